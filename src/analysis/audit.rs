@@ -1,0 +1,147 @@
+//! Findings on live rules, each with its obvious fix where it has one.
+
+use jiff::Timestamp;
+
+use super::coverage::{self, Admitted};
+use super::usage::{NEVER_CHECKED, UsageIndex, Verdict};
+use super::{Finding, Policy, Severity, exposure, quota};
+use crate::model::text::{count, some_of};
+use crate::model::{Direction, Group, LiveRule, RuleId, Snapshot, time};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fix {
+    RemoveRules(Vec<RuleId>),
+    /// Needs the user's words, so the console opens the form.
+    EditRule(RuleId),
+    DeleteGroup,
+}
+
+#[derive(Clone, Debug)]
+pub struct Issue {
+    pub finding: Finding,
+    pub rule_id: Option<RuleId>,
+    pub fix: Option<Fix>,
+}
+
+/// Codes in the order that they are listed: what exposes something comes before housekeeping.
+pub const CODES: [&str; 11] = [
+    "open-to-world",
+    "overdue",
+    "wide-range",
+    "stale-reference",
+    "unreadable-rule",
+    "nearly-full",
+    "default-group-rules",
+    "covered",
+    "unused-group",
+    "maybe-unused-group",
+    "no-description",
+];
+
+pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
+    let usage = UsageIndex::new(snapshot);
+    let mut issues = Vec::new();
+    for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_placeholder()) {
+        issues.extend(of_rules(group, snapshot, policy, now));
+        issues.extend(of_group(group, &usage, snapshot, policy));
+    }
+    issues.sort_by_cached_key(|issue| CODES.iter().position(|code| *code == issue.finding.code));
+    issues
+}
+
+pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
+    let mut issues = Vec::new();
+    // A rule that will expire, or a list that others can edit, is no lasting cover.
+    let lasting =
+        group.plain_rules().filter(|rule| rule.tags.expiry().is_none() && rule.key.peer.prefix_list().is_none());
+    let admitted = Admitted::new(lasting, group, snapshot);
+    let mut covered: Vec<&LiveRule> = Vec::new();
+    for live in group.live_rules() {
+        let (rule, key) = (&live.rule, &live.rule.key);
+        let remove = || Fix::RemoveRules(vec![live.id.clone()]);
+        let edit = || Fix::EditRule(live.id.clone());
+        let mut report = |severity, code, message: String, fix: Option<Fix>| {
+            let finding = Finding::new(severity, code, &group.id, message).on(rule);
+            issues.push(Issue { finding, rule_id: Some(live.id.clone()), fix });
+        };
+        if !rule.is_readable() {
+            let message = "sgtui cannot read this rule, so it was not checked".to_owned();
+            report(Severity::Warning, "unreadable-rule", message, None);
+            continue;
+        }
+        if let Some(what) = exposure::exposed(key, &coverage::zones(key, group, snapshot), snapshot, policy) {
+            let message = format!("{what} is open to the world; remove the rule or narrow its peer");
+            report(Severity::Danger, "open-to-world", message, Some(remove()));
+        } else if let Some(how) = exposure::very_wide(key, snapshot) {
+            report(Severity::Warning, "wide-range", format!("{how}; narrow it"), Some(edit()));
+        }
+        if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
+            let message = format!("expired {} ago and still admits traffic; remove it", time::between(expiry, now));
+            report(Severity::Warning, "overdue", message, Some(remove()));
+        }
+        if snapshot.is_stale(live) {
+            let message = "the peer group or the link to its VPC is gone; remove the rule".to_owned();
+            report(Severity::Warning, "stale-reference", message, Some(remove()));
+        }
+        // Rules already reported do not count as cover, so that every suggested removal can be made together.
+        let left = admitted
+            .remainder_among(key, |other| other.key != *key && !covered.iter().any(|c| c.rule.key == other.key));
+        if left.is_covered() {
+            let wider = some_of(left.shared_with.iter().map(|other| snapshot.rule_label(other, &group.id)), 2);
+            report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
+            covered.push(live);
+        }
+        if rule.description.is_none() && key.direction == Direction::In && !group.is_default() {
+            report(
+                Severity::Warning,
+                "no-description",
+                "has no description; say who needs it".to_owned(),
+                Some(edit()),
+            );
+        }
+    }
+    issues
+}
+
+fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy) -> Vec<Issue> {
+    let mut issues = Vec::new();
+    let mut report = |code, message: String, fix| {
+        issues.push(Issue { finding: Finding::new(Severity::Warning, code, &group.id, message), rule_id: None, fix });
+    };
+    let limit = quota::limit(group, snapshot, policy);
+    for direction in Direction::BOTH {
+        let used = quota::fullest(group.plain_rules(), direction, snapshot);
+        if u64::from(used) * 10 >= u64::from(limit.rules) * 9 {
+            let assumed = if limit.is_known { "" } else { " (assumed)" };
+            let message = format!(
+                "{} uses {used} of {}{assumed} rules; merge ranges or raise the quota",
+                direction.adjective(),
+                limit.rules
+            );
+            report("nearly-full", message, None);
+        }
+    }
+    if group.is_default() {
+        let ids: Vec<RuleId> = group.live_rules().iter().map(|live| live.id.clone()).collect();
+        if !ids.is_empty() {
+            let message = format!(
+                "this default group has {}; whatever is launched without a group gets them",
+                count(ids.len(), "rule")
+            );
+            report("default-group-rules", message, Some(Fix::RemoveRules(ids)));
+        }
+        return issues;
+    }
+    let usage = usage.of(&group.id);
+    match usage.verdict() {
+        Verdict::Unused => {
+            let message = format!("no interface or rule uses this group; not checked: {NEVER_CHECKED}");
+            report("unused-group", message, Some(Fix::DeleteGroup));
+        }
+        Verdict::Unknown if usage.interfaces.is_some() => {
+            report("maybe-unused-group", format!("has no interfaces; unknown: {}", usage.unknown.join(", ")), None);
+        }
+        Verdict::Unknown | Verdict::Used => {}
+    }
+    issues
+}

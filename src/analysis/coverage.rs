@@ -1,0 +1,206 @@
+//! Exact set arithmetic on what rules admit.
+//!
+//! Numbering packets by protocol and then port makes any [`Traffic`] one interval, so a rule is a few
+//! rectangles of traffic by address. Coverage, effect and reach all subtract such rectangles.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+
+use crate::model::{Family, Group, Icmp, Peer, Ports, Rule, RuleKey, Snapshot, Traffic};
+
+/// An inclusive range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interval {
+    low: u128,
+    high: u128,
+}
+
+impl Interval {
+    pub fn of_traffic(traffic: Traffic) -> Self {
+        let (low, high) = match traffic {
+            Traffic::All | Traffic::Unreadable => return Self { low: 0, high: 0xff_ffff },
+            Traffic::Tcp(ports) | Traffic::Udp(ports) => (ports.first(), ports.last()),
+            Traffic::Icmp(icmp) | Traffic::IcmpV6(icmp) => match icmp {
+                Icmp::All => (0, u16::MAX),
+                Icmp::Type(kind) => (u16::from_be_bytes([kind, 0]), u16::from_be_bytes([kind, 0xff])),
+                Icmp::TypeAndCode(kind, code) => (u16::from_be_bytes([kind, code]), u16::from_be_bytes([kind, code])),
+            },
+            Traffic::Other(_) => (0, u16::MAX),
+        };
+        let base = u128::from(traffic.protocol_number().unwrap_or_default()) << 16;
+        Self { low: base + u128::from(low), high: base + u128::from(high) }
+    }
+
+    fn of_net(net: &IpNet) -> Self {
+        let number = |address| match address {
+            IpAddr::V4(address) => u128::from(address.to_bits()),
+            IpAddr::V6(address) => address.to_bits(),
+        };
+        Self { low: number(net.network()), high: number(net.broadcast()) }
+    }
+
+    fn of_family(family: Family) -> Self {
+        Self { low: 0, high: if family == Family::V4 { u32::MAX.into() } else { u128::MAX } }
+    }
+
+    pub fn shared(self, other: Self) -> Option<Self> {
+        let (low, high) = (self.low.max(other.low), self.high.min(other.high));
+        (low <= high).then_some(Self { low, high })
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.low <= other.low && other.high <= self.high
+    }
+
+    /// What is left either side of `inner`.
+    fn around(self, inner: Self) -> impl Iterator<Item = Self> {
+        let below = (self.low < inner.low).then(|| Self { low: self.low, high: inner.low - 1 });
+        below.into_iter().chain((inner.high < self.high).then(|| Self { low: inner.high + 1, high: self.high }))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Who {
+    Addresses(Interval),
+    /// A group or an unread prefix list. Only itself or the whole address space is sure to include it.
+    Named(Peer),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Zone {
+    traffic: Interval,
+    family: Family,
+    who: Who,
+}
+
+impl Zone {
+    pub fn new(traffic: Traffic, net: &IpNet) -> Self {
+        Self {
+            traffic: Interval::of_traffic(traffic),
+            family: Family::of(net),
+            who: Who::Addresses(Interval::of_net(net)),
+        }
+    }
+
+    /// The same traffic, for every address that `self` has.
+    pub fn with_traffic(&self, traffic: Traffic) -> Self {
+        Self { traffic: Interval::of_traffic(traffic), ..self.clone() }
+    }
+
+    pub fn has_traffic(&self, traffic: Traffic) -> bool {
+        self.traffic.shared(Interval::of_traffic(traffic)).is_some()
+    }
+
+    /// The part of `self` that `other` certainly includes.
+    pub fn within(&self, other: &Zone) -> Option<Zone> {
+        let traffic = self.traffic.shared(other.traffic).filter(|_| self.family == other.family)?;
+        let who = match (&self.who, &other.who) {
+            (Who::Addresses(own), Who::Addresses(others)) => Who::Addresses(own.shared(*others)?),
+            (Who::Named(_), Who::Addresses(all)) if *all == Interval::of_family(self.family) => self.who.clone(),
+            (own, others) if own == others => own.clone(),
+            _ => return None,
+        };
+        Some(Zone { traffic, family: self.family, who })
+    }
+
+    fn push_around(&self, hole: &Zone, pieces: &mut Vec<Zone>) {
+        pieces.extend(self.traffic.around(hole.traffic).map(|traffic| Zone { traffic, ..self.clone() }));
+        if let (Who::Addresses(own), Who::Addresses(inner)) = (&self.who, &hole.who) {
+            pieces.extend(own.around(*inner).map(|rest| Zone { who: Who::Addresses(rest), ..hole.clone() }));
+        }
+    }
+
+    /// The zone as traffic and a peer, if it is exactly that.
+    pub fn as_rule(&self) -> Option<(Traffic, Peer)> {
+        let protocol = u8::try_from(self.traffic.low >> 16).ok()?;
+        let ports = Ports::new(self.traffic.low as u16, self.traffic.high as u16)?;
+        let candidates = [Traffic::All, Traffic::whole_protocol(protocol), Traffic::Tcp(ports), Traffic::Udp(ports)];
+        let traffic = candidates.into_iter().find(|traffic| Interval::of_traffic(*traffic) == self.traffic)?;
+        let addresses = match &self.who {
+            Who::Named(peer) => return Some((traffic, peer.clone())),
+            Who::Addresses(addresses) => *addresses,
+        };
+        let host_bits = u8::try_from(128 - (addresses.high - addresses.low).leading_zeros()).ok()?;
+        let net = match self.family {
+            Family::V4 => IpNet::new(Ipv4Addr::from_bits(addresses.low.try_into().ok()?).into(), 32 - host_bits),
+            Family::V6 => IpNet::new(Ipv6Addr::from_bits(addresses.low).into(), 128 - host_bits),
+        };
+        net.ok().filter(|net| Interval::of_net(net) == addresses).map(|net| (traffic, Peer::Net(net)))
+    }
+}
+
+/// Takes `hole` out of `zones`, and says whether that took anything.
+pub fn cut(zones: &mut Vec<Zone>, hole: &Zone) -> bool {
+    let mut pieces = Vec::new();
+    let before = zones.len();
+    zones.retain(|zone| zone.within(hole).inspect(|shared| zone.push_around(shared, &mut pieces)).is_none());
+    let took = zones.len() < before;
+    zones.append(&mut pieces);
+    took
+}
+
+/// What a rule of `group` admits.
+pub fn zones(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Vec<Zone> {
+    if let Some(nets) = snapshot.nets_of(&key.peer) {
+        return nets.iter().map(|net| Zone::new(key.traffic, net)).collect();
+    }
+    let applies = |family: &Family| match &key.peer {
+        Peer::PrefixList(id) => snapshot.prefix_list(id).is_none_or(|list| list.family == *family),
+        _ => *family == Family::V4 || snapshot.has_ipv6(group) != Some(false),
+    };
+    let zone = |family| Zone { traffic: Interval::of_traffic(key.traffic), family, who: Who::Named(key.peer.clone()) };
+    Family::BOTH.into_iter().filter(applies).map(zone).collect()
+}
+
+/// What one rule admits beyond some others.
+pub struct Remainder<'a> {
+    pub zones: Vec<Zone>,
+    /// The others that admit some of it.
+    pub shared_with: Vec<&'a Rule>,
+}
+
+impl Remainder<'_> {
+    /// Whether the others admit all of it. An empty prefix list admits nothing, but nothing covers it either.
+    pub fn is_covered(&self) -> bool {
+        self.zones.is_empty() && !self.shared_with.is_empty()
+    }
+}
+
+/// Rules with their zones worked out once, to measure many rules against.
+pub struct Admitted<'a> {
+    group: &'a Group,
+    snapshot: &'a Snapshot,
+    rules: Vec<(&'a Rule, Interval, Vec<Zone>)>,
+}
+
+impl<'a> Admitted<'a> {
+    pub fn new(rules: impl IntoIterator<Item = &'a Rule>, group: &'a Group, snapshot: &'a Snapshot) -> Self {
+        let readable = rules.into_iter().filter(|rule| rule.is_readable());
+        let rules =
+            readable.map(|rule| (rule, Interval::of_traffic(rule.key.traffic), zones(&rule.key, group, snapshot)));
+        Self { group, snapshot, rules: rules.collect() }
+    }
+
+    pub fn remainder(&self, key: &RuleKey) -> Remainder<'a> {
+        self.remainder_among(key, |_| true)
+    }
+
+    /// As [`Self::remainder`], against only the rules that `counts` accepts.
+    pub fn remainder_among(&self, key: &RuleKey, counts: impl Fn(&Rule) -> bool) -> Remainder<'a> {
+        let mut left = Remainder { zones: zones(key, self.group, self.snapshot), shared_with: Vec::new() };
+        let traffic = Interval::of_traffic(key.traffic);
+        for (rule, admitted_traffic, admitted) in &self.rules {
+            if rule.key.direction != key.direction || traffic.shared(*admitted_traffic).is_none() || !counts(rule) {
+                continue;
+            }
+            if admitted.iter().filter(|hole| cut(&mut left.zones, hole)).count() > 0 {
+                left.shared_with.push(rule);
+            }
+            if left.zones.is_empty() {
+                break;
+            }
+        }
+        left
+    }
+}

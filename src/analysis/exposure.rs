@@ -1,0 +1,95 @@
+//! What counts as the internet at large, and which rules let it in.
+
+use ipnet::IpNet;
+
+use super::Policy;
+use super::coverage::Zone;
+use crate::model::text::some_of;
+use crate::model::{Direction, Peer, Ports, RuleKey, Snapshot, Traffic};
+
+pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 110 135 143 445 1433 1434 1521 2483 3000 3306 3389 4333 5000 5432 \
+    5500 5601 6379 7199 8080 8088 8888 9092 9160 9200 9300 11211 27017 27018";
+
+/// Wider than this, a range of ports is hardly one service.
+const MANY_PORTS: u16 = 1000;
+
+fn is_private(net: &IpNet) -> bool {
+    match net {
+        IpNet::V4(net) => {
+            [net.network(), net.broadcast()].map(|end| {
+                let [first, second, ..] = end.octets();
+                let shared = first == 100 && second & 0xc0 == 64;
+                (end.is_private() || end.is_loopback() || end.is_link_local() || shared).then_some(first)
+            }) == [Some(net.network().octets()[0]); 2]
+        }
+        IpNet::V6(net) => {
+            let ends = [net.network(), net.broadcast()];
+            ends.iter().all(|end| end.is_unique_local()) || ends.iter().all(|end| end.is_unicast_link_local())
+        }
+    }
+}
+
+fn is_public_and_as_wide_as(net: &IpNet, v4_prefix: u8, v6_prefix: u8) -> bool {
+    net.prefix_len() <= if net.addr().is_ipv4() { v4_prefix } else { v6_prefix } && !is_private(net)
+}
+
+/// `0.0.0.0/1` with `128.0.0.0/1` is as open as `0.0.0.0/0`, so any public /8 or wider counts.
+pub fn is_world(net: &IpNet) -> bool {
+    is_public_and_as_wide_as(net, 8, 16)
+}
+
+pub fn world_nets<'a>(peer: &'a Peer, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a IpNet> {
+    snapshot.nets_of(peer).into_iter().flatten().filter(|net| is_world(net))
+}
+
+pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
+    world_nets(peer, snapshot).next().is_some()
+}
+
+/// Whether the rule lets the world reach a sensitive port, or everything.
+pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, policy: &Policy) -> bool {
+    let is_sensitive = |ports: Ports| policy.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
+    key.direction == Direction::In
+        && is_open_to_world(&key.peer, snapshot)
+        && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(is_sensitive))
+}
+
+/// Names the sensitive things that the world can reach through `zones`, a part of what `key` admits.
+pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Policy) -> Option<String> {
+    if !is_risky(key, snapshot, policy) {
+        return None;
+    }
+    let open: Vec<Zone> = world_nets(&key.peer, snapshot)
+        .flat_map(|net| zones.iter().filter_map(move |zone| zone.within(&Zone::new(Traffic::All, net))))
+        .collect();
+    if key.traffic == Traffic::All {
+        return (!open.is_empty()).then(|| "all traffic".to_owned());
+    }
+    let same_protocol =
+        |ports| if matches!(key.traffic, Traffic::Udp(_)) { Traffic::Udp(ports) } else { Traffic::Tcp(ports) };
+    let within_rule = |ports: &Ports| {
+        let own = key.traffic.ports()?;
+        Ports::new(ports.first().max(own.first()), ports.last().min(own.last()))
+    };
+    let reached = policy.sensitive_ports.iter().filter_map(within_rule);
+    let names: Vec<String> = reached
+        .filter(|ports| open.iter().any(|zone| zone.has_traffic(same_protocol(*ports))))
+        .map(|ports| match same_protocol(ports).common_name() {
+            Some(name) => format!("{ports} ({name})"),
+            None => ports.to_string(),
+        })
+        .collect();
+    (!names.is_empty()).then(|| format!("port {}", some_of(names, 4)))
+}
+
+/// Says how an inbound rule is very wide without being plainly public: a large public range, or many ports to one.
+pub fn very_wide(key: &RuleKey, snapshot: &Snapshot) -> Option<String> {
+    let nets = snapshot.nets_of(&key.peer).filter(|_| key.direction == Direction::In)?;
+    let widest = nets.iter().filter(|net| is_public_and_as_wide_as(net, 16, 31)).min_by_key(|net| net.prefix_len())?;
+    match key.traffic.ports().filter(|ports| ports.last() - ports.first() >= MANY_PORTS) {
+        Some(ports) => Some(format!("opens {} ports to {widest}", u32::from(ports.last() - ports.first()) + 1)),
+        // A whole list, or /0 on one port, is a deliberately public service.
+        None if widest.prefix_len() == 0 || key.peer.prefix_list().is_some() => None,
+        None => Some(format!("{widest} is a very wide public range")),
+    }
+}

@@ -1,0 +1,46 @@
+//! The result of one check.
+
+use std::fmt;
+
+use crate::model::{GroupId, Rule};
+
+/// Most serious first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Blocks the plan.
+    Error,
+    /// Needs explicit consent.
+    Danger,
+    Warning,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Error => "error",
+            Self::Danger => "danger",
+            Self::Warning => "warning",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub severity: Severity,
+    /// Stable: scripts match on it.
+    pub code: &'static str,
+    pub group: GroupId,
+    pub rule: Option<Rule>,
+    /// The cause and what to do.
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(severity: Severity, code: &'static str, group: &GroupId, message: impl Into<String>) -> Self {
+        Self { severity, code, group: group.clone(), rule: None, message: message.into() }
+    }
+
+    pub fn on(self, rule: &Rule) -> Self {
+        Self { rule: Some(rule.clone()), ..self }
+    }
+}

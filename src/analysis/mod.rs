@@ -1,0 +1,31 @@
+//! Questions about rules: what they admit, who uses them, what is wrong with them. Pure.
+
+pub mod audit;
+pub mod coverage;
+pub mod effect;
+pub mod exposure;
+mod finding;
+pub mod query;
+pub mod quota;
+pub mod reach;
+pub mod usage;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use finding::{Finding, Severity};
+
+use crate::model::{AccountId, GroupId, Ports};
+
+/// The judgements that config and experience add to a snapshot.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub sensitive_ports: Vec<Ports>,
+    pub configured_quota: Option<u32>,
+    /// Limits that AWS revealed by refusing a call.
+    pub learned_quotas: BTreeMap<GroupId, u32>,
+    /// The caller's account, only if STS confirmed it.
+    pub verified_account: Option<AccountId>,
+}

@@ -1,0 +1,186 @@
+//! Tests groups and rules against a query.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use nucleo_matcher::Utf32Str;
+use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
+
+use super::{Query, State, Test};
+use crate::analysis::usage::{UsageIndex, Verdict};
+use crate::analysis::{Policy, exposure};
+use crate::model::text::contains_ignoring_case as contains;
+use crate::model::{Group, GroupId, Interface, LiveRule, Rule, Snapshot, Tags, Traffic};
+
+/// Whether a group's name may match by its letters in order. Only the console allows that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    Exact,
+    Fuzzy,
+}
+
+/// A rule as it is, or as it will be once staged edits are applied.
+pub struct Candidate<'a> {
+    pub rule: &'a Rule,
+    pub live: Option<&'a LiveRule>,
+    pub is_staged: bool,
+}
+
+pub struct Matcher<'a> {
+    query: &'a Query,
+    snapshot: &'a Snapshot,
+    policy: &'a Policy,
+    now: Timestamp,
+    /// For each term, the groups that satisfy it by themselves, whatever the rule.
+    satisfied_by: Vec<HashSet<&'a GroupId>>,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn new(query: &'a Query, snapshot: &'a Snapshot, policy: &'a Policy, now: Timestamp, naming: Naming) -> Self {
+        let satisfied_by = query.terms.iter().map(|term| {
+            // Excluding by a guess would hide rules.
+            groups_satisfying(&term.test, snapshot, if term.negated { Naming::Exact } else { naming })
+        });
+        Self { query, snapshot, policy, now, satisfied_by: satisfied_by.collect() }
+    }
+
+    /// Whether the group matches with no rule considered, as one without rules must.
+    pub fn matches_bare_group(&self, group: &Group) -> bool {
+        self.query.terms.iter().zip(&self.satisfied_by).all(|(term, groups)| {
+            let concerns_groups = matches!(
+                term.test,
+                Test::Word(_)
+                    | Test::Resource(_)
+                    | Test::Group(_)
+                    | Test::Vpc(_)
+                    | Test::Tag(..)
+                    | Test::Is(State::Unused)
+            );
+            if term.negated { concerns_groups && !groups.contains(&group.id) } else { groups.contains(&group.id) }
+        })
+    }
+
+    /// A test for the rules of one group.
+    pub fn within(&self, group: &'a Group) -> impl Fn(&Candidate) -> bool {
+        let by_group: Vec<bool> = self.satisfied_by.iter().map(|groups| groups.contains(&group.id)).collect();
+        move |candidate| {
+            let mut terms = self.query.terms.iter().zip(&by_group);
+            terms.all(|(term, by_group)| {
+                (*by_group || self.rule_satisfies(&term.test, group, candidate)) != term.negated
+            })
+        }
+    }
+
+    fn rule_satisfies(&self, test: &Test, group: &Group, candidate: &Candidate) -> bool {
+        let (rule, key, snapshot) = (candidate.rule, &candidate.rule.key, self.snapshot);
+        let nets = || snapshot.nets_of(&key.peer).unwrap_or_default();
+        match test {
+            Test::Word(word) => self.mentions(word, group, candidate),
+            Test::Port(ports) => key.traffic.ports().is_some_and(|own| own.overlaps(*ports)),
+            Test::Protocol(protocol) => {
+                key.traffic == Traffic::All
+                    || (*protocol != Traffic::All && key.traffic.protocol_number() == protocol.protocol_number())
+            }
+            Test::Direction(direction) => key.direction == *direction,
+            Test::Covers(net) | Test::Address(net) => nets().iter().any(|own| own.contains(net)),
+            Test::Within(net) => nets().iter().any(|own| net.contains(own)),
+            Test::Peer(peer) => {
+                key.peer == *peer || matches!(peer, crate::model::Peer::Net(net) if nets().contains(net))
+            }
+            Test::PeerNamed(name) => {
+                let by_group_name = key.peer.group().map(|id| snapshot.group_name(id));
+                snapshot.peer_name(&key.peer, &group.id).into_iter().chain(by_group_name).any(|own| fits(own, name))
+            }
+            Test::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
+            Test::Is(State::World) => exposure::is_open_to_world(&key.peer, snapshot),
+            Test::Is(State::Risky) => exposure::is_risky(key, snapshot, self.policy),
+            Test::Is(State::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
+            Test::Is(State::Expired) => rule.is_overdue(self.now),
+            Test::Is(State::Staged) => candidate.is_staged,
+            Test::Resource(_) | Test::Group(_) | Test::Vpc(_) | Test::Is(State::Unused) => false,
+        }
+    }
+
+    fn mentions(&self, word: &str, group: &Group, candidate: &Candidate) -> bool {
+        let (rule, key) = (candidate.rule, &candidate.rule.key);
+        let could_be_peer = word.contains(['.', ':', '/']) || is_id_like(word);
+        contains(rule.description_text(), word)
+            || self.snapshot.peer_name(&key.peer, &group.id).is_some_and(|name| contains(name, word))
+            || key.traffic.common_name() == Some(word)
+            || word
+                .parse::<u16>()
+                .is_ok_and(|port| key.traffic.ports().is_some_and(|own| own.first() == port || own.last() == port))
+            || (is_id_like(word) && candidate.live.is_some_and(|live| live.id.as_str().contains(word)))
+            || (could_be_peer && rule.peer_text().contains(word))
+            || mentions_in_tags(&rule.tags, word)
+    }
+}
+
+/// IDs are random hex, so a short word such as `db` or `22` would match many by chance.
+fn is_id_like(word: &str) -> bool {
+    word.len() >= 6 || ["sg-", "sgr-", "pl-"].iter().any(|prefix| word.starts_with(prefix))
+}
+
+fn mentions_in_tags(tags: &Tags, word: &str) -> bool {
+    tags.iter().any(|(key, value)| contains(key, word) || contains(value, word))
+}
+
+fn has_tag(tags: &Tags, key: &str, value: Option<&str>) -> bool {
+    tags.iter().any(|(own_key, own)| fits(own_key, key) && value.is_none_or(|value| fits(own, value)))
+}
+
+/// Equal but for case, or with `*` at either end of the pattern standing for anything.
+fn fits(text: &str, pattern: &str) -> bool {
+    if !pattern.contains('*') && pattern.is_ascii() {
+        return text.eq_ignore_ascii_case(pattern);
+    }
+    let (text, core) = (text.to_lowercase(), pattern.trim_matches('*').to_lowercase());
+    match (pattern.starts_with('*'), pattern.ends_with('*')) {
+        (true, true) => text.contains(&core),
+        (true, false) => text.ends_with(&core),
+        (false, true) => text.starts_with(&core),
+        (false, false) => text == core,
+    }
+}
+
+fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) -> HashSet<&'a GroupId> {
+    let those = |holds: &mut dyn FnMut(&Group) -> bool| {
+        snapshot.groups().filter(|group| holds(group)).map(|group| &group.id).collect()
+    };
+    let of_interfaces = |holds: &dyn Fn(&Interface) -> bool| {
+        let interfaces = snapshot.interfaces.iter().flat_map(|interfaces| interfaces.all());
+        interfaces.filter(|interface| holds(interface)).flat_map(|interface| &interface.groups).collect()
+    };
+    match test {
+        Test::Word(word) | Test::Group(word) if naming == Naming::Fuzzy => {
+            let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
+            let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
+            let mut groups = groups_satisfying(test, snapshot, Naming::Exact);
+            groups.extend(those(&mut |group| {
+                atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some()
+            }));
+            groups
+        }
+        Test::Word(word) => those(&mut |group| {
+            contains(&group.name, word)
+                || contains(&group.description, word)
+                || (is_id_like(word) && group.id.as_str().contains(word))
+                || group.vpc.as_ref().is_some_and(|vpc| vpc.as_str() == word)
+                || mentions_in_tags(&group.tags, word)
+        }),
+        Test::Group(name) => those(&mut |group| fits(&group.name, name) || fits(group.id.as_str(), name)),
+        Test::Vpc(name) => those(&mut |group| snapshot.is_in_vpc(group, name) || fits(snapshot.vpc_label(group), name)),
+        Test::Tag(key, value) => those(&mut |group| has_tag(&group.tags, key, value.as_deref())),
+        Test::Address(net) if net.prefix_len() == net.max_prefix_len() => {
+            of_interfaces(&|interface| interface.has_address(net.addr()))
+        }
+        Test::Resource(id) => {
+            of_interfaces(&|interface| interface.id == *id || interface.instance.as_ref() == Some(id))
+        }
+        Test::Is(State::Unused) => {
+            let usage = UsageIndex::new(snapshot);
+            those(&mut |group| !group.is_default() && usage.of(&group.id).verdict() == Verdict::Unused)
+        }
+        _ => HashSet::new(),
+    }
+}

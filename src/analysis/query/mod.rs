@@ -1,0 +1,204 @@
+//! The query language: terms that must all hold for one rule.
+
+mod matcher;
+
+use ipnet::IpNet;
+pub use matcher::{Candidate, Matcher, Naming};
+
+use crate::model::text::{nearest, suggestion};
+use crate::model::{Direction, Peer, PeerSpec, Ports, Problem, Traffic, refuse, traffic_syntax};
+
+pub const FIELDS: [&str; 10] = ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "tag", "is"];
+
+const STATES: [(&str, State); 6] = [
+    ("world", State::World),
+    ("risky", State::Risky),
+    ("unused", State::Unused),
+    ("stale", State::Stale),
+    ("expired", State::Expired),
+    ("staged", State::Staged),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    World,
+    Risky,
+    Unused,
+    Stale,
+    Expired,
+    Staged,
+}
+
+/// Text is in lower case, but for a group name, which EC2 filters on as typed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Test {
+    Word(String),
+    /// An address, which also finds the groups of the interface that has it.
+    Address(IpNet),
+    /// An interface or instance ID.
+    Resource(String),
+    Port(Ports),
+    Protocol(Traffic),
+    Direction(Direction),
+    Covers(IpNet),
+    Within(IpNet),
+    Peer(Peer),
+    PeerNamed(String),
+    Group(String),
+    Vpc(String),
+    Tag(String, Option<String>),
+    Is(State),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Term {
+    negated: bool,
+    test: Test,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Query {
+    terms: Vec<Term>,
+}
+
+impl Query {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let terms = words(text)?
+            .into_iter()
+            .map(|word| parse_term(&word).map_err(|problem| problem.at(format!("in \"{word}\""))));
+        Ok(Self { terms: terms.collect::<Result<_, _>>()? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty()
+    }
+
+    pub fn concerns_staged_edits(&self) -> bool {
+        self.terms.iter().any(|term| term.test == Test::Is(State::Staged))
+    }
+
+    /// Whether the answer depends on interfaces and remote references.
+    pub fn needs_usage(&self) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(term.test, Test::Resource(_) | Test::Address(_) | Test::Is(State::Unused)))
+    }
+
+    /// Whether the answer depends on the names of VPCs, or on the names or entries of prefix lists.
+    pub fn needs_names(&self) -> bool {
+        let is_plain = |test: &Test| {
+            matches!(test, Test::Port(_) | Test::Protocol(_) | Test::Direction(_) | Test::Group(_) | Test::Tag(..))
+        };
+        !self.terms.iter().all(|term| is_plain(&term.test))
+    }
+
+    /// The group that the query is confined to by an exact name or ID, so that no other need be read.
+    pub fn only_group(&self) -> Option<&str> {
+        let looks_beyond = |term: &Term| {
+            matches!(term.test, Test::Is(State::Unused | State::Stale) | Test::Word(_) | Test::PeerNamed(_))
+        };
+        if self.terms.iter().any(looks_beyond) {
+            return None;
+        }
+        self.terms.iter().find_map(|term| match &term.test {
+            Test::Group(name) if !term.negated && !name.contains('*') => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whole terms to offer while one is being typed.
+    pub fn vocabulary() -> impl Iterator<Item = String> {
+        let fields = FIELDS.iter().map(|field| format!("{field}:"));
+        fields.chain(STATES.iter().map(|(name, _)| format!("is:{name}"))).chain(["dir:in", "dir:out"].map(String::from))
+    }
+}
+
+/// Splits at spaces outside double quotes. A word that starts with a quote keeps it, to stay plain text.
+fn words(text: &str) -> Result<Vec<String>, Problem> {
+    let mut words = vec![String::new()];
+    let mut quoted = false;
+    for c in text.chars() {
+        quoted ^= c == '"';
+        match words.last_mut() {
+            Some(word) if quoted || !c.is_whitespace() => word.push(c),
+            _ => words.push(String::new()),
+        }
+    }
+    if quoted {
+        refuse!("a quote in the query is not closed");
+    }
+    words.retain(|word| !word.is_empty());
+    Ok(words)
+}
+
+fn parse_term(word: &str) -> Result<Term, Problem> {
+    let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
+    let is_quoted = word.starts_with('"');
+    let word = word.replace('"', "");
+    let lower = word.to_lowercase();
+    let is_resource = |prefix| {
+        lower
+            .strip_prefix(prefix)
+            .is_some_and(|id: &str| id.len() >= 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    let test = match (word.split_once(':'), loose_net(&word)) {
+        _ if word.is_empty() => refuse!("a term is missing"),
+        _ if is_quoted => Test::Word(lower),
+        (_, Ok(net)) => Test::Address(net),
+        (Some((field, value)), _) if !PeerSpec::looks_like_address(&word) => parse_field(&field.to_lowercase(), value)?,
+        _ if is_resource("eni-") || is_resource("i-") => Test::Resource(lower),
+        _ => Test::Word(lower),
+    };
+    Ok(Term { negated, test })
+}
+
+/// Searching changes nothing, so host bits are simply dropped.
+fn loose_net(word: &str) -> Result<IpNet, Problem> {
+    word.parse::<IpNet>().map(|net| net.trunc()).or_else(|_| PeerSpec::parse_net(word))
+}
+
+fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
+    if !FIELDS.contains(&field) {
+        match nearest(field, FIELDS) {
+            Some(meant) => refuse!("{field}: is no field; did you mean {meant}:{value}?"),
+            None => refuse!("{field}: is no field; use one of {}, or put text in double quotes", FIELDS.join(", ")),
+        }
+    }
+    if value.is_empty() {
+        refuse!("{field}: needs a value");
+    }
+    let lower = value.to_lowercase();
+    Ok(match field {
+        "port" => {
+            let service = traffic_syntax::services().iter().find(|(name, _)| *name == lower);
+            Test::Port(
+                service
+                    .and_then(|(_, traffic)| traffic.ports())
+                    .map_or_else(|| traffic_syntax::parse_ports(value), Ok)?,
+            )
+        }
+        "proto" => match Traffic::named_protocol(value) {
+            Some(protocol) => Test::Protocol(protocol),
+            None => refuse!("{value} is no protocol{}", suggestion(value, Traffic::protocol_names())),
+        },
+        "dir" => Test::Direction(Direction::parse(value).ok_or_else(|| Problem::new("write dir:in or dir:out"))?),
+        "covers" => Test::Covers(loose_net(value)?),
+        "within" => Test::Within(loose_net(value)?),
+        "peer" => match PeerSpec::parse(value)? {
+            PeerSpec::Known(peer, _) => Test::Peer(peer),
+            PeerSpec::MyIp => refuse!("a query cannot look up myip; write the address"),
+            PeerSpec::OwnGroup | PeerSpec::Name(_) => Test::PeerNamed(lower),
+        },
+        "group" => Test::Group(value.to_owned()),
+        "vpc" => Test::Vpc(lower),
+        "tag" => match lower.split_once('=') {
+            Some((key, value)) => Test::Tag(key.to_owned(), Some(value.to_owned())),
+            None => Test::Tag(lower, None),
+        },
+        _ => match (STATES.iter().find(|(name, _)| *name == lower), nearest(value, STATES.map(|(name, _)| name))) {
+            (Some((_, state)), _) => Test::Is(*state),
+            (None, Some(meant)) => refuse!("is:{value} is no state; did you mean is:{meant}?"),
+            (None, None) => refuse!("is: takes {}", STATES.map(|(name, _)| name).join(", ")),
+        },
+    })
+}

@@ -1,0 +1,66 @@
+//! How full a group is. EC2 counts each direction and each address family separately.
+
+use super::Policy;
+use crate::model::{Direction, Family, Group, Peer, Rule, Snapshot};
+
+const ASSUMED_LIMIT: u32 = 60;
+
+/// AWS documents the weights of its own lists, but no API returns them.
+const AWS_LIST_WEIGHTS: [(&str, u32); 7] = [
+    ("cloudfront.origin-facing", 55),
+    ("route53-healthchecks", 25),
+    ("secretsmanager", 20),
+    ("vpc-lattice", 10),
+    ("s3express", 6),
+    ("groundstation", 5),
+    ("ec2-instance-connect", 2),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub rules: u32,
+    /// An assumed limit may warn, but never blocks and never puts a revoke first.
+    pub is_known: bool,
+}
+
+pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
+    let fullest =
+        || Direction::BOTH.map(|direction| fullest(group.plain_rules(), direction, snapshot)).into_iter().max();
+    // A group that has outgrown a learned limit proves that the limit was raised.
+    let learned = policy.learned_quotas.get(&group.id).copied().filter(|limit| Some(*limit) >= fullest());
+    match group.max_rules.or(learned).or(policy.configured_quota).or(snapshot.quota) {
+        Some(rules) => Limit { rules, is_known: true },
+        None => Limit { rules: ASSUMED_LIMIT, is_known: false },
+    }
+}
+
+/// How much of one family's quota a peer takes.
+pub fn weight(peer: &Peer, family: Family, snapshot: &Snapshot) -> u32 {
+    match peer {
+        Peer::Net(net) => (Family::of(net) == family).into(),
+        Peer::Group(_) | Peer::Unreadable(_) => 1,
+        Peer::PrefixList(id) => match snapshot.prefix_list(id) {
+            None => (family == Family::V4).into(),
+            Some(list) if list.family != family => 0,
+            Some(list) if list.name.starts_with("com.amazonaws.") => AWS_LIST_WEIGHTS
+                .iter()
+                .find(|(service, _)| list.name.contains(service))
+                .map_or(1, |(_, weight)| *weight),
+            Some(list) => list.max_entries.unwrap_or(1),
+        },
+    }
+}
+
+pub fn used<'a>(
+    rules: impl Iterator<Item = &'a Rule>,
+    direction: Direction,
+    family: Family,
+    snapshot: &Snapshot,
+) -> u32 {
+    rules.filter(|rule| rule.key.direction == direction).map(|rule| weight(&rule.key.peer, family, snapshot)).sum()
+}
+
+/// The use of whichever family is closer to the limit.
+pub fn fullest<'a>(rules: impl Iterator<Item = &'a Rule> + Clone, direction: Direction, snapshot: &Snapshot) -> u32 {
+    used(rules.clone(), direction, Family::V4, snapshot).max(used(rules, direction, Family::V6, snapshot))
+}

@@ -1,0 +1,80 @@
+//! Network ACLs on a path. They keep no state, so the reply must pass too, and the lowest rule number wins.
+
+use super::{Answer, Place, Step};
+use crate::analysis::coverage::{Zone, cut};
+use crate::model::{Acl, AclEntry, Direction, Icmp, Ports, Snapshot, Traffic};
+
+/// EC2's number for the final rule that denies everything. The IPv6 one follows it.
+const CATCH_ALL: i32 = 32767;
+
+pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) -> Vec<Step> {
+    if from.subnet == to.subnet {
+        return Vec::new();
+    }
+    let reply = reply_to(traffic);
+    let legs = [
+        (from, Direction::Out, to, Some(traffic), "request"),
+        (to, Direction::In, from, Some(traffic), "request"),
+        (to, Direction::Out, from, reply, "reply"),
+        (from, Direction::In, to, reply, "reply"),
+    ];
+    let step = |(own, direction, other, traffic, leg): (&Place, Direction, &Place, Option<Traffic>, &str)| {
+        let (subnet, traffic) = (own.subnet.as_ref()?, traffic?);
+        let acl = snapshot.acls.iter().flat_map(|acls| acls.iter()).find(|acl| acl.subnets.contains(subnet));
+        let (answer, reason) = match acl {
+            Some(acl) => evaluate(acl, direction, other, traffic, leg == "reply" && traffic.ports().is_some()),
+            None => (Answer::Unknown, "the subnet's ACL could not be read".to_owned()),
+        };
+        let name = acl.map_or(subnet, |acl| &acl.id);
+        Some(Step { checkpoint: format!("{leg} {} {name}", direction.pick("into", "out of")), answer, reason })
+    };
+    legs.into_iter().filter_map(step).collect()
+}
+
+/// Replies go to whichever port the client picked, which differs by system.
+fn reply_to(traffic: Traffic) -> Option<Traffic> {
+    let ephemeral = Ports::new(1024, u16::MAX)?;
+    match traffic {
+        Traffic::Tcp(_) => Some(Traffic::Tcp(ephemeral)),
+        Traffic::Udp(_) => Some(Traffic::Udp(ephemeral)),
+        Traffic::Icmp(Icmp::Type(8) | Icmp::TypeAndCode(8, _)) => Some(Traffic::Icmp(Icmp::TypeAndCode(0, 0))),
+        Traffic::IcmpV6(Icmp::Type(128) | Icmp::TypeAndCode(128, _)) => {
+            Some(Traffic::IcmpV6(Icmp::TypeAndCode(129, 0)))
+        }
+        Traffic::Icmp(_) | Traffic::IcmpV6(_) => None,
+        other => Some(other),
+    }
+}
+
+fn evaluate(
+    acl: &Acl,
+    direction: Direction,
+    other: &Place,
+    traffic: Traffic,
+    port_is_a_guess: bool,
+) -> (Answer, String) {
+    let mut entries: Vec<&AclEntry> = acl.entries.iter().filter(|entry| entry.direction == direction).collect();
+    entries.sort_by_key(|entry| entry.number);
+    let mut left: Vec<Zone> = other.nets.iter().map(|net| Zone::new(traffic, net)).collect();
+    entries.retain(|entry| cut(&mut left, &Zone::new(entry.traffic, &entry.net)));
+
+    let mut reasons: Vec<String> = entries.iter().map(|entry| describe(entry)).collect();
+    if !left.is_empty() {
+        reasons.push("no rule allows it".to_owned());
+    }
+    let some_denied = !left.is_empty() || entries.iter().any(|entry| !entry.allows);
+    let some_allowed = entries.iter().any(|entry| entry.allows);
+    let reasons = reasons.join("; ");
+    match (some_allowed, some_denied) {
+        _ if entries.iter().any(|entry| entry.traffic == Traffic::Unreadable) => (Answer::Unknown, reasons),
+        (_, false) => (Answer::Yes, reasons),
+        (true, true) if port_is_a_guess => (Answer::Unknown, format!("depends on the client's port: {reasons}")),
+        (true, true) if other.address_is_a_guess => (Answer::Unknown, format!("depends on the address: {reasons}")),
+        (_, true) => (Answer::No, reasons),
+    }
+}
+
+fn describe(entry: &AclEntry) -> String {
+    let number = if entry.number >= CATCH_ALL { "*".to_owned() } else { entry.number.to_string() };
+    format!("rule {number} {} {} {}", if entry.allows { "allows" } else { "denies" }, entry.traffic, entry.net)
+}

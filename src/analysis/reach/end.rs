@@ -1,0 +1,169 @@
+//! Turns what the user named (address, group, interface or instance) into the places it stands for.
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+
+use crate::model::{Family, Group, GroupId, Interface, Peer, PeerSpec, Problem, Snapshot, refuse};
+
+/// Somewhere that packets come from or go to.
+pub struct Place {
+    pub label: String,
+    pub nets: Vec<IpNet>,
+    /// The place is somewhere within `nets`, rather than all of them.
+    pub address_is_a_guess: bool,
+    pub groups: Vec<GroupId>,
+    pub subnet: Option<String>,
+}
+
+impl Place {
+    fn of_interface(interface: &Interface, address: IpNet) -> Self {
+        Self {
+            label: format!("{} ({})", interface.id, address.addr()),
+            nets: vec![address],
+            address_is_a_guess: false,
+            groups: interface.groups.clone(),
+            subnet: interface.subnet.clone(),
+        }
+    }
+
+    /// Whether a bare address could belong to a member of `group` that was not read.
+    pub fn may_be_in(&self, group: &GroupId, snapshot: &Snapshot) -> bool {
+        let could_be_inside = |net: &IpNet| match snapshot.group(group).and_then(|group| snapshot.vpc_of(group)) {
+            Some(vpc) => vpc.cidrs.iter().any(|cidr| cidr.contains(net) || net.contains(cidr)),
+            None => !matches!(net, IpNet::V4(net) if !net.addr().is_private()),
+        };
+        let members_are_known = snapshot.group(group).is_some() && snapshot.interfaces.is_some();
+        self.groups.is_empty() && !members_are_known && self.nets.iter().any(could_be_inside)
+    }
+}
+
+pub struct End {
+    pub label: String,
+    pub places: Vec<Place>,
+    /// Where a missing rule for this end would go.
+    pub group: Option<GroupId>,
+    /// How a rule at the other end would name this one.
+    pub peer: Peer,
+    pub notes: Vec<String>,
+}
+
+impl End {
+    pub fn is_ipv6_address(word: &str) -> bool {
+        PeerSpec::parse_net(word).is_ok_and(|net| Family::of(&net) == Family::V6)
+    }
+
+    pub fn find(word: &str, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
+        let interfaces = || snapshot.interfaces.iter().flat_map(|interfaces| interfaces.all());
+        if PeerSpec::looks_like_address(word) {
+            let net = PeerSpec::parse_net(word)?;
+            if Family::of(&net) != family {
+                refuse!("{word} is not an {family} address, as the rest of the question is");
+            }
+            let is_host = net.prefix_len() == net.max_prefix_len();
+            let owners: Vec<&Interface> =
+                interfaces().filter(|interface| is_host && interface.addresses.contains(&net.addr())).collect();
+            let public_owner =
+                interfaces().find(|interface| is_host && interface.public_addresses.contains(&net.addr()));
+            return match (&owners[..], public_owner) {
+                ([owner], _) => Self::of_places(word, vec![Place::of_interface(owner, net)]),
+                ([], Some(owner)) => {
+                    let mut end = Self::of_interfaces(word, &[owner], family)?;
+                    end.notes
+                        .push(format!("{word} is the public address of {}; checked as its private one.", owner.id));
+                    Ok(end)
+                }
+                ([], None) => Ok(Self::outside(word, net, snapshot)),
+                (several, _) => {
+                    refuse!("{word} is in {} VPCs; give an interface ID, such as {}", several.len(), several[0].id)
+                }
+            };
+        }
+        let named: Vec<&Interface> = interfaces()
+            .filter(|interface| interface.id == word || interface.instance.as_deref() == Some(word))
+            .collect();
+        if !named.is_empty() {
+            return Self::of_interfaces(word, &named, family);
+        }
+        if (word.starts_with("eni-") || word.starts_with("i-")) && snapshot.groups_called(word).is_empty() {
+            refuse!(
+                "{word} was not found{}",
+                if snapshot.interfaces.is_none() { ": interfaces are unknown" } else { "" }
+            );
+        }
+        Self::of_group(snapshot.find_group(word)?, family, snapshot)
+    }
+
+    fn outside(word: &str, net: IpNet, snapshot: &Snapshot) -> Self {
+        let place = Place {
+            label: word.to_owned(),
+            nets: vec![net],
+            address_is_a_guess: false,
+            groups: Vec::new(),
+            subnet: None,
+        };
+        let notes =
+            snapshot.interfaces.is_none().then(|| format!("Interfaces are unknown, so {word} is taken to be outside."));
+        Self {
+            label: word.to_owned(),
+            places: vec![place],
+            group: None,
+            peer: Peer::Net(net),
+            notes: notes.into_iter().collect(),
+        }
+    }
+
+    fn of_interfaces(label: &str, interfaces: &[&Interface], family: Family) -> Result<Self, Problem> {
+        let place = |interface: &&Interface| {
+            let address = interface
+                .addresses
+                .iter()
+                .map(|address| IpNet::from(*address))
+                .find(|net| Family::of(net) == family)?;
+            Some(Place::of_interface(interface, address))
+        };
+        Self::of_places(label, interfaces.iter().filter_map(place).collect())
+            .map_err(|_| Problem::new(format!("{label} has no {family} address")))
+    }
+
+    fn of_places(label: &str, places: Vec<Place>) -> Result<Self, Problem> {
+        let Some((first, address)) = places.first().and_then(|first| Some((first, *first.nets.first()?))) else {
+            refuse!("{label} has no address")
+        };
+        let group = first.groups.first().cloned();
+        Ok(Self { label: label.to_owned(), places, group, peer: Peer::Net(address), notes: Vec::new() })
+    }
+
+    fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
+        let members = snapshot.interfaces_of(&group.id);
+        let (places, notes) = match Self::of_interfaces(&group.name, members.as_deref().unwrap_or_default(), family) {
+            Ok(end) => (end.places, Vec::new()),
+            Err(_) => {
+                let vpc_nets = snapshot.vpc_of(group).into_iter().flat_map(|vpc| &vpc.cidrs);
+                let mut nets: Vec<IpNet> = vpc_nets.filter(|net| Family::of(net) == family).copied().collect();
+                if nets.is_empty() {
+                    nets.push(if family == Family::V4 { Ipv4Net::default().into() } else { Ipv6Net::default().into() });
+                }
+                let groups = vec![group.id.clone()];
+                let place = Place { label: group.name.clone(), nets, address_is_a_guess: true, groups, subnet: None };
+                let why = if members.is_some() {
+                    format!("has no {family} interface")
+                } else {
+                    "has unknown interfaces".to_owned()
+                };
+                (
+                    vec![place],
+                    vec![format!(
+                        "{} {why}, so only its own rules were checked, and no ACL of its subnets.",
+                        group.name
+                    )],
+                )
+            }
+        };
+        Ok(Self {
+            label: group.name.clone(),
+            places,
+            group: Some(group.id.clone()),
+            peer: Peer::Group(group.id.clone()),
+            notes,
+        })
+    }
+}

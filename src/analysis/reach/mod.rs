@@ -1,0 +1,176 @@
+//! Can one end reach another? Checks the groups at both ends and the subnets' network ACLs, but not routes.
+
+mod acl;
+mod end;
+
+pub use end::End;
+use end::Place;
+
+use super::coverage::{Zone, cut};
+use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
+
+/// Of each end, only this many interfaces are paired up.
+const MOST_PLACES: usize = 100;
+
+/// Ordered so that the least of a path's answers is the path's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Answer {
+    No,
+    Unknown,
+    Yes,
+}
+
+impl std::fmt::Display for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::No => "no",
+            Self::Unknown => "unknown",
+            Self::Yes => "yes",
+        })
+    }
+}
+
+/// One checkpoint on the way, and the rules that decided there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub checkpoint: String,
+    pub answer: Answer,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reach {
+    pub question: String,
+    pub answer: Answer,
+    /// The checkpoints between one pair of places: the first pair that fails, if any does.
+    pub steps: Vec<Step>,
+    pub notes: Vec<String>,
+    /// The rules that would get the traffic through the groups.
+    pub missing: Vec<(GroupId, Rule)>,
+}
+
+pub fn reach(source: &str, target: &str, traffic: Traffic, snapshot: &Snapshot) -> Result<Reach, Problem> {
+    let is_ipv6 = matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(End::is_ipv6_address);
+    let family = if is_ipv6 { Family::V6 } else { Family::V4 };
+    let (source, target) = (End::find(source, family, snapshot)?, End::find(target, family, snapshot)?);
+    if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_some() {
+        refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
+    }
+    let pairs = source
+        .places
+        .iter()
+        .take(MOST_PLACES)
+        .flat_map(|from| target.places.iter().take(MOST_PLACES).map(move |to| (from, to)));
+    let paths: Vec<Path> = pairs.map(|(from, to)| Path::between(from, to, traffic, snapshot)).collect();
+    let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else { refuse!("there is nothing to connect") };
+
+    let mut notes: Vec<String> = source.notes.iter().chain(&target.notes).cloned().collect();
+    let mut answer = worst.answer();
+    if paths.iter().any(|path| path.answer() != answer) {
+        let passing = paths.iter().filter(|path| path.answer() == Answer::Yes).count();
+        notes.push(format!(
+            "{passing} of {} pairs of interfaces get through; name an interface to ask about one.",
+            paths.len()
+        ));
+        answer = Answer::Unknown;
+    }
+    if source.places.len().max(target.places.len()) > MOST_PLACES {
+        notes.push(format!("Only {MOST_PLACES} interfaces of each end were checked."));
+    }
+    if paths.len() > 1 {
+        notes.push(format!("Shown for {} to {}.", worst.from.label, worst.to.label));
+    }
+    notes.push("Routes, gateways and host firewalls are not checked.".to_owned());
+
+    let mut missing = Vec::new();
+    for (direction, own, other) in [(Direction::Out, &source, &target), (Direction::In, &target, &source)] {
+        let is_blocked = paths.iter().any(|path| {
+            direction.pick(&path.inbound, &path.outbound).as_ref().is_some_and(|step| step.answer != Answer::Yes)
+        });
+        if let Some(group) = own.group.as_ref().filter(|_| is_blocked) {
+            missing.push((group.clone(), Rule::new(RuleKey { direction, traffic, peer: other.peer.clone() })));
+        }
+    }
+    let question = format!("{} to {} on {traffic}", source.label, target.label);
+    Ok(Reach { question, answer, steps: worst.steps().cloned().collect(), notes, missing })
+}
+
+struct Path<'a> {
+    from: &'a Place,
+    to: &'a Place,
+    outbound: Option<Step>,
+    acls: Vec<Step>,
+    inbound: Option<Step>,
+}
+
+impl<'a> Path<'a> {
+    fn between(from: &'a Place, to: &'a Place, traffic: Traffic, snapshot: &Snapshot) -> Self {
+        Self {
+            from,
+            to,
+            outbound: through_groups(from, Direction::Out, to, traffic, snapshot),
+            acls: acl::steps(from, to, traffic, snapshot),
+            inbound: through_groups(to, Direction::In, from, traffic, snapshot),
+        }
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.outbound.iter().chain(&self.acls).chain(&self.inbound)
+    }
+
+    fn answer(&self) -> Answer {
+        self.steps().map(|step| step.answer).min().unwrap_or(Answer::Unknown)
+    }
+}
+
+/// Whether the groups of `own` admit the traffic to or from `other`. An outside address has no groups to pass.
+fn through_groups(
+    own: &Place,
+    direction: Direction,
+    other: &Place,
+    traffic: Traffic,
+    snapshot: &Snapshot,
+) -> Option<Step> {
+    if own.groups.is_empty() {
+        return None;
+    }
+    let wanted: Vec<Zone> = other.nets.iter().map(|net| Zone::new(traffic, net)).collect();
+    let mut left = wanted.clone();
+    let (mut deciding, mut doubts) = (Vec::new(), Vec::new());
+    for id in &own.groups {
+        let Some(group) = snapshot.group(id).filter(|group| group.rules.is_some()) else {
+            doubts.push(format!("the rules of {id} are unknown"));
+            continue;
+        };
+        for rule in group.plain_rules().filter(|rule| rule.key.direction == direction) {
+            let label = || format!("{}: {}", group.name, snapshot.rule_label(rule, id));
+            let holes: Vec<Zone> = match (&rule.key.peer, snapshot.nets_of(&rule.key.peer)) {
+                (_, Some(nets)) => nets.iter().map(|net| Zone::new(rule.key.traffic, net)).collect(),
+                (Peer::Group(peer), _) if other.groups.contains(peer) => {
+                    wanted.iter().map(|zone| zone.with_traffic(rule.key.traffic)).collect()
+                }
+                (Peer::Group(peer), _) if !other.may_be_in(peer, snapshot) => Vec::new(),
+                _ => {
+                    if left.iter().any(|zone| zone.has_traffic(rule.key.traffic)) {
+                        doubts.push(format!("{} may admit it, but who is behind that peer is unknown", label()));
+                    }
+                    Vec::new()
+                }
+            };
+            if holes.iter().filter(|hole| cut(&mut left, hole)).count() > 0 {
+                deciding.push(label());
+            }
+        }
+    }
+    let (answer, reason) = match (left.is_empty(), deciding.is_empty(), doubts.first()) {
+        (true, ..) => (Answer::Yes, deciding.join("; ")),
+        (false, _, Some(doubt)) => (Answer::Unknown, doubt.clone()),
+        (false, true, None) => (Answer::No, "no rule admits it".to_owned()),
+        (false, false, None) if other.address_is_a_guess => {
+            (Answer::Unknown, format!("depends on the address: {}", deciding.join("; ")))
+        }
+        (false, false, None) => (Answer::No, format!("only a part is admitted, by {}", deciding.join("; "))),
+    };
+    let names: Vec<&str> = own.groups.iter().map(|id| snapshot.group_name(id)).collect();
+    Some(Step { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
+}

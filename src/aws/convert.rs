@@ -1,0 +1,144 @@
+//! The SDK's shapes as model values. Every field is optional on the wire, and none is trusted to be there.
+
+use aws_sdk_ec2::types as sdk;
+
+use super::GroupHeader;
+use crate::model::{
+    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, Tags,
+    Traffic, Vpc, VpcId, WireRule,
+};
+
+fn tags(tags: &[sdk::Tag]) -> Tags {
+    tags.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect()
+}
+
+pub fn group(group: sdk::SecurityGroup) -> Option<GroupHeader> {
+    let permissions = || group.ip_permissions().iter().chain(group.ip_permissions_egress());
+    let rule_count = permissions()
+        .map(|p| {
+            p.ip_ranges().len() + p.ipv6_ranges().len() + p.prefix_list_ids().len() + p.user_id_group_pairs().len()
+        })
+        .sum();
+    let lists = permissions().flat_map(|permission| permission.prefix_list_ids());
+    let prefix_lists = lists.filter_map(|list| list.prefix_list_id().map(PrefixListId::new)).collect();
+    let group = Group {
+        id: GroupId::new(group.group_id()?),
+        tags: tags(group.tags()),
+        vpc: group.vpc_id().map(VpcId::new),
+        owner: group.owner_id().map(AccountId::new),
+        max_rules: group.max_rules().and_then(|limit| limit.try_into().ok()).filter(|limit| *limit > 0),
+        name: group.group_name.unwrap_or_default(),
+        description: group.description.unwrap_or_default(),
+        rules: None,
+    };
+    Some(GroupHeader { group, rule_count, prefix_lists })
+}
+
+pub fn rule(rule: &sdk::SecurityGroupRule) -> LiveRule {
+    let referenced = rule.referenced_group_info();
+    let peer = rule
+        .cidr_ipv4()
+        .or(rule.cidr_ipv6())
+        .or(rule.prefix_list_id())
+        .or(referenced.and_then(|group| group.group_id()));
+    let wire = WireRule {
+        id: rule.security_group_rule_id().unwrap_or_default(),
+        direction: Direction::from_egress(rule.is_egress().unwrap_or_default()),
+        protocol: rule.ip_protocol().unwrap_or_default(),
+        from_port: rule.from_port(),
+        to_port: rule.to_port(),
+        peer: peer.unwrap_or_default(),
+        peer_account: referenced.and_then(|group| group.user_id()),
+        peering_status: referenced.and_then(|group| group.peering_status()),
+        description: rule.description(),
+        tags: tags(rule.tags()),
+    };
+    wire.read()
+}
+
+pub fn vpc(vpc: &sdk::Vpc) -> Option<Vpc> {
+    let is_live = |state: Option<&sdk::VpcCidrBlockState>| {
+        state.and_then(|state| state.state()).is_none_or(|state| *state == sdk::VpcCidrBlockStateCode::Associated)
+    };
+    let v4 = vpc
+        .cidr_block_association_set()
+        .iter()
+        .filter(|block| is_live(block.cidr_block_state()))
+        .map(|block| block.cidr_block());
+    let v6 = vpc
+        .ipv6_cidr_block_association_set()
+        .iter()
+        .filter(|block| is_live(block.ipv6_cidr_block_state()))
+        .map(|block| block.ipv6_cidr_block());
+    let mut cidrs: Vec<_> = v4.chain(v6).chain([vpc.cidr_block()]).filter_map(|cidr| cidr?.parse().ok()).collect();
+    cidrs.sort();
+    cidrs.dedup();
+    let name = tags(vpc.tags()).get("Name").map(str::to_owned);
+    Some(Vpc { id: VpcId::new(vpc.vpc_id()?), name, cidrs, is_default: vpc.is_default().unwrap_or_default() })
+}
+
+pub fn prefix_list(list: &sdk::ManagedPrefixList) -> Option<PrefixList> {
+    Some(PrefixList {
+        id: PrefixListId::new(list.prefix_list_id()?),
+        name: list.prefix_list_name().unwrap_or_default().to_owned(),
+        family: if list.address_family().is_some_and(|family| family.eq_ignore_ascii_case("ipv6")) {
+            Family::V6
+        } else {
+            Family::V4
+        },
+        max_entries: list.max_entries().and_then(|limit| limit.try_into().ok()),
+        entries: None,
+    })
+}
+
+pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
+    let secondary =
+        eni.private_ip_addresses().iter().filter(|address| address.private_ip_address() != eni.private_ip_address());
+    let private =
+        [eni.private_ip_address()].into_iter().chain(secondary.clone().map(|address| address.private_ip_address()));
+    let addresses = private.chain(eni.ipv6_addresses().iter().map(|address| address.ipv6_address()));
+    let associations = [eni.association()].into_iter().chain(secondary.map(|address| address.association()));
+    Some(Interface {
+        id: eni.network_interface_id()?.to_owned(),
+        kind: eni.interface_type().map(|kind| kind.as_str().to_owned()).unwrap_or_default(),
+        description: eni.description().unwrap_or_default().to_owned(),
+        instance: eni
+            .attachment()
+            .and_then(|attachment| attachment.instance_id())
+            .filter(|id| !id.is_empty())
+            .map(str::to_owned),
+        subnet: eni.subnet_id().map(str::to_owned),
+        addresses: addresses.filter_map(|address| address?.parse().ok()).collect(),
+        public_addresses: associations.filter_map(|association| association?.public_ip()?.parse().ok()).collect(),
+        groups: eni.groups().iter().filter_map(|group| group.group_id().map(GroupId::new)).collect(),
+    })
+}
+
+pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
+    let entry = |entry: &sdk::NetworkAclEntry| {
+        let protocol = entry.protocol().unwrap_or_default();
+        let (from, to) = match Traffic::named_protocol(protocol) {
+            Some(Traffic::Icmp(_) | Traffic::IcmpV6(_)) => {
+                entry.icmp_type_code().map(|icmp| (icmp.r#type(), icmp.code()))
+            }
+            _ => entry.port_range().map(|ports| (ports.from(), ports.to())),
+        }
+        .unwrap_or_default();
+        Some(AclEntry {
+            number: entry.rule_number()?,
+            direction: Direction::from_egress(entry.egress().unwrap_or_default()),
+            allows: entry.rule_action() == Some(&sdk::RuleAction::Allow),
+            traffic: Traffic::from_wire(protocol, from, to).unwrap_or(Traffic::Unreadable),
+            net: entry.cidr_block().or(entry.ipv6_cidr_block())?.parse().ok()?,
+        })
+    };
+    Some(Acl {
+        id: acl.network_acl_id()?.to_owned(),
+        subnets: acl
+            .associations()
+            .iter()
+            .filter_map(|association| association.subnet_id().map(str::to_owned))
+            .collect(),
+        entries: acl.entries().iter().filter_map(entry).collect(),
+    })
+}

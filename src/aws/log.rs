@@ -1,0 +1,54 @@
+//! A line for every request. It never sees a header or a credential, so it cannot hold a secret.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::Write;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::model::text::printable;
+use crate::model::time::rfc3339;
+
+const KEPT_LINES: usize = 2000;
+
+#[derive(Clone, Debug, Default)]
+pub struct RequestLog(Arc<Mutex<Sink>>);
+
+#[derive(Debug, Default)]
+struct Sink {
+    recent: VecDeque<String>,
+    file: Option<File>,
+}
+
+impl RequestLog {
+    pub fn also_to(file: File) -> Self {
+        Self(Arc::new(Mutex::new(Sink { recent: VecDeque::new(), file: Some(file) })))
+    }
+
+    pub(super) fn record(
+        &self,
+        action: &str,
+        outcome: &str,
+        took: Duration,
+        request_id: Option<&str>,
+        body: Option<&str>,
+    ) {
+        let (now, millis) = (rfc3339(jiff::Timestamp::now()), took.as_millis());
+        let line =
+            format!("{now} {action} {outcome} {millis}ms {} {}", request_id.unwrap_or("-"), body.unwrap_or_default());
+        let line = printable(line.trim_end()).into_owned();
+        let mut sink = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = &mut sink.file {
+            // A full disk must not stop an apply: the journal is the record that counts.
+            let _ = file.write_all(format!("{line}\n").as_bytes());
+        }
+        if sink.recent.len() == KEPT_LINES {
+            sink.recent.pop_front();
+        }
+        sink.recent.push_back(line);
+    }
+
+    pub fn recent(&self) -> Vec<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).recent.iter().cloned().collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! Everything that talks to AWS. Apart from the demo's HTTP client, only this layer imports the SDK.
+
+mod connect;
+mod convert;
+mod error;
+mod guard;
+mod log;
+mod read;
+mod request;
+mod retry;
+mod transport;
+
+pub use connect::{Aws, Target, profile_names};
+pub use error::{AwsError, ErrorKind};
+pub use guard::{Permit, WriteAccess};
+pub use log::RequestLog;
+pub use read::{GroupFilter, GroupHeader};
+pub use request::Receipt;
+pub use retry::Pacing;

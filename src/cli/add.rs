@@ -1,0 +1,57 @@
+//! `add`.
+
+use clap::Args;
+use jiff::{SignedDuration, Timestamp};
+
+use super::args::ThenApply;
+use super::{Context, Outcome};
+use crate::model::line::RuleLine;
+use crate::model::{Problem, time};
+use crate::workflow::{Failure, Wants};
+
+#[derive(Debug, Args)]
+pub struct AddArgs {
+    /// ID or name
+    #[arg(id = "target", value_name = "GROUP")]
+    group: String,
+    /// Each one shell argument, such as 'in tcp 22 192.0.2.0/24 "office"'
+    #[arg(value_name = "RULE")]
+    rules: Vec<String>,
+    /// Mark the rules to expire after this time, such as 2h; sgtui expire removes them
+    #[arg(long = "for", value_name = "TIME", value_parser = time::parse_duration)]
+    lifetime: Option<SignedDuration>,
+    #[command(flatten)]
+    then: ThenApply,
+}
+
+/// Parses before anything is read, and reports every wrong rule at once.
+pub fn parse_lines(group: &str, texts: &[String]) -> Result<Vec<RuleLine>, Failure> {
+    if RuleLine::parse(group).is_ok() {
+        return Err(Failure::refused("the group is missing: name it before the rule"));
+    }
+    if texts.is_empty() {
+        return Err(Failure::refused(format!(
+            "the rule is missing: write one like sgtui add {group} 'in tcp 22 192.0.2.0/24'"
+        )));
+    }
+    if texts.len() > 1 && texts.iter().all(|text| !text.trim().contains(' ')) {
+        return Err(Failure::refused(format!("each rule is one argument, so put it in quotes: '{}'", texts.join(" "))));
+    }
+    let (lines, problems): (Vec<_>, Vec<_>) =
+        texts.iter().map(|text| RuleLine::parse(text).map_err(|problem| problem.at(group))).partition(Result::is_ok);
+    Problem::all(problems.into_iter().filter_map(Result::err).collect())?;
+    Ok(lines.into_iter().flatten().collect())
+}
+
+pub async fn run(context: &Context, args: AddArgs) -> Outcome {
+    let lines = parse_lines(&args.group, &args.rules)?;
+    let peers = || lines.iter().flat_map(|line| &line.peers);
+    let my_ip = context.session.my_ip_for(peers()).await?;
+    let expiry = args.lifetime.map(|lifetime| time::after(Timestamp::now(), lifetime));
+    let wants = Wants::to_edit([&args.group]).with_peers(peers());
+    let stage = |stager: &mut crate::engine::Stager| {
+        let group = stager.snapshot().find_group(&args.group)?.id.clone();
+        lines.iter().try_for_each(|line| stager.add_line(&group, line, expiry, my_ip))
+    };
+    context.stage(&wants, &args.then, stage).await
+}

@@ -1,0 +1,194 @@
+//! The command line. `docs/commands.md` and the man page are generated from this.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use jiff::SignedDuration;
+
+use super::{
+    add, apply, audit, confirm, demo, diff, discard, edit, export, group, history, list, plan, reach, replace, resolve,
+};
+use crate::model::time::parse_duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  sgtui --demo                                 Try the console on a made-up account
+  sgtui db-main                                Open the console on one group
+  sgtui list port:22 dir:in is:world           Who exposes SSH?
+  sgtui add db 'in postgres myip \"INC-42\"' --for 2h --apply
+
+Exit codes: 0 done; 1 failed with nothing changed; 2 wrong usage; 3 refused by a check;
+4 partly applied, unconfirmed, unknown or reverted; 5 differences or findings under --exit-code.";
+
+/// A terminal editor for AWS EC2 security groups that shows every request before it is sent
+#[derive(Debug, Parser)]
+#[command(name = "sgtui", version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// Open the console on this group, by ID or name
+    pub group: Option<String>,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The AWS profile to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The AWS region to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub region: Option<String>,
+    /// Send requests here instead of to AWS
+    #[arg(long, global = true, value_name = "URL")]
+    pub endpoint_url: Option<String>,
+    /// Use a made-up account: no credentials, no network
+    #[arg(long, global = true)]
+    pub demo: bool,
+    /// Browse a saved snapshot, or the AWS CLI's JSON, offline
+    #[arg(long, global = true, value_name = "FILE")]
+    pub snapshot: Option<PathBuf>,
+    /// Never send a write; staging and planning still work
+    #[arg(long, global = true, visible_alias = "readonly")]
+    pub read_only: bool,
+    /// How to print results
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", ignore_case = true)]
+    pub output: Format,
+    /// Append a line for every request to this file
+    #[arg(long, global = true, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List groups
+    Groups(list::ListArgs),
+    /// List rules, one row for each peer
+    List(list::ListArgs),
+    /// Stage new rules
+    Add(add::AddArgs),
+    /// Stage a change to a rule
+    Edit(edit::EditArgs),
+    /// Stage the removal of rules
+    Remove(edit::RemoveArgs),
+    /// Stage swapping one peer for another everywhere
+    Replace(replace::ReplaceArgs),
+    /// Stage a change to a whole group
+    #[command(subcommand)]
+    Group(group::GroupCommand),
+    /// Stage what a rules file declares
+    Import {
+        /// TOML or CSV files; - is stdin
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        then: ThenApply,
+    },
+    /// Stage the reverse of a run
+    Undo {
+        /// The run's number; by default the last that changed anything
+        run: Option<String>,
+        #[command(flatten)]
+        then: ThenApply,
+    },
+    /// Stage the removal of overdue temporary rules; with --yes, apply it
+    Expire(ThenApply),
+    /// Show the changes, findings, exact payloads and digest
+    Plan(plan::PlanArgs),
+    /// Show the plan, ask, send it and read it back
+    Apply(apply::ApplyArgs),
+    /// Drop staged edits
+    Discard(discard::DiscardArgs),
+    /// Settle conflicts between staged edits and what is live
+    Resolve(resolve::ResolveArgs),
+    /// List past runs, or summarise one for a ticket
+    History(history::HistoryArgs),
+    /// Keep a run that waits under --confirm, or revert it now
+    Confirm(confirm::ConfirmArgs),
+    /// Check the live rules for risks and clutter
+    Audit(audit::AuditArgs),
+    /// Say whether one end can reach another
+    Reach(reach::ReachArgs),
+    /// Show what uses a group
+    Usage {
+        /// ID or name
+        #[arg(id = "used", value_name = "GROUP")]
+        group: String,
+    },
+    /// Print rules as a rules file, CSV or Terraform
+    Export(export::ExportArgs),
+    /// Save everything for offline use
+    Snapshot {
+        /// Where to save it; - is stdout
+        file: PathBuf,
+    },
+    /// Show what changed between a snapshot and now, or another snapshot
+    Diff(diff::DiffArgs),
+    /// With --demo: start the demo account over
+    Reset,
+    /// With --demo: serve the demo account on loopback
+    Serve(demo::ServeArgs),
+    /// Print a shell completion script
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Applying")]
+pub struct ConsentFlags {
+    /// Do not ask; the payloads are still printed first
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Go ahead despite a danger
+    #[arg(long)]
+    pub accept_risk: bool,
+    /// Apply only if the plan has this digest
+    #[arg(long, value_name = "DIGEST")]
+    pub expect: Option<String>,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Revert unless the change is kept within this time, such as 5m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub confirm: Option<SignedDuration>,
+}
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Applying")]
+pub struct ThenApply {
+    /// Review and apply this alone, leaving whatever else is staged
+    #[arg(long)]
+    pub apply: bool,
+    #[command(flatten)]
+    pub consent: ConsentFlags,
+}
+
+/// Joins a query that the shell split, keeping a quoted phrase together.
+pub fn query_text(words: &[String]) -> String {
+    match words {
+        [whole] => whole.clone(),
+        _ => words.iter().map(|word| quote_value(word)).collect::<Vec<_>>().join(" "),
+    }
+}
+
+fn quote_value(word: &str) -> String {
+    match word.split_once(':') {
+        _ if !word.contains(' ') || word.contains('"') => word.to_owned(),
+        Some((field, value)) if !field.contains(' ') => format!("{field}:\"{value}\""),
+        _ => format!("\"{word}\""),
+    }
+}

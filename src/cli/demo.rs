@@ -1,0 +1,46 @@
+//! `--demo reset` and `--demo serve`.
+
+use std::time::Duration;
+
+use clap::Args;
+
+use super::output::Output;
+use super::{Exit, Outcome};
+use crate::demo::{Account, StandIn};
+use crate::present::plain;
+use crate::store::Folders;
+use crate::workflow::Failure;
+
+#[derive(Debug, Args)]
+pub struct ServeArgs {
+    /// By default a free one; the URL is printed
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// Delay every reply by this many milliseconds
+    #[arg(long, default_value_t = 0, value_name = "MS")]
+    latency: u64,
+    /// Serve a generated account with this many groups instead
+    #[arg(long, requires = "rules", value_parser = clap::value_parser!(u32).range(1..=20_000))]
+    groups: Option<u32>,
+    /// How many rules the generated account has
+    #[arg(long, requires = "groups", value_parser = clap::value_parser!(u32).range(1..=2_000_000))]
+    rules: Option<u32>,
+}
+
+pub fn reset(out: &Output) -> Outcome {
+    Folders::of_user()?.reset_demo()?;
+    out.note(plain("The demo starts over."));
+    Ok(Exit::Done)
+}
+
+pub async fn serve(args: ServeArgs, out: &Output) -> Outcome {
+    let account = args.groups.zip(args.rules).map_or_else(
+        || Account::demo(jiff::Timestamp::now()),
+        |(groups, rules)| Account::synthetic(groups as usize, rules as usize),
+    );
+    let announce = |address| out.lines([plain(format!("http://{address}"))]);
+    let served =
+        crate::demo::serve::serve(StandIn::new(account), args.port, Duration::from_millis(args.latency), announce)
+            .await;
+    served.map(|()| Exit::Done).map_err(|error| Failure::failed(format!("cannot serve: {error}")))
+}

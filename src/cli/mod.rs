@@ -1,0 +1,182 @@
+//! The commands. Results go to stdout; progress, notes and errors go to stderr.
+
+mod add;
+mod apply;
+mod args;
+mod audit;
+mod confirm;
+mod demo;
+mod diff;
+mod discard;
+mod edit;
+mod export;
+mod group;
+mod history;
+mod list;
+mod manual;
+mod output;
+mod plan;
+mod prompt;
+mod reach;
+mod replace;
+mod resolve;
+mod staging;
+mod usage;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use args::{Cli, Command, Global};
+use clap::Parser;
+use jiff::Timestamp;
+use output::Output;
+
+use crate::analysis::Policy;
+use crate::aws::Target;
+use crate::demo::StandIn;
+use crate::present::payload::Destination;
+use crate::present::{self, Tone, line};
+use crate::store::snapshot_file;
+use crate::workflow::{Environment, Failure, FailureKind, Options, Session, Source};
+
+/// The exit codes are part of the contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Refused = 3,
+    Incomplete = 4,
+    Differences = 5,
+}
+
+impl Exit {
+    fn differences_if(found: bool) -> Self {
+        if found { Self::Differences } else { Self::Done }
+    }
+}
+
+type Outcome = Result<Exit, Failure>;
+
+/// What every command works with.
+struct Context {
+    session: Session,
+    out: Output,
+}
+
+/// Runs sgtui with the process's arguments.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let out = Output::new(cli.global.output);
+    let outcome = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(dispatch(cli, out.clone()));
+            // Waiting for reads that nobody needs any more would only delay the exit.
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Failure::failed(format!("cannot start: {error}"))),
+    };
+    let exit = outcome.and_then(|exit| out.finish().map(|()| exit)).unwrap_or_else(|failure| {
+        out.error(&failure.message);
+        match failure.kind {
+            FailureKind::Failed | FailureKind::Connection => Exit::Failed,
+            FailureKind::Usage => Exit::Usage,
+            FailureKind::Refused => Exit::Refused,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn options(global: &Global) -> Result<Options, Failure> {
+    let environment = Arc::new(Environment::of_user(global.log_file.as_deref())?);
+    let target = Target {
+        profile: global.profile.clone(),
+        region: global.region.clone(),
+        endpoint: global.endpoint_url.clone(),
+    };
+    let source = match (global.demo, &global.snapshot) {
+        (true, Some(_)) => return Err(Failure::usage("--demo and --snapshot cannot be used together")),
+        (true, None) => Source::Demo(Arc::new(StandIn::kept_in(environment.folders.demo_account()))),
+        (false, Some(file)) => Source::Snapshot(Arc::new(snapshot_file::load(file)?)),
+        (false, None) => Source::Aws,
+    };
+    Ok(Options { environment, source, target, read_only: global.read_only })
+}
+
+async fn dispatch(cli: Cli, out: Output) -> Outcome {
+    let command = match (cli.command, cli.group) {
+        (None, group) => {
+            let farewell = crate::tui::run(options(&cli.global)?, group).await?;
+            out.notes(farewell.lines);
+            return Ok(if farewell.is_incomplete { Exit::Incomplete } else { Exit::Done });
+        }
+        (Some(_), Some(group)) => {
+            return Err(Failure::usage(format!("{group} is no command; put a group after the command")));
+        }
+        (Some(Command::Completions { shell }), _) => return manual::completions(shell, &out),
+        (Some(Command::Man), _) => return manual::man(&out),
+        (Some(Command::Reset | Command::Serve(_)), _) if !cli.global.demo => {
+            return Err(Failure::usage("this command needs --demo"));
+        }
+        (Some(Command::Reset), _) => return demo::reset(&out),
+        (Some(Command::Serve(args)), _) => return demo::serve(args, &out).await,
+        (Some(Command::Diff(args)), _) if args.is_between_files() => return diff::between_files(&args, &out),
+        (Some(command), _) => command,
+    };
+    let context = &Context { session: Session::open(options(&cli.global)?).await?, out };
+    match command {
+        Command::Groups(args) => context.meanwhile_recovering(list::groups(context, args)).await,
+        Command::List(args) => context.meanwhile_recovering(list::rules(context, args)).await,
+        Command::Audit(args) => context.meanwhile_recovering(audit::run(context, args)).await,
+        Command::Usage { group } => context.meanwhile_recovering(usage::run(context, &group)).await,
+        Command::Export(args) => context.meanwhile_recovering(export::run(context, args)).await,
+        Command::Snapshot { file } => context.meanwhile_recovering(export::snapshot(context, &file)).await,
+        Command::Add(args) => add::run(context, args).await,
+        Command::Edit(args) => edit::edit(context, args).await,
+        Command::Remove(args) => edit::remove(context, args).await,
+        Command::Replace(args) => replace::run(context, args).await,
+        Command::Group(command) => group::run(context, command).await,
+        Command::Import { files, then } => staging::import(context, &files, &then).await,
+        Command::Undo { run, then } => history::undo(context, run.as_deref(), &then).await,
+        Command::Expire(then) => staging::expire(context, then).await,
+        Command::Plan(args) => plan::run(context, args).await,
+        Command::Apply(args) => apply::run(context, args).await,
+        Command::Discard(args) => discard::run(context, args).await,
+        Command::Resolve(args) => resolve::run(context, args).await,
+        Command::History(args) => history::run(context, args).await,
+        Command::Confirm(args) => confirm::run(context, args).await,
+        Command::Reach(args) => reach::run(context, args).await,
+        Command::Diff(args) => diff::against_live(context, args).await,
+        Command::Reset | Command::Serve(_) | Command::Completions { .. } | Command::Man => Ok(Exit::Done),
+    }
+}
+
+impl Context {
+    /// Settles interrupted runs and says what happened to them, and names runs that wait to be kept.
+    async fn recover(&self) -> Result<(), Failure> {
+        let recovery = self.session.recover(&|_| ()).await?;
+        self.out.notes(present::run::recovery(&recovery));
+        for run in &recovery.waiting {
+            let advice = format!(". Keep it: sgtui confirm {0}. Revert it now: sgtui confirm {0} --revert", run.id);
+            self.out.note(line(Tone::Warning, present::run::countdown(run, Timestamp::now())).and(Tone::Plain, advice));
+        }
+        Ok(())
+    }
+
+    /// For commands that only read, which neither depend on recovery nor fail with it.
+    async fn meanwhile_recovering(&self, command: impl Future<Output = Outcome>) -> Outcome {
+        tokio::try_join!(command, async { self.recover().await.or(Ok(())) }).map(|(exit, ())| exit)
+    }
+
+    /// Works without an account too, for commands that only read.
+    async fn policy(&self) -> Policy {
+        let workspace = self.session.workspace().await.ok();
+        self.session
+            .policy(workspace, &workspace.and_then(|workspace| workspace.scope.draft().load().ok()).unwrap_or_default())
+    }
+
+    fn destination(&self) -> Destination {
+        Destination::of(&self.session)
+    }
+}

@@ -1,0 +1,189 @@
+//! The stand-in's state, in EC2's own terms.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::form::Refusal;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Account {
+    pub(super) version: u32,
+    pub(super) id: String,
+    pub(super) regions: BTreeMap<String, Region>,
+}
+
+impl Account {
+    pub(super) fn from_json(bytes: &[u8]) -> io::Result<Self> {
+        let account: Self = serde_json::from_slice(bytes)?;
+        if account.version > VERSION { Err(io::Error::other("a newer sgtui wrote it")) } else { Ok(account) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Region {
+    /// What Service Quotas says. Without it, that call is denied and the real limit is 60.
+    pub quota: Option<u32>,
+    /// Cuts pages short and slips in an empty one, as EC2 may.
+    pub page_cap: Option<usize>,
+    pub ids_issued: u64,
+    pub vpcs: Vec<Vpc>,
+    pub groups: BTreeMap<String, Arc<Group>>,
+    pub prefix_lists: Vec<PrefixList>,
+    pub interfaces: Vec<Interface>,
+    pub acls: Vec<Acl>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Vpc {
+    pub id: String,
+    pub name: String,
+    pub cidr: String,
+    pub ipv6: Option<String>,
+    pub is_default: bool,
+    /// The VPCs whose groups this one's rules may name.
+    pub peers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Group {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub vpc: String,
+    pub owner: String,
+    pub max_rules: Option<u32>,
+    pub tags: BTreeMap<String, String>,
+    pub rules: Vec<Rule>,
+    /// Rendered once, so that a benchmark measures the client.
+    #[serde(skip)]
+    pub rendered: OnceLock<Rendered>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rendered {
+    pub group: String,
+    pub rules: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rule {
+    pub id: String,
+    pub egress: bool,
+    pub protocol: String,
+    pub from: i32,
+    pub to: i32,
+    pub peer: String,
+    pub peer_account: Option<String>,
+    pub description: Option<String>,
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PeerKind {
+    V4,
+    V6,
+    List,
+    Group,
+}
+
+impl Rule {
+    pub fn identity(&self) -> (bool, &str, i32, i32, &str) {
+        (self.egress, &self.protocol, self.from, self.to, &self.peer)
+    }
+
+    pub fn peer_kind(&self) -> PeerKind {
+        match self.peer.get(..3) {
+            Some("sg-") => PeerKind::Group,
+            Some("pl-") => PeerKind::List,
+            _ if self.peer.contains(':') => PeerKind::V6,
+            _ => PeerKind::V4,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PrefixList {
+    pub id: String,
+    pub name: String,
+    /// For a list that AWS manages, its weight.
+    pub max_entries: u32,
+    pub entries: Vec<String>,
+}
+
+impl PrefixList {
+    pub fn is_ipv6(&self) -> bool {
+        self.entries.iter().any(|cidr| cidr.contains(':'))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interface {
+    pub id: String,
+    pub kind: Option<String>,
+    pub description: String,
+    pub instance: Option<String>,
+    pub subnet: String,
+    pub address: String,
+    pub public_address: Option<String>,
+    pub groups: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Acl {
+    pub id: String,
+    pub subnets: Vec<String>,
+    pub entries: Vec<AclEntry>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AclEntry {
+    pub number: i32,
+    pub egress: bool,
+    pub action: String,
+    pub protocol: String,
+    pub ports: Option<(i32, i32)>,
+    pub cidr: String,
+}
+
+impl Region {
+    /// IDs look random but repeat from run to run.
+    pub fn new_id(&mut self, prefix: &str) -> String {
+        self.ids_issued += 1;
+        format!("{prefix}-0{:016x}", self.ids_issued.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    pub fn group(&self, id: &str) -> Result<&Group, Refusal> {
+        if !id.starts_with("sg-") {
+            return Err(Refusal::new(
+                "InvalidGroupId.Malformed",
+                format!("Invalid id: \"{id}\" (expecting \"sg-...\")"),
+            ));
+        }
+        let group = self.groups.get(id).map(Arc::as_ref);
+        group.ok_or_else(|| Refusal::new("InvalidGroup.NotFound", format!("The security group '{id}' does not exist")))
+    }
+
+    /// A copy to change and [`Self::store`], so that a refused call changes nothing.
+    pub fn checkout(&self, id: &str, caller: &str) -> Result<Group, Refusal> {
+        match self.group(id)? {
+            group if group.owner == caller => Ok(Group { rendered: OnceLock::new(), ..group.clone() }),
+            _ => Err(Refusal::new("UnauthorizedOperation", "You are not authorized to perform this operation.")),
+        }
+    }
+
+    pub fn store(&mut self, group: Group) {
+        self.groups.insert(group.id.clone(), Arc::new(group));
+    }
+}

@@ -1,0 +1,290 @@
+//! The stand-in's reads, with EC2's filters and paging.
+
+use std::collections::BTreeMap;
+
+use super::account::{Acl, Group, Interface, PeerKind, PrefixList, Region, Rendered, Rule, Vpc};
+use super::form::{Form, Refusal};
+use super::xml::Xml;
+
+pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -> Result<String, Refusal> {
+    let filters = Filters::of(form)?;
+    let mut xml = Xml::default();
+    let pages = Pages { form, cap: region.page_cap };
+    match form.action() {
+        "DescribeSecurityGroups" => {
+            let groups = selected_groups(region, form, &filters)?;
+            pages.write(&mut xml, "securityGroupInfo", groups, |xml, group| xml.raw(&rendered(group, region).group))?;
+        }
+        "DescribeSecurityGroupRules" => {
+            let rules = selected_groups(region, form, &filters)?
+                .into_iter()
+                .flat_map(|group| group.rules.iter().zip(&rendered(group, region).rules));
+            let rules =
+                rules.filter(|(rule, _)| filters.passes("security-group-rule-id", &rule.id)).map(|(_, xml)| xml);
+            pages.write(&mut xml, "securityGroupRuleSet", rules, |xml, rule| xml.raw(rule))?;
+        }
+        "DescribeVpcs" => pages.write(&mut xml, "vpcSet", &region.vpcs, write_vpc)?,
+        "DescribeManagedPrefixLists" => {
+            pages.write(&mut xml, "prefixListSet", &region.prefix_lists, write_prefix_list)?
+        }
+        "GetManagedPrefixListEntries" => {
+            let id = form.required("PrefixListId")?;
+            let list = region.prefix_lists.iter().find(|list| list.id == id);
+            let list = list.ok_or_else(|| {
+                Refusal::new("InvalidPrefixListID.NotFound", format!("The prefix list ID '{id}' does not exist"))
+            })?;
+            pages.write(&mut xml, "entrySet", &list.entries, |xml, cidr| {
+                xml.field("cidr", cidr);
+            })?;
+        }
+        "DescribeNetworkInterfaces" => {
+            let shows_managed = form.get("IncludeManagedResources") == Some("true");
+            let interfaces =
+                region.interfaces.iter().filter(|eni| eni.groups.iter().any(|id| filters.passes("group-id", id)));
+            let interfaces = interfaces.filter(|eni| shows_managed || eni.instance.is_some());
+            pages.write(&mut xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))?;
+        }
+        "DescribeNetworkAcls" => pages.write(&mut xml, "networkAclSet", &region.acls, write_acl)?,
+        "DescribeSecurityGroupVpcAssociations" => xml.raw("<securityGroupVpcAssociationSet/>"),
+        "DescribeSecurityGroupReferences" => write_references(&mut xml, region, form)?,
+        "DescribeRegions" => {
+            xml.list("regionInfo", regions, |xml, name| {
+                xml.field("regionName", name).field("optInStatus", "opt-in-not-required");
+            });
+        }
+        "GetCallerIdentity" => {
+            xml.nest("GetCallerIdentityResult", |xml| {
+                xml.field("Account", account).field("Arn", format!("arn:aws:sts::{account}:assumed-role/oncall/demo"));
+            });
+        }
+        "GetServiceQuota" => {
+            let quota = region.quota.ok_or_else(|| Refusal::new("UnauthorizedOperation", "You are not authorized."))?;
+            xml.raw(&serde_json::json!({"Quota": {"Value": quota}}).to_string());
+        }
+        action => {
+            return Err(Refusal::new(
+                "InvalidAction",
+                format!("The action {action} is not valid for this web service."),
+            ));
+        }
+    }
+    Ok(xml.finish())
+}
+
+struct Filters(BTreeMap<String, Vec<String>>);
+
+impl Filters {
+    fn of(form: &Form) -> Result<Self, Refusal> {
+        let mut filters = BTreeMap::new();
+        for filter in form.structures("Filter") {
+            let name = filter.required("Name")?;
+            let known =
+                [("DescribeSecurityGroups", "group-name"), ("DescribeSecurityGroupRules", "security-group-rule-id")];
+            if name != "group-id" && !known.contains(&(form.action(), name)) {
+                return Err(Refusal::invalid(format!("The filter '{name}' is invalid")));
+            }
+            filters.insert(name.to_owned(), filter.values("Value").into_iter().map(str::to_owned).collect::<Vec<_>>());
+        }
+        if filters.values().map(Vec::len).sum::<usize>() > 200 {
+            return Err(Refusal::new(
+                "FilterLimitExceeded",
+                "The maximum number of filter values specified on a single call is 200",
+            ));
+        }
+        Ok(Self(filters))
+    }
+
+    fn passes(&self, name: &str, value: &str) -> bool {
+        self.0.get(name).is_none_or(|values| values.iter().any(|wanted| wanted == value))
+    }
+}
+
+fn selected_groups<'a>(region: &'a Region, form: &Form, filters: &Filters) -> Result<Vec<&'a Group>, Refusal> {
+    let ids = form.values("GroupId");
+    if !ids.is_empty() && form.get("MaxResults").is_some() {
+        return Err(Refusal::new(
+            "InvalidParameterCombination",
+            "The parameter groupIdSet cannot be used with the parameter maxResults",
+        ));
+    }
+    let mut groups: Vec<&Group> = match filters.0.get("group-id") {
+        _ if !ids.is_empty() => ids.iter().map(|id| region.group(id)).collect::<Result<_, _>>()?,
+        Some(ids) if ids.iter().any(|id| !id.starts_with("sg-")) => {
+            return Err(Refusal::new("InvalidGroupId.Malformed", "The security group ID is malformed"));
+        }
+        Some(ids) => ids.iter().filter_map(|id| region.group(id).ok()).collect(),
+        None => region.groups.values().map(AsRef::as_ref).collect(),
+    };
+    groups.retain(|group| filters.passes("group-name", &group.name));
+    groups.sort_by_key(|group| &group.id);
+    groups.dedup_by_key(|group| group.id.clone());
+    Ok(groups)
+}
+
+struct Pages<'a> {
+    form: &'a Form,
+    cap: Option<usize>,
+}
+
+impl Pages<'_> {
+    /// A token is an offset. One that ends in `!` yields an empty page first.
+    fn write<T>(
+        &self,
+        xml: &mut Xml,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        item: impl Fn(&mut Xml, T),
+    ) -> Result<(), Refusal> {
+        let asked = self.form.number("MaxResults")?;
+        if asked.is_some_and(|size| !(5..=1000).contains(&size)) {
+            return Err(Refusal::invalid("MaxResults must be from 5 to 1000"));
+        }
+        let token = self.form.get("NextToken").unwrap_or("0");
+        if let Some(offset) = token.strip_suffix('!') {
+            xml.nest(name, |_| ()).field("nextToken", offset);
+            return Ok(());
+        }
+        let offset: usize = token.parse().map_err(|_| Refusal::new("InvalidNextToken", "The token is invalid"))?;
+        let size =
+            asked.map(|size| size.unsigned_abs() as usize).into_iter().chain(self.cap).min().unwrap_or(usize::MAX);
+        let mut items = items.into_iter().skip(offset);
+        xml.list(name, items.by_ref().take(size), item);
+        let mark = if offset == 0 && self.cap.is_some() { "!" } else { "" };
+        xml.optional("nextToken", items.next().map(|_| format!("{}{mark}", offset + size)));
+        Ok(())
+    }
+}
+
+pub fn rendered<'a>(group: &'a Group, region: &Region) -> &'a Rendered {
+    group.rendered.get_or_init(|| {
+        let mut xml = Xml::default();
+        xml.field("ownerId", &group.owner).field("groupId", &group.id).field("groupName", &group.name);
+        xml.field("groupDescription", &group.description)
+            .field("vpcId", &group.vpc)
+            .optional("maxRules", group.max_rules)
+            .tags(&group.tags);
+        write_permissions(&mut xml, "ipPermissions", group, false);
+        write_permissions(&mut xml, "ipPermissionsEgress", group, true);
+        let rule = |rule| {
+            let mut xml = Xml::default();
+            write_rule(&mut xml, rule, group, region);
+            xml.finish()
+        };
+        Rendered { group: xml.finish(), rules: group.rules.iter().map(rule).collect() }
+    })
+}
+
+/// A group's listing merges the peers that share protocol and ports, and omits ports where there are none.
+fn write_permissions(xml: &mut Xml, name: &str, group: &Group, egress: bool) {
+    let mut merged: BTreeMap<(&str, i32, i32), Vec<&Rule>> = BTreeMap::new();
+    for rule in group.rules.iter().filter(|rule| rule.egress == egress) {
+        merged.entry((&rule.protocol, rule.from, rule.to)).or_default().push(rule);
+    }
+    xml.list(name, merged, |xml, ((protocol, from, to), rules)| {
+        let has_ports = protocol.parse::<i32>().is_err();
+        xml.field("ipProtocol", protocol)
+            .optional("fromPort", has_ports.then_some(from))
+            .optional("toPort", has_ports.then_some(to));
+        for (kind, list, field) in [
+            (PeerKind::Group, "groups", "groupId"),
+            (PeerKind::V4, "ipRanges", "cidrIp"),
+            (PeerKind::V6, "ipv6Ranges", "cidrIpv6"),
+            (PeerKind::List, "prefixListIds", "prefixListId"),
+        ] {
+            xml.list(list, rules.iter().filter(|rule| rule.peer_kind() == kind), |xml, rule| {
+                let account = (kind == PeerKind::Group).then(|| rule.peer_account.as_ref().unwrap_or(&group.owner));
+                xml.field(field, &rule.peer)
+                    .optional("userId", account)
+                    .optional("description", rule.description.as_ref());
+            });
+        }
+    });
+}
+
+pub fn write_rule(xml: &mut Xml, rule: &Rule, group: &Group, region: &Region) {
+    xml.field("securityGroupRuleId", &rule.id).field("groupId", &group.id).field("groupOwnerId", &group.owner);
+    xml.field("isEgress", rule.egress)
+        .field("ipProtocol", &rule.protocol)
+        .field("fromPort", rule.from)
+        .field("toPort", rule.to);
+    match rule.peer_kind() {
+        PeerKind::V4 => xml.field("cidrIpv4", &rule.peer),
+        PeerKind::V6 => xml.field("cidrIpv6", &rule.peer),
+        PeerKind::List => xml.field("prefixListId", &rule.peer),
+        PeerKind::Group => xml.nest("referencedGroupInfo", |xml| {
+            let account = rule.peer_account.as_ref().or(region.groups.get(&rule.peer).map(|peer| &peer.owner));
+            xml.field("groupId", &rule.peer)
+                .optional("userId", account)
+                .optional("peeringStatus", account.is_none().then_some("deleted"));
+        }),
+    };
+    let arn = format!("arn:aws:ec2:{}:{}:security-group-rule/{}", super::HOME_REGION, group.owner, rule.id);
+    xml.optional("description", rule.description.as_ref()).tags(&rule.tags).field("securityGroupRuleArn", arn);
+}
+
+fn write_references(xml: &mut Xml, region: &Region, form: &Form) -> Result<(), Refusal> {
+    let asked: BTreeMap<&str, &Group> =
+        form.values("GroupId").into_iter().map(|id| Ok((id, region.group(id)?))).collect::<Result<_, Refusal>>()?;
+    let mut references = std::collections::BTreeSet::new();
+    for group in region
+        .groups
+        .values()
+        .filter(|group| region.vpcs.iter().any(|vpc| vpc.id == group.vpc && !vpc.peers.is_empty()))
+    {
+        let referenced = group.rules.iter().filter_map(|rule| asked.get(rule.peer.as_str()));
+        references.extend(referenced.filter(|peer| peer.vpc != group.vpc).map(|peer| (&peer.id, &group.vpc)));
+    }
+    xml.list("securityGroupReferenceSet", references, |xml, (group, vpc)| {
+        xml.field("groupId", group).field("referencingVpcId", vpc);
+    });
+    Ok(())
+}
+
+fn write_vpc(xml: &mut Xml, vpc: &Vpc) {
+    xml.field("vpcId", &vpc.id).field("cidrBlock", &vpc.cidr).field("isDefault", vpc.is_default);
+    xml.tags(&BTreeMap::from([("Name".to_owned(), vpc.name.clone())]));
+    xml.list("ipv6CidrBlockAssociationSet", &vpc.ipv6, |xml, cidr| {
+        xml.field("ipv6CidrBlock", cidr);
+    });
+}
+
+fn write_prefix_list(xml: &mut Xml, list: &PrefixList) {
+    let is_customers = !list.name.starts_with("com.amazonaws.");
+    xml.field("prefixListId", &list.id)
+        .field("prefixListName", &list.name)
+        .optional("maxEntries", is_customers.then_some(list.max_entries));
+    xml.field("addressFamily", if list.is_ipv6() { "IPv6" } else { "IPv4" });
+}
+
+fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
+    let vpc = eni.groups.iter().find_map(|id| region.groups.get(id)).map(|group| &group.vpc);
+    xml.field("networkInterfaceId", &eni.id).field("interfaceType", eni.kind.as_deref().unwrap_or("interface"));
+    xml.field("description", &eni.description)
+        .optional("vpcId", vpc)
+        .field("subnetId", &eni.subnet)
+        .field("privateIpAddress", &eni.address);
+    xml.nest("attachment", |xml| {
+        xml.optional("instanceId", eni.instance.as_ref());
+    });
+    xml.nest("association", |xml| {
+        xml.optional("publicIp", eni.public_address.as_ref());
+    });
+    xml.list("groupSet", &eni.groups, |xml, id| {
+        xml.field("groupId", id);
+    });
+}
+
+fn write_acl(xml: &mut Xml, acl: &Acl) {
+    xml.field("networkAclId", &acl.id).list("associationSet", &acl.subnets, |xml, subnet| {
+        xml.field("subnetId", subnet);
+    });
+    xml.list("entrySet", &acl.entries, |xml, entry| {
+        xml.field("ruleNumber", entry.number).field("egress", entry.egress).field("ruleAction", &entry.action);
+        xml.field("protocol", &entry.protocol).field("cidrBlock", &entry.cidr);
+        if let Some((from, to)) = entry.ports {
+            xml.nest("portRange", |xml| {
+                xml.field("from", from).field("to", to);
+            });
+        }
+    });
+}

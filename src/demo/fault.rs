@@ -1,0 +1,75 @@
+//! Faults that tests inject into the stand-in.
+
+use serde::Deserialize;
+
+use super::form::{Form, Refusal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    Throttle,
+    Deny,
+    ExpireCredentials,
+    /// HTTP 500, without taking effect.
+    FailBefore,
+    /// HTTP 500, after taking effect.
+    FailAfter,
+    LoseRequest,
+    LoseReply,
+    HangBefore,
+    HangAfter,
+    /// Reports success and changes nothing.
+    DoNothing,
+    /// Takes effect, but this many reads of rules do not show it.
+    StaleReads(usize),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Fault {
+    /// The start of the action's name; or `write`, `dry-run` or `any`.
+    pub on: String,
+    pub kind: FaultKind,
+    /// How many matching requests pass first.
+    #[serde(default)]
+    pub skip: usize,
+    pub times: usize,
+}
+
+impl Fault {
+    fn matches(&self, form: &Form) -> bool {
+        match self.on.as_str() {
+            "any" => true,
+            "dry-run" => form.is_dry_run(),
+            "write" => !form.is_read() && !form.is_dry_run(),
+            action => form.action().starts_with(action) && (!form.is_dry_run() || self.kind == FaultKind::Deny),
+        }
+    }
+}
+
+/// Counts the request against every fault, and returns the first that strikes.
+pub fn due(faults: &mut [Fault], form: &Form) -> Option<FaultKind> {
+    let mut striking = None;
+    for fault in faults.iter_mut().filter(|fault| fault.matches(form)) {
+        if fault.skip > 0 {
+            fault.skip -= 1;
+        } else if fault.times > 0 && striking.is_none() {
+            fault.times -= 1;
+            striking = Some(fault.kind);
+        }
+    }
+    striking
+}
+
+impl FaultKind {
+    pub(super) fn refusal(self) -> Option<Refusal> {
+        match self {
+            Self::Throttle => Some(Refusal::new("RequestLimitExceeded", "Request limit exceeded.")),
+            Self::Deny => {
+                Some(Refusal::new("UnauthorizedOperation", "You are not authorized to perform this operation."))
+            }
+            Self::ExpireCredentials => Some(Refusal::new("RequestExpired", "Request has expired.")),
+            Self::FailBefore => Some(Refusal::internal()),
+            _ => None,
+        }
+    }
+}

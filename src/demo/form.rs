@@ -1,0 +1,91 @@
+//! A request body in EC2's query protocol, and the ways to refuse one.
+
+use std::collections::BTreeMap;
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new("InvalidParameterValue", message)
+    }
+
+    pub fn internal() -> Self {
+        Self::new("InternalError", "An internal error has occurred.")
+    }
+
+    pub fn status(&self) -> u16 {
+        match self.code {
+            "UnauthorizedOperation" => 403,
+            "DryRunOperation" => 412,
+            "InternalError" => 500,
+            "RequestLimitExceeded" => 503,
+            _ => 400,
+        }
+    }
+}
+
+/// The fields of a request, or of one structure within it.
+#[derive(Debug, Default)]
+pub struct Form(BTreeMap<String, String>);
+
+impl Form {
+    pub fn parse(body: &str) -> Self {
+        // Service Quotas speaks JSON, and sgtui asks it one thing.
+        let body = if body.starts_with('{') { "Action=GetServiceQuota" } else { body };
+        Self(form_urlencoded::parse(body.as_bytes()).into_owned().collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn required(&self, name: &str) -> Result<&str, Refusal> {
+        self.get(name)
+            .ok_or_else(|| Refusal::new("MissingParameter", format!("The request must contain the parameter {name}")))
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<i32>, Refusal> {
+        self.get(name)
+            .map(|text| text.parse().map_err(|_| Refusal::invalid(format!("Invalid value '{text}' for {name}"))))
+            .transpose()
+    }
+
+    pub fn action(&self) -> &str {
+        self.get("Action").unwrap_or_default()
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.action().starts_with("Describe") || self.action().starts_with("Get")
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.get("DryRun") == Some("true")
+    }
+
+    pub fn structure(&self, name: &str) -> Form {
+        let prefix = format!("{name}.");
+        let fields = self
+            .0
+            .range(prefix.clone()..)
+            .map_while(|(key, value)| Some((key.strip_prefix(&prefix)?.to_owned(), value.clone())));
+        Form(fields.collect())
+    }
+
+    /// The structures `NAME.1`, `NAME.2` and so on.
+    pub fn structures(&self, name: &str) -> Vec<Form> {
+        (1..).map(|number| self.structure(&format!("{name}.{number}"))).take_while(|form| !form.0.is_empty()).collect()
+    }
+
+    /// The plain values `NAME.1`, `NAME.2` and so on.
+    pub fn values(&self, name: &str) -> Vec<&str> {
+        (1..).map_while(|number| self.get(&format!("{name}.{number}"))).collect()
+    }
+}

@@ -1,0 +1,229 @@
+//! A strict stand-in for EC2 that sits below the SDK, as its HTTP client.
+//!
+//! It sees the real request bodies and refuses what EC2 is known to refuse. It shares no logic with the
+//! engine, so tests can check one against the other.
+
+mod account;
+mod describe;
+mod fault;
+mod form;
+mod groups;
+mod rules;
+mod seed;
+pub mod serve;
+mod xml;
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use account::Account;
+use account::Region;
+use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
+use aws_smithy_runtime_api::client::result::ConnectorError;
+pub use fault::{Fault, FaultKind};
+use form::{Form, Refusal};
+
+pub const HOME_REGION: &str = "eu-west-1";
+const MY_ADDRESS: &str = "203.0.113.77";
+
+pub enum Reply {
+    Http(u16, String),
+    /// The connection drops.
+    Dropped,
+    /// No reply ever comes.
+    Silence,
+}
+
+#[derive(Debug)]
+pub struct StandIn {
+    state: Mutex<State>,
+    /// Where the account lives between commands.
+    file: Option<PathBuf>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    account: Account,
+    faults: Vec<Fault>,
+    /// The region as it was before a write, and how many more reads of rules will see that.
+    lagging: Option<(Region, usize)>,
+    writes: Vec<String>,
+    requests: u64,
+}
+
+impl StandIn {
+    pub fn new(account: Account) -> Self {
+        Self { state: Mutex::new(State { account, ..State::default() }), file: None }
+    }
+
+    /// The demo account, kept in `file` once it is changed.
+    pub fn kept_in(file: PathBuf) -> Self {
+        Self { file: Some(file), ..Self::new(Account::demo(jiff::Timestamp::now())) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        self.state().faults.push(fault);
+    }
+
+    pub fn clear_faults(&self) {
+        self.state().faults.clear();
+    }
+
+    /// The body of every request but the reads, dry runs and refused ones included.
+    pub fn writes(&self) -> Vec<String> {
+        self.state().writes.clone()
+    }
+
+    /// The region is the one in the request's signature.
+    pub fn handle(&self, authorization: &str, body: &str) -> Reply {
+        let region = authorization.split('/').nth(2).unwrap_or(HOME_REGION);
+        let mut state = self.state();
+        let Some(file) = &self.file else { return state.handle(region, body) };
+        state.handle_kept(file, region, body).unwrap_or_else(|error| {
+            let cause = format!("the demo account in {} is unusable ({error}); run sgtui --demo reset", file.display());
+            state.refuse(&Refusal::new("DemoUnusable", cause))
+        })
+    }
+}
+
+impl State {
+    fn handle_kept(&mut self, file: &std::path::Path, region: &str, body: &str) -> io::Result<Reply> {
+        let folder = file.parent().unwrap_or(file);
+        std::fs::create_dir_all(folder)?;
+        let lock = File::create(file.with_extension("lock"))?;
+        lock.lock()?;
+        let is_kept = file.exists();
+        if is_kept {
+            self.account = Account::from_json(&std::fs::read(file)?)?;
+        }
+        let writes = self.writes.len();
+        let reply = self.handle(region, body);
+        // Saving at the first read fixes the demo's expiry times, which count from then.
+        if !is_kept || self.writes.len() > writes {
+            let new = tempfile::NamedTempFile::new_in(folder)?;
+            std::fs::write(&new, serde_json::to_vec(&self.account)?)?;
+            new.persist(file)?;
+        }
+        Ok(reply)
+    }
+
+    fn handle(&mut self, region: &str, body: &str) -> Reply {
+        self.requests += 1;
+        let form = Form::parse(body);
+        if !form.is_read() {
+            self.writes.push(body.to_owned());
+        }
+        let fault = fault::due(&mut self.faults, &form);
+        if let Some(refusal) = fault.and_then(FaultKind::refusal) {
+            return self.refuse(&refusal);
+        }
+        match fault {
+            Some(FaultKind::LoseRequest) => return Reply::Dropped,
+            Some(FaultKind::HangBefore) => return Reply::Silence,
+            Some(FaultKind::DoNothing) => return self.succeed(&form, "<return>true</return>"),
+            Some(FaultKind::StaleReads(reads)) => {
+                self.lagging = self.account.regions.get(region).cloned().map(|old| (old, reads))
+            }
+            _ => {}
+        }
+        let reply = match self.answer(region, &form) {
+            Ok(content) => self.succeed(&form, &content),
+            Err(refusal) => self.refuse(&refusal),
+        };
+        match fault {
+            Some(FaultKind::LoseReply) => Reply::Dropped,
+            Some(FaultKind::HangAfter) => Reply::Silence,
+            Some(FaultKind::FailAfter) => self.refuse(&Refusal::internal()),
+            _ => reply,
+        }
+    }
+
+    fn answer(&mut self, name: &str, form: &Form) -> Result<String, Refusal> {
+        let account = &mut self.account;
+        let regions: Vec<String> = account.regions.keys().cloned().collect();
+        let Some(region) = account.regions.get_mut(name) else {
+            return Err(Refusal::new(
+                "InvalidParameterValue",
+                format!("the demo has only the regions {}", regions.join(" and ")),
+            ));
+        };
+        if form.is_read() {
+            let starts_rule_read = form.action() == "DescribeSecurityGroupRules" && form.get("NextToken").is_none();
+            self.lagging =
+                self.lagging.take().and_then(|(old, left)| Some((old, left.checked_sub(starts_rule_read.into())?)));
+            let view = self.lagging.as_ref().map_or(&*region, |(old, _)| old);
+            return describe::answer(view, &account.id, &regions, form);
+        }
+        if form.is_dry_run() {
+            return Err(Refusal::new("DryRunOperation", "Request would have succeeded, but DryRun flag is set."));
+        }
+        match form.action() {
+            "CreateSecurityGroup" | "DeleteSecurityGroup" | "CreateTags" | "DeleteTags" => {
+                groups::write(region, &account.id, form)
+            }
+            _ => rules::write(region, &account.id, form),
+        }
+    }
+
+    fn request_id(&self) -> String {
+        format!("de300000-0000-4000-8000-{:012x}", self.requests)
+    }
+
+    fn succeed(&self, form: &Form, content: &str) -> Reply {
+        let (action, id) = (form.action(), self.request_id());
+        Reply::Http(
+            200,
+            match action {
+                "GetServiceQuota" => content.to_owned(),
+                _ => format!(
+                    "<{action}Response xmlns=\"http://ec2.amazonaws.com/doc/2016-11-15/\">{content}<requestId>{id}</requestId></{action}Response>"
+                ),
+            },
+        )
+    }
+
+    fn refuse(&self, refusal: &Refusal) -> Reply {
+        let mut error = xml::Xml::default();
+        error.field("Code", refusal.code).field("Message", &refusal.message);
+        let (error, id) = (error.finish(), self.request_id());
+        Reply::Http(
+            refusal.status(),
+            format!("<Response><Errors><Error>{error}</Error></Errors><RequestID>{id}</RequestID></Response>"),
+        )
+    }
+}
+
+/// EC2 repeats the request ID in a header, where the SDK looks for it.
+fn request_id_in(reply: &str) -> Option<&str> {
+    let (before, _) = reply.rsplit_once("</requestId>").or_else(|| reply.rsplit_once("</RequestID>"))?;
+    before.rsplit('>').next()
+}
+
+impl HttpConnector for StandIn {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let body = String::from_utf8_lossy(request.body().bytes().unwrap_or_default());
+        let reply = match request.headers().get("authorization") {
+            Some(authorization) => self.handle(authorization, &body),
+            None => Reply::Http(200, MY_ADDRESS.to_owned()),
+        };
+        HttpConnectorFuture::new(async move {
+            let (status, body) = match reply {
+                Reply::Http(status, body) => (status, body),
+                Reply::Dropped => return Err(ConnectorError::io("connection reset".into())),
+                Reply::Silence => std::future::pending().await,
+            };
+            let id = request_id_in(&body).unwrap_or_default().to_owned();
+            let status = status.try_into().map_err(|_| ConnectorError::io("bad status".into()))?;
+            let mut response = HttpResponse::new(status, body.into());
+            response.headers_mut().insert("x-amzn-requestid", id);
+            Ok(response)
+        })
+    }
+}

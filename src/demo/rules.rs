@@ -1,0 +1,287 @@
+//! The stand-in's writes to rules. Each call is all or nothing.
+
+use std::collections::HashSet;
+
+use ipnet::IpNet;
+
+use super::account::{Group, PeerKind, Region, Rule};
+use super::form::{Form, Refusal};
+use super::groups::{check_text, specified_tags};
+use super::xml::Xml;
+
+pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
+    let action = form.action();
+    let egress = action.ends_with("Egress");
+    let mut group = region.checkout(form.required("GroupId")?, caller)?;
+    let (usage_before, existing) = (usage(&group, region), group.rules.len());
+    match action.trim_end_matches("Ingress").trim_end_matches("Egress") {
+        "AuthorizeSecurityGroup" => authorize(region, &mut group, egress, form)?,
+        "RevokeSecurityGroup" => revoke(&mut group, egress, form)?,
+        "ModifySecurityGroupRules" => modify(region, &mut group, form)?,
+        "UpdateSecurityGroupRuleDescriptions" => describe(&mut group, egress, form)?,
+        _ => {
+            return Err(Refusal::new(
+                "InvalidAction",
+                format!("The action {action} is not valid for this web service."),
+            ));
+        }
+    }
+    let limit = group.max_rules.or(region.quota).unwrap_or(60);
+    if usage(&group, region).into_iter().zip(usage_before).any(|(after, before)| after > limit.max(before)) {
+        return Err(Refusal::new(
+            "RulesPerSecurityGroupLimitExceeded",
+            "The maximum number of rules per security group has been reached.",
+        ));
+    }
+    let mut xml = Xml::default();
+    xml.field("return", true);
+    if action.starts_with("Authorize") {
+        xml.list("securityGroupRuleSet", &group.rules[existing..], |xml, rule| {
+            super::describe::write_rule(xml, rule, &group, region)
+        });
+    }
+    region.store(group);
+    Ok(xml.finish())
+}
+
+/// The four buckets: each direction, for each address family.
+fn usage(group: &Group, region: &Region) -> [u32; 4] {
+    [(false, false), (false, true), (true, false), (true, true)].map(|(egress, ipv6)| {
+        let weight = |rule: &Rule| match rule.peer_kind() {
+            PeerKind::Group => 1,
+            PeerKind::List => region
+                .prefix_lists
+                .iter()
+                .find(|list| list.id == rule.peer && list.is_ipv6() == ipv6)
+                .map_or(0, |list| list.max_entries),
+            kind => ((kind == PeerKind::V6) == ipv6).into(),
+        };
+        group.rules.iter().filter(|rule| rule.egress == egress).map(weight).sum()
+    })
+}
+
+fn duplicate(rule: &Rule) -> Refusal {
+    let Rule { peer, protocol, from, to, .. } = rule;
+    let message = format!(
+        "the specified rule \"peer: {peer}, {protocol}, from port: {from}, to port: {to}, ALLOW\" already exists"
+    );
+    Refusal::new("InvalidPermission.Duplicate", message)
+}
+
+fn authorize(region: &mut Region, group: &mut Group, egress: bool, form: &Form) -> Result<(), Refusal> {
+    let tags = specified_tags(form, "security-group-rule")?;
+    let rules = permissions(form, egress, PortsOnAll::Ignored)?;
+    if rules.iter().map(Rule::identity).collect::<HashSet<_>>().len() < rules.len() {
+        return Err(Refusal::invalid("The same permission must not appear multiple times"));
+    }
+    for rule in rules {
+        check_peer(region, group, &rule)?;
+        if group.rules.iter().any(|other| other.identity() == rule.identity()) {
+            return Err(duplicate(&rule));
+        }
+        group.rules.push(Rule { id: region.new_id("sgr"), tags: tags.clone(), ..rule });
+    }
+    Ok(())
+}
+
+fn position(group: &Group, id: &str, egress: Option<bool>) -> Result<usize, Refusal> {
+    let found = group.rules.iter().position(|rule| rule.id == id);
+    let index = found.ok_or_else(|| {
+        Refusal::new("InvalidSecurityGroupRuleId.NotFound", format!("The security group rule ID '{id}' does not exist"))
+    })?;
+    if egress.is_some_and(|egress| group.rules[index].egress != egress) {
+        return Err(Refusal::invalid(format!("The rule '{id}' has the other direction")));
+    }
+    Ok(index)
+}
+
+fn position_by_properties(group: &Group, wanted: &Rule) -> Result<usize, Refusal> {
+    let found = group.rules.iter().position(|rule| rule.identity() == wanted.identity());
+    found.ok_or_else(|| {
+        Refusal::new("InvalidPermission.NotFound", "The specified rule does not exist in this security group.")
+    })
+}
+
+fn revoke(group: &mut Group, egress: bool, form: &Form) -> Result<(), Refusal> {
+    let ids = form.values("SecurityGroupRuleId");
+    if ids.is_empty() {
+        for wanted in permissions(form, egress, PortsOnAll::Ignored)? {
+            group.rules.remove(position_by_properties(group, &wanted)?);
+        }
+    }
+    for id in ids {
+        group.rules.remove(position(group, id, Some(egress))?);
+    }
+    Ok(())
+}
+
+fn modify(region: &Region, group: &mut Group, form: &Form) -> Result<(), Refusal> {
+    // Judged against the rules as they were, so that nothing can rely on a swap within one call.
+    let original = group.rules.clone();
+    for update in form.structures("SecurityGroupRule") {
+        let index = position(group, update.required("SecurityGroupRuleId")?, None)?;
+        let fields = update.structure("SecurityGroupRule");
+        let kinds = [
+            ("CidrIpv4", PeerKind::V4),
+            ("CidrIpv6", PeerKind::V6),
+            ("PrefixListId", PeerKind::List),
+            ("ReferencedGroupId", PeerKind::Group),
+        ];
+        let (field, kind) =
+            match kinds.into_iter().filter(|(field, _)| fields.get(field).is_some()).collect::<Vec<_>>()[..] {
+                [one] => one,
+                [] => {
+                    return Err(Refusal::new(
+                        "MissingParameter",
+                        "The request must contain exactly one of: cidrIp, cidrIpv6, prefixListId, or referencedGroupId",
+                    ));
+                }
+                _ => {
+                    return Err(Refusal::new(
+                        "InvalidParameterCombination",
+                        "Only one of cidrIp, cidrIpv6, prefixListId, or referencedGroupId can be specified",
+                    ));
+                }
+            };
+        let old = &group.rules[index];
+        if kind != old.peer_kind() {
+            return Err(Refusal::invalid("You may not specify another kind of peer for an existing rule."));
+        }
+        let rule = with_peer(&traffic(&fields, old.egress, PortsOnAll::Refused)?, &fields, field, kind)?;
+        let peer_account = old.peer_account.clone().filter(|_| old.peer == rule.peer);
+        let rule = Rule { id: old.id.clone(), tags: old.tags.clone(), peer_account, ..rule };
+        if rule.peer != old.peer {
+            check_peer(region, group, &rule)?;
+        }
+        if original.iter().chain(&group.rules).any(|other| other.id != rule.id && other.identity() == rule.identity()) {
+            return Err(duplicate(&rule));
+        }
+        group.rules[index] = rule;
+    }
+    Ok(())
+}
+
+fn describe(group: &mut Group, egress: bool, form: &Form) -> Result<(), Refusal> {
+    let by_id = form.structures("SecurityGroupRuleDescription");
+    if by_id.is_empty() {
+        for wanted in permissions(form, egress, PortsOnAll::Refused)? {
+            let index = position_by_properties(group, &wanted)?;
+            group.rules[index].description = wanted.description;
+        }
+    }
+    for entry in by_id {
+        let index = position(group, entry.required("SecurityGroupRuleId")?, Some(egress))?;
+        group.rules[index].description = description(&entry)?;
+    }
+    Ok(())
+}
+
+/// What a call does with ports on protocol -1. Ignoring them opens every port.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PortsOnAll {
+    Ignored,
+    Refused,
+}
+
+fn permissions(form: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Vec<Rule>, Refusal> {
+    let mut rules = Vec::new();
+    for permission in form.structures("IpPermissions") {
+        let template = traffic(&permission, egress, ports_on_all)?;
+        for (list, field, kind) in [
+            ("IpRanges", "CidrIp", PeerKind::V4),
+            ("Ipv6Ranges", "CidrIpv6", PeerKind::V6),
+            ("PrefixListIds", "PrefixListId", PeerKind::List),
+            ("Groups", "GroupId", PeerKind::Group),
+        ] {
+            for peer in permission.structures(list) {
+                rules.push(with_peer(&template, &peer, field, kind)?);
+            }
+        }
+    }
+    if rules.is_empty() {
+        Err(Refusal::new("MissingParameter", "The request must contain a rule with a peer"))
+    } else {
+        Ok(rules)
+    }
+}
+
+fn traffic(fields: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Rule, Refusal> {
+    let given = fields.get("IpProtocol").unwrap_or("null").to_ascii_lowercase();
+    let protocol = match given.as_str() {
+        "-1" | "all" => "-1",
+        "tcp" | "6" => "tcp",
+        "udp" | "17" => "udp",
+        "icmp" | "1" => "icmp",
+        "icmpv6" | "58" => "icmpv6",
+        number if number.parse::<u8>().is_ok() => number,
+        other => return Err(Refusal::invalid(format!("Invalid value '{other}' for IP protocol. Unknown protocol."))),
+    };
+    let (from, to) = match (protocol, fields.number("FromPort")?, fields.number("ToPort")?) {
+        ("tcp" | "udp", Some(from), Some(to)) if 0 <= from && from <= to && to <= 65535 => (from, to),
+        ("icmp" | "icmpv6", Some(kind), Some(code))
+            if (-1..=255).contains(&kind) && (-1..=255).contains(&code) && (kind, code.min(0)) != (-1, 0) =>
+        {
+            (kind, code)
+        }
+        ("icmpv6", None, None) => (-1, -1),
+        ("tcp" | "udp" | "icmp" | "icmpv6", from, to) => {
+            return Err(Refusal::invalid(format!("Invalid value for portRange ({from:?}:{to:?}) with {protocol}.")));
+        }
+        ("-1", from, to) if ports_on_all == PortsOnAll::Refused && (from.is_some() || to.is_some()) => {
+            return Err(Refusal::invalid("When protocol is ALL, you cannot specify from-port."));
+        }
+        _ => (-1, -1),
+    };
+    Ok(Rule { egress, protocol: protocol.to_owned(), from, to, ..Rule::default() })
+}
+
+fn description(fields: &Form) -> Result<Option<String>, Refusal> {
+    let text = fields.get("Description").filter(|text| !text.is_empty());
+    text.map(|text| check_text("rule description", text).map(|()| text.to_owned())).transpose()
+}
+
+fn with_peer(template: &Rule, fields: &Form, field: &str, kind: PeerKind) -> Result<Rule, Refusal> {
+    let given = fields.required(field)?;
+    let peer = match (kind, given.parse::<IpNet>()) {
+        (PeerKind::V4, Ok(net @ IpNet::V4(_))) | (PeerKind::V6, Ok(net @ IpNet::V6(_))) => net.trunc().to_string(),
+        (PeerKind::V4 | PeerKind::V6, _) => return Err(Refusal::invalid(format!("CIDR block {given} is malformed"))),
+        _ => given.to_owned(),
+    };
+    let rule = Rule {
+        peer,
+        peer_account: fields.get("UserId").map(str::to_owned),
+        description: description(fields)?,
+        ..template.clone()
+    };
+    if rule.peer_kind() != kind {
+        return Err(Refusal::new("InvalidGroupId.Malformed", format!("Invalid id: \"{given}\"")));
+    }
+    if rule.protocol == "icmpv6" && kind == PeerKind::V4 && rule.from != -1 {
+        return Err(Refusal::invalid(
+            "When protocol is 58 and remote-ip-range is specified, port range must be from=-1 and to=-1.",
+        ));
+    }
+    Ok(rule)
+}
+
+fn check_peer(region: &Region, group: &Group, rule: &Rule) -> Result<(), Refusal> {
+    match rule.peer_kind() {
+        PeerKind::List if region.prefix_lists.iter().all(|list| list.id != rule.peer) => Err(Refusal::new(
+            "InvalidPrefixListID.NotFound",
+            format!("The prefix list ID '{}' does not exist", rule.peer),
+        )),
+        // Another account's groups cannot be seen from here, so any is taken to be peered.
+        PeerKind::Group if rule.peer_account.as_ref().is_none_or(|account| *account == group.owner) => {
+            let peer_vpc = &region.group(&rule.peer)?.vpc;
+            let is_linked = *peer_vpc == group.vpc
+                || region.vpcs.iter().any(|vpc| vpc.id == group.vpc && vpc.peers.contains(peer_vpc));
+            is_linked.then_some(()).ok_or_else(|| {
+                Refusal::new(
+                    "InvalidGroup.NotFound",
+                    "You have specified two resources that belong to different networks.",
+                )
+            })
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,51 @@
+//! Writes EC2's XML.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+#[derive(Default)]
+pub struct Xml(String);
+
+impl Xml {
+    pub fn field(&mut self, name: &str, value: impl Display) -> &mut Self {
+        self.nest(name, |xml| xml.0.push_str(&quick_xml::escape::escape(value.to_string())))
+    }
+
+    pub fn optional(&mut self, name: &str, value: Option<impl Display>) -> &mut Self {
+        if let Some(value) = value { self.field(name, value) } else { self }
+    }
+
+    pub fn nest(&mut self, name: &str, content: impl FnOnce(&mut Self)) -> &mut Self {
+        self.0.extend(["<", name, ">"]);
+        content(self);
+        self.0.extend(["</", name, ">"]);
+        self
+    }
+
+    pub fn list<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        item: impl Fn(&mut Self, T),
+    ) -> &mut Self {
+        self.nest(name, |xml| {
+            for value in items {
+                xml.nest("item", |xml| item(xml, value));
+            }
+        })
+    }
+
+    pub fn tags(&mut self, tags: &BTreeMap<String, String>) -> &mut Self {
+        self.list("tagSet", tags, |xml, (key, value)| {
+            xml.field("key", key).field("value", value);
+        })
+    }
+
+    pub fn raw(&mut self, xml: &str) {
+        self.0.push_str(xml);
+    }
+
+    pub fn finish(self) -> String {
+        self.0
+    }
+}

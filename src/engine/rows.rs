@@ -1,0 +1,105 @@
+//! A group's rules with the staged edits laid over them.
+
+use std::collections::HashMap;
+
+use super::{Change, Changeset, Edit};
+use crate::analysis::query::{Candidate, Matcher};
+use crate::model::{Group, LiveRule, Rule, RuleId, RuleKey, Snapshot};
+
+/// Names a row within its group, across edits and refreshes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum RowId {
+    Live(RuleId),
+    Added(RuleKey),
+}
+
+impl RowId {
+    pub fn find<'a>(&self, group: &'a Group, edits: &'a [Edit]) -> Option<Row<'a>> {
+        match self {
+            Self::Added(key) => edits.iter().find_map(|edit| match &edit.change {
+                Change::Add(rule) if rule.key == *key => Some(Row { rule, live: None, edit: Some(edit) }),
+                _ => None,
+            }),
+            Self::Live(id) => {
+                let edit = edits.iter().find(|edit| edit.change.before().is_some_and(|before| before.id == *id));
+                let live = group.rule(id).or(edit.and_then(|edit| edit.change.before()))?;
+                Some(Row {
+                    rule: edit.and_then(|edit| edit.change.after()).unwrap_or(&live.rule),
+                    live: Some(live),
+                    edit,
+                })
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Unchanged,
+    Added,
+    Changed,
+    Removed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    /// The rule as it will be, or as it last was if it is being removed.
+    pub rule: &'a Rule,
+    pub live: Option<&'a LiveRule>,
+    pub edit: Option<&'a Edit>,
+}
+
+impl<'a> Row<'a> {
+    pub fn id(&self) -> RowId {
+        self.live.map_or_else(|| RowId::Added(self.rule.key.clone()), |live| RowId::Live(live.id.clone()))
+    }
+
+    pub fn status(&self) -> Status {
+        match self.edit.map(|edit| &edit.change) {
+            None => Status::Unchanged,
+            Some(Change::Add(_)) => Status::Added,
+            Some(Change::Remove(_)) => Status::Removed,
+            Some(_) => Status::Changed,
+        }
+    }
+
+    /// The rule that will exist, if one will.
+    pub fn result(&self) -> Option<&'a Rule> {
+        (self.status() != Status::Removed).then_some(self.rule)
+    }
+
+    pub fn candidate(&self) -> Candidate<'a> {
+        Candidate { rule: self.rule, live: self.live, is_staged: self.edit.is_some() }
+    }
+}
+
+/// In rule order. An edit whose live rule has vanished still gets a row.
+pub fn rows<'a>(group: &'a Group, edits: &'a [Edit]) -> Vec<Row<'a>> {
+    let untouched = |live: &'a LiveRule| Row { rule: &live.rule, live: Some(live), edit: None };
+    if edits.is_empty() {
+        return group.live_rules().iter().map(untouched).collect();
+    }
+    let mut unedited: HashMap<&RuleId, &LiveRule> = group.live_rules().iter().map(|live| (&live.id, live)).collect();
+    let mut rows = Vec::new();
+    for edit in edits {
+        let live = edit.change.before().map(|before| unedited.remove(&before.id).unwrap_or(before));
+        rows.extend(edit.change.rule().map(|rule| Row { rule, live, edit: Some(edit) }));
+    }
+    rows.extend(unedited.into_values().map(untouched));
+    rows.sort_by_key(|row| (&row.rule.key, row.live.map(|live| &live.id)));
+    rows
+}
+
+/// The groups that match, by name, each with its matching rows.
+pub fn search<'a>(
+    matcher: &'a Matcher,
+    snapshot: &'a Snapshot,
+    changeset: &'a Changeset,
+) -> impl Iterator<Item = (&'a Group, Vec<Row<'a>>)> {
+    snapshot.groups_by_name().into_iter().filter_map(|group| {
+        let matches = matcher.within(group);
+        let mut rows = rows(group, changeset.of(&group.id));
+        rows.retain(|row| matches(&row.candidate()));
+        (!rows.is_empty() || matcher.matches_bare_group(group)).then_some((group, rows))
+    })
+}

@@ -1,0 +1,253 @@
+//! Turns what the user asks for into edits, and refuses what AWS would refuse.
+//!
+//! A stager works on a copy. After any error the caller drops it, so nothing is half staged.
+
+mod bulk;
+mod declare;
+mod groups;
+mod lines;
+
+pub use declare::{Declaration, Mode};
+pub(super) use groups::creation;
+use jiff::Timestamp;
+
+use super::{Change, Changeset, Edit, Row, RowId, rows};
+use crate::analysis::Policy;
+use crate::model::text::check_aws_text;
+use crate::model::{AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
+
+pub struct Stager {
+    /// Includes the staged groups.
+    snapshot: Snapshot,
+    changeset: Changeset,
+    /// Only a verified account can refuse a group as another's.
+    account: Option<AccountId>,
+    now: Timestamp,
+    notes: Vec<String>,
+}
+
+impl Stager {
+    pub fn new(snapshot: &Snapshot, changeset: &Changeset, policy: &Policy, now: Timestamp) -> Self {
+        let account = policy.verified_account.clone();
+        Self {
+            snapshot: changeset.with_new_groups(snapshot),
+            changeset: changeset.clone(),
+            account,
+            now,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// The changeset, and notes on whatever needed no edit.
+    pub fn finish(self) -> (Changeset, Vec<String>) {
+        (self.changeset, self.notes)
+    }
+
+    /// Makes sure that the rule exists. Never overwrites a description, and never makes a permanent rule expire.
+    pub fn add(&mut self, group: &GroupId, rule: Rule) -> Result<(), Problem> {
+        self.check_editable(group)?;
+        let Some((row, existing)) = self.find(group, &rule.key) else {
+            let vacated = self.vacated(group, &rule.key).map(|live| live.rule.clone());
+            let rule = match vacated.as_ref().filter(|_| rule.description.is_none()) {
+                Some(old) => rule.described(old.description_text()),
+                None => rule,
+            };
+            self.check(group, &rule, vacated.as_ref())?;
+            self.put(group, None, Some(rule));
+            return Ok(());
+        };
+        let name = self.snapshot.group_name(group);
+        if rule.description.is_some() && rule.description != existing.description {
+            self.check(group, &rule, None)?;
+            let remedy = match &row {
+                RowId::Live(id) => format!("to change that, edit its description: sgtui edit {id} --description TEXT"),
+                RowId::Added(_) => "edit or discard that staged rule".to_owned(),
+            };
+            let described =
+                existing.description.map_or("no description".to_owned(), |text| format!("the description \"{text}\""));
+            refuse!("{name}: {} is already there with {described}; {remedy}", rule.key);
+        }
+        let standing = match (existing.tags.expiry(), rule.tags.expiry()) {
+            (Some(old), Some(new)) if new > old => {
+                return self.update(group, &row, existing.tagged(existing.tags.expiring(Some(new))));
+            }
+            (Some(expiry), _) => format!(", until {}", time::rfc3339(expiry)),
+            (None, Some(_)) => ", and stays permanent".to_owned(),
+            (None, None) => String::new(),
+        };
+        let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
+        self.notes.push(format!("{name}: {} is already {state}{standing}", rule.key));
+        Ok(())
+    }
+
+    /// Replaces a row's rule. The rule's tags are taken as given.
+    pub fn update(&mut self, group: &GroupId, row: &RowId, rule: Rule) -> Result<(), Problem> {
+        self.check_editable(group)?;
+        let name = self.snapshot.group_name(group).to_owned();
+        let before = self.live(group, row)?;
+        if self.find(group, &rule.key).is_some_and(|(other, _)| other != *row) {
+            refuse!("{name}: {} is already there; remove this rule instead", rule.key);
+        }
+        if let Some(before) = &before {
+            if !before.rule.is_readable() {
+                refuse!("{name}: sgtui cannot read {}, so it can only be removed", before.id);
+            }
+            if before.rule.tags.get(EXPIRES_TAG).is_none() && rule.tags.get(EXPIRES_TAG).is_some() {
+                refuse!("{name}: {} is permanent, and sgtui never makes an existing rule expire", before.rule.key);
+            }
+        }
+        self.check(group, &rule, before.as_ref().map(|before| &before.rule))?;
+        if self.unstage(group, row).is_none() && before.as_ref().is_some_and(|before| before.rule.same_as(&rule)) {
+            self.notes.push(format!("{name}: {rule} is already there"));
+        }
+        self.put(group, before, Some(rule));
+        Ok(())
+    }
+
+    pub fn remove(&mut self, group: &GroupId, row: &RowId) -> Result<(), Problem> {
+        self.check_editable(group)?;
+        let before = self.live(group, row)?;
+        if self.row(group, row).is_some_and(|row| row.result().is_some()) {
+            self.unstage(group, row);
+            self.put(group, before, None);
+        }
+        Ok(())
+    }
+
+    pub fn remove_key(&mut self, group: &GroupId, key: &RuleKey) -> Result<(), Problem> {
+        self.check_editable(group)?;
+        if let Some((row, _)) = self.find(group, key) {
+            return self.remove(group, &row);
+        }
+        let name = self.snapshot.group_name(group);
+        if self.vacated(group, key).is_some() {
+            self.notes.push(format!("{name}: {key} is already staged to go"));
+            return Ok(());
+        }
+        // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
+        let live = self.snapshot.group(group);
+        let admitting = live.and_then(|live| {
+            let admitted = crate::analysis::coverage::Admitted::new(live.plain_rules(), live, &self.snapshot);
+            admitted.remainder(key).shared_with.first().map(|rule| rule.key.clone())
+        });
+        match admitting {
+            Some(other) => {
+                refuse!("{name}: there is no rule {key}, but {other} admits that traffic; edit or remove that one")
+            }
+            None => self.notes.push(format!("{name}: {key} is not there")),
+        }
+        Ok(())
+    }
+
+    /// Takes back whatever is staged for a row.
+    pub fn restore(&mut self, group: &GroupId, row: &RowId) -> Result<(), Problem> {
+        self.unstage(group, row);
+        Ok(())
+    }
+
+    fn unstage(&mut self, group: &GroupId, row: &RowId) -> Option<Edit> {
+        self.changeset.take(group, |edit| match (&edit.change, row) {
+            (Change::Add(rule), RowId::Added(key)) => rule.key == *key,
+            (change, RowId::Live(id)) => change.before().is_some_and(|before| before.id == *id),
+            _ => false,
+        })
+    }
+
+    pub fn row(&self, group: &GroupId, row: &RowId) -> Option<Row<'_>> {
+        row.find(self.snapshot.group(group)?, self.changeset.of(group))
+    }
+
+    pub fn rows<'a>(&'a self, group: &'a Group) -> Vec<Row<'a>> {
+        rows(group, self.changeset.of(&group.id))
+    }
+
+    /// The row that will have this identity, and its rule.
+    fn find(&self, group: &GroupId, key: &RuleKey) -> Option<(RowId, Rule)> {
+        let edits = self.changeset.of(group);
+        if let Some((edit, after)) =
+            edits.iter().find_map(|edit| Some((edit, edit.change.after().filter(|after| after.key == *key)?)))
+        {
+            let row =
+                edit.change.before().map_or_else(|| RowId::Added(key.clone()), |before| RowId::Live(before.id.clone()));
+            return Some((row, after.clone()));
+        }
+        let live = self.snapshot.group(group)?.rule_with_key(key).filter(|_| self.vacated(group, key).is_none())?;
+        Some((RowId::Live(live.id.clone()), live.rule.clone()))
+    }
+
+    /// The live rule with this identity, if an edit starts from it.
+    fn vacated(&self, group: &GroupId, key: &RuleKey) -> Option<&LiveRule> {
+        self.changeset.of(group).iter().find_map(|edit| edit.change.before().filter(|before| before.rule.key == *key))
+    }
+
+    /// The before-image for an edit of the row. An earlier edit's is kept, so a conflict cannot be edited away unseen.
+    fn live(&self, group: &GroupId, row: &RowId) -> Result<Option<LiveRule>, Problem> {
+        match self.row(group, row) {
+            Some(row) => Ok(row.edit.and_then(|edit| edit.change.before()).or(row.live).cloned()),
+            None => refuse!("{}: that rule is no longer there", self.snapshot.group_name(group)),
+        }
+    }
+
+    /// Stages `before` becoming `after`. If another edit vacates the identity of `after`, the two trade results:
+    /// that rule stays where it is, and swaps and remove-then-add shrink to what really changes.
+    fn put(&mut self, group: &GroupId, before: Option<LiveRule>, after: Option<Rule>) {
+        let vacates =
+            |edit: &Edit| edit.change.before().zip(after.as_ref()).is_some_and(|(old, new)| old.rule.key == new.key);
+        let other = self.changeset.take(group, vacates);
+        match (other.as_ref().and_then(|other| Some((other.change.before()?, other.change.after()))), after) {
+            (Some((staying, other_result)), Some(wanted)) => {
+                self.push(group, Change::between(Some(staying.clone()), Some(inherit(&staying.rule, &wanted))));
+                let result = other_result.map(|result| match &before {
+                    Some(before) if before.rule.key == result.key => inherit(&before.rule, result),
+                    _ => result.clone(),
+                });
+                self.put(group, before, result);
+            }
+            (_, after) => self.push(group, Change::between(before, after)),
+        }
+    }
+
+    fn push(&mut self, group: &GroupId, change: Option<Change>) {
+        if let Some(change) = change {
+            self.changeset.push(Edit::new(group.clone(), change, self.now));
+        }
+    }
+
+    fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {
+        let Some(group) = self.snapshot.group(id) else { refuse!("there is no group {id}") };
+        if group.rules.is_none() {
+            refuse!("{}: its rules have not been read yet", group.name);
+        }
+        if let Some(owner) = group.owner.as_ref().filter(|owner| self.account.as_ref().is_some_and(|own| own != *owner))
+        {
+            refuse!("{}: account {owner} owns this group, and only it can edit it", group.name);
+        }
+        if self.changeset.of(id).first().is_some_and(|edit| matches!(edit.change, Change::DeleteGroup(_))) {
+            refuse!("{} is staged to be deleted; discard that first", group.name);
+        }
+        Ok(group)
+    }
+
+    /// A description that the live rule already has is never the edit's fault.
+    fn check(&self, group: &GroupId, rule: &Rule, live: Option<&Rule>) -> Result<(), Problem> {
+        let name = self.snapshot.group_name(group);
+        if !rule.is_readable() {
+            refuse!("{name}: sgtui cannot read {}, so it cannot create it", rule.key.peer);
+        }
+        if live.is_some_and(|live| live.description == rule.description) {
+            return Ok(());
+        }
+        check_aws_text("description", rule.description_text()).map_err(|problem| problem.at(name))
+    }
+}
+
+/// `wanted`, taking the place of the live rule with its identity: tags are kept, and so is being permanent.
+fn inherit(live: &Rule, wanted: &Rule) -> Rule {
+    let tags: crate::model::Tags = live.tags.iter().chain(wanted.tags.iter()).collect();
+    let expiry = wanted.tags.get(EXPIRES_TAG).filter(|_| live.tags.get(EXPIRES_TAG).is_some());
+    wanted.tagged(tags.with(EXPIRES_TAG, expiry))
+}

@@ -1,0 +1,20 @@
+//! A terminal editor for AWS EC2 security groups.
+//!
+//! The stable surface is the commands, their JSON, the config and the files, so the library exports [`run`] alone.
+//! `docs/architecture.md` describes the layers.
+
+mod analysis;
+mod aws;
+mod cli;
+mod demo;
+mod engine;
+mod model;
+mod present;
+mod signals;
+mod store;
+#[cfg(test)]
+mod testing;
+mod tui;
+mod workflow;
+
+pub use cli::run;

@@ -1,0 +1,77 @@
+//! A security group, and the marks that automation leaves on one.
+
+use super::{AccountId, GroupId, LiveRule, Rule, RuleId, RuleKey, Tags, VpcId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Group {
+    pub id: GroupId,
+    pub name: String,
+    pub description: String,
+    pub vpc: Option<VpcId>,
+    pub owner: Option<AccountId>,
+    pub tags: Tags,
+    pub max_rules: Option<u32>,
+    /// `None` until the rules are read, which is not the same as having none.
+    pub rules: Option<Vec<LiveRule>>,
+}
+
+impl Group {
+    /// Sorts the rules, since EC2 returns them in no particular order, and drops the group's own account from peers.
+    pub fn with_rules(self, mut rules: Vec<LiveRule>) -> Self {
+        for live in &mut rules {
+            live.rule.peer_account.take_if(|account| Some(&*account) == self.owner.as_ref());
+        }
+        rules.sort_unstable_by(|a, b| (&a.rule.key, &a.id).cmp(&(&b.rule.key, &b.id)));
+        rules.shrink_to_fit();
+        Self { rules: Some(rules), ..self }
+    }
+
+    pub fn live_rules(&self) -> &[LiveRule] {
+        self.rules.as_deref().unwrap_or_default()
+    }
+
+    pub fn plain_rules(&self) -> impl Iterator<Item = &Rule> + Clone {
+        self.live_rules().iter().map(|live| &live.rule)
+    }
+
+    pub fn rule(&self, id: &RuleId) -> Option<&LiveRule> {
+        self.live_rules().iter().find(|live| live.id == *id)
+    }
+
+    pub fn rule_with_key(&self, key: &RuleKey) -> Option<&LiveRule> {
+        let rules = self.live_rules();
+        rules.get(rules.partition_point(|live| live.rule.key < *key)).filter(|live| live.rule.key == *key)
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.name == "default"
+    }
+
+    /// The tool that manages this group and may put its rules back.
+    pub fn automation(&self) -> Option<String> {
+        let tagged = |tool: &str, key: &str| self.tags.get(key).map(|value| format!("{tool}: {value}"));
+        let mentions_terraform = |text: &str| text.to_ascii_lowercase().contains("terraform");
+        let says_terraform = self.description == "Managed by Terraform"
+            || self.name.starts_with("terraform-")
+            || self.tags.iter().any(|(key, value)| {
+                (key.to_ascii_lowercase().contains("managed") && mentions_terraform(value))
+                    || key.eq_ignore_ascii_case("terraform")
+            });
+        tagged("CloudFormation", "aws:cloudformation:stack-name")
+            .or_else(|| tagged("EKS", "aws:eks:cluster-name"))
+            .or_else(|| tagged("Load Balancer Controller", "elbv2.k8s.aws/cluster"))
+            .or_else(|| {
+                let cluster = self.tags.iter().find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
+                cluster.map(|cluster| format!("Kubernetes: {cluster}"))
+            })
+            .or_else(|| self.name.starts_with("FMManagedSecurityGroup").then(|| "Firewall Manager".to_owned()))
+            .or_else(|| says_terraform.then(|| "Terraform".to_owned()))
+    }
+}
+
+impl Rule {
+    /// The controller that knows this rule by its description, and loses track of it if that changes.
+    pub fn automation(&self) -> Option<&'static str> {
+        self.description_text().starts_with("elbv2.k8s.aws/").then_some("the AWS Load Balancer Controller")
+    }
+}

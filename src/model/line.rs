@@ -1,0 +1,150 @@
+//! The rule line, `DIRECTION TRAFFIC PEER[, PEER...] ["description"]`: one syntax for every way in.
+
+use std::net::IpAddr;
+
+use super::text::suggestion;
+use super::{
+    AccountId, Direction, Group, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuleLine {
+    pub direction: Direction,
+    pub traffic: Traffic,
+    pub peers: Vec<PeerSpec>,
+    /// `Some("")` for empty quotes, which clear a description in an edit.
+    pub description: Option<String>,
+}
+
+impl RuleLine {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let (head, description) = split_description(text)?;
+        let words: Vec<&str> = head.split_whitespace().collect();
+        let [first, rest @ ..] = &words[..] else {
+            refuse!("the rule is empty: write one like in tcp 22 192.0.2.0/24")
+        };
+        let Some(direction) = Direction::parse(first) else { refuse!("a rule starts with in or out, not {first}") };
+        let (traffic, rest) = traffic_syntax::take(rest)?;
+        let peers = rest.join(" ");
+        let peers: Vec<&str> = peers.split(',').map(str::trim).filter(|peer| !peer.is_empty()).collect();
+        if let Some((peer, extra)) = peers.iter().find_map(|peer| peer.split_once(' ')) {
+            refuse!(
+                "{extra} does not belong after {peer}: put commas between peers, and a description in \"double quotes\""
+            );
+        }
+        Ok(Self { direction, traffic, peers: parse_peers(peers)?, description: description.map(str::to_owned) })
+    }
+
+    /// A rule for each peer, in `group`. Identical repeats collapse.
+    pub fn rules(&self, group: &Group, names: &Names) -> Result<Vec<Rule>, Problem> {
+        let mut seen = std::collections::HashSet::new();
+        let mut rules = Vec::new();
+        for spec in &self.peers {
+            let (peer, peer_account) = names.resolve(spec, group)?;
+            if seen.insert(peer.clone()) {
+                let key = RuleKey { direction: self.direction, traffic: self.traffic, peer };
+                let rule = Rule { peer_account, ..Rule::new(key) };
+                rules.push(rule.described(self.description.as_deref().unwrap_or_default()));
+            }
+        }
+        Ok(rules)
+    }
+}
+
+pub fn parse_peers<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<Vec<PeerSpec>, Problem> {
+    let peers = words.into_iter().map(PeerSpec::parse).collect::<Result<Vec<_>, _>>()?;
+    if peers.is_empty() {
+        refuse!("the peer is missing: give a CIDR, an address, a group, a prefix list, self or myip");
+    }
+    Ok(peers)
+}
+
+/// Takes everything between the first and the last quote. The characters are checked when the description
+/// is staged, so that a line can repeat whatever a live rule already holds.
+fn split_description(text: &str) -> Result<(&str, Option<&str>), Problem> {
+    let Some((head, quoted)) = text.split_once('"') else {
+        if text.contains(['“', '”']) {
+            refuse!("the description is in curly quotes; use straight ones: \"...\"");
+        }
+        return Ok((text, None));
+    };
+    match quoted.rsplit_once('"') {
+        Some((description, tail)) if tail.trim().is_empty() => Ok((head, Some(description.trim()))),
+        Some((_, tail)) => refuse!("{} comes after the description, which must be last", tail.trim()),
+        None => refuse!("the description has no closing quote"),
+    }
+}
+
+/// What it takes to turn the names in a line into IDs.
+pub struct Names<'a> {
+    pub snapshot: &'a Snapshot,
+    pub my_ip: Option<IpAddr>,
+}
+
+impl Names<'_> {
+    pub fn resolve(&self, spec: &PeerSpec, group: &Group) -> Result<(Peer, Option<AccountId>), Problem> {
+        let peer = match spec {
+            PeerSpec::Known(peer, account) => {
+                return Ok((peer.clone(), account.clone().filter(|account| Some(account) != group.owner.as_ref())));
+            }
+            PeerSpec::OwnGroup => Peer::Group(group.id.clone()),
+            PeerSpec::MyIp => match self.my_ip {
+                Some(address) => Peer::Net(address.into()),
+                None => refuse!("myip is not known here; write the address"),
+            },
+            PeerSpec::Name(name) => self.named(name, group)?,
+        };
+        let owner = peer.group().and_then(|id| self.snapshot.group(id)?.owner.clone());
+        Ok((peer, owner.filter(|owner| group.owner.as_ref().is_some_and(|own| own != owner))))
+    }
+
+    fn named(&self, name: &str, group: &Group) -> Result<Peer, Problem> {
+        let found: Vec<Peer> = self
+            .candidates(group)
+            .filter(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|(_, peer)| peer)
+            .collect();
+        match &found[..] {
+            [peer] => Ok(peer.clone()),
+            [] => match self.snapshot.groups_called(name)[..] {
+                [staged] if staged.id.as_str() == name => Ok(Peer::Group(staged.id.clone())),
+                [other, ..] => refuse!("{name} is in another VPC; give its ID, {}, if the VPCs are linked", other.id),
+                [] => {
+                    let unread = if self.snapshot.prefix_lists.is_none() { " (prefix lists are unknown)" } else { "" };
+                    let hint = suggestion(name, self.candidates(group).map(|(known, _)| known));
+                    refuse!("{name} is no address, group in this VPC or prefix list{unread}{hint}")
+                }
+            },
+            several => refuse!("{name} is ambiguous; give one of {}", super::text::some_of(several, 5)),
+        }
+    }
+
+    /// Whether a line would read this as a name, and as one word.
+    pub fn can_be_written(name: &str) -> bool {
+        !name.is_empty()
+            && !name.contains([' ', ',', ';', '"'])
+            && name.is_ascii()
+            && matches!(PeerSpec::parse(name), Ok(PeerSpec::Name(_)))
+    }
+
+    /// The rule's peer by name, where that reads back as the same peer.
+    pub fn spelling(&self, rule: &Rule, group: &Group) -> String {
+        let reads_back = |name: &&str| {
+            let is_self = rule.key.peer.group() == Some(&group.id);
+            is_self || (Self::can_be_written(name) && self.named(name, group).is_ok_and(|peer| peer == rule.key.peer))
+        };
+        self.snapshot
+            .peer_name(&rule.key.peer, &group.id)
+            .filter(reads_back)
+            .map_or_else(|| rule.peer_text(), str::to_owned)
+    }
+
+    /// Every name that a rule in `group` can use as its peer.
+    pub fn candidates<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = (&'a str, Peer)> {
+        let neighbours = self.snapshot.groups().filter(|other| other.vpc == group.vpc);
+        let lists = self.snapshot.prefix_lists.iter().flat_map(|lists| lists.values());
+        neighbours
+            .map(|other| (other.name.as_str(), Peer::Group(other.id.clone())))
+            .chain(lists.map(|list| (list.name.as_str(), Peer::PrefixList(list.id.clone()))))
+    }
+}

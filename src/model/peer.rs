@@ -1,0 +1,136 @@
+//! The other end of a rule, in canonical form, and the ways to write it.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use smol_str::SmolStr;
+
+use super::{AccountId, GroupId, PrefixListId, Problem, refuse};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Peer {
+    /// Always without host bits, so equal networks compare equal.
+    Net(IpNet),
+    Group(GroupId),
+    PrefixList(PrefixListId),
+    /// The raw fields of a live rule that sgtui does not understand. No user input produces it.
+    Unreadable(SmolStr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+impl Family {
+    pub const BOTH: [Family; 2] = [Family::V4, Family::V6];
+
+    pub fn of(net: &IpNet) -> Self {
+        if net.addr().is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::V4 { "IPv4" } else { "IPv6" })
+    }
+}
+
+/// EC2 can modify a rule's peer only within one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PeerKind {
+    Net(Family),
+    Group,
+    PrefixList,
+    Unreadable,
+}
+
+impl Peer {
+    pub fn kind(&self) -> PeerKind {
+        match self {
+            Self::Net(net) => PeerKind::Net(Family::of(net)),
+            Self::Group(_) => PeerKind::Group,
+            Self::PrefixList(_) => PeerKind::PrefixList,
+            Self::Unreadable(_) => PeerKind::Unreadable,
+        }
+    }
+
+    pub fn group(&self) -> Option<&GroupId> {
+        if let Self::Group(id) = self { Some(id) } else { None }
+    }
+
+    pub fn prefix_list(&self) -> Option<&PrefixListId> {
+        if let Self::PrefixList(id) = self { Some(id) } else { None }
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Net(net) => net.fmt(f),
+            Self::Group(id) => id.fmt(f),
+            Self::PrefixList(id) => id.fmt(f),
+            Self::Unreadable(raw) => raw.fmt(f),
+        }
+    }
+}
+
+/// A peer as typed. All but `Known` need a group, a snapshot or a lookup to become a [`Peer`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PeerSpec {
+    Known(Peer, Option<AccountId>),
+    OwnGroup,
+    MyIp,
+    Name(String),
+}
+
+impl PeerSpec {
+    pub fn parse(word: &str) -> Result<Self, Problem> {
+        if Self::looks_like_address(word) {
+            return Ok(Self::Known(Peer::Net(Self::parse_net(word)?), None));
+        }
+        let lower = word.to_ascii_lowercase();
+        if let Some((account, id)) = lower.split_once('/').filter(|(_, id)| id.starts_with("sg-")) {
+            return match (AccountId::parse(account), GroupId::parse(id)) {
+                (Some(account), Some(id)) => Ok(Self::Known(Peer::Group(id), Some(account))),
+                _ => refuse!("{word} is not ACCOUNT/sg-ID, with an account of 12 digits"),
+            };
+        }
+        Ok(match (lower.as_str(), GroupId::parse(word), PrefixListId::parse(word)) {
+            ("self", ..) => Self::OwnGroup,
+            ("myip", ..) => Self::MyIp,
+            (_, Some(id), _) => Self::Known(Peer::Group(id), None),
+            (_, _, Some(id)) => Self::Known(Peer::PrefixList(id), None),
+            _ if lower.starts_with("sg-") => refuse!("{word} is not a group ID: sg- takes 8 or 17 hex digits"),
+            _ => Self::Name(word.to_owned()),
+        })
+    }
+
+    /// A CIDR or a bare address. Host bits are refused, since AWS would silently widen the rule.
+    pub fn parse_net(word: &str) -> Result<IpNet, Problem> {
+        let (address, prefix) = word.split_once('/').map_or((word, None), |(address, prefix)| (address, Some(prefix)));
+        let Ok(address) = address.parse::<IpAddr>() else { refuse!("{word} is not an IP address or CIDR") };
+        let host = IpNet::from(address);
+        let Some(prefix) = prefix else { return Ok(host) };
+        let Some(net) = prefix.parse().ok().and_then(|length| IpNet::new(address, length).ok()) else {
+            refuse!("{word}: the prefix length must be from 0 to {}", host.prefix_len())
+        };
+        let network = net.trunc();
+        if net == network {
+            return Ok(net);
+        }
+        Err(Problem {
+            message: format!("{word} has host bits: write {network} for the whole network, or {host} for one address"),
+            readings: Some((word.to_owned(), vec![host.to_string(), network.to_string()])),
+        })
+    }
+
+    /// Decides that a mistyped address is reported as an address, not as an unknown name.
+    pub fn looks_like_address(word: &str) -> bool {
+        let address = word.split('/').next().unwrap_or(word);
+        (address.contains('.') && address.chars().all(|c| c.is_ascii_digit() || c == '.'))
+            || (address.matches(':').count() >= 2 && address.chars().all(|c| c.is_ascii_hexdigit() || ":.".contains(c)))
+    }
+}

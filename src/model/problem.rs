@@ -1,0 +1,48 @@
+//! What is wrong with something that the user wrote.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    /// The cause and what to do about it.
+    pub message: String,
+    /// The text at fault and what it may have meant, for a form to offer.
+    pub readings: Option<(String, Vec<String>)>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), readings: None }
+    }
+
+    /// Says where the problem is: a group's name, or a file and line.
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// One problem that lists all of them, or `Ok` if there are none.
+    pub fn all(problems: Vec<Problem>) -> Result<(), Problem> {
+        const LISTED: usize = 200;
+        if problems.len() <= 1 {
+            return problems.into_iter().next().map_or(Ok(()), Err);
+        }
+        let mut message = format!("{} errors", problems.len());
+        for problem in problems.iter().take(LISTED) {
+            message.push_str(&format!("\n  {problem}"));
+        }
+        if problems.len() > LISTED {
+            message.push_str(&format!("\n  and {} more", problems.len() - LISTED));
+        }
+        Err(Problem::new(message))
+    }
+}
+
+/// Returns early with a formatted [`Problem`].
+macro_rules! refuse {
+    ($($argument:tt)*) => {
+        return Err($crate::model::Problem::new(format!($($argument)*)).into())
+    };
+}
+pub(crate) use refuse;

@@ -1,0 +1,199 @@
+//! One rule: one peer with its own description.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use smol_str::SmolStr;
+
+use super::{AccountId, GroupId, Peer, PrefixListId, RuleId, Tags, Traffic};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Direction {
+    #[default]
+    In,
+    Out,
+}
+
+impl Direction {
+    pub const BOTH: [Direction; 2] = [Direction::In, Direction::Out];
+
+    pub fn parse(word: &str) -> Option<Self> {
+        match word.to_ascii_lowercase().as_str() {
+            "in" | "ingress" | "inbound" => Some(Self::In),
+            "out" | "egress" | "outbound" => Some(Self::Out),
+            _ => None,
+        }
+    }
+
+    pub fn from_egress(is_egress: bool) -> Self {
+        if is_egress { Self::Out } else { Self::In }
+    }
+
+    pub fn opposite(self) -> Self {
+        Self::from_egress(self == Self::In)
+    }
+
+    /// Picks the word for this direction.
+    pub fn pick<T>(self, inbound: T, outbound: T) -> T {
+        if self == Self::In { inbound } else { outbound }
+    }
+
+    pub fn adjective(self) -> &'static str {
+        self.pick("inbound", "outbound")
+    }
+}
+
+impl fmt::Display for Direction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.pick("in", "out"))
+    }
+}
+
+/// A rule's identity within its group. EC2 calls two rules with one key duplicates.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RuleKey {
+    pub direction: Direction,
+    pub traffic: Traffic,
+    pub peer: Peer,
+}
+
+impl fmt::Display for RuleKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.direction, self.traffic, self.peer)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rule {
+    pub key: RuleKey,
+    pub description: Option<SmolStr>,
+    /// The account of a peer group, where it is another one than the rule's.
+    pub peer_account: Option<AccountId>,
+    pub tags: Tags,
+}
+
+impl Rule {
+    pub fn new(key: RuleKey) -> Self {
+        Self { key, description: None, peer_account: None, tags: Tags::default() }
+    }
+
+    /// Descriptions are trimmed, and blank means none.
+    pub fn described(&self, text: &str) -> Self {
+        Self { description: Some(text.trim()).filter(|text| !text.is_empty()).map(SmolStr::new), ..self.clone() }
+    }
+
+    pub fn tagged(&self, tags: Tags) -> Self {
+        Self { tags, ..self.clone() }
+    }
+
+    pub fn description_text(&self) -> &str {
+        self.description.as_deref().unwrap_or_default()
+    }
+
+    /// Equal in all that can be edited. Servers differ on whether they report a peer's account.
+    pub fn same_as(&self, other: &Rule) -> bool {
+        self.key == other.key && self.description == other.description && self.tags == other.tags
+    }
+
+    /// Whether this live rule may be `added`. Some emulators never report the description of a rule whose peer is
+    /// a group or a prefix list, and adding one must not look like a failure there.
+    pub fn could_have_description_of(&self, added: &Rule) -> bool {
+        self.description == added.description || (self.description.is_none() && !matches!(self.key.peer, Peer::Net(_)))
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.key.traffic != Traffic::Unreadable
+    }
+
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        self.tags.expiry().is_some_and(|expiry| expiry <= now)
+    }
+
+    /// The peer as a rule line spells it.
+    pub fn peer_text(&self) -> String {
+        match &self.peer_account {
+            Some(account) => format!("{account}/{}", self.key.peer),
+            None => self.key.peer.to_string(),
+        }
+    }
+}
+
+/// Prints the rule line, which parses back to the same rule.
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.key.direction, self.key.traffic, self.peer_text())?;
+        self.description.as_ref().map_or(Ok(()), |description| write!(f, " \"{description}\""))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LiveRule {
+    pub id: RuleId,
+    pub rule: Rule,
+    /// EC2 holds the CIDR with host bits, so a request that spells it canonically may not find the rule.
+    pub has_host_bits: bool,
+    /// EC2 says that the peer group or the link to its VPC is gone.
+    pub link_is_gone: bool,
+}
+
+impl LiveRule {
+    pub fn new(id: RuleId, rule: Rule) -> Self {
+        Self { id, rule, has_host_bits: false, link_is_gone: false }
+    }
+}
+
+/// A rule in EC2's own terms, as the API, the AWS CLI and sgtui's files hold it.
+#[derive(Default)]
+pub struct WireRule<'a> {
+    pub id: &'a str,
+    pub direction: Direction,
+    pub protocol: &'a str,
+    pub from_port: Option<i32>,
+    pub to_port: Option<i32>,
+    /// A CIDR, a group ID or a prefix list ID.
+    pub peer: &'a str,
+    pub peer_account: Option<&'a str>,
+    pub peering_status: Option<&'a str>,
+    pub description: Option<&'a str>,
+    pub tags: Tags,
+}
+
+impl WireRule<'_> {
+    /// Never fails: what cannot be understood becomes an unreadable rule, which is shown and can be removed.
+    pub fn read(self) -> LiveRule {
+        let net = self.peer.parse::<IpNet>().ok();
+        let peer = match net {
+            Some(net) => Some(Peer::Net(net.trunc())),
+            None if self.peer.starts_with("pl-") => Some(Peer::PrefixList(PrefixListId::new(self.peer))),
+            None => Some(GroupId::new(self.peer))
+                .filter(|id| id.as_str().starts_with("sg-") || id.is_placeholder())
+                .map(Peer::Group),
+        };
+        let (traffic, peer) = match (Traffic::from_wire(self.protocol, self.from_port, self.to_port), peer) {
+            (Some(traffic), Some(peer)) => (traffic, peer),
+            _ => (Traffic::Unreadable, Peer::Unreadable(self.raw_fields())),
+        };
+        let rule = Rule {
+            key: RuleKey { direction: self.direction, traffic, peer },
+            description: self.description.map(str::trim).filter(|text| !text.is_empty()).map(SmolStr::new),
+            peer_account: self.peer_account.and_then(AccountId::parse),
+            tags: self.tags,
+        };
+        LiveRule {
+            id: RuleId::new(self.id),
+            rule,
+            has_host_bits: net.is_some_and(|net| net != net.trunc()),
+            link_is_gone: self.peering_status.is_some_and(|status| status != "active"),
+        }
+    }
+
+    fn raw_fields(&self) -> SmolStr {
+        // An unreadable rule that sgtui stored already has its raw fields as its peer.
+        if self.protocol == Traffic::Unreadable.protocol() {
+            return self.peer.into();
+        }
+        let port = |port: Option<i32>| port.map_or("-".to_owned(), |port| port.to_string());
+        format!("({} {} {} {})", self.protocol, port(self.from_port), port(self.to_port), self.peer).into()
+    }
+}

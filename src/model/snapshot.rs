@@ -1,0 +1,183 @@
+//! Everything read from one account and region. `None` always means "unknown", never "none".
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+
+use super::text::{some_of, suggestion};
+use super::{
+    AccountId, Acl, Family, Group, GroupId, Interface, Interfaces, LiveRule, Peer, PrefixList, PrefixListId, Problem,
+    RemoteUse, Rule, RuleId, Vpc, VpcId, refuse,
+};
+
+/// Cheap to clone: the parts are shared.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub account: Option<AccountId>,
+    pub region: Option<String>,
+    pub taken_at: Option<Timestamp>,
+    pub groups: BTreeMap<GroupId, Arc<Group>>,
+    /// Whether a group that is missing here does not exist.
+    pub has_every_group: bool,
+    /// Groups that were asked for by ID and do not exist.
+    pub missing: BTreeSet<GroupId>,
+    pub vpcs: Option<Arc<BTreeMap<VpcId, Vpc>>>,
+    pub prefix_lists: Option<Arc<BTreeMap<PrefixListId, PrefixList>>>,
+    pub interfaces: Option<Arc<Interfaces>>,
+    pub acls: Option<Arc<Vec<Acl>>>,
+    pub remote_uses: Option<Arc<Vec<RemoteUse>>>,
+    /// Rules per group, according to Service Quotas.
+    pub quota: Option<u32>,
+    /// What could not be read and why, in words for the user.
+    pub gaps: Vec<String>,
+}
+
+impl Snapshot {
+    pub fn insert(&mut self, group: Group) {
+        self.groups.insert(group.id.clone(), Arc::new(group));
+    }
+
+    pub fn group(&self, id: &GroupId) -> Option<&Group> {
+        self.groups.get(id).map(Arc::as_ref)
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.values().map(Arc::as_ref)
+    }
+
+    pub fn groups_by_name(&self) -> Vec<&Group> {
+        let mut groups: Vec<&Group> = self.groups().collect();
+        groups.sort_by_cached_key(|group| group.name.to_lowercase());
+        groups
+    }
+
+    /// Whether the group is known not to exist, rather than just not read.
+    pub fn lacks(&self, id: &GroupId) -> bool {
+        !self.groups.contains_key(id) && (self.has_every_group || id.is_placeholder() || self.missing.contains(id))
+    }
+
+    /// Takes in a newer read of some groups.
+    pub fn absorb(&mut self, newer: &Snapshot) {
+        self.groups.retain(|id, _| !newer.missing.contains(id));
+        let read = newer.groups.iter().filter(|(id, group)| group.rules.is_some() && !id.is_placeholder());
+        self.groups.extend(read.map(|(id, group)| (id.clone(), Arc::clone(group))));
+    }
+
+    pub fn has_every_rule(&self) -> bool {
+        self.has_every_group && self.groups().all(|group| group.rules.is_some())
+    }
+
+    /// The groups with this ID or name. EC2 treats names that differ only in case as one.
+    pub fn groups_called(&self, word: &str) -> Vec<&Group> {
+        match self.group(&GroupId::new(word.to_ascii_lowercase())) {
+            Some(group) => vec![group],
+            None => self.groups().filter(|group| group.name.eq_ignore_ascii_case(word)).collect(),
+        }
+    }
+
+    pub fn find_group(&self, word: &str) -> Result<&Group, Problem> {
+        self.find_group_in(word, None)
+    }
+
+    /// The one group with this ID or name. Never guesses.
+    pub fn find_group_in(&self, word: &str, vpc: Option<&str>) -> Result<&Group, Problem> {
+        let mut found = self.groups_called(word);
+        found.retain(|group| vpc.is_none_or(|vpc| self.is_in_vpc(group, vpc)));
+        match found[..] {
+            [group] => Ok(group),
+            [] => {
+                let place = vpc.or(self.region.as_deref()).map(|place| format!(" in {place}")).unwrap_or_default();
+                let names = self.groups().map(|group| group.name.as_str()).filter(|name| *name != word);
+                refuse!("there is no group {word}{place}{}", suggestion(word, names))
+            }
+            _ => {
+                let choices = found.iter().map(|group| match &group.vpc {
+                    Some(vpc) if self.vpc_label(group) != vpc.as_str() => {
+                        format!("{} in {vpc} ({})", group.id, self.vpc_label(group))
+                    }
+                    _ => format!("{} in {}", group.id, self.vpc_label(group)),
+                });
+                refuse!("{word} names {} groups; give an ID: {}", found.len(), some_of(choices, 20))
+            }
+        }
+    }
+
+    /// The best guess at the account when nobody vouches for it.
+    pub fn commonest_owner(&self) -> Option<AccountId> {
+        let mut counts: BTreeMap<&AccountId, usize> = BTreeMap::new();
+        self.groups().filter_map(|group| group.owner.as_ref()).for_each(|owner| *counts.entry(owner).or_default() += 1);
+        counts.into_iter().max_by_key(|(_, count)| *count).map(|(owner, _)| owner.clone())
+    }
+
+    pub fn find_rule(&self, id: &RuleId) -> Option<(&Group, &LiveRule)> {
+        self.groups().find_map(|group| Some((group, group.rule(id)?)))
+    }
+
+    pub fn group_name<'a>(&'a self, id: &'a GroupId) -> &'a str {
+        self.group(id).map_or(id.as_str(), |group| &group.name)
+    }
+
+    pub fn vpc_of(&self, group: &Group) -> Option<&Vpc> {
+        self.vpcs.as_ref()?.get(group.vpc.as_ref()?)
+    }
+
+    pub fn vpc_label<'a>(&'a self, group: &'a Group) -> &'a str {
+        let name = self.vpc_of(group).and_then(|vpc| vpc.name.as_deref());
+        name.or(group.vpc.as_ref().map(VpcId::as_str)).unwrap_or("unknown VPC")
+    }
+
+    /// `word` is the VPC's ID or name.
+    pub fn is_in_vpc(&self, group: &Group, word: &str) -> bool {
+        group.vpc.as_ref().is_some_and(|vpc| vpc.as_str().eq_ignore_ascii_case(word))
+            || self.vpc_label(group).eq_ignore_ascii_case(word)
+    }
+
+    /// Whether the group's VPC has an IPv6 block, if that is known.
+    pub fn has_ipv6(&self, group: &Group) -> Option<bool> {
+        self.vpc_of(group).map(|vpc| vpc.cidrs.iter().any(|net| Family::of(net) == Family::V6))
+    }
+
+    pub fn prefix_list(&self, id: &PrefixListId) -> Option<&PrefixList> {
+        self.prefix_lists.as_ref()?.get(id)
+    }
+
+    /// The address ranges behind a peer, if it has any and they are known.
+    pub fn nets_of<'a>(&'a self, peer: &'a Peer) -> Option<&'a [IpNet]> {
+        match peer {
+            Peer::Net(net) => Some(std::slice::from_ref(net)),
+            Peer::PrefixList(id) => self.prefix_list(id)?.entries.as_deref(),
+            Peer::Group(_) | Peer::Unreadable(_) => None,
+        }
+    }
+
+    pub fn interfaces_of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
+        if group.is_placeholder() { Some(Vec::new()) } else { self.interfaces.as_ref()?.of(group) }
+    }
+
+    pub fn peer_name(&self, peer: &Peer, own: &GroupId) -> Option<&str> {
+        match peer {
+            Peer::Group(id) if id == own => Some("self"),
+            Peer::Group(id) => self.group(id).map(|group| group.name.as_str()),
+            Peer::PrefixList(id) => self.prefix_list(id).map(|list| list.name.as_str()),
+            Peer::Net(_) | Peer::Unreadable(_) => None,
+        }
+    }
+
+    /// The peer for people to read: by name where it has one.
+    pub fn peer_label(&self, rule: &Rule, own: &GroupId) -> String {
+        self.peer_name(&rule.key.peer, own).map_or_else(|| rule.peer_text(), str::to_owned)
+    }
+
+    /// Direction, traffic and peer for people to read.
+    pub fn rule_label(&self, rule: &Rule, own: &GroupId) -> String {
+        format!("{} {} {}", rule.key.direction, rule.key.traffic, self.peer_label(rule, own))
+    }
+
+    /// Whether the rule refers to a group that is gone or no longer linked.
+    pub fn is_stale(&self, live: &LiveRule) -> bool {
+        let dangles = |id| self.has_every_group && live.rule.peer_account.is_none() && self.group(id).is_none();
+        live.link_is_gone || live.rule.key.peer.group().is_some_and(dangles)
+    }
+}

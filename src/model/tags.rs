@@ -1,0 +1,92 @@
+//! Tags of a rule or a group. Most rules have none, so an empty set costs one word.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Problem, refuse, time};
+
+pub const EXPIRES_TAG: &str = "sgtui:expires";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Tags(Option<Arc<BTreeMap<String, String>>>);
+
+impl Tags {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().flat_map(|map| map.iter()).map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// A copy with `key` set, or removed for `None`.
+    pub fn with(&self, key: &str, value: Option<&str>) -> Self {
+        self.iter().filter(|(other, _)| *other != key).chain(value.map(|value| (key, value))).collect()
+    }
+
+    /// Without the `aws:` tags, which only AWS may set.
+    pub fn settable(&self) -> Self {
+        self.iter().filter(|(key, _)| !is_reserved(key)).collect()
+    }
+
+    pub fn differing_keys<'a>(&'a self, other: &'a Tags) -> BTreeSet<&'a str> {
+        self.iter().chain(other.iter()).map(|(key, _)| key).filter(|key| self.get(key) != other.get(key)).collect()
+    }
+
+    pub fn expiry(&self) -> Option<Timestamp> {
+        self.get(EXPIRES_TAG)?.parse().ok()
+    }
+
+    pub fn expiring(&self, expiry: Option<Timestamp>) -> Self {
+        self.with(EXPIRES_TAG, expiry.map(time::rfc3339).as_deref())
+    }
+
+    /// Applies `KEY=VALUE` to set a tag, or `KEY-` to remove one.
+    pub fn edited(&self, edit: &str) -> Result<Self, Problem> {
+        let (key, value) = match (edit.split_once('='), edit.strip_suffix('-')) {
+            (Some((key, value)), _) => (key.trim(), Some(value.trim())),
+            (None, Some(key)) => (key.trim(), None),
+            (None, None) => refuse!("{edit} is not a tag: write KEY=VALUE to set one, or KEY- to remove it"),
+        };
+        if key.is_empty() || key.chars().count() > 128 || value.is_some_and(|value| value.chars().count() > 256) {
+            refuse!("a tag needs a key of 1 to 128 characters and a value of at most 256");
+        }
+        if edit.chars().any(char::is_control) {
+            refuse!("the tag {key} has a control character");
+        }
+        if is_reserved(key) {
+            refuse!("{key}: only AWS can change tags that start with aws:");
+        }
+        if key == EXPIRES_TAG && value.is_some_and(|value| value.parse::<Timestamp>().is_err()) {
+            refuse!("{EXPIRES_TAG} takes a time like 2030-01-31T18:00:00Z");
+        }
+        let edited = self.with(key, value);
+        if edited.settable().iter().count() > 50 {
+            refuse!("AWS allows 50 tags on one resource");
+        }
+        Ok(edited)
+    }
+}
+
+fn is_reserved(key: &str) -> bool {
+    key.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("aws:"))
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Tags {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let map: BTreeMap<_, _> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self((!map.is_empty()).then(|| Arc::new(map)))
+    }
+}
+
+impl std::fmt::Display for Tags {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", "))
+    }
+}

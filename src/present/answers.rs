@@ -1,0 +1,115 @@
+//! Usage, reach and differences for people.
+
+use super::{Line, Tone, line, plain, review};
+use crate::analysis::reach::{Answer, Reach};
+use crate::analysis::usage::{NEVER_CHECKED, UsageIndex, Verdict};
+use crate::engine::Difference;
+use crate::model::text::count;
+use crate::model::{Group, GroupId, Snapshot};
+
+pub fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Used => "used",
+        Verdict::Unused => "unused",
+        Verdict::Unknown => "unknown",
+    }
+}
+
+/// A tree, each line with the group that it leads to.
+pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<(Line, Option<GroupId>)> {
+    let usage = UsageIndex::new(snapshot).of(&group.id);
+    let mut tree = vec![(
+        review::group_heading(&group.id, snapshot).and(Tone::Plain, format!("  usage: {}", verdict(usage.verdict()))),
+        None,
+    )];
+    let mut branch = |title: String, leaves: Vec<(Line, Option<GroupId>)>| {
+        tree.push((line(Tone::Strong, title), None));
+        let last = leaves.len();
+        tree.extend(leaves.into_iter().zip(1..).map(|((leaf, link), number)| {
+            (line(Tone::Dim, if number == last { "└─ " } else { "├─ " }).then(leaf), link)
+        }));
+    };
+    let interfaces = usage.interfaces.iter().flatten().map(|eni| {
+        let addresses: Vec<String> =
+            eni.addresses.iter().chain(&eni.public_addresses).map(ToString::to_string).collect();
+        (plain(eni.purpose()).and(Tone::Dim, format!("  {}  {}", eni.id, addresses.join(" "))), None)
+    });
+    branch(
+        usage
+            .interfaces
+            .as_ref()
+            .map_or("Interfaces: unknown".to_owned(), |found| format!("On {}", count(found.len(), "interface"))),
+        interfaces.collect(),
+    );
+
+    let link = |other: &GroupId, text: String| {
+        (
+            plain(snapshot.group_name(other)).and(Tone::Dim, format!("  {text}")),
+            snapshot.group(other).map(|found| found.id.clone()),
+        )
+    };
+    let referrers = usage
+        .referenced_by
+        .iter()
+        .map(|(other, live)| link(&other.id, review::rule_text(&live.rule, &other.id, snapshot)));
+    let at_least = if snapshot.has_every_rule() { "" } else { "at least " };
+    branch(format!("Referenced by {at_least}{}", count(usage.referenced_by.len(), "rule")), referrers.collect());
+
+    let peers = group.plain_rules().filter_map(|rule| {
+        Some(link(
+            rule.key.peer.group().filter(|peer| **peer != group.id)?,
+            review::rule_text(rule, &group.id, snapshot),
+        ))
+    });
+    let peers: Vec<_> = peers.collect();
+    branch(format!("Refers to other groups in {}", count(peers.len(), "rule")), peers);
+    if !usage.remote.is_empty() {
+        let how = |is_association| if is_association { "associated with" } else { "referenced from" };
+        branch(
+            "Other VPCs".to_owned(),
+            usage
+                .remote
+                .iter()
+                .map(|remote| (plain(format!("{} {}", how(remote.is_association), remote.vpc)), None))
+                .collect(),
+        );
+    }
+    if !usage.unknown.is_empty() {
+        tree.push((line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))), None));
+    }
+    tree.push((line(Tone::Dim, format!("Not checked: {NEVER_CHECKED}.")), None));
+    tree
+}
+
+pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
+    let tone = |answer| match answer {
+        Answer::Yes => Tone::Added,
+        Answer::No => Tone::Danger,
+        Answer::Unknown => Tone::Warning,
+    };
+    let mut lines =
+        vec![line(tone(reach.answer), reach.answer.to_string()).and(Tone::Strong, format!(": {}", reach.question))];
+    for step in &reach.steps {
+        lines.push(
+            line(tone(step.answer), format!("  {:<8}", step.answer))
+                .and(Tone::Plain, &step.checkpoint)
+                .and(Tone::Dim, format!(": {}", step.reason)),
+        );
+    }
+    for (group, rule) in &reach.missing {
+        lines.push(
+            plain(format!("Missing in {}: ", snapshot.group_name(group)))
+                .and(Tone::Added, review::rule_text(rule, group, snapshot)),
+        );
+    }
+    lines.extend(reach.notes.iter().map(|note| line(Tone::Dim, note)));
+    lines
+}
+
+pub fn difference(difference: &Difference, snapshot: &Snapshot) -> Line {
+    line(Tone::Strong, format!("{}  ", difference.group_name)).then(review::change(
+        &difference.change,
+        &difference.group,
+        snapshot,
+    ))
+}

@@ -1,0 +1,148 @@
+//! The three views of a request. All are derived from the exact body, so they cannot disagree with it.
+
+use serde_json::{Map, Value};
+
+use super::{Line, Tone, line, plain};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// The request body, byte for byte
+    #[default]
+    Body,
+    /// The body's fields, decoded
+    Fields,
+    /// An equivalent AWS CLI command
+    Cli,
+}
+
+/// Where a command must be aimed to have the same effect.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Destination {
+    pub region: String,
+    pub profile: Option<String>,
+    pub endpoint: Option<String>,
+}
+
+/// The query protocol's names for lists, where the API's own differ.
+const MEMBER_NAMES: [(&str, &str); 7] = [
+    ("Groups", "UserIdGroupPairs"),
+    ("SecurityGroupRuleId", "SecurityGroupRuleIds"),
+    ("SecurityGroupRule", "SecurityGroupRules"),
+    ("SecurityGroupRuleDescription", "SecurityGroupRuleDescriptions"),
+    ("TagSpecification", "TagSpecifications"),
+    ("Tag", "Tags"),
+    ("ResourceId", "Resources"),
+];
+
+impl View {
+    pub fn next(self) -> Self {
+        match self {
+            Self::Body => Self::Fields,
+            Self::Fields => Self::Cli,
+            Self::Cli => Self::Body,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Body => "exact body",
+            Self::Fields => "decoded fields",
+            Self::Cli => "AWS CLI",
+        }
+    }
+
+    pub fn lines(self, body: &str, destination: &Destination) -> Vec<Line> {
+        match self {
+            Self::Body => vec![plain(body)],
+            Self::Fields => fields(body)
+                .map(|(name, value)| line(Tone::Dim, format!("{name} = ")).and(Tone::Plain, value))
+                .collect(),
+            Self::Cli => vec![plain(cli_command(body, destination))],
+        }
+    }
+}
+
+fn fields(body: &str) -> impl Iterator<Item = (String, String)> {
+    form_urlencoded::parse(body.as_bytes()).into_owned()
+}
+
+fn insert(object: &mut Map<String, Value>, path: &[&str], text: &str) {
+    let leaf = |name: &str| {
+        text.parse::<i32>().ok().filter(|_| name.ends_with("Port")).map_or_else(|| text.into(), Value::from)
+    };
+    let [name, rest @ ..] = path else { return };
+    let (slot, rest) = match rest.first().and_then(|index| index.parse::<usize>().ok()?.checked_sub(1)) {
+        Some(index) => {
+            let name = MEMBER_NAMES.iter().find(|(wire, _)| wire == name).map_or(*name, |(_, member)| member);
+            let Value::Array(items) = object.entry(name).or_insert(Value::Array(Vec::new())) else { return };
+            items.resize(items.len().max(index + 1), Value::Object(Map::new()));
+            (&mut items[index], &rest[1..])
+        }
+        None => {
+            (object.entry(name.replace("GroupDescription", "Description")).or_insert(Value::Object(Map::new())), rest)
+        }
+    };
+    match slot {
+        Value::Object(inner) if !rest.is_empty() => insert(inner, rest, text),
+        _ => *slot = leaf(name),
+    }
+}
+
+fn kebab(name: &str) -> String {
+    let words =
+        name.chars().flat_map(|c| c.is_ascii_uppercase().then_some('-').into_iter().chain([c.to_ascii_lowercase()]));
+    words.skip(1).collect()
+}
+
+pub fn cli_command(body: &str, destination: &Destination) -> String {
+    let mut input = Map::new();
+    fields(body).for_each(|(name, value)| insert(&mut input, &name.split('.').collect::<Vec<_>>(), &value));
+    input.remove("Version");
+    let action = input.remove("Action").as_ref().and_then(Value::as_str).map(kebab).unwrap_or_default();
+    let mut words = vec!["aws".to_owned(), "ec2".to_owned(), action];
+    if input.contains_key("GroupName") {
+        // As a plain argument, text that starts with file:// or a dash would not stay text.
+        words.extend(["--cli-input-json".to_owned(), Value::Object(input).to_string()]);
+    } else {
+        for (name, value) in input {
+            words.push(format!("--{}", kebab(&name)));
+            match value {
+                Value::String(id) => words.push(id),
+                Value::Array(ids) if ids.iter().all(Value::is_string) => {
+                    words.extend(ids.iter().filter_map(Value::as_str).map(str::to_owned))
+                }
+                structure => words.push(structure.to_string()),
+            }
+        }
+    }
+    let aim = [
+        ("--region", Some(&destination.region)),
+        ("--profile", destination.profile.as_ref()),
+        ("--endpoint-url", destination.endpoint.as_ref()),
+    ];
+    words.extend(aim.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.clone()])).flatten());
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// Plain single quotes keep JSON readable, where a general quoter would escape every double quote.
+fn shell_word(word: &str) -> String {
+    let is_bare = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
+    if is_bare { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// A plan as a script that stops at the first failure.
+pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destination: &Destination) -> Vec<Line> {
+    let head = [
+        "#!/bin/sh".to_owned(),
+        format!("# sgtui plan {digest}. Keep the order: it is what avoids a gap in access."),
+        "set -eu".to_owned(),
+    ];
+    head.into_iter().chain(bodies.map(|body| cli_command(body, destination))).map(plain).collect()
+}
+
+impl Destination {
+    pub fn of(session: &crate::workflow::Session) -> Self {
+        let profile = session.options.profile().filter(|profile| profile != "default");
+        Self { region: session.region().to_owned(), profile, endpoint: session.endpoint().map(str::to_owned) }
+    }
+}

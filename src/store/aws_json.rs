@@ -1,0 +1,216 @@
+//! What `aws ec2 describe-security-groups` and `describe-security-group-rules` print, of any age.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::model::{
+    AccountId, Direction, Group, GroupId, LiveRule, Problem, RuleId, Snapshot, Tags, VpcId, WireRule, refuse,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Output {
+    security_groups: Option<Vec<CliGroup>>,
+    security_group_rules: Option<Vec<CliRule>>,
+    next_token: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct CliGroup {
+    group_id: String,
+    group_name: Option<String>,
+    description: Option<String>,
+    vpc_id: Option<String>,
+    owner_id: Option<Scalar>,
+    max_rules: Option<u32>,
+    tags: Option<Vec<Tag>>,
+    ip_permissions: Option<Vec<Permission>>,
+    ip_permissions_egress: Option<Vec<Permission>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Permission {
+    ip_protocol: Scalar,
+    from_port: Option<Scalar>,
+    to_port: Option<Scalar>,
+    ip_ranges: Option<Vec<CliPeer>>,
+    ipv6_ranges: Option<Vec<CliPeer>>,
+    prefix_list_ids: Option<Vec<CliPeer>>,
+    user_id_group_pairs: Option<Vec<CliPeer>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct CliPeer {
+    #[serde(alias = "CidrIp", alias = "CidrIpv6", alias = "PrefixListId", alias = "GroupId")]
+    peer: Option<String>,
+    user_id: Option<Scalar>,
+    peering_status: Option<String>,
+    description: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct CliRule {
+    security_group_rule_id: Option<String>,
+    group_id: String,
+    group_owner_id: Option<Scalar>,
+    is_egress: bool,
+    ip_protocol: Scalar,
+    from_port: Option<Scalar>,
+    to_port: Option<Scalar>,
+    cidr_ipv4: Option<String>,
+    cidr_ipv6: Option<String>,
+    prefix_list_id: Option<String>,
+    referenced_group_info: Option<CliPeer>,
+    description: Option<String>,
+    tags: Option<Vec<Tag>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Tag {
+    key: String,
+    value: Option<String>,
+}
+
+/// Tools that pass this JSON along turn numbers into strings and back.
+#[derive(Deserialize)]
+#[serde(from = "serde_json::Value")]
+struct Scalar(String);
+
+impl From<serde_json::Value> for Scalar {
+    fn from(value: serde_json::Value) -> Self {
+        Self(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
+    }
+}
+
+/// A port that is no number makes the rule unreadable, rather than open on every port.
+fn port(port: Option<&Scalar>) -> Option<i32> {
+    port.map(|port| port.0.trim_end_matches(".0").parse().unwrap_or(i32::MIN))
+}
+
+fn tags(tags: Option<Vec<Tag>>) -> Tags {
+    tags.into_iter().flatten().map(|tag| (tag.key, tag.value.unwrap_or_default())).collect()
+}
+
+fn read_rule(
+    id: &str,
+    direction: Direction,
+    traffic: (&Scalar, Option<&Scalar>, Option<&Scalar>),
+    peer: &CliPeer,
+    tags: Tags,
+) -> LiveRule {
+    let wire = WireRule {
+        id,
+        direction,
+        protocol: &traffic.0.0,
+        from_port: port(traffic.1),
+        to_port: port(traffic.2),
+        peer: peer.peer.as_deref().unwrap_or_default().trim(),
+        peer_account: peer.user_id.as_ref().map(|account| account.0.as_str()),
+        peering_status: peer.peering_status.as_deref(),
+        description: peer.description.as_deref(),
+        tags,
+    };
+    wire.read()
+}
+
+/// Takes several outputs in a row too, as appending pages or both commands to one file gives.
+pub fn parse(text: &str) -> Result<Snapshot, Problem> {
+    let invalid =
+        |error: serde_json::Error| Problem::new(format!("not the AWS CLI's JSON for security groups: {error}"));
+    let outputs: Vec<Output> = match text.trim_start().starts_with('[') {
+        true if text.contains("\"IsEgress\"") => vec![Output {
+            security_group_rules: Some(serde_json::from_str(text).map_err(invalid)?),
+            ..Output::default()
+        }],
+        true => {
+            vec![Output { security_groups: Some(serde_json::from_str(text).map_err(invalid)?), ..Output::default() }]
+        }
+        false => serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().map_err(invalid)?,
+    };
+    let has_groups = outputs.iter().any(|output| output.security_groups.is_some());
+    let has_rules = outputs.iter().any(|output| output.security_group_rules.is_some());
+    if !has_groups && !has_rules {
+        refuse!("it has neither SecurityGroups nor SecurityGroupRules, and is no sgtui snapshot");
+    }
+    let is_cut_short = outputs.last().is_some_and(|output| output.next_token.is_some());
+    let (groups, rules): (Vec<_>, Vec<_>) =
+        outputs.into_iter().map(|output| (output.security_groups, output.security_group_rules)).unzip();
+
+    let mut snapshot = Snapshot::default();
+    let groups: Vec<CliGroup> = groups.into_iter().flatten().flatten().collect();
+    let lacks_egress = !has_rules && groups.iter().any(|group| group.ip_permissions_egress.is_none());
+    groups.into_iter().for_each(|group| snapshot.insert(read_group(group)));
+    let mut by_group: BTreeMap<String, (Option<AccountId>, Vec<LiveRule>)> = BTreeMap::new();
+    for (number, rule) in rules.into_iter().flatten().flatten().enumerate() {
+        let mut peer = rule.referenced_group_info.unwrap_or_default();
+        (peer.peer, peer.description) =
+            (rule.cidr_ipv4.or(rule.cidr_ipv6).or(rule.prefix_list_id).or(peer.peer), rule.description);
+        let id = rule.security_group_rule_id.unwrap_or_else(|| RuleId::placeholder(number).to_string());
+        let traffic = (&rule.ip_protocol, rule.from_port.as_ref(), rule.to_port.as_ref());
+        let entry = by_group
+            .entry(rule.group_id)
+            .or_insert_with(|| (rule.group_owner_id.map(|owner| AccountId::new(owner.0)), Vec::new()));
+        entry.1.push(read_rule(&id, Direction::from_egress(rule.is_egress), traffic, &peer, tags(rule.tags)));
+    }
+    for (id, (owner, rules)) in by_group {
+        let bare = || Group { id: GroupId::new(&id), name: id.clone(), owner, ..Group::default() };
+        snapshot.insert(snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare).with_rules(rules));
+    }
+    snapshot.account = snapshot.commonest_owner();
+    snapshot.gaps = [
+        (!has_rules, "the file has no rule IDs or rule tags"),
+        (!has_groups, "the file has no group names, VPCs or group tags, and no groups without rules"),
+        (lacks_egress, "the file has no outbound rules for some groups"),
+        (is_cut_short, "the file is one page of a longer listing"),
+        (true, "the file has no interfaces, prefix list entries or ACLs, and may be filtered: usage is unknown"),
+    ]
+    .into_iter()
+    .filter_map(|(applies, gap)| applies.then(|| gap.to_owned()))
+    .collect();
+    Ok(snapshot)
+}
+
+fn read_group(group: CliGroup) -> Group {
+    let mut rules = Vec::new();
+    let is_listed = group.ip_permissions.is_some() || group.ip_permissions_egress.is_some();
+    for (direction, permissions) in
+        [(Direction::In, group.ip_permissions), (Direction::Out, group.ip_permissions_egress)]
+    {
+        for permission in permissions.into_iter().flatten() {
+            let traffic = (&permission.ip_protocol, permission.from_port.as_ref(), permission.to_port.as_ref());
+            let peers = [
+                permission.ip_ranges,
+                permission.ipv6_ranges,
+                permission.prefix_list_ids,
+                permission.user_id_group_pairs,
+            ];
+            for peer in peers.into_iter().flatten().flatten() {
+                rules.push(read_rule(
+                    RuleId::placeholder(rules.len()).as_str(),
+                    direction,
+                    traffic,
+                    &peer,
+                    Tags::default(),
+                ));
+            }
+        }
+    }
+    let header = Group {
+        id: GroupId::new(&group.group_id),
+        name: group.group_name.unwrap_or(group.group_id),
+        description: group.description.unwrap_or_default(),
+        vpc: group.vpc_id.map(VpcId::new),
+        owner: group.owner_id.map(|owner| AccountId::new(owner.0)),
+        tags: tags(group.tags),
+        max_rules: group.max_rules,
+        rules: None,
+    };
+    if is_listed { header.with_rules(rules) } else { header }
+}

@@ -1,0 +1,125 @@
+//! The config file. `assets/config.toml` documents it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{StoreError, files};
+use crate::analysis::exposure::DEFAULT_SENSITIVE_PORTS;
+use crate::model::{AccountId, Ports, traffic_syntax};
+
+const VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ThemeName {
+    #[default]
+    Auto,
+    Dark,
+    Light,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LabelColor {
+    Red,
+    Yellow,
+    Green,
+    Blue,
+    Magenta,
+    Cyan,
+}
+
+/// What can be set for an account or a profile.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub label: Option<String>,
+    #[serde(alias = "colour")]
+    pub color: Option<LabelColor>,
+    pub read_only: bool,
+    pub quota: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    version: u64,
+    pub theme: ThemeName,
+    #[serde(deserialize_with = "ports")]
+    pub sensitive_ports: Vec<Ports>,
+    pub myip_url: String,
+    pub reply_timeout_seconds: std::num::NonZeroU16,
+    pub read_back_seconds: u16,
+    pub cache: bool,
+    quota: Option<u32>,
+    account: BTreeMap<String, Settings>,
+    profile: BTreeMap<String, Settings>,
+    pub keys: BTreeMap<String, Vec<String>>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            theme: ThemeName::Auto,
+            sensitive_ports: DEFAULT_SENSITIVE_PORTS
+                .split_whitespace()
+                .filter_map(|ports| traffic_syntax::parse_ports(ports).ok())
+                .collect(),
+            myip_url: "https://checkip.amazonaws.com".to_owned(),
+            reply_timeout_seconds: std::num::NonZeroU16::MIN.saturating_add(19),
+            read_back_seconds: 15,
+            cache: true,
+            quota: None,
+            account: BTreeMap::new(),
+            profile: BTreeMap::new(),
+            keys: BTreeMap::new(),
+        }
+    }
+}
+
+fn ports<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Ports>, D::Error> {
+    let parse = |value: toml::Value| {
+        traffic_syntax::parse_ports(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    };
+    Vec::<toml::Value>::deserialize(deserializer)?
+        .into_iter()
+        .map(|value| parse(value).map_err(serde::de::Error::custom))
+        .collect()
+}
+
+impl Config {
+    /// A mistake is an error rather than a default: a mistyped `read_only` must not leave production writable.
+    pub fn load(path: &Path) -> Result<Self, StoreError> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let text = files::read_text(path, 1 << 20).map_err(|problem| StoreError(problem.message))?;
+        let version = text.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
+        files::check_version(version.unwrap_or(1).unsigned_abs(), VERSION, path)?;
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
+            StoreError(format!("{}:{line}: {}", path.display(), error.message()))
+        })?;
+        match config.account.keys().find(|account| AccountId::parse(account).is_none()) {
+            Some(account) => {
+                Err(StoreError(format!("{}: [account.{account}] needs an account ID of 12 digits", path.display())))
+            }
+            None => Ok(config),
+        }
+    }
+
+    pub fn settings(&self, account: Option<&AccountId>, profile: Option<&str>) -> Settings {
+        let of_account = account.and_then(|account| self.account.get(account.as_str())).cloned().unwrap_or_default();
+        let of_profile = profile.and_then(|profile| self.profile.get(profile)).cloned().unwrap_or_default();
+        Settings {
+            label: of_account.label.or(of_profile.label),
+            color: of_account.color.or(of_profile.color),
+            read_only: of_account.read_only || of_profile.read_only,
+            quota: of_account.quota.or(of_profile.quota).or(self.quota),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Reading and writing files safely: private, atomic, bounded and versioned.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, BufWriter, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::{Problem, refuse};
+
+pub const MOST_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+    let what = format!("cannot {verb} {}", path.display());
+    move |error| StoreError(format!("{what}: {error}"))
+}
+
+pub fn private_options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+pub fn make_folder(folder: &Path) -> Result<(), StoreError> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder).map_err(cannot("create", folder))
+}
+
+pub fn open_log(path: &Path) -> Result<File, StoreError> {
+    private_options().append(true).create(true).open(path).map_err(cannot("write", path))
+}
+
+/// Replaces the file whole or not at all, and returns once that would survive a power cut.
+pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<(), StoreError> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    make_folder(folder)?;
+    let attempt = || {
+        let new = tempfile::NamedTempFile::new_in(folder)?;
+        let mut writer = BufWriter::new(new.as_file());
+        write(&mut writer)?;
+        writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
+        new.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    attempt().map_err(cannot("write", path))
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, StoreError> {
+    match std::fs::read(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        read => read.map(Some).map_err(cannot("read", path)),
+    }
+}
+
+/// Reads a file that a user brings, or stdin for `-`. A BOM selects UTF-16.
+pub fn read_text(path: &Path, most_bytes: u64) -> Result<String, Problem> {
+    let unreadable = |error| Problem::new(cannot("read", path)(error).0);
+    let too_large = || Problem::new(format!("{} is larger than the limit of {} MB", path.display(), most_bytes >> 20));
+    let source: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ if path.metadata().map_err(unreadable)?.len() > most_bytes => return Err(too_large()),
+        _ => Box::new(File::open(path).map_err(unreadable)?),
+    };
+    let mut bytes = Vec::new();
+    if source.take(most_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > most_bytes {
+        return Err(too_large());
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        let line = 1 + text.chars().take_while(|c| !['\u{fffd}', '\0'].contains(c)).filter(|c| *c == '\n').count();
+        refuse!("{}:{line}: this is not UTF-8 text; save the file as UTF-8", path.display());
+    }
+    Ok(text.into_owned())
+}
+
+pub fn check_version(version: u64, supported: u64, path: &Path) -> Result<(), StoreError> {
+    if version > supported {
+        return Err(StoreError(format!(
+            "{} has version {version}, and this sgtui reads up to {supported}; upgrade sgtui",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+/// Parses JSON that has a `version` field. A newer version is named as such, whether or not it parses.
+pub fn parse_versioned<T: DeserializeOwned>(
+    bytes: &[u8],
+    supported: u64,
+    path: &Path,
+    version: impl Fn(&T) -> u64,
+) -> Result<T, StoreError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    match serde_json::from_slice::<T>(bytes) {
+        Ok(value) => check_version(version(&value), supported, path).map(|()| value),
+        Err(error) => {
+            serde_json::from_slice(bytes)
+                .map_or(Ok(()), |Versioned { version }| check_version(version, supported, path))?;
+            Err(damaged(path, &error))
+        }
+    }
+}
+
+pub fn damaged(path: &Path, cause: &dyn std::fmt::Display) -> StoreError {
+    StoreError(format!("{} is damaged ({cause}). It was left as it is: repair it or move it away", path.display()))
+}
+
+pub fn open_lock(path: &Path) -> Result<File, StoreError> {
+    path.parent().map_or(Ok(()), make_folder)?;
+    private_options().write(true).create(true).truncate(false).open(path).map_err(cannot("write", path))
+}
+
+/// Held while sending, so that one process applies at a time. The system releases it if the process dies.
+pub struct ApplyLock {
+    file: File,
+    /// When someone last let go of it after sending.
+    pub last_released: Option<jiff::Timestamp>,
+}
+
+impl ApplyLock {
+    pub(super) fn try_take(path: &Path) -> Result<Option<Self>, StoreError> {
+        let is_new = !path.exists();
+        let file = open_lock(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self {
+                last_released: file
+                    .metadata()
+                    .and_then(|meta| meta.modified())
+                    .ok()
+                    .filter(|_| !is_new)
+                    .and_then(|time| time.try_into().ok()),
+                file,
+            })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(cannot("lock", path)(error)),
+        }
+    }
+}
+
+impl Drop for ApplyLock {
+    fn drop(&mut self) {
+        // Tells the next holder whether what it read earlier may be out of date.
+        let _ = self.file.set_modified(SystemTime::now());
+    }
+}

@@ -1,0 +1,109 @@
+//! Where sgtui keeps things: the XDG folders, with a folder for each account, region and endpoint.
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::files::{self, cannot};
+use super::journal::Runs;
+use super::{ApplyLock, DraftFile, StoreError};
+use crate::model::AccountId;
+
+#[derive(Clone, Debug)]
+pub struct Folders {
+    pub config_file: PathBuf,
+    state: PathBuf,
+    cache: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LastAccount {
+    version: u64,
+    account: String,
+}
+
+/// Safe in a path whatever the text.
+fn short_hash(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..6])
+}
+
+impl Folders {
+    pub fn of_user() -> Result<Self, StoreError> {
+        let xdg = etcetera::base_strategy::Xdg::new()
+            .map_err(|_| StoreError("there is no home folder; set HOME".to_owned()))?;
+        let state = xdg.state_dir().unwrap_or_else(|| xdg.data_dir());
+        Ok(Self::at(&xdg.config_dir(), &state, &xdg.cache_dir()))
+    }
+
+    pub fn at(config: &Path, state: &Path, cache: &Path) -> Self {
+        Self { config_file: config.join("sgtui/config.toml"), state: state.join("sgtui"), cache: cache.join("sgtui") }
+    }
+
+    /// Keeps everything about the demo in one folder, apart from real accounts.
+    pub fn of_demo(&self) -> Self {
+        let demo = self.state.join("demo");
+        Self { config_file: self.config_file.clone(), cache: demo.join("cache"), state: demo }
+    }
+
+    pub fn demo_account(&self) -> PathBuf {
+        self.of_demo().state.join("account.json")
+    }
+
+    pub fn reset_demo(&self) -> Result<(), StoreError> {
+        let demo = self.of_demo().state;
+        if demo.exists() { std::fs::remove_dir_all(&demo).map_err(cannot("remove", &demo)) } else { Ok(()) }
+    }
+
+    pub fn scope(&self, account: &AccountId, region: &str, endpoint: Option<&str>) -> Scope {
+        let account = AccountId::parse(account.as_str())
+            .map_or_else(|| short_hash(account.as_str()), |account| account.to_string());
+        let endpoint = endpoint.map(|url| format!("-{}", short_hash(url.trim_end_matches('/')))).unwrap_or_default();
+        let name = format!("{account}-{region}{endpoint}");
+        Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name) }
+    }
+
+    fn last_account_file(&self, connection: &str) -> PathBuf {
+        self.state.join("accounts").join(format!("{}.json", short_hash(connection)))
+    }
+
+    /// The account that STS last named for this way of connecting.
+    pub fn last_account(&self, connection: &str) -> Option<AccountId> {
+        let path = self.last_account_file(connection);
+        let last: LastAccount =
+            files::parse_versioned(&files::read_if_present(&path).ok()??, 1, &path, |last: &LastAccount| last.version)
+                .ok()?;
+        AccountId::parse(&last.account)
+    }
+
+    /// Best effort: it only helps when STS is out of reach.
+    pub fn remember_account(&self, connection: &str, account: &AccountId) {
+        if self.last_account(connection).as_ref() != Some(account) {
+            let last = LastAccount { version: 1, account: account.to_string() };
+            let _ = files::replace(&self.last_account_file(connection), |file| Ok(serde_json::to_writer(file, &last)?));
+        }
+    }
+}
+
+/// The files of one account, region and endpoint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope {
+    folder: PathBuf,
+    pub cache_file: PathBuf,
+}
+
+impl Scope {
+    pub fn draft(&self) -> DraftFile {
+        DraftFile(self.folder.join("draft.json"))
+    }
+
+    pub fn runs(&self) -> Runs {
+        Runs(self.folder.join("runs"))
+    }
+
+    /// `None` while another process applies.
+    pub fn try_apply_lock(&self) -> Result<Option<ApplyLock>, StoreError> {
+        ApplyLock::try_take(&self.folder.join("apply.lock"))
+    }
+}

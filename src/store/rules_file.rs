@@ -1,0 +1,237 @@
+//! Rules files: which rules some groups should have. TOML is read and written here, CSV in `csv_file`.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{csv_file, files};
+use crate::engine::Mode;
+use crate::model::line::RuleLine;
+use crate::model::text::{printable, suggestion};
+use crate::model::{Group, LiveRule, Problem, Snapshot, time};
+
+const VERSION: u64 = 1;
+const MOST_BYTES: u64 = 256 << 20;
+const MOST_RULES: usize = 2_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// One mention of a group.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub place: Place,
+    /// An ID or a name.
+    pub group: String,
+    pub vpc: Option<String>,
+    pub mode: Mode,
+    pub lines: Vec<(Place, RuleLine)>,
+}
+
+/// What could be read, and everything that was wrong, so that all errors can be shown at once.
+#[derive(Clone, Debug, Default)]
+pub struct Parsed {
+    pub entries: Vec<Entry>,
+    pub problems: Vec<Problem>,
+}
+
+impl Parsed {
+    pub(super) fn complain(&mut self, place: &Place, message: impl Into<String>) {
+        self.problems.push(Problem::new(message).at(place));
+    }
+}
+
+pub fn read(paths: &[PathBuf]) -> Parsed {
+    let mut parsed = Parsed::default();
+    for path in paths {
+        match files::read_text(path, MOST_BYTES) {
+            Ok(text) => parse(&text, path, &mut parsed),
+            Err(problem) => parsed.problems.push(problem),
+        }
+    }
+    parsed
+}
+
+pub fn parse(text: &str, path: &Path, parsed: &mut Parsed) {
+    let file: Arc<str> = if path == Path::new("-") { "stdin".into() } else { path.display().to_string().into() };
+    let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase());
+    let is_toml = match extension.as_deref() {
+        Some("toml") => true,
+        Some("csv" | "tsv") => false,
+        _ => text
+            .lines()
+            .map(str::trim)
+            .any(|line| line.starts_with("[[") || (line.to_lowercase().starts_with("version") && line.contains('='))),
+    };
+    // Counting lines is quick, and a group's own lines are few beside its rules.
+    if text.lines().count() > MOST_RULES + MOST_RULES / 4 {
+        return parsed.problems.push(Problem::new(format!("{file} is beyond the limit of {MOST_RULES} rules")));
+    }
+    if is_toml {
+        let line_starts = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        TomlReader { file, line_starts, parsed }.document(text, path);
+    } else {
+        csv_file::parse(text, &file, parsed);
+    }
+}
+
+struct TomlReader<'a> {
+    file: Arc<str>,
+    line_starts: Vec<usize>,
+    parsed: &'a mut Parsed,
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+impl TomlReader<'_> {
+    fn place(&self, offset: usize) -> Place {
+        Place { file: Arc::clone(&self.file), line: 1 + self.line_starts.partition_point(|start| *start < offset) }
+    }
+
+    fn complain(&mut self, offset: usize, message: impl Into<String>) {
+        self.parsed.complain(&self.place(offset), message);
+    }
+
+    /// The values of the known keys, in any letter case.
+    fn fields<'t, 'a, const N: usize>(
+        &mut self,
+        table: &'t DeTable<'a>,
+        known: [&str; N],
+    ) -> [Option<&'t Value<'a>>; N] {
+        let mut values = [None; N];
+        for (key, value) in table {
+            let name = key.get_ref();
+            match known.iter().position(|known| known.eq_ignore_ascii_case(name)) {
+                Some(index) if values[index].replace(value).is_none() => {}
+                Some(_) => self.complain(key.span().start, format!("{name} is given twice")),
+                None => self.complain(
+                    key.span().start,
+                    format!("{name} is no key here (only {}){}", known.join(", "), suggestion(name, known)),
+                ),
+            }
+        }
+        values
+    }
+
+    fn text<'t>(&mut self, value: Option<&'t Value>) -> Option<&'t str> {
+        let value = value?;
+        let text = value.get_ref().as_str().map(str::trim);
+        if text.is_none() {
+            self.complain(value.span().start, "expected text in quotes");
+        }
+        text
+    }
+
+    fn document(&mut self, text: &str, path: &Path) {
+        let (document, errors) = DeTable::parse_recoverable(text);
+        for error in &errors {
+            self.complain(error.span().map_or(0, |span| span.start), error.message());
+        }
+        if !errors.is_empty() {
+            return;
+        }
+        let problems_before = self.parsed.problems.len();
+        let [version, groups] = self.fields(document.get_ref(), ["version", "group"]);
+        let number = version.and_then(|version| version.get_ref().as_integer()?.as_str().parse::<u64>().ok());
+        match number.filter(|number| *number > 0).map(|number| files::check_version(number, VERSION, path)) {
+            None => self
+                .complain(version.map_or(0, |version| version.span().start), "a rules file starts with: version = 1"),
+            Some(Err(newer)) => {
+                self.parsed.problems.truncate(problems_before);
+                return self.parsed.problems.push(Problem::new(newer.0));
+            }
+            Some(Ok(())) => {}
+        }
+        let Some(groups) = groups else { return };
+        for group in groups.get_ref().as_array().map_or(std::slice::from_ref(groups), |array| array) {
+            match group.get_ref().as_table() {
+                Some(table) => self.group(table, group.span().start),
+                None => self.complain(group.span().start, "each group starts with a line [[group]]"),
+            }
+        }
+    }
+
+    fn group(&mut self, table: &DeTable, offset: usize) {
+        let [id, name, vpc, mode, rules] = self.fields(table, ["id", "name", "vpc", "mode", "rules"]);
+        let (id, name, vpc) = (self.text(id), self.text(name), self.text(vpc));
+        let mode = match self.text(mode).map(str::to_lowercase).as_deref() {
+            None | Some("additive") => Mode::Additive,
+            Some("exact") => Mode::Exact,
+            Some(other) => {
+                let message = format!(
+                    "mode is \"exact\" or \"additive\", not \"{other}\"{}",
+                    suggestion(other, ["exact", "additive"])
+                );
+                self.complain(mode.map_or(offset, |mode| mode.span().start), message);
+                Mode::Additive
+            }
+        };
+        let items = rules.and_then(|rules| rules.get_ref().as_array());
+        if items.is_none() {
+            self.complain(
+                rules.map_or(offset, |rules| rules.span().start),
+                "the group needs a list of rules; rules = [] means none",
+            );
+        }
+        let mut lines = Vec::new();
+        for item in items.into_iter().flat_map(|items| items.iter()) {
+            match self.text(Some(item)).map(RuleLine::parse) {
+                Some(Ok(line)) => lines.push((self.place(item.span().start), line)),
+                Some(Err(problem)) => self.complain(item.span().start, problem.message),
+                None => {}
+            }
+        }
+        let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
+        self.parsed.entries.push(Entry {
+            place: self.place(offset),
+            group: group.to_owned(),
+            vpc: vpc.map(str::to_owned),
+            mode,
+            lines,
+        });
+    }
+}
+
+/// One rule a line, in the order given. Nothing in it depends on the time, so it diffs well.
+pub fn write(groups: &[(&Group, Vec<&LiveRule>)], mode: Mode, snapshot: &Snapshot) -> String {
+    let quoted = |text: &str| toml::Value::from(text).to_string();
+    let mode = if mode == Mode::Exact { "exact" } else { "additive" };
+    let mut text = format!("version = {VERSION}\n");
+    for (group, rules) in groups {
+        text += &format!(
+            "\n[[group]]\nid = {} # {}\nmode = \"{mode}\"\nrules = [\n",
+            quoted(group.id.as_str()),
+            printable(&group.name)
+        );
+        for LiveRule { rule, .. } in rules {
+            let line = rule.to_string();
+            if !rule.is_readable() {
+                text += &format!("  # not understood, and left as it is: {}\n", printable(&line));
+                continue;
+            }
+            let literal =
+                if line.contains(|c: char| c == '\'' || c.is_control()) { quoted(&line) } else { format!("'{line}'") };
+            let name = snapshot.peer_name(&rule.key.peer, &group.id).map(str::to_owned);
+            let notes: Vec<String> = name
+                .into_iter()
+                .chain(rule.tags.expiry().map(|expiry| format!("temporary, until {}", time::rfc3339(expiry))))
+                .collect();
+            text +=
+                &format!("  {literal},{}{}\n", if notes.is_empty() { "" } else { " # " }, printable(&notes.join("; ")));
+        }
+        text.push_str("]\n");
+    }
+    text
+}

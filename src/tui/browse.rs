@@ -1,0 +1,186 @@
+//! What the two panes list and where their cursors are. Cursors follow IDs, so they survive a refresh.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::analysis::query::{Matcher, Naming, Query};
+use crate::analysis::{Policy, exposure};
+use crate::engine::{Changeset, Conflict, Row, RowId, merge, search};
+use crate::model::{Group, GroupId, Snapshot};
+
+pub type RowRef = (GroupId, RowId);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pane {
+    #[default]
+    Groups,
+    Rules,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Group,
+    Port,
+    Peer,
+    Description,
+}
+
+impl Sort {
+    pub fn next(self) -> Self {
+        match self {
+            Self::Group => Self::Port,
+            Self::Port => Self::Peer,
+            Self::Peer => Self::Description,
+            Self::Description => Self::Group,
+        }
+    }
+}
+
+/// A line of the left pane.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Entry {
+    #[default]
+    Matches,
+    Group(GroupId),
+}
+
+/// Everything that takes a pass over all rules, worked out off the drawing thread.
+#[derive(Clone, Debug, Default)]
+pub struct Results {
+    pub entries: Vec<Entry>,
+    /// Absent when there is no search.
+    pub matches: Option<Arc<Vec<RowRef>>>,
+    pub matches_by_group: HashMap<GroupId, Vec<RowId>>,
+    pub is_fuzzy: bool,
+    pub risky: BTreeSet<GroupId>,
+    pub overdue: usize,
+    pub conflicts: Vec<Conflict>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SearchJob {
+    pub query: Option<Query>,
+    pub sort: Sort,
+    pub snapshot: Arc<Snapshot>,
+    pub changeset: Changeset,
+    pub policy: Policy,
+    pub now: Timestamp,
+}
+
+impl SearchJob {
+    pub fn run(&self) -> Results {
+        let Self { snapshot, policy, now, .. } = self;
+        let mut results = Results { conflicts: merge(&self.changeset, snapshot).conflicts, ..Results::default() };
+        for group in snapshot.groups() {
+            results.overdue += group.plain_rules().filter(|rule| rule.is_overdue(*now)).count();
+            if group.plain_rules().any(|rule| exposure::is_risky(&rule.key, snapshot, policy)) {
+                results.risky.insert(group.id.clone());
+            }
+        }
+        let Some(query) = &self.query else {
+            results.entries =
+                snapshot.groups_by_name().into_iter().map(|group| Entry::Group(group.id.clone())).collect();
+            return results;
+        };
+        // Guessing only when nothing matches keeps an exact search exact.
+        for naming in [Naming::Exact, Naming::Fuzzy] {
+            let matcher = Matcher::new(query, snapshot, policy, *now, naming);
+            let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
+            results.is_fuzzy = naming == Naming::Fuzzy && !found.is_empty();
+            results.entries = [Entry::Matches]
+                .into_iter()
+                .chain(found.iter().map(|(group, _)| Entry::Group(group.id.clone())))
+                .collect();
+            results.matches_by_group =
+                found.iter().map(|(group, rows)| (group.id.clone(), rows.iter().map(Row::id).collect())).collect();
+            results.matches = Some(Arc::new(self.sorted(&found)));
+            if !found.is_empty() {
+                break;
+            }
+        }
+        results
+    }
+
+    fn sorted(&self, found: &[(&Group, Vec<Row>)]) -> Vec<RowRef> {
+        let mut rows: Vec<(&Group, &Row)> =
+            found.iter().flat_map(|(group, rows)| rows.iter().map(move |row| (*group, row))).collect();
+        match self.sort {
+            Sort::Group => {}
+            Sort::Port => rows.sort_by_key(|(_, row)| row.rule.key.traffic),
+            Sort::Peer => rows.sort_by_key(|(_, row)| &row.rule.key.peer),
+            Sort::Description => rows.sort_by_cached_key(|(_, row)| row.rule.description_text().to_lowercase()),
+        }
+        rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Browse {
+    pub pane: Pane,
+    pub query_text: String,
+    pub query: Option<Query>,
+    pub sort: Sort,
+    pub results: Results,
+    /// Counts searches, so that a slow one cannot replace a later one.
+    pub generation: u64,
+    pub entry: Entry,
+    pub entry_offset: usize,
+    /// The right pane's rows.
+    pub rows: Arc<Vec<RowRef>>,
+    pub cursor: usize,
+    pub row_offset: usize,
+    pub marks: BTreeSet<RowRef>,
+    /// Where following references has come from.
+    pub trail: Vec<RowRef>,
+}
+
+impl Browse {
+    pub fn shows_matches(&self) -> bool {
+        self.entry == Entry::Matches && self.query.is_some()
+    }
+
+    pub fn entry_index(&self) -> usize {
+        self.results.entries.iter().position(|entry| *entry == self.entry).unwrap_or_default()
+    }
+
+    pub fn row(&self) -> Option<&RowRef> {
+        self.rows.get(self.cursor)
+    }
+
+    /// The group that an action concerns.
+    pub fn group(&self) -> Option<&GroupId> {
+        match &self.entry {
+            Entry::Group(id) => Some(id),
+            Entry::Matches => self.row().map(|(group, _)| group),
+        }
+    }
+
+    /// The marked rows, or else the one under the cursor.
+    pub fn targets(&self) -> Vec<RowRef> {
+        if self.marks.is_empty() {
+            self.row().filter(|_| self.pane == Pane::Rules).cloned().into_iter().collect()
+        } else {
+            self.marks.iter().cloned().collect()
+        }
+    }
+
+    /// Lists the current entry's rows, with the cursor on `wanted` if that is among them.
+    pub fn relist(&mut self, snapshot: &Snapshot, changeset: &Changeset, wanted: Option<RowRef>) {
+        self.rows = match &self.entry {
+            Entry::Matches => self.results.matches.clone().unwrap_or_default(),
+            Entry::Group(id) => {
+                let matching = self.query.as_ref().and_then(|_| self.results.matches_by_group.get(id));
+                let rows =
+                    snapshot.group(id).map(|group| crate::engine::rows(group, changeset.of(id))).unwrap_or_default();
+                let shown =
+                    rows.iter().filter(|row| row.edit.is_some() || matching.is_none_or(|ids| ids.contains(&row.id())));
+                Arc::new(shown.map(|row| (id.clone(), row.id())).collect())
+            }
+        };
+        let position = wanted.and_then(|wanted| self.rows.iter().position(|row| *row == wanted));
+        self.cursor = position.unwrap_or(self.cursor).min(self.rows.len().saturating_sub(1));
+    }
+}

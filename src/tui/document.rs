@@ -1,0 +1,117 @@
+//! Text that wraps and scrolls, with or without a cursor over its lines.
+
+use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthChar;
+
+use super::keymap::Motion;
+use super::layout::{moved, scrolled};
+use crate::present::{Line, Tone, plain};
+
+#[derive(Clone, Debug, Default)]
+pub struct Document {
+    pub lines: Vec<Line>,
+    /// The lines as wrapped, each row with the index of its line.
+    pub rows: Vec<(usize, Line)>,
+    pub cursor: Option<usize>,
+    pub offset: usize,
+    width: Option<u16>,
+    height: usize,
+}
+
+impl Document {
+    pub fn page(lines: Vec<Line>) -> Self {
+        Self { lines, ..Self::default() }
+    }
+
+    pub fn list(lines: Vec<Line>, cursor: usize) -> Self {
+        Self { cursor: Some(cursor.min(lines.len().saturating_sub(1))), ..Self::page(lines) }
+    }
+
+    pub fn wrap_to(&mut self, width: u16) {
+        if self.width.replace(width) != Some(width) {
+            let rows = self
+                .lines
+                .iter()
+                .enumerate()
+                .flat_map(|(index, line)| wrap(line, width.into()).into_iter().map(move |row| (index, row)));
+            self.rows = rows.collect();
+        }
+    }
+
+    /// Wraps to the area and brings the cursor into it.
+    pub fn fit(&mut self, area: Rect) {
+        self.wrap_to(area.width);
+        self.height = area.height.into();
+        let first_row_of = |line: usize| self.rows.partition_point(|(index, _)| *index < line);
+        self.offset = match self.cursor {
+            Some(cursor) => scrolled(
+                self.offset,
+                first_row_of(cursor),
+                first_row_of(cursor + 1).saturating_sub(1),
+                self.height,
+                self.rows.len(),
+            ),
+            None => self.offset.min(self.rows.len().saturating_sub(self.height)),
+        };
+    }
+
+    pub fn travel(&mut self, motion: Motion) {
+        let page = self.height.saturating_sub(1).max(1);
+        match &mut self.cursor {
+            Some(cursor) => *cursor = moved(*cursor, motion, page, self.lines.len()),
+            None => self.offset = moved(self.offset, motion, page, self.rows.len()),
+        }
+    }
+
+    pub fn click(&mut self, row: usize) {
+        self.cursor = self.cursor.map(|cursor| self.rows.get(self.offset + row).map_or(cursor, |(line, _)| *line));
+    }
+}
+
+/// Breaks at spaces, indenting what continues. A line without any, such as a request body, breaks anywhere.
+pub fn wrap(line: &Line, width: usize) -> Vec<Line> {
+    if line.width() <= width || width < 8 {
+        return vec![line.clone()];
+    }
+    let characters: Vec<(Tone, char)> =
+        line.pieces().flat_map(|(tone, text)| text.chars().map(move |c| (tone, c))).collect();
+    let is_space = |(_, c): &(Tone, char)| *c == ' ';
+    let margin = characters.iter().take_while(|c| is_space(c)).count();
+    let indent = if characters.iter().any(is_space) { (margin + 2).min(width / 3) } else { 0 };
+    let (mut rows, mut rest) = (Vec::new(), &characters[..]);
+    while !rest.is_empty() {
+        let lead = if rows.is_empty() { 0 } else { indent };
+        let mut used = lead;
+        let fits = rest.iter().take_while(|(_, c)| {
+            used += c.width().unwrap_or_default();
+            used <= width
+        });
+        let fits = fits.count().max(1);
+        let at_space =
+            rest.get(..=fits).and_then(|start| start.iter().rposition(is_space)).filter(|space| *space > fits / 2);
+        let (row, next) = rest.split_at(at_space.unwrap_or(fits));
+        let pieces = row.chunk_by(|a, b| a.0 == b.0);
+        rows.push(pieces.fold(plain(" ".repeat(lead)), |row, piece| {
+            row.and(piece[0].0, piece.iter().map(|(_, c)| c).collect::<String>())
+        }));
+        rest = &next[next.iter().take_while(|c| is_space(c)).count()..];
+    }
+    rows
+}
+
+/// Pads or cuts to exactly `width` columns.
+pub fn fit_text(text: &str, width: usize) -> String {
+    let text = crate::model::text::printable(text);
+    let is_cut = unicode_width::UnicodeWidthStr::width(&*text) > width;
+    let (mut fitted, mut used) = (String::new(), usize::from(is_cut && width > 0));
+    for c in text.chars() {
+        let more = used + c.width().unwrap_or_default();
+        if more > width {
+            break;
+        }
+        fitted.push(c);
+        used = more;
+    }
+    fitted.extend((is_cut && width > 0).then_some('…'));
+    fitted + &" ".repeat(width - used)
+}

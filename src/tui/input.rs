@@ -1,0 +1,123 @@
+//! A one-line text field, and completing the word that is being typed in it.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
+use ratatui::style::Style;
+use tui_textarea::{CursorMove, TextArea};
+
+use crate::model::text::steers_terminal;
+
+/// Far more than a full group of peers, and little enough to check on every key.
+pub const MOST_CHARACTERS: usize = 200_000;
+const MOST_SUGGESTIONS: usize = 5;
+
+#[derive(Clone, Debug)]
+pub struct Field(pub TextArea<'static>);
+
+/// Pasted text without anything that could steer a terminal, with `newline` between its lines.
+pub fn clean(text: &str, newline: &str) -> String {
+    let lines = text.split(['\r', '\n']).map(|line| line.replace('\t', " ").replace(steers_terminal, ""));
+    lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>().join(newline)
+}
+
+pub fn text_area(lines: Vec<String>) -> TextArea<'static> {
+    let mut area = TextArea::new(lines);
+    area.set_cursor_line_style(Style::new());
+    area
+}
+
+/// Passes on a key, unless it is a character that could steer a terminal.
+pub fn type_into(area: &mut TextArea, key: KeyEvent) {
+    match (key.code, key.modifiers) {
+        (KeyCode::Char(c), _) if steers_terminal(c) => {}
+        (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(area.delete_line_by_head()),
+        (KeyCode::Char('z'), KeyModifiers::CONTROL) => drop(area.undo()),
+        _ => drop(area.input(key)),
+    }
+}
+
+impl Field {
+    pub fn new(text: &str) -> Self {
+        let mut area = text_area(vec![clean(text, " ")]);
+        area.move_cursor(CursorMove::End);
+        Self(area)
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.lines().first().map_or("", String::as_str)
+    }
+
+    pub fn key(&mut self, key: KeyEvent) {
+        let breaks_line = key.code == KeyCode::Enter
+            || (key.modifiers == KeyModifiers::CONTROL && matches!(key.code, KeyCode::Char('m' | 'j')));
+        if !breaks_line && key.code != KeyCode::Tab {
+            type_into(&mut self.0, key);
+        }
+    }
+
+    pub fn paste(&mut self, text: &str, newline: &str) {
+        self.0.insert_str(clean(text, newline));
+    }
+
+    pub fn last_word(&self) -> &str {
+        self.text().rsplit([' ', ',']).next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Suggestion {
+    pub text: String,
+    pub hint: String,
+}
+
+/// What could replace one word of a field.
+#[derive(Clone, Debug, Default)]
+pub struct Suggestions {
+    pub word: String,
+    pub choices: Vec<Suggestion>,
+    /// `None` until the user picks one with the arrows.
+    pub picked: Option<usize>,
+}
+
+impl Suggestions {
+    /// Takes each candidate as its name, the text to insert, and a few words about it.
+    pub fn matching(word: &str, candidates: impl IntoIterator<Item = (String, String, String)>) -> Self {
+        let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
+        let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
+        let mut scored: Vec<_> = candidates
+            .into_iter()
+            .filter_map(|candidate| {
+                Some((atom.score(nucleo_matcher::Utf32Str::new(&candidate.0, &mut buffer), &mut matcher)?, candidate))
+            })
+            .collect();
+        if scored.iter().any(|(_, (_, text, _))| text.eq_ignore_ascii_case(word)) {
+            scored.clear();
+        }
+        scored.sort_by_key(|(score, (name, ..))| {
+            (std::cmp::Reverse(*score), if word.is_empty() { 0 } else { name.len() })
+        });
+        let choices = scored
+            .into_iter()
+            .take(MOST_SUGGESTIONS)
+            .map(|(_, (name, text, about))| Suggestion { text, hint: format!("{name:<14} {about}") });
+        Self { word: word.to_owned(), choices: choices.collect(), picked: None }
+    }
+
+    /// Handles the keys that pick or accept a suggestion, and says whether this was one.
+    pub fn key(&mut self, key: KeyEvent, field: &mut Field) -> bool {
+        let total = self.choices.len();
+        match key.code {
+            _ if total == 0 => return false,
+            KeyCode::Down => self.picked = Some(self.picked.map_or(0, |picked| (picked + 1) % total)),
+            KeyCode::Up => self.picked = Some(self.picked.map_or(total - 1, |picked| (picked + total - 1) % total)),
+            KeyCode::Enter if self.picked.is_none() => return false,
+            KeyCode::Tab | KeyCode::Enter => {
+                let (before, after) = field.text().rsplit_once(&self.word).unwrap_or((field.text(), ""));
+                *field = Field::new(&format!("{before}{}{after}", self.choices[self.picked.unwrap_or(0)].text));
+                *self = Self::default();
+            }
+            _ => return false,
+        }
+        true
+    }
+}

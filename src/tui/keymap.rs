@@ -1,0 +1,217 @@
+//! Every key, in one table that feeds dispatch, the config, the help, the footer and `docs/keys.md`.
+
+use std::collections::BTreeMap;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use crate::model::text::suggestion;
+use crate::workflow::Failure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Up,
+    Down,
+    PageUp,
+    PageDown,
+    Top,
+    Bottom,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Move(Motion),
+    SwitchPane,
+    Open,
+    Back,
+    Mark,
+    MarkAll,
+    Copy,
+    Help,
+    Quit,
+    Left,
+    Right,
+    Search,
+    Command,
+    Sort,
+    Add,
+    Edit,
+    Delete,
+    Duplicate,
+    EditText,
+    Replace,
+    Undo,
+    Redo,
+    Review,
+    Refresh,
+    Usage,
+    Reach,
+    Audit,
+    History,
+    Conflicts,
+    Fix,
+    UndoRun,
+    Mine,
+    Theirs,
+    View,
+    Discard,
+    Timer,
+    Reason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Context {
+    Anywhere,
+    Browse,
+    Review,
+    List,
+}
+
+impl Context {
+    pub const TITLES: [(Context, &str); 4] = [
+        (Self::Browse, "Groups and rules"),
+        (Self::Review, "Review"),
+        (Self::List, "Lists"),
+        (Self::Anywhere, "Anywhere"),
+    ];
+}
+
+/// The action, where it works, its name in the config, its default keys, and what it does.
+type Entry = (Action, Context, &'static str, &'static str, &'static str);
+
+#[rustfmt::skip]
+const TABLE: [Entry; 42] = [
+    (Action::Add, Context::Browse, "add", "a", "Stage a new rule"),
+    (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
+    (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule or the marked ones; again restores"),
+    (Action::Duplicate, Context::Browse, "duplicate", "D", "Start a new rule from this one; with marks, copy them to groups"),
+    (Action::EditText, Context::Browse, "edit-text", "E", "Edit the whole group as rule lines"),
+    (Action::Replace, Context::Browse, "replace", "P", "Replace this rule's peer everywhere"),
+    (Action::Undo, Context::Browse, "undo", "u", "Undo the last staging"),
+    (Action::Redo, Context::Browse, "redo", "ctrl-r", "Redo it"),
+    (Action::Review, Context::Browse, "review", "c", "Review what is staged, and apply it"),
+    (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 is:world; pasting an address or ID does too"),
+    (Action::Sort, Context::Browse, "sort", "s", "Sort the matches by group, port, peer or description"),
+    (Action::Command, Context::Browse, "command", ":", "The command line"),
+    (Action::Usage, Context::Browse, "usage", "U", "What uses this group"),
+    (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
+    (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
+    (Action::History, Context::Browse, "history", "H", "Past runs"),
+    (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
+    (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
+    (Action::Left, Context::Browse, "left", "left h", "To the groups"),
+    (Action::Right, Context::Browse, "right", "right l", "To the rules"),
+    (Action::View, Context::Review, "view", "v", "Show payloads as the exact body, decoded fields or AWS CLI commands"),
+    (Action::Discard, Context::Review, "discard", "d", "Drop the edit or the marked ones"),
+    (Action::Timer, Context::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
+    (Action::Reason, Context::Review, "reason", "w", "Say why, for the journal"),
+    (Action::Fix, Context::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
+    (Action::UndoRun, Context::List, "undo-run", "u", "Stage the reverse of the run"),
+    (Action::Mine, Context::List, "mine", "m", "Keep my edit"),
+    (Action::Theirs, Context::List, "theirs", "t", "Keep what is live"),
+    (Action::Move(Motion::Up), Context::Anywhere, "up", "up k", "Up"),
+    (Action::Move(Motion::Down), Context::Anywhere, "down", "down j", "Down"),
+    (Action::Move(Motion::PageUp), Context::Anywhere, "page-up", "pgup ctrl-u", "A page up"),
+    (Action::Move(Motion::PageDown), Context::Anywhere, "page-down", "pgdn ctrl-d", "A page down"),
+    (Action::Move(Motion::Top), Context::Anywhere, "top", "g home", "To the top"),
+    (Action::Move(Motion::Bottom), Context::Anywhere, "bottom", "G end", "To the bottom"),
+    (Action::SwitchPane, Context::Anywhere, "switch-pane", "tab", "Switch pane"),
+    (Action::Open, Context::Anywhere, "open", "enter", "Open, follow a reference, or go on to apply"),
+    (Action::Back, Context::Anywhere, "back", "esc", "Back: close, unmark, clear the search"),
+    (Action::Mark, Context::Anywhere, "mark", "space", "Mark a row; in the review, to apply it alone"),
+    (Action::MarkAll, Context::Anywhere, "mark-all", "*", "Mark all rows, or none"),
+    (Action::Copy, Context::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
+    (Action::Help, Context::Anywhere, "help", "?", "Help"),
+    (Action::Quit, Context::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
+];
+
+const NAMED_KEYS: [(&str, KeyCode); 14] = [
+    ("enter", KeyCode::Enter),
+    ("esc", KeyCode::Esc),
+    ("tab", KeyCode::Tab),
+    ("space", KeyCode::Char(' ')),
+    ("up", KeyCode::Up),
+    ("down", KeyCode::Down),
+    ("left", KeyCode::Left),
+    ("right", KeyCode::Right),
+    ("pgup", KeyCode::PageUp),
+    ("pgdn", KeyCode::PageDown),
+    ("home", KeyCode::Home),
+    ("end", KeyCode::End),
+    ("delete", KeyCode::Delete),
+    ("backspace", KeyCode::Backspace),
+];
+
+pub fn parse_key(text: &str) -> Option<KeyEvent> {
+    let prefixes = [("ctrl-", KeyModifiers::CONTROL), ("alt-", KeyModifiers::ALT), ("", KeyModifiers::NONE)];
+    let (name, modifiers) =
+        prefixes.into_iter().find_map(|(prefix, modifiers)| Some((text.strip_prefix(prefix)?, modifiers)))?;
+    let named = NAMED_KEYS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)).map(|(_, code)| *code);
+    let function = || name.strip_prefix('f')?.parse().ok().map(KeyCode::F);
+    Some(KeyEvent::new(named.or_else(function).or_else(|| name.parse().ok().map(KeyCode::Char))?, modifiers))
+}
+
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub action: Action,
+    pub context: Context,
+    pub name: &'static str,
+    pub keys: Vec<String>,
+    pub help: &'static str,
+}
+
+#[derive(Clone, Debug)]
+pub struct Keymap(Vec<Binding>);
+
+impl Keymap {
+    pub fn new(overrides: &BTreeMap<String, Vec<String>>) -> Result<Self, Failure> {
+        let wrong = |what: String| Err(Failure::failed(format!("[keys] in the config: {what}")));
+        let names = TABLE.map(|(_, _, name, ..)| name);
+        if let Some(name) = overrides.keys().find(|name| !names.contains(&name.as_str())) {
+            return wrong(format!("{name} is no action{}", suggestion(name, names)));
+        }
+        let binding = |(action, context, name, keys, help): Entry| {
+            let keys = overrides.get(name).cloned().unwrap_or_else(|| keys.split(' ').map(str::to_owned).collect());
+            Binding { action, context, name, keys, help }
+        };
+        let keymap = Self(TABLE.map(binding).into());
+        for binding in &keymap.0 {
+            for key in &binding.keys {
+                let Some(event) = parse_key(key) else {
+                    return wrong(format!("{key} is no key; write it like x, ctrl-x, f5 or enter"));
+                };
+                if let Some(other) = keymap.bound(binding.context, event).find(|other| other.action != binding.action) {
+                    return wrong(format!("{key} is bound to both {} and {}", binding.name, other.name));
+                }
+            }
+        }
+        Ok(keymap)
+    }
+
+    fn bound(&self, context: Context, event: KeyEvent) -> impl Iterator<Item = &Binding> {
+        // Shift is already in the character, and terminals differ on reporting it too.
+        let code = if event.code == KeyCode::BackTab { KeyCode::Tab } else { event.code };
+        let is_pressed = move |key: &String| {
+            parse_key(key).is_some_and(|key| key.code == code && key.modifiers == event.modifiers - KeyModifiers::SHIFT)
+        };
+        self.0.iter().filter(move |binding| {
+            [context, Context::Anywhere].contains(&binding.context) && binding.keys.iter().any(is_pressed)
+        })
+    }
+
+    pub fn action(&self, context: Context, event: KeyEvent) -> Option<Action> {
+        self.bound(context, event).next().map(|binding| binding.action)
+    }
+
+    /// The first key of an action, to name it in a hint.
+    pub fn key(&self, action: Action) -> &str {
+        self.0
+            .iter()
+            .find(|binding| binding.action == action)
+            .and_then(|binding| binding.keys.first())
+            .map_or("", String::as_str)
+    }
+
+    pub fn bindings(&self, context: Context) -> impl Iterator<Item = &Binding> {
+        self.0.iter().filter(move |binding| binding.context == context)
+    }
+}
