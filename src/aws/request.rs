@@ -21,7 +21,7 @@ impl Aws {
     pub async fn preview(&self, call: &Call) -> Result<String, AwsError> {
         let slot = Arc::new(OnceLock::new());
         // The request always fails: the interceptor stops it once it has the body.
-        let _ = self.dispatch(call, Purpose::Preview(Arc::clone(&slot))).await;
+        let _ = Box::pin(self.dispatch(call, Purpose::Preview(Arc::clone(&slot)))).await;
         slot.get()
             .cloned()
             .ok_or_else(|| AwsError::new(ErrorKind::Setup, format!("{} could not be built", call.action())))
@@ -29,7 +29,7 @@ impl Aws {
 
     /// Sends the call once.
     pub async fn send(&self, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
-        self.dispatch(call, Purpose::Send(permit)).await
+        Box::pin(self.dispatch(call, Purpose::Send(permit))).await
     }
 
     async fn dispatch(&self, call: &Call, purpose: Purpose) -> Result<Receipt, AwsError> {
@@ -42,9 +42,10 @@ impl Aws {
                 send!($builder, |_| None)
             };
             ($builder:expr, $new_group:expr) => {{
-                let request = $builder.set_dry_run(is_dry_run.then_some(true)).customize().interceptor(purpose).send();
+                let request =
+                    Box::pin($builder.set_dry_run(is_dry_run.then_some(true)).customize().interceptor(purpose).send());
                 let Some(permit) = permit else {
-                    let _ = Box::pin(request).await;
+                    let _ = request.await;
                     return Ok(Receipt::default());
                 };
                 let label = format!("{}{}", call.action(), if is_dry_run { "(DryRun)" } else { "" });

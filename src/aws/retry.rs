@@ -1,6 +1,7 @@
 //! How long to wait, and which reads to repeat. Writes are never repeated here.
 
 use std::error::Error;
+use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
@@ -47,20 +48,20 @@ pub(super) enum Need {
 pub(super) type SdkResult<O, E> = Result<O, SdkError<E, HttpResponse>>;
 
 impl Aws {
-    /// Runs one request, and logs it under `label`.
+    /// Runs one request, and logs it under `label`. The SDK's futures are too large to keep on the stack.
     pub(super) async fn attempt<O, E>(
         &self,
         action: &str,
         label: &str,
         body: Option<&str>,
-        request: impl Future<Output = SdkResult<O, E>>,
+        request: Pin<Box<impl Future<Output = SdkResult<O, E>>>>,
     ) -> Result<O, AwsError>
     where
         O: RequestId,
         E: Error + ProvideErrorMetadata + 'static,
     {
         let started = Instant::now();
-        let result = Box::pin(request).await.map_err(|error| self.explain(action, &error));
+        let result = request.await.map_err(|error| self.explain(action, &error));
         match &result {
             Ok(output) => self.log.record(label, "ok", started.elapsed(), output.request_id(), body),
             Err(error) => self.log.record(label, &error.brief(), started.elapsed(), error.request_id.as_deref(), body),
@@ -76,7 +77,7 @@ impl Aws {
     {
         let mut made = 0;
         loop {
-            let error = match self.attempt(action, action, None, request()).await {
+            let error = match self.attempt(action, action, None, Box::pin(request())).await {
                 Ok(output) => return Ok(output),
                 Err(error) => error,
             };

@@ -67,7 +67,7 @@ impl Context {
 
     pub(super) async fn conclude(&self, staged: Staged, then: &ThenApply) -> Outcome {
         if then.apply {
-            return apply::review_and_apply(self, self.prepare_alone(staged).await?, &then.consent).await;
+            return Box::pin(apply::review_and_apply(self, self.prepare_alone(staged).await?, &then.consent)).await;
         }
         let Staged { changeset, delta, read, notes } = staged;
         self.out.notes(notes.iter().map(plain));

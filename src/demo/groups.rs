@@ -10,7 +10,7 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
     let mut xml = Xml::default();
     xml.field("return", true);
     match form.action() {
-        "CreateSecurityGroup" => drop(xml.field("groupId", create(region, caller, form)?)),
+        "CreateSecurityGroup" => _ = xml.field("groupId", create(region, caller, form)?),
         "DeleteSecurityGroup" => delete(region, caller, form.required("GroupId")?)?,
         _ => retag(region, caller, form)?,
     }

@@ -39,6 +39,10 @@ impl Snapshot {
         self.groups.insert(group.id.clone(), Arc::new(group));
     }
 
+    pub fn insert_if_new(&mut self, group: Arc<Group>) {
+        self.groups.entry(group.id.clone()).or_insert(group);
+    }
+
     pub fn group(&self, id: &GroupId) -> Option<&Group> {
         self.groups.get(id).map(Arc::as_ref)
     }

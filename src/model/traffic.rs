@@ -16,10 +16,6 @@ impl Ports {
         (from <= to).then_some(Self { from, to })
     }
 
-    pub fn one(port: u16) -> Self {
-        Self { from: port, to: port }
-    }
-
     pub fn first(self) -> u16 {
         self.from
     }

@@ -30,9 +30,9 @@ pub fn text_area(lines: Vec<String>) -> TextArea<'static> {
 pub fn type_into(area: &mut TextArea, key: KeyEvent) {
     match (key.code, key.modifiers) {
         (KeyCode::Char(c), _) if steers_terminal(c) => {}
-        (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(area.delete_line_by_head()),
-        (KeyCode::Char('z'), KeyModifiers::CONTROL) => drop(area.undo()),
-        _ => drop(area.input(key)),
+        (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = area.delete_line_by_head(),
+        (KeyCode::Char('z'), KeyModifiers::CONTROL) => _ = area.undo(),
+        _ => _ = area.input(key),
     }
 }
 

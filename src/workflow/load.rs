@@ -119,7 +119,7 @@ struct Found {
 
 impl Session {
     pub async fn load(&self, wants: &Wants) -> Result<Snapshot, Failure> {
-        self.load_watched(wants, &|_| ()).await
+        Box::pin(self.load_watched(wants, &|_| ())).await
     }
 
     /// `on_progress` sees the groups and rules that are in so far, the last time when all are.
@@ -151,7 +151,7 @@ impl Session {
             ))
         };
         let (mut snapshot, (vpcs, lists, quota, interfaces, remote_uses, acls)) =
-            tokio::try_join!(groups_and_rules(aws, wants, announce, on_progress), optional)?;
+            tokio::try_join!(Box::pin(groups_and_rules(aws, wants, announce, on_progress)), Box::pin(optional))?;
 
         let gaps = &mut snapshot.gaps;
         snapshot.vpcs = known("VPC names", vpcs, gaps)
@@ -179,9 +179,7 @@ impl Session {
         if !snapshot.has_every_group && wants.peers.iter().any(is_unknown_name) {
             let mut headers = Vec::new();
             aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
-            headers.into_iter().for_each(|header| {
-                drop(snapshot.groups.entry(header.group.id.clone()).or_insert(Arc::new(header.group)))
-            });
+            headers.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
         }
         Ok(snapshot)
     }
@@ -261,7 +259,7 @@ async fn list_groups(
         let names: Vec<String> = words().filter(|word| is_name(word)).cloned().collect();
         let mut unseen: BTreeSet<String> = wants.groups.iter().filter(|word| is_name(word)).cloned().collect();
         let by_name = aws.groups(GroupFilter::Names(&names), |page| {
-            page.iter().for_each(|header| drop(unseen.remove(&header.group.name)));
+            unseen.retain(|name| page.iter().all(|header| header.group.name != *name));
             send(page);
         });
         tokio::try_join!(aws.groups(GroupFilter::Ids(&ids), send), by_name)?;
@@ -299,9 +297,9 @@ async fn groups_and_rules(
                         found.groups.extend(wanted.iter().map(|header| header.group.id.clone()));
                         found.prefix_lists.extend(wanted.iter().flat_map(|header| header.prefix_lists.clone()));
                         shards.request(wanted.iter().map(|header| (header.group.id.clone(), header.rule_count)));
-                        page.into_iter().for_each(|header| drop(snapshot.groups.entry(header.group.id.clone()).or_insert(Arc::new(header.group))));
+                        page.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
                     }
-                    None => drop(announce.take().map(|announce| announce.send(found.clone()))),
+                    None => _ = announce.take().map(|announce| announce.send(found.clone())),
                 },
                 Some(shard) = shards.tasks.join_next() => match shard {
                     Ok(rules) => arrived.extend(rules?),

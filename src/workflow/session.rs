@@ -113,7 +113,7 @@ impl Session {
     pub async fn open(options: Options) -> Result<Self, Failure> {
         let Environment { log, pacing, .. } = &*options.environment;
         let aws = match &options.source {
-            Source::Aws => Aws::connect(&options.target, *pacing, log.clone()).await,
+            Source::Aws => Box::pin(Aws::connect(&options.target, *pacing, log.clone())).await,
             Source::Demo(stand_in) => Aws::embedded(
                 options.target.region.as_deref().unwrap_or(HOME_REGION),
                 stand_in.clone(),
@@ -184,7 +184,7 @@ impl Session {
 
     /// Asks STS once.
     pub async fn workspace(&self) -> Result<&Workspace, Failure> {
-        self.workspace.get_or_try_init(|| async { Ok(self.workspace_of(self.identify().await?)) }).await
+        self.workspace.get_or_try_init(|| async { Ok(self.workspace_of(Box::pin(self.identify()).await?)) }).await
     }
 
     async fn identify(&self) -> Result<Identity, Failure> {

@@ -80,7 +80,7 @@ impl Stager {
                     }
                 }
                 Some(_) => {}
-                None => drop(wanted.insert(&rule.key, (place, rule))),
+                None => _ = wanted.insert(&rule.key, (place, rule)),
             }
         }
         let unwanted = current

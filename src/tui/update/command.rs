@@ -197,7 +197,7 @@ impl Update<'_> {
                 self.wait_for("Reading the run's groups", Effect::StageUndo(words.first().map(|id| (*id).to_owned())))
             }
             Command::Expire => self.stage_command(Stager::remove_overdue)?,
-            Command::Discard => drop(self.replace_changeset(Changeset::default())),
+            Command::Discard => _ = self.replace_changeset(Changeset::default()),
             Command::Conflicts => self.show_conflicts(),
             Command::Quit => self.quit(),
         }

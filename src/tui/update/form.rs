@@ -157,7 +157,7 @@ impl Update<'_> {
                     .iter()
                     .filter(|(name, service)| name.starts_with(traffic) || service.to_string().contains(traffic));
                 let choices =
-                    services.map(|(name, service)| (format!("{name} {service}"), (*name).to_owned(), String::new()));
+                    services.map(|(name, service)| (format!("{name:<14}{service}"), (*name).to_owned(), String::new()));
                 Suggestions::matching(traffic, choices)
             }
             _ => Suggestions::default(),

@@ -88,7 +88,7 @@ impl Update<'_> {
             (Action::Mine | Action::Theirs, _, Item::Conflict(conflict)) => {
                 let side = if action == Action::Mine { Side::Mine } else { Side::Theirs };
                 match conflict.resolve(side, &self.state.account.changeset) {
-                    Ok(changeset) => drop(self.replace_changeset(changeset)),
+                    Ok(changeset) => _ = self.replace_changeset(changeset),
                     Err(problem) => self.complain(problem),
                 }
                 if !merge(&self.state.account.changeset, self.state.snapshot()).conflicts.is_empty() {

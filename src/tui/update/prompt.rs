@@ -25,7 +25,10 @@ impl Update<'_> {
                 (KeyCode::Esc, _) => return,
                 (KeyCode::Backspace, PromptKind::Command | PromptKind::Search(_)) if text.is_empty() => return,
                 (KeyCode::Enter, PromptKind::Search(_)) => match Query::parse(&text) {
-                    Ok(_) => return drop(self.jump_to(&text)),
+                    Ok(_) => {
+                        self.jump_to(&text);
+                        return;
+                    }
                     Err(problem) => prompt.error = Some(problem.message),
                 },
                 (KeyCode::Enter, PromptKind::Command) => match self.try_command(&text) {

@@ -44,9 +44,7 @@ impl Update<'_> {
             }
             Reply::Partial(partial) => {
                 let mut snapshot = state.snapshot().clone();
-                partial.groups.iter().for_each(|(id, group)| {
-                    drop(snapshot.groups.entry(id.clone()).or_insert_with(|| Arc::clone(group)))
-                });
+                partial.groups.values().for_each(|group| snapshot.insert_if_new(Arc::clone(group)));
                 snapshot.absorb(&partial);
                 snapshot.has_every_group |= partial.has_every_group;
                 self.set_snapshot(snapshot);

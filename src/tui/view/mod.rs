@@ -69,7 +69,7 @@ pub fn draw(state: &State, frame: &mut Frame) {
             Overlay::Confirm(field) => canvas.confirm(field.as_deref(), areas.body),
             Overlay::Running(running) => canvas.running(running, areas.body),
             Overlay::Waiting(what) => {
-                drop(canvas.dialog(centered(areas.body, 36, 3), "", &[plain(format!("{what}…"))], 0))
+                canvas.dialog(centered(areas.body, 36, 3), "", &[plain(format!("{what}…"))], 0);
             }
         }
     }
