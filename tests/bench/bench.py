@@ -1,0 +1,93 @@
+"""Times sgtui beside the AWS CLI against the stand-in on loopback, and prints Markdown tables."""
+
+import argparse
+import os
+import platform
+import sys
+import time
+from collections import defaultdict
+from importlib.metadata import version
+from statistics import median
+
+import commands
+import console
+import report
+from processes import LATENCY_MS, Account, Failure, require, serve
+
+GROUPS_BY_RULES = {10_000: 500, 100_000: 2_500, 1_000_000: 10_000}
+LARGEST = max(GROUPS_BY_RULES)
+
+
+def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
+    is_shortened = account.rules == LARGEST and not is_full
+    long_repeats = 1 if is_shortened else repeats
+    ids = commands.group_ids(account)
+    # From the middle, so that the order of loading cannot favour it.
+    name = f"group-{account.groups // 2 + 1}"
+    # Untimed, so that neither program is first read from the disk while it is measured.
+    list(commands.cli_group(account, ids[name]))
+
+    for _ in range(long_repeats):
+        yield from commands.listing(account)
+    if not is_shortened:
+        yield from commands.cli_listing(account)
+    for _ in range(repeats):
+        yield from commands.cli_group(account, ids[name])
+        yield from console.cold_start(account, name, ids[name])
+    yield from console.loaded(account, name, repeats)
+    yield from commands.offline(account, list(ids.values()), long_repeats)
+    # Last, because these change the number of rules.
+    for repeat in range(repeats):
+        yield from commands.fixes(account, name, ids[name], repeat)
+    commands.require_fixes(account, name, ids[name], repeats)
+
+
+def measure(binary: str, rules: int, repeats: int, is_full: bool) -> report.Figures:
+    print(f"Measuring {rules:,} rules...", end=" ", file=sys.stderr, flush=True)
+    started = time.perf_counter()
+    taken: defaultdict[str, list[float]] = defaultdict(list)
+    with serve(binary, rules, GROUPS_BY_RULES[rules]) as account:
+        for key, value in samples(account, repeats, is_full):
+            taken[key].append(value)
+    print(f"{time.perf_counter() - started:.0f} s", file=sys.stderr)
+    return {key: median(values) for key, values in taken.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
+    sizes = list(GROUPS_BY_RULES)
+    parser.add_argument("--sizes", type=int, nargs="+", choices=sizes, default=sizes, help="rules (default: all)")
+    # More repeats would fill the group that takes the fixes.
+    parser.add_argument(
+        "--repeats", type=int, choices=range(1, 31), default=3, metavar="N", help="runs for each median (default: 3)"
+    )
+    parser.add_argument(
+        "--full", action="store_true", help=f"at {LARGEST:,} rules, list with the AWS CLI and repeat list, plan, audit"
+    )
+    arguments = parser.parse_args()
+
+    require(sys.platform == "linux", "CPU time and memory are read in ways that only Linux has")
+    binary = os.path.abspath(os.environ.get("SGTUI_BIN", ""))
+    require(os.path.isfile(binary) and os.access(binary, os.X_OK), "SGTUI_BIN must be the path of the sgtui binary")
+    figures: dict[int, report.Figures] = {}
+    try:
+        for rules in sorted(set(arguments.sizes)):
+            figures[rules] = measure(binary, rules, arguments.repeats, arguments.full)
+    finally:
+        # A failure at one size should not cost the figures of the smaller ones.
+        if figures:
+            once = "the AWS CLI's listing and the console's keys are measured once"
+            if LARGEST in figures and not arguments.full:
+                once += f", as are list, plan and audit at {LARGEST:,} rules"
+            print(
+                f"{platform.machine()}, {os.cpu_count()} cores, AWS CLI {version('awscli')}, {LATENCY_MS} ms a request."
+            )
+            print(f"Medians of {arguments.repeats}; {once}. In brackets: times faster than the AWS CLI.\n")
+            print(report.render(figures))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(f"error: {failure}")

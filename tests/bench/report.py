@@ -1,0 +1,84 @@
+"""The figures as Markdown tables."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+Figures = dict[str, float]
+MISSING = "-"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1000:.{0 if seconds >= 0.1 else 1}f} ms"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.0f} MB"
+
+
+class Row(NamedTuple):
+    key: str
+    title: str
+    target: str = ""
+    show: Callable[[float], str] = duration
+    against: str = ""
+    scales: bool = False
+
+
+ROWS = (
+    Row("list", "`list --output json`", "12x faster", against="cli list", scales=True),
+    Row("cli list", "AWS CLI: `describe-security-group-rules --page-size 1000`"),
+    Row("list memory", "`list`, peak memory", "120 MB", megabytes, scales=True),
+    Row("cli list memory", "AWS CLI: peak memory", show=megabytes),
+    Row("list server", "The server's CPU time during `list`"),
+    Row("add by ID", "`add --apply --yes` by ID", "2x faster, at any size", against="cli add", scales=True),
+    Row("add by name", "`add --apply --yes` by name", "2x faster, at any size", against="cli add", scales=True),
+    Row("cli add", "AWS CLI: `authorize-security-group-ingress`"),
+    Row("open by ID", "`sgtui GROUP` by ID, no cache", "4x faster", against="cli group", scales=True),
+    Row("open by name", "`sgtui GROUP` by name, no cache", "4x faster", against="cli group", scales=True),
+    Row("cli group", "AWS CLI: `describe-security-group-rules --filters`"),
+    Row("first frame", "First frame", "50 ms"),
+    Row("cached", "First frame with rules from the cache", "300 ms", scales=True),
+    Row("moving", "Key to frame, p99: moving", "16 ms"),
+    Row("typing", "Key to frame, p99: typing a query", "16 ms"),
+    Row("matches", "Key to the query's matches, p99", scales=True),
+    Row("staging", "Key to frame, p99: staging", "16 ms"),
+    Row("idle", "Idle console, share of one core", "none", lambda share: f"{share:.2%}"),
+    Row("console memory", "Console, peak memory", show=megabytes, scales=True),
+    Row("plan", "Planning 1,000 edits with payloads", "200 ms", scales=True),
+    Row("audit", "A whole audit", "1 s", scales=True),
+    Row("baseline", "Reading the snapshot, left out of plan and audit", scales=True),
+)
+
+
+def table(head: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *rows])
+
+
+def cell(row: Row, figures: Figures) -> str:
+    if row.key not in figures:
+        return MISSING
+    value = figures[row.key]
+    return row.show(value) + (f" ({figures[row.against] / value:.1f}x)" if row.against in figures else "")
+
+
+def growth(small: float, large: float) -> str:
+    # A difference of two timings can be lost in their noise.
+    return f"{large / small:.1f}x" if min(small, large) > 0 else MISSING
+
+
+def render(sizes: dict[int, Figures]) -> str:
+    head = ["Measure", *(f"{rules:,} rules" for rules in sizes), "Target at 100,000"]
+    rows = [[row.title, *(cell(row, figures) for figures in sizes.values()), row.target] for row in ROWS]
+    tables = [table(head, rows)]
+    if steps := list(pairwise(sizes)):
+        head = ["Growth (target: 12x for 10x the rules)", *(f"{small:,} to {large:,}" for small, large in steps)]
+        rows = [
+            [row.title, *(growth(sizes[small][row.key], sizes[large][row.key]) for small, large in steps)]
+            for row in ROWS
+            if row.scales
+        ]
+        tables.append(table(head, rows))
+    return "\n\n".join(tables)
