@@ -1,1 +1,254 @@
+use std::sync::Arc;
 
+use fastrand::Rng;
+use jiff::Timestamp;
+
+use super::coverage::Admitted;
+use super::effect::{self, Shift};
+use super::query::{Matcher, Naming, Query};
+use super::reach::{Answer, reach};
+use super::usage::{UsageIndex, Verdict};
+use super::*;
+use crate::demo::{Account, FaultKind};
+use crate::model::{
+    Acl, AclEntry, Direction, Group, Interface, Interfaces, Peer, Rule, Snapshot, Traffic, traffic_syntax,
+};
+use crate::testing::{Packet, Rig, group_of, packets, random_line, random_lines, rule};
+
+fn random_rules(rng: &mut Rng, peers: &[&str]) -> Vec<Rule> {
+    random_lines(rng, 10, peers).iter().map(|line| rule(line)).collect()
+}
+
+fn admits(group: &Group, direction: Direction, packet: &Packet, snapshot: &Snapshot) -> bool {
+    group.plain_rules().any(|rule| rule.key.direction == direction && packet.is_admitted_by(rule, snapshot))
+}
+
+#[tokio::test]
+async fn coverage_and_effect_agree_with_checking_every_packet() {
+    let snapshot = Rig::with_groups(&[("lists", &["in ssh offices"])]).await.snapshot().await;
+    let (mut rng, packets, mut covered) = (Rng::with_seed(2), packets(), 0);
+    for _ in 0..300 {
+        let [before, after] = [(); 2].map(|()| group_of("g", random_rules(&mut rng, &["pl-00000001"])));
+        let admitted = Admitted::new(before.plain_rules(), &before, &snapshot);
+        for rule in after.plain_rules() {
+            let is_covered = packets.iter().all(|packet| {
+                !packet.is_admitted_by(rule, &snapshot) || admits(&before, rule.key.direction, packet, &snapshot)
+            });
+            assert_eq!(admitted.remainder(&rule.key).is_covered(), is_covered, "{rule} by {before:?}");
+            covered += usize::from(is_covered);
+        }
+        let changes = effect::of_change(&before, &after, &snapshot);
+        for (packet, direction) in
+            packets.iter().flat_map(|packet| Direction::BOTH.map(|direction| (packet, direction)))
+        {
+            let traffic =
+                Traffic::from_wire(&packet.protocol.to_string(), Some(packet.port.0), Some(packet.port.1)).unwrap();
+            let point = coverage::Zone::new(traffic, &packet.address.into());
+            let reported = |shift| {
+                changes.iter().any(|change| {
+                    (change.shift, change.rule.key.direction) == (shift, direction)
+                        && change.zones.iter().any(|zone| point.within(zone).is_some())
+                })
+            };
+            let (was, is) =
+                (admits(&before, direction, packet, &snapshot), admits(&after, direction, packet, &snapshot));
+            assert_eq!((reported(Shift::Gained), reported(Shift::Lost)), (is && !was, was && !is), "{packet:?}");
+        }
+    }
+    assert!(covered > 100, "only {covered} covered rules were tried");
+}
+
+#[test]
+fn reach_agrees_with_following_a_packet() {
+    let (mut rng, mut answers) = (Rng::with_seed(3), [0; 3]);
+    let ids = ["sg-0000000a", "sg-0000000b"];
+    for _ in 0..3000 {
+        let mut snapshot = Snapshot::default();
+        for id in ids {
+            let mut rules = random_rules(&mut rng, &ids);
+            rules.extend(rng.bool().then(|| rule("out all 0.0.0.0/0")));
+            snapshot.insert(group_of(id, rules));
+        }
+        let addresses = [rng.u8(..4), rng.u8(4..8)].map(|last| std::net::IpAddr::from([10, 0, 0, last]));
+        let ends = [0, 1].map(|end| Interface {
+            id: format!("eni-{end}"),
+            subnet: Some(format!("s{end}")),
+            addresses: vec![addresses[end]],
+            groups: vec![GroupId::new(ids[end])],
+            ..Interface::default()
+        });
+        let acls = [0, 1].map(|end| {
+            let mut entries = Vec::new();
+            for (number, line) in [
+                (30, "in all 0.0.0.0/0".to_owned()),
+                (30, "out all 0.0.0.0/0".to_owned()),
+                (20, random_line(&mut rng, &[])),
+                (10, random_line(&mut rng, &[])),
+            ] {
+                let (key, allows) = (rule(&line).key, number == 30 || rng.bool());
+                let Peer::Net(net) = key.peer else { unreachable!() };
+                entries.push(AclEntry { number, direction: key.direction, allows, traffic: key.traffic, net });
+            }
+            Acl { id: format!("acl-{end}"), subnets: vec![format!("s{end}")], entries }
+        });
+        (snapshot.interfaces, snapshot.acls) =
+            (Some(Arc::new(Interfaces::new(ends.to_vec(), None))), Some(Arc::new(acls.to_vec())));
+        let port = rng.i32(1..=4);
+        let packet = |port, end: usize| Packet { protocol: 6, port: (port, port), address: addresses[end] };
+        let passes_group = |end: usize, direction| {
+            let rules = snapshot
+                .group(&GroupId::new(ids[end]))
+                .unwrap()
+                .plain_rules()
+                .filter(|rule| rule.key.direction == direction);
+            let names_other = |rule: &Rule| {
+                rule.key.peer.to_string() == ids[1 - end] && packet(port, 0).is_carried_by(rule.key.traffic)
+            };
+            rules.into_iter().any(|rule| names_other(rule) || packet(port, 1 - end).is_admitted_by(rule, &snapshot))
+        };
+        let passes_acl = |end: usize, direction, port| {
+            let matches = |entry: &&AclEntry| {
+                entry.direction == direction
+                    && entry.net.contains(&addresses[1 - end])
+                    && packet(port, 0).is_carried_by(entry.traffic)
+            };
+            acls[end].entries.iter().filter(matches).min_by_key(|entry| entry.number).is_some_and(|entry| entry.allows)
+        };
+        let arrives = passes_group(0, Direction::Out)
+            && passes_group(1, Direction::In)
+            && passes_acl(0, Direction::Out, port)
+            && passes_acl(1, Direction::In, port);
+        let is_answered = passes_acl(1, Direction::Out, 40_000) && passes_acl(0, Direction::In, 40_000);
+        let answer =
+            reach("eni-0", "eni-1", traffic_syntax::parse(&format!("tcp {port}")).unwrap(), &snapshot).unwrap().answer;
+        assert_eq!(answer, if arrives && is_answered { Answer::Yes } else { Answer::No }, "{snapshot:?}");
+        answers[answer as usize] += 1;
+    }
+    assert!(answers[Answer::Yes as usize] > 200 && answers[Answer::No as usize] > 200, "{answers:?}");
+}
+
+fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: Naming) -> Vec<String> {
+    let (query, policy, staged) =
+        (Query::parse(query).unwrap(), rig.session.policy(None, &Default::default()), Default::default());
+    let matcher = Matcher::new(&query, snapshot, &policy, Timestamp::now(), naming);
+    crate::engine::search(&matcher, snapshot, &staged).map(|(group, _)| group.name.clone()).collect()
+}
+
+#[tokio::test]
+async fn who_exposes_22() {
+    let rig = Rig::with_groups(&[
+        ("a", &["in tcp 22 0.0.0.0/0"]),
+        ("b", &["in all 0.0.0.0/0"]),
+        ("c", &["in tcp 0-1024 0.0.0.0/0"]),
+        ("d", &["in tcp 22 ::/0"]),
+        ("e", &["in tcp 22 0.0.0.0/1, 128.0.0.0/1"]),
+        ("f", &["in tcp 22 anyone"]),
+        ("decoy-udp", &["in udp 22 0.0.0.0/0"]),
+        ("decoy-split", &["in tcp 443 0.0.0.0/0", "in tcp 22 10.0.0.0/8, fd00::/8", "out all 0.0.0.0/0"]),
+    ])
+    .await;
+    assert_eq!(
+        groups_matching(&rig, &rig.snapshot().await, "proto:tcp port:22 dir:in is:world", Naming::Exact),
+        ["a", "b", "c", "d", "e", "f"]
+    );
+}
+
+#[tokio::test]
+async fn each_term_finds_its_groups_in_the_demo() {
+    let rig = Rig::new(Account::demo(Timestamp::now())).await;
+    let snapshot = rig.snapshot().await;
+    for (query, expected) in [
+        ("is:risky", &["bastion", "launch-wizard-3", "windows-admin"][..]),
+        ("is:unused", &["launch-wizard-3"]),
+        ("is:stale", &["cache"]),
+        ("is:expired", &["bastion"]),
+        ("peer:app !group:web dir:in", &["cache", "db-main"]),
+        ("within:10.8.0.0/16", &["db-main"]),
+        ("covers:198.51.100.130 vpc:staging dir:in", &["staging-app"]),
+        ("tag:team=data", &["db-main"]),
+        ("\"RDP from\"", &["windows-admin"]),
+        ("i-0a11ce0000000002", &["app"]),
+        ("dbmn", &[]),
+    ] {
+        assert_eq!(groups_matching(&rig, &snapshot, query, Naming::Exact), expected, "{query}");
+    }
+    assert_eq!(groups_matching(&rig, &snapshot, "dbmn", Naming::Fuzzy), ["db-main"]);
+    for (query, advice) in [
+        ("dir:in prot:tcp", "in \"prot:tcp\": prot: is no field; did you mean proto:tcp?"),
+        ("is:wrold", "did you mean is:world?"),
+    ] {
+        assert!(Query::parse(query).unwrap_err().message.contains(advice));
+    }
+}
+
+#[tokio::test]
+async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
+    let rig = Rig::new(Account::demo(Timestamp::now())).await;
+    let audit =
+        async || audit::audit(&rig.snapshot().await, &rig.session.policy(None, &Default::default()), Timestamp::now());
+    let codes = |issues: &[audit::Issue]| {
+        audit::CODES
+            .into_iter()
+            .filter(|code| issues.iter().any(|issue| issue.finding.code == *code))
+            .collect::<Vec<_>>()
+    };
+    let issues = audit().await;
+    assert_eq!(
+        codes(&issues),
+        [
+            "open-to-world",
+            "overdue",
+            "wide-range",
+            "stale-reference",
+            "nearly-full",
+            "default-group-rules",
+            "covered",
+            "unused-group",
+            "no-description"
+        ]
+    );
+    rig.stage(|stager| {
+        issues
+            .iter()
+            .try_for_each(|issue| issue.fix.iter().try_for_each(|fix| stager.fix(&issue.finding.group, fix).or(Ok(()))))
+    })
+    .await
+    .unwrap();
+    assert!(rig.apply().await.run.is_complete());
+    assert_eq!(codes(&audit().await), ["wide-range", "nearly-full"]);
+}
+
+#[tokio::test]
+async fn a_failed_lookup_is_unknown_and_never_unused() {
+    for (denied, expected) in [
+        ("Nothing", Verdict::Unused),
+        ("DescribeNetworkInterfaces", Verdict::Unknown),
+        ("DescribeSecurityGroupReferences", Verdict::Unknown),
+    ] {
+        let rig = Rig::with_groups(&[("idle", &["in all self"])]).await;
+        rig.inject(denied, FaultKind::Deny, 0, 9);
+        let snapshot = rig.snapshot().await;
+        assert_eq!(UsageIndex::new(&snapshot).of(&rig.group_id("idle").await).verdict(), expected);
+        assert_eq!(snapshot.gaps.len(), usize::from(expected == Verdict::Unknown));
+    }
+}
+
+#[tokio::test]
+async fn reach_names_what_decides_and_what_is_missing() {
+    let rig = Rig::new(Account::demo(Timestamp::now())).await;
+    let snapshot = rig.snapshot().await;
+    let ask =
+        |source, snapshot| reach(source, "db-main", traffic_syntax::parse("postgres").unwrap(), snapshot).unwrap();
+    assert_eq!(ask("app", &snapshot).answer, Answer::Yes);
+    let from_vpn = ask("10.8.0.1", &snapshot);
+    assert_eq!(
+        from_vpn.steps.iter().find(|step| step.answer == Answer::No).unwrap().checkpoint,
+        "reply out of acl-0da7a002"
+    );
+    let missing = ask("bastion", &snapshot).missing;
+    assert_eq!(
+        missing.iter().map(|(group, rule)| snapshot.rule_label(rule, group)).collect::<Vec<_>>(),
+        ["in tcp 5432 bastion"]
+    );
+    assert_eq!(ask("app", &Snapshot { acls: None, ..snapshot.clone() }).answer, Answer::Unknown);
+}

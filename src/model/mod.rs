@@ -14,6 +14,9 @@ pub mod time;
 mod traffic;
 pub mod traffic_syntax;
 
+#[cfg(test)]
+mod tests;
+
 pub use group::Group;
 pub use ids::{AccountId, GroupId, PrefixListId, RuleId, VpcId};
 pub use network::{Acl, AclEntry, Interface, Interfaces, PrefixList, RemoteUse, Vpc};

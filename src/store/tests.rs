@@ -1,1 +1,212 @@
+use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
+use super::config::Config;
+use super::journal::Runs;
+use super::*;
+use crate::engine::{Change, Delta};
+use crate::model::{AccountId, Snapshot};
+use crate::present::review;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn saved(name: &str, bytes: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    (folder, path)
+}
+
+fn text_of(name: &str) -> String {
+    std::fs::read_to_string(fixture(name)).unwrap()
+}
+
+fn summary(change: &Change) -> String {
+    review::change(change, &Default::default(), &Snapshot::default()).text()
+}
+
+/// The rules that a file declares, or its errors.
+fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<String>> {
+    let (folder, path) = saved(name, bytes);
+    let parsed = rules_file::read(&[path]);
+    if !parsed.problems.is_empty() {
+        return Err(parsed
+            .problems
+            .iter()
+            .map(|problem| problem.message.replace(&format!("{}/", folder.path().display()), ""))
+            .collect());
+    }
+    let lines = parsed.entries.iter().flat_map(|entry| entry.lines.iter().map(move |(_, line)| (entry, line)));
+    Ok(lines
+        .map(|(entry, line)| {
+            format!(
+                "{} {:?} {} {} {:?} {:?}",
+                entry.group, entry.mode, line.direction, line.traffic, line.peers, line.description
+            )
+        })
+        .collect())
+}
+
+#[test]
+fn version_1_files_open_whole() {
+    let draft = DraftFile(fixture("v1/draft.json")).load().unwrap();
+    let run = Runs(fixture("v1/runs")).read("1").unwrap();
+    let snapshot = snapshot_file::load(&fixture("v1/snapshot.json")).unwrap();
+    let config = Config::load(&fixture("v1/config.toml")).unwrap();
+    let contents = [
+        draft
+            .changeset
+            .edits()
+            .map(|edit| format!("{} {} {:?} {}", edit.group, edit.staged_at, edit.origin, summary(&edit.change)))
+            .collect(),
+        crate::present::run::summary(&run).iter().map(|line| line.text()).collect(),
+        vec![format!("{:?} {:?} {} {:?}", run.decision, run.confirm_within, run.unstaged.len(), run.steps[0].rule_ids)],
+        crate::testing::state_of(&snapshot).into_iter().collect(),
+        vec![
+            format!("{:?}", config.settings(AccountId::parse("111122223333").as_ref(), Some("staging"))),
+            format!("{:?} {:?}", config.keys, config.sensitive_ports),
+        ],
+        declared("rules.toml", text_of("v1/rules.toml")).unwrap(),
+        declared("rules.csv", text_of("v1/rules.csv")).unwrap(),
+    ];
+    insta::assert_snapshot!(contents.map(|lines: Vec<String>| lines.join("\n")).join("\n\n"));
+
+    let mut written = Vec::new();
+    snapshot_file::write(&snapshot, &mut written).unwrap();
+    let json = |bytes: &[u8]| serde_json::from_slice::<serde_json::Value>(bytes).unwrap();
+    assert_eq!(json(&written), json(text_of("v1/snapshot.json").as_bytes()));
+}
+
+#[test]
+fn the_sample_config_is_the_defaults() {
+    assert_eq!(
+        Config::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("assets/config.toml")).unwrap(),
+        Config::default()
+    );
+    let (_folder, path) = saved("config.toml", "version = 1\n[profile.prod]\nreadonly = true");
+    assert!(Config::load(&path).unwrap_err().0.contains("config.toml:3: unknown field `readonly`"));
+}
+
+#[test]
+fn newer_versions_are_refused() {
+    let newer = |name: &str| {
+        text_of(name).replacen("\"version\":1", "\"version\":2", 1).replacen("version = 1", "version = 2", 1)
+    };
+    assert!(declared("r.toml", newer("v1/rules.toml") + "novelty = 1").unwrap_err().concat().contains("has version 2"));
+    let (folder, path) = saved("1.jsonl", newer("v1/runs/1.jsonl"));
+    assert!(Runs(folder.path().into()).read("1").unwrap_err().0.contains("upgrade sgtui"));
+    for name in ["v1/draft.json", "v1/snapshot.json", "v1/config.toml"] {
+        std::fs::write(&path, newer(name)).unwrap();
+        let error = match name {
+            "v1/draft.json" => DraftFile(path.clone()).load().unwrap_err().0,
+            "v1/snapshot.json" => snapshot_file::load(&path).unwrap_err().message,
+            _ => Config::load(&path).unwrap_err().0,
+        };
+        assert!(error.contains("has version 2"), "{error}");
+    }
+}
+
+#[test]
+fn damaged_files_are_kept_and_a_torn_line_is_tolerated() {
+    let (_folder, path) = saved("draft.json", "{\"version\":1,\"edi");
+    let delta = Delta::between(&Default::default(), &DraftFile(fixture("v1/draft.json")).load().unwrap().changeset);
+    assert!(DraftFile(path.clone()).save(&delta).unwrap_err().0.contains("damaged"));
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "{\"version\":1,\"edi");
+
+    let (folder, path) = saved("1.jsonl", text_of("v1/runs/1.jsonl") + "{\"at\":\"20");
+    let runs = Runs(folder.path().into());
+    runs.reopen("1").unwrap().record([Event::Recovered]).unwrap();
+    assert!(runs.read("1").unwrap().is_recovered);
+
+    let damaged = text_of("v1/runs/1.jsonl").replacen("\"sending\"", "\"send", 1);
+    std::fs::write(&path, &damaged).unwrap();
+    assert!(runs.reopen("1").err().unwrap().0.contains("damaged"));
+    assert_eq!(std::fs::read_to_string(path).unwrap(), damaged);
+}
+
+fn as_people_save(text: &str) -> [Vec<u8>; 3] {
+    let crlf = text.replace('\n', "\r\n");
+    [
+        format!("\u{feff}{text}").into_bytes(),
+        format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        crlf.into_bytes(),
+    ]
+}
+
+#[test]
+fn files_as_people_save_them_read_the_same() {
+    for name in ["rules.toml", "rules.csv"] {
+        let text = text_of(&format!("v1/{name}"));
+        as_people_save(&text)
+            .iter()
+            .for_each(|bytes| assert_eq!(declared("no-extension", bytes), declared(name, &text)));
+    }
+    let clean = declared(
+        "a.csv",
+        "group,direction,protocol,from_port,to_port,peer,description\nweb,in,tcp,80,90,10.0.0.0/8,=x\n",
+    );
+    for text in [
+        "Rules, March\n\n;;;;\nSecurity Group;DIRECTION;Protocol;Port Range;Source;Description;Owner\n;;;;;\nweb;Inbound;TCP;80 - 90;10.0.0.0/8;'=x;ann\n",
+        "sep=\t\nCIDR\tFrom Port\tTo Port\tproto\tGroupName\tIsEgress\tdesc\n 10.0.0.0/8 \t80.0\t90.0\t6\tweb\tFALSE\t=x",
+    ] {
+        assert_eq!(declared("a.csv", text), clean);
+    }
+    let toml = text_of("v1/rules.toml");
+    assert_eq!(declared("a.toml", toml.replace("mode = \"exact\"", "MODE = \"Exact\"")), declared("a.toml", toml));
+}
+
+#[test]
+fn every_error_comes_at_once_with_its_line() {
+    let errors = declared(
+        "a.toml",
+        "version = 1\n[[group]]\nname = \"web\"\nmdoe = \"exact\"\nrules = [\n'in tcp 22',\n'in ssh 10.0.0.1/8',\n]",
+    )
+    .unwrap_err();
+    let starts = [
+        "a.toml:4: mdoe is no key here (only id, name, vpc, mode, rules); did you mean mode?",
+        "a.toml:6: the peer is missing",
+        "a.toml:7: 10.0.0.1/8 has host bits",
+    ];
+    assert!(
+        errors.len() == 3 && errors.iter().zip(starts).all(|(error, start)| error.starts_with(start)),
+        "{errors:?}"
+    );
+    for (text, error) in [
+        ("group,dir,proto,port,cidr\r\n\r\nweb,in,tcp,,::/0\r\n", "a.csv:3: tcp needs ports"),
+        ("group,proto,port,cidr\nweb,tcp,1,::/0", "a.csv:1: the header has no column direction"),
+        ("group,dir,proto,port,cidr,descripton\n", "did you mean description?"),
+        ("group,dir,proto,port,cidr,desc\nweb,in,tcp,1,::/0,a, b", "a.csv:2: the row has more cells"),
+    ] {
+        assert!(declared("a.csv", text).unwrap_err()[0].contains(error), "{text}");
+    }
+    assert!(declared("a.csv", b"group\n\xfc").unwrap_err()[0].contains("a.csv:2: this is not UTF-8"));
+    let (_folder, path) = saved("huge.toml", "");
+    std::fs::File::create(&path).unwrap().set_len(1 << 29).unwrap();
+    assert!(rules_file::read(&[path]).problems[0].message.contains("limit of 256 MB"));
+}
+
+#[test]
+fn the_aws_clis_json_opens_and_says_what_it_lacks() {
+    for (name, rules, gap) in [
+        (
+            "aws-groups.json",
+            &["web: in tcp 22 10.0.0.0/8 \"office\" []", "web: in tcp 22 self []", "web: out all 0.0.0.0/0 []"][..],
+            "no rule IDs",
+        ),
+        (
+            "aws-rules.json",
+            &["sg-0123abcd: in icmp 8 ::/0 [team=net]", "sg-0123abcd: out all 222222222222/sg-0fedcba9 \"peer\" []"],
+            "no group names",
+        ),
+    ] {
+        let (_folder, path) = saved(name, &as_people_save(&text_of(name))[1]);
+        let snapshot = snapshot_file::load(&path).unwrap();
+        let found: Vec<String> =
+            crate::testing::state_of(&snapshot).into_iter().filter(|line| line.contains(": ")).collect();
+        assert_eq!(found, rules);
+        assert!(snapshot.gaps[0].contains(gap));
+    }
+}

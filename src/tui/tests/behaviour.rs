@@ -1,0 +1,203 @@
+//! What the keys do to the rules.
+
+use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+
+use super::Console;
+use crate::demo::FaultKind;
+use crate::tui::state::Life;
+
+const APPLY: &str = "c<enter>y<enter>";
+
+#[tokio::test]
+async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
+    let mut console = Console::on("endpoints").await;
+    console.input(Event::Paste("dcq".into())).await;
+    assert!(console.state.account.changeset.is_empty() && console.state.life == Life::Running);
+    console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
+    console.shows("in  bastion");
+    console.keys("/<ctrl-u>endpoints<enter><esc>assh<enter>").await;
+    console.input(Event::Paste("10.0.0.1\r\n10.0.0.2\n\x1bmyip\n".into())).await;
+    console.keys(&format!("<enter>{APPLY}")).await;
+    assert_eq!(
+        console.rig.rules("billing-jobs").await[..3],
+        ["in tcp 22 10.0.0.1/32", "in tcp 22 10.0.0.2/32", "in tcp 22 203.0.113.77/32"]
+    );
+}
+
+#[tokio::test]
+async fn the_form_refuses_an_all_traffic_rule_turned_into_tcp_without_ports() {
+    let mut console = Console::on("eks-nodes").await;
+    console.keys("e<ctrl-u>tcp<enter>").await;
+    console.shows("tcp needs ports");
+    assert!(console.rig.draft().await.is_empty());
+}
+
+#[tokio::test]
+async fn undo_and_redo_leave_a_commands_edits_alone() {
+    let mut console = Console::on("vpn").await;
+    console.keys("d").await;
+    console.rig.add("web", "in ssh 10.0.0.1").await.unwrap();
+    for (keys, staged) in [("u", 1), ("<ctrl-r>", 2), ("d", 1)] {
+        console.keys(keys).await;
+        assert_eq!(console.rig.draft().await.len(), staged);
+        console.shows(&format!("{staged} staged"));
+    }
+}
+
+#[tokio::test]
+async fn editing_as_text_keeps_a_changed_rules_expiry() {
+    let mut console = Console::on("bastion").await;
+    console.keys("E<ctrl-k><down><down><ctrl-k>in udp 51821 203.0.113.41 \"INC-41\"<ctrl-s>c<enter>y").await;
+    assert_eq!(console.rig.actions(), ["ModifySecurityGroupRules", "RevokeSecurityGroupIngress"]);
+    assert!(
+        console
+            .rig
+            .state()
+            .await
+            .contains("bastion: in udp 51821 203.0.113.41/32 \"INC-41\" [sgtui:expires=2100-01-01T13:35:00Z]")
+    );
+}
+
+#[tokio::test]
+async fn marked_edits_are_applied_alone_exactly_as_copied() {
+    let mut console = Console::on("vpn").await;
+    console.keys(":add in ssh 10.0.0.1<enter>:add in ssh 10.0.0.2<enter>cj <enter>Y<enter>y").await;
+    assert_eq!(console.rig.writes(), [console.clipboard.trim_end()]);
+    assert!(console.clipboard.contains("10.0.0.2") && console.rig.draft().await.len() == 1);
+}
+
+#[tokio::test]
+async fn a_danger_needs_the_word() {
+    let mut console = Console::on("app").await;
+    console.keys(":add in rdp 0.0.0.0/0<enter>c<enter>y<enter>").await;
+    assert!(console.rig.writes().is_empty());
+    console.keys("<ctrl-u>accept<enter>").await;
+    assert_eq!(console.rig.writes().len(), 1);
+}
+
+#[tokio::test]
+async fn marked_rules_are_described_copied_and_removed() {
+    let mut console = Console::on("vpn").await;
+    console.keys(&format!("  etunnel<enter>g  Dcache endpoints <enter>G<up> d{APPLY}")).await;
+    let described = ["in udp 500 198.51.100.200/32 \"tunnel\"", "in udp 4500 198.51.100.200/32 \"tunnel\""];
+    assert_eq!(console.rig.rules("vpn").await, [described[0], described[1], "out all 0.0.0.0/0"]);
+    assert_eq!(console.rig.rules("endpoints").await[1..], described);
+}
+
+#[tokio::test]
+async fn one_key_fixes_an_audit_finding_or_a_missing_rule() {
+    let mut console = Console::on("db-main").await;
+    console.keys(&format!("rbastion postgres<enter>fAf<esc>{APPLY}")).await;
+    assert!(console.rig.rules("db-main").await.contains(&"in tcp 5432 bastion".to_owned()));
+    assert_eq!(console.rig.rules("bastion").await[0], "in tcp 22 192.0.2.0/26 \"office\"");
+}
+
+#[tokio::test]
+async fn a_clone_gets_a_second_review_for_its_rules() {
+    let mut console = Console::on("app").await;
+    console.keys(":clone app2<enter>c<enter>y<enter>").await;
+    console.shows("4 to add, in 1 call");
+    console.keys("<enter>y<enter>").await;
+    assert_eq!(console.rig.rules("app2").await, console.rig.rules("app").await);
+}
+
+#[tokio::test]
+async fn a_countdown_is_kept_by_the_word_and_reverted_by_quitting() {
+    for (answer, is_kept) in [("keep<enter>", true), ("revert<enter>", false), ("<ctrl-c>", false)] {
+        let mut console = Console::on("vpn").await;
+        let before = console.rig.state().await;
+        console.keys(&format!("dct<enter>y{answer}")).await;
+        assert_eq!((console.rig.state().await != before, console.state.farewell().is_incomplete), (is_kept, !is_kept));
+    }
+}
+
+#[tokio::test]
+async fn expired_credentials_lose_nothing_and_need_no_restart() {
+    let mut console = Console::on("vpn").await;
+    let before = console.rig.state().await;
+    console.rig.inject("any", FaultKind::ExpireCredentials, 0, usize::MAX);
+    console.keys("dc").await;
+    console.shows("log in again");
+    console.rig.stand_in.clear_faults();
+    console.keys(&format!("R{APPLY}")).await;
+    assert_ne!(console.rig.state().await, before);
+    console.keys(&format!("Hu{APPLY}")).await;
+    assert_eq!(console.rig.state().await, before);
+}
+
+fn mouse(kind: MouseEventKind, column: u16, row: u16) -> Event {
+    Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE })
+}
+
+#[tokio::test]
+async fn the_mouse_selects_and_enter_follows_a_reference() {
+    let mut console = Console::on("vpn").await;
+    for (column, row) in [(5, 2), (40, 3)] {
+        console.input(mouse(MouseEventKind::Down(MouseButton::Left), column, row)).await;
+    }
+    console.keys("<enter>").await;
+    console.shows("╭ bastion ");
+    console.keys("<esc>").await;
+    console.shows("╭ app ");
+}
+
+#[tokio::test]
+async fn no_sequence_of_keys_pastes_and_resizes_panics() {
+    let keys: Vec<String> = "aedDEPucsUrAHCRvtwfmjkgGhlY?/:*y ".chars().map(String::from).collect();
+    let phrases = [
+        "<enter>",
+        "<enter>",
+        "<enter>",
+        "<esc>",
+        "<esc>",
+        "<tab>",
+        "<up>",
+        "<down>",
+        "<pgdn>",
+        "<backspace>",
+        "<ctrl-s>",
+        "<ctrl-r>",
+        "<ctrl-u>",
+        "ssh",
+        "keep<enter>",
+        "c<enter>y",
+        "ct<enter>y",
+        ":rules<enter>",
+        ":clone x<enter>",
+        ":expire<enter>",
+        ":region<enter>",
+        ":log<enter>",
+        ":delete-group<enter>",
+        ":add in ssh 10.0.0.1<enter>",
+        ":replace app web<enter>",
+    ];
+    let pastes = [
+        "",
+        "10.0.0.1\n::/0",
+        "日本語 é\u{301} 🙂",
+        "\x1b[2J\u{9b}\t\r",
+        "in all self \"x\"\n",
+        "is:risky",
+        &"w".repeat(300),
+    ];
+    for seed in 0..8 {
+        let (mut rng, mut console) = (fastrand::Rng::with_seed(seed), Console::on("bastion").await);
+        for _ in 0..350 {
+            match rng.u8(..20) {
+                0 => console.input(Event::Resize(rng.u16(1..=12), rng.u16(1..=8))).await,
+                1 => console.input(Event::Resize(rng.u16(1..=160), rng.u16(1..=40))).await,
+                2 => console.input(Event::Paste(rng.choice(pastes).unwrap().to_owned())).await,
+                3 => {
+                    let kind =
+                        rng.choice([MouseEventKind::ScrollDown, MouseEventKind::Down(MouseButton::Left)]).unwrap();
+                    console.input(mouse(kind, rng.u16(..90), rng.u16(..30))).await;
+                }
+                4..12 => console.keys(rng.choice(&keys).unwrap()).await,
+                _ => console.keys(rng.choice(phrases).unwrap()).await,
+            }
+            assert!(!console.screen().contains(|c| c != '\n' && crate::model::text::steers_terminal(c)));
+        }
+        console.input(Event::Resize(1, 1)).await;
+        assert_eq!(console.screen().lines().count(), 1);
+    }
+}

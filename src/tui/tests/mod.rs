@@ -1,0 +1,121 @@
+//! The console driven by keys, on the stand-in, with the clock fixed.
+
+mod behaviour;
+mod screens;
+
+use crossterm::event::{Event, KeyCode, KeyEvent};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::effects::Runner;
+use super::keymap::{Context, Keymap, parse_key};
+use super::message::{Effect, Message};
+use super::state::State;
+use super::{update, view};
+use crate::demo::Account;
+use crate::testing::Rig;
+
+struct Console {
+    rig: Rig,
+    state: State,
+    runner: Runner,
+    replies: UnboundedReceiver<Message>,
+    clipboard: String,
+}
+
+impl Console {
+    /// The demo account, on one group's rules.
+    async fn on(group: &str) -> Self {
+        let now = "2100-01-01T12:00:00Z".parse().unwrap();
+        let rig = Rig::new(Account::demo(now)).await;
+        let mut state = State::new(rig.session.options.clone(), Some(group.to_owned()), now).unwrap();
+        let ((runner, replies), effects) = (Runner::new(), update::start(&mut state, (80, 24)));
+        let mut console = Self { rig, state, runner, replies, clipboard: String::new() };
+        console.settle(effects).await;
+        console
+    }
+
+    /// Carries out effects, and those that follow from them, until all is quiet.
+    async fn settle(&mut self, mut effects: Vec<Effect>) {
+        loop {
+            for effect in effects.drain(..) {
+                match effect {
+                    Effect::Copy(text) => self.clipboard = text,
+                    effect => self.runner.perform(effect),
+                }
+            }
+            while let Some(ended) = self.runner.tasks.join_next().await {
+                assert!(!ended.is_err_and(|error| error.is_panic()));
+            }
+            let Some(message) = self.replies.try_recv().ok().or_else(|| self.runner.changed_draft(&self.state)) else {
+                return;
+            };
+            effects = update::update(&mut self.state, message);
+        }
+    }
+
+    async fn input(&mut self, event: Event) {
+        let effects = update::update(&mut self.state, Message::Input(event));
+        self.settle(effects).await;
+    }
+
+    /// Types the text, in which `<enter>` or `<ctrl-s>` is that key.
+    async fn keys(&mut self, mut text: &str) {
+        while let Some(first) = text.chars().next() {
+            let named = text.strip_prefix('<').and_then(|rest| rest.split_once('>'));
+            let (key, rest) = named.map_or_else(
+                || (KeyEvent::from(KeyCode::Char(first)), &text[first.len_utf8()..]),
+                |(name, rest)| (parse_key(name).unwrap(), rest),
+            );
+            self.input(Event::Key(key)).await;
+            text = rest;
+        }
+    }
+
+    fn screen(&self) -> String {
+        let mut terminal = Terminal::new(TestBackend::new(self.state.size.0, self.state.size.1)).unwrap();
+        let buffer = terminal.draw(|frame| view::draw(&self.state, frame)).unwrap().buffer;
+        let rows = buffer
+            .content
+            .chunks(buffer.area.width.into())
+            .map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>());
+        rows.map(|row| row.trim_end().to_owned() + "\n").collect()
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        assert!(self.screen().contains(text), "no {text:?} in\n{}", self.screen());
+    }
+}
+
+#[test]
+fn the_key_reference_is_current() {
+    let keymap = Keymap::new(&Default::default()).unwrap();
+    let mut page =
+        "# Keys\n\nGenerated from the program. The action names are for `[keys]` in the config.\n".to_owned();
+    for (context, title) in Context::TITLES {
+        page += &format!("\n## {title}\n\n| Keys | Action | Does |\n|---|---|---|\n");
+        page.extend(
+            keymap
+                .bindings(context)
+                .map(|binding| format!("| `{}` | {} | {} |\n", binding.keys.join("` `"), binding.name, binding.help)),
+        );
+    }
+    page +=
+        "\n## The command line\n\nA command can be cut short while it stays unique.\n\n| Command | Does |\n|---|---|\n";
+    page.extend(update::COMMANDS.map(|(_, name, arguments, help)| {
+        format!("| `{}` | {help} |\n", format!(":{name} {arguments}").trim_end().replace('|', "\\|"))
+    }));
+    crate::testing::assert_generated("docs/keys.md", &page);
+}
+
+#[test]
+fn keys_can_be_rebound_but_not_twice() {
+    let with = |name: &str, key: &str| Keymap::new(&[(name.to_owned(), vec![key.to_owned()])].into());
+    let keymap = with("delete", "ctrl-x").unwrap();
+    let action = |key| keymap.action(Context::Browse, parse_key(key).unwrap());
+    assert_eq!((action("ctrl-x"), action("d")), (Some(super::keymap::Action::Delete), None));
+    assert!(with("delete", "j").unwrap_err().message.contains("both delete and down"));
+    assert!(with("delte", "x").unwrap_err().message.contains("did you mean delete?"));
+}

@@ -1,0 +1,101 @@
+//! Every screen at 80x24.
+
+use crossterm::event::Event;
+
+use super::Console;
+use crate::demo::FaultKind;
+
+/// Hides what differs from run to run: edit IDs, and times that come from the real clock.
+fn masked(screen: &str) -> String {
+    let this_year = jiff::Timestamp::now().to_string()[..5].to_owned();
+    let mask = |word: &str| {
+        let is_edit_id = word.len() == 7 && word.starts_with('e') && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_edit_id || word.starts_with(&this_year) { "#".repeat(word.len()) } else { word.to_owned() }
+    };
+    screen.lines().map(|line| line.split(' ').map(mask).collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+const THREE_EDITS: &str =
+    "apostgres<enter>192.0.2.7<tab>INC-42<tab>2h<enter>ge<tab><tab><ctrl-u>office vpn<enter>jd<esc><enter>";
+
+#[tokio::test]
+async fn each_screen_looks_right() {
+    let staged = |then: &str| format!("{THREE_EDITS}{then}");
+    for (name, group, keys) in [
+        ("groups", "bastion", "<esc>".to_owned()),
+        ("rules", "bastion", "jk".to_owned()),
+        ("staged", "db-main", staged("")),
+        ("form_completing", "db-main", "assh<enter>bas".to_owned()),
+        ("form_host_bits", "db-main", "assh<enter>192.0.2.77/24".to_owned()),
+        ("editor", "app", "Ein tcp 70000 web<enter>".to_owned()),
+        ("search", "app", "/port:22 dir:in is:world<enter>".to_owned()),
+        ("search_error", "app", "/prot:tcp".to_owned()),
+        ("command", "app", ":re".to_owned()),
+        ("help", "app", "?".to_owned()),
+        ("review", "db-main", staged("c")),
+        ("review_fields", "db-main", staged("cv")),
+        ("review_cli", "db-main", staged("cvv")),
+        ("confirm", "db-main", staged("ctwINC-42<enter><enter>")),
+        ("confirm_danger", "app", ":add in rdp 0.0.0.0/0<enter>c<enter>acc".to_owned()),
+        ("result", "db-main", staged("c<enter>y")),
+        ("history", "db-main", staged("cwINC-42<enter><enter>y<enter>H")),
+        ("audit", "app", "A".to_owned()),
+        ("usage", "app", "U".to_owned()),
+        ("reach", "db-main", "rbastion postgres<enter>".to_owned()),
+        ("replace", "app", ":replace 192.0.2.0/26 198.51.100.0/26<enter> ".to_owned()),
+        ("regions", "app", ":region<enter>".to_owned()),
+        ("all_regions", "app", ":all-regions is:risky<enter>".to_owned()),
+    ] {
+        let mut console = Console::on(group).await;
+        console.keys(&keys).await;
+        std::sync::Arc::make_mut(&mut console.state.account.snapshot).taken_at = Some(console.state.now);
+        insta::assert_snapshot!(name, masked(&console.screen()));
+    }
+}
+
+#[tokio::test]
+async fn the_screens_that_need_a_past_look_right() {
+    let mut console = Console::on("vpn").await;
+    let look = |console: &mut Console, name: &str| {
+        std::sync::Arc::make_mut(&mut console.state.account.snapshot).taken_at = Some(console.state.now);
+        insta::assert_snapshot!(name, masked(&console.screen()));
+    };
+    let saved = console.rig.home.path().join("before.json");
+    crate::store::snapshot_file::save(console.state.snapshot(), &saved).unwrap();
+    console.keys("e<ctrl-u>udp 501<enter>").await;
+    let (group, rule) = console
+        .state
+        .browse
+        .row()
+        .map(|row| console.state.find(row).unwrap())
+        .map(|(group, row)| (group.id.clone(), row.live.unwrap().id.clone()))
+        .unwrap();
+    let entry = "SecurityGroupRule.1.SecurityGroupRule";
+    let moved =
+        format!("{entry}.IpProtocol=udp&{entry}.FromPort=502&{entry}.ToPort=502&{entry}.CidrIpv4=198.51.100.200/32");
+    console.rig.outside(&format!("Action=ModifySecurityGroupRules&GroupId={group}&{entry}Id={rule}&{moved}"));
+    console.keys("RC").await;
+    look(&mut console, "conflicts");
+
+    console.keys(&format!("m:diff {}<enter>", saved.display())).await;
+    if let Some(crate::tui::overlay::Overlay::List(listing)) = console.state.overlays.last_mut() {
+        listing.title = "Changed since before.json".to_owned();
+    }
+    look(&mut console, "diff");
+
+    console.keys("<esc>ct<enter>y").await;
+    let crate::tui::overlay::Phase::Holding { run, .. } = console.state.phase().unwrap() else {
+        panic!("{}", console.screen())
+    };
+    console.state.now = run.finished.unwrap();
+    console.state.browse.results.overdue = 1;
+    look(&mut console, "countdown");
+
+    let mut console = Console::on("app").await;
+    console.input(Event::Resize(200, 50)).await;
+    look(&mut console, "wide");
+    console.input(Event::Resize(80, 24)).await;
+    console.rig.inject("any", FaultKind::ExpireCredentials, 0, usize::MAX);
+    console.keys(":region us-east-1<enter>").await;
+    look(&mut console, "cannot_read");
+}

@@ -1,0 +1,172 @@
+//! Commands, their output and their exit codes.
+
+use serde_json::json;
+
+use crate::support::{SGTUI, User, finish};
+
+#[test]
+fn a_staged_edit_is_planned_applied_exactly_journalled_and_undone() {
+    let user = User::of_stand_in();
+    user.ok(r#"sgtui add vpn 'in ssh myip "INC-42"'"#);
+    let plan = user.sh("sgtui plan --exit-code --output json").exits(5).json();
+    user.sh("sgtui apply").exits(3).says("--yes");
+    user.sh("sgtui apply --yes --expect 0000").exits(3).says("review it again");
+    user.sh("sgtui --readonly apply --yes").exits(3).says("read-only");
+    assert!(user.writes().is_empty());
+
+    let body = plan["calls"][0]["body"].as_str().unwrap();
+    user.ok(&format!("sgtui apply --yes --expect {} --reason 'db is down' --log-file log", plan["digest"])).says(body);
+    assert_eq!(user.writes(), [body]);
+    let mut row = user.ok("sgtui list INC-42 --output json").json()[0].clone();
+    row.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_id"));
+    let expected = json!({"group_name": "vpn", "direction": "in", "protocol": "tcp", "from_port": 22, "to_port": 22, "peer": "203.0.113.77/32",
+        "description": "INC-42", "expires": null, "staged": null, "region": "eu-west-1"});
+    assert_eq!(row, expected);
+    user.ok("sgtui plan --exit-code").says("Nothing to do");
+    user.ok("sgtui history 1").says("db is down").says("role/oncall").says(body).says("request ID: de300000");
+    user.ok("grep -q AuthorizeSecurityGroupIngress log && ! grep -rE 'made-up-secret|AKIAMADEUP' . && test $(stat -c %a .local/state/sgtui/*/runs/1.jsonl) = 600");
+    user.ok("sgtui undo --apply --yes");
+    assert!(user.rules("INC-42").is_empty());
+}
+
+#[test]
+fn one_protocol_has_many_spellings() {
+    let user = User::of_stand_in();
+    for (group, rule) in [
+        ("vpn", "out -1 0.0.0.0/0"),
+        ("vpn", "out any 0.0.0.0/0"),
+        ("vpn", "out ALL 0.0.0.0/0"),
+        ("endpoints", "in 6 443 10.0.0.0/16"),
+        ("Endpoints", "in TCP 443 10.0.0.0/16"),
+    ] {
+        user.ok(&format!("sgtui add {group} '{rule}' --apply --yes")).says("already there");
+    }
+    assert!(user.writes().is_empty());
+}
+
+#[test]
+fn incomplete_rules_are_refused_and_nothing_staged_is_lost() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in ssh 10.0.0.1'");
+    let all_traffic = user.rule_id("group:vpn dir:out");
+    for (command, cause) in [
+        ("add 'in tcp 22 10.0.0.0/8'", "group is missing"),
+        ("add vpn 'in ssh 10.0.0.2' 'in tcp 22'", "peer is missing"),
+        ("add vpn 'in tcp 192.0.2.2/32'", "tcp needs ports"),
+        (&format!("edit {all_traffic} 'out tcp 0.0.0.0/0'"), "tcp needs ports"),
+        ("add default 'in ssh 10.0.0.1'", "names 2 groups; give an ID: sg-"),
+        ("add bastian 'in ssh 10.0.0.1'", "did you mean bastion?"),
+        ("add app 'in rdp 0.0.0.0/0' --apply --yes", "--accept-risk"),
+        ("remove launch-wizard-3 'in ssh ::/0'", "in tcp 0-1024 ::/0 admits"),
+        ("list prot:tcp", "did you mean proto:tcp?"),
+    ] {
+        user.sh(&format!("sgtui {command}")).exits(3).says(cause);
+    }
+    user.sh("sgtui add vpn 'in ssh 10.0.0.2' --yes").exits(2);
+    assert_eq!((user.rules("is:staged"), user.writes().len()), (vec!["in tcp 22 22 10.0.0.1/32".to_owned()], 0));
+}
+
+#[test]
+fn applying_alone_leaves_old_experiments_and_stages_what_did_not_land() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in tcp 1 10.0.0.1'");
+    user.inject("write", "do-nothing", 1);
+    user.sh("sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes").exits(4).says("Not confirmed");
+    assert_eq!((user.rules("is:staged").len(), user.writes().len()), (2, 1));
+    user.ok(&format!("sgtui apply --yes --only {}", user.rule_id("group:bastion is:world dir:in")));
+    user.ok("sgtui discard").says("Discarded 1 edit");
+}
+
+#[test]
+fn a_conflict_exits_3_until_it_is_resolved() {
+    for (side, port) in [("mine", 501), ("theirs", 502)] {
+        let user = User::of_stand_in();
+        let rule = user.rule_id("IKE");
+        user.ok(&format!("sgtui edit {rule} 'in udp 501 198.51.100.200'"));
+        user.colleague().ok(&format!("sgtui edit {rule} 'in udp 502 198.51.100.200' --apply --yes"));
+        user.sh("sgtui apply --yes").exits(3).says("theirs: in udp 502");
+        user.ok(&format!("sgtui resolve --{side} && sgtui apply --yes"));
+        assert_eq!(user.rules("IKE"), [format!("in udp {port} {port} 198.51.100.200/32 IKE")]);
+    }
+}
+
+#[test]
+fn expire_removes_only_overdue_rules_from_cron() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add billing-jobs 'in ssh 10.0.0.1' --for 1s && sleep 1 && sgtui apply --yes").says("expiry-passed");
+    user.ok("sgtui expire --yes").says("empties-direction");
+    assert_eq!(user.rules("tag:sgtui:expires"), ["in udp 51820 51820 203.0.113.41/32 INC-41"]);
+}
+
+#[test]
+fn commands_side_by_side_lose_no_edit() {
+    let user = User::of_stand_in();
+    user.ok("for port in $(seq 8); do sgtui add vpn \"in tcp $port 10.0.0.1\" & done; wait");
+    assert_eq!(user.rules("is:staged").len(), 8);
+}
+
+#[test]
+fn failures_to_connect_give_one_message_with_the_fix() {
+    let user = User::of_stand_in();
+    user.save(".aws/config", "[profile sso]\nsso_session = corp\nsso_account_id = 111122223333\nsso_role_name = r\n[sso-session corp]\nsso_region = eu-west-1\nsso_start_url = http://127.0.0.1:9\n");
+    let failure = |arguments: &[&str], unset: &[&str], fix: &str| {
+        let mut command = user.command(SGTUI, arguments);
+        unset.iter().for_each(|name| _ = command.env_remove(name));
+        let ran = finish(&mut command).exits(1).says(fix);
+        assert_eq!(ran.err.lines().count(), 1, "{}", ran.err);
+    };
+    failure(
+        &["list"],
+        &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
+        "no AWS credentials were found; run: aws login",
+    );
+    failure(&["list"], &["AWS_DEFAULT_REGION"], "pass --region");
+    failure(&["list", "--profile", "sso"], &[], "run: aws sso login --profile sso");
+    failure(&["list", "--profile", "ssso"], &[], "did you mean sso?");
+    failure(&["list", "--endpoint-url", "http://127.0.0.1:9"], &[], "cannot reach http://127.0.0.1:9");
+    user.inject("DescribeSecurityGroupRules", "deny", 1);
+    failure(&["list"], &[], "not allowed to call DescribeSecurityGroupRules");
+}
+
+#[test]
+fn the_config_can_make_an_account_read_only() {
+    let user = User::of_stand_in();
+    user.configure("[account.111122223333]\nread_only = true");
+    user.ok("sgtui add vpn 'in ssh 10.0.0.1' && sgtui plan").says("Action=Authorize");
+    user.sh("sgtui apply --yes").exits(3).says("read-only");
+    assert!(user.writes().is_empty());
+}
+
+#[test]
+fn questions_are_answered_read_only() {
+    let user = User::of_stand_in();
+    let regions: Vec<_> = user
+        .ok("sgtui --read-only groups is:risky port:5432 --all-regions --output json")
+        .json()
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|group| group["region"].clone())
+        .collect();
+    assert_eq!(regions, ["us-east-1"]);
+    user.inject("DescribeSecurityGroups", "deny", 1);
+    user.sh("sgtui list --all-regions").exits(1).says("was not searched");
+    user.sh("sgtui --read-only audit --exit-code").exits(5).says("open-to-world");
+    user.ok("sgtui --read-only usage web").says("load balancer storefront").says("Not checked");
+    user.sh("sgtui --read-only reach bastion db-main postgres --exit-code").exits(5).says("Routes");
+    user.ok("sgtui reach bastion db-main postgres --fix && sgtui reach bastion db-main tcp 5432 --staged --exit-code");
+    user.ok("sgtui discard && sgtui remove db-main 'in postgres 10.8.4.0/24' && sgtui plan")
+        .says("in tcp 5432 10.8.0.0/16 still admits it");
+    user.ok("sgtui replace 192.0.2.0/26 198.51.100.0/26 port:22 --keep-old").says("3 edits staged");
+}
+
+#[test]
+fn the_demo_keeps_its_state_until_reset_and_needs_no_aws_setup() {
+    let user = User::at("http://127.0.0.1:9", "");
+    user.ok("sgtui --demo add vpn 'in ssh 10.0.0.1 \"mine\"' --apply --yes");
+    assert_eq!(user.rules("mine --demo").len(), 1);
+    user.ok("sgtui --demo reset");
+    assert!(user.rules("mine --demo").is_empty());
+    assert_eq!(user.ok("sgtui --demo list --output json | true").err, "");
+    user.ok("sgtui completions bash | bash -n && sgtui man").says("SGTUI GROUP CLONE");
+}

@@ -1,0 +1,108 @@
+//! Rules files, spreadsheets, snapshots and exports.
+
+use crate::support::User;
+
+fn file(mode: &str, rules: &str) -> String {
+    format!("version = 1\n[[group]]\nname = \"vpn\"\nmode = \"{mode}\"\nrules = [{rules}]\n")
+}
+
+#[test]
+fn two_owners_of_one_group_are_an_error_and_additive_entries_merge() {
+    let user = User::of_stand_in();
+    user.save("exact.toml", &file("exact", "'in udp 500 198.51.100.200', 'out all 0.0.0.0/0'"));
+    user.save("a.toml", &file("additive", "'in ssh 10.0.0.1', 'in udp 500 198.51.100.200'"));
+    user.save("b.toml", &file("additive", "'in ssh 10.0.0.1 \"b\"', 'in ssh 10.0.0.1 \"b\"'"));
+    user.save("c.toml", &file("additive", "'in ssh 10.0.0.1 \"c\"'"));
+    user.sh("sgtui import a.toml exact.toml").exits(3).says("exact.toml:2: vpn is also named at a.toml:2");
+    user.sh("sgtui import b.toml c.toml")
+        .exits(3)
+        .says("c.toml:5: in tcp 22 10.0.0.1/32 has the description \"c\" here and \"b\" at b.toml:5");
+    assert!(user.rules("is:staged").is_empty());
+
+    user.ok("for round in 1 2; do sgtui apply -f a.toml -f - --yes <b.toml; done");
+    assert_eq!(
+        (user.writes().len(), &user.rules("group:vpn")[..2]),
+        (1, &["in tcp 22 22 10.0.0.1/32 b", "in udp 500 500 198.51.100.200/32 IKE"].map(String::from)[..])
+    );
+    user.sh("sgtui plan -f exact.toml --exit-code").exits(5);
+    user.sh("sgtui apply -f exact.toml --yes").exits(3).says("mass-removal");
+    user.ok("sgtui apply -f exact.toml --yes --accept-risk && sgtui plan -f exact.toml --exit-code");
+    assert_eq!(user.rules("group:vpn"), ["in udp 500 500 198.51.100.200/32", "out all 0.0.0.0/0"]);
+}
+
+#[test]
+fn exports_of_random_rules_plan_nothing_and_rebuild_the_rules() {
+    let (user, mut rng) = (User::of_stand_in(), fastrand::Rng::with_seed(5));
+    for group in ["cache", "endpoints", "vpn"] {
+        let lines = (0..40).map(|number| {
+            let traffic = rng
+                .choice(["all", "tcp all", "udp 53", "tcp 1-9", "icmp all", "icmp 8", "icmp 3/4", "icmpv6 all", "esp"])
+                .unwrap();
+            let peer = if rng.bool() { format!("10.9.{number}.0/24") } else { format!("2001:db8:{number}::/48") };
+            let description: String =
+                (0..rng.usize(..5)).map(|_| char::from(*rng.choice(b"=+-@,;1a $(){}#").unwrap())).collect();
+            format!("'{} {traffic} {peer} \"{description}\"'", rng.choice(["in", "out"]).unwrap())
+        });
+        user.ok(&format!("sgtui add {group} {} --apply --yes", lines.collect::<Vec<_>>().join(" ")));
+    }
+    for flags in ["", "--exact", "--output csv"] {
+        let text = user.ok(&format!("sgtui export {flags} | tee file")).out;
+        assert!(
+            !flags.contains("csv")
+                || [",=", ",+", ",@", ",\"=", ",\"+", ",\"-", ",\"@"]
+                    .iter()
+                    .all(|formula| !text.replace(",-1", "").contains(&format!("/24{formula}")))
+        );
+        user.ok("sgtui plan -f file --exit-code");
+        let fresh = User::of_stand_in();
+        fresh.save("file", &text);
+        fresh.ok("sgtui apply -f file --yes && sgtui apply -f file --yes").says("Nothing to do");
+        assert_eq!(fresh.rules(""), user.rules(""));
+    }
+}
+
+#[test]
+fn a_snapshot_answers_offline_and_restores_a_difference() {
+    let user = User::of_stand_in();
+    let before = user.rules("");
+    user.ok("sgtui snapshot old.json && sgtui diff old.json --exit-code");
+    user.ok("sgtui remove vpn 'in esp 198.51.100.200' && sgtui add web 'in ssh app' && sgtui apply --yes && sgtui snapshot new.json");
+    let offline =
+        |command: &str| user.sh(&format!("unset ${{!AWS_@}}; export AWS_EC2_METADATA_DISABLED=true; sgtui {command}"));
+    offline("diff old.json new.json --exit-code")
+        .exits(5)
+        .says("vpn  - in proto 50 198.51.100.200/32 \"IPsec\"")
+        .says("web  + in tcp 22 app");
+    for command in ["list is:risky", "usage app", "reach app db-main postgres"] {
+        assert_eq!(
+            offline(&format!("--snapshot new.json {command}")).exits(0).out,
+            user.ok(&format!("sgtui {command}")).out
+        );
+    }
+    offline("--snapshot old.json audit").exits(0).says("unused-group");
+    offline("--snapshot old.json add web 'in ssh app' --apply --yes").exits(3).says("read-only");
+    user.ok("sgtui diff old.json --restore && sgtui apply --yes");
+    assert_eq!(user.rules(""), before);
+}
+
+#[test]
+fn users_text_stays_text_in_a_terminal() {
+    let user = User::of_stand_in();
+    user.save("odd.json", r#"{"SecurityGroups": [{"GroupId": "sg-0123abcd", "GroupName": "a\u001b[2J\u009b", "Description": "=1+1", "IpPermissions": []}]}"#);
+    for format in ["table", "json", "csv"] {
+        assert!(
+            !user.ok(&format!("sgtui --snapshot odd.json groups --output {format}")).out.contains(['\x1b', '\u{9b}'])
+        );
+    }
+    user.ok("sgtui --snapshot odd.json groups --output csv").says(",'=1+1,");
+}
+
+#[test]
+#[ignore = "needs terraform: run tests/run"]
+fn the_terraform_export_is_formatted_and_interpolates_nothing() {
+    let user = User::of_stand_in();
+    user.ok(r#"sgtui add vpn 'in ssh 10.0.0.1 "${x} $${y} $(z)"' --for 1h --apply --yes && sgtui export --terraform >main.tf"#);
+    user.ok("export CHECKPOINT_DISABLE=1; terraform fmt -check main.tf && grep -q '^import {' main.tf");
+    user.ok(r#"mkdir empty; grep -F '(z)' main.tf | cut -d= -f2 | (cd empty; CHECKPOINT_DISABLE=1 terraform console)"#)
+        .says(r#""${x} $${y} $(z)""#);
+}

@@ -1,0 +1,57 @@
+//! Holds the layers to what docs/architecture.md draws.
+
+use std::path::{Path, PathBuf};
+
+/// Each layer, and the others that it may name.
+const LAYERS: [(&str, &[&str]); 10] = [
+    ("model", &[]),
+    ("analysis", &["model"]),
+    ("engine", &["model", "analysis"]),
+    ("aws", &["model", "engine"]),
+    ("demo", &["model"]),
+    ("store", &["model", "analysis", "engine"]),
+    ("workflow", &["model", "analysis", "engine", "aws", "demo", "store"]),
+    ("present", &["model", "analysis", "engine", "store", "workflow"]),
+    ("tui", &["model", "analysis", "engine", "store", "workflow", "present", "signals"]),
+    ("cli", &["model", "analysis", "engine", "aws", "demo", "store", "workflow", "present", "signals", "tui"]),
+];
+
+/// Paths into other crates, and the only layers that may use them.
+const OUTSIDE: [(&str, &[&str]); 7] = [
+    ("aws_sdk_", &["aws"]),
+    ("aws_smithy_", &["aws", "demo"]),
+    ("ratatui::", &["tui"]),
+    ("crossterm::", &["tui", "cli"]),
+    ("std::fs", &["aws", "demo", "store"]),
+    ("tokio::", &["aws", "demo", "workflow", "tui", "cli"]),
+    ("Timestamp::now", &["aws", "demo", "store", "workflow", "tui", "cli"]),
+];
+
+fn sources(path: &Path) -> Vec<PathBuf> {
+    match std::fs::read_dir(path) {
+        _ if path.file_stem().unwrap() == "tests" => Vec::new(),
+        Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
+        Err(_) => {
+            path.extension().filter(|extension| *extension == "rs").map(|_| path.to_owned()).into_iter().collect()
+        }
+    }
+}
+
+#[test]
+fn each_layer_uses_only_those_below_it() {
+    for (layer, allowed) in LAYERS {
+        let files = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer));
+        assert!(!files.is_empty());
+        for file in files {
+            let text = std::fs::read_to_string(&file).unwrap();
+            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            for path in code.split("crate::").skip(1) {
+                let used = path.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+                assert!(used == layer || allowed.contains(&used), "{} uses {used}", file.display());
+            }
+            for (path, users) in OUTSIDE {
+                assert!(users.contains(&layer) || !code.contains(path), "{} uses {path}", file.display());
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Against moto, an EC2 server that others wrote, with the AWS CLI as the independent client.
+//! Each test has a region to itself.
+
+use crate::support::User;
+
+fn user_in(region: &str) -> User {
+    User::at(&std::env::var("SGTUI_TEST_MOTO").expect("run tests/run"), region)
+}
+
+impl User {
+    fn aws(&self, arguments: &str) -> String {
+        self.ok(&format!("aws ec2 {arguments} --output text")).out.trim().to_owned()
+    }
+
+    fn create(&self, name: &str) -> String {
+        self.aws(&format!("create-security-group --group-name {name} --description test --query GroupId"))
+    }
+
+    fn rules_by_cli(&self, group: &str) -> Vec<String> {
+        let query =
+            "SecurityGroupRules[].[IsEgress,IpProtocol,FromPort,ToPort,CidrIpv4||CidrIpv6,Description,Tags[0].Value]";
+        let text = self
+            .aws(&format!("describe-security-group-rules --filters Name=group-id,Values={group} --query '{query}'"));
+        let mut rules: Vec<String> = text.lines().map(|line| line.replace("\tNone", "").replace('\t', " ")).collect();
+        rules.sort();
+        rules
+    }
+
+    fn with_three_rules(&self) -> String {
+        let group = self.create("web");
+        let ssh = "IpProtocol=tcp,FromPort=22,ToPort=22,IpRanges=[{CidrIp=10.1.0.0/16,Description=ann},{CidrIp=10.2.0.0/16,Description=bob}]";
+        let web = "IpProtocol=tcp,FromPort=80,ToPort=80,IpRanges=[{CidrIp=10.0.0.0/8,Description=site}]";
+        self.aws(&format!("authorize-security-group-ingress --group-id {group} --ip-permissions '{ssh}' '{web}'"));
+        group
+    }
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn the_console_edits_real_groups() {
+    let user = user_in("eu-west-2");
+    let group = user.with_three_rules();
+    let mut terminal = user.in_terminal(&["web"]);
+    terminal.step("", "bob").step("", "123456789012").step("d", "1 staged");
+    terminal.step("jje", "Edit a rule").step("\x15tcp 8080\r", "2 staged");
+    terminal.step("Ge", "Edit a rule").step("\t\tanywhere\r", "3 staged");
+    terminal.step("a", "Add rules").step("postgres\r192.0.2.7\tINC-42\r", "4 staged");
+    terminal
+        .step("c", "in 4 calls")
+        .step("\r", "Send this?")
+        .step("y", "Run 1: applied")
+        .step("\x03", "Run 1: applied");
+    assert_eq!(terminal.exit_code(), 0);
+    let expected = [
+        "False tcp 22 22 10.2.0.0/16 bob",
+        "False tcp 5432 5432 192.0.2.7/32 INC-42",
+        "False tcp 8080 8080 10.0.0.0/8 site",
+        "True -1 -1 -1 0.0.0.0/0 anywhere",
+    ];
+    assert_eq!(user.rules_by_cli(&group), expected);
+    assert_eq!(user.ok("sgtui plan --output json").json()["calls"], serde_json::json!([]));
+    user.ok("aws ec2 describe-security-groups >cli.json && sgtui diff cli.json --exit-code && sgtui --snapshot cli.json list").says("INC-42").says("no rule IDs");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn the_equivalent_commands_leave_the_same_rules_as_apply() {
+    let results = [("us-west-1", "sgtui apply --yes"), ("us-west-2", "sgtui plan --script >plan.sh && sh plan.sh")].map(|(region, send)| {
+        let user = user_in(region);
+        let group = user.with_three_rules();
+        user.ok(r#"sgtui add web 'in icmp 8 10.0.0.0/8, 10.9.0.0/16 "$(touch x) ${y}; *"' && sgtui add web 'out https 2001:db8::/32' && sgtui group create other --description 'file://x'"#);
+        user.ok(&format!("sgtui edit {} 'in tcp 81 10.0.0.0/8' --tag \"note=it's -x\"", user.rule_id("site")));
+        user.ok(&format!("sgtui edit {} --description 'a & b' && sgtui remove {}", user.rule_id("ann"), user.rule_id("bob")));
+        user.ok(&format!("{send} && sgtui plan --exit-code && ! test -e x"));
+        user.rules_by_cli(&group)
+    });
+    assert_eq!(results[0], results[1]);
+    assert!(
+        results[1].contains(&"False icmp 8 -1 10.0.0.0/8 $(touch x) ${y}; *".to_owned()) && results[1].len() == 6,
+        "{results:?}"
+    );
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn usage_reach_and_the_life_of_a_group() {
+    let user = user_in("eu-central-1");
+    user.ok("sgtui group create app --tag team=a --apply --yes && sgtui group create db --apply --yes");
+    let id = |name: &str| {
+        user.aws(&format!("describe-security-groups --group-names {name} --query 'SecurityGroups[0].GroupId'"))
+    };
+    for (index, name) in ["app", "db"].into_iter().enumerate() {
+        let subnet = user.aws(&format!("describe-subnets --query 'Subnets[{index}].SubnetId'"));
+        user.aws(&format!(
+            "create-network-interface --subnet-id {subnet} --groups {} --description RDSNetworkInterface",
+            id(name)
+        ));
+    }
+    user.sh("sgtui reach app db postgres --exit-code").exits(5).says("Missing in db: in tcp 5432 app");
+    user.ok(
+        "sgtui add db 'in postgres app \"apps\"' --for 1h --apply --yes && sgtui reach app db postgres --exit-code",
+    )
+    .says("rule 100 allows all 0.0.0.0/0");
+    user.ok("sgtui usage app")
+        .says("RDS database")
+        .says("Referenced by 1 rule")
+        .says("Unknown: references from other VPCs");
+    user.sh("sgtui group delete app").exits(3).says("used by RDS database").says("referenced by db");
+
+    user.ok("sgtui group clone db db2 --apply --yes && sgtui group tag db2 env=test --apply --yes");
+    assert_eq!(user.rules("tag:env=test"), user.rules("group:db"));
+    user.ok("sgtui group delete db2 --apply --yes");
+    user.sh("aws ec2 describe-security-groups --group-names db2").says("InvalidGroup.NotFound");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn a_change_that_moto_silently_ignores_is_not_confirmed() {
+    let user = user_in("eu-north-1");
+    user.create("web");
+    user.ok("sgtui add web 'in ssh 2001:db8:1::/48' --apply --yes");
+    user.sh(&format!("sgtui edit {} 'in ssh 2001:db8:2::/48' --apply --yes", user.rule_id("group:web dir:in")))
+        .exits(4)
+        .says("Not confirmed");
+}

@@ -1,0 +1,241 @@
+//! A user with a temporary home, made-up credentials and a loopback endpoint.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use portable_pty::{CommandBuilder, MasterPty, PtySize};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const SGTUI: &str = env!("CARGO_BIN_EXE_sgtui");
+
+pub struct User {
+    pub home: TempDir,
+    pub endpoint: String,
+    pub region: String,
+    server: Option<Child>,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.out.contains(text) || self.err.contains(text), "no {text:?} in\n{}{}", self.out, self.err);
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+pub fn finish(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+/// Waits generously, since a slow machine must not fail a test.
+#[track_caller]
+pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "{}", what());
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+impl User {
+    pub fn at(endpoint: &str, region: &str) -> Self {
+        let user = Self {
+            home: TempDir::new().unwrap(),
+            endpoint: endpoint.to_owned(),
+            region: region.to_owned(),
+            server: None,
+        };
+        user.configure("");
+        user
+    }
+
+    /// With a demo account of its own, served on loopback.
+    pub fn of_stand_in() -> Self {
+        let mut server =
+            Command::new(SGTUI).args(["--demo", "serve"]).env_clear().stdout(Stdio::piped()).spawn().unwrap();
+        let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut user = Self::at(&url, "eu-west-1");
+        user.server = Some(server);
+        user
+    }
+
+    pub fn colleague(&self) -> Self {
+        Self::at(&self.endpoint, &self.region)
+    }
+
+    pub fn configure(&self, more: &str) {
+        self.save(
+            ".config/sgtui/config.toml",
+            &format!("version = 1\nread_back_seconds = 1\nmyip_url = \"{}/myip\"\n{more}", self.endpoint),
+        );
+    }
+
+    pub fn save(&self, name: &str, text: &str) -> PathBuf {
+        let path = self.home.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+
+    fn environment(&self) -> [(&str, String); 8] {
+        [
+            ("HOME", self.home.path().display().to_string()),
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("TERM", "xterm-256color".to_owned()),
+            ("AWS_ACCESS_KEY_ID", "AKIAMADEUP".to_owned()),
+            ("AWS_SECRET_ACCESS_KEY", "made-up-secret".to_owned()),
+            ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
+            ("AWS_ENDPOINT_URL", self.endpoint.clone()),
+            ("AWS_DEFAULT_REGION", self.region.clone()),
+        ]
+    }
+
+    pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().envs(self.environment()).current_dir(self.home.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// Runs a shell line in which `sgtui` is the binary under test.
+    pub fn sh(&self, line: &str) -> Ran {
+        finish(
+            &mut self.command("bash", &["-o", "pipefail", "-c", &format!("sgtui() {{ '{SGTUI}' \"$@\"; }}; {line}")]),
+        )
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Ran {
+        self.sh(line).exits(0)
+    }
+
+    /// The matching rules as `in tcp 22 22 PEER description`.
+    pub fn rules(&self, query: &str) -> Vec<String> {
+        let fields = ["direction", "protocol", "from_port", "to_port", "peer", "description"];
+        let text = |rule: &Value| {
+            fields
+                .iter()
+                .filter(|field| !rule[field].is_null())
+                .map(|field| rule[field].to_string().replace('"', ""))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        self.ok(&format!("sgtui list {query} --output json")).json().as_array().unwrap().iter().map(text).collect()
+    }
+
+    pub fn rule_id(&self, query: &str) -> String {
+        self.ok(&format!("sgtui list {query} --output json")).json()[0]["rule_id"].as_str().unwrap().to_owned()
+    }
+
+    fn http(&self, request: &str, body: &str) -> String {
+        let mut stream = TcpStream::connect(self.endpoint.trim_start_matches("http://")).unwrap();
+        write!(
+            stream,
+            "{request} HTTP/1.1\r\nHost: test\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
+        std::io::read_to_string(stream).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned()
+    }
+
+    pub fn inject(&self, on: &str, kind: &str, times: u32) {
+        self.http("POST /faults", &serde_json::json!({"on": on, "kind": kind, "times": times}).to_string());
+    }
+
+    /// The writes that the stand-in has received, without dry runs.
+    pub fn writes(&self) -> Vec<String> {
+        self.http("GET /writes", "").lines().filter(|body| !body.contains("DryRun=true")).map(str::to_owned).collect()
+    }
+
+    pub fn in_terminal(&self, arguments: &[&str]) -> Terminal {
+        let pair =
+            portable_pty::native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
+        let mut command = CommandBuilder::new(SGTUI);
+        command.args(arguments);
+        command.env_clear();
+        self.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+        let child = pair.slave.spawn_command(command).unwrap();
+        let (screen, mut reader) =
+            (Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0))), pair.master.try_clone_reader().unwrap());
+        let shared = Arc::downgrade(&screen);
+        std::thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            // Ends, and lets go of the terminal, at the first output after the screen is dropped.
+            while let (Ok(length @ 1..), Some(screen)) = (reader.read(&mut buffer), shared.upgrade()) {
+                screen.lock().unwrap().process(&buffer[..length]);
+            }
+        });
+        Terminal { child, keyboard: pair.master.take_writer().unwrap(), master: pair.master, screen }
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        if let Some(server) = &mut self.server {
+            server.kill().unwrap();
+            server.wait().unwrap();
+        }
+    }
+}
+
+pub struct Terminal {
+    pub child: Box<dyn portable_pty::Child + Send + Sync>,
+    pub master: Box<dyn MasterPty + Send>,
+    keyboard: Box<dyn Write + Send>,
+    pub screen: Arc<Mutex<vt100::Parser>>,
+}
+
+impl Terminal {
+    /// Types, then waits for the text to be on screen.
+    #[track_caller]
+    pub fn step(&mut self, keys: &str, text: &str) -> &mut Self {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        let contents = || self.screen.lock().unwrap().screen().contents();
+        eventually(|| format!("no {text:?} in\n{}", contents()), || contents().contains(text));
+        self
+    }
+
+    pub fn exit_code(&mut self) -> u32 {
+        self.child.wait().unwrap().exit_code()
+    }
+
+    pub fn signal(&self, name: &str) {
+        finish(Command::new("bash").args(["-c", &format!("kill -{name} {}", self.child.process_id().unwrap())]))
+            .exits(0);
+    }
+
+    /// Closes the terminal as a lost SSH connection does, and returns the process that was on it.
+    pub fn hang_up(self) -> Box<dyn portable_pty::Child + Send + Sync> {
+        let Self { child, master, mut keyboard, screen } = self;
+        drop(screen);
+        // The echo wakes the reader, which holds the terminal open too.
+        keyboard.write_all(b"x").unwrap();
+        drop((keyboard, master));
+        child
+    }
+}

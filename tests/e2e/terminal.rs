@@ -1,0 +1,90 @@
+//! The real binary in a pty: prompts, signals, crashes and hang-ups.
+
+use crate::support::{User, eventually};
+
+#[test]
+fn a_kill_in_the_middle_of_an_apply_is_recovered() {
+    let user = User::of_stand_in();
+    user.inject("Authorize", "hang-after", 1);
+    let mut terminal = user.in_terminal(&["edit", &user.rule_id("IKE"), "in udp 500 app", "--apply"]);
+    terminal.step("", "[y/N]").step("y\n", "Sending 1 of 2");
+    eventually(|| "nothing was sent".into(), || user.writes().len() == 1);
+    terminal.signal("KILL");
+    terminal.exit_code();
+
+    user.in_terminal(&[])
+        .step("", "Run 1 ended without knowing")
+        .step("", "1. applied")
+        .step("\x03", "1 edit still staged");
+    user.ok("sgtui apply --yes");
+    assert_eq!((user.writes().len(), user.rules("IKE").len()), (2, 1));
+    assert!(user.rules("IKE")[0].starts_with("in udp 500 500 sg-"));
+}
+
+#[test]
+fn a_hang_up_under_confirm_reverts() {
+    let user = User::of_stand_in();
+    let before = user.rules("");
+    let mut terminal =
+        user.in_terminal(&["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm", "4s"]);
+    terminal.step("", "NEW connection").step("", "Action=AuthorizeSecurityGroupIngress").step("", "Type keep");
+    assert_eq!(terminal.hang_up().wait().unwrap().exit_code(), 4);
+    assert_eq!((user.writes().len(), user.rules("")), (2, before));
+}
+
+#[test]
+fn the_consoles_countdown_outlives_its_terminal_and_holds_no_lock() {
+    let user = User::of_stand_in();
+    let mut terminal = user.in_terminal(&["vpn"]);
+    terminal.step("", "IKE").step("", "overdue").step("dc", "Payloads").step("t\ry", "reverts in");
+    let mut child = terminal.hang_up();
+    user.ok("sgtui add web 'in ssh app' --apply --yes").says("Run 1 reverts in");
+    assert!(child.try_wait().unwrap().is_none());
+    user.ok("sgtui confirm");
+    assert_eq!((child.wait().unwrap().exit_code(), user.rules("IKE").len()), (0, 0));
+}
+
+#[test]
+fn a_countdown_is_kept_reverted_by_ctrl_c_or_offered_after_a_kill() {
+    let user = User::of_stand_in();
+    let waiting = |port: u16, window: &str| {
+        let mut terminal = user.in_terminal(&[
+            "add",
+            "vpn",
+            &format!("in tcp {port} 10.9.9.9"),
+            "--apply",
+            "--yes",
+            "--confirm",
+            window,
+        ]);
+        terminal.step("", "Type keep");
+        terminal
+    };
+    assert_eq!(waiting(1, "5m").step("keep\n", "is kept").exit_code(), 0);
+    assert_eq!(waiting(2, "5m").step("\x03", "was reverted").exit_code(), 4);
+    waiting(3, "5s").signal("KILL");
+    eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("Run 4 was not kept"));
+    user.ok("sgtui confirm --revert");
+    user.sh("sgtui confirm").exits(4).says("was reverted already");
+    assert_eq!(user.rules("peer:10.9.9.9"), ["in tcp 1 1 10.9.9.9/32"]);
+}
+
+#[test]
+fn the_terminal_is_restored_and_the_next_start_shows_the_cache() {
+    let user = User::of_stand_in();
+    user.configure("[account.111122223333]\nlabel = \"PROD\"\ncolor = \"red\"");
+    let mut terminal = user.in_terminal(&["vpn"]);
+    terminal.step("", "PROD").step("", &user.endpoint).step("", "overdue");
+    assert_eq!(terminal.screen.lock().unwrap().screen().cell(0, 0).unwrap().bgcolor(), vt100::Color::Idx(1));
+    eventually(|| "no cache".into(), || user.sh("ls .cache/sgtui/*.json").code == 0);
+    terminal.signal("TERM");
+    assert_eq!(terminal.exit_code(), 0);
+    eventually(
+        || "still on the alternate screen".into(),
+        || !terminal.screen.lock().unwrap().screen().alternate_screen(),
+    );
+    assert!(format!("{:?}", terminal.master.get_termios().unwrap().local_flags).contains("ICANON"));
+
+    user.inject("any", "hang-before", 1000);
+    user.in_terminal(&["vpn"]).step("", "IKE").step("", "old, refreshing").step("q", "").exit_code();
+}
