@@ -51,9 +51,12 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue>
 
 pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let mut issues = Vec::new();
-    // A rule that will expire, or a list that others can edit, is no lasting cover.
-    let lasting =
-        group.plain_rules().filter(|rule| rule.tags.expiry().is_none() && rule.key.peer.prefix_list().is_none());
+    // A rule that will expire, a list that others can edit, or a rule that ought to go is no lasting cover.
+    let lasting = group.plain_rules().filter(|rule| {
+        rule.tags.expiry().is_none()
+            && rule.key.peer.prefix_list().is_none()
+            && !exposure::is_risky(&rule.key, snapshot, policy)
+    });
     let admitted = Admitted::new(lasting, group, snapshot);
     let mut covered: Vec<&LiveRule> = Vec::new();
     for live in group.live_rules() {
@@ -70,7 +73,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             continue;
         }
         if let Some(what) = exposure::exposed(key, &coverage::zones(key, group, snapshot), snapshot, policy) {
-            let message = format!("{what} is open to the world; remove the rule or narrow its peer");
+            let message = format!("the world can reach {what}; remove the rule or narrow its peer");
             report(Severity::Danger, "open-to-world", message, Some(remove()));
         } else if let Some(how) = exposure::very_wide(key, snapshot) {
             report(Severity::Warning, "wide-range", format!("{how}; narrow it"), Some(edit()));

@@ -35,7 +35,8 @@ pub fn of_change(before: &Group, after: &Group, snapshot: &Snapshot) -> Vec<Acce
         let admitted = Admitted::new(other.plain_rules(), before, snapshot);
         for rule in from.plain_rules().filter(|rule| other.rule_with_key(&rule.key).is_none()) {
             let left = admitted.remainder(&rule.key);
-            let connections = (shift == Shift::Lost && !left.zones.is_empty()).then(|| {
+            let is_idle = snapshot.interfaces_of(&before.id).is_some_and(|interfaces| interfaces.is_empty());
+            let connections = (shift == Shift::Lost && !left.zones.is_empty() && !is_idle).then(|| {
                 let untracked = is_untracked(&rule.key, &left.zones, before, snapshot);
                 if untracked { Connections::CutAtOnce } else { Connections::LiveOn }
             });

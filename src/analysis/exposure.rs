@@ -63,7 +63,7 @@ pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Poli
         .flat_map(|net| zones.iter().filter_map(move |zone| zone.within(&Zone::new(Traffic::All, net))))
         .collect();
     if key.traffic == Traffic::All {
-        return (!open.is_empty()).then(|| "all traffic".to_owned());
+        return (!open.is_empty()).then(|| "every port".to_owned());
     }
     let same_protocol =
         |ports| if matches!(key.traffic, Traffic::Udp(_)) { Traffic::Udp(ports) } else { Traffic::Tcp(ports) };
@@ -79,7 +79,7 @@ pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Poli
             None => ports.to_string(),
         })
         .collect();
-    (!names.is_empty()).then(|| format!("port {}", some_of(names, 4)))
+    (!names.is_empty()).then(|| format!("port{} {}", if names.len() > 1 { "s" } else { "" }, some_of(names, 4)))
 }
 
 /// Says how an inbound rule is very wide without being plainly public: a large public range, or many ports to one.

@@ -28,7 +28,7 @@ pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
         || Direction::BOTH.map(|direction| fullest(group.plain_rules(), direction, snapshot)).into_iter().max();
     // A group that has outgrown a learned limit proves that the limit was raised.
     let learned = policy.learned_quotas.get(&group.id).copied().filter(|limit| Some(*limit) >= fullest());
-    match group.max_rules.or(learned).or(policy.configured_quota).or(snapshot.quota) {
+    match group.max_rules.or(policy.configured_quota).or(snapshot.quota).or(learned) {
         Some(rules) => Limit { rules, is_known: true },
         None => Limit { rules: ASSUMED_LIMIT, is_known: false },
     }

@@ -162,7 +162,7 @@ async fn each_term_finds_its_groups_in_the_demo() {
         ("is:unused", &["launch-wizard-3"]),
         ("is:stale", &["cache"]),
         ("is:expired", &["bastion"]),
-        ("peer:app !group:web dir:in", &["cache", "db-main"]),
+        ("peer:app !group:web dir:in", &["app", "cache", "db-main"]),
         ("within:10.8.0.0/16", &["db-main"]),
         ("covers:198.51.100.130 vpc:staging dir:in", &["staging-app"]),
         ("tag:team=data", &["db-main"]),

@@ -10,7 +10,6 @@ use super::{Context, Exit, Outcome, confirm, history};
 use crate::analysis::Severity;
 use crate::present::payload::View;
 use crate::present::{self, Tone, line, plain, review};
-use crate::signals::Interruption;
 use crate::store::Run;
 use crate::workflow::{Applied, Consent, Failure, Prepared, Progress, Selection, Stop};
 
@@ -65,18 +64,13 @@ async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags,
             (prepared.assessment.plan.deferred, consent(context, &prepared, flags, &mut prompt).await?);
 
         let (stop, observer) = (Stop::default(), observer(&out));
-        let mut applying = std::pin::pin!(session.apply(prepared.approve(consent)?, &observer, &stop));
         let mut is_quitting = false;
-        let applied = loop {
-            tokio::select! {
-                applied = &mut applying => break applied?,
-                signal = prompt.signals.next() => if signal == Interruption::Quit {
-                    out.note(plain("Stopping before the next call."));
-                    stop.request();
-                    is_quitting = true;
-                },
-            }
+        let on_quit = || {
+            out.note(plain("Stopping before the next call."));
+            stop.request();
+            is_quitting = true;
         };
+        let applied = prompt.until_done(session.apply(prepared.approve(consent)?, &observer, &stop), on_quit).await?;
         let report = match applied {
             Applied::Ran(report) => report,
             Applied::NeedsReview(_) if is_quitting => return Ok(Exit::Failed),

@@ -12,7 +12,7 @@ use crate::present::payload::View;
 use crate::present::{self, Tone, line, plain, review};
 use crate::signals::Interruption;
 use crate::store::{Decision, Run};
-use crate::workflow::Failure;
+use crate::workflow::{Failure, Reverted, Stop};
 
 #[derive(Debug, Args)]
 pub struct ConfirmArgs {
@@ -42,9 +42,9 @@ pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {
             run.id
         )));
     }
-    let _signals = Prompt::new()?;
+    let mut prompt = Prompt::new()?;
     let decision = if args.revert {
-        let reverted = session.revert(&run.id, &observer(&out)).await?;
+        let reverted = revert(context, &run.id, &mut prompt).await?;
         out.prose(present::run::reverted(&run.id, &reverted));
         reverted.decision
     } else {
@@ -58,6 +58,11 @@ pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {
     };
     out.json(|| serde_json::json!({"run": run.id, "decision": decision}));
     Ok(if (decision == Decision::Reverted) == args.revert { Exit::Done } else { Exit::Incomplete })
+}
+
+async fn revert(context: &Context, id: &str, prompt: &mut Prompt) -> Result<Reverted, Failure> {
+    let (stop, out) = (Stop::default(), context.out.detached());
+    prompt.until_done(context.session.revert(id, &observer(&out), &stop), || stop.request()).await
 }
 
 /// Waits for the run to be kept, reverts it otherwise, and says whether it was kept.
@@ -87,7 +92,7 @@ pub async fn hold(context: &Context, run: &mut Run, prompt: &mut Prompt, is_quit
         Some(Decision::Reverted) => {
             out.prose([line(Tone::Warning, format!("Run {} was reverted from elsewhere.", run.id))])
         }
-        None => match session.revert(&run.id, &observer(&out)).await {
+        None => match revert(context, &run.id, prompt).await {
             Ok(reverted) => {
                 out.prose(present::run::reverted(&run.id, &reverted));
                 decision = Some(reverted.decision);

@@ -1,6 +1,6 @@
 //! `diff`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use super::args::{Format, ThenApply};
 use super::output::{Output, text};
 use super::{Context, Exit, Outcome, plan};
 use crate::engine::{Stager, compare, restoration};
-use crate::model::Snapshot;
+use crate::model::{Problem, Snapshot};
 use crate::present::{answers, plain, review};
 use crate::store::snapshot_file;
 use crate::workflow::Wants;
@@ -34,12 +34,16 @@ impl DiffArgs {
     }
 }
 
+fn load(path: &Path, out: &Output) -> Result<Snapshot, Problem> {
+    snapshot_file::load(path).inspect(|snapshot| out.gaps(&snapshot.gaps))
+}
+
 pub fn between_files(args: &DiffArgs, out: &Output) -> Outcome {
-    show(&snapshot_file::load(&args.old)?, &snapshot_file::load(args.new.as_ref().unwrap_or(&args.old))?, args, out)
+    show(&load(&args.old, out)?, &load(args.new.as_ref().unwrap_or(&args.old), out)?, args, out)
 }
 
 pub async fn against_live(context: &Context, args: DiffArgs) -> Outcome {
-    let old = snapshot_file::load(&args.old)?;
+    let old = load(&args.old, &context.out)?;
     if args.restore {
         let stage = |stager: &mut Stager| {
             stager.include(&restoration(&compare(&old, stager.snapshot())?, stager.snapshot(), Timestamp::now()));

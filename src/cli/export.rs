@@ -32,6 +32,18 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         return Err(Failure::usage("--exact and --terraform cannot be written as CSV or JSON"));
     }
     let search = Search::load(context, &args.query, false, out.format == Format::Table).await?;
+    if args.exact && search.snapshots[0].may_lack_rules {
+        return Err(Failure::refused("this file may lack rules, and an exact export of it would remove them"));
+    }
+    let temporary = search.with_matches(|matches| {
+        matches.flat_map(|(_, _, rows)| rows).filter(|row| row.rule.tags.expiry().is_some()).count()
+    });
+    if temporary > 0 {
+        out.gaps(&[format!(
+            "the export has {}; applying it after the expiry adds them for good",
+            count(temporary, "temporary rule")
+        )]);
+    }
     search.with_matches(|matches| {
         if out.format != Format::Table {
             return out.records(&RULE_COLUMNS, matches.flat_map(rule_records));

@@ -42,7 +42,8 @@ impl Search {
     ) -> Result<Self, Failure> {
         let query = Query::parse(&query_text(words))?;
         let mut wants = Wants::to_answer(&query);
-        wants.names |= with_names;
+        // The names of peers come from their own groups.
+        (wants.names, wants.all_groups) = (wants.names || with_names, wants.all_groups || with_names);
         let (mut snapshots, mut exit, mut staged) = (Vec::new(), Exit::Done, Changeset::default());
         if all_regions {
             for (region, loaded) in context.session.load_all_regions(&wants).await? {

@@ -31,6 +31,17 @@ impl Prompt {
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
+    /// Sees the work through whatever signals come, and tells `on_quit` of those that ask to end.
+    pub async fn until_done<T>(&mut self, work: impl Future<Output = T>, mut on_quit: impl FnMut()) -> T {
+        let mut work = Box::pin(work);
+        loop {
+            tokio::select! {
+                result = &mut work => return result,
+                signal = self.signals.next() => if signal == Interruption::Quit { on_quit() },
+            }
+        }
+    }
+
     pub async fn ask(&mut self, question: &str) -> Heard {
         let _ = write!(std::io::stderr(), "{}", crate::model::text::printable(question));
         let answer = self.pending.get_or_insert_with(|| {

@@ -9,7 +9,7 @@ use super::{Context, Exit, Outcome, apply, plan};
 use crate::engine::{Stager, news};
 use crate::model::Problem;
 use crate::model::text::count;
-use crate::present::{Tone, line, plain, review};
+use crate::present::{Tone, plain, review};
 use crate::workflow::{Destination, Failure, Prepared, RulesFiles, Selection, Staged, Wants};
 
 impl ThenApply {
@@ -74,9 +74,7 @@ impl Context {
         let (snapshot, now) = (changeset.with_new_groups(&read.snapshot), Timestamp::now());
         let findings = news(&delta, &changeset, &snapshot, &self.policy().await, now);
         let shown = delta.added.iter().map(|edit| {
-            line(Tone::Strong, format!("{}  ", snapshot.group_name(&edit.group)))
-                .then(review::change(&edit.change, &edit.group, &snapshot))
-                .and(Tone::Dim, format!("  {}", edit.id()))
+            review::change_in_group(&edit.change, &edit.group, &snapshot).and(Tone::Dim, format!("  {}", edit.id()))
         });
         self.out.prose(shown.chain(findings.iter().map(|finding| review::finding(finding, &snapshot))));
         self.out.json(|| {

@@ -16,7 +16,7 @@ pub struct Difference {
     pub new_id: Option<RuleId>,
 }
 
-/// What a file cannot know is not a difference: groups beyond a partial one, or the tags of rules without IDs.
+/// What a file cannot know is not a difference: groups or rules beyond a partial one, or the tags of rules without IDs.
 pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Problem> {
     // Every group would differ, and restoring would delete them all.
     if let Some((was, is)) = old.region.as_ref().zip(new.region.as_ref()).filter(|(was, is)| was != is) {
@@ -43,7 +43,12 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
             report(is, Change::TagGroup { before: was.tags.clone(), after: is.tags.clone() }, None);
         }
         if was.rules.is_some() && is.rules.is_some() {
-            compare_rules(was, is).into_iter().for_each(|(change, new_id)| report(is, change, new_id));
+            let is_known = |(change, _): &(Change, _)| match change {
+                Change::Add(_) => !old.may_lack_rules,
+                Change::Remove(_) => !new.may_lack_rules,
+                _ => true,
+            };
+            compare_rules(was, is).into_iter().filter(is_known).for_each(|(change, new_id)| report(is, change, new_id));
         }
     }
     for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_placeholder()) {

@@ -200,6 +200,14 @@ fn redescribe(live: &LiveRule, wanted: &Rule) -> Option<Change> {
 
 fn merge_addition(rule: &Rule, group: &Group) -> Outcome {
     let Some(live) = group.rule_with_key(&rule.key) else { return Outcome::Keep(Change::Add(rule.clone())) };
+    if live.rule.tags.expiry().is_some() && rule.tags.expiry().is_none() {
+        let permanent = live.rule.tagged(live.rule.tags.expiring(None));
+        return conflict(
+            "the rule was added meanwhile, but only for a time",
+            Some(live),
+            Change::between(Some(live.clone()), Some(permanent)),
+        );
+    }
     match redescribe(live, rule).filter(|_| !live.rule.could_have_description_of(rule)) {
         Some(change) => conflict("the rule was added meanwhile with another description", Some(live), [change]),
         None => Outcome::Done,

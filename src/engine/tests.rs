@@ -6,6 +6,8 @@ use crate::model::line::RuleLine;
 use crate::model::{PeerSpec, time};
 use crate::testing::{Rig, id, lines, seed};
 
+const IN_USE: &str = r#"interfaces = [{ instance = "i-00000001", subnet = "a", address = "10.0.0.1" }]"#;
+
 async fn one_group(rules: &[&str]) -> Rig {
     Rig::with_groups(&[("web", rules), ("app", &[])]).await
 }
@@ -108,7 +110,11 @@ async fn another_kind_of_peer_is_authorized_before_the_old_is_revoked() {
 
 #[tokio::test]
 async fn removing_a_rule_revokes_its_id_alone() {
-    let rig = one_group(&["in tcp 22 0.0.0.0/0", "in tcp 22 10.1.0.2/32", "out all 0.0.0.0/0"]).await;
+    let rig = Rig::seeded(&seed(
+        "",
+        &[("web", IN_USE, lines(&["in tcp 22 0.0.0.0/0", "in tcp 22 10.1.0.2/32", "out all 0.0.0.0/0"]))],
+    ))
+    .await;
     let ids = rule_ids(&rig).await;
     rig.change("web", "in ssh 0.0.0.0/0", None).await.unwrap();
     assert_eq!(rig.codes().await, ["warning cuts-connections"]);
@@ -176,7 +182,6 @@ async fn only_a_known_limit_puts_a_revoke_first_and_a_refusal_makes_it_known() {
 
 #[tokio::test]
 async fn findings_judge_the_edit_and_not_the_group() {
-    let in_use = "interfaces = [{ instance = \"i-00000001\", subnet = \"a\", address = \"10.0.0.1\" }]";
     for (line, expected) in [
         ("in tcp 9000 10.0.0.0/8", &[][..]),
         ("in rdp 0.0.0.0/1", &["danger open-to-world"]),
@@ -188,13 +193,13 @@ async fn findings_judge_the_edit_and_not_the_group() {
         ("in https 198.18.0.0/15", &["warning wide-range"]),
         ("in https sg-0123abcd", &["warning unknown-peer"]),
     ] {
-        let rig = Rig::seeded(&seed("", &[("web", in_use, lines(&["in ssh 0.0.0.0/0"]))])).await;
+        let rig = Rig::seeded(&seed("", &[("web", IN_USE, lines(&["in ssh 0.0.0.0/0"]))])).await;
         rig.add("web", line).await.unwrap();
         assert_eq!(rig.codes().await, expected, "{line}");
     }
     let rig = Rig::seeded(&seed(
         "",
-        &[("web", in_use, hosts(1)), ("idle", "", hosts(1)), ("shared", "owner = \"777788889999\"", hosts(1))],
+        &[("web", IN_USE, hosts(1)), ("idle", "", hosts(1)), ("shared", "owner = \"777788889999\"", hosts(1))],
     ))
     .await;
     rig.change("idle", "in ssh 10.0.1.0", None).await.unwrap();
@@ -324,5 +329,24 @@ fn the_merge_table() {
             (None, None) => "done".to_owned(),
         };
         assert_eq!(outcome, expected, "{change:?} against {live:?}");
+    }
+}
+
+#[tokio::test]
+async fn permanent_access_never_comes_to_rest_on_a_temporary_rule() {
+    for by_replacing in [true, false] {
+        let rig =
+            Rig::seeded(&seed("", &[("web", r#"temporary = [["in ssh 10.0.0.2", -5]]"#, lines(&["in ssh 10.0.0.1"]))]))
+                .await;
+        let (old, new) = (PeerSpec::parse("10.0.0.1").unwrap(), PeerSpec::parse("10.0.0.2").unwrap());
+        let replace = |stager: &mut Stager| {
+            stager
+                .rows_with_peer(&old, None)?
+                .iter()
+                .try_for_each(|(group, row)| stager.replace_peer(group, row, &new, false, None))
+        };
+        if by_replacing { rig.stage(replace).await } else { rig.add("web", "in ssh 10.0.0.2").await }.unwrap();
+        rig.apply().await;
+        assert!(rig.state().await.contains("web: in tcp 22 10.0.0.2/32 []"));
     }
 }

@@ -63,11 +63,12 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
         checks.removals(before, after, edits);
         let changes = effect::of_change(before, after, snapshot);
         changes.iter().for_each(|change| checks.access(after, change));
-        effects.push(GroupEffect {
+        // A group that does not exist yet has no traffic to affect.
+        effects.extend((!id.is_placeholder()).then(|| GroupEffect {
             group: id.clone(),
             changes,
             interfaces: snapshot.interfaces_of(id).map(|found| found.len()),
-        });
+        }));
     }
     for (group, rule) in &plan.gaps {
         let message = "the group is full, so this goes before its replacement comes: traffic is cut in between";
@@ -144,6 +145,9 @@ impl Checks<'_> {
         rule: Option<&Rule>,
         message: impl Into<String>,
     ) {
+        // The rules of a new group are not sent yet. Consent is asked for in their own review.
+        let severity =
+            if severity == Severity::Danger && group.is_placeholder() { Severity::Warning } else { severity };
         self.findings.push(Finding { rule: rule.cloned(), ..Finding::new(severity, code, group, message) });
     }
 

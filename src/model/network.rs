@@ -60,6 +60,7 @@ impl Interface {
                 "lambda" => "Lambda",
                 "vpc_endpoint" => "endpoint",
                 "network_load_balancer" | "load_balancer" => "load balancer",
+                "" | "interface" if !description.is_empty() => return description.to_owned(),
                 "" => "interface",
                 other => other,
             };

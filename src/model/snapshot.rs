@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub groups: BTreeMap<GroupId, Arc<Group>>,
     /// Whether a group that is missing here does not exist.
     pub has_every_group: bool,
+    /// The source was cut short, so a group may have more rules than it shows here.
+    pub may_lack_rules: bool,
     /// Groups that were asked for by ID and do not exist.
     pub missing: BTreeSet<GroupId>,
     pub vpcs: Option<Arc<BTreeMap<VpcId, Vpc>>>,
@@ -70,7 +72,7 @@ impl Snapshot {
     }
 
     pub fn has_every_rule(&self) -> bool {
-        self.has_every_group && self.groups().all(|group| group.rules.is_some())
+        self.has_every_group && !self.may_lack_rules && self.groups().all(|group| group.rules.is_some())
     }
 
     /// The groups with this ID or name. EC2 treats names that differ only in case as one.

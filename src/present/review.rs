@@ -32,8 +32,11 @@ pub fn change(change: &Change, group: &GroupId, snapshot: &Snapshot) -> Line {
         before.differing_keys(after).into_iter().collect::<Vec<_>>(),
         after.expiry(),
     ) {
-        (keys, _) if keys.is_empty() => String::new(),
-        (keys, Some(expiry)) if keys == [EXPIRES_TAG] => format!("  until {}", time::rfc3339(expiry)),
+        (keys, None) if keys.is_empty() => String::new(),
+        (keys, None) if keys == [EXPIRES_TAG] => "  becomes permanent".to_owned(),
+        (keys, Some(expiry)) if keys.is_empty() || keys == [EXPIRES_TAG] => {
+            format!("  until {}", time::rfc3339(expiry))
+        }
         _ => format!("  tags: {}", tag_changes(before, after)),
     };
     match change {
@@ -64,6 +67,10 @@ pub fn change(change: &Change, group: &GroupId, snapshot: &Snapshot) -> Line {
             line(Tone::Changed, format!("~ group tags: {}", tag_changes(before, after)))
         }
     }
+}
+
+pub fn change_in_group(made: &Change, group: &GroupId, snapshot: &Snapshot) -> Line {
+    line(Tone::Strong, format!("{}  ", snapshot.group_name(group))).then(change(made, group, snapshot))
 }
 
 /// With the edit's ID and age, so that an old experiment stands out.
@@ -123,7 +130,7 @@ pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot
             };
             some_of(pieces.into_iter().map(piece), 2)
         }
-        None => format!("{}, but for what {others} {tense} admits", label(&change.rule)),
+        None => format!("{}, except what {others} {tense} admits", label(&change.rule)),
     };
     let connections = match change.connections {
         Some(Connections::CutAtOnce) => "; open connections are cut at once",
@@ -154,7 +161,9 @@ pub fn changes(prepared: &Prepared, now: Timestamp) -> Vec<(Line, Option<&Edit>)
     let mut groups: Vec<_> = prepared.merged.changeset.by_group().collect();
     groups.sort_by_key(|(group, _)| snapshot.group_name(group));
     let lines = groups.into_iter().flat_map(|(group, edits)| {
-        let edits = edits.iter().map(move |staged| (edit(staged, snapshot, now).indented(2), Some(staged)));
+        let mut edits: Vec<&Edit> = edits.iter().collect();
+        edits.sort_by_key(|edit| edit.change.rule().map(|rule| &rule.key));
+        let edits = edits.into_iter().map(move |staged| (edit(staged, snapshot, now).indented(2), Some(staged)));
         [(group_heading(group, snapshot), None)].into_iter().chain(edits)
     });
     lines.collect()
@@ -213,7 +222,10 @@ pub fn counts(prepared: &Prepared) -> String {
     };
     let parts: String =
         kinds.into_iter().filter(|kind| number(kind) > 0).map(|kind| format!("{} {kind}, ", number(kind))).collect();
-    format!("{parts}in {}", count(prepared.payloads.len(), "call"))
+    let later = Some(prepared.assessment.plan.deferred)
+        .filter(|later| *later > 0)
+        .map(|later| format!("; {later} in a second review"));
+    format!("{parts}in {}{}", count(prepared.payloads.len(), "call"), later.unwrap_or_default())
 }
 
 /// The whole review as one document.

@@ -20,7 +20,9 @@ pub fn progress(progress: &Progress) -> String {
         }
         Progress::Reading { again: false } => "Reading back".to_owned(),
         Progress::Reading { again: true } => "Not visible yet; reading again".to_owned(),
-        Progress::Retrying { cause } => format!("Trying again: {cause}"),
+        Progress::Retrying { cause, attempts_left } => {
+            format!("Not reverted yet: {cause}. {attempts_left} more tries; Ctrl-C gives up")
+        }
     }
 }
 
@@ -68,7 +70,7 @@ pub fn report(run: &Run) -> Vec<Line> {
                 .and(Tone::Plain, "AWS reported success, but reading does not show the change yet."),
         );
     }
-    let advice = if run.is_complete() || run.reverts.is_some() {
+    let advice = if run.is_complete() || run.reverts.is_some() || run.revert_due().is_some() {
         ""
     } else {
         ". What did not land is staged; apply again to finish"
@@ -85,7 +87,7 @@ pub fn headline(run: &Run) -> Line {
     let (tone, status) = status(run);
     line(Tone::Strong, format!("{:>3}  ", run.id))
         .and(Tone::Dim, format!("{}  ", time::rfc3339(run.started)))
-        .and(tone, status)
+        .and(tone, format!("{status:<8}"))
         .and(Tone::Plain, format!("  {changes} to {}", some_of(groups, 3)))
         .and(Tone::Dim, run.reason.as_ref().map(|reason| format!("  {reason}")).unwrap_or_default())
 }
@@ -140,11 +142,11 @@ pub fn reverted(id: &str, reverted: &Reverted) -> Vec<Line> {
     }
     let skipped = reverted.skipped.iter().map(|what| line(Tone::Warning, "Skipped: ").and(Tone::Plain, what));
     let but = if reverted.skipped.is_empty() { "" } else { ", but for what was skipped" };
-    reverted
-        .runs
-        .iter()
-        .flat_map(report)
+    let verdict = line(Tone::Warning, format!("Run {id} was not kept, so it was reverted{but}."));
+    [verdict]
+        .into_iter()
         .chain(skipped)
-        .chain([line(Tone::Warning, format!("Run {id} was reverted{but}."))])
+        .chain(reverted.notes.iter().map(plain))
+        .chain(reverted.runs.iter().flat_map(report).map(|line| line.indented(2)))
         .collect()
 }

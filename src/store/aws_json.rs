@@ -164,6 +164,7 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
         snapshot.insert(snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare).with_rules(rules));
     }
     snapshot.account = snapshot.commonest_owner();
+    snapshot.may_lack_rules = lacks_egress || (has_rules && is_cut_short);
     snapshot.gaps = [
         (!has_rules, "the file has no rule IDs or rule tags"),
         (!has_groups, "the file has no group names, VPCs or group tags, and no groups without rules"),
@@ -172,7 +173,8 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
         (true, "the file has no interfaces, prefix list entries or ACLs, and may be filtered: usage is unknown"),
     ]
     .into_iter()
-    .filter_map(|(applies, gap)| applies.then(|| gap.to_owned()))
+    .filter(|(applies, _)| *applies)
+    .map(|(_, gap)| gap.to_owned())
     .collect();
     Ok(snapshot)
 }

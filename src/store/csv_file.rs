@@ -175,6 +175,7 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut Parsed) {
     let is_filler = |record: &StringRecord| record.iter().all(|cell| cell.trim().is_empty()) || *record == names;
     for (line, record) in records(text, delimiter).skip(index + 1).filter(|(_, record)| !is_filler(record)) {
         let cell = |column| header.cells(&record, column).next();
+        let name = cell(Column::GroupId).and(cell(Column::GroupName));
         match (cell(Column::GroupId).or(cell(Column::GroupName)), read_row(&header, &record)) {
             (None, _) => parsed.complain(&place(line), "the row names no group"),
             (_, Err(problem)) => parsed.complain(&place(line), problem.message),
@@ -182,6 +183,7 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut Parsed) {
                 Some(last)
                     if last.place.file == *file
                         && last.group == group
+                        && last.name.as_deref() == name
                         && last.vpc.as_deref() == cell(Column::Vpc)
                         && last.mode == Mode::Additive =>
                 {
@@ -190,6 +192,7 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut Parsed) {
                 _ => parsed.entries.push(Entry {
                     place: place(line),
                     group: group.to_owned(),
+                    name: name.map(str::to_owned),
                     vpc: cell(Column::Vpc).map(str::to_owned),
                     mode: Mode::Additive,
                     lines: vec![(place(line), rule)],

@@ -35,6 +35,8 @@ pub struct Entry {
     pub place: Place,
     /// An ID or a name.
     pub group: String,
+    /// A name given beside an ID, which must agree with it.
+    pub name: Option<String>,
     pub vpc: Option<String>,
     pub mode: Mode,
     pub lines: Vec<(Place, RuleLine)>,
@@ -197,6 +199,7 @@ impl TomlReader<'_> {
         self.parsed.entries.push(Entry {
             place: self.place(offset),
             group: group.to_owned(),
+            name: id.and(name).map(str::to_owned),
             vpc: vpc.map(str::to_owned),
             mode,
             lines,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::shapes::{DirectionShape, GroupShape};
+use super::shapes::{DirectionShape, GroupShape, is_default};
 use super::{StoreError, aws_json, files};
 use crate::model::{
     AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, Interfaces, PrefixList, PrefixListId,
@@ -26,6 +26,8 @@ struct SnapshotShape {
     region: Option<String>,
     taken_at: Option<Timestamp>,
     has_every_group: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    may_lack_rules: bool,
     quota: Option<u32>,
     gaps: Vec<String>,
     vpcs: Option<Vec<VpcShape>>,
@@ -174,6 +176,7 @@ impl From<&Snapshot> for SnapshotShape {
             region: snapshot.region.clone(),
             taken_at: snapshot.taken_at,
             has_every_group: snapshot.has_every_group,
+            may_lack_rules: snapshot.may_lack_rules,
             quota: snapshot.quota,
             gaps: snapshot.gaps.clone(),
             vpcs: snapshot.vpcs.as_ref().map(|vpcs| each(vpcs.values().cloned(), vpc)),
@@ -231,6 +234,7 @@ impl From<SnapshotShape> for Snapshot {
             taken_at: shape.taken_at,
             groups: each(shape.groups, |group| (group.0.id.clone(), group.0)),
             has_every_group: shape.has_every_group,
+            may_lack_rules: shape.may_lack_rules,
             missing: Default::default(),
             vpcs: shape.vpcs.map(|vpcs| Arc::new(each(vpcs, vpc))),
             prefix_lists: shape.prefix_lists.map(|lists| Arc::new(each(lists, list))),

@@ -113,6 +113,8 @@ impl SearchJob {
             Sort::Peer => rows.sort_by_key(|(_, row)| &row.rule.key.peer),
             Sort::Description => rows.sort_by_cached_key(|(_, row)| row.rule.description_text().to_lowercase()),
         }
+        // Nearly every group lets everything out, and those rules match most searches.
+        rows.sort_by_key(|(_, row)| row.rule.key.direction);
         rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect()
     }
 }

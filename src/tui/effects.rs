@@ -128,8 +128,7 @@ impl Runner {
                 self.ask(Reply::Prepared, |session, _| async move { session.prepare(&edits, Selection::Staged).await })
             }
             Effect::Apply(approved) => {
-                self.stop = Stop::default();
-                let stop = self.stop.clone();
+                let stop = self.new_stop();
                 self.ask(Reply::Applied, |session, replier| async move {
                     session.apply(*approved, &|progress| replier.send(Reply::Progress(progress)), &stop).await
                 });
@@ -137,10 +136,18 @@ impl Runner {
             Effect::StopApplying => self.stop.request(),
             Effect::Watch { run, counts_down } => self.watch(*run, counts_down),
             Effect::Keep(id) => self.ask(Reply::Kept, |session, _| async move { session.keep(&id).await }),
-            Effect::Revert(id) => self.ask(Reply::Reverted, |session, replier| async move {
-                session.revert(&id, &|progress| replier.send(Reply::Progress(progress))).await
-            }),
+            Effect::Revert(id) => {
+                let stop = self.new_stop();
+                self.ask(Reply::Reverted, |session, replier| async move {
+                    session.revert(&id, &|progress| replier.send(Reply::Progress(progress)), &stop).await
+                });
+            }
         }
+    }
+
+    fn new_stop(&mut self) -> Stop {
+        self.stop = Stop::default();
+        self.stop.clone()
     }
 
     fn watch(&mut self, run: Run, counts_down: bool) {
@@ -178,13 +185,13 @@ async fn connect(
     let announce = |workspace: &crate::workflow::Workspace| {
         replier.send(Reply::Workspace(workspace.clone(), session.policy(Some(workspace), &Default::default())));
     };
-    if let Some(last) = session.last_workspace().filter(|_| from_cache) {
+    let reading_cache = session.last_workspace().filter(|_| from_cache).map(|last| {
         announce(&last);
         let (session, replier) = (Arc::clone(&session), replier.clone());
         tokio::task::spawn_blocking(move || {
             session.cached(&last).map(|snapshot| replier.send(Reply::Cached(last.scope, snapshot)))
-        });
-    }
+        })
+    });
     let identify = async {
         announce(session.workspace().await?);
         replier.send(session.recover(&|_| ()).await.map_or_else(Reply::Failed, Reply::Recovered));
@@ -196,6 +203,8 @@ async fn connect(
             let wants = Wants { groups: [group].into(), ..Wants::default() };
             session.load(&wants).await.into_iter().for_each(|snapshot| replier.send(Reply::Partial(snapshot)));
         }
+        // Parsing the cache and the replies at once would make both late.
+        futures_util::future::OptionFuture::from(reading_cache).await;
         let loaded = session.refresh(&|snapshot| replier.send(Reply::Partial(snapshot.clone()))).await;
         replier.send(Reply::Loaded(loaded.clone()));
         loaded

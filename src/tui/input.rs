@@ -82,7 +82,8 @@ pub struct Suggestions {
 impl Suggestions {
     /// Takes each candidate as its name, the text to insert, and a few words about it.
     pub fn matching(word: &str, candidates: impl IntoIterator<Item = (String, String, String)>) -> Self {
-        let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
+        // Tab also moves to the next field, so a loose match would be taken by accident.
+        let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Substring, false);
         let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
         let mut scored: Vec<_> = candidates
             .into_iter()

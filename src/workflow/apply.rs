@@ -26,7 +26,7 @@ pub enum Progress {
     Sending { step: usize, of: usize, action: &'static str },
     Throttled { wait: Duration },
     Reading { again: bool },
-    Retrying { cause: String },
+    Retrying { cause: String, attempts_left: u32 },
 }
 
 pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);
@@ -40,7 +40,7 @@ impl Stop {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    fn check(&self) -> Result<(), Failure> {
+    pub(super) fn check(&self) -> Result<(), Failure> {
         if self.0.load(Ordering::Relaxed) { Err(Failure::failed("stopped on request")) } else { Ok(()) }
     }
 }
@@ -63,7 +63,8 @@ pub enum Applied {
 
 impl Workspace {
     pub fn write_access(&self) -> Result<WriteAccess, Failure> {
-        WriteAccess::unless(self.read_only).ok_or_else(|| Failure::refused("read-only mode: nothing can be sent"))
+        WriteAccess::unless(self.read_only)
+            .ok_or_else(|| Failure::refused("this session is read-only, so nothing can be sent"))
     }
 }
 
@@ -128,7 +129,12 @@ impl Session {
             _ => Ok(()),
         };
         let is_saved = saved.is_ok();
-        let cause = cause.or(saved.err()).map(|failure| failure.message);
+        let unsaved = saved.err().map(|failure| format!("the draft could not be updated: {failure}"));
+        let cause = cause
+            .map(|failure| failure.message)
+            .into_iter()
+            .chain(unsaved)
+            .reduce(|first, second| format!("{first}; {second}"));
         // An unfinished journal makes the next start save the draft instead.
         let recorded = if is_saved { journal.record([Event::Finished { cause: cause.clone() }]).err() } else { None };
         let run = Run { stop_cause: cause.or(recorded.map(|error| error.0)), ..journal.close() };
@@ -259,7 +265,8 @@ impl Sender<'_> {
                 Err(error) if error.leaves_outcome_unknown() => return self.confirm(&error.message).await,
                 Err(error) => {
                     if error.has_code("RulesPerSecurityGroupLimitExceeded") {
-                        self.learn_quota(step)?;
+                        // The refusal is what the user must hear of, even if the draft cannot be written.
+                        let _ = self.learn_quota(step);
                     }
                     return Err(error.into());
                 }

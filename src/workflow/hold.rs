@@ -19,6 +19,7 @@ pub struct Reverted {
     pub runs: Vec<Run>,
     /// What was left as it is, and why.
     pub skipped: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 impl Session {
@@ -103,22 +104,26 @@ impl Session {
     }
 
     /// Needs no consent: choosing confirm-or-revert gave it. Logs in afresh between attempts.
-    pub async fn revert(&self, id: &str, observer: Observer<'_>) -> Result<Reverted, Failure> {
-        let mut reverted = Reverted { decision: Decision::Reverted, runs: Vec::new(), skipped: Vec::new() };
+    /// `stop` gives up after a failed attempt, and never cuts one short.
+    pub async fn revert(&self, id: &str, observer: Observer<'_>, stop: &Stop) -> Result<Reverted, Failure> {
+        let mut reverted =
+            Reverted { decision: Decision::Reverted, runs: Vec::new(), skipped: Vec::new(), notes: Vec::new() };
         let (mut renewed, mut attempt) = (None, 0);
         loop {
             attempt += 1;
             match renewed.as_ref().unwrap_or(self).revert_once(id, &mut reverted, observer).await {
                 Ok(()) => return Ok(reverted),
-                Err(failure) if failure.kind == FailureKind::Connection && attempt < REVERT_ATTEMPTS => {
-                    observer(Progress::Retrying { cause: failure.message });
+                Err(failure)
+                    if failure.kind == FailureKind::Connection && attempt < REVERT_ATTEMPTS && stop.check().is_ok() =>
+                {
+                    observer(Progress::Retrying { cause: failure.message, attempts_left: REVERT_ATTEMPTS - attempt });
                     tokio::time::sleep(self.aws.pacing.wait(attempt)).await;
                     renewed = self.renewed().await.ok();
                 }
                 Err(failure) => {
                     return Err(Failure {
                         message: format!(
-                            "run {id} was not reverted: {failure}. Try again with: sgtui confirm --revert"
+                            "run {id} is NOT reverted: {failure}. Try again with: sgtui confirm {id} --revert"
                         ),
                         ..failure
                     });
@@ -139,6 +144,7 @@ impl Session {
         }
         let (mut prepared, skipped) = self.prepare_revert(&run).await?;
         reverted.skipped = skipped;
+        reverted.notes.extend(workspace.drop_leftover_removals(&run));
         while !prepared.payloads.is_empty() {
             let consent =
                 Consent { accepts_risk: true, reason: Some(format!("revert of run {id}")), ..Consent::default() };

@@ -47,6 +47,16 @@ impl RulesFiles {
                     continue;
                 }
             };
+            // A file from the AWS CLI's list of rules has IDs for names.
+            if let Some(name) =
+                entry.name.as_ref().filter(|name| !name.eq_ignore_ascii_case(&group.name) && *name != group.id.as_str())
+            {
+                problems.push(
+                    Problem::new(format!("{} is {}, not {name}; keep the ID or the name", group.id, group.name))
+                        .at(&entry.place),
+                );
+                continue;
+            }
             if let Some((first, _)) = declarations
                 .get(&group.id)
                 .filter(|(_, earlier)| earlier.mode == Mode::Exact || entry.mode == Mode::Exact)

@@ -135,18 +135,21 @@ impl Session {
         let (announce, found) = oneshot::channel::<Found>();
         let found = found.map(Result::unwrap_or_default).shared();
         let interfaces = async {
-            let only_of = if wants.all_groups { None } else { Some(found.clone().await.groups) };
+            let only_of = match wants.groups.iter().map(|word| GroupId::parse(word)).collect() {
+                _ if wants.all_groups => None,
+                Some(ids) => Some(ids),
+                None => Some(found.clone().await.groups),
+            };
             Ok(Interfaces::new(aws.interfaces(only_of.as_deref()).await?, only_of.map(BTreeSet::from_iter)))
         };
+        let remote_uses = async { aws.remote_uses(&found.clone().await.groups).await };
         let optional = async {
             Ok(tokio::join!(
                 OptionFuture::from(wants.names.then(|| aws.vpcs())),
                 OptionFuture::from(wants.names.then(|| prefix_lists(aws, wants, found.clone()))),
                 OptionFuture::from(wants.names.then(|| aws.rules_quota())),
                 OptionFuture::from(wants.interfaces.then_some(interfaces)),
-                OptionFuture::from(
-                    wants.remote_uses.then(|| async { aws.remote_uses(&found.clone().await.groups).await })
-                ),
+                OptionFuture::from(wants.remote_uses.then_some(remote_uses)),
                 OptionFuture::from(wants.acls.then(|| aws.acls())),
             ))
         };

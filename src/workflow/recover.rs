@@ -56,12 +56,19 @@ impl Session {
                 };
                 let seen = workspace.scope.draft().load().map(|draft| draft.changeset).unwrap_or_default();
                 let snapshot = self.settle(&mut journal, &unstaged, observer).await?;
-                workspace.merge_into_draft(&seen, &snapshot)?;
-                workspace.restage(&merge(&unstaged, &snapshot).changeset)?;
+                // A damaged draft must not block an urgent fix. The run is then recovered again next time.
+                let saved = workspace
+                    .merge_into_draft(&seen, &snapshot)
+                    .and_then(|_| workspace.restage(&merge(&unstaged, &snapshot).changeset));
+                recovery.warnings.extend(
+                    saved.as_ref().err().map(|failure| format!("the rest of run {id} is not staged: {failure}")),
+                );
                 let unknown =
                     journal.run().steps.iter().enumerate().filter(|(_, step)| step.outcome == Outcome::Unknown);
-                let verdicts: Vec<Event> =
-                    unknown.map(|(step, _)| Event::NotApplied { step }).chain([Event::Recovered]).collect();
+                let verdicts: Vec<Event> = unknown
+                    .map(|(step, _)| Event::NotApplied { step })
+                    .chain(saved.ok().map(|()| Event::Recovered))
+                    .collect();
                 journal.record(verdicts)?;
                 recovery.recovered.push(journal.run().clone());
             }

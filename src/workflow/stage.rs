@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::{Failure, Read, Session, Wants, Workspace};
-use crate::engine::{Changeset, Delta, Merged, Stager, merge};
+use crate::engine::{Change, Changeset, Delta, Merged, Stager, merge};
 use crate::model::{Problem, Snapshot};
-use crate::store::{Draft, Run};
+use crate::store::{Draft, Outcome, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -68,7 +68,10 @@ impl Session {
             stager.include(&run.reversal(stager.snapshot()));
             Ok(())
         };
-        self.stage(read, destination, undo).await
+        let dropped = self.workspace().await?.drop_leftover_removals(run);
+        let mut staged = self.stage(read, destination, undo).await?;
+        staged.notes.extend(dropped);
+        Ok(staged)
     }
 }
 
@@ -88,6 +91,24 @@ impl Workspace {
             })?;
         }
         Ok(merged)
+    }
+
+    /// Unstages the removals that a partly sent run never got to, and says so. They counted on additions that
+    /// taking the run back removes again, so on their own they would cut traffic.
+    pub(super) fn drop_leftover_removals(&self, run: &Run) -> Vec<String> {
+        let unsent = run.steps.iter().filter(|step| step.outcome != Outcome::Applied).flat_map(|step| &step.effects);
+        let rules: Vec<_> = unsent.filter_map(|effect| Some(&effect.before()?.id)).collect();
+        let staged = self.scope.draft().load().unwrap_or_default().changeset;
+        let leftovers =
+            staged.only(|edit| matches!(&edit.change, Change::Remove(before) if rules.contains(&&before.id)));
+        let notes = leftovers
+            .edits()
+            .filter_map(|edit| edit.change.rule())
+            .map(|rule| format!("Unstaged the removal of {}, the rest of run {}", rule.key, run.id));
+        match self.scope.draft().save(&Delta::between(&leftovers, &Changeset::default())) {
+            Ok(_) => notes.collect(),
+            Err(error) => vec![format!("Discard what is left of run {} before applying: {error}", run.id)],
+        }
     }
 
     /// The draft without its edits. A damaged draft must not stand in the way of an urgent fix.

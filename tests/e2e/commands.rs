@@ -170,3 +170,16 @@ fn the_demo_keeps_its_state_until_reset_and_needs_no_aws_setup() {
     assert_eq!(user.ok("sgtui --demo list --output json | true").err, "");
     user.ok("sgtui completions bash | bash -n && sgtui man").says("SGTUI GROUP CLONE");
 }
+
+#[test]
+fn a_damaged_draft_is_kept_and_blocks_no_urgent_fix() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in ssh 10.0.0.1' && echo damaged | tee .local/state/sgtui/*/draft.json");
+    user.sh("sgtui plan").exits(1).says("draft.json is damaged");
+    user.inject("write", "deny", 1);
+    user.sh("sgtui add vpn 'in ssh 10.0.0.2' --apply --yes")
+        .exits(1)
+        .says("not allowed")
+        .says("draft could not be updated");
+    user.ok("sgtui add vpn 'in ssh 10.0.0.3' --apply --yes && grep -qx damaged .local/state/sgtui/*/draft.json");
+}

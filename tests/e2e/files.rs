@@ -106,3 +106,17 @@ fn the_terraform_export_is_formatted_and_interpolates_nothing() {
     user.ok(r#"mkdir empty; grep -F '(z)' main.tf | cut -d= -f2 | (cd empty; CHECKPOINT_DISABLE=1 terraform console)"#)
         .says(r#""${x} $${y} $(z)""#);
 }
+
+#[test]
+fn what_a_file_does_not_know_or_contradicts_changes_nothing() {
+    let user = User::of_stand_in();
+    let id = user.ok("sgtui groups group:vpn --output json").json()[0]["group_id"].clone();
+    user.save("old.json", &format!(r#"{{"SecurityGroups": [{{"GroupId": {id}, "IpPermissions": []}}]}}"#));
+    user.ok("sgtui diff old.json --restore").says("no outbound rules").says("Nothing to do");
+    user.sh("sgtui --snapshot old.json export --exact").exits(3);
+    user.save(
+        "copied.toml",
+        &format!("version = 1\n[[group]]\nid = {id}\nname = \"web\"\nmode = \"exact\"\nrules = []"),
+    );
+    user.sh("sgtui import copied.toml").exits(3).says("is vpn, not web");
+}

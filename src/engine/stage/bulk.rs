@@ -53,22 +53,26 @@ impl Stager {
             refuse!("the old and the new peer are both {peer}");
         }
         let new = Rule { key: RuleKey { peer, ..old.key.clone() }, peer_account, ..old };
-        match (self.find(group, &new.key), keep_old) {
-            (Some(_), true) => Ok(()),
-            (Some(_), false) => self.remove(group, row),
-            (None, true) => self.add(group, new.tagged(new.tags.settable())),
-            (None, false) => self.update(group, row, new),
+        if !keep_old && self.find(group, &new.key).is_none() {
+            return self.update(group, row, new);
         }
+        self.add_unless_there(group, &new)?;
+        if keep_old { Ok(()) } else { self.remove(group, row) }
     }
 
     /// Copies a rule of group `from`, unless `to` has it. A rule that names its own group names the new one.
     pub fn copy(&mut self, from: &GroupId, rule: &Rule, to: &GroupId) -> Result<(), Problem> {
-        let mut copy = rule.tagged(rule.tags.settable());
+        let mut copy = rule.clone();
         if rule.key.peer.group() == Some(from) {
             copy.key.peer = Peer::Group(to.clone());
         }
-        let is_there = self.find(to, &copy.key).is_some();
-        self.add(to, if is_there { Rule::new(copy.key) } else { copy })
+        self.add_unless_there(to, &copy)
+    }
+
+    /// A rule that is there keeps its description, but must last as long as this one would.
+    fn add_unless_there(&mut self, group: &GroupId, rule: &Rule) -> Result<(), Problem> {
+        let rule = rule.tagged(rule.tags.settable());
+        self.add(group, if self.find(group, &rule.key).is_some() { rule.described("") } else { rule })
     }
 
     /// Stages the removal of every rule whose expiry has passed.

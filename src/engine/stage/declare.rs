@@ -86,9 +86,14 @@ impl Stager {
         let unwanted = current
             .iter()
             .filter(|(_, rule)| *mode == Mode::Exact && rule.is_readable() && !wanted.contains_key(&rule.key));
-        for (row, _) in unwanted {
+        for (row, rule) in unwanted {
             if let Ok(before) = self.live(group, row) {
-                self.unstage(group, row);
+                if self.unstage(group, row).is_some() && *removals == Origin::Pruned {
+                    self.notes.push(format!(
+                        "{}: unstaged {rule}, which the exact file leaves out",
+                        self.snapshot.group_name(group)
+                    ));
+                }
                 if let Some(before) = before {
                     let removal = Edit::new(group.clone(), Change::Remove(before), self.now);
                     self.changeset.push(removal.with_origin(*removals));

@@ -47,7 +47,8 @@ impl Stager {
         (self.changeset, self.notes)
     }
 
-    /// Makes sure that the rule exists. Never overwrites a description, and never makes a permanent rule expire.
+    /// Makes sure that the rule exists for at least as long as asked.
+    /// Never overwrites a description, and never makes a permanent rule expire.
     pub fn add(&mut self, group: &GroupId, rule: Rule) -> Result<(), Problem> {
         self.check_editable(group)?;
         let Some((row, existing)) = self.find(group, &rule.key) else {
@@ -75,7 +76,11 @@ impl Stager {
             (Some(old), Some(new)) if new > old => {
                 return self.update(group, &row, existing.tagged(existing.tags.expiring(Some(new))));
             }
-            (Some(expiry), _) => format!(", until {}", time::rfc3339(expiry)),
+            (Some(_), None) => {
+                self.notes.push(format!("{name}: {} is there as a temporary rule; this makes it permanent", rule.key));
+                return self.update(group, &row, existing.tagged(existing.tags.expiring(None)));
+            }
+            (Some(expiry), Some(_)) => format!(", until {}", time::rfc3339(expiry)),
             (None, Some(_)) => ", and stays permanent".to_owned(),
             (None, None) => String::new(),
         };
@@ -217,7 +222,7 @@ impl Stager {
         }
     }
 
-    fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {
+    pub fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {
         let Some(group) = self.snapshot.group(id) else { refuse!("there is no group {id}") };
         if group.rules.is_none() {
             refuse!("{}: its rules have not been read yet", group.name);

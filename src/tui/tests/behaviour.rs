@@ -15,7 +15,7 @@ async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     assert!(console.state.account.changeset.is_empty() && console.state.life == Life::Running);
     console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
     console.shows("in  bastion");
-    console.keys("/<ctrl-u>endpoints<enter><esc>assh<enter>").await;
+    console.keys("/<ctrl-u>group:billing-jobs<enter><esc>assh<enter>").await;
     console.input(Event::Paste("10.0.0.1\r\n10.0.0.2\n\x1bmyip\n".into())).await;
     console.keys(&format!("<enter>{APPLY}")).await;
     assert_eq!(
@@ -200,4 +200,26 @@ async fn no_sequence_of_keys_pastes_and_resizes_panics() {
         console.input(Event::Resize(1, 1)).await;
         assert_eq!(console.screen().lines().count(), 1);
     }
+}
+
+#[tokio::test]
+async fn the_text_editor_does_not_reverse_what_a_refresh_brings() {
+    let mut console = Console::on("vpn").await;
+    console.keys("E").await;
+    console.rig.change("vpn", "in udp 500 198.51.100.200", None).await.unwrap();
+    console.rig.add("vpn", "in ssh 10.0.0.1").await.unwrap();
+    console.rig.apply().await;
+    let reply = Box::new(crate::tui::message::Reply::Partial(console.rig.snapshot().await));
+    let effects =
+        crate::tui::update::update(&mut console.state, crate::tui::message::Message::Reply { epoch: 0, reply });
+    console.settle(effects).await;
+    console.keys("<ctrl-s>").await;
+    console.shows("Nothing to change");
+}
+
+#[tokio::test]
+async fn the_revert_timer_is_for_one_run() {
+    let mut console = Console::on("vpn").await;
+    console.keys(&format!("dct<enter>ykeep<enter><enter>d{APPLY}")).await;
+    assert_eq!((console.rig.writes().len(), console.state.is_busy()), (2, false));
 }

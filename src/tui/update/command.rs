@@ -130,6 +130,9 @@ impl Update<'_> {
         let (words, targets): (Vec<&str>, _) = (rest.split_whitespace().collect(), self.state.browse.targets());
         let (policy, my_ip) = (self.state.account.policy.clone(), self.state.known_ip());
         match command {
+            Command::Add if rest.contains(" --for") => {
+                refuse!("for a rule that expires, use the form, which has a field for it")
+            }
             Command::Add => {
                 let (line, group) = (RuleLine::parse(rest)?, self.current_group()?);
                 self.await_my_ip(line.peers.iter(), Some(whole))?;

@@ -114,15 +114,22 @@ impl Update<'_> {
                 Err(problem) => errors.push((index, problem.message)),
             }
         }
-        // A rule that arrived while the text was open was never in it, and must not go for being left out.
-        let arrivals = self
-            .rules_to_edit(&editor.group)
+        // Only what the user changed counts. Whatever a refresh has brought since the text was opened stands.
+        let (opened, current) = (&editor.opened_with.1, self.rules_to_edit(&editor.group));
+        let mut rules: Vec<(LineIndex, Rule)> = rules
             .into_iter()
-            .filter(|rule| editor.opened_with.1.iter().all(|seen| seen.key != rule.key));
-        let arrivals: Vec<_> = arrivals
-            .filter(|rule| rules.iter().all(|(_, typed)| typed.key != rule.key))
-            .map(|rule| (LineIndex(0), rule))
+            .filter_map(|(place, typed): (LineIndex, Rule)| {
+                let is_untouched =
+                    opened.iter().any(|seen| seen.key == typed.key && seen.description == typed.description);
+                Some((
+                    place,
+                    if is_untouched { current.iter().find(|rule| rule.key == typed.key)?.clone() } else { typed },
+                ))
+            })
             .collect();
+        let is_arrival =
+            |rule: &&Rule| opened.iter().chain(rules.iter().map(|(_, typed)| typed)).all(|known| known.key != rule.key);
+        let arrivals: Vec<_> = current.iter().filter(is_arrival).map(|rule| (LineIndex(0), rule.clone())).collect();
         rules.extend(arrivals);
         let declaration =
             Declaration { group: editor.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };

@@ -41,6 +41,9 @@ impl Update<'_> {
     pub(super) fn open_form(&mut self, action: Action) {
         let state = &*self.state;
         let Some(group) = state.group() else { return self.say("Pick a group first.") };
+        if let Err(problem) = state.stager().check_editable(&group.id) {
+            return self.complain(problem);
+        }
         let current = state.browse.row().and_then(|row| state.find(row)).map(|(_, row)| row);
         let source = current.filter(|_| action != Action::Add);
         if action != Action::Add && source.is_none_or(|row| !row.rule.is_readable()) {
@@ -169,6 +172,7 @@ impl Update<'_> {
         form.verdict = match trial {
             Err(_) if is_being_completed || is_unfilled => Vec::new(),
             Err(problem) => vec![line(Tone::Danger, "error: ").and(Tone::Plain, problem.message)],
+            Ok(trial) if form.row.is_some() && trial.delta.is_empty() => vec![line(Tone::Dim, "No change yet.")],
             Ok(trial) => {
                 let changes = trial
                     .delta

@@ -67,13 +67,16 @@ impl Update<'_> {
                 return self.open_form(Action::Edit);
             }
             (Action::Fix, _, Item::Issue { group, fix: Some(fix), .. }) => {
-                if self.stage(|stager| stager.fix(&group, &fix)) {
+                let is_staged = self.stage(|stager| stager.fix(&group, &fix));
+                if is_staged {
                     listing.marks.insert(cursor);
                     listing.document.travel(Motion::Down);
                 }
             }
             (Action::Fix, ListKind::Reach(missing), _) => {
-                if self.stage(|stager| missing.iter().try_for_each(|(group, rule)| stager.add(group, rule.clone()))) {
+                let is_staged =
+                    self.stage(|stager| missing.iter().try_for_each(|(group, rule)| stager.add(group, rule.clone())));
+                if is_staged {
                     return missing
                         .last()
                         .into_iter()

@@ -133,13 +133,14 @@ impl Update<'_> {
         match loaded {
             Ok((snapshot, notes)) => {
                 self.state.freshness = Freshness::Live;
+                let is_first = !std::mem::replace(&mut self.state.account.was_loaded, true);
                 notes.iter().chain(&snapshot.gaps).for_each(|note| self.say(note));
                 let overdue = snapshot
                     .groups()
                     .flat_map(|group| group.plain_rules())
                     .filter(|rule| rule.is_overdue(self.state.now))
                     .count();
-                if overdue > 0 {
+                if overdue > 0 && is_first {
                     let advice = format!(
                         "{} overdue, and AWS expires nothing itself. :expire stages the removal.",
                         count(overdue, "rule")
@@ -172,6 +173,14 @@ impl Update<'_> {
     }
 
     fn found(&mut self, results: Results) {
+        if results.conflicts.len() > self.state.browse.results.conflicts.len() && self.state.overlays.is_empty() {
+            let (conflicts, key) =
+                (count(results.conflicts.len(), "conflict"), self.state.keymap.key(Action::Conflicts));
+            self.state.notice.insert(
+                0,
+                line(Tone::Danger, format!("{conflicts} with what is live now. {key} shows mine and theirs.")),
+            );
+        }
         let browse = &mut self.state.browse;
         let index = browse.entry_index();
         browse.results = results;

@@ -9,7 +9,7 @@ use super::{Update, toggle};
 use crate::analysis::Severity;
 use crate::engine::{Changeset, EditId};
 use crate::present::payload::View;
-use crate::present::{Line, as_text, review};
+use crate::present::{as_text, review};
 use crate::tui::document::Document;
 use crate::tui::input::Field;
 use crate::tui::keymap::{Action, Motion};
@@ -39,17 +39,13 @@ impl Update<'_> {
             self.say("Nothing is left to do.");
             return prepared.merged.notes.iter().for_each(|note| self.say(note));
         }
-        // Findings come first, so that a long list of edits cannot push a danger off the screen.
-        let mut findings = review::findings(&prepared);
-        let leading_blank = findings.len().min(1);
-        findings.rotate_left(leading_blank);
-        let without_edit = |lines: Vec<Line>| lines.into_iter().map(|line| (line, None));
+        // The title counts the findings, and the final question repeats the dangers.
+        let rest = [review::findings(&prepared), review::effects_and_notes(&prepared)].concat();
         let changes = review::changes(&prepared, self.state.now)
             .into_iter()
             .map(|(line, edit)| (line, edit.map(|edit| edit.id())));
-        let (lines, edits): (Vec<_>, Vec<_>) =
-            without_edit(findings).chain(changes).chain(without_edit(review::effects_and_notes(&prepared))).unzip();
-        let cursor = edits.iter().position(Option::is_some).filter(|line| *line < 6).unwrap_or_default();
+        let (lines, edits): (Vec<_>, Vec<_>) = changes.chain(rest.into_iter().map(|line| (line, None))).unzip();
+        let cursor = edits.iter().position(Option::is_some).unwrap_or_default();
         let payloads = self.payloads(&prepared);
         let changes = Document::list(lines, cursor);
         self.open(Overlay::Review(Box::new(Review {
@@ -121,7 +117,9 @@ impl Update<'_> {
                 return self.review(review.prepared.merged.changeset.only(|edit| marked.contains(&edit.id())));
             }
             Action::Open if !review.prepared.merged.conflicts.is_empty() => return self.show_conflicts(),
-            Action::Open if self.state.is_read_only() => self.complain("read-only mode: nothing can be sent"),
+            Action::Open if self.state.is_read_only() => {
+                self.complain("this session is read-only, so nothing can be sent")
+            }
             Action::Open => match review.prepared.check(None) {
                 Err(failure) => self.complain(failure),
                 Ok(()) => {
@@ -147,6 +145,7 @@ impl Update<'_> {
             (KeyCode::Enter, Some(field)) if field.text().trim().eq_ignore_ascii_case("accept") => {
                 return self.send(true);
             }
+            (KeyCode::Enter, Some(_)) => self.say("With a danger, only the word accept sends the plan."),
             (_, Some(field)) => field.key(key),
             (_, None) => {}
         }

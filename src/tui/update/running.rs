@@ -53,7 +53,8 @@ impl Update<'_> {
         } else {
             Effect::Revert(id.clone())
         });
-        (running.phase, running.log) = (Phase::Deciding(id), Document::default());
+        let doing = plain(format!("{} run {id}…", if decision == Decision::Kept { "Keeping" } else { "Reverting" }));
+        (running.phase, running.log) = (Phase::Deciding(id), Document::page(vec![doing]));
     }
 
     /// Sending stops between calls, and a run that was not kept is reverted first.
@@ -61,7 +62,7 @@ impl Update<'_> {
         self.state.life = Life::Quitting;
         let Some(Overlay::Running(mut running)) = self.state.overlays.pop() else { return };
         match &running.phase {
-            Phase::Sending { .. } => self.effects.push(Effect::StopApplying),
+            Phase::Sending { .. } | Phase::Deciding(_) => self.effects.push(Effect::StopApplying),
             Phase::Holding { run, counts_down: true, .. } => {
                 let id = run.id.clone();
                 self.decide(&mut running, id, Decision::Reverted);
@@ -79,7 +80,10 @@ impl Update<'_> {
                 match (field.text().trim().to_lowercase().as_str(), run.id.clone()) {
                     ("keep", id) => self.decide(&mut running, id, Decision::Kept),
                     ("revert", id) => self.decide(&mut running, id, Decision::Reverted),
-                    _ => **field = Field::new(""),
+                    _ => {
+                        **field = Field::new("");
+                        self.say("Type the word keep, or revert, and then enter.");
+                    }
                 }
             }
             (Phase::Holding { .. }, KeyCode::Up | KeyCode::PageUp, _) => running.log.travel(Motion::Up),
@@ -155,15 +159,19 @@ impl Update<'_> {
         self.state.last_report = (lines.clone(), !run.is_complete() && run.may_have_changed_anything());
         (self.state.account.undo, self.state.account.redo) = Default::default();
         let keymap = &self.state.keymap;
-        if run.is_complete() {
-            self.state.choices.reason = None;
-            running.follow_up = (deferred > 0).then_some(remainder);
-            lines.push(line(
-                Tone::Dim,
-                format!("{} shows the history, where a run can be undone.", keymap.key(Action::History)),
-            ));
-        } else {
-            lines.push(line(Tone::Dim, format!("After logging in again, {} reconnects.", keymap.key(Action::Refresh))));
+        let advice = match run.is_complete() {
+            true => format!(
+                "After closing this, {} shows the history, where a run can be undone.",
+                keymap.key(Action::History)
+            ),
+            false => format!("If you had to log in again, close this and {} reconnects.", keymap.key(Action::Refresh)),
+        };
+        lines.extend(run.revert_due().is_none().then(|| line(Tone::Dim, advice)));
+        match (run.is_complete(), deferred) {
+            // A timer left on would revert the next run, which nobody asked for.
+            (true, 0) => (self.state.choices.reason, self.state.choices.confirm_within) = (None, None),
+            (true, _) => running.follow_up = Some(remainder),
+            (false, _) => {}
         }
         snapshot.iter().for_each(|snapshot| self.absorb(snapshot));
         (running.phase, running.log) = (Phase::Done, Document::page(lines));

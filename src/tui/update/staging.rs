@@ -71,7 +71,11 @@ impl Update<'_> {
             (0, dropped) => self.say(format!("Unstaged {}.", count(dropped, "edit"))),
             (staged, _) => self.say(format!("Staged {}; nothing is sent yet. {keys}", count(staged, "edit"))),
         }
-        self.state.notice.extend(remarks);
+        let snapshot = self.state.snapshot();
+        let elsewhere = delta.added.iter().filter(|edit| Some(&edit.group) != self.state.browse.group()).take(2);
+        let elsewhere: Vec<Line> =
+            elsewhere.map(|edit| review::change_in_group(&edit.change, &edit.group, snapshot)).collect();
+        self.state.notice.extend(elsewhere.into_iter().chain(remarks));
         let added = delta.added.iter().find_map(|edit| match &edit.change {
             crate::engine::Change::Add(rule) => Some((edit.group.clone(), RowId::Added(rule.key.clone()))),
             _ => None,
@@ -144,7 +148,7 @@ impl Update<'_> {
         }
         to.push(delta.clone());
         self.save(&delta);
-        self.say(format!("{} staged after that {word}.", count(self.state.account.changeset.len(), "edit")));
+        self.say(if action == Action::Undo { "Undone." } else { "Redone." });
     }
 
     /// Starts looking up `myip` if one of the peers needs it, and says what keeps them from being used now.

@@ -118,7 +118,7 @@ impl<'a> Canvas<'a, '_> {
                     vec![("enter", "answer"), ("↑ ↓", "scroll"), ("ctrl-c", "revert and quit")]
                 }
                 Phase::Holding { .. } => vec![("enter", "answer"), ("↑ ↓", "scroll"), ("esc", "decide later")],
-                Phase::Deciding(_) => Vec::new(),
+                Phase::Deciding(_) => vec![("ctrl-c", "give up and quit if this attempt fails")],
                 Phase::Done => keys(&[(
                     true,
                     Action::Open,

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use ratatui::layout::Rect;
 
-use super::{Canvas, nth_row};
+use super::{Canvas, wrapped};
 use crate::analysis::Severity;
 use crate::model::text::count;
 use crate::present::{self, Line, Tone, line, plain, review};
 use crate::tui::input::Field;
-use crate::tui::layout::{Areas, split_top};
+use crate::tui::layout::{Areas, split_bottom, split_top};
 use crate::tui::overlay::{Overlay, Phase, Review, Running};
 
 /// The countdown, which is empty unless there is one, and the log.
 pub fn running_areas(running: &Running, body: Rect) -> (Rect, Rect) {
-    split_top(body, if matches!(running.phase, Phase::Holding { .. }) { 6 } else { 0 })
+    split_top(body, if matches!(running.phase, Phase::Holding { .. }) { 6 + u16::from(body.width < 76) } else { 0 })
 }
 
 impl Canvas<'_, '_> {
@@ -29,6 +29,9 @@ impl Canvas<'_, '_> {
                 if found > 0 { format!("  {}", count(found, &severity.to_string())) } else { String::new() },
             );
         }
+        let others = state.account.changeset.len().saturating_sub(prepared.merged.changeset.len());
+        let title =
+            title.and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
         let inner = self.panel(changes, title, !review.payloads_have_focus);
         self.document(&review.changes, &review.marks, inner, !review.payloads_have_focus);
 
@@ -101,10 +104,9 @@ impl Canvas<'_, '_> {
                 true => "Quitting reverts. If this terminal is lost, the countdown goes on.",
                 false => "Another sgtui made this run. If that one has died, nothing reverts it.",
             };
-            self.rows(inner, &[line(Tone::Warning, present::run::TEST_AFRESH), plain(how)]);
-            nth_row(inner, 3)
-                .into_iter()
-                .for_each(|row| self.field(row, &line(Tone::Strong, "Type keep or revert: "), field, true));
+            let (text, answer) = split_bottom(inner, 1);
+            self.rows(text, &wrapped(&[line(Tone::Warning, present::run::TEST_AFRESH), plain(how)], text.width));
+            self.field(answer, &line(Tone::Strong, "Type keep or revert: "), field, true);
         }
         let inner = self.panel(log, line(Tone::Strong, title), top.height == 0);
         self.document(&running.log, &BTreeSet::new(), inner, false);

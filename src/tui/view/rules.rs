@@ -176,7 +176,6 @@ impl Canvas<'_, '_> {
 
 /// Columns as wide as their widest visible cell. When that is too wide, service names go first, then the peer is cut.
 fn table(cells: &[Option<Cells>], width: usize) -> Vec<Line> {
-    const DESCRIPTION: usize = 12;
     let widest = |of: fn(&Cells) -> &str| {
         cells
             .iter()
@@ -188,8 +187,14 @@ fn table(cells: &[Option<Cells>], width: usize) -> Vec<Line> {
     };
     let gap = usize::from(width > 70);
     let (place, traffic) = (widest(|cells| &cells.place).min(width / 4 + 2), widest(|cells| &cells.traffic));
-    let room = width.saturating_sub(2 + place + traffic + DESCRIPTION);
-    let peer = (widest(|cells| &cells.peer) + gap).min(room.max(16));
+    let remarks = cells
+        .iter()
+        .flatten()
+        .map(|cells| cells.description.width() + cells.flag.1.width() + 1)
+        .max()
+        .unwrap_or_default();
+    let room = width.saturating_sub(2 + place + traffic + remarks.min(width * 2 / 5));
+    let peer = (widest(|cells| &cells.peer) + gap).min(room.max(19));
     let service =
         Some(widest(|cells| cells.service) + gap).filter(|service| service + peer <= room).unwrap_or_default();
     let column = |text: &str, width: usize| if width == 0 { String::new() } else { fit_text(text, width - 1) + " " };

@@ -126,7 +126,7 @@ async fn undo_over_a_colleague_is_a_conflict_and_a_revert_skips_it() {
 
     assert_eq!(rig.session.recover(&|_| ()).await.unwrap().waiting.len(), 1);
     rig.inject("any", FaultKind::ExpireCredentials, 0, 6);
-    assert_eq!(rig.session.revert("1", &|_| ()).await.unwrap().skipped.len(), 1);
+    assert_eq!(rig.session.revert("1", &|_| (), &Stop::default()).await.unwrap().skipped.len(), 1);
     assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.1/32 \"ann\"", "in tcp 2222 10.0.0.9/32"]);
     assert_eq!(rig.session.keep("1").await.unwrap(), Decision::Reverted);
     assert!(rig.session.recover(&|_| ()).await.unwrap().waiting.is_empty());
@@ -156,4 +156,38 @@ async fn without_a_journal_nothing_is_sent() {
         rig.session.apply(approved, &|_| (), &Stop::default()).await.unwrap_err().message.contains("nothing was sent")
     );
     assert!(rig.stand_in.writes().is_empty());
+}
+
+#[tokio::test]
+async fn taking_back_half_a_swap_leaves_no_bare_removal_staged() {
+    for by_undo in [true, false] {
+        let rig = web().await;
+        let before = rig.state().await;
+        rig.change("web", "in ssh 10.0.0.1", Some("in ssh app")).await.unwrap();
+        rig.inject("Revoke", FaultKind::ExpireCredentials, 0, 1);
+        rig.send(
+            rig.plan().await,
+            Consent { confirm_within: Some(SignedDuration::from_mins(5)), ..Consent::default() },
+        )
+        .await;
+        if by_undo {
+            rig.stage_undo("1").await;
+            rig.apply().await;
+        } else {
+            rig.session.revert("1", &|_| (), &Stop::default()).await.unwrap();
+        }
+        assert_eq!((rig.state().await, rig.draft().await.len()), (before, 0));
+    }
+}
+
+#[tokio::test]
+async fn a_revert_that_cannot_connect_gives_up_on_request_and_stays_due() {
+    let (rig, stop) = (web().await, Stop::default());
+    rig.add("web", "in https app").await.unwrap();
+    rig.send(rig.plan().await, Consent { confirm_within: Some(SignedDuration::from_mins(5)), ..Consent::default() })
+        .await;
+    rig.inject("any", FaultKind::LoseRequest, 0, usize::MAX);
+    stop.request();
+    assert!(rig.session.revert("1", &|_| (), &stop).await.unwrap_err().message.contains("NOT reverted"));
+    assert_eq!(rig.session.workspace().await.unwrap().waiting_runs().count(), 1);
 }

@@ -71,8 +71,10 @@ async fn what_is_previewed_is_sent_and_cuts_nothing_that_stays() {
             continue;
         }
         let bodies: Vec<String> = prepared.payloads.iter().map(|payload| payload.body.clone()).collect();
-        let (expected, is_flagged) =
-            (state_of(&edits.projected(&rig.snapshot().await)), !prepared.assessment.plan.gaps.is_empty());
+        let (expected, is_flagged) = (
+            state_of(&edits.projected(&rig.session.load(&Wants::rules()).await.unwrap())),
+            !prepared.assessment.plan.gaps.is_empty(),
+        );
 
         let read_only = Session::open(Options { read_only: true, ..rig.session.options.clone() }).await.unwrap();
         let approved = read_only
