@@ -58,7 +58,7 @@ pub fn merge(changeset: &Changeset, snapshot: &Snapshot) -> Merged {
                 let subject = edit.change.rule().map_or("the group change".to_owned(), |rule| rule.key.to_string());
                 format!("{}: {subject} {what}", working.group_name(&edit.group))
             };
-            let outcome = merge_one(edit, &working);
+            let outcome = merge_one(edit, edits, &working);
             match &outcome {
                 Outcome::Done => merged.notes.push(note("is done already")),
                 Outcome::Combined(_) => merged.notes.push(note("was merged with a change made meanwhile")),
@@ -145,7 +145,7 @@ fn conflict(cause: &'static str, theirs: Option<&LiveRule>, if_mine: impl IntoIt
     Outcome::Conflict { cause, theirs: theirs.cloned(), if_mine: Some(if_mine.into_iter().collect()) }
 }
 
-fn merge_one(edit: &Edit, snapshot: &Snapshot) -> Outcome {
+fn merge_one(edit: &Edit, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
     let dead_end = |cause| Outcome::Conflict { cause, theirs: None, if_mine: None };
     let peer = edit.change.after().and_then(|after| after.key.peer.group());
     if peer.is_some_and(|peer| peer.is_placeholder() && snapshot.lacks(peer)) {
@@ -158,7 +158,14 @@ fn merge_one(edit: &Edit, snapshot: &Snapshot) -> Outcome {
         _ => return Outcome::Keep(edit.change.clone()),
     };
     let find = |before: &LiveRule| {
-        let by_id = group.rule(&before.id).filter(|_| !before.id.is_placeholder());
+        // In a full group, one rule's ID is reused for another edit's result. The old rule is then simply gone.
+        let is_reused = |live: &LiveRule| {
+            let arrives_there = |other: &Edit| {
+                other.id() != edit.id() && other.change.after().is_some_and(|after| after.key == live.rule.key)
+            };
+            live.rule.key != before.rule.key && siblings.iter().any(arrives_there)
+        };
+        let by_id = group.rule(&before.id).filter(|live| !before.id.is_placeholder() && !is_reused(live));
         by_id.or_else(|| group.rule_with_key(&before.rule.key))
     };
     match &edit.change {

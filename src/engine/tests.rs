@@ -166,7 +166,7 @@ async fn a_full_group_swaps_a_peer_in_one_modify() {
     rig.add("web", "in ssh 10.0.2.7").await.unwrap();
     assert!(rig.codes().await.is_empty());
     assert!(rig.apply().await.run.is_complete());
-    assert_eq!(rig.actions(), ["ModifySecurityGroupRules"]);
+    assert_eq!((rig.actions(), rig.draft().await.len()), (lines(&["ModifySecurityGroupRules"]), 0));
 }
 
 #[tokio::test]

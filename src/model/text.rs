@@ -10,7 +10,11 @@ const MAX_LENGTH: usize = 255;
 /// EC2 has one character set for rule descriptions, group names and group descriptions.
 pub fn check_aws_text(what: &str, text: &str) -> Result<(), Problem> {
     if let Some(bad) = text.chars().find(|&c| !(c.is_ascii_alphanumeric() || c == ' ' || PUNCTUATION.contains(c))) {
-        let shown = if bad.is_ascii_graphic() { bad.to_string() } else { format!("{bad} (U+{:04X})", u32::from(bad)) };
+        let shown = if bad.is_ascii_graphic() {
+            bad.to_string()
+        } else {
+            format!("{} (U+{:04X})", printable(&bad.to_string()), u32::from(bad))
+        };
         refuse!("the {what} has the character {shown} which AWS refuses; use a-z A-Z 0-9, spaces and {PUNCTUATION}");
     }
     if text.len() > MAX_LENGTH {

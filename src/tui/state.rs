@@ -54,8 +54,6 @@ pub struct Account {
     /// Includes the staged groups.
     pub snapshot: Arc<Snapshot>,
     pub changeset: Changeset,
-    /// Whether a full read has come in, so that overdue rules are announced once.
-    pub was_loaded: bool,
     pub undo: Vec<Delta>,
     pub redo: Vec<Delta>,
 }

@@ -183,3 +183,30 @@ fn a_damaged_draft_is_kept_and_blocks_no_urgent_fix() {
         .says("draft could not be updated");
     user.ok("sgtui add vpn 'in ssh 10.0.0.3' --apply --yes && grep -qx damaged .local/state/sgtui/*/draft.json");
 }
+
+#[test]
+fn a_named_profile_wins_over_keys_in_the_environment() {
+    let user = User::of_stand_in();
+    user.save(
+        "helper",
+        r#"touch asked; echo '{"Version": 1, "AccessKeyId": "AKIAOTHER", "SecretAccessKey": "other"}'"#,
+    );
+    user.save(".aws/config", "[profile helped]\ncredential_process = sh helper\nregion = us-east-1");
+    user.ok(
+        "sgtui groups && ! test -e asked && unset AWS_DEFAULT_REGION && sgtui groups --profile helped && test -e asked",
+    )
+    .says("db-replica");
+}
+
+#[test]
+fn version_1_of_the_demo_account_and_the_last_account_open() {
+    let user = User::of_stand_in();
+    user.save(".local/state/sgtui/demo/account.json", include_str!("../fixtures/v1/demo-account.json"));
+    assert_eq!(user.rules("--demo"), ["in tcp 22 22 192.0.2.7/32 laptop"]);
+
+    // Only a remembered account can show in the header while nothing answers.
+    user.save("last.json", include_str!("../fixtures/v1/last-account.json"));
+    user.ok("sgtui plan && cp last.json .local/state/sgtui/accounts/*.json");
+    user.inject("any", "hang-before", 1000);
+    user.in_terminal(&[]).step("", "444455556666 (unverified)").step("q", "").exit_code();
+}

@@ -133,20 +133,8 @@ impl Update<'_> {
         match loaded {
             Ok((snapshot, notes)) => {
                 self.state.freshness = Freshness::Live;
-                let is_first = !std::mem::replace(&mut self.state.account.was_loaded, true);
+
                 notes.iter().chain(&snapshot.gaps).for_each(|note| self.say(note));
-                let overdue = snapshot
-                    .groups()
-                    .flat_map(|group| group.plain_rules())
-                    .filter(|rule| rule.is_overdue(self.state.now))
-                    .count();
-                if overdue > 0 && is_first {
-                    let advice = format!(
-                        "{} overdue, and AWS expires nothing itself. :expire stages the removal.",
-                        count(overdue, "rule")
-                    );
-                    self.state.notice.push(line(Tone::Warning, advice));
-                }
                 self.set_snapshot(snapshot);
             }
             Err(failure) => {
@@ -173,6 +161,14 @@ impl Update<'_> {
     }
 
     fn found(&mut self, results: Results) {
+        if results.overdue > self.state.browse.results.overdue && self.state.overlays.is_empty() {
+            let advice = format!(
+                "{} overdue, and AWS expires nothing itself. :expire stages the removal.",
+                count(results.overdue, "rule")
+            );
+            self.state.notice.retain(|earlier| !earlier.text().contains(":expire"));
+            self.state.notice.push(line(Tone::Warning, advice));
+        }
         if results.conflicts.len() > self.state.browse.results.conflicts.len() && self.state.overlays.is_empty() {
             let (conflicts, key) =
                 (count(results.conflicts.len(), "conflict"), self.state.keymap.key(Action::Conflicts));

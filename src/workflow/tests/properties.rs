@@ -61,13 +61,13 @@ fn allowed(snapshot: &Snapshot) -> Vec<bool> {
 #[tokio::test]
 async fn what_is_previewed_is_sent_and_cuts_nothing_that_stays() {
     let (mut gaps, mut modifies) = (0, 0);
-    for number in 0..150 {
+    for number in 0..200 {
         let mut rng = Rng::with_seed(number);
         let account = random_account(&mut rng, true);
         let (rig, replay) = (Rig::seeded(&account).await, Rig::seeded(&account).await);
         rig.stage(|stager| random_edits(&mut rng, stager, 8)).await.unwrap();
         let (edits, prepared) = (rig.draft().await, rig.plan().await);
-        if prepared.assessment.findings.iter().any(|finding| finding.code == "over-quota") {
+        if prepared.assessment.findings.iter().any(|finding| finding.code.ends_with("quota")) {
             continue;
         }
         let bodies: Vec<String> = prepared.payloads.iter().map(|payload| payload.body.clone()).collect();
