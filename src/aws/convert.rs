@@ -4,8 +4,8 @@ use aws_sdk_ec2::types as sdk;
 
 use super::GroupHeader;
 use crate::model::{
-    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, Tags,
-    Traffic, Vpc, VpcId, WireRule,
+    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, RuleId,
+    Tags, Traffic, Vpc, VpcId, WireRule,
 };
 
 fn tags(tags: &[sdk::Tag]) -> Tags {
@@ -32,6 +32,45 @@ pub fn group(group: sdk::SecurityGroup) -> Option<GroupHeader> {
         rules: None,
     };
     Some(GroupHeader { group, rule_count, prefix_lists })
+}
+
+/// A group's listing has no rule IDs or rule tags.
+pub fn listed_rules(group: &sdk::SecurityGroup) -> Vec<LiveRule> {
+    let mut rules = Vec::new();
+    for (direction, permissions) in
+        Direction::BOTH.into_iter().zip([group.ip_permissions(), group.ip_permissions_egress()])
+    {
+        for permission in permissions {
+            let v4 = permission.ip_ranges().iter().map(|range| (range.cidr_ip(), None, range.description()));
+            let v6 = permission.ipv6_ranges().iter().map(|range| (range.cidr_ipv6(), None, range.description()));
+            let lists =
+                permission.prefix_list_ids().iter().map(|list| (list.prefix_list_id(), None, list.description()));
+            let groups = permission
+                .user_id_group_pairs()
+                .iter()
+                .map(|pair| (pair.group_id(), pair.user_id(), pair.description()));
+            for (peer, peer_account, description) in v4.chain(v6).chain(lists).chain(groups) {
+                let (id, protocol) = (RuleId::placeholder(rules.len()), permission.ip_protocol().unwrap_or_default());
+                let (from_port, to_port, peer) =
+                    (permission.from_port(), permission.to_port(), peer.unwrap_or_default());
+                rules.push(
+                    WireRule {
+                        id: id.as_str(),
+                        direction,
+                        protocol,
+                        from_port,
+                        to_port,
+                        peer,
+                        peer_account,
+                        description,
+                        ..WireRule::default()
+                    }
+                    .read(),
+                );
+            }
+        }
+    }
+    rules
 }
 
 pub fn rule(rule: &sdk::SecurityGroupRule) -> LiveRule {

@@ -81,6 +81,17 @@ impl Aws {
         Ok(())
     }
 
+    /// The groups of this name, with the rules that their listing shows.
+    pub async fn groups_as_listed(&self, name: &str) -> Result<Vec<Group>, AwsError> {
+        let request = || self.ec2.describe_security_groups().filters(filter("group-name", [name])).send();
+        let listed = self.read("DescribeSecurityGroups", Need::Required, request).await?.security_groups;
+        let with_rules = |group| {
+            let rules = convert::listed_rules(&group);
+            Some(convert::group(group)?.group.with_rules(rules))
+        };
+        Ok(listed.into_iter().flatten().filter_map(with_rules).collect())
+    }
+
     /// The rules of up to [`Self::FILTER_VALUES`] groups. The caller keeps the
     /// shard small, so no page size is asked for.
     pub async fn rules(&self, groups: &[GroupId]) -> Result<HashMap<GroupId, Vec<LiveRule>>, AwsError> {

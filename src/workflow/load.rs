@@ -2,106 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
-use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::task::JoinSet;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::{Failure, Session, Source};
-use crate::analysis::query::Query;
+use super::shards::{SHARDS_AT_ONCE, Shards};
+use super::{Failure, Session, Source, Wants};
 use crate::aws::{Aws, AwsError, GroupFilter, GroupHeader};
-use crate::engine::{Change, Changeset};
-use crate::model::{Group, GroupId, Interfaces, LiveRule, Peer, PeerSpec, PrefixList, PrefixListId, RuleId, Snapshot};
-
-/// Few enough rules for a quick reply, and enough for a large account to stay within the rate limit.
-const RULES_PER_SHARD: usize = 2500;
-const SHARDS_AT_ONCE: usize = 8;
-/// EC2 allows a burst of 100 reads and then 20 a second. Some of both is left for others.
-const BURST: u32 = 80;
-const TIME_PER_READ: Duration = Duration::from_millis(55);
-
-#[derive(Clone, Debug, Default)]
-pub struct Wants {
-    /// Every group, with its rules.
-    pub all_groups: bool,
-    /// These groups, by ID or name, with their rules.
-    pub groups: BTreeSet<String>,
-    /// These groups and prefix lists, by ID or name, to use as peers.
-    pub peers: BTreeSet<String>,
-    /// VPCs, prefix lists with the entries of those in use, and the quota.
-    pub names: bool,
-    pub interfaces: bool,
-    pub remote_uses: bool,
-    pub acls: bool,
-}
-
-impl Wants {
-    pub fn rules() -> Self {
-        Self { all_groups: true, ..Self::default() }
-    }
-
-    pub fn everything() -> Self {
-        Self { names: true, interfaces: true, remote_uses: true, acls: true, ..Self::rules() }
-    }
-
-    /// What checking an edit of these groups takes.
-    pub fn to_edit<T: ToString>(groups: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            groups: groups.into_iter().map(|group| group.to_string()).collect(),
-            names: true,
-            interfaces: true,
-            ..Self::default()
-        }
-    }
-
-    pub fn to_edit_any() -> Self {
-        Self { names: true, interfaces: true, ..Self::rules() }
-    }
-
-    pub fn to_check(changeset: &Changeset) -> Self {
-        if changeset.edits().any(|edit| matches!(edit.change, Change::DeleteGroup(_))) {
-            return Self { remote_uses: true, ..Self::to_edit_any() };
-        }
-        let existing =
-            changeset.by_group().map(|(id, _)| id).filter(|id| !id.is_placeholder()).map(ToString::to_string);
-        let peers = changeset
-            .edits()
-            .filter_map(|edit| edit.change.rule())
-            .map(|rule| PeerSpec::Known(rule.key.peer.clone(), None));
-        Self::to_edit(existing.chain(changeset.new_groups().map(|group| group.name.clone())))
-            .with_peers(&peers.collect::<Vec<_>>())
-    }
-
-    pub fn to_answer(query: &Query) -> Self {
-        let (names, usage) = (query.needs_names(), query.needs_usage());
-        let wants = Self { names, interfaces: usage, remote_uses: usage, ..Self::rules() };
-        match query.only_group() {
-            Some(group) => Self { all_groups: false, groups: BTreeSet::from([group.to_owned()]), ..wants },
-            None => wants,
-        }
-    }
-
-    pub fn with_peers<'a>(mut self, peers: impl IntoIterator<Item = &'a PeerSpec>) -> Self {
-        self.peers.extend(peers.into_iter().filter_map(|peer| match peer {
-            PeerSpec::Name(name) => Some(name.clone()),
-            PeerSpec::Known(Peer::Group(id), _) if !id.is_placeholder() => Some(id.to_string()),
-            PeerSpec::Known(Peer::PrefixList(id), _) => Some(id.to_string()),
-            _ => None,
-        }));
-        self
-    }
-
-    fn wants_rules_of(&self, group: &Group) -> bool {
-        self.all_groups
-            || self.groups.contains(group.id.as_str())
-            || self.groups.iter().any(|name| name.eq_ignore_ascii_case(&group.name))
-    }
-}
+use crate::model::{Group, GroupId, Interfaces, LiveRule, PrefixList, PrefixListId, RuleId, Snapshot};
 
 /// A snapshot that edits may be merged with and planned against, unlike one from the cache.
 #[derive(Clone, Debug, Default)]
@@ -184,6 +96,17 @@ impl Session {
             aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
             headers.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
         }
+        Ok(snapshot)
+    }
+
+    /// One group's rules after a single round trip, to show while the rest loads. By name that means without
+    /// rule IDs and tags, which only a second request could bring.
+    pub async fn glimpse(&self, word: &str) -> Result<Snapshot, Failure> {
+        if !is_name(word) || matches!(self.options.source, Source::Snapshot(_)) {
+            return self.load(&Wants { groups: [word.to_owned()].into(), ..Wants::default() }).await;
+        }
+        let mut snapshot = Snapshot::default();
+        self.aws.groups_as_listed(word).await?.into_iter().for_each(|group| snapshot.insert(group));
         Ok(snapshot)
     }
 
@@ -304,10 +227,7 @@ async fn groups_and_rules(
                     }
                     None => _ = announce.take().map(|announce| announce.send(found.clone())),
                 },
-                Some(shard) = shards.tasks.join_next() => match shard {
-                    Ok(rules) => arrived.extend(rules?),
-                    Err(failed) => std::panic::resume_unwind(failed.into_panic()),
-                },
+                Some(shard) = shards.next() => arrived.extend(shard?),
                 else => return Ok(snapshot),
             }
             for (id, rules) in arrived.extract_if(|id, _| snapshot.groups.contains_key(id)).collect::<Vec<_>>() {
@@ -324,59 +244,4 @@ async fn groups_and_rules(
     snapshot.missing = asked_ids.iter().filter(|id| snapshot.group(id).is_none()).cloned().collect();
     on_progress(&snapshot);
     Ok(snapshot)
-}
-
-/// Reads of rules, a batch of groups each, on as many threads as there are.
-struct Shards {
-    aws: Arc<Aws>,
-    tasks: JoinSet<Result<HashMap<GroupId, Vec<LiveRule>>, AwsError>>,
-    requested: BTreeSet<GroupId>,
-    slots: Arc<Semaphore>,
-    sent: Arc<AtomicU32>,
-    started: Instant,
-}
-
-impl Shards {
-    fn new(aws: &Arc<Aws>) -> Self {
-        let slots = Arc::new(Semaphore::new(SHARDS_AT_ONCE));
-        Self {
-            aws: Arc::clone(aws),
-            tasks: JoinSet::new(),
-            requested: BTreeSet::new(),
-            slots,
-            sent: Arc::default(),
-            started: Instant::now(),
-        }
-    }
-
-    /// Takes each group with its expected number of rules.
-    fn request(&mut self, groups: impl Iterator<Item = (GroupId, usize)>) {
-        let (mut batch, mut size) = (Vec::new(), 0);
-        for (id, rule_count) in groups {
-            if self.requested.insert(id.clone()) {
-                batch.push(id);
-                size += rule_count;
-            }
-            if size >= RULES_PER_SHARD || batch.len() == Aws::FILTER_VALUES {
-                self.spawn(std::mem::take(&mut batch));
-                size = 0;
-            }
-        }
-        if !batch.is_empty() {
-            self.spawn(batch);
-        }
-    }
-
-    fn spawn(&mut self, groups: Vec<GroupId>) {
-        let (aws, slots, sent, started) =
-            (Arc::clone(&self.aws), Arc::clone(&self.slots), Arc::clone(&self.sent), self.started);
-        self.tasks.spawn(async move {
-            let _slot = slots.acquire().await;
-            tokio::time::sleep_until(
-                started + TIME_PER_READ * sent.fetch_add(1, Ordering::Relaxed).saturating_sub(BURST),
-            )
-            .await;
-            aws.rules(&groups).await
-        });
-    }
 }

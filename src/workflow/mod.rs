@@ -12,7 +12,9 @@ mod prepare;
 mod recover;
 mod session;
 mod settle;
+mod shards;
 mod stage;
+mod wants;
 
 #[cfg(test)]
 mod tests;
@@ -21,8 +23,9 @@ pub use apply::{Applied, Observer, Progress, Report, Stop};
 pub use failure::{Failure, FailureKind};
 pub use hold::Reverted;
 pub use import::RulesFiles;
-pub use load::{Read, Wants};
+pub use load::Read;
 pub use prepare::{Approved, Consent, Payload, Prepared, Selection};
 pub use recover::Recovery;
 pub use session::{Environment, Options, Session, Source, Workspace};
 pub use stage::{Destination, Staged};
+pub use wants::Wants;

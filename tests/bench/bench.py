@@ -20,14 +20,13 @@ LARGEST = max(GROUPS_BY_RULES)
 
 def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
     is_shortened = account.rules == LARGEST and not is_full
-    long_repeats = 1 if is_shortened else repeats
     ids = commands.group_ids(account)
     # From the middle, so that the order of loading cannot favour it.
     name = f"group-{account.groups // 2 + 1}"
     # Untimed, so that neither program is first read from the disk while it is measured.
     list(commands.cli_group(account, ids[name]))
 
-    for _ in range(long_repeats):
+    for _ in range(repeats):
         yield from commands.listing(account)
     if not is_shortened:
         yield from commands.cli_listing(account)
@@ -35,7 +34,7 @@ def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
         yield from commands.cli_group(account, ids[name])
         yield from console.cold_start(account, name, ids[name])
     yield from console.loaded(account, name, repeats)
-    yield from commands.offline(account, list(ids.values()), long_repeats)
+    yield from commands.offline(account, list(ids.values()), repeats)
     # Last, because these change the number of rules.
     for repeat in range(repeats):
         yield from commands.fixes(account, name, ids[name], repeat)
@@ -61,9 +60,7 @@ def main() -> None:
     parser.add_argument(
         "--repeats", type=int, choices=range(1, 31), default=3, metavar="N", help="runs for each median (default: 3)"
     )
-    parser.add_argument(
-        "--full", action="store_true", help=f"at {LARGEST:,} rules, list with the AWS CLI and repeat list, plan, audit"
-    )
+    parser.add_argument("--full", action="store_true", help=f"at {LARGEST:,} rules, list with the AWS CLI too")
     arguments = parser.parse_args()
 
     require(sys.platform == "linux", "CPU time and memory are read in ways that only Linux has")
@@ -77,8 +74,6 @@ def main() -> None:
         # A failure at one size should not cost the figures of the smaller ones.
         if figures:
             once = "the AWS CLI's listing and the console's keys are measured once"
-            if LARGEST in figures and not arguments.full:
-                once += f", as are list, plan and audit at {LARGEST:,} rules"
             print(
                 f"{platform.machine()}, {os.cpu_count()} cores, AWS CLI {version('awscli')}, {LATENCY_MS} ms a request."
             )
