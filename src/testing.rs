@@ -278,3 +278,12 @@ impl Packet {
             && snapshot.nets_of(&rule.key.peer).unwrap_or_default().iter().any(|net| net.contains(&self.address))
     }
 }
+
+/// The run in the version 1 fixture.
+pub fn stored_run() -> crate::store::Run {
+    let (home, account) = (TempDir::new().unwrap(), crate::model::AccountId::new("111122223333"));
+    let folder = home.path().join("sgtui/111122223333-eu-west-1/runs");
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("1.jsonl"), include_str!("../tests/fixtures/v1/runs/1.jsonl")).unwrap();
+    Folders::at(home.path(), home.path(), home.path()).scope(&account, "eu-west-1", None).runs().read("1").unwrap()
+}

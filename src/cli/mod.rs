@@ -156,6 +156,13 @@ impl Context {
     /// Settles interrupted runs and says what happened to them, and names runs that wait to be kept.
     async fn recover(&self) -> Result<(), Failure> {
         let recovery = self.session.recover(&|_| ()).await?;
+        let identity = &self.session.workspace().await?.identity;
+        if identity.arn.is_none() && !matches!(self.session.options.source, Source::Snapshot(_)) {
+            self.out.gaps(&[format!(
+                "STS did not name the account; using the draft and history of {} (unverified)",
+                identity.account
+            )]);
+        }
         self.out.notes(present::run::recovery(&recovery));
         for run in &recovery.waiting {
             let advice = format!(". Keep it: sgtui confirm {0}. Revert it now: sgtui confirm {0} --revert", run.id);

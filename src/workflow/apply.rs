@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Approved, Failure, Payload, Prepared, Selection, Session, Workspace};
+use super::{Approved, Failure, FailureKind, Payload, Prepared, Selection, Session, Workspace};
 use crate::analysis::quota;
 use crate::aws::{AwsError, ErrorKind, Pacing, Receipt, WriteAccess};
 use crate::engine::{Changeset, Delta, Request, merge};
@@ -129,6 +129,11 @@ impl Session {
             _ => Ok(()),
         };
         let is_saved = saved.is_ok();
+        // What a credential helper printed stays out of the journal.
+        let journalled_cause = cause.as_ref().map(|failure| match failure.kind {
+            FailureKind::Connection => "the connection or the credentials failed".to_owned(),
+            _ => failure.message.clone(),
+        });
         let unsaved = saved.err().map(|failure| format!("the draft could not be updated: {failure}"));
         let cause = cause
             .map(|failure| failure.message)
@@ -136,7 +141,8 @@ impl Session {
             .chain(unsaved)
             .reduce(|first, second| format!("{first}; {second}"));
         // An unfinished journal makes the next start save the draft instead.
-        let recorded = if is_saved { journal.record([Event::Finished { cause: cause.clone() }]).err() } else { None };
+        let recorded =
+            if is_saved { journal.record([Event::Finished { cause: journalled_cause }]).err() } else { None };
         let run = Run { stop_cause: cause.or(recorded.map(|error| error.0)), ..journal.close() };
         Ok(Report { run, snapshot, remainder })
     }

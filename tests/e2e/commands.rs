@@ -210,3 +210,11 @@ fn version_1_of_the_demo_account_and_the_last_account_open() {
     user.inject("any", "hang-before", 1000);
     user.in_terminal(&[]).step("", "444455556666 (unverified)").step("q", "").exit_code();
 }
+
+#[test]
+fn without_sts_the_same_draft_opens_and_is_labelled_unverified() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add vpn 'in ssh 10.0.0.1'");
+    user.inject("GetCallerIdentity", "deny", 9);
+    user.ok("sgtui plan").says("111122223333 (unverified)").says("1 to add");
+}

@@ -26,7 +26,7 @@ fn a_hang_up_under_confirm_reverts() {
     let user = User::of_stand_in();
     let before = user.rules("");
     let mut terminal =
-        user.in_terminal(&["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm", "4s"]);
+        user.in_terminal(&["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm", "8s"]);
     terminal.step("", "NEW connection").step("", "Action=AuthorizeSecurityGroupIngress").step("", "Type keep");
     assert_eq!(terminal.hang_up().wait().unwrap().exit_code(), 4);
     assert_eq!((user.writes().len(), user.rules("")), (2, before));
@@ -62,7 +62,7 @@ fn a_countdown_is_kept_reverted_by_ctrl_c_or_offered_after_a_kill() {
     };
     assert_eq!(waiting(1, "5m").step("keep\n", "is kept").exit_code(), 0);
     assert_eq!(waiting(2, "5m").step("\x03", "was reverted").exit_code(), 4);
-    waiting(3, "5s").signal("KILL");
+    waiting(3, "8s").signal("KILL");
     eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("Run 4 was not kept"));
     user.ok("sgtui confirm --revert");
     user.sh("sgtui confirm").exits(4).says("was reverted already");

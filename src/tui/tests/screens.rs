@@ -7,10 +7,10 @@ use crate::demo::FaultKind;
 
 /// Hides what differs from run to run: edit IDs, and times that come from the real clock.
 fn masked(screen: &str) -> String {
-    let this_year = jiff::Timestamp::now().to_string()[..5].to_owned();
+    let is_real_time = |word: &str| word.parse::<jiff::Timestamp>().is_ok() && !word.starts_with("2100-");
     let mask = |word: &str| {
         let is_edit_id = word.len() == 7 && word.starts_with('e') && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_edit_id || word.starts_with(&this_year) { "#".repeat(word.len()) } else { word.to_owned() }
+        if is_edit_id || is_real_time(word) { "#".repeat(word.len()) } else { word.to_owned() }
     };
     screen.lines().map(|line| line.split(' ').map(mask).collect::<Vec<_>>().join(" ") + "\n").collect()
 }
@@ -98,4 +98,43 @@ async fn the_screens_that_need_a_past_look_right() {
     console.rig.inject("any", FaultKind::ExpireCredentials, 0, usize::MAX);
     console.keys(":region us-east-1<enter>").await;
     look(&mut console, "cannot_read");
+}
+
+#[tokio::test]
+async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right() {
+    use crate::tui::message::{Message, Reply};
+    use crate::workflow::{Progress, Recovery};
+    let mut console = Console::on("vpn").await;
+    console.keys("dc<enter>").await;
+    std::sync::Arc::make_mut(&mut console.state.account.snapshot).taken_at = Some(console.state.now);
+    // The effects are held back, so the run stays where the replies put it.
+    let reply = |reply| Message::Reply { epoch: 0, reply: Box::new(reply) };
+    let progress = [
+        Progress::Rereading,
+        Progress::Sending { step: 0, of: 1, action: "RevokeSecurityGroupIngress" },
+        Progress::Throttled { wait: std::time::Duration::from_millis(500) },
+    ];
+    let send = Message::Input(Event::Key(crossterm::event::KeyCode::Char('y').into()));
+    for message in [send].into_iter().chain(progress.map(|step| reply(Reply::Progress(step)))) {
+        crate::tui::update::update(&mut console.state, message);
+    }
+    insta::assert_snapshot!("applying", masked(&console.screen()));
+
+    let run = crate::testing::stored_run();
+    let pages = [
+        ("recovered", reply(Reply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() }))),
+        ("run_summary", reply(Reply::Listing(Ok(crate::tui::listings::history([Ok(run)].into_iter()))))),
+        (
+            "log",
+            reply(Reply::Listing(Ok(crate::tui::listings::log(vec![
+                "2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned(),
+            ])))),
+        ),
+    ];
+    for (name, message) in pages {
+        console.state.overlays = vec![crate::tui::overlay::Overlay::Waiting("")];
+        crate::tui::update::update(&mut console.state, message);
+        console.keys(if name == "run_summary" { "<enter>" } else { "" }).await;
+        insta::assert_snapshot!(name, console.screen());
+    }
 }
