@@ -200,7 +200,7 @@ async fn connect(
     let load = async {
         if let Some(group) = focus {
             // Whatever goes wrong here goes wrong again below, and is reported there.
-            session.glimpse(&group).await.into_iter().for_each(|snapshot| replier.send(Reply::Partial(snapshot)));
+            let _ = session.glimpse(&group, |snapshot| replier.send(Reply::Partial(snapshot))).await;
         }
         // Parsing the cache and the replies at once would make both late.
         futures_util::future::OptionFuture::from(reading_cache).await;

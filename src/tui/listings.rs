@@ -39,7 +39,7 @@ pub fn help(keymap: &Keymap) -> Listing {
     };
     let heading = |title| [Line::default(), line(Tone::Strong, title)];
     let mut lines = vec![plain("Edits are only staged. Nothing is sent until you review and confirm it.")];
-    lines.push(line(Tone::Dim, "+ added   ~ changed   - removed   ! risky   × conflict   ● marked   * has edits"));
+    lines.push(line(Tone::Dim, "+ added  ~ changed  - removed  ! risky  × conflict  ● marked  * has edits"));
     for (context, title) in Context::TITLES {
         lines.extend(heading(title));
         lines.extend(keymap.bindings(context).map(|binding| entry((&binding.keys.join(" "), binding.help), 11)));

@@ -14,7 +14,7 @@ use super::theme::Theme;
 use crate::analysis::Policy;
 use crate::engine::{Changeset, Delta, Row, Stager};
 use crate::model::text::count;
-use crate::model::{Group, Snapshot};
+use crate::model::{Group, Problem, Snapshot};
 use crate::present::payload::Destination;
 use crate::present::{Line, plain};
 use crate::workflow::{Failure, Options, Workspace};
@@ -124,6 +124,17 @@ impl State {
 
     pub fn stager(&self) -> Stager {
         Stager::new(self.snapshot(), &self.account.changeset, &self.account.policy, self.now)
+    }
+
+    /// An edit of a rule that has no ID yet would lose its row when the IDs arrive.
+    pub fn check_rule_ids(&self) -> Result<(), Problem> {
+        let lacks_ids = |group: &Group| {
+            !group.id.is_placeholder() && group.live_rules().iter().any(|live| live.id.is_placeholder())
+        };
+        if self.freshness != Freshness::Live && self.group().is_some_and(lacks_ids) {
+            return Err(Problem::new("this group is still being read; try again in a moment"));
+        }
+        Ok(())
     }
 
     pub fn known_ip(&self) -> Option<IpAddr> {

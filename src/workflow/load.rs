@@ -99,15 +99,16 @@ impl Session {
         Ok(snapshot)
     }
 
-    /// One group's rules after a single round trip, to show while the rest loads. By name that means without
-    /// rule IDs and tags, which only a second request could bring.
-    pub async fn glimpse(&self, word: &str) -> Result<Snapshot, Failure> {
-        if !is_name(word) || matches!(self.options.source, Source::Snapshot(_)) {
-            return self.load(&Wants { groups: [word.to_owned()].into(), ..Wants::default() }).await;
+    /// Shows one group's rules after a single round trip. By name those lack IDs and tags, which a second brings.
+    pub async fn glimpse(&self, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
+        let mut groups = BTreeSet::from([word.to_owned()]);
+        if is_name(word) && !matches!(self.options.source, Source::Snapshot(_)) {
+            let mut listed = Snapshot::default();
+            self.aws.groups_as_listed(word).await?.into_iter().for_each(|group| listed.insert(group));
+            groups = listed.groups.keys().map(ToString::to_string).collect();
+            show(listed);
         }
-        let mut snapshot = Snapshot::default();
-        self.aws.groups_as_listed(word).await?.into_iter().for_each(|group| snapshot.insert(group));
-        Ok(snapshot)
+        self.load(&Wants { groups, ..Wants::default() }).await.map(show)
     }
 
     /// The groups that hold these rules.

@@ -41,7 +41,7 @@ fn the_console_edits_real_groups() {
     let user = user_in("eu-west-2");
     let group = user.with_three_rules();
     let mut terminal = user.in_terminal(&["web"]);
-    terminal.step("", "bob").step("", "123456789012").step("d", "1 staged");
+    terminal.step("", "bob").step("", "sgr-").step("", "123456789012").step("d", "1 staged");
     terminal.step("jje", "Edit a rule").step("\x15tcp 8080\r", "2 staged");
     terminal.step("Ge", "Edit a rule").step("\t\tanywhere\r", "3 staged");
     terminal.step("a", "Add rules").step("postgres\r192.0.2.7\tINC-42\r", "4 staged");

@@ -15,6 +15,7 @@ fn a_kill_in_the_middle_of_an_apply_is_recovered() {
     user.in_terminal(&[])
         .step("", "Run 1 ended without knowing")
         .step("", "1. applied")
+        .step("", "1 staged")
         .step("\x03", "1 edit still staged");
     user.ok("sgtui apply --yes");
     assert_eq!((user.writes().len(), user.rules("IKE").len()), (2, 1));
@@ -36,7 +37,12 @@ fn a_hang_up_under_confirm_reverts() {
 fn the_consoles_countdown_outlives_its_terminal_and_holds_no_lock() {
     let user = User::of_stand_in();
     let mut terminal = user.in_terminal(&["vpn"]);
-    terminal.step("", "IKE").step("", "overdue").step("dc", "Payloads").step("t\ry", "reverts in");
+    terminal
+        .step("", "IKE")
+        .step("", "overdue")
+        .step("", "111122223333")
+        .step("dc", "Payloads")
+        .step("t\ry", "reverts in");
     let mut child = terminal.hang_up();
     user.ok("sgtui add web 'in ssh app' --apply --yes").says("Run 1 reverts in");
     assert!(child.try_wait().unwrap().is_none());

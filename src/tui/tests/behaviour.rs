@@ -223,3 +223,19 @@ async fn the_revert_timer_is_for_one_run() {
     console.keys(&format!("dct<enter>ykeep<enter><enter>d{APPLY}")).await;
     assert_eq!((console.rig.writes().len(), console.state.is_busy()), (2, false));
 }
+
+#[tokio::test]
+async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
+    let (mut console, shown) = (Console::on("db-main").await, std::sync::Mutex::new(Vec::new()));
+    console.rig.session.glimpse("db-main", |snapshot| shown.lock().unwrap().push(snapshot)).await.unwrap();
+    console.state.freshness = crate::tui::state::Freshness::Loading;
+    for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
+        let reply = Box::new(crate::tui::message::Reply::Partial(snapshot));
+        let effects =
+            crate::tui::update::update(&mut console.state, crate::tui::message::Message::Reply { epoch: 0, reply });
+        console.settle(effects).await;
+        console.keys("d").await;
+        ["analytics account", "Disallow all", answer].into_iter().for_each(|text| console.shows(text));
+    }
+    assert_eq!(console.rig.draft().await.len(), 1);
+}

@@ -41,7 +41,7 @@ impl Update<'_> {
     pub(super) fn open_form(&mut self, action: Action) {
         let state = &*self.state;
         let Some(group) = state.group() else { return self.say("Pick a group first.") };
-        if let Err(problem) = state.stager().check_editable(&group.id) {
+        if let Err(problem) = state.check_rule_ids().and(state.stager().check_editable(&group.id)) {
             return self.complain(problem);
         }
         let current = state.browse.row().and_then(|row| state.find(row)).map(|(_, row)| row);

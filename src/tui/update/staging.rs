@@ -21,6 +21,7 @@ pub(super) struct Trial {
 
 impl Update<'_> {
     pub(super) fn trial(&self, stage: impl FnOnce(&mut Stager) -> Result<(), Problem>) -> Result<Trial, Problem> {
+        self.state.check_rule_ids()?;
         let mut stager = self.state.stager();
         stage(&mut stager)?;
         let (changeset, notes) = stager.finish();

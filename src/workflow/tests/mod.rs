@@ -191,20 +191,3 @@ async fn a_revert_that_cannot_connect_gives_up_on_request_and_stays_due() {
     assert!(rig.session.revert("1", &|_| (), &stop).await.unwrap_err().message.contains("NOT reverted"));
     assert_eq!(rig.session.workspace().await.unwrap().waiting_runs().count(), 1);
 }
-
-#[tokio::test]
-async fn an_edit_staged_on_a_glimpse_finds_its_rule() {
-    let rig = Rig::with_groups(&[(
-        "web",
-        &["in ssh 10.0.0.1 \"ann\"", "in icmp 8 ::/0, self, pl-00000001", "out all 0.0.0.0/0"],
-    )])
-    .await;
-    let glimpse = rig.session.glimpse("web").await.unwrap();
-    assert_eq!(crate::testing::state_of(&glimpse), rig.state().await);
-    let group = glimpse.find_group("web").unwrap();
-    let mut stager = crate::engine::Stager::new(&glimpse, &Default::default(), &Default::default(), Default::default());
-    stager.remove_key(&group.id, &group.live_rules()[0].rule.key).unwrap();
-    let prepared = rig.session.prepare(&stager.finish().0, Selection::Alone).await.unwrap();
-    assert!(rig.send(prepared, Consent::default()).await.run.is_complete());
-    assert_eq!(rig.rules("web").await.len(), 4);
-}
