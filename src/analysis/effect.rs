@@ -31,11 +31,11 @@ pub struct AccessChange {
 
 pub fn of_change(before: &Group, after: &Group, snapshot: &Snapshot) -> Vec<AccessChange> {
     let mut changes = Vec::new();
+    let is_idle = snapshot.interfaces_of(&before.id).is_some_and(|interfaces| interfaces.is_empty());
     for (shift, from, other) in [(Shift::Gained, after, before), (Shift::Lost, before, after)] {
         let admitted = Admitted::new(other.plain_rules(), before, snapshot);
         for rule in from.plain_rules().filter(|rule| other.rule_with_key(&rule.key).is_none()) {
             let left = admitted.remainder(&rule.key);
-            let is_idle = snapshot.interfaces_of(&before.id).is_some_and(|interfaces| interfaces.is_empty());
             let connections = (shift == Shift::Lost && !left.zones.is_empty() && !is_idle).then(|| {
                 let untracked = is_untracked(&rule.key, &left.zones, before, snapshot);
                 if untracked { Connections::CutAtOnce } else { Connections::LiveOn }

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::args::ConsentFlags;
+use super::args::{ConsentFlags, Format};
 use super::output::Output;
 use super::plan::{self, Which};
 use super::prompt::{Heard, Prompt};
@@ -30,12 +30,14 @@ pub fn observer(out: &Output) -> impl Fn(Progress) + Sync {
 }
 
 pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
-    let mut json = plan::plan_json(&prepared);
+    let json = (context.out.format == Format::Json).then(|| plan::plan_json(&prepared));
     let mut runs = Vec::new();
     let outcome = rounds(context, prepared, flags, &mut runs).await;
     let out = if runs.is_empty() { context.out.clone() } else { context.out.detached() };
-    json["runs"] = runs.iter().map(history::run_json).collect();
-    out.json(|| json);
+    if let Some(mut json) = json {
+        json["runs"] = runs.iter().map(history::run_json).collect();
+        out.json(|| json);
+    }
     match outcome {
         Err(failure) if runs.iter().any(Run::may_have_changed_anything) => {
             out.error(&failure.message);

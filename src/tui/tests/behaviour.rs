@@ -209,10 +209,7 @@ async fn the_text_editor_does_not_reverse_what_a_refresh_brings() {
     console.rig.change("vpn", "in udp 500 198.51.100.200", None).await.unwrap();
     console.rig.add("vpn", "in ssh 10.0.0.1").await.unwrap();
     console.rig.apply().await;
-    let reply = Box::new(crate::tui::message::Reply::Partial(console.rig.snapshot().await));
-    let effects =
-        crate::tui::update::update(&mut console.state, crate::tui::message::Message::Reply { epoch: 0, reply });
-    console.settle(effects).await;
+    console.receive(console.rig.snapshot().await).await;
     console.keys("<ctrl-s>").await;
     console.shows("Nothing to change");
 }
@@ -230,10 +227,7 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     console.rig.session.glimpse("db-main", |snapshot| shown.lock().unwrap().push(snapshot)).await.unwrap();
     console.state.freshness = crate::tui::state::Freshness::Loading;
     for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
-        let reply = Box::new(crate::tui::message::Reply::Partial(snapshot));
-        let effects =
-            crate::tui::update::update(&mut console.state, crate::tui::message::Message::Reply { epoch: 0, reply });
-        console.settle(effects).await;
+        console.receive(snapshot).await;
         console.keys("d").await;
         ["analytics account", "Disallow all", answer].into_iter().for_each(|text| console.shows(text));
     }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::effects::Runner;
 use super::keymap::{Context, Keymap, parse_key};
-use super::message::{Effect, Message};
+use super::message::{Effect, Message, Reply};
 use super::state::State;
 use super::{update, view};
 use crate::demo::Account;
@@ -57,6 +57,13 @@ impl Console {
 
     async fn input(&mut self, event: Event) {
         let effects = update::update(&mut self.state, Message::Input(event));
+        self.settle(effects).await;
+    }
+
+    /// Delivers a read as a refresh in progress would.
+    async fn receive(&mut self, snapshot: crate::model::Snapshot) {
+        let message = Message::Reply { epoch: self.state.epoch, reply: Box::new(Reply::Partial(snapshot)) };
+        let effects = update::update(&mut self.state, message);
         self.settle(effects).await;
     }
 

@@ -15,6 +15,13 @@ fn masked(screen: &str) -> String {
     screen.lines().map(|line| line.split(' ').map(mask).collect::<Vec<_>>().join(" ") + "\n").collect()
 }
 
+impl Console {
+    /// The snapshot is taken by the real clock, and would look decades old to the fixed one.
+    fn read_just_now(&mut self) {
+        std::sync::Arc::make_mut(&mut self.state.account.snapshot).taken_at = Some(self.state.now);
+    }
+}
+
 const THREE_EDITS: &str =
     "apostgres<enter>192.0.2.7<tab>INC-42<tab>2h<enter>ge<tab><tab><ctrl-u>office vpn<enter>jd<esc><enter>";
 
@@ -48,7 +55,7 @@ async fn each_screen_looks_right() {
     ] {
         let mut console = Console::on(group).await;
         console.keys(&keys).await;
-        std::sync::Arc::make_mut(&mut console.state.account.snapshot).taken_at = Some(console.state.now);
+        console.read_just_now();
         insta::assert_snapshot!(name, masked(&console.screen()));
     }
 }
@@ -57,7 +64,7 @@ async fn each_screen_looks_right() {
 async fn the_screens_that_need_a_past_look_right() {
     let mut console = Console::on("vpn").await;
     let look = |console: &mut Console, name: &str| {
-        std::sync::Arc::make_mut(&mut console.state.account.snapshot).taken_at = Some(console.state.now);
+        console.read_just_now();
         insta::assert_snapshot!(name, masked(&console.screen()));
     };
     let saved = console.rig.home.path().join("before.json");
@@ -106,7 +113,7 @@ async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right()
     use crate::workflow::{Progress, Recovery};
     let mut console = Console::on("vpn").await;
     console.keys("dc<enter>").await;
-    std::sync::Arc::make_mut(&mut console.state.account.snapshot).taken_at = Some(console.state.now);
+    console.read_just_now();
     // The effects are held back, so the run stays where the replies put it.
     let reply = |reply| Message::Reply { epoch: 0, reply: Box::new(reply) };
     let progress = [
