@@ -83,13 +83,20 @@ impl Aws {
 
     /// The groups of this name, with the rules that their listing shows.
     pub async fn groups_as_listed(&self, name: &str) -> Result<Vec<Group>, AwsError> {
-        let request = || self.ec2.describe_security_groups().filters(filter("group-name", [name])).send();
-        let listed = self.read("DescribeSecurityGroups", Need::Required, request).await?.security_groups;
+        let mut listed = Vec::new();
+        let request = |token| {
+            self.ec2.describe_security_groups().filters(filter("group-name", [name])).set_next_token(token).send()
+        };
+        self.read_pages("DescribeSecurityGroups", Need::Required, request, |page| {
+            listed.extend(page.security_groups.into_iter().flatten());
+            page.next_token
+        })
+        .await?;
         let with_rules = |group| {
             let rules = convert::listed_rules(&group);
             Some(convert::group(group)?.group.with_rules(rules))
         };
-        Ok(listed.into_iter().flatten().filter_map(with_rules).collect())
+        Ok(listed.into_iter().filter_map(with_rules).collect())
     }
 
     /// The rules of up to [`Self::FILTER_VALUES`] groups. The caller keeps the

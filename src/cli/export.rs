@@ -8,7 +8,8 @@ use clap::Args;
 use super::args::Format;
 use super::list::{RULE_COLUMNS, Search, rule_records};
 use super::{Context, Exit, Outcome};
-use crate::engine::{Mode, rows};
+use crate::engine::{Mode, Row, rows};
+use crate::model::Group;
 use crate::model::text::count;
 use crate::present::{plain, terraform};
 use crate::store::{rules_file, snapshot_file};
@@ -26,6 +27,11 @@ pub struct ExportArgs {
     terraform: bool,
 }
 
+/// An exact export has the whole of each group that matches.
+fn written<'a>(group: &'a Group, matching: Vec<Row<'a>>, args: &ExportArgs) -> Vec<Row<'a>> {
+    if args.exact { rows(group, &[]) } else { matching }
+}
+
 pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
     let out = &context.out;
     if out.format != Format::Table && (args.exact || args.terraform) {
@@ -36,7 +42,10 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         return Err(Failure::refused("this file may lack rules, and an exact export of it would remove them"));
     }
     let temporary = search.with_matches(|matches| {
-        matches.flat_map(|(_, _, rows)| rows).filter(|row| row.rule.tags.expiry().is_some()).count()
+        matches
+            .flat_map(|(_, group, found)| written(group, found, &args))
+            .filter(|row| row.rule.tags.expiry().is_some())
+            .count()
     });
     if temporary > 0 {
         out.gaps(&[format!(
@@ -48,7 +57,7 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         if out.format != Format::Table {
             return out.records(&RULE_COLUMNS, matches.flat_map(rule_records));
         }
-        let groups = matches.map(|(_, group, found)| (group, if args.exact { rows(group, &[]) } else { found }));
+        let groups = matches.map(|(_, group, found)| (group, written(group, found, &args)));
         // Writing a group whose rules are unknown as an empty list would, in exact mode, remove them all.
         let groups: Vec<_> = groups
             .filter(|(group, _)| group.rules.is_some())

@@ -120,3 +120,8 @@ fn what_a_file_does_not_know_or_contradicts_changes_nothing() {
     );
     user.sh("sgtui import copied.toml").exits(3).says("is vpn, not web");
 }
+
+#[test]
+fn an_exact_export_warns_of_temporary_rules_that_the_query_did_not_match() {
+    User::of_stand_in().ok("sgtui export group:bastion port:22 dir:in --exact").says("2 temporary rules");
+}

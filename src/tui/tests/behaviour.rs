@@ -233,3 +233,11 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     }
     assert_eq!(console.rig.draft().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_description_may_hold_what_looks_like_a_flag() {
+    let mut console = Console::on("vpn").await;
+    console.keys(":add in ssh 10.0.0.1 \"git push --force\"<enter>:add in ssh 10.0.0.2 --for 2h<enter>").await;
+    console.shows("use the form");
+    assert_eq!(console.rig.draft().await.len(), 1);
+}

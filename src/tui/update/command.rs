@@ -130,7 +130,7 @@ impl Update<'_> {
         let (words, targets): (Vec<&str>, _) = (rest.split_whitespace().collect(), self.state.browse.targets());
         let (policy, my_ip) = (self.state.account.policy.clone(), self.state.known_ip());
         match command {
-            Command::Add if rest.contains(" --for") => {
+            Command::Add if rest.rsplit('"').next().is_some_and(|unquoted| unquoted.contains(" --for")) => {
                 refuse!("for a rule that expires, use the form, which has a field for it")
             }
             Command::Add => {

@@ -191,3 +191,11 @@ async fn a_revert_that_cannot_connect_gives_up_on_request_and_stays_due() {
     assert!(rig.session.revert("1", &|_| (), &stop).await.unwrap_err().message.contains("NOT reverted"));
     assert_eq!(rig.session.workspace().await.unwrap().waiting_runs().count(), 1);
 }
+
+#[tokio::test]
+async fn a_glimpse_finds_every_group_of_a_name_across_pages() {
+    let rig = Rig::seeded(&seed("page_cap = 1", &[("web", "", Vec::new()), ("web", "", Vec::new())])).await;
+    let found = Mutex::new(Vec::new());
+    rig.session.glimpse("web", |snapshot| found.lock().unwrap().push(snapshot.groups.len())).await.unwrap();
+    assert_eq!(found.into_inner().unwrap(), [2, 2]);
+}
