@@ -41,7 +41,7 @@ pub const CODES: [&str; 11] = [
 pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let usage = UsageIndex::new(snapshot);
     let mut issues = Vec::new();
-    for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_placeholder()) {
+    for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
         issues.extend(of_rules(group, snapshot, policy, now));
         issues.extend(of_group(group, &usage, snapshot, policy));
     }

@@ -26,7 +26,7 @@ pub struct Limit {
 pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
     let held = Direction::BOTH.map(|direction| fullest(group.plain_rules(), direction, snapshot));
     let learned = policy.learned_quotas.get(&group.id).copied();
-    match group.max_rules.or(policy.configured_quota).or(snapshot.quota).or(learned) {
+    match group.max_rules.or(policy.configured_quota).or(snapshot.quota.get().copied()).or(learned) {
         // A group that holds more shows the figure to be wrong, and a revoke must not go first on a wrong figure.
         Some(rules) => Limit { rules, is_known: held.into_iter().all(|held| held <= rules) },
         None => Limit { rules: ASSUMED_LIMIT, is_known: false },

@@ -11,7 +11,7 @@ use super::usage::{UsageIndex, Verdict};
 use super::*;
 use crate::demo::{Account, FaultKind};
 use crate::model::{
-    Acl, AclEntry, Direction, Group, Interface, Interfaces, Peer, Rule, Snapshot, Traffic, traffic_syntax,
+    Acl, AclEntry, Direction, Group, Interface, Interfaces, Known, Peer, Rule, Snapshot, Traffic, traffic_syntax,
 };
 use crate::testing::{Packet, Rig, group_of, packets, random_line, random_lines, rule};
 
@@ -92,7 +92,7 @@ fn reach_agrees_with_following_a_packet() {
             Acl { id: format!("acl-{end}"), subnets: vec![format!("s{end}")], entries }
         });
         (snapshot.interfaces, snapshot.acls) =
-            (Some(Arc::new(Interfaces::new(ends.to_vec(), None))), Some(Arc::new(acls.to_vec())));
+            (Known::Read(Arc::new(Interfaces::new(ends.to_vec(), None))), Known::Read(Arc::new(acls.to_vec())));
         let port = rng.i32(1..=4);
         let packet = |port, end: usize| Packet { protocol: 6, port: (port, port), address: addresses[end] };
         let passes_group = |end: usize, direction| {
@@ -229,7 +229,7 @@ async fn a_failed_lookup_is_unknown_and_never_unused() {
         rig.inject(denied, FaultKind::Deny, 0, 9);
         let snapshot = rig.snapshot().await;
         assert_eq!(UsageIndex::new(&snapshot).of(&rig.group_id("idle").await).verdict(), expected);
-        assert_eq!(snapshot.gaps.len(), usize::from(expected == Verdict::Unknown));
+        assert_eq!(snapshot.gaps().len(), usize::from(expected == Verdict::Unknown));
     }
 }
 
@@ -250,5 +250,5 @@ async fn reach_names_what_decides_and_what_is_missing() {
         missing.iter().map(|(group, rule)| snapshot.rule_label(rule, group)).collect::<Vec<_>>(),
         ["in tcp 5432 bastion"]
     );
-    assert_eq!(ask("app", &Snapshot { acls: None, ..snapshot.clone() }).answer, Answer::Unknown);
+    assert_eq!(ask("app", &Snapshot { acls: Known::Unread, ..snapshot.clone() }).answer, Answer::Unknown);
 }

@@ -60,7 +60,7 @@ impl<'a> UsageIndex<'a> {
 
     pub fn of(&self, group: &GroupId) -> Usage<'a> {
         let interfaces = self.snapshot.interfaces_of(group);
-        let remote_uses = self.snapshot.remote_uses.as_deref();
+        let remote_uses = self.snapshot.remote_uses.get().map(|uses| uses.as_slice());
         let lookups = [
             (interfaces.is_some(), "network interfaces"),
             (self.has_every_rule, "the rules of other groups"),

@@ -4,8 +4,8 @@ use aws_sdk_ec2::types as sdk;
 
 use super::GroupHeader;
 use crate::model::{
-    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, RuleId,
-    Tags, Traffic, Vpc, VpcId, WireRule,
+    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, Known, LiveRule, PrefixList, PrefixListId,
+    RuleId, Tags, Traffic, Vpc, VpcId, WireRule,
 };
 
 fn tags(tags: &[sdk::Tag]) -> Tags {
@@ -29,7 +29,7 @@ pub fn group(group: sdk::SecurityGroup) -> Option<GroupHeader> {
         max_rules: group.max_rules().and_then(|limit| limit.try_into().ok()).filter(|limit| *limit > 0),
         name: group.group_name.unwrap_or_default(),
         description: group.description.unwrap_or_default(),
-        rules: None,
+        rules: Known::Unread,
     };
     Some(GroupHeader { group, rule_count, prefix_lists })
 }
@@ -50,12 +50,13 @@ pub fn listed_rules(group: &sdk::SecurityGroup) -> Vec<LiveRule> {
                 .iter()
                 .map(|pair| (pair.group_id(), pair.user_id(), pair.description()));
             for (peer, peer_account, description) in v4.chain(v6).chain(lists).chain(groups) {
-                let (id, protocol) = (RuleId::placeholder(rules.len()), permission.ip_protocol().unwrap_or_default());
+                let (id, protocol) =
+                    (RuleId::Unnamed(rules.len()).to_string(), permission.ip_protocol().unwrap_or_default());
                 let (from_port, to_port, peer) =
                     (permission.from_port(), permission.to_port(), peer.unwrap_or_default());
                 rules.push(
                     WireRule {
-                        id: id.as_str(),
+                        id: &id,
                         direction,
                         protocol,
                         from_port,
@@ -126,7 +127,7 @@ pub fn prefix_list(list: &sdk::ManagedPrefixList) -> Option<PrefixList> {
             Family::V4
         },
         max_entries: list.max_entries().and_then(|limit| limit.try_into().ok()),
-        entries: None,
+        entries: Known::Unread,
     })
 }
 

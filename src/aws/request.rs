@@ -163,14 +163,14 @@ fn update(Rewrite { before, after }: &Rewrite) -> sdk::SecurityGroupRuleUpdate {
         Peer::Unreadable(_) => rule,
     };
     sdk::SecurityGroupRuleUpdate::builder()
-        .security_group_rule_id(before.id.as_str())
+        .security_group_rule_id(before.id.to_string())
         .security_group_rule(rule.build())
         .build()
 }
 
 fn description_by_id(Rewrite { before, after }: &Rewrite) -> sdk::SecurityGroupRuleDescription {
     sdk::SecurityGroupRuleDescription::builder()
-        .security_group_rule_id(before.id.as_str())
+        .security_group_rule_id(before.id.to_string())
         .set_description(description(after))
         .build()
 }

@@ -36,14 +36,14 @@ pub async fn run(context: &Context, args: AuditArgs) -> Outcome {
                 text(finding.code),
                 text(finding.group.as_str()),
                 text(snapshot.group_name(&finding.group)),
-                optional(issue.rule_id.as_ref().filter(|id| !id.is_placeholder()).map(|id| id.as_str())),
+                optional(issue.rule_id.as_ref().and_then(|id| id.named())),
                 optional(finding.rule.as_ref().map(ToString::to_string)),
                 text(&finding.message),
             ]
         });
         out.records(&["severity", "code", "group_id", "group_name", "rule_id", "rule", "message"], records);
     }
-    out.gaps(&snapshot.gaps);
+    out.gaps(&snapshot.gaps());
     let dangers = issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count();
     out.note(plain(format!(
         "{} and {} in {}.",

@@ -35,7 +35,7 @@ impl DiffArgs {
 }
 
 fn load(path: &Path, out: &Output) -> Result<Snapshot, Problem> {
-    snapshot_file::load(path).inspect(|snapshot| out.gaps(&snapshot.gaps))
+    snapshot_file::load(path).inspect(|snapshot| out.gaps(&snapshot.gaps()))
 }
 
 pub fn between_files(args: &DiffArgs, out: &Output) -> Outcome {

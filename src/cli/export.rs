@@ -9,8 +9,8 @@ use super::args::Format;
 use super::list::{RULE_COLUMNS, Search, rule_records};
 use super::{Context, Exit, Outcome};
 use crate::engine::{Mode, Row, rows};
-use crate::model::Group;
 use crate::model::text::count;
+use crate::model::{Extent, Group};
 use crate::present::{plain, terraform};
 use crate::store::{rules_file, snapshot_file};
 use crate::workflow::{Failure, Wants};
@@ -38,7 +38,7 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         return Err(Failure::usage("--exact and --terraform cannot be written as CSV or JSON"));
     }
     let search = Search::load(context, &args.query, false, out.format == Format::Table).await?;
-    if args.exact && search.snapshots[0].may_lack_rules {
+    if args.exact && search.snapshots[0].extent == Extent::CutShort {
         return Err(Failure::refused("this file may lack rules, and an exact export of it would remove them"));
     }
     let temporary = search.with_matches(|matches| {
@@ -60,7 +60,7 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         let groups = matches.map(|(_, group, found)| (group, written(group, found, &args)));
         // Writing a group whose rules are unknown as an empty list would, in exact mode, remove them all.
         let groups: Vec<_> = groups
-            .filter(|(group, _)| group.rules.is_some())
+            .filter(|(group, _)| group.rules.is_read())
             .map(|(group, rows)| (group, rows.iter().filter_map(|row| row.live).collect()))
             .collect();
         let mode = if args.exact { Mode::Exact } else { Mode::Additive };
@@ -82,7 +82,7 @@ pub async fn snapshot(context: &Context, file: &Path) -> Outcome {
         snapshot_file::save(&snapshot, file)?;
     }
     let rules = snapshot.groups().map(|group| group.live_rules().len()).sum();
-    context.out.gaps(&snapshot.gaps);
+    context.out.gaps(&snapshot.gaps());
     context.out.note(plain(format!("Saved {} with {}.", count(snapshot.groups.len(), "group"), count(rules, "rule"))));
     Ok(Exit::Done)
 }

@@ -61,7 +61,7 @@ impl Search {
             }
             snapshots.push(staged.with_new_groups(&context.session.load(&wants).await?));
         }
-        snapshots.iter().for_each(|snapshot| context.out.gaps(&snapshot.gaps));
+        snapshots.iter().for_each(|snapshot| context.out.gaps(&snapshot.gaps()));
         Ok(Self { query, snapshots, staged, policy: context.session.policy(None, &Default::default()), exit })
     }
 
@@ -102,7 +102,7 @@ fn staged_word(row: &Row) -> Option<&'static str> {
 }
 
 fn rule_id<'a>(row: &Row<'a>) -> Option<&'a str> {
-    row.live.filter(|live| !live.id.is_placeholder()).map(|live| live.id.as_str())
+    row.live?.id.named()
 }
 
 pub fn rule_records<'a>((snapshot, group, rows): Match<'a>) -> impl Iterator<Item = [Cell<'a>; 13]> {
@@ -165,7 +165,7 @@ pub async fn groups(context: &Context, args: ListArgs) -> Outcome {
     let out = &context.out;
     let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
     let rules = |group: &Group, direction| {
-        group.rules.as_ref().map(|_| group.plain_rules().filter(|rule| rule.key.direction == direction).count())
+        group.rules.get().map(|_| group.plain_rules().filter(|rule| rule.key.direction == direction).count())
     };
     search.with_matches(|matches| {
         if out.format != Format::Table {

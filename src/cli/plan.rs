@@ -108,7 +108,7 @@ pub fn change_json(change: &Change, group: &GroupId, group_name: &str) -> Value 
         "kind": kind,
         "group_id": group.as_str(),
         "group_name": group_name,
-        "rule_id": change.before().filter(|before| !before.id.is_placeholder()).map(|before| before.id.as_str()),
+        "rule_id": change.before().and_then(|before| before.id.named()),
         "before": change.before().map(|before| before.rule.to_string()),
         "after": change.after().map(ToString::to_string),
         "summary": review::change(change, group, &Snapshot::default()).text(),

@@ -38,7 +38,7 @@ pub async fn run(context: &Context, args: ReachArgs) -> Outcome {
         snapshot = context.session.workspace().await?.scope.draft().load()?.changeset.projected(&snapshot);
     }
     let reach = reach(&args.source, &args.target, traffic, &snapshot)?;
-    out.gaps(&snapshot.gaps);
+    out.gaps(&snapshot.gaps());
     if args.fix {
         out.prose(answers::reach(&reach, &snapshot));
         let wants = Wants::to_edit(

@@ -13,7 +13,7 @@ pub async fn run(context: &Context, word: &str) -> Outcome {
     let (out, snapshot) = (&context.out, context.session.load(&Wants { acls: false, ..Wants::everything() }).await?);
     let group = snapshot.find_group(word)?;
     let usage = UsageIndex::new(&snapshot).of(&group.id);
-    out.gaps(&snapshot.gaps);
+    out.gaps(&snapshot.gaps());
     match out.format {
         Format::Table => out.lines(answers::usage(group, &snapshot).into_iter().map(|(line, _)| line)),
         Format::Csv => {

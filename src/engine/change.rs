@@ -64,7 +64,7 @@ impl Change {
         let tags_match = |live: &Tags, before: &Tags, after: &Tags| {
             before.differing_keys(after).into_iter().all(|key| live.get(key) == after.get(key))
         };
-        match (self, snapshot.group(group).filter(|group| group.rules.is_some())) {
+        match (self, snapshot.group(group).filter(|group| group.rules.is_read())) {
             (Self::CreateGroup(_), _) => self.created_group(snapshot).is_some(),
             (Self::DeleteGroup(_), _) => snapshot.lacks(group),
             (_, None) => false,
@@ -84,7 +84,7 @@ impl Change {
 
 /// The real group with the name and VPC of a staged one.
 pub fn twin_of<'a>(new: &Group, snapshot: &'a Snapshot) -> Option<&'a Group> {
-    snapshot.groups_called(&new.name).into_iter().find(|live| !live.id.is_placeholder() && live.vpc == new.vpc)
+    snapshot.groups_called(&new.name).into_iter().find(|live| !live.id.is_staged() && live.vpc == new.vpc)
 }
 
 /// Derived from the edit's content, so two processes agree on it without talking.
@@ -136,14 +136,14 @@ impl Edit {
 
     /// Whether `word` is this edit's ID, or that of the rule it changes.
     pub fn is_called(&self, word: &str) -> bool {
-        self.id.to_string() == word || self.change.before().is_some_and(|before| before.id.as_str() == word)
+        self.id.to_string() == word || self.change.before().is_some_and(|before| before.id.named() == Some(word))
     }
 
     /// Whether the edit cannot be sent until a staged group has its real ID.
     pub fn awaits_group(&self) -> bool {
         let peer = self.change.after().and_then(|after| after.key.peer.group());
-        peer.is_some_and(GroupId::is_placeholder)
-            || (self.group.is_placeholder() && !matches!(self.change, Change::CreateGroup(_)))
+        peer.is_some_and(GroupId::is_staged)
+            || (self.group.is_staged() && !matches!(self.change, Change::CreateGroup(_)))
     }
 }
 

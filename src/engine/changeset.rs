@@ -62,7 +62,7 @@ impl Changeset {
     }
 
     pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
-        let placeholders = self.0.iter().filter(|(group, _)| group.is_placeholder()).flat_map(|(_, edits)| edits);
+        let placeholders = self.0.iter().filter(|(group, _)| group.is_staged()).flat_map(|(_, edits)| edits);
         placeholders
             .filter_map(|edit| if let Change::CreateGroup(group) = &edit.change { Some(&**group) } else { None })
     }
@@ -70,7 +70,7 @@ impl Changeset {
     /// The snapshot with the staged groups in it as EC2 will create them, so that they can be edited.
     pub fn with_new_groups(&self, snapshot: &Snapshot) -> Snapshot {
         let mut working = snapshot.clone();
-        working.groups.retain(|id, _| !id.is_placeholder());
+        working.groups.retain(|id, _| !id.is_staged());
         self.new_groups().for_each(|group| working.insert(group.clone()));
         working
     }
@@ -113,7 +113,7 @@ fn edited(group: &Group, edits: &[Edit]) -> Group {
     let rules = rows(group, edits).into_iter().enumerate().filter_map(|(index, row)| match (row.edit, row.live) {
         (None, live) => live.cloned(),
         (Some(_), live) => {
-            let id = live.map_or_else(|| RuleId::placeholder(index), |live| live.id.clone());
+            let id = live.map_or_else(|| RuleId::Unnamed(index), |live| live.id.clone());
             Some(LiveRule::new(id, row.result()?.clone()))
         }
     });
@@ -121,7 +121,7 @@ fn edited(group: &Group, edits: &[Edit]) -> Group {
         .iter()
         .find_map(|edit| if let Change::TagGroup { after, .. } = &edit.change { Some(after) } else { None });
     let header = Group { tags: retagged.unwrap_or(&group.tags).clone(), ..group.clone() };
-    if group.rules.is_some() { header.with_rules(rules.collect()) } else { header }
+    if group.rules.is_read() { header.with_rules(rules.collect()) } else { header }
 }
 
 impl FromIterator<Edit> for Changeset {

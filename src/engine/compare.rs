@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::{Change, Changeset, reversal};
-use crate::model::{Group, GroupId, LiveRule, Problem, RuleId, Snapshot, refuse};
+use crate::model::{Extent, Group, GroupId, LiveRule, Problem, RuleId, Snapshot, refuse};
 
 #[derive(Clone, Debug)]
 pub struct Difference {
@@ -23,7 +23,7 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
         refuse!("one side is of {was} and the other of {is}; compare within one region");
     }
     if let Some((was, is)) =
-        old.account.as_ref().zip(new.account.as_ref()).filter(|(was, is)| was != is && old.has_every_group)
+        old.account.as_ref().zip(new.account.as_ref()).filter(|(was, is)| was != is && old.has_every_group())
     {
         refuse!("one side is of account {was} and the other of {is}; compare within one account");
     }
@@ -42,16 +42,16 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
         if was.tags != is.tags && !was.description.is_empty() && !is.description.is_empty() {
             report(is, Change::TagGroup { before: was.tags.clone(), after: is.tags.clone() }, None);
         }
-        if was.rules.is_some() && is.rules.is_some() {
+        if was.rules.is_read() && is.rules.is_read() {
             let is_known = |(change, _): &(Change, _)| match change {
-                Change::Add(_) => !old.may_lack_rules,
-                Change::Remove(_) => !new.may_lack_rules,
+                Change::Add(_) => old.extent != Extent::CutShort,
+                Change::Remove(_) => new.extent != Extent::CutShort,
                 _ => true,
             };
             compare_rules(was, is).into_iter().filter(is_known).for_each(|(change, new_id)| report(is, change, new_id));
         }
     }
-    for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_placeholder()) {
+    for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_staged()) {
         report(is, Change::CreateGroup(Box::new(is.clone())), None);
     }
     Ok(differences)
@@ -73,10 +73,10 @@ fn compare_rules(was: &Group, is: &Group) -> Vec<(Change, Option<RuleId>)> {
         .collect();
     let mut changes = Vec::new();
     for old in was.live_rules() {
-        let moved = || if old.id.is_placeholder() { None } else { arrivals.remove(&old.id) };
+        let moved = || if old.id.named().is_none() { None } else { arrivals.remove(&old.id) };
         let change = match is.rule_with_key(&old.rule.key).or_else(moved) {
             Some(new) => {
-                let knows_tags = !old.id.is_placeholder() && !new.id.is_placeholder();
+                let knows_tags = old.id.named().is_some() && new.id.named().is_some();
                 let before = if knows_tags { old.rule.clone() } else { old.rule.tagged(new.rule.tags.clone()) };
                 Change::between(Some(LiveRule::new(new.id.clone(), before)), Some(new.rule.clone()))
             }

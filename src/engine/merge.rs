@@ -148,13 +148,13 @@ fn conflict(cause: &'static str, theirs: Option<&LiveRule>, if_mine: impl IntoIt
 fn merge_one(edit: &Edit, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
     let dead_end = |cause| Outcome::Conflict { cause, theirs: None, if_mine: None };
     let peer = edit.change.after().and_then(|after| after.key.peer.group());
-    if peer.is_some_and(|peer| peer.is_placeholder() && snapshot.lacks(peer)) {
+    if peer.is_some_and(|peer| peer.is_staged() && snapshot.lacks(peer)) {
         return dead_end("its peer is a group that is no longer staged");
     }
     let group = match (&edit.change, snapshot.group(&edit.group)) {
         (Change::DeleteGroup(_), None) if snapshot.lacks(&edit.group) => return Outcome::Done,
         (_, None) if snapshot.lacks(&edit.group) => return dead_end("the group is gone"),
-        (_, Some(group)) if group.rules.is_some() => group,
+        (_, Some(group)) if group.rules.is_read() => group,
         _ => return Outcome::Keep(edit.change.clone()),
     };
     let find = |before: &LiveRule| {
@@ -165,7 +165,7 @@ fn merge_one(edit: &Edit, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
             };
             live.rule.key != before.rule.key && siblings.iter().any(arrives_there)
         };
-        let by_id = group.rule(&before.id).filter(|live| !before.id.is_placeholder() && !is_reused(live));
+        let by_id = group.rule(&before.id).filter(|live| before.id.named().is_some() && !is_reused(live));
         by_id.or_else(|| group.rule_with_key(&before.rule.key))
     };
     match &edit.change {

@@ -17,7 +17,7 @@ pub fn reversal(landed: &[(GroupId, Change, Option<RuleId>)], snapshot: &Snapsho
     for (index, (group, change, new_id)) in landed.iter().enumerate() {
         let reverse = match change {
             Change::Add(rule) => {
-                let id = new_id.clone().unwrap_or_else(|| RuleId::placeholder(index));
+                let id = new_id.clone().unwrap_or(RuleId::Unnamed(index));
                 Some(Change::Remove(LiveRule::new(id, rule.clone())))
             }
             Change::Remove(before) => Some(Change::Add(before.rule.tagged(before.rule.tags.settable()))),

@@ -49,7 +49,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
     }
     let mut effects = Vec::new();
     for (id, edits) in changeset.by_group() {
-        let Some(before) = snapshot.group(id).filter(|group| group.rules.is_some()) else {
+        let Some(before) = snapshot.group(id).filter(|group| group.rules.is_read()) else {
             checks.report(Severity::Error, "not-loaded", id, None, "its rules have not been read; refresh");
             continue;
         };
@@ -64,7 +64,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
         let changes = effect::of_change(before, after, snapshot);
         changes.iter().for_each(|change| checks.access(after, change));
         // A group that does not exist yet has no traffic to affect.
-        effects.extend((!id.is_placeholder()).then(|| GroupEffect {
+        effects.extend((!id.is_staged()).then(|| GroupEffect {
             group: id.clone(),
             changes,
             interfaces: snapshot.interfaces_of(id).map(|found| found.len()),
@@ -95,7 +95,7 @@ pub fn news(
     let rules: HashSet<_> =
         delta.added.iter().filter_map(|edit| Some((&edit.group, &edit.change.rule()?.key))).collect();
     let deletes = delta.added.iter().any(|edit| matches!(edit.change, Change::DeleteGroup(_)));
-    let concerned = changeset.only(|edit| deletes || groups.contains(&edit.group) || edit.group.is_placeholder());
+    let concerned = changeset.only(|edit| deletes || groups.contains(&edit.group) || edit.group.is_staged());
     let mut findings = assess(&merge(&concerned, snapshot), snapshot, policy, now).findings;
     findings.retain(|found| {
         found.rule.as_ref().map_or(groups.contains(&found.group), |rule| rules.contains(&(&found.group, &rule.key)))
@@ -146,8 +146,7 @@ impl Checks<'_> {
         message: impl Into<String>,
     ) {
         // The rules of a new group are not sent yet. Consent is asked for in their own review.
-        let severity =
-            if severity == Severity::Danger && group.is_placeholder() { Severity::Warning } else { severity };
+        let severity = if severity == Severity::Danger && group.is_staged() { Severity::Warning } else { severity };
         self.findings.push(Finding { rule: rule.cloned(), ..Finding::new(severity, code, group, message) });
     }
 
@@ -163,7 +162,7 @@ impl Checks<'_> {
                 format!("account {owner} owns this group, and only it can edit it"),
             );
         }
-        if let Some(tool) = group.automation().filter(|_| !group.id.is_placeholder()) {
+        if let Some(tool) = group.automation().filter(|_| !group.id.is_staged()) {
             let message = format!("managed by {tool}, which may undo this; make the change there too");
             self.report(Severity::Warning, "automation", &group.id, None, message);
         }
@@ -253,8 +252,8 @@ impl Checks<'_> {
         }
         if let Some(id) = key.peer.prefix_list() {
             match snapshot.prefix_list(id) {
-                None if snapshot.prefix_lists.is_some() => warn("unknown-peer", format!("{id} was not found here")),
-                list if list.is_none_or(|list| list.entries.is_none()) => {
+                None if snapshot.prefix_lists.is_read() => warn("unknown-peer", format!("{id} was not found here")),
+                list if list.is_none_or(|list| !list.entries.is_read()) => {
                     warn(
                         "unknown-entries",
                         format!("the entries of {id} are unknown, so what it opens was not checked"),

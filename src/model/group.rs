@@ -1,6 +1,6 @@
 //! A security group, and the marks that automation leaves on one.
 
-use super::{AccountId, GroupId, LiveRule, Rule, RuleId, RuleKey, Tags, VpcId};
+use super::{AccountId, GroupId, Known, LiveRule, Rule, RuleId, RuleKey, Tags, VpcId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Group {
@@ -11,8 +11,7 @@ pub struct Group {
     pub owner: Option<AccountId>,
     pub tags: Tags,
     pub max_rules: Option<u32>,
-    /// `None` until the rules are read, which is not the same as having none.
-    pub rules: Option<Vec<LiveRule>>,
+    pub rules: Known<Vec<LiveRule>>,
 }
 
 impl Group {
@@ -23,11 +22,11 @@ impl Group {
         }
         rules.sort_unstable_by(|a, b| (&a.rule.key, &a.id).cmp(&(&b.rule.key, &b.id)));
         rules.shrink_to_fit();
-        Self { rules: Some(rules), ..self }
+        Self { rules: Known::Read(rules), ..self }
     }
 
     pub fn live_rules(&self) -> &[LiveRule] {
-        self.rules.as_deref().unwrap_or_default()
+        self.rules.get().map_or(&[], Vec::as_slice)
     }
 
     pub fn plain_rules(&self) -> impl Iterator<Item = &Rule> + Clone {
@@ -38,9 +37,16 @@ impl Group {
         self.live_rules().iter().find(|live| live.id == *id)
     }
 
-    pub fn rule_with_key(&self, key: &RuleKey) -> Option<&LiveRule> {
+    /// More than one only where EC2 kept the host bits of a CIDR.
+    pub fn rules_with_key<'a>(&'a self, key: &RuleKey) -> &'a [LiveRule] {
         let rules = self.live_rules();
-        rules.get(rules.partition_point(|live| live.rule.key < *key)).filter(|live| live.rule.key == *key)
+        let rules = &rules[rules.partition_point(|live| live.rule.key < *key)..];
+        &rules[..rules.partition_point(|live| live.rule.key == *key)]
+    }
+
+    /// Of several, the one that is spelled as the key is.
+    pub fn rule_with_key(&self, key: &RuleKey) -> Option<&LiveRule> {
+        self.rules_with_key(key).iter().min_by_key(|live| live.has_host_bits)
     }
 
     pub fn is_default(&self) -> bool {

@@ -1,6 +1,8 @@
 //! AWS identifiers, one type each so that they cannot be mixed up. Short ones need no allocation.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use smol_str::SmolStr;
 
@@ -27,10 +29,10 @@ macro_rules! identifiers {
     )*};
 }
 
-identifiers!(AccountId, GroupId, PrefixListId, RuleId, VpcId);
+identifiers!(AccountId, PrefixListId, VpcId);
 
-/// Marks an ID that sgtui made up, for something that AWS has not named.
-const PLACEHOLDER: &str = "new-";
+/// How files and payloads spell the start of an ID that AWS has not given.
+const BLANK: &str = "new-";
 
 fn aws_id(text: &str, prefix: &str) -> Option<String> {
     let text = text.to_ascii_lowercase();
@@ -38,33 +40,100 @@ fn aws_id(text: &str, prefix: &str) -> Option<String> {
     ((8..=17).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(text)
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GroupId {
+    /// The blank that stands for a staged group until AWS has created it.
+    Staged(Arc<str>),
+    Aws(SmolStr),
+}
+
 impl GroupId {
+    pub fn new(text: impl AsRef<str>) -> Self {
+        let text = text.as_ref();
+        if text.starts_with(BLANK) { Self::Staged(text.into()) } else { Self::Aws(text.into()) }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         aws_id(text, "sg-").map(Self::new)
     }
 
-    /// Stands for a staged group until AWS has created it.
-    pub fn placeholder(seed: u64) -> Self {
-        Self::new(format!("{PLACEHOLDER}{:08x}", seed & 0xffff_ffff))
+    /// Reads as the group's name, and needs no escaping in a request body. `seed` tells like names apart.
+    pub fn staged(name: &str, seed: u64) -> Self {
+        let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+        Self::new(format!("{BLANK}{}-{:08x}", letters.take(24).collect::<String>(), seed & 0xffff_ffff))
     }
 
-    pub fn is_placeholder(&self) -> bool {
-        self.0.starts_with(PLACEHOLDER)
+    pub fn is_staged(&self) -> bool {
+        matches!(self, Self::Staged(_))
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Staged(blank) => blank,
+            Self::Aws(id) => id,
+        }
     }
 }
 
+impl Default for GroupId {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RuleId {
+    /// For a rule whose ID is not known, which is then matched by its identity. Unique within its group.
+    Unnamed(usize),
+    Aws(SmolStr),
+}
+
 impl RuleId {
+    pub fn new(text: impl AsRef<str>) -> Self {
+        let text = text.as_ref();
+        text.strip_prefix(BLANK)
+            .and_then(|number| number.parse().ok())
+            .map_or_else(|| Self::Aws(text.into()), Self::Unnamed)
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         aws_id(text, "sgr-").map(Self::new)
     }
 
-    /// Stands for a rule whose ID is not known, which is then matched by its identity.
-    pub fn placeholder(number: usize) -> Self {
-        Self::new(format!("{PLACEHOLDER}{number}"))
+    /// The ID that AWS gave, if it is known.
+    pub fn named(&self) -> Option<&str> {
+        if let Self::Aws(id) = self { Some(id) } else { None }
     }
+}
 
-    pub fn is_placeholder(&self) -> bool {
-        self.0.starts_with(PLACEHOLDER)
+impl fmt::Display for RuleId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unnamed(number) => write!(f, "{BLANK}{number}"),
+            Self::Aws(id) => f.pad(id),
+        }
+    }
+}
+
+// Both hash as their text, because the IDs of stored edits are made from it.
+impl Hash for GroupId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl Hash for RuleId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Unnamed(_) => self.to_string().hash(state),
+            Self::Aws(id) => id.hash(state),
+        }
     }
 }
 

@@ -110,7 +110,7 @@ impl Names<'_> {
                 [staged] if staged.id.as_str() == name => Ok(Peer::Group(staged.id.clone())),
                 [other, ..] => refuse!("{name} is in another VPC; give its ID, {}, if the VPCs are linked", other.id),
                 [] => {
-                    let unread = if self.snapshot.prefix_lists.is_none() { " (prefix lists are unknown)" } else { "" };
+                    let unread = if !self.snapshot.prefix_lists.is_read() { " (prefix lists are unknown)" } else { "" };
                     let hint = suggestion(name, self.candidates(group).map(|(known, _)| known));
                     refuse!("{name} is no address, group in this VPC or prefix list{unread}{hint}")
                 }
@@ -142,7 +142,7 @@ impl Names<'_> {
     /// Every name that a rule in `group` can use as its peer.
     pub fn candidates<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = (&'a str, Peer)> {
         let neighbours = self.snapshot.groups().filter(|other| other.vpc == group.vpc);
-        let lists = self.snapshot.prefix_lists.iter().flat_map(|lists| lists.values());
+        let lists = self.snapshot.lists();
         neighbours
             .map(|other| (other.name.as_str(), Peer::Group(other.id.clone())))
             .chain(lists.map(|list| (list.name.as_str(), Peer::PrefixList(list.id.clone()))))

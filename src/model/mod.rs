@@ -2,6 +2,7 @@
 
 mod group;
 mod ids;
+mod known;
 pub mod line;
 mod network;
 mod peer;
@@ -19,11 +20,12 @@ mod tests;
 
 pub use group::Group;
 pub use ids::{AccountId, GroupId, PrefixListId, RuleId, VpcId};
+pub use known::{Dataset, Known};
 pub use network::{Acl, AclEntry, Interface, Interfaces, PrefixList, RemoteUse, Vpc};
 pub use peer::{Family, Peer, PeerKind, PeerSpec};
 pub use problem::Problem;
 pub(crate) use problem::refuse;
 pub use rule::{Direction, LiveRule, Rule, RuleKey, WireRule};
-pub use snapshot::Snapshot;
+pub use snapshot::{Extent, Snapshot};
 pub use tags::{EXPIRES_TAG, Tags};
 pub use traffic::{Icmp, Ports, Traffic};

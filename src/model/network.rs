@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Direction, Family, GroupId, PrefixListId, Traffic, VpcId};
+use super::{Direction, Family, GroupId, Known, PrefixListId, Traffic, VpcId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vpc {
@@ -22,7 +22,7 @@ pub struct PrefixList {
     pub family: Family,
     /// Absent on the lists that AWS manages.
     pub max_entries: Option<u32>,
-    pub entries: Option<Vec<IpNet>>,
+    pub entries: Known<Vec<IpNet>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

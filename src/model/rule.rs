@@ -167,7 +167,7 @@ impl WireRule<'_> {
             Some(net) => Some(Peer::Net(net.trunc())),
             None if self.peer.starts_with("pl-") => Some(Peer::PrefixList(PrefixListId::new(self.peer))),
             None => Some(GroupId::new(self.peer))
-                .filter(|id| id.as_str().starts_with("sg-") || id.is_placeholder())
+                .filter(|id| id.as_str().starts_with("sg-") || id.is_staged())
                 .map(Peer::Group),
         };
         let (traffic, peer) = match (Traffic::from_wire(self.protocol, self.from_port, self.to_port), peer) {

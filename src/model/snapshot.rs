@@ -1,4 +1,4 @@
-//! Everything read from one account and region. `None` always means "unknown", never "none".
+//! Everything read from one account and region.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,9 +8,26 @@ use jiff::Timestamp;
 
 use super::text::{some_of, suggestion};
 use super::{
-    AccountId, Acl, Family, Group, GroupId, Interface, Interfaces, LiveRule, Peer, PrefixList, PrefixListId, Problem,
-    RemoteUse, Rule, RuleId, Vpc, VpcId, refuse,
+    AccountId, Acl, Dataset, Family, Group, GroupId, Interface, Interfaces, Known, LiveRule, Peer, PrefixList,
+    PrefixListId, Problem, RemoteUse, Rule, RuleId, Vpc, VpcId, refuse,
 };
+
+/// How much of the site a snapshot's groups are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// A group that is not here does not exist.
+    Everything,
+    /// Only some groups were asked for. Those `absent` were asked for by ID, and do not exist.
+    Part { absent: BTreeSet<GroupId> },
+    /// The source was cut short, so even a group that is here may have more rules than it shows.
+    CutShort,
+}
+
+impl Default for Extent {
+    fn default() -> Self {
+        Self::Part { absent: BTreeSet::new() }
+    }
+}
 
 /// Cheap to clone: the parts are shared.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,21 +36,16 @@ pub struct Snapshot {
     pub region: Option<String>,
     pub taken_at: Option<Timestamp>,
     pub groups: BTreeMap<GroupId, Arc<Group>>,
-    /// Whether a group that is missing here does not exist.
-    pub has_every_group: bool,
-    /// The source was cut short, so a group may have more rules than it shows here.
-    pub may_lack_rules: bool,
-    /// Groups that were asked for by ID and do not exist.
-    pub missing: BTreeSet<GroupId>,
-    pub vpcs: Option<Arc<BTreeMap<VpcId, Vpc>>>,
-    pub prefix_lists: Option<Arc<BTreeMap<PrefixListId, PrefixList>>>,
-    pub interfaces: Option<Arc<Interfaces>>,
-    pub acls: Option<Arc<Vec<Acl>>>,
-    pub remote_uses: Option<Arc<Vec<RemoteUse>>>,
+    pub extent: Extent,
+    pub vpcs: Known<Arc<BTreeMap<VpcId, Vpc>>>,
+    pub prefix_lists: Known<Arc<BTreeMap<PrefixListId, PrefixList>>>,
+    pub interfaces: Known<Arc<Interfaces>>,
+    pub acls: Known<Arc<Vec<Acl>>>,
+    pub remote_uses: Known<Arc<Vec<RemoteUse>>>,
     /// Rules per group, according to Service Quotas.
-    pub quota: Option<u32>,
-    /// What could not be read and why, in words for the user.
-    pub gaps: Vec<String>,
+    pub quota: Known<u32>,
+    /// What the file that this came from says it lacks.
+    pub caveats: Vec<String>,
 }
 
 impl Snapshot {
@@ -61,18 +73,54 @@ impl Snapshot {
 
     /// Whether the group is known not to exist, rather than just not read.
     pub fn lacks(&self, id: &GroupId) -> bool {
-        !self.groups.contains_key(id) && (self.has_every_group || id.is_placeholder() || self.missing.contains(id))
+        let was_sought = match &self.extent {
+            Extent::Everything => true,
+            Extent::Part { absent } => absent.contains(id),
+            Extent::CutShort => false,
+        };
+        !self.groups.contains_key(id) && (was_sought || id.is_staged())
     }
 
     /// Takes in a newer read of some groups.
     pub fn absorb(&mut self, newer: &Snapshot) {
-        self.groups.retain(|id, _| !newer.missing.contains(id));
-        let read = newer.groups.iter().filter(|(id, group)| group.rules.is_some() && !id.is_placeholder());
+        if let Extent::Part { absent } = &newer.extent {
+            self.groups.retain(|id, _| !absent.contains(id) || newer.groups.contains_key(id));
+        }
+        let read = newer.groups.iter().filter(|(id, group)| group.rules.is_read() && !id.is_staged());
         self.groups.extend(read.map(|(id, group)| (id.clone(), Arc::clone(group))));
     }
 
+    pub fn has_every_group(&self) -> bool {
+        self.extent == Extent::Everything
+    }
+
     pub fn has_every_rule(&self) -> bool {
-        self.has_every_group && !self.may_lack_rules && self.groups().all(|group| group.rules.is_some())
+        self.has_every_group() && self.groups().all(|group| group.rules.is_read())
+    }
+
+    /// What could not be read and why, in words for the user. The quota says wherever it shows that it is assumed.
+    pub fn gaps(&self) -> Vec<String> {
+        let failures = [
+            ("the rules of some groups", self.groups().find_map(|group| group.rules.failure())),
+            (Dataset::Vpcs.name(), self.vpcs.failure()),
+            (Dataset::PrefixLists.name(), self.prefix_lists.failure()),
+            ("the entries of some prefix lists", self.lists().find_map(|list| list.entries.failure())),
+            (Dataset::Interfaces.name(), self.interfaces.failure()),
+            (Dataset::RemoteUses.name(), self.remote_uses.failure()),
+            (Dataset::Acls.name(), self.acls.failure()),
+        ];
+        let failures = failures.into_iter().filter_map(|(what, cause)| Some(format!("{what} are unknown: {}", cause?)));
+        failures.chain(self.caveats.iter().cloned()).collect()
+    }
+
+    /// The prefix lists that were read.
+    pub fn lists(&self) -> impl Iterator<Item = &PrefixList> {
+        self.prefix_lists.get().into_iter().flat_map(|lists| lists.values())
+    }
+
+    /// The interfaces that were read.
+    pub fn all_interfaces(&self) -> &[Interface] {
+        self.interfaces.get().map_or(&[], |interfaces| interfaces.all())
     }
 
     /// The groups with this ID or name. EC2 treats names that differ only in case as one.
@@ -126,7 +174,7 @@ impl Snapshot {
     }
 
     pub fn vpc_of(&self, group: &Group) -> Option<&Vpc> {
-        self.vpcs.as_ref()?.get(group.vpc.as_ref()?)
+        self.vpcs.get()?.get(group.vpc.as_ref()?)
     }
 
     pub fn vpc_label<'a>(&'a self, group: &'a Group) -> &'a str {
@@ -146,20 +194,20 @@ impl Snapshot {
     }
 
     pub fn prefix_list(&self, id: &PrefixListId) -> Option<&PrefixList> {
-        self.prefix_lists.as_ref()?.get(id)
+        self.prefix_lists.get()?.get(id)
     }
 
     /// The address ranges behind a peer, if it has any and they are known.
     pub fn nets_of<'a>(&'a self, peer: &'a Peer) -> Option<&'a [IpNet]> {
         match peer {
             Peer::Net(net) => Some(std::slice::from_ref(net)),
-            Peer::PrefixList(id) => self.prefix_list(id)?.entries.as_deref(),
+            Peer::PrefixList(id) => self.prefix_list(id)?.entries.get().map(Vec::as_slice),
             Peer::Group(_) | Peer::Unreadable(_) => None,
         }
     }
 
     pub fn interfaces_of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
-        if group.is_placeholder() { Some(Vec::new()) } else { self.interfaces.as_ref()?.of(group) }
+        if group.is_staged() { Some(Vec::new()) } else { self.interfaces.get()?.of(group) }
     }
 
     pub fn peer_name(&self, peer: &Peer, own: &GroupId) -> Option<&str> {
@@ -183,7 +231,7 @@ impl Snapshot {
 
     /// Whether the rule refers to a group that is gone or no longer linked.
     pub fn is_stale(&self, live: &LiveRule) -> bool {
-        let dangles = |id| self.has_every_group && live.rule.peer_account.is_none() && self.group(id).is_none();
+        let dangles = |id| self.has_every_group() && live.rule.peer_account.is_none() && self.group(id).is_none();
         live.link_is_gone || live.rule.key.peer.group().is_some_and(dangles)
     }
 }

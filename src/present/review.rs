@@ -195,7 +195,8 @@ pub fn effects_and_notes(prepared: &Prepared) -> Vec<Line> {
         has_expiry
             .then(|| "AWS expires nothing itself: a temporary rule stays until sgtui expire removes it.".to_owned()),
     ];
-    let notes = prepared.merged.notes.iter().chain(&prepared.snapshot.gaps).chain(remarks.iter().flatten());
+    let gaps = prepared.snapshot.gaps();
+    let notes = prepared.merged.notes.iter().chain(&gaps).chain(remarks.iter().flatten());
     let effects = prepared.assessment.effects.iter().flat_map(|found| effect(found, &prepared.snapshot));
     [section("Effect", effects), section("Notes", notes.map(plain))].concat()
 }

@@ -25,8 +25,8 @@ pub fn export(groups: &[(&Group, Vec<&LiveRule>)]) -> String {
                 name.unwrap_or_default(),
             );
             blocks.push(format!("resource \"{kind}\" \"{name}\" {{\n{}}}\n", arguments(group, live)));
-            if !live.id.is_placeholder() {
-                blocks.push(format!("import {{\n  to = {kind}.{name}\n  id = {}\n}}\n", string(live.id.as_str())));
+            if let Some(id) = live.id.named() {
+                blocks.push(format!("import {{\n  to = {kind}.{name}\n  id = {}\n}}\n", string(id)));
             }
         }
     }

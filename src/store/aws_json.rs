@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::model::{
-    AccountId, Direction, Group, GroupId, LiveRule, Problem, RuleId, Snapshot, Tags, VpcId, WireRule, refuse,
+    AccountId, Direction, Extent, Group, GroupId, Known, LiveRule, Problem, RuleId, Snapshot, Tags, VpcId, WireRule,
+    refuse,
 };
 
 #[derive(Default, Deserialize)]
@@ -152,7 +153,7 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
         let mut peer = rule.referenced_group_info.unwrap_or_default();
         (peer.peer, peer.description) =
             (rule.cidr_ipv4.or(rule.cidr_ipv6).or(rule.prefix_list_id).or(peer.peer), rule.description);
-        let id = rule.security_group_rule_id.unwrap_or_else(|| RuleId::placeholder(number).to_string());
+        let id = rule.security_group_rule_id.unwrap_or_else(|| RuleId::Unnamed(number).to_string());
         let traffic = (&rule.ip_protocol, rule.from_port.as_ref(), rule.to_port.as_ref());
         let entry = by_group
             .entry(rule.group_id)
@@ -164,8 +165,10 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
         snapshot.insert(snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare).with_rules(rules));
     }
     snapshot.account = snapshot.commonest_owner();
-    snapshot.may_lack_rules = lacks_egress || (has_rules && is_cut_short);
-    snapshot.gaps = [
+    if lacks_egress || (has_rules && is_cut_short) {
+        snapshot.extent = Extent::CutShort;
+    }
+    snapshot.caveats = [
         (!has_rules, "the file has no rule IDs or rule tags"),
         (!has_groups, "the file has no group names, VPCs or group tags, and no groups without rules"),
         (lacks_egress, "the file has no outbound rules for some groups"),
@@ -195,7 +198,7 @@ fn read_group(group: CliGroup) -> Group {
             ];
             for peer in peers.into_iter().flatten().flatten() {
                 rules.push(read_rule(
-                    RuleId::placeholder(rules.len()).as_str(),
+                    &RuleId::Unnamed(rules.len()).to_string(),
                     direction,
                     traffic,
                     &peer,
@@ -212,7 +215,7 @@ fn read_group(group: CliGroup) -> Group {
         owner: group.owner_id.map(|owner| AccountId::new(owner.0)),
         tags: tags(group.tags),
         max_rules: group.max_rules,
-        rules: None,
+        rules: Known::Unread,
     };
     if is_listed { header.with_rules(rules) } else { header }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
 
 use crate::engine::{Change, Edit, Origin};
-use crate::model::{AccountId, Direction, Group, GroupId, LiveRule, Rule, RuleId, Tags, VpcId, WireRule};
+use crate::model::{AccountId, Direction, Group, GroupId, Known, LiveRule, Rule, RuleId, Tags, VpcId, WireRule};
 
 type TagMap = BTreeMap<String, String>;
 
@@ -52,7 +52,7 @@ pub struct RuleShape {
 impl From<&LiveRule> for RuleShape {
     fn from(LiveRule { id, rule, has_host_bits, link_is_gone }: &LiveRule) -> Self {
         Self {
-            id: id.as_str().into(),
+            id: id.to_smolstr(),
             direction: rule.key.direction,
             protocol: rule.key.traffic.protocol().into(),
             ports: rule.key.traffic.wire_ports(),
@@ -68,7 +68,7 @@ impl From<&LiveRule> for RuleShape {
 
 impl From<&Rule> for RuleShape {
     fn from(rule: &Rule) -> Self {
-        Self::from(&LiveRule::new(RuleId::default(), rule.clone()))
+        Self::from(&LiveRule::new(RuleId::new(""), rule.clone()))
     }
 }
 
@@ -115,7 +115,7 @@ impl From<&Group> for GroupShape {
             owner: group.owner.as_ref().map(ToString::to_string),
             tags: tag_map(&group.tags),
             max_rules: group.max_rules,
-            rules: group.rules.as_ref().map(|rules| rules.iter().map(RuleShape::from).collect()),
+            rules: group.rules.get().map(|rules| rules.iter().map(RuleShape::from).collect()),
         }
     }
 }
@@ -130,7 +130,7 @@ impl From<GroupShape> for Group {
             owner: shape.owner.map(AccountId::new),
             tags: shape.tags.into_iter().collect(),
             max_rules: shape.max_rules,
-            rules: None,
+            rules: Known::Unread,
         };
         match shape.rules {
             Some(rules) => group.with_rules(rules.into_iter().map(RuleShape::read).collect()),

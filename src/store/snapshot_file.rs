@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::shapes::{DirectionShape, GroupShape, is_default};
 use super::{StoreError, aws_json, files};
 use crate::model::{
-    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, Interfaces, PrefixList, PrefixListId,
-    Problem, RemoteUse, Snapshot, Traffic, Vpc, VpcId, refuse,
+    AccountId, Acl, AclEntry, Direction, Extent, Family, Group, GroupId, Interface, Interfaces, Known, PrefixList,
+    PrefixListId, Problem, RemoteUse, Snapshot, Traffic, Vpc, VpcId, refuse,
 };
 
 const VERSION: u64 = 1;
@@ -141,7 +141,7 @@ impl From<&Snapshot> for SnapshotShape {
             name,
             ipv6: family == Family::V6,
             max_entries,
-            entries: entries.map(|nets| each(nets, Net)),
+            entries: entries.get().map(|nets| each(nets.iter().copied(), Net)),
         };
         let interface = |Interface { id, kind, description, instance, subnet, addresses, public_addresses, groups }| {
             InterfaceShape {
@@ -175,16 +175,16 @@ impl From<&Snapshot> for SnapshotShape {
             account: snapshot.account.as_ref().map(ToString::to_string),
             region: snapshot.region.clone(),
             taken_at: snapshot.taken_at,
-            has_every_group: snapshot.has_every_group,
-            may_lack_rules: snapshot.may_lack_rules,
-            quota: snapshot.quota,
-            gaps: snapshot.gaps.clone(),
-            vpcs: snapshot.vpcs.as_ref().map(|vpcs| each(vpcs.values().cloned(), vpc)),
-            prefix_lists: snapshot.prefix_lists.as_ref().map(|lists| each(lists.values().cloned(), list)),
-            interfaces: snapshot.interfaces.as_ref().map(|interfaces| each(interfaces.all().to_vec(), interface)),
-            acls: snapshot.acls.as_ref().map(|acls| each(acls.to_vec(), acl)),
-            remote_uses: snapshot.remote_uses.as_ref().map(|uses| each(uses.to_vec(), remote)),
-            groups: each(snapshot.groups.values().filter(|group| !group.id.is_placeholder()).cloned(), SharedGroup),
+            has_every_group: snapshot.has_every_group(),
+            may_lack_rules: snapshot.extent == Extent::CutShort,
+            quota: snapshot.quota.get().copied(),
+            gaps: snapshot.gaps(),
+            vpcs: snapshot.vpcs.get().map(|vpcs| each(vpcs.values().cloned(), vpc)),
+            prefix_lists: snapshot.prefix_lists.get().map(|lists| each(lists.values().cloned(), list)),
+            interfaces: snapshot.interfaces.get().map(|interfaces| each(interfaces.all().to_vec(), interface)),
+            acls: snapshot.acls.get().map(|acls| each(acls.to_vec(), acl)),
+            remote_uses: snapshot.remote_uses.get().map(|uses| each(uses.to_vec(), remote)),
+            groups: each(snapshot.groups.values().filter(|group| !group.id.is_staged()).cloned(), SharedGroup),
         }
     }
 }
@@ -197,7 +197,7 @@ impl From<SnapshotShape> for Snapshot {
         };
         let list = |ListShape { id, name, ipv6, max_entries, entries }| {
             let (id, family) = (PrefixListId::new(id), if ipv6 { Family::V6 } else { Family::V4 });
-            (id.clone(), PrefixList { id, name, family, max_entries, entries: entries.map(nets) })
+            (id.clone(), PrefixList { id, name, family, max_entries, entries: Known::if_present(entries.map(nets)) })
         };
         let interface =
             |InterfaceShape { id, kind, description, instance, subnet, addresses, public_addresses, groups }| {
@@ -233,16 +233,19 @@ impl From<SnapshotShape> for Snapshot {
             region: shape.region,
             taken_at: shape.taken_at,
             groups: each(shape.groups, |group| (group.0.id.clone(), group.0)),
-            has_every_group: shape.has_every_group,
-            may_lack_rules: shape.may_lack_rules,
-            missing: Default::default(),
-            vpcs: shape.vpcs.map(|vpcs| Arc::new(each(vpcs, vpc))),
-            prefix_lists: shape.prefix_lists.map(|lists| Arc::new(each(lists, list))),
-            interfaces: shape.interfaces.map(|interfaces| Arc::new(Interfaces::new(each(interfaces, interface), None))),
-            acls: shape.acls.map(|acls| Arc::new(each(acls, acl))),
-            remote_uses: shape.remote_uses.map(|uses| Arc::new(each(uses, remote))),
-            quota: shape.quota,
-            gaps: shape.gaps,
+            extent: match (shape.may_lack_rules, shape.has_every_group) {
+                (true, _) => Extent::CutShort,
+                (false, true) => Extent::Everything,
+                (false, false) => Extent::default(),
+            },
+            vpcs: Known::if_present(shape.vpcs).map(|vpcs| Arc::new(each(vpcs, vpc))),
+            prefix_lists: Known::if_present(shape.prefix_lists).map(|lists| Arc::new(each(lists, list))),
+            interfaces: Known::if_present(shape.interfaces)
+                .map(|interfaces| Arc::new(Interfaces::new(each(interfaces, interface), None))),
+            acls: Known::if_present(shape.acls).map(|acls| Arc::new(each(acls, acl))),
+            remote_uses: Known::if_present(shape.remote_uses).map(|uses| Arc::new(each(uses, remote))),
+            quota: Known::if_present(shape.quota),
+            caveats: shape.gaps,
         }
     }
 }

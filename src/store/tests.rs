@@ -207,6 +207,6 @@ fn the_aws_clis_json_opens_and_says_what_it_lacks() {
         let found: Vec<String> =
             crate::testing::state_of(&snapshot).into_iter().filter(|line| line.contains(": ")).collect();
         assert_eq!(found, rules);
-        assert!(snapshot.gaps[0].contains(gap));
+        assert!(snapshot.gaps()[0].contains(gap));
     }
 }

@@ -30,7 +30,7 @@ pub const SEARCH_HELP: [(&str, &str); 8] = [
 ];
 
 fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = (Line, Item)> {
-    snapshot.gaps.iter().map(|gap| (line(Tone::Warning, "note: ").and(Tone::Plain, gap), Item::Text))
+    snapshot.gaps().into_iter().map(|gap| (line(Tone::Warning, "note: ").and(Tone::Plain, gap), Item::Text))
 }
 
 pub fn help(keymap: &Keymap) -> Listing {

@@ -128,9 +128,8 @@ impl State {
 
     /// An edit of a rule that has no ID yet would lose its row when the IDs arrive.
     pub fn check_rule_ids(&self) -> Result<(), Problem> {
-        let lacks_ids = |group: &Group| {
-            !group.id.is_placeholder() && group.live_rules().iter().any(|live| live.id.is_placeholder())
-        };
+        let lacks_ids =
+            |group: &Group| !group.id.is_staged() && group.live_rules().iter().any(|live| live.id.named().is_none());
         if self.freshness != Freshness::Live && self.group().is_some_and(lacks_ids) {
             return Err(Problem::new("this group is still being read; try again in a moment"));
         }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::shards::{SHARDS_AT_ONCE, Shards};
 use super::{Failure, Session, Source, Wants};
 use crate::aws::{Aws, AwsError, GroupFilter, GroupHeader};
-use crate::model::{Group, GroupId, Interfaces, LiveRule, PrefixList, PrefixListId, RuleId, Snapshot};
+use crate::model::{Extent, Group, GroupId, Interfaces, Known, LiveRule, PrefixList, PrefixListId, RuleId, Snapshot};
 
 /// A snapshot that edits may be merged with and planned against, unlike one from the cache.
 #[derive(Clone, Debug, Default)]
@@ -68,30 +68,18 @@ impl Session {
         let (mut snapshot, (vpcs, lists, quota, interfaces, remote_uses, acls)) =
             tokio::try_join!(Box::pin(groups_and_rules(aws, wants, announce, on_progress)), Box::pin(optional))?;
 
-        let gaps = &mut snapshot.gaps;
-        snapshot.vpcs = known("VPC names", vpcs, gaps)
-            .map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
-        snapshot.prefix_lists = known("prefix lists", lists, gaps).map(|(lists, unread)| {
-            known::<()>("the entries of some prefix lists", unread.map(Err), gaps);
-            Arc::new(lists)
-        });
-        snapshot.interfaces = known("network interfaces", interfaces, gaps).map(Arc::new);
-        snapshot.remote_uses = known("references from other VPCs", remote_uses, gaps).map(Arc::new);
-        snapshot.acls = known("network ACLs", acls, gaps).map(Arc::new);
-        // Wherever the quota shows, it says whether it is assumed.
-        snapshot.quota = quota.and_then(Result::ok).flatten();
+        snapshot.vpcs = known(vpcs).map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
+        snapshot.prefix_lists = known(lists).map(Arc::new);
+        snapshot.interfaces = known(interfaces).map(Arc::new);
+        snapshot.remote_uses = known(remote_uses).map(Arc::new);
+        snapshot.acls = known(acls).map(Arc::new);
+        snapshot.quota = known(quota.and_then(Result::transpose));
         (snapshot.region, snapshot.taken_at) = (Some(aws.region.clone()), Some(taken_at));
 
-        let is_list = |name: &str| {
-            snapshot
-                .prefix_lists
-                .iter()
-                .flat_map(|lists| lists.values())
-                .any(|list| list.name.eq_ignore_ascii_case(name))
-        };
+        let is_list = |name: &str| snapshot.lists().any(|list| list.name.eq_ignore_ascii_case(name));
         let is_unknown_name =
             |word: &String| is_name(word) && snapshot.groups_called(word).is_empty() && !is_list(word);
-        if !snapshot.has_every_group && wants.peers.iter().any(is_unknown_name) {
+        if !snapshot.has_every_group() && wants.peers.iter().any(is_unknown_name) {
             let mut headers = Vec::new();
             aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
             headers.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
@@ -141,20 +129,20 @@ impl Session {
     }
 }
 
-fn known<T>(what: &str, read: Option<Result<T, AwsError>>, gaps: &mut Vec<String>) -> Option<T> {
-    read?.inspect_err(|error| gaps.push(format!("{what} are unknown: {error}"))).ok()
+fn known<T>(read: Option<Result<T, AwsError>>) -> Known<T> {
+    read.map_or(Known::Unread, Known::from)
 }
 
 fn is_name(word: &str) -> bool {
     GroupId::parse(word).is_none() && PrefixListId::parse(word).is_none()
 }
 
-/// The lists, and the first failure to read the entries of one in use.
+/// The lists, with the entries of those in use.
 async fn prefix_lists(
     aws: &Aws,
     wants: &Wants,
     found: impl Future<Output = Found>,
-) -> Result<(BTreeMap<PrefixListId, PrefixList>, Option<AwsError>), AwsError> {
+) -> Result<BTreeMap<PrefixListId, PrefixList>, AwsError> {
     let (lists, found) = (aws.prefix_lists().await?, found.await);
     let is_peer = |list: &PrefixList| {
         wants.peers.iter().any(|peer| peer == list.id.as_str() || peer.eq_ignore_ascii_case(&list.name))
@@ -162,14 +150,11 @@ async fn prefix_lists(
     let fill = |mut list: PrefixList| {
         let is_wanted = found.prefix_lists.contains(&list.id) || is_peer(&list);
         async move {
-            let entries = OptionFuture::from(is_wanted.then(|| aws.prefix_list_entries(&list.id))).await.transpose();
-            list.entries = entries.clone().unwrap_or_default();
-            (list, entries.err())
+            list.entries = known(OptionFuture::from(is_wanted.then(|| aws.prefix_list_entries(&list.id))).await);
+            (list.id.clone(), list)
         }
     };
-    let (lists, errors): (Vec<_>, Vec<_>) =
-        stream::iter(lists).map(fill).buffer_unordered(SHARDS_AT_ONCE).unzip().await;
-    Ok((lists.into_iter().map(|list| (list.id.clone(), list)).collect(), errors.into_iter().flatten().next()))
+    Ok(stream::iter(lists).map(fill).buffer_unordered(SHARDS_AT_ONCE).collect().await)
 }
 
 /// Sends each page of groups down `pages`, and says whether that was every group.
@@ -241,8 +226,8 @@ async fn groups_and_rules(
         }
     };
     let (has_every_group, mut snapshot) = tokio::try_join!(list_groups(aws, wants, sender), collect)?;
-    snapshot.has_every_group = has_every_group;
-    snapshot.missing = asked_ids.iter().filter(|id| snapshot.group(id).is_none()).cloned().collect();
+    let absent = asked_ids.iter().filter(|id| snapshot.group(id).is_none()).cloned().collect();
+    snapshot.extent = if has_every_group { Extent::Everything } else { Extent::Part { absent } };
     on_progress(&snapshot);
     Ok(snapshot)
 }

@@ -15,10 +15,10 @@ const FEWEST_READS: u32 = 4;
 fn wants(run: &Run, others: &Changeset) -> Wants {
     let named = run.steps.iter().map(|step| match &step.new_group {
         Some(id) => id.to_string(),
-        None if step.group.is_placeholder() => step.group_name.clone(),
+        None if step.group.is_staged() => step.group_name.clone(),
         None => step.group.to_string(),
     });
-    let also = others.by_group().map(|(id, _)| id).filter(|id| !id.is_placeholder()).map(ToString::to_string);
+    let also = others.by_group().map(|(id, _)| id).filter(|id| !id.is_staged()).map(ToString::to_string);
     Wants { groups: named.chain(also).collect(), ..Wants::default() }
 }
 

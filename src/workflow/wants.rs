@@ -48,8 +48,7 @@ impl Wants {
         if changeset.edits().any(|edit| matches!(edit.change, Change::DeleteGroup(_))) {
             return Self { remote_uses: true, ..Self::to_edit_any() };
         }
-        let existing =
-            changeset.by_group().map(|(id, _)| id).filter(|id| !id.is_placeholder()).map(ToString::to_string);
+        let existing = changeset.by_group().map(|(id, _)| id).filter(|id| !id.is_staged()).map(ToString::to_string);
         let peers = changeset
             .edits()
             .filter_map(|edit| edit.change.rule())
@@ -70,7 +69,7 @@ impl Wants {
     pub fn with_peers<'a>(mut self, peers: impl IntoIterator<Item = &'a PeerSpec>) -> Self {
         self.peers.extend(peers.into_iter().filter_map(|peer| match peer {
             PeerSpec::Name(name) => Some(name.clone()),
-            PeerSpec::Known(Peer::Group(id), _) if !id.is_placeholder() => Some(id.to_string()),
+            PeerSpec::Known(Peer::Group(id), _) if !id.is_staged() => Some(id.to_string()),
             PeerSpec::Known(Peer::PrefixList(id), _) => Some(id.to_string()),
             _ => None,
         }));

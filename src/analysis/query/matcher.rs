@@ -110,7 +110,8 @@ impl<'a> Matcher<'a> {
             || word
                 .parse::<u16>()
                 .is_ok_and(|port| key.traffic.ports().is_some_and(|own| own.first() == port || own.last() == port))
-            || (is_id_like(word) && candidate.live.is_some_and(|live| live.id.as_str().contains(word)))
+            || (is_id_like(word)
+                && candidate.live.is_some_and(|live| live.id.named().is_some_and(|id| id.contains(word))))
             || (could_be_peer && rule.peer_text().contains(word))
             || mentions_in_tags(&rule.tags, word)
     }
@@ -148,7 +149,7 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
         snapshot.groups().filter(|group| holds(group)).map(|group| &group.id).collect()
     };
     let of_interfaces = |holds: &dyn Fn(&Interface) -> bool| {
-        let interfaces = snapshot.interfaces.iter().flat_map(|interfaces| interfaces.all());
+        let interfaces = snapshot.all_interfaces().iter();
         interfaces.filter(|interface| holds(interface)).flat_map(|interface| &interface.groups).collect()
     };
     match test {

@@ -20,7 +20,7 @@ pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) ->
     ];
     let step = |(own, direction, other, traffic, leg): (&Place, Direction, &Place, Option<Traffic>, &str)| {
         let (subnet, traffic) = (own.subnet.as_ref()?, traffic?);
-        let acl = snapshot.acls.iter().flat_map(|acls| acls.iter()).find(|acl| acl.subnets.contains(subnet));
+        let acl = snapshot.acls.get().into_iter().flat_map(|acls| acls.iter()).find(|acl| acl.subnets.contains(subnet));
         let (answer, reason) = match acl {
             Some(acl) => evaluate(acl, direction, other, traffic, leg == "reply" && traffic.ports().is_some()),
             None => (Answer::Unknown, "the subnet's ACL could not be read".to_owned()),

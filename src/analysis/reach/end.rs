@@ -31,7 +31,7 @@ impl Place {
             Some(vpc) => vpc.cidrs.iter().any(|cidr| cidr.contains(net) || net.contains(cidr)),
             None => !matches!(net, IpNet::V4(net) if !net.addr().is_private()),
         };
-        let members_are_known = snapshot.group(group).is_some() && snapshot.interfaces.is_some();
+        let members_are_known = snapshot.group(group).is_some() && snapshot.interfaces.is_read();
         self.groups.is_empty() && !members_are_known && self.nets.iter().any(could_be_inside)
     }
 }
@@ -52,7 +52,7 @@ impl End {
     }
 
     pub fn find(word: &str, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
-        let interfaces = || snapshot.interfaces.iter().flat_map(|interfaces| interfaces.all());
+        let interfaces = || snapshot.all_interfaces().iter();
         if PeerSpec::looks_like_address(word) {
             let net = PeerSpec::parse_net(word)?;
             if Family::of(&net) != family {
@@ -86,7 +86,7 @@ impl End {
         if (word.starts_with("eni-") || word.starts_with("i-")) && snapshot.groups_called(word).is_empty() {
             refuse!(
                 "{word} was not found{}",
-                if snapshot.interfaces.is_none() { ": interfaces are unknown" } else { "" }
+                if !snapshot.interfaces.is_read() { ": interfaces are unknown" } else { "" }
             );
         }
         Self::of_group(snapshot.find_group(word)?, family, snapshot)
@@ -100,8 +100,8 @@ impl End {
             groups: Vec::new(),
             subnet: None,
         };
-        let notes =
-            snapshot.interfaces.is_none().then(|| format!("Interfaces are unknown, so {word} is taken to be outside."));
+        let notes = (!snapshot.interfaces.is_read())
+            .then(|| format!("Interfaces are unknown, so {word} is taken to be outside."));
         Self {
             label: word.to_owned(),
             places: vec![place],

@@ -53,7 +53,7 @@ pub fn reach(source: &str, target: &str, traffic: Traffic, snapshot: &Snapshot) 
     let is_ipv6 = matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(End::is_ipv6_address);
     let family = if is_ipv6 { Family::V6 } else { Family::V4 };
     let (source, target) = (End::find(source, family, snapshot)?, End::find(target, family, snapshot)?);
-    if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_some() {
+    if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
         refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
     }
     let pairs = source
@@ -138,7 +138,7 @@ fn through_groups(
     let mut left = wanted.clone();
     let (mut deciding, mut doubts) = (Vec::new(), Vec::new());
     for id in &own.groups {
-        let Some(group) = snapshot.group(id).filter(|group| group.rules.is_some()) else {
+        let Some(group) = snapshot.group(id).filter(|group| group.rules.is_read()) else {
             doubts.push(format!("the rules of {id} are unknown"));
             continue;
         };

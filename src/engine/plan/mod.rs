@@ -169,7 +169,7 @@ impl Plan {
             before: LiveRule::new(before.id.clone(), after.tagged(old)),
             after: after.tagged(new),
         };
-        tag_requests(before.id.as_str(), &before.rule.tags, &after.tags, effect)
+        tag_requests(&before.id.to_string(), &before.rule.tags, &after.tags, effect)
             .for_each(|request| self.push(group, request));
     }
 }

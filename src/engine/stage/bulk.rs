@@ -17,7 +17,7 @@ impl Stager {
         // A name means one thing here, not a different group in each VPC.
         let named = match old {
             PeerSpec::Name(name) => {
-                let lists = self.snapshot.prefix_lists.iter().flat_map(|lists| lists.values());
+                let lists = self.snapshot.lists();
                 let list = lists.into_iter().find(|list| list.name.eq_ignore_ascii_case(name));
                 Some(match list.filter(|_| self.snapshot.groups_called(name).is_empty()) {
                     Some(list) => Peer::PrefixList(list.id.clone()),

@@ -41,7 +41,7 @@ impl Stager {
         vpc: Option<&str>,
     ) -> Result<GroupId, Problem> {
         let projected = self.changeset.projected(&self.snapshot);
-        let Some(source) = projected.group(source).filter(|group| group.rules.is_some()) else {
+        let Some(source) = projected.group(source).filter(|group| group.rules.is_read()) else {
             refuse!("the rules of {source} are not known")
         };
         let is_own = |key: &str| key != "Name" && !key.contains("k8s.aws/") && !key.starts_with("kubernetes.io/");
@@ -75,7 +75,7 @@ impl Stager {
     }
 
     fn find_vpc(&self, word: Option<&str>) -> Result<VpcId, Problem> {
-        let Some(vpcs) = &self.snapshot.vpcs else {
+        let Some(vpcs) = self.snapshot.vpcs.get() else {
             return word
                 .filter(|word| word.starts_with("vpc-"))
                 .map(VpcId::new)
@@ -98,7 +98,7 @@ impl Stager {
     pub fn delete_group(&mut self, id: &GroupId) -> Result<(), Problem> {
         let group = self.check_editable(id)?.clone();
         self.changeset = self.changeset.without(|edit| edit.group == *id);
-        if !id.is_placeholder() {
+        if !id.is_staged() {
             if let Some(holders) = validate::holders(&group, &self.changeset.projected(&self.snapshot)) {
                 refuse!("{} cannot be deleted: {holders}", group.name);
             }
@@ -120,12 +120,12 @@ impl Stager {
 
 /// The edits that create a group like `wanted`. If it has rules they replace those that EC2 gives a new group.
 pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId, Changeset) {
-    let id = GroupId::placeholder(fingerprint(&(&wanted.name, &wanted.vpc, now)));
+    let id = GroupId::staged(&wanted.name, fingerprint(&(&wanted.name, &wanted.vpc, now)));
     let everywhere: [IpNet; 2] = [Ipv4Net::default().into(), Ipv6Net::default().into()];
     let families = if snapshot.has_ipv6(wanted) == Some(true) { 2 } else { 1 };
     let defaults = everywhere.into_iter().take(families).enumerate().map(|(number, net)| {
         let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };
-        LiveRule::new(RuleId::placeholder(number), Rule::new(key))
+        LiveRule::new(RuleId::Unnamed(number), Rule::new(key))
     });
     let header = Group {
         id: id.clone(),
@@ -137,7 +137,7 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
     let new = header.with_rules(defaults.collect());
 
     let mut changes = vec![Change::CreateGroup(Box::new(new.clone()))];
-    if wanted.rules.is_some() {
+    if wanted.rules.is_read() {
         let unwanted = new.live_rules().iter().filter(|default| wanted.rule_with_key(&default.rule.key).is_none());
         changes.extend(unwanted.cloned().map(Change::Remove));
         let rules =

@@ -224,7 +224,7 @@ impl Stager {
 
     pub fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {
         let Some(group) = self.snapshot.group(id) else { refuse!("there is no group {id}") };
-        if group.rules.is_none() {
+        if !group.rules.is_read() {
             refuse!("{}: its rules have not been read yet", group.name);
         }
         if let Some(owner) = group.owner.as_ref().filter(|owner| self.account.as_ref().is_some_and(|own| own != *owner))

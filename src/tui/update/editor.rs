@@ -36,7 +36,7 @@ impl Update<'_> {
     }
 
     pub(super) fn open_editor(&mut self) {
-        let Some(group) = self.state.group().filter(|group| group.rules.is_some()) else {
+        let Some(group) = self.state.group().filter(|group| group.rules.is_read()) else {
             return self.say("Pick a group whose rules are read.");
         };
         let (names, rules) = (Names { snapshot: self.state.snapshot(), my_ip: None }, self.rules_to_edit(&group.id));

@@ -46,7 +46,9 @@ impl Update<'_> {
                 let mut snapshot = state.snapshot().clone();
                 partial.groups.values().for_each(|group| snapshot.insert_if_new(Arc::clone(group)));
                 snapshot.absorb(&partial);
-                snapshot.has_every_group |= partial.has_every_group;
+                if partial.has_every_group() {
+                    snapshot.extent = partial.extent;
+                }
                 self.set_snapshot(snapshot);
             }
             Reply::Loaded(loaded) => self.loaded(loaded),
@@ -134,7 +136,7 @@ impl Update<'_> {
             Ok((snapshot, notes)) => {
                 self.state.freshness = Freshness::Live;
 
-                notes.iter().chain(&snapshot.gaps).for_each(|note| self.say(note));
+                notes.iter().chain(&snapshot.gaps()).for_each(|note| self.say(note));
                 self.set_snapshot(snapshot);
             }
             Err(failure) => {

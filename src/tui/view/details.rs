@@ -19,10 +19,9 @@ impl Canvas<'_, '_> {
         let state = self.state;
         let selected = state.browse.row().filter(|_| state.browse.pane == Pane::Rules).and_then(|row| state.find(row));
         let (title, lines) = match (selected, state.group()) {
-            (Some((group, row)), _) => (
-                row.live.filter(|live| !live.id.is_placeholder()).map_or("Rule", |live| live.id.as_str()),
-                self.about_rule(group, &row),
-            ),
+            (Some((group, row)), _) => {
+                (row.live.and_then(|live| live.id.named()).unwrap_or("Rule"), self.about_rule(group, &row))
+            }
             (None, Some(group)) => ("Group", self.about_group(group)),
             (None, None) => ("Details", Vec::new()),
         };

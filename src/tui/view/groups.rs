@@ -45,14 +45,14 @@ impl Canvas<'_, '_> {
         let state = self.state;
         let edits = state.account.changeset.of(&group.id);
         let sign = match edits.first().map(|edit| &edit.change) {
-            _ if group.id.is_placeholder() => line(Tone::Added, "+ "),
+            _ if group.id.is_staged() => line(Tone::Added, "+ "),
             Some(Change::DeleteGroup(_)) => line(Tone::Removed, "- "),
             Some(_) => line(Tone::Changed, "* "),
             None if state.browse.results.risky.contains(&group.id) => line(Tone::Danger, "! "),
             None => plain("  "),
         };
         let rules = |direction| {
-            group.rules.as_ref().map_or("…".to_owned(), |_| {
+            group.rules.get().map_or("…".to_owned(), |_| {
                 group.plain_rules().filter(|rule| rule.key.direction == direction).count().to_string()
             })
         };

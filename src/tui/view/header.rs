@@ -25,7 +25,7 @@ fn status(state: &State) -> Line {
         (Freshness::Loading, None) if snapshot.groups.is_empty() => Some("loading…".to_owned()),
         (Freshness::Loading, None) => Some(format!(
             "loading {}/{}",
-            snapshot.groups().filter(|group| group.rules.is_some()).count(),
+            snapshot.groups().filter(|group| group.rules.is_read()).count(),
             snapshot.groups.len()
         )),
         (Freshness::Failed(_), age) => {

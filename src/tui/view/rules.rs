@@ -28,7 +28,7 @@ pub struct Slots {
 
 pub fn slots(state: &State) -> Slots {
     let rows = &state.browse.rows;
-    let has_headings = !state.browse.shows_matches() && state.group().is_some_and(|group| group.rules.is_some());
+    let has_headings = !state.browse.shows_matches() && state.group().is_some_and(|group| group.rules.is_read());
     let inbound =
         || rows.partition_point(|row| state.find(row).is_some_and(|(_, row)| row.rule.key.direction == Direction::In));
     Slots { rows: rows.len(), inbound: has_headings.then(inbound) }
@@ -108,7 +108,7 @@ impl Canvas<'_, '_> {
                 .and(Tone::Dim, how);
         }
         let Some(group) = state.group() else { return line(Tone::Strong, "Rules") };
-        let id = if group.id.is_placeholder() { "new" } else { group.id.as_str() };
+        let id = if group.id.is_staged() { "new" } else { group.id.as_str() };
         line(Tone::Strong, &group.name)
             .and(Tone::Changed, search)
             .and(Tone::Dim, format!("  {id}  {}", state.snapshot().vpc_label(group)))

@@ -1,0 +1,78 @@
+//! What was read, or why it was not. "Not read" is never "none".
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Known<T> {
+    Read(T),
+    /// Nobody asked, or the source does not hold it.
+    #[default]
+    Unread,
+    /// With the cause, in words for the user.
+    Failed(Arc<str>),
+}
+
+impl<T> Known<T> {
+    pub fn get(&self) -> Option<&T> {
+        if let Self::Read(value) = self { Some(value) } else { None }
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.get().is_some()
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        if let Self::Failed(cause) = self { Some(cause) } else { None }
+    }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Known<U> {
+        match self {
+            Self::Read(value) => Known::Read(convert(value)),
+            Self::Unread => Known::Unread,
+            Self::Failed(cause) => Known::Failed(cause),
+        }
+    }
+
+    /// From a file, where absent means unknown.
+    pub fn if_present(value: Option<T>) -> Self {
+        value.map_or(Self::Unread, Self::Read)
+    }
+}
+
+/// Hashes as an `Option`, because the IDs of stored edits are made from it.
+impl<T: Hash> Hash for Known<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.get().hash(state);
+    }
+}
+
+impl<T, E: fmt::Display> From<Result<T, E>> for Known<T> {
+    fn from(read: Result<T, E>) -> Self {
+        read.map_or_else(|cause| Self::Failed(cause.to_string().into()), Self::Read)
+    }
+}
+
+/// What can be read besides groups and their rules. sgtui works without any of them, and says what is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dataset {
+    Vpcs,
+    /// With the entries of those in use.
+    PrefixLists,
+    Interfaces,
+    RemoteUses,
+    Acls,
+}
+
+impl Dataset {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Vpcs => "VPC names",
+            Self::PrefixLists => "prefix lists",
+            Self::Interfaces => "network interfaces",
+            Self::RemoteUses => "references from other VPCs",
+            Self::Acls => "network ACLs",
+        }
+    }
+}
