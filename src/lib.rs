@@ -6,10 +6,12 @@
 mod analysis;
 mod aws;
 mod cli;
+mod clock;
 mod demo;
 mod engine;
 mod model;
 mod present;
+mod rollout;
 mod signals;
 mod store;
 #[cfg(test)]

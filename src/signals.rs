@@ -16,6 +16,8 @@ pub struct Signals {
     terminate: Signal,
     quit: Signal,
     hangup: Signal,
+    /// With this caught, a file that reaches its size limit is an error like a full disk.
+    _too_large: Signal,
 }
 
 impl Signals {
@@ -25,6 +27,7 @@ impl Signals {
             terminate: signal(SignalKind::terminate())?,
             quit: signal(SignalKind::quit())?,
             hangup: signal(SignalKind::hangup())?,
+            _too_large: signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?,
         })
     }
 

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::coverage::{self, Admitted};
+use super::access::{Access, Grant, Remainder, Tenure};
+use super::coverage;
 use super::usage::{NEVER_CHECKED, UsageIndex, Verdict};
 use super::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
@@ -51,13 +52,15 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue>
 
 pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let mut issues = Vec::new();
-    // A rule that will expire, a list that others can edit, or a rule that ought to go is no lasting cover.
-    let lasting = group.plain_rules().filter(|rule| {
-        rule.tags.expiry().is_none()
-            && rule.key.peer.prefix_list().is_none()
-            && !exposure::is_risky(&rule.key, snapshot, policy)
-    });
-    let admitted = Admitted::new(lasting, group, snapshot);
+    // Other groups do not count: the rule goes with its group to whatever that is attached to next.
+    let access = Access::through([&group.id], snapshot, policy);
+    // Nobody should lean on a list that others can edit, or on a rule that ought to go.
+    let is_sound = |grant: &Grant| {
+        let key = &grant.live.rule.key;
+        grant.tenure == Tenure::Lasting
+            && key.peer.prefix_list().is_none()
+            && !exposure::is_risky(key, snapshot, policy)
+    };
     let mut covered: Vec<&LiveRule> = Vec::new();
     for live in group.live_rules() {
         let (rule, key) = (&live.rule, &live.rule.key);
@@ -87,10 +90,10 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             report(Severity::Warning, "stale-reference", message, Some(remove()));
         }
         // Rules already reported do not count as cover, so that every suggested removal can be made together.
-        let left = admitted
-            .remainder_among(key, |other| other.key != *key && !covered.iter().any(|c| c.rule.key == other.key));
+        let is_other = |grant: &Grant| covered.iter().chain([&live]).all(|reported| reported.id != grant.live.id);
+        let left = Remainder::whole(key, group, snapshot).beyond(&access, |grant| is_sound(grant) && is_other(grant));
         if left.is_covered() {
-            let wider = some_of(left.shared_with.iter().map(|other| snapshot.rule_label(other, &group.id)), 2);
+            let wider = some_of(left.shared_with.iter().map(|other| other.label(&group.id, snapshot)), 2);
             report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
             covered.push(live);
         }

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use crate::model::{Family, Group, Icmp, Peer, Ports, Rule, RuleKey, Snapshot, Traffic};
+use crate::model::{Family, Group, Icmp, Peer, Ports, RuleKey, Snapshot, Traffic};
 
 /// An inclusive range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +104,21 @@ impl Zone {
         Some(Zone { traffic, family: self.family, who })
     }
 
+    /// Whether some packet can be in both. A group's members have addresses of its VPC.
+    pub fn may_meet(&self, other: &Zone, snapshot: &Snapshot) -> bool {
+        let is_shared = match (&self.who, &other.who) {
+            (Who::Addresses(own), Who::Addresses(others)) => own.shared(*others).is_some(),
+            (Who::Named(peer), Who::Addresses(addresses)) | (Who::Addresses(addresses), Who::Named(peer)) => {
+                let has_some =
+                    |net: &IpNet| Family::of(net) == self.family && Interval::of_net(net).shared(*addresses).is_some();
+                let vpc = peer.group().and_then(|id| snapshot.vpc_of(snapshot.group(id)?));
+                vpc.is_none_or(|vpc| vpc.cidrs.iter().any(has_some))
+            }
+            (Who::Named(_), Who::Named(_)) => true,
+        };
+        is_shared && self.family == other.family && self.traffic.shared(other.traffic).is_some()
+    }
+
     fn push_around(&self, hole: &Zone, pieces: &mut Vec<Zone>) {
         pieces.extend(self.traffic.around(hole.traffic).map(|traffic| Zone { traffic, ..self.clone() }));
         if let (Who::Addresses(own), Who::Addresses(inner)) = (&self.who, &hole.who) {
@@ -151,56 +166,4 @@ pub fn zones(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Vec<Zone> {
     };
     let zone = |family| Zone { traffic: Interval::of_traffic(key.traffic), family, who: Who::Named(key.peer.clone()) };
     Family::BOTH.into_iter().filter(applies).map(zone).collect()
-}
-
-/// What one rule admits beyond some others.
-pub struct Remainder<'a> {
-    pub zones: Vec<Zone>,
-    /// The others that admit some of it.
-    pub shared_with: Vec<&'a Rule>,
-}
-
-impl Remainder<'_> {
-    /// Whether the others admit all of it. An empty prefix list admits nothing, but nothing covers it either.
-    pub fn is_covered(&self) -> bool {
-        self.zones.is_empty() && !self.shared_with.is_empty()
-    }
-}
-
-/// Rules with their zones worked out once, to measure many rules against.
-pub struct Admitted<'a> {
-    group: &'a Group,
-    snapshot: &'a Snapshot,
-    rules: Vec<(&'a Rule, Interval, Vec<Zone>)>,
-}
-
-impl<'a> Admitted<'a> {
-    pub fn new(rules: impl IntoIterator<Item = &'a Rule>, group: &'a Group, snapshot: &'a Snapshot) -> Self {
-        let readable = rules.into_iter().filter(|rule| rule.is_readable());
-        let rules =
-            readable.map(|rule| (rule, Interval::of_traffic(rule.key.traffic), zones(&rule.key, group, snapshot)));
-        Self { group, snapshot, rules: rules.collect() }
-    }
-
-    pub fn remainder(&self, key: &RuleKey) -> Remainder<'a> {
-        self.remainder_among(key, |_| true)
-    }
-
-    /// As [`Self::remainder`], against only the rules that `counts` accepts.
-    pub fn remainder_among(&self, key: &RuleKey, counts: impl Fn(&Rule) -> bool) -> Remainder<'a> {
-        let mut left = Remainder { zones: zones(key, self.group, self.snapshot), shared_with: Vec::new() };
-        let traffic = Interval::of_traffic(key.traffic);
-        for (rule, admitted_traffic, admitted) in &self.rules {
-            if rule.key.direction != key.direction || traffic.shared(*admitted_traffic).is_none() || !counts(rule) {
-                continue;
-            }
-            if admitted.iter().filter(|hole| cut(&mut left.zones, hole)).count() > 0 {
-                left.shared_with.push(rule);
-            }
-            if left.zones.is_empty() {
-                break;
-            }
-        }
-        left
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{GroupId, Rule};
+use crate::model::{ResourceId, Rule};
 
 /// Most serious first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,15 +29,20 @@ pub struct Finding {
     pub severity: Severity,
     /// Stable: scripts match on it.
     pub code: &'static str,
-    pub group: GroupId,
+    pub resource: ResourceId,
     pub rule: Option<Rule>,
     /// The cause and what to do.
     pub message: String,
 }
 
 impl Finding {
-    pub fn new(severity: Severity, code: &'static str, group: &GroupId, message: impl Into<String>) -> Self {
-        Self { severity, code, group: group.clone(), rule: None, message: message.into() }
+    pub fn new(
+        severity: Severity,
+        code: &'static str,
+        resource: impl Into<ResourceId>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { severity, code, resource: resource.into(), rule: None, message: message.into() }
     }
 
     pub fn on(self, rule: &Rule) -> Self {

@@ -1,5 +1,6 @@
 //! Questions about rules: what they admit, who uses them, what is wrong with them. Pure.
 
+pub mod access;
 pub mod audit;
 pub mod coverage;
 pub mod effect;
@@ -13,11 +14,12 @@ pub mod usage;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use access::Doubt;
 pub use finding::{Finding, Severity};
 
-use crate::model::{AccountId, GroupId, Ports};
+use crate::model::{AccountId, GroupId, Ports, RuleKey};
 
 /// The judgements that config and experience add to a snapshot.
 #[derive(Clone, Debug, Default)]
@@ -28,4 +30,16 @@ pub struct Policy {
     pub learned_quotas: BTreeMap<GroupId, u32>,
     /// The caller's account, only if STS confirmed it.
     pub verified_account: Option<AccountId>,
+    /// The rules that may go at any moment, whatever they say themselves.
+    pub doubts: HashMap<GroupId, HashMap<RuleKey, Doubt>>,
+}
+
+impl Policy {
+    pub fn doubt(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {
+        self.doubts.get(group)?.get(key).copied()
+    }
+
+    pub fn cast_doubt(&mut self, group: &GroupId, key: &RuleKey, doubt: Doubt) {
+        self.doubts.entry(group.clone()).or_default().insert(key.clone(), doubt);
+    }
 }

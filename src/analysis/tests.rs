@@ -1,19 +1,19 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use jiff::Timestamp;
 
-use super::coverage::Admitted;
+use super::access::{Access, Remainder};
 use super::effect::{self, Shift};
 use super::query::{Matcher, Naming, Query};
 use super::reach::{Answer, reach};
 use super::usage::{UsageIndex, Verdict};
 use super::*;
-use crate::demo::{Account, FaultKind};
+use crate::demo::FaultKind;
+use crate::engine::Intent;
 use crate::model::{
     Acl, AclEntry, Direction, Group, Interface, Interfaces, Known, Peer, Rule, Snapshot, Traffic, traffic_syntax,
 };
-use crate::testing::{Packet, Rig, group_of, packets, random_line, random_lines, rule};
+use crate::testing::{Packet, Rig, group_of, noon, packets, random_line, random_lines, rule};
 
 fn random_rules(rng: &mut Rng, peers: &[&str]) -> Vec<Rule> {
     random_lines(rng, 10, peers).iter().map(|line| rule(line)).collect()
@@ -23,21 +23,30 @@ fn admits(group: &Group, direction: Direction, packet: &Packet, snapshot: &Snaps
     group.plain_rules().any(|rule| rule.key.direction == direction && packet.is_admitted_by(rule, snapshot))
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn coverage_and_effect_agree_with_checking_every_packet() {
     let snapshot = Rig::with_groups(&[("lists", &["in ssh offices"])]).await.snapshot().await;
     let (mut rng, packets, mut covered) = (Rng::with_seed(2), packets(), 0);
     for _ in 0..300 {
         let [before, after] = [(); 2].map(|()| group_of("g", random_rules(&mut rng, &["pl-00000001"])));
-        let admitted = Admitted::new(before.plain_rules(), &before, &snapshot);
+        let [was, is] = [&before, &after].map(|group| {
+            let mut with_group = snapshot.clone();
+            with_group.insert(group.clone());
+            with_group
+        });
+        let access = Access::through([&before.id], &was, &Policy::default());
         for rule in after.plain_rules() {
             let is_covered = packets.iter().all(|packet| {
                 !packet.is_admitted_by(rule, &snapshot) || admits(&before, rule.key.direction, packet, &snapshot)
             });
-            assert_eq!(admitted.remainder(&rule.key).is_covered(), is_covered, "{rule} by {before:?}");
+            assert_eq!(
+                Remainder::whole(&rule.key, &before, &was).beyond(&access, |_| true).is_covered(),
+                is_covered,
+                "{rule} by {before:?}"
+            );
             covered += usize::from(is_covered);
         }
-        let changes = effect::of_change(&before, &after, &snapshot);
+        let changes = effect::of_change(&before.id, &was, &is, &Policy::default());
         for (packet, direction) in
             packets.iter().flat_map(|packet| Direction::BOTH.map(|direction| (packet, direction)))
         {
@@ -119,8 +128,15 @@ fn reach_agrees_with_following_a_packet() {
             && passes_acl(0, Direction::Out, port)
             && passes_acl(1, Direction::In, port);
         let is_answered = passes_acl(1, Direction::Out, 40_000) && passes_acl(0, Direction::In, 40_000);
-        let answer =
-            reach("eni-0", "eni-1", traffic_syntax::parse(&format!("tcp {port}")).unwrap(), &snapshot).unwrap().answer;
+        let answer = reach(
+            "eni-0",
+            "eni-1",
+            traffic_syntax::parse(&format!("tcp {port}")).unwrap(),
+            &snapshot,
+            &Policy::default(),
+        )
+        .unwrap()
+        .answer;
         assert_eq!(answer, if arrives && is_answered { Answer::Yes } else { Answer::No }, "{snapshot:?}");
         answers[answer as usize] += 1;
     }
@@ -128,13 +144,12 @@ fn reach_agrees_with_following_a_packet() {
 }
 
 fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: Naming) -> Vec<String> {
-    let (query, policy, staged) =
-        (Query::parse(query).unwrap(), rig.session.policy(None, &Default::default()), Default::default());
-    let matcher = Matcher::new(&query, snapshot, &policy, Timestamp::now(), naming);
+    let (query, policy, staged) = (Query::parse(query).unwrap(), rig.session.config().policy(), Default::default());
+    let matcher = Matcher::new(&query, snapshot, &policy, noon(), naming);
     crate::engine::search(&matcher, snapshot, &staged).map(|(group, _)| group.name.clone()).collect()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn who_exposes_22() {
     let rig = Rig::with_groups(&[
         ("a", &["in tcp 22 0.0.0.0/0"]),
@@ -153,9 +168,9 @@ async fn who_exposes_22() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_term_finds_its_groups_in_the_demo() {
-    let rig = Rig::new(Account::demo(Timestamp::now())).await;
+    let rig = Rig::demo().await;
     let snapshot = rig.snapshot().await;
     for (query, expected) in [
         ("is:risky", &["bastion", "launch-wizard-3", "windows-admin"][..]),
@@ -181,11 +196,10 @@ async fn each_term_finds_its_groups_in_the_demo() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
-    let rig = Rig::new(Account::demo(Timestamp::now())).await;
-    let audit =
-        async || audit::audit(&rig.snapshot().await, &rig.session.policy(None, &Default::default()), Timestamp::now());
+    let rig = Rig::demo().await;
+    let audit = async || audit::audit(&rig.snapshot().await, &rig.session.config().policy(), noon());
     let codes = |issues: &[audit::Issue]| {
         audit::CODES
             .into_iter()
@@ -207,18 +221,17 @@ async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
             "no-description"
         ]
     );
-    rig.stage(|stager| {
-        issues
-            .iter()
-            .try_for_each(|issue| issue.fix.iter().try_for_each(|fix| stager.fix(&issue.finding.group, fix).or(Ok(()))))
-    })
-    .await
-    .unwrap();
+    for issue in issues {
+        if let Some((group, fix)) = issue.finding.resource.group().zip(issue.fix) {
+            // An earlier fix may have staged deleting the group.
+            let _ = rig.stage(Intent::Fix(group.clone(), fix)).await;
+        }
+    }
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(codes(&audit().await), ["wide-range", "nearly-full"]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_failed_lookup_is_unknown_and_never_unused() {
     for (denied, expected) in [
         ("Nothing", Verdict::Unused),
@@ -233,12 +246,13 @@ async fn a_failed_lookup_is_unknown_and_never_unused() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn reach_names_what_decides_and_what_is_missing() {
-    let rig = Rig::new(Account::demo(Timestamp::now())).await;
+    let rig = Rig::demo().await;
     let snapshot = rig.snapshot().await;
-    let ask =
-        |source, snapshot| reach(source, "db-main", traffic_syntax::parse("postgres").unwrap(), snapshot).unwrap();
+    let ask = |source, snapshot| {
+        reach(source, "db-main", traffic_syntax::parse("postgres").unwrap(), snapshot, &Policy::default()).unwrap()
+    };
     assert_eq!(ask("app", &snapshot).answer, Answer::Yes);
     let from_vpn = ask("10.8.0.1", &snapshot);
     assert_eq!(

@@ -1,6 +1,6 @@
 //! Builds the SDK clients from flags, the environment and the AWS config files. Sends nothing.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use aws_config::ecs::EcsCredentialsProvider;
@@ -18,15 +18,20 @@ use aws_smithy_runtime_api::client::http::HttpConnector;
 use aws_types::service_config::ServiceConfigKey;
 
 use super::guard::Guard;
+use super::keys::LastKeys;
+use super::retry::ReadPace;
 use super::transport::{self, Disconnected, Network};
-use super::{AwsError, ErrorKind, Pacing, RequestLog};
+use super::{Keys, RequestLog};
 use crate::model::text::suggestion;
+use crate::model::{AwsError, ErrorKind, Pacing, Site};
 
 #[derive(Clone, Debug, Default)]
 pub struct Target {
     pub profile: Option<String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
+    /// To use in place of whatever the profile or the environment has.
+    pub keys: Option<Keys>,
 }
 
 #[derive(Debug)]
@@ -38,6 +43,10 @@ pub struct Aws {
     pub(super) quotas: aws_sdk_servicequotas::Client,
     pub(super) connector: Arc<dyn HttpConnector>,
     pub(super) log: RequestLog,
+    pub(super) pace: ReadPace,
+    /// The only site whose permits the guard accepts, once the account is known.
+    site: Arc<OnceLock<Site>>,
+    last_keys: LastKeys,
     pub pacing: Pacing,
     pub region: String,
     /// The endpoint override in force, wherever it came from.
@@ -130,13 +139,17 @@ impl Aws {
                 .or_else("Ec2InstanceMetadata", ImdsCredentialsProvider::builder().configure(&shared).build());
             config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(chain)).build();
         }
+        let last_keys = LastKeys::default();
+        if let Some(provider) = target.keys.as_ref().map(Keys::provider).or(config.credentials_provider()) {
+            config = config.into_builder().credentials_provider(last_keys.watching(provider)).build();
+        }
         let endpoint = target.endpoint.clone().or_else(|| configured_endpoint(&config));
         if let Some(url) = endpoint.as_ref().filter(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err(setup(format!("the endpoint {url} must start with https:// or http://")));
         }
         let uses_environment = target.profile.is_none() && std::env::var_os("AWS_ACCESS_KEY_ID").is_some();
         let login_hint = login_hint(&profiles, profile.as_deref().unwrap_or("default"), uses_environment);
-        Ok(Self { endpoint, login_hint, ..Self::from_config(&config, connector, pacing, log)? })
+        Ok(Self { endpoint, login_hint, last_keys, ..Self::from_config(&config, connector, pacing, log)? })
     }
 
     /// Talks to `connector` alone, and reads no AWS config.
@@ -156,6 +169,15 @@ impl Aws {
 
     pub fn disconnected(region: &str) -> Result<Self, AwsError> {
         Self::embedded(region, Arc::new(Disconnected), Pacing::default(), RequestLog::default())
+    }
+
+    pub fn bind(&self, site: &Site) {
+        self.site.get_or_init(|| site.clone());
+    }
+
+    /// The credentials that signed the last request.
+    pub fn keys(&self) -> Option<Keys> {
+        self.last_keys.get()
     }
 
     fn from_config(
@@ -178,13 +200,16 @@ impl Aws {
             let timeouts = TimeoutConfig::builder().read_timeout(limit).build();
             config.to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts).build()
         };
+        let site = Arc::new(OnceLock::new());
+        let guard = || Guard(Arc::clone(&site));
         let ec2 = |limit| {
             aws_sdk_ec2::Client::from_conf(
-                aws_sdk_ec2::config::Builder::from(&waiting(limit)).interceptor(Guard).build(),
+                aws_sdk_ec2::config::Builder::from(&waiting(limit)).interceptor(guard()).build(),
             )
         };
-        let sts = aws_sdk_sts::config::Builder::from(&waiting(Duration::from_secs(4))).interceptor(Guard);
-        let quotas = aws_sdk_servicequotas::config::Builder::from(&waiting(Duration::from_secs(2))).interceptor(Guard);
+        let sts = aws_sdk_sts::config::Builder::from(&waiting(Duration::from_secs(4))).interceptor(guard());
+        let quotas =
+            aws_sdk_servicequotas::config::Builder::from(&waiting(Duration::from_secs(2))).interceptor(guard());
         Ok(Self {
             ec2: ec2(pacing.reply_timeout),
             impatient_ec2: ec2(pacing.reply_timeout.min(Duration::from_secs(8))),
@@ -192,6 +217,9 @@ impl Aws {
             quotas: aws_sdk_servicequotas::Client::from_conf(quotas.build()),
             connector,
             log,
+            pace: ReadPace::new(),
+            last_keys: LastKeys::default(),
+            site,
             pacing,
             region,
             endpoint: None,

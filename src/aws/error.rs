@@ -8,62 +8,7 @@ use aws_types::request_id::RequestId;
 
 use super::Aws;
 use super::guard::Blocked;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
-    /// The configuration is unusable. Nothing was sent.
-    Setup,
-    Credentials,
-    /// No connection was made. Nothing was sent.
-    Unreachable,
-    Denied,
-    Throttled,
-    /// AWS answered, and refused.
-    Rejected,
-    /// No reply came in time. A write may have taken effect.
-    TimedOut,
-    /// The connection broke or AWS failed. A write may have taken effect.
-    Broken,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct AwsError {
-    pub kind: ErrorKind,
-    pub message: String,
-    pub code: Option<String>,
-    pub request_id: Option<String>,
-}
-
-const CREDENTIAL_CODES: [&str; 8] = [
-    "AuthFailure",
-    "ExpiredToken",
-    "ExpiredTokenException",
-    "RequestExpired",
-    "InvalidClientTokenId",
-    "SignatureDoesNotMatch",
-    "UnrecognizedClientException",
-    "MissingAuthenticationToken",
-];
-
-impl AwsError {
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None, request_id: None }
-    }
-
-    pub fn has_code(&self, code: &str) -> bool {
-        self.code.as_deref() == Some(code)
-    }
-
-    pub fn leaves_outcome_unknown(&self) -> bool {
-        matches!(self.kind, ErrorKind::TimedOut | ErrorKind::Broken)
-    }
-
-    /// A few words for the log, which must never repeat what a credential helper printed.
-    pub fn brief(&self) -> String {
-        self.code.clone().unwrap_or_else(|| format!("{:?}", self.kind))
-    }
-}
+use crate::model::{AwsError, ErrorKind};
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
@@ -74,75 +19,73 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-impl Aws {
-    pub(super) fn explain<E>(&self, action: &str, error: &SdkError<E, HttpResponse>) -> AwsError
-    where
-        E: Error + ProvideErrorMetadata + 'static,
-    {
-        let place = self.endpoint.clone().unwrap_or_else(|| format!("AWS in {}", self.region));
-        let cause = root_cause(error);
-        let (kind, message) = match error {
-            _ if causes(error).any(|cause| cause.is::<Blocked>()) => (ErrorKind::Setup, cause),
-            SdkError::ServiceError(_) | SdkError::ResponseError(_) => self.explain_reply(action, error),
-            SdkError::DispatchFailure(failure) if failure.is_other() && !was_on_the_wire(error) => {
-                let is_absent = cause.contains("no providers in chain")
-                    || cause.contains("failed to select an auth scheme")
-                    || cause.contains("no credentials");
-                let what = if is_absent {
-                    "no AWS credentials were found".to_owned()
-                } else {
-                    format!("the AWS credentials could not be loaded ({cause})")
-                };
-                (ErrorKind::Credentials, format!("{what}; {}", self.login_hint))
-            }
-            _ if causes(error).any(|cause| {
-                cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
-            }) =>
-            {
-                (
-                    ErrorKind::Unreachable,
-                    format!("cannot reach {place} ({cause}); check the network, the region and any endpoint override"),
-                )
-            }
-            SdkError::ConstructionFailure(_) => (ErrorKind::Setup, format!("{action} could not be built: {cause}")),
-            SdkError::DispatchFailure(failure) if failure.is_timeout() => {
-                (ErrorKind::TimedOut, format!("{place} did not answer {action} in time; check the network"))
-            }
-            _ => (ErrorKind::Broken, format!("the connection to {place} broke during {action} ({cause})")),
-        };
-        let request_id = error.meta().request_id().or(error.request_id()).map(str::to_owned);
-        AwsError { kind, message, code: error.code().map(str::to_owned), request_id }
-    }
-
-    fn explain_reply<E: ProvideErrorMetadata>(
-        &self,
-        action: &str,
-        error: &SdkError<E, HttpResponse>,
-    ) -> (ErrorKind, String) {
-        let status = error.raw_response().map_or(0, |response| response.status().as_u16());
-        // A denial ends in a long encoded blob that only STS can read.
-        let said = error.message().unwrap_or_default().split(" Encoded authorization").next().unwrap_or_default();
-        match error.code() {
-            Some("RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException") => {
-                (ErrorKind::Throttled, format!("AWS is throttling {action}; try again shortly"))
-            }
-            Some(code) if CREDENTIAL_CODES.contains(&code) => (
-                ErrorKind::Credentials,
-                format!("AWS refused the credentials, which may have expired ({code}); {}", self.login_hint),
-            ),
-            Some("UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException") => (
-                ErrorKind::Denied,
-                format!("not allowed to call {action}; add it to the caller's IAM policy. AWS said: {said}"),
-            ),
-            Some(code) if (400..500).contains(&status) => {
-                (ErrorKind::Rejected, format!("AWS refused {action}: {said} ({code})"))
-            }
-            Some(code) => (ErrorKind::Broken, format!("AWS failed on {action}: {said} ({code})")),
-            None => (
-                ErrorKind::Broken,
-                format!("the reply to {action} was not EC2's (HTTP {status}); check any endpoint override or proxy"),
-            ),
+pub fn explain<E>(aws: &Aws, action: &str, error: &SdkError<E, HttpResponse>) -> AwsError
+where
+    E: Error + ProvideErrorMetadata + 'static,
+{
+    let place = aws.endpoint.clone().unwrap_or_else(|| format!("AWS in {}", aws.region));
+    let cause = root_cause(error);
+    let (kind, message) = match error {
+        _ if causes(error).any(|cause| cause.is::<Blocked>()) => (ErrorKind::Setup, cause),
+        SdkError::ServiceError(_) | SdkError::ResponseError(_) => explain_reply(aws, action, error),
+        SdkError::DispatchFailure(failure) if failure.is_other() && !was_on_the_wire(error) => {
+            let is_absent = cause.contains("no providers in chain")
+                || cause.contains("failed to select an auth scheme")
+                || cause.contains("no credentials");
+            let what = if is_absent {
+                "no AWS credentials were found".to_owned()
+            } else {
+                format!("the AWS credentials could not be loaded ({cause})")
+            };
+            (ErrorKind::Credentials, format!("{what}; {}", aws.login_hint))
         }
+        _ if causes(error).any(|cause| {
+            cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
+        }) =>
+        {
+            (
+                ErrorKind::Unreachable,
+                format!("cannot reach {place} ({cause}); check the network, the region and any endpoint override"),
+            )
+        }
+        SdkError::ConstructionFailure(_) => (ErrorKind::Setup, format!("{action} could not be built: {cause}")),
+        SdkError::DispatchFailure(failure) if failure.is_timeout() => {
+            (ErrorKind::TimedOut, format!("{place} did not answer {action} in time; check the network"))
+        }
+        _ => (ErrorKind::Broken, format!("the connection to {place} broke during {action} ({cause})")),
+    };
+    let request_id = error.meta().request_id().or(error.request_id()).map(str::to_owned);
+    AwsError { kind, message, code: error.code().map(str::to_owned), request_id }
+}
+
+fn explain_reply<E: ProvideErrorMetadata>(
+    aws: &Aws,
+    action: &str,
+    error: &SdkError<E, HttpResponse>,
+) -> (ErrorKind, String) {
+    let status = error.raw_response().map_or(0, |response| response.status().as_u16());
+    // A denial ends in a long encoded blob that only STS can read.
+    let said = error.message().unwrap_or_default().split(" Encoded authorization").next().unwrap_or_default();
+    match error.code().map(|code| (code, ErrorKind::of_code(code))) {
+        Some((_, Some(ErrorKind::Throttled))) => {
+            (ErrorKind::Throttled, format!("AWS is throttling {action}; try again shortly"))
+        }
+        Some((code, Some(ErrorKind::Credentials))) => (
+            ErrorKind::Credentials,
+            format!("AWS refused the credentials, which may have expired ({code}); {}", aws.login_hint),
+        ),
+        Some((_, Some(ErrorKind::Denied))) => (
+            ErrorKind::Denied,
+            format!("not allowed to call {action}; add it to the caller's IAM policy. AWS said: {said}"),
+        ),
+        Some((code, _)) if (400..500).contains(&status) => {
+            (ErrorKind::Rejected, format!("AWS refused {action}: {said} ({code})"))
+        }
+        Some((code, _)) => (ErrorKind::Broken, format!("AWS failed on {action}: {said} ({code})")),
+        None => (
+            ErrorKind::Broken,
+            format!("the reply to {action} was not EC2's (HTTP {status}); check any endpoint override or proxy"),
+        ),
     }
 }
 

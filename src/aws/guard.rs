@@ -1,7 +1,7 @@
 //! The one guard behind exact payloads and read-only mode.
 //!
 //! Every client carries [`Guard`], which sees each request just before it leaves. It passes the reads listed
-//! here, and anything else only with a [`Permit`] for those very bytes.
+//! here, and anything else only with a [`Permit`] for those very bytes at that very site.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,6 +11,8 @@ use aws_smithy_runtime_api::client::interceptors::context::BeforeTransmitInterce
 use aws_smithy_runtime_api::client::orchestrator::Metadata;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
+
+use crate::model::Site;
 
 const READS: [&str; 12] = [
     "DescribeSecurityGroups",
@@ -37,18 +39,15 @@ impl WriteAccess {
         (!read_only).then_some(Self(()))
     }
 
-    pub fn permit(&self, body: &str) -> Permit {
-        Permit { body: body.into(), is_dry_run: false }
-    }
-
-    /// Lets out the body with `DryRun=true` added, and not the body itself.
-    pub fn permit_dry_run(&self, body: &str) -> Permit {
-        Permit { body: body.into(), is_dry_run: true }
+    /// A dry run's permit lets out the body with `DryRun=true` added, and not the body itself.
+    pub fn permit(&self, site: Site, body: &str, is_dry_run: bool) -> Permit {
+        Permit { site, body: body.into(), is_dry_run }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Permit {
+    site: Site,
     pub(super) body: Arc<str>,
     pub(super) is_dry_run: bool,
 }
@@ -73,7 +72,7 @@ fn body_of<'a>(context: &'a Outgoing<'_>) -> Option<&'a str> {
 }
 
 #[derive(Debug)]
-pub struct Guard;
+pub struct Guard(pub Arc<OnceLock<Site>>);
 
 impl Intercept for Guard {
     fn name(&self) -> &'static str {
@@ -87,7 +86,8 @@ impl Intercept for Guard {
         bag: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let is_read = bag.load::<Metadata>().is_some_and(|operation| READS.contains(&operation.name()));
-        let is_permitted = bag.load::<Permit>().zip(body_of(context)).is_some_and(|(permit, body)| permit.covers(body));
+        let permit = bag.load::<Permit>().filter(|permit| self.0.get() == Some(&permit.site));
+        let is_permitted = permit.zip(body_of(context)).is_some_and(|(permit, body)| permit.covers(body));
         if is_read || is_permitted { Ok(()) } else { Err(Blocked.into()) }
     }
 }
@@ -127,35 +127,55 @@ impl Intercept for Purpose {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::{Call, Request};
-    use crate::model::{Direction, Tags};
-    use crate::testing::{Rig, rule};
+    use crate::aws::send;
+    use crate::model::AccountId;
+    use crate::rollout::{Payload, Prepared};
+    use crate::testing::Rig;
 
-    #[tokio::test]
-    async fn only_the_permitted_bytes_leave() {
+    async fn two_calls() -> (Rig, Prepared) {
         let rig = Rig::with_groups(&[("web", &[])]).await;
-        let (aws, group) = (rig.session.aws(), rig.group_id("web").await);
-        let authorize = |line| Call {
-            group: group.clone(),
-            request: Request::Authorize { direction: Direction::In, rules: vec![rule(line)], tags: Tags::default() },
-        };
-        let (reviewed, other) = (authorize("in tcp 22 10.0.0.0/8"), authorize("in tcp 22 0.0.0.0/0"));
-        let body = aws.preview(&reviewed).await.unwrap();
-        let access = WriteAccess::unless(false).unwrap();
+        rig.add("web", "in tcp 22 10.0.0.0/8").await.unwrap();
+        rig.add("web", "out tcp 22 0.0.0.0/0").await.unwrap();
+        let prepared = rig.plan().await;
+        (rig, prepared)
+    }
 
-        let swapped = aws.send(&other, access.permit(&body)).await.unwrap_err();
-        let bypass = aws.ec2.delete_security_group().group_id(group.as_str()).send().await;
+    fn permit(site: &Site, body: &str, is_dry_run: bool) -> Permit {
+        WriteAccess::unless(false).unwrap().permit(site.clone(), body, is_dry_run)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_the_permitted_bytes_leave() {
+        let (rig, Prepared { site, payloads, .. }) = two_calls().await;
+        let (aws, [Payload { call, body }, other]) = (rig.session.aws(), &payloads[..]) else { panic!() };
+
+        let swapped = send(aws, &other.call, permit(&site, body, false)).await.unwrap_err();
+        let bypass = aws.ec2.delete_security_group().group_id(call.resource().as_str()).send().await;
         assert_eq!(swapped.message, Blocked.to_string());
         assert!(bypass.is_err());
         assert!(rig.writes().is_empty());
 
-        aws.send(&reviewed, access.permit(&body)).await.unwrap();
-        assert_eq!(rig.writes(), [body]);
+        send(aws, call, permit(&site, body, false)).await.unwrap();
+        assert_eq!(rig.writes(), [body.as_str()]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_permit_is_good_for_no_other_site() {
+        let (rig, Prepared { site, payloads, .. }) = two_calls().await;
+        for other in [
+            Site { account: AccountId::new("999999999999"), ..site.clone() },
+            Site { region: "us-east-1".to_owned(), ..site.clone() },
+            Site { endpoint: Some("http://127.0.0.1:9".to_owned()), ..site.clone() },
+        ] {
+            let sent = send(rig.session.aws(), &payloads[0].call, permit(&other, &payloads[0].body, false)).await;
+            assert_eq!(sent.unwrap_err().message, Blocked.to_string());
+        }
+        assert!(rig.writes().is_empty());
     }
 
     #[test]
     fn a_dry_run_permit_does_not_cover_the_real_call() {
-        let permit = WriteAccess::unless(false).unwrap().permit_dry_run("Action=A&GroupId=g");
+        let permit = permit(&Site::default(), "Action=A&GroupId=g", true);
         assert!(permit.covers("Action=A&DryRun=true&GroupId=g"));
         assert!(!permit.covers("Action=A&GroupId=g"));
         assert!(WriteAccess::unless(true).is_none());

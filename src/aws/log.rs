@@ -6,6 +6,7 @@ use std::io::Write;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::clock::Clock;
 use crate::model::text::printable;
 use crate::model::time::rfc3339;
 
@@ -33,7 +34,7 @@ impl RequestLog {
         request_id: Option<&str>,
         body: Option<&str>,
     ) {
-        let (now, millis) = (rfc3339(jiff::Timestamp::now()), took.as_millis());
+        let (now, millis) = (rfc3339(Clock::of_system().wall()), took.as_millis());
         let line =
             format!("{now} {action} {outcome} {millis}ms {} {}", request_id.unwrap_or("-"), body.unwrap_or_default());
         let line = printable(line.trim_end()).into_owned();

@@ -10,9 +10,10 @@ use aws_smithy_types::byte_stream::ByteStream;
 use ipnet::IpNet;
 
 use super::retry::Need;
-use super::{Aws, AwsError, ErrorKind, convert};
+use super::{Aws, convert};
 use crate::model::{
-    AccountId, Acl, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, RemoteUse, RuleId, Vpc, VpcId,
+    AccountId, Acl, AwsError, ErrorKind, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, RemoteUse,
+    RuleId, Vpc, VpcId,
 };
 
 const PAGE_SIZE: i32 = 1000;
@@ -102,6 +103,7 @@ impl Aws {
     /// The rules of up to [`Self::FILTER_VALUES`] groups. The caller keeps the
     /// shard small, so no page size is asked for.
     pub async fn rules(&self, groups: &[GroupId]) -> Result<HashMap<GroupId, Vec<LiveRule>>, AwsError> {
+        self.pace.wait().await;
         let mut rules: HashMap<GroupId, Vec<LiveRule>> = groups.iter().map(|id| (id.clone(), Vec::new())).collect();
         let request = |token| {
             self.ec2.describe_security_group_rules().filters(filter("group-id", groups)).set_next_token(token).send()

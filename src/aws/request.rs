@@ -1,111 +1,118 @@
 //! Builds each write, in one place for the preview, the dry run and the real call.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use aws_sdk_ec2::types as sdk;
 use aws_types::request_id::RequestId;
 
 use super::guard::Purpose;
-use super::{Aws, AwsError, ErrorKind, Permit};
-use crate::engine::{Call, Request, Rewrite};
-use crate::model::{Direction, Family, GroupId, Peer, Rule, Tags};
+use super::{Aws, Permit, convert};
+use crate::engine::{Call, Change, GroupOp, Receipt, Request};
+use crate::model::{AwsError, Direction, ErrorKind, Family, GroupId, LiveRule, Peer, Rule, RuleId, Tags};
 
-#[derive(Clone, Debug, Default)]
-pub struct Receipt {
-    pub request_id: Option<String>,
-    pub new_group: Option<GroupId>,
+/// The exact body, from the SDK's own serializer. Needs no credentials and no network.
+pub async fn preview(aws: &Aws, call: &Call) -> Result<String, AwsError> {
+    let slot = Arc::new(OnceLock::new());
+    // The request always fails: the interceptor stops it once it has the body.
+    let _ = Box::pin(dispatch(aws, call, Purpose::Preview(Arc::clone(&slot)))).await;
+    slot.get().cloned().ok_or_else(|| unbuildable(call))
 }
 
-impl Aws {
-    /// The exact body, from the SDK's own serializer. Needs no credentials and no network.
-    pub async fn preview(&self, call: &Call) -> Result<String, AwsError> {
-        let slot = Arc::new(OnceLock::new());
-        // The request always fails: the interceptor stops it once it has the body.
-        let _ = Box::pin(self.dispatch(call, Purpose::Preview(Arc::clone(&slot)))).await;
-        slot.get()
-            .cloned()
-            .ok_or_else(|| AwsError::new(ErrorKind::Setup, format!("{} could not be built", call.action())))
-    }
+/// Sends the call once.
+pub async fn send(aws: &Aws, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
+    Box::pin(dispatch(aws, call, Purpose::Send(permit))).await
+}
 
-    /// Sends the call once.
-    pub async fn send(&self, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
-        Box::pin(self.dispatch(call, Purpose::Send(permit))).await
-    }
+fn unbuildable(call: &Call) -> AwsError {
+    AwsError::new(ErrorKind::Setup, format!("{} could not be built", call.action()))
+}
 
-    async fn dispatch(&self, call: &Call, purpose: Purpose) -> Result<Receipt, AwsError> {
-        let permit = if let Purpose::Send(permit) = &purpose { Some(permit.clone()) } else { None };
-        let is_dry_run = permit.as_ref().is_some_and(|permit| permit.is_dry_run);
-        let (ec2, group) = (&self.ec2, call.group.as_str());
-        // The SDK's builders share their method names but no trait.
-        macro_rules! send {
-            ($builder:expr) => {
-                send!($builder, |_| None)
+async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, AwsError> {
+    let permit = if let Purpose::Send(permit) = &purpose { Some(permit.clone()) } else { None };
+    let is_dry_run = permit.as_ref().is_some_and(|permit| permit.is_dry_run);
+    let (ec2, resource) = (&aws.ec2, call.resource());
+    // The SDK's builders share their method names but no trait.
+    macro_rules! send {
+        ($builder:expr $(, $output:ident => $field:ident: $value:expr)?) => {{
+            let request = $builder.set_dry_run(is_dry_run.then_some(true)).customize().interceptor(purpose).send();
+            let Some(permit) = permit else {
+                let _ = Box::pin(request).await;
+                return Ok(Receipt::default());
             };
-            ($builder:expr, $new_group:expr) => {{
-                let request =
-                    Box::pin($builder.set_dry_run(is_dry_run.then_some(true)).customize().interceptor(purpose).send());
-                let Some(permit) = permit else {
-                    let _ = request.await;
-                    return Ok(Receipt::default());
-                };
-                let label = format!("{}{}", call.action(), if is_dry_run { "(DryRun)" } else { "" });
-                let output = self.attempt(call.action(), &label, Some(&permit.body), request).await?;
-                Ok(Receipt { request_id: output.request_id().map(str::to_owned), new_group: ($new_group)(&output) })
-            }};
-        }
-        macro_rules! either_way {
-            ($direction:expr, $ingress:ident, $egress:ident, $($fields:tt)*) => {
-                match $direction {
-                    Direction::In => send!(ec2.$ingress().group_id(group)$($fields)*),
-                    Direction::Out => send!(ec2.$egress().group_id(group)$($fields)*),
-                }
-            };
-        }
-        match &call.request {
-            Request::CreateGroup(new) => send!(
+            let label = format!("{}{}", call.action(), if is_dry_run { "(DryRun)" } else { "" });
+            let output = aws.attempt(call.action(), &label, Some(&permit.body), Box::pin(request)).await?;
+            let request_id = output.request_id().map(str::to_owned);
+            Ok(Receipt { request_id, $($field: { let $output = &output; $value },)? ..Receipt::default() })
+        }};
+    }
+    macro_rules! either_way {
+        ($direction:expr, $ingress:ident, $egress:ident, $($rest:tt)*) => {
+            match $direction {
+                Direction::In => send!(ec2.$ingress().group_id(resource.as_str())$($rest)*),
+                Direction::Out => send!(ec2.$egress().group_id(resource.as_str())$($rest)*),
+            }
+        };
+    }
+    let first = call.effects.first().ok_or_else(|| unbuildable(call))?;
+    let permissions = || Some(call.effects.iter().filter_map(Change::after).map(permission).collect());
+    let rewrites = || call.effects.iter().filter_map(|effect| effect.before().zip(effect.after()));
+    match call.request {
+        Request::CreateGroup => {
+            let Some(GroupOp::Create(new)) = first.group_op() else { return Err(unbuildable(call)) };
+            send!(
                 ec2.create_security_group()
                     .group_name(&new.name)
                     .description(&new.description)
                     .set_vpc_id(new.vpc.as_ref().map(ToString::to_string))
                     .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroup, &new.tags)),
-                |output: &aws_sdk_ec2::operation::create_security_group::CreateSecurityGroupOutput| output
-                    .group_id()
-                    .map(GroupId::new)
-            ),
-            Request::Authorize { direction, rules, tags } => either_way!(
-                direction, authorize_security_group_ingress, authorize_security_group_egress,
-                .set_ip_permissions(Some(rules.iter().map(permission).collect()))
-                .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroupRule, tags))
-            ),
-            Request::Modify(rewrites) => {
-                send!(
-                    ec2.modify_security_group_rules()
-                        .group_id(group)
-                        .set_security_group_rules(Some(rewrites.iter().map(update).collect()))
-                )
-            }
-            Request::DescribeByProperties(direction, rewrites) => either_way!(
-                direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
-                .set_ip_permissions(Some(rewrites.iter().map(|rewrite| permission(&rewrite.after)).collect()))
-            ),
-            Request::DescribeById(direction, rewrites) => either_way!(
-                direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
-                .set_security_group_rule_descriptions(Some(rewrites.iter().map(description_by_id).collect()))
-            ),
-            Request::SetTags { resource, tags, .. } => {
-                send!(ec2.create_tags().resources(resource).set_tags(Some(sdk_tags(tags))))
-            }
-            Request::RemoveTags { resource, keys, .. } => {
-                let keys = keys.iter().map(|key| sdk::Tag::builder().key(key).build());
-                send!(ec2.delete_tags().resources(resource).set_tags(Some(keys.collect())))
-            }
-            Request::Revoke(direction, rules) => either_way!(
-                direction, revoke_security_group_ingress, revoke_security_group_egress,
-                .set_security_group_rule_ids(Some(rules.iter().map(|live| live.id.to_string()).collect()))
-            ),
-            Request::DeleteGroup(_) => send!(ec2.delete_security_group().group_id(group)),
+                output => new_group: output.group_id().map(GroupId::new)
+            )
         }
+        Request::Authorize(direction) => {
+            let tags = &first.after().ok_or_else(|| unbuildable(call))?.tags;
+            either_way!(
+                direction, authorize_security_group_ingress, authorize_security_group_egress,
+                .set_ip_permissions(permissions())
+                .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroupRule, tags)),
+                output => rule_ids: ids_of(&call.effects, output.security_group_rules())
+            )
+        }
+        Request::Modify => {
+            let updates = Some(rewrites().map(update).collect());
+            send!(ec2.modify_security_group_rules().group_id(resource.as_str()).set_security_group_rules(updates))
+        }
+        Request::DescribeByProperties(direction) => either_way!(
+            direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
+            .set_ip_permissions(permissions())
+        ),
+        Request::DescribeById(direction) => either_way!(
+            direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
+            .set_security_group_rule_descriptions(Some(rewrites().map(description_by_id).collect()))
+        ),
+        Request::SetTags => {
+            let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
+            let set = after.iter().filter(|(key, value)| before.get(key) != Some(value)).collect();
+            send!(ec2.create_tags().resources(id).set_tags(Some(sdk_tags(&set))))
+        }
+        Request::RemoveTags => {
+            let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
+            let keys = before.differing_keys(after).into_iter().map(|key| sdk::Tag::builder().key(key).build());
+            send!(ec2.delete_tags().resources(id).set_tags(Some(keys.collect())))
+        }
+        Request::Revoke(direction) => either_way!(
+            direction, revoke_security_group_ingress, revoke_security_group_egress,
+            .set_security_group_rule_ids(Some(call.effects.iter().filter_map(Change::before).map(|live| live.id.to_string()).collect()))
+        ),
+        Request::DeleteGroup => send!(ec2.delete_security_group().group_id(resource.as_str())),
     }
+}
+
+/// The reply lists the new rules in no particular order.
+fn ids_of(additions: &[Change], made: &[sdk::SecurityGroupRule]) -> Vec<Option<RuleId>> {
+    let named = made.iter().filter(|rule| rule.security_group_rule_id().is_some()).map(convert::rule);
+    let mut ids: HashMap<_, _> = named.map(|live| (live.rule.key, live.id)).collect();
+    additions.iter().map(|addition| ids.remove(&addition.after()?.key)).collect()
 }
 
 fn sdk_tags(tags: &Tags) -> Vec<sdk::Tag> {
@@ -147,7 +154,7 @@ fn permission(rule: &Rule) -> sdk::IpPermission {
 }
 
 /// Modify replaces the whole rule, so the description goes along even when it stays, and as "" to clear it.
-fn update(Rewrite { before, after }: &Rewrite) -> sdk::SecurityGroupRuleUpdate {
+fn update((before, after): (&LiveRule, &Rule)) -> sdk::SecurityGroupRuleUpdate {
     let (from, to) = after.key.traffic.wire_ports().unzip();
     let rule = sdk::SecurityGroupRuleRequest::builder()
         .ip_protocol(after.key.traffic.wire_protocol())
@@ -168,7 +175,7 @@ fn update(Rewrite { before, after }: &Rewrite) -> sdk::SecurityGroupRuleUpdate {
         .build()
 }
 
-fn description_by_id(Rewrite { before, after }: &Rewrite) -> sdk::SecurityGroupRuleDescription {
+fn description_by_id((before, after): (&LiveRule, &Rule)) -> sdk::SecurityGroupRuleDescription {
     sdk::SecurityGroupRuleDescription::builder()
         .security_group_rule_id(before.id.to_string())
         .set_description(description(after))

@@ -1,40 +1,46 @@
-//! How long to wait, and which reads to repeat. Writes are never repeated here.
+//! How fast to read, and which reads to repeat. Writes are never repeated here.
 
 use std::error::Error;
+use std::num::NonZeroU32;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_types::request_id::RequestId;
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
 
-use super::{Aws, AwsError, ErrorKind};
+use super::Aws;
+use super::error::explain;
+use crate::clock::Clock;
+use crate::model::{AwsError, ErrorKind, Pacing};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Pacing {
-    /// The first wait between attempts. Later ones double.
-    pub first_wait: Duration,
-    pub reply_timeout: Duration,
-    /// How long reads may lag behind a write before it counts as not confirmed.
-    pub read_back: Duration,
-}
+/// EC2 allows a burst of 100 reads of one kind, and then 20 a second. Some of both is left for others.
+const READS: Quota =
+    Quota::per_second(NonZeroU32::MIN.saturating_add(17)).allow_burst(NonZeroU32::MIN.saturating_add(79));
 
-impl Default for Pacing {
-    fn default() -> Self {
-        Self {
-            first_wait: Duration::from_millis(250),
-            reply_timeout: Duration::from_secs(20),
-            read_back: Duration::from_secs(15),
-        }
+impl governor::clock::Clock for Clock {
+    type Instant = Duration;
+
+    fn now(&self) -> Duration {
+        Clock::now(self).steady
     }
 }
 
-impl Pacing {
-    pub const THROTTLED_ATTEMPTS: u32 = 8;
+#[derive(Debug)]
+pub(super) struct ReadPace(RateLimiter<NotKeyed, InMemoryState, Clock, NoOpMiddleware<Duration>>);
 
-    /// Jittered, so that parallel reads do not come back in step.
-    pub fn wait(&self, attempt: u32) -> Duration {
-        (self.first_wait * (1 << attempt.min(4))).mul_f64(0.75 + fastrand::f64() / 2.0)
+impl ReadPace {
+    pub fn new() -> Self {
+        Self(RateLimiter::direct_with_clock(READS, Clock::of_system()))
+    }
+
+    pub async fn wait(&self) {
+        while let Err(refusal) = self.0.check() {
+            tokio::time::sleep(refusal.wait_time_from(self.0.clock().now().steady)).await;
+        }
     }
 }
 
@@ -61,7 +67,7 @@ impl Aws {
         E: Error + ProvideErrorMetadata + 'static,
     {
         let started = Instant::now();
-        let result = request.await.map_err(|error| self.explain(action, &error));
+        let result = request.await.map_err(|error| explain(self, action, &error));
         match &result {
             Ok(output) => self.log.record(label, "ok", started.elapsed(), output.request_id(), body),
             Err(error) => self.log.record(label, &error.brief(), started.elapsed(), error.request_id.as_deref(), body),
@@ -90,7 +96,8 @@ impl Aws {
             if made + 1 >= allowed {
                 return Err(error);
             }
-            tokio::time::sleep(self.pacing.wait(made)).await;
+            // Jittered, so that parallel reads do not come back in step.
+            tokio::time::sleep(self.pacing.wait(made).mul_f64(0.75 + fastrand::f64() / 2.0)).await;
             made += 1;
         }
     }

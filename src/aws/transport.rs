@@ -1,4 +1,4 @@
-//! The HTTP client below the SDK: one connection pool, a time limit on every reply, and `AWS_CA_BUNDLE`.
+//! The HTTP client below the SDK: one connection pool, replies that are whole and in time, and `AWS_CA_BUNDLE`.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,12 +10,18 @@ use aws_smithy_http_client::{Connector, ConnectorBuilder};
 use aws_smithy_runtime_api::client::http::{
     HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
-use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
+use aws_smithy_types::byte_stream::ByteStream;
+use quick_xml::events::Event;
+use tokio::time::{Instant, timeout_at};
 
-use super::{AwsError, ErrorKind};
+use crate::model::{AwsError, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A long reply earns more time as it comes, so a slow link will do and a drip will not.
+const SLOWEST_BYTES_PER_SECOND: f64 = 32_000.0;
+const LONGEST_REPLY: usize = 256 << 20;
 
 /// Loading root certificates takes longer than the first frame may, so each pool is built when first needed.
 #[derive(Debug)]
@@ -79,10 +85,44 @@ struct Timed {
 
 impl HttpConnector for Timed {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let reply = tokio::time::timeout(self.limit, self.inner.call(request));
-        HttpConnectorFuture::new(async move {
-            reply.await.unwrap_or_else(|elapsed| Err(ConnectorError::timeout(elapsed.into())))
-        })
+        HttpConnectorFuture::new(whole(self.inner.call(request), Instant::now() + self.limit))
+    }
+}
+
+async fn whole(reply: HttpConnectorFuture, deadline: Instant) -> Result<HttpResponse, ConnectorError> {
+    let late = |elapsed: tokio::time::error::Elapsed| ConnectorError::timeout(elapsed.into());
+    let mut response = timeout_at(deadline, reply).await.map_err(late)??;
+    let (mut stream, mut body) = (ByteStream::new(response.take_body()), Vec::new());
+    loop {
+        let earned = Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
+        match timeout_at(deadline + earned, stream.try_next()).await.map_err(late)? {
+            Ok(Some(_)) if body.len() > LONGEST_REPLY => return Err(ConnectorError::io("the reply has no end".into())),
+            Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+            Ok(None) => break,
+            Err(error) => return Err(ConnectorError::io(error.into())),
+        }
+    }
+    if response.status().is_success() && is_cut_off(&body) {
+        return Err(ConnectorError::io("the reply was cut off".into()));
+    }
+    *response.body_mut() = body.into();
+    Ok(response)
+}
+
+/// The SDK's parser takes XML that stops after any element for the whole of it.
+fn is_cut_off(body: &[u8]) -> bool {
+    let body = body.trim_ascii();
+    if !body.starts_with(b"<") {
+        return false;
+    }
+    let mut reader = quick_xml::Reader::from_reader(body);
+    loop {
+        match reader.read_event() {
+            Ok(Event::Start(root)) => return !body.ends_with(&[b"</", root.name().as_ref().as_bytes(), b">"].concat()),
+            Ok(Event::Empty(_)) => return false,
+            Ok(Event::Eof) | Err(_) => return true,
+            Ok(_) => {}
+        }
     }
 }
 

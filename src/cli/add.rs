@@ -1,13 +1,13 @@
 //! `add`.
 
 use clap::Args;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::args::ThenApply;
 use super::{Context, Outcome};
+use crate::engine::Intent;
 use crate::model::line::RuleLine;
-use crate::model::{Problem, time};
-use crate::workflow::{Failure, Wants};
+use crate::model::{Failure, Problem, time};
 
 #[derive(Debug, Args)]
 pub struct AddArgs {
@@ -45,13 +45,5 @@ pub fn parse_lines(group: &str, texts: &[String]) -> Result<Vec<RuleLine>, Failu
 
 pub async fn run(context: &Context, args: AddArgs) -> Outcome {
     let lines = parse_lines(&args.group, &args.rules)?;
-    let peers = || lines.iter().flat_map(|line| &line.peers);
-    let my_ip = context.session.my_ip_for(peers()).await?;
-    let expiry = args.lifetime.map(|lifetime| time::after(Timestamp::now(), lifetime));
-    let wants = Wants::to_edit([&args.group]).with_peers(peers());
-    let stage = |stager: &mut crate::engine::Stager| {
-        let group = stager.snapshot().find_group(&args.group)?.id.clone();
-        lines.iter().try_for_each(|line| stager.add_line(&group, line, expiry, my_ip))
-    };
-    context.stage(&wants, &args.then, stage).await
+    context.stage(&Intent::Add { group: args.group, lines, lifetime: args.lifetime }, &args.then).await
 }

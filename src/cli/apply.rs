@@ -3,15 +3,16 @@
 use clap::Args;
 
 use super::args::{ConsentFlags, Format};
-use super::output::Output;
+use super::attend::attend;
 use super::plan::{self, Which};
 use super::prompt::{Heard, Prompt};
-use super::{Context, Exit, Outcome, confirm, history};
+use super::{Context, Exit, Outcome};
 use crate::analysis::Severity;
+use crate::model::Failure;
 use crate::present::payload::View;
-use crate::present::{self, Tone, line, plain, review};
-use crate::store::Run;
-use crate::workflow::{Applied, Consent, Failure, Prepared, Progress, Selection, Stop};
+use crate::present::{self, Tone, json, line, plain, review};
+use crate::rollout::{Applied, Consent, Decision, Prepared, Run};
+use crate::workflow;
 
 #[derive(Debug, Args)]
 pub struct ApplyArgs {
@@ -22,88 +23,56 @@ pub struct ApplyArgs {
 }
 
 pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
-    review_and_apply(context, args.which.prepare(context).await?, &args.consent).await
+    review_and_apply(context, args.which.prepare(context, args.consent.confirm).await?, &args.consent).await
 }
 
-pub fn observer(out: &Output) -> impl Fn(Progress) + Sync {
-    |progress| out.note(line(Tone::Dim, present::run::progress(&progress)))
-}
-
-pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
-    let json = (context.out.format == Format::Json).then(|| plan::plan_json(&prepared));
-    let mut runs = Vec::new();
-    let outcome = rounds(context, prepared, flags, &mut runs).await;
-    let out = if runs.is_empty() { context.out.clone() } else { context.out.detached() };
-    if let Some(mut json) = json {
-        json["runs"] = runs.iter().map(history::run_json).collect();
-        out.json(|| json);
+pub async fn review_and_apply(context: &Context, mut prepared: Prepared, flags: &ConsentFlags) -> Outcome {
+    prepared.set_window(flags.confirm);
+    let plan = (context.out.format == Format::Json).then(|| json::Plan::new(&prepared));
+    let outcome = rounds(context, prepared, flags).await;
+    let run = outcome.as_ref().ok().and_then(|(_, run)| run.as_ref());
+    if let Some(plan) = plan {
+        let out = if run.is_some() { context.out.detached() } else { context.out.clone() };
+        out.json(|| json::Applied { plan, runs: run.map(json::Run::new).into_iter().collect() });
     }
-    match outcome {
-        Err(failure) if runs.iter().any(Run::may_have_changed_anything) => {
-            out.error(&failure.message);
-            Ok(Exit::Incomplete)
-        }
-        outcome => outcome,
-    }
+    outcome.map(|(exit, _)| exit)
 }
 
-/// One review and run, and another if the groups changed meanwhile or some edits waited for a new group.
-async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags, runs: &mut Vec<Run>) -> Outcome {
+/// A review and its run, or another review if the groups changed meanwhile.
+async fn rounds(
+    context: &Context,
+    mut prepared: Prepared,
+    flags: &ConsentFlags,
+) -> Result<(Exit, Option<Run>), Failure> {
     let (session, out) = (&context.session, context.out.detached());
     let mut prompt = Prompt::new()?;
-    loop {
-        plan::show(context, &prepared, View::Body);
+    let (report, verdict) = loop {
+        let was_seen = plan::show(context, &prepared, View::Body);
         prepared.check(flags.expect.as_deref())?;
-        if prepared.payloads.is_empty() {
-            return Ok(Exit::Done);
-        }
-        // The payloads were not seen, so they are not sent.
-        if context.out.is_broken() && runs.is_empty() {
-            return Ok(Exit::Failed);
+        if prepared.payloads.is_empty() || !was_seen {
+            return Ok((if prepared.payloads.is_empty() { Exit::Done } else { Exit::Failed }, None));
         }
         session.workspace().await?.write_access()?;
-        let (deferred, consent) =
-            (prepared.assessment.plan.deferred, consent(context, &prepared, flags, &mut prompt).await?);
-
-        let (stop, observer) = (Stop::default(), observer(&out));
-        let mut is_quitting = false;
-        let on_quit = || {
-            out.note(plain("Stopping before the next call."));
-            stop.request();
-            is_quitting = true;
-        };
-        let applied = prompt.until_done(session.apply(prepared.approve(consent)?, &observer, &stop), on_quit).await?;
-        let report = match applied {
-            Applied::Ran(report) => report,
-            Applied::NeedsReview(_) if is_quitting => return Ok(Exit::Failed),
-            Applied::NeedsReview(current) => {
-                out.note(line(
-                    Tone::Warning,
-                    "The groups changed since the review, so nothing was sent. The plan is now:",
-                ));
-                prepared = *current;
-                continue;
-            }
-        };
-        let mut run = report.run;
-        out.prose(present::run::report(&run));
-        let mut exit = match (run.is_complete(), run.may_have_changed_anything()) {
-            (true, _) => Exit::Done,
-            (false, true) => Exit::Incomplete,
-            (false, false) => Exit::Failed,
-        };
-        if run.revert_due().is_some() && !confirm::hold(context, &mut run, &mut prompt, is_quitting).await {
-            exit = Exit::Incomplete;
+        let consent = consent(context, &prepared, flags, &mut prompt).await?;
+        let approved = prepared.approve(consent)?;
+        match attend(context, &mut prompt, |link| workflow::apply(session, approved, link)).await {
+            (Err(failure), _) => return Err(failure),
+            (Ok(Applied::Ran(report, verdict)), _) => break (report, verdict),
+            (Ok(Applied::NeedsReview(_)), true) => return Ok((Exit::Failed, None)),
+            (Ok(Applied::NeedsReview(current)), false) => prepared = *current,
         }
-        runs.push(run);
-        if exit != Exit::Done || deferred == 0 {
-            return Ok(exit);
-        }
-        if is_quitting {
-            return Ok(Exit::Incomplete);
-        }
-        prepared = session.prepare(&report.remainder, Selection::Staged).await?;
+        out.note(line(Tone::Warning, "The groups changed since the review, so nothing was sent. The plan is now:"));
+    };
+    if let Some(told) = verdict.as_deref().map(present::run::verdict) {
+        told.map_or_else(|message| out.error(&message), |lines| out.prose(lines));
     }
+    let run = verdict.map_or_else(|| report.run.clone(), |verdict| verdict.run);
+    let exit = match (run.is_complete(), run.may_have_changed_anything()) {
+        (true, _) if run.hold.is_none() || run.decision() == Some(Decision::Kept) => Exit::Done,
+        (_, true) => Exit::Incomplete,
+        (_, false) => Exit::Failed,
+    };
+    Ok((exit, Some(run)))
 }
 
 async fn consent(
@@ -116,7 +85,6 @@ async fn consent(
         accepts_risk: flags.accept_risk,
         is_unattended: flags.yes,
         reason: flags.reason.clone(),
-        confirm_within: flags.confirm,
         expected_digest: flags.expect.clone(),
     };
     let workspace = context.session.workspace().await?;
@@ -137,7 +105,8 @@ async fn consent(
     } else {
         ("[y/N]", &["y", "yes"][..])
     };
-    match prompt.ask(&format!("Apply {} to {place}? {how} ", review::counts(prepared))).await {
+    Prompt::put(&format!("Apply {} to {place}? {how} ", review::counts(prepared)));
+    match prompt.listen(true).await {
         Heard::Line(answer) if answers.contains(&answer.as_str()) => consent.accepts_risk |= needs_word,
         _ => return Err(Failure::refused("not confirmed; nothing was sent")),
     }

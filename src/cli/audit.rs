@@ -1,16 +1,15 @@
 //! `audit`.
 
 use clap::Args;
-use jiff::Timestamp;
 
 use super::args::Format;
-use super::output::{optional, text};
 use super::{Context, Exit, Outcome};
 use crate::analysis::Severity;
 use crate::analysis::audit::audit;
+use crate::engine::Wants;
 use crate::model::text::count;
-use crate::present::{plain, review};
-use crate::workflow::Wants;
+use crate::present::{json, plain, review};
+use crate::workflow::load::load;
 
 #[derive(Debug, Args)]
 pub struct AuditArgs {
@@ -23,25 +22,13 @@ pub struct AuditArgs {
 }
 
 pub async fn run(context: &Context, args: AuditArgs) -> Outcome {
-    let (out, snapshot) = (&context.out, context.session.load(&Wants { acls: false, ..Wants::everything() }).await?);
-    let mut issues = audit(&snapshot, &context.policy().await, Timestamp::now());
+    let (out, snapshot) = (&context.out, load(&context.session, &Wants::to_delete()).await?);
+    let mut issues = audit(&snapshot, &context.policy().await, context.session.now().wall);
     issues.retain(|issue| !args.ignore.iter().any(|code| code == issue.finding.code));
     if out.format == Format::Table {
         out.lines(issues.iter().map(|issue| review::finding(&issue.finding, &snapshot)));
     } else {
-        let records = issues.iter().map(|issue| {
-            let finding = &issue.finding;
-            [
-                text(finding.severity.to_string()),
-                text(finding.code),
-                text(finding.group.as_str()),
-                text(snapshot.group_name(&finding.group)),
-                optional(issue.rule_id.as_ref().and_then(|id| id.named())),
-                optional(finding.rule.as_ref().map(ToString::to_string)),
-                text(&finding.message),
-            ]
-        });
-        out.records(&["severity", "code", "group_id", "group_name", "rule_id", "rule", "message"], records);
+        out.records(issues.iter().map(|issue| json::Issue::new(issue, &snapshot)));
     }
     out.gaps(&snapshot.gaps());
     let dangers = issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count();

@@ -6,10 +6,11 @@ use clap::Args;
 
 use super::output::Output;
 use super::{Exit, Outcome};
+use crate::clock::Clock;
 use crate::demo::{Account, StandIn};
+use crate::model::Failure;
 use crate::present::plain;
 use crate::store::Folders;
-use crate::workflow::Failure;
 
 #[derive(Debug, Args)]
 pub struct ServeArgs {
@@ -35,7 +36,7 @@ pub fn reset(out: &Output) -> Outcome {
 
 pub async fn serve(args: ServeArgs, out: &Output) -> Outcome {
     let account = args.groups.zip(args.rules).map_or_else(
-        || Account::demo(jiff::Timestamp::now()),
+        || Account::demo(Clock::of_system().wall()),
         |(groups, rules)| Account::synthetic(groups as usize, rules as usize),
     );
     let announce = |address| out.lines([plain(format!("http://{address}"))]);

@@ -3,16 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use jiff::Timestamp;
 
 use super::args::{Format, ThenApply};
-use super::output::{Output, text};
-use super::{Context, Exit, Outcome, plan};
-use crate::engine::{Stager, compare, restoration};
-use crate::model::{Problem, Snapshot};
-use crate::present::{answers, plain, review};
+use super::output::Output;
+use super::{Context, Exit, Outcome};
+use crate::engine::{Difference, Intent, Wants, compare};
+use crate::model::{Dataset, Problem, Snapshot};
+use crate::present::{answers, json, plain, review};
 use crate::store::snapshot_file;
-use crate::workflow::Wants;
+use crate::workflow::load::read;
 
 #[derive(Debug, Args)]
 pub struct DiffArgs {
@@ -45,13 +44,9 @@ pub fn between_files(args: &DiffArgs, out: &Output) -> Outcome {
 pub async fn against_live(context: &Context, args: DiffArgs) -> Outcome {
     let old = load(&args.old, &context.out)?;
     if args.restore {
-        let stage = |stager: &mut Stager| {
-            stager.include(&restoration(&compare(&old, stager.snapshot())?, stager.snapshot(), Timestamp::now()));
-            Ok(())
-        };
-        return context.stage(&Wants::to_edit_any(), &ThenApply::default(), stage).await;
+        return context.stage(&Intent::RestoreSnapshot(old.into()), &ThenApply::default()).await;
     }
-    show(&old, &context.session.read(&Wants { names: true, ..Wants::rules() }).await?.snapshot, &args, &context.out)
+    show(&old, &read(&context.session, &Wants::rules().with(Dataset::NAMES)).await?.snapshot, &args, &context.out)
 }
 
 fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcome {
@@ -60,17 +55,13 @@ fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcom
         Format::Table if differences.is_empty() => out.note(plain("No differences.")),
         Format::Table => out.lines(differences.iter().map(|difference| answers::difference(difference, new))),
         Format::Json => out.json(|| {
-            differences.iter().map(|found| plan::change_json(&found.change, &found.group, &found.group_name)).collect()
+            Vec::from_iter(differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name)))
         }),
         Format::Csv => {
-            let records = differences.iter().map(|found| {
-                [
-                    text(found.group.as_str()),
-                    text(&found.group_name),
-                    text(review::change(&found.change, &found.group, new).text()),
-                ]
-            });
-            out.records(&["group_id", "group_name", "change"], records);
+            let row = |Difference { name, landed }: &Difference| {
+                [landed.change.resource().to_string(), name.clone(), review::change(&landed.change, new).text()]
+            };
+            out.csv(["group_id", "group_name", "change"], differences.iter().map(row));
         }
     }
     Ok(Exit::differences_if(args.exit_code && !differences.is_empty()))

@@ -3,10 +3,9 @@
 use clap::Args;
 
 use super::{Context, Exit, Outcome};
-use crate::engine::{Changeset, Delta, Edit};
+use crate::engine::Intent;
 use crate::model::text::count;
-use crate::present::plain;
-use crate::workflow::Failure;
+use crate::present::{json, plain};
 
 #[derive(Debug, Args)]
 pub struct DiscardArgs {
@@ -15,21 +14,12 @@ pub struct DiscardArgs {
     ids: Vec<String>,
 }
 
-/// A test for the edits that `ids` name. No IDs name them all.
-pub fn named<'a>(staged: &Changeset, ids: &'a [String]) -> Result<impl Fn(&Edit) -> bool + use<'a>, Failure> {
-    match ids.iter().find(|id| !staged.edits().any(|edit| edit.is_called(id))) {
-        Some(id) => Err(Failure::refused(format!("no staged edit is called {id}; sgtui plan shows their IDs"))),
-        None => Ok(move |edit: &Edit| ids.is_empty() || ids.iter().any(|id| edit.is_called(id))),
-    }
-}
-
 pub async fn run(context: &Context, args: DiscardArgs) -> Outcome {
     context.recover().await?;
-    let file = context.session.workspace().await?.scope.draft();
-    let staged = file.load()?.changeset;
-    let delta = Delta::between(&staged, &staged.without(named(&staged, &args.ids)?));
-    let left = file.save(&delta)?.changeset.len();
-    context.out.prose([plain(format!("Discarded {}; {left} left.", count(delta.removed.len(), "edit")))]);
-    context.out.json(|| serde_json::json!({"discarded": delta.removed.len(), "staged": left}));
+    let staged = context.session.workspace().await?.staged()?;
+    let staging = context.stage_quietly(&Intent::Discard(staged.named(&args.ids)?), &staged).await?.staging;
+    let (discarded, staged) = (staging.delta.removed.len(), staging.changeset.len());
+    context.out.prose([plain(format!("Discarded {}; {staged} left.", count(discarded, "edit")))]);
+    context.out.json(|| json::Discarded { discarded, staged });
     Ok(Exit::Done)
 }

@@ -6,14 +6,14 @@ use std::path::Path;
 use clap::Args;
 
 use super::args::Format;
-use super::list::{RULE_COLUMNS, Search, rule_records};
+use super::list::{Search, rule_records};
 use super::{Context, Exit, Outcome};
-use crate::engine::{Mode, Row, rows};
+use crate::engine::{Mode, Row, Wants, rows};
 use crate::model::text::count;
-use crate::model::{Extent, Group};
+use crate::model::{Extent, Failure, Group};
 use crate::present::{plain, terraform};
 use crate::store::{rules_file, snapshot_file};
-use crate::workflow::{Failure, Wants};
+use crate::workflow::load::read;
 
 #[derive(Debug, Args)]
 pub struct ExportArgs {
@@ -55,7 +55,7 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
     }
     search.with_matches(|matches| {
         if out.format != Format::Table {
-            return out.records(&RULE_COLUMNS, matches.flat_map(rule_records));
+            return out.records(matches.flat_map(rule_records));
         }
         let groups = matches.map(|(_, group, found)| (group, written(group, found, &args)));
         // Writing a group whose rules are unknown as an empty list would, in exact mode, remove them all.
@@ -75,7 +75,7 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
 }
 
 pub async fn snapshot(context: &Context, file: &Path) -> Outcome {
-    let snapshot = context.session.read(&Wants::everything()).await?.snapshot;
+    let snapshot = read(&context.session, &Wants::everything()).await?.snapshot;
     if file == Path::new("-") {
         context.out.write(|stdout| snapshot_file::write(&snapshot, stdout));
     } else {

@@ -4,9 +4,7 @@ use clap::Subcommand;
 
 use super::args::ThenApply;
 use super::{Context, Outcome, edit};
-use crate::engine::Stager;
-use crate::model::{GroupId, Problem};
-use crate::workflow::Wants;
+use crate::engine::{Intent, RuleEdit};
 
 #[derive(Debug, Subcommand)]
 pub enum GroupCommand {
@@ -62,45 +60,19 @@ pub enum GroupCommand {
     },
 }
 
-fn id(stager: &Stager, word: &str) -> Result<GroupId, Problem> {
-    Ok(stager.snapshot().find_group(word)?.id.clone())
-}
-
 pub async fn run(context: &Context, command: GroupCommand) -> Outcome {
-    match command {
+    let (intent, then) = match command {
         GroupCommand::Create { name, description, vpc, tag, then } => {
-            let description = description.as_ref().unwrap_or(&name);
-            context
-                .stage(&Wants::to_edit([&name]), &then, |stager| {
-                    stager.create_group(&name, description, vpc.as_deref(), &tag).map(drop)
-                })
-                .await
+            (Intent::CreateGroup { name, description, vpc, tags: tag }, then)
         }
         GroupCommand::Clone { source, name, description, vpc, then } => {
-            let stage = |stager: &mut Stager| {
-                stager.clone_group(&id(stager, &source)?, &name, description.as_deref(), vpc.as_deref()).map(drop)
-            };
-            context.stage(&Wants::to_edit([&source, &name]), &then, stage).await
+            (Intent::CloneGroup { source, name, description, vpc }, then)
         }
-        GroupCommand::Delete { target, then } => {
-            context
-                .stage(&Wants { remote_uses: true, ..Wants::to_edit_any() }, &then, |stager| {
-                    stager.delete_group(&id(stager, &target)?)
-                })
-                .await
-        }
+        GroupCommand::Delete { target, then } => (Intent::DeleteGroup(target), then),
         GroupCommand::Tag { target, tags, then } if target.starts_with("sgr-") => {
-            let (ids, wants) = edit::locate(context, &[target]).await?;
-            context
-                .stage(&wants, &then, |stager| {
-                    edit::find(stager, &ids[0]).and_then(|(group, row)| stager.tag_rule(&group, &row, &tags))
-                })
-                .await
+            (Intent::Edit(vec![edit::rule_ref(&target)?], RuleEdit { tags, ..RuleEdit::default() }), then)
         }
-        GroupCommand::Tag { target, tags, then } => {
-            context
-                .stage(&Wants::to_edit([&target]), &then, |stager| stager.tag_group(&id(stager, &target)?, &tags))
-                .await
-        }
-    }
+        GroupCommand::Tag { target, tags, then } => (Intent::TagGroup { group: target, tags }, then),
+    };
+    context.stage(&intent, &then).await
 }

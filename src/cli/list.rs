@@ -4,14 +4,13 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::args::{Format, query_text};
-use super::output::{Cell, number, optional, text};
 use super::{Context, Exit, Outcome};
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::{Policy, exposure};
-use crate::engine::{Changeset, Row, Status, search};
-use crate::model::{Direction, Group, Snapshot, time};
-use crate::present::{Tone, line, plain};
-use crate::workflow::{Failure, Wants};
+use crate::engine::{Changeset, Groups, Row, Wants, search};
+use crate::model::{Dataset, Direction, Failure, Group, Snapshot, time};
+use crate::present::{Tone, json, line, plain};
+use crate::workflow::load;
 
 #[derive(Debug, Args)]
 pub struct ListArgs {
@@ -28,6 +27,7 @@ pub struct Search {
     pub snapshots: Vec<Snapshot>,
     staged: Changeset,
     policy: Policy,
+    now: Timestamp,
     exit: Exit,
 }
 
@@ -43,10 +43,12 @@ impl Search {
         let query = Query::parse(&query_text(words))?;
         let mut wants = Wants::to_answer(&query);
         // The names of peers come from their own groups.
-        (wants.names, wants.all_groups) = (wants.names || with_names, wants.all_groups || with_names);
+        if with_names {
+            wants = Wants { groups: Groups::All, ..wants }.with(Dataset::NAMES);
+        }
         let (mut snapshots, mut exit, mut staged) = (Vec::new(), Exit::Done, Changeset::default());
         if all_regions {
-            for (region, loaded) in context.session.load_all_regions(&wants).await? {
+            for (region, loaded) in load::all_regions(&context.session, &wants).await? {
                 match loaded {
                     Ok(snapshot) => snapshots.push(snapshot),
                     Err(failure) => {
@@ -57,17 +59,24 @@ impl Search {
             }
         } else {
             if query.concerns_staged_edits() {
-                staged = context.session.workspace().await?.scope.draft().load()?.changeset;
+                staged = context.session.workspace().await?.staged()?;
             }
-            snapshots.push(staged.with_new_groups(&context.session.load(&wants).await?));
+            snapshots.push(staged.with_new_groups(&load::load(&context.session, &wants).await?));
         }
         snapshots.iter().for_each(|snapshot| context.out.gaps(&snapshot.gaps()));
-        Ok(Self { query, snapshots, staged, policy: context.session.policy(None, &Default::default()), exit })
+        Ok(Self {
+            query,
+            snapshots,
+            staged,
+            policy: context.session.config().policy(),
+            now: context.session.now().wall,
+            exit,
+        })
     }
 
     /// Hands the matches to `show`, a group at a time.
     pub fn with_matches<T>(&self, show: impl for<'a> FnOnce(&mut dyn Iterator<Item = Match<'a>>) -> T) -> T {
-        let matcher = |snapshot| Matcher::new(&self.query, snapshot, &self.policy, Timestamp::now(), Naming::Exact);
+        let matcher = |snapshot| Matcher::new(&self.query, snapshot, &self.policy, self.now, Naming::Exact);
         let matchers: Vec<Matcher> = self.snapshots.iter().map(matcher).collect();
         let mut matches = self.snapshots.iter().zip(&matchers).flat_map(|(snapshot, matcher)| {
             search(matcher, snapshot, &self.staged).map(move |(group, rows)| (snapshot, group, rows))
@@ -76,62 +85,16 @@ impl Search {
     }
 }
 
-pub const RULE_COLUMNS: [&str; 13] = [
-    "group_id",
-    "group_name",
-    "rule_id",
-    "direction",
-    "protocol",
-    "from_port",
-    "to_port",
-    "peer",
-    "description",
-    "expires",
-    "staged",
-    "vpc_id",
-    "region",
-];
-
-fn staged_word(row: &Row) -> Option<&'static str> {
-    match row.status() {
-        Status::Unchanged => None,
-        Status::Added => Some("add"),
-        Status::Changed => Some("edit"),
-        Status::Removed => Some("remove"),
-    }
-}
-
-fn rule_id<'a>(row: &Row<'a>) -> Option<&'a str> {
-    row.live?.id.named()
-}
-
-pub fn rule_records<'a>((snapshot, group, rows): Match<'a>) -> impl Iterator<Item = [Cell<'a>; 13]> {
-    rows.into_iter().map(move |row| {
-        let (rule, (from, to)) = (row.rule, row.rule.key.traffic.wire_ports().unzip());
-        [
-            text(group.id.as_str()),
-            text(&group.name),
-            optional(rule_id(&row)),
-            text(rule.key.direction.pick("in", "out")),
-            text(rule.key.traffic.protocol()),
-            number(from),
-            number(to),
-            text(rule.peer_text()),
-            optional(rule.description.as_deref()),
-            optional(rule.tags.expiry().map(time::rfc3339)),
-            optional(staged_word(&row)),
-            optional(group.vpc.as_ref().map(|vpc| vpc.as_str())),
-            optional(snapshot.region.as_deref()),
-        ]
-    })
+pub fn rule_records<'a>((snapshot, group, rows): Match<'a>) -> impl Iterator<Item = json::Rule<'a>> {
+    rows.into_iter().map(move |row| json::Rule::new(&row, group, snapshot))
 }
 
 pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
-    let (out, now) = (&context.out, Timestamp::now());
+    let (out, now) = (&context.out, context.session.now().wall);
     let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
     search.with_matches(|matches| {
         if out.format != Format::Table {
-            return out.records(&RULE_COLUMNS, matches.flat_map(rule_records));
+            return out.records(matches.flat_map(rule_records));
         }
         let rows = matches.flat_map(|(snapshot, group, rows)| rows.into_iter().map(move |row| (snapshot, group, row)));
         let table: Vec<_> = rows
@@ -140,12 +103,12 @@ pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
                 let notes = [
                     is_risky.then(|| "risky".to_owned()),
                     rule.tags.expiry().map(|expiry| time::time_left(expiry, now)),
-                    staged_word(&row).map(|word| format!("staged: {word}")),
+                    json::staged_word(&row).map(|word| format!("staged: {word}")),
                 ];
                 [
                     plain(snapshot.region.as_deref().filter(|_| args.all_regions).unwrap_or_default()),
                     plain(&group.name),
-                    line(Tone::Dim, rule_id(&row).unwrap_or_default()),
+                    line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default()),
                     plain(format!("{:<3} {}", rule.key.direction, rule.key.traffic)),
                     plain(snapshot.peer_label(rule, &group.id)),
                     plain(rule.description_text()),
@@ -164,39 +127,13 @@ pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
 pub async fn groups(context: &Context, args: ListArgs) -> Outcome {
     let out = &context.out;
     let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
-    let rules = |group: &Group, direction| {
-        group.rules.get().map(|_| group.plain_rules().filter(|rule| rule.key.direction == direction).count())
-    };
     search.with_matches(|matches| {
         if out.format != Format::Table {
-            let columns = [
-                "group_id",
-                "group_name",
-                "vpc_id",
-                "owner_id",
-                "description",
-                "inbound_rules",
-                "outbound_rules",
-                "managed_by",
-                "region",
-            ];
-            let records = matches.map(|(snapshot, group, _)| {
-                [
-                    text(group.id.as_str()),
-                    text(&group.name),
-                    optional(group.vpc.as_ref().map(|vpc| vpc.as_str())),
-                    optional(group.owner.as_ref().map(|owner| owner.as_str())),
-                    text(&group.description),
-                    number(rules(group, Direction::In)),
-                    number(rules(group, Direction::Out)),
-                    optional(group.automation()),
-                    optional(snapshot.region.as_deref()),
-                ]
-            });
-            return out.records(&columns, records.collect::<Vec<_>>().into_iter());
+            return out.records(matches.map(|(snapshot, group, _)| json::Group::new(group, snapshot)));
         }
         let row = |(snapshot, group, _): Match| {
-            let rules = |direction| plain(rules(group, direction).map_or("?".to_owned(), |number| number.to_string()));
+            let rules =
+                |direction| plain(group.rule_count(direction).map_or("?".to_owned(), |number| number.to_string()));
             let region = plain(snapshot.region.as_deref().filter(|_| args.all_regions).unwrap_or_default());
             let managed = line(Tone::Dim, group.automation().unwrap_or_default());
             [

@@ -3,6 +3,7 @@
 mod add;
 mod apply;
 mod args;
+mod attend;
 mod audit;
 mod confirm;
 mod demo;
@@ -12,6 +13,7 @@ mod edit;
 mod export;
 mod group;
 mod history;
+mod keeper;
 mod list;
 mod manual;
 mod output;
@@ -28,16 +30,17 @@ use std::sync::Arc;
 
 use args::{Cli, Command, Global};
 use clap::Parser;
-use jiff::Timestamp;
 use output::Output;
+use tokio::sync::OnceCell;
 
 use crate::analysis::Policy;
 use crate::aws::Target;
-use crate::demo::StandIn;
+use crate::model::{Failure, FailureKind};
 use crate::present::payload::Destination;
 use crate::present::{self, Tone, line};
+use crate::rollout::Standing;
 use crate::store::snapshot_file;
-use crate::workflow::{Environment, Failure, FailureKind, Options, Session, Source};
+use crate::workflow::{self, Environment, Options, Session, Source};
 
 /// The exit codes are part of the contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,10 +65,14 @@ type Outcome = Result<Exit, Failure>;
 struct Context {
     session: Session,
     out: Output,
+    recovered: OnceCell<()>,
 }
 
 /// Runs sgtui with the process's arguments.
 pub fn run() -> ExitCode {
+    if keeper::is_asked_for() {
+        return keeper::run();
+    }
     let cli = Cli::parse();
     let out = Output::new(cli.global.output);
     let outcome = match tokio::runtime::Runtime::new() {
@@ -80,7 +87,8 @@ pub fn run() -> ExitCode {
     let exit = outcome.and_then(|exit| out.finish().map(|()| exit)).unwrap_or_else(|failure| {
         out.error(&failure.message);
         match failure.kind {
-            FailureKind::Failed | FailureKind::Connection => Exit::Failed,
+            FailureKind::Failed | FailureKind::Connection | FailureKind::Inconsistent => Exit::Failed,
+            FailureKind::Unsettled => Exit::Incomplete,
             FailureKind::Usage => Exit::Usage,
             FailureKind::Refused => Exit::Refused,
         }
@@ -94,10 +102,11 @@ fn options(global: &Global) -> Result<Options, Failure> {
         profile: global.profile.clone(),
         region: global.region.clone(),
         endpoint: global.endpoint_url.clone(),
+        keys: None,
     };
     let source = match (global.demo, &global.snapshot) {
         (true, Some(_)) => return Err(Failure::usage("--demo and --snapshot cannot be used together")),
-        (true, None) => Source::Demo(Arc::new(StandIn::kept_in(environment.folders.demo_account()))),
+        (true, None) => Source::demo(&environment),
         (false, Some(file)) => Source::Snapshot(Arc::new(snapshot_file::load(file)?)),
         (false, None) => Source::Aws,
     };
@@ -124,7 +133,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(Command::Diff(args)), _) if args.is_between_files() => return diff::between_files(&args, &out),
         (Some(command), _) => command,
     };
-    let context = &Context { session: Session::open(options(&cli.global)?).await?, out };
+    let context = &Context { session: Session::open(options(&cli.global)?).await?, out, recovered: OnceCell::new() };
     match command {
         Command::Groups(args) => context.meanwhile_recovering(list::groups(context, args)).await,
         Command::List(args) => context.meanwhile_recovering(list::rules(context, args)).await,
@@ -137,7 +146,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Remove(args) => edit::remove(context, args).await,
         Command::Replace(args) => replace::run(context, args).await,
         Command::Group(command) => group::run(context, command).await,
-        Command::Import { files, then } => staging::import(context, &files, &then).await,
+        Command::Import { files, then } => context.stage(&workflow::read_files(&files)?, &then).await,
         Command::Undo { run, then } => history::undo(context, run.as_deref(), &then).await,
         Command::Expire(then) => staging::expire(context, then).await,
         Command::Plan(args) => plan::run(context, args).await,
@@ -153,20 +162,30 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
 }
 
 impl Context {
-    /// Settles interrupted runs and says what happened to them, and names runs that wait to be kept.
+    /// Settles interrupted runs and says what happened to them, and names runs that wait to be kept. Only once.
     async fn recover(&self) -> Result<(), Failure> {
-        let recovery = self.session.recover(&|_| ()).await?;
+        self.recovered.get_or_try_init(|| self.report_recovery()).await.copied()
+    }
+
+    async fn report_recovery(&self) -> Result<(), Failure> {
+        let recovery = workflow::recover(&self.session).await?;
         let identity = &self.session.workspace().await?.identity;
-        if identity.arn.is_none() && !matches!(self.session.options.source, Source::Snapshot(_)) {
+        if identity.arn.is_none() && !self.session.options.source.is_snapshot() {
+            let account = &identity.account;
             self.out.gaps(&[format!(
-                "STS did not name the account; using the draft and history of {} (unverified)",
-                identity.account
+                "STS did not name the account; using the draft and history of {account} (unverified)"
             )]);
         }
         self.out.notes(present::run::recovery(&recovery));
-        for run in &recovery.waiting {
-            let advice = format!(". Keep it: sgtui confirm {0}. Revert it now: sgtui confirm {0} --revert", run.id);
-            self.out.note(line(Tone::Warning, present::run::countdown(run, Timestamp::now())).and(Tone::Plain, advice));
+        for (run, presence) in &recovery.waiting {
+            let (id, countdown) = (run.id, present::run::countdown(run, self.session.now().wall));
+            let orphan = (!presence.has_keeper).then(|| format!(" {}", present::run::NO_KEEPER));
+            let keep = (run.standing == Standing::Undecided).then(|| format!(" Keep it: sgtui confirm {id}."));
+            let advice: String = orphan.into_iter().chain(keep).collect();
+            self.out.note(
+                line(Tone::Warning, countdown)
+                    .and(Tone::Plain, format!(".{advice} Revert it now: sgtui confirm {id} --revert")),
+            );
         }
         Ok(())
     }
@@ -178,9 +197,8 @@ impl Context {
 
     /// Works without an account too, for commands that only read.
     async fn policy(&self) -> Policy {
-        let workspace = self.session.workspace().await.ok();
-        self.session
-            .policy(workspace, &workspace.and_then(|workspace| workspace.scope.draft().load().ok()).unwrap_or_default())
+        let memory = self.session.workspace().await.map(|workspace| workspace.memory(self.session.now().wall));
+        memory.map_or_else(|_| self.session.config().policy(), |memory| memory.policy)
     }
 
     fn destination(&self) -> Destination {

@@ -1,6 +1,5 @@
 //! Writing to stdout and stderr. A failed write never panics and never interrupts what is being done.
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::{Arc, OnceLock};
 
@@ -8,43 +7,16 @@ use crossterm::style::Stylize;
 use serde::Serialize;
 
 use super::args::Format;
+use crate::model::Failure;
 use crate::model::text::steers_terminal;
+use crate::present::json::Record;
 use crate::present::{Line, Tone, line, plain};
 use crate::store::csv_file;
-use crate::workflow::Failure;
 
 #[derive(Clone)]
 pub struct Output {
     pub format: Format,
     failure: Arc<OnceLock<io::Error>>,
-}
-
-/// A value in a record.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub enum Cell<'a> {
-    Text(Option<Cow<'a, str>>),
-    Number(Option<i64>),
-}
-
-pub fn text<'a>(text: impl Into<Cow<'a, str>>) -> Cell<'a> {
-    Cell::Text(Some(text.into()))
-}
-
-pub fn optional<'a>(text: Option<impl Into<Cow<'a, str>>>) -> Cell<'a> {
-    Cell::Text(text.map(Into::into))
-}
-
-pub fn number<'a>(number: Option<impl TryInto<i64>>) -> Cell<'a> {
-    Cell::Number(number.and_then(|number| number.try_into().ok()))
-}
-
-struct Record<'a, const N: usize>(&'a [&'a str; N], [Cell<'a>; N]);
-
-impl<const N: usize> Serialize for Record<'_, N> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().zip(&self.1))
-    }
 }
 
 /// JSON escapes only some of the characters that can steer a terminal.
@@ -90,6 +62,23 @@ fn write_lines(to: &mut impl Write, lines: impl IntoIterator<Item = Line>, is_te
     Ok(())
 }
 
+fn to_stderr(lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
+    let mut stderr = BufWriter::new(io::stderr().lock());
+    write_lines(&mut stderr, lines, io::stderr().is_terminal()).and_then(|()| stderr.flush())
+}
+
+fn write_csv<C: AsRef<str>>(to: impl Write, columns: &[&str], rows: impl Iterator<Item = Vec<C>>) -> io::Result<()> {
+    let as_io = |error: csv::Error| {
+        if let csv::ErrorKind::Io(error) = error.into_kind() { error } else { io::ErrorKind::Other.into() }
+    };
+    let mut csv = csv::Writer::from_writer(to);
+    csv.write_record(columns).map_err(as_io)?;
+    for row in rows {
+        csv.write_record(row.iter().map(AsRef::as_ref)).map_err(as_io)?;
+    }
+    csv.flush()
+}
+
 impl Output {
     pub fn new(format: Format) -> Self {
         Self { format, failure: Arc::default() }
@@ -102,8 +91,14 @@ impl Output {
         }
     }
 
-    pub fn is_broken(&self) -> bool {
-        self.failure.get().is_some()
+    /// Like [`Self::prose`], and says whether it could be written. So must all before it on stdout have been.
+    pub fn shows(&self, lines: impl IntoIterator<Item = Line>) -> bool {
+        if self.format == Format::Table {
+            self.lines(lines);
+        } else if let Err(error) = to_stderr(lines) {
+            self.failure.get_or_init(|| error);
+        }
+        self.failure.get().is_none()
     }
 
     /// Once something was sent, the exit code must tell how that went, whatever became of the output.
@@ -127,7 +122,7 @@ impl Output {
     }
 
     pub fn notes(&self, lines: impl IntoIterator<Item = Line>) {
-        let _ = write_lines(&mut BufWriter::new(io::stderr().lock()), lines, io::stderr().is_terminal());
+        let _ = to_stderr(lines);
     }
 
     pub fn note(&self, line: Line) {
@@ -145,37 +140,32 @@ impl Output {
     }
 
     /// Does nothing unless JSON was asked for.
-    pub fn json(&self, value: impl FnOnce() -> serde_json::Value) {
+    pub fn json<T: Serialize>(&self, value: impl FnOnce() -> T) {
         if self.format == Format::Json {
             self.write(|stdout| write_json(stdout, &value()).and_then(|()| stdout.write_all(b"\n")));
         }
     }
 
     /// JSON or CSV, a record a line, as they come.
-    pub fn records<'a, const N: usize>(&self, columns: &'a [&'a str; N], rows: impl Iterator<Item = [Cell<'a>; N]>) {
+    pub fn records<R: Record>(&self, records: impl Iterator<Item = R>) {
         self.write(|stdout| {
-            if self.format == Format::Json {
-                stdout.write_all(b"[")?;
-                for (index, row) in rows.enumerate() {
-                    stdout.write_all(if index == 0 { b"\n" } else { b",\n" })?;
-                    write_json(stdout, &Record(columns, row))?;
-                }
-                return stdout.write_all(b"\n]\n");
+            if self.format != Format::Json {
+                let cells = |record: R| record.cells().into_iter().map(String::from).collect();
+                return write_csv(stdout, R::COLUMNS, records.map(cells));
             }
-            let as_io = |error: csv::Error| {
-                if let csv::ErrorKind::Io(error) = error.into_kind() { error } else { io::ErrorKind::Other.into() }
-            };
-            let mut csv = csv::Writer::from_writer(stdout);
-            csv.write_record(columns).map_err(as_io)?;
-            for row in rows {
-                let cells = row.iter().map(|cell| match cell {
-                    Cell::Text(text) => csv_file::harmless(text.as_deref().unwrap_or_default()).into_owned(),
-                    Cell::Number(number) => number.map(|number| number.to_string()).unwrap_or_default(),
-                });
-                csv.write_record(cells).map_err(as_io)?;
+            stdout.write_all(b"[")?;
+            for (index, record) in records.enumerate() {
+                stdout.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+                write_json(stdout, &record)?;
             }
-            csv.flush()
+            stdout.write_all(b"\n]\n")
         });
+    }
+
+    /// For the commands whose JSON is not flat.
+    pub fn csv<const N: usize>(&self, columns: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+        let cells = |row: [String; N]| row.iter().map(|cell| csv_file::harmless(cell).into_owned()).collect();
+        self.write(|stdout| write_csv(stdout, &columns, rows.map(cells)));
     }
 
     /// Aligned columns. One without any content is left out.

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write};
 
 use tokio::sync::mpsc;
 
+use crate::model::Failure;
 use crate::signals::{Interruption, Signals};
-use crate::workflow::Failure;
 
 pub enum Heard {
     Line(String),
@@ -15,7 +15,7 @@ pub enum Heard {
 }
 
 pub struct Prompt {
-    pub signals: Signals,
+    signals: Signals,
     /// A read that is still waiting, after something else ended the last question.
     pending: Option<mpsc::Receiver<Option<String>>>,
 }
@@ -31,19 +31,15 @@ impl Prompt {
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
-    /// Sees the work through whatever signals come, and tells `on_quit` of those that ask to end.
-    pub async fn until_done<T>(&mut self, work: impl Future<Output = T>, mut on_quit: impl FnMut()) -> T {
-        let mut work = Box::pin(work);
-        loop {
-            tokio::select! {
-                result = &mut work => return result,
-                signal = self.signals.next() => if signal == Interruption::Quit { on_quit() },
-            }
-        }
+    pub fn put(question: &str) {
+        let _ = write!(std::io::stderr(), "{}", crate::model::text::printable(question));
     }
 
-    pub async fn ask(&mut self, question: &str) -> Heard {
-        let _ = write!(std::io::stderr(), "{}", crate::model::text::printable(question));
+    /// Waits for a signal, and if `for_a_line` for that too.
+    pub async fn listen(&mut self, for_a_line: bool) -> Heard {
+        if !for_a_line {
+            return Heard::Signal(self.signals.next().await);
+        }
         let answer = self.pending.get_or_insert_with(|| {
             let (sender, receiver) = mpsc::channel(1);
             std::thread::spawn(move || sender.blocking_send(std::io::stdin().lines().next().and_then(Result::ok)));

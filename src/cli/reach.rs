@@ -1,15 +1,14 @@
 //! `reach`.
 
 use clap::Args;
-use serde_json::json;
 
 use super::args::{Format, ThenApply};
-use super::output::text;
 use super::{Context, Exit, Outcome};
 use crate::analysis::reach::{Answer, reach};
-use crate::model::traffic_syntax;
-use crate::present::answers;
-use crate::workflow::Wants;
+use crate::engine::{Intent, Wants};
+use crate::model::{Dataset, traffic_syntax};
+use crate::present::{answers, json};
+use crate::workflow::load::load;
 
 #[derive(Debug, Args)]
 pub struct ReachArgs {
@@ -33,31 +32,26 @@ pub struct ReachArgs {
 
 pub async fn run(context: &Context, args: ReachArgs) -> Outcome {
     let (out, traffic) = (&context.out, traffic_syntax::parse(&args.traffic.join(" "))?);
-    let mut snapshot = context.session.load(&Wants { remote_uses: false, ..Wants::everything() }).await?;
+    let wants = Wants::everything().without(Dataset::RemoteUses);
+    let (mut snapshot, policy) =
+        tokio::try_join!(load(&context.session, &wants), async { Ok(context.policy().await) })?;
     if args.staged {
-        snapshot = context.session.workspace().await?.scope.draft().load()?.changeset.projected(&snapshot);
+        snapshot = context.session.workspace().await?.staged()?.projected(&snapshot);
     }
-    let reach = reach(&args.source, &args.target, traffic, &snapshot)?;
+    let reach = reach(&args.source, &args.target, traffic, &snapshot, &policy)?;
     out.gaps(&snapshot.gaps());
     if args.fix {
         out.prose(answers::reach(&reach, &snapshot));
-        let wants = Wants::to_edit(
-            reach.missing.iter().flat_map(|(group, rule)| [Some(group), rule.key.peer.group()]).flatten(),
-        );
-        return context
-            .stage(&wants, &ThenApply::default(), |stager| {
-                reach.missing.iter().try_for_each(|(group, rule)| stager.add(group, rule.clone()))
-            })
-            .await;
+        return context.stage(&Intent::Admit(reach.missing), &ThenApply::default()).await;
     }
     match out.format {
         Format::Table => out.lines(answers::reach(&reach, &snapshot)),
-        Format::Csv => out.records(&["answer", "checkpoint", "reason"], reach.steps.iter().map(|step| [text(step.answer.to_string()), text(&step.checkpoint), text(&step.reason)])),
-        Format::Json => out.json(|| {
-            let steps = reach.steps.iter().map(|step| json!({"checkpoint": step.checkpoint, "answer": step.answer.to_string(), "reason": step.reason}));
-            let missing = reach.missing.iter().map(|(group, rule)| json!({"group_id": group.as_str(), "rule": rule.to_string()}));
-            json!({"answer": reach.answer.to_string(), "steps": steps.collect::<Vec<_>>(), "missing": missing.collect::<Vec<_>>(), "notes": reach.notes})
-        }),
+        Format::Csv => {
+            let rows =
+                reach.steps.iter().map(|step| [step.answer.to_string(), step.checkpoint.clone(), step.reason.clone()]);
+            out.csv(["answer", "checkpoint", "reason"], rows);
+        }
+        Format::Json => out.json(|| json::Reach::new(&reach)),
     }
     Ok(Exit::differences_if(args.exit_code && reach.answer != Answer::Yes))
 }

@@ -2,11 +2,11 @@
 
 use clap::Args;
 
-use super::{Context, Exit, Outcome, discard};
-use crate::engine::{Delta, Side};
+use super::{Context, Exit, Outcome};
+use crate::engine::{Intent, Side, merge};
 use crate::model::text::count;
-use crate::present::{plain, review};
-use crate::workflow::Selection;
+use crate::present::{json, plain, review};
+use crate::workflow::Staged;
 
 #[derive(Debug, Args)]
 #[command(group = clap::ArgGroup::new("side").required(true))]
@@ -24,22 +24,16 @@ pub struct ResolveArgs {
 
 pub async fn run(context: &Context, args: ResolveArgs) -> Outcome {
     context.recover().await?;
-    let file = context.session.workspace().await?.scope.draft();
-    let staged = file.load()?.changeset;
-    let is_named = discard::named(&staged, &args.ids)?;
-    let prepared = context.session.prepare(&staged, Selection::Staged).await?;
-    let (side, word) = if args.mine { (Side::Mine, "mine") } else { (Side::Theirs, "theirs") };
-    let conflicts: Vec<_> = prepared.merged.conflicts.iter().filter(|conflict| is_named(&conflict.edit)).collect();
-    let mut resolved = prepared.merged.changeset.clone();
-    for conflict in &conflicts {
-        resolved = conflict.resolve(side, &resolved).map_err(|problem| problem.at(conflict.edit.id()))?;
-    }
-    file.save(&Delta::between(&prepared.merged.changeset, &resolved))?;
-    let left = prepared.merged.conflicts.len() - conflicts.len();
-    let summary = plain(format!("Settled {} as {word}; {left} left.", count(conflicts.len(), "conflict")));
-    context
-        .out
-        .prose(conflicts.iter().flat_map(|conflict| review::conflict(conflict, &prepared.snapshot)).chain([summary]));
-    context.out.json(|| serde_json::json!({"resolved": conflicts.len(), "conflicts": left}));
+    let staged = context.session.workspace().await?.staged()?;
+    let (ids, (side, word)) =
+        (staged.named(&args.ids)?, if args.mine { (Side::Mine, "mine") } else { (Side::Theirs, "theirs") });
+    let Staged { staging, read, .. } = context.stage_quietly(&Intent::Resolve(ids.clone(), side), &staged).await?;
+    let mut settled = merge(&staged, &read.snapshot).conflicts;
+    settled.retain(|conflict| ids.contains(&conflict.edit.id()));
+    let (snapshot, left) =
+        (staged.with_new_groups(&read.snapshot), merge(&staging.changeset, &read.snapshot).conflicts.len());
+    let summary = plain(format!("Settled {} as {word}; {left} left.", count(settled.len(), "conflict")));
+    context.out.prose(settled.iter().flat_map(|conflict| review::conflict(conflict, &snapshot)).chain([summary]));
+    context.out.json(|| json::Resolved { resolved: settled.len(), conflicts: left });
     Ok(Exit::Done)
 }

@@ -18,6 +18,10 @@ pub enum FaultKind {
     LoseReply,
     HangBefore,
     HangAfter,
+    /// The reply stops after some element, as a proxy may leave it.
+    CutOff,
+    /// The reply comes a byte a second, for ever.
+    Drip,
     /// Reports success and changes nothing.
     DoNothing,
     /// Takes effect, but this many reads of rules do not show it.

@@ -13,18 +13,25 @@ mod seed;
 pub mod serve;
 mod xml;
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use account::Account;
-use account::Region;
+pub use account::Region;
+#[cfg(test)]
+pub use account::Rule;
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
+use aws_smithy_types::body::SdkBody;
+use bytes::Bytes;
 pub use fault::{Fault, FaultKind};
 use form::{Form, Refusal};
+use http_body_util::StreamBody;
+use http_body_util::combinators::BoxBody;
 
 pub const HOME_REGION: &str = "eu-west-1";
 const MY_ADDRESS: &str = "203.0.113.77";
@@ -35,13 +42,29 @@ pub enum Reply {
     Dropped,
     /// No reply ever comes.
     Silence,
+    Drip,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct StandIn {
     state: Mutex<State>,
     /// Where the account lives between commands.
     file: Option<PathBuf>,
+    #[cfg(test)]
+    pub witness: std::sync::OnceLock<Witness>,
+}
+
+/// Is shown the body of every write once that is handled, with the home region as it leaves it.
+#[cfg(test)]
+pub struct Witness(pub Box<See>);
+#[cfg(test)]
+type See = dyn Fn(&str, &Region) + Send + Sync;
+
+#[cfg(test)]
+impl std::fmt::Debug for Witness {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Witness")
+    }
 }
 
 #[derive(Debug, Default)]
@@ -56,12 +79,12 @@ struct State {
 
 impl StandIn {
     pub fn new(account: Account) -> Self {
-        Self { state: Mutex::new(State { account, ..State::default() }), file: None }
+        Self { state: Mutex::new(State { account, ..State::default() }), ..Self::default() }
     }
 
     /// The demo account, kept in `file` once it is changed.
-    pub fn kept_in(file: PathBuf) -> Self {
-        Self { file: Some(file), ..Self::new(Account::demo(jiff::Timestamp::now())) }
+    pub fn kept_in(file: PathBuf, now: jiff::Timestamp) -> Self {
+        Self { file: Some(file), ..Self::new(Account::demo(now)) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -81,11 +104,32 @@ impl StandIn {
         self.state().writes.clone()
     }
 
+    /// The home region as it really is.
+    #[cfg(test)]
+    pub fn truth(&self) -> Region {
+        self.state().account.regions[HOME_REGION].clone()
+    }
+
+    /// Answers every read from `view`, or with `None` from the truth again.
+    #[cfg(test)]
+    pub fn lag(&self, view: Option<Region>) {
+        self.state().lagging = view.map(|view| (view, usize::MAX));
+    }
+
     /// The region is the one in the request's signature.
     pub fn handle(&self, authorization: &str, body: &str) -> Reply {
         let region = authorization.split('/').nth(2).unwrap_or(HOME_REGION);
         let mut state = self.state();
-        let Some(file) = &self.file else { return state.handle(region, body) };
+        let Some(file) = &self.file else {
+            let reply = state.handle(region, body);
+            #[cfg(test)]
+            if let Some(Witness(see)) =
+                self.witness.get().filter(|_| state.writes.last().is_some_and(|last| last == body))
+            {
+                see(body, &state.account.regions[HOME_REGION]);
+            }
+            return reply;
+        };
         state.handle_kept(file, region, body).unwrap_or_else(|error| {
             let cause = format!("the demo account in {} is unusable ({error}); run sgtui --demo reset", file.display());
             state.refuse(&Refusal::new("DemoUnusable", cause))
@@ -140,6 +184,17 @@ impl State {
         match fault {
             Some(FaultKind::LoseReply) => Reply::Dropped,
             Some(FaultKind::HangAfter) => Reply::Silence,
+            Some(FaultKind::Drip) => Reply::Drip,
+            Some(FaultKind::CutOff) => match reply {
+                Reply::Http(status, body) => Reply::Http(
+                    status,
+                    body.split_inclusive("</item>")
+                        .take(1)
+                        .flat_map(|start| start.split("<requestId>").next())
+                        .collect(),
+                ),
+                other => other,
+            },
             Some(FaultKind::FailAfter) => self.refuse(&Refusal::internal()),
             _ => reply,
         }
@@ -206,6 +261,14 @@ fn request_id_in(reply: &str) -> Option<&str> {
     before.rsplit('>').next()
 }
 
+fn drip() -> BoxBody<Bytes, Infallible> {
+    let byte = |()| async {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        Some((Ok(hyper::body::Frame::data(Bytes::from_static(b" "))), ()))
+    };
+    BoxBody::new(StreamBody::new(futures_util::stream::unfold((), byte)))
+}
+
 impl HttpConnector for StandIn {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let body = String::from_utf8_lossy(request.body().bytes().unwrap_or_default());
@@ -218,6 +281,9 @@ impl HttpConnector for StandIn {
                 Reply::Http(status, body) => (status, body),
                 Reply::Dropped => return Err(ConnectorError::io("connection reset".into())),
                 Reply::Silence => std::future::pending().await,
+                Reply::Drip => {
+                    return Ok(HttpResponse::new(hyper::StatusCode::OK.into(), SdkBody::from_body_1_x(drip())));
+                }
             };
             let id = request_id_in(&body).unwrap_or_default().to_owned();
             let status = status.try_into().map_err(|_| ConnectorError::io("bad status".into()))?;

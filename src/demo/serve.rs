@@ -3,12 +3,14 @@
 //! Besides EC2's protocol: `POST /faults` injects a fault, `DELETE /faults` clears them, `GET /writes` lists
 //! the writes received, and `GET /myip` plays a what-is-my-address service.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::{Request, Response};
@@ -40,7 +42,7 @@ async fn respond(
     stand_in: Arc<StandIn>,
     latency: Duration,
     request: Request<Incoming>,
-) -> io::Result<Response<Full<Bytes>>> {
+) -> io::Result<Response<BoxBody<Bytes, Infallible>>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let done = || Reply::Http(200, String::new());
@@ -63,8 +65,9 @@ async fn respond(
             let response = Response::builder()
                 .status(status)
                 .header("x-amzn-requestid", super::request_id_in(&body).unwrap_or_default());
-            response.body(body.into()).map_err(io::Error::other)
+            response.body(Full::from(body).boxed()).map_err(io::Error::other)
         }
+        Reply::Drip => Ok(Response::new(super::drip())),
         Reply::Dropped => Err(io::ErrorKind::ConnectionReset.into()),
         Reply::Silence => std::future::pending().await,
     }

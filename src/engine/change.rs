@@ -5,46 +5,91 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 
-use crate::model::{Group, GroupId, LiveRule, Rule, Snapshot, Tags};
+use super::kinds::{GroupChange, GroupOp, Kind, RuleChange, RuleOp};
+use crate::model::{GroupId, LiveRule, Peer, ResourceId, Rule, RuleId, Snapshot, Tags};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// One variant for each kind of resource. What a kind does is in its file under `kinds`.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    Add(Rule),
-    Update {
-        before: LiveRule,
-        after: Rule,
-    },
-    Remove(LiveRule),
-    /// The group holds the rules that EC2 will give it.
-    CreateGroup(Box<Group>),
-    /// The group as it was when staged, rules and all.
-    DeleteGroup(Box<Group>),
-    TagGroup {
-        before: Tags,
-        after: Tags,
-    },
+    Rule(RuleChange),
+    Group(GroupChange),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Add,
+    Change,
+    Remove,
 }
 
 impl Change {
+    pub fn of_rule(group: &GroupId, op: RuleOp) -> Self {
+        Self::Rule(RuleChange { group: group.clone(), op })
+    }
+
+    pub fn of_group(group: &GroupId, op: GroupOp) -> Self {
+        Self::Group(GroupChange { group: group.clone(), op })
+    }
+
     /// The change that turns one state of a rule into another, if they differ.
-    pub fn between(before: Option<LiveRule>, after: Option<Rule>) -> Option<Self> {
-        match (before, after) {
-            (None, after) => after.map(Self::Add),
-            (Some(before), None) => Some(Self::Remove(before)),
-            (Some(before), Some(after)) => (!before.rule.same_as(&after)).then_some(Self::Update { before, after }),
+    pub fn between(group: &GroupId, before: Option<LiveRule>, after: Option<Rule>) -> Option<Self> {
+        RuleOp::between(before, after).map(|op| Self::of_rule(group, op))
+    }
+
+    pub(super) fn kind(&self) -> &dyn Kind {
+        match self {
+            Self::Rule(change) => change,
+            Self::Group(change) => change,
         }
+    }
+
+    pub fn resource(&self) -> ResourceId {
+        self.kind().resource()
+    }
+
+    pub fn verb(&self) -> Verb {
+        self.kind().verb()
+    }
+
+    /// Whether a read shows this change as made, and if so the IDs of what it made.
+    pub fn seen_in(&self, snapshot: &Snapshot) -> Option<super::Receipt> {
+        self.kind().seen_in(snapshot)
+    }
+
+    pub fn bound(&self, binding: &Binding) -> Self {
+        self.kind().bound(binding)
+    }
+
+    /// Whether the two change the same thing, so that their order matters.
+    pub fn clashes_with(&self, other: &Change) -> bool {
+        self.kind().builds_on(other) || other.kind().builds_on(self)
+    }
+
+    pub fn rule_op(&self) -> Option<(&GroupId, &RuleOp)> {
+        if let Self::Rule(RuleChange { group, op }) = self { Some((group, op)) } else { None }
+    }
+
+    pub fn group_op(&self) -> Option<&GroupOp> {
+        if let Self::Group(change) = self { Some(&change.op) } else { None }
     }
 
     pub fn before(&self) -> Option<&LiveRule> {
-        match self {
-            Self::Update { before, .. } | Self::Remove(before) => Some(before),
-            _ => None,
-        }
+        self.rule_op()?.1.before()
     }
 
     pub fn after(&self) -> Option<&Rule> {
+        self.rule_op()?.1.after()
+    }
+
+    /// The ID of the rule or resource that it changes, with its tags before and after.
+    pub fn retagging(&self) -> Option<(String, &Tags, &Tags)> {
         match self {
-            Self::Add(after) | Self::Update { after, .. } => Some(after),
+            Self::Rule(RuleChange { op: RuleOp::Update { before, after }, .. }) => {
+                Some((before.id.to_string(), &before.rule.tags, &after.tags))
+            }
+            Self::Group(GroupChange { group, op: GroupOp::Tag { before, after } }) => {
+                Some((group.to_string(), before, after))
+            }
             _ => None,
         }
     }
@@ -53,38 +98,60 @@ impl Change {
     pub fn rule(&self) -> Option<&Rule> {
         self.after().or(self.before().map(|before| &before.rule))
     }
-
-    /// The real group that a read shows for a creation.
-    pub fn created_group<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a Group> {
-        if let Self::CreateGroup(new) = self { twin_of(new, snapshot) } else { None }
-    }
-
-    /// Whether a read shows this change as made. Only the parts that it changes are compared.
-    pub fn is_visible(&self, group: &GroupId, snapshot: &Snapshot) -> bool {
-        let tags_match = |live: &Tags, before: &Tags, after: &Tags| {
-            before.differing_keys(after).into_iter().all(|key| live.get(key) == after.get(key))
-        };
-        match (self, snapshot.group(group).filter(|group| group.rules.is_read())) {
-            (Self::CreateGroup(_), _) => self.created_group(snapshot).is_some(),
-            (Self::DeleteGroup(_), _) => snapshot.lacks(group),
-            (_, None) => false,
-            (Self::Add(rule), Some(group)) => group.rule_with_key(&rule.key).is_some_and(|live| {
-                live.rule.could_have_description_of(rule) && tags_match(&live.rule.tags, &Tags::default(), &rule.tags)
-            }),
-            (Self::Update { before, after }, Some(group)) => group.rule(&before.id).is_some_and(|live| {
-                (live.rule.key == after.key || before.rule.key == after.key)
-                    && (live.rule.description == after.description || before.rule.description == after.description)
-                    && tags_match(&live.rule.tags, &before.rule.tags, &after.tags)
-            }),
-            (Self::Remove(before), Some(group)) => group.rule(&before.id).is_none(),
-            (Self::TagGroup { before, after }, Some(group)) => tags_match(&group.tags, before, after),
-        }
-    }
 }
 
-/// The real group with the name and VPC of a staged one.
-pub fn twin_of<'a>(new: &Group, snapshot: &'a Snapshot) -> Option<&'a Group> {
-    snapshot.groups_called(&new.name).into_iter().find(|live| !live.id.is_staged() && live.vpc == new.vpc)
+/// A change that took effect, with the ID that it gave a new rule where that is known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Landed {
+    pub change: Change,
+    pub rule_id: Option<RuleId>,
+}
+
+/// Puts one group in the place of another: the one that AWS made for a blank, or a blank for one that is gone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub old: GroupId,
+    pub new: GroupId,
+    /// The same for the rules that EC2 gave the new group.
+    pub rules: Vec<(RuleId, RuleId)>,
+}
+
+impl Binding {
+    pub fn new(old: &GroupId, new: &GroupId) -> Self {
+        Self { old: old.clone(), new: new.clone(), rules: Vec::new() }
+    }
+
+    pub fn group(&self, id: &GroupId) -> GroupId {
+        if *id == self.old { self.new.clone() } else { id.clone() }
+    }
+
+    pub(super) fn rule(&self, rule: &Rule) -> Rule {
+        let mut rule = rule.clone();
+        if let Peer::Group(peer) = &mut rule.key.peer {
+            *peer = self.group(peer);
+        }
+        rule
+    }
+
+    /// `live` is a rule of `group`.
+    pub(super) fn live(&self, group: &GroupId, live: &LiveRule) -> LiveRule {
+        let named = self.rules.iter().find(|(blank, _)| *group == self.old && *blank == live.id);
+        LiveRule { id: named.map_or(&live.id, |(_, id)| id).clone(), rule: self.rule(&live.rule), ..live.clone() }
+    }
+
+    /// Fills the blanks in the reviewed body of a call on `resource`. Only fields that hold an ID are touched, so
+    /// a description that reads like a blank stays as it is.
+    pub fn body(&self, resource: &ResourceId, body: &str) -> String {
+        let rules = self.rules.iter().filter(|_| resource.group() == Some(&self.old));
+        let mut blanks: Vec<_> = rules.map(|(blank, id)| (blank.to_string(), id.to_string())).collect();
+        blanks.push((self.old.to_string(), self.new.to_string()));
+        let fill = |field: &str| {
+            let (name, value) = field.split_once('=')?;
+            let holds_id = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with("Id");
+            blanks.iter().find(|(blank, _)| holds_id && blank == value).map(|(_, id)| format!("{name}={id}"))
+        };
+        body.split('&').map(|field| fill(field).unwrap_or_else(|| field.to_owned())).collect::<Vec<_>>().join("&")
+    }
 }
 
 /// Derived from the edit's content, so two processes agree on it without talking.
@@ -93,7 +160,7 @@ pub struct EditId(u64);
 
 impl fmt::Display for EditId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "e{:06x}", self.0 >> 40)
+        write!(f, "e{:012x}", self.0 >> 16)
     }
 }
 
@@ -109,16 +176,20 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
     id: EditId,
-    pub group: GroupId,
     pub change: Change,
     pub staged_at: Timestamp,
     pub origin: Origin,
 }
 
 impl Edit {
-    pub fn new(group: GroupId, change: Change, staged_at: Timestamp) -> Self {
-        let id = EditId(fingerprint(&(&group, &change, staged_at)));
-        Self { id, group, change, staged_at, origin: Origin::Asked }
+    /// The start of an ID will do for it, from this many characters.
+    pub const SHORTEST_ID: usize = 7;
+
+    pub fn new(change: Change, staged_at: Timestamp) -> Self {
+        let mut hasher = DefaultHasher::new();
+        change.kind().fingerprint(&mut hasher);
+        staged_at.hash(&mut hasher);
+        Self { id: EditId(hasher.finish()), change, staged_at, origin: Origin::Asked }
     }
 
     pub fn id(&self) -> EditId {
@@ -130,25 +201,7 @@ impl Edit {
     }
 
     /// The same edit, as old as it was, with other content.
-    pub fn revised(&self, group: GroupId, change: Change) -> Self {
-        Self { origin: self.origin, ..Self::new(group, change, self.staged_at) }
+    pub fn revised(&self, change: Change) -> Self {
+        Self { origin: self.origin, ..Self::new(change, self.staged_at) }
     }
-
-    /// Whether `word` is this edit's ID, or that of the rule it changes.
-    pub fn is_called(&self, word: &str) -> bool {
-        self.id.to_string() == word || self.change.before().is_some_and(|before| before.id.named() == Some(word))
-    }
-
-    /// Whether the edit cannot be sent until a staged group has its real ID.
-    pub fn awaits_group(&self) -> bool {
-        let peer = self.change.after().and_then(|after| after.key.peer.group());
-        peer.is_some_and(GroupId::is_staged)
-            || (self.group.is_staged() && !matches!(self.change, Change::CreateGroup(_)))
-    }
-}
-
-pub fn fingerprint(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

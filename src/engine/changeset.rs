@@ -1,15 +1,17 @@
-//! The staged edits of one account and region.
+//! The staged edits of one site.
 //!
 //! No edit's result has the identity that another starts from: staging untangles swaps and chains. That
 //! makes the edits independent, so any of them can be merged, applied or dropped alone.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::{Change, Edit, EditId, rows};
-use crate::model::{Group, GroupId, LiveRule, Peer, Rule, RuleId, Snapshot};
+use super::kinds::Left;
+use super::{Binding, Change, Edit, EditId, GroupOp, Landed};
+use crate::model::text::some_of;
+use crate::model::{Group, GroupId, Problem, ResourceId, RuleId, Snapshot, refuse};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Changeset(BTreeMap<GroupId, Vec<Edit>>);
+pub struct Changeset(BTreeMap<ResourceId, Vec<Edit>>);
 
 impl Changeset {
     pub fn is_empty(&self) -> bool {
@@ -24,24 +26,33 @@ impl Changeset {
         self.0.values().flatten()
     }
 
-    pub fn by_group(&self) -> impl Iterator<Item = (&GroupId, &[Edit])> {
-        self.0.iter().map(|(group, edits)| (group, edits.as_slice()))
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.edits().map(|edit| &edit.change)
     }
 
-    pub fn of(&self, group: &GroupId) -> &[Edit] {
-        self.0.get(group).map_or(&[], Vec::as_slice)
+    pub fn by_resource(&self) -> impl Iterator<Item = (&ResourceId, &[Edit])> {
+        self.0.iter().map(|(resource, edits)| (resource, edits.as_slice()))
+    }
+
+    pub fn of(&self, resource: impl Into<ResourceId>) -> &[Edit] {
+        self.0.get(&resource.into()).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn deletes(&self, group: &GroupId) -> bool {
+        self.of(group).iter().any(|edit| matches!(edit.change.group_op(), Some(GroupOp::Delete(_))))
     }
 
     pub fn push(&mut self, edit: Edit) {
-        self.0.entry(edit.group.clone()).or_default().push(edit);
+        self.0.entry(edit.change.resource()).or_default().push(edit);
     }
 
-    /// Removes and returns the first of the group's edits that `is_wanted` accepts.
-    pub fn take(&mut self, group: &GroupId, is_wanted: impl Fn(&Edit) -> bool) -> Option<Edit> {
-        let edits = self.0.get_mut(group)?;
+    /// Removes and returns the first of the resource's edits that `is_wanted` accepts.
+    pub fn take(&mut self, resource: impl Into<ResourceId>, is_wanted: impl Fn(&Edit) -> bool) -> Option<Edit> {
+        let resource = resource.into();
+        let edits = self.0.get_mut(&resource)?;
         let taken = edits.remove(edits.iter().position(is_wanted)?);
         if edits.is_empty() {
-            self.0.remove(group);
+            self.0.remove(&resource);
         }
         Some(taken)
     }
@@ -52,19 +63,37 @@ impl Changeset {
 
     /// Drops some edits, and with a staged group everything that needs it.
     pub fn without(&self, drop: impl Fn(&Edit) -> bool) -> Self {
-        let creates = |edit: &&Edit| matches!(edit.change, Change::CreateGroup(_));
-        let dropped: Vec<&GroupId> =
-            self.edits().filter(creates).filter(|edit| drop(edit)).map(|edit| &edit.group).collect();
-        self.only(|edit| {
-            let peer = edit.change.after().and_then(|after| after.key.peer.group());
-            !(drop(edit) || dropped.contains(&&edit.group) || peer.is_some_and(|peer| dropped.contains(&peer)))
-        })
+        let creations = self.edits().filter(|edit| matches!(edit.change.group_op(), Some(GroupOp::Create(_))));
+        let dropped: Vec<&Edit> = creations.filter(|edit| drop(edit)).collect();
+        self.only(|edit| !drop(edit) && !dropped.iter().any(|creation| edit.change.kind().builds_on(&creation.change)))
+    }
+
+    /// The edits that `words` name, each by its ID, the start of it, or the ID of its rule. No words name them all.
+    pub fn named(&self, words: &[String]) -> Result<BTreeSet<EditId>, Problem> {
+        let ids: Vec<(String, &Edit)> = self.edits().map(|edit| (edit.id().to_string(), edit)).collect();
+        let mut named: BTreeSet<EditId> = self.edits().filter(|_| words.is_empty()).map(Edit::id).collect();
+        for word in words {
+            let by_id = ids.iter().filter(|(id, _)| word.len() >= Edit::SHORTEST_ID && id.starts_with(word.as_str()));
+            let by_id: BTreeSet<EditId> = by_id.map(|(_, edit)| edit.id()).collect();
+            if by_id.len() > 1 {
+                refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(by_id, 5));
+            }
+            let has_rule = |edit: &&Edit| edit.change.before().is_some_and(|before| before.id.named() == Some(word));
+            let found: Vec<EditId> = by_id.into_iter().chain(self.edits().filter(has_rule).map(Edit::id)).collect();
+            if found.is_empty() {
+                refuse!("no staged edit is called {word}; sgtui plan shows their IDs");
+            }
+            named.extend(found);
+        }
+        Ok(named)
     }
 
     pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
-        let placeholders = self.0.iter().filter(|(group, _)| group.is_staged()).flat_map(|(_, edits)| edits);
-        placeholders
-            .filter_map(|edit| if let Change::CreateGroup(group) = &edit.change { Some(&**group) } else { None })
+        let staged = self.0.iter().filter(|(resource, _)| resource.group().is_some_and(GroupId::is_staged));
+        staged.flat_map(|(_, edits)| edits).filter_map(|edit| match edit.change.group_op() {
+            Some(GroupOp::Create(group)) => Some(&**group),
+            _ => None,
+        })
     }
 
     /// The snapshot with the staged groups in it as EC2 will create them, so that they can be edited.
@@ -78,50 +107,42 @@ impl Changeset {
     /// The snapshot as it will be once everything is applied.
     pub fn projected(&self, snapshot: &Snapshot) -> Snapshot {
         let mut projected = self.with_new_groups(snapshot);
-        for (id, edits) in self.by_group() {
-            let Some(group) = projected.groups.remove(id) else { continue };
-            if !edits.iter().any(|edit| matches!(edit.change, Change::DeleteGroup(_))) {
-                projected.insert(edited(&group, edits));
-            }
-        }
+        self.changes().for_each(|change| change.kind().land(None, &mut projected));
         projected
     }
 
     /// Makes every edit of, or reference to, one group concern another.
-    pub fn rebound(&self, old: &GroupId, new: &GroupId) -> Self {
-        let swap = |id: &GroupId| if id == old { new.clone() } else { id.clone() };
-        let rule = |rule: &Rule| {
-            let mut rule = rule.clone();
-            if let Peer::Group(peer) = &mut rule.key.peer {
-                *peer = swap(peer);
-            }
-            rule
-        };
-        let rebind = |edit: &Edit| {
-            let change = match &edit.change {
-                Change::Add(after) => Change::Add(rule(after)),
-                Change::Update { before, after } => Change::Update { before: before.clone(), after: rule(after) },
-                other => other.clone(),
-            };
-            edit.revised(swap(&edit.group), change)
-        };
-        self.edits().map(rebind).collect()
+    pub fn bound(&self, binding: &Binding) -> Self {
+        self.edits().map(|edit| edit.revised(edit.change.bound(binding))).collect()
     }
-}
 
-fn edited(group: &Group, edits: &[Edit]) -> Group {
-    let rules = rows(group, edits).into_iter().enumerate().filter_map(|(index, row)| match (row.edit, row.live) {
-        (None, live) => live.cloned(),
-        (Some(_), live) => {
-            let id = live.map_or_else(|| RuleId::Unnamed(index), |live| live.id.clone());
-            Some(LiveRule::new(id, row.result()?.clone()))
-        }
-    });
-    let retagged = edits
-        .iter()
-        .find_map(|edit| if let Change::TagGroup { after, .. } = &edit.change { Some(after) } else { None });
-    let header = Group { tags: retagged.unwrap_or(&group.tags).clone(), ..group.clone() };
-    if group.rules.is_read() { header.with_rules(rules.collect()) } else { header }
+    /// Unstages the removals that a partly sent run never got to, and says so. They counted on additions that
+    /// taking the run back removes again, so on their own they would cut traffic.
+    pub fn without_unsent(&self, rules: &[RuleId]) -> (Self, Vec<String>) {
+        let is_unsent = |edit: &Edit| {
+            edit.change.after().is_none() && edit.change.before().is_some_and(|before| rules.contains(&before.id))
+        };
+        let dropped = self.edits().filter(|edit| is_unsent(edit)).filter_map(|edit| edit.change.rule());
+        let notes = dropped.map(|rule| format!("Unstaged the removal of {}, the rest of that run", rule.key));
+        (self.only(|edit| !is_unsent(edit)), notes.collect())
+    }
+
+    /// What is left of these edits once a run of them has got as far as `landed`. It takes no read, so a read that
+    /// lags cannot mislead it, and an edit that is half made is not taken for someone else's doing.
+    pub fn left_after(&self, landed: &[Landed]) -> Self {
+        let mut by_resource: HashMap<ResourceId, Vec<&Change>> = HashMap::new();
+        landed.iter().for_each(|Landed { change, .. }| by_resource.entry(change.resource()).or_default().push(change));
+        let left = |edit: &Edit| {
+            let mut own = by_resource.get(&edit.change.resource()).into_iter().flatten();
+            let change = own.try_fold(edit.change.clone(), |change, landed| match change.kind().left_after(landed) {
+                Left::All => Some(change),
+                Left::Part(rest) => Some(*rest),
+                Left::Nothing => None,
+            });
+            Some(edit.revised(change?))
+        };
+        self.edits().filter_map(left).collect()
+    }
 }
 
 impl FromIterator<Edit> for Changeset {

@@ -2,18 +2,14 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-
-use super::{Change, Changeset, reversal};
-use crate::model::{Extent, Group, GroupId, LiveRule, Problem, RuleId, Snapshot, refuse};
+use super::{Change, GroupOp, Landed, RuleOp};
+use crate::model::{Extent, Group, LiveRule, Problem, RuleId, Snapshot, refuse};
 
 #[derive(Clone, Debug)]
 pub struct Difference {
-    pub group: GroupId,
-    pub group_name: String,
-    pub change: Change,
-    /// The ID of an added rule.
-    pub new_id: Option<RuleId>,
+    /// Of the resource, which may be gone.
+    pub name: String,
+    pub landed: Landed,
 }
 
 /// What a file cannot know is not a difference: groups or rules beyond a partial one, or the tags of rules without IDs.
@@ -28,43 +24,43 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
         refuse!("one side is of account {was} and the other of {is}; compare within one account");
     }
     let mut differences = Vec::new();
-    let mut report = |group: &Group, change, new_id| {
-        differences.push(Difference { group: group.id.clone(), group_name: group.name.clone(), change, new_id });
+    let mut report = |group: &Group, change, rule_id| {
+        differences.push(Difference { name: group.name.clone(), landed: Landed { change, rule_id } });
     };
     for was in old.groups_by_name() {
         let Some(is) = new.group(&was.id) else {
             if new.lacks(&was.id) {
-                report(was, Change::DeleteGroup(Box::new(was.clone())), None);
+                report(was, Change::of_group(&was.id, GroupOp::Delete(Box::new(was.clone()))), None);
             }
             continue;
         };
         // Every real group has a description, so one without was made up from its rules.
         if was.tags != is.tags && !was.description.is_empty() && !is.description.is_empty() {
-            report(is, Change::TagGroup { before: was.tags.clone(), after: is.tags.clone() }, None);
+            report(
+                is,
+                Change::of_group(&is.id, GroupOp::Tag { before: was.tags.clone(), after: is.tags.clone() }),
+                None,
+            );
         }
         if was.rules.is_read() && is.rules.is_read() {
-            let is_known = |(change, _): &(Change, _)| match change {
-                Change::Add(_) => old.extent != Extent::CutShort,
-                Change::Remove(_) => new.extent != Extent::CutShort,
+            let is_known = |(change, _): &(RuleOp, _)| match change {
+                RuleOp::Add(_) => old.extent != Extent::CutShort,
+                RuleOp::Remove(_) => new.extent != Extent::CutShort,
                 _ => true,
             };
-            compare_rules(was, is).into_iter().filter(is_known).for_each(|(change, new_id)| report(is, change, new_id));
+            compare_rules(was, is)
+                .into_iter()
+                .filter(is_known)
+                .for_each(|(change, new_id)| report(is, Change::of_rule(&is.id, change), new_id));
         }
     }
     for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_staged()) {
-        report(is, Change::CreateGroup(Box::new(is.clone())), None);
+        report(is, Change::of_group(&is.id, GroupOp::Create(Box::new(is.clone()))), None);
     }
     Ok(differences)
 }
 
-/// The edits that take these differences back.
-pub fn restoration(differences: &[Difference], snapshot: &Snapshot, now: Timestamp) -> Changeset {
-    let landed: Vec<_> =
-        differences.iter().map(|found| (found.group.clone(), found.change.clone(), found.new_id.clone())).collect();
-    reversal(&landed, snapshot, now)
-}
-
-fn compare_rules(was: &Group, is: &Group) -> Vec<(Change, Option<RuleId>)> {
+fn compare_rules(was: &Group, is: &Group) -> Vec<(RuleOp, Option<RuleId>)> {
     let mut arrivals: HashMap<&RuleId, &LiveRule> = is
         .live_rules()
         .iter()
@@ -78,13 +74,15 @@ fn compare_rules(was: &Group, is: &Group) -> Vec<(Change, Option<RuleId>)> {
             Some(new) => {
                 let knows_tags = old.id.named().is_some() && new.id.named().is_some();
                 let before = if knows_tags { old.rule.clone() } else { old.rule.tagged(new.rule.tags.clone()) };
-                Change::between(Some(LiveRule::new(new.id.clone(), before)), Some(new.rule.clone()))
+                RuleOp::between(Some(LiveRule::new(new.id.clone(), before)), Some(new.rule.clone()))
             }
-            None => Some(Change::Remove(old.clone())),
+            None => Some(RuleOp::Remove(old.clone())),
         };
         changes.extend(change.map(|change| (change, None)));
     }
-    changes.extend(arrivals.into_values().map(|live| (Change::Add(live.rule.clone()), Some(live.id.clone()))));
-    changes.sort_by(|a, b| a.0.rule().map(|rule| &rule.key).cmp(&b.0.rule().map(|rule| &rule.key)));
+    changes.extend(arrivals.into_values().map(|live| (RuleOp::Add(live.rule.clone()), Some(live.id.clone()))));
+    changes.sort_by_cached_key(|(op, _)| {
+        op.after().or(op.before().map(|before| &before.rule)).map(|rule| rule.key.clone())
+    });
     changes
 }

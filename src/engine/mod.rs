@@ -1,24 +1,35 @@
-//! The diff engine behind the console and the commands: stage, merge, plan, validate. Pure.
+//! The diff engine behind the console and the commands: stage, merge, plan, validate, reverse. Pure.
 
 mod change;
 mod changeset;
 mod compare;
+mod intent;
+mod kinds;
 mod merge;
+mod own;
 mod plan;
+mod reversal;
+pub mod revert;
 mod rows;
 mod stage;
-mod undo;
 mod validate;
+mod wants;
 
 #[cfg(test)]
 mod tests;
 
-pub use change::{Change, Edit, EditId, Origin};
+pub use change::{Binding, Change, Edit, EditId, Landed, Origin, Verb};
 pub use changeset::{Changeset, Delta};
-pub use compare::{Difference, compare, restoration};
+pub use compare::{Difference, compare};
+pub use intent::{Among, Basis, Intent, RuleEdit, RuleRef, Staging, Undo};
+pub use kinds::{GroupOp, RuleOp};
 pub use merge::{Conflict, Merged, Side, merge};
-pub use plan::{Call, Plan, Request, Rewrite};
-pub use rows::{Row, RowId, Status, rows, search};
-pub use stage::{Declaration, Mode, Stager};
-pub use undo::reversal;
+pub use own::{OwnWrite, OwnWrites};
+pub use plan::{Call, Fact, Plan, Receipt, Request};
+pub use rows::{Row, RowId, RowRef, Status, rows, search};
+pub use stage::bulk::rows_with_peer;
+pub use stage::files::{Entry, Place, RulesFiles};
+pub use stage::text::GroupText;
+pub use stage::{Mode, Stager};
 pub use validate::{Assessment, GroupEffect, assess, news};
+pub use wants::{Groups, Wants};

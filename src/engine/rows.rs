@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Change, Changeset, Edit};
+use super::{Changeset, Edit, Verb};
 use crate::analysis::query::{Candidate, Matcher};
-use crate::model::{Group, LiveRule, Rule, RuleId, RuleKey, Snapshot};
+use crate::model::{Group, GroupId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
 /// Names a row within its group, across edits and refreshes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -13,23 +13,25 @@ pub enum RowId {
     Added(RuleKey),
 }
 
+/// A row of any group.
+pub type RowRef = (GroupId, RowId);
+
 impl RowId {
-    pub fn find<'a>(&self, group: &'a Group, edits: &'a [Edit]) -> Option<Row<'a>> {
-        match self {
-            Self::Added(key) => edits.iter().find_map(|edit| match &edit.change {
-                Change::Add(rule) if rule.key == *key => Some(Row { rule, live: None, edit: Some(edit) }),
-                _ => None,
-            }),
-            Self::Live(id) => {
-                let edit = edits.iter().find(|edit| edit.change.before().is_some_and(|before| before.id == *id));
-                let live = group.rule(id).or(edit.and_then(|edit| edit.change.before()))?;
-                Some(Row {
-                    rule: edit.and_then(|edit| edit.change.after()).unwrap_or(&live.rule),
-                    live: Some(live),
-                    edit,
-                })
-            }
+    pub fn is_changed_by(&self, edit: &Edit) -> bool {
+        match (self, edit.change.before()) {
+            (Self::Live(id), Some(before)) => before.id == *id,
+            (Self::Added(key), None) => edit.change.after().is_some_and(|rule| rule.key == *key),
+            _ => false,
         }
+    }
+
+    pub fn find<'a>(&self, group: &'a Group, edits: &'a [Edit]) -> Option<Row<'a>> {
+        let edit = edits.iter().find(|edit| self.is_changed_by(edit));
+        let live = match self {
+            Self::Added(_) => None,
+            Self::Live(id) => Some(group.rule(id).or(edit.and_then(|edit| edit.change.before()))?),
+        };
+        Some(Row { rule: edit.and_then(|edit| edit.change.after()).or(live.map(|live| &live.rule))?, live, edit })
     }
 }
 
@@ -55,11 +57,11 @@ impl<'a> Row<'a> {
     }
 
     pub fn status(&self) -> Status {
-        match self.edit.map(|edit| &edit.change) {
+        match self.edit.map(|edit| edit.change.verb()) {
             None => Status::Unchanged,
-            Some(Change::Add(_)) => Status::Added,
-            Some(Change::Remove(_)) => Status::Removed,
-            Some(_) => Status::Changed,
+            Some(Verb::Add) => Status::Added,
+            Some(Verb::Remove) => Status::Removed,
+            Some(Verb::Change) => Status::Changed,
         }
     }
 

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::{Change, Changeset, Delta, Edit, Merged, Origin, Plan, merge};
+use super::{Change, Changeset, Conflict, Delta, Edit, GroupOp, Merged, Origin, Plan, merge};
+use crate::analysis::access::{Cover, Doubt, company};
 use crate::analysis::effect::{self, AccessChange, Connections, Shift};
 use crate::analysis::usage::UsageIndex;
-use crate::analysis::{Finding, Policy, Severity, coverage, exposure, quota};
+use crate::analysis::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, Family, Group, GroupId, PeerKind, Rule, Snapshot, Traffic, time};
+use crate::model::{Direction, Family, Group, GroupId, PeerKind, ResourceId, Rule, Snapshot, Traffic, time};
 
 #[derive(Clone, Debug)]
 pub struct GroupEffect {
@@ -38,37 +39,20 @@ impl Assessment {
 
 /// Plans the edits that are not in conflict, and checks them.
 pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Assessment {
-    let changeset = merged.changeset.only(|edit| !merged.is_in_conflict(edit.id()));
+    let changeset = merged.clean();
     let snapshot = &changeset.with_new_groups(snapshot);
-    let projected = changeset.projected(snapshot);
+    let projected = &changeset.projected(snapshot);
     let plan = Plan::new(&changeset, snapshot, policy);
-    let mut checks = Checks { snapshot, policy, now, findings: Vec::new() };
-    for conflict in &merged.conflicts {
-        let message = format!("{}; choose mine or theirs with resolve", conflict.cause);
-        checks.report(Severity::Error, "conflict", &conflict.edit.group, conflict.edit.change.rule(), message);
+    let mut checks = Checks { snapshot, projected, policy, now, findings: Vec::new() };
+    for Conflict { edit, cause, .. } in &merged.conflicts {
+        let message = format!("{cause}; choose mine or theirs with resolve");
+        checks.report(Severity::Error, "conflict", edit.change.resource(), edit.change.rule(), message);
     }
     let mut effects = Vec::new();
-    for (id, edits) in changeset.by_group() {
-        let Some(before) = snapshot.group(id).filter(|group| group.rules.is_read()) else {
-            checks.report(Severity::Error, "not-loaded", id, None, "its rules have not been read; refresh");
-            continue;
-        };
-        checks.ownership(before, edits);
-        let Some(after) = projected.group(id) else {
-            checks.deletion(before, &changeset, &projected);
-            continue;
-        };
-        edits.iter().for_each(|edit| checks.rule(before, edit));
-        checks.quota(before, after);
-        checks.removals(before, after, edits);
-        let changes = effect::of_change(before, after, snapshot);
-        changes.iter().for_each(|change| checks.access(after, change));
-        // A group that does not exist yet has no traffic to affect.
-        effects.extend((!id.is_staged()).then(|| GroupEffect {
-            group: id.clone(),
-            changes,
-            interfaces: snapshot.interfaces_of(id).map(|found| found.len()),
-        }));
+    for (resource, edits) in changeset.by_resource() {
+        match resource {
+            ResourceId::Group(id) => effects.extend(checks.group(id, edits)),
+        }
     }
     for (group, rule) in &plan.gaps {
         let message = "the group is full, so this goes before its replacement comes: traffic is cut in between";
@@ -91,14 +75,25 @@ pub fn news(
     policy: &Policy,
     now: Timestamp,
 ) -> Vec<Finding> {
-    let groups: HashSet<&GroupId> = delta.added.iter().map(|edit| &edit.group).collect();
-    let rules: HashSet<_> =
-        delta.added.iter().filter_map(|edit| Some((&edit.group, &edit.change.rule()?.key))).collect();
-    let deletes = delta.added.iter().any(|edit| matches!(edit.change, Change::DeleteGroup(_)));
-    let concerned = changeset.only(|edit| deletes || groups.contains(&edit.group) || edit.group.is_staged());
+    let added = || delta.added.iter().map(|edit| &edit.change);
+    let resources: HashSet<ResourceId> = added().map(Change::resource).collect();
+    let rules: HashSet<_> = added().filter_map(|change| Some((change.resource(), &change.rule()?.key))).collect();
+    let deletes = added().any(|change| matches!(change.group_op(), Some(GroupOp::Delete(_))));
+    let groups = resources.iter().filter_map(ResourceId::group);
+    let neighbours: HashSet<ResourceId> =
+        groups.flat_map(|group| company(group, snapshot).into_keys().flatten()).map(Into::into).collect();
+    let is_concerned =
+        |resource| deletes || resources.contains(&resource) || neighbours.contains(&resource) || resource.is_staged();
+    let concerned = changeset.only(|edit| is_concerned(edit.change.resource()));
     let mut findings = assess(&merge(&concerned, snapshot), snapshot, policy, now).findings;
-    findings.retain(|found| {
-        found.rule.as_ref().map_or(groups.contains(&found.group), |rule| rules.contains(&(&found.group, &rule.key)))
+    let was_left = |found: &Finding, rule: &Rule| {
+        added().any(|change| {
+            change.before().is_some_and(|before| before.rule == *rule) && change.resource() == found.resource
+        })
+    };
+    findings.retain(|found| match &found.rule {
+        Some(rule) => rules.contains(&(found.resource.clone(), &rule.key)) || was_left(found, rule),
+        None => resources.contains(&found.resource),
     });
     findings
 }
@@ -131,6 +126,7 @@ pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
 
 struct Checks<'a> {
     snapshot: &'a Snapshot,
+    projected: &'a Snapshot,
     policy: &'a Policy,
     now: Timestamp,
     findings: Vec<Finding>,
@@ -141,13 +137,37 @@ impl Checks<'_> {
         &mut self,
         severity: Severity,
         code: &'static str,
-        group: &GroupId,
+        resource: impl Into<ResourceId>,
         rule: Option<&Rule>,
         message: impl Into<String>,
     ) {
-        // The rules of a new group are not sent yet. Consent is asked for in their own review.
-        let severity = if severity == Severity::Danger && group.is_staged() { Severity::Warning } else { severity };
-        self.findings.push(Finding { rule: rule.cloned(), ..Finding::new(severity, code, group, message) });
+        self.findings.push(Finding { rule: rule.cloned(), ..Finding::new(severity, code, resource, message) });
+    }
+
+    fn group(&mut self, id: &GroupId, edits: &[Edit]) -> Option<GroupEffect> {
+        let Some(before) = self.snapshot.group(id).filter(|group| group.rules.is_read()) else {
+            self.report(Severity::Error, "not-loaded", id, None, "its rules have not been read; refresh");
+            return None;
+        };
+        self.ownership(before, edits);
+        let Some(after) = self.projected.group(id) else {
+            self.deletion(before);
+            return None;
+        };
+        edits.iter().for_each(|edit| self.rule(before, edit));
+        self.quota(before, after);
+        self.removals(before, after, edits);
+        let changes = effect::of_change(id, self.snapshot, self.projected, self.policy);
+        for change in &changes {
+            match change.shift {
+                Shift::Gained => self.gain(id, change),
+                Shift::Lost if id.is_staged() => {}
+                Shift::Lost => self.loss(id, change),
+            }
+        }
+        // A group that does not exist yet has no traffic to affect.
+        let interfaces = self.snapshot.interfaces_of(id).map(|found| found.len());
+        (!id.is_staged()).then(|| GroupEffect { group: id.clone(), changes, interfaces })
     }
 
     fn ownership(&mut self, group: &Group, edits: &[Edit]) {
@@ -174,21 +194,9 @@ impl Checks<'_> {
         }
     }
 
-    fn deletion(&mut self, group: &Group, changeset: &Changeset, projected: &Snapshot) {
-        let deleted_with_it =
-            |peer: &GroupId| changeset.of(peer).iter().any(|edit| matches!(edit.change, Change::DeleteGroup(_)));
-        let refers_back = |peer: &GroupId| {
-            self.snapshot
-                .group(peer)
-                .is_some_and(|peer| peer.plain_rules().any(|rule| rule.key.peer.group() == Some(&group.id)))
-        };
-        let mut peers = group.plain_rules().filter_map(|rule| rule.key.peer.group());
-        let mutual = peers.find(|peer| **peer != group.id && deleted_with_it(peer) && refers_back(peer));
-        let mutual = mutual.map(|peer| {
-            format!("it and {} refer to each other; remove those rules first", self.snapshot.group_name(peer))
-        });
-        let usage = UsageIndex::new(projected).of(&group.id);
-        if let Some(holders) = holders(group, projected).or(mutual) {
+    fn deletion(&mut self, group: &Group) {
+        let usage = UsageIndex::new(self.projected).of(&group.id);
+        if let Some(holders) = holders(group, self.projected) {
             self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
         } else if !usage.unknown.is_empty() {
             let message = format!("may still be in use; unknown: {}", usage.unknown.join(", "));
@@ -197,6 +205,12 @@ impl Checks<'_> {
     }
 
     fn rule(&mut self, group: &Group, edit: &Edit) {
+        let touched = edit.change.before().map(|before| &before.rule).or(edit.change.after());
+        if let Some(Doubt::Waiting(run)) = touched.and_then(|rule| self.policy.doubt(&group.id, &rule.key)) {
+            let message =
+                format!("run {run} made this rule and waits to be kept; its revert may take this edit back too");
+            self.report(Severity::Warning, "waiting-run", &group.id, edit.change.rule(), message);
+        }
         let Some(rule) = edit.change.after() else { return };
         let before = edit.change.before().map(|before| &before.rule);
         let (snapshot, now, key) = (self.snapshot, self.now, &rule.key);
@@ -264,34 +278,37 @@ impl Checks<'_> {
         }
     }
 
-    fn access(&mut self, after: &Group, change: &AccessChange) {
-        let (snapshot, rule, id) = (self.snapshot, &change.rule, &after.id);
+    fn loss(&mut self, id: &GroupId, change: &AccessChange) {
+        let rule = &change.rule;
         if change.connections == Some(Connections::CutAtOnce) {
             let message = "EC2 does not track these connections, so open ones are cut at once";
             self.report(Severity::Warning, "cuts-connections", id, Some(rule), message);
         }
-        if change.shift == Shift::Lost {
-            return;
+        // An overdue rule's traffic was meant to have ended already.
+        if !change.stopgaps.is_empty() && !rule.is_overdue(self.now) {
+            let stopgap = |cover: &Cover| {
+                format!("{}, which {}", cover.label(id, self.snapshot), cover.tenure.fate().unwrap_or_default())
+            };
+            let message =
+                format!("leaves its traffic to {}; then it is cut", some_of(change.stopgaps.iter().map(stopgap), 2));
+            self.report(Severity::Danger, "temporary-cover", id, Some(rule), message);
         }
-        if let Some(what) = exposure::exposed(&rule.key, &change.zones, snapshot, self.policy) {
-            return self.report(
-                Severity::Danger,
-                "open-to-world",
-                id,
-                Some(rule),
-                format!("opens {what} to the world; narrow the peer"),
-            );
+    }
+
+    /// Judged for the group alone, since it brings the rule to whatever it is attached to next.
+    fn gain(&mut self, id: &GroupId, change: &AccessChange) {
+        let (snapshot, rule) = (self.snapshot, &change.rule);
+        if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.policy) {
+            let message = format!("opens {what} to the world; narrow the peer");
+            return self.report(Severity::Danger, "open-to-world", id, Some(rule), message);
         }
-        let admitted = coverage::Admitted::new(
-            change.shared_with.iter().filter(|other| after.rule_with_key(&other.key).is_some()),
-            after,
-            snapshot,
-        );
-        let left = admitted.remainder(&rule.key);
-        if left.is_covered() {
-            let wider = some_of(left.shared_with.iter().map(|other| snapshot.rule_label(other, id)), 2);
+        let stays = |cover: &Cover| {
+            self.projected.group(id).is_some_and(|after| after.rule_with_key(&cover.rule.key).is_some())
+        };
+        if change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
+            let wider = some_of(change.alone.shared_with.iter().map(|other| other.label(id, snapshot)), 2);
             self.report(Severity::Warning, "covered", id, Some(rule), format!("already covered by {wider}"));
-        } else if let Some(how) = exposure::very_wide(&rule.key, snapshot).filter(|_| !change.zones.is_empty()) {
+        } else if let Some(how) = exposure::very_wide(&rule.key, snapshot).filter(|_| !change.alone.zones.is_empty()) {
             self.report(Severity::Warning, "wide-range", id, Some(rule), how);
         }
     }

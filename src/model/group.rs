@@ -1,6 +1,6 @@
 //! A security group, and the marks that automation leaves on one.
 
-use super::{AccountId, GroupId, Known, LiveRule, Rule, RuleId, RuleKey, Tags, VpcId};
+use super::{AccountId, Direction, GroupId, Known, LiveRule, Rule, RuleId, RuleKey, Tags, VpcId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Group {
@@ -33,6 +33,11 @@ impl Group {
         self.live_rules().iter().map(|live| &live.rule)
     }
 
+    /// `None` if the rules were not read.
+    pub fn rule_count(&self, direction: Direction) -> Option<usize> {
+        self.rules.get().map(|rules| rules.iter().filter(|live| live.rule.key.direction == direction).count())
+    }
+
     pub fn rule(&self, id: &RuleId) -> Option<&LiveRule> {
         self.live_rules().iter().find(|live| live.id == *id)
     }
@@ -47,6 +52,33 @@ impl Group {
     /// Of several, the one that is spelled as the key is.
     pub fn rule_with_key(&self, key: &RuleKey) -> Option<&LiveRule> {
         self.rules_with_key(key).iter().min_by_key(|live| live.has_host_bits)
+    }
+
+    /// The live rule that `earlier` is an image of. Without an ID, only its identity can tell.
+    pub fn find(&self, earlier: &LiveRule) -> Option<&LiveRule> {
+        if earlier.id.named().is_some() { self.rule(&earlier.id) } else { self.rule_with_key(&earlier.rule.key) }
+    }
+
+    /// The rule that has taken the place of `earlier` under another ID.
+    pub fn remade(&self, earlier: &LiveRule) -> Option<&LiveRule> {
+        let is_unnamed = |live: &LiveRule| live.id.named().is_none() || earlier.id.named().is_none();
+        self.rule_with_key(&earlier.rule.key).filter(|live| is_unnamed(live) || live.is_same_rule(earlier))
+    }
+
+    pub fn take_rule(&mut self, id: &RuleId) -> Option<LiveRule> {
+        let Known::Read(rules) = &mut self.rules else { return None };
+        Some(rules.remove(rules.iter().position(|live| live.id == *id)?))
+    }
+
+    pub fn put_rule(&mut self, new: LiveRule) {
+        if let Known::Read(rules) = &mut self.rules {
+            rules.insert(rules.partition_point(|live| (&live.rule.key, &live.id) < (&new.rule.key, &new.id)), new);
+        }
+    }
+
+    pub fn unused_rule_id(&self) -> RuleId {
+        let next = |live: &LiveRule| if let RuleId::Unnamed(number) = live.id { number + 1 } else { 0 };
+        RuleId::Unnamed(self.live_rules().iter().map(next).max().unwrap_or_default())
     }
 
     pub fn is_default(&self) -> bool {

@@ -148,3 +148,55 @@ impl AccountId {
         (text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())).then(|| Self::new(text))
     }
 }
+
+/// Whatever a change can be about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ResourceId {
+    Group(GroupId),
+}
+
+impl ResourceId {
+    pub fn group(&self) -> Option<&GroupId> {
+        match self {
+            Self::Group(id) => Some(id),
+        }
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.group().is_some_and(GroupId::is_staged)
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Group(id) => id.as_str(),
+        }
+    }
+}
+
+impl Default for ResourceId {
+    fn default() -> Self {
+        Self::Group(GroupId::default())
+    }
+}
+
+impl From<&GroupId> for ResourceId {
+    fn from(id: &GroupId) -> Self {
+        Self::Group(id.clone())
+    }
+}
+
+impl fmt::Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A site's runs are numbered from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RunId(pub u64);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -60,17 +60,27 @@ pub enum Dataset {
     Vpcs,
     /// With the entries of those in use.
     PrefixLists,
+    Quota,
     Interfaces,
+    /// The rules of the other groups on those interfaces.
+    Neighbours,
     RemoteUses,
     Acls,
 }
 
 impl Dataset {
+    /// What it takes to show peers and VPCs by name, and to weigh rules.
+    pub const NAMES: [Dataset; 3] = [Self::Vpcs, Self::PrefixLists, Self::Quota];
+    /// What it takes to call a group unused.
+    pub const USAGE: [Dataset; 2] = [Self::Interfaces, Self::RemoteUses];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Vpcs => "VPC names",
             Self::PrefixLists => "prefix lists",
+            Self::Quota => "quotas",
             Self::Interfaces => "network interfaces",
+            Self::Neighbours => "the rules of other groups",
             Self::RemoteUses => "references from other VPCs",
             Self::Acls => "network ACLs",
         }

@@ -1,13 +1,16 @@
 //! What a rule, a group and an account are, and how a rule is written. No I/O.
 
+mod failure;
 mod group;
 mod ids;
 mod known;
 pub mod line;
 mod network;
+mod pacing;
 mod peer;
 mod problem;
 mod rule;
+mod site;
 mod snapshot;
 mod tags;
 pub mod text;
@@ -18,14 +21,17 @@ pub mod traffic_syntax;
 #[cfg(test)]
 mod tests;
 
+pub use failure::{AwsError, ErrorKind, Failure, FailureKind};
 pub use group::Group;
-pub use ids::{AccountId, GroupId, PrefixListId, RuleId, VpcId};
+pub use ids::{AccountId, GroupId, PrefixListId, ResourceId, RuleId, RunId, VpcId};
 pub use known::{Dataset, Known};
 pub use network::{Acl, AclEntry, Interface, Interfaces, PrefixList, RemoteUse, Vpc};
+pub use pacing::{Now, Pacing, Patience};
 pub use peer::{Family, Peer, PeerKind, PeerSpec};
 pub use problem::Problem;
 pub(crate) use problem::refuse;
 pub use rule::{Direction, LiveRule, Rule, RuleKey, WireRule};
+pub use site::Site;
 pub use snapshot::{Extent, Snapshot};
 pub use tags::{EXPIRES_TAG, Tags};
 pub use traffic::{Icmp, Ports, Traffic};

@@ -141,6 +141,11 @@ impl LiveRule {
     pub fn new(id: RuleId, rule: Rule) -> Self {
         Self { id, rule, has_host_bits: false, link_is_gone: false }
     }
+
+    /// Whether two images are of one rule. `10.0.0.5/24` and `10.0.0.0/24` share a key and can both be live.
+    pub fn is_same_rule(&self, other: &LiveRule) -> bool {
+        self.id == other.id || (self.rule.key == other.rule.key && !self.has_host_bits && !other.has_host_bits)
+    }
 }
 
 /// A rule in EC2's own terms, as the API, the AWS CLI and sgtui's files hold it.

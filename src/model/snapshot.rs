@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::text::{some_of, suggestion};
 use super::{
     AccountId, Acl, Dataset, Family, Group, GroupId, Interface, Interfaces, Known, LiveRule, Peer, PrefixList,
-    PrefixListId, Problem, RemoteUse, Rule, RuleId, Vpc, VpcId, refuse,
+    PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -61,6 +61,22 @@ impl Snapshot {
         self.groups.get(id).map(Arc::as_ref)
     }
 
+    pub fn group_mut(&mut self, id: &GroupId) -> Option<&mut Group> {
+        self.groups.get_mut(id).map(Arc::make_mut)
+    }
+
+    pub fn agrees_on(&self, resource: &ResourceId, other: &Snapshot) -> bool {
+        match resource {
+            ResourceId::Group(id) => self.group(id) == other.group(id),
+        }
+    }
+
+    pub fn name_of<'a>(&'a self, resource: &'a ResourceId) -> &'a str {
+        match resource {
+            ResourceId::Group(id) => self.group_name(id),
+        }
+    }
+
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.values().map(Arc::as_ref)
     }
@@ -79,6 +95,14 @@ impl Snapshot {
             Extent::CutShort => false,
         };
         !self.groups.contains_key(id) && (was_sought || id.is_staged())
+    }
+
+    /// Records that a group does not exist.
+    pub fn remove(&mut self, id: &GroupId) {
+        self.groups.remove(id);
+        if let Extent::Part { absent } = &mut self.extent {
+            absent.insert(id.clone());
+        }
     }
 
     /// Takes in a newer read of some groups.

@@ -39,6 +39,15 @@ impl Tags {
         self.iter().chain(other.iter()).map(|(key, _)| key).filter(|key| self.get(key) != other.get(key)).collect()
     }
 
+    /// Whether these have, as `new` has them, the tags that differ between `old` and `new`.
+    pub fn shows(&self, old: &Tags, new: &Tags) -> bool {
+        old.differing_keys(new).into_iter().all(|key| self.get(key) == new.get(key))
+    }
+
+    pub fn edited_by(&self, edits: &[String]) -> Result<Self, Problem> {
+        edits.iter().try_fold(self.clone(), |tags, edit| tags.edited(edit))
+    }
+
     pub fn expiry(&self) -> Option<Timestamp> {
         self.get(EXPIRES_TAG)?.parse().ok()
     }

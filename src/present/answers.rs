@@ -107,9 +107,5 @@ pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
 }
 
 pub fn difference(difference: &Difference, snapshot: &Snapshot) -> Line {
-    line(Tone::Strong, format!("{}  ", difference.group_name)).then(review::change(
-        &difference.change,
-        &difference.group,
-        snapshot,
-    ))
+    line(Tone::Strong, format!("{}  ", difference.name)).then(review::change(&difference.landed.change, snapshot))
 }

@@ -5,11 +5,12 @@ use jiff::Timestamp;
 use super::payload::{Destination, View};
 use super::{Line, Tone, line, plain};
 use crate::analysis::Finding;
+use crate::analysis::access::Cover;
 use crate::analysis::effect::{AccessChange, Connections, Shift};
-use crate::engine::{Change, Conflict, Edit, GroupEffect};
+use crate::engine::{Change, Conflict, Edit, GroupEffect, GroupOp, RuleOp, Verb};
 use crate::model::text::{count, some_of};
-use crate::model::{EXPIRES_TAG, GroupId, Rule, Snapshot, Tags, time};
-use crate::workflow::Prepared;
+use crate::model::{EXPIRES_TAG, GroupId, ResourceId, Rule, RuleKey, Snapshot, Tags, time};
+use crate::rollout::Prepared;
 
 fn quoted(rule: &Rule) -> String {
     rule.description.as_ref().map(|text| format!(" \"{text}\"")).unwrap_or_default()
@@ -25,59 +26,68 @@ fn tag_changes(before: &Tags, after: &Tags) -> String {
     before.differing_keys(after).into_iter().map(change).collect::<Vec<_>>().join(", ")
 }
 
-/// One line that starts with `+`, `~` or `-`.
-pub fn change(change: &Change, group: &GroupId, snapshot: &Snapshot) -> Line {
-    let text = |rule| rule_text(rule, group, snapshot);
-    let tags = |before: &Tags, after: &Tags| match (
-        before.differing_keys(after).into_iter().collect::<Vec<_>>(),
-        after.expiry(),
-    ) {
+/// What becomes of the tags, with an expiry in words.
+fn retagging(before: &Tags, after: &Tags) -> String {
+    match (Vec::from_iter(before.differing_keys(after)), after.expiry()) {
         (keys, None) if keys.is_empty() => String::new(),
         (keys, None) if keys == [EXPIRES_TAG] => "  becomes permanent".to_owned(),
         (keys, Some(expiry)) if keys.is_empty() || keys == [EXPIRES_TAG] => {
             format!("  until {}", time::rfc3339(expiry))
         }
         _ => format!("  tags: {}", tag_changes(before, after)),
-    };
-    match change {
-        Change::Add(rule) => line(Tone::Added, format!("+ {}{}", text(rule), tags(&Tags::default(), &rule.tags))),
-        Change::Remove(before) => line(Tone::Removed, format!("- {}", text(&before.rule))),
-        Change::Update { before, after } => {
+    }
+}
+
+fn rule_change(op: &RuleOp, group: &GroupId, snapshot: &Snapshot) -> String {
+    let text = |rule| rule_text(rule, group, snapshot);
+    match op {
+        RuleOp::Add(rule) => text(rule) + &retagging(&Tags::default(), &rule.tags),
+        RuleOp::Remove(before) => text(&before.rule),
+        RuleOp::Update { before, after } => {
             let result = match (before.rule.key == after.key, before.rule.description == after.description) {
                 (true, true) => String::new(),
                 (true, false) => format!(" -> \"{}\"", after.description_text()),
                 (false, _) => format!(" -> {}", text(after)),
             };
-            line(Tone::Changed, format!("~ {}{result}{}", text(&before.rule), tags(&before.rule.tags, &after.tags)))
-        }
-        Change::CreateGroup(new) => line(
-            Tone::Added,
-            format!(
-                "+ group {} in {} \"{}\"{}",
-                new.name,
-                snapshot.vpc_label(new),
-                new.description,
-                tags(&Tags::default(), &new.tags)
-            ),
-        ),
-        Change::DeleteGroup(image) => {
-            line(Tone::Removed, format!("- group {} with {}", image.name, count(image.live_rules().len(), "rule")))
-        }
-        Change::TagGroup { before, after } => {
-            line(Tone::Changed, format!("~ group tags: {}", tag_changes(before, after)))
+            text(&before.rule) + &result + &retagging(&before.rule.tags, &after.tags)
         }
     }
 }
 
-pub fn change_in_group(made: &Change, group: &GroupId, snapshot: &Snapshot) -> Line {
-    line(Tone::Strong, format!("{}  ", snapshot.group_name(group))).then(change(made, group, snapshot))
+fn group_change(op: &GroupOp, snapshot: &Snapshot) -> String {
+    match op {
+        GroupOp::Create(new) => {
+            let tags = retagging(&Tags::default(), &new.tags);
+            format!("group {} in {} \"{}\"{tags}", new.name, snapshot.vpc_label(new), new.description)
+        }
+        GroupOp::Delete(image) => format!("group {} with {}", image.name, count(image.live_rules().len(), "rule")),
+        GroupOp::Tag { before, after } => format!("group tags: {}", tag_changes(before, after)),
+    }
+}
+
+/// One line that starts with `+`, `~` or `-`.
+pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
+    let text = match change {
+        Change::Rule(change) => rule_change(&change.op, &change.group, snapshot),
+        Change::Group(change) => group_change(&change.op, snapshot),
+    };
+    match change.verb() {
+        Verb::Add => line(Tone::Added, format!("+ {text}")),
+        Verb::Change => line(Tone::Changed, format!("~ {text}")),
+        Verb::Remove => line(Tone::Removed, format!("- {text}")),
+    }
+}
+
+/// The same, after the name of its resource.
+pub fn named_change(made: &Change, snapshot: &Snapshot) -> Line {
+    line(Tone::Strong, format!("{}  ", snapshot.name_of(&made.resource()))).then(change(made, snapshot))
 }
 
 /// With the edit's ID and age, so that an old experiment stands out.
 pub fn edit(edit: &Edit, snapshot: &Snapshot, now: Timestamp) -> Line {
     let is_old = edit.staged_at.duration_until(now).as_hours() >= 1;
     let age = format!("  {} {} ago", edit.id(), time::between(edit.staged_at, now));
-    change(&edit.change, &edit.group, snapshot).and(if is_old { Tone::Warning } else { Tone::Dim }, age)
+    change(&edit.change, snapshot).and(if is_old { Tone::Warning } else { Tone::Dim }, age)
 }
 
 pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
@@ -85,33 +95,45 @@ pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
     line(Tone::Strong, snapshot.group_name(group)).and(Tone::Dim, format!("  {group}  {place}"))
 }
 
+fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
+    match resource {
+        ResourceId::Group(id) => group_heading(id, snapshot),
+    }
+}
+
 pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
-    let rule = finding
-        .rule
-        .as_ref()
-        .map(|rule| format!("{}: ", snapshot.rule_label(rule, &finding.group)))
-        .unwrap_or_default();
+    let rule = finding.rule.as_ref().zip(finding.resource.group());
+    let rule = rule.map(|(rule, group)| format!("{}: ", snapshot.rule_label(rule, group))).unwrap_or_default();
     line(finding.severity.into(), format!("{}: ", finding.severity))
-        .and(Tone::Plain, format!("{}: {rule}{}", snapshot.group_name(&finding.group), finding.message))
+        .and(Tone::Plain, format!("{}: {rule}{}", snapshot.name_of(&finding.resource), finding.message))
         .and(Tone::Dim, format!(" [{}]", finding.code))
 }
 
+/// With what each choice yields, which for mine need not be the edit as it was staged.
 pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
-    let group = &conflict.edit.group;
-    let theirs =
-        conflict.theirs.as_ref().map_or(conflict.cause.to_owned(), |live| rule_text(&live.rule, group, snapshot));
-    vec![
-        line(Tone::Danger, "conflict: ")
-            .and(Tone::Plain, format!("{}: {}", snapshot.group_name(group), conflict.cause))
-            .and(Tone::Dim, format!("  {}", conflict.edit.id())),
-        line(Tone::Strong, "  mine:   ").then(change(&conflict.edit.change, group, snapshot)),
-        line(Tone::Strong, "  theirs: ").and(Tone::Plain, theirs),
-    ]
+    let (staged, resource) = (&conflict.edit.change, conflict.edit.change.resource());
+    let side = |name: &str| line(Tone::Strong, format!("  {name:<8}"));
+    let mine = match conflict.if_mine.as_deref() {
+        None => vec![side("mine:").and(Tone::Plain, "not possible")],
+        Some([]) => vec![side("mine:").and(Tone::Plain, "nothing is left to change")],
+        Some(changes) => changes.iter().map(|made| side("mine:").then(change(made, snapshot))).collect(),
+    };
+    let theirs = match conflict.theirs.as_ref().zip(resource.group()) {
+        Some((live, group)) => {
+            rule_text(&live.rule, group, snapshot) + &retagging(&Tags::default(), &live.rule.tags) + " stays"
+        }
+        None => "the edit is dropped".to_owned(),
+    };
+    let opening = line(Tone::Danger, "conflict: ")
+        .and(Tone::Plain, format!("{}: {}", snapshot.name_of(&resource), conflict.cause))
+        .and(Tone::Dim, format!("  {}", conflict.edit.id()));
+    let head = [opening, side("staged:").then(change(staged, snapshot))];
+    head.into_iter().chain(mine).chain([side("theirs:").and(Tone::Plain, theirs)]).collect()
 }
 
 pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot) -> Line {
     let label = |rule: &Rule| snapshot.rule_label(rule, group);
-    let others = some_of(change.shared_with.iter().map(label), 2);
+    let others = some_of(change.shared_with.iter().map(|cover| cover.label(group, snapshot)), 2);
     let (verb, tone, tense) = if change.shift == Shift::Gained {
         ("gains", Tone::Added, "already")
     } else {
@@ -125,9 +147,8 @@ pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot
         _ if change.shared_with.is_empty() => label(&change.rule),
         Some(mut pieces) => {
             pieces.dedup();
-            let piece = |(traffic, peer)| {
-                label(&Rule::new(crate::model::RuleKey { direction: change.rule.key.direction, traffic, peer }))
-            };
+            let piece =
+                |(traffic, peer)| label(&Rule::new(RuleKey { direction: change.rule.key.direction, traffic, peer }));
             some_of(pieces.into_iter().map(piece), 2)
         }
         None => format!("{}, except what {others} {tense} admits", label(&change.rule)),
@@ -137,7 +158,13 @@ pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot
         Some(Connections::LiveOn) => "; open connections live on",
         None => "",
     };
-    line(tone, verb).and(Tone::Plain, format!(" {extent}{connections}"))
+    let stopgap = |cover: &Cover| cover.label(group, snapshot);
+    let stopgaps = (!change.stopgaps.is_empty())
+        .then(|| format!("; {} admits it only for now", some_of(change.stopgaps.iter().map(stopgap), 2)));
+    let spared = (change.spared > 0)
+        .then(|| format!("; not on {} where another group admits it", count(change.spared, "interface")));
+    let remarks: String = stopgaps.into_iter().chain(spared).collect();
+    line(tone, verb).and(Tone::Plain, format!(" {extent}{remarks}{connections}"))
 }
 
 fn effect(effect: &GroupEffect, snapshot: &Snapshot) -> Vec<Line> {
@@ -155,16 +182,16 @@ fn section(title: &str, body: impl IntoIterator<Item = Line>) -> Vec<Line> {
     if body.is_empty() { body } else { [Line::default(), line(Tone::Strong, title)].into_iter().chain(body).collect() }
 }
 
-/// The edits by group, each line with the edit that it shows.
+/// The edits by resource, each line with the edit that it shows.
 pub fn changes(prepared: &Prepared, now: Timestamp) -> Vec<(Line, Option<&Edit>)> {
     let snapshot = &prepared.snapshot;
-    let mut groups: Vec<_> = prepared.merged.changeset.by_group().collect();
-    groups.sort_by_key(|(group, _)| snapshot.group_name(group));
-    let lines = groups.into_iter().flat_map(|(group, edits)| {
+    let mut resources: Vec<_> = prepared.merged.changeset.by_resource().collect();
+    resources.sort_by_key(|(resource, _)| snapshot.name_of(resource));
+    let lines = resources.into_iter().flat_map(|(resource, edits)| {
         let mut edits: Vec<&Edit> = edits.iter().collect();
         edits.sort_by_key(|edit| edit.change.rule().map(|rule| &rule.key));
         let edits = edits.into_iter().map(move |staged| (edit(staged, snapshot, now).indented(2), Some(staged)));
-        [(group_heading(group, snapshot), None)].into_iter().chain(edits)
+        [(heading(resource, snapshot), None)].into_iter().chain(edits)
     });
     lines.collect()
 }
@@ -182,16 +209,14 @@ pub fn findings(prepared: &Prepared) -> Vec<Line> {
 }
 
 pub fn effects_and_notes(prepared: &Prepared) -> Vec<Line> {
-    let deferred = prepared.assessment.plan.deferred;
-    let has_expiry = prepared
-        .merged
-        .changeset
-        .edits()
-        .any(|edit| matches!(&edit.change, Change::Add(rule) if rule.tags.expiry().is_some()));
+    let has_expiry =
+        prepared.merged.changeset.changes().any(|change| {
+            change.verb() == Verb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
+        });
     let remarks = [
-        (deferred > 0).then(|| {
-            format!("{} need the new group's ID, and get their own review once it exists.", count(deferred, "edit"))
-        }),
+        prepared
+            .has_blanks()
+            .then(|| "In the payloads, new-… is a blank for an ID that AWS gives with the new group.".to_owned()),
         has_expiry
             .then(|| "AWS expires nothing itself: a temporary rule stays until sgtui expire removes it.".to_owned()),
     ];
@@ -204,7 +229,7 @@ pub fn effects_and_notes(prepared: &Prepared) -> Vec<Line> {
 pub fn calls(prepared: &Prepared, view: View, destination: &Destination) -> Vec<Line> {
     let numbered = prepared.payloads.iter().zip(1..).flat_map(|(payload, number)| {
         let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()))
-            .and(Tone::Dim, format!("  {}", prepared.snapshot.group_name(&payload.call.group)));
+            .and(Tone::Dim, format!("  {}", prepared.snapshot.name_of(&payload.call.resource())));
         [heading].into_iter().chain(view.lines(&payload.body, destination))
     });
     numbered.collect()
@@ -212,27 +237,18 @@ pub fn calls(prepared: &Prepared, view: View, destination: &Destination) -> Vec<
 
 /// `2 to add, 1 to remove, in 2 calls`.
 pub fn counts(prepared: &Prepared) -> String {
-    let kinds = ["to add", "to change", "to remove"];
-    let kind = |edit: &Edit| match edit.change {
-        Change::Add(_) | Change::CreateGroup(_) => kinds[0],
-        Change::Update { .. } | Change::TagGroup { .. } => kinds[1],
-        Change::Remove(_) | Change::DeleteGroup(_) => kinds[2],
+    let part = |(verb, words)| {
+        let number = prepared.merged.changeset.changes().filter(|change| change.verb() == verb).count();
+        (number > 0).then(|| format!("{number} {words}, "))
     };
-    let number = |wanted: &str| {
-        prepared.merged.changeset.edits().filter(|edit| !edit.awaits_group() && kind(edit) == wanted).count()
-    };
-    let parts: String =
-        kinds.into_iter().filter(|kind| number(kind) > 0).map(|kind| format!("{} {kind}, ", number(kind))).collect();
-    let later = Some(prepared.assessment.plan.deferred)
-        .filter(|later| *later > 0)
-        .map(|later| format!("; {later} in a second review"));
-    format!("{parts}in {}{}", count(prepared.payloads.len(), "call"), later.unwrap_or_default())
+    let verbs = [(Verb::Add, "to add"), (Verb::Change, "to change"), (Verb::Remove, "to remove")];
+    format!("{}in {}", verbs.into_iter().filter_map(part).collect::<String>(), count(prepared.payloads.len(), "call"))
 }
 
 /// The whole review as one document.
 pub fn whole(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
     let changes = changes(prepared, now).into_iter().map(|(line, _)| line).collect();
-    let total = vec![Line::default(), line(Tone::Strong, format!("Plan {}: {}", prepared.digest, counts(prepared)))];
+    let total = vec![Line::default(), line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts(prepared)))];
     [
         changes,
         findings(prepared),

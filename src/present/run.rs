@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::payload::{Destination, View};
 use super::{Line, Tone, line, plain, review};
 use crate::model::text::{count, some_of};
-use crate::model::{Snapshot, time};
-use crate::store::{Decision, Outcome, Run, Step};
-use crate::workflow::{Progress, Recovery, Reverted};
+use crate::model::{Failure, Snapshot, time};
+use crate::rollout::{Decision, Fate, Prepared, Progress, Recovery, Run, Standing, Step, Verdict};
 
 pub const TEST_AFRESH: &str = "Test with a NEW connection: open ones can outlive their rule.";
 
@@ -20,42 +20,44 @@ pub fn progress(progress: &Progress) -> String {
         }
         Progress::Reading { again: false } => "Reading back".to_owned(),
         Progress::Reading { again: true } => "Not visible yet; reading again".to_owned(),
-        Progress::Retrying { cause, attempts_left } => {
-            format!("Not reverted yet: {cause}. {attempts_left} more tries; Ctrl-C gives up")
+        Progress::Retrying { cause } => {
+            format!("Not reverted yet: {cause}. It is tried again for an hour, even if you quit")
         }
     }
 }
 
 pub fn outcome(step: &Step) -> (Tone, &'static str) {
-    match step.outcome {
-        Outcome::Applied if step.is_confirmed => (Tone::Added, "applied"),
-        Outcome::Applied => (Tone::Warning, "not confirmed"),
-        Outcome::Unknown => (Tone::Warning, "unknown"),
-        Outcome::Rejected => (Tone::Danger, "rejected"),
-        Outcome::NotApplied => (Tone::Danger, "not applied"),
-        Outcome::NotSent => (Tone::Dim, "not sent"),
+    match step.fate {
+        Fate::Confirmed => (Tone::Added, "applied"),
+        Fate::Accepted => (Tone::Warning, "not confirmed"),
+        Fate::Unknown => (Tone::Warning, "unknown"),
+        Fate::Rejected if step.was_moot() => (Tone::Warning, "rejected, being so already"),
+        Fate::Rejected => (Tone::Danger, "rejected"),
+        Fate::NotApplied => (Tone::Danger, "not applied"),
+        Fate::NotSent => (Tone::Dim, "not sent"),
     }
 }
 
 pub fn status(run: &Run) -> (Tone, &'static str) {
-    let has = |outcome| run.steps.iter().any(|step| step.outcome == outcome);
-    match run.decision {
-        Some(Decision::Reverted) => (Tone::Warning, "reverted"),
+    let has = |fate| run.steps.iter().any(|step| step.fate == fate);
+    match run.standing {
+        Standing::Decided(Decision::Reverted) => (Tone::Warning, "reverted"),
+        Standing::Reverting if run.revert_due().is_some() => (Tone::Warning, "being reverted"),
         _ if run.revert_due().is_some() => (Tone::Warning, "waiting to be kept"),
         _ if run.is_complete() => (Tone::Added, "applied"),
-        _ if has(Outcome::Unknown) => (Tone::Warning, "unknown"),
-        _ if run.steps.iter().any(Step::is_unsettled) => (Tone::Warning, "not confirmed"),
-        _ if has(Outcome::Applied) => (Tone::Warning, "partly applied"),
+        _ if has(Fate::Unknown) => (Tone::Warning, "unknown"),
+        _ if has(Fate::Accepted) => (Tone::Warning, "not confirmed"),
+        _ if has(Fate::Confirmed) => (Tone::Warning, "partly applied"),
         _ => (Tone::Danger, "nothing changed"),
     }
 }
 
 fn step_line(step: &Step, number: usize) -> Line {
     let (tone, word) = outcome(step);
-    plain(format!("{number}. ")).and(tone, word).and(Tone::Plain, format!("  {}  {}", step.action, step.group_name))
+    plain(format!("{number}. ")).and(tone, word).and(Tone::Plain, format!("  {}  {}", step.action, step.name))
 }
 
-fn verdict(run: &Run) -> Line {
+fn standing(run: &Run) -> Line {
     let (tone, status) = status(run);
     line(Tone::Strong, format!("Run {}: ", run.id)).and(tone, status)
 }
@@ -64,23 +66,27 @@ fn verdict(run: &Run) -> Line {
 pub fn report(run: &Run) -> Vec<Line> {
     let mut lines: Vec<Line> = run.steps.iter().zip(1..).map(|(step, number)| step_line(step, number)).collect();
     lines.extend(run.stop_cause.as_ref().map(|cause| line(Tone::Danger, "Stopped: ").and(Tone::Plain, cause)));
-    if run.steps.iter().any(|step| step.outcome == Outcome::Applied && !step.is_confirmed) {
+    if run.steps.iter().any(|step| step.fate == Fate::Accepted) {
         lines.push(
             line(Tone::Warning, "Not confirmed: ")
                 .and(Tone::Plain, "AWS reported success, but reading does not show the change yet."),
         );
     }
-    let advice = if run.is_complete() || run.reverts.is_some() || run.revert_due().is_some() {
+    let advice = if run.is_complete()
+        || run.reverts().is_some()
+        || run.revert_due().is_some()
+        || run.standing != Standing::Undecided
+    {
         ""
     } else {
         ". What did not land is staged; apply again to finish"
     };
-    lines.push(verdict(run).and(Tone::Plain, advice));
+    lines.push(standing(run).and(Tone::Plain, advice));
     lines
 }
 
 pub fn headline(run: &Run) -> Line {
-    let mut groups: Vec<&str> = run.steps.iter().map(|step| step.group_name.as_str()).collect();
+    let mut groups: Vec<&str> = run.steps.iter().map(|step| step.name.as_str()).collect();
     groups.sort_unstable();
     groups.dedup();
     let changes = count(run.steps.iter().map(|step| step.effects.len()).sum(), "change");
@@ -95,32 +101,34 @@ pub fn headline(run: &Run) -> Line {
 /// Everything about a run, to paste into a ticket.
 pub fn summary(run: &Run) -> Vec<Line> {
     let fact = |name: &str, value: &str| line(Tone::Dim, format!("{name:<7}")).and(Tone::Plain, value);
-    let mut lines = vec![verdict(run), fact("When", &time::rfc3339(run.started)), fact("Who", &run.actor)];
-    lines.push(fact("Where", &format!("account {}, {}", run.account, run.region)));
+    let mut lines = vec![standing(run), fact("When", &time::rfc3339(run.started)), fact("Who", &run.actor)];
+    lines.push(fact("Where", &format!("account {}, {}", run.site.account, run.site.region)));
     lines.extend(run.reason.as_ref().map(|reason| fact("Why", reason)));
     lines.push(fact("Plan", &run.digest));
     for (step, number) in run.steps.iter().zip(1..) {
-        lines.extend([
-            Line::default(),
-            step_line(step, number).and(Tone::Dim, format!(" ({})", step.new_group.as_ref().unwrap_or(&step.group))),
-        ]);
-        lines.extend(
-            step.effects.iter().map(|effect| review::change(effect, &step.group, &Snapshot::default()).indented(3)),
-        );
+        lines.extend([Line::default(), step_line(step, number).and(Tone::Dim, format!(" ({})", step.resource))]);
+        lines.extend(step.effects.iter().map(|effect| review::change(effect, &Snapshot::default()).indented(3)));
         let details =
             [("body", Some(&step.body)), ("request ID", step.request_id.as_ref()), ("error", step.error.as_ref())];
         lines.extend(
             details.into_iter().filter_map(|(name, value)| Some(line(Tone::Dim, format!("   {name}: {}", value?)))),
         );
     }
+    lines.extend(skipped(run));
     lines
+}
+
+fn skipped(run: &Run) -> impl Iterator<Item = Line> {
+    run.skipped.iter().map(|what| line(Tone::Warning, "Skipped: ").and(Tone::Plain, what))
 }
 
 pub fn recovery(recovery: &Recovery) -> Vec<Line> {
     let warnings = recovery.warnings.iter().map(|warning| line(Tone::Warning, "warning: ").and(Tone::Plain, warning));
     let recovered = recovery.recovered.iter().flat_map(|run| {
         let opening = line(Tone::Warning, format!("Run {} ended without knowing its outcome. Reading shows:", run.id));
-        [opening].into_iter().chain(report(&Run { stop_cause: None, ..run.clone() }))
+        let mut run = run.clone();
+        run.stop_cause = None;
+        [opening].into_iter().chain(report(&run))
     });
     warnings.chain(recovered).collect()
 }
@@ -128,6 +136,9 @@ pub fn recovery(recovery: &Recovery) -> Vec<Line> {
 /// `Run 3 reverts in 4m`, or that it should have.
 pub fn countdown(run: &Run, now: Timestamp) -> String {
     match run.revert_due() {
+        _ if run.standing == Standing::Reverting => {
+            format!("Run {} was not kept, and its revert is not finished", run.id)
+        }
         Some(due) if due > now => {
             let seconds = now.duration_until(due).as_secs_f64().ceil() as u64;
             format!("Run {} reverts in {}:{:02}", run.id, seconds / 60, seconds % 60)
@@ -136,17 +147,42 @@ pub fn countdown(run: &Run, now: Timestamp) -> String {
     }
 }
 
-pub fn reverted(id: &str, reverted: &Reverted) -> Vec<Line> {
-    if reverted.decision == Decision::Kept {
-        return vec![line(Tone::Added, format!("Run {id} was kept."))];
+/// For a run that waits although no keeper is left, as after a restart of the machine.
+pub const NO_KEEPER: &str = "Its countdown has died, so nothing reverts it by itself.";
+
+pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>, destination: &Destination) -> Vec<Line> {
+    let calls = match revert {
+        Ok(revert) => review::calls(revert.as_ref(), View::Body, destination),
+        Err(failure) => vec![line(Tone::Warning, format!("unknown for now: {failure}"))],
+    };
+    [line(Tone::Strong, "The revert will send:")].into_iter().chain(calls).collect()
+}
+
+/// How confirm-or-revert ended, or why it has not.
+pub fn verdict(Verdict { run, attempts, has_keeper, failure }: &Verdict) -> Result<Vec<Line>, String> {
+    let id = run.id;
+    match run.decision() {
+        Some(Decision::Kept) => Ok(vec![line(Tone::Added, format!("Run {id} is kept."))]),
+        Some(Decision::Reverted) => {
+            let but = if run.skipped.is_empty() { "" } else { ", but for what was skipped" };
+            let opening = line(Tone::Warning, format!("Run {id} was not kept, so it was reverted{but}."));
+            let reports = attempts.iter().flat_map(report).map(|line| line.indented(2));
+            Ok([opening].into_iter().chain(skipped(run)).chain(run.notes.iter().map(plain)).chain(reports).collect())
+        }
+        None if run.revert_due().is_none() => {
+            Ok(vec![plain(format!("Run {id} changed nothing, so there is nothing to revert."))])
+        }
+        None => {
+            let cause = failure
+                .as_ref()
+                .map(|failure| &failure.message)
+                .or(run.revert_failure.as_ref().map(|(cause, _)| cause));
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let next = match has_keeper {
+                true => "It is tried again in the background. To try with a new login",
+                false => "Try again with",
+            };
+            Err(format!("run {id} is NOT reverted{cause}. {next}: sgtui confirm {id} --revert"))
+        }
     }
-    let skipped = reverted.skipped.iter().map(|what| line(Tone::Warning, "Skipped: ").and(Tone::Plain, what));
-    let but = if reverted.skipped.is_empty() { "" } else { ", but for what was skipped" };
-    let verdict = line(Tone::Warning, format!("Run {id} was not kept, so it was reverted{but}."));
-    [verdict]
-        .into_iter()
-        .chain(skipped)
-        .chain(reverted.notes.iter().map(plain))
-        .chain(reverted.runs.iter().flat_map(report).map(|line| line.indented(2)))
-        .collect()
 }

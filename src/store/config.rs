@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{StoreError, files};
+use crate::analysis::Policy;
 use crate::analysis::exposure::DEFAULT_SENSITIVE_PORTS;
 use crate::model::{AccountId, Ports, traffic_syntax};
 
@@ -110,6 +111,15 @@ impl Config {
             }
             None => Ok(config),
         }
+    }
+
+    /// What holds in any account.
+    pub fn policy(&self) -> Policy {
+        Policy { sensitive_ports: self.sensitive_ports.clone(), configured_quota: self.quota, ..Policy::default() }
+    }
+
+    pub fn has_read_only_account(&self) -> bool {
+        self.account.values().any(|settings| settings.read_only)
     }
 
     pub fn settings(&self, account: Option<&AccountId>, profile: Option<&str>) -> Settings {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use csv::StringRecord;
 
-use super::rules_file::{Entry, Parsed, Place};
-use crate::engine::Mode;
+use crate::engine::{Entry, Mode, Place, RulesFiles};
 use crate::model::line::{RuleLine, parse_peers};
 use crate::model::text::printable;
 use crate::model::{Direction, Problem, Traffic, refuse, traffic_syntax};
@@ -149,7 +148,7 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringReco
     })
 }
 
-pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut Parsed) {
+pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
     let place = |line| Place { file: Arc::clone(file), line };
     let candidates = [b',', b';', b'\t', b'|'].into_iter().flat_map(|delimiter| {
         records(text, delimiter)

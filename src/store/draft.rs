@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::StoreError;
-use super::files::{self, cannot};
-use super::shapes::{EditShape, is_default};
+use super::shapes::{EditShape, SiteShape, is_default};
+use super::{StoreError, files, locks};
 use crate::engine::{Changeset, Delta};
-use crate::model::GroupId;
+use crate::model::{GroupId, Site};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+/// Far longer than any process that is running holds the lock.
+const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Draft {
@@ -23,18 +24,21 @@ pub struct Draft {
 #[derive(Serialize, Deserialize)]
 struct DraftShape {
     version: u64,
+    /// Version 1 has none.
+    site: Option<SiteShape>,
     edits: Vec<EditShape>,
     #[serde(default, skip_serializing_if = "is_default")]
     learned_quotas: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Debug)]
-pub struct DraftFile(pub(super) PathBuf);
+pub struct DraftFile(pub(super) PathBuf, pub(super) Site);
 
 impl DraftFile {
     pub fn load(&self) -> Result<Draft, StoreError> {
         let Some(bytes) = files::read_if_present(&self.0)? else { return Ok(Draft::default()) };
         let shape = files::parse_versioned(&bytes, VERSION, &self.0, |shape: &DraftShape| shape.version)?;
+        shape.site.map_or(Ok(()), |site| site.check(&self.1, &self.0))?;
         Ok(Draft {
             changeset: shape.edits.into_iter().map(Into::into).collect(),
             learned_quotas: shape
@@ -60,13 +64,18 @@ impl DraftFile {
 
     /// Reads, changes and writes under a lock. A file that cannot be read is never written.
     pub fn update(&self, change: impl FnOnce(&mut Draft)) -> Result<Draft, StoreError> {
-        let lock_path = self.0.with_extension("lock");
-        let lock = files::open_lock(&lock_path)?;
-        lock.lock().map_err(cannot("lock", &lock_path))?;
-        let mut draft = self.load()?;
+        let Some(_lock) = locks::take(&self.0.with_extension("lock"), LOCK_WAIT)? else {
+            return Err(StoreError("another sgtui was stopped while it saved the draft; resume or end it".to_owned()));
+        };
+        let old = self.load()?;
+        let mut draft = old.clone();
         change(&mut draft);
+        if draft == old {
+            return Ok(draft);
+        }
         let shape = DraftShape {
             version: VERSION,
+            site: Some((&self.1).into()),
             edits: draft.changeset.edits().map(Into::into).collect(),
             learned_quotas: draft.learned_quotas.iter().map(|(group, limit)| (group.to_string(), *limit)).collect(),
         };

@@ -1,20 +1,25 @@
 //! Reading and writing files safely: private, atomic, bounded and versioned.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, BufWriter, Read};
 use std::path::Path;
-use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::{Problem, refuse};
+use crate::model::{Failure, Problem, refuse};
 
 pub const MOST_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::failed(error.0)
+    }
+}
 
 pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
     let what = format!("cannot {verb} {}", path.display());
@@ -52,6 +57,11 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Res
         File::open(folder)?.sync_all()
     };
     attempt().map_err(cannot("write", path))
+}
+
+/// Best effort: every reader of the time has a safe answer if it is old.
+pub fn touch(file: &File, now: jiff::Timestamp) {
+    let _ = now.try_into().map(|now| file.set_modified(now));
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, StoreError> {
@@ -115,43 +125,4 @@ pub fn parse_versioned<T: DeserializeOwned>(
 
 pub fn damaged(path: &Path, cause: &dyn std::fmt::Display) -> StoreError {
     StoreError(format!("{} is damaged ({cause}). It was left as it is: repair it or move it away", path.display()))
-}
-
-pub fn open_lock(path: &Path) -> Result<File, StoreError> {
-    path.parent().map_or(Ok(()), make_folder)?;
-    private_options().write(true).create(true).truncate(false).open(path).map_err(cannot("write", path))
-}
-
-/// Held while sending, so that one process applies at a time. The system releases it if the process dies.
-pub struct ApplyLock {
-    file: File,
-    /// When someone last let go of it after sending.
-    pub last_released: Option<jiff::Timestamp>,
-}
-
-impl ApplyLock {
-    pub(super) fn try_take(path: &Path) -> Result<Option<Self>, StoreError> {
-        let is_new = !path.exists();
-        let file = open_lock(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self {
-                last_released: file
-                    .metadata()
-                    .and_then(|meta| meta.modified())
-                    .ok()
-                    .filter(|_| !is_new)
-                    .and_then(|time| time.try_into().ok()),
-                file,
-            })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(cannot("lock", path)(error)),
-        }
-    }
-}
-
-impl Drop for ApplyLock {
-    fn drop(&mut self) {
-        // Tells the next holder whether what it read earlier may be out of date.
-        let _ = self.file.set_modified(SystemTime::now());
-    }
 }

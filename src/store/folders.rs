@@ -1,15 +1,16 @@
-//! Where sgtui keeps things: the XDG folders, with a folder for each account, region and endpoint.
+//! Where sgtui keeps things: the XDG folders, with a folder for each site.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::files::{self, cannot};
-use super::journal::Runs;
-use super::{ApplyLock, DraftFile, StoreError};
-use crate::model::AccountId;
+use super::{DraftFile, Held, Runs, StoreError, locks};
+use crate::model::{AccountId, Site};
+use crate::rollout::Lock;
 
 #[derive(Clone, Debug)]
 pub struct Folders {
@@ -56,12 +57,13 @@ impl Folders {
         if demo.exists() { std::fs::remove_dir_all(&demo).map_err(cannot("remove", &demo)) } else { Ok(()) }
     }
 
-    pub fn scope(&self, account: &AccountId, region: &str, endpoint: Option<&str>) -> Scope {
+    pub fn scope(&self, site: Site) -> Scope {
+        let Site { account, region, endpoint } = &site;
         let account = AccountId::parse(account.as_str())
             .map_or_else(|| short_hash(account.as_str()), |account| account.to_string());
-        let endpoint = endpoint.map(|url| format!("-{}", short_hash(url.trim_end_matches('/')))).unwrap_or_default();
+        let endpoint = endpoint.as_ref().map(|url| format!("-{}", short_hash(url))).unwrap_or_default();
         let name = format!("{account}-{region}{endpoint}");
-        Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name) }
+        Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
     }
 
     fn last_account_file(&self, connection: &str) -> PathBuf {
@@ -86,24 +88,29 @@ impl Folders {
     }
 }
 
-/// The files of one account, region and endpoint.
+/// The files of one site.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope {
+    pub site: Site,
     folder: PathBuf,
     pub cache_file: PathBuf,
 }
 
 impl Scope {
     pub fn draft(&self) -> DraftFile {
-        DraftFile(self.folder.join("draft.json"))
+        DraftFile(self.folder.join("draft.json"), self.site.clone())
     }
 
     pub fn runs(&self) -> Runs {
-        Runs(self.folder.join("runs"))
+        Runs(self.folder.join("runs"), self.site.clone())
     }
 
-    /// `None` while another process applies.
-    pub fn try_apply_lock(&self) -> Result<Option<ApplyLock>, StoreError> {
-        ApplyLock::try_take(&self.folder.join("apply.lock"))
+    /// `None` while another process has it.
+    pub fn try_lock(&self, lock: Lock) -> Result<Option<Held>, StoreError> {
+        let name = match lock {
+            Lock::Apply => "apply.lock",
+            Lock::Revert => "revert.lock",
+        };
+        locks::take(&self.folder.join(name), Duration::ZERO)
     }
 }

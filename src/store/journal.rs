@@ -1,20 +1,22 @@
-//! Journals: one append-only file of JSON lines for each run, synced before anything that it announces is sent.
-//!
-//! Beside a run that still needs attention lies an empty `.open` file, so starting up never reads old journals.
+//! One run's journal: an append-only file of JSON lines, synced before anything that it announces is sent.
 
 use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, cannot};
-use super::shapes::{ChangeShape, EditShape};
-use super::{Event, Run, Step, StoreError};
-use crate::model::GroupId;
+use super::shapes::{ChangeShape, EditShape, RuleShape, SiteShape, is_default};
+use super::{StoreError, locks};
+use crate::engine::revert::Outlook;
+use crate::engine::{Change, Changeset};
+use crate::model::{AccountId, GroupId, RunId, Site};
+use crate::rollout::{Entry, Hold, Line, Purpose, Recorded, Run, Step};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -22,12 +24,18 @@ struct Header {
     run: String,
     started: Timestamp,
     actor: String,
-    account: String,
-    region: String,
+    #[serde(flatten)]
+    site: SiteShape,
     reason: Option<String>,
     digest: String,
     confirm_seconds: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    relied: Vec<(String, RuleShape)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    revert_has_gap: bool,
     reverts: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    blind: bool,
     unstaged: Vec<EditShape>,
     steps: Vec<StepShape>,
 }
@@ -36,16 +44,10 @@ struct Header {
 struct StepShape {
     action: String,
     body: String,
+    /// The ID of the resource, of whatever kind.
     group: String,
     group_name: String,
     effects: Vec<ChangeShape>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    at: Timestamp,
-    #[serde(flatten)]
-    event: Event,
 }
 
 impl From<&Run> for Header {
@@ -53,160 +55,139 @@ impl From<&Run> for Header {
         let step = |step: &Step| StepShape {
             action: step.action.clone(),
             body: step.body.clone(),
-            group: step.group.to_string(),
-            group_name: step.group_name.clone(),
+            group: step.resource.to_string(),
+            group_name: step.name.clone(),
             effects: step.effects.iter().map(Into::into).collect(),
         };
+        let outlook = run.hold.as_ref().map(|hold| &hold.outlook);
+        let relied = outlook.into_iter().flat_map(|outlook| &outlook.relied);
         Self {
             version: VERSION,
-            run: run.id.clone(),
+            run: run.id.to_string(),
             started: run.started,
             actor: run.actor.clone(),
-            account: run.account.clone(),
-            region: run.region.clone(),
+            site: (&run.site).into(),
             reason: run.reason.clone(),
             digest: run.digest.clone(),
-            confirm_seconds: run.confirm_within.map(|window| window.as_secs()),
-            reverts: run.reverts.clone(),
-            unstaged: run.unstaged.edits().map(Into::into).collect(),
+            confirm_seconds: run.hold.as_ref().map(|hold| hold.window.as_secs()),
+            relied: relied.map(|(group, rule)| (group.to_string(), rule.into())).collect(),
+            revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
+            reverts: run.reverts().map(|of| of.to_string()),
+            blind: matches!(run.purpose, Purpose::Revert { is_blind: true, .. }),
+            unstaged: if let Purpose::Alone(edits) = &run.purpose {
+                edits.edits().map(Into::into).collect()
+            } else {
+                Vec::new()
+            },
             steps: run.steps.iter().map(step).collect(),
         }
     }
 }
 
-impl From<Header> for Run {
-    fn from(header: Header) -> Self {
-        let step = |StepShape { action, body, group, group_name, effects }| Step {
-            action,
-            body,
-            group: GroupId::new(group),
-            group_name,
-            effects: effects.into_iter().map(Into::into).collect(),
-            ..Step::default()
+impl Header {
+    fn read(self, id: RunId, site: &Site) -> Run {
+        let step = |StepShape { action, body, group, group_name: name, effects }| {
+            let effects: Vec<Change> = effects.into_iter().map(|effect| effect.read(&group)).collect();
+            let resource = effects.first().map(Change::resource).unwrap_or_default();
+            Step { action, body, resource, name, effects, ..Step::default() }
         };
-        let Header { run: id, started, actor, account, region, reason, digest, reverts, .. } = header;
-        Self {
-            confirm_within: header.confirm_seconds.map(SignedDuration::from_secs),
-            unstaged: header.unstaged.into_iter().map(Into::into).collect(),
-            steps: header.steps.into_iter().map(step).collect(),
-            ..Self { id, started, actor, account, region, reason, digest, reverts, ..Self::default() }
-        }
+        let relied = self.relied.into_iter().map(|(group, rule)| (GroupId::new(group), rule.read().rule)).collect();
+        // Version 1 promised a revert whatever order that takes.
+        let outlook = Outlook { relied, has_gap: self.revert_has_gap || self.version == 1 };
+        let mut run = Run::default();
+        (run.id, run.started, run.actor, run.reason, run.digest) =
+            (id, self.started, self.actor, self.reason, self.digest);
+        run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
+        run.hold = self.confirm_seconds.map(|seconds| Hold { window: SignedDuration::from_secs(seconds), outlook });
+        run.steps = self.steps.into_iter().map(step).collect();
+        run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {
+            Some(of) => Purpose::Revert { of: RunId(of), is_blind: self.blind },
+            None if self.unstaged.is_empty() => Purpose::Staged,
+            None => Purpose::Alone(self.unstaged.into_iter().map(Into::into).collect::<Changeset>()),
+        };
+        run
     }
 }
 
-/// The folder of journals. Runs are numbered from 1.
-#[derive(Clone, Debug)]
-pub struct Runs(pub(super) PathBuf);
-
-impl Runs {
-    fn path(&self, id: &str) -> PathBuf {
-        self.0.join(format!("{id}.jsonl"))
-    }
-
-    fn numbers(&self, extension: &str) -> Vec<u64> {
-        let names = std::fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut numbers: Vec<u64> =
-            names.filter_map(|name| name.to_str()?.strip_suffix(extension)?.parse().ok()).collect();
-        numbers.sort_unstable();
-        numbers
-    }
-
-    /// Oldest first.
-    pub fn ids(&self) -> Vec<String> {
-        self.numbers(".jsonl").iter().map(ToString::to_string).collect()
-    }
-
-    /// The runs that may need recovery, or wait to be kept.
-    pub fn open_ids(&self) -> Vec<String> {
-        self.numbers(".open").iter().map(ToString::to_string).filter(|id| self.path(id).exists()).collect()
-    }
-
-    pub fn read(&self, id: &str) -> Result<Run, StoreError> {
-        read(&self.path(id)).map(|(run, _)| run)
-    }
-
-    /// Gives the run the next number. The caller holds the apply lock.
-    pub fn begin(&self, mut run: Run) -> Result<Journal, StoreError> {
-        run.id = (self.numbers(".jsonl").last().unwrap_or(&0) + 1).to_string();
-        let path = self.path(&run.id);
-        files::open_lock(&path.with_extension("open"))?;
-        files::replace(&path, |file| {
-            serde_json::to_writer(&mut *file, &Header::from(&run))?;
-            file.write_all(b"\n")
-        })?;
-        Ok(Journal { file: files::open_log(&path)?, path, run })
-    }
-
-    /// Opens a journal to add to it. The caller holds the apply lock.
-    pub fn reopen(&self, id: &str) -> Result<Journal, StoreError> {
-        let path = self.path(id);
-        let (run, whole_bytes) = read(&path)?;
-        let file = files::open_log(&path)?;
-        // A torn last line was never synced, so nothing was done on the strength of it.
-        file.set_len(whole_bytes).map_err(cannot("write", &path))?;
-        Ok(Journal { file, path, run })
-    }
+/// Returns the journal's length.
+pub fn create(path: &Path, run: &Run) -> Result<u64, StoreError> {
+    let mut line = serde_json::to_vec(&Header::from(run)).map_err(|error| cannot("write", path)(error.into()))?;
+    line.push(b'\n');
+    files::replace(path, |file| file.write_all(&line))?;
+    Ok(line.len() as u64)
 }
 
-/// The run, and the length of its whole lines.
-fn read(path: &Path) -> Result<(Run, u64), StoreError> {
+/// A torn last line was never synced, so nothing was done on the strength of it.
+fn whole_lines(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1)]
+}
+
+fn split(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    bytes.split(|byte| *byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty())
+}
+
+pub fn read(path: &Path, id: RunId, site: &Site) -> Result<Run, StoreError> {
     let bytes = std::fs::read(path).map_err(cannot("read", path))?;
-    let whole = &bytes[..bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)];
-    let mut lines = whole.split(|byte| *byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
+    let (whole, mut lines) = (whole_lines(&bytes), split(whole_lines(&bytes)));
     let first = lines.next().map_or(&[][..], |(line, _)| line);
-    let mut run = Run::from(files::parse_versioned(first, VERSION, path, |header: &Header| header.version)?);
+    let header = files::parse_versioned(first, VERSION, path, |header: &Header| header.version)?;
+    // Version 1 does not name the endpoint.
+    if header.version > 1 {
+        header.site.check(site, path)?;
+    }
+    let mut run = header.read(id, site);
     for (line, number) in lines {
-        let folded = serde_json::from_slice(line).ok().and_then(|Entry { at, event }| run.fold(at, event));
+        let folded = serde_json::from_slice(line).ok().and_then(|line| run.fold(line));
         folded.ok_or_else(|| files::damaged(path, &format!("line {number} is no event")))?;
     }
-    Ok((run, whole.len() as u64))
+    run.length = whole.len() as u64;
+    Ok(run)
 }
 
-pub struct Journal {
-    file: File,
-    path: PathBuf,
-    run: Run,
+/// The whole lines from byte `from` on, and where they end.
+fn lines_from(mut file: &File, from: u64) -> io::Result<(Vec<Line>, u64)> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(from))?;
+    file.read_to_end(&mut bytes)?;
+    let whole = whole_lines(&bytes);
+    let lines = split(whole).map(|(line, _)| serde_json::from_slice(line)).collect::<Result<_, _>>()?;
+    Ok((lines, from + whole.len() as u64))
 }
 
-impl Journal {
-    pub fn run(&self) -> &Run {
-        &self.run
+pub fn look(path: &Path, from: u64) -> Recorded {
+    match File::open(path).and_then(|file| lines_from(&file, from)) {
+        Ok((lines, length)) => Recorded { lines, length, result: Ok(()) },
+        Err(error) => Recorded { lines: Vec::new(), length: from, result: Err(cannot("read", path)(error).into()) },
     }
+}
 
-    /// Returns once the events are on disk.
-    pub fn record(&mut self, events: impl IntoIterator<Item = Event>) -> Result<(), StoreError> {
-        let at = Timestamp::now();
-        let entries: Vec<Entry> = events.into_iter().map(|event| Entry { at, event }).collect();
-        let written = self.append(&entries).map_err(cannot("write", &self.path));
-        // What happened is true whether or not it could be written. What was only about to happen now will not.
-        for Entry { event, .. } in
-            entries.into_iter().filter(|entry| written.is_ok() || !matches!(entry.event, Event::Sending { .. }))
-        {
-            self.run.fold(at, event);
-        }
-        written
+/// Returns once the entries are on disk, with whatever others wrote before them.
+pub fn append(path: &Path, from: u64, entries: Vec<Entry>, at: Timestamp) -> Recorded {
+    let lines: Vec<Line> = entries.into_iter().map(|entry| Line { at, entry }).collect();
+    let written = if lines.is_empty() { Ok(()) } else { write(path, from, &lines, at) };
+    let mut recorded = look(path, from);
+    if let Err(error) = written {
+        recorded.lines.extend(lines.into_iter().filter(|line| line.entry.is_news()));
+        recorded.result = Err(cannot("write", path)(error).into());
     }
+    recorded
+}
 
-    fn append(&mut self, entries: &[Entry]) -> std::io::Result<()> {
-        let mut lines = Vec::new();
-        for entry in entries {
-            serde_json::to_writer(&mut lines, entry)?;
-            lines.push(b'\n');
-        }
-        let length = self.file.metadata()?.len();
-        // A part of a line would spoil the next one, if the disk has room again by then.
-        self.file
-            .write_all(&lines)
-            .and_then(|()| self.file.sync_data())
-            .inspect_err(|_| drop(self.file.set_len(length)))
+fn write(path: &Path, from: u64, lines: &[Line], at: Timestamp) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    for line in lines {
+        serde_json::to_writer(&mut bytes, line)?;
+        bytes.push(b'\n');
     }
-
-    /// Stops start-up from looking at the run, unless what is on disk still needs attention.
-    pub fn close(self) -> Run {
-        if read(&self.path).is_ok_and(|(run, _)| !run.needs_recovery() && run.revert_due().is_none()) {
-            // A marker that stays only costs the next start a look.
-            let _ = std::fs::remove_file(self.path.with_extension("open"));
-        }
-        self.run
-    }
+    let mut file = File::options().read(true).append(true).open(path)?;
+    // A process that was stopped must not hold up a revert. Appending is safe without the lock, and cutting is not.
+    let may_cut = locks::within(Duration::from_secs(2), || file.try_lock())?;
+    let (_, length) = lines_from(&file, from)?;
+    let cut = |file: &File| if may_cut && file.metadata()?.len() > length { file.set_len(length) } else { Ok(()) };
+    cut(&file)?;
+    // A part of a line would spoil the next one, if the disk has room again by then.
+    file.write_all(&bytes).and_then(|()| file.sync_data()).inspect_err(|_| drop(cut(&file)))?;
+    // Which journals are recent is told by this, so it goes by the same clock as their lines.
+    files::touch(&file, at);
+    Ok(())
 }

@@ -7,16 +7,18 @@ pub mod csv_file;
 mod draft;
 mod files;
 mod folders;
-pub mod journal;
+mod journal;
+mod locks;
 pub mod rules_file;
-mod run;
+mod runs;
 mod shapes;
 pub mod snapshot_file;
 
 #[cfg(test)]
 mod tests;
 
-pub use draft::{Draft, DraftFile};
-pub use files::{ApplyLock, StoreError, open_log};
+pub use draft::DraftFile;
+pub use files::{StoreError, open_log};
 pub use folders::{Folders, Scope};
-pub use run::{Decision, Event, Outcome, Run, Step};
+pub use locks::Held;
+pub use runs::Runs;

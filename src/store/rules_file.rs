@@ -1,6 +1,5 @@
 //! Rules files: which rules some groups should have. TOML is read and written here, CSV in `csv_file`.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{csv_file, files};
-use crate::engine::Mode;
+use crate::engine::{Entry, Mode, Place, RulesFiles};
 use crate::model::line::RuleLine;
 use crate::model::text::{printable, suggestion};
 use crate::model::{Group, LiveRule, Problem, Snapshot, time};
@@ -17,46 +16,8 @@ const VERSION: u64 = 1;
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_RULES: usize = 2_000_000;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub file: Arc<str>,
-    pub line: usize,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// One mention of a group.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub place: Place,
-    /// An ID or a name.
-    pub group: String,
-    /// A name given beside an ID, which must agree with it.
-    pub name: Option<String>,
-    pub vpc: Option<String>,
-    pub mode: Mode,
-    pub lines: Vec<(Place, RuleLine)>,
-}
-
-/// What could be read, and everything that was wrong, so that all errors can be shown at once.
-#[derive(Clone, Debug, Default)]
-pub struct Parsed {
-    pub entries: Vec<Entry>,
-    pub problems: Vec<Problem>,
-}
-
-impl Parsed {
-    pub(super) fn complain(&mut self, place: &Place, message: impl Into<String>) {
-        self.problems.push(Problem::new(message).at(place));
-    }
-}
-
-pub fn read(paths: &[PathBuf]) -> Parsed {
-    let mut parsed = Parsed::default();
+pub fn read(paths: &[PathBuf]) -> RulesFiles {
+    let mut parsed = RulesFiles::default();
     for path in paths {
         match files::read_text(path, MOST_BYTES) {
             Ok(text) => parse(&text, path, &mut parsed),
@@ -66,7 +27,7 @@ pub fn read(paths: &[PathBuf]) -> Parsed {
     parsed
 }
 
-pub fn parse(text: &str, path: &Path, parsed: &mut Parsed) {
+pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
     let file: Arc<str> = if path == Path::new("-") { "stdin".into() } else { path.display().to_string().into() };
     let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase());
     let is_toml = match extension.as_deref() {
@@ -92,7 +53,7 @@ pub fn parse(text: &str, path: &Path, parsed: &mut Parsed) {
 struct TomlReader<'a> {
     file: Arc<str>,
     line_starts: Vec<usize>,
-    parsed: &'a mut Parsed,
+    parsed: &'a mut RulesFiles,
 }
 
 type Value<'a> = Spanned<DeValue<'a>>;

@@ -2,13 +2,15 @@
 //! may be added here with a default, but never renamed or removed.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
 
-use crate::engine::{Change, Edit, Origin};
-use crate::model::{AccountId, Direction, Group, GroupId, Known, LiveRule, Rule, RuleId, Tags, VpcId, WireRule};
+use super::StoreError;
+use crate::engine::{Change, Edit, GroupOp, Origin, RuleOp};
+use crate::model::{AccountId, Direction, Group, GroupId, Known, LiveRule, Rule, RuleId, Site, Tags, VpcId, WireRule};
 
 type TagMap = BTreeMap<String, String>;
 
@@ -73,7 +75,7 @@ impl From<&Rule> for RuleShape {
 }
 
 impl RuleShape {
-    fn read(self) -> LiveRule {
+    pub fn read(self) -> LiveRule {
         let (from_port, to_port) = self.ports.unzip();
         let wire = WireRule {
             id: &self.id,
@@ -153,26 +155,35 @@ pub enum ChangeShape {
 impl From<&Change> for ChangeShape {
     fn from(change: &Change) -> Self {
         match change {
-            Change::Add(rule) => Self::Add(rule.into()),
-            Change::Update { before, after } => Self::Update { before: before.into(), after: after.into() },
-            Change::Remove(before) => Self::Remove(before.into()),
-            Change::CreateGroup(group) => Self::CreateGroup((&**group).into()),
-            Change::DeleteGroup(group) => Self::DeleteGroup((&**group).into()),
-            Change::TagGroup { before, after } => Self::TagGroup { before: tag_map(before), after: tag_map(after) },
+            Change::Rule(change) => match &change.op {
+                RuleOp::Add(rule) => Self::Add(rule.into()),
+                RuleOp::Update { before, after } => Self::Update { before: before.into(), after: after.into() },
+                RuleOp::Remove(before) => Self::Remove(before.into()),
+            },
+            Change::Group(change) => match &change.op {
+                GroupOp::Create(group) => Self::CreateGroup((&**group).into()),
+                GroupOp::Delete(group) => Self::DeleteGroup((&**group).into()),
+                GroupOp::Tag { before, after } => Self::TagGroup { before: tag_map(before), after: tag_map(after) },
+            },
         }
     }
 }
 
-impl From<ChangeShape> for Change {
-    fn from(shape: ChangeShape) -> Self {
-        match shape {
-            ChangeShape::Add(rule) => Self::Add(rule.read().rule),
-            ChangeShape::Update { before, after } => Self::Update { before: before.read(), after: after.read().rule },
-            ChangeShape::Remove(before) => Self::Remove(before.read()),
-            ChangeShape::CreateGroup(group) => Self::CreateGroup(Box::new(group.into())),
-            ChangeShape::DeleteGroup(group) => Self::DeleteGroup(Box::new(group.into())),
-            ChangeShape::TagGroup { before, after } => {
-                Self::TagGroup { before: before.into_iter().collect(), after: after.into_iter().collect() }
+impl ChangeShape {
+    /// The ID of its resource is stored beside it.
+    pub fn read(self, resource: &str) -> Change {
+        let id = GroupId::new(resource);
+        let (of_rule, of_group) = (|op| Change::of_rule(&id, op), |op| Change::of_group(&id, op));
+        match self {
+            Self::Add(rule) => of_rule(RuleOp::Add(rule.read().rule)),
+            Self::Update { before, after } => {
+                of_rule(RuleOp::Update { before: before.read(), after: after.read().rule })
+            }
+            Self::Remove(before) => of_rule(RuleOp::Remove(before.read())),
+            Self::CreateGroup(group) => of_group(GroupOp::Create(Box::new(group.into()))),
+            Self::DeleteGroup(group) => of_group(GroupOp::Delete(Box::new(group.into()))),
+            Self::TagGroup { before, after } => {
+                of_group(GroupOp::Tag { before: before.into_iter().collect(), after: after.into_iter().collect() })
             }
         }
     }
@@ -180,6 +191,7 @@ impl From<ChangeShape> for Change {
 
 #[derive(Serialize, Deserialize)]
 pub struct EditShape {
+    /// The ID of the resource, of whatever kind.
     group: String,
     staged_at: Timestamp,
     change: ChangeShape,
@@ -190,7 +202,7 @@ pub struct EditShape {
 impl From<&Edit> for EditShape {
     fn from(edit: &Edit) -> Self {
         Self {
-            group: edit.group.to_string(),
+            group: edit.change.resource().to_string(),
             staged_at: edit.staged_at,
             change: (&edit.change).into(),
             pruned: edit.origin == Origin::Pruned,
@@ -201,6 +213,44 @@ impl From<&Edit> for EditShape {
 impl From<EditShape> for Edit {
     fn from(shape: EditShape) -> Self {
         let origin = if shape.pruned { Origin::Pruned } else { Origin::Asked };
-        Edit::new(GroupId::new(shape.group), shape.change.into(), shape.staged_at).with_origin(origin)
+        Edit::new(shape.change.read(&shape.group), shape.staged_at).with_origin(origin)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SiteShape {
+    pub account: String,
+    pub region: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    endpoint: Option<String>,
+}
+
+impl From<&Site> for SiteShape {
+    fn from(site: &Site) -> Self {
+        Self {
+            account: site.account.to_string(),
+            region: site.region.clone(),
+            endpoint: site.endpoint.as_deref().map(without_login),
+        }
+    }
+}
+
+/// No stored file holds a secret.
+fn without_login(endpoint: &str) -> String {
+    match endpoint.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+        Some((scheme, place)) => format!("{scheme}://{place}"),
+        None => endpoint.to_owned(),
+    }
+}
+
+impl SiteShape {
+    /// Refuses a file that was copied into the folder of another site.
+    pub fn check(&self, expected: &Site, path: &Path) -> Result<(), StoreError> {
+        let read = |shape: &Self| Site::new(AccountId::new(&shape.account), &shape.region, shape.endpoint.as_deref());
+        let (found, expected) = (read(self), read(&expected.into()));
+        if found == expected {
+            return Ok(());
+        }
+        Err(StoreError(format!("{} belongs to {found}, not to {expected}; move it away", path.display())))
     }
 }

@@ -3,11 +3,12 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::config::Config;
-use super::journal::Runs;
 use super::*;
 use crate::engine::{Change, Delta};
-use crate::model::{AccountId, Snapshot};
+use crate::model::{AccountId, RunId, Site, Snapshot};
 use crate::present::review;
+use crate::rollout::{Entry, Purpose};
+use crate::testing::{demo_site, noon};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
@@ -25,7 +26,7 @@ fn text_of(name: &str) -> String {
 }
 
 fn summary(change: &Change) -> String {
-    review::change(change, &Default::default(), &Snapshot::default()).text()
+    review::change(change, &Snapshot::default()).text()
 }
 
 /// The rules that a file declares, or its errors.
@@ -52,18 +53,27 @@ fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<Stri
 
 #[test]
 fn version_1_files_open_whole() {
-    let draft = DraftFile(fixture("v1/draft.json")).load().unwrap();
-    let run = Runs(fixture("v1/runs")).read("1").unwrap();
+    let draft = DraftFile(fixture("v1/draft.json"), demo_site()).load().unwrap();
+    let run = Runs(fixture("v1/runs"), demo_site()).read(RunId(1)).unwrap();
     let snapshot = snapshot_file::load(&fixture("v1/snapshot.json")).unwrap();
     let config = Config::load(&fixture("v1/config.toml")).unwrap();
+    let Purpose::Alone(unstaged) = &run.purpose else { panic!("the run was applied alone") };
     let contents = [
         draft
             .changeset
             .edits()
-            .map(|edit| format!("{} {} {:?} {}", edit.group, edit.staged_at, edit.origin, summary(&edit.change)))
+            .map(|edit| {
+                format!("{} {} {:?} {}", edit.change.resource(), edit.staged_at, edit.origin, summary(&edit.change))
+            })
             .collect(),
         crate::present::run::summary(&run).iter().map(|line| line.text()).collect(),
-        vec![format!("{:?} {:?} {} {:?}", run.decision, run.confirm_within, run.unstaged.len(), run.steps[0].rule_ids)],
+        vec![format!(
+            "{:?} {:?} {} {:?}",
+            run.decision(),
+            run.hold.as_ref().map(|hold| hold.window),
+            unstaged.len(),
+            run.steps[0].rule_ids
+        )],
         crate::testing::state_of(&snapshot).into_iter().collect(),
         vec![
             format!("{:?}", config.settings(AccountId::parse("111122223333").as_ref(), Some("staging"))),
@@ -93,38 +103,53 @@ fn the_sample_config_is_the_defaults() {
 #[test]
 fn newer_versions_are_refused() {
     let newer = |name: &str| {
-        text_of(name).replacen("\"version\":1", "\"version\":2", 1).replacen("version = 1", "version = 2", 1)
+        text_of(name).replacen("\"version\":1", "\"version\":9", 1).replacen("version = 1", "version = 9", 1)
     };
-    assert!(declared("r.toml", newer("v1/rules.toml") + "novelty = 1").unwrap_err().concat().contains("has version 2"));
+    assert!(declared("r.toml", newer("v1/rules.toml") + "novelty = 1").unwrap_err().concat().contains("has version 9"));
     let (folder, path) = saved("1.jsonl", newer("v1/runs/1.jsonl"));
-    assert!(Runs(folder.path().into()).read("1").unwrap_err().0.contains("upgrade sgtui"));
+    assert!(Runs(folder.path().into(), demo_site()).read(RunId(1)).unwrap_err().0.contains("upgrade sgtui"));
     for name in ["v1/draft.json", "v1/snapshot.json", "v1/config.toml"] {
         std::fs::write(&path, newer(name)).unwrap();
         let error = match name {
-            "v1/draft.json" => DraftFile(path.clone()).load().unwrap_err().0,
+            "v1/draft.json" => DraftFile(path.clone(), demo_site()).load().unwrap_err().0,
             "v1/snapshot.json" => snapshot_file::load(&path).unwrap_err().message,
             _ => Config::load(&path).unwrap_err().0,
         };
-        assert!(error.contains("has version 2"), "{error}");
+        assert!(error.contains("has version 9"), "{error}");
     }
 }
 
 #[test]
 fn damaged_files_are_kept_and_a_torn_line_is_tolerated() {
     let (_folder, path) = saved("draft.json", "{\"version\":1,\"edi");
-    let delta = Delta::between(&Default::default(), &DraftFile(fixture("v1/draft.json")).load().unwrap().changeset);
-    assert!(DraftFile(path.clone()).save(&delta).unwrap_err().0.contains("damaged"));
+    let delta = Delta::between(
+        &Default::default(),
+        &DraftFile(fixture("v1/draft.json"), demo_site()).load().unwrap().changeset,
+    );
+    assert!(DraftFile(path.clone(), demo_site()).save(&delta).unwrap_err().0.contains("damaged"));
     assert_eq!(std::fs::read_to_string(path).unwrap(), "{\"version\":1,\"edi");
 
     let (folder, path) = saved("1.jsonl", text_of("v1/runs/1.jsonl") + "{\"at\":\"20");
-    let runs = Runs(folder.path().into());
-    runs.reopen("1").unwrap().record([Event::Recovered]).unwrap();
-    assert!(runs.read("1").unwrap().is_recovered);
+    let runs = Runs(folder.path().into(), demo_site());
+    runs.record(RunId(1), runs.read(RunId(1)).unwrap().length, vec![Entry::Recovered], noon()).result.unwrap();
+    assert!(runs.read(RunId(1)).unwrap().is_recovered());
 
     let damaged = text_of("v1/runs/1.jsonl").replacen("\"sending\"", "\"send", 1);
     std::fs::write(&path, &damaged).unwrap();
-    assert!(runs.reopen("1").err().unwrap().0.contains("damaged"));
+    assert!(runs.read(RunId(1)).unwrap_err().0.contains("damaged"));
     assert_eq!(std::fs::read_to_string(path).unwrap(), damaged);
+}
+
+#[test]
+fn a_draft_or_journal_of_another_site_is_refused() {
+    let (folder, path) = saved("draft.json", text_of("v1/draft.json"));
+    DraftFile(path.clone(), demo_site())
+        .update(|draft| draft.learned_quotas.extend([(Default::default(), 1)]))
+        .unwrap();
+    Runs(folder.path().into(), demo_site()).begin(crate::testing::stored_run()).unwrap();
+    let other = Site { region: "us-east-1".to_owned(), ..demo_site() };
+    let errors = [DraftFile(path, other.clone()).load().err(), Runs(folder.path().into(), other).read(RunId(1)).err()];
+    assert!(errors.into_iter().all(|error| error.unwrap().0.contains("belongs to account 111122223333, eu-west-1")));
 }
 
 fn as_people_save(text: &str) -> [Vec<u8>; 3] {

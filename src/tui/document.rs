@@ -68,6 +68,10 @@ impl Document {
     }
 }
 
+pub fn wrapped(lines: &[Line], width: u16) -> Vec<Line> {
+    lines.iter().take(50).flat_map(|line| wrap(line, width.into())).collect()
+}
+
 /// Breaks at spaces, indenting what continues. A line without any, such as a request body, breaks anywhere.
 pub fn wrap(line: &Line, width: usize) -> Vec<Line> {
     if line.width() <= width || width < 8 {

@@ -1,21 +1,19 @@
 //! Carries out effects in the background, and sends back what came of them.
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::listings;
-use super::message::{Effect, ListJob, Message, Reply};
-use super::overlay::Listing;
-use super::state::State;
-use crate::model::PeerSpec;
-use crate::present::payload::{self, View};
-use crate::present::{Tone, line, review};
-use crate::store::{Run, Scope, snapshot_file};
-use crate::workflow::{Destination, Failure, Options, RulesFiles, Selection, Session, Staged, Stop, Wants};
+use super::message::{Answer, Effect, Job, Message, Reply, Ticket};
+use super::screens::list::listings;
+use crate::engine::{Changeset, Intent, Wants};
+use crate::model::{Dataset, Failure};
+use crate::present::payload;
+use crate::rollout::{Notice, Role, Selection, Wish};
+use crate::store::{Scope, snapshot_file};
+use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, load};
 
 #[derive(Clone)]
 struct Replier {
@@ -28,6 +26,13 @@ impl Replier {
         // The receiver goes only when the console has ended.
         let _ = self.sender.send(Message::Reply { epoch: self.epoch, reply: Box::new(reply) });
     }
+
+    /// Goes ahead of whatever was read or sent, which is judged by it.
+    async fn remind(&self, session: &Session) {
+        if let Ok(workspace) = session.workspace().await {
+            self.send(Reply::Memory(workspace.scope.clone(), workspace.memory(session.now().wall)));
+        }
+    }
 }
 
 pub struct Runner {
@@ -35,57 +40,78 @@ pub struct Runner {
     pub tasks: JoinSet<()>,
     session: Arc<OnceLock<Arc<Session>>>,
     loading: Option<AbortHandle>,
-    watching: Option<AbortHandle>,
     searching: Option<AbortHandle>,
-    stop: Stop,
+    wishes: Option<mpsc::UnboundedSender<Wish>>,
     draft_seen: Option<(Scope, Option<(SystemTime, u64)>)>,
 }
 
 impl Runner {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let (replier, tasks) = (Replier { epoch: 0, sender }, JoinSet::new());
-        let runner = Self {
-            replier,
-            tasks,
-            session: Arc::default(),
-            loading: None,
-            watching: None,
-            searching: None,
-            stop: Stop::default(),
-            draft_seen: None,
-        };
-        (runner, receiver)
+        let (tasks, session, loading, searching, wishes, draft_seen) = Default::default();
+        (
+            Self { replier: Replier { epoch: 0, sender }, tasks, session, loading, searching, wishes, draft_seen },
+            receiver,
+        )
     }
 
     /// The draft, if it has changed on disk since it was last looked at.
-    pub fn changed_draft(&mut self, state: &State) -> Option<Message> {
-        let scope = &state.account.workspace.as_ref()?.scope;
+    pub fn changed_draft(&mut self, workspace: Option<&Workspace>) -> Option<Message> {
+        let scope = &workspace?.scope;
         let seen = Some((scope.clone(), scope.draft().stamp()));
         if std::mem::replace(&mut self.draft_seen, seen.clone()) == seen {
             return None;
         }
-        let reply = scope.draft().load().map_or_else(|error| Reply::Failed(error.into()), Reply::Draft);
-        Some(Message::Reply { epoch: state.epoch, reply: Box::new(reply) })
+        let reply = workspace?.staged().map_or_else(Reply::Failed, Reply::Draft);
+        Some(Message::Reply { epoch: self.replier.epoch, reply: Box::new(reply) })
     }
 
     /// Runs `work` with the session, and replies with its result wrapped by `reply`.
     fn ask<T, F>(
         &mut self,
-        reply: fn(Result<T, Failure>) -> Reply,
+        reply: impl FnOnce(Result<T, Failure>) -> Reply + Send + 'static,
         work: impl FnOnce(Arc<Session>, Replier) -> F + Send + 'static,
     ) where
-        T: 'static,
+        T: Send + 'static,
         F: Future<Output = Result<T, Failure>> + Send,
     {
         let (session, replier) = (self.session.get().cloned(), self.replier.clone());
         self.tasks.spawn(async move {
-            let result = match session {
-                Some(session) => work(session, replier.clone()).await,
-                None => Err(Failure::failed("not connected")),
-            };
+            let Some(session) = session else { return replier.send(reply(Err(Failure::failed("not connected")))) };
+            let result = work(Arc::clone(&session), replier.clone()).await;
+            if result.is_ok() {
+                replier.remind(&session).await;
+            }
             replier.send(reply(result));
         });
+    }
+
+    /// The same for a rollout, whose notices are passed on as they come.
+    fn roll<T, F>(
+        &mut self,
+        ticket: Ticket,
+        reply: fn(Ticket, Result<T, Failure>) -> Reply,
+        rollout: impl FnOnce(Arc<Session>, Link) -> F + Send + 'static,
+    ) where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Failure>> + Send,
+    {
+        let (link, Remote { mut notices, wishes }) = Link::new();
+        self.wishes = Some(wishes);
+        self.ask(
+            move |ending| reply(ticket, ending),
+            move |session, replier| async move {
+                let pass_on = async {
+                    while let Some(notice) = notices.recv().await {
+                        if matches!(notice, Notice::Ran(_)) {
+                            replier.remind(&session).await;
+                        }
+                        replier.send(Reply::Told(ticket, notice));
+                    }
+                };
+                tokio::join!(Box::pin(rollout(Arc::clone(&session), link)), pass_on).0
+            },
+        );
     }
 
     pub fn perform(&mut self, effect: Effect) {
@@ -102,9 +128,9 @@ impl Runner {
                 ));
                 self.loading.replace(task).inspect(|earlier| earlier.abort());
             }
-            Effect::Search(generation, job) => {
+            Effect::Search(ticket, job) => {
                 let replier = self.replier.clone();
-                let task = self.tasks.spawn_blocking(move || replier.send(Reply::Found(generation, job.run())));
+                let task = self.tasks.spawn_blocking(move || replier.send(Reply::Found(ticket, job.run())));
                 self.searching.replace(task).inspect(|earlier| earlier.abort());
             }
             // Saved before the next key is read, so quitting can never outrun it.
@@ -115,55 +141,21 @@ impl Runner {
                 }
             }
             Effect::Copy(_) => {}
-            Effect::List(job) => self.ask(Reply::Listing, |session, _| list(job, session)),
-            Effect::Import(paths) => self.ask(Reply::Staged, |session, _| import(paths, session)),
-            Effect::StageUndo(id) => self.ask(Reply::Staged, |session, _| async move {
-                session.recover(&|_| ()).await?;
-                session.stage_undo(&session.workspace().await?.find_run(id.as_deref())?, Destination::Draft).await
-            }),
-            Effect::AskMyIp => self.ask(Reply::MyIp, |session, _| async move {
-                session.my_ip_for([&PeerSpec::MyIp]).await?.ok_or_else(|| Failure::failed("myip is unknown"))
-            }),
-            Effect::Prepare(edits) => {
-                self.ask(Reply::Prepared, |session, _| async move { session.prepare(&edits, Selection::Staged).await })
+            Effect::Job(ticket, job) => {
+                self.ask(move |answer| Reply::Answer(ticket, answer), |session, _| answer(job, session))
             }
-            Effect::Apply(approved) => {
-                let stop = self.new_stop();
-                self.ask(Reply::Applied, |session, replier| async move {
-                    session.apply(*approved, &|progress| replier.send(Reply::Progress(progress)), &stop).await
+            Effect::AskMyIp => self.ask(Reply::MyIp, |session, _| async move { session.my_ip().await }),
+            Effect::Apply(ticket, approved) => {
+                self.roll(ticket, Reply::Applied, |session, link| async move {
+                    workflow::apply(&session, *approved, link).await
                 });
             }
-            Effect::StopApplying => self.stop.request(),
-            Effect::Watch { run, counts_down } => self.watch(*run, counts_down),
-            Effect::Keep(id) => self.ask(Reply::Kept, |session, _| async move { session.keep(&id).await }),
-            Effect::Revert(id) => {
-                let stop = self.new_stop();
-                self.ask(Reply::Reverted, |session, replier| async move {
-                    session.revert(&id, &|progress| replier.send(Reply::Progress(progress)), &stop).await
+            Effect::Watch(ticket, run) => {
+                self.roll(ticket, Reply::Watched, |session, link| async move {
+                    workflow::watch(&session, *run, Role::Visitor, link).await
                 });
             }
-        }
-    }
-
-    fn new_stop(&mut self) -> Stop {
-        self.stop = Stop::default();
-        self.stop.clone()
-    }
-
-    fn watch(&mut self, run: Run, counts_down: bool) {
-        let Some(session) = self.session.get().cloned() else { return };
-        let (replier, shared) = (self.replier.clone(), (Arc::clone(&session), self.replier.clone(), run.clone()));
-        self.tasks.spawn(async move {
-            let (session, replier, run) = shared;
-            replier.send(Reply::RevertPreview(match session.prepare_revert(&run).await {
-                Ok((revert, _)) => review::calls(&revert, View::Body, &payload::Destination::of(&session)),
-                Err(failure) => vec![line(Tone::Warning, format!("unknown for now: {failure}"))],
-            }));
-        });
-        if counts_down {
-            let task =
-                tokio::spawn(async move { replier.send(Reply::CountdownEnded(session.await_decision(&run).await)) });
-            self.watching.replace(task.abort_handle()).inspect(|earlier| earlier.abort());
+            Effect::Wish(wish) => _ = self.wishes.as_ref().map(|wishes| wishes.send(wish)),
         }
     }
 }
@@ -175,64 +167,71 @@ async fn connect(
     slot: Arc<OnceLock<Arc<Session>>>,
     replier: Replier,
 ) {
-    let profiles = options.profile_names().await;
-    replier.send(Reply::Choices { regions: Vec::new(), profiles });
+    replier.send(Reply::Profiles(options.profile_names().await));
     let session = match Session::open(options).await {
         Ok(session) => Arc::clone(slot.get_or_init(|| Arc::new(session))),
         Err(failure) => return replier.send(Reply::Loaded(Err(failure))),
     };
     replier.send(Reply::Opened(payload::Destination::of(&session)));
-    let announce = |workspace: &crate::workflow::Workspace| {
-        replier.send(Reply::Workspace(workspace.clone(), session.policy(Some(workspace), &Default::default())));
-    };
     let reading_cache = session.last_workspace().filter(|_| from_cache).map(|last| {
-        announce(&last);
-        let (session, replier) = (Arc::clone(&session), replier.clone());
+        let replier = replier.clone();
+        replier.send(Reply::Workspace(last.clone()));
         tokio::task::spawn_blocking(move || {
-            session.cached(&last).map(|snapshot| replier.send(Reply::Cached(last.scope, snapshot)))
+            last.cached().map(|snapshot| replier.send(Reply::Cached(last.scope, snapshot)))
         })
     });
     let identify = async {
-        announce(session.workspace().await?);
-        replier.send(session.recover(&|_| ()).await.map_or_else(Reply::Failed, Reply::Recovered));
+        replier.send(Reply::Workspace(session.workspace().await?.clone()));
+        let recovery = workflow::recover(&session).await;
+        replier.remind(&session).await;
+        replier.send(recovery.map_or_else(Reply::Failed, Reply::Recovered));
         Ok::<_, Failure>(())
     };
     let load = async {
         if let Some(group) = focus {
             // Whatever goes wrong here goes wrong again below, and is reported there.
-            let _ = session.glimpse(&group, |snapshot| replier.send(Reply::Partial(snapshot))).await;
+            let _ = load::glimpse(&session, &group, |snapshot| replier.send(Reply::Partial(snapshot))).await;
         }
         // Parsing the cache and the replies at once would make both late.
         futures_util::future::OptionFuture::from(reading_cache).await;
-        let loaded = session.refresh(&|snapshot| replier.send(Reply::Partial(snapshot.clone()))).await;
+        let loaded = workflow::refresh(&session, &|snapshot| replier.send(Reply::Partial(snapshot.clone()))).await;
         replier.send(Reply::Loaded(loaded.clone()));
         loaded
     };
     let (_, loaded, regions) = tokio::join!(identify, load, session.enabled_regions());
-    replier.send(Reply::Choices { regions: regions.unwrap_or_default(), profiles: Vec::new() });
+    replier.send(Reply::Regions(regions.unwrap_or_default()));
     if let (Ok((snapshot, _)), Ok(workspace)) = (loaded, session.workspace().await.cloned()) {
-        tokio::task::spawn_blocking(move || session.cache(&workspace, &snapshot));
+        tokio::task::spawn_blocking(move || workspace.cache(&snapshot));
     }
 }
 
-async fn import(paths: Vec<PathBuf>, session: Arc<Session>) -> Result<Staged, Failure> {
-    let files = RulesFiles::read(&paths)?;
-    let my_ip = session.my_ip_for(&files.peers().cloned().collect::<Vec<_>>()).await?;
-    session.stage(session.read(&files.wants()).await?, Destination::Draft, |stager| files.stage(stager, my_ip)).await
+async fn stage(session: &Session, intent: Intent) -> Result<Answer, Failure> {
+    let wants = intent.wants(&Changeset::default());
+    Ok(Answer::Staged(Box::new(workflow::stage(session, &intent, &wants, Destination::Draft, async { Ok(()) }).await?)))
 }
 
-async fn list(job: ListJob, session: Arc<Session>) -> Result<Listing, Failure> {
-    Ok(match job {
-        ListJob::Audit(snapshot, policy, now) => listings::audit(&snapshot, &policy, now),
-        ListJob::Reach { source, target, traffic, snapshot, staged } => {
-            listings::reach(&source, &target, traffic, &snapshot, &staged)?
+async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
+    let now = session.now().wall;
+    Ok(Answer::Listing(Box::new(match job {
+        Job::Audit(snapshot, policy, now) => listings::audit(&snapshot, &policy, now),
+        Job::Reach { source, target, traffic, snapshot, staged, policy } => {
+            listings::reach(&source, &target, traffic, &snapshot, &staged, &policy)?
         }
-        ListJob::Diff(path, live) => listings::diff(&path, &snapshot_file::load(&path)?, &live)?,
-        ListJob::AllRegions(query, policy) => {
-            let wants = Wants { names: true, ..Wants::to_answer(&query) };
-            listings::all_regions(&query, &policy, session.load_all_regions(&wants).await?)
+        Job::Diff(path, live) => listings::diff(&path, &snapshot_file::load(&path)?, &live)?,
+        Job::AllRegions(query, policy) => {
+            let regions = load::all_regions(&session, &Wants::to_answer(&query).with(Dataset::NAMES)).await?;
+            listings::all_regions(&query, &policy, regions, now)
         }
-        ListJob::History => listings::history(session.workspace().await?.history()),
-        ListJob::Log => listings::log(session.options.environment.log.recent()),
-    })
+        Job::History => listings::history(session.workspace().await?.history()),
+        Job::Log => listings::log(session.options.environment.log.recent()),
+        Job::Import(path) => return stage(&session, workflow::read_files(&[path])?).await,
+        Job::Undo(number) => {
+            workflow::recover(&session).await?;
+            let workspace = session.workspace().await?;
+            return stage(&session, workspace.undo_of(&workspace.find_run(number.as_deref())?, now)).await;
+        }
+        Job::Prepare(edits) => {
+            return Ok(Answer::Prepared(Box::new(workflow::prepare(&session, &edits, Selection::Staged, None).await?)));
+        }
+    })))
 }

@@ -5,7 +5,10 @@ use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 use ratatui::style::Style;
 use tui_textarea::{CursorMove, TextArea};
 
+use crate::model::line::Names;
 use crate::model::text::steers_terminal;
+use crate::model::{Group, PeerSpec, Snapshot};
+use crate::present::{Line, Tone, line};
 
 /// Far more than a full group of peers, and little enough to check on every key.
 pub const MOST_CHARACTERS: usize = 200_000;
@@ -102,6 +105,33 @@ impl Suggestions {
             .take(MOST_SUGGESTIONS)
             .map(|(_, (name, text, about))| Suggestion { text, hint: format!("{name:<14} {about}") });
         Self { word: word.to_owned(), choices: choices.collect(), picked: None }
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = Line> {
+        self.choices.iter().enumerate().map(|(index, choice)| match self.picked.unwrap_or(0) == index {
+            true => line(Tone::Changed, "▸ ").and(Tone::Strong, &choice.hint),
+            false => line(Tone::Dim, format!("  {}", choice.hint)),
+        })
+    }
+
+    /// Every name that a rule of `group` can have as its peer.
+    pub fn of_peers(word: &str, group: &Group, snapshot: &Snapshot) -> Self {
+        if !matches!(PeerSpec::parse(word), Ok(PeerSpec::Name(_))) || word.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Self::default();
+        }
+        let names = Names { snapshot, my_ip: None };
+        let named = names.candidates(group).map(|(name, peer)| {
+            (
+                name.to_owned(),
+                if Names::can_be_written(name) { name.to_owned() } else { peer.to_string() },
+                peer.to_string(),
+            )
+        });
+        let keywords = [("self", "this group"), ("myip", "this machine's public address")];
+        Self::matching(
+            word,
+            named.chain(keywords.map(|(word, about)| (word.to_owned(), word.to_owned(), about.to_owned()))),
+        )
     }
 
     /// Handles the keys that pick or accept a suggestion, and says whether this was one.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use crate::model::Failure;
 use crate::model::text::suggestion;
-use crate::workflow::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {

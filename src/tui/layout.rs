@@ -1,23 +1,11 @@
-//! Where things are on the screen. Drawing, scrolling and the mouse all ask here.
+//! Splitting the screen, and moving and scrolling within it.
 
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 
-use super::browse::Pane;
-use super::state::State;
+use super::keymap::Motion;
 
-/// Narrower than this, one pane shows at a time.
-const TWO_PANES: u16 = 72;
 /// From this width the review's panes are side by side, and matches across groups leave room for the groups.
-const WIDE: u16 = 130;
-
-pub struct Areas {
-    pub header: Rect,
-    pub body: Rect,
-    pub footer: Rect,
-    pub groups: Rect,
-    pub rules: Rect,
-    pub details: Rect,
-}
+pub const WIDE: u16 = 130;
 
 pub fn split_top(area: Rect, height: u16) -> (Rect, Rect) {
     let height = height.min(area.height);
@@ -43,31 +31,17 @@ pub fn centered(area: Rect, width: u16, height: u16) -> Rect {
     Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height }
 }
 
-impl Areas {
-    pub fn of(state: &State) -> Self {
-        let (width, height) = state.size;
-        let (header, rest) = split_top(Rect::new(0, 0, width, height), super::view::header_lines(state).len() as u16);
-        let (body, footer) = split_bottom(rest, 1);
-        let needs_the_width = width < TWO_PANES || (state.browse.shows_matches() && width < WIDE);
-        let groups_width = match state.browse.pane {
-            Pane::Groups if width < TWO_PANES => width,
-            Pane::Rules if needs_the_width => 0,
-            _ => (width / 4).clamp(24, 44),
-        };
-        let (groups, right) = split_left(body, groups_width);
-        let (rules, details) = split_bottom(right, if body.height < 12 { 0 } else { (body.height / 4 + 2).min(11) });
-        Self { header, body, footer, groups, rules, details }
-    }
+/// The row that a click at `at` is on, within the panel `area`.
+pub fn row_at(area: Rect, at: Position) -> Option<usize> {
+    at.y.checked_sub(inside(area).y).filter(|row| area.contains(at) && *row < inside(area).height).map(usize::from)
+}
 
-    /// The changes and the payloads. The payloads always keep a share of the screen.
-    pub fn review(&self, change_rows: usize, payload_rows: usize) -> (Rect, Rect) {
-        if self.body.width >= WIDE {
-            return split_left(self.body, self.body.width / 2);
-        }
-        let needed = |rows: usize| u16::try_from(rows + 2).unwrap_or(u16::MAX);
-        let for_payloads = needed(payload_rows).min(self.body.height * 2 / 5);
-        split_top(self.body, needed(change_rows).min(self.body.height - for_payloads))
-    }
+pub fn nth_row(area: Rect, index: usize) -> Option<Rect> {
+    u16::try_from(index).ok().filter(|index| *index < area.height).map(|index| Rect {
+        y: area.y + index,
+        height: 1,
+        ..area
+    })
 }
 
 /// The first visible row, moved no more than it takes to show rows `first..=last`.
@@ -76,8 +50,7 @@ pub fn scrolled(offset: usize, first: usize, last: usize, height: usize, total: 
 }
 
 /// Where a motion takes a cursor among `total` positions.
-pub fn moved(cursor: usize, motion: super::keymap::Motion, page: usize, total: usize) -> usize {
-    use super::keymap::Motion;
+pub fn moved(cursor: usize, motion: Motion, page: usize, total: usize) -> usize {
     let target = match motion {
         Motion::Up => cursor.saturating_sub(1),
         Motion::Down => cursor + 1,

@@ -1,22 +1,23 @@
-//! What comes into [`super::update`], and what it asks to have done.
+//! What comes into the console, and what it asks to have done.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::Event;
+use jiff::Timestamp;
 
-use super::browse::{Results, SearchJob};
-use super::overlay::Listing;
+use super::screens::browse::{Results, SearchJob};
+use super::screens::list::Listing;
 use crate::analysis::Policy;
 use crate::analysis::query::Query;
 use crate::engine::{Changeset, Delta};
-use crate::model::{Snapshot, Traffic};
-use crate::present::Line;
+use crate::model::{Failure, Snapshot, Traffic};
 use crate::present::payload::Destination;
+use crate::rollout::{Applied, Approved, Notice, Prepared, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
-use crate::store::{Decision, Draft, Run, Scope};
-use crate::workflow::{Applied, Approved, Failure, Options, Prepared, Progress, Recovery, Reverted, Staged, Workspace};
+use crate::store::Scope;
+use crate::workflow::{Memory, Options, Staged, Workspace};
 
 pub enum Message {
     Input(Event),
@@ -29,30 +30,27 @@ pub enum Message {
     },
 }
 
+/// Ties a reply to what asked for it, so that one that nobody waits for any more is dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
 pub enum Reply {
     Opened(Destination),
-    Workspace(Workspace, Policy),
-    Choices {
-        regions: Vec<String>,
-        profiles: Vec<String>,
-    },
+    Workspace(Workspace),
+    Memory(Scope, Memory),
+    Regions(Vec<String>),
+    Profiles(Vec<String>),
     Cached(Scope, Snapshot),
     Partial(Snapshot),
     Loaded(Result<(Snapshot, Vec<String>), Failure>),
-    Draft(Draft),
+    Draft(Changeset),
     Recovered(Recovery),
-    Found(u64, Results),
-    Listing(Result<Listing, Failure>),
-    Staged(Result<Staged, Failure>),
+    Found(Ticket, Results),
+    Answer(Ticket, Result<Answer, Failure>),
     MyIp(Result<IpAddr, Failure>),
-    Prepared(Result<Prepared, Failure>),
-    Progress(Progress),
-    Applied(Result<Applied, Failure>),
-    RevertPreview(Vec<Line>),
-    /// The countdown ran out, or another process decided.
-    CountdownEnded(Option<Decision>),
-    Kept(Result<Decision, Failure>),
-    Reverted(Result<Reverted, Failure>),
+    Told(Ticket, Notice),
+    Applied(Ticket, Result<Applied, Failure>),
+    Watched(Ticket, Result<Verdict, Failure>),
     Failed(Failure),
 }
 
@@ -64,31 +62,40 @@ pub enum Effect {
         focus: Option<String>,
         from_cache: bool,
     },
-    Search(u64, SearchJob),
+    Search(Ticket, Box<SearchJob>),
     Save(Scope, Delta),
     Copy(String),
-    List(ListJob),
-    Import(Vec<PathBuf>),
-    StageUndo(Option<String>),
+    Job(Ticket, Job),
     AskMyIp,
-    Prepare(Changeset),
-    Apply(Box<Approved>),
-    StopApplying,
-    /// Previews the run's revert, and if `counts_down` says when it is due.
-    Watch {
-        run: Box<Run>,
-        counts_down: bool,
-    },
-    Keep(String),
-    Revert(String),
+    Apply(Ticket, Box<Approved>),
+    /// Looks on at a run that another process made.
+    Watch(Ticket, Box<Run>),
+    /// To the last rollout that was started.
+    Wish(Wish),
 }
 
-/// A list that takes I/O or a pass over every rule.
-pub enum ListJob {
-    Audit(Arc<Snapshot>, Policy, jiff::Timestamp),
-    Reach { source: String, target: String, traffic: Traffic, snapshot: Arc<Snapshot>, staged: Changeset },
+/// Whatever takes I/O or a pass over every rule, while the user waits.
+pub enum Job {
+    Audit(Arc<Snapshot>, Policy, Timestamp),
+    Reach {
+        source: String,
+        target: String,
+        traffic: Traffic,
+        snapshot: Arc<Snapshot>,
+        staged: Changeset,
+        policy: Policy,
+    },
     Diff(PathBuf, Arc<Snapshot>),
     AllRegions(Query, Policy),
     History,
     Log,
+    Import(PathBuf),
+    Undo(Option<String>),
+    Prepare(Changeset),
+}
+
+pub enum Answer {
+    Listing(Box<Listing>),
+    Staged(Box<Staged>),
+    Prepared(Box<Prepared>),
 }

@@ -1,36 +1,37 @@
-//! The console. [`update`] turns a message into a new state and effects, [`view`] draws the state, and
-//! [`effects`] does the I/O in the background. This file only connects them to a terminal.
+//! The console. Each of the [`screens`] has its own state, keys and view, [`console`] routes messages to them and
+//! serves their requests, and [`effects`] does the I/O in the background. This file connects all that to a terminal.
 
-mod browse;
+mod canvas;
+mod console;
+mod desk;
 mod document;
 mod effects;
+mod footer;
+mod header;
 mod input;
 mod keymap;
 mod layout;
-mod listings;
 mod message;
-mod overlay;
-mod state;
+mod screens;
 mod terminal;
 mod theme;
-mod update;
-mod view;
+mod world;
 
 #[cfg(test)]
 mod tests;
 
 use std::io::IsTerminal;
 
+use console::Console;
 use crossterm::event::{Event, EventStream};
 use effects::Runner;
 use futures_util::{FutureExt, StreamExt};
-use jiff::Timestamp;
 use message::{Effect, Message};
-use state::State;
 
+use crate::model::Failure;
 use crate::present::Line;
 use crate::signals::{Interruption, Signals};
-use crate::workflow::{Failure, Options};
+use crate::workflow::Options;
 
 pub struct Farewell {
     /// What the user should still see once the screen is gone.
@@ -48,25 +49,25 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
         )));
     }
     let unusable = |error| Failure::failed(format!("cannot use the terminal: {error}"));
-    let mut state = State::new(options, group, Timestamp::now())?;
+    let (clock, mut console) = (options.environment.clock, Console::new(options, group)?);
     let mut signals = Signals::take_over().map_err(unusable)?;
-    let mut screen = terminal::Screen::enter().map_err(unusable)?;
+    let mut display = terminal::Display::enter().map_err(unusable)?;
     let (mut runner, mut replies) = Runner::new();
     let mut events = Some(EventStream::new());
-    let mut effects = update::start(&mut state, screen.size());
+    let mut effects = console.start(display.size());
     loop {
         // Drawing comes before saving, so that a slow disk never delays what a key shows.
         if events.is_some() {
-            screen.draw(&state);
+            display.draw(&console);
         }
         for effect in effects.drain(..) {
             match effect {
-                Effect::Copy(text) => screen.copy(&text),
+                Effect::Copy(text) => display.copy(&text),
                 effect => runner.perform(effect),
             }
         }
-        if state.has_ended() {
-            return Ok(state.farewell());
+        if console.has_ended() {
+            return Ok(console.farewell());
         }
         let input =
             async { if let Some(events) = &mut events { events.next().await } else { std::future::pending().await } };
@@ -75,19 +76,20 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
             signal = signals.next() => Some(Message::Interrupted(signal)),
             event = input => Some(as_message(event)),
             reply = replies.recv() => reply,
-            () = tokio::time::sleep(state.tick()) => Some(Message::Tick),
+            () = tokio::time::sleep(console.tick()) => Some(Message::Tick),
         };
         while let Some(current) = message {
             if matches!(current, Message::Interrupted(Interruption::Hangup)) {
                 events = None;
             }
-            state.now = Timestamp::now();
-            effects.extend(update::update(&mut state, current));
+            effects.extend(console.update(current, clock.wall()));
             message = replies.recv().now_or_never().flatten();
         }
         // A draft read now would lack what is about to be saved.
-        if let Some(reply) = effects.is_empty().then(|| runner.changed_draft(&state)).flatten() {
-            effects.extend(update::update(&mut state, reply));
+        if let Some(reply) =
+            effects.is_empty().then(|| runner.changed_draft(console.world.workspace.as_ref())).flatten()
+        {
+            effects.extend(console.update(reply, clock.wall()));
         }
     }
 }

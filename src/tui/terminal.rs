@@ -10,10 +10,10 @@ use crossterm::{cursor, execute};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
-use super::state::State;
+use super::console::Console;
 
 /// ratatui's own drop prints to stderr if the terminal is gone, which would panic after a hang-up.
-pub struct Screen(ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
+pub struct Display(ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
 
 /// Errors are ignored here and below: a terminal that is gone arrives as a hang-up.
 fn restore() {
@@ -21,7 +21,7 @@ fn restore() {
     let _ = disable_raw_mode();
 }
 
-impl Screen {
+impl Display {
     pub fn enter() -> io::Result<Self> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -41,8 +41,8 @@ impl Screen {
         self.0.size().map_or((80, 24), |size| (size.width, size.height))
     }
 
-    pub fn draw(&mut self, state: &State) {
-        let _ = self.0.draw(|frame| super::view::draw(state, frame));
+    pub fn draw(&mut self, console: &Console) {
+        let _ = self.0.draw(|frame| console.draw(frame));
     }
 
     /// OSC 52 reaches the user's own clipboard through SSH.
@@ -51,7 +51,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for Display {
     fn drop(&mut self) {
         restore();
     }

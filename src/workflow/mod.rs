@@ -1,31 +1,28 @@
-//! Everything that the console and the commands call for I/O.
+//! The I/O around the pure core, for the console and the commands alike.
 //!
-//! One type per stage: edits and a snapshot become [`Prepared`], consent makes that [`Approved`], and only
-//! that can be applied, which gives a [`Report`].
+//! An intent is [`stage`]d, edits are [`prepare`]d against a fresh read, consent makes that an `Approved`, and
+//! [`apply`] drives its rollout.
 
-mod apply;
-mod failure;
-mod hold;
-mod import;
-mod load;
+mod drive;
+mod identity;
+mod keeper;
+pub mod load;
+mod options;
 mod prepare;
-mod recover;
 mod session;
-mod settle;
-mod shards;
 mod stage;
-mod wants;
+mod workspace;
 
 #[cfg(test)]
 mod tests;
 
-pub use apply::{Applied, Observer, Progress, Report, Stop};
-pub use failure::{Failure, FailureKind};
-pub use hold::Reverted;
-pub use import::RulesFiles;
+pub use drive::{Link, Remote, apply, recover, watch};
+#[cfg(test)]
+pub use keeper::Launcher;
+pub use keeper::{KEEPER_COMMAND, Keeper, Order};
 pub use load::Read;
-pub use prepare::{Approved, Consent, Payload, Prepared, Selection};
-pub use recover::Recovery;
-pub use session::{Environment, Options, Session, Source, Workspace};
-pub use stage::{Destination, Staged};
-pub use wants::Wants;
+pub use options::{Environment, Options, Source};
+pub use prepare::prepare;
+pub use session::Session;
+pub use stage::{Destination, Staged, read_files, refresh, stage};
+pub use workspace::{Memory, Workspace};

@@ -1,132 +1,100 @@
-//! From edits to the exact bodies, and the consent that sending them takes.
+//! From edits to the exact bodies.
 
-use jiff::{SignedDuration, Timestamp};
-use sha2::{Digest, Sha256};
+use std::time::Duration;
 
-use super::{Failure, Read, Session, Wants};
-use crate::analysis::Severity;
-use crate::engine::{Assessment, Call, Changeset, Merged, assess, merge};
-use crate::model::Snapshot;
-use crate::model::text::count;
+use super::{Read, Session, load};
+use crate::analysis::Policy;
+use crate::engine::revert::Possible;
+use crate::engine::{Change, Changeset, Merged, Wants, assess};
+use crate::model::{Failure, FailureKind, Patience, RunId, Site};
+use crate::rollout::{Mark, Payload, Prepared, PreparedRevert, Selection};
 
-/// Where the edits came from, which decides what becomes of any that do not land.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
-    /// They stay in the draft.
-    Staged,
-    /// They are put in the draft.
-    Alone,
-    /// The named run goes on waiting for its revert.
-    Revert(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct Payload {
-    pub call: Call,
-    pub body: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Prepared {
-    pub selection: Selection,
-    pub merged: Merged,
-    /// Includes the staged groups.
-    pub snapshot: Snapshot,
-    pub assessment: Assessment,
-    pub payloads: Vec<Payload>,
-    /// Of the account, the region and every body in order.
-    pub digest: String,
-    pub(super) read_at: Timestamp,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Consent {
-    pub accepts_risk: bool,
-    /// Given beforehand, so no time passed at a prompt.
-    pub is_unattended: bool,
-    pub reason: Option<String>,
-    pub confirm_within: Option<SignedDuration>,
-    pub expected_digest: Option<String>,
-}
-
-/// The only thing that can be applied.
-#[derive(Clone, Debug)]
-pub struct Approved {
-    pub(super) prepared: Prepared,
-    pub(super) consent: Consent,
-}
-
-impl Prepared {
-    /// What stands in the way whatever the user says.
-    pub fn check(&self, expected_digest: Option<&str>) -> Result<(), Failure> {
-        if !self.merged.conflicts.is_empty() {
-            let remedy = if self.selection == Selection::Staged {
-                "settle with resolve --mine or resolve --theirs"
-            } else {
-                "stage it without --apply, then resolve"
-            };
-            return Err(Failure::refused(format!(
-                "{} with what is live now; {remedy}",
-                count(self.merged.conflicts.len(), "conflict")
-            )));
+/// Reads the resources concerned afresh, unless a `read` of them is at hand.
+pub async fn prepare(
+    session: &Session,
+    edits: &Changeset,
+    selection: Selection,
+    read: Option<Read>,
+) -> Result<Prepared, Failure> {
+    let wants = Wants::to_check(edits);
+    let first = async {
+        Ok(match read {
+            None if !edits.is_empty() => load::read(session, &wants).await,
+            read => Ok(read.unwrap_or_default()),
+        })
+    };
+    let (first, workspace) = tokio::try_join!(first, session.workspace())?;
+    let plan = |read: Read| {
+        let now = session.now().wall;
+        let ledger = workspace.ledger(now);
+        let memory = workspace.memory_of(&ledger, None);
+        let merged = memory.own.merge(edits, &read.snapshot, now)?;
+        if selection == Selection::Staged {
+            workspace.save_merged(edits, &merged.changeset)?;
         }
-        if let Some(error) = self.assessment.with(Severity::Error).next() {
-            return Err(Failure::refused(format!("{}: {}", self.snapshot.group_name(&error.group), error.message)));
-        }
-        match expected_digest.filter(|expected| !expected.eq_ignore_ascii_case(&self.digest)) {
-            Some(expected) => {
-                Err(Failure::refused(format!("the plan is now {}, not {expected}; review it again", self.digest)))
-            }
-            None => Ok(()),
-        }
-    }
+        let (policy, mark) = (memory.policy_for(&read.snapshot, now), ledger.mark_as_of(read.began.wall));
+        Ok(Prepared { mark, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })
+    };
+    with_bodies(session, load::until_settled(session, &wants, Some(first), plan).await?).await
+}
 
-    pub fn approve(self, consent: Consent) -> Result<Approved, Failure> {
-        self.check(consent.expected_digest.as_deref())?;
-        if self.assessment.has(Severity::Danger) && !consent.accepts_risk {
-            return Err(Failure::refused("the plan has a danger; nothing was sent. Add --accept-risk to go ahead"));
-        }
-        Ok(Approved { prepared: self, consent })
-    }
-
-    /// Whether consent to `reviewed` is consent to this.
-    pub(super) fn is_as_reviewed(&self, reviewed: &Prepared) -> bool {
-        let serious = self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning);
-        self.digest == reviewed.digest
-            && serious.into_iter().all(|finding| reviewed.assessment.findings.contains(finding))
+fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, policy: Policy) -> Prepared {
+    Prepared {
+        site: site.clone(),
+        selection,
+        assessment: assess(&merged, &read.snapshot, &policy, read.began.wall),
+        snapshot: merged.changeset.with_new_groups(&read.snapshot),
+        merged,
+        policy,
+        payloads: Vec::new(),
+        hold: None,
+        read_at: read.began,
+        mark: Mark::Busy,
     }
 }
 
-impl Session {
-    /// Reads the groups concerned afresh.
-    pub async fn prepare(&self, edits: &Changeset, selection: Selection) -> Result<Prepared, Failure> {
-        let read = if edits.is_empty() { Read::default() } else { self.read(&Wants::to_check(edits)).await? };
-        self.prepare_against(edits, selection, &read).await
+async fn with_bodies(session: &Session, mut prepared: Prepared) -> Result<Prepared, Failure> {
+    for call in &prepared.assessment.plan.calls {
+        prepared.payloads.push(Payload { call: call.clone(), body: crate::aws::preview(&session.aws, call).await? });
     }
+    Ok(prepared)
+}
 
-    pub async fn prepare_against(
-        &self,
-        edits: &Changeset,
-        selection: Selection,
-        read: &Read,
-    ) -> Result<Prepared, Failure> {
-        let (snapshot, read_at) = (&read.snapshot, read.started);
-        let workspace = self.workspace().await?;
-        let merged = if selection == Selection::Staged {
-            workspace.merge_into_draft(edits, snapshot)?
-        } else {
-            merge(edits, snapshot)
-        };
-        let assessment =
-            assess(&merged, snapshot, &self.policy(Some(workspace), &workspace.learned_only()), Timestamp::now());
-        let mut digest = Sha256::new_with_prefix(format!("{} {}\n", workspace.identity.account, self.region()));
-        let mut payloads = Vec::new();
-        for call in &assessment.plan.calls {
-            let body = self.aws.preview(call).await?;
-            digest.update(format!("{body}\n"));
-            payloads.push(Payload { call: call.clone(), body });
+/// What reverting the run would send now. If reads keep lacking what this machine wrote, it goes by the journals.
+pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> Result<PreparedRevert, Failure> {
+    let (workspace, pacing) = (session.workspace().await?, session.aws.pacing);
+    let mut patience = Patience::new(session.now(), Duration::ZERO);
+    let recall = || {
+        let ledger = workspace.scope.runs().ledger(Some(id), session.now().wall);
+        let run = ledger.run(id).ok_or_else(|| Failure::failed(format!("the journal of run {id} cannot be read")))?;
+        Ok::<_, Failure>((ledger.revert(run), workspace.memory_of(&ledger, Some(id)), ledger.was_refused(id)))
+    };
+    let wants = recall()?.0.wants();
+    let (mut read, lag, (revert, memory, was_refused)) = loop {
+        let (read, recalled) = (load::read(session, &wants).await?, recall()?);
+        let lag = recalled.1.own.lag(&read.snapshot, session.now().wall);
+        match lag.as_ref().filter(|_| !is_preview).and_then(|_| patience.wait(session.now(), &pacing)) {
+            Some(wait) => tokio::time::sleep(wait).await,
+            None => break (read, lag, recalled),
         }
-        let (snapshot, digest) = (merged.changeset.with_new_groups(snapshot), hex::encode(&digest.finalize()[..8]));
-        Ok(Prepared { selection, merged, snapshot, assessment, payloads, digest, read_at })
+    };
+    let is_blind = lag.is_some();
+    read.snapshot = lag.map_or(read.snapshot, |lag| lag.expected);
+    let Possible { edits, skipped, crowded } = revert.plan(&read.snapshot, &memory.policy, read.began.wall);
+    let lacks_id = |change: &Change| {
+        !change.resource().is_staged() && change.before().is_some_and(|before| before.id.named().is_none())
+    };
+    if edits.changes().any(lacks_id) {
+        return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
     }
+    let merged = Merged { changeset: edits, ..Merged::default() };
+    let mut prepared = assessed(workspace.site(), Selection::Revert { of: id, is_blind }, merged, &read, memory.policy);
+    if is_blind || was_refused {
+        prepared.assessment.plan.unbatch();
+    }
+    Ok(PreparedRevert {
+        prepared: with_bodies(session, prepared).await?,
+        skipped,
+        crowded: crowded.into_iter().collect(),
+    })
 }

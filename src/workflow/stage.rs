@@ -1,118 +1,92 @@
-//! Stages edits against a fresh read, into the draft or on their own.
+//! Stages an intent against a fresh read, into the draft or on its own.
 
-use jiff::Timestamp;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::{Failure, Read, Session, Wants, Workspace};
-use crate::engine::{Change, Changeset, Delta, Merged, Stager, merge};
-use crate::model::{Problem, Snapshot};
-use crate::store::{Draft, Outcome, Run};
+use futures_util::future::OptionFuture;
+
+use super::{Read, Session, load};
+use crate::analysis::Policy;
+use crate::engine::{Basis, Changeset, Delta, Intent, Staging, Wants};
+use crate::model::{Failure, Problem, Snapshot};
+use crate::store::rules_file;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     Draft,
-    /// To be applied at once, leaving the draft alone.
+    /// To be applied at once. Nothing is saved, so a refusal changes nothing.
     Alone,
 }
 
 #[derive(Debug)]
 pub struct Staged {
-    /// The whole draft, or for [`Destination::Alone`] just the new edits.
-    pub changeset: Changeset,
-    pub delta: Delta,
-    pub notes: Vec<String>,
+    /// For [`Destination::Alone`], its changeset has just the new edits.
+    pub staging: Staging,
     pub read: Read,
+    pub policy: Policy,
 }
 
-impl Session {
-    /// If `stage` fails, nothing is saved.
-    pub async fn stage(
-        &self,
-        read: Read,
-        destination: Destination,
-        stage: impl FnOnce(&mut Stager) -> Result<(), Problem>,
-    ) -> Result<Staged, Failure> {
-        let workspace = self.workspace().await?;
-        let file = workspace.scope.draft();
-        let draft = match destination {
-            Destination::Draft => file.load()?,
-            Destination::Alone => workspace.learned_only(),
-        };
+/// Fails only if there is nothing to go on with. Other errors wait for those that need the account.
+pub fn read_files(paths: &[PathBuf]) -> Result<Intent, Problem> {
+    let files = rules_file::read(paths);
+    if files.entries.is_empty() {
+        Problem::all(files.problems.clone())?;
+    }
+    Ok(Intent::Import(Arc::new(files)))
+}
+
+/// `recovery` runs beside the read, and staging waits for both. If the intent is refused, nothing is saved.
+pub async fn stage(
+    session: &Session,
+    intent: &Intent,
+    wants: &Wants,
+    destination: Destination,
+    recovery: impl Future<Output = Result<(), Failure>>,
+) -> Result<Staged, Failure> {
+    let my_ip = async { OptionFuture::from(intent.needs_my_ip().then(|| session.my_ip())).await.transpose() };
+    let first = async {
+        match load::read(session, wants).await {
+            Err(failure) if !failure.kind.may_be_lag() => Err(failure),
+            first => Ok(first),
+        }
+    };
+    let (first, my_ip, ()) = tokio::try_join!(first, my_ip, recovery)?;
+    let workspace = session.workspace().await?;
+    let stage = |read: Read| {
+        let (now, snapshot) = (session.now().wall, &read.snapshot);
+        let saved = if destination == Destination::Draft { workspace.staged()? } else { Changeset::default() };
+        let memory = workspace.memory(now);
         // An edit staged during the read may concern a rule that the read missed, so it is not merged.
-        let seen = draft.changeset.only(|edit| edit.staged_at <= read.started);
-        let merged = merge(&seen, &read.snapshot);
-        let current = Delta::between(&seen, &merged.changeset).applied_to(&draft.changeset);
-        let mut stager = Stager::new(&read.snapshot, &current, &self.policy(Some(workspace), &draft), Timestamp::now());
-        stage(&mut stager)?;
-        let (changeset, notes) = stager.finish();
+        let seen = saved.only(|edit| edit.staged_at <= read.began.wall);
+        let merged = memory.own.merge(&seen, snapshot, now).ok();
+        let current = merged
+            .as_ref()
+            .map(|merged| Delta::between(&seen, &merged.changeset))
+            .unwrap_or_default()
+            .applied_to(&saved);
+        let policy = memory.policy_for(snapshot, now);
+        let mut staging =
+            intent.stage(Basis { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
         if destination == Destination::Draft {
-            file.save(&Delta::between(&draft.changeset, &changeset))?;
+            workspace.scope.draft().save(&Delta::between(&saved, &staging.changeset))?;
         }
-        let notes = merged.notes.into_iter().chain(notes).collect();
-        Ok(Staged { delta: Delta::between(&current, &changeset), changeset, notes, read })
-    }
-
-    /// Reads everything and merges the draft with it. Returns the snapshot, and what the merge did.
-    pub async fn refresh(&self, on_progress: &(dyn Fn(&Snapshot) + Sync)) -> Result<(Snapshot, Vec<String>), Failure> {
-        let (started, wants) = (Timestamp::now(), Wants::everything());
-        let (mut snapshot, workspace) = tokio::try_join!(self.load_watched(&wants, on_progress), self.workspace())?;
-        snapshot.account = Some(workspace.identity.account.clone());
-        // A draft that cannot be read or written is reported where it is needed, and browsing goes on.
-        let seen = workspace.scope.draft().load().unwrap_or_default().changeset.only(|edit| edit.staged_at <= started);
-        let notes = workspace.merge_into_draft(&seen, &snapshot).map(|merged| merged.notes).unwrap_or_default();
-        Ok((snapshot, notes))
-    }
-
-    pub async fn stage_undo(&self, run: &Run, destination: Destination) -> Result<Staged, Failure> {
-        let read = self.read(&Wants::to_check(&run.reversal(&Snapshot::default()))).await?;
-        let undo = |stager: &mut Stager| {
-            stager.include(&run.reversal(stager.snapshot()));
-            Ok(())
-        };
-        let dropped = self.workspace().await?.drop_leftover_removals(run);
-        let mut staged = self.stage(read, destination, undo).await?;
-        staged.notes.extend(dropped);
-        Ok(staged)
-    }
+        staging.notes.splice(..0, merged.into_iter().flat_map(|merged| merged.notes));
+        Ok(Staged { staging, read, policy })
+    };
+    load::until_settled(session, wants, Some(first), stage).await
 }
 
-impl Workspace {
-    /// Merges edits that were in the draft before `snapshot` was read, and saves the result.
-    pub fn merge_into_draft(&self, seen: &Changeset, snapshot: &Snapshot) -> Result<Merged, Failure> {
-        let merged = merge(seen, snapshot);
-        let delta = Delta::between(seen, &merged.changeset);
-        if !delta.is_empty() {
-            self.scope.draft().update(|draft| {
-                // If one of them was discarded or replaced meanwhile, the next merge does the job instead.
-                let present: std::collections::HashSet<_> = draft.changeset.edits().map(|edit| edit.id()).collect();
-                let is_current = delta.removed.iter().all(|edit| present.contains(&edit.id()));
-                if is_current || delta.added.is_empty() {
-                    draft.changeset = delta.applied_to(&draft.changeset);
-                }
-            })?;
-        }
-        Ok(merged)
-    }
-
-    /// Unstages the removals that a partly sent run never got to, and says so. They counted on additions that
-    /// taking the run back removes again, so on their own they would cut traffic.
-    pub(super) fn drop_leftover_removals(&self, run: &Run) -> Vec<String> {
-        let unsent = run.steps.iter().filter(|step| step.outcome != Outcome::Applied).flat_map(|step| &step.effects);
-        let rules: Vec<_> = unsent.filter_map(|effect| Some(&effect.before()?.id)).collect();
-        let staged = self.scope.draft().load().unwrap_or_default().changeset;
-        let leftovers =
-            staged.only(|edit| matches!(&edit.change, Change::Remove(before) if rules.contains(&&before.id)));
-        let notes = leftovers
-            .edits()
-            .filter_map(|edit| edit.change.rule())
-            .map(|rule| format!("Unstaged the removal of {}, the rest of run {}", rule.key, run.id));
-        match self.scope.draft().save(&Delta::between(&leftovers, &Changeset::default())) {
-            Ok(_) => notes.collect(),
-            Err(error) => vec![format!("Discard what is left of run {} before applying: {error}", run.id)],
-        }
-    }
-
-    /// The draft without its edits. A damaged draft must not stand in the way of an urgent fix.
-    pub(super) fn learned_only(&self) -> Draft {
-        Draft { changeset: Changeset::default(), ..self.scope.draft().load().unwrap_or_default() }
-    }
+/// Reads everything and merges the draft with it. Returns the snapshot, and what the merge did.
+pub async fn refresh(
+    session: &Session,
+    on_progress: &(dyn Fn(&Snapshot) + Sync),
+) -> Result<(Snapshot, Vec<String>), Failure> {
+    let (began, wants) = (session.now().wall, Wants::everything());
+    let (mut snapshot, workspace) = tokio::try_join!(load::watched(session, &wants, on_progress), session.workspace())?;
+    snapshot.account = Some(workspace.identity.account.clone());
+    // What goes wrong with the draft is reported where that is needed, and browsing goes on.
+    let (seen, now) = (workspace.staged().unwrap_or_default().only(|edit| edit.staged_at <= began), session.now().wall);
+    let merged = workspace.ledger(now).own_writes().merge(&seen, &snapshot, now).ok();
+    let saved = merged.filter(|merged| workspace.save_merged(&seen, &merged.changeset).is_ok());
+    Ok((snapshot, saved.map(|merged| merged.notes).unwrap_or_default()))
 }

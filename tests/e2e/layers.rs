@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 /// Each layer, and the others that it may name.
-const LAYERS: [(&str, &[&str]); 10] = [
-    ("model", &[]),
-    ("analysis", &["model"]),
-    ("engine", &["model", "analysis"]),
-    ("aws", &["model", "engine"]),
-    ("demo", &["model"]),
-    ("store", &["model", "analysis", "engine"]),
-    ("workflow", &["model", "analysis", "engine", "aws", "demo", "store"]),
-    ("present", &["model", "analysis", "engine", "store", "workflow"]),
-    ("tui", &["model", "analysis", "engine", "store", "workflow", "present", "signals"]),
-    ("cli", &["model", "analysis", "engine", "aws", "demo", "store", "workflow", "present", "signals", "tui"]),
+const LAYERS: [(&str, &str); 11] = [
+    ("model", ""),
+    ("analysis", "model"),
+    ("engine", "model analysis"),
+    ("rollout", "model analysis engine"),
+    ("aws", "model engine clock"),
+    ("demo", "model"),
+    ("store", "model analysis engine rollout"),
+    ("workflow", "model analysis engine rollout aws demo store clock"),
+    ("present", "model analysis engine rollout store workflow"),
+    ("tui", "model analysis engine rollout store workflow present signals"),
+    ("cli", "model analysis engine rollout aws demo store workflow present signals clock tui"),
 ];
 
 /// Paths into other crates, and the only layers that may use them.
@@ -24,7 +25,7 @@ const OUTSIDE: [(&str, &[&str]); 7] = [
     ("crossterm::", &["tui", "cli"]),
     ("std::fs", &["aws", "demo", "store"]),
     ("tokio::", &["aws", "demo", "workflow", "tui", "cli"]),
-    ("Timestamp::now", &["aws", "demo", "store", "workflow", "tui", "cli"]),
+    ("Timestamp::now", &[]),
 ];
 
 fn sources(path: &Path) -> Vec<PathBuf> {
@@ -47,7 +48,11 @@ fn each_layer_uses_only_those_below_it() {
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
             for path in code.split("crate::").skip(1) {
                 let used = path.split(|c: char| !c.is_alphanumeric()).next().unwrap();
-                assert!(used == layer || allowed.contains(&used), "{} uses {used}", file.display());
+                assert!(
+                    used == layer || allowed.split(' ').any(|below| below == used),
+                    "{} uses {used}",
+                    file.display()
+                );
             }
             for (path, users) in OUTSIDE {
                 assert!(users.contains(&layer) || !code.contains(path), "{} uses {path}", file.display());

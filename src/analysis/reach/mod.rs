@@ -6,6 +6,8 @@ mod end;
 pub use end::End;
 use end::Place;
 
+use super::Policy;
+use super::access::{Access, Grant};
 use super::coverage::{Zone, cut};
 use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
 
@@ -49,7 +51,13 @@ pub struct Reach {
     pub missing: Vec<(GroupId, Rule)>,
 }
 
-pub fn reach(source: &str, target: &str, traffic: Traffic, snapshot: &Snapshot) -> Result<Reach, Problem> {
+pub fn reach(
+    source: &str,
+    target: &str,
+    traffic: Traffic,
+    snapshot: &Snapshot,
+    policy: &Policy,
+) -> Result<Reach, Problem> {
     let is_ipv6 = matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(End::is_ipv6_address);
     let family = if is_ipv6 { Family::V6 } else { Family::V4 };
     let (source, target) = (End::find(source, family, snapshot)?, End::find(target, family, snapshot)?);
@@ -61,7 +69,7 @@ pub fn reach(source: &str, target: &str, traffic: Traffic, snapshot: &Snapshot) 
         .iter()
         .take(MOST_PLACES)
         .flat_map(|from| target.places.iter().take(MOST_PLACES).map(move |to| (from, to)));
-    let paths: Vec<Path> = pairs.map(|(from, to)| Path::between(from, to, traffic, snapshot)).collect();
+    let paths: Vec<Path> = pairs.map(|(from, to)| Path::between(from, to, traffic, snapshot, policy)).collect();
     let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else { refuse!("there is nothing to connect") };
 
     let mut notes: Vec<String> = source.notes.iter().chain(&target.notes).cloned().collect();
@@ -104,13 +112,13 @@ struct Path<'a> {
 }
 
 impl<'a> Path<'a> {
-    fn between(from: &'a Place, to: &'a Place, traffic: Traffic, snapshot: &Snapshot) -> Self {
+    fn between(from: &'a Place, to: &'a Place, traffic: Traffic, snapshot: &Snapshot, policy: &Policy) -> Self {
         Self {
             from,
             to,
-            outbound: through_groups(from, Direction::Out, to, traffic, snapshot),
+            outbound: through_groups(from, Direction::Out, to, traffic, snapshot, policy),
             acls: acl::steps(from, to, traffic, snapshot),
-            inbound: through_groups(to, Direction::In, from, traffic, snapshot),
+            inbound: through_groups(to, Direction::In, from, traffic, snapshot, policy),
         }
     }
 
@@ -130,38 +138,44 @@ fn through_groups(
     other: &Place,
     traffic: Traffic,
     snapshot: &Snapshot,
+    policy: &Policy,
 ) -> Option<Step> {
     if own.groups.is_empty() {
         return None;
     }
     let wanted: Vec<Zone> = other.nets.iter().map(|net| Zone::new(traffic, net)).collect();
     let mut left = wanted.clone();
-    let (mut deciding, mut doubts) = (Vec::new(), Vec::new());
-    for id in &own.groups {
-        let Some(group) = snapshot.group(id).filter(|group| group.rules.is_read()) else {
-            doubts.push(format!("the rules of {id} are unknown"));
-            continue;
-        };
-        for rule in group.plain_rules().filter(|rule| rule.key.direction == direction) {
-            let label = || format!("{}: {}", group.name, snapshot.rule_label(rule, id));
-            let holes: Vec<Zone> = match (&rule.key.peer, snapshot.nets_of(&rule.key.peer)) {
-                (_, Some(nets)) => nets.iter().map(|net| Zone::new(rule.key.traffic, net)).collect(),
-                (Peer::Group(peer), _) if other.groups.contains(peer) => {
-                    wanted.iter().map(|zone| zone.with_traffic(rule.key.traffic)).collect()
-                }
-                (Peer::Group(peer), _) if !other.may_be_in(peer, snapshot) => Vec::new(),
-                _ => {
-                    if left.iter().any(|zone| zone.has_traffic(rule.key.traffic)) {
-                        doubts.push(format!("{} may admit it, but who is behind that peer is unknown", label()));
-                    }
-                    Vec::new()
-                }
-            };
-            if holes.iter().filter(|hole| cut(&mut left, hole)).count() > 0 {
-                deciding.push(label());
+    let unread = own.groups.iter().filter(|id| snapshot.group(id).is_none_or(|group| !group.rules.is_read()));
+    let (mut deciding, mut doubts) =
+        (Vec::new(), Vec::from_iter(unread.map(|id| format!("the rules of {id} are unknown"))));
+    let access = Access::through(&own.groups, snapshot, policy);
+    // Lasting rules go first, so a temporary one is named only where the answer hangs on it.
+    let mut grants: Vec<&Grant> = access.towards(direction).collect();
+    grants.sort_by_key(|grant| std::cmp::Reverse(grant.tenure));
+    for grant in grants {
+        let (group, rule) = (grant.group, &grant.live.rule);
+        let fate = grant.tenure.fate().map(|fate| format!(", which {fate}")).unwrap_or_default();
+        let label = || format!("{}: {}", group.name, snapshot.rule_label(rule, &group.id));
+        let holes: Vec<Zone> = match &rule.key.peer {
+            peer if snapshot.nets_of(peer).is_some() => grant.zones.clone(),
+            Peer::Group(peer) if other.groups.contains(peer) => {
+                wanted.iter().map(|zone| zone.with_traffic(rule.key.traffic)).collect()
             }
+            Peer::Group(peer) if !other.may_be_in(peer, snapshot) => Vec::new(),
+            _ => {
+                if left.iter().any(|zone| zone.has_traffic(rule.key.traffic)) {
+                    doubts.push(format!("{} may admit it, but who is behind that peer is unknown", label()));
+                }
+                Vec::new()
+            }
+        };
+        if holes.iter().filter(|hole| cut(&mut left, hole)).count() > 0 {
+            deciding.push(label() + &fate);
         }
     }
+    let rules = own.groups.iter().filter_map(|id| snapshot.group(id)).flat_map(|group| group.plain_rules());
+    let unreadable = rules.filter(|rule| rule.key.direction == direction && !rule.is_readable());
+    doubts.extend(unreadable.map(|rule| format!("{} may admit it, but sgtui cannot read that rule", rule.key)));
     let (answer, reason) = match (left.is_empty(), deciding.is_empty(), doubts.first()) {
         (true, ..) => (Answer::Yes, deciding.join("; ")),
         (false, _, Some(doubt)) => (Answer::Unknown, doubt.clone()),

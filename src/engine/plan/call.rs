@@ -1,91 +1,150 @@
-//! One API call as data: the same value is previewed, sent, journalled and checked afterwards.
+//! One API call as data. Its request is built from its effects, so what is previewed, sent, journalled and looked
+//! for afterwards is one value.
 
 use crate::engine::Change;
-use crate::model::{Direction, Group, GroupId, LiveRule, Rule, Tags};
+use crate::model::{Direction, GroupId, ResourceId, RuleId, Tags};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rewrite {
-    pub before: LiveRule,
-    pub after: Rule,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    CreateGroup,
+    Authorize(Direction),
+    Modify,
+    DescribeByProperties(Direction),
+    DescribeById(Direction),
+    SetTags,
+    RemoveTags,
+    Revoke(Direction),
+    DeleteGroup,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Request {
-    CreateGroup(Box<Group>),
-    /// EC2 takes tags per call, so every rule here has these.
-    Authorize {
-        direction: Direction,
-        rules: Vec<Rule>,
-        tags: Tags,
-    },
-    Modify(Vec<Rewrite>),
-    DescribeByProperties(Direction, Vec<Rewrite>),
-    DescribeById(Direction, Vec<Rewrite>),
-    SetTags {
-        resource: String,
-        tags: Tags,
-        effect: Box<Change>,
-    },
-    RemoveTags {
-        resource: String,
-        keys: Vec<String>,
-        effect: Box<Change>,
-    },
-    Revoke(Direction, Vec<LiveRule>),
-    DeleteGroup(Box<Group>),
+impl Request {
+    pub fn action(self) -> &'static str {
+        match self {
+            Self::CreateGroup => "CreateSecurityGroup",
+            Self::Authorize(direction) => {
+                direction.pick("AuthorizeSecurityGroupIngress", "AuthorizeSecurityGroupEgress")
+            }
+            Self::Modify => "ModifySecurityGroupRules",
+            Self::DescribeByProperties(direction) | Self::DescribeById(direction) => direction
+                .pick("UpdateSecurityGroupRuleDescriptionsIngress", "UpdateSecurityGroupRuleDescriptionsEgress"),
+            Self::SetTags => "CreateTags",
+            Self::RemoveTags => "DeleteTags",
+            Self::Revoke(direction) => direction.pick("RevokeSecurityGroupIngress", "RevokeSecurityGroupEgress"),
+            Self::DeleteGroup => "DeleteSecurityGroup",
+        }
+    }
+}
+
+/// Something that calls bring about, and that others must wait for. It holds once every call that gives it has landed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Fact {
+    /// AWS has made it, so its blank can be filled.
+    Exists(ResourceId),
+    /// It has room for what is to come.
+    Room(ResourceId),
+    /// All that only adds access is in.
+    Granted,
+    /// All that moves access in one step has moved.
+    Adjusted,
+    /// Nothing refers to it any more.
+    Released(ResourceId),
+}
+
+impl Fact {
+    /// Whether a read must show it, or AWS's word will do. Waiting to see room would lengthen a gap in access.
+    pub fn must_be_seen(&self) -> bool {
+        !matches!(self, Self::Room(_))
+    }
+}
+
+/// Orders the calls that do not depend on each other: what is hardest to take back goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Create,
+    MakeRoom,
+    Grant,
+    Adjust,
+    Label,
+    TagRule,
+    Tag,
+    Withdraw,
+    Delete,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
-    pub group: GroupId,
     pub request: Request,
+    /// What it changes if it lands: at least one thing, and all of one resource.
+    pub effects: Vec<Change>,
+    pub phase: Phase,
+    pub needs: Vec<Fact>,
+    pub gives: Vec<Fact>,
 }
 
 impl Call {
+    /// It needs every staged group that it names.
+    pub fn new(request: Request, phase: Phase, effects: Vec<Change>) -> Self {
+        let own = effects.first().filter(|_| request != Request::CreateGroup).map(Change::resource);
+        let peers = effects.iter().filter_map(|effect| effect.after()?.key.peer.group()).map(ResourceId::from);
+        let blanks: Vec<Fact> = own.into_iter().chain(peers).filter(ResourceId::is_staged).map(Fact::Exists).collect();
+        Self { request, effects, phase, needs: Vec::new(), gives: Vec::new() }.needing(blanks)
+    }
+
+    pub fn needing(self, facts: impl IntoIterator<Item = Fact>) -> Self {
+        Self { needs: joined(self.needs, facts), ..self }
+    }
+
+    pub fn giving(self, facts: impl IntoIterator<Item = Fact>) -> Self {
+        Self { gives: joined(self.gives, facts), ..self }
+    }
+
+    pub fn with_effects(&self, effects: Vec<Change>) -> Self {
+        Self { request: self.request, effects, phase: self.phase, needs: self.needs.clone(), gives: self.gives.clone() }
+    }
+
+    pub fn resource(&self) -> ResourceId {
+        self.effects.first().map(Change::resource).unwrap_or_default()
+    }
+
     pub fn action(&self) -> &'static str {
-        match &self.request {
-            Request::CreateGroup(_) => "CreateSecurityGroup",
-            Request::Authorize { direction, .. } => {
-                direction.pick("AuthorizeSecurityGroupIngress", "AuthorizeSecurityGroupEgress")
-            }
-            Request::Modify(_) => "ModifySecurityGroupRules",
-            Request::DescribeByProperties(direction, _) | Request::DescribeById(direction, _) => direction
-                .pick("UpdateSecurityGroupRuleDescriptionsIngress", "UpdateSecurityGroupRuleDescriptionsEgress"),
-            Request::SetTags { .. } => "CreateTags",
-            Request::RemoveTags { .. } => "DeleteTags",
-            Request::Revoke(direction, _) => direction.pick("RevokeSecurityGroupIngress", "RevokeSecurityGroupEgress"),
-            Request::DeleteGroup(_) => "DeleteSecurityGroup",
-        }
+        self.request.action()
     }
 
-    /// What the call changes if it lands.
-    pub fn effects(&self) -> Vec<Change> {
-        match &self.request {
-            Request::CreateGroup(group) => vec![Change::CreateGroup(group.clone())],
-            Request::Authorize { rules, .. } => rules.iter().cloned().map(Change::Add).collect(),
-            Request::Modify(rewrites)
-            | Request::DescribeByProperties(_, rewrites)
-            | Request::DescribeById(_, rewrites) => {
-                rewrites.iter().cloned().map(|Rewrite { before, after }| Change::Update { before, after }).collect()
-            }
-            Request::SetTags { effect, .. } | Request::RemoveTags { effect, .. } => vec![(**effect).clone()],
-            Request::Revoke(_, rules) => rules.iter().cloned().map(Change::Remove).collect(),
-            Request::DeleteGroup(group) => vec![Change::DeleteGroup(group.clone())],
-        }
-    }
-
-    /// Whether the call can take access away, so that what replaces that access must be there first.
-    pub fn can_cut_access(&self) -> bool {
-        matches!(self.request, Request::Modify(_) | Request::Revoke(..))
-    }
-
-    /// Whether the call can grant access that a later one relies on.
-    pub fn can_grant_access(&self) -> bool {
-        matches!(self.request, Request::Modify(_) | Request::Authorize { .. })
+    /// Whether its body has a blank, for an ID that an earlier call will bring.
+    pub fn has_blanks(&self) -> bool {
+        self.needs.iter().any(|fact| matches!(fact, Fact::Exists(_)))
     }
 
     /// Description updates are never dry-run: some emulators ignore the flag and make the change.
     pub fn can_dry_run(&self) -> bool {
-        !matches!(self.request, Request::DescribeByProperties(..) | Request::DescribeById(..))
+        !self.has_blanks() && !matches!(self.request, Request::DescribeByProperties(_) | Request::DescribeById(_))
     }
+}
+
+fn joined(mut facts: Vec<Fact>, more: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
+    facts.extend(more);
+    facts.sort_unstable();
+    facts.dedup();
+    facts
+}
+
+/// What a reply or a read tells of a call.
+#[derive(Clone, Debug, Default)]
+pub struct Receipt {
+    pub request_id: Option<String>,
+    pub new_group: Option<GroupId>,
+    /// One for each effect; or for a new group, one for each rule that it was expected to come with.
+    pub rule_ids: Vec<Option<RuleId>>,
+}
+
+/// The calls that turn one set of tags into another. `effect` makes the change between two such sets.
+pub fn tag_calls(before: &Tags, after: &Tags, effect: impl Fn(Tags, Tags) -> Change) -> Vec<Call> {
+    // Removing comes first, so that a resource at its limit of tags has room.
+    let between: Tags = before.iter().filter(|(key, _)| after.get(key).is_some()).collect();
+    let steps = [(Request::RemoveTags, before, &between), (Request::SetTags, &between, after)];
+    let call = |(request, old, new): (Request, &Tags, &Tags)| {
+        let effect = effect(old.clone(), new.clone());
+        Call::new(request, if effect.rule().is_some() { Phase::TagRule } else { Phase::Tag }, vec![effect])
+    };
+    steps.into_iter().filter(|(_, old, new)| old != new).map(call).collect()
 }

@@ -1,67 +1,68 @@
 //! Staging from rule lines, whose peers may be names.
 
-use std::net::IpAddr;
-
 use jiff::Timestamp;
 
 use super::Stager;
-use crate::engine::RowId;
-use crate::model::line::{Names, RuleLine};
-use crate::model::{GroupId, Problem, Rule, refuse};
+use crate::analysis::access::{Access, Remainder};
+use crate::engine::{RowRef, RuleEdit};
+use crate::model::line::RuleLine;
+use crate::model::{GroupId, Problem, Rule, RuleKey, refuse};
 
-impl Stager {
-    pub fn rules_of(&self, group: &GroupId, line: &RuleLine, my_ip: Option<IpAddr>) -> Result<Vec<Rule>, Problem> {
-        let group = self.check_editable(group)?;
-        line.rules(group, &Names { snapshot: &self.snapshot, my_ip }).map_err(|problem| problem.at(&group.name))
-    }
+pub fn rules_of(stager: &Stager, group: &GroupId, line: &RuleLine) -> Result<Vec<Rule>, Problem> {
+    let group = stager.check_editable(group)?;
+    line.rules(group, &stager.names()).map_err(|problem| problem.at(&group.name))
+}
 
-    pub fn add_line(
-        &mut self,
-        group: &GroupId,
-        line: &RuleLine,
-        expiry: Option<Timestamp>,
-        my_ip: Option<IpAddr>,
-    ) -> Result<(), Problem> {
-        self.rules_of(group, line, my_ip)?
-            .into_iter()
-            .try_for_each(|rule| self.add(group, rule.tagged(rule.tags.expiring(expiry))))
-    }
+pub fn add(stager: &mut Stager, group: &GroupId, line: &RuleLine, expiry: Option<Timestamp>) -> Result<(), Problem> {
+    rules_of(stager, group, line)?
+        .into_iter()
+        .try_for_each(|rule| stager.add(group, rule.tagged(rule.tags.expiring(expiry))))
+}
 
-    /// Keeps the tags, and the description unless the line has one. Peers after the first become rules of their own.
-    pub fn update_line(
-        &mut self,
-        group: &GroupId,
-        row: &RowId,
-        line: &RuleLine,
-        my_ip: Option<IpAddr>,
-    ) -> Result<(), Problem> {
-        let old = self.rule_in(group, row)?;
-        let mut rules = self.rules_of(group, line, my_ip)?;
-        rules.sort_by_key(|rule| rule.key.peer != old.key.peer);
-        for (index, mut rule) in rules.into_iter().enumerate() {
-            if line.description.is_none() {
-                rule.description = old.description.clone();
-            }
-            if rule.key.peer == old.key.peer {
-                rule.peer_account = rule.peer_account.or(old.peer_account.clone());
-            }
-            if index == 0 {
-                self.update(group, row, rule.tagged(old.tags.clone()))
-            } else {
-                self.add(group, rule.tagged(old.tags.settable()))
-            }?;
+/// A line keeps the tags, and the description unless it has one. Its peers after the first become rules of their own.
+pub fn edit(stager: &mut Stager, (group, row): &RowRef, edit: &RuleEdit) -> Result<(), Problem> {
+    let old = stager.rule_in(group, row)?;
+    let tags = old.tags.edited_by(&edit.tags)?;
+    let description = edit.description.as_ref().or(edit.line.as_ref().and_then(|line| line.description.as_ref()));
+    let mut rules = edit.line.as_ref().map_or_else(|| Ok(vec![old.clone()]), |line| rules_of(stager, group, line))?;
+    rules.sort_by_key(|rule| rule.key.peer != old.key.peer);
+    for (index, rule) in rules.into_iter().enumerate() {
+        let mut rule = rule.described(description.map_or(old.description_text(), String::as_str));
+        if rule.key.peer == old.key.peer {
+            rule.peer_account = rule.peer_account.or(old.peer_account.clone());
         }
-        Ok(())
+        if index == 0 {
+            stager.update(group, row, rule.tagged(tags.clone()))
+        } else {
+            stager.add(group, rule.tagged(tags.settable()))
+        }?;
     }
+    Ok(())
+}
 
-    pub fn describe(&mut self, group: &GroupId, row: &RowId, description: &str) -> Result<(), Problem> {
-        self.update(group, row, self.rule_in(group, row)?.described(description))
-    }
+pub fn remove(stager: &mut Stager, group: &GroupId, line: &RuleLine) -> Result<(), Problem> {
+    rules_of(stager, group, line)?.iter().try_for_each(|rule| remove_key(stager, group, &rule.key))
+}
 
-    pub fn rule_in(&self, group: &GroupId, row: &RowId) -> Result<Rule, Problem> {
-        let Some(row) = self.row(group, row) else {
-            refuse!("{}: that rule is no longer there", self.snapshot.group_name(group))
-        };
-        Ok(row.rule.clone())
+fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Problem> {
+    if let Some((row, _)) = stager.find(id, key) {
+        return stager.remove(id, &row);
     }
+    let (group, snapshot) = (stager.check_editable(id)?, stager.snapshot());
+    let name = &group.name;
+    // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
+    let left =
+        Remainder::whole(key, group, snapshot).beyond(&Access::through([id], snapshot, stager.policy()), |_| true);
+    let note = match left.shared_with.first() {
+        _ if stager.vacated(id, key).is_some() => format!("{name}: {key} is already staged to go"),
+        Some(other) => {
+            refuse!(
+                "{name}: there is no rule {key}, but {} admits that traffic; edit or remove that one",
+                other.rule.key
+            )
+        }
+        None => format!("{name}: {key} is not there"),
+    };
+    stager.note(note);
+    Ok(())
 }

@@ -2,49 +2,86 @@
 //!
 //! A stager works on a copy. After any error the caller drops it, so nothing is half staged.
 
-mod bulk;
+pub mod bulk;
 mod declare;
-mod groups;
-mod lines;
+pub mod files;
+pub mod groups;
+pub mod lines;
+pub mod text;
 
-pub use declare::{Declaration, Mode};
-pub(super) use groups::creation;
+pub use declare::Mode;
 use jiff::Timestamp;
 
-use super::{Change, Changeset, Edit, Row, RowId, rows};
+use super::{Basis, Change, Changeset, Edit, Row, RowId, RuleOp, merge, rows};
 use crate::analysis::Policy;
+use crate::analysis::access::Doubt;
+use crate::model::line::Names;
 use crate::model::text::check_aws_text;
-use crate::model::{AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
+use crate::model::{EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
 
-pub struct Stager {
+pub struct Stager<'a> {
+    basis: Basis<'a>,
     /// Includes the staged groups.
     snapshot: Snapshot,
     changeset: Changeset,
-    /// Only a verified account can refuse a group as another's.
-    account: Option<AccountId>,
-    now: Timestamp,
     notes: Vec<String>,
 }
 
-impl Stager {
-    pub fn new(snapshot: &Snapshot, changeset: &Changeset, policy: &Policy, now: Timestamp) -> Self {
-        let account = policy.verified_account.clone();
-        Self {
-            snapshot: changeset.with_new_groups(snapshot),
-            changeset: changeset.clone(),
-            account,
-            now,
-            notes: Vec::new(),
-        }
+impl<'a> Stager<'a> {
+    pub fn new(basis: Basis<'a>) -> Self {
+        let snapshot = basis.staged.with_new_groups(basis.snapshot);
+        Self { basis, snapshot, changeset: basis.staged.clone(), notes: Vec::new() }
     }
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
-    /// The changeset, and notes on whatever needed no edit.
+    pub fn changeset(&self) -> &Changeset {
+        &self.changeset
+    }
+
+    pub fn policy(&self) -> &Policy {
+        self.basis.policy
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.basis.now
+    }
+
+    pub fn names(&self) -> Names<'_> {
+        Names { snapshot: &self.snapshot, my_ip: self.basis.my_ip }
+    }
+
+    pub fn group_id(&self, word: &str) -> Result<GroupId, Problem> {
+        Ok(self.snapshot.find_group(word)?.id.clone())
+    }
+
+    /// Says why something needed no edit.
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    /// The changeset, and the notes.
     pub fn finish(self) -> (Changeset, Vec<String>) {
         (self.changeset, self.notes)
+    }
+
+    pub fn replace_all(&mut self, changeset: Changeset) {
+        self.snapshot = changeset.with_new_groups(&self.snapshot);
+        self.changeset = changeset;
+    }
+
+    /// Adds edits that were made elsewhere, such as the reverse of a run. Merging finds any that clash.
+    pub fn include(&mut self, edits: &Changeset) -> Result<(), Problem> {
+        // A group that is staged already has the same blank, and must not be created twice.
+        if let Some(twice) = edits.new_groups().find(|new| self.snapshot.group(&new.id).is_some()) {
+            refuse!("a new group {} is staged already; apply or discard that first", twice.name);
+        }
+        let merged = merge(&self.changeset.edits().chain(edits.edits()).cloned().collect(), &self.snapshot);
+        self.notes.extend(merged.notes);
+        self.replace_all(merged.changeset);
+        Ok(())
     }
 
     /// Makes sure that the rule exists for at least as long as asked.
@@ -85,7 +122,11 @@ impl Stager {
             (None, None) => String::new(),
         };
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
-        self.notes.push(format!("{name}: {} is already {state}{standing}", rule.key));
+        let doubt = match self.policy().doubt(group, &rule.key) {
+            Some(Doubt::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
+            _ => String::new(),
+        };
+        self.notes.push(format!("{name}: {} is already {state}{standing}{doubt}", rule.key));
         Ok(())
     }
 
@@ -94,7 +135,8 @@ impl Stager {
         self.check_editable(group)?;
         let name = self.snapshot.group_name(group).to_owned();
         let before = self.live(group, row)?;
-        if self.find(group, &rule.key).is_some_and(|(other, _)| other != *row) {
+        let keeps_identity = self.row(group, row).and_then(|row| row.result()).is_some_and(|own| own.key == rule.key);
+        if !keeps_identity && self.find(group, &rule.key).is_some() {
             refuse!("{name}: {} is already there; remove this rule instead", rule.key);
         }
         if let Some(before) = &before {
@@ -123,55 +165,34 @@ impl Stager {
         Ok(())
     }
 
-    pub fn remove_key(&mut self, group: &GroupId, key: &RuleKey) -> Result<(), Problem> {
-        self.check_editable(group)?;
-        if let Some((row, _)) = self.find(group, key) {
-            return self.remove(group, &row);
-        }
-        let name = self.snapshot.group_name(group);
-        if self.vacated(group, key).is_some() {
-            self.notes.push(format!("{name}: {key} is already staged to go"));
-            return Ok(());
-        }
-        // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
-        let live = self.snapshot.group(group);
-        let admitting = live.and_then(|live| {
-            let admitted = crate::analysis::coverage::Admitted::new(live.plain_rules(), live, &self.snapshot);
-            admitted.remainder(key).shared_with.first().map(|rule| rule.key.clone())
-        });
-        match admitting {
-            Some(other) => {
-                refuse!("{name}: there is no rule {key}, but {other} admits that traffic; edit or remove that one")
-            }
-            None => self.notes.push(format!("{name}: {key} is not there")),
-        }
-        Ok(())
-    }
-
     /// Takes back whatever is staged for a row.
-    pub fn restore(&mut self, group: &GroupId, row: &RowId) -> Result<(), Problem> {
-        self.unstage(group, row);
-        Ok(())
-    }
-
-    fn unstage(&mut self, group: &GroupId, row: &RowId) -> Option<Edit> {
-        self.changeset.take(group, |edit| match (&edit.change, row) {
-            (Change::Add(rule), RowId::Added(key)) => rule.key == *key,
-            (change, RowId::Live(id)) => change.before().is_some_and(|before| before.id == *id),
-            _ => false,
-        })
+    pub fn unstage(&mut self, group: &GroupId, row: &RowId) -> Option<Edit> {
+        self.changeset.take(group, |edit| row.is_changed_by(edit))
     }
 
     pub fn row(&self, group: &GroupId, row: &RowId) -> Option<Row<'_>> {
         row.find(self.snapshot.group(group)?, self.changeset.of(group))
     }
 
-    pub fn rows<'a>(&'a self, group: &'a Group) -> Vec<Row<'a>> {
+    pub fn rule_in(&self, group: &GroupId, row: &RowId) -> Result<Rule, Problem> {
+        let Some(row) = self.row(group, row) else {
+            refuse!("{}: that rule is no longer there", self.snapshot.group_name(group))
+        };
+        Ok(row.rule.clone())
+    }
+
+    pub fn rows<'s>(&'s self, group: &'s Group) -> Vec<Row<'s>> {
         rows(group, self.changeset.of(&group.id))
     }
 
+    /// The rules that the group will have.
+    fn results(&self, group: &GroupId) -> Vec<(RowId, Rule)> {
+        let rows = self.snapshot.group(group).map(|live| self.rows(live)).unwrap_or_default();
+        rows.iter().filter_map(|row| Some((row.id(), row.result()?.clone()))).collect()
+    }
+
     /// The row that will have this identity, and its rule.
-    fn find(&self, group: &GroupId, key: &RuleKey) -> Option<(RowId, Rule)> {
+    pub fn find(&self, group: &GroupId, key: &RuleKey) -> Option<(RowId, Rule)> {
         let edits = self.changeset.of(group);
         if let Some((edit, after)) =
             edits.iter().find_map(|edit| Some((edit, edit.change.after().filter(|after| after.key == *key)?)))
@@ -180,8 +201,11 @@ impl Stager {
                 edit.change.before().map_or_else(|| RowId::Added(key.clone()), |before| RowId::Live(before.id.clone()));
             return Some((row, after.clone()));
         }
-        let live = self.snapshot.group(group)?.rule_with_key(key).filter(|_| self.vacated(group, key).is_none())?;
-        Some((RowId::Live(live.id.clone()), live.rule.clone()))
+        let is_edited = |live: &LiveRule| {
+            edits.iter().filter_map(|edit| edit.change.before()).any(|before| before.is_same_rule(live))
+        };
+        let unedited = self.snapshot.group(group)?.rules_with_key(key).iter().filter(|live| !is_edited(live));
+        unedited.min_by_key(|live| live.has_host_bits).map(|live| (RowId::Live(live.id.clone()), live.rule.clone()))
     }
 
     /// The live rule with this identity, if an edit starts from it.
@@ -200,25 +224,28 @@ impl Stager {
     /// Stages `before` becoming `after`. If another edit vacates the identity of `after`, the two trade results:
     /// that rule stays where it is, and swaps and remove-then-add shrink to what really changes.
     fn put(&mut self, group: &GroupId, before: Option<LiveRule>, after: Option<Rule>) {
-        let vacates =
-            |edit: &Edit| edit.change.before().zip(after.as_ref()).is_some_and(|(old, new)| old.rule.key == new.key);
+        let is_moving = |new: &&Rule| before.as_ref().is_none_or(|before| before.rule.key != new.key);
+        let vacates = |edit: &Edit| {
+            let old = edit.change.rule_op().and_then(|(_, op)| op.departure());
+            old.zip(after.as_ref().filter(is_moving)).is_some_and(|(old, new)| old.rule.key == new.key)
+        };
         let other = self.changeset.take(group, vacates);
         match (other.as_ref().and_then(|other| Some((other.change.before()?, other.change.after()))), after) {
             (Some((staying, other_result)), Some(wanted)) => {
-                self.push(group, Change::between(Some(staying.clone()), Some(inherit(&staying.rule, &wanted))));
+                self.push(group, RuleOp::between(Some(staying.clone()), Some(inherit(&staying.rule, &wanted))));
                 let result = other_result.map(|result| match &before {
                     Some(before) if before.rule.key == result.key => inherit(&before.rule, result),
                     _ => result.clone(),
                 });
                 self.put(group, before, result);
             }
-            (_, after) => self.push(group, Change::between(before, after)),
+            (_, after) => self.push(group, RuleOp::between(before, after)),
         }
     }
 
-    fn push(&mut self, group: &GroupId, change: Option<Change>) {
-        if let Some(change) = change {
-            self.changeset.push(Edit::new(group.clone(), change, self.now));
+    fn push(&mut self, group: &GroupId, op: Option<RuleOp>) {
+        if let Some(op) = op {
+            self.changeset.push(Edit::new(Change::of_rule(group, op), self.now()));
         }
     }
 
@@ -227,11 +254,12 @@ impl Stager {
         if !group.rules.is_read() {
             refuse!("{}: its rules have not been read yet", group.name);
         }
-        if let Some(owner) = group.owner.as_ref().filter(|owner| self.account.as_ref().is_some_and(|own| own != *owner))
-        {
+        // Only a verified account can refuse a group as another's.
+        let own = self.policy().verified_account.as_ref();
+        if let Some(owner) = group.owner.as_ref().filter(|owner| own.is_some_and(|own| own != *owner)) {
             refuse!("{}: account {owner} owns this group, and only it can edit it", group.name);
         }
-        if self.changeset.of(id).first().is_some_and(|edit| matches!(edit.change, Change::DeleteGroup(_))) {
+        if self.changeset.deletes(id) {
             refuse!("{} is staged to be deleted; discard that first", group.name);
         }
         Ok(group)

@@ -4,15 +4,14 @@ use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventK
 
 use super::Console;
 use crate::demo::FaultKind;
-use crate::tui::state::Life;
 
 const APPLY: &str = "c<enter>y<enter>";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     let mut console = Console::on("endpoints").await;
     console.input(Event::Paste("dcq".into())).await;
-    assert!(console.state.account.changeset.is_empty() && console.state.life == Life::Running);
+    assert!(console.state.world.changeset.is_empty() && !console.state.has_ended());
     console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
     console.shows("in  bastion");
     console.keys("/<ctrl-u>group:billing-jobs<enter><esc>assh<enter>").await;
@@ -24,7 +23,7 @@ async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_form_refuses_an_all_traffic_rule_turned_into_tcp_without_ports() {
     let mut console = Console::on("eks-nodes").await;
     console.keys("e<ctrl-u>tcp<enter>").await;
@@ -32,7 +31,7 @@ async fn the_form_refuses_an_all_traffic_rule_turned_into_tcp_without_ports() {
     assert!(console.rig.draft().await.is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn undo_and_redo_leave_a_commands_edits_alone() {
     let mut console = Console::on("vpn").await;
     console.keys("d").await;
@@ -44,7 +43,7 @@ async fn undo_and_redo_leave_a_commands_edits_alone() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn editing_as_text_keeps_a_changed_rules_expiry() {
     let mut console = Console::on("bastion").await;
     console.keys("E<ctrl-k><down><down><ctrl-k>in udp 51821 203.0.113.41 \"INC-41\"<ctrl-s>c<enter>y").await;
@@ -58,7 +57,7 @@ async fn editing_as_text_keeps_a_changed_rules_expiry() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn marked_edits_are_applied_alone_exactly_as_copied() {
     let mut console = Console::on("vpn").await;
     console.keys(":add in ssh 10.0.0.1<enter>:add in ssh 10.0.0.2<enter>cj <enter>Y<enter>y").await;
@@ -66,7 +65,7 @@ async fn marked_edits_are_applied_alone_exactly_as_copied() {
     assert!(console.clipboard.contains("10.0.0.2") && console.rig.draft().await.len() == 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_danger_needs_the_word() {
     let mut console = Console::on("app").await;
     console.keys(":add in rdp 0.0.0.0/0<enter>c<enter>y<enter>").await;
@@ -75,7 +74,7 @@ async fn a_danger_needs_the_word() {
     assert_eq!(console.rig.writes().len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn marked_rules_are_described_copied_and_removed() {
     let mut console = Console::on("vpn").await;
     console.keys(&format!("  etunnel<enter>g  Dcache endpoints <enter>G<up> d{APPLY}")).await;
@@ -84,7 +83,7 @@ async fn marked_rules_are_described_copied_and_removed() {
     assert_eq!(console.rig.rules("endpoints").await[1..], described);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_key_fixes_an_audit_finding_or_a_missing_rule() {
     let mut console = Console::on("db-main").await;
     console.keys(&format!("rbastion postgres<enter>fAf<esc>{APPLY}")).await;
@@ -92,16 +91,16 @@ async fn one_key_fixes_an_audit_finding_or_a_missing_rule() {
     assert_eq!(console.rig.rules("bastion").await[0], "in tcp 22 192.0.2.0/26 \"office\"");
 }
 
-#[tokio::test]
-async fn a_clone_gets_a_second_review_for_its_rules() {
+#[tokio::test(start_paused = true)]
+async fn a_clone_and_its_rules_are_one_review() {
     let mut console = Console::on("app").await;
-    console.keys(":clone app2<enter>c<enter>y<enter>").await;
-    console.shows("4 to add, in 1 call");
+    console.keys(":clone app2<enter>c").await;
+    console.shows("5 to add, in 2 calls");
     console.keys("<enter>y<enter>").await;
     assert_eq!(console.rig.rules("app2").await, console.rig.rules("app").await);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_countdown_is_kept_by_the_word_and_reverted_by_quitting() {
     for (answer, is_kept) in [("keep<enter>", true), ("revert<enter>", false), ("<ctrl-c>", false)] {
         let mut console = Console::on("vpn").await;
@@ -111,7 +110,7 @@ async fn a_countdown_is_kept_by_the_word_and_reverted_by_quitting() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn expired_credentials_lose_nothing_and_need_no_restart() {
     let mut console = Console::on("vpn").await;
     let before = console.rig.state().await;
@@ -129,7 +128,7 @@ fn mouse(kind: MouseEventKind, column: u16, row: u16) -> Event {
     Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE })
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_mouse_selects_and_enter_follows_a_reference() {
     let mut console = Console::on("vpn").await;
     for (column, row) in [(5, 2), (40, 3)] {
@@ -141,7 +140,7 @@ async fn the_mouse_selects_and_enter_follows_a_reference() {
     console.shows("╭ app ");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn no_sequence_of_keys_pastes_and_resizes_panics() {
     let keys: Vec<String> = "aedDEPucsUrAHCRvtwfmjkgGhlY?/:*y ".chars().map(String::from).collect();
     let phrases = [
@@ -202,7 +201,7 @@ async fn no_sequence_of_keys_pastes_and_resizes_panics() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_text_editor_does_not_reverse_what_a_refresh_brings() {
     let mut console = Console::on("vpn").await;
     console.keys("E").await;
@@ -214,18 +213,20 @@ async fn the_text_editor_does_not_reverse_what_a_refresh_brings() {
     console.shows("Nothing to change");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_revert_timer_is_for_one_run() {
     let mut console = Console::on("vpn").await;
     console.keys(&format!("dct<enter>ykeep<enter><enter>d{APPLY}")).await;
-    assert_eq!((console.rig.writes().len(), console.state.is_busy()), (2, false));
+    assert_eq!((console.rig.writes().len(), console.rig.run(2).await.hold.is_some()), (2, false));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     let (mut console, shown) = (Console::on("db-main").await, std::sync::Mutex::new(Vec::new()));
-    console.rig.session.glimpse("db-main", |snapshot| shown.lock().unwrap().push(snapshot)).await.unwrap();
-    console.state.freshness = crate::tui::state::Freshness::Loading;
+    crate::workflow::load::glimpse(&console.rig.session, "db-main", |snapshot| shown.lock().unwrap().push(snapshot))
+        .await
+        .unwrap();
+    console.state.world.freshness = crate::tui::world::Freshness::Loading;
     for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
         console.receive(snapshot).await;
         console.keys("d").await;
@@ -234,10 +235,37 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     assert_eq!(console.rig.draft().await.len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_description_may_hold_what_looks_like_a_flag() {
     let mut console = Console::on("vpn").await;
     console.keys(":add in ssh 10.0.0.1 \"git push --force\"<enter>:add in ssh 10.0.0.2 --for 2h<enter>").await;
     console.shows("use the form");
     assert_eq!(console.rig.draft().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_covers_a_countdown_and_its_end_is_shown() {
+    let mut console = Console::on("vpn").await;
+    let before = console.rig.state().await;
+    console.keys("dct<enter>y").await;
+    let late = crate::tui::message::Reply::Failed(crate::model::Failure::failed("two\nlines"));
+    console.update(crate::tui::message::Message::Reply { epoch: 0, reply: Box::new(late) });
+    console.shows("Run 1 reverts in");
+    console.rig.pass(65).await;
+    console.settle(Vec::new()).await;
+    console.shows("so it was reverted");
+    assert_eq!(console.rig.state().await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_waits_is_offered_and_can_be_left_or_kept() {
+    let rig = crate::testing::Rig::demo().await;
+    rig.add("vpn", "in ssh 10.0.0.1").await.unwrap();
+    rig.apply_for(300).await;
+    let mut console = Console::of(rig, "vpn").await;
+    console.shows("Another sgtui made this run");
+    console.keys("<esc>").await;
+    console.shows("╭ vpn");
+    console.keys("Rkeep<enter>").await;
+    console.shows("Run 1 is kept");
 }

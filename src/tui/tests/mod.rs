@@ -8,17 +8,16 @@ use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::console;
 use super::effects::Runner;
 use super::keymap::{Context, Keymap, parse_key};
 use super::message::{Effect, Message, Reply};
-use super::state::State;
-use super::{update, view};
-use crate::demo::Account;
+use super::screens::prompt::commands::COMMANDS;
 use crate::testing::Rig;
 
 struct Console {
     rig: Rig,
-    state: State,
+    state: console::Console,
     runner: Runner,
     replies: UnboundedReceiver<Message>,
     clipboard: String,
@@ -27,16 +26,22 @@ struct Console {
 impl Console {
     /// The demo account, on one group's rules.
     async fn on(group: &str) -> Self {
-        let now = "2100-01-01T12:00:00Z".parse().unwrap();
-        let rig = Rig::new(Account::demo(now)).await;
-        let mut state = State::new(rig.session.options.clone(), Some(group.to_owned()), now).unwrap();
-        let ((runner, replies), effects) = (Runner::new(), update::start(&mut state, (80, 24)));
+        Self::of(Rig::demo().await, group).await
+    }
+
+    async fn of(rig: Rig, group: &str) -> Self {
+        let mut state = console::Console::new(rig.session.options.clone(), Some(group.to_owned())).unwrap();
+        let ((runner, replies), effects) = (Runner::new(), state.start((80, 24)));
         let mut console = Self { rig, state, runner, replies, clipboard: String::new() };
         console.settle(effects).await;
         console
     }
 
-    /// Carries out effects, and those that follow from them, until all is quiet.
+    fn update(&mut self, message: Message) -> Vec<Effect> {
+        self.state.update(message, self.rig.session.now().wall)
+    }
+
+    /// Carries out effects, and those that follow from them, until all is quiet but for a countdown.
     async fn settle(&mut self, mut effects: Vec<Effect>) {
         loop {
             for effect in effects.drain(..) {
@@ -45,25 +50,34 @@ impl Console {
                     effect => self.runner.perform(effect),
                 }
             }
-            while let Some(ended) = self.runner.tasks.join_next().await {
+            // Paused time moves on only once every task is waiting.
+            tokio::time::sleep(std::time::Duration::from_micros(1)).await;
+            while let Some(ended) = self.runner.tasks.try_join_next() {
                 assert!(!ended.is_err_and(|error| error.is_panic()));
             }
-            let Some(message) = self.replies.try_recv().ok().or_else(|| self.runner.changed_draft(&self.state)) else {
-                return;
-            };
-            effects = update::update(&mut self.state, message);
+            let counts_down = self.state.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
+            match self
+                .replies
+                .try_recv()
+                .ok()
+                .or_else(|| self.runner.changed_draft(self.state.world.workspace.as_ref()))
+            {
+                Some(message) => effects = self.update(message),
+                None if self.runner.tasks.len() <= usize::from(counts_down) => return,
+                None => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+            }
         }
     }
 
     async fn input(&mut self, event: Event) {
-        let effects = update::update(&mut self.state, Message::Input(event));
+        let effects = self.update(Message::Input(event));
         self.settle(effects).await;
     }
 
     /// Delivers a read as a refresh in progress would.
     async fn receive(&mut self, snapshot: crate::model::Snapshot) {
         let message = Message::Reply { epoch: self.state.epoch, reply: Box::new(Reply::Partial(snapshot)) };
-        let effects = update::update(&mut self.state, message);
+        let effects = self.update(message);
         self.settle(effects).await;
     }
 
@@ -81,8 +95,8 @@ impl Console {
     }
 
     fn screen(&self) -> String {
-        let mut terminal = Terminal::new(TestBackend::new(self.state.size.0, self.state.size.1)).unwrap();
-        let buffer = terminal.draw(|frame| view::draw(&self.state, frame)).unwrap().buffer;
+        let mut terminal = Terminal::new(TestBackend::new(self.state.world.size.0, self.state.world.size.1)).unwrap();
+        let buffer = terminal.draw(|frame| self.state.draw(frame)).unwrap().buffer;
         let rows = buffer
             .content
             .chunks(buffer.area.width.into())
@@ -111,7 +125,7 @@ fn the_key_reference_is_current() {
     }
     page +=
         "\n## The command line\n\nA command can be cut short while it stays unique.\n\n| Command | Does |\n|---|---|\n";
-    page.extend(update::COMMANDS.map(|(_, name, arguments, help)| {
+    page.extend(COMMANDS.map(|(_, name, arguments, help)| {
         format!("| `{}` | {help} |\n", format!(":{name} {arguments}").trim_end().replace('|', "\\|"))
     }));
     crate::testing::assert_generated("docs/keys.md", &page);

@@ -5,27 +5,19 @@ use crossterm::event::Event;
 use super::Console;
 use crate::demo::FaultKind;
 
-/// Hides what differs from run to run: edit IDs, and times that come from the real clock.
+/// Hides the edit IDs, which follow from the very instant of staging.
 fn masked(screen: &str) -> String {
-    let is_real_time = |word: &str| word.parse::<jiff::Timestamp>().is_ok() && !word.starts_with("2100-");
     let mask = |word: &str| {
-        let is_edit_id = word.len() == 7 && word.starts_with('e') && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_edit_id || is_real_time(word) { "#".repeat(word.len()) } else { word.to_owned() }
+        let is_edit_id = word.len() == 13 && word.starts_with('e') && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_edit_id { "#".repeat(word.len()) } else { word.to_owned() }
     };
     screen.lines().map(|line| line.split(' ').map(mask).collect::<Vec<_>>().join(" ") + "\n").collect()
-}
-
-impl Console {
-    /// The snapshot is taken by the real clock, and would look decades old to the fixed one.
-    fn read_just_now(&mut self) {
-        std::sync::Arc::make_mut(&mut self.state.account.snapshot).taken_at = Some(self.state.now);
-    }
 }
 
 const THREE_EDITS: &str =
     "apostgres<enter>192.0.2.7<tab>INC-42<tab>2h<enter>ge<tab><tab><ctrl-u>office vpn<enter>jd<esc><enter>";
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_screen_looks_right() {
     let staged = |then: &str| format!("{THREE_EDITS}{then}");
     for (name, group, keys) in [
@@ -55,26 +47,25 @@ async fn each_screen_looks_right() {
     ] {
         let mut console = Console::on(group).await;
         console.keys(&keys).await;
-        console.read_just_now();
         insta::assert_snapshot!(name, masked(&console.screen()));
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_screens_that_need_a_past_look_right() {
     let mut console = Console::on("vpn").await;
     let look = |console: &mut Console, name: &str| {
-        console.read_just_now();
         insta::assert_snapshot!(name, masked(&console.screen()));
     };
     let saved = console.rig.home.path().join("before.json");
-    crate::store::snapshot_file::save(console.state.snapshot(), &saved).unwrap();
+    crate::store::snapshot_file::save(&console.state.world.snapshot, &saved).unwrap();
     console.keys("e<ctrl-u>udp 501<enter>").await;
     let (group, rule) = console
         .state
+        .screens
         .browse
         .row()
-        .map(|row| console.state.find(row).unwrap())
+        .map(|row| console.state.world.find(row).unwrap())
         .map(|(group, row)| (group.id.clone(), row.live.unwrap().id.clone()))
         .unwrap();
     let entry = "SecurityGroupRule.1.SecurityGroupRule";
@@ -84,18 +75,14 @@ async fn the_screens_that_need_a_past_look_right() {
     console.keys("RC").await;
     look(&mut console, "conflicts");
 
-    console.keys(&format!("m:diff {}<enter>", saved.display())).await;
-    if let Some(crate::tui::overlay::Overlay::List(listing)) = console.state.overlays.last_mut() {
-        listing.title = "Changed since before.json".to_owned();
-    }
+    console.keys("m").await;
+    let old = crate::store::snapshot_file::load(&saved).unwrap();
+    let diff = crate::tui::screens::list::listings::diff("before.json".as_ref(), &old, &console.state.world.snapshot);
+    console.state.screens.stack.push(Box::new(diff.unwrap()));
+    console.keys("g").await;
     look(&mut console, "diff");
 
     console.keys("<esc>ct<enter>y").await;
-    let crate::tui::overlay::Phase::Holding { run, .. } = console.state.phase().unwrap() else {
-        panic!("{}", console.screen())
-    };
-    console.state.now = run.finished.unwrap();
-    console.state.browse.results.overdue = 1;
     look(&mut console, "countdown");
 
     let mut console = Console::on("app").await;
@@ -107,13 +94,13 @@ async fn the_screens_that_need_a_past_look_right() {
     look(&mut console, "cannot_read");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right() {
+    use crate::rollout::{Notice, Progress, Recovery};
     use crate::tui::message::{Message, Reply};
-    use crate::workflow::{Progress, Recovery};
+    use crate::tui::screens::list::listings;
     let mut console = Console::on("vpn").await;
     console.keys("dc<enter>").await;
-    console.read_just_now();
     // The effects are held back, so the run stays where the replies put it.
     let reply = |reply| Message::Reply { epoch: 0, reply: Box::new(reply) };
     let progress = [
@@ -121,27 +108,23 @@ async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right()
         Progress::Sending { step: 0, of: 1, action: "RevokeSecurityGroupIngress" },
         Progress::Throttled { wait: std::time::Duration::from_millis(500) },
     ];
-    let send = Message::Input(Event::Key(crossterm::event::KeyCode::Char('y').into()));
-    for message in [send].into_iter().chain(progress.map(|step| reply(Reply::Progress(step)))) {
-        crate::tui::update::update(&mut console.state, message);
+    console.update(Message::Input(Event::Key(crossterm::event::KeyCode::Char('y').into())));
+    let ticket = console.state.screens.run.as_ref().unwrap().0;
+    for step in progress {
+        console.update(reply(Reply::Told(ticket, Notice::Progress(step))));
     }
     insta::assert_snapshot!("applying", masked(&console.screen()));
 
     let run = crate::testing::stored_run();
-    let pages = [
-        ("recovered", reply(Reply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() }))),
-        ("run_summary", reply(Reply::Listing(Ok(crate::tui::listings::history([Ok(run)].into_iter()))))),
-        (
-            "log",
-            reply(Reply::Listing(Ok(crate::tui::listings::log(vec![
-                "2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned(),
-            ])))),
-        ),
-    ];
-    for (name, message) in pages {
-        console.state.overlays = vec![crate::tui::overlay::Overlay::Waiting("")];
-        crate::tui::update::update(&mut console.state, message);
-        console.keys(if name == "run_summary" { "<enter>" } else { "" }).await;
+    console.state.screens.run = None;
+    console.update(reply(Reply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() })));
+    insta::assert_snapshot!("recovered", console.screen());
+    let log = listings::log(vec!["2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned()]);
+    for (name, listing, keys) in
+        [("run_summary", listings::history([Ok(run)].into_iter()), "<enter>"), ("log", log, "g")]
+    {
+        console.state.screens.stack = vec![Box::new(listing)];
+        console.keys(keys).await;
         insta::assert_snapshot!(name, console.screen());
     }
 }

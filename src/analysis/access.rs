@@ -1,0 +1,170 @@
+//! What an interface admits: the rules of all its groups, each for as long as it will stay.
+//!
+//! This is the one answer to "does something else admit that?". The effect of a plan, its dangers, the order of its
+//! calls, the audit, reach and the revert all ask here, so they cannot disagree.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::Policy;
+use super::coverage::{Interval, Zone, cut, zones};
+use crate::model::{Direction, Group, GroupId, LiveRule, Rule, RuleKey, RunId, Snapshot, time};
+
+/// Why a rule may go at any moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// The run made it, and waits to be kept.
+    Waiting(RunId),
+    /// The run took it away, and the read that still shows it may lag.
+    Lagging(RunId),
+}
+
+/// How long a rule stays if nobody does anything more. The longer is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tenure {
+    Doubtful(Doubt),
+    Until(Timestamp),
+    Lasting,
+}
+
+impl Tenure {
+    /// What the rule itself says.
+    pub fn of(rule: &Rule) -> Self {
+        rule.tags.expiry().map_or(Self::Lasting, Self::Until)
+    }
+
+    /// What will become of the rule, to follow "which". `None` if it stays.
+    pub fn fate(self) -> Option<String> {
+        match self {
+            Self::Doubtful(Doubt::Waiting(run)) => Some(format!("goes unless run {run} is kept")),
+            Self::Doubtful(Doubt::Lagging(run)) => Some(format!("run {run} took away, though reads still show it")),
+            Self::Until(expiry) => Some(format!("expires at {}", time::rfc3339(expiry))),
+            Self::Lasting => None,
+        }
+    }
+}
+
+/// One rule's part in an interface's access.
+pub struct Grant<'a> {
+    pub group: &'a Group,
+    pub live: &'a LiveRule,
+    pub tenure: Tenure,
+    pub zones: Vec<Zone>,
+    traffic: Interval,
+}
+
+/// A [`Grant`] that outlives its snapshot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cover {
+    pub group: GroupId,
+    pub rule: Rule,
+    pub tenure: Tenure,
+}
+
+impl Cover {
+    /// For people who are looking at group `own`.
+    pub fn label(&self, own: &GroupId, snapshot: &Snapshot) -> String {
+        let rule = snapshot.rule_label(&self.rule, &self.group);
+        if self.group == *own { rule } else { format!("{rule} of {}", snapshot.group_name(&self.group)) }
+    }
+}
+
+impl Grant<'_> {
+    pub fn cover(&self) -> Cover {
+        Cover { group: self.group.id.clone(), rule: self.live.rule.clone(), tenure: self.tenure }
+    }
+}
+
+/// What some traffic comes to beyond the rules that it was measured against.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remainder {
+    direction: Direction,
+    traffic: Interval,
+    pub zones: Vec<Zone>,
+    /// The rules that admit some of it.
+    pub shared_with: Vec<Cover>,
+}
+
+impl Remainder {
+    /// All that a rule of `group` admits.
+    pub fn whole(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Self {
+        let (direction, traffic) = (key.direction, Interval::of_traffic(key.traffic));
+        Self { direction, traffic, zones: zones(key, group, snapshot), shared_with: Vec::new() }
+    }
+
+    /// Takes out what the grants that `counts` accepts admit.
+    pub fn beyond(mut self, access: &Access, counts: impl Fn(&Grant) -> bool) -> Self {
+        for grant in access.towards(self.direction) {
+            if self.zones.is_empty() {
+                break;
+            }
+            let is_relevant = self.traffic.shared(grant.traffic).is_some() && counts(grant);
+            if is_relevant && grant.zones.iter().filter(|hole| cut(&mut self.zones, hole)).count() > 0 {
+                self.shared_with.push(grant.cover());
+            }
+        }
+        self
+    }
+
+    /// Whether other rules admit all of it. An empty prefix list admits nothing, but nothing covers it either.
+    pub fn is_covered(&self) -> bool {
+        self.zones.is_empty() && !self.shared_with.is_empty()
+    }
+
+    /// Whether some packet is certain to be in both.
+    pub fn meets(&self, other: &Self) -> bool {
+        self.any_pair(other, |own, others| own.within(others).or_else(|| others.within(own)).is_some())
+    }
+
+    /// Whether some packet can be in both, whoever is behind a group or an unread list.
+    pub fn may_meet(&self, other: &Self, snapshot: &Snapshot) -> bool {
+        self.any_pair(other, |own, others| own.may_meet(others, snapshot))
+    }
+
+    fn any_pair(&self, other: &Self, holds: impl Fn(&Zone, &Zone) -> bool) -> bool {
+        self.direction == other.direction
+            && self.traffic.shared(other.traffic).is_some()
+            && self.zones.iter().any(|own| other.zones.iter().any(|others| holds(own, others)))
+    }
+}
+
+/// The rules of some groups, with their zones worked out once.
+pub struct Access<'a>(Vec<Grant<'a>>);
+
+impl<'a> Access<'a> {
+    /// A group whose rules were not read admits nothing here.
+    pub fn through<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
+        let mut grants = Vec::new();
+        for group in groups.into_iter().filter_map(|id| snapshot.group(id)) {
+            grants.extend(group.live_rules().iter().filter(|live| live.rule.is_readable()).map(|live| Grant {
+                group,
+                live,
+                tenure:
+                    policy.doubt(&group.id, &live.rule.key).map_or_else(|| Tenure::of(&live.rule), Tenure::Doubtful),
+                traffic: Interval::of_traffic(live.rule.key.traffic),
+                zones: zones(&live.rule.key, group, snapshot),
+            }));
+        }
+        Self(grants)
+    }
+
+    pub fn towards(&self, direction: Direction) -> impl Iterator<Item = &Grant<'a>> {
+        self.0.iter().filter(move |grant| grant.live.rule.key.direction == direction)
+    }
+}
+
+/// Each set of other groups that shares an interface with `group`, and on how many interfaces.
+/// A group without known interfaces stands alone, since that is how it may be attached.
+pub fn company<'a>(group: &GroupId, snapshot: &'a Snapshot) -> BTreeMap<Vec<&'a GroupId>, usize> {
+    let mut company = BTreeMap::new();
+    for interface in snapshot.interfaces_of(group).unwrap_or_default() {
+        let mut others: Vec<&GroupId> = interface.groups.iter().filter(|other| *other != group).collect();
+        others.sort_unstable();
+        *company.entry(others).or_default() += 1;
+    }
+    if company.is_empty() {
+        company.insert(Vec::new(), 0);
+    }
+    company
+}

@@ -1,0 +1,120 @@
+//! Stays with a rollout: prints what it tells, and passes on what the user types and signals.
+
+use std::time::Duration;
+
+use super::Context;
+use super::prompt::{Heard, Prompt};
+use crate::present::{self, Tone, line, plain};
+use crate::rollout::{Decision, Notice, Run, Wish};
+use crate::signals::Interruption;
+use crate::workflow::{Link, Remote};
+
+const REMINDER: Duration = Duration::from_secs(30);
+
+/// Also says whether the user asked to quit meanwhile.
+pub async fn attend<T, F: Future<Output = T>>(
+    context: &Context,
+    prompt: &mut Prompt,
+    rollout: impl FnOnce(Link) -> F,
+) -> (T, bool) {
+    let (link, Remote { mut notices, wishes }) = Link::new();
+    let mut rollout = Box::pin(rollout(link));
+    let mut screen =
+        Attendant { context, waiting: None, is_sending: true, has_terminal: Prompt::is_possible(), has_quit: false };
+    loop {
+        let is_asking = screen.has_terminal && screen.waiting.is_some();
+        let wish = tokio::select! {
+            biased;
+            Some(notice) = notices.recv() => {
+                screen.show(notice);
+                None
+            }
+            heard = prompt.listen(is_asking) => screen.hear(heard),
+            result = &mut rollout => {
+                std::iter::from_fn(|| notices.try_recv().ok()).for_each(|notice| screen.show(notice));
+                screen.stop_asking();
+                return (result, screen.has_quit);
+            }
+            () = tokio::time::sleep(REMINDER), if screen.waiting.is_some() => {
+                screen.end_line();
+                screen.ask();
+                None
+            }
+        };
+        wish.map(|wish| wishes.send(wish));
+    }
+}
+
+struct Attendant<'a> {
+    context: &'a Context,
+    /// The run, while it can be kept.
+    waiting: Option<Box<Run>>,
+    is_sending: bool,
+    has_terminal: bool,
+    has_quit: bool,
+}
+
+impl Attendant<'_> {
+    fn show(&mut self, notice: Notice) {
+        let out = self.context.out.detached();
+        self.stop_asking();
+        match notice {
+            Notice::Progress(progress) => out.note(line(Tone::Dim, present::run::progress(&progress))),
+            Notice::Ran(report) => {
+                self.is_sending = false;
+                out.prose(present::run::report(&report.run));
+            }
+            Notice::Preview(revert) => out.prose(present::run::preview(&revert, &self.context.destination())),
+            Notice::Waiting(run, _) => {
+                out.note(line(Tone::Warning, present::run::TEST_AFRESH));
+                self.waiting = Some(run);
+                self.ask();
+            }
+            Notice::Reverting => {
+                self.is_sending = false;
+                out.note(line(Tone::Dim, "Reverting"));
+            }
+        }
+    }
+
+    fn ask(&self) {
+        let Some(run) = &self.waiting else { return };
+        let countdown = present::run::countdown(run, self.context.session.now().wall);
+        if self.has_terminal {
+            Prompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
+        } else {
+            self.context.out.note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.id)));
+        }
+    }
+
+    fn end_line(&self) {
+        if self.has_terminal && self.waiting.is_some() {
+            self.context.out.note(plain(""));
+        }
+    }
+
+    fn stop_asking(&mut self) {
+        self.end_line();
+        self.waiting = None;
+    }
+
+    /// A lost terminal wants nothing: the countdown goes on without it.
+    fn hear(&mut self, heard: Heard) -> Option<Wish> {
+        match heard {
+            Heard::Line(word) if word == "keep" || word == "revert" => {
+                self.waiting = None;
+                return Some(Wish::Decide(if word == "keep" { Decision::Kept } else { Decision::Reverted }));
+            }
+            Heard::Signal(Interruption::Quit) => {
+                self.stop_asking();
+                self.context.out.notes(self.is_sending.then(|| plain("Stopping before the next call.")));
+                self.has_quit = true;
+                return Some(Wish::Quit);
+            }
+            Heard::Nothing | Heard::Signal(Interruption::Hangup) => self.has_terminal = false,
+            Heard::Line(_) => {}
+        }
+        self.ask();
+        None
+    }
+}

@@ -1,0 +1,30 @@
+//! What sgtui does when it is started as a keeper. No user types this.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use crate::rollout::Wish;
+use crate::signals::{Interruption, Signals};
+use crate::workflow::{KEEPER_COMMAND, Keeper, Link};
+
+pub fn is_asked_for() -> bool {
+    std::env::args_os().nth(1).is_some_and(|word| word == KEEPER_COMMAND)
+}
+
+pub fn run() -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.ok().and_then(|runtime| runtime.block_on(keep_time())).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn keep_time() -> Option<()> {
+    let keeper = Keeper::detach().await;
+    let mut signals = Signals::take_over().ok()?;
+    // If whoever asked has died meanwhile, its run may need a keeper all the more.
+    let _ = writeln!(std::io::stdout(), "{}", Keeper::answer(&keeper));
+    let (link, remote) = Link::new();
+    drop(remote.notices);
+    tokio::spawn(async move {
+        while signals.next().await == Interruption::Hangup || remote.wishes.send(Wish::Quit).is_ok() {}
+    });
+    keeper.ok()?.keep_time(link).await.ok()
+}

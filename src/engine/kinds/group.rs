@@ -1,0 +1,303 @@
+//! Changes to a whole group: creating, deleting and tagging it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use jiff::Timestamp;
+
+use super::{Claim, Kind, Left, RuleOp};
+use crate::engine::merge::{Outcome, merge_tags};
+use crate::engine::plan::{Phase, tag_calls};
+use crate::engine::reversal::Reversal;
+use crate::engine::{Binding, Call, Change, Changeset, Edit, Fact, Plan, Receipt, Request, Verb, Wants};
+use crate::model::{
+    Direction, Group, GroupId, LiveRule, Peer, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags, Traffic,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupChange {
+    pub group: GroupId,
+    pub op: GroupOp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GroupOp {
+    /// The group holds the rules that EC2 will give it.
+    Create(Box<Group>),
+    /// The group as it was when staged, rules and all.
+    Delete(Box<Group>),
+    Tag {
+        before: Tags,
+        after: Tags,
+    },
+}
+
+/// The real group with the name and VPC of a staged one.
+pub fn twin_of<'a>(new: &Group, snapshot: &'a Snapshot) -> Option<&'a Group> {
+    snapshot.groups_called(&new.name).into_iter().find(|live| !live.id.is_staged() && live.vpc == new.vpc)
+}
+
+impl GroupChange {
+    fn with(&self, op: GroupOp) -> Change {
+        Change::of_group(&self.group, op)
+    }
+
+    fn retagging(&self, before: &Tags, after: &Tags) -> Option<Change> {
+        (before != after).then(|| self.with(GroupOp::Tag { before: before.clone(), after: after.clone() }))
+    }
+}
+
+impl Kind for GroupChange {
+    fn resource(&self) -> ResourceId {
+        (&self.group).into()
+    }
+
+    fn verb(&self) -> Verb {
+        match self.op {
+            GroupOp::Create(_) => Verb::Add,
+            GroupOp::Delete(_) => Verb::Remove,
+            GroupOp::Tag { .. } => Verb::Change,
+        }
+    }
+
+    fn fingerprint(&self, hasher: &mut DefaultHasher) {
+        match &self.op {
+            GroupOp::Create(new) => (&self.group, 3_isize, new).hash(hasher),
+            GroupOp::Delete(image) => (&self.group, 4_isize, image).hash(hasher),
+            GroupOp::Tag { before, after } => (&self.group, 5_isize, before, after).hash(hasher),
+        }
+    }
+
+    fn want(&self, wants: &mut Wants) {
+        match &self.op {
+            GroupOp::Create(new) if self.group.is_staged() => wants.add_group(&new.name),
+            GroupOp::Delete(_) => wants.add(Wants::to_delete()),
+            _ => wants.add_id(&self.group),
+        }
+    }
+
+    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
+        let group = match (&self.op, snapshot.group(&self.group)) {
+            (GroupOp::Delete(_), None) if snapshot.lacks(&self.group) => return Outcome::Done,
+            (_, None) if snapshot.lacks(&self.group) => return Outcome::dead_end("the group is gone"),
+            (_, Some(group)) if group.rules.is_read() => group,
+            _ => return Outcome::Keep(self.with(self.op.clone())),
+        };
+        match &self.op {
+            GroupOp::Create(new) if twin_of(new, snapshot).is_some() => {
+                Outcome::dead_end("another group has that name now")
+            }
+            GroupOp::Create(_) => Outcome::Keep(self.with(self.op.clone())),
+            GroupOp::Delete(image) => {
+                let delete = self.with(GroupOp::Delete(Box::new(group.clone())));
+                // A rule that has gone was going anyway. One that came or changed is someone's work.
+                let was_seen = |rule: &Rule| image.rules_with_key(&rule.key).iter().any(|seen| seen.rule.same_as(rule));
+                if group.plain_rules().all(was_seen) {
+                    Outcome::Keep(delete)
+                } else {
+                    Outcome::conflict("the group's rules were changed meanwhile", None, [delete])
+                }
+            }
+            GroupOp::Tag { before, after } => match merge_tags(before, after, &group.tags) {
+                (tags, true) => {
+                    Outcome::conflict("the same tag was changed meanwhile", None, self.retagging(&group.tags, &tags))
+                }
+                (tags, false) => self.retagging(&group.tags, &tags).map_or(Outcome::Done, Outcome::Keep),
+            },
+        }
+    }
+
+    fn claims(&self) -> Vec<Claim> {
+        match &self.op {
+            GroupOp::Tag { before, after } => {
+                before.differing_keys(after).into_iter().map(|key| Claim::Tag(key.into())).collect()
+            }
+            GroupOp::Create(_) | GroupOp::Delete(_) => vec![Claim::Existence],
+        }
+    }
+
+    fn builds_on(&self, earlier: &Change) -> bool {
+        earlier.resource() == self.resource()
+            && match (&self.op, earlier.group_op()) {
+                (GroupOp::Tag { before, after }, Some(GroupOp::Tag { before: first, after: second })) => {
+                    !before.differing_keys(after).is_disjoint(&first.differing_keys(second))
+                }
+                (GroupOp::Tag { .. }, None) => false,
+                _ => true,
+            }
+    }
+
+    fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
+        match &self.op {
+            GroupOp::Create(new) => {
+                let real = if self.group.is_staged() { twin_of(new, snapshot) } else { snapshot.group(&self.group) }?;
+                let id = |rule: &Rule| Some(real.rule_with_key(&rule.key)?.id.clone());
+                let rule_ids: Vec<_> = new.plain_rules().map(id).collect();
+                // Rules can show later than their group, and the calls that change them need their IDs.
+                let shows_rules = rule_ids.first().is_none_or(Option::is_some);
+                shows_rules.then(|| Receipt { new_group: Some(real.id.clone()), rule_ids, ..Receipt::default() })
+            }
+            GroupOp::Delete(_) => snapshot.lacks(&self.group).then(Receipt::default),
+            GroupOp::Tag { before, after } => {
+                snapshot.group(&self.group)?.tags.shows(before, after).then(Receipt::default)
+            }
+        }
+    }
+
+    fn is_lacking(&self, _: Option<&RuleId>, read: &Snapshot, known: &Snapshot) -> bool {
+        match (&self.op, known.group(&self.group)) {
+            (GroupOp::Create(_), _) => known.lacks(&self.group),
+            (GroupOp::Delete(_), group) => group.is_some(),
+            (GroupOp::Tag { before, after }, Some(group)) => {
+                group.tags.shows(after, before) || read.group(&self.group).is_none_or(|seen| seen.tags != group.tags)
+            }
+            (GroupOp::Tag { .. }, None) => false,
+        }
+    }
+
+    fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
+        match &self.op {
+            GroupOp::Create(new) => snapshot.insert_if_new(Arc::new((**new).clone())),
+            GroupOp::Delete(_) => snapshot.remove(&self.group),
+            GroupOp::Tag { before, after } => {
+                if let Some(group) = snapshot.group_mut(&self.group) {
+                    group.tags = merge_tags(before, after, &group.tags).0;
+                }
+            }
+        }
+    }
+
+    fn left_after(&self, landed: &Change) -> Left {
+        match (&self.op, landed.group_op()) {
+            (GroupOp::Create(_), Some(GroupOp::Create(_))) | (_, Some(GroupOp::Delete(_))) => Left::Nothing,
+            (GroupOp::Tag { before, after }, Some(GroupOp::Tag { before: old, after: new })) => {
+                self.retagging(&merge_tags(old, new, before).0, &merge_tags(old, new, after).0).into()
+            }
+            _ => Left::All,
+        }
+    }
+
+    fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
+        match &self.op {
+            GroupOp::Create(new) => reversal.delete_as_left(new),
+            GroupOp::Delete(image) => reversal.recreate(image),
+            GroupOp::Tag { before, after } => {
+                // Removing and setting tags are two calls: they go back from the last state to the first.
+                let earlier =
+                    reversal.take(&self.group, |change| matches!(change.group_op(), Some(GroupOp::Tag { .. })));
+                reversal.push(match earlier.as_ref().and_then(Change::group_op) {
+                    Some(GroupOp::Tag { before: last, after: first }) => {
+                        self.retagging(&merge_tags(before, after, last).0, first)
+                    }
+                    _ => self.retagging(after, before),
+                });
+            }
+        }
+    }
+
+    fn bound(&self, binding: &Binding) -> Change {
+        let image = |group: &Group| {
+            let header = Group { id: binding.group(&group.id), ..group.clone() };
+            let rules = group.live_rules().iter().map(|live| binding.live(&group.id, live));
+            Box::new(if group.rules.is_read() { header.with_rules(rules.collect()) } else { header })
+        };
+        let op = match &self.op {
+            GroupOp::Create(new) => GroupOp::Create(image(new)),
+            GroupOp::Delete(old) => GroupOp::Delete(image(old)),
+            tag @ GroupOp::Tag { .. } => tag.clone(),
+        };
+        Change::of_group(&binding.group(&self.group), op)
+    }
+}
+
+/// The edits that create a group like `wanted`. If it has rules they replace those that EC2 gives a new group.
+pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId, Changeset) {
+    // The blank is in the payloads, so it must be the same each time for the digest to be.
+    let mut hasher = DefaultHasher::new();
+    (wanted.name.to_ascii_lowercase(), &wanted.vpc).hash(&mut hasher);
+    let id = GroupId::staged(&wanted.name, hasher.finish());
+    let everywhere: [IpNet; 2] = [Ipv4Net::default().into(), Ipv6Net::default().into()];
+    let families = if snapshot.has_ipv6(wanted) == Some(true) { 2 } else { 1 };
+    let defaults = everywhere.into_iter().take(families).enumerate().map(|(number, net)| {
+        let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };
+        LiveRule::new(RuleId::Unnamed(number), Rule::new(key))
+    });
+    let (tags, owner) = (wanted.tags.settable(), snapshot.account.clone());
+    let new = Group { id: id.clone(), tags, owner, max_rules: None, ..wanted.clone() }.with_rules(defaults.collect());
+
+    let mut changes = vec![Change::of_group(&id, GroupOp::Create(Box::new(new.clone())))];
+    if wanted.rules.is_read() {
+        let unwanted = new.live_rules().iter().filter(|default| wanted.rule_with_key(&default.rule.key).is_none());
+        changes.extend(unwanted.map(|default| Change::of_rule(&id, RuleOp::Remove(default.clone()))));
+        let once = wanted.live_rules().iter().filter(|live| wanted.rule_with_key(&live.rule.key) == Some(live));
+        let rules = once.map(|live| live.rule.tagged(live.rule.tags.settable())).filter(Rule::is_readable);
+        changes
+            .extend(rules.filter_map(|rule| Change::between(&id, new.rule_with_key(&rule.key).cloned(), Some(rule))));
+    }
+    let own_references = Binding::new(&wanted.id, &id);
+    (id, changes.iter().map(|change| Edit::new(change.bound(&own_references), now)).collect())
+}
+
+/// Adds the calls on whole groups, and returns the removals of rules that deleting some of them takes.
+pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
+    let mut doomed = Vec::new();
+    for change in changeset.changes() {
+        let Change::Group(GroupChange { group, op }) = change else { continue };
+        match op {
+            GroupOp::Create(_) => {
+                let call = Call::new(Request::CreateGroup, Phase::Create, vec![change.clone()]);
+                plan.calls.push(call.giving([Fact::Exists(group.into())]));
+            }
+            GroupOp::Delete(image) => {
+                let removed: Vec<_> =
+                    changeset.of(group).iter().filter_map(|edit| Some(&edit.change.before()?.id)).collect();
+                doomed.push(without_rules(image, |live| removed.contains(&&live.id)));
+            }
+            GroupOp::Tag { before, after } => plan.calls.extend(tag_calls(before, after, |before, after| {
+                Change::of_group(group, GroupOp::Tag { before, after })
+            })),
+        }
+    }
+    let removals = break_circles(&mut doomed);
+    for group in doomed {
+        let (id, released): (_, Vec<_>) =
+            (group.id.clone(), peers(&group).map(|peer| Fact::Released(peer.into())).collect());
+        let call = Call::new(
+            Request::DeleteGroup,
+            Phase::Delete,
+            vec![Change::of_group(&id, GroupOp::Delete(Box::new(group)))],
+        );
+        plan.calls.push(call.needing([Fact::Released((&id).into())]).giving(released));
+    }
+    removals
+}
+
+fn peers(group: &Group) -> impl Iterator<Item = &GroupId> {
+    group.plain_rules().filter_map(|rule| rule.key.peer.group()).filter(|peer| **peer != group.id)
+}
+
+fn without_rules(group: &Group, goes: impl Fn(&LiveRule) -> bool) -> Group {
+    group.clone().with_rules(group.live_rules().iter().filter(|live| !goes(live)).cloned().collect())
+}
+
+/// EC2 deletes no group that another names, so of groups that name each other one must let go first.
+fn break_circles(doomed: &mut [Group]) -> Vec<Change> {
+    let (mut waiting, mut removals): (Vec<usize>, _) = ((0..doomed.len()).collect(), Vec::new());
+    while let Some(&first) = waiting.first() {
+        let is_held =
+            |index: usize| waiting.iter().any(|other| peers(&doomed[*other]).any(|peer| *peer == doomed[index].id));
+        if let Some(free) = waiting.iter().position(|index| !is_held(*index)) {
+            waiting.remove(free);
+            continue;
+        }
+        let held = doomed[first].id.clone();
+        let names_it = |live: &LiveRule| live.rule.key.peer.group() == Some(&held);
+        for &index in &waiting[1..] {
+            let holding = doomed[index].live_rules().iter().filter(|live| names_it(live));
+            removals.extend(holding.map(|live| Change::of_rule(&doomed[index].id, RuleOp::Remove(live.clone()))));
+            doomed[index] = without_rules(&doomed[index], names_it);
+        }
+    }
+    removals
+}

@@ -1,0 +1,153 @@
+//! Turns changes of rules into batched calls, each saying what it needs and gives.
+
+use std::collections::BTreeMap;
+
+use super::{RuleOp, fit, overlap};
+use crate::analysis::Policy;
+use crate::engine::plan::{Phase, tag_calls};
+use crate::engine::{Call, Change, Fact, Plan, Request};
+use crate::model::{Direction, GroupId, LiveRule, Peer, Rule, Snapshot, Tags};
+
+/// The size at which AWS's own controller batches.
+const RULES_PER_CALL: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Rewrite {
+    pub before: LiveRule,
+    pub after: Rule,
+}
+
+impl Rewrite {
+    /// Tags go in calls of their own.
+    fn without_retagging(&self) -> RuleOp {
+        RuleOp::Update { before: self.before.clone(), after: self.after.tagged(self.before.rule.tags.clone()) }
+    }
+}
+
+/// What changes the access of one group in one direction.
+#[derive(Default)]
+pub struct Work {
+    pub early_removals: Vec<LiveRule>,
+    pub additions: Vec<Rule>,
+    pub modifications: Vec<Rewrite>,
+    pub removals: Vec<LiveRule>,
+}
+
+impl Work {
+    /// Makes some modifications as an addition and a removal instead.
+    pub fn split_those(&mut self, should_split: impl Fn(&Rewrite) -> bool) {
+        for Rewrite { before, after } in self.modifications.extract_if(.., |rewrite| should_split(rewrite)) {
+            self.additions.push(after.tagged(after.tags.settable()));
+            self.removals.push(before);
+        }
+    }
+}
+
+pub type Works = BTreeMap<(GroupId, Direction), Work>;
+
+/// Modify cannot change the direction or the kind of peer, and cannot name another account.
+pub fn can_modify(before: &Rule, after: &Rule) -> bool {
+    before.is_readable()
+        && before.key.direction == after.key.direction
+        && before.key.peer.kind() == after.key.peer.kind()
+        && (after.peer_account.is_none() || before.key.peer == after.key.peer)
+}
+
+pub fn calls<'a>(changes: impl Iterator<Item = &'a Change>, snapshot: &Snapshot, policy: &Policy, plan: &mut Plan) {
+    let mut works = Works::new();
+    let mut relabelled: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
+    for (group, op) in changes.filter_map(Change::rule_op) {
+        let slot = |rule: &Rule| (group.clone(), rule.key.direction);
+        match op.clone() {
+            RuleOp::Add(rule) => works.entry(slot(&rule)).or_default().additions.push(rule),
+            RuleOp::Remove(live) => works.entry(slot(&live.rule)).or_default().removals.push(live),
+            RuleOp::Update { before, after } if before.rule.key == after.key => {
+                relabelled.entry(group).or_default().push(Rewrite { before, after });
+            }
+            RuleOp::Update { before, after } if can_modify(&before.rule, &after) => {
+                works.entry(slot(&after)).or_default().modifications.push(Rewrite { before, after });
+            }
+            RuleOp::Update { before, after } => {
+                works.entry(slot(&after)).or_default().additions.push(after.tagged(after.tags.settable()));
+                works.entry(slot(&before.rule)).or_default().removals.push(before);
+            }
+        }
+    }
+    overlap::split_entangled(&mut works);
+    fit::within_quotas(&mut works, plan, snapshot, policy);
+
+    let mut modified: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
+    for ((group, direction), work) in &works {
+        let (room, revoke) = (Fact::Room(group.into()), Request::Revoke(*direction));
+        let removals = |rules: &[LiveRule]| rules.iter().cloned().map(RuleOp::Remove).collect::<Vec<_>>();
+        let early = batches(revoke, Phase::MakeRoom, group, removals(&work.early_removals));
+        plan.calls.extend(early.map(|call| call.giving([room.clone()])));
+        let mut by_tags: BTreeMap<&Tags, Vec<&Rule>> = BTreeMap::new();
+        work.additions.iter().for_each(|rule| by_tags.entry(&rule.tags).or_default().push(rule));
+        // EC2 takes tags per call.
+        for mut rules in by_tags.into_values() {
+            rules.sort_by_key(|rule| &rule.key);
+            let additions = rules.into_iter().cloned().map(RuleOp::Add).collect();
+            let calls = batches(Request::Authorize(*direction), Phase::Grant, group, additions);
+            plan.calls.extend(calls.map(|call| call.needing([room.clone()]).giving([Fact::Granted])));
+        }
+        modified.entry(group).or_default().extend(work.modifications.iter().cloned());
+        let late = batches(revoke, Phase::Withdraw, group, removals(&work.removals));
+        plan.calls.extend(late.map(|call| call.needing([Fact::Granted, Fact::Adjusted])));
+    }
+    for (group, rewrites) in &modified {
+        let calls =
+            batches(Request::Modify, Phase::Adjust, group, rewrites.iter().map(Rewrite::without_retagging).collect());
+        plan.calls.extend(
+            calls.map(|call| call.needing([Fact::Room((*group).into()), Fact::Granted]).giving([Fact::Adjusted])),
+        );
+    }
+    relabelled.iter().for_each(|(group, rewrites)| descriptions(group, rewrites, plan));
+    for (group, rewrites) in modified.iter().chain(&relabelled) {
+        plan.calls.extend(rewrites.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
+    }
+}
+
+/// A call that takes away a rule that names a group lets go of that group, and of its own.
+fn batches(request: Request, phase: Phase, group: &GroupId, ops: Vec<RuleOp>) -> impl Iterator<Item = Call> {
+    let call = |ops: &[RuleOp]| {
+        let named = ops.iter().filter_map(|op| op.departure()?.rule.key.peer.group());
+        let released: Vec<Fact> = named.chain([group]).map(|id| Fact::Released(id.into())).collect();
+        Call::new(request, phase, ops.iter().map(|op| Change::of_rule(group, op.clone())).collect()).giving(released)
+    };
+    ops.chunks(RULES_PER_CALL).map(call).collect::<Vec<_>>().into_iter()
+}
+
+/// Naming a CIDR rule by its properties cannot relabel a rule that someone has changed meanwhile.
+fn descriptions(group: &GroupId, rewrites: &[Rewrite], plan: &mut Plan) {
+    for direction in Direction::BOTH {
+        let (by_properties, by_id): (Vec<&Rewrite>, Vec<&Rewrite>) = rewrites
+            .iter()
+            .filter(|Rewrite { before, after }| {
+                after.key.direction == direction && before.rule.description != after.description
+            })
+            .partition(|rewrite| matches!(rewrite.after.key.peer, Peer::Net(_)) && !rewrite.before.has_host_bits);
+        for (request, rewrites) in
+            [(Request::DescribeByProperties(direction), by_properties), (Request::DescribeById(direction), by_id)]
+        {
+            plan.calls.extend(batches(
+                request,
+                Phase::Label,
+                group,
+                rewrites.into_iter().map(Rewrite::without_retagging).collect(),
+            ));
+        }
+    }
+}
+
+/// A change of expiry can make the cover that a removal relies on.
+fn rule_tags(group: &GroupId, Rewrite { before, after }: &Rewrite) -> impl Iterator<Item = Call> {
+    let effect = |old, new| {
+        let before = LiveRule { rule: after.tagged(old), ..before.clone() };
+        Change::of_rule(group, RuleOp::Update { before, after: after.tagged(new) })
+    };
+    let moves_expiry = before.rule.tags.expiry() != after.tags.expiry();
+    tag_calls(&before.rule.tags, &after.tags, effect)
+        .into_iter()
+        .map(move |call| call.giving(moves_expiry.then_some(Fact::Adjusted)))
+}

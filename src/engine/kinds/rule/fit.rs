@@ -1,0 +1,159 @@
+//! Makes a plan fit a full group, where adding first would be refused.
+
+use std::collections::HashSet;
+
+use super::calls::{Rewrite, Work, Works, can_modify};
+use super::overlap::hands_over;
+use crate::analysis::access::{Access, Remainder};
+use crate::analysis::{Policy, quota};
+use crate::engine::Plan;
+use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
+
+pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, policy: &Policy) {
+    let mut modifications: Vec<Rewrite> = works.values().flat_map(|work| work.modifications.clone()).collect();
+    for ((id, direction), work) in works.iter_mut() {
+        let Some(group) = snapshot.group(id) else { continue };
+        let limit = quota::limit(group, snapshot, policy);
+        let room = Room { group, direction: *direction, limit: limit.rules, snapshot };
+        if room.short_family(work).is_none() || !room.fits_in_the_end(work) {
+            continue;
+        }
+        work.split_those(|rewrite| !room.weigh_the_same(&rewrite.before.rule, &rewrite.after));
+        room.pair_up(work, &mut modifications);
+        if limit.is_known {
+            room.remove_early(work, policy);
+        } else if room.short_family(work).is_some() {
+            plan.tight.push((id.clone(), *direction));
+        }
+    }
+    // A group that does not exist yet has no traffic to cut.
+    for ((id, _), work) in works.iter().filter(|((id, _), work)| !work.early_removals.is_empty() && !id.is_staged()) {
+        let Some(group) = snapshot.group(id) else { continue };
+        let (access, arriving) =
+            (Access::through([id], snapshot, policy), wholes(works.values().flat_map(arrivals), group, snapshot));
+        let gaps =
+            work.early_removals.iter().filter(|live| leaves_gap(live, work, &access, &arriving, group, snapshot));
+        plan.gaps.extend(gaps.map(|live| (id.clone(), live.rule.clone())));
+    }
+}
+
+fn arrivals(work: &Work) -> impl Iterator<Item = &Rule> {
+    work.additions.iter().chain(work.modifications.iter().map(|rewrite| &rewrite.after))
+}
+
+fn wholes<'a>(rules: impl Iterator<Item = &'a Rule>, group: &Group, snapshot: &Snapshot) -> Vec<Remainder> {
+    rules.map(|rule| Remainder::whole(&rule.key, group, snapshot)).collect()
+}
+
+/// Whether some of a rule's traffic is to be admitted again, and no rule that stays admits it meanwhile.
+fn leaves_gap(
+    live: &LiveRule,
+    work: &Work,
+    access: &Access,
+    arriving: &[Remainder],
+    group: &Group,
+    snapshot: &Snapshot,
+) -> bool {
+    let leaving = || {
+        work.early_removals.iter().chain(&work.removals).chain(work.modifications.iter().map(|rewrite| &rewrite.before))
+    };
+    let left = Remainder::whole(&live.rule.key, group, snapshot)
+        .beyond(access, |grant| leaving().all(|other| other.id != grant.live.id));
+    arriving.iter().any(|new| left.may_meet(new, snapshot))
+}
+
+struct Room<'a> {
+    group: &'a Group,
+    direction: Direction,
+    limit: u32,
+    snapshot: &'a Snapshot,
+}
+
+impl Room<'_> {
+    fn weight(&self, rule: &Rule, family: Family) -> u32 {
+        quota::weight(&rule.key.peer, family, self.snapshot)
+    }
+
+    fn total<'r>(&self, rules: impl Iterator<Item = &'r Rule>, family: Family) -> u32 {
+        quota::used(rules, self.direction, family, self.snapshot)
+    }
+
+    fn weigh_the_same(&self, one: &Rule, other: &Rule) -> bool {
+        Family::BOTH.into_iter().all(|family| self.weight(one, family) == self.weight(other, family))
+    }
+
+    /// A group that is already past its limit proves that the limit is at least that.
+    fn capacity(&self, family: Family) -> u32 {
+        self.limit.max(self.total(self.group.plain_rules(), family))
+    }
+
+    /// A family whose quota the plan would pass at some point.
+    fn short_family(&self, work: &Work) -> Option<Family> {
+        Family::BOTH.into_iter().find(|&family| {
+            let growth = |rewrite: &Rewrite| {
+                self.weight(&rewrite.after, family).saturating_sub(self.weight(&rewrite.before.rule, family))
+            };
+            let peak = self.total(self.group.plain_rules().chain(&work.additions), family)
+                + work.modifications.iter().map(growth).sum::<u32>();
+            peak > self.capacity(family) + self.total(work.early_removals.iter().map(|live| &live.rule), family)
+        })
+    }
+
+    fn fits_in_the_end(&self, work: &Work) -> bool {
+        let leaving = || {
+            work.removals.iter().chain(work.modifications.iter().map(|rewrite| &rewrite.before)).map(|live| &live.rule)
+        };
+        Family::BOTH.into_iter().all(|family| {
+            self.total(self.group.plain_rules().chain(arrivals(work)), family)
+                <= self.capacity(family) + self.total(leaving(), family)
+        })
+    }
+
+    /// Turns a removal and an addition into one modification, which needs no room. Modify keeps a rule's
+    /// tags and cannot set any, so both must be untagged.
+    fn pair_up(&self, work: &mut Work, modifications: &mut Vec<Rewrite>) {
+        while let Some(family) = self.short_family(work) {
+            let additions = work
+                .additions
+                .iter()
+                .enumerate()
+                .filter(|(_, new)| new.tags.is_empty() && self.weight(new, family) > 0);
+            let pairs = additions.flat_map(|new| work.removals.iter().enumerate().map(move |old| (old, new)));
+            let mut possible = pairs.filter(|((_, old), (_, new))| {
+                old.rule.tags.is_empty() && can_modify(&old.rule, new) && self.weigh_the_same(&old.rule, new)
+            });
+            let safe = possible.find_map(|((removal, old), (addition, new))| {
+                let rewrite = Rewrite { before: old.clone(), after: new.clone() };
+                let entangled = modifications
+                    .iter()
+                    .any(|other| hands_over(&rewrite, &other.after.key) || hands_over(other, &new.key));
+                (!entangled).then_some((removal, addition, rewrite))
+            });
+            let Some((removal, addition, rewrite)) = safe else { return };
+            work.removals.remove(removal);
+            work.additions.remove(addition);
+            modifications.push(rewrite.clone());
+            work.modifications.push(rewrite);
+        }
+    }
+
+    /// Moves as few removals as possible to the front: first those that leave no gap, and the heaviest of them.
+    fn remove_early(&self, work: &mut Work, policy: &Policy) {
+        let Self { group, snapshot, .. } = *self;
+        let (access, arriving) =
+            (Access::through([&group.id], snapshot, policy), wholes(arrivals(work), group, snapshot));
+        let is_harmless = |live| !leaves_gap(live, work, &access, &arriving, group, snapshot);
+        let harmless: HashSet<RuleId> =
+            work.removals.iter().filter(|live| is_harmless(live)).map(|live| live.id.clone()).collect();
+        while let Some(family) = self.short_family(work) {
+            let useful = work.removals.iter().enumerate().filter(|(_, live)| self.weight(&live.rule, family) > 0);
+            let Some((best, _)) =
+                useful.max_by_key(|(_, live)| (harmless.contains(&live.id), self.weight(&live.rule, family)))
+            else {
+                return;
+            };
+            let removal = work.removals.remove(best);
+            work.early_removals.push(removal);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Changes to one rule of a group. Rules are matched by ID, then by identity.
+
+mod calls;
+mod fit;
+mod merge;
+mod overlap;
+
+use std::hash::{DefaultHasher, Hash};
+
+pub use calls::calls;
+
+use super::{Claim, GroupOp, Kind, Left};
+use crate::engine::merge::Outcome;
+use crate::engine::reversal::Reversal;
+use crate::engine::{Binding, Change, Edit, Receipt, Verb, Wants};
+use crate::model::{GroupId, LiveRule, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuleChange {
+    pub group: GroupId,
+    pub op: RuleOp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RuleOp {
+    Add(Rule),
+    Update { before: LiveRule, after: Rule },
+    Remove(LiveRule),
+}
+
+impl RuleOp {
+    pub fn between(before: Option<LiveRule>, after: Option<Rule>) -> Option<Self> {
+        match (before, after) {
+            (None, after) => after.map(Self::Add),
+            (Some(before), None) => Some(Self::Remove(before)),
+            (Some(before), Some(after)) => (!before.rule.same_as(&after)).then_some(Self::Update { before, after }),
+        }
+    }
+
+    pub fn before(&self) -> Option<&LiveRule> {
+        match self {
+            Self::Update { before, .. } | Self::Remove(before) => Some(before),
+            Self::Add(_) => None,
+        }
+    }
+
+    pub fn after(&self) -> Option<&Rule> {
+        match self {
+            Self::Add(after) | Self::Update { after, .. } => Some(after),
+            Self::Remove(_) => None,
+        }
+    }
+
+    /// The rule whose traffic it admits anew.
+    pub fn arrival(&self) -> Option<&Rule> {
+        self.after().filter(|after| self.before().is_none_or(|before| before.rule.key != after.key))
+    }
+
+    /// The rule whose traffic it no longer admits.
+    pub fn departure(&self) -> Option<&LiveRule> {
+        self.before().filter(|before| self.after().is_none_or(|after| before.rule.key != after.key))
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &RuleKey> {
+        self.before().map(|before| &before.rule.key).into_iter().chain(self.after().map(|after| &after.key))
+    }
+}
+
+/// Whether `live` has the parts that differ between `old` and `new` as `new` has them.
+fn shows(live: &Rule, old: &Rule, new: &Rule) -> bool {
+    (live.key == new.key || old.key == new.key)
+        && (live.description == new.description || old.description == new.description)
+        && live.tags.shows(&old.tags, &new.tags)
+}
+
+impl RuleChange {
+    fn between(&self, before: Option<&LiveRule>, after: Option<&Rule>) -> Option<Change> {
+        Change::between(&self.group, before.cloned(), after.cloned())
+    }
+}
+
+impl Kind for RuleChange {
+    fn resource(&self) -> ResourceId {
+        (&self.group).into()
+    }
+
+    fn verb(&self) -> Verb {
+        match self.op {
+            RuleOp::Add(_) => Verb::Add,
+            RuleOp::Update { .. } => Verb::Change,
+            RuleOp::Remove(_) => Verb::Remove,
+        }
+    }
+
+    fn fingerprint(&self, hasher: &mut DefaultHasher) {
+        match &self.op {
+            RuleOp::Add(rule) => (&self.group, 0_isize, rule).hash(hasher),
+            RuleOp::Update { before, after } => (&self.group, 1_isize, before, after).hash(hasher),
+            RuleOp::Remove(before) => (&self.group, 2_isize, before).hash(hasher),
+        }
+    }
+
+    fn want(&self, wants: &mut Wants) {
+        wants.add_id(&self.group);
+        self.op.keys().for_each(|key| wants.add_peer(&key.peer));
+    }
+
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
+        merge::merge(self, siblings, snapshot)
+    }
+
+    fn claims(&self) -> Vec<Claim> {
+        let before = self.op.before().map(|before| Claim::Rule(before.id.clone()));
+        before.into_iter().chain(self.op.after().map(|after| Claim::Identity(after.key.clone()))).collect()
+    }
+
+    fn builds_on(&self, earlier: &Change) -> bool {
+        match earlier {
+            Change::Rule(earlier) => {
+                earlier.group == self.group && self.op.keys().any(|key| earlier.op.keys().any(|other| other == key))
+            }
+            Change::Group(earlier) => {
+                let is_named = self.op.keys().any(|key| key.peer.group() == Some(&earlier.group));
+                !matches!(earlier.op, GroupOp::Tag { .. }) && (earlier.group == self.group || is_named)
+            }
+        }
+    }
+
+    fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
+        let group = snapshot.group(&self.group).filter(|group| group.rules.is_read())?;
+        let made = match &self.op {
+            RuleOp::Add(rule) => Some(group.rule_with_key(&rule.key).filter(|live| {
+                live.rule.could_have_description_of(rule) && live.rule.tags.shows(&Tags::default(), &rule.tags)
+            })?),
+            RuleOp::Update { before, after } => {
+                group.rule(&before.id).filter(|live| shows(&live.rule, &before.rule, after)).map(|_| None)?
+            }
+            RuleOp::Remove(before) => group.rule(&before.id).is_none().then_some(None)?,
+        };
+        Some(Receipt { rule_ids: vec![made.map(|live| live.id.clone())], ..Receipt::default() })
+    }
+
+    fn is_lacking(&self, rule_id: Option<&RuleId>, read: &Snapshot, known: &Snapshot) -> bool {
+        let Some(group) = known.group(&self.group).filter(|group| group.rules.is_read()) else { return false };
+        let is_unseen = |live: &LiveRule| read.group(&self.group).and_then(|seen| seen.rule(&live.id)) != Some(live);
+        match (&self.op, self.op.before().and_then(|before| group.rule(&before.id))) {
+            (RuleOp::Add(rule), _) => {
+                rule_id.is_none_or(|id| group.rule(id).is_none())
+                    && group.rule_with_key(&rule.key).is_none_or(is_unseen)
+            }
+            (RuleOp::Update { before, after }, Some(live)) => shows(&live.rule, after, &before.rule) || is_unseen(live),
+            (RuleOp::Remove(_), Some(_)) => true,
+            (RuleOp::Update { before, .. } | RuleOp::Remove(before), None) => {
+                group.rule_with_key(&before.rule.key).is_some_and(is_unseen)
+            }
+        }
+    }
+
+    fn land(&self, rule_id: Option<&RuleId>, snapshot: &mut Snapshot) {
+        let Some(group) = snapshot.group_mut(&self.group).filter(|group| group.rules.is_read()) else { return };
+        let replaced = match &self.op {
+            RuleOp::Add(rule) => group.rule_with_key(&rule.key),
+            RuleOp::Update { before, .. } | RuleOp::Remove(before) => group.find(before),
+        };
+        let replaced = replaced.map(|live| live.id.clone()).and_then(|id| group.take_rule(&id));
+        let Some(after) = self.op.after() else { return };
+        let id = rule_id.or(self.op.before().map(|before| &before.id)).cloned();
+        // A rule that keeps its identity keeps EC2's spelling of it.
+        let kept = replaced.filter(|live| live.rule.key == after.key);
+        let (has_host_bits, link_is_gone) =
+            kept.as_ref().map(|live| (live.has_host_bits, live.link_is_gone)).unwrap_or_default();
+        let id = id.or(kept.map(|live| live.id)).unwrap_or_else(|| group.unused_rule_id());
+        group.take_rule(&id);
+        group.put_rule(LiveRule { id, rule: after.clone(), has_host_bits, link_is_gone });
+    }
+
+    fn left_after(&self, landed: &Change) -> Left {
+        let landed = match landed {
+            Change::Rule(landed) => &landed.op,
+            Change::Group(landed) if matches!(landed.op, GroupOp::Delete(_)) => return Left::Nothing,
+            Change::Group(_) => return Left::All,
+        };
+        let (before, after) = (self.op.before(), self.op.after());
+        let reached = landed.after().filter(|reached| after.is_some_and(|after| after.key == reached.key));
+        let touched = landed.before().filter(|touched| before.is_some_and(|before| before.is_same_rule(touched)));
+        match (touched, reached) {
+            (Some(touched), Some(reached)) => {
+                // Descriptions and tags go in calls of their own, each of which shows only its own part.
+                let so_far = merge::combined(&touched.rule, reached, before.map_or(reached, |before| &before.rule)).0;
+                let rest = before.zip(after).map(|(before, after)| merge::combined(&before.rule, after, &so_far).0);
+                self.between(Some(&LiveRule { rule: so_far, ..touched.clone() }), rest.as_ref()).into()
+            }
+            (Some(_), None) if landed.departure().is_some() => self.between(None, after).into(),
+            (None, Some(_)) if landed.arrival().is_some() => self.between(self.op.departure(), None).into(),
+            _ => Left::All,
+        }
+    }
+
+    fn reverse(&self, rule_id: Option<&RuleId>, reversal: &mut Reversal) {
+        let reverse = match &self.op {
+            RuleOp::Add(rule) => {
+                let id = rule_id.cloned().unwrap_or_else(|| reversal.unused_rule_id());
+                self.between(Some(&LiveRule::new(id, rule.clone())), None)
+            }
+            RuleOp::Remove(before) => self.between(None, Some(&before.rule.tagged(before.rule.tags.settable()))),
+            RuleOp::Update { before, after } => {
+                // One rule can be changed by several calls: it goes back from its last state to its first.
+                let earlier =
+                    reversal.take(&self.group, |change| change.before().is_some_and(|other| other.id == before.id));
+                let first = earlier.as_ref().and_then(Change::after).unwrap_or(&before.rule);
+                self.between(Some(&LiveRule::new(before.id.clone(), after.clone())), Some(first))
+            }
+        };
+        reversal.push(reverse);
+    }
+
+    fn bound(&self, binding: &Binding) -> Change {
+        let live = |before| binding.live(&self.group, before);
+        let op = match &self.op {
+            RuleOp::Add(rule) => RuleOp::Add(binding.rule(rule)),
+            RuleOp::Update { before, after } => RuleOp::Update { before: live(before), after: binding.rule(after) },
+            RuleOp::Remove(before) => RuleOp::Remove(live(before)),
+        };
+        Change::of_rule(&binding.group(&self.group), op)
+    }
+}

@@ -1,0 +1,106 @@
+//! What this machine is known to have written lately. A read that lacks some of it is not believed.
+//!
+//! Reads can lag, but someone may also have changed the thing back, and no read tells which. So whatever is worked
+//! out from such a read is worked out again with the writes put in, and stands only if nothing hangs on them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Changeset, Edit, Landed, Merged, merge};
+use crate::analysis::Policy;
+use crate::analysis::access::Doubt;
+use crate::model::{Failure, FailureKind, ResourceId, RunId, Snapshot, time};
+
+#[derive(Clone, Debug)]
+pub struct OwnWrite {
+    pub run: RunId,
+    pub at: Timestamp,
+    pub landed: Landed,
+}
+
+/// Oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct OwnWrites(pub Vec<OwnWrite>);
+
+/// A read with the writes that it lacks put in.
+pub struct Lag {
+    pub expected: Snapshot,
+    /// The last write that it lacks, for each resource.
+    lacking: BTreeMap<ResourceId, (RunId, Timestamp)>,
+}
+
+impl OwnWrites {
+    /// AWS advises allowing this long for reads to catch up.
+    pub const LONGEST_LAG: SignedDuration = SignedDuration::from_mins(5);
+
+    pub fn is_recent(at: Timestamp, now: Timestamp) -> bool {
+        at.duration_until(now).abs() < Self::LONGEST_LAG
+    }
+
+    /// `None` if the read shows them all, or what has become of them since.
+    pub fn lag(&self, read: &Snapshot, now: Timestamp) -> Option<Lag> {
+        let mut lag: Option<Lag> = None;
+        for OwnWrite { run, at, landed } in self.0.iter().filter(|write| Self::is_recent(write.at, now)) {
+            let (kind, rule_id) = (landed.change.kind(), landed.rule_id.as_ref());
+            if kind.is_lacking(rule_id, read, lag.as_ref().map_or(read, |lag| &lag.expected)) {
+                let lag = lag.get_or_insert_with(|| Lag { expected: read.clone(), lacking: BTreeMap::new() });
+                kind.land(rule_id, &mut lag.expected);
+                lag.lacking.insert(kind.resource(), (*run, *at));
+            }
+        }
+        // Later writes may have taken the earlier ones back.
+        let mut lag = lag?;
+        lag.lacking.retain(|resource, _| !read.agrees_on(resource, &lag.expected));
+        (!lag.lacking.is_empty()).then_some(lag)
+    }
+
+    /// Merges with the read, unless that would drop an edit or put one in conflict because the read lags.
+    pub fn merge(&self, changeset: &Changeset, read: &Snapshot, now: Timestamp) -> Result<Merged, Failure> {
+        let merged = merge(changeset, read);
+        if let Some(lag) = self.lag(read, now) {
+            let expected = merge(changeset, &lag.expected);
+            lag.check(&expected.changeset, &merged.changeset)?;
+            let conflicts = |merged: &Merged| merged.conflicts.iter().map(|conflict| conflict.edit.clone()).collect();
+            lag.check(&conflicts(&expected), &conflicts(&merged))?;
+            lag.check(&conflicts(&merged), &conflicts(&expected))?;
+        }
+        Ok(merged)
+    }
+}
+
+impl Lag {
+    /// Fails if `needed` has an edit that `found` does not. The other way round is safe: AWS refuses what is done.
+    pub fn check(&self, needed: &Changeset, found: &Changeset) -> Result<(), Failure> {
+        let found: HashSet<_> = found.edits().map(Edit::id).collect();
+        let missed = needed.edits().find(|edit| !found.contains(&edit.id()));
+        missed.map_or(Ok(()), |edit| Err(self.failure(Some(&edit.change.resource()))))
+    }
+
+    pub fn failure(&self, about: Option<&ResourceId>) -> Failure {
+        let lacking =
+            about.and_then(|resource| self.lacking.get_key_value(resource)).or(self.lacking.first_key_value());
+        let message = lacking.map(|(resource, (run, at))| {
+            format!(
+                "reads do not show what run {run} did to {}. Either they lag, or someone has changed it back, which \
+                 sgtui will believe from {}; try again",
+                self.expected.name_of(resource),
+                time::rfc3339(time::after(*at, OwnWrites::LONGEST_LAG))
+            )
+        });
+        Failure::new(FailureKind::Unsettled, message.unwrap_or_default())
+    }
+
+    /// A rule that the read shows only because it lags must not pass for cover.
+    pub fn cast_doubt(&self, read: &Snapshot, policy: &mut Policy) {
+        for (resource, (run, _)) in &self.lacking {
+            let Some(group) = resource.group().and_then(|id| read.group(id)) else { continue };
+            for rule in group.plain_rules() {
+                let expected = self.expected.group(&group.id).and_then(|group| group.rule_with_key(&rule.key));
+                if expected.is_none_or(|expected| expected.rule.tags.expiry() != rule.tags.expiry()) {
+                    policy.cast_doubt(&group.id, &rule.key, Doubt::Lagging(*run));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The reverse of what took effect, as an ordinary changeset.
+
+use jiff::Timestamp;
+
+use super::kinds::creation;
+use super::{Binding, Change, Changeset, Edit, GroupOp, Landed};
+use crate::model::{Group, GroupId, RuleId, Snapshot};
+
+/// Collects what each kind says of its own changes.
+pub struct Reversal<'a> {
+    changeset: Changeset,
+    /// The groups that were created, with what was done to them since.
+    created: Snapshot,
+    recreated: Vec<Binding>,
+    unnamed: usize,
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+}
+
+impl Reversal<'_> {
+    pub fn push(&mut self, change: Option<Change>) {
+        change.into_iter().for_each(|change| self.changeset.push(Edit::new(change, self.now)));
+    }
+
+    /// Takes out a reverse that an earlier call on the same thing led to.
+    pub fn take(&mut self, group: &GroupId, is_wanted: impl Fn(&Change) -> bool) -> Option<Change> {
+        self.changeset.take(group, |edit| is_wanted(&edit.change)).map(|edit| edit.change)
+    }
+
+    pub fn unused_rule_id(&mut self) -> RuleId {
+        self.unnamed += 1;
+        RuleId::Unnamed(self.unnamed)
+    }
+
+    /// Deleting a group takes back whatever else was done to it.
+    pub fn delete_as_left(&mut self, new: &Group) {
+        self.created.insert(new.clone());
+    }
+
+    pub fn recreate(&mut self, image: &Group) {
+        // Rules that went ahead of their group come back with it.
+        let mut whole = image.clone();
+        while let Some(rule) = self.take(&image.id, |change| change.rule().is_some()).as_ref().and_then(Change::after) {
+            whole.put_rule(crate::model::LiveRule::new(self.unused_rule_id(), rule.clone()));
+        }
+        let (blank, edits) = creation(&whole, self.snapshot, self.now);
+        edits.edits().for_each(|edit| self.changeset.push(edit.clone()));
+        self.recreated.push(Binding::new(&image.id, &blank));
+    }
+}
+
+/// `landed` is in the order in which it took effect.
+pub fn reversal(landed: &[Landed], snapshot: &Snapshot, now: Timestamp) -> Changeset {
+    let (changeset, created, recreated) = Default::default();
+    let mut reversal = Reversal { changeset, created, recreated, unnamed: 0, snapshot, now };
+    for Landed { change, rule_id } in landed {
+        if change.resource().group().is_some_and(|group| reversal.created.group(group).is_some()) {
+            change.kind().land(rule_id.as_ref(), &mut reversal.created);
+        } else {
+            change.kind().reverse(rule_id.as_ref(), &mut reversal);
+        }
+    }
+    for group in std::mem::take(&mut reversal.created).groups() {
+        reversal.push(Some(Change::of_group(&group.id, GroupOp::Delete(Box::new(group.clone())))));
+    }
+    reversal.recreated.iter().fold(reversal.changeset, |changeset, binding| changeset.bound(binding))
+}

@@ -1,0 +1,258 @@
+//! Taking a run back with nobody to ask. What an undo would put to the user, a revert decides for the safe side:
+//! it skips what it cannot do, and keeps whatever traffic that was allowed before the run now relies on.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::reversal::reversal;
+use super::{Binding, Change, Changeset, Edit, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
+use crate::analysis::access::{Access, Grant, Remainder, Tenure, company};
+use crate::analysis::{Finding, Policy, Severity, quota};
+use crate::model::{Family, GroupId, ResourceId, Rule, Snapshot};
+
+/// The code of the danger that a revert would cut traffic for a moment.
+pub const GAP: &str = "revert-gap";
+
+/// What a plan's review tells of its revert.
+#[derive(Clone, Debug, Default)]
+pub struct Outlook {
+    /// The lasting rules that admitted part of what the run admits. Should they go, their traffic relies on the run.
+    pub relied: Vec<(GroupId, Rule)>,
+    /// Whether the review said that the revert has a gap.
+    pub has_gap: bool,
+}
+
+/// `snapshot` is the one that the plan was made from. Also returns the dangers of the revert.
+pub fn foresee(plan: &Plan, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> (Outlook, Vec<Finding>) {
+    let effects = || plan.calls.iter().flat_map(|call| &call.effects);
+    let mut after = snapshot.clone();
+    effects().for_each(|change| change.kind().land(None, &mut after));
+    let landed: Vec<Landed> = effects().map(|change| Landed { change: change.clone(), rule_id: None }).collect();
+    // A new group goes as a whole.
+    let back = reversal(&landed, &after, now).only(|edit| !edit.change.resource().is_staged());
+    let back = merge(&back, &after).clean();
+    let message = "the group is full, so the revert would take this out before it puts the old rule back: \
+                   a gap in which traffic is cut";
+    let gaps = Plan::new(&back, &after, policy).gaps;
+    let dangers = gaps.iter().map(|(group, rule)| Finding::new(Severity::Danger, GAP, group, message).on(rule));
+
+    let mut relied = Vec::new();
+    for id in effects().filter_map(|change| Some(change.rule_op()?.0)).collect::<BTreeSet<_>>() {
+        let Some(group) = snapshot.group(id) else { continue };
+        let neighbours: BTreeSet<&GroupId> = company(id, snapshot).into_keys().flatten().chain([id]).collect();
+        let access = Access::through(neighbours, snapshot, policy);
+        for new in effects().filter_map(Change::rule_op).filter(|(own, _)| *own == id).filter_map(|(_, op)| op.after())
+        {
+            let whole = Remainder::whole(&new.key, group, snapshot);
+            let shares = |grant: &&Grant| whole.meets(&Remainder::whole(&grant.live.rule.key, grant.group, snapshot));
+            let shared =
+                access.towards(new.key.direction).filter(|grant| grant.tenure == Tenure::Lasting).filter(shares);
+            relied.extend(shared.map(|grant| (grant.group.id.clone(), grant.live.rule.clone())));
+        }
+    }
+    relied.sort_by(|a, b| (&a.0, &a.1.key).cmp(&(&b.0, &b.1.key)));
+    relied.dedup();
+    (Outlook { relied, has_gap: !gaps.is_empty() }, dangers.collect())
+}
+
+/// What the journals tell of a run that is to be reverted.
+#[derive(Clone, Debug, Default)]
+pub struct Revert {
+    pub landed: Vec<Landed>,
+    pub outlook: Outlook,
+    /// Its groups that were deleted since and made again.
+    pub remade: Vec<Binding>,
+    /// What earlier attempts have taken back already.
+    pub taken_back: Vec<Landed>,
+    /// What AWS keeps refusing, and why.
+    pub refused: Vec<(Change, String)>,
+    /// What later runs did, each after a review of its own.
+    pub since: Vec<Change>,
+}
+
+/// As much of a revert as can be done.
+#[derive(Clone, Debug)]
+pub struct Possible {
+    pub edits: Changeset,
+    /// What is left as it is, and why.
+    pub skipped: Vec<String>,
+    /// Where that is for lack of room.
+    pub crowded: BTreeSet<ResourceId>,
+}
+
+/// The edits being whittled down, and what has to be said of that.
+struct Draft<'a> {
+    edits: Changeset,
+    skipped: Vec<String>,
+    crowded: BTreeSet<ResourceId>,
+    snapshot: &'a Snapshot,
+}
+
+impl Draft<'_> {
+    fn skip(&mut self, edit: &Edit, cause: &str) {
+        let rule = edit.change.rule().map(|rule| format!("{}: ", rule.key)).unwrap_or_default();
+        self.skipped.push(format!("{}: {rule}{cause}", self.snapshot.name_of(&edit.change.resource())));
+        self.edits = self.edits.without(|other| other.id() == edit.id());
+    }
+
+    /// Leaves the rule that an edit starts from, and still brings back the one that it would turn into.
+    fn keep(&mut self, edit: &Edit, cause: &str) {
+        let Some((group, op)) = edit.change.rule_op() else { return };
+        let kept = op.before().map(|before| before.rule.key.to_string()).unwrap_or_default();
+        self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.group_name(group)));
+        self.edits.take(group, |other| other.id() == edit.id());
+        if let Some(old) = op.arrival() {
+            self.edits.push(edit.revised(Change::of_rule(group, RuleOp::Add(old.tagged(old.tags.settable())))));
+        }
+    }
+
+    fn find(&self, resource: &ResourceId, is_wanted: impl Fn(&Edit) -> bool) -> Option<Edit> {
+        self.edits.of(resource.clone()).iter().rfind(|edit| is_wanted(edit)).cloned()
+    }
+}
+
+impl Revert {
+    fn reversal(&self, snapshot: &Snapshot, now: Timestamp) -> Changeset {
+        let edits =
+            self.remade.iter().fold(reversal(&self.landed, snapshot, now), |edits, binding| edits.bound(binding));
+        edits.left_after(&self.taken_back)
+    }
+
+    pub fn wants(&self) -> Wants {
+        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default(), Timestamp::default()));
+        self.outlook.relied.iter().for_each(|(_, rule)| wants.add_peer(&rule.key.peer));
+        wants
+    }
+
+    pub fn plan(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Possible {
+        let merged = merge(&self.reversal(snapshot, now), snapshot);
+        let working = merged.changeset.with_new_groups(snapshot);
+        let mut draft = Draft {
+            edits: merged.changeset.clone(),
+            skipped: Vec::new(),
+            crowded: BTreeSet::new(),
+            snapshot: &working,
+        };
+        merged.conflicts.iter().for_each(|conflict| draft.skip(&conflict.edit, conflict.cause));
+        // Each edit that is left out can put another in question.
+        while self.skip_impossible(&mut draft)
+            || self.keep_relied(&mut draft, policy, now)
+            || self.avoid_dangers(&mut draft, policy, now)
+        {}
+        Possible { edits: draft.edits, skipped: draft.skipped, crowded: draft.crowded }
+    }
+
+    fn skip_impossible(&self, draft: &mut Draft) -> bool {
+        let snapshot = draft.snapshot;
+        let obstacle = |edit: &Edit| {
+            let peer =
+                edit.change.after().filter(|rule| rule.peer_account.is_none()).and_then(|rule| rule.key.peer.group());
+            let is_new = edit.change.rule_op().is_some_and(|(_, op)| op.arrival().is_some());
+            if is_new && peer.is_some_and(|peer| snapshot.lacks(peer)) {
+                return Some("its peer group is gone");
+            }
+            let is_part = |refused: &Change| {
+                refused.resource() == edit.change.resource()
+                    && edit.change.rule().is_some() == refused.rule().is_some()
+                    && !matches!(edit.change.kind().left_after(refused), super::kinds::Left::All)
+            };
+            self.refused.iter().find(|(refused, _)| is_part(refused)).map(|(_, cause)| cause.as_str())
+        };
+        let found: Vec<_> = draft.edits.edits().filter_map(|edit| Some((edit.clone(), obstacle(edit)?))).collect();
+        found.iter().for_each(|(edit, cause)| draft.skip(edit, cause));
+        !found.is_empty()
+    }
+
+    /// The rules from before the run whose traffic must flow on, each with whether the run itself took it away.
+    fn baseline(&self, now: Timestamp) -> Vec<(GroupId, Rule, bool)> {
+        let taken = self.landed.iter().filter_map(|landed| landed.change.rule_op());
+        let taken = taken.filter_map(|(group, op)| Some((group, &op.departure()?.rule, true)));
+        let bind = |(group, rule, is_own): (&GroupId, &Rule, bool)| {
+            let both = (group.clone(), rule.clone());
+            let (group, rule) =
+                self.remade.iter().fold(both, |(group, rule), binding| (binding.group(&group), binding.rule(&rule)));
+            (group, rule, is_own)
+        };
+        let was_given_up = |group: &GroupId, rule: &Rule| {
+            let mut since = self.since.iter().filter_map(Change::rule_op);
+            since.any(|(own, op)| own == group && op.departure().is_some_and(|gone| gone.rule.key == rule.key))
+        };
+        let all = taken.chain(self.outlook.relied.iter().map(|(group, rule)| (group, rule, false))).map(bind);
+        all.filter(|(group, rule, _)| !rule.is_overdue(now) && !was_given_up(group, rule)).collect()
+    }
+
+    fn keep_relied(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
+        let (snapshot, after) = (draft.snapshot, draft.edits.projected(draft.snapshot));
+        let mut missing = self.baseline(now);
+        missing.retain(|(group, rule, _)| {
+            let back = after.group(group).and_then(|group| group.rule_with_key(&rule.key));
+            back.is_none_or(|back| Tenure::of(&back.rule) < Tenure::of(rule))
+        });
+        let relying = |edit: &Edit| {
+            let (id, op) = edit.change.rule_op().filter(|_| !missing.is_empty())?;
+            let (group, leaving) = (snapshot.group(id)?, op.departure()?);
+            company(id, snapshot).into_keys().find_map(|mut groups| {
+                groups.push(id);
+                let access = Access::through(groups.iter().copied(), &after, policy);
+                missing.iter().filter(|(own, ..)| groups.contains(&own)).find(|(_, old, is_own)| {
+                    let unmet = |rule: &Rule| {
+                        Remainder::whole(&rule.key, group, snapshot)
+                            .beyond(&access, |grant| grant.tenure >= Tenure::of(old))
+                    };
+                    let (lost, needed) = (unmet(&leaving.rule), unmet(old));
+                    // The run may have put a group in the place of addresses. Of other rules only what is certain counts.
+                    if *is_own { lost.may_meet(&needed, snapshot) } else { lost.meets(&needed) }
+                })
+            })
+        };
+        let found = draft.edits.edits().find_map(|edit| Some((edit.clone(), relying(edit)?)));
+        let cause = |old: &Rule| format!("traffic that {} admitted before the run now relies on it", old.key);
+        found.map(|(edit, (_, old, _))| draft.keep(&edit, &cause(old))).is_some()
+    }
+
+    /// Nobody can consent, so what would be refused, or has a gap that the run's review did not name, is left out.
+    fn avoid_dangers(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
+        let merged = Merged { changeset: draft.edits.clone(), ..Merged::default() };
+        for Finding { severity, code, resource, rule, message } in assess(&merged, draft.snapshot, policy, now).findings
+        {
+            if code == "access-gap" && !self.outlook.has_gap {
+                let edit =
+                    draft.find(&resource, |edit| edit.change.before().map(|before| &before.rule) == rule.as_ref());
+                if let Some(edit) = edit {
+                    draft.crowded.insert(resource);
+                    draft.keep(&edit, "the group has filled up, and making room would cut its traffic for a moment");
+                    return true;
+                }
+            }
+            let edit = match code {
+                "over-quota" => {
+                    draft.find(&resource, |edit| overfills(edit, &merged.changeset, draft.snapshot, policy))
+                }
+                _ if severity == Severity::Error => {
+                    draft.find(&resource, |edit| rule.is_none() || edit.change.rule() == rule.as_ref())
+                }
+                _ => None,
+            };
+            if let Some(edit) = edit {
+                draft.crowded.extend((code == "over-quota").then_some(resource));
+                draft.skip(&edit, &message);
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Whether the edit adds to a part of its group that the edits together would take past the quota.
+fn overfills(edit: &Edit, edits: &Changeset, snapshot: &Snapshot, policy: &Policy) -> bool {
+    let Some((id, new)) = edit.change.rule_op().and_then(|(id, op)| Some((id, op.arrival()?))) else { return false };
+    let after = edits.projected(snapshot);
+    let (Some(was), Some(is)) = (snapshot.group(id), after.group(id)) else { return false };
+    Family::BOTH.into_iter().any(|family| {
+        let weight = |rule: &Rule| quota::used([rule].into_iter(), new.key.direction, family, snapshot);
+        weight(new) > edit.change.before().map_or(0, |before| weight(&before.rule))
+            && quota::used(is.plain_rules(), new.key.direction, family, snapshot)
+                > quota::limit(was, snapshot, policy).rules
+    })
+}

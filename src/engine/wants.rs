@@ -1,0 +1,149 @@
+//! What each task needs to have read.
+
+use std::collections::BTreeSet;
+
+use super::{Change, Changeset};
+use crate::analysis::query::Query;
+use crate::model::{Dataset, Group, GroupId, Peer, PeerSpec, RuleId};
+
+/// The groups to read with their rules.
+#[derive(Clone, Debug)]
+pub enum Groups {
+    All,
+    /// By ID or name.
+    Named(BTreeSet<String>),
+}
+
+impl Default for Groups {
+    fn default() -> Self {
+        Self::Named(BTreeSet::new())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Wants {
+    pub groups: Groups,
+    /// The groups of these rules, too.
+    pub rules: BTreeSet<RuleId>,
+    /// These groups and prefix lists, by ID or name, to use as peers.
+    pub peers: BTreeSet<String>,
+    pub datasets: BTreeSet<Dataset>,
+}
+
+impl Wants {
+    /// Every group with its rules, and nothing else.
+    pub fn rules() -> Self {
+        Self { groups: Groups::All, ..Self::default() }
+    }
+
+    pub fn everything() -> Self {
+        Self::to_delete().with([Dataset::Acls])
+    }
+
+    pub fn groups<T: ToString>(words: impl IntoIterator<Item = T>) -> Self {
+        Self { groups: Groups::Named(words.into_iter().map(|word| word.to_string()).collect()), ..Self::default() }
+    }
+
+    /// What checking an edit of these groups takes.
+    pub fn to_edit<T: ToString>(groups: impl IntoIterator<Item = T>) -> Self {
+        Self::groups(groups).with(Dataset::NAMES).with([Dataset::Interfaces, Dataset::Neighbours])
+    }
+
+    pub fn to_edit_any() -> Self {
+        Self::rules().with(Dataset::NAMES).with([Dataset::Interfaces])
+    }
+
+    /// Whatever could hold on to a group.
+    pub fn to_delete() -> Self {
+        Self::to_edit_any().with(Dataset::USAGE)
+    }
+
+    pub fn to_check(changeset: &Changeset) -> Self {
+        let mut wants = Self::to_edit::<&str>([]);
+        changeset.changes().for_each(|change| change.kind().want(&mut wants));
+        wants
+    }
+
+    /// Only what shows whether these changes were made.
+    pub fn to_see<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Self {
+        let mut wants = Self::default();
+        for change in changes {
+            match (change.group_op(), change.resource()) {
+                (Some(super::GroupOp::Delete(image)), _) => wants.add_id(&image.id),
+                _ => change.kind().want(&mut wants),
+            }
+        }
+        Self { groups: wants.groups, ..Self::default() }
+    }
+
+    pub fn to_answer(query: &Query) -> Self {
+        let wants = query.only_group().map_or_else(Self::rules, |group| Self::groups([group]));
+        let names = Dataset::NAMES.into_iter().filter(|_| query.needs_names());
+        wants.with(names).with(Dataset::USAGE.into_iter().filter(|_| query.needs_usage()))
+    }
+
+    pub fn with(mut self, datasets: impl IntoIterator<Item = Dataset>) -> Self {
+        self.datasets.extend(datasets);
+        self
+    }
+
+    pub fn without(mut self, dataset: Dataset) -> Self {
+        self.datasets.remove(&dataset);
+        self
+    }
+
+    pub fn with_peers<'a>(mut self, peers: impl IntoIterator<Item = &'a PeerSpec>) -> Self {
+        for peer in peers {
+            match peer {
+                PeerSpec::Name(name) => _ = self.peers.insert(name.clone()),
+                PeerSpec::Known(peer, _) => self.add_peer(peer),
+                PeerSpec::OwnGroup | PeerSpec::MyIp => {}
+            }
+        }
+        self
+    }
+
+    pub fn add(&mut self, other: Self) {
+        match other.groups {
+            Groups::All => self.groups = Groups::All,
+            Groups::Named(words) => words.iter().for_each(|word| self.add_group(word)),
+        }
+        self.rules.extend(other.rules);
+        self.peers.extend(other.peers);
+        self.datasets.extend(other.datasets);
+    }
+
+    pub fn add_group(&mut self, word: &str) {
+        if let Groups::Named(words) = &mut self.groups {
+            words.insert(word.to_owned());
+        }
+    }
+
+    pub fn add_id(&mut self, group: &GroupId) {
+        if !group.is_staged() {
+            self.add_group(group.as_str());
+        }
+    }
+
+    pub fn add_peer(&mut self, peer: &Peer) {
+        if peer.prefix_list().is_some() || peer.group().is_some_and(|id| !id.is_staged()) {
+            self.peers.insert(peer.to_string());
+        }
+    }
+
+    pub fn has(&self, dataset: Dataset) -> bool {
+        self.datasets.contains(&dataset)
+    }
+
+    pub fn wants_rules_of(&self, group: &Group) -> bool {
+        match &self.groups {
+            Groups::All => true,
+            Groups::Named(words) => {
+                words.contains(group.id.as_str())
+                    || words.iter().any(|word| {
+                        word.eq_ignore_ascii_case(&group.name) || word.eq_ignore_ascii_case(group.id.as_str())
+                    })
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Why something could not be done, in words for the user, and what may safely be concluded from it.
+
+use super::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// Nothing was changed.
+    Failed,
+    /// Nothing was changed, and logging in again or waiting may help.
+    Connection,
+    Usage,
+    /// A check refused it.
+    Refused,
+    /// Reads do not show what an earlier run did, and the answer depends on that.
+    Unsettled,
+    /// Two reads contradict each other, so neither is believed. That passes if one of them only lags.
+    Inconsistent,
+}
+
+impl FailureKind {
+    pub fn may_be_lag(self) -> bool {
+        matches!(self, Self::Unsettled | Self::Inconsistent)
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Failed, message)
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Refused, message)
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Usage, message)
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::refused(problem.message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The configuration is unusable. Nothing was sent.
+    Setup,
+    Credentials,
+    /// No connection was made. Nothing was sent.
+    Unreachable,
+    Denied,
+    Throttled,
+    /// AWS answered, and refused.
+    Rejected,
+    /// No reply came in time. A write may have taken effect.
+    TimedOut,
+    /// The connection broke or AWS failed. A write may have taken effect.
+    Broken,
+}
+
+impl ErrorKind {
+    /// What an error code means, unless it is a refusal of that very request.
+    pub fn of_code(code: &str) -> Option<Self> {
+        match code {
+            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" => {
+                Some(Self::Throttled)
+            }
+            "AuthFailure"
+            | "ExpiredToken"
+            | "ExpiredTokenException"
+            | "RequestExpired"
+            | "InvalidClientTokenId"
+            | "SignatureDoesNotMatch"
+            | "UnrecognizedClientException"
+            | "MissingAuthenticationToken" => Some(Self::Credentials),
+            "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException" => Some(Self::Denied),
+            _ => None,
+        }
+    }
+}
+
+/// How one request failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct AwsError {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub code: Option<String>,
+    pub request_id: Option<String>,
+}
+
+impl AwsError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), code: None, request_id: None }
+    }
+
+    pub fn has_code(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+
+    pub fn leaves_outcome_unknown(&self) -> bool {
+        matches!(self.kind, ErrorKind::TimedOut | ErrorKind::Broken)
+    }
+
+    /// A few words for the log, which must never repeat what a credential helper printed.
+    pub fn brief(&self) -> String {
+        self.code.clone().unwrap_or_else(|| format!("{:?}", self.kind))
+    }
+}
+
+impl From<AwsError> for Failure {
+    fn from(error: AwsError) -> Self {
+        let lasting = matches!(error.kind, ErrorKind::Setup | ErrorKind::Denied | ErrorKind::Rejected);
+        Self::new(if lasting { FailureKind::Failed } else { FailureKind::Connection }, error.message)
+    }
+}

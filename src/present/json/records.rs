@@ -1,0 +1,161 @@
+//! Flat records, which have the same fields as JSON and as CSV.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::audit;
+use crate::engine::{Row, Status};
+use crate::model::{self, Direction, Snapshot, time};
+use crate::store::csv_file::harmless;
+
+pub trait Record: Serialize {
+    const COLUMNS: &[&str];
+
+    fn cells(&self) -> impl IntoIterator<Item = Cow<'_, str>>;
+}
+
+trait Cell {
+    fn cell(&self) -> Cow<'_, str>;
+}
+
+macro_rules! cells {
+    ($($kind:ty),* => $value:ident => $cell:expr) => {$(
+        impl Cell for $kind {
+            fn cell(&self) -> Cow<'_, str> {
+                let $value = self;
+                $cell
+            }
+        }
+    )*};
+}
+cells!(&str, String, Cow<'_, str> => text => harmless(text));
+cells!(i32, usize => number => number.to_string().into());
+
+impl<T: Cell> Cell for Option<T> {
+    fn cell(&self) -> Cow<'_, str> {
+        self.as_ref().map(Cell::cell).unwrap_or_default()
+    }
+}
+
+macro_rules! record {
+    ($name:ident<$life:lifetime> { $($(#[$about:meta])* $field:ident: $kind:ty,)* }) => {
+        #[derive(Serialize, JsonSchema)]
+        pub struct $name<$life> {
+            $($(#[$about])* $field: $kind,)*
+        }
+
+        impl Record for $name<'_> {
+            const COLUMNS: &'static [&'static str] = &[$(stringify!($field)),*];
+
+            fn cells(&self) -> impl IntoIterator<Item = Cow<'_, str>> {
+                [$(self.$field.cell()),*]
+            }
+        }
+    };
+}
+
+record!(Rule<'a> {
+    group_id: &'a str,
+    group_name: &'a str,
+    rule_id: Option<&'a str>,
+    /// `in` or `out`.
+    direction: &'a str,
+    /// `all`, `tcp`, `udp`, `icmp`, `icmpv6`, a number as text, or `unknown`.
+    protocol: Cow<'a, str>,
+    /// For ICMP the type, with -1 for any.
+    from_port: Option<i32>,
+    /// For ICMP the code, with -1 for any.
+    to_port: Option<i32>,
+    peer: String,
+    description: Option<&'a str>,
+    expires: Option<String>,
+    /// `add`, `edit` or `remove`. Set only if the query has `is:staged`.
+    staged: Option<&'a str>,
+    vpc_id: Option<&'a str>,
+    region: Option<&'a str>,
+});
+
+pub fn staged_word(row: &Row) -> Option<&'static str> {
+    match row.status() {
+        Status::Unchanged => None,
+        Status::Added => Some("add"),
+        Status::Changed => Some("edit"),
+        Status::Removed => Some("remove"),
+    }
+}
+
+impl<'a> Rule<'a> {
+    pub fn new(row: &Row<'a>, group: &'a model::Group, snapshot: &'a Snapshot) -> Self {
+        let (rule, (from_port, to_port)) = (row.rule, row.rule.key.traffic.wire_ports().unzip());
+        Self {
+            group_id: group.id.as_str(),
+            group_name: &group.name,
+            rule_id: row.live.and_then(|live| live.id.named()),
+            direction: rule.key.direction.pick("in", "out"),
+            protocol: rule.key.traffic.protocol(),
+            from_port,
+            to_port,
+            peer: rule.peer_text(),
+            description: rule.description.as_deref(),
+            expires: rule.tags.expiry().map(time::rfc3339),
+            staged: staged_word(row),
+            vpc_id: group.vpc.as_ref().map(|vpc| vpc.as_str()),
+            region: snapshot.region.as_deref(),
+        }
+    }
+}
+
+record!(Group<'a> {
+    group_id: &'a str,
+    group_name: &'a str,
+    vpc_id: Option<&'a str>,
+    owner_id: Option<&'a str>,
+    description: &'a str,
+    inbound_rules: Option<usize>,
+    outbound_rules: Option<usize>,
+    managed_by: Option<String>,
+    region: Option<&'a str>,
+});
+
+impl<'a> Group<'a> {
+    pub fn new(group: &'a model::Group, snapshot: &'a Snapshot) -> Self {
+        Self {
+            group_id: group.id.as_str(),
+            group_name: &group.name,
+            vpc_id: group.vpc.as_ref().map(|vpc| vpc.as_str()),
+            owner_id: group.owner.as_ref().map(|owner| owner.as_str()),
+            description: &group.description,
+            inbound_rules: group.rule_count(Direction::In),
+            outbound_rules: group.rule_count(Direction::Out),
+            managed_by: group.automation(),
+            region: snapshot.region.as_deref(),
+        }
+    }
+}
+
+record!(Issue<'a> {
+    /// `danger` or `warning`.
+    severity: String,
+    code: &'a str,
+    group_id: &'a str,
+    group_name: &'a str,
+    rule_id: Option<&'a str>,
+    rule: Option<String>,
+    message: &'a str,
+});
+
+impl<'a> Issue<'a> {
+    pub fn new(audit::Issue { finding, rule_id, .. }: &'a audit::Issue, snapshot: &'a Snapshot) -> Self {
+        Self {
+            severity: finding.severity.to_string(),
+            code: finding.code,
+            group_id: finding.resource.as_str(),
+            group_name: snapshot.name_of(&finding.resource),
+            rule_id: rule_id.as_ref().and_then(|id| id.named()),
+            rule: finding.rule.as_ref().map(ToString::to_string),
+            message: &finding.message,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Runs, and decisions on them.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Change;
+use crate::model::time;
+use crate::present::run::status;
+use crate::rollout::{self, Decision, Fate, Outcome, Step};
+
+#[derive(Serialize, JsonSchema)]
+struct SentCall {
+    action: String,
+    body: String,
+    outcome: Outcome,
+    /// Whether a read has shown it.
+    confirmed: bool,
+    request_id: Option<String>,
+    error: Option<String>,
+    changes: Vec<Change>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Run {
+    run: String,
+    /// `applied`, `partly applied`, `not confirmed`, `unknown`, `nothing changed`, `waiting to be kept`,
+    /// `being reverted` or `reverted`.
+    status: &'static str,
+    started: String,
+    actor: String,
+    account: String,
+    region: String,
+    reason: Option<String>,
+    digest: String,
+    /// The run that this one reverts.
+    reverts: Option<String>,
+    /// What this run's revert left as it was, and why.
+    skipped: Vec<String>,
+    calls: Vec<SentCall>,
+}
+
+impl Run {
+    pub fn new(run: &rollout::Run) -> Self {
+        let call = |step: &Step| SentCall {
+            action: step.action.clone(),
+            body: step.body.clone(),
+            outcome: step.fate.outcome(),
+            confirmed: step.fate == Fate::Confirmed,
+            request_id: step.request_id.clone(),
+            error: step.error.clone(),
+            changes: step.effects.iter().map(|change| Change::new(change, &step.name)).collect(),
+        };
+        Self {
+            run: run.id.to_string(),
+            status: status(run).1,
+            started: time::rfc3339(run.started),
+            actor: run.actor.clone(),
+            account: run.site.account.to_string(),
+            region: run.site.region.clone(),
+            reason: run.reason.clone(),
+            digest: run.digest.clone(),
+            reverts: run.reverts().map(|of| of.to_string()),
+            skipped: run.skipped.clone(),
+            calls: run.steps.iter().map(call).collect(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Confirmed {
+    pub run: String,
+    pub decision: Decision,
+}

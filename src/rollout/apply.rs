@@ -1,0 +1,85 @@
+//! From consent to the end: one sender at a time, and only the plan that was reviewed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::recover::Recovering;
+use super::send::Sending;
+use super::watch::Watching;
+use super::{
+    Approved, Effect, Ending, Event, Lock, Mark, Next, Notice, Phase, Prepared, Progress, Report, Role, Turn, Verdict,
+};
+use crate::model::Failure;
+
+/// For an unattended apply, a read this young with no other run since is the re-read.
+const FRESH: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub enum Applied {
+    /// With a verdict if the run was to be kept or reverted.
+    Ran(Arc<Report>, Option<Box<Verdict>>),
+    /// The groups changed since the review. Nothing was sent.
+    NeedsReview(Box<Prepared>),
+}
+
+pub struct Applying {
+    approved: Approved,
+    actor: String,
+    report: Option<Arc<Report>>,
+}
+
+impl Applying {
+    pub fn new(approved: Approved, actor: String) -> Self {
+        Self { approved, actor, report: None }
+    }
+
+    fn send(&self) -> Next {
+        Next::enter(Sending::new(&self.approved, self.actor.clone()))
+    }
+}
+
+impl Phase for Applying {
+    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+        let reviewed = &self.approved.prepared;
+        match event {
+            Event::Start => Next::Do(Effect::Lock(Lock::Apply)),
+            Event::Locked(Ok(true)) => Next::enter(Recovering::before_sending()),
+            Event::Locked(Ok(false)) => Next::fail(Failure::refused(
+                "another sgtui is applying to this account and region; try again when it is done",
+            )),
+            Event::Ended(Ending::Recovered(recovery)) => {
+                let is_quiet = recovery.mark == reviewed.mark && recovery.mark != Mark::Busy;
+                let age = turn.now.steady.saturating_sub(reviewed.read_at.steady);
+                if self.approved.consent.is_unattended && is_quiet && age < FRESH {
+                    return self.send();
+                }
+                turn.show(Progress::Rereading);
+                Next::Do(Effect::PrepareAgain(Arc::clone(reviewed)))
+            }
+            Event::Prepared(Ok(current)) if current.is_as_reviewed(reviewed) => {
+                // The bodies are the same. The journal gets the earlier states as they are now.
+                self.approved.prepared = current.into();
+                self.send()
+            }
+            Event::Prepared(Ok(current)) => Next::Leave(Ending::Applied(Applied::NeedsReview(current))),
+            Event::Ended(Ending::Sent(report)) => {
+                let report: Arc<Report> = report.into();
+                turn.effects.push(Effect::Unlock);
+                turn.show(Notice::Ran(Arc::clone(&report)));
+                self.report = Some(Arc::clone(&report));
+                if report.run.hold.is_some() && report.run.may_have_changed_anything() {
+                    return Next::enter(Watching::new(report.run.clone(), Role::Owner));
+                }
+                Next::Leave(Ending::Applied(Applied::Ran(report, None)))
+            }
+            Event::Ended(Ending::Watched(verdict)) => match self.report.take() {
+                Some(report) => Next::Leave(Ending::Applied(Applied::Ran(report, Some(verdict)))),
+                None => Next::unexpected(),
+            },
+            Event::Locked(Err(failure)) | Event::Prepared(Err(failure)) | Event::Ended(Ending::Failed(failure)) => {
+                Next::fail(failure)
+            }
+            _ => Next::unexpected(),
+        }
+    }
+}

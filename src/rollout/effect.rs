@@ -1,0 +1,168 @@
+//! What the machine asks to have done, and what it is told.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{
+    Applied, Decision, Entry, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report, Run, Verdict,
+};
+use crate::engine::{Call, Receipt, Wants};
+use crate::model::{AwsError, Failure, GroupId, RuleId, RunId, Site, Snapshot};
+
+/// Each says which event answers it.
+#[derive(Debug)]
+pub enum Effect {
+    /// No answer.
+    Show(Notice),
+    /// No answer.
+    Unlock,
+    /// No answer. Lets go of the run, and stops start-up from looking at it unless it needs attention.
+    Close(RunId),
+    /// `Locked`, at once.
+    Lock(Lock),
+    /// `Journals`: the open runs, the recent ones, and all from this one or from the oldest that waits.
+    ReadJournals(Option<RunId>),
+    /// `Begun`. The run is this process's until it is closed.
+    Begin(Box<Run>),
+    /// `Recorded`, with every line from byte `from` on, whoever wrote it.
+    Record {
+        run: RunId,
+        from: u64,
+        entries: Vec<Entry>,
+    },
+    /// `Looked`.
+    Look {
+        run: RunId,
+        from: u64,
+    },
+    /// `Done`.
+    Amend(Amendment),
+    /// `Read`.
+    Read(Wants),
+    /// `Prepared`, from a new read.
+    PrepareAgain(Arc<Prepared>),
+    /// `PreparedRevert`. A preview gives up after a few seconds.
+    PrepareRevert {
+        run: RunId,
+        is_preview: bool,
+    },
+    /// `Answered`.
+    Send {
+        site: Site,
+        call: Call,
+        body: String,
+        is_dry_run: bool,
+    },
+    /// `Done`, once the keeper stands on its own.
+    StartKeeper {
+        run: RunId,
+        at_once: bool,
+    },
+    /// `Done`. Picks up a new login, if there is one.
+    SignInAgain,
+    /// `Woke`.
+    Sleep(Duration),
+    End(Ending),
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Start,
+    Locked(Result<bool, Failure>),
+    Journals(Ledger),
+    Begun(Result<(RunId, u64), Failure>),
+    Recorded(Recorded),
+    Looked(Recorded, Presence),
+    /// With what the user should hear of it.
+    Done(Result<Vec<String>, Failure>),
+    Read(Result<Snapshot, Failure>),
+    Prepared(Result<Box<Prepared>, Failure>),
+    PreparedRevert(Result<Box<PreparedRevert>, Failure>),
+    Answered(Result<Receipt, AwsError>),
+    Woke,
+    Ended(Ending),
+}
+
+#[derive(Debug)]
+pub enum Ending {
+    /// Nothing was sent.
+    Failed(Failure),
+    Applied(Applied),
+    Sent(Box<Report>),
+    /// With the last read.
+    Settled(Box<Run>, Result<Box<Snapshot>, Failure>),
+    Recovered(Recovery),
+    Watched(Box<Verdict>),
+    /// The run is kept or reverted, or has nothing to revert.
+    Decided,
+}
+
+impl Ending {
+    /// For any ending but the one that was hoped for.
+    pub fn into_failure(self) -> Failure {
+        if let Self::Failed(failure) = self { failure } else { lost_track() }
+    }
+}
+
+pub(super) fn lost_track() -> Failure {
+    Failure::failed("sgtui lost track of the run; see sgtui history")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// One process sends at a time.
+    Apply,
+    /// One keeper reverts at a time. Nothing that has a terminal takes this, so nothing can stop while holding it.
+    Revert,
+}
+
+/// A change to the draft.
+#[derive(Debug)]
+pub enum Amendment {
+    /// Leaves staged what the run did not get done.
+    Leftovers(Box<Run>),
+    /// Unstages the removal of these rules, which a run that is being taken back never got to.
+    DropUnsent(Vec<RuleId>),
+    LearnQuota(GroupId, u32),
+}
+
+/// What the user wants of a rollout that is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wish {
+    /// Stop before the next call.
+    Halt,
+    Decide(Decision),
+    /// Halt, and revert what was to be kept. A second time, stop waiting for that.
+    Quit,
+    /// Stop watching, and leave the run to its keeper.
+    Leave,
+}
+
+/// Steps count from zero.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Rereading,
+    CheckingRights,
+    Sending { step: usize, of: usize, action: &'static str },
+    Throttled { wait: Duration },
+    Reading { again: bool },
+    Retrying { cause: String },
+}
+
+#[derive(Clone, Debug)]
+pub enum Notice {
+    Progress(Progress),
+    /// Sending is over.
+    Ran(Arc<Report>),
+    /// What the revert would send now.
+    Preview(Result<Arc<Prepared>, Failure>),
+    /// The run can be kept or reverted.
+    Waiting(Box<Run>, Presence),
+    Reverting,
+}
+
+impl From<Progress> for Notice {
+    fn from(progress: Progress) -> Self {
+        Self::Progress(progress)
+    }
+}

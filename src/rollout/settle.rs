@@ -1,0 +1,92 @@
+//! Finds out by reading what became of calls, since a reply can be lost or wrong and reads can lag.
+
+use std::time::Duration;
+
+use super::{Effect, Ending, Entry, Event, Fate, Next, Phase, Progress, Purpose, Run, Step, Turn};
+use crate::engine::{Receipt, Wants};
+use crate::model::{Failure, Patience, Snapshot};
+
+/// Reads until every unsettled step shows or the time is up, and journals those that show.
+pub struct Settling {
+    run: Run,
+    patience: Option<Patience>,
+    read: Snapshot,
+}
+
+impl Settling {
+    pub fn new(run: Run) -> Self {
+        Self { run, patience: None, read: Snapshot::default() }
+    }
+
+    fn read(&self, again: bool, turn: &mut Turn) -> Next {
+        turn.show(Progress::Reading { again });
+        let sent = self.run.steps.iter().filter(|step| step.fate != Fate::NotSent);
+        Next::Do(Effect::Read(Wants::to_see(sent.flat_map(|step| &step.effects))))
+    }
+
+    fn confirmations(&self) -> Vec<Entry> {
+        let is_blind = matches!(self.run.purpose, Purpose::Revert { is_blind: true, .. });
+        let can_tell = |step: &Step| step.fate == Fate::Accepted || (step.fate == Fate::Unknown && !is_blind);
+        let confirmation = |(index, step): (usize, &Step)| {
+            let mut whole = Receipt::default();
+            for effect in &step.effects {
+                let seen = effect.seen_in(&self.read)?;
+                whole.rule_ids.extend(seen.rule_ids);
+                whole.new_group = seen.new_group;
+            }
+            Some(Entry::confirmed(index, whole))
+        };
+        self.run.steps.iter().enumerate().filter(|(_, step)| can_tell(step)).filter_map(confirmation).collect()
+    }
+
+    fn go_on(&mut self, turn: &mut Turn) -> Next {
+        let wait = self
+            .patience
+            .as_mut()
+            .filter(|_| self.run.is_unsettled())
+            .and_then(|patience| patience.wait(turn.now, &turn.pacing));
+        match wait {
+            Some(wait) => Next::Do(Effect::Sleep(wait)),
+            None => self.leave(Ok(())),
+        }
+    }
+
+    fn leave(&mut self, result: Result<(), Failure>) -> Next {
+        let Self { run, read, .. } = std::mem::replace(self, Self::new(Run::default()));
+        Next::Leave(Ending::Settled(Box::new(run), result.map(|()| Box::new(read))))
+    }
+}
+
+impl Phase for Settling {
+    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+        match event {
+            Event::Start => {
+                // The time counts from the last call. A clock that has stepped back cannot make it any longer.
+                let passed = self.run.ended_at.map(|sent| sent.duration_until(turn.now.wall)).unwrap_or_default();
+                let left = turn.pacing.read_back.saturating_sub(Duration::try_from(passed).unwrap_or_default());
+                self.patience = Some(Patience::new(turn.now, left));
+                if self.run.may_have_changed_anything() { self.read(false, turn) } else { self.leave(Ok(())) }
+            }
+            Event::Read(Err(failure)) => {
+                let patience = self.patience.as_mut().filter(|_| failure.kind.may_be_lag());
+                match patience.and_then(|patience| patience.wait(turn.now, &turn.pacing)) {
+                    Some(wait) => Next::Do(Effect::Sleep(wait)),
+                    None => self.leave(Err(failure)),
+                }
+            }
+            Event::Read(Ok(read)) => {
+                self.read = read;
+                match self.confirmations() {
+                    none if none.is_empty() => self.go_on(turn),
+                    entries => Next::Do(self.run.record(entries)),
+                }
+            }
+            Event::Recorded(recorded) => match self.run.absorb(recorded) {
+                Ok(()) => self.go_on(turn),
+                Err(failure) => self.leave(Err(failure)),
+            },
+            Event::Woke => self.read(true, turn),
+            _ => Next::unexpected(),
+        }
+    }
+}

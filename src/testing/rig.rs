@@ -1,0 +1,259 @@
+//! A session on a stand-in, with a temporary home, a clock of its own, and keepers that are tasks.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use jiff::SignedDuration;
+use tempfile::TempDir;
+use tokio::task::{AbortHandle, JoinHandle};
+
+use super::{lines, noon, seed, state_of};
+use crate::aws::{RequestLog, Target};
+use crate::clock::Clock;
+use crate::demo::{Account, Fault, FaultKind, Reply, StandIn};
+use crate::engine::{Changeset, Intent, RuleEdit, RuleRef, Wants, rows};
+use crate::model::line::{Names, RuleLine};
+use crate::model::{Failure, GroupId, Pacing, RunId, Snapshot};
+use crate::rollout::{Applied, Consent, Decision, Prepared, Report, Role, Run, Selection, Verdict, Wish};
+use crate::store::Folders;
+use crate::store::config::Config;
+use crate::workflow::{
+    self, Destination, Environment, Keeper, Launcher, Link, Options, Order, Session, Source, Staged, Workspace, load,
+};
+
+tokio::task_local! {
+    /// Set within a keeper, to its run.
+    pub static KEEPER_OF: RunId;
+}
+
+#[derive(Debug, Default)]
+pub struct Keepers(Mutex<Vec<AbortHandle>>);
+
+impl Keepers {
+    pub fn alive(&self) -> usize {
+        self.0.lock().unwrap().iter().filter(|keeper| !keeper.is_finished()).count()
+    }
+
+    pub fn kill(&self) {
+        self.0.lock().unwrap().drain(..).for_each(|keeper| keeper.abort());
+    }
+}
+
+impl Launcher for Keepers {
+    fn launch<'a>(&'a self, session: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
+        Box::pin(async move {
+            let keeper = Keeper::new(session.options.clone(), &order).await?;
+            let task =
+                tokio::spawn(KEEPER_OF.scope(keeper.run, async { keeper.keep_time(Link::new().0).await.unwrap() }));
+            self.0.lock().unwrap().push(task.abort_handle());
+            Ok(task)
+        })
+    }
+}
+
+/// Lets the work get this far. The driver yields after every effect, so some number stops it at any step.
+pub async fn for_polls<T>(work: &mut (impl Future<Output = T> + Unpin), mut polls: usize) -> Option<T> {
+    std::future::poll_fn(|context| match polls.checked_sub(1).map(|left| polls = left) {
+        Some(()) => std::pin::Pin::new(&mut *work).poll(context).map(Some),
+        None => Poll::Ready(None),
+    })
+    .await
+}
+
+pub struct Rig {
+    pub session: Session,
+    pub stand_in: Arc<StandIn>,
+    pub keepers: Arc<Keepers>,
+    pub home: TempDir,
+}
+
+impl Rig {
+    pub async fn new(account: Account) -> Self {
+        // Every journal line is synced, which on a disk would be most of the tests' time.
+        let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let (stand_in, keepers) = (Arc::new(StandIn::new(account)), Arc::new(Keepers::default()));
+        let environment = Arc::new(Environment {
+            folders: Folders::at(home.path(), home.path(), home.path()),
+            config: Config::default(),
+            log: RequestLog::default(),
+            log_file: None,
+            pacing: Pacing { poll: Duration::from_secs(1), read_back: Duration::from_secs(4), ..Pacing::default() },
+            clock: Clock::starting_at(noon()),
+            launcher: keepers.clone(),
+        });
+        let options = Options {
+            environment,
+            source: Source::Demo(Arc::clone(&stand_in)),
+            target: Target::default(),
+            read_only: false,
+        };
+        Self { session: Session::open(options).await.unwrap(), stand_in, keepers, home }
+    }
+
+    pub async fn demo() -> Self {
+        Self::new(Account::demo(noon())).await
+    }
+
+    pub async fn seeded(seed: &str) -> Self {
+        Self::new(Account::from_seed(seed, noon()).unwrap()).await
+    }
+
+    pub async fn with_groups(groups: &[(&str, &[&str])]) -> Self {
+        Self::seeded(&seed("", &groups.iter().map(|(name, rules)| (*name, "", lines(rules))).collect::<Vec<_>>())).await
+    }
+
+    pub async fn snapshot(&self) -> Snapshot {
+        load::load(&self.session, &Wants::everything()).await.unwrap()
+    }
+
+    pub async fn group_id(&self, name: &str) -> GroupId {
+        load::load(&self.session, &Wants::rules()).await.unwrap().find_group(name).unwrap().id.clone()
+    }
+
+    pub async fn rules(&self, group: &str) -> Vec<String> {
+        let snapshot = self.snapshot().await;
+        let group = snapshot.find_group(group).unwrap();
+        group.plain_rules().map(|rule| crate::present::review::rule_text(rule, &group.id, &snapshot)).collect()
+    }
+
+    /// Every group and rule with its tags, by name, so that it compares across changes of ID.
+    pub async fn state(&self) -> BTreeSet<String> {
+        state_of(&load::load(&self.session, &Wants::rules()).await.unwrap())
+    }
+
+    /// The writes received, without dry runs.
+    pub fn writes(&self) -> Vec<String> {
+        self.stand_in.writes().into_iter().filter(|body| !body.contains("DryRun=true")).collect()
+    }
+
+    pub fn actions(&self) -> Vec<String> {
+        self.writes().iter().map(|body| body[7..body.find('&').unwrap()].to_owned()).collect()
+    }
+
+    pub fn inject(&self, on: &str, kind: FaultKind, skip: usize, times: usize) {
+        self.stand_in.inject(Fault { on: on.to_owned(), kind, skip, times });
+    }
+
+    /// Sends a body as someone else would.
+    pub fn outside(&self, body: &str) {
+        let Reply::Http(status, reply) = self.stand_in.handle("", body) else { panic!("no reply") };
+        assert_eq!(status, 200, "{body}: {reply}");
+    }
+
+    pub async fn pass(&self, seconds: u64) {
+        tokio::time::sleep(Duration::from_secs(seconds) + Duration::from_millis(1)).await;
+    }
+
+    pub async fn workspace(&self) -> &Workspace {
+        self.session.workspace().await.unwrap()
+    }
+
+    pub async fn draft(&self) -> Changeset {
+        self.workspace().await.staged().unwrap()
+    }
+
+    pub async fn run(&self, number: u64) -> Run {
+        self.workspace().await.scope.runs().read(RunId(number)).unwrap()
+    }
+
+    /// As a command does.
+    pub async fn stage_into(&self, destination: Destination, intent: &Intent) -> Result<Staged, Failure> {
+        self.pass(0).await;
+        let wants = intent.wants(&self.draft().await).with([crate::model::Dataset::Neighbours]);
+        let recovery = async { workflow::recover(&self.session).await.map(drop) };
+        Box::pin(workflow::stage(&self.session, intent, &wants, destination, recovery)).await
+    }
+
+    pub async fn stage(&self, intent: Intent) -> Result<Vec<String>, Failure> {
+        Ok(self.stage_into(Destination::Draft, &intent).await?.staging.notes)
+    }
+
+    pub async fn add(&self, group: &str, line: &str) -> Result<Vec<String>, Failure> {
+        self.add_for(group, line, None).await
+    }
+
+    pub async fn add_for(&self, group: &str, line: &str, minutes: Option<i64>) -> Result<Vec<String>, Failure> {
+        let (lines, lifetime) = (vec![RuleLine::parse(line)?], minutes.map(SignedDuration::from_mins));
+        self.stage(Intent::Add { group: group.to_owned(), lines, lifetime }).await
+    }
+
+    /// Edits the rule that `old` names into `new`, or removes it.
+    pub async fn change(&self, group: &str, old: &str, new: Option<&str>) -> Result<Vec<String>, Failure> {
+        let (snapshot, draft) = (self.snapshot().await, self.draft().await);
+        let group = snapshot.find_group(group)?;
+        let key = RuleLine::parse(old)?.rules(group, &Names { snapshot: &snapshot, my_ip: None })?.remove(0).key;
+        let row = rows(group, draft.of(&group.id)).iter().find(|row| row.rule.key == key).unwrap().id();
+        let rules = vec![RuleRef::Row((group.id.clone(), row))];
+        self.stage(match new {
+            Some(new) => Intent::Edit(rules, RuleEdit { line: Some(RuleLine::parse(new)?), ..RuleEdit::default() }),
+            None => Intent::Remove(rules),
+        })
+        .await
+    }
+
+    pub async fn stage_undo(&self, run: u64) -> Result<Vec<String>, Failure> {
+        workflow::recover(&self.session).await?;
+        self.stage(self.workspace().await.undo_of(&self.run(run).await, self.session.now().wall)).await
+    }
+
+    pub async fn try_plan(&self) -> Result<Prepared, Failure> {
+        self.pass(0).await;
+        workflow::recover(&self.session).await?;
+        Box::pin(workflow::prepare(&self.session, &self.draft().await, Selection::Staged, None)).await
+    }
+
+    pub async fn plan(&self) -> Prepared {
+        self.try_plan().await.unwrap()
+    }
+
+    pub async fn plan_alone(&self, intent: &Intent) -> Result<Prepared, Failure> {
+        let Staged { staging, read, .. } = self.stage_into(Destination::Alone, intent).await?;
+        Box::pin(workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), Some(read))).await
+    }
+
+    pub async fn codes(&self) -> Vec<String> {
+        self.plan()
+            .await
+            .assessment
+            .findings
+            .iter()
+            .map(|finding| format!("{} {}", finding.severity, finding.code))
+            .collect()
+    }
+
+    /// Accepts any danger, and leaves a run that waits to its keeper.
+    pub async fn try_send(&self, prepared: Prepared) -> Result<Applied, Failure> {
+        let approved = prepared.approve(Consent { accepts_risk: true, is_unattended: true, ..Consent::default() })?;
+        let (link, remote) = Link::new();
+        remote.wishes.send(Wish::Leave).unwrap();
+        Box::pin(workflow::apply(&self.session, approved, link)).await
+    }
+
+    pub async fn send(&self, prepared: Prepared) -> Arc<Report> {
+        match self.try_send(prepared).await.unwrap() {
+            Applied::Ran(report, _) => report,
+            Applied::NeedsReview(_) => panic!("the plan changed"),
+        }
+    }
+
+    pub async fn apply(&self) -> Arc<Report> {
+        self.send(self.plan().await).await
+    }
+
+    /// Applies what is staged, to be reverted unless it is kept within that many seconds.
+    pub async fn apply_for(&self, seconds: i64) -> Arc<Report> {
+        let mut prepared = self.plan().await;
+        prepared.set_window(Some(SignedDuration::from_secs(seconds)));
+        self.send(prepared).await
+    }
+
+    /// As `confirm` does.
+    pub async fn decide(&self, run: u64, decision: Decision) -> Verdict {
+        Box::pin(workflow::watch(&self.session, self.run(run).await, Role::Messenger(decision), Link::new().0))
+            .await
+            .unwrap()
+    }
+}

@@ -1,0 +1,114 @@
+//! The few ways in which everything is drawn. Only the rows that are on screen are ever formatted.
+
+use std::collections::BTreeSet;
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::widgets::{Block, BorderType, Clear};
+
+use super::document::{Document, wrapped};
+use super::input::Field;
+use super::layout::{centered, inside, nth_row, split_bottom, split_left};
+use super::world::World;
+use crate::present::{Line, Tone, line, plain};
+
+pub struct Canvas<'a, 'f> {
+    pub world: &'a World,
+    pub frame: &'a mut Frame<'f>,
+}
+
+impl Canvas<'_, '_> {
+    pub fn row(&mut self, area: Rect, index: usize, line: &Line) {
+        if let Some(area) = nth_row(area, index) {
+            self.frame.render_widget(self.world.theme.paint(line), area);
+        }
+    }
+
+    pub fn rows<'l>(&mut self, area: Rect, lines: impl IntoIterator<Item = &'l Line>) {
+        lines.into_iter().take(area.height.into()).enumerate().for_each(|(index, line)| self.row(area, index, line));
+    }
+
+    /// The cursor's bar has one colour, and reaches into the padding.
+    pub fn selected_row(&mut self, area: Rect, index: usize, line: &Line, has_focus: bool) {
+        self.row(area, index, &if has_focus { plain(line.text()) } else { line.clone() });
+        if let Some(row) = nth_row(area, index) {
+            let bar = if has_focus { Rect { x: row.x.saturating_sub(1), width: row.width + 2, ..row } } else { row };
+            self.frame.buffer_mut().set_style(bar, self.world.theme.cursor(has_focus));
+        }
+    }
+
+    /// A sign in the padding, left of a row.
+    pub fn margin_sign(&mut self, area: Rect, index: usize, sign: &Line) {
+        self.row(Rect { x: area.x.saturating_sub(1), width: area.width.min(1), ..area }, index, sign);
+    }
+
+    /// Clears the area, frames it, and returns the inside.
+    pub fn panel(&mut self, area: Rect, title: Line, has_focus: bool) -> Rect {
+        let theme = self.world.theme;
+        let title = if title.width() == 0 { title } else { title.indented(1).and(Tone::Plain, " ") };
+        let title =
+            theme.paint(&title).style(ratatui::style::Style::new().remove_modifier(ratatui::style::Modifier::DIM));
+        self.frame.render_widget(Clear, area);
+        self.frame.render_widget(
+            Block::bordered().border_type(BorderType::Rounded).border_style(theme.border(has_focus)).title(title),
+            area,
+        );
+        inside(area)
+    }
+
+    /// Writes on the bottom border, at the right, of the panel around `inner`.
+    pub fn caption(&mut self, inner: Rect, caption: Line) {
+        let caption = caption.indented(1).and(Tone::Plain, " ");
+        let width = u16::try_from(caption.width()).unwrap_or(u16::MAX).min(inner.width);
+        if inner.height > 0 {
+            let area = Rect { x: inner.right() - width, y: inner.bottom(), width, height: 1 };
+            self.frame.render_widget(Clear, area);
+            self.row(area, 0, &caption);
+        }
+    }
+
+    /// Says where the view is, if there is more than it shows.
+    pub fn position(&mut self, inner: Rect, offset: usize, total: usize) {
+        let last = (offset + usize::from(inner.height)).min(total);
+        if offset > 0 || last < total {
+            self.caption(
+                inner,
+                plain(format!("{}-{last} of {total}{}", offset + 1, if last < total { " ↓" } else { "" })),
+            );
+        }
+    }
+
+    pub fn document(&mut self, document: &Document, marks: &BTreeSet<usize>, inner: Rect, has_focus: bool) {
+        for (index, (source, row)) in document.rows.iter().skip(document.offset).take(inner.height.into()).enumerate() {
+            if has_focus && document.cursor == Some(*source) {
+                self.selected_row(inner, index, row, true)
+            } else {
+                self.row(inner, index, row)
+            }
+            if marks.contains(source) {
+                self.margin_sign(inner, index, &line(Tone::Strong, "●"));
+            }
+        }
+        self.position(inner, document.offset, document.rows.len());
+    }
+
+    /// A centred box as tall as its text and `spare` more rows, which it returns.
+    pub fn dialog(&mut self, within: Rect, title: &str, lines: &[Line], spare: u16) -> Rect {
+        let width = within.width.min(76);
+        let rows = wrapped(lines, width.saturating_sub(4));
+        let height = u16::try_from(rows.len()).unwrap_or(u16::MAX).saturating_add(spare + 2);
+        let (text, rest) =
+            split_bottom(self.panel(centered(within, width, height), line(Tone::Strong, title), true), spare);
+        self.rows(text, &rows);
+        rest
+    }
+
+    pub fn field(&mut self, area: Rect, label: &Line, field: &Field, has_focus: bool) {
+        let (label_area, area) = split_left(area, u16::try_from(label.width()).unwrap_or(u16::MAX));
+        self.row(label_area, 0, label);
+        match nth_row(area, 0).filter(|area| area.width > 1) {
+            Some(area) if has_focus => self.frame.render_widget(&field.0, area),
+            _ => self.row(area, 0, &plain(field.text())),
+        }
+    }
+}

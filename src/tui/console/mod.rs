@@ -1,0 +1,199 @@
+//! The stack of screens, and who gets each message. Nothing here does I/O: it returns effects.
+
+mod replies;
+mod requests;
+
+use std::time::Duration;
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use jiff::Timestamp;
+use ratatui::Frame;
+use ratatui::layout::Position;
+
+use super::canvas::Canvas;
+use super::desk::{Desk, Request};
+use super::input::MOST_CHARACTERS;
+use super::keymap::Motion;
+use super::message::{Effect, Message, Ticket};
+use super::screens::browse::Browse;
+use super::screens::run::Running;
+use super::screens::waiting::Waiting;
+use super::screens::{Flow, Screen};
+use super::world::World;
+use super::{Farewell, header};
+use crate::model::Failure;
+use crate::model::text::count;
+use crate::present::{Line, plain};
+use crate::signals::Interruption;
+use crate::workflow::Options;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Life {
+    Running,
+    /// Ends as soon as nothing is being sent, reverting what was not kept.
+    Quitting,
+    /// The terminal is gone. Ends once any countdown has run its course.
+    Detached,
+}
+
+/// From the bottom up. The top one has the keys.
+#[derive(Default)]
+pub struct Screens {
+    pub browse: Browse,
+    pub stack: Vec<Box<dyn Screen>>,
+    pub waiting: Option<(Ticket, Waiting)>,
+    /// Nothing can cover a run, whatever arrives meanwhile.
+    pub run: Option<(Ticket, Running)>,
+}
+
+impl Screens {
+    fn all(&self) -> impl DoubleEndedIterator<Item = &dyn Screen> {
+        let waiting = self.waiting.iter().map(|(_, waiting)| waiting as &dyn Screen);
+        let run = self.run.iter().map(|(_, run)| run as &dyn Screen);
+        [&self.browse as &dyn Screen].into_iter().chain(self.stack.iter().map(AsRef::as_ref)).chain(waiting).chain(run)
+    }
+
+    fn all_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut (dyn Screen + 'static)> {
+        let waiting = self.waiting.iter_mut().map(|(_, waiting)| waiting as &mut dyn Screen);
+        let run = self.run.iter_mut().map(|(_, run)| run as &mut dyn Screen);
+        [&mut self.browse as &mut dyn Screen]
+            .into_iter()
+            .chain(self.stack.iter_mut().map(AsMut::as_mut))
+            .chain(waiting)
+            .chain(run)
+    }
+
+    fn close_top(&mut self) {
+        if self.run.take().is_none() && self.waiting.take().is_none() {
+            self.stack.pop();
+        }
+    }
+
+    fn are_only_panes(&self) -> bool {
+        self.all().count() == 1
+    }
+}
+
+pub struct Console {
+    pub world: World,
+    pub screens: Screens,
+    life: Life,
+    pub epoch: u64,
+    last_ticket: Ticket,
+    /// The search whose results are wanted.
+    search: Ticket,
+    /// The group to open once it is loaded.
+    wanted_group: Option<String>,
+    /// Shown until the next key.
+    notice: Vec<Line>,
+    /// The last run's report, and whether that run was left incomplete.
+    last_report: (Vec<Line>, bool),
+    effects: Vec<Effect>,
+}
+
+impl Console {
+    pub fn new(options: Options, wanted_group: Option<String>) -> Result<Self, Failure> {
+        let (screens, epoch, last_ticket, search, notice, last_report, effects) = Default::default();
+        let (world, life) = (World::new(options)?, Life::Running);
+        Ok(Self { world, screens, life, epoch, last_ticket, search, wanted_group, notice, last_report, effects })
+    }
+
+    pub fn start(&mut self, size: (u16, u16)) -> Vec<Effect> {
+        self.world.size = size;
+        self.connect(true);
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn update(&mut self, message: Message, now: Timestamp) -> Vec<Effect> {
+        self.world.now = now;
+        match message {
+            Message::Input(Event::Key(key)) if key.kind != KeyEventKind::Release => self.key(key),
+            Message::Input(Event::Paste(text)) if text.len() > MOST_CHARACTERS => self.complain(&Failure::refused(
+                format!("that paste is beyond the limit of {MOST_CHARACTERS} characters; use :import FILE"),
+            )),
+            // Pasted text is text, never keys.
+            Message::Input(Event::Paste(text)) => self.on_top(|screen, desk| screen.paste(&text, desk)),
+            Message::Input(Event::Mouse(mouse)) => self.mouse(mouse),
+            Message::Input(Event::Resize(width, height)) => self.world.size = (width, height),
+            Message::Interrupted(Interruption::Quit) => self.serve(Request::Quit),
+            Message::Interrupted(Interruption::Hangup) if self.life == Life::Running => self.life = Life::Detached,
+            // A rule may have become overdue.
+            Message::Tick if self.screens.run.is_none() && self.has_temporary_rules() => self.search(),
+            Message::Reply { epoch, reply } if epoch == self.epoch => self.reply(*reply),
+            Message::Input(_) | Message::Interrupted(_) | Message::Tick | Message::Reply { .. } => {}
+        }
+        self.screens.all_mut().for_each(|screen| screen.fit(&self.world));
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Hands the screens a desk, and then serves what they asked for.
+    fn with_desk(&mut self, work: impl FnOnce(&mut Screens, &mut Desk)) {
+        let mut desk = Desk { world: &self.world, requests: Vec::new() };
+        work(&mut self.screens, &mut desk);
+        desk.requests.into_iter().for_each(|request| self.serve(request));
+    }
+
+    fn on_top(&mut self, work: impl FnOnce(&mut dyn Screen, &mut Desk)) {
+        self.with_desk(|screens, desk| screens.all_mut().next_back().map(|top| work(top, desk)).unwrap_or_default());
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.notice.clear();
+        if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL {
+            return self.serve(Request::Quit);
+        }
+        self.with_desk(|screens, desk| {
+            if screens.all_mut().next_back().is_some_and(|top| top.key(key, desk) == Flow::Close) {
+                screens.close_top();
+            }
+        });
+    }
+
+    fn mouse(&mut self, mouse: MouseEvent) {
+        let motion = match mouse.kind {
+            MouseEventKind::ScrollUp => Some(Motion::Up),
+            MouseEventKind::ScrollDown => Some(Motion::Down),
+            MouseEventKind::Down(MouseButton::Left) => None,
+            _ => return,
+        };
+        self.on_top(|screen, desk| screen.point(Position::new(mouse.column, mouse.row), motion, desk.world));
+    }
+
+    fn has_temporary_rules(&self) -> bool {
+        self.world.snapshot.groups().flat_map(|group| group.plain_rules()).any(|rule| rule.tags.expiry().is_some())
+    }
+
+    pub fn draw(&self, frame: &mut Frame) {
+        // The terminal was resized, and the event that says so is on its way.
+        if (frame.area().width, frame.area().height) != self.world.size {
+            return;
+        }
+        let ([top, body, bottom], canvas) = (self.world.areas(), &mut Canvas { world: &self.world, frame });
+        header::draw(canvas, top);
+        let screens: Vec<_> = self.screens.all().collect();
+        let visible = &screens[screens.iter().rposition(|screen| screen.covers_all()).unwrap_or_default()..];
+        visible.iter().for_each(|screen| screen.draw(canvas, body));
+        visible.last().inspect(|top| top.footer(&self.world).draw(canvas, &self.notice, body, bottom));
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.life != Life::Running && !self.screens.run.as_ref().is_some_and(|(_, run)| run.is_busy())
+    }
+
+    /// How long until the screen would be out of date by itself.
+    pub fn tick(&self) -> Duration {
+        let counts_down = self.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
+        if counts_down { Duration::from_millis(500) } else { Duration::from_secs(30) }
+    }
+
+    pub fn farewell(&self) -> Farewell {
+        let (mut lines, is_incomplete) = self.last_report.clone();
+        if !self.world.changeset.is_empty() {
+            lines.push(plain(format!(
+                "{} still staged; sgtui plan shows what.",
+                count(self.world.changeset.len(), "edit")
+            )));
+        }
+        Farewell { lines, is_incomplete }
+    }
+}

@@ -1,0 +1,235 @@
+//! Takes in what the background has found out.
+
+use std::sync::Arc;
+
+use super::Console;
+use crate::model::text::count;
+use crate::model::{Failure, Snapshot};
+use crate::present::{self, Tone, line, plain};
+use crate::rollout::{Applied, Decision, Notice, Prepared, Recovery, Report, Verdict};
+use crate::tui::desk::{Place, Request};
+use crate::tui::keymap::Action;
+use crate::tui::message::{Answer, Effect, Reply, Ticket};
+use crate::tui::screens::browse::Results;
+use crate::tui::screens::list::{ListKind, Listing};
+use crate::tui::screens::review::Review;
+use crate::tui::screens::run::Running;
+use crate::tui::world::{Freshness, MyIp};
+use crate::workflow::{Staged, Workspace};
+
+impl Console {
+    pub(super) fn reply(&mut self, reply: Reply) {
+        let is_here = |scope| self.world.workspace.as_ref().is_some_and(|known| known.scope == scope);
+        let is_shown = |ticket: Ticket| self.screens.run.as_ref().is_some_and(|(shown, _)| *shown == ticket);
+        match reply {
+            Reply::Opened(destination) => self.world.destination = destination,
+            Reply::Workspace(workspace) => self.enter(workspace),
+            Reply::Memory(scope, memory) if is_here(scope.clone()) => {
+                self.world.policy = memory.policy_for(&self.world.snapshot, self.world.now);
+                self.world.memory = memory;
+            }
+            Reply::Regions(regions) => self.world.regions = regions,
+            Reply::Profiles(profiles) => self.world.profiles = profiles,
+            Reply::Cached(scope, mut cached) if self.world.freshness != Freshness::Live && is_here(scope.clone()) => {
+                cached.absorb(&self.world.snapshot);
+                self.set_snapshot(cached);
+            }
+            Reply::Partial(partial) => {
+                let mut snapshot = Snapshot::clone(&self.world.snapshot);
+                partial.groups.values().for_each(|group| snapshot.insert_if_new(Arc::clone(group)));
+                snapshot.absorb(&partial);
+                if partial.has_every_group() {
+                    snapshot.extent = partial.extent;
+                }
+                self.set_snapshot(snapshot);
+            }
+            Reply::Loaded(loaded) => self.loaded(loaded),
+            Reply::Draft(changeset) if self.world.changeset != changeset => self.set_changeset(changeset),
+            Reply::Recovered(recovery) if self.screens.run.is_none() => self.recovered(recovery),
+            Reply::Found(ticket, results) if ticket == self.search => self.found(results),
+            Reply::Answer(ticket, answer) => self.answered(ticket, answer),
+            Reply::MyIp(address) => {
+                let known = address.map_or_else(|failure| MyIp::Failed(failure.message), MyIp::Known);
+                match std::mem::replace(&mut self.world.my_ip, known) {
+                    MyIp::Asking(Some(command)) => self.serve(Request::Command(command)),
+                    _ => self.on_top(|screen, desk| screen.review_again(desk)),
+                }
+            }
+            Reply::Told(ticket, notice) if is_shown(ticket) => self.told(notice),
+            Reply::Applied(ticket, applied) if is_shown(ticket) => self.applied(applied),
+            Reply::Watched(ticket, verdict) if is_shown(ticket) => match verdict {
+                Ok(verdict) => self.decided(&verdict),
+                Err(failure) => {
+                    self.screens.run = None;
+                    self.complain(&failure);
+                }
+            },
+            Reply::Failed(failure) => self.complain(&failure),
+            // Nobody waits for these any more.
+            Reply::Memory(..) | Reply::Cached(..) | Reply::Draft(_) | Reply::Recovered(_) | Reply::Found(..) => {}
+            Reply::Told(..) | Reply::Applied(..) | Reply::Watched(..) => {}
+        }
+    }
+
+    fn enter(&mut self, workspace: Workspace) {
+        if self.world.workspace.as_ref().is_some_and(|known| known.scope != workspace.scope) {
+            self.forget_site();
+            self.notice.push(line(
+                Tone::Warning,
+                format!("The credentials are now for account {}.", workspace.identity.account),
+            ));
+        }
+        self.world.workspace = Some(workspace);
+        self.search();
+    }
+
+    fn set_snapshot(&mut self, snapshot: Snapshot) {
+        let world = &mut self.world;
+        world.snapshot = Arc::new(world.changeset.with_new_groups(&snapshot));
+        world.policy = world.memory.policy_for(&snapshot, world.now);
+        let found = self.wanted_group.as_ref().map(|word| snapshot.find_group(word));
+        if let Some(found) = found.filter(|found| found.is_ok() || world.freshness == Freshness::Live) {
+            self.wanted_group = None;
+            self.serve(found.map_or_else(
+                |problem| Request::Complain(problem.into()),
+                |group| Request::Show(Place::Group(group.id.clone(), None)),
+            ));
+        }
+        self.screens.browse.relist(&self.world);
+        self.search();
+    }
+
+    fn absorb(&mut self, newer: &Snapshot) {
+        let mut snapshot = Snapshot::clone(&self.world.snapshot);
+        snapshot.absorb(newer);
+        self.set_snapshot(snapshot);
+    }
+
+    fn loaded(&mut self, loaded: Result<(Snapshot, Vec<String>), Failure>) {
+        match loaded {
+            Ok((snapshot, notes)) => {
+                self.world.freshness = Freshness::Live;
+                notes.iter().chain(&snapshot.gaps()).for_each(|note| self.say(note));
+                self.set_snapshot(snapshot);
+            }
+            Err(failure) => {
+                self.world.freshness = Freshness::Failed(failure.message.clone());
+                // With nothing to browse, the panes give way to the message instead.
+                if !self.world.snapshot.groups.is_empty() {
+                    self.complain(&failure);
+                }
+            }
+        }
+    }
+
+    fn recovered(&mut self, recovery: Recovery) {
+        let lines = present::run::recovery(&recovery);
+        if !lines.is_empty() {
+            self.screens.stack.push(Box::new(Listing::page("Since last time", ListKind::Page, lines)));
+        }
+        if let Some((run, presence)) = recovery.waiting.into_iter().next() {
+            let ticket = self.ticket();
+            self.effects.push(Effect::Watch(ticket, Box::new(run.clone())));
+            self.screens.run = Some((ticket, Running::visiting(run, presence)));
+        }
+    }
+
+    fn found(&mut self, mut results: Results) {
+        let (world, is_idle) = (&mut self.world, self.screens.are_only_panes());
+        if results.overdue > world.overdue && is_idle {
+            let advice = format!(
+                "{} overdue, and AWS expires nothing itself. :expire stages the removal.",
+                count(results.overdue, "rule")
+            );
+            self.notice.retain(|earlier| !earlier.text().contains(":expire"));
+            self.notice.push(line(Tone::Warning, advice));
+        }
+        if results.conflicts.len() > world.conflicts.len() && is_idle {
+            let (conflicts, key) = (count(results.conflicts.len(), "conflict"), world.keymap.key(Action::Conflicts));
+            self.notice.insert(
+                0,
+                line(Tone::Danger, format!("{conflicts} with what is live now. {key} shows mine and theirs.")),
+            );
+        }
+        (world.overdue, world.conflicts) = (results.overdue, std::mem::take(&mut results.conflicts));
+        self.screens.browse.take_results(results, world);
+    }
+
+    fn answered(&mut self, ticket: Ticket, answer: Result<Answer, Failure>) {
+        let is_awaited = self.screens.waiting.take_if(|(awaited, _)| *awaited == ticket).is_some();
+        match answer {
+            // These edits are saved, whether or not anybody still waits.
+            Ok(Answer::Staged(staged)) => {
+                let Staged { staging, read, .. } = *staged;
+                self.absorb(&read.snapshot);
+                self.set_changeset(staging.changeset.clone());
+                let remarks = self.world.remarks(&staging);
+                self.record(staging, remarks);
+            }
+            _ if !is_awaited => {}
+            Ok(Answer::Listing(listing)) => self.screens.stack.push(listing),
+            Ok(Answer::Prepared(prepared)) => self.open_review(*prepared),
+            Err(failure) => self.complain(&failure),
+        }
+    }
+
+    fn open_review(&mut self, prepared: Prepared) {
+        self.absorb(&prepared.snapshot);
+        if prepared.merged.changeset.is_empty() {
+            self.say("Nothing is left to do.");
+            return prepared.merged.notes.iter().for_each(|note| self.say(note));
+        }
+        self.screens.stack.push(Box::new(Review::new(prepared, &self.world)));
+    }
+
+    fn told(&mut self, notice: Notice) {
+        if let Notice::Ran(report) = &notice {
+            let Report { run, snapshot, .. } = &**report;
+            self.last_report = (present::run::report(run), !run.is_complete() && run.may_have_changed_anything());
+            (self.world.undo, self.world.redo) = Default::default();
+            // A timer left on would revert the next run, which nobody asked for.
+            if run.is_complete() {
+                (self.world.choices.reason, self.world.choices.window) = (None, None);
+            }
+            snapshot.iter().for_each(|snapshot| self.absorb(snapshot));
+        }
+        self.screens.run.iter_mut().for_each(|(_, run)| run.hear(&notice, &self.world));
+    }
+
+    fn applied(&mut self, applied: Result<Applied, Failure>) {
+        match applied {
+            Ok(Applied::Ran(_, Some(verdict))) => self.decided(&verdict),
+            Ok(Applied::Ran(_, None)) => self.finish_run(None, false),
+            Ok(Applied::NeedsReview(prepared)) => {
+                self.screens.run = None;
+                self.notice.push(line(
+                    Tone::Warning,
+                    "The groups changed since the review, so nothing was sent. Review it again.",
+                ));
+                self.open_review(*prepared);
+            }
+            Err(failure) => {
+                (self.screens.run, self.last_report.0) = (None, vec![plain(format!("Nothing was sent: {failure}"))]);
+                self.complain(&failure);
+            }
+        }
+    }
+
+    fn decided(&mut self, verdict: &Verdict) {
+        let error = |message| vec![line(Tone::Danger, "error: ").and(Tone::Plain, message)];
+        let (lines, is_kept) =
+            (present::run::verdict(verdict).unwrap_or_else(error), verdict.run.decision() == Some(Decision::Kept));
+        self.last_report = (lines.clone(), self.last_report.1 || !is_kept);
+        self.finish_run(Some(lines), !is_kept);
+    }
+
+    fn finish_run(&mut self, lines: Option<Vec<present::Line>>, has_changed_again: bool) {
+        if let Some((_, run)) = &mut self.screens.run {
+            run.finish(lines);
+        }
+        // A refresh that began before the run would bring the old rules back.
+        if has_changed_again || self.world.freshness == Freshness::Loading {
+            self.connect(false);
+        }
+    }
+}

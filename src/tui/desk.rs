@@ -1,0 +1,118 @@
+//! All that a screen can do beyond its own state: look at the [`World`], and make [`Request`]s of the console.
+
+use super::keymap::Action;
+use super::message::Job;
+use super::screens::Screen;
+use super::world::{Choices, MyIp, World};
+use crate::engine::{Changeset, Intent, RowId, Staging};
+use crate::model::{Failure, GroupId, PeerSpec, Problem};
+use crate::present::{Line, plain};
+use crate::rollout::{Approved, Wish};
+use crate::workflow::Options;
+
+pub enum Request {
+    Say(Line),
+    Complain(Failure),
+    /// What it is, and the text.
+    Copy(String, String),
+    Open(Box<dyn Screen>),
+    CloseAll,
+    /// Runs a `:` line on the current selection.
+    Command(String),
+    Show(Place),
+    /// Works out the panes' contents again.
+    Search,
+    Commit(Staging),
+    Unmark,
+    Undo,
+    Redo,
+    /// Says what is being done until the job's answer comes.
+    WaitFor(&'static str, Job),
+    ForgetMyIp,
+    /// With the command to run again once it is known.
+    AskMyIp(Option<String>),
+    Choose(Choices),
+    Apply(Box<Approved>),
+    Wish(Wish),
+    Refresh,
+    /// With the group to open there.
+    Switch(Options, Option<GroupId>),
+    Quit,
+}
+
+/// What the two panes can be told to show.
+pub enum Place {
+    Group(GroupId, Option<RowId>),
+    /// An empty query ends the search.
+    Matches(String),
+    /// The group or rule with this ID, if there is one.
+    Id(String),
+    EveryRule,
+    /// The right pane, as it is.
+    Rules,
+}
+
+pub struct Desk<'a> {
+    pub world: &'a World,
+    pub requests: Vec<Request>,
+}
+
+impl Desk<'_> {
+    pub fn ask(&mut self, request: Request) {
+        self.requests.push(request);
+    }
+
+    pub fn say(&mut self, text: impl AsRef<str>) {
+        self.ask(Request::Say(plain(text)));
+    }
+
+    pub fn complain(&mut self, failure: impl Into<Failure>) {
+        self.ask(Request::Complain(failure.into()));
+    }
+
+    pub fn open(&mut self, screen: impl Screen + 'static) {
+        self.ask(Request::Open(Box::new(screen)));
+    }
+
+    /// Starts looking up `myip` if one of the peers needs it, and says what keeps them from being used now.
+    pub fn await_my_ip(&mut self, peers: &[&PeerSpec], then: Option<&str>) -> Result<(), Problem> {
+        match &self.world.my_ip {
+            _ if !peers.contains(&&PeerSpec::MyIp) => return Ok(()),
+            MyIp::Known(_) => return Ok(()),
+            MyIp::Failed(cause) => return Err(Problem::new(cause)),
+            MyIp::Unasked => self.ask(Request::AskMyIp(then.map(str::to_owned))),
+            MyIp::Asking(_) => {}
+        }
+        Err(Problem::new("myip is being looked up"))
+    }
+
+    pub fn trial(&mut self, intent: &Intent) -> Result<Staging, Failure> {
+        self.await_my_ip(&intent.peers(), None)?;
+        self.world.trial(intent)
+    }
+
+    pub fn commit(&mut self, staging: Staging) -> Result<(), Failure> {
+        self.world
+            .workspace
+            .as_ref()
+            .ok_or_else(|| Failure::refused("the account is not known yet, so nothing can be staged"))?;
+        self.ask(Request::Commit(staging));
+        Ok(())
+    }
+
+    /// Returns all that is staged afterwards. If that fails, the user is told why.
+    pub fn stage(&mut self, intent: &Intent) -> Option<Changeset> {
+        let staged = self.trial(intent).and_then(|staging| {
+            let changeset = staging.changeset.clone();
+            self.commit(staging).map(|()| changeset)
+        });
+        staged.map_err(|failure| self.complain(failure)).ok()
+    }
+
+    pub fn review(&mut self, edits: Changeset) {
+        if edits.is_empty() {
+            return self.say(format!("Nothing is staged. {} adds a rule.", self.world.keymap.key(Action::Add)));
+        }
+        self.ask(Request::WaitFor("Reading the groups again", Job::Prepare(edits)));
+    }
+}

@@ -1,0 +1,108 @@
+//! Everything about the selected rule or group that its row has no room for.
+
+use ratatui::layout::Rect;
+
+use super::{Browse, Pane};
+use crate::analysis::audit;
+use crate::engine::Row;
+use crate::model::text::{count, some_of};
+use crate::model::{Group, Peer, time};
+use crate::present::{Line, Tone, line, plain, review};
+use crate::tui::canvas::Canvas;
+use crate::tui::document::wrapped;
+use crate::tui::world::World;
+
+fn fact(name: &str, value: impl AsRef<str>) -> Line {
+    line(Tone::Dim, format!("{name} ")).and(Tone::Plain, value)
+}
+
+pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
+    let world = canvas.world;
+    let selected = browse.row().filter(|_| browse.pane == Pane::Rules).and_then(|row| world.find(row));
+    let (title, lines) = match (selected, browse.group_in(world)) {
+        (Some((group, row)), _) => {
+            (row.live.and_then(|live| live.id.named()).unwrap_or("Rule"), about_rule(world, group, &row))
+        }
+        (None, Some(group)) => ("Group", about_group(world, group)),
+        (None, None) => ("Details", Vec::new()),
+    };
+    let inner = canvas.panel(area, line(Tone::Dim, title), false);
+    canvas.rows(inner, &wrapped(&lines, inner.width));
+}
+
+fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
+    let (rule, snapshot) = (row.rule, &*world.snapshot);
+    let whole = || {
+        plain(review::rule_text(rule, &group.id, snapshot))
+            .and(Tone::Dim, rule.key.traffic.common_name().map(|name| format!("  {name}")).unwrap_or_default())
+    };
+    let mut lines = vec![row.edit.map_or_else(whole, |edit| review::change(&edit.change, snapshot))];
+    let conflicts = world.conflicts.iter().filter(|conflict| Some(&conflict.edit) == row.edit);
+    lines.extend(conflicts.map(|conflict| line(Tone::Danger, "conflict: ").and(Tone::Plain, conflict.cause)));
+    if let Some(live) = row.live.filter(|_| row.edit.is_none()) {
+        let issues = audit::of_rules(group, snapshot, &world.policy, world.now);
+        let own = issues
+            .iter()
+            .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description");
+        lines.extend(own.map(|issue| {
+            line(issue.finding.severity.into(), format!("{}: ", issue.finding.severity))
+                .and(Tone::Plain, &issue.finding.message)
+        }));
+    }
+    lines.extend(match &rule.key.peer {
+        Peer::Group(id) => snapshot.group(id).map(|peer| fact("peer", format!("{id} {}", peer.description))),
+        Peer::PrefixList(id) => Some(fact(
+            "peer",
+            format!(
+                "{id}: {}",
+                snapshot.nets_of(&rule.key.peer).map_or("entries unknown".to_owned(), |nets| some_of(nets, 6))
+            ),
+        )),
+        Peer::Net(_) | Peer::Unreadable(_) => None,
+    });
+    lines.extend(
+        rule.tags.expiry().map(|expiry| {
+            fact("expires", format!("{}, {}", time::rfc3339(expiry), time::time_left(expiry, world.now)))
+        }),
+    );
+    let other_tags = rule.tags.expiring(None);
+    lines.extend((!other_tags.is_empty()).then(|| fact("tags", other_tags.to_string())));
+    lines.extend(
+        rule.automation().map(str::to_owned).or_else(|| group.automation()).map(|tool| fact("managed by", tool)),
+    );
+    lines.push(used_by(world, group));
+    lines
+}
+
+fn used_by(world: &World, group: &Group) -> Line {
+    match world.snapshot.interfaces_of(&group.id) {
+        None => fact("used by", "unknown"),
+        Some(found) if found.is_empty() => fact("used by", "no interface"),
+        Some(found) => fact(
+            "used by",
+            format!("{}: {}", count(found.len(), "interface"), some_of(found.iter().map(|eni| eni.purpose()), 1)),
+        ),
+    }
+}
+
+fn about_group(world: &World, group: &Group) -> Vec<Line> {
+    let snapshot = &*world.snapshot;
+    let edits = world.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
+    let mut lines: Vec<Line> = edits.map(|edit| review::change(&edit.change, snapshot)).collect();
+    lines.extend([plain(&group.description), used_by(world, group)]);
+    let is_foreign =
+        |owner: &&crate::model::AccountId| snapshot.account.as_ref().is_some_and(|account| account != *owner);
+    lines.extend(
+        group
+            .owner
+            .as_ref()
+            .filter(is_foreign)
+            .map(|owner| line(Tone::Warning, format!("owned by account {owner}, so it cannot be edited here"))),
+    );
+    lines.extend(group.automation().map(|tool| fact("managed by", tool)));
+    lines.extend((!group.tags.is_empty()).then(|| fact("tags", group.tags.to_string())));
+    lines.extend(group.vpc.as_ref().map(|vpc| {
+        fact("in", format!("{vpc} {}", snapshot.vpc_of(group).map(|vpc| some_of(&vpc.cidrs, 2)).unwrap_or_default()))
+    }));
+    lines
+}

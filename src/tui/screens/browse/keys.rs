@@ -1,0 +1,240 @@
+//! Keys and the mouse in the two panes.
+
+use crossterm::event::KeyEvent;
+use ratatui::layout::{Position, Rect};
+
+use super::rules::{Slot, Slots};
+use super::{Browse, Entry, Pane, details, groups, locate, rules};
+use crate::engine::{Intent, RuleRef, Status};
+use crate::model::text::count;
+use crate::present::{Line, Tone, line, plain};
+use crate::tui::canvas::Canvas;
+use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::footer::Footer;
+use crate::tui::input;
+use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::layout::{inside, moved, row_at, scrolled};
+use crate::tui::screens::editor::Editor;
+use crate::tui::screens::form::{Form, Purpose};
+use crate::tui::screens::list::listings;
+use crate::tui::screens::prompt::{Prompt, PromptKind};
+use crate::tui::screens::{Flow, Screen, toggle};
+use crate::tui::world::{Freshness, World};
+
+impl Browse {
+    fn act(&mut self, action: Action, desk: &mut Desk) {
+        let (world, has_marks) = (desk.world, !self.marks.is_empty());
+        let prompt =
+            |browse: &Self, text: &str, desk: &mut Desk| Prompt::open(PromptKind::Command(browse.focus()), text, desk);
+        match action {
+            Action::Move(motion) => self.travel(motion, world),
+            Action::Left => self.pane = Pane::Groups,
+            Action::Right => self.pane = Pane::Rules,
+            Action::SwitchPane => self.pane = if self.pane == Pane::Groups { Pane::Rules } else { Pane::Groups },
+            Action::Open if self.pane == Pane::Groups => self.pane = Pane::Rules,
+            Action::Open => self.follow(desk),
+            Action::Back => self.back(desk),
+            Action::Search => Prompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, desk),
+            Action::Command => prompt(self, "", desk),
+            Action::Sort if self.shows_matches() => {
+                self.sort = self.sort.next();
+                desk.ask(Request::Search);
+            }
+            Action::Sort => desk.say("Sorting is for matches across groups: search first, or use :rules."),
+            Action::Mark | Action::Edit | Action::Delete | Action::Duplicate | Action::Replace
+                if self.pane == Pane::Groups && !has_marks =>
+            {
+                self.pane = Pane::Rules;
+                desk.say("Pick a rule first.");
+            }
+            Action::Mark => {
+                self.row().cloned().into_iter().for_each(|row| toggle(&mut self.marks, row));
+                self.travel(Motion::Down, world);
+            }
+            Action::MarkAll => self.marks = self.rows.iter().filter(|_| !has_marks).cloned().collect(),
+            Action::Edit if has_marks => prompt(self, "describe ", desk),
+            Action::Duplicate if has_marks => prompt(self, "copy ", desk),
+            Action::Add => self.open_form(Purpose::Add, desk),
+            Action::Edit => self.open_form(Purpose::Edit, desk),
+            Action::Duplicate => self.open_form(Purpose::Duplicate, desk),
+            Action::EditText => Editor::open(self.group_in(world), desk),
+            Action::Delete => self.delete(desk),
+            Action::Replace => {
+                let peer = self.row().and_then(|row| world.find(row)).map(|(_, row)| format!("{} ", row.rule.key.peer));
+                prompt(self, &format!("replace {}", peer.unwrap_or_default()), desk);
+            }
+            Action::Reach => prompt(self, "reach ", desk),
+            Action::Copy => self.copy(desk),
+            Action::Undo => desk.ask(Request::Undo),
+            Action::Redo => desk.ask(Request::Redo),
+            Action::Refresh => desk.ask(Request::Refresh),
+            Action::Review => desk.review(world.changeset.clone()),
+            Action::Usage => desk.ask(Request::Command("usage".to_owned())),
+            Action::Audit => desk.ask(Request::Command("audit".to_owned())),
+            Action::History => desk.ask(Request::Command("history".to_owned())),
+            Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
+            Action::Help => desk.open(listings::help(&world.keymap)),
+            Action::Quit => desk.ask(Request::Quit),
+            _ => {}
+        }
+    }
+
+    fn travel(&mut self, motion: Motion, world: &World) {
+        let (page, entries) = (usize::from(inside(self.areas(world.body())[1]).height).max(1), &self.results.entries);
+        if self.pane == Pane::Rules {
+            self.cursor = moved(self.cursor, motion, page, self.rows.len());
+        } else if let Some(entry) = entries.get(moved(self.entry_index(), motion, page, entries.len())) {
+            self.select(entry.clone(), None, world);
+        }
+    }
+
+    fn open_form(&self, purpose: Purpose, desk: &mut Desk) {
+        match self.group_in(desk.world) {
+            Some(group) => Form::open(purpose, group, self.row().map(|(_, row)| row), desk),
+            None => desk.say("Pick a group first."),
+        }
+    }
+
+    /// From a match to its group; from a rule to the group that it names; otherwise into the form.
+    fn follow(&mut self, desk: &mut Desk) {
+        let world = desk.world;
+        let Some((here, (group, row))) = self.row().and_then(|here| Some((here.clone(), world.find(here)?))) else {
+            return;
+        };
+        match row.rule.key.peer.group().filter(|peer| **peer != group.id && world.snapshot.group(peer).is_some()) {
+            _ if self.shows_matches() => self.select(Entry::Group(here.0), Some(here.1), world),
+            Some(peer) => {
+                self.trail.push(here);
+                self.show(Place::Group(peer.clone(), None), desk);
+            }
+            None => self.open_form(Purpose::Edit, desk),
+        }
+    }
+
+    fn back(&mut self, desk: &mut Desk) {
+        if !self.marks.is_empty() {
+            self.marks.clear();
+        } else if let Some((group, row)) = self.trail.pop() {
+            self.show(Place::Group(group, Some(row)), desk);
+        } else if self.query.is_some() {
+            self.show(Place::Matches(String::new()), desk);
+        } else {
+            self.pane = Pane::Groups;
+        }
+    }
+
+    fn delete(&mut self, desk: &mut Desk) {
+        let targets = self.focus().targets;
+        let restores = targets
+            .iter()
+            .all(|target| desk.world.find(target).is_some_and(|(_, row)| row.status() == Status::Removed));
+        let intent = if restores {
+            Intent::Unstage(targets)
+        } else {
+            Intent::Remove(targets.into_iter().map(RuleRef::Row).collect())
+        };
+        if desk.stage(&intent).is_some() {
+            self.marks.clear();
+        }
+    }
+
+    fn copy(&self, desk: &mut Desk) {
+        let targets = self.focus().targets;
+        let rules: Vec<_> = targets
+            .iter()
+            .filter_map(|row| desk.world.find(row))
+            .map(|(_, row)| plain(row.rule.to_string()).text())
+            .collect();
+        match self.group_in(desk.world) {
+            _ if !rules.is_empty() => desk.ask(Request::Copy(count(rules.len(), "rule"), rules.join("\n"))),
+            Some(group) => desk.ask(Request::Copy("the group's ID".to_owned(), group.id.to_string())),
+            None => {}
+        }
+    }
+}
+
+impl Screen for Browse {
+    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+        desk.world.keymap.action(Context::Browse, key).into_iter().for_each(|action| self.act(action, desk));
+        Flow::Stay
+    }
+
+    /// An ID goes straight to its group or rule. Anything else is a search.
+    fn paste(&mut self, text: &str, desk: &mut Desk) {
+        let text = input::clean(text, " ");
+        if text.len() > 200 {
+            return desk.say("That is too long for a search. To paste rules, open the form or the text editor first.");
+        }
+        self.show(locate(&text, desk.world).unwrap_or(Place::Matches(text)), desk);
+    }
+
+    /// Gives the pane under the pointer the focus, and on a click selects the line there.
+    fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
+        let [groups, rules, _] = self.areas(world.body());
+        if groups.contains(at) || rules.contains(at) {
+            self.pane = if groups.contains(at) { Pane::Groups } else { Pane::Rules };
+        }
+        let entry = row_at(groups, at).and_then(|line| self.results.entries.get(self.entry_offset + line));
+        match (motion, entry, row_at(rules, at).and_then(|line| Slots::of(self, world).at(self.row_offset + line))) {
+            (Some(motion), ..) => self.travel(motion, world),
+            (None, Some(entry), _) => self.select(entry.clone(), None, world),
+            (None, _, Some(Slot::Row(index))) => self.cursor = index,
+            _ => {}
+        }
+    }
+
+    fn fit(&mut self, world: &World) {
+        let [groups, rules, _] = self.areas(world.body()).map(|area| usize::from(inside(area).height));
+        let ((line, total), entry) = (Slots::of(self, world).line_of(self.cursor), self.entry_index());
+        self.entry_offset = scrolled(self.entry_offset, entry, entry, groups, self.results.entries.len());
+        // The line above stays in view too, since it may be the row's heading.
+        self.row_offset = scrolled(self.row_offset, line.saturating_sub(1), line, rules, total);
+    }
+
+    fn draw(&self, canvas: &mut Canvas, body: Rect) {
+        let world = canvas.world;
+        if let (Freshness::Failed(cause), true) = (&world.freshness, world.snapshot.groups.is_empty()) {
+            let advice = format!("{} tries again. :profile and :region switch.", world.keymap.key(Action::Refresh));
+            canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
+            return;
+        }
+        let [left, right, below] = self.areas(body);
+        groups::draw(self, canvas, left);
+        rules::draw(self, canvas, right);
+        details::draw(self, canvas, below);
+    }
+
+    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+        let (has_marks, has_group) = (!self.marks.is_empty(), self.group_in(world).is_some());
+        let on_rule = self.pane == Pane::Rules && self.row().is_some() && !has_marks;
+        let is_removed = self.row().and_then(|row| world.find(row)).is_some_and(|(_, row)| row.result().is_none());
+        Footer::of(
+            &world.keymap,
+            &[
+                (!world.conflicts.is_empty(), Action::Conflicts, "conflicts"),
+                (!world.changeset.is_empty(), Action::Review, "review"),
+                (self.pane == Pane::Groups && has_group, Action::Open, "rules"),
+                (has_group && !has_marks, Action::Add, "add"),
+                (on_rule, Action::Edit, "edit"),
+                (on_rule, Action::Delete, if is_removed { "restore" } else { "delete" }),
+                (has_marks, Action::Delete, "delete marked"),
+                (has_marks, Action::Edit, "describe"),
+                (has_marks, Action::Duplicate, "copy to"),
+                (has_marks, Action::Back, "unmark"),
+                (!world.undo.is_empty(), Action::Undo, "undo"),
+                (self.shows_matches(), Action::Sort, "sort"),
+                (self.query.is_some() && !has_marks, Action::Back, "clear"),
+                (true, Action::Search, "search"),
+                (true, Action::Command, "command"),
+                (has_group, Action::Audit, "audit"),
+                (has_group, Action::Usage, "usage"),
+                (has_group, Action::EditText, "as text"),
+                (has_group, Action::Reach, "reach"),
+                (true, Action::History, "history"),
+                (true, Action::Refresh, "refresh"),
+                (true, Action::Quit, "quit"),
+                (true, Action::Help, "help"),
+            ],
+        )
+    }
+}

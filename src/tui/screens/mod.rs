@@ -1,0 +1,65 @@
+//! One folder for each screen, with its state, its keys and its view. A screen changes nothing but itself: for
+//! anything else it makes a request at the [`Desk`].
+
+pub mod browse;
+mod confirm;
+mod editor;
+mod form;
+pub mod list;
+pub mod prompt;
+pub mod review;
+pub mod run;
+pub mod waiting;
+
+use std::collections::BTreeSet;
+
+use crossterm::event::KeyEvent;
+use ratatui::layout::{Position, Rect};
+
+use super::canvas::Canvas;
+use super::desk::Desk;
+use super::footer::Footer;
+use super::keymap::Motion;
+use super::world::World;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Stay,
+    Close,
+}
+
+impl Flow {
+    fn close_if(is_done: bool) -> Self {
+        if is_done { Self::Close } else { Self::Stay }
+    }
+}
+
+pub trait Screen: Send {
+    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow;
+
+    fn paste(&mut self, _text: &str, _desk: &mut Desk) {}
+
+    /// The wheel was turned, or without a motion the button was pressed.
+    fn point(&mut self, _at: Position, _motion: Option<Motion>, _world: &World) {}
+
+    /// Something that its contents were waiting for has come.
+    fn review_again(&mut self, _desk: &mut Desk) {}
+
+    /// Wraps and scrolls to the space that it has. Called after every message.
+    fn fit(&mut self, _world: &World) {}
+
+    /// Whether nothing below it needs drawing.
+    fn covers_all(&self) -> bool {
+        false
+    }
+
+    fn draw(&self, canvas: &mut Canvas, body: Rect);
+
+    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a>;
+}
+
+fn toggle<T: Ord>(marks: &mut BTreeSet<T>, mark: T) {
+    if !marks.remove(&mark) {
+        marks.insert(mark);
+    }
+}

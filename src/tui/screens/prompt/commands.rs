@@ -1,0 +1,235 @@
+//! The `:` commands. Those that stage something only parse into an intent.
+
+use std::path::PathBuf;
+
+use crate::analysis::query::Query;
+use crate::engine::{Edit, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
+use crate::model::line::RuleLine;
+use crate::model::text::suggestion;
+use crate::model::{Failure, Group, PeerSpec, Problem, refuse, traffic_syntax};
+use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::message::Job;
+use crate::tui::screens::browse::Focus;
+use crate::tui::screens::list::listings;
+use crate::tui::world::World;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Add,
+    Region,
+    Profile,
+    Audit,
+    History,
+    Reach,
+    Usage,
+    Rules,
+    AllRegions,
+    Replace,
+    Describe,
+    Copy,
+    Tag,
+    Create,
+    Clone,
+    DeleteGroup,
+    Import,
+    Diff,
+    Undo,
+    Expire,
+    Discard,
+    Conflicts,
+    Log,
+    Quit,
+}
+
+/// Each with its name, its arguments (optional ones in brackets) and what it does.
+#[rustfmt::skip]
+pub const COMMANDS: [(Command, &str, &str, &str); 24] = [
+    (Command::Add, "add", "RULE", "Stage a rule line in this group"),
+    (Command::Region, "region", "[NAME]", "Switch region"),
+    (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
+    (Command::Audit, "audit", "", "Audit the live rules"),
+    (Command::History, "history", "", "Past runs"),
+    (Command::Reach, "reach", "SOURCE [TARGET] TRAFFIC", "Can it reach this group, or TARGET?"),
+    (Command::Usage, "usage", "[GROUP]", "What uses a group"),
+    (Command::Rules, "rules", "", "Every rule of every group"),
+    (Command::AllRegions, "all-regions", "[QUERY]", "Search every enabled region"),
+    (Command::Replace, "replace", "OLD NEW [keep-old]", "Swap a peer everywhere, with a tick list"),
+    (Command::Describe, "describe", "[TEXT]", "Describe the rule or the marked ones"),
+    (Command::Copy, "copy", "GROUP...", "Copy the rule or the marked ones"),
+    (Command::Tag, "tag", "KEY=VALUE|KEY-", "Tag the group, or in the right pane the rules"),
+    (Command::Create, "create", "NAME [DESCRIPTION]", "Stage a new group in this group's VPC"),
+    (Command::Clone, "clone", "NAME [DESCRIPTION]", "Stage a copy of this group"),
+    (Command::DeleteGroup, "delete-group", "", "Stage deleting this group"),
+    (Command::Import, "import", "FILE", "Stage a rules file or CSV"),
+    (Command::Diff, "diff", "FILE", "What changed since a snapshot"),
+    (Command::Undo, "undo", "[RUN]", "Stage the reverse of a run"),
+    (Command::Expire, "expire", "", "Stage removing the overdue rules"),
+    (Command::Discard, "discard", "", "Drop everything staged"),
+    (Command::Conflicts, "conflicts", "", "Settle conflicts"),
+    (Command::Log, "log", "", "Every request made"),
+    (Command::Quit, "quit", "", "Quit"),
+];
+
+fn path(text: &str) -> Result<PathBuf, Problem> {
+    match (text.strip_prefix("~/"), std::env::home_dir()) {
+        _ if text == "-" => refuse!("the console cannot read from stdin; name a file"),
+        (Some(rest), Some(home)) => Ok(home.join(rest)),
+        _ => Ok(text.into()),
+    }
+}
+
+pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
+    let (word, rest) = text.trim().split_once(' ').map_or((text.trim(), ""), |(word, rest)| (word, rest.trim()));
+    let (command, name, arguments, _) =
+        match COMMANDS.iter().filter(|(_, name, ..)| name.starts_with(word)).collect::<Vec<_>>()[..] {
+            _ if word.is_empty() => return Ok(()),
+            [only] => *only,
+            _ => refuse!("{word} is no command{}", suggestion(word, COMMANDS.map(|(_, name, ..)| name))),
+        };
+    if rest.is_empty() && arguments.starts_with(char::is_alphabetic) {
+        refuse!("write :{name} {arguments}");
+    }
+    let line = Line { whole: text, rest, focus, world: desk.world };
+    let outcome = match line.intent(command)? {
+        Some(intent) => line.stage(&intent, desk),
+        None => line.perform(command, desk),
+    };
+    // The command is run again once the address is known.
+    if matches!(desk.requests.last(), Some(Request::AskMyIp(_))) {
+        desk.say("Looking up myip…");
+        return Ok(());
+    }
+    outcome
+}
+
+struct Line<'a> {
+    whole: &'a str,
+    /// What follows the command's name.
+    rest: &'a str,
+    focus: &'a Focus,
+    world: &'a World,
+}
+
+impl Line<'_> {
+    fn group(&self) -> Result<&Group, Problem> {
+        self.focus
+            .group
+            .as_ref()
+            .and_then(|id| self.world.snapshot.group(id))
+            .ok_or_else(|| Problem::new("pick a group first"))
+    }
+
+    /// `None` for a command that stages nothing, or not without I/O.
+    fn intent(&self, command: Command) -> Result<Option<Intent>, Problem> {
+        let (rest, targets, group) =
+            (self.rest, &self.focus.targets, || self.group().map(|group| group.id.to_string()));
+        let edit = |edit| Intent::Edit(targets.iter().cloned().map(RuleRef::Row).collect(), edit);
+        let (name, description) =
+            rest.split_once(' ').map_or((rest, None), |(name, text)| (name, Some(text.trim().trim_matches('"'))));
+        let (name, description) = (name.to_owned(), description.map(str::to_owned));
+        Ok(Some(match command {
+            Command::Add if rest.rsplit('"').next().is_some_and(|unquoted| unquoted.contains(" --for")) => {
+                refuse!("for a rule that expires, use the form, which has a field for it")
+            }
+            Command::Add => Intent::Add { lines: vec![RuleLine::parse(rest)?], group: group()?, lifetime: None },
+            Command::Describe | Command::Copy if targets.is_empty() => refuse!("pick or mark some rules first"),
+            Command::Describe => {
+                edit(RuleEdit { description: Some(rest.trim_matches('"').to_owned()), ..RuleEdit::default() })
+            }
+            Command::Copy => {
+                let to = rest.split([' ', ',']).filter(|word| !word.is_empty()).map(str::to_owned);
+                Intent::Copy { rows: targets.clone(), to: to.collect() }
+            }
+            Command::Tag if targets.is_empty() => Intent::TagGroup { group: group()?, tags: vec![rest.to_owned()] },
+            Command::Tag => edit(RuleEdit { tags: vec![rest.to_owned()], ..RuleEdit::default() }),
+            Command::Create => {
+                let vpc = self.group().ok().and_then(|group| group.vpc.as_ref()).map(ToString::to_string);
+                Intent::CreateGroup { name, description, vpc, tags: Vec::new() }
+            }
+            Command::Clone => Intent::CloneGroup { source: group()?, name, description, vpc: None },
+            Command::DeleteGroup => Intent::DeleteGroup(self.world.whole_snapshot().and(group())?),
+            Command::Expire => Intent::Expire,
+            Command::Discard => Intent::Discard(self.world.changeset.edits().map(Edit::id).collect()),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn stage(&self, intent: &Intent, desk: &mut Desk) -> Result<(), Failure> {
+        desk.await_my_ip(&intent.peers(), Some(self.whole))?;
+        let staging = desk.trial(intent)?;
+        let created = staging
+            .changeset
+            .new_groups()
+            .find(|new| self.world.snapshot.group(&new.id).is_none())
+            .map(|new| new.id.clone());
+        desk.commit(staging)?;
+        desk.ask(Request::Unmark);
+        desk.requests.extend(created.map(|id| Request::Show(Place::Group(id, None))));
+        Ok(())
+    }
+
+    fn perform(&self, command: Command, desk: &mut Desk) -> Result<(), Failure> {
+        let (rest, world, words) = (self.rest, self.world, Vec::from_iter(self.rest.split_whitespace()));
+        let (source, policy, open) =
+            (&world.options.source, world.policy.clone(), |listing| Request::Open(Box::new(listing)));
+        let request = match command {
+            Command::Region | Command::Profile if source.is_snapshot() => {
+                refuse!("a snapshot holds one account and region")
+            }
+            Command::Profile if source.is_demo() => refuse!("the demo has no profiles"),
+            Command::Region if rest.is_empty() => open(listings::choice("region", &world.regions)),
+            Command::Profile if rest.is_empty() => open(listings::choice("profile", &world.profiles)),
+            Command::Region => Request::Switch(world.options.in_region(rest), None),
+            Command::Profile => Request::Switch(world.options.with_profile(rest), None),
+            Command::Audit => Request::WaitFor("Auditing", Job::Audit(world.whole_snapshot()?, policy, world.now)),
+            Command::History => Request::WaitFor("Reading the journals", Job::History),
+            Command::Log => Request::WaitFor("Reading the log", Job::Log),
+            Command::Diff => Request::WaitFor("Comparing", Job::Diff(path(rest)?, world.whole_snapshot()?)),
+            Command::AllRegions => {
+                let query = Query::parse(if rest.is_empty() { &self.focus.query } else { rest })?;
+                Request::WaitFor("Searching every region", Job::AllRegions(query, policy))
+            }
+            Command::Reach => Request::WaitFor("Checking", self.reach(&words)?),
+            Command::Usage => {
+                let group = if rest.is_empty() { self.group() } else { world.snapshot.find_group(rest) };
+                open(listings::usage(group?, &world.snapshot))
+            }
+            Command::Rules => Request::Show(Place::EveryRule),
+            Command::Replace => {
+                let ([old, new] | [old, new, "keep-old"]) = words[..] else {
+                    refuse!("write :replace OLD NEW, and keep-old to keep the old peer too")
+                };
+                let (title, peers) =
+                    (format!("Replace {old} with {new}"), [PeerSpec::parse(old)?, PeerSpec::parse(new)?]);
+                world.whole_snapshot().and_then(|_| desk.await_my_ip(&peers.each_ref(), Some(self.whole)))?;
+                let rows = rows_with_peer(&Stager::new(world.basis()), &peers[0])?;
+                open(listings::replacement(&title, rows, peers, words.len() == 3, world))
+            }
+            Command::Import => Request::WaitFor("Importing", Job::Import(path(rest)?)),
+            Command::Undo => {
+                Request::WaitFor("Reading the run's groups", Job::Undo(words.first().map(|id| (*id).to_owned())))
+            }
+            Command::Conflicts => {
+                open(listings::conflicts(&merge(&world.changeset, &world.snapshot).conflicts, &world.snapshot))
+            }
+            Command::Quit => Request::Quit,
+            _ => return Ok(()),
+        };
+        desk.ask(request);
+        Ok(())
+    }
+
+    fn reach(&self, words: &[&str]) -> Result<Job, Problem> {
+        let traffic = |words: &[&str]| traffic_syntax::parse(&words.join(" "));
+        let (source, target, traffic) = match words {
+            [source, rest @ ..] if traffic(rest).is_ok() || rest.len() < 2 => {
+                (source, self.group()?.id.to_string(), traffic(rest)?)
+            }
+            [source, target, rest @ ..] => (source, (*target).to_owned(), traffic(rest)?),
+            _ => refuse!("write :reach SOURCE [TARGET] TRAFFIC"),
+        };
+        let (snapshot, staged, policy) =
+            (self.world.whole_snapshot()?, self.world.changeset.clone(), self.world.policy.clone());
+        Ok(Job::Reach { source: (*source).to_owned(), target, traffic, snapshot, staged, policy })
+    }
+}

@@ -1,0 +1,192 @@
+//! A run in progress, its report, and the countdown of confirm-or-revert. It only shows what the rollout tells,
+//! and passes on what the user wants.
+
+use std::collections::BTreeSet;
+
+use crossterm::event::{KeyCode, KeyEvent};
+use ratatui::layout::{Position, Rect};
+
+use super::{Flow, Screen};
+use crate::present::{self, Line, Tone, line, plain};
+use crate::rollout::{Decision, Notice, Presence, Run, Wish};
+use crate::tui::canvas::Canvas;
+use crate::tui::desk::{Desk, Request};
+use crate::tui::document::{Document, wrapped};
+use crate::tui::footer::Footer;
+use crate::tui::input::Field;
+use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::layout::{inside, split_bottom, split_top};
+use crate::tui::world::World;
+
+enum Phase {
+    Sending,
+    /// Waits for `keep` or `revert`.
+    Holding(Box<(Run, Field)>),
+    Deciding,
+    Done,
+}
+
+pub struct Running {
+    phase: Phase,
+    /// Who is at work on a run that another process made.
+    visited: Option<Presence>,
+    log: Document,
+}
+
+impl Running {
+    pub fn sending() -> Self {
+        Self { phase: Phase::Sending, visited: None, log: Document::default() }
+    }
+
+    pub fn visiting(run: Run, presence: Presence) -> Self {
+        let log = Document::page(vec![present::run::headline(&run)]);
+        Self { phase: Phase::Holding(Box::new((run, Field::new("")))), visited: Some(presence), log }
+    }
+
+    /// Whether ending now would abandon a call, or leave the user without its outcome.
+    pub fn is_busy(&self) -> bool {
+        match self.phase {
+            Phase::Sending | Phase::Deciding => true,
+            Phase::Holding(_) => self.visited.is_none(),
+            Phase::Done => false,
+        }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        matches!(self.phase, Phase::Holding(_))
+    }
+
+    fn append(&mut self, lines: impl IntoIterator<Item = Line>) {
+        self.log = Document::page(self.log.lines.iter().cloned().chain(lines).collect());
+        // Fitting pulls this back to the last page.
+        self.log.offset = if self.is_holding() { 0 } else { usize::MAX / 2 };
+    }
+
+    fn deciding(&mut self, doing: &str) {
+        (self.phase, self.log) = (Phase::Deciding, Document::page(vec![plain(format!("{doing} the run…"))]));
+    }
+
+    pub fn hear(&mut self, notice: &Notice, world: &World) {
+        match notice {
+            Notice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
+            Notice::Ran(report) => {
+                let (run, key) = (&report.run, |action| world.keymap.key(action));
+                let advice = match run.is_complete() {
+                    true => format!(
+                        "After closing this, {} shows the history, where a run can be undone.",
+                        key(Action::History)
+                    ),
+                    false => format!("If you had to log in again, close this and {} reconnects.", key(Action::Refresh)),
+                };
+                let advice = run.revert_due().is_none().then(|| line(Tone::Dim, advice));
+                self.log = Document::page(present::run::report(run).into_iter().chain(advice).collect());
+                if run.revert_due().is_some() {
+                    self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
+                }
+            }
+            Notice::Preview(revert) if self.is_holding() => {
+                self.append([Line::default()].into_iter().chain(present::run::preview(revert, &world.destination)));
+            }
+            Notice::Waiting(_, presence) => self.visited = self.visited.and(Some(*presence)),
+            Notice::Reverting => self.deciding("Reverting"),
+            Notice::Preview(_) => {}
+        }
+    }
+
+    /// Without lines, the report stays.
+    pub fn finish(&mut self, lines: Option<Vec<Line>>) {
+        self.phase = Phase::Done;
+        lines.into_iter().for_each(|lines| self.log = Document::page(lines));
+    }
+
+    fn answer(&mut self, word: &str, desk: &mut Desk) {
+        let (decision, doing) = match word.trim().to_lowercase().as_str() {
+            "keep" => (Decision::Kept, "Keeping"),
+            "revert" if desk.world.is_read_only() => {
+                return desk.say("This session is read-only, so it cannot revert.");
+            }
+            "revert" => (Decision::Reverted, "Reverting"),
+            _ => return desk.say("Type the word keep, or revert, and then enter."),
+        };
+        desk.ask(Request::Wish(Wish::Decide(decision)));
+        self.deciding(doing);
+    }
+
+    /// The countdown, which is empty unless there is one, and the log.
+    fn areas(&self, body: Rect) -> (Rect, Rect) {
+        split_top(body, if self.is_holding() { 6 + u16::from(body.width < 76) } else { 0 })
+    }
+}
+
+impl Screen for Running {
+    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+        match (&mut self.phase, key.code, desk.world.keymap.action(Context::List, key)) {
+            (Phase::Holding(_) | Phase::Deciding, KeyCode::Esc, _) if self.visited.is_some() => {
+                desk.ask(Request::Wish(Wish::Leave));
+                return Flow::Close;
+            }
+            (Phase::Holding(holding), KeyCode::Enter, _) => {
+                let typed = std::mem::replace(&mut holding.1, Field::new(""));
+                self.answer(typed.text(), desk);
+            }
+            (Phase::Holding(_), KeyCode::Up | KeyCode::PageUp, _) => self.log.travel(Motion::Up),
+            (Phase::Holding(_), KeyCode::Down | KeyCode::PageDown, _) => self.log.travel(Motion::Down),
+            (Phase::Holding(holding), ..) => holding.1.key(key),
+            (Phase::Sending, _, Some(Action::Back)) => {
+                desk.ask(Request::Wish(Wish::Halt));
+                self.append([plain("Stopping before the next call.")]);
+            }
+            (Phase::Done, _, Some(Action::Open | Action::Back | Action::Quit)) => return Flow::Close,
+            (_, _, Some(Action::Move(motion))) => self.log.travel(motion),
+            _ => {}
+        }
+        Flow::Stay
+    }
+
+    fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
+        motion.into_iter().for_each(|motion| self.log.travel(motion));
+    }
+
+    fn fit(&mut self, world: &World) {
+        self.log.fit(inside(self.areas(world.body()).1));
+    }
+
+    fn covers_all(&self) -> bool {
+        true
+    }
+
+    fn draw(&self, canvas: &mut Canvas, body: Rect) {
+        let (top, log) = self.areas(body);
+        if let Phase::Holding(holding) = &self.phase {
+            let inner =
+                canvas.panel(top, line(Tone::Danger, present::run::countdown(&holding.0, canvas.world.now)), true);
+            let how = match self.visited {
+                None => "Quitting reverts. If this terminal is lost, the countdown goes on.",
+                Some(presence) if presence.has_keeper => {
+                    "Another sgtui made this run. Its countdown goes on by itself."
+                }
+                Some(_) => present::run::NO_KEEPER,
+            };
+            let (text, answer) = split_bottom(inner, 1);
+            canvas.rows(text, &wrapped(&[line(Tone::Warning, present::run::TEST_AFRESH), plain(how)], text.width));
+            canvas.field(answer, &line(Tone::Strong, "Type keep or revert: "), &holding.1, true);
+        }
+        let title = match self.phase {
+            Phase::Sending => "Applying",
+            Phase::Deciding => "Working",
+            Phase::Done | Phase::Holding(_) => "Result",
+        };
+        let inner = canvas.panel(log, line(Tone::Strong, title), top.height == 0);
+        canvas.document(&self.log, &BTreeSet::new(), inner, false);
+    }
+
+    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+        let leave = if self.visited.is_some() { ("esc", "decide later") } else { ("ctrl-c", "revert and quit") };
+        match self.phase {
+            Phase::Sending => Footer::of(&world.keymap, &[(true, Action::Back, "stop before the next call")]),
+            Phase::Holding(_) => Footer::Hints(vec![("enter", "answer"), ("↑ ↓", "scroll"), leave]),
+            Phase::Deciding => Footer::Hints(vec![("ctrl-c", "quit; a revert goes on in the background")]),
+            Phase::Done => Footer::of(&world.keymap, &[(true, Action::Open, "close")]),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What every screen may look at, and none may change. It holds no channel, file or connection.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use ratatui::layout::Rect;
+
+use super::keymap::Keymap;
+use super::layout::{split_bottom, split_top};
+use super::theme::Theme;
+use crate::analysis::Policy;
+use crate::engine::{Basis, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
+use crate::model::{Failure, Group, GroupId, Problem, Snapshot, refuse};
+use crate::present::payload::{Destination, View};
+use crate::present::{Line, plain, review};
+use crate::workflow::{Memory, Options, Workspace};
+
+/// How far the rules on screen can be trusted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Loading,
+    Live,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MyIp {
+    Unasked,
+    /// With the command to run again once it is known.
+    Asking(Option<String>),
+    Known(IpAddr),
+    Failed(String),
+}
+
+/// What the user has chosen in a review. It outlives preparing the plan again.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub view: View,
+    pub reason: Option<String>,
+    pub window: Option<SignedDuration>,
+}
+
+pub struct World {
+    pub options: Options,
+    pub keymap: Keymap,
+    pub theme: Theme,
+    pub now: Timestamp,
+    pub size: (u16, u16),
+    pub choices: Choices,
+    pub my_ip: MyIp,
+    pub regions: Vec<String>,
+    pub profiles: Vec<String>,
+    // The rest belongs to one site.
+    pub destination: Destination,
+    pub freshness: Freshness,
+    pub workspace: Option<Workspace>,
+    pub memory: Memory,
+    /// The memory's, for this snapshot.
+    pub policy: Policy,
+    /// Includes the staged groups.
+    pub snapshot: Arc<Snapshot>,
+    pub changeset: Changeset,
+    pub undo: Vec<Delta>,
+    pub redo: Vec<Delta>,
+    pub conflicts: Vec<Conflict>,
+    pub overdue: usize,
+}
+
+impl World {
+    pub fn new(options: Options) -> Result<Self, Failure> {
+        let config = &options.environment.config;
+        Ok(Self {
+            keymap: Keymap::new(&config.keys)?,
+            theme: Theme::new(config.theme),
+            now: options.environment.clock.wall(),
+            size: (80, 24),
+            choices: Choices::default(),
+            my_ip: MyIp::Unasked,
+            regions: Vec::new(),
+            profiles: Vec::new(),
+            destination: Destination::default(),
+            freshness: Freshness::Loading,
+            workspace: None,
+            memory: Memory { policy: config.policy(), ..Memory::default() },
+            policy: config.policy(),
+            snapshot: Arc::default(),
+            changeset: Changeset::default(),
+            undo: Vec::new(),
+            redo: Vec::new(),
+            conflicts: Vec::new(),
+            overdue: 0,
+            options,
+        })
+    }
+
+    pub fn forget_site(&mut self) {
+        (self.workspace, self.snapshot, self.changeset, self.undo, self.redo, self.conflicts, self.overdue) =
+            Default::default();
+        self.memory = Memory { policy: self.options.environment.config.policy(), ..Memory::default() };
+        self.policy = self.memory.policy.clone();
+    }
+
+    /// The header, the body and the footer.
+    pub fn areas(&self) -> [Rect; 3] {
+        let (header, rest) =
+            split_top(Rect::new(0, 0, self.size.0, self.size.1), super::header::lines(self).len() as u16);
+        let (body, footer) = split_bottom(rest, 1);
+        [header, body, footer]
+    }
+
+    pub fn body(&self) -> Rect {
+        self.areas()[1]
+    }
+
+    pub fn find(&self, (group, row): &RowRef) -> Option<(&Group, Row<'_>)> {
+        let group = self.snapshot.group(group)?;
+        Some((group, row.find(group, self.changeset.of(&group.id))?))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.workspace.as_ref().map_or(self.options.read_only, |workspace| workspace.read_only)
+    }
+
+    /// An answer about the whole account must not come from a part of it.
+    pub fn whole_snapshot(&self) -> Result<Arc<Snapshot>, Problem> {
+        if self.snapshot.taken_at.is_none() && !self.options.source.is_snapshot() {
+            refuse!("the rules are not all read yet");
+        }
+        Ok(Arc::clone(&self.snapshot))
+    }
+
+    /// An edit of a rule that has no ID yet would lose its row when the IDs arrive.
+    pub fn check_rule_ids(&self, id: &GroupId) -> Result<(), Problem> {
+        let lacks_ids = |group: &Group| group.live_rules().iter().any(|live| live.id.named().is_none());
+        if self.freshness != Freshness::Live && !id.is_staged() && self.snapshot.group(id).is_some_and(lacks_ids) {
+            refuse!("this group is still being read; try again in a moment");
+        }
+        Ok(())
+    }
+
+    pub fn basis(&self) -> Basis<'_> {
+        let my_ip = if let MyIp::Known(address) = self.my_ip { Some(address) } else { None };
+        Basis {
+            snapshot: &self.snapshot,
+            staged: &self.changeset,
+            policy: &self.policy,
+            own: &self.memory.own,
+            now: self.now,
+            my_ip,
+        }
+    }
+
+    /// What staging the intent would come to.
+    pub fn trial(&self, intent: &Intent) -> Result<Staging, Failure> {
+        let staging = intent.stage(self.basis())?;
+        for edit in &staging.delta.added {
+            edit.change.resource().group().map_or(Ok(()), |group| self.check_rule_ids(group))?;
+        }
+        Ok(staging)
+    }
+
+    /// The findings and notes of a trial.
+    pub fn remarks(&self, Staging { changeset, delta, notes }: &Staging) -> Vec<Line> {
+        let snapshot = changeset.with_new_groups(&self.snapshot);
+        let findings = news(delta, changeset, &snapshot, &self.policy, self.now);
+        findings.iter().map(|finding| review::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
+    }
+}

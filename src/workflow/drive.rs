@@ -1,0 +1,278 @@
+//! Performs the effects of a [`Rollout`]. It decides nothing.
+
+use std::time::Duration;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use super::prepare::{prepare, prepare_revert};
+use super::{Order, Session, Workspace, load};
+use crate::engine::{Changeset, Receipt};
+use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
+use crate::rollout::{
+    Amendment, Applied, Approved, Decision, Effect, Ending, Event, Notice, Purpose, Recovery, Role, Rollout, Run,
+    Verdict, Wish,
+};
+use crate::store::Held;
+
+const PULSE: Duration = Duration::from_millis(250);
+/// The change may have cut this machine off, and a preview must not hold up the countdown.
+const FOR_A_PREVIEW: Duration = Duration::from_secs(3);
+const FOR_A_KEEPER_TO_END: Duration = Duration::from_secs(2);
+
+/// A rollout's end of the line to whoever shows it.
+pub struct Link {
+    notices: UnboundedSender<Notice>,
+    wishes: UnboundedReceiver<Wish>,
+}
+
+/// The other end. A rollout goes on if this is dropped.
+pub struct Remote {
+    pub notices: UnboundedReceiver<Notice>,
+    pub wishes: UnboundedSender<Wish>,
+}
+
+impl Link {
+    pub fn new() -> (Self, Remote) {
+        let ((show, notices), (wishes, hear)) = (unbounded_channel(), unbounded_channel());
+        (Self { notices: show, wishes: hear }, Remote { notices, wishes })
+    }
+}
+
+pub async fn apply(session: &Session, approved: Approved, link: Link) -> Result<Applied, Failure> {
+    let workspace = session.workspace().await?;
+    workspace.write_access()?;
+    if approved.site() != workspace.site() {
+        return Err(Failure::refused(format!("the plan is for {}, not for {}", approved.site(), workspace.site())));
+    }
+    match drive(session, Rollout::apply(approved, workspace.actor(), session.aws.pacing), link).await? {
+        Ending::Applied(applied) => Ok(applied),
+        other => Err(other.into_failure()),
+    }
+}
+
+/// Settles the runs that nobody is sending any more, and finds those that wait.
+pub async fn recover(session: &Session) -> Result<Recovery, Failure> {
+    if !session.workspace().await?.scope.runs().has_open() {
+        return Ok(Recovery::default());
+    }
+    match drive(session, Rollout::recover(session.aws.pacing), Link::new().0).await? {
+        Ending::Recovered(recovery) => Ok(recovery),
+        other => Err(other.into_failure()),
+    }
+}
+
+pub async fn watch(session: &Session, run: Run, role: Role, link: Link) -> Result<Verdict, Failure> {
+    if role == Role::Messenger(Decision::Reverted) {
+        session.workspace().await?.write_access()?;
+    }
+    match drive(session, Rollout::watch(run, role, session.aws.pacing), link).await? {
+        Ending::Watched(verdict) => Ok(*verdict),
+        other => Err(other.into_failure()),
+    }
+}
+
+pub(super) async fn drive(session: &Session, rollout: Rollout, link: Link) -> Result<Ending, Failure> {
+    let workspace = session.workspace().await?;
+    let driver = Driver {
+        first: session,
+        renewed: None,
+        workspace,
+        rollout,
+        link,
+        locks: Vec::new(),
+        sending: None,
+        keepers: Vec::new(),
+    };
+    Ok(Box::pin(driver.run()).await)
+}
+
+struct Driver<'a> {
+    first: &'a Session,
+    /// A later sign-in to the same site.
+    renewed: Option<Session>,
+    workspace: &'a Workspace,
+    rollout: Rollout,
+    link: Link,
+    locks: Vec<Held>,
+    sending: Option<(RunId, Held)>,
+    keepers: Vec<(RunId, JoinHandle<()>)>,
+}
+
+impl Driver<'_> {
+    fn session(&self) -> &Session {
+        self.renewed.as_ref().unwrap_or(self.first)
+    }
+
+    async fn run(mut self) -> Ending {
+        let mut event = Event::Start;
+        loop {
+            while let Ok(wish) = self.link.wishes.try_recv() {
+                self.rollout.hear(wish);
+            }
+            self.sending.iter().for_each(|(_, held)| held.pulse(self.first.now().wall));
+            for effect in self.rollout.step(self.first.now(), std::mem::replace(&mut event, Event::Woke)) {
+                match effect {
+                    Effect::End(ending) => return self.end(ending).await,
+                    effect => event = self.perform(effect).await,
+                }
+                // Lets the other end show a notice, and answer it.
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// Leaves no process behind for a run that is over.
+    async fn end(mut self, ending: Ending) -> Ending {
+        self.locks.clear();
+        for (run, keeper) in self.keepers {
+            if self.workspace.scope.runs().close(run) {
+                let _ = timeout(FOR_A_KEEPER_TO_END, keeper).await;
+            }
+        }
+        ending
+    }
+
+    /// The event is that of the last effect, which is never one of those without an answer.
+    async fn perform(&mut self, effect: Effect) -> Event {
+        let (scope, now) = (&self.workspace.scope, self.first.now().wall);
+        match effect {
+            Effect::Show(notice) => _ = self.link.notices.send(notice),
+            Effect::Unlock => self.locks.clear(),
+            Effect::Close(run) => {
+                self.sending.take_if(|(own, _)| *own == run);
+                scope.runs().close(run);
+            }
+            Effect::Lock(lock) => {
+                let taken = scope.try_lock(lock).map_err(Failure::from);
+                return Event::Locked(taken.map(|held| held.map(|held| self.locks.push(held)).is_some()));
+            }
+            Effect::ReadJournals(from) => return Event::Journals(scope.runs().ledger(from, now)),
+            Effect::Begin(run) => {
+                return Event::Begun(scope.runs().begin(*run).map_err(Failure::from).map(|(id, length, held)| {
+                    self.sending = Some((id, held));
+                    (id, length)
+                }));
+            }
+            Effect::Record { run, from, entries } => {
+                return Event::Recorded(scope.runs().record(run, from, entries, now));
+            }
+            Effect::Look { run, from } => {
+                let (recorded, presence) = scope.runs().look(run, from);
+                return Event::Looked(recorded, presence);
+            }
+            Effect::Amend(amendment) => return Event::Done(amend(self.workspace, amendment)),
+            Effect::StartKeeper { run, at_once } => {
+                let session = self.session();
+                let launched = async {
+                    self.workspace.write_access()?;
+                    session
+                        .options
+                        .environment
+                        .launcher
+                        .launch(session, Order::new(session, self.workspace, run, at_once))
+                        .await
+                };
+                let launched = self.pulsing(launched).await;
+                return Event::Done(launched.map(|keeper| self.keepers.push((run, keeper))).map(|()| Vec::new()));
+            }
+            Effect::SignInAgain => {
+                let renewed = renewed(self.first).await;
+                return Event::Done(renewed.map(|session| self.renewed = Some(session)).map(|()| Vec::new()));
+            }
+            Effect::Sleep(wait) => {
+                let wished = async {
+                    match self.link.wishes.recv().await {
+                        Some(wish) => self.rollout.hear(wish),
+                        None => std::future::pending().await,
+                    }
+                };
+                let _ = pulsing(self.first, &self.sending, timeout(wait, wished)).await;
+            }
+            Effect::Read(wants) => return Event::Read(self.pulsing(load::load(self.session(), &wants)).await),
+            Effect::PrepareAgain(reviewed) => {
+                let prepared =
+                    prepare(self.session(), &reviewed.merged.changeset, reviewed.selection.clone(), None).await;
+                return Event::Prepared(prepared.map(|mut prepared| {
+                    prepared.set_window(reviewed.window());
+                    Box::new(prepared)
+                }));
+            }
+            Effect::PrepareRevert { run, is_preview } => {
+                let prepared = timeout(
+                    if is_preview { FOR_A_PREVIEW } else { Duration::MAX },
+                    prepare_revert(self.session(), run, is_preview),
+                );
+                let late = |_| Err(Failure::new(FailureKind::Connection, "AWS did not answer in time"));
+                return Event::PreparedRevert(prepared.await.unwrap_or_else(late).map(Box::new));
+            }
+            Effect::Send { site, call, body, is_dry_run } => {
+                let answer: Result<Receipt, AwsError> = match self.workspace.write_access() {
+                    Ok(access) => {
+                        self.pulsing(crate::aws::send(
+                            &self.session().aws,
+                            &call,
+                            access.permit(site, &body, is_dry_run),
+                        ))
+                        .await
+                    }
+                    Err(failure) => Err(AwsError::new(ErrorKind::Setup, failure.message)),
+                };
+                return Event::Answered(answer);
+            }
+            Effect::End(_) => {}
+        }
+        Event::Woke
+    }
+
+    fn pulsing<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        pulsing(self.first, &self.sending, work)
+    }
+}
+
+/// The pulse comes from the task that sends, so it stops whenever that does.
+async fn pulsing<T>(session: &Session, sending: &Option<(RunId, Held)>, work: impl Future<Output = T>) -> T {
+    let mut work = Box::pin(work);
+    let Some((_, held)) = sending else { return work.await };
+    loop {
+        tokio::select! {
+            biased;
+            result = &mut work => return result,
+            () = sleep(PULSE) => held.pulse(session.now().wall),
+        }
+    }
+}
+
+/// Connects again, which picks up a new login. It must still be the same site.
+async fn renewed(session: &Session) -> Result<Session, Failure> {
+    let mut options = session.options.in_region(session.region());
+    options.target.keys = None;
+    let renewed = Session::open(options).await?;
+    let (was, is) = (session.workspace().await?, renewed.workspace().await?);
+    if was.site() != is.site() || (was.identity.arn.is_some() && is.identity.arn.is_none()) {
+        return Err(Failure::failed(format!("the credentials may now be for {}, not {}", is.site(), was.site())));
+    }
+    Ok(renewed)
+}
+
+fn amend(workspace: &Workspace, amendment: Amendment) -> Result<Vec<String>, Failure> {
+    let (file, mut notes) = (workspace.scope.draft(), Vec::new());
+    // A damaged draft must not count against a run that has nothing to put in it.
+    let is_needless = match &amendment {
+        Amendment::Leftovers(run) => {
+            !matches!(run.purpose, Purpose::Staged) && run.leftovers(&Changeset::default()).is_empty()
+        }
+        Amendment::DropUnsent(rules) => rules.is_empty(),
+        Amendment::LearnQuota(..) => false,
+    };
+    let updated = file.update(|draft| match amendment {
+        Amendment::Leftovers(run) => draft.changeset = run.leftovers(&draft.changeset),
+        Amendment::DropUnsent(rules) => (draft.changeset, notes) = draft.changeset.without_unsent(&rules),
+        Amendment::LearnQuota(group, limit) => _ = draft.learned_quotas.insert(group, limit),
+    });
+    match updated {
+        Err(error) if !is_needless => Err(error.into()),
+        _ => Ok(notes),
+    }
+}

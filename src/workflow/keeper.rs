@@ -1,0 +1,147 @@
+//! The process that reverts a run unless it is kept. It is sgtui again, with no terminal and the sender's credentials.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::task::JoinHandle;
+
+use super::drive::drive;
+use super::identity::Identity;
+use super::{Environment, Link, Options, Session, Source, Workspace};
+use crate::aws::{Keys, Target};
+use crate::model::{AccountId, Failure, RunId};
+use crate::rollout::Rollout;
+use crate::store::Held;
+
+/// The hidden command that a keeper is started with. Its order comes on stdin, and it answers in one line.
+pub const KEEPER_COMMAND: &str = "--keeper";
+const READY: &str = "ready";
+const TIME_TO_START: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    run: u64,
+    at_once: bool,
+    account: String,
+    arn: Option<String>,
+    region: String,
+    endpoint: Option<String>,
+    /// As the flags had them, for signing in again.
+    profile: Option<String>,
+    endpoint_flag: Option<String>,
+    keys: Option<Keys>,
+    is_demo: bool,
+    log_file: Option<PathBuf>,
+}
+
+impl Order {
+    pub(super) fn new(session: &Session, workspace: &Workspace, run: RunId, at_once: bool) -> Self {
+        let (options, site) = (&session.options, workspace.site());
+        Self {
+            run: run.0,
+            at_once,
+            account: site.account.to_string(),
+            arn: workspace.identity.arn.clone(),
+            region: site.region.clone(),
+            endpoint: site.endpoint.clone(),
+            profile: options.target.profile.clone(),
+            endpoint_flag: options.target.endpoint.clone(),
+            keys: session.aws.keys(),
+            is_demo: options.source.is_demo(),
+            log_file: options.environment.log_file.clone().filter(|path| path.to_str().is_some()),
+        }
+    }
+
+    fn options(&self) -> Result<Options, Failure> {
+        let environment = Arc::new(Environment::of_user(self.log_file.as_deref())?);
+        let (profile, endpoint, keys) = (self.profile.clone(), self.endpoint_flag.clone(), self.keys.clone());
+        let source = if self.is_demo { Source::demo(&environment) } else { Source::Aws };
+        let target = Target { profile, region: Some(self.region.clone()), endpoint, keys };
+        Ok(Options { environment, source, target, read_only: false })
+    }
+}
+
+pub trait Launcher: fmt::Debug + Send + Sync {
+    /// Returns once the keeper stands on its own, with a task that ends when it does.
+    fn launch<'a>(&'a self, session: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>>;
+}
+
+#[derive(Debug)]
+pub struct Detached;
+
+impl Launcher for Detached {
+    fn launch<'a>(&'a self, _: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
+        Box::pin(async move {
+            let started = tokio::time::timeout(TIME_TO_START, spawn(&order)).await;
+            let started = started.unwrap_or_else(|late| Err(late.into()));
+            started.map_err(|cause| Failure::failed(format!("the process for the revert did not start: {cause}")))
+        })
+    }
+}
+
+async fn spawn(order: &Order) -> std::io::Result<JoinHandle<()>> {
+    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    command
+        .args([KEEPER_COMMAND, &order.run.to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut child = command.spawn()?;
+    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    stdin.write_all(&serde_json::to_vec(order)?).await?;
+    drop(stdin);
+    match BufReader::new(stdout).lines().next_line().await? {
+        Some(answer) if answer == READY => Ok(tokio::spawn(async move { drop(child.wait().await) })),
+        answer => Err(std::io::Error::other(answer.unwrap_or_else(|| "it ended at once".to_owned()))),
+    }
+}
+
+pub struct Keeper {
+    session: Session,
+    pub run: RunId,
+    at_once: bool,
+    _watch: Held,
+}
+
+impl Keeper {
+    /// Leaves the terminal's session, so that no key, hang-up or job control reaches this process.
+    pub async fn detach() -> Result<Self, Failure> {
+        let failed = |cause: &dyn fmt::Display| Failure::failed(cause.to_string());
+        rustix::process::setsid().map_err(|error| failed(&error))?;
+        let order: Order = serde_json::from_reader(std::io::stdin()).map_err(|_| failed(&"its order is unreadable"))?;
+        Self::new(order.options()?, &order).await
+    }
+
+    /// What the process that started this one is waiting to hear.
+    pub fn answer(keeper: &Result<Self, Failure>) -> &str {
+        keeper.as_ref().map_or_else(|failure| failure.message.as_str(), |_| READY)
+    }
+
+    /// Asks AWS nothing: the keys are those with which the sender was told the account.
+    pub async fn new(options: Options, order: &Order) -> Result<Self, Failure> {
+        let (session, run) = (Session::open(options).await?, RunId(order.run));
+        let workspace =
+            session.enter(async { Ok(Identity::new(AccountId::new(&order.account), order.arn.clone())) }).await?;
+        workspace.write_access()?;
+        if workspace.site().endpoint != order.endpoint {
+            return Err(Failure::failed("the endpoint has changed"));
+        }
+        let _watch = workspace.scope.runs().watch(run)?;
+        Ok(Self { session, run, at_once: order.at_once, _watch })
+    }
+
+    /// Returns once the run is decided, or reverting it has been given up.
+    pub async fn keep_time(self, link: Link) -> Result<(), Failure> {
+        let workspace = self.session.workspace().await?;
+        let rollout = Rollout::keep_time(self.run, self.at_once, workspace.actor(), self.session.aws.pacing);
+        drive(&self.session, rollout, link).await?;
+        workspace.scope.runs().close(self.run);
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! Reads what a task needs and no more, with independent reads side by side.
+
+mod groups;
+mod shards;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::future::OptionFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use groups::{Found, is_name};
+use shards::SHARDS_AT_ONCE;
+use tokio::sync::oneshot;
+
+use super::{Session, Source};
+use crate::aws::{Aws, GroupFilter};
+use crate::engine::{Groups, Wants};
+use crate::model::{
+    AwsError, Dataset, Failure, GroupId, Interfaces, Known, Now, Patience, PrefixList, PrefixListId, Snapshot,
+};
+
+type Lists = BTreeMap<PrefixListId, PrefixList>;
+
+/// A snapshot that edits may be merged with and planned against, unlike one from the cache.
+#[derive(Clone, Debug, Default)]
+pub struct Read {
+    pub snapshot: Snapshot,
+    pub began: Now,
+}
+
+/// Loads while finding out whose account it is.
+pub async fn read(session: &Session, wants: &Wants) -> Result<Read, Failure> {
+    let began = session.now();
+    let (mut snapshot, workspace) = tokio::try_join!(load(session, wants), session.workspace())?;
+    snapshot.account = Some(workspace.identity.account.clone());
+    Ok(Read { snapshot, began })
+}
+
+/// Works something out from a read, and from new ones for as long as the failure may come of a read that lags.
+pub(super) async fn until_settled<T>(
+    session: &Session,
+    wants: &Wants,
+    mut first: Option<Result<Read, Failure>>,
+    work: impl Fn(Read) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let pacing = session.aws.pacing;
+    let mut patience = Patience::new(session.now(), pacing.read_back);
+    loop {
+        let read = match first.take() {
+            Some(first) => first,
+            None => read(session, wants).await,
+        };
+        match read.and_then(&work) {
+            Err(failure) if failure.kind.may_be_lag() => {
+                tokio::time::sleep(patience.wait(session.now(), &pacing).ok_or(failure)?).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+pub async fn load(session: &Session, wants: &Wants) -> Result<Snapshot, Failure> {
+    Box::pin(watched(session, wants, &|_| ())).await
+}
+
+/// `on_progress` sees the groups and rules that are in so far, the last time when all are.
+pub async fn watched(
+    session: &Session,
+    wants: &Wants,
+    on_progress: &(dyn Fn(&Snapshot) + Sync),
+) -> Result<Snapshot, Failure> {
+    if let Source::Snapshot(frozen) = &session.options.source {
+        return Ok((**frozen).clone());
+    }
+    let (aws, taken_at, mut wants) = (&session.aws, session.now().wall, wants.clone());
+    aws.groups_of_rules(&Vec::from_iter(wants.rules.iter().cloned())).await?.iter().for_each(|id| wants.add_id(id));
+    let (wants, (announce, found)) = (&wants, oneshot::channel::<Found>());
+    let found = found.map(Result::unwrap_or_default).shared();
+    let lists = async {
+        let (lists, found) = (aws.prefix_lists().await?, found.clone().await);
+        let is_peer = |list: &PrefixList| {
+            wants.peers.iter().any(|peer| peer == list.id.as_str() || peer.eq_ignore_ascii_case(&list.name))
+        };
+        Ok(with_entries(aws, lists, |list| found.prefix_lists.contains(&list.id) || is_peer(list)).await)
+    };
+    let interfaces = async {
+        let only_of = match &wants.groups {
+            Groups::All => None,
+            Groups::Named(words) => match words.iter().map(|word| GroupId::parse(word)).collect() {
+                Some(ids) => Some(ids),
+                None => Some(found.clone().await.groups),
+            },
+        };
+        Ok(Interfaces::new(aws.interfaces(only_of.as_deref()).await?, only_of.map(BTreeSet::from_iter)))
+    };
+    let optional = async {
+        Ok(tokio::join!(
+            if_wanted(wants, Dataset::Vpcs, aws.vpcs()),
+            if_wanted(wants, Dataset::PrefixLists, lists),
+            if_wanted(wants, Dataset::Quota, aws.rules_quota()),
+            if_wanted(wants, Dataset::Interfaces, interfaces),
+            if_wanted(wants, Dataset::RemoteUses, async { aws.remote_uses(&found.clone().await.groups).await }),
+            if_wanted(wants, Dataset::Acls, aws.acls()),
+        ))
+    };
+    let (mut snapshot, (vpcs, lists, quota, interfaces, remote_uses, acls)) =
+        tokio::try_join!(Box::pin(groups::with_rules(session, wants, announce, on_progress)), Box::pin(optional))?;
+
+    snapshot.vpcs = vpcs.map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
+    (snapshot.prefix_lists, snapshot.interfaces) = (lists.map(Arc::new), interfaces.map(Arc::new));
+    (snapshot.remote_uses, snapshot.acls) = (remote_uses.map(Arc::new), acls.map(Arc::new));
+    snapshot.quota = Known::if_present(quota.get().copied().flatten());
+    (snapshot.region, snapshot.taken_at) = (Some(aws.region.clone()), Some(taken_at));
+    if wants.has(Dataset::Neighbours) {
+        Box::pin(add_neighbours(session, &mut snapshot)).await?;
+    }
+    let is_list = |name: &str| snapshot.lists().any(|list| list.name.eq_ignore_ascii_case(name));
+    let is_unknown_name = |word: &String| is_name(word) && snapshot.groups_called(word).is_empty() && !is_list(word);
+    if !snapshot.has_every_group() && wants.peers.iter().any(is_unknown_name) {
+        let mut headers = Vec::new();
+        aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
+        headers.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
+    }
+    Ok(snapshot)
+}
+
+async fn if_wanted<T>(wants: &Wants, dataset: Dataset, read: impl Future<Output = Result<T, AwsError>>) -> Known<T> {
+    OptionFuture::from(wants.has(dataset).then_some(read)).await.map_or(Known::Unread, Known::from)
+}
+
+async fn with_entries(aws: &Aws, lists: Vec<PrefixList>, is_wanted: impl Fn(&PrefixList) -> bool) -> Lists {
+    let fill = |mut list: PrefixList| {
+        let is_wanted = list.entries == Known::Unread && is_wanted(&list);
+        async move {
+            if is_wanted {
+                list.entries = aws.prefix_list_entries(&list.id).await.into();
+            }
+            (list.id.clone(), list)
+        }
+    };
+    stream::iter(lists).map(fill).buffer_unordered(SHARDS_AT_ONCE).collect().await
+}
+
+/// The rules of the other groups on the interfaces that were read.
+async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<(), Failure> {
+    let attached = snapshot.all_interfaces().iter().flat_map(|interface| &interface.groups);
+    let unread: BTreeSet<_> =
+        attached.filter(|id| snapshot.group(id).is_none_or(|group| !group.rules.is_read())).collect();
+    if unread.is_empty() || snapshot.has_every_rule() {
+        return Ok(());
+    }
+    let (announce, found) = oneshot::channel();
+    let neighbours = groups::with_rules(session, &Wants::groups(unread), announce, &|_| ()).await?;
+    let (used, lists) = (found.await.unwrap_or_default().prefix_lists, snapshot.lists().cloned().collect());
+    let lists = with_entries(&session.aws, lists, |list| used.contains(&list.id)).await;
+    snapshot.absorb(&neighbours);
+    snapshot.prefix_lists = std::mem::take(&mut snapshot.prefix_lists).map(|_| Arc::new(lists));
+    Ok(())
+}
+
+/// Shows one group's rules after a single round trip. By name those lack IDs and tags, which a second brings.
+pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
+    let mut wants = Wants::groups([word]);
+    if is_name(word) && !session.options.source.is_snapshot() {
+        let mut listed = Snapshot::default();
+        session.aws.groups_as_listed(word).await?.into_iter().for_each(|group| listed.insert(group));
+        wants = Wants::groups(listed.groups.keys());
+        show(listed);
+    }
+    load(session, &wants).await.map(show)
+}
+
+/// Every enabled region at once, each with its own result.
+pub async fn all_regions(
+    session: &Session,
+    wants: &Wants,
+) -> Result<Vec<(String, Result<Snapshot, Failure>)>, Failure> {
+    if session.options.source.is_snapshot() {
+        return Err(Failure::usage("a snapshot holds one region"));
+    }
+    let load = |region: String| async move {
+        let snapshot = async { load(&Session::open(session.options.in_region(&region)).await?, wants).await }.await;
+        (region, snapshot)
+    };
+    Ok(futures_util::future::join_all(session.enabled_regions().await?.into_iter().map(load)).await)
+}

@@ -1,0 +1,66 @@
+//! Reads rules a batch of groups at a time, on every core.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use crate::aws::Aws;
+use crate::model::{AwsError, GroupId, LiveRule};
+
+/// Small shards answer quickly. Once half the burst is spent, larger ones keep the rate limit from setting the pace.
+const RULES_PER_SHARD: usize = 2500;
+const RULES_PER_LATE_SHARD: usize = 10_000;
+pub const SHARDS_AT_ONCE: usize = 8;
+const EARLY_SHARDS: u32 = 40;
+
+type Shard = Result<HashMap<GroupId, Vec<LiveRule>>, AwsError>;
+
+pub struct Shards {
+    aws: Arc<Aws>,
+    tasks: JoinSet<Shard>,
+    requested: BTreeSet<GroupId>,
+    slots: Arc<Semaphore>,
+    spawned: u32,
+}
+
+impl Shards {
+    pub fn new(aws: &Arc<Aws>) -> Self {
+        let slots = Arc::new(Semaphore::new(SHARDS_AT_ONCE));
+        Self { aws: Arc::clone(aws), tasks: JoinSet::new(), requested: BTreeSet::new(), slots, spawned: 0 }
+    }
+
+    /// Takes each group with its expected number of rules.
+    pub fn request(&mut self, groups: impl Iterator<Item = (GroupId, usize)>) {
+        let (mut batch, mut size) = (Vec::new(), 0);
+        for (id, rule_count) in groups {
+            if self.requested.insert(id.clone()) {
+                batch.push(id);
+                size += rule_count;
+            }
+            let full = if self.spawned < EARLY_SHARDS { RULES_PER_SHARD } else { RULES_PER_LATE_SHARD };
+            if size >= full || batch.len() == Aws::FILTER_VALUES {
+                self.spawn(std::mem::take(&mut batch));
+                size = 0;
+            }
+        }
+        if !batch.is_empty() {
+            self.spawn(batch);
+        }
+    }
+
+    /// The next shard to arrive, or `None` if none is on its way.
+    pub async fn next(&mut self) -> Option<Shard> {
+        Some(self.tasks.join_next().await?.unwrap_or_else(|failed| std::panic::resume_unwind(failed.into_panic())))
+    }
+
+    fn spawn(&mut self, groups: Vec<GroupId>) {
+        let (aws, slots) = (Arc::clone(&self.aws), Arc::clone(&self.slots));
+        self.spawned += 1;
+        self.tasks.spawn(async move {
+            let _slot = slots.acquire().await;
+            aws.rules(&groups).await
+        });
+    }
+}

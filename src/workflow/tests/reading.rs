@@ -1,0 +1,123 @@
+//! What is read, and what is not believed.
+
+use std::sync::Mutex;
+
+use super::web;
+use crate::demo::FaultKind;
+use crate::engine::{Intent, Wants};
+use crate::model::FailureKind;
+use crate::testing::{Rig, seed};
+use crate::workflow::load;
+
+#[tokio::test(start_paused = true)]
+async fn short_and_empty_pages_lose_nothing() {
+    let rules: Vec<String> = (1..=7).map(|port| format!("in tcp {port} 10.0.0.0/8")).collect();
+    let rig =
+        Rig::seeded(&seed("page_cap = 2", &["a", "b", "c", "d", "e"].map(|name| (name, "", rules.clone())))).await;
+    assert_eq!(rig.snapshot().await.groups().map(|group| group.live_rules().len()).collect::<Vec<_>>(), [7; 5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_two_group_reads_are_required() {
+    let rig = web().await;
+    ["Get", "DescribeVpcs", "DescribeNetwork", "DescribeManaged"]
+        .into_iter()
+        .for_each(|action| rig.inject(action, FaultKind::Deny, 0, usize::MAX));
+    rig.add("web", "in https app").await.unwrap();
+    let report = rig.apply().await;
+    assert!(report.run.is_complete() && report.run.actor.contains("unverified"));
+    assert_eq!(report.run.site.account.as_str(), "111122223333");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_glimpse_finds_every_group_of_a_name_across_pages() {
+    let rig = Rig::seeded(&seed("page_cap = 1", &[("web", "", Vec::new()), ("web", "", Vec::new())])).await;
+    let found = Mutex::new(Vec::new());
+    load::glimpse(&rig.session, "web", |snapshot| found.lock().unwrap().push(snapshot.groups.len())).await.unwrap();
+    assert_eq!(found.into_inner().unwrap(), [2, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_is_cut_off_drips_or_lacks_listed_rules_is_an_error() {
+    for (action, fault, cause) in [
+        ("DescribeSecurityGroups", FaultKind::CutOff, "was cut off"),
+        ("DescribeSecurityGroupRules", FaultKind::CutOff, "was cut off"),
+        ("DescribeSecurityGroups", FaultKind::Drip, "in time"),
+        ("DescribeSecurityGroupRules", FaultKind::DoNothing, "lists 1 rule in web but returns 0"),
+    ] {
+        let rig = web().await;
+        rig.inject(action, fault, 0, usize::MAX);
+        let failure = load::load(&rig.session, &Wants::rules()).await.unwrap_err();
+        assert!(failure.message.contains(cause), "{fault:?}: {failure}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn rules_that_are_missing_from_one_reply_are_read_again() {
+    let rig = web().await;
+    rig.inject("DescribeSecurityGroupRules", FaultKind::DoNothing, 0, 2);
+    assert_eq!(rig.rules("web").await.len(), 1);
+}
+
+/// Applies what is staged, and then has reads show the state before it.
+async fn apply_and_lag(rig: &Rig) {
+    let before = rig.stand_in.truth();
+    assert!(rig.apply().await.run.is_complete());
+    rig.stand_in.lag(Some(before));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_is_unsettled_while_reads_lack_its_run() {
+    let rig = web().await;
+    let before = rig.state().await;
+    rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
+    apply_and_lag(&rig).await;
+    assert_eq!(rig.stage_undo(1).await.unwrap_err().kind, FailureKind::Unsettled);
+    let catch_up = async {
+        rig.pass(2).await;
+        rig.stand_in.lag(None);
+    };
+    tokio::join!(rig.stage_undo(1), catch_up).0.unwrap();
+    rig.apply().await;
+    assert_eq!(rig.state().await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lagging_read_drops_no_edit_as_done() {
+    let rig = web().await;
+    rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
+    let before = rig.stand_in.truth();
+    rig.apply().await;
+    rig.add("web", "in ssh 10.0.0.1").await.unwrap();
+    rig.stand_in.lag(Some(before));
+    assert_eq!(rig.try_plan().await.unwrap_err().kind, FailureKind::Unsettled);
+    assert_eq!(rig.draft().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_group_is_not_gone_because_a_read_lags() {
+    let rig = web().await;
+    rig.stage(Intent::CreateGroup { name: "new".to_owned(), description: None, vpc: None, tags: Vec::new() })
+        .await
+        .unwrap();
+    apply_and_lag(&rig).await;
+    assert_eq!(rig.add("new", "in ssh 10.0.0.1").await.unwrap_err().kind, FailureKind::Unsettled);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_only_a_lagging_read_shows_is_no_cover() {
+    let rig = super::web_in_use("", &["in ssh 10.0.0.0/15", "in ssh 10.0.0.0/16"]).await;
+    rig.change("web", "in ssh 10.0.0.0/15", None).await.unwrap();
+    apply_and_lag(&rig).await;
+    rig.change("web", "in ssh 10.0.0.0/16", None).await.unwrap();
+    assert_eq!(rig.codes().await, ["danger temporary-cover"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_someone_has_changed_back_is_believed_after_five_minutes() {
+    let rig = web().await;
+    rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
+    apply_and_lag(&rig).await;
+    rig.pass(300).await;
+    assert!(rig.add("web", "in ssh 10.0.0.1").await.unwrap()[0].contains("already there"));
+}

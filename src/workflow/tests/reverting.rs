@@ -1,0 +1,176 @@
+//! Confirm-or-revert, and what it means for the reviews of other runs.
+
+use jiff::SignedDuration;
+
+use super::{colleague_moves_rule, web, web_in_use};
+use crate::demo::FaultKind;
+use crate::model::FailureKind;
+use crate::rollout::{Consent, Decision, Standing};
+use crate::testing::{Rig, for_polls};
+use crate::workflow::recover;
+
+const REVERTED: Option<Decision> = Some(Decision::Reverted);
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_waits_to_be_kept_is_temporary_cover_until_it_is() {
+    let rig = web_in_use("", &["in ssh 10.0.0.0/16"]).await;
+    rig.add("web", "in ssh 10.0.0.0/15").await.unwrap();
+    rig.apply_for(60).await;
+    rig.change("web", "in ssh 10.0.0.0/16", None).await.unwrap();
+    assert_eq!(rig.codes().await, ["danger temporary-cover"]);
+    rig.decide(1, Decision::Kept).await;
+    assert!(rig.codes().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_expires_is_temporary_cover() {
+    let rig = web_in_use("", &["in ssh 10.0.0.0/16"]).await;
+    rig.add_for("web", "in ssh 10.0.0.0/15", Some(5)).await.unwrap();
+    rig.change("web", "in ssh 10.0.0.0/16", None).await.unwrap();
+    assert_eq!(rig.codes().await, ["danger temporary-cover"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_keeps_and_names_what_a_skipped_edits_traffic_relies_on() {
+    let rig = web_in_use("", &["in ssh 10.0.0.0/16"]).await;
+    rig.change("web", "in ssh 10.0.0.0/16", Some("in ssh 10.0.0.0/17")).await.unwrap();
+    rig.add("web", "in ssh 10.0.128.0/17").await.unwrap();
+    rig.apply_for(60).await;
+    colleague_moves_rule(&rig, 0, 2222).await;
+    rig.pass(65).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.128.0/17", "in tcp 2222 10.0.0.0/17"]);
+    assert!(rig.run(1).await.skipped.iter().any(|skipped| skipped.contains("10.0.128.0/17 stays")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_runs_on_one_rule_go_back_to_the_state_before_both() {
+    for windows in [[10, 60], [60, 10], [10, 10]] {
+        let rig = web_in_use("", &["in tcp 1 10.0.0.1/32"]).await;
+        for (port, window) in (1..).zip(windows) {
+            rig.change("web", &format!("in tcp {port} 10.0.0.1"), Some(&format!("in tcp {} 10.0.0.1", port + 1)))
+                .await
+                .unwrap();
+            rig.apply_for(window).await;
+        }
+        rig.pass(70).await;
+        assert_eq!((rig.rules("web").await, rig.keepers.alive()), (vec!["in tcp 1 10.0.0.1/32".to_owned()], 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn undo_over_a_colleague_is_a_conflict_and_a_revert_skips_it() {
+    let rig = web().await;
+    rig.add("web", "in https 10.0.0.8, 10.0.0.9").await.unwrap();
+    rig.apply_for(300).await;
+    colleague_moves_rule(&rig, 2, 2222).await;
+    rig.stage_undo(1).await.unwrap();
+    assert_eq!(rig.plan().await.approve(Consent::default()).unwrap_err().kind, FailureKind::Refused);
+    assert_eq!(rig.decide(1, Decision::Reverted).await.run.skipped.len(), 1);
+    assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.1/32 \"ann\"", "in tcp 2222 10.0.0.9/32"]);
+    assert_eq!(rig.decide(1, Decision::Kept).await.run.decision(), REVERTED);
+    assert!(recover(&rig.session).await.unwrap().waiting.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn taking_back_half_a_swap_leaves_no_bare_removal_staged() {
+    for by_undo in [true, false] {
+        let rig = web().await;
+        let before = rig.state().await;
+        rig.change("web", "in ssh 10.0.0.1", Some("in ssh app")).await.unwrap();
+        rig.inject("Revoke", FaultKind::ExpireCredentials, 0, 1);
+        rig.apply_for(300).await;
+        if by_undo {
+            rig.stage_undo(1).await.unwrap();
+            rig.apply().await;
+        } else {
+            rig.decide(1, Decision::Reverted).await;
+        }
+        assert_eq!((rig.state().await, rig.draft().await.len()), (before, 0));
+    }
+}
+
+async fn closed_for_a_minute() -> Rig {
+    let rig = web().await;
+    rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
+    rig.apply_for(60).await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_keeps_trying_and_the_run_can_no_longer_be_kept() {
+    for (on, fault) in
+        [("write", FaultKind::ExpireCredentials), ("any", FaultKind::LoseRequest), ("write", FaultKind::Deny)]
+    {
+        let rig = closed_for_a_minute().await;
+        rig.inject(on, fault, 0, usize::MAX);
+        rig.pass(50 * 60).await;
+        assert_eq!(rig.decide(1, Decision::Kept).await.run.standing, Standing::Reverting, "{fault:?}");
+        rig.stand_in.clear_faults();
+        rig.pass(120).await;
+        assert_eq!((rig.run(1).await.decision(), rig.rules("web").await.len()), (REVERTED, 1), "{fault:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_is_given_up_after_an_hour_and_stays_due() {
+    let rig = closed_for_a_minute().await;
+    rig.inject("any", FaultKind::ExpireCredentials, 0, usize::MAX);
+    rig.pass(65 * 60).await;
+    rig.stand_in.clear_faults();
+    assert_eq!((rig.keepers.alive(), recover(&rig.session).await.unwrap().waiting.len()), (0, 1));
+    assert_eq!(rig.decide(1, Decision::Reverted).await.run.decision(), REVERTED);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_goes_by_the_journal_while_reads_lag() {
+    let rig = web().await;
+    let before = rig.stand_in.truth();
+    rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
+    rig.apply_for(10).await;
+    rig.stand_in.lag(Some(before));
+    rig.pass(30).await;
+    rig.stand_in.lag(None);
+    assert_eq!((rig.run(1).await.decision(), rig.rules("web").await.len()), (REVERTED, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_in_a_full_group_has_no_gap_or_its_review_names_it() {
+    for (old, new, has_gap) in [("10.0.0.0/30", "10.0.0.0/29", false), ("10.0.0.0/30", "offices", true)] {
+        let rig = web_in_use("quota = 2", &[&format!("in ssh {old}")]).await;
+        rig.change("web", &format!("in ssh {old}"), Some(&format!("in ssh {new}"))).await.unwrap();
+        let mut prepared = rig.plan().await;
+        prepared.set_window(Some(SignedDuration::from_secs(10)));
+        assert_eq!(prepared.assessment.findings.iter().any(|finding| finding.code == "revert-gap"), has_gap);
+        rig.send(prepared).await;
+        let sent = rig.writes().len();
+        rig.pass(15).await;
+        assert_eq!(rig.actions()[sent].starts_with("Revoke"), has_gap);
+        assert_eq!(rig.rules("web").await, [format!("in tcp 22 {old}")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_that_is_killed_or_stopped_at_any_step_is_reverted() {
+    for is_killed in [true, false] {
+        for polls in 1.. {
+            let rig = web().await;
+            let before = rig.state().await;
+            rig.change("web", "in ssh 10.0.0.1", Some("in ssh app")).await.unwrap();
+            let mut prepared = rig.plan().await;
+            prepared.set_window(Some(SignedDuration::from_secs(10)));
+            let mut sender = Box::pin(rig.try_send(prepared));
+            if for_polls(&mut sender, polls).await.is_some() {
+                assert!(polls > 20);
+                break;
+            }
+            let stopped = (!is_killed).then_some(sender);
+            rig.pass(40).await;
+            assert_eq!(rig.state().await, before, "after {polls} polls");
+            if let Some(sender) = stopped {
+                sender.await.unwrap();
+                rig.pass(40).await;
+            }
+            assert_eq!((rig.state().await, rig.keepers.alive()), (before, 0), "after {polls} polls");
+        }
+    }
+}

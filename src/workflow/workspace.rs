@@ -1,0 +1,162 @@
+//! What this machine holds for one site: its settings, its draft, its runs and its cache.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::identity::Identity;
+use super::{Session, Source};
+use crate::analysis::Policy;
+use crate::aws::WriteAccess;
+use crate::engine::{Changeset, Delta, Edit, Intent, OwnWrites};
+use crate::model::{Failure, RunId, Site, Snapshot};
+use crate::rollout::{Ledger, Run};
+use crate::store::config::Settings;
+use crate::store::{Scope, snapshot_file};
+
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub identity: Identity,
+    pub settings: Settings,
+    pub scope: Scope,
+    pub read_only: bool,
+    policy: Policy,
+    uses_cache: bool,
+}
+
+/// What the config, the draft and the journals add to a read.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub policy: Policy,
+    pub own: OwnWrites,
+}
+
+impl Memory {
+    /// The policy, with doubt cast on whatever this read shows only because it lags.
+    pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> Policy {
+        let mut policy = self.policy.clone();
+        self.own.lag(read, now).inspect(|lag| lag.cast_doubt(read, &mut policy));
+        policy
+    }
+}
+
+impl Workspace {
+    pub(super) fn new(session: &Session, identity: Identity) -> Self {
+        let (options, config) = (&session.options, session.config());
+        let settings = config.settings(Some(&identity.account), options.profile().as_deref());
+        // Whoever names a read-only profile means not to write, whichever keys are in the environment.
+        let is_meant_read_only = config.settings(None, options.named_profile().as_deref()).read_only;
+        // What is staged against a snapshot must never ride along with a live apply.
+        let endpoint = if options.source.is_snapshot() { Some("snapshot") } else { session.endpoint() };
+        let causes = [
+            options.read_only,
+            options.source.is_snapshot(),
+            settings.read_only,
+            is_meant_read_only,
+            identity.may_be_read_only,
+        ];
+        Self {
+            scope: options.folders().scope(Site::new(identity.account.clone(), session.region(), endpoint)),
+            read_only: causes.contains(&true),
+            policy: Policy {
+                configured_quota: settings.quota,
+                verified_account: identity.arn.as_ref().map(|_| identity.account.clone()),
+                ..config.policy()
+            },
+            uses_cache: config.cache && matches!(options.source, Source::Aws),
+            identity,
+            settings,
+        }
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.scope.site
+    }
+
+    pub fn write_access(&self) -> Result<WriteAccess, Failure> {
+        WriteAccess::unless(self.read_only).ok_or_else(|| {
+            Failure::refused(match self.identity.may_be_read_only {
+                true => "STS did not name the account, and it may be one that is read-only, so nothing can be sent",
+                false => "this session is read-only, so nothing can be sent",
+            })
+        })
+    }
+
+    /// For the journal.
+    pub(super) fn actor(&self) -> String {
+        let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+        let caller = self.identity.arn.as_deref().unwrap_or("an unverified caller");
+        user.map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
+    }
+
+    pub fn ledger(&self, now: Timestamp) -> Ledger {
+        self.scope.runs().ledger(None, now)
+    }
+
+    pub fn memory(&self, now: Timestamp) -> Memory {
+        self.memory_of(&self.ledger(now), None)
+    }
+
+    /// With `reverting`, as that run's revert sees it.
+    pub(super) fn memory_of(&self, ledger: &Ledger, reverting: Option<RunId>) -> Memory {
+        // A damaged draft must not stand in the way of an urgent fix.
+        let learned_quotas = self.scope.draft().load().unwrap_or_default().learned_quotas;
+        let mut policy = Policy { learned_quotas, ..self.policy.clone() };
+        ledger.cast_doubt(reverting, &mut policy);
+        Memory { policy, own: reverting.map_or_else(|| ledger.own_writes(), |run| ledger.writes_to_revert(run)) }
+    }
+
+    pub fn staged(&self) -> Result<Changeset, Failure> {
+        Ok(self.scope.draft().load()?.changeset)
+    }
+
+    /// Saves what a merge made of edits that were in the draft.
+    pub(super) fn save_merged(&self, seen: &Changeset, merged: &Changeset) -> Result<(), Failure> {
+        let delta = Delta::between(seen, merged);
+        if !delta.is_empty() {
+            self.scope.draft().update(|draft| {
+                // If one of them was discarded or replaced meanwhile, the next merge does the job instead.
+                let present: HashSet<_> = draft.changeset.edits().map(Edit::id).collect();
+                if delta.added.is_empty() || delta.removed.iter().all(|edit| present.contains(&edit.id())) {
+                    draft.changeset = delta.applied_to(&draft.changeset);
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Newest first. A journal that cannot be read is an error in its place.
+    pub fn history(&self) -> impl Iterator<Item = Result<Run, Failure>> {
+        let runs = self.scope.runs();
+        runs.ids().into_iter().rev().map(move |id| Ok(runs.read(id)?))
+    }
+
+    /// The run with this number, or else the last that changed anything.
+    pub fn find_run(&self, number: Option<&str>) -> Result<Run, Failure> {
+        let Some(number) = number else {
+            // A damaged journal may be the run that is meant, so it is not skipped.
+            let last = self.history().find(|run| run.as_ref().ok().is_none_or(Run::may_have_changed_anything));
+            return last
+                .unwrap_or_else(|| Err(Failure::refused("no run has changed anything in this account and region")));
+        };
+        match self.scope.runs().ids().into_iter().find(|id| id.to_string() == number) {
+            Some(id) => Ok(self.scope.runs().read(id)?),
+            None => Err(Failure::refused(format!("there is no run {number} for this account and region; see history"))),
+        }
+    }
+
+    pub fn undo_of(&self, run: &Run, now: Timestamp) -> Intent {
+        Intent::Undo(self.scope.runs().ledger(Some(run.id), now).undo(run))
+    }
+
+    /// The cache is a convenience: one that cannot be read or written is simply not used.
+    pub fn cached(&self) -> Option<Snapshot> {
+        self.uses_cache.then(|| snapshot_file::load(&self.scope.cache_file).ok()).flatten()
+    }
+
+    pub fn cache(&self, snapshot: &Snapshot) {
+        if self.uses_cache {
+            let _ = snapshot_file::save(snapshot, &self.scope.cache_file);
+        }
+    }
+}
