@@ -1,1 +1,57 @@
+//! State-machine tests: random schedules of runs, reverts, expiry, undo, colleagues, lagging reads, faults and
+//! crashes, on small groups that are often full.
+//!
+//! [`steps`] says what can happen, [`play`] has the product do it, and [`oracle`] judges every write.
+//! `SGTUI_SCHEDULES` sets how many there are.
 
+mod oracle;
+mod play;
+mod steps;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+/// The hard cases, each of which must come up.
+const WANTED: [&str; 10] = [
+    "access-gap",
+    "revert-gap",
+    "temporary-cover",
+    "unsettled",
+    "conflict",
+    "crash",
+    "skipped",
+    "restored",
+    "restored several",
+    "new group",
+];
+
+fn play_half(seed: u64) {
+    let schedules: u32 = std::env::var("SGTUI_SCHEDULES").map_or(2000, |number| number.parse().unwrap());
+    let config =
+        Config { cases: schedules / 2, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
+    let seen = RefCell::new(BTreeMap::<String, usize>::new());
+    let result = TestRunner::new(config).run(&steps::schedule(), |schedule| {
+        fastrand::seed(seed);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        for case in runtime.block_on(play::play(&schedule)) {
+            *seen.borrow_mut().entry(case).or_default() += 1;
+        }
+        Ok(())
+    });
+    result.unwrap_or_else(|failure| panic!("{failure}"));
+    println!("Seen: {:?}", seen.borrow());
+    assert!(WANTED.iter().all(|case| seen.borrow().contains_key(*case)), "some hard cases never came up");
+}
+
+// Two tests, so that they use two cores.
+#[test]
+fn the_promises_hold_in_random_schedules() {
+    play_half(1);
+}
+
+#[test]
+fn the_promises_hold_in_other_random_schedules() {
+    play_half(2);
+}

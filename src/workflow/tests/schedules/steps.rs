@@ -1,0 +1,175 @@
+//! What a schedule is made of. A pick chooses among whatever exists when its turn comes.
+
+use proptest::collection::vec;
+use proptest::option::weighted;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::demo::FaultKind;
+
+pub type Pick = usize;
+
+/// So few ports and addresses that rules often overlap. A peer is a CIDR, a group or a prefix list.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub is_out: bool,
+    pub traffic: &'static str,
+    pub peer: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    Add {
+        group: Pick,
+        line: Line,
+        seconds: Option<i64>,
+    },
+    /// Adds a rule that covers this one.
+    Cover {
+        rule: Pick,
+        seconds: Option<i64>,
+    },
+    Change(Pick, Line),
+    ChangePeer(Pick, String),
+    /// Edits a rule to its lower half, and adds the upper.
+    Split(Pick),
+    Remove(Pick),
+    Describe(Pick),
+    Tag(Pick),
+    Replace(String, String),
+    Create,
+    Clone(Pick),
+    /// With the rules that name it.
+    Delete(Pick),
+    Undo(Pick),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    /// Strikes this many writes, after letting some pass.
+    Fault { kind: FaultKind, skip: usize, times: usize },
+    /// The process dies after this many polls.
+    Crash(usize),
+    /// Or is stopped then, for longer than any countdown.
+    Stop(usize),
+}
+
+#[derive(Clone, Debug)]
+pub enum Colleague {
+    Add(Pick, Line),
+    Move(Pick, u8),
+    Describe(Pick),
+    Remove(Pick),
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Several edits are staged and applied with whatever else is staged. One may be applied alone.
+    Apply {
+        edits: Vec<Edit>,
+        is_alone: bool,
+        window: Option<i64>,
+        mishap: Option<Mishap>,
+    },
+    Stage(Edit),
+    Expire,
+    Resolve {
+        mine: bool,
+    },
+    Keep(Pick),
+    Revert(Pick),
+    Wait(u64),
+    Colleague(Colleague),
+    /// For some seconds, reads do not show the last few writes nor any new one.
+    Lag {
+        writes: usize,
+        seconds: u64,
+    },
+    /// For whoever writes next, which may be a keeper.
+    Fault(FaultKind, usize),
+    /// The keepers die after this many seconds and steps, as when the machine goes off.
+    PowerCut(u64, usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    /// Or more, if the rules need that.
+    pub quota: u32,
+    /// Of the groups a, b and c. Only c is on no interface.
+    pub rules: [Vec<Line>; 3],
+    pub steps: Vec<Step>,
+}
+
+fn peer() -> impl Strategy<Value = String> {
+    let cidr = (0..8_u8, 0..=3_u8).prop_map(|(last, bits)| format!("10.0.0.{}/{}", last >> bits << bits, 32 - bits));
+    prop_oneof![7 => cidr, 3 => select(&["a", "b", "c", "offices"][..]).prop_map(str::to_owned)]
+}
+
+fn line() -> impl Strategy<Value = Line> {
+    let traffic = select(&["tcp 1", "tcp 1", "tcp 1", "tcp 2", "tcp 1-2", "tcp 1-3", "udp 1", "all"][..]);
+    (proptest::bool::weighted(0.15), traffic, peer()).prop_map(|(is_out, traffic, peer)| Line { is_out, traffic, peer })
+}
+
+fn pick() -> impl Strategy<Value = Pick> {
+    0..12_usize
+}
+
+fn edit() -> impl Strategy<Value = Edit> {
+    let seconds = || weighted(0.3, 5..40_i64);
+    prop_oneof![
+        4 => (pick(), line(), seconds()).prop_map(|(group, line, seconds)| Edit::Add { group, line, seconds }),
+        3 => (pick(), seconds()).prop_map(|(rule, seconds)| Edit::Cover { rule, seconds }),
+        2 => (pick(), line()).prop_map(|(rule, line)| Edit::Change(rule, line)),
+        3 => (pick(), peer()).prop_map(|(rule, peer)| Edit::ChangePeer(rule, peer)),
+        2 => pick().prop_map(Edit::Split),
+        5 => pick().prop_map(Edit::Remove),
+        1 => pick().prop_map(Edit::Describe),
+        1 => pick().prop_map(Edit::Tag),
+        1 => (peer(), peer()).prop_map(|(old, new)| Edit::Replace(old, new)),
+        1 => prop_oneof![Just(Edit::Create), pick().prop_map(Edit::Clone)],
+        1 => pick().prop_map(Edit::Delete),
+        2 => pick().prop_map(Edit::Undo),
+    ]
+}
+
+fn fault() -> impl Strategy<Value = FaultKind> {
+    use FaultKind::*;
+    select(vec![Throttle, Deny, ExpireCredentials, FailBefore, FailAfter, LoseRequest, LoseReply, HangAfter])
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let mishap = prop_oneof![
+        3 => (fault(), 0..3_usize, 1..3_usize).prop_map(|(kind, skip, times)| Mishap::Fault { kind, skip, times }),
+        2 => (1..70_usize).prop_map(Mishap::Crash),
+        1 => (1..70_usize).prop_map(Mishap::Stop),
+    ];
+    let apply = (vec(edit(), 0..4), any::<bool>(), weighted(0.6, 3..30_i64), weighted(0.3, mishap));
+    let colleague = prop_oneof![
+        (pick(), line()).prop_map(|(group, line)| Colleague::Add(group, line)),
+        (pick(), 1..4_u8).prop_map(|(rule, port)| Colleague::Move(rule, port)),
+        pick().prop_map(Colleague::Describe),
+        pick().prop_map(Colleague::Remove),
+    ];
+    prop_oneof![
+        14 => apply.prop_map(|(edits, is_alone, window, mishap)| Step::Apply { edits, is_alone, window, mishap }),
+        2 => edit().prop_map(Step::Stage),
+        1 => Just(Step::Expire),
+        1 => any::<bool>().prop_map(|mine| Step::Resolve { mine }),
+        1 => pick().prop_map(Step::Keep),
+        1 => pick().prop_map(Step::Revert),
+        3 => (1..40_u64).prop_map(Step::Wait),
+        3 => colleague.prop_map(Step::Colleague),
+        2 => (0..3_usize, prop_oneof![1..4_u64, 4..60_u64]).prop_map(|(writes, seconds)| Step::Lag { writes, seconds }),
+        1 => (fault(), 1..4_usize).prop_map(|(kind, times)| Step::Fault(kind, times)),
+        1 => (0..30_u64, 0..60_usize).prop_map(|(seconds, polls)| Step::PowerCut(seconds, polls)),
+    ]
+}
+
+pub fn schedule() -> impl Strategy<Value = Schedule> {
+    let rules = [vec(line(), 1..4), vec(line(), 0..3), vec(line(), 0..2)];
+    (select(vec![3, 3, 4, 60]), rules, vec(step(), 1..8)).prop_map(|(quota, rules, steps)| Schedule {
+        quota,
+        rules,
+        steps,
+    })
+}
