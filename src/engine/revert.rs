@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::reversal::reversal;
-use super::{Binding, Change, Changeset, Edit, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
+use super::{Binding, Change, Changeset, Edit, GroupOp, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
 use crate::analysis::access::{Access, Grant, Remainder, Tenure, company};
 use crate::analysis::{Finding, Policy, Severity, quota};
 use crate::model::{Family, GroupId, ResourceId, Rule, Snapshot};
@@ -30,7 +30,7 @@ pub fn foresee(plan: &Plan, snapshot: &Snapshot, policy: &Policy, now: Timestamp
     effects().for_each(|change| change.kind().land(None, &mut after));
     let landed: Vec<Landed> = effects().map(|change| Landed { change: change.clone(), rule_id: None }).collect();
     // A new group goes as a whole.
-    let back = reversal(&landed, &after, now).only(|edit| !edit.change.resource().is_staged());
+    let back = reversal(&landed, &after, now).only(|edit| !matches!(edit.change.group_op(), Some(GroupOp::Delete(_))));
     let back = merge(&back, &after).clean();
     let message = "the group is full, so the revert would take this out before it puts the old rule back: \
                    a gap in which traffic is cut";
@@ -77,7 +77,7 @@ pub struct Possible {
     pub edits: Changeset,
     /// What is left as it is, and why.
     pub skipped: Vec<String>,
-    /// Where that is for lack of room.
+    /// Where it lacks room, or takes room that the revert of a later run may need.
     pub crowded: BTreeSet<ResourceId>,
 }
 
@@ -140,7 +140,24 @@ impl Revert {
             || self.keep_relied(&mut draft, policy, now)
             || self.avoid_dangers(&mut draft, policy, now)
         {}
+        draft.crowded.extend(self.wanted_by_later_runs(&draft, policy));
         Possible { edits: draft.edits, skipped: draft.skipped, crowded: draft.crowded }
+    }
+
+    /// The groups that it fills so far that what later runs took out might not fit back in.
+    fn wanted_by_later_runs(&self, draft: &Draft, policy: &Policy) -> Vec<ResourceId> {
+        let after = draft.edits.projected(draft.snapshot);
+        let is_tight = |id: &GroupId, new: &Rule| {
+            let later = self.since.iter().filter_map(Change::rule_op).filter(|(own, _)| *own == id);
+            let taken: Vec<&Rule> = later.filter_map(|(_, op)| Some(&op.departure()?.rule)).collect();
+            after.group(id).filter(|_| !taken.is_empty()).is_some_and(|group| {
+                quota::fullest(group.plain_rules().chain(taken), new.key.direction, &after)
+                    > quota::limit(group, &after, policy).rules
+            })
+        };
+        let arrivals =
+            draft.edits.changes().filter_map(Change::rule_op).filter_map(|(id, op)| Some((id, op.arrival()?)));
+        arrivals.filter(|(id, new)| is_tight(id, new)).map(|(id, _)| id.into()).collect()
     }
 
     fn skip_impossible(&self, draft: &mut Draft) -> bool {
@@ -165,13 +182,19 @@ impl Revert {
     }
 
     /// The rules from before the run whose traffic must flow on, each with whether the run itself took it away.
-    fn baseline(&self, now: Timestamp) -> Vec<(GroupId, Rule, bool)> {
+    fn baseline(&self, edits: &Changeset, now: Timestamp) -> Vec<(GroupId, Rule, bool)> {
+        let coming_back = self.landed.iter().filter_map(|landed| {
+            let Some(GroupOp::Delete(old)) = landed.change.group_op() else { return None };
+            let new = edits.new_groups().find(|new| new.name == old.name && new.vpc == old.vpc)?;
+            Some(Binding::new(&old.id, &new.id))
+        });
+        let bindings: Vec<Binding> = self.remade.iter().cloned().chain(coming_back).collect();
         let taken = self.landed.iter().filter_map(|landed| landed.change.rule_op());
         let taken = taken.filter_map(|(group, op)| Some((group, &op.departure()?.rule, true)));
         let bind = |(group, rule, is_own): (&GroupId, &Rule, bool)| {
             let both = (group.clone(), rule.clone());
             let (group, rule) =
-                self.remade.iter().fold(both, |(group, rule), binding| (binding.group(&group), binding.rule(&rule)));
+                bindings.iter().fold(both, |(group, rule), binding| (binding.group(&group), binding.rule(&rule)));
             (group, rule, is_own)
         };
         let was_given_up = |group: &GroupId, rule: &Rule| {
@@ -184,7 +207,7 @@ impl Revert {
 
     fn keep_relied(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
         let (snapshot, after) = (draft.snapshot, draft.edits.projected(draft.snapshot));
-        let mut missing = self.baseline(now);
+        let mut missing = self.baseline(&draft.edits, now);
         missing.retain(|(group, rule, _)| {
             let back = after.group(group).and_then(|group| group.rule_with_key(&rule.key));
             back.is_none_or(|back| Tenure::of(&back.rule) < Tenure::of(rule))

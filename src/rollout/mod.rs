@@ -39,19 +39,19 @@ use crate::model::{Failure, Now, Pacing, RunId};
 
 pub struct Rollout {
     /// The phase at work is last, and those before it wait for it.
-    phases: Vec<Box<dyn Phase + Send>>,
+    phases: Vec<Box<dyn Phase>>,
     wishes: Wishes,
     pacing: Pacing,
 }
 
-trait Phase {
+trait Phase: Send + Sync {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next;
 }
 
 enum Next {
     Do(Effect),
     /// Its ending comes back as [`Event::Ended`].
-    Enter(Box<dyn Phase + Send>),
+    Enter(Box<dyn Phase>),
     Leave(Ending),
 }
 
@@ -79,7 +79,7 @@ impl Turn {
 }
 
 impl Next {
-    fn enter(phase: impl Phase + Send + 'static) -> Self {
+    fn enter(phase: impl Phase + 'static) -> Self {
         Self::Enter(Box::new(phase))
     }
 
@@ -112,7 +112,7 @@ impl Rollout {
         Self::of(keeper::Keeper::new(run, at_once, actor), pacing)
     }
 
-    fn of(phase: impl Phase + Send + 'static, pacing: Pacing) -> Self {
+    fn of(phase: impl Phase + 'static, pacing: Pacing) -> Self {
         Self { phases: vec![Box::new(phase)], wishes: Wishes::default(), pacing }
     }
 

@@ -58,7 +58,7 @@ pub struct PreparedRevert {
     pub prepared: Prepared,
     /// What it leaves as it is, and why.
     pub skipped: Vec<String>,
-    /// Where that is for lack of room.
+    /// Where it vies for room with later runs.
     pub crowded: Vec<ResourceId>,
 }
 

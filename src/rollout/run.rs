@@ -263,10 +263,9 @@ pub struct Run {
 impl Run {
     /// `None` if the entry names a step that the run does not have.
     pub fn fold(&mut self, Line { at, entry }: Line) -> Option<()> {
-        let is_taken_back = matches!(self.standing, Standing::Reverting | Standing::Decided(Decision::Reverted));
         match entry {
             Entry::DryRun { .. } => {}
-            Entry::Sending { .. } if is_taken_back => {}
+            Entry::Sending { .. } if self.is_taken_back() => {}
             Entry::Sending { step } => {
                 let step = self.steps.get_mut(step)?;
                 (step.fate, step.answered_at, self.ended_at) = (Fate::Unknown, at, Some(at));
@@ -356,6 +355,11 @@ impl Run {
 
     pub fn decision(&self) -> Option<Decision> {
         if let Standing::Decided(decision) = self.standing { Some(decision) } else { None }
+    }
+
+    /// Whether its revert has begun.
+    pub fn is_taken_back(&self) -> bool {
+        matches!(self.standing, Standing::Reverting | Standing::Decided(Decision::Reverted))
     }
 
     pub fn reverts(&self) -> Option<RunId> {

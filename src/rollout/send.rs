@@ -370,7 +370,7 @@ impl Phase for Sending {
             (Doing::DryRunning(step), Event::Answered(answer)) => self.dry_run_answered(step, answer),
             (Doing::Announcing(step), Event::Recorded(recorded)) => {
                 match self.run.absorb(recorded) {
-                    Ok(()) if self.run.steps[step].fate == Fate::Unknown => {
+                    Ok(()) if self.run.steps[step].fate == Fate::Unknown && !self.run.is_taken_back() => {
                         return self.doing(Doing::Sending(step), self.send(step, false));
                     }
                     Ok(()) => self.stop(Failure::failed("its revert has begun")),

@@ -1,10 +1,11 @@
 //! Performs the effects of a [`Rollout`]. It decides nothing.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::prepare::{prepare, prepare_revert};
 use super::{Order, Session, Workspace, load};
@@ -83,6 +84,7 @@ pub(super) async fn drive(session: &Session, rollout: Rollout, link: Link) -> Re
         link,
         locks: Vec::new(),
         sending: None,
+        recorded_at: Instant::now(),
         keepers: Vec::new(),
     };
     Ok(Box::pin(driver.run()).await)
@@ -97,6 +99,7 @@ struct Driver<'a> {
     link: Link,
     locks: Vec<Held>,
     sending: Option<(RunId, Held)>,
+    recorded_at: Instant,
     keepers: Vec<(RunId, JoinHandle<()>)>,
 }
 
@@ -156,6 +159,7 @@ impl Driver<'_> {
                 }));
             }
             Effect::Record { run, from, entries } => {
+                self.recorded_at = Instant::now();
                 return Event::Recorded(scope.runs().record(run, from, entries, now));
             }
             Effect::Look { run, from } => {
@@ -208,22 +212,35 @@ impl Driver<'_> {
                 return Event::PreparedRevert(prepared.await.unwrap_or_else(late).map(Box::new));
             }
             Effect::Send { site, call, body, is_dry_run } => {
-                let answer: Result<Receipt, AwsError> = match self.workspace.write_access() {
-                    Ok(access) => {
-                        self.pulsing(crate::aws::send(
-                            &self.session().aws,
-                            &call,
-                            access.permit(site, &body, is_dry_run),
-                        ))
-                        .await
+                let permit = self.workspace.write_access().map(|access| access.permit(site, &body, is_dry_run));
+                return Event::Answered(match permit {
+                    Ok(permit) => {
+                        self.pulsing(self.unless_overtaken(crate::aws::send(&self.session().aws, &call, permit))).await
                     }
                     Err(failure) => Err(AwsError::new(ErrorKind::Setup, failure.message)),
-                };
-                return Event::Answered(answer);
+                });
             }
             Effect::End(_) => {}
         }
         Event::Woke
+    }
+
+    /// A sender that was stopped in the middle of a call must not finish making it after the run's revert has begun.
+    async fn unless_overtaken(
+        &self,
+        call: impl Future<Output = Result<Receipt, AwsError>>,
+    ) -> Result<Receipt, AwsError> {
+        let (mut call, mut last_awake) = (Box::pin(call), self.recorded_at);
+        let is_taken_back =
+            |(run, _): &(RunId, Held)| self.workspace.scope.runs().read(*run).is_ok_and(|run| run.is_taken_back());
+        std::future::poll_fn(|context| {
+            let was_stopped = std::mem::replace(&mut last_awake, Instant::now()).elapsed() > 2 * PULSE;
+            if was_stopped && self.sending.as_ref().is_some_and(is_taken_back) {
+                return Poll::Ready(Err(AwsError::new(ErrorKind::Broken, "its revert has begun")));
+            }
+            call.as_mut().poll(context)
+        })
+        .await
     }
 
     fn pulsing<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {

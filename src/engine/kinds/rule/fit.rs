@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::calls::{Rewrite, Work, Works, can_modify};
 use super::overlap::hands_over;
-use crate::analysis::access::{Access, Remainder};
+use crate::analysis::access::{Access, Doubt, Grant, Remainder, Tenure};
 use crate::analysis::{Policy, quota};
 use crate::engine::Plan;
 use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
@@ -57,8 +57,10 @@ fn leaves_gap(
     let leaving = || {
         work.early_removals.iter().chain(&work.removals).chain(work.modifications.iter().map(|rewrite| &rewrite.before))
     };
-    let left = Remainder::whole(&live.rule.key, group, snapshot)
-        .beyond(access, |grant| leaving().all(|other| other.id != grant.live.id));
+    let stays = |grant: &Grant| {
+        !matches!(grant.tenure, Tenure::Doubtful(Doubt::Lagging(_))) && leaving().all(|other| other.id != grant.live.id)
+    };
+    let left = Remainder::whole(&live.rule.key, group, snapshot).beyond(access, stays);
     arriving.iter().any(|new| left.may_meet(new, snapshot))
 }
 

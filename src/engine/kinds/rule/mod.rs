@@ -165,13 +165,18 @@ impl Kind for RuleChange {
         let replaced = replaced.map(|live| live.id.clone()).and_then(|id| group.take_rule(&id));
         let Some(after) = self.op.after() else { return };
         let id = rule_id.or(self.op.before().map(|before| &before.id)).cloned();
+        // What it does not change stays as someone else may have left it.
+        let after = match self.op.before().zip(replaced.as_ref()) {
+            Some((before, live)) => merge::combined(&before.rule, after, &live.rule).0,
+            None => after.clone(),
+        };
         // A rule that keeps its identity keeps EC2's spelling of it.
         let kept = replaced.filter(|live| live.rule.key == after.key);
         let (has_host_bits, link_is_gone) =
             kept.as_ref().map(|live| (live.has_host_bits, live.link_is_gone)).unwrap_or_default();
         let id = id.or(kept.map(|live| live.id)).unwrap_or_else(|| group.unused_rule_id());
         group.take_rule(&id);
-        group.put_rule(LiveRule { id, rule: after.clone(), has_host_bits, link_is_gone });
+        group.put_rule(LiveRule { id, rule: after, has_host_bits, link_is_gone });
     }
 
     fn left_after(&self, landed: &Change) -> Left {
