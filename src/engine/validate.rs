@@ -205,8 +205,8 @@ impl Checks<'_> {
     }
 
     fn rule(&mut self, group: &Group, edit: &Edit) {
-        let touched = edit.change.before().map(|before| &before.rule).or(edit.change.after());
-        if let Some(Doubt::Waiting(run)) = touched.and_then(|rule| self.policy.doubt(&group.id, &rule.key)) {
+        let mut touched = edit.change.before().map(|before| &before.rule).into_iter().chain(edit.change.after());
+        if let Some(Doubt::Waiting(run)) = touched.find_map(|rule| self.policy.doubt(&group.id, &rule.key)) {
             let message =
                 format!("run {run} made this rule and waits to be kept; its revert may take this edit back too");
             self.report(Severity::Warning, "waiting-run", &group.id, edit.change.rule(), message);

@@ -277,6 +277,8 @@ impl Run {
                 match outcome {
                     _ if step.fate == Fate::Confirmed => {}
                     Outcome::Applied => self.land(index, Fate::Accepted, new_group, rule_ids),
+                    // Its keeper found that out while the sender was stopped. Later reads would show the revert's work.
+                    Outcome::Unknown if step.fate == Fate::NotApplied => {}
                     Outcome::Unknown => step.fate = Fate::Unknown,
                     Outcome::Rejected => step.fate = Fate::Rejected,
                     Outcome::NotSent | Outcome::NotApplied => step.fate = Fate::NotSent,
