@@ -218,3 +218,117 @@ fn without_sts_the_same_draft_opens_and_is_labelled_unverified() {
     user.inject("GetCallerIdentity", "deny", 9);
     user.ok("sgtui plan").says("111122223333 (unverified)").says("1 to add");
 }
+
+#[test]
+fn a_refused_undo_leaves_staged_work_alone() {
+    let user = User::of_stand_in();
+    user.inject("Revoke", "expire-credentials", 1);
+    user.sh(&format!("sgtui edit {} 'in udp 500 app' --apply --yes", user.rule_id("IKE"))).exits(4);
+    let draft = || user.ok("cat .local/state/sgtui/*/draft.json").out;
+    let before = draft();
+    for refused in ["--read-only undo --apply --yes", "undo --apply", "undo --apply --yes --expect 00"] {
+        user.sh(&format!("sgtui {refused}")).exits(3);
+        assert_eq!((draft(), user.rules("is:staged").len()), (before.clone(), 1));
+    }
+}
+
+#[test]
+fn a_clone_and_its_rules_go_under_one_digest() {
+    let user = User::of_stand_in();
+    let plan = user.ok("sgtui group clone db-main copy >/dev/null && sgtui plan --output json").json();
+    user.ok(&format!("sgtui apply --yes --expect {}", plan["digest"]));
+    assert_eq!(
+        (user.rules("group:copy"), user.writes().len()),
+        (user.rules("group:db-main"), plan["calls"].as_array().unwrap().len())
+    );
+}
+
+#[test]
+fn a_new_group_whose_rules_are_denied_is_partly_applied() {
+    let user = User::of_stand_in();
+    user.inject("Authorize", "deny", 1);
+    user.sh("sgtui group clone db-main copy --apply --yes").exits(4).says("partly applied");
+    user.ok("sgtui apply --yes");
+    assert_eq!(user.rules("group:copy"), user.rules("group:db-main"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_review_that_cannot_be_written_sends_nothing() {
+    let user = User::of_stand_in();
+    for redirections in ["--output json >/dev/full 2>&1", "--output csv 2>/dev/full", ">/dev/full"] {
+        user.sh(&format!("sgtui add vpn 'in ssh 10.0.0.1' --apply --yes {redirections}")).exits(1);
+    }
+    assert!(user.writes().is_empty());
+}
+
+#[test]
+fn a_read_that_lags_behind_a_run_makes_its_undo_exit_4() {
+    let user = User::of_stand_in();
+    user.inject("write", json!({"stale-reads": 1000}), 1);
+    user.sh("sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes").exits(4);
+    user.sh("sgtui undo --apply --yes").exits(4).says("reads do not show what run 1 did to bastion");
+}
+
+#[test]
+fn without_sts_any_owner_that_is_read_only_makes_the_session_so() {
+    let user = User::of_stand_in();
+    let owners = user.ok("sgtui groups --output json").json();
+    let other = owners
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|group| group["owner_id"].as_str().unwrap())
+        .find(|owner| *owner != "111122223333");
+    user.configure(&format!("[account.{}]\nread_only = true", other.unwrap()));
+    user.ok("sgtui add vpn 'in ssh 10.0.0.1' --apply --yes");
+    user.inject("GetCallerIdentity", "deny", 9);
+    user.sh("sgtui add vpn 'in ssh 10.0.0.2' --apply --yes").exits(3).says("may be one that is read-only");
+}
+
+#[test]
+fn a_profile_whose_keys_are_not_used_lends_its_read_only_but_not_its_label() {
+    let user = User::of_stand_in();
+    user.save(".aws/config", "[profile staging]\n[profile locked]");
+    user.configure("[profile.staging]\nlabel = 'STAGING'\n[profile.locked]\nread_only = true");
+    let add = |profile: &str| user.sh(&format!("AWS_PROFILE={profile} sgtui add vpn 'in ssh 10.0.0.1' --apply --yes"));
+    add("locked").exits(3).says("read-only");
+    add("staging").exits(0).says("Target: account 111122223333");
+}
+
+fn with_unfinished_version_1_runs() -> User {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.ok(&format!(
+        "mkdir -p .local/state/sgtui && cp -r '{}/tests/fixtures/v1-unfinished' .local/state/sgtui/demo",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    user
+}
+
+#[test]
+fn a_version_1_run_that_waits_is_reverted_or_kept_and_undone() {
+    for commands in
+        ["sgtui --demo confirm --revert", "sgtui --demo confirm && sgtui --demo undo 1 --apply --yes --accept-risk"]
+    {
+        let user = with_unfinished_version_1_runs();
+        user.ok(commands);
+        assert_eq!(user.rules("--demo group:bastion"), ["in tcp 22 22 192.0.2.7/32 laptop"]);
+    }
+}
+
+#[test]
+fn a_version_1_run_that_is_open_is_recovered_finished_and_undone() {
+    let user = with_unfinished_version_1_runs();
+    user.ok("sgtui --demo apply --yes").says("Run 2 ended without knowing").says("1. applied");
+    assert_eq!(user.rules("--demo group:copy"), ["in tcp 443 443 10.0.0.0/8 internal"]);
+    user.ok("sgtui --demo undo 3 --apply --yes && sgtui --demo undo 2 --apply --yes");
+    assert_eq!(user.ok("sgtui --demo groups --output json").json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_short_edit_ids_of_version_1_still_name_their_edits() {
+    let user = with_unfinished_version_1_runs();
+    user.ok("rm -r .local/state/sgtui/demo/*/runs && sgtui --demo discard ebc3f5f e9b7d87 eba58b4")
+        .says("Discarded 3 edits; 1 left");
+    user.ok("sgtui --demo discard ef3cd42").says("0 left");
+}

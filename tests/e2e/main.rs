@@ -3,7 +3,9 @@
 
 mod commands;
 mod files;
+mod keeper;
 mod layers;
 mod moto;
+mod schema;
 mod support;
 mod terminal;

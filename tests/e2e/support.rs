@@ -163,8 +163,25 @@ impl User {
         std::io::read_to_string(stream).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned()
     }
 
-    pub fn inject(&self, on: &str, kind: &str, times: u32) {
+    pub fn inject(&self, on: &str, kind: impl Into<Value>, times: u32) {
+        let kind = kind.into();
         self.http("POST /faults", &serde_json::json!({"on": on, "kind": kind, "times": times}).to_string());
+    }
+
+    pub fn clear_faults(&self) {
+        self.http("DELETE /faults", "");
+    }
+
+    /// The process IDs of this user's keepers.
+    pub fn keepers(&self) -> Vec<String> {
+        let home = format!("HOME={}\0", self.home.path().display());
+        let holds = |process: &std::fs::DirEntry, file: &str, text: &str| {
+            std::fs::read_to_string(process.path().join(file)).is_ok_and(|found| found.contains(text))
+        };
+        let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        let own =
+            processes.filter(|process| holds(process, "cmdline", "\0--keeper\0") && holds(process, "environ", &home));
+        own.map(|process| process.file_name().into_string().unwrap()).collect()
     }
 
     /// The writes that the stand-in has received, without dry runs.
@@ -173,9 +190,13 @@ impl User {
     }
 
     pub fn in_terminal(&self, arguments: &[&str]) -> Terminal {
+        self.program_in_terminal(SGTUI, arguments)
+    }
+
+    pub fn program_in_terminal(&self, program: &str, arguments: &[&str]) -> Terminal {
         let pair =
             portable_pty::native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new(SGTUI);
+        let mut command = CommandBuilder::new(program);
         command.args(arguments);
         command.env_clear();
         self.environment().into_iter().for_each(|(name, value)| command.env(name, value));
@@ -196,6 +217,9 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
+        for keeper in self.keepers() {
+            self.sh(&format!("kill -KILL {keeper}"));
+        }
         if let Some(server) = &mut self.server {
             server.kill().unwrap();
             server.wait().unwrap();

@@ -51,26 +51,14 @@ fn the_consoles_countdown_outlives_its_terminal_and_holds_no_lock() {
 }
 
 #[test]
-fn a_countdown_is_kept_reverted_by_ctrl_c_or_offered_after_a_kill() {
+fn a_countdown_is_kept_by_the_word_and_reverted_by_ctrl_c_and_leaves_no_process() {
     let user = User::of_stand_in();
-    let waiting = |port: u16, window: &str| {
-        let mut terminal = user.in_terminal(&[
-            "add",
-            "vpn",
-            &format!("in tcp {port} 10.9.9.9"),
-            "--apply",
-            "--yes",
-            "--confirm",
-            window,
-        ]);
-        terminal.step("", "Type keep");
-        terminal
-    };
-    assert_eq!(waiting(1, "5m").step("keep\n", "is kept").exit_code(), 0);
-    assert_eq!(waiting(2, "5m").step("\x03", "was reverted").exit_code(), 4);
-    waiting(3, "8s").signal("KILL");
-    eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("Run 4 was not kept"));
-    user.ok("sgtui confirm --revert");
+    for (port, keys, told, code) in [(1, "keep\n", "is kept", 0), (2, "\x03", "was reverted", 4)] {
+        let rule = format!("in tcp {port} 10.9.9.9");
+        let mut terminal = user.in_terminal(&["add", "vpn", &rule, "--apply", "--yes", "--confirm", "5m"]);
+        assert_eq!(terminal.step("", "Type keep").step(keys, told).exit_code(), code);
+        assert!(user.keepers().is_empty());
+    }
     user.sh("sgtui confirm").exits(4).says("was reverted already");
     assert_eq!(user.rules("peer:10.9.9.9"), ["in tcp 1 1 10.9.9.9/32"]);
 }

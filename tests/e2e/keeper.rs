@@ -1,0 +1,130 @@
+//! The revert's own process, and all that can befall the one that started it.
+#![cfg(target_os = "linux")]
+
+use crate::support::{SGTUI, Terminal, User, eventually};
+
+const CLOSE_SSH: [&str; 6] = ["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm"];
+
+fn closing_ssh(user: &User, window: &str) -> Terminal {
+    let mut terminal = user.in_terminal(&[&CLOSE_SSH[..], &[window]].concat());
+    terminal.step("", "Type keep");
+    terminal
+}
+
+/// Runs no sgtui meanwhile, so that only the keeper can have done it.
+#[track_caller]
+fn is_reverted_by_itself(user: &User) {
+    eventually(|| format!("{:?}", user.writes()), || user.writes().len() == 2 && user.keepers().is_empty());
+    assert_eq!(user.ok("sgtui history 1 --output json").json()["status"], "reverted");
+}
+
+#[test]
+fn the_revert_comes_after_the_command_is_killed_or_stopped() {
+    for signal in ["KILL", "STOP"] {
+        let user = User::of_stand_in();
+        let mut terminal = closing_ssh(&user, "5s");
+        terminal.signal(signal);
+        is_reverted_by_itself(&user);
+        if signal == "STOP" {
+            terminal.signal("CONT");
+            assert_eq!(terminal.step("", "so it was reverted").exit_code(), 4);
+        }
+    }
+}
+
+#[test]
+fn the_revert_comes_after_ctrl_z_or_ctrl_s() {
+    for key in ["\x1a", "\x13"] {
+        let user = User::of_stand_in();
+        let mut shell = user.program_in_terminal("bash", &["--norc", "-i"]);
+        let command = format!("{SGTUI} remove bastion 'in ssh 0.0.0.0/0' --apply --yes --confirm 5s\n");
+        shell.step(&command, "Sending 1 of 1").step("", "Type keep").step(key, "");
+        is_reverted_by_itself(&user);
+        shell.signal("KILL");
+    }
+}
+
+#[test]
+fn the_revert_comes_while_nobody_reads_the_commands_output() {
+    let user = User::of_stand_in();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let mut command = user.command(SGTUI, &[&CLOSE_SSH[..], &["5s"]].concat());
+    user.inject("write", "hang-after", 1);
+    user.configure("reply_timeout_seconds = 1");
+    let mut child = command.stdout(std::process::Stdio::null()).stderr(writer.try_clone().unwrap()).spawn().unwrap();
+    // The pipe fills up while the command waits for its reply, so it is stuck before its run has ended.
+    eventually(|| "nothing was sent".into(), || user.writes().len() == 1);
+    std::thread::spawn(move || std::io::copy(&mut std::io::repeat(b'x'), &mut writer));
+    is_reverted_by_itself(&user);
+    drop(reader);
+    assert_eq!(child.wait().unwrap().code(), Some(4));
+}
+
+#[test]
+fn the_revert_comes_after_the_console_has_crashed() {
+    let user = User::of_stand_in();
+    let mut terminal = user.in_terminal(&["vpn"]);
+    terminal
+        .step("", "IKE")
+        .step("", "overdue")
+        .step("", "111122223333")
+        .step("dc", "Payloads")
+        .step("t\ry", "reverts in");
+    terminal.signal("KILL");
+    user.ok("sgtui history").says("Run 1 reverts in");
+    // Its shortest countdown is a minute, so the keeper is asked to end, as at a shutdown.
+    user.ok(&format!("kill -TERM {}", user.keepers()[0]));
+    is_reverted_by_itself(&user);
+}
+
+#[test]
+fn the_keeper_has_the_credentials_in_memory_alone() {
+    let user = User::of_stand_in();
+    user.save(
+        "helper",
+        r#"rm helper; echo '{"Version": 1, "AccessKeyId": "AKIAONCE", "SecretAccessKey": "only-once"}'"#,
+    );
+    user.save(".aws/config", "[profile once]\ncredential_process = sh helper");
+    let line = "(sgtui --profile once remove bastion 'in ssh 0.0.0.0/0' --apply --yes --confirm 5s; echo $? >code) >/dev/null 2>&1 &";
+    user.ok(line);
+    eventually(|| "no keeper".into(), || !user.keepers().is_empty());
+    user.sh(&format!("grep -rq only-once . /proc/{0}/cmdline /proc/{0}/environ", user.keepers()[0])).exits(1);
+    is_reverted_by_itself(&user);
+}
+
+#[test]
+fn a_revert_outlasts_expired_credentials_and_cannot_be_kept_meanwhile() {
+    let user = User::of_stand_in();
+    let mut terminal = closing_ssh(&user, "5s");
+    user.inject("Authorize", "expire-credentials", 1000);
+    terminal.step("", "Not reverted yet");
+    user.sh("sgtui confirm").exits(4).says("its revert has begun");
+    user.clear_faults();
+    assert_eq!(terminal.step("", "so it was reverted").exit_code(), 4);
+    assert_eq!(user.rules("group:bastion is:world dir:in").len(), 1);
+}
+
+#[test]
+fn a_revert_outlasts_a_full_disk() {
+    let user = User::of_stand_in();
+    let mut terminal = closing_ssh(&user, "5s");
+    let limit = |bytes: &str| user.ok(&format!("prlimit --pid {} --fsize={bytes}:unlimited", user.keepers()[0]));
+    limit("1");
+    terminal.step("", "Reverting");
+    assert_eq!(user.writes().len(), 1);
+    limit("unlimited");
+    is_reverted_by_itself(&user);
+}
+
+#[test]
+fn a_run_whose_keeper_has_died_is_named_and_can_be_reverted() {
+    let user = User::of_stand_in();
+    let mut terminal = closing_ssh(&user, "5m");
+    terminal.signal("KILL");
+    terminal.exit_code();
+    user.ok(&format!("kill -KILL {}", user.keepers()[0]));
+    eventually(|| "no offer".into(), || user.ok("sgtui history").err.contains("nothing reverts it"));
+    user.sh("sgtui --read-only confirm --revert").exits(3);
+    user.ok("sgtui confirm --revert").says("was reverted");
+    is_reverted_by_itself(&user);
+}

@@ -1,0 +1,38 @@
+//! What each command prints as JSON, against docs/schema.json.
+
+use crate::support::User;
+
+#[test]
+fn every_commands_json_fits_the_schema() {
+    let user = User::of_stand_in();
+    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let document: serde_json::Value = serde_json::from_str(include_str!("../../docs/schema.json")).unwrap();
+    let mut untried: Vec<String> =
+        document["$defs"].as_object().unwrap().keys().filter(|name| **name == name.to_lowercase()).cloned().collect();
+    compiler.add_resource("urn:sgtui", document).unwrap();
+    user.ok("sgtui snapshot before.json");
+    for (definition, command) in [
+        ("list", "list"),
+        ("groups", "groups"),
+        ("audit", "audit"),
+        ("staging", "add app 'in rdp 0.0.0.0/0'"),
+        ("staging", "group clone app copy"),
+        ("plan", "plan"),
+        ("resolve", "resolve --mine"),
+        ("apply", "apply --yes --accept-risk"),
+        ("diff", "diff before.json"),
+        ("apply", "remove bastion 'in ssh 0.0.0.0/0' --apply --yes --confirm 1s"),
+        ("confirm", "confirm"),
+        ("history", "history"),
+        ("history-run", "history 2"),
+        ("discard", "discard"),
+        ("reach", "reach bastion db-main postgres"),
+        ("usage", "usage app"),
+    ] {
+        let schema = compiler.compile(&format!("urn:sgtui#/$defs/{definition}"), &mut schemas).unwrap();
+        let output = user.sh(&format!("sgtui {command} --output json")).json();
+        schemas.validate(&output, schema).unwrap_or_else(|error| panic!("{command}: {error:#}"));
+        untried.retain(|name| name != definition);
+    }
+    assert!(untried.is_empty(), "{untried:?}");
+}
