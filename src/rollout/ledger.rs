@@ -94,7 +94,9 @@ impl Ledger {
 
     fn writes_but(&self, is_left_out: impl Fn(&Run, &Step) -> bool) -> OwnWrites {
         let steps = self.runs().flat_map(|run| run.steps.iter().map(move |step| (run, step)));
-        let known = steps.filter(|(run, step)| (step.fate.has_landed() || step.was_moot()) && !is_left_out(run, step));
+        let known = steps.filter(|(run, step)| {
+            (step.fate.has_landed() || (step.was_moot() && run.reverts().is_some())) && !is_left_out(run, step)
+        });
         let writes = known
             .flat_map(|(run, step)| step.landed().map(|landed| OwnWrite { run: run.id, at: step.answered_at, landed }));
         OwnWrites(writes.collect())
@@ -170,12 +172,18 @@ impl Ledger {
     /// The run to revert on the way to reverting `run`: the newest that waits and builds on it, or else itself.
     /// `crowded` is where its revert lacks room, which a later run may have taken.
     pub fn next_to_revert<'a>(&'a self, run: &'a Run, crowded: &[ResourceId]) -> &'a Run {
-        let landed = run.landed();
+        // A group of the run may have been deleted since and made again, more than once.
+        let mut landed: Vec<Change> = run.landed().into_iter().map(|landed| landed.change).collect();
+        for binding in self.remade(run.id) {
+            let moved: Vec<Change> =
+                landed.iter().map(|change| change.bound(&binding)).filter(|change| !landed.contains(change)).collect();
+            landed.extend(moved);
+        }
         let relied = run.hold.iter().flat_map(|hold| &hold.outlook.relied);
         let builds_on = |change: &Change| {
             let gone = change.rule_op().and_then(|(group, op)| Some((group, &op.departure()?.rule.key)));
             crowded.contains(&change.resource())
-                || landed.iter().any(|earlier| change.clashes_with(&earlier.change))
+                || landed.iter().any(|earlier| change.clashes_with(earlier))
                 || relied.clone().any(|(group, rule)| gone == Some((group, &rule.key)))
         };
         let mut later = self

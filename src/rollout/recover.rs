@@ -74,7 +74,9 @@ impl Recovering {
 
     fn look_at_countdown(&mut self, turn: &mut Turn) -> Next {
         let is_overdue = self.run.revert_due().is_some_and(|due| due <= turn.now.wall);
-        if self.occasion == Occasion::Start && is_overdue && !self.presence.has_keeper {
+        // Whatever undid it must not be waiting for a revert itself.
+        let is_last = self.open.iter().all(|(later, _)| later.hold.is_none() || !later.needs_attention());
+        if self.occasion == Occasion::Start && is_overdue && is_last && !self.presence.has_keeper {
             return Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: true });
         }
         self.close(turn)

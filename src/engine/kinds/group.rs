@@ -118,6 +118,9 @@ impl Kind for GroupChange {
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
+        if let (GroupOp::Create(new), Some(GroupOp::Delete(old))) = (&self.op, earlier.group_op()) {
+            return new.name.eq_ignore_ascii_case(&old.name) && new.vpc == old.vpc;
+        }
         earlier.resource() == self.resource()
             && match (&self.op, earlier.group_op()) {
                 (GroupOp::Tag { before, after }, Some(GroupOp::Tag { before: first, after: second })) => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::calls::{Rewrite, Work, Works, can_modify};
 use super::overlap::hands_over;
-use crate::analysis::access::{Access, Doubt, Grant, Remainder, Tenure};
+use crate::analysis::access::{Access, Grant, Remainder, Tenure};
 use crate::analysis::{Policy, quota};
 use crate::engine::Plan;
 use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
@@ -45,7 +45,8 @@ fn wholes<'a>(rules: impl Iterator<Item = &'a Rule>, group: &Group, snapshot: &S
     rules.map(|rule| Remainder::whole(&rule.key, group, snapshot)).collect()
 }
 
-/// Whether some of a rule's traffic is to be admitted again, and no rule that stays admits it meanwhile.
+/// Whether some of a rule's traffic is to be admitted again, and no lasting rule admits it meanwhile. The run may
+/// stop in between, so cover that is about to go will not do.
 fn leaves_gap(
     live: &LiveRule,
     work: &Work,
@@ -57,9 +58,8 @@ fn leaves_gap(
     let leaving = || {
         work.early_removals.iter().chain(&work.removals).chain(work.modifications.iter().map(|rewrite| &rewrite.before))
     };
-    let stays = |grant: &Grant| {
-        !matches!(grant.tenure, Tenure::Doubtful(Doubt::Lagging(_))) && leaving().all(|other| other.id != grant.live.id)
-    };
+    let stays =
+        |grant: &Grant| grant.tenure >= Tenure::of(&live.rule) && leaving().all(|other| other.id != grant.live.id);
     let left = Remainder::whole(&live.rule.key, group, snapshot).beyond(access, stays);
     arriving.iter().any(|new| left.may_meet(new, snapshot))
 }

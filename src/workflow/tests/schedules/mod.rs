@@ -2,7 +2,7 @@
 //! crashes, on small groups that are often full.
 //!
 //! [`steps`] says what can happen, [`play`] has the product do it, and [`oracle`] judges every write.
-//! `SGTUI_SCHEDULES` sets how many there are.
+//! `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
 
 mod oracle;
 mod play;
@@ -27,8 +27,12 @@ const WANTED: [&str; 10] = [
     "new group",
 ];
 
-fn play_half(seed: u64) {
-    let schedules: u32 = std::env::var("SGTUI_SCHEDULES").map_or(2000, |number| number.parse().unwrap());
+fn setting(name: &str, default: u32) -> u32 {
+    std::env::var(name).map_or(default, |number| number.parse().unwrap())
+}
+
+fn play_half(half: u32) {
+    let (schedules, seed) = (setting("SGTUI_SCHEDULES", 2000), u64::from(setting("SGTUI_SEED", 0) * 2 + half));
     let config =
         Config { cases: schedules / 2, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
     let seen = RefCell::new(BTreeMap::<String, usize>::new());

@@ -183,7 +183,7 @@ impl Oracle {
         };
     }
 
-    pub fn keeps(&mut self) {
+    pub fn gives_up_the_way_back(&mut self) {
         self.way_back = None;
     }
 
@@ -255,9 +255,10 @@ impl Oracle {
                 .as_ref()
                 .filter(|_| writer == Writer::Sender)
                 .map(|sending| sending.review["changes"].to_string());
+            let has_moved = rules(region).any(|(_, rule)| rule.description.as_ref() == Some(text));
             let was_seen =
                 changes.is_some_and(|changes| changes.contains(text.as_str()) || changes.contains("delete_group"));
-            assert!(was_seen, "{body}, by the {writer:?}, overwrites a colleague's change unseen");
+            assert!(was_seen || has_moved, "{body}, by the {writer:?}, overwrites a colleague's change unseen");
         }
         self.theirs = intact.into_iter().map(|(id, text)| (id.clone(), text.clone())).collect();
         self.region = region.clone();

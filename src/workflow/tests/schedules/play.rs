@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use super::oracle::{self, Oracle, Terms, Writer};
 use super::steps::{Colleague, Edit, Line, Mishap, Pick, Schedule, Step};
 use crate::demo::{FaultKind, Region, Rule, Witness};
-use crate::engine::{Among, Intent, RuleEdit, RuleRef, Side};
+use crate::engine::{Among, Intent, RuleEdit, RuleRef, Side, Verb};
 use crate::model::line::RuleLine;
 use crate::model::{Failure, FailureKind, PeerSpec, RuleId};
 use crate::present::json;
-use crate::rollout::{Applied, Decision, Mark, Prepared};
+use crate::rollout::{Applied, Decision, Mark, Prepared, Run};
 use crate::testing::{KEEPER_OF, Rig, for_polls, seed};
 use crate::workflow;
 
@@ -161,10 +161,13 @@ impl Player {
                 let Some(run) = chosen(self.waiting().await, *run) else { return };
                 let wanted = if matches!(step, Step::Keep(_)) { Decision::Kept } else { Decision::Reverted };
                 if rig.decide(run, wanted).await.run.decision() == Some(Decision::Kept) {
-                    self.shared().oracle.keeps();
+                    self.shared().oracle.gives_up_the_way_back();
                 }
             }
             Step::Wait(seconds) => rig.pass(*seconds).await,
+            // EC2 has no conditional write, so nothing protects a change that comes in the middle of a revert.
+            Step::Colleague(_)
+                if rig.workspace().await.ledger(rig.session.now().wall).waiting().any(Run::is_taken_back) => {}
             Step::Colleague(deed) => self.colleague(deed),
             Step::Lag { writes, seconds } if self.lag.as_ref().is_none_or(JoinHandle::is_finished) => {
                 let is_settled = rig.workspace().await.ledger(rig.session.now().wall).mark != Mark::Busy;
@@ -302,6 +305,12 @@ impl Player {
             return prepared.check(None).is_ok();
         }
         self.shared().oracle.begins(serde_json::to_value(json::Plan::new(&prepared)).unwrap(), terms);
+        // An edit that only a lagging read makes seem needed is harmless, but its reverse leads to what that read showed.
+        if self.lags_until > Instant::now()
+            && prepared.merged.changeset.changes().any(|change| change.verb() == Verb::Change)
+        {
+            self.shared().oracle.gives_up_the_way_back();
+        }
         // No client can learn the fate of a lost call from reads that lag for longer than it waits.
         let cannot_tell = self.lags_until > Instant::now() + Duration::from_secs(3);
         if cannot_tell {
