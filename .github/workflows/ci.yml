@@ -36,4 +36,6 @@ jobs:
             ~/.cargo/registry
             ~/.cache/sgtui-ci/target
           key: cargo-${{ steps.rust.outputs.version }}-${{ hashFiles('Cargo.lock', 'Cargo.toml') }}
+          # An older cache still saves most of the SDK's build.
+          restore-keys: cargo-${{ steps.rust.outputs.version }}-
       - run: bash .ci/run

@@ -67,13 +67,15 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           path: binaries
+      - name: Collect the dependencies' licences
+        run: .ci/notices >THIRD-PARTY-NOTICES
       - name: Pack the archives
         run: |
           # Artifacts lose their modes.
           chmod +x binaries/*/sgtui
           sgtui=binaries/x86_64-unknown-linux-gnu/sgtui
           mkdir -p common/completions dist
-          cp README.md LICENSE-APACHE LICENSE-MIT common
+          cp README.md LICENSE-APACHE LICENSE-MIT THIRD-PARTY-NOTICES common
           "$sgtui" man >common/sgtui.1
           "$sgtui" completions bash >common/completions/sgtui.bash
           "$sgtui" completions zsh >common/completions/_sgtui
