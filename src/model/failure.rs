@@ -46,6 +46,14 @@ impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(FailureKind::Usage, message)
     }
+
+    /// The message as it may be stored: what a credential helper printed stays out.
+    pub fn for_journal(&self) -> String {
+        match self.kind {
+            FailureKind::Connection => "the connection or the credentials failed".to_owned(),
+            _ => self.message.clone(),
+        }
+    }
 }
 
 impl From<Problem> for Failure {

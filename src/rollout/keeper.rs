@@ -68,11 +68,8 @@ impl Keeper {
         }
         self.trying = Some((began, failures + 1));
         self.resumes = turn.now.steady + turn.pacing.wait(failures).max(spent / 8).min(LONGEST_WAIT);
-        // What a credential helper printed stays out of the journal.
-        let (cause, is_lasting) = match failure.kind {
-            FailureKind::Connection => ("the connection or the credentials failed".to_owned(), false),
-            kind => (failure.message, !kind.may_be_lag()),
-        };
+        let cause = failure.for_journal();
+        let is_lasting = failure.kind != FailureKind::Connection && !failure.kind.may_be_lag();
         let is_new = failures == 0 || self.run.revert_failure.as_ref().is_none_or(|(known, _)| *known != cause);
         Next::Do(self.run.record(is_new.then_some(Entry::RevertFailed { cause, is_lasting })))
     }

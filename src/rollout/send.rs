@@ -12,7 +12,7 @@ use super::{
 };
 use crate::analysis::quota;
 use crate::engine::{Change, Fact, OwnWrite, OwnWrites, Receipt, Request};
-use crate::model::{AwsError, Direction, ErrorKind, Failure, FailureKind, Pacing, Snapshot};
+use crate::model::{AwsError, Direction, ErrorKind, Failure, Pacing, Snapshot};
 
 /// A server error in a dry run proves nothing either way, so after this many the plan goes on.
 const UNCLEAR_DRY_RUNS: u32 = 3;
@@ -308,11 +308,7 @@ impl Sending {
         if let Some(amendment) = amendments.pop() {
             return self.doing(Doing::Amending(amendments), Effect::Amend(amendment));
         }
-        // What a credential helper printed stays out of the journal.
-        let cause = self.failure.as_ref().map(|failure| match failure.kind {
-            FailureKind::Connection => "the connection or the credentials failed".to_owned(),
-            _ => failure.message.clone(),
-        });
+        let cause = self.failure.as_ref().map(Failure::for_journal);
         // An unfinished journal makes the next start save the draft instead.
         let finished = self.unsaved.is_none().then_some(Entry::Finished { cause });
         self.doing(Doing::Finishing, self.run.record(finished))
