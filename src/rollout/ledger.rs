@@ -140,7 +140,7 @@ impl Ledger {
 
     pub fn revert(&self, run: &Run) -> Revert {
         let attempts: Vec<&Step> = self.attempts_on(run.id).flat_map(|attempt| &attempt.steps).collect();
-        let done = attempts.iter().filter(|step| step.fate == Fate::Confirmed || step.was_moot());
+        let done = attempts.iter().filter(|step| step.is_borne_out());
         // One refusal may only have taught the quota. A denial is never final: the right may yet be granted.
         let refusals = || {
             attempts.iter().filter(|step| {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::recover::Recovering;
 use super::send::Sending;
 use super::{
-    Amendment, Consent, Decision, Effect, Ending, Entry, Event, Fate, Ledger, Lock, Next, Phase, PreparedRevert,
-    Report, Run, Standing, Turn,
+    Amendment, Consent, Decision, Effect, Ending, Entry, Event, Ledger, Lock, Next, Phase, PreparedRevert, Report, Run,
+    Standing, Step, Turn,
 };
 use crate::model::{Failure, FailureKind};
 
@@ -91,7 +91,7 @@ impl Reverting {
     }
 
     fn sent(&mut self, Report { run, failure, .. }: Report, skipped: Vec<String>) -> Next {
-        if run.steps.iter().all(|step| step.fate == Fate::Confirmed || step.was_moot()) {
+        if run.steps.iter().all(Step::is_borne_out) {
             return self.tidy(skipped);
         }
         Next::fail(failure.unwrap_or_else(|| Failure::new(FailureKind::Unsettled, "reads do not show the revert yet")))

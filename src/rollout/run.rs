@@ -181,6 +181,11 @@ impl Step {
             .map(move |(index, change)| Landed { change: change.clone(), rule_id: rule_id(index) })
     }
 
+    /// Whether a read or a refusal shows that its change holds. AWS accepting the call does not show that.
+    pub fn is_borne_out(&self) -> bool {
+        self.fate == Fate::Confirmed || self.was_moot()
+    }
+
     /// Whether AWS refused its one change because that is so already. Unlike a read, such an answer never lags.
     pub fn was_moot(&self) -> bool {
         let ([effect], Fate::Rejected, Some(code)) = (&self.effects[..], self.fate, self.code.as_deref()) else {

@@ -131,9 +131,7 @@ impl Sending {
     fn awaited(&mut self, index: usize) -> Option<Fate> {
         for fact in &self.prepared.payloads[index].call.needs {
             let fates = self.givers.get(fact).into_iter().flatten().map(|giver| &self.run.steps[*giver]);
-            let holds = |step: &&Step| {
-                step.fate == Fate::Confirmed || step.was_moot() || (step.fate == Fate::Accepted && !fact.must_be_seen())
-            };
+            let holds = |step: &&Step| step.is_borne_out() || (step.fate == Fate::Accepted && !fact.must_be_seen());
             if let Some(fate) =
                 fates.filter(|step| !holds(step)).map(|step| step.fate).min_by_key(|fate| fate.is_unsettled())
             {
