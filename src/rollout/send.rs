@@ -162,20 +162,17 @@ impl Sending {
         if step.fate.has_landed() {
             return self.move_on(turn);
         }
-        if step.effects.iter().any(|effect| effect.before().is_some_and(|before| before.id.named().is_none()))
-            && self.awaited(index).is_none()
-        {
-            self.stop(Failure::failed(format!(
-                "{} did not come with the rules that were expected",
-                self.run.steps[index].name
-            )));
-            return self.advance(turn);
-        }
+        let lacks_rule_id = step.effects.iter().filter_map(Change::before).any(|before| before.id.named().is_none());
         match self.awaited(index) {
             Some(fate) if fate.is_unsettled() => self.settling(Doing::Confirming {
                 otherwise: "an earlier call is not confirmed, so nothing that relies on it was sent".to_owned(),
             }),
             Some(_) => self.move_on(turn),
+            None if lacks_rule_id => {
+                let name = &self.run.steps[index].name;
+                self.stop(Failure::failed(format!("{name} did not come with the rules that were expected")));
+                self.advance(turn)
+            }
             None => {
                 turn.show(Progress::Sending {
                     step: index,
