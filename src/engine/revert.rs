@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::reversal::reversal;
+use super::validate::{ACCESS_GAP, OVER_QUOTA};
 use super::{Binding, Change, Changeset, Edit, GroupOp, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
 use crate::analysis::access::{Access, Grant, Remainder, Tenure, company};
 use crate::analysis::{Finding, Policy, Severity, quota};
@@ -239,7 +240,7 @@ impl Revert {
         let merged = Merged { changeset: draft.edits.clone(), ..Merged::default() };
         for Finding { severity, code, resource, rule, message } in assess(&merged, draft.snapshot, policy, now).findings
         {
-            if code == "access-gap" && !self.outlook.has_gap {
+            if code == ACCESS_GAP && !self.outlook.has_gap {
                 let edit =
                     draft.find(&resource, |edit| edit.change.before().map(|before| &before.rule) == rule.as_ref());
                 if let Some(edit) = edit {
@@ -249,16 +250,14 @@ impl Revert {
                 }
             }
             let edit = match code {
-                "over-quota" => {
-                    draft.find(&resource, |edit| overfills(edit, &merged.changeset, draft.snapshot, policy))
-                }
+                OVER_QUOTA => draft.find(&resource, |edit| overfills(edit, &merged.changeset, draft.snapshot, policy)),
                 _ if severity == Severity::Error => {
                     draft.find(&resource, |edit| rule.is_none() || edit.change.rule() == rule.as_ref())
                 }
                 _ => None,
             };
             if let Some(edit) = edit {
-                draft.crowded.extend((code == "over-quota").then_some(resource));
+                draft.crowded.extend((code == OVER_QUOTA).then_some(resource));
                 draft.skip(&edit, &message);
                 return true;
             }

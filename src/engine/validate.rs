@@ -12,6 +12,10 @@ use crate::analysis::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Family, Group, GroupId, PeerKind, ResourceId, Rule, Snapshot, Traffic, time};
 
+// The codes of the dangers that a revert steers around.
+pub const ACCESS_GAP: &str = "access-gap";
+pub const OVER_QUOTA: &str = "over-quota";
+
 #[derive(Clone, Debug)]
 pub struct GroupEffect {
     pub group: GroupId,
@@ -56,7 +60,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
     }
     for (group, rule) in &plan.gaps {
         let message = "the group is full, so this goes before its replacement comes: traffic is cut in between";
-        checks.report(Severity::Danger, "access-gap", group, Some(rule), message);
+        checks.report(Severity::Danger, ACCESS_GAP, group, Some(rule), message);
     }
     for (group, direction) in &plan.tight {
         let message =
@@ -327,7 +331,7 @@ impl Checks<'_> {
                 .any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
             let why = if has_list { " (a prefix list counts as its maximum size)" } else { "" };
             let (severity, code, verdict) = match limit.is_known {
-                true => (Severity::Danger, "over-quota", "AWS will refuse it: remove rules or raise the quota"),
+                true => (Severity::Danger, OVER_QUOTA, "AWS will refuse it: remove rules or raise the quota"),
                 false => (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it"),
             };
             self.report(severity, code, &before.id, None, format!("{need} rules{why}; {verdict}"));
