@@ -63,13 +63,7 @@ fn the_revert_comes_while_nobody_reads_the_commands_output() {
 #[test]
 fn the_revert_comes_after_the_console_has_crashed() {
     let user = User::of_stand_in();
-    let mut terminal = user.in_terminal(&["vpn"]);
-    terminal
-        .step("", "IKE")
-        .step("", "overdue")
-        .step("", "111122223333")
-        .step("dc", "Payloads")
-        .step("t\ry", "reverts in");
+    let terminal = user.console_in_countdown();
     terminal.signal("KILL");
     user.ok("sgtui history").says("Run 1 reverts in");
     // Its shortest countdown is a minute, so the keeper is asked to end, as at a shutdown.

@@ -193,6 +193,18 @@ impl User {
         self.program_in_terminal(SGTUI, arguments)
     }
 
+    /// The console, once it has removed the IKE rule under confirm-or-revert.
+    pub fn console_in_countdown(&self) -> Terminal {
+        let mut terminal = self.in_terminal(&["vpn"]);
+        terminal
+            .step("", "IKE")
+            .step("", "overdue")
+            .step("", "111122223333")
+            .step("dc", "Payloads")
+            .step("t\ry", "reverts in");
+        terminal
+    }
+
     pub fn program_in_terminal(&self, program: &str, arguments: &[&str]) -> Terminal {
         let pair =
             portable_pty::native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();

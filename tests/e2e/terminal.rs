@@ -36,14 +36,7 @@ fn a_hang_up_under_confirm_reverts() {
 #[test]
 fn the_consoles_countdown_outlives_its_terminal_and_holds_no_lock() {
     let user = User::of_stand_in();
-    let mut terminal = user.in_terminal(&["vpn"]);
-    terminal
-        .step("", "IKE")
-        .step("", "overdue")
-        .step("", "111122223333")
-        .step("dc", "Payloads")
-        .step("t\ry", "reverts in");
-    let mut child = terminal.hang_up();
+    let mut child = user.console_in_countdown().hang_up();
     user.ok("sgtui add web 'in ssh app' --apply --yes").says("Run 1 reverts in");
     assert!(child.try_wait().unwrap().is_none());
     user.ok("sgtui confirm");
