@@ -7,7 +7,8 @@ use super::recover::Recovering;
 use super::send::Sending;
 use super::watch::Watching;
 use super::{
-    Approved, Effect, Ending, Event, Lock, Mark, Next, Notice, Phase, Prepared, Progress, Report, Role, Turn, Verdict,
+    Approved, Effect, Ending, Event, Lock, Mark, Next, Notice, Phase, Prepared, Progress, Recovery, Report, Role, Turn,
+    Verdict,
 };
 use crate::model::Failure;
 
@@ -44,9 +45,12 @@ impl Phase for Applying {
         match event {
             Event::Start => Next::Do(Effect::Lock(Lock::Apply)),
             Event::Locked(Ok(true)) => Next::enter(Recovering::before_sending()),
-            Event::Locked(Ok(false)) => Next::fail(Failure::refused(
-                "another sgtui is applying to this account and region; try again when it is done",
-            )),
+            // A revert that could not get the lock goes on without it, and would take this run's work for its own.
+            Event::Locked(Ok(false)) | Event::Ended(Ending::Recovered(Recovery { is_sending: true, .. })) => {
+                Next::fail(Failure::refused(
+                    "another sgtui is applying to this account and region; try again when it is done",
+                ))
+            }
             Event::Ended(Ending::Recovered(recovery)) => {
                 let is_quiet = recovery.mark == reviewed.mark && recovery.mark != Mark::Busy;
                 let age = turn.now.steady.saturating_sub(reviewed.read_at.steady);

@@ -11,6 +11,8 @@ pub struct Recovery {
     pub recovered: Vec<Run>,
     /// Runs that are neither kept nor reverted.
     pub waiting: Vec<(Run, Presence)>,
+    /// Whether another process is sending a run.
+    pub is_sending: bool,
     pub warnings: Vec<String>,
     pub mark: Mark,
 }
@@ -63,6 +65,7 @@ impl Recovering {
         let takes_over = self.occasion == Occasion::Reverting && run.standing == Standing::Reverting;
         self.presence = presence;
         if presence.sender.is_some() && !takes_over {
+            self.recovery.is_sending |= run.is_unfinished();
             self.take_next(turn)
         } else if run.needs_recovery() {
             Next::enter(Settling::new(run))

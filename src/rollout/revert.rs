@@ -25,7 +25,7 @@ enum Doing {
     Choosing,
     Claiming,
     Planning,
-    /// The plan lacks room, which a later run may have taken.
+    /// A later run may have taken room that the plan lacks, or have come while it was made.
     Reconsidering(Box<PreparedRevert>),
     /// With what the plan skips.
     Sending(Vec<String>),
@@ -128,7 +128,6 @@ impl Phase for Reverting {
                 Err(failure) => Next::fail(failure),
                 Ok(()) => Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: false }),
             },
-            (Doing::Planning, Event::PreparedRevert(Ok(revert))) if revert.crowded.is_empty() => self.send(*revert),
             (Doing::Planning, Event::PreparedRevert(Ok(revert))) => {
                 self.doing(Doing::Reconsidering(revert), Effect::ReadJournals(Some(self.due.id)))
             }

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{colleague_moves_rule, web, web_in_use};
 use crate::demo::FaultKind;
 use crate::model::FailureKind;
-use crate::rollout::{Consent, Decision, Standing};
+use crate::rollout::{Consent, Decision, Lock, Standing};
 use crate::testing::{Rig, for_polls};
 use crate::workflow::recover;
 
@@ -173,4 +173,15 @@ async fn a_sender_that_is_killed_or_stopped_at_any_step_is_reverted() {
             assert_eq!((rig.state().await, rig.keepers.alive()), (before, 0), "after {polls} polls");
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_applied_while_a_revert_is_sent_without_the_lock() {
+    let rig = closed_for_a_minute().await;
+    rig.add("app", "out https web").await.unwrap();
+    let (prepared, lock) = (rig.plan().await, rig.workspace().await.scope.try_lock(Lock::Apply).unwrap());
+    rig.inject("write", FaultKind::HangAfter, 0, 1);
+    rig.pass(70).await;
+    drop(lock);
+    assert!(rig.try_send(prepared).await.unwrap_err().message.contains("another sgtui"));
 }
