@@ -185,3 +185,17 @@ async fn nothing_is_applied_while_a_revert_is_sent_without_the_lock() {
     drop(lock);
     assert!(rig.try_send(prepared).await.unwrap_err().message.contains("another sgtui"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_finds_rules_that_have_traded_ids() {
+    let rig = web_in_use("", &["in tcp 1 10.0.0.1/32", "in tcp 2 10.0.0.1/32"]).await;
+    let before = rig.state().await;
+    rig.change("web", "in tcp 1 10.0.0.1", Some("in tcp 3 10.0.0.1")).await.unwrap();
+    rig.apply_for(60).await;
+    for (old, new) in [(3, 4), (2, 3), (4, 2)] {
+        rig.change("web", &format!("in tcp {old} 10.0.0.1"), Some(&format!("in tcp {new} 10.0.0.1"))).await.unwrap();
+        rig.apply().await;
+    }
+    rig.pass(65).await;
+    assert_eq!(rig.state().await, before);
+}

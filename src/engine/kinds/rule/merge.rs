@@ -26,7 +26,8 @@ pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> Out
                 && others.any(|(_, op)| op.after().is_some_and(|after| after.key == live.rule.key))
         };
         let by_id = group.rule(&before.id).filter(|live| before.id.named().is_some() && !is_reused(live));
-        by_id.or_else(|| group.remade(before))
+        // Fitting a later run into the quota can also make two rules trade IDs.
+        by_id.filter(|live| live.rule.key == before.rule.key).or_else(|| group.remade(before)).or(by_id)
     };
     match &change.op {
         RuleOp::Add(rule) => addition(rule, group),

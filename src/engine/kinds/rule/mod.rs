@@ -1,4 +1,4 @@
-//! Changes to one rule of a group. Rules are matched by ID, then by identity.
+//! Changes to one rule of a group. Rules are matched by identity, or else by ID.
 
 mod calls;
 mod fit;
