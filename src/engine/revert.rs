@@ -1,7 +1,7 @@
 //! Taking a run back with nobody to ask. What an undo would put to the user, a revert decides for the safe side:
 //! it skips what it cannot do, and keeps whatever traffic that was allowed before the run now relies on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use super::validate::{ACCESS_GAP, OVER_QUOTA};
 use super::{Binding, Change, Changeset, Edit, GroupOp, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
 use crate::analysis::access::{Access, Grant, Remainder, Tenure, company};
 use crate::analysis::{Finding, Policy, Severity, quota};
-use crate::model::{Family, GroupId, ResourceId, Rule, Snapshot};
+use crate::model::{Family, GroupId, ResourceId, Rule, RuleId, Snapshot};
 
 /// The code of the danger that a revert would cut traffic for a moment.
 pub const GAP: &str = "revert-gap";
@@ -70,6 +70,8 @@ pub struct Revert {
     pub refused: Vec<(Change, String)>,
     /// What later runs did, each after a review of its own.
     pub since: Vec<Change>,
+    /// The rules that this machine made since, in reverts too.
+    pub made_since: Vec<RuleId>,
 }
 
 /// As much of a revert as can be done.
@@ -136,6 +138,7 @@ impl Revert {
             snapshot: &working,
         };
         merged.conflicts.iter().for_each(|conflict| draft.skip(&conflict.edit, conflict.cause));
+        self.keep_foreign(&mut draft);
         // Each edit that is left out can put another in question.
         while self.skip_impossible(&mut draft)
             || self.keep_relied(&mut draft, policy, now)
@@ -159,6 +162,23 @@ impl Revert {
         let arrivals =
             draft.edits.changes().filter_map(Change::rule_op).filter_map(|(id, op)| Some((id, op.arrival()?)));
         arrivals.filter(|(id, new)| is_tight(id, new)).map(|(id, _)| id.into()).collect()
+    }
+
+    /// A rule that someone removed and then added again is theirs, however like the run's it is.
+    fn keep_foreign(&self, draft: &mut Draft) {
+        let own = self.reversal(draft.snapshot, Timestamp::default());
+        let own = own.changes().filter_map(Change::before);
+        let (named, unnamed): (Vec<_>, Vec<_>) = own.partition(|live| live.id.named().is_some());
+        let known: HashSet<&RuleId> = named.iter().map(|live| &live.id).chain(&self.made_since).collect();
+        let is_foreign = |edit: &&Edit| {
+            let leaving = edit.change.rule_op().and_then(|(_, op)| op.departure());
+            leaving.filter(|live| live.id.named().is_some()).is_some_and(|live| {
+                !known.contains(&live.id) && unnamed.iter().all(|own| own.rule.key != live.rule.key)
+            })
+        };
+        for edit in draft.edits.clone().edits().filter(is_foreign) {
+            draft.keep(edit, "someone else has made it anew");
+        }
     }
 
     fn skip_impossible(&self, draft: &mut Draft) -> bool {

@@ -159,6 +159,7 @@ impl Ledger {
             taken_back: done.flat_map(|step| step.landed()).collect(),
             refused: refused.map(|step| (step.effects[0].clone(), step.error.clone().unwrap_or_default())).collect(),
             since: standing.chain(reverts_of_earlier).flat_map(Run::landed).map(|landed| landed.change).collect(),
+            made_since: self.since(run.id).flat_map(Run::rules_made).collect(),
         }
     }
 

@@ -417,6 +417,16 @@ impl Run {
         self.steps.iter().filter(|step| step.fate == Fate::Confirmed).flat_map(Step::landed).collect()
     }
 
+    /// The rules that it added, or gave another identity.
+    pub fn rules_made(&self) -> Vec<RuleId> {
+        let made = |Landed { change, rule_id }: Landed| {
+            let (_, op) = change.rule_op().filter(|(_, op)| op.arrival().is_some())?;
+            op.before().map(|before| before.id.clone()).or(rule_id)
+        };
+        let defaults = self.bindings.iter().flat_map(|binding| &binding.rules).map(|(_, id)| id.clone());
+        self.landed().into_iter().filter_map(made).chain(defaults).collect()
+    }
+
     /// The rules that it was to change and never did.
     pub fn unsent(&self) -> Vec<RuleId> {
         let effects = self.steps.iter().filter(|step| !step.fate.has_landed()).flat_map(|step| &step.effects);

@@ -19,6 +19,13 @@ async fn web_in_use(region_keys: &str, rules: &[&str]) -> Rig {
     Rig::seeded(&seed(region_keys, &[("web", IN_USE, lines(rules)), ("app", "", Vec::new())])).await
 }
 
+async fn colleague_removes_rule(rig: &Rig, index: usize) {
+    let snapshot = rig.snapshot().await;
+    let group = snapshot.find_group("web").unwrap();
+    let rule = &group.live_rules()[index].id;
+    rig.outside(&format!("Action=RevokeSecurityGroupIngress&GroupId={}&SecurityGroupRuleId.1={rule}", group.id));
+}
+
 async fn colleague_moves_rule(rig: &Rig, index: usize, port: u16) {
     let snapshot = rig.snapshot().await;
     let group = snapshot.find_group("web").unwrap();

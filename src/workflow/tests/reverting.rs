@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{colleague_moves_rule, web, web_in_use};
+use super::{colleague_moves_rule, colleague_removes_rule, web, web_in_use};
 use crate::demo::FaultKind;
 use crate::model::FailureKind;
 use crate::rollout::{Consent, Decision, Lock, Standing};
@@ -198,4 +198,16 @@ async fn a_revert_finds_rules_that_have_traded_ids() {
     }
     rig.pass(65).await;
     assert_eq!(rig.state().await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_leaves_and_names_a_rule_that_a_colleague_made_anew() {
+    let rig = web_in_use("", &[]).await;
+    rig.add("web", "in ssh 10.0.0.0/16").await.unwrap();
+    let body = rig.apply_for(60).await.run.steps[0].body.clone();
+    colleague_removes_rule(&rig, 0).await;
+    rig.outside(&body);
+    rig.pass(65).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.0/16"]);
+    assert!(rig.run(1).await.skipped[0].contains("made it anew"));
 }
