@@ -18,6 +18,8 @@ pub enum Doubt {
     Waiting(RunId),
     /// The run took it away, and the read that still shows it may lag.
     Lagging(RunId),
+    /// The run made it, and reads do not show it. They may lag, or someone has removed it.
+    Unseen(RunId),
 }
 
 /// How long a rule stays if nobody does anything more. The longer is the greater.
@@ -39,6 +41,7 @@ impl Tenure {
         match self {
             Self::Doubtful(Doubt::Waiting(run)) => Some(format!("goes unless run {run} is kept")),
             Self::Doubtful(Doubt::Lagging(run)) => Some(format!("run {run} took away, though reads still show it")),
+            Self::Doubtful(Doubt::Unseen(run)) => Some(format!("run {run} made, though reads do not show it")),
             Self::Until(expiry) => Some(format!("expires at {}", time::rfc3339(expiry))),
             Self::Lasting => None,
         }

@@ -24,7 +24,7 @@ pub use compare::{Difference, compare};
 pub use intent::{Among, Basis, Intent, RuleEdit, RuleRef, Staging, Undo};
 pub use kinds::{GroupOp, RuleOp};
 pub use merge::{Conflict, Merged, Side, merge};
-pub use own::{OwnWrite, OwnWrites};
+pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{Call, Fact, Plan, Receipt, Request};
 pub use rows::{Row, RowId, RowRef, Status, rows, search};
 pub use stage::bulk::rows_with_peer;

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Changeset, Edit, Landed, Merged, merge};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
-use crate::model::{Failure, FailureKind, ResourceId, RunId, Snapshot, time};
+use crate::model::{Failure, FailureKind, GroupId, ResourceId, Rule, RunId, Snapshot, time};
 
 #[derive(Clone, Debug)]
 pub struct OwnWrite {
@@ -93,14 +93,26 @@ impl Lag {
 
     /// A rule that the read shows only because it lags must not pass for cover.
     pub fn cast_doubt(&self, read: &Snapshot, policy: &mut Policy) {
-        for (resource, (run, _)) in &self.lacking {
-            let Some(group) = resource.group().and_then(|id| read.group(id)) else { continue };
-            for rule in group.plain_rules() {
-                let expected = self.expected.group(&group.id).and_then(|group| group.rule_with_key(&rule.key));
-                if expected.is_none_or(|expected| expected.rule.tags.expiry() != rule.tags.expiry()) {
-                    policy.cast_doubt(&group.id, &rule.key, Doubt::Lagging(*run));
-                }
-            }
+        for (run, group, rule) in self.only_in(read, &self.expected) {
+            policy.cast_doubt(group, &rule.key, Doubt::Lagging(run));
         }
+    }
+
+    /// The rules that are there only by the journals' word, each with its run and group.
+    pub fn unseen<'a>(&'a self, read: &'a Snapshot) -> impl Iterator<Item = (RunId, &'a GroupId, &'a Rule)> {
+        self.only_in(&self.expected, read)
+    }
+
+    fn only_in<'a>(
+        &'a self,
+        one: &'a Snapshot,
+        other: &'a Snapshot,
+    ) -> impl Iterator<Item = (RunId, &'a GroupId, &'a Rule)> {
+        let groups = self.lacking.iter().filter_map(|(resource, (run, _))| Some((*run, one.group(resource.group()?)?)));
+        let rules = groups.flat_map(|(run, group)| group.plain_rules().map(move |rule| (run, &group.id, rule)));
+        rules.filter(|(_, group, rule)| {
+            let twin = other.group(group).and_then(|group| group.rule_with_key(&rule.key));
+            twin.is_none_or(|twin| twin.rule.tags.expiry() != rule.tags.expiry())
+        })
     }
 }

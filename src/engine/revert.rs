@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::reversal::reversal;
 use super::validate::{ACCESS_GAP, OVER_QUOTA};
-use super::{Binding, Change, Changeset, Edit, GroupOp, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
-use crate::analysis::access::{Access, Grant, Remainder, Tenure, company};
+use super::{Binding, Change, Changeset, Edit, GroupOp, Lag, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
+use crate::analysis::access::{Access, Doubt, Grant, Remainder, Tenure, company};
 use crate::analysis::{Finding, Policy, Severity, quota};
 use crate::model::{Family, GroupId, ResourceId, Rule, RuleId, Snapshot};
 
@@ -148,6 +148,24 @@ impl Revert {
         Possible { edits: draft.edits, skipped: draft.skipped, crowded: draft.crowded }
     }
 
+    /// The plan that counts on no rule that `read` lacks, if that is another plan. A colleague may have removed it.
+    pub fn wary_plan(&self, read: &Snapshot, lag: &Lag, policy: &Policy, now: Timestamp) -> Option<Possible> {
+        let mut wary = policy.clone();
+        let brought_back: HashSet<_> = self
+            .taken_back
+            .iter()
+            .filter_map(|landed| landed.change.rule_op())
+            .filter_map(|(group, op)| Some((group, &op.after()?.key)))
+            .collect();
+        for (run, group, rule) in
+            lag.unseen(read).filter(|(_, group, rule)| !brought_back.contains(&(*group, &rule.key)))
+        {
+            wary.cast_doubt(group, &rule.key, Doubt::Unseen(run));
+        }
+        let plan = self.plan(&lag.expected, &wary, now);
+        (plan.edits != self.plan(&lag.expected, policy, now).edits).then_some(plan)
+    }
+
     /// The groups that it fills so far that what later runs took out might not fit back in.
     fn wanted_by_later_runs(&self, draft: &Draft, policy: &Policy) -> Vec<ResourceId> {
         let after = draft.edits.projected(draft.snapshot);
@@ -231,7 +249,8 @@ impl Revert {
         let mut missing = self.baseline(&draft.edits, now);
         missing.retain(|(group, rule, _)| {
             let back = after.group(group).and_then(|group| group.rule_with_key(&rule.key));
-            back.is_none_or(|back| Tenure::of(&back.rule) < Tenure::of(rule))
+            let is_unseen = matches!(policy.doubt(group, &rule.key), Some(Doubt::Unseen(_)));
+            is_unseen || back.is_none_or(|back| Tenure::of(&back.rule) < Tenure::of(rule))
         });
         let relying = |edit: &Edit| {
             let (id, op) = edit.change.rule_op().filter(|_| !missing.is_empty())?;

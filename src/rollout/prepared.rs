@@ -60,6 +60,8 @@ pub struct PreparedRevert {
     pub skipped: Vec<String>,
     /// Where it vies for room with later runs.
     pub crowded: Vec<ResourceId>,
+    /// Why some of it has to wait for another attempt.
+    pub held_up: Option<Failure>,
 }
 
 #[derive(Clone, Debug, Default)]

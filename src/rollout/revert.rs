@@ -27,8 +27,8 @@ enum Doing {
     Planning,
     /// A later run may have taken room that the plan lacks, or have come while it was made.
     Reconsidering(Box<PreparedRevert>),
-    /// With what the plan skips.
-    Sending(Vec<String>),
+    /// With what the plan skips, or why it is not the last.
+    Sending(Result<Vec<String>, Failure>),
     Tidying(Vec<String>),
     Deciding,
 }
@@ -78,7 +78,8 @@ impl Reverting {
         }
     }
 
-    fn send(&mut self, PreparedRevert { prepared, skipped, .. }: PreparedRevert) -> Next {
+    fn send(&mut self, PreparedRevert { prepared, skipped, held_up, .. }: PreparedRevert) -> Next {
+        let skipped = held_up.map_or(Ok(skipped), Err);
         if prepared.payloads.is_empty() {
             return self.tidy(skipped);
         }
@@ -90,15 +91,16 @@ impl Reverting {
         }
     }
 
-    fn sent(&mut self, Report { run, failure, .. }: Report, skipped: Vec<String>) -> Next {
+    fn sent(&mut self, Report { run, failure, .. }: Report, skipped: Result<Vec<String>, Failure>) -> Next {
         if run.steps.iter().all(Step::is_borne_out) {
             return self.tidy(skipped);
         }
         Next::fail(failure.unwrap_or_else(|| Failure::new(FailureKind::Unsettled, "reads do not show the revert yet")))
     }
 
-    fn tidy(&mut self, skipped: Vec<String>) -> Next {
-        self.doing(Doing::Tidying(skipped), Effect::Amend(Amendment::DropUnsent(self.run.unsent())))
+    fn tidy(&mut self, skipped: Result<Vec<String>, Failure>) -> Next {
+        let amendment = Effect::Amend(Amendment::DropUnsent(self.run.unsent()));
+        skipped.map_or_else(Next::fail, |skipped| self.doing(Doing::Tidying(skipped), amendment))
     }
 }
 

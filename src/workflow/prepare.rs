@@ -79,8 +79,11 @@ pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> R
         }
     };
     let is_blind = lag.is_some();
+    let wary = lag.as_ref().and_then(|lag| revert.wary_plan(&read.snapshot, lag, &memory.policy, read.began.wall));
+    let held_up = lag.as_ref().filter(|_| wary.is_some()).map(|lag| lag.failure(None));
     read.snapshot = lag.map_or(read.snapshot, |lag| lag.expected);
-    let Possible { edits, skipped, crowded } = revert.plan(&read.snapshot, &memory.policy, read.began.wall);
+    let Possible { edits, skipped, crowded } =
+        wary.unwrap_or_else(|| revert.plan(&read.snapshot, &memory.policy, read.began.wall));
     let lacks_id = |change: &Change| {
         !change.resource().is_staged() && change.before().is_some_and(|before| before.id.named().is_none())
     };
@@ -96,5 +99,6 @@ pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> R
         prepared: with_bodies(session, prepared).await?,
         skipped,
         crowded: crowded.into_iter().collect(),
+        held_up,
     })
 }

@@ -211,3 +211,19 @@ async fn a_revert_leaves_and_names_a_rule_that_a_colleague_made_anew() {
     assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.0/16"]);
     assert!(rig.run(1).await.skipped[0].contains("made it anew"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_counts_on_no_rule_that_only_the_journal_shows() {
+    let rig = web_in_use("", &[]).await;
+    rig.add("web", "in ssh 10.0.0.0/17").await.unwrap();
+    rig.apply().await;
+    rig.add("web", "in ssh 10.0.0.0/16").await.unwrap();
+    rig.add("web", "in https app").await.unwrap();
+    rig.apply_for(60).await;
+    colleague_removes_rule(&rig, 1).await;
+    rig.pass(70).await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.0/16"]);
+    rig.pass(360).await;
+    assert_eq!((rig.rules("web").await.len(), rig.run(2).await.decision()), (1, REVERTED));
+    assert!(rig.run(2).await.skipped[0].contains("10.0.0.0/16 stays"));
+}
