@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::kinds::{Claim, twin_of};
 use super::{Binding, Change, Changeset, Edit, EditId, GroupOp};
-use crate::model::{LiveRule, Problem, Snapshot, Tags, refuse};
+use crate::model::{LiveRule, Problem, RunId, Snapshot, Tags, refuse};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conflict {
@@ -29,6 +29,8 @@ pub struct Merged {
     /// Edits in conflict stay in here, untouched.
     pub changeset: Changeset,
     pub conflicts: Vec<Conflict>,
+    /// Edits that need no call now, and will again if a run is reverted.
+    pub held: Vec<Edit>,
     /// What was dropped as done, or combined with someone else's change.
     pub notes: Vec<String>,
 }
@@ -52,6 +54,11 @@ impl Outcome {
 }
 
 pub fn merge(changeset: &Changeset, snapshot: &Snapshot) -> Merged {
+    merge_holding(changeset, snapshot, |_| None)
+}
+
+/// `done_by` names the run, if any, with whose revert a change that is done would be undone.
+pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl Fn(&Change) -> Option<RunId>) -> Merged {
     let mut merged = Merged::default();
     let mut pending = changeset.clone();
     for new in changeset.new_groups() {
@@ -70,7 +77,13 @@ pub fn merge(changeset: &Changeset, snapshot: &Snapshot) -> Merged {
                 format!("{}: {subject} {what}", working.name_of(resource))
             };
             match edit.change.kind().merge(edits, &working) {
-                Outcome::Done => merged.notes.push(note("is done already")),
+                Outcome::Done => match done_by(&edit.change) {
+                    Some(run) => {
+                        merged.notes.push(note(&format!("is done already, but only if run {run} is kept")));
+                        merged.held.push(edit.clone());
+                    }
+                    None => merged.notes.push(note("is done already")),
+                },
                 Outcome::Keep(change) => merged.claim(edit, vec![change], &mut claims),
                 Outcome::Combined(changes) => {
                     merged.notes.push(note("was merged with a change made meanwhile"));
@@ -103,6 +116,11 @@ impl Merged {
     fn push_conflict(&mut self, conflict: Conflict) {
         self.changeset.push(conflict.edit.clone());
         self.conflicts.push(conflict);
+    }
+
+    /// What belongs in the draft.
+    pub fn still_staged(&self) -> Changeset {
+        self.changeset.edits().chain(&self.held).cloned().collect()
     }
 
     /// The edits that are not in conflict.

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Changeset, Edit, Landed, Merged, merge};
+use super::merge::merge_holding;
+use super::{Change, Changeset, Edit, Landed, Merged, merge};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::model::{Failure, FailureKind, GroupId, ResourceId, Rule, RunId, Snapshot, time};
@@ -19,9 +20,13 @@ pub struct OwnWrite {
     pub landed: Landed,
 }
 
-/// Oldest first.
 #[derive(Clone, Debug, Default)]
-pub struct OwnWrites(pub Vec<OwnWrite>);
+pub struct OwnWrites {
+    /// Oldest first.
+    pub landed: Vec<OwnWrite>,
+    /// What runs that are neither kept nor reverted may have done.
+    pub waiting: Vec<(RunId, Change)>,
+}
 
 /// A read with the writes that it lacks put in.
 pub struct Lag {
@@ -41,7 +46,7 @@ impl OwnWrites {
     /// `None` if the read shows them all, or what has become of them since.
     pub fn lag(&self, read: &Snapshot, now: Timestamp) -> Option<Lag> {
         let mut lag: Option<Lag> = None;
-        for OwnWrite { run, at, landed } in self.0.iter().filter(|write| Self::is_recent(write.at, now)) {
+        for OwnWrite { run, at, landed } in self.landed.iter().filter(|write| Self::is_recent(write.at, now)) {
             let (kind, rule_id) = (landed.change.kind(), landed.rule_id.as_ref());
             if kind.is_lacking(rule_id, read, lag.as_ref().map_or(read, |lag| &lag.expected)) {
                 let lag = lag.get_or_insert_with(|| Lag { expected: read.clone(), lacking: BTreeMap::new() });
@@ -55,9 +60,15 @@ impl OwnWrites {
         (!lag.lacking.is_empty()).then_some(lag)
     }
 
+    /// An edit that is done only by a run that waits is held, since the revert would undo it.
+    pub fn merge_as_read(&self, changeset: &Changeset, read: &Snapshot) -> Merged {
+        let doer = |change: &Change| self.waiting.iter().rfind(|(_, done)| change.clashes_with(done));
+        merge_holding(changeset, read, |change| doer(change).map(|(run, _)| *run))
+    }
+
     /// Merges with the read, unless that would drop an edit or put one in conflict because the read lags.
     pub fn merge(&self, changeset: &Changeset, read: &Snapshot, now: Timestamp) -> Result<Merged, Failure> {
-        let merged = merge(changeset, read);
+        let merged = self.merge_as_read(changeset, read);
         if let Some(lag) = self.lag(read, now) {
             let expected = merge(changeset, &lag.expected);
             lag.check(&expected.changeset, &merged.changeset)?;

@@ -99,20 +99,27 @@ impl Ledger {
         });
         let writes = known
             .flat_map(|(run, step)| step.landed().map(|landed| OwnWrite { run: run.id, at: step.answered_at, landed }));
-        OwnWrites(writes.collect())
+        let waiting = self.at_stake().map(|(run, change)| (run, change.clone()));
+        OwnWrites { landed: writes.collect(), waiting: waiting.collect() }
+    }
+
+    /// What the runs that wait may have done.
+    fn at_stake(&self) -> impl Iterator<Item = (RunId, &Change)> {
+        self.waiting().flat_map(|run| {
+            let sent = run.steps.iter().filter(|step| step.fate.has_landed() || step.fate == Fate::Unknown);
+            sent.flat_map(|step| &step.effects).map(|change| (run.id, change))
+        })
     }
 
     /// What a run that waits has added, or made to last longer, is no lasting cover.
     /// What the revert of `except` leaves will last.
     pub fn cast_doubt(&self, except: Option<RunId>, policy: &mut Policy) {
-        for run in self.waiting().filter(|run| Some(run.id) != except) {
-            let sent = run.steps.iter().filter(|step| step.fate.has_landed() || step.fate == Fate::Unknown);
-            for (group, op) in sent.flat_map(|step| &step.effects).filter_map(Change::rule_op) {
-                let moves_expiry =
-                    |after: &&Rule| op.before().is_some_and(|before| before.rule.tags.expiry() != after.tags.expiry());
-                if let Some(rule) = op.arrival().or(op.after().filter(moves_expiry)) {
-                    policy.cast_doubt(group, &rule.key, Doubt::Waiting(run.id));
-                }
+        for (run, change) in self.at_stake().filter(|(run, _)| Some(*run) != except) {
+            let Some((group, op)) = change.rule_op() else { continue };
+            let moves_expiry =
+                |after: &&Rule| op.before().is_some_and(|before| before.rule.tags.expiry() != after.tags.expiry());
+            if let Some(rule) = op.arrival().or(op.after().filter(moves_expiry)) {
+                policy.cast_doubt(group, &rule.key, Doubt::Waiting(run));
             }
         }
     }

@@ -317,8 +317,8 @@ impl Sending {
             causes.reduce(|first, second| format!("{first}; {second}")).or(unrecorded.map(|failure| failure.message));
         // The last read may come from a server that has not seen what an earlier one showed.
         let confirmed = run.confirmed().into_iter().map(|landed| OwnWrite { run: run.id, at: turn.now.wall, landed });
-        let known =
-            |read: Snapshot| OwnWrites(confirmed.collect()).lag(&read, turn.now.wall).map_or(read, |lag| lag.expected);
+        let own = OwnWrites { landed: confirmed.collect(), waiting: Vec::new() };
+        let known = |read: Snapshot| own.lag(&read, turn.now.wall).map_or(read, |lag| lag.expected);
         let snapshot = self.snapshot.take().map(known);
         turn.effects.push(Effect::Close(run.id));
         Next::Leave(Ending::Sent(Box::new(Report { run, snapshot, failure: self.failure.take() })))

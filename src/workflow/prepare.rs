@@ -30,7 +30,7 @@ pub async fn prepare(
         let memory = workspace.memory_of(&ledger, None);
         let merged = memory.own.merge(edits, &read.snapshot, now)?;
         if selection == Selection::Staged {
-            workspace.save_merged(edits, &merged.changeset)?;
+            workspace.save_merged(edits, &merged)?;
         }
         let (policy, mark) = (memory.policy_for(&read.snapshot, now), ledger.mark_as_of(read.began.wall));
         Ok(Prepared { mark, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })

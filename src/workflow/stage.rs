@@ -61,7 +61,7 @@ pub async fn stage(
         let merged = memory.own.merge(&seen, snapshot, now).ok();
         let current = merged
             .as_ref()
-            .map(|merged| Delta::between(&seen, &merged.changeset))
+            .map(|merged| Delta::between(&seen, &merged.still_staged()))
             .unwrap_or_default()
             .applied_to(&saved);
         let policy = memory.policy_for(snapshot, now);
@@ -87,6 +87,6 @@ pub async fn refresh(
     // What goes wrong with the draft is reported where that is needed, and browsing goes on.
     let (seen, now) = (workspace.staged().unwrap_or_default().only(|edit| edit.staged_at <= began), session.now().wall);
     let merged = workspace.ledger(now).own_writes().merge(&seen, &snapshot, now).ok();
-    let saved = merged.filter(|merged| workspace.save_merged(&seen, &merged.changeset).is_ok());
+    let saved = merged.filter(|merged| workspace.save_merged(&seen, merged).is_ok());
     Ok((snapshot, saved.map(|merged| merged.notes).unwrap_or_default()))
 }

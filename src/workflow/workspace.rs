@@ -8,7 +8,7 @@ use super::identity::Identity;
 use super::{Session, Source};
 use crate::analysis::Policy;
 use crate::aws::WriteAccess;
-use crate::engine::{Changeset, Delta, Edit, Intent, OwnWrites};
+use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
 use crate::model::{Failure, RunId, Site, Snapshot};
 use crate::rollout::{Ledger, Run};
 use crate::store::config::Settings;
@@ -111,8 +111,8 @@ impl Workspace {
     }
 
     /// Saves what a merge made of edits that were in the draft.
-    pub(super) fn save_merged(&self, seen: &Changeset, merged: &Changeset) -> Result<(), Failure> {
-        let delta = Delta::between(seen, merged);
+    pub(super) fn save_merged(&self, seen: &Changeset, merged: &Merged) -> Result<(), Failure> {
+        let delta = Delta::between(seen, &merged.still_staged());
         if !delta.is_empty() {
             self.scope.draft().update(|draft| {
                 // If one of them was discarded or replaced meanwhile, the next merge does the job instead.

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::Stager;
 use crate::analysis::access::{Access, Remainder};
-use crate::engine::{RowRef, RuleEdit};
+use crate::engine::{Change, RowRef, RuleEdit};
 use crate::model::line::RuleLine;
-use crate::model::{GroupId, Problem, Rule, RuleKey, refuse};
+use crate::model::{GroupId, Problem, Rule, RuleKey, RunId, refuse};
 
 pub fn rules_of(stager: &Stager, group: &GroupId, line: &RuleLine) -> Result<Vec<Rule>, Problem> {
     let group = stager.check_editable(group)?;
@@ -61,7 +61,15 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
                 other.rule.key
             )
         }
-        None => format!("{name}: {key} is not there"),
+        None => {
+            let took_it = |(_, change): &&(RunId, Change)| {
+                let gone = change.rule_op().and_then(|(group, op)| Some((group, &op.departure()?.rule.key)));
+                gone == Some((id, key))
+            };
+            let run = stager.basis.own.waiting.iter().find(took_it).map(|(run, _)| run);
+            let doubt = run.map(|run| format!("; it comes back unless run {run} is kept")).unwrap_or_default();
+            format!("{name}: {key} is not there{doubt}")
+        }
     };
     stager.note(note);
     Ok(())

@@ -12,7 +12,7 @@ pub mod text;
 pub use declare::Mode;
 use jiff::Timestamp;
 
-use super::{Basis, Change, Changeset, Edit, Row, RowId, RuleOp, merge, rows};
+use super::{Basis, Change, Changeset, Edit, Row, RowId, RuleOp, rows};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::model::line::Names;
@@ -78,9 +78,10 @@ impl<'a> Stager<'a> {
         if let Some(twice) = edits.new_groups().find(|new| self.snapshot.group(&new.id).is_some()) {
             refuse!("a new group {} is staged already; apply or discard that first", twice.name);
         }
-        let merged = merge(&self.changeset.edits().chain(edits.edits()).cloned().collect(), &self.snapshot);
+        let both = self.changeset.edits().chain(edits.edits()).cloned().collect();
+        let merged = self.basis.own.merge_as_read(&both, &self.snapshot);
+        self.replace_all(merged.still_staged());
         self.notes.extend(merged.notes);
-        self.replace_all(merged.changeset);
         Ok(())
     }
 

@@ -4,7 +4,9 @@ use jiff::SignedDuration;
 
 use super::{colleague_moves_rule, colleague_removes_rule, web, web_in_use};
 use crate::demo::FaultKind;
+use crate::engine::Intent;
 use crate::model::FailureKind;
+use crate::model::line::RuleLine;
 use crate::rollout::{Consent, Decision, Lock, Standing};
 use crate::testing::{Rig, for_polls};
 use crate::workflow::recover;
@@ -226,4 +228,27 @@ async fn a_revert_counts_on_no_rule_that_only_the_journal_shows() {
     rig.pass(360).await;
     assert_eq!((rig.rules("web").await.len(), rig.run(2).await.decision()), (1, REVERTED));
     assert!(rig.run(2).await.skipped[0].contains("10.0.0.0/16 stays"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_that_a_waiting_run_has_done_stays_staged_until_that_is_kept() {
+    for (decision, left) in [(Decision::Kept, 0), (Decision::Reverted, 1)] {
+        let rig = web().await;
+        rig.add("web", "in https app").await.unwrap();
+        let lines = vec![RuleLine::parse("in https app").unwrap()];
+        let mut alone = rig.plan_alone(&Intent::Add { group: "web".to_owned(), lines, lifetime: None }).await.unwrap();
+        alone.set_window(Some(SignedDuration::from_secs(60)));
+        rig.send(alone).await;
+        let prepared = rig.plan().await;
+        assert!(prepared.payloads.is_empty() && prepared.merged.notes[0].contains("only if run 1 is kept"));
+        rig.decide(1, decision).await;
+        assert_eq!((rig.plan().await.payloads.len(), rig.draft().await.len()), (left, left));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_what_a_waiting_run_took_away_says_that_it_may_come_back() {
+    let (rig, lines) = (closed_for_a_minute().await, vec![RuleLine::parse("in ssh 10.0.0.1").unwrap()]);
+    let notes = rig.stage(Intent::RemoveLines { group: "web".to_owned(), lines }).await.unwrap();
+    assert_eq!(notes, ["web: in tcp 22 10.0.0.1/32 is not there; it comes back unless run 1 is kept"]);
 }
