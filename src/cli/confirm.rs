@@ -77,6 +77,8 @@ pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {
             out.error(&message);
         }
     }
-    decision.into_iter().for_each(|decision| out.json(|| json::Confirmed { run: id.to_string(), decision }));
+    if let Some(decision) = decision {
+        out.json(|| json::Confirmed { run: id.to_string(), decision, skipped: run.skipped.clone() });
+    }
     Ok(if decision == Some(wanted) { Exit::Done } else { Exit::Incomplete })
 }

@@ -70,4 +70,6 @@ impl Run {
 pub struct Confirmed {
     pub run: String,
     pub decision: Decision,
+    /// What the revert left as it was, and why.
+    pub skipped: Vec<String>,
 }
