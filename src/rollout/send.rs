@@ -12,7 +12,7 @@ use super::{
 };
 use crate::analysis::quota;
 use crate::engine::{Change, Fact, OwnWrite, OwnWrites, Receipt, Request};
-use crate::model::{AwsError, Direction, ErrorKind, Failure, Pacing, Snapshot};
+use crate::model::{AwsError, Direction, ErrorKind, Failure, FailureKind, Pacing, Snapshot};
 
 /// A server error in a dry run proves nothing either way, so after this many the plan goes on.
 const UNCLEAR_DRY_RUNS: u32 = 3;
@@ -380,7 +380,7 @@ impl Phase for Sending {
                 self.run = *run;
                 match read {
                     Err(failure) => self.stop(failure),
-                    Ok(_) if self.run.is_unsettled() => self.stop(Failure::failed(otherwise)),
+                    Ok(_) if self.run.is_unsettled() => self.stop(Failure::new(FailureKind::Unsettled, otherwise)),
                     Ok(_) => {}
                 }
                 self.advance(turn)

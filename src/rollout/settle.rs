@@ -24,6 +24,21 @@ impl Settling {
         Next::Do(Effect::Read(Wants::to_see(sent.flat_map(|step| &step.effects))))
     }
 
+    /// It counts from the last call that is in doubt. A clock that has stepped back cannot make it any longer.
+    fn time_left(&self, turn: &Turn) -> Duration {
+        // A revert is urgent, and may repeat a change of rules: AWS refuses it, or does the same again.
+        let can_repeat = |step: &Step| {
+            self.run.reverts().is_some()
+                && step.fate == Fate::Unknown
+                && step.effects.iter().all(|effect| effect.rule().is_some())
+        };
+        let doubtful = self.run.steps.iter().filter(|step| step.fate.is_unsettled() && !can_repeat(step));
+        doubtful.map(|step| step.answered_at).max().map_or(Duration::ZERO, |sent| {
+            let passed = Duration::try_from(sent.duration_until(turn.now.wall)).unwrap_or_default();
+            turn.pacing.read_back.saturating_sub(passed)
+        })
+    }
+
     fn confirmations(&self) -> Vec<Entry> {
         let is_blind = matches!(self.run.purpose, Purpose::Revert { is_blind: true, .. });
         let can_tell = |step: &Step| step.fate == Fate::Accepted || (step.fate == Fate::Unknown && !is_blind);
@@ -61,10 +76,7 @@ impl Phase for Settling {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
         match event {
             Event::Start => {
-                // The time counts from the last call. A clock that has stepped back cannot make it any longer.
-                let passed = self.run.ended_at.map(|sent| sent.duration_until(turn.now.wall)).unwrap_or_default();
-                let left = turn.pacing.read_back.saturating_sub(Duration::try_from(passed).unwrap_or_default());
-                self.patience = Some(Patience::new(turn.now, left));
+                self.patience = Some(Patience::new(turn.now, self.time_left(turn)));
                 if self.run.may_have_changed_anything() { self.read(false, turn) } else { self.leave(Ok(())) }
             }
             Event::Read(Err(failure)) => {

@@ -252,3 +252,11 @@ async fn removing_what_a_waiting_run_took_away_says_that_it_may_come_back() {
     let notes = rig.stage(Intent::RemoveLines { group: "web".to_owned(), lines }).await.unwrap();
     assert_eq!(notes, ["web: in tcp 22 10.0.0.1/32 is not there; it comes back unless run 1 is kept"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_server_error_holds_a_revert_up_for_a_few_reads_only() {
+    let rig = closed_for_a_minute().await;
+    rig.inject("write", FaultKind::FailBefore, 0, 1);
+    rig.pass(60 + 9).await;
+    assert_eq!(rig.rules("web").await.len(), 1);
+}
