@@ -224,7 +224,7 @@ impl Revert {
     fn baseline(&self, edits: &Changeset, now: Timestamp) -> Vec<(GroupId, Rule, bool)> {
         let coming_back = self.landed.iter().filter_map(|landed| {
             let Some(GroupOp::Delete(old)) = landed.change.group_op() else { return None };
-            let new = edits.new_groups().find(|new| new.name == old.name && new.vpc == old.vpc)?;
+            let new = edits.new_groups().find(|new| new.is_namesake_of(old))?;
             Some(Binding::new(&old.id, &new.id))
         });
         let bindings: Vec<Binding> = self.remade.iter().cloned().chain(coming_back).collect();

@@ -81,6 +81,11 @@ impl Group {
         RuleId::Unnamed(self.live_rules().iter().map(next).max().unwrap_or_default())
     }
 
+    /// EC2 lets only one of two such groups exist at a time.
+    pub fn is_namesake_of(&self, other: &Group) -> bool {
+        self.name.eq_ignore_ascii_case(&other.name) && self.vpc == other.vpc
+    }
+
     pub fn is_default(&self) -> bool {
         self.name == "default"
     }

@@ -123,6 +123,8 @@ pub enum Amendment {
     Leftovers(Box<Run>),
     /// Unstages the removal of these rules, which a run that is being taken back never got to.
     DropUnsent(Vec<RuleId>),
+    /// The same for a run that was reverted, and moves edits of the groups that it deleted to those made in their place.
+    TakenBack(RunId),
     LearnQuota(GroupId, u32),
 }
 

@@ -124,15 +124,16 @@ impl Ledger {
         }
     }
 
-    /// The groups that were deleted since this run and then made again, under another ID.
-    fn remade(&self, id: RunId) -> Vec<Binding> {
+    /// The groups that were deleted by this run or since, and then made again under another ID.
+    pub fn remade(&self, id: RunId) -> Vec<Binding> {
         let (mut deleted, mut remade): (Vec<&Group>, _) = (Vec::new(), Vec::new());
-        let steps = self.since(id).flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
+        let runs = self.run(id).into_iter().chain(self.since(id));
+        let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
         for op in steps.flat_map(|step| &step.effects).filter_map(Change::group_op) {
             match op {
                 GroupOp::Delete(old) => deleted.push(old),
                 GroupOp::Create(new) => {
-                    let twins = deleted.extract_if(.., |old| old.name == new.name && old.vpc == new.vpc);
+                    let twins = deleted.extract_if(.., |old| old.is_namesake_of(new));
                     remade.extend(twins.map(|old| Binding::new(&old.id, &new.id)));
                 }
                 GroupOp::Tag { .. } => {}

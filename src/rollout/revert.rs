@@ -99,7 +99,7 @@ impl Reverting {
     }
 
     fn tidy(&mut self, skipped: Result<Vec<String>, Failure>) -> Next {
-        let amendment = Effect::Amend(Amendment::DropUnsent(self.run.unsent()));
+        let amendment = Effect::Amend(Amendment::TakenBack(self.run.id));
         skipped.map_or_else(Next::fail, |skipped| self.doing(Doing::Tidying(skipped), amendment))
     }
 }

@@ -3,6 +3,7 @@
 use std::task::Poll;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -166,7 +167,7 @@ impl Driver<'_> {
                 let (recorded, presence) = scope.runs().look(run, from);
                 return Event::Looked(recorded, presence);
             }
-            Effect::Amend(amendment) => return Event::Done(amend(self.workspace, amendment)),
+            Effect::Amend(amendment) => return Event::Done(amend(self.workspace, amendment, now)),
             Effect::StartKeeper { run, at_once } => {
                 let session = self.session();
                 let launched = async {
@@ -273,19 +274,30 @@ async fn renewed(session: &Session) -> Result<Session, Failure> {
     Ok(renewed)
 }
 
-fn amend(workspace: &Workspace, amendment: Amendment) -> Result<Vec<String>, Failure> {
+fn amend(workspace: &Workspace, amendment: Amendment, now: Timestamp) -> Result<Vec<String>, Failure> {
     let (file, mut notes) = (workspace.scope.draft(), Vec::new());
+    let (unsent, remade) = match &amendment {
+        Amendment::DropUnsent(rules) => (rules.clone(), Vec::new()),
+        Amendment::TakenBack(id) => {
+            let ledger = workspace.scope.runs().ledger(Some(*id), now);
+            (ledger.run(*id).map(Run::unsent).unwrap_or_default(), ledger.remade(*id))
+        }
+        Amendment::Leftovers(_) | Amendment::LearnQuota(..) => Default::default(),
+    };
     // A damaged draft must not count against a run that has nothing to put in it.
     let is_needless = match &amendment {
         Amendment::Leftovers(run) => {
             !matches!(run.purpose, Purpose::Staged) && run.leftovers(&Changeset::default()).is_empty()
         }
-        Amendment::DropUnsent(rules) => rules.is_empty(),
+        Amendment::DropUnsent(_) | Amendment::TakenBack(_) => unsent.is_empty(),
         Amendment::LearnQuota(..) => false,
     };
     let updated = file.update(|draft| match amendment {
         Amendment::Leftovers(run) => draft.changeset = run.leftovers(&draft.changeset),
-        Amendment::DropUnsent(rules) => (draft.changeset, notes) = draft.changeset.without_unsent(&rules),
+        Amendment::DropUnsent(_) | Amendment::TakenBack(_) => {
+            let moved = remade.iter().fold(draft.changeset.clone(), |edits, binding| edits.bound(binding));
+            (draft.changeset, notes) = moved.without_unsent(&unsent);
+        }
         Amendment::LearnQuota(group, limit) => _ = draft.learned_quotas.insert(group, limit),
     });
     match updated {

@@ -119,7 +119,7 @@ impl Kind for GroupChange {
 
     fn builds_on(&self, earlier: &Change) -> bool {
         if let (GroupOp::Create(new), Some(GroupOp::Delete(old))) = (&self.op, earlier.group_op()) {
-            return new.name.eq_ignore_ascii_case(&old.name) && new.vpc == old.vpc;
+            return new.is_namesake_of(old);
         }
         earlier.resource() == self.resource()
             && match (&self.op, earlier.group_op()) {

@@ -260,3 +260,17 @@ async fn one_server_error_holds_a_revert_up_for_a_few_reads_only() {
     rig.pass(60 + 9).await;
     assert_eq!(rig.rules("web").await.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn staged_edits_follow_a_group_that_a_revert_makes_again() {
+    let rig = web().await;
+    rig.add("app", "in https 10.0.0.0/8").await.unwrap();
+    rig.add("web", "in https app").await.unwrap();
+    let mut alone = rig.plan_alone(&Intent::DeleteGroup("app".to_owned())).await.unwrap();
+    alone.set_window(Some(SignedDuration::from_secs(10)));
+    rig.send(alone).await;
+    rig.pass(15).await;
+    assert!(rig.apply().await.run.is_complete());
+    assert_eq!(rig.rules("app").await, ["in tcp 443 10.0.0.0/8"]);
+    assert_eq!(rig.rules("web").await[1], "in tcp 443 app");
+}
