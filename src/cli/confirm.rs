@@ -70,7 +70,7 @@ pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {
         (Err(message), Decision::Kept, _) => return Err(verdict.failure.unwrap_or_else(|| Failure::failed(message))),
         (Err(message), Decision::Reverted, _) => {
             let is_refused =
-                run.revert_failure.as_ref().is_some_and(|(_, is_lasting)| *is_lasting) || !verdict.has_keeper;
+                run.revert_failure.as_ref().is_some_and(|failure| failure.is_lasting) || !verdict.has_keeper;
             if is_refused && !verdict.attempts.iter().any(Run::may_have_changed_anything) {
                 return Err(Failure::failed(message));
             }

@@ -176,7 +176,7 @@ pub fn verdict(Verdict { run, attempts, has_keeper, failure }: &Verdict) -> Resu
             let cause = failure
                 .as_ref()
                 .map(|failure| &failure.message)
-                .or(run.revert_failure.as_ref().map(|(cause, _)| cause));
+                .or(run.revert_failure.as_ref().map(|failure| &failure.cause));
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             let next = match has_keeper {
                 true => "It is tried again in the background. To try with a new login",

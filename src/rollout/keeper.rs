@@ -70,7 +70,7 @@ impl Keeper {
         self.resumes = turn.now.steady + turn.pacing.wait(failures).max(spent / 8).min(LONGEST_WAIT);
         let cause = failure.for_journal();
         let is_lasting = failure.kind != FailureKind::Connection && !failure.kind.may_be_lag();
-        let is_new = failures == 0 || self.run.revert_failure.as_ref().is_none_or(|(known, _)| *known != cause);
+        let is_new = failures == 0 || self.run.revert_failure.as_ref().is_none_or(|known| known.cause != cause);
         Next::Do(self.run.record(is_new.then_some(Entry::RevertFailed { cause, is_lasting })))
     }
 }

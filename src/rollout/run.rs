@@ -214,6 +214,13 @@ pub enum Purpose {
     Revert { of: RunId, is_blind: bool },
 }
 
+#[derive(Clone, Debug)]
+pub struct Setback {
+    pub cause: String,
+    /// AWS refused, rather than could not be reached.
+    pub is_lasting: bool,
+}
+
 /// The terms of confirm-or-revert.
 #[derive(Clone, Debug)]
 pub struct Hold {
@@ -255,8 +262,8 @@ pub struct Run {
     /// When it finished, or else last sent something.
     pub ended_at: Option<Timestamp>,
     pub stop_cause: Option<String>,
-    /// Why the last attempt to revert it failed, and whether that is likely to last.
-    pub revert_failure: Option<(String, bool)>,
+    /// Why the last attempt to revert it failed.
+    pub revert_failure: Option<Setback>,
     /// What its revert left as it was, and what else that did.
     pub skipped: Vec<String>,
     pub notes: Vec<String>,
@@ -303,7 +310,7 @@ impl Run {
             Entry::Recovered => self.stage = Stage::Recovered,
             Entry::Reverting if self.standing == Standing::Undecided => self.standing = Standing::Reverting,
             Entry::Reverting => {}
-            Entry::RevertFailed { cause, is_lasting } => self.revert_failure = Some((cause, is_lasting)),
+            Entry::RevertFailed { cause, is_lasting } => self.revert_failure = Some(Setback { cause, is_lasting }),
             Entry::Decided { decision, skipped, notes } => match (self.standing, decision) {
                 (Standing::Decided(_), _) | (Standing::Reverting, Decision::Kept) => {}
                 _ => (self.standing, self.skipped, self.notes) = (Standing::Decided(decision), skipped, notes),

@@ -132,10 +132,12 @@ impl Watching {
         }
         let (since, quits) = *self.reverting.get_or_insert((turn.now.steady, turn.wishes.quits));
         let failure = self.run.revert_failure.as_ref();
-        if let Some((cause, _)) = failure.filter(|(cause, _)| self.shown_failure.as_ref() != Some(cause)) {
+        if let Some(cause) =
+            failure.map(|failure| &failure.cause).filter(|cause| self.shown_failure.as_ref() != Some(cause))
+        {
             turn.show(Progress::Retrying { cause: self.shown_failure.insert(cause.clone()).clone() });
         }
-        let patience = if failure.is_some_and(|(_, is_lasting)| *is_lasting) { WHILE_REFUSED } else { WHILE_FAILING };
+        let patience = if failure.is_some_and(|failure| failure.is_lasting) { WHILE_REFUSED } else { WHILE_FAILING };
         let came_to_keep = self.role == Role::Messenger(Decision::Kept);
         came_to_keep || turn.wishes.quits > quits || turn.now.steady - since > patience
     }

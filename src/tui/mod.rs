@@ -33,6 +33,7 @@ use crate::present::Line;
 use crate::signals::{Interruption, Signals};
 use crate::workflow::Options;
 
+#[derive(Clone, Debug, Default)]
 pub struct Farewell {
     /// What the user should still see once the screen is gone.
     pub lines: Vec<Line>,

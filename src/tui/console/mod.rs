@@ -86,8 +86,7 @@ pub struct Console {
     wanted_group: Option<String>,
     /// Shown until the next key.
     notice: Vec<Line>,
-    /// The last run's report, and whether that run was left incomplete.
-    last_report: (Vec<Line>, bool),
+    last_report: Farewell,
     effects: Vec<Effect>,
 }
 
@@ -187,7 +186,7 @@ impl Console {
     }
 
     pub fn farewell(&self) -> Farewell {
-        let (mut lines, is_incomplete) = self.last_report.clone();
+        let Farewell { mut lines, is_incomplete } = self.last_report.clone();
         if !self.world.changeset.is_empty() {
             lines.push(plain(format!(
                 "{} still staged; sgtui plan shows what.",

@@ -185,7 +185,8 @@ impl Console {
     fn told(&mut self, notice: Notice) {
         if let Notice::Ran(report) = &notice {
             let Report { run, snapshot, .. } = &**report;
-            self.last_report = (present::run::report(run), !run.is_complete() && run.may_have_changed_anything());
+            self.last_report.lines = present::run::report(run);
+            self.last_report.is_incomplete = !run.is_complete() && run.may_have_changed_anything();
             (self.world.undo, self.world.redo) = Default::default();
             // A timer left on would revert the next run, which nobody asked for.
             if run.is_complete() {
@@ -209,7 +210,8 @@ impl Console {
                 self.open_review(*prepared);
             }
             Err(failure) => {
-                (self.screens.run, self.last_report.0) = (None, vec![plain(format!("Nothing was sent: {failure}"))]);
+                (self.screens.run, self.last_report.lines) =
+                    (None, vec![plain(format!("Nothing was sent: {failure}"))]);
                 self.complain(&failure);
             }
         }
@@ -219,7 +221,8 @@ impl Console {
         let error = |message| vec![line(Tone::Danger, "error: ").and(Tone::Plain, message)];
         let (lines, is_kept) =
             (present::run::verdict(verdict).unwrap_or_else(error), verdict.run.decision() == Some(Decision::Kept));
-        self.last_report = (lines.clone(), self.last_report.1 || !is_kept);
+        self.last_report.lines = lines.clone();
+        self.last_report.is_incomplete |= !is_kept;
         self.finish_run(Some(lines), !is_kept);
     }
 
