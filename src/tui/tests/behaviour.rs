@@ -269,3 +269,12 @@ async fn a_run_that_waits_is_offered_and_can_be_left_or_kept() {
     console.keys("Rkeep<enter>").await;
     console.shows("Run 1 is kept");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_search_ends_on_its_first_match() {
+    let mut console = Console::on("web").await;
+    console.keys("/dir:in<enter>").await;
+    let after_typing = console.state.screens.browse.row().cloned();
+    console.keys("g").await;
+    assert!(after_typing.is_some() && after_typing.as_ref() == console.state.screens.browse.row());
+}

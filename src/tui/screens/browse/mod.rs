@@ -112,11 +112,16 @@ impl Browse {
     pub fn search_job(&self, world: &World) -> SearchJob {
         let (snapshot, changeset, policy) =
             (Arc::clone(&world.snapshot), world.changeset.clone(), world.policy.clone());
-        SearchJob { query: self.query.clone(), sort: self.sort, snapshot, changeset, policy, now: world.now }
+        let (query_text, query) = (self.query_text.clone(), self.query.clone());
+        SearchJob { query_text, query, sort: self.sort, snapshot, changeset, policy, now: world.now }
     }
 
     pub fn take_results(&mut self, results: Results, world: &World) {
         let index = self.entry_index();
+        // The row under the cursor belongs to the search before, and may come last in this one.
+        if self.shows_matches() && results.query_text != self.results.query_text {
+            (self.rows, self.cursor) = Default::default();
+        }
         self.results = results;
         let entries = &self.results.entries;
         if !entries.contains(&self.entry) {

@@ -40,6 +40,7 @@ pub enum Entry {
 
 #[derive(Clone, Debug, Default)]
 pub struct Results {
+    pub query_text: String,
     pub entries: Vec<Entry>,
     /// Absent when there is no search.
     pub matches: Option<Arc<Vec<RowRef>>>,
@@ -52,6 +53,7 @@ pub struct Results {
 
 #[derive(Clone, Debug)]
 pub struct SearchJob {
+    pub query_text: String,
     pub query: Option<Query>,
     pub sort: Sort,
     pub snapshot: Arc<Snapshot>,
@@ -63,7 +65,8 @@ pub struct SearchJob {
 impl SearchJob {
     pub fn run(&self) -> Results {
         let Self { snapshot, policy, now, .. } = self;
-        let mut results = Results { conflicts: merge(&self.changeset, snapshot).conflicts, ..Results::default() };
+        let conflicts = merge(&self.changeset, snapshot).conflicts;
+        let mut results = Results { query_text: self.query_text.clone(), conflicts, ..Results::default() };
         for group in snapshot.groups() {
             results.overdue += group.plain_rules().filter(|rule| rule.is_overdue(*now)).count();
             if group.plain_rules().any(|rule| exposure::is_risky(&rule.key, snapshot, policy)) {
