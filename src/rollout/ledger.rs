@@ -124,22 +124,14 @@ impl Ledger {
         }
     }
 
-    /// The groups that were deleted by this run or since, and then made again under another ID.
-    pub fn remade(&self, id: RunId) -> Vec<Binding> {
-        let (mut deleted, mut remade): (Vec<&Group>, _) = (Vec::new(), Vec::new());
-        let runs = self.run(id).into_iter().chain(self.since(id));
-        let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
-        for op in steps.flat_map(|step| &step.effects).filter_map(Change::group_op) {
-            match op {
-                GroupOp::Delete(old) => deleted.push(old),
-                GroupOp::Create(new) => {
-                    let twins = deleted.extract_if(.., |old| old.is_namesake_of(new));
-                    remade.extend(twins.map(|old| Binding::new(&old.id, &new.id)));
-                }
-                GroupOp::Tag { .. } => {}
-            }
-        }
-        remade
+    /// The groups that were deleted since this run and then made again, under another ID.
+    fn remade(&self, id: RunId) -> Vec<Binding> {
+        remade_by(self.since(id))
+    }
+
+    /// The same, with those that the run itself deleted.
+    pub fn remade_from(&self, id: RunId) -> Vec<Binding> {
+        remade_by(self.run(id).into_iter().chain(self.since(id)))
     }
 
     pub fn undo(&self, run: &Run) -> Undo {
@@ -201,6 +193,22 @@ impl Ledger {
         let dependent = later.rfind(|later| later.steps.iter().flat_map(|step| &step.effects).any(builds_on));
         dependent.map_or(run, |dependent| self.next_to_revert(dependent, &[]))
     }
+}
+
+fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
+    let (mut deleted, mut remade): (Vec<&Group>, _) = (Vec::new(), Vec::new());
+    let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
+    for op in steps.flat_map(|step| &step.effects).filter_map(Change::group_op) {
+        match op {
+            GroupOp::Delete(old) => deleted.push(old),
+            GroupOp::Create(new) => {
+                let twins = deleted.extract_if(.., |old| old.is_namesake_of(new));
+                remade.extend(twins.map(|old| Binding::new(&old.id, &new.id)));
+            }
+            GroupOp::Tag { .. } => {}
+        }
+    }
+    remade
 }
 
 /// What AWS had against a call that it refused.

@@ -280,7 +280,7 @@ fn amend(workspace: &Workspace, amendment: Amendment, now: Timestamp) -> Result<
         Amendment::DropUnsent(rules) => (rules.clone(), Vec::new()),
         Amendment::TakenBack(id) => {
             let ledger = workspace.scope.runs().ledger(Some(*id), now);
-            (ledger.run(*id).map(Run::unsent).unwrap_or_default(), ledger.remade(*id))
+            (ledger.run(*id).map(Run::unsent).unwrap_or_default(), ledger.remade_from(*id))
         }
         Amendment::Leftovers(_) | Amendment::LearnQuota(..) => Default::default(),
     };

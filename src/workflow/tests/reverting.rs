@@ -274,3 +274,16 @@ async fn staged_edits_follow_a_group_that_a_revert_makes_again() {
     assert_eq!(rig.rules("app").await, ["in tcp 443 10.0.0.0/8"]);
     assert_eq!(rig.rules("web").await[1], "in tcp 443 app");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_and_its_undo_that_both_lapse_go_back_to_the_start() {
+    let rig = web_in_use("", &["in ssh app"]).await;
+    let before = rig.state().await;
+    rig.change("web", "in ssh app", Some("in ssh 10.0.0.0/28")).await.unwrap();
+    rig.stage(Intent::DeleteGroup("app".to_owned())).await.unwrap();
+    rig.apply_for(10).await;
+    rig.stage_undo(1).await.unwrap();
+    rig.apply_for(10).await;
+    rig.pass(30).await;
+    assert_eq!(rig.state().await, before);
+}
