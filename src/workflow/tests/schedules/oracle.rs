@@ -208,12 +208,12 @@ impl Oracle {
 
     pub fn sees(&mut self, writer: Writer, body: &str, region: &Region) {
         let (was, is) = (admitted(&self.region, |_| true), admitted(region, |_| true));
-        let mut excused = [0; 3];
+        let is_gone =
+            |old: &Rule| rules(region).all(|(_, rule)| rule.id != old.id || rule.identity() != old.identity());
+        let (mut excused, withdrawn) = ([0; 3], admitted(&self.region, is_gone));
         match (writer, &mut self.sending) {
             (Writer::Colleague, _) => {
-                let is_gone =
-                    |old: &Rule| rules(region).all(|(_, rule)| rule.id != old.id || rule.identity() != old.identity());
-                (self.owed, self.way_back) = (minus(self.owed, admitted(&self.region, is_gone)), None);
+                (self.owed, self.way_back) = (minus(self.owed, withdrawn), None);
                 let marked = rules(region).filter_map(|(_, rule)| Some((rule.id.clone(), rule.description.clone()?)));
                 self.theirs
                     .extend(marked.filter(|(_, text)| text.starts_with("theirs") && body.ends_with(text.as_str())));
@@ -230,7 +230,8 @@ impl Oracle {
                 let place = from + place.unwrap_or_else(|| panic!("{body} was not reviewed, or is out of order"));
                 sending.next = if real == body { place } else { sending.next };
                 if warns(&sending.review, "access-gap") {
-                    excused = was;
+                    // The run may stop in the gap, and what admits the traffic meanwhile may not last.
+                    (excused, self.owed) = (was, minus(self.owed, withdrawn));
                 } else if sending.is_undisturbed {
                     assert_eq!(
                         minus(minus(was, is), sending.announced),

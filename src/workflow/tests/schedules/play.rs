@@ -384,17 +384,24 @@ impl Player {
         request.map(|request| self.rig.stand_in.handle("", &format!("Action={request}{THEIRS}{}", self.marks)));
     }
 
-    /// Once AWS is well again, every run must come to rest: by itself, unless its keeper was killed.
-    async fn finish(&mut self) {
-        self.catch_up();
-        self.rig.stand_in.clear_faults();
+    /// A revert can be held up until a read that lacks an own write is believed.
+    async fn outwait_keepers(&self) {
         for _ in 0..40 {
             self.rig.pass(if self.rig.keepers.alive() > 0 { 10 } else { 0 }).await;
         }
         assert_eq!(self.rig.keepers.alive(), 0, "a keeper is still at work");
+    }
+
+    /// Once AWS is well again, every run must come to rest: by itself, unless its keeper was killed.
+    async fn finish(&mut self) {
+        self.catch_up();
+        self.rig.stand_in.clear_faults();
+        self.outwait_keepers().await;
         for (run, _) in workflow::recover(&self.rig.session).await.unwrap().waiting {
             assert!(self.has_lost_power, "run {} was never reverted", run.id);
-            assert_eq!(self.rig.decide(run.id.0, Decision::Reverted).await.run.decision(), Some(Decision::Reverted));
+            self.rig.decide(run.id.0, Decision::Reverted).await;
+            self.outwait_keepers().await;
+            assert_eq!(self.rig.run(run.id.0).await.decision(), Some(Decision::Reverted));
         }
         workflow::recover(&self.rig.session).await.unwrap();
         let workspace = self.rig.workspace().await;
