@@ -142,11 +142,13 @@ impl Ledger {
         let attempts: Vec<&Step> = self.attempts_on(run.id).flat_map(|attempt| &attempt.steps).collect();
         let done = attempts.iter().filter(|step| step.is_borne_out());
         // One refusal may only have taught the quota. A denial is never final: the right may yet be granted.
-        let refusals = || {
-            attempts.iter().filter(|step| {
-                step.effects.len() == 1 && objection(step) == Some(ErrorKind::Rejected) && !step.was_moot()
-            })
+        // Nor is a name that is taken, since a read that no longer lags will show by what.
+        let is_final = |step: &Step| {
+            objection(step) == Some(ErrorKind::Rejected)
+                && !step.was_moot()
+                && step.code.as_deref() != Some("InvalidGroup.Duplicate")
         };
+        let refusals = || attempts.iter().filter(|step| step.effects.len() == 1 && is_final(step));
         let refused = refusals().filter(|step| refusals().filter(|other| other.body == step.body).count() > 1);
         let standing = self
             .since(run.id)

@@ -287,3 +287,16 @@ async fn a_deletion_and_its_undo_that_both_lapse_go_back_to_the_start() {
     rig.pass(30).await;
     assert_eq!(rig.state().await, before);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_a_revert_makes_again_loses_its_open_egress_however_long_reads_lag() {
+    let rig = web().await;
+    let before = rig.state().await;
+    rig.stand_in.lag(Some(rig.stand_in.truth()));
+    rig.stage(Intent::DeleteGroup("app".to_owned())).await.unwrap();
+    rig.apply_for(3).await;
+    rig.pass(100).await;
+    rig.stand_in.lag(None);
+    rig.pass(100).await;
+    assert_eq!(rig.state().await, before);
+}
