@@ -60,6 +60,11 @@ impl OwnWrites {
         (!lag.lacking.is_empty()).then_some(lag)
     }
 
+    /// Whether some of the edits may be needed only because the read lags.
+    pub fn may_have_done(&self, edits: &Changeset, read: &Snapshot, now: Timestamp) -> bool {
+        self.lag(read, now).is_some_and(|lag| merge(edits, &lag.expected).changeset != *edits)
+    }
+
     /// An edit that is done only by a run that waits is held, since the revert would undo it.
     pub fn merge_as_read(&self, changeset: &Changeset, read: &Snapshot) -> Merged {
         let doer = |change: &Change| self.waiting.iter().rfind(|(_, done)| change.clashes_with(done));

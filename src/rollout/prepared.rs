@@ -19,10 +19,7 @@ pub enum Selection {
     Alone {
         unsent: Vec<RuleId>,
     },
-    Revert {
-        of: RunId,
-        is_blind: bool,
-    },
+    Revert(RunId),
 }
 
 impl Selection {
@@ -51,6 +48,8 @@ pub struct Prepared {
     /// When the read began, and what the journals held then.
     pub read_at: Now,
     pub mark: Mark,
+    /// See [`super::Run::is_blind`].
+    pub is_blind: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -210,8 +210,8 @@ pub enum Purpose {
     Staged,
     /// They are put in the draft.
     Alone(Changeset),
-    /// The keeper plans again. `is_blind` if reads lagged, so that they cannot show whether a lost call landed.
-    Revert { of: RunId, is_blind: bool },
+    /// The keeper plans again.
+    Revert(RunId),
 }
 
 #[derive(Clone, Debug)]
@@ -254,6 +254,9 @@ pub struct Run {
     pub reason: Option<String>,
     pub digest: String,
     pub purpose: Purpose,
+    /// It was planned on reads that lagged. What later ones show may be an earlier run's work, so they cannot tell
+    /// whether a lost call landed.
+    pub is_blind: bool,
     pub hold: Option<Hold>,
     pub steps: Vec<Step>,
     /// The blanks that were filled.
@@ -377,7 +380,7 @@ impl Run {
     }
 
     pub fn reverts(&self) -> Option<RunId> {
-        if let Purpose::Revert { of, .. } = self.purpose { Some(of) } else { None }
+        if let Purpose::Revert(of) = self.purpose { Some(of) } else { None }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -449,7 +452,7 @@ impl Run {
         let is_own = |edit: &Edit| match &self.purpose {
             Purpose::Staged => edit.staged_at <= self.started,
             Purpose::Alone(_) => staged_at.contains(&edit.staged_at),
-            Purpose::Revert { .. } => false,
+            Purpose::Revert(_) => false,
         };
         let own = match &self.purpose {
             // A run that has finished has staged its rest already, and the user may have discarded that since.

@@ -83,8 +83,9 @@ impl Sending {
         run.purpose = match prepared.selection {
             Selection::Staged => Purpose::Staged,
             Selection::Alone { .. } => Purpose::Alone(prepared.merged.changeset.clone()),
-            Selection::Revert { of, is_blind } => Purpose::Revert { of, is_blind },
+            Selection::Revert(of) => Purpose::Revert(of),
         };
+        run.is_blind = prepared.is_blind;
         let mut givers: HashMap<Fact, Vec<usize>> = HashMap::new();
         for (index, payload) in prepared.payloads.iter().enumerate() {
             payload.call.gives.iter().for_each(|fact| givers.entry(fact.clone()).or_default().push(index));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Effect, Ending, Entry, Event, Fate, Next, Phase, Progress, Purpose, Run, Step, Turn};
+use super::{Effect, Ending, Entry, Event, Fate, Next, Phase, Progress, Run, Step, Turn};
 use crate::engine::{Receipt, Wants};
 use crate::model::{Failure, Patience, Snapshot};
 
@@ -40,8 +40,7 @@ impl Settling {
     }
 
     fn confirmations(&self) -> Vec<Entry> {
-        let is_blind = matches!(self.run.purpose, Purpose::Revert { is_blind: true, .. });
-        let can_tell = |step: &Step| step.fate == Fate::Accepted || (step.fate == Fate::Unknown && !is_blind);
+        let can_tell = |step: &Step| step.fate == Fate::Accepted || (step.fate == Fate::Unknown && !self.run.is_blind);
         let confirmation = |(index, step): (usize, &Step)| {
             let mut whole = Receipt::default();
             for effect in &step.effects {

@@ -73,7 +73,7 @@ impl From<&Run> for Header {
             relied: relied.map(|(group, rule)| (group.to_string(), rule.into())).collect(),
             revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
             reverts: run.reverts().map(|of| of.to_string()),
-            blind: matches!(run.purpose, Purpose::Revert { is_blind: true, .. }),
+            blind: run.is_blind,
             unstaged: if let Purpose::Alone(edits) = &run.purpose {
                 edits.edits().map(Into::into).collect()
             } else {
@@ -100,8 +100,9 @@ impl Header {
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
         run.hold = self.confirm_seconds.map(|seconds| Hold { window: SignedDuration::from_secs(seconds), outlook });
         run.steps = self.steps.into_iter().map(step).collect();
+        run.is_blind = self.blind;
         run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {
-            Some(of) => Purpose::Revert { of: RunId(of), is_blind: self.blind },
+            Some(of) => Purpose::Revert(RunId(of)),
             None if self.unstaged.is_empty() => Purpose::Staged,
             None => Purpose::Alone(self.unstaged.into_iter().map(Into::into).collect::<Changeset>()),
         };

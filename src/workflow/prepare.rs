@@ -33,7 +33,8 @@ pub async fn prepare(
             workspace.save_merged(edits, &merged)?;
         }
         let (policy, mark) = (memory.policy_for(&read.snapshot, now), ledger.mark_as_of(read.began.wall));
-        Ok(Prepared { mark, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })
+        let is_blind = memory.own.may_have_done(&merged.changeset, &read.snapshot, now);
+        Ok(Prepared { mark, is_blind, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })
     };
     with_bodies(session, load::until_settled(session, &wants, Some(first), plan).await?).await
 }
@@ -50,6 +51,7 @@ fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, poli
         hold: None,
         read_at: read.began,
         mark: Mark::Busy,
+        is_blind: false,
     }
 }
 
@@ -91,7 +93,8 @@ pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> R
         return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
     }
     let merged = Merged { changeset: edits, ..Merged::default() };
-    let mut prepared = assessed(workspace.site(), Selection::Revert { of: id, is_blind }, merged, &read, memory.policy);
+    let mut prepared =
+        Prepared { is_blind, ..assessed(workspace.site(), Selection::Revert(id), merged, &read, memory.policy) };
     if is_blind || was_refused {
         prepared.assessment.plan.unbatch();
     }

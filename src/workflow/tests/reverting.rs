@@ -300,3 +300,20 @@ async fn a_group_that_a_revert_makes_again_loses_its_open_egress_however_long_re
     rig.pass(100).await;
     assert_eq!(rig.state().await, before);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_call_is_not_credited_with_an_earlier_runs_rule() {
+    let rig = web_in_use("", &[]).await;
+    let before = rig.stand_in.truth();
+    rig.add("web", "in ssh 10.0.0.0/16").await.unwrap();
+    rig.apply().await;
+    rig.stand_in.lag(Some(before));
+    rig.add("web", "in ssh 10.0.0.0/16").await.unwrap();
+    let mut prepared = rig.plan().await;
+    prepared.set_window(Some(SignedDuration::from_secs(3)));
+    rig.stand_in.lag(None);
+    rig.inject("write", FaultKind::FailBefore, 0, 1);
+    rig.send(prepared).await;
+    rig.pass(60).await;
+    assert_eq!((rig.rules("web").await.len(), rig.keepers.alive()), (1, 0));
+}
