@@ -3,27 +3,27 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use aws_config::ecs::EcsCredentialsProvider;
 use aws_config::identity::IdentityCache;
-use aws_config::imds::credentials::ImdsCredentialsProvider;
-use aws_config::meta::credentials::CredentialsProviderChain;
-use aws_config::profile::{ProfileFileCredentialsProvider, ProfileSet};
-use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 use aws_smithy_runtime_api::client::http::HttpConnector;
+use aws_types::origin::Origin;
 use aws_types::service_config::ServiceConfigKey;
+use jiff::SignedDuration;
 
 use super::guard::Guard;
-use super::keys::LastKeys;
 use super::retry::ReadPace;
+use super::signin::profiles::{Profiles, in_home, variable};
+use super::signin::recipe::{Recipe, environment_wins};
+use super::signin::{Provider, SignIn, SignIns};
+use super::skew::LastSkew;
 use super::transport::{self, Disconnected, Network};
 use super::{Keys, RequestLog};
-use crate::model::text::suggestion;
-use crate::model::{AwsError, ErrorKind, Pacing, Site};
+use crate::model::{AwsError, ErrorKind, Pacing, Problem, Site};
 
 #[derive(Clone, Debug, Default)]
 pub struct Target {
@@ -46,110 +46,98 @@ pub struct Aws {
     pub(super) pace: ReadPace,
     /// The only site whose permits the guard accepts, once the account is known.
     site: Arc<OnceLock<Site>>,
-    last_keys: LastKeys,
+    config: SdkConfig,
+    /// The demo and a snapshot have none.
+    pub(super) sign_in: Option<Arc<SignIn>>,
+    /// From STS.
+    pub skew: LastSkew,
     pub pacing: Pacing,
     pub region: String,
     /// The endpoint override in force, wherever it came from.
     pub endpoint: Option<String>,
-    /// How to get fresh credentials, for error messages.
-    pub(super) login_hint: String,
+    /// The profile that the credentials come from. Those in the environment belong to none.
+    pub profile: Option<String>,
 }
 
 impl Target {
     /// The profile that the flag or the environment names.
     pub fn named_profile(&self) -> Option<String> {
-        let from_environment =
-            || ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"].into_iter().find_map(|name| std::env::var(name).ok());
+        let from_environment = || ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"].into_iter().find_map(variable);
         self.profile.clone().or_else(from_environment).filter(|name| !name.is_empty())
     }
 }
 
-async fn profiles() -> Result<ProfileSet, AwsError> {
-    let loaded = aws_config::profile::load(&Default::default(), &Default::default(), &Default::default(), None).await;
-    loaded.map_err(|error| {
-        AwsError::new(
-            ErrorKind::Setup,
-            format!("the AWS config files cannot be read: {}", super::error::root_cause(&error)),
-        )
-    })
+pub fn profile_names() -> Vec<String> {
+    Profiles::load().iter().flat_map(Profiles::names).map(str::to_owned).collect()
 }
 
-pub async fn profile_names() -> Vec<String> {
-    let mut names: Vec<String> = profiles().await.iter().flat_map(ProfileSet::profiles).map(str::to_owned).collect();
-    names.sort();
-    names
-}
-
-fn login_hint(profiles: &ProfileSet, name: &str, uses_environment: bool) -> String {
-    let mut chain = std::iter::successors(profiles.get_profile(name), |profile| {
-        profiles.get_profile(profile.get("source_profile")?)
-    })
-    .take(8);
-    let command = chain.find_map(|profile| {
-        let has = |key| profile.get(key).is_some();
-        let login = if has("sso_session") || has("sso_start_url") {
-            Some("sso login")
-        } else {
-            has("login_session").then_some("login")
-        };
-        login.map(|login| format!("run: aws {login} --profile {}", profile.name()))
-    });
-    match command {
-        _ if uses_environment => {
-            "set fresh AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or pass --profile".to_owned()
-        }
-        Some(command) => command,
-        None => format!("run: aws login --profile {name} (or aws configure), or pass another --profile"),
-    }
+fn setup(problem: Problem) -> AwsError {
+    AwsError::new(ErrorKind::Setup, problem.message)
 }
 
 impl Aws {
-    pub async fn connect(target: &Target, pacing: Pacing, log: RequestLog) -> Result<Self, AwsError> {
-        let setup = |message: String| AwsError::new(ErrorKind::Setup, message);
-        let (profiles, profile) = (profiles().await?, target.named_profile());
-        let connector: Arc<dyn HttpConnector> = Arc::new(Network::new()?);
-        let http = transport::client(Arc::clone(&connector));
-        // A credential helper may be waiting for the user to touch a key.
-        let cache = IdentityCache::lazy().load_timeout(Duration::from_secs(60)).build();
-        let mut loader =
-            aws_config::defaults(BehaviorVersion::latest()).http_client(http.clone()).identity_cache(cache);
-        if let Some(name) = &profile {
-            if name != "default" && profiles.get_profile(name).is_none() {
-                return Err(setup(format!("there is no AWS profile {name}{}", suggestion(name, profiles.profiles()))));
-            }
-            loader = loader.profile_name(name);
-        }
+    pub async fn connect(
+        target: &Target,
+        sign_ins: &SignIns,
+        pacing: Pacing,
+        log: RequestLog,
+    ) -> Result<Self, AwsError> {
+        let profiles = Profiles::load().map_err(setup)?;
+        let (profile, is_from_flag) =
+            (profiles.chosen(target.named_profile().as_deref()).map_err(setup)?, target.profile.is_some());
+        let recipe = match target.keys.clone() {
+            Some(keys) => Recipe::Keys(keys, None),
+            None => Recipe::choose(&profiles, &profile, is_from_flag).map_err(setup)?,
+        };
+        let bundle = variable("AWS_CA_BUNDLE").or(profile.get("ca_bundle").map(str::to_owned));
+        let connector: Arc<dyn HttpConnector> = Arc::new(Network::new(bundle.as_deref().map(in_home))?);
+        let settings =
+            EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, profiles.for_the_sdk(&profile)).build();
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .profile_files(settings)
+            .profile_name("default")
+            .no_credentials()
+            .identity_cache(IdentityCache::no_cache())
+            .http_client(transport::client(Arc::clone(&connector)));
         if let Some(region) = &target.region {
             loader = loader.region(Region::new(region.clone()));
         }
-        if let Some(endpoint) = &target.endpoint {
-            loader = loader.endpoint_url(endpoint);
+        let config = loader.load().await;
+        if config.region().is_none() {
+            return Err(setup(Problem::new(
+                "no region is set; pass --region, set AWS_REGION, or add one to the profile",
+            )));
         }
-        let mut config = loader.load().await;
-        let Some(region) = config.region().cloned() else {
-            return Err(setup("no region is set; pass --region, set AWS_REGION, or add one to the profile".to_owned()));
-        };
-        if let Some(name) = &target.profile {
-            // The SDK would prefer keys in the environment. As in the AWS CLI, --profile must win, or an edit
-            // could land in another account.
-            let shared = ProviderConfig::without_region().with_region(Some(region)).with_http_client(http);
-            let from_profile = ProfileFileCredentialsProvider::builder().configure(&shared).profile_name(name).build();
-            let chain = CredentialsProviderChain::first_try("Profile", from_profile)
-                .or_else("EcsContainer", EcsCredentialsProvider::builder().configure(&shared).build())
-                .or_else("Ec2InstanceMetadata", ImdsCredentialsProvider::builder().configure(&shared).build());
-            config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(chain)).build();
-        }
-        let last_keys = LastKeys::default();
-        if let Some(provider) = target.keys.as_ref().map(Keys::provider).or(config.credentials_provider()) {
-            config = config.into_builder().credentials_provider(last_keys.watching(provider)).build();
-        }
-        let endpoint = target.endpoint.clone().or_else(|| configured_endpoint(&config));
+        let endpoint = target.endpoint.clone().or_else(|| configured_endpoint(&config, "EC2"));
         if let Some(url) = endpoint.as_ref().filter(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
-            return Err(setup(format!("the endpoint {url} must start with https:// or http://")));
+            return Err(setup(Problem::new(format!("the endpoint {url} must start with https:// or http://"))));
         }
-        let uses_environment = target.profile.is_none() && std::env::var_os("AWS_ACCESS_KEY_ID").is_some();
-        let login_hint = login_hint(&profiles, profile.as_deref().unwrap_or("default"), uses_environment);
-        Ok(Self { endpoint, login_hint, last_keys, ..Self::from_config(&config, connector, pacing, log)? })
+        let sign_in = sign_ins.of(&recipe, &config, &log);
+        let mut config =
+            config.into_builder().credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
+        if let Some(url) = &target.endpoint {
+            // The origin makes it win over an endpoint that is set for one service.
+            config.set_endpoint_url(Some(url.clone())).insert_origin("endpoint_url", Origin::shared_config());
+        }
+        let profile = (!environment_wins(&profile, is_from_flag)).then_some(profile.name);
+        Ok(Self {
+            endpoint,
+            profile,
+            sign_in: Some(sign_in),
+            ..Self::from_config(config.build(), connector, pacing, log)?
+        })
+    }
+
+    /// With the same sign-in and the same pool of connections.
+    pub fn in_region(&self, region: &str) -> Result<Self, AwsError> {
+        let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
+        let there = Self::from_config(config, Arc::clone(&self.connector), self.pacing, self.log.clone())?;
+        Ok(Self {
+            endpoint: self.endpoint.clone(),
+            profile: self.profile.clone(),
+            sign_in: self.sign_in.clone(),
+            ..there
+        })
     }
 
     /// Talks to `connector` alone, and reads no AWS config.
@@ -164,7 +152,7 @@ impl Aws {
             .region(Region::new(region.to_owned()))
             .credentials_provider(SharedCredentialsProvider::new(Credentials::new("DEMO", "demo", None, None, "demo")))
             .http_client(transport::client(Arc::clone(&connector)));
-        Self::from_config(&config.build(), connector, pacing, log)
+        Self::from_config(config.build(), connector, pacing, log)
     }
 
     pub fn disconnected(region: &str) -> Result<Self, AwsError> {
@@ -175,13 +163,24 @@ impl Aws {
         self.site.get_or_init(|| site.clone());
     }
 
-    /// The credentials that signed the last request.
-    pub fn keys(&self) -> Option<Keys> {
-        self.last_keys.get()
+    /// For a process that can ask nobody, and may need them that long from now.
+    pub async fn keys(&self, lasting: SignedDuration) -> Result<Option<Keys>, AwsError> {
+        let Some(sign_in) = &self.sign_in else { return Ok(None) };
+        let issued = sign_in.keys(lasting).await?;
+        if sign_in.recipe().needs_a_code() && !issued.lasts(lasting) {
+            let cause = "the MFA session ends before the revert is due; shorten the wait, or raise duration_seconds";
+            return Err(AwsError::new(ErrorKind::Setup, cause));
+        }
+        Ok(Some(issued.keys))
+    }
+
+    /// Where the credentials come from, in words.
+    pub fn origin(&self) -> String {
+        self.sign_in.as_ref().map_or("made-up keys".to_owned(), |sign_in| sign_in.recipe().to_string())
     }
 
     fn from_config(
-        config: &SdkConfig,
+        config: SdkConfig,
         connector: Arc<dyn HttpConnector>,
         pacing: Pacing,
         log: RequestLog,
@@ -208,29 +207,32 @@ impl Aws {
             )
         };
         let sts = aws_sdk_sts::config::Builder::from(&waiting(Duration::from_secs(4))).interceptor(guard());
+        let skew = LastSkew::default();
         let quotas =
             aws_sdk_servicequotas::config::Builder::from(&waiting(Duration::from_secs(2))).interceptor(guard());
         Ok(Self {
             ec2: ec2(pacing.reply_timeout),
             impatient_ec2: ec2(pacing.reply_timeout.min(Duration::from_secs(8))),
-            sts: aws_sdk_sts::Client::from_conf(sts.build()),
+            sts: aws_sdk_sts::Client::from_conf(sts.interceptor(skew.clone()).build()),
             quotas: aws_sdk_servicequotas::Client::from_conf(quotas.build()),
             connector,
             log,
             pace: ReadPace::new(),
-            last_keys: LastKeys::default(),
+            config,
+            sign_in: None,
+            skew,
             site,
             pacing,
             region,
             endpoint: None,
-            login_hint: "log in again".to_owned(),
+            profile: None,
         })
     }
 }
 
-fn configured_endpoint(config: &SdkConfig) -> Option<String> {
+pub(super) fn configured_endpoint(config: &SdkConfig, service: &str) -> Option<String> {
     let key =
-        ServiceConfigKey::builder().service_id("EC2").env("AWS_ENDPOINT_URL").profile("endpoint_url").build().ok()?;
+        ServiceConfigKey::builder().service_id(service).env("AWS_ENDPOINT_URL").profile("endpoint_url").build().ok()?;
     config
         .service_config()
         .and_then(|services| services.load_config(key))

@@ -8,6 +8,7 @@ use aws_types::request_id::RequestId;
 
 use super::Aws;
 use super::guard::Blocked;
+use super::skew::Skew;
 use crate::model::{AwsError, ErrorKind};
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
@@ -19,26 +20,33 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-pub fn explain<E>(aws: &Aws, action: &str, error: &SdkError<E, HttpResponse>) -> AwsError
+/// What an explanation says of the one who called.
+pub struct Caller {
+    pub place: String,
+    /// How to get credentials that work.
+    pub remedy: String,
+}
+
+impl Caller {
+    pub fn of(aws: &Aws) -> Self {
+        Self {
+            place: aws.endpoint.clone().unwrap_or_else(|| format!("AWS in {}", aws.region)),
+            remedy: aws.sign_in.as_ref().map_or("log in again".to_owned(), |sign_in| sign_in.recipe().remedy()),
+        }
+    }
+}
+
+pub fn explain<E>(caller: &Caller, action: &str, error: &SdkError<E, HttpResponse>) -> AwsError
 where
     E: Error + ProvideErrorMetadata + 'static,
 {
-    let place = aws.endpoint.clone().unwrap_or_else(|| format!("AWS in {}", aws.region));
-    let cause = root_cause(error);
+    if let Some(in_signing_in) = causes(error).find_map(|cause| cause.downcast_ref::<AwsError>()) {
+        return in_signing_in.clone();
+    }
+    let (place, cause) = (&caller.place, root_cause(error));
     let (kind, message) = match error {
         _ if causes(error).any(|cause| cause.is::<Blocked>()) => (ErrorKind::Setup, cause),
-        SdkError::ServiceError(_) | SdkError::ResponseError(_) => explain_reply(aws, action, error),
-        SdkError::DispatchFailure(failure) if failure.is_other() && !was_on_the_wire(error) => {
-            let is_absent = cause.contains("no providers in chain")
-                || cause.contains("failed to select an auth scheme")
-                || cause.contains("no credentials");
-            let what = if is_absent {
-                "no AWS credentials were found".to_owned()
-            } else {
-                format!("the AWS credentials could not be loaded ({cause})")
-            };
-            (ErrorKind::Credentials, format!("{what}; {}", aws.login_hint))
-        }
+        SdkError::ServiceError(_) | SdkError::ResponseError(_) => explain_reply(caller, action, error),
         _ if causes(error).any(|cause| {
             cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
         }) =>
@@ -59,7 +67,7 @@ where
 }
 
 fn explain_reply<E: ProvideErrorMetadata>(
-    aws: &Aws,
+    caller: &Caller,
     action: &str,
     error: &SdkError<E, HttpResponse>,
 ) -> (ErrorKind, String) {
@@ -70,10 +78,22 @@ fn explain_reply<E: ProvideErrorMetadata>(
         Some((_, Some(ErrorKind::Throttled))) => {
             (ErrorKind::Throttled, format!("AWS is throttling {action}; try again shortly"))
         }
-        Some((code, Some(ErrorKind::Credentials))) => (
-            ErrorKind::Credentials,
-            format!("AWS refused the credentials, which may have expired ({code}); {}", aws.login_hint),
-        ),
+        Some((code, Some(ErrorKind::Credentials))) => {
+            match error.raw_response().and_then(Skew::of).filter(|skew| skew.is_too_large()) {
+                Some(skew) => {
+                    (ErrorKind::Setup, format!("{skew}, so AWS refuses its requests ({code}); set the clock"))
+                }
+                None => {
+                    let doubt = if code == "AuthFailure" { ", or this region is not enabled" } else { "" };
+                    let what = format!("AWS refused the credentials, which may have expired{doubt} ({code})");
+                    (ErrorKind::Credentials, format!("{what}; {}", caller.remedy))
+                }
+            }
+        }
+        // A wrong MFA code is a denial too.
+        Some((_, Some(ErrorKind::Denied))) if action.starts_with("AssumeRole") => {
+            (ErrorKind::Denied, format!("STS denied {action}: {said}"))
+        }
         Some((_, Some(ErrorKind::Denied))) => (
             ErrorKind::Denied,
             format!("not allowed to call {action}; add it to the caller's IAM policy. AWS said: {said}"),
@@ -87,12 +107,4 @@ fn explain_reply<E: ProvideErrorMetadata>(
             format!("the reply to {action} was not EC2's (HTTP {status}); check any endpoint override or proxy"),
         ),
     }
-}
-
-/// Before a request reaches the HTTP client, the only thing that can fail is finding credentials.
-fn was_on_the_wire(error: &(dyn Error + 'static)) -> bool {
-    let is_credentials =
-        causes(error).any(|cause| cause.is::<aws_credential_types::provider::error::CredentialsError>());
-    !is_credentials
-        && causes(error).any(|cause| cause.is::<hyper_util::client::legacy::Error>() || cause.is::<hyper::Error>())
 }

@@ -9,6 +9,8 @@ mod log;
 mod read;
 mod request;
 mod retry;
+mod signin;
+mod skew;
 mod transport;
 
 pub use connect::{Aws, Target, profile_names};
@@ -17,3 +19,4 @@ pub use keys::Keys;
 pub use log::RequestLog;
 pub use read::{GroupFilter, GroupHeader};
 pub use request::{preview, send};
+pub use signin::{Need, SignIns};

@@ -19,9 +19,9 @@ pub async fn preview(aws: &Aws, call: &Call) -> Result<String, AwsError> {
     slot.get().cloned().ok_or_else(|| unbuildable(call))
 }
 
-/// Sends the call once.
+/// Sends the call once, or once more if that met an expired session.
 pub async fn send(aws: &Aws, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
-    Box::pin(dispatch(aws, call, Purpose::Send(permit))).await
+    aws.renewing(|| Box::pin(dispatch(aws, call, Purpose::Send(permit.clone())))).await
 }
 
 fn unbuildable(call: &Call) -> AwsError {

@@ -1,4 +1,4 @@
-//! How fast to read, and which reads to repeat. Writes are never repeated here.
+//! How fast to read, and which requests to repeat.
 
 use std::error::Error;
 use std::num::NonZeroU32;
@@ -13,7 +13,7 @@ use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 
 use super::Aws;
-use super::error::explain;
+use super::error::{Caller, explain};
 use crate::clock::Clock;
 use crate::model::{AwsError, ErrorKind, Pacing};
 
@@ -67,12 +67,34 @@ impl Aws {
         E: Error + ProvideErrorMetadata + 'static,
     {
         let started = Instant::now();
-        let result = request.await.map_err(|error| explain(self, action, &error));
+        let result = request.await.map_err(|error| explain(&Caller::of(self), action, &error));
         match &result {
             Ok(output) => self.log.record(label, "ok", started.elapsed(), output.request_id(), body),
             Err(error) => self.log.record(label, &error.brief(), started.elapsed(), error.request_id.as_deref(), body),
         }
         result
+    }
+
+    /// Makes a request once more if it met a session that has lapsed and can be renewed. It did nothing the first time.
+    pub(super) async fn renewing<O, F>(&self, request: impl Fn() -> F) -> Result<O, AwsError>
+    where
+        F: Future<Output = Result<O, AwsError>>,
+    {
+        let (began, mut is_first) = (Instant::now(), true);
+        loop {
+            let result = request().await;
+            let code = result
+                .as_ref()
+                .err()
+                .filter(|error| error.kind == ErrorKind::Credentials)
+                .and_then(|error| error.code.as_ref());
+            match code.zip(self.sign_in.as_ref()) {
+                Some((code, sign_in)) if is_first && sign_in.was_refused(code.contains("Expired"), began) => {
+                    is_first = false
+                }
+                _ => return result,
+            }
+        }
     }
 
     pub(super) async fn read<O, E, F>(&self, action: &str, need: Need, request: impl Fn() -> F) -> Result<O, AwsError>
@@ -83,7 +105,7 @@ impl Aws {
     {
         let mut made = 0;
         loop {
-            let error = match self.attempt(action, action, None, Box::pin(request())).await {
+            let error = match self.renewing(|| self.attempt(action, action, None, Box::pin(request()))).await {
                 Ok(output) => return Ok(output),
                 Err(error) => error,
             };

@@ -1,5 +1,6 @@
-//! The HTTP client below the SDK: one connection pool, replies that are whole and in time, and `AWS_CA_BUNDLE`.
+//! The HTTP client below the SDK: one connection pool, replies that are whole and in time, and whom to trust.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -32,11 +33,13 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn new() -> Result<Self, AwsError> {
+    /// The certificates in `bundle` replace the system's.
+    pub fn new(bundle: Option<PathBuf>) -> Result<Self, AwsError> {
         let unusable = |cause: &dyn std::fmt::Display| {
-            AwsError::new(ErrorKind::Setup, format!("AWS_CA_BUNDLE cannot be used: {cause}"))
+            let path = bundle.clone().unwrap_or_default();
+            AwsError::new(ErrorKind::Setup, format!("the CA bundle {} cannot be used: {cause}", path.display()))
         };
-        let store = match std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(std::fs::read) {
+        let store = match bundle.as_ref().map(std::fs::read) {
             None => TrustStore::default(),
             Some(Ok(pem)) if String::from_utf8_lossy(&pem).contains("BEGIN CERTIFICATE") => {
                 TrustStore::empty().with_pem_certificate(pem)

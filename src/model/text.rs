@@ -23,6 +23,12 @@ pub fn check_aws_text(what: &str, text: &str) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Authenticator apps show it with a space in the middle.
+pub fn is_mfa_code(typed: &str) -> bool {
+    let digits = typed.replace(' ', "");
+    digits.len() == 6 && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// Characters that could move the cursor or reorder the text around them.
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -142,7 +142,8 @@ pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destinati
 
 impl Destination {
     pub fn of(session: &crate::workflow::Session) -> Self {
-        let profile = session.options.profile().filter(|profile| profile != "default");
+        // A default that was asked for may be meant to win over the environment.
+        let profile = session.options.named_profile().filter(|_| session.profile().is_some());
         Self { region: session.region().to_owned(), profile, endpoint: session.endpoint().map(str::to_owned) }
     }
 }

@@ -83,6 +83,7 @@ impl Rig {
             pacing: Pacing { poll: Duration::from_secs(1), read_back: Duration::from_secs(4), ..Pacing::default() },
             clock: Clock::starting_at(noon()),
             launcher: keepers.clone(),
+            sign_ins: Default::default(),
         });
         let options = Options {
             environment,

@@ -167,7 +167,7 @@ async fn connect(
     slot: Arc<OnceLock<Arc<Session>>>,
     replier: Replier,
 ) {
-    replier.send(Reply::Profiles(options.profile_names().await));
+    replier.send(Reply::Profiles(options.profile_names()));
     let session = match Session::open(options).await {
         Ok(session) => Arc::clone(slot.get_or_init(|| Arc::new(session))),
         Err(failure) => return replier.send(Reply::Loaded(Err(failure))),

@@ -8,6 +8,7 @@ use crossterm::event::Event;
 use jiff::Timestamp;
 
 use super::screens::browse::{Results, SearchJob};
+use super::screens::code::Code;
 use super::screens::list::Listing;
 use crate::analysis::Policy;
 use crate::analysis::query::Query;
@@ -23,6 +24,7 @@ pub enum Message {
     Input(Event),
     Interrupted(Interruption),
     Tick,
+    CodeNeeded(Box<Code>),
     /// `epoch` counts changes of region or profile. A reply from an earlier one is dropped.
     Reply {
         epoch: u64,

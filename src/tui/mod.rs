@@ -23,15 +23,16 @@ mod tests;
 use std::io::IsTerminal;
 
 use console::Console;
-use crossterm::event::{Event, EventStream};
 use effects::Runner;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::FutureExt;
 use message::{Effect, Message};
+use screens::code::Code;
+use terminal::Terminal;
 
 use crate::model::Failure;
 use crate::present::Line;
 use crate::signals::{Interruption, Signals};
-use crate::workflow::Options;
+use crate::workflow::{Need, Options};
 
 #[derive(Clone, Debug, Default)]
 pub struct Farewell {
@@ -50,38 +51,35 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
         )));
     }
     let unusable = |error| Failure::failed(format!("cannot use the terminal: {error}"));
+    let mut needs = options.environment.sign_ins.prompts.through_console();
     let (clock, mut console) = (options.environment.clock, Console::new(options, group)?);
     let mut signals = Signals::take_over().map_err(unusable)?;
-    let mut display = terminal::Display::enter().map_err(unusable)?;
+    let mut terminal = Terminal::enter().map_err(unusable)?;
     let (mut runner, mut replies) = Runner::new();
-    let mut events = Some(EventStream::new());
-    let mut effects = console.start(display.size());
+    let mut effects = console.start(Terminal::size());
     loop {
         // Drawing comes before saving, so that a slow disk never delays what a key shows.
-        if events.is_some() {
-            display.draw(&console);
-        }
+        terminal.draw(&console);
         for effect in effects.drain(..) {
             match effect {
-                Effect::Copy(text) => display.copy(&text),
+                Effect::Copy(text) => terminal.copy(&text),
                 effect => runner.perform(effect),
             }
         }
         if console.has_ended() {
             return Ok(console.farewell());
         }
-        let input =
-            async { if let Some(events) = &mut events { events.next().await } else { std::future::pending().await } };
         let mut message = tokio::select! {
             biased;
             signal = signals.next() => Some(Message::Interrupted(signal)),
-            event = input => Some(as_message(event)),
+            event = terminal.next() => Some(event.map_or(Message::Interrupted(Interruption::Hangup), Message::Input)),
+            Some(need) = needs.recv() => meet(need, &mut terminal),
             reply = replies.recv() => reply,
             () = tokio::time::sleep(console.tick()) => Some(Message::Tick),
         };
         while let Some(current) = message {
             if matches!(current, Message::Interrupted(Interruption::Hangup)) {
-                events = None;
+                terminal = Terminal::Gone;
             }
             effects.extend(console.update(current, clock.wall()));
             message = replies.recv().now_or_never().flatten();
@@ -95,6 +93,15 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
     }
 }
 
-fn as_message(event: Option<std::io::Result<Event>>) -> Message {
-    event.and_then(Result::ok).map_or(Message::Interrupted(Interruption::Hangup), Message::Input)
+fn meet(need: Need, terminal: &mut Terminal) -> Option<Message> {
+    match need {
+        Need::Code { profile, device, answer } => {
+            Some(Message::CodeNeeded(Box::new(Code::new(profile, device, answer))))
+        }
+        Need::Terminal { lent, returned } => {
+            terminal.lend(returned);
+            drop(lent);
+            None
+        }
+    }
 }

@@ -2,18 +2,32 @@
 
 use std::io::{self, BufWriter, Stdout};
 use std::mem::ManuallyDrop;
+use std::sync::Once;
 
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, Event, EventStream,
+};
 use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
 use crossterm::{cursor, execute};
-use ratatui::Terminal;
+use futures_util::StreamExt;
 use ratatui::backend::CrosstermBackend;
+use tokio::sync::oneshot;
 
 use super::console::Console;
 
-/// ratatui's own drop prints to stderr if the terminal is gone, which would panic after a hang-up.
-pub struct Display(ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>);
+pub enum Terminal {
+    Ours(Box<Display>),
+    /// To a credential helper, until this closes.
+    Lent(oneshot::Receiver<()>),
+    Gone,
+}
+
+pub struct Display {
+    /// ratatui's own drop prints to stderr if the terminal is gone, which would panic after a hang-up.
+    screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    events: EventStream,
+}
 
 /// Errors are ignored here and below: a terminal that is gone arrives as a hang-up.
 fn restore() {
@@ -21,32 +35,60 @@ fn restore() {
     let _ = disable_raw_mode();
 }
 
-impl Display {
+fn restore_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        restore();
+        report(panic);
+        // A background task's panic would otherwise leave the console running without its screen.
+        std::process::exit(101);
+    }));
+}
+
+impl Terminal {
     pub fn enter() -> io::Result<Self> {
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            restore();
-            report(panic);
-            // A background task's panic would otherwise leave the console running without its screen.
-            std::process::exit(101);
-        }));
+        static HOOK: Once = Once::new();
+        HOOK.call_once(restore_on_panic);
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let screen = Self(ManuallyDrop::new(Terminal::new(backend)?));
+        let display =
+            Display { screen: ManuallyDrop::new(ratatui::Terminal::new(backend)?), events: EventStream::new() };
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, EnableMouseCapture)?;
-        Ok(screen)
+        Ok(Self::Ours(Box::new(display)))
     }
 
-    pub fn size(&self) -> (u16, u16) {
-        self.0.size().map_or((80, 24), |size| (size.width, size.height))
+    pub fn size() -> (u16, u16) {
+        crossterm::terminal::size().unwrap_or((80, 24))
+    }
+
+    /// `None` once the terminal is gone. When it comes back from a loan, its size counts as new.
+    pub async fn next(&mut self) -> Option<Event> {
+        match self {
+            Self::Ours(display) => display.events.next().await?.ok(),
+            Self::Lent(returned) => {
+                let _ = returned.await;
+                *self = Self::enter().ok()?;
+                let (width, height) = Self::size();
+                Some(Event::Resize(width, height))
+            }
+            Self::Gone => std::future::pending().await,
+        }
+    }
+
+    pub fn lend(&mut self, returned: oneshot::Receiver<()>) {
+        if !matches!(self, Self::Gone) {
+            *self = Self::Lent(returned);
+        }
     }
 
     pub fn draw(&mut self, console: &Console) {
-        let _ = self.0.draw(|frame| console.draw(frame));
+        if let Self::Ours(display) = self {
+            let _ = display.screen.draw(|frame| console.draw(frame));
+        }
     }
 
     /// OSC 52 reaches the user's own clipboard through SSH.
-    pub fn copy(&mut self, text: &str) {
+    pub fn copy(&self, text: &str) {
         let _ = execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text));
     }
 }

@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -21,6 +21,8 @@ use crate::store::Held;
 const PULSE: Duration = Duration::from_millis(250);
 /// The change may have cut this machine off, and a preview must not hold up the countdown.
 const FOR_A_PREVIEW: Duration = Duration::from_secs(3);
+/// For sending the run, and then its revert.
+const BEYOND_THE_COUNTDOWN: SignedDuration = SignedDuration::from_mins(3);
 const FOR_A_KEEPER_TO_END: Duration = Duration::from_secs(2);
 
 /// A rollout's end of the line to whoever shows it.
@@ -169,17 +171,7 @@ impl Driver<'_> {
             }
             Effect::Amend(amendment) => return Event::Done(amend(self.workspace, amendment, now)),
             Effect::StartKeeper { run, at_once } => {
-                let session = self.session();
-                let launched = async {
-                    self.workspace.write_access()?;
-                    session
-                        .options
-                        .environment
-                        .launcher
-                        .launch(session, Order::new(session, self.workspace, run, at_once))
-                        .await
-                };
-                let launched = self.pulsing(launched).await;
+                let launched = self.pulsing(self.start_keeper(run, at_once)).await;
                 return Event::Done(launched.map(|keeper| self.keepers.push((run, keeper))).map(|()| Vec::new()));
             }
             Effect::SignInAgain => {
@@ -224,6 +216,24 @@ impl Driver<'_> {
             Effect::End(_) => {}
         }
         Event::Woke
+    }
+
+    /// A keeper can ask for no MFA code, so before the first write it gets keys that outlast the countdown.
+    async fn start_keeper(&self, run: RunId, at_once: bool) -> Result<JoinHandle<()>, Failure> {
+        let session = self.session();
+        self.workspace.write_access()?;
+        let keys = if self.sending.is_some() {
+            let window = self.workspace.scope.runs().read(run)?.hold.map(|hold| hold.window).unwrap_or_default();
+            session.aws.keys(window + BEYOND_THE_COUNTDOWN).await?
+        } else {
+            session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default()
+        };
+        session
+            .options
+            .environment
+            .launcher
+            .launch(session, Order::new(session, self.workspace, run, at_once, keys))
+            .await
     }
 
     /// A sender that was stopped in the middle of a call must not finish making it after the run's revert has begun.

@@ -28,8 +28,7 @@ impl Identity {
 
 /// Names a way of connecting, under which its account is remembered.
 fn connection(session: &Session) -> String {
-    let options = &session.options;
-    let profile = options.named_profile().or_else(|| options.profile());
+    let profile = session.options.named_profile().or(session.profile().map(str::to_owned));
     format!("{profile:?} {:?} {:?}", std::env::var_os("AWS_ACCESS_KEY_ID"), session.endpoint())
 }
 

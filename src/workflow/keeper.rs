@@ -41,7 +41,7 @@ pub struct Order {
 }
 
 impl Order {
-    pub(super) fn new(session: &Session, workspace: &Workspace, run: RunId, at_once: bool) -> Self {
+    pub(super) fn new(session: &Session, workspace: &Workspace, run: RunId, at_once: bool, keys: Option<Keys>) -> Self {
         let (options, site) = (&session.options, workspace.site());
         Self {
             run: run.0,
@@ -52,7 +52,7 @@ impl Order {
             endpoint: site.endpoint.clone(),
             profile: options.target.profile.clone(),
             endpoint_flag: options.target.endpoint.clone(),
-            keys: session.aws.keys(),
+            keys,
             is_demo: options.source.is_demo(),
             log_file: options.environment.log_file.clone().filter(|path| path.to_str().is_some()),
         }

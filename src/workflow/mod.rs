@@ -26,3 +26,5 @@ pub use prepare::prepare;
 pub use session::Session;
 pub use stage::{Destination, Staged, read_files, refresh, stage};
 pub use workspace::{Memory, Workspace};
+
+pub use crate::aws::Need;

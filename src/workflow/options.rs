@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::keeper::{Detached, Launcher};
-use crate::aws::{RequestLog, Target};
+use crate::aws::{RequestLog, SignIns, Target};
 use crate::clock::Clock;
 use crate::demo::StandIn;
 use crate::model::{Failure, Pacing, Snapshot};
@@ -23,6 +23,7 @@ pub struct Environment {
     pub pacing: Pacing,
     pub clock: Clock,
     pub launcher: Arc<dyn Launcher>,
+    pub sign_ins: SignIns,
 }
 
 impl Environment {
@@ -36,7 +37,8 @@ impl Environment {
             read_back: Duration::from_secs(config.read_back_seconds.into()),
             ..Pacing::default()
         };
-        Ok(Self { folders, config, log, log_file, pacing, clock: Clock::of_system(), launcher: Arc::new(Detached) })
+        let (clock, launcher, sign_ins) = (Clock::of_system(), Arc::new(Detached), SignIns::default());
+        Ok(Self { folders, config, log, log_file, pacing, clock, launcher, sign_ins })
     }
 }
 
@@ -78,20 +80,13 @@ impl Options {
         Self { target: Target { profile: Some(profile.to_owned()), ..self.target.clone() }, ..self.clone() }
     }
 
-    /// The profile that the credentials come from. Keys in the environment win over `AWS_PROFILE`, and belong to none.
-    pub fn profile(&self) -> Option<String> {
-        let has_keys = std::env::var_os("AWS_ACCESS_KEY_ID").is_some_and(|key| !key.is_empty());
-        let is_used = matches!(self.source, Source::Aws) && (self.target.profile.is_some() || !has_keys);
-        is_used.then(|| self.target.named_profile().unwrap_or_else(|| "default".to_owned()))
-    }
-
     /// The profile that was asked for, whether or not its credentials are used.
     pub fn named_profile(&self) -> Option<String> {
         self.target.named_profile().filter(|_| matches!(self.source, Source::Aws))
     }
 
-    pub async fn profile_names(&self) -> Vec<String> {
-        if matches!(self.source, Source::Aws) { crate::aws::profile_names().await } else { Vec::new() }
+    pub fn profile_names(&self) -> Vec<String> {
+        if matches!(self.source, Source::Aws) { crate::aws::profile_names() } else { Vec::new() }
     }
 
     pub(super) fn folders(&self) -> Folders {

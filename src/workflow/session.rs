@@ -22,9 +22,9 @@ pub struct Session {
 impl Session {
     /// Sends nothing yet.
     pub async fn open(options: Options) -> Result<Self, Failure> {
-        let Environment { log, pacing, .. } = &*options.environment;
+        let Environment { log, pacing, sign_ins, .. } = &*options.environment;
         let aws = match &options.source {
-            Source::Aws => Box::pin(Aws::connect(&options.target, *pacing, log.clone())).await,
+            Source::Aws => Box::pin(Aws::connect(&options.target, sign_ins, *pacing, log.clone())).await,
             Source::Demo(stand_in) => {
                 let region = options.target.region.as_deref().unwrap_or(HOME_REGION);
                 Aws::embedded(region, stand_in.clone(), *pacing, log.clone())
@@ -32,6 +32,17 @@ impl Session {
             Source::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown")),
         };
         Ok(Self { options, aws: Arc::new(aws?), workspace: OnceCell::new() })
+    }
+
+    /// Asks for no other sign-in.
+    pub fn in_region(&self, region: &str) -> Result<Self, Failure> {
+        let aws = Arc::new(self.aws.in_region(region)?);
+        Ok(Self { options: self.options.in_region(region), aws, workspace: OnceCell::new() })
+    }
+
+    /// The profile that the credentials come from.
+    pub fn profile(&self) -> Option<&str> {
+        self.aws.profile.as_deref()
     }
 
     #[cfg(test)]

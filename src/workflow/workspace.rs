@@ -43,7 +43,7 @@ impl Memory {
 impl Workspace {
     pub(super) fn new(session: &Session, identity: Identity) -> Self {
         let (options, config) = (&session.options, session.config());
-        let settings = config.settings(Some(&identity.account), options.profile().as_deref());
+        let settings = config.settings(Some(&identity.account), session.profile());
         // Whoever names a read-only profile means not to write, whichever keys are in the environment.
         let is_meant_read_only = config.settings(None, options.named_profile().as_deref()).read_only;
         // What is staged against a snapshot must never ride along with a live apply.

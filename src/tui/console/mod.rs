@@ -16,6 +16,7 @@ use super::input::MOST_CHARACTERS;
 use super::keymap::Motion;
 use super::message::{Effect, Message, Ticket};
 use super::screens::browse::Browse;
+use super::screens::code::Code;
 use super::screens::run::Running;
 use super::screens::waiting::Waiting;
 use super::screens::{Flow, Screen};
@@ -42,15 +43,17 @@ pub struct Screens {
     pub browse: Browse,
     pub stack: Vec<Box<dyn Screen>>,
     pub waiting: Option<(Ticket, Waiting)>,
-    /// Nothing can cover a run, whatever arrives meanwhile.
+    /// Nothing can cover a run but the sign-in that it waits for.
     pub run: Option<(Ticket, Running)>,
+    pub code: Option<Code>,
 }
 
 impl Screens {
     fn all(&self) -> impl DoubleEndedIterator<Item = &dyn Screen> {
         let waiting = self.waiting.iter().map(|(_, waiting)| waiting as &dyn Screen);
         let run = self.run.iter().map(|(_, run)| run as &dyn Screen);
-        [&self.browse as &dyn Screen].into_iter().chain(self.stack.iter().map(AsRef::as_ref)).chain(waiting).chain(run)
+        let (stack, code) = (self.stack.iter().map(AsRef::as_ref), self.code.iter().map(|code| code as &dyn Screen));
+        [&self.browse as &dyn Screen].into_iter().chain(stack).chain(waiting).chain(run).chain(code)
     }
 
     fn all_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut (dyn Screen + 'static)> {
@@ -61,10 +64,11 @@ impl Screens {
             .chain(self.stack.iter_mut().map(AsMut::as_mut))
             .chain(waiting)
             .chain(run)
+            .chain(self.code.iter_mut().map(|code| code as &mut dyn Screen))
     }
 
     fn close_top(&mut self) {
-        if self.run.take().is_none() && self.waiting.take().is_none() {
+        if self.code.take().is_none() && self.run.take().is_none() && self.waiting.take().is_none() {
             self.stack.pop();
         }
     }
@@ -115,11 +119,18 @@ impl Console {
             Message::Input(Event::Mouse(mouse)) => self.mouse(mouse),
             Message::Input(Event::Resize(width, height)) => self.world.size = (width, height),
             Message::Interrupted(Interruption::Quit) => self.serve(Request::Quit),
-            Message::Interrupted(Interruption::Hangup) if self.life == Life::Running => self.life = Life::Detached,
+            Message::Interrupted(Interruption::Hangup) if self.life == Life::Running => {
+                (self.life, self.screens.code) = (Life::Detached, None);
+            }
+            Message::CodeNeeded(code) if self.life == Life::Running => self.screens.code = Some(*code),
             // A rule may have become overdue.
             Message::Tick if self.screens.run.is_none() && self.has_temporary_rules() => self.search(),
             Message::Reply { epoch, reply } if epoch == self.epoch => self.reply(*reply),
-            Message::Input(_) | Message::Interrupted(_) | Message::Tick | Message::Reply { .. } => {}
+            Message::Input(_)
+            | Message::Interrupted(_)
+            | Message::CodeNeeded(_)
+            | Message::Tick
+            | Message::Reply { .. } => {}
         }
         self.screens.all_mut().for_each(|screen| screen.fit(&self.world));
         std::mem::take(&mut self.effects)

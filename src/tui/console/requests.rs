@@ -69,7 +69,7 @@ impl Console {
                 self.connect(true);
             }
             Request::Quit => {
-                self.life = Life::Quitting;
+                (self.life, self.screens.code) = (Life::Quitting, None);
                 self.effects.extend(self.screens.run.as_ref().map(|_| Effect::Wish(Wish::Quit)));
             }
         }

@@ -2,6 +2,7 @@
 //! anything else it makes a request at the [`Desk`].
 
 pub mod browse;
+pub mod code;
 mod confirm;
 mod editor;
 mod form;

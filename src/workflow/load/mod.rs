@@ -179,7 +179,7 @@ pub async fn all_regions(
         return Err(Failure::usage("a snapshot holds one region"));
     }
     let load = |region: String| async move {
-        let snapshot = async { load(&Session::open(session.options.in_region(&region)).await?, wants).await }.await;
+        let snapshot = async { load(&session.in_region(&region)?, wants).await }.await;
         (region, snapshot)
     };
     Ok(futures_util::future::join_all(session.enabled_regions().await?.into_iter().map(load)).await)

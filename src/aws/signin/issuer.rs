@@ -1,0 +1,158 @@
+//! Follows a recipe once.
+
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
+
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
+use aws_config::login::LoginCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::sso::SsoCredentialsProvider;
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_sts::error::ProvideErrorMetadata;
+use jiff::{SignedDuration, Timestamp};
+
+use super::recipe::{Recipe, Role};
+use super::{Issued, Prompts, SignIn, helper, role_cache};
+use crate::aws::error::{Caller, explain, root_cause};
+use crate::aws::retry::SdkResult;
+use crate::aws::{Keys, RequestLog};
+use crate::clock::Clock;
+use crate::model::{AwsError, ErrorKind};
+
+/// The AWS CLI takes a cached session with less than this left for expired.
+const SHORTEST_CACHED: SignedDuration = SignedDuration::from_mins(15);
+
+/// What the credentials that are asked for must be like.
+#[derive(Clone, Debug, Default)]
+pub struct Demand {
+    pub lasting: SignedDuration,
+    /// Keys that AWS has refused.
+    pub other_than: Option<Keys>,
+}
+
+#[derive(Debug)]
+pub struct Issuer {
+    pub recipe: Recipe,
+    /// Of a role.
+    pub source: Option<Arc<SignIn>>,
+    /// As for the AWS CLI, `--endpoint-url` has no say in signing in.
+    pub config: SdkConfig,
+    pub prompts: Arc<Prompts>,
+    pub log: RequestLog,
+}
+
+fn session_name(given: Option<&String>) -> String {
+    given.cloned().unwrap_or_else(|| format!("sgtui-{}", Clock::of_system().wall().as_second()))
+}
+
+impl Issuer {
+    pub async fn issue(&self, demand: Demand) -> Result<Issued, AwsError> {
+        let mut shared = ProviderConfig::without_region().with_region(self.config.region().cloned());
+        if let Some(http) = self.config.http_client() {
+            shared = shared.with_http_client(http);
+        }
+        let issued = match &self.recipe {
+            Recipe::Keys(keys, _) => Issued { keys: keys.clone(), expiry: None },
+            Recipe::Role(role) => Box::pin(self.assume(role, demand)).await?,
+            Recipe::Helper { command, .. } => {
+                helper::run(command, &self.prompts).await.map_err(|cause| self.failed(&cause))?
+            }
+            Recipe::WebIdentity { role, token_file, session_name: name } => {
+                let token = std::fs::read_to_string(token_file).map_err(|error| self.failed(&error.to_string()))?;
+                let request = aws_sdk_sts::Client::new(&self.config).assume_role_with_web_identity().role_arn(role);
+                let request = request.role_session_name(session_name(name.as_ref())).web_identity_token(token.trim());
+                self.ask_sts("AssumeRoleWithWebIdentity", request.send(), |reply| reply.credentials).await?
+            }
+            Recipe::Sso(sso) => {
+                let mut provider = SsoCredentialsProvider::builder().configure(&shared).start_url(&sso.start_url);
+                provider.set_session_name(sso.session.clone());
+                let provider = provider.region(Region::new(sso.region.clone())).account_id(&sso.account);
+                self.ask(provider.role_name(&sso.role).build()).await?
+            }
+            Recipe::Login { session, .. } => {
+                self.ask(LoginCredentialsProvider::builder(session).configure(&shared).build()).await?
+            }
+            Recipe::Container => self.ask(EcsCredentialsProvider::builder().configure(&shared).build()).await?,
+            Recipe::Instance => self.ask(ImdsCredentialsProvider::builder().configure(&shared).build()).await?,
+        };
+        if !issued.lasts(SignedDuration::ZERO) {
+            return Err(self.failed("its credentials have expired already, unless this machine's clock is wrong"));
+        }
+        Ok(issued)
+    }
+
+    fn failed(&self, cause: &str) -> AwsError {
+        AwsError::new(ErrorKind::Credentials, format!("cannot sign in with {}: {cause}", self.recipe))
+    }
+
+    async fn ask(&self, provider: impl ProvideCredentials) -> Result<Issued, AwsError> {
+        let remedy = self.recipe.remedy();
+        let found = provider.provide_credentials().await.map_err(|error| match error {
+            CredentialsError::CredentialsNotLoaded(_) if self.recipe == Recipe::Instance => {
+                AwsError::new(ErrorKind::Credentials, format!("no AWS credentials were found; {remedy}"))
+            }
+            error => self.failed(&format!("{}; {remedy}", root_cause(&error))),
+        })?;
+        let (id, secret) = (found.access_key_id().to_owned(), found.secret_access_key().to_owned());
+        let keys = Keys { id, secret, token: found.session_token().map(str::to_owned) };
+        Ok(Issued { keys, expiry: found.expiry().and_then(|expiry: SystemTime| expiry.try_into().ok()) })
+    }
+
+    async fn assume(&self, role: &Role, demand: Demand) -> Result<Issued, AwsError> {
+        let will_do = |cached: &Issued| {
+            cached.lasts(demand.lasting.max(SHORTEST_CACHED)) && demand.other_than.as_ref() != Some(&cached.keys)
+        };
+        if let Some(cached) = role_cache::load(role).filter(will_do) {
+            return Ok(cached);
+        }
+        // The source goes first, since its own prompt could outlast the code.
+        let source = self.source.as_ref().ok_or_else(|| self.failed("it has no source"))?;
+        let source = source.keys(SignedDuration::ZERO).await?.keys;
+        let code = match &role.mfa_device {
+            None => None,
+            Some(device) => Some(self.prompts.code(&role.profile, device).await.map_err(|cause| {
+                AwsError::new(
+                    ErrorKind::Credentials,
+                    format!("profile {} needs an MFA code, and {cause}", role.profile),
+                )
+            })?),
+        };
+        let config = aws_sdk_sts::config::Builder::from(&self.config).credentials_provider(source.credentials(None));
+        let request = aws_sdk_sts::Client::from_conf(config.build())
+            .assume_role()
+            .role_arn(&role.arn)
+            .role_session_name(session_name(role.session_name.as_ref()))
+            .set_external_id(role.external_id.clone())
+            .set_duration_seconds(role.seconds)
+            .set_serial_number(role.mfa_device.clone())
+            .set_token_code(code);
+        let issued = self.ask_sts("AssumeRole", request.send(), |reply| reply.credentials).await?;
+        // Without the cache the next start only has to ask again.
+        let _ = role_cache::save(role, issued.clone());
+        Ok(issued)
+    }
+
+    async fn ask_sts<O, E: std::error::Error + ProvideErrorMetadata + 'static>(
+        &self,
+        action: &str,
+        request: impl Future<Output = SdkResult<O, E>>,
+        credentials: impl FnOnce(O) -> Option<aws_sdk_sts::types::Credentials>,
+    ) -> Result<Issued, AwsError> {
+        let (started, caller) = (Instant::now(), Caller { place: "STS".to_owned(), remedy: self.recipe.remedy() });
+        let reply = Box::pin(request).await.map_err(|error| explain(&caller, action, &error));
+        self.log.record(
+            action,
+            &reply.as_ref().map_or_else(AwsError::brief, |_| "ok".into()),
+            started.elapsed(),
+            None,
+            None,
+        );
+        let found = credentials(reply.map_err(|error| self.failed(&error.message))?);
+        let found = found.ok_or_else(|| self.failed("STS gave no credentials"))?;
+        let keys = Keys { id: found.access_key_id, secret: found.secret_access_key, token: Some(found.session_token) };
+        Ok(Issued { keys, expiry: Timestamp::from_second(found.expiration.secs()).ok() })
+    }
+}

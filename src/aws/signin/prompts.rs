@@ -1,0 +1,78 @@
+//! The two things that signing in can need of a person. They are asked for one at a time.
+
+use std::io::IsTerminal;
+use std::sync::OnceLock;
+
+use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
+
+use crate::model::text::{is_mfa_code, printable};
+
+const TYPING_ATTEMPTS: usize = 3;
+
+/// What the console is asked, since it has the terminal.
+#[derive(Debug)]
+pub enum Need {
+    /// Dropping `answer` declines.
+    Code { profile: String, device: String, answer: oneshot::Sender<String> },
+    /// A credential helper may prompt, from when `lent` is dropped until `returned` is closed.
+    Terminal { lent: oneshot::Sender<()>, returned: oneshot::Receiver<()> },
+}
+
+#[derive(Debug, Default)]
+pub struct Prompts {
+    console: OnceLock<mpsc::UnboundedSender<Need>>,
+    turn: Mutex<()>,
+}
+
+/// The terminal is a helper's for as long as this lives.
+pub struct Loan<'a> {
+    _returned: oneshot::Sender<()>,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl Prompts {
+    /// From now on nothing is asked on the terminal itself.
+    pub fn through_console(&self) -> mpsc::UnboundedReceiver<Need> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.console.get_or_init(|| sender);
+        receiver
+    }
+
+    fn has_person(&self) -> bool {
+        self.console.get().is_some() || std::io::stdin().is_terminal() || std::io::stderr().is_terminal()
+    }
+
+    /// The error says why there is none.
+    pub(super) async fn code(&self, profile: &str, device: &str) -> Result<String, &'static str> {
+        if !self.has_person() {
+            return Err("there is no terminal to ask on. Sign in on a terminal first, with sgtui or the AWS CLI");
+        }
+        let _turn = self.turn.lock().await;
+        let code = if let Some(console) = self.console.get() {
+            let (answer, code) = oneshot::channel();
+            let _ = console.send(Need::Code { profile: profile.to_owned(), device: device.to_owned(), answer });
+            code.await.ok()
+        } else {
+            let question = printable(&format!("MFA code for profile {profile} ({device}): ")).into_owned();
+            let ask = move |attempt| {
+                let hint = if attempt == 0 { "" } else { "A code has six digits.\n" };
+                rpassword::prompt_password(format!("{hint}{question}")).ok().filter(|typed| !typed.is_empty())
+            };
+            let typed = move || (0..TYPING_ATTEMPTS).map_while(ask).find(|typed| is_mfa_code(typed));
+            tokio::task::spawn_blocking(typed).await.ok().flatten()
+        };
+        code.map(|code| code.replace(' ', "")).ok_or("none was given")
+    }
+
+    /// `None` if there is no terminal.
+    pub(super) async fn lend(&self) -> Option<Loan<'_>> {
+        if !self.has_person() {
+            return None;
+        }
+        let _turn = self.turn.lock().await;
+        let ((lent, is_lent), (_returned, returned)) = (oneshot::channel(), oneshot::channel());
+        drop(self.console.get().map(|console| console.send(Need::Terminal { lent, returned })));
+        let _ = is_lent.await;
+        Some(Loan { _returned, _turn })
+    }
+}

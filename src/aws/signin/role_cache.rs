@@ -1,0 +1,85 @@
+//! The AWS CLI's cache of role sessions. Sharing it spares either program an MFA code that the other was given.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha1::{Digest, Sha1};
+
+use super::Issued;
+use super::profiles::in_home;
+use super::recipe::Role;
+use crate::aws::Keys;
+use crate::model::time::rfc3339;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Entry {
+    credentials: Printed,
+}
+
+/// Credentials as the AWS CLI stores them, and as a `credential_process` prints them.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Printed {
+    access_key_id: String,
+    secret_access_key: String,
+    session_token: Option<String>,
+    expiration: Option<String>,
+}
+
+impl Printed {
+    /// `None` if the expiry is no time.
+    pub fn read(self) -> Option<Issued> {
+        let expiry = self.expiration.map(|text| text.replace("UTC", "Z").replace(" Z", "Z").parse::<Timestamp>());
+        let token = self.session_token.filter(|token| !token.is_empty());
+        let keys = Keys { id: self.access_key_id, secret: self.secret_access_key, token };
+        Some(Issued { keys, expiry: expiry.transpose().ok()? })
+    }
+}
+
+/// The hash of the request's arguments, as Python spells them in JSON.
+fn file_name(role: &Role) -> String {
+    let text = |value: &String| {
+        let quoted = serde_json::Value::from(value.as_str()).to_string();
+        let unit = |unit: u16| match u8::try_from(unit) {
+            Ok(byte @ ..0x80) => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        quoted.encode_utf16().map(unit).collect::<String>()
+    };
+    let arguments = [
+        ("DurationSeconds", role.seconds.map(|seconds| seconds.to_string())),
+        ("ExternalId", role.external_id.as_ref().map(text)),
+        ("RoleArn", Some(text(&role.arn))),
+        ("RoleSessionName", role.session_name.as_ref().map(text)),
+        ("SerialNumber", role.mfa_device.as_ref().map(text)),
+    ];
+    let given: Vec<_> =
+        arguments.into_iter().filter_map(|(key, value)| Some(format!("\"{key}\": {}", value?))).collect();
+    format!("{}.json", hex::encode(Sha1::digest(format!("{{{}}}", given.join(", ")))))
+}
+
+fn folder() -> PathBuf {
+    in_home("~/.aws/cli/cache")
+}
+
+pub fn load(role: &Role) -> Option<Issued> {
+    serde_json::from_slice::<Entry>(&std::fs::read(folder().join(file_name(role))).ok()?).ok()?.credentials.read()
+}
+
+/// Written aside and renamed, because half a file would make the AWS CLI fail. Only its owner can read it.
+pub fn save(role: &Role, Issued { keys, expiry }: Issued) -> std::io::Result<()> {
+    let credentials = Printed {
+        access_key_id: keys.id,
+        secret_access_key: keys.secret,
+        session_token: keys.token,
+        expiration: expiry.map(rfc3339),
+    };
+    let folder = Some(folder()).filter(|folder| folder.is_absolute()).ok_or(std::io::ErrorKind::NotFound)?;
+    std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700).create(&folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+    file.write_all(&serde_json::to_vec(&Entry { credentials })?)?;
+    Ok(file.persist(folder.join(file_name(role))).map(drop)?)
+}
