@@ -7,5 +7,6 @@ mod keeper;
 mod layers;
 mod moto;
 mod schema;
+mod signin;
 mod support;
 mod terminal;

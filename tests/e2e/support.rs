@@ -1,5 +1,6 @@
 //! A user with a temporary home, made-up credentials and a loopback endpoint.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ pub struct User {
     pub home: TempDir,
     pub endpoint: String,
     pub region: String,
+    pub variables: BTreeMap<&'static str, String>,
     server: Option<Child>,
 }
 
@@ -65,12 +67,18 @@ pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
 
 impl User {
     pub fn at(endpoint: &str, region: &str) -> Self {
-        let user = Self {
-            home: TempDir::new().unwrap(),
-            endpoint: endpoint.to_owned(),
-            region: region.to_owned(),
-            server: None,
-        };
+        let home = TempDir::new().unwrap();
+        let variables = BTreeMap::from([
+            ("HOME", home.path().display().to_string()),
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("TERM", "xterm-256color".to_owned()),
+            ("AWS_ACCESS_KEY_ID", "AKIAMADEUP".to_owned()),
+            ("AWS_SECRET_ACCESS_KEY", "made-up-secret".to_owned()),
+            ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
+            ("AWS_ENDPOINT_URL", endpoint.to_owned()),
+            ("AWS_DEFAULT_REGION", region.to_owned()),
+        ]);
+        let user = Self { home, variables, endpoint: endpoint.to_owned(), region: region.to_owned(), server: None };
         user.configure("");
         user
     }
@@ -103,22 +111,9 @@ impl User {
         path
     }
 
-    fn environment(&self) -> [(&str, String); 8] {
-        [
-            ("HOME", self.home.path().display().to_string()),
-            ("PATH", std::env::var("PATH").unwrap()),
-            ("TERM", "xterm-256color".to_owned()),
-            ("AWS_ACCESS_KEY_ID", "AKIAMADEUP".to_owned()),
-            ("AWS_SECRET_ACCESS_KEY", "made-up-secret".to_owned()),
-            ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
-            ("AWS_ENDPOINT_URL", self.endpoint.clone()),
-            ("AWS_DEFAULT_REGION", self.region.clone()),
-        ]
-    }
-
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(self.environment()).current_dir(self.home.path()).stdin(Stdio::null());
+        command.args(arguments).env_clear().envs(&self.variables).current_dir(self.home.path()).stdin(Stdio::null());
         command
     }
 
@@ -211,7 +206,8 @@ impl User {
         let mut command = CommandBuilder::new(program);
         command.args(arguments);
         command.env_clear();
-        self.environment().into_iter().for_each(|(name, value)| command.env(name, value));
+        command.cwd(self.home.path());
+        self.variables.iter().for_each(|(name, value)| command.env(name, value));
         let child = pair.slave.spawn_command(command).unwrap();
         let (screen, mut reader) =
             (Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0))), pair.master.try_clone_reader().unwrap());

@@ -1,0 +1,173 @@
+//! A loopback server in front of the stand-in that issues credentials, and records whose keys each request bears.
+//!
+//! The keys that it issues spell out how they were got, so two clients that show the same key signed in the same way.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+pub const CODE: &str = "493817";
+pub const SECRET: &str = "issued-secret";
+
+#[derive(Default)]
+pub struct State {
+    /// The key of each request that is not for credentials.
+    pub used: Vec<String>,
+    pub issued: usize,
+    /// How long sessions last, if not as asked.
+    pub session_seconds: Option<i64>,
+    /// The sessions up to this one are refused as expired.
+    pub lapsed: usize,
+    pub minutes_ahead: i64,
+}
+
+#[derive(Clone)]
+pub struct Gate {
+    pub url: String,
+    stand_in: String,
+    state: Arc<Mutex<State>>,
+}
+
+struct Request {
+    path: String,
+    headers: BTreeMap<String, String>,
+    body: String,
+}
+
+impl Request {
+    fn read(stream: &TcpStream) -> Option<Self> {
+        let mut reader = BufReader::new(stream);
+        let head: Vec<String> =
+            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let headers = head.iter().filter_map(|line| line.split_once(": "));
+        let headers: BTreeMap<_, _> = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+        let body = std::io::read_to_string(reader.take(length)).ok()?;
+        Some(Self { path: head.first()?.split(' ').nth(1)?.to_owned(), headers, body })
+    }
+
+    fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
+    }
+
+    fn key(&self) -> &str {
+        self.header("authorization").split(['=', '/']).nth(1).unwrap_or_default()
+    }
+
+    fn field(&self, name: &str) -> Option<String> {
+        let fields = self.path.split_once('?').map_or(&*self.body, |(_, query)| query);
+        form_urlencoded::parse(fields.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    }
+}
+
+fn refusal(code: &str, is_of_sts: bool) -> (u16, String) {
+    let error = format!("<Error><Code>{code}</Code><Message>refused</Message></Error>");
+    (
+        400,
+        if is_of_sts {
+            format!("<ErrorResponse>{error}</ErrorResponse>")
+        } else {
+            format!("<Response><Errors>{error}</Errors></Response>")
+        },
+    )
+}
+
+impl Gate {
+    pub fn before(stand_in: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let gate = Self { url, stand_in: stand_in.trim_start_matches("http://").to_owned(), state: Arc::default() };
+        let server = gate.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let server = server.clone();
+                std::thread::spawn(move || server.serve(stream));
+            }
+        });
+        gate
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    fn serve(&self, mut stream: TcpStream) -> Option<()> {
+        let (status, body) = self.answer(&Request::read(&stream)?)?;
+        let now = Timestamp::now() + SignedDuration::from_mins(self.state().minutes_ahead);
+        let date = now.strftime("%a, %d %b %Y %H:%M:%S GMT");
+        let head =
+            format!("HTTP/1.1 {status} X\r\nDate: {date}\r\nConnection: close\r\nContent-Length: {}", body.len());
+        write!(stream, "{head}\r\n\r\n{body}").ok()
+    }
+
+    /// The token and the expiry of a new session.
+    fn issue(&self, seconds: i64) -> (String, Timestamp) {
+        let mut state = self.state();
+        state.issued += 1;
+        (
+            state.issued.to_string(),
+            Timestamp::now() + SignedDuration::from_secs(state.session_seconds.unwrap_or(seconds)),
+        )
+    }
+
+    fn answer(&self, request: &Request) -> Option<(u16, String)> {
+        let action = request.field("Action").unwrap_or_default();
+        let is_of_sts = request.header("authorization").contains("/sts/");
+        if self.state().minutes_ahead != 0 {
+            return Some(refusal(if is_of_sts { "SignatureDoesNotMatch" } else { "RequestExpired" }, is_of_sts));
+        }
+        if request.path == "/container" {
+            let (token, expiry) = self.issue(3600);
+            let keys =
+                json!({"AccessKeyId": "CONTAINER", "SecretAccessKey": SECRET, "Token": token, "Expiration": expiry});
+            return Some((200, keys.to_string()));
+        }
+        if request.path.starts_with("/federation/credentials") {
+            let (token, expiry) = self.issue(3600);
+            let key = format!("SSO.{}.{}", request.field("role_name")?, request.header("x-amz-sso_bearer_token"));
+            let keys = json!({"accessKeyId": key, "secretAccessKey": SECRET, "sessionToken": token, "expiration": expiry.as_millisecond()});
+            return Some((200, json!({"roleCredentials": keys}).to_string()));
+        }
+        if action.starts_with("AssumeRole") {
+            return Some(self.assume(&action, request));
+        }
+        self.state().used.push(request.key().to_owned());
+        if request.header("x-amz-security-token").parse().is_ok_and(|session: usize| session <= self.state().lapsed) {
+            return Some(refusal(if is_of_sts { "ExpiredToken" } else { "RequestExpired" }, is_of_sts));
+        }
+        let mut stream = TcpStream::connect(&self.stand_in).ok()?;
+        let head = format!("Host: test\r\nConnection: close\r\nAuthorization: {}", request.header("authorization"));
+        write!(stream, "POST / HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n{}", request.body.len(), request.body)
+            .ok()?;
+        let reply = std::io::read_to_string(stream).ok()?;
+        Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
+    }
+
+    fn assume(&self, action: &str, request: &Request) -> (u16, String) {
+        let role = request.field("RoleArn").unwrap().rsplit('/').next().unwrap().to_owned();
+        let has_mfa = request.field("SerialNumber").is_some() && request.field("TokenCode").as_deref() == Some(CODE);
+        if role.starts_with("Guarded") && !has_mfa {
+            return refusal("AccessDenied", true);
+        }
+        // Each client makes up a name of its own where the profile has none.
+        let name = request.field("RoleSessionName").filter(|name| !name.contains('-'));
+        let asked = ["WebIdentityToken", "ExternalId", "DurationSeconds"].map(|name| request.field(name));
+        let parts = [Some(role), Some(request.key().to_owned()), name].into_iter().chain(asked).flatten();
+        let key = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".");
+        let (token, expiry) = self.issue(request.field("DurationSeconds").map_or(3600, |text| text.parse().unwrap()));
+        let keys = format!(
+            "<AccessKeyId>{key}</AccessKeyId><SecretAccessKey>{SECRET}</SecretAccessKey>\
+             <SessionToken>{token}</SessionToken><Expiration>{expiry:.3}</Expiration>"
+        );
+        (
+            200,
+            format!(
+                "<{action}Response><{action}Result><Credentials>{keys}</Credentials></{action}Result></{action}Response>"
+            ),
+        )
+    }
+}
