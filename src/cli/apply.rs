@@ -23,7 +23,8 @@ pub struct ApplyArgs {
 }
 
 pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
-    review_and_apply(context, args.which.prepare(context, args.consent.confirm).await?, &args.consent).await
+    let prepared = args.which.prepare(context, args.which.files()?, args.consent.confirm).await?;
+    review_and_apply(context, prepared, &args.consent).await
 }
 
 pub async fn review_and_apply(context: &Context, mut prepared: Prepared, flags: &ConsentFlags) -> Outcome {

@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 
 use super::args::Format;
 use super::{Context, Exit, Outcome};
+use crate::engine::Intent;
 use crate::model::Failure;
 use crate::present::payload::{self, View};
 use crate::present::{json, plain, review};
@@ -40,9 +41,18 @@ pub struct PlanArgs {
 }
 
 impl Which {
-    pub async fn prepare(&self, context: &Context, window: Option<SignedDuration>) -> Result<Prepared, Failure> {
-        if !self.file.is_empty() {
-            return context.prepare_alone(&workflow::read_files(&self.file)?, window).await;
+    pub fn files(&self) -> Result<Option<Intent>, Failure> {
+        Ok((!self.file.is_empty()).then(|| workflow::read_files(&self.file)).transpose()?)
+    }
+
+    pub async fn prepare(
+        &self,
+        context: &Context,
+        files: Option<Intent>,
+        window: Option<SignedDuration>,
+    ) -> Result<Prepared, Failure> {
+        if let Some(files) = files {
+            return context.prepare_alone(&files, window).await;
         }
         context.recover().await?;
         let staged = context.session.workspace().await?.staged()?;
@@ -53,7 +63,13 @@ impl Which {
 }
 
 pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
-    let (prepared, out) = (args.which.prepare(context, None).await?, &context.out);
+    let out = &context.out;
+    let prepared = match args.which.files()? {
+        Some(Intent::Import(files)) if args.exit_code && files.entries.is_empty() => {
+            return Err(Failure::refused("the files name no group, so there is nothing to check"));
+        }
+        files => args.which.prepare(context, files, None).await?,
+    };
     match out.format {
         _ if args.script => {
             out.notes(review::findings(&prepared));

@@ -1,5 +1,6 @@
 //! What is wrong with something that the user wrote.
 
+use std::borrow::Cow;
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,9 +12,28 @@ pub struct Problem {
     pub readings: Option<(String, Vec<String>)>,
 }
 
+// A message repeats what was wrong, which can be of any size.
+const LONGEST_WORD: usize = 300;
+const LONGEST_LINE: usize = 2000;
+
+fn elided(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let (start, end) = (text.floor_char_boundary(most / 2), text.ceil_char_boundary(text.len() - most / 4));
+    format!("{}…{}", &text[..start], &text[end..]).into()
+}
+
+fn shortened(line: &str) -> String {
+    elided(line, LONGEST_LINE).split(' ').map(|word| elided(word, LONGEST_WORD)).collect::<Vec<_>>().join(" ")
+}
+
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), readings: None }
+        let message = message.into();
+        let is_short = message.len() <= LONGEST_WORD;
+        let message = if is_short { message } else { message.lines().map(shortened).collect::<Vec<_>>().join("\n") };
+        Self { message, readings: None }
     }
 
     /// Says where the problem is: a group's name, or a file and line.

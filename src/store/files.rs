@@ -9,8 +9,6 @@ use serde::de::DeserializeOwned;
 
 use crate::model::{Failure, Problem, refuse};
 
-pub const MOST_BYTES: u64 = 1 << 30;
-
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
@@ -118,7 +116,7 @@ pub fn parse_versioned<T: DeserializeOwned>(
         Err(error) => {
             serde_json::from_slice(bytes)
                 .map_or(Ok(()), |Versioned { version }| check_version(version, supported, path))?;
-            Err(damaged(path, &error))
+            Err(damaged(path, &Problem::new(error.to_string())))
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Rules files: which rules some groups should have. TOML is read and written here, CSV in `csv_file`.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,14 +8,18 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{csv_file, files};
-use crate::engine::{Entry, Mode, Place, RulesFiles};
+use crate::engine::{Address, Ask, Declared, Entry, Mode, Place, RulesFiles};
 use crate::model::line::RuleLine;
 use crate::model::text::{printable, suggestion};
 use crate::model::{Group, LiveRule, Problem, Snapshot, time};
 
 const VERSION: u64 = 1;
-const MOST_BYTES: u64 = 256 << 20;
-const MOST_RULES: usize = 2_000_000;
+const MOST_BYTES: u64 = 64 << 20;
+/// Room for a whole group on one line.
+pub(super) const LONGEST_LINE: usize = 1 << 20;
+const MOST_LINES: usize = 1_250_000;
+/// TOML takes memory by the token, and an exported rule is four to six of them.
+const MOST_TOKENS: usize = 6_000_000;
 
 pub fn read(paths: &[PathBuf]) -> RulesFiles {
     let mut parsed = RulesFiles::default();
@@ -38,15 +43,24 @@ pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
             .map(str::trim)
             .any(|line| line.starts_with("[[") || (line.to_lowercase().starts_with("version") && line.contains('='))),
     };
-    // Counting lines is quick, and a group's own lines are few beside its rules.
-    if text.lines().count() > MOST_RULES + MOST_RULES / 4 {
-        return parsed.problems.push(Problem::new(format!("{file} is beyond the limit of {MOST_RULES} rules")));
-    }
-    if is_toml {
-        let line_starts = text.match_indices('\n').map(|(offset, _)| offset).collect();
-        TomlReader { file, line_starts, parsed }.document(text, path);
-    } else {
+    let text =
+        &*if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { Cow::from(text) };
+    let line_starts: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).take(MOST_LINES + 1).collect();
+    let place = |line| Place { file: Arc::clone(&file), line };
+    let (entries, problems) = (parsed.entries.len(), parsed.problems.len());
+    if line_starts.len() > MOST_LINES {
+        parsed.complain(&place(MOST_LINES + 1), format!("the file is beyond the limit of {MOST_LINES} lines"));
+    } else if let Some(index) = text.lines().position(|line| line.len() > LONGEST_LINE) {
+        parsed.complain(&place(index + 1), format!("the line is longer than the limit of {} MB", LONGEST_LINE >> 20));
+    } else if !is_toml {
         csv_file::parse(text, &file, parsed);
+    } else if toml_parser::Source::new(text).lex().nth(MOST_TOKENS).is_some() {
+        parsed.complain(&place(1), format!("the file is beyond the limit of {MOST_TOKENS} values and signs"));
+    } else {
+        TomlReader { file: Arc::clone(&file), line_starts, parsed }.document(text, path);
+    }
+    if (parsed.entries.len(), parsed.problems.len()) == (entries, problems) {
+        parsed.notes.push(format!("{file} names no group"));
     }
 }
 
@@ -98,7 +112,12 @@ impl TomlReader<'_> {
     }
 
     fn document(&mut self, text: &str, path: &Path) {
-        let (document, errors) = DeTable::parse_recoverable(text);
+        // Every error at once would take a large file too much memory.
+        let (document, errors) = match DeTable::parse(text) {
+            Ok(document) => (document, Vec::new()),
+            Err(_) if text.len() <= LONGEST_LINE => DeTable::parse_recoverable(text),
+            Err(first) => return self.complain(first.span().map_or(0, |span| span.start), first.message()),
+        };
         for error in &errors {
             self.complain(error.span().map_or(0, |span| span.start), error.message());
         }
@@ -148,23 +167,24 @@ impl TomlReader<'_> {
                 "the group needs a list of rules; rules = [] means none",
             );
         }
-        let mut lines = Vec::new();
+        let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
+        let (name, vpc) = (id.and(name).map(str::to_owned), vpc.map(str::to_owned));
+        let (address, index) =
+            (Address { group: group.to_owned(), name, vpc, ..Address::default() }, self.parsed.entries.len());
+        self.parsed.entries.push(Entry { place: self.place(offset), address, mode, lines: Vec::new() });
         for item in items.into_iter().flat_map(|items| items.iter()) {
+            if self.parsed.is_hopeless() {
+                return;
+            }
             match self.text(Some(item)).map(RuleLine::parse) {
-                Some(Ok(line)) => lines.push((self.place(item.span().start), line)),
+                Some(Ok(line)) => {
+                    let (place, ask) = (self.place(item.span().start), Ask::Have { expiry: None, rule: None });
+                    self.parsed.declare(index, Declared { place, line, ask, may_describe_group: false });
+                }
                 Some(Err(problem)) => self.complain(item.span().start, problem.message),
                 None => {}
             }
         }
-        let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
-        self.parsed.entries.push(Entry {
-            place: self.place(offset),
-            group: group.to_owned(),
-            name: id.and(name).map(str::to_owned),
-            vpc: vpc.map(str::to_owned),
-            mode,
-            lines,
-        });
     }
 }
 

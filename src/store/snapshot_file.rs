@@ -16,6 +16,7 @@ use crate::model::{
 };
 
 const VERSION: u64 = 1;
+const MOST_BYTES: u64 = 400 << 20;
 const FORMAT: &str = "sgtui-snapshot";
 
 #[derive(Serialize, Deserialize)]
@@ -261,7 +262,7 @@ pub fn save(snapshot: &Snapshot, path: &Path) -> Result<(), StoreError> {
 
 /// Opens sgtui's own snapshot, or what the AWS CLI prints.
 pub fn load(path: &Path) -> Result<Snapshot, Problem> {
-    let text = files::read_text(path, files::MOST_BYTES)?;
+    let text = files::read_text(path, MOST_BYTES)?;
     if !text.trim_start().starts_with(['{', '[']) {
         refuse!(
             "{} is not JSON; give a file from sgtui snapshot, or from the AWS CLI with --output json",

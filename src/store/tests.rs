@@ -40,12 +40,12 @@ fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<Stri
             .map(|problem| problem.message.replace(&format!("{}/", folder.path().display()), ""))
             .collect());
     }
-    let lines = parsed.entries.iter().flat_map(|entry| entry.lines.iter().map(move |(_, line)| (entry, line)));
+    let lines = parsed.entries.iter().flat_map(|entry| entry.lines.iter().map(move |declared| (entry, &declared.line)));
     Ok(lines
         .map(|(entry, line)| {
             format!(
                 "{} {:?} {} {} {:?} {:?}",
-                entry.group, entry.mode, line.direction, line.traffic, line.peers, line.description
+                entry.address.group, entry.mode, line.direction, line.traffic, line.peers, line.description
             )
         })
         .collect())
@@ -210,7 +210,7 @@ fn every_error_comes_at_once_with_its_line() {
     assert!(declared("a.csv", b"group\n\xfc").unwrap_err()[0].contains("a.csv:2: this is not UTF-8"));
     let (_folder, path) = saved("huge.toml", "");
     std::fs::File::create(&path).unwrap().set_len(1 << 29).unwrap();
-    assert!(rules_file::read(&[path]).problems[0].message.contains("limit of 256 MB"));
+    assert!(rules_file::read(&[path]).problems[0].message.contains("limit of 64 MB"));
 }
 
 #[test]

@@ -26,12 +26,9 @@ pub struct Staged {
     pub policy: Policy,
 }
 
-/// Fails only if there is nothing to go on with. Other errors wait for those that need the account.
 pub fn read_files(paths: &[PathBuf]) -> Result<Intent, Problem> {
     let files = rules_file::read(paths);
-    if files.entries.is_empty() {
-        Problem::all(files.problems.clone())?;
-    }
+    files.check()?;
     Ok(Intent::Import(Arc::new(files)))
 }
 

@@ -44,6 +44,16 @@ pub fn remove(stager: &mut Stager, group: &GroupId, line: &RuleLine) -> Result<(
     rules_of(stager, group, line)?.iter().try_for_each(|rule| remove_key(stager, group, &rule.key))
 }
 
+/// For a file, which must apply a second time as well: a wider rule is named, but no error.
+pub fn remove_if_there(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Problem> {
+    let is_there = stager.find(id, key).is_some();
+    match remove_key(stager, id, key) {
+        Err(problem) if !is_there => stager.note(problem.message),
+        result => result?,
+    }
+    Ok(())
+}
+
 fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Problem> {
     if let Some((row, _)) = stager.find(id, key) {
         return stager.remove(id, &row);

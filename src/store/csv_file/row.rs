@@ -1,0 +1,190 @@
+//! One row's cells as rules, and what is to become of them.
+
+use csv::StringRecord;
+use jiff::Timestamp;
+
+use super::header::{Column, Header, is_among};
+use crate::engine::{Ask, Declared, Place};
+use crate::model::line::{RuleLine, parse_peers};
+use crate::model::{Direction, PeerSpec, Problem, RuleId, Traffic, refuse, traffic_syntax};
+
+const ADDING: &str = "add create authorize new edit present +";
+const REMOVING: &str = "remove delete revoke absent -";
+/// These only say that the row counts.
+const AGREEING: &str = "allow permit accept keep existing active enabled approved";
+/// What no security group can do, or what does not say whether the rule should go.
+const DISSENTING: &str = "deny drop reject block disabled inactive";
+
+pub struct Row<'a> {
+    pub header: &'a Header,
+    pub record: &'a StringRecord,
+}
+
+fn truth(cell: &str) -> Option<bool> {
+    is_among(cell, "true yes y 1 x on").then_some(true).or(is_among(cell, "false no n 0 off").then_some(false))
+}
+
+/// AWS's web console writes `Inbound/Ingress`.
+fn direction_in(cell: &str) -> Option<Direction> {
+    let (one, other) = cell.split_once('/').unwrap_or((cell, cell));
+    Direction::parse(one).filter(|direction| Direction::parse(other) == Some(*direction))
+}
+
+/// Takes a list as Terraform prints it, too.
+fn words(cell: &str) -> impl Iterator<Item = &str> {
+    let items = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(cell);
+    items.split([',', ';', '\n']).map(|word| word.trim().trim_matches(['"', '\''])).filter(|word| !word.is_empty())
+}
+
+/// AWS's web console puts a description after its peer, in brackets. A group's name can end like that too.
+fn split_description(cell: &str) -> (&str, Option<&str>) {
+    let parts = cell.strip_suffix(')').and_then(|rest| rest.split_once(" ("));
+    let parts = parts.filter(|(peer, _)| !matches!(PeerSpec::parse(peer), Ok(PeerSpec::Name(_))));
+    parts.map_or((cell, None), |(peer, description)| (peer, Some(description.trim())))
+}
+
+impl<'a> Row<'a> {
+    pub fn cell(&self, column: Column) -> Option<&'a str> {
+        self.header.cells(self.record, column).next()
+    }
+
+    /// One for each cell of peers, since each can bring its own description.
+    pub fn lines(&self, place: &Place) -> Result<Vec<Declared>, Problem> {
+        if self.record.iter().skip(self.header.names.len()).any(|cell| !cell.trim().is_empty()) {
+            refuse!("the row has more cells than the header; put double quotes around a cell that holds the separator");
+        }
+        let (ask, direction) = (self.ask()?, self.direction()?);
+        let (traffic, given) = (self.traffic()?, self.cell(Column::RuleDescription).or(self.cell(Column::Description)));
+        let is_self = self.flag(Column::IsSelf, "self")? == Some(true);
+        let cells =
+            self.header.cells(self.record, Column::Peer).chain(self.side(direction)?).chain(is_self.then_some("self"));
+        let mut lines = Vec::new();
+        for (peers, own) in cells.map(split_description).filter(|(peers, _)| words(peers).next().is_some()) {
+            if let Some((own, given)) =
+                own.zip(given).filter(|(own, given)| own != given && !self.header.describes_early())
+            {
+                refuse!("the row has two descriptions, \"{own}\" and \"{given}\"; keep one");
+            }
+            let (peers, description) = (parse_peers(words(peers))?, own.or(given).map(str::to_owned));
+            let line = RuleLine { direction, traffic, peers, description };
+            let may_describe_group = own.is_none() && self.header.describes_early();
+            lines.push(Declared { place: place.clone(), line, ask: ask.clone(), may_describe_group });
+        }
+        if lines.is_empty() {
+            parse_peers([])?;
+        }
+        Ok(lines)
+    }
+
+    fn flag(&self, column: Column, name: &str) -> Result<Option<bool>, Problem> {
+        let read = |cell| truth(cell).ok_or_else(|| Problem::new(format!("{name} is true or false, not {cell}")));
+        self.cell(column).map(read).transpose()
+    }
+
+    fn ask(&self) -> Result<Ask, Problem> {
+        let (header, mut removes) = (self.header, None);
+        if let Some((index, cell)) =
+            header.all_cells(self.record, Column::Enabled).find(|(_, cell)| truth(cell) != Some(true))
+        {
+            refuse!("{} is \"{cell}\": take the row out, or say remove in an action column", header.label(index));
+        }
+        let is_verdict = |(_, cell): &(usize, &str)| {
+            [REMOVING, DISSENTING].iter().any(|words| cell.len() > 1 && is_among(cell, words))
+        };
+        let verdicts = header.all_cells(self.record, Column::Service).filter(is_verdict);
+        for (index, cell) in header.all_cells(self.record, Column::Action).chain(verdicts) {
+            let is_removal = is_among(cell, REMOVING);
+            if cell.is_empty() || is_among(cell, AGREEING) {
+                continue;
+            } else if !is_removal && !is_among(cell, ADDING) {
+                let name = header.label(index);
+                refuse!(
+                    "{name} is \"{cell}\", and a row can only add or remove a rule; call the column #{name} if it does not matter"
+                );
+            } else if *removes.get_or_insert(is_removal) != is_removal {
+                refuse!("the row says both add and remove");
+            }
+        }
+        if removes == Some(true) {
+            return Ok(Ask::Remove);
+        }
+        let time = |cell: &str| {
+            let wrong = || Problem::new(format!("expires takes a time like 2030-01-31T18:00:00Z, not {cell}"));
+            cell.parse::<Timestamp>().map_err(|_| wrong())
+        };
+        let expiry = self.cell(Column::Expires).filter(|cell| !is_among(cell, "never permanent none n/a -"));
+        Ok(Ask::Have { expiry: expiry.map(time).transpose()?, rule: self.cell(Column::RuleId).and_then(RuleId::parse) })
+    }
+
+    fn direction(&self) -> Result<Direction, Problem> {
+        let read =
+            |word| direction_in(word).ok_or_else(|| Problem::new(format!("the direction is in or out, not {word}")));
+        let given = [
+            self.cell(Column::Direction).map(read).transpose()?,
+            self.flag(Column::IsEgress, "egress")?.map(Direction::from_egress),
+            // Terraform calls the direction "type", and the AWS console calls the service that.
+            self.cell(Column::Service).and_then(direction_in),
+        ];
+        match (given.iter().flatten().next(), self.cell(Column::Source), self.cell(Column::Destination)) {
+            (Some(first), ..) if given.iter().flatten().all(|other| other == first) => Ok(*first),
+            (Some(_), ..) => refuse!("the row says both in and out"),
+            _ if self.header.has(&[Column::Direction, Column::IsEgress]) => refuse!("the direction is missing"),
+            (None, Some(_), None) => Ok(Direction::In),
+            (None, None, Some(_)) => Ok(Direction::Out),
+            _ => refuse!("the direction is missing; add a direction column"),
+        }
+    }
+
+    /// The source or the destination, whichever is the peer. The other end can only be the whole group.
+    fn side(&self, direction: Direction) -> Result<Option<&'a str>, Problem> {
+        let (far, near) = direction.pick((Column::Source, Column::Destination), (Column::Destination, Column::Source));
+        if !self.header.has(&[far, Column::Peer]) {
+            return Ok(self.cell(near));
+        }
+        let is_group = |cell: &&str| {
+            let mut names = [Column::GroupId, Column::GroupName].into_iter().filter_map(|column| self.cell(column));
+            is_among(cell, "any all self * - n/a 0.0.0.0/0") || names.any(|name| name.eq_ignore_ascii_case(cell))
+        };
+        match self.cell(near).filter(|cell| !is_group(cell)) {
+            None => Ok(self.cell(far)),
+            Some(cell) => refuse!(
+                "the {} of an {} rule is its whole group, so it cannot be {cell}",
+                direction.pick("destination", "source"),
+                direction.adjective()
+            ),
+        }
+    }
+
+    fn traffic(&self) -> Result<Traffic, Problem> {
+        let number = |column| {
+            self.cell(column).map(|text| text.replace('–', "-").replace(" - ", "-").trim_end_matches(".0").to_owned())
+        };
+        let protocol = number(Column::Protocol).map(|name| name.to_lowercase().replace("all traffic", "all"));
+        let service = self.cell(Column::Service).filter(|cell| direction_in(cell).is_none());
+        let Some(word) = protocol.as_deref().or(service) else { refuse!("the protocol is missing") };
+        let whole = Traffic::named_protocol(word);
+        let detail = match (number(Column::Ports), number(Column::FromPort), number(Column::ToPort)) {
+            (Some(_), Some(_), _) | (Some(_), _, Some(_)) => {
+                refuse!("the row has both a port and a from or to port; keep one")
+            }
+            (_, None, Some(_)) => refuse!("the row has a to port but no from port"),
+            (_, Some(from), Some(to)) if matches!(whole, Some(Traffic::Icmp(_) | Traffic::IcmpV6(_))) => {
+                Some(format!("{from}/{to}"))
+            }
+            (_, Some(from), Some(to)) if from != to => Some(format!("{from}-{to}")),
+            (ports, from, _) => ports.or(from),
+        };
+        let named = service.and_then(|service| traffic_syntax::parse(service).ok());
+        match (whole, detail) {
+            (Some(Traffic::All), None) if named.is_some_and(|named| named != Traffic::All) => {
+                refuse!("the row says both all traffic and {}", service.unwrap_or_default())
+            }
+            (Some(whole), detail) => traffic_syntax::narrowed(whole, detail.as_deref()),
+            (None, None) => traffic_syntax::parse(word),
+            (None, Some(detail)) => match traffic_syntax::parse(word)? {
+                named if named.ports() == Some(traffic_syntax::parse_ports(&detail)?) => Ok(named),
+                named => refuse!("{word} is {named}, but the row says port {detail}"),
+            },
+        }
+    }
+}
