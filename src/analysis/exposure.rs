@@ -46,12 +46,20 @@ pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
     world_nets(peer, snapshot).next().is_some()
 }
 
+fn is_sensitive(key: &RuleKey, policy: &Policy) -> bool {
+    let overlaps = |ports: Ports| policy.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
+    key.direction == Direction::In && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(overlaps))
+}
+
 /// Whether the rule lets the world reach a sensitive port, or everything.
 pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, policy: &Policy) -> bool {
-    let is_sensitive = |ports: Ports| policy.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
-    key.direction == Direction::In
-        && is_open_to_world(&key.peer, snapshot)
-        && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(is_sensitive))
+    key.direction == Direction::In && is_open_to_world(&key.peer, snapshot) && is_sensitive(key, policy)
+}
+
+/// Whether some entry in its prefix list would make the rule a finding.
+pub fn depends_on_peer(key: &RuleKey, policy: &Policy) -> bool {
+    let is_wide = key.traffic.ports().is_some_and(|ports| ports.last() - ports.first() >= MANY_PORTS);
+    is_sensitive(key, policy) || (key.direction == Direction::In && is_wide)
 }
 
 /// Names the sensitive things that the world can reach through `zones`, a part of what `key` admits.

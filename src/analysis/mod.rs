@@ -9,6 +9,7 @@ mod finding;
 pub mod query;
 pub mod quota;
 pub mod reach;
+pub mod unknown;
 pub mod usage;
 
 #[cfg(test)]

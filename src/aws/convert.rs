@@ -179,6 +179,6 @@ pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
             .iter()
             .filter_map(|association| association.subnet_id().map(str::to_owned))
             .collect(),
-        entries: acl.entries().iter().filter_map(entry).collect(),
+        entries: acl.entries().iter().map(entry).collect::<Option<_>>()?,
     })
 }

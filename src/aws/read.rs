@@ -37,6 +37,12 @@ fn filter<T: ToString>(name: &str, values: impl IntoIterator<Item = T>) -> Filte
     Filter::builder().name(name).set_values(Some(values.into_iter().map(|value| value.to_string()).collect())).build()
 }
 
+/// Leaving out what is not understood could change an answer, so then nothing is known.
+fn whole<T>(items: Vec<Option<T>>, what: &str) -> Result<Vec<T>, AwsError> {
+    let unreadable = || AwsError::new(ErrorKind::Broken, format!("sgtui cannot read {what}"));
+    items.into_iter().collect::<Option<_>>().ok_or_else(unreadable)
+}
+
 impl Aws {
     /// EC2 takes at most this many filter values in one call.
     pub const FILTER_VALUES: usize = 200;
@@ -172,13 +178,11 @@ impl Aws {
                 .send()
         };
         self.read_pages("GetManagedPrefixListEntries", Need::Optional, request, |page| {
-            entries.extend(
-                page.entries().iter().filter_map(|entry| entry.cidr()?.parse::<IpNet>().ok()).map(|net| net.trunc()),
-            );
+            entries.extend(page.entries().iter().map(|entry| Some(entry.cidr()?.parse::<IpNet>().ok()?.trunc())));
             page.next_token
         })
         .await?;
-        Ok(entries)
+        whole(entries, &format!("an entry of {id}"))
     }
 
     /// The interfaces of some groups, or all.
@@ -193,12 +197,12 @@ impl Aws {
                 self.impatient_ec2.describe_network_interfaces().include_managed_resources(true).set_filters(filters);
             let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
             self.read_pages("DescribeNetworkInterfaces", Need::Optional, request, |page| {
-                interfaces.extend(page.network_interfaces().iter().filter_map(convert::interface));
+                interfaces.extend(page.network_interfaces().iter().map(convert::interface));
                 page.next_token
             })
             .await?;
         }
-        Ok(interfaces)
+        whole(interfaces, "a network interface")
     }
 
     pub async fn acls(&self) -> Result<Vec<Acl>, AwsError> {
@@ -206,11 +210,11 @@ impl Aws {
         let request =
             |token| self.impatient_ec2.describe_network_acls().max_results(PAGE_SIZE).set_next_token(token).send();
         self.read_pages("DescribeNetworkAcls", Need::Optional, request, |page| {
-            acls.extend(page.network_acls().iter().filter_map(convert::acl));
+            acls.extend(page.network_acls().iter().map(convert::acl));
             page.next_token
         })
         .await?;
-        Ok(acls)
+        whole(acls, "an entry of a network ACL")
     }
 
     /// References to these groups from other VPCs, and their associations with other VPCs.

@@ -3,10 +3,11 @@
 use clap::Args;
 
 use super::args::Format;
-use super::{Context, Exit, Outcome};
-use crate::analysis::Severity;
+use super::{Context, Exit, Outcome, unless_blind};
 use crate::analysis::audit::audit;
+use crate::analysis::{Severity, unknown};
 use crate::engine::Wants;
+use crate::model::Failure;
 use crate::model::text::count;
 use crate::present::{json, plain, review};
 use crate::workflow::load::load;
@@ -23,7 +24,11 @@ pub struct AuditArgs {
 
 pub async fn run(context: &Context, args: AuditArgs) -> Outcome {
     let (out, snapshot) = (&context.out, load(&context.session, &Wants::to_delete()).await?);
-    let mut issues = audit(&snapshot, &context.policy().await, context.session.now().wall);
+    if unknown::has_no_rules(&snapshot) {
+        return Err(Failure::refused("the file has no rules, so there is nothing to audit"));
+    }
+    let policy = context.policy().await;
+    let mut issues = audit(&snapshot, &policy, context.session.now().wall);
     issues.retain(|issue| !args.ignore.iter().any(|code| code == issue.finding.code));
     if out.format == Format::Table {
         out.lines(issues.iter().map(|issue| review::finding(&issue.finding, &snapshot)));
@@ -38,5 +43,8 @@ pub async fn run(context: &Context, args: AuditArgs) -> Outcome {
         count(issues.len() - dangers, "warning"),
         count(snapshot.groups.len(), "group")
     )));
-    Ok(Exit::differences_if(args.exit_code && !issues.is_empty()))
+    if args.exit_code && issues.is_empty() {
+        return unless_blind(unknown::in_audit(&snapshot, &policy), context.session.options.source.is_snapshot());
+    }
+    Ok(Exit::differences_if(args.exit_code))
 }

@@ -6,8 +6,9 @@ use clap::Args;
 
 use super::args::{Format, ThenApply};
 use super::output::Output;
-use super::{Context, Exit, Outcome};
-use crate::engine::{Difference, Intent, Wants, compare};
+use super::{Context, Exit, Outcome, unless_blind};
+use crate::analysis::unknown;
+use crate::engine::{Difference, EntryDifference, Intent, Wants, compare, compare_lists, uncompared};
 use crate::model::{Dataset, Problem, Snapshot};
 use crate::present::{answers, json, plain, review};
 use crate::store::snapshot_file;
@@ -46,23 +47,41 @@ pub async fn against_live(context: &Context, args: DiffArgs) -> Outcome {
     if args.restore {
         return context.stage(&Intent::RestoreSnapshot(old.into()), &ThenApply::default()).await;
     }
-    show(&old, &read(&context.session, &Wants::rules().with(Dataset::NAMES)).await?.snapshot, &args, &context.out)
+    let live = read(&context.session, &Wants::rules().with(Dataset::NAMES)).await?.snapshot;
+    context.out.gaps(&live.gaps());
+    show(&old, &live, &args, &context.out)
 }
 
 fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcome {
-    let differences = compare(old, new)?;
+    let (differences, entries) = (compare(old, new)?, compare_lists(old, new));
+    let is_same = differences.is_empty() && entries.is_empty();
+    out.gaps(uncompared(old, new).as_slice());
     match out.format {
-        Format::Table if differences.is_empty() => out.note(plain("No differences.")),
-        Format::Table => out.lines(differences.iter().map(|difference| answers::difference(difference, new))),
+        Format::Table if is_same => out.note(plain("No differences.")),
+        Format::Table => {
+            let lines = differences.iter().map(|difference| answers::difference(difference, new));
+            out.lines(lines.chain(entries.iter().map(answers::entry_difference)));
+        }
         Format::Json => out.json(|| {
-            Vec::from_iter(differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name)))
+            let changes = differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name));
+            Vec::from_iter(changes.chain(entries.iter().map(json::Change::of_entry)))
         }),
         Format::Csv => {
             let row = |Difference { name, landed }: &Difference| {
                 [landed.change.resource().to_string(), name.clone(), review::change(&landed.change, new).text()]
             };
-            out.csv(["group_id", "group_name", "change"], differences.iter().map(row));
+            let entry_row =
+                |found: &EntryDifference| [found.list.to_string(), found.name.clone(), answers::entry(found).text()];
+            out.csv(
+                ["group_id", "group_name", "change"],
+                differences.iter().map(row).chain(entries.iter().map(entry_row)),
+            );
         }
     }
-    Ok(Exit::differences_if(args.exit_code && !differences.is_empty()))
+    if args.exit_code && is_same {
+        let in_old = unknown::in_comparison(old).map(|cause| format!("in {} {cause}", args.old.display()));
+        let is_of_file = in_old.is_some() || args.is_between_files();
+        return unless_blind(in_old.or_else(|| unknown::in_comparison(new)), is_of_file);
+    }
+    Ok(Exit::differences_if(args.exit_code))
 }

@@ -59,6 +59,12 @@ impl Exit {
     }
 }
 
+/// With `--exit-code`, finding nothing is a success only if nothing could have been missed.
+fn unless_blind(cause: Option<String>, is_of_file: bool) -> Outcome {
+    let kind = if is_of_file { FailureKind::Refused } else { FailureKind::Failed };
+    cause.map_or(Ok(Exit::Done), |cause| Err(Failure::new(kind, format!("nothing was found, but {cause}"))))
+}
+
 type Outcome = Result<Exit, Failure>;
 
 /// What every command works with.

@@ -1,9 +1,13 @@
 //! What changed between two snapshots, as changes that can be reversed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+
+use ipnet::IpNet;
 
 use super::{Change, GroupOp, Landed, RuleOp};
-use crate::model::{Extent, Group, LiveRule, Problem, RuleId, Snapshot, refuse};
+use crate::analysis::unknown;
+use crate::model::text::{count, some_of};
+use crate::model::{Extent, Group, LiveRule, PrefixListId, Problem, RuleId, Snapshot, refuse};
 
 #[derive(Clone, Debug)]
 pub struct Difference {
@@ -14,6 +18,9 @@ pub struct Difference {
 
 /// What a file cannot know is not a difference: groups or rules beyond a partial one, or the tags of rules without IDs.
 pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Problem> {
+    if [old, new].into_iter().any(unknown::has_no_rules) {
+        refuse!("the file has no rules, so there is nothing to compare");
+    }
     // Every group would differ, and restoring would delete them all.
     if let Some((was, is)) = old.region.as_ref().zip(new.region.as_ref()).filter(|(was, is)| was != is) {
         refuse!("one side is of {was} and the other of {is}; compare within one region");
@@ -58,6 +65,49 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
         report(is, Change::of_group(&is.id, GroupOp::Create(Box::new(is.clone()))), None);
     }
     Ok(differences)
+}
+
+#[derive(Clone, Debug)]
+pub struct EntryDifference {
+    pub list: PrefixListId,
+    pub name: String,
+    pub net: IpNet,
+    pub has_joined: bool,
+}
+
+/// Of the prefix lists whose entries both sides know, which are those that rules use.
+pub fn compare_lists(old: &Snapshot, new: &Snapshot) -> Vec<EntryDifference> {
+    let mut differences = Vec::new();
+    for list in new.lists() {
+        let Some((was, is)) = old.prefix_list(&list.id).and_then(|old| old.entries.get()).zip(list.entries.get())
+        else {
+            continue;
+        };
+        let [was, is] = [was, is].map(BTreeSet::from_iter);
+        differences.extend(was.symmetric_difference(&is).map(|net| EntryDifference {
+            list: list.id.clone(),
+            name: list.name.clone(),
+            net: **net,
+            has_joined: is.contains(net),
+        }));
+    }
+    differences
+}
+
+/// Names the groups that only one side has, where the other may just have been filtered.
+pub fn uncompared(old: &Snapshot, new: &Snapshot) -> Option<String> {
+    let beyond = |one: &Snapshot, other: &Snapshot| {
+        let lone = one.groups().filter(|group| other.group(&group.id).is_none() && !other.lacks(&group.id));
+        lone.map(|group| group.name.clone()).collect::<Vec<_>>()
+    };
+    let names = [beyond(old, new), beyond(new, old)].concat();
+    (!names.is_empty()).then(|| {
+        format!(
+            "{} not compared, since a file that may be filtered lacks them: {}",
+            count(names.len(), "group"),
+            some_of(&names, 5)
+        )
+    })
 }
 
 fn compare_rules(was: &Group, is: &Group) -> Vec<(RuleOp, Option<RuleId>)> {

@@ -11,7 +11,7 @@ use super::reversal::reversal;
 use super::stage::{bulk, groups, lines};
 use super::{
     Binding, Changeset, Delta, Difference, EditId, GroupText, Landed, OwnWrites, RowId, RowRef, RulesFiles, Side,
-    Stager, Wants, compare, merge,
+    Stager, Wants, compare, compare_lists, merge,
 };
 use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
@@ -258,7 +258,14 @@ impl Intent {
                 stager.include(&undo.edits(stager.snapshot(), now))
             }
             Self::Restore(differences) => restore(stager, differences),
-            Self::RestoreSnapshot(old) => restore(stager, &compare(old, stager.snapshot())?),
+            Self::RestoreSnapshot(old) => {
+                let lists: BTreeSet<String> =
+                    compare_lists(old, stager.snapshot()).into_iter().map(|found| found.name).collect();
+                lists
+                    .iter()
+                    .for_each(|name| stager.note(format!("The entries of {name} differ too, and are not restored")));
+                restore(stager, &compare(old, stager.snapshot())?)
+            }
             Self::Discard(ids) => {
                 stager.replace_all(stager.changeset().without(|edit| ids.contains(&edit.id())));
                 Ok(())

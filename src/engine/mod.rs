@@ -20,7 +20,7 @@ mod tests;
 
 pub use change::{Binding, Change, Edit, EditId, Landed, Origin, Verb};
 pub use changeset::{Changeset, Delta};
-pub use compare::{Difference, compare};
+pub use compare::{Difference, EntryDifference, compare, compare_lists, uncompared};
 pub use intent::{Among, Basis, Intent, RuleEdit, RuleRef, Staging, Undo};
 pub use kinds::{GroupOp, RuleOp};
 pub use merge::{Conflict, Merged, Side, merge};

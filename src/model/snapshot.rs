@@ -19,6 +19,8 @@ pub enum Extent {
     Everything,
     /// Only some groups were asked for. Those `absent` were asked for by ID, and do not exist.
     Part { absent: BTreeSet<GroupId> },
+    /// The listing of groups was cut short. Each that is here is whole.
+    FirstPages,
     /// The source was cut short, so even a group that is here may have more rules than it shows.
     CutShort,
 }
@@ -92,7 +94,7 @@ impl Snapshot {
         let was_sought = match &self.extent {
             Extent::Everything => true,
             Extent::Part { absent } => absent.contains(id),
-            Extent::CutShort => false,
+            Extent::FirstPages | Extent::CutShort => false,
         };
         !self.groups.contains_key(id) && (was_sought || id.is_staged())
     }

@@ -3,7 +3,7 @@
 use super::{Line, Tone, line, plain, review};
 use crate::analysis::reach::{Answer, Reach};
 use crate::analysis::usage::{NEVER_CHECKED, UsageIndex, Verdict};
-use crate::engine::Difference;
+use crate::engine::{Difference, EntryDifference};
 use crate::model::text::count;
 use crate::model::{Group, GroupId, Snapshot};
 
@@ -108,4 +108,16 @@ pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
 
 pub fn difference(difference: &Difference, snapshot: &Snapshot) -> Line {
     line(Tone::Strong, format!("{}  ", difference.name)).then(review::change(&difference.landed.change, snapshot))
+}
+
+pub fn entry(EntryDifference { net, has_joined, .. }: &EntryDifference) -> Line {
+    if *has_joined {
+        line(Tone::Added, format!("+ entry {net}"))
+    } else {
+        line(Tone::Removed, format!("- entry {net}"))
+    }
+}
+
+pub fn entry_difference(difference: &EntryDifference) -> Line {
+    line(Tone::Strong, format!("{}  ", difference.name)).then(entry(difference))
 }

@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use crate::model::{
     AccountId, Direction, Extent, Group, GroupId, Known, LiveRule, Problem, RuleId, Snapshot, Tags, VpcId, WireRule,
     refuse,
 };
+
+const LONGEST_SCALAR: usize = 40;
+/// Each rule is an object or two, however few bytes it takes.
+const MOST_OBJECTS: usize = 3_000_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -32,8 +37,9 @@ struct CliGroup {
     ip_permissions_egress: Option<Vec<Permission>>,
 }
 
+/// An unknown field here may well hold peers.
 #[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
+#[serde(rename_all = "PascalCase", deny_unknown_fields)]
 struct Permission {
     ip_protocol: Scalar,
     from_port: Option<Scalar>,
@@ -81,12 +87,12 @@ struct Tag {
 
 /// Tools that pass this JSON along turn numbers into strings and back.
 #[derive(Deserialize)]
-#[serde(from = "serde_json::Value")]
+#[serde(from = "Box<RawValue>")]
 struct Scalar(String);
 
-impl From<serde_json::Value> for Scalar {
-    fn from(value: serde_json::Value) -> Self {
-        Self(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
+impl From<Box<RawValue>> for Scalar {
+    fn from(value: Box<RawValue>) -> Self {
+        Self(value.get().trim_matches('"').trim().chars().take(LONGEST_SCALAR).collect())
     }
 }
 
@@ -125,6 +131,9 @@ fn read_rule(
 pub fn parse(text: &str) -> Result<Snapshot, Problem> {
     let invalid =
         |error: serde_json::Error| Problem::new(format!("not the AWS CLI's JSON for security groups: {error}"));
+    if memchr::memchr_iter(b'{', text.as_bytes()).count() > MOST_OBJECTS {
+        refuse!("it is beyond the limit of {MOST_OBJECTS} objects");
+    }
     let outputs: Vec<Output> = match text.trim_start().starts_with('[') {
         true if text.contains("\"IsEgress\"") => vec![Output {
             security_group_rules: Some(serde_json::from_str(text).map_err(invalid)?),
@@ -140,13 +149,18 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
     if !has_groups && !has_rules {
         refuse!("it has neither SecurityGroups nor SecurityGroupRules, and is no sgtui snapshot");
     }
-    let is_cut_short = outputs.last().is_some_and(|output| output.next_token.is_some());
+    let goes_on = |holds: fn(&Output) -> bool| {
+        outputs.iter().rfind(|output| holds(output)).is_some_and(|last| last.next_token.is_some())
+    };
+    let (groups_go_on, rules_go_on) =
+        (goes_on(|output| output.security_groups.is_some()), goes_on(|output| output.security_group_rules.is_some()));
     let (groups, rules): (Vec<_>, Vec<_>) =
         outputs.into_iter().map(|output| (output.security_groups, output.security_group_rules)).unzip();
 
     let mut snapshot = Snapshot::default();
     let groups: Vec<CliGroup> = groups.into_iter().flatten().flatten().collect();
-    let lacks_egress = !has_rules && groups.iter().any(|group| group.ip_permissions_egress.is_none());
+    let is_one_way = !has_rules
+        && groups.iter().any(|group| group.ip_permissions.is_some() != group.ip_permissions_egress.is_some());
     groups.into_iter().for_each(|group| snapshot.insert(read_group(group)));
     let mut by_group: BTreeMap<String, (Option<AccountId>, Vec<LiveRule>)> = BTreeMap::new();
     for (number, rule) in rules.into_iter().flatten().flatten().enumerate() {
@@ -162,17 +176,29 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
     }
     for (id, (owner, rules)) in by_group {
         let bare = || Group { id: GroupId::new(&id), name: id.clone(), owner, ..Group::default() };
-        snapshot.insert(snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare).with_rules(rules));
+        let (listed, read) =
+            (snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare), Group::default().with_rules(rules));
+        // The list of rules may have been filtered.
+        let only_listed = listed.live_rules().iter().filter(|live| read.rule_with_key(&live.rule.key).is_none());
+        let renumbered = only_listed
+            .zip(read.live_rules().len() + MOST_OBJECTS..)
+            .map(|(live, number)| LiveRule { id: RuleId::Unnamed(number), ..live.clone() });
+        let rules = renumbered.chain(read.live_rules().iter().cloned()).collect();
+        snapshot.insert(listed.with_rules(rules));
     }
     snapshot.account = snapshot.commonest_owner();
-    if lacks_egress || (has_rules && is_cut_short) {
+    if is_one_way || rules_go_on {
         snapshot.extent = Extent::CutShort;
+    } else if groups_go_on {
+        snapshot.extent = Extent::FirstPages;
     }
+    let lacks_rules = snapshot.groups().any(|group| !group.rules.is_read());
     snapshot.caveats = [
         (!has_rules, "the file has no rule IDs or rule tags"),
         (!has_groups, "the file has no group names, VPCs or group tags, and no groups without rules"),
-        (lacks_egress, "the file has no outbound rules for some groups"),
-        (is_cut_short, "the file is one page of a longer listing"),
+        (lacks_rules, "the file has no rules for some groups"),
+        (is_one_way, "the file has the rules of only one direction for some groups"),
+        (groups_go_on || rules_go_on, "the file is one page of a longer listing"),
         (true, "the file has no interfaces, prefix list entries or ACLs, and may be filtered: usage is unknown"),
     ]
     .into_iter()
@@ -196,7 +222,10 @@ fn read_group(group: CliGroup) -> Group {
                 permission.prefix_list_ids,
                 permission.user_id_group_pairs,
             ];
-            for peer in peers.into_iter().flatten().flatten() {
+            let mut peers: Vec<CliPeer> = peers.into_iter().flatten().flatten().collect();
+            // Its peers were left out of the file, so it is kept as a rule that cannot be read.
+            peers.extend(peers.is_empty().then(CliPeer::default));
+            for peer in peers {
                 rules.push(read_rule(
                     &RuleId::Unnamed(rules.len()).to_string(),
                     direction,

@@ -177,7 +177,7 @@ impl From<&Snapshot> for SnapshotShape {
             region: snapshot.region.clone(),
             taken_at: snapshot.taken_at,
             has_every_group: snapshot.has_every_group(),
-            may_lack_rules: snapshot.extent == Extent::CutShort,
+            may_lack_rules: matches!(snapshot.extent, Extent::CutShort | Extent::FirstPages),
             quota: snapshot.quota.get().copied(),
             gaps: snapshot.gaps(),
             vpcs: snapshot.vpcs.get().map(|vpcs| each(vpcs.values().cloned(), vpc)),

@@ -112,7 +112,7 @@ fn what_a_file_does_not_know_or_contradicts_changes_nothing() {
     let user = User::of_stand_in();
     let id = user.ok("sgtui groups group:vpn --output json").json()[0]["group_id"].clone();
     user.save("old.json", &format!(r#"{{"SecurityGroups": [{{"GroupId": {id}, "IpPermissions": []}}]}}"#));
-    user.ok("sgtui diff old.json --restore").says("no outbound rules").says("Nothing to do");
+    user.ok("sgtui diff old.json --restore").says("only one direction").says("Nothing to do");
     user.sh("sgtui --snapshot old.json export --exact").exits(3);
     user.save(
         "copied.toml",

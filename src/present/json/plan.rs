@@ -19,11 +19,14 @@ enum Kind {
     CreateGroup,
     DeleteGroup,
     TagGroup,
+    AddEntry,
+    RemoveEntry,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Change {
     kind: Kind,
+    /// For an entry, the ID of its prefix list.
     group_id: String,
     group_name: String,
     rule_id: Option<String>,
@@ -53,6 +56,19 @@ impl Change {
             before: change.before().map(|before| before.rule.to_string()),
             after: change.after().map(ToString::to_string),
             summary: review::change(change, &Snapshot::default()).text(),
+        }
+    }
+
+    pub fn of_entry(found: &engine::EntryDifference) -> Self {
+        let net = |is_there: bool| is_there.then(|| found.net.to_string());
+        Self {
+            kind: if found.has_joined { Kind::AddEntry } else { Kind::RemoveEntry },
+            group_id: found.list.to_string(),
+            group_name: found.name.clone(),
+            rule_id: None,
+            before: net(!found.has_joined),
+            after: net(found.has_joined),
+            summary: crate::present::answers::entry(found).text(),
         }
     }
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{Item, ListKind, Listing};
 use crate::analysis::query::{Matcher, Naming, Query};
-use crate::analysis::{self, Policy};
-use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, search};
+use crate::analysis::{self, Policy, unknown};
+use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, compare_lists, search, uncompared};
 use crate::model::text::count;
 use crate::model::{Failure, Group, PeerSpec, Problem, Snapshot, Traffic};
 use crate::present::{self, Line, Tone, answers, line, plain, review};
@@ -29,8 +29,8 @@ pub const SEARCH_HELP: [(&str, &str); 8] = [
     ("!term", "Not"),
 ];
 
-fn gaps(snapshot: &Snapshot) -> impl Iterator<Item = (Line, Item)> {
-    snapshot.gaps().into_iter().map(|gap| (line(Tone::Warning, "note: ").and(Tone::Plain, gap), Item::Text))
+fn note(text: String) -> (Line, Item) {
+    (line(Tone::Warning, "note: ").and(Tone::Plain, text), Item::Text)
 }
 
 pub fn help(keymap: &Keymap) -> Listing {
@@ -70,7 +70,12 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Listing {
             },
         )
     });
-    Listing::of(title, ListKind::Audit, gaps(snapshot).chain(entries), "Nothing to report.")
+    Listing::of(
+        title,
+        ListKind::Audit,
+        snapshot.gaps().into_iter().chain(unknown::in_audit(snapshot, policy)).map(note).chain(entries),
+        "Nothing to report.",
+    )
 }
 
 /// The live answer, and the one after the staged edits where that differs.
@@ -99,6 +104,9 @@ pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Pro
     let entries = compare(old, live)?
         .into_iter()
         .map(|found| (answers::difference(&found, live), Item::Difference(Box::new(found))));
+    let of_lists = compare_lists(old, live).into_iter().map(|found| (answers::entry_difference(&found), Item::Text));
+    let doubts = [old, live].map(unknown::in_comparison).into_iter().chain([uncompared(old, live)]).flatten();
+    let entries = doubts.map(note).chain(entries).chain(of_lists);
     Ok(Listing::of(format!("Changed since {}", path.display()), ListKind::Diff, entries, "No differences."))
 }
 
