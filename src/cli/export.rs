@@ -8,9 +8,9 @@ use clap::Args;
 use super::args::Format;
 use super::list::{Search, rule_records};
 use super::{Context, Exit, Outcome};
-use crate::engine::{Mode, Row, Wants, rows};
+use crate::engine::{Mode, Wants, rows};
 use crate::model::text::count;
-use crate::model::{Extent, Failure, Group};
+use crate::model::{Extent, Failure};
 use crate::present::{plain, terraform};
 use crate::store::{rules_file, snapshot_file};
 use crate::workflow::load::read;
@@ -27,51 +27,40 @@ pub struct ExportArgs {
     terraform: bool,
 }
 
-/// An exact export has the whole of each group that matches.
-fn written<'a>(group: &'a Group, matching: Vec<Row<'a>>, args: &ExportArgs) -> Vec<Row<'a>> {
-    if args.exact { rows(group, &[]) } else { matching }
-}
-
 pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
     let out = &context.out;
     if out.format != Format::Table && (args.exact || args.terraform) {
         return Err(Failure::usage("--exact and --terraform cannot be written as CSV or JSON"));
     }
     let search = Search::load(context, &args.query, false, out.format == Format::Table).await?;
-    if args.exact && search.snapshots[0].extent == Extent::CutShort {
+    let snapshot = &search.snapshots[0];
+    search.check()?;
+    if args.exact && snapshot.extent == Extent::CutShort {
         return Err(Failure::refused("this file may lack rules, and an exact export of it would remove them"));
-    }
-    let temporary = search.with_matches(|matches| {
-        matches
-            .flat_map(|(_, group, found)| written(group, found, &args))
-            .filter(|row| row.rule.tags.expiry().is_some())
-            .count()
-    });
-    if temporary > 0 {
-        out.gaps(&[format!(
-            "the export has {}; applying it after the expiry adds them for good",
-            count(temporary, "temporary rule")
-        )]);
     }
     search.with_matches(|matches| {
         if out.format != Format::Table {
-            return out.records(matches.flat_map(rule_records));
+            out.records(matches.flat_map(rule_records));
+            return Ok(Exit::Done);
         }
-        let groups = matches.map(|(_, group, found)| (group, written(group, found, &args)));
         // Writing a group whose rules are unknown as an empty list would, in exact mode, remove them all.
-        let groups: Vec<_> = groups
-            .filter(|(group, _)| group.rules.is_read())
-            .map(|(group, rows)| (group, rows.iter().filter_map(|row| row.live).collect()))
+        let known = matches.filter(|(_, group, _)| group.rules.is_read());
+        let groups: Vec<_> = known
+            .map(|(_, group, found)| (group, if args.exact { rows(group, search.staged.of(&group.id)) } else { found }))
             .collect();
+        if groups.is_empty() {
+            return Err(Failure::refused("no rules match, and an empty file would pass every check"));
+        }
+        let temporary = groups.iter().flat_map(|(_, rows)| rows).filter(|row| row.rule.tags.expiry().is_some()).count();
+        if temporary > 0 {
+            let rules = count(temporary, "temporary rule");
+            out.gaps(&[format!("the export has {rules}; applying it after the expiry adds them for good")]);
+        }
         let mode = if args.exact { Mode::Exact } else { Mode::Additive };
-        let text = if args.terraform {
-            terraform::export(&groups)
-        } else {
-            rules_file::write(&groups, mode, &search.snapshots[0])
-        };
+        let text = if args.terraform { terraform::export(&groups) } else { rules_file::write(&groups, mode, snapshot) };
         out.write(|stdout| stdout.write_all(text.as_bytes()));
-    });
-    Ok(Exit::Done)
+        Ok(Exit::Done)
+    })
 }
 
 pub async fn snapshot(context: &Context, file: &Path) -> Outcome {

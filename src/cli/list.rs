@@ -8,7 +8,7 @@ use super::{Context, Exit, Outcome};
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::{Policy, exposure};
 use crate::engine::{Changeset, Groups, Row, Wants, search};
-use crate::model::{Dataset, Direction, Failure, Group, Snapshot, time};
+use crate::model::{Dataset, Direction, Failure, Group, Problem, Snapshot, time};
 use crate::present::{Tone, json, line, plain};
 use crate::workflow::load;
 
@@ -25,7 +25,7 @@ pub struct ListArgs {
 pub struct Search {
     query: Query,
     pub snapshots: Vec<Snapshot>,
-    staged: Changeset,
+    pub staged: Changeset,
     policy: Policy,
     now: Timestamp,
     exit: Exit,
@@ -74,10 +74,28 @@ impl Search {
         })
     }
 
+    fn matchers(&self) -> Vec<Matcher<'_>> {
+        let matcher = |snapshot| Matcher::new(&self.query, snapshot, &self.policy, self.now, Naming::Exact);
+        self.snapshots.iter().map(matcher).collect()
+    }
+
+    pub fn check(&self) -> Result<(), Problem> {
+        self.matchers().iter().try_for_each(Matcher::check)
+    }
+
+    /// Those that none of the snapshots knows.
+    fn unknown_names(&self) -> Vec<String> {
+        let start = |note: &String| note.split(';').next().map(str::to_owned);
+        let each = self.matchers().into_iter().map(|matcher| matcher.unknown_names());
+        let shared = each.reduce(|first, other| {
+            first.into_iter().filter(|note| other.iter().any(|own| start(own) == start(note))).collect()
+        });
+        shared.unwrap_or_default()
+    }
+
     /// Hands the matches to `show`, a group at a time.
     pub fn with_matches<T>(&self, show: impl for<'a> FnOnce(&mut dyn Iterator<Item = Match<'a>>) -> T) -> T {
-        let matcher = |snapshot| Matcher::new(&self.query, snapshot, &self.policy, self.now, Naming::Exact);
-        let matchers: Vec<Matcher> = self.snapshots.iter().map(matcher).collect();
+        let matchers = self.matchers();
         let mut matches = self.snapshots.iter().zip(&matchers).flat_map(|(snapshot, matcher)| {
             search(matcher, snapshot, &self.staged).map(move |(group, rows)| (snapshot, group, rows))
         });
@@ -92,6 +110,7 @@ pub fn rule_records<'a>((snapshot, group, rows): Match<'a>) -> impl Iterator<Ite
 pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
     let (out, now) = (&context.out, context.session.now().wall);
     let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
+    out.gaps(&search.unknown_names());
     search.with_matches(|matches| {
         if out.format != Format::Table {
             return out.records(matches.flat_map(rule_records));
@@ -127,6 +146,7 @@ pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
 pub async fn groups(context: &Context, args: ListArgs) -> Outcome {
     let out = &context.out;
     let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
+    out.gaps(&search.unknown_names());
     search.with_matches(|matches| {
         if out.format != Format::Table {
             return out.records(matches.map(|(snapshot, group, _)| json::Group::new(group, snapshot)));

@@ -8,33 +8,14 @@ use serde::Serialize;
 
 use super::args::Format;
 use crate::model::Failure;
-use crate::model::text::steers_terminal;
 use crate::present::json::Record;
 use crate::present::{Line, Tone, line, plain};
-use crate::store::csv_file;
+use crate::store::{csv_file, write_json};
 
 #[derive(Clone)]
 pub struct Output {
     pub format: Format,
     failure: Arc<OnceLock<io::Error>>,
-}
-
-/// JSON escapes only some of the characters that can steer a terminal.
-struct SafeJson;
-
-impl serde_json::ser::Formatter for SafeJson {
-    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
-        if fragment.bytes().all(|byte| byte < 0x7f) {
-            return writer.write_all(fragment.as_bytes());
-        }
-        fragment.chars().try_for_each(|c| {
-            if steers_terminal(c) { write!(writer, "\\u{:04x}", u32::from(c)) } else { write!(writer, "{c}") }
-        })
-    }
-}
-
-fn write_json(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(to, SafeJson))?)
 }
 
 fn write_lines(to: &mut impl Write, lines: impl IntoIterator<Item = Line>, is_terminal: bool) -> io::Result<()> {

@@ -2,17 +2,22 @@
 
 use std::collections::HashSet;
 
+use crate::engine::Row;
 use crate::model::text::{printable, steers_terminal};
-use crate::model::{Family, Group, LiveRule, Peer};
+use crate::model::{Family, Group, Peer, Rule};
 
-pub fn export(groups: &[(&Group, Vec<&LiveRule>)]) -> String {
+pub fn export(groups: &[(&Group, Vec<Row>)]) -> String {
     let mut taken = HashSet::new();
     let mut blocks = Vec::new();
     for (group, rules) in groups {
         blocks.push(format!("# {} ({})\n", printable(&group.name), printable(group.id.as_str())));
-        for live in rules {
-            let key = &live.rule.key;
-            if !live.rule.is_readable() {
+        for row in rules {
+            let key = &row.rule.key;
+            if row.result().is_none() {
+                blocks.push(format!("# Staged to go, and left out: {}\n", printable(&key.to_string())));
+                continue;
+            }
+            if !row.rule.is_readable() {
                 blocks.push(format!("# Not understood, and left out: {}\n", printable(&key.to_string())));
                 continue;
             }
@@ -24,8 +29,8 @@ pub fn export(groups: &[(&Group, Vec<&LiveRule>)]) -> String {
                 format!("aws_vpc_security_group_{}_rule", key.direction.pick("ingress", "egress")),
                 name.unwrap_or_default(),
             );
-            blocks.push(format!("resource \"{kind}\" \"{name}\" {{\n{}}}\n", arguments(group, live)));
-            if let Some(id) = live.id.named() {
+            blocks.push(format!("resource \"{kind}\" \"{name}\" {{\n{}}}\n", arguments(group, row.rule)));
+            if let Some(id) = row.live.and_then(|live| live.id.named()) {
                 blocks.push(format!("import {{\n  to = {kind}.{name}\n  id = {}\n}}\n", string(id)));
             }
         }
@@ -33,7 +38,7 @@ pub fn export(groups: &[(&Group, Vec<&LiveRule>)]) -> String {
     blocks.join("\n")
 }
 
-fn arguments(group: &Group, LiveRule { rule, .. }: &LiveRule) -> String {
+fn arguments(group: &Group, rule: &Rule) -> String {
     let (from, to) = rule.key.traffic.wire_ports().unzip();
     let peer_argument = match &rule.key.peer {
         Peer::Net(net) if Family::of(net) == Family::V4 => "cidr_ipv4",

@@ -8,10 +8,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{csv_file, files};
-use crate::engine::{Address, Ask, Declared, Entry, Mode, Place, RulesFiles};
+use crate::engine::{Address, Ask, Declared, Entry, Mode, Place, Row, RulesFiles};
 use crate::model::line::RuleLine;
-use crate::model::text::{printable, suggestion};
-use crate::model::{Group, LiveRule, Problem, Snapshot, time};
+use crate::model::text::{printable, steers_terminal, suggestion};
+use crate::model::{Group, Problem, Snapshot, time};
 
 const VERSION: u64 = 1;
 const MOST_BYTES: u64 = 64 << 20;
@@ -189,8 +189,13 @@ impl TomlReader<'_> {
 }
 
 /// One rule a line, in the order given. Nothing in it depends on the time, so it diffs well.
-pub fn write(groups: &[(&Group, Vec<&LiveRule>)], mode: Mode, snapshot: &Snapshot) -> String {
-    let quoted = |text: &str| toml::Value::from(text).to_string();
+pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> String {
+    let escaped = |c| match c {
+        '"' | '\\' => format!("\\{c}"),
+        c if steers_terminal(c) => format!("\\u{:04X}", u32::from(c)),
+        c => c.to_string(),
+    };
+    let quoted = |text: &str| format!("\"{}\"", text.chars().map(escaped).collect::<String>());
     let mode = if mode == Mode::Exact { "exact" } else { "additive" };
     let mut text = format!("version = {VERSION}\n");
     for (group, rules) in groups {
@@ -199,14 +204,21 @@ pub fn write(groups: &[(&Group, Vec<&LiveRule>)], mode: Mode, snapshot: &Snapsho
             quoted(group.id.as_str()),
             printable(&group.name)
         );
-        for LiveRule { rule, .. } in rules {
-            let line = rule.to_string();
+        for row in rules {
+            let (rule, line) = (row.rule, row.rule.to_string());
+            if row.result().is_none() {
+                text += &format!("  # staged to go: {}\n", printable(&line));
+                continue;
+            }
             if !rule.is_readable() {
                 text += &format!("  # not understood, and left as it is: {}\n", printable(&line));
                 continue;
             }
-            let literal =
-                if line.contains(|c: char| c == '\'' || c.is_control()) { quoted(&line) } else { format!("'{line}'") };
+            let literal = if line.contains(|c: char| c == '\'' || steers_terminal(c)) {
+                quoted(&line)
+            } else {
+                format!("'{line}'")
+            };
             let name = snapshot.peer_name(&rule.key.peer, &group.id).map(str::to_owned);
             let notes: Vec<String> = name
                 .into_iter()

@@ -252,7 +252,7 @@ impl From<SnapshotShape> for Snapshot {
 }
 
 pub fn write(snapshot: &Snapshot, to: &mut impl Write) -> io::Result<()> {
-    serde_json::to_writer(&mut *to, &SnapshotShape::from(snapshot))?;
+    super::write_json(to, &SnapshotShape::from(snapshot))?;
     to.write_all(b"\n")
 }
 

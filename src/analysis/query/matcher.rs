@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use nucleo_matcher::Utf32Str;
 use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 
-use super::{Query, State, Test};
+use super::{Query, State, Term, Test};
 use crate::analysis::usage::{UsageIndex, Verdict};
-use crate::analysis::{Policy, exposure};
-use crate::model::text::contains_ignoring_case as contains;
-use crate::model::{Group, GroupId, Interface, LiveRule, Rule, Snapshot, Tags, Traffic};
+use crate::analysis::{Policy, exposure, unknown};
+use crate::model::text::{contains_ignoring_case as contains, suggestion};
+use crate::model::{Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, Snapshot, Tags, Traffic, refuse};
 
 /// Whether a group's name may match by its letters in order. Only the console allows that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,53 @@ impl<'a> Matcher<'a> {
             groups_satisfying(&term.test, snapshot, if term.negated { Naming::Exact } else { naming })
         });
         Self { query, snapshot, policy, now, satisfied_by: satisfied_by.collect() }
+    }
+
+    /// The names in the query that nothing here has. Each is more likely a typo than an empty answer.
+    pub fn unknown_names(&self) -> Vec<String> {
+        let snapshot = self.snapshot;
+        let group_names = || snapshot.groups().map(|group| group.name.as_str());
+        let peer_names = || group_names().chain(snapshot.lists().map(|list| list.name.as_str())).chain(["self"]);
+        let unknown = |(term, groups): (&Term, &HashSet<&GroupId>)| match &term.test {
+            _ if !groups.is_empty() => None,
+            Test::Group(name) => Some(format!("no group is called {name}{}", suggestion(name, group_names()))),
+            Test::Vpc(name) => {
+                let hint = suggestion(name, snapshot.groups().map(|group| snapshot.vpc_label(group)));
+                Some(format!("no VPC is called {name}{hint}"))
+            }
+            Test::Resource(id) => Some(format!("{id} was not found")),
+            Test::PeerNamed(name) if !peer_names().any(|known| fits(known, name)) => {
+                Some(format!("no group or prefix list is called {name}{}", suggestion(name, peer_names())))
+            }
+            _ => None,
+        };
+        self.query.terms.iter().zip(&self.satisfied_by).filter_map(unknown).collect()
+    }
+
+    /// Refuses a query whose matches must not be acted on: it has an unknown name, or asks what was not read.
+    pub fn check(&self) -> Result<(), Problem> {
+        let (snapshot, has) =
+            (self.snapshot, |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test)));
+        if self.query.needs_usage() && !snapshot.interfaces.is_read() {
+            refuse!("the query depends on the network interfaces, which are unknown");
+        }
+        if has(|test| *test == Test::Is(State::Unused)) && !snapshot.remote_uses.is_read() {
+            refuse!("the query depends on the references from other VPCs, which are unknown");
+        }
+        let asks_addresses = has(|test| {
+            matches!(
+                test,
+                Test::Address(_)
+                    | Test::Covers(_)
+                    | Test::Within(_)
+                    | Test::Peer(Peer::Net(_))
+                    | Test::Is(State::World | State::Risky)
+            )
+        });
+        if let Some(cause) = unknown::entries(snapshot, |_| asks_addresses) {
+            refuse!("the query depends on addresses, and {cause}");
+        }
+        Problem::all(self.unknown_names().into_iter().map(Problem::new).collect())
     }
 
     /// Whether the group matches with no rule considered, as one without rules must.
@@ -84,9 +131,7 @@ impl<'a> Matcher<'a> {
             Test::Direction(direction) => key.direction == *direction,
             Test::Covers(net) | Test::Address(net) => nets().iter().any(|own| own.contains(net)),
             Test::Within(net) => nets().iter().any(|own| net.contains(own)),
-            Test::Peer(peer) => {
-                key.peer == *peer || matches!(peer, crate::model::Peer::Net(net) if nets().contains(net))
-            }
+            Test::Peer(peer) => key.peer == *peer || matches!(peer, Peer::Net(net) if nets().contains(net)),
             Test::PeerNamed(name) => {
                 let by_group_name = key.peer.group().map(|id| snapshot.group_name(id));
                 snapshot.peer_name(&key.peer, &group.id).into_iter().chain(by_group_name).any(|own| fits(own, name))

@@ -94,10 +94,11 @@ impl Query {
 
     /// The group that the query is confined to by an exact name or ID, so that no other need be read.
     pub fn only_group(&self) -> Option<&str> {
-        let looks_beyond = |term: &Term| {
-            matches!(term.test, Test::Is(State::Unused | State::Stale) | Test::Word(_) | Test::PeerNamed(_))
-        };
-        if self.terms.iter().any(looks_beyond) {
+        let looks_beyond = |term: &Term| matches!(term.test, Test::Is(State::Unused | State::Stale) | Test::Word(_));
+        // Whether any other name is known can only be told from every group.
+        let is_name =
+            |term: &&Term| matches!(term.test, Test::Group(_) | Test::Vpc(_) | Test::Resource(_) | Test::PeerNamed(_));
+        if self.terms.iter().any(looks_beyond) || self.terms.iter().filter(is_name).count() > 1 {
             return None;
         }
         self.terms.iter().find_map(|term| match &term.test {

@@ -41,6 +41,7 @@ pub fn replace(
         Among::Matches(query) => {
             let snapshot = stager.snapshot();
             let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);
+            matcher.check()?;
             let matches = |(group, row): &RowRef| {
                 let found = snapshot.group(group).zip(stager.row(group, row));
                 found.is_some_and(|(group, row)| matcher.within(group)(&row.candidate()))

@@ -168,7 +168,7 @@ async fn an_export_plans_nothing_and_a_file_applies_once() {
         let (rig, other) =
             (Rig::seeded(&random_account(&mut rng, false)).await, Rig::seeded(&random_account(&mut rng, false)).await);
         let (snapshot, mode) = (rig.snapshot().await, if rng.bool() { Mode::Exact } else { Mode::Additive });
-        let groups: Vec<_> = snapshot.groups().map(|group| (group, group.live_rules().iter().collect())).collect();
+        let groups: Vec<_> = snapshot.groups().map(|group| (group, crate::engine::rows(group, &[]))).collect();
         let file = rules_file::write(&groups, mode, &snapshot);
         assert_eq!(import(&rig, &file).await, 0, "{file}");
 
