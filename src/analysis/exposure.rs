@@ -7,8 +7,9 @@ use super::coverage::Zone;
 use crate::model::text::some_of;
 use crate::model::{Direction, Peer, Ports, RuleKey, Snapshot, Traffic};
 
-pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 110 135 143 445 1433 1434 1521 2483 3000 3306 3389 4333 5000 5432 \
-    5500 5601 6379 7199 8080 8088 8888 9092 9160 9200 9300 11211 27017 27018";
+pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 110 135 143 445 1433 1434 1521 2049 2375 2376 2379 2380 \
+    2483 3000 3306 3389 4333 5000 5432 5439 5500 5601 5985 5986 6379 7199 8080 8088 8888 9042 9092 9160 9200 9300 \
+    10250 10255 11211 27017 27018";
 
 /// Wider than this, a range of ports is hardly one service.
 const MANY_PORTS: u16 = 1000;
