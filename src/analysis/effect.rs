@@ -107,18 +107,28 @@ fn over_interfaces(
     }
 }
 
+/// A flow is untracked if it is admitted from everywhere, and its replies to everywhere on every port. The rule that
+/// goes may be either of the two.
 fn connections(key: &RuleKey, lost: &[Zone], group: &Group, snapshot: &Snapshot, policy: &Policy) -> Connections {
     let everywhere = |peer: &Peer| match peer {
         Peer::Net(net) if net.prefix_len() == 0 => Some(Family::of(net)),
         _ => None,
     };
     let Some(family) = everywhere(&key.peer) else { return Connections::LiveOn };
-    let access = Access::through([&group.id], snapshot, policy);
-    let is_untracked = [Traffic::Tcp(Ports::ALL), Traffic::Udp(Ports::ALL)].into_iter().any(|traffic| {
-        let reply = RuleKey { direction: key.direction.opposite(), traffic, peer: key.peer.clone() };
-        let replies = Remainder::whole(&reply, group, snapshot);
+    if snapshot.interfaces_of(&group.id).is_some_and(|all| all.iter().all(|interface| interface.tracks_every_flow())) {
+        return Connections::LiveOn;
+    }
+    let is_open = |grant: &Grant| everywhere(&grant.live.rule.key.peer) == Some(family);
+    let has_untracked = |access: &Access, traffic| {
+        let whole =
+            |direction| Remainder::whole(&RuleKey { direction, traffic, peer: key.peer.clone() }, group, snapshot);
+        let [own, opposite] = [key.direction, key.direction.opposite()].map(|way| whole(way).beyond(access, is_open));
         lost.iter().any(|zone| zone.has_traffic(traffic))
-            && replies.beyond(&access, |grant| everywhere(&grant.live.rule.key.peer) == Some(family)).is_covered()
+            && (opposite.is_covered() || (own.is_covered() && !opposite.shared_with.is_empty()))
+    };
+    let is_untracked = company(&group.id, snapshot).into_keys().any(|others| {
+        let access = Access::through(others.into_iter().chain([&group.id]), snapshot, policy);
+        [Traffic::Tcp(Ports::ALL), Traffic::Udp(Ports::ALL)].into_iter().any(|traffic| has_untracked(&access, traffic))
     });
     if is_untracked { Connections::CutAtOnce } else { Connections::LiveOn }
 }

@@ -138,6 +138,8 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
         [eni.private_ip_address()].into_iter().chain(secondary.clone().map(|address| address.private_ip_address()));
     let addresses = private.chain(eni.ipv6_addresses().iter().map(|address| address.ipv6_address()));
     let associations = [eni.association()].into_iter().chain(secondary.map(|address| address.association()));
+    let v4_prefixes = eni.ipv4_prefixes().iter().map(|prefix| prefix.ipv4_prefix());
+    let v6_prefixes = eni.ipv6_prefixes().iter().map(|prefix| prefix.ipv6_prefix());
     Some(Interface {
         id: eni.network_interface_id()?.to_owned(),
         kind: eni.interface_type().map(|kind| kind.as_str().to_owned()).unwrap_or_default(),
@@ -149,6 +151,7 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
             .map(str::to_owned),
         subnet: eni.subnet_id().map(str::to_owned),
         addresses: addresses.filter_map(|address| address?.parse().ok()).collect(),
+        prefixes: v4_prefixes.chain(v6_prefixes).filter_map(|prefix| prefix?.parse().ok()).collect(),
         public_addresses: associations.filter_map(|association| association?.public_ip()?.parse().ok()).collect(),
         groups: eni.groups().iter().filter_map(|group| group.group_id().map(GroupId::new)).collect(),
     })

@@ -135,6 +135,7 @@ pub struct Interface {
     pub instance: Option<String>,
     pub subnet: String,
     pub address: String,
+    pub prefixes: Vec<String>,
     pub public_address: Option<String>,
     pub groups: Vec<String>,
 }

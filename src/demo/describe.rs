@@ -269,6 +269,9 @@ fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
     xml.nest("association", |xml| {
         xml.optional("publicIp", eni.public_address.as_ref());
     });
+    xml.list("ipv4PrefixSet", &eni.prefixes, |xml, prefix| {
+        xml.field("ipv4Prefix", prefix);
+    });
     xml.list("groupSet", &eni.groups, |xml, id| {
         xml.field("groupId", id);
     });

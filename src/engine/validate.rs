@@ -285,7 +285,8 @@ impl Checks<'_> {
     fn loss(&mut self, id: &GroupId, change: &AccessChange) {
         let rule = &change.rule;
         if change.connections == Some(Connections::CutAtOnce) {
-            let message = "EC2 does not track these connections, so open ones are cut at once";
+            let message = "EC2 does not track connections that are open to everywhere both ways, so they are cut at once, \
+                           unless they pass a network load balancer or a NAT gateway";
             self.report(Severity::Warning, "cuts-connections", id, Some(rule), message);
         }
         // An overdue rule's traffic was meant to have ended already.

@@ -34,6 +34,8 @@ pub struct Interface {
     pub instance: Option<String>,
     pub subnet: Option<String>,
     pub addresses: Vec<IpAddr>,
+    /// Ranges delegated to it, as for pods.
+    pub prefixes: Vec<IpNet>,
     pub public_addresses: Vec<IpAddr>,
     pub groups: Vec<GroupId>,
 }
@@ -68,8 +70,18 @@ impl Interface {
         }
     }
 
+    /// Whatever the rules are.
+    pub fn tracks_every_flow(&self) -> bool {
+        ["network_load_balancer", "nat_gateway", "natGateway", "vpc_endpoint", "lambda", "global_accelerator_managed"]
+            .contains(&self.kind.as_str())
+    }
+
+    pub fn has_private_address(&self, address: IpAddr) -> bool {
+        self.addresses.contains(&address) || self.prefixes.iter().any(|prefix| prefix.contains(&address))
+    }
+
     pub fn has_address(&self, address: IpAddr) -> bool {
-        self.addresses.contains(&address) || self.public_addresses.contains(&address)
+        self.has_private_address(address) || self.public_addresses.contains(&address)
     }
 }
 

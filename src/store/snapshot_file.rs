@@ -96,6 +96,8 @@ struct InterfaceShape {
     instance: Option<String>,
     subnet: Option<String>,
     addresses: Vec<IpAddr>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    prefixes: Vec<Net>,
     public_addresses: Vec<IpAddr>,
     groups: Vec<String>,
 }
@@ -144,18 +146,20 @@ impl From<&Snapshot> for SnapshotShape {
             max_entries,
             entries: entries.get().map(|nets| each(nets.iter().copied(), Net)),
         };
-        let interface = |Interface { id, kind, description, instance, subnet, addresses, public_addresses, groups }| {
-            InterfaceShape {
-                id,
-                kind,
-                description,
-                instance,
-                subnet,
-                addresses,
-                public_addresses,
-                groups: each(groups, |id| id.to_string()),
-            }
-        };
+        let interface =
+            |Interface { id, kind, description, instance, subnet, addresses, prefixes, public_addresses, groups }| {
+                InterfaceShape {
+                    id,
+                    kind,
+                    description,
+                    instance,
+                    subnet,
+                    addresses,
+                    prefixes: each(prefixes, Net),
+                    public_addresses,
+                    groups: each(groups, |id| id.to_string()),
+                }
+            };
         let entry = |AclEntry { number, direction, allows, traffic, net }| EntryShape {
             number,
             direction,
@@ -200,19 +204,29 @@ impl From<SnapshotShape> for Snapshot {
             let (id, family) = (PrefixListId::new(id), if ipv6 { Family::V6 } else { Family::V4 });
             (id.clone(), PrefixList { id, name, family, max_entries, entries: Known::if_present(entries.map(nets)) })
         };
-        let interface =
-            |InterfaceShape { id, kind, description, instance, subnet, addresses, public_addresses, groups }| {
-                Interface {
-                    id,
-                    kind,
-                    description,
-                    instance,
-                    subnet,
-                    addresses,
-                    public_addresses,
-                    groups: each(groups, GroupId::new),
-                }
-            };
+        let interface = |InterfaceShape {
+                             id,
+                             kind,
+                             description,
+                             instance,
+                             subnet,
+                             addresses,
+                             prefixes,
+                             public_addresses,
+                             groups,
+                         }| {
+            Interface {
+                id,
+                kind,
+                description,
+                instance,
+                subnet,
+                addresses,
+                prefixes: nets(prefixes),
+                public_addresses,
+                groups: each(groups, GroupId::new),
+            }
+        };
         let entry = |EntryShape { number, direction, allows, protocol, ports, cidr }| {
             let (from, to) = ports.unzip();
             AclEntry {
