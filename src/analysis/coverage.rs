@@ -7,14 +7,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
+pub use super::ranges::Interval;
+use super::ranges::Ranges;
 use crate::model::{Family, Group, Icmp, Peer, Ports, RuleKey, Snapshot, Traffic};
-
-/// An inclusive range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Interval {
-    low: u128,
-    high: u128,
-}
 
 impl Interval {
     pub fn of_traffic(traffic: Traffic) -> Self {
@@ -40,29 +35,23 @@ impl Interval {
         Self { low: number(net.network()), high: number(net.broadcast()) }
     }
 
+    fn as_net(self, family: Family) -> Option<IpNet> {
+        let host_bits = u8::try_from(128 - (self.high - self.low).leading_zeros()).ok()?;
+        let net = match family {
+            Family::V4 => IpNet::new(Ipv4Addr::from_bits(self.low.try_into().ok()?).into(), 32 - host_bits),
+            Family::V6 => IpNet::new(Ipv6Addr::from_bits(self.low).into(), 128 - host_bits),
+        };
+        net.ok().filter(|net| Self::of_net(net) == self)
+    }
+
     fn of_family(family: Family) -> Self {
         Self { low: 0, high: if family == Family::V4 { u32::MAX.into() } else { u128::MAX } }
-    }
-
-    pub fn shared(self, other: Self) -> Option<Self> {
-        let (low, high) = (self.low.max(other.low), self.high.min(other.high));
-        (low <= high).then_some(Self { low, high })
-    }
-
-    pub fn contains(self, other: Self) -> bool {
-        self.low <= other.low && other.high <= self.high
-    }
-
-    /// What is left either side of `inner`.
-    fn around(self, inner: Self) -> impl Iterator<Item = Self> {
-        let below = (self.low < inner.low).then(|| Self { low: self.low, high: inner.low - 1 });
-        below.into_iter().chain((inner.high < self.high).then(|| Self { low: inner.high + 1, high: self.high }))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Who {
-    Addresses(Interval),
+    Addresses(Ranges),
     /// A group or an unread prefix list. Only itself or the whole address space is sure to include it.
     Named(Peer),
 }
@@ -79,8 +68,20 @@ impl Zone {
         Self {
             traffic: Interval::of_traffic(traffic),
             family: Family::of(net),
-            who: Who::Addresses(Interval::of_net(net)),
+            who: Who::Addresses(Ranges::One(Interval::of_net(net))),
         }
+    }
+
+    /// One for each family among them.
+    pub fn of_nets(traffic: Traffic, nets: &[IpNet]) -> Vec<Self> {
+        if let [net] = nets {
+            return vec![Self::new(traffic, net)];
+        }
+        let zone = |family| {
+            let ranges = Ranges::of(nets.iter().filter(|net| Family::of(net) == family).map(Interval::of_net))?;
+            Some(Self { traffic: Interval::of_traffic(traffic), family, who: Who::Addresses(ranges) })
+        };
+        Family::BOTH.into_iter().filter_map(zone).collect()
     }
 
     /// The same traffic, for every address that `self` has.
@@ -96,8 +97,10 @@ impl Zone {
     pub fn within(&self, other: &Zone) -> Option<Zone> {
         let traffic = self.traffic.shared(other.traffic).filter(|_| self.family == other.family)?;
         let who = match (&self.who, &other.who) {
-            (Who::Addresses(own), Who::Addresses(others)) => Who::Addresses(own.shared(*others)?),
-            (Who::Named(_), Who::Addresses(all)) if *all == Interval::of_family(self.family) => self.who.clone(),
+            (Who::Addresses(own), Who::Addresses(others)) => Who::Addresses(own.shared(others)?),
+            (Who::Named(_), Who::Addresses(all)) if *all == Ranges::One(Interval::of_family(self.family)) => {
+                self.who.clone()
+            }
             (own, others) if own == others => own.clone(),
             _ => return None,
         };
@@ -107,10 +110,11 @@ impl Zone {
     /// Whether some packet can be in both. A group's members have addresses of its VPC.
     pub fn may_meet(&self, other: &Zone, snapshot: &Snapshot) -> bool {
         let is_shared = match (&self.who, &other.who) {
-            (Who::Addresses(own), Who::Addresses(others)) => own.shared(*others).is_some(),
+            (Who::Addresses(own), Who::Addresses(others)) => own.meets(others),
             (Who::Named(peer), Who::Addresses(addresses)) | (Who::Addresses(addresses), Who::Named(peer)) => {
-                let has_some =
-                    |net: &IpNet| Family::of(net) == self.family && Interval::of_net(net).shared(*addresses).is_some();
+                let has_some = |net: &IpNet| {
+                    Family::of(net) == self.family && addresses.meets(&Ranges::One(Interval::of_net(net)))
+                };
                 let vpc = peer.group().and_then(|id| snapshot.vpc_of(snapshot.group(id)?));
                 vpc.is_none_or(|vpc| vpc.cidrs.iter().any(has_some))
             }
@@ -120,28 +124,26 @@ impl Zone {
     }
 
     fn push_around(&self, hole: &Zone, pieces: &mut Vec<Zone>) {
-        pieces.extend(self.traffic.around(hole.traffic).map(|traffic| Zone { traffic, ..self.clone() }));
+        pieces.extend(
+            self.traffic.around(hole.traffic).into_iter().flatten().map(|traffic| Zone { traffic, ..self.clone() }),
+        );
         if let (Who::Addresses(own), Who::Addresses(inner)) = (&self.who, &hole.who) {
-            pieces.extend(own.around(*inner).map(|rest| Zone { who: Who::Addresses(rest), ..hole.clone() }));
+            pieces.extend(own.without(inner).map(|rest| Zone { who: Who::Addresses(rest), ..hole.clone() }));
         }
     }
 
-    /// The zone as traffic and a peer, if it is exactly that.
-    pub fn as_rule(&self) -> Option<(Traffic, Peer)> {
+    /// The zone as traffic and peers, if it is exactly that.
+    pub fn as_rules(&self) -> Option<Vec<(Traffic, Peer)>> {
         let protocol = u8::try_from(self.traffic.low >> 16).ok()?;
         let ports = Ports::new(self.traffic.low as u16, self.traffic.high as u16)?;
         let candidates = [Traffic::All, Traffic::whole_protocol(protocol), Traffic::Tcp(ports), Traffic::Udp(ports)];
         let traffic = candidates.into_iter().find(|traffic| Interval::of_traffic(*traffic) == self.traffic)?;
-        let addresses = match &self.who {
-            Who::Named(peer) => return Some((traffic, peer.clone())),
-            Who::Addresses(addresses) => *addresses,
-        };
-        let host_bits = u8::try_from(128 - (addresses.high - addresses.low).leading_zeros()).ok()?;
-        let net = match self.family {
-            Family::V4 => IpNet::new(Ipv4Addr::from_bits(addresses.low.try_into().ok()?).into(), 32 - host_bits),
-            Family::V6 => IpNet::new(Ipv6Addr::from_bits(addresses.low).into(), 128 - host_bits),
-        };
-        net.ok().filter(|net| Interval::of_net(net) == addresses).map(|net| (traffic, Peer::Net(net)))
+        match &self.who {
+            Who::Named(peer) => Some(vec![(traffic, peer.clone())]),
+            Who::Addresses(ranges) => {
+                ranges.intervals().iter().map(|range| Some((traffic, Peer::Net(range.as_net(self.family)?)))).collect()
+            }
+        }
     }
 }
 
@@ -158,7 +160,7 @@ pub fn cut(zones: &mut Vec<Zone>, hole: &Zone) -> bool {
 /// What a rule of `group` admits.
 pub fn zones(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Vec<Zone> {
     if let Some(nets) = snapshot.nets_of(&key.peer) {
-        return nets.iter().map(|net| Zone::new(key.traffic, net)).collect();
+        return Zone::of_nets(key.traffic, nets);
     }
     let applies = |family: &Family| match &key.peer {
         Peer::PrefixList(id) => snapshot.prefix_list(id).is_none_or(|list| list.family == *family),

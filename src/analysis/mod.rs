@@ -8,6 +8,7 @@ pub mod exposure;
 mod finding;
 pub mod query;
 pub mod quota;
+pub mod ranges;
 pub mod reach;
 pub mod unknown;
 pub mod usage;

@@ -142,8 +142,8 @@ pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot
     if change.zones.is_empty() && !change.shared_with.is_empty() {
         return line(Tone::Dim, format!("{verb} nothing by {}: {others} {tense} admits it", label(&change.rule)));
     }
-    let pieces: Option<Vec<_>> = change.zones.iter().map(|zone| zone.as_rule()).collect();
-    let extent = match pieces.filter(|pieces| pieces.len() <= 2) {
+    let pieces: Option<Vec<_>> = change.zones.iter().map(|zone| zone.as_rules()).collect();
+    let extent = match pieces.map(|pieces| pieces.concat()).filter(|pieces| pieces.len() <= 2) {
         _ if change.shared_with.is_empty() => label(&change.rule),
         Some(mut pieces) => {
             pieces.dedup();

@@ -1,0 +1,97 @@
+//! Sets of numbers, kept as ranges. Each operation takes time in step with their count, so long prefix lists are cheap.
+
+use std::sync::Arc;
+
+/// An inclusive range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interval {
+    pub low: u128,
+    pub high: u128,
+}
+
+impl Interval {
+    pub fn shared(self, other: Self) -> Option<Self> {
+        let (low, high) = (self.low.max(other.low), self.high.min(other.high));
+        (low <= high).then_some(Self { low, high })
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.low <= other.low && other.high <= self.high
+    }
+
+    /// What is left either side of `inner`.
+    pub fn around(self, inner: Self) -> [Option<Self>; 2] {
+        let below = (self.low < inner.low).then(|| Self { low: self.low, high: inner.low - 1 });
+        [below, (inner.high < self.high).then(|| Self { low: inner.high + 1, high: self.high })]
+    }
+}
+
+/// Never empty. The ranges are in order, and none touches the next.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ranges {
+    One(Interval),
+    Many(Arc<[Interval]>),
+}
+
+impl Ranges {
+    pub fn of(intervals: impl Iterator<Item = Interval>) -> Option<Self> {
+        let mut sorted = Vec::from_iter(intervals);
+        sorted.sort_unstable();
+        sorted.dedup_by(|next, kept| {
+            let touches = next.low <= kept.high.saturating_add(1);
+            kept.high = if touches { kept.high.max(next.high) } else { kept.high };
+            touches
+        });
+        Self::of_apart(sorted)
+    }
+
+    fn of_apart(intervals: Vec<Interval>) -> Option<Self> {
+        match intervals[..] {
+            [] => None,
+            [one] => Some(Self::One(one)),
+            _ => Some(Self::Many(intervals.into())),
+        }
+    }
+
+    pub fn intervals(&self) -> &[Interval] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::Many(many) => many,
+        }
+    }
+
+    /// The parts of these that lie in `interval`.
+    fn inside(&self, interval: Interval) -> impl Iterator<Item = Interval> {
+        let all = self.intervals();
+        all[all.partition_point(|own| own.high < interval.low)..].iter().map_while(move |own| own.shared(interval))
+    }
+
+    fn overlaps<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Interval> {
+        let (few, many) = if self.intervals().len() <= other.intervals().len() { (self, other) } else { (other, self) };
+        few.intervals().iter().flat_map(|interval| many.inside(*interval))
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        self.overlaps(other).next().is_some()
+    }
+
+    pub fn shared(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::One(own), Self::One(others)) => own.shared(*others).map(Self::One),
+            _ => Self::of_apart(self.overlaps(other).collect()),
+        }
+    }
+
+    pub fn without(&self, other: &Self) -> Option<Self> {
+        let mut left = Vec::new();
+        for whole in self.intervals() {
+            let rest = other.inside(*whole).try_fold(*whole, |rest, hole| {
+                let [below, above] = rest.around(hole);
+                left.extend(below);
+                above
+            });
+            left.extend(rest);
+        }
+        Self::of_apart(left)
+    }
+}
