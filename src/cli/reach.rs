@@ -6,7 +6,7 @@ use super::args::{Format, ThenApply};
 use super::{Context, Exit, Outcome};
 use crate::analysis::reach::{Answer, reach};
 use crate::engine::{Intent, Wants};
-use crate::model::{Dataset, traffic_syntax};
+use crate::model::{Dataset, Failure, traffic_syntax};
 use crate::present::{answers, json};
 use crate::workflow::load::load;
 
@@ -42,6 +42,18 @@ pub async fn run(context: &Context, args: ReachArgs) -> Outcome {
     out.gaps(&snapshot.gaps());
     if args.fix {
         out.prose(answers::reach(&reach, &snapshot));
+        let obstacle = match &reach.denial {
+            Some(step) => Some(format!(
+                "a network ACL is in the way, and no rule can mend that: {}: {}",
+                step.checkpoint, step.reason
+            )),
+            None => (reach.answer != Answer::Yes && reach.missing.is_empty())
+                .then(|| "no rule can be named that would make it a yes".to_owned()),
+        };
+        match obstacle {
+            Some(obstacle) if reach.missing.is_empty() => return Err(Failure::refused(obstacle)),
+            obstacle => out.gaps(obstacle.as_slice()),
+        }
         return context.stage(&Intent::Admit(reach.missing), &ThenApply::default()).await;
     }
     match out.format {

@@ -8,7 +8,8 @@ use crate::model::{Acl, AclEntry, Direction, Icmp, Ports, Snapshot, Traffic};
 const CATCH_ALL: i32 = 32767;
 
 pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) -> Vec<Step> {
-    if from.subnet == to.subnet {
+    // By public addresses, traffic leaves even its own subnet.
+    if from.subnet == to.subnet && !to.is_public {
         return Vec::new();
     }
     let reply = reply_to(traffic);
@@ -55,7 +56,7 @@ fn evaluate(
 ) -> (Answer, String) {
     let mut entries: Vec<&AclEntry> = acl.entries.iter().filter(|entry| entry.direction == direction).collect();
     entries.sort_by_key(|entry| entry.number);
-    let mut left: Vec<Zone> = other.nets.iter().map(|net| Zone::new(traffic, net)).collect();
+    let mut left = Zone::of_nets(traffic, &other.nets);
     entries.retain(|entry| cut(&mut left, &Zone::new(entry.traffic, &entry.net)));
 
     let mut reasons: Vec<String> = entries.iter().map(|entry| describe(entry)).collect();

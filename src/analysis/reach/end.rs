@@ -1,10 +1,14 @@
 //! Turns what the user named (address, group, interface or instance) into the places it stands for.
 
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::{IpNet, Ipv4Net, Ipv4Subnets, Ipv6Net};
 
 use crate::model::{Family, Group, GroupId, Interface, Peer, PeerSpec, Problem, Snapshot, refuse};
 
 /// Somewhere that packets come from or go to.
+#[derive(Default)]
 pub struct Place {
     pub label: String,
     pub nets: Vec<IpNet>,
@@ -12,6 +16,19 @@ pub struct Place {
     pub address_is_a_guess: bool,
     pub groups: Vec<GroupId>,
     pub subnet: Option<String>,
+    /// The interface's own, if it has one.
+    public_address: Option<IpAddr>,
+    /// `nets` are public addresses, which no reference to a group matches.
+    pub is_public: bool,
+}
+
+/// Where the address of a NAT gateway can be.
+fn public_space() -> Vec<IpNet> {
+    let private: [[u8; 4]; 3] = [[10, 0, 0, 0], [172, 16, 0, 0], [192, 168, 0, 0]];
+    let starts = [[0, 0, 0, 0], [11, 0, 0, 0], [172, 32, 0, 0], [192, 169, 0, 0]].map(Ipv4Addr::from);
+    let ends =
+        private.map(|start| Ipv4Addr::from(u32::from_be_bytes(start) - 1)).into_iter().chain([Ipv4Addr::BROADCAST]);
+    starts.into_iter().zip(ends).flat_map(|(start, end)| Ipv4Subnets::new(start, end, 0)).map(IpNet::V4).collect()
 }
 
 impl Place {
@@ -22,6 +39,8 @@ impl Place {
             address_is_a_guess: false,
             groups: interface.groups.clone(),
             subnet: interface.subnet.clone(),
+            public_address: interface.public_addresses.first().copied(),
+            is_public: false,
         }
     }
 
@@ -41,8 +60,8 @@ pub struct End {
     pub places: Vec<Place>,
     /// Where a missing rule for this end would go.
     pub group: Option<GroupId>,
-    /// How a rule at the other end would name this one.
-    pub peer: Peer,
+    /// How a rule at the other end would name this one, if it can.
+    pub peer: Option<Peer>,
     pub notes: Vec<String>,
 }
 
@@ -60,15 +79,19 @@ impl End {
             }
             let is_host = net.prefix_len() == net.max_prefix_len();
             let owners: Vec<&Interface> =
-                interfaces().filter(|interface| is_host && interface.addresses.contains(&net.addr())).collect();
+                interfaces().filter(|interface| is_host && interface.has_private_address(net.addr())).collect();
             let public_owner =
                 interfaces().find(|interface| is_host && interface.public_addresses.contains(&net.addr()));
             return match (&owners[..], public_owner) {
                 ([owner], _) => Self::of_places(word, vec![Place::of_interface(owner, net)]),
                 ([], Some(owner)) => {
-                    let mut end = Self::of_interfaces(word, &[owner], family)?;
-                    end.notes
-                        .push(format!("{word} is the public address of {}; checked as its private one.", owner.id));
+                    let place =
+                        Place { public_address: Some(net.addr()), is_public: true, ..Place::of_interface(owner, net) };
+                    let mut end = Self::of_places(word, vec![place])?;
+                    end.notes.push(format!(
+                        "{word} is the public address of {}, and a group as a peer matches only private ones.",
+                        owner.id
+                    ));
                     Ok(end)
                 }
                 ([], None) => Ok(Self::outside(word, net, snapshot)),
@@ -81,7 +104,11 @@ impl End {
             .filter(|interface| interface.id == word || interface.instance.as_deref() == Some(word))
             .collect();
         if !named.is_empty() {
-            return Self::of_interfaces(word, &named, family);
+            // An address changes when its instance is replaced, and the narrowest of its groups does not.
+            let groups = named.iter().flat_map(|interface| &interface.groups);
+            let narrowest = groups.min_by_key(|id| snapshot.interfaces_of(id).map(|members| members.len())).cloned();
+            let end = Self::of_interfaces(word, &named, family)?;
+            return Ok(Self { peer: narrowest.clone().map(Peer::Group).or(end.peer), group: narrowest, ..end });
         }
         if (word.starts_with("eni-") || word.starts_with("i-")) && snapshot.groups_called(word).is_empty() {
             refuse!(
@@ -92,21 +119,51 @@ impl End {
         Self::of_group(snapshot.find_group(word)?, family, snapshot)
     }
 
+    pub fn is_public(&self) -> bool {
+        self.places.iter().any(|place| place.is_public)
+    }
+
+    /// As the other end sees it, when the two talk by public addresses.
+    pub fn go_public(&mut self) {
+        let inside: Vec<&mut Place> = self.places.iter_mut().filter(|place| !place.groups.is_empty()).collect();
+        if let [first, ..] = &inside[..] {
+            self.peer = first.public_address.filter(|_| inside.len() == 1).map(|address| Peer::Net(address.into()));
+        }
+        if inside.iter().any(|place| place.public_address.is_none()) {
+            self.notes.push(format!("{} has no public address, so that of some NAT gateway is assumed.", self.label));
+        }
+        for place in inside {
+            place.nets = place.public_address.map_or_else(public_space, |address| vec![address.into()]);
+            (place.is_public, place.address_is_a_guess) = (true, place.public_address.is_none());
+        }
+    }
+
+    /// Makes one place of those that have the same groups and subnet, and so differ only in address.
+    pub fn merge_places(&mut self) {
+        let mut alike: BTreeMap<_, Place> = BTreeMap::new();
+        for place in self.places.drain(..) {
+            let merged = alike.entry((place.groups.clone(), place.subnet.clone())).or_insert_with(|| Place {
+                label: format!("{} and its like", place.label),
+                nets: Vec::new(),
+                address_is_a_guess: true,
+                groups: place.groups.clone(),
+                subnet: place.subnet.clone(),
+                ..place
+            });
+            merged.nets.extend(place.nets);
+        }
+        self.places = alike.into_values().collect();
+    }
+
     fn outside(word: &str, net: IpNet, snapshot: &Snapshot) -> Self {
-        let place = Place {
-            label: word.to_owned(),
-            nets: vec![net],
-            address_is_a_guess: false,
-            groups: Vec::new(),
-            subnet: None,
-        };
+        let place = Place { label: word.to_owned(), nets: vec![net], ..Place::default() };
         let notes = (!snapshot.interfaces.is_read())
             .then(|| format!("Interfaces are unknown, so {word} is taken to be outside."));
         Self {
             label: word.to_owned(),
             places: vec![place],
             group: None,
-            peer: Peer::Net(net),
+            peer: Some(Peer::Net(net)),
             notes: notes.into_iter().collect(),
         }
     }
@@ -129,7 +186,7 @@ impl End {
             refuse!("{label} has no address")
         };
         let group = first.groups.first().cloned();
-        Ok(Self { label: label.to_owned(), places, group, peer: Peer::Net(address), notes: Vec::new() })
+        Ok(Self { label: label.to_owned(), places, group, peer: Some(Peer::Net(address)), notes: Vec::new() })
     }
 
     fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
@@ -143,7 +200,8 @@ impl End {
                     nets.push(if family == Family::V4 { Ipv4Net::default().into() } else { Ipv6Net::default().into() });
                 }
                 let groups = vec![group.id.clone()];
-                let place = Place { label: group.name.clone(), nets, address_is_a_guess: true, groups, subnet: None };
+                let place =
+                    Place { label: group.name.clone(), nets, address_is_a_guess: true, groups, ..Place::default() };
                 let why = if members.is_some() {
                     format!("has no {family} interface")
                 } else {
@@ -162,7 +220,7 @@ impl End {
             label: group.name.clone(),
             places,
             group: Some(group.id.clone()),
-            peer: Peer::Group(group.id.clone()),
+            peer: Some(Peer::Group(group.id.clone())),
             notes,
         })
     }

@@ -49,6 +49,8 @@ pub struct Reach {
     pub notes: Vec<String>,
     /// The rules that would get the traffic through the groups.
     pub missing: Vec<(GroupId, Rule)>,
+    /// Where a network ACL is in the way, which no rule can mend.
+    pub denial: Option<Step>,
 }
 
 pub fn reach(
@@ -60,9 +62,18 @@ pub fn reach(
 ) -> Result<Reach, Problem> {
     let is_ipv6 = matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(End::is_ipv6_address);
     let family = if is_ipv6 { Family::V6 } else { Family::V4 };
-    let (source, target) = (End::find(source, family, snapshot)?, End::find(target, family, snapshot)?);
+    let (mut source, mut target) = (End::find(source, family, snapshot)?, End::find(target, family, snapshot)?);
     if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
         refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
+    }
+    let is_public = [&source, &target].map(|end| end.is_public()).contains(&true);
+    for end in [&mut source, &mut target] {
+        if is_public {
+            end.go_public();
+        }
+        if end.places.len() > MOST_PLACES {
+            end.merge_places();
+        }
     }
     let pairs = source
         .places
@@ -83,7 +94,8 @@ pub fn reach(
         answer = Answer::Unknown;
     }
     if source.places.len().max(target.places.len()) > MOST_PLACES {
-        notes.push(format!("Only {MOST_PLACES} interfaces of each end were checked."));
+        notes.push(format!("Only {MOST_PLACES} kinds of interface were checked at each end."));
+        answer = answer.min(Answer::Unknown);
     }
     if paths.len() > 1 {
         notes.push(format!("Shown for {} to {}.", worst.from.label, worst.to.label));
@@ -95,12 +107,13 @@ pub fn reach(
         let is_blocked = paths.iter().any(|path| {
             direction.pick(&path.inbound, &path.outbound).as_ref().is_some_and(|step| step.answer != Answer::Yes)
         });
-        if let Some(group) = own.group.as_ref().filter(|_| is_blocked) {
-            missing.push((group.clone(), Rule::new(RuleKey { direction, traffic, peer: other.peer.clone() })));
+        if let Some((group, peer)) = own.group.clone().zip(other.peer.clone()).filter(|_| is_blocked) {
+            missing.push((group, Rule::new(RuleKey { direction, traffic, peer })));
         }
     }
     let question = format!("{} to {} on {traffic}", source.label, target.label);
-    Ok(Reach { question, answer, steps: worst.steps().cloned().collect(), notes, missing })
+    let denial = paths.iter().flat_map(|path| &path.acls).find(|step| step.answer == Answer::No).cloned();
+    Ok(Reach { question, answer, steps: worst.steps().cloned().collect(), notes, missing, denial })
 }
 
 struct Path<'a> {
@@ -143,7 +156,7 @@ fn through_groups(
     if own.groups.is_empty() {
         return None;
     }
-    let wanted: Vec<Zone> = other.nets.iter().map(|net| Zone::new(traffic, net)).collect();
+    let wanted = Zone::of_nets(traffic, &other.nets);
     let mut left = wanted.clone();
     let unread = own.groups.iter().filter(|id| snapshot.group(id).is_none_or(|group| !group.rules.is_read()));
     let (mut deciding, mut doubts) =
@@ -158,6 +171,7 @@ fn through_groups(
         let label = || format!("{}: {}", group.name, snapshot.rule_label(rule, &group.id));
         let holes: Vec<Zone> = match &rule.key.peer {
             peer if snapshot.nets_of(peer).is_some() => grant.zones.clone(),
+            Peer::Group(_) if other.is_public => Vec::new(),
             Peer::Group(peer) if other.groups.contains(peer) => {
                 wanted.iter().map(|zone| zone.with_traffic(rule.key.traffic)).collect()
             }
