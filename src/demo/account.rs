@@ -31,6 +31,8 @@ pub struct Region {
     pub quota: Option<u32>,
     /// Cuts pages short and slips in an empty one, as EC2 may.
     pub page_cap: Option<usize>,
+    /// How many rules one reply can hold.
+    pub reply_cap: Option<usize>,
     pub ids_issued: u64,
     pub vpcs: Vec<Vpc>,
     pub groups: BTreeMap<String, Arc<Group>>,

@@ -21,6 +21,9 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
                 .flat_map(|group| group.rules.iter().zip(&rendered(group, region).rules));
             let rules =
                 rules.filter(|(rule, _)| filters.passes("security-group-rule-id", &rule.id)).map(|(_, xml)| xml);
+            if form.get("MaxResults").is_none() && region.reply_cap.is_some_and(|cap| rules.clone().count() > cap) {
+                return Err(Refusal::invalid("The response would be too large. Ask for pages with MaxResults."));
+            }
             pages.write(&mut xml, "securityGroupRuleSet", rules, |xml, rule| xml.raw(rule))?;
         }
         "DescribeVpcs" => pages.write(&mut xml, "vpcSet", &region.vpcs, write_vpc)?,
@@ -39,8 +42,11 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
         }
         "DescribeNetworkInterfaces" => {
             let shows_managed = form.get("IncludeManagedResources") == Some("true");
-            let interfaces =
-                region.interfaces.iter().filter(|eni| eni.groups.iter().any(|id| filters.passes("group-id", id)));
+            let is_asked_for = |id: &String| {
+                filters.passes("group-id", id)
+                    && filters.passes("group-name", region.groups.get(id).map_or("", |group| &group.name))
+            };
+            let interfaces = region.interfaces.iter().filter(|eni| eni.groups.iter().any(is_asked_for));
             let interfaces = interfaces.filter(|eni| shows_managed || eni.instance.is_some());
             pages.write(&mut xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))?;
         }
@@ -78,8 +84,11 @@ impl Filters {
         let mut filters = BTreeMap::new();
         for filter in form.structures("Filter") {
             let name = filter.required("Name")?;
-            let known =
-                [("DescribeSecurityGroups", "group-name"), ("DescribeSecurityGroupRules", "security-group-rule-id")];
+            let known = [
+                ("DescribeSecurityGroups", "group-name"),
+                ("DescribeNetworkInterfaces", "group-name"),
+                ("DescribeSecurityGroupRules", "security-group-rule-id"),
+            ];
             if name != "group-id" && !known.contains(&(form.action(), name)) {
                 return Err(Refusal::invalid(format!("The filter '{name}' is invalid")));
             }
@@ -95,7 +104,19 @@ impl Filters {
     }
 
     fn passes(&self, name: &str, value: &str) -> bool {
-        self.0.get(name).is_none_or(|values| values.iter().any(|wanted| wanted == value))
+        self.0.get(name).is_none_or(|values| values.iter().any(|wanted| fits(value.as_bytes(), wanted.as_bytes())))
+    }
+}
+
+/// `*` and `?` are wildcards, unless a backslash comes first.
+fn fits(value: &[u8], pattern: &[u8]) -> bool {
+    match (pattern, value) {
+        ([b'*', rest @ ..], _) => (0..=value.len()).any(|skipped| fits(&value[skipped..], rest)),
+        ([b'?', rest @ ..], [_, more @ ..]) => fits(more, rest),
+        ([b'\\', wanted, rest @ ..], [own, more @ ..]) | ([wanted, rest @ ..], [own, more @ ..]) => {
+            wanted == own && fits(more, rest)
+        }
+        _ => pattern.is_empty() && value.is_empty(),
     }
 }
 
@@ -136,8 +157,9 @@ impl Pages<'_> {
         item: impl Fn(&mut Xml, T),
     ) -> Result<(), Refusal> {
         let asked = self.form.number("MaxResults")?;
-        if asked.is_some_and(|size| !(5..=1000).contains(&size)) {
-            return Err(Refusal::invalid("MaxResults must be from 5 to 1000"));
+        let sizes = if self.form.action().contains("PrefixList") { 1..=100 } else { 5..=1000 };
+        if asked.is_some_and(|size| !sizes.contains(&size)) {
+            return Err(Refusal::invalid(format!("MaxResults must be from {} to {}", sizes.start(), sizes.end())));
         }
         let token = self.form.get("NextToken").unwrap_or("0");
         if let Some(offset) = token.strip_suffix('!') {
@@ -225,6 +247,9 @@ pub fn write_rule(xml: &mut Xml, rule: &Rule, group: &Group, region: &Region) {
 fn write_references(xml: &mut Xml, region: &Region, form: &Form) -> Result<(), Refusal> {
     let asked: BTreeMap<&str, &Group> =
         form.values("GroupId").into_iter().map(|id| Ok((id, region.group(id)?))).collect::<Result<_, Refusal>>()?;
+    if asked.len() > 200 {
+        return Err(Refusal::new("ResourceCountExceeded", "You can specify at most 200 groups in one call."));
+    }
     let mut references = std::collections::BTreeSet::new();
     for group in region
         .groups

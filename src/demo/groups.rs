@@ -33,6 +33,9 @@ fn tags(form: &Form) -> Result<BTreeMap<String, String>, Refusal> {
         key if key.starts_with("aws:") => {
             Err(Refusal::invalid("Tag keys starting with 'aws:' are reserved for internal use"))
         }
+        key if key.chars().count() > 128 || tag.get("Value").is_some_and(|value| value.chars().count() > 256) => {
+            Err(Refusal::invalid("A tag's key holds 128 characters, and its value 256"))
+        }
         key => Ok((key.to_owned(), tag.get("Value").unwrap_or_default().to_owned())),
     };
     form.structures("Tag").iter().map(tag).collect()
@@ -80,6 +83,7 @@ fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refu
         description: description.into(),
         vpc: vpc.id,
         owner: caller.into(),
+        max_rules: form.number("MaxRules")?.map(i32::unsigned_abs),
         tags,
         rules,
         ..Group::default()
@@ -116,6 +120,9 @@ fn retag(region: &mut Region, caller: &str, form: &Form) -> Result<(), Refusal> 
         "CreateTags" => tags.extend(given),
         // As in EC2, naming no tag removes them all.
         _ => tags.retain(|key, _| !given.is_empty() && !given.contains_key(key)),
+    }
+    if tags.keys().filter(|key| !key.starts_with("aws:")).count() > 50 {
+        return Err(Refusal::new("TagLimitExceeded", "The maximum number of tags for a resource has been reached."));
     }
     region.store(group);
     Ok(())
