@@ -12,7 +12,7 @@ fn tags(tags: &[sdk::Tag]) -> Tags {
     tags.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect()
 }
 
-pub fn group(group: sdk::SecurityGroup) -> Option<GroupHeader> {
+pub fn group(group: sdk::SecurityGroup, with_rules: bool) -> Option<GroupHeader> {
     let permissions = || group.ip_permissions().iter().chain(group.ip_permissions_egress());
     let rule_count = permissions()
         .map(|p| {
@@ -21,6 +21,7 @@ pub fn group(group: sdk::SecurityGroup) -> Option<GroupHeader> {
         .sum();
     let lists = permissions().flat_map(|permission| permission.prefix_list_ids());
     let prefix_lists = lists.filter_map(|list| list.prefix_list_id().map(PrefixListId::new)).collect();
+    let listed_rules = with_rules.then(|| listed_rules(&group));
     let group = Group {
         id: GroupId::new(group.group_id()?),
         tags: tags(group.tags()),
@@ -31,11 +32,11 @@ pub fn group(group: sdk::SecurityGroup) -> Option<GroupHeader> {
         description: group.description.unwrap_or_default(),
         rules: Known::Unread,
     };
-    Some(GroupHeader { group, rule_count, prefix_lists })
+    Some(GroupHeader { group, rule_count, prefix_lists, listed_rules })
 }
 
 /// A group's listing has no rule IDs or rule tags.
-pub fn listed_rules(group: &sdk::SecurityGroup) -> Vec<LiveRule> {
+fn listed_rules(group: &sdk::SecurityGroup) -> Vec<LiveRule> {
     let mut rules = Vec::new();
     for (direction, permissions) in
         Direction::BOTH.into_iter().zip([group.ip_permissions(), group.ip_permissions_egress()])

@@ -17,6 +17,7 @@ use crate::model::{
 };
 
 const PAGE_SIZE: i32 = 1000;
+const REFERENCES_PER_CALL: usize = 200;
 const RULES_PER_GROUP_QUOTA: &str = "L-0EA8095F";
 
 /// A group without its rules, and what its listing reveals about them.
@@ -24,6 +25,8 @@ pub struct GroupHeader {
     pub group: Group,
     pub rule_count: usize,
     pub prefix_lists: Vec<PrefixListId>,
+    /// Without IDs or tags, and only for a group that was asked for by name.
+    pub listed_rules: Option<Vec<LiveRule>>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,8 +36,26 @@ pub enum GroupFilter<'a> {
     Names(&'a [String]),
 }
 
+/// EC2 takes `*` and `?` for wildcards.
 fn filter<T: ToString>(name: &str, values: impl IntoIterator<Item = T>) -> Filter {
-    Filter::builder().name(name).set_values(Some(values.into_iter().map(|value| value.to_string()).collect())).build()
+    let literal = |value: T| value.to_string().replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?");
+    Filter::builder().name(name).set_values(Some(values.into_iter().map(literal).collect())).build()
+}
+
+impl GroupFilter<'_> {
+    /// What to send, one request for each.
+    fn batches(self) -> Vec<Option<Vec<Filter>>> {
+        let (name, values) = match self {
+            Self::All => return vec![None],
+            Self::Ids(ids) => ("group-id", ids),
+            Self::Names(names) => ("group-name", names),
+        };
+        values.chunks(Aws::FILTER_VALUES).map(|values| Some(vec![filter(name, values)])).collect()
+    }
+}
+
+fn remote(group: Option<&str>, vpc: Option<&str>, is_association: bool) -> Option<RemoteUse> {
+    Some(RemoteUse { group: GroupId::new(group?), vpc: VpcId::new(vpc?), is_association })
 }
 
 /// Leaving out what is not understood could change an answer, so then nothing is known.
@@ -61,16 +82,7 @@ impl Aws {
         which: GroupFilter<'_>,
         mut on_page: impl FnMut(Vec<GroupHeader>),
     ) -> Result<(), AwsError> {
-        let filters: Vec<Option<Vec<Filter>>> = match which {
-            GroupFilter::All => vec![None],
-            GroupFilter::Ids(ids) => {
-                ids.chunks(Self::FILTER_VALUES).map(|ids| Some(vec![filter("group-id", ids)])).collect()
-            }
-            GroupFilter::Names(names) => {
-                names.chunks(Self::FILTER_VALUES).map(|names| Some(vec![filter("group-name", names)])).collect()
-            }
-        };
-        for filters in filters {
+        for filters in which.batches() {
             let request = |token| {
                 self.ec2
                     .describe_security_groups()
@@ -80,7 +92,8 @@ impl Aws {
                     .send()
             };
             self.read_pages("DescribeSecurityGroups", Need::Required, request, |page| {
-                on_page(page.security_groups.into_iter().flatten().filter_map(convert::group).collect());
+                let header = |group| convert::group(group, matches!(which, GroupFilter::Names(_)));
+                on_page(page.security_groups.into_iter().flatten().filter_map(header).collect());
                 page.next_token
             })
             .await?;
@@ -90,30 +103,31 @@ impl Aws {
 
     /// The groups of this name, with the rules that their listing shows.
     pub async fn groups_as_listed(&self, name: &str) -> Result<Vec<Group>, AwsError> {
-        let mut listed = Vec::new();
-        let request = |token| {
-            self.ec2.describe_security_groups().filters(filter("group-name", [name])).set_next_token(token).send()
-        };
-        self.read_pages("DescribeSecurityGroups", Need::Required, request, |page| {
-            listed.extend(page.security_groups.into_iter().flatten());
-            page.next_token
-        })
-        .await?;
-        let with_rules = |group| {
-            let rules = convert::listed_rules(&group);
-            Some(convert::group(group)?.group.with_rules(rules))
-        };
-        Ok(listed.into_iter().filter_map(with_rules).collect())
+        let (mut listed, names) = (Vec::new(), [name.to_owned()]);
+        self.groups(GroupFilter::Names(&names), |page| listed.extend(page)).await?;
+        Ok(listed.into_iter().map(|header| header.group.with_rules(header.listed_rules.unwrap_or_default())).collect())
     }
 
-    /// The rules of up to [`Self::FILTER_VALUES`] groups. The caller keeps the
-    /// shard small, so no page size is asked for.
+    /// The rules of up to [`Self::FILTER_VALUES`] groups: in one reply, which is quickest, or in pages if that fails.
     pub async fn rules(&self, groups: &[GroupId]) -> Result<HashMap<GroupId, Vec<LiveRule>>, AwsError> {
+        match self.rules_by_page(groups, None).await {
+            Err(error) if matches!(error.kind, ErrorKind::Rejected | ErrorKind::Broken | ErrorKind::TimedOut) => {
+                self.rules_by_page(groups, Some(PAGE_SIZE)).await
+            }
+            result => result,
+        }
+    }
+
+    async fn rules_by_page(
+        &self,
+        groups: &[GroupId],
+        size: Option<i32>,
+    ) -> Result<HashMap<GroupId, Vec<LiveRule>>, AwsError> {
         self.pace.wait().await;
         let mut rules: HashMap<GroupId, Vec<LiveRule>> = groups.iter().map(|id| (id.clone(), Vec::new())).collect();
-        let request = |token| {
-            self.ec2.describe_security_group_rules().filters(filter("group-id", groups)).set_next_token(token).send()
-        };
+        let describe =
+            self.ec2.describe_security_group_rules().filters(filter("group-id", groups)).set_max_results(size);
+        let request = |token| describe.clone().set_next_token(token).send();
         self.read_pages("DescribeSecurityGroupRules", Need::Required, request, |page| {
             for rule in page.security_group_rules() {
                 let id = GroupId::new(rule.group_id().unwrap_or_default());
@@ -185,22 +199,24 @@ impl Aws {
         whole(entries, &format!("an entry of {id}"))
     }
 
-    /// The interfaces of some groups, or all.
-    pub async fn interfaces(&self, of: Option<&[GroupId]>) -> Result<Vec<Interface>, AwsError> {
-        let filters: Vec<Option<Vec<Filter>>> = of.map_or(vec![None], |ids| {
-            ids.chunks(Self::FILTER_VALUES).map(|ids| Some(vec![filter("group-id", ids)])).collect()
-        });
-        let mut interfaces = Vec::new();
-        for filters in filters {
+    /// The interfaces of some groups, or all. With `is_brief` it fails rather than go on past a page's worth.
+    pub async fn interfaces(&self, of: GroupFilter<'_>, is_brief: bool) -> Result<Vec<Interface>, AwsError> {
+        let (mut interfaces, mut gave_up) = (Vec::new(), false);
+        for filters in of.batches() {
             // An account setting can hide the interfaces of managed services, and a used group would look unused.
             let describe =
                 self.impatient_ec2.describe_network_interfaces().include_managed_resources(true).set_filters(filters);
             let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
             self.read_pages("DescribeNetworkInterfaces", Need::Optional, request, |page| {
                 interfaces.extend(page.network_interfaces().iter().map(convert::interface));
-                page.next_token
+                gave_up = is_brief && page.next_token.is_some() && interfaces.len() >= PAGE_SIZE as usize;
+                page.next_token.filter(|_| !gave_up)
             })
             .await?;
+            if gave_up {
+                let cause = format!("there are over {PAGE_SIZE}, and an addition does not wait for them");
+                return Err(AwsError::new(ErrorKind::Setup, cause));
+            }
         }
         whole(interfaces, "a network interface")
     }
@@ -217,13 +233,10 @@ impl Aws {
         whole(acls, "an entry of a network ACL")
     }
 
-    /// References to these groups from other VPCs, and their associations with other VPCs.
-    pub async fn remote_uses(&self, groups: &[GroupId]) -> Result<Vec<RemoteUse>, AwsError> {
-        let remote = |group: Option<&str>, vpc: Option<&str>, is_association| {
-            Some(RemoteUse { group: GroupId::new(group?), vpc: VpcId::new(vpc?), is_association })
-        };
+    /// From other VPCs.
+    pub async fn references(&self, groups: &[GroupId]) -> Result<Vec<RemoteUse>, AwsError> {
         let mut uses = Vec::new();
-        for ids in groups.chunks(PAGE_SIZE as usize) {
+        for ids in groups.chunks(REFERENCES_PER_CALL) {
             let request = || {
                 self.impatient_ec2
                     .describe_security_group_references()
@@ -238,6 +251,12 @@ impl Aws {
                     .filter_map(|r| remote(r.group_id(), r.referencing_vpc_id(), false)),
             );
         }
+        Ok(uses)
+    }
+
+    /// Of groups with other VPCs.
+    pub async fn associations(&self) -> Result<Vec<RemoteUse>, AwsError> {
+        let mut uses = Vec::new();
         let request = |token| {
             self.impatient_ec2
                 .describe_security_group_vpc_associations()

@@ -64,6 +64,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                 ec2.create_security_group()
                     .group_name(&new.name)
                     .description(&new.description)
+                    .set_max_rules(new.max_rules.and_then(|limit| limit.try_into().ok()))
                     .set_vpc_id(new.vpc.as_ref().map(ToString::to_string))
                     .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroup, &new.tags)),
                 output => new_group: output.group_id().map(GroupId::new)

@@ -27,8 +27,7 @@ pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
     review_and_apply(context, prepared, &args.consent).await
 }
 
-pub async fn review_and_apply(context: &Context, mut prepared: Prepared, flags: &ConsentFlags) -> Outcome {
-    prepared.set_window(flags.confirm);
+pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
     let plan = (context.out.format == Format::Json).then(|| json::Plan::new(&prepared));
     let outcome = rounds(context, prepared, flags).await;
     let run = outcome.as_ref().ok().and_then(|(_, run)| run.as_ref());

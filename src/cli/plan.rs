@@ -57,8 +57,14 @@ impl Which {
         context.recover().await?;
         let staged = context.session.workspace().await?.staged()?;
         let wanted = staged.named(&self.only)?;
-        workflow::prepare(&context.session, &staged.only(|edit| wanted.contains(&edit.id())), Selection::Staged, None)
-            .await
+        workflow::prepare(
+            &context.session,
+            &staged.only(|edit| wanted.contains(&edit.id())),
+            Selection::Staged,
+            window,
+            None,
+        )
+        .await
     }
 }
 

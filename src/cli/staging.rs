@@ -5,8 +5,8 @@ use jiff::SignedDuration;
 use super::args::ThenApply;
 use super::{Context, Exit, Outcome, apply};
 use crate::engine::{Changeset, Intent, news};
+use crate::model::Failure;
 use crate::model::text::count;
-use crate::model::{Dataset, Failure};
 use crate::present::{Tone, json, plain, review};
 use crate::rollout::{Prepared, Selection};
 use crate::workflow::{self, Destination, Staged};
@@ -35,17 +35,17 @@ impl Context {
         workflow::stage(&self.session, intent, &intent.wants(staged), Destination::Draft, self.recover()).await
     }
 
-    /// `window` is that of confirm-or-revert, whose revert must know what else admits the same traffic.
+    /// `window` is that of confirm-or-revert.
     pub(super) async fn prepare_alone(
         &self,
         intent: &Intent,
         window: Option<SignedDuration>,
     ) -> Result<Prepared, Failure> {
-        let wants = intent.wants(&Changeset::default()).with(window.map(|_| Dataset::Neighbours));
+        let wants = intent.wants_alone().with_revert_if(window.is_some());
         let Staged { staging, read, .. } =
             workflow::stage(&self.session, intent, &wants, Destination::Alone, self.recover()).await?;
         self.out.notes(staging.notes.iter().map(plain));
-        workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), Some(read)).await
+        workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), window, Some(read)).await
     }
 
     pub(super) async fn stage(&self, intent: &Intent, then: &ThenApply) -> Outcome {

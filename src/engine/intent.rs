@@ -158,7 +158,9 @@ impl Intent {
         let of_rows = |rows: &[RowRef]| Wants::to_edit(rows.iter().map(|(group, _)| group));
         let wants = match self {
             // Other groups can only make an addition matter less, so an urgent one does not wait for them.
-            Self::Add { group, .. } => Wants::to_edit([group]).without(Dataset::Neighbours),
+            Self::Add { group, .. } => {
+                Wants { only_adds: true, ..Wants::to_edit([group]).without(Dataset::Neighbours) }
+            }
             Self::RemoveLines { group, .. } | Self::TagGroup { group, .. } => Wants::to_edit([group]),
             Self::Admit(rules) => {
                 Wants::to_edit(rules.iter().flat_map(|(group, rule)| [Some(group), rule.key.peer.group()]).flatten())
@@ -189,6 +191,12 @@ impl Intent {
             Self::Resolve(..) => Wants::to_check(staged),
         };
         wants.with_peers(self.peers())
+    }
+
+    /// The same for applying it alone, when no draft has to be merged with the read.
+    pub fn wants_alone(&self) -> Wants {
+        let urgent = if let Self::Add { lines, .. } = self { lines.clone() } else { Vec::new() };
+        Wants { urgent, ..self.wants(&Changeset::default()) }
     }
 
     /// Refuses what AWS would refuse, and then stages nothing. It is unsettled if the answer hangs on a lagging read.

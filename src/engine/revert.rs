@@ -123,7 +123,8 @@ impl Revert {
     }
 
     pub fn wants(&self) -> Wants {
-        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default(), Timestamp::default()));
+        let mut wants =
+            Wants::to_check(&self.reversal(&Snapshot::default(), Timestamp::default())).with_revert_if(true);
         self.outlook.relied.iter().for_each(|(_, rule)| wants.add_peer(&rule.key.peer));
         wants
     }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Change, Changeset};
+use super::{Change, Changeset, Verb};
+use crate::analysis::coverage::Interval;
 use crate::analysis::query::Query;
-use crate::model::{Dataset, Group, GroupId, Peer, PeerSpec, RuleId};
+use crate::model::line::RuleLine;
+use crate::model::{Dataset, Group, GroupId, LiveRule, Peer, PeerSpec, RuleId, RuleKey};
 
 /// The groups to read with their rules.
 #[derive(Clone, Debug)]
@@ -28,6 +30,10 @@ pub struct Wants {
     /// These groups and prefix lists, by ID or name, to use as peers.
     pub peers: BTreeSet<String>,
     pub datasets: BTreeSet<Dataset>,
+    /// Interfaces can only make an addition matter less, so it does not wait for a long list of them.
+    pub only_adds: bool,
+    /// These and nothing else are to be added, and at once. See [`Self::can_do_with_listed`].
+    pub urgent: Vec<RuleLine>,
 }
 
 impl Wants {
@@ -61,7 +67,40 @@ impl Wants {
     pub fn to_check(changeset: &Changeset) -> Self {
         let mut wants = Self::to_edit::<&str>([]);
         changeset.changes().for_each(|change| change.kind().want(&mut wants));
-        wants
+        Self {
+            only_adds: changeset.changes().all(|change| change.rule().is_some() && change.verb() == Verb::Add),
+            ..wants
+        }
+    }
+
+    /// A revert must know all else that admits the same traffic.
+    pub fn with_revert_if(self, may_be_reverted: bool) -> Self {
+        if may_be_reverted {
+            Self { only_adds: false, urgent: Vec::new(), ..self.with([Dataset::Neighbours]) }
+        } else {
+            self
+        }
+    }
+
+    /// A group's listing has its rules a round trip sooner, but without IDs or tags. Those matter only for a rule that
+    /// shares traffic with an addition, or whose place it is to take.
+    pub fn can_do_with_listed(&self, rules: &[LiveRule]) -> bool {
+        let may_share = |line: &RuleLine, key: &RuleKey| {
+            let is_apart = |peer: &PeerSpec| match (peer, &key.peer) {
+                (PeerSpec::Known(Peer::Net(new), _), Peer::Net(old)) => !new.contains(old) && !old.contains(new),
+                (PeerSpec::Known(Peer::Net(_), _), Peer::Group(_)) => true,
+                _ => false,
+            };
+            let traffic = Interval::of_traffic(line.traffic).shared(Interval::of_traffic(key.traffic));
+            line.direction == key.direction && traffic.is_some() && !line.peers.iter().all(is_apart)
+        };
+        !self.urgent.is_empty()
+            && !self.urgent.iter().any(|line| rules.iter().any(|live| may_share(line, &live.rule.key)))
+    }
+
+    pub fn names_exactly(&self, group: &Group) -> bool {
+        let is_id = |word: &String| word.eq_ignore_ascii_case(group.id.as_str());
+        matches!(&self.groups, Groups::Named(words) if words.contains(&group.name) || words.iter().any(is_id))
     }
 
     /// Only what shows whether these changes were made.

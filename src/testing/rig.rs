@@ -203,7 +203,7 @@ impl Rig {
     pub async fn try_plan(&self) -> Result<Prepared, Failure> {
         self.pass(0).await;
         workflow::recover(&self.session).await?;
-        Box::pin(workflow::prepare(&self.session, &self.draft().await, Selection::Staged, None)).await
+        Box::pin(workflow::prepare(&self.session, &self.draft().await, Selection::Staged, None, None)).await
     }
 
     pub async fn plan(&self) -> Prepared {
@@ -212,7 +212,7 @@ impl Rig {
 
     pub async fn plan_alone(&self, intent: &Intent) -> Result<Prepared, Failure> {
         let Staged { staging, read, .. } = self.stage_into(Destination::Alone, intent).await?;
-        Box::pin(workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), Some(read))).await
+        Box::pin(workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), None, Some(read))).await
     }
 
     pub async fn codes(&self) -> Vec<String> {

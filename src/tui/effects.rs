@@ -231,7 +231,9 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
             return stage(&session, workspace.undo_of(&workspace.find_run(number.as_deref())?, now)).await;
         }
         Job::Prepare(edits) => {
-            return Ok(Answer::Prepared(Box::new(workflow::prepare(&session, &edits, Selection::Staged, None).await?)));
+            return Ok(Answer::Prepared(Box::new(
+                workflow::prepare(&session, &edits, Selection::Staged, None, None).await?,
+            )));
         }
     })))
 }

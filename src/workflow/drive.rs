@@ -189,12 +189,10 @@ impl Driver<'_> {
             }
             Effect::Read(wants) => return Event::Read(self.pulsing(load::load(self.session(), &wants)).await),
             Effect::PrepareAgain(reviewed) => {
-                let prepared =
-                    prepare(self.session(), &reviewed.merged.changeset, reviewed.selection.clone(), None).await;
-                return Event::Prepared(prepared.map(|mut prepared| {
-                    prepared.set_window(reviewed.window());
-                    Box::new(prepared)
-                }));
+                let (edits, selection) = (&reviewed.merged.changeset, reviewed.selection.clone());
+                return Event::Prepared(
+                    prepare(self.session(), edits, selection, reviewed.window(), None).await.map(Box::new),
+                );
             }
             Effect::PrepareRevert { run, is_preview } => {
                 let prepared = timeout(

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
 use super::{Read, Session, load};
 use crate::analysis::Policy;
 use crate::engine::revert::Possible;
@@ -9,14 +11,15 @@ use crate::engine::{Change, Changeset, Merged, Wants, assess};
 use crate::model::{Failure, FailureKind, Patience, RunId, Site};
 use crate::rollout::{Mark, Payload, Prepared, PreparedRevert, Selection};
 
-/// Reads the resources concerned afresh, unless a `read` of them is at hand.
+/// Reads the resources concerned afresh, unless a `read` of them is at hand. `window` is that of confirm-or-revert.
 pub async fn prepare(
     session: &Session,
     edits: &Changeset,
     selection: Selection,
+    window: Option<SignedDuration>,
     read: Option<Read>,
 ) -> Result<Prepared, Failure> {
-    let wants = Wants::to_check(edits);
+    let wants = Wants::to_check(edits).with_revert_if(window.is_some());
     let first = async {
         Ok(match read {
             None if !edits.is_empty() => load::read(session, &wants).await,
@@ -36,7 +39,9 @@ pub async fn prepare(
         let is_blind = memory.own.may_have_done(&merged.changeset, &read.snapshot, now);
         Ok(Prepared { mark, is_blind, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })
     };
-    with_bodies(session, load::until_settled(session, &wants, Some(first), plan).await?).await
+    let mut prepared = load::until_settled(session, &wants, Some(first), plan).await?;
+    prepared.set_window(window);
+    with_bodies(session, prepared).await
 }
 
 fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, policy: Policy) -> Prepared {

@@ -227,7 +227,7 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
         LiveRule::new(RuleId::Unnamed(number), Rule::new(key))
     });
     let (tags, owner) = (wanted.tags.settable(), snapshot.account.clone());
-    let new = Group { id: id.clone(), tags, owner, max_rules: None, ..wanted.clone() }.with_rules(defaults.collect());
+    let new = Group { id: id.clone(), tags, owner, ..wanted.clone() }.with_rules(defaults.collect());
 
     let mut changes = vec![Change::of_group(&id, GroupOp::Create(Box::new(new.clone())))];
     if wanted.rules.is_read() {

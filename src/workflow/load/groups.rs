@@ -22,6 +22,8 @@ const REREADS: u32 = 3;
 pub struct Found {
     pub groups: Vec<GroupId>,
     pub prefix_lists: BTreeSet<PrefixListId>,
+    /// Whether filters with the very words that were asked for find all those groups.
+    pub is_spelled_exactly: bool,
 }
 
 pub fn is_name(word: &str) -> bool {
@@ -101,6 +103,7 @@ async fn read_once(
     let collect = async {
         let (mut snapshot, mut found, mut announce) = (Snapshot::default(), Found::default(), Some(announce));
         let mut arrived: HashMap<GroupId, Vec<LiveRule>> = HashMap::new();
+        found.is_spelled_exactly = true;
         let mut last_shown = Instant::now();
         loop {
             tokio::select! {
@@ -111,8 +114,13 @@ async fn read_once(
                         let sizes = || wanted.iter().map(|header| (header.group.id.clone(), header.rule_count));
                         found.groups.extend(sizes().map(|(id, _)| id));
                         found.prefix_lists.extend(wanted.iter().flat_map(|header| header.prefix_lists.clone()));
+                        found.is_spelled_exactly &= wanted.iter().all(|header| wants.names_exactly(&header.group));
                         listed.extend(sizes());
-                        shards.request(sizes());
+                        for header in &wanted {
+                            let rules = header.listed_rules.clone().filter(|rules| wants.can_do_with_listed(rules));
+                            arrived.extend(rules.map(|rules| (header.group.id.clone(), rules)));
+                        }
+                        shards.request(sizes().filter(|(id, _)| !arrived.contains_key(id)));
                         page.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
                     }
                     None => _ = announce.take().map(|announce| announce.send(found.clone())),

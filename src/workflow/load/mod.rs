@@ -16,7 +16,8 @@ use super::{Session, Source};
 use crate::aws::{Aws, GroupFilter};
 use crate::engine::{Groups, Wants};
 use crate::model::{
-    AwsError, Dataset, Failure, GroupId, Interfaces, Known, Now, Patience, PrefixList, PrefixListId, Snapshot,
+    AwsError, Dataset, ErrorKind, Failure, GroupId, Interfaces, Known, Now, Patience, PrefixList, PrefixListId,
+    Snapshot,
 };
 
 type Lists = BTreeMap<PrefixListId, PrefixList>;
@@ -83,23 +84,18 @@ pub async fn watched(
         };
         Ok(with_entries(aws, lists, |list| found.prefix_lists.contains(&list.id) || is_peer(list)).await)
     };
-    let interfaces = async {
-        let only_of = match &wants.groups {
-            Groups::All => None,
-            Groups::Named(words) => match words.iter().map(|word| GroupId::parse(word)).collect() {
-                Some(ids) => Some(ids),
-                None => Some(found.clone().await.groups),
-            },
-        };
-        Ok(Interfaces::new(aws.interfaces(only_of.as_deref()).await?, only_of.map(BTreeSet::from_iter)))
+    let remote_uses = async {
+        let (references, associations) =
+            tokio::try_join!(async { aws.references(&found.clone().await.groups).await }, aws.associations())?;
+        Ok([references, associations].concat())
     };
     let optional = async {
         Ok(tokio::join!(
             if_wanted(wants, Dataset::Vpcs, aws.vpcs()),
             if_wanted(wants, Dataset::PrefixLists, lists),
             if_wanted(wants, Dataset::Quota, aws.rules_quota()),
-            if_wanted(wants, Dataset::Interfaces, interfaces),
-            if_wanted(wants, Dataset::RemoteUses, async { aws.remote_uses(&found.clone().await.groups).await }),
+            if_wanted(wants, Dataset::Interfaces, interfaces(aws, wants, found.clone())),
+            if_wanted(wants, Dataset::RemoteUses, remote_uses),
             if_wanted(wants, Dataset::Acls, aws.acls()),
         ))
     };
@@ -122,6 +118,24 @@ pub async fn watched(
         headers.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
     }
     Ok(snapshot)
+}
+
+/// They are asked for beside the listing of groups, and once more by ID if a name was not spelled as EC2 has it.
+async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>) -> Result<Interfaces, AwsError> {
+    let Groups::Named(words) = &wants.groups else {
+        return Ok(Interfaces::new(aws.interfaces(GroupFilter::All, false).await?, None));
+    };
+    let (names, ids): (Vec<String>, Vec<String>) = words.iter().cloned().partition(|word| is_name(word));
+    let ids: Vec<String> = ids.iter().filter_map(|id| Some(GroupId::parse(id)?.to_string())).collect();
+    let ask = |filter| aws.interfaces(filter, wants.only_adds);
+    let (by_id, by_name, found) = tokio::join!(ask(GroupFilter::Ids(&ids)), ask(GroupFilter::Names(&names)), found);
+    let all = match by_name {
+        Ok(by_name) if found.is_spelled_exactly => [by_id?, by_name].concat(),
+        // Only an emulator refuses the filter.
+        Err(error) if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::Broken) => return Err(error),
+        _ => ask(GroupFilter::Ids(&Vec::from_iter(found.groups.iter().map(ToString::to_string)))).await?,
+    };
+    Ok(Interfaces::new(all, Some(found.groups.into_iter().collect())))
 }
 
 async fn if_wanted<T>(wants: &Wants, dataset: Dataset, read: impl Future<Output = Result<T, AwsError>>) -> Known<T> {

@@ -72,7 +72,7 @@ async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_noth
         assert!(report.run.is_complete(), "seed {number}: {:?}", report.run.stop_cause);
         assert_eq!((rig.writes(), rig.state().await, rig.draft().await.len()), (bodies, expected, 0), "seed {number}");
         let again =
-            workflow::prepare(&rig.session, &edits, Selection::Alone { unsent: Vec::new() }, None).await.unwrap();
+            workflow::prepare(&rig.session, &edits, Selection::Alone { unsent: Vec::new() }, None, None).await.unwrap();
         assert!(again.merged.changeset.is_empty(), "seed {number}");
     }
 }
