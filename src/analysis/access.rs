@@ -102,7 +102,9 @@ impl Remainder {
             if self.zones.is_empty() {
                 break;
             }
-            let is_relevant = self.traffic.shared(grant.traffic).is_some() && counts(grant);
+            let touches = |hole: &Zone| self.zones.iter().any(|zone| zone.within(hole).is_some());
+            let is_relevant =
+                self.traffic.shared(grant.traffic).is_some() && grant.zones.iter().any(touches) && counts(grant);
             if is_relevant && grant.zones.iter().filter(|hole| cut(&mut self.zones, hole)).count() > 0 {
                 self.shared_with.push(grant.cover());
             }

@@ -31,14 +31,20 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
         let Some(group) = snapshot.group(id) else { continue };
         let (access, arriving) =
             (Access::through([id], snapshot, policy), wholes(works.values().flat_map(arrivals), group, snapshot));
+        let leaving = leaving(work);
         let gaps =
-            work.early_removals.iter().filter(|live| leaves_gap(live, work, &access, &arriving, group, snapshot));
+            work.early_removals.iter().filter(|live| leaves_gap(live, &leaving, &access, &arriving, group, snapshot));
         plan.gaps.extend(gaps.map(|live| (id.clone(), live.rule.clone())));
     }
 }
 
 fn arrivals(work: &Work) -> impl Iterator<Item = &Rule> {
     work.additions.iter().chain(work.modifications.iter().map(|rewrite| &rewrite.after))
+}
+
+fn leaving(work: &Work) -> HashSet<&RuleId> {
+    let modified = work.modifications.iter().map(|rewrite| &rewrite.before);
+    work.early_removals.iter().chain(&work.removals).chain(modified).map(|live| &live.id).collect()
 }
 
 fn wholes<'a>(rules: impl Iterator<Item = &'a Rule>, group: &Group, snapshot: &Snapshot) -> Vec<Remainder> {
@@ -49,17 +55,13 @@ fn wholes<'a>(rules: impl Iterator<Item = &'a Rule>, group: &Group, snapshot: &S
 /// stop in between, so cover that is about to go will not do.
 fn leaves_gap(
     live: &LiveRule,
-    work: &Work,
+    leaving: &HashSet<&RuleId>,
     access: &Access,
     arriving: &[Remainder],
     group: &Group,
     snapshot: &Snapshot,
 ) -> bool {
-    let leaving = || {
-        work.early_removals.iter().chain(&work.removals).chain(work.modifications.iter().map(|rewrite| &rewrite.before))
-    };
-    let stays =
-        |grant: &Grant| grant.tenure >= Tenure::of(&live.rule) && leaving().all(|other| other.id != grant.live.id);
+    let stays = |grant: &Grant| grant.tenure >= Tenure::of(&live.rule) && !leaving.contains(&grant.live.id);
     let left = Remainder::whole(&live.rule.key, group, snapshot).beyond(access, stays);
     arriving.iter().any(|new| left.may_meet(new, snapshot))
 }
@@ -144,7 +146,8 @@ impl Room<'_> {
         let Self { group, snapshot, .. } = *self;
         let (access, arriving) =
             (Access::through([&group.id], snapshot, policy), wholes(arrivals(work), group, snapshot));
-        let is_harmless = |live| !leaves_gap(live, work, &access, &arriving, group, snapshot);
+        let leaving = leaving(work);
+        let is_harmless = |live| !leaves_gap(live, &leaving, &access, &arriving, group, snapshot);
         let harmless: HashSet<RuleId> =
             work.removals.iter().filter(|live| is_harmless(live)).map(|live| live.id.clone()).collect();
         while let Some(family) = self.short_family(work) {
