@@ -43,6 +43,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// With every other character escaped, as Python writes it.
+pub fn ascii_json(value: &serde_json::Value) -> String {
+    let unit = |unit: u16| match u8::try_from(unit) {
+        Ok(byte @ ..0x7f) => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    value.to_string().encode_utf16().map(unit).collect()
+}
+
 /// `needle` must be in lower case already, since callers search many texts for one needle.
 pub fn contains_ignoring_case(text: &str, needle: &str) -> bool {
     if !needle.is_ascii() {

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Line, Tone, line, plain};
+use crate::model::text::ascii_json;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
@@ -57,7 +58,7 @@ impl View {
             Self::Fields => fields(body)
                 .map(|(name, value)| line(Tone::Dim, format!("{name} = ")).and(Tone::Plain, value))
                 .collect(),
-            Self::Cli => vec![plain(cli_command(body, destination))],
+            Self::Cli => cli_command(&format!("{NO_PAGER} aws"), body, destination).into_iter().map(plain).collect(),
         }
     }
 }
@@ -68,7 +69,10 @@ fn fields(body: &str) -> impl Iterator<Item = (String, String)> {
 
 fn insert(object: &mut Map<String, Value>, path: &[&str], text: &str) {
     let leaf = |name: &str| {
-        text.parse::<i32>().ok().filter(|_| name.ends_with("Port")).map_or_else(|| text.into(), Value::from)
+        text.parse::<i32>()
+            .ok()
+            .filter(|_| name.ends_with("Port") || name == "MaxRules")
+            .map_or_else(|| text.into(), Value::from)
     };
     let [name, rest @ ..] = path else { return };
     let (slot, rest) = match rest.first().and_then(|index| index.parse::<usize>().ok()?.checked_sub(1)) {
@@ -94,15 +98,27 @@ fn kebab(name: &str) -> String {
     words.skip(1).collect()
 }
 
-pub fn cli_command(body: &str, destination: &Destination) -> String {
+/// Linux refuses a single argument of 128 KiB.
+const LONGEST_ARGUMENT: usize = 100_000;
+
+/// Version 2 of the AWS CLI would stop in its pager, and version 1 has no flag against that.
+const NO_PAGER: &str = "AWS_PAGER=";
+
+/// One line, unless the input has to go through a file. `aws` is how the program is started.
+fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> {
     let mut input = Map::new();
     fields(body).for_each(|(name, value)| insert(&mut input, &name.split('.').collect::<Vec<_>>(), &value));
     input.remove("Version");
     let action = input.remove("Action").as_ref().and_then(Value::as_str).map(kebab).unwrap_or_default();
-    let mut words = vec!["aws".to_owned(), "ec2".to_owned(), action];
+    let mut words = vec!["ec2".to_owned(), action];
+    let whole = ascii_json(&Value::Object(input.clone()));
+    let is_too_long = whole.len() > LONGEST_ARGUMENT;
+    if is_too_long {
+        input.clear();
+    }
     if input.contains_key("GroupName") {
         // As a plain argument, text that starts with file:// or a dash would not stay text.
-        words.extend(["--cli-input-json".to_owned(), Value::Object(input).to_string()]);
+        words.extend(["--cli-input-json".to_owned(), whole.clone()]);
     } else {
         for (name, value) in input {
             words.push(format!("--{}", kebab(&name)));
@@ -111,7 +127,7 @@ pub fn cli_command(body: &str, destination: &Destination) -> String {
                 Value::Array(ids) if ids.iter().all(Value::is_string) => {
                     words.extend(ids.iter().filter_map(Value::as_str).map(str::to_owned))
                 }
-                structure => words.push(structure.to_string()),
+                structure => words.push(ascii_json(&structure)),
             }
         }
     }
@@ -121,7 +137,12 @@ pub fn cli_command(body: &str, destination: &Destination) -> String {
         ("--endpoint-url", destination.endpoint.as_ref()),
     ];
     words.extend(aim.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.clone()])).flatten());
-    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+    let command = format!("{aws} {}", words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "));
+    if !is_too_long {
+        return vec![command];
+    }
+    let command = format!(r#"{command} --cli-input-json "file://$input""#);
+    ["input=$(mktemp)", r#"cat >"$input" <<'END'"#, &whole, "END", &command, r#"rm "$input""#].map(str::to_owned).into()
 }
 
 /// Plain single quotes keep JSON readable, where a general quoter would escape every double quote.
@@ -136,8 +157,9 @@ pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destinati
         "#!/bin/sh".to_owned(),
         format!("# sgtui plan {digest}. Keep the order: it is what avoids a gap in access."),
         "set -eu".to_owned(),
+        format!("export {NO_PAGER}"),
     ];
-    head.into_iter().chain(bodies.map(|body| cli_command(body, destination))).map(plain).collect()
+    head.into_iter().chain(bodies.flat_map(|body| cli_command("aws", body, destination))).map(plain).collect()
 }
 
 impl Destination {

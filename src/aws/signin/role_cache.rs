@@ -11,6 +11,7 @@ use super::Issued;
 use super::profiles::in_home;
 use super::recipe::Role;
 use crate::aws::Keys;
+use crate::model::text::ascii_json;
 use crate::model::time::rfc3339;
 
 #[derive(Serialize, Deserialize)]
@@ -41,14 +42,7 @@ impl Printed {
 
 /// The hash of the request's arguments, as Python spells them in JSON.
 fn file_name(role: &Role) -> String {
-    let text = |value: &String| {
-        let quoted = serde_json::Value::from(value.as_str()).to_string();
-        let unit = |unit: u16| match u8::try_from(unit) {
-            Ok(byte @ ..0x80) => char::from(byte).to_string(),
-            _ => format!("\\u{unit:04x}"),
-        };
-        quoted.encode_utf16().map(unit).collect::<String>()
-    };
+    let text = |value: &String| ascii_json(&value.as_str().into());
     let arguments = [
         ("DurationSeconds", role.seconds.map(|seconds| seconds.to_string())),
         ("ExternalId", role.external_id.as_ref().map(text)),
