@@ -81,34 +81,47 @@ async fn consent(
     flags: &ConsentFlags,
     prompt: &mut Prompt,
 ) -> Result<Consent, Failure> {
-    let mut consent = Consent {
-        accepts_risk: flags.accept_risk,
+    let needs_word = prepared.assessment.has(Severity::Danger) && !flags.accept_risk && !flags.yes;
+    context.ask(prompt, &format!("Apply {} to", review::counts(prepared)), needs_word, flags.yes).await?;
+    Ok(Consent {
+        accepts_risk: flags.accept_risk || needs_word,
         is_unattended: flags.yes,
         reason: flags.reason.clone(),
         expected_digest: flags.expect.clone(),
-    };
-    let workspace = context.session.workspace().await?;
-    let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
-    let doubt = if workspace.identity.arn.is_none() { " (unverified)" } else { "" };
-    let endpoint = context.session.endpoint().map(|url| format!(" at {url}")).unwrap_or_default();
-    let place = format!("{label}account {}{doubt}, {}{endpoint}", workspace.identity.account, context.session.region());
-    if flags.yes {
-        context.out.note(plain(format!("Target: {place}")));
-        return Ok(consent);
+    })
+}
+
+impl Context {
+    /// The question ends with the site. `needs_word` if there is a danger to accept.
+    pub(super) async fn ask(
+        &self,
+        prompt: &mut Prompt,
+        question: &str,
+        needs_word: bool,
+        is_unattended: bool,
+    ) -> Result<(), Failure> {
+        let workspace = self.session.workspace().await?;
+        let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
+        let doubt = if workspace.identity.arn.is_none() { " (unverified)" } else { "" };
+        let endpoint = self.session.endpoint().map(|url| format!(" at {url}")).unwrap_or_default();
+        let place =
+            format!("{label}account {}{doubt}, {}{endpoint}", workspace.identity.account, self.session.region());
+        if is_unattended {
+            self.out.note(plain(format!("Target: {place}")));
+            return Ok(());
+        }
+        if !Prompt::is_possible() {
+            return Err(Failure::refused("there is no terminal to ask on, so nothing was sent; add --yes to apply"));
+        }
+        let (how, answers) = if needs_word {
+            ("There is a danger. Type accept to go ahead:", &["accept"][..])
+        } else {
+            ("[y/N]", &["y", "yes"][..])
+        };
+        Prompt::put(&format!("{question} {place}? {how} "));
+        match prompt.listen(true).await {
+            Heard::Line(answer) if answers.contains(&answer.as_str()) => Ok(()),
+            _ => Err(Failure::refused("not confirmed; nothing was sent")),
+        }
     }
-    if !Prompt::is_possible() {
-        return Err(Failure::refused("there is no terminal to ask on, so nothing was sent; add --yes to apply"));
-    }
-    let needs_word = prepared.assessment.has(Severity::Danger) && !flags.accept_risk;
-    let (how, answers) = if needs_word {
-        ("There is a danger. Type accept to go ahead:", &["accept"][..])
-    } else {
-        ("[y/N]", &["y", "yes"][..])
-    };
-    Prompt::put(&format!("Apply {} to {place}? {how} ", review::counts(prepared)));
-    match prompt.listen(true).await {
-        Heard::Line(answer) if answers.contains(&answer.as_str()) => consent.accepts_risk |= needs_word,
-        _ => return Err(Failure::refused("not confirmed; nothing was sent")),
-    }
-    Ok(consent)
 }

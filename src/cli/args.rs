@@ -6,7 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 
 use super::{
-    add, apply, audit, confirm, demo, diff, discard, edit, export, group, history, list, plan, reach, replace, resolve,
+    add, apply, audit, confirm, demo, diff, discard, doctor, edit, export, group, history, list, plan, reach, replace,
+    resolve,
 };
 use crate::model::time::parse_duration;
 
@@ -134,6 +135,8 @@ pub enum Command {
     },
     /// Show what changed between a snapshot and now, or another snapshot
     Diff(diff::DiffArgs),
+    /// Check the sign-in, the clock and the rights; with --write, how EC2 behaves
+    Doctor(doctor::DoctorArgs),
     /// With --demo: start the demo account over
     Reset,
     /// With --demo: serve the demo account on loopback

@@ -9,6 +9,7 @@ mod confirm;
 mod demo;
 mod diff;
 mod discard;
+mod doctor;
 mod edit;
 mod export;
 mod group;
@@ -139,7 +140,11 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(Command::Diff(args)), _) if args.is_between_files() => return diff::between_files(&args, &out),
         (Some(command), _) => command,
     };
-    let context = &Context { session: Session::open(options(&cli.global)?).await?, out, recovered: OnceCell::new() };
+    let session = match Session::open(options(&cli.global)?).await {
+        Err(failure) if matches!(command, Command::Doctor(_)) => return doctor::cannot_connect(&failure, &out),
+        session => session?,
+    };
+    let context = &Context { session, out, recovered: OnceCell::new() };
     match command {
         Command::Groups(args) => context.meanwhile_recovering(list::groups(context, args)).await,
         Command::List(args) => context.meanwhile_recovering(list::rules(context, args)).await,
@@ -163,6 +168,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Confirm(args) => confirm::run(context, args).await,
         Command::Reach(args) => reach::run(context, args).await,
         Command::Diff(args) => diff::against_live(context, args).await,
+        Command::Doctor(args) => Box::pin(doctor::run(context, args)).await,
         Command::Reset | Command::Serve(_) | Command::Completions { .. } | Command::Man => Ok(Exit::Done),
     }
 }

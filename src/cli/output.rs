@@ -74,9 +74,16 @@ impl Output {
 
     /// Like [`Self::prose`], and says whether it could be written. So must all before it on stdout have been.
     pub fn shows(&self, lines: impl IntoIterator<Item = Line>) -> bool {
-        if self.format == Format::Table {
-            self.lines(lines);
-        } else if let Err(error) = to_stderr(lines) {
+        if self.format != Format::Table {
+            return self.warns(lines);
+        }
+        self.lines(lines);
+        self.failure.get().is_none()
+    }
+
+    /// The same, always on stderr.
+    pub fn warns(&self, lines: impl IntoIterator<Item = Line>) -> bool {
+        if let Err(error) = to_stderr(lines) {
             self.failure.get_or_init(|| error);
         }
         self.failure.get().is_none()

@@ -125,7 +125,7 @@ impl Binding {
         if *id == self.old { self.new.clone() } else { id.clone() }
     }
 
-    pub(super) fn rule(&self, rule: &Rule) -> Rule {
+    pub fn rule(&self, rule: &Rule) -> Rule {
         let mut rule = rule.clone();
         if let Peer::Group(peer) = &mut rule.key.peer {
             *peer = self.group(peer);

@@ -6,6 +6,7 @@ use crate::analysis::usage::{NEVER_CHECKED, UsageIndex, Verdict};
 use crate::engine::{Difference, EntryDifference};
 use crate::model::text::count;
 use crate::model::{Group, GroupId, Snapshot};
+use crate::workflow::doctor::{Check, Health};
 
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
@@ -120,4 +121,18 @@ pub fn entry(EntryDifference { net, has_joined, .. }: &EntryDifference) -> Line 
 
 pub fn entry_difference(difference: &EntryDifference) -> Line {
     line(Tone::Strong, format!("{}  ", difference.name)).then(entry(difference))
+}
+
+/// A table that stays one when it is pasted.
+pub fn checks(checks: &[Check]) -> Vec<Line> {
+    let width = checks.iter().map(|check| check.name.len()).max().unwrap_or_default();
+    let row = |Check { name, health, detail }: &Check| {
+        let (tone, word) = match health {
+            Health::Well => (Tone::Added, "ok"),
+            Health::Impaired => (Tone::Warning, "note"),
+            Health::Broken => (Tone::Danger, "FAIL"),
+        };
+        line(tone, format!("{word:<6}")).and(Tone::Strong, format!("{name:<width$}  ")).and(Tone::Plain, detail)
+    };
+    checks.iter().map(row).collect()
 }

@@ -223,6 +223,7 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
             listings::all_regions(&query, &policy, regions, now)
         }
         Job::History => listings::history(session.workspace().await?.history()),
+        Job::Doctor(group) => listings::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
         Job::Log => listings::log(session.options.environment.log.recent()),
         Job::Import(path) => return stage(&session, workflow::read_files(&[path])?).await,
         Job::Undo(number) => {

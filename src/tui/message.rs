@@ -90,6 +90,8 @@ pub enum Job {
     Diff(PathBuf, Arc<Snapshot>),
     AllRegions(Query, Policy),
     History,
+    /// With the group to dry-run writes on.
+    Doctor(Option<String>),
     Log,
     Import(PathBuf),
     Undo(Option<String>),

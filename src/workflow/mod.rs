@@ -3,6 +3,7 @@
 //! An intent is [`stage`]d, edits are [`prepare`]d against a fresh read, consent makes that an `Approved`, and
 //! [`apply`] drives its rollout.
 
+pub mod doctor;
 mod drive;
 mod identity;
 mod keeper;

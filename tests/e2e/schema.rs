@@ -27,6 +27,7 @@ fn every_commands_json_fits_the_schema() {
         ("history-run", "history 2"),
         ("discard", "discard"),
         ("reach", "reach bastion db-main postgres"),
+        ("doctor", "doctor app"),
         ("usage", "usage app"),
     ] {
         let schema = compiler.compile(&format!("urn:sgtui#/$defs/{definition}"), &mut schemas).unwrap();

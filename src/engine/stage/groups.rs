@@ -66,7 +66,7 @@ fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<(), Problem> {
     Ok(())
 }
 
-fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Problem> {
+pub fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Problem> {
     let Some(vpcs) = snapshot.vpcs.get() else {
         return word
             .filter(|word| word.starts_with("vpc-"))

@@ -9,7 +9,7 @@ mod run;
 
 pub use answers::{Reach, Usage};
 pub use plan::{Applied, Change, Discarded, Plan, Resolved, Staged};
-pub use records::{Group, Issue, Record, Rule, staged_word};
+pub use records::{Check, Group, Issue, Record, Rule, staged_word};
 pub use run::{Confirmed, Run};
 
 #[cfg(test)]
@@ -33,6 +33,7 @@ mod tests {
             ("resolve", generator.subschema_for::<Resolved>()),
             ("diff", generator.subschema_for::<Vec<Change>>()),
             ("reach", generator.subschema_for::<Reach>()),
+            ("doctor", generator.subschema_for::<Vec<Check>>()),
             ("usage", generator.subschema_for::<Usage>()),
         ];
         let mut definitions = generator.take_definitions(true);

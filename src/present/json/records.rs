@@ -9,6 +9,7 @@ use crate::analysis::audit;
 use crate::engine::{Row, Status};
 use crate::model::{self, Direction, Snapshot, time};
 use crate::store::csv_file::harmless;
+use crate::workflow::doctor::{self, Health};
 
 pub trait Record: Serialize {
     const COLUMNS: &[&str];
@@ -31,7 +32,7 @@ macro_rules! cells {
     )*};
 }
 cells!(&str, String, Cow<'_, str> => text => harmless(text));
-cells!(i32, usize => number => number.to_string().into());
+cells!(i32, usize, bool => number => number.to_string().into());
 
 impl<T: Cell> Cell for Option<T> {
     fn cell(&self) -> Cow<'_, str> {
@@ -157,5 +158,17 @@ impl<'a> Issue<'a> {
             rule: finding.rule.as_ref().map(ToString::to_string),
             message: &finding.message,
         }
+    }
+}
+
+record!(Check<'a> {
+    check: &'a str,
+    ok: bool,
+    detail: &'a str,
+});
+
+impl<'a> Check<'a> {
+    pub fn new(check: &'a doctor::Check) -> Self {
+        Self { check: &check.name, ok: check.health == Health::Well, detail: &check.detail }
     }
 }

@@ -15,6 +15,7 @@ use crate::rollout::Run;
 use crate::tui::keymap::{Context, Keymap};
 use crate::tui::screens::prompt::commands::COMMANDS;
 use crate::tui::world::World;
+use crate::workflow::doctor::Check;
 
 const MOST_RUNS: usize = 200;
 
@@ -145,6 +146,10 @@ pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>) -> Listing {
         Err(failure) => (line(Tone::Danger, failure.message), Item::Text),
     });
     Listing::of("History", ListKind::History, entries, "No runs yet in this account and region.")
+}
+
+pub fn doctor(checks: &[Check]) -> Listing {
+    Listing::page("Doctor", ListKind::Page, answers::checks(checks))
 }
 
 pub fn log(requests: Vec<String>) -> Listing {

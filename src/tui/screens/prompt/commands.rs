@@ -37,13 +37,14 @@ pub enum Command {
     Expire,
     Discard,
     Conflicts,
+    Doctor,
     Log,
     Quit,
 }
 
 /// Each with its name, its arguments (optional ones in brackets) and what it does.
 #[rustfmt::skip]
-pub const COMMANDS: [(Command, &str, &str, &str); 24] = [
+pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
     (Command::Add, "add", "RULE", "Stage a rule line in this group"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
@@ -66,6 +67,7 @@ pub const COMMANDS: [(Command, &str, &str, &str); 24] = [
     (Command::Expire, "expire", "", "Stage removing the overdue rules"),
     (Command::Discard, "discard", "", "Drop everything staged"),
     (Command::Conflicts, "conflicts", "", "Settle conflicts"),
+    (Command::Doctor, "doctor", "[GROUP]", "Check the sign-in and the rights"),
     (Command::Log, "log", "", "Every request made"),
     (Command::Quit, "quit", "", "Quit"),
 ];
@@ -183,6 +185,7 @@ impl Line<'_> {
             Command::Profile => Request::Switch(world.options.with_profile(rest), None),
             Command::Audit => Request::WaitFor("Auditing", Job::Audit(world.whole_snapshot()?, policy, world.now)),
             Command::History => Request::WaitFor("Reading the journals", Job::History),
+            Command::Doctor => Request::WaitFor("Examining", Job::Doctor((!rest.is_empty()).then(|| rest.to_owned()))),
             Command::Log => Request::WaitFor("Reading the log", Job::Log),
             Command::Diff => Request::WaitFor("Comparing", Job::Diff(path(rest)?, world.whole_snapshot()?)),
             Command::AllRegions => {

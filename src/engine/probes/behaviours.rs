@@ -1,0 +1,170 @@
+//! The behaviours of EC2 that the engine relies on, as calls on a scratch group. All peers are documentation ranges.
+
+use jiff::Timestamp;
+
+use super::{Expect, Probe, call};
+use crate::engine::kinds::creation;
+use crate::engine::plan::Phase;
+use crate::engine::{Call, Change, GroupOp, Request, RuleOp};
+use crate::model::Direction::{In, Out};
+use crate::model::line::{Names, RuleLine};
+use crate::model::{Group, LiveRule, Problem, Rule, RuleId, Snapshot, Tags, VpcId};
+
+const SCRATCH: &str = "sgtui-doctor-";
+const DUPLICATE: Expect = Expect::Refused(&["InvalidPermission.Duplicate"]);
+const MISSING: Expect = Expect::Refused(&["InvalidSecurityGroupRuleId.NotFound", "InvalidPermission.NotFound"]);
+
+pub fn is_scratch_name(name: &str) -> bool {
+    name.to_ascii_lowercase().starts_with(SCRATCH)
+}
+
+/// The group and its rules have blanks for IDs.
+pub struct Script {
+    /// As EC2 is expected to create it.
+    pub group: Group,
+    pub create: Call,
+    pub probes: Vec<Probe>,
+    pub delete: Call,
+    /// Each rule that a call names by ID, as it is when it first shows.
+    pub rules: Vec<LiveRule>,
+}
+
+fn of_group(request: Request, group: &Group, op: GroupOp) -> Call {
+    Call::new(request, Phase::Create, vec![Change::of_group(&group.id, op)])
+}
+
+fn changing(before: &LiveRule, after: Rule) -> RuleOp {
+    RuleOp::Update { before: before.clone(), after }
+}
+
+impl Script {
+    pub fn new(vpc: VpcId, seed: u32, snapshot: &Snapshot, now: Timestamp) -> Result<Self, Problem> {
+        let (name, description) =
+            (format!("{SCRATCH}{seed:08x}"), "Scratch group of sgtui doctor. Safe to delete".to_owned());
+        let (_, edits) = creation(&Group { name, description, vpc: Some(vpc), ..Group::default() }, snapshot, now);
+        let group = edits.new_groups().next().cloned().unwrap_or_default();
+        let mut script = Self {
+            create: of_group(Request::CreateGroup, &group, GroupOp::Create(Box::new(group.clone()))),
+            delete: of_group(Request::DeleteGroup, &group, GroupOp::Delete(Box::new(group.clone()))),
+            rules: group.live_rules().to_vec(),
+            probes: Vec::new(),
+            group,
+        };
+        script.adding()?;
+        script.modifying()?;
+        script.labelling()?;
+        script.removing()?;
+        Ok(script)
+    }
+
+    fn rule(&self, line: &str) -> Result<Rule, Problem> {
+        let rules =
+            RuleLine::parse(line)?.rules(&self.group, &Names { snapshot: &Snapshot::default(), my_ip: None })?;
+        rules.into_iter().next().ok_or_else(|| Problem::new("a probe has no rule"))
+    }
+
+    /// A rule that an earlier probe added.
+    fn live(&mut self, rule: Rule) -> LiveRule {
+        let live = LiveRule::new(RuleId::Unnamed(self.rules.len()), rule);
+        self.rules.push(live.clone());
+        live
+    }
+
+    fn added(&mut self, line: &str) -> Result<LiveRule, Problem> {
+        Ok(self.live(self.rule(line)?))
+    }
+
+    fn probe(&mut self, name: &'static str, claim: &'static str, request: Request, ops: Vec<RuleOp>, expect: Expect) {
+        self.probes.push(Probe { name, claim, call: call(request, &self.group.id, ops), expect });
+    }
+
+    #[rustfmt::skip]
+    fn adding(&mut self) -> Result<(), Problem> {
+        for (name, claim, expect, lines) in [
+            ("dry-run", "A dry run changes nothing", Expect::Rehearsed, &["in tcp 9 192.0.2.9"][..]),
+            ("rule-per-peer", "Each peer is a rule with its own description", Expect::Done, &[ONE, TWO, THREE, FOUR]),
+            ("ids-in-reply", "The reply names each new rule", Expect::Named, &["in tcp 3 192.0.2.3", "in udp 3-4 192.0.2.3"]),
+            ("overlap", "A rule may overlap another", Expect::Done, &["in tcp 1-2 192.0.2.0/24"]),
+            ("duplicate", "The same rule is refused, whatever its description", DUPLICATE, &["in tcp 1 192.0.2.1 \"again\""]),
+            ("add-atomic", "A refused call adds nothing", DUPLICATE, &["in tcp 5 192.0.2.5", ONE]),
+            ("all-traffic", "All traffic needs no ports, and reads back", Expect::Done, &[ALL]),
+            ("icmp", "ICMP types and codes read back", Expect::Done, &["in icmp 3/4 192.0.2.6", "in icmp 8 192.0.2.6"]),
+            ("ipv6", "IPv6 ranges and all of ICMPv6 read back", Expect::Done, &[SIX, "in icmpv6 all 2001:db8::/32"]),
+            ("other-protocol", "Another protocol needs no ports", Expect::Done, &["in proto 50 192.0.2.7"]),
+            ("group-peer", "A rule that names a group keeps its description", Expect::Done, &[OWN]),
+        ] {
+            let ops = lines.iter().map(|line| Ok(RuleOp::Add(self.rule(line)?))).collect::<Result<_, Problem>>()?;
+            self.probe(name, claim, Request::Authorize(In), ops, expect);
+        }
+        let tagged = RuleOp::Add(self.rule(TAGGED)?.tagged(tags("1")));
+        self.probe("tag-on-add", "A new rule takes its tags", Request::Authorize(In), vec![tagged], Expect::Done);
+        Ok(())
+    }
+
+    #[rustfmt::skip]
+    fn modifying(&mut self) -> Result<(), Problem> {
+        for (name, claim, expect, old, new) in [
+            ("modify", "Modify keeps a rule's ID and tags", Expect::Done, TAGGED, "in udp 80-81 192.0.2.80 \"moved\""),
+            ("modify-ipv6", "Modify changes an IPv6 peer", Expect::Done, SIX, "in tcp 6 2001:db8:0:2::/64"),
+            ("modify-all-traffic", "Modify takes all traffic without ports", Expect::Done, ALL, "in all 198.51.100.2"),
+            ("modify-clears", "Modify clears a description", Expect::Done, TWO, "in tcp 2 192.0.2.20"),
+            ("modify-duplicate", "Modify into another rule is refused", DUPLICATE, FOUR, "in icmp 8 192.0.2.6"),
+        ] {
+            let (old, new) = (self.added(old)?, self.rule(new)?);
+            self.probe(name, claim, Request::Modify, vec![changing(&old, new)], expect);
+        }
+        Ok(())
+    }
+
+    #[rustfmt::skip]
+    fn labelling(&mut self) -> Result<(), Problem> {
+        for (name, claim, request, line, text) in [
+            ("describe", "A rule is described by its properties", Request::DescribeByProperties(In), ONE, "other"),
+            ("describe-clears", "Leaving the text out clears it", Request::DescribeByProperties(In), THREE, ""),
+            ("describe-by-id", "A rule is described by its ID", Request::DescribeById(In), OWN, "other"),
+        ] {
+            let old = self.added(line)?;
+            self.probe(name, claim, request, vec![changing(&old, old.rule.described(text))], Expect::Done);
+        }
+        let bare = self.added("in tcp 1-2 192.0.2.0/24")?;
+        let tagged = LiveRule { rule: bare.rule.tagged(tags("2")), ..bare.clone() };
+        self.probe("tag-rule", "A rule can be tagged later", Request::SetTags, vec![changing(&bare, tagged.rule.clone())], Expect::Done);
+        self.probe("untag-rule", "And the tag removed", Request::RemoveTags, vec![changing(&tagged, bare.rule)], Expect::Done);
+        let call = of_group(Request::SetTags, &self.group, GroupOp::Tag { before: Tags::default(), after: tags("3") });
+        self.probes.push(Probe { name: "tag-group", claim: "A group can be tagged", call, expect: Expect::Done });
+        Ok(())
+    }
+
+    #[rustfmt::skip]
+    fn removing(&mut self) -> Result<(), Problem> {
+        let [gone, other] = ["in tcp 3 192.0.2.3", "in udp 3-4 192.0.2.3"].map(|line| self.added(line).map(RuleOp::Remove));
+        let (gone, other, defaults) = (gone?, other?, self.group.live_rules().iter().cloned().map(RuleOp::Remove).collect());
+        for (name, claim, direction, ops, expect) in [
+            ("revoke", "A rule is revoked by its ID", In, vec![gone.clone()], Expect::Done),
+            ("revoke-missing", "Revoking it again is refused", In, vec![gone.clone()], MISSING),
+            ("revoke-atomic", "A refused call revokes nothing", In, vec![other, gone], MISSING),
+            ("revoke-egress", "The outbound rules of a new group can go", Out, defaults, Expect::Done),
+        ] {
+            self.probe(name, claim, Request::Revoke(direction), ops, expect);
+        }
+        let twin = Group { name: self.group.name.to_uppercase(), ..self.group.clone() };
+        let call = of_group(Request::CreateGroup, &twin, GroupOp::Create(Box::new(twin.clone())));
+        let expect = Expect::Refused(&["InvalidGroup.Duplicate"]);
+        self.probes.push(Probe { name: "name-case", claim: "A name is taken in any letter case", call, expect });
+        Ok(())
+    }
+}
+
+// The rules that later probes work on.
+const ONE: &str = "in tcp 1 192.0.2.1 \"one\"";
+const TWO: &str = "in tcp 1 192.0.2.2 \"two\"";
+const THREE: &str = "in tcp 1 192.0.2.3 \"three\"";
+const FOUR: &str = "in tcp 1 192.0.2.4";
+const ALL: &str = "in all 198.51.100.1";
+const SIX: &str = "in tcp 6 2001:db8:0:1::/64";
+const OWN: &str = "in tcp 7 self \"own\"";
+const TAGGED: &str = "in tcp 8 192.0.2.8";
+
+fn tags(value: &str) -> Tags {
+    [("sgtui:doctor", value)].into_iter().collect()
+}

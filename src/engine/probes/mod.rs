@@ -1,0 +1,79 @@
+//! What `doctor` sends: a call for each behaviour of EC2 that the engine relies on, and one for each right it needs.
+
+mod behaviours;
+mod rights;
+
+pub use behaviours::{Script, is_scratch_name};
+pub use rights::rights;
+
+use super::plan::Phase;
+use super::{Call, Change, Receipt, Request, RuleOp};
+use crate::model::{AwsError, Group, GroupId, Rule, Snapshot};
+
+/// What EC2 is expected to make of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    /// Reads come to show its effects, and nothing else changes.
+    Done,
+    /// The same, and the reply has the ID of each new rule.
+    Named,
+    /// With one of these codes, and nothing changes.
+    Refused(&'static [&'static str]),
+    /// It is sent as a dry run, which changes nothing.
+    Rehearsed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// Stable: people paste it into reports.
+    pub name: &'static str,
+    /// What sgtui relies on.
+    pub claim: &'static str,
+    pub call: Call,
+    pub expect: Expect,
+}
+
+fn call(request: Request, group: &GroupId, ops: impl IntoIterator<Item = RuleOp>) -> Call {
+    Call::new(request, Phase::Grant, ops.into_iter().map(|op| Change::of_rule(group, op)).collect())
+}
+
+impl Expect {
+    /// How the answer differs from what is expected. Only codes are repeated, since messages name the account's IDs.
+    pub fn fault_in_answer(self, answer: &Result<Receipt, AwsError>) -> Option<String> {
+        let codes = match self {
+            Self::Done | Self::Named => &[],
+            Self::Refused(codes) => codes,
+            Self::Rehearsed => &["DryRunOperation"],
+        };
+        match answer {
+            Err(error) if codes.iter().any(|code| error.has_code(code)) => None,
+            Err(error) => {
+                Some(format!("the answer was {}", error.code.as_deref().unwrap_or("none, or a server error")))
+            }
+            Ok(_) if !codes.is_empty() => Some("the call was accepted".to_owned()),
+            Ok(receipt) => (self == Self::Named && receipt.rule_ids.contains(&None))
+                .then(|| "the reply does not name every new rule".to_owned()),
+        }
+    }
+
+    /// How the group differs from what the call should have made of it.
+    pub fn fault_in_group(self, call: &Call, before: &Group, after: &Group) -> Option<String> {
+        let mut expected = Snapshot::default();
+        expected.insert(before.clone());
+        if matches!(self, Self::Done | Self::Named) {
+            call.effects.iter().for_each(|effect| effect.kind().land(None, &mut expected));
+        }
+        let expected = expected.group(&before.id)?;
+        let shows = |rule: &Rule| after.rules_with_key(&rule.key).iter().any(|live| live.rule == *rule);
+        let fault = if expected.plain_rules().map(|rule| &rule.key).ne(after.plain_rules().map(|rule| &rule.key)) {
+            "reads show other rules than expected"
+        } else if !expected.plain_rules().all(shows) || expected.tags != after.tags {
+            "reads show other descriptions or tags than expected"
+        } else if expected.live_rules().iter().any(|live| live.id.named().is_some() && after.rule(&live.id).is_none()) {
+            "a rule has another ID"
+        } else {
+            return None;
+        };
+        Some(fault.to_owned())
+    }
+}

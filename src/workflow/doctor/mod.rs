@@ -1,0 +1,46 @@
+//! `doctor`: whether sgtui can work here, and whether EC2 behaves as it expects.
+
+mod access;
+mod trial;
+
+pub use access::examine;
+pub use trial::Trial;
+
+use super::Session;
+use crate::aws::Permit;
+use crate::engine::{Call, Receipt};
+use crate::model::{AwsError, ErrorKind, Pacing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    Well,
+    /// sgtui works, with less.
+    Impaired,
+    Broken,
+}
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: String,
+    pub health: Health,
+    pub detail: String,
+}
+
+impl Check {
+    pub fn new(name: impl Into<String>, health: Health, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), health, detail: detail.into() }
+    }
+}
+
+async fn send(session: &Session, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
+    let mut made = 0;
+    loop {
+        made += 1;
+        match crate::aws::send(&session.aws, call, permit.clone()).await {
+            Err(error) if error.kind == ErrorKind::Throttled && made < Pacing::THROTTLED_ATTEMPTS => {
+                tokio::time::sleep(session.aws.pacing.wait(made)).await;
+            }
+            answer => return answer,
+        }
+    }
+}
