@@ -7,12 +7,12 @@ use clap::Args;
 use super::output::Output;
 use super::{Exit, Outcome};
 use crate::clock::Clock;
-use crate::demo::{Account, StandIn};
+use crate::demo::{Account, Shape, StandIn};
 use crate::model::Failure;
 use crate::present::plain;
 use crate::store::Folders;
 
-#[derive(Debug, Args)]
+#[derive(Clone, Copy, Debug, Args)]
 pub struct ServeArgs {
     /// By default a free one; the URL is printed
     #[arg(long, default_value_t = 0, hide_default_value = true)]
@@ -26,6 +26,15 @@ pub struct ServeArgs {
     /// How many rules the generated account has
     #[arg(long, requires = "groups", value_parser = clap::value_parser!(u32).range(1..=2_000_000))]
     rules: Option<u32>,
+    /// Its quota of rules in a group
+    #[arg(long, requires = "groups", default_value_t = 200)]
+    quota: u32,
+    /// Give it the prefix lists old and new, with this many entries each; every group admits old
+    #[arg(long, requires = "groups", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000))]
+    entries: u32,
+    /// Put group-0 on this many more interfaces
+    #[arg(long, requires = "groups", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=200_000))]
+    interfaces: u32,
 }
 
 pub fn reset(out: &Output) -> Outcome {
@@ -37,7 +46,10 @@ pub fn reset(out: &Output) -> Outcome {
 pub async fn serve(args: ServeArgs, out: &Output) -> Outcome {
     let account = args.groups.zip(args.rules).map_or_else(
         || Account::demo(Clock::of_system().wall()),
-        |(groups, rules)| Account::synthetic(groups as usize, rules as usize),
+        |(groups, rules)| {
+            let (groups, rules, ServeArgs { quota, entries, interfaces, .. }) = (groups as usize, rules as usize, args);
+            Account::synthetic(Shape { groups, rules, quota, entries, interfaces })
+        },
     );
     let announce = |address| out.lines([plain(format!("http://{address}"))]);
     let served =

@@ -11,6 +11,7 @@ mod groups;
 mod rules;
 mod seed;
 pub mod serve;
+mod synthetic;
 mod xml;
 
 use std::convert::Infallible;
@@ -32,6 +33,7 @@ pub use fault::{Fault, FaultKind};
 use form::{Form, Refusal};
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
+pub use synthetic::Shape;
 
 pub const HOME_REGION: &str = "eu-west-1";
 const MY_ADDRESS: &str = "203.0.113.77";

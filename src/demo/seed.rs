@@ -1,16 +1,15 @@
-//! Builds accounts for the stand-in: from a seed file, or of any size for the benchmark.
+//! Builds accounts for the stand-in from a seed file.
 
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::HOME_REGION;
-use super::account::{Account, Group, Interface, Region, Rule, VERSION, Vpc};
+use super::account::{Account, Group, Interface, Region, Rule, VERSION};
 use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
 
-const ACCOUNT: &str = "111122223333";
+pub(super) const ACCOUNT: &str = "111122223333";
 
 /// The format of `assets/demo.toml`. Names stand for IDs throughout.
 #[derive(Deserialize)]
@@ -48,69 +47,6 @@ impl Account {
         let regions =
             seeds.into_iter().map(|(name, seed)| Ok((name, grow(seed, now)?))).collect::<Result<_, String>>()?;
         Ok(Self { version: VERSION, id: ACCOUNT.into(), regions })
-    }
-
-    /// An account of `groups` groups named `group-0` and up, with `rules` rules between them.
-    pub fn synthetic(groups: usize, rules: usize) -> Self {
-        let vpc = Vpc {
-            id: "vpc-0123456789abcdef0".into(),
-            name: "large".into(),
-            cidr: "10.0.0.0/8".into(),
-            ..Vpc::default()
-        };
-        let mut region = Region { quota: Some(200), vpcs: vec![vpc.clone()], ..Region::default() };
-        let ids: Vec<String> = (0..groups).map(|_| region.new_id("sg")).collect();
-        for (index, id) in ids.iter().enumerate() {
-            let rules = (0..rules / groups).map(|number| {
-                let port = [22, 80, 443, 5432, 8080, 9090, 6379][(index + number) % 7];
-                let (peer, description) = match number {
-                    0 => {
-                        return Rule {
-                            egress: true,
-                            protocol: "-1".into(),
-                            from: -1,
-                            to: -1,
-                            peer: "0.0.0.0/0".into(),
-                            ..Rule::default()
-                        };
-                    }
-                    1 if index % 50 == 0 => ("0.0.0.0/0".to_owned(), None),
-                    _ if number % 10 == 2 => {
-                        (ids[(index + number) % groups].clone(), Some(format!("service {number}")))
-                    }
-                    _ if number % 10 == 3 => (format!("2001:db8:{:x}:{number:x}::/64", index + 1), None),
-                    _ => (
-                        format!("10.{}.{}.0/24", index % 256, number % 256),
-                        Some(format!("team {} office {number}", index % 97)),
-                    ),
-                };
-                Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
-            });
-            let rules = rules.map(|rule| Rule { id: region.new_id("sgr"), ..rule }).collect();
-            let (name, description) = (format!("group-{index}"), format!("Service {index}"));
-            region.store(Group {
-                id: id.clone(),
-                name,
-                description,
-                vpc: vpc.id.clone(),
-                owner: ACCOUNT.into(),
-                rules,
-                ..Group::default()
-            });
-            let eni = Interface {
-                id: region.new_id("eni"),
-                instance: Some(region.new_id("i")),
-                subnet: "subnet-0123456789abcdef0".into(),
-                address: format!("10.200.{}.{}", index / 250, index % 250 + 4),
-                groups: vec![id.clone()],
-                ..Interface::default()
-            };
-            region.interfaces.push(eni);
-        }
-        for group in region.groups.values() {
-            super::describe::rendered(group, &region);
-        }
-        Self { version: VERSION, id: ACCOUNT.into(), regions: BTreeMap::from([(HOME_REGION.to_owned(), region)]) }
     }
 }
 

@@ -85,8 +85,17 @@ impl User {
 
     /// With a demo account of its own, served on loopback.
     pub fn of_stand_in() -> Self {
-        let mut server =
-            Command::new(SGTUI).args(["--demo", "serve"]).env_clear().stdout(Stdio::piped()).spawn().unwrap();
+        Self::serving(&[])
+    }
+
+    pub fn serving(arguments: &[&str]) -> Self {
+        let mut server = Command::new(SGTUI)
+            .args(["--demo", "serve"])
+            .args(arguments)
+            .env_clear()
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let mut user = Self::at(&url, "eu-west-1");
         user.server = Some(server);
