@@ -13,7 +13,7 @@ use crate::engine::Intent;
 use crate::model::{
     Acl, AclEntry, Direction, Group, Interface, Interfaces, Known, Peer, Rule, Snapshot, Traffic, traffic_syntax,
 };
-use crate::testing::{Packet, Rig, group_of, noon, packets, random_line, random_lines, rule};
+use crate::testing::{Packet, Rig, group_of, lines, noon, packets, random_line, random_lines, rule, seed};
 
 fn random_rules(rng: &mut Rng, peers: &[&str]) -> Vec<Rule> {
     random_lines(rng, 10, peers).iter().map(|line| rule(line)).collect()
@@ -265,4 +265,93 @@ async fn reach_names_what_decides_and_what_is_missing() {
         ["in tcp 5432 bastion"]
     );
     assert_eq!(ask("app", &Snapshot { acls: Known::Unread, ..snapshot.clone() }).answer, Answer::Unknown);
+}
+
+#[tokio::test(start_paused = true)]
+async fn untracked_flows_are_cut_when_either_of_their_two_rules_goes() {
+    for (kind, inbound, goes, is_cut) in [
+        ("interface", "in https 0.0.0.0/0", "out all 0.0.0.0/0", true),
+        ("interface", "in https 0.0.0.0/0", "in https 0.0.0.0/0", true),
+        ("interface", "in https 10.0.0.0/8", "out all 0.0.0.0/0", false),
+        ("interface", "in https ::/0", "out all 0.0.0.0/0", false),
+        ("network_load_balancer", "in https 0.0.0.0/0", "out all 0.0.0.0/0", false),
+    ] {
+        let interface = format!(r#"interfaces = [{{ kind = "{kind}", subnet = "a", address = "10.0.0.1" }}]"#);
+        let rig = Rig::seeded(&seed("", &[("web", &interface, lines(&[inbound, "out all 0.0.0.0/0"]))])).await;
+        rig.change("web", goes, None).await.unwrap();
+        assert_eq!(
+            rig.codes().await.contains(&"warning cuts-connections".to_owned()),
+            is_cut,
+            "{kind} {inbound} {goes}"
+        );
+    }
+}
+
+#[test]
+fn clusters_and_remote_management_are_sensitive_by_default() {
+    let policy = crate::store::config::Config::default().policy();
+    for port in [10250, 5985, 2049, 5439, 9042, 2375, 2379] {
+        assert!(
+            exposure::is_risky(&rule(&format!("in tcp {port} 0.0.0.0/0")).key, &Snapshot::default(), &policy),
+            "{port}"
+        );
+    }
+}
+
+/// `db` admits `app`. Each has an interface with a public address, and that of `app` has a prefix too.
+async fn app_and_db(more_of_app: usize) -> Snapshot {
+    let more: String =
+        (0..more_of_app).map(|host| format!(r#", {{ subnet = "a", address = "10.0.9.{host}" }}"#)).collect();
+    let app = format!(
+        r#"interfaces = [{{ subnet = "a", address = "10.0.0.1", public_address = "203.0.113.1", prefixes = ["10.0.0.16/28"] }}{more}]"#
+    );
+    let db = r#"interfaces = [{ subnet = "a", address = "10.0.0.2", public_address = "203.0.113.2" }]"#;
+    let groups = [
+        ("app", &*app, lines(&["out all 0.0.0.0/0"])),
+        ("db", db, lines(&["in ssh app", "in https 10.0.9.0/25, 10.0.0.1"])),
+    ];
+    Rig::seeded(&seed("", &groups)).await.snapshot().await
+}
+
+fn ask(source: &str, target: &str, service: &str, snapshot: &Snapshot) -> reach::Reach {
+    reach(source, target, traffic_syntax::parse(service).unwrap(), snapshot, &Policy::default()).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_as_a_peer_matches_no_public_address() {
+    let snapshot = app_and_db(0).await;
+    assert_eq!(ask("app", "10.0.0.2", "ssh", &snapshot).answer, Answer::Yes);
+    for (source, target) in [("app", "203.0.113.2"), ("203.0.113.1", "db")] {
+        let found = ask(source, target, "ssh", &snapshot);
+        assert_eq!((found.answer, &found.missing[0].1), (Answer::No, &rule("in ssh 203.0.113.1")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_in_a_delegated_prefix_is_its_interfaces() {
+    assert_eq!(ask("10.0.0.20", "db", "ssh", &app_and_db(0).await).answer, Answer::Yes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_interface_of_a_large_group_counts_in_reach() {
+    let snapshot = app_and_db(129).await;
+    assert_eq!(
+        ["ssh", "https"].map(|service| ask("app", "db", service, &snapshot).answer),
+        [Answer::Yes, Answer::Unknown]
+    );
+}
+
+#[test]
+fn sets_of_ranges_agree_with_sets_of_bits() {
+    use ranges::{Interval, Ranges};
+    let of = |bits: u16| {
+        Ranges::of((0..16).rev().filter(|bit| bits >> bit & 1 == 1).map(|bit| Interval { low: bit, high: bit }))
+    };
+    let mut rng = Rng::with_seed(4);
+    for (one, other) in
+        (0..2000).map(|_| (rng.u16(1..), rng.u16(1..) >> rng.u8(..12) | 1 << rng.u8(..16))).collect::<Vec<_>>()
+    {
+        let (a, b) = (of(one).unwrap(), of(other).unwrap());
+        assert_eq!((a.shared(&b), a.without(&b), a.meets(&b)), (of(one & other), of(one & !other), one & other != 0));
+    }
 }

@@ -2,11 +2,15 @@
 #![cfg(test)]
 
 mod commands;
+mod doctor;
 mod files;
 mod keeper;
 mod layers;
+mod limits;
 mod moto;
 mod schema;
 mod signin;
+mod spreadsheets;
 mod support;
 mod terminal;
+mod unknown;

@@ -3,7 +3,7 @@
 
 use crate::support::User;
 
-fn user_in(region: &str) -> User {
+pub fn user_in(region: &str) -> User {
     User::at(&std::env::var("SGTUI_TEST_MOTO").expect("run tests/run"), region)
 }
 

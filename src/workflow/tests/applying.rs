@@ -174,3 +174,16 @@ async fn recovery_does_not_wait_for_a_clock_that_has_stepped_back() {
     let recovery = tokio::time::timeout(std::time::Duration::from_secs(10), recover(&rig.session)).await;
     assert_eq!(recovery.unwrap().unwrap().recovered[0].steps[0].fate, Fate::NotApplied);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_groups_own_limit_is_kept_by_a_clone_and_by_the_undo_of_a_deletion() {
+    let rig = Rig::seeded(&crate::testing::seed("", &[("big", "max_rules = 200", Vec::new())])).await;
+    let (source, name) = ("big".to_owned(), "copy".to_owned());
+    rig.stage(Intent::CloneGroup { source, name, description: None, vpc: None }).await.unwrap();
+    rig.apply().await;
+    rig.stage(Intent::DeleteGroup("big".to_owned())).await.unwrap();
+    rig.apply().await;
+    rig.stage_undo(2).await.unwrap();
+    rig.apply().await;
+    assert_eq!(Vec::from_iter(rig.snapshot().await.groups().map(|group| group.max_rules)), [Some(200); 2]);
+}

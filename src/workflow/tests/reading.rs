@@ -3,9 +3,10 @@
 use std::sync::Mutex;
 
 use super::web;
-use crate::demo::FaultKind;
+use crate::demo::{Account, FaultKind, Shape};
 use crate::engine::{Intent, Wants};
 use crate::model::FailureKind;
+use crate::model::line::RuleLine;
 use crate::testing::{Rig, seed};
 use crate::workflow::load;
 
@@ -120,4 +121,59 @@ async fn what_someone_has_changed_back_is_believed_after_five_minutes() {
     apply_and_lag(&rig).await;
     rig.pass(300).await;
     assert!(rig.add("web", "in ssh 10.0.0.1").await.unwrap()[0].contains("already there"));
+}
+
+fn sized(groups: usize, interfaces: u32) -> Account {
+    Account::synthetic(Shape { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces })
+}
+
+fn requests(rig: &Rig, action: &str) -> usize {
+    rig.session.options.environment.log.recent().iter().filter(|line| line.contains(&format!(" {action} "))).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn references_are_read_for_more_than_200_groups() {
+    assert!(Rig::new(sized(201, 0)).await.snapshot().await.remote_uses.is_read());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_star_in_a_name_is_no_wildcard() {
+    let rig = Rig::with_groups(&[("a*", &[]), ("ab", &[])]).await;
+    let listed = rig.session.aws().groups_as_listed("a*").await.unwrap();
+    assert_eq!(Vec::from_iter(listed.iter().map(|group| &group.name)), ["a*"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rules_too_many_for_one_reply_are_read_in_pages() {
+    let rig = super::web_in_use("reply_cap = 1", &["in ssh 10.0.0.1, 10.0.0.2"]).await;
+    assert_eq!(rig.rules("web").await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_addition_does_not_wait_for_many_interfaces_and_a_removal_does() {
+    let rig = Rig::new(sized(1, 1500)).await;
+    rig.add("group-0", "in tcp 1 10.0.0.1").await.unwrap();
+    let effect = async || rig.plan().await.assessment.effects[0].interfaces;
+    assert_eq!((effect().await, requests(&rig, "DescribeNetworkInterfaces")), (None, 2));
+    rig.change("group-0", "out all 0.0.0.0/0", None).await.unwrap();
+    assert_eq!(effect().await, Some(1501));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_urgent_addition_reads_rule_ids_only_if_a_rule_shares_its_traffic() {
+    for (line, reads) in [("in ssh 10.1.0.1", 0), ("in https app", 0), ("in ssh 10.0.0.1", 1), ("in ssh app", 1)] {
+        let rig = super::web_in_use("", &["in ssh 10.0.0.0/16"]).await;
+        let intent =
+            Intent::Add { group: "web".to_owned(), lines: vec![RuleLine::parse(line).unwrap()], lifetime: None };
+        let snapshot = load::load(&rig.session, &intent.wants_alone()).await.unwrap();
+        assert_eq!(snapshot.find_group("web").unwrap().live_rules().len(), 1);
+        assert_eq!(requests(&rig, "DescribeSecurityGroupRules"), reads, "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn interfaces_are_found_for_a_name_in_another_letter_case() {
+    let rig = super::web_in_use("", &[]).await;
+    let snapshot = load::load(&rig.session, &Wants::to_edit(["WEB"])).await.unwrap();
+    assert_eq!(snapshot.interfaces_of(&rig.group_id("web").await).unwrap().len(), 1);
 }
