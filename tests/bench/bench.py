@@ -11,6 +11,7 @@ from statistics import median
 
 import commands
 import console
+import limits
 import report
 from processes import LATENCY_MS, Account, Failure, require, serve
 
@@ -41,21 +42,26 @@ def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
     commands.require_fixes(account, name, ids[name], repeats)
 
 
+def medians(found: commands.Samples) -> report.Figures:
+    taken: defaultdict[str, list[float]] = defaultdict(list)
+    for key, value in found:
+        taken[key].append(value)
+    return {key: median(values) for key, values in taken.items()}
+
+
 def measure(binary: str, rules: int, repeats: int, is_full: bool) -> report.Figures:
     print(f"Measuring {rules:,} rules...", end=" ", file=sys.stderr, flush=True)
     started = time.perf_counter()
-    taken: defaultdict[str, list[float]] = defaultdict(list)
     with serve(binary, rules, GROUPS_BY_RULES[rules]) as account:
-        for key, value in samples(account, repeats, is_full):
-            taken[key].append(value)
+        figures = medians(samples(account, repeats, is_full))
     print(f"{time.perf_counter() - started:.0f} s", file=sys.stderr)
-    return {key: median(values) for key, values in taken.items()}
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     sizes = list(GROUPS_BY_RULES)
-    parser.add_argument("--sizes", type=int, nargs="+", choices=sizes, default=sizes, help="rules (default: all)")
+    parser.add_argument("--sizes", type=int, nargs="*", choices=sizes, default=sizes, help="rules (default: all)")
     # More repeats would fill the group that takes the fixes.
     parser.add_argument(
         "--repeats", type=int, choices=range(1, 31), default=3, metavar="N", help="runs for each median (default: 3)"
@@ -78,7 +84,8 @@ def main() -> None:
                 f"{platform.machine()}, {os.cpu_count()} cores, AWS CLI {version('awscli')}, {LATENCY_MS} ms a request."
             )
             print(f"Medians of {arguments.repeats}; {once}. In brackets: times faster than the AWS CLI.\n")
-            print(report.render(figures))
+            print(report.render(figures), end="\n\n")
+    print(report.render_limits(medians(limits.samples(binary, arguments.repeats))))
 
 
 if __name__ == "__main__":

@@ -98,8 +98,9 @@ class Account:
 
 
 @contextmanager
-def serve(binary: str, rules: int, groups: int) -> Iterator[Account]:
+def serve(binary: str, rules: int, groups: int, *more: str) -> Iterator[Account]:
     command = [binary, "--demo", "serve", f"--latency={LATENCY_MS}", f"--groups={groups}", f"--rules={rules}"]
+    command += more
     with (
         tempfile.TemporaryDirectory(prefix="sgtui-bench-") as scratch,
         subprocess.Popen(command, env=isolated(Path(scratch)), stdout=subprocess.PIPE, text=True) as server,

@@ -82,3 +82,16 @@ def render(sizes: dict[int, Figures]) -> str:
         ]
         tables.append(table(head, rows))
     return "\n\n".join(tables)
+
+
+LIMITS = (
+    Row("list of 100", "`replace` of a prefix list of 100 entries by another, in 100 groups"),
+    Row("list of 1000", "The same with 1,000 entries", "1 s"),
+    Row("swap of 100", "An `exact` file that swaps all 100 tagged rules of a full group"),
+    Row("swap of 1000", "The same with 1,000 rules", "1 s"),
+    Row("crowded", "`add --apply --yes` in a group with 50,000 interfaces", "As in any group"),
+)
+
+
+def render_limits(figures: Figures) -> str:
+    return table(["One large thing", "Time", "Target"], [[row.title, cell(row, figures), row.target] for row in LIMITS])
