@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::{Token, TokenKind};
 
 use super::{csv_file, files};
 use crate::engine::{Address, Ask, Declared, Entry, Mode, Place, Row, RulesFiles};
@@ -17,9 +18,19 @@ const VERSION: u64 = 1;
 const MOST_BYTES: u64 = 64 << 20;
 /// Room for a whole group on one line.
 pub(super) const LONGEST_LINE: usize = 1 << 20;
-const MOST_LINES: usize = 1_250_000;
+const MOST_LINES: usize = 1_000_000;
 /// TOML takes memory by the token, and an exported rule is four to six of them.
 const MOST_TOKENS: usize = 6_000_000;
+/// A key or a table takes as much as this many, and a group has about six.
+const KEYS_WEIGHT: usize = 25;
+
+fn is_too_dense(toml: &str) -> bool {
+    let weight = |token: Token| match token.kind() {
+        TokenKind::Equals | TokenKind::Dot | TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => KEYS_WEIGHT,
+        _ => 1,
+    };
+    toml_parser::Source::new(toml).lex().try_fold(MOST_TOKENS, |left, token| left.checked_sub(weight(token))).is_none()
+}
 
 pub fn read(paths: &[PathBuf]) -> RulesFiles {
     let mut parsed = RulesFiles::default();
@@ -54,7 +65,7 @@ pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
         parsed.complain(&place(index + 1), format!("the line is longer than the limit of {} MB", LONGEST_LINE >> 20));
     } else if !is_toml {
         csv_file::parse(text, &file, parsed);
-    } else if toml_parser::Source::new(text).lex().nth(MOST_TOKENS).is_some() {
+    } else if is_too_dense(text) {
         parsed.complain(&place(1), format!("the file is beyond the limit of {MOST_TOKENS} values and signs"));
     } else {
         TomlReader { file: Arc::clone(&file), line_starts, parsed }.document(text, path);

@@ -8,9 +8,15 @@ fn a_file_past_a_limit_gets_a_short_refusal() {
     let header = "group,direction,protocol,port,cidr";
     for (name, text, cause) in [
         ("wide.csv", format!("{header}{}", ",x".repeat(100_000)), "limit of 200"),
-        ("cr.csv", format!("{header}{}", "\r".repeat(1_300_000)), "limit of 1250000 lines"),
+        ("cr.csv", format!("{header}{}", "\r".repeat(1_300_000)), "limit of 1000000 lines"),
         ("word.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(2 << 20)), "word.csv:2: the line is longer"),
         ("long.csv", format!("{header}\nweb,in,tcp,1,{}", "x".repeat(500_000)), "is no address"),
+        ("keys.toml", (0..150_000).map(|key| format!("a{key}.b = 1\n")).collect(), "values and signs"),
+        (
+            "many.csv",
+            (0..50_001).fold(header.to_owned(), |text, group| text + &format!("\ng{group},in,ssh,,::1")),
+            "50000 groups",
+        ),
         ("array.toml", format!("version = 1\na = [\n{}]", ("1,".repeat(1000) + "\n").repeat(3100)), "values and signs"),
     ] {
         user.save(name, &text);

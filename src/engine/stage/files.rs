@@ -15,6 +15,8 @@ use crate::model::{Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, Snap
 /// EC2 allows at most 1,000 in each direction and address family.
 const MOST_RULES_IN_A_GROUP: usize = 4000;
 const MOST_RULES: usize = 1_000_000;
+/// Of groups, and of lines for one of them, which may repeat.
+const MOST_MENTIONS: usize = 50_000;
 const MOST_PROBLEMS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +78,8 @@ pub struct RulesFiles {
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
     rules: usize,
+    /// The most lines in one entry.
+    longest: usize,
 }
 
 impl Address {
@@ -112,17 +116,27 @@ impl RulesFiles {
     pub fn declare(&mut self, entry: usize, declared: Declared) {
         self.rules += declared.line.peers.len();
         self.entries[entry].lines.push(declared);
+        self.longest = self.longest.max(self.entries[entry].lines.len());
+    }
+
+    fn excess(&self) -> Option<(usize, &str)> {
+        let counts = [
+            (self.rules, MOST_RULES, "rules"),
+            (self.entries.len(), MOST_MENTIONS, "groups"),
+            (self.longest, MOST_MENTIONS, "lines for one group"),
+        ];
+        counts.into_iter().find(|(count, most, _)| count > most).map(|(_, most, what)| (most, what))
     }
 
     /// Whether there is no point in reading on.
     pub fn is_hopeless(&self) -> bool {
-        self.rules > MOST_RULES || self.problems.len() >= MOST_PROBLEMS
+        self.excess().is_some() || self.problems.len() >= MOST_PROBLEMS
     }
 
     /// Fails if there is nothing to go on with. Other errors wait for those that need the account.
     pub fn check(&self) -> Result<(), Problem> {
-        if self.rules > MOST_RULES {
-            refuse!("the files are beyond the limit of {MOST_RULES} rules");
+        if let Some((most, what)) = self.excess() {
+            refuse!("the files are beyond the limit of {most} {what}");
         }
         Problem::all(if self.entries.is_empty() || self.is_hopeless() { self.problems.clone() } else { Vec::new() })
     }

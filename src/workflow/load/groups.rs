@@ -67,7 +67,10 @@ pub async fn with_rules(
 async fn list(aws: &Aws, wants: &Wants, pages: mpsc::UnboundedSender<Vec<GroupHeader>>) -> Result<bool, AwsError> {
     // The receiver outlives this function.
     let send = |page| drop(pages.send(page));
-    if let Groups::Named(groups) = &wants.groups {
+    // Asking for very many by name would take longer than listing all.
+    if let Groups::Named(groups) = &wants.groups
+        && wants.peers.len() <= 5 * Aws::FILTER_VALUES
+    {
         let words = || groups.union(&wants.peers);
         let ids: Vec<String> = words().filter_map(|word| Some(GroupId::parse(word)?.to_string())).collect();
         let names: Vec<String> = words().filter(|word| is_name(word)).cloned().collect();
