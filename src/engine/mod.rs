@@ -29,7 +29,7 @@ pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{Call, Fact, Plan, Receipt, Request};
 pub use rows::{Row, RowId, RowRef, Status, rows, search};
 pub use stage::bulk::rows_with_peer;
-pub use stage::files::{Address, Ask, Declared, Entry, Place, RulesFiles};
+pub use stage::files::{Address, Ask, Declared, Describes, Entry, Place, RulesFiles};
 pub use stage::groups::find_vpc;
 pub use stage::text::GroupText;
 pub use stage::{Mode, Stager};

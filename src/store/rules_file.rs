@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::{Token, TokenKind};
 
 use super::{csv_file, files};
-use crate::engine::{Address, Ask, Declared, Entry, Mode, Place, Row, RulesFiles};
+use crate::engine::{Address, Ask, Declared, Describes, Entry, Mode, Place, Row, RulesFiles};
 use crate::model::line::RuleLine;
 use crate::model::text::{printable, steers_terminal, suggestion};
 use crate::model::{Group, Problem, Snapshot, time};
@@ -190,7 +190,7 @@ impl TomlReader<'_> {
             match self.text(Some(item)).map(RuleLine::parse) {
                 Some(Ok(line)) => {
                     let (place, ask) = (self.place(item.span().start), Ask::Have { expiry: None, rule: None });
-                    self.parsed.declare(index, Declared { place, line, ask, may_describe_group: false });
+                    self.parsed.declare(index, Declared { place, line, ask, describes: Describes::Rule });
                 }
                 Some(Err(problem)) => self.complain(item.span().start, problem.message),
                 None => {}

@@ -37,6 +37,7 @@ fn a_column_that_could_change_a_rows_meaning_is_refused_by_name() {
     let user = User::of_stand_in();
     for (name, cell, named) in [
         ("action", "deny", "action is \"deny\""),
+        ("action", "", "the action is empty"),
         ("Status", "rejected", "Status is \"rejected\""),
         ("type", "deny", "type is \"deny\""),
         ("enabled", "FALSE", "enabled is \"FALSE\""),
@@ -76,6 +77,10 @@ fn a_groups_description_never_replaces_a_rules() {
         let text = format!("{columns},Direction,Protocol,Port,Cidr\n{cells},in,udp,500,198.51.100.200\n");
         assert_eq!(changes(&user, &text), [""; 0], "{columns}");
     }
+    let late = format!(
+        "{RULE},description\nvpn,in,udp,500,198.51.100.200,Gateways\nvpn,in,udp,4500,198.51.100.200,Gateways\n"
+    );
+    assert_eq!(changes(&user, &late), [""; 0]);
     let own =
         "group,description,direction,protocol,port,cidr\nvpn,a,in,udp,500,198.51.100.200\nvpn,b,in,udp,1,192.0.2.1\n";
     assert_eq!(

@@ -53,13 +53,20 @@ pub enum Ask {
     Remove,
 }
 
+/// Whose a line's description is. In a spreadsheet, a column of that name may be the group's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Describes {
+    Rule,
+    LikelyRule,
+    LikelyGroup,
+}
+
 #[derive(Clone, Debug)]
 pub struct Declared {
     pub place: Place,
     pub line: RuleLine,
     pub ask: Ask,
-    /// Its description may be the group's, so it replaces none.
-    pub may_describe_group: bool,
+    pub describes: Describes,
 }
 
 /// One mention of a group.
@@ -217,7 +224,8 @@ fn stage_group(stager: &mut Stager, group: &Group, entries: &[&Entry], problems:
         };
         problems.extend(staged.err().map(|problem| problem.at(place)));
     }
-    wanted.retain_mut(|(declared, rule)| fit_to_live(stager, group, declared, rule));
+    let is_doubtful = may_describe_group(group, &wanted);
+    wanted.retain_mut(|(declared, rule)| fit_to_live(stager, group, declared, is_doubtful, rule));
     for (Declared { place, ask, .. }, rule) in &wanted {
         // The row stood for a live rule and has been changed, and no other row keeps that rule.
         let Ask::Have { rule: Some(id), .. } = ask else { continue };
@@ -235,11 +243,23 @@ fn stage_group(stager: &mut Stager, group: &Group, entries: &[&Entry], problems:
     problems.extend(found.map(|(place, problem)| problem.at(place.as_ref().unwrap_or(first))));
 }
 
+/// A group's description is the same in all its rows. Beyond that, it shows by where it stands, by being the one that
+/// the group has, or by being about to flatten several different ones.
+fn may_describe_group(group: &Group, wanted: &[(&Declared, Rule)]) -> bool {
+    let open: Vec<_> = wanted.iter().filter(|(declared, _)| declared.describes != Describes::Rule).collect();
+    let Some((first, Rule { description, .. })) = open.first() else { return false };
+    let live = open.iter().filter_map(|(_, rule)| group.rule_with_key(&rule.key)?.rule.description.as_ref());
+    let replaced: HashSet<_> = live.filter(|live| Some(*live) != description.as_ref()).collect();
+    let is_groups = description.as_deref() == Some(&group.description);
+    open.iter().all(|(_, rule)| rule.description == *description)
+        && (first.describes == Describes::LikelyGroup || replaced.len() > usize::from(!is_groups))
+}
+
 /// Gives the rule its expiry, and takes off a description that is not its own. Says whether it is still wanted.
-fn fit_to_live(stager: &mut Stager, group: &Group, declared: &Declared, rule: &mut Rule) -> bool {
+fn fit_to_live(stager: &mut Stager, group: &Group, declared: &Declared, is_doubtful: bool, rule: &mut Rule) -> bool {
     let (place, live) = (&declared.place, group.rule_with_key(&rule.key));
     let is_groups = rule.description_text() == group.description;
-    if declared.may_describe_group && (live.is_some() || is_groups) {
+    if is_doubtful && declared.describes != Describes::Rule && (live.is_some() || is_groups) {
         if !is_groups
             && rule.description.is_some()
             && live.is_some_and(|live| live.rule.description != rule.description)

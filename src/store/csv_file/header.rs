@@ -15,6 +15,8 @@ pub enum Column {
     Account,
     RuleId,
     Action,
+    /// The same, but it may be empty.
+    Status,
     Enabled,
     Direction,
     IsEgress,
@@ -33,7 +35,7 @@ pub enum Column {
 }
 
 /// Header names, without case, spaces or punctuation.
-const NAMES: [(Column, &str); 23] = [
+const NAMES: [(Column, &str); 24] = [
     (Column::GroupId, "groupid securitygroupid sgid"),
     (Column::GroupName, "groupname group securitygroup securitygroupname sg sgname"),
     (Column::GroupDescription, "groupdescription securitygroupdescription sgdescription"),
@@ -41,7 +43,8 @@ const NAMES: [(Column, &str); 23] = [
     (Column::Region, "region awsregion"),
     (Column::Account, "accountid awsaccountid"),
     (Column::RuleId, "ruleid securitygroupruleid"),
-    (Column::Action, "action ruleaction op operation state status staged ensure effect"),
+    (Column::Action, "action ruleaction op operation"),
+    (Column::Status, "state status staged ensure effect"),
     (Column::Enabled, "enabled active approved"),
     (Column::Direction, "direction dir inout"),
     (Column::IsEgress, "isegress egress"),
@@ -177,7 +180,7 @@ impl Header {
                 (None, Some(meant)) if !self.is_harmless(index) => {
                     faults.push(format!("the column {name} is unknown; did you mean {meant}?"))
                 }
-                (Some(Peer | Action | Enabled | GroupDescription | Vpc), _) => {}
+                (Some(Peer | Action | Status | Enabled | GroupDescription | Vpc), _) => {}
                 (Some(column), _) if self.columns[..index].contains(&Some(*column)) => {
                     faults.push(format!("{name} repeats another column"))
                 }

@@ -95,7 +95,6 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
             return;
         }
     }
-    entries.into_values().for_each(|index| settle_descriptions(&mut parsed.entries[index]));
     let left_out = strangers.iter().filter(|stranger| !header.names[stranger.index].trim().is_empty());
     let left_out = some_of(left_out.map(|stranger| header.label(stranger.index)), 10);
     parsed.notes.extend((!left_out.is_empty()).then(|| format!("{file}: these columns were not read: {left_out}")));
@@ -110,13 +109,4 @@ fn address(row: &Row) -> Option<Address> {
         region: cell(Column::Region),
         account: cell(Column::Account),
     })
-}
-
-/// Descriptions that differ within one group are the rules' own.
-fn settle_descriptions(entry: &mut Entry) {
-    let mut doubtful =
-        entry.lines.iter().filter(|declared| declared.may_describe_group).map(|declared| &declared.line.description);
-    if doubtful.next().is_some_and(|first| doubtful.any(|other| other != first)) {
-        entry.lines.iter_mut().for_each(|declared| declared.may_describe_group = false);
-    }
 }

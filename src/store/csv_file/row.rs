@@ -4,7 +4,7 @@ use csv::StringRecord;
 use jiff::Timestamp;
 
 use super::header::{Column, Header, is_among};
-use crate::engine::{Ask, Declared, Place};
+use crate::engine::{Ask, Declared, Describes, Place};
 use crate::model::line::{RuleLine, parse_peers};
 use crate::model::{Direction, PeerSpec, Problem, RuleId, Traffic, refuse, traffic_syntax};
 
@@ -67,8 +67,12 @@ impl<'a> Row<'a> {
             }
             let (peers, description) = (parse_peers(words(peers))?, own.or(given).map(str::to_owned));
             let line = RuleLine { direction, traffic, peers, description };
-            let may_describe_group = own.is_none() && self.header.describes_early();
-            lines.push(Declared { place: place.clone(), line, ask: ask.clone(), may_describe_group });
+            let describes = match own {
+                None if self.header.describes_early() => Describes::LikelyGroup,
+                None if !self.header.has(&[Column::RuleDescription, Column::RuleId]) => Describes::LikelyRule,
+                _ => Describes::Rule,
+            };
+            lines.push(Declared { place: place.clone(), line, ask: ask.clone(), describes });
         }
         if lines.is_empty() {
             parse_peers([])?;
@@ -92,7 +96,12 @@ impl<'a> Row<'a> {
             [REMOVING, DISSENTING].iter().any(|words| cell.len() > 1 && is_among(cell, words))
         };
         let verdicts = header.all_cells(self.record, Column::Service).filter(is_verdict);
-        for (index, cell) in header.all_cells(self.record, Column::Action).chain(verdicts) {
+        // Merged cells are saved as empty ones, which may well stand for the "remove" above them.
+        if header.has(&[Column::Action]) && self.cell(Column::Action).is_none() {
+            refuse!("the action is empty: write add, remove or keep");
+        }
+        let actions = [Column::Action, Column::Status].map(|column| header.all_cells(self.record, column));
+        for (index, cell) in actions.into_iter().flatten().chain(verdicts) {
             let is_removal = is_among(cell, REMOVING);
             if cell.is_empty() || is_among(cell, AGREEING) {
                 continue;
