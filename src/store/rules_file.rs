@@ -179,9 +179,9 @@ impl TomlReader<'_> {
             );
         }
         let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
-        let (name, vpc) = (id.and(name).map(str::to_owned), vpc.map(str::to_owned));
+        let (name, vpcs) = (id.and(name).map(str::to_owned), Vec::from_iter(vpc.map(str::to_owned)));
         let (address, index) =
-            (Address { group: group.to_owned(), name, vpc, ..Address::default() }, self.parsed.entries.len());
+            (Address { group: group.to_owned(), name, vpcs, ..Address::default() }, self.parsed.entries.len());
         self.parsed.entries.push(Entry { place: self.place(offset), address, mode, lines: Vec::new() });
         for item in items.into_iter().flat_map(|items| items.iter()) {
             if self.parsed.is_hopeless() {

@@ -41,6 +41,18 @@ fn a_column_that_could_change_a_rows_meaning_is_refused_by_name() {
         ("Status", "rejected", "Status is \"rejected\""),
         ("type", "deny", "type is \"deny\""),
         ("enabled", "FALSE", "enabled is \"FALSE\""),
+        ("type", "Denied", "type is \"Denied\""),
+        ("type", "Outbound rule", "both in and out"),
+        ("service", "https", "both https and tcp 22"),
+        ("Ticket status", "Rejected", "column Ticket status"),
+        ("Owner approved", "No", "column Owner approved"),
+        ("Approval", "Pending", "column Approval"),
+        ("Remove by", "March", "column Remove by"),
+        ("End date", "2026-01-01", "column End date"),
+        ("team_cidr", "10.1.0.0/24", "column team_cidr"),
+        ("除外IP", "192.0.2.7/32", "column 除外IP"),
+        ("", "to be removed", "column number 6"),
+        ("vpc_name,vpc_id", "prod,vpc-0123456789abcdef0", "vpc-0123456789abcdef0"),
         ("Delete?", "yes", "column Delete?"),
         ("todo", "revoke", "column todo"),
         ("", "remove", "column number 6"),
@@ -60,7 +72,7 @@ fn a_column_that_could_change_a_rows_meaning_is_refused_by_name() {
 #[test]
 fn harmless_columns_pass() {
     let text = format!(
-        "{RULE},Ticket,Owner,Change ticket,Notes,#status,Cost centre,enabled,delete\nvpn,in,tcp,22,10.0.0.0/8,INC-1,ann,CHG9,remove,denied,42,yes,\n"
+        "{RULE},Ticket,Owner,Change ticket,Notes,#status,Cost centre,enabled,delete,Approved by,Ticket status\nvpn,in,tcp,22,10.0.0.0/8,INC-1,ann,CHG9,remove,denied,42,yes,,bo,Done\n"
     );
     assert_eq!(changes(&User::of_stand_in(), &text), ["+ in tcp 22 10.0.0.0/8"]);
 }
@@ -105,9 +117,25 @@ fn the_web_consoles_export_gives_each_peer_its_description() {
 }
 
 #[test]
+fn each_of_several_peers_in_a_cell_keeps_its_own_description() {
+    let text = format!("{RULE}\nvpn,in,tcp,22,\"10.7.0.0/16, 10.8.0.0/16 (a, b);10.9.0.0/16 (c :(), 10.10.0.0/16\"\n");
+    let expected = ["10.10.0.0/16", "10.7.0.0/16", "10.8.0.0/16 \"a, b\"", "10.9.0.0/16 \"c :(\""];
+    assert_eq!(changes(&User::of_stand_in(), &text), expected.map(|peer| format!("+ in tcp 22 {peer}")));
+}
+
+#[test]
+fn no_row_is_lost_inside_a_quote_or_above_the_header() {
+    let (user, row) = (User::of_stand_in(), "vpn,in,tcp,22,10.0.0.0/8");
+    plan(&user, &format!("{RULE},notes\n{row},\"open\n{row},next\n")).exits(3).says("rules.csv:2: a quote");
+    plan(&user, &format!("{RULE}\n{row}\n\n{RULE},description\n{row},x\n")).exits(3).says("above the header");
+    let text = format!("Rules,12,by ann\n{RULE},notes\n{row},\"two lines,\nwith one, two, three\"\n");
+    assert_eq!(changes(&user, &text), ["+ in tcp 22 10.0.0.0/8"]);
+}
+
+#[test]
 fn terraforms_columns_and_lists_are_read() {
     let text = "security_group_name,type,protocol,from_port,to_port,cidr_blocks,ipv6_cidr_blocks,self\n\
-        vpn,ingress,tcp,53,53,\"[\"\"10.5.0.0/16\"\", \"\"10.6.0.0/16\"\"]\",[],false\n\
+        vpn,ingress,tcp,53,53,\"[\"\"10.5.0.0/16\"\", \"\"10.6.0.0/16\"\"]\",null,false\n\
         vpn,egress,-1,0,0,[],\"[\"\"fd00::/8\"\"]\",true\n";
     let found = changes(&User::of_stand_in(), text);
     assert_eq!(found, ["+ in tcp 53 10.5.0.0/16", "+ in tcp 53 10.6.0.0/16", "+ out all fd00::/8", "+ out all self"]);

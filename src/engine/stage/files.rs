@@ -38,7 +38,8 @@ pub struct Address {
     pub group: String,
     /// A name given beside an ID.
     pub name: Option<String>,
-    pub vpc: Option<String>,
+    /// Each names its VPC, as by ID and by name.
+    pub vpcs: Vec<String>,
     pub region: Option<String>,
     pub account: Option<String>,
 }
@@ -103,7 +104,12 @@ impl Address {
                 refuse!("the row's {what} is {given}, and this is {actual}");
             }
         }
-        let group = snapshot.find_group_in(&self.group, self.vpc.as_deref())?;
+        let group = snapshot.find_group_in(&self.group, self.vpcs.first().map(String::as_str))?;
+        for vpc in self.vpcs.iter().skip(1) {
+            if snapshot.find_group_in(&self.group, Some(vpc))?.id != group.id {
+                refuse!("{} are different VPCs", self.vpcs.join(" and "));
+            }
+        }
         // A file from the AWS CLI's list of rules has IDs for names.
         match self.name.as_ref().filter(|name| !name.eq_ignore_ascii_case(&group.name) && *name != group.id.as_str()) {
             Some(name) => refuse!("{} is {}, not {name}; keep the ID or the name", group.id, group.name),

@@ -67,23 +67,28 @@ const NAMES: [(Column, &str); 24] = [
     (Column::Expires, "expires expiry expiresat"),
 ];
 
-/// A column with one of these words in its name is the user's own, whatever it holds.
+/// A column with one of these words in its name is the user's own, unless its name also has one of those below.
 const HARMLESS: &str = "ticket jira owner note notes comment comments reason justification by contact email team arn";
-/// Any other with one of these says something about the rule.
-const TELLING_NAMES: &str = "action status state enable enabled disable disabled inactive delete deleted remove \
+/// One with one of these says whether the row counts.
+const VERDICT_NAMES: &str = "status state approval approved decision verdict needed required";
+/// One with one of these says something about the rule.
+const TELLING_NAMES: &str = "action end enable enabled disable disabled inactive delete deleted remove \
     removed revoke deny denied allow allowed keep skip ignore exclude except mode exact until ttl duration lifetime \
     expire expires expiry expired expiration temporary valid port ports protocol cidr cidrs ip ips ipv4 ipv6 prefix \
     icmp source src destination dst dest peer direction inbound outbound ingress egress region account vpc";
 /// And so does one that holds an address, an ID or one of these.
-const TELLING_CELLS: &str =
-    "remove removed delete deleted revoke deny drop reject rejected block disabled inactive absent";
+const TELLING_CELLS: &str = "deny denied declined drop reject rejected block blocked disabled inactive absent expired";
+/// These count in the middle of a cell too.
+const TELLING_WORDS: &str = "remove removed delete deleted revoke revoked";
+/// These only say that the row counts.
+pub const AGREEING: &str = "allow permit accept keep existing active enabled approved done implemented yes true";
 
 pub fn is_among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
 fn squeezed(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+    name.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
 }
 
 /// Splits at punctuation, and where a capital follows a small letter.
@@ -94,11 +99,17 @@ fn has_word_among(name: &str, words: &str) -> bool {
     spaced.split(|c: char| !c.is_alphanumeric()).any(|word| is_among(word, words))
 }
 
+/// With an address or an ID, that is. A name could be any word.
+pub fn starts_with_peer(text: &str) -> bool {
+    let first = text.split([',', ';', ' ', '"', '\n', '[']).find(|word| !word.is_empty()).unwrap_or_default();
+    PeerSpec::parse_net(first).is_ok() || GroupId::parse(first).is_some() || PrefixListId::parse(first).is_some()
+}
+
 fn is_telling(cell: &str) -> bool {
-    let first = cell.split([',', ';', ' ', '"', '\n', '[']).find(|word| !word.is_empty()).unwrap_or_default();
-    let is_peer =
-        PeerSpec::parse_net(first).is_ok() || GroupId::parse(first).is_some() || PrefixListId::parse(first).is_some();
-    is_peer || is_among(cell, TELLING_CELLS) || cell.contains(crate::model::EXPIRES_TAG)
+    starts_with_peer(cell)
+        || is_among(cell, TELLING_CELLS)
+        || has_word_among(cell, TELLING_WORDS)
+        || cell.contains(crate::model::EXPIRES_TAG)
 }
 
 pub struct Header {
@@ -191,16 +202,15 @@ impl Header {
     }
 
     fn is_harmless(&self, index: usize) -> bool {
-        self.names[index].trim().starts_with('#') || has_word_among(&self.names[index], HARMLESS)
+        let name = self.names[index].trim();
+        name.starts_with('#') || (has_word_among(name, HARMLESS) && Subject::of(name) == Subject::Unknown)
     }
 
     /// The columns that sgtui does not know, and cannot tell to be harmless by their names.
     pub fn strangers(&self) -> Vec<Stranger> {
         let unknown =
             (0..self.columns.len()).filter(|index| self.columns[*index].is_none() && !self.is_harmless(*index));
-        unknown
-            .map(|index| Stranger { index, has_telling_name: has_word_among(&self.names[index], TELLING_NAMES) })
-            .collect()
+        unknown.map(|index| Stranger { index, subject: Subject::of(&self.names[index]) }).collect()
     }
 
     /// For messages.
@@ -224,14 +234,39 @@ impl Header {
     }
 }
 
+/// What an unknown column is about, going by its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Subject {
+    Rule,
+    Verdict,
+    Unknown,
+}
+
+impl Subject {
+    fn of(name: &str) -> Self {
+        if has_word_among(name, TELLING_NAMES) {
+            Self::Rule
+        } else if has_word_among(name, VERDICT_NAMES) && !has_word_among(name, "by on at date") {
+            Self::Verdict
+        } else {
+            Self::Unknown
+        }
+    }
+}
+
 pub struct Stranger {
     pub index: usize,
-    has_telling_name: bool,
+    subject: Subject,
 }
 
 impl Stranger {
     pub fn could_matter(&self, record: &StringRecord) -> bool {
         let cell = record.get(self.index).unwrap_or_default().trim();
-        !cell.is_empty() && (self.has_telling_name || is_telling(cell))
+        match self.subject {
+            _ if cell.is_empty() => false,
+            Subject::Rule => true,
+            Subject::Verdict => !is_among(cell, AGREEING),
+            Subject::Unknown => is_telling(cell),
+        }
     }
 }

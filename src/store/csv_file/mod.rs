@@ -13,6 +13,7 @@ use row::Row;
 
 use crate::engine::{Address, Entry, Mode, Place, RulesFiles};
 use crate::model::text::{printable, some_of};
+use crate::model::{Traffic, traffic_syntax};
 
 const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
 const MOST_COLUMNS: usize = 200;
@@ -52,6 +53,30 @@ fn find_header(text: &str) -> Result<(usize, u8, Header), String> {
     })
 }
 
+fn looks_like_a_rule<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let cells: Vec<String> = cells.take(MOST_COLUMNS).map(|cell| cell.trim().to_lowercase()).collect();
+    let is_traffic = |cell: &String| {
+        cell.starts_with(char::is_alphabetic)
+            && (Traffic::named_protocol(cell).is_some() || traffic_syntax::parse(cell).is_ok())
+    };
+    cells.len() > 2 && cells.iter().any(|cell| is_traffic(cell) || cell == "-1" || header::starts_with_peer(cell))
+}
+
+/// Says why a record holds a rule that would not be read as one.
+fn hidden_rule(record: &StringRecord, delimiter: u8, is_above_header: bool) -> Option<&'static str> {
+    let is_row = |line: &str| {
+        let cells = || line.split(char::from(delimiter));
+        looks_like_a_rule(cells()) && !cells().all(|cell| cell.trim().is_empty() || header::starts_with_peer(cell))
+    };
+    if record.iter().flat_map(|cell| cell.lines().skip(1)).any(is_row) {
+        Some("a quote that opens in this row is not closed, and takes in the rows below")
+    } else if is_above_header && looks_like_a_rule(record.iter()) {
+        Some("this looks like a rule, but is above the header; keep one table in a file")
+    } else {
+        None
+    }
+}
+
 /// `text` has only `\n` between its lines.
 pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
     let place = |line| Place { file: Arc::clone(file), line };
@@ -65,8 +90,13 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
     }
     let (mut strangers, mut entries) = (header.strangers(), HashMap::<Address, usize>::new());
     let is_filler = |record: &StringRecord| record.iter().all(|cell| cell.trim().is_empty()) || *record == header.names;
-    for (line, record) in records(text, delimiter).filter(|(line, record)| *line > first_line && !is_filler(record)) {
+    for (line, record) in records(text, delimiter).filter(|(_, record)| !is_filler(record)) {
         let (row, place) = (Row { header: &header, record: &record }, place(line));
+        if let Some(cause) = hidden_rule(&record, delimiter, line < first_line) {
+            return parsed.complain(&place, cause);
+        } else if line <= first_line {
+            continue;
+        }
         for stranger in strangers.extract_if(.., |stranger| stranger.could_matter(&record)) {
             let (name, cell) = (header.label(stranger.index), record[stranger.index].trim());
             let remedy = "take it out, or start its name with # if it does not matter";
@@ -105,7 +135,7 @@ fn address(row: &Row) -> Option<Address> {
     Some(Address {
         group: cell(Column::GroupId).or_else(|| cell(Column::GroupName))?,
         name: row.cell(Column::GroupId).and_then(|_| cell(Column::GroupName)),
-        vpc: cell(Column::Vpc),
+        vpcs: row.header.cells(row.record, Column::Vpc).map(str::to_owned).collect(),
         region: cell(Column::Region),
         account: cell(Column::Account),
     })

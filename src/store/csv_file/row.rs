@@ -3,17 +3,15 @@
 use csv::StringRecord;
 use jiff::Timestamp;
 
-use super::header::{Column, Header, is_among};
+use super::header::{AGREEING, Column, Header, is_among, starts_with_peer};
 use crate::engine::{Ask, Declared, Describes, Place};
 use crate::model::line::{RuleLine, parse_peers};
 use crate::model::{Direction, PeerSpec, Problem, RuleId, Traffic, refuse, traffic_syntax};
 
 const ADDING: &str = "add create authorize new edit present +";
 const REMOVING: &str = "remove delete revoke absent -";
-/// These only say that the row counts.
-const AGREEING: &str = "allow permit accept keep existing active enabled approved";
 /// What no security group can do, or what does not say whether the rule should go.
-const DISSENTING: &str = "deny drop reject block disabled inactive";
+const DISSENTING: &str = "deny denied drop reject rejected block blocked disabled inactive";
 
 pub struct Row<'a> {
     pub header: &'a Header,
@@ -26,6 +24,7 @@ fn truth(cell: &str) -> Option<bool> {
 
 /// AWS's web console writes `Inbound/Ingress`.
 fn direction_in(cell: &str) -> Option<Direction> {
+    let cell = cell.rsplit_once(' ').filter(|(_, last)| is_among(last, "rule rules")).map_or(cell, |(rest, _)| rest);
     let (one, other) = cell.split_once('/').unwrap_or((cell, cell));
     Direction::parse(one).filter(|direction| Direction::parse(other) == Some(*direction))
 }
@@ -33,7 +32,32 @@ fn direction_in(cell: &str) -> Option<Direction> {
 /// Takes a list as Terraform prints it, too.
 fn words(cell: &str) -> impl Iterator<Item = &str> {
     let items = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(cell);
-    items.split([',', ';', '\n']).map(|word| word.trim().trim_matches(['"', '\''])).filter(|word| !word.is_empty())
+    items
+        .split([',', ';', '\n'])
+        .map(|word| word.trim().trim_matches(['"', '\'']))
+        .filter(|word| !word.is_empty() && *word != "null")
+}
+
+/// Cuts a cell such as `A (one), B (two, three)` into its peers, each with its description.
+fn described_peers(cell: &str) -> Vec<&str> {
+    if !cell.contains(" (") || cell.starts_with('[') {
+        return vec![cell];
+    }
+    let (mut pieces, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (at, sign) in cell.match_indices(['(', ')', ',', ';', '\n']) {
+        match sign {
+            "(" => depth += 1,
+            ")" => depth -= 1,
+            // A description may have a bracket that it never closes.
+            _ if depth <= 0 || (cell[..at].ends_with(')') && starts_with_peer(&cell[at..])) => {
+                pieces.push(cell[start..at].trim());
+                (start, depth) = (at + 1, 0);
+            }
+            _ => {}
+        }
+    }
+    pieces.push(cell[start..].trim());
+    pieces
 }
 
 /// AWS's web console puts a description after its peer, in brackets. A group's name can end like that too.
@@ -41,6 +65,11 @@ fn split_description(cell: &str) -> (&str, Option<&str>) {
     let parts = cell.strip_suffix(')').and_then(|rest| rest.split_once(" ("));
     let parts = parts.filter(|(peer, _)| !matches!(PeerSpec::parse(peer), Ok(PeerSpec::Name(_))));
     parts.map_or((cell, None), |(peer, description)| (peer, Some(description.trim())))
+}
+
+/// A service such as DNS goes by its ports, whichever the protocol.
+fn contradicts(service: Traffic, traffic: Traffic) -> bool {
+    service.ports() != traffic.ports() || (service == Traffic::All) != (traffic == Traffic::All)
 }
 
 impl<'a> Row<'a> {
@@ -59,7 +88,9 @@ impl<'a> Row<'a> {
         let cells =
             self.header.cells(self.record, Column::Peer).chain(self.side(direction)?).chain(is_self.then_some("self"));
         let mut lines = Vec::new();
-        for (peers, own) in cells.map(split_description).filter(|(peers, _)| words(peers).next().is_some()) {
+        for (peers, own) in
+            cells.flat_map(described_peers).map(split_description).filter(|(peers, _)| words(peers).next().is_some())
+        {
             if let Some((own, given)) =
                 own.zip(given).filter(|(own, given)| own != given && !self.header.describes_early())
             {
@@ -106,10 +137,7 @@ impl<'a> Row<'a> {
             if cell.is_empty() || is_among(cell, AGREEING) {
                 continue;
             } else if !is_removal && !is_among(cell, ADDING) {
-                let name = header.label(index);
-                refuse!(
-                    "{name} is \"{cell}\", and a row can only add or remove a rule; call the column #{name} if it does not matter"
-                );
+                refuse!("{} is \"{cell}\": write add, keep or remove, or take the row out", header.label(index));
             } else if *removes.get_or_insert(is_removal) != is_removal {
                 refuse!("the row says both add and remove");
             }
@@ -185,10 +213,14 @@ impl<'a> Row<'a> {
         };
         let named = service.and_then(|service| traffic_syntax::parse(service).ok());
         match (whole, detail) {
-            (Some(Traffic::All), None) if named.is_some_and(|named| named != Traffic::All) => {
-                refuse!("the row says both all traffic and {}", service.unwrap_or_default())
-            }
-            (Some(whole), detail) => traffic_syntax::narrowed(whole, detail.as_deref()),
+            (Some(whole), detail) => match (traffic_syntax::narrowed(whole, detail.as_deref())?, named.zip(service)) {
+                (traffic, Some((named, service))) if contradicts(named, traffic) => {
+                    refuse!(
+                        "the row says both {service} and {traffic}; start a column's name with # if it is only a label"
+                    )
+                }
+                (traffic, _) => Ok(traffic),
+            },
             (None, None) => traffic_syntax::parse(word),
             (None, Some(detail)) => match traffic_syntax::parse(word)? {
                 named if named.ports() == Some(traffic_syntax::parse_ports(&detail)?) => Ok(named),
