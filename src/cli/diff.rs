@@ -55,7 +55,8 @@ pub async fn against_live(context: &Context, args: DiffArgs) -> Outcome {
 fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcome {
     let (differences, entries) = (compare(old, new)?, compare_lists(old, new));
     let is_same = differences.is_empty() && entries.is_empty();
-    out.gaps(uncompared(old, new).as_slice());
+    let left_out = uncompared(old, new);
+    out.gaps(left_out.as_slice());
     match out.format {
         Format::Table if is_same => out.note(plain("No differences.")),
         Format::Table => {
@@ -80,6 +81,7 @@ fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcom
     }
     if args.exit_code && is_same {
         let in_old = unknown::in_comparison(old).map(|cause| format!("in {} {cause}", args.old.display()));
+        let in_old = in_old.or(left_out);
         let is_of_file = in_old.is_some() || args.is_between_files();
         return unless_blind(in_old.or_else(|| unknown::in_comparison(new)), is_of_file);
     }

@@ -1,6 +1,6 @@
 //! What `aws ec2 describe-security-groups` and `describe-security-group-rules` print, of any age.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -159,14 +159,24 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
 
     let mut snapshot = Snapshot::default();
     let groups: Vec<CliGroup> = groups.into_iter().flatten().flatten().collect();
-    let is_one_way = !has_rules
-        && groups.iter().any(|group| group.ip_permissions.is_some() != group.ip_permissions_egress.is_some());
-    groups.into_iter().for_each(|group| snapshot.insert(read_group(group)));
+    let rules: Vec<CliRule> = rules.into_iter().flatten().flatten().collect();
+    let ways: HashSet<(&str, bool)> = rules.iter().map(|rule| (rule.group_id.as_str(), rule.is_egress)).collect();
+    let is_one_way = groups.iter().any(|group| {
+        let lacks_egress = group.ip_permissions_egress.is_none();
+        group.ip_permissions.is_none() != lacks_egress && !ways.contains(&(group.group_id.as_str(), lacks_egress))
+    });
+    for group in groups.into_iter().map(read_group) {
+        if snapshot.group(&group.id).is_some_and(|earlier| earlier.rules != group.rules) {
+            refuse!("it has {} twice, with different rules", group.id);
+        }
+        snapshot.insert(group);
+    }
     let mut by_group: BTreeMap<String, (Option<AccountId>, Vec<LiveRule>)> = BTreeMap::new();
-    for (number, rule) in rules.into_iter().flatten().flatten().enumerate() {
+    for (number, rule) in rules.into_iter().enumerate() {
         let mut peer = rule.referenced_group_info.unwrap_or_default();
-        (peer.peer, peer.description) =
-            (rule.cidr_ipv4.or(rule.cidr_ipv6).or(rule.prefix_list_id).or(peer.peer), rule.description);
+        let named = [rule.cidr_ipv4, rule.cidr_ipv6, rule.prefix_list_id, peer.peer].into_iter().flatten();
+        // More than one makes a rule that cannot be read, and so is not passed over.
+        (peer.peer, peer.description) = (Some(Vec::from_iter(named).join(" ")), rule.description);
         let id = rule.security_group_rule_id.unwrap_or_else(|| RuleId::Unnamed(number).to_string());
         let traffic = (&rule.ip_protocol, rule.from_port.as_ref(), rule.to_port.as_ref());
         let entry = by_group

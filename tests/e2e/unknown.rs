@@ -28,6 +28,7 @@ fn a_listing_that_lacks_something_fails_the_exit_code_only_if_that_could_matter(
             r#""IpPermissionsEgress": [], "IpPermissions": [{{"IpProtocol": "tcp", "FromPort": {port}, "ToPort": {port}, "PrefixListIds": [{{"PrefixListId": "pl-0123abcd", "Description": "x"}}]}}]"#
         )
     };
+    const TWO_PEERS: &str = r#", "SecurityGroupRules": [{"GroupId": "sg-0123abcd", "IsEgress": false, "IpProtocol": "-1", "CidrIpv4": "10.0.0.0/24", "CidrIpv6": "::/0", "Description": "x"}]"#;
     let empty = r#""IpPermissions": [], "IpPermissionsEgress": []"#;
     for (text, audit, diff) in [
         (listing(empty, ""), 0, 0),
@@ -35,6 +36,9 @@ fn a_listing_that_lacks_something_fails_the_exit_code_only_if_that_could_matter(
         (listing(&of_list(22), ""), 3, 3),
         (listing(empty, r#", "NextToken": "more""#), 3, 3),
         (listing(r#""IpPermissionsEgress": []"#, ""), 3, 3),
+        (listing(r#""IpPermissionsEgress": []"#, r#", "SecurityGroupRules": []"#), 3, 3),
+        (listing(&of_list(22), "") + &listing(empty, ""), 3, 3),
+        (listing(empty, TWO_PEERS), 5, 0),
         (
             listing(
                 r#""IpPermissionsEgress": [], "IpPermissions": [{"IpProtocol": "-1", "Cidrs": ["0.0.0.0/0"]}]"#,
@@ -50,6 +54,14 @@ fn a_listing_that_lacks_something_fails_the_exit_code_only_if_that_could_matter(
             .map(|line| user.sh(&format!("sgtui {line} --exit-code")).code);
         assert_eq!(codes, [audit, diff], "{text}");
     }
+}
+
+#[test]
+fn a_group_that_a_listing_lacks_keeps_diff_from_passing() {
+    let (user, old) = (User::of_stand_in(), listing(r#""IpPermissions": [], "IpPermissionsEgress": []"#, ""));
+    user.save("old.json", &old);
+    user.save("new.json", &(old.replace("0123abcd", "0123abce").replace("web", "fresh") + &old));
+    user.sh("sgtui diff old.json new.json --exit-code").exits(3).says("fresh");
 }
 
 #[test]
