@@ -22,7 +22,9 @@ struct Output {
 
 /// No error repeats what the helper printed on stdout.
 pub async fn run(command: &str, prompts: &Prompts) -> Result<Issued, String> {
-    let words = shlex::split(command).unwrap_or_default();
+    // To shlex a `#` starts a comment, and to the AWS CLI it does not.
+    let words = shlex::split(&command.replace('#', "\0")).unwrap_or_default();
+    let words: Vec<String> = words.iter().map(|word| word.replace('\0', "#")).collect();
     let (program, arguments) = words.split_first().ok_or("its command has a quote that is not closed")?;
     let _loan = prompts.lend().await;
     let is_watched = std::io::stderr().is_terminal();
@@ -38,7 +40,11 @@ pub async fn run(command: &str, prompts: &Prompts) -> Result<Issued, String> {
         ended.map_err(|_| format!("{program} did not end in five minutes"))?.map_err(|error| error.to_string())?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        let said = if is_watched { "see what it printed on the terminal" } else { said.trim() };
+        let said = if is_watched {
+            "see what it printed on the terminal, behind the console if that is open"
+        } else {
+            said.trim()
+        };
         return Err(format!("{program} ended with {}; {said}", output.status).trim_end_matches([';', ' ']).to_owned());
     }
     let printed = serde_json::from_slice::<Output>(&output.stdout).ok().filter(|output| output.version == 1);

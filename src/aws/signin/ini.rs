@@ -35,7 +35,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
             let (key, value) = line.split_once(['=', ':']).ok_or((number, "expected key = value".to_owned()))?;
             let key = key.trim().to_lowercase();
             if section.insert(key.clone(), value.trim().to_owned()).is_some() {
-                return Err((number, format!("{key} is set twice in one section")));
+                return Err((number, "this key is set twice in one section".to_owned()));
             }
             last_key = Some((key, indent));
         }

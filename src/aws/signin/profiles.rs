@@ -42,6 +42,8 @@ pub struct Profiles {
     profiles: BTreeMap<String, Profile>,
     pub sso_sessions: BTreeMap<String, Section>,
     services: BTreeMap<String, Section>,
+    /// The sections of the config file that mean nothing.
+    unprefixed: Vec<String>,
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -52,8 +54,19 @@ pub fn in_home(path: &str) -> PathBuf {
     path.strip_prefix("~/").zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }
 
-fn sections(variable_name: &str, usual: &str) -> Result<Vec<(String, Section)>, Problem> {
-    let path = in_home(variable(variable_name).as_deref().unwrap_or(usual));
+/// The AWS CLI expands `$NAME` and `${NAME}` in the paths of its files.
+fn with_variables(path: &str) -> String {
+    let mut parts = path.split('$');
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |done, part| {
+        let bare = || part.split_at(part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len()));
+        let (name, rest) = part.strip_prefix('{').and_then(|braced| braced.split_once('}')).unwrap_or_else(bare);
+        done + &std::env::var(name).map_or_else(|_| format!("${part}"), |value| value + rest)
+    })
+}
+
+pub(super) fn sections(variable_name: &str, usual: &str) -> Result<Vec<(String, Section)>, Problem> {
+    let path = in_home(&with_variables(variable(variable_name).as_deref().unwrap_or(usual)));
     match std::fs::read(&path) {
         Ok(bytes) => ini::parse(&encoding_rs::UTF_8.decode(&bytes).0)
             .map_err(|(line, cause)| Problem::new(format!("{}:{line}: {cause}", path.display()))),
@@ -67,11 +80,11 @@ impl Profiles {
         let mut found = Self::default();
         for (header, section) in sections("AWS_CONFIG_FILE", "~/.aws/config")? {
             match &shlex::split(&header).unwrap_or_default()[..] {
-                [name] if name == "default" => found.entry(name).config = section,
-                [kind, name] if kind == "profile" => found.entry(name).config = section,
+                [name] if header == "default" => found.entry(name).config = section,
+                [kind, name] if kind.starts_with("profile") => found.entry(name).config = section,
                 [kind, name] if kind == "sso-session" => _ = found.sso_sessions.insert(name.clone(), section),
                 [kind, name] if kind == "services" => _ = found.services.insert(name.clone(), section),
-                _ => {}
+                _ => found.unprefixed.push(header),
             }
         }
         for (name, section) in sections("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")? {
@@ -89,7 +102,11 @@ impl Profiles {
     }
 
     pub fn named(&self, name: &str) -> Result<&Profile, Problem> {
-        let missing = || Problem::new(format!("there is no AWS profile {name}{}", suggestion(name, self.names())));
+        let hint = || match self.unprefixed.iter().any(|header| header == name) {
+            true => format!("; in the config file its section must be [profile {name}]"),
+            false => suggestion(name, self.names()),
+        };
+        let missing = || Problem::new(format!("there is no AWS profile {name}{}", hint()));
         self.profiles.get(name).ok_or_else(missing)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::ini::Section;
-use super::profiles::{Profile, Profiles, variable};
+use super::profiles::{Profile, Profiles, sections, variable};
 use crate::aws::Keys;
 use crate::model::{Problem, refuse};
 
@@ -86,6 +86,9 @@ fn keys_in_environment() -> Result<Option<Recipe>, Problem> {
 }
 
 fn keys_in(section: &Section, profile: &Profile) -> Result<Option<Recipe>, Problem> {
+    if section.get("aws_access_key_id").is_some_and(String::is_empty) {
+        refuse!("the aws_access_key_id of profile {} is empty", profile.name);
+    }
     keys(|key| section.get(key).filter(|value| !value.is_empty()).cloned(), Some(profile))
 }
 
@@ -106,6 +109,8 @@ impl Recipe {
             keys_in_environment()?.map_or_else(|| web_identity(setting), |keys| Ok(Some(keys)))?
         } else if assumes_role(profile) {
             Some(role(profiles, profile, &[])?)
+        } else if profile.get("role_arn").is_none() && profile.keys().any(|key| key == "role_arn") {
+            refuse!("the role_arn of profile {} is empty", profile.name);
         } else {
             own(profiles, profile)?
         };
@@ -258,6 +263,10 @@ fn of_machine(profile: &Profile) -> Result<Recipe, Problem> {
             Some(_) => refuse!("profile {} has {key}, but not all that it takes to sign in", profile.name),
             None => {}
         }
+    }
+    let boto = sections("BOTO_CONFIG", "~/.boto")?.into_iter().find(|(name, _)| name == "Credentials");
+    if let Some(keys) = boto.map(|(_, section)| keys_in(&section, profile)).transpose()?.flatten() {
+        return Ok(keys);
     }
     let addresses = ["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];
     Ok(if addresses.into_iter().any(|name| variable(name).is_some()) { Recipe::Container } else { Recipe::Instance })

@@ -64,6 +64,13 @@ const CASES: &[Case] = &[
     case("[profile p]\nsso_session = corp\nsso_region = us-east-1\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Err("differ in sso_region")),
     case("[profile p]\nsso_start_url = https://corp.example/start\nsso_region = eu-west-1\nsso_account_id = 111122223333\nsso_role_name = Old", FLAG, Ok("SSO.Old.bearer")),
     case("[profile p]\nsso_account_id = 111122223333\nsso_role_name = Admin", FLAG, Err("has no sso_start_url")),
+    case("[profile p]\ncredential_process = ./helper #HASH", FLAG, Ok("#HASH")),
+    case("[profile p]\nrole_arn =\nsource_profile = p\naws_access_key_id=OWN\naws_secret_access_key=s", FLAG, Err("role_arn of profile p is empty")),
+    case("[profiles p]\nrole_arn = ROLE/A\nsource_profile = base", FLAG, Ok("A.BASE")),
+    case("[ default ]\nrole_arn = ROLE/A\nsource_profile = base", "%%", Ok("CONTAINER")),
+    case("[p]\nregion = eu-west-1", FLAG, Err("must be [profile p]")),
+    case("", "D=.aws AWS_CONFIG_FILE='${HOME}/$D/config' %% --profile base", Ok("BASE")),
+    case("---\n[Credentials]\naws_access_key_id=BOTO\naws_secret_access_key=s", "mv ~/.aws/credentials ~/.boto && %%", Ok("BOTO")),
     // As Granted and aws-vault write them.
     case("[profile p]\ngranted_sso_start_url = https://corp.example/start\ngranted_sso_role_name = Admin\ncommon_fate_generated_from = aws-sso\ncredential_process = ./helper GRANTED --profile p", FLAG, Ok("GRANTED")),
     case("[profile p]\nsso_session = corp\ncredential_process = ./helper GRANTED", FLAG, Ok("GRANTED")),
