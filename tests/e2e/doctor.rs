@@ -94,6 +94,13 @@ fn a_scratch_group_that_cannot_go_is_named_then_and_later() {
 }
 
 #[test]
+fn a_scratch_group_that_outlives_its_deletion_is_named() {
+    let user = User::of_stand_in();
+    user.inject("DeleteSecurityGroup", "do-nothing", 1);
+    user.sh(WRITE).exits(4).says("sgtui group delete sgtui-doctor-");
+}
+
+#[test]
 #[ignore = "needs moto: run tests/run"]
 fn moto_differs_only_where_it_is_known_to() {
     let user = crate::moto::user_in("ap-south-1");

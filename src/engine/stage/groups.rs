@@ -82,6 +82,7 @@ pub fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Proble
     let choices = vpcs.values().map(|vpc| format!("{} ({})", vpc.id, vpc.name.as_deref().unwrap_or("no name")));
     match found[..] {
         [vpc] => Ok(vpc.id.clone()),
+        [] if let Some(word) = word => refuse!("there is no VPC {word}; name one of {}", some_of(choices, 10)),
         _ => refuse!("name one VPC: {}", some_of(choices, 10)),
     }
 }

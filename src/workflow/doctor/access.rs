@@ -25,7 +25,7 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
         Some(skew) => {
             Check::new("clock", if skew.is_too_large() { Health::Broken } else { Health::Well }, skew.to_string())
         }
-        None => Check::new("clock", Health::Well, "not compared: no reply from STS had a date"),
+        None => Check::new("clock", Health::Impaired, "not compared: no reply from STS had a date"),
     };
     let mut checks = vec![sign_in, clock];
     if checks[0].health != Health::Broken {

@@ -183,22 +183,22 @@ impl<'a> Trial<'a> {
             Ok(fault)
         };
         let cause = self.patiently(delete).await.unwrap_or_else(|failure| Some(failure.message));
-        if let Some(cause) = cause.filter(|cause| !cause.is_empty()) {
-            let name = self.scratch_name();
-            return Err(Failure::failed(format!(
-                "the scratch group {name} may be left ({cause}); use sgtui group delete {name}"
-            )));
-        }
-        if let Some(id) = own {
+        let mut cause = cause.filter(|cause| !cause.is_empty());
+        if let Some(id) = own.filter(|_| cause.is_none()) {
             let is_gone = async || {
                 let read = load::load(self.session, &Wants::groups([&id])).await;
                 Ok(read
                     .map_or(Some("the read failed"), |read| (!read.lacks(&id)).then_some("reads still show it"))
                     .map(str::to_owned))
             };
-            let fault = self.patiently(is_gone).await?;
-            self.checks.push(judged("delete", "A deleted group is simply absent from a filtered read", fault));
+            cause = self.patiently(is_gone).await?;
+            self.checks.push(judged("delete", "A deleted group is simply absent from a filtered read", cause.clone()));
         }
-        Ok(())
+        let name = self.scratch_name();
+        cause.map_or(Ok(()), |cause| {
+            Err(Failure::failed(format!(
+                "the scratch group {name} may be left ({cause}); use sgtui group delete {name}"
+            )))
+        })
     }
 }
