@@ -181,6 +181,10 @@ impl Line<'_> {
             Command::Profile if source.is_demo() => refuse!("the demo has no profiles"),
             Command::Region if rest.is_empty() => open(listings::choice("region", &world.regions)),
             Command::Profile if rest.is_empty() => open(listings::choice("profile", &world.profiles)),
+            Command::Profile if !world.profiles.is_empty() && !world.profiles.iter().any(|name| name == rest) => {
+                refuse!("there is no AWS profile {rest}{}", suggestion(rest, world.profiles.iter().map(String::as_str)))
+            }
+            Command::Doctor if rest.starts_with('-') => refuse!("that is for a shell: sgtui doctor {rest}"),
             Command::Region => Request::Switch(world.options.in_region(rest), None),
             Command::Profile => Request::Switch(world.options.with_profile(rest), None),
             Command::Audit => Request::WaitFor("Auditing", Job::Audit(world.whole_snapshot()?, policy, world.now)),
