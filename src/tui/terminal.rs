@@ -1,6 +1,6 @@
 //! Takes over the terminal, and gives it back on every way out, a panic included.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, Stdout, Write};
 use std::mem::ManuallyDrop;
 use std::sync::Once;
 
@@ -12,6 +12,7 @@ use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_ra
 use crossterm::{cursor, execute};
 use futures_util::StreamExt;
 use ratatui::backend::CrosstermBackend;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::sync::oneshot;
 
 use super::console::Console;
@@ -19,8 +20,20 @@ use super::console::Console;
 pub enum Terminal {
     Ours(Box<Display>),
     /// To a credential helper, until this closes.
-    Lent(oneshot::Receiver<()>),
+    Lent(Loan),
     Gone,
+}
+
+/// Puts the terminal's modes back when it ends: a helper that is interrupted at its prompt leaves echo off.
+pub struct Loan {
+    returned: oneshot::Receiver<()>,
+    modes: Option<Termios>,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let _ = self.modes.as_ref().map(|modes| tcsetattr(io::stdout(), OptionalActions::Now, modes));
+    }
 }
 
 pub struct Display {
@@ -65,8 +78,9 @@ impl Terminal {
     pub async fn next(&mut self) -> Option<Event> {
         match self {
             Self::Ours(display) => display.events.next().await?.ok(),
-            Self::Lent(returned) => {
-                let _ = returned.await;
+            Self::Lent(loan) => {
+                let _ = (&mut loan.returned).await;
+                *self = Self::Gone;
                 *self = Self::enter().ok()?;
                 let (width, height) = Self::size();
                 Some(Event::Resize(width, height))
@@ -77,7 +91,9 @@ impl Terminal {
 
     pub fn lend(&mut self, returned: oneshot::Receiver<()>) {
         if !matches!(self, Self::Gone) {
-            *self = Self::Lent(returned);
+            *self = Self::Gone;
+            let _ = writeln!(io::stdout(), "sgtui: signing in with the profile's credential_process");
+            *self = Self::Lent(Loan { returned, modes: tcgetattr(io::stdout()).ok() });
         }
     }
 

@@ -141,6 +141,14 @@ fn a_helper_that_prompts_gets_the_terminal_from_a_command_and_from_the_console()
 }
 
 #[test]
+fn ctrl_c_at_a_helpers_hidden_prompt_leaves_the_terminal_echoing() {
+    let visitor = Visitor::with_config("[default]\ncredential_process = sh -c 'stty -echo; ./helper ask'");
+    let script = r#"trap : INT; "$0"; stty -a | grep -q ' echo ' && echo echoing"#;
+    let mut terminal = visitor.user.program_in_terminal("bash", &["-c", script, crate::support::SGTUI]);
+    terminal.step("", "Passphrase:").step("\x03", "echoing");
+}
+
+#[test]
 fn a_helper_runs_once_for_all_regions() {
     let visitor = Visitor::with_config("[default]\ncredential_process = ./helper KEY");
     visitor.user.ok("sgtui list --all-regions").says("us-east-1");
