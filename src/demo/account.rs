@@ -135,6 +135,8 @@ pub struct Interface {
     pub kind: Option<String>,
     pub description: String,
     pub instance: Option<String>,
+    /// The instance's Name tag.
+    pub name: Option<String>,
     pub subnet: String,
     pub address: String,
     pub prefixes: Vec<String>,

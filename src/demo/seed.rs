@@ -1,6 +1,6 @@
 //! Builds accounts for the stand-in from a seed file.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
 
 pub(super) const ACCOUNT: &str = "111122223333";
 
-/// The format of `assets/demo.toml`. Names stand for IDs throughout.
+/// The format of the files in `assets/demo`. Names stand for IDs throughout.
 #[derive(Deserialize)]
 struct RegionSeed {
     #[serde(flatten)]
@@ -38,26 +38,38 @@ struct GroupSeed {
 
 impl Account {
     pub fn demo(now: Timestamp) -> Self {
-        // A test proves that the embedded seed is valid.
-        Self::from_seed(include_str!("../../assets/demo.toml"), now).unwrap_or_default()
+        let seeds =
+            [include_str!("../../assets/demo/storefront.toml"), include_str!("../../assets/demo/services.toml")];
+        // A test proves that the embedded seeds are valid.
+        Self::from_seeds(&seeds, now).unwrap_or_default()
     }
 
-    pub fn from_seed(text: &str, now: Timestamp) -> Result<Self, String> {
-        let seeds: BTreeMap<String, RegionSeed> = toml::from_str(text).map_err(|error| error.to_string())?;
-        let regions =
-            seeds.into_iter().map(|(name, seed)| Ok((name, grow(seed, now)?))).collect::<Result<_, String>>()?;
+    /// A later seed adds groups and prefix lists to the regions of an earlier one.
+    pub fn from_seeds(texts: &[&str], now: Timestamp) -> Result<Self, String> {
+        let mut regions: BTreeMap<String, Region> = BTreeMap::new();
+        for text in texts {
+            let seeds: BTreeMap<String, RegionSeed> = toml::from_str(text).map_err(|error| error.to_string())?;
+            for (name, RegionSeed { region, group }) in seeds {
+                let lists = region.prefix_lists.clone();
+                let known = regions.entry(name).and_modify(|known| known.prefix_lists.extend(lists));
+                grow(known.or_insert(region), group, now)?;
+            }
+        }
         Ok(Self { version: VERSION, id: ACCOUNT.into(), regions })
     }
 }
 
-fn grow(RegionSeed { mut region, group: seeds }: RegionSeed, now: Timestamp) -> Result<Region, String> {
+fn grow(region: &mut Region, seeds: Vec<GroupSeed>, now: Timestamp) -> Result<(), String> {
     let ids: Vec<String> = seeds.iter().map(|_| region.new_id("sg")).collect();
-    let lists = region.prefix_lists.iter().map(|list| (list.name.clone(), list.id.clone()));
-    // Where a name repeats, the first group has it.
-    let named: HashMap<String, String> =
-        seeds.iter().map(|seed| seed.name.clone()).zip(ids.clone()).rev().chain(lists).collect();
-    let id_of = |name: &str| named.get(name).cloned().ok_or_else(|| format!("nothing is named {name}"));
+    let groups = seeds.iter().zip(&ids).map(|(seed, id)| (seed.name.clone(), seed.vpc.clone(), id.clone()));
+    let lists = region.prefix_lists.iter().map(|list| (list.name.clone(), None, list.id.clone()));
+    let named: Vec<_> = groups.chain(lists).collect();
     for (seed, id) in seeds.into_iter().zip(ids) {
+        let id_of = |name: &str| {
+            let namesakes = named.iter().filter(|(known, ..)| known == name);
+            let nearest = namesakes.min_by_key(|(_, vpc, _)| *vpc != seed.vpc);
+            nearest.map(|(.., id)| id.clone()).ok_or_else(|| format!("nothing is named {name}"))
+        };
         let mut rules = seed.raw;
         let permanent = seed.rules.iter().map(|line| (line, None));
         for (text, minutes) in permanent.chain(seed.temporary.iter().map(|(line, minutes)| (line, Some(*minutes)))) {
@@ -114,5 +126,5 @@ fn grow(RegionSeed { mut region, group: seeds }: RegionSeed, now: Timestamp) -> 
             ..Group::default()
         });
     }
-    Ok(region)
+    Ok(())
 }

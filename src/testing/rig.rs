@@ -99,7 +99,7 @@ impl Rig {
     }
 
     pub async fn seeded(seed: &str) -> Self {
-        Self::new(Account::from_seed(seed, noon()).unwrap()).await
+        Self::new(Account::from_seeds(&[seed], noon()).unwrap()).await
     }
 
     pub async fn with_groups(groups: &[(&str, &[&str])]) -> Self {

@@ -130,8 +130,9 @@ fn mouse(kind: MouseEventKind, column: u16, row: u16) -> Event {
 
 #[tokio::test(start_paused = true)]
 async fn the_mouse_selects_and_enter_follows_a_reference() {
-    let mut console = Console::on("vpn").await;
-    for (column, row) in [(5, 2), (40, 3)] {
+    let mut console = Console::on("bastion").await;
+    for text in ["  app  ", "tcp 22 "] {
+        let (column, row) = console.position_of(text);
         console.input(mouse(MouseEventKind::Down(MouseButton::Left), column, row)).await;
     }
     console.keys("<enter>").await;

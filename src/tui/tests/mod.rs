@@ -105,6 +105,13 @@ impl Console {
     }
 
     #[track_caller]
+    fn position_of(&self, text: &str) -> (u16, u16) {
+        self.shows(text);
+        let column = |line: &str| Some(line[..line.find(text)?].chars().count() as u16);
+        self.screen().lines().zip(0..).find_map(|(line, row)| Some((column(line)?, row))).unwrap()
+    }
+
+    #[track_caller]
     fn shows(&self, text: &str) {
         assert!(self.screen().contains(text), "no {text:?} in\n{}", self.screen());
     }
