@@ -69,7 +69,7 @@ impl Cover {
     /// For people who are looking at group `own`.
     pub fn label(&self, own: &GroupId, snapshot: &Snapshot) -> String {
         let rule = snapshot.rule_label(&self.rule, &self.group);
-        if self.group == *own { rule } else { format!("{rule} of {}", snapshot.group_name(&self.group)) }
+        if self.group == *own { rule } else { format!("{rule} of {}", snapshot.group_label(&self.group)) }
     }
 }
 

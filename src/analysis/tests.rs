@@ -183,6 +183,8 @@ async fn each_term_finds_its_groups_in_the_demo() {
         ("tag:team=data", &["db-main", "kafka-brokers", "kafka-brokers"]),
         ("\"RDP from\"", &["windows-admin"]),
         ("i-0a11ce0000000002", &["app"]),
+        ("group:staging/redis", &["redis"]),
+        ("peer:tools/monitoring", &["app"]),
         ("dbmn", &[]),
     ] {
         assert_eq!(groups_matching(&rig, &snapshot, query, Naming::Exact), expected, "{query}");

@@ -19,7 +19,10 @@ pub fn in_comparison(snapshot: &Snapshot) -> Option<String> {
 }
 
 fn rules(snapshot: &Snapshot) -> Option<String> {
-    let unread = some_of(snapshot.groups().filter(|group| !group.rules.is_read()).map(|group| &group.name), 3);
+    let unread = some_of(
+        snapshot.groups().filter(|group| !group.rules.is_read()).map(|group| snapshot.group_label(&group.id)),
+        3,
+    );
     match snapshot.extent {
         _ if !unread.is_empty() => Some(format!("the rules of {unread} are unknown")),
         Extent::CutShort | Extent::FirstPages => Some("it is only a part of the listing".to_owned()),

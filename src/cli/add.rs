@@ -11,7 +11,7 @@ use crate::model::{Failure, Problem, time};
 
 #[derive(Debug, Args)]
 pub struct AddArgs {
-    /// ID or name
+    /// ID, name or VPC/NAME
     #[arg(id = "target", value_name = "GROUP")]
     group: String,
     /// Each one shell argument, such as 'in tcp 22 192.0.2.0/24 "office"'

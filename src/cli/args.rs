@@ -25,7 +25,7 @@ Exit codes: 0 done; 1 failed with nothing changed; 2 wrong usage; 3 refused by a
 #[derive(Debug, Parser)]
 #[command(name = "sgtui", version, after_help = EXAMPLES)]
 pub struct Cli {
-    /// Open the console on this group, by ID or name
+    /// Open the console on this group, by ID, name or VPC/NAME
     pub group: Option<String>,
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -122,7 +122,7 @@ pub enum Command {
     Reach(reach::ReachArgs),
     /// Show what uses a group
     Usage {
-        /// ID or name
+        /// ID, name or VPC/NAME
         #[arg(id = "used", value_name = "GROUP")]
         group: String,
     },

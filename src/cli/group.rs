@@ -26,7 +26,7 @@ pub enum GroupCommand {
     },
     /// Stage a new group with the rules and tags of another
     Clone {
-        /// ID or name
+        /// ID, name or VPC/NAME
         source: String,
         /// The new group's name
         name: String,
@@ -41,7 +41,7 @@ pub enum GroupCommand {
     },
     /// Stage deleting a group that nothing uses
     Delete {
-        /// ID or name
+        /// ID, name or VPC/NAME
         #[arg(value_name = "GROUP")]
         target: String,
         #[command(flatten)]

@@ -126,7 +126,7 @@ pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
                 ];
                 [
                     plain(snapshot.region.as_deref().filter(|_| args.all_regions).unwrap_or_default()),
-                    plain(&group.name),
+                    plain(snapshot.group_label(&group.id)),
                     line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default()),
                     plain(format!("{:<3} {}", rule.key.direction, rule.key.traffic)),
                     plain(snapshot.peer_label(rule, &group.id)),

@@ -74,7 +74,7 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
         for edit in edits {
             let note = |what: &str| {
                 let subject = edit.change.rule().map_or("the group change".to_owned(), |rule| rule.key.to_string());
-                format!("{}: {subject} {what}", working.name_of(resource))
+                format!("{}: {subject} {what}", working.label_of(resource))
             };
             match edit.change.kind().merge(edits, &working) {
                 Outcome::Done => match done_by(&edit.change) {

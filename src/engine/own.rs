@@ -100,7 +100,7 @@ impl Lag {
             format!(
                 "reads do not show what run {run} did to {}. Either they lag, or someone has changed it back, which \
                  sgtui will believe from {}; try again",
-                self.expected.name_of(resource),
+                self.expected.label_of(resource),
                 time::rfc3339(time::after(*at, OwnWrites::LONGEST_LAG))
             )
         });

@@ -95,7 +95,7 @@ struct Draft<'a> {
 impl Draft<'_> {
     fn skip(&mut self, edit: &Edit, cause: &str) {
         let rule = edit.change.rule().map(|rule| format!("{}: ", rule.key)).unwrap_or_default();
-        self.skipped.push(format!("{}: {rule}{cause}", self.snapshot.name_of(&edit.change.resource())));
+        self.skipped.push(format!("{}: {rule}{cause}", self.snapshot.label_of(&edit.change.resource())));
         self.edits = self.edits.without(|other| other.id() == edit.id());
     }
 
@@ -103,7 +103,7 @@ impl Draft<'_> {
     fn keep(&mut self, edit: &Edit, cause: &str) {
         let Some((group, op)) = edit.change.rule_op() else { return };
         let kept = op.before().map(|before| before.rule.key.to_string()).unwrap_or_default();
-        self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.group_name(group)));
+        self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.group_label(group)));
         self.edits.take(group, |other| other.id() == edit.id());
         if let Some(old) = op.arrival() {
             self.edits.push(edit.revised(Change::of_rule(group, RuleOp::Add(old.tagged(old.tags.settable())))));

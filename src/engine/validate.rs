@@ -116,10 +116,9 @@ pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
         ));
     }
     if !usage.referenced_by.is_empty() {
-        let rules = usage
-            .referenced_by
-            .iter()
-            .map(|(other, live)| format!("{} ({} {})", other.name, live.rule.key.direction, live.rule.key.traffic));
+        let rules = usage.referenced_by.iter().map(|(other, live)| {
+            format!("{} ({} {})", snapshot.group_label(&other.id), live.rule.key.direction, live.rule.key.traffic)
+        });
         holders.push(format!("it is referenced by {}", some_of(rules, 3)));
     }
     if !usage.remote.is_empty() {

@@ -6,13 +6,13 @@ use super::{Change, Changeset, Verb};
 use crate::analysis::coverage::Interval;
 use crate::analysis::query::Query;
 use crate::model::line::RuleLine;
-use crate::model::{Dataset, Group, GroupId, LiveRule, Peer, PeerSpec, RuleId, RuleKey};
+use crate::model::{Dataset, Group, GroupId, LiveRule, Peer, PeerSpec, RuleId, RuleKey, possible_names};
 
 /// The groups to read with their rules.
 #[derive(Clone, Debug)]
 pub enum Groups {
     All,
-    /// By ID or name.
+    /// By ID, name or `VPC/NAME`.
     Named(BTreeSet<String>),
 }
 
@@ -99,8 +99,10 @@ impl Wants {
     }
 
     pub fn names_exactly(&self, group: &Group) -> bool {
-        let is_id = |word: &String| word.eq_ignore_ascii_case(group.id.as_str());
-        matches!(&self.groups, Groups::Named(words) if words.contains(&group.name) || words.iter().any(is_id))
+        let is_its = |word: &String| {
+            word.eq_ignore_ascii_case(group.id.as_str()) || possible_names(word).any(|name| name == group.name)
+        };
+        matches!(&self.groups, Groups::Named(words) if words.contains(&group.name) || words.iter().any(is_its))
     }
 
     /// Only what shows whether these changes were made.
@@ -171,7 +173,9 @@ impl Wants {
     }
 
     pub fn has(&self, dataset: Dataset) -> bool {
-        self.datasets.contains(&dataset)
+        let names_a_vpc =
+            || matches!(&self.groups, Groups::Named(words) if words.iter().any(|word| word.contains('/')));
+        self.datasets.contains(&dataset) || (dataset == Dataset::Vpcs && names_a_vpc())
     }
 
     pub fn wants_rules_of(&self, group: &Group) -> bool {
@@ -180,7 +184,8 @@ impl Wants {
             Groups::Named(words) => {
                 words.contains(group.id.as_str())
                     || words.iter().any(|word| {
-                        word.eq_ignore_ascii_case(&group.name) || word.eq_ignore_ascii_case(group.id.as_str())
+                        word.eq_ignore_ascii_case(group.id.as_str())
+                            || possible_names(word).any(|name| name.eq_ignore_ascii_case(&group.name))
                     })
             }
         }

@@ -108,7 +108,11 @@ impl Names<'_> {
             [peer] => Ok(peer.clone()),
             [] => match self.snapshot.groups_called(name)[..] {
                 [staged] if staged.id.as_str() == name => Ok(Peer::Group(staged.id.clone())),
-                [other, ..] => refuse!("{name} is in another VPC; give its ID, {}, if the VPCs are linked", other.id),
+                [other, ..] if other.name.eq_ignore_ascii_case(name) => {
+                    let qualified = self.snapshot.qualified_name(other);
+                    refuse!("{name} is in another VPC; if the VPCs are linked, write {qualified} or {}", other.id)
+                }
+                [_, ..] => self.snapshot.find_group(name).map(|found| Peer::Group(found.id.clone())),
                 [] => {
                     let unread = if !self.snapshot.prefix_lists.is_read() { " (prefix lists are unknown)" } else { "" };
                     let hint = suggestion(name, self.candidates(group).map(|(known, _)| known));
@@ -129,14 +133,15 @@ impl Names<'_> {
 
     /// The rule's peer by name, where that reads back as the same peer.
     pub fn spelling(&self, rule: &Rule, group: &Group) -> String {
-        let reads_back = |name: &&str| {
-            let is_self = rule.key.peer.group() == Some(&group.id);
-            is_self || (Self::can_be_written(name) && self.named(name, group).is_ok_and(|peer| peer == rule.key.peer))
+        if rule.key.peer.group() == Some(&group.id) {
+            return "self".to_owned();
+        }
+        let bare = self.snapshot.peer_name(&rule.key.peer, &group.id).map(str::to_owned);
+        let reads_back = |name: &String| {
+            Self::can_be_written(name) && self.named(name, group).is_ok_and(|peer| peer == rule.key.peer)
         };
-        self.snapshot
-            .peer_name(&rule.key.peer, &group.id)
-            .filter(reads_back)
-            .map_or_else(|| rule.peer_text(), str::to_owned)
+        let mut spellings = bare.into_iter().chain([self.snapshot.peer_label(rule, &group.id)]);
+        spellings.find(reads_back).unwrap_or_else(|| rule.peer_text())
     }
 
     /// Every name that a rule in `group` can use as its peer.

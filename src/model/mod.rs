@@ -2,6 +2,7 @@
 
 mod failure;
 mod group;
+mod group_map;
 mod ids;
 mod known;
 pub mod line;
@@ -23,6 +24,7 @@ mod tests;
 
 pub use failure::{AwsError, ErrorKind, Failure, FailureKind};
 pub use group::Group;
+pub use group_map::{GroupMap, possible_names, qualified_readings};
 pub use ids::{AccountId, GroupId, PrefixListId, ResourceId, RuleId, RunId, VpcId};
 pub use known::{Dataset, Known};
 pub use network::{Acl, AclEntry, Interface, Interfaces, PrefixList, RemoteUse, Vpc};

@@ -1,15 +1,17 @@
 //! Everything read from one account and region.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 
+use super::group_map::qualified_readings;
 use super::text::{some_of, suggestion};
 use super::{
-    AccountId, Acl, Dataset, Family, Group, GroupId, Interface, Interfaces, Known, LiveRule, Peer, PrefixList,
-    PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
+    AccountId, Acl, Dataset, Family, Group, GroupId, GroupMap, Interface, Interfaces, Known, LiveRule, Peer,
+    PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -37,7 +39,7 @@ pub struct Snapshot {
     pub account: Option<AccountId>,
     pub region: Option<String>,
     pub taken_at: Option<Timestamp>,
-    pub groups: BTreeMap<GroupId, Arc<Group>>,
+    pub groups: GroupMap,
     pub extent: Extent,
     pub vpcs: Known<Arc<BTreeMap<VpcId, Vpc>>>,
     pub prefix_lists: Known<Arc<BTreeMap<PrefixListId, PrefixList>>>,
@@ -73,10 +75,23 @@ impl Snapshot {
         }
     }
 
+    /// As AWS has it, for JSON and journals.
     pub fn name_of<'a>(&'a self, resource: &'a ResourceId) -> &'a str {
         match resource {
-            ResourceId::Group(id) => self.group_name(id),
+            ResourceId::Group(id) => self.group(id).map_or(id.as_str(), |group| &group.name),
         }
+    }
+
+    /// For people to read.
+    pub fn label_of<'a>(&'a self, resource: &'a ResourceId) -> Cow<'a, str> {
+        match resource {
+            ResourceId::Group(id) => self.group_label(id),
+        }
+    }
+
+    /// The same for a resource that may be gone, and had this name.
+    pub fn label_or(&self, resource: &ResourceId, name: &str) -> String {
+        if self.name_of(resource) == name { self.label_of(resource).into_owned() } else { name.to_owned() }
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
@@ -149,12 +164,18 @@ impl Snapshot {
         self.interfaces.get().map_or(&[], |interfaces| interfaces.all())
     }
 
-    /// The groups with this ID or name. EC2 treats names that differ only in case as one.
+    /// The groups with this ID, or else this name, or else this `VPC/NAME`, in any letter case.
     pub fn groups_called(&self, word: &str) -> Vec<&Group> {
-        match self.group(&GroupId::new(word.to_ascii_lowercase())) {
-            Some(group) => vec![group],
-            None => self.groups().filter(|group| group.name.eq_ignore_ascii_case(word)).collect(),
+        if let Some(group) = self.group(&GroupId::new(word.to_ascii_lowercase())) {
+            return vec![group];
         }
+        let named = |name| self.groups().filter(move |group| group.name.eq_ignore_ascii_case(name));
+        let found: Vec<&Group> = named(word).collect();
+        if !found.is_empty() {
+            return found;
+        }
+        let readings = qualified_readings(word);
+        readings.flat_map(|(vpc, name)| named(name).filter(move |group| self.is_in_vpc(group, vpc))).collect()
     }
 
     pub fn find_group(&self, word: &str) -> Result<&Group, Problem> {
@@ -169,17 +190,15 @@ impl Snapshot {
             [group] => Ok(group),
             [] => {
                 let place = vpc.or(self.region.as_deref()).map(|place| format!(" in {place}")).unwrap_or_default();
-                let names = self.groups().map(|group| group.name.as_str()).filter(|name| *name != word);
-                refuse!("there is no group {word}{place}{}", suggestion(word, names))
+                let spell = |group| if word.contains('/') { self.qualified_name(group) } else { group.name.clone() };
+                let names: Vec<String> = self.groups().map(spell).filter(|name| name != word).collect();
+                refuse!("there is no group {word}{place}{}", suggestion(word, names.iter().map(String::as_str)))
             }
             _ => {
-                let choices = found.iter().map(|group| match &group.vpc {
-                    Some(vpc) if self.vpc_label(group) != vpc.as_str() => {
-                        format!("{} in {vpc} ({})", group.id, self.vpc_label(group))
-                    }
-                    _ => format!("{} in {}", group.id, self.vpc_label(group)),
-                });
-                refuse!("{word} names {} groups; give an ID: {}", found.len(), some_of(choices, 20))
+                let mut choices =
+                    Vec::from_iter(found.iter().map(|group| format!("{} ({})", self.qualified_name(group), group.id)));
+                choices.sort();
+                refuse!("{word} names {} groups; give one of {}", found.len(), some_of(choices, 20))
             }
         }
     }
@@ -195,23 +214,40 @@ impl Snapshot {
         self.groups().find_map(|group| Some((group, group.rule(id)?)))
     }
 
-    pub fn group_name<'a>(&'a self, id: &'a GroupId) -> &'a str {
-        self.group(id).map_or(id.as_str(), |group| &group.name)
+    /// `VPC/NAME`.
+    pub fn qualified_name(&self, group: &Group) -> String {
+        format!("{}/{}", self.vpc_label(group), group.name)
+    }
+
+    /// For people to read: the name, with the VPC if another group has that name too.
+    pub fn group_label<'a>(&'a self, id: &'a GroupId) -> Cow<'a, str> {
+        match self.group(id) {
+            Some(group) if !self.groups.has_namesake(id) => group.name.as_str().into(),
+            Some(group) if group.vpc.is_some() => self.qualified_name(group).into(),
+            _ => id.as_str().into(),
+        }
     }
 
     pub fn vpc_of(&self, group: &Group) -> Option<&Vpc> {
         self.vpcs.get()?.get(group.vpc.as_ref()?)
     }
 
+    pub fn vpc_name(&self, group: &Group) -> Option<&str> {
+        self.vpc_of(group)?.name.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// The VPC's Name tag, unless it has none or shares it with another.
     pub fn vpc_label<'a>(&'a self, group: &'a Group) -> &'a str {
-        let name = self.vpc_of(group).and_then(|vpc| vpc.name.as_deref());
+        let names = || self.vpcs.get().into_iter().flat_map(|vpcs| vpcs.values()).filter_map(|vpc| vpc.name.as_ref());
+        let name =
+            self.vpc_name(group).filter(|name| names().filter(|any| any.eq_ignore_ascii_case(name)).count() == 1);
         name.or(group.vpc.as_ref().map(VpcId::as_str)).unwrap_or("unknown VPC")
     }
 
     /// `word` is the VPC's ID or name.
     pub fn is_in_vpc(&self, group: &Group, word: &str) -> bool {
-        group.vpc.as_ref().is_some_and(|vpc| vpc.as_str().eq_ignore_ascii_case(word))
-            || self.vpc_label(group).eq_ignore_ascii_case(word)
+        let spellings = [group.vpc.as_ref().map(VpcId::as_str), self.vpc_name(group)];
+        spellings.into_iter().flatten().any(|spelling| spelling.eq_ignore_ascii_case(word))
     }
 
     /// Whether the group's VPC has an IPv6 block, if that is known.
@@ -247,7 +283,12 @@ impl Snapshot {
 
     /// The peer for people to read: by name where it has one.
     pub fn peer_label(&self, rule: &Rule, own: &GroupId) -> String {
-        self.peer_name(&rule.key.peer, own).map_or_else(|| rule.peer_text(), str::to_owned)
+        let peer = rule.key.peer.group().filter(|peer| *peer != own).and_then(|peer| self.group(peer));
+        match peer.filter(|peer| peer.vpc.is_some()).zip(self.group(own)) {
+            Some((peer, own)) if peer.vpc != own.vpc => self.qualified_name(peer),
+            Some((peer, _)) => self.group_label(&peer.id).into_owned(),
+            None => self.peer_name(&rule.key.peer, own).map_or_else(|| rule.peer_text(), str::to_owned),
+        }
     }
 
     /// Direction, traffic and peer for people to read.

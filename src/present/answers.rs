@@ -45,7 +45,7 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<(Line, Option<GroupId>)>
 
     let link = |other: &GroupId, text: String| {
         (
-            plain(snapshot.group_name(other)).and(Tone::Dim, format!("  {text}")),
+            plain(snapshot.group_label(other)).and(Tone::Dim, format!("  {text}")),
             snapshot.group(other).map(|found| found.id.clone()),
         )
     };
@@ -99,7 +99,7 @@ pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
     }
     for (group, rule) in &reach.missing {
         lines.push(
-            plain(format!("Missing in {}: ", snapshot.group_name(group)))
+            plain(format!("Missing in {}: ", snapshot.group_label(group)))
                 .and(Tone::Added, review::rule_text(rule, group, snapshot)),
         );
     }
@@ -108,7 +108,9 @@ pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
 }
 
 pub fn difference(difference: &Difference, snapshot: &Snapshot) -> Line {
-    line(Tone::Strong, format!("{}  ", difference.name)).then(review::change(&difference.landed.change, snapshot))
+    let change = &difference.landed.change;
+    line(Tone::Strong, snapshot.label_or(&change.resource(), &difference.name))
+        .then(review::change(change, snapshot).indented(2))
 }
 
 pub fn entry(EntryDifference { net, has_joined, .. }: &EntryDifference) -> Line {

@@ -80,7 +80,7 @@ pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
 
 /// The same, after the name of its resource.
 pub fn named_change(made: &Change, snapshot: &Snapshot) -> Line {
-    line(Tone::Strong, format!("{}  ", snapshot.name_of(&made.resource()))).then(change(made, snapshot))
+    line(Tone::Strong, format!("{}  ", snapshot.label_of(&made.resource()))).then(change(made, snapshot))
 }
 
 /// With the edit's ID and age, so that an old experiment stands out.
@@ -92,7 +92,7 @@ pub fn edit(edit: &Edit, snapshot: &Snapshot, now: Timestamp) -> Line {
 
 pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
     let place = snapshot.group(group).map(|group| snapshot.vpc_label(group)).unwrap_or_default();
-    line(Tone::Strong, snapshot.group_name(group)).and(Tone::Dim, format!("  {group}  {place}"))
+    line(Tone::Strong, snapshot.group_label(group)).and(Tone::Dim, format!("  {group}  {place}"))
 }
 
 fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
@@ -105,7 +105,7 @@ pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
     let rule = finding.rule.as_ref().zip(finding.resource.group());
     let rule = rule.map(|(rule, group)| format!("{}: ", snapshot.rule_label(rule, group))).unwrap_or_default();
     line(finding.severity.into(), format!("{}: ", finding.severity))
-        .and(Tone::Plain, format!("{}: {rule}{}", snapshot.name_of(&finding.resource), finding.message))
+        .and(Tone::Plain, format!("{}: {rule}{}", snapshot.label_of(&finding.resource), finding.message))
         .and(Tone::Dim, format!(" [{}]", finding.code))
 }
 
@@ -125,7 +125,7 @@ pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
         None => "the edit is dropped".to_owned(),
     };
     let opening = line(Tone::Danger, "conflict: ")
-        .and(Tone::Plain, format!("{}: {}", snapshot.name_of(&resource), conflict.cause))
+        .and(Tone::Plain, format!("{}: {}", snapshot.label_of(&resource), conflict.cause))
         .and(Tone::Dim, format!("  {}", conflict.edit.id()));
     let head = [opening, side("staged:").then(change(staged, snapshot))];
     head.into_iter().chain(mine).chain([side("theirs:").and(Tone::Plain, theirs)]).collect()
@@ -170,7 +170,7 @@ pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot
 fn effect(effect: &GroupEffect, snapshot: &Snapshot) -> Vec<Line> {
     let reach = effect.interfaces.map_or("interfaces unknown".to_owned(), |number| count(number, "interface"));
     let unchanged = if effect.changes.is_empty() { ": no change in access" } else { "" };
-    let heading = plain(format!("{} ({reach}){unchanged}", snapshot.group_name(&effect.group)));
+    let heading = plain(format!("{} ({reach}){unchanged}", snapshot.group_label(&effect.group)));
     [heading]
         .into_iter()
         .chain(effect.changes.iter().map(|change| access_change(change, &effect.group, snapshot).indented(2)))
@@ -186,7 +186,7 @@ fn section(title: &str, body: impl IntoIterator<Item = Line>) -> Vec<Line> {
 pub fn changes(prepared: &Prepared, now: Timestamp) -> Vec<(Line, Option<&Edit>)> {
     let snapshot = &prepared.snapshot;
     let mut resources: Vec<_> = prepared.merged.changeset.by_resource().collect();
-    resources.sort_by_key(|(resource, _)| snapshot.name_of(resource));
+    resources.sort_by_key(|(resource, _)| snapshot.label_of(resource));
     let lines = resources.into_iter().flat_map(|(resource, edits)| {
         let mut edits: Vec<&Edit> = edits.iter().collect();
         edits.sort_by_key(|edit| edit.change.rule().map(|rule| &rule.key));
@@ -229,7 +229,7 @@ pub fn effects_and_notes(prepared: &Prepared) -> Vec<Line> {
 pub fn calls(prepared: &Prepared, view: View, destination: &Destination) -> Vec<Line> {
     let numbered = prepared.payloads.iter().zip(1..).flat_map(|(payload, number)| {
         let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()))
-            .and(Tone::Dim, format!("  {}", prepared.snapshot.name_of(&payload.call.resource())));
+            .and(Tone::Dim, format!("  {}", prepared.snapshot.label_of(&payload.call.resource())));
         [heading].into_iter().chain(view.lines(&payload.body, destination))
     });
     numbered.collect()

@@ -129,7 +129,7 @@ impl Prepared {
             return Err(Failure::refused(format!("{conflicts} with what is live now; {remedy}")));
         }
         if let Some(error) = self.assessment.with(Severity::Error).next() {
-            return Err(Failure::refused(format!("{}: {}", self.snapshot.name_of(&error.resource), error.message)));
+            return Err(Failure::refused(format!("{}: {}", self.snapshot.label_of(&error.resource), error.message)));
         }
         match expected_digest.map(|expected| (expected, self.digest())) {
             Some((expected, digest)) if !expected.eq_ignore_ascii_case(&digest) => {

@@ -247,7 +247,7 @@ impl From<SnapshotShape> for Snapshot {
             account: shape.account.map(AccountId::new),
             region: shape.region,
             taken_at: shape.taken_at,
-            groups: each(shape.groups, |group| (group.0.id.clone(), group.0)),
+            groups: each(shape.groups, |group| group.0),
             extent: match (shape.may_lack_rules, shape.has_every_group) {
                 (true, _) => Extent::CutShort,
                 (false, true) => Extent::Everything,

@@ -54,7 +54,7 @@ fn incomplete_rules_are_refused_and_nothing_staged_is_lost() {
         ("add vpn 'in ssh 10.0.0.2' 'in tcp 22'", "peer is missing"),
         ("add vpn 'in tcp 192.0.2.2/32'", "tcp needs ports"),
         (&format!("edit {all_traffic} 'out tcp 0.0.0.0/0'"), "tcp needs ports"),
-        ("add default 'in ssh 10.0.0.1'", "names 2 groups; give an ID: sg-"),
+        ("add default 'in ssh 10.0.0.1'", "names 2 groups; give one of prod/default (sg-"),
         ("add bastian 'in ssh 10.0.0.1'", "did you mean bastion?"),
         ("add app 'in rdp 0.0.0.0/0' --apply --yes", "--accept-risk"),
         ("remove launch-wizard-3 'in ssh ::/0'", "in tcp 0-1024 ::/0 admits"),

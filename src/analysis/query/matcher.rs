@@ -10,7 +10,9 @@ use super::{Query, State, Term, Test};
 use crate::analysis::usage::{UsageIndex, Verdict};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
-use crate::model::{Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, Snapshot, Tags, Traffic, refuse};
+use crate::model::{
+    Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, Snapshot, Tags, Traffic, qualified_readings, refuse,
+};
 
 /// Whether a group's name may match by its letters in order. Only the console allows that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +59,7 @@ impl<'a> Matcher<'a> {
                 Some(format!("no VPC is called {name}{hint}"))
             }
             Test::Resource(id) => Some(format!("{id} was not found")),
+            Test::PeerNamed(name) if snapshot.groups().any(|group| is_called(group, name, snapshot)) => None,
             Test::PeerNamed(name) if !peer_names().any(|known| fits(known, name)) => {
                 Some(format!("no group or prefix list is called {name}{}", suggestion(name, peer_names())))
             }
@@ -133,8 +136,12 @@ impl<'a> Matcher<'a> {
             Test::Within(net) => nets().iter().any(|own| net.contains(own)),
             Test::Peer(peer) => key.peer == *peer || matches!(peer, Peer::Net(net) if nets().contains(net)),
             Test::PeerNamed(name) => {
-                let by_group_name = key.peer.group().map(|id| snapshot.group_name(id));
-                snapshot.peer_name(&key.peer, &group.id).into_iter().chain(by_group_name).any(|own| fits(own, name))
+                snapshot.peer_name(&key.peer, &group.id).is_some_and(|own| fits(own, name))
+                    || key
+                        .peer
+                        .group()
+                        .and_then(|id| snapshot.group(id))
+                        .is_some_and(|peer| is_called(peer, name, snapshot))
             }
             Test::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
             Test::Is(State::World) => exposure::is_open_to_world(&key.peer, snapshot),
@@ -189,6 +196,12 @@ fn fits(text: &str, pattern: &str) -> bool {
     }
 }
 
+/// By name or `VPC/NAME`.
+fn is_called(group: &Group, pattern: &str, snapshot: &Snapshot) -> bool {
+    let is_in = |vpc| snapshot.is_in_vpc(group, vpc) || snapshot.vpc_name(group).is_some_and(|name| fits(name, vpc));
+    fits(&group.name, pattern) || qualified_readings(pattern).any(|(vpc, name)| fits(&group.name, name) && is_in(vpc))
+}
+
 fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) -> HashSet<&'a GroupId> {
     let those = |holds: &mut dyn FnMut(&Group) -> bool| {
         snapshot.groups().filter(|group| holds(group)).map(|group| &group.id).collect()
@@ -209,13 +222,17 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
         }
         Test::Word(word) => those(&mut |group| {
             contains(&group.name, word)
+                || qualified_readings(word)
+                    .any(|(vpc, name)| snapshot.is_in_vpc(group, vpc) && contains(&group.name, name))
                 || contains(&group.description, word)
                 || (is_id_like(word) && group.id.as_str().contains(word))
                 || group.vpc.as_ref().is_some_and(|vpc| vpc.as_str() == word)
                 || mentions_in_tags(&group.tags, word)
         }),
-        Test::Group(name) => those(&mut |group| fits(&group.name, name) || fits(group.id.as_str(), name)),
-        Test::Vpc(name) => those(&mut |group| snapshot.is_in_vpc(group, name) || fits(snapshot.vpc_label(group), name)),
+        Test::Group(name) => those(&mut |group| is_called(group, name, snapshot) || fits(group.id.as_str(), name)),
+        Test::Vpc(name) => those(&mut |group| {
+            snapshot.is_in_vpc(group, name) || fits(snapshot.vpc_name(group).unwrap_or(snapshot.vpc_label(group)), name)
+        }),
         Test::Tag(key, value) => those(&mut |group| has_tag(&group.tags, key, value.as_deref())),
         Test::Address(net) if net.prefix_len() == net.max_prefix_len() => {
             of_interfaces(&|interface| interface.has_address(net.addr()))

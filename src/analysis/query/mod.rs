@@ -86,8 +86,9 @@ impl Query {
 
     /// Whether the answer depends on the names of VPCs, or on the names or entries of prefix lists.
     pub fn needs_names(&self) -> bool {
-        let is_plain = |test: &Test| {
-            matches!(test, Test::Port(_) | Test::Protocol(_) | Test::Direction(_) | Test::Group(_) | Test::Tag(..))
+        let is_plain = |test: &Test| match test {
+            Test::Group(name) => !name.contains('/'),
+            _ => matches!(test, Test::Port(_) | Test::Protocol(_) | Test::Direction(_) | Test::Tag(..)),
         };
         !self.terms.iter().all(|term| is_plain(&term.test))
     }

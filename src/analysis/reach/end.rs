@@ -190,8 +190,8 @@ impl End {
     }
 
     fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
-        let members = snapshot.interfaces_of(&group.id);
-        let (places, notes) = match Self::of_interfaces(&group.name, members.as_deref().unwrap_or_default(), family) {
+        let (members, label) = (snapshot.interfaces_of(&group.id), snapshot.group_label(&group.id).into_owned());
+        let (places, notes) = match Self::of_interfaces(&label, members.as_deref().unwrap_or_default(), family) {
             Ok(end) => (end.places, Vec::new()),
             Err(_) => {
                 let vpc_nets = snapshot.vpc_of(group).into_iter().flat_map(|vpc| &vpc.cidrs);
@@ -200,8 +200,7 @@ impl End {
                     nets.push(if family == Family::V4 { Ipv4Net::default().into() } else { Ipv6Net::default().into() });
                 }
                 let groups = vec![group.id.clone()];
-                let place =
-                    Place { label: group.name.clone(), nets, address_is_a_guess: true, groups, ..Place::default() };
+                let place = Place { label: label.clone(), nets, address_is_a_guess: true, groups, ..Place::default() };
                 let why = if members.is_some() {
                     format!("has no {family} interface")
                 } else {
@@ -209,19 +208,10 @@ impl End {
                 };
                 (
                     vec![place],
-                    vec![format!(
-                        "{} {why}, so only its own rules were checked, and no ACL of its subnets.",
-                        group.name
-                    )],
+                    vec![format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets.")],
                 )
             }
         };
-        Ok(Self {
-            label: group.name.clone(),
-            places,
-            group: Some(group.id.clone()),
-            peer: Some(Peer::Group(group.id.clone())),
-            notes,
-        })
+        Ok(Self { label, places, group: Some(group.id.clone()), peer: Some(Peer::Group(group.id.clone())), notes })
     }
 }

@@ -168,7 +168,7 @@ fn through_groups(
     for grant in grants {
         let (group, rule) = (grant.group, &grant.live.rule);
         let fate = grant.tenure.fate().map(|fate| format!(", which {fate}")).unwrap_or_default();
-        let label = || format!("{}: {}", group.name, snapshot.rule_label(rule, &group.id));
+        let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(rule, &group.id));
         let holes: Vec<Zone> = match &rule.key.peer {
             peer if snapshot.nets_of(peer).is_some() => grant.zones.clone(),
             Peer::Group(_) if other.is_public => Vec::new(),
@@ -199,6 +199,6 @@ fn through_groups(
         }
         (false, false, None) => (Answer::No, format!("only a part is admitted, by {}", deciding.join("; "))),
     };
-    let names: Vec<&str> = own.groups.iter().map(|id| snapshot.group_name(id)).collect();
+    let names: Vec<_> = own.groups.iter().map(|id| snapshot.group_label(id)).collect();
     Some(Step { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
 }

@@ -35,7 +35,7 @@ pub enum GroupOp {
 
 /// The real group with the name and VPC of a staged one.
 pub fn twin_of<'a>(new: &Group, snapshot: &'a Snapshot) -> Option<&'a Group> {
-    snapshot.groups_called(&new.name).into_iter().find(|live| !live.id.is_staged() && live.vpc == new.vpc)
+    snapshot.groups().find(|live| !live.id.is_staged() && live.is_namesake_of(new))
 }
 
 impl GroupChange {

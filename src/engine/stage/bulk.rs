@@ -53,7 +53,10 @@ pub fn replace(
     let keys = rows.iter().map(|(group, row)| Ok((group, stager.rule_in(group, row)?.key)));
     for (id, key) in keys.collect::<Result<Vec<_>, Problem>>()? {
         let (group, Some((row, old))) = (stager.check_editable(id)?, stager.find(id, &key)) else { continue };
-        let (peer, peer_account) = stager.names().resolve(new, group).map_err(|problem| problem.at(&group.name))?;
+        let (peer, peer_account) = stager
+            .names()
+            .resolve(new, group)
+            .map_err(|problem| problem.at(stager.snapshot().group_label(&group.id)))?;
         if peer == key.peer {
             refuse!("the old and the new peer are both {peer}");
         }

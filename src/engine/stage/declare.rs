@@ -60,7 +60,7 @@ pub fn declare<Place: Clone + std::fmt::Display>(
             if stager.unstage(group, row).is_some() && *removals == Origin::Pruned {
                 stager.notes.push(format!(
                     "{}: unstaged {rule}, which the exact file leaves out",
-                    stager.snapshot.group_name(group)
+                    stager.snapshot.group_label(group)
                 ));
             }
             if let Some(before) = before {

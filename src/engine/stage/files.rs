@@ -10,7 +10,7 @@ use super::declare::{Declaration, declare};
 use super::{Mode, Stager, lines};
 use crate::engine::{Groups, Origin, RowId, Wants};
 use crate::model::line::RuleLine;
-use crate::model::{Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
+use crate::model::{Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, possible_names, refuse, time};
 
 /// EC2 allows at most 1,000 in each direction and address family.
 const MOST_RULES_IN_A_GROUP: usize = 4000;
@@ -111,7 +111,8 @@ impl Address {
             }
         }
         // A file from the AWS CLI's list of rules has IDs for names.
-        match self.name.as_ref().filter(|name| !name.eq_ignore_ascii_case(&group.name) && *name != group.id.as_str()) {
+        let is_its = |name: &str| possible_names(name).any(|name| name.eq_ignore_ascii_case(&group.name));
+        match self.name.as_ref().filter(|name| !is_its(name) && *name != group.id.as_str()) {
             Some(name) => refuse!("{} is {}, not {name}; keep the ID or the name", group.id, group.name),
             None => Ok(group),
         }

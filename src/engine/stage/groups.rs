@@ -58,7 +58,7 @@ fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<(), Problem> {
     if name.to_ascii_lowercase().starts_with("sg-") || name.eq_ignore_ascii_case("default") {
         refuse!("AWS reserves the name default and names that start with sg-");
     }
-    if let Some(twin) = stager.snapshot.groups_called(name).iter().find(|other| other.vpc == wanted.vpc) {
+    if let Some(twin) = stager.snapshot.groups().find(|other| other.is_namesake_of(&wanted)) {
         refuse!("{} already has a group named {} ({})", stager.snapshot.vpc_label(twin), twin.name, twin.id);
     }
     let (_, edits) = creation(&wanted, stager.snapshot(), stager.now());
@@ -98,7 +98,7 @@ pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
     if !id.is_staged() {
         let moot = stager.changeset().len() - changeset.len();
         if let Some(holders) = validate::holders(&group, &changeset.projected(stager.snapshot())) {
-            refuse!("{} cannot be deleted: {holders}", group.name);
+            refuse!("{} cannot be deleted: {holders}", stager.snapshot.group_label(&group.id));
         }
         if moot > 0 {
             stager.note(format!("{}: unstaged {}, which the deletion makes moot", group.name, count(moot, "edit")));

@@ -10,7 +10,7 @@ use crate::model::{GroupId, Problem, Rule, RuleKey, RunId, refuse};
 
 pub fn rules_of(stager: &Stager, group: &GroupId, line: &RuleLine) -> Result<Vec<Rule>, Problem> {
     let group = stager.check_editable(group)?;
-    line.rules(group, &stager.names()).map_err(|problem| problem.at(&group.name))
+    line.rules(group, &stager.names()).map_err(|problem| problem.at(stager.snapshot().group_label(&group.id)))
 }
 
 pub fn add(stager: &mut Stager, group: &GroupId, line: &RuleLine, expiry: Option<Timestamp>) -> Result<(), Problem> {
@@ -59,7 +59,7 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
         return stager.remove(id, &row);
     }
     let (group, snapshot) = (stager.check_editable(id)?, stager.snapshot());
-    let name = &group.name;
+    let name = snapshot.group_label(id);
     // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
     let left =
         Remainder::whole(key, group, snapshot).beyond(&Access::through([id], snapshot, stager.policy()), |_| true);

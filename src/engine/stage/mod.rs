@@ -99,7 +99,7 @@ impl<'a> Stager<'a> {
             self.put(group, None, Some(rule));
             return Ok(());
         };
-        let name = self.snapshot.group_name(group);
+        let name = self.snapshot.group_label(group);
         if rule.description.is_some() && rule.description != existing.description {
             self.check(group, &rule, None)?;
             let remedy = match &row {
@@ -134,7 +134,7 @@ impl<'a> Stager<'a> {
     /// Replaces a row's rule. The rule's tags are taken as given.
     pub fn update(&mut self, group: &GroupId, row: &RowId, rule: Rule) -> Result<(), Problem> {
         self.check_editable(group)?;
-        let name = self.snapshot.group_name(group).to_owned();
+        let name = self.snapshot.group_label(group).into_owned();
         let before = self.live(group, row)?;
         let keeps_identity = self.row(group, row).and_then(|row| row.result()).is_some_and(|own| own.key == rule.key);
         if !keeps_identity && self.find(group, &rule.key).is_some() {
@@ -177,7 +177,7 @@ impl<'a> Stager<'a> {
 
     pub fn rule_in(&self, group: &GroupId, row: &RowId) -> Result<Rule, Problem> {
         let Some(row) = self.row(group, row) else {
-            refuse!("{}: that rule is no longer there", self.snapshot.group_name(group))
+            refuse!("{}: that rule is no longer there", self.snapshot.group_label(group))
         };
         Ok(row.rule.clone())
     }
@@ -218,7 +218,7 @@ impl<'a> Stager<'a> {
     fn live(&self, group: &GroupId, row: &RowId) -> Result<Option<LiveRule>, Problem> {
         match self.row(group, row) {
             Some(row) => Ok(row.edit.and_then(|edit| edit.change.before()).or(row.live).cloned()),
-            None => refuse!("{}: that rule is no longer there", self.snapshot.group_name(group)),
+            None => refuse!("{}: that rule is no longer there", self.snapshot.group_label(group)),
         }
     }
 
@@ -253,22 +253,25 @@ impl<'a> Stager<'a> {
     pub fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {
         let Some(group) = self.snapshot.group(id) else { refuse!("there is no group {id}") };
         if !group.rules.is_read() {
-            refuse!("{}: its rules have not been read yet", group.name);
+            refuse!("{}: its rules have not been read yet", self.snapshot.group_label(&group.id));
         }
         // Only a verified account can refuse a group as another's.
         let own = self.policy().verified_account.as_ref();
         if let Some(owner) = group.owner.as_ref().filter(|owner| own.is_some_and(|own| own != *owner)) {
-            refuse!("{}: account {owner} owns this group, and only it can edit it", group.name);
+            refuse!(
+                "{}: account {owner} owns this group, and only it can edit it",
+                self.snapshot.group_label(&group.id)
+            );
         }
         if self.changeset.deletes(id) {
-            refuse!("{} is staged to be deleted; discard that first", group.name);
+            refuse!("{} is staged to be deleted; discard that first", self.snapshot.group_label(&group.id));
         }
         Ok(group)
     }
 
     /// A description that the live rule already has is never the edit's fault.
     fn check(&self, group: &GroupId, rule: &Rule, live: Option<&Rule>) -> Result<(), Problem> {
-        let name = self.snapshot.group_name(group);
+        let name = self.snapshot.group_label(group);
         if !rule.is_readable() {
             refuse!("{name}: sgtui cannot read {}, so it cannot create it", rule.key.peer);
         }

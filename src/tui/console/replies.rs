@@ -38,6 +38,9 @@ impl Console {
                 let mut snapshot = Snapshot::clone(&self.world.snapshot);
                 partial.groups.values().for_each(|group| snapshot.insert_if_new(Arc::clone(group)));
                 snapshot.absorb(&partial);
+                if partial.vpcs.is_read() {
+                    snapshot.vpcs = partial.vpcs.clone();
+                }
                 if partial.has_every_group() {
                     snapshot.extent = partial.extent;
                 }

@@ -11,7 +11,9 @@ use super::shards::Shards;
 use crate::aws::{Aws, GroupFilter, GroupHeader};
 use crate::engine::{Groups, Wants};
 use crate::model::text::count;
-use crate::model::{AwsError, Extent, Failure, FailureKind, Group, GroupId, Known, LiveRule, PrefixListId, Snapshot};
+use crate::model::{
+    AwsError, Extent, Failure, FailureKind, Group, GroupId, Known, LiveRule, PrefixListId, Snapshot, possible_names,
+};
 use crate::workflow::Session;
 
 /// How often a group is read again if it has fewer rules than its listing shows.
@@ -28,6 +30,12 @@ pub struct Found {
 
 pub fn is_name(word: &str) -> bool {
     GroupId::parse(word).is_none() && PrefixListId::parse(word).is_none()
+}
+
+/// What to put in a filter by name, to find the groups that these words may mean.
+pub fn name_filter<'a>(words: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let names = words.into_iter().filter(|word| is_name(word)).flat_map(|word| possible_names(word));
+    BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect()
 }
 
 pub async fn with_rules(
@@ -73,10 +81,10 @@ async fn list(aws: &Aws, wants: &Wants, pages: mpsc::UnboundedSender<Vec<GroupHe
     {
         let words = || groups.union(&wants.peers);
         let ids: Vec<String> = words().filter_map(|word| Some(GroupId::parse(word)?.to_string())).collect();
-        let names: Vec<String> = words().filter(|word| is_name(word)).cloned().collect();
+        let names = name_filter(words());
         let mut unseen: BTreeSet<String> = groups.iter().filter(|word| is_name(word)).cloned().collect();
         let by_name = aws.groups(GroupFilter::Names(&names), |page| {
-            unseen.retain(|name| page.iter().all(|header| header.group.name != *name));
+            unseen.retain(|word| possible_names(word).all(|name| page.iter().all(|header| header.group.name != name)));
             send(page);
         });
         tokio::try_join!(aws.groups(GroupFilter::Ids(&ids), send), by_name)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, StreamExt, stream};
-use groups::{Found, is_name};
+use groups::{Found, is_name, name_filter};
 use shards::SHARDS_AT_ONCE;
 use tokio::sync::oneshot;
 
@@ -16,7 +16,7 @@ use super::{Session, Source};
 use crate::aws::{Aws, GroupFilter};
 use crate::engine::{Groups, Wants};
 use crate::model::{
-    AwsError, Dataset, ErrorKind, Failure, GroupId, Interfaces, Known, Now, Patience, PrefixList, PrefixListId,
+    AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, Patience, PrefixList, PrefixListId,
     Snapshot,
 };
 
@@ -108,7 +108,14 @@ pub async fn watched(
     snapshot.quota = Known::if_present(quota.get().copied().flatten());
     (snapshot.region, snapshot.taken_at) = (Some(aws.region.clone()), Some(taken_at));
     if wants.has(Dataset::Neighbours) {
-        Box::pin(add_neighbours(session, &mut snapshot)).await?;
+        let namesakes = namesakes(aws, unchecked_names(&snapshot, wants));
+        let (neighbours, namesakes) = tokio::join!(Box::pin(add_neighbours(session, &mut snapshot)), namesakes);
+        neighbours?;
+        for namesake in namesakes {
+            if !snapshot.lacks(&namesake.id) {
+                snapshot.insert_if_new(Arc::new(namesake));
+            }
+        }
     }
     let is_list = |name: &str| snapshot.lists().any(|list| list.name.eq_ignore_ascii_case(name));
     let is_unknown_name = |word: &String| is_name(word) && snapshot.groups_called(word).is_empty() && !is_list(word);
@@ -120,13 +127,31 @@ pub async fn watched(
     Ok(snapshot)
 }
 
+/// The names of the groups that were found by ID, which a group in another VPC may have too.
+fn unchecked_names(snapshot: &Snapshot, wants: &Wants) -> Vec<String> {
+    let Groups::Named(words) = &wants.groups else { return Vec::new() };
+    if snapshot.has_every_group() || snapshot.vpcs.get().is_some_and(|vpcs| vpcs.len() < 2) {
+        return Vec::new();
+    }
+    let (checked, names) = (name_filter(words.union(&wants.peers)), snapshot.groups().map(|group| &group.name));
+    BTreeSet::from_iter(names).into_iter().filter(|name| checked.binary_search(name).is_err()).cloned().collect()
+}
+
+/// Only labels depend on them, and a review shows each group's ID and VPC in any case.
+async fn namesakes(aws: &Aws, names: Vec<String>) -> Vec<Group> {
+    let mut found = Vec::new();
+    let _ =
+        aws.groups(GroupFilter::Names(&names), |page| found.extend(page.into_iter().map(|header| header.group))).await;
+    found
+}
+
 /// They are asked for beside the listing of groups, and once more by ID if a name was not spelled as EC2 has it.
 async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>) -> Result<Interfaces, AwsError> {
     let Groups::Named(words) = &wants.groups else {
         return Ok(Interfaces::new(aws.interfaces(GroupFilter::All, false).await?, None));
     };
-    let (names, ids): (Vec<String>, Vec<String>) = words.iter().cloned().partition(|word| is_name(word));
-    let ids: Vec<String> = ids.iter().filter_map(|id| Some(GroupId::parse(id)?.to_string())).collect();
+    let names = name_filter(words);
+    let ids: Vec<String> = words.iter().filter_map(|id| Some(GroupId::parse(id)?.to_string())).collect();
     let ask = |filter| aws.interfaces(filter, wants.only_adds);
     let (by_id, by_name, found) = tokio::join!(ask(GroupFilter::Ids(&ids)), ask(GroupFilter::Names(&names)), found);
     let all = match by_name {
@@ -175,7 +200,7 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
 /// Shows one group's rules after a single round trip. By name those lack IDs and tags, which a second brings.
 pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
     let mut wants = Wants::groups([word]);
-    if is_name(word) && !session.options.source.is_snapshot() {
+    if is_name(word) && !word.contains('/') && !session.options.source.is_snapshot() {
         let mut listed = Snapshot::default();
         session.aws.groups_as_listed(word).await?.into_iter().for_each(|group| listed.insert(group));
         wants = Wants::groups(listed.groups.keys());

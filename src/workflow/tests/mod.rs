@@ -1,6 +1,7 @@
 //! Reading, applying, recovering and reverting, on the stand-in.
 
 mod applying;
+mod naming;
 mod properties;
 mod reading;
 mod reverting;

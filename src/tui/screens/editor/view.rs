@@ -9,7 +9,7 @@ use crate::tui::document::wrapped;
 use crate::tui::layout::{split_bottom, split_left};
 
 pub fn draw(editor: &Editor, canvas: &mut Canvas, body: Rect) {
-    let title = line(Tone::Strong, canvas.world.snapshot.group_name(&editor.group))
+    let title = line(Tone::Strong, canvas.world.snapshot.group_label(&editor.group))
         .and(Tone::Dim, "  one rule a line; a line taken out is removed");
     let (top, bottom) = split_bottom(body, 5);
     let inner = canvas.panel(top, title, true);

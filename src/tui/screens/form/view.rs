@@ -15,7 +15,7 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
     let title = format!(
         "{} {}",
         if form.row.is_some() { "Edit a rule of" } else { "Add rules to" },
-        canvas.world.snapshot.group_name(&form.group)
+        canvas.world.snapshot.group_label(&form.group)
     );
     let inner = canvas.panel(centered(body, 78.max(body.width / 2), 17), line(Tone::Strong, title), true);
     let (fields, rest) = split_top(inner, FormField::ALL.len() as u16 + 1);

@@ -1,0 +1,68 @@
+//! Groups whose names repeat, and instances by their names.
+
+use crate::engine::Intent;
+use crate::present::payload::{Destination, View};
+use crate::present::{as_text, review};
+use crate::testing::{Rig, noon};
+
+async fn review_of(rig: &Rig) -> String {
+    as_text(&review::whole(&rig.plan().await, View::Body, &Destination::default(), noon()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_can_be_given_with_its_vpc_by_name_or_id() {
+    let rig = Rig::demo().await;
+    rig.add("staging/redis", "in tcp 1 10.0.0.1").await.unwrap();
+    rig.add("VPC-0A1B2C3D4E5F60002/Redis", "in tcp 2 10.0.0.1").await.unwrap();
+    rig.apply().await;
+    assert_eq!(rig.rules("staging/redis").await[..2], ["in tcp 1 10.0.0.1/32", "in tcp 2 10.0.0.1/32"]);
+    assert_eq!(rig.rules("prod/redis").await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ambiguous_or_misspelt_name_is_refused_with_what_to_write() {
+    let rig = Rig::demo().await;
+    for (group, line, advice) in [
+        ("redis", "in ssh 10.0.0.1", "names 3 groups; give one of prod/redis (sg-"),
+        ("stagng/redis", "in ssh 10.0.0.1", "did you mean staging/redis?"),
+        ("app", "in ssh monitoring", "write tools/monitoring or sg-"),
+    ] {
+        let message = rig.add(group, line).await.unwrap_err().message;
+        assert!(message.contains(advice), "{message}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_tells_namesakes_apart_though_it_reads_by_id() {
+    let rig = Rig::demo().await;
+    rig.add("prod/ssh-access", "in tcp 1 redis, tools/redis, app").await.unwrap();
+    let review = review_of(&rig).await;
+    for text in ["prod/ssh-access", "in tcp 1 prod/redis", "in tcp 1 tools/redis", "in tcp 1 app"] {
+        assert!(review.contains(text), "no {text} in\n{review}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_with_a_slash_of_its_own_is_that_group() {
+    let rig = Rig::with_groups(&[("web", &[])]).await;
+    let name = "main/web".to_owned();
+    rig.stage(Intent::CreateGroup { name, description: None, vpc: None, tags: Vec::new() }).await.unwrap();
+    rig.apply().await;
+    for word in ["main/web", "main/main/web"] {
+        assert_eq!(rig.snapshot().await.find_group(word).unwrap().name, "main/web");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn vpcs_that_share_a_name_go_by_their_ids() {
+    let vpcs = r#"vpcs = [{ id = "vpc-00000001", name = "main" }, { id = "vpc-00000002", name = "main" }]"#;
+    let group = "[[eu-west-1.group]]\nname = 'web'";
+    let rig = Rig::seeded(&format!("[eu-west-1]\n{vpcs}\n{group}")).await;
+    let (name, vpc) = ("web".to_owned(), Some("vpc-00000002".to_owned()));
+    rig.stage(Intent::CreateGroup { name, description: None, vpc, tags: Vec::new() }).await.unwrap();
+    rig.apply().await;
+    let snapshot = rig.snapshot().await;
+    let mut labels = Vec::from_iter(snapshot.groups.keys().map(|id| snapshot.group_label(id)));
+    labels.sort();
+    assert_eq!(labels, ["vpc-00000001/web", "vpc-00000002/web"]);
+}
