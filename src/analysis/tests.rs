@@ -185,10 +185,14 @@ async fn each_term_finds_its_groups_in_the_demo() {
         ("i-0a11ce0000000002", &["app"]),
         ("group:staging/redis", &["redis"]),
         ("peer:tools/monitoring", &["app"]),
+        ("Ledger-API-1", &["node-exporter", "payments-platform-prod-ledger-api", "ssh-access"]),
+        ("instance:storefront-*", &["app", "staging-app"]),
+        ("jump-", &[]),
         ("dbmn", &[]),
     ] {
         assert_eq!(groups_matching(&rig, &snapshot, query, Naming::Exact), expected, "{query}");
     }
+    assert_eq!(groups_matching(&rig, &snapshot, "jump-", Naming::Partial), ["bastion"]);
     assert_eq!(groups_matching(&rig, &snapshot, "dbmn", Naming::Fuzzy), ["db-main"]);
     for (query, advice) in [
         ("dir:in prot:tcp", "in \"prot:tcp\": prot: is no field; did you mean proto:tcp?"),

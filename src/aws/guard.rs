@@ -14,13 +14,14 @@ use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
 
 use crate::model::Site;
 
-const READS: [&str; 12] = [
+const READS: [&str; 13] = [
     "DescribeSecurityGroups",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroupReferences",
     "DescribeSecurityGroupVpcAssociations",
     "DescribeVpcs",
     "DescribeNetworkInterfaces",
+    "DescribeTags",
     "DescribeNetworkAcls",
     "DescribeManagedPrefixLists",
     "GetManagedPrefixListEntries",

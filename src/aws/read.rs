@@ -1,6 +1,6 @@
 //! The reads. They use filters rather than ID lists: an unknown ID is then no error, and an empty list is never sent.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -219,6 +219,24 @@ impl Aws {
             }
         }
         whole(interfaces, "a network interface")
+    }
+
+    /// The Name tags, by instance ID. With `is_brief` it stops after a page's worth, and the rest go by their IDs.
+    pub async fn instance_names(&self, is_brief: bool) -> Result<BTreeMap<String, String>, AwsError> {
+        let mut names = BTreeMap::new();
+        let describe = self
+            .impatient_ec2
+            .describe_tags()
+            .filters(filter("resource-type", ["instance"]))
+            .filters(filter("key", ["Name"]));
+        let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
+        self.read_pages("DescribeTags", Need::Optional, request, |page| {
+            let tags = page.tags.into_iter().flatten();
+            names.extend(tags.filter_map(|tag| tag.resource_id.zip(tag.value.filter(|name| !name.is_empty()))));
+            page.next_token.filter(|_| !is_brief || names.len() < PAGE_SIZE as usize)
+        })
+        .await?;
+        Ok(names)
     }
 
     pub async fn acls(&self) -> Result<Vec<Acl>, AwsError> {

@@ -12,9 +12,9 @@ use crate::workflow::load::load;
 
 #[derive(Debug, Args)]
 pub struct ReachArgs {
-    /// An address, group, interface or instance
+    /// An address, a group, an interface, or an instance by ID or name
     source: String,
-    /// An address, group, interface or instance
+    /// An address, a group, an interface, or an instance by ID or name
     target: String,
     /// As in a rule: tcp 5432, ssh, icmp 8
     #[arg(required = true)]

@@ -50,6 +50,21 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
             let interfaces = interfaces.filter(|eni| shows_managed || eni.instance.is_some());
             pages.write(&mut xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))?;
         }
+        "DescribeTags" => {
+            let is_asked_for = filters.passes("resource-type", "instance") && filters.passes("key", "Name");
+            let named = region.interfaces.iter().filter_map(|eni| eni.instance.as_ref().zip(eni.name.as_ref()));
+            pages.write(
+                &mut xml,
+                "tagSet",
+                BTreeMap::from_iter(named.filter(|_| is_asked_for)),
+                |xml, (id, name)| {
+                    xml.field("resourceId", id)
+                        .field("resourceType", "instance")
+                        .field("key", "Name")
+                        .field("value", name);
+                },
+            )?;
+        }
         "DescribeNetworkAcls" => pages.write(&mut xml, "networkAclSet", &region.acls, write_acl)?,
         "DescribeSecurityGroupVpcAssociations" => xml.raw("<securityGroupVpcAssociationSet/>"),
         "DescribeSecurityGroupReferences" => write_references(&mut xml, region, form)?,
@@ -88,6 +103,8 @@ impl Filters {
                 ("DescribeSecurityGroups", "group-name"),
                 ("DescribeNetworkInterfaces", "group-name"),
                 ("DescribeSecurityGroupRules", "security-group-rule-id"),
+                ("DescribeTags", "resource-type"),
+                ("DescribeTags", "key"),
             ];
             if name != "group-id" && !known.contains(&(form.action(), name)) {
                 return Err(Refusal::invalid(format!("The filter '{name}' is invalid")));

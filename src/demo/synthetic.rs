@@ -86,6 +86,7 @@ impl Account {
             let eni = Interface {
                 id: region.new_id("eni"),
                 instance: Some(region.new_id("i")),
+                name: Some(format!("server-{index}")),
                 subnet: "subnet-0123456789abcdef0".into(),
                 address: format!("10.200.{}.{}", index / 250, index % 250 + 4),
                 groups: vec![id.clone()],

@@ -112,7 +112,7 @@ pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
     if let Some(interfaces) = usage.interfaces.filter(|interfaces| !interfaces.is_empty()) {
         holders.push(format!(
             "it is used by {}",
-            some_of(interfaces.iter().map(|eni| format!("{} ({})", eni.purpose(), eni.id)), 3)
+            some_of(interfaces.iter().map(|eni| format!("{} ({})", snapshot.holder_of(eni), eni.id)), 3)
         ));
     }
     if !usage.referenced_by.is_empty() {

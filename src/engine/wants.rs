@@ -120,7 +120,10 @@ impl Wants {
     pub fn to_answer(query: &Query) -> Self {
         let wants = query.only_group().map_or_else(Self::rules, |group| Self::groups([group]));
         let names = Dataset::NAMES.into_iter().filter(|_| query.needs_names());
-        wants.with(names).with(Dataset::USAGE.into_iter().filter(|_| query.needs_usage()))
+        wants
+            .with(names)
+            .with(query.has_words().then_some(Dataset::Interfaces))
+            .with(Dataset::USAGE.into_iter().filter(|_| query.needs_usage()))
     }
 
     pub fn with(mut self, datasets: impl IntoIterator<Item = Dataset>) -> Self {

@@ -61,6 +61,7 @@ pub enum Dataset {
     /// With the entries of those in use.
     PrefixLists,
     Quota,
+    /// With the names of their instances.
     Interfaces,
     /// The rules of the other groups on those interfaces.
     Neighbours,

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::group_map::qualified_readings;
-use super::text::{some_of, suggestion};
+use super::text::{equals_ignoring_case, some_of, suggestion};
 use super::{
     AccountId, Acl, Dataset, Family, Group, GroupId, GroupMap, Interface, Interfaces, Known, LiveRule, Peer,
     PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
@@ -44,6 +44,8 @@ pub struct Snapshot {
     pub vpcs: Known<Arc<BTreeMap<VpcId, Vpc>>>,
     pub prefix_lists: Known<Arc<BTreeMap<PrefixListId, PrefixList>>>,
     pub interfaces: Known<Arc<Interfaces>>,
+    /// The Name tags, by instance ID.
+    pub instance_names: Known<Arc<BTreeMap<String, String>>>,
     pub acls: Known<Arc<Vec<Acl>>>,
     pub remote_uses: Known<Arc<Vec<RemoteUse>>>,
     /// Rules per group, according to Service Quotas.
@@ -147,6 +149,7 @@ impl Snapshot {
             (Dataset::PrefixLists.name(), self.prefix_lists.failure()),
             ("the entries of some prefix lists", self.lists().find_map(|list| list.entries.failure())),
             (Dataset::Interfaces.name(), self.interfaces.failure()),
+            ("the names of instances", self.instance_names.failure()),
             (Dataset::RemoteUses.name(), self.remote_uses.failure()),
             (Dataset::Acls.name(), self.acls.failure()),
         ];
@@ -162,6 +165,24 @@ impl Snapshot {
     /// The interfaces that were read.
     pub fn all_interfaces(&self) -> &[Interface] {
         self.interfaces.get().map_or(&[], |interfaces| interfaces.all())
+    }
+
+    pub fn instance_name(&self, interface: &Interface) -> Option<&str> {
+        self.instance_names.get()?.get(interface.instance.as_ref()?).map(String::as_str)
+    }
+
+    /// For people to read: the name of the interface's instance, or else what the interface is for.
+    pub fn holder_of(&self, interface: &Interface) -> String {
+        self.instance_name(interface).map_or_else(|| interface.purpose(), str::to_owned)
+    }
+
+    /// The interface with this ID, or those of the instances with this ID or name.
+    pub fn interfaces_called(&self, word: &str) -> Vec<&Interface> {
+        let is_called = |interface: &&Interface| {
+            let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), self.instance_name(interface)];
+            spellings.into_iter().flatten().any(|spelling| equals_ignoring_case(spelling, word))
+        };
+        self.all_interfaces().iter().filter(is_called).collect()
     }
 
     /// The groups with this ID, or else this name, or else this `VPC/NAME`, in any letter case.

@@ -63,6 +63,10 @@ pub fn contains_ignoring_case(text: &str, needle: &str) -> bool {
     text.as_bytes().windows(needle.len()).any(matches)
 }
 
+pub fn equals_ignoring_case(one: &str, other: &str) -> bool {
+    one.eq_ignore_ascii_case(other) || (!one.is_ascii() && one.to_lowercase() == other.to_lowercase())
+}
+
 /// The candidate that `word` is most likely a typo of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Comparing costs the product of the lengths, and no name is this long.

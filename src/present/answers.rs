@@ -33,7 +33,9 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<(Line, Option<GroupId>)>
     let interfaces = usage.interfaces.iter().flatten().map(|eni| {
         let addresses: Vec<String> =
             eni.addresses.iter().chain(&eni.public_addresses).map(ToString::to_string).collect();
-        (plain(eni.purpose()).and(Tone::Dim, format!("  {}  {}", eni.id, addresses.join(" "))), None)
+        let instance = snapshot.instance_name(eni).and(eni.instance.as_ref()).map(|id| format!("  {id}"));
+        let ids = format!("{}  {}  {}", instance.unwrap_or_default(), eni.id, addresses.join(" "));
+        (plain(snapshot.holder_of(eni)).and(Tone::Dim, ids), None)
     });
     branch(
         usage

@@ -1,5 +1,6 @@
 //! Snapshots on disk. The console's cache is one too.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::net::IpAddr;
 use std::path::Path;
@@ -34,6 +35,8 @@ struct SnapshotShape {
     vpcs: Option<Vec<VpcShape>>,
     prefix_lists: Option<Vec<ListShape>>,
     interfaces: Option<Vec<InterfaceShape>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instance_names: Option<Arc<BTreeMap<String, String>>>,
     acls: Option<Vec<AclShape>>,
     remote_uses: Option<Vec<RemoteShape>>,
     groups: Vec<SharedGroup>,
@@ -187,6 +190,7 @@ impl From<&Snapshot> for SnapshotShape {
             vpcs: snapshot.vpcs.get().map(|vpcs| each(vpcs.values().cloned(), vpc)),
             prefix_lists: snapshot.prefix_lists.get().map(|lists| each(lists.values().cloned(), list)),
             interfaces: snapshot.interfaces.get().map(|interfaces| each(interfaces.all().to_vec(), interface)),
+            instance_names: snapshot.instance_names.get().cloned(),
             acls: snapshot.acls.get().map(|acls| each(acls.to_vec(), acl)),
             remote_uses: snapshot.remote_uses.get().map(|uses| each(uses.to_vec(), remote)),
             groups: each(snapshot.groups.values().filter(|group| !group.id.is_staged()).cloned(), SharedGroup),
@@ -257,6 +261,7 @@ impl From<SnapshotShape> for Snapshot {
             prefix_lists: Known::if_present(shape.prefix_lists).map(|lists| Arc::new(each(lists, list))),
             interfaces: Known::if_present(shape.interfaces)
                 .map(|interfaces| Arc::new(Interfaces::new(each(interfaces, interface), None))),
+            instance_names: Known::if_present(shape.instance_names),
             acls: Known::if_present(shape.acls).map(|acls| Arc::new(each(acls, acl))),
             remote_uses: Known::if_present(shape.remote_uses).map(|uses| Arc::new(each(uses, remote))),
             quota: Known::if_present(shape.quota),

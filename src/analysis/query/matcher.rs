@@ -14,10 +14,13 @@ use crate::model::{
     Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, Snapshot, Tags, Traffic, qualified_readings, refuse,
 };
 
-/// Whether a group's name may match by its letters in order. Only the console allows that.
+/// How loosely a word may match a name. Only the console goes beyond the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Naming {
     Exact,
+    /// A part of the name of an instance or a VPC will do.
+    Partial,
+    /// Its letters in order in a group's name will do.
     Fuzzy,
 }
 
@@ -196,6 +199,11 @@ fn fits(text: &str, pattern: &str) -> bool {
     }
 }
 
+fn is_resource(interface: &Interface, pattern: &str, snapshot: &Snapshot) -> bool {
+    let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), snapshot.instance_name(interface)];
+    spellings.into_iter().flatten().any(|spelling| fits(spelling, pattern))
+}
+
 /// By name or `VPC/NAME`.
 fn is_called(group: &Group, pattern: &str, snapshot: &Snapshot) -> bool {
     let is_in = |vpc| snapshot.is_in_vpc(group, vpc) || snapshot.vpc_name(group).is_some_and(|name| fits(name, vpc));
@@ -211,6 +219,13 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
         interfaces.filter(|interface| holds(interface)).flat_map(|interface| &interface.groups).collect()
     };
     match test {
+        Test::Word(word) if naming == Naming::Partial => {
+            let has_it = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
+            let mut groups = groups_satisfying(test, snapshot, Naming::Exact);
+            groups.extend(of_interfaces(&|interface| has_it(snapshot.instance_name(interface))));
+            groups.extend(those(&mut |group| has_it(snapshot.vpc_name(group))));
+            groups
+        }
         Test::Word(word) | Test::Group(word) if naming == Naming::Fuzzy => {
             let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
             let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
@@ -220,15 +235,21 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
             }));
             groups
         }
-        Test::Word(word) => those(&mut |group| {
-            contains(&group.name, word)
-                || qualified_readings(word)
-                    .any(|(vpc, name)| snapshot.is_in_vpc(group, vpc) && contains(&group.name, name))
-                || contains(&group.description, word)
-                || (is_id_like(word) && group.id.as_str().contains(word))
-                || group.vpc.as_ref().is_some_and(|vpc| vpc.as_str() == word)
-                || mentions_in_tags(&group.tags, word)
-        }),
+        Test::Word(word) => {
+            let named = those(&mut |group| {
+                contains(&group.name, word)
+                    || qualified_readings(word)
+                        .any(|(vpc, name)| snapshot.is_in_vpc(group, vpc) && contains(&group.name, name))
+                    || contains(&group.description, word)
+                    || (is_id_like(word) && group.id.as_str().contains(word))
+                    || snapshot.is_in_vpc(group, word)
+                    || mentions_in_tags(&group.tags, word)
+            });
+            let mut groups: HashSet<_> =
+                snapshot.interfaces_called(word).into_iter().flat_map(|eni| &eni.groups).collect();
+            groups.extend::<HashSet<_>>(named);
+            groups
+        }
         Test::Group(name) => those(&mut |group| is_called(group, name, snapshot) || fits(group.id.as_str(), name)),
         Test::Vpc(name) => those(&mut |group| {
             snapshot.is_in_vpc(group, name) || fits(snapshot.vpc_name(group).unwrap_or(snapshot.vpc_label(group)), name)
@@ -237,9 +258,7 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
         Test::Address(net) if net.prefix_len() == net.max_prefix_len() => {
             of_interfaces(&|interface| interface.has_address(net.addr()))
         }
-        Test::Resource(id) => {
-            of_interfaces(&|interface| interface.id == *id || interface.instance.as_ref() == Some(id))
-        }
+        Test::Resource(id) => of_interfaces(&|interface| is_resource(interface, id, snapshot)),
         Test::Is(State::Unused) => {
             let usage = UsageIndex::new(snapshot);
             those(&mut |group| !group.is_default() && usage.of(&group.id).verdict() == Verdict::Unused)

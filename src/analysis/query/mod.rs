@@ -8,7 +8,8 @@ pub use matcher::{Candidate, Matcher, Naming};
 use crate::model::text::{nearest, suggestion};
 use crate::model::{Direction, Peer, PeerSpec, Ports, Problem, Traffic, refuse, traffic_syntax};
 
-pub const FIELDS: [&str; 10] = ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "tag", "is"];
+pub const FIELDS: [&str; 11] =
+    ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
 const STATES: [(&str, State); 6] = [
     ("world", State::World),
@@ -35,7 +36,7 @@ enum Test {
     Word(String),
     /// An address, which also finds the groups of the interface that has it.
     Address(IpNet),
-    /// An interface or instance ID.
+    /// An interface's ID, or an instance's ID or name.
     Resource(String),
     Port(Ports),
     Protocol(Traffic),
@@ -82,6 +83,11 @@ impl Query {
         self.terms
             .iter()
             .any(|term| matches!(term.test, Test::Resource(_) | Test::Address(_) | Test::Is(State::Unused)))
+    }
+
+    /// Whether a word in it may turn out to be the name of an instance.
+    pub fn has_words(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term.test, Test::Word(_)))
     }
 
     /// Whether the answer depends on the names of VPCs, or on the names or entries of prefix lists.
@@ -192,6 +198,7 @@ fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
             PeerSpec::OwnGroup | PeerSpec::Name(_) => Test::PeerNamed(lower),
         },
         "group" => Test::Group(value.to_owned()),
+        "instance" => Test::Resource(lower),
         "vpc" => Test::Vpc(lower),
         "tag" => match lower.split_once('=') {
             Some((key, value)) => Test::Tag(key.to_owned(), Some(value.to_owned())),

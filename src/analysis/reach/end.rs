@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv4Subnets, Ipv6Net};
 
+use crate::model::text::{equals_ignoring_case, suggestion};
 use crate::model::{Family, Group, GroupId, Interface, Peer, PeerSpec, Problem, Snapshot, refuse};
 
 /// Somewhere that packets come from or go to.
@@ -32,9 +33,9 @@ fn public_space() -> Vec<IpNet> {
 }
 
 impl Place {
-    fn of_interface(interface: &Interface, address: IpNet) -> Self {
+    fn of_interface(interface: &Interface, address: IpNet, snapshot: &Snapshot) -> Self {
         Self {
-            label: format!("{} ({})", interface.id, address.addr()),
+            label: format!("{} ({})", snapshot.instance_name(interface).unwrap_or(&interface.id), address.addr()),
             nets: vec![address],
             address_is_a_guess: false,
             groups: interface.groups.clone(),
@@ -83,10 +84,13 @@ impl End {
             let public_owner =
                 interfaces().find(|interface| is_host && interface.public_addresses.contains(&net.addr()));
             return match (&owners[..], public_owner) {
-                ([owner], _) => Self::of_places(word, vec![Place::of_interface(owner, net)]),
+                ([owner], _) => Self::of_places(word, vec![Place::of_interface(owner, net, snapshot)]),
                 ([], Some(owner)) => {
-                    let place =
-                        Place { public_address: Some(net.addr()), is_public: true, ..Place::of_interface(owner, net) };
+                    let place = Place {
+                        public_address: Some(net.addr()),
+                        is_public: true,
+                        ..Place::of_interface(owner, net, snapshot)
+                    };
                     let mut end = Self::of_places(word, vec![place])?;
                     end.notes.push(format!(
                         "{word} is the public address of {}, and a group as a peer matches only private ones.",
@@ -100,14 +104,15 @@ impl End {
                 }
             };
         }
-        let named: Vec<&Interface> = interfaces()
-            .filter(|interface| interface.id == word || interface.instance.as_deref() == Some(word))
-            .collect();
-        if !named.is_empty() {
+        // An instance often has the name of its group, which then stands for both.
+        let named = if snapshot.groups_called(word).is_empty() { snapshot.interfaces_called(word) } else { Vec::new() };
+        if let Some(first) = named.first() {
             // An address changes when its instance is replaced, and the narrowest of its groups does not.
             let groups = named.iter().flat_map(|interface| &interface.groups);
             let narrowest = groups.min_by_key(|id| snapshot.interfaces_of(id).map(|members| members.len())).cloned();
-            let end = Self::of_interfaces(word, &named, family)?;
+            let name = snapshot.instance_name(first).filter(|name| !equals_ignoring_case(name, word));
+            let label = name.map_or(word.to_owned(), |name| format!("{name} ({word})"));
+            let end = Self::of_interfaces(&label, &named, family, snapshot)?;
             return Ok(Self { peer: narrowest.clone().map(Peer::Group).or(end.peer), group: narrowest, ..end });
         }
         if (word.starts_with("eni-") || word.starts_with("i-")) && snapshot.groups_called(word).is_empty() {
@@ -116,7 +121,16 @@ impl End {
                 if !snapshot.interfaces.is_read() { ": interfaces are unknown" } else { "" }
             );
         }
-        Self::of_group(snapshot.find_group(word)?, family, snapshot)
+        match snapshot.find_group(word) {
+            Err(_) if snapshot.groups_called(word).is_empty() => {
+                let groups = snapshot.groups().map(|group| group.name.as_str());
+                let hint = suggestion(word, groups.chain(interfaces().filter_map(|eni| snapshot.instance_name(eni))));
+                let doubt =
+                    if snapshot.instance_names.is_read() { "" } else { " (the names of instances are unknown)" };
+                refuse!("there is no group or instance {word}{doubt}{hint}")
+            }
+            found => Self::of_group(found?, family, snapshot),
+        }
     }
 
     pub fn is_public(&self) -> bool {
@@ -168,14 +182,19 @@ impl End {
         }
     }
 
-    fn of_interfaces(label: &str, interfaces: &[&Interface], family: Family) -> Result<Self, Problem> {
+    fn of_interfaces(
+        label: &str,
+        interfaces: &[&Interface],
+        family: Family,
+        snapshot: &Snapshot,
+    ) -> Result<Self, Problem> {
         let place = |interface: &&Interface| {
             let address = interface
                 .addresses
                 .iter()
                 .map(|address| IpNet::from(*address))
                 .find(|net| Family::of(net) == family)?;
-            Some(Place::of_interface(interface, address))
+            Some(Place::of_interface(interface, address, snapshot))
         };
         Self::of_places(label, interfaces.iter().filter_map(place).collect())
             .map_err(|_| Problem::new(format!("{label} has no {family} address")))
@@ -191,27 +210,33 @@ impl End {
 
     fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
         let (members, label) = (snapshot.interfaces_of(&group.id), snapshot.group_label(&group.id).into_owned());
-        let (places, notes) = match Self::of_interfaces(&label, members.as_deref().unwrap_or_default(), family) {
-            Ok(end) => (end.places, Vec::new()),
-            Err(_) => {
-                let vpc_nets = snapshot.vpc_of(group).into_iter().flat_map(|vpc| &vpc.cidrs);
-                let mut nets: Vec<IpNet> = vpc_nets.filter(|net| Family::of(net) == family).copied().collect();
-                if nets.is_empty() {
-                    nets.push(if family == Family::V4 { Ipv4Net::default().into() } else { Ipv6Net::default().into() });
+        let (places, notes) =
+            match Self::of_interfaces(&label, members.as_deref().unwrap_or_default(), family, snapshot) {
+                Ok(end) => (end.places, Vec::new()),
+                Err(_) => {
+                    let vpc_nets = snapshot.vpc_of(group).into_iter().flat_map(|vpc| &vpc.cidrs);
+                    let mut nets: Vec<IpNet> = vpc_nets.filter(|net| Family::of(net) == family).copied().collect();
+                    if nets.is_empty() {
+                        nets.push(if family == Family::V4 {
+                            Ipv4Net::default().into()
+                        } else {
+                            Ipv6Net::default().into()
+                        });
+                    }
+                    let groups = vec![group.id.clone()];
+                    let place =
+                        Place { label: label.clone(), nets, address_is_a_guess: true, groups, ..Place::default() };
+                    let why = if members.is_some() {
+                        format!("has no {family} interface")
+                    } else {
+                        "has unknown interfaces".to_owned()
+                    };
+                    (
+                        vec![place],
+                        vec![format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets.")],
+                    )
                 }
-                let groups = vec![group.id.clone()];
-                let place = Place { label: label.clone(), nets, address_is_a_guess: true, groups, ..Place::default() };
-                let why = if members.is_some() {
-                    format!("has no {family} interface")
-                } else {
-                    "has unknown interfaces".to_owned()
-                };
-                (
-                    vec![place],
-                    vec![format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets.")],
-                )
-            }
-        };
+            };
         Ok(Self { label, places, group: Some(group.id.clone()), peer: Some(Peer::Group(group.id.clone())), notes })
     }
 }

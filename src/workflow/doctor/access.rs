@@ -58,9 +58,10 @@ fn read<T>(action: &str, answer: &Result<T, AwsError>, lost: Option<&str>) -> Ch
 async fn reads(aws: &Aws) -> Vec<Check> {
     let mut groups: Vec<Group> = Vec::new();
     let listing = aws.groups(GroupFilter::All, |page| groups.extend(page.into_iter().map(|header| header.group)));
-    let (listing, vpcs, lists, acls, associations, regions, quota) = tokio::join!(
+    let (listing, vpcs, names, lists, acls, associations, regions, quota) = tokio::join!(
         listing,
         aws.vpcs(),
+        aws.instance_names(true),
         aws.prefix_lists(),
         aws.acls(),
         aws.associations(),
@@ -70,6 +71,7 @@ async fn reads(aws: &Aws) -> Vec<Check> {
     let mut checks = vec![
         read("DescribeSecurityGroups", &listing, None),
         read("DescribeVpcs", &vpcs, Some("the names and ranges of VPCs")),
+        read("DescribeTags", &names, Some("the names of instances")),
         read("DescribeManagedPrefixLists", &lists, Some("the names of prefix lists, and their weight in the quota")),
         read("DescribeNetworkAcls", &acls, Some("network ACLs in reach")),
         read("DescribeSecurityGroupVpcAssociations", &associations, Some("knowing that a group is unused")),

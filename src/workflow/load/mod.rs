@@ -95,16 +95,18 @@ pub async fn watched(
             if_wanted(wants, Dataset::PrefixLists, lists),
             if_wanted(wants, Dataset::Quota, aws.rules_quota()),
             if_wanted(wants, Dataset::Interfaces, interfaces(aws, wants, found.clone())),
+            if_wanted(wants, Dataset::Interfaces, aws.instance_names(matches!(wants.groups, Groups::Named(_)))),
             if_wanted(wants, Dataset::RemoteUses, remote_uses),
             if_wanted(wants, Dataset::Acls, aws.acls()),
         ))
     };
-    let (mut snapshot, (vpcs, lists, quota, interfaces, remote_uses, acls)) =
+    let (mut snapshot, (vpcs, lists, quota, interfaces, instance_names, remote_uses, acls)) =
         tokio::try_join!(Box::pin(groups::with_rules(session, wants, announce, on_progress)), Box::pin(optional))?;
 
     snapshot.vpcs = vpcs.map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
     (snapshot.prefix_lists, snapshot.interfaces) = (lists.map(Arc::new), interfaces.map(Arc::new));
     (snapshot.remote_uses, snapshot.acls) = (remote_uses.map(Arc::new), acls.map(Arc::new));
+    snapshot.instance_names = instance_names.map(Arc::new);
     snapshot.quota = Known::if_present(quota.get().copied().flatten());
     (snapshot.region, snapshot.taken_at) = (Some(aws.region.clone()), Some(taken_at));
     if wants.has(Dataset::Neighbours) {

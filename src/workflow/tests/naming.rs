@@ -1,8 +1,12 @@
 //! Groups whose names repeat, and instances by their names.
 
+use crate::analysis::reach::{Answer, Reach, reach};
+use crate::demo::FaultKind;
 use crate::engine::Intent;
+use crate::model::{Problem, traffic_syntax};
 use crate::present::payload::{Destination, View};
 use crate::present::{as_text, review};
+use crate::store::snapshot_file;
 use crate::testing::{Rig, noon};
 
 async fn review_of(rig: &Rig) -> String {
@@ -65,4 +69,32 @@ async fn vpcs_that_share_a_name_go_by_their_ids() {
     let mut labels = Vec::from_iter(snapshot.groups.keys().map(|id| snapshot.group_label(id)));
     labels.sort();
     assert_eq!(labels, ["vpc-00000001/web", "vpc-00000002/web"]);
+}
+
+async fn reach_from(rig: &Rig, source: &str) -> Result<Reach, Problem> {
+    let traffic = traffic_syntax::parse("postgres").unwrap();
+    reach(source, "db-main", traffic, &rig.snapshot().await, &rig.session.config().policy())
+}
+
+#[tokio::test(start_paused = true)]
+async fn reach_takes_and_shows_the_names_of_instances() {
+    let rig = Rig::demo().await;
+    assert_eq!(reach_from(&rig, "storefront-2").await.unwrap().answer, Answer::Yes);
+    let by_id = reach_from(&rig, "i-0ba5710000000001").await.unwrap();
+    assert_eq!(by_id.question, "jump-1 (i-0ba5710000000001) to db-main on tcp 5432");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_that_could_not_be_read_is_not_said_to_be_nobodys() {
+    let rig = Rig::demo().await;
+    rig.inject("DescribeTags", FaultKind::Deny, 0, usize::MAX);
+    assert!(reach_from(&rig, "storefront-2").await.unwrap_err().message.contains("the names of instances are unknown"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_keeps_the_names_of_instances() {
+    let rig = Rig::demo().await;
+    let path = rig.home.path().join("snapshot.json");
+    snapshot_file::save(&rig.snapshot().await, &path).unwrap();
+    assert_eq!(snapshot_file::load(&path).unwrap().interfaces_called("jump-1").len(), 1);
 }

@@ -79,10 +79,10 @@ impl SearchJob {
             return results;
         };
         // Guessing only when nothing matches keeps an exact search exact.
-        for naming in [Naming::Exact, Naming::Fuzzy] {
+        for naming in [Naming::Exact, Naming::Partial, Naming::Fuzzy] {
             let matcher = Matcher::new(query, snapshot, policy, *now, naming);
             let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
-            results.is_fuzzy = naming == Naming::Fuzzy && !found.is_empty();
+            results.is_fuzzy = naming != Naming::Exact && !found.is_empty();
             results.entries = [Entry::Matches]
                 .into_iter()
                 .chain(found.iter().map(|(group, _)| Entry::Group(group.id.clone())))
