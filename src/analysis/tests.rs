@@ -169,6 +169,21 @@ async fn who_exposes_22() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_bare_service_or_port_finds_the_ranges_that_hold_it() {
+    let rig = Rig::with_groups(&[
+        ("exact", &["in tcp 22 10.0.0.0/8"]),
+        ("range", &["in tcp 0-1024 10.0.0.0/8"]),
+        ("whole", &["in all 10.0.0.0/8"]),
+        ("udp", &["in udp 20-30 10.0.0.0/8"]),
+        ("decoy", &["in tcp 23-30 10.0.0.0/8", "out all 0.0.0.0/0"]),
+    ])
+    .await;
+    let snapshot = rig.snapshot().await;
+    assert_eq!(groups_matching(&rig, &snapshot, "ssh", Naming::Exact), ["exact", "range", "whole"]);
+    assert_eq!(groups_matching(&rig, &snapshot, "22", Naming::Exact), ["exact", "range", "udp", "whole"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_term_finds_its_groups_in_the_demo() {
     let rig = Rig::demo().await;
     let snapshot = rig.snapshot().await;

@@ -20,6 +20,10 @@ pub fn services() -> &'static [(&'static str, Traffic)] {
     &SERVICES
 }
 
+pub fn service(word: &str) -> Option<Traffic> {
+    services().iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, traffic)| *traffic)
+}
+
 /// Parses text that holds traffic and nothing else.
 pub fn parse(text: &str) -> Result<Traffic, Problem> {
     let words: Vec<&str> = text.split_whitespace().collect();
@@ -32,8 +36,8 @@ pub fn parse(text: &str) -> Result<Traffic, Problem> {
 /// Parses the traffic at the start of `words` and returns the words after it.
 pub fn take<'a>(words: &'a [&'a str]) -> Result<(Traffic, &'a [&'a str]), Problem> {
     let [first, rest @ ..] = words else { refuse!("the traffic is missing: write tcp 22, udp 53, ssh or all") };
-    if let Some((_, traffic)) = services().iter().find(|(name, _)| first.eq_ignore_ascii_case(name)) {
-        return Ok((*traffic, rest));
+    if let Some(traffic) = service(first) {
+        return Ok((traffic, rest));
     }
     let (protocol, rest) = match rest {
         [number, rest @ ..] if first.eq_ignore_ascii_case("proto") => match Traffic::named_protocol(number) {

@@ -7,11 +7,13 @@ use nucleo_matcher::Utf32Str;
 use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 
 use super::{Query, State, Term, Test};
+use crate::analysis::coverage::Interval;
 use crate::analysis::usage::{UsageIndex, Verdict};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
 use crate::model::{
-    Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, Snapshot, Tags, Traffic, qualified_readings, refuse,
+    Direction, Group, GroupId, Interface, LiveRule, Peer, Ports, Problem, Rule, RuleKey, Snapshot, Tags, Traffic,
+    qualified_readings, refuse, traffic_syntax,
 };
 
 /// How loosely a word may match a name. Only the console goes beyond the first.
@@ -162,13 +164,23 @@ impl<'a> Matcher<'a> {
         contains(rule.description_text(), word)
             || self.snapshot.peer_name(&key.peer, &group.id).is_some_and(|name| contains(name, word))
             || key.traffic.common_name() == Some(word)
-            || word
-                .parse::<u16>()
-                .is_ok_and(|port| key.traffic.ports().is_some_and(|own| own.first() == port || own.last() == port))
+            || admits(key, word)
             || (is_id_like(word)
                 && candidate.live.is_some_and(|live| live.id.named().is_some_and(|id| id.contains(word))))
             || (could_be_peer && rule.peer_text().contains(word))
             || mentions_in_tags(&rule.tags, word)
+    }
+}
+
+/// Whether the word is a port or a service that the rule admits. Nearly every group lets all traffic out, and nobody
+/// who searches for `redis` means that.
+fn admits(key: &RuleKey, word: &str) -> bool {
+    let holds = |ports: Option<Ports>| ports.zip(key.traffic.ports()).is_some_and(|(ports, own)| own.overlaps(ports));
+    match word.parse() {
+        _ if key.traffic == Traffic::All && key.direction == Direction::Out => false,
+        Ok(port) => holds(Ports::new(port, port)),
+        Err(_) => traffic_syntax::service(word)
+            .is_some_and(|service| Interval::of_traffic(service).shared(Interval::of_traffic(key.traffic)).is_some()),
     }
 }
 

@@ -177,14 +177,11 @@ fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
     }
     let lower = value.to_lowercase();
     Ok(match field {
-        "port" => {
-            let service = traffic_syntax::services().iter().find(|(name, _)| *name == lower);
-            Test::Port(
-                service
-                    .and_then(|(_, traffic)| traffic.ports())
-                    .map_or_else(|| traffic_syntax::parse_ports(value), Ok)?,
-            )
-        }
+        "port" => Test::Port(
+            traffic_syntax::service(value)
+                .and_then(Traffic::ports)
+                .map_or_else(|| traffic_syntax::parse_ports(value), Ok)?,
+        ),
         "proto" => match Traffic::named_protocol(value) {
             Some(protocol) => Test::Protocol(protocol),
             None => refuse!("{value} is no protocol{}", suggestion(value, Traffic::protocol_names())),
