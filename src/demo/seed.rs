@@ -75,14 +75,16 @@ fn grow(region: &mut Region, seeds: Vec<GroupSeed>, now: Timestamp) -> Result<()
         for (text, minutes) in permanent.chain(seed.temporary.iter().map(|(line, minutes)| (line, Some(*minutes)))) {
             let line = RuleLine::parse(text).map_err(|problem| format!("{text}: {problem}"))?;
             let expiry = minutes.map(|minutes| time::rfc3339(time::after(now, SignedDuration::from_mins(minutes))));
-            let (from, to) = line.traffic.wire_ports().unwrap_or((-1, -1));
-            for spec in &line.peers {
+            for (traffic, spec) in
+                line.traffic.iter().flat_map(|traffic| line.peers.iter().map(move |spec| (traffic, spec)))
+            {
+                let (from, to) = traffic.wire_ports().unwrap_or((-1, -1));
                 let (peer, peer_account) = match spec {
                     PeerSpec::Known(peer, account) => (peer.to_string(), account.as_ref().map(ToString::to_string)),
                     PeerSpec::Name(name) => (id_of(name)?, None),
                     PeerSpec::OwnGroup | PeerSpec::MyIp => (id.clone(), None),
                 };
-                let (egress, protocol) = (line.direction == Direction::Out, line.traffic.wire_protocol().into_owned());
+                let (egress, protocol) = (line.direction == Direction::Out, traffic.wire_protocol().into_owned());
                 let tags = expiry.iter().map(|expiry| (EXPIRES_TAG.to_owned(), expiry.clone())).collect();
                 rules.push(Rule {
                     id: String::new(),

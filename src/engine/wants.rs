@@ -91,8 +91,10 @@ impl Wants {
                 (PeerSpec::Known(Peer::Net(_), _), Peer::Group(_)) => true,
                 _ => false,
             };
-            let traffic = Interval::of_traffic(line.traffic).shared(Interval::of_traffic(key.traffic));
-            line.direction == key.direction && traffic.is_some() && !line.peers.iter().all(is_apart)
+            let overlaps = |traffic| Interval::of_traffic(traffic).shared(Interval::of_traffic(key.traffic)).is_some();
+            line.direction == key.direction
+                && line.traffic.iter().copied().any(overlaps)
+                && !line.peers.iter().all(is_apart)
         };
         !self.urgent.is_empty()
             && !self.urgent.iter().any(|line| rules.iter().any(|live| may_share(line, &live.rule.key)))

@@ -7,10 +7,13 @@ use super::{
     AccountId, Direction, Group, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
 };
 
+/// Ten times what any group can hold.
+pub const MOST_RULES: usize = 10_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RuleLine {
     pub direction: Direction,
-    pub traffic: Traffic,
+    pub traffic: Vec<Traffic>,
     pub peers: Vec<PeerSpec>,
     /// `Some("")` for empty quotes, which clear a description in an edit.
     pub description: Option<String>,
@@ -35,15 +38,22 @@ impl RuleLine {
         Ok(Self { direction, traffic, peers: parse_peers(peers)?, description: description.map(str::to_owned) })
     }
 
-    /// A rule for each peer, in `group`. Identical repeats collapse.
+    pub fn rule_count(&self) -> usize {
+        self.traffic.len() * self.peers.len()
+    }
+
+    /// A rule for each peer and each kind of traffic, in `group`. Identical repeats collapse.
     pub fn rules(&self, group: &Group, names: &Names) -> Result<Vec<Rule>, Problem> {
+        if self.traffic.len() > 1 && self.rule_count() > MOST_RULES {
+            refuse!("that line would make {} rules; the limit is {MOST_RULES}", self.rule_count());
+        }
         let mut seen = std::collections::HashSet::new();
         let mut rules = Vec::new();
         for spec in &self.peers {
             let (peer, peer_account) = names.resolve(spec, group)?;
-            if seen.insert(peer.clone()) {
-                let key = RuleKey { direction: self.direction, traffic: self.traffic, peer };
-                let rule = Rule { peer_account, ..Rule::new(key) };
+            for &traffic in self.traffic.iter().filter(|traffic| seen.insert((**traffic, peer.clone()))) {
+                let key = RuleKey { direction: self.direction, traffic, peer: peer.clone() };
+                let rule = Rule { peer_account: peer_account.clone(), ..Rule::new(key) };
                 rules.push(rule.described(self.description.as_deref().unwrap_or_default()));
             }
         }

@@ -26,6 +26,8 @@ fn spellings_of_one_rule_are_one_rule() {
                 "in TCP 443-443 10.0.0.0/8",
                 "ingress HTTPS 10.0.0.0/8 \" \"",
                 "in proto 6 443 10.0.0.0/8",
+                "in tcp/443 10.0.0.0/8",
+                "in 443/TCP 10.0.0.0/8",
             ],
         ),
         ("in tcp all ::/0", &["in tcp 0-65535 ::0/0"]),
@@ -37,6 +39,21 @@ fn spellings_of_one_rule_are_one_rule() {
         ),
     ] {
         spellings.iter().for_each(|spelling| assert_eq!(rule(spelling).to_string(), canonical, "{spelling}"));
+    }
+}
+
+#[test]
+fn a_list_of_ports_is_a_rule_for_each() {
+    for list in
+        ["tcp 80,443", "tcp 80, 443", "tcp/80,443", "80,443/tcp", "80/tcp, 443/tcp", "http,https", "tcp 80,443,80"]
+    {
+        let names = line::Names { snapshot: &Snapshot::default(), my_ip: None };
+        let rules = RuleLine::parse(&format!("in {list} 10.0.0.1")).unwrap().rules(&Group::default(), &names).unwrap();
+        assert_eq!(
+            Vec::from_iter(rules.iter().map(Rule::to_string)),
+            ["in tcp 80 10.0.0.1/32", "in tcp 443 10.0.0.1/32"],
+            "{list}"
+        );
     }
 }
 
@@ -69,6 +86,11 @@ fn a_wrong_line_names_its_cause() {
         ("in ssh 10.0.0.300", &["not an IP address"]),
         ("in ssh 10.0.0.1 office", &["double quotes"]),
         ("in ssh 10.0.0.1 \"office", &["closing quote"]),
+        ("in tcp 80,70000 10.0.0.0/8", &["port 70000"]),
+        ("in 80,443 10.0.0.0/8", &["tcp 80,443"]),
+        ("in tcp/80,udp/53,22 10.0.0.0/8", &["22 needs a protocol"]),
+        ("in ssh,htps 10.0.0.0/8", &["did you mean https"]),
+        ("in esp/80 10.0.0.0/8", &["takes no ports"]),
         ("tcp 22 10.0.0.1", &["starts with in or out"]),
     ] {
         parts.iter().for_each(|part| assert!(error(line).contains(part), "{line}: {}", error(line)));

@@ -1,12 +1,15 @@
-//! The TRAFFIC part of a rule line: `tcp 22`, `icmp 3/4`, `proto 50`, `postgres`, `all`.
+//! The TRAFFIC part of a rule line: `tcp 22`, `tcp 80,443`, `5432/tcp`, `icmp 3/4`, `proto 50`, `postgres`, `all`.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use super::text::suggestion;
+use super::text::{some_of, suggestion};
 use super::{Icmp, Ports, Problem, Traffic, refuse};
 
 /// Any other bare number is more likely a port with the protocol forgotten.
 const COMMON_PROTOCOLS: [u8; 10] = [1, 4, 6, 17, 41, 47, 50, 51, 58, 132];
+
+const MOST_IN_A_LIST: usize = 100;
 
 pub fn services() -> &'static [(&'static str, Traffic)] {
     static SERVICES: LazyLock<Vec<(&str, Traffic)>> = LazyLock::new(|| {
@@ -24,31 +27,89 @@ pub fn service(word: &str) -> Option<Traffic> {
     services().iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, traffic)| *traffic)
 }
 
-/// Parses text that holds traffic and nothing else.
+/// Parses text that holds one kind of traffic and nothing else.
 pub fn parse(text: &str) -> Result<Traffic, Problem> {
+    match parse_list(text)?[..] {
+        [traffic] => Ok(traffic),
+        _ => refuse!("{text}: give one port or one range here"),
+    }
+}
+
+/// Parses text that holds traffic and nothing else. The list is never empty.
+pub fn parse_list(text: &str) -> Result<Vec<Traffic>, Problem> {
     let words: Vec<&str> = text.split_whitespace().collect();
     match take(&words)? {
-        (traffic, []) => Ok(traffic),
-        (traffic, [extra, ..]) => refuse!("{extra} does not belong after {traffic}"),
+        (list, []) => Ok(list),
+        (list, [extra, ..]) => refuse!("{extra} does not belong after {}", some_of(list, 3)),
     }
 }
 
 /// Parses the traffic at the start of `words` and returns the words after it.
-pub fn take<'a>(words: &'a [&'a str]) -> Result<(Traffic, &'a [&'a str]), Problem> {
-    let [first, rest @ ..] = words else { refuse!("the traffic is missing: write tcp 22, udp 53, ssh or all") };
-    if let Some(traffic) = service(first) {
-        return Ok((traffic, rest));
+pub fn take<'a>(words: &'a [&'a str]) -> Result<(Vec<Traffic>, &'a [&'a str]), Problem> {
+    let (items, rest) = listed(words, is_traffic)?;
+    let Some(first) = words.first().filter(|_| !items.is_empty()) else {
+        refuse!("the traffic is missing: write tcp 22, udp 53, ssh or all")
+    };
+    if items.iter().any(|item| service(item).is_some() || with_protocol(item).is_some()) {
+        return Ok((self_described(&items)?, rest));
     }
-    let (protocol, rest) = match rest {
+    let (protocol, rest) = match &words[1..] {
         [number, rest @ ..] if first.eq_ignore_ascii_case("proto") => match Traffic::named_protocol(number) {
             Some(protocol) => (protocol, rest),
             None => refuse!("proto takes a protocol number from 0 to 255, not {number}"),
         },
-        _ => (bare_protocol(first)?, rest),
+        rest => (bare_protocol(first)?, rest),
     };
-    match rest {
-        [detail, rest @ ..] if is_ports_or_type(detail) => Ok((narrowed(protocol, Some(detail))?, rest)),
-        _ => Ok((narrowed(protocol, None)?, rest)),
+    match listed(rest, is_ports_or_type)? {
+        (details, after) if !details.is_empty() && is_ports_or_type(rest[0]) => {
+            Ok((details.into_iter().map(|detail| narrowed(protocol, Some(detail))).collect::<Result<_, _>>()?, after))
+        }
+        _ => Ok((vec![narrowed(protocol, None)?], rest)),
+    }
+}
+
+fn is_traffic(word: &str) -> bool {
+    word.split(',').all(|item| service(item).is_some() || with_protocol(item).is_some() || is_ports_or_type(item))
+}
+
+/// The items of the list at the start of `words`, which goes on after a comma and a space if the next word `belongs`.
+fn listed<'a>(words: &'a [&'a str], belongs: fn(&str) -> bool) -> Result<(Vec<&'a str>, &'a [&'a str]), Problem> {
+    let more = words.windows(2).take_while(|pair| pair[0].ends_with(',') && belongs(pair[1])).count();
+    let (list, rest) = words.split_at(words.len().min(1 + more));
+    let items: Vec<&str> = list.iter().flat_map(|word| word.split(',')).filter(|item| !item.is_empty()).collect();
+    if items.len() > MOST_IN_A_LIST && belongs(list[0]) {
+        refuse!("a line takes at most {MOST_IN_A_LIST} ports or ranges");
+    }
+    Ok((items, rest))
+}
+
+/// The protocol and the ports of `tcp/5432` or `5432/tcp`.
+fn with_protocol(item: &str) -> Option<(Traffic, &str)> {
+    let named = |word: &str| Traffic::named_protocol(word).filter(|_| !is_ports_or_type(word));
+    let in_front = item.split_once('/').and_then(|(word, detail)| Some((named(word)?, detail)));
+    let behind = || item.rsplit_once('/').and_then(|(detail, word)| Some((named(word)?, detail)));
+    in_front.or_else(behind).filter(|(_, detail)| is_ports_or_type(detail))
+}
+
+/// Services, and ports with their protocol. In `tcp/80,443` one protocol serves all.
+fn self_described(items: &[&str]) -> Result<Vec<Traffic>, Problem> {
+    let protocols = BTreeSet::from_iter(items.iter().filter_map(|item| Some(with_protocol(item)?.0)));
+    let shared = protocols.first().filter(|_| protocols.len() == 1);
+    let read = |item: &&str| match (service(item), with_protocol(item), shared) {
+        (Some(traffic), ..) => Ok(traffic),
+        (_, Some((protocol, detail)), _) => narrowed(protocol, Some(detail)),
+        (.., Some(protocol)) if is_ports_or_type(item) => narrowed(*protocol, Some(item)),
+        _ if is_ports_or_type(item) => refuse!("{item} needs a protocol: write tcp/{item} or udp/{item}"),
+        _ => refuse!("{item} is no service{}", suggestion(item, services().iter().map(|(name, _)| *name))),
+    };
+    items.iter().map(read).collect()
+}
+
+fn lacks_protocol(ports: &str, otherwise: &str) -> Problem {
+    let readings = ["tcp", "udp"].map(|protocol| format!("{protocol} {ports}"));
+    Problem {
+        readings: Some((ports.to_owned(), readings.to_vec())),
+        ..Problem::new(format!("{ports} needs a protocol: write {}{otherwise}", readings.join(" or ")))
     }
 }
 
@@ -56,10 +117,8 @@ fn bare_protocol(word: &str) -> Result<Traffic, Problem> {
     let is_uncommon_number = word.parse::<u8>().is_ok_and(|number| !COMMON_PROTOCOLS.contains(&number));
     match Traffic::named_protocol(word) {
         Some(protocol) if !is_uncommon_number => Ok(protocol),
-        Some(_) => {
-            refuse!("{word} needs a protocol: write tcp {word} or udp {word} (or proto {word} for that protocol)")
-        }
-        None if is_ports_or_type(word) => refuse!("{word} needs a protocol: write tcp {word} or udp {word}"),
+        Some(_) => Err(lacks_protocol(word, &format!(" (or proto {word} for that protocol)"))),
+        None if is_ports_or_type(word) => Err(lacks_protocol(word, "")),
         None if word.contains(['.', ':']) || word.starts_with("sg-") => {
             refuse!("the traffic is missing before {word}: write tcp 22, udp 53, ssh or all")
         }

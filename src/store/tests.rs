@@ -45,7 +45,7 @@ fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<Stri
         .map(|(entry, line)| {
             format!(
                 "{} {:?} {} {} {:?} {:?}",
-                entry.address.group, entry.mode, line.direction, line.traffic, line.peers, line.description
+                entry.address.group, entry.mode, line.direction, line.traffic[0], line.peers, line.description
             )
         })
         .collect())

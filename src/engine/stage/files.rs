@@ -128,7 +128,7 @@ impl RulesFiles {
 
     /// Adds a line to the entry with this index.
     pub fn declare(&mut self, entry: usize, declared: Declared) {
-        self.rules += declared.line.peers.len();
+        self.rules += declared.line.rule_count();
         self.entries[entry].lines.push(declared);
         self.longest = self.longest.max(self.entries[entry].lines.len());
     }

@@ -19,13 +19,13 @@ pub fn add(stager: &mut Stager, group: &GroupId, line: &RuleLine, expiry: Option
         .try_for_each(|rule| stager.add(group, rule.tagged(rule.tags.expiring(expiry))))
 }
 
-/// A line keeps the tags, and the description unless it has one. Its peers after the first become rules of their own.
+/// A line keeps the tags, and the description unless it has one. All but one of its rules are new ones.
 pub fn edit(stager: &mut Stager, (group, row): &RowRef, edit: &RuleEdit) -> Result<(), Problem> {
     let old = stager.rule_in(group, row)?;
     let tags = old.tags.edited_by(&edit.tags)?;
     let description = edit.description.as_ref().or(edit.line.as_ref().and_then(|line| line.description.as_ref()));
     let mut rules = edit.line.as_ref().map_or_else(|| Ok(vec![old.clone()]), |line| rules_of(stager, group, line))?;
-    rules.sort_by_key(|rule| rule.key.peer != old.key.peer);
+    rules.sort_by_key(|rule| (rule.key.peer != old.key.peer, rule.key.traffic != old.key.traffic));
     for (index, rule) in rules.into_iter().enumerate() {
         let mut rule = rule.described(description.map_or(old.description_text(), String::as_str));
         if rule.key.peer == old.key.peer {

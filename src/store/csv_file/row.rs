@@ -97,7 +97,7 @@ impl<'a> Row<'a> {
                 refuse!("the row has two descriptions, \"{own}\" and \"{given}\"; keep one");
             }
             let (peers, description) = (parse_peers(words(peers))?, own.or(given).map(str::to_owned));
-            let line = RuleLine { direction, traffic, peers, description };
+            let line = RuleLine { direction, traffic: vec![traffic], peers, description };
             let describes = match own {
                 None if self.header.describes_early() => Describes::LikelyGroup,
                 None if !self.header.has(&[Column::RuleDescription, Column::RuleId]) => Describes::LikelyRule,

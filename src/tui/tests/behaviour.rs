@@ -279,3 +279,12 @@ async fn a_search_ends_on_its_first_match() {
     console.keys("g").await;
     assert!(after_typing.is_some() && after_typing.as_ref() == console.state.screens.browse.row());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_form_offers_tcp_for_a_bare_port() {
+    let mut console = Console::on("billing-jobs").await;
+    console.keys("a5432").await;
+    console.shows("▸ tcp 5432");
+    console.keys(&format!("<enter>app<enter>{APPLY}")).await;
+    assert_eq!(console.rig.rules("billing-jobs").await[0], "in tcp 5432 app");
+}

@@ -55,6 +55,12 @@ fn error(failure: &Failure) -> Vec<Line> {
     vec![line(Tone::Danger, "error: ").and(Tone::Plain, &failure.message)]
 }
 
+fn lacks_protocol(traffic: &str) -> bool {
+    traffic.starts_with(|c: char| c.is_ascii_digit())
+        && traffic_syntax::parse_list(traffic).is_err()
+        && traffic_syntax::parse_list(&format!("tcp {traffic}")).is_ok()
+}
+
 impl Form {
     /// `row` is the one to edit or to start from.
     pub fn open(purpose: Purpose, group: &Group, row: Option<&RowId>, desk: &mut Desk) {
@@ -103,7 +109,7 @@ impl Form {
     fn line(&self) -> Result<RuleLine, Problem> {
         Ok(RuleLine {
             direction: self.direction,
-            traffic: traffic_syntax::parse(self.traffic.text())?,
+            traffic: traffic_syntax::parse_list(self.traffic.text())?,
             peers: parse_peers(self.peers.text().split([',', ';', ' ']).filter(|peer| !peer.is_empty()))?,
             description: Some(self.description.text().to_owned()),
         })
@@ -140,14 +146,20 @@ impl Form {
             (FormField::Peers, _, Some(group)) if !self.peers.last_word().is_empty() => {
                 Suggestions::of_peers(self.peers.last_word(), group, &world.snapshot)
             }
+            (FormField::Traffic, ..) if lacks_protocol(traffic) => {
+                let choice = |protocol| {
+                    let text = format!("{protocol} {traffic}");
+                    let name = traffic_syntax::parse(&text).ok().and_then(Traffic::common_name);
+                    Suggestion { hint: format!("{text:<14} {}", name.unwrap_or_default()), text }
+                };
+                Suggestions { word: traffic.to_owned(), choices: ["tcp", "udp"].map(choice).into(), picked: Some(0) }
+            }
             (FormField::Traffic, ..)
                 if !traffic.is_empty() && !traffic.contains(' ') && Traffic::named_protocol(traffic).is_none() =>
             {
-                let services = traffic_syntax::services()
-                    .iter()
-                    .filter(|(name, service)| name.starts_with(traffic) || service.to_string().contains(traffic));
+                let services = traffic_syntax::services().iter().filter(|(name, _)| name.starts_with(traffic));
                 let choices =
-                    services.map(|(name, service)| (format!("{name:<14}{service}"), (*name).to_owned(), String::new()));
+                    services.map(|(name, service)| ((*name).to_owned(), (*name).to_owned(), service.to_string()));
                 Suggestions::matching(traffic, choices)
             }
             _ => Suggestions::default(),
@@ -160,7 +172,7 @@ impl Form {
                 desk.requests.insert(0, Request::Show(Place::Rules));
                 return Flow::Close;
             }
-            Err(_) if self.focus == FormField::Traffic && traffic_syntax::parse(self.traffic.text()).is_ok() => {
+            Err(_) if self.focus == FormField::Traffic && traffic_syntax::parse_list(self.traffic.text()).is_ok() => {
                 self.focus = FormField::Peers;
                 self.review_again(desk);
             }
@@ -178,6 +190,7 @@ impl Screen for Form {
         self.suggestions = suggestions;
         match (key.code, self.field(focus)) {
             _ if was_for_suggestions && is_choosing => return Flow::Stay,
+            _ if was_for_suggestions && focus == FormField::Traffic => self.step(1),
             _ if was_for_suggestions => {}
             (KeyCode::Esc, _) => return Flow::Close,
             (KeyCode::Enter, _) => return self.submit(desk),
@@ -204,7 +217,7 @@ impl Screen for Form {
             (desk.world, self.trial(desk), self.line().err().and_then(|problem| problem.readings));
         let (has_readings, traffic) = (readings.is_some(), self.traffic.text().trim_start());
         let is_unfilled =
-            traffic.is_empty() || (self.peers.text().trim().is_empty() && traffic_syntax::parse(traffic).is_ok());
+            traffic.is_empty() || (self.peers.text().trim().is_empty() && traffic_syntax::parse_list(traffic).is_ok());
         self.suggestions = self.suggest(readings, world);
         self.verdict = match trial {
             Err(_) if is_unfilled || !(self.suggestions.choices.is_empty() || has_readings) => Vec::new(),

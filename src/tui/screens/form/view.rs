@@ -22,7 +22,7 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
     let expiry_hint =
         if form.row.is_some() { "empty keeps it; 2h sets a new time; never" } else { "optional: 30m, 2h, 7d" };
     let rows = [
-        (FormField::Traffic, "Traffic", &form.traffic, "ssh, https, postgres, tcp 8000-8100, icmp 8, all"),
+        (FormField::Traffic, "Traffic", &form.traffic, "5432, ssh, tcp 80,443, udp 8000-8100, icmp 8, all"),
         (
             FormField::Peers,
             form.direction.pick("From", "To"),
