@@ -8,13 +8,14 @@ use super::{Context, Outcome};
 use crate::engine::Intent;
 use crate::model::line::RuleLine;
 use crate::model::{Failure, Problem, time};
+use crate::store::peer_file;
 
 #[derive(Debug, Args)]
 pub struct AddArgs {
     /// ID, name or VPC/NAME
     #[arg(id = "target", value_name = "GROUP")]
     group: String,
-    /// Each one shell argument, such as 'in tcp 22 192.0.2.0/24 "office"'
+    /// Each one shell argument, such as 'in tcp 22 192.0.2.0/24 "office"' or 'in tcp 80,443 @peers.txt'
     #[arg(value_name = "RULE")]
     rules: Vec<String>,
     /// Mark the rules to expire after this time, such as 2h; sgtui expire removes them
@@ -22,6 +23,10 @@ pub struct AddArgs {
     lifetime: Option<SignedDuration>,
     #[command(flatten)]
     then: ThenApply,
+}
+
+pub fn parse_line(text: &str) -> Result<RuleLine, Problem> {
+    RuleLine::parse(text)?.with_files(peer_file::read)
 }
 
 /// Parses before anything is read, and reports every wrong rule at once.
@@ -38,7 +43,7 @@ pub fn parse_lines(group: &str, texts: &[String]) -> Result<Vec<RuleLine>, Failu
         return Err(Failure::refused(format!("each rule is one argument, so put it in quotes: '{}'", texts.join(" "))));
     }
     let (lines, problems): (Vec<_>, Vec<_>) =
-        texts.iter().map(|text| RuleLine::parse(text).map_err(|problem| problem.at(group))).partition(Result::is_ok);
+        texts.iter().map(|text| parse_line(text).map_err(|problem| problem.at(group))).partition(Result::is_ok);
     Problem::all(problems.into_iter().filter_map(Result::err).collect())?;
     Ok(lines.into_iter().flatten().collect())
 }

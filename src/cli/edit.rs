@@ -2,11 +2,10 @@
 
 use clap::Args;
 
-use super::add::parse_lines;
+use super::add::{parse_line, parse_lines};
 use super::args::ThenApply;
 use super::{Context, Outcome};
 use crate::engine::{Intent, RuleEdit, RuleRef};
-use crate::model::line::RuleLine;
 use crate::model::{Problem, RuleId, refuse};
 
 #[derive(Debug, Args)]
@@ -44,7 +43,7 @@ pub fn rule_ref(word: &str) -> Result<RuleRef, Problem> {
 }
 
 pub async fn edit(context: &Context, args: EditArgs) -> Outcome {
-    let line = args.rule.as_deref().map(RuleLine::parse).transpose()?;
+    let line = args.rule.as_deref().map(parse_line).transpose()?;
     let edit = RuleEdit { line, description: args.description, tags: args.tag };
     context.stage(&Intent::Edit(vec![rule_ref(&args.rule_id)?], edit), &args.then).await
 }

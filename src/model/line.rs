@@ -9,6 +9,7 @@ use super::{
 
 /// Ten times what any group can hold.
 pub const MOST_RULES: usize = 10_000;
+pub const PEER_SEPARATORS: [char; 3] = [',', ';', ' '];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RuleLine {
@@ -30,12 +31,22 @@ impl RuleLine {
         let (traffic, rest) = traffic_syntax::take(rest)?;
         let peers = rest.join(" ");
         let peers: Vec<&str> = peers.split(',').map(str::trim).filter(|peer| !peer.is_empty()).collect();
-        if let Some((peer, extra)) = peers.iter().find_map(|peer| peer.split_once(' ')) {
+        if let Some((peer, extra)) =
+            peers.iter().filter(|peer| !peer.starts_with('@')).find_map(|peer| peer.split_once(' '))
+        {
             refuse!(
                 "{extra} does not belong after {peer}: put commas between peers, and a description in \"double quotes\""
             );
         }
         Ok(Self { direction, traffic, peers: parse_peers(peers)?, description: description.map(str::to_owned) })
+    }
+
+    /// With each `@FILE` replaced by the peers that `read` finds there.
+    pub fn with_files(mut self, mut read: impl FnMut(&str) -> Result<Vec<PeerSpec>, Problem>) -> Result<Self, Problem> {
+        for peer in std::mem::take(&mut self.peers) {
+            self.peers.extend(peer.file().map_or_else(|| Ok(vec![peer.clone()]), &mut read)?);
+        }
+        Ok(self)
     }
 
     pub fn rule_count(&self) -> usize {
@@ -123,6 +134,7 @@ impl Names<'_> {
                     refuse!("{name} is in another VPC; if the VPCs are linked, write {qualified} or {}", other.id)
                 }
                 [_, ..] => self.snapshot.find_group(name).map(|found| Peer::Group(found.id.clone())),
+                [] if name.starts_with('@') => refuse!("{name}: a file of peers is for add, edit, remove and the form"),
                 [] => {
                     let unread = if !self.snapshot.prefix_lists.is_read() { " (prefix lists are unknown)" } else { "" };
                     let hint = suggestion(name, self.candidates(group).map(|(known, _)| known));
@@ -138,6 +150,7 @@ impl Names<'_> {
         !name.is_empty()
             && !name.contains([' ', ',', ';', '"'])
             && name.is_ascii()
+            && !name.starts_with('@')
             && matches!(PeerSpec::parse(name), Ok(PeerSpec::Name(_)))
     }
 

@@ -88,6 +88,9 @@ pub enum PeerSpec {
 
 impl PeerSpec {
     pub fn parse(word: &str) -> Result<Self, Problem> {
+        if word.starts_with('@') {
+            return Ok(Self::Name(word.to_owned()));
+        }
         if Self::looks_like_address(word) {
             return Ok(Self::Known(Peer::Net(Self::parse_net(word)?), None));
         }
@@ -106,6 +109,11 @@ impl PeerSpec {
             _ if lower.starts_with("sg-") => refuse!("{word} is not a group ID: sg- takes 8 or 17 hex digits"),
             _ => Self::Name(word.to_owned()),
         })
+    }
+
+    /// The path in `@FILE`.
+    pub fn file(&self) -> Option<&str> {
+        if let Self::Name(word) = self { word.strip_prefix('@').filter(|path| !path.is_empty()) } else { None }
     }
 
     /// A CIDR or a bare address. Host bits are refused, since AWS would silently widen the rule.

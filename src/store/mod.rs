@@ -10,6 +10,7 @@ mod folders;
 mod journal;
 mod json;
 mod locks;
+pub mod peer_file;
 pub mod rules_file;
 mod runs;
 mod shapes;

@@ -1,10 +1,12 @@
 //! All that a screen can do beyond its own state: look at the [`World`], and make [`Request`]s of the console.
 
 use super::keymap::Action;
+use super::lookups::{Lookup, Progress};
 use super::message::Job;
 use super::screens::Screen;
-use super::world::{Choices, MyIp, World};
+use super::world::{Choices, World};
 use crate::engine::{Changeset, Intent, RowId, Staging};
+use crate::model::line::RuleLine;
 use crate::model::{Failure, GroupId, PeerSpec, Problem};
 use crate::present::{Line, plain};
 use crate::rollout::{Approved, Wish};
@@ -28,9 +30,9 @@ pub enum Request {
     Redo,
     /// Says what is being done until the job's answer comes.
     WaitFor(&'static str, Job),
-    ForgetMyIp,
+    ForgetLookups,
     /// With the command to run again once it is known.
-    AskMyIp(Option<String>),
+    LookUp(Lookup, Option<String>),
     Choose(Choices),
     Apply(Box<Approved>),
     Wish(Wish),
@@ -74,16 +76,23 @@ impl Desk<'_> {
         self.ask(Request::Open(Box::new(screen)));
     }
 
-    /// Starts looking up `myip` if one of the peers needs it, and says what keeps them from being used now.
-    pub fn await_my_ip(&mut self, peers: &[&PeerSpec], then: Option<&str>) -> Result<(), Problem> {
-        match &self.world.my_ip {
-            _ if !peers.contains(&&PeerSpec::MyIp) => return Ok(()),
-            MyIp::Known(_) => return Ok(()),
-            MyIp::Failed(cause) => return Err(Problem::new(cause)),
-            MyIp::Unasked => self.ask(Request::AskMyIp(then.map(str::to_owned))),
-            MyIp::Asking(_) => {}
+    /// Starts the lookup if need be, and until it is done says so. `then` is the command to run again.
+    fn look_up(&mut self, lookup: Lookup, then: Option<&str>) -> Result<Vec<PeerSpec>, Problem> {
+        let waiting = if lookup == Lookup::MyIp { "myip is being looked up" } else { "the file is being read" };
+        match self.world.lookups.0.get(&lookup) {
+            Some(Progress::Known(found)) => return found.clone(),
+            Some(Progress::Asking(_)) => {}
+            None => self.ask(Request::LookUp(lookup, then.map(str::to_owned))),
         }
-        Err(Problem::new("myip is being looked up"))
+        Err(Problem::new(waiting))
+    }
+
+    pub fn await_my_ip(&mut self, peers: &[&PeerSpec], then: Option<&str>) -> Result<(), Problem> {
+        if peers.contains(&&PeerSpec::MyIp) { self.look_up(Lookup::MyIp, then).map(drop) } else { Ok(()) }
+    }
+
+    pub fn await_files(&mut self, line: RuleLine, then: Option<&str>) -> Result<RuleLine, Problem> {
+        line.with_files(|path| self.look_up(Lookup::File(path.to_owned()), then))
     }
 
     pub fn trial(&mut self, intent: &Intent) -> Result<Staging, Failure> {

@@ -6,13 +6,14 @@ use std::time::SystemTime;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::lookups::Lookup;
 use super::message::{Answer, Effect, Job, Message, Reply, Ticket};
 use super::screens::list::listings;
 use crate::engine::{Changeset, Intent, Wants};
-use crate::model::{Dataset, Failure};
+use crate::model::{Dataset, Failure, Peer, PeerSpec};
 use crate::present::payload;
 use crate::rollout::{Notice, Role, Selection, Wish};
-use crate::store::{Scope, snapshot_file};
+use crate::store::{Scope, peer_file, snapshot_file};
 use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, load};
 
 #[derive(Clone)]
@@ -144,7 +145,10 @@ impl Runner {
             Effect::Job(ticket, job) => {
                 self.ask(move |answer| Reply::Answer(ticket, answer), |session, _| answer(job, session))
             }
-            Effect::AskMyIp => self.ask(Reply::MyIp, |session, _| async move { session.my_ip().await }),
+            Effect::LookUp(lookup) => {
+                let asked = lookup.clone();
+                self.ask(|found| Reply::LookedUp(asked, found), |session, _| look_up(lookup, session));
+            }
             Effect::Apply(ticket, approved) => {
                 self.roll(ticket, Reply::Applied, |session, link| async move {
                     workflow::apply(&session, *approved, link).await
@@ -202,6 +206,13 @@ async fn connect(
     replier.send(Reply::Regions(regions.unwrap_or_default()));
     if let (Ok((snapshot, _)), Ok(workspace)) = (loaded, session.workspace().await.cloned()) {
         tokio::task::spawn_blocking(move || workspace.cache(&snapshot));
+    }
+}
+
+async fn look_up(lookup: Lookup, session: Arc<Session>) -> Result<Vec<PeerSpec>, Failure> {
+    match lookup {
+        Lookup::MyIp => Ok(vec![PeerSpec::Known(Peer::Net(session.my_ip().await?.into()), None)]),
+        Lookup::File(path) => Ok(peer_file::read_plain(&path)?),
     }
 }
 

@@ -1,19 +1,19 @@
 //! What comes into the console, and what it asks to have done.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::Event;
 use jiff::Timestamp;
 
+use super::lookups::Lookup;
 use super::screens::browse::{Results, SearchJob};
 use super::screens::code::Code;
 use super::screens::list::Listing;
 use crate::analysis::Policy;
 use crate::analysis::query::Query;
 use crate::engine::{Changeset, Delta};
-use crate::model::{Failure, Snapshot, Traffic};
+use crate::model::{Failure, PeerSpec, Snapshot, Traffic};
 use crate::present::payload::Destination;
 use crate::rollout::{Applied, Approved, Notice, Prepared, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
@@ -49,7 +49,7 @@ pub enum Reply {
     Recovered(Recovery),
     Found(Ticket, Results),
     Answer(Ticket, Result<Answer, Failure>),
-    MyIp(Result<IpAddr, Failure>),
+    LookedUp(Lookup, Result<Vec<PeerSpec>, Failure>),
     Told(Ticket, Notice),
     Applied(Ticket, Result<Applied, Failure>),
     Watched(Ticket, Result<Verdict, Failure>),
@@ -68,7 +68,7 @@ pub enum Effect {
     Save(Scope, Delta),
     Copy(String),
     Job(Ticket, Job),
-    AskMyIp,
+    LookUp(Lookup),
     Apply(Ticket, Box<Approved>),
     /// Looks on at a run that another process made.
     Watch(Ticket, Box<Run>),

@@ -11,6 +11,7 @@ mod header;
 mod input;
 mod keymap;
 mod layout;
+mod lookups;
 mod message;
 mod screens;
 mod terminal;

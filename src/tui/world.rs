@@ -1,6 +1,5 @@
 //! What every screen may look at, and none may change. It holds no channel, file or connection.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -8,6 +7,7 @@ use ratatui::layout::Rect;
 
 use super::keymap::Keymap;
 use super::layout::{split_bottom, split_top};
+use super::lookups::Lookups;
 use super::theme::Theme;
 use crate::analysis::Policy;
 use crate::engine::{Basis, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
@@ -21,15 +21,6 @@ use crate::workflow::{Memory, Options, Workspace};
 pub enum Freshness {
     Loading,
     Live,
-    Failed(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum MyIp {
-    Unasked,
-    /// With the command to run again once it is known.
-    Asking(Option<String>),
-    Known(IpAddr),
     Failed(String),
 }
 
@@ -48,7 +39,7 @@ pub struct World {
     pub now: Timestamp,
     pub size: (u16, u16),
     pub choices: Choices,
-    pub my_ip: MyIp,
+    pub lookups: Lookups,
     pub regions: Vec<String>,
     pub profiles: Vec<String>,
     // The rest belongs to one site.
@@ -76,7 +67,7 @@ impl World {
             now: options.environment.clock.wall(),
             size: (80, 24),
             choices: Choices::default(),
-            my_ip: MyIp::Unasked,
+            lookups: Lookups::default(),
             regions: Vec::new(),
             profiles: Vec::new(),
             destination: Destination::default(),
@@ -140,14 +131,13 @@ impl World {
     }
 
     pub fn basis(&self) -> Basis<'_> {
-        let my_ip = if let MyIp::Known(address) = self.my_ip { Some(address) } else { None };
         Basis {
             snapshot: &self.snapshot,
             staged: &self.changeset,
             policy: &self.policy,
             own: &self.memory.own,
             now: self.now,
-            my_ip,
+            my_ip: self.lookups.my_ip(),
         }
     }
 

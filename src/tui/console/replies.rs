@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::Console;
 use crate::model::text::count;
-use crate::model::{Failure, Snapshot};
+use crate::model::{Failure, Problem, Snapshot};
 use crate::present::{self, Tone, line, plain};
 use crate::rollout::{Applied, Decision, Notice, Prepared, Recovery, Report, Verdict};
 use crate::tui::desk::{Place, Request};
 use crate::tui::keymap::Action;
+use crate::tui::lookups::Progress;
 use crate::tui::message::{Answer, Effect, Reply, Ticket};
 use crate::tui::screens::browse::Results;
 use crate::tui::screens::list::{ListKind, Listing};
 use crate::tui::screens::review::Review;
 use crate::tui::screens::run::Running;
-use crate::tui::world::{Freshness, MyIp};
+use crate::tui::world::Freshness;
 use crate::workflow::{Staged, Workspace};
 
 impl Console {
@@ -51,10 +52,10 @@ impl Console {
             Reply::Recovered(recovery) if self.screens.run.is_none() => self.recovered(recovery),
             Reply::Found(ticket, results) if ticket == self.search => self.found(results),
             Reply::Answer(ticket, answer) => self.answered(ticket, answer),
-            Reply::MyIp(address) => {
-                let known = address.map_or_else(|failure| MyIp::Failed(failure.message), MyIp::Known);
-                match std::mem::replace(&mut self.world.my_ip, known) {
-                    MyIp::Asking(Some(command)) => self.serve(Request::Command(command)),
+            Reply::LookedUp(lookup, found) => {
+                let known = Progress::Known(found.map_err(|failure| Problem::new(failure.message)));
+                match self.world.lookups.0.insert(lookup, known) {
+                    Some(Progress::Asking(Some(command))) => self.serve(Request::Command(command)),
                     _ => self.on_top(|screen, desk| screen.review_again(desk)),
                 }
             }

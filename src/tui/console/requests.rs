@@ -11,12 +11,13 @@ use crate::present::{Line, Tone, line, plain, review};
 use crate::rollout::Wish;
 use crate::tui::desk::Request;
 use crate::tui::keymap::Action;
+use crate::tui::lookups::Progress;
 use crate::tui::message::{Effect, Ticket};
 use crate::tui::screens::list::{ListKind, Listing};
 use crate::tui::screens::prompt::commands;
 use crate::tui::screens::run::Running;
 use crate::tui::screens::waiting::Waiting;
-use crate::tui::world::{Freshness, MyIp};
+use crate::tui::world::Freshness;
 
 impl Console {
     pub(super) fn serve(&mut self, request: Request) {
@@ -47,12 +48,12 @@ impl Console {
                 self.screens.waiting = Some((ticket, Waiting(what)));
                 self.effects.push(Effect::Job(ticket, job));
             }
-            Request::ForgetMyIp => self.world.my_ip = MyIp::Unasked,
-            Request::AskMyIp(then) if self.world.my_ip == MyIp::Unasked => {
-                self.world.my_ip = MyIp::Asking(then);
-                self.effects.push(Effect::AskMyIp);
+            Request::ForgetLookups => self.world.lookups.0.clear(),
+            Request::LookUp(lookup, then) => {
+                if self.world.lookups.0.insert(lookup.clone(), Progress::Asking(then)).is_none() {
+                    self.effects.push(Effect::LookUp(lookup));
+                }
             }
-            Request::AskMyIp(_) => {}
             Request::Choose(choices) => self.world.choices = choices,
             Request::Apply(approved) => {
                 let ticket = self.ticket();

@@ -237,11 +237,29 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_description_may_hold_what_looks_like_a_flag() {
-    let mut console = Console::on("vpn").await;
-    console.keys(":add in ssh 10.0.0.1 \"git push --force\"<enter>:add in ssh 10.0.0.2 --for 2h<enter>").await;
-    console.shows("use the form");
-    assert_eq!(console.rig.draft().await.len(), 1);
+async fn an_expiry_in_add_is_told_from_the_description() {
+    for (line, staged) in [
+        ("10.0.0.1 \"git push --for 2h\"", "\"git push --for 2h\" []"),
+        ("10.0.0.1 \"for ann\" --for 2h", "\"for ann\" [sgtui:expires=2100-01-01T14:00"),
+        ("10.0.0.1 for 30m \"ann\"", "\"ann\" [sgtui:expires=2100-01-01T12:30"),
+    ] {
+        let mut console = Console::on("vpn").await;
+        console.keys(&format!(":add in ssh {line}<enter>{APPLY}")).await;
+        let start = format!("vpn: in tcp 22 10.0.0.1/32 {staged}");
+        assert!(console.rig.state().await.iter().any(|rule| rule.starts_with(&start)), "{line}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_of_peers_works_in_the_form_and_in_add() {
+    let mut console = Console::on("billing-jobs").await;
+    let path = console.rig.home.path().join("peers.txt");
+    std::fs::write(&path, "# offices\r\n10.0.0.1\r\napp # too\r\n").unwrap();
+    console.keys(&format!("assh<enter>@{0}<enter>:add in rdp @{0}<enter>{APPLY}", path.display())).await;
+    assert_eq!(
+        console.rig.rules("billing-jobs").await[..4],
+        ["in tcp 22 10.0.0.1/32", "in tcp 22 app", "in tcp 3389 10.0.0.1/32", "in tcp 3389 app"]
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -48,7 +48,7 @@ impl Editor {
         let (area, (errors, summary, is_leaving)) = (input::text_area(lines.clone()), Default::default());
         let mut editor =
             Self { group: group.id.clone(), area, opened_with: (lines, rules), errors, summary, is_leaving };
-        desk.ask(Request::ForgetMyIp);
+        desk.ask(Request::ForgetLookups);
         editor.review_again(desk);
         desk.open(editor);
     }

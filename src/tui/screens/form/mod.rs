@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 
 use super::{Flow, Screen};
 use crate::engine::{Intent, RowId, RuleEdit, RuleRef, Stager, Staging};
-use crate::model::line::{Names, RuleLine, parse_peers};
+use crate::model::line::{Names, PEER_SEPARATORS, RuleLine, parse_peers};
 use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Rule, Traffic, time, traffic_syntax};
 use crate::present::{Line, Tone, line, review};
 use crate::tui::canvas::Canvas;
@@ -87,7 +87,7 @@ impl Form {
             suggestions: Suggestions::default(),
             verdict: Vec::new(),
         };
-        desk.ask(Request::ForgetMyIp);
+        desk.ask(Request::ForgetLookups);
         form.review_again(desk);
         desk.open(form);
     }
@@ -110,13 +110,13 @@ impl Form {
         Ok(RuleLine {
             direction: self.direction,
             traffic: traffic_syntax::parse_list(self.traffic.text())?,
-            peers: parse_peers(self.peers.text().split([',', ';', ' ']).filter(|peer| !peer.is_empty()))?,
+            peers: parse_peers(self.peers.text().split(PEER_SEPARATORS).filter(|peer| !peer.is_empty()))?,
             description: Some(self.description.text().to_owned()),
         })
     }
 
-    fn intent(&self, world: &World) -> Result<Intent, Problem> {
-        let (line, text) = (self.line()?, self.lifetime.text().trim());
+    fn intent(&self, desk: &mut Desk) -> Result<Intent, Problem> {
+        let (world, line, text) = (desk.world, desk.await_files(self.line()?, None)?, self.lifetime.text().trim());
         let lifetime = Some(text).filter(|text| !["", "never"].contains(text)).map(time::parse_duration).transpose()?;
         let Some(row) = self.row.clone() else {
             return Ok(Intent::Add { group: self.group.to_string(), lines: vec![line], lifetime });
@@ -132,7 +132,8 @@ impl Form {
     }
 
     fn trial(&self, desk: &mut Desk) -> Result<Staging, Failure> {
-        desk.trial(&self.intent(desk.world)?)
+        let intent = self.intent(desk)?;
+        desk.trial(&intent)
     }
 
     fn suggest(&self, readings: Option<(String, Vec<String>)>, world: &World) -> Suggestions {

@@ -27,7 +27,7 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
             FormField::Peers,
             form.direction.pick("From", "To"),
             &form.peers,
-            "addresses, CIDRs, groups, prefix lists, self, myip",
+            "addresses, CIDRs, groups, prefix lists, self, myip, @FILE",
         ),
         (FormField::Description, "Description", &form.description, "who needs it, and why"),
         (FormField::Lifetime, "Expires in", &form.lifetime, expiry_hint),

@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
+use jiff::SignedDuration;
+
 use crate::analysis::query::Query;
 use crate::engine::{Edit, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
 use crate::model::line::RuleLine;
 use crate::model::text::suggestion;
-use crate::model::{Failure, Group, PeerSpec, Problem, refuse, traffic_syntax};
+use crate::model::{Failure, Group, PeerSpec, Problem, refuse, time, traffic_syntax};
+use crate::store::peer_file;
 use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::lookups::Lookup;
 use crate::tui::message::Job;
 use crate::tui::screens::browse::Focus;
 use crate::tui::screens::list::listings;
@@ -45,7 +49,7 @@ pub enum Command {
 /// Each with its name, its arguments (optional ones in brackets) and what it does.
 #[rustfmt::skip]
 pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
-    (Command::Add, "add", "RULE", "Stage a rule line in this group"),
+    (Command::Add, "add", "RULE [--for TIME]", "Stage a rule line in this group, for good or for a time"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
     (Command::Audit, "audit", "", "Audit the live rules"),
@@ -73,11 +77,22 @@ pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
 ];
 
 fn path(text: &str) -> Result<PathBuf, Problem> {
-    match (text.strip_prefix("~/"), std::env::home_dir()) {
-        _ if text == "-" => refuse!("the console cannot read from stdin; name a file"),
-        (Some(rest), Some(home)) => Ok(home.join(rest)),
-        _ => Ok(text.into()),
+    if text == "-" {
+        refuse!("the console cannot read from stdin; name a file");
     }
+    Ok(peer_file::with_home(text))
+}
+
+/// Takes `--for TIME` or `for TIME` out of a rule line, from before or after its description.
+fn split_lifetime(text: &str) -> Result<(String, Option<SignedDuration>), Problem> {
+    let quoted = text.find('"').zip(text.rfind('"')).map_or(0..0, |(open, close)| open..close);
+    let flags = [" --for=", " --for ", " for "].into_iter().flat_map(|flag| text.rmatch_indices(flag));
+    let Some((at, flag)) = flags.into_iter().find(|(at, _)| !quoted.contains(at)) else {
+        return Ok((text.to_owned(), None));
+    };
+    let rest = text[at + flag.len()..].trim_start();
+    let (time, tail) = rest.split_once(' ').unwrap_or((rest, ""));
+    Ok((format!("{} {tail}", &text[..at]), Some(time::parse_duration(time)?)))
 }
 
 pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
@@ -92,13 +107,16 @@ pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
         refuse!("write :{name} {arguments}");
     }
     let line = Line { whole: text, rest, focus, world: desk.world };
-    let outcome = match line.intent(command)? {
-        Some(intent) => line.stage(&intent, desk),
-        None => line.perform(command, desk),
+    let outcome = match line.intent(command, desk) {
+        Ok(Some(intent)) => line.stage(&intent, desk),
+        Ok(None) => line.perform(command, desk),
+        Err(problem) => Err(problem.into()),
     };
-    // The command is run again once the address is known.
-    if matches!(desk.requests.last(), Some(Request::AskMyIp(_))) {
-        desk.say("Looking up myip…");
+    // The command is run again once the answer is known.
+    if let Some(Request::LookUp(lookup, _)) = desk.requests.last() {
+        if *lookup == Lookup::MyIp {
+            desk.say("Looking up myip…");
+        }
         return Ok(());
     }
     outcome
@@ -122,7 +140,7 @@ impl Line<'_> {
     }
 
     /// `None` for a command that stages nothing, or not without I/O.
-    fn intent(&self, command: Command) -> Result<Option<Intent>, Problem> {
+    fn intent(&self, command: Command, desk: &mut Desk) -> Result<Option<Intent>, Problem> {
         let (rest, targets, group) =
             (self.rest, &self.focus.targets, || self.group().map(|group| group.id.to_string()));
         let edit = |edit| Intent::Edit(targets.iter().cloned().map(RuleRef::Row).collect(), edit);
@@ -130,10 +148,11 @@ impl Line<'_> {
             rest.split_once(' ').map_or((rest, None), |(name, text)| (name, Some(text.trim().trim_matches('"'))));
         let (name, description) = (name.to_owned(), description.map(str::to_owned));
         Ok(Some(match command {
-            Command::Add if rest.rsplit('"').next().is_some_and(|unquoted| unquoted.contains(" --for")) => {
-                refuse!("for a rule that expires, use the form, which has a field for it")
+            Command::Add => {
+                let (text, lifetime) = split_lifetime(rest)?;
+                let lines = vec![desk.await_files(RuleLine::parse(&text)?, Some(self.whole))?];
+                Intent::Add { lines, group: group()?, lifetime }
             }
-            Command::Add => Intent::Add { lines: vec![RuleLine::parse(rest)?], group: group()?, lifetime: None },
             Command::Describe | Command::Copy if targets.is_empty() => refuse!("pick or mark some rules first"),
             Command::Describe => {
                 edit(RuleEdit { description: Some(rest.trim_matches('"').to_owned()), ..RuleEdit::default() })

@@ -36,7 +36,7 @@ impl Prompt {
     pub fn open(kind: PromptKind, text: &str, desk: &mut Desk) {
         let mut prompt = Self { kind, field: Field::new(text), suggestions: Suggestions::default(), error: None };
         prompt.suggest(desk.world);
-        desk.ask(Request::ForgetMyIp);
+        desk.ask(Request::ForgetLookups);
         desk.open(prompt);
     }
 
