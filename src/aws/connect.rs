@@ -32,6 +32,8 @@ pub struct Target {
     pub endpoint: Option<String>,
     /// To use in place of whatever the profile or the environment has.
     pub keys: Option<Keys>,
+    /// Nothing may be asked, not even the instance metadata for a region.
+    pub is_offline: bool,
 }
 
 #[derive(Debug)]
@@ -90,7 +92,11 @@ impl Aws {
             None => Recipe::choose(&profiles, &profile, is_from_flag).map_err(setup)?,
         };
         let bundle = variable("AWS_CA_BUNDLE").or(profile.get("ca_bundle").map(str::to_owned));
-        let connector: Arc<dyn HttpConnector> = Arc::new(Network::new(bundle.as_deref().map(in_home))?);
+        let connector: Arc<dyn HttpConnector> = if target.is_offline {
+            Arc::new(Disconnected)
+        } else {
+            Arc::new(Network::new(bundle.as_deref().map(in_home))?)
+        };
         let settings =
             EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, profiles.for_the_sdk(&profile)).build();
         let mut loader = aws_config::defaults(BehaviorVersion::latest())

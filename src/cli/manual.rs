@@ -1,4 +1,4 @@
-//! `completions` and `man`, and the test that keeps `docs/commands.md` true.
+//! `man`, and the test that keeps `docs/commands.md` true.
 
 use std::io::Write;
 
@@ -8,14 +8,6 @@ use clap_mangen::Man;
 use super::args::Cli;
 use super::output::Output;
 use super::{Exit, Outcome};
-
-pub fn completions(shell: clap_complete::Shell, out: &Output) -> Outcome {
-    // The generator panics on a failed write, so it gets a buffer.
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "sgtui", &mut script);
-    out.write(|stdout| stdout.write_all(&script));
-    Ok(Exit::Done)
-}
 
 /// Every command that does something itself, with its full name.
 fn leaves(command: &clap::Command, name: &str) -> Vec<(String, clap::Command)> {

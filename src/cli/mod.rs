@@ -5,6 +5,7 @@ mod apply;
 mod args;
 mod attend;
 mod audit;
+mod completion;
 mod confirm;
 mod demo;
 mod diff;
@@ -80,6 +81,7 @@ pub fn run() -> ExitCode {
     if keeper::is_asked_for() {
         return keeper::run();
     }
+    completion::answer_if_asked();
     let cli = Cli::parse();
     let out = Output::new(cli.global.output);
     let outcome = match tokio::runtime::Runtime::new() {
@@ -109,7 +111,7 @@ fn options(global: &Global) -> Result<Options, Failure> {
         profile: global.profile.clone(),
         region: global.region.clone(),
         endpoint: global.endpoint_url.clone(),
-        keys: None,
+        ..Target::default()
     };
     let source = match (global.demo, &global.snapshot) {
         (true, Some(_)) => return Err(Failure::usage("--demo and --snapshot cannot be used together")),
@@ -130,7 +132,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(_), Some(group)) => {
             return Err(Failure::usage(format!("{group} is no command; put a group after the command")));
         }
-        (Some(Command::Completions { shell }), _) => return manual::completions(shell, &out),
+        (Some(Command::Completions { shell }), _) => return completion::script(shell, &out),
         (Some(Command::Man), _) => return manual::man(&out),
         (Some(Command::Reset | Command::Serve(_)), _) if !cli.global.demo => {
             return Err(Failure::usage("this command needs --demo"));

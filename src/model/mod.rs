@@ -33,7 +33,7 @@ pub use peer::{Family, Peer, PeerKind, PeerSpec};
 pub use problem::Problem;
 pub(crate) use problem::refuse;
 pub use rule::{Direction, LiveRule, Rule, RuleKey, WireRule};
-pub use site::Site;
+pub use site::{Site, regions};
 pub use snapshot::{Extent, Snapshot};
 pub use tags::{EXPIRES_TAG, Tags};
 pub use traffic::{Icmp, Ports, Traffic};

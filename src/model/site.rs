@@ -24,3 +24,9 @@ impl fmt::Display for Site {
         self.endpoint.as_ref().map_or(Ok(()), |url| write!(f, " at {url}"))
     }
 }
+
+/// The regions that are commonly known, each with where it is.
+pub fn regions() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let rows = include_str!("../../assets/regions.txt").lines().filter(|line| !line.starts_with('#'));
+    rows.filter_map(|row| row.split_once(' ')).map(|(name, place)| (name, place.trim()))
+}

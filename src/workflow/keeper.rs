@@ -62,7 +62,7 @@ impl Order {
         let environment = Arc::new(Environment::of_user(self.log_file.as_deref())?);
         let (profile, endpoint, keys) = (self.profile.clone(), self.endpoint_flag.clone(), self.keys.clone());
         let source = if self.is_demo { Source::demo(&environment) } else { Source::Aws };
-        let target = Target { profile, region: Some(self.region.clone()), endpoint, keys };
+        let target = Target { profile, region: Some(self.region.clone()), endpoint, keys, is_offline: false };
         Ok(Options { environment, source, target, read_only: false })
     }
 }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod commands;
+mod completion;
 mod doctor;
 mod files;
 mod keeper;
