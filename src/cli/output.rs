@@ -1,5 +1,6 @@
 //! Writing to stdout and stderr. A failed write never panics and never interrupts what is being done.
 
+use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +10,7 @@ use serde::Serialize;
 use super::args::Format;
 use crate::model::Failure;
 use crate::present::json::Record;
-use crate::present::{Line, Tone, line, plain};
+use crate::present::{Line, Tone, ascii, line, plain};
 use crate::store::{csv_file, write_json};
 
 #[derive(Clone)]
@@ -20,8 +21,10 @@ pub struct Output {
 
 fn write_lines(to: &mut impl Write, lines: impl IntoIterator<Item = Line>, is_terminal: bool) -> io::Result<()> {
     let in_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let in_ascii = is_terminal && ascii::is_needed();
     for line in lines {
         for (tone, text) in line.pieces() {
+            let text = &*if in_ascii { Cow::Owned(text.chars().map(ascii::of).collect()) } else { Cow::Borrowed(text) };
             let styled = match tone {
                 _ if !in_colour => {
                     to.write_all(text.as_bytes())?;

@@ -1,6 +1,7 @@
 //! What the console and the commands both show, as lines of toned text. Pure, and free of any terminal library.
 
 pub mod answers;
+pub mod ascii;
 pub mod json;
 pub mod payload;
 pub mod review;

@@ -39,6 +39,7 @@ pub enum Request {
     Refresh,
     /// With the group to open there.
     Switch(Options, Option<GroupId>),
+    Suspend,
     Quit,
 }
 

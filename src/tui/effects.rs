@@ -141,7 +141,7 @@ impl Runner {
                     self.replier.send(Reply::Failed(Failure::failed(format!("that was not staged: {error}"))));
                 }
             }
-            Effect::Copy(_) => {}
+            Effect::Copy(_) | Effect::Suspend => {}
             Effect::Job(ticket, job) => {
                 self.ask(move |answer| Reply::Answer(ticket, answer), |session, _| answer(job, session))
             }

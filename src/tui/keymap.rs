@@ -27,6 +27,7 @@ pub enum Action {
     MarkAll,
     Copy,
     Help,
+    Suspend,
     Quit,
     Left,
     Right,
@@ -79,7 +80,7 @@ impl Context {
 type Entry = (Action, Context, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [Entry; 42] = [
+const TABLE: [Entry; 43] = [
     (Action::Add, Context::Browse, "add", "a", "Stage a new rule"),
     (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
     (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule or the marked ones; again restores"),
@@ -121,8 +122,12 @@ const TABLE: [Entry; 42] = [
     (Action::MarkAll, Context::Anywhere, "mark-all", "*", "Mark all rows, or none"),
     (Action::Copy, Context::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
     (Action::Help, Context::Anywhere, "help", "?", "Help"),
+    (Action::Suspend, Context::Anywhere, "suspend", "ctrl-z", "Suspend to the shell; fg comes back"),
     (Action::Quit, Context::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
 ];
+
+/// Their default keys give way to the config's, so that a config which knows nothing of them loads.
+const YIELDING: [Action; 1] = [Action::Suspend];
 
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("enter", KeyCode::Enter),
@@ -173,7 +178,20 @@ impl Keymap {
             let keys = overrides.get(name).cloned().unwrap_or_else(|| keys.split(' ').map(str::to_owned).collect());
             Binding { action, context, name, keys, help }
         };
-        let keymap = Self(TABLE.map(binding).into());
+        let mut keymap = Self(TABLE.map(binding).into());
+        let configured =
+            Self(keymap.0.iter().filter(|binding| overrides.contains_key(binding.name)).cloned().collect());
+        for binding in keymap.0.iter_mut().filter(|binding| YIELDING.contains(&binding.action)) {
+            let is_rival = |other: &Binding| other.action != binding.action;
+            let contexts = Context::TITLES.map(|(context, _)| context);
+            let shared =
+                || contexts.into_iter().filter(|context| [*context, Context::Anywhere].contains(&binding.context));
+            let is_taken = |key| shared().any(|context| configured.bound(context, key).any(is_rival));
+            if !overrides.contains_key(binding.name) {
+                binding.keys =
+                    binding.keys.iter().filter(|key| !parse_key(key).is_some_and(is_taken)).cloned().collect();
+            }
+        }
         for binding in &keymap.0 {
             for key in &binding.keys {
                 let Some(event) = parse_key(key) else {

@@ -67,6 +67,7 @@ pub enum Effect {
     Search(Ticket, Box<SearchJob>),
     Save(Scope, Delta),
     Copy(String),
+    Suspend,
     Job(Ticket, Job),
     LookUp(Lookup),
     Apply(Ticket, Box<Approved>),

@@ -51,6 +51,11 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
             "the console needs a terminal; in scripts use sgtui list, add, plan or apply.{hint}"
         )));
     }
+    if std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+        return Err(Failure::usage(
+            "the console needs a terminal that can move its cursor, and TERM is dumb; use sgtui list, add, plan or apply",
+        ));
+    }
     let unusable = |error| Failure::failed(format!("cannot use the terminal: {error}"));
     let mut needs = options.environment.sign_ins.prompts.through_console();
     let (clock, mut console) = (options.environment.clock, Console::new(options, group)?);
@@ -64,6 +69,7 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
         for effect in effects.drain(..) {
             match effect {
                 Effect::Copy(text) => terminal.copy(&text),
+                Effect::Suspend => terminal.suspend(),
                 effect => runner.perform(effect),
             }
         }

@@ -12,15 +12,20 @@ use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_ra
 use crossterm::{cursor, execute};
 use futures_util::StreamExt;
 use ratatui::backend::CrosstermBackend;
+use rustix::process::{Signal, kill_current_process_group};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use tokio::signal::unix;
 use tokio::sync::oneshot;
 
 use super::console::Console;
+use crate::present::ascii;
 
 pub enum Terminal {
     Ours(Box<Display>),
     /// To a credential helper, until this closes.
     Lent(Loan),
+    /// To the shell, and the process has been continued since.
+    Suspended,
     Gone,
 }
 
@@ -40,6 +45,9 @@ pub struct Display {
     /// ratatui's own drop prints to stderr if the terminal is gone, which would panic after a hang-up.
     screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     events: EventStream,
+    /// Whoever had the terminal while the process was stopped has changed its modes and its contents.
+    continued: unix::Signal,
+    in_ascii: bool,
 }
 
 /// Errors are ignored here and below: a terminal that is gone arrives as a hang-up.
@@ -63,8 +71,12 @@ impl Terminal {
         static HOOK: Once = Once::new();
         HOOK.call_once(restore_on_panic);
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let display =
-            Display { screen: ManuallyDrop::new(ratatui::Terminal::new(backend)?), events: EventStream::new() };
+        let display = Display {
+            screen: ManuallyDrop::new(ratatui::Terminal::new(backend)?),
+            events: EventStream::new(),
+            continued: unix::signal(unix::SignalKind::from_raw(Signal::CONT.as_raw()))?,
+            in_ascii: ascii::is_needed(),
+        };
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste, EnableMouseCapture)?;
         Ok(Self::Ours(Box::new(display)))
@@ -74,18 +86,29 @@ impl Terminal {
         crossterm::terminal::size().unwrap_or((80, 24))
     }
 
-    /// `None` once the terminal is gone. When it comes back from a loan, its size counts as new.
+    /// `None` once the terminal is gone. When it comes back from someone else, its size counts as new.
     pub async fn next(&mut self) -> Option<Event> {
         match self {
-            Self::Ours(display) => display.events.next().await?.ok(),
-            Self::Lent(loan) => {
-                let _ = (&mut loan.returned).await;
-                *self = Self::Gone;
-                *self = Self::enter().ok()?;
-                let (width, height) = Self::size();
-                Some(Event::Resize(width, height))
-            }
+            Self::Ours(display) => tokio::select! {
+                biased;
+                _ = display.continued.recv() => {}
+                event = display.events.next() => return event?.ok(),
+            },
+            Self::Lent(loan) => _ = (&mut loan.returned).await,
+            Self::Suspended => {}
             Self::Gone => std::future::pending().await,
+        }
+        *self = Self::Gone;
+        *self = Self::enter().ok()?;
+        let (width, height) = Self::size();
+        Some(Event::Resize(width, height))
+    }
+
+    /// Returns when the process is continued, and at once if there is no shell that could do that.
+    pub fn suspend(&mut self) {
+        if matches!(self, Self::Ours(_)) {
+            *self = Self::Suspended;
+            let _ = kill_current_process_group(Signal::TSTP);
         }
     }
 
@@ -99,7 +122,13 @@ impl Terminal {
 
     pub fn draw(&mut self, console: &Console) {
         if let Self::Ours(display) = self {
-            let _ = display.screen.draw(|frame| console.draw(frame));
+            let _ = display.screen.draw(|frame| {
+                console.draw(frame);
+                let cells = frame.buffer_mut().content.iter_mut();
+                for cell in cells.filter(|cell| display.in_ascii && !cell.symbol().is_ascii()) {
+                    cell.set_char(cell.symbol().chars().next().map_or(' ', ascii::of));
+                }
+            });
         }
     }
 

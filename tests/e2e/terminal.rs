@@ -1,6 +1,6 @@
 //! The real binary in a pty: prompts, signals, crashes and hang-ups.
 
-use crate::support::{User, eventually};
+use crate::support::{SGTUI, User, eventually};
 
 #[test]
 fn a_kill_in_the_middle_of_an_apply_is_recovered() {
@@ -74,4 +74,56 @@ fn the_terminal_is_restored_and_the_next_start_shows_the_cache() {
 
     user.inject("any", "hang-before", 1000);
     user.in_terminal(&["vpn"]).step("", "IKE").step("", "old, refreshing").step("q", "").exit_code();
+}
+
+#[test]
+fn the_console_comes_back_whole_after_ctrl_z_or_a_stop() {
+    let user = User::of_stand_in();
+    let mut terminal = user.program_in_terminal("bash", &["--norc", "-i"]);
+    terminal.step(&format!("{SGTUI} vpn\n"), "overdue").step("\x1a", "Stopped");
+    assert!(!terminal.screen.lock().unwrap().screen().alternate_screen());
+    terminal.step("jobs -p > pid; fg\n", "overdue").step("d", "1 staged");
+    user.ok("kill -STOP $(cat pid)");
+    terminal.step("", "Stopped").step("fg\n", "Inbound");
+    eventually(
+        || "cooked".into(),
+        || !format!("{:?}", terminal.master.get_termios().unwrap().local_flags).contains("ICANON"),
+    );
+    terminal.step("u", "Undone").step("q", "fg").step("exit\n", "").exit_code();
+}
+
+#[test]
+fn ctrl_z_without_a_shell_to_return_to_changes_nothing() {
+    let user = User::of_stand_in();
+    let mut terminal = user.in_terminal(&["vpn"]);
+    terminal.step("", "overdue").step("\x1a", "");
+    // A key that comes while the terminal is being taken back is not the subject here.
+    eventually(|| "deaf".into(), || terminal.step("/", "").screen.lock().unwrap().screen().contents().contains("\n /"));
+    assert_eq!(terminal.step("\x03", "").exit_code(), 0);
+}
+
+#[test]
+fn a_dumb_terminal_gets_a_message() {
+    let mut user = User::of_stand_in();
+    user.variables.insert("TERM", "dumb".to_owned());
+    assert_eq!(user.in_terminal(&[]).step("", "TERM is dumb").exit_code(), 2);
+}
+
+#[test]
+fn the_c_locale_gets_ascii() {
+    let mut user = User::of_stand_in();
+    user.variables.insert("LANG", "C".to_owned());
+    let mut terminal = user.in_terminal(&["payments-platform-prod-ledger-api"]);
+    terminal.step("", "overdue").step("", "+ Groups 60 -");
+    assert!(terminal.screen.lock().unwrap().screen().contents().is_ascii());
+    terminal.step("q", "").exit_code();
+}
+
+#[test]
+fn a_long_paste_without_brackets_is_kept_up_with() {
+    let user = User::of_stand_in();
+    let peers = String::from_iter((0..150).map(|host| format!("10.200.100.{host},")));
+    let mut terminal = user.in_terminal(&["vpn"]);
+    terminal.step("", "overdue").step("", "111122223333").step(&format!(":add in ssh {peers}\r"), "150 staged");
+    terminal.step("q", "").exit_code();
 }

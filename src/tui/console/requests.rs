@@ -69,6 +69,7 @@ impl Console {
                 (self.wanted_group, self.epoch) = (group.map(|id| id.to_string()), self.epoch + 1);
                 self.connect(true);
             }
+            Request::Suspend => self.effects.push(Effect::Suspend),
             Request::Quit => {
                 (self.life, self.screens.code) = (Life::Quitting, None);
                 self.effects.extend(self.screens.run.as_ref().map(|_| Effect::Wish(Wish::Quit)));

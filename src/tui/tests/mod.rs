@@ -147,3 +147,9 @@ fn keys_can_be_rebound_but_not_twice() {
     assert!(with("delete", "j").unwrap_err().message.contains("both delete and down"));
     assert!(with("delte", "x").unwrap_err().message.contains("did you mean delete?"));
 }
+
+#[test]
+fn a_default_key_that_a_config_may_not_know_gives_way_to_it() {
+    let keymap = Keymap::new(&[("fix".to_owned(), vec!["ctrl-z".to_owned()])].into()).unwrap();
+    assert_eq!(keymap.action(Context::List, parse_key("ctrl-z").unwrap()), Some(super::keymap::Action::Fix));
+}

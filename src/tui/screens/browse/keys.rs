@@ -73,6 +73,7 @@ impl Browse {
             Action::Audit => desk.ask(Request::Command("audit".to_owned())),
             Action::History => desk.ask(Request::Command("history".to_owned())),
             Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
+            Action::Suspend => desk.ask(Request::Suspend),
             Action::Help => desk.open(listings::help(&world.keymap)),
             Action::Quit => desk.ask(Request::Quit),
             _ => {}

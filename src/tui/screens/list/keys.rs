@@ -94,6 +94,7 @@ impl Screen for Listing {
         let Some(action) = desk.world.keymap.action(Context::List, key) else { return Flow::Stay };
         match (action, &self.kind, self.item().unwrap_or(&Item::Text)) {
             (Action::Back | Action::Quit, ..) | (Action::Help, ListKind::Help, _) => return Flow::Close,
+            (Action::Suspend, ..) => desk.ask(Request::Suspend),
             (Action::Help, ..) => desk.open(listings::help(&desk.world.keymap)),
             (Action::Move(motion), ..) => self.document.travel(motion),
             (Action::Mark, ..) if self.can_mark() => {

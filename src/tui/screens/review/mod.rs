@@ -102,6 +102,7 @@ impl Screen for Review {
         let choices = world.choices.clone();
         match action {
             Action::Back | Action::Quit => return Flow::Close,
+            Action::Suspend => desk.ask(Request::Suspend),
             Action::Help => desk.open(listings::help(&world.keymap)),
             Action::Move(motion) => self.travel(motion),
             Action::SwitchPane => self.payloads_have_focus ^= true,
