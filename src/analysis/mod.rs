@@ -6,6 +6,7 @@ pub mod coverage;
 pub mod effect;
 pub mod exposure;
 mod finding;
+pub mod neighbours;
 pub mod query;
 pub mod quota;
 pub mod ranges;

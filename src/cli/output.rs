@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::args::Format;
 use crate::model::Failure;
 use crate::present::json::Record;
-use crate::present::{Line, Tone, ascii, line, plain};
+use crate::present::{Line, Piece, Tone, ascii, line, plain};
 use crate::store::{csv_file, write_json};
 
 #[derive(Clone)]
@@ -23,16 +23,20 @@ fn write_lines(to: &mut impl Write, lines: impl IntoIterator<Item = Line>, is_te
     let in_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let in_ascii = is_terminal && ascii::is_needed();
     for line in lines {
-        for (tone, text) in line.pieces() {
-            let text = &*if in_ascii { Cow::Owned(text.chars().map(ascii::of).collect()) } else { Cow::Borrowed(text) };
+        for Piece { tone, text, .. } in line.pieces() {
+            let text = &*if in_ascii {
+                Cow::Owned(text.chars().map(ascii::of).collect())
+            } else {
+                Cow::Borrowed(text.as_str())
+            };
             let styled = match tone {
                 _ if !in_colour => {
                     to.write_all(text.as_bytes())?;
                     continue;
                 }
-                Tone::Plain => text.stylize(),
+                Tone::Plain | Tone::Group | Tone::List => text.stylize(),
                 Tone::Dim => text.dim(),
-                Tone::Strong => text.bold(),
+                Tone::Strong | Tone::Accent => text.bold(),
                 Tone::Added => text.dark_green(),
                 Tone::Changed => text.dark_cyan(),
                 Tone::Removed => text.dark_red(),

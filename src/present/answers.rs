@@ -1,11 +1,13 @@
 //! Usage, reach and differences for people.
 
+use std::collections::BTreeMap;
+
 use super::{Line, Tone, line, plain, review};
 use crate::analysis::reach::{Answer, Reach};
 use crate::analysis::usage::{NEVER_CHECKED, UsageIndex, Verdict};
 use crate::engine::{Difference, EntryDifference};
-use crate::model::text::count;
-use crate::model::{Group, GroupId, Snapshot};
+use crate::model::text::{count, some_of};
+use crate::model::{Group, GroupId, Interface, Snapshot};
 use crate::workflow::doctor::{Check, Health};
 
 pub fn verdict(verdict: Verdict) -> &'static str {
@@ -14,6 +16,18 @@ pub fn verdict(verdict: Verdict) -> &'static str {
         Verdict::Unused => "unused",
         Verdict::Unknown => "unknown",
     }
+}
+
+/// `4 interfaces: ledger-1, ledger-2, node ×2`, with up to `most` names.
+pub fn holders(interfaces: &[&Interface], snapshot: &Snapshot, most: usize) -> String {
+    const LOOKED_AT: usize = 1000;
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    interfaces.iter().take(LOOKED_AT).for_each(|eni| *counts.entry(snapshot.holder_of(eni)).or_default() += 1);
+    let named: usize = counts.values().take(most).sum();
+    let names =
+        counts.into_iter().take(most).map(|(name, times)| if times > 1 { format!("{name} ×{times}") } else { name });
+    let more = if named < interfaces.len() { format!(" and {} more", interfaces.len() - named) } else { String::new() };
+    format!("{}: {}{more}", count(interfaces.len(), "interface"), some_of(names, most))
 }
 
 /// A tree, each line with the group that it leads to.

@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod ascii;
 pub mod json;
+pub mod neighbours;
 pub mod payload;
 pub mod review;
 pub mod run;
@@ -11,7 +12,9 @@ pub mod terraform;
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::Severity;
+use crate::analysis::exposure::is_world;
 use crate::model::text::printable;
+use crate::model::{Direction, GroupId, Peer, Rule, Snapshot};
 
 /// What a piece of text means. Words or signs always say the same, so colour is never needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +27,12 @@ pub enum Tone {
     Removed,
     Danger,
     Warning,
+    /// A peer that is a group.
+    Group,
+    /// A peer that is a prefix list.
+    List,
+    /// A key to press, or where keys go.
+    Accent,
 }
 
 impl From<Severity> for Tone {
@@ -32,9 +41,17 @@ impl From<Severity> for Tone {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub tone: Tone,
+    pub text: String,
+    /// Where room is short, it must be cut so that it stays apart from its like.
+    pub is_name: bool,
+}
+
 /// Holds no character that could steer a terminal, whatever it was given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Line(Vec<(Tone, String)>);
+pub struct Line(Vec<Piece>);
 
 pub fn line(tone: Tone, text: impl AsRef<str>) -> Line {
     Line::default().and(tone, text)
@@ -44,12 +61,20 @@ pub fn plain(text: impl AsRef<str>) -> Line {
     line(Tone::Plain, text)
 }
 
+pub fn name(tone: Tone, text: impl AsRef<str>) -> Line {
+    Line::default().with(tone, text.as_ref(), true)
+}
+
 impl Line {
-    pub fn and(mut self, tone: Tone, text: impl AsRef<str>) -> Self {
-        if !text.as_ref().is_empty() {
-            self.0.push((tone, printable(text.as_ref()).into_owned()));
+    fn with(mut self, tone: Tone, text: &str, is_name: bool) -> Self {
+        if !text.is_empty() {
+            self.0.push(Piece { tone, text: printable(text).into_owned(), is_name });
         }
         self
+    }
+
+    pub fn and(self, tone: Tone, text: impl AsRef<str>) -> Self {
+        self.with(tone, text.as_ref(), false)
     }
 
     pub fn then(mut self, rest: Line) -> Self {
@@ -61,17 +86,33 @@ impl Line {
         plain(" ".repeat(columns)).then(self)
     }
 
-    pub fn pieces(&self) -> impl Iterator<Item = (Tone, &str)> {
-        self.0.iter().map(|(tone, text)| (*tone, text.as_str()))
+    pub fn in_tone(mut self, tone: Tone) -> Self {
+        self.0.iter_mut().for_each(|piece| piece.tone = tone);
+        self
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.0
     }
 
     pub fn width(&self) -> usize {
-        self.pieces().map(|(_, text)| text.width()).sum()
+        self.0.iter().map(|piece| piece.text.width()).sum()
     }
 
     pub fn text(&self) -> String {
-        self.pieces().map(|(_, text)| text).collect()
+        self.0.iter().map(|piece| piece.text.as_str()).collect()
     }
+}
+
+/// The peer by name where it has one, in the tone of its kind.
+pub fn peer(rule: &Rule, own: &GroupId, snapshot: &Snapshot) -> Line {
+    let tone = match &rule.key.peer {
+        Peer::Group(_) => Tone::Group,
+        Peer::PrefixList(_) => Tone::List,
+        Peer::Net(net) if rule.key.direction == Direction::In && is_world(net) => Tone::Warning,
+        Peer::Net(_) | Peer::Unreadable(_) => Tone::Plain,
+    };
+    name(tone, snapshot.peer_label(rule, own))
 }
 
 pub fn as_text(lines: &[Line]) -> String {

@@ -75,7 +75,7 @@ pub enum Event {
     Looked(Recorded, Presence),
     /// With what the user should hear of it.
     Done(Result<Vec<String>, Failure>),
-    Read(Result<Snapshot, Failure>),
+    Read(Result<Box<Snapshot>, Failure>),
     Prepared(Result<Box<Prepared>, Failure>),
     PreparedRevert(Result<Box<PreparedRevert>, Failure>),
     Answered(Result<Receipt, AwsError>),

@@ -86,7 +86,7 @@ impl Phase for Settling {
                 }
             }
             Event::Read(Ok(read)) => {
-                self.read = read;
+                self.read = *read;
                 match self.confirmations() {
                     none if none.is_empty() => self.go_on(turn),
                     entries => Next::Do(self.run.record(entries)),

@@ -7,6 +7,7 @@ use ratatui::layout::Rect;
 use ratatui::widgets::{Block, BorderType, Clear};
 
 use super::document::{Document, wrapped};
+use super::fit;
 use super::input::Field;
 use super::layout::{centered, inside, nth_row, split_bottom, split_left};
 use super::world::World;
@@ -28,42 +29,48 @@ impl Canvas<'_, '_> {
         lines.into_iter().take(area.height.into()).enumerate().for_each(|(index, line)| self.row(area, index, line));
     }
 
-    /// The cursor's bar has one colour, and reaches into the padding.
+    /// The cursor's bar reaches into the padding, where a sign tells it without colour.
     pub fn selected_row(&mut self, area: Rect, index: usize, line: &Line, has_focus: bool) {
-        self.row(area, index, &if has_focus { plain(line.text()) } else { line.clone() });
+        self.row(area, index, line);
         if let Some(row) = nth_row(area, index) {
-            let bar = if has_focus { Rect { x: row.x.saturating_sub(1), width: row.width + 2, ..row } } else { row };
+            self.margin_sign(area, index, "▸");
+            let bar = Rect { x: row.x.saturating_sub(1), width: row.width + 2, ..row };
             self.frame.buffer_mut().set_style(bar, self.world.theme.cursor(has_focus));
         }
     }
 
     /// A sign in the padding, left of a row.
-    pub fn margin_sign(&mut self, area: Rect, index: usize, sign: &Line) {
-        self.row(Rect { x: area.x.saturating_sub(1), width: area.width.min(1), ..area }, index, sign);
+    pub fn margin_sign(&mut self, area: Rect, index: usize, sign: &str) {
+        self.row(Rect { x: area.x.saturating_sub(1), width: area.width.min(1), ..area }, index, &plain(sign));
     }
 
     /// Clears the area, frames it, and returns the inside.
     pub fn panel(&mut self, area: Rect, title: Line, has_focus: bool) -> Rect {
-        let theme = self.world.theme;
-        let title = if title.width() == 0 { title } else { title.indented(1).and(Tone::Plain, " ") };
-        let title =
-            theme.paint(&title).style(ratatui::style::Style::new().remove_modifier(ratatui::style::Modifier::DIM));
+        let frame = Block::bordered().border_type(BorderType::Rounded).border_style(self.world.theme.border(has_focus));
         self.frame.render_widget(Clear, area);
-        self.frame.render_widget(
-            Block::bordered().border_type(BorderType::Rounded).border_style(theme.border(has_focus)).title(title),
-            area,
-        );
-        inside(area)
+        self.frame.render_widget(frame, area);
+        let inner = inside(area);
+        if area.height > 1 {
+            let title = fit::one(&title, usize::from(area.width).saturating_sub(4), self.world);
+            self.label(area.x + 1, area.y, title);
+        }
+        inner
+    }
+
+    /// Writes on a border, without taking on its style.
+    fn label(&mut self, x: u16, y: u16, text: Line) {
+        if let Ok(width @ 1..) = u16::try_from(text.width()) {
+            let area = Rect { x, y, width: width + 2, height: 1 }.intersection(self.frame.area());
+            self.frame.render_widget(Clear, area);
+            self.row(area, 0, &text.indented(1));
+        }
     }
 
     /// Writes on the bottom border, at the right, of the panel around `inner`.
     pub fn caption(&mut self, inner: Rect, caption: Line) {
-        let caption = caption.indented(1).and(Tone::Plain, " ");
-        let width = u16::try_from(caption.width()).unwrap_or(u16::MAX).min(inner.width);
-        if inner.height > 0 {
-            let area = Rect { x: inner.right() - width, y: inner.bottom(), width, height: 1 };
-            self.frame.render_widget(Clear, area);
-            self.row(area, 0, &caption);
+        let width = u16::try_from(caption.width() + 2).unwrap_or(u16::MAX);
+        if inner.height > 0 && width <= inner.width {
+            self.label(inner.right() - width, inner.bottom(), caption);
         }
     }
 
@@ -73,7 +80,7 @@ impl Canvas<'_, '_> {
         if offset > 0 || last < total {
             self.caption(
                 inner,
-                plain(format!("{}-{last} of {total}{}", offset + 1, if last < total { " ↓" } else { "" })),
+                line(Tone::Dim, format!("{}-{last} of {total}{}", offset + 1, if last < total { " ↓" } else { "" })),
             );
         }
     }
@@ -86,7 +93,7 @@ impl Canvas<'_, '_> {
                 self.row(inner, index, row)
             }
             if marks.contains(source) {
-                self.margin_sign(inner, index, &line(Tone::Strong, "●"));
+                self.margin_sign(inner, index, "●");
             }
         }
         self.position(inner, document.offset, document.rows.len());

@@ -37,6 +37,8 @@ pub enum Request {
     Apply(Box<Approved>),
     Wish(Wish),
     Refresh,
+    /// Opens the countdown of a run that waits.
+    Recover,
     /// With the group to open there.
     Switch(Options, Option<GroupId>),
     Suspend,

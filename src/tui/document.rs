@@ -78,7 +78,7 @@ pub fn wrap(line: &Line, width: usize) -> Vec<Line> {
         return vec![line.clone()];
     }
     let characters: Vec<(Tone, char)> =
-        line.pieces().flat_map(|(tone, text)| text.chars().map(move |c| (tone, c))).collect();
+        line.pieces().iter().flat_map(|piece| piece.text.chars().map(|c| (piece.tone, c))).collect();
     let is_space = |(_, c): &(Tone, char)| *c == ' ';
     let margin = characters.iter().take_while(|c| is_space(c)).count();
     let indent = if characters.iter().any(is_space) { (margin + 2).min(width / 3) } else { 0 };
@@ -101,21 +101,4 @@ pub fn wrap(line: &Line, width: usize) -> Vec<Line> {
         rest = &next[next.iter().take_while(|c| is_space(c)).count()..];
     }
     rows
-}
-
-/// Pads or cuts to exactly `width` columns.
-pub fn fit_text(text: &str, width: usize) -> String {
-    let text = crate::model::text::printable(text);
-    let is_cut = unicode_width::UnicodeWidthStr::width(&*text) > width;
-    let (mut fitted, mut used) = (String::new(), usize::from(is_cut && width > 0));
-    for c in text.chars() {
-        let more = used + c.width().unwrap_or_default();
-        if more > width {
-            break;
-        }
-        fitted.push(c);
-        used = more;
-    }
-    fitted.extend((is_cut && width > 0).then_some('…'));
-    fitted + &" ".repeat(width - used)
 }

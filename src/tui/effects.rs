@@ -9,6 +9,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::lookups::Lookup;
 use super::message::{Answer, Effect, Job, Message, Reply, Ticket};
 use super::screens::list::listings;
+use super::world::LastChange;
 use crate::engine::{Changeset, Intent, Wants};
 use crate::model::{Dataset, Failure, Peer, PeerSpec};
 use crate::present::payload;
@@ -145,6 +146,10 @@ impl Runner {
             Effect::Job(ticket, job) => {
                 self.ask(move |answer| Reply::Answer(ticket, answer), |session, _| answer(job, session))
             }
+            Effect::Recover => self.ask(
+                |recovery| recovery.map_or_else(Reply::Failed, Reply::Recovered),
+                |session, _| async move { workflow::recover(&session).await },
+            ),
             Effect::LookUp(lookup) => {
                 let asked = lookup.clone();
                 self.ask(|found| Reply::LookedUp(asked, found), |session, _| look_up(lookup, session));
@@ -189,6 +194,11 @@ async fn connect(
         let recovery = workflow::recover(&session).await;
         replier.remind(&session).await;
         replier.send(recovery.map_or_else(Reply::Failed, Reply::Recovered));
+        let (workspace, replier) = (session.workspace().await?.clone(), replier.clone());
+        tokio::task::spawn_blocking(move || {
+            let newest_first = Vec::from_iter(workspace.history().take(listings::MOST_RUNS).flatten());
+            replier.send(Reply::LastChanges(newest_first.iter().rev().flat_map(LastChange::of).collect()));
+        });
         Ok::<_, Failure>(())
     };
     let load = async {

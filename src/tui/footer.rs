@@ -27,7 +27,7 @@ impl<'a> Footer<'a> {
         Self::Hints(
             hints
                 .iter()
-                .filter(|(applies, ..)| *applies)
+                .filter(|(applies, action, _)| *applies && !keymap.key(*action).is_empty())
                 .map(|(_, action, label)| (keymap.key(*action), *label))
                 .collect(),
         )
@@ -61,7 +61,7 @@ impl<'a> Footer<'a> {
 fn fitted(mut hints: Vec<(&str, &str)>, width: usize) -> Line {
     let joined = |hints: &[(&str, &str)]| {
         hints.iter().fold(Line::default(), |all, (key, label)| {
-            all.and(Tone::Strong, format!(" {key}")).and(Tone::Dim, format!(" {label} "))
+            all.and(Tone::Accent, format!(" {key}")).and(Tone::Dim, format!(" {label} "))
         })
     };
     while hints.len() > 1 && joined(&hints).width() > width + 1 {

@@ -32,9 +32,8 @@ fn status(world: &World) -> Line {
         }
         (Freshness::Live, age) => age.filter(|_| is_old).map(|age| format!("{age} old")),
     };
-    let overdue = (world.overdue > 0).then(|| format!("{} overdue", world.overdue));
     let conflicts = (!world.conflicts.is_empty()).then(|| count(world.conflicts.len(), "conflict"));
-    joined(Tone::Plain, [freshness, overdue])
+    joined(Tone::Plain, [freshness])
         .then(joined(Tone::Strong, [conflicts, (staged > 0).then(|| format!("{staged} staged"))]))
 }
 

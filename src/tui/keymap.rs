@@ -34,6 +34,11 @@ pub enum Action {
     Search,
     Command,
     Sort,
+    Reverse,
+    Zoom,
+    Exposed,
+    Overdue,
+    Waiting,
     Add,
     Edit,
     Delete,
@@ -45,6 +50,7 @@ pub enum Action {
     Review,
     Refresh,
     Usage,
+    Instances,
     Reach,
     Audit,
     History,
@@ -80,10 +86,10 @@ impl Context {
 type Entry = (Action, Context, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [Entry; 43] = [
-    (Action::Add, Context::Browse, "add", "a", "Stage a new rule"),
+const TABLE: [Entry; 49] = [
+    (Action::Add, Context::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
     (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
-    (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule or the marked ones; again restores"),
+    (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
     (Action::Duplicate, Context::Browse, "duplicate", "D", "Start a new rule from this one; with marks, copy them to groups"),
     (Action::EditText, Context::Browse, "edit-text", "E", "Edit the whole group as rule lines"),
     (Action::Replace, Context::Browse, "replace", "P", "Replace this rule's peer everywhere"),
@@ -91,9 +97,14 @@ const TABLE: [Entry; 43] = [
     (Action::Redo, Context::Browse, "redo", "ctrl-r", "Redo it"),
     (Action::Review, Context::Browse, "review", "c", "Review what is staged, and apply it"),
     (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 is:world; pasting an address or ID does too"),
-    (Action::Sort, Context::Browse, "sort", "s", "Sort the matches by group, port, peer or description"),
+    (Action::Sort, Context::Browse, "sort", "s", "Sort by the next column"),
+    (Action::Reverse, Context::Browse, "reverse", "S", "Reverse the order"),
+    (Action::Exposed, Context::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the world?"),
+    (Action::Overdue, Context::Browse, "overdue", "O", "The temporary rules that have expired"),
+    (Action::Waiting, Context::Browse, "waiting", "K", "Keep or revert a run that waits"),
     (Action::Command, Context::Browse, "command", ":", "The command line"),
     (Action::Usage, Context::Browse, "usage", "U", "What uses this group"),
+    (Action::Instances, Context::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
     (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
     (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
     (Action::History, Context::Browse, "history", "H", "Past runs"),
@@ -116,6 +127,7 @@ const TABLE: [Entry; 43] = [
     (Action::Move(Motion::Top), Context::Anywhere, "top", "g home", "To the top"),
     (Action::Move(Motion::Bottom), Context::Anywhere, "bottom", "G end", "To the bottom"),
     (Action::SwitchPane, Context::Anywhere, "switch-pane", "tab", "Switch pane"),
+    (Action::Zoom, Context::Anywhere, "zoom", "z", "Zoom the pane to the whole screen, and back"),
     (Action::Open, Context::Anywhere, "open", "enter", "Open, follow a reference, or go on to apply"),
     (Action::Back, Context::Anywhere, "back", "esc", "Back: close, unmark, clear the search"),
     (Action::Mark, Context::Anywhere, "mark", "space", "Mark a row; in the review, to apply it alone"),
@@ -127,7 +139,15 @@ const TABLE: [Entry; 43] = [
 ];
 
 /// Their default keys give way to the config's, so that a config which knows nothing of them loads.
-const YIELDING: [Action; 1] = [Action::Suspend];
+const YIELDING: [Action; 7] = [
+    Action::Instances,
+    Action::Reverse,
+    Action::Exposed,
+    Action::Overdue,
+    Action::Waiting,
+    Action::Zoom,
+    Action::Suspend,
+];
 
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("enter", KeyCode::Enter),

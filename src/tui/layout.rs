@@ -6,6 +6,8 @@ use super::keymap::Motion;
 
 /// From this width the review's panes are side by side, and matches across groups leave room for the groups.
 pub const WIDE: u16 = 130;
+/// From this width, what there is to say about the selection stands beside it.
+pub const THIRD_PANE: u16 = 140;
 
 pub fn split_top(area: Rect, height: u16) -> (Rect, Rect) {
     let height = height.min(area.height);

@@ -1,5 +1,6 @@
 //! What comes into the console, and what it asks to have done.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,10 +11,11 @@ use super::lookups::Lookup;
 use super::screens::browse::{Results, SearchJob};
 use super::screens::code::Code;
 use super::screens::list::Listing;
+use super::world::LastChange;
 use crate::analysis::Policy;
 use crate::analysis::query::Query;
 use crate::engine::{Changeset, Delta};
-use crate::model::{Failure, PeerSpec, Snapshot, Traffic};
+use crate::model::{Failure, PeerSpec, ResourceId, Snapshot, Traffic};
 use crate::present::payload::Destination;
 use crate::rollout::{Applied, Approved, Notice, Prepared, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
@@ -40,6 +42,7 @@ pub enum Reply {
     Opened(Destination),
     Workspace(Workspace),
     Memory(Scope, Memory),
+    LastChanges(HashMap<ResourceId, LastChange>),
     Regions(Vec<String>),
     Profiles(Vec<String>),
     Cached(Scope, Snapshot),
@@ -69,6 +72,8 @@ pub enum Effect {
     Copy(String),
     Suspend,
     Job(Ticket, Job),
+    /// Looks for runs that wait to be kept.
+    Recover,
     LookUp(Lookup),
     Apply(Ticket, Box<Approved>),
     /// Looks on at a run that another process made.

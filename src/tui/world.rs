@@ -1,5 +1,7 @@
 //! What every screen may look at, and none may change. It holds no channel, file or connection.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -7,13 +9,15 @@ use ratatui::layout::Rect;
 
 use super::keymap::Keymap;
 use super::layout::{split_bottom, split_top};
+use super::lexicon::Lexicon;
 use super::lookups::Lookups;
 use super::theme::Theme;
 use crate::analysis::Policy;
-use crate::engine::{Basis, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
-use crate::model::{Failure, Group, GroupId, Problem, Snapshot, refuse};
+use crate::engine::{Basis, Change, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
+use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Snapshot, refuse};
 use crate::present::payload::{Destination, View};
 use crate::present::{Line, plain, review};
+use crate::rollout::{Fate, Run};
 use crate::workflow::{Memory, Options, Workspace};
 
 /// How far the rules on screen can be trusted.
@@ -30,6 +34,29 @@ pub struct Choices {
     pub view: View,
     pub reason: Option<String>,
     pub window: Option<SignedDuration>,
+}
+
+/// The last run on this machine that may have changed something.
+#[derive(Clone, Debug)]
+pub struct LastChange {
+    pub run: RunId,
+    pub at: Timestamp,
+    pub reason: Option<String>,
+    pub changes: Vec<Change>,
+}
+
+impl LastChange {
+    /// One for each resource.
+    pub fn of(run: &Run) -> HashMap<ResourceId, Self> {
+        let mut all = HashMap::new();
+        for step in
+            run.steps.iter().filter(|step| matches!(step.fate, Fate::Confirmed | Fate::Accepted | Fate::Unknown))
+        {
+            let new = || Self { run: run.id, at: run.started, reason: run.reason.clone(), changes: Vec::new() };
+            all.entry(step.resource.clone()).or_insert_with(new).changes.extend(step.effects.iter().cloned());
+        }
+        all
+    }
 }
 
 pub struct World {
@@ -55,7 +82,8 @@ pub struct World {
     pub undo: Vec<Delta>,
     pub redo: Vec<Delta>,
     pub conflicts: Vec<Conflict>,
-    pub overdue: usize,
+    pub last_changes: HashMap<ResourceId, LastChange>,
+    lexicon: OnceCell<Lexicon>,
 }
 
 impl World {
@@ -80,16 +108,26 @@ impl World {
             undo: Vec::new(),
             redo: Vec::new(),
             conflicts: Vec::new(),
-            overdue: 0,
+            last_changes: HashMap::new(),
+            lexicon: OnceCell::new(),
             options,
         })
     }
 
     pub fn forget_site(&mut self) {
-        (self.workspace, self.snapshot, self.changeset, self.undo, self.redo, self.conflicts, self.overdue) =
-            Default::default();
+        (self.workspace, self.changeset, self.undo, self.redo, self.conflicts, self.last_changes) = Default::default();
+        self.set_snapshot(&Snapshot::default());
         self.memory = Memory { policy: self.options.environment.config.policy(), ..Memory::default() };
         self.policy = self.memory.policy.clone();
+    }
+
+    /// Adds the staged groups to it.
+    pub fn set_snapshot(&mut self, snapshot: &Snapshot) {
+        (self.snapshot, self.lexicon) = (Arc::new(self.changeset.with_new_groups(snapshot)), OnceCell::new());
+    }
+
+    pub fn lexicon(&self) -> &Lexicon {
+        self.lexicon.get_or_init(|| Lexicon::of(&self.snapshot))
     }
 
     /// The header, the body and the footer.

@@ -187,7 +187,9 @@ impl Driver<'_> {
                 };
                 let _ = pulsing(self.first, &self.sending, timeout(wait, wished)).await;
             }
-            Effect::Read(wants) => return Event::Read(self.pulsing(load::load(self.session(), &wants)).await),
+            Effect::Read(wants) => {
+                return Event::Read(self.pulsing(load::load(self.session(), &wants)).await.map(Box::new));
+            }
             Effect::PrepareAgain(reviewed) => {
                 let (edits, selection) = (&reviewed.merged.changeset, reviewed.selection.clone());
                 return Event::Prepared(

@@ -6,7 +6,9 @@ use ipnet::IpNet;
 pub use matcher::{Candidate, Matcher, Naming};
 
 use crate::model::text::{nearest, suggestion};
-use crate::model::{Direction, Peer, PeerSpec, Ports, Problem, Traffic, refuse, traffic_syntax};
+use crate::model::{
+    Direction, Interface, Peer, PeerSpec, Ports, Problem, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
+};
 
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
@@ -112,6 +114,32 @@ impl Query {
             Test::Group(name) if !term.negated && !name.contains('*') => Some(name.as_str()),
             _ => None,
         })
+    }
+
+    /// How much more than the addresses and the ports that were asked for the rule admits. Less is a closer match.
+    pub fn breadth(&self, key: &RuleKey, snapshot: &Snapshot) -> (u8, u16) {
+        let (mut host_bits, mut ports) = (0, 0);
+        for term in self.terms.iter().filter(|term| !term.negated) {
+            match &term.test {
+                Test::Address(net) | Test::Covers(net) => {
+                    let covering = snapshot.nets_of(&key.peer).into_iter().flatten().filter(|own| own.contains(net));
+                    host_bits = covering.map(|own| own.max_prefix_len() - own.prefix_len()).min().unwrap_or(u8::MAX);
+                }
+                Test::Word(word) if word.parse::<u16>().is_err() && traffic_syntax::service(word).is_none() => {}
+                Test::Port(_) | Test::Word(_) => ports = key.traffic.ports().map_or(0, |own| own.last() - own.first()),
+                _ => {}
+            }
+        }
+        (host_bits, ports)
+    }
+
+    /// The interfaces that it names, by themselves or by their instance.
+    pub fn interfaces<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Interface> {
+        let called = |term: &Term| match &term.test {
+            Test::Resource(word) | Test::Word(word) if !term.negated => snapshot.interfaces_called(word),
+            _ => Vec::new(),
+        };
+        self.terms.iter().flat_map(called).collect()
     }
 
     /// Whole terms to offer while one is being typed.

@@ -15,7 +15,7 @@ use crate::tui::screens::browse::Results;
 use crate::tui::screens::list::{ListKind, Listing};
 use crate::tui::screens::review::Review;
 use crate::tui::screens::run::Running;
-use crate::tui::world::Freshness;
+use crate::tui::world::{Freshness, LastChange};
 use crate::workflow::{Staged, Workspace};
 
 impl Console {
@@ -29,6 +29,7 @@ impl Console {
                 self.world.policy = memory.policy_for(&self.world.snapshot, self.world.now);
                 self.world.memory = memory;
             }
+            Reply::LastChanges(changes) => self.world.last_changes = changes,
             Reply::Regions(regions) => self.world.regions = regions,
             Reply::Profiles(profiles) => self.world.profiles = profiles,
             Reply::Cached(scope, mut cached) if self.world.freshness != Freshness::Live && is_here(scope.clone()) => {
@@ -89,7 +90,7 @@ impl Console {
 
     fn set_snapshot(&mut self, snapshot: Snapshot) {
         let world = &mut self.world;
-        world.snapshot = Arc::new(world.changeset.with_new_groups(&snapshot));
+        world.set_snapshot(&snapshot);
         world.policy = world.memory.policy_for(&snapshot, world.now);
         let found = self.wanted_group.as_ref().map(|word| snapshot.find_group(word));
         if let Some(found) = found.filter(|found| found.is_ok() || world.freshness == Freshness::Live) {
@@ -140,14 +141,6 @@ impl Console {
 
     fn found(&mut self, mut results: Results) {
         let (world, is_idle) = (&mut self.world, self.screens.are_only_panes());
-        if results.overdue > world.overdue && is_idle {
-            let advice = format!(
-                "{} overdue, and AWS expires nothing itself. :expire stages the removal.",
-                count(results.overdue, "rule")
-            );
-            self.notice.retain(|earlier| !earlier.text().contains(":expire"));
-            self.notice.push(line(Tone::Warning, advice));
-        }
         if results.conflicts.len() > world.conflicts.len() && is_idle {
             let (conflicts, key) = (count(results.conflicts.len(), "conflict"), world.keymap.key(Action::Conflicts));
             self.notice.insert(
@@ -155,7 +148,7 @@ impl Console {
                 line(Tone::Danger, format!("{conflicts} with what is live now. {key} shows mine and theirs.")),
             );
         }
-        (world.overdue, world.conflicts) = (results.overdue, std::mem::take(&mut results.conflicts));
+        world.conflicts = std::mem::take(&mut results.conflicts);
         self.screens.browse.take_results(results, world);
     }
 
@@ -192,6 +185,7 @@ impl Console {
             self.last_report.lines = present::run::report(run);
             self.last_report.is_incomplete = !run.is_complete() && run.may_have_changed_anything();
             (self.world.undo, self.world.redo) = Default::default();
+            self.world.last_changes.extend(LastChange::of(run));
             // A timer left on would revert the next run, which nobody asked for.
             if run.is_complete() {
                 (self.world.choices.reason, self.world.choices.window) = (None, None);

@@ -40,7 +40,7 @@ impl Console {
                 self.save(&staging.delta);
                 self.record(staging, remarks);
             }
-            Request::Unmark => self.screens.browse.marks.clear(),
+            Request::Unmark => self.screens.browse.unmark(),
             Request::Undo => self.step_back(true),
             Request::Redo => self.step_back(false),
             Request::WaitFor(what, job) => {
@@ -62,6 +62,7 @@ impl Console {
                 self.effects.push(Effect::Apply(ticket, approved));
             }
             Request::Wish(wish) => self.effects.push(Effect::Wish(wish)),
+            Request::Recover => self.effects.push(Effect::Recover),
             Request::Refresh => self.connect(false),
             Request::Switch(options, group) => {
                 self.forget_site();
@@ -127,9 +128,11 @@ impl Console {
     pub(super) fn set_changeset(&mut self, changeset: Changeset) {
         let world = &mut self.world;
         if changeset.new_groups().ne(world.changeset.new_groups()) {
-            world.snapshot = Arc::new(changeset.with_new_groups(&world.snapshot));
+            world.changeset = changeset;
+            world.set_snapshot(&Arc::clone(&world.snapshot));
+        } else {
+            world.changeset = changeset;
         }
-        world.changeset = changeset;
         self.screens.browse.relist(world);
         self.search();
     }

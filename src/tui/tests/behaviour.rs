@@ -13,7 +13,7 @@ async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     console.input(Event::Paste("dcq".into())).await;
     assert!(console.state.world.changeset.is_empty() && !console.state.has_ended());
     console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
-    console.shows("in  bastion");
+    console.shows("What guards jump-1");
     console.keys("/<ctrl-u>group:billing-jobs<enter><esc>assh<enter>").await;
     console.input(Event::Paste("10.0.0.1\r\n10.0.0.2\n\x1bmyip\n".into())).await;
     console.keys(&format!("<enter>{APPLY}")).await;
@@ -231,7 +231,7 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
         console.receive(snapshot).await;
         console.keys("d").await;
-        ["analytics account", "Disallow all", answer].into_iter().for_each(|text| console.shows(text));
+        ["invoicing", "Disallow", answer].into_iter().for_each(|text| console.shows(text));
     }
     assert_eq!(console.rig.draft().await.len(), 1);
 }

@@ -5,9 +5,9 @@ use ratatui::layout::Rect;
 use super::{Browse, Pane};
 use crate::analysis::audit;
 use crate::engine::Row;
-use crate::model::text::{count, some_of};
+use crate::model::text::some_of;
 use crate::model::{Group, Peer, time};
-use crate::present::{Line, Tone, line, plain, review};
+use crate::present::{Line, Tone, answers, line, plain, review};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::world::World;
@@ -21,9 +21,17 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let selected = browse.row().filter(|_| browse.pane == Pane::Rules).and_then(|row| world.find(row));
     let (title, lines) = match (selected, browse.group_in(world)) {
         (Some((group, row)), _) => {
-            (row.live.and_then(|live| live.id.named()).unwrap_or("Rule"), about_rule(world, group, &row))
+            let mut lines = about_rule(world, group, &row);
+            lines.splice(..0, browse.shows_matches().then(|| review::group_heading(&group.id, &world.snapshot)));
+            lines.push(used_by(world, group));
+            (row.live.and_then(|live| live.id.named()).unwrap_or("Rule"), lines)
         }
-        (None, Some(group)) => ("Group", about_group(world, group)),
+        (None, Some(group)) => {
+            let mut lines = about_group(world, group);
+            lines.insert(1, used_by(world, group));
+            lines.insert(0, line(Tone::Strong, &group.name));
+            ("Group", lines)
+        }
         (None, None) => ("Details", Vec::new()),
     };
     let inner = canvas.panel(area, line(Tone::Dim, title), false);
@@ -70,7 +78,6 @@ fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
     lines.extend(
         rule.automation().map(str::to_owned).or_else(|| group.automation()).map(|tool| fact("managed by", tool)),
     );
-    lines.push(used_by(world, group));
     lines
 }
 
@@ -78,18 +85,15 @@ fn used_by(world: &World, group: &Group) -> Line {
     match world.snapshot.interfaces_of(&group.id) {
         None => fact("used by", "unknown"),
         Some(found) if found.is_empty() => fact("used by", "no interface"),
-        Some(found) => fact(
-            "used by",
-            format!("{}: {}", count(found.len(), "interface"), some_of(found.iter().map(|eni| eni.purpose()), 1)),
-        ),
+        Some(found) => fact("used by", answers::holders(&found, &world.snapshot, 2)),
     }
 }
 
-fn about_group(world: &World, group: &Group) -> Vec<Line> {
+pub fn about_group(world: &World, group: &Group) -> Vec<Line> {
     let snapshot = &*world.snapshot;
     let edits = world.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
     let mut lines: Vec<Line> = edits.map(|edit| review::change(&edit.change, snapshot)).collect();
-    lines.extend([plain(&group.description), used_by(world, group)]);
+    lines.push(plain(&group.description));
     let is_foreign =
         |owner: &&crate::model::AccountId| snapshot.account.as_ref().is_some_and(|account| account != *owner);
     lines.extend(
@@ -102,7 +106,10 @@ fn about_group(world: &World, group: &Group) -> Vec<Line> {
     lines.extend(group.automation().map(|tool| fact("managed by", tool)));
     lines.extend((!group.tags.is_empty()).then(|| fact("tags", group.tags.to_string())));
     lines.extend(group.vpc.as_ref().map(|vpc| {
-        fact("in", format!("{vpc} {}", snapshot.vpc_of(group).map(|vpc| some_of(&vpc.cidrs, 2)).unwrap_or_default()))
+        fact(
+            "in",
+            format!("{vpc} {}", snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default()),
+        )
     }));
     lines
 }

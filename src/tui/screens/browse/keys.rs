@@ -1,29 +1,28 @@
-//! Keys and the mouse in the two panes.
+//! Keys and the mouse on the main screen.
 
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
-use super::rules::{Slot, Slots};
-use super::{Browse, Entry, Pane, details, groups, locate, rules};
-use crate::engine::{Intent, RuleRef, Status};
+use super::{Areas, Browse, Entry, Pane, attention, context, details, groups, locate, map, rules};
+use crate::engine::{Edit, Intent, RuleRef, Status};
 use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
-use crate::tui::input;
 use crate::tui::keymap::{Action, Context, Motion};
-use crate::tui::layout::{inside, moved, row_at, scrolled};
+use crate::tui::layout::inside;
 use crate::tui::screens::editor::Editor;
 use crate::tui::screens::form::{Form, Purpose};
 use crate::tui::screens::list::listings;
 use crate::tui::screens::prompt::{Prompt, PromptKind};
-use crate::tui::screens::{Flow, Screen, toggle};
+use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::{Freshness, World};
+use crate::tui::{fit, input};
 
 impl Browse {
     fn act(&mut self, action: Action, desk: &mut Desk) {
-        let (world, has_marks) = (desk.world, !self.marks.is_empty());
+        let (world, has_marks) = (desk.world, !self.rules.marks.is_empty());
         let prompt =
             |browse: &Self, text: &str, desk: &mut Desk| Prompt::open(PromptKind::Command(browse.focus()), text, desk);
         match action {
@@ -36,22 +35,26 @@ impl Browse {
             Action::Back => self.back(desk),
             Action::Search => Prompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, desk),
             Action::Command => prompt(self, "", desk),
-            Action::Sort if self.shows_matches() => {
-                self.sort = self.sort.next();
-                desk.ask(Request::Search);
+            Action::Sort | Action::Reverse => self.sort(action, desk),
+            Action::Zoom => self.is_zoomed ^= true,
+            Action::Exposed => self.show(Place::Matches("is:risky".to_owned()), desk),
+            Action::Overdue => {
+                self.show(Place::Matches("is:expired".to_owned()), desk);
+                desk.say("AWS expires nothing itself. :expire stages the removal of every overdue rule.");
             }
-            Action::Sort => desk.say("Sorting is for matches across groups: search first, or use :rules."),
+            Action::Waiting if world.memory.own.waiting.is_empty() => desk.say("No run waits to be kept."),
+            Action::Waiting => desk.ask(Request::Recover),
+            Action::Delete if self.pane == Pane::Groups && !has_marks && !self.shows_matches() => {
+                self.delete_group(desk)
+            }
             Action::Mark | Action::Edit | Action::Delete | Action::Duplicate | Action::Replace
                 if self.pane == Pane::Groups && !has_marks =>
             {
                 self.pane = Pane::Rules;
                 desk.say("Pick a rule first.");
             }
-            Action::Mark => {
-                self.row().cloned().into_iter().for_each(|row| toggle(&mut self.marks, row));
-                self.travel(Motion::Down, world);
-            }
-            Action::MarkAll => self.marks = self.rows.iter().filter(|_| !has_marks).cloned().collect(),
+            Action::Mark => self.rules.mark(),
+            Action::MarkAll => self.rules.mark_all(),
             Action::Edit if has_marks => prompt(self, "describe ", desk),
             Action::Duplicate if has_marks => prompt(self, "copy ", desk),
             Action::Add => self.open_form(Purpose::Add, desk),
@@ -81,12 +84,25 @@ impl Browse {
     }
 
     fn travel(&mut self, motion: Motion, world: &World) {
-        let (page, entries) = (usize::from(inside(self.areas(world.body())[1]).height).max(1), &self.results.entries);
         if self.pane == Pane::Rules {
-            self.cursor = moved(self.cursor, motion, page, self.rows.len());
-        } else if let Some(entry) = entries.get(moved(self.entry_index(), motion, page, entries.len())) {
+            return self.rules.travel(motion);
+        }
+        self.groups.travel(motion);
+        self.follow_groups(world);
+    }
+
+    fn follow_groups(&mut self, world: &World) {
+        if let Some(entry) = self.groups.current().filter(|entry| **entry != self.entry) {
             self.select(entry.clone(), None, world);
         }
+    }
+
+    fn sort(&mut self, action: Action, desk: &mut Desk) {
+        match self.pane {
+            Pane::Groups => self.groups.order = self.groups.order.after(action, &groups::SORTED_BY),
+            Pane::Rules => self.rules.order = self.rules.order.after(action, rules::sorted_by(self)),
+        }
+        desk.ask(Request::Search);
     }
 
     fn open_form(&self, purpose: Purpose, desk: &mut Desk) {
@@ -113,8 +129,10 @@ impl Browse {
     }
 
     fn back(&mut self, desk: &mut Desk) {
-        if !self.marks.is_empty() {
-            self.marks.clear();
+        if !self.rules.marks.is_empty() {
+            self.unmark();
+        } else if self.is_zoomed {
+            self.is_zoomed = false;
         } else if let Some((group, row)) = self.trail.pop() {
             self.show(Place::Group(group, Some(row)), desk);
         } else if self.query.is_some() {
@@ -135,7 +153,17 @@ impl Browse {
             Intent::Remove(targets.into_iter().map(RuleRef::Row).collect())
         };
         if desk.stage(&intent).is_some() {
-            self.marks.clear();
+            self.unmark();
+        }
+    }
+
+    fn delete_group(&self, desk: &mut Desk) {
+        let Some(group) = self.group() else { return desk.say("Pick a group first.") };
+        let staged = desk.world.changeset.of(group);
+        if group.is_staged() || desk.world.changeset.deletes(group) {
+            desk.stage(&Intent::Discard(staged.iter().map(Edit::id).collect()));
+        } else {
+            desk.ask(Request::Command("delete-group".to_owned()));
         }
     }
 
@@ -171,25 +199,22 @@ impl Screen for Browse {
 
     /// Gives the pane under the pointer the focus, and on a click selects the line there.
     fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
-        let [groups, rules, _] = self.areas(world.body());
-        if groups.contains(at) || rules.contains(at) {
-            self.pane = if groups.contains(at) { Pane::Groups } else { Pane::Rules };
-        }
-        let entry = row_at(groups, at).and_then(|line| self.results.entries.get(self.entry_offset + line));
-        match (motion, entry, row_at(rules, at).and_then(|line| Slots::of(self, world).at(self.row_offset + line))) {
-            (Some(motion), ..) => self.travel(motion, world),
-            (None, Some(entry), _) => self.select(entry.clone(), None, world),
-            (None, _, Some(Slot::Row(index))) => self.cursor = index,
-            _ => {}
+        let areas = self.areas(world.body());
+        if areas.groups.contains(at) {
+            self.pane = Pane::Groups;
+            self.groups.point(at, motion);
+            self.follow_groups(world);
+        } else if areas.rules.contains(at) {
+            self.pane = Pane::Rules;
+            self.rules.point(at, motion);
         }
     }
 
     fn fit(&mut self, world: &World) {
-        let [groups, rules, _] = self.areas(world.body()).map(|area| usize::from(inside(area).height));
-        let ((line, total), entry) = (Slots::of(self, world).line_of(self.cursor), self.entry_index());
-        self.entry_offset = scrolled(self.entry_offset, entry, entry, groups, self.results.entries.len());
-        // The line above stays in view too, since it may be the row's heading.
-        self.row_offset = scrolled(self.row_offset, line.saturating_sub(1), line, rules, total);
+        let areas = self.areas(world.body());
+        self.groups.go_to(&self.entry);
+        self.groups.fit(inside(areas.groups));
+        self.rules.fit(rules::areas(self, areas.rules).1);
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
@@ -199,14 +224,17 @@ impl Screen for Browse {
             canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
             return;
         }
-        let [left, right, below] = self.areas(body);
-        groups::draw(self, canvas, left);
-        rules::draw(self, canvas, right);
-        details::draw(self, canvas, below);
+        let Areas { attention, groups, rules, details, map, context } = self.areas(body);
+        canvas.row(attention, 0, &fit::one(&attention::summary(&self.results.survey, world), body.width.into(), world));
+        groups::draw(self, canvas, groups);
+        rules::draw(self, canvas, rules);
+        details::draw(self, canvas, details);
+        map::draw(self, canvas, map);
+        context::draw(self, canvas, context, map.is_empty());
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let (has_marks, has_group) = (!self.marks.is_empty(), self.group_in(world).is_some());
+        let (has_marks, has_group) = (!self.rules.marks.is_empty(), self.group_in(world).is_some());
         let on_rule = self.pane == Pane::Rules && self.row().is_some() && !has_marks;
         let is_removed = self.row().and_then(|row| world.find(row)).is_some_and(|(_, row)| row.result().is_none());
         Footer::of(
@@ -227,11 +255,13 @@ impl Screen for Browse {
                 (self.query.is_some() && !has_marks, Action::Back, "clear"),
                 (true, Action::Search, "search"),
                 (true, Action::Command, "command"),
+                (has_group, Action::Instances, "instances"),
                 (has_group, Action::Audit, "audit"),
                 (has_group, Action::Usage, "usage"),
                 (has_group, Action::EditText, "as text"),
                 (has_group, Action::Reach, "reach"),
                 (true, Action::History, "history"),
+                (true, Action::Zoom, "zoom"),
                 (true, Action::Refresh, "refresh"),
                 (true, Action::Quit, "quit"),
                 (true, Action::Help, "help"),

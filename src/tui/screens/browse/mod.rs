@@ -1,27 +1,36 @@
-//! The two panes: what they list and where their cursors are. Cursors follow IDs, so they survive a refresh.
+//! The main screen's panes: what they list and where their cursors are. Cursors follow IDs, so they survive a refresh.
 
+mod attention;
+mod context;
 mod details;
 mod groups;
 mod keys;
+mod map;
 mod rules;
 mod search;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
-use search::{Entry, Sort};
+use search::Entry;
 pub use search::{Results, SearchJob};
 
 use crate::analysis::query::Query;
 use crate::engine::{RowId, RowRef, rows};
-use crate::model::{Group, GroupId, RuleId};
+use crate::model::{Group, GroupId, Interface, RuleId};
 use crate::tui::desk::{Desk, Place, Request};
-use crate::tui::layout::{WIDE, split_bottom, split_left};
+use crate::tui::keymap::Motion;
+use crate::tui::layout::{THIRD_PANE, WIDE, split_bottom, split_left, split_top};
+use crate::tui::table::Table;
 use crate::tui::world::World;
 
 /// Narrower than this, one pane shows at a time.
 const TWO_PANES: u16 = 72;
+/// Narrower than this, the rules take the room of the groups' counts when they have the keys.
+const ROOMY: u16 = 110;
+/// The rules keep this many rows however few they are, so that the panes below seldom move.
+const LEAST_RULES: u16 = 18;
+const LEAST_MAP: u16 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Pane {
@@ -39,20 +48,27 @@ pub struct Focus {
     pub query: String,
 }
 
+/// A pane that does not show has an empty one.
+struct Areas {
+    attention: Rect,
+    groups: Rect,
+    rules: Rect,
+    details: Rect,
+    map: Rect,
+    context: Rect,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Browse {
     pane: Pane,
+    is_zoomed: bool,
     query_text: String,
     query: Option<Query>,
-    sort: Sort,
     results: Results,
+    /// It may be chosen before the left pane lists it.
     entry: Entry,
-    entry_offset: usize,
-    /// The right pane's rows.
-    rows: Arc<Vec<RowRef>>,
-    cursor: usize,
-    row_offset: usize,
-    pub marks: BTreeSet<RowRef>,
+    groups: Table<Entry>,
+    rules: Table<RowRef>,
     /// Where following references has come from.
     trail: Vec<RowRef>,
 }
@@ -62,12 +78,17 @@ impl Browse {
         self.entry == Entry::Matches && self.query.is_some()
     }
 
-    fn entry_index(&self) -> usize {
-        self.results.entries.iter().position(|entry| *entry == self.entry).unwrap_or_default()
+    /// The interfaces whose rules these are, if the search was for an instance.
+    fn guarded(&self) -> &[Interface] {
+        self.results.matches.as_ref().filter(|_| self.shows_matches()).map_or(&[], |found| &found.guarded)
     }
 
     pub fn row(&self) -> Option<&RowRef> {
-        self.rows.get(self.cursor)
+        self.rules.current()
+    }
+
+    pub fn unmark(&mut self) {
+        self.rules.marks.clear();
     }
 
     /// The group that an action concerns.
@@ -78,30 +99,50 @@ impl Browse {
         }
     }
 
+    /// The other groups with a rule that names this one.
+    fn referrers(&self, group: &GroupId) -> &[GroupId] {
+        self.results.survey.referrers.get(group).map_or(&[], Vec::as_slice)
+    }
+
     fn group_in<'a>(&self, world: &'a World) -> Option<&'a Group> {
         world.snapshot.group(self.group()?)
     }
 
     pub fn focus(&self) -> Focus {
-        let cursor = self.row().filter(|_| self.pane == Pane::Rules && self.marks.is_empty());
+        let is_on_rules = self.pane == Pane::Rules || !self.rules.marks.is_empty();
         Focus {
             group: self.group().cloned(),
-            targets: self.marks.iter().chain(cursor).cloned().collect(),
+            targets: if is_on_rules { self.rules.chosen() } else { Vec::new() },
             query: self.query_text.clone(),
         }
     }
 
-    /// The groups, the rules and the details.
-    fn areas(&self, body: Rect) -> [Rect; 3] {
-        let needs_the_width = body.width < TWO_PANES || (self.shows_matches() && body.width < WIDE);
+    fn shows_counts(&self, body: Rect) -> bool {
+        self.pane == Pane::Groups || body.width >= ROOMY
+    }
+
+    fn areas(&self, body: Rect) -> Areas {
+        let (attention, body) = split_top(body, u16::from(body.height >= 10));
+        let is_alone = self.is_zoomed || body.width < TWO_PANES;
+        let has_third = body.width >= THIRD_PANE && !is_alone;
+        let (body, context) = split_left(body, body.width - if has_third { (body.width * 2 / 7).min(60) } else { 0 });
+        let needed = u16::try_from(self.results.survey.longest_name + groups::FRAME).unwrap_or(u16::MAX);
         let groups_width = match self.pane {
-            Pane::Groups if body.width < TWO_PANES => body.width,
-            Pane::Rules if needs_the_width => 0,
-            _ => (body.width / 4).clamp(24, 44),
+            Pane::Groups if is_alone => body.width,
+            Pane::Rules if is_alone || (self.shows_matches() && body.width < WIDE) => 0,
+            _ => {
+                needed.max(24).min(body.width * 3 / 8).min(56)
+                    - if self.shows_counts(body) { 0 } else { groups::COUNTS }
+            }
         };
         let (groups, right) = split_left(body, groups_width);
-        let (rules, details) = split_bottom(right, if body.height < 12 { 0 } else { (body.height / 4 + 2).min(11) });
-        [groups, rules, details]
+        let for_details = if body.height < 12 { 0 } else { (body.height / 4 + 2).min(8) };
+        let for_rules = u16::try_from(self.rules.height() + 3).unwrap_or(u16::MAX).max(LEAST_RULES);
+        let spare = right.height.saturating_sub(for_rules.saturating_add(for_details));
+        let (right, map) =
+            split_bottom(right, if spare >= LEAST_MAP && self.entry != Entry::Matches { spare } else { 0 });
+        let (rules, details) = split_bottom(right, for_details);
+        Areas { attention, groups, rules, details, map, context }
     }
 
     /// Only the search carries over to another site.
@@ -113,24 +154,23 @@ impl Browse {
         let (snapshot, changeset, policy) =
             (Arc::clone(&world.snapshot), world.changeset.clone(), world.policy.clone());
         let (query_text, query) = (self.query_text.clone(), self.query.clone());
-        SearchJob { query_text, query, sort: self.sort, snapshot, changeset, policy, now: world.now }
+        let (group_order, rule_order) = (self.groups.order, self.rules.order);
+        SearchJob { query_text, query, group_order, rule_order, snapshot, changeset, policy, now: world.now }
     }
 
     pub fn take_results(&mut self, results: Results, world: &World) {
-        let index = self.entry_index();
         // The row under the cursor belongs to the search before, and may come last in this one.
         if self.shows_matches() && results.query_text != self.results.query_text {
-            (self.rows, self.cursor) = Default::default();
+            self.rules.set_rows(Arc::default(), Vec::new(), None);
         }
         self.results = results;
-        let entries = &self.results.entries;
-        if !entries.contains(&self.entry) {
-            self.entry = entries.get(index).or(entries.last()).cloned().unwrap_or_default();
-        }
+        let (entries, sections) = self.results.entries.clone();
+        self.groups.set_rows(entries, sections, Some(&self.entry));
+        self.entry = self.groups.current().cloned().unwrap_or_default();
         // A search for a group that has no matching rule should still land on that group.
-        if let ([Entry::Matches, only], true) =
-            (&entries[..], self.results.matches.as_ref().is_some_and(|rows| rows.is_empty()))
-        {
+        let is_empty =
+            self.results.matches.as_ref().is_some_and(|found| found.rows.0.is_empty() && found.guarded.is_empty());
+        if let ([Entry::Matches, only], true) = (self.groups.rows(), is_empty) {
             (self.entry, self.pane) = (only.clone(), Pane::Groups);
         }
         self.relist(world);
@@ -139,29 +179,29 @@ impl Browse {
     /// After the rules or the edits have changed.
     pub fn relist(&mut self, world: &World) {
         self.list_rows(world, self.row().cloned());
-        self.marks.retain(|row| world.find(row).is_some());
+        self.rules.marks.retain(|row| world.find(row).is_some());
     }
 
     /// Lists the current entry's rows, with the cursor on `wanted` if that is among them.
     pub fn list_rows(&mut self, world: &World, wanted: Option<RowRef>) {
-        self.rows = match &self.entry {
-            Entry::Matches => self.results.matches.clone().unwrap_or_default(),
-            Entry::Group(id) => {
-                let matching = self.query.as_ref().and_then(|_| self.results.matches_by_group.get(id));
-                let rows =
-                    world.snapshot.group(id).map(|group| rows(group, world.changeset.of(id))).unwrap_or_default();
-                let shown =
-                    rows.iter().filter(|row| row.edit.is_some() || matching.is_none_or(|ids| ids.contains(&row.id())));
-                Arc::new(shown.map(|row| (id.clone(), row.id())).collect())
-            }
+        let matches = self.results.matches.as_ref().filter(|_| self.query.is_some());
+        let listed = match &self.entry {
+            Entry::Matches => matches.map(|found| found.rows.clone()),
+            Entry::Group(id) => world.snapshot.group(id).filter(|group| group.rules.is_read()).map(|group| {
+                let matching = matches.and_then(|found| found.by_group.get(id));
+                let rows = rows(group, world.changeset.of(id)).into_iter();
+                let shown = rows.filter(|row| row.edit.is_some() || matching.is_none_or(|ids| ids.contains(&row.id())));
+                rules::arranged(shown.map(|row| (group, row)).collect(), self.rules.order)
+            }),
         };
-        let position = wanted.and_then(|wanted| self.rows.iter().position(|row| *row == wanted));
-        self.cursor = position.unwrap_or(self.cursor).min(self.rows.len().saturating_sub(1));
+        let (rows, sections) = listed.unwrap_or_default();
+        self.rules.set_rows(rows, sections, wanted.as_ref());
     }
 
     fn select(&mut self, entry: Entry, row: Option<RowId>, world: &World) {
         let wanted = if let Entry::Group(group) = &entry { row.map(|row| (group.clone(), row)) } else { None };
-        (self.entry, self.cursor, self.row_offset) = (entry, 0, 0);
+        self.entry = entry;
+        self.rules.travel(Motion::Top);
         self.list_rows(world, wanted);
     }
 
@@ -198,9 +238,9 @@ impl Browse {
     fn show_matches(&mut self, query: Query, text: &str, desk: &mut Desk) {
         (self.query, self.query_text, self.pane) = (Some(query), text.trim().to_owned(), Pane::Rules);
         // Rows that a new search hides must not be swept up by a bulk action.
-        self.marks.clear();
+        self.unmark();
         self.trail.clear();
-        (self.entry, self.rows, self.cursor) = (Entry::Matches, self.results.matches.clone().unwrap_or_default(), 0);
+        self.select(Entry::Matches, None, desk.world);
         desk.ask(Request::Search);
     }
 }

@@ -1,53 +1,58 @@
-//! What the two panes list, which takes a pass over all rules and is worked out off the drawing thread.
+//! What the panes list, which takes a pass over all rules and is worked out off the drawing thread.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::{groups, rules};
 use crate::analysis::query::{Matcher, Naming, Query};
-use crate::analysis::{Policy, exposure};
+use crate::analysis::{Policy, exposure, unknown};
 use crate::engine::{Changeset, Conflict, Row, RowId, RowRef, merge, search};
-use crate::model::{Group, GroupId, Snapshot};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sort {
-    #[default]
-    Group,
-    Port,
-    Peer,
-    Description,
-}
-
-impl Sort {
-    pub fn next(self) -> Self {
-        match self {
-            Self::Group => Self::Port,
-            Self::Port => Self::Peer,
-            Self::Peer => Self::Description,
-            Self::Description => Self::Group,
-        }
-    }
-}
+use crate::model::{Group, GroupId, Interface, Snapshot};
+use crate::tui::table::Order;
 
 /// A line of the left pane.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Entry {
     #[default]
     Matches,
     Group(GroupId),
 }
 
+/// A table's rows, and where its sections start.
+pub type Rows<K> = (Arc<Vec<K>>, Vec<usize>);
+
+/// What a search found.
+#[derive(Clone, Debug, Default)]
+pub struct Matches {
+    pub rows: Rows<RowRef>,
+    pub by_group: HashMap<GroupId, Vec<RowId>>,
+    pub is_guess: bool,
+    /// The interfaces that it named, if it found no group but theirs.
+    pub guarded: Vec<Interface>,
+}
+
+/// What holds for the whole account, whatever is searched.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub risky_groups: BTreeSet<GroupId>,
+    pub risky_rules: usize,
+    pub overdue: usize,
+    /// What could hide a risky rule.
+    pub doubt: Option<String>,
+    /// For each group, the others with a rule that names it.
+    pub referrers: HashMap<GroupId, Vec<GroupId>>,
+    pub longest_name: usize,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Results {
     pub query_text: String,
-    pub entries: Vec<Entry>,
+    pub entries: Rows<Entry>,
     /// Absent when there is no search.
-    pub matches: Option<Arc<Vec<RowRef>>>,
-    pub matches_by_group: HashMap<GroupId, Vec<RowId>>,
-    pub is_fuzzy: bool,
-    pub risky: BTreeSet<GroupId>,
-    pub overdue: usize,
+    pub matches: Option<Matches>,
+    pub survey: Survey,
     pub conflicts: Vec<Conflict>,
 }
 
@@ -55,7 +60,8 @@ pub struct Results {
 pub struct SearchJob {
     pub query_text: String,
     pub query: Option<Query>,
-    pub sort: Sort,
+    pub group_order: Order,
+    pub rule_order: Order,
     pub snapshot: Arc<Snapshot>,
     pub changeset: Changeset,
     pub policy: Policy,
@@ -64,50 +70,62 @@ pub struct SearchJob {
 
 impl SearchJob {
     pub fn run(&self) -> Results {
-        let Self { snapshot, policy, now, .. } = self;
-        let conflicts = merge(&self.changeset, snapshot).conflicts;
-        let mut results = Results { query_text: self.query_text.clone(), conflicts, ..Results::default() };
-        for group in snapshot.groups() {
-            results.overdue += group.plain_rules().filter(|rule| rule.is_overdue(*now)).count();
-            if group.plain_rules().any(|rule| exposure::is_risky(&rule.key, snapshot, policy)) {
-                results.risky.insert(group.id.clone());
-            }
-        }
-        let Some(query) = &self.query else {
-            results.entries =
-                snapshot.groups_by_name().into_iter().map(|group| Entry::Group(group.id.clone())).collect();
-            return results;
-        };
         // Guessing only when nothing matches keeps an exact search exact.
-        for naming in [Naming::Exact, Naming::Partial, Naming::Fuzzy] {
-            let matcher = Matcher::new(query, snapshot, policy, *now, naming);
-            let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
-            results.is_fuzzy = naming != Naming::Exact && !found.is_empty();
-            results.entries = [Entry::Matches]
-                .into_iter()
-                .chain(found.iter().map(|(group, _)| Entry::Group(group.id.clone())))
-                .collect();
-            results.matches_by_group =
-                found.iter().map(|(group, rows)| (group.id.clone(), rows.iter().map(Row::id).collect())).collect();
-            results.matches = Some(Arc::new(self.sorted(&found)));
-            if !found.is_empty() {
-                break;
-            }
+        let namings = [Naming::Exact, Naming::Partial, Naming::Fuzzy];
+        let matches = self.query.as_ref().map(|query| {
+            let mut attempts = namings.into_iter().map(|naming| self.matches(query, naming));
+            attempts.find(|found| !found.by_group.is_empty()).unwrap_or_default()
+        });
+        let is_listed = |group: &&Group| matches.as_ref().is_none_or(|found| found.by_group.contains_key(&group.id));
+        let listed = self.snapshot.groups_by_name().into_iter().filter(is_listed).collect();
+        Results {
+            query_text: self.query_text.clone(),
+            entries: groups::arranged(listed, matches.is_some(), self.group_order, &self.snapshot),
+            matches,
+            survey: self.survey(),
+            conflicts: merge(&self.changeset, &self.snapshot).conflicts,
         }
-        results
     }
 
-    fn sorted(&self, found: &[(&Group, Vec<Row>)]) -> Vec<RowRef> {
-        let mut rows: Vec<(&Group, &Row)> =
-            found.iter().flat_map(|(group, rows)| rows.iter().map(move |row| (*group, row))).collect();
-        match self.sort {
-            Sort::Group => {}
-            Sort::Port => rows.sort_by_key(|(_, row)| row.rule.key.traffic),
-            Sort::Peer => rows.sort_by_key(|(_, row)| &row.rule.key.peer),
-            Sort::Description => rows.sort_by_cached_key(|(_, row)| row.rule.description_text().to_lowercase()),
+    fn survey(&self) -> Survey {
+        let Self { snapshot, policy, now, .. } = self;
+        let mut survey = Survey { doubt: unknown::in_audit(snapshot, policy), ..Survey::default() };
+        for group in snapshot.groups() {
+            survey.longest_name = survey.longest_name.max(group.name.len());
+            for rule in group.plain_rules() {
+                survey.overdue += usize::from(rule.is_overdue(*now));
+                if exposure::is_risky(&rule.key, snapshot, policy) {
+                    survey.risky_rules += 1;
+                    survey.risky_groups.insert(group.id.clone());
+                }
+                if let Some(peer) = rule.key.peer.group().filter(|peer| **peer != group.id) {
+                    let referrers = survey.referrers.entry(peer.clone()).or_default();
+                    referrers.extend((referrers.last() != Some(&group.id)).then(|| group.id.clone()));
+                }
+            }
         }
-        // Nearly every group lets everything out, and those rules match most searches.
-        rows.sort_by_key(|(_, row)| row.rule.key.direction);
-        rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect()
+        survey
+    }
+
+    fn matches(&self, query: &Query, naming: Naming) -> Matches {
+        let snapshot = &*self.snapshot;
+        let matcher = Matcher::new(query, snapshot, &self.policy, self.now, naming);
+        let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
+        let mut rows: Vec<(&Group, Row)> =
+            found.iter().flat_map(|(group, rows)| rows.iter().map(move |row| (*group, *row))).collect();
+        if self.rule_order.column.is_none() {
+            rows.sort_by_cached_key(|(_, row)| query.breadth(&row.rule.key, snapshot));
+        }
+        let named = query.interfaces(snapshot);
+        let are_all_theirs = found.iter().all(|(group, _)| named.iter().any(|eni| eni.groups.contains(&group.id)));
+        Matches {
+            rows: rules::arranged(rows, self.rule_order),
+            by_group: found
+                .iter()
+                .map(|(group, rows)| (group.id.clone(), rows.iter().map(Row::id).collect()))
+                .collect(),
+            is_guess: naming != Naming::Exact,
+            guarded: named.into_iter().filter(|_| are_all_theirs).cloned().collect(),
+        }
     }
 }

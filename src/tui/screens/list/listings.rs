@@ -17,7 +17,7 @@ use crate::tui::screens::prompt::commands::COMMANDS;
 use crate::tui::world::World;
 use crate::workflow::doctor::Check;
 
-const MOST_RUNS: usize = 200;
+pub const MOST_RUNS: usize = 200;
 
 pub const SEARCH_HELP: [(&str, &str); 8] = [
     ("word  \"some words\"", "Names, IDs, descriptions and tags"),

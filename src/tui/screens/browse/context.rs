@@ -1,0 +1,129 @@
+//! The third pane: what surrounds the selected group.
+
+use ratatui::layout::Rect;
+
+use super::Browse;
+use super::details::about_group;
+use super::map::neighbours_of;
+use crate::analysis::audit;
+use crate::model::text::some_of;
+use crate::model::{Group, Interface, time};
+use crate::present::neighbours::Neighbour;
+use crate::present::{Line, Tone, line, name, plain, review};
+use crate::tui::canvas::Canvas;
+use crate::tui::document::wrapped;
+use crate::tui::fit;
+use crate::tui::world::World;
+
+/// More than a pane can show.
+const MOST_ITEMS: usize = 60;
+
+struct Section {
+    title: Line,
+    rows: Vec<Line>,
+}
+
+/// What the sections are made with.
+struct Surroundings<'a> {
+    world: &'a World,
+    width: u16,
+}
+
+pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect, with_neighbours: bool) {
+    let world = canvas.world;
+    let Some(group) = browse.group_in(world).filter(|_| !area.is_empty()) else {
+        canvas.panel(area, Line::default(), false);
+        return;
+    };
+    let inner = canvas.panel(area, name(Tone::Strong, world.snapshot.group_label(&group.id)), false);
+    let around = Surroundings { world, width: inner.width };
+    let mut sections = vec![
+        Section { title: Line::default(), rows: wrapped(&about_group(world, group), inner.width) },
+        around.interfaces(group),
+        around.findings(group),
+        around.last_change(group),
+    ];
+    if with_neighbours {
+        let ([callers, called], are_all) = neighbours_of(browse, group, world);
+        let sides = [("Neighbours that call it", callers), ("Neighbours that it calls", called)];
+        sections.splice(2..2, sides.map(|(title, side)| around.neighbours(title, side, are_all)));
+    }
+    let room = usize::from(inner.height).saturating_sub(2 * (sections.len() - 1));
+    let heights = fit::shares(&Vec::from_iter(sections.iter().map(|section| section.rows.len())), room);
+    let rows = sections.into_iter().zip(heights).flat_map(|(Section { title, mut rows }, height)| {
+        if rows.len() > height {
+            rows.splice(height.saturating_sub(1).., (height > 0).then(|| line(Tone::Dim, "…")));
+        }
+        let heading = (title.width() > 0).then(|| [Line::default(), title]);
+        heading.into_iter().flatten().chain(rows)
+    });
+    canvas.rows(inner, &Vec::from_iter(rows));
+}
+
+impl Surroundings<'_> {
+    /// `total` counts the items, of which the rows may show only the first.
+    fn section(&self, title: &str, total: usize, rows: Vec<Line>, if_none: &str) -> Section {
+        let title =
+            line(Tone::Strong, title).and(Tone::Dim, if total > 0 { format!(" {total}") } else { String::new() });
+        Section { title, rows: if rows.is_empty() { vec![line(Tone::Dim, if_none)] } else { rows } }
+    }
+
+    /// Names on the left, and a remark on each at the right.
+    fn pairs(&self, pairs: Vec<(Line, Line)>) -> Vec<Line> {
+        let width = usize::from(self.width);
+        let right = pairs.iter().map(|(_, remark)| remark.width()).max().unwrap_or_default().min(width / 2);
+        let left = width.saturating_sub(right + 2);
+        let names = fit::column(&Vec::from_iter(pairs.iter().map(|(name, _)| (name, left))), self.world);
+        let join = |(name, (_, remark)): (Line, &(Line, Line))| {
+            let remark = fit::one(remark, right, self.world);
+            let padding = width.saturating_sub(name.width() + remark.width());
+            name.then(remark.indented(padding))
+        };
+        names.into_iter().zip(&pairs).map(join).collect()
+    }
+
+    fn interfaces(&self, group: &Group) -> Section {
+        let (snapshot, found) = (&self.world.snapshot, self.world.snapshot.interfaces_of(&group.id));
+        let pair = |interface: &&Interface| {
+            let address = match interface.public_addresses.first() {
+                Some(public) => line(Tone::Warning, format!("public {public}")),
+                None => line(Tone::Dim, some_of(interface.addresses.first(), 1)),
+            };
+            (name(Tone::Plain, snapshot.holder_of(interface)), address)
+        };
+        let mut pairs: Vec<_> = found.iter().flatten().take(MOST_ITEMS).map(pair).collect();
+        pairs.sort_by_key(|(name, _)| name.text());
+        let if_none = if found.is_some() { "none" } else { "unknown" };
+        self.section("Instances and interfaces", found.map_or(0, |found| found.len()), self.pairs(pairs), if_none)
+    }
+
+    fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>, are_all: bool) -> Section {
+        let total = if are_all { neighbours.len() } else { 0 };
+        let pairs = neighbours.into_iter().take(MOST_ITEMS).map(|one| (one.label, line(Tone::Dim, one.traffic)));
+        self.section(title, total, self.pairs(pairs.collect()), "nobody")
+    }
+
+    fn findings(&self, group: &Group) -> Section {
+        let World { snapshot, policy, now, .. } = self.world;
+        let mut issues = audit::of_rules(group, snapshot, policy, *now);
+        issues.sort_by_key(|issue| audit::CODES.iter().position(|code| *code == issue.finding.code));
+        let lines = issues.iter().take(MOST_ITEMS).map(|audit::Issue { finding, .. }| {
+            let rule = finding.rule.as_ref().map(|rule| format!("{}: ", snapshot.rule_label(rule, &group.id)));
+            line(finding.severity.into(), format!("{}: ", finding.severity))
+                .and(Tone::Plain, rule.unwrap_or_default() + &finding.message)
+        });
+        let if_none = if group.rules.is_read() { "none in its rules" } else { "unknown" };
+        self.section("Findings", issues.len(), wrapped(&Vec::from_iter(lines), self.width), if_none)
+    }
+
+    fn last_change(&self, group: &Group) -> Section {
+        let lines = self.world.last_changes.get(&(&group.id).into()).map(|last| {
+            let reason = last.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let run = plain(format!("Run {}, {} ago{reason}", last.run, time::between(last.at, self.world.now)));
+            let changes =
+                last.changes.iter().take(MOST_ITEMS).map(|change| review::change(change, &self.world.snapshot));
+            wrapped(&Vec::from_iter([run].into_iter().chain(changes)), self.width)
+        });
+        self.section("Last change", 0, lines.unwrap_or_default(), "none from this machine")
+    }
+}

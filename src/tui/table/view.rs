@@ -1,0 +1,166 @@
+//! Draws a table: a header, and columns that share the width by what they hold.
+
+use super::{Slot, Table};
+use crate::present::{Line, Tone, line};
+use crate::tui::canvas::Canvas;
+use crate::tui::fit;
+
+/// Widths follow from a block of rows around the screen, so that they hold still while it scrolls.
+const BLOCK: usize = 64;
+/// An IPv4 CIDR.
+const LEAST_NAME: usize = 18;
+/// No spare column shows while another is narrower than this and than it needs to be.
+const COMFORTABLE: usize = 26;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// Never cut.
+    Whole,
+    /// The same, to the right.
+    Number,
+    /// Is served before text.
+    Name,
+    Text,
+    /// Left out unless there is room for all of it.
+    Spare,
+    /// The same, but then its few cells stand at the end of their rows, in room taken from the cell before.
+    Aside,
+}
+
+/// One without a title cannot be sorted by.
+#[derive(Clone, Copy, Debug)]
+pub struct Column(pub &'static str, pub Width);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cursor {
+    Focused,
+    /// The keys go elsewhere, but the row is what other panes tell of.
+    Resting,
+    Hidden,
+}
+
+/// What a table's keys stand for.
+pub struct Sheet<'a, K> {
+    pub columns: &'a [Column],
+    pub cells: &'a dyn Fn(&K) -> Vec<Line>,
+    pub heading: &'a dyn Fn(usize) -> Line,
+    pub cursor: Cursor,
+}
+
+/// For each column its width and the space after it. Those of a column that is left out are zero.
+fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize, usize)> {
+    let bends = |column: &Column| matches!(column.1, Width::Name | Width::Text);
+    let comfort = |needs: &[usize], gap: usize| {
+        let shown = columns.iter().zip(needs).filter(|(_, need)| **need > 0);
+        shown.map(|(column, need)| gap + if bends(column) { COMFORTABLE.min(*need) } else { *need }).sum::<usize>()
+    };
+    let aside = columns.iter().position(|column| column.1 == Width::Aside);
+    for spare in (0..columns.len()).rev().filter(|index| columns[*index].1 == Width::Spare).chain(aside) {
+        if comfort(&needs, 2) > room + 2 {
+            needs[spare] = 0;
+        }
+    }
+    let gap = if comfort(&needs, 2) <= room + 2 { 2 } else { 1 };
+    let mut gaps: Vec<usize> = needs.iter().map(|need| if *need > 1 { gap } else { *need }).collect();
+    gaps.iter_mut().rfind(|gap| **gap > 0).into_iter().for_each(|last| *last = 0);
+    let (mut widths, mut room) = (vec![0; needs.len()], room.saturating_sub(gaps.iter().sum()));
+    let rounds: [&dyn Fn(&Column) -> usize; 4] = [
+        &|column| if bends(column) { column.0.len().min(8) } else { usize::MAX },
+        &|column| if column.1 == Width::Name { LEAST_NAME } else { 0 },
+        &|_| LEAST_NAME,
+        &|_| usize::MAX,
+    ];
+    for most in rounds {
+        let lacks = (0..needs.len()).map(|index| needs[index].min(most(&columns[index])).saturating_sub(widths[index]));
+        for (index, share) in fit::shares(&Vec::from_iter(lacks), room).into_iter().enumerate() {
+            (widths[index], room) = (widths[index] + share, room - share);
+        }
+    }
+    widths.into_iter().zip(gaps).collect()
+}
+
+/// Fits the cells to their columns and joins them. A row's last cell may run on into the empty ones after it.
+fn aligned(rows: &[&[Line]], columns: &[Column], widths: &[(usize, usize)], room: usize, canvas: &Canvas) -> Vec<Line> {
+    let aside = (0..columns.len()).find(|index| columns[*index].1 == Width::Aside && widths[*index].0 == 0);
+    let asides = Vec::from_iter(rows.iter().map(|row| aside.map(|index| &row[index]).filter(|cell| cell.width() > 0)));
+    let ends = Vec::from_iter(asides.iter().map(|aside| room.saturating_sub(aside.map_or(0, |cell| cell.width() + 1))));
+    let put = |line: &mut Line, start: usize, cell: Line| {
+        let padding = start.saturating_sub(line.width());
+        *line = std::mem::take(line).then(cell.indented(padding));
+    };
+    let (mut lines, mut left) = (vec![Line::default(); rows.len()], 0);
+    for (index, (width, gap)) in widths.iter().enumerate().filter(|(_, (width, _))| *width > 0) {
+        let is_last = |row: &[Line]| {
+            row.iter().zip(widths).skip(index + 1).all(|(cell, (width, _))| *width == 0 || cell.width() == 0)
+        };
+        let cells = rows
+            .iter()
+            .zip(&ends)
+            .map(|(row, end)| (&row[index], if is_last(row) { end.saturating_sub(left) } else { *width }));
+        for (line, cell) in lines.iter_mut().zip(fit::column(&Vec::from_iter(cells), canvas.world)) {
+            put(
+                line,
+                left + if columns[index].1 == Width::Number { width.saturating_sub(cell.width()) } else { 0 },
+                cell,
+            );
+        }
+        left += width + gap;
+    }
+    for ((line, end), aside) in lines.iter_mut().zip(ends).zip(asides) {
+        aside.into_iter().for_each(|aside| put(line, end + 1, aside.clone()));
+    }
+    lines
+}
+
+impl<K: Clone + Ord> Table<K> {
+    fn header(&self, columns: &[Column]) -> Vec<Line> {
+        let title = |(index, Column(title, _)): (usize, &Column)| match self.order.column == Some(index) {
+            true => line(Tone::Accent, format!("{title}{}", if self.order.is_reversed { "↓" } else { "↑" })),
+            false => line(Tone::Dim, title),
+        };
+        columns.iter().enumerate().map(title).collect()
+    }
+
+    /// In the area that it was last fitted to.
+    pub fn draw(&self, canvas: &mut Canvas, Sheet { columns, cells, heading, cursor }: Sheet<K>) {
+        let (area, slots) = (self.area, Vec::from_iter(self.visible()));
+        if area.is_empty() {
+            return;
+        }
+        let shown =
+            Vec::from_iter(slots.iter().filter_map(|slot| if let Slot::Row(row) = slot { Some(*row) } else { None }));
+        let start = shown.first().map_or(0, |first| first / BLOCK * BLOCK);
+        let end = self.rows.len().min(start + BLOCK + usize::from(area.height));
+        let (block, header) = (Vec::from_iter(self.rows[start..end].iter().map(cells)), self.header(columns));
+        let need = |(index, title): (usize, &Line)| match block.iter().map(|row| row[index].width()).max() {
+            Some(0) => 0,
+            widest => widest.unwrap_or_default().max(title.width()),
+        };
+        let widths = widths(columns, header.iter().enumerate().map(need).collect(), area.width.into());
+        let rows = Vec::from_iter([&header[..]].into_iter().chain(shown.iter().map(|row| &block[row - start][..])));
+        let mut lines = aligned(&rows, columns, &widths, area.width.into(), canvas).into_iter();
+        canvas.row(area, 0, &lines.next().unwrap_or_default());
+        for (slot, index) in slots.into_iter().zip(1..) {
+            match slot {
+                Slot::Heading(section) => {
+                    canvas.row(area, index, &fit::one(&heading(section), area.width.into(), canvas.world))
+                }
+                Slot::Row(row) => {
+                    let text = lines.next().unwrap_or_default();
+                    if row == self.cursor && cursor != Cursor::Hidden {
+                        canvas.selected_row(area, index, &text, cursor == Cursor::Focused)
+                    } else {
+                        canvas.row(area, index, &text)
+                    }
+                    if self.marks.contains(&self.rows[row]) {
+                        canvas.margin_sign(area, index, "●");
+                    }
+                }
+            }
+        }
+        let position =
+            (self.height() > area.height.into()).then(|| format!("{} of {}", self.cursor + 1, self.rows.len()));
+        let marked = (!self.marks.is_empty()).then(|| format!("{} marked", self.marks.len()));
+        canvas.caption(area, line(Tone::Dim, Vec::from_iter(marked.into_iter().chain(position)).join(", ")));
+    }
+}
