@@ -245,7 +245,7 @@ async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
     for issue in issues {
         if let Some((group, fix)) = issue.finding.resource.group().zip(issue.fix) {
             // An earlier fix may have staged deleting the group.
-            let _ = rig.stage(Intent::Fix(group.clone(), fix)).await;
+            let _ = rig.stage(Intent::Fix(vec![(group.clone(), fix)])).await;
         }
     }
     assert!(rig.apply().await.run.is_complete());

@@ -110,9 +110,10 @@ impl Aws {
         }
         let config = loader.load().await;
         if config.region().is_none() {
-            return Err(setup(Problem::new(
+            return Err(AwsError::new(
+                ErrorKind::NoRegion,
                 "no region is set; pass --region, set AWS_REGION, or add one to the profile",
-            )));
+            ));
         }
         let endpoint = target.endpoint.clone().or_else(|| configured_endpoint(&config, "EC2"));
         if let Some(url) = endpoint.as_ref().filter(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
@@ -196,7 +197,7 @@ impl Aws {
             || !region.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
         {
             return Err(AwsError::new(
-                ErrorKind::Setup,
+                ErrorKind::NoRegion,
                 format!("\"{region}\" is not a region; write it like eu-west-1"),
             ));
         }

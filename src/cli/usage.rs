@@ -13,7 +13,7 @@ pub async fn run(context: &Context, word: &str) -> Outcome {
     let usage = UsageIndex::new(&snapshot).of(&group.id);
     out.gaps(&snapshot.gaps());
     match out.format {
-        Format::Table => out.lines(answers::usage(group, &snapshot).into_iter().map(|(line, _)| line)),
+        Format::Table => out.lines(answers::usage(group, &snapshot)),
         Format::Csv => {
             let row = |kind: &str, id: &str, detail: String| [kind.to_owned(), id.to_owned(), detail];
             let interfaces = usage.interfaces.iter().flatten().map(|eni| row("interface", &eni.id, eni.purpose()));

@@ -49,7 +49,7 @@ pub enum Intent {
     },
     Rewrite(GroupText),
     Import(Arc<RulesFiles>),
-    Fix(GroupId, Fix),
+    Fix(Vec<(GroupId, Fix)>),
     Expire,
     CreateGroup {
         name: String,
@@ -183,7 +183,7 @@ impl Intent {
             Self::Import(files) => files.wants(),
             Self::Replace { among: Among::Matches(query), .. } if query.needs_usage() => Wants::to_delete(),
             Self::Replace { .. } | Self::Expire | Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_edit_any(),
-            Self::Fix(..) | Self::DeleteGroup(_) => Wants::to_delete(),
+            Self::Fix(_) | Self::DeleteGroup(_) => Wants::to_delete(),
             Self::CreateGroup { name, .. } => Wants::to_edit([name]),
             Self::CloneGroup { source, name, .. } => Wants::to_edit([source, name]),
             Self::Undo(undo) => Wants::to_check(&undo.edits(&Snapshot::default(), Timestamp::default())),
@@ -244,12 +244,11 @@ impl Intent {
             Self::Copy { rows, to } => to.iter().try_for_each(|to| bulk::copy(stager, rows, &stager.group_id(to)?)),
             Self::Rewrite(text) => text.stage(stager),
             Self::Import(files) => files.stage(stager),
-            Self::Fix(group, Fix::RemoveRules(ids)) => {
-                ids.iter().try_for_each(|id| stager.remove(group, &RowId::Live(id.clone())))
+            Self::Fix(fixes) => {
+                // A group that is staged to go can no longer be edited.
+                let (deletions, edits): (Vec<_>, Vec<_>) = fixes.iter().partition(|(_, fix)| *fix == Fix::DeleteGroup);
+                edits.into_iter().chain(deletions).try_for_each(|(group, one)| fix(stager, group, one))
             }
-            Self::Fix(group, Fix::DeleteGroup) => groups::delete(stager, group),
-            // That takes the user's words.
-            Self::Fix(_, Fix::EditRule(_)) => Ok(()),
             Self::Expire => bulk::remove_overdue(stager),
             Self::CreateGroup { name, description, vpc, tags } => {
                 groups::create(stager, name, description.as_deref().unwrap_or(name), vpc.as_deref(), tags)
@@ -289,6 +288,17 @@ impl Intent {
                 }
                 Ok(())
             }
+        }
+    }
+}
+
+fn fix(stager: &mut Stager, group: &GroupId, fix: &Fix) -> Result<(), Problem> {
+    match fix {
+        Fix::RemoveRules(ids) => ids.iter().try_for_each(|id| stager.remove(group, &RowId::Live(id.clone()))),
+        Fix::DeleteGroup => groups::delete(stager, group),
+        Fix::EditRule(id) => {
+            stager.note(format!("{id} is left as it is: its fix takes your words"));
+            Ok(())
         }
     }
 }

@@ -23,16 +23,24 @@ impl FailureKind {
     }
 }
 
+/// What the user could choose, to get past a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Profile,
+    Region,
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
+    pub lack: Option<Lack>,
     pub message: String,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, lack: None, message: message.into() }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -66,6 +74,8 @@ impl From<Problem> for Failure {
 pub enum ErrorKind {
     /// The configuration is unusable. Nothing was sent.
     Setup,
+    /// No region is set, or none by such a name.
+    NoRegion,
     Credentials,
     /// No connection was made. Nothing was sent.
     Unreachable,
@@ -131,7 +141,13 @@ impl AwsError {
 
 impl From<AwsError> for Failure {
     fn from(error: AwsError) -> Self {
-        let lasting = matches!(error.kind, ErrorKind::Setup | ErrorKind::Denied | ErrorKind::Rejected);
-        Self::new(if lasting { FailureKind::Failed } else { FailureKind::Connection }, error.message)
+        let (kind, lack) = match error.kind {
+            ErrorKind::NoRegion => (FailureKind::Failed, Some(Lack::Region)),
+            ErrorKind::Setup | ErrorKind::Denied => (FailureKind::Failed, Some(Lack::Profile)),
+            ErrorKind::Rejected => (FailureKind::Failed, None),
+            ErrorKind::Credentials => (FailureKind::Connection, Some(Lack::Profile)),
+            _ => (FailureKind::Connection, None),
+        };
+        Self { kind, lack, message: error.message }
     }
 }

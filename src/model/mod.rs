@@ -22,7 +22,7 @@ pub mod traffic_syntax;
 #[cfg(test)]
 mod tests;
 
-pub use failure::{AwsError, ErrorKind, Failure, FailureKind};
+pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Lack};
 pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
 pub use ids::{AccountId, GroupId, PrefixListId, ResourceId, RuleId, RunId, VpcId};

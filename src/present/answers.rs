@@ -30,41 +30,27 @@ pub fn holders(interfaces: &[&Interface], snapshot: &Snapshot, most: usize) -> S
     format!("{}: {}{more}", count(interfaces.len(), "interface"), some_of(names, most))
 }
 
-/// A tree, each line with the group that it leads to.
-pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<(Line, Option<GroupId>)> {
+/// As a tree.
+pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
     let usage = UsageIndex::new(snapshot).of(&group.id);
-    let mut tree = vec![(
-        review::group_heading(&group.id, snapshot).and(Tone::Plain, format!("  usage: {}", verdict(usage.verdict()))),
-        None,
-    )];
-    let mut branch = |title: String, leaves: Vec<(Line, Option<GroupId>)>| {
-        tree.push((line(Tone::Strong, title), None));
+    let heading = review::group_heading(&group.id, snapshot);
+    let mut tree = vec![heading.and(Tone::Plain, format!("  usage: {}", verdict(usage.verdict())))];
+    let mut branch = |title: String, leaves: Vec<Line>| {
+        tree.push(line(Tone::Strong, title));
         let last = leaves.len();
-        tree.extend(leaves.into_iter().zip(1..).map(|((leaf, link), number)| {
-            (line(Tone::Dim, if number == last { "└─ " } else { "├─ " }).then(leaf), link)
-        }));
+        let twig = |number| line(Tone::Dim, if number == last { "└─ " } else { "├─ " });
+        tree.extend(leaves.into_iter().zip(1..).map(|(leaf, number)| twig(number).then(leaf)));
     };
     let interfaces = usage.interfaces.iter().flatten().map(|eni| {
-        let addresses: Vec<String> =
-            eni.addresses.iter().chain(&eni.public_addresses).map(ToString::to_string).collect();
-        let instance = snapshot.instance_name(eni).and(eni.instance.as_ref()).map(|id| format!("  {id}"));
-        let ids = format!("{}  {}  {}", instance.unwrap_or_default(), eni.id, addresses.join(" "));
-        (plain(snapshot.holder_of(eni)).and(Tone::Dim, ids), None)
+        let instance = snapshot.instance_name(eni).and(eni.instance.clone());
+        let addresses = eni.addresses.iter().chain(&eni.public_addresses).map(ToString::to_string);
+        let facts = Vec::from_iter(instance.into_iter().chain([eni.id.clone()]).chain(addresses));
+        plain(snapshot.holder_of(eni)).and(Tone::Dim, format!("  {}", facts.join("  ")))
     });
-    branch(
-        usage
-            .interfaces
-            .as_ref()
-            .map_or("Interfaces: unknown".to_owned(), |found| format!("On {}", count(found.len(), "interface"))),
-        interfaces.collect(),
-    );
+    let on = usage.interfaces.as_ref().map(|found| format!("On {}", count(found.len(), "interface")));
+    branch(on.unwrap_or("Interfaces: unknown".to_owned()), interfaces.collect());
 
-    let link = |other: &GroupId, text: String| {
-        (
-            plain(snapshot.group_label(other)).and(Tone::Dim, format!("  {text}")),
-            snapshot.group(other).map(|found| found.id.clone()),
-        )
-    };
+    let link = |other: &GroupId, text: String| plain(snapshot.group_label(other)).and(Tone::Dim, format!("  {text}"));
     let referrers = usage
         .referenced_by
         .iter()
@@ -72,29 +58,20 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<(Line, Option<GroupId>)>
     let at_least = if snapshot.has_every_rule() { "" } else { "at least " };
     branch(format!("Referenced by {at_least}{}", count(usage.referenced_by.len(), "rule")), referrers.collect());
 
-    let peers = group.plain_rules().filter_map(|rule| {
-        Some(link(
-            rule.key.peer.group().filter(|peer| **peer != group.id)?,
-            review::rule_text(rule, &group.id, snapshot),
-        ))
-    });
-    let peers: Vec<_> = peers.collect();
+    let peers = Vec::from_iter(group.plain_rules().filter_map(|rule| {
+        let peer = rule.key.peer.group().filter(|peer| **peer != group.id)?;
+        Some(link(peer, review::rule_text(rule, &group.id, snapshot)))
+    }));
     branch(format!("Refers to other groups in {}", count(peers.len(), "rule")), peers);
     if !usage.remote.is_empty() {
         let how = |is_association| if is_association { "associated with" } else { "referenced from" };
-        branch(
-            "Other VPCs".to_owned(),
-            usage
-                .remote
-                .iter()
-                .map(|remote| (plain(format!("{} {}", how(remote.is_association), remote.vpc)), None))
-                .collect(),
-        );
+        let remote = usage.remote.iter().map(|remote| plain(format!("{} {}", how(remote.is_association), remote.vpc)));
+        branch("Other VPCs".to_owned(), remote.collect());
     }
     if !usage.unknown.is_empty() {
-        tree.push((line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))), None));
+        tree.push(line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))));
     }
-    tree.push((line(Tone::Dim, format!("Not checked: {NEVER_CHECKED}.")), None));
+    tree.push(line(Tone::Dim, format!("Not checked: {NEVER_CHECKED}.")));
     tree
 }
 
@@ -141,16 +118,21 @@ pub fn entry_difference(difference: &EntryDifference) -> Line {
     line(Tone::Strong, format!("{}  ", difference.name)).then(entry(difference))
 }
 
+pub fn health(health: Health) -> Line {
+    match health {
+        Health::Well => line(Tone::Added, "ok"),
+        Health::Impaired => line(Tone::Warning, "note"),
+        Health::Broken => line(Tone::Danger, "FAIL"),
+    }
+}
+
 /// A table that stays one when it is pasted.
 pub fn checks(checks: &[Check]) -> Vec<Line> {
     let width = checks.iter().map(|check| check.name.len()).max().unwrap_or_default();
     let row = |Check { name, health, detail }: &Check| {
-        let (tone, word) = match health {
-            Health::Well => (Tone::Added, "ok"),
-            Health::Impaired => (Tone::Warning, "note"),
-            Health::Broken => (Tone::Danger, "FAIL"),
-        };
-        line(tone, format!("{word:<6}")).and(Tone::Strong, format!("{name:<width$}  ")).and(Tone::Plain, detail)
+        let word = self::health(*health);
+        let padding = 6 - word.width();
+        word.then(line(Tone::Strong, format!("{name:<width$}  ")).indented(padding)).and(Tone::Plain, detail)
     };
     checks.iter().map(row).collect()
 }

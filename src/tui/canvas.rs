@@ -29,6 +29,15 @@ impl Canvas<'_, '_> {
         lines.into_iter().take(area.height.into()).enumerate().for_each(|(index, line)| self.row(area, index, line));
     }
 
+    /// Wraps the lines, and says so if they do not all show.
+    pub fn text(&mut self, area: Rect, lines: &[Line]) {
+        let mut rows = wrapped(lines, area.width);
+        if let Some(last) = usize::from(area.height).checked_sub(1).filter(|last| last + 1 < rows.len()) {
+            rows[last] = fit::one(&rows[last].clone().and(Tone::Dim, " …"), area.width.into(), self.world);
+        }
+        self.rows(area, &rows);
+    }
+
     /// The cursor's bar reaches into the padding, where a sign tells it without colour.
     pub fn selected_row(&mut self, area: Rect, index: usize, line: &Line, has_focus: bool) {
         self.row(area, index, line);

@@ -1,9 +1,10 @@
 //! All that a screen can do beyond its own state: look at the [`World`], and make [`Request`]s of the console.
 
-use super::keymap::Action;
+use super::keymap::{Action, Context};
 use super::lookups::{Lookup, Progress};
 use super::message::Job;
 use super::screens::Screen;
+use super::screens::list::pickers;
 use super::world::{Choices, World};
 use crate::engine::{Changeset, Intent, RowId, Staging};
 use crate::model::line::RuleLine;
@@ -19,6 +20,8 @@ pub enum Request {
     Copy(String, String),
     Open(Box<dyn Screen>),
     CloseAll,
+    /// On the screen that is then on top.
+    Act(Action),
     /// Runs a `:` line on the current selection.
     Command(String),
     Show(Place),
@@ -45,7 +48,7 @@ pub enum Request {
     Quit,
 }
 
-/// What the two panes can be told to show.
+/// What the panes can be told to show.
 pub enum Place {
     Group(GroupId, Option<RowId>),
     /// An empty query ends the search.
@@ -55,6 +58,9 @@ pub enum Place {
     EveryRule,
     /// The right pane, as it is.
     Rules,
+    /// The search line, or the command line, with this typed.
+    Search(&'static str),
+    Command(String),
 }
 
 pub struct Desk<'a> {
@@ -77,6 +83,24 @@ impl Desk<'_> {
 
     pub fn open(&mut self, screen: impl Screen + 'static) {
         self.ask(Request::Open(Box::new(screen)));
+    }
+
+    /// Works out a screen off the drawing thread.
+    pub fn work_out<S: Screen + 'static>(
+        &mut self,
+        doing: &'static str,
+        work: impl FnOnce() -> Result<S, Problem> + Send + 'static,
+    ) {
+        self.ask(Request::WaitFor(doing, Job::Screen(Box::new(|| Ok(Box::new(work()?))))));
+    }
+
+    /// The actions that mean the same on every screen.
+    pub fn act_anywhere(&mut self, action: Action, context: Context) {
+        match action {
+            Action::Help => self.open(pickers::actions(&self.world.keymap, context)),
+            Action::Suspend => self.ask(Request::Suspend),
+            _ => {}
+        }
     }
 
     /// Starts the lookup if need be, and until it is done says so. `then` is the command to run again.

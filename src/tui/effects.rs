@@ -8,13 +8,13 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use super::lookups::Lookup;
 use super::message::{Answer, Effect, Job, Message, Reply, Ticket};
-use super::screens::list::listings;
+use super::screens::list::answers;
 use super::world::LastChange;
 use crate::engine::{Changeset, Intent, Wants};
 use crate::model::{Dataset, Failure, Peer, PeerSpec};
 use crate::present::payload;
 use crate::rollout::{Notice, Role, Selection, Wish};
-use crate::store::{Scope, peer_file, snapshot_file};
+use crate::store::{Scope, peer_file};
 use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, load};
 
 #[derive(Clone)]
@@ -196,7 +196,7 @@ async fn connect(
         replier.send(recovery.map_or_else(Reply::Failed, Reply::Recovered));
         let (workspace, replier) = (session.workspace().await?.clone(), replier.clone());
         tokio::task::spawn_blocking(move || {
-            let newest_first = Vec::from_iter(workspace.history().take(listings::MOST_RUNS).flatten());
+            let newest_first = Vec::from_iter(workspace.history().take(answers::MOST_RUNS).flatten());
             replier.send(Reply::LastChanges(newest_first.iter().rev().flat_map(LastChange::of).collect()));
         });
         Ok::<_, Failure>(())
@@ -233,19 +233,15 @@ async fn stage(session: &Session, intent: Intent) -> Result<Answer, Failure> {
 
 async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
     let now = session.now().wall;
-    Ok(Answer::Listing(Box::new(match job {
-        Job::Audit(snapshot, policy, now) => listings::audit(&snapshot, &policy, now),
-        Job::Reach { source, target, traffic, snapshot, staged, policy } => {
-            listings::reach(&source, &target, traffic, &snapshot, &staged, &policy)?
-        }
-        Job::Diff(path, live) => listings::diff(&path, &snapshot_file::load(&path)?, &live)?,
+    Ok(Answer::Screen(Box::new(match job {
+        Job::Screen(work) => return Ok(Answer::Screen(work()?)),
         Job::AllRegions(query, policy) => {
             let regions = load::all_regions(&session, &Wants::to_answer(&query).with(Dataset::NAMES)).await?;
-            listings::all_regions(&query, &policy, regions, now)
+            answers::all_regions(&query, &policy, regions, now)
         }
-        Job::History => listings::history(session.workspace().await?.history()),
-        Job::Doctor(group) => listings::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
-        Job::Log => listings::log(session.options.environment.log.recent()),
+        Job::History(snapshot) => answers::history(session.workspace().await?.history(), &snapshot, now),
+        Job::Doctor(group) => answers::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
+        Job::Log => answers::log(session.options.environment.log.recent()),
         Job::Import(path) => return stage(&session, workflow::read_files(&[path])?).await,
         Job::Undo(number) => {
             workflow::recover(&session).await?;

@@ -6,7 +6,7 @@ use super::canvas::Canvas;
 use super::document::wrapped;
 use super::input::Field;
 use super::keymap::{Action, Keymap};
-use super::layout::split_bottom;
+use super::layout::{split_bottom, split_left};
 use crate::present::{Line, Tone, line};
 
 const MOST_NOTICE_ROWS: usize = 5;
@@ -14,6 +14,10 @@ const MOST_NOTICE_ROWS: usize = 5;
 pub enum Footer<'a> {
     /// Each key with what it does.
     Hints(Vec<(&'a str, &'static str)>),
+    Filter {
+        field: &'a Field,
+        hints: Vec<(&'a str, &'static str)>,
+    },
     Typing {
         sign: &'static str,
         field: &'a Field,
@@ -35,6 +39,10 @@ impl<'a> Footer<'a> {
 
     pub fn draw(self, canvas: &mut Canvas, notice: &[Line], body: Rect, area: Rect) {
         let width = body.width.saturating_sub(4);
+        let mut notice = wrapped(notice, width);
+        if notice.len() > MOST_NOTICE_ROWS {
+            notice.splice(MOST_NOTICE_ROWS - 1.., [line(Tone::Dim, "… and more")]);
+        }
         let above = match self {
             Self::Typing { sign, field, help } => {
                 canvas.field(area, &line(Tone::Strong, sign), field, true);
@@ -42,11 +50,16 @@ impl<'a> Footer<'a> {
             }
             Self::Hints(hints) => {
                 canvas.row(area, 0, &fitted(hints, area.width.into()));
-                let mut rows = wrapped(notice, width);
-                if rows.len() > MOST_NOTICE_ROWS {
-                    rows.splice(MOST_NOTICE_ROWS - 1.., [line(Tone::Dim, "… and more")]);
-                }
-                rows
+                notice
+            }
+            Self::Filter { field, mut hints } => {
+                hints.retain(|(_, label)| !label.is_empty());
+                let hints = fitted(hints, usize::from(area.width) * 3 / 5);
+                let (typed, rest) =
+                    split_left(area, area.width.saturating_sub(u16::try_from(hints.width()).unwrap_or_default()));
+                canvas.field(typed, &line(Tone::Strong, " /"), field, true);
+                canvas.row(rest, 0, &hints);
+                notice
             }
         };
         if !above.is_empty() {

@@ -7,7 +7,7 @@ use tui_textarea::{CursorMove, TextArea};
 
 use crate::model::line::Names;
 use crate::model::text::steers_terminal;
-use crate::model::{Group, PeerSpec, Snapshot};
+use crate::model::{Group, Peer, PeerSpec, Snapshot};
 use crate::present::{Line, Tone, line};
 
 /// Far more than a full group of peers, and little enough to check on every key.
@@ -120,13 +120,13 @@ impl Suggestions {
             return Self::default();
         }
         let names = Names { snapshot, my_ip: None };
-        let named = names.candidates(group).map(|(name, peer)| {
-            (
-                name.to_owned(),
-                if Names::can_be_written(name) { name.to_owned() } else { peer.to_string() },
-                peer.to_string(),
-            )
-        });
+        let qualified = snapshot.groups().filter(|_| word.contains('/'));
+        let qualified = qualified.map(|other| (snapshot.qualified_name(other), Peer::Group(other.id.clone())));
+        let named =
+            names.candidates(group).map(|(name, peer)| (name.to_owned(), peer)).chain(qualified).map(|(name, peer)| {
+                let text = if Names::can_be_written(&name) { name.clone() } else { peer.to_string() };
+                (name, text, peer.to_string())
+            });
         let keywords = [("self", "this group"), ("myip", "this machine's public address")];
         Self::matching(
             word,

@@ -80,6 +80,15 @@ impl Context {
         (Self::List, "Lists"),
         (Self::Anywhere, "Anywhere"),
     ];
+
+    pub fn place(self) -> &'static str {
+        match self {
+            Self::Browse => "groups and rules",
+            Self::Review => "the review",
+            Self::List => "lists",
+            Self::Anywhere => "any screen",
+        }
+    }
 }
 
 /// The action, where it works, its name in the config, its default keys, and what it does.
@@ -93,10 +102,10 @@ const TABLE: [Entry; 49] = [
     (Action::Duplicate, Context::Browse, "duplicate", "D", "Start a new rule from this one; with marks, copy them to groups"),
     (Action::EditText, Context::Browse, "edit-text", "E", "Edit the whole group as rule lines"),
     (Action::Replace, Context::Browse, "replace", "P", "Replace this rule's peer everywhere"),
-    (Action::Undo, Context::Browse, "undo", "u", "Undo the last staging"),
+    (Action::Undo, Context::Browse, "undo", "u", "Undo the last staging, which was not sent yet"),
     (Action::Redo, Context::Browse, "redo", "ctrl-r", "Redo it"),
     (Action::Review, Context::Browse, "review", "c", "Review what is staged, and apply it"),
-    (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 is:world; pasting an address or ID does too"),
+    (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 is:world; in a list, filter it"),
     (Action::Sort, Context::Browse, "sort", "s", "Sort by the next column"),
     (Action::Reverse, Context::Browse, "reverse", "S", "Reverse the order"),
     (Action::Exposed, Context::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the world?"),
@@ -107,7 +116,7 @@ const TABLE: [Entry; 49] = [
     (Action::Instances, Context::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
     (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
     (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
-    (Action::History, Context::Browse, "history", "H", "Past runs"),
+    (Action::History, Context::Browse, "history", "H", "History: past runs, to take a change back"),
     (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
     (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
     (Action::Left, Context::Browse, "left", "left h", "To the groups"),
@@ -117,7 +126,7 @@ const TABLE: [Entry; 49] = [
     (Action::Timer, Context::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
     (Action::Reason, Context::Review, "reason", "w", "Say why, for the journal"),
     (Action::Fix, Context::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
-    (Action::UndoRun, Context::List, "undo-run", "u", "Stage the reverse of the run"),
+    (Action::UndoRun, Context::List, "undo-run", "u", "Take the run back: stage its reverse"),
     (Action::Mine, Context::List, "mine", "m", "Keep my edit"),
     (Action::Theirs, Context::List, "theirs", "t", "Keep what is live"),
     (Action::Move(Motion::Up), Context::Anywhere, "up", "up k", "Up"),
@@ -133,7 +142,7 @@ const TABLE: [Entry; 49] = [
     (Action::Mark, Context::Anywhere, "mark", "space", "Mark a row; in the review, to apply it alone"),
     (Action::MarkAll, Context::Anywhere, "mark-all", "*", "Mark all rows, or none"),
     (Action::Copy, Context::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
-    (Action::Help, Context::Anywhere, "help", "?", "Help"),
+    (Action::Help, Context::Anywhere, "help", "?", "Search all actions, and run one"),
     (Action::Suspend, Context::Anywhere, "suspend", "ctrl-z", "Suspend to the shell; fg comes back"),
     (Action::Quit, Context::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
 ];
@@ -148,6 +157,10 @@ const YIELDING: [Action; 7] = [
     Action::Zoom,
     Action::Suspend,
 ];
+
+/// Where else an action works, with those of its keys that mean nothing there.
+const GUESTS: [(Action, Context); 3] =
+    [(Action::Search, Context::List), (Action::Sort, Context::List), (Action::Reverse, Context::List)];
 
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("enter", KeyCode::Enter),
@@ -182,6 +195,23 @@ pub struct Binding {
     pub name: &'static str,
     pub keys: Vec<String>,
     pub help: &'static str,
+}
+
+impl Binding {
+    fn is_at_home_in(&self, context: Context) -> bool {
+        [context, Context::Anywhere].contains(&self.context)
+    }
+
+    pub fn works_in(&self, context: Context) -> bool {
+        self.is_at_home_in(context) || GUESTS.contains(&(self.action, context))
+    }
+
+    fn has(&self, event: KeyEvent) -> bool {
+        // Shift is already in the character, and terminals differ on reporting it too.
+        let code = if event.code == KeyCode::BackTab { KeyCode::Tab } else { event.code };
+        let mut keys = self.keys.iter().filter_map(|key| parse_key(key));
+        keys.any(|key| key.code == code && key.modifiers == event.modifiers - KeyModifiers::SHIFT)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -226,18 +256,12 @@ impl Keymap {
     }
 
     fn bound(&self, context: Context, event: KeyEvent) -> impl Iterator<Item = &Binding> {
-        // Shift is already in the character, and terminals differ on reporting it too.
-        let code = if event.code == KeyCode::BackTab { KeyCode::Tab } else { event.code };
-        let is_pressed = move |key: &String| {
-            parse_key(key).is_some_and(|key| key.code == code && key.modifiers == event.modifiers - KeyModifiers::SHIFT)
-        };
-        self.0.iter().filter(move |binding| {
-            [context, Context::Anywhere].contains(&binding.context) && binding.keys.iter().any(is_pressed)
-        })
+        self.0.iter().filter(move |binding| binding.is_at_home_in(context) && binding.has(event))
     }
 
     pub fn action(&self, context: Context, event: KeyEvent) -> Option<Action> {
-        self.bound(context, event).next().map(|binding| binding.action)
+        let guests = self.0.iter().filter(|binding| binding.works_in(context) && binding.has(event));
+        self.bound(context, event).chain(guests).next().map(|binding| binding.action)
     }
 
     /// The first key of an action, to name it in a hint.

@@ -5,17 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::Event;
-use jiff::Timestamp;
 
 use super::lookups::Lookup;
+use super::screens::Screen;
 use super::screens::browse::{Results, SearchJob};
 use super::screens::code::Code;
-use super::screens::list::Listing;
 use super::world::LastChange;
 use crate::analysis::Policy;
 use crate::analysis::query::Query;
 use crate::engine::{Changeset, Delta};
-use crate::model::{Failure, PeerSpec, ResourceId, Snapshot, Traffic};
+use crate::model::{Failure, PeerSpec, Problem, ResourceId, Snapshot};
 use crate::present::payload::Destination;
 use crate::rollout::{Applied, Approved, Notice, Prepared, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
@@ -82,20 +81,13 @@ pub enum Effect {
     Wish(Wish),
 }
 
+pub type Work = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
+
 /// Whatever takes I/O or a pass over every rule, while the user waits.
 pub enum Job {
-    Audit(Arc<Snapshot>, Policy, Timestamp),
-    Reach {
-        source: String,
-        target: String,
-        traffic: Traffic,
-        snapshot: Arc<Snapshot>,
-        staged: Changeset,
-        policy: Policy,
-    },
-    Diff(PathBuf, Arc<Snapshot>),
+    Screen(Box<Work>),
     AllRegions(Query, Policy),
-    History,
+    History(Arc<Snapshot>),
     /// With the group to dry-run writes on.
     Doctor(Option<String>),
     Log,
@@ -105,7 +97,7 @@ pub enum Job {
 }
 
 pub enum Answer {
-    Listing(Box<Listing>),
+    Screen(Box<dyn Screen>),
     Staged(Box<Staged>),
     Prepared(Box<Prepared>),
 }

@@ -152,8 +152,13 @@ impl Console {
         if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL {
             return self.serve(Request::Quit);
         }
+        self.press(|screen, desk| screen.key(key, desk));
+    }
+
+    /// Like [`Self::on_top`], for what may close the screen.
+    fn press(&mut self, work: impl FnOnce(&mut dyn Screen, &mut Desk) -> Flow) {
         self.with_desk(|screens, desk| {
-            if screens.all_mut().next_back().is_some_and(|top| top.key(key, desk) == Flow::Close) {
+            if screens.all_mut().next_back().is_some_and(|top| work(top, desk) == Flow::Close) {
                 screens.close_top();
             }
         });

@@ -12,7 +12,8 @@ use crate::tui::keymap::Action;
 use crate::tui::lookups::Progress;
 use crate::tui::message::{Answer, Effect, Reply, Ticket};
 use crate::tui::screens::browse::Results;
-use crate::tui::screens::list::{ListKind, Listing};
+use crate::tui::screens::list::pickers;
+use crate::tui::screens::page::Page;
 use crate::tui::screens::review::Review;
 use crate::tui::screens::run::Running;
 use crate::tui::world::{Freshness, LastChange};
@@ -122,6 +123,8 @@ impl Console {
                 // With nothing to browse, the panes give way to the message instead.
                 if !self.world.snapshot.groups.is_empty() {
                     self.complain(&failure);
+                } else if let Some(lack) = failure.lack.filter(|_| !self.world.options.source.is_demo()) {
+                    self.screens.stack = vec![Box::new(pickers::start(lack, &failure, &self.world))];
                 }
             }
         }
@@ -130,7 +133,7 @@ impl Console {
     fn recovered(&mut self, recovery: Recovery) {
         let lines = present::run::recovery(&recovery);
         if !lines.is_empty() {
-            self.screens.stack.push(Box::new(Listing::page("Since last time", ListKind::Page, lines)));
+            self.screens.stack.push(Box::new(Page::new("Since last time", lines)));
         }
         if let Some((run, presence)) = recovery.waiting.into_iter().next() {
             let ticket = self.ticket();
@@ -164,7 +167,7 @@ impl Console {
                 self.record(staging, remarks);
             }
             _ if !is_awaited => {}
-            Ok(Answer::Listing(listing)) => self.screens.stack.push(listing),
+            Ok(Answer::Screen(screen)) => self.screens.stack.push(screen),
             Ok(Answer::Prepared(prepared)) => self.open_review(*prepared),
             Err(failure) => self.complain(&failure),
         }

@@ -13,7 +13,7 @@ use crate::tui::desk::Request;
 use crate::tui::keymap::Action;
 use crate::tui::lookups::Progress;
 use crate::tui::message::{Effect, Ticket};
-use crate::tui::screens::list::{ListKind, Listing};
+use crate::tui::screens::page::Page;
 use crate::tui::screens::prompt::commands;
 use crate::tui::screens::run::Running;
 use crate::tui::screens::waiting::Waiting;
@@ -30,6 +30,7 @@ impl Console {
             }
             Request::Open(screen) => self.screens.stack.push(screen),
             Request::CloseAll => self.screens.stack.clear(),
+            Request::Act(action) => self.press(|screen, desk| screen.act(action, desk)),
             Request::Command(text) => self.with_desk(|screens, desk| {
                 commands::run(&text, &screens.browse.focus(), desk).unwrap_or_else(|failure| desk.complain(failure));
             }),
@@ -92,11 +93,7 @@ impl Console {
         let first = line(Tone::Danger, "error: ").then(lines.next().unwrap_or_default());
         match lines.collect::<Vec<_>>() {
             rest if rest.is_empty() => self.notice.insert(0, first),
-            rest => self.screens.stack.push(Box::new(Listing::page(
-                "Nothing was staged",
-                ListKind::Page,
-                [vec![first], rest].concat(),
-            ))),
+            rest => self.screens.stack.push(Box::new(Page::new("Nothing was staged", [vec![first], rest].concat()))),
         }
         let key = self.world.keymap.key(Action::Refresh);
         if failure.kind == FailureKind::Connection {

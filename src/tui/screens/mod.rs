@@ -7,12 +7,11 @@ mod confirm;
 mod editor;
 mod form;
 pub mod list;
+pub mod page;
 pub mod prompt;
 pub mod review;
 pub mod run;
 pub mod waiting;
-
-use std::collections::BTreeSet;
 
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
@@ -20,7 +19,7 @@ use ratatui::layout::{Position, Rect};
 use super::canvas::Canvas;
 use super::desk::Desk;
 use super::footer::Footer;
-use super::keymap::Motion;
+use super::keymap::{Action, Motion};
 use super::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +36,11 @@ impl Flow {
 
 pub trait Screen: Send {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow;
+
+    /// As if the action's key were pressed, on a screen whose keys are actions.
+    fn act(&mut self, _action: Action, _desk: &mut Desk) -> Flow {
+        Flow::Stay
+    }
 
     fn paste(&mut self, _text: &str, _desk: &mut Desk) {}
 
@@ -57,10 +61,4 @@ pub trait Screen: Send {
     fn draw(&self, canvas: &mut Canvas, body: Rect);
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a>;
-}
-
-fn toggle<T: Ord>(marks: &mut BTreeSet<T>, mark: T) {
-    if !marks.remove(&mark) {
-        marks.insert(mark);
-    }
 }

@@ -77,7 +77,7 @@ async fn the_screens_that_need_a_past_look_right() {
 
     console.keys("m").await;
     let old = crate::store::snapshot_file::load(&saved).unwrap();
-    let diff = crate::tui::screens::list::listings::diff("before.json".as_ref(), &old, &console.state.world.snapshot);
+    let diff = crate::tui::screens::list::answers::diff("before.json".as_ref(), &old, &console.state.world.snapshot);
     console.state.screens.stack.push(Box::new(diff.unwrap()));
     console.keys("g").await;
     look(&mut console, "diff");
@@ -98,7 +98,7 @@ async fn the_screens_that_need_a_past_look_right() {
 async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right() {
     use crate::rollout::{Notice, Progress, Recovery};
     use crate::tui::message::{Message, Reply};
-    use crate::tui::screens::list::listings;
+    use crate::tui::screens::list::answers;
     let mut console = Console::on("vpn").await;
     console.keys("dc<enter>").await;
     // The effects are held back, so the run stays where the replies put it.
@@ -119,10 +119,15 @@ async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right()
     console.state.screens.run = None;
     console.update(reply(Reply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() })));
     insta::assert_snapshot!("recovered", console.screen());
-    let log = listings::log(vec!["2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned()]);
-    for (name, listing, keys) in
-        [("run_summary", listings::history([Ok(run)].into_iter()), "<enter>"), ("log", log, "g")]
-    {
+    let log = answers::log(vec!["2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned()]);
+    for (name, listing, keys) in [
+        (
+            "run_summary",
+            answers::history([Ok(run)].into_iter(), &Default::default(), crate::testing::noon()),
+            "<enter>",
+        ),
+        ("log", log, "g"),
+    ] {
         console.state.screens.stack = vec![Box::new(listing)];
         console.keys(keys).await;
         insta::assert_snapshot!(name, console.screen());

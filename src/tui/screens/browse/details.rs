@@ -9,7 +9,6 @@ use crate::model::text::some_of;
 use crate::model::{Group, Peer, time};
 use crate::present::{Line, Tone, answers, line, plain, review};
 use crate::tui::canvas::Canvas;
-use crate::tui::document::wrapped;
 use crate::tui::world::World;
 
 fn fact(name: &str, value: impl AsRef<str>) -> Line {
@@ -35,7 +34,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         (None, None) => ("Details", Vec::new()),
     };
     let inner = canvas.panel(area, line(Tone::Dim, title), false);
-    canvas.rows(inner, &wrapped(&lines, inner.width));
+    canvas.text(inner, &lines);
 }
 
 fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {

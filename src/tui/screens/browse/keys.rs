@@ -14,14 +14,13 @@ use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::inside;
 use crate::tui::screens::editor::Editor;
 use crate::tui::screens::form::{Form, Purpose};
-use crate::tui::screens::list::listings;
 use crate::tui::screens::prompt::{Prompt, PromptKind};
 use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::{Freshness, World};
 use crate::tui::{fit, input};
 
 impl Browse {
-    fn act(&mut self, action: Action, desk: &mut Desk) {
+    fn perform(&mut self, action: Action, desk: &mut Desk) {
         let (world, has_marks) = (desk.world, !self.rules.marks.is_empty());
         let prompt =
             |browse: &Self, text: &str, desk: &mut Desk| Prompt::open(PromptKind::Command(browse.focus()), text, desk);
@@ -76,10 +75,9 @@ impl Browse {
             Action::Audit => desk.ask(Request::Command("audit".to_owned())),
             Action::History => desk.ask(Request::Command("history".to_owned())),
             Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
-            Action::Suspend => desk.ask(Request::Suspend),
-            Action::Help => desk.open(listings::help(&world.keymap)),
+            Action::Instances => desk.ask(Request::Command("instance".to_owned())),
             Action::Quit => desk.ask(Request::Quit),
-            _ => {}
+            _ => desk.act_anywhere(action, Context::Browse),
         }
     }
 
@@ -184,7 +182,11 @@ impl Browse {
 
 impl Screen for Browse {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        desk.world.keymap.action(Context::Browse, key).into_iter().for_each(|action| self.act(action, desk));
+        desk.world.keymap.action(Context::Browse, key).map_or(Flow::Stay, |action| self.act(action, desk))
+    }
+
+    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+        self.perform(action, desk);
         Flow::Stay
     }
 

@@ -21,6 +21,7 @@ use crate::model::{Group, GroupId, Interface, RuleId};
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::keymap::Motion;
 use crate::tui::layout::{THIRD_PANE, WIDE, split_bottom, split_left, split_top};
+use crate::tui::screens::prompt::{Prompt, PromptKind};
 use crate::tui::table::Table;
 use crate::tui::world::World;
 
@@ -213,6 +214,8 @@ impl Browse {
                 self.select(Entry::Group(group), row, desk.world);
             }
             Place::Id(text) => locate(&text, desk.world).into_iter().for_each(|place| self.show(place, desk)),
+            Place::Search(start) => Prompt::open(PromptKind::Search(self.query_text.clone()), start, desk),
+            Place::Command(start) => Prompt::open(PromptKind::Command(self.focus()), &start, desk),
             Place::Rules => self.pane = Pane::Rules,
             Place::EveryRule => self.show_matches(Query::default(), "", desk),
             Place::Matches(text) => match Query::parse(&text) {

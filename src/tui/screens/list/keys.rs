@@ -1,143 +1,212 @@
-//! Keys in lists and pages, and how they are drawn.
+//! What the keys do in a list.
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
-use super::{Item, ListKind, Listing, listings};
+use super::{Entry, Item, Kind, Listing, answers, view};
 use crate::analysis::audit::Fix;
 use crate::engine::{Among, Intent, RowId, Side, merge};
 use crate::model::GroupId;
-use crate::present::{Tone, as_text, line};
+use crate::model::text::count;
+use crate::present::as_text;
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
+use crate::tui::input::Field;
 use crate::tui::keymap::{Action, Context, Motion};
-use crate::tui::layout::{inside, row_at};
-use crate::tui::message::Job;
 use crate::tui::screens::form::{Form, Purpose};
-use crate::tui::screens::{Flow, Screen, toggle};
+use crate::tui::screens::page::{Page, Subject};
+use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::World;
-
-fn leave_for(group: &GroupId, row: Option<RowId>, desk: &mut Desk) {
-    desk.requests.extend([Request::CloseAll, Request::Show(Place::Group(group.clone(), row))]);
-}
+use crate::workflow::{Options, Source};
 
 impl Listing {
-    fn marked(&self) -> impl Iterator<Item = &Item> {
-        self.marks.iter().filter_map(|index| self.items.get(*index))
-    }
-
     fn open(&self, desk: &mut Desk) -> Flow {
-        let snapshot = &desk.world.snapshot;
-        match (&self.kind, self.item().unwrap_or(&Item::Text)) {
-            (_, Item::Group(id)) => {
-                snapshot.group(id).into_iter().for_each(|group| desk.open(listings::usage(group, snapshot)))
+        let world = desk.world;
+        let leaving = match self.item().clone() {
+            _ if matches!(self.kind, Kind::Replace { .. }) => return self.replace(desk),
+            Item::Group(group) => Request::Show(Place::Group(group, None)),
+            Item::Issue { group, row, .. } => Request::Show(Place::Group(group, row)),
+            Item::Difference(found) => match found.landed.change.resource().group() {
+                Some(id) if world.snapshot.group(id).is_some() => Request::Show(Place::Group(id.clone(), None)),
+                _ => return Flow::Stay,
+            },
+            Item::Search(query) => Request::Show(Place::Matches(query)),
+            Item::Term(start) => Request::Show(Place::Search(start)),
+            Item::Command(command) => Request::Command(command),
+            Item::Prompt(start) => Request::Show(Place::Command(start)),
+            Item::Elsewhere { region, group } => Request::Switch(world.options.in_region(&region), Some(group)),
+            Item::Demo => {
+                let source = Source::demo(&world.options.environment);
+                Request::Switch(Options { source, target: Default::default(), ..world.options.clone() }, None)
             }
-            (ListKind::Usage(group), _) => leave_for(group, None, desk),
-            (_, Item::Issue { group, row, .. }) => leave_for(group, row.clone(), desk),
-            (_, Item::Difference(found)) => {
-                let group = found.landed.change.resource().group().and_then(|id| snapshot.group(id));
-                group.into_iter().for_each(|group| leave_for(&group.id, None, desk));
+            Item::Action(action) => {
+                desk.ask(Request::Act(action));
+                return Flow::Close;
             }
-            (_, Item::Run(id, summary)) => {
-                desk.open(Self::page(format!("Run {id}"), ListKind::Run(*id), summary.clone()))
+            item => {
+                self.look_into(item, desk);
+                return Flow::Stay;
             }
-            (_, Item::Command(command)) => desk.requests.extend([Request::CloseAll, Request::Command(command.clone())]),
-            (_, Item::Elsewhere { region, group }) => {
-                desk.ask(Request::Switch(desk.world.options.in_region(region), Some(group.clone())))
-            }
-            (ListKind::Replace { peers, keep_old }, _) => {
-                let rows =
-                    self.marked().filter_map(|item| if let Item::Row(row) = item { Some(row.clone()) } else { None });
-                let ([old, new], among) = (peers.clone(), Among::Rows(rows.collect()));
-                return Flow::close_if(desk.stage(&Intent::Replace { old, new, among, keep_old: *keep_old }).is_some());
-            }
-            (ListKind::Page | ListKind::Help, _) => return Flow::Close,
-            _ => {}
-        }
+        };
+        desk.requests.extend([Request::CloseAll, leaving]);
         Flow::Stay
     }
 
-    fn fix(&mut self, desk: &mut Desk) {
-        match (&self.kind, self.item().unwrap_or(&Item::Text)) {
-            (_, Item::Issue { group, row, fix: Some(Fix::EditRule(_)) }) => {
-                desk.ask(Request::Show(Place::Group(group.clone(), row.clone())));
-                desk.world
-                    .snapshot
-                    .group(group)
-                    .into_iter()
-                    .for_each(|group| Form::open(Purpose::Edit, group, row.as_ref(), desk));
-            }
-            (_, Item::Issue { group, fix: Some(fix), .. })
-                if desk.stage(&Intent::Fix(group.clone(), fix.clone())).is_some() =>
-            {
-                self.marks.extend(self.document.cursor);
-                self.document.travel(Motion::Down);
-            }
-            (ListKind::Reach(missing), _) if desk.stage(&Intent::Admit(missing.clone())).is_some() => {
-                missing.last().inspect(|(group, rule)| leave_for(group, Some(RowId::Added(rule.key.clone())), desk));
-            }
-            // The marked differences, or else the one under the cursor.
-            (ListKind::Diff, item) => {
-                let chosen = self.marked().chain(self.marks.is_empty().then_some(item));
-                let differences = chosen
-                    .filter_map(|item| if let Item::Difference(found) = item { Some((**found).clone()) } else { None });
-                desk.stage(&Intent::Restore(differences.collect()));
-            }
+    fn look_into(&self, item: Item, desk: &mut Desk) {
+        match item {
+            Item::Usage(group) => desk.ask(Request::Command(format!("usage {group}"))),
+            Item::Run(id, summary) => desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id))),
+            Item::ActionOf(context) => desk.say(format!("That key is for {}.", context.place())),
             _ => {}
         }
     }
+
+    fn replace(&self, desk: &mut Desk) -> Flow {
+        let Kind::Replace { peers: [old, new], keep_old } = self.kind.clone() else { return Flow::Stay };
+        let ticked = self.table.marks.iter().map(|index| &self.entries[*index].item);
+        let rows = ticked.filter_map(|item| if let Item::Row(row) = item { Some(row.clone()) } else { None });
+        Flow::close_if(
+            desk.stage(&Intent::Replace { old, new, among: Among::Rows(rows.collect()), keep_old }).is_some(),
+        )
+    }
+
+    fn fix(&mut self, desk: &mut Desk) {
+        if let (Item::Issue { group, row, fix: Some(Fix::EditRule(_)) }, true) =
+            (self.item(), self.table.marks.is_empty())
+        {
+            return edit_rule(group, row, desk);
+        }
+        let (mut fixes, mut differences) = (Vec::new(), Vec::new());
+        for entry in self.chosen() {
+            match &entry.item {
+                Item::Issue { group, fix: Some(fix), .. } => fixes.push((group.clone(), fix.clone())),
+                Item::Difference(found) => differences.push((**found).clone()),
+                _ => {}
+            }
+        }
+        let intent = match (&fixes[..], &differences[..]) {
+            ([], []) => return,
+            (_, []) => Intent::Fix(fixes),
+            _ => Intent::Restore(differences),
+        };
+        if desk.stage(&intent).is_some() && std::mem::take(&mut self.table.marks).is_empty() {
+            self.table.travel(Motion::Down);
+        }
+    }
+
+    fn resolve(&mut self, side: Side, desk: &mut Desk) -> Flow {
+        let ids = self.chosen().filter_map(|entry| if let Item::Conflict(id) = entry.item { Some(id) } else { None });
+        let Some(staged) = desk.stage(&Intent::Resolve(ids.collect(), side)) else { return Flow::Stay };
+        let left = merge(&staged, &desk.world.snapshot).conflicts;
+        *self = answers::conflicts(&left, &desk.world.snapshot);
+        Flow::close_if(left.is_empty())
+    }
+
+    /// The marked rows, or a run's summary, or else all that the filter shows.
+    fn copy(&self, desk: &mut Desk) {
+        let text = |entry: &Entry| match &entry.item {
+            Item::Run(_, summary) => as_text(summary),
+            _ => {
+                Vec::from_iter(entry.cells.iter().map(|cell| cell.text()).filter(|cell| !cell.is_empty())).join("  ")
+                    + "\n"
+            }
+        };
+        let is_of_all = self.table.marks.is_empty() && !matches!(self.item(), Item::Run(..));
+        let rows = if is_of_all { self.table.rows().to_vec() } else { self.table.chosen() };
+        let what = match self.item() {
+            Item::Run(id, _) if self.table.marks.is_empty() => format!("the summary of run {id}"),
+            _ => count(rows.len(), "row"),
+        };
+        desk.ask(Request::Copy(what, rows.into_iter().map(|index| text(&self.entries[index])).collect()));
+    }
+
+    fn set_filter(&mut self, change: impl FnOnce(&mut Field)) {
+        let before = self.filter.text().to_owned();
+        change(&mut self.filter);
+        if self.filter.text() != before {
+            // Rows that a new filter hides must not be swept up by a bulk action, nor a tick be lost unseen.
+            self.table.marks.retain(|_| matches!(self.kind, Kind::Replace { .. }));
+            self.relist();
+        }
+    }
+
+    fn type_key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+        let (is_menu, action) = (matches!(self.kind, Kind::Menu), desk.world.keymap.action(Context::List, key));
+        match (key.code, action) {
+            (KeyCode::Enter, _) if is_menu => return self.open(desk),
+            (KeyCode::Esc, _) if is_menu => return Flow::Close,
+            (KeyCode::Enter | KeyCode::Tab, _) => self.is_typing = false,
+            (KeyCode::Esc, _) => {
+                self.is_typing = false;
+                self.set_filter(|filter| *filter = Field::new(""));
+            }
+            (KeyCode::Up | KeyCode::Down | KeyCode::PageUp | KeyCode::PageDown, Some(Action::Move(motion))) => {
+                self.table.travel(motion)
+            }
+            (_, Some(Action::Help)) if is_menu && self.filter.text().is_empty() => return Flow::Close,
+            (_, Some(Action::Search)) if is_menu && self.filter.text().is_empty() => {}
+            (_, Some(Action::Suspend)) => desk.ask(Request::Suspend),
+            _ => self.set_filter(|filter| filter.key(key)),
+        }
+        Flow::Stay
+    }
+}
+
+fn edit_rule(group: &GroupId, row: &Option<RowId>, desk: &mut Desk) {
+    desk.ask(Request::Show(Place::Group(group.clone(), row.clone())));
+    desk.world.snapshot.group(group).into_iter().for_each(|group| Form::open(Purpose::Edit, group, row.as_ref(), desk));
 }
 
 impl Screen for Listing {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let Some(action) = desk.world.keymap.action(Context::List, key) else { return Flow::Stay };
-        match (action, &self.kind, self.item().unwrap_or(&Item::Text)) {
-            (Action::Back | Action::Quit, ..) | (Action::Help, ListKind::Help, _) => return Flow::Close,
-            (Action::Suspend, ..) => desk.ask(Request::Suspend),
-            (Action::Help, ..) => desk.open(listings::help(&desk.world.keymap)),
-            (Action::Move(motion), ..) => self.document.travel(motion),
-            (Action::Mark, ..) if self.can_mark() => {
-                toggle(&mut self.marks, self.document.cursor.unwrap_or_default());
-                self.document.travel(Motion::Down);
+        if self.is_typing {
+            return self.type_key(key, desk);
+        }
+        desk.world.keymap.action(Context::List, key).map_or(Flow::Stay, |action| self.act(action, desk))
+    }
+
+    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+        match (action, self.item()) {
+            (Action::Back, _) if !self.filter.text().is_empty() => self.set_filter(|filter| *filter = Field::new("")),
+            (Action::Back | Action::Quit, _) => return Flow::Close,
+            (Action::Move(motion), _) => self.table.travel(motion),
+            (Action::Search, _) => self.is_typing = true,
+            (Action::Sort | Action::Reverse, _) => {
+                let titled = (0..self.columns.len()).filter(|column| !self.columns[*column].0.is_empty());
+                self.table.order = self.table.order.after(action, &Vec::from_iter(titled));
+                self.relist();
             }
-            (Action::MarkAll, ..) if self.can_mark() => {
-                self.marks = (0..self.items.len()).filter(|_| self.marks.is_empty()).collect()
+            (Action::Zoom, _) => self.is_zoomed ^= true,
+            (Action::Mark, _) => self.table.mark(),
+            (Action::MarkAll, _) => self.table.mark_all(),
+            (Action::Copy, _) => self.copy(desk),
+            (Action::Open, _) => return self.open(desk),
+            (Action::Fix, _) => self.fix(desk),
+            (Action::UndoRun, Item::Run(..)) if !self.table.marks.is_empty() => {
+                desk.say("Runs are undone one at a time; unmark these first.")
             }
-            (Action::Copy, _, Item::Run(id, summary)) => {
-                desk.ask(Request::Copy(format!("the summary of run {id}"), as_text(summary)))
+            (Action::UndoRun, Item::Run(id, _)) => {
+                desk.requests.extend([Request::CloseAll, Request::Command(format!("undo {id}"))])
             }
-            (Action::Copy, ..) => desk.ask(Request::Copy("the text".to_owned(), as_text(&self.document.lines))),
-            (Action::Open, ..) => return self.open(desk),
-            (Action::Fix, ..) => self.fix(desk),
-            (Action::UndoRun, _, Item::Run(id, _)) | (Action::UndoRun, ListKind::Run(id), _) => {
-                desk.requests.extend([
-                    Request::CloseAll,
-                    Request::WaitFor("Reading the run's groups", Job::Undo(Some(id.to_string()))),
-                ]);
-            }
-            (Action::Mine | Action::Theirs, _, Item::Conflict(id)) => {
-                let (side, snapshot) =
-                    (if action == Action::Mine { Side::Mine } else { Side::Theirs }, &desk.world.snapshot);
-                let Some(staged) = desk.stage(&Intent::Resolve([*id].into(), side)) else { return Flow::Stay };
-                let left = merge(&staged, snapshot).conflicts;
-                *self = listings::conflicts(&left, snapshot);
-                return Flow::close_if(left.is_empty());
-            }
-            _ => {}
+            (Action::Mine, Item::Conflict(_)) => return self.resolve(Side::Mine, desk),
+            (Action::Theirs, Item::Conflict(_)) => return self.resolve(Side::Theirs, desk),
+            _ => desk.act_anywhere(action, Context::List),
         }
         Flow::Stay
     }
 
-    fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
-        match (motion, row_at(world.body(), at)) {
-            (Some(motion), _) => self.document.travel(motion),
-            (None, row) => row.into_iter().for_each(|row| self.document.click(row)),
-        }
+    fn paste(&mut self, text: &str, _: &mut Desk) {
+        self.is_typing = true;
+        self.set_filter(|filter| filter.paste(text, " "));
+    }
+
+    fn point(&mut self, at: Position, motion: Option<Motion>, _: &World) {
+        self.table.point(at, motion);
     }
 
     fn fit(&mut self, world: &World) {
-        self.document.fit(inside(world.body()));
+        self.table.fit(view::areas(self, world.body()).table);
     }
 
     fn covers_all(&self) -> bool {
@@ -145,44 +214,51 @@ impl Screen for Listing {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let inner = canvas.panel(body, line(Tone::Strong, &self.title), true);
-        canvas.document(&self.document, &self.marks, inner, true);
+        view::draw(self, canvas, body);
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let (kind, item) = (&self.kind, self.item());
-        let open = match (kind, item) {
-            (_, Some(Item::Group(_))) => Some("follow"),
-            (ListKind::Usage(_), _) | (_, Some(Item::Issue { .. } | Item::Difference(_) | Item::Elsewhere { .. })) => {
-                Some("go there")
-            }
-            (ListKind::Replace { .. }, _) => Some("stage the ticked"),
-            (_, Some(Item::Run(..))) => Some("details"),
-            (_, Some(Item::Command(_))) => Some("switch"),
-            _ => None,
+        let (is_replace, item) = (matches!(self.kind, Kind::Replace { .. }), self.item());
+        let open = match item {
+            _ if is_replace => "stage the ticked",
+            Item::Usage(_) => "follow",
+            Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::Elsewhere { .. } => "go there",
+            Item::Run(..) => "details",
+            Item::Search(_) => "what guards it",
+            Item::Command(_) | Item::Prompt(_) | Item::Term(_) | Item::Action(_) | Item::Demo => "choose",
+            Item::Text | Item::Conflict(_) | Item::Row(_) | Item::ActionOf(_) => "",
         };
-        let fix = match (kind, item) {
-            (_, Some(Item::Issue { fix: Some(fix), .. })) => Some(match fix {
-                Fix::RemoveRules(_) => "stage the removal",
-                Fix::EditRule(_) => "edit the rule",
-                Fix::DeleteGroup => "stage deleting the group",
-            }),
-            (ListKind::Reach(missing), _) if !missing.is_empty() => Some("stage the missing rule"),
-            (ListKind::Diff, _) => Some("stage the earlier state"),
-            _ => None,
+        if self.is_typing {
+            let hints = match self.kind {
+                Kind::Menu => vec![("↑ ↓", "move"), ("enter", open), ("esc", "close")],
+                _ => vec![("enter", "keep"), ("esc", "clear")],
+            };
+            return Footer::Filter { field: &self.filter, hints };
+        }
+        let fix = match item {
+            Item::Issue { .. } if !self.table.marks.is_empty() => "stage the marked fixes",
+            Item::Issue { fix: Some(Fix::RemoveRules(_)), .. } => "stage the removal",
+            Item::Issue { fix: Some(Fix::EditRule(_)), .. } => "edit the rule",
+            Item::Issue { fix: Some(Fix::DeleteGroup), .. } => "stage deleting the group",
+            Item::Difference(_) => "stage the earlier state",
+            _ => "",
         };
-        let is_conflicts = matches!(kind, ListKind::Conflicts);
+        let (is_conflict, has_rows) = (matches!(item, Item::Conflict(_)), !self.entries.is_empty());
         Footer::of(
             &world.keymap,
             &[
-                (open.is_some(), Action::Open, open.unwrap_or_default()),
-                (fix.is_some(), Action::Fix, fix.unwrap_or_default()),
-                (matches!(kind, ListKind::History | ListKind::Run(_)), Action::UndoRun, "stage its undo"),
-                (is_conflicts, Action::Mine, "keep mine"),
-                (is_conflicts, Action::Theirs, "keep theirs"),
-                (self.can_mark(), Action::Mark, "tick"),
-                (self.can_mark(), Action::MarkAll, "all"),
-                (true, Action::Copy, "copy"),
+                (!open.is_empty(), Action::Open, open),
+                (!fix.is_empty(), Action::Fix, fix),
+                (matches!(item, Item::Run(..)), Action::UndoRun, "take it back"),
+                (is_conflict, Action::Mine, "keep mine"),
+                (is_conflict, Action::Theirs, "keep theirs"),
+                (is_replace, Action::Mark, "tick"),
+                (has_rows, Action::Search, "filter"),
+                (has_rows, Action::Sort, "sort"),
+                (has_rows && !is_replace, Action::Mark, "mark"),
+                (has_rows, Action::MarkAll, "all"),
+                (has_rows, Action::Copy, "copy"),
+                (has_rows, Action::Zoom, "zoom"),
                 (true, Action::Back, "back"),
             ],
         )

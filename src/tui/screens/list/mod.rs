@@ -1,85 +1,179 @@
-//! A list or a page on top of the panes: help, audit, usage, history and the like.
+//! A list on top of the panes: a table that can be sorted, filtered and marked, with the selected row's full text.
+//! [`answers`] and [`pickers`] fill one.
 
+pub mod answers;
 mod keys;
-pub mod listings;
+pub mod pickers;
+mod view;
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::analysis::audit::Fix;
 use crate::engine::{Difference, EditId, RowId, RowRef};
-use crate::model::{GroupId, PeerSpec, Rule, RunId};
-use crate::present::{Line, plain};
-use crate::tui::document::Document;
+use crate::model::{GroupId, PeerSpec, RunId};
+use crate::present::Line;
+use crate::tui::input::Field;
+use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::table::{Column, Table};
 
-/// What a line of a list stands for.
+/// What a row stands for.
 #[derive(Clone, Debug)]
 pub enum Item {
     Text,
+    /// To ask what uses it.
+    Usage(GroupId),
     Group(GroupId),
-    Issue { group: GroupId, row: Option<RowId>, fix: Option<Fix> },
+    Issue {
+        group: GroupId,
+        row: Option<RowId>,
+        fix: Option<Fix>,
+    },
+    /// With its summary.
     Run(RunId, Vec<Line>),
     Conflict(EditId),
     Difference(Box<Difference>),
     Row(RowRef),
-    Elsewhere { region: String, group: GroupId },
+    Elsewhere {
+        region: String,
+        group: GroupId,
+    },
+    Search(String),
+    /// The start of a search, to go on typing.
+    Term(&'static str),
     Command(String),
+    /// The start of a command, to go on typing.
+    Prompt(String),
+    Action(Action),
+    /// An action that is for another screen.
+    ActionOf(Context),
+    Demo,
 }
 
 #[derive(Clone, Debug)]
-pub enum ListKind {
-    Page,
-    Help,
-    Usage(GroupId),
-    Audit,
-    /// With the rules that are missing.
-    Reach(Vec<(GroupId, Rule)>),
-    History,
-    Run(RunId),
-    Conflicts,
-    Diff,
+pub enum Kind {
+    Plain,
+    /// Takes what is typed as its filter, and Enter runs the row.
+    Menu,
     Replace {
         /// The old and the new.
         peers: [PeerSpec; 2],
         keep_old: bool,
     },
-    Choice,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    cells: Vec<Line>,
+    /// Without any, the cells show in full.
+    details: Vec<Line>,
+    item: Item,
+    /// The cells in lower case, each between line breaks.
+    text: String,
+}
+
+impl Entry {
+    pub fn new(cells: Vec<Line>, item: Item) -> Self {
+        let text = cells.iter().fold("\n".to_owned(), |text, cell| text + &cell.text().to_lowercase() + "\n");
+        Self { cells, details: Vec::new(), item, text }
+    }
+
+    pub fn with_details(self, details: Vec<Line>) -> Self {
+        Self { details, ..self }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Listing {
-    pub title: String,
-    kind: ListKind,
-    document: Document,
-    /// One for each line, or none for a page.
-    items: Vec<Item>,
-    marks: BTreeSet<usize>,
+    title: Line,
+    kind: Kind,
+    columns: &'static [Column],
+    /// Stand above the table.
+    notes: Vec<Line>,
+    entries: Vec<Entry>,
+    /// For each column, the entries in its order, so that no key waits for a sort.
+    orders: Vec<Vec<usize>>,
+    if_empty: String,
+    table: Table<usize>,
+    filter: Field,
+    is_typing: bool,
+    is_zoomed: bool,
+}
+
+/// Orders `22` before `443`, and `10.0.0.9` before `10.0.0.10`.
+fn sort_key(text: &str) -> Vec<u8> {
+    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let length = |run: &[u8]| run[0].is_ascii_digit().then(|| [b'0', u8::try_from(run.len()).unwrap_or(u8::MAX)]);
+    runs.flat_map(|run| length(run).into_iter().flatten().chain(run.iter().copied())).collect()
 }
 
 impl Listing {
-    pub fn page(title: impl Into<String>, kind: ListKind, lines: Vec<Line>) -> Self {
-        Self { title: title.into(), kind, document: Document::page(lines), items: Vec::new(), marks: BTreeSet::new() }
-    }
-
-    /// Without entries it is a page that says `if_empty`.
-    pub fn of(
-        title: impl Into<String>,
-        kind: ListKind,
-        entries: impl IntoIterator<Item = (Line, Item)>,
+    pub fn new(
+        title: Line,
+        columns: &'static [Column],
+        entries: impl IntoIterator<Item = Entry>,
         if_empty: &str,
     ) -> Self {
-        let (lines, items): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
-        if lines.is_empty() {
-            return Self::page(title, ListKind::Page, vec![plain(if_empty)]);
+        let entries = Vec::from_iter(entries);
+        let order = |column: usize| {
+            let mut order = Vec::from_iter(0..entries.len());
+            order.sort_by_cached_key(|index| entries[*index].text.split('\n').nth(column + 1).map(sort_key));
+            order
+        };
+        let mut listing = Self {
+            title,
+            kind: Kind::Plain,
+            columns,
+            notes: Vec::new(),
+            orders: (0..columns.len()).map(order).collect(),
+            entries,
+            if_empty: if_empty.to_owned(),
+            table: Table::default(),
+            filter: Field::new(""),
+            is_typing: false,
+            is_zoomed: false,
+        };
+        listing.relist();
+        listing
+    }
+
+    pub fn with_notes(self, notes: impl IntoIterator<Item = Line>) -> Self {
+        Self { notes: notes.into_iter().collect(), ..self }
+    }
+
+    pub fn into_menu(self) -> Self {
+        Self { kind: Kind::Menu, is_typing: true, ..self }
+    }
+
+    /// Every word of the filter must be in the row, and a row with a cell that is just that comes first.
+    fn relist(&mut self) {
+        let filter = self.filter.text().trim().to_lowercase();
+        let (words, whole) = (Vec::from_iter(filter.split_whitespace()), format!("\n{filter}\n"));
+        let mut rows = self
+            .table
+            .order
+            .column
+            .map_or_else(|| (0..self.entries.len()).collect(), |column| self.orders[column].clone());
+        if self.table.order.is_reversed {
+            rows.reverse();
         }
-        let first = items.iter().position(|item| !matches!(item, Item::Text)).unwrap_or_default();
-        Self { title: title.into(), kind, document: Document::list(lines, first), items, marks: BTreeSet::new() }
+        rows.retain(|index| words.iter().all(|word| self.entries[*index].text.contains(word)));
+        if !words.is_empty() && self.table.order.column.is_none() {
+            rows.sort_by_cached_key(|index| !self.entries[*index].text.contains(&whole));
+        }
+        self.table.set_rows(Arc::new(rows), Vec::new(), None);
+        self.table.travel(Motion::Top);
     }
 
-    fn item(&self) -> Option<&Item> {
-        self.items.get(self.document.cursor?)
+    fn entry(&self) -> Option<&Entry> {
+        self.entries.get(*self.table.current()?)
     }
 
-    fn can_mark(&self) -> bool {
-        matches!(self.kind, ListKind::Replace { .. } | ListKind::Diff)
+    fn item(&self) -> &Item {
+        self.entry().map_or(&Item::Text, |entry| &entry.item)
+    }
+
+    /// The marked ones, whether or not the filter shows them, or else the one under the cursor.
+    fn chosen(&self) -> impl Iterator<Item = &Entry> {
+        self.table.chosen().into_iter().map(|index| &self.entries[index])
     }
 }

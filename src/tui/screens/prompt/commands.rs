@@ -1,6 +1,7 @@
 //! The `:` commands. Those that stage something only parse into an intent.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::SignedDuration;
 
@@ -8,13 +9,14 @@ use crate::analysis::query::Query;
 use crate::engine::{Edit, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
 use crate::model::line::RuleLine;
 use crate::model::text::suggestion;
-use crate::model::{Failure, Group, PeerSpec, Problem, refuse, time, traffic_syntax};
-use crate::store::peer_file;
+use crate::model::{Failure, Group, Interface, PeerSpec, Problem, Snapshot, Traffic, refuse, time, traffic_syntax};
+use crate::store::{peer_file, snapshot_file};
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::lookups::Lookup;
 use crate::tui::message::Job;
 use crate::tui::screens::browse::Focus;
-use crate::tui::screens::list::listings;
+use crate::tui::screens::list::{answers, pickers};
+use crate::tui::screens::page::Page;
 use crate::tui::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,7 @@ pub enum Command {
     History,
     Reach,
     Usage,
+    Instance,
     Rules,
     AllRegions,
     Replace,
@@ -48,7 +51,7 @@ pub enum Command {
 
 /// Each with its name, its arguments (optional ones in brackets) and what it does.
 #[rustfmt::skip]
-pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
+pub const COMMANDS: [(Command, &str, &str, &str); 26] = [
     (Command::Add, "add", "RULE [--for TIME]", "Stage a rule line in this group, for good or for a time"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
@@ -56,6 +59,7 @@ pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
     (Command::History, "history", "", "Past runs"),
     (Command::Reach, "reach", "SOURCE [TARGET] TRAFFIC", "Can it reach this group, or TARGET?"),
     (Command::Usage, "usage", "[GROUP]", "What uses a group"),
+    (Command::Instance, "instance", "[NAME]", "What guards an instance, interface or address"),
     (Command::Rules, "rules", "", "Every rule of every group"),
     (Command::AllRegions, "all-regions", "[QUERY]", "Search every enabled region"),
     (Command::Replace, "replace", "OLD NEW [keep-old]", "Swap a peer everywhere, with a tick list"),
@@ -67,7 +71,7 @@ pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
     (Command::DeleteGroup, "delete-group", "", "Stage deleting this group"),
     (Command::Import, "import", "FILE", "Stage a rules file or CSV"),
     (Command::Diff, "diff", "FILE", "What changed since a snapshot"),
-    (Command::Undo, "undo", "[RUN]", "Stage the reverse of a run"),
+    (Command::Undo, "undo", "[RUN]", "Take back the last run, or another: stage its reverse"),
     (Command::Expire, "expire", "", "Stage removing the overdue rules"),
     (Command::Discard, "discard", "", "Drop everything staged"),
     (Command::Conflicts, "conflicts", "", "Settle conflicts"),
@@ -75,6 +79,9 @@ pub const COMMANDS: [(Command, &str, &str, &str); 25] = [
     (Command::Log, "log", "", "Every request made"),
     (Command::Quit, "quit", "", "Quit"),
 ];
+
+/// What these stand for, though other commands start with them too.
+const SHORT_FORMS: [(&str, &str); 1] = [("i", "import")];
 
 fn path(text: &str) -> Result<PathBuf, Problem> {
     if text == "-" {
@@ -97,6 +104,7 @@ fn split_lifetime(text: &str) -> Result<(String, Option<SignedDuration>), Proble
 
 pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
     let (word, rest) = text.trim().split_once(' ').map_or((text.trim(), ""), |(word, rest)| (word, rest.trim()));
+    let word = SHORT_FORMS.iter().find(|(short, _)| *short == word).map_or(word, |(_, name)| name);
     let (command, name, arguments, _) =
         match COMMANDS.iter().filter(|(_, name, ..)| name.starts_with(word)).collect::<Vec<_>>()[..] {
             _ if word.is_empty() => return Ok(()),
@@ -198,27 +206,20 @@ impl Line<'_> {
                 refuse!("a snapshot holds one account and region")
             }
             Command::Profile if source.is_demo() => refuse!("the demo has no profiles"),
-            Command::Region if rest.is_empty() => open(listings::choice("region", &world.regions)),
-            Command::Profile if rest.is_empty() => open(listings::choice("profile", &world.profiles)),
+            Command::Region if rest.is_empty() => open(pickers::region(world)),
+            Command::Profile if rest.is_empty() => open(pickers::profile(world)),
             Command::Profile if !world.profiles.is_empty() && !world.profiles.iter().any(|name| name == rest) => {
                 refuse!("there is no AWS profile {rest}{}", suggestion(rest, world.profiles.iter().map(String::as_str)))
             }
             Command::Doctor if rest.starts_with('-') => refuse!("that is for a shell: sgtui doctor {rest}"),
             Command::Region => Request::Switch(world.options.in_region(rest), None),
             Command::Profile => Request::Switch(world.options.with_profile(rest), None),
-            Command::Audit => Request::WaitFor("Auditing", Job::Audit(world.whole_snapshot()?, policy, world.now)),
-            Command::History => Request::WaitFor("Reading the journals", Job::History),
+            Command::History => Request::WaitFor("Reading the journals", Job::History(Arc::clone(&world.snapshot))),
             Command::Doctor => Request::WaitFor("Examining", Job::Doctor((!rest.is_empty()).then(|| rest.to_owned()))),
             Command::Log => Request::WaitFor("Reading the log", Job::Log),
-            Command::Diff => Request::WaitFor("Comparing", Job::Diff(path(rest)?, world.whole_snapshot()?)),
             Command::AllRegions => {
                 let query = Query::parse(if rest.is_empty() { &self.focus.query } else { rest })?;
                 Request::WaitFor("Searching every region", Job::AllRegions(query, policy))
-            }
-            Command::Reach => Request::WaitFor("Checking", self.reach(&words)?),
-            Command::Usage => {
-                let group = if rest.is_empty() { self.group() } else { world.snapshot.find_group(rest) };
-                open(listings::usage(group?, &world.snapshot))
             }
             Command::Rules => Request::Show(Place::EveryRule),
             Command::Replace => {
@@ -229,33 +230,82 @@ impl Line<'_> {
                     (format!("Replace {old} with {new}"), [PeerSpec::parse(old)?, PeerSpec::parse(new)?]);
                 world.whole_snapshot().and_then(|_| desk.await_my_ip(&peers.each_ref(), Some(self.whole)))?;
                 let rows = rows_with_peer(&Stager::new(world.basis()), &peers[0])?;
-                open(listings::replacement(&title, rows, peers, words.len() == 3, world))
+                open(answers::replacement(&title, rows, peers, words.len() == 3, world))
             }
             Command::Import => Request::WaitFor("Importing", Job::Import(path(rest)?)),
             Command::Undo => {
                 Request::WaitFor("Reading the run's groups", Job::Undo(words.first().map(|id| (*id).to_owned())))
             }
             Command::Conflicts => {
-                open(listings::conflicts(&merge(&world.changeset, &world.snapshot).conflicts, &world.snapshot))
+                open(answers::conflicts(&merge(&world.changeset, &world.snapshot).conflicts, &world.snapshot))
             }
             Command::Quit => Request::Quit,
-            _ => return Ok(()),
+            _ => return Ok(self.answer(command, desk)?),
         };
         desk.ask(request);
         Ok(())
     }
 
-    fn reach(&self, words: &[&str]) -> Result<Job, Problem> {
-        let traffic = |words: &[&str]| traffic_syntax::parse(&words.join(" "));
-        let (source, target, traffic) = match words {
-            [source, rest @ ..] if traffic(rest).is_ok() || rest.len() < 2 => {
-                (source, self.group()?.id.to_string(), traffic(rest)?)
+    /// The questions that take a pass over the account.
+    fn answer(&self, command: Command, desk: &mut Desk) -> Result<(), Problem> {
+        let (world, rest) = (self.world, self.rest);
+        let snapshot = if command == Command::Usage { Arc::clone(&world.snapshot) } else { world.whole_snapshot()? };
+        let (policy, now) = (world.policy.clone(), world.now);
+        match command {
+            Command::Audit => desk.work_out("Auditing", move || Ok(answers::audit(&snapshot, &policy, now))),
+            Command::Diff => {
+                let path = path(rest)?;
+                desk.work_out("Comparing", move || answers::diff(&path, &snapshot_file::load(&path)?, &snapshot));
             }
-            [source, target, rest @ ..] => (source, (*target).to_owned(), traffic(rest)?),
-            _ => refuse!("write :reach SOURCE [TARGET] TRAFFIC"),
-        };
-        let (snapshot, staged, policy) =
-            (self.world.whole_snapshot()?, self.world.changeset.clone(), self.world.policy.clone());
-        Ok(Job::Reach { source: (*source).to_owned(), target, traffic, snapshot, staged, policy })
+            Command::Usage => {
+                let group = if rest.is_empty() { self.group()? } else { snapshot.find_group(rest)? }.clone();
+                desk.work_out("Looking", move || Ok(answers::usage(&group, &snapshot)));
+            }
+            Command::Reach => {
+                let ((source, target, traffic), staged) = (self.reach()?, world.changeset.clone());
+                desk.work_out("Checking", move || {
+                    Page::reach([&source, &target], traffic, &snapshot, &staged, &policy)
+                });
+            }
+            Command::Instance => match &interfaces(rest, &snapshot)?[..] {
+                [only] if !rest.is_empty() => desk.ask(Request::Show(Place::Matches(only.id.clone()))),
+                _ => {
+                    let word = rest.to_owned();
+                    desk.work_out("Looking", move || Ok(pickers::instances(interfaces(&word, &snapshot)?, &snapshot)));
+                }
+            },
+            _ => {}
+        }
+        Ok(())
     }
+
+    fn reach(&self) -> Result<(String, String, Traffic), Problem> {
+        let traffic = |words: &[&str]| traffic_syntax::parse(&words.join(" "));
+        match Vec::from_iter(self.rest.split_whitespace())[..] {
+            [source, ref rest @ ..] if traffic(rest).is_ok() || rest.len() < 2 => {
+                Ok((source.to_owned(), self.group()?.id.to_string(), traffic(rest)?))
+            }
+            [source, target, ref rest @ ..] => Ok((source.to_owned(), target.to_owned(), traffic(rest)?)),
+            _ => refuse!("write :reach SOURCE [TARGET] TRAFFIC"),
+        }
+    }
+}
+
+/// No word names them all.
+fn interfaces<'a>(word: &str, snapshot: &'a Snapshot) -> Result<Vec<&'a Interface>, Problem> {
+    let all = snapshot.all_interfaces().iter();
+    let found = match word.parse() {
+        _ if word.is_empty() => return Ok(all.collect()),
+        Ok(address) => all.clone().filter(|eni| eni.has_address(address)).collect(),
+        Err(_) => snapshot.interfaces_called(word),
+    };
+    if found.is_empty() {
+        let doubt =
+            if snapshot.interfaces.is_read() && snapshot.instance_names.is_read() { "" } else { " that is known" };
+        refuse!(
+            "{word} is no instance or interface{doubt}{}",
+            suggestion(word, all.filter_map(|eni| snapshot.instance_name(eni)))
+        );
+    }
+    Ok(found)
 }

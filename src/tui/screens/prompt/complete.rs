@@ -1,7 +1,9 @@
 //! Completes the word being typed on the `:` line.
 
+use std::collections::BTreeMap;
+
 use super::commands::COMMANDS;
-use crate::model::traffic_syntax;
+use crate::model::{Snapshot, traffic_syntax};
 use crate::tui::input::{Field, Suggestions};
 use crate::tui::screens::browse::Focus;
 use crate::tui::world::World;
@@ -29,17 +31,29 @@ pub fn command(field: &Field, focus: &Focus, world: &World) -> Suggestions {
             .and_then(|id| world.snapshot.group(id))
             .map(|group| Suggestions::of_peers(word, group, &world.snapshot))
             .unwrap_or_default(),
-        "reach" | "usage" | "copy" | "replace" if !["tcp", "udp", "icmp"].contains(&word) => {
-            let groups = world.snapshot.groups().map(|group| {
-                let text = if group.name.contains([' ', ',']) || group.is_default() {
-                    group.id.to_string()
-                } else {
-                    group.name.clone()
-                };
-                (group.name.clone(), text, format!("{}  {}", group.id, world.snapshot.vpc_label(group)))
-            });
-            Suggestions::matching(word, groups)
+        "instance" => Suggestions::matching(word, instances(&world.snapshot)),
+        "reach" if !["tcp", "udp", "icmp"].contains(&word) => {
+            Suggestions::matching(word, groups(word, &world.snapshot).chain(instances(&world.snapshot)))
         }
+        "usage" | "copy" | "replace" | "doctor" => Suggestions::matching(word, groups(word, &world.snapshot)),
         _ => Suggestions::default(),
     }
+}
+
+/// What has a name that is no single word is put in by its ID.
+fn candidate(name: &str, id: &str) -> (String, String, String) {
+    (name.to_owned(), if name.contains([' ', ',']) { id } else { name }.to_owned(), id.to_owned())
+}
+
+fn groups(word: &str, snapshot: &Snapshot) -> impl Iterator<Item = (String, String, String)> {
+    snapshot.groups().map(move |group| {
+        let label =
+            if word.contains('/') { snapshot.qualified_name(group).into() } else { snapshot.group_label(&group.id) };
+        candidate(&label, group.id.as_str())
+    })
+}
+
+fn instances(snapshot: &Snapshot) -> impl Iterator<Item = (String, String, String)> {
+    let by_name = snapshot.instance_names.get().into_iter().flat_map(|names| names.iter().map(|(id, name)| (name, id)));
+    BTreeMap::from_iter(by_name).into_iter().map(|(name, id)| candidate(name, id))
 }

@@ -10,9 +10,8 @@ use jiff::SignedDuration;
 use ratatui::layout::{Position, Rect};
 
 use super::confirm::Confirm;
-use super::list::listings;
 use super::prompt::{Prompt, PromptKind};
-use super::{Flow, Screen, toggle};
+use super::{Flow, Screen};
 use crate::engine::{EditId, Intent};
 use crate::present::payload::View;
 use crate::present::{as_text, review};
@@ -102,8 +101,7 @@ impl Screen for Review {
         let choices = world.choices.clone();
         match action {
             Action::Back | Action::Quit => return Flow::Close,
-            Action::Suspend => desk.ask(Request::Suspend),
-            Action::Help => desk.open(listings::help(&world.keymap)),
+            Action::Suspend | Action::Help => desk.act_anywhere(action, Context::Review),
             Action::Move(motion) => self.travel(motion),
             Action::SwitchPane => self.payloads_have_focus ^= true,
             Action::View => self.choose(Choices { view: choices.view.next(), ..choices }, desk),
@@ -125,8 +123,8 @@ impl Screen for Review {
                 desk.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
             }
             Action::Mark => {
-                if !self.edits_on([cursor]).is_empty() {
-                    toggle(&mut self.marks, cursor);
+                if !self.edits_on([cursor]).is_empty() && !self.marks.remove(&cursor) {
+                    self.marks.insert(cursor);
                 }
                 self.changes.travel(Motion::Down);
             }

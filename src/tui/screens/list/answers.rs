@@ -1,0 +1,247 @@
+//! The lists that answer a question: audit, usage, history and the like.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::{Entry, Item, Kind, Listing};
+use crate::analysis::audit::Issue;
+use crate::analysis::query::{Matcher, Naming, Query};
+use crate::analysis::usage::{NEVER_CHECKED, UsageIndex};
+use crate::analysis::{self, Policy, Severity, unknown};
+use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, compare_lists, search, uncompared};
+use crate::model::text::{count, some_of};
+use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, Rule, Snapshot, time};
+use crate::present::{self, Line, Tone, answers, line, name, plain, review};
+use crate::rollout::Run;
+use crate::tui::table::Column;
+use crate::tui::table::Width::{Name, Number, Spare, Text, Whole};
+use crate::tui::world::World;
+use crate::workflow::doctor::Check;
+
+pub const MOST_RUNS: usize = 200;
+
+fn note(text: String) -> Line {
+    line(Tone::Warning, "note: ").and(Tone::Plain, text)
+}
+
+fn traffic(rule: &Rule) -> Line {
+    plain(format!("{:<3} {}", rule.key.direction, rule.key.traffic))
+}
+
+/// The group, the traffic, the peer and the description.
+fn rule_cells(rule: &Rule, group: &GroupId, snapshot: &Snapshot) -> Vec<Line> {
+    let label = name(Tone::Plain, snapshot.group_label(group));
+    vec![label, traffic(rule), present::peer(rule, group, snapshot), plain(rule.description_text())]
+}
+
+pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Listing {
+    const COLUMNS: &[Column] = &[
+        Column("", Whole),
+        Column("FINDING", Whole),
+        Column("GROUP", Name),
+        Column("TRAFFIC", Whole),
+        Column("PEER", Name),
+        Column("WHY", Spare),
+    ];
+    let issues = analysis::audit::audit(snapshot, policy, now);
+    let dangers = issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count();
+    let title = line(Tone::Strong, "Audit  ")
+        .and(if dangers > 0 { Tone::Danger } else { Tone::Plain }, count(dangers, "danger"))
+        .and(Tone::Plain, format!(", {}", count(issues.len() - dangers, "warning")));
+    let entry = |Issue { finding, rule_id, fix }: Issue| {
+        let (group, tone) = (finding.resource.group().cloned().unwrap_or_default(), Tone::from(finding.severity));
+        let cells = vec![
+            line(tone, if tone == Tone::Danger { "!" } else { " " }),
+            line(tone, finding.code),
+            name(Tone::Plain, snapshot.label_of(&finding.resource)),
+            finding.rule.as_ref().map(traffic).unwrap_or_default(),
+            finding.rule.as_ref().map(|rule| present::peer(rule, &group, snapshot)).unwrap_or_default(),
+            line(Tone::Dim, &finding.message),
+        ];
+        let why = line(tone, format!("{}: ", finding.severity)).and(Tone::Plain, &finding.message);
+        let rule = finding.rule.as_ref().map(|rule| plain(review::rule_text(rule, &group, snapshot)));
+        let details = [why, review::group_heading(&group, snapshot)].into_iter().chain(rule).collect();
+        Entry::new(cells, Item::Issue { group, row: rule_id.map(RowId::Live), fix }).with_details(details)
+    };
+    Listing::new(title, COLUMNS, issues.into_iter().map(entry), "Nothing to report.")
+        .with_notes(snapshot.gaps().into_iter().chain(unknown::in_audit(snapshot, policy)).map(note))
+}
+
+pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
+    const COLUMNS: &[Column] =
+        &[Column("HOW", Whole), Column("WHAT", Name), Column("DETAIL", Text), Column("ID", Spare)];
+    let usage = UsageIndex::new(snapshot).of(&group.id);
+    let interfaces = usage.interfaces.iter().flatten().map(|eni| {
+        let addresses = plain(some_of(eni.addresses.iter().chain(&eni.public_addresses), 8));
+        let ids = line(Tone::Dim, Vec::from_iter(eni.instance.iter().chain([&eni.id]).cloned()).join(" "));
+        Entry::new(
+            vec![plain("is on"), name(Tone::Plain, snapshot.holder_of(eni)), addresses, ids],
+            Item::Search(eni.id.clone()),
+        )
+    });
+    let link = |how: &str, other: &GroupId, rule: &Rule| {
+        let detail = traffic(rule).and(Tone::Dim, format!("  {}", rule.description_text()));
+        let cells =
+            vec![plain(how), name(Tone::Group, snapshot.group_label(other)), detail, line(Tone::Dim, other.as_str())];
+        Entry::new(cells, snapshot.group(other).map_or(Item::Text, |other| Item::Usage(other.id.clone())))
+    };
+    let referrers = usage.referenced_by.iter().map(|(other, live)| link("referenced by", &other.id, &live.rule));
+    let peers = group.plain_rules().filter_map(|rule| {
+        rule.key.peer.group().filter(|peer| **peer != group.id).map(|peer| link("refers to", peer, rule))
+    });
+    let remote = usage.remote.iter().map(|remote| {
+        let how = plain(if remote.is_association { "associated with" } else { "referenced from" });
+        Entry::new(vec![how, name(Tone::Plain, remote.vpc.as_str()), plain("another VPC"), Line::default()], Item::Text)
+    });
+    let itself = vec![
+        plain("itself"),
+        name(Tone::Strong, snapshot.group_label(&group.id)),
+        plain(&group.description),
+        line(Tone::Dim, group.id.as_str()),
+    ];
+    let entries = [Entry::new(itself, Item::Group(group.id.clone()))]
+        .into_iter()
+        .chain(interfaces)
+        .chain(referrers)
+        .chain(peers)
+        .chain(remote);
+    let title = line(Tone::Strong, "Usage of ").then(name(Tone::Strong, snapshot.group_label(&group.id)));
+    let unknown =
+        (!usage.unknown.is_empty()).then(|| line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))));
+    Listing::new(title.and(Tone::Plain, format!("  {}", answers::verdict(usage.verdict()))), COLUMNS, entries, "")
+        .with_notes(unknown.into_iter().chain([line(Tone::Dim, format!("Not checked: {NEVER_CHECKED}."))]))
+}
+
+pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Problem> {
+    const COLUMNS: &[Column] = &[Column("IN", Name), Column("CHANGE", Name)];
+    let of_groups = compare(old, live)?.into_iter().map(|found| {
+        let label = name(Tone::Plain, live.label_or(&found.landed.change.resource(), &found.name));
+        Entry::new(vec![label, review::change(&found.landed.change, live)], Item::Difference(Box::new(found)))
+    });
+    let of_lists = compare_lists(old, live)
+        .into_iter()
+        .map(|found| Entry::new(vec![name(Tone::List, &found.name), answers::entry(&found)], Item::Text));
+    let doubts = [old, live].map(unknown::in_comparison).into_iter().chain([uncompared(old, live)]).flatten();
+    let title = line(Tone::Strong, format!("Changed since {}", path.display()));
+    Ok(Listing::new(title, COLUMNS, of_groups.chain(of_lists), "No differences.").with_notes(doubts.map(note)))
+}
+
+pub fn all_regions(
+    query: &Query,
+    policy: &Policy,
+    regions: Vec<(String, Result<Snapshot, Failure>)>,
+    now: Timestamp,
+) -> Listing {
+    const COLUMNS: &[Column] = &[
+        Column("REGION", Whole),
+        Column("GROUP", Name),
+        Column("TRAFFIC", Whole),
+        Column("PEER", Name),
+        Column("DESCRIPTION", Text),
+    ];
+    let (mut failed, mut entries) = (Vec::new(), Vec::new());
+    for (region, loaded) in regions {
+        match loaded {
+            Err(failure) => failed
+                .push(line(Tone::Danger, format!("{region} was not searched: ")).and(Tone::Plain, failure.message)),
+            Ok(snapshot) => {
+                let matcher = Matcher::new(query, &snapshot, policy, now, Naming::Exact);
+                for (group, rows) in search(&matcher, &snapshot, &Changeset::default()) {
+                    entries.extend(rows.iter().map(|row| {
+                        let cells = [vec![plain(&region)], rule_cells(row.rule, &group.id, &snapshot)].concat();
+                        Entry::new(cells, Item::Elsewhere { region: region.clone(), group: group.id.clone() })
+                    }));
+                }
+            }
+        }
+    }
+    Listing::new(line(Tone::Strong, "All regions"), COLUMNS, entries, "No rule matches in any region.")
+        .with_notes(failed)
+}
+
+pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>, snapshot: &Snapshot, now: Timestamp) -> Listing {
+    const COLUMNS: &[Column] = &[
+        Column("RUN", Number),
+        Column("AGO", Number),
+        Column("STATUS", Whole),
+        Column("CHANGES", Number),
+        Column("TO", Name),
+        Column("WHY", Text),
+        Column("WHEN", Spare),
+    ];
+    let entry = |run: &Run| {
+        let labelled = || run.steps.iter().map(|step| (snapshot.label_or(&step.resource, &step.name), &step.effects));
+        let (resources, (tone, status)) =
+            (std::collections::BTreeSet::from_iter(labelled().map(|(label, _)| label)), present::run::status(run));
+        let others = if resources.len() > 1 { format!(" +{}", resources.len() - 1) } else { String::new() };
+        let cells = vec![
+            line(Tone::Strong, run.id.to_string()),
+            line(Tone::Dim, time::between(run.started, now)),
+            line(tone, status),
+            plain(labelled().map(|(_, effects)| effects.len()).sum::<usize>().to_string()),
+            name(Tone::Plain, some_of(resources.first(), 1)).and(Tone::Dim, others),
+            plain(run.reason.as_deref().unwrap_or_default()),
+            line(Tone::Dim, time::rfc3339(run.started)),
+        ];
+        let changes = labelled().flat_map(|(label, effects)| {
+            effects
+                .iter()
+                .map(move |change| line(Tone::Strong, format!("{label}  ")).then(review::change(change, snapshot)))
+        });
+        let who = line(Tone::Dim, format!("{} by {}", time::rfc3339(run.started), run.actor));
+        let details = run.reason.iter().map(plain).chain(changes.take(50)).chain([who]).collect();
+        Entry::new(cells, Item::Run(run.id, present::run::summary(run))).with_details(details)
+    };
+    let runs = Vec::from_iter(runs.take(MOST_RUNS));
+    let unreadable = runs.iter().filter_map(|run| Some(line(Tone::Danger, &run.as_ref().err()?.message)));
+    Listing::new(
+        line(Tone::Strong, "History"),
+        COLUMNS,
+        runs.iter().flatten().map(entry),
+        "No runs yet in this account and region.",
+    )
+    .with_notes(unreadable)
+}
+
+pub fn doctor(checks: &[Check]) -> Listing {
+    const COLUMNS: &[Column] = &[Column("STATE", Whole), Column("CHECK", Whole), Column("DETAIL", Text)];
+    let entry = |check: &Check| {
+        Entry::new(vec![answers::health(check.health), plain(&check.name), plain(&check.detail)], Item::Text)
+    };
+    Listing::new(line(Tone::Strong, "Doctor"), COLUMNS, checks.iter().map(entry), "")
+}
+
+pub fn log(requests: Vec<String>) -> Listing {
+    let entries = requests.into_iter().rev().map(|request| Entry::new(vec![plain(request)], Item::Text));
+    Listing::new(line(Tone::Strong, "Requests, newest first"), &[Column("REQUEST", Text)], entries, "None yet.")
+}
+
+pub fn conflicts(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
+    const COLUMNS: &[Column] = &[Column("GROUP", Name), Column("STAGED", Name), Column("CAUSE", Text)];
+    let entry = |conflict: &Conflict| {
+        let (change, resource) = (&conflict.edit.change, conflict.edit.change.resource());
+        let cells = vec![
+            name(Tone::Plain, snapshot.label_of(&resource)),
+            review::change(change, snapshot),
+            plain(conflict.cause),
+        ];
+        Entry::new(cells, Item::Conflict(conflict.edit.id())).with_details(review::conflict(conflict, snapshot))
+    };
+    let title = line(Tone::Strong, count(conflicts.len(), "conflict"));
+    Listing::new(title, COLUMNS, conflicts.iter().map(entry), "No staged edit is in conflict.")
+}
+
+/// The rows whose peer is the first of `peers`, all ticked.
+pub fn replacement(title: &str, rows: Vec<RowRef>, peers: [PeerSpec; 2], keep_old: bool, world: &World) -> Listing {
+    const COLUMNS: &[Column] =
+        &[Column("GROUP", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
+    let title = line(Tone::Strong, format!("{title} in {}", count(rows.len(), "rule")));
+    let entries = rows.into_iter().filter_map(|row| {
+        let (group, found) = world.find(&row)?;
+        Some(Entry::new(rule_cells(found.rule, &group.id, &world.snapshot), Item::Row(row)))
+    });
+    let mut listing = Listing::new(title, COLUMNS, entries, "No rule has that peer.");
+    listing.table.mark_all();
+    Listing { kind: Kind::Replace { peers, keep_old }, ..listing }
+}

@@ -1,0 +1,165 @@
+//! The lists to choose from: actions, instances, profiles and regions.
+
+use super::{Entry, Item, Listing};
+use crate::model::text::some_of;
+use crate::model::{Failure, Interface, Lack, Snapshot, regions};
+use crate::present::{Line, Tone, line, name, plain};
+use crate::tui::keymap::{Action, Binding, Context, Keymap};
+use crate::tui::screens::prompt::commands::COMMANDS;
+use crate::tui::table::Column;
+use crate::tui::table::Width::{Name, Spare, Text, Whole};
+use crate::tui::world::World;
+
+/// Each with how it starts, an example, and what it finds.
+const TERMS: [(&str, &str, &str); 12] = [
+    ("", "/WORD", "Search names, IDs, descriptions and tags; or an instance's name"),
+    ("", "/10.1.2.3", "Search the rules that cover an address, the narrowest first"),
+    ("port:", "/port:22", "Search by port, also inside ranges and all"),
+    ("proto:", "/proto:udp", "Search by protocol"),
+    ("dir:", "/dir:in", "Search by direction"),
+    ("peer:", "/peer:app", "Search for exactly this peer; also covers:IP and within:CIDR"),
+    ("group:", "/group:prod/*db", "Search in groups by name, ID or VPC/NAME; * at an end is anything"),
+    ("vpc:", "/vpc:prod", "Search in a VPC"),
+    ("instance:", "/instance:web-*", "Search in the groups of instances"),
+    ("tag:", "/tag:K=V", "Search by a tag of the group or the rule"),
+    ("is:", "/is:world", "Search by state: world, risky, unused, stale, expired or staged"),
+    ("!", "/!TERM", "Search for what a term does not match"),
+];
+
+/// Those of `context` come first.
+pub fn actions(keymap: &Keymap, context: Context) -> Listing {
+    const COLUMNS: &[Column] =
+        &[Column("KEY", Whole), Column("DOES", Text), Column("WHERE", Spare), Column("ACTION", Spare)];
+    let of_binding = |binding: &Binding| {
+        let (item, tones) = match binding.works_in(context) {
+            true => (Item::Action(binding.action), [Tone::Accent, Tone::Plain]),
+            false => (Item::ActionOf(binding.context), [Tone::Dim; 2]),
+        };
+        let (keys, place) = (line(tones[0], binding.keys.join(" ")), line(Tone::Dim, binding.context.place()));
+        let about = line(Tone::Dim, format!("For {}. In the config it is {}.", binding.context.place(), binding.name));
+        Entry::new(vec![keys, line(tones[1], binding.help), place, line(Tone::Dim, binding.name)], item)
+            .with_details(vec![plain(binding.help), about])
+    };
+    let typed = |keys: String, help: &str, usage: String, name: &str, item| {
+        Entry::new(vec![line(Tone::Accent, keys), plain(help), Line::default(), line(Tone::Dim, name)], item)
+            .with_details(vec![plain(help), line(Tone::Accent, usage)])
+    };
+    let commands = COMMANDS.iter().map(|(_, name, arguments, help)| {
+        let needs_more = arguments.starts_with(char::is_alphabetic) || *name == "describe";
+        let item = if needs_more { Item::Prompt(format!("{name} ")) } else { Item::Command((*name).to_owned()) };
+        typed(format!(":{name}"), help, format!(":{name} {arguments}"), name, item)
+    });
+    let terms =
+        TERMS.map(|(start, example, help)| typed(example.to_owned(), help, example.to_owned(), "", Item::Term(start)));
+    let bindings = Context::TITLES.into_iter().flat_map(|(context, _)| keymap.bindings(context));
+    let (here, elsewhere): (Vec<_>, Vec<_>) = bindings.partition(|binding| binding.works_in(context));
+    let (general, own): (Vec<_>, Vec<_>) = here.into_iter().partition(|binding| binding.context == Context::Anywhere);
+    let rest = general.into_iter().chain(elsewhere).map(of_binding);
+    let entries = own.into_iter().map(of_binding).chain(commands).chain(terms).chain(rest);
+    Listing::new(line(Tone::Strong, "Actions").and(Tone::Dim, "  type to search"), COLUMNS, entries, "")
+        .into_menu()
+        .with_notes([
+            plain("Edits are only staged. Nothing is sent until you review and confirm it."),
+            line(Tone::Dim, "+ added  ~ changed  - removed  ! risky  × conflict  ● marked  * has edits"),
+        ])
+}
+
+/// A row for each interface, since those of one instance may have different groups.
+pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
+    const COLUMNS: &[Column] = &[
+        Column("NAME", Name),
+        Column("ADDRESS", Name),
+        Column("VPC", Name),
+        Column("GROUPS", Text),
+        Column("PUBLIC", Spare),
+        Column("ID", Spare),
+    ];
+    let entry = |eni: &Interface| {
+        let vpc = eni.groups.iter().find_map(|id| snapshot.group(id)).map(|group| snapshot.vpc_label(group));
+        let labels = Vec::from_iter(eni.groups.iter().map(|id| snapshot.group_label(id)));
+        let others = if labels.len() > 1 { format!(" +{}", labels.len() - 1) } else { String::new() };
+        let ids = Vec::from_iter(eni.instance.iter().chain([&eni.id]).cloned()).join(" ");
+        let details = vec![
+            line(Tone::Strong, snapshot.holder_of(eni)).and(Tone::Dim, format!("  {ids}")),
+            plain(some_of(&eni.addresses, 8)).and(
+                Tone::Warning,
+                String::from_iter(eni.public_addresses.iter().map(|address| format!("  public {address}"))),
+            ),
+            line(Tone::Group, labels.join(", ")),
+        ];
+        let cells = vec![
+            name(Tone::Plain, snapshot.holder_of(eni)),
+            name(Tone::Plain, some_of(eni.addresses.first(), 1)),
+            name(Tone::Plain, vpc.unwrap_or_default()),
+            name(Tone::Group, some_of(labels.first(), 1)).and(Tone::Dim, others),
+            line(Tone::Warning, some_of(eni.public_addresses.first(), 1)),
+            line(Tone::Dim, ids),
+        ];
+        Entry::new(cells, Item::Search(eni.id.clone())).with_details(details)
+    };
+    let mut guarded = Vec::from_iter(interfaces.into_iter().filter(|eni| !eni.groups.is_empty()));
+    guarded.sort_by_cached_key(|eni| {
+        (eni.instance.is_none(), super::sort_key(&snapshot.holder_of(eni).to_lowercase()), eni.addresses.first())
+    });
+    let if_empty =
+        if snapshot.interfaces.is_read() { "No interface has a group." } else { "The interfaces are unknown." };
+    let causes = [snapshot.interfaces.failure(), snapshot.instance_names.failure()].into_iter().flatten();
+    let title = line(Tone::Strong, "Instances and interfaces").and(Tone::Dim, "  type to search");
+    Listing::new(title, COLUMNS, guarded.into_iter().map(entry), if_empty)
+        .into_menu()
+        .with_notes(causes.map(|cause| line(Tone::Warning, cause)))
+}
+
+const CHOICES: &[Column] = &[Column("KIND", Whole), Column("NAME", Name), Column("ABOUT", Text)];
+
+fn choice(kind: &str, chosen: &str, about: &str) -> Entry {
+    let cells = vec![line(Tone::Dim, kind), name(Tone::Plain, chosen), line(Tone::Dim, about)];
+    Entry::new(cells, Item::Command(format!("{kind} {chosen}")))
+}
+
+fn profile_choices(world: &World) -> impl Iterator<Item = Entry> {
+    let label = |profile| world.options.environment.config.settings(None, Some(profile)).label;
+    world.profiles.iter().map(move |profile| choice("profile", profile, &label(profile).unwrap_or_default()))
+}
+
+/// The account's own, or until those are known the usual ones.
+fn region_choices(world: &World) -> Vec<Entry> {
+    let place = |name: &str| regions().find(|(known, _)| *known == name).map_or("", |(_, place)| place);
+    match &world.regions[..] {
+        [] => regions().map(|(name, place)| choice("region", name, place)).collect(),
+        enabled => enabled.iter().map(|name| choice("region", name, place(name))).collect(),
+    }
+}
+
+pub fn profile(world: &World) -> Listing {
+    Listing::new(
+        line(Tone::Strong, "Switch profile"),
+        CHOICES,
+        profile_choices(world),
+        "None are known; type :profile NAME.",
+    )
+}
+
+pub fn region(world: &World) -> Listing {
+    Listing::new(line(Tone::Strong, "Switch region"), CHOICES, region_choices(world), "")
+}
+
+/// What could get a session going that lacks a region or a sign-in.
+pub fn start(lack: Lack, failure: &Failure, world: &World) -> Listing {
+    let other =
+        |text: &str, about: &str, item| Entry::new(vec![Line::default(), plain(text), line(Tone::Dim, about)], item);
+    // A profile brings its own region, and the default one has just failed to.
+    let may_switch = world.options.named_profile().is_none() && world.profiles.iter().any(|name| name != "default");
+    let profiles = profile_choices(world).filter(|_| lack == Lack::Profile || may_switch);
+    let (title, rest) = match lack {
+        Lack::Region if may_switch => ("Choose a profile or a region", region_choices(world)),
+        Lack::Region => ("Choose a region", region_choices(world)),
+        Lack::Profile => {
+            ("Choose a profile", vec![other("try again", "after signing in elsewhere", Item::Action(Action::Refresh))])
+        }
+    };
+    let entries = profiles.chain(rest).chain([other("demo", "a made-up account, to look around", Item::Demo)]);
+    Listing::new(line(Tone::Strong, title).and(Tone::Dim, "  type to search"), CHOICES, entries, "")
+        .into_menu()
+        .with_notes(failure.message.lines().map(|cause| line(Tone::Warning, cause)))
+}

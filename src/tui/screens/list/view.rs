@@ -1,0 +1,68 @@
+//! A list's table with its notes, and the selected row's full text below or beside it.
+
+use ratatui::layout::Rect;
+
+use super::{Entry, Listing};
+use crate::model::text::count;
+use crate::present::{Line, Tone, line};
+use crate::tui::canvas::Canvas;
+use crate::tui::document::wrapped;
+use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
+use crate::tui::table::{Column, Cursor, Sheet};
+
+pub struct Areas {
+    panel: Rect,
+    notes: Rect,
+    pub table: Rect,
+    details: Rect,
+}
+
+pub fn areas(listing: &Listing, body: Rect) -> Areas {
+    let rows = |number: usize| u16::try_from(number).unwrap_or(u16::MAX);
+    let notes = |panel: Rect| rows(wrapped(&listing.notes, inside(panel).width).len()).min(body.height / 3);
+    let (panel, details) = if listing.is_zoomed || listing.entries.is_empty() || body.height < 14 {
+        split_bottom(body, 0)
+    } else if body.width >= THIRD_PANE {
+        split_left(body, body.width - (body.width / 3).min(64))
+    } else {
+        split_top(body, rows(listing.entries.len() + 3).saturating_add(notes(body)).min(body.height - 6))
+    };
+    let (notes, table) = split_top(inside(panel), notes(panel));
+    Areas { panel, notes, table, details }
+}
+
+pub fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
+    if !entry.details.is_empty() {
+        return entry.details.clone();
+    }
+    let width = columns.iter().map(|Column(title, _)| title.len()).max().unwrap_or_default();
+    let fact = |(Column(title, _), cell): (&Column, &Line)| {
+        line(Tone::Dim, format!("{:<width$}  ", title.to_lowercase())).then(cell.clone())
+    };
+    columns.iter().zip(&entry.cells).filter(|(_, cell)| cell.width() > 1).map(fact).collect()
+}
+
+pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
+    let (Areas { panel, notes, table, details }, filter) = (areas(listing, body), listing.filter.text().trim());
+    let title = match filter {
+        "" => listing.title.clone(),
+        _ => {
+            let shown = format!("  {} of {}", listing.table.rows().len(), count(listing.entries.len(), "row"));
+            listing.title.clone().and(Tone::Accent, format!("  /{filter}")).and(Tone::Dim, shown)
+        }
+    };
+    canvas.panel(panel, title, true);
+    canvas.text(notes, &listing.notes);
+    if listing.table.rows().is_empty() {
+        let why = if listing.entries.is_empty() { &listing.if_empty } else { "No row matches." };
+        canvas.text(table, &[line(Tone::Dim, why)]);
+    } else {
+        let (cells, heading) = (|index: &usize| listing.entries[*index].cells.clone(), |_| Line::default());
+        listing.table.draw(
+            canvas,
+            Sheet { columns: listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
+        );
+    }
+    let inner = canvas.panel(details, Line::default(), false);
+    canvas.text(inner, &listing.entry().map(|entry| full_text(entry, listing.columns)).unwrap_or_default());
+}
