@@ -10,7 +10,7 @@ use super::{Context, Exit, Outcome};
 use crate::analysis::Severity;
 use crate::model::Failure;
 use crate::present::payload::View;
-use crate::present::{self, Tone, json, line, plain, review};
+use crate::present::{self, Tone, json, line, plain, review, verdict};
 use crate::rollout::{Applied, Consent, Decision, Prepared, Run};
 use crate::workflow;
 
@@ -82,6 +82,8 @@ async fn consent(
     prompt: &mut Prompt,
 ) -> Result<Consent, Failure> {
     let needs_word = prepared.assessment.has(Severity::Danger) && !flags.accept_risk && !flags.yes;
+    // The payloads have scrolled them off the screen.
+    context.out.notes(verdict::findings(prepared, Severity::Danger).lines().filter(|_| !flags.yes));
     context.ask(prompt, &format!("Apply {} to", review::counts(prepared)), needs_word, flags.yes).await?;
     Ok(Consent {
         accepts_risk: flags.accept_risk || needs_word,

@@ -9,7 +9,7 @@ use crate::analysis::{Severity, unknown};
 use crate::engine::Wants;
 use crate::model::Failure;
 use crate::model::text::count;
-use crate::present::{json, plain, review};
+use crate::present::{json, plain, verdict};
 use crate::workflow::load::load;
 
 #[derive(Debug, Args)]
@@ -31,7 +31,7 @@ pub async fn run(context: &Context, args: AuditArgs) -> Outcome {
     let mut issues = audit(&snapshot, &policy, context.session.now().wall);
     issues.retain(|issue| !args.ignore.iter().any(|code| code == issue.finding.code));
     if out.format == Format::Table {
-        out.lines(issues.iter().map(|issue| review::finding(&issue.finding, &snapshot)));
+        out.lines(issues.iter().map(|issue| verdict::finding(&issue.finding, &snapshot)));
     } else {
         out.records(issues.iter().map(|issue| json::Issue::new(issue, &snapshot)));
     }

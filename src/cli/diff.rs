@@ -10,7 +10,7 @@ use super::{Context, Exit, Outcome, unless_blind};
 use crate::analysis::unknown;
 use crate::engine::{Difference, EntryDifference, Intent, Wants, compare, compare_lists, uncompared};
 use crate::model::{Dataset, Problem, Snapshot};
-use crate::present::{answers, json, plain, review};
+use crate::present::{answers, edits, json, plain};
 use crate::store::snapshot_file;
 use crate::workflow::load::read;
 
@@ -69,7 +69,7 @@ fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcom
         }),
         Format::Csv => {
             let row = |Difference { name, landed }: &Difference| {
-                [landed.change.resource().to_string(), name.clone(), review::change(&landed.change, new).text()]
+                [landed.change.resource().to_string(), name.clone(), edits::summary(&landed.change, new)]
             };
             let entry_row =
                 |found: &EntryDifference| [found.list.to_string(), found.name.clone(), answers::entry(found).text()];

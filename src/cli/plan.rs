@@ -7,10 +7,11 @@ use jiff::SignedDuration;
 
 use super::args::Format;
 use super::{Context, Exit, Outcome};
+use crate::analysis::Severity;
 use crate::engine::Intent;
 use crate::model::Failure;
 use crate::present::payload::{self, View};
-use crate::present::{json, plain, review};
+use crate::present::{json, plain, review, verdict};
 use crate::rollout::{Payload, Prepared, Selection};
 use crate::workflow;
 
@@ -78,7 +79,9 @@ pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
     };
     match out.format {
         _ if args.script => {
-            out.notes(review::findings(&prepared));
+            for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
+                out.notes(verdict::findings(&prepared, severity).lines());
+            }
             prepared.check(None)?;
             if prepared.has_blanks() {
                 return Err(Failure::refused(

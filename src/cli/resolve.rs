@@ -5,7 +5,7 @@ use clap::Args;
 use super::{Context, Exit, Outcome};
 use crate::engine::{Intent, Side, merge};
 use crate::model::text::count;
-use crate::present::{json, plain, review};
+use crate::present::{json, plain, verdict};
 use crate::workflow::Staged;
 
 #[derive(Debug, Args)]
@@ -33,7 +33,7 @@ pub async fn run(context: &Context, args: ResolveArgs) -> Outcome {
     let (snapshot, left) =
         (staged.with_new_groups(&read.snapshot), merge(&staging.changeset, &read.snapshot).conflicts.len());
     let summary = plain(format!("Settled {} as {word}; {left} left.", count(settled.len(), "conflict")));
-    context.out.prose(settled.iter().flat_map(|conflict| review::conflict(conflict, &snapshot)).chain([summary]));
+    context.out.prose(settled.iter().flat_map(|conflict| verdict::conflict(conflict, &snapshot)).chain([summary]));
     context.out.json(|| json::Resolved { resolved: settled.len(), conflicts: left });
     Ok(Exit::Done)
 }

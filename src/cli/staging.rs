@@ -7,7 +7,7 @@ use super::{Context, Exit, Outcome, apply};
 use crate::engine::{Changeset, Intent, news};
 use crate::model::Failure;
 use crate::model::text::count;
-use crate::present::{Tone, json, plain, review};
+use crate::present::{Tone, edits, json, plain, verdict};
 use crate::rollout::{Prepared, Selection};
 use crate::workflow::{self, Destination, Staged};
 
@@ -61,8 +61,8 @@ impl Context {
             .delta
             .added
             .iter()
-            .map(|edit| review::named_change(&edit.change, &snapshot).and(Tone::Dim, format!("  {}", edit.id())));
-        self.out.prose(shown.chain(findings.iter().map(|finding| review::finding(finding, &snapshot))));
+            .map(|edit| edits::named_change(&edit.change, &snapshot).and(Tone::Dim, format!("  {}", edit.id())));
+        self.out.prose(shown.chain(findings.iter().map(|finding| verdict::finding(finding, &snapshot))));
         self.out.json(|| json::Staged::new(&staging, &findings, &snapshot));
         self.out.note(plain(match (staging.delta.is_empty(), staging.changeset.len()) {
             (true, _) => "Nothing to do.".to_owned(),

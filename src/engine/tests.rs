@@ -3,6 +3,7 @@
 use super::*;
 use crate::demo::FaultKind;
 use crate::model::{PeerSpec, time};
+use crate::present::{as_text, verdict};
 use crate::testing::{Rig, lines, seed};
 
 const IN_USE: &str = r#"interfaces = [{ instance = "i-00000001", subnet = "a", address = "10.0.0.1" }]"#;
@@ -413,10 +414,13 @@ async fn groups_that_name_each_other_are_deleted_and_brought_back_whole() {
 async fn another_group_on_every_interface_is_cover_and_on_some_is_counted() {
     let shared = r#"{ subnet = "a", address = "10.0.0.1", groups = ["app"] }"#;
     for (interfaces, expected) in [
-        (shared.to_owned(), "loses nothing by in tcp 22 10.0.0.0/24: in tcp 22 10.0.0.0/16 of app still admits it"),
+        (
+            shared.to_owned(),
+            "loses: web: nothing by in tcp 22 10.0.0.0/24: in tcp 22 10.0.0.0/16 of app still admits it",
+        ),
         (
             format!(r#"{shared}, {{ subnet = "a", address = "10.0.0.2" }}"#),
-            "loses in tcp 22 10.0.0.0/24; not on 1 interface where",
+            "loses: web: in tcp 22 10.0.0.0/24; not on 1 interface where",
         ),
     ] {
         let keys = format!("interfaces = [{interfaces}]");
@@ -424,7 +428,7 @@ async fn another_group_on_every_interface_is_cover_and_on_some_is_counted() {
             [("web", keys.as_str(), lines(&["in ssh 10.0.0.0/24"])), ("app", "", lines(&["in ssh 10.0.0.0/16"]))];
         let rig = Rig::seeded(&seed("", &groups)).await;
         rig.change("web", "in ssh 10.0.0.0/24", None).await.unwrap();
-        let effect = crate::present::as_text(&crate::present::review::effects_and_notes(&rig.plan().await));
+        let effect = as_text(&Vec::from_iter(verdict::parts(&rig.plan().await).iter().flat_map(verdict::Part::lines)));
         assert!(effect.contains(expected), "{effect}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Line, Tone, line, plain, review};
+use super::{Line, Tone, edits, line, plain, review};
 use crate::analysis::reach::{Answer, Reach};
 use crate::analysis::usage::{NEVER_CHECKED, UsageIndex, Verdict};
 use crate::engine::{Difference, EntryDifference};
@@ -54,13 +54,13 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
     let referrers = usage
         .referenced_by
         .iter()
-        .map(|(other, live)| link(&other.id, review::rule_text(&live.rule, &other.id, snapshot)));
+        .map(|(other, live)| link(&other.id, edits::rule_text(&live.rule, &other.id, snapshot)));
     let at_least = if snapshot.has_every_rule() { "" } else { "at least " };
     branch(format!("Referenced by {at_least}{}", count(usage.referenced_by.len(), "rule")), referrers.collect());
 
     let peers = Vec::from_iter(group.plain_rules().filter_map(|rule| {
         let peer = rule.key.peer.group().filter(|peer| **peer != group.id)?;
-        Some(link(peer, review::rule_text(rule, &group.id, snapshot)))
+        Some(link(peer, edits::rule_text(rule, &group.id, snapshot)))
     }));
     branch(format!("Refers to other groups in {}", count(peers.len(), "rule")), peers);
     if !usage.remote.is_empty() {
@@ -93,7 +93,7 @@ pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
     for (group, rule) in &reach.missing {
         lines.push(
             plain(format!("Missing in {}: ", snapshot.group_label(group)))
-                .and(Tone::Added, review::rule_text(rule, group, snapshot)),
+                .and(Tone::Added, edits::rule_text(rule, group, snapshot)),
         );
     }
     lines.extend(reach.notes.iter().map(|note| line(Tone::Dim, note)));
@@ -103,7 +103,7 @@ pub fn reach(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
 pub fn difference(difference: &Difference, snapshot: &Snapshot) -> Line {
     let change = &difference.landed.change;
     line(Tone::Strong, snapshot.label_or(&change.resource(), &difference.name))
-        .then(review::change(change, snapshot).indented(2))
+        .then(edits::change(change, snapshot).indented(2))
 }
 
 pub fn entry(EntryDifference { net, has_joined, .. }: &EntryDifference) -> Line {

@@ -2,12 +2,14 @@
 
 pub mod answers;
 pub mod ascii;
+pub mod edits;
 pub mod json;
 pub mod neighbours;
 pub mod payload;
 pub mod review;
 pub mod run;
 pub mod terraform;
+pub mod verdict;
 
 use unicode_width::UnicodeWidthStr;
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::payload::{Destination, View};
-use super::{Line, Tone, line, plain, review};
+use super::{Line, Tone, edits, line, plain, review};
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot, time};
 use crate::rollout::{Decision, Fate, Prepared, Progress, Recovery, Run, Standing, Step, Verdict};
@@ -107,7 +107,7 @@ pub fn summary(run: &Run) -> Vec<Line> {
     lines.push(fact("Plan", &run.digest));
     for (step, number) in run.steps.iter().zip(1..) {
         lines.extend([Line::default(), step_line(step, number).and(Tone::Dim, format!(" ({})", step.resource))]);
-        lines.extend(step.effects.iter().map(|effect| review::change(effect, &Snapshot::default()).indented(3)));
+        lines.extend(step.effects.iter().map(|effect| edits::change(effect, &Snapshot::default()).indented(3)));
         let details =
             [("body", Some(&step.body)), ("request ID", step.request_id.as_ref()), ("error", step.error.as_ref())];
         lines.extend(

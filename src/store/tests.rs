@@ -6,7 +6,7 @@ use super::config::Config;
 use super::*;
 use crate::engine::{Change, Delta};
 use crate::model::{AccountId, RunId, Site, Snapshot};
-use crate::present::review;
+use crate::present::edits;
 use crate::rollout::{Entry, Purpose};
 use crate::testing::{demo_site, noon};
 
@@ -26,7 +26,7 @@ fn text_of(name: &str) -> String {
 }
 
 fn summary(change: &Change) -> String {
-    review::change(change, &Snapshot::default()).text()
+    edits::change(change, &Snapshot::default()).text()
 }
 
 /// The rules that a file declares, or its errors.

@@ -74,7 +74,7 @@ pub fn lines(lines: &[&str]) -> Vec<String> {
 pub fn state_of(snapshot: &Snapshot) -> BTreeSet<String> {
     let of_group = |group: &Group| {
         let rules = group.plain_rules().map(|rule| {
-            format!("{}: {} [{}]", group.name, crate::present::review::rule_text(rule, &group.id, snapshot), rule.tags)
+            format!("{}: {} [{}]", group.name, crate::present::edits::rule_text(rule, &group.id, snapshot), rule.tags)
         });
         rules.chain([format!("{} [{}]", group.name, group.tags)]).collect::<Vec<_>>()
     };

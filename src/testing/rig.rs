@@ -117,7 +117,7 @@ impl Rig {
     pub async fn rules(&self, group: &str) -> Vec<String> {
         let snapshot = self.snapshot().await;
         let group = snapshot.find_group(group).unwrap();
-        group.plain_rules().map(|rule| crate::present::review::rule_text(rule, &group.id, &snapshot)).collect()
+        group.plain_rules().map(|rule| crate::present::edits::rule_text(rule, &group.id, &snapshot)).collect()
     }
 
     /// Every group and rule with its tags, by name, so that it compares across changes of ID.

@@ -1,7 +1,5 @@
 //! The few ways in which everything is drawn. Only the rows that are on screen are ever formatted.
 
-use std::collections::BTreeSet;
-
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::widgets::{Block, BorderType, Clear};
@@ -84,28 +82,13 @@ impl Canvas<'_, '_> {
     }
 
     /// Says where the view is, if there is more than it shows.
-    pub fn position(&mut self, inner: Rect, offset: usize, total: usize) {
-        let last = (offset + usize::from(inner.height)).min(total);
-        if offset > 0 || last < total {
-            self.caption(
-                inner,
-                line(Tone::Dim, format!("{}-{last} of {total}{}", offset + 1, if last < total { " ↓" } else { "" })),
-            );
+    pub fn document(&mut self, Document { rows, offset, .. }: &Document, inner: Rect) {
+        self.rows(inner, rows.iter().skip(*offset));
+        let last = (offset + usize::from(inner.height)).min(rows.len());
+        if *offset > 0 || last < rows.len() {
+            let more = if last < rows.len() { " ↓" } else { "" };
+            self.caption(inner, line(Tone::Dim, format!("{}-{last} of {}{more}", offset + 1, rows.len())));
         }
-    }
-
-    pub fn document(&mut self, document: &Document, marks: &BTreeSet<usize>, inner: Rect, has_focus: bool) {
-        for (index, (source, row)) in document.rows.iter().skip(document.offset).take(inner.height.into()).enumerate() {
-            if has_focus && document.cursor == Some(*source) {
-                self.selected_row(inner, index, row, true)
-            } else {
-                self.row(inner, index, row)
-            }
-            if marks.contains(source) {
-                self.margin_sign(inner, index, "●");
-            }
-        }
-        self.position(inner, document.offset, document.rows.len());
     }
 
     /// A centred box as tall as its text and `spare` more rows, which it returns.

@@ -1,70 +1,37 @@
-//! Text that wraps and scrolls, with or without a cursor over its lines.
+//! Text that wraps and scrolls.
 
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthChar;
 
 use super::keymap::Motion;
-use super::layout::{moved, scrolled};
+use super::layout::moved;
 use crate::present::{Line, Tone, plain};
 
 #[derive(Clone, Debug, Default)]
 pub struct Document {
     pub lines: Vec<Line>,
-    /// The lines as wrapped, each row with the index of its line.
-    pub rows: Vec<(usize, Line)>,
-    pub cursor: Option<usize>,
+    /// The lines as wrapped.
+    pub rows: Vec<Line>,
     pub offset: usize,
     width: Option<u16>,
     height: usize,
 }
 
 impl Document {
-    pub fn page(lines: Vec<Line>) -> Self {
+    pub fn new(lines: Vec<Line>) -> Self {
         Self { lines, ..Self::default() }
     }
 
-    pub fn list(lines: Vec<Line>, cursor: usize) -> Self {
-        Self { cursor: Some(cursor.min(lines.len().saturating_sub(1))), ..Self::page(lines) }
-    }
-
-    pub fn wrap_to(&mut self, width: u16) {
-        if self.width.replace(width) != Some(width) {
-            let rows = self
-                .lines
-                .iter()
-                .enumerate()
-                .flat_map(|(index, line)| wrap(line, width.into()).into_iter().map(move |row| (index, row)));
-            self.rows = rows.collect();
-        }
-    }
-
-    /// Wraps to the area and brings the cursor into it.
     pub fn fit(&mut self, area: Rect) {
-        self.wrap_to(area.width);
+        if !area.is_empty() && self.width.replace(area.width) != Some(area.width) {
+            self.rows = self.lines.iter().flat_map(|line| wrap(line, area.width.into())).collect();
+        }
         self.height = area.height.into();
-        let first_row_of = |line: usize| self.rows.partition_point(|(index, _)| *index < line);
-        self.offset = match self.cursor {
-            Some(cursor) => scrolled(
-                self.offset,
-                first_row_of(cursor),
-                first_row_of(cursor + 1).saturating_sub(1),
-                self.height,
-                self.rows.len(),
-            ),
-            None => self.offset.min(self.rows.len().saturating_sub(self.height)),
-        };
+        self.offset = self.offset.min(self.rows.len().saturating_sub(self.height));
     }
 
     pub fn travel(&mut self, motion: Motion) {
-        let page = self.height.saturating_sub(1).max(1);
-        match &mut self.cursor {
-            Some(cursor) => *cursor = moved(*cursor, motion, page, self.lines.len()),
-            None => self.offset = moved(self.offset, motion, page, self.rows.len()),
-        }
-    }
-
-    pub fn click(&mut self, row: usize) {
-        self.cursor = self.cursor.map(|cursor| self.rows.get(self.offset + row).map_or(cursor, |(line, _)| *line));
+        self.offset = moved(self.offset, motion, self.height.saturating_sub(1).max(1), self.rows.len());
     }
 }
 

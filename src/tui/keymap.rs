@@ -119,8 +119,8 @@ const TABLE: [Entry; 49] = [
     (Action::History, Context::Browse, "history", "H", "History: past runs, to take a change back"),
     (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
     (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
-    (Action::Left, Context::Browse, "left", "left h", "To the groups"),
-    (Action::Right, Context::Browse, "right", "right l", "To the rules"),
+    (Action::Left, Context::Browse, "left", "left h", "To the groups; in the review, fold like edits"),
+    (Action::Right, Context::Browse, "right", "right l", "To the rules; in the review, unfold like edits"),
     (Action::View, Context::Review, "view", "v", "Show payloads as the exact body, decoded fields or AWS CLI commands"),
     (Action::Discard, Context::Review, "discard", "d", "Drop the edit or the marked ones"),
     (Action::Timer, Context::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
@@ -159,8 +159,14 @@ const YIELDING: [Action; 7] = [
 ];
 
 /// Where else an action works, with those of its keys that mean nothing there.
-const GUESTS: [(Action, Context); 3] =
-    [(Action::Search, Context::List), (Action::Sort, Context::List), (Action::Reverse, Context::List)];
+const GUESTS: [(Action, Context); 6] = [
+    (Action::Conflicts, Context::Review),
+    (Action::Left, Context::Review),
+    (Action::Right, Context::Review),
+    (Action::Search, Context::List),
+    (Action::Sort, Context::List),
+    (Action::Reverse, Context::List),
+];
 
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("enter", KeyCode::Enter),

@@ -1,6 +1,6 @@
 //! Splitting the screen, and moving and scrolling within it.
 
-use ratatui::layout::{Margin, Position, Rect};
+use ratatui::layout::{Margin, Rect};
 
 use super::keymap::Motion;
 
@@ -31,11 +31,6 @@ pub fn inside(area: Rect) -> Rect {
 pub fn centered(area: Rect, width: u16, height: u16) -> Rect {
     let (width, height) = (width.min(area.width), height.min(area.height));
     Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height }
-}
-
-/// The row that a click at `at` is on, within the panel `area`.
-pub fn row_at(area: Rect, at: Position) -> Option<usize> {
-    at.y.checked_sub(inside(area).y).filter(|row| area.contains(at) && *row < inside(area).height).map(usize::from)
 }
 
 pub fn nth_row(area: Rect, index: usize) -> Option<Rect> {

@@ -116,9 +116,12 @@ impl Lexicon {
             }
         }
         if let Some((_, deepest)) = words.first().filter(|(_, deepest)| deepest.end + 1 < length) {
-            sketch.add(deepest.end..sketch.word_at(deepest.end + 1).end);
+            let next = deepest.end..sketch.word_at(deepest.end + 1).end;
+            if !sketch.add(next.clone()) && next.len() > 3 && sketch.add(next.start..next.start + 3) {
+                sketch.grow(next);
+            }
         }
-        sketch.grow(0..length);
+        sketch.fill();
         sketch.text()
     }
 }
@@ -188,6 +191,17 @@ impl Sketch {
         indexes.all(|index| self.add(index..index + 1));
     }
 
+    /// Spends what room is left from the start on: in whole words up to the last part that is kept, and then freely.
+    fn fill(&mut self) {
+        let last = self.is_kept.iter().rposition(|kept| *kept).unwrap_or_default();
+        while let Some(gap) = self.is_kept[..last].iter().position(|kept| !kept) {
+            if !self.add(gap..self.word_at(gap + 1).end) {
+                return;
+            }
+        }
+        self.grow(last..self.characters.len());
+    }
+
     fn text(&self) -> String {
         self.shown().filter(|_| self.width > 0).collect()
     }
@@ -205,7 +219,7 @@ mod tests {
         let names = ends.map(|end| format!("payments-platform-prod-{end}"));
         let lexicon = Lexicon::new(names.clone());
         let short = names.map(|name| lexicon.shorten(&name, 17).unwrap());
-        assert_eq!(short, ["paymen…ledger-api", "payment…ledger-db", "pay…fraud-scoring"]);
+        assert_eq!(short, ["pay…ledger-api", "pay…ledger-db", "pay…fraud-scoring"]);
     }
 
     #[test]

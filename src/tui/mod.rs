@@ -16,6 +16,7 @@ mod lexicon;
 mod lookups;
 mod message;
 mod screens;
+mod surroundings;
 mod table;
 mod terminal;
 mod theme;

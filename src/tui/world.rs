@@ -16,7 +16,7 @@ use crate::analysis::Policy;
 use crate::engine::{Basis, Change, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
 use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Snapshot, refuse};
 use crate::present::payload::{Destination, View};
-use crate::present::{Line, plain, review};
+use crate::present::{Line, plain, verdict};
 use crate::rollout::{Fate, Run};
 use crate::workflow::{Memory, Options, Workspace};
 
@@ -192,6 +192,6 @@ impl World {
     pub fn remarks(&self, Staging { changeset, delta, notes }: &Staging) -> Vec<Line> {
         let snapshot = changeset.with_new_groups(&self.snapshot);
         let findings = news(delta, changeset, &snapshot, &self.policy, self.now);
-        findings.iter().map(|finding| review::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
+        findings.iter().map(|finding| verdict::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
     }
 }

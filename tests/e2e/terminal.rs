@@ -127,3 +127,17 @@ fn a_long_paste_without_brackets_is_kept_up_with() {
     terminal.step("", "overdue").step("", "111122223333").step(&format!(":add in ssh {peers}\r"), "150 staged");
     terminal.step("q", "").exit_code();
 }
+
+#[test]
+fn a_commands_review_opens_with_the_dangers_and_repeats_them_above_the_question() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add app 'in rdp 0.0.0.0/0' && sgtui remove app 'in ssh bastion'");
+    let plan = user.ok("sgtui plan").out;
+    let labels = Vec::from_iter(plan.lines().take(4).map(|line| line.split(':').next().unwrap().trim()));
+    assert_eq!(labels, ["danger", "loses", "gains", "affects"]);
+    assert!(plan.contains("storefront-1, storefront-2, storefront-3"), "{plan}");
+    let mut terminal = user.in_terminal(&["apply"]);
+    let screen = terminal.step("", "Type accept").screen.lock().unwrap().screen().contents();
+    assert!(screen.split_once("\nPlan ").unwrap().1.contains("danger: app: in tcp 3389"), "{screen}");
+    assert_eq!(terminal.step("no\n", "not confirmed").exit_code(), 3);
+}

@@ -7,7 +7,7 @@ use super::Run;
 use crate::analysis::effect::{AccessChange, Connections, Shift};
 use crate::engine::{self, GroupEffect, Staging, Verb};
 use crate::model::{Snapshot, time};
-use crate::present::review;
+use crate::present::{edits, verdict};
 use crate::rollout::Prepared;
 
 #[derive(Serialize, JsonSchema)]
@@ -55,7 +55,7 @@ impl Change {
             rule_id: change.before().and_then(|before| before.id.named()).map(str::to_owned),
             before: change.before().map(|before| before.rule.to_string()),
             after: change.after().map(ToString::to_string),
-            summary: review::change(change, &Snapshot::default()).text(),
+            summary: edits::summary(change, &Snapshot::default()),
         }
     }
 
@@ -146,7 +146,7 @@ impl Effect {
             },
             also_admitted_by: change.shared_with.iter().map(|cover| cover.rule.to_string()).collect(),
             cuts_open_connections: change.connections == Some(Connections::CutAtOnce),
-            summary: review::access_change(change, &effect.group, snapshot).text(),
+            summary: verdict::access_change(change, &effect.group, snapshot),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{Console, Life};
 use crate::engine::{Changeset, Delta, Edit, RowId, Staging, Verb};
 use crate::model::text::count;
 use crate::model::{Failure, FailureKind};
-use crate::present::{Line, Tone, line, plain, review};
+use crate::present::{Line, Tone, edits, line, plain};
 use crate::rollout::Wish;
 use crate::tui::desk::Request;
 use crate::tui::keymap::Action;
@@ -153,7 +153,7 @@ impl Console {
         }
         let (browse, added) = (&mut self.screens.browse, || delta.added.iter().map(|edit| &edit.change));
         let elsewhere = added().filter(|change| change.resource().group() != browse.group()).take(2);
-        self.notice.extend(elsewhere.map(|change| review::named_change(change, &self.world.snapshot)).chain(remarks));
+        self.notice.extend(elsewhere.map(|change| edits::named_change(change, &self.world.snapshot)).chain(remarks));
         let new_rule = added()
             .filter(|change| change.verb() == Verb::Add)
             .find_map(|change| Some((change.rule_op()?.0, change.after()?)));

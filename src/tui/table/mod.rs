@@ -12,6 +12,9 @@ pub use view::{Column, Cursor, Sheet, Width};
 use super::keymap::{Action, Motion};
 use super::layout::{moved, scrolled};
 
+/// The lines that stay in view around the cursor.
+const MARGIN: usize = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     /// Without one, the rows are in the list's own order.
@@ -123,13 +126,10 @@ impl<K: Clone + Ord> Table<K> {
     pub fn fit(&mut self, area: Rect) {
         let (line, lines) =
             (self.cursor + self.sections_before(self.cursor), usize::from(area.height).saturating_sub(1));
-        // The top line gives way to its section's heading.
-        let first = line.saturating_sub(usize::from(!self.sections.is_empty() && lines > 1));
-        self.offset = if self.cursor == 0 && line < lines {
-            0
-        } else {
-            scrolled(self.offset, first, line, lines, self.height() - 1)
-        };
+        // This also keeps the cursor off the top line, which gives way to its section's heading.
+        let (margin, total) = (MARGIN.min(lines.saturating_sub(1) / 2), self.height() - 1);
+        let last = (line + margin).min(total.saturating_sub(1));
+        self.offset = scrolled(self.offset, line.saturating_sub(margin), last, lines, total);
         self.area = area;
     }
 

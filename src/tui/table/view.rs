@@ -9,8 +9,10 @@ use crate::tui::fit;
 const BLOCK: usize = 64;
 /// An IPv4 CIDR.
 const LEAST_NAME: usize = 18;
-/// No spare column shows while another is narrower than this and than it needs to be.
-const COMFORTABLE: usize = 26;
+/// Gaps are narrow, and no spare column shows, while another column is cut to less than this.
+const COMFORTABLE_NAME: usize = 30;
+const COMFORTABLE_TEXT: usize = 56;
+const COMFORTABLE_SPARE: usize = 42;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
@@ -21,7 +23,7 @@ pub enum Width {
     /// Is served before text.
     Name,
     Text,
-    /// Left out unless there is room for all of it.
+    /// Left out unless there is room for it.
     Spare,
     /// The same, but then its few cells stand at the end of their rows, in room taken from the cell before.
     Aside,
@@ -49,10 +51,15 @@ pub struct Sheet<'a, K> {
 
 /// For each column its width and the space after it. Those of a column that is left out are zero.
 fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize, usize)> {
-    let bends = |column: &Column| matches!(column.1, Width::Name | Width::Text);
     let comfort = |needs: &[usize], gap: usize| {
         let shown = columns.iter().zip(needs).filter(|(_, need)| **need > 0);
-        shown.map(|(column, need)| gap + if bends(column) { COMFORTABLE.min(*need) } else { *need }).sum::<usize>()
+        let most = |width| match width {
+            Width::Name => COMFORTABLE_NAME,
+            Width::Text => COMFORTABLE_TEXT,
+            Width::Spare => COMFORTABLE_SPARE,
+            _ => usize::MAX,
+        };
+        shown.map(|(column, need)| gap + most(column.1).min(*need)).sum::<usize>()
     };
     let aside = columns.iter().position(|column| column.1 == Width::Aside);
     for spare in (0..columns.len()).rev().filter(|index| columns[*index].1 == Width::Spare).chain(aside) {
@@ -65,7 +72,11 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     gaps.iter_mut().rfind(|gap| **gap > 0).into_iter().for_each(|last| *last = 0);
     let (mut widths, mut room) = (vec![0; needs.len()], room.saturating_sub(gaps.iter().sum()));
     let rounds: [&dyn Fn(&Column) -> usize; 4] = [
-        &|column| if bends(column) { column.0.len().min(8) } else { usize::MAX },
+        &|column| match column.1 {
+            Width::Name | Width::Text => column.0.len().min(8),
+            Width::Spare => COMFORTABLE_SPARE,
+            _ => usize::MAX,
+        },
         &|column| if column.1 == Width::Name { LEAST_NAME } else { 0 },
         &|_| LEAST_NAME,
         &|_| usize::MAX,

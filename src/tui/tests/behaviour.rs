@@ -143,7 +143,7 @@ async fn the_mouse_selects_and_enter_follows_a_reference() {
 
 #[tokio::test(start_paused = true)]
 async fn no_sequence_of_keys_pastes_and_resizes_panics() {
-    let keys: Vec<String> = "aedDEPucsUrAHCRvtwfmjkgGhlY?/:*y ".chars().map(String::from).collect();
+    let keys: Vec<String> = "aedDEPucsSUrAHCRWOKizvtwfmjkgGhlY?/:*y ".chars().map(String::from).collect();
     let phrases = [
         "<enter>",
         "<enter>",
@@ -185,7 +185,7 @@ async fn no_sequence_of_keys_pastes_and_resizes_panics() {
         for _ in 0..350 {
             match rng.u8(..20) {
                 0 => console.input(Event::Resize(rng.u16(1..=12), rng.u16(1..=8))).await,
-                1 => console.input(Event::Resize(rng.u16(1..=160), rng.u16(1..=40))).await,
+                1 => console.input(Event::Resize(rng.u16(1..=200), rng.u16(1..=50))).await,
                 2 => console.input(Event::Paste(rng.choice(pastes).unwrap().to_owned())).await,
                 3 => {
                     let kind =
@@ -284,8 +284,8 @@ async fn a_run_that_waits_is_offered_and_can_be_left_or_kept() {
     let mut console = Console::of(rig, "vpn").await;
     console.shows("Another sgtui made this run");
     console.keys("<esc>").await;
-    console.shows("╭ vpn");
-    console.keys("Rkeep<enter>").await;
+    console.shows("K 1 run waiting");
+    console.keys("Kkeep<enter>").await;
     console.shows("Run 1 is kept");
 }
 
@@ -305,4 +305,14 @@ async fn the_form_offers_tcp_for_a_bare_port() {
     console.shows("▸ tcp 5432");
     console.keys(&format!("<enter>app<enter>{APPLY}")).await;
     assert_eq!(console.rig.rules("billing-jobs").await[0], "in tcp 5432 app");
+}
+
+#[tokio::test(start_paused = true)]
+async fn d_on_a_group_stages_its_deletion_and_again_takes_that_back() {
+    let mut console = Console::on("launch-wizard-3").await;
+    let group = console.rig.group_id("launch-wizard-3").await;
+    console.keys("hd").await;
+    assert!(console.rig.draft().await.deletes(&group));
+    console.keys("d").await;
+    assert!(console.rig.draft().await.is_empty());
 }

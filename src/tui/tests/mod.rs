@@ -1,6 +1,7 @@
 //! The console driven by keys, on the stand-in, with the clock fixed.
 
 mod behaviour;
+mod reviewing;
 mod screens;
 
 use crossterm::event::{Event, KeyCode, KeyEvent};

@@ -39,6 +39,8 @@ async fn each_screen_looks_right() {
         ("result", "db-main", staged("c<enter>y")),
         ("history", "db-main", staged("cwINC-42<enter><enter>y<enter>H")),
         ("audit", "app", "A".to_owned()),
+        ("instances", "app", "iledger".to_owned()),
+        ("guards", "app", "iledger-api-1<enter>".to_owned()),
         ("usage", "app", "U".to_owned()),
         ("reach", "db-main", "rbastion postgres<enter>".to_owned()),
         ("replace", "app", ":replace 192.0.2.0/26 198.51.100.0/26<enter> ".to_owned()),

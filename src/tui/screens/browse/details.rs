@@ -7,13 +7,10 @@ use crate::analysis::audit;
 use crate::engine::Row;
 use crate::model::text::some_of;
 use crate::model::{Group, Peer, time};
-use crate::present::{Line, Tone, answers, line, plain, review};
+use crate::present::{Line, Tone, answers, edits, line, plain, review};
 use crate::tui::canvas::Canvas;
+use crate::tui::surroundings::{about_group, fact};
 use crate::tui::world::World;
-
-fn fact(name: &str, value: impl AsRef<str>) -> Line {
-    line(Tone::Dim, format!("{name} ")).and(Tone::Plain, value)
-}
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
@@ -40,10 +37,10 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
 fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
     let (rule, snapshot) = (row.rule, &*world.snapshot);
     let whole = || {
-        plain(review::rule_text(rule, &group.id, snapshot))
+        plain(edits::rule_text(rule, &group.id, snapshot))
             .and(Tone::Dim, rule.key.traffic.common_name().map(|name| format!("  {name}")).unwrap_or_default())
     };
-    let mut lines = vec![row.edit.map_or_else(whole, |edit| review::change(&edit.change, snapshot))];
+    let mut lines = vec![row.edit.map_or_else(whole, |edit| edits::change(&edit.change, snapshot))];
     let conflicts = world.conflicts.iter().filter(|conflict| Some(&conflict.edit) == row.edit);
     lines.extend(conflicts.map(|conflict| line(Tone::Danger, "conflict: ").and(Tone::Plain, conflict.cause)));
     if let Some(live) = row.live.filter(|_| row.edit.is_none()) {
@@ -86,29 +83,4 @@ fn used_by(world: &World, group: &Group) -> Line {
         Some(found) if found.is_empty() => fact("used by", "no interface"),
         Some(found) => fact("used by", answers::holders(&found, &world.snapshot, 2)),
     }
-}
-
-pub fn about_group(world: &World, group: &Group) -> Vec<Line> {
-    let snapshot = &*world.snapshot;
-    let edits = world.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
-    let mut lines: Vec<Line> = edits.map(|edit| review::change(&edit.change, snapshot)).collect();
-    lines.push(plain(&group.description));
-    let is_foreign =
-        |owner: &&crate::model::AccountId| snapshot.account.as_ref().is_some_and(|account| account != *owner);
-    lines.extend(
-        group
-            .owner
-            .as_ref()
-            .filter(is_foreign)
-            .map(|owner| line(Tone::Warning, format!("owned by account {owner}, so it cannot be edited here"))),
-    );
-    lines.extend(group.automation().map(|tool| fact("managed by", tool)));
-    lines.extend((!group.tags.is_empty()).then(|| fact("tags", group.tags.to_string())));
-    lines.extend(group.vpc.as_ref().map(|vpc| {
-        fact(
-            "in",
-            format!("{vpc} {}", snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default()),
-        )
-    }));
-    lines
 }

@@ -3,7 +3,7 @@
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
-use super::{Areas, Browse, Entry, Pane, attention, context, details, groups, locate, map, rules};
+use super::{Areas, Browse, Entry, Pane, attention, details, groups, locate, map, rules};
 use crate::engine::{Edit, Intent, RuleRef, Status};
 use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
@@ -17,7 +17,7 @@ use crate::tui::screens::form::{Form, Purpose};
 use crate::tui::screens::prompt::{Prompt, PromptKind};
 use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::{Freshness, World};
-use crate::tui::{fit, input};
+use crate::tui::{fit, input, surroundings};
 
 impl Browse {
     fn perform(&mut self, action: Action, desk: &mut Desk) {
@@ -226,13 +226,17 @@ impl Screen for Browse {
             canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
             return;
         }
-        let Areas { attention, groups, rules, details, map, context } = self.areas(body);
+        let Areas { attention, groups, rules, details, map, surroundings } = self.areas(body);
         canvas.row(attention, 0, &fit::one(&attention::summary(&self.results.survey, world), body.width.into(), world));
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);
         details::draw(self, canvas, details);
-        map::draw(self, canvas, map);
-        context::draw(self, canvas, context, map.is_empty());
+        canvas.panel(surroundings, Line::default(), false);
+        if let Some(group) = self.group_in(world).filter(|_| !(map.is_empty() && surroundings.is_empty())) {
+            let (neighbours, are_all) = map::neighbours_of(self, group, world);
+            map::draw(canvas, map, group, &neighbours, are_all);
+            surroundings::draw(canvas, surroundings, group, Some(neighbours));
+        }
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {

@@ -20,12 +20,10 @@ pub fn neighbours_of(browse: &Browse, group: &Group, world: &World) -> ([Vec<Nei
     (Direction::BOTH.map(|direction| neighbours::of(group, direction, some, &world.snapshot)), some.len() == all.len())
 }
 
-pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
+pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, [callers, called]: &[Vec<Neighbour>; 2], are_all: bool) {
     let world = canvas.world;
     let inner =
         canvas.panel(area, line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end"), false);
-    let Some(group) = browse.group_in(world).filter(|_| !inner.is_empty()) else { return };
-    let ([callers, called], are_all) = neighbours_of(browse, group, world);
     let shown = fit::shares(&[callers.len(), called.len()], usize::from(inner.height).saturating_sub(2));
     let (sides, label) = ([&callers[..shown[0]], &called[..shown[1]]], world.snapshot.group_label(&group.id));
     let lines = neighbours::drawing(sides, &label, inner.width.into(), |line, width| fit::one(line, width, world));

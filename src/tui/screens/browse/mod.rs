@@ -1,7 +1,6 @@
 //! The main screen's panes: what they list and where their cursors are. Cursors follow IDs, so they survive a refresh.
 
 mod attention;
-mod context;
 mod details;
 mod groups;
 mod keys;
@@ -56,7 +55,7 @@ struct Areas {
     rules: Rect,
     details: Rect,
     map: Rect,
-    context: Rect,
+    surroundings: Rect,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,6 +85,11 @@ impl Browse {
 
     pub fn row(&self) -> Option<&RowRef> {
         self.rules.current()
+    }
+
+    #[cfg(test)]
+    pub fn rows(&self) -> &[RowRef] {
+        self.rules.rows()
     }
 
     pub fn unmark(&mut self) {
@@ -126,7 +130,8 @@ impl Browse {
         let (attention, body) = split_top(body, u16::from(body.height >= 10));
         let is_alone = self.is_zoomed || body.width < TWO_PANES;
         let has_third = body.width >= THIRD_PANE && !is_alone;
-        let (body, context) = split_left(body, body.width - if has_third { (body.width * 2 / 7).min(60) } else { 0 });
+        let (body, surroundings) =
+            split_left(body, body.width - if has_third { (body.width * 2 / 7).min(60) } else { 0 });
         let needed = u16::try_from(self.results.survey.longest_name + groups::FRAME).unwrap_or(u16::MAX);
         let groups_width = match self.pane {
             Pane::Groups if is_alone => body.width,
@@ -143,7 +148,7 @@ impl Browse {
         let (right, map) =
             split_bottom(right, if spare >= LEAST_MAP && self.entry != Entry::Matches { spare } else { 0 });
         let (rules, details) = split_bottom(right, for_details);
-        Areas { attention, groups, rules, details, map, context }
+        Areas { attention, groups, rules, details, map, surroundings }
     }
 
     /// Only the search carries over to another site.

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 
 use super::{Flow, Screen};
 use crate::analysis::Severity;
-use crate::present::{Line, Tone, line, review};
+use crate::present::{Line, Tone, line, review, verdict};
 use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
@@ -71,7 +71,7 @@ impl Screen for Confirm {
         let dangers: Vec<Line> = prepared
             .assessment
             .with(Severity::Danger)
-            .map(|danger| review::finding(danger, &prepared.snapshot))
+            .map(|danger| verdict::finding(danger, &prepared.snapshot))
             .collect();
         lines.push(Line::default());
         lines.extend(dangers.iter().take(3).cloned());

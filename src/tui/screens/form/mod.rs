@@ -9,7 +9,7 @@ use super::{Flow, Screen};
 use crate::engine::{Intent, RowId, RuleEdit, RuleRef, Stager, Staging};
 use crate::model::line::{Names, PEER_SEPARATORS, RuleLine, parse_peers};
 use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Rule, Traffic, time, traffic_syntax};
-use crate::present::{Line, Tone, line, review};
+use crate::present::{Line, Tone, edits, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
@@ -227,7 +227,7 @@ impl Screen for Form {
             Ok(staging) => {
                 let added = &staging.delta.added;
                 let more = added.len().checked_sub(4).map(|more| line(Tone::Added, format!("  and {} more", more + 1)));
-                let changes = added.iter().take(3).map(|edit| review::change(&edit.change, &world.snapshot));
+                let changes = added.iter().take(3).map(|edit| edits::change(&edit.change, &world.snapshot));
                 changes.chain(more).chain(world.remarks(&staging)).collect()
             }
         };

@@ -12,7 +12,7 @@ use crate::analysis::{self, Policy, Severity, unknown};
 use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, compare_lists, search, uncompared};
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, Rule, Snapshot, time};
-use crate::present::{self, Line, Tone, answers, line, name, plain, review};
+use crate::present::{self, Line, Tone, answers, edits, line, name, plain, review, verdict};
 use crate::rollout::Run;
 use crate::tui::table::Column;
 use crate::tui::table::Width::{Name, Number, Spare, Text, Whole};
@@ -60,7 +60,7 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Listing {
             line(Tone::Dim, &finding.message),
         ];
         let why = line(tone, format!("{}: ", finding.severity)).and(Tone::Plain, &finding.message);
-        let rule = finding.rule.as_ref().map(|rule| plain(review::rule_text(rule, &group, snapshot)));
+        let rule = finding.rule.as_ref().map(|rule| plain(edits::rule_text(rule, &group, snapshot)));
         let details = [why, review::group_heading(&group, snapshot)].into_iter().chain(rule).collect();
         Entry::new(cells, Item::Issue { group, row: rule_id.map(RowId::Live), fix }).with_details(details)
     };
@@ -117,7 +117,7 @@ pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Pro
     const COLUMNS: &[Column] = &[Column("IN", Name), Column("CHANGE", Name)];
     let of_groups = compare(old, live)?.into_iter().map(|found| {
         let label = name(Tone::Plain, live.label_or(&found.landed.change.resource(), &found.name));
-        Entry::new(vec![label, review::change(&found.landed.change, live)], Item::Difference(Box::new(found)))
+        Entry::new(vec![label, edits::change(&found.landed.change, live)], Item::Difference(Box::new(found)))
     });
     let of_lists = compare_lists(old, live)
         .into_iter()
@@ -187,7 +187,7 @@ pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>, snapshot: &Snap
         let changes = labelled().flat_map(|(label, effects)| {
             effects
                 .iter()
-                .map(move |change| line(Tone::Strong, format!("{label}  ")).then(review::change(change, snapshot)))
+                .map(move |change| line(Tone::Strong, format!("{label}  ")).then(edits::change(change, snapshot)))
         });
         let who = line(Tone::Dim, format!("{} by {}", time::rfc3339(run.started), run.actor));
         let details = run.reason.iter().map(plain).chain(changes.take(50)).chain([who]).collect();
@@ -223,10 +223,10 @@ pub fn conflicts(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
         let (change, resource) = (&conflict.edit.change, conflict.edit.change.resource());
         let cells = vec![
             name(Tone::Plain, snapshot.label_of(&resource)),
-            review::change(change, snapshot),
+            edits::change(change, snapshot),
             plain(conflict.cause),
         ];
-        Entry::new(cells, Item::Conflict(conflict.edit.id())).with_details(review::conflict(conflict, snapshot))
+        Entry::new(cells, Item::Conflict(conflict.edit.id())).with_details(verdict::conflict(conflict, snapshot))
     };
     let title = line(Tone::Strong, count(conflicts.len(), "conflict"));
     Listing::new(title, COLUMNS, conflicts.iter().map(entry), "No staged edit is in conflict.")

@@ -49,6 +49,16 @@ pub enum Item {
     Demo,
 }
 
+impl Item {
+    /// The group of this site that it concerns.
+    fn group(&self) -> Option<&GroupId> {
+        match self {
+            Self::Usage(group) | Self::Group(group) | Self::Issue { group, .. } | Self::Row((group, _)) => Some(group),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Kind {
     Plain,

@@ -8,7 +8,11 @@ use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
+use crate::tui::surroundings;
 use crate::tui::table::{Column, Cursor, Sheet};
+
+/// The rows of the full text, when the rest of the third pane tells of the row's group.
+const DETAILS_BESIDE: u16 = 10;
 
 pub struct Areas {
     panel: Rect,
@@ -31,7 +35,7 @@ pub fn areas(listing: &Listing, body: Rect) -> Areas {
     Areas { panel, notes, table, details }
 }
 
-pub fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
+fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
     if !entry.details.is_empty() {
         return entry.details.clone();
     }
@@ -63,6 +67,10 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
             Sheet { columns: listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
         );
     }
+    let (world, is_beside) = (canvas.world, details.x > panel.x);
+    let group = listing.item().group().and_then(|id| world.snapshot.group(id)).filter(|_| is_beside);
+    let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
+    group.into_iter().for_each(|group| surroundings::draw(canvas, below, group, None));
     let inner = canvas.panel(details, Line::default(), false);
     canvas.text(inner, &listing.entry().map(|entry| full_text(entry, listing.columns)).unwrap_or_default());
 }

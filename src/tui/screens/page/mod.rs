@@ -31,7 +31,7 @@ pub struct Page {
 
 impl Page {
     pub fn new(title: impl Into<String>, lines: Vec<Line>) -> Self {
-        Self { title: title.into(), document: Document::page(lines), subject: Subject::Nothing }
+        Self { title: title.into(), document: Document::new(lines), subject: Subject::Nothing }
     }
 
     pub fn about(self, subject: Subject) -> Self {
@@ -97,7 +97,7 @@ impl Screen for Page {
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
         let inner = canvas.panel(body, line(Tone::Strong, &self.title), true);
-        canvas.document(&self.document, &Default::default(), inner, false);
+        canvas.document(&self.document, inner);
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {

@@ -49,9 +49,11 @@ pub enum Command {
     Quit,
 }
 
-/// Each with its name, its arguments (optional ones in brackets) and what it does.
+/// A command with its name, its arguments (optional ones in brackets) and what it does.
+type Entry = (Command, &'static str, &'static str, &'static str);
+
 #[rustfmt::skip]
-pub const COMMANDS: [(Command, &str, &str, &str); 26] = [
+pub const COMMANDS: [Entry; 26] = [
     (Command::Add, "add", "RULE [--for TIME]", "Stage a rule line in this group, for good or for a time"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
@@ -102,15 +104,21 @@ fn split_lifetime(text: &str) -> Result<(String, Option<SignedDuration>), Proble
     Ok((format!("{} {tail}", &text[..at]), Some(time::parse_duration(time)?)))
 }
 
+/// By its name, or a start of it that no other has.
+pub fn find(word: &str) -> Result<Entry, Problem> {
+    let word = SHORT_FORMS.iter().find(|(short, _)| *short == word).map_or(word, |(_, name)| name);
+    match Vec::from_iter(COMMANDS.iter().filter(|(_, name, ..)| name.starts_with(word)))[..] {
+        [only] => Ok(*only),
+        _ => refuse!("{word} is no command{}", suggestion(word, COMMANDS.map(|(_, name, ..)| name))),
+    }
+}
+
 pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
     let (word, rest) = text.trim().split_once(' ').map_or((text.trim(), ""), |(word, rest)| (word, rest.trim()));
-    let word = SHORT_FORMS.iter().find(|(short, _)| *short == word).map_or(word, |(_, name)| name);
-    let (command, name, arguments, _) =
-        match COMMANDS.iter().filter(|(_, name, ..)| name.starts_with(word)).collect::<Vec<_>>()[..] {
-            _ if word.is_empty() => return Ok(()),
-            [only] => *only,
-            _ => refuse!("{word} is no command{}", suggestion(word, COMMANDS.map(|(_, name, ..)| name))),
-        };
+    if word.is_empty() {
+        return Ok(());
+    }
+    let (command, name, arguments, _) = find(word)?;
     if rest.is_empty() && arguments.starts_with(char::is_alphabetic) {
         refuse!("write :{name} {arguments}");
     }

@@ -1,51 +1,128 @@
-//! The review's two panes.
-
-use std::collections::BTreeSet;
+//! The review's panes: the verdict, the edits and the payloads, and where there is room the selected edit in full.
 
 use ratatui::layout::Rect;
 
-use super::Review;
+use super::{Pane, Review, brief};
 use crate::analysis::Severity;
 use crate::model::text::count;
-use crate::present::{Tone, line, review};
+use crate::model::time;
+use crate::present::{Line, Tone, edits, line, name, review};
 use crate::tui::canvas::Canvas;
-use crate::tui::layout::{WIDE, split_left, split_top};
+use crate::tui::keymap::Action;
+use crate::tui::layout::{WIDE, inside, split_left, split_top};
+use crate::tui::table::{Column, Cursor, Sheet, Width};
+use crate::tui::world::World;
 
-/// The changes and the payloads. The payloads always keep a share of the screen.
-pub fn areas(review: &Review, body: Rect) -> (Rect, Rect) {
-    if body.width >= WIDE {
-        return split_left(body, body.width / 2);
+const COLUMNS: [Column; 3] = [Column("GROUP", Width::Text), Column("EDIT", Width::Name), Column("", Width::Whole)];
+/// With its border. The payloads always show, and so do this many edits before the verdict gets more room.
+const LEAST_PAYLOADS: u16 = 4;
+const FAIR_EDITS: u16 = 10;
+
+/// A pane that does not show has an empty one.
+#[derive(Default)]
+pub struct Areas {
+    pub verdict: Rect,
+    pub edits: Rect,
+    pub details: Rect,
+    pub payloads: Rect,
+}
+
+pub fn areas(review: &Review, body: Rect) -> Areas {
+    let framed = |rows: usize| u16::try_from(rows + 2).unwrap_or(u16::MAX);
+    let for_edits = framed(review.table.height());
+    match review.pane {
+        _ if !review.is_zoomed => {}
+        Pane::Verdict => return Areas { verdict: body, ..Areas::default() },
+        Pane::Payloads => return Areas { payloads: body, ..Areas::default() },
+        Pane::Edits => {
+            let (edits, details) = split_top(body, for_edits.min(body.height - body.height / 4));
+            return Areas { edits, details, ..Areas::default() };
+        }
     }
-    let needed = |rows: usize| u16::try_from(rows + 2).unwrap_or(u16::MAX);
-    let for_payloads = needed(review.payloads.rows.len()).min(body.height * 2 / 5);
-    split_top(body, needed(review.changes.rows.len()).min(body.height - for_payloads))
+    let is_wide = body.width >= WIDE;
+    let (column, beside) = split_left(body, if is_wide { body.width * 3 / 5 } else { body.width });
+    let room = column.height.saturating_sub(if is_wide { 0 } else { LEAST_PAYLOADS });
+    let most = room.saturating_sub(for_edits.min(FAIR_EDITS.max(room / 2))).max(framed(review.parts.len()));
+    let (verdict, rest) =
+        split_top(column, framed(brief::height(&review.parts, inside(column).width.into())).min(most));
+    let (edits, rest) = split_top(rest, for_edits.min(room.saturating_sub(verdict.height)));
+    match is_wide {
+        true if rest.height < 4 => {
+            Areas { verdict, edits: edits.union(rest), details: Rect::default(), payloads: beside }
+        }
+        true => Areas { verdict, edits, details: rest, payloads: beside },
+        false => Areas { verdict, edits, details: Rect::default(), payloads: rest },
+    }
 }
 
 pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
-    let (world, prepared, (changes, payloads)) = (canvas.world, &review.prepared, areas(review, body));
-    let mut title = line(Tone::Strong, "Review").and(Tone::Plain, format!("  {}", review::counts(prepared)));
-    for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
-        let found = prepared.assessment.with(severity).count();
-        title = title.and(
-            severity.into(),
-            if found > 0 { format!("  {}", count(found, &severity.to_string())) } else { String::new() },
-        );
-    }
+    let (world, prepared, areas) = (canvas.world, &review.prepared, areas(review, body));
+    draw_verdict(review, canvas, areas.verdict);
+
     let others = world.changeset.len().saturating_sub(prepared.merged.changeset.len());
-    let title =
-        title.and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
-    let inner = canvas.panel(changes, title, !review.payloads_have_focus);
-    canvas.document(&review.changes, &review.marks, inner, !review.payloads_have_focus);
+    let title = line(Tone::Strong, "Edits")
+        .and(Tone::Plain, format!("  {}", review::counts(prepared)))
+        .and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
+    let has_focus = review.pane == Pane::Edits;
+    canvas.panel(areas.edits, title, has_focus);
+    let (cells, heading) = (|row: &usize| cells(review, *row, world), |_| Line::default());
+    review.table.draw(
+        canvas,
+        Sheet {
+            columns: &COLUMNS,
+            cells: &cells,
+            heading: &heading,
+            cursor: if has_focus { Cursor::Focused } else { Cursor::Resting },
+        },
+    );
+
+    let inner = canvas.panel(areas.details, Line::default(), false);
+    let selected = review.table.current().into_iter().flat_map(|row| &review.rows[*row]).take(inner.height.into());
+    let details = selected.flat_map(|edit| {
+        let change = edits::change(&edit.change, &prepared.snapshot).indented(2).then(edits::stamp(edit, world.now));
+        [review::heading(&edit.change.resource(), &prepared.snapshot), change]
+    });
+    canvas.text(inner, &Vec::from_iter(details));
 
     let timer =
         world.choices.window.map(|window| format!("  reverts after {window:#} unless kept")).unwrap_or_default();
     let title = line(Tone::Strong, "Payloads")
         .and(Tone::Plain, format!("  {}", world.choices.view.name()))
-        .and(Tone::Warning, timer);
-    let inner = canvas.panel(
-        payloads,
-        title.and(Tone::Dim, format!("  plan {}", prepared.digest())),
-        review.payloads_have_focus,
+        .and(Tone::Warning, timer)
+        .and(Tone::Dim, format!("  plan {}", prepared.digest()));
+    let inner = canvas.panel(areas.payloads, title, review.pane == Pane::Payloads);
+    canvas.document(&review.payloads, inner);
+}
+
+fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
+    let (world, has_focus) = (canvas.world, review.pane == Pane::Verdict);
+    let title = [Severity::Error, Severity::Danger, Severity::Warning].into_iter().fold(
+        line(Tone::Strong, "Review"),
+        |title, severity| match review.prepared.assessment.with(severity).count() {
+            0 if severity == Severity::Danger => title.and(Tone::Added, "  no danger"),
+            0 => title,
+            found => title.and(severity.into(), format!("  {}", count(found, &severity.to_string()))),
+        },
     );
-    canvas.document(&review.payloads, &BTreeSet::new(), inner, review.payloads_have_focus);
+    let inner = canvas.panel(area, title, has_focus);
+    if has_focus {
+        return canvas.document(&review.verdict, inner);
+    }
+    canvas.rows(inner, &brief::in_rows(&review.parts, inner.width.into(), inner.height.into(), world));
+    if review.verdict.rows.len() > inner.height.into() {
+        let (pane, zoom) = (world.keymap.key(Action::SwitchPane), world.keymap.key(Action::Zoom));
+        let tabs = if review.pane == Pane::Edits { format!("{pane} {pane}") } else { pane.to_owned() };
+        canvas.caption(inner, line(Tone::Dim, "in full: ").and(Tone::Accent, format!("{tabs} {zoom}")));
+    }
+}
+
+fn cells(review: &Review, row: usize, world: &World) -> Vec<Line> {
+    let (fold, snapshot) = (Vec::from_iter(&review.rows[row]), &review.prepared.snapshot);
+    let place = match fold[..] {
+        [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),
+        _ => line(Tone::Strong, edits::fold_title(&fold)),
+    };
+    let oldest = fold.iter().filter(|edit| edits::is_old(edit, world.now)).map(|edit| edit.staged_at).min();
+    let age = oldest.map(|staged_at| line(Tone::Warning, format!("{} ago", time::between(staged_at, world.now))));
+    vec![place, edits::of_fold(&fold, snapshot, Some(world.now)), age.unwrap_or_default()]
 }

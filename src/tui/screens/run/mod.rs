@@ -1,8 +1,6 @@
 //! A run in progress, its report, and the countdown of confirm-or-revert. It only shows what the rollout tells,
 //! and passes on what the user wants.
 
-use std::collections::BTreeSet;
-
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
@@ -39,7 +37,7 @@ impl Running {
     }
 
     pub fn visiting(run: Run, presence: Presence) -> Self {
-        let log = Document::page(vec![present::run::headline(&run)]);
+        let log = Document::new(vec![present::run::headline(&run)]);
         Self { phase: Phase::Holding(Box::new((run, Field::new("")))), visited: Some(presence), log }
     }
 
@@ -57,13 +55,13 @@ impl Running {
     }
 
     fn append(&mut self, lines: impl IntoIterator<Item = Line>) {
-        self.log = Document::page(self.log.lines.iter().cloned().chain(lines).collect());
+        self.log = Document::new(self.log.lines.iter().cloned().chain(lines).collect());
         // Fitting pulls this back to the last page.
         self.log.offset = if self.is_holding() { 0 } else { usize::MAX / 2 };
     }
 
     fn deciding(&mut self, doing: &str) {
-        (self.phase, self.log) = (Phase::Deciding, Document::page(vec![plain(format!("{doing} the run…"))]));
+        (self.phase, self.log) = (Phase::Deciding, Document::new(vec![plain(format!("{doing} the run…"))]));
     }
 
     pub fn hear(&mut self, notice: &Notice, world: &World) {
@@ -79,7 +77,7 @@ impl Running {
                     false => format!("If you had to log in again, close this and {} reconnects.", key(Action::Refresh)),
                 };
                 let advice = run.revert_due().is_none().then(|| line(Tone::Dim, advice));
-                self.log = Document::page(present::run::report(run).into_iter().chain(advice).collect());
+                self.log = Document::new(present::run::report(run).into_iter().chain(advice).collect());
                 if run.revert_due().is_some() {
                     self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
                 }
@@ -96,7 +94,7 @@ impl Running {
     /// Without lines, the report stays.
     pub fn finish(&mut self, lines: Option<Vec<Line>>) {
         self.phase = Phase::Done;
-        lines.into_iter().for_each(|lines| self.log = Document::page(lines));
+        lines.into_iter().for_each(|lines| self.log = Document::new(lines));
     }
 
     fn answer(&mut self, word: &str, desk: &mut Desk) {
@@ -177,7 +175,7 @@ impl Screen for Running {
             Phase::Done | Phase::Holding(_) => "Result",
         };
         let inner = canvas.panel(log, line(Tone::Strong, title), top.height == 0);
-        canvas.document(&self.log, &BTreeSet::new(), inner, false);
+        canvas.document(&self.log, inner);
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {

@@ -1,15 +1,12 @@
-//! The third pane: what surrounds the selected group.
+//! The third pane: what there is to know of a group, and what surrounds it.
 
 use ratatui::layout::Rect;
 
-use super::Browse;
-use super::details::about_group;
-use super::map::neighbours_of;
 use crate::analysis::audit;
 use crate::model::text::some_of;
-use crate::model::{Group, Interface, time};
+use crate::model::{AccountId, Group, Interface, time};
 use crate::present::neighbours::Neighbour;
-use crate::present::{Line, Tone, line, name, plain, review};
+use crate::present::{Line, Tone, edits, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::fit;
@@ -29,13 +26,13 @@ struct Surroundings<'a> {
     width: u16,
 }
 
-pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect, with_neighbours: bool) {
+/// `neighbours` are those that call the group and those that it calls, if they are at hand.
+pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[Vec<Neighbour>; 2]>) {
     let world = canvas.world;
-    let Some(group) = browse.group_in(world).filter(|_| !area.is_empty()) else {
-        canvas.panel(area, Line::default(), false);
-        return;
-    };
     let inner = canvas.panel(area, name(Tone::Strong, world.snapshot.group_label(&group.id)), false);
+    if inner.is_empty() {
+        return;
+    }
     let around = Surroundings { world, width: inner.width };
     let mut sections = vec![
         Section { title: Line::default(), rows: wrapped(&about_group(world, group), inner.width) },
@@ -43,10 +40,9 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect, with_neighbours: b
         around.findings(group),
         around.last_change(group),
     ];
-    if with_neighbours {
-        let ([callers, called], are_all) = neighbours_of(browse, group, world);
+    if let Some([callers, called]) = neighbours {
         let sides = [("Neighbours that call it", callers), ("Neighbours that it calls", called)];
-        sections.splice(2..2, sides.map(|(title, side)| around.neighbours(title, side, are_all)));
+        sections.splice(2..2, sides.map(|(title, side)| around.neighbours(title, side)));
     }
     let room = usize::from(inner.height).saturating_sub(2 * (sections.len() - 1));
     let heights = fit::shares(&Vec::from_iter(sections.iter().map(|section| section.rows.len())), room);
@@ -92,15 +88,14 @@ impl Surroundings<'_> {
             (name(Tone::Plain, snapshot.holder_of(interface)), address)
         };
         let mut pairs: Vec<_> = found.iter().flatten().take(MOST_ITEMS).map(pair).collect();
-        pairs.sort_by_key(|(name, _)| name.text());
+        pairs.sort_by_cached_key(|(name, address)| (name.text(), address.text()));
         let if_none = if found.is_some() { "none" } else { "unknown" };
         self.section("Instances and interfaces", found.map_or(0, |found| found.len()), self.pairs(pairs), if_none)
     }
 
-    fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>, are_all: bool) -> Section {
-        let total = if are_all { neighbours.len() } else { 0 };
+    fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>) -> Section {
         let pairs = neighbours.into_iter().take(MOST_ITEMS).map(|one| (one.label, line(Tone::Dim, one.traffic)));
-        self.section(title, total, self.pairs(pairs.collect()), "nobody")
+        self.section(title, 0, self.pairs(pairs.collect()), "nobody")
     }
 
     fn findings(&self, group: &Group) -> Section {
@@ -121,9 +116,37 @@ impl Surroundings<'_> {
             let reason = last.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             let run = plain(format!("Run {}, {} ago{reason}", last.run, time::between(last.at, self.world.now)));
             let changes =
-                last.changes.iter().take(MOST_ITEMS).map(|change| review::change(change, &self.world.snapshot));
+                last.changes.iter().take(MOST_ITEMS).map(|change| edits::change(change, &self.world.snapshot));
             wrapped(&Vec::from_iter([run].into_iter().chain(changes)), self.width)
         });
         self.section("Last change", 0, lines.unwrap_or_default(), "none from this machine")
     }
+}
+
+pub fn fact(name: &str, value: impl AsRef<str>) -> Line {
+    line(Tone::Dim, format!("{name} ")).and(Tone::Plain, value)
+}
+
+pub fn about_group(world: &World, group: &Group) -> Vec<Line> {
+    let snapshot = &*world.snapshot;
+    let edits = world.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
+    let mut lines: Vec<Line> = edits.map(|edit| edits::change(&edit.change, snapshot)).collect();
+    lines.push(plain(&group.description));
+    let is_foreign = |owner: &&AccountId| snapshot.account.as_ref().is_some_and(|account| account != *owner);
+    lines.extend(
+        group
+            .owner
+            .as_ref()
+            .filter(is_foreign)
+            .map(|owner| line(Tone::Warning, format!("owned by account {owner}, so it cannot be edited here"))),
+    );
+    lines.extend(group.automation().map(|tool| fact("managed by", tool)));
+    lines.extend((!group.tags.is_empty()).then(|| fact("tags", group.tags.to_string())));
+    lines.extend(group.vpc.as_ref().map(|vpc| {
+        fact(
+            "in",
+            format!("{vpc} {}", snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default()),
+        )
+    }));
+    lines
 }

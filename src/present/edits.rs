@@ -1,0 +1,198 @@
+//! Edits for people: a line for each, with the field that changes picked out, and like edits folded.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+use jiff::Timestamp;
+
+use super::{Line, Tone, line, name, plain};
+use crate::engine::{Change, Changeset, Edit, GroupOp, RuleOp, Verb};
+use crate::model::text::count;
+use crate::model::{EXPIRES_TAG, GroupId, LiveRule, ResourceId, Rule, Snapshot, Tags, time};
+
+/// Fewer are quicker to read one by one.
+const FOLDED_FROM: usize = 3;
+
+/// A whole rule, with its peer by name.
+pub fn rule_text(rule: &Rule, group: &GroupId, snapshot: &Snapshot) -> String {
+    snapshot.rule_label(rule, group) + &rule.description.as_ref().map(|text| format!(" \"{text}\"")).unwrap_or_default()
+}
+
+fn tag_changes(before: &Tags, after: &Tags) -> String {
+    let change = |key| after.get(key).map_or_else(|| format!("-{key}"), |value| format!("{key}={value}"));
+    before.differing_keys(after).into_iter().map(change).collect::<Vec<_>>().join(", ")
+}
+
+/// What becomes of the tags, with an expiry in words: the time left if `now` is given, or else the instant.
+pub fn retagging(before: &Tags, after: &Tags, now: Option<Timestamp>) -> String {
+    match (Vec::from_iter(before.differing_keys(after)), after.expiry()) {
+        (keys, None) if keys.is_empty() => String::new(),
+        (keys, None) if keys == [EXPIRES_TAG] => "  becomes permanent".to_owned(),
+        (keys, Some(expiry)) if keys.is_empty() || keys == [EXPIRES_TAG] => match now {
+            Some(now) => format!("  {}", time::time_left(expiry, now)),
+            None => format!("  until {}", time::rfc3339(expiry)),
+        },
+        _ => format!("  tags: {}", tag_changes(before, after)),
+    }
+}
+
+/// The traffic, the peer and the description.
+fn fields(rule: &Rule, tone: Tone, group: &GroupId, snapshot: &Snapshot) -> [Line; 3] {
+    [
+        line(tone, rule.key.traffic.to_string()),
+        name(tone, snapshot.peer_label(rule, group)),
+        line(tone, "\"").then(name(tone, rule.description_text())).and(tone, "\""),
+    ]
+}
+
+fn rule_change(op: &RuleOp, group: &GroupId, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
+    let (tone, before, after) = match op {
+        RuleOp::Add(rule) => (Tone::Added, rule, rule),
+        RuleOp::Remove(before) => (Tone::Removed, &before.rule, &before.rule),
+        RuleOp::Update { before, after } => (Tone::Plain, &before.rule, after),
+    };
+    let direction = match (before.key.direction, after.key.direction) {
+        (old, new) if old == new => line(tone, new.to_string()),
+        (old, new) => swap(plain(old.to_string()), plain(new.to_string())),
+    };
+    let [old, new] = [before, after].map(|rule| fields(rule, tone, group, snapshot));
+    let differ = [
+        before.key.traffic != after.key.traffic,
+        before.key.peer != after.key.peer,
+        before.description != after.description,
+    ];
+    let shown =
+        old.into_iter().zip(new).zip(differ).take(if before.description.is_none() && !differ[2] { 2 } else { 3 });
+    let text = shown.fold(direction, |text, ((old, new), differs)| {
+        text.then(if differs { swap(old, new) } else { new }.indented(1))
+    });
+    let tags = match op {
+        RuleOp::Add(rule) => retagging(&Tags::default(), &rule.tags, now),
+        RuleOp::Remove(_) => String::new(),
+        RuleOp::Update { .. } => retagging(&before.tags, &after.tags, now),
+    };
+    text.and(if before.tags == after.tags { Tone::Warning } else { Tone::Changed }, tags)
+}
+
+fn swap(old: Line, new: Line) -> Line {
+    line(Tone::Changed, "[")
+        .then(old.in_tone(Tone::Removed))
+        .and(Tone::Changed, " -> ")
+        .then(new.in_tone(Tone::Added))
+        .and(Tone::Changed, "]")
+}
+
+fn group_change(op: &GroupOp, snapshot: &Snapshot) -> Line {
+    match op {
+        GroupOp::Create(new) => {
+            let (vpc, tags) = (snapshot.vpc_label(new), retagging(&Tags::default(), &new.tags, None));
+            plain("group ")
+                .then(name(Tone::Plain, &new.name))
+                .and(Tone::Plain, format!(" in {vpc} \"{}\"{tags}", new.description))
+        }
+        GroupOp::Delete(image) => {
+            let rules = count(image.live_rules().len(), "rule");
+            plain("group ").then(name(Tone::Plain, &image.name)).and(Tone::Plain, format!(" with {rules}"))
+        }
+        GroupOp::Tag { before, after } => plain(format!("group tags: {}", tag_changes(before, after))),
+    }
+}
+
+/// One line that starts with `+`, `~` or `-`.
+pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
+    change_at(change, snapshot, None)
+}
+
+/// The same, with an expiry as the time left.
+pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
+    let (tone, sign) = match change.verb() {
+        Verb::Add => (Tone::Added, "+ "),
+        Verb::Change => (Tone::Changed, "~ "),
+        Verb::Remove => (Tone::Removed, "- "),
+    };
+    line(tone, sign).then(match change {
+        Change::Rule(change) => rule_change(&change.op, &change.group, snapshot, now),
+        Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone),
+    })
+}
+
+/// For JSON and CSV, where no colour picks a field out: the old rule whole, and then what it becomes.
+pub fn summary(made: &Change, snapshot: &Snapshot) -> String {
+    let Some((group, RuleOp::Update { before, after })) = made.rule_op() else { return change(made, snapshot).text() };
+    let result = match (before.rule.key == after.key, before.rule.description == after.description) {
+        (true, true) => String::new(),
+        (true, false) => format!(" -> \"{}\"", after.description_text()),
+        (false, _) => format!(" -> {}", rule_text(after, group, snapshot)),
+    };
+    format!("~ {}{result}{}", rule_text(&before.rule, group, snapshot), retagging(&before.rule.tags, &after.tags, None))
+}
+
+/// A change after the name of its resource.
+pub fn named_change(made: &Change, snapshot: &Snapshot) -> Line {
+    name(Tone::Strong, snapshot.label_of(&made.resource())).then(change(made, snapshot).indented(2))
+}
+
+/// The edit's ID and age, so that an old experiment stands out.
+pub fn stamp(edit: &Edit, now: Timestamp) -> Line {
+    let tone = if is_old(edit, now) { Tone::Warning } else { Tone::Dim };
+    line(tone, format!("  {} {} ago", edit.id(), time::between(edit.staged_at, now)))
+}
+
+pub fn is_old(edit: &Edit, now: Timestamp) -> bool {
+    edit.staged_at.duration_until(now).as_hours() >= 1
+}
+
+/// Gathers the items that are alike in enough resources. Each of the others stands alone, and the order is kept.
+pub fn folded<T, K: Hash + Eq>(items: Vec<T>, likeness: impl Fn(&T) -> (K, ResourceId)) -> Vec<Vec<T>> {
+    let keys = Vec::from_iter(items.iter().map(likeness));
+    let mut resources: HashMap<&K, BTreeSet<&ResourceId>> = HashMap::new();
+    keys.iter().for_each(|(key, resource)| _ = resources.entry(key).or_default().insert(resource));
+    let (mut folds, mut places): (Vec<Vec<T>>, HashMap<&K, usize>) = Default::default();
+    for (item, (key, _)) in items.into_iter().zip(&keys) {
+        let place =
+            if resources[key].len() >= FOLDED_FROM { *places.entry(key).or_insert(folds.len()) } else { folds.len() };
+        folds.resize_with(folds.len().max(place + 1), Vec::new);
+        folds[place].push(item);
+    }
+    folds
+}
+
+/// Without a description that the edit leaves alone, in which like edits may differ.
+fn essence(made: &Change) -> Change {
+    let bare = |live: &LiveRule| LiveRule { rule: live.rule.described(""), ..live.clone() };
+    match made.rule_op() {
+        Some((group, RuleOp::Remove(before))) => Change::of_rule(group, RuleOp::Remove(bare(before))),
+        Some((group, RuleOp::Update { before, after })) if before.rule.description == after.description => {
+            Change::of_rule(group, RuleOp::Update { before: bare(before), after: after.described("") })
+        }
+        _ => made.clone(),
+    }
+}
+
+/// The edits by the names of their resources, with like ones together and first.
+pub fn in_folds<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<Vec<&'a Edit>> {
+    let mut edits = Vec::from_iter(changeset.edits());
+    edits.sort_by_cached_key(|edit| {
+        let resource = edit.change.resource();
+        (snapshot.label_of(&resource).to_lowercase(), resource.clone(), edit.change.rule().map(|rule| &rule.key))
+    });
+    let mut folds = folded(edits, |edit| (change(&essence(&edit.change), snapshot).text(), edit.change.resource()));
+    folds.sort_by_key(|fold| fold.len() == 1);
+    folds
+}
+
+/// The line that stands for all the edits of a fold.
+pub fn of_fold(fold: &[&Edit], snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
+    let description = |edit: &Edit| edit.change.rule().and_then(|rule| rule.description.clone());
+    match fold {
+        [first, rest @ ..] if rest.iter().all(|edit| description(edit) == description(first)) => {
+            change_at(&first.change, snapshot, now)
+        }
+        [first, ..] => change_at(&essence(&first.change), snapshot, now),
+        [] => Line::default(),
+    }
+}
+
+pub fn fold_title(fold: &[&Edit]) -> String {
+    format!("the same in {}", count(BTreeSet::from_iter(fold.iter().map(|edit| edit.change.resource())).len(), "group"))
+}
