@@ -12,6 +12,7 @@ mod moto;
 mod schema;
 mod signin;
 mod spreadsheets;
+mod starting;
 mod support;
 mod terminal;
 mod unknown;

@@ -1,6 +1,7 @@
 //! The console driven by keys, on the stand-in, with the clock fixed.
 
 mod behaviour;
+mod finding;
 mod reviewing;
 mod screens;
 
