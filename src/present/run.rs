@@ -54,7 +54,7 @@ pub fn status(run: &Run) -> (Tone, &'static str) {
 
 fn step_line(step: &Step, number: usize) -> Line {
     let (tone, word) = outcome(step);
-    plain(format!("{number}. ")).and(tone, word).and(Tone::Plain, format!("  {}  {}", step.action, step.name))
+    plain(format!("{number}. ")).and(tone, word).and(Tone::Plain, format!("  {}  {}", step.action, step.label))
 }
 
 fn standing(run: &Run) -> Line {
@@ -86,7 +86,7 @@ pub fn report(run: &Run) -> Vec<Line> {
 }
 
 pub fn headline(run: &Run) -> Line {
-    let mut groups: Vec<&str> = run.steps.iter().map(|step| step.name.as_str()).collect();
+    let mut groups: Vec<&str> = run.steps.iter().map(|step| step.label.as_str()).collect();
     groups.sort_unstable();
     groups.dedup();
     let changes = count(run.steps.iter().map(|step| step.effects.len()).sum(), "change");

@@ -163,6 +163,8 @@ pub struct Step {
     pub body: String,
     pub resource: ResourceId,
     pub name: String,
+    /// For people: with the VPC, if the name was not enough at the time.
+    pub label: String,
     pub effects: Vec<Change>,
     pub fate: Fate,
     pub answered_at: Timestamp,

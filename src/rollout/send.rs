@@ -73,6 +73,7 @@ impl Sending {
             body: body.clone(),
             resource: call.resource(),
             name: prepared.snapshot.name_of(&call.resource()).to_owned(),
+            label: prepared.snapshot.label_of(&call.resource()).into_owned(),
             effects: call.effects.clone(),
             ..Step::default()
         };
@@ -170,7 +171,7 @@ impl Sending {
             }),
             Some(_) => self.move_on(turn),
             None if lacks_rule_id => {
-                let name = &self.run.steps[index].name;
+                let name = &self.run.steps[index].label;
                 self.stop(Failure::failed(format!("{name} did not come with the rules that were expected")));
                 self.advance(turn)
             }

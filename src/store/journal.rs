@@ -47,6 +47,8 @@ struct StepShape {
     /// The ID of the resource, of whatever kind.
     group: String,
     group_name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
     effects: Vec<ChangeShape>,
 }
 
@@ -57,6 +59,7 @@ impl From<&Run> for Header {
             body: step.body.clone(),
             group: step.resource.to_string(),
             group_name: step.name.clone(),
+            label: (step.label != step.name).then(|| step.label.clone()),
             effects: step.effects.iter().map(Into::into).collect(),
         };
         let outlook = run.hold.as_ref().map(|hold| &hold.outlook);
@@ -86,10 +89,18 @@ impl From<&Run> for Header {
 
 impl Header {
     fn read(self, id: RunId, site: &Site) -> Run {
-        let step = |StepShape { action, body, group, group_name: name, effects }| {
+        let step = |StepShape { action, body, group, group_name: name, label, effects }| {
             let effects: Vec<Change> = effects.into_iter().map(|effect| effect.read(&group)).collect();
             let resource = effects.first().map(Change::resource).unwrap_or_default();
-            Step { action, body, resource, name, effects, ..Step::default() }
+            Step {
+                action,
+                body,
+                resource,
+                label: label.unwrap_or_else(|| name.clone()),
+                name,
+                effects,
+                ..Step::default()
+            }
         };
         let relied = self.relied.into_iter().map(|(group, rule)| (GroupId::new(group), rule.read().rule)).collect();
         // Version 1 promised a revert whatever order that takes.

@@ -98,3 +98,11 @@ async fn a_snapshot_keeps_the_names_of_instances() {
     snapshot_file::save(&rig.snapshot().await, &path).unwrap();
     assert_eq!(snapshot_file::load(&path).unwrap().interfaces_called("jump-1").len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_history_tells_namesakes_apart() {
+    let rig = Rig::demo().await;
+    rig.add("staging/redis", "in tcp 1 10.0.0.1").await.unwrap();
+    rig.apply().await;
+    assert!(crate::present::run::headline(&rig.run(1).await).text().ends_with("1 change to staging/redis"));
+}

@@ -1,5 +1,6 @@
 //! The lists that answer a question: audit, usage, history and the like.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -171,9 +172,9 @@ pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>, snapshot: &Snap
         Column("WHEN", Spare),
     ];
     let entry = |run: &Run| {
-        let labelled = || run.steps.iter().map(|step| (snapshot.label_or(&step.resource, &step.name), &step.effects));
+        let labelled = || run.steps.iter().map(|step| (&step.label, &step.effects));
         let (resources, (tone, status)) =
-            (std::collections::BTreeSet::from_iter(labelled().map(|(label, _)| label)), present::run::status(run));
+            (BTreeSet::from_iter(labelled().map(|(label, _)| label)), present::run::status(run));
         let others = if resources.len() > 1 { format!(" +{}", resources.len() - 1) } else { String::new() };
         let cells = vec![
             line(Tone::Strong, run.id.to_string()),
