@@ -36,42 +36,31 @@ pub fn retagging(before: &Tags, after: &Tags, now: Option<Timestamp>) -> String 
     }
 }
 
-/// The traffic, the peer and the description.
-fn fields(rule: &Rule, tone: Tone, group: &GroupId, snapshot: &Snapshot) -> [Line; 3] {
-    [
-        line(tone, rule.key.traffic.to_string()),
-        name(tone, snapshot.peer_label(rule, group)),
-        line(tone, "\"").then(name(tone, rule.description_text())).and(tone, "\""),
-    ]
-}
-
 fn rule_change(op: &RuleOp, group: &GroupId, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
-    let (tone, before, after) = match op {
-        RuleOp::Add(rule) => (Tone::Added, rule, rule),
-        RuleOp::Remove(before) => (Tone::Removed, &before.rule, &before.rule),
-        RuleOp::Update { before, after } => (Tone::Plain, &before.rule, after),
+    let (tone, before, after, tags) = match op {
+        RuleOp::Add(rule) => {
+            (Tone::Added, rule, rule, line(Tone::Warning, retagging(&Tags::default(), &rule.tags, now)))
+        }
+        RuleOp::Remove(before) => (Tone::Removed, &before.rule, &before.rule, Line::default()),
+        RuleOp::Update { before, after } => {
+            (Tone::Plain, &before.rule, after, line(Tone::Changed, retagging(&before.rule.tags, &after.tags, now)))
+        }
     };
-    let direction = match (before.key.direction, after.key.direction) {
-        (old, new) if old == new => line(tone, new.to_string()),
-        (old, new) => swap(plain(old.to_string()), plain(new.to_string())),
+    let field = |differs: bool, show: &dyn Fn(&Rule) -> Line| {
+        if differs { swap(show(before), show(after)) } else { show(after) }
     };
-    let [old, new] = [before, after].map(|rule| fields(rule, tone, group, snapshot));
-    let differ = [
-        before.key.traffic != after.key.traffic,
-        before.key.peer != after.key.peer,
-        before.description != after.description,
-    ];
-    let shown =
-        old.into_iter().zip(new).zip(differ).take(if before.description.is_none() && !differ[2] { 2 } else { 3 });
-    let text = shown.fold(direction, |text, ((old, new), differs)| {
-        text.then(if differs { swap(old, new) } else { new }.indented(1))
-    });
-    let tags = match op {
-        RuleOp::Add(rule) => retagging(&Tags::default(), &rule.tags, now),
-        RuleOp::Remove(_) => String::new(),
-        RuleOp::Update { .. } => retagging(&before.tags, &after.tags, now),
+    let (old, new, is_described_anew) = (&before.key, &after.key, before.description != after.description);
+    // A description that only trails along is the first thing to cut.
+    let text = |rule: &Rule| match is_described_anew || tags.width() > 0 {
+        true => name(tone, rule.description_text()),
+        false => line(tone, rule.description_text()),
     };
-    text.and(if before.tags == after.tags { Tone::Warning } else { Tone::Changed }, tags)
+    let description = field(is_described_anew, &|rule| line(tone, "\"").then(text(rule)).and(tone, "\"")).indented(1);
+    field(old.direction != new.direction, &|rule| line(tone, rule.key.direction.to_string()))
+        .then(field(old.traffic != new.traffic, &|rule| line(tone, rule.key.traffic.to_string())).indented(1))
+        .then(field(old.peer != new.peer, &|rule| name(tone, snapshot.peer_label(rule, group))).indented(1))
+        .then(if is_described_anew || after.description.is_some() { description } else { Line::default() })
+        .then(tags)
 }
 
 fn swap(old: Line, new: Line) -> Line {

@@ -8,7 +8,7 @@ use tui_textarea::{CursorMove, TextArea};
 use crate::model::line::Names;
 use crate::model::text::steers_terminal;
 use crate::model::{Group, Peer, PeerSpec, Snapshot};
-use crate::present::{Line, Tone, line};
+use crate::present::{self, Line, Tone, line};
 
 /// Far more than a full group of peers, and little enough to check on every key.
 pub const MOST_CHARACTERS: usize = 200_000;
@@ -70,7 +70,7 @@ impl Field {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Suggestion {
     pub text: String,
-    pub hint: String,
+    pub hint: Line,
 }
 
 /// What could replace one word of a field.
@@ -100,17 +100,18 @@ impl Suggestions {
         scored.sort_by_key(|(score, (name, ..))| {
             (std::cmp::Reverse(*score), if word.is_empty() { 0 } else { name.len() })
         });
-        let choices = scored
-            .into_iter()
-            .take(MOST_SUGGESTIONS)
-            .map(|(_, (name, text, about))| Suggestion { text, hint: format!("{name:<14} {about}") });
+        let choices = scored.into_iter().take(MOST_SUGGESTIONS).map(|(_, (name, text, about))| Suggestion {
+            text,
+            hint: present::name(Tone::Plain, &name)
+                .then(line(Tone::Dim, about).indented(15_usize.saturating_sub(name.len()).max(2))),
+        });
         Self { word: word.to_owned(), choices: choices.collect(), picked: None }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line> {
         self.choices.iter().enumerate().map(|(index, choice)| match self.picked.unwrap_or(0) == index {
-            true => line(Tone::Changed, "▸ ").and(Tone::Strong, &choice.hint),
-            false => line(Tone::Dim, format!("  {}", choice.hint)),
+            true => line(Tone::Accent, "▸ ").then(choice.hint.clone().in_tone(Tone::Strong)),
+            false => choice.hint.clone().indented(2),
         })
     }
 

@@ -9,6 +9,7 @@ use crate::tui::fit;
 const BLOCK: usize = 64;
 /// An IPv4 CIDR.
 const LEAST_NAME: usize = 18;
+const BESIDE_MAIN: usize = 22;
 /// Gaps are narrow, and no spare column shows, while another column is cut to less than this.
 const COMFORTABLE_NAME: usize = 30;
 const COMFORTABLE_TEXT: usize = 56;
@@ -23,6 +24,8 @@ pub enum Width {
     /// Is served before text.
     Name,
     Text,
+    /// Is served whole before the others get more than they must.
+    Main,
     /// Left out unless there is room for it.
     Spare,
     /// The same, but then its few cells stand at the end of their rows, in room taken from the cell before.
@@ -71,14 +74,17 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     let mut gaps: Vec<usize> = needs.iter().map(|need| if *need > 1 { gap } else { *need }).collect();
     gaps.iter_mut().rfind(|gap| **gap > 0).into_iter().for_each(|last| *last = 0);
     let (mut widths, mut room) = (vec![0; needs.len()], room.saturating_sub(gaps.iter().sum()));
-    let rounds: [&dyn Fn(&Column) -> usize; 4] = [
+    let has_main = columns.iter().any(|column| column.1 == Width::Main);
+    let rounds: [&dyn Fn(&Column) -> usize; 6] = [
         &|column| match column.1 {
-            Width::Name | Width::Text => column.0.len().min(8),
+            Width::Name | Width::Text | Width::Main => column.0.len().min(8),
             Width::Spare => COMFORTABLE_SPARE,
             _ => usize::MAX,
         },
         &|column| if column.1 == Width::Name { LEAST_NAME } else { 0 },
         &|_| LEAST_NAME,
+        &|_| if has_main { BESIDE_MAIN } else { 0 },
+        &|column| if column.1 == Width::Main { usize::MAX } else { 0 },
         &|_| usize::MAX,
     ];
     for most in rounds {

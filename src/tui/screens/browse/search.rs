@@ -113,11 +113,14 @@ impl SearchJob {
         let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
         let mut rows: Vec<(&Group, Row)> =
             found.iter().flat_map(|(group, rows)| rows.iter().map(move |row| (*group, *row))).collect();
-        if self.rule_order.column.is_none() {
-            rows.sort_by_cached_key(|(_, row)| query.breadth(&row.rule.key, snapshot));
-        }
         let named = query.interfaces(snapshot);
         let are_all_theirs = found.iter().all(|(group, _)| named.iter().any(|eni| eni.groups.contains(&group.id)));
+        match self.rule_order.column {
+            // To an instance it makes no difference which of its groups has a rule.
+            None if are_all_theirs => rows.sort_by_key(|(_, row)| &row.rule.key),
+            None => rows.sort_by_cached_key(|(_, row)| query.breadth(&row.rule.key, snapshot)),
+            Some(_) => {}
+        }
         Matches {
             rows: rules::arranged(rows, self.rule_order),
             by_group: found

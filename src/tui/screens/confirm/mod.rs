@@ -68,13 +68,9 @@ impl Screen for Confirm {
         ];
         lines.extend(world.choices.reason.clone().map(|reason| fact("Why", reason)));
         lines.extend(prepared.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));
-        let dangers: Vec<Line> = prepared
-            .assessment
-            .with(Severity::Danger)
-            .map(|danger| verdict::finding(danger, &prepared.snapshot))
-            .collect();
+        let dangers = verdict::findings(prepared, Severity::Danger).points;
         lines.push(Line::default());
-        lines.extend(dangers.iter().take(3).cloned());
+        lines.extend(dangers.iter().take(3).map(|danger| line(Tone::Danger, "danger: ").then(danger.line.clone())));
         lines.extend(dangers.len().checked_sub(4).map(|more| line(Tone::Danger, format!("and {} more", more + 1))));
         let last = canvas.dialog(body, "Send this?", &lines, 1);
         match &self.field {

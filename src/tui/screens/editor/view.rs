@@ -3,13 +3,13 @@
 use ratatui::layout::Rect;
 
 use super::Editor;
-use crate::present::{Line, Tone, line};
+use crate::present::{Line, Tone, line, name};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::layout::{split_bottom, split_left};
 
 pub fn draw(editor: &Editor, canvas: &mut Canvas, body: Rect) {
-    let title = line(Tone::Strong, canvas.world.snapshot.group_label(&editor.group))
+    let title = name(Tone::Strong, canvas.world.snapshot.group_label(&editor.group))
         .and(Tone::Dim, "  one rule a line; a line taken out is removed");
     let (top, bottom) = split_bottom(body, 5);
     let inner = canvas.panel(top, title, true);

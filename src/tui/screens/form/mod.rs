@@ -9,7 +9,7 @@ use super::{Flow, Screen};
 use crate::engine::{Intent, RowId, RuleEdit, RuleRef, Stager, Staging};
 use crate::model::line::{Names, PEER_SEPARATORS, RuleLine, parse_peers};
 use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Rule, Traffic, time, traffic_syntax};
-use crate::present::{Line, Tone, edits, line};
+use crate::present::{Line, Tone, edits, line, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
@@ -141,7 +141,8 @@ impl Form {
         match (self.focus, readings, world.snapshot.group(&self.group)) {
             (FormField::Peers, Some((word, readings)), _) => {
                 let choices = readings.into_iter().zip(["this one address", "the whole network"]);
-                let choices = choices.map(|(text, what)| Suggestion { hint: format!("{text:<20} {what}"), text });
+                let choices =
+                    choices.map(|(text, what)| Suggestion { hint: plain(format!("{text:<20} {what}")), text });
                 Suggestions { word, choices: choices.collect(), picked: None }
             }
             (FormField::Peers, _, Some(group)) if !self.peers.last_word().is_empty() => {
@@ -151,7 +152,7 @@ impl Form {
                 let choice = |protocol| {
                     let text = format!("{protocol} {traffic}");
                     let name = traffic_syntax::parse(&text).ok().and_then(Traffic::common_name);
-                    Suggestion { hint: format!("{text:<14} {}", name.unwrap_or_default()), text }
+                    Suggestion { hint: plain(format!("{text:<14} {}", name.unwrap_or_default())), text }
                 };
                 Suggestions { word: traffic.to_owned(), choices: ["tcp", "udp"].map(choice).into(), picked: Some(0) }
             }

@@ -4,20 +4,19 @@ use ratatui::layout::Rect;
 
 use super::{Form, FormField};
 use crate::model::Direction;
-use crate::present::{Tone, line, plain};
+use crate::present::{Tone, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
+use crate::tui::fit;
 use crate::tui::layout::{centered, nth_row, split_left, split_top};
 
 const LABEL_WIDTH: usize = 14;
 
 pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
-    let title = format!(
-        "{} {}",
-        if form.row.is_some() { "Edit a rule of" } else { "Add rules to" },
-        canvas.world.snapshot.group_label(&form.group)
-    );
-    let inner = canvas.panel(centered(body, 78.max(body.width / 2), 17), line(Tone::Strong, title), true);
+    let world = canvas.world;
+    let title = line(Tone::Strong, if form.row.is_some() { "Edit a rule of " } else { "Add rules to " })
+        .then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
+    let inner = canvas.panel(centered(body, 78.max(body.width / 2), 17), title, true);
     let (fields, rest) = split_top(inner, FormField::ALL.len() as u16 + 1);
     let expiry_hint =
         if form.row.is_some() { "empty keeps it; 2h sets a new time; never" } else { "optional: 30m, 2h, 7d" };
@@ -56,6 +55,7 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
             );
         }
     }
-    let suggestions = form.suggestions.lines().map(|line| line.indented(LABEL_WIDTH - 2));
+    let suggestions =
+        form.suggestions.lines().map(|line| fit::one(&line.indented(LABEL_WIDTH - 2), rest.width.into(), world));
     canvas.rows(rest, &suggestions.chain(wrapped(&form.verdict, rest.width)).collect::<Vec<_>>());
 }

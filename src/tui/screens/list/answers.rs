@@ -16,7 +16,7 @@ use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, Rule, Snapshot, t
 use crate::present::{self, Line, Tone, answers, edits, line, name, plain, review, verdict};
 use crate::rollout::Run;
 use crate::tui::table::Column;
-use crate::tui::table::Width::{Name, Number, Spare, Text, Whole};
+use crate::tui::table::Width::{Main, Name, Number, Spare, Text, Whole};
 use crate::tui::world::World;
 use crate::workflow::doctor::Check;
 
@@ -73,7 +73,9 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("HOW", Whole), Column("WHAT", Name), Column("DETAIL", Text), Column("ID", Spare)];
     let usage = UsageIndex::new(snapshot).of(&group.id);
-    let interfaces = usage.interfaces.iter().flatten().map(|eni| {
+    let mut interfaces = usage.interfaces.clone().unwrap_or_default();
+    interfaces.sort_by_cached_key(|eni| snapshot.holder_of(eni));
+    let interfaces = interfaces.into_iter().map(|eni| {
         let addresses = plain(some_of(eni.addresses.iter().chain(&eni.public_addresses), 8));
         let ids = line(Tone::Dim, Vec::from_iter(eni.instance.iter().chain([&eni.id]).cloned()).join(" "));
         Entry::new(
@@ -115,7 +117,7 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
 }
 
 pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Problem> {
-    const COLUMNS: &[Column] = &[Column("IN", Name), Column("CHANGE", Name)];
+    const COLUMNS: &[Column] = &[Column("IN", Name), Column("CHANGE", Main)];
     let of_groups = compare(old, live)?.into_iter().map(|found| {
         let label = name(Tone::Plain, live.label_or(&found.landed.change.resource(), &found.name));
         Entry::new(vec![label, edits::change(&found.landed.change, live)], Item::Difference(Box::new(found)))
@@ -219,7 +221,7 @@ pub fn log(requests: Vec<String>) -> Listing {
 }
 
 pub fn conflicts(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
-    const COLUMNS: &[Column] = &[Column("GROUP", Name), Column("STAGED", Name), Column("CAUSE", Text)];
+    const COLUMNS: &[Column] = &[Column("GROUP", Name), Column("STAGED", Main), Column("CAUSE", Text)];
     let entry = |conflict: &Conflict| {
         let (change, resource) = (&conflict.edit.change, conflict.edit.change.resource());
         let cells = vec![

@@ -29,7 +29,10 @@ pub fn areas(listing: &Listing, body: Rect) -> Areas {
     } else if body.width >= THIRD_PANE {
         split_left(body, body.width - (body.width / 3).min(64))
     } else {
-        split_top(body, rows(listing.entries.len() + 3).saturating_add(notes(body)).min(body.height - 6))
+        split_top(
+            body,
+            rows(listing.entries.len() + 3).saturating_add(notes(body)).clamp(body.height - 11, body.height - 6),
+        )
     };
     let (notes, table) = split_top(inside(panel), notes(panel));
     Areas { panel, notes, table, details }

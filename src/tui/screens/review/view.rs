@@ -13,10 +13,11 @@ use crate::tui::layout::{WIDE, inside, split_left, split_top};
 use crate::tui::table::{Column, Cursor, Sheet, Width};
 use crate::tui::world::World;
 
-const COLUMNS: [Column; 3] = [Column("GROUP", Width::Text), Column("EDIT", Width::Name), Column("", Width::Whole)];
-/// With its border. The payloads always show, and so do this many edits before the verdict gets more room.
+const COLUMNS: [Column; 3] = [Column("GROUP", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
+// Heights, with borders. The payloads always show. So do a few edits, all of them, and of more only the first.
 const LEAST_PAYLOADS: u16 = 4;
-const FAIR_EDITS: u16 = 10;
+const FEW_EDITS: u16 = 10;
+const LEAST_EDITS: u16 = 7;
 
 /// A pane that does not show has an empty one.
 #[derive(Default)]
@@ -42,7 +43,9 @@ pub fn areas(review: &Review, body: Rect) -> Areas {
     let is_wide = body.width >= WIDE;
     let (column, beside) = split_left(body, if is_wide { body.width * 3 / 5 } else { body.width });
     let room = column.height.saturating_sub(if is_wide { 0 } else { LEAST_PAYLOADS });
-    let most = room.saturating_sub(for_edits.min(FAIR_EDITS.max(room / 2))).max(framed(review.parts.len()));
+    let most = room
+        .saturating_sub(if for_edits <= FEW_EDITS { for_edits } else { for_edits.min(LEAST_EDITS.max(room * 2 / 5)) })
+        .max(framed(review.parts.len()));
     let (verdict, rest) =
         split_top(column, framed(brief::height(&review.parts, inside(column).width.into())).min(most));
     let (edits, rest) = split_top(rest, for_edits.min(room.saturating_sub(verdict.height)));

@@ -28,17 +28,24 @@ pub struct Running {
     phase: Phase,
     /// Who is at work on a run that another process made.
     visited: Option<Presence>,
+    /// How the run stands, which a long report would push off the screen.
+    outcome: Line,
     log: Document,
 }
 
 impl Running {
     pub fn sending() -> Self {
-        Self { phase: Phase::Sending, visited: None, log: Document::default() }
+        Self { phase: Phase::Sending, visited: None, outcome: Line::default(), log: Document::default() }
     }
 
     pub fn visiting(run: Run, presence: Presence) -> Self {
         let log = Document::new(vec![present::run::headline(&run)]);
-        Self { phase: Phase::Holding(Box::new((run, Field::new("")))), visited: Some(presence), log }
+        Self {
+            phase: Phase::Holding(Box::new((run, Field::new("")))),
+            visited: Some(presence),
+            outcome: Line::default(),
+            log,
+        }
     }
 
     /// Whether ending now would abandon a call, or leave the user without its outcome.
@@ -61,6 +68,7 @@ impl Running {
     }
 
     fn deciding(&mut self, doing: &str) {
+        self.outcome = Line::default();
         (self.phase, self.log) = (Phase::Deciding, Document::new(vec![plain(format!("{doing} the run…"))]));
     }
 
@@ -69,6 +77,8 @@ impl Running {
             Notice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
             Notice::Ran(report) => {
                 let (run, key) = (&report.run, |action| world.keymap.key(action));
+                let (tone, status) = present::run::status(run);
+                self.outcome = line(tone, format!("  {status}"));
                 let advice = match run.is_complete() {
                     true => format!(
                         "After closing this, {} shows the history, where a run can be undone.",
@@ -94,7 +104,7 @@ impl Running {
     /// Without lines, the report stays.
     pub fn finish(&mut self, lines: Option<Vec<Line>>) {
         self.phase = Phase::Done;
-        lines.into_iter().for_each(|lines| self.log = Document::new(lines));
+        lines.into_iter().for_each(|lines| (self.outcome, self.log) = (Line::default(), Document::new(lines)));
     }
 
     fn answer(&mut self, word: &str, desk: &mut Desk) {
@@ -174,7 +184,7 @@ impl Screen for Running {
             Phase::Deciding => "Working",
             Phase::Done | Phase::Holding(_) => "Result",
         };
-        let inner = canvas.panel(log, line(Tone::Strong, title), top.height == 0);
+        let inner = canvas.panel(log, line(Tone::Strong, title).then(self.outcome.clone()), top.height == 0);
         canvas.document(&self.log, inner);
     }
 
