@@ -132,7 +132,15 @@ impl Listing {
     }
 
     fn type_key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let (is_menu, action) = (matches!(self.kind, Kind::Menu), desk.world.keymap.action(Context::List, key));
+        let (is_menu, action) =
+            (matches!(self.kind, Kind::Menu | Kind::Start), desk.world.keymap.action(Context::List, key));
+        let is_unfiltered_start = matches!(self.kind, Kind::Start) && self.filter.text().is_empty();
+        if let (Some(action @ (Action::Refresh | Action::Command)), true) =
+            (desk.world.keymap.action(Context::Browse, key), is_unfiltered_start)
+        {
+            desk.ask(Request::Act(action));
+            return Flow::Close;
+        }
         match (key.code, action) {
             (KeyCode::Enter, _) if is_menu => return self.open(desk),
             (KeyCode::Esc, _) if is_menu => return Flow::Close,
@@ -230,7 +238,7 @@ impl Screen for Listing {
         };
         if self.is_typing {
             let hints = match self.kind {
-                Kind::Menu => vec![("↑ ↓", "move"), ("enter", open), ("esc", "close")],
+                Kind::Menu | Kind::Start => vec![("↑ ↓", "move"), ("enter", open), ("esc", "close")],
                 _ => vec![("enter", "keep"), ("esc", "clear")],
             };
             return Footer::Filter { field: &self.filter, hints };

@@ -64,6 +64,8 @@ pub enum Kind {
     Plain,
     /// Takes what is typed as its filter, and Enter runs the row.
     Menu,
+    /// A menu in place of the groups, whose keys for connecting still work.
+    Start,
     Replace {
         /// The old and the new.
         peers: [PeerSpec; 2],

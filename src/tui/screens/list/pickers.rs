@@ -1,6 +1,6 @@
 //! The lists to choose from: actions, instances, profiles and regions.
 
-use super::{Entry, Item, Listing};
+use super::{Entry, Item, Kind, Listing};
 use crate::model::text::some_of;
 use crate::model::{Failure, Interface, Lack, Snapshot, regions};
 use crate::present::{Line, Tone, line, name, plain};
@@ -150,16 +150,21 @@ pub fn start(lack: Lack, failure: &Failure, world: &World) -> Listing {
         |text: &str, about: &str, item| Entry::new(vec![Line::default(), plain(text), line(Tone::Dim, about)], item);
     // A profile brings its own region, and the default one has just failed to.
     let may_switch = world.options.named_profile().is_none() && world.profiles.iter().any(|name| name != "default");
-    let profiles = profile_choices(world).filter(|_| lack == Lack::Profile || may_switch);
-    let (title, rest) = match lack {
-        Lack::Region if may_switch => ("Choose a profile or a region", region_choices(world)),
+    let profiles = profile_choices(world);
+    let (title, entries): (_, Vec<Entry>) = match lack {
+        Lack::Region if may_switch => ("Choose a profile or a region", profiles.chain(region_choices(world)).collect()),
         Lack::Region => ("Choose a region", region_choices(world)),
         Lack::Profile => {
-            ("Choose a profile", vec![other("try again", "after signing in elsewhere", Item::Action(Action::Refresh))])
+            let mut entries = Vec::from_iter(profiles);
+            // Whoever named a profile that exists more likely wants it than another account.
+            let is_meant = world.options.named_profile().is_some_and(|name| world.profiles.contains(&name));
+            let again = other("try again", "after signing in elsewhere", Item::Action(Action::Refresh));
+            entries.insert(if is_meant { 0 } else { entries.len() }, again);
+            ("Choose a profile", entries)
         }
     };
-    let entries = profiles.chain(rest).chain([other("demo", "a made-up account, to look around", Item::Demo)]);
-    Listing::new(line(Tone::Strong, title).and(Tone::Dim, "  type to search"), CHOICES, entries, "")
-        .into_menu()
+    let entries = entries.into_iter().chain([other("demo", "a made-up account, to look around", Item::Demo)]);
+    let listing = Listing::new(line(Tone::Strong, title).and(Tone::Dim, "  type to search"), CHOICES, entries, "");
+    Listing { kind: Kind::Start, ..listing.into_menu() }
         .with_notes(failure.message.lines().map(|cause| line(Tone::Warning, cause)))
 }
