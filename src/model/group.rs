@@ -35,7 +35,9 @@ impl Group {
 
     /// `None` if the rules were not read.
     pub fn rule_count(&self, direction: Direction) -> Option<usize> {
-        self.rules.get().map(|rules| rules.iter().filter(|live| live.rule.key.direction == direction).count())
+        let rules = self.rules.get()?;
+        let inbound = rules.partition_point(|live| live.rule.key.direction == Direction::In);
+        Some(direction.pick(inbound, rules.len() - inbound))
     }
 
     pub fn rule(&self, id: &RuleId) -> Option<&LiveRule> {

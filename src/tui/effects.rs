@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::lookups::Lookup;
@@ -43,6 +43,8 @@ pub struct Runner {
     session: Arc<OnceLock<Arc<Session>>>,
     loading: Option<AbortHandle>,
     searching: Option<AbortHandle>,
+    /// A search cannot be stopped once it runs, and several at once would leave no core for drawing.
+    search_turn: Arc<Mutex<()>>,
     wishes: Option<mpsc::UnboundedSender<Wish>>,
     draft_seen: Option<(Scope, Option<(SystemTime, u64)>)>,
 }
@@ -50,9 +52,18 @@ pub struct Runner {
 impl Runner {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let (tasks, session, loading, searching, wishes, draft_seen) = Default::default();
+        let (tasks, session, loading, searching, search_turn, wishes, draft_seen) = Default::default();
         (
-            Self { replier: Replier { epoch: 0, sender }, tasks, session, loading, searching, wishes, draft_seen },
+            Self {
+                replier: Replier { epoch: 0, sender },
+                tasks,
+                session,
+                loading,
+                searching,
+                search_turn,
+                wishes,
+                draft_seen,
+            },
             receiver,
         )
     }
@@ -131,8 +142,15 @@ impl Runner {
                 self.loading.replace(task).inspect(|earlier| earlier.abort());
             }
             Effect::Search(ticket, job) => {
-                let replier = self.replier.clone();
-                let task = self.tasks.spawn_blocking(move || replier.send(Reply::Found(ticket, job.run())));
+                let (replier, turn) = (self.replier.clone(), Arc::clone(&self.search_turn));
+                let task = self.tasks.spawn(async move {
+                    let turn = turn.lock_owned().await;
+                    let search = move || {
+                        replier.send(Reply::Found(ticket, job.run()));
+                        drop(turn);
+                    };
+                    let _ = tokio::task::spawn_blocking(search).await;
+                });
                 self.searching.replace(task).inspect(|earlier| earlier.abort());
             }
             // Saved before the next key is read, so quitting can never outrun it.

@@ -78,6 +78,14 @@ def typing(terminal: Terminal) -> Samples:
     yield "matches", p99([last for _, last in times])
 
 
+def auditing(terminal: Terminal) -> Samples:
+    terminal.press("\r")
+    terminal.press("A")
+    terminal.wait_until("the audit", lambda screen: "FINDING" in screen)
+    keys = ("j" * 20 + "ssS/group-1 tcp" + BACKSPACE * 11 + "\rj") * 2
+    yield "lists", p99([terminal.press(key)[0] for key in keys])
+
+
 def loaded(account: Account, name: str, repeats: int) -> Samples:
     """One console loads everything and is then used; the cache that it leaves serves the later starts."""
     environment = account.environment()
@@ -97,5 +105,6 @@ def loaded(account: Account, name: str, repeats: int) -> Samples:
         yield from staging(terminal)
         yield from typing(terminal)
         yield "console memory", peak_bytes(terminal.pid)
+        yield from auditing(terminal)
     for _ in range(repeats):
         yield from cached_start(account, environment)

@@ -12,7 +12,7 @@ from typing import Self
 import pyte
 from processes import Failure, cpu_seconds, require
 
-ROWS, COLUMNS = 40, 120
+ROWS, COLUMNS = 50, 200
 PATIENCE = 180.0
 QUIET = 0.015
 

@@ -160,8 +160,19 @@ impl Browse {
         let (snapshot, changeset, policy) =
             (Arc::clone(&world.snapshot), world.changeset.clone(), world.policy.clone());
         let (query_text, query) = (self.query_text.clone(), self.query.clone());
-        let (group_order, rule_order) = (self.groups.order, self.rules.order);
-        SearchJob { query_text, query, group_order, rule_order, snapshot, changeset, policy, now: world.now }
+        let (group_order, rule_order, last_survey) =
+            (self.groups.order, self.rules.order, Arc::clone(&self.results.survey));
+        SearchJob {
+            query_text,
+            query,
+            group_order,
+            rule_order,
+            snapshot,
+            changeset,
+            policy,
+            now: world.now,
+            last_survey,
+        }
     }
 
     pub fn take_results(&mut self, results: Results, world: &World) {

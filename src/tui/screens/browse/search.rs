@@ -1,9 +1,9 @@
 //! What the panes list, which takes a pass over all rules and is worked out off the drawing thread.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{groups, rules};
 use crate::analysis::query::{Matcher, Naming, Query};
@@ -11,6 +11,9 @@ use crate::analysis::{Policy, exposure, unknown};
 use crate::engine::{Changeset, Conflict, Row, RowId, RowRef, merge, search};
 use crate::model::{Group, GroupId, Interface, Snapshot};
 use crate::tui::table::Order;
+
+/// A rule may become overdue meanwhile.
+const SURVEY_KEEPS: SignedDuration = SignedDuration::from_secs(20);
 
 /// A line of the left pane.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +47,8 @@ pub struct Survey {
     /// For each group, the others with a rule that names it.
     pub referrers: HashMap<GroupId, Vec<GroupId>>,
     pub longest_name: usize,
+    /// What it was made of, and when.
+    source: (Weak<Snapshot>, Timestamp),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,7 +57,7 @@ pub struct Results {
     pub entries: Rows<Entry>,
     /// Absent when there is no search.
     pub matches: Option<Matches>,
-    pub survey: Survey,
+    pub survey: Arc<Survey>,
     pub conflicts: Vec<Conflict>,
 }
 
@@ -66,6 +71,7 @@ pub struct SearchJob {
     pub changeset: Changeset,
     pub policy: Policy,
     pub now: Timestamp,
+    pub last_survey: Arc<Survey>,
 }
 
 impl SearchJob {
@@ -73,7 +79,10 @@ impl SearchJob {
         // Guessing only when nothing matches keeps an exact search exact.
         let namings = [Naming::Exact, Naming::Partial, Naming::Fuzzy];
         let matches = self.query.as_ref().map(|query| {
-            let mut attempts = namings.into_iter().map(|naming| self.matches(query, naming));
+            let mut attempts = namings
+                .into_iter()
+                .filter(|naming| *naming != Naming::Partial || query.has_words())
+                .map(|naming| self.matches(query, naming));
             attempts.find(|found| !found.by_group.is_empty()).unwrap_or_default()
         });
         let is_listed = |group: &&Group| matches.as_ref().is_none_or(|found| found.by_group.contains_key(&group.id));
@@ -87,9 +96,13 @@ impl SearchJob {
         }
     }
 
-    fn survey(&self) -> Survey {
-        let Self { snapshot, policy, now, .. } = self;
-        let mut survey = Survey { doubt: unknown::in_audit(snapshot, policy), ..Survey::default() };
+    fn survey(&self) -> Arc<Survey> {
+        let Self { snapshot, policy, now, last_survey: last, .. } = self;
+        let source = (Arc::downgrade(snapshot), *now);
+        if last.source.0.ptr_eq(&source.0) && last.source.1.duration_until(*now).abs() < SURVEY_KEEPS {
+            return Arc::clone(last);
+        }
+        let mut survey = Survey { source, doubt: unknown::in_audit(snapshot, policy), ..Survey::default() };
         for group in snapshot.groups() {
             survey.longest_name = survey.longest_name.max(group.name.len());
             for rule in group.plain_rules() {
@@ -104,7 +117,7 @@ impl SearchJob {
                 }
             }
         }
-        survey
+        Arc::new(survey)
     }
 
     fn matches(&self, query: &Query, naming: Naming) -> Matches {
