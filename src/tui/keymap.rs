@@ -148,7 +148,7 @@ const TABLE: [Entry; 49] = [
 ];
 
 /// Their default keys give way to the config's, so that a config which knows nothing of them loads.
-const YIELDING: [Action; 7] = [
+pub const YIELDING: [Action; 7] = [
     Action::Instances,
     Action::Reverse,
     Action::Exposed,

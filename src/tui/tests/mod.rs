@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::console;
 use super::effects::Runner;
-use super::keymap::{Context, Keymap, parse_key};
+use super::keymap::{Context, Keymap, YIELDING, parse_key};
 use super::message::{Effect, Message, Reply};
 use super::screens::prompt::commands::COMMANDS;
 use crate::testing::Rig;
@@ -132,6 +132,10 @@ fn the_key_reference_is_current() {
                 .map(|binding| format!("| `{}` | {} | {} |\n", binding.keys.join("` `"), binding.name, binding.help)),
         );
     }
+    let yielding = YIELDING.map(|action| format!("`{}`", keymap.key(action))).join(", ");
+    page += &format!(
+        "\nThese give way if the config binds them to something else: {yielding}. Their actions are still under `?`.\n"
+    );
     page +=
         "\n## The command line\n\nA command can be cut short while it stays unique.\n\n| Command | Does |\n|---|---|\n";
     page.extend(COMMANDS.map(|(_, name, arguments, help)| {
