@@ -47,7 +47,7 @@ pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
     world_nets(peer, snapshot).next().is_some()
 }
 
-fn is_sensitive(key: &RuleKey, policy: &Policy) -> bool {
+pub fn is_sensitive(key: &RuleKey, policy: &Policy) -> bool {
     let overlaps = |ports: Ports| policy.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
     key.direction == Direction::In && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(overlaps))
 }

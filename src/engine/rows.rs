@@ -101,7 +101,9 @@ pub fn search<'a>(
     snapshot.groups_by_name().into_iter().filter_map(|group| {
         let matches = matcher.within(group);
         let mut rows = rows(group, changeset.of(&group.id));
-        rows.retain(|row| matches(&row.candidate()));
+        // A rule does not vanish from a search by being edited.
+        let as_live = |row: &Row<'a>| Some(Candidate { rule: &row.edit.and(row.live)?.rule, ..row.candidate() });
+        rows.retain(|row| matches(&row.candidate()) || as_live(row).is_some_and(|live| matches(&live)));
         (!rows.is_empty() || matcher.matches_bare_group(group)).then_some((group, rows))
     })
 }

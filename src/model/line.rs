@@ -138,6 +138,8 @@ impl Names<'_> {
                 [] => {
                     let unread = if !self.snapshot.prefix_lists.is_read() { " (prefix lists are unknown)" } else { "" };
                     let hint = suggestion(name, self.candidates(group).map(|(known, _)| known));
+                    let is_like_a_file = [".txt", ".csv"].iter().any(|ending| name.ends_with(ending));
+                    let hint = if is_like_a_file { format!("; for a file of peers write @{name}") } else { hint };
                     refuse!("{name} is no address, group in this VPC or prefix list{unread}{hint}")
                 }
             },

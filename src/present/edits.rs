@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
 use crate::engine::{Change, Changeset, Edit, GroupOp, RuleOp, Verb};
-use crate::model::text::count;
-use crate::model::{EXPIRES_TAG, GroupId, LiveRule, ResourceId, Rule, Snapshot, Tags, time};
+use crate::model::text::{count, some_of};
+use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
 
 /// Fewer are quicker to read one by one.
 const FOLDED_FROM: usize = 3;
@@ -94,15 +94,35 @@ pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
 
 /// The same, with an expiry as the time left.
 pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
-    let (tone, sign) = match change.verb() {
-        Verb::Add => (Tone::Added, "+ "),
-        Verb::Change => (Tone::Changed, "~ "),
-        Verb::Remove => (Tone::Removed, "- "),
-    };
-    line(tone, sign).then(match change {
+    sign(change.verb()).and(Tone::Plain, " ").then(match change {
         Change::Rule(change) => rule_change(&change.op, &change.group, snapshot, now),
-        Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone),
+        Change::Group(made) => group_change(&made.op, snapshot).in_tone(tone(change.verb())),
     })
+}
+
+fn tone(verb: Verb) -> Tone {
+    match verb {
+        Verb::Add => Tone::Added,
+        Verb::Change => Tone::Changed,
+        Verb::Remove => Tone::Removed,
+    }
+}
+
+pub fn sign(verb: Verb) -> Line {
+    let sign = match verb {
+        Verb::Add => "+",
+        Verb::Change => "~",
+        Verb::Remove => "-",
+    };
+    line(tone(verb), sign)
+}
+
+/// `offices holds 192.0.2.0/26, …`, for a peer that is a prefix list.
+pub fn entries_of(peer: &Peer, snapshot: &Snapshot) -> Option<String> {
+    let list = snapshot.prefix_list(peer.prefix_list()?)?;
+    let mut nets = list.entries.get()?.clone();
+    nets.sort_by_key(|net| net.prefix_len());
+    Some(format!("{} holds {}", list.name, if nets.is_empty() { "nothing".to_owned() } else { some_of(nets, 6) }))
 }
 
 /// For JSON and CSV, where no colour picks a field out: the old rule whole, and then what it becomes.

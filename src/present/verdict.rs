@@ -3,18 +3,19 @@
 
 use std::collections::BTreeSet;
 
-use super::edits::{change, folded, retagging, rule_text};
+use super::edits::{change, entries_of, folded, retagging, rule_text};
 use super::{Line, Tone, answers, line, name, plain};
 use crate::analysis::access::Cover;
 use crate::analysis::effect::{AccessChange, Connections, Shift};
-use crate::analysis::{Finding, Severity};
-use crate::engine::{Conflict, Verb};
+use crate::analysis::{Finding, Severity, exposure};
+use crate::engine::{Change, Conflict, Verb};
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, ResourceId, Rule, RuleKey, Snapshot, Tags};
 use crate::rollout::Prepared;
 
 /// That of the longest label, with its colon and a space.
 pub const LABEL_WIDTH: usize = 9;
+pub const EXPIRY: &str = "AWS expires nothing itself: a temporary rule stays until you run sgtui expire.";
 const MOST_NAMED: usize = 40;
 
 /// One thing to know.
@@ -128,19 +129,19 @@ fn extent(change: &AccessChange, group: &GroupId, snapshot: &Snapshot) -> Line {
         .then(|| format!("; {} admits it only for now", some_of(change.stopgaps.iter().map(stopgap), 2)));
     let spared = (change.spared > 0)
         .then(|| format!("; not on {} where another group admits it", count(change.spared, "interface")));
-    let (tone, connections) = match change.connections {
-        Some(Connections::CutAtOnce) => (Tone::Warning, "; open connections are cut at once"),
-        Some(Connections::LiveOn) => (Tone::Dim, "; open connections live on"),
-        None => (Tone::Plain, ""),
-    };
-    extent.and(Tone::Plain, String::from_iter(stopgaps.into_iter().chain(spared))).and(tone, connections)
+    let cut =
+        if change.connections == Some(Connections::CutAtOnce) { "; open connections are cut at once" } else { "" };
+    extent.and(Tone::Plain, String::from_iter(stopgaps.into_iter().chain(spared))).and(Tone::Warning, cut)
 }
 
+/// As a sentence that stands alone.
 pub fn access_change(change: &AccessChange, group: &GroupId, snapshot: &Snapshot) -> String {
+    let verb = if change.shift == Shift::Gained { "gains" } else { "loses" };
+    let outlive = change.connections == Some(Connections::LiveOn) && !is_moot(change);
     format!(
-        "{} {}",
-        if change.shift == Shift::Gained { "gains" } else { "loses" },
-        extent(change, group, snapshot).text()
+        "{verb} {}{}",
+        extent(change, group, snapshot).text(),
+        if outlive { "; open connections live on" } else { "" }
     )
 }
 
@@ -151,9 +152,10 @@ fn points(said: Vec<(ResourceId, Point)>, snapshot: &Snapshot) -> Vec<Point> {
         let labels = BTreeSet::from_iter(fold.iter().map(|(resource, _)| snapshot.label_of(resource)));
         let (subject, more) = match labels.first() {
             Some(only) if labels.len() == 1 => (name(Tone::Strong, only), None),
-            _ => {
-                (line(Tone::Strong, count(labels.len(), "group")), Some(line(Tone::Dim, some_of(&labels, MOST_NAMED))))
-            }
+            _ => (
+                line(Tone::Strong, count(labels.len(), "group")),
+                Some(line(Tone::Dim, format!("  in {}", some_of(&labels, MOST_NAMED)))),
+            ),
         };
         let first = &fold.first()?.1;
         Some(Point {
@@ -187,9 +189,11 @@ fn access(prepared: &Prepared, shift: Shift) -> Vec<Point> {
         .flat_map(|effect| effect.changes.iter().map(|change| (&effect.group, change)));
     let mut changes = Vec::from_iter(all.filter(|(_, change)| change.shift == shift));
     changes.sort_by_cached_key(|(group, change)| {
+        let is_cut = change.connections == Some(Connections::CutAtOnce);
         (
             is_moot(change),
-            change.connections != Some(Connections::CutAtOnce),
+            !is_cut,
+            !exposure::is_sensitive(&change.rule.key, &prepared.policy),
             snapshot.group_label(group).to_lowercase(),
         )
     });
@@ -220,20 +224,25 @@ fn affected(prepared: &Prepared) -> Vec<Point> {
 }
 
 fn notes(prepared: &Prepared) -> Vec<Point> {
-    let has_expiry =
-        prepared.merged.changeset.changes().any(|change| {
-            change.verb() == Verb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
-        });
+    let (snapshot, changes) = (&prepared.snapshot, || prepared.merged.changeset.changes());
+    let access = || prepared.assessment.effects.iter().flat_map(|effect| &effect.changes);
     let remarks = [
-        prepared
-            .has_blanks()
-            .then(|| "In the payloads, new-… is a blank for an ID that AWS gives with the new group.".to_owned()),
-        has_expiry
-            .then(|| "AWS expires nothing itself: a temporary rule stays until sgtui expire removes it.".to_owned()),
+        (changes().any(adds_expiry), EXPIRY),
+        (
+            access().any(|change| change.connections == Some(Connections::LiveOn)),
+            "Where access is lost, open connections live on.",
+        ),
+        (prepared.has_blanks(), "In the payloads, new-… is a blank for an ID that AWS gives with the new group."),
     ];
-    let gaps = prepared.snapshot.gaps();
-    let notes = prepared.merged.notes.iter().chain(&gaps).chain(remarks.iter().flatten());
+    let remarks = remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned());
+    let peers = BTreeSet::from_iter(access().map(|change| &change.rule.key.peer));
+    let lists = peers.into_iter().filter_map(|peer| entries_of(peer, snapshot));
+    let notes = prepared.merged.notes.iter().cloned().chain(snapshot.gaps()).chain(remarks).chain(lists);
     notes.map(|note| Point::of(plain(note))).collect()
+}
+
+pub fn adds_expiry(change: &Change) -> bool {
+    change.verb() == Verb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
 }
 
 /// Those that have something to say.

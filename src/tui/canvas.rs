@@ -93,7 +93,7 @@ impl Canvas<'_, '_> {
 
     /// A centred box as tall as its text and `spare` more rows, which it returns.
     pub fn dialog(&mut self, within: Rect, title: &str, lines: &[Line], spare: u16) -> Rect {
-        let width = within.width.min(76);
+        let width = within.width.min(80);
         let rows = wrapped(lines, width.saturating_sub(4));
         let height = u16::try_from(rows.len()).unwrap_or(u16::MAX).saturating_add(spare + 2);
         let (text, rest) =

@@ -94,10 +94,15 @@ impl Desk<'_> {
         self.ask(Request::WaitFor(doing, Job::Screen(Box::new(|| Ok(Box::new(work()?))))));
     }
 
-    /// The actions that mean the same on every screen.
+    /// The actions that a screen leaves to the console.
     pub fn act_anywhere(&mut self, action: Action, context: Context) {
         match action {
             Action::Help => self.open(pickers::actions(&self.world.keymap, context)),
+            Action::Review => {
+                self.requests.extend((!self.world.changeset.is_empty()).then_some(Request::CloseAll));
+                self.review(self.world.changeset.clone());
+            }
+            Action::UndoRun => self.ask(Request::Undo),
             Action::Suspend => self.ask(Request::Suspend),
             _ => {}
         }

@@ -105,7 +105,7 @@ const TABLE: [Entry; 49] = [
     (Action::Undo, Context::Browse, "undo", "u", "Undo the last staging, which was not sent yet"),
     (Action::Redo, Context::Browse, "redo", "ctrl-r", "Redo it"),
     (Action::Review, Context::Browse, "review", "c", "Review what is staged, and apply it"),
-    (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 is:world; in a list, filter it"),
+    (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 dir:in is:world; in a list, filter it"),
     (Action::Sort, Context::Browse, "sort", "s", "Sort by the next column"),
     (Action::Reverse, Context::Browse, "reverse", "S", "Reverse the order"),
     (Action::Exposed, Context::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the world?"),
@@ -116,7 +116,7 @@ const TABLE: [Entry; 49] = [
     (Action::Instances, Context::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
     (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
     (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
-    (Action::History, Context::Browse, "history", "H", "History: past runs, to take a change back"),
+    (Action::History, Context::Browse, "history", "H", "History: past runs, to revert or take a change back"),
     (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
     (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
     (Action::Left, Context::Browse, "left", "left h", "To the groups; in the review, fold like edits"),
@@ -126,7 +126,7 @@ const TABLE: [Entry; 49] = [
     (Action::Timer, Context::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
     (Action::Reason, Context::Review, "reason", "w", "Say why, for the journal"),
     (Action::Fix, Context::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
-    (Action::UndoRun, Context::List, "undo-run", "u", "Take the run back: stage its reverse"),
+    (Action::UndoRun, Context::List, "undo-run", "u", "Take the run back: stage its reverse. On any other row, undo the last staging"),
     (Action::Mine, Context::List, "mine", "m", "Keep my edit"),
     (Action::Theirs, Context::List, "theirs", "t", "Keep what is live"),
     (Action::Move(Motion::Up), Context::Anywhere, "up", "up k", "Up"),
@@ -159,10 +159,11 @@ pub const YIELDING: [Action; 7] = [
 ];
 
 /// Where else an action works, with those of its keys that mean nothing there.
-const GUESTS: [(Action, Context); 6] = [
+const GUESTS: [(Action, Context); 7] = [
     (Action::Conflicts, Context::Review),
     (Action::Left, Context::Review),
     (Action::Right, Context::Review),
+    (Action::Review, Context::List),
     (Action::Search, Context::List),
     (Action::Sort, Context::List),
     (Action::Reverse, Context::List),

@@ -104,7 +104,10 @@ impl Lexicon {
         }
         match (keep, words.first()) {
             (Keep::Stretch(forks), Some((last, word))) => {
-                sketch.grow((words[forks.min(words.len() - 1)].1.start..=*last).rev());
+                // One that starts inside a word is harder to read than traces are.
+                if !sketch.add(words[forks.min(words.len() - 1)].1.start..*last + 1) {
+                    return self.sketch(name, width, Keep::Traces);
+                }
                 sketch.grow(word.clone());
                 sketch.grow(0..HEAD.min(length));
                 words.iter().for_each(|(_, word)| _ = sketch.add(word.clone()));

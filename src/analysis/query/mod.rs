@@ -5,9 +5,9 @@ mod matcher;
 use ipnet::IpNet;
 pub use matcher::{Candidate, Matcher, Naming};
 
-use crate::model::text::{nearest, suggestion};
+use crate::model::text::{contains_ignoring_case, nearest, suggestion};
 use crate::model::{
-    Direction, Interface, Peer, PeerSpec, Ports, Problem, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
+    Direction, Group, Interface, Peer, PeerSpec, Ports, Problem, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
 };
 
 pub const FIELDS: [&str; 11] =
@@ -116,21 +116,24 @@ impl Query {
         })
     }
 
-    /// How much more than the addresses and the ports that were asked for the rule admits. Less is a closer match.
-    pub fn breadth(&self, key: &RuleKey, snapshot: &Snapshot) -> (u8, u16) {
-        let (mut host_bits, mut ports) = (0, 0);
+    /// The words that its group's name lacks, and how much more the rule admits than the addresses and the ports that
+    /// were asked for. Less is a closer match.
+    pub fn breadth(&self, group: &Group, key: &RuleKey, snapshot: &Snapshot) -> (u8, u8, u16) {
+        let (mut strangers, mut host_bits, mut ports) = (0, 0, 0);
         for term in self.terms.iter().filter(|term| !term.negated) {
             match &term.test {
                 Test::Address(net) | Test::Covers(net) => {
                     let covering = snapshot.nets_of(&key.peer).into_iter().flatten().filter(|own| own.contains(net));
                     host_bits = covering.map(|own| own.max_prefix_len() - own.prefix_len()).min().unwrap_or(u8::MAX);
                 }
-                Test::Word(word) if word.parse::<u16>().is_err() && traffic_syntax::service(word).is_none() => {}
+                Test::Word(word) if word.parse::<u16>().is_err() && traffic_syntax::service(word).is_none() => {
+                    strangers += u8::from(!contains_ignoring_case(&group.name, word) && strangers < u8::MAX);
+                }
                 Test::Port(_) | Test::Word(_) => ports = key.traffic.ports().map_or(0, |own| own.last() - own.first()),
                 _ => {}
             }
         }
-        (host_bits, ports)
+        (strangers, host_bits, ports)
     }
 
     /// The interfaces that it names, by themselves or by their instance.

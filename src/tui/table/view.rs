@@ -170,7 +170,7 @@ impl<K: Clone + Ord> Table<K> {
                         canvas.row(area, index, &text)
                     }
                     if self.marks.contains(&self.rows[row]) {
-                        canvas.margin_sign(area, index, "●");
+                        canvas.margin_sign(area, index, if row == self.cursor { "◉" } else { "●" });
                     }
                 }
             }

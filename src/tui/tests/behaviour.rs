@@ -284,7 +284,7 @@ async fn a_run_that_waits_is_offered_and_can_be_left_or_kept() {
     let mut console = Console::of(rig, "vpn").await;
     console.shows("Another sgtui made this run");
     console.keys("<esc>").await;
-    console.shows("K 1 run waiting");
+    console.shows("[K] 1 run waiting");
     console.keys("Kkeep<enter>").await;
     console.shows("Run 1 is kept");
 }

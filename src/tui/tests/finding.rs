@@ -113,7 +113,7 @@ async fn the_list_of_actions_runs_what_is_searched_for() {
 #[tokio::test(start_paused = true)]
 async fn what_needs_attention_is_one_key_away() {
     let mut console = Console::on("app").await;
-    console.shows("W 3 open to the world   O 1 overdue");
+    console.shows("[W] 3 open to the world   [O] 1 overdue");
     console.keys("W").await;
     assert_eq!(listed(&console).len(), 3);
     console.keys("O").await;
@@ -137,4 +137,31 @@ fn a_command_cut_short_means_what_it_meant_in_version_1() {
             assert_eq!(commands::find(start).unwrap().1, name);
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fix_shows_in_the_audit_and_is_undone_or_reviewed_from_there() {
+    let mut console = Console::on("app").await;
+    console.keys("Af").await;
+    console.shows("- open-to-world");
+    console.keys("u").await;
+    assert!(console.rig.draft().await.is_empty());
+    console.keys("fc").await;
+    console.shows("Payloads");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_match_stays_listed_when_an_edit_makes_it_match_no_more() {
+    let mut console = Console::on("app").await;
+    console.keys("/peer:engineering<enter>Poffices <enter>").await;
+    console.shows("Replace engineering with offices");
+    console.keys("<enter>").await;
+    assert_eq!(listed(&console).len(), 15);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rules_of_groups_with_the_word_in_their_name_come_first() {
+    let mut console = Console::on("app").await;
+    console.keys("/ledger<enter>").await;
+    assert!(console.state.world.snapshot.group_label(console.state.screens.browse.group().unwrap()).contains("ledger"));
 }

@@ -18,7 +18,7 @@ pub fn summary(survey: &Survey, world: &World) -> Line {
     ];
     let matters = matters.into_iter().filter(|(number, ..)| *number > 0);
     let summary = matters.fold(Line::default(), |summary, (_, tone, action, words)| {
-        summary.and(Tone::Accent, format!(" {} ", world.keymap.key(action))).and(tone, format!("{words}  "))
+        summary.and(Tone::Accent, format!(" [{}] ", world.keymap.key(action))).and(tone, format!("{words}  "))
     });
     match &survey.doubt {
         _ if world.whole_snapshot().is_err() || world.snapshot.groups.is_empty() => summary,

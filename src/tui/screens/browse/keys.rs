@@ -5,6 +5,8 @@ use ratatui::layout::{Position, Rect};
 
 use super::{Areas, Browse, Entry, Pane, attention, details, groups, locate, map, rules};
 use crate::engine::{Edit, Intent, RuleRef, Status};
+use crate::model::Peer;
+use crate::model::line::Names;
 use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::Canvas;
@@ -18,6 +20,21 @@ use crate::tui::screens::prompt::{Prompt, PromptKind};
 use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::{Freshness, World};
 use crate::tui::{fit, input, surroundings};
+
+/// By name, if that means this peer in every VPC.
+fn spelling(peer: &Peer, world: &World) -> String {
+    let snapshot = &world.snapshot;
+    let name = match peer {
+        Peer::Group(id) => Some(snapshot.group_label(id)),
+        Peer::PrefixList(id) => snapshot.prefix_list(id).map(|list| list.name.as_str().into()),
+        Peer::Net(_) | Peer::Unreadable(_) => None,
+    };
+    let meanings = |name: &str| {
+        snapshot.groups_called(name).len()
+            + snapshot.lists().filter(|list| list.name.eq_ignore_ascii_case(name)).count()
+    };
+    name.filter(|name| Names::can_be_written(name) && meanings(name) == 1).map_or_else(|| peer.to_string(), Into::into)
+}
 
 impl Browse {
     fn perform(&mut self, action: Action, desk: &mut Desk) {
@@ -62,7 +79,10 @@ impl Browse {
             Action::EditText => Editor::open(self.group_in(world), desk),
             Action::Delete => self.delete(desk),
             Action::Replace => {
-                let peer = self.row().and_then(|row| world.find(row)).map(|(_, row)| format!("{} ", row.rule.key.peer));
+                let peer = self
+                    .row()
+                    .and_then(|row| world.find(row))
+                    .map(|(_, row)| spelling(&row.rule.key.peer, world) + " ");
                 prompt(self, &format!("replace {}", peer.unwrap_or_default()), desk);
             }
             Action::Reach => prompt(self, "reach ", desk),
@@ -264,6 +284,7 @@ impl Screen for Browse {
                 (has_group, Action::Instances, "instances"),
                 (has_group, Action::Audit, "audit"),
                 (has_group, Action::Usage, "usage"),
+                (on_rule, Action::Replace, "replace peer"),
                 (has_group, Action::EditText, "as text"),
                 (has_group, Action::Reach, "reach"),
                 (true, Action::History, "history"),

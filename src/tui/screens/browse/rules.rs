@@ -8,10 +8,10 @@ use ratatui::layout::Rect;
 use super::search::Rows;
 use super::{Browse, Pane};
 use crate::analysis::{exposure, quota};
-use crate::engine::{Row, RowRef, Status, rows};
+use crate::engine::{Row, RowRef, Status, Verb, rows};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Group, Interface, time};
-use crate::present::{self, Line, Tone, line, name, plain};
+use crate::present::{self, Line, Tone, edits, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::fit;
 use crate::tui::keymap::Action;
@@ -136,7 +136,13 @@ fn heading(browse: &Browse, world: &World, direction: Direction) -> Line {
         9.. => (Tone::Warning, " nearly full"),
         _ => (Tone::Dim, ""),
     };
-    title.and(tone, format!(" {used}/{}{}{word}", limit.rules, if limit.is_known { "" } else { " assumed" }))
+    let has_list = rows
+        .iter()
+        .filter_map(Row::result)
+        .any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
+    title
+        .and(tone, format!(" {used}/{}{}{word}", limit.rules, if limit.is_known { "" } else { " assumed" }))
+        .and(Tone::Dim, if has_list { "  a list counts as its size" } else { "" })
 }
 
 fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> {
@@ -147,9 +153,9 @@ fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> 
     let (tone, sign) = match row.status() {
         _ if is_in_conflict => (Tone::Danger, line(Tone::Danger, "×")),
         Status::Unchanged => (Tone::Plain, line(Tone::Danger, if is_risky { "!" } else { " " })),
-        Status::Added => (Tone::Added, line(Tone::Added, "+")),
-        Status::Changed => (Tone::Changed, line(Tone::Changed, "~")),
-        Status::Removed => (Tone::Removed, line(Tone::Removed, "-")),
+        Status::Added => (Tone::Added, edits::sign(Verb::Add)),
+        Status::Changed => (Tone::Changed, edits::sign(Verb::Change)),
+        Status::Removed => (Tone::Removed, edits::sign(Verb::Remove)),
     };
     let peer = match present::peer(rule, &group.id, snapshot) {
         peer if is_risky => peer.in_tone(Tone::Danger),

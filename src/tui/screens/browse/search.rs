@@ -131,7 +131,7 @@ impl SearchJob {
         match self.rule_order.column {
             // To an instance it makes no difference which of its groups has a rule.
             None if are_all_theirs => rows.sort_by_key(|(_, row)| &row.rule.key),
-            None => rows.sort_by_cached_key(|(_, row)| query.breadth(&row.rule.key, snapshot)),
+            None => rows.sort_by_cached_key(|(group, row)| query.breadth(group, &row.rule.key, snapshot)),
             Some(_) => {}
         }
         Matches {

@@ -7,6 +7,7 @@ use ratatui::layout::Rect;
 
 use super::{Flow, Screen};
 use crate::analysis::Severity;
+use crate::model::text::some_of;
 use crate::present::{Line, Tone, line, review, verdict};
 use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::Canvas;
@@ -65,6 +66,10 @@ impl Screen for Confirm {
             fact("Account", format!("{label}{}  {caller}", site.account)),
             fact("Region", format!("{}  {}", site.region, site.endpoint.as_deref().unwrap_or_default())),
             fact("Changes", review::counts(prepared)),
+            fact(
+                "To",
+                some_of(prepared.merged.changeset.by_resource().map(|(id, _)| prepared.snapshot.label_of(id)), 2),
+            ),
         ];
         lines.extend(world.choices.reason.clone().map(|reason| fact("Why", reason)));
         lines.extend(prepared.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));

@@ -228,7 +228,8 @@ impl Screen for Form {
             Ok(staging) => {
                 let added = &staging.delta.added;
                 let more = added.len().checked_sub(4).map(|more| line(Tone::Added, format!("  and {} more", more + 1)));
-                let changes = added.iter().take(3).map(|edit| edits::change(&edit.change, &world.snapshot));
+                let changes =
+                    added.iter().take(3).map(|edit| edits::change_at(&edit.change, &world.snapshot, Some(world.now)));
                 changes.chain(more).chain(world.remarks(&staging)).collect()
             }
         };

@@ -16,10 +16,13 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
     let world = canvas.world;
     let title = line(Tone::Strong, if form.row.is_some() { "Edit a rule of " } else { "Add rules to " })
         .then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
-    let inner = canvas.panel(centered(body, 78.max(body.width / 2), 17), title, true);
+    let inner = canvas.panel(centered(body, 80.max(body.width / 2), 17), title, true);
     let (fields, rest) = split_top(inner, FormField::ALL.len() as u16 + 1);
-    let expiry_hint =
-        if form.row.is_some() { "empty keeps it; 2h sets a new time; never" } else { "optional: 30m, 2h, 7d" };
+    let expiry_hint = if form.row.is_some() {
+        "empty keeps it; 2h sets a new time; never"
+    } else {
+        "optional: 30m, 2h, 7d. Once due, :expire removes it"
+    };
     let rows = [
         (FormField::Traffic, "Traffic", &form.traffic, "5432, ssh, tcp 80,443, udp 8000-8100, icmp 8, all"),
         (

@@ -62,7 +62,9 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Listing {
         ];
         let why = line(tone, format!("{}: ", finding.severity)).and(Tone::Plain, &finding.message);
         let rule = finding.rule.as_ref().map(|rule| plain(edits::rule_text(rule, &group, snapshot)));
-        let details = [why, review::group_heading(&group, snapshot)].into_iter().chain(rule).collect();
+        let entries = finding.rule.as_ref().and_then(|rule| edits::entries_of(&rule.key.peer, snapshot));
+        let details =
+            [why, review::group_heading(&group, snapshot)].into_iter().chain(rule).chain(entries.map(plain)).collect();
         Entry::new(cells, Item::Issue { group, row: rule_id.map(RowId::Live), fix }).with_details(details)
     };
     Listing::new(title, COLUMNS, issues.into_iter().map(entry), "Nothing to report.")

@@ -228,7 +228,7 @@ impl Screen for Listing {
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
         let (is_replace, item) = (matches!(self.kind, Kind::Replace { .. }), self.item());
         let open = match item {
-            _ if is_replace => "stage the ticked",
+            _ if is_replace => "stage the marked",
             Item::Usage(_) => "follow",
             Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::Elsewhere { .. } => "go there",
             Item::Run(..) => "details",
@@ -255,12 +255,13 @@ impl Screen for Listing {
         Footer::of(
             &world.keymap,
             &[
+                (!world.changeset.is_empty() && !is_conflict, Action::Review, "review"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(item, Item::Run(..)), Action::UndoRun, "take it back"),
                 (is_conflict, Action::Mine, "keep mine"),
                 (is_conflict, Action::Theirs, "keep theirs"),
-                (is_replace, Action::Mark, "tick"),
+                (is_replace, Action::Mark, "mark"),
                 (has_rows, Action::Search, "filter"),
                 (has_rows, Action::Sort, "sort"),
                 (has_rows && !is_replace, Action::Mark, "mark"),

@@ -2,14 +2,17 @@
 
 use ratatui::layout::Rect;
 
-use super::{Entry, Listing};
+use super::{Entry, Item, Listing};
+use crate::analysis::audit::Fix;
+use crate::engine::RowId;
 use crate::model::text::count;
-use crate::present::{Line, Tone, line};
+use crate::present::{Line, Tone, edits, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
 use crate::tui::surroundings;
 use crate::tui::table::{Column, Cursor, Sheet};
+use crate::tui::world::World;
 
 /// The rows of the full text, when the rest of the third pane tells of the row's group.
 const DETAILS_BESIDE: u16 = 10;
@@ -49,8 +52,24 @@ fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
     columns.iter().zip(&entry.cells).filter(|(_, cell)| cell.width() > 1).map(fact).collect()
 }
 
+/// A finding whose rule or group has a staged edit recedes, with that edit's sign.
+fn cells(entry: &Entry, world: &World) -> Vec<Line> {
+    let Item::Issue { group, row, fix } = &entry.item else { return entry.cells.clone() };
+    let edit = match (row, fix) {
+        (_, Some(Fix::RemoveRules(ids))) => {
+            ids.first().and_then(|id| world.find(&(group.clone(), RowId::Live(id.clone())))?.1.edit)
+        }
+        (Some(row), _) => world.find(&(group.clone(), row.clone())).and_then(|(_, row)| row.edit),
+        (None, _) => world.changeset.of(group).last().filter(|_| world.changeset.deletes(group)),
+    };
+    let Some(edit) = edit else { return entry.cells.clone() };
+    let rest = entry.cells.iter().skip(1).map(|cell| cell.clone().in_tone(Tone::Dim));
+    [edits::sign(edit.change.verb())].into_iter().chain(rest).collect()
+}
+
 pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
     let (Areas { panel, notes, table, details }, filter) = (areas(listing, body), listing.filter.text().trim());
+    let world = canvas.world;
     let title = match filter {
         "" => listing.title.clone(),
         _ => {
@@ -64,13 +83,13 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
         let why = if listing.entries.is_empty() { &listing.if_empty } else { "No row matches." };
         canvas.text(table, &[line(Tone::Dim, why)]);
     } else {
-        let (cells, heading) = (|index: &usize| listing.entries[*index].cells.clone(), |_| Line::default());
+        let (cells, heading) = (|index: &usize| cells(&listing.entries[*index], world), |_| Line::default());
         listing.table.draw(
             canvas,
             Sheet { columns: listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
         );
     }
-    let (world, is_beside) = (canvas.world, details.x > panel.x);
+    let is_beside = details.x > panel.x;
     let group = listing.item().group().and_then(|id| world.snapshot.group(id)).filter(|_| is_beside);
     let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
     group.into_iter().for_each(|group| surroundings::draw(canvas, below, group, None));

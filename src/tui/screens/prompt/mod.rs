@@ -132,7 +132,7 @@ impl Screen for Prompt {
         let sign = match self.kind {
             PromptKind::Search(_) => " /",
             PromptKind::Command(_) => " :",
-            PromptKind::Reason => " Why: ",
+            PromptKind::Reason => " Reason, for the journal: ",
         };
         Footer::Typing { sign, field: &self.field, help: self.help() }
     }

@@ -235,7 +235,7 @@ impl Screen for Review {
                 (true, Action::SwitchPane, "pane"),
                 (true, Action::Zoom, "zoom"),
                 (!world.is_read_only(), Action::Timer, "auto-revert"),
-                (!world.is_read_only(), Action::Reason, "why"),
+                (!world.is_read_only(), Action::Reason, "reason"),
                 (true, Action::Discard, "drop"),
                 (true, Action::View, "view"),
                 (true, Action::Mark, "mark"),

@@ -113,9 +113,8 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     }
     canvas.rows(inner, &brief::in_rows(&review.parts, inner.width.into(), inner.height.into(), world));
     if review.verdict.rows.len() > inner.height.into() {
-        let (pane, zoom) = (world.keymap.key(Action::SwitchPane), world.keymap.key(Action::Zoom));
-        let tabs = if review.pane == Pane::Edits { format!("{pane} {pane}") } else { pane.to_owned() };
-        canvas.caption(inner, line(Tone::Dim, "in full: ").and(Tone::Accent, format!("{tabs} {zoom}")));
+        let key = world.keymap.key(Action::SwitchPane);
+        canvas.caption(inner, line(Tone::Accent, key).and(Tone::Dim, " here to read it all"));
     }
 }
 

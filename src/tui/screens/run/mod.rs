@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
 use super::{Flow, Screen};
-use crate::present::{self, Line, Tone, line, plain};
+use crate::present::{self, Line, Tone, line, plain, verdict};
 use crate::rollout::{Decision, Notice, Presence, Run, Wish};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
@@ -87,7 +87,10 @@ impl Running {
                     false => format!("If you had to log in again, close this and {} reconnects.", key(Action::Refresh)),
                 };
                 let advice = run.revert_due().is_none().then(|| line(Tone::Dim, advice));
-                self.log = Document::new(present::run::report(run).into_iter().chain(advice).collect());
+                let has_expiry = run.landed().iter().any(|landed| verdict::adds_expiry(&landed.change));
+                let expiry =
+                    has_expiry.then(|| line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " Here that is :expire."));
+                self.log = Document::new(present::run::report(run).into_iter().chain(expiry).chain(advice).collect());
                 if run.revert_due().is_some() {
                     self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
                 }
