@@ -3,9 +3,10 @@
 mod replies;
 mod requests;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use jiff::Timestamp;
 use ratatui::Frame;
 use ratatui::layout::Position;
@@ -92,13 +93,27 @@ pub struct Console {
     notice: Vec<Line>,
     last_report: Farewell,
     effects: Vec<Effect>,
+    /// What was typed ahead of a search's results, and is meant for them.
+    typed_ahead: VecDeque<Event>,
 }
 
 impl Console {
     pub fn new(options: Options, wanted_group: Option<String>) -> Result<Self, Failure> {
-        let (screens, epoch, last_ticket, search, notice, last_report, effects) = Default::default();
+        let (screens, epoch, last_ticket, search, notice, last_report, effects, typed_ahead) = Default::default();
         let (world, life) = (World::new(options)?, Life::Running);
-        Ok(Self { world, screens, life, epoch, last_ticket, search, wanted_group, notice, last_report, effects })
+        Ok(Self {
+            world,
+            screens,
+            life,
+            epoch,
+            last_ticket,
+            search,
+            wanted_group,
+            notice,
+            last_report,
+            effects,
+            typed_ahead,
+        })
     }
 
     pub fn start(&mut self, size: (u16, u16)) -> Vec<Effect> {
@@ -110,14 +125,13 @@ impl Console {
     pub fn update(&mut self, message: Message, now: Timestamp) -> Vec<Effect> {
         self.world.now = now;
         match message {
-            Message::Input(Event::Key(key)) if key.kind != KeyEventKind::Release => self.key(key),
-            Message::Input(Event::Paste(text)) if text.len() > MOST_CHARACTERS => self.complain(&Failure::refused(
-                format!("that paste is beyond the limit of {MOST_CHARACTERS} characters; use :import FILE"),
-            )),
-            // Pasted text is text, never keys.
-            Message::Input(Event::Paste(text)) => self.on_top(|screen, desk| screen.paste(&text, desk)),
-            Message::Input(Event::Mouse(mouse)) => self.mouse(mouse),
+            Message::Input(Event::Key(key))
+                if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL =>
+            {
+                self.serve(Request::Quit)
+            }
             Message::Input(Event::Resize(width, height)) => self.world.size = (width, height),
+            Message::Input(event) => self.typed_ahead.push_back(event),
             Message::Interrupted(Interruption::Quit) => self.serve(Request::Quit),
             Message::Interrupted(Interruption::Hangup) if self.life == Life::Running => {
                 (self.life, self.screens.code) = (Life::Detached, None);
@@ -126,14 +140,32 @@ impl Console {
             // A rule may have become overdue.
             Message::Tick if self.screens.run.is_none() && self.has_temporary_rules() => self.search(),
             Message::Reply { epoch, reply } if epoch == self.epoch => self.reply(*reply),
-            Message::Input(_)
-            | Message::Interrupted(_)
-            | Message::CodeNeeded(_)
-            | Message::Tick
-            | Message::Reply { .. } => {}
+            Message::Interrupted(_) | Message::CodeNeeded(_) | Message::Tick | Message::Reply { .. } => {}
         }
-        self.screens.all_mut().for_each(|screen| screen.fit(&self.world));
-        std::mem::take(&mut self.effects)
+        loop {
+            self.screens.all_mut().for_each(|screen| screen.fit(&self.world));
+            let must_wait = self.screens.are_only_panes() && self.screens.browse.is_outdated;
+            match self.typed_ahead.pop_front_if(|_| !must_wait) {
+                Some(event) => self.input(event),
+                None => return std::mem::take(&mut self.effects),
+            }
+        }
+    }
+
+    fn input(&mut self, event: Event) {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => {
+                self.notice.clear();
+                self.press(|screen, desk| screen.key(key, desk));
+            }
+            Event::Paste(text) if text.len() > MOST_CHARACTERS => self.complain(&Failure::refused(format!(
+                "that paste is beyond the limit of {MOST_CHARACTERS} characters; use :import FILE"
+            ))),
+            // Pasted text is text, never keys.
+            Event::Paste(text) => self.on_top(|screen, desk| screen.paste(&text, desk)),
+            Event::Mouse(mouse) => self.mouse(mouse),
+            _ => {}
+        }
     }
 
     /// Hands the screens a desk, and then serves what they asked for.
@@ -145,14 +177,6 @@ impl Console {
 
     fn on_top(&mut self, work: impl FnOnce(&mut dyn Screen, &mut Desk)) {
         self.with_desk(|screens, desk| screens.all_mut().next_back().map(|top| work(top, desk)).unwrap_or_default());
-    }
-
-    fn key(&mut self, key: KeyEvent) {
-        self.notice.clear();
-        if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL {
-            return self.serve(Request::Quit);
-        }
-        self.press(|screen, desk| screen.key(key, desk));
     }
 
     /// Like [`Self::on_top`], for what may close the screen.

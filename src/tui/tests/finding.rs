@@ -165,3 +165,13 @@ async fn the_rules_of_groups_with_the_word_in_their_name_come_first() {
     console.keys("/ledger<enter>").await;
     assert!(console.state.world.snapshot.group_label(console.state.screens.browse.group().unwrap()).contains("ledger"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn keys_typed_ahead_of_a_search_act_on_its_results() {
+    let mut console = Console::on("app").await;
+    console.keys("/port:5432<enter>").await;
+    console.burst("O*d").await;
+    let removed =
+        Vec::from_iter(console.rig.draft().await.changes().map(|change| change.rule().unwrap().key.to_string()));
+    assert_eq!(removed, ["in udp 60000-60010 203.0.113.9/32"]);
+}

@@ -76,6 +76,13 @@ impl Console {
         self.settle(effects).await;
     }
 
+    /// Types faster than any reply can come.
+    async fn burst(&mut self, text: &str) {
+        let press = |key| self.update(Message::Input(Event::Key(KeyCode::Char(key).into())));
+        let effects = text.chars().flat_map(press).collect();
+        self.settle(effects).await;
+    }
+
     /// Delivers a read as a refresh in progress would.
     async fn receive(&mut self, snapshot: crate::model::Snapshot) {
         let message = Message::Reply { epoch: self.state.epoch, reply: Box::new(Reply::Partial(snapshot)) };

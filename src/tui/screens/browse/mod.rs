@@ -65,6 +65,8 @@ pub struct Browse {
     query_text: String,
     query: Option<Query>,
     results: Results,
+    /// The matches on screen are still those of the search before.
+    pub is_outdated: bool,
     /// It may be chosen before the left pane lists it.
     entry: Entry,
     groups: Table<Entry>,
@@ -180,7 +182,7 @@ impl Browse {
         if self.shows_matches() && results.query_text != self.results.query_text {
             self.rules.set_rows(Arc::default(), Vec::new(), None);
         }
-        self.results = results;
+        (self.results, self.is_outdated) = (results, false);
         let (entries, sections) = self.results.entries.clone();
         self.groups.set_rows(entries, sections, Some(&self.entry));
         self.entry = self.groups.current().cloned().unwrap_or_default();
@@ -259,6 +261,7 @@ impl Browse {
         // Rows that a new search hides must not be swept up by a bulk action.
         self.unmark();
         self.trail.clear();
+        self.is_outdated = true;
         self.select(Entry::Matches, None, desk.world);
         desk.ask(Request::Search);
     }
