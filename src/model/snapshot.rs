@@ -302,11 +302,13 @@ impl Snapshot {
         }
     }
 
-    /// The peer for people to read: by name where it has one.
+    /// The peer for people to read: by name where it has one, with the VPC where the name could mean another.
     pub fn peer_label(&self, rule: &Rule, own: &GroupId) -> String {
         let peer = rule.key.peer.group().filter(|peer| *peer != own).and_then(|peer| self.group(peer));
         match peer.filter(|peer| peer.vpc.is_some()).zip(self.group(own)) {
-            Some((peer, own)) if peer.vpc != own.vpc => self.qualified_name(peer),
+            Some((peer, own)) if peer.vpc != own.vpc || self.lists().any(|list| list.name == peer.name) => {
+                self.qualified_name(peer)
+            }
             Some((peer, _)) => self.group_label(&peer.id).into_owned(),
             None => self.peer_name(&rule.key.peer, own).map_or_else(|| rule.peer_text(), str::to_owned),
         }

@@ -10,6 +10,8 @@ use crate::present::{Line, Piece, Tone};
 
 /// A name is not made shorter than this to save the words after it.
 const READABLE: usize = 20;
+/// Unless those are as few as in `1h59 left`, which cut short would read as something else.
+const SHORT_TAIL: usize = 20;
 
 /// Shares out `room` so that nobody gets more than it needs, and the rest get the same.
 pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
@@ -27,7 +29,7 @@ pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
 pub fn column(lines: &[(&Line, usize)], world: &World) -> Vec<Line> {
     let pieces = || lines.iter().flat_map(|(line, _)| line.pieces());
     let here = LazyCell::new(|| Lexicon::new(pieces().filter(|piece| piece.is_name).map(|piece| piece.text.as_str())));
-    let shorten = |name: &str, width| world.lexicon().shorten(name, width).or_else(|| here.shorten(name, width));
+    let shorten = |name: &str, width| world.names().shorten(name, width).or_else(|| here.shorten(name, width));
     lines.iter().map(|(line, width)| cut(&with_short_names(line, *width, shorten), *width)).collect()
 }
 
@@ -43,7 +45,8 @@ fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> 
     let words = |pieces: &[Piece]| pieces.iter().filter(|piece| !piece.is_name).map(|piece| piece.text.width()).sum();
     let (before, after): (usize, usize) = (words(&pieces[..last]), words(&pieces[last..]));
     let needs: Vec<usize> = pieces.iter().filter(|piece| piece.is_name).map(|piece| piece.text.width()).collect();
-    let readable: usize = needs.iter().map(|need| READABLE.min(*need)).sum();
+    let least = if after <= SHORT_TAIL { READABLE / 3 } else { READABLE };
+    let readable: usize = needs.iter().map(|need| least.min(*need)).sum();
     let room = width.saturating_sub(before + after).max(readable.min(width.saturating_sub(before + after.min(1))));
     let mut widths = shares(&needs, room).into_iter();
     pieces.iter().fold(Line::default(), |line, Piece { tone, text, is_name }| {

@@ -3,12 +3,12 @@
 //! A name's short form depends on all the names that there are, and not on which of them are on screen.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::model::Snapshot;
+use crate::model::{Snapshot, qualified_readings};
 
 pub const GAP: char = '…';
 /// Enough of a name's start to say what family it is of.
@@ -34,18 +34,37 @@ pub struct Lexicon {
     known: RefCell<HashMap<(usize, usize), String>>,
 }
 
+/// What an account names.
+#[derive(Debug)]
+pub struct Names {
+    groups_and_lists: Lexicon,
+    vpcs: Lexicon,
+}
+
+impl Names {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let (groups, lists) = (snapshot.groups().map(|group| &group.name), snapshot.lists().map(|list| &list.name));
+        let vpcs = BTreeSet::from_iter(snapshot.groups().map(|group| snapshot.vpc_label(group)));
+        Self { groups_and_lists: Lexicon::new(groups.chain(lists)), vpcs: Lexicon::new(vpcs) }
+    }
+
+    /// Each half of a `VPC/NAME` is kept apart from its own like.
+    pub fn shorten(&self, text: &str, width: usize) -> Option<String> {
+        let halves = |(vpc, name): (&str, &str)| {
+            let vpc = self.vpcs.shorten(vpc, (width / 3).max(width.saturating_sub(name.width() + 1)))?;
+            Some(format!("{vpc}/{}", self.groups_and_lists.shorten(name, width - vpc.width() - 1)?))
+        };
+        let whole = self.groups_and_lists.shorten(text, width).or_else(|| self.vpcs.shorten(text, width));
+        whole.or_else(|| qualified_readings(text).filter(|_| width >= 4 * HEAD).find_map(halves))
+    }
+}
+
 impl Lexicon {
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let mut sorted: Vec<String> = names.into_iter().map(Into::into).collect();
         sorted.sort_unstable();
         sorted.dedup();
         Self { sorted, known: RefCell::default() }
-    }
-
-    /// The groups and the prefix lists.
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let groups = snapshot.groups().flat_map(|group| [group.name.as_str().into(), snapshot.group_label(&group.id)]);
-        Self::new(groups.chain(snapshot.lists().map(|list| list.name.as_str().into())))
     }
 
     /// `None` for a name that it does not hold.
@@ -223,6 +242,21 @@ mod tests {
         let lexicon = Lexicon::new(names.clone());
         let short = names.map(|name| lexicon.shorten(&name, 17).unwrap());
         assert_eq!(short, ["pay…ledger-api", "pay…ledger-db", "pay…fraud-scoring"]);
+    }
+
+    #[test]
+    fn vpcs_and_qualified_names_stay_apart_though_never_on_screen_together() {
+        let (vpcs, groups) =
+            (["company-network-eu-prod", "company-network-eu-test"], ["orders-stack-database", "orders-stack-service"]);
+        let names = Names { groups_and_lists: Lexicon::new(groups), vpcs: Lexicon::new(vpcs) };
+        let qualified = vpcs.iter().flat_map(|vpc| groups.map(|group| format!("{vpc}/{group}")));
+        let all = Vec::from_iter(qualified.chain(vpcs.map(str::to_owned)));
+        for width in 12..50 {
+            assert_eq!(
+                HashSet::<String>::from_iter(all.iter().map(|name| names.shorten(name, width).unwrap())).len(),
+                6
+            );
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use ratatui::layout::Rect;
 
 use super::keymap::Keymap;
 use super::layout::{split_bottom, split_top};
-use super::lexicon::Lexicon;
+use super::lexicon::Names;
 use super::lookups::Lookups;
 use super::theme::Theme;
 use crate::analysis::Policy;
@@ -83,7 +83,7 @@ pub struct World {
     pub redo: Vec<Delta>,
     pub conflicts: Vec<Conflict>,
     pub last_changes: HashMap<ResourceId, LastChange>,
-    lexicon: OnceCell<Lexicon>,
+    names: OnceCell<Names>,
 }
 
 impl World {
@@ -109,7 +109,7 @@ impl World {
             redo: Vec::new(),
             conflicts: Vec::new(),
             last_changes: HashMap::new(),
-            lexicon: OnceCell::new(),
+            names: OnceCell::new(),
             options,
         })
     }
@@ -123,11 +123,11 @@ impl World {
 
     /// Adds the staged groups to it.
     pub fn set_snapshot(&mut self, snapshot: &Snapshot) {
-        (self.snapshot, self.lexicon) = (Arc::new(self.changeset.with_new_groups(snapshot)), OnceCell::new());
+        (self.snapshot, self.names) = (Arc::new(self.changeset.with_new_groups(snapshot)), OnceCell::new());
     }
 
-    pub fn lexicon(&self) -> &Lexicon {
-        self.lexicon.get_or_init(|| Lexicon::of(&self.snapshot))
+    pub fn names(&self) -> &Names {
+        self.names.get_or_init(|| Names::of(&self.snapshot))
     }
 
     /// The header, the body and the footer.

@@ -106,3 +106,14 @@ async fn the_history_tells_namesakes_apart() {
     rig.apply().await;
     assert!(crate::present::run::headline(&rig.run(1).await).text().ends_with("1 change to staging/redis"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_and_a_prefix_list_of_one_name_are_told_apart() {
+    let rig = Rig::with_groups(&[("offices", &[]), ("a", &[]), ("b", &[]), ("c", &[])]).await;
+    let group = rig.group_id("offices").await.to_string();
+    for (to, peer) in [("a", "pl-00000001"), ("b", "pl-00000001"), ("c", &group)] {
+        rig.add(to, &format!("in ssh {peer}")).await.unwrap();
+    }
+    let review = review_of(&rig).await;
+    assert!(review.contains("c: in tcp 22 main/offices") && !review.contains("the same in"), "{review}");
+}
