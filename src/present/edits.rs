@@ -41,7 +41,9 @@ fn rule_change(op: &RuleOp, group: &GroupId, snapshot: &Snapshot, now: Option<Ti
         RuleOp::Add(rule) => {
             (Tone::Added, rule, rule, line(Tone::Warning, retagging(&Tags::default(), &rule.tags, now)))
         }
-        RuleOp::Remove(before) => (Tone::Removed, &before.rule, &before.rule, Line::default()),
+        RuleOp::Remove(LiveRule { rule, .. }) => {
+            (Tone::Removed, rule, rule, line(Tone::Dim, if rule.tags.expiry().is_some() { "  temporary" } else { "" }))
+        }
         RuleOp::Update { before, after } => {
             (Tone::Plain, &before.rule, after, line(Tone::Changed, retagging(&before.rule.tags, &after.tags, now)))
         }
@@ -127,7 +129,11 @@ pub fn entries_of(peer: &Peer, snapshot: &Snapshot) -> Option<String> {
 
 /// For JSON and CSV, where no colour picks a field out: the old rule whole, and then what it becomes.
 pub fn summary(made: &Change, snapshot: &Snapshot) -> String {
-    let Some((group, RuleOp::Update { before, after })) = made.rule_op() else { return change(made, snapshot).text() };
+    let (group, before, after) = match made.rule_op() {
+        Some((group, RuleOp::Update { before, after })) => (group, before, after),
+        Some((group, RuleOp::Remove(before))) => return format!("- {}", rule_text(&before.rule, group, snapshot)),
+        _ => return change(made, snapshot).text(),
+    };
     let result = match (before.rule.key == after.key, before.rule.description == after.description) {
         (true, true) => String::new(),
         (true, false) => format!(" -> \"{}\"", after.description_text()),
@@ -166,11 +172,10 @@ pub fn folded<T, K: Hash + Eq>(items: Vec<T>, likeness: impl Fn(&T) -> (K, Resou
     folds
 }
 
-/// Without a description that the edit leaves alone, in which like edits may differ.
+/// Without a description that the edit keeps, in which like edits may differ.
 fn essence(made: &Change) -> Change {
     let bare = |live: &LiveRule| LiveRule { rule: live.rule.described(""), ..live.clone() };
     match made.rule_op() {
-        Some((group, RuleOp::Remove(before))) => Change::of_rule(group, RuleOp::Remove(bare(before))),
         Some((group, RuleOp::Update { before, after })) if before.rule.description == after.description => {
             Change::of_rule(group, RuleOp::Update { before: bare(before), after: after.described("") })
         }

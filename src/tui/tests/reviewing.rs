@@ -83,3 +83,18 @@ async fn c_opens_the_conflicts() {
     console.keys("cC").await;
     console.shows("keep theirs");
 }
+
+#[tokio::test(start_paused = true)]
+async fn removals_of_rules_that_are_described_differently_are_not_folded() {
+    let rule = |index| format!("in ssh 10.1.0.0/16 \"{}\"", if index == 3 { "payroll" } else { "trial" });
+    let mut console = Console::of(fleet(4, rule).await, "g0").await;
+    console.keys("/ssh<enter>*dc").await;
+    ["the same in 3 groups", "\"payroll\""].into_iter().for_each(|text| console.shows(text));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_description_does_not_cut_off_the_expiry() {
+    let mut console = Console::on("payments-platform-prod-ledger-api").await;
+    console.keys(":add in ssh 10.9.0.0/24 \"Vendor access for the quarterly audit\" --for 90m<enter>c").await;
+    console.shows("1h29 left");
+}
