@@ -175,3 +175,10 @@ async fn keys_typed_ahead_of_a_search_act_on_its_results() {
         Vec::from_iter(console.rig.draft().await.changes().map(|change| change.rule().unwrap().key.to_string()));
     assert_eq!(removed, ["in udp 60000-60010 203.0.113.9/32"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_called_clear_beside_a_rule_that_cannot_be_read() {
+    let raw = r#"raw = [{ protocol = "tcp", from = 22, to = 70000, peer = "0.0.0.0/0" }]"#;
+    let rig = Rig::seeded(&crate::testing::seed("", &[("web", raw, Vec::new())])).await;
+    Console::of(rig, "web").await.shows("cannot read a rule of web");
+}

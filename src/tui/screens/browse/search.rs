@@ -9,7 +9,7 @@ use super::{groups, rules};
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::engine::{Changeset, Conflict, Row, RowId, RowRef, merge, search};
-use crate::model::{Group, GroupId, Interface, Snapshot};
+use crate::model::{Direction, Group, GroupId, Interface, Snapshot};
 use crate::tui::table::Order;
 
 /// A rule may become overdue meanwhile.
@@ -106,6 +106,11 @@ impl SearchJob {
         for group in snapshot.groups() {
             survey.longest_name = survey.longest_name.max(group.name.len());
             for rule in group.plain_rules() {
+                if !rule.is_readable() && rule.key.direction == Direction::In {
+                    survey.doubt.get_or_insert_with(|| {
+                        format!("sgtui cannot read a rule of {}", snapshot.group_label(&group.id))
+                    });
+                }
                 survey.overdue += usize::from(rule.is_overdue(*now));
                 if exposure::is_risky(&rule.key, snapshot, policy) {
                     survey.risky_rules += 1;
