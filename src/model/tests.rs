@@ -89,6 +89,7 @@ fn a_wrong_line_names_its_cause() {
         ("in tcp 80,70000 10.0.0.0/8", &["port 70000"]),
         ("in 80,443 10.0.0.0/8", &["tcp 80,443"]),
         ("in tcp/80,udp/53,22 10.0.0.0/8", &["22 needs a protocol"]),
+        ("in https,8080,53/udp 10.0.0.0/8", &["8080 needs a protocol"]),
         ("in ssh,htps 10.0.0.0/8", &["did you mean https"]),
         ("in esp/80 10.0.0.0/8", &["takes no ports"]),
         ("tcp 22 10.0.0.1", &["starts with in or out"]),
