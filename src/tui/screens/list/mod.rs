@@ -8,6 +8,8 @@ mod view;
 
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
+
 use crate::analysis::audit::Fix;
 use crate::engine::{Difference, EditId, RowId, RowRef};
 use crate::model::{GroupId, PeerSpec, RunId};
@@ -159,7 +161,8 @@ impl Listing {
     /// Every word of the filter must be in the row, and a row with a cell that is just that comes first.
     fn relist(&mut self) {
         let filter = self.filter.text().trim().to_lowercase();
-        let (words, whole) = (Vec::from_iter(filter.split_whitespace()), format!("\n{filter}\n"));
+        let words = Vec::from_iter(filter.split_whitespace().map(Finder::new));
+        let whole = Finder::new(&format!("\n{filter}\n")).into_owned();
         let mut rows = self
             .table
             .order
@@ -168,10 +171,16 @@ impl Listing {
         if self.table.order.is_reversed {
             rows.reverse();
         }
-        rows.retain(|index| words.iter().all(|word| self.entries[*index].text.contains(word)));
-        if !words.is_empty() && self.table.order.column.is_none() {
-            rows.sort_by_cached_key(|index| !self.entries[*index].text.contains(&whole));
-        }
+        // One pass, since fetching each row's text is most of the time.
+        let (mut first, is_ranked) = (Vec::new(), !words.is_empty() && self.table.order.column.is_none());
+        rows.retain(|index| {
+            let has = |part: &Finder| part.find(self.entries[*index].text.as_bytes()).is_some();
+            let matches = words.iter().all(has);
+            let is_first = matches && is_ranked && has(&whole);
+            first.extend(is_first.then_some(*index));
+            matches && !is_first
+        });
+        rows.splice(..0, first);
         self.table.set_rows(Arc::new(rows), Vec::new(), None);
         self.table.travel(Motion::Top);
     }
