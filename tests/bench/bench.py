@@ -79,7 +79,7 @@ def main() -> None:
     finally:
         # A failure at one size should not cost the figures of the smaller ones.
         if figures:
-            once = "the AWS CLI's listing and the console's keys are measured once"
+            once = "the AWS CLI's listing is measured once"
             print(
                 f"{platform.machine()}, {os.cpu_count()} cores, AWS CLI {version('awscli')}, {LATENCY_MS} ms a request."
             )

@@ -87,7 +87,13 @@ def auditing(terminal: Terminal) -> Samples:
 
 
 def loaded(account: Account, name: str, repeats: int) -> Samples:
-    """One console loads everything and is then used; the cache that it leaves serves the later starts."""
+    # A p99 of 100 keys is nearly their slowest, so one stall of the machine would decide a single series.
+    for _ in range(repeats):
+        yield from in_use(account, name)
+
+
+def in_use(account: Account, name: str) -> Samples:
+    """A console loads everything and is then used; the cache that it leaves serves the next start."""
     environment = account.environment()
     cache = Path(environment["HOME"], ".cache/sgtui")
 
@@ -106,5 +112,4 @@ def loaded(account: Account, name: str, repeats: int) -> Samples:
         yield from typing(terminal)
         yield "console memory", peak_bytes(terminal.pid)
         yield from auditing(terminal)
-    for _ in range(repeats):
-        yield from cached_start(account, environment)
+    yield from cached_start(account, environment)
