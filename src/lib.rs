@@ -17,6 +17,7 @@ mod store;
 #[cfg(test)]
 mod testing;
 mod tui;
+mod verbs;
 mod workflow;
 
 pub use cli::run;

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::Policy;
 use super::coverage::{Interval, Zone, cut, zones};
-use crate::model::{Direction, Group, GroupId, LiveRule, Rule, RuleKey, RunId, Snapshot, time};
+use crate::model::{Direction, Group, GroupId, Interface, LiveRule, Rule, RuleKey, RunId, Snapshot, time};
 
 /// Why a rule may go at any moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +83,7 @@ impl Grant<'_> {
 /// What some traffic comes to beyond the rules that it was measured against.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remainder {
-    direction: Direction,
+    pub direction: Direction,
     traffic: Interval,
     pub zones: Vec<Zone>,
     /// The rules that admit some of it.
@@ -94,6 +95,12 @@ impl Remainder {
     pub fn whole(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Self {
         let (direction, traffic) = (key.direction, Interval::of_traffic(key.traffic));
         Self { direction, traffic, zones: zones(key, group, snapshot), shared_with: Vec::new() }
+    }
+
+    /// The same for some addresses.
+    pub fn for_nets(key: &RuleKey, nets: &[IpNet]) -> Self {
+        let (direction, traffic) = (key.direction, Interval::of_traffic(key.traffic));
+        Self { direction, traffic, zones: Zone::of_nets(key.traffic, nets), shared_with: Vec::new() }
     }
 
     /// Takes out what the grants that `counts` accepts admit.
@@ -142,16 +149,47 @@ impl<'a> Access<'a> {
     pub fn through<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
         let mut grants = Vec::new();
         for group in groups.into_iter().filter_map(|id| snapshot.group(id)) {
-            grants.extend(group.live_rules().iter().filter(|live| live.rule.is_readable()).map(|live| Grant {
-                group,
-                live,
-                tenure:
-                    policy.doubt(&group.id, &live.rule.key).map_or_else(|| Tenure::of(&live.rule), Tenure::Doubtful),
-                traffic: Interval::of_traffic(live.rule.key.traffic),
-                zones: zones(&live.rule.key, group, snapshot),
-            }));
+            for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
+                let key = &live.rule.key;
+                let tenure = policy.doubt(&group.id, key).map_or_else(|| Tenure::of(&live.rule), Tenure::Doubtful);
+                let grant =
+                    |tenure, zones| Grant { group, live, tenure, zones, traffic: Interval::of_traffic(key.traffic) };
+                let doubts = key.peer.prefix_list().and_then(|list| policy.entry_doubts.get(list));
+                let Some((doubts, nets)) = doubts.zip(snapshot.nets_of(&key.peer)) else {
+                    grants.push(grant(tenure, zones(key, group, snapshot)));
+                    continue;
+                };
+                let mut parts: BTreeMap<Tenure, Vec<IpNet>> = BTreeMap::new();
+                for net in nets {
+                    parts
+                        .entry(doubts.get(net).map_or(tenure, |doubt| Tenure::Doubtful(*doubt)))
+                        .or_default()
+                        .push(*net);
+                }
+                grants.extend(parts.into_iter().map(|(tenure, nets)| grant(tenure, Zone::of_nets(key.traffic, &nets))));
+            }
         }
         Self(grants)
+    }
+
+    /// The same for groups that count only for as long as they are attached.
+    pub fn beside<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
+        let mut access = Self::through(groups, snapshot, policy);
+        for grant in &mut access.0 {
+            grant.tenure =
+                policy.attachment_doubts.get(&grant.group.id).map_or(grant.tenure, |doubt| Tenure::Doubtful(*doubt));
+        }
+        access
+    }
+
+    /// A rule that names a group of one of these interfaces admits that interface's addresses.
+    pub fn knowing<'i>(mut self, members: impl IntoIterator<Item = &'i Interface>) -> Self {
+        for member in members {
+            for grant in self.0.iter_mut().filter(|grant| member.is_behind(&grant.live.rule.key.peer)) {
+                grant.zones.extend(Zone::of_nets(grant.live.rule.key.traffic, &member.private_nets()));
+            }
+        }
+        self
     }
 
     pub fn towards(&self, direction: Direction) -> impl Iterator<Item = &Grant<'a>> {
@@ -162,8 +200,18 @@ impl<'a> Access<'a> {
 /// Each set of other groups that shares an interface with `group`, and on how many interfaces.
 /// A group without known interfaces stands alone, since that is how it may be attached.
 pub fn company<'a>(group: &GroupId, snapshot: &'a Snapshot) -> BTreeMap<Vec<&'a GroupId>, usize> {
+    company_in_both(group, snapshot, snapshot)
+}
+
+/// The same in `snapshot`, of the interfaces that have the group in `other` too.
+pub fn company_in_both<'a>(
+    group: &GroupId,
+    snapshot: &'a Snapshot,
+    other: &Snapshot,
+) -> BTreeMap<Vec<&'a GroupId>, usize> {
     let mut company = BTreeMap::new();
-    for interface in snapshot.interfaces_of(group).unwrap_or_default() {
+    let stays = |interface: &&Interface| other.interface(&interface.id).is_none_or(|twin| twin.groups.contains(group));
+    for interface in snapshot.interfaces_of(group).unwrap_or_default().into_iter().filter(stays) {
         let mut others: Vec<&GroupId> = interface.groups.iter().filter(|other| *other != group).collect();
         others.sort_unstable();
         *company.entry(others).or_default() += 1;

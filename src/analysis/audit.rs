@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::access::{Access, Grant, Remainder, Tenure};
 use super::coverage;
-use super::usage::{NEVER_CHECKED, UsageIndex, Verdict};
+use super::usage::{UsageIndex, Verdict, not_checked};
 use super::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Group, LiveRule, RuleId, Snapshot, time};
@@ -120,7 +120,7 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
         if u64::from(used) * 10 >= u64::from(limit.rules) * 9 {
             let assumed = if limit.is_known { "" } else { " (assumed)" };
             let message = format!(
-                "{} uses {used} of {}{assumed} rules; merge ranges or raise the quota",
+                "{} uses {used} of {}{assumed} rules; try compact, or raise the quota",
                 direction.adjective(),
                 limit.rules
             );
@@ -141,7 +141,7 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
     let usage = usage.of(&group.id);
     match usage.verdict() {
         Verdict::Unused => {
-            let message = format!("no interface or rule uses this group; not checked: {NEVER_CHECKED}");
+            let message = format!("no interface or rule uses this group; not checked: {}", not_checked(snapshot));
             report("unused-group", message, Some(Fix::DeleteGroup));
         }
         Verdict::Unknown if usage.interfaces.is_some() => {

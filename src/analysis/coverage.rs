@@ -27,7 +27,7 @@ impl Interval {
         Self { low: base + u128::from(low), high: base + u128::from(high) }
     }
 
-    fn of_net(net: &IpNet) -> Self {
+    pub fn of_net(net: &IpNet) -> Self {
         let number = |address| match address {
             IpAddr::V4(address) => u128::from(address.to_bits()),
             IpAddr::V6(address) => address.to_bits(),
@@ -91,6 +91,15 @@ impl Zone {
 
     pub fn has_traffic(&self, traffic: Traffic) -> bool {
         self.traffic.shared(Interval::of_traffic(traffic)).is_some()
+    }
+
+    /// How many addresses it is known to have, as far as that can be counted.
+    pub fn addresses(&self) -> u128 {
+        let Who::Addresses(ranges) = &self.who else { return 0 };
+        ranges
+            .intervals()
+            .iter()
+            .fold(0, |sum: u128, range| sum.saturating_add((range.high - range.low).saturating_add(1)))
     }
 
     /// The part of `self` that `other` certainly includes.

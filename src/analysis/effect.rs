@@ -1,11 +1,10 @@
-//! The access that a change to a group really gains and loses, at each interface that has the group.
-
-use std::cell::LazyCell;
+//! The access that a change really gains and loses, at each interface that it concerns.
 
 use super::Policy;
-use super::access::{Access, Cover, Grant, Remainder, Tenure, company};
+use super::access::{Access, Cover, Grant, Remainder, Tenure, company_in_both};
 use super::coverage::Zone;
-use crate::model::{Family, Group, GroupId, LiveRule, Peer, Ports, Rule, RuleKey, Snapshot, Traffic};
+use super::passage::{self, Passage, Via};
+use crate::model::{Family, GroupId, Peer, Ports, ResourceId, Rule, RuleKey, Snapshot, Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shift {
@@ -21,11 +20,13 @@ pub enum Connections {
     LiveOn,
 }
 
-/// One rule that comes or goes, and what difference that makes. Only cover that lasts as long as the rule counts.
+/// One passage that comes or goes, and what difference that makes. Only cover that lasts as long as its rule counts.
 #[derive(Clone, Debug)]
 pub struct AccessChange {
     pub shift: Shift,
+    pub group: GroupId,
     pub rule: Rule,
+    pub via: Via,
     /// Empty if other rules admit it all at every interface.
     pub zones: Vec<Zone>,
     /// The rules on the other side of the change that admit some or all of it.
@@ -39,51 +40,64 @@ pub struct AccessChange {
     pub connections: Option<Connections>,
 }
 
-pub fn of_change(id: &GroupId, before: &Snapshot, after: &Snapshot, policy: &Policy) -> Vec<AccessChange> {
-    let (Some(was), Some(is)) = (before.group(id), after.group(id)) else { return Vec::new() };
-    let is_idle = before.interfaces_of(id).is_some_and(|interfaces| interfaces.is_empty());
+/// In the order of the groups whose rules are concerned, gains first.
+pub fn of_change(resource: &ResourceId, before: &Snapshot, after: &Snapshot, policy: &Policy) -> Vec<AccessChange> {
     let mut changes = Vec::new();
-    for (shift, from, other, other_side) in [(Shift::Gained, is, was, before), (Shift::Lost, was, is, after)] {
-        let own = LazyCell::new(|| Access::through([id], other_side, policy));
-        let neighbours = LazyCell::new(|| {
-            let company = company(id, before).into_iter();
-            company.map(|(others, count)| (Access::through(others, other_side, policy), count)).collect::<Vec<_>>()
-        });
-        for LiveRule { rule, .. } in from.live_rules().iter().filter(|live| !stays(live, other)) {
-            let lasts = |grant: &Grant| grant.tenure >= Tenure::of(rule);
-            let alone = Remainder::whole(&rule.key, was, before).beyond(&own, lasts);
-            let lefts: Vec<Remainder> =
-                neighbours.iter().map(|(others, _)| alone.clone().beyond(others, lasts)).collect();
-            let mut change = over_interfaces(shift, rule, alone, &lefts, neighbours.iter().map(|(_, count)| *count));
-            if shift == Shift::Lost {
-                let mut cut_now = Vec::new();
-                for (left, (others, _)) in lefts.into_iter().zip(neighbours.iter()) {
-                    let lasting = left.shared_with.len();
-                    let left = left.beyond(&own, |_| true).beyond(others, |_| true);
-                    let stopgaps = left.shared_with.into_iter().skip(lasting);
-                    let new: Vec<Cover> = stopgaps.filter(|cover| !change.stopgaps.contains(cover)).collect();
-                    change.stopgaps.extend(new);
-                    cut_now.extend(left.zones);
+    for (shift, side, other) in [(Shift::Gained, after, before), (Shift::Lost, before, after)] {
+        let passages = passage::only_in(resource, side, other);
+        for alike in passages.chunk_by(|a, b| a.group.id == b.group.id && a.via == b.via) {
+            let Passage { group, via, .. } = &alike[0];
+            let member = if let Via::Member(id) = via { other.interface(id) } else { None };
+            let (own, neighbours) = match via {
+                Via::At(id) => {
+                    let groups = other.interface(id).into_iter().flat_map(|eni| &eni.groups);
+                    (Access::beside(groups, other, policy), vec![(Access::through([], other, policy), 1)])
                 }
-                change.connections =
-                    (!cut_now.is_empty() && !is_idle).then(|| connections(&rule.key, &cut_now, was, before, policy));
-            }
-            changes.push(change);
+                _ => {
+                    let beside = |(others, count)| (Access::beside(others, other, policy).knowing(member), count);
+                    let company = company_in_both(&group.id, other, side).into_iter().map(beside).collect();
+                    (Access::through([&group.id], other, policy).knowing(member), company)
+                }
+            };
+            changes.extend(alike.iter().map(|passage| measured(shift, passage, &own, &neighbours, side, policy)));
         }
     }
     changes
 }
 
-/// Whether the other side has this very rule, and no less lasting. Moving an expiry changes no access.
-fn stays(live: &LiveRule, other: &Group) -> bool {
-    let lasts = |twin: &LiveRule| twin.rule.tags.expiry().is_none() || live.rule.tags.expiry().is_some();
-    other.rules_with_key(&live.rule.key).iter().any(|twin| twin.id == live.id && lasts(twin))
+/// `own` and `neighbours` are of the other side.
+fn measured(
+    shift: Shift,
+    passage: &Passage,
+    own: &Access,
+    neighbours: &[(Access, usize)],
+    side: &Snapshot,
+    policy: &Policy,
+) -> AccessChange {
+    let lasts = |grant: &Grant| grant.tenure >= Tenure::of(passage.rule);
+    let alone = passage.traffic(side).beyond(own, lasts);
+    let lefts: Vec<Remainder> = neighbours.iter().map(|(others, _)| alone.clone().beyond(others, lasts)).collect();
+    let mut change = over_interfaces(shift, passage, alone, &lefts, neighbours.iter().map(|(_, count)| *count));
+    if shift == Shift::Lost {
+        let mut cut_now = Vec::new();
+        for (left, (others, _)) in lefts.into_iter().zip(neighbours) {
+            let lasting = left.shared_with.len();
+            let left = left.beyond(own, |_| true).beyond(others, |_| true);
+            let stopgaps = left.shared_with.into_iter().skip(lasting);
+            let new: Vec<Cover> = stopgaps.filter(|cover| !change.stopgaps.contains(cover)).collect();
+            change.stopgaps.extend(new);
+            cut_now.extend(left.zones);
+        }
+        let is_idle = || side.interfaces_of(&passage.group.id).is_some_and(|interfaces| interfaces.is_empty());
+        change.connections = (!cut_now.is_empty() && !is_idle()).then(|| connections(passage, &cut_now, side, policy));
+    }
+    change
 }
 
 /// Sums up what is left at each kind of interface. Where they differ, the group's own share includes them all.
 fn over_interfaces(
     shift: Shift,
-    rule: &Rule,
+    passage: &Passage,
     alone: Remainder,
     lefts: &[Remainder],
     counts: impl Iterator<Item = usize>,
@@ -97,7 +111,9 @@ fn over_interfaces(
     let spared = lefts.iter().zip(counts).filter(|(left, _)| left.zones.is_empty() && !felt.is_empty());
     AccessChange {
         shift,
-        rule: rule.clone(),
+        group: passage.group.id.clone(),
+        rule: passage.rule.clone(),
+        via: passage.via.clone(),
         zones: shown.zones.clone(),
         shared_with: shown.shared_with.clone(),
         spared: spared.map(|(_, count)| count).sum(),
@@ -109,7 +125,8 @@ fn over_interfaces(
 
 /// A flow is untracked if it is admitted from everywhere, and its replies to everywhere on every port. The rule that
 /// goes may be either of the two.
-fn connections(key: &RuleKey, lost: &[Zone], group: &Group, snapshot: &Snapshot, policy: &Policy) -> Connections {
+fn connections(passage: &Passage, lost: &[Zone], snapshot: &Snapshot, policy: &Policy) -> Connections {
+    let (key, group) = (&passage.rule.key, passage.group);
     let everywhere = |peer: &Peer| match peer {
         Peer::Net(net) if net.prefix_len() == 0 => Some(Family::of(net)),
         _ => None,
@@ -126,8 +143,8 @@ fn connections(key: &RuleKey, lost: &[Zone], group: &Group, snapshot: &Snapshot,
         lost.iter().any(|zone| zone.has_traffic(traffic))
             && (opposite.is_covered() || (own.is_covered() && !opposite.shared_with.is_empty()))
     };
-    let is_untracked = company(&group.id, snapshot).into_keys().any(|others| {
-        let access = Access::through(others.into_iter().chain([&group.id]), snapshot, policy);
+    let is_untracked = passage.places(snapshot, [snapshot]).iter().any(|[groups]| {
+        let access = Access::through(groups, snapshot, policy);
         [Traffic::Tcp(Ports::ALL), Traffic::Udp(Ports::ALL)].into_iter().any(|traffic| has_untracked(&access, traffic))
     });
     if is_untracked { Connections::CutAtOnce } else { Connections::LiveOn }

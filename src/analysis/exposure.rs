@@ -14,7 +14,7 @@ pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 110 135 143 445 1433 1434 15
 /// Wider than this, a range of ports is hardly one service.
 const MANY_PORTS: u16 = 1000;
 
-fn is_private(net: &IpNet) -> bool {
+pub fn is_private(net: &IpNet) -> bool {
     match net {
         IpNet::V4(net) => {
             [net.network(), net.broadcast()].map(|end| {
@@ -28,6 +28,11 @@ fn is_private(net: &IpNet) -> bool {
             ends.iter().all(|end| end.is_unique_local()) || ends.iter().all(|end| end.is_unicast_link_local())
         }
     }
+}
+
+pub fn has_private_part(net: &IpNet) -> bool {
+    const BLOCKS: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
+    is_private(net) || BLOCKS.iter().any(|block| block.parse::<IpNet>().is_ok_and(|block| net.contains(&block)))
 }
 
 fn is_public_and_as_wide_as(net: &IpNet, v4_prefix: u8, v6_prefix: u8) -> bool {

@@ -2,11 +2,13 @@
 
 pub mod access;
 pub mod audit;
+pub mod compact;
 pub mod coverage;
 pub mod effect;
 pub mod exposure;
 mod finding;
 pub mod neighbours;
+pub mod passage;
 pub mod query;
 pub mod quota;
 pub mod ranges;
@@ -21,8 +23,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use access::Doubt;
 pub use finding::{Finding, Severity};
+use ipnet::IpNet;
 
-use crate::model::{AccountId, GroupId, Ports, RuleKey};
+use crate::model::{AccountId, GroupId, Ports, PrefixListId, RuleKey};
 
 /// The judgements that config and experience add to a snapshot.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +38,10 @@ pub struct Policy {
     pub verified_account: Option<AccountId>,
     /// The rules that may go at any moment, whatever they say themselves.
     pub doubts: HashMap<GroupId, HashMap<RuleKey, Doubt>>,
+    /// The same for the entries of lists.
+    pub entry_doubts: HashMap<PrefixListId, HashMap<IpNet, Doubt>>,
+    /// The groups that may be taken off an interface at any moment.
+    pub attachment_doubts: HashMap<GroupId, Doubt>,
 }
 
 impl Policy {
@@ -44,5 +51,9 @@ impl Policy {
 
     pub fn cast_doubt(&mut self, group: &GroupId, key: &RuleKey, doubt: Doubt) {
         self.doubts.entry(group.clone()).or_default().insert(key.clone(), doubt);
+    }
+
+    pub fn doubt_entry(&mut self, list: &PrefixListId, net: IpNet, doubt: Doubt) {
+        self.entry_doubts.entry(list.clone()).or_default().insert(net, doubt);
     }
 }

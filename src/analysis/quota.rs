@@ -1,7 +1,7 @@
 //! How full a group is. EC2 counts each direction and each address family separately.
 
 use super::Policy;
-use crate::model::{Direction, Family, Group, Peer, Rule, Snapshot};
+use crate::model::{Acl, Direction, Family, Group, Peer, Rule, Snapshot};
 
 const ASSUMED_LIMIT: u32 = 60;
 
@@ -41,7 +41,7 @@ pub fn weight(peer: &Peer, family: Family, snapshot: &Snapshot) -> u32 {
         Peer::PrefixList(id) => match snapshot.prefix_list(id) {
             None => (family == Family::V4).into(),
             Some(list) if list.family != family => 0,
-            Some(list) if list.name.starts_with("com.amazonaws.") => AWS_LIST_WEIGHTS
+            Some(list) if list.is_aws() => AWS_LIST_WEIGHTS
                 .iter()
                 .find(|(service, _)| list.name.contains(service))
                 .map_or(1, |(_, weight)| *weight),
@@ -62,4 +62,18 @@ pub fn used<'a>(
 /// The use of whichever family is closer to the limit.
 pub fn fullest<'a>(rules: impl Iterator<Item = &'a Rule> + Clone, direction: Direction, snapshot: &Snapshot) -> u32 {
     used(rules.clone(), direction, Family::V4, snapshot).max(used(rules, direction, Family::V6, snapshot))
+}
+
+/// How many entries an ACL takes in one direction and family: Service Quotas' figure, or else AWS's default.
+pub fn acl_limit(acl: &Acl, snapshot: &Snapshot) -> usize {
+    const DEFAULT: usize = 20;
+    const HIGHEST: usize = 40;
+    let limit = snapshot.acl_quota.get().map_or(DEFAULT, |limit| *limit as usize);
+    let parts = Direction::BOTH.into_iter().flat_map(|direction| Family::BOTH.map(|family| (direction, family)));
+    // An ACL that holds more shows the figure to be wrong.
+    if parts.into_iter().any(|(direction, family)| acl.entries_for(direction, family).count() > limit) {
+        HIGHEST
+    } else {
+        limit
+    }
 }

@@ -11,7 +11,8 @@ use super::*;
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::{
-    Acl, AclEntry, Direction, Group, Interface, Interfaces, Known, Peer, Rule, Snapshot, Traffic, traffic_syntax,
+    Acl, AclEntry, AclId, Direction, Group, Interface, InterfaceId, Interfaces, Known, Peer, Rule, Snapshot, Traffic,
+    traffic_syntax,
 };
 use crate::testing::{Packet, Rig, group_of, lines, noon, packets, random_line, random_lines, rule, seed};
 
@@ -46,7 +47,7 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
             );
             covered += usize::from(is_covered);
         }
-        let changes = effect::of_change(&before.id, &was, &is, &Policy::default());
+        let changes = effect::of_change(&(&before.id).into(), &was, &is, &Policy::default());
         for (packet, direction) in
             packets.iter().flat_map(|packet| Direction::BOTH.map(|direction| (packet, direction)))
         {
@@ -80,7 +81,7 @@ fn reach_agrees_with_following_a_packet() {
         }
         let addresses = [rng.u8(..4), rng.u8(4..8)].map(|last| std::net::IpAddr::from([10, 0, 0, last]));
         let ends = [0, 1].map(|end| Interface {
-            id: format!("eni-{end}"),
+            id: InterfaceId::new(format!("eni-{end}")),
             subnet: Some(format!("s{end}")),
             addresses: vec![addresses[end]],
             groups: vec![GroupId::new(ids[end])],
@@ -98,7 +99,7 @@ fn reach_agrees_with_following_a_packet() {
                 let Peer::Net(net) = key.peer else { unreachable!() };
                 entries.push(AclEntry { number, direction: key.direction, allows, traffic: key.traffic, net });
             }
-            Acl { id: format!("acl-{end}"), subnets: vec![format!("s{end}")], entries }
+            Acl { id: AclId::new(format!("acl-{end}")), subnets: vec![format!("s{end}")], entries, ..Acl::default() }
         });
         (snapshot.interfaces, snapshot.acls) =
             (Known::Read(Arc::new(Interfaces::new(ends.to_vec(), None))), Known::Read(Arc::new(acls.to_vec())));

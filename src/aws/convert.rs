@@ -4,8 +4,8 @@ use aws_sdk_ec2::types as sdk;
 
 use super::GroupHeader;
 use crate::model::{
-    AccountId, Acl, AclEntry, Direction, Family, Group, GroupId, Interface, Known, LiveRule, PrefixList, PrefixListId,
-    RuleId, Tags, Traffic, Vpc, VpcId, WireRule,
+    AccountId, Acl, AclEntry, AclId, Direction, Family, Group, GroupId, Interface, InterfaceId, Known, LaunchTemplate,
+    ListState, LiveRule, PrefixList, PrefixListId, RuleId, Tags, Traffic, Vpc, VpcId, WireRule,
 };
 
 fn tags(tags: &[sdk::Tag]) -> Tags {
@@ -118,17 +118,39 @@ pub fn vpc(vpc: &sdk::Vpc) -> Option<Vpc> {
     Some(Vpc { id: VpcId::new(vpc.vpc_id()?), name, cidrs, is_default: vpc.is_default().unwrap_or_default() })
 }
 
+/// A deleted list stays in the listing for a while.
 pub fn prefix_list(list: &sdk::ManagedPrefixList) -> Option<PrefixList> {
+    let state = match list.state().map_or("", |state| state.as_str()) {
+        "delete-complete" => return None,
+        state if state.ends_with("-in-progress") => ListState::Busy,
+        state if state.ends_with("-failed") => ListState::Failed(list.state_message().unwrap_or(state).to_owned()),
+        _ => ListState::Ready,
+    };
+    let is_ipv6 = list.address_family().is_some_and(|family| family.eq_ignore_ascii_case("ipv6"));
     Some(PrefixList {
         id: PrefixListId::new(list.prefix_list_id()?),
-        name: list.prefix_list_name().unwrap_or_default().to_owned(),
-        family: if list.address_family().is_some_and(|family| family.eq_ignore_ascii_case("ipv6")) {
-            Family::V6
-        } else {
-            Family::V4
-        },
+        name: list.prefix_list_name().filter(|name| !name.is_empty()).or(list.prefix_list_id())?.to_owned(),
+        family: if is_ipv6 { Family::V6 } else { Family::V4 },
         max_entries: list.max_entries().and_then(|limit| limit.try_into().ok()),
-        entries: Known::Unread,
+        owner: list.owner_id().and_then(AccountId::parse),
+        is_filled_by_ipam: list.ipam_prefix_list_resolver_target_id().is_some_and(|id| !id.is_empty()),
+        version: list.version(),
+        state,
+        tags: tags(list.tags()),
+        ..PrefixList::default()
+    })
+}
+
+pub fn launch_template(version: &sdk::LaunchTemplateVersion) -> Option<LaunchTemplate> {
+    let groups = version.launch_template_data().into_iter().flat_map(|data| {
+        let on_interfaces = data.network_interfaces().iter().flat_map(|interface| interface.groups());
+        data.security_group_ids().iter().chain(data.security_groups()).chain(on_interfaces)
+    });
+    Some(LaunchTemplate {
+        id: version.launch_template_id()?.to_owned(),
+        name: version.launch_template_name().unwrap_or_default().to_owned(),
+        version: version.version_number().unwrap_or_default(),
+        groups: groups.cloned().collect(),
     })
 }
 
@@ -142,7 +164,10 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
     let v4_prefixes = eni.ipv4_prefixes().iter().map(|prefix| prefix.ipv4_prefix());
     let v6_prefixes = eni.ipv6_prefixes().iter().map(|prefix| prefix.ipv6_prefix());
     Some(Interface {
-        id: eni.network_interface_id()?.to_owned(),
+        id: InterfaceId::new(eni.network_interface_id()?),
+        vpc: eni.vpc_id().map(VpcId::new),
+        is_managed: [eni.requester_managed(), eni.operator().and_then(|operator| operator.managed())]
+            .contains(&Some(true)),
         kind: eni.interface_type().map(|kind| kind.as_str().to_owned()).unwrap_or_default(),
         description: eni.description().unwrap_or_default().to_owned(),
         instance: eni
@@ -177,7 +202,10 @@ pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
         })
     };
     Some(Acl {
-        id: acl.network_acl_id()?.to_owned(),
+        id: AclId::new(acl.network_acl_id()?),
+        vpc: acl.vpc_id().map(VpcId::new),
+        owner: acl.owner_id().and_then(AccountId::parse),
+        is_default: acl.is_default().unwrap_or_default(),
         subnets: acl
             .associations()
             .iter()

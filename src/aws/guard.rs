@@ -14,7 +14,7 @@ use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
 
 use crate::model::Site;
 
-const READS: [&str; 13] = [
+const READS: [&str; 15] = [
     "DescribeSecurityGroups",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroupReferences",
@@ -25,6 +25,8 @@ const READS: [&str; 13] = [
     "DescribeNetworkAcls",
     "DescribeManagedPrefixLists",
     "GetManagedPrefixListEntries",
+    "GetManagedPrefixListAssociations",
+    "DescribeLaunchTemplateVersions",
     "DescribeRegions",
     "GetCallerIdentity",
     "GetServiceQuota",

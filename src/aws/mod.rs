@@ -12,6 +12,7 @@ mod retry;
 mod signin;
 mod skew;
 mod transport;
+mod web;
 
 pub use connect::{Aws, Target, profile_names};
 pub use guard::{Permit, WriteAccess};
@@ -20,3 +21,4 @@ pub use log::RequestLog;
 pub use read::{GroupFilter, GroupHeader};
 pub use request::{preview, send};
 pub use signin::{Need, SignIns};
+pub use web::SafeUrl;

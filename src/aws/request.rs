@@ -8,8 +8,11 @@ use aws_types::request_id::RequestId;
 
 use super::guard::Purpose;
 use super::{Aws, Permit, convert};
-use crate::engine::{Call, Change, GroupOp, Receipt, Request};
-use crate::model::{AwsError, Direction, ErrorKind, Family, GroupId, LiveRule, Peer, Rule, RuleId, Tags};
+use crate::engine::{Call, Change, GroupOp, ListOp, Receipt, Request};
+use crate::model::{
+    AwsError, Direction, ErrorKind, Family, GroupId, ListEntry, LiveRule, Peer, PrefixListId, ResourceId, Rule, RuleId,
+    Tags,
+};
 
 /// The exact body, from the SDK's own serializer. Needs no credentials and no network.
 pub async fn preview(aws: &Aws, call: &Call) -> Result<String, AwsError> {
@@ -67,7 +70,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                     .set_max_rules(new.max_rules.and_then(|limit| limit.try_into().ok()))
                     .set_vpc_id(new.vpc.as_ref().map(ToString::to_string))
                     .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroup, &new.tags)),
-                output => new_group: output.group_id().map(GroupId::new)
+                output => made: output.group_id().map(|id| ResourceId::Group(GroupId::new(id)))
             )
         }
         Request::Authorize(direction) => {
@@ -106,6 +109,68 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             .set_security_group_rule_ids(Some(call.effects.iter().filter_map(Change::before).map(|live| live.id.to_string()).collect()))
         ),
         Request::DeleteGroup => send!(ec2.delete_security_group().group_id(resource.as_str())),
+        Request::CreateList { token } => {
+            let Some(ListOp::Create(new)) = first.list_op() else { return Err(unbuildable(call)) };
+            send!(
+                ec2.create_managed_prefix_list()
+                    .prefix_list_name(&new.name)
+                    .address_family(new.family.to_string())
+                    .max_entries(new.size().cast_signed())
+                    .set_entries(unless_empty(new.all_entries().map(|entry| new_entry(&entry))))
+                    .set_tag_specifications(tag_specifications(sdk::ResourceType::PrefixList, &new.tags))
+                    .client_token(format!("sgtui-{token:016x}")),
+                output => made: output.prefix_list().and_then(|list| list.prefix_list_id()).map(|id| ResourceId::List(PrefixListId::new(id)))
+            )
+        }
+        Request::ModifyEntries { version } => {
+            let ops = || call.effects.iter().filter_map(Change::list_op);
+            let old_entry =
+                |entry: &ListEntry| sdk::RemovePrefixListEntry::builder().cidr(entry.net.to_string()).build();
+            send!(
+                ec2.modify_managed_prefix_list()
+                    .prefix_list_id(resource.as_str())
+                    .current_version(version)
+                    .set_add_entries(unless_empty(ops().filter_map(ListOp::added).map(new_entry)))
+                    .set_remove_entries(unless_empty(ops().filter_map(ListOp::removed).map(old_entry)))
+            )
+        }
+        Request::ResizeList => {
+            let Some(ListOp::Resize { after, .. }) = first.list_op() else { return Err(unbuildable(call)) };
+            send!(ec2.modify_managed_prefix_list().prefix_list_id(resource.as_str()).max_entries(after.cast_signed()))
+        }
+        Request::DeleteList => send!(ec2.delete_managed_prefix_list().prefix_list_id(resource.as_str())),
+        Request::SetGroups => {
+            let groups = first.attachment().ok_or_else(|| unbuildable(call))?.after.iter().map(ToString::to_string);
+            send!(
+                ec2.modify_network_interface_attribute()
+                    .network_interface_id(resource.as_str())
+                    .set_groups(Some(groups.collect()))
+            )
+        }
+        Request::CreateAclEntry => {
+            let entry =
+                &first.acl_change().filter(|change| change.entry.is_block()).ok_or_else(|| unbuildable(call))?.entry;
+            let cidr = |family| (Family::of(&entry.net) == family).then(|| entry.net.to_string());
+            send!(
+                ec2.create_network_acl_entry()
+                    .network_acl_id(resource.as_str())
+                    .rule_number(entry.number)
+                    .egress(entry.direction == Direction::Out)
+                    .protocol("-1")
+                    .rule_action(sdk::RuleAction::Deny)
+                    .set_cidr_block(cidr(Family::V4))
+                    .set_ipv6_cidr_block(cidr(Family::V6))
+            )
+        }
+        Request::DeleteAclEntry => {
+            let entry = &first.acl_change().ok_or_else(|| unbuildable(call))?.entry;
+            send!(
+                ec2.delete_network_acl_entry()
+                    .network_acl_id(resource.as_str())
+                    .rule_number(entry.number)
+                    .egress(entry.direction == Direction::Out)
+            )
+        }
     }
 }
 
@@ -114,6 +179,15 @@ fn ids_of(additions: &[Change], made: &[sdk::SecurityGroupRule]) -> Vec<Option<R
     let named = made.iter().filter(|rule| rule.security_group_rule_id().is_some()).map(convert::rule);
     let mut ids: HashMap<_, _> = named.map(|live| (live.rule.key, live.id)).collect();
     additions.iter().map(|addition| ids.remove(&addition.after()?.key)).collect()
+}
+
+/// The SDK would send an empty list as an empty field.
+fn unless_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
+    Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
+}
+
+fn new_entry(entry: &ListEntry) -> sdk::AddPrefixListEntry {
+    sdk::AddPrefixListEntry::builder().cidr(entry.net.to_string()).set_description(entry.description.clone()).build()
 }
 
 fn sdk_tags(tags: &Tags) -> Vec<sdk::Tag> {

@@ -10,7 +10,7 @@ use super::{Context, Exit, Outcome};
 use crate::analysis::Severity;
 use crate::model::Failure;
 use crate::present::payload::View;
-use crate::present::{self, Tone, json, line, plain, review, verdict};
+use crate::present::{self, Tone, json, plain, review, verdict};
 use crate::rollout::{Applied, Consent, Decision, Prepared, Run};
 use crate::workflow;
 
@@ -27,52 +27,63 @@ pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
     review_and_apply(context, prepared, &args.consent).await
 }
 
+/// Others may keep getting there first, and nobody may be watching.
+const MOST_ROUNDS: usize = 6;
+
 pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
-    let plan = (context.out.format == Format::Json).then(|| json::Plan::new(&prepared));
-    let outcome = rounds(context, prepared, flags).await;
-    let run = outcome.as_ref().ok().and_then(|(_, run)| run.as_ref());
+    let (plan, mut runs) = ((context.out.format == Format::Json).then(|| json::Plan::new(&prepared)), Vec::new());
+    let outcome = rounds(context, prepared, flags, &mut runs).await;
     if let Some(plan) = plan {
-        let out = if run.is_some() { context.out.detached() } else { context.out.clone() };
-        out.json(|| json::Applied { plan, runs: run.map(json::Run::new).into_iter().collect() });
+        let out = if runs.is_empty() { context.out.clone() } else { context.out.detached() };
+        out.json(|| json::Applied { plan, runs: runs.iter().map(json::Run::new).collect() });
     }
-    outcome.map(|(exit, _)| exit)
+    match outcome {
+        Ok(Exit::Done) => Ok(Exit::Done),
+        _ if runs.iter().any(Run::may_have_changed_anything) => {
+            outcome.err().inspect(|failure| context.out.error(&failure.message));
+            Ok(Exit::Incomplete)
+        }
+        outcome => outcome,
+    }
 }
 
-/// A review and its run, or another review if the groups changed meanwhile.
-async fn rounds(
-    context: &Context,
-    mut prepared: Prepared,
-    flags: &ConsentFlags,
-) -> Result<(Exit, Option<Run>), Failure> {
+/// A review and its run, and another review for as long as something changed meanwhile.
+async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags, runs: &mut Vec<Run>) -> Outcome {
     let (session, out) = (&context.session, context.out.detached());
     let mut prompt = Prompt::new()?;
-    let (report, verdict) = loop {
+    for _ in 0..MOST_ROUNDS {
         let was_seen = plan::show(context, &prepared, View::Body);
         prepared.check(flags.expect.as_deref())?;
         if prepared.payloads.is_empty() || !was_seen {
-            return Ok((if prepared.payloads.is_empty() { Exit::Done } else { Exit::Failed }, None));
+            return Ok(if prepared.payloads.is_empty() { Exit::Done } else { Exit::Failed });
         }
         session.workspace().await?.write_access()?;
         let consent = consent(context, &prepared, flags, &mut prompt).await?;
         let approved = prepared.approve(consent)?;
-        match attend(context, &mut prompt, |link| workflow::apply(session, approved, link)).await {
-            (Err(failure), _) => return Err(failure),
-            (Ok(Applied::Ran(report, verdict)), _) => break (report, verdict),
-            (Ok(Applied::NeedsReview(_)), true) => return Ok((Exit::Failed, None)),
-            (Ok(Applied::NeedsReview(current)), false) => prepared = *current,
+        let (applied, has_quit) = attend(context, &mut prompt, |link| workflow::apply(session, approved, link)).await;
+        match applied? {
+            Applied::Ran(report, verdict) => {
+                if let Some(told) = verdict.as_deref().map(present::run::verdict) {
+                    told.map_or_else(|message| out.error(&message), |lines| out.prose(lines));
+                }
+                let run = verdict.map_or_else(|| report.run.clone(), |verdict| verdict.run);
+                let is_done = run.is_complete() && (run.hold.is_none() || run.decision() == Some(Decision::Kept));
+                runs.push(run);
+                return Ok(if is_done { Exit::Done } else { Exit::Failed });
+            }
+            Applied::NeedsReview(current, overtaken) => {
+                let overtaken = overtaken.map(|report| report.run.clone());
+                let why = present::run::review_again(overtaken.as_ref());
+                runs.extend(overtaken);
+                out.note(why.and(Tone::Warning, if has_quit { "" } else { " The plan is now:" }));
+                if has_quit {
+                    return Ok(Exit::Failed);
+                }
+                prepared = *current;
+            }
         }
-        out.note(line(Tone::Warning, "The groups changed since the review, so nothing was sent. The plan is now:"));
-    };
-    if let Some(told) = verdict.as_deref().map(present::run::verdict) {
-        told.map_or_else(|message| out.error(&message), |lines| out.prose(lines));
     }
-    let run = verdict.map_or_else(|| report.run.clone(), |verdict| verdict.run);
-    let exit = match (run.is_complete(), run.may_have_changed_anything()) {
-        (true, _) if run.hold.is_none() || run.decision() == Some(Decision::Kept) => Exit::Done,
-        (_, true) => Exit::Incomplete,
-        (_, false) => Exit::Failed,
-    };
-    Ok((exit, Some(run)))
+    Err(Failure::failed("it keeps being changed by someone else; try again later"))
 }
 
 async fn consent(

@@ -6,10 +6,11 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::SignedDuration;
 
 use super::{
-    add, apply, audit, confirm, demo, diff, discard, doctor, edit, export, group, history, list, plan, reach, replace,
-    resolve,
+    add, apply, audit, confirm, demo, diff, discard, doctor, edit, export, group, history, list, plan, prefix_list,
+    reach, replace, resolve,
 };
 use crate::model::time::parse_duration;
+use crate::verbs::Verb;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -87,6 +88,11 @@ pub enum Command {
     /// Stage a change to a whole group
     #[command(subcommand)]
     Group(group::GroupCommand),
+    /// Show prefix lists, or stage a change to one
+    #[command(subcommand)]
+    PrefixList(prefix_list::ListCommand),
+    #[command(flatten)]
+    Verb(Verb<ThenApply>),
     /// Stage what a rules file declares
     Import {
         /// TOML or CSV files; - is stdin

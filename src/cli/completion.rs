@@ -14,7 +14,7 @@ use super::{Exit, Outcome};
 use crate::aws;
 use crate::engine::Wants;
 use crate::model::text::printable;
-use crate::model::{Dataset, Group, Snapshot, regions};
+use crate::model::{Group, Snapshot, regions};
 use crate::workflow::{Session, Source, load};
 
 const VARIABLE: &str = "SGTUI_COMPLETE";
@@ -45,6 +45,8 @@ fn with_candidates(command: Command) -> Command {
         match arg.get_id().as_str() {
             "profile" => arg.add(ArgValueCandidates::new(profiles)),
             "region" => arg.add(ArgValueCandidates::new(|| regions().map(|(name, _)| name.into()).collect())),
+            "list" => arg.add(ArgValueCandidates::new(lists)),
+            _ if names.iter().any(|name| name == "INSTANCE") => arg.add(ArgValueCandidates::new(instances)),
             _ if takes_a_group => arg.add(ArgValueCandidates::new(groups)),
             _ => arg,
         }
@@ -63,7 +65,7 @@ fn profiles() -> Vec<CompletionCandidate> {
 }
 
 fn groups() -> Vec<CompletionCandidate> {
-    let snapshot = known_groups().unwrap_or_default();
+    let snapshot = known().unwrap_or_default();
     let is_qualified = std::env::args_os().next_back().is_some_and(|word| word.to_string_lossy().contains('/'));
     let spell = |group: &Group| {
         let label = if is_qualified { snapshot.qualified_name(group) } else { snapshot.group_label(&group.id).into() };
@@ -76,17 +78,30 @@ fn groups() -> Vec<CompletionCandidate> {
     words.into_iter().map(|(word, about)| CompletionCandidate::new(word).help(Some(about.into()))).collect()
 }
 
-/// Those of the site that the line typed so far would reach.
-fn known_groups() -> Option<Snapshot> {
+fn candidates<'a>(names: impl Iterator<Item = &'a str>) -> Vec<CompletionCandidate> {
+    BTreeSet::from_iter(names.filter(|name| is_shell_word(name))).into_iter().map(Into::into).collect()
+}
+
+fn lists() -> Vec<CompletionCandidate> {
+    candidates(known().unwrap_or_default().lists().map(|list| list.name.as_str()))
+}
+
+fn instances() -> Vec<CompletionCandidate> {
+    let snapshot = known().unwrap_or_default();
+    candidates(
+        snapshot.all_interfaces().iter().filter_map(|eni| snapshot.instance_name(eni).or(eni.instance.as_deref())),
+    )
+}
+
+/// What is known of the site that the line typed so far would reach.
+fn known() -> Option<Snapshot> {
     let mut options = super::options(&Global { log_file: None, ..flags_so_far()? }).ok()?;
     options.target.is_offline = true;
     tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?.block_on(async {
         let session = Session::open(options).await.ok()?;
         match session.options.source {
             Source::Aws => session.last_workspace()?.cached(),
-            Source::Demo(_) | Source::Snapshot(_) => {
-                load::load(&session, &Wants::rules().with([Dataset::Vpcs])).await.ok()
-            }
+            Source::Demo(_) | Source::Snapshot(_) => load::load(&session, &Wants::to_edit_any()).await.ok(),
         }
     })
 }

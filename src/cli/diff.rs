@@ -8,8 +8,8 @@ use super::args::{Format, ThenApply};
 use super::output::Output;
 use super::{Context, Exit, Outcome, unless_blind};
 use crate::analysis::unknown;
-use crate::engine::{Difference, EntryDifference, Intent, Wants, compare, compare_lists, uncompared};
-use crate::model::{Dataset, Problem, Snapshot};
+use crate::engine::{Difference, Intent, Wants, compare, uncompared};
+use crate::model::{Problem, Snapshot};
 use crate::present::{answers, edits, json, plain};
 use crate::store::snapshot_file;
 use crate::workflow::load::read;
@@ -47,36 +47,27 @@ pub async fn against_live(context: &Context, args: DiffArgs) -> Outcome {
     if args.restore {
         return context.stage(&Intent::RestoreSnapshot(old.into()), &ThenApply::default()).await;
     }
-    let live = read(&context.session, &Wants::rules().with(Dataset::NAMES)).await?.snapshot;
+    let live = read(&context.session, &Wants::to_compare()).await?.snapshot;
     context.out.gaps(&live.gaps());
     show(&old, &live, &args, &context.out)
 }
 
 fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcome {
-    let (differences, entries) = (compare(old, new)?, compare_lists(old, new));
-    let is_same = differences.is_empty() && entries.is_empty();
+    let differences = compare(old, new)?;
+    let is_same = differences.is_empty();
     let left_out = uncompared(old, new);
     out.gaps(left_out.as_slice());
     match out.format {
         Format::Table if is_same => out.note(plain("No differences.")),
-        Format::Table => {
-            let lines = differences.iter().map(|difference| answers::difference(difference, new));
-            out.lines(lines.chain(entries.iter().map(answers::entry_difference)));
-        }
+        Format::Table => out.lines(differences.iter().map(|difference| answers::difference(difference, new))),
         Format::Json => out.json(|| {
-            let changes = differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name));
-            Vec::from_iter(changes.chain(entries.iter().map(json::Change::of_entry)))
+            Vec::from_iter(differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name)))
         }),
         Format::Csv => {
             let row = |Difference { name, landed }: &Difference| {
                 [landed.change.resource().to_string(), name.clone(), edits::summary(&landed.change, new)]
             };
-            let entry_row =
-                |found: &EntryDifference| [found.list.to_string(), found.name.clone(), answers::entry(found).text()];
-            out.csv(
-                ["group_id", "group_name", "change"],
-                differences.iter().map(row).chain(entries.iter().map(entry_row)),
-            );
+            out.csv(["group_id", "group_name", "change"], differences.iter().map(row));
         }
     }
     if args.exit_code && is_same {

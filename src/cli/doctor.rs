@@ -57,8 +57,9 @@ async fn try_behaviours(context: &Context, vpc: &str, is_unattended: bool) -> Ou
         let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()));
         [heading].into_iter().chain(View::Body.lines(&payload.body, &context.destination()))
     });
-    let summary =
-        format!("This creates the group {name}, tries {calls} on it, and deletes it. It is attached to nothing.");
+    let summary = format!(
+        "This creates a group and a prefix list named {name}, tries {calls} on them, and deletes them. Nothing uses them."
+    );
     if !out.warns(payloads.chain([plain(""), plain(summary)])) {
         return Ok(Exit::Failed);
     }

@@ -3,8 +3,9 @@
 use clap::Args;
 
 use super::add::{parse_line, parse_lines};
-use super::args::ThenApply;
+use super::args::{ThenApply, query_text};
 use super::{Context, Outcome};
+use crate::analysis::query::Query;
 use crate::engine::{Intent, RuleEdit, RuleRef};
 use crate::model::{Problem, RuleId, refuse};
 
@@ -28,9 +29,12 @@ pub struct EditArgs {
 
 #[derive(Debug, Args)]
 pub struct RemoveArgs {
-    /// Rule IDs; or a group and then rules
+    /// Rule IDs; or a group and then rules; or with --matching a query
     #[arg(required = true, value_name = "RULE_ID | GROUP RULE")]
     targets: Vec<String>,
+    /// Take the words as a query, and remove every rule that matches
+    #[arg(long)]
+    matching: bool,
     #[command(flatten)]
     then: ThenApply,
 }
@@ -50,6 +54,7 @@ pub async fn edit(context: &Context, args: EditArgs) -> Outcome {
 
 pub async fn remove(context: &Context, args: RemoveArgs) -> Outcome {
     let intent = match &args.targets[..] {
+        words if args.matching => Intent::RemoveMatching(Query::parse(&query_text(words))?),
         [group, rules @ ..] if !group.starts_with("sgr-") => {
             Intent::RemoveLines { group: group.clone(), lines: parse_lines(group, rules)? }
         }

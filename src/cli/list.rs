@@ -61,7 +61,7 @@ impl Search {
             if query.concerns_staged_edits() {
                 staged = context.session.workspace().await?.staged()?;
             }
-            snapshots.push(staged.with_new_groups(&load::load(&context.session, &wants).await?));
+            snapshots.push(staged.with_new_resources(&load::load(&context.session, &wants).await?));
         }
         snapshots.iter().for_each(|snapshot| context.out.gaps(&snapshot.gaps()));
         Ok(Self {

@@ -20,6 +20,7 @@ mod list;
 mod manual;
 mod output;
 mod plan;
+mod prefix_list;
 mod prompt;
 mod reach;
 mod replace;
@@ -41,7 +42,7 @@ use crate::model::{Failure, FailureKind};
 use crate::present::payload::Destination;
 use crate::present::{self, Tone, line};
 use crate::rollout::Standing;
-use crate::store::snapshot_file;
+use crate::store::{peer_file, snapshot_file};
 use crate::workflow::{self, Environment, Options, Session, Source};
 
 /// The exit codes are part of the contract.
@@ -159,6 +160,11 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Remove(args) => edit::remove(context, args).await,
         Command::Replace(args) => replace::run(context, args).await,
         Command::Group(command) => group::run(context, command).await,
+        Command::PrefixList(command) => prefix_list::run(context, command).await,
+        Command::Verb(verb) => {
+            let (intent, then) = verb.intent(&mut peer_file::read)?;
+            context.stage(&intent, &then).await
+        }
         Command::Import { files, then } => context.stage(&workflow::read_files(&files)?, &then).await,
         Command::Undo { run, then } => history::undo(context, run.as_deref(), &then).await,
         Command::Expire(then) => staging::expire(context, then).await,

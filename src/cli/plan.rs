@@ -85,7 +85,7 @@ pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
             prepared.check(None)?;
             if prepared.has_blanks() {
                 return Err(Failure::refused(
-                    "some calls need a new group's ID, so no script can hold them; apply the group first",
+                    "some calls need the ID of a new group or list, so no script can hold them; apply that first",
                 ));
             }
             let bodies = prepared.payloads.iter().map(|payload| payload.body.as_str());

@@ -19,6 +19,9 @@ pub struct ReplaceArgs {
     /// Add the new peer and keep the old one, to overlap during a move
     #[arg(long)]
     keep_old: bool,
+    /// Replace it in your own prefix lists too
+    #[arg(long)]
+    lists: bool,
     #[command(flatten)]
     then: ThenApply,
 }
@@ -26,5 +29,5 @@ pub struct ReplaceArgs {
 pub async fn run(context: &Context, args: ReplaceArgs) -> Outcome {
     let (old, new) = (PeerSpec::parse(&args.old_peer)?, PeerSpec::parse(&args.new_peer)?);
     let among = Among::Matches(Query::parse(&query_text(&args.query))?);
-    context.stage(&Intent::Replace { old, new, among, keep_old: args.keep_old }, &args.then).await
+    context.stage(&Intent::Replace { old, new, among, keep_old: args.keep_old, in_lists: args.lists }, &args.then).await
 }

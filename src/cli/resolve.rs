@@ -31,7 +31,7 @@ pub async fn run(context: &Context, args: ResolveArgs) -> Outcome {
     let mut settled = merge(&staged, &read.snapshot).conflicts;
     settled.retain(|conflict| ids.contains(&conflict.edit.id()));
     let (snapshot, left) =
-        (staged.with_new_groups(&read.snapshot), merge(&staging.changeset, &read.snapshot).conflicts.len());
+        (staged.with_new_resources(&read.snapshot), merge(&staging.changeset, &read.snapshot).conflicts.len());
     let summary = plain(format!("Settled {} as {word}; {left} left.", count(settled.len(), "conflict")));
     context.out.prose(settled.iter().flat_map(|conflict| verdict::conflict(conflict, &snapshot)).chain([summary]));
     context.out.json(|| json::Resolved { resolved: settled.len(), conflicts: left });

@@ -55,7 +55,7 @@ impl Context {
         }
         let Staged { staging, read, policy } = Box::pin(self.stage_quietly(intent, &Changeset::default())).await?;
         self.out.notes(staging.notes.iter().map(plain));
-        let snapshot = staging.changeset.with_new_groups(&read.snapshot);
+        let snapshot = staging.changeset.with_new_resources(&read.snapshot);
         let findings = news(&staging.delta, &staging.changeset, &snapshot, &policy, self.session.now().wall);
         let shown = staging
             .delta

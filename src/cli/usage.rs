@@ -16,13 +16,16 @@ pub async fn run(context: &Context, word: &str) -> Outcome {
         Format::Table => out.lines(answers::usage(group, &snapshot)),
         Format::Csv => {
             let row = |kind: &str, id: &str, detail: String| [kind.to_owned(), id.to_owned(), detail];
-            let interfaces = usage.interfaces.iter().flatten().map(|eni| row("interface", &eni.id, eni.purpose()));
+            let interfaces =
+                usage.interfaces.iter().flatten().map(|eni| row("interface", eni.id.as_str(), eni.purpose()));
             let rules = usage
                 .referenced_by
                 .iter()
                 .map(|(other, live)| row("referenced_by", other.id.as_str(), live.rule.to_string()));
+            let templates =
+                usage.templates.iter().map(|template| row("launch_template", &template.id, template.to_string()));
             let unknown = usage.unknown.iter().map(|what| row("unknown", "", (*what).to_owned()));
-            out.csv(["kind", "id", "detail"], interfaces.chain(rules).chain(unknown));
+            out.csv(["kind", "id", "detail"], interfaces.chain(rules).chain(templates).chain(unknown));
         }
         Format::Json => out.json(|| json::Usage::new(group, &usage, &snapshot)),
     }

@@ -39,6 +39,11 @@ pub struct Region {
     pub prefix_lists: Vec<PrefixList>,
     pub interfaces: Vec<Interface>,
     pub acls: Vec<Acl>,
+    /// Entries in one direction and family of an ACL; by default 20.
+    pub acl_quota: Option<usize>,
+    /// How many listings show a change to a prefix list as still in progress.
+    pub list_delay: usize,
+    pub launch_templates: Vec<LaunchTemplate>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -120,11 +125,49 @@ pub struct PrefixList {
     /// For a list that AWS manages, its weight.
     pub max_entries: u32,
     pub entries: Vec<String>,
+    /// By the range of their entry.
+    pub descriptions: BTreeMap<String, String>,
+    /// A list with entries is known by those.
+    pub ipv6: bool,
+    /// If it is another account's.
+    pub owner: Option<String>,
+    pub tags: BTreeMap<String, String>,
+    /// The route tables that use it.
+    pub users: Vec<String>,
+    pub token: Option<String>,
+    /// The entries and descriptions of each version before this one.
+    pub earlier: Vec<(Vec<String>, BTreeMap<String, String>)>,
+    pub pending: Option<Box<Pending>>,
+    /// How the last change ended, and why.
+    pub state: Option<(String, String)>,
+}
+
+/// A change that was accepted, and is not made yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pending {
+    /// `create`, `modify` or `delete`.
+    pub verb: String,
+    pub result: PrefixList,
+    pub listings_left: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LaunchTemplate {
+    pub name: String,
+    pub group: String,
 }
 
 impl PrefixList {
     pub fn is_ipv6(&self) -> bool {
-        self.entries.iter().any(|cidr| cidr.contains(':'))
+        self.ipv6 || self.entries.iter().any(|cidr| cidr.contains(':'))
+    }
+
+    pub fn is_aws(&self) -> bool {
+        self.name.starts_with("com.amazonaws.")
+    }
+
+    pub fn version(&self) -> usize {
+        self.earlier.len() + 1
     }
 }
 
@@ -145,8 +188,13 @@ pub struct Interface {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Acl {
     pub id: String,
+    pub vpc: Option<String>,
+    pub is_default: bool,
+    /// If it is another account's.
+    pub owner: Option<String>,
     pub subnets: Vec<String>,
     pub entries: Vec<AclEntry>,
 }
@@ -184,8 +232,16 @@ impl Region {
     pub fn checkout(&self, id: &str, caller: &str) -> Result<Group, Refusal> {
         match self.group(id)? {
             group if group.owner == caller => Ok(Group { rendered: OnceLock::new(), ..group.clone() }),
-            _ => Err(Refusal::new("UnauthorizedOperation", "You are not authorized to perform this operation.")),
+            _ => Err(Refusal::unauthorized()),
         }
+    }
+
+    /// As it will be once every change in progress is made.
+    #[cfg(test)]
+    pub fn settled(&self) -> Self {
+        let mut settled = self.clone();
+        (0..=self.list_delay).for_each(|_| super::lists::advance(&mut settled));
+        settled
     }
 
     pub fn store(&mut self, group: Group) {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::account::{Acl, Group, Interface, PeerKind, PrefixList, Region, Rendered, Rule, Vpc};
+use super::account::{Acl, Group, Interface, LaunchTemplate, PeerKind, Region, Rendered, Rule, Vpc};
 use super::form::{Form, Refusal};
+use super::lists;
+use super::network::ACL_QUOTA;
 use super::xml::Xml;
 
 pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -> Result<String, Refusal> {
@@ -27,18 +29,31 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
             pages.write(&mut xml, "securityGroupRuleSet", rules, |xml, rule| xml.raw(rule))?;
         }
         "DescribeVpcs" => pages.write(&mut xml, "vpcSet", &region.vpcs, write_vpc)?,
-        "DescribeManagedPrefixLists" => {
-            pages.write(&mut xml, "prefixListSet", &region.prefix_lists, write_prefix_list)?
-        }
+        "DescribeManagedPrefixLists" => pages
+            .write(&mut xml, "prefixListSet", &region.prefix_lists, |xml, list| lists::describe(xml, list, account))?,
         "GetManagedPrefixListEntries" => {
-            let id = form.required("PrefixListId")?;
-            let list = region.prefix_lists.iter().find(|list| list.id == id);
-            let list = list.ok_or_else(|| {
-                Refusal::new("InvalidPrefixListID.NotFound", format!("The prefix list ID '{id}' does not exist"))
+            pages.write(&mut xml, "entrySet", lists::entries(region, form)?, |xml, (cidr, description)| {
+                xml.field("cidr", cidr).optional("description", description);
+            })?
+        }
+        "GetManagedPrefixListAssociations" => {
+            let users = lists::users(region, lists::find(region, form.required("PrefixListId")?)?);
+            pages.write(&mut xml, "prefixListAssociationSet", users, |xml, id| {
+                xml.field("resourceId", id)
+                    .field("resourceOwner", region.groups.get(id).map_or(account, |group| &group.owner));
             })?;
-            pages.write(&mut xml, "entrySet", &list.entries, |xml, cidr| {
-                xml.field("cidr", cidr);
-            })?;
+        }
+        "DescribeLaunchTemplateVersions" => {
+            let versions = form.values("LaunchTemplateVersion");
+            if versions.is_empty() || versions.iter().any(|version| !["$Latest", "$Default"].contains(version)) {
+                return Err(Refusal::invalid("Without a launch template, the versions must be $Latest or $Default"));
+            }
+            pages.write(
+                &mut xml,
+                "launchTemplateVersionSet",
+                region.launch_templates.iter().zip(1..),
+                write_template,
+            )?;
         }
         "DescribeNetworkInterfaces" => {
             let shows_managed = form.get("IncludeManagedResources") == Some("true");
@@ -48,6 +63,7 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
             };
             let interfaces = region.interfaces.iter().filter(|eni| eni.groups.iter().any(is_asked_for));
             let interfaces = interfaces.filter(|eni| shows_managed || eni.instance.is_some());
+            let interfaces = interfaces.filter(|eni| filters.passes("network-interface-id", &eni.id));
             pages.write(&mut xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))?;
         }
         "DescribeTags" => {
@@ -65,7 +81,9 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
                 },
             )?;
         }
-        "DescribeNetworkAcls" => pages.write(&mut xml, "networkAclSet", &region.acls, write_acl)?,
+        "DescribeNetworkAcls" => {
+            pages.write(&mut xml, "networkAclSet", &region.acls, |xml, acl| write_acl(xml, acl, account))?
+        }
         "DescribeSecurityGroupVpcAssociations" => xml.raw("<securityGroupVpcAssociationSet/>"),
         "DescribeSecurityGroupReferences" => write_references(&mut xml, region, form)?,
         "DescribeRegions" => {
@@ -80,6 +98,11 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
         }
         "GetServiceQuota" => {
             let quota = region.quota.ok_or_else(|| Refusal::new("UnauthorizedOperation", "You are not authorized."))?;
+            let quota = match form.required("QuotaCode")? {
+                "L-0EA8095F" => quota as usize,
+                "L-2AEEBF1A" => region.acl_quota.unwrap_or(ACL_QUOTA),
+                code => return Err(Refusal::new("NoSuchResourceException", format!("There is no quota {code}"))),
+            };
             xml.raw(&serde_json::json!({"Quota": {"Value": quota}}).to_string());
         }
         action => {
@@ -102,6 +125,7 @@ impl Filters {
             let known = [
                 ("DescribeSecurityGroups", "group-name"),
                 ("DescribeNetworkInterfaces", "group-name"),
+                ("DescribeNetworkInterfaces", "network-interface-id"),
                 ("DescribeSecurityGroupRules", "security-group-rule-id"),
                 ("DescribeTags", "resource-type"),
                 ("DescribeTags", "key"),
@@ -174,7 +198,12 @@ impl Pages<'_> {
         item: impl Fn(&mut Xml, T),
     ) -> Result<(), Refusal> {
         let asked = self.form.number("MaxResults")?;
-        let sizes = if self.form.action().contains("PrefixList") { 1..=100 } else { 5..=1000 };
+        let sizes = match self.form.action() {
+            "DescribeManagedPrefixLists" | "GetManagedPrefixListEntries" => 1..=100,
+            "GetManagedPrefixListAssociations" => 5..=255,
+            "DescribeLaunchTemplateVersions" => 1..=200,
+            _ => 5..=1000,
+        };
         if asked.is_some_and(|size| !sizes.contains(&size)) {
             return Err(Refusal::invalid(format!("MaxResults must be from {} to {}", sizes.start(), sizes.end())));
         }
@@ -290,12 +319,11 @@ fn write_vpc(xml: &mut Xml, vpc: &Vpc) {
     });
 }
 
-fn write_prefix_list(xml: &mut Xml, list: &PrefixList) {
-    let is_customers = !list.name.starts_with("com.amazonaws.");
-    xml.field("prefixListId", &list.id)
-        .field("prefixListName", &list.name)
-        .optional("maxEntries", is_customers.then_some(list.max_entries));
-    xml.field("addressFamily", if list.is_ipv6() { "IPv6" } else { "IPv4" });
+fn write_template(xml: &mut Xml, (template, number): (&LaunchTemplate, u64)) {
+    xml.field("launchTemplateId", format!("lt-{number:017x}")).field("launchTemplateName", &template.name);
+    xml.field("versionNumber", 1).nest("launchTemplateData", |xml| {
+        xml.list("securityGroupIdSet", [&template.group], |xml, id| xml.raw(id));
+    });
 }
 
 fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
@@ -305,7 +333,7 @@ fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
         .optional("vpcId", vpc)
         .field("subnetId", &eni.subnet)
         .field("privateIpAddress", &eni.address);
-    xml.nest("attachment", |xml| {
+    xml.field("requesterManaged", eni.instance.is_none()).nest("attachment", |xml| {
         xml.optional("instanceId", eni.instance.as_ref());
     });
     xml.nest("association", |xml| {
@@ -319,13 +347,17 @@ fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
     });
 }
 
-fn write_acl(xml: &mut Xml, acl: &Acl) {
+fn write_acl(xml: &mut Xml, acl: &Acl, account: &str) {
+    xml.optional("vpcId", acl.vpc.as_ref())
+        .field("default", acl.is_default)
+        .field("ownerId", acl.owner.as_deref().unwrap_or(account));
     xml.field("networkAclId", &acl.id).list("associationSet", &acl.subnets, |xml, subnet| {
         xml.field("subnetId", subnet);
     });
     xml.list("entrySet", &acl.entries, |xml, entry| {
         xml.field("ruleNumber", entry.number).field("egress", entry.egress).field("ruleAction", &entry.action);
-        xml.field("protocol", &entry.protocol).field("cidrBlock", &entry.cidr);
+        xml.field("protocol", &entry.protocol)
+            .field(if entry.cidr.contains(':') { "ipv6CidrBlock" } else { "cidrBlock" }, &entry.cidr);
         if let Some((from, to)) = entry.ports {
             xml.nest("portRange", |xml| {
                 xml.field("from", from).field("to", to);

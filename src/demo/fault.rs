@@ -24,7 +24,7 @@ pub enum FaultKind {
     Drip,
     /// Reports success and changes nothing.
     DoNothing,
-    /// Takes effect, but this many reads of rules do not show it.
+    /// Takes effect, but this many reads of what it changes do not show it.
     StaleReads(usize),
 }
 
@@ -68,9 +68,7 @@ impl FaultKind {
     pub(super) fn refusal(self) -> Option<Refusal> {
         match self {
             Self::Throttle => Some(Refusal::new("RequestLimitExceeded", "Request limit exceeded.")),
-            Self::Deny => {
-                Some(Refusal::new("UnauthorizedOperation", "You are not authorized to perform this operation."))
-            }
+            Self::Deny => Some(Refusal::unauthorized()),
             Self::ExpireCredentials => Some(Refusal::new("RequestExpired", "Request has expired.")),
             Self::FailBefore => Some(Refusal::internal()),
             _ => None,

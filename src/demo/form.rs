@@ -17,6 +17,10 @@ impl Refusal {
         Self::new("InvalidParameterValue", message)
     }
 
+    pub fn unauthorized() -> Self {
+        Self::new("UnauthorizedOperation", "You are not authorized to perform this operation.")
+    }
+
     pub fn internal() -> Self {
         Self::new("InternalError", "An internal error has occurred.")
     }
@@ -38,8 +42,11 @@ pub struct Form(BTreeMap<String, String>);
 
 impl Form {
     pub fn parse(body: &str) -> Self {
-        // Service Quotas speaks JSON, and sgtui asks it one thing.
-        let body = if body.starts_with('{') { "Action=GetServiceQuota" } else { body };
+        // Service Quotas speaks JSON, and has one action that matters here.
+        if let Ok(mut fields) = serde_json::from_str::<BTreeMap<String, String>>(body) {
+            fields.insert("Action".to_owned(), "GetServiceQuota".to_owned());
+            return Self(fields);
+        }
         Self(form_urlencoded::parse(body.as_bytes()).into_owned().collect())
     }
 
@@ -64,6 +71,19 @@ impl Form {
 
     pub fn is_read(&self) -> bool {
         self.action().starts_with("Describe") || self.action().starts_with("Get")
+    }
+
+    /// The read that shows what this write changes.
+    pub fn shown_by(&self) -> &'static str {
+        let reads = [
+            ("PrefixList", "DescribeManagedPrefixLists"),
+            ("NetworkAcl", "DescribeNetworkAcls"),
+            ("NetworkInterface", "DescribeNetworkInterfaces"),
+        ];
+        reads
+            .into_iter()
+            .find(|(noun, _)| self.action().contains(noun))
+            .map_or("DescribeSecurityGroupRules", |(_, read)| read)
     }
 
     pub fn is_dry_run(&self) -> bool {

@@ -8,6 +8,8 @@ mod describe;
 mod fault;
 mod form;
 mod groups;
+mod lists;
+mod network;
 mod rules;
 mod seed;
 pub mod serve;
@@ -73,8 +75,8 @@ impl std::fmt::Debug for Witness {
 struct State {
     account: Account,
     faults: Vec<Fault>,
-    /// The region as it was before a write, and how many more reads of rules will see that.
-    lagging: Option<(Region, usize)>,
+    /// The region as it was before a write, the read that would show the write, and how many more of those will not.
+    lagging: Option<(Region, &'static str, usize)>,
     writes: Vec<String>,
     requests: u64,
 }
@@ -115,7 +117,7 @@ impl StandIn {
     /// Answers every read from `view`, or with `None` from the truth again.
     #[cfg(test)]
     pub fn lag(&self, view: Option<Region>) {
-        self.state().lagging = view.map(|view| (view, usize::MAX));
+        self.state().lagging = view.map(|view| (view, "", usize::MAX));
     }
 
     /// The region is the one in the request's signature.
@@ -149,10 +151,12 @@ impl State {
         if is_kept {
             self.account = Account::from_json(&std::fs::read(file)?)?;
         }
-        let writes = self.writes.len();
+        let (writes, mut lists) =
+            (self.writes.len(), self.account.regions.values().flat_map(|region| &region.prefix_lists));
+        let was_busy = lists.any(|list| list.pending.is_some());
         let reply = self.handle(region, body);
         // Saving at the first read fixes the demo's expiry times, which count from then.
-        if !is_kept || self.writes.len() > writes {
+        if !is_kept || was_busy || self.writes.len() > writes {
             let new = tempfile::NamedTempFile::new_in(folder)?;
             std::fs::write(&new, serde_json::to_vec(&self.account)?)?;
             new.persist(file)?;
@@ -175,7 +179,7 @@ impl State {
             Some(FaultKind::HangBefore) => return Reply::Silence,
             Some(FaultKind::DoNothing) => return self.succeed(&form, "<return>true</return>"),
             Some(FaultKind::StaleReads(reads)) => {
-                self.lagging = self.account.regions.get(region).cloned().map(|old| (old, reads))
+                self.lagging = self.account.regions.get(region).cloned().map(|old| (old, form.shown_by(), reads))
             }
             _ => {}
         }
@@ -212,10 +216,14 @@ impl State {
             ));
         };
         if form.is_read() {
-            let starts_rule_read = form.action() == "DescribeSecurityGroupRules" && form.get("NextToken").is_none();
-            self.lagging =
-                self.lagging.take().and_then(|(old, left)| Some((old, left.checked_sub(starts_rule_read.into())?)));
-            let view = self.lagging.as_ref().map_or(&*region, |(old, _)| old);
+            if form.action() == "DescribeManagedPrefixLists" && form.get("NextToken").is_none() {
+                lists::advance(region);
+            }
+            self.lagging = self.lagging.take().and_then(|(old, read, left)| {
+                let counts = form.action() == read && form.get("NextToken").is_none();
+                Some((old, read, left.checked_sub(counts.into())?))
+            });
+            let view = self.lagging.as_ref().map_or(&*region, |(old, ..)| old);
             return describe::answer(view, &account.id, &regions, form);
         }
         if form.is_dry_run() {
@@ -225,6 +233,11 @@ impl State {
             "CreateSecurityGroup" | "DeleteSecurityGroup" | "CreateTags" | "DeleteTags" => {
                 groups::write(region, &account.id, form)
             }
+            "CreateManagedPrefixList" | "ModifyManagedPrefixList" | "DeleteManagedPrefixList" => {
+                lists::write(region, &account.id, form)
+            }
+            "ModifyNetworkInterfaceAttribute" => network::set_groups(region, form),
+            "CreateNetworkAclEntry" | "DeleteNetworkAclEntry" => network::write_acl_entry(region, form),
             _ => rules::write(region, &account.id, form),
         }
     }

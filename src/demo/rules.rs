@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use super::account::{Group, PeerKind, Region, Rule};
 use super::form::{Form, Refusal};
 use super::groups::{check_text, specified_tags};
+use super::lists;
 use super::xml::Xml;
 
 pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
@@ -45,7 +46,7 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
 }
 
 /// The four buckets: each direction, for each address family.
-fn usage(group: &Group, region: &Region) -> [u32; 4] {
+pub fn usage(group: &Group, region: &Region) -> [u32; 4] {
     [(false, false), (false, true), (true, false), (true, true)].map(|(egress, ipv6)| {
         let weight = |rule: &Rule| match rule.peer_kind() {
             PeerKind::Group => 1,
@@ -266,10 +267,10 @@ fn with_peer(template: &Rule, fields: &Form, field: &str, kind: PeerKind) -> Res
 
 fn check_peer(region: &Region, group: &Group, rule: &Rule) -> Result<(), Refusal> {
     match rule.peer_kind() {
-        PeerKind::List if region.prefix_lists.iter().all(|list| list.id != rule.peer) => Err(Refusal::new(
-            "InvalidPrefixListID.NotFound",
-            format!("The prefix list ID '{}' does not exist", rule.peer),
-        )),
+        PeerKind::List => match &lists::find(region, &rule.peer)?.pending {
+            Some(pending) if pending.verb != "modify" => Err(lists::not_found(&rule.peer)),
+            _ => Ok(()),
+        },
         // Another account's groups cannot be seen from here, so any is taken to be peered.
         PeerKind::Group if rule.peer_account.as_ref().is_none_or(|account| *account == group.owner) => {
             let peer_vpc = &region.group(&rule.peer)?.vpc;

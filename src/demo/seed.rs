@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::account::{Account, Group, Interface, Region, Rule, VERSION};
+use super::account::{Account, Group, Interface, LaunchTemplate, Region, Rule, VERSION};
 use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
 
@@ -34,6 +34,7 @@ struct GroupSeed {
     /// Rules as EC2 would hold them, for what no rule line can say.
     raw: Vec<Rule>,
     interfaces: Vec<Interface>,
+    launch_templates: Vec<String>,
 }
 
 impl Account {
@@ -100,6 +101,9 @@ fn grow(region: &mut Region, seeds: Vec<GroupSeed>, now: Timestamp) -> Result<()
             }
         }
         rules.iter_mut().for_each(|rule| rule.id = region.new_id("sgr"));
+        region
+            .launch_templates
+            .extend(seed.launch_templates.into_iter().map(|name| LaunchTemplate { name, group: id.clone() }));
         for mut eni in seed.interfaces {
             eni.id = region.new_id("eni");
             eni.groups = [Ok(id.clone())]

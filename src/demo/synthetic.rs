@@ -25,7 +25,13 @@ fn prefix_lists(entries: u32) -> Vec<PrefixList> {
     let list = |(number, name): (u32, &str)| {
         let entry = |index| format!("{}/32", Ipv4Addr::from_bits(0xc612_0000 + 2 * index + number * entries));
         let (id, name) = (format!("pl-0000000{number}"), name.to_owned());
-        PrefixList { id, name, max_entries: entries, entries: (0..entries).map(entry).collect() }
+        PrefixList {
+            id,
+            name,
+            max_entries: entries,
+            entries: (0..entries).map(entry).collect(),
+            ..PrefixList::default()
+        }
     };
     (0..).zip(["old", "new"]).filter(|_| entries > 0).map(list).collect()
 }

@@ -5,14 +5,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 
-use super::kinds::{GroupChange, GroupOp, Kind, RuleChange, RuleOp};
-use crate::model::{GroupId, LiveRule, Peer, ResourceId, Rule, RuleId, Snapshot, Tags};
+use super::Binding;
+use super::kinds::{AclChange, AttachmentChange, GroupChange, GroupOp, Kind, ListChange, ListOp, RuleChange, RuleOp};
+use crate::model::{GroupId, LiveRule, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
 
 /// One variant for each kind of resource. What a kind does is in its file under `kinds`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Rule(RuleChange),
     Group(GroupChange),
+    List(ListChange),
+    Attachment(AttachmentChange),
+    Acl(AclChange),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,10 @@ impl Change {
         Self::Group(GroupChange { group: group.clone(), op })
     }
 
+    pub fn of_list(list: &PrefixListId, op: ListOp) -> Self {
+        Self::List(ListChange { list: list.clone(), op })
+    }
+
     /// The change that turns one state of a rule into another, if they differ.
     pub fn between(group: &GroupId, before: Option<LiveRule>, after: Option<Rule>) -> Option<Self> {
         RuleOp::between(before, after).map(|op| Self::of_rule(group, op))
@@ -40,6 +48,9 @@ impl Change {
         match self {
             Self::Rule(change) => change,
             Self::Group(change) => change,
+            Self::List(change) => change,
+            Self::Attachment(change) => change,
+            Self::Acl(change) => change,
         }
     }
 
@@ -49,6 +60,40 @@ impl Change {
 
     pub fn verb(&self) -> Verb {
         self.kind().verb()
+    }
+
+    /// What of its resource it changes, for a message.
+    pub fn subject(&self) -> String {
+        self.kind().subject()
+    }
+
+    /// Whether it makes a resource, whose ID AWS will choose.
+    pub fn creates(&self) -> bool {
+        matches!(self.group_op(), Some(GroupOp::Create(_))) || matches!(self.list_op(), Some(ListOp::Create(_)))
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self.group_op(), Some(GroupOp::Delete(_))) || matches!(self.list_op(), Some(ListOp::Delete(_)))
+    }
+
+    /// Whether it creates the namesake of what `earlier` deleted.
+    pub fn remakes(&self, earlier: &Change) -> bool {
+        self.creates() && earlier.deletes() && self.kind().builds_on(earlier)
+    }
+
+    /// Whether AWS refuses it with this code when it is so already.
+    pub fn is_moot_by(&self, code: &str) -> bool {
+        self.kind().moot_codes().contains(&code)
+    }
+
+    /// Whether a read shows the very state that it starts from.
+    pub fn starts_from(&self, read: &Snapshot) -> bool {
+        self.kind().starts_from(read)
+    }
+
+    /// Why AWS gave up on it after accepting it, if a read says so.
+    pub fn failure_in(&self, read: &Snapshot) -> Option<String> {
+        self.kind().failure_in(read)
     }
 
     /// Whether a read shows this change as made, and if so the IDs of what it made.
@@ -71,6 +116,18 @@ impl Change {
 
     pub fn group_op(&self) -> Option<&GroupOp> {
         if let Self::Group(change) = self { Some(&change.op) } else { None }
+    }
+
+    pub fn list_op(&self) -> Option<&ListOp> {
+        if let Self::List(change) = self { Some(&change.op) } else { None }
+    }
+
+    pub fn attachment(&self) -> Option<&AttachmentChange> {
+        if let Self::Attachment(change) = self { Some(change) } else { None }
+    }
+
+    pub fn acl_change(&self) -> Option<&AclChange> {
+        if let Self::Acl(change) = self { Some(change) } else { None }
     }
 
     pub fn before(&self) -> Option<&LiveRule> {
@@ -107,53 +164,6 @@ pub struct Landed {
     pub rule_id: Option<RuleId>,
 }
 
-/// Puts one group in the place of another: the one that AWS made for a blank, or a blank for one that is gone.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Binding {
-    pub old: GroupId,
-    pub new: GroupId,
-    /// The same for the rules that EC2 gave the new group.
-    pub rules: Vec<(RuleId, RuleId)>,
-}
-
-impl Binding {
-    pub fn new(old: &GroupId, new: &GroupId) -> Self {
-        Self { old: old.clone(), new: new.clone(), rules: Vec::new() }
-    }
-
-    pub fn group(&self, id: &GroupId) -> GroupId {
-        if *id == self.old { self.new.clone() } else { id.clone() }
-    }
-
-    pub fn rule(&self, rule: &Rule) -> Rule {
-        let mut rule = rule.clone();
-        if let Peer::Group(peer) = &mut rule.key.peer {
-            *peer = self.group(peer);
-        }
-        rule
-    }
-
-    /// `live` is a rule of `group`.
-    pub(super) fn live(&self, group: &GroupId, live: &LiveRule) -> LiveRule {
-        let named = self.rules.iter().find(|(blank, _)| *group == self.old && *blank == live.id);
-        LiveRule { id: named.map_or(&live.id, |(_, id)| id).clone(), rule: self.rule(&live.rule), ..live.clone() }
-    }
-
-    /// Fills the blanks in the reviewed body of a call on `resource`. Only fields that hold an ID are touched, so
-    /// a description that reads like a blank stays as it is.
-    pub fn body(&self, resource: &ResourceId, body: &str) -> String {
-        let rules = self.rules.iter().filter(|_| resource.group() == Some(&self.old));
-        let mut blanks: Vec<_> = rules.map(|(blank, id)| (blank.to_string(), id.to_string())).collect();
-        blanks.push((self.old.to_string(), self.new.to_string()));
-        let fill = |field: &str| {
-            let (name, value) = field.split_once('=')?;
-            let holds_id = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with("Id");
-            blanks.iter().find(|(blank, _)| holds_id && blank == value).map(|(_, id)| format!("{name}={id}"))
-        };
-        body.split('&').map(|field| fill(field).unwrap_or_else(|| field.to_owned())).collect::<Vec<_>>().join("&")
-    }
-}
-
 /// Derived from the edit's content, so two processes agree on it without talking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct EditId(u64);
@@ -171,6 +181,14 @@ pub enum Origin {
     Asked,
     /// A removal that only follows from an `exact` file leaving the rule out.
     Pruned,
+    /// A resize that only follows from the entries that are staged.
+    Implied,
+    /// An addition that only follows from what a source says.
+    Followed,
+    /// A removal that only follows from a source having lost the range, one of so many.
+    Dropped { of: usize },
+    /// It admits more than was asked for, to save room.
+    Widened,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

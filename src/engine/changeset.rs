@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::kinds::Left;
-use super::{Binding, Change, Edit, EditId, GroupOp, Landed};
+use super::{Binding, Change, Edit, EditId, GroupOp, Landed, ListOp};
 use crate::model::text::some_of;
-use crate::model::{Group, GroupId, Problem, ResourceId, RuleId, Snapshot, refuse};
+use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, RuleId, Snapshot, refuse};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changeset(BTreeMap<ResourceId, Vec<Edit>>);
@@ -38,8 +38,8 @@ impl Changeset {
         self.0.get(&resource.into()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn deletes(&self, group: &GroupId) -> bool {
-        self.of(group).iter().any(|edit| matches!(edit.change.group_op(), Some(GroupOp::Delete(_))))
+    pub fn deletes(&self, resource: impl Into<ResourceId>) -> bool {
+        self.of(resource).iter().any(|edit| edit.change.deletes())
     }
 
     pub fn push(&mut self, edit: Edit) {
@@ -61,9 +61,9 @@ impl Changeset {
         self.edits().filter(|edit| keep(edit)).cloned().collect()
     }
 
-    /// Drops some edits, and with a staged group everything that needs it.
+    /// Drops some edits, and with a staged group or list everything that needs it.
     pub fn without(&self, drop: impl Fn(&Edit) -> bool) -> Self {
-        let creations = self.edits().filter(|edit| matches!(edit.change.group_op(), Some(GroupOp::Create(_))));
+        let creations = self.edits().filter(|edit| edit.change.creates());
         let dropped: Vec<&Edit> = creations.filter(|edit| drop(edit)).collect();
         self.only(|edit| !drop(edit) && !dropped.iter().any(|creation| edit.change.kind().builds_on(&creation.change)))
     }
@@ -88,30 +88,43 @@ impl Changeset {
         Ok(named)
     }
 
-    pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
-        let staged = self.0.iter().filter(|(resource, _)| resource.group().is_some_and(GroupId::is_staged));
-        staged.flat_map(|(_, edits)| edits).filter_map(|edit| match edit.change.group_op() {
-            Some(GroupOp::Create(group)) => Some(&**group),
-            _ => None,
-        })
+    fn of_blanks(&self) -> impl Iterator<Item = &Change> {
+        self.0.iter().filter(|(resource, _)| resource.is_staged()).flat_map(|(_, edits)| edits).map(|edit| &edit.change)
     }
 
-    /// The snapshot with the staged groups in it as EC2 will create them, so that they can be edited.
-    pub fn with_new_groups(&self, snapshot: &Snapshot) -> Snapshot {
+    pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
+        self.of_blanks()
+            .filter_map(|change| if let GroupOp::Create(new) = change.group_op()? { Some(&**new) } else { None })
+    }
+
+    pub fn new_lists(&self) -> impl Iterator<Item = &PrefixList> {
+        self.of_blanks()
+            .filter_map(|change| if let ListOp::Create(new) = change.list_op()? { Some(&**new) } else { None })
+    }
+
+    pub fn moved_interfaces(&self) -> Vec<InterfaceId> {
+        self.changes().filter_map(|change| Some(change.attachment()?.interface.clone())).collect()
+    }
+
+    /// The snapshot with the staged groups and lists in it as EC2 will create them, so that they can be edited.
+    pub fn with_new_resources(&self, snapshot: &Snapshot) -> Snapshot {
         let mut working = snapshot.clone();
         working.groups.retain(|id, _| !id.is_staged());
-        self.new_groups().for_each(|group| working.insert(group.clone()));
+        if snapshot.lists().any(|list| list.id.is_staged()) {
+            working.lists_mut().into_iter().for_each(|lists| lists.retain(|id, _| !id.is_staged()));
+        }
+        self.of_blanks().filter(|change| change.creates()).for_each(|change| change.kind().land(None, &mut working));
         working
     }
 
     /// The snapshot as it will be once everything is applied.
     pub fn projected(&self, snapshot: &Snapshot) -> Snapshot {
-        let mut projected = self.with_new_groups(snapshot);
+        let mut projected = self.with_new_resources(snapshot);
         self.changes().for_each(|change| change.kind().land(None, &mut projected));
         projected
     }
 
-    /// Makes every edit of, or reference to, one group concern another.
+    /// Makes every edit of, or reference to, one resource concern another.
     pub fn bound(&self, binding: &Binding) -> Self {
         self.edits().map(|edit| edit.revised(edit.change.bound(binding))).collect()
     }

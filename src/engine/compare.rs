@@ -1,13 +1,11 @@
 //! What changed between two snapshots, as changes that can be reversed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use ipnet::IpNet;
-
-use super::{Change, GroupOp, Landed, RuleOp};
+use super::{AclChange, AclOp, AttachmentChange, Change, GroupOp, Landed, ListOp, RuleOp};
 use crate::analysis::unknown;
 use crate::model::text::{count, some_of};
-use crate::model::{Extent, Group, LiveRule, PrefixListId, Problem, RuleId, Snapshot, refuse};
+use crate::model::{Extent, Group, LiveRule, PrefixList, Problem, RuleId, Snapshot, refuse};
 
 #[derive(Clone, Debug)]
 pub struct Difference {
@@ -64,34 +62,53 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
     for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_staged()) {
         report(is, Change::of_group(&is.id, GroupOp::Create(Box::new(is.clone()))), None);
     }
+    let others = [compare_lists(old, new), compare_attachments(old, new), compare_blocks(old, new)].concat();
+    differences.extend(others.into_iter().map(|change| {
+        let resource = change.resource();
+        let name = if change.deletes() { old } else { new }.name_of(&resource).to_owned();
+        Difference { name, landed: Landed { change, rule_id: None } }
+    }));
     Ok(differences)
 }
 
-#[derive(Clone, Debug)]
-pub struct EntryDifference {
-    pub list: PrefixListId,
-    pub name: String,
-    pub net: IpNet,
-    pub has_joined: bool,
+/// Of the lists whose entries are known. Those that others own come and go without that being a difference.
+fn compare_lists(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (was, is) in old.lists().filter_map(|was| Some((was, new.prefix_list(&was.id)?))) {
+        let only_in = |one: &PrefixList, other: &PrefixList| {
+            Vec::from_iter(one.all_entries().filter(|entry| other.entries.is_read() && !other.has(&entry.net)))
+        };
+        let sizes = was.max_entries.zip(is.max_entries).filter(|(before, after)| before != after);
+        let resized = sizes.map(|(before, after)| ListOp::Resize { before, after });
+        let (gone, come) =
+            (only_in(was, is).into_iter().map(ListOp::Remove), only_in(is, was).into_iter().map(ListOp::Add));
+        changes.extend(resized.into_iter().chain(gone).chain(come).map(|op| Change::of_list(&is.id, op)));
+    }
+    for (one, other, op) in [(old, new, ListOp::Delete as fn(_) -> _), (new, old, ListOp::Create)] {
+        let is_own = |list: &&PrefixList| list.entries.is_read() && list.why_read_only(one.account.as_ref()).is_none();
+        let lone =
+            one.lists().filter(|list| other.has_every_group() && other.lacks_list(&list.id) && !list.id.is_staged());
+        changes.extend(lone.filter(is_own).map(|list| Change::of_list(&list.id, op(ListOp::image(list)))));
+    }
+    changes
 }
 
-/// Of the prefix lists whose entries both sides know, which are those that rules use.
-pub fn compare_lists(old: &Snapshot, new: &Snapshot) -> Vec<EntryDifference> {
-    let mut differences = Vec::new();
-    for list in new.lists() {
-        let Some((was, is)) = old.prefix_list(&list.id).and_then(|old| old.entries.get()).zip(list.entries.get())
-        else {
-            continue;
-        };
-        let [was, is] = [was, is].map(BTreeSet::from_iter);
-        differences.extend(was.symmetric_difference(&is).map(|net| EntryDifference {
-            list: list.id.clone(),
-            name: list.name.clone(),
-            net: **net,
-            has_joined: is.contains(net),
-        }));
+/// Interfaces come and go with their instances, and services see to their own.
+fn compare_attachments(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
+    let own = new.all_interfaces().iter().filter(|is| is.managed_through().is_none());
+    own.filter_map(|is| AttachmentChange::between(&is.id, &old.interface(&is.id)?.groups, &is.groups, false)).collect()
+}
+
+/// Of an ACL's entries, only the sort that `block` makes.
+fn compare_blocks(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (was, is) in old.all_acls().iter().filter_map(|was| Some((was, new.acl(&was.id)?))) {
+        for (one, other, op) in [(was, is, AclOp::Remove), (is, was, AclOp::Block)] {
+            let lone = one.entries.iter().filter(|entry| entry.is_block() && !other.entries.contains(entry));
+            changes.extend(lone.map(|entry| Change::Acl(AclChange { acl: is.id.clone(), entry: entry.clone(), op })));
+        }
     }
-    differences
+    changes
 }
 
 /// Names the groups that only one side has, where the other may just have been filtered.

@@ -5,17 +5,18 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::reversal::reversal;
-use super::stage::{bulk, groups, lines};
+use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
 use super::{
-    Binding, Changeset, Delta, Difference, EditId, GroupText, Landed, OwnWrites, RowId, RowRef, RulesFiles, Side,
-    Stager, Wants, compare, compare_lists, merge,
+    Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, Landed, ListEdit, OwnWrites, RowId,
+    RowRef, RulesFiles, Side, Stager, Wants, compare, merge,
 };
-use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
 use crate::analysis::query::Query;
+use crate::analysis::{Policy, exposure};
 use crate::model::line::RuleLine;
 use crate::model::{Dataset, Failure, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
 
@@ -35,6 +36,7 @@ pub enum Intent {
         group: String,
         lines: Vec<RuleLine>,
     },
+    RemoveMatching(Query),
     /// Takes back whatever is staged for these rows.
     Unstage(Vec<RowRef>),
     Replace {
@@ -42,6 +44,7 @@ pub enum Intent {
         new: PeerSpec,
         among: Among,
         keep_old: bool,
+        in_lists: bool,
     },
     Copy {
         rows: Vec<RowRef>,
@@ -67,6 +70,35 @@ pub enum Intent {
     TagGroup {
         group: String,
         tags: Vec<String>,
+    },
+    Compact {
+        group: String,
+        how: Compaction,
+    },
+    Follow(Box<Follow>),
+    /// The list is given by its ID or its name.
+    EditList {
+        list: String,
+        edit: ListEdit,
+    },
+    /// The target is an instance or an interface.
+    Attach {
+        target: String,
+        attach: Vec<String>,
+        detach: Vec<String>,
+    },
+    Isolate {
+        target: String,
+        allowed: Vec<RuleLine>,
+    },
+    /// In every VPC, unless one is given.
+    Block {
+        net: IpNet,
+        vpc: Option<String>,
+    },
+    Unblock {
+        net: IpNet,
+        vpc: Option<String>,
     },
     Undo(Undo),
     /// Takes back these differences.
@@ -138,7 +170,7 @@ pub struct Staging {
 impl Intent {
     pub fn peers(&self) -> Vec<&PeerSpec> {
         match self {
-            Self::Add { lines, .. } | Self::RemoveLines { lines, .. } => {
+            Self::Add { lines, .. } | Self::RemoveLines { lines, .. } | Self::Isolate { allowed: lines, .. } => {
                 lines.iter().flat_map(|line| &line.peers).collect()
             }
             Self::Edit(_, edit) => edit.line.iter().flat_map(|line| &line.peers).collect(),
@@ -161,7 +193,9 @@ impl Intent {
             Self::Add { group, .. } => {
                 Wants { only_adds: true, ..Wants::to_edit([group]).without(Dataset::Neighbours) }
             }
-            Self::RemoveLines { group, .. } | Self::TagGroup { group, .. } => Wants::to_edit([group]),
+            Self::RemoveLines { group, .. } | Self::TagGroup { group, .. } | Self::Compact { group, .. } => {
+                Wants::to_edit([group])
+            }
             Self::Admit(rules) => {
                 Wants::to_edit(rules.iter().flat_map(|(group, rule)| [Some(group), rule.key.peer.group()]).flatten())
             }
@@ -181,8 +215,16 @@ impl Intent {
             }
             Self::Rewrite(text) => Wants::to_edit([&text.group]),
             Self::Import(files) => files.wants(),
-            Self::Replace { among: Among::Matches(query), .. } if query.needs_usage() => Wants::to_delete(),
-            Self::Replace { .. } | Self::Expire | Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_edit_any(),
+            Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) => {
+                if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() }.with([Dataset::AllEntries])
+            }
+            Self::Expire => Wants::to_edit_any(),
+            Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_compare(),
+            Self::Follow(follow) => follow.wants(),
+            Self::EditList { list, .. } => lists::wants(list),
+            Self::Attach { .. } | Self::Isolate { .. } => attachments::wants(),
+            Self::Block { net, .. } => Wants::to_block(exposure::has_private_part(net)),
+            Self::Unblock { .. } => Wants::to_block(false),
             Self::Fix(_) | Self::DeleteGroup(_) => Wants::to_delete(),
             Self::CreateGroup { name, .. } => Wants::to_edit([name]),
             Self::CloneGroup { source, name, .. } => Wants::to_edit([source, name]),
@@ -240,7 +282,19 @@ impl Intent {
                 rows.iter().for_each(|(group, row)| _ = stager.unstage(group, row));
                 Ok(())
             }
-            Self::Replace { old, new, among, keep_old } => bulk::replace(stager, old, new, among, *keep_old),
+            Self::RemoveMatching(query) => bulk::remove_matching(stager, query),
+            Self::Replace { old, new, among, keep_old, in_lists } => {
+                bulk::replace(stager, old, new, among, *keep_old)?;
+                let [old, new] = [old, new].map(|peer| stager.names().net_of(peer));
+                old.map_or(Ok(()), |old| lists::replace(stager, old, new, *keep_old, *in_lists))
+            }
+            Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how),
+            Self::Follow(follow) => follow.stage(stager),
+            Self::EditList { list, edit } => lists::edit(stager, list, edit),
+            Self::Attach { target, attach, detach } => attachments::change(stager, target, attach, detach),
+            Self::Isolate { target, allowed } => attachments::isolate(stager, target, allowed),
+            Self::Block { net, vpc } => blocks::block(stager, *net, vpc.as_deref()),
+            Self::Unblock { net, vpc } => blocks::unblock(stager, *net, vpc.as_deref()),
             Self::Copy { rows, to } => to.iter().try_for_each(|to| bulk::copy(stager, rows, &stager.group_id(to)?)),
             Self::Rewrite(text) => text.stage(stager),
             Self::Import(files) => files.stage(stager),
@@ -265,14 +319,7 @@ impl Intent {
                 stager.include(&undo.edits(stager.snapshot(), now))
             }
             Self::Restore(differences) => restore(stager, differences),
-            Self::RestoreSnapshot(old) => {
-                let lists: BTreeSet<String> =
-                    compare_lists(old, stager.snapshot()).into_iter().map(|found| found.name).collect();
-                lists
-                    .iter()
-                    .for_each(|name| stager.note(format!("The entries of {name} differ too, and are not restored")));
-                restore(stager, &compare(old, stager.snapshot())?)
-            }
+            Self::RestoreSnapshot(old) => restore(stager, &compare(old, stager.snapshot())?),
             Self::Discard(ids) => {
                 stager.replace_all(stager.changeset().without(|edit| ids.contains(&edit.id())));
                 Ok(())
@@ -304,7 +351,14 @@ fn fix(stager: &mut Stager, group: &GroupId, fix: &Fix) -> Result<(), Problem> {
 }
 
 fn restore(stager: &mut Stager, differences: &[Difference]) -> Result<(), Problem> {
-    let landed: Vec<Landed> = differences.iter().map(|found| found.landed.clone()).collect();
+    let obstacle = |found: &Difference| {
+        let (list, snapshot) = (found.landed.change.resource(), stager.snapshot());
+        let cause = snapshot.prefix_list(list.list()?)?.why_read_only(snapshot.account.as_ref())?;
+        Some(format!("The entries of {} differ too, and are not restored: {cause}", found.name))
+    };
+    let landed: Vec<Landed> =
+        differences.iter().filter(|found| obstacle(found).is_none()).map(|found| found.landed.clone()).collect();
+    BTreeSet::from_iter(differences.iter().filter_map(obstacle)).into_iter().for_each(|note| stager.note(note));
     stager.include(&reversal(&landed, stager.snapshot(), stager.now()))
 }
 

@@ -4,8 +4,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::kinds::{Claim, twin_of};
-use super::{Binding, Change, Changeset, Edit, EditId, GroupOp};
+use super::kinds::{Claim, twin_list, twin_of};
+use super::{Binding, Change, Changeset, Edit, EditId};
 use crate::model::{LiveRule, Problem, RunId, Snapshot, Tags, refuse};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,21 +61,24 @@ pub fn merge(changeset: &Changeset, snapshot: &Snapshot) -> Merged {
 pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl Fn(&Change) -> Option<RunId>) -> Merged {
     let mut merged = Merged::default();
     let mut pending = changeset.clone();
-    for new in changeset.new_groups() {
-        if let Some(real) = twin_of(new, snapshot).filter(|real| real.description == new.description) {
-            pending.take(&new.id, |edit| matches!(edit.change.group_op(), Some(GroupOp::Create(_))));
-            pending = pending.bound(&Binding::new(&new.id, &real.id));
-            merged.notes.push(format!("{} exists now, as {}", new.name, real.id));
-        }
+    let groups = changeset.new_groups().filter_map(|new| {
+        let real = twin_of(new, snapshot).filter(|real| real.description == new.description)?;
+        Some((&new.name, Binding::new(&new.id, &real.id)))
+    });
+    let lists = changeset.new_lists().filter_map(|new| {
+        let real = twin_list(new, snapshot).filter(|real| (real.family, real.size()) == (new.family, new.size()))?;
+        Some((&new.name, Binding::new(&new.id, &real.id)))
+    });
+    for (name, binding) in groups.chain(lists) {
+        pending.take(binding.old.clone(), |edit| edit.change.creates());
+        pending = pending.bound(&binding);
+        merged.notes.push(format!("{name} exists now, as {}", binding.new));
     }
-    let working = pending.with_new_groups(snapshot);
+    let working = pending.with_new_resources(snapshot);
     for (resource, edits) in pending.by_resource() {
         let mut claims: HashMap<Claim, Change> = HashMap::new();
         for edit in edits {
-            let note = |what: &str| {
-                let subject = edit.change.rule().map_or("the group change".to_owned(), |rule| rule.key.to_string());
-                format!("{}: {subject} {what}", working.label_of(resource))
-            };
+            let note = |what: &str| format!("{}: {} {what}", working.label_of(resource), edit.change.subject());
             match edit.change.kind().merge(edits, &working) {
                 Outcome::Done => match done_by(&edit.change) {
                     Some(run) => {
@@ -103,7 +106,7 @@ impl Merged {
     fn claim(&mut self, edit: &Edit, mut changes: Vec<Change>, claims: &mut HashMap<Claim, Change>) {
         let earlier = |change: &Change| change.kind().claims().iter().find_map(|row| claims.get(row));
         if changes.iter().any(|change| earlier(change).is_some_and(|earlier| earlier != change)) {
-            let cause = "an earlier staged edit changes the same rule or tag";
+            let cause = "an earlier staged edit changes the same thing";
             return self.push_conflict(Conflict { edit: edit.clone(), cause, theirs: None, if_mine: Some(changes) });
         }
         changes.retain(|change| earlier(change).is_none());

@@ -1,5 +1,6 @@
 //! The diff engine behind the console and the commands: stage, merge, plan, validate, reverse. Pure.
 
+mod binding;
 mod change;
 mod changeset;
 mod compare;
@@ -19,18 +20,22 @@ mod wants;
 #[cfg(test)]
 mod tests;
 
-pub use change::{Binding, Change, Edit, EditId, Landed, Origin, Verb};
+pub use binding::Binding;
+pub use change::{Change, Edit, EditId, Landed, Origin, Verb};
 pub use changeset::{Changeset, Delta};
-pub use compare::{Difference, EntryDifference, compare, compare_lists, uncompared};
+pub use compare::{Difference, compare, uncompared};
 pub use intent::{Among, Basis, Intent, RuleEdit, RuleRef, Staging, Undo};
-pub use kinds::{GroupOp, RuleOp};
+pub use kinds::{AclChange, AclOp, AttachmentChange, GroupOp, ListOp, RuleOp};
 pub use merge::{Conflict, Merged, Side, merge};
 pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{Call, Fact, Plan, Receipt, Request};
 pub use rows::{Row, RowId, RowRef, Status, rows, search};
 pub use stage::bulk::rows_with_peer;
+pub use stage::compact::Compaction;
 pub use stage::files::{Address, Ask, Declared, Describes, Entry, Place, RulesFiles};
+pub use stage::follow::{Feed, Follow, Follower, Ranges};
 pub use stage::groups::find_vpc;
+pub use stage::lists::ListEdit;
 pub use stage::text::GroupText;
 pub use stage::{Mode, Stager};
 pub use validate::{Assessment, GroupEffect, assess, news};

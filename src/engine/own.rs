@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::merge::merge_holding;
@@ -107,10 +108,26 @@ impl Lag {
         Failure::new(FailureKind::Unsettled, message.unwrap_or_default())
     }
 
-    /// A rule that the read shows only because it lags must not pass for cover.
+    /// What the read shows only because it lags must not pass for cover.
     pub fn cast_doubt(&self, read: &Snapshot, policy: &mut Policy) {
         for (run, group, rule) in self.only_in(read, &self.expected) {
             policy.cast_doubt(group, &rule.key, Doubt::Lagging(run));
+        }
+        for (resource, (run, _)) in &self.lacking {
+            match resource {
+                ResourceId::List(id) => {
+                    let is_gone = |net: &&IpNet| self.expected.prefix_list(id).is_none_or(|list| !list.has(net));
+                    let gone = read.prefix_list(id).into_iter().flat_map(|list| list.nets()).filter(is_gone);
+                    gone.for_each(|net| policy.doubt_entry(id, *net, Doubt::Lagging(*run)));
+                }
+                ResourceId::Interface(id) => {
+                    let is_gone =
+                        |group: &&GroupId| self.expected.interface(id).is_none_or(|eni| !eni.groups.contains(group));
+                    let gone = read.interface(id).into_iter().flat_map(|eni| &eni.groups).filter(is_gone);
+                    policy.attachment_doubts.extend(gone.map(|group| (group.clone(), Doubt::Lagging(*run))));
+                }
+                ResourceId::Group(_) | ResourceId::Acl(_) => {}
+            }
         }
     }
 

@@ -1,15 +1,17 @@
 //! The reverse of what took effect, as an ordinary changeset.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-use super::kinds::creation;
+use super::kinds::{Kind, ListOp, creation, list_creation};
 use super::{Binding, Change, Changeset, Edit, GroupOp, Landed};
-use crate::model::{Group, GroupId, RuleId, Snapshot};
+use crate::model::{Group, GroupId, Known, PrefixList, RuleId, Snapshot};
 
 /// Collects what each kind says of its own changes.
 pub struct Reversal<'a> {
     changeset: Changeset,
-    /// The groups that were created, with what was done to them since.
+    /// The groups and lists that were created, with what was done to them since.
     created: Snapshot,
     recreated: Vec<Binding>,
     unnamed: usize,
@@ -32,9 +34,15 @@ impl Reversal<'_> {
         RuleId::Unnamed(self.unnamed)
     }
 
-    /// Deleting a group takes back whatever else was done to it.
-    pub fn delete_as_left(&mut self, new: &Group) {
-        self.created.insert(new.clone());
+    /// Deleting what was created takes back whatever else was done to it.
+    pub fn delete_as_left(&mut self, creation: &dyn Kind) {
+        creation.land(None, &mut self.created);
+    }
+
+    pub fn recreate_list(&mut self, image: &PrefixList) {
+        let (blank, edits) = list_creation(image, self.snapshot, self.now);
+        edits.edits().for_each(|edit| self.changeset.push(edit.clone()));
+        self.recreated.push(Binding::new(&image.id, &blank));
     }
 
     pub fn recreate(&mut self, image: &Group) {
@@ -51,16 +59,24 @@ impl Reversal<'_> {
 
 /// `landed` is in the order in which it took effect.
 pub fn reversal(landed: &[Landed], snapshot: &Snapshot, now: Timestamp) -> Changeset {
-    let (changeset, created, recreated) = Default::default();
+    let (changeset, recreated) = Default::default();
+    let created = Snapshot { prefix_lists: Known::Read(Arc::default()), ..Snapshot::default() };
     let mut reversal = Reversal { changeset, created, recreated, unnamed: 0, snapshot, now };
     for Landed { change, rule_id } in landed {
-        if change.resource().group().is_some_and(|group| reversal.created.group(group).is_some()) {
+        let (resource, created) = (change.resource(), &reversal.created);
+        if resource.group().and_then(|id| created.group(id)).is_some()
+            || resource.list().and_then(|id| created.prefix_list(id)).is_some()
+        {
             change.kind().land(rule_id.as_ref(), &mut reversal.created);
         } else {
             change.kind().reverse(rule_id.as_ref(), &mut reversal);
         }
     }
-    for group in std::mem::take(&mut reversal.created).groups() {
+    let created = std::mem::take(&mut reversal.created);
+    for list in created.lists() {
+        reversal.push(Some(Change::of_list(&list.id, ListOp::Delete(ListOp::image(list)))));
+    }
+    for group in created.groups() {
         reversal.push(Some(Change::of_group(&group.id, GroupOp::Delete(Box::new(group.clone())))));
     }
     reversal.recreated.iter().fold(reversal.changeset, |changeset, binding| changeset.bound(binding))

@@ -6,11 +6,13 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::Timestamp;
 
 use super::reversal::reversal;
-use super::validate::{ACCESS_GAP, OVER_QUOTA};
-use super::{Binding, Change, Changeset, Edit, GroupOp, Lag, Landed, Merged, Plan, RuleOp, Wants, assess, merge};
+use super::validate::{ACCESS_GAP, LIST_FULL, OVER_QUOTA};
+use super::{Binding, Change, Changeset, Edit, Lag, Landed, ListOp, Merged, Plan, RuleOp, Verb, Wants, assess, merge};
 use crate::analysis::access::{Access, Doubt, Grant, Remainder, Tenure, company};
+use crate::analysis::passage::{self, Via};
 use crate::analysis::{Finding, Policy, Severity, quota};
-use crate::model::{Family, GroupId, ResourceId, Rule, RuleId, Snapshot};
+use crate::model::text::some_of;
+use crate::model::{Family, GroupId, Peer, ResourceId, Rule, RuleId, RuleKey, Snapshot};
 
 /// The code of the danger that a revert would cut traffic for a moment.
 pub const GAP: &str = "revert-gap";
@@ -30,31 +32,50 @@ pub fn foresee(plan: &Plan, snapshot: &Snapshot, policy: &Policy, now: Timestamp
     let mut after = snapshot.clone();
     effects().for_each(|change| change.kind().land(None, &mut after));
     let landed: Vec<Landed> = effects().map(|change| Landed { change: change.clone(), rule_id: None }).collect();
-    // A new group goes as a whole.
-    let back = reversal(&landed, &after, now).only(|edit| !matches!(edit.change.group_op(), Some(GroupOp::Delete(_))));
+    // A new group or list goes as a whole.
+    let back = reversal(&landed, &after, now).only(|edit| !edit.change.deletes());
     let back = merge(&back, &after).clean();
-    let message = "the group is full, so the revert would take this out before it puts the old rule back: \
-                   a gap in which traffic is cut";
     let gaps = Plan::new(&back, &after, policy).gaps;
-    let dangers = gaps.iter().map(|(group, rule)| Finding::new(Severity::Danger, GAP, group, message).on(rule));
-
+    let danger = |(resource, rule): &(ResourceId, Rule)| {
+        let cause = match resource {
+            ResourceId::Group(_) => {
+                "the group is full, so the revert would take this out before it puts the old rule back"
+            }
+            _ => "the revert would take this away before it brings back what it replaced",
+        };
+        Finding::new(Severity::Danger, GAP, resource.clone(), format!("{cause}: a gap in which traffic is cut"))
+            .on(rule)
+    };
+    let dangers = gaps.iter().map(danger);
     let mut relied = Vec::new();
-    for id in effects().filter_map(|change| Some(change.rule_op()?.0)).collect::<BTreeSet<_>>() {
-        let Some(group) = snapshot.group(id) else { continue };
-        let neighbours: BTreeSet<&GroupId> = company(id, snapshot).into_keys().flatten().chain([id]).collect();
-        let access = Access::through(neighbours, snapshot, policy);
-        for new in effects().filter_map(Change::rule_op).filter(|(own, _)| *own == id).filter_map(|(_, op)| op.after())
+    for resource in effects().map(Change::resource).collect::<BTreeSet<_>>() {
+        for gained in passage::only_in(&resource, &after, snapshot)
+            .iter()
+            .filter(|gained| !gained.group.id.is_staged() || gained.via != Via::Whole)
         {
-            let whole = Remainder::whole(&new.key, group, snapshot);
-            let shares = |grant: &&Grant| whole.meets(&Remainder::whole(&grant.live.rule.key, grant.group, snapshot));
-            let shared =
-                access.towards(new.key.direction).filter(|grant| grant.tenure == Tenure::Lasting).filter(shares);
-            relied.extend(shared.map(|grant| (grant.group.id.clone(), grant.live.rule.clone())));
+            let groups: BTreeSet<GroupId> = gained.places(&after, [snapshot]).into_iter().flatten().flatten().collect();
+            relied.extend(shared_with(gained.traffic(&after), &Access::through(&groups, snapshot, policy), snapshot));
         }
     }
     relied.sort_by(|a, b| (&a.0, &a.1.key).cmp(&(&b.0, &b.1.key)));
     relied.dedup();
     (Outlook { relied, has_gap: !gaps.is_empty() }, dangers.collect())
+}
+
+/// The lasting rules that admit some of the traffic. An entry of a list can go by itself, so it counts as a rule too.
+fn shared_with(traffic: Remainder, access: &Access, snapshot: &Snapshot) -> Vec<(GroupId, Rule)> {
+    let mut shared = Vec::new();
+    for Grant { group, live, .. } in access.towards(traffic.direction).filter(|grant| grant.tenure == Tenure::Lasting) {
+        let meets = |rule: &Rule| traffic.meets(&Remainder::whole(&rule.key, group, snapshot));
+        if meets(&live.rule) {
+            let key = &live.rule.key;
+            let nets = key.peer.prefix_list().and(snapshot.nets_of(&key.peer)).unwrap_or_default();
+            let entries =
+                nets.iter().map(|net| Rule::new(RuleKey { peer: Peer::Net(*net), ..key.clone() })).filter(meets);
+            shared.extend(entries.chain([live.rule.clone()]).map(|rule| (group.id.clone(), rule)));
+        }
+    }
+    shared
 }
 
 /// What the journals tell of a run that is to be reverted.
@@ -94,20 +115,23 @@ struct Draft<'a> {
 
 impl Draft<'_> {
     fn skip(&mut self, edit: &Edit, cause: &str) {
-        let rule = edit.change.rule().map(|rule| format!("{}: ", rule.key)).unwrap_or_default();
-        self.skipped.push(format!("{}: {rule}{cause}", self.snapshot.label_of(&edit.change.resource())));
+        let subject =
+            if edit.change.group_op().is_some() { String::new() } else { format!("{}: ", edit.change.subject()) };
+        self.skipped.push(format!("{}: {subject}{cause}", self.snapshot.label_of(&edit.change.resource())));
         self.edits = self.edits.without(|other| other.id() == edit.id());
     }
 
-    /// Leaves the rule that an edit starts from, and still brings back the one that it would turn into.
+    /// Leaves what an edit would take away, and still brings back what it would add.
     fn keep(&mut self, edit: &Edit, cause: &str) {
-        let Some((group, op)) = edit.change.rule_op() else { return };
-        let kept = op.before().map(|before| before.rule.key.to_string()).unwrap_or_default();
-        self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.group_label(group)));
-        self.edits.take(group, |other| other.id() == edit.id());
-        if let Some(old) = op.arrival() {
-            self.edits.push(edit.revised(Change::of_rule(group, RuleOp::Add(old.tagged(old.tags.settable())))));
-        }
+        let (change, resource) = (&edit.change, edit.change.resource());
+        let kept = match (change.before(), change.attachment()) {
+            (Some(before), _) => before.rule.key.to_string(),
+            (_, Some(moved)) => some_of(moved.detached().map(|group| self.snapshot.group_label(group)), 5),
+            _ => change.subject(),
+        };
+        self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.label_of(&resource)));
+        self.edits.take(resource, |other| other.id() == edit.id());
+        change.kind().without_withdrawal().into_iter().for_each(|rest| self.edits.push(edit.revised(rest)));
     }
 
     fn find(&self, resource: &ResourceId, is_wanted: impl Fn(&Edit) -> bool) -> Option<Edit> {
@@ -131,7 +155,7 @@ impl Revert {
 
     pub fn plan(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Possible {
         let merged = merge(&self.reversal(snapshot, now), snapshot);
-        let working = merged.changeset.with_new_groups(snapshot);
+        let working = merged.changeset.with_new_resources(snapshot);
         let mut draft = Draft {
             edits: merged.changeset.clone(),
             skipped: Vec::new(),
@@ -143,6 +167,7 @@ impl Revert {
         // Each edit that is left out can put another in question.
         while self.skip_impossible(&mut draft)
             || self.keep_relied(&mut draft, policy, now)
+            || self.keep_across_kinds(&mut draft, policy, now)
             || self.avoid_dangers(&mut draft, policy, now)
         {}
         draft.crowded.extend(self.wanted_by_later_runs(&draft, policy));
@@ -180,7 +205,19 @@ impl Revert {
         };
         let arrivals =
             draft.edits.changes().filter_map(Change::rule_op).filter_map(|(id, op)| Some((id, op.arrival()?)));
-        arrivals.filter(|(id, new)| is_tight(id, new)).map(|(id, _)| id.into()).collect()
+        // A later run may have to put entries back too.
+        let has_lost_entries = |list: &ResourceId| {
+            self.since
+                .iter()
+                .any(|later| later.resource() == *list && later.list_op().and_then(ListOp::removed).is_some())
+        };
+        let lists = draft
+            .edits
+            .changes()
+            .filter(|change| change.list_op().is_some())
+            .map(Change::resource)
+            .filter(has_lost_entries);
+        arrivals.filter(|(id, new)| is_tight(id, new)).map(|(id, _)| id.into()).chain(lists).collect()
     }
 
     /// A rule that someone removed and then added again is theirs, however like the run's it is.
@@ -209,6 +246,10 @@ impl Revert {
             if is_new && peer.is_some_and(|peer| snapshot.lacks(peer)) {
                 return Some("its peer group is gone");
             }
+            let list = edit.change.after().and_then(|rule| rule.key.peer.prefix_list());
+            if is_new && list.is_some_and(|list| snapshot.lacks_list(list)) {
+                return Some("its prefix list is gone");
+            }
             let is_part = |refused: &Change| {
                 refused.resource() == edit.change.resource()
                     && edit.change.rule().is_some() == refused.rule().is_some()
@@ -224,9 +265,8 @@ impl Revert {
     /// The rules from before the run whose traffic must flow on, each with whether the run itself took it away.
     fn baseline(&self, edits: &Changeset, now: Timestamp) -> Vec<(GroupId, Rule, bool)> {
         let coming_back = self.landed.iter().filter_map(|landed| {
-            let Some(GroupOp::Delete(old)) = landed.change.group_op() else { return None };
-            let new = edits.new_groups().find(|new| new.is_namesake_of(old))?;
-            Some(Binding::new(&old.id, &new.id))
+            let new = edits.changes().find(|new| new.remakes(&landed.change))?;
+            Some(Binding::new(landed.change.resource(), new.resource()))
         });
         let bindings: Vec<Binding> = self.remade.iter().cloned().chain(coming_back).collect();
         let taken = self.landed.iter().filter_map(|landed| landed.change.rule_op());
@@ -239,7 +279,9 @@ impl Revert {
         };
         let was_given_up = |group: &GroupId, rule: &Rule| {
             let mut since = self.since.iter().filter_map(Change::rule_op);
+            let mut entries = self.since.iter().filter_map(|later| later.list_op()?.removed());
             since.any(|(own, op)| own == group && op.departure().is_some_and(|gone| gone.rule.key == rule.key))
+                || entries.any(|entry| rule.key.peer == Peer::Net(entry.net))
         };
         let all = taken.chain(self.outlook.relied.iter().map(|(group, rule)| (group, rule, false))).map(bind);
         all.filter(|(group, rule, _)| !rule.is_overdue(now) && !was_given_up(group, rule)).collect()
@@ -275,29 +317,67 @@ impl Revert {
         found.map(|(edit, (_, old, _))| draft.keep(&edit, &cause(old))).is_some()
     }
 
+    /// The same where entries or attachments play a part. It sets what is possible against how things were.
+    fn keep_across_kinds(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
+        let (snapshot, whole) = (draft.snapshot, merge(&self.reversal(draft.snapshot, now), draft.snapshot).changeset);
+        if whole.changes().all(|change| change.resource().group().is_some()) {
+            return false;
+        }
+        let (after, moved, mut as_it_was) =
+            (draft.edits.projected(snapshot), whole.moved_interfaces(), whole.projected(snapshot));
+        for (group, rule, _) in self.baseline(&draft.edits, now) {
+            Change::of_rule(&group, RuleOp::Add(rule)).kind().land(None, &mut as_it_was);
+        }
+        let is_relied_on = |edit: &&Edit| {
+            let mut without = snapshot.clone();
+            edit.change.kind().land(None, &mut without);
+            let lost = passage::only_in(&edit.change.resource(), snapshot, &without);
+            lost.iter().any(|lost| lost.is_missed(snapshot, [&after, &as_it_was], &moved, policy))
+        };
+        let takes_away = |edit: &&Edit| edit.change.verb() != Verb::Add && !edit.change.resource().is_staged();
+        let found = draft.edits.edits().filter(takes_away).find(is_relied_on).cloned();
+        found.map(|edit| draft.keep(&edit, "traffic that was admitted before the run now relies on it")).is_some()
+    }
+
     /// Nobody can consent, so what would be refused, or has a gap that the run's review did not name, is left out.
     fn avoid_dangers(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
         let merged = Merged { changeset: draft.edits.clone(), ..Merged::default() };
         for Finding { severity, code, resource, rule, message } in assess(&merged, draft.snapshot, policy, now).findings
         {
             if code == ACCESS_GAP && !self.outlook.has_gap {
-                let edit =
-                    draft.find(&resource, |edit| edit.change.before().map(|before| &before.rule) == rule.as_ref());
+                let takes_it_away = |edit: &Edit| match resource {
+                    ResourceId::Group(_) => edit.change.before().map(|before| &before.rule) == rule.as_ref(),
+                    ResourceId::List(_) => edit.change.verb() == Verb::Remove,
+                    _ => edit.change.verb() != Verb::Add,
+                };
+                let edit = draft.find(&resource, takes_it_away);
                 if let Some(edit) = edit {
+                    let cause = match resource {
+                        ResourceId::Group(_) => {
+                            "the group has filled up, and making room would cut its traffic for a moment"
+                        }
+                        _ => "taking it away would cut traffic for a moment",
+                    };
                     draft.crowded.insert(resource);
-                    draft.keep(&edit, "the group has filled up, and making room would cut its traffic for a moment");
+                    draft.keep(&edit, cause);
                     return true;
                 }
             }
             let edit = match code {
                 OVER_QUOTA => draft.find(&resource, |edit| overfills(edit, &merged.changeset, draft.snapshot, policy)),
+                LIST_FULL => {
+                    let shrinks = |edit: &Edit| matches!(edit.change.list_op(), Some(ListOp::Resize { before, after }) if after < before);
+                    draft
+                        .find(&resource, shrinks)
+                        .or_else(|| draft.find(&resource, |edit| edit.change.verb() == Verb::Add))
+                }
                 _ if severity == Severity::Error => {
                     draft.find(&resource, |edit| rule.is_none() || edit.change.rule() == rule.as_ref())
                 }
                 _ => None,
             };
             if let Some(edit) = edit {
-                draft.crowded.extend((code == OVER_QUOTA).then_some(resource));
+                draft.crowded.extend([OVER_QUOTA, LIST_FULL].contains(&code).then_some(resource));
                 draft.skip(&edit, &message);
                 return true;
             }

@@ -6,7 +6,7 @@ use super::{Change, Changeset, Verb};
 use crate::analysis::coverage::Interval;
 use crate::analysis::query::Query;
 use crate::model::line::RuleLine;
-use crate::model::{Dataset, Group, GroupId, LiveRule, Peer, PeerSpec, RuleId, RuleKey, possible_names};
+use crate::model::{Dataset, Group, GroupId, InterfaceId, LiveRule, Peer, PeerSpec, RuleId, RuleKey, possible_names};
 
 /// The groups to read with their rules.
 #[derive(Clone, Debug)]
@@ -29,7 +29,12 @@ pub struct Wants {
     pub rules: BTreeSet<RuleId>,
     /// These groups and prefix lists, by ID or name, to use as peers.
     pub peers: BTreeSet<String>,
+    /// These prefix lists, by ID or name, to change: with their entries, and once they are at rest.
+    pub lists: BTreeSet<String>,
+    pub interfaces: BTreeSet<InterfaceId>,
     pub datasets: BTreeSet<Dataset>,
+    /// The datasets without which the read fails.
+    pub needed: BTreeSet<Dataset>,
     /// Interfaces can only make an addition matter less, so it does not wait for a long list of them.
     pub only_adds: bool,
     /// These and nothing else are to be added, and at once. See [`Self::can_do_with_listed`].
@@ -43,7 +48,7 @@ impl Wants {
     }
 
     pub fn everything() -> Self {
-        Self::to_delete().with([Dataset::Acls])
+        Self::to_delete().with([Dataset::Acls, Dataset::AclQuota, Dataset::AllEntries])
     }
 
     pub fn groups<T: ToString>(words: impl IntoIterator<Item = T>) -> Self {
@@ -62,6 +67,18 @@ impl Wants {
     /// Whatever could hold on to a group.
     pub fn to_delete() -> Self {
         Self::to_edit_any().with(Dataset::USAGE)
+    }
+
+    /// Only the rules tell which private space beyond the VPCs is in use.
+    pub fn to_block(is_private: bool) -> Self {
+        let mut wants = if is_private { Self::rules().with(Dataset::NAMES) } else { Self::default() };
+        wants.need(Dataset::Acls);
+        wants.with([Dataset::Vpcs, Dataset::AclQuota])
+    }
+
+    /// All that two snapshots can differ in.
+    pub fn to_compare() -> Self {
+        Self::to_edit_any().with([Dataset::Acls, Dataset::AllEntries])
     }
 
     pub fn to_check(changeset: &Changeset) -> Self {
@@ -110,13 +127,8 @@ impl Wants {
     /// Only what shows whether these changes were made.
     pub fn to_see<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Self {
         let mut wants = Self::default();
-        for change in changes {
-            match (change.group_op(), change.resource()) {
-                (Some(super::GroupOp::Delete(image)), _) => wants.add_id(&image.id),
-                _ => change.kind().want(&mut wants),
-            }
-        }
-        Self { groups: wants.groups, ..Self::default() }
+        changes.into_iter().for_each(|change| change.kind().want_seen(&mut wants));
+        wants
     }
 
     pub fn to_answer(query: &Query) -> Self {
@@ -156,7 +168,10 @@ impl Wants {
         }
         self.rules.extend(other.rules);
         self.peers.extend(other.peers);
+        self.lists.extend(other.lists);
+        self.interfaces.extend(other.interfaces);
         self.datasets.extend(other.datasets);
+        self.needed.extend(other.needed);
     }
 
     pub fn add_group(&mut self, word: &str) {
@@ -172,9 +187,24 @@ impl Wants {
     }
 
     pub fn add_peer(&mut self, peer: &Peer) {
-        if peer.prefix_list().is_some() || peer.group().is_some_and(|id| !id.is_staged()) {
+        if peer.resource().is_some_and(|named| !named.is_staged()) {
             self.peers.insert(peer.to_string());
         }
+    }
+
+    pub fn add_list(&mut self, word: &str) {
+        self.lists.insert(word.to_owned());
+        self.need(Dataset::PrefixLists);
+    }
+
+    pub fn add_interface(&mut self, interface: &InterfaceId) {
+        self.interfaces.insert(interface.clone());
+        self.need(Dataset::Interfaces);
+    }
+
+    pub fn need(&mut self, dataset: Dataset) {
+        self.datasets.insert(dataset);
+        self.needed.insert(dataset);
     }
 
     pub fn has(&self, dataset: Dataset) -> bool {

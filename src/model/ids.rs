@@ -29,15 +29,22 @@ macro_rules! identifiers {
     )*};
 }
 
-identifiers!(AccountId, PrefixListId, VpcId);
+identifiers!(AccountId, AclId, InterfaceId, PrefixListId, VpcId);
 
 /// How files and payloads spell the start of an ID that AWS has not given.
 const BLANK: &str = "new-";
+const BLANK_LIST: &str = "newlist-";
 
 fn aws_id(text: &str, prefix: &str) -> Option<String> {
     let text = text.to_ascii_lowercase();
     let digits = text.strip_prefix(prefix)?;
     ((8..=17).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(text)
+}
+
+/// Reads as the name, and needs no escaping in a request body. `seed` tells like names apart.
+fn blank(start: &str, name: &str, seed: u64) -> String {
+    let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+    format!("{start}{}-{:08x}", letters.take(24).collect::<String>(), seed & 0xffff_ffff)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,10 +64,8 @@ impl GroupId {
         aws_id(text, "sg-").map(Self::new)
     }
 
-    /// Reads as the group's name, and needs no escaping in a request body. `seed` tells like names apart.
     pub fn staged(name: &str, seed: u64) -> Self {
-        let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
-        Self::new(format!("{BLANK}{}-{:08x}", letters.take(24).collect::<String>(), seed & 0xffff_ffff))
+        Self::new(blank(BLANK, name, seed))
     }
 
     pub fn is_staged(&self) -> bool {
@@ -141,6 +146,14 @@ impl PrefixListId {
     pub fn parse(text: &str) -> Option<Self> {
         aws_id(text, "pl-").map(Self::new)
     }
+
+    pub fn staged(name: &str, seed: u64) -> Self {
+        Self::new(blank(BLANK_LIST, name, seed))
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.0.starts_with(BLANK_LIST)
+    }
 }
 
 impl AccountId {
@@ -153,22 +166,39 @@ impl AccountId {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ResourceId {
     Group(GroupId),
+    List(PrefixListId),
+    Interface(InterfaceId),
+    Acl(AclId),
 }
 
 impl ResourceId {
     pub fn group(&self) -> Option<&GroupId> {
+        if let Self::Group(id) = self { Some(id) } else { None }
+    }
+
+    pub fn list(&self) -> Option<&PrefixListId> {
+        if let Self::List(id) = self { Some(id) } else { None }
+    }
+
+    pub fn noun(&self) -> &'static str {
         match self {
-            Self::Group(id) => Some(id),
+            Self::Group(_) => "group",
+            Self::List(_) => "list",
+            Self::Interface(_) => "interface",
+            Self::Acl(_) => "ACL",
         }
     }
 
     pub fn is_staged(&self) -> bool {
-        self.group().is_some_and(GroupId::is_staged)
+        self.group().is_some_and(GroupId::is_staged) || self.list().is_some_and(PrefixListId::is_staged)
     }
 
     pub fn as_str(&self) -> &str {
         match self {
             Self::Group(id) => id.as_str(),
+            Self::List(id) => id.as_str(),
+            Self::Interface(id) => id.as_str(),
+            Self::Acl(id) => id.as_str(),
         }
     }
 }
@@ -179,11 +209,17 @@ impl Default for ResourceId {
     }
 }
 
-impl From<&GroupId> for ResourceId {
-    fn from(id: &GroupId) -> Self {
-        Self::Group(id.clone())
-    }
+macro_rules! resources {
+    ($($id:ident => $variant:ident),*) => {$(
+        impl From<&$id> for ResourceId {
+            fn from(id: &$id) -> Self {
+                Self::$variant(id.clone())
+            }
+        }
+    )*};
 }
+
+resources!(GroupId => Group, PrefixListId => List, InterfaceId => Interface, AclId => Acl);
 
 impl fmt::Display for ResourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

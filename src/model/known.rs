@@ -19,6 +19,10 @@ impl<T> Known<T> {
         if let Self::Read(value) = self { Some(value) } else { None }
     }
 
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        if let Self::Read(value) = self { Some(value) } else { None }
+    }
+
     pub fn is_read(&self) -> bool {
         self.get().is_some()
     }
@@ -60,26 +64,32 @@ pub enum Dataset {
     Vpcs,
     /// With the entries of those in use.
     PrefixLists,
+    /// The entries of every list that is not AWS's.
+    AllEntries,
     Quota,
     /// With the names of their instances.
     Interfaces,
     /// The rules of the other groups on those interfaces.
     Neighbours,
     RemoteUses,
+    LaunchTemplates,
     Acls,
+    AclQuota,
 }
 
 impl Dataset {
     /// What it takes to show peers and VPCs by name, and to weigh rules.
     pub const NAMES: [Dataset; 3] = [Self::Vpcs, Self::PrefixLists, Self::Quota];
     /// What it takes to call a group unused.
-    pub const USAGE: [Dataset; 2] = [Self::Interfaces, Self::RemoteUses];
+    pub const USAGE: [Dataset; 3] = [Self::Interfaces, Self::RemoteUses, Self::LaunchTemplates];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Vpcs => "VPC names",
             Self::PrefixLists => "prefix lists",
-            Self::Quota => "quotas",
+            Self::AllEntries => "the entries of some prefix lists",
+            Self::Quota | Self::AclQuota => "quotas",
+            Self::LaunchTemplates => "launch templates",
             Self::Interfaces => "network interfaces",
             Self::Neighbours => "the rules of other groups",
             Self::RemoteUses => "references from other VPCs",

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use super::text::suggestion;
 use super::{
     AccountId, Direction, Group, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
@@ -117,6 +119,15 @@ impl Names<'_> {
         };
         let owner = peer.group().and_then(|id| self.snapshot.group(id)?.owner.clone());
         Ok((peer, owner.filter(|owner| group.owner.as_ref().is_some_and(|own| own != owner))))
+    }
+
+    /// The range that a peer is, if it is one.
+    pub fn net_of(&self, spec: &PeerSpec) -> Option<IpNet> {
+        match spec {
+            PeerSpec::Known(Peer::Net(net), _) => Some(*net),
+            PeerSpec::MyIp => self.my_ip.map(IpNet::from),
+            _ => None,
+        }
     }
 
     fn named(&self, name: &str, group: &Group) -> Result<Peer, Problem> {

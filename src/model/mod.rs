@@ -1,11 +1,13 @@
 //! What a rule, a group and an account are, and how a rule is written. No I/O.
 
+mod acl;
 mod failure;
 mod group;
 mod group_map;
 mod ids;
 mod known;
 pub mod line;
+mod list;
 mod network;
 mod pacing;
 mod peer;
@@ -13,6 +15,7 @@ mod problem;
 mod rule;
 mod site;
 mod snapshot;
+mod surroundings;
 mod tags;
 pub mod text;
 pub mod time;
@@ -22,12 +25,14 @@ pub mod traffic_syntax;
 #[cfg(test)]
 mod tests;
 
+pub use acl::{Acl, AclEntry};
 pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Lack};
 pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
-pub use ids::{AccountId, GroupId, PrefixListId, ResourceId, RuleId, RunId, VpcId};
+pub use ids::{AccountId, AclId, GroupId, InterfaceId, PrefixListId, ResourceId, RuleId, RunId, VpcId};
 pub use known::{Dataset, Known};
-pub use network::{Acl, AclEntry, Interface, Interfaces, PrefixList, RemoteUse, Vpc};
+pub use list::{ListEntry, ListState, PrefixList};
+pub use network::{Interface, Interfaces, LaunchTemplate, RemoteUse, Vpc};
 pub use pacing::{Now, Pacing, Patience};
 pub use peer::{Family, Peer, PeerKind, PeerSpec};
 pub use problem::Problem;
@@ -35,5 +40,5 @@ pub(crate) use problem::refuse;
 pub use rule::{Direction, LiveRule, Rule, RuleKey, WireRule};
 pub use site::{Site, regions};
 pub use snapshot::{Extent, Snapshot};
-pub use tags::{EXPIRES_TAG, Tags};
+pub use tags::{EXPIRES_TAG, FOLLOWS_TAG, Tags};
 pub use traffic::{Icmp, Ports, Traffic};

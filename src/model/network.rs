@@ -1,11 +1,12 @@
-//! What surrounds the groups: VPCs, prefix lists, interfaces and network ACLs. sgtui only reads these.
+//! What surrounds the groups: VPCs, interfaces, and whatever else holds on to a group.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Direction, Family, GroupId, Known, PrefixListId, Traffic, VpcId};
+use super::{GroupId, InterfaceId, Peer, VpcId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vpc {
@@ -15,19 +16,12 @@ pub struct Vpc {
     pub is_default: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PrefixList {
-    pub id: PrefixListId,
-    pub name: String,
-    pub family: Family,
-    /// Absent on the lists that AWS manages.
-    pub max_entries: Option<u32>,
-    pub entries: Known<Vec<IpNet>>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Interface {
-    pub id: String,
+    pub id: InterfaceId,
+    pub vpc: Option<VpcId>,
+    /// EC2 says that a service made it, and keeps it.
+    pub is_managed: bool,
     /// EC2's `InterfaceType`.
     pub kind: String,
     pub description: String,
@@ -70,6 +64,43 @@ impl Interface {
         }
     }
 
+    /// If only a service can change its groups, the way to do that.
+    pub fn managed_through(&self) -> Option<&'static str> {
+        const WAYS: [(&str, &str); 12] = [
+            ("ELB ", "the load balancer (SetSecurityGroups)"),
+            ("AWS Lambda", "the function (UpdateFunctionConfiguration)"),
+            ("lambda", "the function (UpdateFunctionConfiguration)"),
+            ("RDSNetworkInterface", "the database (ModifyDBInstance or ModifyDBCluster)"),
+            ("RedshiftNetworkInterface", "the Redshift cluster (ModifyCluster)"),
+            ("ElastiCache", "the cache (ModifyCacheCluster or ModifyReplicationGroup)"),
+            ("arn:aws:ecs:", "the ECS service (UpdateService), for its new tasks"),
+            ("Amazon EKS", "the EKS cluster (UpdateClusterConfig)"),
+            ("ES ", "the OpenSearch domain (UpdateDomainConfig)"),
+            ("EFS mount target", "the mount target (ModifyMountTargetSecurityGroups)"),
+            ("VPC Endpoint", "the endpoint (ModifyVpcEndpoint)"),
+            ("ClientVPN", "the Client VPN endpoint (ApplySecurityGroupsToClientVpnTargetNetwork)"),
+        ];
+        let way = WAYS.iter().find(|(mark, _)| self.description.starts_with(mark) || self.kind == *mark);
+        let is_plain = ["", "interface", "efa"].contains(&self.kind.as_str()) && !self.is_managed;
+        // Anyone can write a description, so on an instance's own interface it proves nothing.
+        let is_own = is_plain && (way.is_none() || self.instance.is_some());
+        (!is_own).then(|| way.map_or("the service that made it", |(_, way)| *way))
+    }
+
+    /// Its instance's, and its own.
+    pub fn ids(&self) -> String {
+        self.instance.as_ref().map_or(self.id.to_string(), |instance| format!("{instance} {}", self.id))
+    }
+
+    pub fn is_behind(&self, peer: &Peer) -> bool {
+        peer.group().is_some_and(|group| self.groups.contains(group))
+    }
+
+    /// The addresses that a rule admits by naming one of its groups.
+    pub fn private_nets(&self) -> Vec<IpNet> {
+        self.addresses.iter().copied().map(IpNet::from).chain(self.prefixes.iter().copied()).collect()
+    }
+
     /// Whatever the rules are.
     pub fn tracks_every_flow(&self) -> bool {
         ["network_load_balancer", "nat_gateway", "natGateway", "vpc_endpoint", "lambda", "global_accelerator_managed"]
@@ -110,26 +141,52 @@ impl Interfaces {
         &self.all
     }
 
+    fn place_of(&self, id: &InterfaceId) -> Option<usize> {
+        self.all.binary_search_by(|interface| interface.id.cmp(id)).ok()
+    }
+
+    pub fn get(&self, id: &InterfaceId) -> Option<&Interface> {
+        self.place_of(id).map(|index| &self.all[index])
+    }
+
+    /// Whether it is known not to exist, rather than just not read.
+    pub fn lacks(&self, id: &InterfaceId) -> bool {
+        self.only_of.is_none() && self.get(id).is_none()
+    }
+
     pub fn of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
-        let was_read = self.only_of.as_ref().is_none_or(|groups| groups.contains(group));
+        let was_read = group.is_staged() || self.only_of.as_ref().is_none_or(|groups| groups.contains(group));
         was_read.then(|| self.by_group.get(group).into_iter().flatten().map(|&index| &self.all[index]).collect())
+    }
+
+    pub fn set_groups(&mut self, id: &InterfaceId, groups: Vec<GroupId>) {
+        let Some(index) = self.place_of(id) else { return };
+        for old in &self.all[index].groups {
+            self.by_group.entry(old.clone()).or_default().retain(|other| *other != index);
+        }
+        for new in &groups {
+            let members = self.by_group.entry(new.clone()).or_default();
+            members.insert(members.partition_point(|other| *other < index), index);
+        }
+        self.all[index].groups = groups;
     }
 }
 
+/// The latest or the default version of a launch template. EC2 lets a group that it names be deleted, and the next
+/// launch fails.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Acl {
+pub struct LaunchTemplate {
     pub id: String,
-    pub subnets: Vec<String>,
-    pub entries: Vec<AclEntry>,
+    pub name: String,
+    pub version: i64,
+    /// Each by its ID or its name.
+    pub groups: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AclEntry {
-    pub number: i32,
-    pub direction: Direction,
-    pub allows: bool,
-    pub traffic: Traffic,
-    pub net: IpNet,
+impl fmt::Display for LaunchTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}) version {}", self.name, self.id, self.version)
+    }
 }
 
 /// Another VPC's hold on a group.

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use smol_str::SmolStr;
 
-use super::{AccountId, GroupId, PrefixListId, Problem, refuse};
+use super::{AccountId, GroupId, PrefixListId, Problem, ResourceId, refuse};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Peer {
@@ -18,8 +18,9 @@ pub enum Peer {
     Unreadable(SmolStr),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Family {
+    #[default]
     V4,
     V6,
 }
@@ -63,6 +64,11 @@ impl Peer {
 
     pub fn prefix_list(&self) -> Option<&PrefixListId> {
         if let Self::PrefixList(id) = self { Some(id) } else { None }
+    }
+
+    /// The group or the list that it names.
+    pub fn resource(&self) -> Option<ResourceId> {
+        self.group().map(Into::into).or(self.prefix_list().map(Into::into))
     }
 }
 

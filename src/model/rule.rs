@@ -170,7 +170,9 @@ impl WireRule<'_> {
         let net = self.peer.parse::<IpNet>().ok();
         let peer = match net {
             Some(net) => Some(Peer::Net(net.trunc())),
-            None if self.peer.starts_with("pl-") => Some(Peer::PrefixList(PrefixListId::new(self.peer))),
+            None if self.peer.starts_with("pl-") || PrefixListId::new(self.peer).is_staged() => {
+                Some(Peer::PrefixList(PrefixListId::new(self.peer)))
+            }
             None => Some(GroupId::new(self.peer))
                 .filter(|id| id.as_str().starts_with("sg-") || id.is_staged())
                 .map(Peer::Group),

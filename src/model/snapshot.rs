@@ -1,17 +1,17 @@
 //! Everything read from one account and region.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::group_map::qualified_readings;
-use super::text::{equals_ignoring_case, some_of, suggestion};
+use super::text::{some_of, suggestion};
 use super::{
-    AccountId, Acl, Dataset, Family, Group, GroupId, GroupMap, Interface, Interfaces, Known, LiveRule, Peer,
-    PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
+    AccountId, Acl, AclEntry, Dataset, Family, Group, GroupId, GroupMap, Interfaces, Known, LaunchTemplate, LiveRule,
+    Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -47,11 +47,18 @@ pub struct Snapshot {
     /// The Name tags, by instance ID.
     pub instance_names: Known<Arc<BTreeMap<String, String>>>,
     pub acls: Known<Arc<Vec<Acl>>>,
+    /// Entries per ACL and direction, according to Service Quotas.
+    pub acl_quota: Known<u32>,
+    pub launch_templates: Known<Arc<Vec<LaunchTemplate>>>,
     pub remote_uses: Known<Arc<Vec<RemoteUse>>>,
     /// Rules per group, according to Service Quotas.
     pub quota: Known<u32>,
     /// What the file that this came from says it lacks.
     pub caveats: Vec<String>,
+}
+
+fn both<'a, T: PartialEq>(one: &'a Snapshot, other: &'a Snapshot, part: impl Fn(&'a Snapshot) -> T) -> bool {
+    part(one) == part(other)
 }
 
 impl Snapshot {
@@ -74,6 +81,15 @@ impl Snapshot {
     pub fn agrees_on(&self, resource: &ResourceId, other: &Snapshot) -> bool {
         match resource {
             ResourceId::Group(id) => self.group(id) == other.group(id),
+            ResourceId::List(id) => {
+                both(self, other, |side| side.prefix_list(id).map(|list| (list.size(), &list.entries)))
+            }
+            ResourceId::Interface(id) => {
+                both(self, other, |side| side.interface(id).map(|eni| BTreeSet::from_iter(&eni.groups)))
+            }
+            ResourceId::Acl(id) => {
+                both(self, other, |side| side.acl(id).map(|acl| HashSet::<&AclEntry>::from_iter(&acl.entries)))
+            }
         }
     }
 
@@ -81,6 +97,8 @@ impl Snapshot {
     pub fn name_of<'a>(&'a self, resource: &'a ResourceId) -> &'a str {
         match resource {
             ResourceId::Group(id) => self.group(id).map_or(id.as_str(), |group| &group.name),
+            ResourceId::List(id) => self.prefix_list(id).map_or(id.as_str(), |list| &list.name),
+            ResourceId::Interface(_) | ResourceId::Acl(_) => resource.as_str(),
         }
     }
 
@@ -88,6 +106,11 @@ impl Snapshot {
     pub fn label_of<'a>(&'a self, resource: &'a ResourceId) -> Cow<'a, str> {
         match resource {
             ResourceId::Group(id) => self.group_label(id),
+            ResourceId::Interface(id) if let Some(interface) = self.interface(id) => {
+                format!("{} ({id})", self.holder_of(interface)).into()
+            }
+            ResourceId::Acl(id) if let Some(label) = self.acl_label(id) => label.into(),
+            _ => self.name_of(resource).into(),
         }
     }
 
@@ -124,13 +147,14 @@ impl Snapshot {
         }
     }
 
-    /// Takes in a newer read of some groups.
+    /// Takes in a newer read of some resources.
     pub fn absorb(&mut self, newer: &Snapshot) {
         if let Extent::Part { absent } = &newer.extent {
             self.groups.retain(|id, _| !absent.contains(id) || newer.groups.contains_key(id));
         }
         let read = newer.groups.iter().filter(|(id, group)| group.rules.is_read() && !id.is_staged());
         self.groups.extend(read.map(|(id, group)| (id.clone(), Arc::clone(group))));
+        self.absorb_surroundings(newer);
     }
 
     pub fn has_every_group(&self) -> bool {
@@ -147,42 +171,15 @@ impl Snapshot {
             ("the rules of some groups", self.groups().find_map(|group| group.rules.failure())),
             (Dataset::Vpcs.name(), self.vpcs.failure()),
             (Dataset::PrefixLists.name(), self.prefix_lists.failure()),
-            ("the entries of some prefix lists", self.lists().find_map(|list| list.entries.failure())),
+            (Dataset::AllEntries.name(), self.lists().find_map(|list| list.entries.failure())),
             (Dataset::Interfaces.name(), self.interfaces.failure()),
             ("the names of instances", self.instance_names.failure()),
             (Dataset::RemoteUses.name(), self.remote_uses.failure()),
+            (Dataset::LaunchTemplates.name(), self.launch_templates.failure()),
             (Dataset::Acls.name(), self.acls.failure()),
         ];
         let failures = failures.into_iter().filter_map(|(what, cause)| Some(format!("{what} are unknown: {}", cause?)));
         failures.chain(self.caveats.iter().cloned()).collect()
-    }
-
-    /// The prefix lists that were read.
-    pub fn lists(&self) -> impl Iterator<Item = &PrefixList> {
-        self.prefix_lists.get().into_iter().flat_map(|lists| lists.values())
-    }
-
-    /// The interfaces that were read.
-    pub fn all_interfaces(&self) -> &[Interface] {
-        self.interfaces.get().map_or(&[], |interfaces| interfaces.all())
-    }
-
-    pub fn instance_name(&self, interface: &Interface) -> Option<&str> {
-        self.instance_names.get()?.get(interface.instance.as_ref()?).map(String::as_str)
-    }
-
-    /// For people to read: the name of the interface's instance, or else what the interface is for.
-    pub fn holder_of(&self, interface: &Interface) -> String {
-        self.instance_name(interface).map_or_else(|| interface.purpose(), str::to_owned)
-    }
-
-    /// The interface with this ID, or those of the instances with this ID or name.
-    pub fn interfaces_called(&self, word: &str) -> Vec<&Interface> {
-        let is_called = |interface: &&Interface| {
-            let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), self.instance_name(interface)];
-            spellings.into_iter().flatten().any(|spelling| equals_ignoring_case(spelling, word))
-        };
-        self.all_interfaces().iter().filter(is_called).collect()
     }
 
     /// The groups with this ID, or else this name, or else this `VPC/NAME`, in any letter case.
@@ -276,10 +273,6 @@ impl Snapshot {
         self.vpc_of(group).map(|vpc| vpc.cidrs.iter().any(|net| Family::of(net) == Family::V6))
     }
 
-    pub fn prefix_list(&self, id: &PrefixListId) -> Option<&PrefixList> {
-        self.prefix_lists.get()?.get(id)
-    }
-
     /// The address ranges behind a peer, if it has any and they are known.
     pub fn nets_of<'a>(&'a self, peer: &'a Peer) -> Option<&'a [IpNet]> {
         match peer {
@@ -287,10 +280,6 @@ impl Snapshot {
             Peer::PrefixList(id) => self.prefix_list(id)?.entries.get().map(Vec::as_slice),
             Peer::Group(_) | Peer::Unreadable(_) => None,
         }
-    }
-
-    pub fn interfaces_of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
-        if group.is_staged() { Some(Vec::new()) } else { self.interfaces.get()?.of(group) }
     }
 
     pub fn peer_name(&self, peer: &Peer, own: &GroupId) -> Option<&str> {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{Problem, refuse, time};
 
 pub const EXPIRES_TAG: &str = "sgtui:expires";
+pub const FOLLOWS_TAG: &str = "sgtui:follows";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Tags(Option<Arc<BTreeMap<String, String>>>);

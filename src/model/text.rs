@@ -85,7 +85,11 @@ pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>)
 
 /// `1 rule`, `2 rules`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    match noun.strip_suffix("try") {
+        _ if number == 1 => format!("1 {noun}"),
+        Some(start) => format!("{number} {start}tries"),
+        None => format!("{number} {noun}{}", if noun.ends_with('s') { "es" } else { "s" }),
+    }
 }
 
 /// The first few items, joined by commas, and how many were left out.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Line, Tone, edits, line, plain, review};
 use crate::analysis::reach::{Answer, Reach};
-use crate::analysis::usage::{NEVER_CHECKED, UsageIndex, Verdict};
-use crate::engine::{Difference, EntryDifference};
+use crate::analysis::usage::{UsageIndex, Verdict, not_checked};
+use crate::engine::Difference;
 use crate::model::text::{count, some_of};
 use crate::model::{Group, GroupId, Interface, Snapshot};
 use crate::workflow::doctor::{Check, Health};
@@ -44,7 +44,7 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
     let interfaces = usage.interfaces.iter().flatten().map(|eni| {
         let instance = snapshot.instance_name(eni).and(eni.instance.clone());
         let addresses = eni.addresses.iter().chain(&eni.public_addresses).map(ToString::to_string);
-        let facts = Vec::from_iter(instance.into_iter().chain([eni.id.clone()]).chain(addresses));
+        let facts = Vec::from_iter(instance.into_iter().chain([eni.id.to_string()]).chain(addresses));
         plain(snapshot.holder_of(eni)).and(Tone::Dim, format!("  {}", facts.join("  ")))
     });
     let on = usage.interfaces.as_ref().map(|found| format!("On {}", count(found.len(), "interface")));
@@ -68,10 +68,16 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
         let remote = usage.remote.iter().map(|remote| plain(format!("{} {}", how(remote.is_association), remote.vpc)));
         branch("Other VPCs".to_owned(), remote.collect());
     }
+    if !usage.templates.is_empty() {
+        branch(
+            "Launch templates".to_owned(),
+            usage.templates.iter().map(|template| plain(template.to_string())).collect(),
+        );
+    }
     if !usage.unknown.is_empty() {
         tree.push(line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))));
     }
-    tree.push(line(Tone::Dim, format!("Not checked: {NEVER_CHECKED}.")));
+    tree.push(line(Tone::Dim, format!("Not checked: {}.", not_checked(snapshot))));
     tree
 }
 
@@ -104,18 +110,6 @@ pub fn difference(difference: &Difference, snapshot: &Snapshot) -> Line {
     let change = &difference.landed.change;
     line(Tone::Strong, snapshot.label_or(&change.resource(), &difference.name))
         .then(edits::change(change, snapshot).indented(2))
-}
-
-pub fn entry(EntryDifference { net, has_joined, .. }: &EntryDifference) -> Line {
-    if *has_joined {
-        line(Tone::Added, format!("+ entry {net}"))
-    } else {
-        line(Tone::Removed, format!("- entry {net}"))
-    }
-}
-
-pub fn entry_difference(difference: &EntryDifference) -> Line {
-    line(Tone::Strong, format!("{}  ", difference.name)).then(entry(difference))
 }
 
 pub fn health(health: Health) -> Line {

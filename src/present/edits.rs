@@ -6,9 +6,9 @@ use std::hash::Hash;
 use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
-use crate::engine::{Change, Changeset, Edit, GroupOp, RuleOp, Verb};
+use crate::engine::{AttachmentChange, Change, Changeset, Edit, GroupOp, ListOp, RuleOp, Verb};
 use crate::model::text::{count, some_of};
-use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
+use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, PrefixList, ResourceId, Rule, Snapshot, Tags, time};
 
 /// Fewer are quicker to read one by one.
 const FOLDED_FROM: usize = 3;
@@ -89,6 +89,32 @@ fn group_change(op: &GroupOp, snapshot: &Snapshot) -> Line {
     }
 }
 
+fn list_change(op: &ListOp) -> Line {
+    let whole = |list: &PrefixList, rest: String| {
+        plain("prefix list ").then(name(Tone::Plain, &list.name)).and(Tone::Plain, rest)
+    };
+    match op {
+        ListOp::Create(new) => whole(new, format!(", {}, of size {}", new.family, new.size())),
+        ListOp::Delete(image) => whole(image, format!(" with {}", count(image.nets().len(), "entry"))),
+        ListOp::Resize { before, after } => {
+            plain("size ").then(swap(plain(before.to_string()), plain(after.to_string())))
+        }
+        ListOp::Add(entry) | ListOp::Remove(entry) => plain(format!("entry {entry}")),
+    }
+}
+
+fn attachment_change(change: &AttachmentChange, snapshot: &Snapshot) -> Line {
+    let labels = |groups: Vec<&GroupId>| {
+        let labels = groups.into_iter().map(|group| name(Tone::Plain, snapshot.group_label(group)));
+        labels.reduce(|all, next| all.and(Tone::Plain, ", ").then(next))
+    };
+    match (labels(change.detached().collect()), labels(change.attached().collect())) {
+        (Some(old), Some(new)) => plain("groups ").then(swap(old, new)),
+        (Some(old), None) => plain("detach ").then(old),
+        (None, new) => plain("attach ").then(new.unwrap_or_default()),
+    }
+}
+
 /// One line that starts with `+`, `~` or `-`.
 pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
     change_at(change, snapshot, None)
@@ -96,13 +122,17 @@ pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
 
 /// The same, with an expiry as the time left.
 pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
+    let toned = |line: Line| if change.verb() == Verb::Change { line } else { line.in_tone(tone(change.verb())) };
     sign(change.verb()).and(Tone::Plain, " ").then(match change {
         Change::Rule(change) => rule_change(&change.op, &change.group, snapshot, now),
         Change::Group(made) => group_change(&made.op, snapshot).in_tone(tone(change.verb())),
+        Change::List(change) => toned(list_change(&change.op)),
+        Change::Attachment(change) => toned(attachment_change(change, snapshot)),
+        Change::Acl(change) => toned(plain(change.entry.to_string())),
     })
 }
 
-fn tone(verb: Verb) -> Tone {
+pub fn tone(verb: Verb) -> Tone {
     match verb {
         Verb::Add => Tone::Added,
         Verb::Change => Tone::Changed,
@@ -188,7 +218,8 @@ pub fn in_folds<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<Vec<&'
     let mut edits = Vec::from_iter(changeset.edits());
     edits.sort_by_cached_key(|edit| {
         let resource = edit.change.resource();
-        (snapshot.label_of(&resource).to_lowercase(), resource.clone(), edit.change.rule().map(|rule| &rule.key))
+        let entry = edit.change.list_op().and_then(ListOp::entry).map(|entry| entry.net);
+        (snapshot.label_of(&resource).to_lowercase(), resource.clone(), edit.change.rule().map(|rule| &rule.key), entry)
     });
     let mut folds = folded(edits, |edit| (change(&essence(&edit.change), snapshot).text(), edit.change.resource()));
     folds.sort_by_key(|fold| fold.len() == 1);
@@ -208,5 +239,6 @@ pub fn of_fold(fold: &[&Edit], snapshot: &Snapshot, now: Option<Timestamp>) -> L
 }
 
 pub fn fold_title(fold: &[&Edit]) -> String {
-    format!("the same in {}", count(BTreeSet::from_iter(fold.iter().map(|edit| edit.change.resource())).len(), "group"))
+    let resources = BTreeSet::from_iter(fold.iter().map(|edit| edit.change.resource()));
+    format!("the same in {}", count(resources.len(), resources.first().map_or("group", ResourceId::noun)))
 }

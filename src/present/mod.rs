@@ -1,9 +1,11 @@
 //! What the console and the commands both show, as lines of toned text. Pure, and free of any terminal library.
 
+pub mod access;
 pub mod answers;
 pub mod ascii;
 pub mod edits;
 pub mod json;
+pub mod lists;
 pub mod neighbours;
 pub mod payload;
 pub mod review;

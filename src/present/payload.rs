@@ -25,7 +25,7 @@ pub struct Destination {
 }
 
 /// The query protocol's names for lists, where the API's own differ.
-const MEMBER_NAMES: [(&str, &str); 7] = [
+const MEMBER_NAMES: [(&str, &str); 11] = [
     ("Groups", "UserIdGroupPairs"),
     ("SecurityGroupRuleId", "SecurityGroupRuleIds"),
     ("SecurityGroupRule", "SecurityGroupRules"),
@@ -33,7 +33,14 @@ const MEMBER_NAMES: [(&str, &str); 7] = [
     ("TagSpecification", "TagSpecifications"),
     ("Tag", "Tags"),
     ("ResourceId", "Resources"),
+    ("Entry", "Entries"),
+    ("AddEntry", "AddEntries"),
+    ("RemoveEntry", "RemoveEntries"),
+    ("SecurityGroupId", "Groups"),
 ];
+
+/// How the names of the fields that hold a number end.
+const NUMBERS: [&str; 5] = ["Port", "MaxRules", "MaxEntries", "CurrentVersion", "RuleNumber"];
 
 impl View {
     pub fn next(self) -> Self {
@@ -68,11 +75,10 @@ fn fields(body: &str) -> impl Iterator<Item = (String, String)> {
 }
 
 fn insert(object: &mut Map<String, Value>, path: &[&str], text: &str) {
-    let leaf = |name: &str| {
-        text.parse::<i32>()
-            .ok()
-            .filter(|_| name.ends_with("Port") || name == "MaxRules")
-            .map_or_else(|| text.into(), Value::from)
+    let leaf = |name: &str| match text.parse::<i64>() {
+        Ok(number) if NUMBERS.iter().any(|ending| name.ends_with(ending)) => number.into(),
+        _ if name == "Egress" => Value::from(text == "true"),
+        _ => text.into(),
     };
     let [name, rest @ ..] = path else { return };
     let (slot, rest) = match rest.first().and_then(|index| index.parse::<usize>().ok()?.checked_sub(1)) {
@@ -116,13 +122,14 @@ fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> 
     if is_too_long {
         input.clear();
     }
-    if input.contains_key("GroupName") {
+    if input.contains_key("GroupName") || input.contains_key("PrefixListName") {
         // As a plain argument, text that starts with file:// or a dash would not stay text.
         words.extend(["--cli-input-json".to_owned(), whole.clone()]);
     } else {
         for (name, value) in input {
-            words.push(format!("--{}", kebab(&name)));
+            words.push(if value == false { "--ingress".to_owned() } else { format!("--{}", kebab(&name)) });
             match value {
+                Value::Bool(_) => {}
                 Value::String(id) => words.push(id),
                 Value::Array(ids) if ids.iter().all(Value::is_string) => {
                     words.extend(ids.iter().filter_map(Value::as_str).map(str::to_owned))
@@ -131,18 +138,44 @@ fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> 
             }
         }
     }
+    let command = aimed(aws, words, destination);
+    if !is_too_long {
+        return vec![command];
+    }
+    let command = format!(r#"{command} --cli-input-json "file://$input""#);
+    ["input=$(mktemp)", r#"cat >"$input" <<'END'"#, &whole, "END", &command, r#"rm "$input""#].map(str::to_owned).into()
+}
+
+fn aimed(aws: &str, mut words: Vec<String>, destination: &Destination) -> String {
     let aim = [
         ("--region", Some(&destination.region)),
         ("--profile", destination.profile.as_ref()),
         ("--endpoint-url", destination.endpoint.as_ref()),
     ];
     words.extend(aim.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.clone()])).flatten());
-    let command = format!("{aws} {}", words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "));
-    if !is_too_long {
-        return vec![command];
-    }
-    let command = format!(r#"{command} --cli-input-json "file://$input""#);
-    ["input=$(mktemp)", r#"cat >"$input" <<'END'"#, &whole, "END", &command, r#"rm "$input""#].map(str::to_owned).into()
+    format!("{aws} {}", words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "))
+}
+
+/// AWS changes a list in the background, and what follows counts on that being done.
+fn waiting(body: &str, destination: &Destination) -> Vec<String> {
+    let list =
+        fields(body).find(|(name, _)| name == "PrefixListId" && body.starts_with("Action=ModifyManagedPrefixList"));
+    let Some((_, id)) = list else { return Vec::new() };
+    let words = [
+        "ec2",
+        "describe-managed-prefix-lists",
+        "--prefix-list-ids",
+        &id,
+        "--query",
+        "PrefixLists[0].State",
+        "--output",
+        "text",
+    ];
+    let state = aimed("aws", words.map(str::to_owned).into(), destination);
+    vec![
+        format!(r#"while state=$({state}) && [ "$state" = modify-in-progress ]; do sleep 1; done"#),
+        r#"[ "$state" = modify-complete ]"#.to_owned(),
+    ]
 }
 
 /// Plain single quotes keep JSON readable, where a general quoter would escape every double quote.
@@ -159,7 +192,8 @@ pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destinati
         "set -eu".to_owned(),
         format!("export {NO_PAGER}"),
     ];
-    head.into_iter().chain(bodies.flat_map(|body| cli_command("aws", body, destination))).map(plain).collect()
+    let commands = bodies.flat_map(|body| [cli_command("aws", body, destination), waiting(body, destination)].concat());
+    head.into_iter().chain(commands).map(plain).collect()
 }
 
 impl Destination {

@@ -6,7 +6,7 @@ use super::payload::{Destination, View};
 use super::verdict::{self, Part};
 use super::{Line, Tone, edits, line, plain};
 use crate::engine::{Edit, Verb};
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
 use crate::model::{GroupId, ResourceId, Snapshot};
 use crate::rollout::Prepared;
 
@@ -16,9 +16,15 @@ pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
 }
 
 pub fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
-    match resource {
-        ResourceId::Group(id) => group_heading(id, snapshot),
-    }
+    let about = match resource {
+        ResourceId::Group(id) => return group_heading(id, snapshot),
+        ResourceId::List(id) => Some(format!("{id}  prefix list")),
+        ResourceId::Interface(id) => snapshot.interface(id).map(|eni| some_of(&eni.addresses, 2)),
+        ResourceId::Acl(id) => {
+            snapshot.acl(id).map(|acl| format!("network ACL of {}", count(acl.subnets.len(), "subnet")))
+        }
+    };
+    line(Tone::Strong, snapshot.label_of(resource)).then(line(Tone::Dim, about.unwrap_or_default()).indented(2))
 }
 
 /// Like edits first, each with its groups, and then the others under their resources.

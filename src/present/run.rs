@@ -85,6 +85,17 @@ pub fn report(run: &Run) -> Vec<Line> {
     lines
 }
 
+/// Why a plan is up for review again. `overtaken` is the run that got part of the way, if one began.
+pub fn review_again(overtaken: Option<&Run>) -> Line {
+    line(
+        Tone::Warning,
+        match overtaken.filter(|run| run.may_have_changed_anything()) {
+            Some(run) => format!("Someone else was there first, so run {} stopped partway.", run.id),
+            None => "Something changed since the review, so nothing was sent.".to_owned(),
+        },
+    )
+}
+
 pub fn headline(run: &Run) -> Line {
     let mut groups: Vec<&str> = run.steps.iter().map(|step| step.label.as_str()).collect();
     groups.sort_unstable();

@@ -19,8 +19,8 @@ const FRESH: Duration = Duration::from_secs(1);
 pub enum Applied {
     /// With a verdict if the run was to be kept or reverted.
     Ran(Arc<Report>, Option<Box<Verdict>>),
-    /// The groups changed since the review. Nothing was sent.
-    NeedsReview(Box<Prepared>),
+    /// Something changed since the review. Nothing was sent, but for what the report tells of a run that was overtaken.
+    NeedsReview(Box<Prepared>, Option<Arc<Report>>),
 }
 
 pub struct Applying {
@@ -58,20 +58,37 @@ impl Phase for Applying {
                     return self.send();
                 }
                 turn.show(Progress::Rereading);
-                Next::Do(Effect::PrepareAgain(Arc::clone(reviewed)))
+                Next::Do(Effect::PrepareAgain(Arc::clone(reviewed), reviewed.merged.changeset.clone()))
+            }
+            Event::Prepared(rest) if let Some(report) = self.report.take() => {
+                Next::Leave(Ending::Applied(match rest {
+                    Ok(rest) => Applied::NeedsReview(rest, Some(report)),
+                    Err(_) => {
+                        turn.show(Notice::Ran(Arc::clone(&report)));
+                        Applied::Ran(report, None)
+                    }
+                }))
             }
             Event::Prepared(Ok(current)) if current.is_as_reviewed(reviewed) => {
                 // The bodies are the same. The journal gets the earlier states as they are now.
                 self.approved.prepared = current.into();
                 self.send()
             }
-            Event::Prepared(Ok(current)) => Next::Leave(Ending::Applied(Applied::NeedsReview(current))),
+            Event::Prepared(Ok(current)) => Next::Leave(Ending::Applied(Applied::NeedsReview(current, None))),
             Event::Ended(Ending::Sent(report)) => {
                 let report: Arc<Report> = report.into();
                 turn.effects.push(Effect::Unlock);
-                turn.show(Notice::Ran(Arc::clone(&report)));
                 self.report = Some(Arc::clone(&report));
-                if report.run.hold.is_some() && report.run.may_have_changed_anything() {
+                let waits = report.run.hold.is_some() && report.run.may_have_changed_anything();
+                if report.is_overtaken && !waits {
+                    turn.show(Progress::Rereading);
+                    return Next::Do(Effect::PrepareAgain(
+                        Arc::clone(reviewed),
+                        report.run.leftovers(&reviewed.merged.changeset),
+                    ));
+                }
+                turn.show(Notice::Ran(Arc::clone(&report)));
+                if waits {
                     return Next::enter(Watching::new(report.run.clone(), Role::Owner));
                 }
                 Next::Leave(Ending::Applied(Applied::Ran(report, None)))

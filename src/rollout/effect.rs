@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{
     Applied, Decision, Entry, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report, Run, Verdict,
 };
-use crate::engine::{Call, Receipt, Wants};
+use crate::engine::{Call, Changeset, Receipt, Wants};
 use crate::model::{AwsError, Failure, GroupId, RuleId, RunId, Site, Snapshot};
 
 /// Each says which event answers it.
@@ -39,8 +39,8 @@ pub enum Effect {
     Amend(Amendment),
     /// `Read`.
     Read(Wants),
-    /// `Prepared`, from a new read.
-    PrepareAgain(Arc<Prepared>),
+    /// `Prepared`: these edits, on the terms of that plan and from a new read.
+    PrepareAgain(Arc<Prepared>, Changeset),
     /// `PreparedRevert`. A preview gives up after a few seconds.
     PrepareRevert {
         run: RunId,

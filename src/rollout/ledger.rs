@@ -6,8 +6,8 @@ use super::{Decision, Fate, Run, Standing, Step};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::engine::revert::Revert;
-use crate::engine::{Binding, Change, GroupOp, OwnWrite, OwnWrites, Undo};
-use crate::model::{ErrorKind, Group, ResourceId, Rule, RunId};
+use crate::engine::{AttachmentChange, Binding, Change, ListOp, OwnWrite, OwnWrites, Request, Undo};
+use crate::model::{ErrorKind, ResourceId, Rule, RunId};
 
 /// Which processes are at work on a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,16 +115,22 @@ impl Ledger {
     /// What the revert of `except` leaves will last.
     pub fn cast_doubt(&self, except: Option<RunId>, policy: &mut Policy) {
         for (run, change) in self.at_stake().filter(|(run, _)| Some(*run) != except) {
+            let doubt = Doubt::Waiting(run);
+            if let Some((list, entry)) = change.resource().list().zip(change.list_op().and_then(ListOp::added)) {
+                policy.doubt_entry(list, entry.net, doubt);
+            }
+            let attached = change.attachment().into_iter().flat_map(AttachmentChange::attached);
+            policy.attachment_doubts.extend(attached.map(|group| (group.clone(), doubt)));
             let Some((group, op)) = change.rule_op() else { continue };
             let moves_expiry =
                 |after: &&Rule| op.before().is_some_and(|before| before.rule.tags.expiry() != after.tags.expiry());
             if let Some(rule) = op.arrival().or(op.after().filter(moves_expiry)) {
-                policy.cast_doubt(group, &rule.key, Doubt::Waiting(run));
+                policy.cast_doubt(group, &rule.key, doubt);
             }
         }
     }
 
-    /// The groups that were deleted since this run and then made again, under another ID.
+    /// The groups and lists that were deleted since this run and then made again, under another ID.
     fn remade(&self, id: RunId) -> Vec<Binding> {
         remade_by(self.since(id))
     }
@@ -146,9 +152,14 @@ impl Ledger {
         let is_final = |step: &Step| {
             objection(step) == Some(ErrorKind::Rejected)
                 && !step.was_moot()
-                && step.code.as_deref() != Some("InvalidGroup.Duplicate")
+                && !step
+                    .code
+                    .as_deref()
+                    .is_some_and(|code| code == "InvalidGroup.Duplicate" || Request::OVERTAKEN.contains(&code))
         };
-        let refusals = || attempts.iter().filter(|step| step.effects.len() == 1 && is_final(step));
+        let refusals = || {
+            attempts.iter().filter(|step| (step.effects.len() == 1 || step.resource.list().is_some()) && is_final(step))
+        };
         let refused = refusals().filter(|step| refusals().filter(|other| other.body == step.body).count() > 1);
         let standing = self
             .since(run.id)
@@ -159,7 +170,11 @@ impl Ledger {
             outlook: run.hold.as_ref().map(|hold| hold.outlook.clone()).unwrap_or_default(),
             remade: self.remade(run.id),
             taken_back: done.flat_map(|step| step.landed()).collect(),
-            refused: refused.map(|step| (step.effects[0].clone(), step.error.clone().unwrap_or_default())).collect(),
+            refused: refused
+                .flat_map(|step| {
+                    step.effects.iter().map(|effect| (effect.clone(), step.error.clone().unwrap_or_default()))
+                })
+                .collect(),
             since: standing.chain(reverts_of_earlier).flat_map(Run::landed).map(|landed| landed.change).collect(),
             made_since: self.since(run.id).flat_map(Run::rules_made).collect(),
         }
@@ -198,17 +213,12 @@ impl Ledger {
 }
 
 fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
-    let (mut deleted, mut remade): (Vec<&Group>, _) = (Vec::new(), Vec::new());
+    let (mut deleted, mut remade): (Vec<&Change>, _) = (Vec::new(), Vec::new());
     let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
-    for op in steps.flat_map(|step| &step.effects).filter_map(Change::group_op) {
-        match op {
-            GroupOp::Delete(old) => deleted.push(old),
-            GroupOp::Create(new) => {
-                let twins = deleted.extract_if(.., |old| old.is_namesake_of(new));
-                remade.extend(twins.map(|old| Binding::new(&old.id, &new.id)));
-            }
-            GroupOp::Tag { .. } => {}
-        }
+    for change in steps.flat_map(|step| &step.effects) {
+        let twins = deleted.extract_if(.., |old| change.remakes(old));
+        remade.extend(twins.map(|old| Binding::new(old.resource(), change.resource())));
+        deleted.extend(change.deletes().then_some(change));
     }
     remade
 }

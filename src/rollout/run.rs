@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Effect;
 use crate::engine::revert::Outlook;
-use crate::engine::{Binding, Change, Changeset, Edit, GroupOp, Landed, Receipt, Verb};
-use crate::model::{Failure, GroupId, ResourceId, RuleId, RunId, Site, time};
+use crate::engine::{Binding, Change, Changeset, Edit, GroupOp, Landed, Receipt};
+use crate::model::{Failure, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
 /// What came of sending a call, as the journal and the JSON spell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -48,7 +48,8 @@ pub enum Entry {
         outcome: Outcome,
         request_id: Option<String>,
         error: Option<String>,
-        new_group: Option<String>,
+        #[serde(rename = "new_group")]
+        made: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         code: Option<String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,7 +59,8 @@ pub enum Entry {
     Confirmed {
         step: usize,
         rule_ids: Vec<Option<String>>,
-        new_group: Option<String>,
+        #[serde(rename = "new_group")]
+        made: Option<String>,
     },
     NotApplied {
         step: usize,
@@ -85,13 +87,13 @@ pub enum Entry {
 
 impl Entry {
     pub fn confirmed(step: usize, receipt: Receipt) -> Self {
-        let (rule_ids, new_group) = ids_in(&receipt);
-        Self::Confirmed { step, rule_ids, new_group }
+        let (rule_ids, made) = ids_in(&receipt);
+        Self::Confirmed { step, rule_ids, made }
     }
 
     pub fn accepted(step: usize, receipt: Receipt) -> Self {
-        let ((rule_ids, new_group), request_id) = (ids_in(&receipt), receipt.request_id);
-        Self::Answered { step, outcome: Outcome::Applied, request_id, error: None, new_group, code: None, rule_ids }
+        let ((rule_ids, made), request_id) = (ids_in(&receipt), receipt.request_id);
+        Self::Answered { step, outcome: Outcome::Applied, request_id, error: None, made, code: None, rule_ids }
     }
 
     /// Whether it tells what has happened, which is true even if it cannot be written, or what is going to.
@@ -102,7 +104,7 @@ impl Entry {
 
 fn ids_in(receipt: &Receipt) -> (Vec<Option<String>>, Option<String>) {
     let rule_ids = receipt.rule_ids.iter().map(|id| id.as_ref().map(ToString::to_string));
-    (rule_ids.collect(), receipt.new_group.as_ref().map(ToString::to_string))
+    (rule_ids.collect(), receipt.made.as_ref().map(ToString::to_string))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -183,6 +185,9 @@ impl Step {
             .map(move |(index, change)| Landed { change: change.clone(), rule_id: rule_id(index) })
     }
 
+    /// In place of an error code, for a call that AWS accepted and then gave up on.
+    pub const FAILED_LATER: &str = "FailedLater";
+
     /// Whether a read or a refusal shows that its change holds. AWS accepting the call does not show that.
     pub fn is_borne_out(&self) -> bool {
         self.fate == Fate::Confirmed || self.was_moot()
@@ -193,14 +198,7 @@ impl Step {
         let ([effect], Fate::Rejected, Some(code)) = (&self.effects[..], self.fate, self.code.as_deref()) else {
             return false;
         };
-        match (effect.verb(), effect.rule().is_some()) {
-            (Verb::Add, true) => code == "InvalidPermission.Duplicate",
-            (Verb::Remove, true) => {
-                ["InvalidSecurityGroupRuleId.NotFound", "InvalidPermission.NotFound"].contains(&code)
-            }
-            (Verb::Remove, false) => code == "InvalidGroup.NotFound",
-            _ => false,
-        }
+        effect.is_moot_by(code)
     }
 }
 
@@ -287,13 +285,13 @@ impl Run {
                 let step = self.steps.get_mut(step)?;
                 (step.fate, step.answered_at, self.ended_at) = (Fate::Unknown, at, Some(at));
             }
-            Entry::Answered { step: index, outcome, request_id, error, new_group, code, rule_ids } => {
+            Entry::Answered { step: index, outcome, request_id, error, made, code, rule_ids } => {
                 let step = self.steps.get_mut(index)?;
                 (step.request_id, step.error, step.code, step.answered_at, self.ended_at) =
                     (request_id, error, code, at, Some(at));
                 match outcome {
                     _ if step.fate == Fate::Confirmed => {}
-                    Outcome::Applied => self.land(index, Fate::Accepted, new_group, rule_ids),
+                    Outcome::Applied => self.land(index, Fate::Accepted, made, rule_ids),
                     // Its keeper found that out while the sender was stopped. Later reads would show the revert's work.
                     Outcome::Unknown if step.fate == Fate::NotApplied => {}
                     Outcome::Unknown => step.fate = Fate::Unknown,
@@ -304,7 +302,7 @@ impl Run {
             // Two processes may settle one run. The first verdict stands, since others act on it.
             Entry::Confirmed { step, .. } | Entry::NotApplied { step }
                 if !self.steps.get(step)?.fate.is_unsettled() => {}
-            Entry::Confirmed { step, rule_ids, new_group } => self.land(step, Fate::Confirmed, new_group, rule_ids),
+            Entry::Confirmed { step, rule_ids, made } => self.land(step, Fate::Confirmed, made, rule_ids),
             Entry::NotApplied { step } if self.steps[step].fate == Fate::Unknown => {
                 self.steps[step].fate = Fate::NotApplied
             }
@@ -324,7 +322,7 @@ impl Run {
         Some(())
     }
 
-    fn land(&mut self, index: usize, fate: Fate, new_group: Option<String>, rule_ids: Vec<Option<String>>) {
+    fn land(&mut self, index: usize, fate: Fate, made: Option<String>, rule_ids: Vec<Option<String>>) {
         let step = &mut self.steps[index];
         // A sender that was stopped can land a call after its run was reverted, and that must go back as well.
         if !step.fate.has_landed() && self.standing == Standing::Decided(Decision::Reverted) {
@@ -332,8 +330,12 @@ impl Run {
         }
         step.fate = fate;
         let rule_ids = rule_ids.into_iter().map(|id| id.map(RuleId::new));
-        match (step.effects.first().and_then(Change::group_op), new_group) {
-            (Some(GroupOp::Create(new)), Some(id)) => {
+        match (step.effects.first(), made) {
+            (Some(creation), Some(id)) if creation.creates() && creation.list_op().is_some() => {
+                let binding = Binding::new(creation.resource(), &PrefixListId::new(id));
+                self.bind(binding);
+            }
+            (Some(creation), Some(id)) if let Some(GroupOp::Create(new)) = creation.group_op() => {
                 let rules = new.live_rules().iter().zip(rule_ids).filter_map(|(live, id)| Some((live.id.clone(), id?)));
                 let binding = Binding { rules: rules.collect(), ..Binding::new(&new.id, &GroupId::new(id)) };
                 self.bind(binding);
@@ -347,10 +349,8 @@ impl Run {
     }
 
     fn bind(&mut self, binding: Binding) {
-        let old = ResourceId::from(&binding.old);
-        for step in
-            self.steps.iter_mut().filter(|step| step.resource == old || step.body.contains(binding.old.as_str()))
-        {
+        let old = &binding.old;
+        for step in self.steps.iter_mut().filter(|step| step.resource == *old || step.body.contains(old.as_str())) {
             step.body = binding.body(&step.resource, &step.body);
             step.effects = step.effects.iter().map(|effect| effect.bound(&binding)).collect();
             step.resource = step.effects.first().map(Change::resource).unwrap_or_default();

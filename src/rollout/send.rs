@@ -11,11 +11,18 @@ use super::{
     Purpose, Run, Selection, Step, Turn,
 };
 use crate::analysis::quota;
-use crate::engine::{Change, Fact, OwnWrite, OwnWrites, Receipt, Request};
+use crate::engine::{Change, Fact, OwnWrite, OwnWrites, Receipt, Request, Wants};
 use crate::model::{AwsError, Direction, ErrorKind, Failure, FailureKind, Pacing, Snapshot};
 
 /// A server error in a dry run proves nothing either way, so after this many the plan goes on.
 const UNCLEAR_DRY_RUNS: u32 = 3;
+/// What AWS may say for a while of something that it has just created.
+const NOT_THERE_YET: [&str; 4] = [
+    "InvalidGroup.NotFound",
+    "InvalidSecurityGroupID.NotFound",
+    "InvalidPrefixListID.NotFound",
+    "InvalidPrefixListId.NotFound",
+];
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -24,6 +31,8 @@ pub struct Report {
     pub snapshot: Option<Snapshot>,
     /// Why it stopped early.
     pub failure: Option<Failure>,
+    /// It stopped only because someone else was there first, so a new plan may do the rest.
+    pub is_overtaken: bool,
 }
 
 /// What the answer that is awaited is for.
@@ -31,6 +40,8 @@ enum Doing {
     Beginning,
     StartingKeeper,
     DryRunning(usize),
+    /// Reading what the next call would overwrite.
+    Rechecking(usize),
     Announcing(usize),
     Sending(usize),
     /// Journalling an answer. A wait follows if the call is to be made again.
@@ -61,6 +72,7 @@ pub struct Sending {
     /// The first thing that went wrong. Only a revert sends anything after it.
     failure: Option<Failure>,
     is_stopped: bool,
+    is_overtaken: bool,
     quota: Option<Amendment>,
     snapshot: Option<Snapshot>,
     unsaved: Option<Failure>,
@@ -102,6 +114,7 @@ impl Sending {
             givers,
             failure: None,
             is_stopped: false,
+            is_overtaken: false,
             quota: None,
             snapshot: None,
             unsaved: None,
@@ -175,14 +188,46 @@ impl Sending {
                 self.stop(Failure::failed(format!("{name} did not come with the rules that were expected")));
                 self.advance(turn)
             }
-            None => {
-                turn.show(Progress::Sending {
-                    step: index,
-                    of: self.run.steps.len(),
-                    action: self.prepared.payloads[index].call.action(),
-                });
-                self.doing(Doing::Announcing(index), self.run.record([Entry::Sending { step: index }]))
+            // Reads that lag could only stop a revert that goes by the journal.
+            None if self.prepared.payloads[index].call.request.overwrites() && !self.run.is_blind => {
+                let read = Effect::Read(Wants::to_see(&self.run.steps[index].effects));
+                self.doing(Doing::Rechecking(index), read)
             }
+            None => self.announce(index, turn),
+        }
+    }
+
+    fn announce(&mut self, step: usize, turn: &mut Turn) -> Next {
+        turn.show(Progress::Sending {
+            step,
+            of: self.run.steps.len(),
+            action: self.prepared.payloads[step].call.action(),
+        });
+        self.doing(Doing::Announcing(step), self.run.record([Entry::Sending { step }]))
+    }
+
+    fn rechecked(&mut self, index: usize, read: Result<Box<Snapshot>, Failure>, turn: &mut Turn) -> Next {
+        let step = &self.run.steps[index];
+        match read {
+            Ok(read) if step.effects.iter().all(|effect| effect.starts_from(&read)) => {
+                return self.announce(index, turn);
+            }
+            Ok(_) => {
+                self.is_overtaken = self.failure.is_none();
+                self.stop(Failure::new(FailureKind::Unsettled, format!("{} was changed meanwhile", step.label)));
+            }
+            Err(failure) => self.stop(failure),
+        }
+        self.advance(turn)
+    }
+
+    /// Takes back the run from a phase that has read, and may have found that AWS gave up on a call.
+    fn resume(&mut self, run: Run) {
+        self.run = run;
+        let failed = self.run.steps.iter().find(|step| step.code.as_deref() == Some(Step::FAILED_LATER));
+        if let Some(cause) = failed.and_then(|step| step.error.clone()) {
+            self.failure.get_or_insert(Failure::failed(cause));
+            self.is_stopped |= self.run.reverts().is_none();
         }
     }
 
@@ -234,10 +279,12 @@ impl Sending {
                     .doing(Doing::Noting { will_retry: false }, self.run.record([Entry::accepted(step, receipt)]));
             }
         };
-        let is_too_early = self.prepared.payloads[step].call.has_blanks() && error.has_code("InvalidGroup.NotFound");
+        let is_too_early =
+            self.prepared.payloads[step].call.has_blanks() && NOT_THERE_YET.iter().any(|code| error.has_code(code));
         let will_retry =
             (error.kind == ErrorKind::Throttled || is_too_early) && self.attempts < Pacing::THROTTLED_ATTEMPTS;
         let record = self.run.record([failed(step, &error)]);
+        self.is_overtaken = self.failure.is_none() && Request::OVERTAKEN.iter().any(|code| error.has_code(code));
         if error.has_code("RulesPerSecurityGroupLimitExceeded") {
             self.quota = self.quota_shown_by(step);
         }
@@ -323,7 +370,12 @@ impl Sending {
         let known = |read: Snapshot| own.lag(&read, turn.now.wall).map_or(read, |lag| lag.expected);
         let snapshot = self.snapshot.take().map(known);
         turn.effects.push(Effect::Close(run.id));
-        Next::Leave(Ending::Sent(Box::new(Report { run, snapshot, failure: self.failure.take() })))
+        Next::Leave(Ending::Sent(Box::new(Report {
+            run,
+            snapshot,
+            failure: self.failure.take(),
+            is_overtaken: self.is_overtaken,
+        })))
     }
 
     fn begun(&mut self, turn: &mut Turn) -> Next {
@@ -361,6 +413,7 @@ impl Phase for Sending {
                 self.begun(turn)
             }
             (Doing::DryRunning(step), Event::Answered(answer)) => self.dry_run_answered(step, answer),
+            (Doing::Rechecking(step), Event::Read(read)) => self.rechecked(step, read, turn),
             (Doing::Announcing(step), Event::Recorded(recorded)) => {
                 match self.run.absorb(recorded) {
                     Ok(()) if self.run.steps[step].fate == Fate::Unknown && !self.run.is_taken_back() => {
@@ -379,7 +432,7 @@ impl Phase for Sending {
             // The refusal is what the user must hear of, even if the draft cannot be written.
             (Doing::LearningQuota, Event::Done(_)) | (_, Event::Woke) => self.advance(turn),
             (Doing::Confirming { otherwise }, Event::Ended(Ending::Settled(run, read))) => {
-                self.run = *run;
+                self.resume(*run);
                 match read {
                     Err(failure) => self.stop(failure),
                     Ok(_) if self.run.is_unsettled() => self.stop(Failure::new(FailureKind::Unsettled, otherwise)),
@@ -388,7 +441,7 @@ impl Phase for Sending {
                 self.advance(turn)
             }
             (Doing::ReadingBack, Event::Ended(Ending::Settled(run, read))) => {
-                self.run = *run;
+                self.resume(*run);
                 self.snapshot = read.map_err(|failure| self.stop(failure)).ok().map(|read| *read);
                 self.amend()
             }
@@ -426,5 +479,5 @@ fn failed(step: usize, error: &AwsError) -> Entry {
     // What a credential helper printed stays out of the journal.
     let said = if error.kind == ErrorKind::Credentials { error.brief() } else { error.message.clone() };
     let (request_id, code) = (error.request_id.clone(), error.code.clone());
-    Entry::Answered { step, outcome, request_id, error: Some(said), new_group: None, code, rule_ids: Vec::new() }
+    Entry::Answered { step, outcome, request_id, error: Some(said), made: None, code, rule_ids: Vec::new() }
 }

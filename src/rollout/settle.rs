@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::run::Outcome;
 use super::{Effect, Ending, Entry, Event, Fate, Next, Phase, Progress, Run, Step, Turn};
 use crate::engine::{Receipt, Wants};
 use crate::model::{Failure, Patience, Snapshot};
@@ -46,7 +47,7 @@ impl Settling {
             for effect in &step.effects {
                 let seen = effect.seen_in(&self.read)?;
                 whole.rule_ids.extend(seen.rule_ids);
-                whole.new_group = seen.new_group;
+                whole.made = seen.made;
             }
             Some(Entry::confirmed(index, whole))
         };
@@ -61,8 +62,28 @@ impl Settling {
             .and_then(|patience| patience.wait(turn.now, &turn.pacing));
         match wait {
             Some(wait) => Next::Do(Effect::Sleep(wait)),
-            None => self.leave(Ok(())),
+            None => match self.failures() {
+                none if none.is_empty() => self.leave(Ok(())),
+                entries => Next::Do(self.run.record(entries)),
+            },
         }
+    }
+
+    /// Only the last read may tell these, since one that lags can show the failure of an earlier change.
+    fn failures(&self) -> Vec<Entry> {
+        let failure = |(index, step): (usize, &Step)| {
+            let cause = step.effects.first().filter(|_| step.fate == Fate::Accepted)?.failure_in(&self.read)?;
+            Some(Entry::Answered {
+                step: index,
+                outcome: Outcome::Rejected,
+                request_id: step.request_id.clone(),
+                error: Some(format!("AWS gave up on {}: {cause}", step.label)),
+                made: None,
+                code: Some(Step::FAILED_LATER.to_owned()),
+                rule_ids: Vec::new(),
+            })
+        };
+        self.run.steps.iter().enumerate().filter_map(failure).collect()
     }
 
     fn leave(&mut self, result: Result<(), Failure>) -> Next {

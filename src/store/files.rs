@@ -72,17 +72,25 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, StoreError> {
 /// Reads a file that a user brings, or stdin for `-`. A BOM selects UTF-16.
 pub fn read_text(path: &Path, most_bytes: u64) -> Result<String, Problem> {
     let unreadable = |error| Problem::new(cannot("read", path)(error).0);
-    let too_large = || Problem::new(format!("{} is larger than the limit of {} MB", path.display(), most_bytes >> 20));
     let source: Box<dyn Read> = match path.to_str() {
         Some("-") => Box::new(io::stdin()),
-        _ if path.metadata().map_err(unreadable)?.len() > most_bytes => return Err(too_large()),
+        _ if path.metadata().map_err(unreadable)?.len() > most_bytes => return Err(too_large(path, most_bytes)),
         _ => Box::new(File::open(path).map_err(unreadable)?),
     };
     let mut bytes = Vec::new();
-    if source.take(most_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > most_bytes {
-        return Err(too_large());
+    source.take(most_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    decode(&bytes, path, most_bytes)
+}
+
+fn too_large(path: &Path, most_bytes: u64) -> Problem {
+    Problem::new(format!("{} is larger than the limit of {} MB", path.display(), most_bytes >> 20))
+}
+
+pub fn decode(bytes: &[u8], path: &Path, most_bytes: u64) -> Result<String, Problem> {
+    if bytes.len() as u64 > most_bytes {
+        return Err(too_large(path, most_bytes));
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed || text.contains('\0') {
         let line = 1 + text.chars().take_while(|c| !['\u{fffd}', '\0'].contains(c)).filter(|c| *c == '\n').count();
         refuse!("{}:{line}: this is not UTF-8 text; save the file as UTF-8", path.display());

@@ -25,8 +25,14 @@ struct LastAccount {
     account: String,
 }
 
+#[derive(Serialize, Deserialize)]
+struct OwnMark {
+    version: u64,
+    mark: String,
+}
+
 /// Safe in a path whatever the text.
-fn short_hash(text: &str) -> String {
+pub fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..6])
 }
 
@@ -64,6 +70,16 @@ impl Folders {
         let endpoint = endpoint.as_ref().map(|url| format!("-{}", short_hash(url))).unwrap_or_default();
         let name = format!("{account}-{region}{endpoint}");
         Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
+    }
+
+    /// Tells this home from every other. It is drawn once, and reveals nothing of the machine.
+    pub fn own_mark(&self) -> Result<String, StoreError> {
+        let path = self.state.join("mark.json");
+        if let Some(bytes) = files::read_if_present(&path)? {
+            return Ok(files::parse_versioned(&bytes, 1, &path, |own: &OwnMark| own.version)?.mark);
+        }
+        let own = OwnMark { version: 1, mark: format!("{:08x}", fastrand::u32(..)) };
+        files::replace(&path, |file| Ok(serde_json::to_writer(file, &own)?)).map(|()| own.mark)
     }
 
     fn last_account_file(&self, connection: &str) -> PathBuf {

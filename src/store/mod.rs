@@ -10,7 +10,9 @@ mod folders;
 mod journal;
 mod json;
 mod locks;
+mod network_shapes;
 pub mod peer_file;
+pub mod ranges_file;
 pub mod rules_file;
 mod runs;
 mod shapes;
@@ -21,7 +23,7 @@ mod tests;
 
 pub use draft::DraftFile;
 pub use files::{StoreError, open_log};
-pub use folders::{Folders, Scope};
+pub use folders::{Folders, Scope, short_hash};
 pub use json::write_json;
 pub use locks::Held;
 pub use runs::Runs;

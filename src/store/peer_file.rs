@@ -26,22 +26,27 @@ pub fn read_plain(path: &str) -> Result<Vec<PeerSpec>, Problem> {
     read(path)
 }
 
-fn parse(text: &str, path: &Path) -> Result<Vec<PeerSpec>, Problem> {
-    let (mut peers, mut problems) = (Vec::new(), Vec::new());
-    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+/// Each with the number of its line.
+pub(super) fn words(text: &str) -> impl Iterator<Item = (&str, usize)> {
+    text.lines().flat_map(|line| line.split('\r')).zip(1..).flat_map(|(line, number)| {
         let words = line
             .split('#')
             .next()
             .unwrap_or_default()
             .split(|c: char| c.is_whitespace() || PEER_SEPARATORS.contains(&c));
-        for word in words.map(|word| word.trim_matches('"')).filter(|word| !word.is_empty()) {
-            match PeerSpec::parse(word) {
-                Ok(peer) => peers.push(peer),
-                Err(problem) => problems.push(problem.at(format!("{}:{number}", path.display()))),
-            }
-            if peers.len() + problems.len() > MOST_RULES {
-                refuse!("{} is beyond the limit of {MOST_RULES} peers", path.display());
-            }
+        words.map(|word| word.trim_matches('"')).filter(|word| !word.is_empty()).map(move |word| (word, number))
+    })
+}
+
+fn parse(text: &str, path: &Path) -> Result<Vec<PeerSpec>, Problem> {
+    let (mut peers, mut problems) = (Vec::new(), Vec::new());
+    for (word, number) in words(text) {
+        match PeerSpec::parse(word) {
+            Ok(peer) => peers.push(peer),
+            Err(problem) => problems.push(problem.at(format!("{}:{number}", path.display()))),
+        }
+        if peers.len() + problems.len() > MOST_RULES {
+            refuse!("{} is beyond the limit of {MOST_RULES} peers", path.display());
         }
     }
     Problem::all(problems)?;

@@ -9,12 +9,16 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::StoreError;
-use crate::engine::{Change, Edit, GroupOp, Origin, RuleOp};
-use crate::model::{AccountId, Direction, Group, GroupId, Known, LiveRule, Rule, RuleId, Site, Tags, VpcId, WireRule};
+use super::network_shapes::{AclEntryShape, ListEntryShape, ListShape, each};
+use crate::engine::{AclChange, AclOp, AttachmentChange, Change, Edit, GroupOp, ListOp, Origin, RuleOp};
+use crate::model::{
+    AccountId, AclId, Direction, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, Rule, RuleId, Site, Tags,
+    VpcId, WireRule,
+};
 
-type TagMap = BTreeMap<String, String>;
+pub type TagMap = BTreeMap<String, String>;
 
-fn tag_map(tags: &Tags) -> TagMap {
+pub fn tag_map(tags: &Tags) -> TagMap {
     tags.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
@@ -150,6 +154,15 @@ pub enum ChangeShape {
     CreateGroup(GroupShape),
     DeleteGroup(GroupShape),
     TagGroup { before: TagMap, after: TagMap },
+    CreateList(ListShape),
+    DeleteList(ListShape),
+    ResizeList { before: u32, after: u32 },
+    AddEntry(ListEntryShape),
+    RemoveEntry(ListEntryShape),
+    SetGroups { before: Vec<String>, after: Vec<String>, exclusive: bool },
+    Block(AclEntryShape),
+    RestoreBlock(AclEntryShape),
+    Unblock(AclEntryShape),
 }
 
 impl From<&Change> for ChangeShape {
@@ -165,6 +178,22 @@ impl From<&Change> for ChangeShape {
                 GroupOp::Delete(group) => Self::DeleteGroup((&**group).into()),
                 GroupOp::Tag { before, after } => Self::TagGroup { before: tag_map(before), after: tag_map(after) },
             },
+            Change::List(change) => match &change.op {
+                ListOp::Create(list) => Self::CreateList((&**list).into()),
+                ListOp::Delete(list) => Self::DeleteList((&**list).into()),
+                &ListOp::Resize { before, after } => Self::ResizeList { before, after },
+                ListOp::Add(entry) => Self::AddEntry(entry.into()),
+                ListOp::Remove(entry) => Self::RemoveEntry(entry.into()),
+            },
+            Change::Attachment(change) => {
+                let [before, after] = [&change.before, &change.after].map(|groups| each(groups, ToString::to_string));
+                Self::SetGroups { before, after, exclusive: change.is_exclusive }
+            }
+            Change::Acl(AclChange { entry, op, .. }) => match op {
+                AclOp::Block => Self::Block(entry.into()),
+                AclOp::Restore => Self::RestoreBlock(entry.into()),
+                AclOp::Remove => Self::Unblock(entry.into()),
+            },
         }
     }
 }
@@ -174,6 +203,9 @@ impl ChangeShape {
     pub fn read(self, resource: &str) -> Change {
         let id = GroupId::new(resource);
         let (of_rule, of_group) = (|op| Change::of_rule(&id, op), |op| Change::of_group(&id, op));
+        let of_list = |op| Change::of_list(&PrefixListId::new(resource), op);
+        let of_acl =
+            |entry: AclEntryShape, op| Change::Acl(AclChange { acl: AclId::new(resource), entry: entry.into(), op });
         match self {
             Self::Add(rule) => of_rule(RuleOp::Add(rule.read().rule)),
             Self::Update { before, after } => {
@@ -182,6 +214,23 @@ impl ChangeShape {
             Self::Remove(before) => of_rule(RuleOp::Remove(before.read())),
             Self::CreateGroup(group) => of_group(GroupOp::Create(Box::new(group.into()))),
             Self::DeleteGroup(group) => of_group(GroupOp::Delete(Box::new(group.into()))),
+            Self::CreateList(list) => of_list(ListOp::Create(Box::new(list.into()))),
+            Self::DeleteList(list) => of_list(ListOp::Delete(Box::new(list.into()))),
+            Self::ResizeList { before, after } => of_list(ListOp::Resize { before, after }),
+            Self::AddEntry(entry) => of_list(ListOp::Add(entry.into())),
+            Self::RemoveEntry(entry) => of_list(ListOp::Remove(entry.into())),
+            Self::SetGroups { before, after, exclusive: is_exclusive } => {
+                let [before, after] = [before, after].map(|groups| each(groups, GroupId::new));
+                Change::Attachment(AttachmentChange {
+                    interface: InterfaceId::new(resource),
+                    before,
+                    after,
+                    is_exclusive,
+                })
+            }
+            Self::Block(entry) => of_acl(entry, AclOp::Block),
+            Self::RestoreBlock(entry) => of_acl(entry, AclOp::Restore),
+            Self::Unblock(entry) => of_acl(entry, AclOp::Remove),
             Self::TagGroup { before, after } => {
                 of_group(GroupOp::Tag { before: before.into_iter().collect(), after: after.into_iter().collect() })
             }
@@ -190,12 +239,26 @@ impl ChangeShape {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(remote = "Origin", rename_all = "snake_case")]
+enum OriginShape {
+    Asked,
+    Pruned,
+    Implied,
+    Followed,
+    Dropped { of: usize },
+    Widened,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct EditShape {
     /// The ID of the resource, of whatever kind.
     group: String,
     staged_at: Timestamp,
     change: ChangeShape,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, with = "OriginShape", skip_serializing_if = "is_default")]
+    origin: Origin,
+    /// Version 1 has this in place of the origin.
+    #[serde(default, skip_serializing)]
     pruned: bool,
 }
 
@@ -205,14 +268,15 @@ impl From<&Edit> for EditShape {
             group: edit.change.resource().to_string(),
             staged_at: edit.staged_at,
             change: (&edit.change).into(),
-            pruned: edit.origin == Origin::Pruned,
+            origin: edit.origin,
+            pruned: false,
         }
     }
 }
 
 impl From<EditShape> for Edit {
     fn from(shape: EditShape) -> Self {
-        let origin = if shape.pruned { Origin::Pruned } else { Origin::Asked };
+        let origin = if shape.pruned { Origin::Pruned } else { shape.origin };
         Edit::new(shape.change.read(&shape.group), shape.staged_at).with_origin(origin)
     }
 }

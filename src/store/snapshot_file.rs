@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::shapes::{DirectionShape, GroupShape, is_default};
+use super::network_shapes::{AclShape, InterfaceShape, ListShape, Net, each};
+use super::shapes::{GroupShape, is_default};
 use super::{StoreError, aws_json, files};
 use crate::model::{
-    AccountId, Acl, AclEntry, Direction, Extent, Family, Group, GroupId, Interface, Interfaces, Known, PrefixList,
-    PrefixListId, Problem, RemoteUse, Snapshot, Traffic, Vpc, VpcId, refuse,
+    AccountId, Extent, Group, GroupId, Interfaces, Known, LaunchTemplate, PrefixList, Problem, RemoteUse, Snapshot,
+    Vpc, VpcId, refuse,
 };
 
 const VERSION: u64 = 1;
@@ -38,6 +38,10 @@ struct SnapshotShape {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     instance_names: Option<Arc<BTreeMap<String, String>>>,
     acls: Option<Vec<AclShape>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    acl_quota: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    launch_templates: Option<Vec<TemplateShape>>,
     remote_uses: Option<Vec<RemoteShape>>,
     groups: Vec<SharedGroup>,
 }
@@ -60,21 +64,6 @@ impl From<SharedGroup> for GroupShape {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Net(#[serde(with = "as_text")] ipnet::IpNet);
-
-mod as_text {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(net: &ipnet::IpNet, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(net)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ipnet::IpNet, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
 struct VpcShape {
     id: String,
     name: Option<String>,
@@ -83,44 +72,11 @@ struct VpcShape {
 }
 
 #[derive(Serialize, Deserialize)]
-struct ListShape {
+struct TemplateShape {
     id: String,
     name: String,
-    ipv6: bool,
-    max_entries: Option<u32>,
-    entries: Option<Vec<Net>>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct InterfaceShape {
-    id: String,
-    kind: String,
-    description: String,
-    instance: Option<String>,
-    subnet: Option<String>,
-    addresses: Vec<IpAddr>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    prefixes: Vec<Net>,
-    public_addresses: Vec<IpAddr>,
+    version: i64,
     groups: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct AclShape {
-    id: String,
-    subnets: Vec<String>,
-    entries: Vec<EntryShape>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct EntryShape {
-    number: i32,
-    #[serde(with = "DirectionShape")]
-    direction: Direction,
-    allows: bool,
-    protocol: String,
-    ports: Option<(i32, i32)>,
-    cidr: Net,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -128,10 +84,6 @@ struct RemoteShape {
     group: String,
     vpc: String,
     is_association: bool,
-}
-
-fn each<T, U, C: FromIterator<U>>(items: impl IntoIterator<Item = T>, convert: impl FnMut(T) -> U) -> C {
-    items.into_iter().map(convert).collect()
 }
 
 impl From<&Snapshot> for SnapshotShape {
@@ -142,36 +94,7 @@ impl From<&Snapshot> for SnapshotShape {
             cidrs: each(cidrs, Net),
             is_default,
         };
-        let list = |PrefixList { id, name, family, max_entries, entries }| ListShape {
-            id: id.to_string(),
-            name,
-            ipv6: family == Family::V6,
-            max_entries,
-            entries: entries.get().map(|nets| each(nets.iter().copied(), Net)),
-        };
-        let interface =
-            |Interface { id, kind, description, instance, subnet, addresses, prefixes, public_addresses, groups }| {
-                InterfaceShape {
-                    id,
-                    kind,
-                    description,
-                    instance,
-                    subnet,
-                    addresses,
-                    prefixes: each(prefixes, Net),
-                    public_addresses,
-                    groups: each(groups, |id| id.to_string()),
-                }
-            };
-        let entry = |AclEntry { number, direction, allows, traffic, net }| EntryShape {
-            number,
-            direction,
-            allows,
-            protocol: traffic.protocol().into(),
-            ports: traffic.wire_ports(),
-            cidr: Net(net),
-        };
-        let acl = |Acl { id, subnets, entries }| AclShape { id, subnets, entries: each(entries, entry) };
+        let template = |LaunchTemplate { id, name, version, groups }| TemplateShape { id, name, version, groups };
         let remote = |RemoteUse { group, vpc, is_association }| RemoteShape {
             group: group.to_string(),
             vpc: vpc.to_string(),
@@ -188,10 +111,15 @@ impl From<&Snapshot> for SnapshotShape {
             quota: snapshot.quota.get().copied(),
             gaps: snapshot.gaps(),
             vpcs: snapshot.vpcs.get().map(|vpcs| each(vpcs.values().cloned(), vpc)),
-            prefix_lists: snapshot.prefix_lists.get().map(|lists| each(lists.values().cloned(), list)),
-            interfaces: snapshot.interfaces.get().map(|interfaces| each(interfaces.all().to_vec(), interface)),
+            prefix_lists: snapshot
+                .prefix_lists
+                .get()
+                .map(|lists| each(lists.values().filter(|list| !list.id.is_staged()), Into::into)),
+            interfaces: snapshot.interfaces.get().map(|interfaces| each(interfaces.all().to_vec(), Into::into)),
             instance_names: snapshot.instance_names.get().cloned(),
-            acls: snapshot.acls.get().map(|acls| each(acls.to_vec(), acl)),
+            acls: snapshot.acls.get().map(|acls| each(acls.to_vec(), Into::into)),
+            acl_quota: snapshot.acl_quota.get().copied(),
+            launch_templates: snapshot.launch_templates.get().map(|templates| each(templates.to_vec(), template)),
             remote_uses: snapshot.remote_uses.get().map(|uses| each(uses.to_vec(), remote)),
             groups: each(snapshot.groups.values().filter(|group| !group.id.is_staged()).cloned(), SharedGroup),
         }
@@ -204,44 +132,11 @@ impl From<SnapshotShape> for Snapshot {
         let vpc = |VpcShape { id, name, cidrs, is_default }| {
             (VpcId::new(&id), Vpc { id: VpcId::new(id), name, cidrs: nets(cidrs), is_default })
         };
-        let list = |ListShape { id, name, ipv6, max_entries, entries }| {
-            let (id, family) = (PrefixListId::new(id), if ipv6 { Family::V6 } else { Family::V4 });
-            (id.clone(), PrefixList { id, name, family, max_entries, entries: Known::if_present(entries.map(nets)) })
+        let list = |shape| {
+            let list = PrefixList::from(shape);
+            (list.id.clone(), list)
         };
-        let interface = |InterfaceShape {
-                             id,
-                             kind,
-                             description,
-                             instance,
-                             subnet,
-                             addresses,
-                             prefixes,
-                             public_addresses,
-                             groups,
-                         }| {
-            Interface {
-                id,
-                kind,
-                description,
-                instance,
-                subnet,
-                addresses,
-                prefixes: nets(prefixes),
-                public_addresses,
-                groups: each(groups, GroupId::new),
-            }
-        };
-        let entry = |EntryShape { number, direction, allows, protocol, ports, cidr }| {
-            let (from, to) = ports.unzip();
-            AclEntry {
-                number,
-                direction,
-                allows,
-                traffic: Traffic::from_wire(&protocol, from, to).unwrap_or(Traffic::Unreadable),
-                net: cidr.0,
-            }
-        };
-        let acl = |AclShape { id, subnets, entries }| Acl { id, subnets, entries: each(entries, entry) };
+        let template = |TemplateShape { id, name, version, groups }| LaunchTemplate { id, name, version, groups };
         let remote = |RemoteShape { group, vpc, is_association }| RemoteUse {
             group: GroupId::new(group),
             vpc: VpcId::new(vpc),
@@ -260,9 +155,12 @@ impl From<SnapshotShape> for Snapshot {
             vpcs: Known::if_present(shape.vpcs).map(|vpcs| Arc::new(each(vpcs, vpc))),
             prefix_lists: Known::if_present(shape.prefix_lists).map(|lists| Arc::new(each(lists, list))),
             interfaces: Known::if_present(shape.interfaces)
-                .map(|interfaces| Arc::new(Interfaces::new(each(interfaces, interface), None))),
+                .map(|interfaces| Arc::new(Interfaces::new(each(interfaces, Into::into), None))),
             instance_names: Known::if_present(shape.instance_names),
-            acls: Known::if_present(shape.acls).map(|acls| Arc::new(each(acls, acl))),
+            acls: Known::if_present(shape.acls).map(|acls| Arc::new(each(acls, Into::into))),
+            acl_quota: Known::if_present(shape.acl_quota),
+            launch_templates: Known::if_present(shape.launch_templates)
+                .map(|templates| Arc::new(each(templates, template))),
             remote_uses: Known::if_present(shape.remote_uses).map(|uses| Arc::new(each(uses, remote))),
             quota: Known::if_present(shape.quota),
             caveats: shape.gaps,

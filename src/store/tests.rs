@@ -86,7 +86,14 @@ fn version_1_files_open_whole() {
 
     let mut written = Vec::new();
     snapshot_file::write(&snapshot, &mut written).unwrap();
-    let json = |bytes: &[u8]| serde_json::from_slice::<serde_json::Value>(bytes).unwrap();
+    let json = |bytes: &[u8]| {
+        let mut json: serde_json::Value = serde_json::from_slice(bytes).unwrap();
+        let lists = json["prefix_lists"].as_array_mut().unwrap().iter_mut();
+        lists
+            .filter_map(|list| list["entries"].as_array_mut())
+            .for_each(|entries| entries.sort_by_key(ToString::to_string));
+        json
+    };
     assert_eq!(json(&written), json(text_of("v1/snapshot.json").as_bytes()));
 }
 

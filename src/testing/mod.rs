@@ -29,6 +29,15 @@ pub fn rule(line: &str) -> Rule {
     RuleLine::parse(line).unwrap().rules(&Group::default(), &names).unwrap().remove(0)
 }
 
+pub fn command(text: &str) -> Result<crate::engine::Intent, crate::model::Problem> {
+    crate::verbs::parse(shlex::split(text).unwrap(), &mut crate::store::peer_file::read)
+}
+
+#[track_caller]
+pub fn assert_says(text: impl AsRef<str>, wanted: &str) {
+    assert!(text.as_ref().contains(wanted), "no {wanted:?} in\n{}", text.as_ref());
+}
+
 pub fn group_of(id: &str, rules: impl IntoIterator<Item = Rule>) -> Group {
     let live =
         rules.into_iter().enumerate().map(|(index, rule)| LiveRule::new(RuleId::new(format!("sgr-{index:08}")), rule));

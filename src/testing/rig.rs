@@ -172,6 +172,33 @@ impl Rig {
         Ok(self.stage_into(Destination::Draft, &intent).await?.staging.notes)
     }
 
+    /// Stages a command such as `block 192.0.2.1`.
+    pub async fn say(&self, command: &str) -> Result<Vec<String>, Failure> {
+        self.stage(super::command(command)?).await
+    }
+
+    /// Stages and applies it, which must work whole.
+    pub async fn carry_out(&self, command: &str) {
+        self.say(command).await.unwrap();
+        let report = self.apply().await;
+        assert!(report.run.is_complete(), "{command}: {:?}", report.failure);
+    }
+
+    pub async fn refusal(&self, command: &str) -> String {
+        self.say(command).await.unwrap_err().message
+    }
+
+    pub async fn undo(&self, run: u64) {
+        self.stage_undo(run).await.unwrap();
+        assert!(self.apply().await.run.is_complete());
+    }
+
+    /// The verdict on what is staged.
+    pub async fn verdict(&self) -> String {
+        let parts = crate::present::verdict::parts(&self.plan().await);
+        crate::present::as_text(&Vec::from_iter(parts.iter().flat_map(|part| part.lines())))
+    }
+
     pub async fn add(&self, group: &str, line: &str) -> Result<Vec<String>, Failure> {
         self.add_for(group, line, None).await
     }
@@ -236,7 +263,7 @@ impl Rig {
     pub async fn send(&self, prepared: Prepared) -> Arc<Report> {
         match self.try_send(prepared).await.unwrap() {
             Applied::Ran(report, _) => report,
-            Applied::NeedsReview(_) => panic!("the plan changed"),
+            Applied::NeedsReview(..) => panic!("the plan changed"),
         }
     }
 

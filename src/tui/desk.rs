@@ -109,7 +109,7 @@ impl Desk<'_> {
     }
 
     /// Starts the lookup if need be, and until it is done says so. `then` is the command to run again.
-    fn look_up(&mut self, lookup: Lookup, then: Option<&str>) -> Result<Vec<PeerSpec>, Problem> {
+    pub fn look_up(&mut self, lookup: Lookup, then: Option<&str>) -> Result<Vec<PeerSpec>, Problem> {
         let waiting = if lookup == Lookup::MyIp { "myip is being looked up" } else { "the file is being read" };
         match self.world.lookups.0.get(&lookup) {
             Some(Progress::Known(found)) => return found.clone(),

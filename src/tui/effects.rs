@@ -261,6 +261,7 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
         Job::Doctor(group) => answers::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
         Job::Log => answers::log(session.options.environment.log.recent()),
         Job::Import(path) => return stage(&session, workflow::read_files(&[path])?).await,
+        Job::Stage(intent) => return stage(&session, *intent).await,
         Job::Undo(number) => {
             workflow::recover(&session).await?;
             let workspace = session.workspace().await?;

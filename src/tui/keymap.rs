@@ -51,12 +51,15 @@ pub enum Action {
     Refresh,
     Usage,
     Instances,
+    Lists,
     Reach,
     Audit,
     History,
     Conflicts,
     Fix,
     UndoRun,
+    AddEntry,
+    RemoveEntry,
     Mine,
     Theirs,
     View,
@@ -95,7 +98,7 @@ impl Context {
 type Entry = (Action, Context, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [Entry; 49] = [
+const TABLE: [Entry; 52] = [
     (Action::Add, Context::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
     (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
     (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
@@ -114,6 +117,7 @@ const TABLE: [Entry; 49] = [
     (Action::Command, Context::Browse, "command", ":", "The command line"),
     (Action::Usage, Context::Browse, "usage", "U", "What uses this group"),
     (Action::Instances, Context::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
+    (Action::Lists, Context::Browse, "prefix-lists", "L", "The prefix lists, to look at or edit"),
     (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
     (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
     (Action::History, Context::Browse, "history", "H", "History: past runs, to revert or take a change back"),
@@ -127,6 +131,8 @@ const TABLE: [Entry; 49] = [
     (Action::Reason, Context::Review, "reason", "w", "Say why, for the journal"),
     (Action::Fix, Context::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
     (Action::UndoRun, Context::List, "undo-run", "u", "Take the run back: stage its reverse. On any other row, undo the last staging"),
+    (Action::AddEntry, Context::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
+    (Action::RemoveEntry, Context::List, "remove-entry", "d", "Stage removing the entry, the marked ones or the prefix list; again restores"),
     (Action::Mine, Context::List, "mine", "m", "Keep my edit"),
     (Action::Theirs, Context::List, "theirs", "t", "Keep what is live"),
     (Action::Move(Motion::Up), Context::Anywhere, "up", "up k", "Up"),
@@ -148,7 +154,10 @@ const TABLE: [Entry; 49] = [
 ];
 
 /// Their default keys give way to the config's, so that a config which knows nothing of them loads.
-pub const YIELDING: [Action; 7] = [
+pub const YIELDING: [Action; 10] = [
+    Action::Lists,
+    Action::AddEntry,
+    Action::RemoveEntry,
     Action::Instances,
     Action::Reverse,
     Action::Exposed,

@@ -13,7 +13,7 @@ use super::screens::code::Code;
 use super::world::LastChange;
 use crate::analysis::Policy;
 use crate::analysis::query::Query;
-use crate::engine::{Changeset, Delta};
+use crate::engine::{Changeset, Delta, Intent};
 use crate::model::{Failure, PeerSpec, Problem, ResourceId, Snapshot};
 use crate::present::payload::Destination;
 use crate::rollout::{Applied, Approved, Notice, Prepared, Recovery, Run, Verdict, Wish};
@@ -86,12 +86,14 @@ pub type Work = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
 /// Whatever takes I/O or a pass over every rule, while the user waits.
 pub enum Job {
     Screen(Box<Work>),
-    AllRegions(Query, Policy),
+    AllRegions(Query, Box<Policy>),
     History(Arc<Snapshot>),
     /// With the group to dry-run writes on.
     Doctor(Option<String>),
     Log,
     Import(PathBuf),
+    /// An intent that has a source to read.
+    Stage(Box<Intent>),
     Undo(Option<String>),
     Prepare(Changeset),
 }

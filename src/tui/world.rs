@@ -123,7 +123,7 @@ impl World {
 
     /// Adds the staged groups to it.
     pub fn set_snapshot(&mut self, snapshot: &Snapshot) {
-        (self.snapshot, self.names) = (Arc::new(self.changeset.with_new_groups(snapshot)), OnceCell::new());
+        (self.snapshot, self.names) = (Arc::new(self.changeset.with_new_resources(snapshot)), OnceCell::new());
     }
 
     pub fn names(&self) -> &Names {
@@ -190,7 +190,7 @@ impl World {
 
     /// The findings and notes of a trial.
     pub fn remarks(&self, Staging { changeset, delta, notes }: &Staging) -> Vec<Line> {
-        let snapshot = changeset.with_new_groups(&self.snapshot);
+        let snapshot = changeset.with_new_resources(&self.snapshot);
         let findings = news(delta, changeset, &snapshot, &self.policy, self.now);
         findings.iter().map(|finding| verdict::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
     }

@@ -190,11 +190,9 @@ impl Driver<'_> {
             Effect::Read(wants) => {
                 return Event::Read(self.pulsing(load::load(self.session(), &wants)).await.map(Box::new));
             }
-            Effect::PrepareAgain(reviewed) => {
-                let (edits, selection) = (&reviewed.merged.changeset, reviewed.selection.clone());
-                return Event::Prepared(
-                    prepare(self.session(), edits, selection, reviewed.window(), None).await.map(Box::new),
-                );
+            Effect::PrepareAgain(reviewed, edits) => {
+                let prepared = prepare(self.session(), &edits, reviewed.selection.clone(), reviewed.window(), None);
+                return Event::Prepared(prepared.await.map(Box::new));
             }
             Effect::PrepareRevert { run, is_preview } => {
                 let prepared = timeout(

@@ -5,6 +5,7 @@
 
 pub mod doctor;
 mod drive;
+mod feed;
 mod identity;
 mod keeper;
 pub mod load;
@@ -18,6 +19,7 @@ mod workspace;
 mod tests;
 
 pub use drive::{Link, Remote, apply, recover, watch};
+pub use feed::with_ranges;
 #[cfg(test)]
 pub use keeper::Launcher;
 pub use keeper::{KEEPER_COMMAND, Keeper, Order};

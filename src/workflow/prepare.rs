@@ -49,7 +49,7 @@ fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, poli
         site: site.clone(),
         selection,
         assessment: assess(&merged, &read.snapshot, &policy, read.began.wall),
-        snapshot: merged.changeset.with_new_groups(&read.snapshot),
+        snapshot: merged.changeset.with_new_resources(&read.snapshot),
         merged,
         policy,
         payloads: Vec::new(),

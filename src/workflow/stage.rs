@@ -40,6 +40,9 @@ pub async fn stage(
     destination: Destination,
     recovery: impl Future<Output = Result<(), Failure>>,
 ) -> Result<Staged, Failure> {
+    // First, so that a slow source does not age the read.
+    let with_ranges = Box::pin(super::with_ranges(session, intent)).await?;
+    let intent = with_ranges.as_ref().unwrap_or(intent);
     let my_ip = async { OptionFuture::from(intent.needs_my_ip().then(|| session.my_ip())).await.transpose() };
     let first = async {
         match load::read(session, wants).await {

@@ -31,6 +31,10 @@ pub struct Memory {
     pub own: OwnWrites,
 }
 
+pub(super) fn user() -> Option<String> {
+    ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
+}
+
 impl Memory {
     /// The policy, with doubt cast on whatever this read shows only because it lags.
     pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> Policy {
@@ -84,9 +88,8 @@ impl Workspace {
 
     /// For the journal.
     pub(super) fn actor(&self) -> String {
-        let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
         let caller = self.identity.arn.as_deref().unwrap_or("an unverified caller");
-        user.map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
+        user().map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
     }
 
     pub fn ledger(&self, now: Timestamp) -> Ledger {

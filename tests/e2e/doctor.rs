@@ -11,7 +11,7 @@ fn failed(ran: &Ran) -> Vec<String> {
 }
 
 fn has_scratch_group(user: &User) -> bool {
-    user.ok("sgtui groups").out.to_lowercase().contains("sgtui-doctor")
+    user.ok("sgtui groups && sgtui prefix-list show").out.to_lowercase().contains("sgtui-doctor")
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn the_stand_in_has_every_behaviour_and_the_table_holds_no_account_data() {
     let blanked = |body: &str| {
         body.split('&')
             .filter(|field| !field.contains("=sg") || field.contains("Name="))
-            .filter(|field| !field.contains("=new-"))
+            .filter(|field| !["=new-", "=newlist-", "=pl-"].iter().any(|id| field.contains(id)))
             .collect::<String>()
     };
     let reviewed: Vec<String> = ran.err.lines().map(blanked).collect();
@@ -62,6 +62,21 @@ fn a_behaviour_that_differs_fails_its_own_check() {
     let user = User::of_stand_in();
     user.inject("UpdateSecurityGroupRuleDescriptions", "do-nothing", 1);
     assert_eq!(failed(&user.sh(&format!("{WRITE} --output json")).exits(1)), ["describe"]);
+}
+
+#[test]
+fn without_the_right_to_make_a_list_the_rest_is_tried() {
+    let user = User::of_stand_in();
+    user.inject("CreateManagedPrefixList", "deny", 99);
+    assert_eq!(failed(&user.ok(&format!("{WRITE} --output json"))), ["lists"]);
+}
+
+#[test]
+fn the_scratch_list_goes_after_a_lost_reply() {
+    let user = User::of_stand_in();
+    user.inject("DeleteManagedPrefixList", "lose-request", 1);
+    assert_eq!(failed(&user.sh(&format!("{WRITE} --output json")).exits(1)), ["list-delete"]);
+    assert!(!has_scratch_group(&user));
 }
 
 #[test]

@@ -3,18 +3,19 @@
 use std::path::{Path, PathBuf};
 
 /// Each layer, and the others that it may name.
-const LAYERS: [(&str, &str); 11] = [
+const LAYERS: [(&str, &str); 12] = [
     ("model", ""),
     ("analysis", "model"),
     ("engine", "model analysis"),
     ("rollout", "model analysis engine"),
+    ("verbs", "model engine"),
     ("aws", "model engine clock"),
     ("demo", "model"),
     ("store", "model analysis engine rollout"),
     ("workflow", "model analysis engine rollout aws demo store clock"),
     ("present", "model analysis engine rollout store workflow"),
-    ("tui", "model analysis engine rollout store workflow present signals"),
-    ("cli", "model analysis engine rollout aws demo store workflow present signals clock tui"),
+    ("tui", "model analysis engine rollout store workflow present verbs signals"),
+    ("cli", "model analysis engine rollout aws demo store workflow present verbs signals clock tui"),
 ];
 
 /// Paths into other crates, and the only layers that may use them.

@@ -29,6 +29,14 @@ fn every_commands_json_fits_the_schema() {
         ("reach", "reach bastion db-main postgres"),
         ("doctor", "doctor app"),
         ("usage", "usage app"),
+        ("prefix-lists", "prefix-list show"),
+        ("prefix-list", "prefix-list show offices"),
+        ("staging", "prefix-list add offices 203.0.113.8"),
+        ("staging", "isolate jump-1"),
+        ("staging", "block 203.0.113.9"),
+        ("plan", "plan"),
+        ("apply", "apply --yes"),
+        ("diff", "diff before.json"),
     ] {
         let schema = compiler.compile(&format!("urn:sgtui#/$defs/{definition}"), &mut schemas).unwrap();
         let output = user.sh(&format!("sgtui {command} --output json")).json();

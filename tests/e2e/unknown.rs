@@ -88,7 +88,7 @@ fn entries_that_are_throttled_are_read_again_or_fail_the_exit_code() {
 #[test]
 fn an_entry_that_joins_a_list_in_use_is_a_difference() {
     let user = User::of_stand_in();
-    user.ok(r#"sgtui snapshot - | sed 's|,"0.0.0.0/0"]|]|' >before.json"#);
+    user.ok(r#"sgtui snapshot - | sed 's|\["0.0.0.0/0",|[|' >before.json"#);
     user.sh("sgtui diff before.json --exit-code").exits(5).says("vendor-support  + entry 0.0.0.0/0");
     assert_eq!(user.ok("sgtui diff before.json --output json").json()[0]["kind"], "add_entry");
 }

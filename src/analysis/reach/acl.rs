@@ -4,9 +4,6 @@ use super::{Answer, Place, Step};
 use crate::analysis::coverage::{Zone, cut};
 use crate::model::{Acl, AclEntry, Direction, Icmp, Ports, Snapshot, Traffic};
 
-/// EC2's number for the final rule that denies everything. The IPv6 one follows it.
-const CATCH_ALL: i32 = 32767;
-
 pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) -> Vec<Step> {
     // By public addresses, traffic leaves even its own subnet.
     if from.subnet == to.subnet && !to.is_public {
@@ -21,12 +18,12 @@ pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) ->
     ];
     let step = |(own, direction, other, traffic, leg): (&Place, Direction, &Place, Option<Traffic>, &str)| {
         let (subnet, traffic) = (own.subnet.as_ref()?, traffic?);
-        let acl = snapshot.acls.get().into_iter().flat_map(|acls| acls.iter()).find(|acl| acl.subnets.contains(subnet));
+        let acl = snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet));
         let (answer, reason) = match acl {
             Some(acl) => evaluate(acl, direction, other, traffic, leg == "reply" && traffic.ports().is_some()),
             None => (Answer::Unknown, "the subnet's ACL could not be read".to_owned()),
         };
-        let name = acl.map_or(subnet, |acl| &acl.id);
+        let name = acl.map_or(subnet.as_str(), |acl| acl.id.as_str());
         Some(Step { checkpoint: format!("{leg} {} {name}", direction.pick("into", "out of")), answer, reason })
     };
     legs.into_iter().filter_map(step).collect()
@@ -76,6 +73,6 @@ fn evaluate(
 }
 
 fn describe(entry: &AclEntry) -> String {
-    let number = if entry.number >= CATCH_ALL { "*".to_owned() } else { entry.number.to_string() };
+    let number = if entry.number >= AclEntry::FINAL { "*".to_owned() } else { entry.number.to_string() };
     format!("rule {number} {} {} {}", if entry.allows { "allows" } else { "denies" }, entry.traffic, entry.net)
 }

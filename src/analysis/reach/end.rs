@@ -35,7 +35,11 @@ fn public_space() -> Vec<IpNet> {
 impl Place {
     fn of_interface(interface: &Interface, address: IpNet, snapshot: &Snapshot) -> Self {
         Self {
-            label: format!("{} ({})", snapshot.instance_name(interface).unwrap_or(&interface.id), address.addr()),
+            label: format!(
+                "{} ({})",
+                snapshot.instance_name(interface).unwrap_or(interface.id.as_str()),
+                address.addr()
+            ),
             nets: vec![address],
             address_is_a_guess: false,
             groups: interface.groups.clone(),

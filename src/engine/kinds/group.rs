@@ -1,6 +1,7 @@
 //! Changes to a whole group: creating, deleting and tagging it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
@@ -12,7 +13,7 @@ use crate::engine::plan::{Phase, tag_calls};
 use crate::engine::reversal::Reversal;
 use crate::engine::{Binding, Call, Change, Changeset, Edit, Fact, Plan, Receipt, Request, Verb, Wants};
 use crate::model::{
-    Direction, Group, GroupId, LiveRule, Peer, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags, Traffic,
+    Direction, Group, GroupId, Interface, LiveRule, Peer, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags, Traffic,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +62,10 @@ impl Kind for GroupChange {
         }
     }
 
+    fn subject(&self) -> String {
+        "the group change".to_owned()
+    }
+
     fn fingerprint(&self, hasher: &mut DefaultHasher) {
         match &self.op {
             GroupOp::Create(new) => (&self.group, 3_isize, new).hash(hasher),
@@ -70,11 +75,18 @@ impl Kind for GroupChange {
     }
 
     fn want(&self, wants: &mut Wants) {
+        if self.verb() == Verb::Remove { wants.add(Wants::to_delete()) } else { self.want_seen(wants) }
+    }
+
+    fn want_seen(&self, wants: &mut Wants) {
         match &self.op {
             GroupOp::Create(new) if self.group.is_staged() => wants.add_group(&new.name),
-            GroupOp::Delete(_) => wants.add(Wants::to_delete()),
             _ => wants.add_id(&self.group),
         }
+    }
+
+    fn moot_codes(&self) -> &'static [&'static str] {
+        if self.verb() == Verb::Remove { &["InvalidGroup.NotFound"] } else { &[] }
     }
 
     fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
@@ -121,6 +133,9 @@ impl Kind for GroupChange {
         if let (GroupOp::Create(new), Some(GroupOp::Delete(old))) = (&self.op, earlier.group_op()) {
             return new.is_namesake_of(old);
         }
+        if let Some(moved) = earlier.attachment() {
+            return self.verb() == Verb::Remove && moved.moves(&self.group);
+        }
         earlier.resource() == self.resource()
             && match (&self.op, earlier.group_op()) {
                 (GroupOp::Tag { before, after }, Some(GroupOp::Tag { before: first, after: second })) => {
@@ -139,7 +154,7 @@ impl Kind for GroupChange {
                 let rule_ids: Vec<_> = new.plain_rules().map(id).collect();
                 // Rules can show later than their group, and the calls that change them need their IDs.
                 let shows_rules = rule_ids.first().is_none_or(Option::is_some);
-                shows_rules.then(|| Receipt { new_group: Some(real.id.clone()), rule_ids, ..Receipt::default() })
+                shows_rules.then(|| Receipt { made: Some((&real.id).into()), rule_ids, ..Receipt::default() })
             }
             GroupOp::Delete(_) => snapshot.lacks(&self.group).then(Receipt::default),
             GroupOp::Tag { before, after } => {
@@ -183,7 +198,7 @@ impl Kind for GroupChange {
 
     fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
         match &self.op {
-            GroupOp::Create(new) => reversal.delete_as_left(new),
+            GroupOp::Create(_) => reversal.delete_as_left(self),
             GroupOp::Delete(image) => reversal.recreate(image),
             GroupOp::Tag { before, after } => {
                 // Removing and setting tags are two calls: they go back from the last state to the first.
@@ -221,7 +236,9 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
     (wanted.name.to_ascii_lowercase(), &wanted.vpc).hash(&mut hasher);
     let id = GroupId::staged(&wanted.name, hasher.finish());
     let everywhere: [IpNet; 2] = [Ipv4Net::default().into(), Ipv6Net::default().into()];
-    let families = if snapshot.has_ipv6(wanted) == Some(true) { 2 } else { 1 };
+    let shows_ipv6 = |eni: &Interface| eni.vpc == wanted.vpc && eni.addresses.iter().any(IpAddr::is_ipv6);
+    let has_ipv6 = snapshot.has_ipv6(wanted).unwrap_or_else(|| snapshot.all_interfaces().iter().any(shows_ipv6));
+    let families = if has_ipv6 { 2 } else { 1 };
     let defaults = everywhere.into_iter().take(families).enumerate().map(|(number, net)| {
         let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };
         LiveRule::new(RuleId::Unnamed(number), Rule::new(key))
@@ -264,8 +281,8 @@ pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
     }
     let removals = break_circles(&mut doomed);
     for group in doomed {
-        let (id, released): (_, Vec<_>) =
-            (group.id.clone(), peers(&group).map(|peer| Fact::Released(peer.into())).collect());
+        let (id, named) = (group.id.clone(), group.plain_rules().filter_map(|rule| rule.key.peer.resource()));
+        let released: Vec<Fact> = named.filter(|peer| peer.group() != Some(&id)).map(Fact::Released).collect();
         let call = Call::new(
             Request::DeleteGroup,
             Phase::Delete,

@@ -1,19 +1,28 @@
 //! The kinds of resource that sgtui changes. Each implements [`Kind`] and has a function that makes its calls.
 //! With that it gets staging, the merge, the review, the journal, undo and the revert.
 
+mod acl;
+mod attachment;
 mod group;
+mod list;
 mod rule;
 
 use std::hash::DefaultHasher;
 
+pub use acl::{AclChange, AclOp};
+pub use attachment::AttachmentChange;
 pub use group::{GroupChange, GroupOp, creation, twin_of};
+pub use list::{ListChange, ListOp, list_creation, twin_list};
 pub use rule::{RuleChange, RuleOp};
 
+use ipnet::IpNet;
+
 use super::merge::Outcome;
+use super::plan::Phase;
 use super::reversal::Reversal;
 use super::{Binding, Change, Changeset, Edit, Plan, Receipt, Verb, Wants};
 use crate::analysis::Policy;
-use crate::model::{ResourceId, RuleId, RuleKey, Snapshot};
+use crate::model::{Direction, ResourceId, RuleId, RuleKey, Snapshot};
 
 /// What is left of an edit after one of its run's calls.
 pub enum Left {
@@ -35,6 +44,10 @@ pub enum Claim {
     Tag(String),
     Rule(RuleId),
     Identity(RuleKey),
+    Size,
+    Entry(IpNet),
+    Groups,
+    Number(Direction, i32),
 }
 
 pub trait Kind {
@@ -42,11 +55,17 @@ pub trait Kind {
 
     fn verb(&self) -> Verb;
 
+    /// What of its resource it changes, for a message.
+    fn subject(&self) -> String;
+
     /// Feeds the edit's ID. Users hold on to those, so what a change feeds must never change.
     fn fingerprint(&self, hasher: &mut DefaultHasher);
 
     /// Adds what must be read to merge and check it.
     fn want(&self, wants: &mut Wants);
+
+    /// Adds the least that shows whether it was made.
+    fn want_seen(&self, wants: &mut Wants);
 
     /// The three-way merge with what is live now. `siblings` are all the edits of the same resource.
     fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome;
@@ -72,10 +91,37 @@ pub trait Kind {
     fn reverse(&self, rule_id: Option<&RuleId>, reversal: &mut Reversal);
 
     fn bound(&self, binding: &Binding) -> Change;
+
+    /// What is left of it if it may take no access away.
+    fn without_withdrawal(&self) -> Option<Change> {
+        None
+    }
+
+    /// The codes with which AWS refuses it because it is so already.
+    fn moot_codes(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// For a call that AWS makes whatever it finds: whether a read shows the very state that it starts from.
+    fn starts_from(&self, _read: &Snapshot) -> bool {
+        true
+    }
+
+    /// For a change that AWS makes in the background: why it gave up, if a read says so.
+    fn failure_in(&self, _read: &Snapshot) -> Option<String> {
+        None
+    }
 }
 
 /// Adds every kind's calls to the plan, in no particular order.
 pub fn calls(changeset: &Changeset, snapshot: &Snapshot, policy: &Policy, plan: &mut Plan) {
     let implied = group::calls(changeset, plan);
-    rule::calls(changeset.changes().chain(&implied), snapshot, policy, plan);
+    let sized = list::calls(changeset, snapshot, plan);
+    // Which modification must precede a swap and which follow it cannot be told, so none is made in one step.
+    let moves = changeset.changes().filter_map(Change::attachment).any(AttachmentChange::is_swap);
+    let has_swaps = moves || plan.calls.iter().any(|call| call.phase == Phase::Swap);
+    rule::calls(changeset.changes().chain(&implied), has_swaps, &sized, policy, plan);
+    list::wait_for_sizes(&sized, plan);
+    attachment::calls(changeset, snapshot, plan);
+    acl::calls(changeset, snapshot, plan);
 }

@@ -2,7 +2,7 @@
 //! for afterwards is one value.
 
 use crate::engine::Change;
-use crate::model::{Direction, GroupId, ResourceId, RuleId, Tags};
+use crate::model::{Direction, GroupId, PrefixListId, ResourceId, RuleId, Tags};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -15,6 +15,19 @@ pub enum Request {
     RemoveTags,
     Revoke(Direction),
     DeleteGroup,
+    /// AWS makes one list for one token, however often it is sent.
+    CreateList {
+        token: u64,
+    },
+    /// AWS refuses it unless the list is at this version.
+    ModifyEntries {
+        version: i64,
+    },
+    ResizeList,
+    DeleteList,
+    SetGroups,
+    CreateAclEntry,
+    DeleteAclEntry,
 }
 
 impl Request {
@@ -31,8 +44,22 @@ impl Request {
             Self::RemoveTags => "DeleteTags",
             Self::Revoke(direction) => direction.pick("RevokeSecurityGroupIngress", "RevokeSecurityGroupEgress"),
             Self::DeleteGroup => "DeleteSecurityGroup",
+            Self::CreateList { .. } => "CreateManagedPrefixList",
+            Self::ModifyEntries { .. } | Self::ResizeList => "ModifyManagedPrefixList",
+            Self::DeleteList => "DeleteManagedPrefixList",
+            Self::SetGroups => "ModifyNetworkInterfaceAttribute",
+            Self::CreateAclEntry => "CreateNetworkAclEntry",
+            Self::DeleteAclEntry => "DeleteNetworkAclEntry",
         }
     }
+
+    /// Whether AWS would overwrite what someone else has put there, so that it takes a read just before.
+    pub fn overwrites(self) -> bool {
+        matches!(self, Self::SetGroups | Self::DeleteAclEntry)
+    }
+
+    /// The refusals that only mean that someone else was there first, so that a new plan may work.
+    pub const OVERTAKEN: [&str; 3] = ["PrefixListVersionMismatch", "IncorrectState", "NetworkAclEntryAlreadyExists"];
 }
 
 /// Something that calls bring about, and that others must wait for. It holds once every call that gives it has landed.
@@ -48,6 +75,14 @@ pub enum Fact {
     Adjusted,
     /// Nothing refers to it any more.
     Released(ResourceId),
+    /// Its calls are through, up to the one with this number.
+    Turn(ResourceId, usize),
+    /// It has the size that the calls on groups count on.
+    Sized(PrefixListId),
+    /// Its rules admit what the removals that make room will stop admitting.
+    Widened(GroupId),
+    /// It has its rules and no others.
+    Complete(GroupId),
 }
 
 impl Fact {
@@ -60,14 +95,20 @@ impl Fact {
 /// Orders the calls that do not depend on each other: what is hardest to take back goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
+    Block,
     Create,
+    Size,
+    Widen,
     MakeRoom,
     Grant,
+    Unblock,
     Adjust,
+    Swap,
     Label,
     TagRule,
     Tag,
     Withdraw,
+    Resize,
     Delete,
 }
 
@@ -82,10 +123,10 @@ pub struct Call {
 }
 
 impl Call {
-    /// It needs every staged group that it names.
+    /// It needs every staged group and list that its rules name.
     pub fn new(request: Request, phase: Phase, effects: Vec<Change>) -> Self {
-        let own = effects.first().filter(|_| request != Request::CreateGroup).map(Change::resource);
-        let peers = effects.iter().filter_map(|effect| effect.after()?.key.peer.group()).map(ResourceId::from);
+        let own = effects.first().filter(|effect| !effect.creates()).map(Change::resource);
+        let peers = effects.iter().filter_map(|effect| effect.after()?.key.peer.resource());
         let blanks: Vec<Fact> = own.into_iter().chain(peers).filter(ResourceId::is_staged).map(Fact::Exists).collect();
         Self { request, effects, phase, needs: Vec::new(), gives: Vec::new() }.needing(blanks)
     }
@@ -96,6 +137,16 @@ impl Call {
 
     pub fn giving(self, facts: impl IntoIterator<Item = Fact>) -> Self {
         Self { gives: joined(self.gives, facts), ..self }
+    }
+
+    /// Ties it to the order of the whole plan: what adds access, then what moves it, then what removes it.
+    pub fn in_step(self) -> Self {
+        match self.phase {
+            Phase::Grant => self.giving([Fact::Granted]),
+            Phase::Adjust | Phase::Swap => self.needing([Fact::Granted]).giving([Fact::Adjusted]),
+            Phase::Withdraw => self.needing([Fact::Granted, Fact::Adjusted]),
+            _ => self,
+        }
     }
 
     pub fn with_effects(&self, effects: Vec<Change>) -> Self {
@@ -132,7 +183,8 @@ fn joined(mut facts: Vec<Fact>, more: impl IntoIterator<Item = Fact>) -> Vec<Fac
 #[derive(Clone, Debug, Default)]
 pub struct Receipt {
     pub request_id: Option<String>,
-    pub new_group: Option<GroupId>,
+    /// The group or list that it created.
+    pub made: Option<ResourceId>,
     /// One for each effect; or for a new group, one for each rule that it was expected to come with.
     pub rule_ids: Vec<Option<RuleId>>,
 }

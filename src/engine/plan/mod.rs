@@ -10,15 +10,15 @@ use std::collections::{BinaryHeap, HashMap};
 
 pub use call::{Call, Fact, Phase, Receipt, Request, tag_calls};
 
-use super::{Changeset, kinds};
-use crate::analysis::Policy;
-use crate::model::{Direction, GroupId, Rule, Snapshot};
+use super::{Change, Changeset, kinds};
+use crate::analysis::{Policy, passage};
+use crate::model::{Direction, GroupId, ResourceId, Rule, Snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub calls: Vec<Call>,
-    /// Rules that a full group forces out before whatever replaces them is in.
-    pub gaps: Vec<(GroupId, Rule)>,
+    /// Where some of a rule's traffic has to go before whatever admits it again is in.
+    pub gaps: Vec<(ResourceId, Rule)>,
     /// Groups that briefly hold more rules than the assumed quota.
     pub tight: Vec<(GroupId, Direction)>,
 }
@@ -28,13 +28,36 @@ impl Plan {
     pub fn new(changeset: &Changeset, snapshot: &Snapshot, policy: &Policy) -> Self {
         let mut plan = Plan::default();
         kinds::calls(changeset, snapshot, policy, &mut plan);
-        Self { calls: ordered(plan.calls), ..plan }
+        plan.calls = ordered(plan.calls);
+        // Among rules alone, whatever makes their calls has found the gaps.
+        if changeset.changes().any(|change| matches!(change, Change::List(_) | Change::Attachment(_))) {
+            plan.find_gaps(changeset, snapshot, policy);
+        }
+        plan
+    }
+
+    /// Plays the calls, and looks at what each of those that cannot wait takes away.
+    fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, policy: &Policy) {
+        let (end, moved, mut state) = (changeset.projected(snapshot), changeset.moved_interfaces(), snapshot.clone());
+        for call in &self.calls {
+            let was = matches!(call.phase, Phase::MakeRoom | Phase::Adjust | Phase::Swap).then(|| state.clone());
+            call.effects.iter().for_each(|effect| effect.kind().land(None, &mut state));
+            let Some(was) = was.filter(|_| !call.resource().is_staged()) else { continue };
+            for lost in passage::only_in(&call.resource(), &was, &state) {
+                let gap = (call.resource(), lost.rule.clone());
+                if !self.gaps.contains(&gap) && lost.is_missed(&was, [&state, &end], &moved, policy) {
+                    self.gaps.push(gap);
+                }
+            }
+        }
     }
 
     /// Gives each change a call of its own, so that a refusal names the one that AWS objects to.
     pub fn unbatch(&mut self) {
+        // A list's calls count on each other's versions.
+        let size = |call: &Call| if call.resource().list().is_some() { call.effects.len() } else { 1 };
         let singly =
-            |call: &Call| call.effects.iter().map(|effect| call.with_effects(vec![effect.clone()])).collect::<Vec<_>>();
+            |call: &Call| Vec::from_iter(call.effects.chunks(size(call)).map(|part| call.with_effects(part.to_vec())));
         self.calls = self.calls.iter().flat_map(singly).collect();
     }
 }

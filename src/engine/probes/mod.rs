@@ -1,9 +1,11 @@
 //! What `doctor` sends: a call for each behaviour of EC2 that the engine relies on, and one for each right it needs.
 
 mod behaviours;
+mod lists;
 mod rights;
 
 pub use behaviours::{Script, is_scratch_name};
+pub use lists::list_probes;
 pub use rights::rights;
 
 use super::plan::Phase;

@@ -1,9 +1,12 @@
 //! Staging that touches many rows: swapping a peer, copying and expiring.
 
+use std::collections::HashSet;
+
 use super::Stager;
-use crate::analysis::query::{Matcher, Naming};
-use crate::engine::{Among, RowRef};
-use crate::model::{GroupId, Peer, PeerSpec, Problem, Rule, RuleKey, refuse};
+use crate::analysis::query::{Matcher, Naming, Query};
+use crate::analysis::unknown;
+use crate::engine::{Among, Origin, RowRef};
+use crate::model::{GroupId, Known, Peer, PeerSpec, Problem, Rule, RuleKey, refuse};
 
 /// The rows, in any group that can be edited, whose peer is `old`.
 pub fn rows_with_peer(stager: &Stager, old: &PeerSpec) -> Result<Vec<RowRef>, Problem> {
@@ -101,4 +104,46 @@ pub fn remove_overdue(stager: &mut Stager) -> Result<(), Problem> {
         stager.note("No rule is overdue".to_owned());
     }
     overdue.iter().try_for_each(|(group, row)| stager.remove(group, row))
+}
+
+/// A rule that matches only through an entry of its list admits the list's other entries too, so it stays.
+pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem> {
+    if query.is_empty() {
+        refuse!("an empty query matches every rule; say which to remove");
+    }
+    let (snapshot, mut blanked) = (stager.snapshot(), stager.snapshot().clone());
+    blanked
+        .lists_mut()
+        .into_iter()
+        .flat_map(|lists| lists.values_mut())
+        .for_each(|list| list.entries = Known::Read(Vec::new()));
+    let [matcher, itself] =
+        [snapshot, &blanked].map(|side| Matcher::new(query, side, stager.policy(), stager.now(), Naming::Exact));
+    matcher.check()?;
+    let (mut going, mut notes) = (Vec::new(), Vec::new());
+    for group in snapshot.groups_by_name() {
+        let (matches, matches_itself, mut rows) = (matcher.within(group), itself.within(group), HashSet::new());
+        for row in stager.rows(group).iter().filter(|row| row.result().is_some() && matches(&row.candidate())) {
+            let rule = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(row.rule, &group.id));
+            match stager.check_editable(&group.id) {
+                _ if !matches_itself(&row.candidate()) => notes.push(format!(
+                    "{} is left, since it matches only through an entry of its list; see prefix-list remove",
+                    rule()
+                )),
+                Err(problem) => notes.push(format!("{} is left: {problem}", rule())),
+                Ok(_) => _ = rows.insert(row.id()),
+            }
+        }
+        going.extend((!rows.is_empty()).then(|| (group.id.clone(), rows)));
+    }
+    if going.is_empty() && notes.is_empty() {
+        notes.push("No rule matches".to_owned());
+    }
+    notes.extend(
+        unknown::entries(snapshot, |_| true).map(|unknown| format!("Rules were not matched by their lists: {unknown}")),
+    );
+    drop((matcher, itself));
+    notes.into_iter().for_each(|note| stager.note(note));
+    going.iter().for_each(|(group, rows)| stager.succeed(group, rows, Vec::new(), |_| Origin::Asked));
+    Ok(())
 }

@@ -13,7 +13,7 @@ use crate::model::line::RuleLine;
 use crate::model::{Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, possible_names, refuse, time};
 
 /// EC2 allows at most 1,000 in each direction and address family.
-const MOST_RULES_IN_A_GROUP: usize = 4000;
+pub(super) const MOST_RULES_IN_A_GROUP: usize = 4000;
 const MOST_RULES: usize = 1_000_000;
 /// Of groups, and of lines for one of them, which may repeat.
 const MOST_MENTIONS: usize = 50_000;

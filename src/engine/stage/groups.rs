@@ -22,7 +22,7 @@ pub fn create(
         tags,
         ..Group::default()
     };
-    stage_creation(stager, wanted)
+    stage_creation(stager, wanted).map(drop)
 }
 
 /// Copies the rules as they will be, and the tags but for those that mark an owner.
@@ -45,10 +45,10 @@ pub fn clone(
         tags: source.tags.iter().filter(|(key, _)| is_own(key)).collect(),
         ..source.clone()
     };
-    stage_creation(stager, wanted)
+    stage_creation(stager, wanted).map(drop)
 }
 
-fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<(), Problem> {
+pub(super) fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<GroupId, Problem> {
     let name = &wanted.name;
     check_aws_text("group name", name)?;
     check_aws_text("group description", &wanted.description)?;
@@ -61,9 +61,9 @@ fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<(), Problem> {
     if let Some(twin) = stager.snapshot.groups().find(|other| other.is_namesake_of(&wanted)) {
         refuse!("{} already has a group named {} ({})", stager.snapshot.vpc_label(twin), twin.name, twin.id);
     }
-    let (_, edits) = creation(&wanted, stager.snapshot(), stager.now());
+    let (id, edits) = creation(&wanted, stager.snapshot(), stager.now());
     stager.replace_all(stager.changeset.edits().chain(edits.edits()).cloned().collect());
-    Ok(())
+    Ok(id)
 }
 
 pub fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Problem> {

@@ -2,26 +2,32 @@
 //!
 //! A stager works on a copy. After any error the caller drops it, so nothing is half staged.
 
+pub mod attachments;
+pub mod blocks;
 pub mod bulk;
+pub mod compact;
 mod declare;
 pub mod files;
+pub mod follow;
 pub mod groups;
 pub mod lines;
+pub mod lists;
 pub mod text;
+mod wholesale;
 
 pub use declare::Mode;
 use jiff::Timestamp;
 
-use super::{Basis, Change, Changeset, Edit, Row, RowId, RuleOp, rows};
+use super::{Basis, Change, Changeset, Edit, Origin, Row, RowId, RuleOp, rows};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::model::line::Names;
 use crate::model::text::check_aws_text;
-use crate::model::{EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
+use crate::model::{AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
 
 pub struct Stager<'a> {
     basis: Basis<'a>,
-    /// Includes the staged groups.
+    /// Includes the staged groups and lists.
     snapshot: Snapshot,
     changeset: Changeset,
     notes: Vec<String>,
@@ -29,7 +35,7 @@ pub struct Stager<'a> {
 
 impl<'a> Stager<'a> {
     pub fn new(basis: Basis<'a>) -> Self {
-        let snapshot = basis.staged.with_new_groups(basis.snapshot);
+        let snapshot = basis.staged.with_new_resources(basis.snapshot);
         Self { basis, snapshot, changeset: basis.staged.clone(), notes: Vec::new() }
     }
 
@@ -68,15 +74,17 @@ impl<'a> Stager<'a> {
     }
 
     pub fn replace_all(&mut self, changeset: Changeset) {
-        self.snapshot = changeset.with_new_groups(&self.snapshot);
+        self.snapshot = changeset.with_new_resources(&self.snapshot);
         self.changeset = changeset;
     }
 
     /// Adds edits that were made elsewhere, such as the reverse of a run. Merging finds any that clash.
     pub fn include(&mut self, edits: &Changeset) -> Result<(), Problem> {
-        // A group that is staged already has the same blank, and must not be created twice.
-        if let Some(twice) = edits.new_groups().find(|new| self.snapshot.group(&new.id).is_some()) {
-            refuse!("a new group {} is staged already; apply or discard that first", twice.name);
+        // What is staged already has the same blank, and must not be created twice.
+        let is_staged = |change: &&Change| change.creates() && !self.changeset.of(change.resource()).is_empty();
+        if let Some(twice) = edits.changes().find(is_staged).map(Change::resource) {
+            let noun = twice.noun();
+            refuse!("a new {noun} {} is staged already; apply or discard that first", self.snapshot.name_of(&twice));
         }
         let both = self.changeset.edits().chain(edits.edits()).cloned().collect();
         let merged = self.basis.own.merge_as_read(&both, &self.snapshot);
@@ -248,6 +256,15 @@ impl<'a> Stager<'a> {
         if let Some(op) = op {
             self.changeset.push(Edit::new(Change::of_rule(group, op), self.now()));
         }
+    }
+
+    fn stage(&mut self, change: Change, origin: Origin) {
+        self.changeset.push(Edit::new(change, self.now()).with_origin(origin));
+    }
+
+    /// The caller's account, as far as it is known.
+    fn account(&self) -> Option<&AccountId> {
+        self.policy().verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
     pub fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {

@@ -1,4 +1,4 @@
-//! The answers of `reach` and `usage`.
+//! The answers of `reach`, `usage` and `prefix-list show`.
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::reach;
-use crate::analysis::usage::{self, NEVER_CHECKED};
+use crate::analysis::usage::{self};
 use crate::model::{Group, GroupId, Rule, Snapshot};
 use crate::present::answers::verdict;
 
@@ -77,13 +77,15 @@ pub struct Usage {
     other_vpcs: Vec<String>,
     /// The lookups that failed.
     unknown: Vec<&'static str>,
-    not_checked: &'static str,
+    /// The latest and default versions that name it.
+    launch_templates: Vec<String>,
+    not_checked: String,
 }
 
 impl Usage {
     pub fn new(group: &Group, usage: &usage::Usage, snapshot: &Snapshot) -> Self {
         let interface = |eni: &&crate::model::Interface| Interface {
-            id: eni.id.clone(),
+            id: eni.id.to_string(),
             purpose: eni.purpose(),
             instance_id: eni.instance.clone(),
             addresses: eni.addresses.clone(),
@@ -104,7 +106,54 @@ impl Usage {
             references: group.plain_rules().filter_map(to_other).collect(),
             other_vpcs: usage.remote.iter().map(|remote| remote.vpc.to_string()).collect(),
             unknown: usage.unknown.clone(),
-            not_checked: NEVER_CHECKED,
+            launch_templates: usage.templates.iter().map(ToString::to_string).collect(),
+            not_checked: usage::not_checked(snapshot),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ListEntry {
+    cidr: String,
+    description: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PrefixList {
+    prefix_list_id: String,
+    name: String,
+    /// `IPv4` or `IPv6`.
+    family: String,
+    max_entries: Option<u32>,
+    version: Option<i64>,
+    /// Why it cannot be edited, if it cannot.
+    read_only: Option<String>,
+    /// Null if they were not read.
+    entries: Option<Vec<ListEntry>>,
+    used_by: Vec<Reference>,
+    /// Route tables, and what other accounts have. Read only for a list that was named.
+    other_users: Option<Vec<String>>,
+}
+
+impl PrefixList {
+    pub fn new(list: &crate::model::PrefixList, snapshot: &Snapshot) -> Self {
+        let entries =
+            list.all_entries().map(|entry| ListEntry { cidr: entry.net.to_string(), description: entry.description });
+        let used_by = snapshot.rules_using(&list.id).map(|(group, live)| Reference {
+            group_id: group.id.to_string(),
+            group_name: Some(group.name.clone()),
+            rule: live.rule.to_string(),
+        });
+        Self {
+            prefix_list_id: list.id.to_string(),
+            name: list.name.clone(),
+            family: list.family.to_string(),
+            max_entries: list.max_entries,
+            version: list.version,
+            read_only: list.why_read_only(snapshot.account.as_ref()),
+            entries: list.entries.is_read().then(|| entries.collect()),
+            used_by: used_by.collect(),
+            other_users: list.other_users.get().cloned(),
         }
     }
 }

@@ -7,7 +7,7 @@ mod plan;
 mod records;
 mod run;
 
-pub use answers::{Reach, Usage};
+pub use answers::{PrefixList, Reach, Usage};
 pub use plan::{Applied, Change, Discarded, Plan, Resolved, Staged};
 pub use records::{Check, Group, Issue, Record, Rule, staged_word};
 pub use run::{Confirmed, Run};
@@ -35,6 +35,8 @@ mod tests {
             ("reach", generator.subschema_for::<Reach>()),
             ("doctor", generator.subschema_for::<Vec<Check>>()),
             ("usage", generator.subschema_for::<Usage>()),
+            ("prefix-lists", generator.subschema_for::<Vec<PrefixList>>()),
+            ("prefix-list", generator.subschema_for::<PrefixList>()),
         ];
         let mut definitions = generator.take_definitions(true);
         definitions.extend(outputs.map(|(command, schema)| (command.to_owned(), schema.to_value())));

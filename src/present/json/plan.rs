@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use super::Run;
 use crate::analysis::effect::{AccessChange, Connections, Shift};
-use crate::engine::{self, GroupEffect, Staging, Verb};
-use crate::model::{Snapshot, time};
-use crate::present::{edits, verdict};
+use crate::analysis::passage::Via;
+use crate::engine::{self, AclChange, GroupEffect, ListOp, Staging, Verb};
+use crate::model::{GroupId, Snapshot, time};
+use crate::present::{access, edits};
 use crate::rollout::Prepared;
 
 #[derive(Serialize, JsonSchema)]
@@ -21,18 +22,26 @@ enum Kind {
     TagGroup,
     AddEntry,
     RemoveEntry,
+    CreateList,
+    ResizeList,
+    DeleteList,
+    Attach,
+    SwapGroups,
+    Detach,
+    Block,
+    Unblock,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Change {
     kind: Kind,
-    /// For an entry, the ID of its prefix list.
+    /// The ID of what it changes: a group, a prefix list, an interface or a network ACL.
     group_id: String,
     group_name: String,
     rule_id: Option<String>,
-    /// A rule line.
+    /// A rule line; or an entry, a size, or the IDs of an interface's groups with spaces between.
     before: Option<String>,
-    /// A rule line.
+    /// A rule line; or an entry, a size, or the IDs of an interface's groups with spaces between.
     after: Option<String>,
     summary: String,
 }
@@ -43,7 +52,14 @@ impl Change {
         let [add, edit, remove] = match change {
             engine::Change::Rule(_) => [Kind::Add, Kind::Edit, Kind::Remove],
             engine::Change::Group(_) => [Kind::CreateGroup, Kind::TagGroup, Kind::DeleteGroup],
+            engine::Change::List(list) if list.op.entry().is_some() => {
+                [Kind::AddEntry, Kind::ResizeList, Kind::RemoveEntry]
+            }
+            engine::Change::List(_) => [Kind::CreateList, Kind::ResizeList, Kind::DeleteList],
+            engine::Change::Attachment(_) => [Kind::Attach, Kind::SwapGroups, Kind::Detach],
+            engine::Change::Acl(_) => [Kind::Block, Kind::Block, Kind::Unblock],
         };
+        let [before, after] = states(change);
         Self {
             kind: match change.verb() {
                 Verb::Add => add,
@@ -53,23 +69,25 @@ impl Change {
             group_id: change.resource().to_string(),
             group_name: name.to_owned(),
             rule_id: change.before().and_then(|before| before.id.named()).map(str::to_owned),
-            before: change.before().map(|before| before.rule.to_string()),
-            after: change.after().map(ToString::to_string),
+            before,
+            after,
             summary: edits::summary(change, &Snapshot::default()),
         }
     }
+}
 
-    pub fn of_entry(found: &engine::EntryDifference) -> Self {
-        let net = |is_there: bool| is_there.then(|| found.net.to_string());
-        Self {
-            kind: if found.has_joined { Kind::AddEntry } else { Kind::RemoveEntry },
-            group_id: found.list.to_string(),
-            group_name: found.name.clone(),
-            rule_id: None,
-            before: net(!found.has_joined),
-            after: net(found.has_joined),
-            summary: crate::present::answers::entry(found).text(),
-        }
+/// Before and after.
+fn states(change: &engine::Change) -> [Option<String>; 2] {
+    let comes_or_goes = |text: String| if change.verb() == Verb::Add { [None, Some(text)] } else { [Some(text), None] };
+    match change {
+        engine::Change::List(list) => match list.op {
+            ListOp::Resize { before, after } => [before, after].map(|size| Some(size.to_string())),
+            _ => list.op.entry().map(|entry| comes_or_goes(entry.net.to_string())).unwrap_or_default(),
+        },
+        engine::Change::Attachment(moved) => [&moved.before, &moved.after]
+            .map(|groups| Some(Vec::from_iter(groups.iter().map(GroupId::as_str)).join(" "))),
+        engine::Change::Acl(deny) => comes_or_goes(deny.entry.to_string()),
+        _ => [change.before().map(|before| before.rule.to_string()), change.after().map(ToString::to_string)],
     }
 }
 
@@ -122,7 +140,22 @@ enum Access {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Through {
+    /// The rule itself comes or goes.
+    Rule,
+    /// Entries of its prefix list do.
+    Entries,
+    /// The interface joins or leaves the rule's peer group.
+    Membership,
+    /// The interface gets or loses the rule's own group.
+    Attachment,
+    Acl,
+}
+
+#[derive(Serialize, JsonSchema)]
 struct Effect {
+    /// The group whose rule it is, or the network ACL.
     group_id: String,
     interfaces: Option<usize>,
     rule: String,
@@ -131,13 +164,20 @@ struct Effect {
     also_admitted_by: Vec<String>,
     cuts_open_connections: bool,
     summary: String,
+    /// What is changed to bring it about.
+    cause_id: String,
+    through: Through,
+    /// If it concerns only these entries of the rule's prefix list.
+    entries: Vec<String>,
+    /// Those of the network ACL.
+    subnets: Vec<String>,
 }
 
 impl Effect {
     fn new(change: &AccessChange, effect: &GroupEffect, snapshot: &Snapshot) -> Self {
         Self {
             group_id: effect.group.to_string(),
-            interfaces: effect.interfaces,
+            interfaces: if matches!(change.via, Via::At(_)) { Some(1) } else { effect.interfaces },
             rule: change.rule.to_string(),
             access: match change.shift {
                 _ if change.zones.is_empty() => Access::Unchanged,
@@ -146,7 +186,38 @@ impl Effect {
             },
             also_admitted_by: change.shared_with.iter().map(|cover| cover.rule.to_string()).collect(),
             cuts_open_connections: change.connections == Some(Connections::CutAtOnce),
-            summary: verdict::access_change(change, &effect.group, snapshot),
+            summary: access::access_change(change, snapshot),
+            cause_id: effect.cause.to_string(),
+            through: match change.via {
+                Via::Whole => Through::Rule,
+                Via::Entries(_) => Through::Entries,
+                Via::Member(_) => Through::Membership,
+                Via::At(_) => Through::Attachment,
+            },
+            entries: if let Via::Entries(nets) = &change.via {
+                nets.iter().map(ToString::to_string).collect()
+            } else {
+                Vec::new()
+            },
+            subnets: Vec::new(),
+        }
+    }
+
+    fn of_deny(change: &AclChange, snapshot: &Snapshot) -> Self {
+        let (direction, (access, verb)) =
+            (change.entry.direction, if change.adds() { (Access::Lost, "loses") } else { (Access::Gained, "gains") });
+        Self {
+            group_id: change.acl.to_string(),
+            interfaces: None,
+            rule: format!("{direction} all {}", change.entry.net),
+            access,
+            also_admitted_by: Vec::new(),
+            cuts_open_connections: change.adds(),
+            summary: format!("{verb} {}", access::of_deny(change, direction.pick("from", "to")).text()),
+            cause_id: change.acl.to_string(),
+            through: Through::Acl,
+            entries: Vec::new(),
+            subnets: snapshot.acl(&change.acl).map(|acl| acl.subnets.clone()).unwrap_or_default(),
         }
     }
 }
@@ -154,7 +225,7 @@ impl Effect {
 #[derive(Serialize, JsonSchema)]
 struct Call {
     action: &'static str,
-    /// Exact, but for a blank where a new group's ID will go.
+    /// Exact, but for a blank where the ID of a new group or list will go.
     body: String,
 }
 
@@ -176,11 +247,12 @@ impl Plan {
             .effects
             .iter()
             .flat_map(|effect| effect.changes.iter().map(|change| Effect::new(change, effect, snapshot)));
+        let denies = prepared.merged.changeset.changes().filter_map(engine::Change::acl_change);
         Self {
             digest: prepared.digest(),
             changes: edits(prepared.merged.changeset.edits(), snapshot),
             findings: findings(&assessment.findings, snapshot),
-            effects: effects.collect(),
+            effects: effects.chain(denies.map(|change| Effect::of_deny(change, snapshot))).collect(),
             calls: payloads
                 .iter()
                 .map(|payload| Call { action: payload.call.action(), body: payload.body.clone() })

@@ -202,12 +202,11 @@ impl Console {
         match applied {
             Ok(Applied::Ran(_, Some(verdict))) => self.decided(&verdict),
             Ok(Applied::Ran(_, None)) => self.finish_run(None, false),
-            Ok(Applied::NeedsReview(prepared)) => {
+            Ok(Applied::NeedsReview(prepared, overtaken)) => {
                 self.screens.run = None;
-                self.notice.push(line(
-                    Tone::Warning,
-                    "The groups changed since the review, so nothing was sent. Review it again.",
-                ));
+                let why = present::run::review_again(overtaken.as_ref().map(|report| &report.run));
+                self.notice.push(why.and(Tone::Warning, " Review it again."));
+                overtaken.into_iter().for_each(|report| self.told(Notice::Ran(report)));
                 self.open_review(*prepared);
             }
             Err(failure) => {

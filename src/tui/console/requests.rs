@@ -124,7 +124,9 @@ impl Console {
 
     pub(super) fn set_changeset(&mut self, changeset: Changeset) {
         let world = &mut self.world;
-        if changeset.new_groups().ne(world.changeset.new_groups()) {
+        if changeset.new_groups().ne(world.changeset.new_groups())
+            || changeset.new_lists().ne(world.changeset.new_lists())
+        {
             world.changeset = changeset;
             world.set_snapshot(&Arc::clone(&world.snapshot));
         } else {

@@ -5,7 +5,7 @@ use crate::aws::{Aws, GroupFilter, preview};
 use crate::engine::Wants;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
-use crate::model::{AwsError, ErrorKind, Failure, Group};
+use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, Snapshot};
 use crate::workflow::{Session, load};
 
 /// With a group, each write is dry-run on it too.
@@ -32,8 +32,13 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
         checks.extend(reads(aws).await);
     }
     if let Some(word) = group.filter(|_| checks.iter().all(|check| check.health != Health::Broken)) {
-        let snapshot = load::load(session, &Wants::groups([word])).await?;
-        checks.extend(writes(session, snapshot.find_group(word)?).await?);
+        let snapshot = load::read(
+            session,
+            &Wants::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]),
+        )
+        .await?
+        .snapshot;
+        checks.extend(writes(session, snapshot.find_group(word)?, &snapshot).await?);
     }
     Ok(checks)
 }
@@ -58,13 +63,14 @@ fn read<T>(action: &str, answer: &Result<T, AwsError>, lost: Option<&str>) -> Ch
 async fn reads(aws: &Aws) -> Vec<Check> {
     let mut groups: Vec<Group> = Vec::new();
     let listing = aws.groups(GroupFilter::All, |page| groups.extend(page.into_iter().map(|header| header.group)));
-    let (listing, vpcs, names, lists, acls, associations, regions, quota) = tokio::join!(
+    let (listing, vpcs, names, lists, acls, associations, templates, regions, quota) = tokio::join!(
         listing,
         aws.vpcs(),
         aws.instance_names(true),
         aws.prefix_lists(),
         aws.acls(),
         aws.associations(),
+        aws.launch_templates(),
         aws.enabled_regions(),
         aws.rules_quota()
     );
@@ -73,8 +79,9 @@ async fn reads(aws: &Aws) -> Vec<Check> {
         read("DescribeVpcs", &vpcs, Some("the names and ranges of VPCs")),
         read("DescribeTags", &names, Some("the names of instances")),
         read("DescribeManagedPrefixLists", &lists, Some("the names of prefix lists, and their weight in the quota")),
-        read("DescribeNetworkAcls", &acls, Some("network ACLs in reach")),
+        read("DescribeNetworkAcls", &acls, Some("network ACLs in reach, and block")),
         read("DescribeSecurityGroupVpcAssociations", &associations, Some("knowing that a group is unused")),
+        read("DescribeLaunchTemplateVersions", &templates, Some("knowing that a group is unused")),
         read("DescribeRegions", &regions, Some("--all-regions")),
         read("GetServiceQuota", &quota, Some("the real quota; 60 is assumed")),
     ];
@@ -82,11 +89,27 @@ async fn reads(aws: &Aws) -> Vec<Check> {
         |action, what| Check::new(action, Health::Well, format!("not tried: there is no {what} to ask about"));
     checks.push(match lists.iter().flatten().next() {
         Some(list) => {
-            let entries = aws.prefix_list_entries(&list.id).await;
+            let entries = aws.list_entries(list).await;
             read("GetManagedPrefixListEntries", &entries, Some("what prefix lists open, in search, audit and reach"))
         }
         None => untried("GetManagedPrefixListEntries", "prefix list"),
     });
+    checks.push(match lists.iter().flatten().find(|list| !list.is_aws()) {
+        Some(list) => read(
+            "GetManagedPrefixListAssociations",
+            &aws.list_users(list).await,
+            Some("knowing what else uses a prefix list"),
+        ),
+        None => untried("GetManagedPrefixListAssociations", "prefix list of yours"),
+    });
+    let left = some_of(lists.iter().flatten().filter(|list| is_scratch_name(&list.name)).map(|list| &list.name), 5);
+    checks.extend((!left.is_empty()).then(|| {
+        Check::new(
+            "scratch-lists",
+            Health::Impaired,
+            format!("doctor --write left {left}; use sgtui prefix-list delete"),
+        )
+    }));
     let Some(group) = groups.first() else {
         return [checks, vec![untried("DescribeSecurityGroupRules", "group")]].concat();
     };
@@ -103,14 +126,14 @@ async fn reads(aws: &Aws) -> Vec<Check> {
     checks
 }
 
-async fn writes(session: &Session, group: &Group) -> Result<Vec<Check>, Failure> {
+async fn writes(session: &Session, group: &Group, snapshot: &Snapshot) -> Result<Vec<Check>, Failure> {
     let workspace = session.workspace().await?;
     let access = match workspace.write_access() {
         Ok(access) => access,
         Err(refusal) => return Ok(vec![Check::new("writes", Health::Impaired, format!("not tried: {refusal}"))]),
     };
     let mut checks = Vec::new();
-    for (call, lost) in rights(group) {
+    for (call, lost) in rights(group, snapshot) {
         let permit = access.permit(workspace.site().clone(), &preview(&session.aws, &call).await?, true);
         checks.push(match send(session, &call, permit).await {
             Err(error) if error.has_code("DryRunOperation") => Check::new(call.action(), Health::Well, "allowed"),

@@ -1,26 +1,21 @@
 //! Reads what a task needs and no more, with independent reads side by side.
 
 mod groups;
+mod lists;
 mod shards;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
-use futures_util::{FutureExt, StreamExt, stream};
 use groups::{Found, is_name, name_filter};
-use shards::SHARDS_AT_ONCE;
 use tokio::sync::oneshot;
 
 use super::{Session, Source};
 use crate::aws::{Aws, GroupFilter};
 use crate::engine::{Groups, Wants};
-use crate::model::{
-    AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, Patience, PrefixList, PrefixListId,
-    Snapshot,
-};
-
-type Lists = BTreeMap<PrefixListId, PrefixList>;
+use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, Patience, Snapshot};
 
 /// A snapshot that edits may be merged with and planned against, unlike one from the cache.
 #[derive(Clone, Debug, Default)]
@@ -77,37 +72,41 @@ pub async fn watched(
     aws.groups_of_rules(&Vec::from_iter(wants.rules.iter().cloned())).await?.iter().for_each(|id| wants.add_id(id));
     let (wants, (announce, found)) = (&wants, oneshot::channel::<Found>());
     let found = found.map(Result::unwrap_or_default).shared();
-    let lists = async {
-        let (lists, found) = (aws.prefix_lists().await?, found.clone().await);
-        let is_peer = |list: &PrefixList| {
-            wants.peers.iter().any(|peer| peer == list.id.as_str() || peer.eq_ignore_ascii_case(&list.name))
-        };
-        Ok(with_entries(aws, lists, |list| found.prefix_lists.contains(&list.id) || is_peer(list)).await)
-    };
+    let lists = lists::read(session, wants, found.clone());
     let remote_uses = async {
         let (references, associations) =
             tokio::try_join!(async { aws.references(&found.clone().await.groups).await }, aws.associations())?;
         Ok([references, associations].concat())
     };
     let optional = async {
-        Ok(tokio::join!(
+        Ok(tokio::try_join!(
             if_wanted(wants, Dataset::Vpcs, aws.vpcs()),
             if_wanted(wants, Dataset::PrefixLists, lists),
             if_wanted(wants, Dataset::Quota, aws.rules_quota()),
             if_wanted(wants, Dataset::Interfaces, interfaces(aws, wants, found.clone())),
-            if_wanted(wants, Dataset::Interfaces, aws.instance_names(matches!(wants.groups, Groups::Named(_)))),
             if_wanted(wants, Dataset::RemoteUses, remote_uses),
+            if_wanted(wants, Dataset::LaunchTemplates, aws.launch_templates()),
             if_wanted(wants, Dataset::Acls, aws.acls()),
-        ))
+            if_wanted(wants, Dataset::AclQuota, aws.acl_quota()),
+        )?)
     };
-    let (mut snapshot, (vpcs, lists, quota, interfaces, instance_names, remote_uses, acls)) =
-        tokio::try_join!(Box::pin(groups::with_rules(session, wants, announce, on_progress)), Box::pin(optional))?;
+    let names = async {
+        let names =
+            wants.has(Dataset::Interfaces).then(|| aws.instance_names(matches!(wants.groups, Groups::Named(_))));
+        Ok(OptionFuture::from(names).await.map_or(Known::Unread, Known::from))
+    };
+    let (mut snapshot, (vpcs, lists, quota, interfaces, remote_uses, templates, acls, acl_quota), instance_names) = tokio::try_join!(
+        Box::pin(groups::with_rules(session, wants, announce, on_progress)),
+        Box::pin(optional),
+        names
+    )?;
 
     snapshot.vpcs = vpcs.map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
     (snapshot.prefix_lists, snapshot.interfaces) = (lists.map(Arc::new), interfaces.map(Arc::new));
     (snapshot.remote_uses, snapshot.acls) = (remote_uses.map(Arc::new), acls.map(Arc::new));
-    snapshot.instance_names = instance_names.map(Arc::new);
-    snapshot.quota = Known::if_present(quota.get().copied().flatten());
+    (snapshot.instance_names, snapshot.launch_templates) = (instance_names.map(Arc::new), templates.map(Arc::new));
+    [snapshot.quota, snapshot.acl_quota] =
+        [quota, acl_quota].map(|found| Known::if_present(found.get().copied().flatten()));
     (snapshot.region, snapshot.taken_at) = (Some(aws.region.clone()), Some(taken_at));
     if wants.has(Dataset::Neighbours) {
         let namesakes = namesakes(aws, unchecked_names(&snapshot, wants));
@@ -155,31 +154,27 @@ async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>
     let names = name_filter(words);
     let ids: Vec<String> = words.iter().filter_map(|id| Some(GroupId::parse(id)?.to_string())).collect();
     let ask = |filter| aws.interfaces(filter, wants.only_adds);
-    let (by_id, by_name, found) = tokio::join!(ask(GroupFilter::Ids(&ids)), ask(GroupFilter::Names(&names)), found);
+    let named = Vec::from_iter(&wants.interfaces);
+    let (by_id, by_name, named, found) =
+        tokio::join!(ask(GroupFilter::Ids(&ids)), ask(GroupFilter::Names(&names)), aws.interfaces_by_id(&named), found);
     let all = match by_name {
         Ok(by_name) if found.is_spelled_exactly => [by_id?, by_name].concat(),
         // Only an emulator refuses the filter.
         Err(error) if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::Broken) => return Err(error),
         _ => ask(GroupFilter::Ids(&Vec::from_iter(found.groups.iter().map(ToString::to_string)))).await?,
     };
-    Ok(Interfaces::new(all, Some(found.groups.into_iter().collect())))
+    Ok(Interfaces::new([named?, all].concat(), Some(found.groups.into_iter().collect())))
 }
 
-async fn if_wanted<T>(wants: &Wants, dataset: Dataset, read: impl Future<Output = Result<T, AwsError>>) -> Known<T> {
-    OptionFuture::from(wants.has(dataset).then_some(read)).await.map_or(Known::Unread, Known::from)
-}
-
-async fn with_entries(aws: &Aws, lists: Vec<PrefixList>, is_wanted: impl Fn(&PrefixList) -> bool) -> Lists {
-    let fill = |mut list: PrefixList| {
-        let is_wanted = list.entries == Known::Unread && is_wanted(&list);
-        async move {
-            if is_wanted {
-                list.entries = aws.prefix_list_entries(&list.id).await.into();
-            }
-            (list.id.clone(), list)
-        }
-    };
-    stream::iter(lists).map(fill).buffer_unordered(SHARDS_AT_ONCE).collect().await
+async fn if_wanted<T>(
+    wants: &Wants,
+    dataset: Dataset,
+    read: impl Future<Output = Result<T, AwsError>>,
+) -> Result<Known<T>, AwsError> {
+    match OptionFuture::from(wants.has(dataset).then_some(read)).await {
+        Some(Err(error)) if wants.needed.contains(&dataset) => Err(error),
+        read => Ok(read.map_or(Known::Unread, Known::from)),
+    }
 }
 
 /// The rules of the other groups on the interfaces that were read.
@@ -193,7 +188,7 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
     let (announce, found) = oneshot::channel();
     let neighbours = groups::with_rules(session, &Wants::groups(unread), announce, &|_| ()).await?;
     let (used, lists) = (found.await.unwrap_or_default().prefix_lists, snapshot.lists().cloned().collect());
-    let lists = with_entries(&session.aws, lists, |list| used.contains(&list.id)).await;
+    let lists = lists::with_entries(&session.aws, lists, |list| used.contains(&list.id)).await;
     snapshot.absorb(&neighbours);
     snapshot.prefix_lists = std::mem::take(&mut snapshot.prefix_lists).map(|_| Arc::new(lists));
     Ok(())

@@ -85,7 +85,7 @@ async fn a_change_after_the_review_means_a_new_review() {
     rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
     let approved = approved(&rig).await;
     colleague_moves_rule(&rig, 0, 2222).await;
-    let Ok(Applied::NeedsReview(current)) = apply(&rig.session, approved, Link::new().0).await else {
+    let Ok(Applied::NeedsReview(current, None)) = apply(&rig.session, approved, Link::new().0).await else {
         panic!("it was sent")
     };
     assert_eq!((current.merged.conflicts.len(), rig.actions()), (1, vec!["ModifySecurityGroupRules".to_owned()]));

@@ -19,7 +19,7 @@ pub struct Rewrite {
 
 impl Rewrite {
     /// Tags go in calls of their own.
-    fn without_retagging(&self) -> RuleOp {
+    pub fn without_retagging(&self) -> RuleOp {
         RuleOp::Update { before: self.before.clone(), after: self.after.tagged(self.before.rule.tags.clone()) }
     }
 }
@@ -27,6 +27,8 @@ impl Rewrite {
 /// What changes the access of one group in one direction.
 #[derive(Default)]
 pub struct Work {
+    /// Modifications that take nothing away, and that the early removals count on.
+    pub widenings: Vec<Rewrite>,
     pub early_removals: Vec<LiveRule>,
     pub additions: Vec<Rule>,
     pub modifications: Vec<Rewrite>,
@@ -53,7 +55,13 @@ pub fn can_modify(before: &Rule, after: &Rule) -> bool {
         && (after.peer_account.is_none() || before.key.peer == after.key.peer)
 }
 
-pub fn calls<'a>(changes: impl Iterator<Item = &'a Change>, snapshot: &Snapshot, policy: &Policy, plan: &mut Plan) {
+pub fn calls<'a>(
+    changes: impl Iterator<Item = &'a Change>,
+    has_swaps: bool,
+    snapshot: &Snapshot,
+    policy: &Policy,
+    plan: &mut Plan,
+) {
     let mut works = Works::new();
     let mut relabelled: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
     for (group, op) in changes.filter_map(Change::rule_op) {
@@ -74,6 +82,7 @@ pub fn calls<'a>(changes: impl Iterator<Item = &'a Change>, snapshot: &Snapshot,
         }
     }
     overlap::split_entangled(&mut works);
+    works.values_mut().for_each(|work| work.split_those(|rewrite| has_swaps && !overlap::only_widens(rewrite)));
     fit::within_quotas(&mut works, plan, snapshot, policy);
 
     let mut modified: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
@@ -81,7 +90,15 @@ pub fn calls<'a>(changes: impl Iterator<Item = &'a Change>, snapshot: &Snapshot,
         let (room, revoke) = (Fact::Room(group.into()), Request::Revoke(*direction));
         let removals = |rules: &[LiveRule]| rules.iter().cloned().map(RuleOp::Remove).collect::<Vec<_>>();
         let early = batches(revoke, Phase::MakeRoom, group, removals(&work.early_removals));
-        plan.calls.extend(early.map(|call| call.giving([room.clone()])));
+        plan.calls.extend(early.map(|call| call.needing([Fact::Widened(group.clone())]).giving([room.clone()])));
+        let wider = batches(
+            Request::Modify,
+            Phase::Widen,
+            group,
+            work.widenings.iter().map(Rewrite::without_retagging).collect(),
+        );
+        plan.calls.extend(wider.map(|call| call.giving([Fact::Widened(group.clone()), Fact::Granted])));
+        plan.calls.extend(work.widenings.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
         let mut by_tags: BTreeMap<&Tags, Vec<&Rule>> = BTreeMap::new();
         work.additions.iter().for_each(|rule| by_tags.entry(&rule.tags).or_default().push(rule));
         // EC2 takes tags per call.
@@ -89,18 +106,16 @@ pub fn calls<'a>(changes: impl Iterator<Item = &'a Change>, snapshot: &Snapshot,
             rules.sort_by_key(|rule| &rule.key);
             let additions = rules.into_iter().cloned().map(RuleOp::Add).collect();
             let calls = batches(Request::Authorize(*direction), Phase::Grant, group, additions);
-            plan.calls.extend(calls.map(|call| call.needing([room.clone()]).giving([Fact::Granted])));
+            plan.calls.extend(calls.map(|call| call.needing([room.clone()]).in_step()));
         }
         modified.entry(group).or_default().extend(work.modifications.iter().cloned());
         let late = batches(revoke, Phase::Withdraw, group, removals(&work.removals));
-        plan.calls.extend(late.map(|call| call.needing([Fact::Granted, Fact::Adjusted])));
+        plan.calls.extend(late.map(Call::in_step));
     }
     for (group, rewrites) in &modified {
         let calls =
             batches(Request::Modify, Phase::Adjust, group, rewrites.iter().map(Rewrite::without_retagging).collect());
-        plan.calls.extend(
-            calls.map(|call| call.needing([Fact::Room((*group).into()), Fact::Granted]).giving([Fact::Adjusted])),
-        );
+        plan.calls.extend(calls.map(|call| call.needing([Fact::Room((*group).into())]).in_step()));
     }
     relabelled.iter().for_each(|(group, rewrites)| descriptions(group, rewrites, plan));
     for (group, rewrites) in modified.iter().chain(&relabelled) {
@@ -108,11 +123,11 @@ pub fn calls<'a>(changes: impl Iterator<Item = &'a Change>, snapshot: &Snapshot,
     }
 }
 
-/// A call that takes away a rule that names a group lets go of that group, and of its own.
+/// A call that takes away a rule lets go of the group or list that it names, and of its own group.
 fn batches(request: Request, phase: Phase, group: &GroupId, ops: Vec<RuleOp>) -> impl Iterator<Item = Call> {
     let call = |ops: &[RuleOp]| {
-        let named = ops.iter().filter_map(|op| op.departure()?.rule.key.peer.group());
-        let released: Vec<Fact> = named.chain([group]).map(|id| Fact::Released(id.into())).collect();
+        let named = ops.iter().filter_map(|op| op.departure()?.rule.key.peer.resource());
+        let released: Vec<Fact> = named.chain([group.into()]).map(Fact::Released).collect();
         Call::new(request, phase, ops.iter().map(|op| Change::of_rule(group, op.clone())).collect()).giving(released)
     };
     ops.chunks(RULES_PER_CALL).map(call).collect::<Vec<_>>().into_iter()

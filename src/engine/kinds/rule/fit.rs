@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use super::calls::{Rewrite, Work, Works, can_modify};
-use super::overlap::hands_over;
+use super::overlap::{hands_over, only_widens};
 use crate::analysis::access::{Access, Grant, Remainder, Tenure};
 use crate::analysis::{Policy, quota};
-use crate::engine::Plan;
+use crate::engine::{Change, Plan};
 use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
 
 pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, policy: &Policy) {
+    let snapshot = &widen_first(works, snapshot, policy);
     let mut modifications: Vec<Rewrite> = works.values().flat_map(|work| work.modifications.clone()).collect();
     for ((id, direction), work) in works.iter_mut() {
         let Some(group) = snapshot.group(id) else { continue };
@@ -34,8 +35,25 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
         let leaving = leaving(work);
         let gaps =
             work.early_removals.iter().filter(|live| leaves_gap(live, &leaving, &access, &arriving, group, snapshot));
-        plan.gaps.extend(gaps.map(|live| (id.clone(), live.rule.clone())));
+        plan.gaps.extend(gaps.map(|live| (id.into(), live.rule.clone())));
     }
+}
+
+/// In a full group a rule that only widens goes first, since it may admit what has to be removed for room. Returns
+/// the snapshot with that done.
+fn widen_first(works: &mut Works, snapshot: &Snapshot, policy: &Policy) -> Snapshot {
+    let mut widened = snapshot.clone();
+    for ((id, direction), work) in works.iter_mut() {
+        let Some(group) = snapshot.group(id) else { continue };
+        let room = Room { group, direction: *direction, limit: quota::limit(group, snapshot, policy).rules, snapshot };
+        if room.short_family(work).is_some() {
+            work.widenings = work.modifications.extract_if(.., |rewrite| only_widens(rewrite)).collect();
+            for rewrite in &work.widenings {
+                Change::of_rule(id, rewrite.without_retagging()).kind().land(None, &mut widened);
+            }
+        }
+    }
+    widened
 }
 
 fn arrivals(work: &Work) -> impl Iterator<Item = &Rule> {
@@ -114,17 +132,13 @@ impl Room<'_> {
     }
 
     /// Turns a removal and an addition into one modification, which needs no room. Modify keeps a rule's
-    /// tags and cannot set any, so both must be untagged.
+    /// tags and cannot set any, so both must have the same.
     fn pair_up(&self, work: &mut Work, modifications: &mut Vec<Rewrite>) {
         while let Some(family) = self.short_family(work) {
-            let additions = work
-                .additions
-                .iter()
-                .enumerate()
-                .filter(|(_, new)| new.tags.is_empty() && self.weight(new, family) > 0);
+            let additions = work.additions.iter().enumerate().filter(|(_, new)| self.weight(new, family) > 0);
             let pairs = additions.flat_map(|new| work.removals.iter().enumerate().map(move |old| (old, new)));
             let mut possible = pairs.filter(|((_, old), (_, new))| {
-                old.rule.tags.is_empty() && can_modify(&old.rule, new) && self.weigh_the_same(&old.rule, new)
+                old.rule.tags == new.tags && can_modify(&old.rule, new) && self.weigh_the_same(&old.rule, new)
             });
             let safe = possible.find_map(|((removal, old), (addition, new))| {
                 let rewrite = Rewrite { before: old.clone(), after: new.clone() };

@@ -12,6 +12,10 @@ pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> Out
     if peer.is_some_and(|peer| peer.is_staged() && snapshot.lacks(peer)) {
         return Outcome::dead_end("its peer is a group that is no longer staged");
     }
+    let list = change.op.arrival().and_then(|after| after.key.peer.prefix_list());
+    if list.is_some_and(|list| list.is_staged() && snapshot.lacks_list(list)) {
+        return Outcome::dead_end("its peer is a list that is no longer staged");
+    }
     let group = match snapshot.group(&change.group) {
         None if snapshot.lacks(&change.group) => return Outcome::dead_end("the group is gone"),
         Some(group) if group.rules.is_read() => group,

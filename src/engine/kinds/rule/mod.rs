@@ -92,6 +92,10 @@ impl Kind for RuleChange {
         }
     }
 
+    fn subject(&self) -> String {
+        self.op.keys().last().map(ToString::to_string).unwrap_or_default()
+    }
+
     fn fingerprint(&self, hasher: &mut DefaultHasher) {
         match &self.op {
             RuleOp::Add(rule) => (&self.group, 0_isize, rule).hash(hasher),
@@ -103,6 +107,23 @@ impl Kind for RuleChange {
     fn want(&self, wants: &mut Wants) {
         wants.add_id(&self.group);
         self.op.keys().for_each(|key| wants.add_peer(&key.peer));
+    }
+
+    fn want_seen(&self, wants: &mut Wants) {
+        wants.add_id(&self.group);
+    }
+
+    fn without_withdrawal(&self) -> Option<Change> {
+        let rule = self.op.arrival()?;
+        self.between(None, Some(&rule.tagged(rule.tags.settable())))
+    }
+
+    fn moot_codes(&self) -> &'static [&'static str] {
+        match self.op {
+            RuleOp::Add(_) => &["InvalidPermission.Duplicate"],
+            RuleOp::Remove(_) => &["InvalidSecurityGroupRuleId.NotFound", "InvalidPermission.NotFound"],
+            RuleOp::Update { .. } => &[],
+        }
     }
 
     fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
@@ -123,6 +144,11 @@ impl Kind for RuleChange {
                 let is_named = self.op.keys().any(|key| key.peer.group() == Some(&earlier.group));
                 !matches!(earlier.op, GroupOp::Tag { .. }) && (earlier.group == self.group || is_named)
             }
+            Change::List(list) => {
+                (earlier.creates() || earlier.deletes())
+                    && self.op.keys().any(|key| key.peer.prefix_list() == Some(&list.list))
+            }
+            Change::Attachment(_) | Change::Acl(_) => false,
         }
     }
 
@@ -182,8 +208,8 @@ impl Kind for RuleChange {
     fn left_after(&self, landed: &Change) -> Left {
         let landed = match landed {
             Change::Rule(landed) => &landed.op,
-            Change::Group(landed) if matches!(landed.op, GroupOp::Delete(_)) => return Left::Nothing,
-            Change::Group(_) => return Left::All,
+            _ if landed.deletes() => return Left::Nothing,
+            _ => return Left::All,
         };
         let (before, after) = (self.op.before(), self.op.after());
         let reached = landed.after().filter(|reached| after.is_some_and(|after| after.key == reached.key));

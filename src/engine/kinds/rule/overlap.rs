@@ -21,6 +21,11 @@ fn includes(outer: &Peer, inner: &Peer) -> bool {
     outer == inner || matches!((outer, inner), (Peer::Net(outer), Peer::Net(inner)) if outer.contains(inner))
 }
 
+pub fn only_widens(Rewrite { before, after }: &Rewrite) -> bool {
+    let (old, new) = (&before.rule.key, &after.key);
+    includes(&new.peer, &old.peer) && Interval::of_traffic(new.traffic).contains(Interval::of_traffic(old.traffic))
+}
+
 /// Whether the rewrite drops traffic that `arriving` is to admit.
 pub fn hands_over(rewrite: &Rewrite, arriving: &RuleKey) -> bool {
     let (old, new) = (&rewrite.before.rule.key, &rewrite.after.key);

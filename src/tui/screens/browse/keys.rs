@@ -16,6 +16,7 @@ use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::inside;
 use crate::tui::screens::editor::Editor;
 use crate::tui::screens::form::{Form, Purpose};
+use crate::tui::screens::list::prefix_lists;
 use crate::tui::screens::prompt::{Prompt, PromptKind};
 use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::{Freshness, World};
@@ -96,6 +97,7 @@ impl Browse {
             Action::History => desk.ask(Request::Command("history".to_owned())),
             Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
             Action::Instances => desk.ask(Request::Command("instance".to_owned())),
+            Action::Lists => desk.ask(Request::Command("prefix-list".to_owned())),
             Action::Quit => desk.ask(Request::Quit),
             _ => desk.act_anywhere(action, Context::Browse),
         }
@@ -130,7 +132,7 @@ impl Browse {
         }
     }
 
-    /// From a match to its group; from a rule to the group that it names; otherwise into the form.
+    /// From a match to its group; from a rule to the group or list that it names; otherwise into the form.
     fn follow(&mut self, desk: &mut Desk) {
         let world = desk.world;
         let Some((here, (group, row))) = self.row().and_then(|here| Some((here.clone(), world.find(here)?))) else {
@@ -141,6 +143,9 @@ impl Browse {
             Some(peer) => {
                 self.trail.push(here);
                 self.show(Place::Group(peer.clone(), None), desk);
+            }
+            None if let Some(list) = row.rule.key.peer.prefix_list().and_then(|id| world.snapshot.prefix_list(id)) => {
+                desk.open(prefix_lists::one(&list.id, world))
             }
             None => self.open_form(Purpose::Edit, desk),
         }
@@ -287,6 +292,7 @@ impl Screen for Browse {
                 (on_rule, Action::Replace, "replace peer"),
                 (has_group, Action::EditText, "as text"),
                 (has_group, Action::Reach, "reach"),
+                (has_group, Action::Lists, "prefix lists"),
                 (true, Action::History, "history"),
                 (true, Action::Zoom, "zoom"),
                 (true, Action::Refresh, "refresh"),

@@ -105,7 +105,7 @@ fn about_interfaces(interfaces: &[Interface], world: &World) -> Line {
             let public = some_of(only.public_addresses.iter().map(|address| format!("  public {address}")), 1);
             plain(format!("{groups} on {}", some_of(&only.addresses, 1)))
                 .and(Tone::Warning, public)
-                .and(Tone::Dim, format!("  {}", only.instance.as_ref().unwrap_or(&only.id)))
+                .and(Tone::Dim, format!("  {}", only.instance.as_deref().unwrap_or(only.id.as_str())))
         }
         _ if sets.len() <= 1 => plain(format!("The same {groups} on {}", count(interfaces.len(), "interface"))),
         _ => {
@@ -132,7 +132,7 @@ fn heading(browse: &Browse, world: &World, direction: Direction) -> Line {
     let used = quota::fullest(rows.iter().filter_map(Row::result), direction, &world.snapshot);
     let limit = quota::limit(group, &world.snapshot, &world.policy);
     let (tone, word) = match u64::from(used) * 10 / u64::from(limit.rules.max(1)) {
-        _ if used > limit.rules => (Tone::Danger, " over the quota"),
+        _ if used > limit.rules => (Tone::Danger, " over the quota; :compact may help"),
         9.. => (Tone::Warning, " nearly full"),
         _ => (Tone::Dim, ""),
     };

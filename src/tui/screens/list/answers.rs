@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::{Entry, Item, Kind, Listing};
 use crate::analysis::audit::Issue;
 use crate::analysis::query::{Matcher, Naming, Query};
-use crate::analysis::usage::{NEVER_CHECKED, UsageIndex};
+use crate::analysis::usage::{UsageIndex, not_checked};
 use crate::analysis::{self, Policy, Severity, unknown};
-use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, compare_lists, search, uncompared};
+use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, search, uncompared};
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, answers, edits, line, name, plain, review, verdict};
@@ -79,10 +79,10 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
     interfaces.sort_by_cached_key(|eni| snapshot.holder_of(eni));
     let interfaces = interfaces.into_iter().map(|eni| {
         let addresses = plain(some_of(eni.addresses.iter().chain(&eni.public_addresses), 8));
-        let ids = line(Tone::Dim, Vec::from_iter(eni.instance.iter().chain([&eni.id]).cloned()).join(" "));
+        let ids = line(Tone::Dim, eni.ids());
         Entry::new(
             vec![plain("is on"), name(Tone::Plain, snapshot.holder_of(eni)), addresses, ids],
-            Item::Search(eni.id.clone()),
+            Item::Search(eni.id.to_string()),
         )
     });
     let link = |how: &str, other: &GroupId, rule: &Rule| {
@@ -99,6 +99,13 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
         let how = plain(if remote.is_association { "associated with" } else { "referenced from" });
         Entry::new(vec![how, name(Tone::Plain, remote.vpc.as_str()), plain("another VPC"), Line::default()], Item::Text)
     });
+    let templates = usage.templates.iter().map(|template| {
+        let about = plain(format!("launch template, version {}", template.version));
+        Entry::new(
+            vec![plain("named by"), name(Tone::Plain, &template.name), about, line(Tone::Dim, &template.id)],
+            Item::Text,
+        )
+    });
     let itself = vec![
         plain("itself"),
         name(Tone::Strong, snapshot.group_label(&group.id)),
@@ -110,26 +117,24 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
         .chain(interfaces)
         .chain(referrers)
         .chain(peers)
-        .chain(remote);
+        .chain(remote)
+        .chain(templates);
     let title = line(Tone::Strong, "Usage of ").then(name(Tone::Strong, snapshot.group_label(&group.id)));
     let unknown =
         (!usage.unknown.is_empty()).then(|| line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))));
     Listing::new(title.and(Tone::Plain, format!("  {}", answers::verdict(usage.verdict()))), COLUMNS, entries, "")
-        .with_notes(unknown.into_iter().chain([line(Tone::Dim, format!("Not checked: {NEVER_CHECKED}."))]))
+        .with_notes(unknown.into_iter().chain([line(Tone::Dim, format!("Not checked: {}.", not_checked(snapshot)))]))
 }
 
 pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Problem> {
     const COLUMNS: &[Column] = &[Column("IN", Name), Column("CHANGE", Main)];
-    let of_groups = compare(old, live)?.into_iter().map(|found| {
+    let entries = compare(old, live)?.into_iter().map(|found| {
         let label = name(Tone::Plain, live.label_or(&found.landed.change.resource(), &found.name));
         Entry::new(vec![label, edits::change(&found.landed.change, live)], Item::Difference(Box::new(found)))
     });
-    let of_lists = compare_lists(old, live)
-        .into_iter()
-        .map(|found| Entry::new(vec![name(Tone::List, &found.name), answers::entry(&found)], Item::Text));
     let doubts = [old, live].map(unknown::in_comparison).into_iter().chain([uncompared(old, live)]).flatten();
     let title = line(Tone::Strong, format!("Changed since {}", path.display()));
-    Ok(Listing::new(title, COLUMNS, of_groups.chain(of_lists), "No differences.").with_notes(doubts.map(note)))
+    Ok(Listing::new(title, COLUMNS, entries, "No differences.").with_notes(doubts.map(note)))
 }
 
 pub fn all_regions(
@@ -238,7 +243,14 @@ pub fn conflicts(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
 }
 
 /// The rows whose peer is the first of `peers`, all ticked.
-pub fn replacement(title: &str, rows: Vec<RowRef>, peers: [PeerSpec; 2], keep_old: bool, world: &World) -> Listing {
+pub fn replacement(
+    title: &str,
+    rows: Vec<RowRef>,
+    peers: [PeerSpec; 2],
+    keep_old: bool,
+    in_lists: bool,
+    world: &World,
+) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("GROUP", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
     let title = line(Tone::Strong, format!("{title} in {}", count(rows.len(), "rule")));
@@ -248,5 +260,5 @@ pub fn replacement(title: &str, rows: Vec<RowRef>, peers: [PeerSpec; 2], keep_ol
     });
     let mut listing = Listing::new(title, COLUMNS, entries, "No rule has that peer.");
     listing.table.mark_all();
-    Listing { kind: Kind::Replace { peers, keep_old }, ..listing }
+    Listing { kind: Kind::Replace { peers, keep_old, in_lists }, ..listing }
 }

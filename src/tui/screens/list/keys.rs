@@ -3,7 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
-use super::{Entry, Item, Kind, Listing, answers, view};
+use super::{Entry, Item, Kind, Listing, answers, prefix_lists, view};
 use crate::analysis::audit::Fix;
 use crate::engine::{Among, Intent, RowId, Side, merge};
 use crate::model::GroupId;
@@ -27,6 +27,7 @@ impl Listing {
             _ if matches!(self.kind, Kind::Replace { .. }) => return self.replace(desk),
             Item::Group(group) => Request::Show(Place::Group(group, None)),
             Item::Issue { group, row, .. } => Request::Show(Place::Group(group, row)),
+            Item::Row((group, row)) => Request::Show(Place::Group(group, Some(row))),
             Item::Difference(found) => match found.landed.change.resource().group() {
                 Some(id) if world.snapshot.group(id).is_some() => Request::Show(Place::Group(id.clone(), None)),
                 _ => return Flow::Stay,
@@ -57,17 +58,18 @@ impl Listing {
         match item {
             Item::Usage(group) => desk.ask(Request::Command(format!("usage {group}"))),
             Item::Run(id, summary) => desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id))),
+            Item::PrefixList(id) => desk.open(prefix_lists::one(&id, desk.world)),
             Item::ActionOf(context) => desk.say(format!("That key is for {}.", context.place())),
             _ => {}
         }
     }
 
     fn replace(&self, desk: &mut Desk) -> Flow {
-        let Kind::Replace { peers: [old, new], keep_old } = self.kind.clone() else { return Flow::Stay };
+        let Kind::Replace { peers: [old, new], keep_old, in_lists } = self.kind.clone() else { return Flow::Stay };
         let ticked = self.table.marks.iter().map(|index| &self.entries[*index].item);
         let rows = ticked.filter_map(|item| if let Item::Row(row) = item { Some(row.clone()) } else { None });
         Flow::close_if(
-            desk.stage(&Intent::Replace { old, new, among: Among::Rows(rows.collect()), keep_old }).is_some(),
+            desk.stage(&Intent::Replace { old, new, among: Among::Rows(rows.collect()), keep_old, in_lists }).is_some(),
         )
     }
 
@@ -190,6 +192,8 @@ impl Screen for Listing {
             (Action::MarkAll, _) => self.table.mark_all(),
             (Action::Copy, _) => self.copy(desk),
             (Action::Open, _) => return self.open(desk),
+            (Action::AddEntry, _) => self.add_entry(desk),
+            (Action::RemoveEntry, _) => self.remove_entries(desk),
             (Action::Fix, _) => self.fix(desk),
             (Action::UndoRun, Item::Run(..)) if !self.table.marks.is_empty() => {
                 desk.say("Runs are undone one at a time; unmark these first.")
@@ -214,6 +218,7 @@ impl Screen for Listing {
     }
 
     fn fit(&mut self, world: &World) {
+        self.keep_up(world);
         self.table.fit(view::areas(self, world.body()).table);
     }
 
@@ -230,11 +235,14 @@ impl Screen for Listing {
         let open = match item {
             _ if is_replace => "stage the marked",
             Item::Usage(_) => "follow",
-            Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::Elsewhere { .. } => "go there",
+            Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::Elsewhere { .. } | Item::Row(_) => {
+                "go there"
+            }
+            Item::PrefixList(_) => "entries",
             Item::Run(..) => "details",
             Item::Search(_) => "what guards it",
             Item::Command(_) | Item::Prompt(_) | Item::Term(_) | Item::Action(_) | Item::Demo => "choose",
-            Item::Text | Item::Conflict(_) | Item::Row(_) | Item::ActionOf(_) => "",
+            Item::Text | Item::Conflict(_) | Item::ListEntry(_) | Item::ActionOf(_) => "",
         };
         if self.is_typing {
             let hints = match self.kind {
@@ -259,6 +267,8 @@ impl Screen for Listing {
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(item, Item::Run(..)), Action::UndoRun, "take it back"),
+                (matches!(self.kind, Kind::PrefixLists { .. }), Action::AddEntry, "add"),
+                (matches!(item, Item::PrefixList(_) | Item::ListEntry(_)), Action::RemoveEntry, "delete"),
                 (is_conflict, Action::Mine, "keep mine"),
                 (is_conflict, Action::Theirs, "keep theirs"),
                 (is_replace, Action::Mark, "mark"),

@@ -1,18 +1,20 @@
 //! A list on top of the panes: a table that can be sorted, filtered and marked, with the selected row's full text.
-//! [`answers`] and [`pickers`] fill one.
+//! [`answers`], [`pickers`] and [`prefix_lists`] fill one.
 
 pub mod answers;
 mod keys;
 pub mod pickers;
+pub mod prefix_lists;
 mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use ipnet::IpNet;
 use memchr::memmem::Finder;
 
 use crate::analysis::audit::Fix;
-use crate::engine::{Difference, EditId, RowId, RowRef};
-use crate::model::{GroupId, PeerSpec, RunId};
+use crate::engine::{Changeset, Difference, EditId, RowId, RowRef};
+use crate::model::{GroupId, PeerSpec, PrefixListId, RunId, Snapshot};
 use crate::present::Line;
 use crate::tui::input::Field;
 use crate::tui::keymap::{Action, Context, Motion};
@@ -35,6 +37,8 @@ pub enum Item {
     Conflict(EditId),
     Difference(Box<Difference>),
     Row(RowRef),
+    PrefixList(PrefixListId),
+    ListEntry(IpNet),
     Elsewhere {
         region: String,
         group: GroupId,
@@ -72,6 +76,13 @@ pub enum Kind {
         /// The old and the new.
         peers: [PeerSpec; 2],
         keep_old: bool,
+        in_lists: bool,
+    },
+    /// All prefix lists or one, as of this snapshot and these edits.
+    PrefixLists {
+        only: Option<PrefixListId>,
+        snapshot: Weak<Snapshot>,
+        edits: Changeset,
     },
 }
 

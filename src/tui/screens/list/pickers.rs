@@ -78,7 +78,7 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
         let vpc = eni.groups.iter().find_map(|id| snapshot.group(id)).map(|group| snapshot.vpc_label(group));
         let labels = Vec::from_iter(eni.groups.iter().map(|id| snapshot.group_label(id)));
         let others = if labels.len() > 1 { format!(" +{}", labels.len() - 1) } else { String::new() };
-        let ids = Vec::from_iter(eni.instance.iter().chain([&eni.id]).cloned()).join(" ");
+        let ids = eni.ids();
         let details = vec![
             line(Tone::Strong, snapshot.holder_of(eni)).and(Tone::Dim, format!("  {ids}")),
             plain(some_of(&eni.addresses, 8)).and(
@@ -95,7 +95,7 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
             line(Tone::Warning, some_of(eni.public_addresses.first(), 1)),
             line(Tone::Dim, ids),
         ];
-        Entry::new(cells, Item::Search(eni.id.clone())).with_details(details)
+        Entry::new(cells, Item::Search(eni.id.to_string())).with_details(details)
     };
     let mut guarded = Vec::from_iter(interfaces.into_iter().filter(|eni| !eni.groups.is_empty()));
     guarded.sort_by_cached_key(|eni| {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
+use super::verbs;
 use crate::analysis::query::Query;
-use crate::engine::{Edit, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
+use crate::engine::{Edit, Feed, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
 use crate::model::line::RuleLine;
 use crate::model::text::suggestion;
 use crate::model::{Failure, Group, Interface, PeerSpec, Problem, Snapshot, Traffic, refuse, time, traffic_syntax};
@@ -15,7 +16,7 @@ use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::lookups::Lookup;
 use crate::tui::message::Job;
 use crate::tui::screens::browse::Focus;
-use crate::tui::screens::list::{answers, pickers};
+use crate::tui::screens::list::{answers, pickers, prefix_lists};
 use crate::tui::screens::page::Page;
 use crate::tui::world::World;
 
@@ -38,6 +39,10 @@ pub enum Command {
     Create,
     Clone,
     DeleteGroup,
+    Remove,
+    PrefixList,
+    /// One of those that are written as in a shell.
+    Verb,
     Import,
     Diff,
     Undo,
@@ -53,7 +58,7 @@ pub enum Command {
 type Entry = (Command, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-pub const COMMANDS: [Entry; 26] = [
+pub const COMMANDS: [Entry; 35] = [
     (Command::Add, "add", "RULE [--for TIME]", "Stage a rule line in this group, for good or for a time"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
@@ -64,13 +69,22 @@ pub const COMMANDS: [Entry; 26] = [
     (Command::Instance, "instance", "[NAME]", "What guards an instance, interface or address"),
     (Command::Rules, "rules", "", "Every rule of every group"),
     (Command::AllRegions, "all-regions", "[QUERY]", "Search every enabled region"),
-    (Command::Replace, "replace", "OLD NEW [keep-old]", "Swap a peer everywhere, with a tick list"),
+    (Command::Replace, "replace", "OLD NEW [keep-old] [lists]", "Swap a peer everywhere, with a tick list"),
     (Command::Describe, "describe", "[TEXT]", "Describe the rule or the marked ones"),
     (Command::Copy, "copy", "GROUP...", "Copy the rule or the marked ones"),
     (Command::Tag, "tag", "KEY=VALUE|KEY-", "Tag the group, or in the right pane the rules"),
     (Command::Create, "create", "NAME [DESCRIPTION]", "Stage a new group in this group's VPC"),
     (Command::Clone, "clone", "NAME [DESCRIPTION]", "Stage a copy of this group"),
     (Command::DeleteGroup, "delete-group", "", "Stage deleting this group"),
+    (Command::Remove, "remove", "[QUERY]", "Stage removing every rule that matches the search, or QUERY"),
+    (Command::PrefixList, "prefix-list", "[LIST | add|remove LIST CIDR... | create NAME CIDR... | resize LIST N | delete LIST]", "Show prefix lists, or stage a change to one"),
+    (Command::Verb, "attach", "INSTANCE GROUP... [--instead-of GROUP]", "Stage putting groups on an interface"),
+    (Command::Verb, "detach", "INSTANCE GROUP...", "Stage taking groups off an interface"),
+    (Command::Verb, "isolate", "INSTANCE [--allow 'RULE']", "Stage cutting off a compromised instance"),
+    (Command::Verb, "block", "CIDR [--vpc VPC]", "Stage denying an address in the network ACLs"),
+    (Command::Verb, "unblock", "CIDR [--vpc VPC]", "Stage removing such a deny"),
+    (Command::Verb, "compact", "[GROUP] [--fit N] [--merge-descriptions]", "Stage merging this group's rules into fewer"),
+    (Command::Verb, "follow", "DIRECTION TRAFFIC SOURCE | LIST SOURCE [--select PATH] [--name LABEL] [--fit N]", "Stage rules for the addresses in a file, a URL, dns:NAME or myip"),
     (Command::Import, "import", "FILE", "Stage a rules file or CSV"),
     (Command::Diff, "diff", "FILE", "What changed since a snapshot"),
     (Command::Undo, "undo", "[RUN]", "Take back the last run, or another: stage its reverse"),
@@ -83,7 +97,7 @@ pub const COMMANDS: [Entry; 26] = [
 ];
 
 /// What these stand for, though other commands start with them too.
-const SHORT_FORMS: [(&str, &str); 1] = [("i", "import")];
+const SHORT_FORMS: [(&str, &str); 4] = [("i", "import"), ("p", "profile"), ("pr", "profile"), ("un", "undo")];
 
 fn path(text: &str) -> Result<PathBuf, Problem> {
     if text == "-" {
@@ -122,7 +136,7 @@ pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
     if rest.is_empty() && arguments.starts_with(char::is_alphabetic) {
         refuse!("write :{name} {arguments}");
     }
-    let line = Line { whole: text, rest, focus, world: desk.world };
+    let line = Line { whole: text, name, rest, focus, world: desk.world };
     let outcome = match line.intent(command, desk) {
         Ok(Some(intent)) => line.stage(&intent, desk),
         Ok(None) => line.perform(command, desk),
@@ -140,6 +154,7 @@ pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
 
 struct Line<'a> {
     whole: &'a str,
+    name: &'a str,
     /// What follows the command's name.
     rest: &'a str,
     focus: &'a Focus,
@@ -185,6 +200,16 @@ impl Line<'_> {
             }
             Command::Clone => Intent::CloneGroup { source: group()?, name, description, vpc: None },
             Command::DeleteGroup => Intent::DeleteGroup(self.world.whole_snapshot().and(group())?),
+            Command::Remove => {
+                let query = self.world.whole_snapshot().and(Query::parse(if rest.is_empty() {
+                    &self.focus.query
+                } else {
+                    rest
+                }))?;
+                Intent::RemoveMatching(query)
+            }
+            Command::PrefixList if verbs::shown_list(rest).is_some() => return Ok(None),
+            Command::PrefixList | Command::Verb => verbs::intent(self.name, rest, group, self.whole, desk)?,
             Command::Expire => Intent::Expire,
             Command::Discard => Intent::Discard(self.world.changeset.edits().map(Edit::id).collect()),
             _ => return Ok(None),
@@ -192,6 +217,13 @@ impl Line<'_> {
     }
 
     fn stage(&self, intent: &Intent, desk: &mut Desk) -> Result<(), Failure> {
+        if let Intent::Follow(follow) = intent {
+            if follow.feed == Feed::Stdin {
+                refuse!("the console cannot read from stdin; name a file");
+            }
+            desk.ask(Request::WaitFor("Reading the source", Job::Stage(Box::new(intent.clone()))));
+            return Ok(());
+        }
         desk.await_my_ip(&intent.peers(), Some(self.whole))?;
         let staging = desk.trial(intent)?;
         let created = staging
@@ -227,19 +259,35 @@ impl Line<'_> {
             Command::Log => Request::WaitFor("Reading the log", Job::Log),
             Command::AllRegions => {
                 let query = Query::parse(if rest.is_empty() { &self.focus.query } else { rest })?;
-                Request::WaitFor("Searching every region", Job::AllRegions(query, policy))
+                Request::WaitFor("Searching every region", Job::AllRegions(query, Box::new(policy)))
             }
             Command::Rules => Request::Show(Place::EveryRule),
             Command::Replace => {
-                let ([old, new] | [old, new, "keep-old"]) = words[..] else {
-                    refuse!("write :replace OLD NEW, and keep-old to keep the old peer too")
+                let flags = Vec::from_iter(words.iter().skip(2).map(|word| word.trim_start_matches("--")));
+                let ([old, new, ..], true) =
+                    (&words[..], flags.iter().all(|flag| ["keep-old", "lists"].contains(flag)))
+                else {
+                    refuse!(
+                        "write :replace OLD NEW, with keep-old to keep the old peer too, and lists for prefix lists too"
+                    )
                 };
                 let (title, peers) =
                     (format!("Replace {old} with {new}"), [PeerSpec::parse(old)?, PeerSpec::parse(new)?]);
                 world.whole_snapshot().and_then(|_| desk.await_my_ip(&peers.each_ref(), Some(self.whole)))?;
                 let rows = rows_with_peer(&Stager::new(world.basis()), &peers[0])?;
-                open(answers::replacement(&title, rows, peers, words.len() == 3, world))
+                open(answers::replacement(
+                    &title,
+                    rows,
+                    peers,
+                    flags.contains(&"keep-old"),
+                    flags.contains(&"lists"),
+                    world,
+                ))
             }
+            Command::PrefixList => match verbs::shown_list(rest).filter(|word| !word.is_empty()) {
+                Some(word) => open(prefix_lists::one(&world.whole_snapshot()?.find_list(word)?.id, world)),
+                None => open(prefix_lists::all(world)),
+            },
             Command::Import => Request::WaitFor("Importing", Job::Import(path(rest)?)),
             Command::Undo => {
                 Request::WaitFor("Reading the run's groups", Job::Undo(words.first().map(|id| (*id).to_owned())))
@@ -276,7 +324,7 @@ impl Line<'_> {
                 });
             }
             Command::Instance => match &interfaces(rest, &snapshot)?[..] {
-                [only] if !rest.is_empty() => desk.ask(Request::Show(Place::Matches(only.id.clone()))),
+                [only] if !rest.is_empty() => desk.ask(Request::Show(Place::Matches(only.id.to_string()))),
                 _ => {
                     let word = rest.to_owned();
                     desk.work_out("Looking", move || Ok(pickers::instances(interfaces(&word, &snapshot)?, &snapshot)));

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::commands::COMMANDS;
-use crate::model::{Snapshot, traffic_syntax};
+use super::verbs::LIST_VERBS;
+use crate::model::{Direction, Snapshot, traffic_syntax};
 use crate::tui::input::{Field, Suggestions};
 use crate::tui::screens::browse::Focus;
 use crate::tui::world::World;
@@ -19,6 +20,7 @@ pub fn command(field: &Field, focus: &Focus, world: &World) -> Suggestions {
     let plain = |names: &[String]| {
         Suggestions::matching(word, names.iter().map(|name| (name.clone(), name.clone(), String::new())))
     };
+    let place = field.text().split_whitespace().count() - 1;
     match name {
         "region" => plain(&world.regions),
         "profile" => plain(&world.profiles),
@@ -31,11 +33,22 @@ pub fn command(field: &Field, focus: &Focus, world: &World) -> Suggestions {
             .and_then(|id| world.snapshot.group(id))
             .map(|group| Suggestions::of_peers(word, group, &world.snapshot))
             .unwrap_or_default(),
+        "attach" | "detach" | "isolate" if place == 1 => Suggestions::matching(word, instances(&world.snapshot)),
+        "prefix-list" | "follow" if place <= 2 && Direction::parse(word).is_none() => {
+            let verbs =
+                LIST_VERBS.into_iter().filter(|_| name == "prefix-list" && place == 1).map(|verb| candidate(verb, ""));
+            Suggestions::matching(
+                word,
+                verbs.chain(world.snapshot.lists().map(|list| candidate(&list.name, list.id.as_str()))),
+            )
+        }
         "instance" => Suggestions::matching(word, instances(&world.snapshot)),
         "reach" if !["tcp", "udp", "icmp"].contains(&word) => {
             Suggestions::matching(word, groups(word, &world.snapshot).chain(instances(&world.snapshot)))
         }
-        "usage" | "copy" | "replace" | "doctor" => Suggestions::matching(word, groups(word, &world.snapshot)),
+        "usage" | "copy" | "replace" | "doctor" | "attach" | "detach" | "compact" => {
+            Suggestions::matching(word, groups(word, &world.snapshot))
+        }
         _ => Suggestions::default(),
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod commands;
 mod complete;
+mod verbs;
 
 use commands::COMMANDS;
 use crossterm::event::{KeyCode, KeyEvent};

@@ -13,7 +13,7 @@ use crate::tui::layout::{WIDE, inside, split_left, split_top};
 use crate::tui::table::{Column, Cursor, Sheet, Width};
 use crate::tui::world::World;
 
-const COLUMNS: [Column; 3] = [Column("GROUP", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
+const COLUMNS: [Column; 3] = [Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
 // Heights, with borders. The payloads always show. So do a few edits, all of them, and of more only the first.
 const LEAST_PAYLOADS: u16 = 4;
 const FEW_EDITS: u16 = 10;

@@ -7,6 +7,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde_json::Value;
 
+use super::wiring::{self, Wiring};
 use crate::demo::{Region, Rule};
 
 /// A bit for each direction, service and address, at each of the three interfaces.
@@ -83,17 +84,41 @@ pub fn parse(line: &str) -> Rule {
 
 /// Everything by name, so that it compares across changes of ID.
 fn state(region: &Region) -> BTreeSet<String> {
-    let name = |id: &str| region.groups.get(id).map_or(id.to_owned(), |group| group.name.clone());
+    let name = |id: &str| wiring::name(id, region);
     let rule = |(group, rule): (&str, &Rule)| {
         format!("{} {:?}", name(group), Rule { id: String::new(), peer: name(&rule.peer), ..rule.clone() })
     };
     rules(region)
         .map(rule)
         .chain(region.groups.values().map(|group| format!("{} {:?}", group.name, group.tags)))
+        .chain(wiring::state(region))
         .collect()
 }
 
-fn items<'a>(review: &'a Value, field: &str) -> &'a [Value] {
+/// The packets that one of a review's effects speaks of.
+fn named_by(effect: &Value, region: &Region) -> Packets {
+    let [rule, group, cause, through] =
+        ["rule", "group_id", "cause_id", "through"].map(|field| effect[field].as_str().unwrap());
+    let from = |peer: &str| passed(&Rule { peer: peer.to_owned(), ..parse(rule) }, group, region);
+    let (whole, at) = (passed(&parse(rule), group, region), region.interfaces.iter().position(|eni| eni.id == cause));
+    match through {
+        "entries" => items(effect, "entries").iter().map(|cidr| from(cidr.as_str().unwrap())).fold([0; 3], join),
+        "membership" => from(&format!("{}/32", region.interfaces[at.unwrap()].address)),
+        "attachment" => [0, 1, 2].map(|index| if at == Some(index) { whole[index] } else { 0 }),
+        _ => whole,
+    }
+}
+
+/// What some rule let through in `before`, and that rule no longer does.
+fn withdrawn(before: &Region, after: &Region) -> Packets {
+    let lost = |(group, old): (&str, &Rule)| {
+        let stays = rules(after).any(|(_, rule)| rule.id == old.id && rule.identity() == old.identity());
+        minus(passed(old, group, before), if stays { passed(old, group, after) } else { [0; 3] })
+    };
+    rules(before).map(lost).fold([0; 3], join)
+}
+
+pub fn items<'a>(review: &'a Value, field: &str) -> &'a [Value] {
     review[field].as_array().unwrap()
 }
 
@@ -104,7 +129,10 @@ fn warns(review: &Value, code: &str) -> bool {
 /// Whether a body is the reviewed one, with IDs in its blanks.
 fn fills(body: &str, reviewed: &str) -> bool {
     let matches = |(sent, seen): (&str, &str)| {
-        sent == seen || seen.split_once("=new-").is_some_and(|(name, _)| sent.starts_with(&format!("{name}=sg")))
+        let is_filled = |blank: &str, id: &str| {
+            seen.split_once(blank).is_some_and(|(name, _)| sent.starts_with(&format!("{name}={id}")))
+        };
+        sent == seen || is_filled("=new-", "sg") || is_filled("=newlist-", "pl-")
     };
     body.split('&').count() == reviewed.split('&').count() && body.split('&').zip(reviewed.split('&')).all(matches)
 }
@@ -148,6 +176,7 @@ pub struct Oracle {
     theirs: BTreeMap<String, String>,
     /// The state to come back to, and how many runs there have been since, while all of them are to be reverted.
     way_back: Option<(BTreeSet<String>, usize)>,
+    wiring: Wiring,
     pub cases: BTreeSet<String>,
 }
 
@@ -161,6 +190,7 @@ impl Oracle {
             revert_may_gap: false,
             theirs: BTreeMap::new(),
             way_back,
+            wiring: Wiring::default(),
             cases: BTreeSet::new(),
         }
     }
@@ -189,13 +219,12 @@ impl Oracle {
 
     pub fn begins(&mut self, review: Value, terms: Terms) {
         let lost = items(&review, "effects").iter().filter(|effect| effect["access"] == "lost");
-        let packets = |effect: &Value| {
-            passed(&parse(effect["rule"].as_str().unwrap()), effect["group_id"].as_str().unwrap(), &self.region)
-        };
+        let packets = |effect| named_by(effect, &self.region);
         let announced = lost.map(packets).fold([0; 3], join);
         if terms != Terms::Unread {
             self.owed = minus(self.owed, announced);
         }
+        self.wiring.begins(&review, terms);
         self.revert_may_gap |= warns(&review, "revert-gap");
         self.cases
             .extend(items(&review, "findings").iter().map(|finding| finding["code"].as_str().unwrap().to_owned()));
@@ -206,11 +235,12 @@ impl Oracle {
             Some(Sending { review, terms, before, announced, dropped: [0; 3], next: 0, is_undisturbed: true });
     }
 
-    pub fn sees(&mut self, writer: Writer, body: &str, region: &Region) {
+    /// In `meanwhile` a list may not have its change yet.
+    pub fn sees(&mut self, writer: Writer, body: &str, meanwhile: &Region) {
+        let region = &meanwhile.settled();
+        self.wiring.sees(writer, body, &self.region, region, self.sending.as_ref().map(|sending| &sending.review));
         let (was, is) = (admitted(&self.region, |_| true), admitted(region, |_| true));
-        let is_gone =
-            |old: &Rule| rules(region).all(|(_, rule)| rule.id != old.id || rule.identity() != old.identity());
-        let (mut excused, withdrawn) = ([0; 3], admitted(&self.region, is_gone));
+        let (mut excused, withdrawn) = ([0; 3], withdrawn(&self.region, region));
         match (writer, &mut self.sending) {
             (Writer::Colleague, _) => {
                 (self.owed, self.way_back) = (minus(self.owed, withdrawn), None);
@@ -233,18 +263,18 @@ impl Oracle {
                     // The run may stop in the gap, and what admits the traffic meanwhile may not last.
                     (excused, self.owed) = (was, minus(self.owed, withdrawn));
                 } else if sending.is_undisturbed {
-                    assert_eq!(
-                        minus(minus(was, is), sending.announced),
-                        [0; 3],
-                        "{body} cuts what its review did not name"
-                    );
-                    sending.dropped = join(sending.dropped, minus(was, is));
+                    // Between calls more may be open than before or after.
+                    let cut = minus(minus(was, is), minus(was, admitted(&sending.before, |_| true)));
+                    assert_eq!(minus(cut, sending.announced), [0; 3], "{body} cuts what its review did not name");
+                    sending.dropped = join(sending.dropped, cut);
                 }
-                self.cases.extend(real.contains("=CreateSecurityGroup").then(|| "new group".to_owned()));
+                self.cases.extend(real.split(['=', '&']).nth(1).map(str::to_owned));
             }
         }
         self.owed = minus(self.owed, minus(excused, is));
         assert_eq!(minus(self.owed, is), [0; 3], "{body}, by the {writer:?}, cuts traffic that nobody gave up");
+        let until_then = join(admitted(meanwhile, |_| true), excused);
+        assert_eq!(minus(self.owed, until_then), [0; 3], "{body}, by the {writer:?}, does not wait for a list");
 
         let is_intact = |(id, text): &(&String, &String)| {
             rules(region).any(|(_, rule)| rule.id == **id && rule.description.as_ref() == Some(text))
@@ -275,7 +305,7 @@ impl Oracle {
             [0; 3],
             "traffic that is allowed before and after was cut"
         );
-        if sending.terms == Terms::Plain && !warns(&sending.review, "waiting-run") {
+        if sending.terms == Terms::Plain && !warns(&sending.review, "waiting-run") && !self.wiring.may_be_reverted {
             let is_new = |new: &Rule| is_permanent(new) && rules(&sending.before).all(|(_, rule)| rule.id != new.id);
             self.owed = join(self.owed, admitted(&self.region, is_new));
         }

@@ -20,19 +20,25 @@ use crate::testing::{KEEPER_OF, Rig, for_polls, seed};
 use crate::workflow;
 
 const INTERFACES: [&str; 3] = [
-    r#"interfaces = [{ subnet = "s", address = "10.0.0.1" }, { subnet = "s", address = "10.0.0.3", groups = ["b"] }]"#,
-    r#"interfaces = [{ subnet = "s", address = "10.0.0.2" }]"#,
+    r#"interfaces = [{ instance = "i-1", subnet = "s", address = "10.0.0.1" }, { instance = "i-3", subnet = "s", address = "10.0.0.3", groups = ["b"] }]"#,
+    r#"interfaces = [{ instance = "i-2", subnet = "s", address = "10.0.0.2" }]"#,
     "",
 ];
+const ACL: &str = r#"acl_quota = 4
+acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["s"], entries = [
+  { number = 2, action = "deny", protocol = "-1", cidr = "10.0.0.7/32" },
+  { number = 4, action = "allow", protocol = "-1", cidr = "0.0.0.0/0" },
+  { number = 4, action = "allow", protocol = "-1", cidr = "0.0.0.0/0", egress = true },
+] }]"#;
 /// Ends every body that a colleague sends.
 const THEIRS: &str = "=theirs";
 
-fn chosen<T>(items: impl IntoIterator<Item = T>, pick: Pick) -> Option<T> {
+pub fn chosen<T>(items: impl IntoIterator<Item = T>, pick: Pick) -> Option<T> {
     let mut items = Vec::from_iter(items);
     pick.checked_rem(items.len()).map(|index| items.swap_remove(index))
 }
 
-fn text(line: &Line) -> String {
+pub fn text(line: &Line) -> String {
     format!("{} {} {}", if line.is_out { "out" } else { "in" }, line.traffic, line.peer)
 }
 
@@ -79,7 +85,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
     let groups = [0, 1, 2].map(|at| (["a", "b", "c"][at], INTERFACES[at], lines[at].clone()));
     let weight = |lines: &Vec<String>| lines.iter().map(|line| if line.ends_with("offices") { 2 } else { 1 }).sum();
     let quota = lines.iter().map(weight).fold(schedule.quota, u32::max);
-    let rig = Rig::seeded(&seed(&format!("quota = {quota}"), &groups)).await;
+    let rig = Rig::seeded(&seed(&format!("quota = {quota}\n{ACL}"), &groups)).await;
     let first = rig.stand_in.truth();
     let shared = Arc::new(Mutex::new(Shared {
         oracle: Oracle::new(first.clone()),
@@ -98,7 +104,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         let Shared { oracle, past, last, story } = &mut *witness.lock().unwrap();
         story.push(format!("  {writer:?}: {body}"));
         oracle.sees(writer, body, region);
-        past.push((Instant::now(), std::mem::replace(last, region.clone())));
+        past.push((Instant::now(), std::mem::replace(last, region.settled())));
         past.retain(|_| !is_theirs);
     };
     rig.stand_in.witness.set(Witness(Box::new(see))).unwrap();
@@ -249,7 +255,7 @@ impl Player {
             ),
             Edit::Replace(old, new) => {
                 let [old, new] = [old, new].map(|peer| PeerSpec::parse(peer).unwrap());
-                Intent::Replace { old, new, among: Among::Matches(Default::default()), keep_old: false }
+                Intent::Replace { old, new, among: Among::Matches(Default::default()), keep_old: false, in_lists: true }
             }
             Edit::Create => Intent::CreateGroup { name, description, vpc, tags: Vec::new() },
             Edit::Clone(pick) => Intent::CloneGroup { source: group(*pick)?.id.clone(), name, description, vpc },
@@ -261,6 +267,41 @@ impl Player {
                     (Intent::Remove(holding.collect()), None),
                     (Intent::DeleteGroup(doomed.clone()), None),
                 ]);
+            }
+            Edit::Say(command, pick) => {
+                let entry = truth
+                    .prefix_lists
+                    .iter()
+                    .find(|list| list.name == "offices")
+                    .and_then(|list| chosen(&list.entries, *pick));
+                let denied = chosen(truth.acls[0].entries.iter().filter(|entry| entry.action == "deny"), *pick)
+                    .map(|entry| &entry.cidr);
+                let blanks = [("ENI", Some(&truth.interfaces[pick % 3].id)), ("ENTRY", entry), ("DENIED", denied)];
+                let fill = |text: String, (blank, word): (&str, Option<&String>)| {
+                    text.replace(blank, word.map_or(blank, String::as_str))
+                };
+                crate::testing::command(&blanks.into_iter().fold(command.clone(), fill)).ok()?
+            }
+            Edit::NewList(pick, cidr) => {
+                let list = crate::testing::command(&format!("prefix-list create new {cidr}")).unwrap();
+                return Some(vec![(list, None), add(&group(*pick)?.id, "in tcp 1 new".to_owned(), None)]);
+            }
+            Edit::Compact(pick, cidr, fits) => {
+                let (group, rule) = rule(*pick)?;
+                let fit = if *fits { format!("--fit {}", truth.groups[group].rules.len()) } else { String::new() };
+                let compact = crate::testing::command(&format!("compact {group} {fit}")).unwrap();
+                return Some(vec![add(group, with_peer(rule, cidr), None), (compact, None)]);
+            }
+            Edit::DeleteList(pick) => {
+                let doomed = &chosen(
+                    truth.prefix_lists.iter().filter(|list| ["offices", "new"].contains(&list.name.as_str())),
+                    *pick,
+                )?
+                .id;
+                let using =
+                    oracle::rules(&truth).filter(|(_, rule)| rule.peer == *doomed).flat_map(|(_, rule)| id(rule));
+                let deletion = crate::testing::command(&format!("prefix-list delete {doomed}")).unwrap();
+                return Some(vec![(Intent::Remove(using.collect()), None), (deletion, None)]);
             }
             Edit::Undo(pick) => {
                 self.tolerate(workflow::recover(&self.rig.session).await)?;
@@ -344,44 +385,13 @@ impl Player {
     fn colleague(&mut self, deed: &Colleague) {
         self.catch_up();
         self.marks += 1;
-        let truth = self.rig.stand_in.truth();
-        let fields = |at: &str, rule: &Rule| {
-            format!("{at}.IpProtocol={}&{at}.FromPort={}&{at}.ToPort={}", rule.protocol, rule.from, rule.to)
-        };
-        let way = |rule: &Rule| if rule.egress { "Egress" } else { "Ingress" };
-        let picked = |pick: &Pick| chosen(oracle::rules(&truth).filter(|(_, rule)| rule.peer.contains('/')), *pick);
-        let modify = |group: &str, rule: &Rule| {
-            let at = "SecurityGroupRule.1.SecurityGroupRule";
-            format!(
-                "ModifySecurityGroupRules&GroupId={group}&{at}Id={}&{}&{at}.CidrIpv4={}&By=colleague&{at}.Description",
-                rule.id,
-                fields(at, rule),
-                rule.peer
-            )
-        };
-        let request = match deed {
-            Colleague::Add(pick, line) => chosen(truth.groups.keys(), *pick).map(|group| {
-                let (rule, at) = (oracle::parse(&text(line)), "IpPermissions.1");
-                let range = format!("{at}.IpRanges.1.CidrIp={}&By=colleague&{at}.IpRanges.1.Description", rule.peer);
-                format!("AuthorizeSecurityGroup{}&GroupId={group}&{}&{range}", way(&rule), fields(at, &rule))
-            }),
-            Colleague::Move(pick, port) => picked(pick).map(|(group, rule)| {
-                modify(
-                    group,
-                    &Rule { protocol: "tcp".into(), from: (*port).into(), to: (*port).into(), ..rule.clone() },
-                )
-            }),
-            Colleague::Describe(pick) => picked(pick).map(|(group, rule)| modify(group, rule)),
-            Colleague::Remove(pick) => picked(pick).map(|(group, rule)| {
-                format!(
-                    "RevokeSecurityGroup{}&GroupId={group}&SecurityGroupRuleId.1={}&By=colleague&Note",
-                    way(rule),
-                    rule.id
-                )
-            }),
-        };
+        let stand_in = &self.rig.stand_in;
+        let settle = || stand_in.handle("", "Action=DescribeManagedPrefixLists");
+        settle();
         // EC2 may refuse a colleague too.
-        request.map(|request| self.rig.stand_in.handle("", &format!("Action={request}{THEIRS}{}", self.marks)));
+        super::colleague::request(deed, &stand_in.truth())
+            .map(|request| stand_in.handle("", &format!("Action={request}{THEIRS}{}", self.marks)));
+        settle();
     }
 
     /// A revert can be held up until a read that lacks an own write is believed.

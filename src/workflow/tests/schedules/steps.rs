@@ -4,6 +4,7 @@ use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::select;
+use proptest::strategy::BoxedStrategy;
 
 use crate::demo::FaultKind;
 
@@ -42,6 +43,14 @@ pub enum Edit {
     /// With the rules that name it.
     Delete(Pick),
     Undo(Pick),
+    /// A command, in which `ENI`, `ENTRY` and `DENIED` stand for an interface, an entry of `offices` and a blocked range.
+    Say(String, Pick),
+    /// A new list, and a rule that uses it.
+    NewList(Pick, String),
+    /// With the rules that use it.
+    DeleteList(Pick),
+    /// Adds a rule like this one, and compacts its group, to fit one rule fewer or without loss.
+    Compact(Pick, String, bool),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +69,11 @@ pub enum Colleague {
     Move(Pick, u8),
     Describe(Pick),
     Remove(Pick),
+    AddEntry(String),
+    RemoveEntry(Pick),
+    /// Attaches a group to an interface, or detaches it if it is there.
+    Toggle(Pick, Pick),
+    Block(Pick, String),
 }
 
 #[derive(Clone, Debug)]
@@ -100,9 +114,19 @@ pub struct Schedule {
     pub steps: Vec<Step>,
 }
 
+/// What a schedule changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Groups,
+    Everything,
+}
+
+fn cidr() -> impl Strategy<Value = String> {
+    (0..8_u8, 0..=3_u8).prop_map(|(last, bits)| format!("10.0.0.{}/{}", last >> bits << bits, 32 - bits))
+}
+
 fn peer() -> impl Strategy<Value = String> {
-    let cidr = (0..8_u8, 0..=3_u8).prop_map(|(last, bits)| format!("10.0.0.{}/{}", last >> bits << bits, 32 - bits));
-    prop_oneof![7 => cidr, 3 => select(&["a", "b", "c", "offices"][..]).prop_map(str::to_owned)]
+    prop_oneof![7 => cidr(), 3 => select(&["a", "b", "c", "offices", "offices"][..]).prop_map(str::to_owned)]
 }
 
 fn line() -> impl Strategy<Value = Line> {
@@ -114,7 +138,37 @@ fn pick() -> impl Strategy<Value = Pick> {
     0..12_usize
 }
 
-fn edit() -> impl Strategy<Value = Edit> {
+fn command() -> impl Strategy<Value = String> {
+    let group = || select(&["a", "b", "c"][..]);
+    prop_oneof![
+        4 => cidr().prop_map(|cidr| format!("prefix-list add offices {cidr}")),
+        4 => Just("prefix-list remove offices ENTRY".to_owned()),
+        1 => (1..4).prop_map(|size| format!("prefix-list resize offices {size}")),
+        3 => group().prop_map(|group| format!("attach ENI {group}")),
+        2 => group().prop_map(|group| format!("detach ENI {group}")),
+        3 => (group(), group()).prop_map(|(new, old)| format!("attach ENI {new} --instead-of {old}")),
+        1 => Just("isolate ENI --allow 'in tcp 1 10.0.0.0/30'".to_owned()),
+        2 => cidr().prop_map(|cidr| format!("block {cidr}")),
+        2 => Just("unblock DENIED".to_owned()),
+
+    ]
+}
+
+fn edit(reach: Reach) -> BoxedStrategy<Edit> {
+    match reach {
+        Reach::Groups => group_edit().boxed(),
+        Reach::Everything => prop_oneof![
+            8 => group_edit(),
+            12 => (command(), pick()).prop_map(|(command, pick)| Edit::Say(command, pick)),
+            1 => (pick(), cidr()).prop_map(|(group, cidr)| Edit::NewList(group, cidr)),
+            1 => pick().prop_map(Edit::DeleteList), 2 => (pick(), cidr(), any::<bool>()).prop_map(|(rule, cidr, fits)| Edit::Compact(rule, cidr, fits)),
+            1 => pick().prop_map(Edit::Undo),
+        ]
+        .boxed(),
+    }
+}
+
+fn group_edit() -> impl Strategy<Value = Edit> {
     let seconds = || weighted(0.3, 5..40_i64);
     prop_oneof![
         4 => (pick(), line(), seconds()).prop_map(|(group, line, seconds)| Edit::Add { group, line, seconds }),
@@ -137,22 +191,30 @@ fn fault() -> impl Strategy<Value = FaultKind> {
     select(vec![Throttle, Deny, ExpireCredentials, FailBefore, FailAfter, LoseRequest, LoseReply, HangAfter])
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn step(reach: Reach) -> impl Strategy<Value = Step> {
     let mishap = prop_oneof![
         3 => (fault(), 0..3_usize, 1..3_usize).prop_map(|(kind, skip, times)| Mishap::Fault { kind, skip, times }),
         2 => (1..70_usize).prop_map(Mishap::Crash),
         1 => (1..70_usize).prop_map(Mishap::Stop),
     ];
-    let apply = (vec(edit(), 0..4), any::<bool>(), weighted(0.6, 3..30_i64), weighted(0.3, mishap));
+    let apply = (vec(edit(reach), 0..4), any::<bool>(), weighted(0.6, 3..30_i64), weighted(0.3, mishap));
     let colleague = prop_oneof![
         (pick(), line()).prop_map(|(group, line)| Colleague::Add(group, line)),
         (pick(), 1..4_u8).prop_map(|(rule, port)| Colleague::Move(rule, port)),
         pick().prop_map(Colleague::Describe),
         pick().prop_map(Colleague::Remove),
     ];
+    let elsewhere = prop_oneof![
+        cidr().prop_map(Colleague::AddEntry),
+        pick().prop_map(Colleague::RemoveEntry),
+        (pick(), pick()).prop_map(|(interface, group)| Colleague::Toggle(interface, group)),
+        (pick(), cidr()).prop_map(|(number, cidr)| Colleague::Block(number, cidr)),
+    ];
+    let colleague =
+        if reach == Reach::Groups { colleague.boxed() } else { prop_oneof![1 => colleague, 2 => elsewhere].boxed() };
     prop_oneof![
         14 => apply.prop_map(|(edits, is_alone, window, mishap)| Step::Apply { edits, is_alone, window, mishap }),
-        2 => edit().prop_map(Step::Stage),
+        2 => edit(reach).prop_map(Step::Stage),
         1 => Just(Step::Expire),
         1 => any::<bool>().prop_map(|mine| Step::Resolve { mine }),
         1 => pick().prop_map(Step::Keep),
@@ -165,9 +227,9 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-pub fn schedule() -> impl Strategy<Value = Schedule> {
+pub fn schedule(reach: Reach) -> impl Strategy<Value = Schedule> {
     let rules = [vec(line(), 1..4), vec(line(), 0..3), vec(line(), 0..2)];
-    (select(vec![3, 3, 4, 60]), rules, vec(step(), 1..8)).prop_map(|(quota, rules, steps)| Schedule {
+    (select(vec![3, 3, 4, 60]), rules, vec(step(reach), 1..8)).prop_map(|(quota, rules, steps)| Schedule {
         quota,
         rules,
         steps,

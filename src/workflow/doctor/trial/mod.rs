@@ -1,13 +1,15 @@
 //! Tries the probes in a scratch group. Each body is shown first, and passes the guard like any other write.
 
+mod list;
+
 use std::cell::RefCell;
 use std::time::Duration;
 
 use super::{Check, Health, send};
 use crate::aws::{GroupFilter, preview};
-use crate::engine::probes::{Expect, Probe, Script};
+use crate::engine::probes::{Expect, Probe, Script, list_probes};
 use crate::engine::{Binding, Call, Change, Receipt, Wants, find_vpc};
-use crate::model::{AwsError, Dataset, Failure, Group, GroupId, Patience, Rule};
+use crate::model::{AwsError, Dataset, Failure, Group, GroupId, Patience, PrefixListId, Rule};
 use crate::rollout::Payload;
 use crate::workflow::{Session, load};
 
@@ -17,12 +19,15 @@ const LONGEST_LAG: Duration = Duration::from_secs(8);
 pub struct Trial<'a> {
     session: &'a Session,
     script: Script,
+    list_probes: Vec<Probe>,
     /// The creation, each probe, and the deletion.
     pub payloads: Vec<Payload>,
     /// From the blanks to the IDs that have shown so far.
     binding: Binding,
     /// As it was last read.
     group: Group,
+    may_have_list: bool,
+    list: Option<PrefixListId>,
     pub checks: Vec<Check>,
 }
 
@@ -38,15 +43,29 @@ impl<'a> Trial<'a> {
     pub async fn prepare(session: &'a Session, vpc: &str) -> Result<Self, Failure> {
         session.workspace().await?.write_access()?;
         let snapshot = load::read(session, &Wants::default().with([Dataset::Vpcs])).await?.snapshot;
-        let script = Script::new(find_vpc(&snapshot, Some(vpc))?, fastrand::u32(..), &snapshot, session.now().wall)?;
+        let seed = fastrand::u32(..);
+        let script = Script::new(find_vpc(&snapshot, Some(vpc))?, seed, &snapshot, session.now().wall)?;
+        let list_probes = list_probes(&script.group.name, seed);
         let mut payloads = Vec::new();
-        for call in
-            [&script.create].into_iter().chain(script.probes.iter().map(|probe| &probe.call)).chain([&script.delete])
+        for call in [&script.create]
+            .into_iter()
+            .chain(script.probes.iter().chain(&list_probes).map(|probe| &probe.call))
+            .chain([&script.delete])
         {
             payloads.push(Payload { call: call.clone(), body: preview(&session.aws, call).await? });
         }
         let (binding, group) = (Binding::new(&script.group.id, &script.group.id), script.group.clone());
-        Ok(Self { session, script, payloads, binding, group, checks: Vec::new() })
+        Ok(Self {
+            session,
+            script,
+            list_probes,
+            payloads,
+            binding,
+            group,
+            may_have_list: false,
+            list: None,
+            checks: Vec::new(),
+        })
     }
 
     pub fn scratch_name(&self) -> &str {
@@ -94,12 +113,13 @@ impl<'a> Trial<'a> {
             Err(failure) if failure.kind.may_be_lag() => {
                 Ok(Some("the listing has more rules than are returned".to_owned()))
             }
-            read => {
-                Ok(read?.group(&self.binding.new).map_or(Some("reads do not show the group".to_owned()), |group| {
+            read => Ok(read?.group(&self.binding.group(&self.script.group.id)).map_or(
+                Some("reads do not show the group".to_owned()),
+                |group| {
                     last.replace(Some(group.clone()));
                     fault(group)
-                }))
-            }
+                },
+            )),
         };
         let found = self.patiently(look).await?;
         self.group = last.into_inner().unwrap_or_else(|| self.group.clone());
@@ -112,7 +132,7 @@ impl<'a> Trial<'a> {
     }
 
     pub async fn create(&mut self) -> Result<(), Failure> {
-        let id = self.send(0, &self.binding, false).await?.1?.new_group;
+        let id = self.send(0, &self.binding, false).await?.1?.made;
         self.binding.new = id.ok_or_else(|| Failure::failed("AWS did not name the new group"))?;
         Ok(())
     }
@@ -150,7 +170,7 @@ impl<'a> Trial<'a> {
         };
         let fault = self.patiently(listing).await?;
         self.checks.push(judged("listing", "A group's listing shows the same rules", fault));
-        Ok(())
+        self.try_list().await
     }
 
     /// Goes by name too: a reply may have been lost, and a probe may have made a second group.
@@ -163,9 +183,14 @@ impl<'a> Trial<'a> {
         Ok(found)
     }
 
-    /// Fails, naming the group, unless it is known to be gone.
+    /// Fails, naming what is left, unless all is known to be gone.
     pub async fn clean_up(&mut self) -> Result<(), Failure> {
-        let own = Some(self.binding.new.clone()).filter(|id| !id.is_staged());
+        let list = self.clean_up_list().await;
+        self.clean_up_group().await.and(list)
+    }
+
+    async fn clean_up_group(&mut self) -> Result<(), Failure> {
+        let own = self.binding.new.group().cloned().filter(|id| !id.is_staged());
         let delete = async || {
             let mut ids =
                 self.scratch_groups().await.or_else(|failure| own.as_ref().map(|_| Vec::new()).ok_or(failure))?;
@@ -174,7 +199,7 @@ impl<'a> Trial<'a> {
             let mut fault = ids.is_empty().then(String::new);
             for id in ids {
                 let (_, answer) =
-                    self.send(self.payloads.len() - 1, &Binding::new(&self.binding.old, &id), false).await?;
+                    self.send(self.payloads.len() - 1, &Binding::new(&self.script.group.id, &id), false).await?;
                 fault = fault.or(answer
                     .err()
                     .filter(|error| !error.has_code("InvalidGroup.NotFound"))

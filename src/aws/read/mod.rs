@@ -1,24 +1,22 @@
 //! The reads. They use filters rather than ID lists: an unknown ID is then no error, and an empty list is never sent.
 
+mod lists;
+
 use std::collections::{BTreeMap, HashMap};
-use std::net::IpAddr;
-use std::time::Duration;
 
 use aws_sdk_ec2::types::Filter;
-use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
-use aws_smithy_types::byte_stream::ByteStream;
-use ipnet::IpNet;
 
 use super::retry::Need;
 use super::{Aws, convert};
 use crate::model::{
-    AccountId, Acl, AwsError, ErrorKind, Group, GroupId, Interface, LiveRule, PrefixList, PrefixListId, RemoteUse,
-    RuleId, Vpc, VpcId,
+    AccountId, Acl, AwsError, ErrorKind, Group, GroupId, Interface, InterfaceId, LaunchTemplate, LiveRule,
+    PrefixListId, RemoteUse, RuleId, Vpc, VpcId,
 };
 
 const PAGE_SIZE: i32 = 1000;
 const REFERENCES_PER_CALL: usize = 200;
 const RULES_PER_GROUP_QUOTA: &str = "L-0EA8095F";
+const ENTRIES_PER_ACL_QUOTA: &str = "L-2AEEBF1A";
 
 /// A group without its rules, and what its listing reveals about them.
 pub struct GroupHeader {
@@ -169,40 +167,23 @@ impl Aws {
         Ok(vpcs)
     }
 
-    pub async fn prefix_lists(&self) -> Result<Vec<PrefixList>, AwsError> {
-        let mut lists = Vec::new();
-        let request =
-            |token| self.impatient_ec2.describe_managed_prefix_lists().max_results(100).set_next_token(token).send();
-        self.read_pages("DescribeManagedPrefixLists", Need::Optional, request, |page| {
-            lists.extend(page.prefix_lists().iter().filter_map(convert::prefix_list));
-            page.next_token
-        })
-        .await?;
-        Ok(lists)
-    }
-
-    pub async fn prefix_list_entries(&self, id: &PrefixListId) -> Result<Vec<IpNet>, AwsError> {
-        let mut entries = Vec::new();
-        let request = |token| {
-            self.impatient_ec2
-                .get_managed_prefix_list_entries()
-                .prefix_list_id(id.as_str())
-                .max_results(100)
-                .set_next_token(token)
-                .send()
-        };
-        self.read_pages("GetManagedPrefixListEntries", Need::Optional, request, |page| {
-            entries.extend(page.entries().iter().map(|entry| Some(entry.cidr()?.parse::<IpNet>().ok()?.trunc())));
-            page.next_token
-        })
-        .await?;
-        whole(entries, &format!("an entry of {id}"))
-    }
-
     /// The interfaces of some groups, or all. With `is_brief` it fails rather than go on past a page's worth.
     pub async fn interfaces(&self, of: GroupFilter<'_>, is_brief: bool) -> Result<Vec<Interface>, AwsError> {
+        self.interfaces_passing(of.batches(), is_brief).await
+    }
+
+    pub async fn interfaces_by_id(&self, ids: &[&InterfaceId]) -> Result<Vec<Interface>, AwsError> {
+        let batches = ids.chunks(Self::FILTER_VALUES).map(|ids| Some(vec![filter("network-interface-id", ids)]));
+        self.interfaces_passing(batches.collect(), false).await
+    }
+
+    async fn interfaces_passing(
+        &self,
+        batches: Vec<Option<Vec<Filter>>>,
+        is_brief: bool,
+    ) -> Result<Vec<Interface>, AwsError> {
         let (mut interfaces, mut gave_up) = (Vec::new(), false);
-        for filters in of.batches() {
+        for filters in batches {
             // An account setting can hide the interfaces of managed services, and a used group would look unused.
             let describe =
                 self.impatient_ec2.describe_network_interfaces().include_managed_resources(true).set_filters(filters);
@@ -249,6 +230,23 @@ impl Aws {
         })
         .await?;
         whole(acls, "an entry of a network ACL")
+    }
+
+    /// The latest and the default version of each.
+    pub async fn launch_templates(&self) -> Result<Vec<LaunchTemplate>, AwsError> {
+        let mut templates = Vec::new();
+        let describe = self.impatient_ec2.describe_launch_template_versions().versions("$Latest").versions("$Default");
+        let request =
+            |token| describe.clone().include_managed_resources(true).max_results(200).set_next_token(token).send();
+        self.read_pages("DescribeLaunchTemplateVersions", Need::Optional, request, |page| {
+            templates.extend(page.launch_template_versions().iter().map(convert::launch_template));
+            page.next_token
+        })
+        .await?;
+        let mut templates = whole(templates, "a launch template")?;
+        templates.sort_by(|a, b| (&a.name, &a.id, a.version).cmp(&(&b.name, &b.id, b.version)));
+        templates.dedup();
+        Ok(templates)
     }
 
     /// From other VPCs.
@@ -304,36 +302,16 @@ impl Aws {
     }
 
     pub async fn rules_quota(&self) -> Result<Option<u32>, AwsError> {
-        let request = || self.quotas.get_service_quota().service_code("vpc").quota_code(RULES_PER_GROUP_QUOTA).send();
-        let found = self.read("GetServiceQuota", Need::Optional, request).await?;
-        Ok(found.quota().and_then(|quota| quota.value()).filter(|value| *value >= 1.0).map(|value| value as u32))
+        self.quota(RULES_PER_GROUP_QUOTA).await
     }
 
-    /// Asks a what-is-my-address service. The request is plain and unsigned.
-    pub async fn my_address(&self, url: &str) -> Result<IpAddr, AwsError> {
-        let started = std::time::Instant::now();
-        let ask = async {
-            let request = HttpRequest::get(url).map_err(|error| error.to_string())?;
-            let mut response = self.connector.call(request).await.map_err(|error| super::error::root_cause(&error))?;
-            let mut body = ByteStream::new(response.take_body());
-            let mut text = Vec::new();
-            while let Some(chunk) =
-                body.try_next().await.map_err(|error| error.to_string())?.filter(|_| text.len() < 256)
-            {
-                text.extend_from_slice(&chunk);
-            }
-            let address = String::from_utf8_lossy(&text).trim().parse().ok().filter(|_| response.status().is_success());
-            address.ok_or_else(|| "the answer was not an IP address".to_owned())
-        };
-        let answer = tokio::time::timeout(Duration::from_secs(5), ask)
-            .await
-            .unwrap_or_else(|_| Err("no answer in time".to_owned()));
-        self.log.record("myip", if answer.is_ok() { "ok" } else { "failed" }, started.elapsed(), None, None);
-        answer.map_err(|cause| {
-            AwsError::new(
-                ErrorKind::Unreachable,
-                format!("myip: asking {url} failed ({cause}); write the address, or set myip_url"),
-            )
-        })
+    pub async fn acl_quota(&self) -> Result<Option<u32>, AwsError> {
+        self.quota(ENTRIES_PER_ACL_QUOTA).await
+    }
+
+    async fn quota(&self, code: &str) -> Result<Option<u32>, AwsError> {
+        let request = || self.quotas.get_service_quota().service_code("vpc").quota_code(code).send();
+        let found = self.read("GetServiceQuota", Need::Optional, request).await?;
+        Ok(found.quota().and_then(|quota| quota.value()).filter(|value| *value >= 1.0).map(|value| value as u32))
     }
 }

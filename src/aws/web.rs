@@ -1,0 +1,136 @@
+//! The plain, unsigned requests: one's own address, and a published list of ranges.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use aws_smithy_runtime_api::client::http::HttpConnector;
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
+use aws_smithy_types::byte_stream::ByteStream;
+use url::{Host, Url};
+
+use super::Aws;
+use super::error::root_cause;
+use super::transport::Network;
+use crate::model::{AwsError, ErrorKind, Problem, refuse};
+
+const MOST_REDIRECTS: usize = 5;
+
+/// An address that nobody on the way can answer for.
+#[derive(Clone, Debug)]
+pub struct SafeUrl(Url);
+
+impl SafeUrl {
+    /// No message repeats the text, which may hold a secret.
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        Self::checked(Url::parse(text).map_err(|error| Problem::new(format!("the source is no URL: {error}")))?, true)
+    }
+
+    fn checked(url: Url, may_be_plain: bool) -> Result<Self, Problem> {
+        let is_loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback && may_be_plain) {
+            refuse!("a source must be https, or http on loopback: anyone on the way could add an address");
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            refuse!("sgtui sends no login to a source; fetch it yourself and give - for the source");
+        }
+        Ok(Self(url))
+    }
+
+    /// The host and the path.
+    pub fn place(&self) -> String {
+        format!("{}{}", self.0.host_str().unwrap_or_default(), self.0.path().trim_end_matches('/'))
+    }
+
+    pub fn query(&self) -> Option<&str> {
+        self.0.query()
+    }
+
+    /// The body, or its start if it has over `most` bytes. It sets no time limit of its own.
+    pub async fn fetch(&self, most: usize) -> Result<Vec<u8>, Problem> {
+        let (network, mut url) = (Network::new(None).map_err(|error| Problem::new(error.message))?, self.0.clone());
+        for _ in 0..=MOST_REDIRECTS {
+            let response = get(&network, url.as_str()).await.map_err(Problem::new)?;
+            let next = response.headers().get("location").and_then(|location| url.join(location).ok());
+            url = match (response.status().as_u16(), next) {
+                (200, _) => return body(response, most).await.map_err(Problem::new),
+                (300..400, Some(next)) => {
+                    Self::checked(next, url.scheme() == "http").map_err(|problem| problem.at("it redirects"))?.0
+                }
+                (status, _) => refuse!("the answer was HTTP {status}"),
+            };
+        }
+        refuse!("it redirects more than {MOST_REDIRECTS} times")
+    }
+}
+
+async fn get(connector: &dyn HttpConnector, url: &str) -> Result<HttpResponse, String> {
+    let mut request = HttpRequest::get(url).map_err(|error| error.to_string())?;
+    // GitHub refuses a request without one.
+    request.headers_mut().insert("user-agent", concat!("sgtui/", env!("CARGO_PKG_VERSION")));
+    connector.call(request).await.map_err(|error| root_cause(&error))
+}
+
+async fn body(mut response: HttpResponse, most: usize) -> Result<Vec<u8>, String> {
+    let (mut stream, mut bytes) = (ByteStream::new(response.take_body()), Vec::new());
+    while bytes.len() <= most
+        && let Some(chunk) = stream.try_next().await.map_err(|error| root_cause(&error))?
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+impl Aws {
+    /// Asks a what-is-my-address service.
+    pub async fn my_address(&self, url: &str) -> Result<IpAddr, AwsError> {
+        let started = std::time::Instant::now();
+        let ask = async {
+            let response = get(&*self.connector, url).await?;
+            let is_success = response.status().is_success();
+            let address = String::from_utf8_lossy(&body(response, 256).await?).trim().parse().ok();
+            address.filter(|_| is_success).ok_or_else(|| "the answer was not an IP address".to_owned())
+        };
+        let answer = tokio::time::timeout(Duration::from_secs(5), ask)
+            .await
+            .unwrap_or_else(|_| Err("no answer in time".to_owned()));
+        self.log.record("myip", if answer.is_ok() { "ok" } else { "failed" }, started.elapsed(), None, None);
+        answer.map_err(|cause| {
+            AwsError::new(
+                ErrorKind::Unreachable,
+                format!("myip: asking {url} failed ({cause}); write the address, or set myip_url"),
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_is_for_loopback_only() {
+        let is_safe = |text| SafeUrl::parse(text).is_ok();
+        assert!(
+            ["https://example.com/a", "http://127.0.0.1:80/", "http://[::1]/", "http://localhost/"]
+                .into_iter()
+                .all(is_safe)
+        );
+        let unsafe_ones = [
+            "http://example.com/",
+            "http://localhost.example.com/",
+            "http://127.0.0.1@example.com/",
+            "https://a:b@example.com/",
+            "ftp://127.0.0.1/",
+        ];
+        assert!(!unsafe_ones.into_iter().any(is_safe));
+    }
+
+    #[test]
+    fn https_cannot_redirect_to_loopback_http() {
+        assert!(SafeUrl::checked(Url::parse("http://127.0.0.1/").unwrap(), false).is_err());
+    }
+}

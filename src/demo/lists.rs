@@ -1,0 +1,185 @@
+//! The stand-in's prefix lists. As in EC2, a change is accepted at once and made later, one at a time.
+
+use ipnet::IpNet;
+
+use super::account::{Pending, PrefixList, Region};
+use super::form::{Form, Refusal};
+use super::groups::specified_tags;
+use super::rules::usage;
+use super::xml::Xml;
+
+pub fn not_found(id: &str) -> Refusal {
+    Refusal::new("InvalidPrefixListID.NotFound", format!("The prefix list ID '{id}' does not exist"))
+}
+
+pub fn find<'a>(region: &'a Region, id: &str) -> Result<&'a PrefixList, Refusal> {
+    region.prefix_lists.iter().find(|list| list.id == id).ok_or_else(|| not_found(id))
+}
+
+pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
+    let token = form.get("ClientToken");
+    let id = match region.prefix_lists.iter().find(|list| token.is_some() && list.token.as_deref() == token) {
+        Some(made) => made.id.clone(),
+        None if form.action() == "CreateManagedPrefixList" => create(region, form)?,
+        None => change(region, form)?,
+    };
+    let (list, mut xml) = (find(region, &id)?, Xml::default());
+    xml.nest("prefixList", |xml| describe(xml, list, caller));
+    Ok(xml.finish())
+}
+
+fn create(region: &mut Region, form: &Form) -> Result<String, Refusal> {
+    let (name, family) = (form.required("PrefixListName")?, form.required("AddressFamily")?);
+    if name.starts_with("com.amazonaws") || name.chars().count() > 255 || !["IPv4", "IPv6"].contains(&family) {
+        return Err(Refusal::invalid("The name or the address family is invalid"));
+    }
+    form.required("MaxEntries")?;
+    let (tags, token) = (specified_tags(form, "prefix-list")?, form.get("ClientToken").map(str::to_owned));
+    let mut list = PrefixList { name: name.to_owned(), ipv6: family == "IPv6", tags, token, ..PrefixList::default() };
+    edit(&mut list, form, "Entry")?;
+    list.id = region.new_id("pl");
+    let pending = Pending { verb: "create".to_owned(), result: list.clone(), listings_left: region.list_delay };
+    region.prefix_lists.push(PrefixList { pending: Some(Box::new(pending)), ..list.clone() });
+    Ok(list.id)
+}
+
+fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
+    let old = find(region, form.required("PrefixListId")?)?.clone();
+    if old.is_aws() || old.owner.is_some() {
+        return Err(Refusal::unauthorized());
+    }
+    if old.pending.is_some() {
+        advance(region);
+        return Err(Refusal::new(
+            "IncorrectState",
+            "The request cannot be completed while the prefix list is being modified.",
+        ));
+    }
+    let (mut new, deletes) =
+        (PrefixList { ipv6: old.is_ipv6(), ..old.clone() }, form.action() == "DeleteManagedPrefixList");
+    if deletes && !users(region, &old).is_empty() {
+        return Err(Refusal::new("DependencyViolation", format!("The prefix list {} is in use", old.id)));
+    }
+    if form.get("AddEntry.1.Cidr").or(form.get("RemoveEntry.1.Cidr")).is_some() {
+        if form.get("MaxEntries").is_some() {
+            return Err(Refusal::new(
+                "InvalidParameterCombination",
+                "You cannot modify the entries and the size at the same time.",
+            ));
+        }
+        if form.required("CurrentVersion")? != old.version().to_string() {
+            return Err(Refusal::new("PrefixListVersionMismatch", "The prefix list has the incorrect version number."));
+        }
+        new.earlier.push((old.entries, old.descriptions));
+    }
+    edit(&mut new, form, "AddEntry")?;
+    let verb = if deletes { "delete" } else { "modify" }.to_owned();
+    let pending = Some(Box::new(Pending { verb, result: new, listings_left: region.list_delay }));
+    region.prefix_lists.iter_mut().filter(|list| list.id == old.id).for_each(|list| list.pending.clone_from(&pending));
+    Ok(old.id)
+}
+
+/// `additions` is what the request calls them.
+fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refusal> {
+    let (coming, going, before) = (form.structures(additions), form.structures("RemoveEntry"), list.entries.clone());
+    let size = form.number("MaxEntries")?;
+    if coming.len().max(going.len()) > 100 || size.is_some_and(|size| !(1..=1000).contains(&size)) {
+        return Err(Refusal::invalid("One call takes 100 entries, and a list holds from 1 to 1000"));
+    }
+    list.max_entries = size.map_or(list.max_entries, i32::unsigned_abs);
+    let wrong =
+        |cidr: &str, why: &str| Refusal::new("InvalidPrefixListModification", format!("The entry {cidr} {why}"));
+    for entry in going {
+        let cidr = entry.required("Cidr")?;
+        list.entries
+            .remove(list.entries.iter().position(|own| own == cidr).ok_or_else(|| wrong(cidr, "does not exist"))?);
+        list.descriptions.remove(cidr);
+    }
+    for entry in coming {
+        let (cidr, description) = (entry.required("Cidr")?.to_owned(), entry.get("Description"));
+        let is_sound = cidr.parse::<IpNet>().is_ok_and(|net| net == net.trunc() && net.addr().is_ipv6() == list.ipv6);
+        if !is_sound || description.is_some_and(|text| text.chars().count() > 255) {
+            return Err(Refusal::invalid(format!("The entry {cidr} is invalid for this list")));
+        }
+        if before.contains(&cidr) || list.entries.contains(&cidr) {
+            return Err(wrong(&cidr, "exists already"));
+        }
+        list.descriptions.extend(description.map(|text| (cidr.clone(), text.to_owned())));
+        list.entries.push(cidr);
+    }
+    if list.entries.len() > list.max_entries as usize {
+        return Err(Refusal::new(
+            "PrefixListMaxEntriesExceeded",
+            "You've reached the maximum number of entries for the prefix list.",
+        ));
+    }
+    Ok(())
+}
+
+/// Lets some time pass for every change in progress.
+pub fn advance(region: &mut Region) {
+    for index in (0..region.prefix_lists.len()).rev() {
+        let Some(mut pending) = region.prefix_lists[index].pending.take() else { continue };
+        if let Some(left) = pending.listings_left.checked_sub(1) {
+            pending.listings_left = left;
+            region.prefix_lists[index].pending = Some(pending);
+        } else if pending.verb == "delete" {
+            region.prefix_lists.remove(index);
+        } else {
+            let state = Some((format!("{}-complete", pending.verb), String::new()));
+            let old = std::mem::replace(&mut region.prefix_lists[index], PrefixList { state, ..pending.result });
+            if let Some(full) = overfull(region, &old) {
+                let cause = format!(
+                    "Unable to modify maximum entries. The following resources do not have enough room: {full}"
+                );
+                region.prefix_lists[index] = PrefixList { state: Some(("modify-failed".to_owned(), cause)), ..old };
+            }
+        }
+    }
+}
+
+/// A group that is past its quota now that the list has grown from `old`.
+fn overfull(region: &Region, old: &PrefixList) -> Option<String> {
+    find(region, &old.id).ok().filter(|new| new.max_entries > old.max_entries)?;
+    let mut groups = region.groups.values().filter(|group| {
+        let (used, limit) = (usage(group, region), group.max_rules.or(region.quota).unwrap_or(60));
+        group
+            .rules
+            .iter()
+            .any(|rule| rule.peer == old.id && used[2 * usize::from(rule.egress) + usize::from(old.is_ipv6())] > limit)
+    });
+    groups.next().map(|group| group.id.clone())
+}
+
+pub fn users<'a>(region: &'a Region, list: &'a PrefixList) -> Vec<&'a String> {
+    let groups = region.groups.values().filter(|group| group.rules.iter().any(|rule| rule.peer == list.id));
+    groups.map(|group| &group.id).chain(&list.users).collect()
+}
+
+pub fn describe(xml: &mut Xml, list: &PrefixList, account: &str) {
+    xml.field("prefixListId", &list.id).field("prefixListName", &list.name);
+    xml.field("addressFamily", if list.is_ipv6() { "IPv6" } else { "IPv4" });
+    match (&list.pending, &list.state) {
+        (Some(pending), _) => xml.field("state", format!("{}-in-progress", pending.verb)),
+        (None, Some((state, cause))) => xml.field("state", state).field("stateMessage", cause),
+        (None, None) => xml.field("state", "create-complete"),
+    };
+    if list.is_aws() {
+        xml.field("ownerId", "AWS");
+    } else {
+        xml.field("ownerId", list.owner.as_deref().unwrap_or(account)).field("maxEntries", list.max_entries);
+        xml.field("version", list.version()).tags(&list.tags);
+    }
+}
+
+/// Each with its description, as of the version that was asked for.
+pub fn entries<'a>(region: &'a Region, form: &Form) -> Result<Vec<(&'a String, Option<&'a String>)>, Refusal> {
+    let list = find(region, form.required("PrefixListId")?)?;
+    let versions =
+        list.earlier.iter().map(|(entries, texts)| (entries, texts)).chain([(&list.entries, &list.descriptions)]);
+    let wanted = form.number("TargetVersion")?.map_or(list.version(), |version| version.unsigned_abs() as usize);
+    let found = versions.zip(1..).find(|(_, version)| *version == wanted);
+    let ((entries, descriptions), _) =
+        found.ok_or_else(|| Refusal::invalid(format!("The list has no version {wanted}")))?;
+    Ok(entries.iter().map(|cidr| (cidr, descriptions.get(cidr))).collect())
+}

@@ -1,0 +1,196 @@
+//! Changes to the deny entries of a network ACL. An entry has no ID: it is known by its direction and number.
+
+use std::hash::{DefaultHasher, Hash};
+
+use super::{Claim, Kind, Left};
+use crate::analysis::{exposure, quota};
+use crate::engine::merge::Outcome;
+use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
+use crate::engine::reversal::Reversal;
+use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
+use crate::model::{Acl, AclEntry, AclId, Dataset, Family, ResourceId, RuleId, Snapshot};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AclChange {
+    pub acl: AclId,
+    pub entry: AclEntry,
+    pub op: AclOp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AclOp {
+    /// Adds it ahead of every allow, under another number if need be.
+    Block,
+    /// Puts it back under its very number.
+    Restore,
+    Remove,
+}
+
+impl AclChange {
+    pub fn adds(&self) -> bool {
+        self.op != AclOp::Remove
+    }
+
+    fn with(&self, op: AclOp, number: i32) -> Change {
+        Change::Acl(Self { acl: self.acl.clone(), entry: AclEntry { number, ..self.entry.clone() }, op })
+    }
+
+    fn is_in(&self, acl: &Acl) -> bool {
+        acl.entries.contains(&self.entry)
+    }
+
+    /// The same entry under whatever number.
+    fn is_like(&self, other: &AclEntry) -> bool {
+        *other == AclEntry { number: other.number, ..self.entry.clone() }
+    }
+
+    fn has_its_place(&self, acl: &Acl) -> bool {
+        let AclEntry { direction, number, net, .. } = self.entry;
+        acl.at(direction, number).is_none()
+            && (self.op != AclOp::Block || number < acl.first_allow(direction, Family::of(&net)))
+    }
+
+    /// The block under a number that is free, and that no other edit has or is about to take.
+    fn renumbered(&self, siblings: &[Edit], acl: &Acl) -> Option<Change> {
+        let AclEntry { direction, net, .. } = self.entry;
+        let rivals = siblings.iter().filter_map(|edit| edit.change.acl_change());
+        let (placed, moving): (Vec<&Self>, Vec<&Self>) = rivals
+            .filter(|other| other.adds() && other.entry.direction == direction)
+            .partition(|other| other.has_its_place(acl));
+        let mut free = acl
+            .free_numbers(direction, Family::of(&net))
+            .filter(|number| placed.iter().all(|other| other.entry.number != *number));
+        Some(self.with(AclOp::Block, free.nth(moving.iter().position(|other| *other == self).unwrap_or_default())?))
+    }
+}
+
+impl Kind for AclChange {
+    fn resource(&self) -> ResourceId {
+        (&self.acl).into()
+    }
+
+    fn verb(&self) -> Verb {
+        if self.adds() { Verb::Add } else { Verb::Remove }
+    }
+
+    fn subject(&self) -> String {
+        format!("the {} deny of {}", self.entry.direction.adjective(), self.entry.net)
+    }
+
+    fn fingerprint(&self, hasher: &mut DefaultHasher) {
+        self.hash(hasher);
+    }
+
+    fn want(&self, wants: &mut Wants) {
+        wants.add(Wants::to_block(self.adds() && exposure::has_private_part(&self.entry.net)));
+    }
+
+    fn want_seen(&self, wants: &mut Wants) {
+        wants.need(Dataset::Acls);
+    }
+
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
+        let keep = Outcome::Keep(Change::Acl(self.clone()));
+        let acl = match snapshot.acl(&self.acl) {
+            Some(acl) => acl,
+            None if !snapshot.acls.is_read() => return keep,
+            None => return if self.adds() { Outcome::dead_end("the ACL is gone") } else { Outcome::Done },
+        };
+        let is_blocked = || acl.blocks_of(self.entry.direction, self.entry.net).any(|live| self.is_like(live));
+        match self.op {
+            AclOp::Remove if self.is_in(acl) => keep,
+            AclOp::Remove => match acl.entries.iter().find(|live| self.is_like(live)) {
+                Some(live) => {
+                    Outcome::conflict("the entry has another number now", None, [self.with(AclOp::Remove, live.number)])
+                }
+                None => Outcome::Done,
+            },
+            AclOp::Restore if self.is_in(acl) => Outcome::Done,
+            _ if is_blocked() => Outcome::Done,
+            _ if self.has_its_place(acl) => keep,
+            _ => match self.renumbered(siblings, acl) {
+                // One that stood behind an allow would deny more in front of it.
+                Some(moved)
+                    if self.entry.number >= acl.first_allow(self.entry.direction, Family::of(&self.entry.net))
+                        && self.op == AclOp::Restore =>
+                {
+                    Outcome::conflict("its number is taken now", None, [moved])
+                }
+                Some(moved) => Outcome::Combined(vec![moved]),
+                None => Outcome::dead_end("no number is free ahead of every allow"),
+            },
+        }
+    }
+
+    fn claims(&self) -> Vec<Claim> {
+        vec![Claim::Number(self.entry.direction, self.entry.number)]
+    }
+
+    fn builds_on(&self, earlier: &Change) -> bool {
+        earlier.acl_change().is_some_and(|other| {
+            other.acl == self.acl && (self.is_like(&other.entry) || other.claims() == self.claims())
+        })
+    }
+
+    fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
+        (self.is_in(snapshot.acl(&self.acl)?) == self.adds()).then(Receipt::default)
+    }
+
+    fn is_lacking(&self, _: Option<&RuleId>, _: &Snapshot, known: &Snapshot) -> bool {
+        let is_free = |acl: &Acl| acl.at(self.entry.direction, self.entry.number).is_none();
+        known.acl(&self.acl).is_some_and(|acl| if self.adds() { is_free(acl) } else { self.is_in(acl) })
+    }
+
+    fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
+        if let Some(acl) = snapshot.acl_mut(&self.acl) {
+            acl.entries.retain(|entry| *entry != self.entry);
+            acl.entries.extend(self.adds().then(|| self.entry.clone()));
+        }
+    }
+
+    fn left_after(&self, landed: &Change) -> Left {
+        let is_it = |other: &Self| {
+            other.adds() == self.adds() && (other.entry == self.entry || (self.adds() && self.is_like(&other.entry)))
+        };
+        if landed.acl_change().is_some_and(is_it) { Left::Nothing } else { Left::All }
+    }
+
+    fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
+        reversal.push(Some(self.with(if self.adds() { AclOp::Remove } else { AclOp::Restore }, self.entry.number)));
+    }
+
+    fn bound(&self, _: &Binding) -> Change {
+        Change::Acl(self.clone())
+    }
+
+    fn moot_codes(&self) -> &'static [&'static str] {
+        if self.adds() { &[] } else { &["InvalidNetworkAclEntry.NotFound"] }
+    }
+
+    fn starts_from(&self, read: &Snapshot) -> bool {
+        self.adds() || read.acl(&self.acl).is_some_and(|acl| self.is_in(acl))
+    }
+}
+
+/// Denies are added before anything else, and removed once those of their ACL are in, unless it lacks the room.
+pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
+    for change in changeset.changes().filter_map(Change::acl_change) {
+        let (direction, family) = (change.entry.direction, Family::of(&change.entry.net));
+        let siblings = changeset.of(&change.acl).iter().filter_map(|edit| edit.change.acl_change());
+        let coming = siblings
+            .filter(|other| {
+                other.adds() && other.entry.direction == direction && Family::of(&other.entry.net) == family
+            })
+            .count();
+        let is_full = snapshot
+            .acl(&change.acl)
+            .is_some_and(|acl| acl.entries_for(direction, family).count() + coming > quota::acl_limit(acl, snapshot));
+        let (room, denied) = (Fact::Room(change.resource()), Fact::Turn(change.resource(), 0));
+        let call = |request, phase| Call::new(request, phase, vec![Change::Acl(change.clone())]);
+        plan.calls.push(match (change.adds(), is_full) {
+            (true, _) => call(Request::CreateAclEntry, Phase::Block).needing([room]).giving([denied]),
+            (false, true) => call(Request::DeleteAclEntry, Phase::Block).giving([room]),
+            (false, false) => call(Request::DeleteAclEntry, Phase::Unblock).needing([denied]),
+        });
+    }
+}

@@ -1,0 +1,202 @@
+//! Changes to the groups of a network interface. EC2 replaces the whole set, so they are merged group by group.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash};
+use std::sync::Arc;
+
+use super::{Claim, Kind, Left};
+use crate::engine::merge::Outcome;
+use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
+use crate::engine::reversal::Reversal;
+use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
+use crate::model::{GroupId, InterfaceId, ResourceId, RuleId, Snapshot};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AttachmentChange {
+    pub interface: InterfaceId,
+    pub before: Vec<GroupId>,
+    pub after: Vec<GroupId>,
+    /// The interface is to have these and no others, as when it is isolated.
+    pub is_exclusive: bool,
+}
+
+impl AttachmentChange {
+    /// The change from one set of groups to another, if they differ.
+    pub fn between<'a>(
+        interface: &InterfaceId,
+        before: &'a [GroupId],
+        after: impl IntoIterator<Item = &'a GroupId>,
+        is_exclusive: bool,
+    ) -> Option<Change> {
+        let [before, after] = [BTreeSet::from_iter(before), BTreeSet::from_iter(after)]
+            .map(|set| Vec::from_iter(set.into_iter().cloned()));
+        (before != after)
+            .then(|| Change::Attachment(Self { interface: interface.clone(), before, after, is_exclusive }))
+    }
+
+    pub fn attached(&self) -> impl Iterator<Item = &GroupId> {
+        self.after.iter().filter(|id| !self.before.contains(id))
+    }
+
+    pub fn detached(&self) -> impl Iterator<Item = &GroupId> {
+        self.before.iter().filter(|id| !self.after.contains(id))
+    }
+
+    pub fn is_swap(&self) -> bool {
+        self.verb() == Verb::Change
+    }
+
+    pub fn moves(&self, group: &GroupId) -> bool {
+        self.before.contains(group) != self.after.contains(group)
+    }
+
+    /// What it makes of the groups that are live.
+    fn applied_to<'a>(&'a self, live: &'a [GroupId]) -> BTreeSet<&'a GroupId> {
+        live.iter().filter(|id| !self.moves(id)).chain(self.attached()).collect()
+    }
+
+    fn live_in<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a [GroupId]> {
+        Some(&snapshot.interface(&self.interface)?.groups)
+    }
+
+    fn shows_in(&self, live: &[GroupId]) -> bool {
+        self.applied_to(live) == BTreeSet::from_iter(live)
+    }
+}
+
+impl Kind for AttachmentChange {
+    fn resource(&self) -> ResourceId {
+        (&self.interface).into()
+    }
+
+    fn verb(&self) -> Verb {
+        match (self.attached().next(), self.detached().next()) {
+            (Some(_), None) => Verb::Add,
+            (None, Some(_)) => Verb::Remove,
+            _ => Verb::Change,
+        }
+    }
+
+    fn subject(&self) -> String {
+        "the change of groups".to_owned()
+    }
+
+    fn fingerprint(&self, hasher: &mut DefaultHasher) {
+        self.hash(hasher);
+    }
+
+    /// Any group's rules may name one that comes or goes.
+    fn want(&self, wants: &mut Wants) {
+        wants.add(Wants::to_edit_any());
+        self.want_seen(wants);
+    }
+
+    fn want_seen(&self, wants: &mut Wants) {
+        wants.add_interface(&self.interface);
+    }
+
+    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
+        let Some(live) = self.live_in(snapshot) else {
+            let is_gone = snapshot.interfaces.get().is_some_and(|all| all.lacks(&self.interface));
+            return if is_gone {
+                Outcome::dead_end("the interface is gone")
+            } else {
+                Outcome::Keep(Change::Attachment(self.clone()))
+            };
+        };
+        let towards = |groups: Vec<&GroupId>| Self::between(&self.interface, live, groups, self.is_exclusive);
+        let wanted = self.applied_to(live);
+        let existing: Vec<&GroupId> =
+            wanted.iter().copied().filter(|id| live.contains(id) || !snapshot.lacks(id)).collect();
+        match towards(existing.clone()) {
+            _ if existing.is_empty() => Outcome::dead_end("it would leave the interface without a group"),
+            rest if existing.len() < wanted.len() => Outcome::conflict("a group to attach is gone", None, rest),
+            _ if self.is_exclusive && wanted.iter().any(|id| !self.after.contains(id)) => {
+                Outcome::conflict("a group was attached meanwhile", None, towards(self.after.iter().collect()))
+            }
+            None => Outcome::Done,
+            Some(change) if self.starts_from(snapshot) => Outcome::Keep(change),
+            Some(change) => Outcome::Combined(vec![change]),
+        }
+    }
+
+    fn claims(&self) -> Vec<Claim> {
+        vec![Claim::Groups]
+    }
+
+    fn builds_on(&self, earlier: &Change) -> bool {
+        let is_named = |id: &GroupId| (earlier.creates() || earlier.deletes()) && self.moves(id);
+        earlier.resource() == self.resource() || earlier.resource().group().is_some_and(is_named)
+    }
+
+    fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
+        self.shows_in(self.live_in(snapshot)?).then(Receipt::default)
+    }
+
+    fn is_lacking(&self, _: Option<&RuleId>, _: &Snapshot, known: &Snapshot) -> bool {
+        self.live_in(known).is_some_and(|live| {
+            !self.shows_in(live)
+                && self.detached().all(|id| live.contains(id))
+                && !self.attached().any(|id| live.contains(id))
+        })
+    }
+
+    fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
+        let groups = self.live_in(snapshot).map(|live| self.applied_to(live).into_iter().cloned().collect());
+        if let Some((groups, interfaces)) = groups.zip(snapshot.interfaces.get_mut()) {
+            Arc::make_mut(interfaces).set_groups(&self.interface, groups);
+        }
+    }
+
+    fn left_after(&self, landed: &Change) -> Left {
+        let Some(landed) = landed.attachment() else { return Left::All };
+        let before: Vec<GroupId> = landed.applied_to(&self.before).into_iter().cloned().collect();
+        Self::between(&self.interface, &before, self.applied_to(&before), self.is_exclusive).into()
+    }
+
+    fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
+        reversal.push(Self::between(&self.interface, &self.after, &self.before, false));
+    }
+
+    /// The order stays, since a reviewed body lists the groups in it.
+    fn bound(&self, binding: &Binding) -> Change {
+        let [before, after] =
+            [&self.before, &self.after].map(|groups| groups.iter().map(|id| binding.group(id)).collect());
+        Change::Attachment(Self { before, after, ..self.clone() })
+    }
+
+    fn without_withdrawal(&self) -> Option<Change> {
+        Self::between(&self.interface, &self.before, self.before.iter().chain(&self.after), false)
+    }
+
+    fn starts_from(&self, read: &Snapshot) -> bool {
+        self.live_in(read).is_some_and(|live| BTreeSet::from_iter(live) == BTreeSet::from_iter(&self.before))
+    }
+}
+
+/// A group that nothing uses yet is made complete before it is attached. Call this once the groups' calls are in.
+pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
+    let changes = || changeset.changes().filter_map(Change::attachment);
+    let is_idle = |id: &&GroupId| snapshot.interfaces_of(id).is_some_and(|interfaces| interfaces.is_empty());
+    let fresh: BTreeSet<&GroupId> = changes().flat_map(AttachmentChange::attached).filter(is_idle).collect();
+    for call in &mut plan.calls {
+        if let Some(group) = call.resource().group().filter(|id| fresh.contains(id) && call.effects[0].rule().is_some())
+        {
+            call.needs.retain(|fact| ![Fact::Granted, Fact::Adjusted].contains(fact));
+            call.gives.push(Fact::Complete(group.clone()));
+        }
+    }
+    for change in changes() {
+        let phase = match change.verb() {
+            Verb::Add => Phase::Grant,
+            Verb::Change => Phase::Swap,
+            Verb::Remove => Phase::Withdraw,
+        };
+        let blanks = change.attached().filter(|id| id.is_staged()).map(|id| Fact::Exists(id.into()));
+        let call = Call::new(Request::SetGroups, phase, vec![Change::Attachment(change.clone())]).in_step();
+        plan.calls.push(
+            call.needing(change.attached().cloned().map(Fact::Complete).chain(blanks))
+                .giving(change.detached().map(|id| Fact::Released(id.into()))),
+        );
+    }
+}

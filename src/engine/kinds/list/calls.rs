@@ -1,0 +1,106 @@
+//! Turns changes of lists into calls. EC2 takes one at a time for each list, and each names the version it builds on.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::ListOp;
+use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
+use crate::engine::{Change, Changeset, Edit};
+use crate::model::{ListEntry, PrefixList, Snapshot};
+
+/// For adding, and again for removing.
+const ENTRIES_PER_CALL: usize = 100;
+
+/// Returns the snapshot with the sizes that the lists will have while rules are changed.
+pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Snapshot {
+    let mut sized = snapshot.clone();
+    for (resource, edits) in changeset.by_resource() {
+        let Some(list) = resource.list().and_then(|id| snapshot.prefix_list(id)) else { continue };
+        for (turn, call) in in_turn(list, edits).into_iter().enumerate() {
+            if call.phase <= Phase::Size {
+                call.effects.iter().for_each(|effect| effect.kind().land(None, &mut sized));
+            }
+            let earlier = turn.checked_sub(1).map(|earlier| Fact::Turn(resource.clone(), earlier));
+            plan.calls.push(call.needing(earlier).giving([Fact::Turn(resource.clone(), turn)]));
+        }
+    }
+    sized
+}
+
+fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
+    let ops = || edits.iter().filter_map(|edit| edit.change.list_op());
+    let call = |request, phase, ops: Vec<ListOp>| {
+        Call::new(request, phase, ops.into_iter().map(|op| Change::of_list(&list.id, op)).collect())
+    };
+    if let Some(delete) = ops().find(|op| matches!(op, ListOp::Delete(_))) {
+        return vec![
+            call(Request::DeleteList, Phase::Delete, vec![delete.clone()]).needing([Fact::Released((&list.id).into())]),
+        ];
+    }
+    let [mut additions, mut removals] =
+        [ListOp::added, ListOp::removed].map(|part| Vec::from_iter(ops().filter_map(part).cloned()));
+    additions.sort();
+    removals.sort();
+    let (mut calls, mut size, mut held) = (Vec::new(), list.size() as usize, list.nets().len());
+    let mut resize = ops().find_map(|op| if let ListOp::Resize { after, .. } = op { Some(*after) } else { None });
+    if let Some(creation) = edits.iter().find(|edit| edit.change.creates()) {
+        size = resize.take().map_or(size, |size| size as usize);
+        held = additions.len().min(ENTRIES_PER_CALL).min(size);
+        let new = PrefixList { max_entries: Some(size as u32), ..list.clone() }.with_entries(additions.drain(..held));
+        // A token that was the same each time would bring back a list that has been deleted since.
+        let mut hasher = DefaultHasher::new();
+        (creation.staged_at, &new).hash(&mut hasher);
+        let request = Request::CreateList { token: hasher.finish() };
+        calls.push(
+            call(request, Phase::Create, vec![ListOp::Create(Box::new(new))]).giving([Fact::Exists((&list.id).into())]),
+        );
+    }
+    let resizing = |phase, after| call(Request::ResizeList, phase, vec![ListOp::Resize { before: list.size(), after }]);
+    // Growing charges the groups that use the list, so it waits for their removals unless entries wait for it.
+    let peak = held + additions.len();
+    if let Some(after) =
+        resize.take_if(|after| if *after as usize > size { peak > size } else { peak <= *after as usize })
+    {
+        calls.push(resizing(Phase::Size, after).giving([Fact::Sized(list.id.clone())]));
+        size = after as usize;
+    }
+    let mut version = list.version.unwrap_or(1);
+    while !additions.is_empty() || !removals.is_empty() {
+        let room = size.saturating_sub(held);
+        let wanted = additions.len().min(ENTRIES_PER_CALL);
+        let (phase, adding, removing) = if additions.is_empty() {
+            (Phase::Withdraw, 0, removals.len().min(ENTRIES_PER_CALL))
+        } else if removals.is_empty() || wanted <= room {
+            (Phase::Grant, wanted, 0)
+        } else if additions.len() > ENTRIES_PER_CALL && room > 0 {
+            (Phase::Grant, room, 0)
+        } else {
+            // The list is full. One call is one step, so entries can trade places in it.
+            (Phase::Swap, wanted, removals.len().min(ENTRIES_PER_CALL))
+        };
+        // Once it has taken something away, the list cannot wait for all that adds access: it is part of that itself.
+        let phase = calls.last().map_or(phase, |last| phase.max(last.phase));
+        let take = |entries: &mut Vec<ListEntry>, number| Vec::from_iter(entries.drain(..number));
+        let (added, removed) = (take(&mut additions, adding), take(&mut removals, removing));
+        let ops = added.into_iter().map(ListOp::Add).chain(removed.into_iter().map(ListOp::Remove));
+        calls.push(call(Request::ModifyEntries { version }, phase, ops.collect()).in_step());
+        (held, version) = ((held + adding).saturating_sub(removing), version + 1);
+    }
+    calls.extend(resize.map(|after| resizing(Phase::Resize, after)));
+    calls
+}
+
+/// The room in a group depends on the sizes of the lists that it uses.
+pub fn wait_for_sizes(snapshot: &Snapshot, plan: &mut Plan) {
+    if plan.calls.iter().all(|call| call.phase != Phase::Size) {
+        return;
+    }
+    for call in plan.calls.iter_mut().filter(|call| matches!(call.request, Request::Authorize(_) | Request::Modify)) {
+        let group = call.resource().group().and_then(|id| snapshot.group(id));
+        let rules = group
+            .into_iter()
+            .flat_map(|group| group.plain_rules())
+            .chain(call.effects.iter().filter_map(Change::after));
+        let sizes: Vec<Fact> = rules.filter_map(|rule| rule.key.peer.prefix_list().cloned()).map(Fact::Sized).collect();
+        call.needs.extend(sizes);
+    }
+}

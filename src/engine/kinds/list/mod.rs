@@ -1,0 +1,288 @@
+//! Changes to a prefix list: its entries, its size, and the list itself.
+
+mod calls;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+
+use super::{Claim, Kind, Left};
+use crate::engine::merge::Outcome;
+use crate::engine::reversal::Reversal;
+use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
+use crate::model::{Known, ListEntry, ListState, PrefixList, PrefixListId, ResourceId, RuleId, Snapshot};
+
+pub use calls::{calls, wait_for_sizes};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ListChange {
+    pub list: PrefixListId,
+    pub op: ListOp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ListOp {
+    /// It is staged empty. As a call's effect it has the entries that go with that call.
+    Create(Box<PrefixList>),
+    /// The list as it was when staged.
+    Delete(Box<PrefixList>),
+    Resize {
+        before: u32,
+        after: u32,
+    },
+    Add(ListEntry),
+    Remove(ListEntry),
+}
+
+impl ListOp {
+    pub fn entry(&self) -> Option<&ListEntry> {
+        if let Self::Add(entry) | Self::Remove(entry) = self { Some(entry) } else { None }
+    }
+
+    pub fn added(&self) -> Option<&ListEntry> {
+        if let Self::Add(entry) = self { Some(entry) } else { None }
+    }
+
+    pub fn removed(&self) -> Option<&ListEntry> {
+        if let Self::Remove(entry) = self { Some(entry) } else { None }
+    }
+
+    /// Only what is stored of a list, so that an edit is the same when it is read back.
+    pub fn image(list: &PrefixList) -> Box<PrefixList> {
+        Box::new(PrefixList { version: None, state: ListState::Ready, other_users: Known::Unread, ..list.clone() })
+    }
+}
+
+/// The real list with the name of a staged one.
+pub fn twin_list<'a>(new: &PrefixList, snapshot: &'a Snapshot) -> Option<&'a PrefixList> {
+    snapshot.lists().find(|live| !live.id.is_staged() && new.is_namesake_of(live))
+}
+
+/// The edits that create a list like `wanted`, with its entries.
+pub fn list_creation(wanted: &PrefixList, snapshot: &Snapshot, now: Timestamp) -> (PrefixListId, Changeset) {
+    let mut hasher = DefaultHasher::new();
+    wanted.name.to_ascii_lowercase().hash(&mut hasher);
+    let id = PrefixListId::staged(&wanted.name, hasher.finish());
+    let (tags, owner) = (wanted.tags.settable(), snapshot.account.clone());
+    let new = ListOp::image(&PrefixList { id: id.clone(), tags, owner, ..wanted.clone() }.with_entries([]));
+    let ops = [ListOp::Create(new)].into_iter().chain(wanted.all_entries().map(ListOp::Add));
+    let edits = ops.map(|op| Edit::new(Change::of_list(&id, op), now)).collect();
+    (id, edits)
+}
+
+impl ListChange {
+    fn with(&self, op: ListOp) -> Change {
+        Change::of_list(&self.list, op)
+    }
+
+    fn net(&self) -> Option<IpNet> {
+        self.op.entry().map(|entry| entry.net)
+    }
+
+    /// `None` if that is not known.
+    fn is_made_in(&self, snapshot: &Snapshot) -> Option<bool> {
+        let list = snapshot.prefix_list(&self.list);
+        let has = |entry: &ListEntry| list.filter(|list| list.entries.is_read()).map(|list| list.has(&entry.net));
+        match &self.op {
+            ListOp::Create(_) => snapshot.prefix_lists.get().map(|_| list.is_some()),
+            ListOp::Delete(_) => snapshot.prefix_lists.get().map(|_| list.is_none()),
+            ListOp::Resize { after, .. } => list.map(|list| list.size() == *after),
+            ListOp::Add(entry) => has(entry),
+            ListOp::Remove(entry) => has(entry).map(|has| !has),
+        }
+    }
+
+    /// The real list that it concerns.
+    fn live_in<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a PrefixList> {
+        match &self.op {
+            ListOp::Create(new) if self.list.is_staged() => twin_list(new, snapshot),
+            _ => snapshot.prefix_list(&self.list),
+        }
+    }
+}
+
+impl Kind for ListChange {
+    fn resource(&self) -> ResourceId {
+        (&self.list).into()
+    }
+
+    fn verb(&self) -> Verb {
+        match self.op {
+            ListOp::Create(_) | ListOp::Add(_) => Verb::Add,
+            ListOp::Delete(_) | ListOp::Remove(_) => Verb::Remove,
+            ListOp::Resize { .. } => Verb::Change,
+        }
+    }
+
+    fn subject(&self) -> String {
+        match &self.op {
+            ListOp::Add(entry) | ListOp::Remove(entry) => format!("the entry {}", entry.net),
+            ListOp::Resize { after, .. } => format!("the size {after}"),
+            ListOp::Create(_) | ListOp::Delete(_) => "the list change".to_owned(),
+        }
+    }
+
+    fn fingerprint(&self, hasher: &mut DefaultHasher) {
+        match &self.op {
+            ListOp::Create(list) | ListOp::Delete(list) => (&list.name, list.size(), list.nets()).hash(hasher),
+            ListOp::Resize { before, after } => (before, after).hash(hasher),
+            ListOp::Add(entry) | ListOp::Remove(entry) => entry.hash(hasher),
+        }
+        (&self.list, self.verb() == Verb::Add).hash(hasher);
+    }
+
+    fn want(&self, wants: &mut Wants) {
+        wants.add(Wants::to_edit_any());
+        self.want_seen(wants);
+    }
+
+    fn want_seen(&self, wants: &mut Wants) {
+        match &self.op {
+            ListOp::Create(new) if self.list.is_staged() => wants.add_list(&new.name),
+            _ => wants.add_list(self.list.as_str()),
+        }
+    }
+
+    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
+        let keep = || Outcome::Keep(self.with(self.op.clone()));
+        let list = match (&self.op, snapshot.prefix_list(&self.list)) {
+            (ListOp::Delete(_) | ListOp::Remove(_), None) if snapshot.lacks_list(&self.list) => return Outcome::Done,
+            (_, None) if snapshot.lacks_list(&self.list) => return Outcome::dead_end("the list is gone"),
+            (_, Some(list)) if list.entries.is_read() => list,
+            _ => return keep(),
+        };
+        match (&self.op, self.net().and_then(|net| list.entry(&net))) {
+            (ListOp::Create(new), _) if twin_list(new, snapshot).is_some() => {
+                Outcome::dead_end("another list has that name now")
+            }
+            (ListOp::Create(_), _) | (ListOp::Add(_), None) => keep(),
+            (ListOp::Add(entry), Some(live)) if entry.description.is_some() && *entry != live => {
+                Outcome::dead_end("the entry is there with another description")
+            }
+            (ListOp::Add(_), Some(_)) | (ListOp::Remove(_), None) => Outcome::Done,
+            (ListOp::Remove(entry), Some(live)) if *entry == live => keep(),
+            (ListOp::Remove(_), Some(live)) => {
+                Outcome::conflict("the entry was made anew meanwhile", None, [self.with(ListOp::Remove(live))])
+            }
+            (ListOp::Resize { before, .. }, _) if *before == list.size() => keep(),
+            (ListOp::Resize { after, .. }, _) if *after == list.size() => Outcome::Done,
+            (ListOp::Resize { before, after }, _) => {
+                let anyway = self.with(ListOp::Resize { before: list.size(), after: *after });
+                match (before < after && *before < list.size(), list.size() < *after) {
+                    // Both have made it larger, and the larger size serves both.
+                    (true, true) => Outcome::Combined(vec![anyway]),
+                    (true, false) => Outcome::Done,
+                    (false, _) => Outcome::conflict("the list was resized meanwhile", None, [anyway]),
+                }
+            }
+            (ListOp::Delete(image), _) => {
+                let delete = self.with(ListOp::Delete(ListOp::image(list)));
+                match list.nets().iter().all(|net| image.has(net)) {
+                    true => Outcome::Keep(delete),
+                    false => Outcome::conflict("the list has gained entries meanwhile", None, [delete]),
+                }
+            }
+        }
+    }
+
+    fn claims(&self) -> Vec<Claim> {
+        vec![match &self.op {
+            ListOp::Create(_) | ListOp::Delete(_) => Claim::Existence,
+            ListOp::Resize { .. } => Claim::Size,
+            ListOp::Add(entry) | ListOp::Remove(entry) => Claim::Entry(entry.net),
+        }]
+    }
+
+    fn builds_on(&self, earlier: &Change) -> bool {
+        let Change::List(other) = earlier else { return false };
+        match (&self.op, &other.op) {
+            (ListOp::Create(new), ListOp::Delete(old)) => new.is_namesake_of(old),
+            _ if other.list != self.list => false,
+            (ListOp::Add(_), ListOp::Resize { .. }) => true,
+            _ => earlier.creates() || earlier.deletes() || self.claims() == other.claims(),
+        }
+    }
+
+    fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
+        let live = self.live_in(snapshot);
+        // The next call needs the list to be at rest.
+        if live.is_some_and(|list| list.state == ListState::Busy) {
+            return None;
+        }
+        match &self.op {
+            ListOp::Create(_) => {
+                let made = live.filter(|list| list.state == ListState::Ready)?;
+                Some(Receipt { made: Some((&made.id).into()), ..Receipt::default() })
+            }
+            _ => self.is_made_in(snapshot)?.then(Receipt::default),
+        }
+    }
+
+    fn is_lacking(&self, _: Option<&RuleId>, _: &Snapshot, known: &Snapshot) -> bool {
+        match &self.op {
+            ListOp::Resize { before, .. } => known.prefix_list(&self.list).is_some_and(|list| list.size() == *before),
+            _ => self.is_made_in(known) == Some(false),
+        }
+    }
+
+    fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
+        let Some(lists) = snapshot.lists_mut() else { return };
+        match (&self.op, lists.get_mut(&self.list)) {
+            (ListOp::Create(new), None) => _ = lists.insert(self.list.clone(), (**new).clone()),
+            (ListOp::Create(new), Some(list)) => {
+                list.max_entries = new.max_entries;
+                new.all_entries().for_each(|entry| list.put(&entry));
+            }
+            (ListOp::Delete(_), _) => _ = lists.remove(&self.list),
+            (ListOp::Resize { after, .. }, Some(list)) => list.max_entries = Some(*after),
+            (ListOp::Add(entry), Some(list)) => list.put(entry),
+            (ListOp::Remove(entry), Some(list)) => list.take(&entry.net),
+            (_, None) => {}
+        }
+    }
+
+    fn left_after(&self, landed: &Change) -> Left {
+        let is_done = match (&self.op, landed.list_op()) {
+            (_, Some(ListOp::Delete(_))) | (ListOp::Create(_), Some(ListOp::Create(_))) => true,
+            (ListOp::Add(entry), Some(ListOp::Create(new))) => new.has(&entry.net),
+            (ListOp::Resize { after, .. }, Some(ListOp::Create(new))) => *after == new.size(),
+            (ListOp::Resize { after, .. }, Some(ListOp::Resize { after: reached, .. })) => after == reached,
+            (ListOp::Add(own), Some(ListOp::Add(other))) | (ListOp::Remove(own), Some(ListOp::Remove(other))) => {
+                own.net == other.net
+            }
+            _ => false,
+        };
+        if is_done { Left::Nothing } else { Left::All }
+    }
+
+    fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
+        let reverse = match self.op.clone() {
+            ListOp::Create(_) => return reversal.delete_as_left(self),
+            ListOp::Delete(image) => return reversal.recreate_list(&image),
+            ListOp::Resize { before, after } => ListOp::Resize { before: after, after: before },
+            ListOp::Add(entry) => ListOp::Remove(entry),
+            ListOp::Remove(entry) => ListOp::Add(entry),
+        };
+        reversal.push(Some(self.with(reverse)));
+    }
+
+    fn bound(&self, binding: &Binding) -> Change {
+        let (list, mut op) = (binding.list(&self.list), self.op.clone());
+        if let ListOp::Create(image) | ListOp::Delete(image) = &mut op {
+            image.id = list.clone();
+        }
+        Change::of_list(&list, op)
+    }
+
+    fn moot_codes(&self) -> &'static [&'static str] {
+        match self.op {
+            ListOp::Delete(_) => &["InvalidPrefixListID.NotFound", "InvalidPrefixListId.NotFound"],
+            _ => &[],
+        }
+    }
+
+    fn failure_in(&self, read: &Snapshot) -> Option<String> {
+        if let ListState::Failed(cause) = &self.live_in(read)?.state { Some(cause.clone()) } else { None }
+    }
+}

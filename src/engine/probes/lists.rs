@@ -1,0 +1,67 @@
+//! The behaviours of prefix lists that the engine relies on, as calls on a scratch list.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use super::{Expect, Probe};
+use crate::engine::plan::Phase;
+use crate::engine::{Call, Change, ListOp, Request};
+use crate::model::{Known, ListEntry, PrefixList, PrefixListId, Snapshot};
+
+/// The first creates the list, which has a blank for its ID, and the last deletes it.
+pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
+    let [one, two, three] =
+        [1, 2, 3].map(|last| ListEntry::new(IpAddr::from(Ipv4Addr::new(192, 0, 2, last)).into(), "probe"));
+    let id = PrefixListId::staged(name, seed.into());
+    let new = PrefixList { id: id.clone(), name: name.to_owned(), max_entries: Some(2), ..PrefixList::default() };
+    let new = Box::new(new.with_entries([one.clone()]));
+    let probe = |name, claim, request, ops: &[ListOp]| {
+        let call = Call::new(request, Phase::Grant, ops.iter().map(|op| Change::of_list(&id, op.clone())).collect());
+        Probe { name, claim, call, expect: Expect::Done }
+    };
+    let (at, without_two) = (|version| Request::ModifyEntries { version }, [ListOp::Remove(two.clone())]);
+    let stale = probe("list-version", "A write to an older version of a list is refused", at(1), &without_two);
+    vec![
+        probe(
+            "list-create",
+            "A new list has its entries, at version 1",
+            Request::CreateList { token: seed.into() },
+            &[ListOp::Create(new.clone())],
+        ),
+        probe("list-add", "Adding entries raises the version by one", at(1), &[ListOp::Add(two)]),
+        Probe { expect: Expect::Refused(&["PrefixListVersionMismatch"]), ..stale },
+        probe(
+            "list-swap",
+            "Entries can trade places in a full list",
+            at(2),
+            &[ListOp::Add(three), ListOp::Remove(one)],
+        ),
+        probe(
+            "list-resize",
+            "Resizing keeps the version",
+            Request::ResizeList,
+            &[ListOp::Resize { before: 2, after: 3 }],
+        ),
+        probe("list-remove", "An entry is removed by its range", at(3), &without_two),
+        probe("list-delete", "A deleted list is gone from reads", Request::DeleteList, &[ListOp::Delete(new)]),
+    ]
+}
+
+impl Expect {
+    /// How the list differs from what the call should have made of it.
+    pub fn fault_in_list(self, call: &Call, before: Option<&PrefixList>, after: Option<&PrefixList>) -> Option<String> {
+        let lists = before.map(|list| (list.id.clone(), list.clone())).into_iter().collect();
+        let mut expected = Snapshot { prefix_lists: Known::Read(std::sync::Arc::new(lists)), ..Snapshot::default() };
+        let mut version = before.and_then(|list| list.version).unwrap_or(1);
+        if self == Self::Done {
+            call.effects.iter().for_each(|effect| effect.kind().land(None, &mut expected));
+            version += i64::from(matches!(call.request, Request::ModifyEntries { .. }));
+        }
+        let content = |list: &PrefixList| (list.size(), Vec::from_iter(list.all_entries()));
+        if expected.lists().next().map(content) != after.map(content) {
+            return Some("reads show another list than expected".to_owned());
+        }
+        after
+            .filter(|list| list.version != Some(version))
+            .map(|_| "reads show another version than expected".to_owned())
+    }
+}

@@ -1,0 +1,93 @@
+//! Staging deny entries in network ACLs.
+
+use ipnet::IpNet;
+
+use super::Stager;
+use super::groups::find_vpc;
+use crate::analysis::quota;
+use crate::engine::validate::acl_overflow;
+use crate::engine::{AclChange, AclOp, Change, Origin};
+use crate::model::text::some_of;
+use crate::model::{Acl, AclEntry, Direction, Family, Problem, Traffic, refuse};
+
+/// The ACLs, as they will be, of one VPC or of all.
+fn acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Problem> {
+    if !stager.snapshot.acls.is_read() {
+        refuse!("the network ACLs are unknown: {}", stager.snapshot.acls.failure().unwrap_or("they were not read"));
+    }
+    let vpc = vpc.map(|word| find_vpc(&stager.snapshot, Some(word))).transpose()?;
+    let projected = stager.changeset.only(|edit| edit.change.acl_change().is_some()).projected(&stager.snapshot);
+    let is_foreign = |acl: &Acl| acl.owner.as_ref().zip(stager.account()).is_some_and(|(owner, own)| owner != own);
+    let in_vpc = projected.all_acls().iter().filter(|acl| vpc.is_none() || acl.vpc == vpc).cloned();
+    let (foreign, own): (Vec<Acl>, Vec<Acl>) = in_vpc.partition(is_foreign);
+    let foreign = some_of(foreign.iter().map(|acl| &acl.id), 5);
+    match (own.is_empty(), foreign.is_empty()) {
+        (true, true) => refuse!("there is no network ACL there"),
+        (true, false) => refuse!("another account owns {foreign}, and only it can edit them"),
+        (false, false) => stager.note(format!("Another account owns {foreign}, so their subnets are left out")),
+        (false, true) => {}
+    }
+    Ok(own)
+}
+
+/// Stages it, or unstages its opposite.
+fn stage(stager: &mut Stager, acl: &Acl, entry: AclEntry, op: AclOp) {
+    if stager
+        .changeset
+        .take(&acl.id, |edit| edit.change.acl_change().is_some_and(|other| other.entry == entry))
+        .is_none()
+    {
+        stager.stage(Change::Acl(AclChange { acl: acl.id.clone(), entry, op }), Origin::Asked);
+    }
+}
+
+pub fn block(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), Problem> {
+    // An ACL without subnets filters nothing, but the default one gets each new subnet.
+    for mut acl in acls(stager, vpc)?.into_iter().filter(|acl| acl.is_default || !acl.subnets.is_empty()) {
+        let live = stager.snapshot.acl(&acl.id).unwrap_or(&acl).clone();
+        for direction in Direction::BOTH {
+            if let Some(there) = acl.blocks_of(direction, net).next() {
+                stager.note(format!("{}: {net} is blocked already, by {there}", acl.id));
+                continue;
+            }
+            let leaving = live.blocks_of(direction, net).find(|entry| entry.net == net).map(|entry| entry.number);
+            let Some(number) = leaving
+                .or(acl.free_numbers(direction, Family::of(&net)).find(|number| live.at(direction, *number).is_none()))
+            else {
+                let first = acl.first_allow(direction, Family::of(&net));
+                refuse!(
+                    "{}: no {} number is free ahead of the allow at {first}; give that entry a higher number first",
+                    acl.id,
+                    direction.adjective()
+                )
+            };
+            let entry = AclEntry { number, direction, allows: false, traffic: Traffic::All, net };
+            acl.entries.push(entry.clone());
+            if let Some(overflow) = acl_overflow(&acl, &entry, quota::acl_limit(&live, &stager.snapshot)) {
+                refuse!("{}: {overflow}", acl.id);
+            }
+            stage(stager, &acl, entry, AclOp::Block);
+        }
+    }
+    Ok(())
+}
+
+pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), Problem> {
+    let (acls, before) = (acls(stager, vpc)?, stager.changeset.clone());
+    for acl in &acls {
+        for entry in acl.entries.iter().filter(|entry| entry.is_block() && entry.net == net) {
+            stage(stager, acl, entry.clone(), AclOp::Remove);
+        }
+    }
+    let wider = acls.iter().find_map(|acl| {
+        let mut denies = Direction::BOTH.into_iter().flat_map(|direction| acl.blocks_of(direction, net));
+        Some(format!("{}: {} covers {net}", acl.id, denies.find(|entry| entry.net != net)?))
+    });
+    match (wider, stager.changeset == before) {
+        (Some(wider), true) => refuse!("{wider}, which has no entry of its own; unblock that range"),
+        (Some(wider), false) => stager.note(format!("{wider} too, so it stays blocked there")),
+        (None, true) => stager.note(format!("{net} is not blocked")),
+        (None, false) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! The checks on access that is gained or lost, whatever kind of change brings that about.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Checks, GroupEffect};
+use crate::analysis::access::Cover;
+use crate::analysis::coverage::Zone;
+use crate::analysis::effect::{self, AccessChange, Connections, Shift};
+use crate::analysis::passage::Via;
+use crate::analysis::{Finding, Severity, exposure};
+use crate::engine::{Edit, ListOp, Origin};
+use crate::model::text::{count, some_of};
+use crate::model::{GroupId, Peer, ResourceId, RuleKey};
+
+const OPEN_TO_WORLD: &str = "open-to-world";
+
+impl Checks<'_> {
+    /// Adds the effects of the changes to `cause`, a group at a time, and reports their dangers.
+    pub(super) fn access(&mut self, cause: &ResourceId, edits: &[Edit]) {
+        let mut by_group: BTreeMap<GroupId, Vec<AccessChange>> =
+            cause.group().map(|id| (id.clone(), Vec::new())).into_iter().collect();
+        let is_widened = |edit: &&Edit| edit.origin == Origin::Widened;
+        let widened: HashSet<&RuleKey> =
+            edits.iter().filter(is_widened).filter_map(|edit| Some(&edit.change.after()?.key)).collect();
+        // Cutting traffic is what isolating is for.
+        let isolates = edits.iter().filter_map(|edit| edit.change.attachment()).any(|change| change.is_exclusive);
+        for change in effect::of_change(cause, self.snapshot, self.projected, self.policy) {
+            match (change.shift, &change.via) {
+                // A new group's rules were judged as that group's.
+                (Shift::Gained, Via::At(_)) if change.group.is_staged() => {}
+                (Shift::Gained, _) => self.gain(cause, &change, widened.contains(&change.rule.key)),
+                (Shift::Lost, _) if cause.is_staged() || isolates => {}
+                (Shift::Lost, _) => self.loss(&change),
+            }
+            by_group.entry(change.group.clone()).or_default().push(change);
+        }
+        // A group that does not exist yet has no traffic to affect.
+        for (group, changes) in by_group.into_iter().filter(|_| !cause.is_staged()) {
+            let interfaces = self.snapshot.interfaces_of(&group).map(|found| found.len());
+            self.effects.push(GroupEffect { cause: cause.clone(), group, changes, interfaces });
+        }
+    }
+
+    /// What a source may do to a group or a list, since nobody has looked at what it says.
+    pub(super) fn followed(&mut self, resource: &ResourceId, edits: &[Edit]) {
+        let dropped =
+            edits.iter().filter_map(|edit| if let Origin::Dropped { of } = edit.origin { Some(of) } else { None });
+        let (lost, of) = (dropped.clone().count(), dropped.max().unwrap_or_default());
+        if lost * 2 > of {
+            let message = format!("the source has lost {lost} of its {}; check that it is whole", count(of, "range"));
+            self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
+        }
+        for Edit { change, .. } in edits.iter().filter(|edit| edit.origin == Origin::Followed) {
+            let entry = change.list_op().and_then(ListOp::added).map(|entry| Peer::Net(entry.net));
+            let peer = entry.or(change.after().map(|rule| rule.key.peer.clone()));
+            let is_known = |found: &Finding| {
+                found.code == OPEN_TO_WORLD && found.rule.is_some() && found.rule.as_ref() == change.after()
+            };
+            if let Some(peer) = peer
+                .filter(|peer| exposure::is_open_to_world(peer, self.snapshot) && !self.findings.iter().any(is_known))
+            {
+                let message = format!("the source names {peer}, which is the world; check that it is sound");
+                self.report(Severity::Danger, OPEN_TO_WORLD, resource.clone(), change.after(), message);
+            }
+        }
+    }
+
+    fn loss(&mut self, change: &AccessChange) {
+        let (id, rule) = (&change.group, &change.rule);
+        if change.connections == Some(Connections::CutAtOnce) {
+            let message = "EC2 does not track connections that are open to everywhere both ways, so they are cut at once, \
+                           unless they pass a network load balancer or a NAT gateway";
+            self.report(Severity::Warning, "cuts-connections", id, Some(rule), message);
+        }
+        // An overdue rule's traffic was meant to have ended already.
+        if !change.stopgaps.is_empty() && !rule.is_overdue(self.now) {
+            let stopgap = |cover: &Cover| {
+                format!("{}, which {}", cover.label(id, self.snapshot), cover.tenure.fate().unwrap_or_default())
+            };
+            let message =
+                format!("leaves its traffic to {}; then it is cut", some_of(change.stopgaps.iter().map(stopgap), 2));
+            self.report(Severity::Danger, "temporary-cover", id, Some(rule), message);
+        }
+    }
+
+    /// Judged for the group alone, since it brings the rule to whatever it is attached to next.
+    fn gain(&mut self, cause: &ResourceId, change: &AccessChange, is_widened: bool) {
+        let (snapshot, id, rule) = (self.projected, &change.group, &change.rule);
+        let added = change.alone.zones.iter().map(Zone::addresses).max().unwrap_or_default();
+        if is_widened && added > 0 {
+            let message =
+                format!("admits {added} address{} that no rule did, to save room", if added == 1 { "" } else { "es" });
+            self.report(Severity::Danger, "widens", id, Some(rule), message);
+        }
+        if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.policy) {
+            let message = match &change.via {
+                Via::At(_) => format!("opens {what} of {} to the world", snapshot.label_of(cause)),
+                Via::Entries(_) => {
+                    format!("opens {what} to the world through {}; narrow the entry", snapshot.label_of(cause))
+                }
+                Via::Whole | Via::Member(_) => format!("opens {what} to the world; narrow the peer"),
+            };
+            return self.report(Severity::Danger, OPEN_TO_WORLD, id, Some(rule), message);
+        }
+        let stays =
+            |cover: &Cover| snapshot.group(id).is_some_and(|after| after.rule_with_key(&cover.rule.key).is_some());
+        let wide = |peer: Peer| exposure::very_wide(&RuleKey { peer, ..rule.key.clone() }, snapshot);
+        let how_wide = match &change.via {
+            _ if change.alone.zones.is_empty() => None,
+            Via::Whole => wide(rule.key.peer.clone()),
+            Via::Entries(nets) => nets.iter().find_map(|net| wide(Peer::Net(*net))),
+            Via::Member(_) | Via::At(_) => None,
+        };
+        if change.via == Via::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
+            let wider = some_of(change.alone.shared_with.iter().map(|other| other.label(id, snapshot)), 2);
+            self.report(Severity::Warning, "covered", id, Some(rule), format!("already covered by {wider}"));
+        } else if let Some(how) = how_wide {
+            self.report(Severity::Warning, "wide-range", id, Some(rule), how);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The checks on a change to an interface's groups.
+
+use super::Checks;
+use super::group::admits;
+use crate::analysis::Severity;
+use crate::analysis::effect::Connections;
+use crate::engine::Edit;
+use crate::model::{Direction, Interface, InterfaceId, Problem, Snapshot, refuse};
+
+/// AWS's quota of groups on one interface, unless it was raised, and how far it can be.
+const USUAL_GROUPS: usize = 5;
+const MOST_GROUPS: usize = 16;
+
+pub fn check_unmanaged(interface: &Interface) -> Result<(), Problem> {
+    match interface.managed_through() {
+        Some(way) => refuse!("a service manages {}; change its groups on {way}", interface.id),
+        None => Ok(()),
+    }
+}
+
+impl Checks<'_> {
+    pub(super) fn attachment(&mut self, id: &InterfaceId, edits: &[Edit]) {
+        let (snapshot, projected) = (self.snapshot, self.projected);
+        let Some((before, after)) = snapshot.interface(id).zip(projected.interface(id)) else {
+            return self.report(Severity::Error, "not-loaded", id, None, "the interface has not been read; refresh");
+        };
+        if let Err(problem) = check_unmanaged(before) {
+            return self.report(Severity::Error, "managed-interface", id, None, problem.message);
+        }
+        let groups = after.groups.len();
+        if groups > MOST_GROUPS {
+            self.report(
+                Severity::Error,
+                "too-many-groups",
+                id,
+                None,
+                format!("would have {groups} groups, and AWS allows {MOST_GROUPS} at most"),
+            );
+        } else if groups > USUAL_GROUPS.max(before.groups.len()) {
+            let message = format!(
+                "would have {groups} groups; AWS refuses more than {USUAL_GROUPS} unless that quota was raised"
+            );
+            self.report(Severity::Warning, "over-assumed-quota", id, None, message);
+        }
+        for group in after.groups.iter().filter(|group| !before.groups.contains(group)) {
+            match projected.group(group) {
+                None if projected.lacks(group) => {
+                    self.report(Severity::Error, "unknown-group", id, None, format!("{group} will not exist"))
+                }
+                Some(group) if before.vpc.is_some() && group.vpc != before.vpc => {
+                    let message = format!(
+                        "{} is in {}; AWS refuses it unless it is associated with this VPC",
+                        group.name,
+                        snapshot.vpc_label(group)
+                    );
+                    self.report(Severity::Warning, "other-vpc", id, None, message);
+                }
+                _ => {}
+            }
+        }
+        let isolates = edits.iter().filter_map(|edit| edit.change.attachment()).any(|change| change.is_exclusive);
+        for direction in Direction::BOTH.into_iter().filter(|_| !isolates) {
+            let is_open = |eni: &Interface, side: &Snapshot| {
+                eni.groups.iter().any(|id| {
+                    side.group(id).is_none_or(|group| !group.rules.is_read() || admits(group, direction, side))
+                })
+            };
+            if is_open(before, snapshot) && !is_open(after, projected) {
+                self.report(
+                    Severity::Danger,
+                    "empties-direction",
+                    id,
+                    None,
+                    format!("leaves it no {} rule", direction.adjective()),
+                );
+            }
+        }
+        self.access(&id.into(), edits);
+        let changes = self.effects.iter().filter(|effect| effect.cause == id.into()).flat_map(|effect| &effect.changes);
+        if isolates || changes.clone().any(|change| change.connections == Some(Connections::LiveOn)) {
+            let message = "tracked connections that are open now survive this, in and out, for as long as they carry traffic. \
+                           Only a network ACL cuts them: block ADDRESS, for the other end";
+            self.report(Severity::Warning, "tracked-connections", id, None, message);
+        }
+    }
+}

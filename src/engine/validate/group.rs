@@ -1,0 +1,224 @@
+//! The checks on a group and its rules.
+
+use super::{Checks, OVER_QUOTA};
+use crate::analysis::access::Doubt;
+use crate::analysis::usage::UsageIndex;
+use crate::analysis::{Severity, quota};
+use crate::engine::{Edit, Origin};
+use crate::model::text::{count, some_of};
+use crate::model::{Direction, FOLLOWS_TAG, Family, Group, GroupId, PeerKind, Rule, Snapshot, Traffic, time};
+
+/// What keeps a group from being deleted, as far as is known.
+pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
+    let usage = UsageIndex::new(snapshot).of(&group.id);
+    let mut holders = Vec::new();
+    if group.is_default() {
+        holders.push("it is its VPC's default group".to_owned());
+    }
+    if let Some(interfaces) = usage.interfaces.filter(|interfaces| !interfaces.is_empty()) {
+        holders.push(format!(
+            "it is used by {}",
+            some_of(interfaces.iter().map(|eni| format!("{} ({})", snapshot.holder_of(eni), eni.id)), 3)
+        ));
+    }
+    if !usage.referenced_by.is_empty() {
+        let rules = usage.referenced_by.iter().map(|(other, live)| {
+            format!("{} ({} {})", snapshot.group_label(&other.id), live.rule.key.direction, live.rule.key.traffic)
+        });
+        holders.push(format!("it is referenced by {}", some_of(rules, 3)));
+    }
+    if !usage.remote.is_empty() {
+        holders.push(format!("it is used from {}", some_of(usage.remote.iter().map(|remote| &remote.vpc), 3)));
+    }
+    if !usage.templates.is_empty() {
+        holders.push(format!("it is named by the launch template {}", some_of(usage.templates, 3)));
+    }
+    (!holders.is_empty()).then(|| holders.join("; "))
+}
+
+pub(super) fn admits(group: &Group, direction: Direction, snapshot: &Snapshot) -> bool {
+    let has_peers = |rule: &Rule| snapshot.nets_of(&rule.key.peer).is_none_or(|nets| !nets.is_empty());
+    group.plain_rules().any(|rule| rule.key.direction == direction && has_peers(rule))
+}
+
+impl Checks<'_> {
+    pub(super) fn group(&mut self, id: &GroupId, edits: &[Edit]) {
+        let Some(before) = self.snapshot.group(id).filter(|group| group.rules.is_read()) else {
+            return self.report(Severity::Error, "not-loaded", id, None, "its rules have not been read; refresh");
+        };
+        self.ownership(before, edits);
+        let Some(after) = self.projected.group(id) else { return self.deletion(before) };
+        edits.iter().for_each(|edit| self.rule(before, edit));
+        self.quota(before, after);
+        self.removals(before, after, edits);
+        self.access(&id.into(), edits);
+        self.followed(&id.into(), edits);
+    }
+
+    fn ownership(&mut self, group: &Group, edits: &[Edit]) {
+        self.owner((&group.id).into(), group.owner.as_ref(), "foreign-group", "group");
+        if let Some(tool) = group.automation().filter(|_| !group.id.is_staged()) {
+            let message = format!("managed by {tool}, which may undo this; make the change there too");
+            self.report(Severity::Warning, "automation", &group.id, None, message);
+        }
+        for before in edits.iter().filter_map(|edit| edit.change.before()) {
+            if let Some(tool) = before.rule.automation() {
+                let message = format!("belongs to {tool}, which finds it by its description and may put it back");
+                self.report(Severity::Warning, "automation", &group.id, Some(&before.rule), message);
+            }
+        }
+    }
+
+    fn deletion(&mut self, group: &Group) {
+        let usage = UsageIndex::new(self.projected).of(&group.id);
+        if let Some(holders) = holders(group, self.projected) {
+            self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
+        } else if !usage.unknown.is_empty() {
+            let message = format!("may still be in use; unknown: {}", usage.unknown.join(", "));
+            self.report(Severity::Warning, "usage-unknown", &group.id, None, message);
+        }
+    }
+
+    fn rule(&mut self, group: &Group, edit: &Edit) {
+        let mut touched = edit.change.before().map(|before| &before.rule).into_iter().chain(edit.change.after());
+        if let Some(Doubt::Waiting(run)) = touched.find_map(|rule| self.policy.doubt(&group.id, &rule.key)) {
+            let message =
+                format!("run {run} made this rule and waits to be kept; its revert may take this edit back too");
+            self.report(Severity::Warning, "waiting-run", &group.id, edit.change.rule(), message);
+        }
+        let Some(rule) = edit.change.after() else { return };
+        let before = edit.change.before().map(|before| &before.rule);
+        let (snapshot, now, key) = (self.snapshot, self.now, &rule.key);
+        if !rule.is_readable() {
+            return self.report(
+                Severity::Error,
+                "unreadable-rule",
+                &group.id,
+                Some(rule),
+                "sgtui cannot create this rule; discard the edit",
+            );
+        }
+        let mut warn = |code, message: String| self.report(Severity::Warning, code, &group.id, Some(rule), message);
+        if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
+            warn(
+                "expiry-passed",
+                format!("its expiry passed {} ago; stage it again for a new one", time::between(expiry, now)),
+            );
+        }
+        if before.is_some_and(|before| before.key == *key) {
+            return;
+        }
+        match (key.traffic, key.peer.kind()) {
+            (Traffic::Icmp(_), PeerKind::Net(Family::V6)) => {
+                warn("icmp-family", "icmp admits nothing over IPv6; use icmpv6".into())
+            }
+            (Traffic::IcmpV6(_), PeerKind::Net(Family::V4)) => {
+                warn("icmp-family", "icmpv6 admits nothing over IPv4; use icmp".into())
+            }
+            (Traffic::Tcp(ports) | Traffic::Udp(ports), _) if ports.last() == 0 => {
+                warn(
+                    "port-zero",
+                    format!("port 0 is only port 0; for every port write {} all", key.traffic.protocol()),
+                );
+            }
+            _ => {}
+        }
+        match key.peer.group().map(|id| (id, snapshot.group(id))) {
+            Some((id, None)) => {
+                warn("unknown-peer", format!("{id} was not found here; AWS refuses it unless it is in a linked VPC"))
+            }
+            Some((_, Some(peer))) if peer.vpc != group.vpc => {
+                warn(
+                    "other-vpc",
+                    format!(
+                        "{} is in {}; AWS refuses it unless the VPCs are linked",
+                        peer.name,
+                        snapshot.vpc_label(peer)
+                    ),
+                );
+            }
+            _ => {}
+        }
+        if let Some(id) = key.peer.prefix_list() {
+            match snapshot.prefix_list(id) {
+                None if snapshot.prefix_lists.is_read() => warn("unknown-peer", format!("{id} was not found here")),
+                list if list.is_none_or(|list| !list.entries.is_read()) => {
+                    warn(
+                        "unknown-entries",
+                        format!("the entries of {id} are unknown, so what it opens was not checked"),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn quota(&mut self, before: &Group, after: &Group) {
+        let limit = quota::limit(before, self.snapshot, self.policy);
+        for direction in Direction::BOTH {
+            let used = |group: &Group, family, side| quota::used(group.plain_rules(), direction, family, side);
+            // A list that grows for its entries does so before any rule goes.
+            let peak = |family| used(before, family, self.sized).max(used(after, family, self.projected));
+            let over = Family::BOTH
+                .into_iter()
+                .find(|&family| peak(family) > limit.rules.max(used(before, family, self.snapshot)));
+            let Some(family) = over else { continue };
+            let need = format!("{} {family} would use {} of {}", direction.adjective(), peak(family), limit.rules);
+            let has_list = after
+                .plain_rules()
+                .any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
+            let why = if has_list { " (a prefix list counts as its maximum size)" } else { "" };
+            let (severity, code, verdict) = match limit.is_known {
+                true => (Severity::Danger, OVER_QUOTA, "AWS will refuse it"),
+                false => (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it"),
+            };
+            let is_followed = self.changeset.of(&before.id).iter().any(|edit| edit.origin == Origin::Followed);
+            let way = if is_followed {
+                "give follow".to_owned()
+            } else {
+                format!("try compact {}, if need be with", self.snapshot.group_label(&before.id))
+            };
+            let others = after.plain_rules().filter(|rule| is_followed && rule.tags.get(FOLLOWS_TAG).is_none());
+            let room = limit.rules.saturating_sub(quota::fullest(others, direction, self.projected));
+            let remedy = format!("Remove rules, raise the quota, or {way} --fit {room}");
+            self.report(severity, code, &before.id, None, format!("{need} rules{why}; {verdict}. {remedy}"));
+        }
+    }
+
+    /// A rule whose list is empty admits nothing.
+    pub(super) fn emptied(&mut self, before: &Group, after: &Group) {
+        let interfaces = self.projected.interfaces_of(&before.id).map(|found| found.len());
+        for direction in Direction::BOTH {
+            if admits(before, direction, self.snapshot)
+                && !admits(after, direction, self.projected)
+                && interfaces != Some(0)
+            {
+                let usage = interfaces
+                    .map_or("may be in use".to_owned(), |number| format!("is on {}", count(number, "interface")));
+                let what = if after.rule_count(direction) == Some(0) {
+                    "removes the last"
+                } else {
+                    "leaves nothing to the last"
+                };
+                let message = format!("{what} {} rule of a group that {usage}", direction.adjective());
+                self.report(Severity::Danger, "empties-direction", &before.id, None, message);
+            }
+        }
+    }
+
+    fn removals(&mut self, before: &Group, after: &Group, edits: &[Edit]) {
+        // A group that is only now being attached has no traffic to lose.
+        if !before.id.is_staged() && self.snapshot.interfaces_of(&before.id).is_none_or(|found| !found.is_empty()) {
+            self.emptied(before, after);
+        }
+        let (pruned, total) =
+            (edits.iter().filter(|edit| edit.origin == Origin::Pruned).count(), before.live_rules().len());
+        if pruned * 2 > total {
+            let message = format!(
+                "the file removes {pruned} of its {}; check that it lists the whole group",
+                count(total, "rule")
+            );
+            self.report(Severity::Danger, "mass-removal", &before.id, None, message);
+        }
+    }
+}

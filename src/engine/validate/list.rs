@@ -1,0 +1,76 @@
+//! The checks on a prefix list, and on every group that uses it.
+
+use std::collections::BTreeSet;
+
+use super::{Checks, LIST_FULL};
+use crate::analysis::Severity;
+use crate::engine::{Edit, Origin};
+use crate::model::text::{count, some_of};
+use crate::model::{GroupId, Known, ListState, PrefixList, PrefixListId, Snapshot};
+
+/// What keeps a list from being deleted, as far as is known.
+pub fn list_holders(list: &PrefixList, snapshot: &Snapshot) -> Option<String> {
+    let rules = snapshot.rules_using(&list.id).map(|(group, live)| {
+        format!("{} ({} {})", snapshot.group_label(&group.id), live.rule.key.direction, live.rule.key.traffic)
+    });
+    let holders = some_of(rules.chain(list.other_users.get().into_iter().flatten().cloned()), 5);
+    (!holders.is_empty()).then(|| format!("it is used by {holders}"))
+}
+
+impl Checks<'_> {
+    pub(super) fn list(&mut self, id: &PrefixListId, edits: &[Edit]) {
+        let Some(before) = self.snapshot.prefix_list(id).filter(|list| list.entries.is_read()) else {
+            return self.report(Severity::Error, "not-loaded", id, None, "its entries have not been read; refresh");
+        };
+        if let Some(cause) = before.why_read_only(self.caller()) {
+            return self.report(
+                Severity::Error,
+                "read-only-list",
+                id,
+                None,
+                format!("this list is read-only: {cause}"),
+            );
+        }
+        if before.state == ListState::Busy {
+            self.report(Severity::Warning, "list-busy", id, None, "AWS is still making an earlier change to it");
+        }
+        let Some(after) = self.projected.prefix_list(id) else {
+            if let Some(holders) = list_holders(before, self.projected) {
+                self.report(Severity::Error, "list-in-use", id, None, format!("cannot be deleted: {holders}"));
+            }
+            return;
+        };
+        if after.nets().len() > after.size() as usize {
+            let message =
+                format!("would have {} and holds {}; resize it", count(after.nets().len(), "entry"), after.size());
+            self.report(Severity::Error, LIST_FULL, id, None, message);
+        }
+        match &before.other_users {
+            Known::Read(users) if !users.is_empty() => {
+                let message = format!("also used by {}; the effect there was not checked", some_of(users, 5));
+                self.report(Severity::Warning, "other-users", id, None, message);
+            }
+            Known::Failed(cause) => {
+                let message = format!("route tables and other accounts may use it too; unknown: {cause}");
+                self.report(Severity::Warning, "usage-unknown", id, None, message);
+            }
+            _ => {}
+        }
+        let users: BTreeSet<&GroupId> = self.snapshot.rules_using(id).map(|(group, _)| &group.id).collect();
+        // A group with edits of its own has had these checks.
+        for group in users.into_iter().filter(|group| self.changeset.of(*group).is_empty()) {
+            if let Some((was, is)) = self.snapshot.group(group).zip(self.projected.group(group)) {
+                self.quota(was, is);
+                self.emptied(was, is);
+            }
+        }
+        self.access(&id.into(), edits);
+        self.followed(&id.into(), edits);
+        for entry in
+            edits.iter().filter(|edit| edit.origin == Origin::Widened).filter_map(|edit| edit.change.list_op()?.added())
+        {
+            let message = format!("{} has addresses that the source does not name, to save room", entry.net);
+            self.report(Severity::Danger, "widens", id, None, message);
+        }
+    }
+}

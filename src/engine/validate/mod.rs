@@ -1,0 +1,193 @@
+//! Judges what a changeset does. What is already wrong in a group never blocks, and neither does a guess.
+
+mod access;
+mod acl;
+mod attachment;
+mod group;
+mod list;
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::plan::Phase;
+use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge};
+use crate::analysis::access::company;
+use crate::analysis::effect::AccessChange;
+use crate::analysis::{Finding, Policy, Severity};
+use crate::model::{AccountId, GroupId, ResourceId, Rule, Snapshot};
+
+pub use acl::acl_overflow;
+pub use attachment::check_unmanaged;
+pub use group::holders;
+pub use list::list_holders;
+
+// The codes of the findings that a revert steers around.
+pub const ACCESS_GAP: &str = "access-gap";
+pub const OVER_QUOTA: &str = "over-quota";
+pub const LIST_FULL: &str = "list-full";
+
+/// What the edits of one resource do to the traffic of one group's rules.
+#[derive(Clone, Debug)]
+pub struct GroupEffect {
+    pub cause: ResourceId,
+    pub group: GroupId,
+    pub changes: Vec<AccessChange>,
+    pub interfaces: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Assessment {
+    pub plan: Plan,
+    /// Most serious first.
+    pub findings: Vec<Finding>,
+    pub effects: Vec<GroupEffect>,
+}
+
+impl Assessment {
+    pub fn with(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.severity == severity)
+    }
+
+    pub fn has(&self, severity: Severity) -> bool {
+        self.with(severity).next().is_some()
+    }
+}
+
+/// Plans the edits that are not in conflict, and checks them.
+pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Assessment {
+    let changeset = merged.clean();
+    let snapshot = &changeset.with_new_resources(snapshot);
+    let projected = &changeset.projected(snapshot);
+    let plan = Plan::new(&changeset, snapshot, policy);
+    let mut sized = snapshot.clone();
+    let early = plan.calls.iter().filter(|call| call.phase == Phase::Size).flat_map(|call| &call.effects);
+    early.for_each(|effect| effect.kind().land(None, &mut sized));
+    let (findings, effects) = Default::default();
+    let mut checks =
+        Checks { changeset: &changeset, snapshot, sized: &sized, projected, policy, now, findings, effects };
+    for Conflict { edit, cause, .. } in &merged.conflicts {
+        let message = format!("{cause}; choose mine or theirs with resolve");
+        checks.report(Severity::Error, "conflict", edit.change.resource(), edit.change.rule(), message);
+    }
+
+    for (resource, edits) in changeset.by_resource() {
+        match resource {
+            ResourceId::Group(id) => checks.group(id, edits),
+            ResourceId::List(id) => checks.list(id, edits),
+            ResourceId::Interface(id) => checks.attachment(id, edits),
+            ResourceId::Acl(id) => checks.acl(id, edits),
+        }
+    }
+    for (resource, rule) in &plan.gaps {
+        let cause = match resource {
+            ResourceId::Group(_) => "the group is full, so this goes before its replacement comes",
+            ResourceId::List(_) => "the list is full, so some of this goes before its replacement comes",
+            ResourceId::Interface(_) | ResourceId::Acl(_) => {
+                "this goes in one call and its replacement comes in another"
+            }
+        };
+        checks.report(
+            Severity::Danger,
+            ACCESS_GAP,
+            resource.clone(),
+            Some(rule),
+            format!("{cause}: traffic is cut in between"),
+        );
+    }
+    for (group, direction) in &plan.tight {
+        let message =
+            format!("{} briefly passes the assumed quota; if AWS refuses, apply again", direction.adjective());
+        checks.report(Severity::Warning, "over-assumed-quota", group, None, message);
+    }
+    checks.findings.sort_by_key(|finding| finding.severity);
+    Assessment { plan, findings: checks.findings, effects: checks.effects }
+}
+
+/// The findings that concern what `delta` has just staged.
+pub fn news(
+    delta: &Delta,
+    changeset: &Changeset,
+    snapshot: &Snapshot,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<Finding> {
+    let added = || delta.added.iter().map(|edit| &edit.change);
+    // Other kinds reach into any group, so what is new is told by comparing.
+    if added().any(|change| change.resource().group().is_none()) {
+        let findings = |edits: &Changeset| assess(&merge(edits, snapshot), snapshot, policy, now).findings;
+        let old = findings(&delta.reversed().applied_to(changeset));
+        return findings(changeset).into_iter().filter(|found| !old.contains(found)).collect();
+    }
+    let resources: HashSet<ResourceId> = added().map(Change::resource).collect();
+    let rules: HashSet<_> = added().filter_map(|change| Some((change.resource(), &change.rule()?.key))).collect();
+    let deletes = added().any(Change::deletes);
+    let groups = resources.iter().filter_map(ResourceId::group);
+    let neighbours: HashSet<ResourceId> =
+        groups.flat_map(|group| company(group, snapshot).into_keys().flatten()).map(Into::into).collect();
+    let is_concerned = |resource: ResourceId| {
+        deletes
+            || resources.contains(&resource)
+            || neighbours.contains(&resource)
+            || resource.group().is_none_or(GroupId::is_staged)
+    };
+    let concerned = changeset.only(|edit| is_concerned(edit.change.resource()));
+    let mut findings = assess(&merge(&concerned, snapshot), snapshot, policy, now).findings;
+    let was_left = |found: &Finding, rule: &Rule| {
+        added().any(|change| {
+            change.before().is_some_and(|before| before.rule == *rule) && change.resource() == found.resource
+        })
+    };
+    findings.retain(|found| match &found.rule {
+        Some(rule) => rules.contains(&(found.resource.clone(), &rule.key)) || was_left(found, rule),
+        None => resources.contains(&found.resource),
+    });
+    findings
+}
+
+struct Checks<'a> {
+    changeset: &'a Changeset,
+    snapshot: &'a Snapshot,
+    /// With the lists resized that are before any rule changes.
+    sized: &'a Snapshot,
+    projected: &'a Snapshot,
+    policy: &'a Policy,
+    now: Timestamp,
+    findings: Vec<Finding>,
+    effects: Vec<GroupEffect>,
+}
+
+impl Checks<'_> {
+    fn report(
+        &mut self,
+        severity: Severity,
+        code: &'static str,
+        resource: impl Into<ResourceId>,
+        rule: Option<&Rule>,
+        message: impl Into<String>,
+    ) {
+        let finding = Finding { rule: rule.cloned(), ..Finding::new(severity, code, resource, message) };
+        // Two lists can each lead to one finding on a group.
+        if rule.is_some() || !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    fn caller(&self) -> Option<&AccountId> {
+        self.policy.verified_account.as_ref().or(self.snapshot.account.as_ref())
+    }
+
+    /// Only a verified account makes another's ownership an error.
+    fn owner(&mut self, resource: ResourceId, owner: Option<&AccountId>, code: &'static str, noun: &str) {
+        if let Some(owner) = owner.filter(|owner| self.caller().is_some_and(|caller| caller != *owner)) {
+            let severity = if self.policy.verified_account.is_some() { Severity::Error } else { Severity::Warning };
+            self.report(
+                severity,
+                code,
+                resource,
+                None,
+                format!("account {owner} owns this {noun}, and only it can edit it"),
+            );
+        }
+    }
+}

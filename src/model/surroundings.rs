@@ -1,0 +1,133 @@
+//! The parts of a snapshot other than groups: prefix lists, interfaces and network ACLs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::text::{equals_ignoring_case, some_of, suggestion};
+use super::{
+    Acl, AclId, Group, GroupId, Interface, InterfaceId, LiveRule, PrefixList, PrefixListId, Problem, Snapshot, refuse,
+};
+
+impl Snapshot {
+    /// The prefix lists that were read.
+    pub fn lists(&self) -> impl Iterator<Item = &PrefixList> {
+        self.prefix_lists.get().into_iter().flat_map(|lists| lists.values())
+    }
+
+    pub fn prefix_list(&self, id: &PrefixListId) -> Option<&PrefixList> {
+        self.prefix_lists.get()?.get(id)
+    }
+
+    pub fn lists_mut(&mut self) -> Option<&mut BTreeMap<PrefixListId, PrefixList>> {
+        self.prefix_lists.get_mut().map(Arc::make_mut)
+    }
+
+    /// Whether the list is known not to exist, rather than just not read.
+    pub fn lacks_list(&self, id: &PrefixListId) -> bool {
+        self.prefix_lists.get().is_some_and(|lists| !lists.contains_key(id))
+    }
+
+    pub fn check_lists(&self) -> Result<(), Problem> {
+        if !self.prefix_lists.is_read() {
+            refuse!("the prefix lists are unknown: {}", self.prefix_lists.failure().unwrap_or("they were not read"));
+        }
+        Ok(())
+    }
+
+    /// The one list with this ID or name. Never guesses.
+    pub fn find_list(&self, word: &str) -> Result<&PrefixList, Problem> {
+        self.check_lists()?;
+        let found: Vec<&PrefixList> = self.lists().filter(|list| list.is_called(word)).collect();
+        match found[..] {
+            [list] => Ok(list),
+            [] => refuse!(
+                "there is no prefix list {word}{}",
+                suggestion(word, self.lists().map(|list| list.name.as_str()))
+            ),
+            _ => refuse!(
+                "{word} names {} prefix lists; give one of {}",
+                found.len(),
+                some_of(found.iter().map(|list| &list.id), 20)
+            ),
+        }
+    }
+
+    /// The rules, of those that were read, whose peer is the list.
+    pub fn rules_using<'a>(&'a self, list: &PrefixListId) -> impl Iterator<Item = (&'a Group, &'a LiveRule)> {
+        let rules = self.groups().flat_map(|group| group.live_rules().iter().map(move |live| (group, live)));
+        rules.filter(move |(_, live)| live.rule.key.peer.prefix_list() == Some(list))
+    }
+
+    pub fn interface(&self, id: &InterfaceId) -> Option<&Interface> {
+        self.interfaces.get()?.get(id)
+    }
+
+    /// The interfaces that were read.
+    pub fn all_interfaces(&self) -> &[Interface] {
+        self.interfaces.get().map_or(&[], |interfaces| interfaces.all())
+    }
+
+    pub fn interfaces_of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
+        self.interfaces.get().map_or(group.is_staged().then(Vec::new), |interfaces| interfaces.of(group))
+    }
+
+    pub fn instance_name(&self, interface: &Interface) -> Option<&str> {
+        self.instance_names.get()?.get(interface.instance.as_ref()?).map(String::as_str)
+    }
+
+    /// For people to read: the name of the interface's instance, or else what the interface is for.
+    pub fn holder_of(&self, interface: &Interface) -> String {
+        self.instance_name(interface).map_or_else(|| interface.purpose(), str::to_owned)
+    }
+
+    /// The interface with this ID, or those of the instances with this ID or name.
+    pub fn interfaces_called(&self, word: &str) -> Vec<&Interface> {
+        let is_called = |interface: &&Interface| {
+            let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), self.instance_name(interface)];
+            spellings.into_iter().flatten().any(|spelling| equals_ignoring_case(spelling, word))
+        };
+        self.all_interfaces().iter().filter(is_called).collect()
+    }
+
+    /// The ACLs that were read.
+    pub fn all_acls(&self) -> &[Acl] {
+        self.acls.get().map_or(&[], |acls| acls.as_slice())
+    }
+
+    pub fn acl(&self, id: &AclId) -> Option<&Acl> {
+        self.all_acls().iter().find(|acl| acl.id == *id)
+    }
+
+    /// `VPC/ID`, where its VPC has a name.
+    pub(super) fn acl_label(&self, id: &AclId) -> Option<String> {
+        Some(format!(
+            "{}/{id}",
+            self.vpcs.get()?.get(self.acl(id)?.vpc.as_ref()?)?.name.as_ref().filter(|name| !name.is_empty())?
+        ))
+    }
+
+    pub fn acl_mut(&mut self, id: &AclId) -> Option<&mut Acl> {
+        Arc::make_mut(self.acls.get_mut()?).iter_mut().find(|acl| acl.id == *id)
+    }
+
+    pub(super) fn absorb_surroundings(&mut self, newer: &Snapshot) {
+        if newer.prefix_lists.is_read() {
+            // Entries that were not read again are still the best that is known.
+            let fullest = |new: &PrefixList| {
+                let old = self.prefix_list(&new.id).filter(|old| old.entries.is_read() && !new.entries.is_read());
+                (new.id.clone(), old.unwrap_or(new).clone())
+            };
+            let lists = newer.lists().filter(|list| !list.id.is_staged()).map(fullest).collect();
+            self.prefix_lists = super::Known::Read(Arc::new(lists));
+        }
+        for new in newer.all_interfaces() {
+            let has_changed = self.interface(&new.id).is_some_and(|old| old.groups != new.groups);
+            if let Some(interfaces) = self.interfaces.get_mut().filter(|_| has_changed) {
+                Arc::make_mut(interfaces).set_groups(&new.id, new.groups.clone());
+            }
+        }
+        if newer.acls.is_read() {
+            self.acls = newer.acls.clone();
+        }
+    }
+}

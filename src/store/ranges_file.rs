@@ -1,0 +1,106 @@
+//! Published ranges: text with ranges between lines, commas, semicolons or spaces; or JSON, with a path into it.
+
+use std::path::Path;
+
+use ipnet::IpNet;
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use super::{files, peer_file};
+use crate::model::text::some_of;
+use crate::model::{PeerSpec, Problem, refuse};
+
+pub const MOST_BYTES: usize = 8 << 20;
+const MOST_RANGES: usize = 20_000;
+const MOST_PROBLEMS: usize = 10;
+
+pub struct Selection {
+    path: JsonPath,
+    text: String,
+}
+
+impl Selection {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        match JsonPath::parse(text) {
+            Ok(path) => Ok(Self { path, text: text.to_owned() }),
+            Err(error) => refuse!("--select {text} is no JSONPath ({error}); write one like '$.hooks[*]'"),
+        }
+    }
+
+    /// Without its punctuation, so that two spellings of one path come out the same.
+    pub fn words(&self) -> String {
+        let words = self.text.split(|c: char| !c.is_alphanumeric() && !"_-!".contains(c));
+        Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+    }
+}
+
+/// `-` is stdin.
+pub fn read(path: &Path) -> Result<String, Problem> {
+    files::read_text(path, MOST_BYTES as u64)
+}
+
+pub fn decode(bytes: &[u8], place: &Path) -> Result<String, Problem> {
+    files::decode(bytes, place, MOST_BYTES as u64)
+}
+
+/// Never empty. `place` names the source in messages.
+pub fn parse(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<IpNet>, Problem> {
+    let start = text.trim_start();
+    let nets = match select {
+        _ if start.starts_with('<') => refuse!("{place} is a web page or XML, not a list of ranges"),
+        None if !start.starts_with(['{', '[']) => {
+            gathered(peer_file::words(text).map(|(word, line)| (word, move || format!("{place}:{line}"))), place)?
+        }
+        _ if start.is_empty() => Vec::new(),
+        _ => in_json(text, select, place)?,
+    };
+    if nets.is_empty() {
+        let selected = select.map(|select| format!(" at {}", select.text)).unwrap_or_default();
+        refuse!("{place} has no range{selected}, and following it would remove them all");
+    }
+    Ok(nets)
+}
+
+fn in_json(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<IpNet>, Problem> {
+    let not_json =
+        |error: serde_json::Error| Problem::new(format!("{place}:{}: this is not JSON ({error})", error.line()));
+    let whole: Value = serde_json::from_str(text).map_err(not_json)?;
+    let selected = match (select, &whole) {
+        (Some(select), _) => select.path.query(&whole).all(),
+        (None, Value::Object(fields)) => {
+            refuse!(
+                "{place} is JSON with {}; pick the ranges with --select, such as '$.NAME[*]'",
+                some_of(fields.keys(), 12)
+            )
+        }
+        (None, _) => vec![&whole],
+    };
+    let mut words = Vec::new();
+    for value in
+        selected.into_iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
+    {
+        let Some(word) = value.as_str() else {
+            refuse!("{place}: {:.80} is no range; use --select to pick the text in it", value.to_string())
+        };
+        let line = move || text.find(&format!("\"{word}\"")).map(|at| format!(":{}", text[..=at].lines().count()));
+        words.push((word.trim(), move || format!("{place}{}", line().unwrap_or_default())));
+    }
+    gathered(words.into_iter(), place)
+}
+
+/// Each word comes with a way to say where it stands.
+fn gathered<'a>(
+    words: impl Iterator<Item = (&'a str, impl Fn() -> String)>,
+    place: &str,
+) -> Result<Vec<IpNet>, Problem> {
+    let (mut nets, mut problems) = (Vec::new(), Vec::new());
+    for (word, stands_at) in words {
+        match PeerSpec::parse_net(word) {
+            Ok(_) if nets.len() == MOST_RANGES => refuse!("{place} is beyond the limit of {MOST_RANGES} ranges"),
+            Ok(net) => nets.push(net),
+            Err(_) if problems.len() == MOST_PROBLEMS => break,
+            Err(problem) => problems.push(problem.at(stands_at())),
+        }
+    }
+    Problem::all(problems).map(|()| nets)
+}

@@ -1,0 +1,80 @@
+//! The oracle's part for what is not a rule: entries of lists, groups on interfaces and denies in ACLs.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::oracle::{Terms, Writer, items};
+use crate::demo::Region;
+
+/// Of a group or a list, so that it compares across changes of ID.
+pub fn name(id: &str, region: &Region) -> String {
+    let list = || region.prefix_lists.iter().find(|list| list.id == id).map(|list| &list.name);
+    region.groups.get(id).map(|group| &group.name).or_else(list).map_or(id.to_owned(), String::clone)
+}
+
+pub fn state(region: &Region) -> impl Iterator<Item = String> {
+    let sizes = region.prefix_lists.iter().map(|list| format!("{} holds {}", list.name, list.max_entries));
+    let named = |(holder, what): (String, String)| format!("{} has {}", name(&holder, region), name(&what, region));
+    parts(region).into_iter().map(named).chain(sizes)
+}
+
+/// Each with the ID of what holds it, and spelled as a review would.
+fn parts(region: &Region) -> BTreeSet<(String, String)> {
+    let mut parts = BTreeSet::new();
+    for list in &region.prefix_lists {
+        let described = |cidr| list.descriptions.get(cidr).map(|text| format!(" \"{text}\"")).unwrap_or_default();
+        parts.extend(list.entries.iter().map(|cidr| (list.id.clone(), format!("{cidr}{}", described(cidr)))));
+    }
+    for eni in &region.interfaces {
+        parts.extend(eni.groups.iter().map(|group| (eni.id.clone(), group.clone())));
+    }
+    let denies = region.acls[0].entries.iter().filter(|entry| entry.action == "deny");
+    parts.extend(denies.map(|entry| {
+        (region.acls[0].id.clone(), format!("{} all {}", if entry.egress { "out" } else { "in" }, entry.cidr))
+    }));
+    parts
+}
+
+#[derive(Default)]
+pub struct Wiring {
+    /// What colleagues put there, and no run of this machine ever did.
+    theirs: BTreeSet<(String, String)>,
+    ours: BTreeSet<(String, String)>,
+    /// Whether a run that changed any of it was to be kept or reverted.
+    pub may_be_reverted: bool,
+}
+
+impl Wiring {
+    pub fn begins(&mut self, review: &Value, terms: Terms) {
+        let is_wiring = |change: &Value| {
+            ["pl-", "newlist-", "eni-"].iter().any(|start| change["group_id"].as_str().unwrap().starts_with(start))
+        };
+        self.may_be_reverted |= terms == Terms::RevertedUnlessKept && items(review, "changes").iter().any(is_wiring);
+    }
+
+    pub fn sees(&mut self, writer: Writer, body: &str, before: &Region, after: &Region, review: Option<&Value>) {
+        let (was, is) = (parts(before), parts(after));
+        let new = is.difference(&was).cloned();
+        if writer == Writer::Colleague {
+            self.theirs.extend(new.filter(|part| !self.ours.contains(part)));
+        } else {
+            self.ours.extend(new);
+        }
+        for (holder, what) in self.theirs.difference(&is).filter(|_| writer != Writer::Colleague) {
+            let names_it = |change: &Value| {
+                let is_gone =
+                    change["summary"].to_string().contains(what.split(' ').next_back().unwrap().trim_matches('"'));
+                change["group_id"] == *holder && (is_gone || change["kind"] == "delete_list")
+            };
+            let review = review.filter(|_| writer == Writer::Sender);
+            assert!(
+                review.is_some_and(|review| items(review, "changes").iter().any(names_it)),
+                "{body} takes a colleague's {what} unseen"
+            );
+        }
+        self.theirs.retain(|part| is.contains(part));
+        let is_behind_an_allow = after.acls[0].entries.iter().any(|entry| entry.action == "deny" && entry.number >= 4);
+        assert!(!is_behind_an_allow, "{body} makes a deny that an allow comes before");
+    }
+}
