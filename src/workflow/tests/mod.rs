@@ -1,6 +1,11 @@
 //! Reading, applying, recovering and reverting, on the stand-in.
 
 mod applying;
+mod attaching;
+mod blocking;
+mod compacting;
+mod following;
+mod lists;
 mod naming;
 mod properties;
 mod reading;
@@ -36,4 +41,23 @@ async fn colleague_moves_rule(rig: &Rig, index: usize, port: u16) {
         live.rule.key.peer
     );
     rig.outside(&format!("Action=ModifySecurityGroupRules&GroupId={}&{entry}Id={}&{rule}", group.id, live.id));
+}
+
+/// Applies what is staged as `--yes` does, with another round whenever someone else was there first.
+async fn apply_to_the_end(rig: &Rig, mut prepared: crate::rollout::Prepared) {
+    while !prepared.payloads.is_empty() {
+        match rig.try_send(prepared).await.unwrap() {
+            crate::rollout::Applied::Ran(report, _) => {
+                return assert!(report.run.is_complete(), "{:?}", report.failure);
+            }
+            crate::rollout::Applied::NeedsReview(current, _) => prepared = *current,
+        }
+    }
+}
+
+/// `count` addresses of which no two touch, from the `first` on.
+fn scattered(first: u32, count: u32) -> Vec<String> {
+    (first..first + count)
+        .map(|index| format!("{}/32", std::net::Ipv4Addr::from_bits(0xc612_0000 + 2 * index)))
+        .collect()
 }

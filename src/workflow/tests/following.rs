@@ -1,0 +1,112 @@
+//! Keeping rules and lists equal to a source. URLs are in the end-to-end tests.
+
+use super::{scattered, web_in_use};
+use crate::model::Failure;
+use crate::testing::{Rig, assert_says};
+
+async fn follow(rig: &Rig, how: &str, source: impl AsRef<[u8]>) -> Result<Vec<String>, Failure> {
+    let path = rig.home.path().join("ranges");
+    std::fs::write(&path, source).unwrap();
+    rig.say(&format!("follow {how} {}", path.display())).await
+}
+
+async fn peers(rig: &Rig) -> Vec<String> {
+    rig.rules("web").await.iter().map(|rule| rule.split(' ').nth(3).unwrap().to_owned()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_its_own_rules_follow_the_source() {
+    let rig = web_in_use("", &["in https 192.0.2.1", "in https 192.0.2.9"]).await;
+    for source in ["192.0.2.1 192.0.2.3 192.0.2.5", "192.0.2.5\n2001:db8::/48"] {
+        follow(&rig, "web 'in https'", source).await.unwrap();
+        assert!(rig.apply().await.run.is_complete());
+    }
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.5/32", "192.0.2.9/32", "2001:db8::/48"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_same_addresses_in_any_order_or_ranges_stage_nothing() {
+    let rig = web_in_use("", &[]).await;
+    follow(&rig, "web 'in https'", "192.0.2.0/25 192.0.2.128/25 198.51.100.1").await.unwrap();
+    rig.apply().await;
+    let notes = follow(&rig, "web in https", "198.51.100.1/32 # moved\r\n192.0.2.0/24\r\n").await.unwrap();
+    assert_says(notes.concat(), "already as ranges has it");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn losing_over_half_of_the_ranges_is_a_danger() {
+    for (left, codes) in [(5, &[][..]), (4, &["danger mass-removal"])] {
+        let rig = web_in_use("", &[]).await;
+        follow(&rig, "web 'in tcp 80,443'", scattered(0, 10).join("\n")).await.unwrap();
+        rig.apply().await;
+        follow(&rig, "web 'in tcp 80,443'", scattered(0, left).join("\n")).await.unwrap();
+        assert_eq!(rig.codes().await, codes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_names_the_world_is_a_danger_on_any_port() {
+    let rig = web_in_use("", &[]).await;
+    follow(&rig, "web 'in https'", "0.0.0.0/0").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger open-to-world"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_source_is_refused_with_its_line() {
+    let rig = web_in_use("", &[]).await;
+    for (flags, source, cause) in [
+        ("", "# none today\n", "has no range"),
+        ("", "192.0.2.1\n\nsg-0123abcd\n", "ranges:3: sg-0123abcd is not an IP address"),
+        ("", "192.0.2.1/24", "ranges:1: 192.0.2.1/24 has host bits"),
+        ("", "<!DOCTYPE html>", "is a web page"),
+        ("", r#"{"hooks": [], "web": []}"#, "JSON with hooks, web; pick the ranges with --select"),
+        ("--select '$.hook[*]'", r#"{"hooks": ["192.0.2.1"]}"#, "has no range at $.hook[*]"),
+        ("--select '$.hooks'", "{\"hooks\": [\n\"192.0.2.1\",\n\"soon\"]}", "ranges:3: soon is not an IP address"),
+        ("--select '$.hooks'", "{\"hooks\": [\n\"192.0.2.1\",", "ranges:2: this is not JSON"),
+        ("--select hooks", "{}", "is no JSONPath"),
+        ("", &scattered(0, 20_001).join("\n"), "beyond the limit of 20000 ranges"),
+        ("", &scattered(0, 5000).join("\n"), "no group can hold 5000 ranges"),
+        ("", &" ".repeat(9 << 20), "larger than the limit of 8 MB"),
+    ] {
+        assert_says(follow(&rig, &format!("web 'in https' {flags}"), source).await.unwrap_err().message, cause);
+    }
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_selections_of_one_source_keep_their_own_rules() {
+    let rig = web_in_use("", &[]).await;
+    let source = r#"{"prefixes": [{"ip_prefix": "192.0.2.0/24", "service": "A"}, {"ip_prefix": "198.51.100.0/24", "service": "B"}]}"#;
+    for service in ["A", "B"] {
+        follow(&rig, &format!(r#"web 'in https' --select '$.prefixes[?@.service=="{service}"].ip_prefix'"#), source)
+            .await
+            .unwrap();
+        rig.apply().await;
+    }
+    assert_eq!(peers(&rig).await, ["192.0.2.0/24", "198.51.100.0/24"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_does_not_fit_is_widened_once_and_then_left_alone() {
+    let (rig, source) = (web_in_use("quota = 60", &["in ssh 10.0.0.9"]).await, scattered(0, 70).join("\n"));
+    follow(&rig, "web 'in https'", &source).await.unwrap();
+    assert_says(rig.verdict().await, "give follow --fit 59");
+    follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();
+    assert!(rig.codes().await.iter().all(|code| code == "danger widens") && rig.apply().await.run.is_complete());
+    follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_follows_the_ranges_of_its_family_and_keeps_other_entries() {
+    let rig = web_in_use("", &[]).await;
+    for source in ["203.0.113.1 203.0.113.3 2001:db8::1", "203.0.113.3 203.0.113.5"] {
+        follow(&rig, "offices", source).await.unwrap();
+        assert!(rig.apply().await.run.is_complete());
+    }
+    assert_eq!(
+        rig.stand_in.truth().prefix_lists[0].entries,
+        ["10.0.0.0/30", "10.0.0.6/31", "203.0.113.3/32", "203.0.113.5/32"]
+    );
+}

@@ -1,0 +1,225 @@
+//! Editing prefix lists.
+
+use super::{IN_USE, apply_to_the_end, scattered, web_in_use};
+use crate::analysis::query::Query;
+use crate::demo::FaultKind;
+use crate::engine::{Among, Intent};
+use crate::model::PeerSpec;
+use crate::testing::{Rig, assert_says, for_polls, lines, seed};
+
+/// `offices` is full with two entries, and `web` admits SSH from it.
+async fn offices(region_keys: &str) -> Rig {
+    web_in_use(&format!("list_delay = 2\n{region_keys}"), &["in ssh offices"]).await
+}
+
+fn entries(rig: &Rig, name: &str) -> Vec<String> {
+    let mut entries = rig.stand_in.truth().prefix_lists.into_iter().find(|list| list.name == name).unwrap().entries;
+    entries.sort();
+    entries
+}
+
+fn colleague_adds(rig: &Rig, cidr: &str) -> bool {
+    let version = rig.stand_in.truth().prefix_lists[1].version();
+    let body = format!(
+        "Action=ModifyManagedPrefixList&PrefixListId=pl-00000002&CurrentVersion={version}&AddEntry.1.Cidr={cidr}"
+    );
+    matches!(rig.stand_in.handle("", &body), crate::demo::Reply::Http(200, _))
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_has_the_effect_and_the_danger_of_every_rule_that_uses_its_list() {
+    let rig =
+        Rig::seeded(&seed("", &[("web", IN_USE, lines(&["in ssh roomy"])), ("app", "", lines(&["in https roomy"]))]))
+            .await;
+    rig.say("prefix-list add roomy 0.0.0.0/0").await.unwrap();
+    let verdict = rig.verdict().await;
+    assert_says(&verdict, "danger: web: in tcp 22 roomy: opens port 22 (ssh) to the world through roomy");
+    assert_says(&verdict, "gains: app: in tcp 443 0.0.0.0/0 through roomy");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_list_grows_first_and_undo_shrinks_it_last() {
+    let rig = offices("").await;
+    rig.carry_out("prefix-list add offices 192.0.2.9 --description Lisbon").await;
+    rig.undo(1).await;
+    let sent =
+        Vec::from_iter(rig.writes().into_iter().map(|body| body.split_once("pl-00000001&").unwrap().1.to_owned()));
+    let (add, remove) = (
+        "CurrentVersion=1&AddEntry.1.Cidr=192.0.2.9%2F32&AddEntry.1.Description=Lisbon",
+        "CurrentVersion=2&RemoveEntry.1.Cidr=192.0.2.9%2F32",
+    );
+    assert_eq!(sent, ["MaxEntries=3", add, remove, "MaxEntries=2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn entries_trade_places_in_a_full_list_in_one_call() {
+    let rig = offices("quota = 2").await;
+    rig.say("prefix-list add offices 10.0.0.0/29").await.unwrap();
+    rig.carry_out("prefix-list remove offices 10.0.0.0/30").await;
+    assert_eq!((rig.writes().len(), entries(&rig, "offices")), (1, lines(&["10.0.0.0/29", "10.0.0.6/31"])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn growing_is_checked_against_the_quota_of_each_group_that_uses_the_list() {
+    let rig = offices("quota = 4").await;
+    rig.say("prefix-list resize offices 4").await.unwrap();
+    assert!(rig.codes().await.is_empty());
+    rig.say("prefix-list resize offices 5").await.unwrap();
+    assert_says(rig.verdict().await, "danger: web: inbound IPv4 would use 5 of 4 rules");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_growth_that_aws_gives_up_on_stops_the_run_with_its_reason() {
+    let rig = offices("quota = 2").await;
+    rig.say("prefix-list add offices 192.0.2.9").await.unwrap();
+    let report = rig.apply().await;
+    assert_says(&report.failure.as_ref().unwrap().message, "do not have enough room");
+    assert_eq!((report.run.may_have_changed_anything(), rig.writes().len(), rig.draft().await.len()), (false, 1, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_entries_than_one_call_takes_go_in_several_and_come_back() {
+    let rig = offices("").await;
+    rig.carry_out(&format!("prefix-list create big {}", scattered(0, 250).join(" "))).await;
+    rig.say(&format!("prefix-list remove big {}", scattered(0, 220).join(" "))).await.unwrap();
+    rig.carry_out(&format!("prefix-list add big {}", scattered(250, 220).join(" "))).await;
+    let sorted = |mut nets: Vec<String>| {
+        nets.sort();
+        nets
+    };
+    assert_eq!((entries(&rig, "big"), rig.writes().len()), (sorted(scattered(220, 250)), 6));
+    rig.undo(2).await;
+    assert_eq!(entries(&rig, "big"), sorted(scattered(0, 250)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_colleagues_entry_survives_whenever_it_comes() {
+    let mut overtaken = 0;
+    for polls in 0..120 {
+        let rig = offices("").await;
+        rig.say("prefix-list add roomy 10.1.0.0/16").await.unwrap();
+        rig.say("prefix-list remove roomy 192.0.2.0/25").await.unwrap();
+        let mut applying = Box::pin(apply_to_the_end(&rig, rig.plan().await));
+        if for_polls(&mut applying, polls).await.is_some() {
+            break;
+        }
+        let theirs = colleague_adds(&rig, "10.9.0.0/16").then_some("10.9.0.0/16");
+        applying.await;
+        rig.snapshot().await;
+        rig.say("prefix-list resize roomy 40").await.unwrap();
+        let expected = Vec::from_iter(["10.1.0.0/16"].into_iter().chain(theirs).chain(["198.51.100.0/25"]));
+        assert_eq!(entries(&rig, "roomy"), expected, "after {polls} polls");
+        overtaken += rig.workspace().await.history().count() - 1;
+    }
+    assert!(overtaken > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_is_being_modified_is_waited_for() {
+    let rig = offices("").await;
+    assert!(colleague_adds(&rig, "10.9.0.0/16"));
+    rig.carry_out("prefix-list add roomy 10.1.0.0/16").await;
+    assert_says(&rig.writes()[1], "CurrentVersion=2&");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_goes_only_once_the_entry_that_replaces_it_is_in() {
+    let rig = web_in_use("list_delay = 5", &["in ssh roomy", "in ssh 10.1.0.0/16"]).await;
+    rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
+    rig.say("prefix-list add roomy 10.1.0.0/16").await.unwrap();
+    let see = |body: &str, region: &crate::demo::Region| {
+        assert!(!body.contains("Revoke") || body.contains("DryRun") || region.prefix_lists[1].entries.len() == 3);
+    };
+    rig.stand_in.witness.set(crate::demo::Witness(Box::new(see))).unwrap();
+    assert!(rig.apply().await.run.is_complete());
+    assert_eq!(rig.actions(), ["ModifyManagedPrefixList", "RevokeSecurityGroupIngress"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_list_and_a_rule_that_uses_it_are_one_plan_and_one_undo() {
+    let rig = offices("").await;
+    let before = rig.state().await;
+    rig.say("prefix-list create vendor 2001:db8::/48 --size 3").await.unwrap();
+    rig.add("web", "in https vendor").await.unwrap();
+    rig.inject("CreateManagedPrefixList", FaultKind::LoseReply, 0, 1);
+    assert!(rig.apply().await.run.is_complete());
+    assert_eq!(rig.rules("web").await, ["in tcp 22 offices", "in tcp 443 vendor"]);
+    rig.undo(1).await;
+    assert_eq!((rig.state().await, rig.stand_in.truth().prefix_lists.len()), (before, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_revert_of_a_deletion_brings_back_the_list_and_its_rule() {
+    let rig = offices("").await;
+    assert_says(rig.refusal("prefix-list delete offices").await, "used by web (in tcp 22)");
+    rig.change("web", "in ssh offices", None).await.unwrap();
+    rig.say("prefix-list delete offices").await.unwrap();
+    assert!(rig.apply_for(30).await.run.is_complete());
+    rig.pass(90).await;
+    assert_eq!(
+        (rig.rules("web").await, entries(&rig, "offices")),
+        (lines(&["in tcp 22 offices"]), lines(&["10.0.0.0/30", "10.0.0.6/31"]))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn lists_of_aws_and_of_other_accounts_are_read_only() {
+    let rig = Rig::demo().await;
+    assert_says(rig.refusal("prefix-list add com.amazonaws.eu-west-1.s3 192.0.2.1").await, "read-only: AWS owns it");
+    assert_says(rig.refusal("prefix-list resize card-networks 9").await, "read-only: account 444455556666 owns it");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_table_that_uses_the_list_is_named() {
+    let rig = Rig::demo().await;
+    rig.say("prefix-list add engineering 10.42.0.0/20").await.unwrap();
+    assert_says(rig.verdict().await, "also used by rtb-0e9f1a2b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_part_of_an_entry_is_refused() {
+    assert_says(
+        offices("").await.refusal("prefix-list remove offices 10.0.0.1").await,
+        "but 10.0.0.0/30 has such addresses",
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn replace_names_the_lists_that_hold_the_range_and_edits_them_if_asked() {
+    let rig = offices("").await;
+    let replace = |in_lists| {
+        let [old, new] = ["10.0.0.0/30", "10.5.0.0/30"].map(|peer| PeerSpec::parse(peer).unwrap());
+        rig.stage(Intent::Replace { old, new, among: Among::Matches(Query::default()), keep_old: false, in_lists })
+    };
+    assert_says(replace(false).await.unwrap().concat(), "The list offices holds 10.0.0.0/30 too");
+    assert!(rig.draft().await.is_empty());
+    replace(true).await.unwrap();
+    rig.apply().await;
+    assert_eq!(entries(&rig, "offices"), ["10.0.0.6/31", "10.5.0.0/30"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_what_matches_leaves_and_names_a_rule_that_matches_through_an_entry() {
+    let rig = web_in_use("", &["in ssh offices", "in https 10.0.0.1", "in https 10.0.9.1"]).await;
+    let notes = rig.stage(Intent::RemoveMatching(Query::parse("covers:10.0.0.1").unwrap())).await.unwrap();
+    assert_says(notes.concat(), "in tcp 22 offices is left");
+    rig.apply().await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 offices", "in tcp 443 10.0.9.1/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_restores_entries_groups_and_denies() {
+    let rig = Rig::demo().await;
+    let before = rig.snapshot().await;
+    for command in [
+        "prefix-list remove offices 192.0.2.0/26",
+        "isolate jump-1",
+        "block 203.0.113.9",
+        "prefix-list create new 192.0.2.1",
+    ] {
+        rig.carry_out(command).await;
+    }
+    rig.stage(Intent::RestoreSnapshot(before.clone().into())).await.unwrap();
+    assert!(rig.apply().await.run.is_complete());
+    assert!(crate::engine::compare(&before, &rig.snapshot().await).unwrap().is_empty());
+}
