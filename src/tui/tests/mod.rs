@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod finding;
+mod lists;
 mod reviewing;
 mod screens;
 
