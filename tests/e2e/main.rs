@@ -5,6 +5,7 @@ mod commands;
 mod completion;
 mod doctor;
 mod files;
+mod follow;
 mod keeper;
 mod layers;
 mod limits;

@@ -123,3 +123,65 @@ fn a_change_that_moto_silently_ignores_is_not_confirmed() {
         .exits(4)
         .says("Not confirmed");
 }
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn the_life_of_a_prefix_list() {
+    let user = user_in("ap-southeast-1");
+    user.create("web");
+    user.ok("sgtui prefix-list create offices 192.0.2.0/26 198.51.100.0/26 --size 3 --description 'Lisbon & Porto' && sgtui add web 'in ssh offices' && sgtui apply --yes");
+    let id = user.aws("describe-managed-prefix-lists --filters Name=prefix-list-name,Values=offices --query 'PrefixLists[0].PrefixListId'");
+    let entries =
+        || user.aws(&format!("get-managed-prefix-list-entries --prefix-list-id {id} --query 'sort(Entries[].Cidr)'"));
+    user.ok("sgtui replace 192.0.2.0/26 203.0.113.0/26 --lists --apply --yes")
+        .says("web: in tcp 22 192.0.2.0/26 through offices");
+    assert_eq!(entries(), "198.51.100.0/26\t203.0.113.0/26");
+    // moto forgets the name of a list that is modified.
+    user.ok(&format!("sgtui undo --apply --yes && sgtui prefix-list show {id}"))
+        .says("192.0.2.0/26 \"Lisbon & Porto\"");
+    user.ok(&format!(
+        "sgtui prefix-list add {id} 10.0.0.0/8 && sgtui plan --script >plan.sh && sh plan.sh && sgtui plan --exit-code"
+    ));
+    assert_eq!(entries(), "10.0.0.0/8\t192.0.2.0/26\t198.51.100.0/26");
+    user.ok(&format!("sgtui remove --matching peer:{id} && sgtui prefix-list delete {id} && sgtui apply --yes"));
+    user.sh(&format!("sgtui prefix-list show {id}")).exits(3);
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn an_interface_is_regrouped_isolated_and_released() {
+    let user = user_in("ap-southeast-2");
+    let (web, subnet) = (user.with_three_rules(), user.aws("describe-subnets --query 'Subnets[0].SubnetId'"));
+    let eni = user.aws(&format!(
+        "create-network-interface --subnet-id {subnet} --groups {web} --query NetworkInterface.NetworkInterfaceId"
+    ));
+    let groups = || {
+        user.aws(&format!("describe-network-interfaces --network-interface-ids {eni} --query 'sort(NetworkInterfaces[0].Groups[].GroupName)'"))
+    };
+    user.ok(&format!(
+        "sgtui attach {eni} default && sgtui plan --script >plan.sh && sh plan.sh && sgtui plan --exit-code"
+    ));
+    assert_eq!(groups(), "default\tweb");
+    user.ok(&format!("sgtui isolate {eni} --apply --yes"));
+    assert_eq!(groups(), format!("sgtui-isolated-{eni}"));
+    user.ok("sgtui undo --apply --yes");
+    assert_eq!(groups(), "default\tweb");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn an_address_is_blocked_and_unblocked() {
+    let user = user_in("ap-northeast-1");
+    user.aws("describe-vpcs");
+    let denies = || {
+        user.aws("describe-network-acls --query 'NetworkAcls[].Entries[?RuleNumber<`100`][].[Egress,RuleNumber,CidrBlock||Ipv6CidrBlock]'")
+    };
+    user.ok("sgtui block 203.0.113.9 --apply --yes");
+    user.ok("sgtui block 2001:db8::/48 && sgtui plan --script >plan.sh && sh plan.sh && sgtui plan --exit-code");
+    assert_eq!(
+        denies().replace('\t', " "),
+        "False 1 203.0.113.9/32\nTrue 1 203.0.113.9/32\nFalse 2 2001:db8::/48\nTrue 2 2001:db8::/48"
+    );
+    user.ok("sgtui unblock 203.0.113.9 && sgtui unblock 2001:db8::/48 && sgtui apply --yes");
+    assert_eq!(denies(), "");
+}
