@@ -1,12 +1,15 @@
-"""Measures single large things: a long prefix list, a full group, and a group on very many interfaces."""
+"""Measures single large things: a long prefix list, a full group, a long source, and a group on very many interfaces."""
 
+import ipaddress
 import json
+import random
 
 from commands import Samples
 from processes import require, serve
 
 GROUPS = 100
 INTERFACES = 50_000
+RANGES = 10_000
 
 
 def long_list(binary: str, entries: int, repeats: int) -> Samples:
@@ -36,6 +39,27 @@ def full_group(binary: str, rules: int, repeats: int) -> Samples:
             yield f"swap of {rules}", result.seconds
 
 
+def many_ranges(binary: str, repeats: int) -> Samples:
+    with serve(binary, 1, 1, "--quota=60") as account:
+        snapshot, source = str(account.scratch / "snapshot.json"), account.scratch / "ranges.txt"
+        hosts = random.Random(0).sample(range(1 << 24), RANGES)
+        source.write_text("\n".join(str(ipaddress.IPv4Address("10.0.0.0") + host) for host in hosts))
+        account.sgtui("snapshot", snapshot)
+        offline = ("--snapshot", snapshot, "--output", "json")
+        commands = {
+            "follow": ("follow", "group-0", "in https", str(source), "--fit=60"),
+            "compact": ("compact", "group-0", "--fit=60"),
+        }
+        for _ in range(repeats):
+            for name, command in commands.items():
+                if name == "compact":
+                    account.sgtui(*offline, "add", "group-0", f"in https @{source}")
+                result = account.sgtui(*offline, *command)
+                require(0 < json.loads(result.output.read_bytes())["staged"] <= 60, "the ranges do not fit")
+                account.sgtui(*offline, "discard")
+                yield name, result.seconds
+
+
 def crowded_group(binary: str, repeats: int) -> Samples:
     with serve(binary, 40, 10, f"--interfaces={INTERFACES}") as account:
         for repeat in range(repeats):
@@ -46,4 +70,5 @@ def samples(binary: str, repeats: int) -> Samples:
     for size in (100, 1000):
         yield from long_list(binary, size, repeats)
         yield from full_group(binary, size, repeats)
+    yield from many_ranges(binary, repeats)
     yield from crowded_group(binary, repeats)

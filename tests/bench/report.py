@@ -90,6 +90,8 @@ LIMITS = (
     Row("list of 1000", "The same with 1,000 entries", "1 s"),
     Row("swap of 100", "An `exact` file that swaps all 100 tagged rules of a full group"),
     Row("swap of 1000", "The same with 1,000 rules", "1 s"),
+    Row("follow", "`follow --fit 60` of a source with 10,000 scattered addresses", "1 s"),
+    Row("compact", "`compact --fit 60` of as many staged rules", "1 s"),
     Row("crowded", "`add --apply --yes` in a group with 50,000 interfaces", "As in any group"),
 )
 
