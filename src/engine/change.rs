@@ -36,7 +36,7 @@ impl Change {
     }
 
     pub fn of_list(list: &PrefixListId, op: ListOp) -> Self {
-        Self::List(ListChange { list: list.clone(), op })
+        Self::List(ListChange { list: list.clone(), op, version: None })
     }
 
     /// The change that turns one state of a rule into another, if they differ.

@@ -81,6 +81,8 @@ fn shared_with(traffic: Remainder, access: &Access, snapshot: &Snapshot) -> Vec<
 /// What the journals tell of a run that is to be reverted.
 #[derive(Clone, Debug, Default)]
 pub struct Revert {
+    /// When the run began. Every attempt dates its edits so, and then has the same token for a list that it makes.
+    pub started: Timestamp,
     pub landed: Vec<Landed>,
     pub outlook: Outlook,
     /// Its groups that were deleted since and made again.
@@ -140,21 +142,22 @@ impl Draft<'_> {
 }
 
 impl Revert {
-    fn reversal(&self, snapshot: &Snapshot, now: Timestamp) -> Changeset {
-        let edits =
-            self.remade.iter().fold(reversal(&self.landed, snapshot, now), |edits, binding| edits.bound(binding));
+    fn reversal(&self, snapshot: &Snapshot) -> Changeset {
+        let edits = self
+            .remade
+            .iter()
+            .fold(reversal(&self.landed, snapshot, self.started), |edits, binding| edits.bound(binding));
         edits.left_after(&self.taken_back)
     }
 
     pub fn wants(&self) -> Wants {
-        let mut wants =
-            Wants::to_check(&self.reversal(&Snapshot::default(), Timestamp::default())).with_revert_if(true);
+        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default())).with_revert_if(true);
         self.outlook.relied.iter().for_each(|(_, rule)| wants.add_peer(&rule.key.peer));
         wants
     }
 
     pub fn plan(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Possible {
-        let merged = merge(&self.reversal(snapshot, now), snapshot);
+        let merged = merge(&self.reversal(snapshot), snapshot);
         let working = merged.changeset.with_new_resources(snapshot);
         let mut draft = Draft {
             edits: merged.changeset.clone(),
@@ -222,7 +225,7 @@ impl Revert {
 
     /// A rule that someone removed and then added again is theirs, however like the run's it is.
     fn keep_foreign(&self, draft: &mut Draft) {
-        let own = self.reversal(draft.snapshot, Timestamp::default());
+        let own = self.reversal(draft.snapshot);
         let own = own.changes().filter_map(Change::before);
         let (named, unnamed): (Vec<_>, Vec<_>) = own.partition(|live| live.id.named().is_some());
         let known: HashSet<&RuleId> = named.iter().map(|live| &live.id).chain(&self.made_since).collect();
@@ -319,7 +322,7 @@ impl Revert {
 
     /// The same where entries or attachments play a part. It sets what is possible against how things were.
     fn keep_across_kinds(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
-        let (snapshot, whole) = (draft.snapshot, merge(&self.reversal(draft.snapshot, now), draft.snapshot).changeset);
+        let (snapshot, whole) = (draft.snapshot, merge(&self.reversal(draft.snapshot), draft.snapshot).changeset);
         if whole.changes().all(|change| change.resource().group().is_some()) {
             return false;
         }

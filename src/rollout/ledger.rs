@@ -166,6 +166,7 @@ impl Ledger {
             .filter(|later| later.reverts().is_none() && later.decision() != Some(Decision::Reverted));
         let reverts_of_earlier = self.since(run.id).filter(|later| later.reverts().is_some_and(|of| of < run.id));
         Revert {
+            started: run.started,
             landed: run.landed(),
             outlook: run.hold.as_ref().map(|hold| hold.outlook.clone()).unwrap_or_default(),
             remade: self.remade(run.id),

@@ -10,7 +10,7 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use super::StoreError;
 use super::network_shapes::{AclEntryShape, ListEntryShape, ListShape, each};
-use crate::engine::{AclChange, AclOp, AttachmentChange, Change, Edit, GroupOp, ListOp, Origin, RuleOp};
+use crate::engine::{AclChange, AclOp, AttachmentChange, Change, Edit, GroupOp, ListChange, ListOp, Origin, RuleOp};
 use crate::model::{
     AccountId, AclId, Direction, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, Rule, RuleId, Site, Tags,
     VpcId, WireRule,
@@ -157,8 +157,8 @@ pub enum ChangeShape {
     CreateList(ListShape),
     DeleteList(ListShape),
     ResizeList { before: u32, after: u32 },
-    AddEntry(ListEntryShape),
-    RemoveEntry(ListEntryShape),
+    AddEntry { entry: ListEntryShape, version: Option<i64> },
+    RemoveEntry { entry: ListEntryShape, version: Option<i64> },
     SetGroups { before: Vec<String>, after: Vec<String>, exclusive: bool },
     Block(AclEntryShape),
     RestoreBlock(AclEntryShape),
@@ -182,8 +182,8 @@ impl From<&Change> for ChangeShape {
                 ListOp::Create(list) => Self::CreateList((&**list).into()),
                 ListOp::Delete(list) => Self::DeleteList((&**list).into()),
                 &ListOp::Resize { before, after } => Self::ResizeList { before, after },
-                ListOp::Add(entry) => Self::AddEntry(entry.into()),
-                ListOp::Remove(entry) => Self::RemoveEntry(entry.into()),
+                ListOp::Add(entry) => Self::AddEntry { entry: entry.into(), version: change.version },
+                ListOp::Remove(entry) => Self::RemoveEntry { entry: entry.into(), version: change.version },
             },
             Change::Attachment(change) => {
                 let [before, after] = [&change.before, &change.after].map(|groups| each(groups, ToString::to_string));
@@ -203,7 +203,8 @@ impl ChangeShape {
     pub fn read(self, resource: &str) -> Change {
         let id = GroupId::new(resource);
         let (of_rule, of_group) = (|op| Change::of_rule(&id, op), |op| Change::of_group(&id, op));
-        let of_list = |op| Change::of_list(&PrefixListId::new(resource), op);
+        let of_entry = |op, version| Change::List(ListChange { list: PrefixListId::new(resource), op, version });
+        let of_list = |op| of_entry(op, None);
         let of_acl =
             |entry: AclEntryShape, op| Change::Acl(AclChange { acl: AclId::new(resource), entry: entry.into(), op });
         match self {
@@ -217,8 +218,8 @@ impl ChangeShape {
             Self::CreateList(list) => of_list(ListOp::Create(Box::new(list.into()))),
             Self::DeleteList(list) => of_list(ListOp::Delete(Box::new(list.into()))),
             Self::ResizeList { before, after } => of_list(ListOp::Resize { before, after }),
-            Self::AddEntry(entry) => of_list(ListOp::Add(entry.into())),
-            Self::RemoveEntry(entry) => of_list(ListOp::Remove(entry.into())),
+            Self::AddEntry { entry, version } => of_entry(ListOp::Add(entry.into()), version),
+            Self::RemoveEntry { entry, version } => of_entry(ListOp::Remove(entry.into()), version),
             Self::SetGroups { before, after, exclusive: is_exclusive } => {
                 let [before, after] = [before, after].map(|groups| each(groups, GroupId::new));
                 Change::Attachment(AttachmentChange {

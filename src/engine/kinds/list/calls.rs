@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::ListOp;
+use super::{ListChange, ListOp};
 use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
 use crate::engine::{Change, Changeset, Edit};
 use crate::model::{ListEntry, PrefixList, Snapshot};
@@ -29,7 +29,12 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Sna
 fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
     let ops = || edits.iter().filter_map(|edit| edit.change.list_op());
     let call = |request, phase, ops: Vec<ListOp>| {
-        Call::new(request, phase, ops.into_iter().map(|op| Change::of_list(&list.id, op)).collect())
+        let version = if let Request::ModifyEntries { version } = request { Some(version + 1) } else { None };
+        Call::new(
+            request,
+            phase,
+            ops.into_iter().map(|op| Change::List(ListChange { list: list.id.clone(), op, version })).collect(),
+        )
     };
     if let Some(delete) = ops().find(|op| matches!(op, ListOp::Delete(_))) {
         return vec![

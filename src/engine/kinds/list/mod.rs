@@ -19,6 +19,8 @@ pub use calls::{calls, wait_for_sizes};
 pub struct ListChange {
     pub list: PrefixListId,
     pub op: ListOp,
+    /// As the effect of a call on entries, the version that the call makes. It tells for certain whether a read lags.
+    pub version: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -219,8 +221,10 @@ impl Kind for ListChange {
         }
     }
 
-    fn is_lacking(&self, _: Option<&RuleId>, _: &Snapshot, known: &Snapshot) -> bool {
+    fn is_lacking(&self, _: Option<&RuleId>, read: &Snapshot, known: &Snapshot) -> bool {
+        let version = read.prefix_list(&self.list).and_then(|list| list.version);
         match &self.op {
+            _ if let Some((seen, made)) = version.zip(self.version) => seen < made,
             ListOp::Resize { before, .. } => known.prefix_list(&self.list).is_some_and(|list| list.size() == *before),
             _ => self.is_made_in(known) == Some(false),
         }
@@ -228,6 +232,7 @@ impl Kind for ListChange {
 
     fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
         let Some(lists) = snapshot.lists_mut() else { return };
+        lists.entry(self.list.clone()).and_modify(|list| list.version = list.version.max(self.version));
         match (&self.op, lists.get_mut(&self.list)) {
             (ListOp::Create(new), None) => _ = lists.insert(self.list.clone(), (**new).clone()),
             (ListOp::Create(new), Some(list)) => {
@@ -272,7 +277,7 @@ impl Kind for ListChange {
         if let ListOp::Create(image) | ListOp::Delete(image) = &mut op {
             image.id = list.clone();
         }
-        Change::of_list(&list, op)
+        Change::List(Self { list, op, version: self.version })
     }
 
     fn moot_codes(&self) -> &'static [&'static str] {
