@@ -43,7 +43,12 @@ fn passed(rule: &Rule, group: &str, region: &Region) -> Packets {
             bits |= u64::from(is_peer && carries) << (usize::from(rule.egress) * 32 + service * 8 + usize::from(last));
         }
     }
-    [0, 1, 2].map(|at| if region.interfaces[at].groups.iter().any(|id| id == group) { bits } else { 0 })
+    // No packet passes between an interface and itself.
+    let own =
+        |at: usize| 0x0101_0101_0101_0101_u64 << region.interfaces[at].address.parse::<Ipv4Addr>().unwrap().octets()[3];
+    let is_of_group = rule.peer.starts_with("sg-");
+    let at_interface = |at: usize| if is_of_group { bits & !own(at) } else { bits };
+    [0, 1, 2].map(|at| if region.interfaces[at].groups.iter().any(|id| id == group) { at_interface(at) } else { 0 })
 }
 
 pub fn rules(region: &Region) -> impl Iterator<Item = (&str, &Rule)> {
