@@ -102,6 +102,13 @@ impl Zone {
             .fold(0, |sum: u128, range| sum.saturating_add((range.high - range.low).saturating_add(1)))
     }
 
+    /// How many addresses of `net` are in none of `others`.
+    pub fn beyond(net: &IpNet, others: &[IpNet]) -> u128 {
+        let mut left = vec![Self::new(Traffic::All, net)];
+        Self::of_nets(Traffic::All, others).iter().for_each(|hole| _ = cut(&mut left, hole));
+        left.iter().map(Self::addresses).sum()
+    }
+
     /// The part of `self` that `other` certainly includes.
     pub fn within(&self, other: &Zone) -> Option<Zone> {
         let traffic = self.traffic.shared(other.traffic).filter(|_| self.family == other.family)?;

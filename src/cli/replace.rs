@@ -5,7 +5,7 @@ use clap::Args;
 use super::args::{ThenApply, query_text};
 use super::{Context, Outcome};
 use crate::analysis::query::Query;
-use crate::engine::{Among, Intent};
+use crate::engine::{Among, InLists, Intent};
 use crate::model::PeerSpec;
 
 #[derive(Debug, Args)]
@@ -29,5 +29,6 @@ pub struct ReplaceArgs {
 pub async fn run(context: &Context, args: ReplaceArgs) -> Outcome {
     let (old, new) = (PeerSpec::parse(&args.old_peer)?, PeerSpec::parse(&args.new_peer)?);
     let among = Among::Matches(Query::parse(&query_text(&args.query))?);
-    context.stage(&Intent::Replace { old, new, among, keep_old: args.keep_old, in_lists: args.lists }, &args.then).await
+    let in_lists = if args.lists { InLists::All } else { InLists::These(Vec::new()) };
+    context.stage(&Intent::Replace { old, new, among, keep_old: args.keep_old, in_lists }, &args.then).await
 }

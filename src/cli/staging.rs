@@ -57,12 +57,14 @@ impl Context {
         self.out.notes(staging.notes.iter().map(plain));
         let snapshot = staging.changeset.with_new_resources(&read.snapshot);
         let findings = news(&staging.delta, &staging.changeset, &snapshot, &policy, self.session.now().wall);
-        let shown = staging
-            .delta
-            .added
-            .iter()
+        let new = Changeset::from_iter(staging.delta.added.iter().cloned());
+        let shown = edits::in_folds(&new, &snapshot)
+            .into_iter()
+            .flatten()
             .map(|edit| edits::named_change(&edit.change, &snapshot).and(Tone::Dim, format!("  {}", edit.id())));
-        self.out.prose(shown.chain(findings.iter().map(|finding| verdict::finding(finding, &snapshot))));
+        self.out.prose(
+            shown.chain(verdict::condensed(&findings).iter().map(|finding| verdict::finding(finding, &snapshot))),
+        );
         self.out.json(|| json::Staged::new(&staging, &findings, &snapshot));
         self.out.note(plain(match (staging.delta.is_empty(), staging.changeset.len()) {
             (true, _) => "Nothing to do.".to_owned(),

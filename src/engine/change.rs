@@ -187,8 +187,12 @@ pub enum Origin {
     Followed,
     /// A removal that only follows from a source having lost the range, one of so many.
     Dropped { of: usize },
-    /// It admits more than was asked for, to save room.
-    Widened,
+    /// The same, where the source has lost most of its addresses. Joined ranges can hide that from a count.
+    Shrunk,
+    /// It admits so many addresses more than were asked for, to save room.
+    Widened { by: u128 },
+    /// A removal of a rule that admits more than the address that was searched for.
+    Swept,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,12 +11,12 @@ use jiff::{SignedDuration, Timestamp};
 use super::reversal::reversal;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
 use super::{
-    Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, Landed, ListEdit, OwnWrites, RowId,
-    RowRef, RulesFiles, Side, Stager, Wants, compare, merge,
+    Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
+    RowId, RowRef, RulesFiles, Side, Stager, Wants, compare, merge,
 };
+use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
 use crate::analysis::query::Query;
-use crate::analysis::{Policy, exposure};
 use crate::model::line::RuleLine;
 use crate::model::{Dataset, Failure, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
 
@@ -44,7 +44,7 @@ pub enum Intent {
         new: PeerSpec,
         among: Among,
         keep_old: bool,
-        in_lists: bool,
+        in_lists: InLists,
     },
     Copy {
         rows: Vec<RowRef>,
@@ -223,7 +223,7 @@ impl Intent {
             Self::Follow(follow) => follow.wants(),
             Self::EditList { list, .. } => lists::wants(list),
             Self::Attach { .. } | Self::Isolate { .. } => attachments::wants(),
-            Self::Block { net, .. } => Wants::to_block(exposure::has_private_part(net)),
+            Self::Block { .. } => Wants::to_block(true),
             Self::Unblock { .. } => Wants::to_block(false),
             Self::Fix(_) | Self::DeleteGroup(_) => Wants::to_delete(),
             Self::CreateGroup { name, .. } => Wants::to_edit([name]),
@@ -286,7 +286,7 @@ impl Intent {
             Self::Replace { old, new, among, keep_old, in_lists } => {
                 bulk::replace(stager, old, new, among, *keep_old)?;
                 let [old, new] = [old, new].map(|peer| stager.names().net_of(peer));
-                old.map_or(Ok(()), |old| lists::replace(stager, old, new, *keep_old, *in_lists))
+                old.map_or(Ok(()), |old| lists::replace(stager, old, new, *keep_old, in_lists))
             }
             Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how),
             Self::Follow(follow) => follow.stage(stager),

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::kinds::{Claim, twin_list, twin_of};
 use super::{Binding, Change, Changeset, Edit, EditId};
-use crate::model::{LiveRule, Problem, RunId, Snapshot, Tags, refuse};
+use crate::model::{LiveRule, Problem, Rule, RunId, Snapshot, Tags, refuse};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conflict {
@@ -63,7 +63,11 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
     let mut pending = changeset.clone();
     let groups = changeset.new_groups().filter_map(|new| {
         let real = twin_of(new, snapshot).filter(|real| real.description == new.description)?;
-        Some((&new.name, Binding::new(&new.id, &real.id)))
+        let binding = Binding::new(&new.id, &real.id);
+        let staged = || changeset.of(&new.id).iter().filter_map(|edit| edit.change.after());
+        let is_meant = |live: &Rule| new.plain_rules().chain(staged()).any(|own| binding.rule(own).key == live.key);
+        // Someone else's isolation will do only if it admits no more.
+        (!new.isolates() || real.plain_rules().all(is_meant)).then_some((&new.name, binding))
     });
     let lists = changeset.new_lists().filter_map(|new| {
         let real = twin_list(new, snapshot).filter(|real| (real.family, real.size()) == (new.family, new.size()))?;

@@ -14,7 +14,7 @@ async fn one_group(rules: &[&str]) -> Rig {
 
 fn replace(old: &str, new: &str) -> Intent {
     let [old, new] = [old, new].map(|peer| PeerSpec::parse(peer).unwrap());
-    Intent::Replace { old, new, among: Among::Matches(Default::default()), keep_old: false, in_lists: false }
+    Intent::Replace { old, new, among: Among::Matches(Default::default()), keep_old: false, in_lists: InLists::All }
 }
 
 async fn rule_ids(rig: &Rig) -> Vec<String> {

@@ -69,9 +69,9 @@ impl Wants {
         Self::to_edit_any().with(Dataset::USAGE)
     }
 
-    /// Only the rules tell which private space beyond the VPCs is in use.
-    pub fn to_block(is_private: bool) -> Self {
-        let mut wants = if is_private { Self::rules().with(Dataset::NAMES) } else { Self::default() };
+    /// Only the rules tell which addresses beyond the VPCs are in use.
+    pub fn to_block(adds: bool) -> Self {
+        let mut wants = if adds { Self::rules().with(Dataset::NAMES) } else { Self::default() };
         wants.need(Dataset::Acls);
         wants.with([Dataset::Vpcs, Dataset::AclQuota])
     }

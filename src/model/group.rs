@@ -15,6 +15,9 @@ pub struct Group {
 }
 
 impl Group {
+    /// How the name of an isolation group starts.
+    pub const ISOLATION: &str = "sgtui-isolated-";
+
     /// Sorts the rules, since EC2 returns them in no particular order, and drops the group's own account from peers.
     pub fn with_rules(self, mut rules: Vec<LiveRule>) -> Self {
         for live in &mut rules {
@@ -90,6 +93,11 @@ impl Group {
 
     pub fn is_default(&self) -> bool {
         self.name == "default"
+    }
+
+    /// Whether `isolate` made it.
+    pub fn isolates(&self) -> bool {
+        self.name.starts_with(Self::ISOLATION)
     }
 
     /// The tool that manages this group and may put its rules back.

@@ -58,6 +58,10 @@ impl Peer {
         }
     }
 
+    pub fn net(&self) -> Option<IpNet> {
+        if let Self::Net(net) = self { Some(*net) } else { None }
+    }
+
     pub fn group(&self) -> Option<&GroupId> {
         if let Self::Group(id) = self { Some(id) } else { None }
     }

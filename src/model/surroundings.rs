@@ -71,6 +71,11 @@ impl Snapshot {
         self.interfaces.get().map_or(group.is_staged().then(Vec::new), |interfaces| interfaces.of(group))
     }
 
+    pub fn is_isolated(&self, interface: &InterfaceId) -> bool {
+        let groups = self.interface(interface).map(|interface| interface.groups.as_slice());
+        matches!(groups, Some([only]) if self.group(only).is_some_and(Group::isolates))
+    }
+
     pub fn instance_name(&self, interface: &Interface) -> Option<&str> {
         self.instance_names.get()?.get(interface.instance.as_ref()?).map(String::as_str)
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::payload::{Destination, View};
 use super::{Line, Tone, edits, line, plain, review};
+use crate::engine::Change;
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot, time};
 use crate::rollout::{Decision, Fate, Prepared, Progress, Recovery, Run, Standing, Step, Verdict};
@@ -82,6 +83,10 @@ pub fn report(run: &Run) -> Vec<Line> {
         ". What did not land is staged; apply again to finish"
     };
     lines.push(standing(run).and(Tone::Plain, advice));
+    let mut moves = run.steps.iter().flat_map(|step| &step.effects).filter_map(Change::attachment);
+    if run.is_complete() && run.hold.is_none() && moves.any(|moved| moved.is_exclusive) {
+        lines.push(plain(format!("To release it: sgtui undo {}", run.id)));
+    }
     lines
 }
 
@@ -117,7 +122,8 @@ pub fn summary(run: &Run) -> Vec<Line> {
     lines.extend(run.reason.as_ref().map(|reason| fact("Why", reason)));
     lines.push(fact("Plan", &run.digest));
     for (step, number) in run.steps.iter().zip(1..) {
-        lines.extend([Line::default(), step_line(step, number).and(Tone::Dim, format!(" ({})", step.resource))]);
+        let id = (!step.label.contains(step.resource.as_str())).then(|| format!(" ({})", step.resource));
+        lines.extend([Line::default(), step_line(step, number).and(Tone::Dim, id.unwrap_or_default())]);
         lines.extend(step.effects.iter().map(|effect| edits::change(effect, &Snapshot::default()).indented(3)));
         let details =
             [("body", Some(&step.body)), ("request ID", step.request_id.as_ref()), ("error", step.error.as_ref())];

@@ -1,7 +1,7 @@
 //! What a plan comes to, in the order that matters: what blocks it, its dangers, the access lost and gained, whom
 //! that affects, and the warnings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::access::{MOST_NAMED, affected, extent, is_moot, of_denies, rule_line, subject};
 use super::edits::{change, entries_of, folded, retagging, rule_text};
@@ -9,7 +9,7 @@ use super::{Line, Tone, line, name, plain};
 use crate::analysis::effect::{Connections, Shift};
 use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
-use crate::engine::{AclChange, Change, Conflict, Fact, Verb};
+use crate::engine::{AclChange, Change, Conflict, Fact, TRACKED, Verb};
 use crate::model::text::{count, some_of};
 use crate::model::{ResourceId, Snapshot, Tags};
 use crate::rollout::Prepared;
@@ -44,7 +44,8 @@ impl Point {
 
 impl Part {
     fn new(label: &str, tone: Tone, points: Vec<Point>) -> Self {
-        let is_aside = [Tone::Warning, Tone::Dim].contains(&tone);
+        let is_aside =
+            [Tone::Warning, Tone::Dim].contains(&tone) && points.iter().all(|point| point.code != Some(TRACKED));
         Self { label: line(tone, format!("{:>LABEL_WIDTH$}", format!("{label}: "))), is_aside, points }
     }
 
@@ -64,6 +65,25 @@ fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
     let group = finding.resource.group().cloned().unwrap_or_default();
     let rule = finding.rule.as_ref().map(|rule| rule_line(rule, &group, snapshot).and(Tone::Plain, ": "));
     rule.unwrap_or_default().and(Tone::Plain, &finding.message)
+}
+
+/// Says only once a warning that holds, in the same words, for many rules of one resource.
+pub fn condensed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
+    let (findings, mut alike) = (Vec::from_iter(findings), HashMap::new());
+    findings.iter().for_each(|found| *alike.entry((&found.resource, &found.message)).or_insert(0) += 1);
+    let once = |found: &'a Finding| match alike
+        .get_mut(&(&found.resource, &found.message))
+        .filter(|_| found.severity == Severity::Warning)
+    {
+        Some(0) => None,
+        Some(rules @ 4..) => Some(Finding {
+            rule: None,
+            message: format!("{} rules: {}", std::mem::take(rules), found.message),
+            ..found.clone()
+        }),
+        _ => Some(found.clone()),
+    };
+    findings.into_iter().filter_map(once).collect()
 }
 
 pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
@@ -119,8 +139,8 @@ fn points(said: Vec<(ResourceId, Point)>, snapshot: &Snapshot) -> Vec<Point> {
 
 pub fn findings(prepared: &Prepared, severity: Severity) -> Part {
     let snapshot = &prepared.snapshot;
-    let found = prepared.assessment.with(severity).filter(|found| found.code != "conflict");
-    let said = found.map(|found| {
+    let found = condensed(prepared.assessment.with(severity).filter(|found| found.code != "conflict"));
+    let said = found.iter().map(|found| {
         (found.resource.clone(), Point { code: Some(found.code), ..Point::of(statement(found, snapshot)) })
     });
     let conflicts = prepared.merged.conflicts.iter().filter(|_| severity == Severity::Error).map(|found| {
@@ -139,7 +159,14 @@ fn access(prepared: &Prepared, shift: Shift) -> Vec<Point> {
         let (is_sensitive, subject) = (exposure::is_sensitive(&change.rule.key, &prepared.policy), subject(change));
         (is_moot(change), !is_cut, subject.group().is_some(), !is_sensitive, snapshot.label_of(&subject).to_lowercase())
     });
-    let said = changes.into_iter().map(|change| (subject(change), extent(change, snapshot)));
+    let alike = changes.chunk_by(|a, b| is_moot(a) && is_moot(b) && subject(a) == subject(b));
+    let said = alike.flat_map(|alike| match alike {
+        [first, _, _, ..] => vec![(
+            subject(first),
+            line(Tone::Dim, format!("nothing by {} rules: others admit all of that", alike.len())),
+        )],
+        few => few.iter().map(|change| (subject(change), extent(change, snapshot))).collect(),
+    });
     let said = of_denies(prepared, shift).into_iter().chain(said).map(|(subject, line)| (subject, Point::of(line)));
     let points = points(said.collect(), snapshot);
     if points.is_empty() { vec![Point::of(line(Tone::Dim, "nothing"))] } else { points }

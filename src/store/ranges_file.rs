@@ -29,7 +29,18 @@ impl Selection {
 
     /// Without its punctuation, so that two spellings of one path come out the same.
     pub fn words(&self) -> String {
-        let words = self.text.split(|c: char| !c.is_alphanumeric() && !"_-!".contains(c));
+        const SIGNS: [(&str, &str); 8] = [
+            ("<=", " le "),
+            (">=", " ge "),
+            ("<", " lt "),
+            (">", " gt "),
+            ("!", " not "),
+            ("&&", " and "),
+            ("||", " or "),
+            (":", " to "),
+        ];
+        let text = SIGNS.iter().fold(self.text.clone(), |text, (sign, word)| text.replace(sign, word));
+        let words = text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
         Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
     }
 }

@@ -247,7 +247,9 @@ enum OriginShape {
     Implied,
     Followed,
     Dropped { of: usize },
-    Widened,
+    Shrunk,
+    Widened { by: u128 },
+    Swept,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -168,7 +168,8 @@ pub const YIELDING: [Action; 10] = [
 ];
 
 /// Where else an action works, with those of its keys that mean nothing there.
-const GUESTS: [(Action, Context); 7] = [
+const GUESTS: [(Action, Context); 8] = [
+    (Action::Replace, Context::List),
     (Action::Conflicts, Context::Review),
     (Action::Left, Context::Review),
     (Action::Right, Context::Review),

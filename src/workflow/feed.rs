@@ -49,7 +49,9 @@ async fn read(session: &Session, Follow { feed, select, .. }: &Follow) -> Result
         }
     };
     let nets = ranges_file::parse(&text, select.as_ref(), &place)?;
-    Ok(Ranges { nets, source: select.map_or(source.clone(), |select| format!("{source} {}", select.words())) })
+    let source = select.map_or(source.clone(), |select| format!("{source} {}", select.words()));
+    let marked = || format!("{source:.120} {:.6}", short_hash(&source));
+    Ok(Ranges { nets, source: if Ranges::keeps_its_name(&source) { source.clone() } else { marked() } })
 }
 
 /// On a thread of its own, since a pipe may never end.

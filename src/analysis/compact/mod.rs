@@ -22,8 +22,8 @@ pub struct Piece {
 }
 
 impl Piece {
-    fn net(&self) -> Option<IpNet> {
-        if let Peer::Net(net) = self.peer { Some(net) } else { None }
+    pub fn net(&self) -> Option<IpNet> {
+        self.peer.net()
     }
 }
 

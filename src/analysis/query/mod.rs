@@ -76,6 +76,13 @@ impl Query {
         self.terms.is_empty()
     }
 
+    /// Whether the rule matches a bare address in it by admitting more than that, or by guarding its interface.
+    pub fn sweeps_up(&self, key: &RuleKey) -> bool {
+        self.terms
+            .iter()
+            .any(|term| matches!(term.test, Test::Address(net) if !term.negated && key.peer != Peer::Net(net)))
+    }
+
     pub fn concerns_staged_edits(&self) -> bool {
         self.terms.iter().any(|term| term.test == Test::Is(State::Staged))
     }

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash};
 
 use super::{Claim, Kind, Left};
-use crate::analysis::{exposure, quota};
+use crate::analysis::quota;
 use crate::engine::merge::Outcome;
 use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
 use crate::engine::reversal::Reversal;
@@ -82,7 +82,7 @@ impl Kind for AclChange {
     }
 
     fn want(&self, wants: &mut Wants) {
-        wants.add(Wants::to_block(self.adds() && exposure::has_private_part(&self.entry.net)));
+        wants.add(Wants::to_block(self.adds()));
     }
 
     fn want_seen(&self, wants: &mut Wants) {

@@ -111,6 +111,9 @@ impl Kind for AttachmentChange {
         match towards(existing.clone()) {
             _ if existing.is_empty() => Outcome::dead_end("it would leave the interface without a group"),
             rest if existing.len() < wanted.len() => Outcome::conflict("a group to attach is gone", None, rest),
+            rest @ Some(_) if snapshot.is_isolated(&self.interface) && !self.before.contains(&live[0]) => {
+                Outcome::conflict("it was isolated meanwhile", None, rest)
+            }
             _ if self.is_exclusive && wanted.iter().any(|id| !self.after.contains(id)) => {
                 Outcome::conflict("a group was attached meanwhile", None, towards(self.after.iter().collect()))
             }

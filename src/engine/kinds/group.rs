@@ -105,7 +105,8 @@ impl Kind for GroupChange {
                 let delete = self.with(GroupOp::Delete(Box::new(group.clone())));
                 // A rule that has gone was going anyway. One that came or changed is someone's work.
                 let was_seen = |rule: &Rule| image.rules_with_key(&rule.key).iter().any(|seen| seen.rule.same_as(rule));
-                if group.plain_rules().all(was_seen) {
+                // What an isolation allows must not keep it from being lifted.
+                if group.plain_rules().all(was_seen) || group.isolates() {
                     Outcome::Keep(delete)
                 } else {
                     Outcome::conflict("the group's rules were changed meanwhile", None, [delete])
@@ -237,7 +238,16 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
     let id = GroupId::staged(&wanted.name, hasher.finish());
     let everywhere: [IpNet; 2] = [Ipv4Net::default().into(), Ipv6Net::default().into()];
     let shows_ipv6 = |eni: &Interface| eni.vpc == wanted.vpc && eni.addresses.iter().any(IpAddr::is_ipv6);
-    let has_ipv6 = snapshot.has_ipv6(wanted).unwrap_or_else(|| snapshot.all_interfaces().iter().any(shows_ipv6));
+    let has_ipv6_egress = |group: &Group| {
+        group.vpc == wanted.vpc
+            && group.is_default()
+            && group
+                .plain_rules()
+                .any(|rule| rule.key.direction == Direction::Out && rule.key.peer == Peer::Net(everywhere[1]))
+    };
+    let has_ipv6 = snapshot
+        .has_ipv6(wanted)
+        .unwrap_or_else(|| snapshot.all_interfaces().iter().any(shows_ipv6) || snapshot.groups().any(has_ipv6_egress));
     let families = if has_ipv6 { 2 } else { 1 };
     let defaults = everywhere.into_iter().take(families).enumerate().map(|(number, net)| {
         let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };

@@ -64,14 +64,17 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
         let nearby = stager.snapshot.find_group_in(word, interface.vpc.as_ref().map(VpcId::as_str));
         let id = nearby.or_else(|_| stager.snapshot.find_group(word))?.id.clone();
         let label = stager.snapshot.group_label(&id).into_owned();
+        let doubt = stager.unless_kept(|change| {
+            change.attachment().is_some_and(|moved| moved.interface == interface.id && moved.moves(&id))
+        });
         match (comes, after.contains(&id)) {
             (true, _) if stager.changeset.deletes(&id) => {
                 refuse!("{label} is staged to be deleted; discard that first")
             }
-            (true, true) => stager.note(format!("{name} has {label} already")),
+            (true, true) => stager.note(format!("{name} has {label} already{doubt}")),
             (true, false) => after.push(id),
             (false, true) => after.retain(|other| *other != id),
-            (false, false) => stager.note(format!("{name} does not have {label}")),
+            (false, false) => stager.note(format!("{name} does not have {label}{doubt}")),
         }
     }
     if after.is_empty() {
@@ -90,7 +93,12 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
         let (before, _) = unstage(stager, interface);
         match AttachmentChange::between(&interface.id, &before, [&group], true) {
             Some(change) => stager.stage(change, Origin::Asked),
-            None => stager.note(format!("{} is isolated already", stager.snapshot.label_of(&(&interface.id).into()))),
+            None if !stager.changeset.of(&group).is_empty() => {}
+            None => {
+                let doubt = stager.unless_kept(|change| change.resource() == (&interface.id).into());
+                stager
+                    .note(format!("{} is isolated already{doubt}", stager.snapshot.label_of(&(&interface.id).into())));
+            }
         }
     }
     let is_sibling = |eni: &&Interface| {
@@ -114,7 +122,7 @@ fn isolation_group(
 ) -> Result<GroupId, Problem> {
     let holder = interface.instance.as_deref().unwrap_or(interface.id.as_str());
     let vpc = interface.vpc.clone().or_else(|| stager.snapshot.group(interface.groups.first()?)?.vpc.clone());
-    let (name, description) = (format!("sgtui-isolated-{holder}"), format!("Isolates {holder}"));
+    let (name, description) = (format!("{}{holder}", Group::ISOLATION), format!("Isolates {holder}"));
     let wanted = Group { name, description, vpc, ..Group::default() }.with_rules(Vec::new());
     let earlier = stager.snapshot.groups().find(|group| group.is_namesake_of(&wanted)).map(|group| group.id.clone());
     let id = earlier.map_or_else(|| groups::stage_creation(stager, wanted), Ok)?;

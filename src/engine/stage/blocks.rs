@@ -1,5 +1,7 @@
 //! Staging deny entries in network ACLs.
 
+use std::collections::BTreeSet;
+
 use ipnet::IpNet;
 
 use super::Stager;
@@ -42,12 +44,23 @@ fn stage(stager: &mut Stager, acl: &Acl, entry: AclEntry, op: AclOp) {
 }
 
 pub fn block(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), Problem> {
+    if let IpNet::V6(mapped) = net
+        && let Some(address) = mapped.addr().to_ipv4_mapped()
+    {
+        refuse!(
+            "{net} is how a server logs an IPv4 client, and no packet has it; block {address}/{}",
+            mapped.prefix_len().saturating_sub(96)
+        );
+    }
     // An ACL without subnets filters nothing, but the default one gets each new subnet.
     for mut acl in acls(stager, vpc)?.into_iter().filter(|acl| acl.is_default || !acl.subnets.is_empty()) {
         let live = stager.snapshot.acl(&acl.id).unwrap_or(&acl).clone();
         for direction in Direction::BOTH {
             if let Some(there) = acl.blocks_of(direction, net).next() {
-                stager.note(format!("{}: {net} is blocked already, by {there}", acl.id));
+                let doubt = stager.unless_kept(|change| {
+                    change.acl_change().is_some_and(|made| made.acl == acl.id && made.entry == *there)
+                });
+                stager.note(format!("{}: {net} is blocked already, by {there}{doubt}", acl.id));
                 continue;
             }
             let leaving = live.blocks_of(direction, net).find(|entry| entry.net == net).map(|entry| entry.number);
@@ -86,7 +99,14 @@ pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(),
     match (wider, stager.changeset == before) {
         (Some(wider), true) => refuse!("{wider}, which has no entry of its own; unblock that range"),
         (Some(wider), false) => stager.note(format!("{wider} too, so it stays blocked there")),
-        (None, true) => stager.note(format!("{net} is not blocked")),
+        (None, true) => {
+            let doubt = stager.unless_kept(|change| change.acl_change().is_some_and(|made| made.entry.net == net));
+            let blocked =
+                acls.iter().flat_map(|acl| &acl.entries).filter(|entry| entry.is_block()).map(|entry| entry.net);
+            let blocked = some_of(BTreeSet::from_iter(blocked), 10);
+            let others = if blocked.is_empty() { "Nothing is".to_owned() } else { format!("These are: {blocked}") };
+            stager.note(format!("{net} is not blocked{doubt}. {others}"));
+        }
         (None, false) => {}
     }
     Ok(())

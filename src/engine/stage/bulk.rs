@@ -144,6 +144,7 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     );
     drop((matcher, itself));
     notes.into_iter().for_each(|note| stager.note(note));
-    going.iter().for_each(|(group, rows)| stager.succeed(group, rows, Vec::new(), |_| Origin::Asked));
+    let origin = |rule: &Rule| if query.sweeps_up(&rule.key) { Origin::Swept } else { Origin::Asked };
+    going.iter().for_each(|(group, rows)| stager.succeed(group, rows, Vec::new(), origin));
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::Stager;
 use super::wholesale::Successor;
 use crate::analysis::compact::{Piece, lossless, widened};
+use crate::analysis::coverage::Zone;
 use crate::analysis::quota;
 use crate::engine::{Origin, RowId};
 use crate::model::text::count;
@@ -65,11 +66,13 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
             let of = members()
                 .filter_map(|(row, _)| if let RowId::Live(id) = row { Some(id.clone()) } else { None })
                 .collect();
-            new.push(Successor {
-                rule,
-                of,
-                origin: if exact.contains(&identity(&piece)) { Origin::Asked } else { Origin::Widened },
-            });
+            let origin = match piece.net().filter(|_| !exact.contains(&identity(&piece))) {
+                Some(net) => Origin::Widened {
+                    by: Zone::beyond(&net, &Vec::from_iter(members().filter_map(|(_, rule)| rule.key.peer.net()))),
+                },
+                None => Origin::Asked,
+            };
+            new.push(Successor { rule, of, origin });
             old.extend(members().map(|(row, _)| row.clone()));
         }
     }
@@ -80,8 +83,21 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
             "; --merge-descriptions or --fit N may find some"
         };
         stager.note(format!("{name}: no rules need to merge{hint}"));
-    } else {
-        stager.note(format!("{name}: {} become {}", count(rows.len(), "rule"), rows.len() - old.len() + new.len()));
+    }
+    for direction in Direction::BOTH {
+        let own = || rows.iter().filter(|(_, rule)| rule.key.direction == direction);
+        let (going, coming) = (
+            own().filter(|(row, _)| old.contains(row)).count(),
+            new.iter().filter(|new| new.rule.key.direction == direction).count(),
+        );
+        if going > 0 {
+            stager.note(format!(
+                "{name}: {} {} rules become {}",
+                own().count(),
+                direction.adjective(),
+                own().count() - going + coming
+            ));
+        }
     }
     stager.succeed(id, &old, new, |_| Origin::Asked);
     Ok(())

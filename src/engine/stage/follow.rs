@@ -9,11 +9,14 @@ use super::Stager;
 use super::files::MOST_RULES_IN_A_GROUP;
 use super::lists;
 use super::wholesale::Successor;
+use crate::analysis::coverage::Zone;
 use crate::analysis::{compact, quota};
 use crate::engine::{ListOp, Origin, Wants};
 use crate::model::line::RuleLine;
 use crate::model::text::{check_aws_text, count, some_of};
-use crate::model::{FOLLOWS_TAG, Family, GroupId, ListEntry, Peer, PeerSpec, Problem, Rule, RuleKey, Tags, refuse};
+use crate::model::{
+    FOLLOWS_TAG, Family, GroupId, ListEntry, Peer, PeerSpec, Problem, Rule, RuleKey, Tags, Traffic, refuse,
+};
 
 #[derive(Clone, Debug)]
 pub struct Follow {
@@ -55,6 +58,13 @@ pub struct Ranges {
     pub source: String,
 }
 
+impl Ranges {
+    /// Whether a source's name goes into a label whole. If not, it needs a mark that tells it from its like.
+    pub fn keeps_its_name(source: &str) -> bool {
+        plain(source) == source && source.len() <= 120
+    }
+}
+
 impl Feed {
     pub fn parse(word: &str) -> Self {
         match word.strip_prefix("dns:") {
@@ -94,6 +104,11 @@ fn plain(text: &str) -> String {
         .collect()
 }
 
+/// To end a note on something that is there already, and that a source may take away.
+pub(super) fn goes_with_source(label: &str) -> String {
+    format!("; it follows {label}, and goes when that drops it")
+}
+
 fn aggregate<'a>(nets: impl IntoIterator<Item = &'a IpNet>) -> Vec<IpNet> {
     IpNet::aggregate(&nets.into_iter().copied().collect())
 }
@@ -105,6 +120,8 @@ struct Wanted {
     exact: Vec<IpNet>,
     /// How many ranges were followed so far, unless it is normal for all of them to go at once.
     so_far: Option<usize>,
+    /// It has less than half the addresses that were followed so far, in some family.
+    has_shrunk: bool,
 }
 
 impl Wanted {
@@ -113,7 +130,9 @@ impl Wanted {
     }
 
     fn addition(&self, net: &IpNet) -> Origin {
-        if self.is_named(net) { Origin::Followed } else { Origin::Widened }
+        let inside = &self.exact[self.exact.partition_point(|own| own < net)..];
+        let inside = &inside[..inside.partition_point(|own| net.contains(own))];
+        if self.is_named(net) { Origin::Followed } else { Origin::Widened { by: Zone::beyond(net, inside) } }
     }
 
     /// `each` is how many rules a range makes.
@@ -122,8 +141,10 @@ impl Wanted {
             self.is_named(&net) || self.nets.range(..=net).next_back().is_some_and(|own| own.contains(&net))
         };
         match self.so_far {
-            Some(ranges) if !net.is_some_and(is_kept) => Origin::Dropped { of: ranges * each },
-            _ => Origin::Asked,
+            _ if net.is_some_and(is_kept) => Origin::Asked,
+            _ if self.has_shrunk => Origin::Shrunk,
+            Some(ranges) => Origin::Dropped { of: ranges * each },
+            None => Origin::Asked,
         }
     }
 }
@@ -146,6 +167,11 @@ impl Follow {
         let before = stager.changeset.clone();
         let name = match &self.follower {
             Follower::Group { group, line } => self.in_group(stager, &stager.group_id(group)?, line, ranges)?,
+            Follower::List(word)
+                if stager.snapshot.find_list(word).is_err() && !stager.snapshot.groups_called(word).is_empty() =>
+            {
+                refuse!("{word} is a group, so say which traffic follows the source: follow {word} 'in https' SOURCE")
+            }
             Follower::List(list) => self.in_list(stager, list, ranges)?,
         };
         if stager.changeset == before {
@@ -175,9 +201,14 @@ impl Follow {
         };
         // The same addresses in other ranges are no reason to write.
         let is_same = aggregate(own) == aggregate(&nets) && self.fit.is_none_or(|most| own.len() <= most);
-        let only_moves =
-            own.len() == 1 || (matches!(self.feed, Feed::Dns(_) | Feed::MyIp) && nets.len() * 2 >= own.len());
+        let is_of_hosts = matches!(self.feed, Feed::Dns(_) | Feed::MyIp);
+        let only_moves = own.len() == 1 || (is_of_hosts && nets.len() * 2 >= own.len());
+        let size = |nets: &[IpNet], family| {
+            Zone::of_nets(Traffic::All, &of(nets, family)).iter().map(Zone::addresses).sum::<u128>()
+        };
+        let has_halved = |family| size(&nets, family).saturating_mul(2) < size(&aggregate(own), family);
         Ok(Wanted {
+            has_shrunk: !is_of_hosts && Family::BOTH.into_iter().any(has_halved),
             nets: if is_same { own.clone() } else { nets.into_iter().collect() },
             exact,
             so_far: (!only_moves).then_some(own.len()),
@@ -196,7 +227,7 @@ impl Follow {
         check_aws_text("description", &description)?;
         let (own, others): (Vec<_>, Vec<_>) =
             stager.results(id).into_iter().partition(|(_, rule)| rule.tags.get(FOLLOWS_TAG) == Some(&label));
-        let net_of = |rule: &Rule| if let Peer::Net(net) = rule.key.peer { Some(net) } else { None };
+        let net_of = |rule: &Rule| rule.key.peer.net();
         let limit = quota::limit(group, snapshot, stager.policy()).rules;
         let room = |family| {
             limit.saturating_sub(quota::used(others.iter().map(|(_, rule)| rule), direction, family, snapshot)) as usize
@@ -224,6 +255,15 @@ impl Follow {
             origin: wanted.addition(net),
         };
         let new = keys.iter().filter(|(_, key)| !there.contains(key)).map(successor).collect();
+        let is_like_its_own =
+            |rule: &&Rule| rule.key.direction == direction && line.traffic.contains(&rule.key.traffic);
+        let rival =
+            others.iter().map(|(_, rule)| rule).filter(is_like_its_own).find_map(|rule| rule.tags.get(FOLLOWS_TAG));
+        if let Some(rival) = rival.filter(|_| own.is_empty() && self.feed != Feed::MyIp) {
+            stager.note(format!(
+                "{name}: other rules follow '{rival}', and stay; to take their place, give that as --name"
+            ));
+        }
         stager.succeed(id, &old, new, |rule| wanted.removal(net_of(rule), line.traffic.len()));
         if !shared.is_empty() {
             stager.note(format!(
@@ -258,12 +298,17 @@ impl Follow {
         let going = own
             .difference(&wanted.nets)
             .map(|net| (ListOp::Remove(ListEntry::new(*net, &mark)), wanted.removal(Some(*net), 1)));
-        let coming = wanted
-            .nets
-            .iter()
-            .filter(|net| !list.has(net))
-            .map(|net| (ListOp::Add(ListEntry::new(*net, &mark)), wanted.addition(net)));
-        lists::change_entries(stager, &list.id, going.chain(coming).collect())?;
+        let live = stager.snapshot.prefix_list(&list.id).unwrap_or(&list);
+        let is_foreign = |net: &&IpNet| {
+            [&list, live].iter().any(|list| list.entry(net).is_some_and(|entry| entry.description_text() != mark))
+        };
+        let coming = wanted.nets.iter().filter(|net| !list.has(net) && !is_foreign(net));
+        let coming = coming.map(|net| (ListOp::Add(ListEntry::new(*net, &mark)), wanted.addition(net)));
+        let (ops, shared) = (going.chain(coming).collect(), some_of(wanted.nets.iter().filter(is_foreign), 3));
+        lists::change_entries(stager, &list.id, ops)?;
+        if !shared.is_empty() {
+            stager.note(format!("{}: left as they are, since they are not its own: {shared}", list.name));
+        }
         Ok(list.name)
     }
 }

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use ipnet::IpNet;
 
 use super::Stager;
+use super::follow::goes_with_source;
 use crate::engine::kinds::list_creation;
 use crate::engine::validate::list_holders;
 use crate::engine::{Change, Edit, ListOp, Origin, Wants};
 use crate::model::text::{count, some_of, steers_terminal};
-use crate::model::{Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
+use crate::model::{FOLLOWS_TAG, Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
 
 #[derive(Clone, Debug)]
 pub enum ListEdit {
@@ -23,6 +24,13 @@ pub enum ListEdit {
     Remove(Vec<IpNet>),
     Resize(u32),
     Delete,
+}
+
+/// The lists in which a range is to be replaced. The others that hold it are named.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum InLists {
+    All,
+    These(Vec<PrefixListId>),
 }
 
 pub fn wants(list: &str) -> Wants {
@@ -117,6 +125,13 @@ fn create(
     Ok(())
 }
 
+fn doubt(stager: &Stager, list: &PrefixList, net: IpNet) -> String {
+    stager.unless_kept(|change| {
+        change.resource().list() == Some(&list.id)
+            && change.list_op().and_then(ListOp::entry).is_some_and(|entry| entry.net == net)
+    })
+}
+
 fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<(), Problem> {
     check_entries(list, entries)?;
     let mut new = BTreeMap::new();
@@ -126,7 +141,19 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
                 "{} has {there} already. AWS cannot change a description without a gap: remove the entry, apply, and add it",
                 list.name
             ),
-            Some(_) => stager.note(format!("{}: {} is already there", list.name, entry.net)),
+            Some(there) => {
+                let follows = there
+                    .description_text()
+                    .strip_prefix(FOLLOWS_TAG)
+                    .map(|label| goes_with_source(label.trim_start_matches('=')));
+                stager.note(format!(
+                    "{}: {} is already there{}{}",
+                    list.name,
+                    entry.net,
+                    doubt(stager, list, entry.net),
+                    follows.unwrap_or_default()
+                ));
+            }
             None => _ = new.insert(entry.net, (ListOp::Add(entry.clone()), Origin::Asked)),
         }
     }
@@ -144,7 +171,7 @@ fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), 
             (None, Some(other)) => {
                 refuse!("{}: there is no entry {net}, but {other} has such addresses; remove that one", list.name)
             }
-            (None, None) => stager.note(format!("{}: {net} is not there", list.name)),
+            (None, None) => stager.note(format!("{}: {net} is not there{}", list.name, doubt(stager, list, **net))),
         }
     }
     change_entries(stager, &list.id, ops)
@@ -204,14 +231,15 @@ fn delete(stager: &mut Stager, list: &PrefixList) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Puts `new` in the place of the entry `old`, in every list that can be edited. Without `is_wanted` it only names them.
+/// Puts `new` in the place of the entry `old`.
 pub fn replace(
     stager: &mut Stager,
     old: IpNet,
     new: Option<IpNet>,
     keep_old: bool,
-    is_wanted: bool,
+    in_lists: &InLists,
 ) -> Result<(), Problem> {
+    let is_wanted = *in_lists == InLists::All;
     let projected = stager.changeset.only(|edit| edit.change.list_op().is_some()).projected(&stager.snapshot);
     for (list, entry) in projected.lists().filter_map(|list| Some((list, list.entry(&old)?))) {
         let new = new.filter(|new| Family::of(new) == list.family && *new != old);
@@ -219,7 +247,7 @@ pub fn replace(
             (Some(cause), _) => {
                 stager.note(format!("The list {} holds {old} too, and is read-only: {cause}", list.name))
             }
-            (None, _) if !is_wanted => {
+            (None, _) if matches!(in_lists, InLists::These(ids) if !ids.contains(&list.id)) => {
                 stager.note(format!("The list {} holds {old} too; --lists replaces it there", list.name))
             }
             (None, None) => {

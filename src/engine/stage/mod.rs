@@ -23,7 +23,9 @@ use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::model::line::Names;
 use crate::model::text::check_aws_text;
-use crate::model::{AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
+use crate::model::{
+    AccountId, EXPIRES_TAG, FOLLOWS_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time,
+};
 
 pub struct Stager<'a> {
     basis: Basis<'a>,
@@ -66,6 +68,12 @@ impl<'a> Stager<'a> {
     /// Says why something needed no edit.
     pub fn note(&mut self, note: String) {
         self.notes.push(note);
+    }
+
+    /// To end such a note, if what it finds is the doing of a run that waits.
+    fn unless_kept(&self, did_it: impl Fn(&Change) -> bool) -> String {
+        let run = self.basis.own.waiting.iter().rfind(|(_, change)| did_it(change));
+        run.map(|(run, _)| format!(", but only if run {run} is kept")).unwrap_or_default()
     }
 
     /// The changeset, and the notes.
@@ -133,7 +141,7 @@ impl<'a> Stager<'a> {
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
         let doubt = match self.policy().doubt(group, &rule.key) {
             Some(Doubt::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
-            _ => String::new(),
+            _ => existing.tags.get(FOLLOWS_TAG).map(follow::goes_with_source).unwrap_or_default(),
         };
         self.notes.push(format!("{name}: {} is already {state}{standing}{doubt}", rule.key));
         Ok(())

@@ -1,6 +1,6 @@
 //! The checks on access that is gained or lost, whatever kind of change brings that about.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Checks, GroupEffect};
 use crate::analysis::access::Cover;
@@ -10,7 +10,7 @@ use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
 use crate::engine::{Edit, ListOp, Origin};
 use crate::model::text::{count, some_of};
-use crate::model::{GroupId, Peer, ResourceId, RuleKey};
+use crate::model::{Group, GroupId, Peer, ResourceId, RuleKey};
 
 const OPEN_TO_WORLD: &str = "open-to-world";
 
@@ -19,16 +19,19 @@ impl Checks<'_> {
     pub(super) fn access(&mut self, cause: &ResourceId, edits: &[Edit]) {
         let mut by_group: BTreeMap<GroupId, Vec<AccessChange>> =
             cause.group().map(|id| (id.clone(), Vec::new())).into_iter().collect();
-        let is_widened = |edit: &&Edit| edit.origin == Origin::Widened;
-        let widened: HashSet<&RuleKey> =
-            edits.iter().filter(is_widened).filter_map(|edit| Some(&edit.change.after()?.key)).collect();
+        let widening = |edit: &Edit| if let Origin::Widened { by } = edit.origin { Some(by) } else { None };
+        let widened: HashMap<&RuleKey, u128> =
+            edits.iter().filter_map(|edit| Some((&edit.change.after()?.key, widening(edit)?))).collect();
         // Cutting traffic is what isolating is for.
-        let isolates = edits.iter().filter_map(|edit| edit.change.attachment()).any(|change| change.is_exclusive);
+        let isolates = match cause {
+            ResourceId::Interface(id) => self.projected.is_isolated(id),
+            _ => cause.group().and_then(|id| self.snapshot.group(id)).is_some_and(Group::isolates),
+        };
         for change in effect::of_change(cause, self.snapshot, self.projected, self.policy) {
             match (change.shift, &change.via) {
                 // A new group's rules were judged as that group's.
                 (Shift::Gained, Via::At(_)) if change.group.is_staged() => {}
-                (Shift::Gained, _) => self.gain(cause, &change, widened.contains(&change.rule.key)),
+                (Shift::Gained, _) => self.gain(cause, &change, widened.get(&change.rule.key).copied()),
                 (Shift::Lost, _) if cause.is_staged() || isolates => {}
                 (Shift::Lost, _) => self.loss(&change),
             }
@@ -48,6 +51,9 @@ impl Checks<'_> {
         let (lost, of) = (dropped.clone().count(), dropped.max().unwrap_or_default());
         if lost * 2 > of {
             let message = format!("the source has lost {lost} of its {}; check that it is whole", count(of, "range"));
+            self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
+        } else if edits.iter().any(|edit| edit.origin == Origin::Shrunk) {
+            let message = "the source has lost more than half of its addresses; check that it is whole";
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
         }
         for Edit { change, .. } in edits.iter().filter(|edit| edit.origin == Origin::Followed) {
@@ -84,12 +90,15 @@ impl Checks<'_> {
     }
 
     /// Judged for the group alone, since it brings the rule to whatever it is attached to next.
-    fn gain(&mut self, cause: &ResourceId, change: &AccessChange, is_widened: bool) {
+    fn gain(&mut self, cause: &ResourceId, change: &AccessChange, widened_by: Option<u128>) {
         let (snapshot, id, rule) = (self.projected, &change.group, &change.rule);
         let added = change.alone.zones.iter().map(Zone::addresses).max().unwrap_or_default();
-        if is_widened && added > 0 {
-            let message =
-                format!("admits {added} address{} that no rule did, to save room", if added == 1 { "" } else { "es" });
+        // With none by count, the rule has its members' addresses on ports that they did not have.
+        if let Some(added) = widened_by.filter(|_| added > 0).map(|by| if by == 0 { added } else { by.min(added) }) {
+            let message = format!(
+                "admits {added} address{} more than asked for, to save room",
+                if added == 1 { "" } else { "es" }
+            );
             self.report(Severity::Danger, "widens", id, Some(rule), message);
         }
         if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.policy) {

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use super::Checks;
 use crate::analysis::{Severity, exposure, quota};
 use crate::engine::Edit;
+use crate::model::text::some_of;
 use crate::model::{Acl, AclEntry, AclId, Family, Rule};
 
 /// Says how an ACL has more entries than it takes, in the direction and family of `new`.
@@ -49,8 +50,28 @@ impl Checks<'_> {
                     None,
                     format!("{net} {user}, so this cuts your own traffic"),
                 );
+            } else if let Some(rules) = self.rules_naming(before, net) {
+                self.report(
+                    Severity::Warning,
+                    "blocks-named-peer",
+                    id,
+                    None,
+                    format!("{net} has addresses that a rule names: {rules}"),
+                );
             }
         }
+    }
+
+    /// The rules behind the ACL that are for some of these addresses in particular.
+    fn rules_naming(&self, acl: &Acl, net: IpNet) -> Option<String> {
+        let snapshot = self.snapshot;
+        let is_named = |own: &IpNet| !exposure::is_world(own) && (net.contains(own) || own.contains(&net));
+        let rules = snapshot.groups().filter(|group| group.vpc == acl.vpc).flat_map(|group| {
+            let naming =
+                group.plain_rules().filter(|rule| snapshot.nets_of(&rule.key.peer).into_iter().flatten().any(is_named));
+            naming.map(|rule| format!("{} ({})", snapshot.group_label(&group.id), snapshot.rule_label(rule, &group.id)))
+        });
+        Some(some_of(rules, 3)).filter(|rules| !rules.is_empty())
     }
 
     /// Says how some of the range is in use.

@@ -11,6 +11,9 @@ use crate::model::{Direction, Interface, InterfaceId, Problem, Snapshot, refuse}
 const USUAL_GROUPS: usize = 5;
 const MOST_GROUPS: usize = 16;
 
+/// The code of the warning that matters most when an instance is isolated.
+pub const TRACKED: &str = "tracked-connections";
+
 pub fn check_unmanaged(interface: &Interface) -> Result<(), Problem> {
     match interface.managed_through() {
         Some(way) => refuse!("a service manages {}; change its groups on {way}", interface.id),
@@ -58,7 +61,12 @@ impl Checks<'_> {
                 _ => {}
             }
         }
-        let isolates = edits.iter().filter_map(|edit| edit.change.attachment()).any(|change| change.is_exclusive);
+        let isolates = projected.is_isolated(id);
+        if snapshot.is_isolated(id) && groups > 1 && after.groups.contains(&before.groups[0]) {
+            let message =
+                "it is isolated, and this admits traffic again; undo releases it, and isolate --allow admits a little";
+            self.report(Severity::Danger, "ends-isolation", id, None, message);
+        }
         for direction in Direction::BOTH.into_iter().filter(|_| !isolates) {
             let is_open = |eni: &Interface, side: &Snapshot| {
                 eni.groups.iter().any(|id| {
@@ -78,9 +86,8 @@ impl Checks<'_> {
         self.access(&id.into(), edits);
         let changes = self.effects.iter().filter(|effect| effect.cause == id.into()).flat_map(|effect| &effect.changes);
         if isolates || changes.clone().any(|change| change.connections == Some(Connections::LiveOn)) {
-            let message = "tracked connections that are open now survive this, in and out, for as long as they carry traffic. \
-                           Only a network ACL cuts them: block ADDRESS, for the other end";
-            self.report(Severity::Warning, "tracked-connections", id, None, message);
+            let message = "open, tracked connections outlive this; block ADDRESS cuts them at the other end";
+            self.report(Severity::Warning, TRACKED, id, None, message);
         }
     }
 }

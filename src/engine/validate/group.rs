@@ -1,12 +1,16 @@
 //! The checks on a group and its rules.
 
+use std::collections::HashSet;
+
 use super::{Checks, OVER_QUOTA};
 use crate::analysis::access::Doubt;
 use crate::analysis::usage::UsageIndex;
 use crate::analysis::{Severity, quota};
-use crate::engine::{Edit, Origin};
+use crate::engine::{Change, Edit, Origin};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, FOLLOWS_TAG, Family, Group, GroupId, PeerKind, Rule, Snapshot, Traffic, time};
+use crate::model::{
+    Direction, FOLLOWS_TAG, Family, Group, GroupId, PeerKind, ResourceId, Rule, Snapshot, Traffic, time,
+};
 
 /// What keeps a group from being deleted, as far as is known.
 pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
@@ -172,13 +176,23 @@ impl Checks<'_> {
                 true => (Severity::Danger, OVER_QUOTA, "AWS will refuse it"),
                 false => (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it"),
             };
-            let is_followed = self.changeset.of(&before.id).iter().any(|edit| edit.origin == Origin::Followed);
-            let way = if is_followed {
-                "give follow".to_owned()
-            } else {
-                format!("try compact {}, if need be with", self.snapshot.group_label(&before.id))
+            let followed =
+                || self.changeset.edits().filter(|edit| edit.origin == Origin::Followed).map(|edit| &edit.change);
+            let label = followed()
+                .filter(|change| change.resource().group() == Some(&before.id))
+                .find_map(|change| change.after()?.tags.get(FOLLOWS_TAG));
+            let lists: HashSet<ResourceId> =
+                followed().map(Change::resource).filter(|resource| resource.list().is_some()).collect();
+            let follows = |rule: &Rule| {
+                label.is_some_and(|label| rule.tags.get(FOLLOWS_TAG) == Some(label))
+                    || rule.key.peer.resource().is_some_and(|peer| lists.contains(&peer))
             };
-            let others = after.plain_rules().filter(|rule| is_followed && rule.tags.get(FOLLOWS_TAG).is_none());
+            let is_followed = after.plain_rules().any(follows);
+            let way = match is_followed {
+                true => "give follow".to_owned(),
+                false => format!("try compact {}, if need be with", self.snapshot.group_label(&before.id)),
+            };
+            let others = after.plain_rules().filter(|rule| is_followed && !follows(rule));
             let room = limit.rules.saturating_sub(quota::fullest(others, direction, self.projected));
             let remedy = format!("Remove rules, raise the quota, or {way} --fit {room}");
             self.report(severity, code, &before.id, None, format!("{need} rules{why}; {verdict}. {remedy}"));
@@ -208,8 +222,16 @@ impl Checks<'_> {
 
     fn removals(&mut self, before: &Group, after: &Group, edits: &[Edit]) {
         // A group that is only now being attached has no traffic to lose.
-        if !before.id.is_staged() && self.snapshot.interfaces_of(&before.id).is_none_or(|found| !found.is_empty()) {
+        if !before.id.is_staged()
+            && !before.isolates()
+            && self.snapshot.interfaces_of(&before.id).is_none_or(|found| !found.is_empty())
+        {
             self.emptied(before, after);
+        }
+        for edit in edits.iter().filter(|edit| edit.origin == Origin::Swept) {
+            let message =
+                "it is for more than the address that was asked for; peer:ADDRESS finds only the rules that name it";
+            self.report(Severity::Danger, "wider-than-asked", &before.id, edit.change.rule(), message);
         }
         let (pruned, total) =
             (edits.iter().filter(|edit| edit.origin == Origin::Pruned).count(), before.live_rules().len());

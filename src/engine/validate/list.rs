@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Checks, LIST_FULL};
 use crate::analysis::Severity;
-use crate::engine::{Edit, Origin};
+use crate::engine::{Edit, ListOp, Origin};
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, Known, ListState, PrefixList, PrefixListId, Snapshot};
 
@@ -66,10 +66,11 @@ impl Checks<'_> {
         }
         self.access(&id.into(), edits);
         self.followed(&id.into(), edits);
-        for entry in
-            edits.iter().filter(|edit| edit.origin == Origin::Widened).filter_map(|edit| edit.change.list_op()?.added())
-        {
-            let message = format!("{} has addresses that the source does not name, to save room", entry.net);
+        for edit in edits {
+            let (Origin::Widened { by }, Some(ListOp::Add(entry))) = (edit.origin, edit.change.list_op()) else {
+                continue;
+            };
+            let message = format!("{} has {by} addresses that the source does not name, to save room", entry.net);
             self.report(Severity::Danger, "widens", id, None, message);
         }
     }

@@ -18,7 +18,7 @@ use crate::analysis::{Finding, Policy, Severity};
 use crate::model::{AccountId, GroupId, ResourceId, Rule, Snapshot};
 
 pub use acl::acl_overflow;
-pub use attachment::check_unmanaged;
+pub use attachment::{TRACKED, check_unmanaged};
 pub use group::holders;
 pub use list::list_holders;
 
@@ -100,7 +100,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
             format!("{} briefly passes the assumed quota; if AWS refuses, apply again", direction.adjective());
         checks.report(Severity::Warning, "over-assumed-quota", group, None, message);
     }
-    checks.findings.sort_by_key(|finding| finding.severity);
+    checks.findings.sort_by_key(|finding| (finding.severity, finding.code != TRACKED));
     Assessment { plan, findings: checks.findings, effects: checks.effects }
 }
 

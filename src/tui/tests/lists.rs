@@ -51,7 +51,7 @@ async fn follow_is_for_the_selected_group() {
 async fn a_wrong_flag_keeps_the_line_open_and_says_why() {
     let mut console = Console::on("vpn").await;
     console.keys(":compact --apply<enter>").await;
-    ["unexpected argument '--apply'", ":compact --apply"].into_iter().for_each(|text| console.shows(text));
+    ["--apply is for a shell", ":compact --apply"].into_iter().for_each(|text| console.shows(text));
 }
 
 #[test]
@@ -61,4 +61,13 @@ fn a_short_form_of_version_1_keeps_its_meaning() {
     {
         assert_eq!(crate::tui::screens::prompt::commands::find(short).unwrap().1, name);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn replace_offers_the_lists_that_hold_the_range() {
+    let mut console = Console::on("vpn").await;
+    console.keys(":prefix-list offices<enter>P203.0.113.64/26<enter>").await;
+    console.shows("list entry");
+    console.keys("<enter>").await;
+    console.shows("Staged 4 edits");
 }

@@ -132,9 +132,7 @@ async fn the_review_of_an_isolation_says_what_survives_and_offers_block() {
     let rig = host().await;
     rig.say("isolate host").await.unwrap();
     let verdict = rig.verdict().await;
-    for text in
-        ["tracked connections that are open now survive", "block ADDRESS", "by web; open connections are cut at once"]
-    {
+    for text in ["tracked connections outlive this", "block ADDRESS", "by web; open connections are cut at once"] {
         assert_says(&verdict, text);
     }
 }
@@ -179,4 +177,58 @@ async fn a_group_attached_meanwhile_is_a_conflict_for_an_isolation() {
 async fn a_launch_template_keeps_its_group_from_being_deleted() {
     let refusal = host().await.stage(Intent::DeleteGroup("admin".to_owned())).await.unwrap_err();
     assert_says(refusal.message, "named by the launch template jump");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revert_does_not_end_an_isolation() {
+    let rig = host().await;
+    rig.say("attach host metrics --instead-of web").await.unwrap();
+    rig.apply_for(30).await;
+    rig.carry_out("isolate host").await;
+    rig.pass(60).await;
+    assert_eq!(groups_of(&rig, "host"), ["sgtui-isolated-i-host"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn attaching_to_an_isolated_interface_is_a_danger() {
+    let rig = host().await;
+    rig.carry_out("isolate host").await;
+    rig.say("attach host metrics").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger ends-isolation"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_isolation_can_be_undone_after_more_was_allowed() {
+    let rig = host().await;
+    let before = rig.state().await;
+    rig.carry_out("isolate host").await;
+    rig.carry_out("isolate host --allow 'in ssh 10.0.0.9'").await;
+    rig.undo(1).await;
+    assert_eq!((rig.state().await, groups_of(&rig, "host")), (before, lines(&["web"])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn tightening_an_isolation_is_no_danger() {
+    let rig = host().await;
+    rig.carry_out("isolate host --allow 'in ssh 10.0.0.9'").await;
+    assert_eq!(rig.say("isolate host").await.unwrap(), lines(&[]));
+    assert_eq!(rig.codes().await, lines(&[]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_staged_isolation_is_not_done_by_one_that_allows_more() {
+    let rig = host().await;
+    rig.say("isolate host").await.unwrap();
+    let (mine, draft) = (rig.draft().await, rig.session.workspace().await.unwrap().scope.draft());
+    rig.carry_out("isolate host --allow 'out all 10.0.0.0/8'").await;
+    draft.update(|draft| draft.changeset = mine).unwrap();
+    assert_eq!(rig.plan().await.merged.conflicts[0].cause, "another group has that name now");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_isolation_that_waits_to_be_kept_does_not_pass_for_done() {
+    let rig = host().await;
+    rig.say("isolate host").await.unwrap();
+    rig.apply_for(30).await;
+    assert_says(rig.say("isolate host").await.unwrap().concat(), "isolated already, but only if run 1 is kept");
 }

@@ -118,3 +118,31 @@ async fn unblocking_part_of_a_blocked_range_is_refused() {
     let rig = with_acl("", &[(1, "deny", "203.0.113.0/24"), OPEN]).await;
     assert_says(rig.refusal("unblock 203.0.113.9").await, "unblock that range");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_block_that_waits_to_be_kept_does_not_pass_for_done() {
+    let rig = with_acl("", &[OPEN]).await;
+    rig.say("block 203.0.113.0/24").await.unwrap();
+    rig.apply_for(30).await;
+    assert_says(rig.say("block 203.0.113.9").await.unwrap().concat(), "but only if run 1 is kept");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ipv4_address_in_ipv6_form_is_refused() {
+    assert_says(with_acl("", &[OPEN]).await.refusal("block ::ffff:203.0.113.77").await, "block 203.0.113.77/32");
+}
+
+#[tokio::test(start_paused = true)]
+async fn blocking_a_peer_that_a_rule_names_is_a_warning() {
+    let rig = with_acl("", &[OPEN]).await;
+    rig.add("web", "in https 198.51.100.0/28").await.unwrap();
+    rig.apply().await;
+    rig.say("block 198.51.100.3").await.unwrap();
+    assert_eq!(rig.codes().await, ["warning blocks-named-peer"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn unblocking_what_is_not_blocked_names_what_is() {
+    let rig = with_acl("", &[(1, "deny", "192.0.2.1/32"), OPEN]).await;
+    assert_eq!(rig.say("unblock 192.0.2.7").await.unwrap(), ["192.0.2.7/32 is not blocked. These are: 192.0.2.1/32"]);
+}

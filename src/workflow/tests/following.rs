@@ -110,3 +110,32 @@ async fn a_list_follows_the_ranges_of_its_family_and_keeps_other_entries() {
         ["10.0.0.0/30", "10.0.0.6/31", "203.0.113.3/32", "203.0.113.5/32"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn joined_ranges_do_not_hide_a_mass_removal() {
+    let rig = web_in_use("quota = 60", &[]).await;
+    follow(&rig, "web 'in https'", String::from_iter((0..64).map(|third| format!("100.64.{third}.0/24\n"))))
+        .await
+        .unwrap();
+    rig.apply().await;
+    follow(&rig, "web 'in https'", "100.64.0.0/24").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger mass-removal"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn sources_whose_names_a_label_cannot_spell_keep_their_own_rules() {
+    let rig = web_in_use("", &[]).await;
+    for (name, address) in [("東京.txt", "192.0.2.1"), ("大阪.txt", "192.0.2.3")] {
+        let path = rig.home.path().join(name);
+        std::fs::write(&path, address).unwrap();
+        rig.carry_out(&format!("follow web 'in https' {}", path.display())).await;
+    }
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.3/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn widening_counts_only_the_addresses_that_the_source_lacks() {
+    let rig = web_in_use("", &[]).await;
+    follow(&rig, "web 'in https' --fit 1", "192.0.2.0/25 192.0.2.128/26").await.unwrap();
+    assert_says(rig.verdict().await, "admits 64 addresses more than asked for");
+}

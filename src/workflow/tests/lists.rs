@@ -3,7 +3,7 @@
 use super::{IN_USE, apply_to_the_end, scattered, web_in_use};
 use crate::analysis::query::Query;
 use crate::demo::FaultKind;
-use crate::engine::{Among, Intent};
+use crate::engine::{Among, InLists, Intent};
 use crate::model::PeerSpec;
 use crate::testing::{Rig, assert_says, for_polls, lines, seed};
 
@@ -191,9 +191,9 @@ async fn replace_names_the_lists_that_hold_the_range_and_edits_them_if_asked() {
         let [old, new] = ["10.0.0.0/30", "10.5.0.0/30"].map(|peer| PeerSpec::parse(peer).unwrap());
         rig.stage(Intent::Replace { old, new, among: Among::Matches(Query::default()), keep_old: false, in_lists })
     };
-    assert_says(replace(false).await.unwrap().concat(), "The list offices holds 10.0.0.0/30 too");
+    assert_says(replace(InLists::These(Vec::new())).await.unwrap().concat(), "The list offices holds 10.0.0.0/30 too");
     assert!(rig.draft().await.is_empty());
-    replace(true).await.unwrap();
+    replace(InLists::All).await.unwrap();
     rig.apply().await;
     assert_eq!(entries(&rig, "offices"), ["10.0.0.6/31", "10.5.0.0/30"]);
 }
@@ -222,4 +222,26 @@ async fn a_snapshot_restores_entries_groups_and_denies() {
     rig.stage(Intent::RestoreSnapshot(before.clone().into())).await.unwrap();
     assert!(rig.apply().await.run.is_complete());
     assert!(crate::engine::compare(&before, &rig.snapshot().await).unwrap().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_more_than_a_bare_address_asked_for_is_a_danger() {
+    for (query, codes) in [("10.0.9.1", &["danger wider-than-asked"][..]), ("covers:10.0.9.1", &[])] {
+        let rig = web_in_use("", &["in ssh 10.0.9.0/24", "in https 10.0.9.1", "in https 10.0.8.1"]).await;
+        rig.stage(Intent::RemoveMatching(Query::parse(query).unwrap())).await.unwrap();
+        assert_eq!(rig.codes().await, codes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_who_grow_a_full_list_at_once_both_get_room() {
+    let rig = web_in_use("", &[]).await;
+    rig.carry_out("prefix-list create few 192.0.2.1").await;
+    rig.say("prefix-list add few 192.0.2.3").await.unwrap();
+    let (mine, draft) = (rig.draft().await, rig.session.workspace().await.unwrap().scope.draft());
+    draft.update(|draft| draft.changeset = Default::default()).unwrap();
+    rig.carry_out("prefix-list add few 192.0.2.5").await;
+    draft.update(|draft| draft.changeset = mine).unwrap();
+    assert!(rig.apply().await.run.is_complete());
+    assert_eq!(entries(&rig, "few"), ["192.0.2.1/32", "192.0.2.3/32", "192.0.2.5/32"]);
 }

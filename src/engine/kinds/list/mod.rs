@@ -146,13 +146,19 @@ impl Kind for ListChange {
         }
     }
 
-    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
         let keep = || Outcome::Keep(self.with(self.op.clone()));
         let list = match (&self.op, snapshot.prefix_list(&self.list)) {
             (ListOp::Delete(_) | ListOp::Remove(_), None) if snapshot.lacks_list(&self.list) => return Outcome::Done,
             (_, None) if snapshot.lacks_list(&self.list) => return Outcome::dead_end("the list is gone"),
             (_, Some(list)) if list.entries.is_read() => list,
             _ => return keep(),
+        };
+        let needed = || {
+            let ops = || siblings.iter().filter_map(|edit| edit.change.list_op());
+            let coming = ops().filter_map(ListOp::added).filter(|entry| !list.has(&entry.net)).count();
+            let going = ops().filter_map(ListOp::removed).filter(|entry| list.has(&entry.net)).count();
+            (list.nets().len() + coming).saturating_sub(going) as u32
         };
         match (&self.op, self.net().and_then(|net| list.entry(&net))) {
             (ListOp::Create(new), _) if twin_list(new, snapshot).is_some() => {
@@ -168,6 +174,12 @@ impl Kind for ListChange {
                 Outcome::conflict("the entry was made anew meanwhile", None, [self.with(ListOp::Remove(live))])
             }
             (ListOp::Resize { before, .. }, _) if *before == list.size() => keep(),
+            // Both have made room, each for their own entries.
+            (ListOp::Resize { before, after }, _)
+                if *before < list.size().min(*after) && needed() > list.size().max(*after) =>
+            {
+                Outcome::Combined(vec![self.with(ListOp::Resize { before: list.size(), after: needed() })])
+            }
             (ListOp::Resize { after, .. }, _) if *after == list.size() => Outcome::Done,
             (ListOp::Resize { before, after }, _) => {
                 let anyway = self.with(ListOp::Resize { before: list.size(), after: *after });

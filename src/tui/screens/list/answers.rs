@@ -11,6 +11,7 @@ use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::usage::{UsageIndex, not_checked};
 use crate::analysis::{self, Policy, Severity, unknown};
 use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, search, uncompared};
+use crate::model::line::Names;
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, answers, edits, line, name, plain, review, verdict};
@@ -242,7 +243,7 @@ pub fn conflicts(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
     Listing::new(title, COLUMNS, conflicts.iter().map(entry), "No staged edit is in conflict.")
 }
 
-/// The rows whose peer is the first of `peers`, all ticked.
+/// The rows whose peer is the first of `peers`, all ticked, and the lists that hold it, which are if `in_lists`.
 pub fn replacement(
     title: &str,
     rows: Vec<RowRef>,
@@ -252,13 +253,28 @@ pub fn replacement(
     world: &World,
 ) -> Listing {
     const COLUMNS: &[Column] =
-        &[Column("GROUP", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
-    let title = line(Tone::Strong, format!("{title} in {}", count(rows.len(), "rule")));
+        &[Column("IN", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
+    let (snapshot, rules) = (&*world.snapshot, rows.len());
     let entries = rows.into_iter().filter_map(|row| {
         let (group, found) = world.find(&row)?;
-        Some(Entry::new(rule_cells(found.rule, &group.id, &world.snapshot), Item::Row(row)))
+        Some(Entry::new(rule_cells(found.rule, &group.id, snapshot), Item::Row(row)))
     });
-    let mut listing = Listing::new(title, COLUMNS, entries, "No rule has that peer.");
+    let old = Names { snapshot, my_ip: world.lookups.my_ip() }.net_of(&peers[0]);
+    let lists = snapshot.lists().filter(|list| list.why_read_only(snapshot.account.as_ref()).is_none());
+    let lists = Vec::from_iter(lists.filter_map(|list| {
+        let entry = list.entry(&old?)?;
+        let cells = vec![
+            name(Tone::List, &list.name),
+            line(Tone::Dim, "list entry"),
+            plain(entry.net.to_string()),
+            plain(entry.description_text()),
+        ];
+        Some(Entry::new(cells, Item::PrefixList(list.id.clone())))
+    }));
+    let also = if lists.is_empty() { String::new() } else { format!(" and {}", count(lists.len(), "list")) };
+    let title = line(Tone::Strong, format!("{title} in {}{also}", count(rules, "rule")));
+    let mut listing = Listing::new(title, COLUMNS, entries.chain(lists), "No rule has that peer.");
     listing.table.mark_all();
-    Listing { kind: Kind::Replace { peers, keep_old, in_lists }, ..listing }
+    listing.table.marks.retain(|row| *row < rules || in_lists || rules == 0);
+    Listing { kind: Kind::Replace { peers, keep_old }, ..listing }
 }

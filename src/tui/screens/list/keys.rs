@@ -5,7 +5,7 @@ use ratatui::layout::{Position, Rect};
 
 use super::{Entry, Item, Kind, Listing, answers, prefix_lists, view};
 use crate::analysis::audit::Fix;
-use crate::engine::{Among, Intent, RowId, Side, merge};
+use crate::engine::{Among, InLists, Intent, RowId, Side, merge};
 use crate::model::GroupId;
 use crate::model::text::count;
 use crate::present::as_text;
@@ -65,9 +65,11 @@ impl Listing {
     }
 
     fn replace(&self, desk: &mut Desk) -> Flow {
-        let Kind::Replace { peers: [old, new], keep_old, in_lists } = self.kind.clone() else { return Flow::Stay };
-        let ticked = self.table.marks.iter().map(|index| &self.entries[*index].item);
-        let rows = ticked.filter_map(|item| if let Item::Row(row) = item { Some(row.clone()) } else { None });
+        let Kind::Replace { peers: [old, new], keep_old } = self.kind.clone() else { return Flow::Stay };
+        let ticked = || self.table.marks.iter().map(|index| &self.entries[*index].item);
+        let rows = ticked().filter_map(|item| if let Item::Row(row) = item { Some(row.clone()) } else { None });
+        let lists = ticked().filter_map(|item| if let Item::PrefixList(id) = item { Some(id.clone()) } else { None });
+        let in_lists = InLists::These(lists.collect());
         Flow::close_if(
             desk.stage(&Intent::Replace { old, new, among: Among::Rows(rows.collect()), keep_old, in_lists }).is_some(),
         )
@@ -194,6 +196,9 @@ impl Screen for Listing {
             (Action::Open, _) => return self.open(desk),
             (Action::AddEntry, _) => self.add_entry(desk),
             (Action::RemoveEntry, _) => self.remove_entries(desk),
+            (Action::Replace, Item::ListEntry(net)) => {
+                desk.ask(Request::Show(Place::Command(format!("replace {net} "))))
+            }
             (Action::Fix, _) => self.fix(desk),
             (Action::UndoRun, Item::Run(..)) if !self.table.marks.is_empty() => {
                 desk.say("Runs are undone one at a time; unmark these first.")
@@ -268,7 +273,12 @@ impl Screen for Listing {
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(item, Item::Run(..)), Action::UndoRun, "take it back"),
                 (matches!(self.kind, Kind::PrefixLists { .. }), Action::AddEntry, "add"),
-                (matches!(item, Item::PrefixList(_) | Item::ListEntry(_)), Action::RemoveEntry, "delete"),
+                (
+                    !is_replace && matches!(item, Item::PrefixList(_) | Item::ListEntry(_)),
+                    Action::RemoveEntry,
+                    "delete",
+                ),
+                (matches!(item, Item::ListEntry(_)), Action::Replace, "replace"),
                 (is_conflict, Action::Mine, "keep mine"),
                 (is_conflict, Action::Theirs, "keep theirs"),
                 (is_replace, Action::Mark, "mark"),

@@ -76,7 +76,6 @@ pub enum Kind {
         /// The old and the new.
         peers: [PeerSpec; 2],
         keep_old: bool,
-        in_lists: bool,
     },
     /// All prefix lists or one, as of this snapshot and these edits.
     PrefixLists {

@@ -77,7 +77,7 @@ pub const COMMANDS: [Entry; 35] = [
     (Command::Clone, "clone", "NAME [DESCRIPTION]", "Stage a copy of this group"),
     (Command::DeleteGroup, "delete-group", "", "Stage deleting this group"),
     (Command::Remove, "remove", "[QUERY]", "Stage removing every rule that matches the search, or QUERY"),
-    (Command::PrefixList, "prefix-list", "[LIST | add|remove LIST CIDR... | create NAME CIDR... | resize LIST N | delete LIST]", "Show prefix lists, or stage a change to one"),
+    (Command::PrefixList, "prefix-list", "[LIST | add LIST CIDR... [--description TEXT] | remove LIST CIDR... | create NAME CIDR... | resize LIST N | delete LIST]", "Show prefix lists, or stage a change to one"),
     (Command::Verb, "attach", "INSTANCE GROUP... [--instead-of GROUP]", "Stage putting groups on an interface"),
     (Command::Verb, "detach", "INSTANCE GROUP...", "Stage taking groups off an interface"),
     (Command::Verb, "isolate", "INSTANCE [--allow 'RULE']", "Stage cutting off a compromised instance"),

@@ -1,8 +1,9 @@
 //! The `:` commands that are written as in a shell, and parsed by the same definitions.
 
 use crate::engine::Intent;
-use crate::model::{Direction, Problem};
+use crate::model::{Direction, Problem, refuse};
 use crate::tui::desk::Desk;
+use crate::tui::keymap::Action;
 use crate::tui::lookups::Lookup;
 
 pub const LIST_VERBS: [&str; 5] = ["add", "remove", "create", "resize", "delete"];
@@ -25,6 +26,13 @@ pub fn intent(
 ) -> Result<Intent, Problem> {
     desk.world.whole_snapshot()?;
     let words = shlex::split(rest).ok_or_else(|| Problem::new("a quote is not closed"))?;
+    if let Some(flag) = words.iter().find(|word| ["--apply", "--reason", "--confirm", "--yes"].contains(&word.as_str()))
+    {
+        refuse!(
+            "{flag} is for a shell; here {} opens the review, which takes a reason and a timer",
+            desk.world.keymap.key(Action::Review)
+        );
+    }
     let first = words.first().and_then(|word| word.split(' ').next());
     let lacks_group = match name {
         "compact" => first.is_none_or(|word| word.starts_with('-')),

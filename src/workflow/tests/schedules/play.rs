@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::oracle::{self, Oracle, Terms, Writer};
 use super::steps::{Colleague, Edit, Line, Mishap, Pick, Schedule, Step};
 use crate::demo::{FaultKind, Region, Rule, Witness};
-use crate::engine::{Among, Intent, RuleEdit, RuleRef, Side, Verb};
+use crate::engine::{Among, InLists, Intent, RuleEdit, RuleRef, Side, Verb};
 use crate::model::line::RuleLine;
 use crate::model::{Failure, FailureKind, PeerSpec, RuleId};
 use crate::present::json;
@@ -255,7 +255,13 @@ impl Player {
             ),
             Edit::Replace(old, new) => {
                 let [old, new] = [old, new].map(|peer| PeerSpec::parse(peer).unwrap());
-                Intent::Replace { old, new, among: Among::Matches(Default::default()), keep_old: false, in_lists: true }
+                Intent::Replace {
+                    old,
+                    new,
+                    among: Among::Matches(Default::default()),
+                    keep_old: false,
+                    in_lists: InLists::All,
+                }
             }
             Edit::Create => Intent::CreateGroup { name, description, vpc, tags: Vec::new() },
             Edit::Clone(pick) => Intent::CloneGroup { source: group(*pick)?.id.clone(), name, description, vpc },
