@@ -122,7 +122,7 @@ fn moto_differs_only_where_it_is_known_to() {
     let vpc = user.ok("aws ec2 describe-vpcs --query 'Vpcs[0].VpcId' --output text").out;
     let ran = user.sh(&format!("sgtui doctor --write --yes --output json --vpc {vpc}")).exits(1);
     let known = "ids-in-reply add-atomic other-protocol group-peer modify-ipv6 modify-all-traffic modify-duplicate \
-                 describe-clears describe-by-id name-case listing";
+                 describe-clears describe-by-id name-case listing list-version list-swap list-resize list-remove";
     assert_eq!(failed(&ran).join(" "), known, "{}", ran.out);
     assert!(!has_scratch_group(&user));
     let before = user.rules("");
