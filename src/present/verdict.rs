@@ -31,6 +31,8 @@ pub struct Point {
 #[derive(Clone, Debug)]
 pub struct Part {
     pub label: Line,
+    /// Whether it gets room before the others.
+    pub is_grave: bool,
     /// Whether it may wait for room until the others have all that they need.
     pub is_aside: bool,
     pub points: Vec<Point>,
@@ -44,9 +46,9 @@ impl Point {
 
 impl Part {
     fn new(label: &str, tone: Tone, points: Vec<Point>) -> Self {
-        let is_aside =
-            [Tone::Warning, Tone::Dim].contains(&tone) && points.iter().all(|point| point.code != Some(TRACKED));
-        Self { label: line(tone, format!("{:>LABEL_WIDTH$}", format!("{label}: "))), is_aside, points }
+        let is_grave = tone == Tone::Danger || points.iter().any(|point| point.code == Some(TRACKED));
+        let is_aside = [Tone::Warning, Tone::Dim].contains(&tone) && !is_grave;
+        Self { label: line(tone, format!("{:>LABEL_WIDTH$}", format!("{label}: "))), is_grave, is_aside, points }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line> {

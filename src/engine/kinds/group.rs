@@ -97,6 +97,8 @@ impl Kind for GroupChange {
             _ => return Outcome::Keep(self.with(self.op.clone())),
         };
         match &self.op {
+            // A run that made the same group has filled its blank.
+            GroupOp::Create(_) if !self.group.is_staged() => Outcome::Done,
             GroupOp::Create(new) if twin_of(new, snapshot).is_some() => {
                 Outcome::dead_end("another group has that name now")
             }

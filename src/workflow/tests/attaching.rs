@@ -232,3 +232,11 @@ async fn an_isolation_that_waits_to_be_kept_does_not_pass_for_done() {
     rig.apply_for(30).await;
     assert_says(rig.say("isolate host").await.unwrap().concat(), "isolated already, but only if run 1 is kept");
 }
+
+#[tokio::test(start_paused = true)]
+async fn applying_an_isolation_alone_leaves_no_conflict_where_it_was_staged_too() {
+    let rig = host().await;
+    rig.say("isolate host").await.unwrap();
+    rig.send(rig.plan_alone(&crate::testing::command("isolate host").unwrap()).await.unwrap()).await;
+    assert!(rig.plan().await.merged.changeset.is_empty());
+}

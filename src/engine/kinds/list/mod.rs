@@ -161,6 +161,8 @@ impl Kind for ListChange {
             (list.nets().len() + coming).saturating_sub(going) as u32
         };
         match (&self.op, self.net().and_then(|net| list.entry(&net))) {
+            // A run that made the same list has filled its blank.
+            (ListOp::Create(_), _) if !self.list.is_staged() => Outcome::Done,
             (ListOp::Create(new), _) if twin_list(new, snapshot).is_some() => {
                 Outcome::dead_end("another list has that name now")
             }

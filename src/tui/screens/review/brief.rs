@@ -41,9 +41,9 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
         return in_full(parts, width);
     }
     let (mut rows, mut room) = (vec![1; parts.len()], height.saturating_sub(parts.len()));
-    let is_grave = |part: &Part| part.label.pieces().iter().any(|piece| piece.tone == Tone::Danger);
+
     let rounds: [&dyn Fn(&Part) -> usize; 5] = [
-        &|part| if is_grave(part) { need(part, width).min(height / 2) } else { 0 },
+        &|part| if part.is_grave { need(part, width).min(height / 2) } else { 0 },
         &|part| if part.is_aside { 0 } else { part.points.len() },
         &|part| part.points.len(),
         &|part| if part.is_aside { 0 } else { need(part, width) },
