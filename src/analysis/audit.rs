@@ -4,7 +4,10 @@ use jiff::Timestamp;
 
 use super::access::{Access, Grant, Remainder, Tenure};
 use super::coverage;
+use super::exposure::Exposure;
+use super::query::{Candidate, Matcher};
 use super::usage::{UsageIndex, Verdict, not_checked};
+use super::waiver::Waiver;
 use super::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Group, LiveRule, RuleId, Snapshot, time};
@@ -22,9 +25,27 @@ pub struct Issue {
     pub finding: Finding,
     pub rule_id: Option<RuleId>,
     pub fix: Option<Fix>,
+    pub exposure: Exposure,
+    pub waiver: Option<Waiver>,
 }
 
-/// Codes in the order that they are listed: what exposes something comes before housekeeping.
+impl Issue {
+    /// Dangers first, and of each severity what is nearest to the internet.
+    pub fn rank(&self) -> (Severity, Exposure, Option<usize>) {
+        (self.finding.severity, self.exposure, CODES.iter().position(|code| *code == self.finding.code))
+    }
+
+    /// A finding on a whole group is among the matches if the group is.
+    pub fn matches(&self, matcher: &Matcher, snapshot: &Snapshot) -> bool {
+        let Some(group) = self.finding.resource.group().and_then(|id| snapshot.group(id)) else { return false };
+        match self.rule_id.as_ref().and_then(|id| group.rule(id)) {
+            Some(live) => matcher.within(group)(&Candidate { rule: &live.rule, live: Some(live), is_staged: false }),
+            None => matcher.matches_bare_group(group),
+        }
+    }
+}
+
+/// Among findings that are equally exposed, what exposes something comes before housekeeping.
 pub const CODES: [&str; 11] = [
     "open-to-world",
     "overdue",
@@ -39,14 +60,15 @@ pub const CODES: [&str; 11] = [
     "no-description",
 ];
 
+/// With the waived ones.
 pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let usage = UsageIndex::new(snapshot);
     let mut issues = Vec::new();
     for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
         issues.extend(of_rules(group, snapshot, policy, now));
-        issues.extend(of_group(group, &usage, snapshot, policy));
+        issues.extend(of_group(group, &usage, snapshot, policy, now));
     }
-    issues.sort_by_cached_key(|issue| CODES.iter().position(|code| *code == issue.finding.code));
+    issues.sort_by_cached_key(Issue::rank);
     issues
 }
 
@@ -61,14 +83,15 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             && key.peer.prefix_list().is_none()
             && !exposure::is_risky(key, snapshot, policy)
     };
-    let mut covered: Vec<&LiveRule> = Vec::new();
+    let (mut covered, exposure) = (Vec::<&LiveRule>::new(), Exposure::of(&group.id, snapshot));
     for live in group.live_rules() {
         let (rule, key) = (&live.rule, &live.rule.key);
         let remove = || Fix::RemoveRules(vec![live.id.clone()]);
         let edit = || Fix::EditRule(live.id.clone());
         let mut report = |severity, code, message: String, fix: Option<Fix>| {
             let finding = Finding::new(severity, code, &group.id, message).on(rule);
-            issues.push(Issue { finding, rule_id: Some(live.id.clone()), fix });
+            let waiver = Waiver::find(&rule.tags, code, &group.id, Some(key), now);
+            issues.push(Issue { finding, rule_id: Some(live.id.clone()), fix, exposure, waiver });
         };
         if !rule.is_readable() {
             let message = "sgtui cannot read this rule, so it was not checked".to_owned();
@@ -109,10 +132,18 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
     issues
 }
 
-fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy) -> Vec<Issue> {
+fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let mut issues = Vec::new();
     let mut report = |code, message: String, fix| {
-        issues.push(Issue { finding: Finding::new(Severity::Warning, code, &group.id, message), rule_id: None, fix });
+        let (exposure, waiver) =
+            (Exposure::of(&group.id, snapshot), Waiver::find(&group.tags, code, &group.id, None, now));
+        issues.push(Issue {
+            finding: Finding::new(Severity::Warning, code, &group.id, message),
+            rule_id: None,
+            fix,
+            exposure,
+            waiver,
+        });
     };
     let limit = quota::limit(group, snapshot, policy);
     for direction in Direction::BOTH {

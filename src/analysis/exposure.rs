@@ -1,11 +1,13 @@
 //! What counts as the internet at large, and which rules let it in.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
 
 use super::Policy;
 use super::coverage::Zone;
 use crate::model::text::some_of;
-use crate::model::{Direction, Peer, Ports, RuleKey, Snapshot, Traffic};
+use crate::model::{Direction, GroupId, Interface, Peer, Ports, RuleKey, Snapshot, Traffic};
 
 pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 110 135 143 445 1433 1434 1521 2049 2375 2376 2379 2380 \
     2483 3000 3306 3389 4333 5000 5432 5439 5500 5601 5985 5986 6379 7199 8080 8088 8888 9042 9092 9160 9200 9300 \
@@ -105,5 +107,38 @@ pub fn very_wide(key: &RuleKey, snapshot: &Snapshot) -> Option<String> {
         // A whole list, or /0 on one port, is a deliberately public service.
         None if widest.prefix_len() == 0 || key.peer.prefix_list().is_some() => None,
         None => Some(format!("{widest} is a very wide public range")),
+    }
+}
+
+/// How near a group is to the internet. The nearest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exposure {
+    /// On an interface with a public address.
+    Public,
+    /// It may be public.
+    Unknown,
+    Attached,
+    Unattached,
+}
+
+impl Exposure {
+    pub fn of(group: &GroupId, snapshot: &Snapshot) -> Self {
+        let is_global = |address: &IpAddr| address.is_ipv6() && !is_private(&(*address).into());
+        let is_public = |eni: &&Interface| !eni.public_addresses.is_empty() || eni.addresses.iter().any(is_global);
+        match snapshot.interfaces_of(group) {
+            None => Self::Unknown,
+            Some(interfaces) if interfaces.iter().any(is_public) => Self::Public,
+            Some(interfaces) if interfaces.is_empty() => Self::Unattached,
+            Some(_) => Self::Attached,
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Public => "public",
+            Self::Unknown => "unknown",
+            Self::Attached => "attached",
+            Self::Unattached => "unattached",
+        }
     }
 }

@@ -15,6 +15,7 @@ pub mod ranges;
 pub mod reach;
 pub mod unknown;
 pub mod usage;
+pub mod waiver;
 
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,6 @@
 //! Builds the SDK clients from flags, the environment and the AWS config files. Sends nothing.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use aws_config::identity::IdentityCache;
@@ -21,8 +21,8 @@ use super::signin::profiles::{Profiles, in_home, variable};
 use super::signin::recipe::{Recipe, environment_wins};
 use super::signin::{Provider, SignIn, SignIns};
 use super::skew::LastSkew;
-use super::transport::{self, Disconnected, Network};
-use super::{Keys, RequestLog};
+use super::transport::{self, Disconnected};
+use super::{Connections, Keys, RequestLog};
 use crate::model::{AwsError, ErrorKind, Pacing, Problem, Site};
 
 #[derive(Clone, Debug, Default)]
@@ -30,28 +30,42 @@ pub struct Target {
     pub profile: Option<String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
+    /// An account to go on to from the profile's.
+    pub member: Option<OrgMember>,
     /// To use in place of whatever the profile or the environment has.
     pub keys: Option<Keys>,
     /// Nothing may be asked, not even the instance metadata for a region.
     pub is_offline: bool,
 }
 
+/// An account of the caller's organisation.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct OrgMember {
+    pub account: String,
+    pub name: String,
+    /// The role to assume there. The caller's own account takes none.
+    pub role_arn: Option<String>,
+}
+
+/// Most sessions of a fleet use few of their clients, so each is built when first needed.
+pub(super) type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
+
 #[derive(Debug)]
 pub struct Aws {
-    pub(super) ec2: aws_sdk_ec2::Client,
+    pub(super) ec2: Lazy<aws_sdk_ec2::Client>,
     /// For reads that sgtui can do without, which must not hold anything up for long.
-    pub(super) impatient_ec2: aws_sdk_ec2::Client,
-    pub(super) sts: aws_sdk_sts::Client,
-    pub(super) quotas: aws_sdk_servicequotas::Client,
+    pub(super) impatient_ec2: Lazy<aws_sdk_ec2::Client>,
+    pub(super) sts: Lazy<aws_sdk_sts::Client>,
+    pub(super) quotas: Lazy<aws_sdk_servicequotas::Client>,
+    pub(super) organizations: Lazy<aws_sdk_organizations::Client>,
     pub(super) connector: Arc<dyn HttpConnector>,
     pub(super) log: RequestLog,
     pub(super) pace: ReadPace,
     /// The only site whose permits the guard accepts, once the account is known.
     site: Arc<OnceLock<Site>>,
-    config: SdkConfig,
+    config: Arc<SdkConfig>,
     /// The demo and a snapshot have none.
     pub(super) sign_in: Option<Arc<SignIn>>,
-    /// From STS.
     pub skew: LastSkew,
     pub pacing: Pacing,
     pub region: String,
@@ -81,6 +95,7 @@ impl Aws {
     pub async fn connect(
         target: &Target,
         sign_ins: &SignIns,
+        connections: &Connections,
         pacing: Pacing,
         log: RequestLog,
     ) -> Result<Self, AwsError> {
@@ -95,7 +110,7 @@ impl Aws {
         let connector: Arc<dyn HttpConnector> = if target.is_offline {
             Arc::new(Disconnected)
         } else {
-            Arc::new(Network::new(bundle.as_deref().map(in_home))?)
+            connections.pool(bundle.as_deref().map(in_home))?
         };
         let settings =
             EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, profiles.for_the_sdk(&profile)).build();
@@ -104,7 +119,7 @@ impl Aws {
             .profile_name("default")
             .no_credentials()
             .identity_cache(IdentityCache::no_cache())
-            .http_client(transport::client(Arc::clone(&connector)));
+            .http_client(transport::client(Arc::clone(&connector), connections));
         if let Some(region) = &target.region {
             loader = loader.region(Region::new(region.clone()));
         }
@@ -119,13 +134,19 @@ impl Aws {
         if let Some(url) = endpoint.as_ref().filter(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err(setup(Problem::new(format!("the endpoint {url} must start with https:// or http://"))));
         }
-        let sign_in = sign_ins.of(&recipe, &config, &log);
-        let mut config =
-            config.into_builder().credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
+        let (mut sign_in, mut config) = (sign_ins.of(&recipe, &config, &log), config.into_builder());
         if let Some(url) = &target.endpoint {
             // The origin makes it win over an endpoint that is set for one service.
             config.set_endpoint_url(Some(url.clone())).insert_origin("endpoint_url", Origin::shared_config());
         }
+        if let Some(OrgMember { name, role_arn: Some(arn), .. }) =
+            target.member.as_ref().filter(|_| target.keys.is_none())
+        {
+            let role = Recipe::Member { name: name.clone(), arn: arn.clone(), source: Box::new(recipe) };
+            let built = config.build();
+            (sign_in, config) = (sign_ins.through(Some(sign_in), &role, &built, &log), built.into_builder());
+        }
+        let config = config.credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
         let profile = (!environment_wins(&profile, is_from_flag)).then_some(profile.name);
         Ok(Self {
             endpoint,
@@ -149,6 +170,7 @@ impl Aws {
 
     /// Talks to `connector` alone, and reads no AWS config.
     pub fn embedded(
+        key_id: &str,
         region: &str,
         connector: Arc<dyn HttpConnector>,
         pacing: Pacing,
@@ -157,13 +179,13 @@ impl Aws {
         let config = SdkConfig::builder()
             .behavior_version(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
-            .credentials_provider(SharedCredentialsProvider::new(Credentials::new("DEMO", "demo", None, None, "demo")))
-            .http_client(transport::client(Arc::clone(&connector)));
+            .credentials_provider(SharedCredentialsProvider::new(Credentials::new(key_id, "demo", None, None, "demo")))
+            .http_client(transport::client(Arc::clone(&connector), &Connections::default()));
         Self::from_config(config.build(), connector, pacing, log)
     }
 
     pub fn disconnected(region: &str) -> Result<Self, AwsError> {
-        Self::embedded(region, Arc::new(Disconnected), Pacing::default(), RequestLog::default())
+        Self::embedded("NONE", region, Arc::new(Disconnected), Pacing::default(), RequestLog::default())
     }
 
     pub fn bind(&self, site: &Site) {
@@ -201,27 +223,24 @@ impl Aws {
                 format!("\"{region}\" is not a region; write it like eu-west-1"),
             ));
         }
-        // The SDK would resend a write whose reply was lost. Retrying is decided in `retry` instead.
-        let waiting = |limit: Duration| {
-            let timeouts = TimeoutConfig::builder().read_timeout(limit).build();
-            config.to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts).build()
-        };
-        let site = Arc::new(OnceLock::new());
-        let guard = || Guard(Arc::clone(&site));
-        let ec2 = |limit| {
-            aws_sdk_ec2::Client::from_conf(
-                aws_sdk_ec2::config::Builder::from(&waiting(limit)).interceptor(guard()).build(),
-            )
-        };
-        let sts = aws_sdk_sts::config::Builder::from(&waiting(Duration::from_secs(4))).interceptor(guard());
-        let skew = LastSkew::default();
-        let quotas =
-            aws_sdk_servicequotas::config::Builder::from(&waiting(Duration::from_secs(2))).interceptor(guard());
+        let (config, site, skew) = (Arc::new(config), Arc::new(OnceLock::new()), LastSkew::default());
+        // The SDK's clients share their method names but no trait.
+        macro_rules! client {
+            ($sdk:ident, $limit:expr) => {{
+                let (config, limit, guard) = (Arc::clone(&config), $limit, Guard(Arc::clone(&site)));
+                let skew = skew.clone();
+                LazyLock::new(Box::new(move || {
+                    let builder = $sdk::config::Builder::from(&waiting(&config, limit)).interceptor(guard);
+                    $sdk::Client::from_conf(builder.interceptor(skew).build())
+                }))
+            }};
+        }
         Ok(Self {
-            ec2: ec2(pacing.reply_timeout),
-            impatient_ec2: ec2(pacing.reply_timeout.min(Duration::from_secs(8))),
-            sts: aws_sdk_sts::Client::from_conf(sts.interceptor(skew.clone()).build()),
-            quotas: aws_sdk_servicequotas::Client::from_conf(quotas.build()),
+            ec2: client!(aws_sdk_ec2, pacing.reply_timeout),
+            impatient_ec2: client!(aws_sdk_ec2, pacing.reply_timeout.min(Duration::from_secs(8))),
+            sts: client!(aws_sdk_sts, Duration::from_secs(4)),
+            quotas: client!(aws_sdk_servicequotas, Duration::from_secs(2)),
+            organizations: client!(aws_sdk_organizations, pacing.reply_timeout),
             connector,
             log,
             pace: ReadPace::new(),
@@ -235,6 +254,12 @@ impl Aws {
             profile: None,
         })
     }
+}
+
+/// The SDK would resend a write whose reply was lost. Retrying is decided in `retry` instead.
+fn waiting(config: &SdkConfig, limit: Duration) -> SdkConfig {
+    let timeouts = TimeoutConfig::builder().read_timeout(limit).build();
+    config.to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts).build()
 }
 
 pub(super) fn configured_endpoint(config: &SdkConfig, service: &str) -> Option<String> {

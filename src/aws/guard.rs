@@ -14,7 +14,7 @@ use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
 
 use crate::model::Site;
 
-const READS: [&str; 15] = [
+const READS: [&str; 16] = [
     "DescribeSecurityGroups",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroupReferences",
@@ -30,6 +30,7 @@ const READS: [&str; 15] = [
     "DescribeRegions",
     "GetCallerIdentity",
     "GetServiceQuota",
+    "ListAccounts",
 ];
 
 const DRY_RUN: &str = "DryRun=true";

@@ -11,14 +11,17 @@ mod request;
 mod retry;
 mod signin;
 mod skew;
+mod slots;
 mod transport;
 mod web;
 
-pub use connect::{Aws, Target, profile_names};
+pub use connect::{Aws, OrgMember, Target, profile_names};
 pub use guard::{Permit, WriteAccess};
 pub use keys::Keys;
 pub use log::RequestLog;
 pub use read::{GroupFilter, GroupHeader};
 pub use request::{preview, send};
 pub use signin::{Need, SignIns};
+pub use slots::Slots;
+pub use transport::Connections;
 pub use web::SafeUrl;

@@ -1,7 +1,8 @@
 //! The HTTP client below the SDK: one connection pool, replies that are whole and in time, and whom to trust.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -17,12 +18,44 @@ use aws_smithy_types::byte_stream::ByteStream;
 use quick_xml::events::Event;
 use tokio::time::{Instant, timeout_at};
 
+use super::slots::Slots;
 use crate::model::{AwsError, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A long reply earns more time as it comes, so a slow link will do and a drip will not.
 const SLOWEST_BYTES_PER_SECOND: f64 = 32_000.0;
 const LONGEST_REPLY: usize = 256 << 20;
+
+// With two services in each of 17 regions, these stay well within a limit of 256 open files.
+const QUICK_REQUESTS: usize = 72;
+const SLOW_REQUESTS: usize = 32;
+const IDLE_PER_HOST: usize = 3;
+
+/// What all the sessions of a process share: a pool for each CA bundle, and one bound on their requests.
+#[derive(Debug)]
+pub struct Connections {
+    /// A pool goes with its last session, so that connecting again is a fresh start.
+    pools: Mutex<HashMap<Option<PathBuf>, Weak<Network>>>,
+    pub(super) slots: Arc<Slots>,
+}
+
+impl Default for Connections {
+    fn default() -> Self {
+        Self { pools: Mutex::default(), slots: Arc::new(Slots::new(QUICK_REQUESTS, SLOW_REQUESTS)) }
+    }
+}
+
+impl Connections {
+    pub(super) fn pool(&self, bundle: Option<PathBuf>) -> Result<Arc<Network>, AwsError> {
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        let pool = pools
+            .get(&bundle)
+            .and_then(Weak::upgrade)
+            .map_or_else(|| Network::new(bundle.clone()).map(Arc::new), Ok)?;
+        pools.insert(bundle, Arc::downgrade(&pool));
+        Ok(pool)
+    }
+}
 
 /// Loading root certificates takes longer than the first frame may, so each pool is built when first needed.
 #[derive(Debug)]
@@ -57,6 +90,7 @@ fn builder() -> ConnectorBuilder {
         .sleep_impl(aws_sdk_ec2::config::SharedAsyncSleep::new(TokioSleep))
         .connector_settings(HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build())
         .proxy_config(ProxyConfig::from_env())
+        .pool_max_idle_per_host(IDLE_PER_HOST)
 }
 
 impl HttpConnector for Network {
@@ -83,12 +117,14 @@ impl aws_sdk_ec2::config::AsyncSleep for TokioSleep {
 #[derive(Debug)]
 struct Timed {
     inner: Arc<dyn HttpConnector>,
+    slots: Arc<Slots>,
     limit: Duration,
 }
 
 impl HttpConnector for Timed {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        HttpConnectorFuture::new(whole(self.inner.call(request), Instant::now() + self.limit))
+        let (inner, slots, limit) = (Arc::clone(&self.inner), Arc::clone(&self.slots), self.limit);
+        HttpConnectorFuture::new(async move { slots.run(|| whole(inner.call(request), Instant::now() + limit)).await })
     }
 }
 
@@ -129,10 +165,11 @@ fn is_cut_off(body: &[u8]) -> bool {
     }
 }
 
-pub fn client(connector: Arc<dyn HttpConnector>) -> SharedHttpClient {
+pub fn client(connector: Arc<dyn HttpConnector>, connections: &Connections) -> SharedHttpClient {
+    let slots = Arc::clone(&connections.slots);
     http_client_fn(move |settings, _| {
         let limit = settings.read_timeout().unwrap_or(Duration::from_secs(20));
-        SharedHttpConnector::new(Timed { inner: Arc::clone(&connector), limit })
+        SharedHttpConnector::new(Timed { inner: Arc::clone(&connector), slots: Arc::clone(&slots), limit })
     })
 }
 

@@ -9,7 +9,10 @@ use super::{
     add, apply, audit, confirm, demo, diff, discard, doctor, edit, export, group, history, list, plan, prefix_list,
     reach, replace, resolve,
 };
+use crate::model::Failure;
+use crate::model::text::suggestion;
 use crate::model::time::parse_duration;
+use crate::store::config::{Config, Span};
 use crate::verbs::Verb;
 
 const EXAMPLES: &str = "\
@@ -61,6 +64,64 @@ pub struct Global {
     /// Append a line for every request to this file
     #[arg(long, global = true, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub many: Many,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Many accounts and regions")]
+pub struct Many {
+    /// The accounts of the profiles that match, such as 'prod-*,shared'
+    #[arg(long, global = true, value_name = "GLOB", value_delimiter = ',')]
+    profiles: Vec<String>,
+    /// Every account of the organisation, by assuming this role in each
+    #[arg(long, global = true, value_name = "ROLE")]
+    org: Option<String>,
+    /// Of those accounts, only these, by number or name
+    #[arg(long, global = true, value_name = "ACCOUNT", value_delimiter = ',')]
+    accounts: Vec<String>,
+    /// These regions, such as eu-west-1,us-east-1
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',')]
+    regions: Vec<String>,
+    /// Every region that is enabled
+    #[arg(long, global = true)]
+    all_regions: bool,
+    /// The accounts and regions of [fleet.NAME] in the config
+    #[arg(long, global = true, value_name = "NAME")]
+    fleet: Option<String>,
+}
+
+impl Global {
+    /// `None` unless a flag asks for a fleet.
+    pub fn span(&self, config: &Config) -> Result<Option<Span>, Failure> {
+        let Many { profiles, org, accounts, regions, all_regions, fleet } = &self.many;
+        let words = |words: &[String]| words.iter().map(|word| word.trim().to_owned()).collect();
+        let mut span = Span {
+            profiles: words(profiles),
+            org: org.clone(),
+            accounts: words(accounts),
+            regions: words(regions),
+            all_regions: *all_regions,
+        };
+        if let Some(name) = fleet {
+            let unknown = || {
+                Failure::usage(format!(
+                    "the config has no [fleet.{name}]{}",
+                    suggestion(name, config.fleet.keys().map(String::as_str))
+                ))
+            };
+            span = span.over(config.fleet.get(name).ok_or_else(unknown)?.clone());
+        }
+        let clashes = [
+            (self.profile.is_some() && !span.profiles.is_empty(), "--profile and --profiles"),
+            (span.all_regions && !span.regions.is_empty(), "--regions and --all-regions"),
+            (self.region.is_some() && !span.regions.is_empty(), "--region and --regions"),
+        ];
+        match clashes.into_iter().find(|(holds, _)| *holds) {
+            Some((_, flags)) => Err(Failure::usage(format!("{flags} cannot be used together"))),
+            None => Ok((fleet.is_some() || span != Span::default()).then_some(span)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

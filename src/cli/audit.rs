@@ -1,50 +1,94 @@
 //! `audit`.
 
+use std::path::PathBuf;
+
 use clap::Args;
 
-use super::args::Format;
-use super::{Context, Exit, Outcome, unless_blind};
-use crate::analysis::audit::audit;
-use crate::analysis::{Severity, unknown};
+use super::args::{Format, query_text};
+use super::list::Search;
+use super::sites::{Readings, Sites};
+use super::{Exit, Outcome, unless_blind};
+use crate::analysis::query::Matcher;
+use crate::analysis::unknown;
 use crate::engine::Wants;
 use crate::model::Failure;
 use crate::model::text::count;
-use crate::present::{json, plain, verdict};
-use crate::workflow::load::load;
+use crate::present;
+use crate::present::audit::Findings;
+use crate::present::report::Report;
+use crate::present::{Line, Tone, json, plain};
+use crate::store::save_text;
+use crate::workflow::fleet::Reading;
 
 #[derive(Debug, Args)]
 pub struct AuditArgs {
+    /// Only the findings on rules and groups that match, such as vpc:prod port:22
+    query: Vec<String>,
     /// Exit with 5 if there is a finding
     #[arg(long)]
     exit_code: bool,
     /// Leave out the findings with this code; repeatable
     #[arg(long, value_name = "CODE", value_parser = crate::analysis::audit::CODES)]
     ignore: Vec<String>,
+    /// List the findings that are waived instead
+    #[arg(long, conflicts_with = "exit_code")]
+    waived: bool,
+    /// Also write it as one page of HTML
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
 }
 
-pub async fn run(context: &Context, args: AuditArgs) -> Outcome {
-    let (out, snapshot) = (&context.out, load(&context.session, &Wants::to_delete()).await?);
-    if unknown::has_no_rules(&snapshot) {
+pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
+    let (out, now, search) = (sites.out(), sites.now(), Search::load(sites, &args.query, Wants::to_delete()).await?);
+    let Readings { sites: readings, missed } = &search.read;
+    if readings.iter().any(|read| unknown::has_no_rules(&read.snapshot)) {
         return Err(Failure::refused("the file has no rules, so there is nothing to audit"));
     }
-    let policy = context.policy().await;
-    let mut issues = audit(&snapshot, &policy, context.session.now().wall);
-    issues.retain(|issue| !args.ignore.iter().any(|code| code == issue.finding.code));
+    // A mistyped name must not pass for a clean result.
+    if let Some(unknown) = search.unknown_names().first().filter(|_| missed.is_empty()) {
+        return Err(Failure::refused(unknown));
+    }
+    let findings = Findings::of(readings, &search.query, &args.ignore, now);
+    if let Some(path) = &args.report {
+        let page = Report {
+            readings,
+            missed,
+            findings: &findings,
+            query: &query_text(&args.query),
+            ignored: &args.ignore,
+            now,
+        }
+        .html();
+        save_text(path, &page)?;
+    }
+    let shown = if args.waived { &findings.waived } else { &findings.open };
     if out.format == Format::Table {
-        out.lines(issues.iter().map(|issue| verdict::finding(&issue.finding, &snapshot)));
+        let place = |read: &Reading| {
+            if let Sites::Many(_) = sites {
+                present::fleet::site(&read.name).and(Tone::Plain, "  ")
+            } else {
+                Line::default()
+            }
+        };
+        out.lines(shown.iter().map(|(read, issue)| place(read).then(present::audit::issue(issue, &read.snapshot))));
     } else {
-        out.records(issues.iter().map(|issue| json::Issue::new(issue, &snapshot)));
+        out.records(shown.iter().map(|(read, issue)| json::Issue::new(issue, read)));
     }
-    out.gaps(&snapshot.gaps());
-    let dangers = issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count();
-    out.note(plain(format!(
-        "{} and {} in {}.",
-        count(dangers, "danger"),
-        count(issues.len() - dangers, "warning"),
-        count(snapshot.groups.len(), "group")
-    )));
-    if args.exit_code && issues.is_empty() {
-        return unless_blind(unknown::in_audit(&snapshot, &policy), context.session.options.source.is_snapshot());
+    let groups = count(readings.iter().map(|read| read.snapshot.groups.len()).sum(), "group");
+    let at = if let Sites::Many(_) = sites { format!(" at {}", count(readings.len(), "site")) } else { String::new() };
+    let waived =
+        if findings.waived.is_empty() { String::new() } else { format!("; {} more waived", findings.waived.len()) };
+    out.note(plain(format!("{} in {groups}{at}{waived}.", findings.counts())));
+    out.notes(args.report.as_ref().map(|path| plain(format!("The report is in {}.", path.display()))));
+    match out.missed(missed, "audited") {
+        Exit::Done if args.exit_code && findings.open.is_empty() => {
+            let doubt = |(read, matcher): (&Reading, Matcher)| {
+                unknown::in_audit(&read.snapshot, &read.policy)
+                    .or(matcher.check_known().err().map(|problem| problem.message))
+            };
+            unless_blind(readings.iter().zip(search.matchers()).find_map(doubt), sites.options().source.is_snapshot())
+        }
+        Exit::Done => Ok(Exit::differences_if(args.exit_code)),
+        failed => Ok(failed),
     }
-    Ok(Exit::differences_if(args.exit_code))
 }

@@ -35,6 +35,12 @@ pub struct ServeArgs {
     /// Put group-0 on this many more interfaces
     #[arg(long, requires = "groups", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=200_000))]
     interfaces: u32,
+    /// Make it an organisation of this many such accounts
+    #[arg(long, requires = "groups", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    org_size: u64,
+    /// Give each account this many such regions
+    #[arg(long, requires = "groups", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=17))]
+    region_count: u8,
 }
 
 pub fn reset(out: &Output) -> Outcome {
@@ -48,7 +54,11 @@ pub async fn serve(args: ServeArgs, out: &Output) -> Outcome {
         || Account::demo(Clock::of_system().wall()),
         |(groups, rules)| {
             let (groups, rules, ServeArgs { quota, entries, interfaces, .. }) = (groups as usize, rules as usize, args);
-            Account::synthetic(Shape { groups, rules, quota, entries, interfaces })
+            Account::synthetic(
+                Shape { groups, rules, quota, entries, interfaces },
+                args.org_size,
+                args.region_count.into(),
+            )
         },
     );
     let announce = |address| out.lines([plain(format!("http://{address}"))]);

@@ -7,12 +7,14 @@ use clap::Args;
 
 use super::args::Format;
 use super::list::{Search, rule_records};
+use super::sites::Sites;
 use super::{Context, Exit, Outcome};
 use crate::engine::{Mode, Wants, rows};
 use crate::model::text::count;
 use crate::model::{Extent, Failure};
 use crate::present::{plain, terraform};
 use crate::store::{rules_file, snapshot_file};
+use crate::workflow::fleet::Reading;
 use crate::workflow::load::read;
 
 #[derive(Debug, Args)]
@@ -32,8 +34,10 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
     if out.format != Format::Table && (args.exact || args.terraform) {
         return Err(Failure::usage("--exact and --terraform cannot be written as CSV or JSON"));
     }
-    let search = Search::load(context, &args.query, false, out.format == Format::Table).await?;
-    let snapshot = &search.snapshots[0];
+    let mut search = Search::to_show(Sites::One(context), &args.query).await?;
+    // An export may be imported anywhere, so it names no account.
+    search.read.sites.iter_mut().for_each(|read| (read.snapshot.account, read.name.profile) = (None, None));
+    let Reading { snapshot, staged, .. } = &search.read.sites[0];
     search.check()?;
     if args.exact && snapshot.extent == Extent::CutShort {
         return Err(Failure::refused("this file may lack rules, and an exact export of it would remove them"));
@@ -46,7 +50,7 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         // Writing a group whose rules are unknown as an empty list would, in exact mode, remove them all.
         let known = matches.filter(|(_, group, _)| group.rules.is_read());
         let groups: Vec<_> = known
-            .map(|(_, group, found)| (group, if args.exact { rows(group, search.staged.of(&group.id)) } else { found }))
+            .map(|(_, group, found)| (group, if args.exact { rows(group, staged.of(&group.id)) } else { found }))
             .collect();
         if groups.is_empty() {
             return Err(Failure::refused("no rules match, and an empty file would pass every check"));

@@ -3,80 +3,54 @@
 use clap::Args;
 use jiff::Timestamp;
 
+use super::Outcome;
 use super::args::{Format, query_text};
-use super::{Context, Exit, Outcome};
+use super::sites::{Readings, Sites};
 use crate::analysis::query::{Matcher, Naming, Query};
-use crate::analysis::{Policy, exposure};
-use crate::engine::{Changeset, Groups, Row, Wants, search};
-use crate::model::{Dataset, Direction, Failure, Group, Problem, Snapshot, time};
+use crate::analysis::{exposure, query};
+use crate::engine::{Row, Wants, search};
+use crate::model::{Dataset, Direction, Failure, Group, Problem, time};
 use crate::present::{Tone, json, line, plain};
-use crate::workflow::load;
+use crate::workflow::fleet::Reading;
 
 #[derive(Debug, Args)]
 pub struct ListArgs {
     /// Terms that must all hold for one rule, such as port:22 is:world
     query: Vec<String>,
-    /// Search every enabled region at once
-    #[arg(long)]
-    all_regions: bool,
 }
 
-/// The snapshots to search, and how.
+/// What was read to search, and how.
 pub struct Search {
-    query: Query,
-    pub snapshots: Vec<Snapshot>,
-    pub staged: Changeset,
-    policy: Policy,
+    pub query: Query,
+    pub read: Readings,
     now: Timestamp,
-    exit: Exit,
 }
 
-pub type Match<'a> = (&'a Snapshot, &'a Group, Vec<Row<'a>>);
+pub type Match<'a> = (&'a Reading, &'a Group, Vec<Row<'a>>);
 
 impl Search {
-    pub async fn load(
-        context: &Context,
-        words: &[String],
-        all_regions: bool,
-        with_names: bool,
-    ) -> Result<Self, Failure> {
+    /// `wants` is what the command needs beyond the answer to the query.
+    pub async fn load(sites: Sites<'_>, words: &[String], mut wants: Wants) -> Result<Self, Failure> {
         let query = Query::parse(&query_text(words))?;
-        let mut wants = Wants::to_answer(&query);
-        // The names of peers come from their own groups.
-        if with_names {
-            wants = Wants { groups: Groups::All, ..wants }.with(Dataset::NAMES);
-        }
-        let (mut snapshots, mut exit, mut staged) = (Vec::new(), Exit::Done, Changeset::default());
-        if all_regions {
-            for (region, loaded) in load::all_regions(&context.session, &wants).await? {
-                match loaded {
-                    Ok(snapshot) => snapshots.push(snapshot),
-                    Err(failure) => {
-                        context.out.error(&format!("{region} was not searched: {failure}"));
-                        exit = Exit::Failed;
-                    }
-                }
-            }
-        } else {
-            if query.concerns_staged_edits() {
-                staged = context.session.workspace().await?.staged()?;
-            }
-            snapshots.push(staged.with_new_resources(&load::load(&context.session, &wants).await?));
-        }
-        snapshots.iter().for_each(|snapshot| context.out.gaps(&snapshot.gaps()));
-        Ok(Self {
-            query,
-            snapshots,
-            staged,
-            policy: context.session.config().policy(),
-            now: context.session.now().wall,
-            exit,
-        })
+        let needs_quota = wants.has(Dataset::Quota);
+        wants.add(Wants::to_answer(&query));
+        let wants = if needs_quota { wants } else { wants.without(Dataset::Quota) };
+        Ok(Self { read: sites.read(&wants, query.concerns_staged_edits()).await?, query, now: sites.now() })
     }
 
-    fn matchers(&self) -> Vec<Matcher<'_>> {
-        let matcher = |snapshot| Matcher::new(&self.query, snapshot, &self.policy, self.now, Naming::Exact);
-        self.snapshots.iter().map(matcher).collect()
+    /// A table shows peers by name, and those come from their own groups.
+    pub async fn to_show(sites: Sites<'_>, words: &[String]) -> Result<Self, Failure> {
+        let names = Wants::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
+        Self::load(sites, words, if sites.out().format == Format::Table { names } else { Wants::default() }).await
+    }
+
+    pub fn matchers(&self) -> Vec<Matcher<'_>> {
+        Vec::from_iter(
+            self.read
+                .sites
+                .iter()
+                .map(|read| Matcher::new(&self.query, &read.snapshot, &read.policy, self.now, Naming::Exact)),
+        )
     }
 
     pub fn check(&self) -> Result<(), Problem> {
@@ -84,48 +58,48 @@ impl Search {
     }
 
     /// Those that none of the snapshots knows.
-    fn unknown_names(&self) -> Vec<String> {
-        let start = |note: &String| note.split(';').next().map(str::to_owned);
-        let each = self.matchers().into_iter().map(|matcher| matcher.unknown_names());
-        let shared = each.reduce(|first, other| {
-            first.into_iter().filter(|note| other.iter().any(|own| start(own) == start(note))).collect()
-        });
-        shared.unwrap_or_default()
+    pub fn unknown_names(&self) -> Vec<String> {
+        query::unknown_everywhere(self.matchers().iter().map(Matcher::unknown_names))
+    }
+
+    fn nothing(&self, noun: &str) -> String {
+        format!("No {noun} matches{}.", if self.read.missed.is_empty() { "" } else { " in the sites that answered" })
     }
 
     /// Hands the matches to `show`, a group at a time.
     pub fn with_matches<T>(&self, show: impl for<'a> FnOnce(&mut dyn Iterator<Item = Match<'a>>) -> T) -> T {
         let matchers = self.matchers();
-        let mut matches = self.snapshots.iter().zip(&matchers).flat_map(|(snapshot, matcher)| {
-            search(matcher, snapshot, &self.staged).map(move |(group, rows)| (snapshot, group, rows))
+        let mut matches = self.read.sites.iter().zip(&matchers).flat_map(|(read, matcher)| {
+            search(matcher, &read.snapshot, &read.staged).map(move |(group, rows)| (read, group, rows))
         });
         show(&mut matches)
     }
 }
 
-pub fn rule_records<'a>((snapshot, group, rows): Match<'a>) -> impl Iterator<Item = json::Rule<'a>> {
-    rows.into_iter().map(move |row| json::Rule::new(&row, group, snapshot))
+pub fn rule_records<'a>((read, group, rows): Match<'a>) -> impl Iterator<Item = json::Rule<'a>> {
+    rows.into_iter().map(move |row| json::Rule::new(&row, group, read))
 }
 
-pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
-    let (out, now) = (&context.out, context.session.now().wall);
-    let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
+pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
+    let (out, now, search) = (sites.out(), sites.now(), Search::to_show(sites, &args.query).await?);
     out.gaps(&search.unknown_names());
     search.with_matches(|matches| {
         if out.format != Format::Table {
             return out.records(matches.flat_map(rule_records));
         }
-        let rows = matches.flat_map(|(snapshot, group, rows)| rows.into_iter().map(move |row| (snapshot, group, row)));
+        let rows = matches.flat_map(|(read, group, rows)| rows.into_iter().map(move |row| (read, group, row)));
         let table: Vec<_> = rows
-            .map(|(snapshot, group, row)| {
-                let (rule, is_risky) = (row.rule, exposure::is_risky(&row.rule.key, snapshot, &search.policy));
+            .map(|(Reading { name, snapshot, policy, .. }, group, row)| {
+                let [account, region] = sites.cells(name);
+                let (rule, is_risky) = (row.rule, exposure::is_risky(&row.rule.key, snapshot, policy));
                 let notes = [
                     is_risky.then(|| "risky".to_owned()),
                     rule.tags.expiry().map(|expiry| time::time_left(expiry, now)),
                     json::staged_word(&row).map(|word| format!("staged: {word}")),
                 ];
                 [
-                    plain(snapshot.region.as_deref().filter(|_| args.all_regions).unwrap_or_default()),
+                    account,
+                    region,
                     plain(snapshot.group_label(&group.id)),
                     line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default()),
                     plain(format!("{:<3} {}", rule.key.direction, rule.key.traffic)),
@@ -136,27 +110,27 @@ pub async fn rules(context: &Context, args: ListArgs) -> Outcome {
             })
             .collect();
         if table.is_empty() {
-            out.note(plain("No rule matches."));
+            out.note(plain(search.nothing("rule")));
         }
-        out.table(["REGION", "GROUP", "RULE", "TRAFFIC", "PEER", "DESCRIPTION", "NOTE"], table);
+        out.table(["ACCOUNT", "REGION", "GROUP", "RULE", "TRAFFIC", "PEER", "DESCRIPTION", "NOTE"], table);
     });
-    Ok(search.exit)
+    Ok(out.missed(&search.read.missed, "searched"))
 }
 
-pub async fn groups(context: &Context, args: ListArgs) -> Outcome {
-    let out = &context.out;
-    let search = Search::load(context, &args.query, args.all_regions, out.format == Format::Table).await?;
+pub async fn groups(sites: Sites<'_>, args: ListArgs) -> Outcome {
+    let (out, search) = (sites.out(), Search::to_show(sites, &args.query).await?);
     out.gaps(&search.unknown_names());
     search.with_matches(|matches| {
         if out.format != Format::Table {
-            return out.records(matches.map(|(snapshot, group, _)| json::Group::new(group, snapshot)));
+            return out.records(matches.map(|(read, group, _)| json::Group::new(group, read)));
         }
-        let row = |(snapshot, group, _): Match| {
+        let row = |(Reading { name, snapshot, .. }, group, _): Match| {
             let rules =
                 |direction| plain(group.rule_count(direction).map_or("?".to_owned(), |number| number.to_string()));
-            let region = plain(snapshot.region.as_deref().filter(|_| args.all_regions).unwrap_or_default());
+            let [account, region] = sites.cells(name);
             let managed = line(Tone::Dim, group.automation().unwrap_or_default());
             [
+                account,
                 region,
                 plain(&group.name),
                 line(Tone::Dim, group.id.as_str()),
@@ -169,9 +143,9 @@ pub async fn groups(context: &Context, args: ListArgs) -> Outcome {
         };
         let table: Vec<_> = matches.map(row).collect();
         if table.is_empty() {
-            out.note(plain("No group matches."));
+            out.note(plain(search.nothing("group")));
         }
-        out.table(["REGION", "NAME", "ID", "VPC", "IN", "OUT", "DESCRIPTION", "MANAGED BY"], table);
+        out.table(["ACCOUNT", "REGION", "NAME", "ID", "VPC", "IN", "OUT", "DESCRIPTION", "MANAGED BY"], table);
     });
-    Ok(search.exit)
+    Ok(out.missed(&search.read.missed, "searched"))
 }

@@ -13,6 +13,7 @@ mod discard;
 mod doctor;
 mod edit;
 mod export;
+mod fleet;
 mod group;
 mod history;
 mod keeper;
@@ -25,15 +26,18 @@ mod prompt;
 mod reach;
 mod replace;
 mod resolve;
+mod sites;
 mod staging;
 mod usage;
 
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use args::{Cli, Command, Global};
 use clap::Parser;
 use output::Output;
+use sites::{Estate, Sites};
 use tokio::sync::OnceCell;
 
 use crate::analysis::Policy;
@@ -143,15 +147,31 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(Command::Diff(args)), _) if args.is_between_files() => return diff::between_files(&args, &out),
         (Some(command), _) => command,
     };
-    let session = match Session::open(options(&cli.global)?).await {
+    let mut options = options(&cli.global)?;
+    let command = match cli.global.span(&options.environment.config)? {
+        Some(span) => match Box::pin(fleet::run(
+            &Estate { options: options.clone(), span: span.clone(), out: out.clone() },
+            command,
+        ))
+        .await
+        {
+            ControlFlow::Break(outcome) => return outcome,
+            ControlFlow::Continue(command) => {
+                options = workflow::fleet::only_site(&options, &span).await?;
+                command
+            }
+        },
+        None => command,
+    };
+    let session = match Session::open(options).await {
         Err(failure) if matches!(command, Command::Doctor(_)) => return doctor::cannot_connect(&failure, &out),
         session => session?,
     };
     let context = &Context { session, out, recovered: OnceCell::new() };
     match command {
-        Command::Groups(args) => context.meanwhile_recovering(list::groups(context, args)).await,
-        Command::List(args) => context.meanwhile_recovering(list::rules(context, args)).await,
-        Command::Audit(args) => context.meanwhile_recovering(audit::run(context, args)).await,
+        Command::Groups(args) => context.meanwhile_recovering(list::groups(Sites::One(context), args)).await,
+        Command::List(args) => context.meanwhile_recovering(list::rules(Sites::One(context), args)).await,
+        Command::Audit(args) => context.meanwhile_recovering(audit::run(Sites::One(context), args)).await,
         Command::Usage { group } => context.meanwhile_recovering(usage::run(context, &group)).await,
         Command::Export(args) => context.meanwhile_recovering(export::run(context, args)).await,
         Command::Snapshot { file } => context.meanwhile_recovering(export::snapshot(context, &file)).await,

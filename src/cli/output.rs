@@ -8,7 +8,7 @@ use crossterm::style::Stylize;
 use serde::Serialize;
 
 use super::args::Format;
-use crate::model::Failure;
+use crate::model::{Failure, LabelColor};
 use crate::present::json::Record;
 use crate::present::{Line, Piece, Tone, ascii, line, plain};
 use crate::store::{csv_file, write_json};
@@ -41,6 +41,12 @@ fn write_lines(to: &mut impl Write, lines: impl IntoIterator<Item = Line>, is_te
                 Tone::Changed => text.dark_cyan(),
                 Tone::Removed => text.dark_red(),
                 Tone::Danger => text.dark_red().bold(),
+                Tone::Label(LabelColor::Red) => text.dark_red().reverse(),
+                Tone::Label(LabelColor::Yellow) => text.dark_yellow().reverse(),
+                Tone::Label(LabelColor::Green) => text.dark_green().reverse(),
+                Tone::Label(LabelColor::Blue) => text.dark_blue().reverse(),
+                Tone::Label(LabelColor::Magenta) => text.dark_magenta().reverse(),
+                Tone::Label(LabelColor::Cyan) => text.dark_cyan().reverse(),
                 Tone::Warning => text.dark_magenta(),
             };
             write!(to, "{styled}")?;

@@ -15,9 +15,32 @@ pub struct Account {
     pub(super) version: u32,
     pub(super) id: String,
     pub(super) regions: BTreeMap<String, Region>,
+    /// In its organisation, and as a profile.
+    #[serde(default)]
+    pub(super) name: String,
+    /// The other accounts of the organisation that it manages.
+    #[serde(default)]
+    pub(super) members: Vec<Account>,
 }
 
 impl Account {
+    /// The account whose number is in this key ID, or else this one.
+    pub(super) fn of_key(&mut self, key_id: &str) -> &mut Self {
+        match self.members.iter().position(|member| key_id.ends_with(&member.id)) {
+            Some(index) => &mut self.members[index],
+            None => self,
+        }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.members)
+    }
+
+    #[cfg(test)]
+    pub fn managing(self, members: Vec<Account>) -> Self {
+        Self { members, ..self }
+    }
+
     pub(super) fn from_json(bytes: &[u8]) -> io::Result<Self> {
         let account: Self = serde_json::from_slice(bytes)?;
         if account.version > VERSION { Err(io::Error::other("a newer sgtui wrote it")) } else { Ok(account) }

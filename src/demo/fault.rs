@@ -36,6 +36,9 @@ pub struct Fault {
     /// How many matching requests pass first.
     #[serde(default)]
     pub skip: usize,
+    /// Only in the account or the region of this name.
+    #[serde(default)]
+    pub at: Option<String>,
     pub times: usize,
 }
 
@@ -51,9 +54,12 @@ impl Fault {
 }
 
 /// Counts the request against every fault, and returns the first that strikes.
-pub fn due(faults: &mut [Fault], form: &Form) -> Option<FaultKind> {
+pub fn due(faults: &mut [Fault], form: &Form, places: [&str; 2]) -> Option<FaultKind> {
     let mut striking = None;
-    for fault in faults.iter_mut().filter(|fault| fault.matches(form)) {
+    for fault in faults
+        .iter_mut()
+        .filter(|fault| fault.matches(form) && fault.at.as_deref().is_none_or(|at| places.contains(&at)))
+    {
         if fault.skip > 0 {
             fault.skip -= 1;
         } else if fault.times > 0 && striking.is_none() {

@@ -36,18 +36,45 @@ impl Refusal {
     }
 }
 
+/// What a request's signature says of it.
+pub struct Scope<'a> {
+    pub key_id: &'a str,
+    pub region: &'a str,
+    pub service: &'a str,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of(authorization: &'a str) -> Self {
+        let part = |index| authorization.split('/').nth(index);
+        Self {
+            key_id: part(0).unwrap_or_default(),
+            region: part(2).unwrap_or(super::HOME_REGION),
+            service: part(3).unwrap_or_default(),
+        }
+    }
+}
+
 /// The fields of a request, or of one structure within it.
 #[derive(Debug, Default)]
 pub struct Form(BTreeMap<String, String>);
 
 impl Form {
-    pub fn parse(body: &str) -> Self {
-        // Service Quotas speaks JSON, and has one action that matters here.
-        if let Ok(mut fields) = serde_json::from_str::<BTreeMap<String, String>>(body) {
-            fields.insert("Action".to_owned(), "GetServiceQuota".to_owned());
-            return Self(fields);
-        }
-        Self(form_urlencoded::parse(body.as_bytes()).into_owned().collect())
+    pub fn parse(service: &str, body: &str) -> Self {
+        // The services that speak JSON have one action each that matters here.
+        let action = match service {
+            "servicequotas" => "GetServiceQuota",
+            "organizations" => "ListAccounts",
+            "cloudtrail" => "LookupEvents",
+            _ => return Self(form_urlencoded::parse(body.as_bytes()).into_owned().collect()),
+        };
+        let fields = serde_json::from_str::<BTreeMap<String, serde_json::Value>>(body).unwrap_or_default().into_iter();
+        let fields =
+            fields.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+        Self(fields.chain([("Action".to_owned(), action.to_owned())]).collect())
+    }
+
+    pub fn is_json(&self) -> bool {
+        ["GetServiceQuota", "ListAccounts", "LookupEvents"].contains(&self.action())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -70,7 +97,7 @@ impl Form {
     }
 
     pub fn is_read(&self) -> bool {
-        self.action().starts_with("Describe") || self.action().starts_with("Get")
+        ["Describe", "Get", "List", "Lookup", "Assume"].iter().any(|start| self.action().starts_with(start))
     }
 
     /// The read that shows what this write changes.

@@ -10,6 +10,7 @@ mod form;
 mod groups;
 mod lists;
 mod network;
+mod org;
 mod rules;
 mod seed;
 pub mod serve;
@@ -32,7 +33,7 @@ use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
 pub use fault::{Fault, FaultKind};
-use form::{Form, Refusal};
+use form::{Form, Refusal, Scope};
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
 pub use synthetic::Shape;
@@ -58,11 +59,11 @@ pub struct StandIn {
     pub witness: std::sync::OnceLock<Witness>,
 }
 
-/// Is shown the body of every write once that is handled, with the home region as it leaves it.
+/// Is shown the account's name and the body of every write once that is handled, with the region as it leaves it.
 #[cfg(test)]
 pub struct Witness(pub Box<See>);
 #[cfg(test)]
-type See = dyn Fn(&str, &Region) + Send + Sync;
+type See = dyn Fn(&str, &str, &Region) + Send + Sync;
 
 #[cfg(test)]
 impl std::fmt::Debug for Witness {
@@ -95,6 +96,11 @@ impl StandIn {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The number and the name of each.
+    pub fn accounts(&self) -> Vec<(String, String)> {
+        self.state().account.all().map(|account| (account.id.clone(), account.name.clone())).collect()
+    }
+
     pub fn inject(&self, fault: Fault) {
         self.state().faults.push(fault);
     }
@@ -120,21 +126,27 @@ impl StandIn {
         self.state().lagging = view.map(|view| (view, "", usize::MAX));
     }
 
-    /// The region is the one in the request's signature.
+    /// The same of any account.
+    #[cfg(test)]
+    pub fn truth_of(&self, account: &str) -> Region {
+        self.state().account.all().find(|own| own.name == account).unwrap().regions[HOME_REGION].clone()
+    }
+
+    /// The account and the region are those of the request's signature.
     pub fn handle(&self, authorization: &str, body: &str) -> Reply {
-        let region = authorization.split('/').nth(2).unwrap_or(HOME_REGION);
-        let mut state = self.state();
+        let (scope, mut state) = (&Scope::of(authorization), self.state());
         let Some(file) = &self.file else {
-            let reply = state.handle(region, body);
+            let reply = state.handle(scope, body);
             #[cfg(test)]
             if let Some(Witness(see)) =
                 self.witness.get().filter(|_| state.writes.last().is_some_and(|last| last == body))
             {
-                see(body, &state.account.regions[HOME_REGION]);
+                let account = state.account.of_key(scope.key_id);
+                see(&account.name, body, &account.regions[scope.region]);
             }
             return reply;
         };
-        state.handle_kept(file, region, body).unwrap_or_else(|error| {
+        state.handle_kept(file, scope, body).unwrap_or_else(|error| {
             let cause = format!("the demo account in {} is unusable ({error}); run sgtui --demo reset", file.display());
             state.refuse(&Refusal::new("DemoUnusable", cause))
         })
@@ -142,19 +154,22 @@ impl StandIn {
 }
 
 impl State {
-    fn handle_kept(&mut self, file: &std::path::Path, region: &str, body: &str) -> io::Result<Reply> {
+    fn handle_kept(&mut self, file: &std::path::Path, scope: &Scope, body: &str) -> io::Result<Reply> {
         let folder = file.parent().unwrap_or(file);
         std::fs::create_dir_all(folder)?;
         let lock = File::create(file.with_extension("lock"))?;
         lock.lock()?;
         let is_kept = file.exists();
         if is_kept {
-            self.account = Account::from_json(&std::fs::read(file)?)?;
+            let seeded = std::mem::replace(&mut self.account, Account::from_json(&std::fs::read(file)?)?);
+            // Version 1 kept one account.
+            if self.account.members.is_empty() {
+                (self.account.name, self.account.members) = (seeded.name, seeded.members);
+            }
         }
-        let (writes, mut lists) =
-            (self.writes.len(), self.account.regions.values().flat_map(|region| &region.prefix_lists));
-        let was_busy = lists.any(|list| list.pending.is_some());
-        let reply = self.handle(region, body);
+        let (writes, regions) = (self.writes.len(), self.account.all().flat_map(|account| account.regions.values()));
+        let was_busy = regions.flat_map(|region| &region.prefix_lists).any(|list| list.pending.is_some());
+        let reply = self.handle(scope, body);
         // Saving at the first read fixes the demo's expiry times, which count from then.
         if !is_kept || was_busy || self.writes.len() > writes {
             let new = tempfile::NamedTempFile::new_in(folder)?;
@@ -164,28 +179,34 @@ impl State {
         Ok(reply)
     }
 
-    fn handle(&mut self, region: &str, body: &str) -> Reply {
+    fn handle(&mut self, scope: &Scope, body: &str) -> Reply {
         self.requests += 1;
-        let form = Form::parse(body);
+        let form = Form::parse(scope.service, body);
         if !form.is_read() {
             self.writes.push(body.to_owned());
         }
-        let fault = fault::due(&mut self.faults, &form);
+        let fault = fault::due(&mut self.faults, &form, [&self.account.of_key(scope.key_id).name, scope.region]);
         if let Some(refusal) = fault.and_then(FaultKind::refusal) {
-            return self.refuse(&refusal);
+            return self.refuse_as(&form, &refusal);
         }
         match fault {
             Some(FaultKind::LoseRequest) => return Reply::Dropped,
             Some(FaultKind::HangBefore) => return Reply::Silence,
             Some(FaultKind::DoNothing) => return self.succeed(&form, "<return>true</return>"),
             Some(FaultKind::StaleReads(reads)) => {
-                self.lagging = self.account.regions.get(region).cloned().map(|old| (old, form.shown_by(), reads))
+                self.lagging = self
+                    .account
+                    .of_key(scope.key_id)
+                    .regions
+                    .get(scope.region)
+                    .cloned()
+                    .map(|old| (old, form.shown_by(), reads))
             }
             _ => {}
         }
-        let reply = match self.answer(region, &form) {
+        let reply = match self.answer(scope, &form) {
             Ok(content) => self.succeed(&form, &content),
-            Err(refusal) => self.refuse(&refusal),
+            Err(refusal) => self.refuse_as(&form, &refusal),
         };
         match fault {
             Some(FaultKind::LoseReply) => Reply::Dropped,
@@ -206,13 +227,18 @@ impl State {
         }
     }
 
-    fn answer(&mut self, name: &str, form: &Form) -> Result<String, Refusal> {
-        let account = &mut self.account;
+    fn answer(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
+        match form.action() {
+            "AssumeRole" => return org::assume_role(&self.account, form),
+            "ListAccounts" => return org::list_accounts(self.account.of_key(scope.key_id), form),
+            _ => {}
+        }
+        let (account, name) = (self.account.of_key(scope.key_id), scope.region);
         let regions: Vec<String> = account.regions.keys().cloned().collect();
         let Some(region) = account.regions.get_mut(name) else {
             return Err(Refusal::new(
                 "InvalidParameterValue",
-                format!("the demo has only the regions {}", regions.join(" and ")),
+                format!("this account of the demo has only the regions {}", regions.join(", ")),
             ));
         };
         if form.is_read() {
@@ -251,12 +277,30 @@ impl State {
         Reply::Http(
             200,
             match action {
-                "GetServiceQuota" => content.to_owned(),
+                _ if form.is_json() => content.to_owned(),
                 _ => format!(
                     "<{action}Response xmlns=\"http://ec2.amazonaws.com/doc/2016-11-15/\">{content}<requestId>{id}</requestId></{action}Response>"
                 ),
             },
         )
+    }
+
+    /// In the protocol of the request's service.
+    fn refuse_as(&self, form: &Form, refusal: &Refusal) -> Reply {
+        match form.action() {
+            _ if form.is_json() => Reply::Http(
+                refusal.status(),
+                serde_json::json!({"__type": refusal.code, "message": refusal.message}).to_string(),
+            ),
+            "AssumeRole" => {
+                let mut error = xml::Xml::default();
+                error.nest("ErrorResponse", |xml| {
+                    _ = xml.nest("Error", |xml| _ = xml.field("Code", refusal.code).field("Message", &refusal.message))
+                });
+                Reply::Http(refusal.status(), error.finish())
+            }
+            _ => self.refuse(refusal),
+        }
     }
 
     fn refuse(&self, refusal: &Refusal) -> Reply {

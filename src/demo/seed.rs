@@ -10,6 +10,12 @@ use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
 
 pub(super) const ACCOUNT: &str = "111122223333";
+/// The rest of the demo's organisation.
+const MEMBERS: [(&str, &str, &str); 3] = [
+    ("222233334444", "analytics", include_str!("../../assets/demo/analytics.toml")),
+    ("555566667777", "sandbox", include_str!("../../assets/demo/sandbox.toml")),
+    ("888899990000", "security", include_str!("../../assets/demo/security.toml")),
+];
 
 /// The format of the files in `assets/demo`. Names stand for IDs throughout.
 #[derive(Deserialize)]
@@ -42,25 +48,30 @@ impl Account {
         let seeds =
             [include_str!("../../assets/demo/storefront.toml"), include_str!("../../assets/demo/services.toml")];
         // A test proves that the embedded seeds are valid.
-        Self::from_seeds(&seeds, now).unwrap_or_default()
+        let members = MEMBERS.into_iter().flat_map(|(id, name, seed)| Self::named(id, name, &[seed], now)).collect();
+        Self { members, ..Self::from_seeds(&seeds, now).unwrap_or_default() }
+    }
+
+    pub fn from_seeds(texts: &[&str], now: Timestamp) -> Result<Self, String> {
+        Self::named(ACCOUNT, "storefront", texts, now)
     }
 
     /// A later seed adds groups and prefix lists to the regions of an earlier one.
-    pub fn from_seeds(texts: &[&str], now: Timestamp) -> Result<Self, String> {
+    pub fn named(id: &str, name: &str, texts: &[&str], now: Timestamp) -> Result<Self, String> {
         let mut regions: BTreeMap<String, Region> = BTreeMap::new();
         for text in texts {
             let seeds: BTreeMap<String, RegionSeed> = toml::from_str(text).map_err(|error| error.to_string())?;
             for (name, RegionSeed { region, group }) in seeds {
                 let lists = region.prefix_lists.clone();
                 let known = regions.entry(name).and_modify(|known| known.prefix_lists.extend(lists));
-                grow(known.or_insert(region), group, now)?;
+                grow(known.or_insert(region), group, id, now)?;
             }
         }
-        Ok(Self { version: VERSION, id: ACCOUNT.into(), regions })
+        Ok(Self { version: VERSION, id: id.into(), name: name.into(), regions, members: Vec::new() })
     }
 }
 
-fn grow(region: &mut Region, seeds: Vec<GroupSeed>, now: Timestamp) -> Result<(), String> {
+fn grow(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestamp) -> Result<(), String> {
     let ids: Vec<String> = seeds.iter().map(|_| region.new_id("sg")).collect();
     let groups = seeds.iter().zip(&ids).map(|(seed, id)| (seed.name.clone(), seed.vpc.clone(), id.clone()));
     let lists = region.prefix_lists.iter().map(|list| (list.name.clone(), None, list.id.clone()));
@@ -125,7 +136,7 @@ fn grow(region: &mut Region, seeds: Vec<GroupSeed>, now: Timestamp) -> Result<()
             name,
             description,
             vpc,
-            owner: owner.unwrap_or(ACCOUNT.into()),
+            owner: owner.unwrap_or(account.into()),
             max_rules,
             tags,
             rules,

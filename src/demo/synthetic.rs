@@ -1,6 +1,5 @@
 //! Accounts of any size, for the benchmark.
 
-use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use super::HOME_REGION;
@@ -37,76 +36,82 @@ fn prefix_lists(entries: u32) -> Vec<PrefixList> {
 }
 
 impl Account {
-    pub fn synthetic(Shape { groups, rules, quota, entries, interfaces }: Shape) -> Self {
-        let vpc = Vpc {
-            id: "vpc-0123456789abcdef0".into(),
-            name: "large".into(),
-            cidr: "10.0.0.0/8".into(),
-            ..Vpc::default()
+    /// Each account has the shape in each of its regions.
+    pub fn synthetic(shape: Shape, accounts: u64, regions: usize) -> Self {
+        let others = crate::model::regions().map(|(name, _)| name).filter(|name| *name != HOME_REGION);
+        let names = Vec::from_iter([HOME_REGION].into_iter().chain(others).take(regions));
+        let account = |number: u64| {
+            let id = if number == 0 { ACCOUNT.to_owned() } else { (900_000_000_000 + number).to_string() };
+            let regions = names.iter().map(|name| ((*name).to_owned(), region(shape, &id))).collect();
+            Self { version: VERSION, id, name: format!("account-{number}"), regions, members: Vec::new() }
         };
-        let mut region = Region {
-            quota: Some(quota),
-            vpcs: vec![vpc.clone()],
-            prefix_lists: prefix_lists(entries),
-            ..Region::default()
-        };
-        let ids: Vec<String> = (0..groups).map(|_| region.new_id("sg")).collect();
-        for (index, id) in ids.iter().enumerate() {
-            let rules = (0..rules / groups).map(|number| {
-                let port = [22, 80, 443, 5432, 8080, 9090, 6379][(index + number) % 7];
-                let (peer, description) = match number {
-                    0 => {
-                        return Rule {
-                            egress: true,
-                            protocol: "-1".into(),
-                            from: -1,
-                            to: -1,
-                            peer: "0.0.0.0/0".into(),
-                            ..Rule::default()
-                        };
-                    }
-                    1 if entries > 0 => ("pl-00000000".to_owned(), None),
-                    1 if index % 50 == 0 => ("0.0.0.0/0".to_owned(), None),
-                    _ if number % 10 == 2 => {
-                        (ids[(index + number) % groups].clone(), Some(format!("service {number}")))
-                    }
-                    _ if number % 10 == 3 => (format!("2001:db8:{:x}:{number:x}::/64", index + 1), None),
-                    _ => (
-                        format!("10.{}.{}.0/24", index % 256, number % 256),
-                        Some(format!("team {} office {number}", index % 97)),
-                    ),
-                };
-                Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
-            });
-            let rules = rules.map(|rule| Rule { id: region.new_id("sgr"), ..rule }).collect();
-            let (name, description) = (format!("group-{index}"), format!("Service {index}"));
-            region.store(Group {
-                id: id.clone(),
-                name,
-                description,
-                vpc: vpc.id.clone(),
-                owner: ACCOUNT.into(),
-                rules,
-                ..Group::default()
-            });
-            let eni = Interface {
-                id: region.new_id("eni"),
-                instance: Some(region.new_id("i")),
-                name: Some(format!("server-{index}")),
-                subnet: "subnet-0123456789abcdef0".into(),
-                address: format!("10.200.{}.{}", index / 250, index % 250 + 4),
-                groups: vec![id.clone()],
-                ..Interface::default()
-            };
-            region.interfaces.push(eni);
-        }
-        for number in 0..interfaces {
-            let (id, address) = (region.new_id("eni"), Ipv4Addr::from_bits(0x0a80_0000 + number).to_string());
-            region.interfaces.push(Interface { id, address, ..region.interfaces[0].clone() });
-        }
-        for group in region.groups.values() {
-            super::describe::rendered(group, &region);
-        }
-        Self { version: VERSION, id: ACCOUNT.into(), regions: BTreeMap::from([(HOME_REGION.to_owned(), region)]) }
+        Self { members: (1..accounts).map(account).collect(), ..account(0) }
     }
+}
+
+fn region(Shape { groups, rules, quota, entries, interfaces }: Shape, account: &str) -> Region {
+    let vpc =
+        Vpc { id: "vpc-0123456789abcdef0".into(), name: "large".into(), cidr: "10.0.0.0/8".into(), ..Vpc::default() };
+    let mut region = Region {
+        quota: Some(quota),
+        vpcs: vec![vpc.clone()],
+        prefix_lists: prefix_lists(entries),
+        ..Region::default()
+    };
+    let ids: Vec<String> = (0..groups).map(|_| region.new_id("sg")).collect();
+    for (index, id) in ids.iter().enumerate() {
+        let rules = (0..rules / groups).map(|number| {
+            let port = [22, 80, 443, 5432, 8080, 9090, 6379][(index + number) % 7];
+            let (peer, description) = match number {
+                0 => {
+                    return Rule {
+                        egress: true,
+                        protocol: "-1".into(),
+                        from: -1,
+                        to: -1,
+                        peer: "0.0.0.0/0".into(),
+                        ..Rule::default()
+                    };
+                }
+                1 if entries > 0 => ("pl-00000000".to_owned(), None),
+                1 if index % 50 == 0 => ("0.0.0.0/0".to_owned(), None),
+                _ if number % 10 == 2 => (ids[(index + number) % groups].clone(), Some(format!("service {number}"))),
+                _ if number % 10 == 3 => (format!("2001:db8:{:x}:{number:x}::/64", index + 1), None),
+                _ => (
+                    format!("10.{}.{}.0/24", index % 256, number % 256),
+                    Some(format!("team {} office {number}", index % 97)),
+                ),
+            };
+            Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
+        });
+        let rules = rules.map(|rule| Rule { id: region.new_id("sgr"), ..rule }).collect();
+        let (name, description) = (format!("group-{index}"), format!("Service {index}"));
+        region.store(Group {
+            id: id.clone(),
+            name,
+            description,
+            vpc: vpc.id.clone(),
+            owner: account.into(),
+            rules,
+            ..Group::default()
+        });
+        let eni = Interface {
+            id: region.new_id("eni"),
+            instance: Some(region.new_id("i")),
+            name: Some(format!("server-{index}")),
+            subnet: "subnet-0123456789abcdef0".into(),
+            address: format!("10.200.{}.{}", index / 250, index % 250 + 4),
+            groups: vec![id.clone()],
+            ..Interface::default()
+        };
+        region.interfaces.push(eni);
+    }
+    for number in 0..interfaces {
+        let (id, address) = (region.new_id("eni"), Ipv4Addr::from_bits(0x0a80_0000 + number).to_string());
+        region.interfaces.push(Interface { id, address, ..region.interfaces[0].clone() });
+    }
+    for group in region.groups.values() {
+        super::describe::rendered(group, &region);
+    }
+    region
 }

@@ -12,7 +12,7 @@ use super::reversal::reversal;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
 use super::{
     Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
-    RowId, RowRef, RulesFiles, Side, Stager, Wants, compare, merge,
+    RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
 };
 use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
@@ -76,6 +76,7 @@ pub enum Intent {
         how: Compaction,
     },
     Follow(Box<Follow>),
+    Waive(Waive),
     /// The list is given by its ID or its name.
     EditList {
         list: String,
@@ -225,7 +226,7 @@ impl Intent {
             Self::Attach { .. } | Self::Isolate { .. } => attachments::wants(),
             Self::Block { .. } => Wants::to_block(true),
             Self::Unblock { .. } => Wants::to_block(false),
-            Self::Fix(_) | Self::DeleteGroup(_) => Wants::to_delete(),
+            Self::Fix(_) | Self::DeleteGroup(_) | Self::Waive(_) => Wants::to_delete(),
             Self::CreateGroup { name, .. } => Wants::to_edit([name]),
             Self::CloneGroup { source, name, .. } => Wants::to_edit([source, name]),
             Self::Undo(undo) => Wants::to_check(&undo.edits(&Snapshot::default(), Timestamp::default())),
@@ -290,6 +291,7 @@ impl Intent {
             }
             Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how),
             Self::Follow(follow) => follow.stage(stager),
+            Self::Waive(waive) => waive.stage(stager),
             Self::EditList { list, edit } => lists::edit(stager, list, edit),
             Self::Attach { target, attach, detach } => attachments::change(stager, target, attach, detach),
             Self::Isolate { target, allowed } => attachments::isolate(stager, target, allowed),

@@ -37,6 +37,7 @@ pub use stage::follow::{Feed, Follow, Follower, Ranges};
 pub use stage::groups::find_vpc;
 pub use stage::lists::{InLists, ListEdit};
 pub use stage::text::GroupText;
+pub use stage::waivers::Waive;
 pub use stage::{Mode, Stager};
 pub use validate::{Assessment, GroupEffect, TRACKED, assess, news};
 pub use wants::{Groups, Wants};

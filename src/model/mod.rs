@@ -38,7 +38,7 @@ pub use peer::{Family, Peer, PeerKind, PeerSpec};
 pub use problem::Problem;
 pub(crate) use problem::refuse;
 pub use rule::{Direction, LiveRule, Rule, RuleKey, WireRule};
-pub use site::{Site, regions};
+pub use site::{LabelColor, Site, SiteName, regions};
 pub use snapshot::{Extent, Snapshot};
 pub use tags::{EXPIRES_TAG, FOLLOWS_TAG, Tags};
 pub use traffic::{Icmp, Ports, Traffic};

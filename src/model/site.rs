@@ -30,3 +30,43 @@ pub fn regions() -> impl Iterator<Item = (&'static str, &'static str)> {
     let rows = include_str!("../../assets/regions.txt").lines().filter(|line| !line.starts_with('#'));
     rows.filter_map(|row| row.split_once(' ')).map(|(name, place)| (name, place.trim()))
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LabelColor {
+    Red,
+    Yellow,
+    Green,
+    Blue,
+    Magenta,
+    Cyan,
+}
+
+/// A site as people know it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SiteName {
+    pub site: Site,
+    pub profile: Option<String>,
+    /// From the config, or else the organisation's name for the account.
+    pub label: Option<String>,
+    pub color: Option<LabelColor>,
+}
+
+impl SiteName {
+    /// What people call the account, if not by its number.
+    pub fn nickname(&self) -> Option<&str> {
+        self.label.as_deref().or(self.profile.as_deref())
+    }
+
+    /// The order in which sites are listed, and applied.
+    pub fn rank(&self) -> (String, Site) {
+        (self.nickname().unwrap_or_default().to_lowercase(), self.site.clone())
+    }
+}
+
+impl fmt::Display for SiteName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.nickname().map_or(Ok(()), |nickname| write!(f, "{nickname} "))?;
+        write!(f, "{} {}", self.site.account, self.site.region)
+    }
+}

@@ -3,11 +3,14 @@
 pub mod access;
 pub mod answers;
 pub mod ascii;
+pub mod audit;
 pub mod edits;
+pub mod fleet;
 pub mod json;
 pub mod lists;
 pub mod neighbours;
 pub mod payload;
+pub mod report;
 pub mod review;
 pub mod run;
 pub mod terraform;
@@ -18,7 +21,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::analysis::Severity;
 use crate::analysis::exposure::is_world;
 use crate::model::text::printable;
-use crate::model::{Direction, GroupId, Peer, Rule, Snapshot};
+use crate::model::{Direction, GroupId, LabelColor, Peer, Rule, Snapshot};
 
 /// What a piece of text means. Words or signs always say the same, so colour is never needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +40,8 @@ pub enum Tone {
     List,
     /// A key to press, or where keys go.
     Accent,
+    /// An account, in the colour that the config gives it.
+    Label(LabelColor),
 }
 
 impl From<Severity> for Tone {

@@ -200,6 +200,9 @@ impl Destination {
     pub fn of(session: &crate::workflow::Session) -> Self {
         // A default that was asked for may be meant to win over the environment.
         let profile = session.options.named_profile().filter(|_| session.profile().is_some());
+        // The AWS CLI cannot assume a role by a flag, so it is left to the user to have a profile by the account's name.
+        let member = session.options.target.member.as_ref().filter(|member| member.role_arn.is_some());
+        let profile = member.map(|member| member.name.clone()).or(profile);
         Self { region: session.region().to_owned(), profile, endpoint: session.endpoint().map(str::to_owned) }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{StoreError, files};
 use crate::analysis::Policy;
 use crate::analysis::exposure::DEFAULT_SENSITIVE_PORTS;
-use crate::model::{AccountId, Ports, traffic_syntax};
+use crate::model::{AccountId, LabelColor, Ports, traffic_syntax};
 
 const VERSION: u64 = 1;
 
@@ -22,17 +22,6 @@ pub enum ThemeName {
     None,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum LabelColor {
-    Red,
-    Yellow,
-    Green,
-    Blue,
-    Magenta,
-    Cyan,
-}
-
 /// What can be set for an account or a profile.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,6 +31,40 @@ pub struct Settings {
     pub color: Option<LabelColor>,
     pub read_only: bool,
     pub quota: Option<u32>,
+}
+
+/// Which sites a fleet has. What is not given is as for one site.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Span {
+    /// Each a name or a glob.
+    pub profiles: Vec<String>,
+    /// The role to assume in each account of the organisation.
+    pub org: Option<String>,
+    /// If any are given, only these, by number or name.
+    pub accounts: Vec<String>,
+    pub regions: Vec<String>,
+    pub all_regions: bool,
+}
+
+impl Span {
+    pub fn has_many_accounts(&self) -> bool {
+        !self.profiles.is_empty() || self.org.is_some()
+    }
+
+    /// With whatever this leaves open taken from `base`.
+    pub fn over(mut self, base: Span) -> Self {
+        if !self.has_many_accounts() {
+            (self.profiles, self.org) = (base.profiles, base.org);
+        }
+        if self.accounts.is_empty() {
+            self.accounts = base.accounts;
+        }
+        if self.regions.is_empty() && !self.all_regions {
+            (self.regions, self.all_regions) = (base.regions, base.all_regions);
+        }
+        self
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -58,6 +81,7 @@ pub struct Config {
     quota: Option<u32>,
     account: BTreeMap<String, Settings>,
     profile: BTreeMap<String, Settings>,
+    pub fleet: BTreeMap<String, Span>,
     pub keys: BTreeMap<String, Vec<String>>,
 }
 
@@ -77,6 +101,7 @@ impl Default for Config {
             quota: None,
             account: BTreeMap::new(),
             profile: BTreeMap::new(),
+            fleet: BTreeMap::new(),
             keys: BTreeMap::new(),
         }
     }

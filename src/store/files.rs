@@ -57,6 +57,10 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Res
     attempt().map_err(cannot("write", path))
 }
 
+pub fn save_text(path: &Path, text: &str) -> Result<(), StoreError> {
+    replace(path, |file| io::Write::write_all(file, text.as_bytes()))
+}
+
 /// Best effort: every reader of the time has a safe answer if it is old.
 pub fn touch(file: &File, now: jiff::Timestamp) {
     let _ = now.try_into().map(|now| file.set_modified(now));

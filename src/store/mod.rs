@@ -22,7 +22,7 @@ pub mod snapshot_file;
 mod tests;
 
 pub use draft::DraftFile;
-pub use files::{StoreError, open_log};
+pub use files::{StoreError, open_log, save_text};
 pub use folders::{Folders, Scope, short_hash};
 pub use json::write_json;
 pub use locks::Held;

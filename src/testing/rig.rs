@@ -84,6 +84,7 @@ impl Rig {
             clock: Clock::starting_at(noon()),
             launcher: keepers.clone(),
             sign_ins: Default::default(),
+            connections: Default::default(),
         });
         let options = Options {
             environment,
@@ -135,7 +136,7 @@ impl Rig {
     }
 
     pub fn inject(&self, on: &str, kind: FaultKind, skip: usize, times: usize) {
-        self.stand_in.inject(Fault { on: on.to_owned(), kind, skip, times });
+        self.stand_in.inject(Fault { on: on.to_owned(), kind, skip, at: None, times });
     }
 
     /// Sends a body as someone else would.

@@ -3,8 +3,9 @@
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
 
+use crate::model::LabelColor;
 use crate::present::{Line, Tone};
-use crate::store::config::{LabelColor, ThemeName};
+use crate::store::config::ThemeName;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Theme {
@@ -25,7 +26,7 @@ impl Theme {
     /// those two have a shade that suits `either`.
     fn color(self, tone: Tone) -> Option<Color> {
         let (own, either, on_dark, on_light) = match tone {
-            Tone::Plain | Tone::Dim | Tone::Strong => return None,
+            Tone::Plain | Tone::Dim | Tone::Strong | Tone::Label(_) => return None,
             Tone::Added => (Color::Green, None, 114, 28),
             Tone::Changed => (Color::Cyan, None, 80, 30),
             Tone::Removed => (Color::Red, None, 210, 124),
@@ -48,6 +49,7 @@ impl Theme {
         let style = self.color(tone).map_or(Style::new(), |color| Style::new().fg(color));
         match tone {
             Tone::Dim => style.add_modifier(Modifier::DIM),
+            Tone::Label(color) => self.header(Some(color)),
             Tone::Strong | Tone::Danger | Tone::Accent => style.add_modifier(Modifier::BOLD),
             _ => style,
         }

@@ -3,10 +3,11 @@
 mod list;
 
 use clap::{Args, Parser, Subcommand};
+use jiff::SignedDuration;
 
-use crate::engine::{Compaction, Feed, Follow, Follower, Intent};
+use crate::engine::{Compaction, Feed, Follow, Follower, Intent, Waive};
 use crate::model::line::RuleLine;
-use crate::model::{PeerSpec, Problem};
+use crate::model::{PeerSpec, Problem, time};
 pub use list::ListVerb;
 
 /// Gives the peers in a file that `@FILE` names.
@@ -92,6 +93,22 @@ pub enum Verb<Then: Args> {
         #[command(flatten)]
         then: Then,
     },
+    /// Stage a tag that accepts one finding of the audit
+    Waive {
+        /// The rule or the group that has it
+        #[arg(value_name = "RULE_ID | GROUP")]
+        target: String,
+        /// As the audit shows it, such as open-to-world
+        code: String,
+        /// The reason, which the audit then shows
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        why: String,
+        /// Let it lapse after this time, such as 90d
+        #[arg(long = "for", value_name = "TIME", value_parser = time::parse_duration)]
+        lifetime: Option<SignedDuration>,
+        #[command(flatten)]
+        then: Then,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -125,6 +142,9 @@ impl<Then: Args> Verb<Then> {
             }
             Self::Compact { target, fit, merge_descriptions: merges_descriptions, then } => {
                 (Intent::Compact { group: target, how: Compaction { fit, merges_descriptions } }, then)
+            }
+            Self::Waive { target, code, why, lifetime, then } => {
+                (Intent::Waive(Waive { target, code, why, lifetime }), then)
             }
             Self::Follow { target, mut words, select, name: label, fit, then } => {
                 let feed = Feed::parse(&words.pop().unwrap_or_default());

@@ -29,7 +29,8 @@ impl Identity {
 /// Names a way of connecting, under which its account is remembered.
 fn connection(session: &Session) -> String {
     let profile = session.options.named_profile().or(session.profile().map(str::to_owned));
-    format!("{profile:?} {:?} {:?}", std::env::var_os("AWS_ACCESS_KEY_ID"), session.endpoint())
+    let member = session.options.target.member.as_ref().map_or("", |member| &member.account);
+    format!("{profile:?} {:?} {:?}{member}", std::env::var_os("AWS_ACCESS_KEY_ID"), session.endpoint())
 }
 
 /// The account that STS last named for this way of connecting.

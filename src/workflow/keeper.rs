@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 use super::drive::drive;
 use super::identity::Identity;
 use super::{Environment, Link, Options, Session, Source, Workspace};
-use crate::aws::{Keys, Target};
+use crate::aws::{Keys, OrgMember, Target};
 use crate::model::{AccountId, Failure, RunId};
 use crate::rollout::Rollout;
 use crate::store::Held;
@@ -35,6 +35,7 @@ pub struct Order {
     /// As the flags had them, for signing in again.
     profile: Option<String>,
     endpoint_flag: Option<String>,
+    member: Option<OrgMember>,
     keys: Option<Keys>,
     is_demo: bool,
     log_file: Option<PathBuf>,
@@ -52,6 +53,7 @@ impl Order {
             endpoint: site.endpoint.clone(),
             profile: options.target.profile.clone(),
             endpoint_flag: options.target.endpoint.clone(),
+            member: options.target.member.clone(),
             keys,
             is_demo: options.source.is_demo(),
             log_file: options.environment.log_file.clone().filter(|path| path.to_str().is_some()),
@@ -62,7 +64,14 @@ impl Order {
         let environment = Arc::new(Environment::of_user(self.log_file.as_deref())?);
         let (profile, endpoint, keys) = (self.profile.clone(), self.endpoint_flag.clone(), self.keys.clone());
         let source = if self.is_demo { Source::demo(&environment) } else { Source::Aws };
-        let target = Target { profile, region: Some(self.region.clone()), endpoint, keys, is_offline: false };
+        let target = Target {
+            profile,
+            region: Some(self.region.clone()),
+            endpoint,
+            member: self.member.clone(),
+            keys,
+            is_offline: false,
+        };
         Ok(Options { environment, source, target, read_only: false })
     }
 }

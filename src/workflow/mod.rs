@@ -6,6 +6,7 @@
 pub mod doctor;
 mod drive;
 mod feed;
+pub mod fleet;
 mod identity;
 mod keeper;
 pub mod load;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::keeper::{Detached, Launcher};
-use crate::aws::{RequestLog, SignIns, Target};
+
+use crate::aws::{Connections, RequestLog, SignIns, Target};
 use crate::clock::Clock;
 use crate::demo::StandIn;
 use crate::model::{Failure, Pacing, Snapshot};
@@ -24,6 +25,7 @@ pub struct Environment {
     pub clock: Clock,
     pub launcher: Arc<dyn Launcher>,
     pub sign_ins: SignIns,
+    pub connections: Connections,
 }
 
 impl Environment {
@@ -38,7 +40,17 @@ impl Environment {
             ..Pacing::default()
         };
         let (clock, launcher, sign_ins) = (Clock::of_system(), Arc::new(Detached), SignIns::default());
-        Ok(Self { folders, config, log, log_file, pacing, clock, launcher, sign_ins })
+        Ok(Self {
+            folders,
+            config,
+            log,
+            log_file,
+            pacing,
+            clock,
+            launcher,
+            sign_ins,
+            connections: Connections::default(),
+        })
     }
 }
 
@@ -77,7 +89,10 @@ impl Options {
     }
 
     pub fn with_profile(&self, profile: &str) -> Self {
-        Self { target: Target { profile: Some(profile.to_owned()), ..self.target.clone() }, ..self.clone() }
+        Self {
+            target: Target { profile: Some(profile.to_owned()), member: None, ..self.target.clone() },
+            ..self.clone()
+        }
     }
 
     /// The profile that was asked for, whether or not its credentials are used.
@@ -86,7 +101,11 @@ impl Options {
     }
 
     pub fn profile_names(&self) -> Vec<String> {
-        if matches!(self.source, Source::Aws) { crate::aws::profile_names() } else { Vec::new() }
+        match &self.source {
+            Source::Aws => crate::aws::profile_names(),
+            Source::Demo(stand_in) => stand_in.accounts().into_iter().map(|(_, name)| name).collect(),
+            Source::Snapshot(_) => Vec::new(),
+        }
     }
 
     pub(super) fn folders(&self) -> Folders {

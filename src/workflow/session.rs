@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 
 use super::identity::{self, Identity};
 use super::{Environment, Options, Source, Workspace};
-use crate::aws::Aws;
+use crate::aws::{Aws, Target};
 use crate::demo::HOME_REGION;
 use crate::model::{Failure, Now};
 use crate::store::config::Config;
@@ -22,12 +22,19 @@ pub struct Session {
 impl Session {
     /// Sends nothing yet.
     pub async fn open(options: Options) -> Result<Self, Failure> {
-        let Environment { log, pacing, sign_ins, .. } = &*options.environment;
+        let Environment { log, pacing, sign_ins, connections, .. } = &*options.environment;
         let aws = match &options.source {
-            Source::Aws => Box::pin(Aws::connect(&options.target, sign_ins, *pacing, log.clone())).await,
+            Source::Aws => Box::pin(Aws::connect(&options.target, sign_ins, connections, *pacing, log.clone())).await,
             Source::Demo(stand_in) => {
-                let region = options.target.region.as_deref().unwrap_or(HOME_REGION);
-                Aws::embedded(region, stand_in.clone(), *pacing, log.clone())
+                let Target { profile, member, region, .. } = &options.target;
+                let name = member.as_ref().map(|member| &member.name).or(profile.as_ref());
+                let account = stand_in.accounts().into_iter().find(|(_, own)| Some(own) == name);
+                let key_id = account.as_ref().map_or("DEMO", |(id, _)| id);
+                Aws::embedded(key_id, region.as_deref().unwrap_or(HOME_REGION), stand_in.clone(), *pacing, log.clone())
+                    .map(|mut aws| {
+                        aws.profile = profile.clone().filter(|_| account.is_some());
+                        aws
+                    })
             }
             Source::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown")),
         };

@@ -9,7 +9,7 @@ use super::{Session, Source};
 use crate::analysis::Policy;
 use crate::aws::WriteAccess;
 use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
-use crate::model::{Failure, RunId, Site, Snapshot};
+use crate::model::{Failure, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Ledger, Run};
 use crate::store::config::Settings;
 use crate::store::{Scope, snapshot_file};
@@ -20,6 +20,7 @@ pub struct Workspace {
     pub settings: Settings,
     pub scope: Scope,
     pub read_only: bool,
+    profile: Option<String>,
     policy: Policy,
     uses_cache: bool,
 }
@@ -47,9 +48,15 @@ impl Memory {
 impl Workspace {
     pub(super) fn new(session: &Session, identity: Identity) -> Self {
         let (options, config) = (&session.options, session.config());
-        let settings = config.settings(Some(&identity.account), session.profile());
+        // A profile's label is for its own account, and not for those that it leads to.
+        let profile =
+            session.profile().filter(|_| options.target.member.as_ref().is_none_or(|member| member.role_arn.is_none()));
+        let mut settings = config.settings(Some(&identity.account), profile);
+        settings.label = settings.label.or(options.target.member.as_ref().map(|member| member.name.clone()));
         // Whoever names a read-only profile means not to write, whichever keys are in the environment.
-        let is_meant_read_only = config.settings(None, options.named_profile().as_deref()).read_only;
+        let is_meant_read_only = [options.named_profile().as_deref(), session.profile()]
+            .into_iter()
+            .any(|name| config.settings(None, name).read_only);
         // What is staged against a snapshot must never ride along with a live apply.
         let endpoint = if options.source.is_snapshot() { Some("snapshot") } else { session.endpoint() };
         let causes = [
@@ -68,6 +75,7 @@ impl Workspace {
                 ..config.policy()
             },
             uses_cache: config.cache && matches!(options.source, Source::Aws),
+            profile: profile.map(str::to_owned),
             identity,
             settings,
         }
@@ -75,6 +83,11 @@ impl Workspace {
 
     pub fn site(&self) -> &Site {
         &self.scope.site
+    }
+
+    pub fn name(&self) -> SiteName {
+        let (label, color) = (self.settings.label.clone(), self.settings.color);
+        SiteName { site: self.site().clone(), profile: self.profile.clone(), label, color }
     }
 
     pub fn write_access(&self) -> Result<WriteAccess, Failure> {

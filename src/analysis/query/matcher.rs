@@ -75,6 +75,12 @@ impl<'a> Matcher<'a> {
 
     /// Refuses a query whose matches must not be acted on: it has an unknown name, or asks what was not read.
     pub fn check(&self) -> Result<(), Problem> {
+        self.check_known()?;
+        Problem::all(self.unknown_names().into_iter().filter(|_| !self.query.spans_sites).map(Problem::new).collect())
+    }
+
+    /// Refuses a query that asks what was not read.
+    pub fn check_known(&self) -> Result<(), Problem> {
         let (snapshot, has) =
             (self.snapshot, |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test)));
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
@@ -96,7 +102,7 @@ impl<'a> Matcher<'a> {
         if let Some(cause) = unknown::entries(snapshot, |_| asks_addresses) {
             refuse!("the query depends on addresses, and {cause}");
         }
-        Problem::all(self.unknown_names().into_iter().map(Problem::new).collect())
+        Ok(())
     }
 
     /// Whether the group matches with no rule considered, as one without rules must.

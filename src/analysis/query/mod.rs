@@ -62,6 +62,8 @@ struct Term {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Query {
     terms: Vec<Term>,
+    /// It is put to many sites, so a name that one of them lacks is no mistake.
+    pub spans_sites: bool,
 }
 
 impl Query {
@@ -69,7 +71,7 @@ impl Query {
         let terms = words(text)?
             .into_iter()
             .map(|word| parse_term(&word).map_err(|problem| problem.at(format!("in \"{word}\""))));
-        Ok(Self { terms: terms.collect::<Result<_, _>>()? })
+        Ok(Self { terms: terms.collect::<Result<_, _>>()?, spans_sites: false })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -245,4 +247,13 @@ fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
             (None, None) => refuse!("is: takes {}", STATES.map(|(name, _)| name).join(", ")),
         },
     })
+}
+
+/// Of the notes on unknown names that each site has, those that all of them have.
+pub fn unknown_everywhere(each: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let start = |note: &String| note.split(';').next().map(str::to_owned);
+    let shared = each.reduce(|first, other| {
+        first.into_iter().filter(|note| other.iter().any(|own| start(own) == start(note))).collect()
+    });
+    shared.unwrap_or_default()
 }

@@ -301,6 +301,24 @@ impl Aws {
         Ok(names)
     }
 
+    /// The number and the name of each active account of the caller's organisation.
+    pub async fn org_accounts(&self) -> Result<Vec<(String, String)>, AwsError> {
+        let mut accounts = Vec::new();
+        let request = |token| self.organizations.list_accounts().set_next_token(token).send();
+        self.read_pages("ListAccounts", Need::Required, request, |page| {
+            for account in page.accounts() {
+                // `Status` is what servers had before `State`.
+                let state =
+                    account.state().map(|state| state.as_str()).or(account.status().map(|status| status.as_str()));
+                let id = account.id().filter(|_| state.is_none_or(|state| state == "ACTIVE"));
+                accounts.extend(id.map(|id| (id.to_owned(), account.name().unwrap_or(id).to_owned())));
+            }
+            page.next_token
+        })
+        .await?;
+        Ok(accounts)
+    }
+
     pub async fn rules_quota(&self) -> Result<Option<u32>, AwsError> {
         self.quota(RULES_PER_GROUP_QUOTA).await
     }

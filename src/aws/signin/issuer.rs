@@ -57,6 +57,11 @@ impl Issuer {
         let issued = match &self.recipe {
             Recipe::Keys(keys, _) => Issued { keys: keys.clone(), expiry: None },
             Recipe::Role(role) => Box::pin(self.assume(role, demand)).await?,
+            Recipe::Member { arn, .. } => {
+                let request =
+                    self.sts_of_source().await?.assume_role().role_arn(arn).role_session_name(session_name(None));
+                self.ask_sts("AssumeRole", request.send(), |reply| reply.credentials).await?
+            }
             Recipe::Helper { command, .. } => {
                 helper::run(command, &self.prompts).await.map_err(|cause| self.failed(&cause))?
             }
@@ -70,6 +75,9 @@ impl Issuer {
                 let mut provider = SsoCredentialsProvider::builder().configure(&shared).start_url(&sso.start_url);
                 provider.set_session_name(sso.session.clone());
                 let provider = provider.region(Region::new(sso.region.clone())).account_id(&sso.account);
+                // The SDK renews the session's token in its file with no lock, so the first profile goes alone.
+                let mut begun = self.prompts.sso_sessions.lock().await;
+                let _alone = begun.insert(sso.start_url.clone()).then_some(begun);
                 self.ask(provider.role_name(&sso.role).build()).await?
             }
             Recipe::Login { session, .. } => {
@@ -101,6 +109,14 @@ impl Issuer {
         Ok(Issued { keys, expiry: found.expiry().and_then(|expiry: SystemTime| expiry.try_into().ok()) })
     }
 
+    async fn sts_of_source(&self) -> Result<aws_sdk_sts::Client, AwsError> {
+        let source = self.source.as_ref().ok_or_else(|| self.failed("it has no source"))?;
+        let keys = source.keys(SignedDuration::ZERO).await?.keys.credentials(None);
+        Ok(aws_sdk_sts::Client::from_conf(
+            aws_sdk_sts::config::Builder::from(&self.config).credentials_provider(keys).build(),
+        ))
+    }
+
     async fn assume(&self, role: &Role, demand: Demand) -> Result<Issued, AwsError> {
         let will_do = |cached: &Issued| {
             cached.lasts(demand.lasting.max(SHORTEST_CACHED)) && demand.other_than.as_ref() != Some(&cached.keys)
@@ -109,8 +125,7 @@ impl Issuer {
             return Ok(cached);
         }
         // The source goes first, since its own prompt could outlast the code.
-        let source = self.source.as_ref().ok_or_else(|| self.failed("it has no source"))?;
-        let source = source.keys(SignedDuration::ZERO).await?.keys;
+        let sts = self.sts_of_source().await?;
         let code = match &role.mfa_device {
             None => None,
             Some(device) => Some(self.prompts.code(&role.profile, device).await.map_err(|cause| {
@@ -120,8 +135,7 @@ impl Issuer {
                 )
             })?),
         };
-        let config = aws_sdk_sts::config::Builder::from(&self.config).credentials_provider(source.credentials(None));
-        let request = aws_sdk_sts::Client::from_conf(config.build())
+        let request = sts
             .assume_role()
             .role_arn(&role.arn)
             .role_session_name(session_name(role.session_name.as_ref()))

@@ -62,6 +62,16 @@ impl SignIns {
     /// One that has failed or was refused starts over.
     pub(super) fn of(&self, recipe: &Recipe, config: &SdkConfig, log: &RequestLog) -> Arc<SignIn> {
         let source = if let Recipe::Role(role) = recipe { Some(self.of(&role.source, config, log)) } else { None };
+        self.through(source, recipe, config, log)
+    }
+
+    pub(super) fn through(
+        &self,
+        source: Option<Arc<SignIn>>,
+        recipe: &Recipe,
+        config: &SdkConfig,
+        log: &RequestLog,
+    ) -> Arc<SignIn> {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (recipe.clone(), super::connect::configured_endpoint(config, "STS"));
         let earlier = known.get(&key);

@@ -1,6 +1,6 @@
 //! The two things that signing in can need of a person. They are asked for one at a time.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::sync::OnceLock;
 
 use tokio::sync::{Mutex, MutexGuard, mpsc, oneshot};
@@ -22,6 +22,8 @@ pub enum Need {
 pub struct Prompts {
     console: OnceLock<mpsc::UnboundedSender<Need>>,
     turn: Mutex<()>,
+    /// The start URLs that some profile has signed in with.
+    pub(super) sso_sessions: Mutex<std::collections::HashSet<String>>,
 }
 
 /// The terminal is a helper's for as long as this lives.
@@ -38,6 +40,20 @@ impl Prompts {
         receiver
     }
 
+    /// Nothing else may draw on the terminal meanwhile.
+    pub fn is_asking(&self) -> bool {
+        self.turn.try_lock().is_err()
+    }
+
+    async fn take_turn(&self) -> MutexGuard<'_, ()> {
+        let turn = self.turn.lock().await;
+        // A progress bar may be on the line.
+        if self.console.get().is_none() && std::io::stderr().is_terminal() {
+            let _ = write!(std::io::stderr(), "\r\x1b[K");
+        }
+        turn
+    }
+
     fn has_person(&self) -> bool {
         self.console.get().is_some() || std::io::stdin().is_terminal() || std::io::stderr().is_terminal()
     }
@@ -47,7 +63,7 @@ impl Prompts {
         if !self.has_person() {
             return Err("there is no terminal to ask on. Sign in on a terminal first, with sgtui or the AWS CLI");
         }
-        let _turn = self.turn.lock().await;
+        let _turn = self.take_turn().await;
         let code = if let Some(console) = self.console.get() {
             let (answer, code) = oneshot::channel();
             let _ = console.send(Need::Code { profile: profile.to_owned(), device: device.to_owned(), answer });
@@ -69,7 +85,7 @@ impl Prompts {
         if !self.has_person() {
             return None;
         }
-        let _turn = self.turn.lock().await;
+        let _turn = self.take_turn().await;
         let ((lent, is_lent), (_returned, returned)) = (oneshot::channel(), oneshot::channel());
         drop(self.console.get().map(|console| console.send(Need::Terminal { lent, returned })));
         let _ = is_lent.await;

@@ -30,6 +30,12 @@ pub enum Recipe {
     /// With the profile that holds them, unless the environment does.
     Keys(Keys, Option<String>),
     Role(Box<Role>),
+    /// A role in another account of the organisation.
+    Member {
+        name: String,
+        arn: String,
+        source: Box<Recipe>,
+    },
     WebIdentity {
         role: String,
         token_file: String,
@@ -119,11 +125,19 @@ impl Recipe {
 
     /// What the roles, if there are any, start from.
     fn root(&self) -> &Self {
-        if let Self::Role(role) = self { role.source.root() } else { self }
+        match self {
+            Self::Role(role) => role.source.root(),
+            Self::Member { source, .. } => source.root(),
+            _ => self,
+        }
     }
 
     pub fn needs_a_code(&self) -> bool {
-        matches!(self, Self::Role(role) if role.mfa_device.is_some() || role.source.needs_a_code())
+        match self {
+            Self::Role(role) => role.mfa_device.is_some() || role.source.needs_a_code(),
+            Self::Member { source, .. } => source.needs_a_code(),
+            _ => false,
+        }
     }
 
     /// How to get credentials that work.
@@ -138,7 +152,7 @@ impl Recipe {
             Self::Login { profile, .. } => format!("run: aws login --profile {}", quoted(profile)),
             Self::Helper { profile, .. } => format!("check the credential_process of profile {profile}"),
             Self::WebIdentity { token_file, .. } => format!("check the token in {token_file}"),
-            Self::Role(_) | Self::Container | Self::Instance => {
+            Self::Role(_) | Self::Member { .. } | Self::Container | Self::Instance => {
                 "run: aws login (or aws configure), or pass --profile".to_owned()
             }
         }
@@ -154,6 +168,7 @@ impl fmt::Display for Recipe {
                 let mfa = if role.mfa_device.is_some() { " with MFA" } else { "" };
                 write!(f, "the role of profile {}, assumed{mfa} from {}", role.profile, role.source)
             }
+            Self::Member { name, arn, source } => write!(f, "{arn} in {name}, assumed from {source}"),
             Self::WebIdentity { token_file, .. } => write!(f, "the web identity in {token_file}"),
             Self::Sso(Sso { profile, .. }) => write!(f, "the SSO sign-in of profile {profile}"),
             Self::Login { profile, .. } => write!(f, "the aws login of profile {profile}"),

@@ -13,6 +13,7 @@ pub mod groups;
 pub mod lines;
 pub mod lists;
 pub mod text;
+pub mod waivers;
 mod wholesale;
 
 pub use declare::Mode;

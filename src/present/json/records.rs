@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use crate::analysis::audit;
 use crate::engine::{Row, Status};
-use crate::model::{self, Direction, Snapshot, time};
+use crate::model::{self, AccountId, Direction, time};
 use crate::store::csv_file::harmless;
 use crate::workflow::doctor::{self, Health};
+use crate::workflow::fleet::Reading;
 
 pub trait Record: Serialize {
     const COLUMNS: &[&str];
@@ -76,6 +77,8 @@ record!(Rule<'a> {
     staged: Option<&'a str>,
     vpc_id: Option<&'a str>,
     region: Option<&'a str>,
+    account_id: Option<&'a str>,
+    profile: Option<&'a str>,
 });
 
 pub fn staged_word(row: &Row) -> Option<&'static str> {
@@ -88,7 +91,7 @@ pub fn staged_word(row: &Row) -> Option<&'static str> {
 }
 
 impl<'a> Rule<'a> {
-    pub fn new(row: &Row<'a>, group: &'a model::Group, snapshot: &'a Snapshot) -> Self {
+    pub fn new(row: &Row<'a>, group: &'a model::Group, Reading { name, snapshot, .. }: &'a Reading) -> Self {
         let (rule, (from_port, to_port)) = (row.rule, row.rule.key.traffic.wire_ports().unzip());
         Self {
             group_id: group.id.as_str(),
@@ -104,6 +107,8 @@ impl<'a> Rule<'a> {
             staged: staged_word(row),
             vpc_id: group.vpc.as_ref().map(|vpc| vpc.as_str()),
             region: snapshot.region.as_deref(),
+            account_id: snapshot.account.as_ref().map(AccountId::as_str),
+            profile: name.profile.as_deref(),
         }
     }
 }
@@ -118,10 +123,12 @@ record!(Group<'a> {
     outbound_rules: Option<usize>,
     managed_by: Option<String>,
     region: Option<&'a str>,
+    account_id: Option<&'a str>,
+    profile: Option<&'a str>,
 });
 
 impl<'a> Group<'a> {
-    pub fn new(group: &'a model::Group, snapshot: &'a Snapshot) -> Self {
+    pub fn new(group: &'a model::Group, Reading { name, snapshot, .. }: &'a Reading) -> Self {
         Self {
             group_id: group.id.as_str(),
             group_name: &group.name,
@@ -132,6 +139,8 @@ impl<'a> Group<'a> {
             outbound_rules: group.rule_count(Direction::Out),
             managed_by: group.automation(),
             region: snapshot.region.as_deref(),
+            account_id: snapshot.account.as_ref().map(AccountId::as_str),
+            profile: name.profile.as_deref(),
         }
     }
 }
@@ -145,10 +154,23 @@ record!(Issue<'a> {
     rule_id: Option<&'a str>,
     rule: Option<String>,
     message: &'a str,
+    account_id: Option<&'a str>,
+    profile: Option<&'a str>,
+    region: Option<&'a str>,
+    vpc_id: Option<&'a str>,
+    /// Of the group: `public`, `attached`, `unattached` or `unknown`.
+    exposure: &'a str,
+    /// The reason of its waiver.
+    waived: Option<&'a str>,
+    waived_until: Option<String>,
 });
 
 impl<'a> Issue<'a> {
-    pub fn new(audit::Issue { finding, rule_id, .. }: &'a audit::Issue, snapshot: &'a Snapshot) -> Self {
+    pub fn new(
+        audit::Issue { finding, rule_id, exposure, waiver, .. }: &'a audit::Issue,
+        Reading { name, snapshot, .. }: &'a Reading,
+    ) -> Self {
+        let vpc = finding.resource.group().and_then(|id| snapshot.group(id)?.vpc.as_ref());
         Self {
             severity: finding.severity.to_string(),
             code: finding.code,
@@ -157,6 +179,13 @@ impl<'a> Issue<'a> {
             rule_id: rule_id.as_ref().and_then(|id| id.named()),
             rule: finding.rule.as_ref().map(ToString::to_string),
             message: &finding.message,
+            account_id: snapshot.account.as_ref().map(AccountId::as_str),
+            profile: name.profile.as_deref(),
+            region: snapshot.region.as_deref(),
+            vpc_id: vpc.map(|vpc| vpc.as_str()),
+            exposure: exposure.word(),
+            waived: waiver.as_ref().map(|waiver| waiver.why.as_str()),
+            waived_until: waiver.as_ref().and_then(|waiver| waiver.until).map(time::rfc3339),
         }
     }
 }

@@ -34,7 +34,7 @@ async fn a_full_group_is_compacted_with_no_gap_and_comes_back_whole() {
         let (before, state, is_lossless) = (admitted(&rig.stand_in.truth()), rig.state().await, number % 2 == 0);
         let is_undoing = Arc::new(AtomicBool::new(false));
         let may_gap = Arc::clone(&is_undoing);
-        let see = move |body: &str, region: &Region| {
+        let see = move |_: &str, body: &str, region: &Region| {
             if may_gap.load(Ordering::Relaxed) {
                 return;
             }

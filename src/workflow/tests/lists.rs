@@ -127,7 +127,7 @@ async fn a_rule_goes_only_once_the_entry_that_replaces_it_is_in() {
     let rig = web_in_use("list_delay = 5", &["in ssh roomy", "in ssh 10.1.0.0/16"]).await;
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
     rig.say("prefix-list add roomy 10.1.0.0/16").await.unwrap();
-    let see = |body: &str, region: &crate::demo::Region| {
+    let see = |_: &str, body: &str, region: &crate::demo::Region| {
         assert!(!body.contains("Revoke") || body.contains("DryRun") || region.prefix_lists[1].entries.len() == 3);
     };
     rig.stand_in.witness.set(crate::demo::Witness(Box::new(see))).unwrap();

@@ -124,7 +124,7 @@ async fn what_someone_has_changed_back_is_believed_after_five_minutes() {
 }
 
 fn sized(groups: usize, interfaces: u32) -> Account {
-    Account::synthetic(Shape { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces })
+    Account::synthetic(Shape { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces }, 1, 1)
 }
 
 fn requests(rig: &Rig, action: &str) -> usize {

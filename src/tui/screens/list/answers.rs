@@ -51,7 +51,7 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Listing {
     let title = line(Tone::Strong, "Audit  ")
         .and(if dangers > 0 { Tone::Danger } else { Tone::Plain }, count(dangers, "danger"))
         .and(Tone::Plain, format!(", {}", count(issues.len() - dangers, "warning")));
-    let entry = |Issue { finding, rule_id, fix }: Issue| {
+    let entry = |Issue { finding, rule_id, fix, .. }: Issue| {
         let (group, tone) = (finding.resource.group().cloned().unwrap_or_default(), Tone::from(finding.severity));
         let cells = vec![
             line(tone, if tone == Tone::Danger { "!" } else { " " }),

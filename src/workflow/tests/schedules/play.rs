@@ -94,7 +94,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         story: Vec::new(),
     }));
     let witness = Arc::clone(&shared);
-    let see = move |body: &str, region: &Region| {
+    let see = move |_: &str, body: &str, region: &Region| {
         let is_theirs = body.contains("&By=colleague");
         let writer = if is_theirs {
             Writer::Colleague

@@ -1,0 +1,39 @@
+//! The organisation: listing its accounts, and assuming a role in one.
+
+use super::account::Account;
+use super::form::{Form, Refusal};
+use super::xml::Xml;
+
+const ACCOUNTS_PER_PAGE: usize = 20;
+
+/// Any account but the one that manages them is denied.
+pub fn list_accounts(caller: &Account, form: &Form) -> Result<String, Refusal> {
+    if caller.members.is_empty() {
+        return Err(Refusal::new("AccessDeniedException", "You don't have permissions to access this resource."));
+    }
+    let first = form.number("NextToken")?.unwrap_or_default() as usize;
+    let page = caller
+        .all()
+        .skip(first)
+        .take(ACCOUNTS_PER_PAGE)
+        .map(|account| serde_json::json!({"Id": account.id, "Name": account.name, "State": "ACTIVE"}));
+    let next =
+        Some(first + ACCOUNTS_PER_PAGE).filter(|next| *next <= caller.members.len()).map(|next| next.to_string());
+    Ok(serde_json::json!({"Accounts": Vec::from_iter(page), "NextToken": next}).to_string())
+}
+
+/// The keys name their account, which is how later requests are told apart.
+pub fn assume_role(root: &Account, form: &Form) -> Result<String, Refusal> {
+    let arn = form.required("RoleArn")?;
+    let account = root.all().find(|account| arn.split(':').nth(4) == Some(&account.id));
+    let account =
+        account.ok_or_else(|| Refusal::new("AccessDenied", format!("The caller is not authorized to assume {arn}")))?;
+    let mut xml = Xml::default();
+    xml.nest("AssumeRoleResult", |xml| {
+        xml.nest("Credentials", |xml| {
+            xml.field("AccessKeyId", format!("ASIA{}", account.id)).field("SecretAccessKey", "made-up");
+            xml.field("SessionToken", "made-up").field("Expiration", "2999-01-01T00:00:00Z");
+        });
+    });
+    Ok(xml.finish())
+}

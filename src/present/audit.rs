@@ -1,0 +1,74 @@
+//! The audit of one site or of many.
+
+use jiff::Timestamp;
+
+use super::{Line, Tone, line, verdict};
+use crate::analysis::Severity;
+use crate::analysis::audit::{Issue, audit};
+use crate::analysis::exposure::Exposure;
+use crate::analysis::query::{Matcher, Naming, Query};
+use crate::model::text::count;
+use crate::model::{Snapshot, time};
+use crate::workflow::fleet::Reading;
+
+/// The findings that match, in the order of their rank across the sites.
+pub struct Findings<'a> {
+    pub open: Vec<(&'a Reading, Issue)>,
+    pub waived: Vec<(&'a Reading, Issue)>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn of(
+        readings: impl IntoIterator<Item = &'a Reading>,
+        query: &Query,
+        ignored: &[String],
+        now: Timestamp,
+    ) -> Self {
+        let mut all = Vec::new();
+        for read in readings {
+            let matcher = Matcher::new(query, &read.snapshot, &read.policy, now, Naming::Exact);
+            let is_wanted = |issue: &Issue| {
+                !ignored.iter().any(|code| code == issue.finding.code)
+                    && (query.is_empty() || issue.matches(&matcher, &read.snapshot))
+            };
+            all.extend(
+                audit(&read.snapshot, &read.policy, now).into_iter().filter(is_wanted).map(|issue| (read, issue)),
+            );
+        }
+        all.sort_by_cached_key(|(_, issue)| issue.rank());
+        let (open, waived) = all.into_iter().partition(|(_, issue)| issue.waiver.is_none());
+        Self { open, waived }
+    }
+
+    pub fn dangers(&self) -> usize {
+        self.open.iter().filter(|(_, issue)| issue.finding.severity == Severity::Danger).count()
+    }
+
+    /// `2 dangers and 1 warning`.
+    pub fn counts(&self) -> String {
+        format!("{} and {}", count(self.dangers(), "danger"), count(self.open.len() - self.dangers(), "warning"))
+    }
+}
+
+pub fn exposure(exposure: Exposure) -> Line {
+    line(if exposure <= Exposure::Unknown { Tone::Warning } else { Tone::Dim }, exposure.word())
+}
+
+/// `waived until …: why`.
+pub fn waiver(issue: &Issue) -> Option<String> {
+    let waiver = issue.waiver.as_ref()?;
+    Some(format!(
+        "waived{}: {}",
+        waiver.until.map(|until| format!(" until {}", time::rfc3339(until))).unwrap_or_default(),
+        waiver.why
+    ))
+}
+
+/// With the rule's ID, which is what `waive` and `remove` take.
+pub fn issue(issue: &Issue, snapshot: &Snapshot) -> Line {
+    let id = issue.rule_id.as_ref().and_then(|id| id.named()).map(|id| format!(" {id}"));
+    let told = verdict::finding(&issue.finding, snapshot)
+        .then(exposure(issue.exposure).indented(1))
+        .and(Tone::Dim, id.unwrap_or_default());
+    told.and(Tone::Plain, waiver(issue).map(|waiver| format!("; {waiver}")).unwrap_or_default())
+}

@@ -1,0 +1,53 @@
+//! Sites, and what is said of many of them, for people.
+
+use super::{Line, Tone, line, name};
+use crate::model::SiteName;
+use crate::model::text::some_of;
+use crate::workflow::fleet::{Miss, Reading};
+
+/// Its label in its colour, or else its number.
+pub fn account(site: &SiteName) -> Line {
+    name(site.color.map_or(Tone::Strong, Tone::Label), site.nickname().unwrap_or(site.site.account.as_str()))
+}
+
+/// With the number too.
+pub fn account_in_full(site: &SiteName) -> Line {
+    account(site).and(Tone::Dim, site.nickname().map(|_| format!(" {}", site.site.account)).unwrap_or_default())
+}
+
+pub fn site(site: &SiteName) -> Line {
+    account(site).and(Tone::Strong, format!(" {}", site.site.region))
+}
+
+pub fn site_in_full(site: &SiteName) -> Line {
+    account_in_full(site).and(Tone::Strong, format!(" {}", site.site.region))
+}
+
+/// Each text once, with up to `most` of the places of which it is said.
+pub fn gathered(said: impl IntoIterator<Item = (String, String)>, most: usize) -> Vec<(String, String)> {
+    let mut texts: Vec<(Vec<String>, String)> = Vec::new();
+    for (place, text) in said {
+        match texts.iter_mut().find(|(_, known)| *known == text) {
+            Some((places, _)) => places.push(place),
+            None => texts.push((vec![place], text)),
+        }
+    }
+    texts.into_iter().map(|(places, text)| (some_of(places, most), text)).collect()
+}
+
+/// Names every one. `undone` is what was not done there, such as `searched`.
+pub fn missed(missed: &[Miss], undone: &str) -> Vec<Line> {
+    let causes = gathered(missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone())), usize::MAX);
+    let told = |(places, cause): (String, String)| {
+        let was = if places.contains(", ") { "were" } else { "was" };
+        line(Tone::Danger, "error: ").and(Tone::Plain, format!("{places} {was} not {undone}: {cause}"))
+    };
+    causes.into_iter().map(told).collect()
+}
+
+/// What could not be read at sites that did answer.
+pub fn gaps<'a>(readings: impl IntoIterator<Item = &'a Reading>, most: usize) -> Vec<String> {
+    let gaps =
+        readings.into_iter().flat_map(|read| read.snapshot.gaps().into_iter().map(|gap| (read.name.to_string(), gap)));
+    gathered(gaps, most).into_iter().map(|(places, gap)| format!("{places}: {gap}")).collect()
+}

@@ -1,0 +1,174 @@
+//! Finds the sites that a span names. Work at each begins as soon as it is known, so none waits for another.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+
+use super::{Fleet, Member, Miss, News};
+use crate::aws::{OrgMember, Target};
+use crate::model::text::suggestion;
+use crate::model::{Failure, Lack, Site};
+use crate::store::config::Span;
+use crate::workflow::{Options, Session};
+
+/// Of two profiles for one account the first is used, unless it takes longer than this to sign in.
+const FOR_EARLIER_PROFILES: Duration = Duration::from_secs(2);
+/// Where to sign in when nothing names a region. Every account has it.
+const FIRST_REGION: &str = "us-east-1";
+
+/// A way into an account.
+struct Door {
+    name: String,
+    options: Options,
+}
+
+pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
+    options: &Options,
+    span: &Span,
+    work: impl Fn(Member) -> F,
+    tell: impl Fn(News<T>),
+) -> Result<Fleet<T>, Failure> {
+    if options.source.is_snapshot() {
+        return Err(Failure::usage("a snapshot holds one account and region"));
+    }
+    let (doors, sign_ins, slots, taken) =
+        (doors(options, span).await?, &super::slots(), &super::slots(), &Mutex::new(HashSet::<Site>::new()));
+    let found = Vec::from_iter(doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()));
+    let (found, work, tell) = (&found, &work, &tell);
+    let answer = |member: Member| async move {
+        tell(News::Found(&member));
+        let answer = slots.run(|| work(member.clone())).await;
+        tell(News::Answered(&member, &answer));
+        (member, answer)
+    };
+    let account = |(index, door): (usize, &Door)| {
+        let place = door.name.clone();
+        async move {
+            let own = found[index].clone().await.map_err(|failure| Miss { place, failure });
+            let mut own = own.inspect_err(|miss| tell(News::Missed(miss)))?;
+            if !span.profiles.is_empty() {
+                let unknown = found[..index].iter().filter(|earlier| earlier.peek().is_none()).cloned();
+                let _ = tokio::time::timeout(FOR_EARLIER_PROFILES, join_all(unknown)).await;
+                let earlier = found[..index].iter().filter_map(|earlier| earlier.peek()?.as_ref().ok());
+                let same = earlier.filter(|sites| {
+                    sites.first().zip(own.first()).is_some_and(|(a, b)| a.name.site.account == b.name.site.account)
+                });
+                let theirs = Vec::from_iter(same.flatten().map(|member| &member.name.site));
+                own.retain(|member| !theirs.contains(&&member.name.site));
+            }
+            own.retain(|member| taken.lock().unwrap_or_else(PoisonError::into_inner).insert(member.name.site.clone()));
+            Ok(join_all(own.into_iter().map(answer)).await)
+        }
+    };
+    let (mut answers, mut missed) = (Vec::new(), Vec::new());
+    for account in join_all(doors.iter().enumerate().map(account)).await {
+        match account {
+            Ok(sites) => answers.extend(sites),
+            Err(miss) => missed.push(miss),
+        }
+    }
+    let fleet = Fleet::of(answers, missed);
+    let is_found = |word: &&String| fleet.sites.iter().any(|(member, _)| is_called(member, word));
+    match span.accounts.iter().find(|word| !is_found(word) && fleet.missed.is_empty()) {
+        Some(word) => Err(Failure::failed(format!("none of these accounts is {word}"))),
+        None => Ok(fleet),
+    }
+}
+
+fn is_called(member: &Member, word: &str) -> bool {
+    let Member { name, session, .. } = member;
+    let in_org = session.options.target.member.as_ref().map(|member| member.name.as_str());
+    [Some(name.site.account.as_str()), name.label.as_deref(), name.profile.as_deref(), in_org]
+        .into_iter()
+        .flatten()
+        .any(|own| own.eq_ignore_ascii_case(word))
+}
+
+async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
+    match (&span.org, &span.profiles[..]) {
+        (Some(_), [_, ..]) => Err(Failure::usage("choose the accounts by profiles or by organisation, not both")),
+        (Some(role), []) => organisation(options, span, role).await,
+        (None, []) => Ok(vec![Door { name: "the account".to_owned(), options: options.clone() }]),
+        (None, globs) => {
+            let (names, mut chosen) = (options.profile_names(), Vec::new());
+            for glob in globs {
+                let pattern = globset::Glob::new(glob).ok().map(|pattern| pattern.compile_matcher());
+                let matching =
+                    Vec::from_iter(names.iter().filter(|name| {
+                        *name == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
+                    }));
+                if matching.is_empty() {
+                    // A config file that cannot be read has no names either, and connecting says why.
+                    Session::open(options.with_profile(glob)).await?;
+                    return Err(Failure::failed(format!(
+                        "no profile matches {glob}{}",
+                        suggestion(glob, names.iter().map(String::as_str))
+                    )));
+                }
+                chosen.extend(matching);
+            }
+            let mut seen = HashSet::new();
+            let door = |name: &String| Door { name: format!("profile {name}"), options: options.with_profile(name) };
+            Ok(chosen.into_iter().filter(|name| seen.insert(*name)).map(door).collect())
+        }
+    }
+}
+
+async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<Door>, Failure> {
+    let home = open(options, span).await?;
+    let (own, arn) = home.aws.caller().await?;
+    let partition = arn.split(':').nth(1).unwrap_or("aws");
+    let door = |(account, name): (String, String)| {
+        let role_arn = (account != own.as_str()).then(|| format!("arn:{partition}:iam::{account}:role/{role}"));
+        let (place, member) = (format!("{name} {account}"), Some(OrgMember { account, name, role_arn }));
+        Door {
+            name: place,
+            options: Options { target: Target { member, ..home.options.target.clone() }, ..home.options.clone() },
+        }
+    };
+    // An account that was not asked for is not signed in to.
+    let is_wanted = |(account, name): &(String, String)| {
+        let label = home.config().settings(crate::model::AccountId::parse(account).as_ref(), None).label;
+        span.accounts.is_empty()
+            || span
+                .accounts
+                .iter()
+                .any(|word| [account, name].into_iter().chain(&label).any(|own| own.eq_ignore_ascii_case(word)))
+    };
+    Ok(home.aws.org_accounts().await?.into_iter().filter(is_wanted).map(door).collect())
+}
+
+/// In the profile's own region if it has one, since a region that was asked for may not be enabled.
+async fn open(options: &Options, span: &Span) -> Result<Session, Failure> {
+    match Session::open(options.clone()).await {
+        Err(failure)
+            if failure.lack == Some(Lack::Region)
+                && options.target.region.is_none()
+                && (span.all_regions || !span.regions.is_empty()) =>
+        {
+            Session::open(options.in_region(span.regions.first().map_or(FIRST_REGION, String::as_str))).await
+        }
+        opened => opened,
+    }
+}
+
+async fn sites_behind(door: &Door, span: &Span) -> Result<Vec<Member>, Failure> {
+    let home = open(&door.options, span).await?;
+    let enabled = async { if span.all_regions { home.enabled_regions().await } else { Ok(span.regions.clone()) } };
+    let (workspace, regions) = tokio::try_join!(home.workspace(), enabled)?;
+    let own = (regions.is_empty() && !span.all_regions).then(|| home.region().to_owned());
+    let mut members = Vec::new();
+    for region in regions.into_iter().chain(own) {
+        let session = home.in_region(&region)?;
+        session.enter(async { Ok(workspace.identity.clone()) }).await?;
+        members.push(Member::of(session).await?);
+    }
+    if members.is_empty() {
+        return Err(Failure::failed("AWS names no enabled region"));
+    }
+    members.retain(|member| span.accounts.is_empty() || span.accounts.iter().any(|word| is_called(member, word)));
+    Ok(members)
+}
