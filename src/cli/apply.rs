@@ -5,9 +5,11 @@ use clap::Args;
 use super::args::{ConsentFlags, Format};
 use super::attend::attend;
 use super::plan::{self, Which};
-use super::prompt::{Heard, Prompt};
+use super::prompt::Prompt;
+use super::sites::Sites;
 use super::{Context, Exit, Outcome};
 use crate::analysis::Severity;
+use crate::engine::Intent;
 use crate::model::Failure;
 use crate::present::payload::View;
 use crate::present::{self, Tone, json, plain, review, verdict};
@@ -17,18 +19,27 @@ use crate::workflow;
 #[derive(Debug, Args)]
 pub struct ApplyArgs {
     #[command(flatten)]
-    which: Which,
+    pub which: Which,
     #[command(flatten)]
-    consent: ConsentFlags,
+    pub consent: ConsentFlags,
+}
+
+impl ApplyArgs {
+    /// A change file's digest holds through every round, unless another is expected.
+    pub fn flags_for(&self, files: Option<&Intent>) -> ConsentFlags {
+        let digest = if let Some(Intent::Adopt(proposal)) = files { Some(proposal.digest.clone()) } else { None };
+        ConsentFlags { expect: self.consent.expect.clone().or(digest), ..self.consent.clone() }
+    }
 }
 
 pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
-    let prepared = args.which.prepare(context, args.which.files()?, args.consent.confirm).await?;
-    review_and_apply(context, prepared, &args.consent).await
+    let files = args.which.files()?;
+    let flags = args.flags_for(files.as_ref());
+    review_and_apply(context, args.which.prepare(context, files, flags.confirm).await?, &flags).await
 }
 
 /// Others may keep getting there first, and nobody may be watching.
-const MOST_ROUNDS: usize = 6;
+pub const MOST_ROUNDS: usize = 6;
 
 pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
     let (plan, mut runs) = ((context.out.format == Format::Json).then(|| json::Plan::new(&prepared)), Vec::new());
@@ -60,7 +71,8 @@ async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags,
         session.workspace().await?.write_access()?;
         let consent = consent(context, &prepared, flags, &mut prompt).await?;
         let approved = prepared.approve(consent)?;
-        let (applied, has_quit) = attend(context, &mut prompt, |link| workflow::apply(session, approved, link)).await;
+        let (applied, has_quit) =
+            attend(Sites::One(context), &mut prompt, |link| workflow::apply(session, approved, link)).await;
         match applied? {
             Applied::Ran(report, verdict) => {
                 if let Some(told) = verdict.as_deref().map(present::run::verdict) {
@@ -92,16 +104,27 @@ async fn consent(
     flags: &ConsentFlags,
     prompt: &mut Prompt,
 ) -> Result<Consent, Failure> {
-    let needs_word = prepared.assessment.has(Severity::Danger) && !flags.accept_risk && !flags.yes;
+    let needs_word = flags.needs_word(prepared.assessment.has(Severity::Danger));
     // The payloads have scrolled them off the screen.
     context.out.notes(verdict::findings(prepared, Severity::Danger).lines().filter(|_| !flags.yes));
-    context.ask(prompt, &format!("Apply {} to", review::counts(prepared)), needs_word, flags.yes).await?;
-    Ok(Consent {
-        accepts_risk: flags.accept_risk || needs_word,
-        is_unattended: flags.yes,
-        reason: flags.reason.clone(),
-        expected_digest: flags.expect.clone(),
-    })
+    context.ask(prompt, &format!("Apply {} to", review::counts([prepared])), needs_word, flags.yes).await?;
+    Ok(flags.given(needs_word))
+}
+
+impl ConsentFlags {
+    pub fn needs_word(&self, has_danger: bool) -> bool {
+        has_danger && !self.accept_risk && !self.yes
+    }
+
+    /// Once the question has been answered.
+    pub fn given(&self, has_typed_accept: bool) -> Consent {
+        Consent {
+            accepts_risk: self.accept_risk || has_typed_accept,
+            is_unattended: self.yes,
+            reason: self.reason.clone(),
+            expected_digest: self.expect.clone(),
+        }
+    }
 }
 
 impl Context {
@@ -123,18 +146,6 @@ impl Context {
             self.out.note(plain(format!("Target: {place}")));
             return Ok(());
         }
-        if !Prompt::is_possible() {
-            return Err(Failure::refused("there is no terminal to ask on, so nothing was sent; add --yes to apply"));
-        }
-        let (how, answers) = if needs_word {
-            ("There is a danger. Type accept to go ahead:", &["accept"][..])
-        } else {
-            ("[y/N]", &["y", "yes"][..])
-        };
-        Prompt::put(&format!("{question} {place}? {how} "));
-        match prompt.listen(true).await {
-            Heard::Line(answer) if answers.contains(&answer.as_str()) => Ok(()),
-            _ => Err(Failure::refused("not confirmed; nothing was sent")),
-        }
+        prompt.consent(&format!("{question} {place}?"), needs_word).await
     }
 }

@@ -154,9 +154,9 @@ pub enum Command {
     PrefixList(prefix_list::ListCommand),
     #[command(flatten)]
     Verb(Verb<ThenApply>),
-    /// Stage what a rules file declares
+    /// Stage what a rules file declares, or the edits of a change file
     Import {
-        /// TOML or CSV files; - is stdin
+        /// TOML or CSV files, or one change file; - is stdin
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         #[command(flatten)]

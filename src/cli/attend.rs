@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::Context;
 use super::prompt::{Heard, Prompt};
-use crate::present::{self, Tone, line, plain};
+use super::sites::Sites;
+use crate::present::{self, Tone, fleet_run, line, plain};
 use crate::rollout::{Decision, Notice, Run, Wish};
 use crate::signals::Interruption;
 use crate::workflow::{Link, Remote};
@@ -13,14 +13,14 @@ const REMINDER: Duration = Duration::from_secs(30);
 
 /// Also says whether the user asked to quit meanwhile.
 pub async fn attend<T, F: Future<Output = T>>(
-    context: &Context,
+    sites: Sites<'_>,
     prompt: &mut Prompt,
     rollout: impl FnOnce(Link) -> F,
 ) -> (T, bool) {
     let (link, Remote { mut notices, wishes }) = Link::new();
     let mut rollout = Box::pin(rollout(link));
     let mut screen =
-        Attendant { context, waiting: None, is_sending: true, has_terminal: Prompt::is_possible(), has_quit: false };
+        Attendant { sites, waiting: None, is_sending: true, has_terminal: Prompt::is_possible(), has_quit: false };
     loop {
         let is_asking = screen.has_terminal && screen.waiting.is_some();
         let wish = tokio::select! {
@@ -46,7 +46,7 @@ pub async fn attend<T, F: Future<Output = T>>(
 }
 
 struct Attendant<'a> {
-    context: &'a Context,
+    sites: Sites<'a>,
     /// The run, while it can be kept.
     waiting: Option<Box<Run>>,
     is_sending: bool,
@@ -56,7 +56,7 @@ struct Attendant<'a> {
 
 impl Attendant<'_> {
     fn show(&mut self, notice: Notice) {
-        let out = self.context.out.detached();
+        let out = self.sites.out().detached();
         self.stop_asking();
         match notice {
             Notice::Progress(progress) => out.note(line(Tone::Dim, present::run::progress(&progress))),
@@ -64,11 +64,17 @@ impl Attendant<'_> {
                 self.is_sending = false;
                 out.prose(present::run::report(&report.run));
             }
-            Notice::Preview(revert) => out.prose(present::run::preview(&revert, &self.context.destination())),
+            Notice::Preview(revert) => out.prose(present::run::preview(&revert)),
             Notice::Waiting(run, _) => {
                 out.note(line(Tone::Warning, present::run::TEST_AFRESH));
                 self.waiting = Some(run);
                 self.ask();
+            }
+            Notice::At(told) if matches!(told.1, Notice::Progress(_)) => out.notes(fleet_run::told(&told.0, &told.1)),
+            Notice::At(told) => out.prose(fleet_run::told(&told.0, &told.1)),
+            Notice::FleetRan(run) => {
+                self.is_sending = false;
+                out.prose(fleet_run::report(&run));
             }
             Notice::Reverting => {
                 self.is_sending = false;
@@ -79,17 +85,17 @@ impl Attendant<'_> {
 
     fn ask(&self) {
         let Some(run) = &self.waiting else { return };
-        let countdown = present::run::countdown(run, self.context.session.now().wall);
+        let countdown = present::run::countdown(run, self.sites.now());
         if self.has_terminal {
             Prompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
         } else {
-            self.context.out.note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.id)));
+            self.sites.out().note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.title())));
         }
     }
 
     fn end_line(&self) {
         if self.has_terminal && self.waiting.is_some() {
-            self.context.out.note(plain(""));
+            self.sites.out().note(plain(""));
         }
     }
 
@@ -107,7 +113,7 @@ impl Attendant<'_> {
             }
             Heard::Signal(Interruption::Quit) => {
                 self.stop_asking();
-                self.context.out.notes(self.is_sending.then(|| plain("Stopping before the next call.")));
+                self.sites.out().notes(self.is_sending.then(|| plain("Stopping before the next call.")));
                 self.has_quit = true;
                 return Some(Wish::Quit);
             }

@@ -4,6 +4,7 @@ use clap::Args;
 
 use super::attend::attend;
 use super::prompt::Prompt;
+use super::sites::Sites;
 use super::{Context, Exit, Outcome};
 use crate::model::Failure;
 use crate::model::text::some_of;
@@ -14,10 +15,10 @@ use crate::workflow;
 #[derive(Debug, Args)]
 pub struct ConfirmArgs {
     /// The run's number, if several wait
-    run: Option<String>,
+    pub run: Option<String>,
     /// Revert it now instead
     #[arg(long)]
-    revert: bool,
+    pub revert: bool,
 }
 
 async fn find(context: &Context, number: Option<&str>) -> Result<Run, Failure> {
@@ -56,7 +57,7 @@ pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {
     let (run, out) = (find(context, args.run.as_deref()).await?, context.out.detached());
     let (id, wanted) = (run.id, if args.revert { Decision::Reverted } else { Decision::Kept });
     let watch = |link| workflow::watch(&context.session, run, Role::Messenger(wanted), link);
-    let verdict = attend(context, &mut Prompt::new()?, watch).await.0?;
+    let verdict = attend(Sites::One(context), &mut Prompt::new()?, watch).await.0?;
     let (run, decision) = (&verdict.run, verdict.run.decision());
     match (present::run::verdict(&verdict), wanted, decision) {
         (_, Decision::Kept, Some(Decision::Reverted)) => out.prose([plain(format!("Run {id} was reverted already."))]),

@@ -11,7 +11,7 @@ use crate::present::{json, plain};
 pub struct DiscardArgs {
     /// Edits by their ID, as plan shows it, or by their rule's; by default all
     #[arg(value_name = "ID")]
-    ids: Vec<String>,
+    pub ids: Vec<String>,
 }
 
 pub async fn run(context: &Context, args: DiscardArgs) -> Outcome {

@@ -7,7 +7,7 @@ use super::args::{ThenApply, query_text};
 use super::{Context, Outcome};
 use crate::analysis::query::Query;
 use crate::engine::{Intent, RuleEdit, RuleRef};
-use crate::model::{Problem, RuleId, refuse};
+use crate::model::{Failure, Problem, RuleId, refuse};
 
 #[derive(Debug, Args)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
@@ -34,7 +34,7 @@ pub struct RemoveArgs {
     targets: Vec<String>,
     /// Take the words as a query, and remove every rule that matches
     #[arg(long)]
-    matching: bool,
+    pub matching: bool,
     #[command(flatten)]
     then: ThenApply,
 }
@@ -52,7 +52,7 @@ pub async fn edit(context: &Context, args: EditArgs) -> Outcome {
     context.stage(&Intent::Edit(vec![rule_ref(&args.rule_id)?], edit), &args.then).await
 }
 
-pub async fn remove(context: &Context, args: RemoveArgs) -> Outcome {
+pub fn removal(args: RemoveArgs) -> Result<(Intent, ThenApply), Failure> {
     let intent = match &args.targets[..] {
         words if args.matching => Intent::RemoveMatching(Query::parse(&query_text(words))?),
         [group, rules @ ..] if !group.starts_with("sgr-") => {
@@ -60,5 +60,5 @@ pub async fn remove(context: &Context, args: RemoveArgs) -> Outcome {
         }
         ids => Intent::Remove(ids.iter().map(|id| rule_ref(id)).collect::<Result<_, _>>()?),
     };
-    context.stage(&intent, &args.then).await
+    Ok((intent, args.then))
 }

@@ -10,8 +10,8 @@ use crate::rollout::Run;
 
 #[derive(Debug, Args)]
 pub struct HistoryArgs {
-    /// A run's number
-    run: Option<String>,
+    /// A run's number, or for one over many sites its name, such as f1
+    pub run: Option<String>,
 }
 
 pub async fn run(context: &Context, args: HistoryArgs) -> Outcome {

@@ -30,7 +30,6 @@ mod sites;
 mod staging;
 mod usage;
 
-use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -44,9 +43,8 @@ use crate::analysis::Policy;
 use crate::aws::Target;
 use crate::model::{Failure, FailureKind};
 use crate::present::payload::Destination;
-use crate::present::{self, Tone, line};
-use crate::rollout::Standing;
-use crate::store::{peer_file, snapshot_file};
+use crate::present::{self};
+use crate::store::{peer_file, rules_file, snapshot_file};
 use crate::workflow::{self, Environment, Options, Session, Source};
 
 /// The exit codes are part of the contract.
@@ -148,21 +146,13 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(command), _) => command,
     };
     let mut options = options(&cli.global)?;
-    let command = match cli.global.span(&options.environment.config)? {
-        Some(span) => match Box::pin(fleet::run(
-            &Estate { options: options.clone(), span: span.clone(), out: out.clone() },
-            command,
-        ))
-        .await
-        {
-            ControlFlow::Break(outcome) => return outcome,
-            ControlFlow::Continue(command) => {
-                options = workflow::fleet::only_site(&options, &span).await?;
-                command
-            }
-        },
-        None => command,
-    };
+    match cli.global.span(&options.environment.config)? {
+        Some(span) if fleet::takes(&command) => {
+            return Box::pin(fleet::run(&Estate { options, span, out, tally: Arc::default() }, command)).await;
+        }
+        Some(span) => options = workflow::fleet::only_site(&options, &span).await?,
+        None => {}
+    }
     let session = match Session::open(options).await {
         Err(failure) if matches!(command, Command::Doctor(_)) => return doctor::cannot_connect(&failure, &out),
         session => session?,
@@ -177,17 +167,14 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Snapshot { file } => context.meanwhile_recovering(export::snapshot(context, &file)).await,
         Command::Add(args) => add::run(context, args).await,
         Command::Edit(args) => edit::edit(context, args).await,
-        Command::Remove(args) => edit::remove(context, args).await,
-        Command::Replace(args) => replace::run(context, args).await,
+        Command::Remove(args) => context.take(edit::removal(args)?).await,
+        Command::Replace(args) => context.take(replace::intent(args)?).await,
         Command::Group(command) => group::run(context, command).await,
         Command::PrefixList(command) => prefix_list::run(context, command).await,
-        Command::Verb(verb) => {
-            let (intent, then) = verb.intent(&mut peer_file::read)?;
-            context.stage(&intent, &then).await
-        }
-        Command::Import { files, then } => context.stage(&workflow::read_files(&files)?, &then).await,
+        Command::Verb(verb) => context.take(verb.intent(&mut peer_file::read)?).await,
+        Command::Import { files, then } => context.stage(&rules_file::read(&files)?, &then).await,
         Command::Undo { run, then } => history::undo(context, run.as_deref(), &then).await,
-        Command::Expire(then) => staging::expire(context, then).await,
+        Command::Expire(then) => context.take(staging::expiry(then)).await,
         Command::Plan(args) => plan::run(context, args).await,
         Command::Apply(args) => apply::run(context, args).await,
         Command::Discard(args) => discard::run(context, args).await,
@@ -217,16 +204,10 @@ impl Context {
             )]);
         }
         self.out.notes(present::run::recovery(&recovery));
-        for (run, presence) in &recovery.waiting {
-            let (id, countdown) = (run.id, present::run::countdown(run, self.session.now().wall));
-            let orphan = (!presence.has_keeper).then(|| format!(" {}", present::run::NO_KEEPER));
-            let keep = (run.standing == Standing::Undecided).then(|| format!(" Keep it: sgtui confirm {id}."));
-            let advice: String = orphan.into_iter().chain(keep).collect();
-            self.out.note(
-                line(Tone::Warning, countdown)
-                    .and(Tone::Plain, format!(".{advice} Revert it now: sgtui confirm {id} --revert")),
-            );
-        }
+        let now = self.session.now().wall;
+        self.out.notes(
+            recovery.waiting.iter().map(|(run, presence)| present::run::reminder(run, presence.has_keeper, now)),
+        );
         Ok(())
     }
 

@@ -3,47 +3,53 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::args::Format;
+use super::output::Output;
 use super::{Context, Exit, Outcome};
 use crate::analysis::Severity;
-use crate::engine::Intent;
-use crate::model::Failure;
+use crate::engine::{Intent, Proposal};
+use crate::model::{Failure, Site};
 use crate::present::payload::{self, View};
-use crate::present::{json, plain, review, verdict};
-use crate::rollout::{Payload, Prepared, Selection};
+use crate::present::verdict::Part;
+use crate::present::{edits, json, plain, review, verdict};
+use crate::rollout::{Payload, Prepared, Selection, check_digest, joint_digest};
+use crate::store::{change_file, rules_file};
 use crate::workflow;
 
 /// Which edits a plan is made of.
 #[derive(Debug, Args)]
 pub struct Which {
-    /// Use this rules file instead of what is staged; repeatable, and - is stdin
+    /// Use this rules file or change file instead of what is staged; repeatable, and - is stdin
     #[arg(long, short, value_name = "FILE")]
     file: Vec<PathBuf>,
     /// Use only this staged edit, by its ID or its rule's; repeatable
     #[arg(long, value_name = "ID", conflicts_with = "file")]
-    only: Vec<String>,
+    pub only: Vec<String>,
 }
 
 #[derive(Debug, Args)]
 pub struct PlanArgs {
     #[command(flatten)]
-    which: Which,
+    pub which: Which,
     /// Exit with 5 if there is anything to do
     #[arg(long)]
-    exit_code: bool,
+    pub exit_code: bool,
     /// How to show each payload
     #[arg(long, value_enum, default_value_t)]
-    view: View,
+    pub view: View,
     /// Print only a shell script of equivalent AWS CLI commands
     #[arg(long, conflicts_with = "view")]
-    script: bool,
+    pub script: bool,
+    /// Also write the change to a file, for someone else to read and apply
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
 }
 
 impl Which {
     pub fn files(&self) -> Result<Option<Intent>, Failure> {
-        Ok((!self.file.is_empty()).then(|| workflow::read_files(&self.file)).transpose()?)
+        Ok((!self.file.is_empty()).then(|| rules_file::read(&self.file)).transpose()?)
     }
 
     pub async fn prepare(
@@ -53,7 +59,11 @@ impl Which {
         window: Option<SignedDuration>,
     ) -> Result<Prepared, Failure> {
         if let Some(files) = files {
-            return context.prepare_alone(&files, window).await;
+            let prepared = context.prepare_alone(&files, window).await?;
+            if let Intent::Adopt(proposal) = &files {
+                check_proposal(proposal, &[&prepared])?;
+            }
+            return Ok(prepared);
         }
         context.recover().await?;
         let staged = context.session.workspace().await?.staged()?;
@@ -66,6 +76,45 @@ impl Which {
             None,
         )
         .await
+    }
+}
+
+/// Refuses plans that are not the very ones in a change file.
+pub fn check_proposal(proposal: &Proposal, plans: &[&Prepared]) -> Result<(), Failure> {
+    let bodies = |site: &Site| {
+        plans
+            .iter()
+            .filter(|plan| plan.site == *site)
+            .flat_map(|plan| &plan.payloads)
+            .map(|payload| payload.body.as_str())
+            .collect()
+    };
+    proposal.check_bodies(bodies)?;
+    check_digest(&joint_digest(plans.iter().map(|plan| (&plan.site, plan.digest()))), Some(&proposal.digest))
+}
+
+impl PlanArgs {
+    /// Writes the change file, if one was asked for.
+    pub fn write(&self, plans: &[&Prepared], now: Timestamp, out: &Output) -> Result<(), Failure> {
+        let Some(path) = &self.out else { return Ok(()) };
+        if plans.iter().all(|plan| plan.payloads.is_empty()) {
+            return Err(Failure::refused("there is nothing to do, so no change file was written"));
+        }
+        let about = |plan: &Prepared| {
+            let edits = plan.merged.changeset.changes().map(|change| edits::named_change(change, &plan.snapshot));
+            verdict::parts(plan)
+                .iter()
+                .flat_map(Part::lines)
+                .chain(edits)
+                .map(|line| line.text().trim_start().to_owned())
+                .collect()
+        };
+        change_file::save(path, plans, about, now)?;
+        out.note(plain(format!(
+            "The change is in {0}. sgtui plan -f {0} checks it, and sgtui apply -f {0} sends it.",
+            path.display()
+        )));
+        Ok(())
     }
 }
 
@@ -101,6 +150,7 @@ pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
         }
     }
     prepared.check(None)?;
+    args.write(&[&prepared], context.session.now().wall, out)?;
     Ok(Exit::differences_if(args.exit_code && !prepared.payloads.is_empty()))
 }
 

@@ -35,6 +35,23 @@ impl Prompt {
         let _ = write!(std::io::stderr(), "{}", crate::model::text::printable(question));
     }
 
+    /// `needs_word` if there is a danger to accept.
+    pub async fn consent(&mut self, question: &str, needs_word: bool) -> Result<(), Failure> {
+        if !Self::is_possible() {
+            return Err(Failure::refused("there is no terminal to ask on, so nothing was sent; add --yes to apply"));
+        }
+        let (how, answers) = if needs_word {
+            ("There is a danger. Type accept to go ahead:", &["accept"][..])
+        } else {
+            ("[y/N]", &["y", "yes"][..])
+        };
+        Self::put(&format!("{question} {how} "));
+        match self.listen(true).await {
+            Heard::Line(answer) if answers.contains(&answer.as_str()) => Ok(()),
+            _ => Err(Failure::refused("not confirmed; nothing was sent")),
+        }
+    }
+
     /// Waits for a signal, and if `for_a_line` for that too.
     pub async fn listen(&mut self, for_a_line: bool) -> Heard {
         if !for_a_line {

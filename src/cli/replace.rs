@@ -3,10 +3,9 @@
 use clap::Args;
 
 use super::args::{ThenApply, query_text};
-use super::{Context, Outcome};
 use crate::analysis::query::Query;
 use crate::engine::{Among, InLists, Intent};
-use crate::model::PeerSpec;
+use crate::model::{Failure, PeerSpec};
 
 #[derive(Debug, Args)]
 pub struct ReplaceArgs {
@@ -26,9 +25,9 @@ pub struct ReplaceArgs {
     then: ThenApply,
 }
 
-pub async fn run(context: &Context, args: ReplaceArgs) -> Outcome {
+pub fn intent(args: ReplaceArgs) -> Result<(Intent, ThenApply), Failure> {
     let (old, new) = (PeerSpec::parse(&args.old_peer)?, PeerSpec::parse(&args.new_peer)?);
     let among = Among::Matches(Query::parse(&query_text(&args.query))?);
     let in_lists = if args.lists { InLists::All } else { InLists::These(Vec::new()) };
-    context.stage(&Intent::Replace { old, new, among, keep_old: args.keep_old, in_lists }, &args.then).await
+    Ok((Intent::Replace { old, new, among, keep_old: args.keep_old, in_lists }, args.then))
 }

@@ -1,5 +1,7 @@
 //! The one site or the fleet that a command is aimed at, and reading from either.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -9,16 +11,18 @@ use super::output::Output;
 use super::{Context, Exit};
 use crate::engine::Wants;
 use crate::model::{Failure, SiteName};
-use crate::present::{self, Line, plain};
+use crate::present::{self, Line, fleet_run, plain};
 use crate::store::config::Span;
+use crate::workflow;
 use crate::workflow::Options;
-use crate::workflow::fleet::{self, Fleet, Member, Miss, News, Reading};
+use crate::workflow::fleet::{self, Fleet, Member, Miss, Reading, Tally};
 
 /// What a command on a fleet works with.
 pub struct Estate {
     pub options: Options,
     pub span: Span,
     pub out: Output,
+    pub tally: Arc<Tally>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,39 +37,42 @@ pub struct Readings {
 }
 
 impl Estate {
-    /// Shows a progress bar if stderr is a terminal.
-    pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
-        &self,
-        work: impl Fn(Member) -> F,
-    ) -> Result<Fleet<T>, Failure> {
+    /// Shows a progress bar meanwhile, if stderr is a terminal.
+    pub async fn showing<T>(&self, work: impl Future<Output = T>) -> T {
         let style = ProgressStyle::with_template("Reading [{bar:30}] {pos}/{len} sites")
             .unwrap_or(ProgressStyle::default_bar());
-        let (counts, bar) = (
-            ProgressBar::hidden(),
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style.progress_chars("=> ")),
-        );
-        counts.set_length(0);
-        let tell = |news: News<T>| match news {
-            News::Found(_) => counts.inc_length(1),
-            News::Answered(..) => counts.inc(1),
-            News::Missed(_) => {}
-        };
+        let bar =
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style.progress_chars("=> "));
         let draw = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(100)).await;
-                if let Some(length @ 1..) =
-                    counts.length().filter(|_| !self.options.environment.sign_ins.prompts.is_asking())
-                {
+                let [sites, answered] = [&self.tally.sites, &self.tally.answered].map(|count| count.load(Relaxed));
+                if sites > 0 && !self.options.environment.sign_ins.prompts.is_asking() {
                     bar.update(|state| {
-                        state.set_len(length);
-                        state.set_pos(counts.position());
+                        state.set_len(sites);
+                        state.set_pos(answered);
                     });
                 }
             }
         };
-        let fleet = tokio::select! { fleet = Box::pin(fleet::visit(&self.options, &self.span, work, tell)) => fleet, never = draw => never };
+        let done = tokio::select! { done = Box::pin(work) => done, never = draw => never };
         bar.finish_and_clear();
-        fleet
+        done
+    }
+
+    async fn visit<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        work: impl Fn(Member) -> F,
+    ) -> Result<Fleet<T>, Failure> {
+        self.showing(fleet::visit(&self.options, &self.span, Arc::clone(&self.tally), work, |_| ())).await
+    }
+
+    /// Finds the sites, settles their interrupted runs, and says what has become of those.
+    pub async fn recovered(&self) -> Result<Fleet<()>, Failure> {
+        let found = self.visit(|member| async move { workflow::recover(&member.session).await }).await?;
+        let (fleet, recovered) = fleet::recover(&self.options, found);
+        self.out.notes(fleet_run::recovered(&recovered, self.now()));
+        Ok(fleet)
     }
 
     pub fn now(&self) -> Timestamp {
@@ -101,10 +108,19 @@ impl<'a> Sites<'a> {
                 Ok(Readings { sites: vec![read], missed: Vec::new() })
             }
             Self::Many(estate) => {
-                let Fleet { sites, missed } = estate
-                    .visit(|member| async move { Reading::of(&member.session, wants, with_staged).await })
+                let found = estate
+                    .visit(|Member { session, .. }| async move {
+                        // A command that only reads neither depends on recovery nor fails with it.
+                        let recovery = workflow::recover(&session).await.unwrap_or_default();
+                        Ok((Reading::of(&session, wants, with_staged).await?, recovery))
+                    })
                     .await?;
-                let sites = Vec::from_iter(sites.into_iter().map(|(_, read)| read));
+                let (mut sites, missed) = (Vec::new(), found.missed.clone());
+                let recoveries = found.filter_map(|_, (read, recovery)| {
+                    sites.push(read);
+                    Some(recovery)
+                });
+                estate.out.notes(fleet_run::recovered(&fleet::recover(&estate.options, recoveries).1, estate.now()));
                 estate.out.gaps(&present::fleet::gaps(&sites, 3));
                 Ok(Readings { sites, missed })
             }

@@ -1,13 +1,13 @@
 //! What every staging command does with its intent: stage it and say so, or apply it alone.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::args::ThenApply;
 use super::{Context, Exit, Outcome, apply};
 use crate::engine::{Changeset, Intent, news};
 use crate::model::Failure;
 use crate::model::text::count;
-use crate::present::{Tone, edits, json, plain, verdict};
+use crate::present::{Line, Tone, edits, json, plain, verdict};
 use crate::rollout::{Prepared, Selection};
 use crate::workflow::{self, Destination, Staged};
 
@@ -48,24 +48,20 @@ impl Context {
         workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), window, Some(read)).await
     }
 
+    pub(super) async fn take(&self, (intent, then): (Intent, ThenApply)) -> Outcome {
+        self.stage(&intent, &then).await
+    }
+
     pub(super) async fn stage(&self, intent: &Intent, then: &ThenApply) -> Outcome {
         if then.destination()? == Destination::Alone {
             let prepared = Box::pin(self.prepare_alone(intent, then.consent.confirm)).await?;
             return Box::pin(apply::review_and_apply(self, prepared, &then.consent)).await;
         }
-        let Staged { staging, read, policy } = Box::pin(self.stage_quietly(intent, &Changeset::default())).await?;
+        let staged = Box::pin(self.stage_quietly(intent, &Changeset::default())).await?;
+        let (staging, (lines, json)) = (&staged.staging, told(&staged, self.session.now().wall));
         self.out.notes(staging.notes.iter().map(plain));
-        let snapshot = staging.changeset.with_new_resources(&read.snapshot);
-        let findings = news(&staging.delta, &staging.changeset, &snapshot, &policy, self.session.now().wall);
-        let new = Changeset::from_iter(staging.delta.added.iter().cloned());
-        let shown = edits::in_folds(&new, &snapshot)
-            .into_iter()
-            .flatten()
-            .map(|edit| edits::named_change(&edit.change, &snapshot).and(Tone::Dim, format!("  {}", edit.id())));
-        self.out.prose(
-            shown.chain(verdict::condensed(&findings).iter().map(|finding| verdict::finding(finding, &snapshot))),
-        );
-        self.out.json(|| json::Staged::new(&staging, &findings, &snapshot));
+        self.out.prose(lines);
+        self.out.json(|| json);
         self.out.note(plain(match (staging.delta.is_empty(), staging.changeset.len()) {
             (true, _) => "Nothing to do.".to_owned(),
             (false, 0) => "That cancels out: nothing is staged now.".to_owned(),
@@ -80,9 +76,23 @@ impl Context {
     }
 }
 
+/// The new edits, and the findings that concern them.
+pub fn told(Staged { staging, read, policy, .. }: &Staged, now: Timestamp) -> (Vec<Line>, json::Staged) {
+    let snapshot = staging.changeset.with_new_resources(&read.snapshot);
+    let findings = news(&staging.delta, &staging.changeset, &snapshot, policy, now);
+    let new = Changeset::from_iter(staging.delta.added.iter().cloned());
+    let shown = edits::in_folds(&new, &snapshot)
+        .into_iter()
+        .flatten()
+        .map(|edit| edits::named_change(&edit.change, &snapshot).and(Tone::Dim, format!("  {}", edit.id())));
+    let lines =
+        shown.chain(verdict::condensed(&findings).iter().map(|finding| verdict::finding(finding, &snapshot))).collect();
+    (lines, json::Staged::new(staging, &findings, &snapshot))
+}
+
 /// Whoever set an expiry agreed to the removal then, so from cron `--yes` is consent enough.
-pub async fn expire(context: &Context, mut then: ThenApply) -> Outcome {
+pub fn expiry(mut then: ThenApply) -> (Intent, ThenApply) {
     then.apply |= then.consent.yes;
     then.consent.accept_risk |= then.consent.yes;
-    context.stage(&Intent::Expire, &then).await
+    (Intent::Expire, then)
 }

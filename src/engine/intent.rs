@@ -12,13 +12,13 @@ use super::reversal::reversal;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
 use super::{
     Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
-    RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
+    Proposal, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
 };
 use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
-use crate::analysis::query::Query;
+use crate::analysis::query::{Matcher, Naming, Query};
 use crate::model::line::RuleLine;
-use crate::model::{Dataset, Failure, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
+use crate::model::{Dataset, Failure, GroupId, Peer, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
 
 /// A group is given by its ID or its name, as the user typed it.
 #[derive(Clone, Debug)]
@@ -52,6 +52,8 @@ pub enum Intent {
     },
     Rewrite(GroupText),
     Import(Arc<RulesFiles>),
+    /// The edits of a change file, which must be for this site alone.
+    Adopt(Arc<Proposal>),
     Fix(Vec<(GroupId, Fix)>),
     Expire,
     CreateGroup {
@@ -182,6 +184,29 @@ impl Intent {
         }
     }
 
+    /// For a fleet, where a name that some site lacks is no mistake. `myip` is looked up once for all of them.
+    pub fn spanning_sites(mut self, my_ip: Option<IpAddr>) -> Self {
+        if let Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) = &mut self {
+            query.spans_sites = true;
+        }
+        if let (Self::Replace { old, new, .. }, Some(address)) = (&mut self, my_ip) {
+            [old, new]
+                .into_iter()
+                .filter(|peer| **peer == PeerSpec::MyIp)
+                .for_each(|peer| *peer = PeerSpec::Known(Peer::Net(address.into()), None));
+        }
+        self
+    }
+
+    /// Notes on the names in it that this site lacks.
+    pub fn unknown_names(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<String> {
+        let (Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query)) = self else {
+            return Vec::new();
+        };
+        let old = if let Self::Replace { old, .. } = self { bulk::unknown_name(old, snapshot) } else { None };
+        old.into_iter().chain(Matcher::new(query, snapshot, policy, now, Naming::Exact).unknown_names()).collect()
+    }
+
     pub fn needs_my_ip(&self) -> bool {
         self.peers().contains(&&PeerSpec::MyIp)
     }
@@ -216,6 +241,9 @@ impl Intent {
             }
             Self::Rewrite(text) => Wants::to_edit([&text.group]),
             Self::Import(files) => files.wants(),
+            Self::Adopt(proposal) => {
+                proposal.parts.first().map(|part| Wants::to_check(&part.edits)).unwrap_or_default()
+            }
             Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) => {
                 if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() }.with([Dataset::AllEntries])
             }
@@ -300,6 +328,7 @@ impl Intent {
             Self::Copy { rows, to } => to.iter().try_for_each(|to| bulk::copy(stager, rows, &stager.group_id(to)?)),
             Self::Rewrite(text) => text.stage(stager),
             Self::Import(files) => files.stage(stager),
+            Self::Adopt(proposal) => proposal.parts.iter().try_for_each(|part| stager.include(&part.edits)),
             Self::Fix(fixes) => {
                 // A group that is staged to go can no longer be edited.
                 let (deletions, edits): (Vec<_>, Vec<_>) = fixes.iter().partition(|(_, fix)| *fix == Fix::DeleteGroup);

@@ -10,6 +10,7 @@ mod merge;
 mod own;
 mod plan;
 pub mod probes;
+mod proposal;
 mod reversal;
 pub mod revert;
 mod rows;
@@ -29,6 +30,7 @@ pub use kinds::{AclChange, AclOp, AttachmentChange, GroupOp, ListChange, ListOp,
 pub use merge::{Conflict, Merged, Side, merge};
 pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{Call, Fact, Plan, Receipt, Request};
+pub use proposal::{Proposal, ProposedPart};
 pub use rows::{Row, RowId, RowRef, Status, rows, search};
 pub use stage::bulk::rows_with_peer;
 pub use stage::compact::Compaction;

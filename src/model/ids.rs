@@ -236,3 +236,19 @@ impl fmt::Display for RunId {
         self.0.fmt(f)
     }
 }
+
+/// The runs over a fleet are numbered apart from those of any site, and written `f1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FleetRunId(pub u64);
+
+impl FleetRunId {
+    pub fn parse(text: &str) -> Option<Self> {
+        text.strip_prefix('f')?.parse().ok().map(Self)
+    }
+}
+
+impl fmt::Display for FleetRunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("f{}", self.0))
+    }
+}

@@ -6,6 +6,7 @@ pub mod ascii;
 pub mod audit;
 pub mod edits;
 pub mod fleet;
+pub mod fleet_run;
 pub mod json;
 pub mod lists;
 pub mod neighbours;

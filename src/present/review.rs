@@ -62,17 +62,27 @@ pub fn calls(prepared: &Prepared, view: View, destination: &Destination) -> Vec<
 }
 
 /// `2 to add, 1 to remove, in 2 calls`.
-pub fn counts(prepared: &Prepared) -> String {
+pub fn counts<'a>(plans: impl IntoIterator<Item = &'a Prepared>) -> String {
+    let plans = Vec::from_iter(plans);
     let part = |(verb, words)| {
-        let number = prepared.merged.changeset.changes().filter(|change| change.verb() == verb).count();
+        let number = plans
+            .iter()
+            .flat_map(|prepared| prepared.merged.changeset.changes())
+            .filter(|change| change.verb() == verb)
+            .count();
         (number > 0).then(|| format!("{number} {words}, "))
     };
     let verbs = [(Verb::Add, "to add"), (Verb::Change, "to change"), (Verb::Remove, "to remove")];
-    format!("{}in {}", verbs.into_iter().filter_map(part).collect::<String>(), count(prepared.payloads.len(), "call"))
+    let calls = plans.iter().map(|prepared| prepared.payloads.len()).sum();
+    format!("{}in {}", verbs.into_iter().filter_map(part).collect::<String>(), count(calls, "call"))
+}
+
+pub fn sections(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
+    let verdict = Vec::from_iter(verdict::parts(prepared).iter().flat_map(Part::lines));
+    [verdict, changes(prepared, now), calls(prepared, view, destination)].join(&Line::default())
 }
 
 pub fn whole(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
-    let verdict = Vec::from_iter(verdict::parts(prepared).iter().flat_map(Part::lines));
-    let total = vec![line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts(prepared)))];
-    [verdict, changes(prepared, now), calls(prepared, view, destination), total].join(&Line::default())
+    let total = vec![line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts([prepared])))];
+    [sections(prepared, view, destination, now), total].join(&Line::default())
 }

@@ -11,6 +11,8 @@ use crate::rollout::{Decision, Fate, Prepared, Progress, Recovery, Run, Standing
 
 pub const TEST_AFRESH: &str = "Test with a NEW connection: open ones can outlive their rule.";
 
+pub const UNCHANGED: &str = "nothing changed";
+
 pub fn progress(progress: &Progress) -> String {
     match progress {
         Progress::Rereading => "Reading the groups again".to_owned(),
@@ -49,7 +51,7 @@ pub fn status(run: &Run) -> (Tone, &'static str) {
         _ if has(Fate::Unknown) => (Tone::Warning, "unknown"),
         _ if has(Fate::Accepted) => (Tone::Warning, "not confirmed"),
         _ if has(Fate::Confirmed) => (Tone::Warning, "partly applied"),
-        _ => (Tone::Danger, "nothing changed"),
+        _ => (Tone::Danger, UNCHANGED),
     }
 }
 
@@ -111,6 +113,7 @@ pub fn headline(run: &Run) -> Line {
         .and(Tone::Dim, format!("{}  ", time::rfc3339(run.started)))
         .and(tone, format!("{status:<8}"))
         .and(Tone::Plain, format!("  {changes} to {}", some_of(groups, 3)))
+        .and(Tone::Dim, run.fleet.map(|fleet| format!("  part of {fleet}")).unwrap_or_default())
         .and(Tone::Dim, run.reason.as_ref().map(|reason| format!("  {reason}")).unwrap_or_default())
 }
 
@@ -154,22 +157,24 @@ pub fn recovery(recovery: &Recovery) -> Vec<Line> {
 pub fn countdown(run: &Run, now: Timestamp) -> String {
     match run.revert_due() {
         _ if run.standing == Standing::Reverting => {
-            format!("Run {} was not kept, and its revert is not finished", run.id)
+            format!("Run {} was not kept, and its revert is not finished", run.title())
         }
         Some(due) if due > now => {
             let seconds = now.duration_until(due).as_secs_f64().ceil() as u64;
-            format!("Run {} reverts in {}:{:02}", run.id, seconds / 60, seconds % 60)
+            format!("Run {} reverts in {}:{:02}", run.title(), seconds / 60, seconds % 60)
         }
-        due => format!("Run {} was not kept, and its revert is {}", run.id, time::time_left(due.unwrap_or(now), now)),
+        due => {
+            format!("Run {} was not kept, and its revert is {}", run.title(), time::time_left(due.unwrap_or(now), now))
+        }
     }
 }
 
 /// For a run that waits although no keeper is left, as after a restart of the machine.
 pub const NO_KEEPER: &str = "Its countdown has died, so nothing reverts it by itself.";
 
-pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>, destination: &Destination) -> Vec<Line> {
+pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>) -> Vec<Line> {
     let calls = match revert {
-        Ok(revert) => review::calls(revert.as_ref(), View::Body, destination),
+        Ok(revert) => review::calls(revert.as_ref(), View::Body, &Destination::default()),
         Err(failure) => vec![line(Tone::Warning, format!("unknown for now: {failure}"))],
     };
     [line(Tone::Strong, "The revert will send:")].into_iter().chain(calls).collect()
@@ -202,4 +207,13 @@ pub fn verdict(Verdict { run, attempts, has_keeper, failure }: &Verdict) -> Resu
             Err(format!("run {id} is NOT reverted{cause}. {next}: sgtui confirm {id} --revert"))
         }
     }
+}
+
+/// For a run that some other process made, and that waits.
+pub fn reminder(run: &Run, has_keeper: bool, now: Timestamp) -> Line {
+    let (title, orphan) = (run.title(), (!has_keeper).then(|| format!(" {NO_KEEPER}")));
+    let keep = (run.standing == Standing::Undecided).then(|| format!(" Keep it: sgtui confirm {title}."));
+    let advice: String = orphan.into_iter().chain(keep).collect();
+    line(Tone::Warning, countdown(run, now))
+        .and(Tone::Plain, format!(".{advice} Revert it now: sgtui confirm {title} --revert"))
 }

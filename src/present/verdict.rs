@@ -16,6 +16,8 @@ use crate::rollout::Prepared;
 
 /// That of the longest label, with its colon and a space.
 pub const LABEL_WIDTH: usize = 9;
+/// The labels of the parts.
+pub const ORDER: [&str; 7] = ["error", "danger", "loses", "gains", "affects", "warning", "note"];
 pub const EXPIRY: &str = "AWS expires nothing itself: a temporary rule stays until you run sgtui expire.";
 
 /// One thing to know.

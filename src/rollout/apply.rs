@@ -7,13 +7,13 @@ use super::recover::Recovering;
 use super::send::Sending;
 use super::watch::Watching;
 use super::{
-    Approved, Effect, Ending, Event, Lock, Mark, Next, Notice, Phase, Prepared, Progress, Recovery, Report, Role, Turn,
-    Verdict,
+    Approved, CALLED_OFF, Effect, Ending, Event, Gate, Lock, Mark, Next, Notice, Phase, Prepared, Progress, Recovery,
+    Report, Role, Turn, Verdict,
 };
 use crate::model::Failure;
 
 /// For an unattended apply, a read this young with no other run since is the re-read.
-const FRESH: Duration = Duration::from_secs(1);
+pub(super) const FRESH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub enum Applied {
@@ -37,6 +37,10 @@ impl Applying {
     fn send(&self) -> Next {
         Next::enter(Sending::new(&self.approved, self.actor.clone()))
     }
+
+    fn checked(&self) -> Next {
+        if self.approved.fleet.is_some() { Next::Do(Effect::Gate(Gate::Checked)) } else { self.send() }
+    }
 }
 
 impl Phase for Applying {
@@ -55,7 +59,7 @@ impl Phase for Applying {
                 let is_quiet = recovery.mark == reviewed.mark && recovery.mark != Mark::Busy;
                 let age = turn.now.steady.saturating_sub(reviewed.read_at.steady);
                 if self.approved.consent.is_unattended && is_quiet && age < FRESH {
-                    return self.send();
+                    return self.checked();
                 }
                 turn.show(Progress::Rereading);
                 Next::Do(Effect::PrepareAgain(Arc::clone(reviewed), reviewed.merged.changeset.clone()))
@@ -72,15 +76,17 @@ impl Phase for Applying {
             Event::Prepared(Ok(current)) if current.is_as_reviewed(reviewed) => {
                 // The bodies are the same. The journal gets the earlier states as they are now.
                 self.approved.prepared = current.into();
-                self.send()
+                self.checked()
             }
+            Event::Passed(true) => self.send(),
+            Event::Passed(false) => Next::fail(Failure::failed(CALLED_OFF)),
             Event::Prepared(Ok(current)) => Next::Leave(Ending::Applied(Applied::NeedsReview(current, None))),
             Event::Ended(Ending::Sent(report)) => {
                 let report: Arc<Report> = report.into();
                 turn.effects.push(Effect::Unlock);
                 self.report = Some(Arc::clone(&report));
                 let waits = report.run.hold.is_some() && report.run.may_have_changed_anything();
-                if report.is_overtaken && !waits {
+                if report.is_overtaken && !waits && self.approved.fleet.is_none() {
                     turn.show(Progress::Rereading);
                     return Next::Do(Effect::PrepareAgain(
                         Arc::clone(reviewed),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    Applied, Decision, Entry, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report, Run, Verdict,
+    Applied, Decision, Entry, FleetRun, Gate, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report,
+    Run, Verdict,
 };
 use crate::engine::{Call, Changeset, Receipt, Wants};
-use crate::model::{AwsError, Failure, GroupId, RuleId, RunId, Site, Snapshot};
+use crate::model::{AwsError, Failure, FleetRunId, GroupId, RuleId, RunId, Site, SiteName, Snapshot};
 
 /// Each says which event answers it.
 #[derive(Debug)]
@@ -60,6 +61,13 @@ pub enum Effect {
     },
     /// `Done`. Picks up a new login, if there is one.
     SignInAgain,
+    /// `Passed`, once the other sites of the run allow.
+    Gate(Gate),
+    /// `Agreed`, with the first decision that any site of the run has proposed.
+    Agree {
+        run: FleetRunId,
+        proposal: Option<Decision>,
+    },
     /// `Woke`.
     Sleep(Duration),
     End(Ending),
@@ -79,6 +87,9 @@ pub enum Event {
     Prepared(Result<Box<Prepared>, Failure>),
     PreparedRevert(Result<Box<PreparedRevert>, Failure>),
     Answered(Result<Receipt, AwsError>),
+    /// False if the run has stopped at another site.
+    Passed(bool),
+    Agreed(Result<Option<Decision>, Failure>),
     Woke,
     Ended(Ending),
 }
@@ -161,6 +172,10 @@ pub enum Notice {
     /// The run can be kept or reverted.
     Waiting(Box<Run>, Presence),
     Reverting,
+    /// What one site of a fleet tells.
+    At(Box<(SiteName, Notice)>),
+    /// Sending is over at every site.
+    FleetRan(Arc<FleetRun>),
 }
 
 impl From<Progress> for Notice {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::revert::Reverting;
-use super::{Effect, Ending, Entry, Event, Next, Phase, Presence, Run, Standing, Turn};
+use super::{Decision, Effect, Ending, Entry, Event, Next, Phase, Presence, Run, Standing, Turn};
 use crate::model::{Failure, FailureKind, RunId};
 
 /// The network may be the very thing that broke, so a revert keeps trying for this long.
@@ -25,11 +25,22 @@ pub struct Keeper {
     trying: Option<(Duration, u32)>,
     /// The next attempt is not due before this.
     resumes: Duration,
+    /// Whether the other sites of its run are known to go back too.
+    has_agreed: bool,
 }
 
 impl Keeper {
     pub fn new(id: RunId, at_once: bool, actor: String) -> Self {
-        Self { id, at_once, actor, run: Run::default(), quiet: None, trying: None, resumes: Duration::ZERO }
+        Self {
+            id,
+            at_once,
+            actor,
+            run: Run::default(),
+            quiet: None,
+            trying: None,
+            resumes: Duration::ZERO,
+            has_agreed: false,
+        }
     }
 
     /// The time counts from the run's end, or from when its sender fell silent. It is kept on the steady clock, which
@@ -52,6 +63,10 @@ impl Keeper {
         // A keeper that is told to end, as when the machine shuts down, reverts while it still can.
         let is_told = self.at_once || turn.wishes.quits > 0 || self.run.standing == Standing::Reverting;
         let is_due = self.is_due(presence, turn) || is_told || self.trying.is_some();
+        if let Some(run) = self.run.fleet.filter(|_| !self.has_agreed) {
+            self.has_agreed = is_due;
+            return Next::Do(Effect::Agree { run, proposal: is_due.then_some(Decision::Reverted) });
+        }
         if !is_due || (turn.now.steady < self.resumes && turn.wishes.quits == 0) {
             return Next::Do(Effect::Sleep(turn.pacing.poll));
         }
@@ -92,11 +107,21 @@ impl Phase for Keeper {
                 Err(failure) if !presence.has_keeper => Next::fail(failure),
                 Err(_) => self.looked(presence, turn),
             },
+            Event::Agreed(Ok(Some(Decision::Kept))) if self.run.standing == Standing::Undecided => {
+                self.has_agreed = false;
+                Next::Do(self.run.record([Entry::kept()]))
+            }
+            Event::Agreed(Ok(None) | Err(_)) if !self.has_agreed => Next::Do(Effect::Sleep(turn.pacing.poll)),
+            // A decision that cannot be written must not hold up a revert.
+            Event::Agreed(_) => {
+                (self.has_agreed, self.at_once) = (true, true);
+                Next::Do(self.run.look())
+            }
             Event::Ended(Ending::Decided) => Next::Leave(Ending::Decided),
             Event::Ended(Ending::Failed(failure)) => self.failed(failure, turn),
             Event::Recorded(recorded) => {
                 let _ = self.run.absorb(recorded);
-                Next::Do(Effect::SignInAgain)
+                Next::Do(if self.trying.is_some() { Effect::SignInAgain } else { Effect::Sleep(turn.pacing.poll / 4) })
             }
             Event::Woke | Event::Done(_) => Next::Do(self.run.look()),
             _ => Next::unexpected(),

@@ -10,12 +10,15 @@
 //! | [`keeper`] | Counts down in a process of its own, and tries to revert until that works | `revert` |
 //! | [`revert`] | One attempt, newest run first | `recover`, `send` |
 //!
+//! A run over many sites is one rollout for each, which [`fleet`] keeps in step.
+//!
 //! Call [`Rollout::step`] with [`Event::Start`], perform the effects in order, and call it again with the answer to
 //! the last, until that is [`Effect::End`]. A [`Wish`] may be put in at any time. Everything that outlasts a step is in
 //! the journal, so any process can take up a run where another left it.
 
 mod apply;
 mod effect;
+mod fleet;
 mod keeper;
 mod ledger;
 mod prepared;
@@ -28,8 +31,9 @@ mod watch;
 
 pub use apply::Applied;
 pub use effect::{Amendment, Effect, Ending, Event, Lock, Notice, Progress, Wish};
+pub use fleet::{CALLED_OFF, FleetPart, FleetRun, Gate, Turns};
 pub use ledger::{Ledger, Mark, Presence, Sighting};
-pub use prepared::{Approved, Consent, Payload, Prepared, PreparedRevert, Selection};
+pub use prepared::{Approved, Consent, Payload, Prepared, PreparedRevert, Selection, check_digest, joint_digest};
 pub use recover::Recovery;
 pub use run::{Decision, Entry, Fate, Hold, Line, Outcome, Purpose, Recorded, Run, Standing, Step};
 pub use send::Report;

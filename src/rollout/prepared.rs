@@ -9,7 +9,7 @@ use super::{Hold, Mark};
 use crate::analysis::{Policy, Severity};
 use crate::engine::{Assessment, Call, Intent, Merged, revert};
 use crate::model::text::count;
-use crate::model::{Failure, Now, ResourceId, RuleId, RunId, Site, Snapshot};
+use crate::model::{Failure, FleetRunId, Now, ResourceId, RuleId, RunId, Site, Snapshot};
 
 /// Where the edits came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,9 +77,14 @@ pub struct Consent {
 pub struct Approved {
     pub(super) prepared: Arc<Prepared>,
     pub(super) consent: Consent,
+    pub(super) fleet: Option<FleetRunId>,
 }
 
 impl Approved {
+    pub fn within(self, run: FleetRunId) -> Self {
+        Self { fleet: Some(run), ..self }
+    }
+
     pub fn site(&self) -> &Site {
         &self.prepared.site
     }
@@ -131,12 +136,7 @@ impl Prepared {
         if let Some(error) = self.assessment.with(Severity::Error).next() {
             return Err(Failure::refused(format!("{}: {}", self.snapshot.label_of(&error.resource), error.message)));
         }
-        match expected_digest.map(|expected| (expected, self.digest())) {
-            Some((expected, digest)) if !expected.eq_ignore_ascii_case(&digest) => {
-                Err(Failure::refused(format!("the plan is now {digest}, not {expected}; review it again")))
-            }
-            _ => Ok(()),
-        }
+        expected_digest.map_or(Ok(()), |_| check_digest(&self.digest(), expected_digest))
     }
 
     pub fn approve(self, consent: Consent) -> Result<Approved, Failure> {
@@ -144,7 +144,7 @@ impl Prepared {
         if self.assessment.has(Severity::Danger) && !consent.accepts_risk {
             return Err(Failure::refused("the plan has a danger; nothing was sent. Add --accept-risk to go ahead"));
         }
-        Ok(Approved { prepared: Arc::new(self), consent })
+        Ok(Approved { prepared: Arc::new(self), consent, fleet: None })
     }
 
     /// Whether consent to `reviewed` is consent to this.
@@ -152,5 +152,20 @@ impl Prepared {
         let mut serious = self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning);
         (&self.site, self.digest()) == (&reviewed.site, reviewed.digest())
             && serious.all(|finding| reviewed.assessment.findings.contains(finding))
+    }
+}
+
+pub fn check_digest(digest: &str, expected: Option<&str>) -> Result<(), Failure> {
+    match expected.filter(|expected| !expected.eq_ignore_ascii_case(digest)) {
+        Some(expected) => Err(Failure::refused(format!("the plan is now {digest}, not {expected}; review it again"))),
+        None => Ok(()),
+    }
+}
+
+/// Of the plans of several sites, in whatever order they come. That of a single one is its own.
+pub fn joint_digest<'a>(digests: impl Iterator<Item = (&'a Site, String)>) -> String {
+    match &Vec::from_iter(std::collections::BTreeMap::from_iter(digests).into_values())[..] {
+        [only] => only.clone(),
+        several => hex::encode(&Sha256::digest(several.join("\n"))[..8]),
     }
 }

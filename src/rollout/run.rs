@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Effect;
 use crate::engine::revert::Outlook;
 use crate::engine::{Binding, Change, Changeset, Edit, GroupOp, Landed, Receipt};
-use crate::model::{Failure, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
+use crate::model::{Failure, FleetRunId, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
 /// What came of sending a call, as the journal and the JSON spell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -86,6 +86,10 @@ pub enum Entry {
 }
 
 impl Entry {
+    pub fn kept() -> Self {
+        Self::Decided { decision: Decision::Kept, skipped: Vec::new(), notes: Vec::new() }
+    }
+
     pub fn confirmed(step: usize, receipt: Receipt) -> Self {
         let (rule_ids, made) = ids_in(&receipt);
         Self::Confirmed { step, rule_ids, made }
@@ -254,6 +258,8 @@ pub struct Run {
     pub reason: Option<String>,
     pub digest: String,
     pub purpose: Purpose,
+    /// The run over many sites that it is a part of.
+    pub fleet: Option<FleetRunId>,
     /// It was planned on reads that lagged. What later ones show may be an earlier run's work, so they cannot tell
     /// whether a lost call landed.
     pub is_blind: bool,
@@ -370,6 +376,16 @@ impl Run {
         lines.into_iter().for_each(|line| _ = self.fold(line));
         self.length = length;
         result
+    }
+
+    /// What to call it in a command that is to cover all of it.
+    pub fn title(&self) -> String {
+        self.fleet.map_or(self.id.to_string(), |fleet| fleet.to_string())
+    }
+
+    /// What it was to do and has not.
+    pub fn rest(&self) -> Vec<Landed> {
+        self.steps.iter().filter(|step| !step.fate.has_landed()).flat_map(Step::landed).collect()
     }
 
     pub fn decision(&self) -> Option<Decision> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::settle::Settling;
 use super::{
-    Amendment, Approved, Effect, Ending, Entry, Event, Fate, Next, Outcome, Payload, Phase, Prepared, Progress,
-    Purpose, Run, Selection, Step, Turn,
+    Amendment, Approved, CALLED_OFF, Effect, Ending, Entry, Event, Fate, Gate, Next, Outcome, Payload, Phase, Prepared,
+    Progress, Purpose, Run, Selection, Step, Turn,
 };
 use crate::analysis::quota;
 use crate::engine::{Change, Fact, OwnWrite, OwnWrites, Receipt, Request, Wants};
@@ -40,6 +40,9 @@ enum Doing {
     Beginning,
     StartingKeeper,
     DryRunning(usize),
+    /// At a gate of a run over many sites, or reading again after it.
+    AwaitingTurn,
+    AwaitingOthers,
     /// Reading what the next call would overwrite.
     Rechecking(usize),
     Announcing(usize),
@@ -73,13 +76,15 @@ pub struct Sending {
     failure: Option<Failure>,
     is_stopped: bool,
     is_overtaken: bool,
+    /// In a fleet it may send nothing until it has.
+    has_turn: bool,
     quota: Option<Amendment>,
     snapshot: Option<Snapshot>,
     unsaved: Option<Failure>,
 }
 
 impl Sending {
-    pub fn new(Approved { prepared, consent }: &Approved, actor: String) -> Self {
+    pub fn new(Approved { prepared, consent, fleet }: &Approved, actor: String) -> Self {
         let step = |Payload { call, body }: &Payload| Step {
             action: call.action().to_owned(),
             body: body.clone(),
@@ -98,7 +103,7 @@ impl Sending {
             Selection::Alone { .. } => Purpose::Alone(prepared.merged.changeset.clone()),
             Selection::Revert(of) => Purpose::Revert(of),
         };
-        run.is_blind = prepared.is_blind;
+        (run.is_blind, run.fleet) = (prepared.is_blind, *fleet);
         let mut givers: HashMap<Fact, Vec<usize>> = HashMap::new();
         for (index, payload) in prepared.payloads.iter().enumerate() {
             payload.call.gives.iter().for_each(|fact| givers.entry(fact.clone()).or_default().push(index));
@@ -106,7 +111,13 @@ impl Sending {
         Self {
             prepared: Arc::clone(prepared),
             // Half a revert is better than none, so it goes ahead whatever it may be denied.
-            rehearsals: if run.reverts().is_some() { Vec::new() } else { rehearsals(&prepared.payloads) },
+            // A lone call cannot stop halfway.
+            rehearsals: if run.reverts().is_some() || (run.steps.len() == 1 && fleet.is_none()) {
+                Vec::new()
+            } else {
+                rehearsals(&prepared.payloads)
+            },
+            has_turn: fleet.is_none(),
             run,
             doing: Doing::Beginning,
             next: 0,
@@ -167,10 +178,13 @@ impl Sending {
             self.stop(Failure::failed("stopped on request"));
         }
         if self.is_stopped || is_over {
-            return if self.run.may_have_changed_anything() { self.settling(Doing::ReadingBack) } else { self.amend() };
+            return if self.run.may_have_changed_anything() { self.settling(Doing::ReadingBack) } else { self.sent() };
         }
         if let Some(&index) = self.rehearsals.last() {
             return self.doing(Doing::DryRunning(index), self.send(index, true));
+        }
+        if !self.has_turn {
+            return self.doing(Doing::AwaitingTurn, Effect::Gate(Gate::Rehearsed));
         }
         let (index, step) = (self.next, &self.run.steps[self.next]);
         // A server that ignores DryRun has made the change already.
@@ -260,7 +274,8 @@ impl Sending {
         let entry = Entry::DryRun { step, answer: error.brief() };
         if !will_retry {
             (_, self.attempts) = (self.rehearsals.pop(), 0);
-            if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::TimedOut | ErrorKind::Broken) {
+            // In a fleet, a site that does not answer stops the whole before it has begun.
+            if error.kind != ErrorKind::Rejected && (!error.leaves_outcome_unknown() || self.run.fleet.is_some()) {
                 let failure = Failure::from(error);
                 self.stop(Failure { message: format!("the permission check failed: {failure}"), ..failure });
             }
@@ -331,6 +346,27 @@ impl Sending {
         let limit =
             quota::limit(group, snapshot, policy).rules.min(refused.saturating_sub(1)).max(inbound).max(outbound);
         Some(Amendment::LearnQuota(self.run.steps[step].resource.group()?.clone(), limit))
+    }
+
+    /// The sites before it may have taken a while.
+    fn take_turn(&mut self, may_send: bool, turn: &mut Turn) -> Next {
+        self.has_turn = true;
+        if !may_send {
+            self.stop(Failure::failed(CALLED_OFF));
+        } else if turn.now.steady.saturating_sub(self.prepared.read_at.steady) >= super::apply::FRESH
+            && !self.run.may_have_changed_anything()
+        {
+            return self.doing(
+                Doing::AwaitingTurn,
+                Effect::PrepareAgain(Arc::clone(&self.prepared), self.prepared.merged.changeset.clone()),
+            );
+        }
+        self.advance(turn)
+    }
+
+    fn sent(&mut self) -> Next {
+        let gate = Gate::Sent { is_whole: self.run.is_complete() };
+        if self.run.fleet.is_some() { self.doing(Doing::AwaitingOthers, Effect::Gate(gate)) } else { self.amend() }
     }
 
     fn amend(&mut self) -> Next {
@@ -413,6 +449,16 @@ impl Phase for Sending {
                 self.begun(turn)
             }
             (Doing::DryRunning(step), Event::Answered(answer)) => self.dry_run_answered(step, answer),
+            (Doing::AwaitingTurn, Event::Passed(may_send)) => self.take_turn(may_send, turn),
+            (Doing::AwaitingTurn, Event::Prepared(current)) => {
+                match current {
+                    Ok(current) if current.is_as_reviewed(&self.prepared) => {}
+                    Ok(_) => self.stop(Failure::failed("something changed there since the review")),
+                    Err(failure) => self.stop(failure),
+                }
+                self.advance(turn)
+            }
+            (Doing::AwaitingOthers, Event::Passed(_)) => self.amend(),
             (Doing::Rechecking(step), Event::Read(read)) => self.rechecked(step, read, turn),
             (Doing::Announcing(step), Event::Recorded(recorded)) => {
                 match self.run.absorb(recorded) {
@@ -443,7 +489,7 @@ impl Phase for Sending {
             (Doing::ReadingBack, Event::Ended(Ending::Settled(run, read))) => {
                 self.resume(*run);
                 self.snapshot = read.map_err(|failure| self.stop(failure)).ok().map(|read| *read);
-                self.amend()
+                self.sent()
             }
             (Doing::Amending(rest), Event::Done(saved)) => {
                 self.unsaved = self.unsaved.take().or(saved.err());
@@ -458,14 +504,13 @@ impl Phase for Sending {
     }
 }
 
-/// One call of each kind for each group, last first. A plan of one call cannot stop halfway.
+/// One call of each kind for each group, last first.
 fn rehearsals(payloads: &[Payload]) -> Vec<usize> {
     let mut seen = HashSet::new();
     let mut is_new = |Payload { call, body }: &Payload| {
         call.can_dry_run() && seen.insert((call.action(), call.resource(), body.contains("TagSpecification")))
     };
-    let mut steps: Vec<usize> =
-        (0..payloads.len()).filter(|step| payloads.len() > 1 && is_new(&payloads[*step])).collect();
+    let mut steps: Vec<usize> = (0..payloads.len()).filter(|step| is_new(&payloads[*step])).collect();
     steps.reverse();
     steps
 }

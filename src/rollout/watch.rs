@@ -41,6 +41,8 @@ pub struct Watching {
     presence: Presence,
     has_announced: bool,
     passed_on: Option<Decision>,
+    /// What holds for all the sites of its run, which may not be what was wished here.
+    agreed: Option<Decision>,
     keepers: u32,
     /// When the revert was first seen to have begun, and how often the user had quit by then.
     reverting: Option<(Duration, u32)>,
@@ -57,6 +59,7 @@ impl Watching {
             presence: Presence::default(),
             has_announced: false,
             passed_on: None,
+            agreed: None,
             keepers: 0,
             reverting: None,
             shown_failure: None,
@@ -67,6 +70,7 @@ impl Watching {
 
     fn wanted(&self, turn: &Turn) -> Option<Decision> {
         match self.role {
+            _ if self.agreed.is_some() => self.agreed,
             Role::Messenger(decision) => Some(decision),
             Role::Owner if turn.wishes.quits > 0 => turn.wishes.decision.or(Some(Decision::Reverted)),
             Role::Owner | Role::Visitor => turn.wishes.decision,
@@ -89,10 +93,12 @@ impl Watching {
             return Next::Do(if is_ending { Effect::Sleep(turn.pacing.poll / 4) } else { self.conclude() });
         };
         match (self.wanted(turn).filter(|_| self.passed_on.is_none()), self.run.standing) {
+            (proposal @ Some(_), Standing::Undecided) if let (Some(run), None) = (self.run.fleet, self.agreed) => {
+                return Next::Do(Effect::Agree { run, proposal });
+            }
             (Some(Decision::Kept), Standing::Undecided) => {
                 self.passed_on = Some(Decision::Kept);
-                let kept = Entry::Decided { decision: Decision::Kept, skipped: Vec::new(), notes: Vec::new() };
-                return Next::Do(self.run.record([kept]));
+                return Next::Do(self.run.record([Entry::kept()]));
             }
             (Some(Decision::Reverted), _) => {
                 self.passed_on = Some(Decision::Reverted);
@@ -176,6 +182,14 @@ impl Phase for Watching {
                 }
                 (Ok(()), _) => Next::Do(self.run.look()),
             },
+            Event::Agreed(Err(failure)) if self.wanted(turn) == Some(Decision::Kept) => {
+                self.failure = Some(Failure::failed(format!("run {} is NOT kept: {failure}", self.run.title())));
+                Next::Do(self.conclude())
+            }
+            Event::Agreed(agreed) => {
+                self.agreed = agreed.ok().flatten().or(self.wanted(turn));
+                self.looked(turn)
+            }
             Event::Done(started) => {
                 self.failure = started.err();
                 Next::Do(self.run.look())

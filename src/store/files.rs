@@ -44,6 +44,19 @@ pub fn open_log(path: &Path) -> Result<File, StoreError> {
 
 /// Replaces the file whole or not at all, and returns once that would survive a power cut.
 pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<(), StoreError> {
+    put(path, true, write).map(drop)
+}
+
+/// The same unless there is such a file, and says whether there was none. Of two processes only one is told so.
+pub fn create(path: &Path, content: &impl serde::Serialize) -> Result<bool, StoreError> {
+    put(path, false, |file| Ok(serde_json::to_writer(file, content)?))
+}
+
+fn put(
+    path: &Path,
+    may_replace: bool,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<bool, StoreError> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     make_folder(folder)?;
     let attempt = || {
@@ -51,8 +64,11 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Res
         let mut writer = BufWriter::new(new.as_file());
         write(&mut writer)?;
         writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
-        new.persist(path)?;
-        File::open(folder)?.sync_all()
+        match if may_replace { new.persist(path) } else { new.persist_noclobber(path) } {
+            Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Err(refusal) => Err(refusal.error),
+            Ok(_) => File::open(folder)?.sync_all().map(|()| true),
+        }
     };
     attempt().map_err(cannot("write", path))
 }

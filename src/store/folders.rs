@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::files::{self, cannot};
+use super::fleet_runs::FleetRuns;
 use super::{DraftFile, Held, Runs, StoreError, locks};
 use crate::model::{AccountId, Site};
 use crate::rollout::Lock;
@@ -70,6 +71,10 @@ impl Folders {
         let endpoint = endpoint.as_ref().map(|url| format!("-{}", short_hash(url))).unwrap_or_default();
         let name = format!("{account}-{region}{endpoint}");
         Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
+    }
+
+    pub fn fleet_runs(&self) -> FleetRuns<'_> {
+        FleetRuns(self.state.join("fleet"), self)
     }
 
     /// Tells this home from every other. It is drawn once, and reveals nothing of the machine.

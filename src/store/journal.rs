@@ -13,7 +13,7 @@ use super::shapes::{ChangeShape, EditShape, RuleShape, SiteShape, is_default};
 use super::{StoreError, locks};
 use crate::engine::revert::Outlook;
 use crate::engine::{Change, Changeset};
-use crate::model::{AccountId, GroupId, RunId, Site};
+use crate::model::{AccountId, FleetRunId, GroupId, RunId, Site};
 use crate::rollout::{Entry, Hold, Line, Purpose, Recorded, Run, Step};
 
 const VERSION: u64 = 2;
@@ -34,6 +34,8 @@ struct Header {
     #[serde(default, skip_serializing_if = "is_default")]
     revert_has_gap: bool,
     reverts: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fleet_run: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     blind: bool,
     unstaged: Vec<EditShape>,
@@ -77,6 +79,7 @@ impl From<&Run> for Header {
             revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
             reverts: run.reverts().map(|of| of.to_string()),
             blind: run.is_blind,
+            fleet_run: run.fleet.map(|fleet| fleet.0),
             unstaged: if let Purpose::Alone(edits) = &run.purpose {
                 edits.edits().map(Into::into).collect()
             } else {
@@ -111,7 +114,7 @@ impl Header {
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
         run.hold = self.confirm_seconds.map(|seconds| Hold { window: SignedDuration::from_secs(seconds), outlook });
         run.steps = self.steps.into_iter().map(step).collect();
-        run.is_blind = self.blind;
+        (run.is_blind, run.fleet) = (self.blind, self.fleet_run.map(FleetRunId));
         run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {
             Some(of) => Purpose::Revert(RunId(of)),
             None if self.unstaged.is_empty() => Purpose::Staged,

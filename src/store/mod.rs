@@ -2,10 +2,12 @@
 //! shape apart from the model, so that the model can change without breaking what users have stored.
 
 mod aws_json;
+pub mod change_file;
 pub mod config;
 pub mod csv_file;
 mod draft;
 mod files;
+mod fleet_runs;
 mod folders;
 mod journal;
 mod json;

@@ -8,11 +8,11 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::{Token, TokenKind};
 
-use super::{csv_file, files};
-use crate::engine::{Address, Ask, Declared, Describes, Entry, Mode, Place, Row, RulesFiles};
+use super::{change_file, csv_file, files};
+use crate::engine::{Address, Ask, Declared, Describes, Entry, Intent, Mode, Place, Row, RulesFiles};
 use crate::model::line::RuleLine;
 use crate::model::text::{printable, steers_terminal, suggestion};
-use crate::model::{Group, Problem, Snapshot, time};
+use crate::model::{Group, Problem, Snapshot, refuse, time};
 
 const VERSION: u64 = 1;
 const MOST_BYTES: u64 = 64 << 20;
@@ -32,15 +32,23 @@ fn is_too_dense(toml: &str) -> bool {
     toml_parser::Source::new(toml).lex().try_fold(MOST_TOKENS, |left, token| left.checked_sub(weight(token))).is_none()
 }
 
-pub fn read(paths: &[PathBuf]) -> RulesFiles {
+/// Rules files, or one change file.
+pub fn read(paths: &[PathBuf]) -> Result<Intent, Problem> {
     let mut parsed = RulesFiles::default();
     for path in paths {
         match files::read_text(path, MOST_BYTES) {
+            Ok(text) if change_file::is_one(&text) && paths.len() > 1 => {
+                refuse!("{} looks like a change file, which goes alone", path.display())
+            }
+            Ok(text) if change_file::is_one(&text) => {
+                return Ok(Intent::Adopt(Arc::new(change_file::parse(&text, path)?)));
+            }
             Ok(text) => parse(&text, path, &mut parsed),
             Err(problem) => parsed.problems.push(problem),
         }
     }
-    parsed
+    parsed.check()?;
+    Ok(Intent::Import(Arc::new(parsed)))
 }
 
 pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {

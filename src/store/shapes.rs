@@ -311,10 +311,12 @@ fn without_login(endpoint: &str) -> String {
 }
 
 impl SiteShape {
+    pub fn read(&self) -> Site {
+        Site::new(AccountId::new(&self.account), &self.region, self.endpoint.as_deref())
+    }
     /// Refuses a file that was copied into the folder of another site.
     pub fn check(&self, expected: &Site, path: &Path) -> Result<(), StoreError> {
-        let read = |shape: &Self| Site::new(AccountId::new(&shape.account), &shape.region, shape.endpoint.as_deref());
-        let (found, expected) = (read(self), read(&expected.into()));
+        let (found, expected) = (self.read(), Self::from(expected).read());
         if found == expected {
             return Ok(());
         }

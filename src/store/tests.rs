@@ -4,8 +4,8 @@ use tempfile::TempDir;
 
 use super::config::Config;
 use super::*;
-use crate::engine::{Change, Delta};
-use crate::model::{AccountId, RunId, Site, Snapshot};
+use crate::engine::{Change, Delta, Intent};
+use crate::model::{AccountId, Problem, RunId, Site, Snapshot};
 use crate::present::edits;
 use crate::rollout::{Entry, Purpose};
 use crate::testing::{demo_site, noon};
@@ -32,14 +32,13 @@ fn summary(change: &Change) -> String {
 /// The rules that a file declares, or its errors.
 fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<String>> {
     let (folder, path) = saved(name, bytes);
-    let parsed = rules_file::read(&[path]);
-    if !parsed.problems.is_empty() {
-        return Err(parsed
-            .problems
-            .iter()
-            .map(|problem| problem.message.replace(&format!("{}/", folder.path().display()), ""))
-            .collect());
-    }
+    let said = |problem: &Problem| problem.message.replace(&format!("{}/", folder.path().display()), "");
+    let parsed = match rules_file::read(&[path]) {
+        Ok(Intent::Import(parsed)) if parsed.problems.is_empty() => parsed,
+        Ok(Intent::Import(parsed)) => return Err(parsed.problems.iter().map(said).collect()),
+        Ok(other) => panic!("{other:?}"),
+        Err(problem) => return Err(said(&problem).lines().map(str::to_owned).collect()),
+    };
     let lines = parsed.entries.iter().flat_map(|entry| entry.lines.iter().map(move |declared| (entry, &declared.line)));
     Ok(lines
         .map(|(entry, line)| {
@@ -217,7 +216,7 @@ fn every_error_comes_at_once_with_its_line() {
     assert!(declared("a.csv", b"group\n\xfc").unwrap_err()[0].contains("a.csv:2: this is not UTF-8"));
     let (_folder, path) = saved("huge.toml", "");
     std::fs::File::create(&path).unwrap().set_len(1 << 29).unwrap();
-    assert!(rules_file::read(&[path]).problems[0].message.contains("limit of 64 MB"));
+    assert!(rules_file::read(&[path]).unwrap_err().message.contains("limit of 64 MB"));
 }
 
 #[test]

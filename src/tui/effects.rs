@@ -14,7 +14,7 @@ use crate::engine::{Changeset, Intent, Wants};
 use crate::model::{Dataset, Failure, Peer, PeerSpec};
 use crate::present::payload;
 use crate::rollout::{Notice, Role, Selection, Wish};
-use crate::store::{Scope, peer_file};
+use crate::store::{Scope, peer_file, rules_file};
 use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, load};
 
 #[derive(Clone)]
@@ -260,7 +260,7 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
         Job::History(snapshot) => answers::history(session.workspace().await?.history(), &snapshot, now),
         Job::Doctor(group) => answers::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
         Job::Log => answers::log(session.options.environment.log.recent()),
-        Job::Import(path) => return stage(&session, workflow::read_files(&[path])?).await,
+        Job::Import(path) => return stage(&session, rules_file::read(&[path])?).await,
         Job::Stage(intent) => return stage(&session, *intent).await,
         Job::Undo(number) => {
             workflow::recover(&session).await?;

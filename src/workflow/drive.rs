@@ -14,7 +14,7 @@ use crate::engine::{Changeset, Receipt};
 use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
 use crate::rollout::{
     Amendment, Applied, Approved, Decision, Effect, Ending, Event, Notice, Purpose, Recovery, Role, Rollout, Run,
-    Verdict, Wish,
+    Turns, Verdict, Wish,
 };
 use crate::store::Held;
 
@@ -27,8 +27,10 @@ const FOR_A_KEEPER_TO_END: Duration = Duration::from_secs(2);
 
 /// A rollout's end of the line to whoever shows it.
 pub struct Link {
-    notices: UnboundedSender<Notice>,
-    wishes: UnboundedReceiver<Wish>,
+    pub(super) notices: UnboundedSender<Notice>,
+    pub(super) wishes: UnboundedReceiver<Wish>,
+    /// In a fleet, how far all the sites have got, and which of them this is.
+    pub(super) turn: Option<(tokio::sync::watch::Sender<Turns>, usize)>,
 }
 
 /// The other end. A rollout goes on if this is dropped.
@@ -40,7 +42,7 @@ pub struct Remote {
 impl Link {
     pub fn new() -> (Self, Remote) {
         let ((show, notices), (wishes, hear)) = (unbounded_channel(), unbounded_channel());
-        (Self { notices: show, wishes: hear }, Remote { notices, wishes })
+        (Self { notices: show, wishes: hear, turn: None }, Remote { notices, wishes })
     }
 }
 
@@ -210,6 +212,20 @@ impl Driver<'_> {
                     }
                     Err(failure) => Err(AwsError::new(ErrorKind::Setup, failure.message)),
                 });
+            }
+            Effect::Gate(gate) => {
+                let Some((turns, place)) = &self.link.turn else { return Event::Passed(true) };
+                turns.send_modify(|turns| turns.arrive(*place, gate));
+                let mut turns = turns.subscribe();
+                let verdict = async {
+                    turns.wait_for(|turns| turns.may_pass(*place, gate).is_some()).await.ok()?.may_pass(*place, gate)
+                };
+                return Event::Passed(self.pulsing(verdict).await.unwrap_or_default());
+            }
+            Effect::Agree { run, proposal } => {
+                return Event::Agreed(
+                    self.first.options.folders().fleet_runs().agree(run, proposal).map_err(Failure::from),
+                );
             }
             Effect::End(_) => {}
         }

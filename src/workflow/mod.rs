@@ -28,7 +28,7 @@ pub use load::Read;
 pub use options::{Environment, Options, Source};
 pub use prepare::prepare;
 pub use session::Session;
-pub use stage::{Destination, Staged, read_files, refresh, stage};
+pub use stage::{Destination, Staged, refresh, stage};
 pub use workspace::{Memory, Workspace};
 
 pub use crate::aws::Need;

@@ -1,19 +1,17 @@
 //! Stages an intent against a fresh read, into the draft or on its own.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use futures_util::future::OptionFuture;
 
 use super::{Read, Session, load};
 use crate::analysis::Policy;
 use crate::engine::{Basis, Changeset, Delta, Intent, Staging, Wants};
-use crate::model::{Failure, Problem, Snapshot};
-use crate::store::rules_file;
+use crate::model::{Failure, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     Draft,
+    /// For the draft, but left to the caller to save.
+    Trial,
     /// To be applied at once. Nothing is saved, so a refusal changes nothing.
     Alone,
 }
@@ -24,12 +22,8 @@ pub struct Staged {
     pub staging: Staging,
     pub read: Read,
     pub policy: Policy,
-}
-
-pub fn read_files(paths: &[PathBuf]) -> Result<Intent, Problem> {
-    let files = rules_file::read(paths);
-    files.check()?;
-    Ok(Intent::Import(Arc::new(files)))
+    /// What the draft takes to become so.
+    pub to_save: Delta,
 }
 
 /// `recovery` runs beside the read, and staging waits for both. If the intent is refused, nothing is saved.
@@ -40,6 +34,9 @@ pub async fn stage(
     destination: Destination,
     recovery: impl Future<Output = Result<(), Failure>>,
 ) -> Result<Staged, Failure> {
+    if let Intent::Adopt(proposal) = intent {
+        proposal.check_site(session.workspace().await?.site())?;
+    }
     // First, so that a slow source does not age the read.
     let with_ranges = Box::pin(super::with_ranges(session, intent)).await?;
     let intent = with_ranges.as_ref().unwrap_or(intent);
@@ -54,7 +51,7 @@ pub async fn stage(
     let workspace = session.workspace().await?;
     let stage = |read: Read| {
         let (now, snapshot) = (session.now().wall, &read.snapshot);
-        let saved = if destination == Destination::Draft { workspace.staged()? } else { Changeset::default() };
+        let saved = if destination != Destination::Alone { workspace.staged()? } else { Changeset::default() };
         let memory = workspace.memory(now);
         // An edit staged during the read may concern a rule that the read missed, so it is not merged.
         let seen = saved.only(|edit| edit.staged_at <= read.began.wall);
@@ -67,11 +64,12 @@ pub async fn stage(
         let policy = memory.policy_for(snapshot, now);
         let mut staging =
             intent.stage(Basis { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
+        let to_save = Delta::between(&saved, &staging.changeset);
         if destination == Destination::Draft {
-            workspace.scope.draft().save(&Delta::between(&saved, &staging.changeset))?;
+            workspace.scope.draft().save(&to_save)?;
         }
         staging.notes.splice(..0, merged.into_iter().flat_map(|merged| merged.notes));
-        Ok(Staged { staging, read, policy })
+        Ok(Staged { staging, read, policy, to_save })
     };
     load::until_settled(session, wants, Some(first), stage).await
 }

@@ -9,7 +9,7 @@ use super::{Session, Source};
 use crate::analysis::Policy;
 use crate::aws::WriteAccess;
 use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
-use crate::model::{Failure, RunId, Site, SiteName, Snapshot};
+use crate::model::{Failure, FleetRunId, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Ledger, Run};
 use crate::store::config::Settings;
 use crate::store::{Scope, snapshot_file};
@@ -155,6 +155,11 @@ impl Workspace {
             return last
                 .unwrap_or_else(|| Err(Failure::refused("no run has changed anything in this account and region")));
         };
+        if let Some(part) =
+            FleetRunId::parse(number).and_then(|id| self.history().flatten().find(|run| run.fleet == Some(id)))
+        {
+            return Ok(part);
+        }
         match self.scope.runs().ids().into_iter().find(|id| id.to_string() == number) {
             Some(id) => Ok(self.scope.runs().read(id)?),
             None => Err(Failure::refused(format!("there is no run {number} for this account and region; see history"))),

@@ -1,17 +1,48 @@
 //! The commands that work on a fleet.
 
-use std::ops::ControlFlow;
+mod apply;
+mod runs;
+mod staging;
 
 use super::args::Command;
 use super::sites::{Estate, Sites};
-use super::{Outcome, audit, list};
+use super::{Outcome, audit, edit, list, replace};
+use crate::model::Failure;
+use crate::store::{peer_file, rules_file};
+use crate::verbs::Verb;
 
-/// Hands back a command that works on one site only.
-pub async fn run(estate: &Estate, command: Command) -> ControlFlow<Outcome, Command> {
-    ControlFlow::Break(match command {
-        Command::Groups(args) => list::groups(Sites::Many(estate), args).await,
-        Command::List(args) => list::rules(Sites::Many(estate), args).await,
-        Command::Audit(args) => audit::run(Sites::Many(estate), args).await,
-        command => return ControlFlow::Continue(command),
-    })
+/// Any other command works if the flags come down to one site.
+pub fn takes(command: &Command) -> bool {
+    let is_of_a_site = |run: &Option<String>| run.as_ref().is_some_and(|run| run.parse::<u64>().is_ok());
+    match command {
+        Command::Groups(_) | Command::List(_) | Command::Audit(_) | Command::Replace(_) | Command::Expire(_) => true,
+        Command::Verb(Verb::Block(_) | Verb::Unblock(_)) => true,
+        Command::Import { .. } | Command::Plan(_) | Command::Apply(_) | Command::Discard(_) => true,
+        Command::Remove(args) => args.matching,
+        Command::Undo { run, .. } => !is_of_a_site(run),
+        Command::History(args) => !is_of_a_site(&args.run),
+        Command::Confirm(args) => !is_of_a_site(&args.run),
+        _ => false,
+    }
+}
+
+pub async fn run(estate: &Estate, command: Command) -> Outcome {
+    let (intent, then) = match command {
+        Command::Groups(args) => return list::groups(Sites::Many(estate), args).await,
+        Command::List(args) => return list::rules(Sites::Many(estate), args).await,
+        Command::Audit(args) => return audit::run(Sites::Many(estate), args).await,
+        Command::Plan(args) => return apply::plan(estate, args).await,
+        Command::Apply(args) => return apply::run(estate, args).await,
+        Command::Discard(args) => return staging::discard(estate, &args.ids).await,
+        Command::History(args) => return runs::history(estate, args.run.as_deref()).await,
+        Command::Undo { run, then } => return runs::undo(estate, run.as_deref(), &then).await,
+        Command::Confirm(args) => return runs::confirm(estate, args).await,
+        Command::Replace(args) => replace::intent(args)?,
+        Command::Remove(args) => edit::removal(args)?,
+        Command::Expire(then) => super::staging::expiry(then),
+        Command::Verb(verb) => verb.intent(&mut peer_file::read)?,
+        Command::Import { files, then } => (rules_file::read(&files)?, then),
+        _ => return Err(Failure::usage("this command works on one site")),
+    };
+    staging::run(estate, &intent, &then).await
 }

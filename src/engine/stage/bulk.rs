@@ -6,7 +6,16 @@ use super::Stager;
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::unknown;
 use crate::engine::{Among, Origin, RowRef};
-use crate::model::{GroupId, Known, Peer, PeerSpec, Problem, Rule, RuleKey, refuse};
+use crate::model::{GroupId, Known, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, refuse};
+
+/// Says so if the peer is a name that nothing here is known to have.
+pub fn unknown_name(peer: &PeerSpec, snapshot: &Snapshot) -> Option<String> {
+    let PeerSpec::Name(name) = peer else { return None };
+    let is_unknown = snapshot.groups_called(name).is_empty()
+        && snapshot.prefix_lists.is_read()
+        && !snapshot.lists().any(|list| list.is_called(name));
+    is_unknown.then(|| format!("no group or prefix list is called {name}"))
+}
 
 /// The rows, in any group that can be edited, whose peer is `old`.
 pub fn rows_with_peer(stager: &Stager, old: &PeerSpec) -> Result<Vec<RowRef>, Problem> {
@@ -41,6 +50,7 @@ pub fn replace(
 ) -> Result<(), Problem> {
     let rows = match among {
         Among::Rows(rows) => rows.clone(),
+        Among::Matches(query) if query.spans_sites && unknown_name(old, stager.snapshot()).is_some() => Vec::new(),
         Among::Matches(query) => {
             let snapshot = stager.snapshot();
             let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);

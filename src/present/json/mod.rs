@@ -3,11 +3,13 @@
 //! `docs/schema.json` is generated from these types, and the end-to-end tests check real output against it.
 
 mod answers;
+mod fleet;
 mod plan;
 mod records;
 mod run;
 
 pub use answers::{PrefixList, Reach, Usage};
+pub use fleet::{AtSite, FleetApplied, FleetPlan, FleetRun, FleetStaged, RunAtSite};
 pub use plan::{Applied, Change, Discarded, Plan, Resolved, Staged};
 pub use records::{Check, Group, Issue, Record, Rule, staged_word};
 pub use run::{Confirmed, Run};
@@ -37,6 +39,11 @@ mod tests {
             ("usage", generator.subschema_for::<Usage>()),
             ("prefix-lists", generator.subschema_for::<Vec<PrefixList>>()),
             ("prefix-list", generator.subschema_for::<PrefixList>()),
+            ("fleet-staging", generator.subschema_for::<FleetStaged>()),
+            ("fleet-plan", generator.subschema_for::<FleetPlan>()),
+            ("fleet-apply", generator.subschema_for::<FleetApplied>()),
+            ("fleet-history", generator.subschema_for::<Vec<RunAtSite>>()),
+            ("fleet-history-run", generator.subschema_for::<FleetRun>()),
         ];
         let mut definitions = generator.take_definitions(true);
         definitions.extend(outputs.map(|(command, schema)| (command.to_owned(), schema.to_value())));

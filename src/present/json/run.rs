@@ -37,6 +37,8 @@ pub struct Run {
     /// What this run's revert left as it was, and why.
     skipped: Vec<String>,
     calls: Vec<SentCall>,
+    /// The run over many sites that it is a part of, such as `f1`.
+    fleet_run: Option<String>,
 }
 
 impl Run {
@@ -62,6 +64,7 @@ impl Run {
             reverts: run.reverts().map(|of| of.to_string()),
             skipped: run.skipped.clone(),
             calls: run.steps.iter().map(call).collect(),
+            fleet_run: run.fleet.map(|id| id.to_string()),
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Finds the sites that a span names. Work at each begins as soon as it is known, so none waits for another.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
-use super::{Fleet, Member, Miss, News};
+use super::{Fleet, Member, Miss, News, Tally};
 use crate::aws::{OrgMember, Target};
 use crate::model::text::suggestion;
 use crate::model::{Failure, Lack, Site};
@@ -28,6 +29,7 @@ struct Door {
 pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     options: &Options,
     span: &Span,
+    tally: Arc<Tally>,
     work: impl Fn(Member) -> F,
     tell: impl Fn(News<T>),
 ) -> Result<Fleet<T>, Failure> {
@@ -37,11 +39,13 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     let (doors, sign_ins, slots, taken) =
         (doors(options, span).await?, &super::slots(), &super::slots(), &Mutex::new(HashSet::<Site>::new()));
     let found = Vec::from_iter(doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()));
-    let (found, work, tell) = (&found, &work, &tell);
+    let (found, work, tell, counts) = (&found, &work, &tell, &*tally);
     let answer = |member: Member| async move {
         tell(News::Found(&member));
+        counts.sites.fetch_add(1, Relaxed);
         let answer = slots.run(|| work(member.clone())).await;
         tell(News::Answered(&member, &answer));
+        counts.answered.fetch_add(1, Relaxed);
         (member, answer)
     };
     let account = |(index, door): (usize, &Door)| {
@@ -70,7 +74,7 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
             Err(miss) => missed.push(miss),
         }
     }
-    let fleet = Fleet::of(answers, missed);
+    let fleet = Fleet::of(answers, missed, Arc::clone(&tally));
     let is_found = |word: &&String| fleet.sites.iter().any(|(member, _)| is_called(member, word));
     match span.accounts.iter().find(|word| !is_found(word) && fleet.missed.is_empty()) {
         Some(word) => Err(Failure::failed(format!("none of these accounts is {word}"))),

@@ -1,8 +1,13 @@
 //! Many sites at once. Each is an ordinary [`Session`], so whatever works on one site works on a fleet.
 
 mod discover;
+mod plan;
+mod runs;
+mod send;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join_all;
 
@@ -10,10 +15,14 @@ use super::{Options, Session, Workspace, load};
 use crate::analysis::Policy;
 use crate::aws::Slots;
 use crate::engine::{Changeset, Wants};
-use crate::model::{AccountId, Failure, SiteName, Snapshot};
+use crate::model::text::some_of;
+use crate::model::{AccountId, Failure, Site, SiteName, Snapshot};
 use crate::store::config::Span;
 
 pub use discover::visit;
+pub use plan::{FleetPlan, discard, named_edits, prepare_alone, prepare_staged, stage, with_intent};
+pub use runs::{Recovered, Undoing, find_run, history, recover, waiting};
+pub use send::{FleetApplied, FleetVerdict, apply, watch};
 
 /// Enough to keep every request's slot busy.
 const SITES_AT_ONCE: usize = 64;
@@ -38,6 +47,14 @@ pub struct Miss {
 pub struct Fleet<T> {
     pub sites: Vec<(Member, T)>,
     pub missed: Vec<Miss>,
+    tally: Arc<Tally>,
+}
+
+/// How many sites there is work at, and how many of them have answered.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub sites: AtomicU64,
+    pub answered: AtomicU64,
 }
 
 /// Tells how visiting a fleet gets on.
@@ -51,7 +68,20 @@ fn slots() -> Slots {
     Slots::new(SITES_AT_ONCE, tokio::sync::Semaphore::MAX_PERMITS)
 }
 
+impl Miss {
+    /// Fails as the first did, and names them all.
+    fn any(missed: &[Self], outcome: &str) -> Result<(), Failure> {
+        let Some(first) = missed.first() else { return Ok(()) };
+        let causes = String::from_iter(missed.iter().map(|Self { place, failure }| format!("\n  {place}: {failure}")));
+        Err(Failure::new(first.failure.kind, format!("{outcome}{causes}")))
+    }
+}
+
 impl Member {
+    fn blame(&self, failure: Failure) -> Failure {
+        Failure { message: format!("{}: {failure}", self.name), ..failure }
+    }
+
     async fn of(session: Session) -> Result<Self, Failure> {
         let workspace = session.workspace().await?.clone();
         Ok(Self { name: workspace.name(), workspace, session: Arc::new(session) })
@@ -59,7 +89,7 @@ impl Member {
 }
 
 impl<T> Fleet<T> {
-    fn of(mut answers: Vec<(Member, Result<T, Failure>)>, mut missed: Vec<Miss>) -> Self {
+    fn of(mut answers: Vec<(Member, Result<T, Failure>)>, mut missed: Vec<Miss>, tally: Arc<Tally>) -> Self {
         answers.sort_by_cached_key(|(member, _)| member.name.rank());
         let mut sites = Vec::new();
         for (member, answer) in answers {
@@ -68,39 +98,69 @@ impl<T> Fleet<T> {
                 Err(failure) => missed.push(Miss { place: member.name.to_string(), failure }),
             }
         }
-        Self { sites, missed }
-    }
-
-    pub fn members(&self) -> Vec<Member> {
-        self.sites.iter().map(|(member, _)| member.clone()).collect()
+        Self { sites, missed, tally }
     }
 
     /// More work at every site that has answered so far.
     pub async fn then<U, F: Future<Output = Result<U, Failure>>>(self, work: impl Fn(Member, T) -> F) -> Fleet<U> {
-        let (slots, work) = (&slots(), &work);
-        let answer =
-            |(member, earlier): (Member, T)| async move { (member.clone(), slots.run(|| work(member, earlier)).await) };
-        Fleet::of(join_all(self.sites.into_iter().map(answer)).await, self.missed)
+        let (slots, work, tally) = (&slots(), &work, &self.tally);
+        tally.sites.store(self.sites.len() as u64, Relaxed);
+        tally.answered.store(0, Relaxed);
+        let answer = |(member, earlier): (Member, T)| async move {
+            let answer = slots.run(|| work(member.clone(), earlier)).await;
+            tally.answered.fetch_add(1, Relaxed);
+            (member, answer)
+        };
+        Fleet::of(join_all(self.sites.into_iter().map(answer)).await, self.missed, Arc::clone(tally))
     }
 
-    /// For what must not be done at some sites only. It fails as the first site did, and names them all.
+    /// Each with its site.
+    pub fn notes(&self, of: impl Fn(&T) -> &Vec<String>) -> Vec<(String, String)> {
+        self.sites
+            .iter()
+            .flat_map(|(member, answer)| of(answer).iter().map(|note| (member.name.to_string(), note.clone())))
+            .collect()
+    }
+
+    /// Leaves out the sites for which there is nothing.
+    pub fn filter_map<U>(self, mut pick: impl FnMut(&Member, T) -> Option<U>) -> Fleet<U> {
+        let sites = self
+            .sites
+            .into_iter()
+            .filter_map(|(member, earlier)| pick(&member, earlier).map(|picked| (member, picked)));
+        Fleet { sites: sites.collect(), missed: self.missed, tally: self.tally }
+    }
+
+    /// Narrows it to the sites of a run or a change, each of which it must have. The others no longer matter.
+    pub fn exactly(self, sites: &[&Site], what: &str) -> Result<Self, Failure> {
+        let absent =
+            some_of(sites.iter().filter(|site| self.sites.iter().all(|(member, _)| member.name.site != ***site)), 5);
+        if absent.is_empty() {
+            return Ok(Self {
+                missed: Vec::new(),
+                ..self.filter_map(|member, earlier| sites.contains(&&member.name.site).then_some(earlier))
+            });
+        }
+        self.whole(&format!("{what} is also for {absent}, and these could not be reached"))?;
+        Err(Failure::refused(format!("{what} is for {absent}; choose accounts and regions that include all its sites")))
+    }
+
+    /// For what must not be done at some sites only.
     pub fn whole(self, otherwise: &str) -> Result<Vec<(Member, T)>, Failure> {
-        let Some(first) = self.missed.first() else { return Ok(self.sites) };
-        let causes =
-            String::from_iter(self.missed.iter().map(|Miss { place, failure }| format!("\n  {place}: {failure}")));
-        Err(Failure::new(first.failure.kind, format!("{otherwise}{causes}")))
+        Miss::any(&self.missed, otherwise).map(|()| self.sites)
     }
 }
 
-impl From<Vec<Member>> for Fleet<()> {
-    fn from(members: Vec<Member>) -> Self {
-        Self { sites: members.into_iter().map(|member| (member, ())).collect(), missed: Vec::new() }
+impl Fleet<()> {
+    pub fn known(members: impl IntoIterator<Item = Member>, missed: Vec<Miss>) -> Self {
+        Self::of(members.into_iter().map(|member| (member, Ok(()))).collect(), missed, Arc::default())
     }
 }
 
 /// For a command that works on one site, which the span must then come down to.
 pub async fn only_site(options: &Options, span: &Span) -> Result<Options, Failure> {
-    let found = visit(options, span, |_| async { Ok(()) }, |_| ()).await?.whole("the site is not known")?;
+    let found =
+        visit(options, span, Arc::default(), |_| async { Ok(()) }, |_| ()).await?.whole("the site is not known")?;
     match &found[..] {
         [(only, ())] => Ok(only.session.options.clone()),
         _ => Err(Failure::usage(format!(

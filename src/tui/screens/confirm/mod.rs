@@ -65,7 +65,7 @@ impl Screen for Confirm {
         let mut lines = vec![
             fact("Account", format!("{label}{}  {caller}", site.account)),
             fact("Region", format!("{}  {}", site.region, site.endpoint.as_deref().unwrap_or_default())),
-            fact("Changes", review::counts(prepared)),
+            fact("Changes", review::counts([&**prepared])),
             fact(
                 "To",
                 some_of(prepared.merged.changeset.by_resource().map(|(id, _)| prepared.snapshot.label_of(id)), 2),

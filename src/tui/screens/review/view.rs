@@ -64,7 +64,7 @@ pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
 
     let others = world.changeset.len().saturating_sub(prepared.merged.changeset.len());
     let title = line(Tone::Strong, "Edits")
-        .and(Tone::Plain, format!("  {}", review::counts(prepared)))
+        .and(Tone::Plain, format!("  {}", review::counts([&**prepared])))
         .and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
     let has_focus = review.pane == Pane::Edits;
     canvas.panel(areas.edits, title, has_focus);

@@ -96,11 +96,11 @@ impl Running {
                 }
             }
             Notice::Preview(revert) if self.is_holding() => {
-                self.append([Line::default()].into_iter().chain(present::run::preview(revert, &world.destination)));
+                self.append([Line::default()].into_iter().chain(present::run::preview(revert)));
             }
             Notice::Waiting(_, presence) => self.visited = self.visited.and(Some(*presence)),
             Notice::Reverting => self.deciding("Reverting"),
-            Notice::Preview(_) => {}
+            Notice::Preview(_) | Notice::At(_) | Notice::FleetRan(_) => {}
         }
     }
 

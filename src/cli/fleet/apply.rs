@@ -1,0 +1,165 @@
+//! `plan` and `apply` on a fleet: one review, one digest and one consent.
+
+use jiff::SignedDuration;
+
+use super::staging;
+use crate::analysis::Severity;
+use crate::cli::apply::{ApplyArgs, MOST_ROUNDS};
+use crate::cli::args::{ConsentFlags, Format};
+use crate::cli::attend::attend;
+use crate::cli::plan::{PlanArgs, Which, check_proposal};
+use crate::cli::prompt::Prompt;
+use crate::cli::sites::{Estate, Sites};
+use crate::cli::{Exit, Outcome};
+use crate::engine::Intent;
+use crate::model::Failure;
+use crate::present::payload::View;
+use crate::present::verdict::Part;
+use crate::present::{self, Tone, fleet_run, json, line, plain, review};
+use crate::rollout::{Decision, FleetRun};
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan};
+
+async fn prepare(
+    estate: &Estate,
+    which: &Which,
+    files: Option<Intent>,
+    window: Option<SignedDuration>,
+) -> Result<FleetPlan, Failure> {
+    let Some(files) = files else {
+        let sites = estate.recovered().await?;
+        let wanted = fleet::named_edits(&sites, &which.only)?;
+        return estate
+            .showing(fleet::prepare_staged(
+                sites,
+                |edit| wanted.as_ref().is_none_or(|ids| ids.contains(&edit.id())),
+                window,
+            ))
+            .await;
+    };
+    let plan = estate.showing(fleet::prepare_alone(staging::intents(estate, &files).await?, window)).await?;
+    if let Intent::Adopt(proposal) = &files {
+        check_proposal(proposal, &Vec::from_iter(plan.plans()))?;
+    }
+    Ok(plan)
+}
+
+/// Says whether the review could be written.
+fn show(estate: &Estate, plan: &FleetPlan, view: View) -> bool {
+    estate.out.notes(fleet_run::notes(&plan.notes));
+    estate.out.shows(if plan.parts.is_empty() {
+        vec![plain("Nothing to do.")]
+    } else {
+        fleet_run::review(plan, view, estate.now())
+    })
+}
+
+pub async fn plan(estate: &Estate, args: PlanArgs) -> Outcome {
+    if args.script {
+        return Err(Failure::usage("a script is for one site; use --profile and --region"));
+    }
+    let (out, plan) = (&estate.out, prepare(estate, &args.which, args.which.files()?, None).await?);
+    match out.format {
+        Format::Table => _ = show(estate, &plan, args.view),
+        Format::Json => out.json(|| json::FleetPlan::new(&plan)),
+        Format::Csv => {
+            let rows = plan.parts.iter().flat_map(|(member, prepared)| {
+                prepared.payloads.iter().map(|payload| {
+                    let (site, profile) = (&prepared.site, member.name.profile.clone().unwrap_or_default());
+                    [
+                        payload.call.action().to_owned(),
+                        payload.call.resource().to_string(),
+                        payload.body.clone(),
+                        site.account.to_string(),
+                        profile,
+                        site.region.clone(),
+                    ]
+                })
+            });
+            out.csv(["action", "group_id", "body", "account_id", "profile", "region"], rows);
+        }
+    }
+    plan.check(None)?;
+    args.write(&Vec::from_iter(plan.plans()), estate.now(), out)?;
+    Ok(Exit::differences_if(args.exit_code && !plan.parts.is_empty()))
+}
+
+pub async fn run(estate: &Estate, args: ApplyArgs) -> Outcome {
+    let files = args.which.files()?;
+    let flags = args.flags_for(files.as_ref());
+    review_and_apply(estate, prepare(estate, &args.which, files, flags.confirm).await?, &flags, || Ok(())).await
+}
+
+/// `settled` is called once consent is given, or found not to be needed.
+pub async fn review_and_apply(
+    estate: &Estate,
+    plan: FleetPlan,
+    flags: &ConsentFlags,
+    settled: impl Fn() -> Result<(), Failure>,
+) -> Outcome {
+    let (first, mut run) = ((estate.out.format == Format::Json).then(|| json::FleetPlan::new(&plan)), None);
+    let outcome = rounds(estate, plan, flags, settled, &mut run).await;
+    if let Some(plan) = first {
+        let out = if run.is_none() { estate.out.clone() } else { estate.out.detached() };
+        out.json(|| json::FleetApplied { plan, run: json::FleetRun::new(run.as_ref()) });
+    }
+    outcome
+}
+
+async fn rounds(
+    estate: &Estate,
+    mut plan: FleetPlan,
+    flags: &ConsentFlags,
+    settled: impl Fn() -> Result<(), Failure>,
+    ran: &mut Option<FleetRun>,
+) -> Outcome {
+    let (out, mut prompt) = (estate.out.detached(), Prompt::new()?);
+    for _ in 0..MOST_ROUNDS {
+        let was_seen = show(estate, &plan, View::Body);
+        plan.check(flags.expect.as_deref())?;
+        if plan.parts.is_empty() || !was_seen {
+            return if plan.parts.is_empty() { settled().map(|()| Exit::Done) } else { Ok(Exit::Failed) };
+        }
+        plan.check_writable()?;
+        let needs_word = flags.needs_word(plan.has(Severity::Danger));
+        out.notes(fleet_run::dangers(&plan).iter().flat_map(Part::lines).filter(|_| !flags.yes));
+        out.notes(
+            [line(Tone::Strong, "Target:")]
+                .into_iter()
+                .chain(fleet_run::accounts(&plan).into_iter().map(|account| account.indented(2))),
+        );
+        if !flags.yes {
+            prompt
+                .consent(
+                    &format!("Apply {} to these {}?", review::counts(plan.plans()), fleet_run::extent(&plan)),
+                    needs_word,
+                )
+                .await?;
+        }
+        let consent = flags.given(needs_word);
+        if consent.accepts_risk || !plan.has(Severity::Danger) {
+            settled()?;
+        }
+        let (applied, has_quit) =
+            attend(Sites::Many(estate), &mut prompt, |link| fleet::apply(plan, consent, link)).await;
+        match applied? {
+            FleetApplied::Ran(verdict) => {
+                out.prose(fleet_run::verdict(&verdict));
+                let run = ran.insert(verdict.run);
+                let is_done = run.is_complete() && (flags.confirm.is_none() || run.decision() == Some(Decision::Kept));
+                return Ok(if is_done {
+                    Exit::Done
+                } else if run.may_have_changed_anything() {
+                    Exit::Incomplete
+                } else {
+                    Exit::Failed
+                });
+            }
+            FleetApplied::NeedsReview(_) if has_quit => return Ok(Exit::Failed),
+            FleetApplied::NeedsReview(current) => {
+                out.note(present::run::review_again(None).and(Tone::Warning, " The plan is now:"));
+                plan = current;
+            }
+        }
+    }
+    Err(Failure::failed("it keeps being changed by someone else; try again later"))
+}

@@ -1,0 +1,58 @@
+//! A change that was written down, for someone else to read and apply.
+
+use super::Changeset;
+use crate::model::text::count;
+use crate::model::{Problem, Site, refuse};
+
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    pub digest: String,
+    pub parts: Vec<ProposedPart>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProposedPart {
+    pub site: Site,
+    pub edits: Changeset,
+    /// What its author reviewed.
+    pub bodies: Vec<String>,
+}
+
+impl Proposal {
+    pub fn sites(&self) -> Vec<&Site> {
+        self.parts.iter().map(|part| &part.site).collect()
+    }
+
+    /// All that is for this site.
+    pub fn at(&self, site: &Site) -> Self {
+        Self {
+            digest: self.digest.clone(),
+            parts: self.parts.iter().filter(|part| part.site == *site).cloned().collect(),
+        }
+    }
+
+    pub fn check_site(&self, site: &Site) -> Result<(), Problem> {
+        match &self.sites()[..] {
+            [only] if *only == site => Ok(()),
+            [other] => refuse!("the change is for {other}, and this is {site}"),
+            several => refuse!(
+                "the change is for {}; choose them with --profiles or --org, and --regions",
+                count(several.len(), "site")
+            ),
+        }
+    }
+
+    /// Refuses unless these are the very bodies that it has, at each of its sites.
+    pub fn check_bodies<'a>(&self, at: impl Fn(&Site) -> Vec<&'a str>) -> Result<(), Problem> {
+        match self.parts.iter().map(|part| (part, at(&part.site))).find(|(part, bodies)| part.bodies != *bodies) {
+            Some((part, bodies)) if bodies.is_empty() => {
+                refuse!("the change has been made already in {}; import stages whatever is left of it", part.site)
+            }
+            Some((part, _)) => refuse!(
+                "in {} the payloads would now differ from the file's; have it planned again, or import it to merge it",
+                part.site
+            ),
+            None => Ok(()),
+        }
+    }
+}

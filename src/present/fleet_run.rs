@@ -1,0 +1,230 @@
+//! Plans and runs over many sites, for people.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::fleet::{gathered, site, site_in_full};
+use super::payload::{Destination, View};
+use super::verdict::{self, Part};
+use super::{Line, Tone, line, plain, review, run};
+use crate::analysis::Severity;
+use crate::model::text::{count, some_of};
+use crate::model::{SiteName, time};
+use crate::rollout::{CALLED_OFF, Decision, FleetPart, FleetRun, Notice, Run};
+use crate::workflow::fleet::{FleetPlan, FleetVerdict, Recovered};
+
+pub fn at(name: &SiteName, told: Line) -> Line {
+    site(name).then(told.indented(2))
+}
+
+/// Says once what several sites say alike.
+pub fn notes(notes: &[(String, String)]) -> Vec<Line> {
+    Vec::from_iter(
+        gathered(notes.iter().cloned(), 3).into_iter().map(|(places, note)| plain(format!("{places}: {note}"))),
+    )
+}
+
+/// `3 sites in 2 accounts`.
+pub fn extent(plan: &FleetPlan) -> String {
+    let accounts = BTreeSet::from_iter(plan.plans().map(|prepared| &prepared.site.account));
+    format!("{} in {}", count(plan.parts.len(), "site"), count(accounts.len(), "account"))
+}
+
+/// Each account on a line, with its regions.
+pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
+    let of_account = plan.parts.chunk_by(|(a, _), (b, _)| a.name.site.account == b.name.site.account);
+    of_account
+        .map(|parts| {
+            let (first, regions) =
+                (&parts[0].0, some_of(parts.iter().map(|(member, _)| &member.name.site.region), usize::MAX));
+            let doubt = if first.workspace.identity.arn.is_none() { " (unverified)" } else { "" };
+            let endpoint = first.name.site.endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
+            super::fleet::account_in_full(&first.name).and(Tone::Plain, format!("{doubt}  {regions}{endpoint}"))
+        })
+        .collect()
+}
+
+/// Joins the parts that have the same label, and puts its site before each point.
+pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&crate::rollout::Prepared) -> Vec<Part>) -> Vec<Part> {
+    let mut all: Vec<Part> = Vec::new();
+    for (member, prepared) in &plan.parts {
+        for mut part in parts_of(prepared) {
+            part.points.iter_mut().for_each(|point| point.line = at(&member.name, std::mem::take(&mut point.line)));
+            match all.iter_mut().find(|known| known.label == part.label) {
+                Some(known) => known.points.extend(part.points),
+                None => all.push(part),
+            }
+        }
+    }
+    all.sort_by_key(|part| verdict::ORDER.iter().position(|label| part.label.text().contains(label)));
+    all
+}
+
+pub fn dangers(plan: &FleetPlan) -> Vec<Part> {
+    joined(plan, |prepared| vec![verdict::findings(prepared, Severity::Danger)])
+}
+
+pub fn review(plan: &FleetPlan, view: View, now: Timestamp) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for ((member, prepared), number) in plan.parts.iter().zip(1..) {
+        lines.push(
+            line(Tone::Strong, format!("Site {number} of {}: ", plan.parts.len())).then(site_in_full(&member.name)),
+        );
+        lines.extend(review::sections(prepared, view, &Destination::of(&member.session), now));
+        lines.push(Line::default());
+    }
+    lines.push(line(
+        Tone::Strong,
+        format!("Plan {}: {}, at {}", plan.digest(), review::counts(plan.plans()), extent(plan)),
+    ));
+    lines
+}
+
+/// Of all these parts of one run together.
+pub fn status<'a>(runs: impl Iterator<Item = &'a Run>) -> (Tone, &'static str) {
+    let statuses = Vec::from_iter(runs.map(run::status));
+    let changed = Vec::from_iter(statuses.iter().copied().filter(|(_, word)| *word != run::UNCHANGED));
+    let is_pending = |(_, word): &&(Tone, &str)| ["waiting to be kept", "being reverted"].contains(word);
+    match changed[..] {
+        [] => (Tone::Danger, run::UNCHANGED),
+        _ if let Some(pending) = changed.iter().find(is_pending) => *pending,
+        [first, ..]
+            if statuses.iter().all(|other| *other == first) || changed.iter().all(|(_, word)| *word == "reverted") =>
+        {
+            first
+        }
+        _ => (Tone::Warning, "partly applied"),
+    }
+}
+
+pub fn status_of(run: &FleetRun) -> (Tone, &'static str) {
+    match status(run.runs()) {
+        (_, "applied") if !run.is_complete() => (Tone::Warning, "partly applied"),
+        status => status,
+    }
+}
+
+/// Which sites are done, and what to do about the others.
+pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
+    let width = fleet_run.parts.iter().map(|part| site_in_full(&part.name).width()).max().unwrap_or_default();
+    let row = |FleetPart { name, run }: &FleetPart| {
+        let outcome = match run {
+            Ok(Some(run)) => {
+                let (cause, (tone, status)) =
+                    (run.stop_cause.as_deref().filter(|cause| *cause != CALLED_OFF), run::status(run));
+                line(tone, status)
+                    .and(Tone::Dim, format!(" (its run {})", run.id))
+                    .and(Tone::Plain, cause.map(|cause| format!(": {cause}")).unwrap_or_default())
+            }
+            Ok(None) => line(Tone::Danger, "not begun"),
+            Err(failure) => line(Tone::Danger, format!("failed: {failure}")),
+        };
+        site_in_full(name).then(outcome.indented(2 + width - site_in_full(name).width()))
+    };
+    let (id, (tone, status)) = (fleet_run.id, status_of(fleet_run));
+    let advice = match status {
+        "partly applied" | "unknown" | "not confirmed" => {
+            format!(". The rest is staged: with the same flags, apply finishes it and undo {id} takes it back")
+        }
+        run::UNCHANGED => ". It is staged: with the same flags, apply tries again and discard drops it".to_owned(),
+        _ => String::new(),
+    };
+    let total = line(Tone::Strong, format!("Run {id}: ")).and(tone, status).and(Tone::Plain, advice);
+    fleet_run.parts.iter().map(row).chain([total]).collect()
+}
+
+/// What a notice from one site comes to.
+pub fn told(name: &SiteName, notice: &Notice) -> Vec<Line> {
+    let lines = match notice {
+        Notice::Progress(progress) => vec![line(Tone::Dim, run::progress(progress))],
+        Notice::Preview(revert) => run::preview(revert),
+        _ => Vec::new(),
+    };
+    let mut lines = lines.into_iter();
+    lines.next().map(|first| at(name, first)).into_iter().chain(lines).collect()
+}
+
+/// How confirm-or-revert ended. There is nothing to say of a run that did not wait.
+pub fn verdict(FleetVerdict { run: fleet_run, verdicts }: &FleetVerdict) -> Vec<Line> {
+    let (id, decision) = (fleet_run.id, fleet_run.decision());
+    let of_site = |(name, verdict): &(SiteName, crate::rollout::Verdict)| {
+        let lines = run::verdict(verdict).unwrap_or_else(|message| vec![line(Tone::Danger, message)]);
+        let is_plain = decision.is_some() && verdict.run.skipped.is_empty() && verdict.run.notes.is_empty();
+        Vec::from_iter(lines.into_iter().filter(|_| !is_plain).map(|told| at(name, told)))
+    };
+    let total = match decision {
+        _ if verdicts.is_empty() => return Vec::new(),
+        Some(Decision::Kept) => line(Tone::Added, format!("Run {id} is kept.")),
+        Some(Decision::Reverted) => line(
+            Tone::Warning,
+            format!("Run {id} was not kept, so it was reverted at {}.", count(verdicts.len(), "site")),
+        ),
+        None => line(Tone::Danger, format!("Run {id} has not ended alike at every site; see sgtui history {id}")),
+    };
+    verdicts.iter().flat_map(of_site).chain([total]).collect()
+}
+
+pub fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Timestamp) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for (name, recovery) in sites {
+        let reminders = recovery.waiting.iter().map(|(run, presence)| run::reminder(run, presence.has_keeper, now));
+        lines.extend(run::recovery(recovery).into_iter().chain(reminders).map(|told| at(name, told)));
+    }
+    for fleet_run in runs {
+        match fleet_run.runs().find(|run| run.revert_due().is_some()) {
+            Some(waiting) if fleet_run.is_complete() => lines.push(run::reminder(waiting, !lacks_keeper, now)),
+            waiting => {
+                lines.push(line(
+                    Tone::Warning,
+                    format!("Run {} did not end as planned. This is how it stands:", fleet_run.id),
+                ));
+                lines.extend(
+                    report(fleet_run).into_iter().chain(waiting.map(|run| run::reminder(run, !lacks_keeper, now))),
+                );
+            }
+        }
+    }
+    lines
+}
+
+/// The runs with the parts of each run over many sites together, in their order.
+pub fn by_run(runs: &[(SiteName, Run)]) -> Vec<Vec<&(SiteName, Run)>> {
+    let mut all: Vec<Vec<&(SiteName, Run)>> = Vec::new();
+    for part in runs {
+        match all.iter_mut().rev().find(|parts| part.1.fleet.is_some() && parts[0].1.fleet == part.1.fleet) {
+            Some(parts) => parts.push(part),
+            None => all.push(vec![part]),
+        }
+    }
+    all
+}
+
+pub const HISTORY: [&str; 6] = ["RUN", "WHEN", "STATUS", "CHANGES", "WHERE", "WHY"];
+
+pub fn history_row(parts: &[&(SiteName, Run)]) -> [Line; 6] {
+    let ((name, first), (tone, status)) = (parts[0], status(parts.iter().map(|(_, run)| run)));
+    let changes: usize = parts.iter().flat_map(|(_, run)| &run.steps).map(|step| step.effects.len()).sum();
+    let place = if parts.len() == 1 { site(name) } else { plain(count(parts.len(), "site")) };
+    [
+        line(Tone::Strong, first.title()),
+        line(Tone::Dim, time::rfc3339(first.started)),
+        line(tone, status),
+        plain(changes.to_string()),
+        place,
+        plain(first.reason.as_deref().unwrap_or_default()),
+    ]
+}
+
+/// Everything about a run, to paste into a ticket.
+pub fn summary(fleet_run: &FleetRun) -> Vec<Line> {
+    let parts = fleet_run
+        .parts
+        .iter()
+        .filter_map(|part| Some([vec![Line::default(), site_in_full(&part.name)], run::summary(part.run()?)].concat()));
+    report(fleet_run)
+        .into_iter()
+        .chain([line(Tone::Dim, format!("Plan {}", fleet_run.digest))])
+        .chain(parts.flatten())
+        .collect()
+}

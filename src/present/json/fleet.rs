@@ -1,0 +1,96 @@
+//! What the commands print for a fleet: for each site what they would print for it alone, and where it is.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Plan, Run, Staged};
+use crate::model::SiteName;
+use crate::present::fleet_run::status_of;
+use crate::{rollout, workflow};
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}AtSite")]
+pub struct AtSite<T> {
+    account_id: String,
+    profile: Option<String>,
+    #[serde(flatten)]
+    there: T,
+    region: String,
+}
+
+impl<T> AtSite<T> {
+    pub fn new(name: &SiteName, there: T) -> Self {
+        Self {
+            account_id: name.site.account.to_string(),
+            profile: name.profile.clone(),
+            there,
+            region: name.site.region.clone(),
+        }
+    }
+}
+
+/// A run names its region itself.
+#[derive(Serialize, JsonSchema)]
+pub struct RunAtSite {
+    account_id: String,
+    profile: Option<String>,
+    #[serde(flatten)]
+    run: Run,
+}
+
+impl RunAtSite {
+    pub fn new(name: &SiteName, run: &rollout::Run) -> Self {
+        Self { account_id: name.site.account.to_string(), profile: name.profile.clone(), run: Run::new(run) }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FleetStaged {
+    pub sites: Vec<AtSite<Staged>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FleetPlan {
+    digest: String,
+    /// Those with edits, in the order of sending.
+    sites: Vec<AtSite<Plan>>,
+}
+
+impl FleetPlan {
+    pub fn new(plan: &workflow::fleet::FleetPlan) -> Self {
+        Self {
+            digest: plan.digest(),
+            sites: plan.parts.iter().map(|(member, prepared)| AtSite::new(&member.name, Plan::new(prepared))).collect(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FleetRun {
+    /// Such as `f1`.
+    fleet_run: Option<String>,
+    /// As that of a run.
+    status: &'static str,
+    /// One for each site at which it was begun.
+    runs: Vec<RunAtSite>,
+}
+
+impl FleetRun {
+    pub fn new(run: Option<&rollout::FleetRun>) -> Self {
+        let parts =
+            run.iter().flat_map(|run| &run.parts).filter_map(|part| Some(RunAtSite::new(&part.name, part.run()?)));
+        Self {
+            runs: parts.collect(),
+            fleet_run: run.map(|run| run.id.to_string()),
+            status: status_of(run.unwrap_or(&Default::default())).1,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FleetApplied {
+    #[serde(flatten)]
+    pub plan: FleetPlan,
+    #[serde(flatten)]
+    pub run: FleetRun,
+}
