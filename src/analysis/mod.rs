@@ -2,11 +2,13 @@
 
 pub mod access;
 pub mod audit;
+pub mod blame;
 pub mod compact;
 pub mod coverage;
 pub mod effect;
 pub mod exposure;
 mod finding;
+pub mod likeness;
 pub mod neighbours;
 pub mod passage;
 pub mod query;

@@ -14,7 +14,7 @@ use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
 
 use crate::model::Site;
 
-const READS: [&str; 16] = [
+const READS: [&str; 17] = [
     "DescribeSecurityGroups",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroupReferences",
@@ -31,6 +31,7 @@ const READS: [&str; 16] = [
     "GetCallerIdentity",
     "GetServiceQuota",
     "ListAccounts",
+    "LookupEvents",
 ];
 
 const DRY_RUN: &str = "DryRun=true";

@@ -33,8 +33,15 @@ impl governor::clock::Clock for Clock {
 pub(super) struct ReadPace(RateLimiter<NotKeyed, InMemoryState, Clock, NoOpMiddleware<Duration>>);
 
 impl ReadPace {
-    pub fn new() -> Self {
+    pub fn of_ec2() -> Self {
         Self(RateLimiter::direct_with_clock(READS, Clock::of_system()))
+    }
+
+    pub fn of_trail() -> Self {
+        Self(RateLimiter::direct_with_clock(
+            Quota::with_period(Pacing::BETWEEN_LOOKUPS).unwrap_or(READS),
+            Clock::of_system(),
+        ))
     }
 
     pub async fn wait(&self) {

@@ -193,6 +193,12 @@ pub enum Command {
         #[arg(id = "used", value_name = "GROUP")]
         group: String,
     },
+    /// Say who last changed each rule of a group
+    Blame(super::blame::BlameArgs),
+    /// Show how two groups differ, in any accounts and regions, or make them alike
+    Compare(super::compare::CompareArgs),
+    /// Draw who may talk to whom
+    Graph(super::graph::GraphArgs),
     /// Print rules as a rules file, CSV or Terraform
     Export(export::ExportArgs),
     /// Save everything for offline use

@@ -5,6 +5,8 @@ mod apply;
 mod args;
 mod attend;
 mod audit;
+mod blame;
+mod compare;
 mod completion;
 mod confirm;
 mod demo;
@@ -14,6 +16,7 @@ mod doctor;
 mod edit;
 mod export;
 mod fleet;
+mod graph;
 mod group;
 mod history;
 mod keeper;
@@ -146,7 +149,11 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(command), _) => command,
     };
     let mut options = options(&cli.global)?;
-    match cli.global.span(&options.environment.config)? {
+    let span = cli.global.span(&options.environment.config)?;
+    if let Command::Compare(args) = command {
+        return Box::pin(compare::run(&options, span.as_ref(), args, out)).await;
+    }
+    match span {
         Some(span) if fleet::takes(&command) => {
             return Box::pin(fleet::run(&Estate { options, span, out, tally: Arc::default() }, command)).await;
         }
@@ -157,7 +164,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Err(failure) if matches!(command, Command::Doctor(_)) => return doctor::cannot_connect(&failure, &out),
         session => session?,
     };
-    let context = &Context { session, out, recovered: OnceCell::new() };
+    let context = &Context::new(session, out);
     match command {
         Command::Groups(args) => context.meanwhile_recovering(list::groups(Sites::One(context), args)).await,
         Command::List(args) => context.meanwhile_recovering(list::rules(Sites::One(context), args)).await,
@@ -165,6 +172,8 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Usage { group } => context.meanwhile_recovering(usage::run(context, &group)).await,
         Command::Export(args) => context.meanwhile_recovering(export::run(context, args)).await,
         Command::Snapshot { file } => context.meanwhile_recovering(export::snapshot(context, &file)).await,
+        Command::Blame(args) => context.meanwhile_recovering(blame::run(context, args)).await,
+        Command::Graph(args) => context.meanwhile_recovering(graph::run(context, args)).await,
         Command::Add(args) => add::run(context, args).await,
         Command::Edit(args) => edit::edit(context, args).await,
         Command::Remove(args) => context.take(edit::removal(args)?).await,
@@ -184,11 +193,17 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Reach(args) => reach::run(context, args).await,
         Command::Diff(args) => diff::against_live(context, args).await,
         Command::Doctor(args) => Box::pin(doctor::run(context, args)).await,
-        Command::Reset | Command::Serve(_) | Command::Completions { .. } | Command::Man => Ok(Exit::Done),
+        Command::Reset | Command::Serve(_) | Command::Completions { .. } | Command::Man | Command::Compare(_) => {
+            Ok(Exit::Done)
+        }
     }
 }
 
 impl Context {
+    fn new(session: Session, out: Output) -> Self {
+        Self { session, out, recovered: OnceCell::new() }
+    }
+
     /// Settles interrupted runs and says what happened to them, and names runs that wait to be kept. Only once.
     async fn recover(&self) -> Result<(), Failure> {
         self.recovered.get_or_try_init(|| self.report_recovery()).await.copied()

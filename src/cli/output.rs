@@ -152,7 +152,7 @@ impl Output {
         self.write(|stdout| {
             if self.format != Format::Json {
                 let cells = |record: R| record.cells().into_iter().map(String::from).collect();
-                return write_csv(stdout, R::COLUMNS, records.map(cells));
+                return write_csv(stdout, &R::columns(), records.map(cells));
             }
             stdout.write_all(b"[")?;
             for (index, record) in records.enumerate() {

@@ -15,6 +15,7 @@ mod rules;
 mod seed;
 pub mod serve;
 mod synthetic;
+mod trail;
 mod xml;
 
 use std::convert::Infallible;
@@ -36,6 +37,8 @@ pub use fault::{Fault, FaultKind};
 use form::{Form, Refusal, Scope};
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
+
+use crate::clock::Clock;
 pub use synthetic::Shape;
 
 pub const HOME_REGION: &str = "eu-west-1";
@@ -80,6 +83,8 @@ struct State {
     lagging: Option<(Region, &'static str, usize)>,
     writes: Vec<String>,
     requests: u64,
+    /// Without one, calls leave no trail.
+    clock: Option<Clock>,
 }
 
 impl StandIn {
@@ -88,8 +93,16 @@ impl StandIn {
     }
 
     /// The demo account, kept in `file` once it is changed.
-    pub fn kept_in(file: PathBuf, now: jiff::Timestamp) -> Self {
-        Self { file: Some(file), ..Self::new(Account::demo(now)) }
+    pub fn kept_in(file: PathBuf, clock: Clock) -> Self {
+        let stand_in = Self { file: Some(file), ..Self::new(Account::demo(clock.wall())).with_trail(clock) };
+        // Request IDs must not repeat from one command to the next.
+        stand_in.state().requests = fastrand::u64(..1 << 47);
+        stand_in
+    }
+
+    pub fn with_trail(self, clock: Clock) -> Self {
+        self.state().clock = Some(clock);
+        self
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -204,7 +217,7 @@ impl State {
             }
             _ => {}
         }
-        let reply = match self.answer(scope, &form) {
+        let reply = match self.answer_on_record(scope, &form) {
             Ok(content) => self.succeed(&form, &content),
             Err(refusal) => self.refuse_as(&form, &refusal),
         };
@@ -227,6 +240,19 @@ impl State {
         }
     }
 
+    fn answer_on_record(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
+        let (now, id) = (self.clock.filter(|_| !form.is_read()).map(|clock| clock.wall()), self.request_id());
+        let group = |region: &Region| region.groups.get(form.get("GroupId")?).cloned();
+        let before = self.account.of_key(scope.key_id).regions.get(scope.region).and_then(group);
+        let answer = self.answer(scope, form);
+        if let (Some(now), Some(before), Some(region)) =
+            (now, before, self.account.of_key(scope.key_id).regions.get_mut(scope.region))
+        {
+            trail::record(region, &before, form, answer.as_ref().err(), id, now);
+        }
+        answer
+    }
+
     fn answer(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
         match form.action() {
             "AssumeRole" => return org::assume_role(&self.account, form),
@@ -241,6 +267,9 @@ impl State {
                 format!("this account of the demo has only the regions {}", regions.join(", ")),
             ));
         };
+        if form.action() == "LookupEvents" {
+            return trail::look_up(region, &account.id, form, self.clock.map(|clock| clock.wall()));
+        }
         if form.is_read() {
             if form.action() == "DescribeManagedPrefixLists" && form.get("NextToken").is_none() {
                 lists::advance(region);

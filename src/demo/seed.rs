@@ -49,7 +49,11 @@ impl Account {
             [include_str!("../../assets/demo/storefront.toml"), include_str!("../../assets/demo/services.toml")];
         // A test proves that the embedded seeds are valid.
         let members = MEMBERS.into_iter().flat_map(|(id, name, seed)| Self::named(id, name, &[seed], now)).collect();
-        Self { members, ..Self::from_seeds(&seeds, now).unwrap_or_default() }
+        let mut demo = Self { members, ..Self::from_seeds(&seeds, now).unwrap_or_default() };
+        let regions =
+            demo.regions.values_mut().chain(demo.members.iter_mut().flat_map(|member| member.regions.values_mut()));
+        regions.for_each(|region| super::trail::seed(region, now));
+        demo
     }
 
     pub fn from_seeds(texts: &[&str], now: Timestamp) -> Result<Self, String> {

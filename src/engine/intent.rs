@@ -12,7 +12,7 @@ use super::reversal::reversal;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
 use super::{
     Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
-    Proposal, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
+    Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
 };
 use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
@@ -51,6 +51,7 @@ pub enum Intent {
         to: Vec<String>,
     },
     Rewrite(GroupText),
+    Resemble(Resemble),
     Import(Arc<RulesFiles>),
     /// The edits of a change file, which must be for this site alone.
     Adopt(Arc<Proposal>),
@@ -247,7 +248,7 @@ impl Intent {
             Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) => {
                 if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() }.with([Dataset::AllEntries])
             }
-            Self::Expire => Wants::to_edit_any(),
+            Self::Expire | Self::Resemble(_) => Wants::to_edit_any(),
             Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_compare(),
             Self::Follow(follow) => follow.wants(),
             Self::EditList { list, .. } => lists::wants(list),
@@ -327,6 +328,7 @@ impl Intent {
             Self::Unblock { net, vpc } => blocks::unblock(stager, *net, vpc.as_deref()),
             Self::Copy { rows, to } => to.iter().try_for_each(|to| bulk::copy(stager, rows, &stager.group_id(to)?)),
             Self::Rewrite(text) => text.stage(stager),
+            Self::Resemble(resemble) => resemble.stage(stager),
             Self::Import(files) => files.stage(stager),
             Self::Adopt(proposal) => proposal.parts.iter().try_for_each(|part| stager.include(&part.edits)),
             Self::Fix(fixes) => {

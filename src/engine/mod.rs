@@ -38,6 +38,7 @@ pub use stage::files::{Address, Ask, Declared, Describes, Entry, Place, RulesFil
 pub use stage::follow::{Feed, Follow, Follower, Ranges};
 pub use stage::groups::find_vpc;
 pub use stage::lists::{InLists, ListEdit};
+pub use stage::resemble::Resemble;
 pub use stage::text::GroupText;
 pub use stage::waivers::Waive;
 pub use stage::{Mode, Stager};

@@ -27,6 +27,8 @@ impl Default for Pacing {
 }
 
 impl Pacing {
+    /// CloudTrail takes two calls a second. The rest is a margin for the network.
+    pub const BETWEEN_LOOKUPS: Duration = Duration::from_millis(600);
     pub const THROTTLED_ATTEMPTS: u32 = 8;
 
     pub fn wait(&self, attempt: u32) -> Duration {

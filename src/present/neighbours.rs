@@ -43,6 +43,24 @@ pub fn of(group: &Group, direction: Direction, referrers: &[GroupId], snapshot: 
     neighbours
 }
 
+/// The whole drawing, as wide as it needs to be.
+pub fn around(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
+    let names_it = |other: &&Group| {
+        other.id != group.id && other.plain_rules().any(|rule| rule.key.peer.group() == Some(&group.id))
+    };
+    let (referrers, label) = (
+        Vec::from_iter(snapshot.groups().filter(names_it).map(|other| other.id.clone())),
+        snapshot.group_label(&group.id),
+    );
+    let [callers, called] = Direction::BOTH.map(|direction| of(group, direction, &referrers, snapshot));
+    let width = need(&callers).max(label.len() / 2) + need(&called).max(label.len() / 2 + 1) + 1;
+    drawing([&callers, &called], &label, width, |line, _| line.clone())
+}
+
+fn need(side: &[Neighbour]) -> usize {
+    side.iter().map(|one| one.label.width() + one.traffic.len() + 8).max().unwrap_or_default()
+}
+
 /// Those that call it above on the left, and those that it calls below on the right. `fit` makes a line that narrow.
 pub fn drawing(
     [callers, called]: [&[Neighbour]; 2],
@@ -50,8 +68,6 @@ pub fn drawing(
     width: usize,
     fit: impl Fn(&Line, usize) -> Line,
 ) -> Vec<Line> {
-    let need =
-        |side: &[Neighbour]| side.iter().map(|one| one.label.width() + one.traffic.len() + 8).max().unwrap_or_default();
     let (left, right) = (need(callers).max(label.len() / 2), need(called));
     let spine =
         if left + right < width { left + (width - left - right) / 2 } else { width * left / (left + right + 1) };

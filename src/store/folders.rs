@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
-use super::{DraftFile, Held, Runs, StoreError, locks};
+use super::{DraftFile, Held, Runs, StoreError, TrailCache, locks};
 use crate::model::{AccountId, Site};
 use crate::rollout::Lock;
 
@@ -120,6 +120,10 @@ pub struct Scope {
 impl Scope {
     pub fn draft(&self) -> DraftFile {
         DraftFile(self.folder.join("draft.json"), self.site.clone())
+    }
+
+    pub fn trail(&self) -> TrailCache {
+        TrailCache(self.cache_file.with_extension("trail"))
     }
 
     pub fn runs(&self) -> Runs {

@@ -19,6 +19,8 @@ pub mod rules_file;
 mod runs;
 mod shapes;
 pub mod snapshot_file;
+mod trail_cache;
+pub mod trail_event;
 
 #[cfg(test)]
 mod tests;
@@ -29,3 +31,4 @@ pub use folders::{Folders, Scope, short_hash};
 pub use json::write_json;
 pub use locks::Held;
 pub use runs::Runs;
+pub use trail_cache::{LookedUp, TrailCache};

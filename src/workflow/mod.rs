@@ -3,6 +3,7 @@
 //! An intent is [`stage`]d, edits are [`prepare`]d against a fresh read, consent makes that an `Approved`, and
 //! [`apply`] drives its rollout.
 
+pub mod blame;
 pub mod doctor;
 mod drive;
 mod feed;
@@ -10,6 +11,7 @@ pub mod fleet;
 mod identity;
 mod keeper;
 pub mod load;
+mod locate;
 mod options;
 mod prepare;
 mod session;
@@ -25,6 +27,7 @@ pub use feed::with_ranges;
 pub use keeper::Launcher;
 pub use keeper::{KEEPER_COMMAND, Keeper, Order};
 pub use load::Read;
+pub use locate::locate;
 pub use options::{Environment, Options, Source};
 pub use prepare::prepare;
 pub use session::Session;

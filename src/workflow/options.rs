@@ -63,7 +63,7 @@ pub enum Source {
 
 impl Source {
     pub fn demo(environment: &Environment) -> Self {
-        Self::Demo(Arc::new(StandIn::kept_in(environment.folders.demo_account(), environment.clock.wall())))
+        Self::Demo(Arc::new(StandIn::kept_in(environment.folders.demo_account(), environment.clock)))
     }
 
     pub fn is_snapshot(&self) -> bool {

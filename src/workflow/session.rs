@@ -17,6 +17,7 @@ pub struct Session {
     pub options: Options,
     pub(super) aws: Arc<Aws>,
     workspace: OnceCell<Workspace>,
+    pub(super) lookups: super::blame::Lookups,
 }
 
 impl Session {
@@ -38,13 +39,18 @@ impl Session {
             }
             Source::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown")),
         };
-        Ok(Self { options, aws: Arc::new(aws?), workspace: OnceCell::new() })
+        Ok(Self { options, aws: Arc::new(aws?), workspace: OnceCell::new(), lookups: Default::default() })
     }
 
     /// Asks for no other sign-in.
     pub fn in_region(&self, region: &str) -> Result<Self, Failure> {
         let aws = Arc::new(self.aws.in_region(region)?);
-        Ok(Self { options: self.options.in_region(region), aws, workspace: OnceCell::new() })
+        Ok(Self {
+            options: self.options.in_region(region),
+            aws,
+            workspace: OnceCell::new(),
+            lookups: Default::default(),
+        })
     }
 
     /// The profile that the credentials come from.

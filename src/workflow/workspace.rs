@@ -12,7 +12,7 @@ use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
 use crate::model::{Failure, FleetRunId, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Ledger, Run};
 use crate::store::config::Settings;
-use crate::store::{Scope, snapshot_file};
+use crate::store::{Scope, TrailCache, snapshot_file};
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -173,6 +173,10 @@ impl Workspace {
     /// The cache is a convenience: one that cannot be read or written is simply not used.
     pub fn cached(&self) -> Option<Snapshot> {
         self.uses_cache.then(|| snapshot_file::load(&self.scope.cache_file).ok()).flatten()
+    }
+
+    pub(super) fn trail_cache(&self) -> Option<TrailCache> {
+        self.uses_cache.then(|| self.scope.trail())
     }
 
     pub fn cache(&self, snapshot: &Snapshot) {

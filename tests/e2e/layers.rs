@@ -10,7 +10,7 @@ const LAYERS: [(&str, &str); 12] = [
     ("rollout", "model analysis engine"),
     ("verbs", "model engine"),
     ("aws", "model engine clock"),
-    ("demo", "model"),
+    ("demo", "model clock"),
     ("store", "model analysis engine rollout"),
     ("workflow", "model analysis engine rollout aws demo store clock"),
     ("present", "model analysis engine rollout store workflow"),

@@ -1,6 +1,7 @@
 //! The reads. They use filters rather than ID lists: an unknown ID is then no error, and an empty list is never sent.
 
 mod lists;
+mod trail;
 
 use std::collections::{BTreeMap, HashMap};
 

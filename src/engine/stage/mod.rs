@@ -12,6 +12,7 @@ pub mod follow;
 pub mod groups;
 pub mod lines;
 pub mod lists;
+pub mod resemble;
 pub mod text;
 pub mod waivers;
 mod wholesale;

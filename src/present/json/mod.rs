@@ -11,7 +11,7 @@ mod run;
 pub use answers::{PrefixList, Reach, Usage};
 pub use fleet::{AtSite, FleetApplied, FleetPlan, FleetRun, FleetStaged, RunAtSite};
 pub use plan::{Applied, Change, Discarded, Plan, Resolved, Staged};
-pub use records::{Check, Group, Issue, Record, Rule, staged_word};
+pub use records::{Blame, Check, Group, Issue, Link, Record, Rule, Unlike, staged_word};
 pub use run::{Confirmed, Run};
 
 #[cfg(test)]
@@ -25,6 +25,9 @@ mod tests {
             ("list", generator.subschema_for::<Vec<Rule>>()),
             ("groups", generator.subschema_for::<Vec<Group>>()),
             ("audit", generator.subschema_for::<Vec<Issue>>()),
+            ("blame", generator.subschema_for::<Vec<Blame>>()),
+            ("compare", generator.subschema_for::<Vec<Unlike>>()),
+            ("graph", generator.subschema_for::<Vec<Link>>()),
             ("staging", generator.subschema_for::<Staged>()),
             ("plan", generator.subschema_for::<Plan>()),
             ("apply", generator.subschema_for::<Applied>()),

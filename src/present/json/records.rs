@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::analysis::audit;
+use crate::analysis::{audit, likeness};
 use crate::engine::{Row, Status};
 use crate::model::{self, AccountId, Direction, time};
 use crate::store::csv_file::harmless;
@@ -13,7 +13,7 @@ use crate::workflow::doctor::{self, Health};
 use crate::workflow::fleet::Reading;
 
 pub trait Record: Serialize {
-    const COLUMNS: &[&str];
+    fn columns() -> Vec<&'static str>;
 
     fn cells(&self) -> impl IntoIterator<Item = Cow<'_, str>>;
 }
@@ -41,18 +41,22 @@ impl<T: Cell> Cell for Option<T> {
     }
 }
 
+/// With `after`, its fields follow those of another record.
 macro_rules! record {
-    ($name:ident<$life:lifetime> { $($(#[$about:meta])* $field:ident: $kind:ty,)* }) => {
+    ($name:ident<$life:lifetime> $(after $base:ident: $base_kind:ident)? { $($(#[$about:meta])* $field:ident: $kind:ty,)* }) => {
         #[derive(Serialize, JsonSchema)]
         pub struct $name<$life> {
+            $(#[serde(flatten)] $base: $base_kind<$life>,)?
             $($(#[$about])* $field: $kind,)*
         }
 
         impl Record for $name<'_> {
-            const COLUMNS: &'static [&'static str] = &[$(stringify!($field)),*];
+            fn columns() -> Vec<&'static str> {
+                [$($base_kind::columns(),)? vec![$(stringify!($field)),*]].concat()
+            }
 
             fn cells(&self) -> impl IntoIterator<Item = Cow<'_, str>> {
-                [$(self.$field.cell()),*]
+                std::iter::empty()$(.chain(self.$base.cells()))?.chain([$(self.$field.cell()),*])
             }
         }
     };
@@ -199,5 +203,95 @@ record!(Check<'a> {
 impl<'a> Check<'a> {
     pub fn new(check: &'a doctor::Check) -> Self {
         Self { check: &check.name, ok: check.health == Health::Well, detail: &check.detail }
+    }
+}
+
+record!(Blame<'a> after rule: Rule {
+    /// The call, such as `AuthorizeSecurityGroupIngress`. Null, like the next three, where none is on record.
+    event: Option<&'a str>,
+    time: Option<String>,
+    actor: Option<&'a str>,
+    source_ip: Option<&'a str>,
+    /// If this machine made the call.
+    run: Option<String>,
+    reason: Option<&'a str>,
+    removed: bool,
+});
+
+impl<'a> Blame<'a> {
+    pub fn new(rule: Rule<'a>, event: Option<&'a crate::analysis::blame::Event>, removed: bool) -> Self {
+        Self {
+            rule,
+            event: event.map(|event| event.action.as_str()),
+            time: event.map(|event| time::rfc3339(event.time)),
+            actor: event.map(|event| event.actor.as_str()),
+            source_ip: event.and_then(|event| event.source_ip.as_deref()),
+            run: event.and_then(|event| Some(event.run?.to_string())),
+            reason: event.and_then(|event| event.reason.as_deref()),
+            removed,
+        }
+    }
+}
+
+record!(Unlike<'a> {
+    /// `only_a`, `only_b` or `description`.
+    difference: &'a str,
+    direction: &'a str,
+    protocol: Cow<'a, str>,
+    from_port: Option<i32>,
+    to_port: Option<i32>,
+    /// By name, where it has one.
+    peer: String,
+    rule_id_a: Option<&'a str>,
+    rule_id_b: Option<&'a str>,
+    description_a: Option<&'a str>,
+    description_b: Option<&'a str>,
+});
+
+impl<'a> Unlike<'a> {
+    pub fn new(unlike: &likeness::Unlike<'a>, sides: [likeness::Side<'a>; 2]) -> Self {
+        let ((side, live), [a, b]) = (unlike.shown(sides), unlike.rules());
+        let (key, (from_port, to_port)) = (&live.rule.key, live.rule.key.traffic.wire_ports().unzip());
+        Self {
+            difference: match unlike {
+                likeness::Unlike::OnlyInA(_) => "only_a",
+                likeness::Unlike::OnlyInB(_) => "only_b",
+                likeness::Unlike::Described(..) => "description",
+            },
+            direction: key.direction.pick("in", "out"),
+            protocol: key.traffic.protocol(),
+            from_port,
+            to_port,
+            peer: side
+                .snapshot
+                .peer_name(&key.peer, &side.group.id)
+                .map_or_else(|| live.rule.peer_text(), str::to_owned),
+            rule_id_a: a.and_then(|live| live.id.named()),
+            rule_id_b: b.and_then(|live| live.id.named()),
+            description_a: a.and_then(|live| live.rule.description.as_deref()),
+            description_b: b.and_then(|live| live.rule.description.as_deref()),
+        }
+    }
+}
+
+record!(Link<'a> {
+    /// The end that may open connections: a group's or a list's ID, or a range.
+    from: String,
+    from_name: &'a str,
+    to: String,
+    to_name: &'a str,
+    /// As in a rule, and joined by commas.
+    traffic: String,
+});
+
+impl<'a> Link<'a> {
+    pub fn new(graph: &'a crate::present::graph::Graph, ([from, to], traffic): (&[model::Peer; 2], String)) -> Self {
+        Self {
+            from: from.to_string(),
+            from_name: graph.label(from),
+            to: to.to_string(),
+            to_name: graph.label(to),
+            traffic,
+        }
     }
 }

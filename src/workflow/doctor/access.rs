@@ -110,6 +110,11 @@ async fn reads(aws: &Aws) -> Vec<Check> {
             format!("doctor --write left {left}; use sgtui prefix-list delete"),
         )
     }));
+    checks.push(read(
+        "LookupEvents",
+        &aws.trail("CreateSecurityGroup", None, 1).await,
+        Some("blame, but for this machine's runs"),
+    ));
     let Some(group) = groups.first() else {
         return [checks, vec![untried("DescribeSecurityGroupRules", "group")]].concat();
     };

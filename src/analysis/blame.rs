@@ -1,0 +1,107 @@
+//! Who last changed each rule of a group, going by the calls that are on record.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::model::{Direction, Group, LiveRule, Rule, RuleId, RunId, Traffic, WireRule};
+
+/// One call that succeeded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Event {
+    pub action: String,
+    pub time: Timestamp,
+    /// An ARN where there is one.
+    pub actor: String,
+    /// The service that called on the actor's behalf.
+    pub through: Option<String>,
+    pub source_ip: Option<String>,
+    pub request_id: Option<String>,
+    /// If this machine's journal has it.
+    pub run: Option<RunId>,
+    pub reason: Option<String>,
+}
+
+/// What an event did to one rule. A record may name the rule by its ID, by what it admits, or both.
+#[derive(Clone, Debug)]
+pub struct Deed {
+    pub event: Arc<Event>,
+    pub rule_id: Option<RuleId>,
+    pub rule: Option<Rule>,
+    pub removes: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// Oldest first.
+    deeds: Vec<Deed>,
+    /// Why some calls may be missing.
+    pub gap: Option<Gap>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Gap {
+    /// There were too many events to read those before.
+    Before(Timestamp),
+    Unread(String),
+}
+
+impl Event {
+    fn is_same_call(&self, other: &Event) -> bool {
+        self.request_id.is_some() && (&self.request_id, &self.action) == (&other.request_id, &other.action)
+    }
+}
+
+impl History {
+    /// A call that both know is told as CloudTrail has it, with the journal's run and reason.
+    pub fn new(mut trail: Vec<Deed>, mut journal: Vec<Deed>, gap: Option<Gap>) -> Self {
+        for deed in &mut trail {
+            if let Some(own) = journal.iter().find(|own| own.event.is_same_call(&deed.event)) {
+                deed.event = Arc::new(Event {
+                    run: own.event.run,
+                    reason: own.event.reason.clone(),
+                    ..Event::clone(&deed.event)
+                });
+            }
+        }
+        journal.retain(|own| trail.iter().all(|deed| !own.event.is_same_call(&deed.event)));
+        let mut deeds = [trail, journal].concat();
+        // CloudTrail's times are whole seconds.
+        deeds.sort_by_key(|deed| deed.event.time.as_second());
+        Self { deeds, gap }
+    }
+
+    pub fn last_change(&self, live: &LiveRule) -> Option<&Event> {
+        let is_about = |deed: &&Deed| match (&deed.rule_id, live.id.named()) {
+            (Some(id), Some(_)) => *id == live.id,
+            _ => deed.rule.as_ref().is_some_and(|rule| rule.key == live.rule.key),
+        };
+        self.deeds.iter().filter(|deed| !deed.removes).rfind(is_about).map(|deed| &*deed.event)
+    }
+
+    /// The rules that the group no longer has, the last to go first.
+    pub fn removed(&self, group: &Group) -> Vec<(LiveRule, &Event)> {
+        let gone = self.deeds.iter().enumerate().rev().filter(|(_, deed)| deed.removes).map(|(place, deed)| {
+            let earlier = || {
+                self.deeds[..place]
+                    .iter()
+                    .rev()
+                    .filter(|other| other.rule_id == deed.rule_id)
+                    .find_map(|other| other.rule.clone())
+            };
+            let mut rule = deed.rule.clone().or_else(earlier).unwrap_or_else(unknown_rule);
+            if deed.rule.is_none() {
+                rule.key.direction = Direction::from_egress(deed.event.action.ends_with("Egress"));
+            }
+            (LiveRule::new(deed.rule_id.clone().unwrap_or(RuleId::Unnamed(0)), rule), &*deed.event)
+        });
+        let mut seen = HashSet::new();
+        gone.filter(|(old, _)| group.find(old).is_none() && seen.insert((old.id.clone(), old.rule.key.clone())))
+            .collect()
+    }
+}
+
+fn unknown_rule() -> Rule {
+    WireRule { protocol: &Traffic::Unreadable.protocol(), peer: "unknown", ..WireRule::default() }.read().rule
+}

@@ -1,0 +1,130 @@
+//! Two groups side by side, which may be in different VPCs, regions or accounts. Peers are matched by name.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::model::{Group, LiveRule, Peer, PrefixList, Problem, Rule, RuleKey, Snapshot, Tags, refuse};
+
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub group: &'a Group,
+    pub snapshot: &'a Snapshot,
+}
+
+pub enum Unlike<'a> {
+    OnlyInA(&'a LiveRule),
+    OnlyInB(&'a LiveRule),
+    Described(&'a LiveRule, &'a LiveRule),
+}
+
+impl<'a> Unlike<'a> {
+    pub fn rules(&self) -> [Option<&'a LiveRule>; 2] {
+        match *self {
+            Self::OnlyInA(a) => [Some(a), None],
+            Self::OnlyInB(b) => [None, Some(b)],
+            Self::Described(a, b) => [Some(a), Some(b)],
+        }
+    }
+
+    /// A rule of it, with the side that has the names for that.
+    pub fn shown(&self, [a, b]: [Side<'a>; 2]) -> (Side<'a>, &'a LiveRule) {
+        match *self {
+            Self::OnlyInA(live) | Self::Described(live, _) => (a, live),
+            Self::OnlyInB(live) => (b, live),
+        }
+    }
+}
+
+/// AWS puts the region in the names of its own lists.
+fn list_name(list: &PrefixList, snapshot: &Snapshot) -> String {
+    let name = list.name.to_lowercase();
+    snapshot.region.as_ref().filter(|_| list.is_aws()).map_or(name.clone(), |region| name.replace(region, ""))
+}
+
+/// What a peer of `from` stands for in `to`.
+fn counterpart(peer: &Peer, from: Side, to: Side) -> Result<Peer, Problem> {
+    let is_same_region = from.snapshot.region == to.snapshot.region;
+    let is_used_there = is_same_region && to.group.plain_rules().any(|rule| rule.key.peer == *peer);
+    let (name, found): (&str, Vec<Peer>) = match peer {
+        Peer::Group(id) if *id == from.group.id => return Ok(Peer::Group(to.group.id.clone())),
+        Peer::Group(id) if let Some(group) = from.snapshot.group(id) => {
+            // A neighbour stands for the neighbour of that name, and one further off for itself or its namesake.
+            let namesakes = || to.snapshot.groups().filter(|other| other.name.eq_ignore_ascii_case(&group.name));
+            let is_far = group.vpc != from.group.vpc;
+            let in_like_vpc =
+                |other: &Group| to.snapshot.vpc_name(other).is_some_and(|vpc| from.snapshot.is_in_vpc(group, vpc));
+            let places: [&dyn Fn(&Group) -> bool; 4] = [
+                &|other| is_far && is_same_region && other.id == group.id,
+                &|other| is_far && in_like_vpc(other),
+                &|other| other.vpc == to.group.vpc,
+                &|_| is_far,
+            ];
+            let mut found = places.into_iter().map(|is_there| {
+                Vec::from_iter(namesakes().filter(|other| is_there(other)).map(|other| Peer::Group(other.id.clone())))
+            });
+            (&group.name, found.find(|found| !found.is_empty()).unwrap_or_default())
+        }
+        Peer::PrefixList(id) if is_same_region && to.snapshot.prefix_list(id).is_some() => return Ok(peer.clone()),
+        Peer::PrefixList(id) if let Some(list) = from.snapshot.prefix_list(id) => {
+            let namesakes =
+                to.snapshot.lists().filter(|other| list_name(other, to.snapshot) == list_name(list, from.snapshot));
+            (&list.name, namesakes.map(|other| Peer::PrefixList(other.id.clone())).collect())
+        }
+        Peer::PrefixList(id) => (id.as_str(), Vec::new()),
+        Peer::Group(_) | Peer::Net(_) | Peer::Unreadable(_) => return Ok(peer.clone()),
+    };
+    match &found[..] {
+        [only] => Ok(only.clone()),
+        _ if is_used_there => Ok(peer.clone()),
+        [] if peer.group().is_some() => refuse!("the VPC of {} has no group {name}", to.group.name),
+        [] => refuse!("where {} is, there is no prefix list {name}", to.group.name),
+        _ => refuse!("where {} is, {name} names more than one peer", to.group.name),
+    }
+}
+
+/// The rule of `from` as `to` would have it. Of its tags only an expiry goes with it.
+pub fn translated(rule: &Rule, from: Side, to: Side) -> Result<Rule, Problem> {
+    let peer = counterpart(&rule.key.peer, from, to)?;
+    let owner = |id| {
+        to.snapshot
+            .group(id)
+            .map_or(rule.peer_account.clone().or(from.group.owner.clone()), |group| group.owner.clone())
+    };
+    let peer_account =
+        peer.group().and_then(owner).filter(|owner| to.group.owner.as_ref().is_some_and(|own| own != owner));
+    let tags = Tags::default().expiring(rule.tags.expiry());
+    Ok(Rule { key: RuleKey { peer, ..rule.key.clone() }, peer_account, description: rule.description.clone(), tags })
+}
+
+pub fn differences<'a>([a, b]: [Side<'a>; 2]) -> Result<Vec<Unlike<'a>>, Problem> {
+    if let Some(side) = [a, b].into_iter().find(|side| !side.group.rules.is_read()) {
+        refuse!("the rules of {} are unknown", side.group.name);
+    }
+    let (mut unlike, mut matched) = (Vec::new(), HashSet::new());
+    for live in a.group.live_rules() {
+        match translated(&live.rule, a, b).ok().and_then(|rule| b.group.rule_with_key(&rule.key)) {
+            Some(twin) => {
+                matched.insert(&twin.rule.key);
+                unlike
+                    .extend((twin.rule.description != live.rule.description).then_some(Unlike::Described(live, twin)));
+            }
+            None => unlike.push(Unlike::OnlyInA(live)),
+        }
+    }
+    unlike.extend(b.group.live_rules().iter().filter(|live| !matched.contains(&live.rule.key)).map(Unlike::OnlyInB));
+    unlike.sort_by_key(|unlike| Some(&unlike.shown([a, b]).1.rule.key).map(|key| (key.direction, key.traffic)));
+    Ok(unlike)
+}
+
+/// What a match by name does not show: peers without a counterpart, and lists that differ in their entries.
+pub fn remarks([a, b]: [Side; 2]) -> BTreeSet<String> {
+    let remark = |rule: &Rule| match counterpart(&rule.key.peer, a, b) {
+        Err(problem) => Some(problem.message),
+        Ok(twin) => {
+            let list = a.snapshot.prefix_list(rule.key.peer.prefix_list()?).filter(|list| !list.is_aws())?;
+            let [own, theirs] =
+                [a.snapshot.nets_of(&rule.key.peer)?, b.snapshot.nets_of(&twin)?].map(BTreeSet::from_iter);
+            (own != theirs).then(|| format!("the two lists called {} have different entries", list.name))
+        }
+    };
+    a.group.plain_rules().filter_map(remark).collect()
+}

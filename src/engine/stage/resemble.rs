@@ -1,0 +1,40 @@
+//! Staging what makes one group like another.
+
+use std::sync::Arc;
+
+use super::declare::{Declaration, declare};
+use super::{Mode, Stager};
+use crate::analysis::likeness::{Side, translated};
+use crate::engine::Origin;
+use crate::model::{Extent, Group, GroupId, Problem, Snapshot, refuse};
+
+#[derive(Clone, Debug)]
+pub struct Resemble {
+    pub group: GroupId,
+    pub model: Arc<Group>,
+    /// Of the model's site.
+    pub surroundings: Arc<Snapshot>,
+}
+
+impl Resemble {
+    pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
+        if !self.model.rules.is_read() || self.surroundings.extent == Extent::CutShort {
+            refuse!("the rules of {} are not all known", self.model.name);
+        }
+        let (from, to) = (
+            Side { group: &self.model, snapshot: &self.surroundings },
+            Side { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() },
+        );
+        let (mut rules, mut problems) = (Vec::new(), Vec::new());
+        for rule in self.model.plain_rules() {
+            let place = self.surroundings.rule_label(rule, &self.model.id);
+            match translated(rule, from, to) {
+                Ok(rule) => rules.push((place, rule)),
+                Err(problem) => problems.push(problem.at(place)),
+            }
+        }
+        Problem::all(problems)?;
+        let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
+        Problem::all(declare(stager, &declaration).into_iter().map(|(_, problem)| problem).collect())
+    }
+}

@@ -1,0 +1,262 @@
+//! Reads one record of CloudTrail. Their keys differ in case from call to call, and a list may be a lone object.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::analysis::blame::{Deed, Event};
+use crate::model::{Direction, Group, Rule, RuleId, WireRule};
+
+/// A part of a record, which may be missing.
+#[derive(Clone, Copy)]
+struct Node<'a>(&'a Value);
+
+impl<'a> Node<'a> {
+    fn at(self, name: &str) -> Self {
+        let found = self.0.as_object().and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)));
+        Self(found.map_or(&Value::Null, |(_, value)| value))
+    }
+
+    fn or(self, other: Self) -> Self {
+        if self.0.is_null() { other } else { self }
+    }
+
+    fn text(self, name: &str) -> Option<&'a str> {
+        self.at(name).0.as_str().filter(|text| !text.is_empty())
+    }
+
+    fn number(self, name: &str) -> Option<i32> {
+        self.at(name).0.as_i64().and_then(|number| number.try_into().ok()).or_else(|| self.text(name)?.parse().ok())
+    }
+
+    fn list(self, name: &str) -> Vec<Self> {
+        match self.at(name).at("items").or(self.at(name)).0 {
+            Value::Array(items) => items.iter().map(Node).collect(),
+            only @ Value::Object(fields) if !fields.is_empty() => vec![Node(only)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// With the traffic from this, and the peer and the description from `end`.
+    fn rule(self, end: Self, direction: Direction) -> Option<Rule> {
+        let names = ["cidrIpv4", "cidrIp", "cidrIpv6", "prefixListId", "referencedGroupId"];
+        let peer = names.into_iter().find_map(|name| end.text(name)).or(end.at("referencedGroupInfo").text("groupId"));
+        // In a whole rule, `groupId` is the group that has it.
+        let peer = peer.or(end.text("groupId").filter(|_| !std::ptr::eq(self.0, end.0)))?;
+        let protocol = self
+            .text("ipProtocol")
+            .map(str::to_owned)
+            .or(self.number("ipProtocol").map(|number| number.to_string()))?;
+        let (from_port, to_port, description) =
+            (self.number("fromPort"), self.number("toPort"), end.text("description"));
+        Some(
+            WireRule { direction, protocol: &protocol, from_port, to_port, peer, description, ..WireRule::default() }
+                .read()
+                .rule,
+        )
+    }
+
+    fn permissions(self, name: &str, direction: Direction) -> Vec<Rule> {
+        let rules = self.list(name).into_iter().flat_map(|permission| {
+            let ends = ["ipRanges", "ipv6Ranges", "prefixListIds", "groups", "userIdGroupPairs"]
+                .map(|name| permission.list(name));
+            ends.into_iter().flatten().filter_map(move |end| permission.rule(end, direction))
+        });
+        rules.collect()
+    }
+
+    fn rule_id(self) -> Option<RuleId> {
+        self.text("securityGroupRuleId").or(self.0.as_str()).and_then(RuleId::parse)
+    }
+}
+
+fn event(record: Node) -> Option<Event> {
+    let (caller, owned) = (record.at("userIdentity"), |text: Option<&str>| text.map(str::to_owned));
+    let actor = ["arn", "userName", "invokedBy", "principalId", "type"].into_iter().find_map(|name| caller.text(name));
+    Some(Event {
+        action: owned(record.text("eventName"))?,
+        time: record.text("eventTime")?.parse().ok()?,
+        actor: actor.unwrap_or("unknown").to_owned(),
+        through: owned(caller.text("invokedBy").filter(|service| Some(*service) != actor)),
+        source_ip: owned(record.text("sourceIPAddress")),
+        request_id: owned(record.text("requestID")),
+        ..Event::default()
+    })
+}
+
+/// What the call did to this group's rules. One that failed did nothing, and a dry run is logged as such.
+pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
+    let record = serde_json::from_str(record).unwrap_or_default();
+    let Some(event) = event(Node(&record)).filter(|_| Node(&record).text("errorCode").is_none()).map(Arc::new) else {
+        return Vec::new();
+    };
+    let (action, request, response) =
+        (event.action.as_str(), Node(&record).at("requestParameters"), Node(&record).at("responseElements"));
+    let (request, direction) =
+        (request.at(&format!("{action}Request")).or(request), Direction::from_egress(action.ends_with("Egress")));
+    let told = [response.list("securityGroupRuleSet"), response.list("revokedSecurityGroupRuleSet")].concat();
+    let id = told.iter().chain([&request, &response]).find_map(|node| node.text("groupId"));
+    let is_its = id.map_or(request.text("groupName") == Some(&group.name), |id| id == group.id.as_str());
+    if !is_its || request.at("dryRun").0 == true {
+        return Vec::new();
+    }
+    let touched: Vec<(Option<RuleId>, Option<Rule>)> = match action
+        .trim_end_matches("Ingress")
+        .trim_end_matches("Egress")
+    {
+        "CreateSecurityGroup" => Vec::from_iter(["0.0.0.0/0", "::/0"].map(|peer| {
+            (
+                None,
+                Some(WireRule { direction: Direction::Out, protocol: "-1", peer, ..WireRule::default() }.read().rule),
+            )
+        })),
+        "ModifySecurityGroupRules" => {
+            let updates = [request.list("SecurityGroupRule"), request.list("SecurityGroupRules")].concat().into_iter();
+            updates
+                .map(|update| (update.rule_id(), update.at("SecurityGroupRule")))
+                .map(|(id, new)| (id, new.rule(new, direction)))
+                .collect()
+        }
+        "AuthorizeSecurityGroup" | "RevokeSecurityGroup" if !told.is_empty() => {
+            told.into_iter().map(|rule| (rule.rule_id(), rule.rule(rule, direction))).collect()
+        }
+        "AuthorizeSecurityGroup" | "RevokeSecurityGroup" | "UpdateSecurityGroupRuleDescriptions" => {
+            let by_id = ["securityGroupRuleIds", "SecurityGroupRuleDescription", "SecurityGroupRuleDescriptions"]
+                .map(|name| request.list(name));
+            let unknown = response.permissions("unknownIpPermissionSet", direction);
+            let rules =
+                request.permissions("ipPermissions", direction).into_iter().chain(request.rule(request, direction));
+            let rules = rules.filter(|rule| unknown.iter().all(|other| other.key != rule.key));
+            by_id
+                .into_iter()
+                .flatten()
+                .map(|named| (named.rule_id(), None))
+                .chain(rules.map(|rule| (None, Some(rule))))
+                .collect()
+        }
+        _ => Vec::new(),
+    };
+    let deed =
+        |(rule_id, rule)| Deed { event: Arc::clone(&event), rule_id, rule, removes: action.starts_with("Revoke") };
+    touched.into_iter().filter(|(id, rule)| id.is_some() || rule.is_some()).map(deed).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::analysis::blame::History;
+    use crate::testing::{group_of, rule};
+
+    const GROUP: &str = "sg-00000001";
+
+    fn record(minute: u8, name: &str, request: Value, response: Value) -> Value {
+        json!({"eventName": name, "eventTime": format!("2100-01-01T10:{minute:02}:00Z"), "userIdentity": {"userName": format!("user-{minute}")},
+            "requestParameters": request, "responseElements": response})
+    }
+
+    fn by_properties(port: u16) -> Value {
+        json!({"groupId": GROUP, "ipPermissions": {"items": [{"ipProtocol": "tcp", "fromPort": port, "toPort": port, "groups": {},
+            "ipRanges": {"items": [{"cidrIp": "10.0.0.0/8"}]}}]}})
+    }
+
+    /// Who last changed the one live rule, and the rules that are gone.
+    fn judged(records: &[Value]) -> (Option<String>, Vec<String>) {
+        let group = group_of(GROUP, [rule("in tcp 22 10.0.0.0/8")]);
+        let history = History::new(
+            records.iter().flat_map(|record| deeds(&record.to_string(), &group)).collect(),
+            Vec::new(),
+            None,
+        );
+        let removed = history
+            .removed(&group)
+            .into_iter()
+            .map(|(old, event)| format!("{} by {}", old.rule, event.actor))
+            .collect();
+        (history.last_change(&group.live_rules()[0]).map(|event| event.actor.clone()), removed)
+    }
+
+    #[test]
+    fn each_shape_of_record_finds_its_rule() {
+        let update = json!({"SecurityGroupRuleId": "sgr-00000000", "SecurityGroupRule": {"IpProtocol": "tcp"}});
+        let told =
+            json!({"securityGroupRuleSet": {"items": [{"groupId": GROUP, "securityGroupRuleId": "sgr-00000000"}]}});
+        let described = json!({"GroupId": GROUP, "IpPermissions": {"IpProtocol": "tcp", "FromPort": "22", "ToPort": "22", "IpRanges": {"CidrIp": "10.0.0.0/8"}}});
+        for (name, request, response) in [
+            ("AuthorizeSecurityGroupIngress", by_properties(22), Value::Null),
+            ("AuthorizeSecurityGroupIngress", Value::Null, told),
+            (
+                "AuthorizeSecurityGroupIngress",
+                json!({"groupName": GROUP, "ipProtocol": "6", "fromPort": 22, "toPort": 22, "cidrIp": "10.0.0.0/8"}),
+                Value::Null,
+            ),
+            (
+                "ModifySecurityGroupRules",
+                json!({"ModifySecurityGroupRulesRequest": {"GroupId": GROUP, "SecurityGroupRule": update}}),
+                Value::Null,
+            ),
+            (
+                "ModifySecurityGroupRules",
+                json!({"ModifySecurityGroupRulesRequest": {"GroupId": GROUP, "SecurityGroupRule": [update]}}),
+                Value::Null,
+            ),
+            (
+                "UpdateSecurityGroupRuleDescriptionsIngress",
+                json!({"UpdateSecurityGroupRuleDescriptionsIngressRequest": described}),
+                Value::Null,
+            ),
+        ] {
+            let record = record(1, name, request, response);
+            assert_eq!(judged(std::slice::from_ref(&record)).0.as_deref(), Some("user-1"), "{record}");
+        }
+    }
+
+    #[test]
+    fn failed_calls_dry_runs_and_calls_on_other_rules_are_not_blamed() {
+        let with = |field: &str, value: Value| {
+            let mut later = record(2, "AuthorizeSecurityGroupIngress", by_properties(22), Value::Null);
+            later[field] = value;
+            later
+        };
+        let mut elsewhere = by_properties(22);
+        elsewhere["groupId"] = json!("sg-00000002");
+        for later in [
+            with("errorCode", json!("Client.InvalidPermission.Duplicate")),
+            with("errorCode", json!("Client.DryRunOperation")),
+            with("eventName", json!("AuthorizeSecurityGroupEgress")),
+            with("requestParameters", elsewhere),
+            with(
+                "responseElements",
+                json!({"securityGroupRuleSet": {"items": [{"securityGroupRuleId": "sgr-00000009"}]}}),
+            ),
+        ] {
+            let records = [later, record(1, "AuthorizeSecurityGroupIngress", by_properties(22), Value::Null)];
+            assert_eq!(judged(&records).0.as_deref(), Some("user-1"), "{}", records[0]);
+        }
+    }
+
+    #[test]
+    fn a_rule_that_was_removed_by_its_id_is_known_from_its_addition() {
+        let added = json!({"securityGroupRuleSet": {"items": [{"groupId": GROUP, "securityGroupRuleId": "sgr-00000009",
+            "ipProtocol": "tcp", "fromPort": 80, "toPort": 80, "referencedGroupId": "sg-00000002"}]}});
+        let by_id =
+            |id: &str| json!({"groupId": GROUP, "securityGroupRuleIds": {"items": [{"securityGroupRuleId": id}]}});
+        let records = [
+            record(1, "AuthorizeSecurityGroupIngress", Value::Null, added),
+            record(2, "RevokeSecurityGroupIngress", by_id("sgr-00000009"), Value::Null),
+            record(3, "RevokeSecurityGroupEgress", by_id("sgr-00000008"), Value::Null),
+        ];
+        assert_eq!(judged(&records).1, ["out unknown unknown by user-3", "in tcp 80 sg-00000002 by user-2"]);
+    }
+
+    #[test]
+    fn a_revoke_that_found_no_rule_removed_none() {
+        let unknown = json!({"unknownIpPermissionSet": by_properties(80)["ipPermissions"]});
+        assert_eq!(judged(&[record(1, "RevokeSecurityGroupIngress", by_properties(80), unknown)]).1, [""; 0]);
+        assert_eq!(
+            judged(&[record(1, "RevokeSecurityGroupIngress", by_properties(80), Value::Null)]).1,
+            ["in tcp 80 10.0.0.0/8 by user-1"]
+        );
+    }
+}

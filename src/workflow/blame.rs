@@ -1,0 +1,111 @@
+//! Gathers a group's history from CloudTrail and the journals, asking CloudTrail only for what is new.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Session, Workspace};
+use crate::analysis::blame::{Deed, Event, Gap, History};
+use crate::engine::{Landed, Verb};
+use crate::model::{Failure, Group, Pacing, RuleId, time};
+use crate::rollout::Run;
+use crate::store::{LookedUp, trail_event};
+
+/// Looking a group up may not find these.
+const BY_ACTION: [&str; 3] = [
+    "ModifySecurityGroupRules",
+    "UpdateSecurityGroupRuleDescriptionsIngress",
+    "UpdateSecurityGroupRuleDescriptionsEgress",
+];
+const KEPT: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// Events arrive late, so this much of what was read is read again.
+const OVERLAP: SignedDuration = SignedDuration::from_hours(1);
+const FRESH: SignedDuration = SignedDuration::from_mins(1);
+const MOST_PAGES: usize = 40;
+
+/// What a session has looked up. Holding it is the turn to ask.
+pub(super) type Lookups = tokio::sync::Mutex<HashMap<String, LookedUp>>;
+
+/// If CloudTrail cannot be read, it has what the journals know, and says so.
+pub async fn history(session: &Session, group: &Group) -> Result<History, Failure> {
+    if session.options.source.is_snapshot() {
+        return Err(Failure::usage("a snapshot holds no history"));
+    }
+    let workspace = session.workspace().await?;
+    let (mut lookups, mut trail, mut seen, mut gap) = (session.lookups.lock().await, Vec::new(), HashSet::new(), None);
+    for value in [group.id.as_str()].into_iter().chain(BY_ACTION) {
+        if let Err(failure) = look_up(session, workspace, value, &mut lookups).await {
+            gap = Some(Gap::Unread(failure.message));
+            break;
+        }
+    }
+    let lookups =
+        Vec::from_iter([group.id.as_str()].into_iter().chain(BY_ACTION).filter_map(|value| lookups.get(value)));
+    for (_, record) in
+        lookups.iter().flat_map(|lookup| lookup.records.iter().rev()).filter(|(_, record)| seen.insert(record))
+    {
+        trail.extend(trail_event::deeds(record, group));
+    }
+    let runs = Vec::from_iter(workspace.history().flatten());
+    let journal = runs.iter().rev().flat_map(|run| journaled(run, group)).collect();
+    Ok(History::new(trail, journal, gap.or(lookups.iter().filter_map(|lookup| lookup.cut_at).max().map(Gap::Before))))
+}
+
+async fn look_up(
+    session: &Session,
+    workspace: &Workspace,
+    value: &str,
+    lookups: &mut HashMap<String, LookedUp>,
+) -> Result<(), Failure> {
+    let (cache, now) = (workspace.trail_cache(), session.now().wall);
+    if lookups.get(value).is_some_and(|lookup| lookup.until.duration_until(now).abs() < FRESH) {
+        return Ok(());
+    }
+    // The last process may have used up the second.
+    if lookups.is_empty()
+        && let Some(last) = cache.as_ref().and_then(|cache| cache.last_saved())
+    {
+        tokio::time::sleep(Pacing::BETWEEN_LOOKUPS.saturating_sub(last.duration_until(now).unsigned_abs())).await;
+    }
+    let earlier = lookups.get(value).cloned().or_else(|| cache.as_ref()?.load(value));
+    let earlier = earlier.filter(|earlier| earlier.until <= now && earlier.until.duration_until(now) < KEPT - OVERLAP);
+    let since = earlier.as_ref().map(|earlier| time::after(earlier.until, -OVERLAP));
+    let (mut records, is_whole) = session.aws.trail(value, since, MOST_PAGES).await?;
+    let (oldest, earlier) = (time::after(now, -KEPT), earlier.filter(|_| is_whole).unwrap_or_default());
+    let cut_at =
+        if is_whole { earlier.cut_at.filter(|cut| *cut > oldest) } else { records.last().map(|(time, _)| *time) };
+    let again = HashSet::<(Timestamp, String)>::from_iter(records.clone());
+    records.extend(earlier.records.into_iter().filter(|record| record.0 > oldest && !again.contains(record)));
+    let lookup = LookedUp { until: now, cut_at, records };
+    cache.inspect(|cache| cache.save(value, &lookup));
+    lookups.insert(value.to_owned(), lookup);
+    Ok(())
+}
+
+fn journaled(run: &Run, group: &Group) -> Vec<Deed> {
+    let steps = run.steps.iter().filter(|step| step.fate.has_landed() && step.resource.group() == Some(&group.id));
+    // CloudTrail is not asked about tags either.
+    let deeds = steps.filter(|step| !step.action.ends_with("Tags")).flat_map(|step| {
+        let event = Arc::new(Event {
+            action: step.action.clone(),
+            time: step.answered_at,
+            actor: run.actor.clone(),
+            request_id: step.request_id.clone(),
+            run: Some(run.id),
+            reason: run.reason.clone(),
+            ..Event::default()
+        });
+        step.landed().filter_map(move |Landed { change, rule_id }| {
+            let rule_id =
+                rule_id.or(change.before().map(|before| before.id.clone())).filter(|id| matches!(id, RuleId::Aws(_)));
+            Some(Deed {
+                event: Arc::clone(&event),
+                rule_id,
+                rule: Some(change.rule()?.clone()),
+                removes: change.verb() == Verb::Remove,
+            })
+        })
+    });
+    deeds.collect()
+}
