@@ -61,13 +61,9 @@ pub async fn serve(args: ServeArgs, out: &Output) -> Outcome {
             )
         },
     );
+    let stand_in = StandIn::new(account);
+    stand_in.keep_trail(Clock::of_system());
     let announce = |address| out.lines([plain(format!("http://{address}"))]);
-    let served = crate::demo::serve::serve(
-        StandIn::new(account).with_trail(Clock::of_system()),
-        args.port,
-        Duration::from_millis(args.latency),
-        announce,
-    )
-    .await;
+    let served = crate::demo::serve::serve(stand_in, args.port, Duration::from_millis(args.latency), announce).await;
     served.map(|()| Exit::Done).map_err(|error| Failure::failed(format!("cannot serve: {error}")))
 }

@@ -131,7 +131,9 @@ fn options(global: &Global) -> Result<Options, Failure> {
 async fn dispatch(cli: Cli, out: Output) -> Outcome {
     let command = match (cli.command, cli.group) {
         (None, group) => {
-            let farewell = crate::tui::run(options(&cli.global)?, group).await?;
+            let options = options(&cli.global)?;
+            let span = cli.global.span(&options.environment.config)?;
+            let farewell = crate::tui::run(options, span, group).await?;
             out.notes(farewell.lines);
             return Ok(if farewell.is_incomplete { Exit::Incomplete } else { Exit::Done });
         }

@@ -94,15 +94,15 @@ impl StandIn {
 
     /// The demo account, kept in `file` once it is changed.
     pub fn kept_in(file: PathBuf, clock: Clock) -> Self {
-        let stand_in = Self { file: Some(file), ..Self::new(Account::demo(clock.wall())).with_trail(clock) };
+        let stand_in = Self { file: Some(file), ..Self::new(Account::demo(clock.wall())) };
+        stand_in.keep_trail(clock);
         // Request IDs must not repeat from one command to the next.
         stand_in.state().requests = fastrand::u64(..1 << 47);
         stand_in
     }
 
-    pub fn with_trail(self, clock: Clock) -> Self {
+    pub fn keep_trail(&self, clock: Clock) {
         self.state().clock = Some(clock);
-        self
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

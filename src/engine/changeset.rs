@@ -191,6 +191,12 @@ impl Delta {
         Self { removed: self.added.clone(), added: self.removed.clone() }
     }
 
+    /// Whether every edit that it takes away is there.
+    pub fn can_be_applied_to(&self, changeset: &Changeset) -> bool {
+        let staged: HashSet<_> = changeset.edits().map(Edit::id).collect();
+        self.removed.iter().all(|edit| staged.contains(&edit.id()))
+    }
+
     pub fn applied_to(&self, changeset: &Changeset) -> Changeset {
         let replaced: HashSet<EditId> = self.removed.iter().chain(&self.added).map(Edit::id).collect();
         changeset.edits().filter(|edit| !replaced.contains(&edit.id())).chain(&self.added).cloned().collect()

@@ -72,3 +72,11 @@ pub fn issue(issue: &Issue, snapshot: &Snapshot) -> Line {
         .and(Tone::Dim, id.unwrap_or_default());
     told.and(Tone::Plain, waiver(issue).map(|waiver| format!("; {waiver}")).unwrap_or_default())
 }
+
+/// `danger: TEXT`, which recedes if it is waived.
+pub fn remark(issue: &Issue, text: &str) -> Line {
+    match waiver(issue) {
+        Some(waiver) => line(Tone::Dim, format!("{} {waiver}", issue.finding.code)),
+        None => line(issue.finding.severity.into(), format!("{}: ", issue.finding.severity)).and(Tone::Plain, text),
+    }
+}

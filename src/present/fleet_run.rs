@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::fleet::{gathered, site, site_in_full};
 use super::payload::{Destination, View};
-use super::verdict::{self, Part};
+use super::verdict::{self, Part, Point};
 use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
 use crate::model::text::{count, some_of};
@@ -45,20 +45,36 @@ pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
         .collect()
 }
 
-/// Joins the parts that have the same label, and puts its site before each point.
+/// Joins the parts that have the same label, and puts its site before each point. A remark that several sites share
+/// is made once.
 pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&crate::rollout::Prepared) -> Vec<Part>) -> Vec<Part> {
-    let mut all: Vec<Part> = Vec::new();
+    type Said<'a> = Vec<(Point, Vec<&'a SiteName>)>;
+    let mut all: Vec<(Part, Said)> = Vec::new();
     for (member, prepared) in &plan.parts {
         for mut part in parts_of(prepared) {
-            part.points.iter_mut().for_each(|point| point.line = at(&member.name, std::mem::take(&mut point.line)));
-            match all.iter_mut().find(|known| known.label == part.label) {
-                Some(known) => known.points.extend(part.points),
-                None => all.push(part),
+            let points = std::mem::take(&mut part.points);
+            let place = all.iter().position(|(known, _)| known.label == part.label).unwrap_or(all.len());
+            all.extend((place == all.len()).then(|| (part.clone(), Vec::new())));
+            for point in points {
+                let (said, is_remark) = (&mut all[place].1, part.is_aside || point.line.text() == verdict::NOTHING);
+                match is_remark.then(|| said.iter_mut().find(|(known, _)| known.line == point.line)).flatten() {
+                    Some((_, sites)) => sites.push(&member.name),
+                    None => said.push((point, vec![&member.name])),
+                }
             }
         }
     }
-    all.sort_by_key(|part| verdict::ORDER.iter().position(|label| part.label.text().contains(label)));
-    all
+    all.sort_by_key(|(part, _)| verdict::ORDER.iter().position(|label| part.label.text().contains(label)));
+    let placed = |(mut point, sites): (Point, Vec<&SiteName>)| {
+        point.line = match sites[..] {
+            _ if point.line.text() == verdict::NOTHING => return (sites.len() == plan.parts.len()).then_some(point),
+            [only] => at(only, point.line),
+            _ => line(Tone::Strong, count(sites.len(), "site")).then(point.line.indented(2)),
+        };
+        point.more.extend((sites.len() > 1).then(|| line(Tone::Dim, format!("  at {}", some_of(sites, 20)))));
+        Some(point)
+    };
+    all.into_iter().map(|(part, said)| Part { points: said.into_iter().filter_map(placed).collect(), ..part }).collect()
 }
 
 pub fn dangers(plan: &FleetPlan) -> Vec<Part> {
@@ -127,6 +143,7 @@ pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
         "partly applied" | "unknown" | "not confirmed" => {
             format!(". The rest is staged: with the same flags, apply finishes it and undo {id} takes it back")
         }
+        run::UNCHANGED if fleet_run.runs().count() < fleet_run.parts.len() => ". Give the command again".to_owned(),
         run::UNCHANGED => ". It is staged: with the same flags, apply tries again and discard drops it".to_owned(),
         _ => String::new(),
     };

@@ -18,6 +18,7 @@ use crate::rollout::Prepared;
 pub const LABEL_WIDTH: usize = 9;
 /// The labels of the parts.
 pub const ORDER: [&str; 7] = ["error", "danger", "loses", "gains", "affects", "warning", "note"];
+pub const NOTHING: &str = "nothing";
 pub const EXPIRY: &str = "AWS expires nothing itself: a temporary rule stays until you run sgtui expire.";
 
 /// One thing to know.
@@ -173,7 +174,7 @@ fn access(prepared: &Prepared, shift: Shift) -> Vec<Point> {
     });
     let said = of_denies(prepared, shift).into_iter().chain(said).map(|(subject, line)| (subject, Point::of(line)));
     let points = points(said.collect(), snapshot);
-    if points.is_empty() { vec![Point::of(line(Tone::Dim, "nothing"))] } else { points }
+    if points.is_empty() { vec![Point::of(line(Tone::Dim, NOTHING))] } else { points }
 }
 
 fn notes(prepared: &Prepared) -> Vec<Point> {

@@ -19,6 +19,7 @@ pub enum Gate {
 #[derive(Debug, Default)]
 pub struct Turns {
     checked: usize,
+    journals: usize,
     rehearsed: usize,
     has_sent: Vec<bool>,
     sent: usize,
@@ -38,6 +39,12 @@ impl Turns {
             Gate::Sent { .. } if std::mem::replace(&mut self.has_sent[place], true) => {}
             Gate::Sent { is_whole } => (self.sent, self.has_failed) = (self.sent + 1, self.has_failed || !is_whole),
         }
+    }
+
+    /// Counts a site's journal, and says whether it was the last.
+    pub fn completes_journals(&mut self) -> bool {
+        self.journals += 1;
+        self.journals == self.has_sent.len()
     }
 
     /// `None` for as long as the site must wait.

@@ -1,5 +1,5 @@
-//! What ties the journals of a run over many sites together: `N.json` names its sites, and `N.decision` says whether
-//! it is kept. Each is written once.
+//! What ties the journals of a run over many sites together: `N.json` names its sites, `N.begun` shows that each has
+//! its journal, and `N.decision` says whether it is kept. Each is written once.
 
 use std::path::PathBuf;
 
@@ -108,6 +108,14 @@ impl FleetRuns<'_> {
             }
         }
         Ok(fleet_run)
+    }
+
+    pub fn mark_begun(&self, id: FleetRunId) -> Result<(), StoreError> {
+        files::replace(&self.path(id, "begun"), |_| Ok(()))
+    }
+
+    pub fn has_begun(&self, id: FleetRunId) -> bool {
+        self.path(id, "begun").exists()
     }
 
     /// The first decision stands.

@@ -1,10 +1,12 @@
 //! What the unit tests share. Those that use a [`Rig`] run on paused time, so they wait for nothing.
 
+mod fleet;
 mod random;
 mod rig;
 
 use std::collections::BTreeSet;
 
+pub use fleet::{ACCOUNTS, organisation};
 use jiff::Timestamp;
 pub use random::{Packet, packets, random_line, random_lines};
 pub use rig::{KEEPER_OF, Rig, for_polls};

@@ -1,17 +1,22 @@
 //! All that a screen can do beyond its own state: look at the [`World`], and make [`Request`]s of the console.
 
+use std::collections::BTreeSet;
+
+use super::fleet_jobs::FleetJob;
 use super::keymap::{Action, Context};
 use super::lookups::{Lookup, Progress};
 use super::message::Job;
 use super::screens::Screen;
+use super::screens::list::fleet::Spot;
 use super::screens::list::pickers;
 use super::world::{Choices, World};
-use crate::engine::{Changeset, Intent, RowId, Staging};
+use crate::engine::{Changeset, Delta, EditId, Intent, RowId, Staging};
 use crate::model::line::RuleLine;
-use crate::model::{Failure, GroupId, PeerSpec, Problem};
+use crate::model::{Failure, GroupId, PeerSpec, Problem, Site};
 use crate::present::{Line, plain};
-use crate::rollout::{Approved, Wish};
+use crate::rollout::{Approved, Consent, Wish};
 use crate::workflow::Options;
+use crate::workflow::fleet::FleetPlan;
 
 pub enum Request {
     Say(Line),
@@ -38,12 +43,19 @@ pub enum Request {
     LookUp(Lookup, Option<String>),
     Choose(Choices),
     Apply(Box<Approved>),
+    ApplyAcross(FleetPlan, Consent),
+    CommitAcross(Vec<(Site, Delta)>),
+    /// Shows the fleet that the flags name, or without those the account's regions.
+    Fleet,
+    /// The account's regions in any case.
+    AllRegions,
+    /// Leaves the fleet for a site of it, or without one for the site that is open.
+    Visit(Option<Spot>),
     Wish(Wish),
     Refresh,
     /// Opens the countdown of a run that waits.
     Recover,
-    /// With the group to open there.
-    Switch(Options, Option<GroupId>),
+    Switch(Options),
     Suspend,
     Quit,
 }
@@ -61,6 +73,8 @@ pub enum Place {
     /// The search line, or the command line, with this typed.
     Search(&'static str),
     Command(String),
+    /// Of a fleet.
+    Audit,
 }
 
 pub struct Desk<'a> {
@@ -99,8 +113,12 @@ impl Desk<'_> {
         match action {
             Action::Help => self.open(pickers::actions(&self.world.keymap, context)),
             Action::Review => {
-                self.requests.extend((!self.world.changeset.is_empty()).then_some(Request::CloseAll));
-                self.review(self.world.changeset.clone());
+                self.requests.extend((self.world.staged() > 0).then_some(Request::CloseAll));
+                if self.world.estate.is_shown {
+                    self.review_across(None)
+                } else {
+                    self.review(self.world.changeset.clone())
+                }
             }
             Action::UndoRun => self.ask(Request::Undo),
             Action::Suspend => self.ask(Request::Suspend),
@@ -148,6 +166,18 @@ impl Desk<'_> {
             self.commit(staging).map(|()| changeset)
         });
         staged.map_err(|failure| self.complain(failure)).ok()
+    }
+
+    pub fn wait_for_fleet(&mut self, doing: &'static str, job: FleetJob) {
+        self.ask(Request::WaitFor(doing, Job::Fleet(Box::new(self.world.options.clone()), Box::new(job))));
+    }
+
+    /// Of these edits, or of all that the fleet has.
+    pub fn review_across(&mut self, only: Option<BTreeSet<(Site, EditId)>>) {
+        if only.as_ref().map_or(self.world.staged(), BTreeSet::len) == 0 {
+            return self.say("Nothing is staged.");
+        }
+        self.wait_for_fleet("Reading the sites again", FleetJob::Prepare(self.world.estate.only(|_| true), only));
     }
 
     pub fn review(&mut self, edits: Changeset) {

@@ -1,17 +1,21 @@
 //! Carries out effects in the background, and sends back what came of them.
 
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::fleet_jobs;
+use super::fleet_jobs::FleetNews;
 use super::lookups::Lookup;
 use super::message::{Answer, Effect, Job, Message, Reply, Ticket};
+use super::reviewed::Reviewed;
 use super::screens::list::answers;
+use super::screens::page::Page;
 use super::world::LastChange;
-use crate::engine::{Changeset, Intent, Wants};
-use crate::model::{Dataset, Failure, Peer, PeerSpec};
+use crate::engine::{Changeset, Intent};
+use crate::model::{Failure, Group, Peer, PeerSpec};
 use crate::present::payload;
 use crate::rollout::{Notice, Role, Selection, Wish};
 use crate::store::{Scope, peer_file, rules_file};
@@ -29,6 +33,11 @@ impl Replier {
         let _ = self.sender.send(Message::Reply { epoch: self.epoch, reply: Box::new(reply) });
     }
 
+    fn of_fleet(&self, ticket: Ticket) -> impl Fn(FleetNews) + use<> {
+        let sender = self.sender.clone();
+        move |news| _ = sender.send(Message::Fleet(ticket, news))
+    }
+
     /// Goes ahead of whatever was read or sent, which is judged by it.
     async fn remind(&self, session: &Session) {
         if let Ok(workspace) = session.workspace().await {
@@ -43,6 +52,8 @@ pub struct Runner {
     session: Arc<OnceLock<Arc<Session>>>,
     loading: Option<AbortHandle>,
     searching: Option<AbortHandle>,
+    reading_fleet: Option<AbortHandle>,
+    reading_history: Option<AbortHandle>,
     /// A search cannot be stopped once it runs, and several at once would leave no core for drawing.
     search_turn: Arc<Mutex<()>>,
     wishes: Option<mpsc::UnboundedSender<Wish>>,
@@ -52,7 +63,8 @@ pub struct Runner {
 impl Runner {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let (tasks, session, loading, searching, search_turn, wishes, draft_seen) = Default::default();
+        let (tasks, session, loading, searching, reading_fleet, reading_history, search_turn, wishes, draft_seen) =
+            Default::default();
         (
             Self {
                 replier: Replier { epoch: 0, sender },
@@ -60,6 +72,8 @@ impl Runner {
                 session,
                 loading,
                 searching,
+                reading_fleet,
+                reading_history,
                 search_turn,
                 wishes,
                 draft_seen,
@@ -161,6 +175,40 @@ impl Runner {
                 }
             }
             Effect::Copy(_) | Effect::Suspend => {}
+            Effect::ReadFleet(ticket, options, span) => {
+                let task = self.tasks.spawn(fleet_jobs::read(options, span, self.replier.of_fleet(ticket)));
+                self.reading_fleet.replace(task).inspect(|earlier| earlier.abort());
+            }
+            Effect::ReadSites(ticket, sites) => {
+                _ = self.tasks.spawn(fleet_jobs::read_again(sites, self.replier.of_fleet(ticket)))
+            }
+            Effect::List(work) => {
+                let sender = self.replier.sender.clone();
+                self.tasks.spawn_blocking(move || _ = sender.send(Message::Listed(Box::new(work()))));
+            }
+            Effect::History(group) => {
+                let task = tokio::spawn(history(group, self.session.get().cloned(), self.replier.clone()));
+                self.reading_history.replace(task.abort_handle()).inspect(|earlier| earlier.abort());
+            }
+            Effect::Job(ticket, Job::Fleet(options, job)) => {
+                let replier = self.replier.clone();
+                self.tasks.spawn(async move {
+                    replier.send(Reply::Answer(ticket, fleet_jobs::answer(*job, *options).await))
+                });
+            }
+            Effect::ApplyAcross(ticket, plan, consent) => {
+                let ((link, Remote { mut notices, wishes }), replier) = (Link::new(), self.replier.clone());
+                self.wishes = Some(wishes);
+                self.tasks.spawn(async move {
+                    let pass_on = async {
+                        while let Some(notice) = notices.recv().await {
+                            replier.send(Reply::Told(ticket, notice));
+                        }
+                    };
+                    let (applied, ()) = tokio::join!(Box::pin(workflow::fleet::apply(plan, consent, link)), pass_on);
+                    replier.send(Reply::AppliedAcross(ticket, applied));
+                });
+            }
             Effect::Job(ticket, job) => {
                 self.ask(move |answer| Reply::Answer(ticket, answer), |session, _| answer(job, session))
             }
@@ -237,6 +285,13 @@ async fn connect(
     }
 }
 
+/// Waits first, so that groups which the cursor only passes cost no call.
+async fn history(group: Arc<Group>, session: Option<Arc<Session>>, replier: Replier) -> Option<()> {
+    tokio::time::sleep(Duration::from_millis(400)).await;
+    replier.send(Reply::History(group.id.clone(), workflow::blame::history(&*session?, &group).await.ok()?));
+    Some(())
+}
+
 async fn look_up(lookup: Lookup, session: Arc<Session>) -> Result<Vec<PeerSpec>, Failure> {
     match lookup {
         Lookup::MyIp => Ok(vec![PeerSpec::Known(Peer::Net(session.my_ip().await?.into()), None)]),
@@ -253,9 +308,18 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
     let now = session.now().wall;
     Ok(Answer::Screen(Box::new(match job {
         Job::Screen(work) => return Ok(Answer::Screen(work()?)),
-        Job::AllRegions(query, policy) => {
-            let regions = load::all_regions(&session, &Wants::to_answer(&query).with(Dataset::NAMES)).await?;
-            answers::all_regions(&query, &policy, regions, now)
+        Job::Fleet(options, job) => return fleet_jobs::answer(*job, *options).await,
+        Job::Blame(snapshot, id) => {
+            let group = snapshot.find_group(id.as_str())?;
+            answers::blame(group, &workflow::blame::history(&session, group).await?, &snapshot, now)
+        }
+        Job::Compare(snapshot, id, other) => {
+            let model = Box::pin(workflow::locate(&session.options, None, &other)).await?;
+            return Ok(Answer::Screen(Box::new(Page::comparison(
+                &model,
+                snapshot.find_group(id.as_str())?,
+                &snapshot,
+            )?)));
         }
         Job::History(snapshot) => answers::history(session.workspace().await?.history(), &snapshot, now),
         Job::Doctor(group) => answers::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
@@ -268,9 +332,8 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
             return stage(&session, workspace.undo_of(&workspace.find_run(number.as_deref())?, now)).await;
         }
         Job::Prepare(edits) => {
-            return Ok(Answer::Prepared(Box::new(
-                workflow::prepare(&session, &edits, Selection::Staged, None, None).await?,
-            )));
+            let prepared = workflow::prepare(&session, &edits, Selection::Staged, None, None).await?;
+            return Ok(Answer::Prepared(Reviewed::Site(Box::new(prepared))));
         }
     })))
 }

@@ -1,5 +1,7 @@
 //! The bar that always says where edits would go.
 
+use std::collections::BTreeSet;
+
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
@@ -37,8 +39,25 @@ fn status(world: &World) -> Line {
         .then(joined(Tone::Strong, [conflicts, (staged > 0).then(|| format!("{staged} staged"))]))
 }
 
+fn of_fleet(world: &World) -> Line {
+    let (posts, staged) = (&world.estate.posts, world.estate.staged());
+    let accounts = count(BTreeSet::from_iter(posts.keys().map(|site| &site.account)).len(), "account");
+    let modes =
+        [world.options.source.is_demo().then_some("DEMO"), world.is_read_only().then_some("READ-ONLY"), Some("FLEET")];
+    let place = plain(" sgtui ").then(joined(Tone::Strong, modes.map(|mode| mode.map(str::to_owned))));
+    let place = place.then(joined(Tone::Plain, [Some(format!("{accounts}, {}", count(posts.len(), "site")))]));
+    let reading = format!("reading {}/{}", posts.values().filter(|post| post.survey.is_read()).count(), posts.len());
+    let status = joined(Tone::Plain, [world.estate.is_reading.then_some(reading)])
+        .then(joined(Tone::Strong, [(staged > 0).then(|| format!("{staged} staged"))]));
+    let room = usize::from(world.size.0).saturating_sub(place.width() + status.width());
+    place.then(status.indented(room))
+}
+
 /// One line if it can be, dropping the program's name and the caller to make it so; otherwise two.
 pub fn lines(world: &World) -> Vec<Line> {
+    if world.estate.is_shown {
+        return vec![of_fleet(world)];
+    }
     let (workspace, width) = (world.workspace.as_ref(), usize::from(world.size.0));
     let is_snapshot = world.options.source.is_snapshot();
     let label = workspace.and_then(|workspace| workspace.settings.label.clone()).or(world.destination.profile.clone());
@@ -70,7 +89,12 @@ pub fn lines(world: &World) -> Vec<Line> {
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect) {
-    let color = canvas.world.workspace.as_ref().and_then(|workspace| workspace.settings.color);
+    let color = canvas
+        .world
+        .workspace
+        .as_ref()
+        .filter(|_| !canvas.world.estate.is_shown)
+        .and_then(|workspace| workspace.settings.color);
     canvas.frame.buffer_mut().set_style(area, canvas.world.theme.header(color));
     canvas.rows(area, &lines(canvas.world));
 }

@@ -55,8 +55,12 @@ pub enum Action {
     Reach,
     Audit,
     History,
+    Blame,
+    Fleet,
+    Filter,
     Conflicts,
     Fix,
+    Waive,
     UndoRun,
     AddEntry,
     RemoveEntry,
@@ -74,13 +78,15 @@ pub enum Context {
     Browse,
     Review,
     List,
+    Fleet,
 }
 
 impl Context {
-    pub const TITLES: [(Context, &str); 4] = [
+    pub const TITLES: [(Context, &str); 5] = [
         (Self::Browse, "Groups and rules"),
         (Self::Review, "Review"),
         (Self::List, "Lists"),
+        (Self::Fleet, "The fleet"),
         (Self::Anywhere, "Anywhere"),
     ];
 
@@ -89,6 +95,7 @@ impl Context {
             Self::Browse => "groups and rules",
             Self::Review => "the review",
             Self::List => "lists",
+            Self::Fleet => "the fleet",
             Self::Anywhere => "any screen",
         }
     }
@@ -98,7 +105,7 @@ impl Context {
 type Entry = (Action, Context, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [Entry; 52] = [
+const TABLE: [Entry; 56] = [
     (Action::Add, Context::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
     (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
     (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
@@ -121,6 +128,8 @@ const TABLE: [Entry; 52] = [
     (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
     (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
     (Action::History, Context::Browse, "history", "H", "History: past runs, to revert or take a change back"),
+    (Action::Blame, Context::Browse, "blame", "B", "Who last changed each rule of this group"),
+    (Action::Fleet, Context::Browse, "fleet", "F", "The fleet: every account and region at once"),
     (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
     (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
     (Action::Left, Context::Browse, "left", "left h", "To the groups; in the review, fold like edits"),
@@ -130,11 +139,13 @@ const TABLE: [Entry; 52] = [
     (Action::Timer, Context::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
     (Action::Reason, Context::Review, "reason", "w", "Say why, for the journal"),
     (Action::Fix, Context::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
+    (Action::Waive, Context::List, "waive", "w", "Accept the finding, with a reason"),
     (Action::UndoRun, Context::List, "undo-run", "u", "Take the run back: stage its reverse. On any other row, undo the last staging"),
     (Action::AddEntry, Context::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
     (Action::RemoveEntry, Context::List, "remove-entry", "d", "Stage removing the entry, the marked ones or the prefix list; again restores"),
     (Action::Mine, Context::List, "mine", "m", "Keep my edit"),
     (Action::Theirs, Context::List, "theirs", "t", "Keep what is live"),
+    (Action::Filter, Context::Fleet, "filter", "ctrl-f", "Filter the rows by their text, such as an account's name"),
     (Action::Move(Motion::Up), Context::Anywhere, "up", "up k", "Up"),
     (Action::Move(Motion::Down), Context::Anywhere, "down", "down j", "Down"),
     (Action::Move(Motion::PageUp), Context::Anywhere, "page-up", "pgup ctrl-u", "A page up"),
@@ -154,7 +165,11 @@ const TABLE: [Entry; 52] = [
 ];
 
 /// Their default keys give way to the config's, so that a config which knows nothing of them loads.
-pub const YIELDING: [Action; 10] = [
+pub const YIELDING: [Action; 14] = [
+    Action::Blame,
+    Action::Fleet,
+    Action::Waive,
+    Action::Filter,
     Action::Lists,
     Action::AddEntry,
     Action::RemoveEntry,
@@ -177,6 +192,26 @@ const GUESTS: [(Action, Context); 8] = [
     (Action::Search, Context::List),
     (Action::Sort, Context::List),
     (Action::Reverse, Context::List),
+];
+
+const GUESTS_OF_FLEET: [Action; 17] = [
+    Action::Edit,
+    Action::Delete,
+    Action::Replace,
+    Action::Undo,
+    Action::Review,
+    Action::Search,
+    Action::Sort,
+    Action::Reverse,
+    Action::Exposed,
+    Action::Overdue,
+    Action::Command,
+    Action::Audit,
+    Action::History,
+    Action::Fleet,
+    Action::Refresh,
+    Action::Fix,
+    Action::Waive,
 ];
 
 const NAMED_KEYS: [(&str, KeyCode); 14] = [
@@ -220,7 +255,9 @@ impl Binding {
     }
 
     pub fn works_in(&self, context: Context) -> bool {
-        self.is_at_home_in(context) || GUESTS.contains(&(self.action, context))
+        self.is_at_home_in(context)
+            || GUESTS.contains(&(self.action, context))
+            || (context == Context::Fleet && GUESTS_OF_FLEET.contains(&self.action))
     }
 
     fn has(&self, event: KeyEvent) -> bool {

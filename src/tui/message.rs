@@ -6,19 +6,23 @@ use std::sync::Arc;
 
 use crossterm::event::Event;
 
+use super::fleet_jobs::{FleetJob, FleetNews};
 use super::lookups::Lookup;
+use super::reviewed::Reviewed;
 use super::screens::Screen;
 use super::screens::browse::{Results, SearchJob};
 use super::screens::code::Code;
+use super::screens::list::Listing;
 use super::world::LastChange;
-use crate::analysis::Policy;
-use crate::analysis::query::Query;
+use crate::analysis::blame::History;
 use crate::engine::{Changeset, Delta, Intent};
-use crate::model::{Failure, PeerSpec, Problem, ResourceId, Snapshot};
+use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, ResourceId, Snapshot};
 use crate::present::payload::Destination;
-use crate::rollout::{Applied, Approved, Notice, Prepared, Recovery, Run, Verdict, Wish};
+use crate::rollout::{Applied, Approved, Consent, Notice, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
 use crate::store::Scope;
+use crate::store::config::Span;
+use crate::workflow::fleet::{Fleet, FleetApplied, FleetPlan};
 use crate::workflow::{Memory, Options, Staged, Workspace};
 
 pub enum Message {
@@ -26,6 +30,9 @@ pub enum Message {
     Interrupted(Interruption),
     Tick,
     CodeNeeded(Box<Code>),
+    /// The ticket is that of reading the fleet.
+    Fleet(Ticket, FleetNews),
+    Listed(Box<Listing>),
     /// `epoch` counts changes of region or profile. A reply from an earlier one is dropped.
     Reply {
         epoch: u64,
@@ -55,6 +62,8 @@ pub enum Reply {
     Told(Ticket, Notice),
     Applied(Ticket, Result<Applied, Failure>),
     Watched(Ticket, Result<Verdict, Failure>),
+    AppliedAcross(Ticket, Result<FleetApplied, Failure>),
+    History(GroupId, History),
     Failed(Failure),
 }
 
@@ -75,6 +84,13 @@ pub enum Effect {
     Recover,
     LookUp(Lookup),
     Apply(Ticket, Box<Approved>),
+    ApplyAcross(Ticket, FleetPlan, Consent),
+    ReadFleet(Ticket, Options, Span),
+    ReadSites(Ticket, Fleet<()>),
+    /// Works out what the fleet's screen lists.
+    List(Box<dyn FnOnce() -> Listing + Send>),
+    /// In place of the last that was asked for.
+    History(Arc<Group>),
     /// Looks on at a run that another process made.
     Watch(Ticket, Box<Run>),
     /// To the last rollout that was started.
@@ -86,7 +102,10 @@ pub type Work = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
 /// Whatever takes I/O or a pass over every rule, while the user waits.
 pub enum Job {
     Screen(Box<Work>),
-    AllRegions(Query, Box<Policy>),
+    Fleet(Box<Options>, Box<FleetJob>),
+    Blame(Arc<Snapshot>, GroupId),
+    /// The other group as it was typed.
+    Compare(Arc<Snapshot>, GroupId, String),
     History(Arc<Snapshot>),
     /// With the group to dry-run writes on.
     Doctor(Option<String>),
@@ -101,5 +120,6 @@ pub enum Job {
 pub enum Answer {
     Screen(Box<dyn Screen>),
     Staged(Box<Staged>),
-    Prepared(Box<Prepared>),
+    StagedAcross(Fleet<Staged>),
+    Prepared(Reviewed),
 }

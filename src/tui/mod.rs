@@ -6,7 +6,9 @@ mod console;
 mod desk;
 mod document;
 mod effects;
+mod estate;
 mod fit;
+mod fleet_jobs;
 mod footer;
 mod header;
 mod input;
@@ -15,6 +17,7 @@ mod layout;
 mod lexicon;
 mod lookups;
 mod message;
+mod reviewed;
 mod screens;
 mod surroundings;
 mod table;
@@ -37,6 +40,7 @@ use terminal::Terminal;
 use crate::model::Failure;
 use crate::present::Line;
 use crate::signals::{Interruption, Signals};
+use crate::store::config::Span;
 use crate::workflow::{Need, Options};
 
 #[derive(Clone, Debug, Default)]
@@ -47,7 +51,8 @@ pub struct Farewell {
     pub is_incomplete: bool,
 }
 
-pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Failure> {
+/// With a span it opens on that fleet.
+pub async fn run(options: Options, span: Option<Span>, group: Option<String>) -> Result<Farewell, Failure> {
     if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
         let hint =
             group.map(|word| format!(" If {word} was meant as a command, see sgtui --help.")).unwrap_or_default();
@@ -62,7 +67,7 @@ pub async fn run(options: Options, group: Option<String>) -> Result<Farewell, Fa
     }
     let unusable = |error| Failure::failed(format!("cannot use the terminal: {error}"));
     let mut needs = options.environment.sign_ins.prompts.through_console();
-    let (clock, mut console) = (options.environment.clock, Console::new(options, group)?);
+    let (clock, mut console) = (options.environment.clock, Console::new(options, span, group)?);
     let mut signals = Signals::take_over().map_err(unusable)?;
     let mut terminal = Terminal::enter().map_err(unusable)?;
     let (mut runner, mut replies) = Runner::new();

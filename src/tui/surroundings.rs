@@ -102,10 +102,9 @@ impl Surroundings<'_> {
         let World { snapshot, policy, now, .. } = self.world;
         let mut issues = audit::of_rules(group, snapshot, policy, *now);
         issues.sort_by_key(|issue| audit::CODES.iter().position(|code| *code == issue.finding.code));
-        let lines = issues.iter().take(MOST_ITEMS).map(|audit::Issue { finding, .. }| {
-            let rule = finding.rule.as_ref().map(|rule| format!("{}: ", snapshot.rule_label(rule, &group.id)));
-            line(finding.severity.into(), format!("{}: ", finding.severity))
-                .and(Tone::Plain, rule.unwrap_or_default() + &finding.message)
+        let lines = issues.iter().take(MOST_ITEMS).map(|issue| {
+            let rule = issue.finding.rule.as_ref().map(|rule| format!("{}: ", snapshot.rule_label(rule, &group.id)));
+            crate::present::audit::remark(issue, &(rule.unwrap_or_default() + &issue.finding.message))
         });
         let if_none = if group.rules.is_read() { "none in its rules" } else { "unknown" };
         self.section("Findings", issues.len(), wrapped(&Vec::from_iter(lines), self.width), if_none)

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::Rect;
 
+use super::estate::Estate;
 use super::keymap::Keymap;
 use super::layout::{split_bottom, split_top};
 use super::lexicon::Names;
 use super::lookups::Lookups;
 use super::theme::Theme;
 use crate::analysis::Policy;
+use crate::analysis::blame::History;
 use crate::engine::{Basis, Change, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
 use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Snapshot, refuse};
 use crate::present::payload::{Destination, View};
@@ -69,6 +71,7 @@ pub struct World {
     pub lookups: Lookups,
     pub regions: Vec<String>,
     pub profiles: Vec<String>,
+    pub estate: Estate,
     // The rest belongs to one site.
     pub destination: Destination,
     pub freshness: Freshness,
@@ -83,6 +86,7 @@ pub struct World {
     pub redo: Vec<Delta>,
     pub conflicts: Vec<Conflict>,
     pub last_changes: HashMap<ResourceId, LastChange>,
+    pub histories: HashMap<GroupId, History>,
     names: OnceCell<Names>,
 }
 
@@ -98,6 +102,8 @@ impl World {
             lookups: Lookups::default(),
             regions: Vec::new(),
             profiles: Vec::new(),
+            estate: Estate::default(),
+            histories: HashMap::new(),
             destination: Destination::default(),
             freshness: Freshness::Loading,
             workspace: None,
@@ -115,7 +121,8 @@ impl World {
     }
 
     pub fn forget_site(&mut self) {
-        (self.workspace, self.changeset, self.undo, self.redo, self.conflicts, self.last_changes) = Default::default();
+        (self.workspace, self.changeset, self.undo, self.redo, self.conflicts, self.last_changes, self.histories) =
+            Default::default();
         self.set_snapshot(&Snapshot::default());
         self.memory = Memory { policy: self.options.environment.config.policy(), ..Memory::default() };
         self.policy = self.memory.policy.clone();
@@ -147,8 +154,16 @@ impl World {
         Some((group, row.find(group, self.changeset.of(&group.id))?))
     }
 
+    /// At the site or the fleet that is on screen.
+    pub fn staged(&self) -> usize {
+        if self.estate.is_shown { self.estate.staged() } else { self.changeset.len() }
+    }
+
     pub fn is_read_only(&self) -> bool {
-        self.workspace.as_ref().map_or(self.options.read_only, |workspace| workspace.read_only)
+        self.workspace
+            .as_ref()
+            .filter(|_| !self.estate.is_shown)
+            .map_or(self.options.read_only, |workspace| workspace.read_only)
     }
 
     /// An answer about the whole account must not come from a part of it.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Session, Workspace};
+use super::Session;
 use crate::analysis::blame::{Deed, Event, Gap, History};
 use crate::engine::{Landed, Verb};
-use crate::model::{Failure, Group, Pacing, RuleId, time};
+use crate::model::{Failure, FailureKind, Group, Pacing, RuleId, time};
 use crate::rollout::Run;
-use crate::store::{LookedUp, trail_event};
+use crate::store::{LookedUp, TrailCache, trail_event};
 
 /// Looking a group up may not find these.
 const BY_ACTION: [&str; 3] = [
@@ -24,8 +24,13 @@ const OVERLAP: SignedDuration = SignedDuration::from_hours(1);
 const FRESH: SignedDuration = SignedDuration::from_mins(1);
 const MOST_PAGES: usize = 40;
 
-/// What a session has looked up. Holding it is the turn to ask.
-pub(super) type Lookups = tokio::sync::Mutex<HashMap<String, LookedUp>>;
+/// What a session has looked up.
+#[derive(Debug, Default)]
+pub(super) struct Lookups {
+    found: HashMap<String, LookedUp>,
+    /// Asking again would only fill the trail with denials.
+    refusal: Option<Failure>,
+}
 
 /// If CloudTrail cannot be read, it has what the journals know, and says so.
 pub async fn history(session: &Session, group: &Group) -> Result<History, Failure> {
@@ -33,15 +38,40 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
         return Err(Failure::usage("a snapshot holds no history"));
     }
     let workspace = session.workspace().await?;
-    let (mut lookups, mut trail, mut seen, mut gap) = (session.lookups.lock().await, Vec::new(), HashSet::new(), None);
-    for value in [group.id.as_str()].into_iter().chain(BY_ACTION) {
-        if let Err(failure) = look_up(session, workspace, value, &mut lookups).await {
-            gap = Some(Gap::Unread(failure.message));
-            break;
-        }
+    let (mut turn, values) =
+        (session.lookups.lock().await, Vec::from_iter([group.id.as_str()].into_iter().chain(BY_ACTION)));
+    let (mut failure, mut trail, mut seen) = (turn.refusal.clone(), Vec::new(), HashSet::new());
+    let cache = workspace.trail_cache();
+    // The last process may have used up this second.
+    if turn.found.is_empty()
+        && let Some(last) = cache.as_ref().and_then(TrailCache::last_saved)
+    {
+        tokio::time::sleep(
+            Pacing::BETWEEN_LOOKUPS.saturating_sub(last.duration_until(session.now().wall).unsigned_abs()),
+        )
+        .await;
     }
-    let lookups =
-        Vec::from_iter([group.id.as_str()].into_iter().chain(BY_ACTION).filter_map(|value| lookups.get(value)));
+    for value in &values {
+        let known = turn.found.get(*value).cloned();
+        if known.as_ref().is_some_and(|known| known.until.duration_until(session.now().wall).abs() < FRESH) {
+            continue;
+        }
+        let earlier = known.or_else(|| cache.as_ref()?.load(value));
+        let found = if let Some(failure) = failure.take() {
+            Err(failure)
+        } else {
+            look_up(session, value, earlier.clone()).await
+        };
+        cache.iter().zip(&found).for_each(|(cache, found)| cache.save(value, found));
+        turn.found.extend(
+            found.map_err(|cause| failure = Some(cause)).ok().or(earlier).map(|found| ((*value).to_owned(), found)),
+        );
+    }
+    turn.refusal = failure.clone().filter(|failure| failure.kind != FailureKind::Connection);
+    let (gap, lookups) = (
+        failure.map(|failure| Gap::Unread(failure.message)),
+        Vec::from_iter(values.iter().filter_map(|value| turn.found.get(*value))),
+    );
     for (_, record) in
         lookups.iter().flat_map(|lookup| lookup.records.iter().rev()).filter(|(_, record)| seen.insert(record))
     {
@@ -52,23 +82,8 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
     Ok(History::new(trail, journal, gap.or(lookups.iter().filter_map(|lookup| lookup.cut_at).max().map(Gap::Before))))
 }
 
-async fn look_up(
-    session: &Session,
-    workspace: &Workspace,
-    value: &str,
-    lookups: &mut HashMap<String, LookedUp>,
-) -> Result<(), Failure> {
-    let (cache, now) = (workspace.trail_cache(), session.now().wall);
-    if lookups.get(value).is_some_and(|lookup| lookup.until.duration_until(now).abs() < FRESH) {
-        return Ok(());
-    }
-    // The last process may have used up the second.
-    if lookups.is_empty()
-        && let Some(last) = cache.as_ref().and_then(|cache| cache.last_saved())
-    {
-        tokio::time::sleep(Pacing::BETWEEN_LOOKUPS.saturating_sub(last.duration_until(now).unsigned_abs())).await;
-    }
-    let earlier = lookups.get(value).cloned().or_else(|| cache.as_ref()?.load(value));
+async fn look_up(session: &Session, value: &str, earlier: Option<LookedUp>) -> Result<LookedUp, Failure> {
+    let now = session.now().wall;
     let earlier = earlier.filter(|earlier| earlier.until <= now && earlier.until.duration_until(now) < KEPT - OVERLAP);
     let since = earlier.as_ref().map(|earlier| time::after(earlier.until, -OVERLAP));
     let (mut records, is_whole) = session.aws.trail(value, since, MOST_PAGES).await?;
@@ -77,10 +92,7 @@ async fn look_up(
         if is_whole { earlier.cut_at.filter(|cut| *cut > oldest) } else { records.last().map(|(time, _)| *time) };
     let again = HashSet::<(Timestamp, String)>::from_iter(records.clone());
     records.extend(earlier.records.into_iter().filter(|record| record.0 > oldest && !again.contains(record)));
-    let lookup = LookedUp { until: now, cut_at, records };
-    cache.inspect(|cache| cache.save(value, &lookup));
-    lookups.insert(value.to_owned(), lookup);
-    Ok(())
+    Ok(LookedUp { until: now, cut_at, records })
 }
 
 fn journaled(run: &Run, group: &Group) -> Vec<Deed> {

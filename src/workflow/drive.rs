@@ -157,12 +157,7 @@ impl Driver<'_> {
                 return Event::Locked(taken.map(|held| held.map(|held| self.locks.push(held)).is_some()));
             }
             Effect::ReadJournals(from) => return Event::Journals(scope.runs().ledger(from, now)),
-            Effect::Begin(run) => {
-                return Event::Begun(scope.runs().begin(*run).map_err(Failure::from).map(|(id, length, held)| {
-                    self.sending = Some((id, held));
-                    (id, length)
-                }));
-            }
+            Effect::Begin(run) => return Event::Begun(self.begin(*run)),
             Effect::Record { run, from, entries } => {
                 self.recorded_at = Instant::now();
                 return Event::Recorded(scope.runs().record(run, from, entries, now));
@@ -170,6 +165,9 @@ impl Driver<'_> {
             Effect::Look { run, from } => {
                 let (recorded, presence) = scope.runs().look(run, from);
                 return Event::Looked(recorded, presence);
+            }
+            Effect::Amend(Amendment::Leftovers(run)) if self.was_never_begun_everywhere(&run) => {
+                return Event::Done(Ok(Vec::new()));
             }
             Effect::Amend(amendment) => return Event::Done(amend(self.workspace, amendment, now)),
             Effect::StartKeeper { run, at_once } => {
@@ -230,6 +228,24 @@ impl Driver<'_> {
             Effect::End(_) => {}
         }
         Event::Woke
+    }
+
+    fn begin(&mut self, run: Run) -> Result<(RunId, u64), Failure> {
+        let (fleet, mut is_last) = (run.fleet, false);
+        let (id, length, held) = self.workspace.scope.runs().begin(run)?;
+        self.sending = Some((id, held));
+        self.link.turn.iter().for_each(|(turns, _)| turns.send_modify(|turns| is_last = turns.completes_journals()));
+        fleet
+            .filter(|_| is_last)
+            .map_or(Ok(()), |fleet| self.first.options.folders().fleet_runs().mark_begun(fleet))?;
+        Ok((id, length))
+    }
+
+    /// Staging such a run's edits where it has a journal would pass a part of the change off as the whole.
+    fn was_never_begun_everywhere(&self, run: &Run) -> bool {
+        run.fleet.is_some_and(|fleet| {
+            !run.may_have_changed_anything() && !self.first.options.folders().fleet_runs().has_begun(fleet)
+        })
     }
 
     /// A keeper can ask for no MFA code, so before the first write it gets keys that outlast the countdown.

@@ -27,7 +27,7 @@ pub use feed::with_ranges;
 pub use keeper::Launcher;
 pub use keeper::{KEEPER_COMMAND, Keeper, Order};
 pub use load::Read;
-pub use locate::locate;
+pub use locate::{Located, locate};
 pub use options::{Environment, Options, Source};
 pub use prepare::prepare;
 pub use session::Session;

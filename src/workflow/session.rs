@@ -17,7 +17,8 @@ pub struct Session {
     pub options: Options,
     pub(super) aws: Arc<Aws>,
     workspace: OnceCell<Workspace>,
-    pub(super) lookups: super::blame::Lookups,
+    /// Holding it is the turn to ask CloudTrail.
+    pub(super) lookups: tokio::sync::Mutex<super::blame::Lookups>,
 }
 
 impl Session {

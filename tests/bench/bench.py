@@ -11,12 +11,14 @@ from statistics import median
 
 import commands
 import console
+import fleet
 import limits
 import report
 from processes import LATENCY_MS, Account, Failure, require, serve
 
 GROUPS_BY_RULES = {10_000: 500, 100_000: 2_500, 1_000_000: 10_000}
 LARGEST = max(GROUPS_BY_RULES)
+PARTS = ("limits", "fleet")
 
 
 def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
@@ -62,6 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     sizes = list(GROUPS_BY_RULES)
     parser.add_argument("--sizes", type=int, nargs="*", choices=sizes, default=sizes, help="rules (default: all)")
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="the other tables (default: all)")
     # More repeats would fill the group that takes the fixes.
     parser.add_argument(
         "--repeats", type=int, choices=range(1, 31), default=3, metavar="N", help="runs for each median (default: 3)"
@@ -85,7 +88,10 @@ def main() -> None:
             )
             print(f"Medians of {arguments.repeats}; {once}. In brackets: times faster than the AWS CLI.\n")
             print(report.render(figures), end="\n\n")
-    print(report.render_limits(medians(limits.samples(binary, arguments.repeats))))
+    if "limits" in arguments.parts:
+        print(report.render_limits(medians(limits.samples(binary, arguments.repeats))), end="\n\n")
+    if "fleet" in arguments.parts:
+        print(report.render_fleet(medians(fleet.samples(binary, arguments.repeats))), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -98,3 +98,18 @@ LIMITS = (
 
 def render_limits(figures: Figures) -> str:
     return table(["One large thing", "Time", "Target"], [[row.title, cell(row, figures), row.target] for row in LIMITS])
+
+
+def render_fleet(figures: Figures) -> str:
+    def grown(key: str, show: Callable[[float], str]) -> list[str]:
+        small, large = figures[f"40 {key}"], figures[f"400 {key}"]
+        return [show(small), f"{show(large)} ({growth(small, large)})"]
+
+    loop = f"{figures['cli loop']:.0f} s ({figures['cli loop'] / figures['40 accounts']:.0f}x)"
+    rows = [
+        ["`list dir:in is:world --org ROLE --all-regions`", *grown("accounts", duration), "12x for 10x"],
+        ["Its peak memory", *grown("memory", megabytes), "300 MB; 12x for 10x"],
+        ["The server's CPU time meanwhile", *grown("server", duration), ""],
+        ["AWS CLI: 680 calls in turn, from a sample of 12", loop, MISSING, "50x slower"],
+    ]
+    return table(["A fleet in 17 regions", "40 accounts", "400 accounts", "Target"], rows)

@@ -20,7 +20,7 @@ fn a_staged_edit_is_planned_applied_exactly_journalled_and_undone() {
     let mut row = user.ok("sgtui list INC-42 --output json").json()[0].clone();
     row.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_id"));
     let expected = json!({"group_name": "vpn", "direction": "in", "protocol": "tcp", "from_port": 22, "to_port": 22, "peer": "203.0.113.77/32",
-        "description": "INC-42", "expires": null, "staged": null, "region": "eu-west-1"});
+        "description": "INC-42", "expires": null, "staged": null, "region": "eu-west-1", "profile": null});
     assert_eq!(row, expected);
     user.ok("sgtui plan --exit-code").says("Nothing to do");
     user.ok("sgtui history 1").says("db is down").says("role/oncall").says(body).says("request ID: de300000");

@@ -172,6 +172,11 @@ impl User {
         self.http("POST /faults", &serde_json::json!({"on": on, "kind": kind, "times": times}).to_string());
     }
 
+    /// Only in the account or the region of this name.
+    pub fn inject_at(&self, at: &str, on: &str, kind: &str, times: u32) {
+        self.http("POST /faults", &serde_json::json!({"at": at, "on": on, "kind": kind, "times": times}).to_string());
+    }
+
     pub fn clear_faults(&self) {
         self.http("DELETE /faults", "");
     }

@@ -31,7 +31,7 @@ async fn prepare(
         return estate
             .showing(fleet::prepare_staged(
                 sites,
-                |edit| wanted.as_ref().is_none_or(|ids| ids.contains(&edit.id())),
+                |_, edit| wanted.as_ref().is_none_or(|ids| ids.contains(&edit.id())),
                 window,
             ))
             .await;

@@ -6,7 +6,8 @@ use serde::Serialize;
 use super::{Plan, Run, Staged};
 use crate::model::SiteName;
 use crate::present::fleet_run::status_of;
-use crate::{rollout, workflow};
+use crate::rollout;
+use crate::workflow;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "{T}AtSite")]

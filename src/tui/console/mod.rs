@@ -1,5 +1,6 @@
 //! The stack of screens, and who gets each message. Nothing here does I/O: it returns effects.
 
+mod fleet;
 mod replies;
 mod requests;
 
@@ -12,21 +13,23 @@ use ratatui::Frame;
 use ratatui::layout::Position;
 
 use super::canvas::Canvas;
-use super::desk::{Desk, Request};
+use super::desk::{Desk, Place, Request};
 use super::input::MOST_CHARACTERS;
 use super::keymap::Motion;
 use super::message::{Effect, Message, Ticket};
 use super::screens::browse::Browse;
 use super::screens::code::Code;
+use super::screens::overview::Overview;
 use super::screens::run::Running;
 use super::screens::waiting::Waiting;
 use super::screens::{Flow, Screen};
-use super::world::World;
+use super::world::{Freshness, World};
 use super::{Farewell, header};
-use crate::model::Failure;
 use crate::model::text::count;
+use crate::model::{Failure, GroupId};
 use crate::present::{Line, plain};
 use crate::signals::Interruption;
+use crate::store::config::Span;
 use crate::workflow::Options;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +45,8 @@ enum Life {
 #[derive(Default)]
 pub struct Screens {
     pub browse: Browse,
+    /// In place of the panes, while it is shown.
+    pub overview: Option<Overview>,
     pub stack: Vec<Box<dyn Screen>>,
     pub waiting: Option<(Ticket, Waiting)>,
     /// Nothing can cover a run but the sign-in that it waits for.
@@ -54,13 +59,18 @@ impl Screens {
         let waiting = self.waiting.iter().map(|(_, waiting)| waiting as &dyn Screen);
         let run = self.run.iter().map(|(_, run)| run as &dyn Screen);
         let (stack, code) = (self.stack.iter().map(AsRef::as_ref), self.code.iter().map(|code| code as &dyn Screen));
-        [&self.browse as &dyn Screen].into_iter().chain(stack).chain(waiting).chain(run).chain(code)
+        [self.overview.as_ref().map_or(&self.browse as &dyn Screen, |overview| overview)]
+            .into_iter()
+            .chain(stack)
+            .chain(waiting)
+            .chain(run)
+            .chain(code)
     }
 
     fn all_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut (dyn Screen + 'static)> {
         let waiting = self.waiting.iter_mut().map(|(_, waiting)| waiting as &mut dyn Screen);
         let run = self.run.iter_mut().map(|(_, run)| run as &mut dyn Screen);
-        [&mut self.browse as &mut dyn Screen]
+        [self.overview.as_mut().map_or(&mut self.browse as &mut dyn Screen, |overview| overview)]
             .into_iter()
             .chain(self.stack.iter_mut().map(AsMut::as_mut))
             .chain(waiting)
@@ -95,11 +105,21 @@ pub struct Console {
     effects: Vec<Effect>,
     /// What was typed ahead of a search's results, and is meant for them.
     typed_ahead: VecDeque<Event>,
+    /// The fleet that the flags name, and how to reach it.
+    flags: Option<(Options, Span)>,
+    fleet_reading: Ticket,
+    /// As it was left for a site.
+    hidden_overview: Option<Overview>,
+    is_listing: bool,
+    /// The group whose history was last asked for.
+    blamed: Option<GroupId>,
 }
 
 impl Console {
-    pub fn new(options: Options, wanted_group: Option<String>) -> Result<Self, Failure> {
+    pub fn new(options: Options, span: Option<Span>, wanted_group: Option<String>) -> Result<Self, Failure> {
         let (screens, epoch, last_ticket, search, notice, last_report, effects, typed_ahead) = Default::default();
+        let (fleet_reading, hidden_overview, is_listing, blamed) = Default::default();
+        let flags = span.map(|span| (options.clone(), span));
         let (world, life) = (World::new(options)?, Life::Running);
         Ok(Self {
             world,
@@ -113,12 +133,24 @@ impl Console {
             last_report,
             effects,
             typed_ahead,
+            flags,
+            fleet_reading,
+            hidden_overview,
+            is_listing,
+            blamed,
         })
     }
 
     pub fn start(&mut self, size: (u16, u16)) -> Vec<Effect> {
         self.world.size = size;
-        self.connect(true);
+        if self.flags.is_some() {
+            self.serve(Request::Fleet);
+            let search =
+                self.wanted_group.take().map(|name| Request::Show(Place::Matches(format!("group:\"{name}\""))));
+            search.into_iter().for_each(|search| self.serve(search));
+        } else {
+            self.connect(true);
+        }
         std::mem::take(&mut self.effects)
     }
 
@@ -140,15 +172,43 @@ impl Console {
             // A rule may have become overdue.
             Message::Tick if self.screens.run.is_none() && self.has_temporary_rules() => self.search(),
             Message::Reply { epoch, reply } if epoch == self.epoch => self.reply(*reply),
-            Message::Interrupted(_) | Message::CodeNeeded(_) | Message::Tick | Message::Reply { .. } => {}
+            Message::Fleet(ticket, news) if ticket == self.fleet_reading => self.hear_of_fleet(news),
+            Message::Listed(listing) => self.listed(*listing),
+            Message::Fleet(..)
+            | Message::Interrupted(_)
+            | Message::CodeNeeded(_)
+            | Message::Tick
+            | Message::Reply { .. } => {}
         }
         loop {
             self.screens.all_mut().for_each(|screen| screen.fit(&self.world));
-            let must_wait = self.screens.are_only_panes() && self.screens.browse.is_outdated;
+            let is_outdated =
+                self.screens.overview.as_ref().map_or(self.screens.browse.is_outdated, Overview::is_outdated);
+            let must_wait = self.screens.are_only_panes() && is_outdated;
             match self.typed_ahead.pop_front_if(|_| !must_wait) {
                 Some(event) => self.input(event),
-                None => return std::mem::take(&mut self.effects),
+                None => break,
             }
+        }
+        self.keep_listing();
+        self.ask_for_history();
+        std::mem::take(&mut self.effects)
+    }
+
+    fn ask_for_history(&mut self) {
+        let World { snapshot, histories, freshness, options, estate, .. } = &self.world;
+        let can_ask = *freshness == Freshness::Live
+            && !options.source.is_snapshot()
+            && !estate.is_shown
+            && self.screens.run.is_none();
+        let wanted = self
+            .screens
+            .browse
+            .selected_row()
+            .map(|(id, _)| id)
+            .filter(|id| can_ask && !id.is_staged() && !histories.contains_key(id));
+        if std::mem::replace(&mut self.blamed, wanted.cloned()).as_ref() != wanted {
+            self.effects.extend(wanted.and_then(|id| snapshot.groups.get(id)).cloned().map(Effect::History));
         }
     }
 
@@ -227,12 +287,24 @@ impl Console {
 
     pub fn farewell(&self) -> Farewell {
         let Farewell { mut lines, is_incomplete } = self.last_report.clone();
-        if !self.world.changeset.is_empty() {
-            lines.push(plain(format!(
-                "{} still staged; sgtui plan shows what.",
-                count(self.world.changeset.len(), "edit")
-            )));
-        }
+        let own =
+            self.world.workspace.as_ref().map(|workspace| workspace.site()).filter(|_| !self.world.estate.is_shown);
+        let elsewhere: usize = self
+            .world
+            .estate
+            .posts
+            .iter()
+            .filter(|(site, _)| Some(*site) != own)
+            .map(|(_, post)| post.staged.len())
+            .sum();
+        let (staged, flags) = (
+            elsewhere + own.map_or(0, |_| self.world.changeset.len()),
+            if elsewhere > 0 { ", with the flags for their sites," } else { "" },
+        );
+        lines.extend(
+            (staged > 0)
+                .then(|| plain(format!("{} still staged; sgtui plan{flags} shows what.", count(staged, "edit")))),
+        );
         Farewell { lines, is_incomplete }
     }
 }

@@ -6,11 +6,12 @@ use super::Console;
 use crate::model::text::count;
 use crate::model::{Failure, Problem, Snapshot};
 use crate::present::{self, Tone, line, plain};
-use crate::rollout::{Applied, Decision, Notice, Prepared, Recovery, Report, Verdict};
+use crate::rollout::{Applied, Decision, Notice, Recovery, Report, Verdict};
 use crate::tui::desk::{Place, Request};
 use crate::tui::keymap::Action;
 use crate::tui::lookups::Progress;
 use crate::tui::message::{Answer, Effect, Reply, Ticket};
+use crate::tui::reviewed::Reviewed;
 use crate::tui::screens::browse::Results;
 use crate::tui::screens::list::pickers;
 use crate::tui::screens::page::Page;
@@ -51,7 +52,9 @@ impl Console {
             }
             Reply::Loaded(loaded) => self.loaded(loaded),
             Reply::Draft(changeset) if self.world.changeset != changeset => self.set_changeset(changeset),
-            Reply::Recovered(recovery) if self.screens.run.is_none() => self.recovered(recovery),
+            Reply::Recovered(recovery) if self.screens.run.is_none() && !self.world.estate.is_shown => {
+                self.recovered(recovery)
+            }
             Reply::Found(ticket, results) if ticket == self.search => self.found(results),
             Reply::Answer(ticket, answer) => self.answered(ticket, answer),
             Reply::LookedUp(lookup, found) => {
@@ -70,10 +73,18 @@ impl Console {
                     self.complain(&failure);
                 }
             },
+            Reply::AppliedAcross(ticket, applied) if is_shown(ticket) => self.applied_across(applied),
+            Reply::History(group, history) if self.blamed.as_ref() == Some(&group) => {
+                _ = self.world.histories.insert(group, history)
+            }
             Reply::Failed(failure) => self.complain(&failure),
             // Nobody waits for these any more.
             Reply::Memory(..) | Reply::Cached(..) | Reply::Draft(_) | Reply::Recovered(_) | Reply::Found(..) => {}
-            Reply::Told(..) | Reply::Applied(..) | Reply::Watched(..) => {}
+            Reply::Told(..)
+            | Reply::Applied(..)
+            | Reply::Watched(..)
+            | Reply::AppliedAcross(..)
+            | Reply::History(..) => {}
         }
     }
 
@@ -85,11 +96,12 @@ impl Console {
                 format!("The credentials are now for account {}.", workspace.identity.account),
             ));
         }
+        self.world.estate.visited.insert(workspace.site().clone());
         self.world.workspace = Some(workspace);
         self.search();
     }
 
-    fn set_snapshot(&mut self, snapshot: Snapshot) {
+    pub(super) fn set_snapshot(&mut self, snapshot: Snapshot) {
         let world = &mut self.world;
         world.set_snapshot(&snapshot);
         world.policy = world.memory.policy_for(&snapshot, world.now);
@@ -114,7 +126,7 @@ impl Console {
     fn loaded(&mut self, loaded: Result<(Snapshot, Vec<String>), Failure>) {
         match loaded {
             Ok((snapshot, notes)) => {
-                self.world.freshness = Freshness::Live;
+                (self.world.freshness, self.world.histories) = (Freshness::Live, Default::default());
                 notes.iter().chain(&snapshot.gaps()).for_each(|note| self.say(note));
                 self.set_snapshot(snapshot);
             }
@@ -166,20 +178,33 @@ impl Console {
                 let remarks = self.world.remarks(&staging);
                 self.record(staging, remarks);
             }
+            Ok(Answer::StagedAcross(staged)) => self.staged_across(staged),
             _ if !is_awaited => {}
             Ok(Answer::Screen(screen)) => self.screens.stack.push(screen),
-            Ok(Answer::Prepared(prepared)) => self.open_review(*prepared),
+            Ok(Answer::Prepared(reviewed)) => self.open_review(reviewed),
             Err(failure) => self.complain(&failure),
         }
     }
 
-    fn open_review(&mut self, prepared: Prepared) {
-        self.absorb(&prepared.snapshot);
-        if prepared.merged.changeset.is_empty() {
+    pub(super) fn open_review(&mut self, reviewed: Reviewed) {
+        let notes = match &reviewed {
+            Reviewed::Site(prepared) => {
+                self.absorb(&prepared.snapshot);
+                prepared.merged.notes.iter().map(plain).collect()
+            }
+            Reviewed::Fleet(plan) => {
+                // Merging may have dropped edits.
+                self.read_sites(|post| {
+                    !post.staged.is_empty() && plan.plans().all(|prepared| prepared.site != post.member.name.site)
+                });
+                present::fleet_run::notes(&plan.notes)
+            }
+        };
+        if reviewed.plans().iter().all(|prepared| prepared.merged.changeset.is_empty()) {
             self.say("Nothing is left to do.");
-            return prepared.merged.notes.iter().for_each(|note| self.say(note));
+            return self.notice.extend::<Vec<_>>(notes);
         }
-        self.screens.stack.push(Box::new(Review::new(prepared, &self.world)));
+        self.screens.stack.push(Box::new(Review::new(reviewed, &self.world)));
     }
 
     fn told(&mut self, notice: Notice) {
@@ -187,7 +212,7 @@ impl Console {
             let Report { run, snapshot, .. } = &**report;
             self.last_report.lines = present::run::report(run);
             self.last_report.is_incomplete = !run.is_complete() && run.may_have_changed_anything();
-            (self.world.undo, self.world.redo) = Default::default();
+            (self.world.undo, self.world.redo, self.world.histories) = Default::default();
             self.world.last_changes.extend(LastChange::of(run));
             // A timer left on would revert the next run, which nobody asked for.
             if run.is_complete() {
@@ -198,7 +223,7 @@ impl Console {
         self.screens.run.iter_mut().for_each(|(_, run)| run.hear(&notice, &self.world));
     }
 
-    fn applied(&mut self, applied: Result<Applied, Failure>) {
+    pub(super) fn applied(&mut self, applied: Result<Applied, Failure>) {
         match applied {
             Ok(Applied::Ran(_, Some(verdict))) => self.decided(&verdict),
             Ok(Applied::Ran(_, None)) => self.finish_run(None, false),
@@ -207,7 +232,7 @@ impl Console {
                 let why = present::run::review_again(overtaken.as_ref().map(|report| &report.run));
                 self.notice.push(why.and(Tone::Warning, " Review it again."));
                 overtaken.into_iter().for_each(|report| self.told(Notice::Ran(report)));
-                self.open_review(*prepared);
+                self.open_review(Reviewed::Site(prepared));
             }
             Err(failure) => {
                 (self.screens.run, self.last_report.lines) =

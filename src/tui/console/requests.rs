@@ -1,10 +1,9 @@
 //! Serves what screens ask for. Every change of the staged edits can be undone, and is saved as a delta.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Console, Life};
-use crate::engine::{Changeset, Delta, Edit, RowId, Staging, Verb};
+use crate::engine::{Changeset, Delta, RowId, Staging, Verb};
 use crate::model::text::count;
 use crate::model::{Failure, FailureKind};
 use crate::present::{Line, Tone, edits, line, plain};
@@ -13,11 +12,13 @@ use crate::tui::desk::Request;
 use crate::tui::keymap::Action;
 use crate::tui::lookups::Progress;
 use crate::tui::message::{Effect, Ticket};
+use crate::tui::screens::overview::Overview;
 use crate::tui::screens::page::Page;
 use crate::tui::screens::prompt::commands;
 use crate::tui::screens::run::Running;
 use crate::tui::screens::waiting::Waiting;
 use crate::tui::world::Freshness;
+use crate::workflow::Options;
 
 impl Console {
     pub(super) fn serve(&mut self, request: Request) {
@@ -32,9 +33,17 @@ impl Console {
             Request::CloseAll => self.screens.stack.clear(),
             Request::Act(action) => self.press(|screen, desk| screen.act(action, desk)),
             Request::Command(text) => self.with_desk(|screens, desk| {
-                commands::run(&text, &screens.browse.focus(), desk).unwrap_or_else(|failure| desk.complain(failure));
+                commands::run(
+                    &text,
+                    &screens.overview.as_ref().map_or_else(|| screens.browse.focus(), Overview::focus),
+                    desk,
+                )
+                .unwrap_or_else(|failure| desk.complain(failure));
             }),
-            Request::Show(place) => self.with_desk(|screens, desk| screens.browse.show(place, desk)),
+            Request::Show(place) => self.with_desk(|screens, desk| match &mut screens.overview {
+                Some(overview) => overview.show(place, desk),
+                None => screens.browse.show(place, desk),
+            }),
             Request::Search => self.search(),
             Request::Commit(staging) => {
                 let remarks = self.world.remarks(&staging);
@@ -42,6 +51,7 @@ impl Console {
                 self.record(staging, remarks);
             }
             Request::Unmark => self.screens.browse.unmark(),
+            Request::Undo if self.world.estate.is_shown => self.undo_across(),
             Request::Undo => self.step_back(true),
             Request::Redo => self.step_back(false),
             Request::WaitFor(what, job) => {
@@ -56,27 +66,41 @@ impl Console {
                 }
             }
             Request::Choose(choices) => self.world.choices = choices,
-            Request::Apply(approved) => {
-                let ticket = self.ticket();
-                self.screens.stack.clear();
-                self.screens.run = Some((ticket, Running::sending()));
-                self.effects.push(Effect::Apply(ticket, approved));
+            Request::Apply(approved) => self.send(|ticket| Effect::Apply(ticket, approved)),
+            Request::ApplyAcross(plan, consent) => self.send(|ticket| Effect::ApplyAcross(ticket, plan, consent)),
+            Request::CommitAcross(deltas) => {
+                self.save_across(&deltas);
+                self.world.estate.undo.push(deltas);
             }
+            Request::Fleet => self.show_fleet(true),
+            Request::AllRegions => self.show_fleet(false),
+            Request::Visit(spot) => self.visit(spot),
             Request::Wish(wish) => self.effects.push(Effect::Wish(wish)),
             Request::Recover => self.effects.push(Effect::Recover),
+            Request::Refresh if self.world.estate.is_shown => self.read_fleet(),
             Request::Refresh => self.connect(false),
-            Request::Switch(options, group) => {
-                self.forget_site();
-                (self.world.options, self.world.destination) = (options, Default::default());
-                (self.wanted_group, self.epoch) = (group.map(|id| id.to_string()), self.epoch + 1);
-                self.connect(true);
-            }
+            Request::Switch(options) => self.switch(options, true),
             Request::Suspend => self.effects.push(Effect::Suspend),
             Request::Quit => {
                 (self.life, self.screens.code) = (Life::Quitting, None);
                 self.effects.extend(self.screens.run.as_ref().map(|_| Effect::Wish(Wish::Quit)));
             }
         }
+    }
+
+    fn send(&mut self, effect: impl FnOnce(Ticket) -> Effect) {
+        let ticket = self.ticket();
+        self.screens.stack.clear();
+        self.screens.run = Some((ticket, Running::sending()));
+        self.effects.push(effect(ticket));
+    }
+
+    pub(super) fn switch(&mut self, options: Options, from_cache: bool) {
+        self.hide_fleet();
+        self.forget_site();
+        (self.world.options, self.world.destination) = (options, Default::default());
+        (self.wanted_group, self.epoch) = (None, self.epoch + 1);
+        self.connect(from_cache);
     }
 
     pub(super) fn ticket(&mut self) -> Ticket {
@@ -178,8 +202,7 @@ impl Console {
         let Some(delta) = from.pop().map(|delta| delta.reversed()) else {
             return self.say(format!("Nothing to {word}."));
         };
-        let staged: HashSet<_> = world.changeset.edits().map(Edit::id).collect();
-        if !delta.removed.iter().all(|edit| staged.contains(&edit.id())) {
+        if !delta.can_be_applied_to(&world.changeset) {
             return self.say(format!("Cannot {word} that step: its edits were applied or changed since."));
         }
         to.push(delta.clone());

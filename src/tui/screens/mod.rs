@@ -7,6 +7,7 @@ mod confirm;
 mod editor;
 mod form;
 pub mod list;
+pub mod overview;
 pub mod page;
 pub mod prompt;
 pub mod review;

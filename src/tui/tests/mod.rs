@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod finding;
+mod fleet;
 mod lists;
 mod reviewing;
 mod screens;
@@ -33,7 +34,11 @@ impl Console {
     }
 
     async fn of(rig: Rig, group: &str) -> Self {
-        let mut state = console::Console::new(rig.session.options.clone(), Some(group.to_owned())).unwrap();
+        Self::start(rig, None, Some(group)).await
+    }
+
+    async fn start(rig: Rig, span: Option<crate::store::config::Span>, group: Option<&str>) -> Self {
+        let mut state = console::Console::new(rig.session.options.clone(), span, group.map(str::to_owned)).unwrap();
         let ((runner, replies), effects) = (Runner::new(), state.start((80, 24)));
         let mut console = Self { rig, state, runner, replies, clipboard: String::new() };
         console.settle(effects).await;

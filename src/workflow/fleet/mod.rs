@@ -152,6 +152,7 @@ impl<T> Fleet<T> {
 }
 
 impl Fleet<()> {
+    /// Of sites that were found earlier.
     pub fn known(members: impl IntoIterator<Item = Member>, missed: Vec<Miss>) -> Self {
         Self::of(members.into_iter().map(|member| (member, Ok(()))).collect(), missed, Arc::default())
     }

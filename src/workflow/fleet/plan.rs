@@ -8,7 +8,7 @@ use super::{Fleet, Member, Miss};
 use crate::analysis::Severity;
 use crate::analysis::query::unknown_everywhere;
 use crate::engine::{Changeset, Delta, Edit, EditId, Intent};
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, Site};
 use crate::rollout::{self, Prepared, Selection};
 use crate::workflow::{self, Destination, Staged};
 
@@ -137,12 +137,12 @@ pub async fn prepare_alone(fleet: Fleet<Intent>, window: Option<SignedDuration>)
 /// Of the staged edits that `pick` chooses.
 pub async fn prepare_staged(
     fleet: Fleet<()>,
-    pick: impl Fn(&Edit) -> bool,
+    pick: impl Fn(&Site, &Edit) -> bool,
     window: Option<SignedDuration>,
 ) -> Result<FleetPlan, Failure> {
     let pick = &pick;
     let prepared = fleet.then(|member, ()| async move {
-        let edits = member.workspace.staged()?.only(pick);
+        let edits = member.workspace.staged()?.only(|edit| pick(&member.name.site, edit));
         workflow::prepare(&member.session, &edits, Selection::Staged, window, None).await
     });
     Ok(FleetPlan::of(prepared.await.whole(NOT_ALL)?))

@@ -57,7 +57,7 @@ pub fn find_run(options: &Options, fleet: &Fleet<()>, name: Option<&str>) -> Res
     match name.map(|name| (name, FleetRunId::parse(name).filter(|id| folders.fleet_runs().ids().contains(id)))) {
         Some((_, Some(id))) => Ok(folders.fleet_runs().read(id)?),
         Some((name, None)) => Err(Failure::refused(format!(
-            "there is no run {name} over many sites; those have names like f1, and a site's own run takes --profile and --region"
+            "there is no run {name} over many sites; those have names like f1, and a site's own run is found at that site"
         ))),
         None => {
             // The site that was missed may be where the last run was.

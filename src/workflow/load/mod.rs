@@ -205,18 +205,3 @@ pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> 
     }
     load(session, &wants).await.map(show)
 }
-
-/// Every enabled region at once, each with its own result.
-pub async fn all_regions(
-    session: &Session,
-    wants: &Wants,
-) -> Result<Vec<(String, Result<Snapshot, Failure>)>, Failure> {
-    if session.options.source.is_snapshot() {
-        return Err(Failure::usage("a snapshot holds one region"));
-    }
-    let load = |region: String| async move {
-        let snapshot = async { load(&session.in_region(&region)?, wants).await }.await;
-        (region, snapshot)
-    };
-    Ok(futures_util::future::join_all(session.enabled_regions().await?.into_iter().map(load)).await)
-}

@@ -2,8 +2,11 @@
 
 mod applying;
 mod attaching;
+mod blaming;
 mod blocking;
 mod compacting;
+mod comparing;
+mod fleets;
 mod following;
 mod lists;
 mod naming;
@@ -11,6 +14,7 @@ mod properties;
 mod reading;
 mod reverting;
 mod schedules;
+mod waiving;
 
 use crate::testing::{Rig, lines, seed};
 

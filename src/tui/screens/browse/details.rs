@@ -2,11 +2,12 @@
 
 use ratatui::layout::Rect;
 
-use super::{Browse, Pane};
+use super::Browse;
 use crate::analysis::audit;
 use crate::engine::Row;
 use crate::model::text::some_of;
 use crate::model::{Group, Peer, time};
+use crate::present;
 use crate::present::{Line, Tone, answers, edits, line, plain, review};
 use crate::tui::canvas::Canvas;
 use crate::tui::surroundings::{about_group, fact};
@@ -14,7 +15,7 @@ use crate::tui::world::World;
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
-    let selected = browse.row().filter(|_| browse.pane == Pane::Rules).and_then(|row| world.find(row));
+    let selected = browse.selected_row().and_then(|row| world.find(row));
     let (title, lines) = match (selected, browse.group_in(world)) {
         (Some((group, row)), _) => {
             let mut lines = about_rule(world, group, &row);
@@ -48,10 +49,8 @@ fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
         let own = issues
             .iter()
             .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description");
-        lines.extend(own.map(|issue| {
-            line(issue.finding.severity.into(), format!("{}: ", issue.finding.severity))
-                .and(Tone::Plain, &issue.finding.message)
-        }));
+        lines.extend(own.map(|issue| present::audit::remark(issue, &issue.finding.message)));
+        lines.extend(world.histories.get(&group.id).map(|history| present::blame::sentence(live, history, world.now)));
     }
     lines.extend(match &rule.key.peer {
         Peer::Group(id) => snapshot.group(id).map(|peer| fact("peer", format!("{id} {}", peer.description))),

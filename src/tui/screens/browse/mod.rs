@@ -89,6 +89,11 @@ impl Browse {
         self.rules.current()
     }
 
+    /// The row, if the details are about it.
+    pub fn selected_row(&self) -> Option<&RowRef> {
+        self.row().filter(|_| self.pane == Pane::Rules)
+    }
+
     #[cfg(test)]
     pub fn rows(&self) -> &[RowRef] {
         self.rules.rows()
@@ -234,7 +239,7 @@ impl Browse {
             Place::Id(text) => locate(&text, desk.world).into_iter().for_each(|place| self.show(place, desk)),
             Place::Search(start) => Prompt::open(PromptKind::Search(self.query_text.clone()), start, desk),
             Place::Command(start) => Prompt::open(PromptKind::Command(self.focus()), &start, desk),
-            Place::Rules => self.pane = Pane::Rules,
+            Place::Rules | Place::Audit => self.pane = Pane::Rules,
             Place::EveryRule => self.show_matches(Query::default(), "", desk),
             Place::Matches(text) => match Query::parse(&text) {
                 Err(problem) => desk.complain(problem),

@@ -8,23 +8,66 @@ use ratatui::layout::Rect;
 use super::{Flow, Screen};
 use crate::analysis::Severity;
 use crate::model::text::some_of;
-use crate::present::{Line, Tone, line, review, verdict};
-use crate::rollout::{Consent, Prepared};
+use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review, verdict};
+use crate::rollout::Consent;
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
 use crate::tui::footer::Footer;
 use crate::tui::input::Field;
+use crate::tui::reviewed::Reviewed;
 use crate::tui::world::World;
 
 pub struct Confirm {
-    prepared: Arc<Prepared>,
+    reviewed: Arc<Reviewed>,
     /// With a danger, consent is typed.
     field: Option<Field>,
 }
 
+fn fact(name: &str, value: String) -> Line {
+    line(Tone::Dim, format!("{name:<9}")).and(Tone::Strong, value)
+}
+
 impl Confirm {
-    pub fn new(prepared: Arc<Prepared>) -> Self {
-        Self { field: prepared.assessment.has(Severity::Danger).then(|| Field::new("")), prepared }
+    pub fn new(reviewed: Arc<Reviewed>) -> Self {
+        let has_danger = reviewed.plans().iter().any(|prepared| prepared.assessment.has(Severity::Danger));
+        Self { field: has_danger.then(|| Field::new("")), reviewed }
+    }
+
+    /// Where it goes, and what.
+    fn facts(&self, world: &World) -> Vec<Line> {
+        let changes = fact("Changes", review::counts(self.reviewed.plans()));
+        let prepared = match &*self.reviewed {
+            Reviewed::Site(prepared) => prepared,
+            Reviewed::Fleet(plan) => {
+                // The question must stay on the screen.
+                let (mut accounts, room) =
+                    (fleet_run::accounts(plan), usize::from(world.body().height).saturating_sub(14).max(2));
+                if accounts.len() > room {
+                    accounts = vec![plain(some_of(
+                        plan.parts
+                            .chunk_by(|a, b| a.1.site.account == b.1.site.account)
+                            .map(|parts| fleet::account(&parts[0].0.name).text()),
+                        6 * room,
+                    ))];
+                }
+                return [changes, fact("At", fleet_run::extent(plan))]
+                    .into_iter()
+                    .chain(accounts.into_iter().map(|account| account.indented(9)))
+                    .collect();
+            }
+        };
+        let Some(workspace) = &world.workspace else { return vec![changes] };
+        let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
+        let (site, caller) = (&prepared.site, workspace.identity.short_name().unwrap_or("(unverified)".to_owned()));
+        vec![
+            fact("Account", format!("{label}{}  {caller}", site.account)),
+            fact("Region", format!("{}  {}", site.region, site.endpoint.as_deref().unwrap_or_default())),
+            changes,
+            fact(
+                "To",
+                some_of(prepared.merged.changeset.by_resource().map(|(id, _)| prepared.snapshot.label_of(id)), 2),
+            ),
+        ]
     }
 
     fn send(&self, desk: &mut Desk) -> Flow {
@@ -33,10 +76,12 @@ impl Confirm {
             reason: desk.world.choices.reason.clone(),
             ..Consent::default()
         };
-        match Prepared::clone(&self.prepared).approve(consent) {
-            Ok(approved) => desk.ask(Request::Apply(Box::new(approved))),
-            Err(failure) => desk.complain(failure),
-        }
+        desk.ask(match Reviewed::clone(&self.reviewed) {
+            Reviewed::Site(prepared) => {
+                prepared.approve(consent).map_or_else(Request::Complain, |approved| Request::Apply(Box::new(approved)))
+            }
+            Reviewed::Fleet(plan) => Request::ApplyAcross(plan, consent),
+        });
         Flow::Close
     }
 }
@@ -57,23 +102,15 @@ impl Screen for Confirm {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let (world, prepared) = (canvas.world, &self.prepared);
-        let Some(workspace) = &world.workspace else { return };
-        let fact = |name: &str, value: String| line(Tone::Dim, format!("{name:<9}")).and(Tone::Strong, value);
-        let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
-        let (site, caller) = (&prepared.site, workspace.identity.short_name().unwrap_or("(unverified)".to_owned()));
-        let mut lines = vec![
-            fact("Account", format!("{label}{}  {caller}", site.account)),
-            fact("Region", format!("{}  {}", site.region, site.endpoint.as_deref().unwrap_or_default())),
-            fact("Changes", review::counts([&**prepared])),
-            fact(
-                "To",
-                some_of(prepared.merged.changeset.by_resource().map(|(id, _)| prepared.snapshot.label_of(id)), 2),
-            ),
-        ];
+        let (world, reviewed, mut lines) = (canvas.world, &self.reviewed, self.facts(canvas.world));
         lines.extend(world.choices.reason.clone().map(|reason| fact("Why", reason)));
-        lines.extend(prepared.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));
-        let dangers = verdict::findings(prepared, Severity::Danger).points;
+        lines.extend(reviewed.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));
+        let dangers = Vec::from_iter(
+            reviewed
+                .parts(|prepared| vec![verdict::findings(prepared, Severity::Danger)])
+                .into_iter()
+                .flat_map(|part| part.points),
+        );
         lines.push(Line::default());
         lines.extend(dangers.iter().take(3).map(|danger| line(Tone::Danger, "danger: ").then(danger.line.clone())));
         lines.extend(dangers.len().checked_sub(4).map(|more| line(Tone::Danger, format!("and {} more", more + 1))));

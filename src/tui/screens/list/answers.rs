@@ -7,23 +7,28 @@ use jiff::Timestamp;
 
 use super::{Entry, Item, Kind, Listing};
 use crate::analysis::audit::Issue;
+use crate::analysis::blame::{Event, History};
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::usage::{UsageIndex, not_checked};
-use crate::analysis::{self, Policy, Severity, unknown};
-use crate::engine::{Changeset, Conflict, RowId, RowRef, compare, search, uncompared};
+use crate::analysis::{Severity, unknown};
+use crate::engine::{Conflict, RowId, RowRef, compare, uncompared};
 use crate::model::line::Names;
 use crate::model::text::{count, some_of};
-use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, Rule, Snapshot, time};
+use crate::model::{Failure, Group, GroupId, LiveRule, PeerSpec, Problem, Rule, Snapshot, time};
+use crate::present::audit::Findings;
 use crate::present::{self, Line, Tone, answers, edits, line, name, plain, review, verdict};
 use crate::rollout::Run;
+use crate::tui::desk::{Place, Request};
+use crate::tui::surroundings::fact;
 use crate::tui::table::Column;
 use crate::tui::table::Width::{Main, Name, Number, Spare, Text, Whole};
 use crate::tui::world::World;
 use crate::workflow::doctor::Check;
+use crate::workflow::fleet::Reading;
 
 pub const MOST_RUNS: usize = 200;
 
-fn note(text: String) -> Line {
+pub(super) fn note(text: String) -> Line {
     line(Tone::Warning, "note: ").and(Tone::Plain, text)
 }
 
@@ -32,44 +37,112 @@ fn traffic(rule: &Rule) -> Line {
 }
 
 /// The group, the traffic, the peer and the description.
-fn rule_cells(rule: &Rule, group: &GroupId, snapshot: &Snapshot) -> Vec<Line> {
+pub(super) fn rule_cells(rule: &Rule, group: &GroupId, snapshot: &Snapshot) -> Vec<Line> {
     let label = name(Tone::Plain, snapshot.group_label(group));
     vec![label, traffic(rule), present::peer(rule, group, snapshot), plain(rule.description_text())]
 }
 
-pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Listing {
+const FINDINGS: &[Column] = &[
+    Column("", Whole),
+    Column("FINDING", Whole),
+    Column("GROUP", Name),
+    Column("TRAFFIC", Whole),
+    Column("PEER", Name),
+    Column("EXPOSURE", Spare),
+    Column("WHY", Spare),
+];
+
+/// One that is waived recedes.
+pub(super) fn finding(issue: &Issue, snapshot: &Snapshot) -> Entry {
+    let Issue { finding, rule_id, fix, exposure, waiver } = issue;
+    let (group, tone) = (finding.resource.group().cloned().unwrap_or_default(), Tone::from(finding.severity));
+    let mut cells = vec![
+        line(tone, if tone == Tone::Danger && waiver.is_none() { "!" } else { " " }),
+        line(tone, if waiver.is_some() { "waived" } else { finding.code }),
+        name(Tone::Plain, snapshot.label_of(&finding.resource)),
+        finding.rule.as_ref().map(traffic).unwrap_or_default(),
+        finding.rule.as_ref().map(|rule| present::peer(rule, &group, snapshot)).unwrap_or_default(),
+        present::audit::exposure(*exposure),
+        line(Tone::Dim, waiver.as_ref().map_or(&finding.message, |waiver| &waiver.why)),
+    ];
+    cells.iter_mut().filter(|_| waiver.is_some()).for_each(|cell| *cell = cell.clone().in_tone(Tone::Dim));
+    let heading = review::group_heading(&group, snapshot).then(present::audit::exposure(*exposure).indented(2));
+    let rule = finding.rule.as_ref().map(|rule| plain(edits::rule_text(rule, &group, snapshot)));
+    let entries = finding.rule.as_ref().and_then(|rule| edits::entries_of(&rule.key.peer, snapshot));
+    let details = [present::audit::remark(issue, &finding.message), heading]
+        .into_iter()
+        .chain(rule)
+        .chain(entries.map(plain))
+        .collect();
+    Entry::new(
+        cells,
+        Item::Issue { group, row: rule_id.clone().map(RowId::Live), code: finding.code, fix: fix.clone() },
+    )
+    .with_details(details)
+}
+
+pub(super) fn audit_title(Findings { open, waived }: &Findings) -> Line {
+    let dangers = open.iter().filter(|(_, issue)| issue.finding.severity == Severity::Danger).count();
+    line(Tone::Strong, "Audit  ")
+        .and(if dangers > 0 { Tone::Danger } else { Tone::Plain }, count(dangers, "danger"))
+        .and(Tone::Plain, format!(", {}", count(open.len() - dangers, "warning")))
+        .and(Tone::Dim, if waived.is_empty() { String::new() } else { format!(", {} waived", waived.len()) })
+}
+
+pub fn audit(read: &Reading, query: &Query, now: Timestamp) -> Listing {
+    let (findings, Reading { snapshot, policy, .. }) = (Findings::of([read], query, &[], now), read);
+    let entries = findings.open.iter().chain(&findings.waived).map(|(_, issue)| finding(issue, snapshot));
+    let unknown = Matcher::new(query, snapshot, policy, now, Naming::Exact).unknown_names();
+    Listing::new(audit_title(&findings), FINDINGS, entries, "Nothing to report.")
+        .with_notes(snapshot.gaps().into_iter().chain(unknown::in_audit(snapshot, policy)).chain(unknown).map(note))
+}
+
+/// Starts the command, for the reason to be typed.
+pub fn waiving(group: &GroupId, row: Option<&RowId>, code: &str) -> Request {
+    let target = if let Some(RowId::Live(id)) = row { id.to_string() } else { group.to_string() };
+    Request::Show(Place::Command(format!("waive {target} {code} --for 90d --why ")))
+}
+
+pub fn blame(group: &Group, history: &History, snapshot: &Snapshot, now: Timestamp) -> Listing {
     const COLUMNS: &[Column] = &[
-        Column("", Whole),
-        Column("FINDING", Whole),
-        Column("GROUP", Name),
         Column("TRAFFIC", Whole),
         Column("PEER", Name),
-        Column("WHY", Spare),
+        Column("LAST CHANGE", Whole),
+        Column("AGO", Number),
+        Column("BY", Name),
+        Column("FROM", Spare),
+        Column("JOURNAL", Spare),
     ];
-    let issues = analysis::audit::audit(snapshot, policy, now);
-    let dangers = issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count();
-    let title = line(Tone::Strong, "Audit  ")
-        .and(if dangers > 0 { Tone::Danger } else { Tone::Plain }, count(dangers, "danger"))
-        .and(Tone::Plain, format!(", {}", count(issues.len() - dangers, "warning")));
-    let entry = |Issue { finding, rule_id, fix, .. }: Issue| {
-        let (group, tone) = (finding.resource.group().cloned().unwrap_or_default(), Tone::from(finding.severity));
-        let cells = vec![
-            line(tone, if tone == Tone::Danger { "!" } else { " " }),
-            line(tone, finding.code),
-            name(Tone::Plain, snapshot.label_of(&finding.resource)),
-            finding.rule.as_ref().map(traffic).unwrap_or_default(),
-            finding.rule.as_ref().map(|rule| present::peer(rule, &group, snapshot)).unwrap_or_default(),
-            line(Tone::Dim, &finding.message),
-        ];
-        let why = line(tone, format!("{}: ", finding.severity)).and(Tone::Plain, &finding.message);
-        let rule = finding.rule.as_ref().map(|rule| plain(edits::rule_text(rule, &group, snapshot)));
-        let entries = finding.rule.as_ref().and_then(|rule| edits::entries_of(&rule.key.peer, snapshot));
-        let details =
-            [why, review::group_heading(&group, snapshot)].into_iter().chain(rule).chain(entries.map(plain)).collect();
-        Entry::new(cells, Item::Issue { group, row: rule_id.map(RowId::Live), fix }).with_details(details)
+    let entry = |live: &LiveRule, event: Option<&Event>| {
+        let cells = [traffic(&live.rule), present::peer(&live.rule, &group.id, snapshot)]
+            .into_iter()
+            .chain(present::blame::cells(event, history, now));
+        let facts = event.into_iter().flat_map(|event| {
+            let (call, source) =
+                (format!("{} at {}", event.action, time::rfc3339(event.time)), event.source_ip.as_ref());
+            [
+                Some(fact("call", call)),
+                Some(fact("by", &event.actor)),
+                source.map(|source| fact("from", source)),
+                event.reason.as_ref().map(|why| fact("why", why)),
+            ]
+        });
+        let item =
+            group.rule(&live.id).map_or(Item::Text, |live| Item::Row((group.id.clone(), RowId::Live(live.id.clone()))));
+        Entry::new(cells.collect(), item).with_details(
+            [plain(edits::rule_text(&live.rule, &group.id, snapshot))].into_iter().chain(facts.flatten()).collect(),
+        )
     };
-    Listing::new(title, COLUMNS, issues.into_iter().map(entry), "Nothing to report.")
-        .with_notes(snapshot.gaps().into_iter().chain(unknown::in_audit(snapshot, policy)).map(note))
+    let (live, removed) =
+        (group.live_rules().iter().map(|live| entry(live, history.last_change(live))), history.removed(group));
+    let title = line(Tone::Strong, "Who changed ").then(name(Tone::Strong, snapshot.group_label(&group.id)));
+    Listing::new(
+        title,
+        COLUMNS,
+        live.chain(removed.iter().map(|(old, event)| entry(old, Some(event)))),
+        "It has no rules.",
+    )
+    .with_notes(history.gap.iter().map(present::blame::gap).map(note).chain([line(Tone::Dim, present::blame::REACH)]))
 }
 
 pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
@@ -138,39 +211,6 @@ pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Pro
     Ok(Listing::new(title, COLUMNS, entries, "No differences.").with_notes(doubts.map(note)))
 }
 
-pub fn all_regions(
-    query: &Query,
-    policy: &Policy,
-    regions: Vec<(String, Result<Snapshot, Failure>)>,
-    now: Timestamp,
-) -> Listing {
-    const COLUMNS: &[Column] = &[
-        Column("REGION", Whole),
-        Column("GROUP", Name),
-        Column("TRAFFIC", Whole),
-        Column("PEER", Name),
-        Column("DESCRIPTION", Text),
-    ];
-    let (mut failed, mut entries) = (Vec::new(), Vec::new());
-    for (region, loaded) in regions {
-        match loaded {
-            Err(failure) => failed
-                .push(line(Tone::Danger, format!("{region} was not searched: ")).and(Tone::Plain, failure.message)),
-            Ok(snapshot) => {
-                let matcher = Matcher::new(query, &snapshot, policy, now, Naming::Exact);
-                for (group, rows) in search(&matcher, &snapshot, &Changeset::default()) {
-                    entries.extend(rows.iter().map(|row| {
-                        let cells = [vec![plain(&region)], rule_cells(row.rule, &group.id, &snapshot)].concat();
-                        Entry::new(cells, Item::Elsewhere { region: region.clone(), group: group.id.clone() })
-                    }));
-                }
-            }
-        }
-    }
-    Listing::new(line(Tone::Strong, "All regions"), COLUMNS, entries, "No rule matches in any region.")
-        .with_notes(failed)
-}
-
 pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>, snapshot: &Snapshot, now: Timestamp) -> Listing {
     const COLUMNS: &[Column] = &[
         Column("RUN", Number),
@@ -202,7 +242,7 @@ pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>, snapshot: &Snap
         });
         let who = line(Tone::Dim, format!("{} by {}", time::rfc3339(run.started), run.actor));
         let details = run.reason.iter().map(plain).chain(changes.take(50)).chain([who]).collect();
-        Entry::new(cells, Item::Run(run.id, present::run::summary(run))).with_details(details)
+        Entry::new(cells, Item::Run(run.id.to_string(), present::run::summary(run))).with_details(details)
     };
     let runs = Vec::from_iter(runs.take(MOST_RUNS));
     let unreadable = runs.iter().filter_map(|run| Some(line(Tone::Danger, &run.as_ref().err()?.message)));

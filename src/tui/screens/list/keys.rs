@@ -36,10 +36,10 @@ impl Listing {
             Item::Term(start) => Request::Show(Place::Search(start)),
             Item::Command(command) => Request::Command(command),
             Item::Prompt(start) => Request::Show(Place::Command(start)),
-            Item::Elsewhere { region, group } => Request::Switch(world.options.in_region(&region), Some(group)),
+            Item::There(spot) => Request::Visit(Some(*spot)),
             Item::Demo => {
                 let source = Source::demo(&world.options.environment);
-                Request::Switch(Options { source, target: Default::default(), ..world.options.clone() }, None)
+                Request::Switch(Options { source, target: Default::default(), ..world.options.clone() })
             }
             Item::Action(action) => {
                 desk.ask(Request::Act(action));
@@ -57,7 +57,9 @@ impl Listing {
     fn look_into(&self, item: Item, desk: &mut Desk) {
         match item {
             Item::Usage(group) => desk.ask(Request::Command(format!("usage {group}"))),
-            Item::Run(id, summary) => desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id))),
+            Item::Run(id, summary) => {
+                desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id.clone())))
+            }
             Item::PrefixList(id) => desk.open(prefix_lists::one(&id, desk.world)),
             Item::ActionOf(context) => desk.say(format!("That key is for {}.", context.place())),
             _ => {}
@@ -76,7 +78,7 @@ impl Listing {
     }
 
     fn fix(&mut self, desk: &mut Desk) {
-        if let (Item::Issue { group, row, fix: Some(Fix::EditRule(_)) }, true) =
+        if let (Item::Issue { group, row, fix: Some(Fix::EditRule(_)), .. }, true) =
             (self.item(), self.table.marks.is_empty())
         {
             return edit_rule(group, row, desk);
@@ -185,7 +187,9 @@ impl Screen for Listing {
             (Action::Move(motion), _) => self.table.travel(motion),
             (Action::Search, _) => self.is_typing = true,
             (Action::Sort | Action::Reverse, _) => {
-                let titled = (0..self.columns.len()).filter(|column| !self.columns[*column].0.is_empty());
+                let is_filled = |column: usize| self.entries.iter().any(|entry| entry.cells[column].width() > 0);
+                let titled =
+                    (0..self.columns.len()).filter(|column| !self.columns[*column].0.is_empty() && is_filled(*column));
                 self.table.order = self.table.order.after(action, &Vec::from_iter(titled));
                 self.relist();
             }
@@ -200,6 +204,9 @@ impl Screen for Listing {
                 desk.ask(Request::Show(Place::Command(format!("replace {net} "))))
             }
             (Action::Fix, _) => self.fix(desk),
+            (Action::Waive, Item::Issue { group, row, code, .. }) => {
+                desk.ask(answers::waiving(group, row.as_ref(), code))
+            }
             (Action::UndoRun, Item::Run(..)) if !self.table.marks.is_empty() => {
                 desk.say("Runs are undone one at a time; unmark these first.")
             }
@@ -240,9 +247,7 @@ impl Screen for Listing {
         let open = match item {
             _ if is_replace => "stage the marked",
             Item::Usage(_) => "follow",
-            Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::Elsewhere { .. } | Item::Row(_) => {
-                "go there"
-            }
+            Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::There(_) | Item::Row(_) => "go there",
             Item::PrefixList(_) => "entries",
             Item::Run(..) => "details",
             Item::Search(_) => "what guards it",
@@ -268,9 +273,10 @@ impl Screen for Listing {
         Footer::of(
             &world.keymap,
             &[
-                (!world.changeset.is_empty() && !is_conflict, Action::Review, "review"),
+                (world.staged() > 0 && !is_conflict, Action::Review, "review"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
+                (matches!(item, Item::Issue { .. }), Action::Waive, "waive"),
                 (matches!(item, Item::Run(..)), Action::UndoRun, "take it back"),
                 (matches!(self.kind, Kind::PrefixLists { .. }), Action::AddEntry, "add"),
                 (

@@ -2,11 +2,13 @@
 //! [`answers`], [`pickers`] and [`prefix_lists`] fill one.
 
 pub mod answers;
+pub mod fleet;
 mod keys;
 pub mod pickers;
 pub mod prefix_lists;
 mod view;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use ipnet::IpNet;
@@ -14,7 +16,7 @@ use memchr::memmem::Finder;
 
 use crate::analysis::audit::Fix;
 use crate::engine::{Changeset, Difference, EditId, RowId, RowRef};
-use crate::model::{GroupId, PeerSpec, PrefixListId, RunId, Snapshot};
+use crate::model::{GroupId, PeerSpec, PrefixListId, Snapshot};
 use crate::present::Line;
 use crate::tui::input::Field;
 use crate::tui::keymap::{Action, Context, Motion};
@@ -30,19 +32,17 @@ pub enum Item {
     Issue {
         group: GroupId,
         row: Option<RowId>,
+        code: &'static str,
         fix: Option<Fix>,
     },
-    /// With its summary.
-    Run(RunId, Vec<Line>),
+    /// By the name that `undo` takes, with its summary.
+    Run(String, Vec<Line>),
     Conflict(EditId),
     Difference(Box<Difference>),
     Row(RowRef),
     PrefixList(PrefixListId),
     ListEntry(IpNet),
-    Elsewhere {
-        region: String,
-        group: GroupId,
-    },
+    There(Box<fleet::Spot>),
     Search(String),
     /// The start of a search, to go on typing.
     Term(&'static str),
@@ -99,6 +99,10 @@ impl Entry {
     pub fn new(cells: Vec<Line>, item: Item) -> Self {
         let text = cells.iter().fold("\n".to_owned(), |text, cell| text + &cell.text().to_lowercase() + "\n");
         Self { cells, details: Vec::new(), item, text }
+    }
+
+    fn spot(&self) -> Option<&fleet::Spot> {
+        if let Item::There(spot) = &self.item { Some(spot) } else { None }
     }
 
     pub fn with_details(self, details: Vec<Line>) -> Self {
@@ -195,11 +199,63 @@ impl Listing {
         self.table.travel(Motion::Top);
     }
 
+    pub fn is_typing(&self) -> bool {
+        self.is_typing
+    }
+
+    pub fn has_marks(&self) -> bool {
+        !self.table.marks.is_empty()
+    }
+
+    pub fn unmark(&mut self) {
+        self.table.marks.clear();
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        !self.filter.text().is_empty()
+    }
+
+    /// Takes the rows of a newer list. The cursor and the marks stay with the spots of a fleet that they are on.
+    pub fn refill(&mut self, new: Self) {
+        let (cursor, spot, marked) = (
+            self.table.current().copied(),
+            self.entry().and_then(Entry::spot).cloned(),
+            self.spots(self.table.marks.clone()),
+        );
+        let is_on_top = cursor.as_ref() == self.table.rows().first();
+        let Self { title, kind, columns, notes, entries, orders, if_empty, .. } = new;
+        (self.title, self.kind, self.columns, self.notes, self.entries, self.orders, self.if_empty) =
+            (title, kind, columns, notes, entries, orders, if_empty);
+        self.table.order.column.take_if(|column| *column >= columns.len());
+        self.relist();
+        let (marked, places) =
+            (BTreeSet::from_iter(marked.iter().map(fleet::Spot::key)), || self.entries.iter().enumerate());
+        self.table.marks = places()
+            .filter(|(_, entry)| entry.spot().is_some_and(|spot| marked.contains(&spot.key())))
+            .map(|(row, _)| row)
+            .collect();
+        // Among sites that are still coming in, a cursor that was never moved stays on top.
+        let same = spot
+            .filter(|spot| spot.group.is_some() || !is_on_top)
+            .and_then(|spot| places().find(|(_, entry)| entry.spot().is_some_and(|other| other.key() == spot.key())))
+            .map(|(row, _)| row);
+        same.or(cursor.filter(|_| !is_on_top)).iter().for_each(|row| self.table.go_to(row));
+    }
+
+    fn spots(&self, rows: impl IntoIterator<Item = usize>) -> Vec<fleet::Spot> {
+        rows.into_iter().filter_map(|row| self.entries[row].spot().cloned()).collect()
+    }
+
+    /// The marked ones, or else the one under the cursor.
+    pub fn chosen_spots(&self) -> Vec<fleet::Spot> {
+        self.spots(self.table.chosen())
+    }
+
     fn entry(&self) -> Option<&Entry> {
         self.entries.get(*self.table.current()?)
     }
 
-    fn item(&self) -> &Item {
+    pub fn item(&self) -> &Item {
         self.entry().map_or(&Item::Text, |entry| &entry.item)
     }
 

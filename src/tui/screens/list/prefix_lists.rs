@@ -132,15 +132,7 @@ impl Listing {
         if snapshot.ptr_eq(&Arc::downgrade(&world.snapshot)) && *edits == world.changeset {
             return;
         }
-        let Self { title, kind, columns, notes, entries, orders, if_empty, .. } =
-            only.as_ref().map_or_else(|| all(world), |id| one(id, world));
-        (self.title, self.kind, self.columns, self.notes, self.entries, self.orders, self.if_empty) =
-            (title, kind, columns, notes, entries, orders, if_empty);
-        let cursor = self.table.current().copied();
-        self.table.order.column.take_if(|column| *column >= columns.len());
-        self.table.marks.clear();
-        self.relist();
-        cursor.iter().for_each(|row| self.table.go_to(row));
+        self.refill(only.as_ref().map_or_else(|| all(world), |id| one(id, world)));
     }
 
     pub(super) fn add_entry(&self, desk: &mut Desk) {

@@ -4,7 +4,8 @@ use ratatui::layout::Rect;
 
 use super::{Entry, Item, Listing};
 use crate::analysis::audit::Fix;
-use crate::engine::RowId;
+use crate::engine::{Changeset, Edit, RowId};
+use crate::model::GroupId;
 use crate::model::text::count;
 use crate::present::{Line, Tone, edits, line};
 use crate::tui::canvas::Canvas;
@@ -52,17 +53,26 @@ fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
     columns.iter().zip(&entry.cells).filter(|(_, cell)| cell.width() > 1).map(fact).collect()
 }
 
+/// The edit that is staged for a finding's rule or group.
+pub fn staged_fix<'a>(
+    group: &GroupId,
+    row: Option<&RowId>,
+    fix: Option<&Fix>,
+    staged: &'a Changeset,
+) -> Option<&'a Edit> {
+    let first = if let Some(Fix::RemoveRules(ids)) = fix { ids.first().cloned().map(RowId::Live) } else { None };
+    match first.as_ref().or(row) {
+        Some(row) => staged.of(group).iter().find(|edit| row.is_changed_by(edit)),
+        None => staged.of(group).last().filter(|_| staged.deletes(group)),
+    }
+}
+
 /// A finding whose rule or group has a staged edit recedes, with that edit's sign.
 fn cells(entry: &Entry, world: &World) -> Vec<Line> {
-    let Item::Issue { group, row, fix } = &entry.item else { return entry.cells.clone() };
-    let edit = match (row, fix) {
-        (_, Some(Fix::RemoveRules(ids))) => {
-            ids.first().and_then(|id| world.find(&(group.clone(), RowId::Live(id.clone())))?.1.edit)
-        }
-        (Some(row), _) => world.find(&(group.clone(), row.clone())).and_then(|(_, row)| row.edit),
-        (None, _) => world.changeset.of(group).last().filter(|_| world.changeset.deletes(group)),
+    let Item::Issue { group, row, fix, .. } = &entry.item else { return entry.cells.clone() };
+    let Some(edit) = staged_fix(group, row.as_ref(), fix.as_ref(), &world.changeset) else {
+        return entry.cells.clone();
     };
-    let Some(edit) = edit else { return entry.cells.clone() };
     let rest = entry.cells.iter().skip(1).map(|cell| cell.clone().in_tone(Tone::Dim));
     [edits::sign(edit.change.verb())].into_iter().chain(rest).collect()
 }

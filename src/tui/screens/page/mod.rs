@@ -4,10 +4,11 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
 use super::{Flow, Screen};
+use crate::analysis::likeness::{self, Side};
 use crate::analysis::{self, Policy};
 use crate::engine::{Changeset, Intent, RowId};
-use crate::model::{GroupId, Problem, Rule, RunId, Snapshot, Traffic};
-use crate::present::{Line, Tone, answers, as_text, line};
+use crate::model::{Failure, Group, GroupId, Problem, Rule, Snapshot, Traffic};
+use crate::present::{self, Line, Tone, answers, as_text, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::document::Document;
@@ -15,11 +16,14 @@ use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::inside;
 use crate::tui::world::World;
+use crate::workflow::Located;
 
 /// What the page lets one act on.
 pub enum Subject {
     Nothing,
-    Run(RunId),
+    Run(String),
+    /// What would make two groups alike.
+    Likeness(Box<Intent>),
     Missing(Vec<(GroupId, Rule)>),
 }
 
@@ -36,6 +40,34 @@ impl Page {
 
     pub fn about(self, subject: Subject) -> Self {
         Self { subject, ..self }
+    }
+
+    pub fn comparison(model: &Located, group: &Group, snapshot: &Snapshot) -> Result<Self, Failure> {
+        let sides = [model.side()?, Side { group, snapshot }];
+        let (differences, headings) = (
+            likeness::differences(sides)?,
+            [present::likeness::heading("A", sides[0]), present::likeness::heading("B", sides[1])],
+        );
+        let rows = differences
+            .iter()
+            .map(|unlike| present::likeness::cells(unlike, sides))
+            .map(|[place, rule]| place.clone().then(rule.indented(8 - place.width())));
+        let remarks =
+            differences.is_empty().then(|| "No differences.".to_owned()).into_iter().chain(likeness::remarks(sides));
+        let page = Self::new(
+            "Compare",
+            headings
+                .into_iter()
+                .chain([Line::default()])
+                .chain(rows)
+                .chain(remarks.map(|remark| line(Tone::Dim, remark)))
+                .collect(),
+        );
+        Ok(if differences.is_empty() {
+            page
+        } else {
+            page.about(Subject::Likeness(Box::new(model.as_model_for(&group.id)?)))
+        })
     }
 
     /// The live answer, and the one after the staged edits where that differs.
@@ -78,6 +110,7 @@ impl Screen for Page {
                     desk.requests.extend([Request::CloseAll, Request::Show(place)]);
                 }
             }
+            (Action::Fix, Subject::Likeness(intent)) => return Flow::close_if(desk.stage(intent).is_some()),
             _ => desk.act_anywhere(action, Context::List),
         }
         Flow::Stay
@@ -105,6 +138,7 @@ impl Screen for Page {
             &world.keymap,
             &[
                 (matches!(self.subject, Subject::Missing(_)), Action::Fix, "stage the missing rule"),
+                (matches!(self.subject, Subject::Likeness(_)), Action::Fix, "stage making B like A"),
                 (matches!(self.subject, Subject::Run(_)), Action::UndoRun, "take it back"),
                 (true, Action::Copy, "copy"),
                 (true, Action::Back, "back"),

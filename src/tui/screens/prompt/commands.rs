@@ -19,6 +19,7 @@ use crate::tui::screens::browse::Focus;
 use crate::tui::screens::list::{answers, pickers, prefix_lists};
 use crate::tui::screens::page::Page;
 use crate::tui::world::World;
+use crate::workflow::fleet::Reading;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -32,6 +33,10 @@ pub enum Command {
     Instance,
     Rules,
     AllRegions,
+    Fleet,
+    Blame,
+    Compare,
+    Graph,
     Replace,
     Describe,
     Copy,
@@ -58,17 +63,21 @@ pub enum Command {
 type Entry = (Command, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-pub const COMMANDS: [Entry; 35] = [
+pub const COMMANDS: [Entry; 40] = [
     (Command::Add, "add", "RULE [--for TIME]", "Stage a rule line in this group, for good or for a time"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
-    (Command::Audit, "audit", "", "Audit the live rules"),
+    (Command::Audit, "audit", "[QUERY]", "Audit the live rules"),
     (Command::History, "history", "", "Past runs"),
     (Command::Reach, "reach", "SOURCE [TARGET] TRAFFIC", "Can it reach this group, or TARGET?"),
     (Command::Usage, "usage", "[GROUP]", "What uses a group"),
     (Command::Instance, "instance", "[NAME]", "What guards an instance, interface or address"),
     (Command::Rules, "rules", "", "Every rule of every group"),
     (Command::AllRegions, "all-regions", "[QUERY]", "Search every enabled region"),
+    (Command::Fleet, "fleet", "[QUERY]", "Show or search the accounts and regions that sgtui was started with"),
+    (Command::Blame, "blame", "[GROUP]", "Who last changed each rule, and the rules that are gone"),
+    (Command::Compare, "compare", "OTHER", "Compare this group with [PROFILE:][REGION:]GROUP, to make it like that"),
+    (Command::Graph, "graph", "[GROUP]", "Draw a group among its neighbours"),
     (Command::Replace, "replace", "OLD NEW [keep-old] [lists]", "Swap a peer everywhere, with a tick list"),
     (Command::Describe, "describe", "[TEXT]", "Describe the rule or the marked ones"),
     (Command::Copy, "copy", "GROUP...", "Copy the rule or the marked ones"),
@@ -85,6 +94,7 @@ pub const COMMANDS: [Entry; 35] = [
     (Command::Verb, "unblock", "CIDR [--vpc VPC]", "Stage removing such a deny"),
     (Command::Verb, "compact", "[GROUP] [--fit N] [--merge-descriptions]", "Stage merging this group's rules into fewer"),
     (Command::Verb, "follow", "DIRECTION TRAFFIC SOURCE | LIST SOURCE [--select PATH] [--name LABEL] [--fit N]", "Stage rules for the addresses in a file, a URL, dns:NAME or myip"),
+    (Command::Verb, "waive", "RULE_ID|GROUP CODE [--for TIME] --why TEXT", "Stage accepting a finding"),
     (Command::Import, "import", "FILE", "Stage a rules file or CSV"),
     (Command::Diff, "diff", "FILE", "What changed since a snapshot"),
     (Command::Undo, "undo", "[RUN]", "Take back the last run, or another: stage its reverse"),
@@ -97,7 +107,18 @@ pub const COMMANDS: [Entry; 35] = [
 ];
 
 /// What these stand for, though other commands start with them too.
-const SHORT_FORMS: [(&str, &str); 4] = [("i", "import"), ("p", "profile"), ("pr", "profile"), ("un", "undo")];
+const SHORT_FORMS: [(&str, &str); 10] = [
+    ("b", "block"),
+    ("bl", "block"),
+    ("com", "compact"),
+    ("comp", "compact"),
+    ("compa", "compact"),
+    ("f", "follow"),
+    ("i", "import"),
+    ("p", "profile"),
+    ("pr", "profile"),
+    ("un", "undo"),
+];
 
 fn path(text: &str) -> Result<PathBuf, Problem> {
     if text == "-" {
@@ -116,6 +137,16 @@ fn split_lifetime(text: &str) -> Result<(String, Option<SignedDuration>), Proble
     let rest = text[at + flag.len()..].trim_start();
     let (time, tail) = rest.split_once(' ').unwrap_or((rest, ""));
     Ok((format!("{} {tail}", &text[..at]), Some(time::parse_duration(time)?)))
+}
+
+/// The old and the new peer, whether to keep the old, and whether lists are meant too.
+pub fn replacement(text: &str) -> Result<([PeerSpec; 2], bool, bool), Problem> {
+    let words = Vec::from_iter(text.split_whitespace());
+    let flags = Vec::from_iter(words.iter().skip(2).map(|word| word.trim_start_matches("--")));
+    let ([old, new, ..], true) = (&words[..], flags.iter().all(|flag| ["keep-old", "lists"].contains(flag))) else {
+        refuse!("write :replace OLD NEW, with keep-old to keep the old peer too, and lists for prefix lists too")
+    };
+    Ok(([PeerSpec::parse(old)?, PeerSpec::parse(new)?], flags.contains(&"keep-old"), flags.contains(&"lists")))
 }
 
 /// By its name, or a start of it that no other has.
@@ -137,6 +168,11 @@ pub fn run(text: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
         refuse!("write :{name} {arguments}");
     }
     let line = Line { whole: text, name, rest, focus, world: desk.world };
+    if desk.world.estate.is_shown
+        && !matches!(command, Command::Fleet | Command::Rules | Command::Profile | Command::Quit)
+    {
+        return super::across::run(command, name, rest, focus, desk);
+    }
     let outcome = match line.intent(command, desk) {
         Ok(Some(intent)) => line.stage(&intent, desk),
         Ok(None) => line.perform(command, desk),
@@ -168,6 +204,11 @@ impl Line<'_> {
             .as_ref()
             .and_then(|id| self.world.snapshot.group(id))
             .ok_or_else(|| Problem::new("pick a group first"))
+    }
+
+    /// The one that follows the command, or else the selected one.
+    fn named_group(&self) -> Result<&Group, Problem> {
+        if self.rest.is_empty() { self.group() } else { self.world.snapshot.find_group(self.rest) }
     }
 
     /// `None` for a command that stages nothing, or not without I/O.
@@ -239,50 +280,48 @@ impl Line<'_> {
 
     fn perform(&self, command: Command, desk: &mut Desk) -> Result<(), Failure> {
         let (rest, world, words) = (self.rest, self.world, Vec::from_iter(self.rest.split_whitespace()));
-        let (source, policy, open) =
-            (&world.options.source, world.policy.clone(), |listing| Request::Open(Box::new(listing)));
+        let (source, open) = (&world.options.source, |listing| Request::Open(Box::new(listing)));
         let request = match command {
             Command::Region | Command::Profile if source.is_snapshot() => {
                 refuse!("a snapshot holds one account and region")
             }
-            Command::Profile if source.is_demo() => refuse!("the demo has no profiles"),
+
             Command::Region if rest.is_empty() => open(pickers::region(world)),
             Command::Profile if rest.is_empty() => open(pickers::profile(world)),
             Command::Profile if !world.profiles.is_empty() && !world.profiles.iter().any(|name| name == rest) => {
                 refuse!("there is no AWS profile {rest}{}", suggestion(rest, world.profiles.iter().map(String::as_str)))
             }
             Command::Doctor if rest.starts_with('-') => refuse!("that is for a shell: sgtui doctor {rest}"),
-            Command::Region => Request::Switch(world.options.in_region(rest), None),
-            Command::Profile => Request::Switch(world.options.with_profile(rest), None),
+            Command::Region => Request::Switch(world.options.in_region(rest)),
+            Command::Profile => Request::Switch(world.options.with_profile(rest)),
             Command::History => Request::WaitFor("Reading the journals", Job::History(Arc::clone(&world.snapshot))),
             Command::Doctor => Request::WaitFor("Examining", Job::Doctor((!rest.is_empty()).then(|| rest.to_owned()))),
             Command::Log => Request::WaitFor("Reading the log", Job::Log),
-            Command::AllRegions => {
-                let query = Query::parse(if rest.is_empty() { &self.focus.query } else { rest })?;
-                Request::WaitFor("Searching every region", Job::AllRegions(query, Box::new(policy)))
+            Command::AllRegions | Command::Fleet => {
+                let query = if rest.is_empty() && command == Command::AllRegions { &self.focus.query } else { rest };
+                Query::parse(query)?;
+                desk.ask(if command == Command::Fleet { Request::Fleet } else { Request::AllRegions });
+                Request::Show(if query.is_empty() && command == Command::AllRegions {
+                    Place::EveryRule
+                } else {
+                    Place::Matches(query.to_owned())
+                })
             }
+            Command::Blame => Request::WaitFor(
+                "Asking CloudTrail",
+                Job::Blame(Arc::clone(&world.snapshot), self.named_group()?.id.clone()),
+            ),
+            Command::Compare => Request::WaitFor(
+                "Comparing",
+                Job::Compare(world.whole_snapshot()?, self.group()?.id.clone(), rest.to_owned()),
+            ),
             Command::Rules => Request::Show(Place::EveryRule),
             Command::Replace => {
-                let flags = Vec::from_iter(words.iter().skip(2).map(|word| word.trim_start_matches("--")));
-                let ([old, new, ..], true) =
-                    (&words[..], flags.iter().all(|flag| ["keep-old", "lists"].contains(flag)))
-                else {
-                    refuse!(
-                        "write :replace OLD NEW, with keep-old to keep the old peer too, and lists for prefix lists too"
-                    )
-                };
-                let (title, peers) =
-                    (format!("Replace {old} with {new}"), [PeerSpec::parse(old)?, PeerSpec::parse(new)?]);
+                let (peers, keep_old, in_lists) = replacement(rest)?;
+                let title = format!("Replace {} with {}", words[0], words[1]);
                 world.whole_snapshot().and_then(|_| desk.await_my_ip(&peers.each_ref(), Some(self.whole)))?;
                 let rows = rows_with_peer(&Stager::new(world.basis()), &peers[0])?;
-                open(answers::replacement(
-                    &title,
-                    rows,
-                    peers,
-                    flags.contains(&"keep-old"),
-                    flags.contains(&"lists"),
-                    world,
-                ))
+                open(answers::replacement(&title, rows, peers, keep_old, in_lists, world))
             }
             Command::PrefixList => match verbs::shown_list(rest).filter(|word| !word.is_empty()) {
                 Some(word) => open(prefix_lists::one(&world.whole_snapshot()?.find_list(word)?.id, world)),
@@ -308,13 +347,28 @@ impl Line<'_> {
         let snapshot = if command == Command::Usage { Arc::clone(&world.snapshot) } else { world.whole_snapshot()? };
         let (policy, now) = (world.policy.clone(), world.now);
         match command {
-            Command::Audit => desk.work_out("Auditing", move || Ok(answers::audit(&snapshot, &policy, now))),
+            Command::Audit => {
+                let query = Query::parse(rest)?;
+                let read = Reading {
+                    snapshot: Snapshot::clone(&snapshot),
+                    policy,
+                    name: Default::default(),
+                    staged: Default::default(),
+                };
+                desk.work_out("Auditing", move || Ok(answers::audit(&read, &query, now)));
+            }
+            Command::Graph => {
+                let group = self.named_group()?.clone();
+                desk.work_out("Drawing", move || {
+                    Ok(Page::new("Who may talk to whom", crate::present::neighbours::around(&group, &snapshot)))
+                });
+            }
             Command::Diff => {
                 let path = path(rest)?;
                 desk.work_out("Comparing", move || answers::diff(&path, &snapshot_file::load(&path)?, &snapshot));
             }
             Command::Usage => {
-                let group = if rest.is_empty() { self.group()? } else { snapshot.find_group(rest)? }.clone();
+                let group = self.named_group()?.clone();
                 desk.work_out("Looking", move || Ok(answers::usage(&group, &snapshot)));
             }
             Command::Reach => {

@@ -46,7 +46,7 @@ pub fn command(field: &Field, focus: &Focus, world: &World) -> Suggestions {
         "reach" if !["tcp", "udp", "icmp"].contains(&word) => {
             Suggestions::matching(word, groups(word, &world.snapshot).chain(instances(&world.snapshot)))
         }
-        "usage" | "copy" | "replace" | "doctor" | "attach" | "detach" | "compact" => {
+        "usage" | "blame" | "compare" | "graph" | "copy" | "replace" | "doctor" | "attach" | "detach" | "compact" => {
             Suggestions::matching(word, groups(word, &world.snapshot))
         }
         _ => Suggestions::default(),

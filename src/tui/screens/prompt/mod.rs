@@ -1,5 +1,6 @@
 //! The line at the bottom: a search as it is typed, a command with completion, or a run's reason.
 
+mod across;
 pub mod commands;
 mod complete;
 mod verbs;

@@ -16,6 +16,17 @@ pub fn shown_list(rest: &str) -> Option<&str> {
     }
 }
 
+/// A reason at the end needs no quotes.
+pub fn split(text: &str) -> Result<Vec<String>, Problem> {
+    let (text, why) = match text.split_once(" --why ") {
+        Some((start, why)) if !why.starts_with(['"', '\'']) && !why.contains(" --for ") => {
+            (start, Some(format!("--why={why}")))
+        }
+        _ => (text, None),
+    };
+    Ok(shlex::split(text).ok_or_else(|| Problem::new("a quote is not closed"))?.into_iter().chain(why).collect())
+}
+
 /// `selected` stands in for a group that was left out, and `whole` is run again once a file is read.
 pub fn intent(
     name: &str,
@@ -25,7 +36,7 @@ pub fn intent(
     desk: &mut Desk,
 ) -> Result<Intent, Problem> {
     desk.world.whole_snapshot()?;
-    let words = shlex::split(rest).ok_or_else(|| Problem::new("a quote is not closed"))?;
+    let words = split(rest)?;
     if let Some(flag) = words.iter().find(|word| ["--apply", "--reason", "--confirm", "--yes"].contains(&word.as_str()))
     {
         refuse!(

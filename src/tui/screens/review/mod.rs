@@ -13,10 +13,11 @@ use ratatui::layout::{Position, Rect};
 use super::confirm::Confirm;
 use super::prompt::{Prompt, PromptKind};
 use super::{Flow, Screen};
-use crate::engine::{Edit, EditId, Intent};
+use crate::engine::{Changeset, Delta, Edit, EditId, Intent};
+use crate::model::Site;
 use crate::present::payload::View;
 use crate::present::verdict::{self, Part};
-use crate::present::{as_text, edits, review};
+use crate::present::{as_text, edits};
 use crate::rollout::Prepared;
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
@@ -24,6 +25,7 @@ use crate::tui::document::Document;
 use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::inside;
+use crate::tui::reviewed::Reviewed;
 use crate::tui::table::Table;
 use crate::tui::world::{Choices, World};
 
@@ -36,14 +38,16 @@ enum Pane {
     Payloads,
 }
 
+type Edits = BTreeSet<(Site, EditId)>;
+
 pub struct Review {
-    prepared: Arc<Prepared>,
+    reviewed: Arc<Reviewed>,
     parts: Vec<Part>,
     /// The parts in full, wrapped to `verdict_width`.
     verdict: Document,
     verdict_width: u16,
-    /// Each is one edit, or like edits folded.
-    rows: Vec<Vec<Edit>>,
+    /// Each is one edit, or like edits folded, with the place of their plan.
+    rows: Vec<(usize, Vec<Edit>)>,
     table: Table<usize>,
     payloads: Document,
     pane: Pane,
@@ -51,38 +55,43 @@ pub struct Review {
 }
 
 impl Review {
-    pub fn new(prepared: Prepared, world: &World) -> Self {
+    pub fn new(reviewed: Reviewed, world: &World) -> Self {
         let (parts, verdict, verdict_width, rows, table, payloads, is_zoomed) = Default::default();
-        let (prepared, pane) = (Arc::new(prepared), Pane::Edits);
-        let mut review = Self { prepared, parts, verdict, verdict_width, rows, table, payloads, pane, is_zoomed };
+        let (reviewed, pane) = (Arc::new(reviewed), Pane::Edits);
+        let mut review = Self { reviewed, parts, verdict, verdict_width, rows, table, payloads, pane, is_zoomed };
         review.lay_out(&world.choices, world);
         review.list_edits(true);
         review
     }
 
     fn lay_out(&mut self, choices: &Choices, world: &World) {
-        if self.prepared.window() != choices.window {
-            Arc::make_mut(&mut self.prepared).set_window(choices.window);
+        if self.reviewed.window() != choices.window {
+            Arc::make_mut(&mut self.reviewed).set_window(choices.window);
         }
-        (self.parts, self.verdict_width) = (verdict::parts(&self.prepared), 0);
-        self.payloads = Document::new(review::calls(&self.prepared, choices.view, &world.destination));
+        (self.parts, self.verdict_width) = (self.reviewed.parts(verdict::parts), 0);
+        self.payloads = Document::new(self.reviewed.calls(choices.view, true, world));
     }
 
     /// The cursor and the marks stay with their edits. Like edits stay apart if only some are marked.
     fn list_edits(&mut self, is_folded: bool) {
         let (marked, current) = (self.edits_in(self.table.marks.clone()), self.edits_in(self.table.current().copied()));
-        let folds = edits::in_folds(&self.prepared.merged.changeset, &self.prepared.snapshot).into_iter();
-        let is_marked = |edit: &Edit| marked.contains(&edit.id());
-        let rows = folds.flat_map(|fold| {
+        let folds = self.reviewed.plans().into_iter().enumerate().flat_map(|(place, prepared)| {
+            edits::in_folds(&prepared.merged.changeset, &prepared.snapshot)
+                .into_iter()
+                .map(move |fold| (place, &prepared.site, fold))
+        });
+        let rows = folds.flat_map(|(place, site, fold)| {
+            let is_marked = |edit: &Edit| !marked.is_empty() && marked.contains(&(site.clone(), edit.id()));
             let is_whole = is_folded && fold.iter().all(|edit| is_marked(edit) == is_marked(fold[0]));
             Vec::from_iter(
-                fold.chunks(if is_whole { fold.len() } else { 1 }).map(|row| row.iter().copied().cloned().collect()),
+                fold.chunks(if is_whole { fold.len() } else { 1 })
+                    .map(|row| (place, row.iter().copied().cloned().collect())),
             )
         });
         self.rows = rows.collect();
-        let rows_with = |ids: &BTreeSet<EditId>| {
+        let rows_with = |ids: &Edits| {
             BTreeSet::from_iter(
-                (0..self.rows.len()).filter(|row| self.rows[*row].iter().any(|edit| ids.contains(&edit.id()))),
+                (0..self.rows.len()).filter(|row| !ids.is_empty() && !self.edits_in([*row]).is_disjoint(ids)),
             )
         };
         let (marks, current) = (rows_with(&marked), rows_with(&current));
@@ -95,8 +104,51 @@ impl Review {
         desk.ask(Request::Choose(choices));
     }
 
-    fn edits_in(&self, rows: impl IntoIterator<Item = usize>) -> BTreeSet<EditId> {
-        rows.into_iter().flat_map(|row| &self.rows[row]).map(Edit::id).collect()
+    fn edits_in(&self, rows: impl IntoIterator<Item = usize>) -> Edits {
+        let rows = rows.into_iter().map(|row| &self.rows[row]);
+        rows.flat_map(|(place, edits)| edits.iter().map(|edit| (self.reviewed.plan(*place).1.site.clone(), edit.id())))
+            .collect()
+    }
+
+    fn has_conflicts(&self) -> bool {
+        self.reviewed.plans().iter().any(|prepared| !prepared.merged.conflicts.is_empty())
+    }
+
+    /// Reviews again what `part` leaves of each site's edits.
+    fn narrow(&self, part: impl Fn(&Prepared) -> Changeset, desk: &mut Desk) {
+        match &*self.reviewed {
+            Reviewed::Site(prepared) => desk.review(part(prepared)),
+            Reviewed::Fleet(plan) => {
+                let edits = plan.plans().flat_map(|prepared| {
+                    Vec::from_iter(part(prepared).edits().map(|edit| (prepared.site.clone(), edit.id())))
+                });
+                desk.review_across(Some(edits.collect()));
+            }
+        }
+    }
+
+    fn discard(&self, desk: &mut Desk) -> Flow {
+        let dropped = self.edits_in(self.table.chosen());
+        let left = |prepared: &Prepared| {
+            prepared.merged.changeset.without(|edit| dropped.contains(&(prepared.site.clone(), edit.id())))
+        };
+        match &*self.reviewed {
+            _ if dropped.is_empty() => return Flow::Stay,
+            Reviewed::Site(_)
+                if desk.stage(&Intent::Discard(dropped.iter().map(|(_, id)| *id).collect())).is_none() =>
+            {
+                return Flow::Stay;
+            }
+            Reviewed::Site(_) => {}
+            Reviewed::Fleet(plan) => {
+                let delta = |prepared: &Prepared| {
+                    (prepared.site.clone(), Delta::between(&prepared.merged.changeset, &left(prepared)))
+                };
+                desk.ask(Request::CommitAcross(plan.plans().map(delta).collect()));
+            }
+        }
+        self.narrow(left, desk);
+        Flow::Close
     }
 
     fn travel(&mut self, motion: Motion) {
@@ -108,8 +160,12 @@ impl Review {
     }
 
     fn settle_conflicts(&self, desk: &mut Desk) -> Flow {
-        if self.prepared.merged.conflicts.is_empty() {
-            desk.say("No edit here is in conflict.");
+        if !self.has_conflicts() || desk.world.estate.is_shown {
+            desk.say(if self.has_conflicts() {
+                "A conflict is settled at its site: go back, and open that."
+            } else {
+                "No edit here is in conflict."
+            });
             return Flow::Stay;
         }
         desk.ask(Request::Command("conflicts".to_owned()));
@@ -117,15 +173,17 @@ impl Review {
     }
 
     fn go_on(&self, desk: &mut Desk) -> Flow {
-        let (merged, marked) = (&self.prepared.merged, self.edits_in(self.table.marks.clone()));
+        let marked = self.edits_in(self.table.marks.clone());
         if !marked.is_empty() {
-            desk.review(merged.changeset.only(|edit| marked.contains(&edit.id())));
-        } else if !merged.conflicts.is_empty() {
+            self.narrow(
+                |prepared| prepared.merged.changeset.only(|edit| marked.contains(&(prepared.site.clone(), edit.id()))),
+                desk,
+            );
+        } else if self.has_conflicts() {
             return self.settle_conflicts(desk);
         } else {
-            let access = desk.world.workspace.as_ref().map(|workspace| workspace.write_access()).transpose();
-            match access.and(self.prepared.check(None)) {
-                Ok(()) => desk.open(Confirm::new(Arc::clone(&self.prepared))),
+            match self.reviewed.check(desk.world) {
+                Ok(()) => desk.open(Confirm::new(Arc::clone(&self.reviewed))),
                 Err(failure) => desk.complain(failure),
             }
             return Flow::Stay;
@@ -165,12 +223,7 @@ impl Screen for Review {
             }
             Action::Reason => Prompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), desk),
             Action::Copy => {
-                let bodies = self
-                    .prepared
-                    .payloads
-                    .iter()
-                    .flat_map(|payload| choices.view.lines(&payload.body, &world.destination));
-                let lines = if choices.view == View::Fields { self.payloads.lines.clone() } else { bodies.collect() };
+                let lines = self.reviewed.calls(choices.view, choices.view == View::Fields, world);
                 desk.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
             }
             // The edits must be in sight to be acted on.
@@ -179,13 +232,7 @@ impl Screen for Review {
             }
             Action::Mark => self.table.mark(),
             Action::MarkAll => self.table.mark_all(),
-            Action::Discard => {
-                let dropped = self.edits_in(self.table.chosen());
-                if !dropped.is_empty() && desk.stage(&Intent::Discard(dropped.clone())).is_some() {
-                    desk.review(self.prepared.merged.changeset.without(|edit| dropped.contains(&edit.id())));
-                    return Flow::Close;
-                }
-            }
+            Action::Discard => return self.discard(desk),
             Action::Open => return self.go_on(desk),
             _ => desk.act_anywhere(action, Context::Review),
         }
@@ -222,7 +269,7 @@ impl Screen for Review {
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let go_on = match (self.table.marks.is_empty(), self.prepared.merged.conflicts.is_empty()) {
+        let go_on = match (self.table.marks.is_empty(), !self.has_conflicts()) {
             (false, _) => "only marked",
             (true, false) => "conflicts",
             (true, true) => "apply",
@@ -231,7 +278,7 @@ impl Screen for Review {
             &world.keymap,
             &[
                 (!world.is_read_only() || go_on != "apply", Action::Open, go_on),
-                (self.table.current().is_some_and(|row| self.rows[*row].len() > 1), Action::Right, "unfold"),
+                (self.table.current().is_some_and(|row| self.rows[*row].1.len() > 1), Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
                 (true, Action::Zoom, "zoom"),
                 (!world.is_read_only(), Action::Timer, "auto-revert"),

@@ -6,14 +6,15 @@ use super::{Pane, Review, brief};
 use crate::analysis::Severity;
 use crate::model::text::count;
 use crate::model::time;
-use crate::present::{Line, Tone, edits, line, name, review};
+use crate::present::{Line, Tone, edits, fleet, line, name, review};
 use crate::tui::canvas::Canvas;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{WIDE, inside, split_left, split_top};
 use crate::tui::table::{Column, Cursor, Sheet, Width};
 use crate::tui::world::World;
 
-const COLUMNS: [Column; 3] = [Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
+const COLUMNS: [Column; 4] =
+    [Column("SITE", Width::Name), Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
 // Heights, with borders. The payloads always show. So do a few edits, all of them, and of more only the first.
 const LEAST_PAYLOADS: u16 = 4;
 const FEW_EDITS: u16 = 10;
@@ -59,12 +60,13 @@ pub fn areas(review: &Review, body: Rect) -> Areas {
 }
 
 pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
-    let (world, prepared, areas) = (canvas.world, &review.prepared, areas(review, body));
+    let (world, reviewed, areas) = (canvas.world, &review.reviewed, areas(review, body));
     draw_verdict(review, canvas, areas.verdict);
 
-    let others = world.changeset.len().saturating_sub(prepared.merged.changeset.len());
+    let others =
+        world.staged().saturating_sub(reviewed.plans().iter().map(|prepared| prepared.merged.changeset.len()).sum());
     let title = line(Tone::Strong, "Edits")
-        .and(Tone::Plain, format!("  {}", review::counts([&**prepared])))
+        .and(Tone::Plain, format!("  {}", review::counts(reviewed.plans())))
         .and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
     let has_focus = review.pane == Pane::Edits;
     canvas.panel(areas.edits, title, has_focus);
@@ -80,10 +82,13 @@ pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
     );
 
     let inner = canvas.panel(areas.details, Line::default(), false);
-    let selected = review.table.current().into_iter().flat_map(|row| &review.rows[*row]).take(inner.height.into());
-    let details = selected.flat_map(|edit| {
-        let change = edits::change(&edit.change, &prepared.snapshot).indented(2).then(edits::stamp(edit, world.now));
-        [review::heading(&edit.change.resource(), &prepared.snapshot), change]
+    let details = review.table.current().map(|row| &review.rows[*row]).into_iter().flat_map(|(place, fold)| {
+        let (site, prepared) = reviewed.plan(*place);
+        site.map(fleet::site_in_full).into_iter().chain(fold.iter().take(inner.height.into()).flat_map(|edit| {
+            let change =
+                edits::change(&edit.change, &prepared.snapshot).indented(2).then(edits::stamp(edit, world.now));
+            [review::heading(&edit.change.resource(), &prepared.snapshot), change]
+        }))
     });
     canvas.text(inner, &Vec::from_iter(details));
 
@@ -92,7 +97,7 @@ pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
     let title = line(Tone::Strong, "Payloads")
         .and(Tone::Plain, format!("  {}", world.choices.view.name()))
         .and(Tone::Warning, timer)
-        .and(Tone::Dim, format!("  plan {}", prepared.digest()));
+        .and(Tone::Dim, format!("  plan {}", reviewed.digest()));
     let inner = canvas.panel(areas.payloads, title, review.pane == Pane::Payloads);
     canvas.document(&review.payloads, inner);
 }
@@ -101,7 +106,13 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     let (world, has_focus) = (canvas.world, review.pane == Pane::Verdict);
     let title = [Severity::Error, Severity::Danger, Severity::Warning].into_iter().fold(
         line(Tone::Strong, "Review"),
-        |title, severity| match review.prepared.assessment.with(severity).count() {
+        |title, severity| match review
+            .reviewed
+            .plans()
+            .iter()
+            .flat_map(|prepared| prepared.assessment.with(severity))
+            .count()
+        {
             0 if severity == Severity::Danger => title.and(Tone::Added, "  no danger"),
             0 => title,
             found => title.and(severity.into(), format!("  {}", count(found, &severity.to_string()))),
@@ -119,12 +130,18 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
 }
 
 fn cells(review: &Review, row: usize, world: &World) -> Vec<Line> {
-    let (fold, snapshot) = (Vec::from_iter(&review.rows[row]), &review.prepared.snapshot);
+    let (site, prepared) = review.reviewed.plan(review.rows[row].0);
+    let (fold, snapshot) = (Vec::from_iter(&review.rows[row].1), &prepared.snapshot);
     let place = match fold[..] {
         [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),
         _ => line(Tone::Strong, edits::fold_title(&fold)),
     };
     let oldest = fold.iter().filter(|edit| edits::is_old(edit, world.now)).map(|edit| edit.staged_at).min();
     let age = oldest.map(|staged_at| line(Tone::Warning, format!("{} ago", time::between(staged_at, world.now))));
-    vec![place, edits::of_fold(&fold, snapshot, Some(world.now)), age.unwrap_or_default()]
+    vec![
+        site.map(fleet::site).unwrap_or_default(),
+        place,
+        edits::of_fold(&fold, snapshot, Some(world.now)),
+        age.unwrap_or_default(),
+    ]
 }

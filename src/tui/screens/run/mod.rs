@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
 use super::{Flow, Screen};
-use crate::present::{self, Line, Tone, line, plain, verdict};
+use crate::present::{self, Line, Tone, fleet_run, line, plain, verdict};
 use crate::rollout::{Decision, Notice, Presence, Run, Wish};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
@@ -100,7 +100,16 @@ impl Running {
             }
             Notice::Waiting(_, presence) => self.visited = self.visited.and(Some(*presence)),
             Notice::Reverting => self.deciding("Reverting"),
-            Notice::Preview(_) | Notice::At(_) | Notice::FleetRan(_) => {}
+            Notice::At(told) => self.append(fleet_run::told(&told.0, &told.1)),
+            Notice::FleetRan(fleet_run) => {
+                let (tone, status) = fleet_run::status_of(fleet_run);
+                (self.outcome, self.log) =
+                    (line(tone, format!("  {status}")), Document::new(fleet_run::report(fleet_run)));
+                if let Some(run) = fleet_run.runs().find(|run| run.revert_due().is_some()) {
+                    self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
+                }
+            }
+            Notice::Preview(_) => {}
         }
     }
 

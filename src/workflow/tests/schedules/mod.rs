@@ -2,17 +2,19 @@
 //! crashes, on small groups that are often full.
 //!
 //! [`steps`] says what can happen, [`play`] has the product do it, and [`oracle`] judges every write.
-//! `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
+//! [`fleet`] does the same over three accounts. `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
 
 mod colleague;
-mod oracle;
+mod fleet;
+pub mod oracle;
 mod play;
 mod steps;
 mod wiring;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use steps::Reach;
 
@@ -43,31 +45,52 @@ const WANTED_BEYOND_GROUPS: [&str; 5] = [
     "widens",
 ];
 
-fn play_half(half: u32, reach: Reach) {
-    let (schedules, seed) = (setting("SGTUI_SCHEDULES", 2000), u64::from(setting("SGTUI_SEED", 0) * 2 + half));
-    let config =
-        Config { cases: schedules / 2, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
+/// Plays one in `share` of the schedules, in which each of the `wanted` cases must come up.
+fn play_all<S: Strategy>(
+    number: u32,
+    share: u32,
+    schedule: S,
+    play: impl AsyncFn(&S::Value) -> BTreeSet<String>,
+    wanted: &[&str],
+) {
+    let (schedules, seed) = (setting("SGTUI_SCHEDULES", 2000), u64::from(setting("SGTUI_SEED", 0) * 2 + number));
+    let config = Config {
+        cases: schedules / share,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let seen = RefCell::new(BTreeMap::<String, usize>::new());
-    let result = TestRunner::new(config).run(&steps::schedule(reach), |schedule| {
+    let result = TestRunner::new(config).run(&schedule, |schedule| {
         fastrand::seed(seed);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        for case in runtime.block_on(play::play(&schedule)) {
+        for case in runtime.block_on(play(&schedule)) {
             *seen.borrow_mut().entry(case).or_default() += 1;
         }
         Ok(())
     });
     result.unwrap_or_else(|failure| panic!("{failure}"));
     println!("Seen: {:?}", seen.borrow());
-    let more = WANTED_BEYOND_GROUPS.iter().filter(|_| reach == Reach::Everything);
-    assert!(WANTED.iter().chain(more).all(|case| seen.borrow().contains_key(*case)), "some hard cases never came up");
+    assert!(wanted.iter().all(|case| seen.borrow().contains_key(*case)), "some hard cases never came up");
 }
 
 #[test]
 fn the_promises_hold_in_random_schedules_on_groups() {
-    play_half(1, Reach::Groups);
+    play_all(1, 2, steps::schedule(Reach::Groups), play::play, &WANTED);
 }
 
 #[test]
 fn the_promises_hold_in_random_schedules_on_every_kind() {
-    play_half(2, Reach::Everything);
+    play_all(2, 2, steps::schedule(Reach::Everything), play::play, &[&WANTED[..], &WANTED_BEYOND_GROUPS].concat());
+}
+
+#[test]
+fn the_promises_hold_in_random_schedules_on_a_fleet() {
+    play_all(
+        3,
+        8,
+        fleet::schedule(),
+        fleet::play,
+        &["crash", "stopped partway", "undo", "kept", "reverted", "restored"],
+    );
 }

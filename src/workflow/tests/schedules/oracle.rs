@@ -88,7 +88,7 @@ pub fn parse(line: &str) -> Rule {
 }
 
 /// Everything by name, so that it compares across changes of ID.
-fn state(region: &Region) -> BTreeSet<String> {
+pub fn state(region: &Region) -> BTreeSet<String> {
     let name = |id: &str| wiring::name(id, region);
     let rule = |(group, rule): (&str, &Rule)| {
         format!("{} {:?}", name(group), Rule { id: String::new(), peer: name(&rule.peer), ..rule.clone() })

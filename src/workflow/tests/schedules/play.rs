@@ -79,13 +79,16 @@ struct Player {
     marks: usize,
 }
 
-/// Returns the hard cases that came up.
-pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
-    let lines = schedule.rules.each_ref().map(|lines| Vec::from_iter(lines.iter().map(text).collect::<BTreeSet<_>>()));
+pub fn seed_of(rules: &[Vec<Line>; 3], quota: u32) -> String {
+    let lines = rules.each_ref().map(|lines| Vec::from_iter(lines.iter().map(text).collect::<BTreeSet<_>>()));
     let groups = [0, 1, 2].map(|at| (["a", "b", "c"][at], INTERFACES[at], lines[at].clone()));
     let weight = |lines: &Vec<String>| lines.iter().map(|line| if line.ends_with("offices") { 2 } else { 1 }).sum();
-    let quota = lines.iter().map(weight).fold(schedule.quota, u32::max);
-    let rig = Rig::seeded(&seed(&format!("quota = {quota}\n{ACL}"), &groups)).await;
+    seed(&format!("quota = {}\n{ACL}", lines.iter().map(weight).fold(quota, u32::max)), &groups)
+}
+
+/// Returns the hard cases that came up.
+pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
+    let rig = Rig::seeded(&seed_of(&schedule.rules, schedule.quota)).await;
     let first = rig.stand_in.truth();
     let shared = Arc::new(Mutex::new(Shared {
         oracle: Oracle::new(first.clone()),

@@ -121,11 +121,11 @@ pub enum Reach {
     Everything,
 }
 
-fn cidr() -> impl Strategy<Value = String> {
+pub fn cidr() -> impl Strategy<Value = String> {
     (0..8_u8, 0..=3_u8).prop_map(|(last, bits)| format!("10.0.0.{}/{}", last >> bits << bits, 32 - bits))
 }
 
-fn peer() -> impl Strategy<Value = String> {
+pub fn peer() -> impl Strategy<Value = String> {
     prop_oneof![7 => cidr(), 3 => select(&["a", "b", "c", "offices", "offices"][..]).prop_map(str::to_owned)]
 }
 
@@ -186,7 +186,7 @@ fn group_edit() -> impl Strategy<Value = Edit> {
     ]
 }
 
-fn fault() -> impl Strategy<Value = FaultKind> {
+pub fn fault() -> impl Strategy<Value = FaultKind> {
     use FaultKind::*;
     select(vec![Throttle, Deny, ExpireCredentials, FailBefore, FailAfter, LoseRequest, LoseReply, HangAfter])
 }
@@ -227,9 +227,12 @@ fn step(reach: Reach) -> impl Strategy<Value = Step> {
     ]
 }
 
+pub fn rules() -> impl Strategy<Value = [Vec<Line>; 3]> {
+    [vec(line(), 1..4), vec(line(), 0..3), vec(line(), 0..2)]
+}
+
 pub fn schedule(reach: Reach) -> impl Strategy<Value = Schedule> {
-    let rules = [vec(line(), 1..4), vec(line(), 0..3), vec(line(), 0..2)];
-    (select(vec![3, 3, 4, 60]), rules, vec(step(reach), 1..8)).prop_map(|(quota, rules, steps)| Schedule {
+    (select(vec![3, 3, 4, 60]), rules(), vec(step(reach), 1..8)).prop_map(|(quota, rules, steps)| Schedule {
         quota,
         rules,
         steps,

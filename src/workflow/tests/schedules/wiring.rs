@@ -29,7 +29,7 @@ fn parts(region: &Region) -> BTreeSet<(String, String)> {
     for eni in &region.interfaces {
         parts.extend(eni.groups.iter().map(|group| (eni.id.clone(), group.clone())));
     }
-    let denies = region.acls[0].entries.iter().filter(|entry| entry.action == "deny");
+    let denies = region.acls.iter().flat_map(|acl| &acl.entries).filter(|entry| entry.action == "deny");
     parts.extend(denies.map(|entry| {
         (region.acls[0].id.clone(), format!("{} all {}", if entry.egress { "out" } else { "in" }, entry.cidr))
     }));

@@ -1,0 +1,265 @@
+//! The fleet's screen: its sites, or the rules or findings at all of them, with the keys that edit from there.
+
+use std::collections::BTreeMap;
+
+use crossterm::event::KeyEvent;
+use ratatui::layout::{Position, Rect};
+
+use super::browse::Focus;
+use super::list::fleet::{self, Spot};
+use super::list::{Item, Listing, answers};
+use super::prompt::{Prompt, PromptKind};
+use super::{Flow, Screen};
+use crate::analysis::audit::Fix;
+use crate::analysis::query::Query;
+use crate::engine::{Intent, RowId, RuleRef};
+use crate::model::Site;
+use crate::tui::canvas::Canvas;
+use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::fleet_jobs::FleetJob;
+use crate::tui::footer::Footer;
+use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::world::World;
+
+/// Each with the text of its query.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+enum View {
+    #[default]
+    Sites,
+    Rules(String),
+    Audit(String),
+}
+
+pub struct Overview {
+    view: View,
+    listing: Listing,
+    /// What the listing is of.
+    listed: View,
+    /// What was last worked out, or is being.
+    asked: Option<(View, u64)>,
+}
+
+impl Default for Overview {
+    fn default() -> Self {
+        Self {
+            view: View::Sites,
+            listing: fleet::sites(&crate::tui::estate::Estate { is_reading: true, ..Default::default() }),
+            listed: View::Sites,
+            asked: None,
+        }
+    }
+}
+
+impl Overview {
+    fn query(&self) -> &str {
+        if let View::Rules(text) | View::Audit(text) = &self.view { text } else { "" }
+    }
+
+    pub fn focus(&self) -> Focus {
+        Focus { query: self.query().to_owned(), ..Focus::default() }
+    }
+
+    /// Whether the rows on screen are still those of another view.
+    pub fn is_outdated(&self) -> bool {
+        self.view != self.listed
+    }
+
+    /// How to list what it should show, unless it shows that.
+    pub fn work(&mut self, world: &World) -> Option<Box<dyn FnOnce() -> Listing + Send>> {
+        let wanted = (self.view.clone(), world.estate.revision);
+        if self.asked.replace(wanted.clone()).as_ref() == Some(&wanted) {
+            return None;
+        }
+        let (estate, query, now) = (world.estate.clone(), Query::parse(self.query()).unwrap_or_default(), world.now);
+        Some(Box::new(move || match wanted.0 {
+            View::Sites => fleet::sites(&estate),
+            View::Rules(text) => fleet::matches(&estate, &text, &query, now),
+            View::Audit(text) => fleet::audit(&estate, &text, &query, now),
+        }))
+    }
+
+    pub fn take(&mut self, listing: Listing) {
+        match self.asked.clone() {
+            Some((view, _)) if view == self.listed => self.listing.refill(listing),
+            Some((view, _)) => (self.listed, self.listing) = (view, listing),
+            None => {}
+        }
+    }
+
+    pub fn show(&mut self, place: Place, desk: &mut Desk) {
+        match place {
+            Place::Matches(text) if let Err(problem) = Query::parse(&text) => desk.complain(problem),
+            Place::Matches(text) if matches!(self.view, View::Audit(_)) => {
+                self.view = View::Audit(text.trim().to_owned())
+            }
+            Place::Matches(text) if text.trim().is_empty() => self.view = View::Sites,
+            Place::Matches(text) => self.view = View::Rules(text.trim().to_owned()),
+            Place::EveryRule => self.view = View::Rules(String::new()),
+            Place::Audit => self.view = View::Audit(self.query().to_owned()),
+            Place::Search(start) => Prompt::open(PromptKind::Search(self.query().to_owned()), start, desk),
+            Place::Command(start) => Prompt::open(PromptKind::Command(self.focus()), &start, desk),
+            Place::Group(..) | Place::Id(_) | Place::Rules => {}
+        }
+    }
+
+    fn spot(&self) -> Option<&Spot> {
+        if let Item::There(spot) = self.listing.item() { Some(spot) } else { None }
+    }
+
+    /// Stages at each site what `intent` makes of the chosen rows there.
+    fn stage(&mut self, intent: impl Fn(Vec<Spot>) -> Option<Intent>, desk: &mut Desk) {
+        let mut by_site: BTreeMap<Site, Vec<Spot>> = BTreeMap::new();
+        self.listing
+            .chosen_spots()
+            .into_iter()
+            .for_each(|spot| by_site.entry(spot.site.clone()).or_default().push(spot));
+        let intents =
+            desk.world.estate.only(|_| true).filter_map(|member, ()| intent(by_site.remove(&member.name.site)?));
+        if intents.sites.is_empty() {
+            return desk.say("That does not apply here. Search or audit, and pick a row.");
+        }
+        self.listing.unmark();
+        desk.wait_for_fleet("Staging", FleetJob::Stage(intents));
+    }
+
+    /// Rules that are all staged to go are restored instead.
+    fn delete(&mut self, desk: &mut Desk) {
+        let (posts, row_of) = (&desk.world.estate.posts, |spot: Spot| spot.group.zip(spot.row));
+        let is_going = |spot: &Spot| {
+            let edits =
+                spot.group.as_ref().zip(posts.get(&spot.site)).map_or(&[][..], |(group, post)| post.staged.of(group));
+            edits.iter().any(|edit| {
+                edit.change.after().is_none() && spot.row.as_ref().is_some_and(|row| row.is_changed_by(edit))
+            })
+        };
+        let restores = self.listing.chosen_spots().iter().all(is_going);
+        let intent = |spots: Vec<Spot>| match Vec::from_iter(spots.into_iter().filter_map(row_of)) {
+            rows if rows.is_empty() => None,
+            rows if restores => Some(Intent::Unstage(rows)),
+            rows => Some(Intent::Remove(rows.into_iter().map(RuleRef::Row).collect())),
+        };
+        self.stage(intent, desk);
+    }
+
+    fn replace(&mut self, desk: &mut Desk) {
+        let peer = self.spot().and_then(|Spot { site, group, row, .. }| {
+            let (snapshot, Some(RowId::Live(id))) =
+                (&desk.world.estate.posts.get(site)?.survey.get()?.reading.snapshot, row)
+            else {
+                return None;
+            };
+            let group = snapshot.group(group.as_ref()?)?;
+            Some(format!(
+                "{} ",
+                crate::model::line::Names { snapshot, my_ip: None }.spelling(&group.rule(id)?.rule, group)
+            ))
+        });
+        self.show(Place::Command(format!("replace {}", peer.unwrap_or_default())), desk);
+    }
+
+    fn back(&mut self, desk: &mut Desk) {
+        match std::mem::take(&mut self.view) {
+            View::Audit(text) if !text.is_empty() => self.view = View::Rules(text),
+            View::Sites => desk.ask(Request::Visit(None)),
+            View::Rules(_) | View::Audit(_) => {}
+        }
+    }
+}
+
+impl Screen for Overview {
+    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+        if self.listing.is_typing() {
+            return self.listing.key(key, desk);
+        }
+        desk.world.keymap.action(Context::Fleet, key).map_or(Flow::Stay, |action| self.act(action, desk))
+    }
+
+    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+        let (spot, has_marks) = (self.spot().cloned().unwrap_or_default(), self.listing.has_marks());
+        let needs_words = action == Action::Edit
+            || (action == Action::Fix && !has_marks && matches!(spot.fix, Some(Fix::EditRule(_))));
+        match action {
+            _ if needs_words && spot.row.is_some() => {
+                desk.requests.extend([Request::Visit(Some(spot)), Request::Act(Action::Edit)])
+            }
+            Action::Back if has_marks => self.listing.unmark(),
+            Action::Back if !self.listing.is_filtered() => self.back(desk),
+            Action::Fleet => self.view = View::Sites,
+            Action::Quit => desk.ask(Request::Quit),
+            Action::Search => Prompt::open(PromptKind::Search(self.query().to_owned()), self.query(), desk),
+            Action::Filter => return self.listing.act(Action::Search, desk),
+            Action::Command => self.show(Place::Command(String::new()), desk),
+            Action::Exposed => self.view = View::Rules("is:risky".to_owned()),
+            Action::Overdue => self.view = View::Rules("is:expired".to_owned()),
+            Action::Audit => self.show(Place::Audit, desk),
+            Action::History => desk.ask(Request::Command("history".to_owned())),
+            Action::Refresh => desk.ask(Request::Refresh),
+            Action::Undo => desk.ask(Request::Undo),
+            Action::Delete => self.delete(desk),
+            Action::Replace => self.replace(desk),
+            Action::Fix => {
+                let fixes =
+                    |spots: Vec<Spot>| Vec::from_iter(spots.into_iter().filter_map(|spot| spot.group.zip(spot.fix)));
+                self.stage(|spots| Some(fixes(spots)).filter(|fixes| !fixes.is_empty()).map(Intent::Fix), desk);
+            }
+            Action::Waive => desk.requests.extend(
+                spot.group.zip(spot.code).map(|(group, code)| answers::waiving(&group, spot.row.as_ref(), code)),
+            ),
+            Action::Help => desk.act_anywhere(action, Context::Fleet),
+            _ => _ = self.listing.act(action, desk),
+        }
+        Flow::Stay
+    }
+
+    fn paste(&mut self, text: &str, desk: &mut Desk) {
+        if self.listing.is_typing() {
+            self.listing.paste(text, desk)
+        } else {
+            self.show(Place::Matches(crate::tui::input::clean(text, " ")), desk)
+        }
+    }
+
+    fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
+        self.listing.point(at, motion, world);
+    }
+
+    fn fit(&mut self, world: &World) {
+        self.listing.fit(world);
+    }
+
+    fn draw(&self, canvas: &mut Canvas, body: Rect) {
+        self.listing.draw(canvas, body);
+    }
+
+    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+        if self.listing.is_typing() {
+            return self.listing.footer(world);
+        }
+        let (spot, is_top) = (self.spot().cloned().unwrap_or_default(), self.view == View::Sites);
+        let on_rule = spot.row.is_some() && spot.code.is_none();
+        Footer::of(
+            &world.keymap,
+            &[
+                (world.staged() > 0, Action::Review, "review"),
+                (self.spot().is_some(), Action::Open, "go there"),
+                (spot.fix.is_some(), Action::Fix, "fix"),
+                (spot.code.is_some(), Action::Waive, "waive"),
+                (on_rule, Action::Delete, "delete"),
+                (on_rule, Action::Edit, "edit"),
+                (on_rule, Action::Replace, "replace peer"),
+                (!world.estate.undo.is_empty(), Action::Undo, "undo"),
+                (true, Action::Search, if is_top { "search all" } else { "search" }),
+                (spot.code.is_none(), Action::Audit, "audit"),
+                (!is_top, Action::Mark, "mark"),
+                (!is_top || world.workspace.is_some(), Action::Back, "back"),
+                (true, Action::Command, "command"),
+                (true, Action::Filter, "filter"),
+                (true, Action::Sort, "sort"),
+                (true, Action::History, "history"),
+                (true, Action::Refresh, "refresh"),
+                (true, Action::Quit, "quit"),
+                (true, Action::Help, "help"),
+            ],
+        )
+    }
+}

@@ -1,0 +1,208 @@
+//! Schedules of runs over three accounts. Each has an oracle of its own, and the order of all writes is judged too.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use proptest::collection::vec;
+use proptest::option::weighted;
+use proptest::prelude::*;
+
+use super::oracle::{Oracle, Terms, Writer};
+use super::play::seed_of;
+use super::steps::{self, Line, Mishap};
+use crate::analysis::query::Query;
+use crate::demo::{Region, Witness};
+use crate::engine::{Among, InLists, Intent};
+use crate::model::PeerSpec;
+use crate::present::json;
+use crate::rollout::{Decision, Role, Run};
+use crate::testing::{ACCOUNTS, KEEPER_OF, Rig, command, for_polls};
+use crate::workflow::Link;
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan};
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Replace(String, String),
+    Remove(&'static str),
+    Block(String),
+    /// Whatever an earlier run left staged.
+    Rest,
+    Undo,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// The mishap strikes the account at this place.
+    Apply {
+        change: Change,
+        window: Option<i64>,
+        mishap: Option<(usize, Mishap)>,
+    },
+    Decide(Decision),
+    Wait(u64),
+    PowerCut,
+}
+
+pub type Schedule = ([[Vec<Line>; 3]; 3], Vec<Step>);
+
+pub fn schedule() -> impl Strategy<Value = Schedule> {
+    let change = prop_oneof![
+        3 => (proptest::sample::select(&["10.0.0.0/29", "offices", "10.0.0.0/30"][..]), steps::peer()).prop_map(|(old, new)| Change::Replace(old.to_owned(), new)),
+        3 => proptest::sample::select(&["port:1", "port:2", "dir:out"][..]).prop_map(Change::Remove),
+        3 => steps::cidr().prop_map(Change::Block),
+        2 => Just(Change::Rest),
+        2 => Just(Change::Undo),
+    ];
+    let mishap = prop_oneof![
+        (steps::fault(), 0..2_usize, 1..3_usize).prop_map(|(kind, skip, times)| Mishap::Fault { kind, skip, times }),
+        (1..120_usize).prop_map(Mishap::Crash),
+    ];
+    let step = prop_oneof![
+        8 => (change, weighted(0.5, 3..30_i64), weighted(0.5, (0..3_usize, mishap))).prop_map(|(change, window, mishap)| Step::Apply { change, window, mishap }),
+        2 => prop_oneof![Just(Decision::Kept), Just(Decision::Reverted)].prop_map(Step::Decide),
+        2 => (1..40_u64).prop_map(Step::Wait),
+        1 => Just(Step::PowerCut),
+    ];
+    ([steps::rules(), steps::rules(), steps::rules()], vec(step, 1..5))
+}
+
+struct Seen {
+    oracles: [Oracle; 3],
+    /// Of the run that is being sent: the place of each write, and whether it was a dry run.
+    writes: Vec<(usize, bool)>,
+}
+
+fn place_of(account: &str) -> usize {
+    ACCOUNTS.iter().position(|name| *name == account).unwrap()
+}
+
+pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
+    let (rig, mut cases) = (Rig::of_fleet(rules.each_ref().map(|rules| seed_of(rules, 4))).await, BTreeSet::new());
+    let seen = Arc::new(Mutex::new(Seen {
+        oracles: ACCOUNTS.map(|name| Oracle::new(rig.stand_in.truth_of(name))),
+        writes: Vec::new(),
+    }));
+    let witness = Arc::clone(&seen);
+    let see = move |account: &str, body: &str, region: &Region| {
+        let (Seen { oracles, writes }, writer) =
+            (&mut *witness.lock().unwrap(), KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender));
+        oracles[place_of(account)].sees(writer, body, region);
+        writes.extend((writer == Writer::Sender).then(|| (place_of(account), body.contains("DryRun=true"))));
+    };
+    rig.stand_in.witness.set(Witness(Box::new(see))).unwrap();
+    for step in steps {
+        match step {
+            Step::Apply { change, window, mishap } => {
+                let intent = match change {
+                    Change::Replace(old, new) => {
+                        let [old, new] = [old, new].map(|peer| PeerSpec::parse(peer).unwrap());
+                        Some(Intent::Replace {
+                            old,
+                            new,
+                            among: Among::Matches(Query::default()),
+                            keep_old: false,
+                            in_lists: InLists::All,
+                        })
+                    }
+                    Change::Remove(query) => Some(Intent::RemoveMatching(Query::parse(query).unwrap())),
+                    Change::Block(cidr) => command(&format!("block {cidr}")).ok(),
+                    Change::Rest | Change::Undo => None,
+                };
+                let plan = if matches!(change, Change::Undo) {
+                    rig.plan_undo_across(*window).await
+                } else {
+                    rig.plan_across(intent.as_ref(), *window).await
+                };
+                if let Some(plan) = plan.ok().filter(|plan| plan.check(None).is_ok() && !plan.parts.is_empty()) {
+                    cases.extend(
+                        Box::pin(send(&rig, &seen, plan, *mishap))
+                            .await
+                            .into_iter()
+                            .chain(matches!(change, Change::Undo).then_some("undo")),
+                    );
+                }
+            }
+            Step::Decide(decision) => decide(&rig, *decision).await,
+            Step::Wait(seconds) => rig.pass(*seconds).await,
+            Step::PowerCut => rig.keepers.kill(),
+        }
+        let has_kept = rig
+            .sites()
+            .await
+            .sites
+            .iter()
+            .flat_map(|(member, ())| member.workspace.history())
+            .any(|run| run.unwrap().decision() == Some(Decision::Kept));
+        seen.lock().unwrap().oracles.iter_mut().filter(|_| has_kept).for_each(Oracle::gives_up_the_way_back);
+    }
+    cases.extend(Box::pin(come_to_rest(&rig)).await);
+    let oracles = &mut seen.lock().unwrap().oracles;
+    oracles.iter_mut().for_each(Oracle::is_at_rest);
+    cases.into_iter().map(str::to_owned).chain(oracles.iter().flat_map(|oracle| oracle.cases.clone())).collect()
+}
+
+async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(usize, Mishap)>) -> Option<&'static str> {
+    let places = Vec::from_iter(plan.parts.iter().map(|(member, _)| place_of(member.name.label.as_ref().unwrap())));
+    for (place, prepared) in places.iter().zip(plan.plans()) {
+        let terms = prepared.window().map_or(Terms::Plain, |_| Terms::RevertedUnlessKept);
+        seen.lock().unwrap().oracles[*place].begins(serde_json::to_value(json::Plan::new(prepared)).unwrap(), terms);
+    }
+    seen.lock().unwrap().writes.clear();
+    if let Some((place, Mishap::Fault { kind, skip, times })) = mishap {
+        rig.inject_at(ACCOUNTS[place], "write", kind, skip, times);
+    }
+    let polls = if let Some((_, Mishap::Crash(polls))) = mishap { polls } else { usize::MAX };
+    let ending = for_polls(&mut Box::pin(rig.send_across(plan)), polls).await;
+    rig.stand_in.clear_faults();
+    let run = if let Some(Ok(FleetApplied::Ran(verdict))) = &ending { Some(&verdict.run) } else { None };
+    let is_done = |part: usize| run.is_some_and(|run| run.parts[part].run().is_some_and(Run::is_complete));
+    let Seen { oracles, writes } = &mut *seen.lock().unwrap();
+    places.iter().enumerate().for_each(|(part, place)| oracles[*place].ends(is_done(part)));
+
+    let real = Vec::from_iter(writes.iter().skip_while(|(_, is_dry)| *is_dry));
+    assert!(real.iter().all(|(_, is_dry)| !is_dry), "a site was written to before all were dry-run: {writes:?}");
+    assert!(real.is_sorted(), "the sites were not written to in turn: {writes:?}");
+    if ending.is_none() {
+        return Some("crash");
+    }
+    let failed = (0..places.len()).find(|part| !is_done(*part))?;
+    assert!(real.iter().all(|(place, _)| *place <= places[failed]), "the run went on after a failure: {writes:?}");
+    (failed > 0).then_some("stopped partway")
+}
+
+/// Tells the oldest run that waits.
+async fn decide(rig: &Rig, decision: Decision) {
+    let (sites, options) = (rig.sites().await, &rig.session.options);
+    let waiting = sites.sites.iter().flat_map(|(member, ())| {
+        Vec::from_iter(member.workspace.ledger(rig.session.now().wall).waiting().filter_map(|run| run.fleet))
+    });
+    if let Some(id) = waiting.min() {
+        let run = fleet::waiting(options, &sites, Some(&id.to_string())).unwrap();
+        let _ = Box::pin(fleet::watch(run, &sites.sites, Role::Messenger(decision), Link::new().0)).await;
+    }
+}
+
+/// No run may end up kept at one site and reverted at another.
+async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
+    for _ in 0..5 {
+        for _ in 0..40 {
+            rig.pass(if rig.keepers.alive() > 0 { 10 } else { 0 }).await;
+        }
+        decide(rig, Decision::Reverted).await;
+    }
+    let (sites, runs) = (rig.sites().await, rig.session.options.folders().fleet_runs().ids());
+    assert!(
+        sites.sites.iter().all(|(member, ())| !member.workspace.scope.runs().has_open()),
+        "a run still needs attention"
+    );
+    let runs = runs.into_iter().map(|id| fleet::find_run(&rig.session.options, &sites, Some(&id.to_string())).unwrap());
+    let held = runs.filter(|run| run.may_have_changed_anything() && run.runs().any(|part| part.hold.is_some()));
+    held.map(|run| {
+        if run.decision().expect("a run ended differently at its sites") == Decision::Kept {
+            "kept"
+        } else {
+            "reverted"
+        }
+    })
+    .collect()
+}

@@ -1,0 +1,140 @@
+//! Many accounts at once, on the stand-in and on moto.
+
+use serde_json::Value;
+
+use crate::support::User;
+
+const ALL: &str = "--org oncall --all-regions";
+
+fn column(rows: &Value, field: &str) -> Vec<String> {
+    rows.as_array().unwrap().iter().map(|row| row[field].to_string().replace('"', "")).collect()
+}
+
+/// With two profiles for one account, and one for another.
+fn with_profiles() -> User {
+    let user = User::of_stand_in();
+    let profile = |(name, account)| {
+        format!("[profile {name}]\naws_access_key_id = AKIA{account}\naws_secret_access_key = made-up\n")
+    };
+    user.save(
+        ".aws/config",
+        &String::from_iter(
+            [("prod-a", "111122223333"), ("prod-b", "111122223333"), ("prod-c", "222233334444")].map(profile),
+        ),
+    );
+    user
+}
+
+#[test]
+fn two_profiles_of_one_account_count_once() {
+    let rows = with_profiles().ok("sgtui groups group:bastion --profiles 'prod-*' --output json").json();
+    assert_eq!(column(&rows, "profile"), ["prod-a", "prod-c"]);
+    assert_eq!(column(&rows, "account_id"), ["111122223333", "222233334444"]);
+}
+
+#[test]
+fn the_config_names_a_set_of_profiles_and_regions() {
+    let user = with_profiles();
+    user.configure("[fleet.data]\nprofiles = ['prod-c']\nregions = ['eu-west-1', 'us-east-1']");
+    assert_eq!(
+        column(&user.ok("sgtui groups group:bastion --fleet data --output json").json(), "region"),
+        ["eu-west-1", "us-east-1"]
+    );
+}
+
+#[test]
+fn a_site_that_cannot_be_read_is_named_and_never_passes_as_clean() {
+    let user = User::of_stand_in();
+    user.inject_at("sandbox", "DescribeSecurityGroups", "deny", 99);
+    user.sh(&format!("sgtui list is:risky {ALL}"))
+        .exits(1)
+        .says("analytics")
+        .says("sandbox 555566667777 eu-west-1 were not searched");
+    user.sh(&format!("sgtui audit port:64999 dir:in group:scanner --exit-code {ALL}")).exits(1);
+    user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"))
+        .exits(1)
+        .says("nothing was sent");
+    assert!(user.writes().is_empty());
+}
+
+#[test]
+fn one_read_only_site_stops_the_whole() {
+    let user = User::of_stand_in();
+    user.configure("[account.888899990000]\nread_only = true");
+    user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"))
+        .exits(3)
+        .says("security 888899990000 eu-west-1: this session is read-only");
+    assert!(user.writes().is_empty());
+}
+
+#[test]
+fn the_question_names_every_account() {
+    let user = User::of_stand_in();
+    let mut terminal = user.in_terminal(&[
+        "remove",
+        "--matching",
+        "group:bastion port:22 peer:192.0.2.0/26",
+        "--apply",
+        "--org",
+        "oncall",
+    ]);
+    terminal
+        .step("", "analytics 222233334444  eu-west-1")
+        .step("", "2 sites in 2 accounts?")
+        .step("n\r", "not confirmed");
+    assert_eq!((terminal.exit_code(), user.writes().len()), (3, 0));
+}
+
+#[test]
+fn a_run_that_failed_partway_is_finished_by_apply_and_taken_back_by_undo() {
+    let user = User::of_stand_in();
+    let (before, old) = (user.rules(ALL), format!("peer:192.0.2.0/26 !peer:offices {ALL}"));
+    user.inject_at("security", "write", "deny", 1);
+    user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"))
+        .exits(4)
+        .says("Run f1: partly applied");
+    user.ok(&format!("sgtui apply --yes {ALL}")).says("Run f2: applied");
+    assert_eq!(user.rules(&old), [""; 0]);
+    user.ok(&format!("sgtui undo --apply --yes {ALL} && sgtui undo f1 --apply --yes {ALL}"));
+    assert_eq!(user.rules(ALL), before);
+}
+
+#[test]
+fn hundreds_of_sites_are_read_within_256_open_files() {
+    let user = User::serving(&["--groups=1", "--rules=2", "--org-size=60", "--region-count=6", "--latency=20"]);
+    assert_eq!(
+        user.ok(&format!("ulimit -n 256 && sgtui groups {ALL} --output json")).json().as_array().unwrap().len(),
+        360
+    );
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn an_organisation_on_moto_is_searched_changed_and_changed_back() {
+    let user = crate::moto::user_in("ca-central-1");
+    user.ok("aws organizations create-organization");
+    let mut config = String::new();
+    for name in ["blue", "green"] {
+        let create = format!(
+            "aws organizations create-account --email {name}@example.com --account-name {name} --query CreateAccountStatus.AccountId --output text"
+        );
+        let account = user.ok(&create).out;
+        config += &format!(
+            "[profile {name}]\nrole_arn = arn:aws:iam::{}:role/admin\ncredential_source = Environment\n",
+            account.trim()
+        );
+        user.save(".aws/config", &config);
+        user.ok(&format!("aws --profile {name} ec2 authorize-security-group-ingress --group-name default --protocol tcp --port 22 --cidr 192.0.2.0/24"));
+    }
+    let peers = || {
+        let query =
+            "ec2 describe-security-groups --query 'SecurityGroups[].IpPermissions[].IpRanges[].CidrIp' --output text";
+        user.ok(&format!("aws --profile blue {query} && aws --profile green {query}")).out
+    };
+    let rows = user.ok("sgtui list port:22 dir:in peer:192.0.2.0/24 --org admin --output json").json();
+    assert_eq!(std::collections::BTreeSet::from_iter(column(&rows, "account_id")).len(), 2);
+    user.ok("sgtui replace 192.0.2.0/24 203.0.113.0/24 --org admin --apply --yes");
+    assert_eq!(peers(), "203.0.113.0/24\n203.0.113.0/24\n");
+    user.ok("sgtui undo --profiles 'blue,green' --apply --yes");
+    assert_eq!(peers(), "192.0.2.0/24\n192.0.2.0/24\n");
+}

@@ -1,0 +1,104 @@
+//! What is made for someone else: the change file, the report and blame.
+
+use crate::support::User;
+
+/// The author, and someone on another machine who has the file.
+fn with_change(flags: &str) -> (User, User) {
+    let author = User::of_stand_in();
+    let change = author.ok(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 port:22 {flags} >&2 && sgtui plan --out c.json {flags} >&2 && cat c.json")).out;
+    let approver = author.colleague();
+    approver.save("c.json", &change);
+    (author, approver)
+}
+
+#[test]
+fn a_change_file_sends_on_another_machine_what_its_author_saw() {
+    for flags in ["", "--org oncall --all-regions"] {
+        let (author, approver) = with_change(flags);
+        approver.ok(&format!("sgtui apply -f c.json --yes {flags}"));
+        let file = approver.ok("cat c.json").json();
+        let bodies = file["sites"].as_array().unwrap().iter().flat_map(|site| site["payloads"].as_array().unwrap());
+        assert_eq!(author.writes(), Vec::from_iter(bodies.map(|body| body.as_str().unwrap())));
+    }
+}
+
+#[test]
+fn a_change_file_is_refused_for_another_site() {
+    let (_author, approver) = with_change("");
+    approver
+        .sh("sgtui apply -f c.json --yes --region us-east-1")
+        .exits(3)
+        .says("the change is for account 111122223333, eu-west-1");
+    assert!(approver.writes().is_empty());
+}
+
+#[test]
+fn a_change_file_is_refused_once_its_payloads_would_differ_and_import_merges_it() {
+    let (author, approver) = with_change("");
+    author.ok(&format!(
+        "sgtui edit {} --description moved --apply --yes",
+        author.rule_id("group:staging-app peer:192.0.2.0/26 port:22")
+    ));
+    approver.sh("sgtui apply -f c.json --yes").exits(3).says("would now differ");
+    approver.ok("sgtui import c.json --apply --yes");
+    assert_eq!(approver.rules("group:staging-app peer:203.0.113.0/26"), ["in tcp 22 22 203.0.113.0/26 moved"]);
+}
+
+#[test]
+fn a_change_file_whose_edits_are_not_its_payloads_is_refused() {
+    let (_author, approver) = with_change("");
+    approver
+        .sh("sed 's|\"peer\": \"203.0.113.0/26\"|\"peer\": \"10.0.0.0/8\"|' c.json | sgtui apply -f - --yes")
+        .exits(3)
+        .says("would now differ");
+    assert!(approver.writes().is_empty());
+}
+
+#[test]
+fn the_report_says_where_when_and_what_could_not_be_read() {
+    let user = User::of_stand_in();
+    user.inject_at("sandbox", "DescribeSecurityGroups", "deny", 99);
+    user.sh("sgtui audit --org oncall --report a.html").exits(1);
+    user.ok("cat a.html")
+        .says("222233334444")
+        .says("eu-west-1")
+        .says("sandbox 555566667777 eu-west-1")
+        .says("not allowed to call");
+    user.ok("grep -q $(date -u +%Y-) a.html && ! grep -Ei '<script|src=|href=\"[^#]|url\\(' a.html");
+}
+
+#[test]
+fn users_text_stays_text_in_the_report() {
+    let user = User::of_stand_in();
+    user.configure("[account.111122223333]\nlabel = '<i>PROD'");
+    user.ok(&format!(
+        "sgtui waive {} open-to-world --why '<img src=x>' --apply --yes",
+        user.rule_id("group:bastion is:risky")
+    ));
+    let page = user
+        .ok("sgtui audit '!\"<b>\"' --org oncall --report a.html >&2 && cat a.html")
+        .says("&lt;img src=x&gt;")
+        .says("&lt;i&gt;PROD")
+        .out;
+    assert!(["<img", "<i>PROD", "\"<b>"].iter().all(|markup| !page.contains(markup)));
+}
+
+#[test]
+fn blame_names_a_colleague_who_removed_a_rule() {
+    let user = User::of_stand_in();
+    user.colleague().ok("sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes");
+    let rows = user.ok("sgtui blame bastion --removed --output json").says("only 90 days").json();
+    let row =
+        rows.as_array().unwrap().iter().find(|row| row["peer"] == "0.0.0.0/0" && row["direction"] == "in").unwrap();
+    assert_eq!([&row["event"], &row["source_ip"]], ["RevokeSecurityGroupIngress", "203.0.113.77"]);
+    assert!(row["removed"] == true && row["run"].is_null() && row["actor"].as_str().unwrap().ends_with("oncall/demo"));
+}
+
+#[test]
+fn blame_keeps_what_it_has_read_for_when_the_trail_is_denied() {
+    let user = User::of_stand_in();
+    let first = user.ok("sgtui blame bastion --output csv").says("AuthorizeSecurityGroupIngress").out;
+    assert_eq!(user.ok("sgtui blame bastion --output csv").out, first);
+    user.inject("LookupEvents", "deny", 9);
+    assert_eq!(user.sh("sgtui blame bastion --output csv").exits(1).says("CloudTrail could not be read").out, first);
+}
