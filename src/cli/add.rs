@@ -14,7 +14,7 @@ use crate::store::peer_file;
 pub struct AddArgs {
     /// ID, name or VPC/NAME
     #[arg(id = "target", value_name = "GROUP")]
-    group: String,
+    pub group: String,
     /// Each one shell argument, such as 'in tcp 22 192.0.2.0/24 "office"' or 'in tcp 80,443 @peers.txt'
     #[arg(value_name = "RULE")]
     rules: Vec<String>,

@@ -71,7 +71,7 @@ pub struct Global {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Many accounts and regions")]
 pub struct Many {
-    /// The accounts of the profiles that match, such as 'prod-*,shared'
+    /// The accounts of the profiles that match, such as 'prod-*,shared,!prod-old'
     #[arg(long, global = true, value_name = "GLOB", value_delimiter = ',')]
     profiles: Vec<String>,
     /// Every account of the organisation, by assuming this role in each
@@ -110,7 +110,11 @@ impl Global {
                     suggestion(name, config.fleet.keys().map(String::as_str))
                 ))
             };
-            span = span.over(config.fleet.get(name).ok_or_else(unknown)?.clone());
+            let mut named = config.fleet.get(name).ok_or_else(unknown)?.clone();
+            if self.region.is_some() {
+                (named.regions, named.all_regions) = Default::default();
+            }
+            span = span.over(named);
         }
         let clashes = [
             (self.profile.is_some() && !span.profiles.is_empty(), "--profile and --profiles"),

@@ -15,7 +15,7 @@ use crate::workflow;
 pub struct BlameArgs {
     /// A group's ID, name or VPC/NAME, or a rule's ID
     #[arg(value_name = "GROUP | RULE_ID")]
-    target: String,
+    pub target: String,
     /// Add the rules that are gone
     #[arg(long)]
     removed: bool,

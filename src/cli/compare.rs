@@ -38,8 +38,17 @@ pub async fn run(options: &Options, span: Option<&Span>, args: CompareArgs, out:
     if args.sync {
         let (intent, place) = (a.as_model_for(&b.group)?, b.session.workspace().await?.name());
         let exit = Context::new(b.session, out.clone()).stage(&intent, &args.then).await?;
+        let account = match place.profile.filter(|_| span.is_none()) {
+            Some(profile) => format!("--profile {} ", shlex::try_quote(&profile).unwrap_or_default()),
+            None => span
+                .filter(|span| span.has_many_accounts())
+                .map(|_| format!("--accounts {} ", place.site.account))
+                .unwrap_or_default(),
+        };
         let is_elsewhere = destination == Destination::Draft && (span.is_some() || args.b.contains(':'));
-        out.notes(is_elsewhere.then(|| plain(format!("B is in {place}; give plan and apply the flags for that."))));
+        out.notes(
+            is_elsewhere.then(|| plain(format!("To plan and apply it, add {account}--region {}", place.site.region))),
+        );
         return Ok(exit);
     }
     let differences = likeness::differences(sides)?;

@@ -13,7 +13,7 @@ use crate::model::{Failure, Problem, RuleId, refuse};
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct EditArgs {
     /// As sgtui list shows it
-    rule_id: String,
+    pub rule_id: String,
     /// The new rule; without a description it keeps the old one
     #[arg(group = "change")]
     rule: Option<String>,
@@ -31,7 +31,7 @@ pub struct EditArgs {
 pub struct RemoveArgs {
     /// Rule IDs; or a group and then rules; or with --matching a query
     #[arg(required = true, value_name = "RULE_ID | GROUP RULE")]
-    targets: Vec<String>,
+    pub targets: Vec<String>,
     /// Take the words as a query, and remove every rule that matches
     #[arg(long)]
     pub matching: bool,

@@ -3,15 +3,15 @@
 use clap::Args;
 use jiff::Timestamp;
 
-use super::Outcome;
 use super::args::{Format, query_text};
 use super::sites::{Readings, Sites};
+use super::{Exit, Outcome};
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::{exposure, query};
 use crate::engine::{Row, Wants, search};
 use crate::model::{Dataset, Direction, Failure, Group, Problem, time};
 use crate::present::{Tone, json, line, plain};
-use crate::workflow::fleet::Reading;
+use crate::workflow::fleet::{Miss, Reading};
 
 #[derive(Debug, Args)]
 pub struct ListArgs {
@@ -63,7 +63,29 @@ impl Search {
     }
 
     fn nothing(&self, noun: &str) -> String {
-        format!("No {noun} matches{}.", if self.read.missed.is_empty() { "" } else { " in the sites that answered" })
+        let doubt = if self.matchers().iter().any(|matcher| matcher.check_known().is_err()) {
+            ", as far as is known"
+        } else {
+            ""
+        };
+        format!(
+            "No {noun} matches{}{doubt}.",
+            if self.read.missed.is_empty() { "" } else { " in the sites that answered" }
+        )
+    }
+
+    /// Among many sites a note is easily missed, so what could hide a match fails the search.
+    fn exit(&self, sites: Sites) -> Exit {
+        let blind = self.read.sites.iter().zip(self.matchers()).filter(|_| matches!(sites, Sites::Many(_)));
+        let blind = blind.filter_map(|(read, matcher)| {
+            Some(Miss { place: read.name.to_string(), failure: matcher.check_known().err()?.into() })
+        });
+        match (
+            sites.out().missed(&Vec::from_iter(blind), "searched in full"),
+            sites.out().missed(&self.read.missed, "searched"),
+        ) {
+            (Exit::Done, exit) | (exit, _) => exit,
+        }
     }
 
     /// Hands the matches to `show`, a group at a time.
@@ -114,7 +136,7 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
         }
         out.table(["ACCOUNT", "REGION", "GROUP", "RULE", "TRAFFIC", "PEER", "DESCRIPTION", "NOTE"], table);
     });
-    Ok(out.missed(&search.read.missed, "searched"))
+    Ok(search.exit(sites))
 }
 
 pub async fn groups(sites: Sites<'_>, args: ListArgs) -> Outcome {
@@ -147,5 +169,5 @@ pub async fn groups(sites: Sites<'_>, args: ListArgs) -> Outcome {
         }
         out.table(["ACCOUNT", "REGION", "NAME", "ID", "VPC", "IN", "OUT", "DESCRIPTION", "MANAGED BY"], table);
     });
-    Ok(out.missed(&search.read.missed, "searched"))
+    Ok(search.exit(sites))
 }

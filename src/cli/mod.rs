@@ -159,7 +159,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Some(span) if fleet::takes(&command) => {
             return Box::pin(fleet::run(&Estate { options, span, out, tally: Arc::default() }, command)).await;
         }
-        Some(span) => options = workflow::fleet::only_site(&options, &span).await?,
+        Some(span) => options = workflow::fleet::only_site(&options, &span, fleet::target(&command)).await?,
         None => {}
     }
     let session = match Session::open(options).await {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::kinds::Left;
 use super::{Binding, Change, Edit, EditId, GroupOp, Landed, ListOp};
 use crate::model::text::some_of;
-use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, RuleId, Snapshot, refuse};
+use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, Snapshot, refuse};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changeset(BTreeMap<ResourceId, Vec<Edit>>);
@@ -131,13 +131,34 @@ impl Changeset {
 
     /// Unstages the removals that a partly sent run never got to, and says so. They counted on additions that
     /// taking the run back removes again, so on their own they would cut traffic.
-    pub fn without_unsent(&self, rules: &[RuleId]) -> (Self, Vec<String>) {
-        let is_unsent = |edit: &Edit| {
-            edit.change.after().is_none() && edit.change.before().is_some_and(|before| rules.contains(&before.id))
+    pub fn without_unsent(&self, unsent: &[Change]) -> (Self, Vec<String>) {
+        let withdrawn = |change: &Change| {
+            let rest = || unsent.iter().filter(|other| other.resource() == change.resource());
+            match change {
+                Change::Rule(_) if change.after().is_none() => {
+                    let old = change.before()?;
+                    rest()
+                        .any(|other| other.before().is_some_and(|before| before.id == old.id))
+                        .then(|| old.rule.key.to_string())
+                }
+                Change::List(list) => list
+                    .op
+                    .removed()
+                    .filter(|entry| {
+                        rest().filter_map(|other| other.list_op()?.removed()).any(|other| other.net == entry.net)
+                    })
+                    .map(|entry| entry.net.to_string()),
+                Change::Attachment(moved) if moved.attached().next().is_none() => {
+                    rest().next().map(|_| format!("{} from {}", some_of(moved.detached(), 5), moved.interface))
+                }
+                _ => None,
+            }
         };
-        let dropped = self.edits().filter(|edit| is_unsent(edit)).filter_map(|edit| edit.change.rule());
-        let notes = dropped.map(|rule| format!("Unstaged the removal of {}, the rest of that run", rule.key));
-        (self.only(|edit| !is_unsent(edit)), notes.collect())
+        let notes = self
+            .changes()
+            .filter_map(withdrawn)
+            .map(|what| format!("Unstaged the removal of {what}, the rest of that run"));
+        (self.only(|edit| withdrawn(&edit.change).is_none()), notes.collect())
     }
 
     /// What is left of these edits once a run of them has got as far as `landed`. It takes no read, so a read that

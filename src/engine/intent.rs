@@ -11,8 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::reversal::reversal;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
 use super::{
-    Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
-    Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
+    Binding, Change, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit,
+    OwnWrites, Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
 };
 use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
@@ -104,6 +104,8 @@ pub enum Intent {
         net: IpNet,
         vpc: Option<String>,
     },
+    /// One of those two, at a site of a fleet. It may lack the VPC, or have none at all.
+    WhereThereAreAcls(Box<Intent>, Option<String>),
     Undo(Undo),
     /// Takes back these differences.
     Restore(Vec<Difference>),
@@ -140,8 +142,8 @@ pub struct Undo {
     pub landed: Vec<Landed>,
     /// Its groups that were deleted since and made again.
     pub remade: Vec<Binding>,
-    /// The rules that it never got to remove.
-    pub unsent: Vec<RuleId>,
+    /// What it never got to.
+    pub unsent: Vec<Change>,
 }
 
 impl Undo {
@@ -196,11 +198,19 @@ impl Intent {
                 .filter(|peer| **peer == PeerSpec::MyIp)
                 .for_each(|peer| *peer = PeerSpec::Known(Peer::Net(address.into()), None));
         }
-        self
+        match &self {
+            Self::Block { vpc, .. } | Self::Unblock { vpc, .. } => {
+                Self::WhereThereAreAcls(Box::new(self.clone()), vpc.clone())
+            }
+            _ => self,
+        }
     }
 
     /// Notes on the names in it that this site lacks.
     pub fn unknown_names(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<String> {
+        if let Self::WhereThereAreAcls(_, vpc) = self {
+            return Vec::from_iter(blocks::lack(snapshot, vpc.as_deref()));
+        }
         let (Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query)) = self else {
             return Vec::new();
         };
@@ -254,6 +264,7 @@ impl Intent {
             Self::EditList { list, .. } => lists::wants(list),
             Self::Attach { .. } | Self::Isolate { .. } => attachments::wants(),
             Self::Block { .. } => Wants::to_block(true),
+            Self::WhereThereAreAcls(intent, _) => intent.wants(staged),
             Self::Unblock { .. } => Wants::to_block(false),
             Self::Fix(_) | Self::DeleteGroup(_) | Self::Waive(_) => Wants::to_delete(),
             Self::CreateGroup { name, .. } => Wants::to_edit([name]),
@@ -326,6 +337,13 @@ impl Intent {
             Self::Isolate { target, allowed } => attachments::isolate(stager, target, allowed),
             Self::Block { net, vpc } => blocks::block(stager, *net, vpc.as_deref()),
             Self::Unblock { net, vpc } => blocks::unblock(stager, *net, vpc.as_deref()),
+            Self::WhereThereAreAcls(intent, vpc) => match blocks::lack(stager.snapshot(), vpc.as_deref()) {
+                Some(lack) => {
+                    stager.note(lack);
+                    Ok(())
+                }
+                None => intent.perform(stager),
+            },
             Self::Copy { rows, to } => to.iter().try_for_each(|to| bulk::copy(stager, rows, &stager.group_id(to)?)),
             Self::Rewrite(text) => text.stage(stager),
             Self::Resemble(resemble) => resemble.stage(stager),

@@ -1,7 +1,7 @@
 //! A change that was written down, for someone else to read and apply.
 
 use super::Changeset;
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
 use crate::model::{Problem, Site, refuse};
 
 #[derive(Clone, Debug)]
@@ -36,8 +36,9 @@ impl Proposal {
             [only] if *only == site => Ok(()),
             [other] => refuse!("the change is for {other}, and this is {site}"),
             several => refuse!(
-                "the change is for {}; choose them with --profiles or --org, and --regions",
-                count(several.len(), "site")
+                "the change is for {}; choose them with --profiles or --org, and --regions: {}",
+                count(several.len(), "site"),
+                some_of(several.iter().map(|site| format!("{} {}", site.account, site.region)), 20)
             ),
         }
     }

@@ -205,10 +205,13 @@ pub fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Times
     lines
 }
 
-/// The runs with the parts of each run over many sites together, in their order.
+/// The runs with the parts of each run over many sites together, in their order. Its status tells of its reverts.
 pub fn by_run(runs: &[(SiteName, Run)]) -> Vec<Vec<&(SiteName, Run)>> {
     let mut all: Vec<Vec<&(SiteName, Run)>> = Vec::new();
-    for part in runs {
+    let parts = BTreeSet::from_iter(
+        runs.iter().filter(|(_, run)| run.fleet.is_some()).map(|(_, run)| (&run.site, Some(run.id))),
+    );
+    for part in runs.iter().filter(|(_, run)| !parts.contains(&(&run.site, run.reverts()))) {
         match all.iter_mut().rev().find(|parts| part.1.fleet.is_some() && parts[0].1.fleet == part.1.fleet) {
             Some(parts) => parts.push(part),
             None => all.push(vec![part]),

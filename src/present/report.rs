@@ -105,10 +105,10 @@ impl Report<'_> {
             }
             body {
                 h1 { "Security group audit" }
-                p.lead { (self.findings.counts()) " in " (count(groups, "group")) " at " (count(self.readings.len(), "site")) "." }
+                p.lead { (self.findings.counts()) @if self.query.is_empty() { " in " } @else { " that match " code { (text(self.query)) } ", among " } (count(groups, "group")) " at " (count(self.readings.len(), "site")) "." }
                 p {
                     "Made at " (date) ". A site is one region of one account."
-                    @if !self.query.is_empty() { " Only what matches " code { (text(self.query)) } " is shown." }
+
                     @if !self.ignored.is_empty() { " Left out: " (self.ignored.join(", ")) "." }
                 }
                 @if unread.is_empty() { p { "Everything that was asked for could be read." } } @else { section.unread {
@@ -126,6 +126,7 @@ impl Report<'_> {
                 }
                 @if !waived.is_empty() { h2 { "Waived" } (findings(waived)) }
                 h2 { "Sites" }
+                @if !self.query.is_empty() || !self.ignored.is_empty() { p { "Only the findings above are counted. A site may have others." } }
                 (self.sites())
             }
         } };

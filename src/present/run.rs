@@ -24,7 +24,10 @@ pub fn progress(progress: &Progress) -> String {
         Progress::Reading { again: false } => "Reading back".to_owned(),
         Progress::Reading { again: true } => "Not visible yet; reading again".to_owned(),
         Progress::Retrying { cause } => {
-            format!("Not reverted yet: {cause}. It is tried again for an hour, even if you quit")
+            format!(
+                "Not reverted yet: {}. It is tried again for an hour, even if you quit",
+                cause.trim_end_matches('.')
+            )
         }
     }
 }

@@ -7,8 +7,8 @@ use super::{
     Applied, Decision, Entry, FleetRun, Gate, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report,
     Run, Verdict,
 };
-use crate::engine::{Call, Changeset, Receipt, Wants};
-use crate::model::{AwsError, Failure, FleetRunId, GroupId, RuleId, RunId, Site, SiteName, Snapshot};
+use crate::engine::{Call, Change, Changeset, Receipt, Wants};
+use crate::model::{AwsError, Failure, FleetRunId, GroupId, RunId, Site, SiteName, Snapshot};
 
 /// Each says which event answers it.
 #[derive(Debug)]
@@ -132,8 +132,8 @@ pub enum Lock {
 pub enum Amendment {
     /// Leaves staged what the run did not get done.
     Leftovers(Box<Run>),
-    /// Unstages the removal of these rules, which a run that is being taken back never got to.
-    DropUnsent(Vec<RuleId>),
+    /// Unstages the removals among these changes, which a run that is being taken back never got to.
+    DropUnsent(Vec<Change>),
     /// The same for a run that was reverted, and moves edits of the groups that it deleted to those made in their place.
     TakenBack(RunId),
     LearnQuota(GroupId, u32),

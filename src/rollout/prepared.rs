@@ -7,17 +7,17 @@ use sha2::{Digest, Sha256};
 
 use super::{Hold, Mark};
 use crate::analysis::{Policy, Severity};
-use crate::engine::{Assessment, Call, Intent, Merged, revert};
+use crate::engine::{Assessment, Call, Change, Intent, Merged, revert};
 use crate::model::text::count;
-use crate::model::{Failure, FleetRunId, Now, ResourceId, RuleId, RunId, Site, Snapshot};
+use crate::model::{Failure, FleetRunId, Now, ResourceId, RunId, Site, Snapshot};
 
 /// Where the edits came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selection {
     Staged,
-    /// Sent without being staged. For an undo, with the rules that its run never got to remove.
+    /// Sent without being staged. For an undo, with what its run never got to.
     Alone {
-        unsent: Vec<RuleId>,
+        unsent: Vec<Change>,
     },
     Revert(RunId),
 }

@@ -455,10 +455,9 @@ impl Run {
         self.landed().into_iter().filter_map(made).chain(defaults).collect()
     }
 
-    /// The rules that it was to change and never did.
-    pub fn unsent(&self) -> Vec<RuleId> {
-        let effects = self.steps.iter().filter(|step| !step.fate.has_landed()).flat_map(|step| &step.effects);
-        effects.filter_map(|effect| Some(effect.before()?.id.clone())).collect()
+    /// The changes that it never got to.
+    pub fn unsent(&self) -> Vec<Change> {
+        self.rest().into_iter().map(|landed| landed.change).collect()
     }
 
     /// The draft once this run's confirmed calls are taken off it, and any edits that it held alone are put on.

@@ -57,7 +57,7 @@ impl Rig {
     /// Of taking back the last run.
     pub async fn plan_undo_across(&self, seconds: Option<i64>) -> Result<FleetPlan, Failure> {
         let sites = self.sites().await;
-        let (undoing, intents) = Undoing::of(&fleet::find_run(&self.session.options, &sites, None)?, sites)?;
+        let (undoing, intents) = Undoing::of(&self.session.options, sites, None)?;
         let plan = Box::pin(fleet::prepare_alone(intents, seconds.map(SignedDuration::from_secs))).await?;
         undoing.drop_the_rest().map(|_| plan)
     }

@@ -76,7 +76,7 @@ pub async fn answer(job: FleetJob, options: Options) -> Result<Answer, Failure> 
         FleetJob::Stage(intents) => intents,
         FleetJob::StageEverywhere(sites, intent) => fleet::with_intent(sites, &intent).await?,
         FleetJob::Undo(sites, name) => {
-            let (undoing, intents) = Undoing::of(&fleet::find_run(&options, &sites, name.as_deref())?, sites)?;
+            let (undoing, intents) = Undoing::of(&options, sites, name.as_deref())?;
             undoing.drop_the_rest()?;
             intents
         }

@@ -118,7 +118,7 @@ impl Surroundings<'_> {
                 last.changes.iter().take(MOST_ITEMS).map(|change| edits::change(change, &self.world.snapshot));
             wrapped(&Vec::from_iter([run].into_iter().chain(changes)), self.width)
         });
-        self.section("Last change", 0, lines.unwrap_or_default(), "none from this machine")
+        self.section("Last run", 0, lines.unwrap_or_default(), "none from this machine")
     }
 }
 

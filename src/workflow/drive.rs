@@ -169,7 +169,12 @@ impl Driver<'_> {
             Effect::Amend(Amendment::Leftovers(run)) if self.was_never_begun_everywhere(&run) => {
                 return Event::Done(Ok(Vec::new()));
             }
-            Effect::Amend(amendment) => return Event::Done(amend(self.workspace, amendment, now)),
+            Effect::Amend(amendment) => {
+                if let Amendment::TakenBack(run) = amendment {
+                    super::fleet::drop_rest_of_reverted(&self.first.options, scope, run);
+                }
+                return Event::Done(amend(self.workspace, amendment, now));
+            }
             Effect::StartKeeper { run, at_once } => {
                 let launched = self.pulsing(self.start_keeper(run, at_once)).await;
                 return Event::Done(launched.map(|keeper| self.keepers.push((run, keeper))).map(|()| Vec::new()));

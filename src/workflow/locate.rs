@@ -42,7 +42,8 @@ pub async fn locate(options: &Options, span: Option<&Span>, word: &str) -> Resul
                 regions: Vec::from_iter(region.map(str::to_owned)),
                 ..Span::default()
             };
-            only_site(options, &own.over(span.clone())).await?
+            let regions = if span.regions.len() == 1 { span.regions.clone() } else { Vec::new() };
+            only_site(options, &own.over(Span { regions, all_regions: false, ..span.clone() }), None).await?
         }
         None => account.map_or(options.clone(), |profile| options.with_profile(profile)),
     };

@@ -108,7 +108,7 @@ def render_fleet(figures: Figures) -> str:
     loop = f"{figures['cli loop']:.0f} s ({figures['cli loop'] / figures['40 accounts']:.0f}x)"
     rows = [
         ["`list dir:in is:world --org ROLE --all-regions`", *grown("accounts", duration), "12x for 10x"],
-        ["Its peak memory", *grown("memory", megabytes), "300 MB; 12x for 10x"],
+        ["Its peak memory", *grown("memory", megabytes), "300 MB at 40; 12x for 10x"],
         ["The server's CPU time meanwhile", *grown("server", duration), ""],
         ["AWS CLI: 680 calls in turn, from a sample of 12", loop, MISSING, "50x slower"],
     ]

@@ -95,7 +95,7 @@ fn a_run_that_failed_partway_is_finished_by_apply_and_taken_back_by_undo() {
         .says("Run f1: partly applied");
     user.ok(&format!("sgtui apply --yes {ALL}")).says("Run f2: applied");
     assert_eq!(user.rules(&old), [""; 0]);
-    user.ok(&format!("sgtui undo --apply --yes {ALL} && sgtui undo f1 --apply --yes {ALL}"));
+    user.ok(&format!("sgtui undo --apply --yes {ALL}"));
     assert_eq!(user.rules(ALL), before);
 }
 
@@ -137,4 +137,48 @@ fn an_organisation_on_moto_is_searched_changed_and_changed_back() {
     assert_eq!(peers(), "203.0.113.0/24\n203.0.113.0/24\n");
     user.ok("sgtui undo --profiles 'blue,green' --apply --yes");
     assert_eq!(peers(), "192.0.2.0/24\n192.0.2.0/24\n");
+}
+
+#[test]
+fn a_reverted_run_leaves_nothing_staged_at_the_sites_that_it_never_reached() {
+    let user = User::of_stand_in();
+    user.inject_at("security", "write", "deny", 1);
+    user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --lists --apply --yes --confirm 1s {ALL}"))
+        .exits(4)
+        .says("reverted at 4 sites");
+    user.ok(&format!("sgtui plan --exit-code {ALL}"));
+    assert_eq!(user.ok(&format!("sgtui history {ALL}")).out.lines().count(), 2);
+}
+
+#[test]
+fn a_search_that_unread_lists_could_hide_something_from_fails() {
+    let user = User::of_stand_in();
+    user.inject_at("storefront", "GetManagedPrefixListEntries", "deny", 99);
+    user.sh(&format!("sgtui list is:world group:windows-admin port:3389 dir:in {ALL}"))
+        .exits(1)
+        .says("not searched in full");
+}
+
+#[test]
+fn a_block_passes_over_sites_that_have_no_acl() {
+    User::of_stand_in()
+        .ok(&format!("sgtui block 198.51.100.7 {ALL}"))
+        .says("there is no network ACL")
+        .says("staged at 1 site");
+}
+
+#[test]
+fn a_rules_id_finds_its_site() {
+    let user = User::of_stand_in();
+    let id = user.rule_id(&format!("group:cache-test is:risky {ALL}"));
+    user.ok(&format!("sgtui waive {id} open-to-world --why test --apply --yes {ALL}"))
+        .says("555566667777, ap-southeast-2");
+}
+
+#[test]
+fn one_region_narrows_a_named_fleet() {
+    let user = with_profiles();
+    user.configure("[fleet.all]\nprofiles = ['prod-*', '!prod-a']\nall_regions = true");
+    let rows = user.ok("sgtui groups group:bastion --fleet all --region eu-west-1 --output json").json();
+    assert_eq!(column(&rows, "profile"), ["prod-b", "prod-c"]);
 }

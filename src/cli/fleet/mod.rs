@@ -5,6 +5,7 @@ mod runs;
 mod staging;
 
 use super::args::Command;
+use super::blame::BlameArgs;
 use super::sites::{Estate, Sites};
 use super::{Outcome, audit, edit, list, replace};
 use crate::model::Failure;
@@ -23,6 +24,19 @@ pub fn takes(command: &Command) -> bool {
         Command::History(args) => !is_of_a_site(&args.run),
         Command::Confirm(args) => !is_of_a_site(&args.run),
         _ => false,
+    }
+}
+
+/// What a command for one site is about, which may tell the site.
+pub fn target(command: &Command) -> Option<&str> {
+    match command {
+        Command::Verb(Verb::Waive { target, .. })
+        | Command::Blame(BlameArgs { target, .. })
+        | Command::Usage { group: target } => Some(target),
+        Command::Edit(args) => Some(&args.rule_id),
+        Command::Remove(args) => args.targets.first().map(String::as_str),
+        Command::Add(args) => Some(&args.group),
+        _ => None,
     }
 }
 

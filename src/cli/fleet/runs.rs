@@ -63,15 +63,11 @@ pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
 
 pub async fn undo(estate: &Estate, name: Option<&str>, then: &ThenApply) -> Outcome {
     let (destination, sites) = (then.destination()?, estate.recovered().await?);
-    let run = fleet::find_run(&estate.options, &sites, name)?;
-    let (undoing, intents) = Undoing::of(&run, sites)?;
-    estate.out.note(plain(format!(
-        "Undoing run {} of {}, at {}: {}",
-        run.id,
-        time::rfc3339(run.started),
-        count(run.parts.len(), "site"),
-        fleet_run::status_of(&run).1
-    )));
+    let (undoing, intents) = Undoing::of(&estate.options, sites, name)?;
+    estate.out.notes(undoing.runs.iter().map(|run| {
+        let (sites, status) = (count(run.parts.len(), "site"), fleet_run::status_of(run).1);
+        plain(format!("Undoing run {} of {}, at {sites}: {status}", run.id, time::rfc3339(run.started)))
+    }));
     let drop_the_rest = || {
         let dropped = Some(undoing.drop_the_rest()?).filter(|dropped| *dropped > 0);
         estate

@@ -10,7 +10,20 @@ use crate::analysis::quota;
 use crate::engine::validate::acl_overflow;
 use crate::engine::{AclChange, AclOp, Change, Origin};
 use crate::model::text::some_of;
-use crate::model::{Acl, AclEntry, Direction, Family, Problem, Traffic, refuse};
+use crate::model::{Acl, AclEntry, Direction, Family, Problem, Snapshot, Traffic, refuse};
+
+/// Says so if the site is known to have nothing to block in.
+pub fn lack(snapshot: &Snapshot, vpc: Option<&str>) -> Option<String> {
+    match vpc {
+        Some(word) => snapshot
+            .vpcs
+            .get()?
+            .values()
+            .all(|vpc| vpc.id.as_str() != word && vpc.name.as_deref() != Some(word))
+            .then(|| format!("there is no VPC {word}")),
+        None => snapshot.acls.get()?.is_empty().then(|| "there is no network ACL".to_owned()),
+    }
+}
 
 /// The ACLs, as they will be, of one VPC or of all.
 fn acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Problem> {

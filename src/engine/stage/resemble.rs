@@ -25,15 +25,19 @@ impl Resemble {
             Side { group: &self.model, snapshot: &self.surroundings },
             Side { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() },
         );
-        let (mut rules, mut problems) = (Vec::new(), Vec::new());
+        let (mut rules, mut problems, mut notes) = (Vec::new(), Vec::new(), Vec::new());
         for rule in self.model.plain_rules() {
             let place = self.surroundings.rule_label(rule, &self.model.id);
             match translated(rule, from, to) {
+                Ok(rule) if rule.is_overdue(stager.now()) && to.group.rule_with_key(&rule.key).is_none() => {
+                    notes.push(format!("{place} has expired, so it is not copied"))
+                }
                 Ok(rule) => rules.push((place, rule)),
                 Err(problem) => problems.push(problem.at(place)),
             }
         }
         Problem::all(problems)?;
+        notes.into_iter().for_each(|note| stager.note(note));
         let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
         Problem::all(declare(stager, &declaration).into_iter().map(|(_, problem)| problem).collect())
     }

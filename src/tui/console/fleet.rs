@@ -173,9 +173,11 @@ impl Console {
     }
 
     pub(super) fn applied_across(&mut self, applied: Result<FleetApplied, Failure>) {
-        self.read_sites(|post| !post.staged.is_empty());
         match applied {
             Ok(FleetApplied::Ran(ending)) => {
+                self.read_sites(|post| {
+                    ending.run.runs().any(|part| part.site == post.member.name.site && part.hold.is_some())
+                });
                 let (run, decided) = (&ending.run, fleet_run::verdict(&ending));
                 let is_done = run.is_complete() && (decided.is_empty() || run.decision() == Some(Decision::Kept));
                 let lines = (!decided.is_empty()).then(|| [decided, fleet_run::report(run)].concat());

@@ -220,6 +220,11 @@ impl Console {
             }
             snapshot.iter().for_each(|snapshot| self.absorb(snapshot));
         }
+        match notice {
+            Notice::FleetRan(_) => self.read_sites(|post| !post.staged.is_empty()),
+            Notice::Reverting => self.notice.clear(),
+            _ => {}
+        }
         self.screens.run.iter_mut().for_each(|(_, run)| run.hear(&notice, &self.world));
     }
 

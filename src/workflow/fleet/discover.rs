@@ -74,12 +74,18 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
             Err(miss) => missed.push(miss),
         }
     }
-    let fleet = Fleet::of(answers, missed, Arc::clone(&tally));
-    let is_found = |word: &&String| fleet.sites.iter().any(|(member, _)| is_called(member, word));
-    match span.accounts.iter().find(|word| !is_found(word) && fleet.missed.is_empty()) {
-        Some(word) => Err(Failure::failed(format!("none of these accounts is {word}"))),
-        None => Ok(fleet),
+    let unknown = span.accounts.iter().find(|word| answers.iter().all(|(member, _)| !is_called(member, word)));
+    let hint =
+        if span.has_many_accounts() { "give its number, its name or its label" } else { "add --org or --profiles" };
+    match unknown {
+        Some(word) if missed.is_empty() => {
+            return Err(Failure::usage(format!("none of these accounts is {word}; {hint}")));
+        }
+        // A profile that cannot sign in matters only if it may be for an account that is still sought.
+        None if !span.accounts.is_empty() && !span.profiles.is_empty() => missed.clear(),
+        _ => {}
     }
+    Ok(Fleet::of(answers, missed, Arc::clone(&tally)))
 }
 
 fn is_called(member: &Member, word: &str) -> bool {
@@ -98,12 +104,12 @@ async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
         (None, []) => Ok(vec![Door { name: "the account".to_owned(), options: options.clone() }]),
         (None, globs) => {
             let (names, mut chosen) = (options.profile_names(), Vec::new());
-            for glob in globs {
+            for word in globs {
+                let glob = word.strip_prefix('!').unwrap_or(word);
                 let pattern = globset::Glob::new(glob).ok().map(|pattern| pattern.compile_matcher());
-                let matching =
-                    Vec::from_iter(names.iter().filter(|name| {
-                        *name == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
-                    }));
+                let matching = Vec::from_iter(names.iter().filter(|name| {
+                    name.as_str() == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
+                }));
                 if matching.is_empty() {
                     // A config file that cannot be read has no names either, and connecting says why.
                     Session::open(options.with_profile(glob)).await?;
@@ -112,7 +118,7 @@ async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
                         suggestion(glob, names.iter().map(String::as_str))
                     )));
                 }
-                chosen.extend(matching);
+                if glob == word { chosen.extend(matching) } else { chosen.retain(|name| !matching.contains(name)) }
             }
             let mut seen = HashSet::new();
             let door = |name: &String| Door { name: format!("profile {name}"), options: options.with_profile(name) };

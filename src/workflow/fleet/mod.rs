@@ -16,11 +16,12 @@ use crate::analysis::Policy;
 use crate::aws::Slots;
 use crate::engine::{Changeset, Wants};
 use crate::model::text::some_of;
-use crate::model::{AccountId, Failure, Site, SiteName, Snapshot};
+use crate::model::{AccountId, Failure, GroupId, RuleId, Site, SiteName, Snapshot};
 use crate::store::config::Span;
 
 pub use discover::visit;
 pub use plan::{FleetPlan, discard, named_edits, prepare_alone, prepare_staged, stage, with_intent};
+pub(super) use runs::drop_rest_of_reverted;
 pub use runs::{Recovered, Undoing, find_run, history, recover, waiting};
 pub use send::{FleetApplied, FleetVerdict, apply, watch};
 
@@ -142,7 +143,7 @@ impl<T> Fleet<T> {
             });
         }
         self.whole(&format!("{what} is also for {absent}, and these could not be reached"))?;
-        Err(Failure::refused(format!("{what} is for {absent}; choose accounts and regions that include all its sites")))
+        Err(Failure::refused(format!("{what} needs {absent}; choose accounts and regions that include all its sites")))
     }
 
     /// For what must not be done at some sites only.
@@ -158,10 +159,23 @@ impl Fleet<()> {
     }
 }
 
-/// For a command that works on one site, which the span must then come down to.
-pub async fn only_site(options: &Options, span: &Span) -> Result<Options, Failure> {
-    let found =
-        visit(options, span, Arc::default(), |_| async { Ok(()) }, |_| ()).await?.whole("the site is not known")?;
+/// For a command that works on one site, which the span must then come down to. `target` does that too, if it is the ID
+/// of a rule or a group.
+pub async fn only_site(options: &Options, span: &Span, target: Option<&str>) -> Result<Options, Failure> {
+    let mut found = visit(options, span, Arc::default(), |_| async { Ok(()) }, |_| ()).await?;
+    let (rule, group) = (target.and_then(RuleId::parse), target.and_then(GroupId::parse));
+    if found.sites.len() > 1 && (rule.is_some() || group.is_some()) {
+        let wants = &Wants { rules: rule.into_iter().collect(), ..Wants::groups(group) };
+        let has_it = found
+            .then(|member, ()| async move { Ok(!load::load(&member.session, wants).await?.groups.is_empty()) })
+            .await;
+        found = has_it.filter_map(|_, has_it| has_it.then_some(()));
+        found.missed.retain(|_| found.sites.is_empty());
+        if found.sites.is_empty() && found.missed.is_empty() {
+            return Err(Failure::refused(format!("none of these sites has {}", target.unwrap_or_default())));
+        }
+    }
+    let found = found.whole("the site is not known")?;
     match &found[..] {
         [(only, ())] => Ok(only.session.options.clone()),
         _ => Err(Failure::usage(format!(

@@ -54,7 +54,12 @@ impl FleetPlan {
 
     pub fn check_writable(&self) -> Result<(), Failure> {
         self.parts.iter().try_for_each(|(member, _)| {
-            member.workspace.write_access().map(drop).map_err(|failure| member.blame(failure))
+            let advice = |failure| {
+                Failure::refused(format!("{failure}. To change only the other sites, choose those with --accounts"))
+            };
+            member.workspace.write_access().map(drop).map_err(|failure| {
+                member.blame(if member.session.options.read_only { failure } else { advice(failure) })
+            })
         })
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Fleet, Member};
-use crate::engine::Intent;
-use crate::model::{Failure, FleetRunId, SiteName};
-use crate::rollout::{FleetRun, Recovery, Run};
+use crate::engine::{Edit, Intent, Undo};
+use crate::model::{Failure, FleetRunId, RunId, SiteName};
+use crate::rollout::{FleetRun, Purpose, Recovery, Run};
+use crate::store::Scope;
 use crate::workflow::Options;
 
 /// What starting up found at the sites.
@@ -99,42 +100,84 @@ pub fn history(fleet: &Fleet<()>) -> (Vec<(SiteName, Run)>, Vec<Failure>) {
     (runs, failures)
 }
 
-/// Taking back a run over many sites.
-pub struct Undoing(Vec<(Member, Run)>);
+/// Whether `later` did nothing but what `earlier` had left staged.
+fn finishes(later: &FleetRun, earlier: &FleetRun) -> bool {
+    let is_its_rest = |part: &Run| {
+        let rest = earlier.runs().find(|own| own.site == part.site).map(Run::unsent).unwrap_or_default();
+        matches!(part.purpose, Purpose::Staged)
+            && part.steps.iter().flat_map(|step| &step.effects).all(|change| rest.contains(change))
+    };
+    later.runs().all(is_its_rest) && !earlier.runs().any(Run::is_taken_back)
+}
+
+/// Taking back runs over many sites.
+pub struct Undoing {
+    /// Oldest first.
+    pub runs: Vec<FleetRun>,
+    members: Vec<(Member, ())>,
+}
 
 impl Undoing {
-    /// With the intent for each site.
-    pub fn of(run: &FleetRun, fleet: Fleet<()>) -> Result<(Self, Fleet<Intent>), Failure> {
-        run.parts.iter().try_for_each(|part| part.run.as_ref().map(drop).map_err(Failure::clone))?;
-        let sites = Vec::from_iter(run.runs().map(|part| &part.site));
-        let fleet = fleet
-            .exactly(&sites, &format!("run {}", run.id))?
-            .filter_map(|member, ()| run.runs().find(|part| part.site == member.name.site).cloned());
-        let undoing = Self(fleet.sites.clone());
-        Ok((
-            undoing,
-            fleet.filter_map(|member, part| {
-                part.may_have_changed_anything().then(|| member.workspace.undo_of(&part, member.session.now().wall))
-            }),
-        ))
+    /// Of the run with this name, or else of the last with those that it finished. With the intent for each site.
+    pub fn of(options: &Options, fleet: Fleet<()>, name: Option<&str>) -> Result<(Self, Fleet<Intent>), Failure> {
+        let mut runs = vec![find_run(options, &fleet, name)?];
+        for earlier in runs_at(options, &fleet).skip(1).map_while(|run| run.ok().filter(|_| name.is_none())) {
+            if !finishes(&runs[0], &earlier) {
+                break;
+            }
+            runs.insert(0, earlier);
+        }
+        runs.iter()
+            .flat_map(|run| &run.parts)
+            .try_for_each(|part| part.run.as_ref().map(drop).map_err(Failure::clone))?;
+        let sites = Vec::from_iter(BTreeSet::from_iter(runs.iter().flat_map(FleetRun::runs).map(|part| &part.site)));
+        let fleet = fleet.exactly(&sites, &format!("run {}", runs[0].id))?;
+        let undoing = Self { runs, members: fleet.sites.clone() };
+        let intents = fleet.filter_map(|member, ()| {
+            let parts = undoing.parts_at(member).filter(|part| part.may_have_changed_anything());
+            let undos = parts
+                .map(|part| member.workspace.scope.runs().ledger(Some(part.id), member.session.now().wall).undo(part));
+            undos.reduce(|first, next| Undo { landed: [first.landed, next.landed].concat(), ..first }).map(Intent::Undo)
+        });
+        Ok((undoing, intents))
     }
 
-    /// Unstages what the run never got to, which the next apply would send while it takes back the rest. Returns how
-    /// many edits that was.
-    pub fn drop_the_rest(&self) -> Result<usize, Failure> {
-        let mut dropped = 0;
-        for (member, run) in &self.0 {
-            member.workspace.scope.draft().update(|draft| {
-                let (before, is_older) =
-                    (draft.changeset.len(), |edit: &crate::engine::Edit| edit.staged_at <= run.started);
-                let (left, later) = (
-                    draft.changeset.only(is_older).left_after(&run.rest()),
-                    draft.changeset.only(|edit| !is_older(edit)),
-                );
-                draft.changeset = left.edits().chain(later.edits()).cloned().collect();
-                dropped += before - draft.changeset.len();
-            })?;
-        }
-        Ok(dropped)
+    fn parts_at<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a Run> {
+        self.runs.iter().flat_map(FleetRun::runs).filter(|part| part.site == member.name.site)
     }
+
+    /// Returns how many edits that was.
+    pub fn drop_the_rest(&self) -> Result<usize, Failure> {
+        self.members
+            .iter()
+            .flat_map(|(member, ())| self.parts_at(member).map(|part| drop_rest(&member.workspace.scope, part)))
+            .sum()
+    }
+}
+
+/// Unstages what the run never got to. The next apply would send that, and so make the change at some sites only.
+fn drop_rest(scope: &Scope, run: &Run) -> Result<usize, Failure> {
+    let (mut dropped, is_older) = (0, |edit: &Edit| edit.staged_at <= run.started);
+    if !run.is_complete() {
+        scope.draft().update(|draft| {
+            let (left, later) =
+                (draft.changeset.only(is_older).left_after(&run.rest()), draft.changeset.only(|edit| !is_older(edit)));
+            dropped = draft.changeset.len() - left.len() - later.len();
+            draft.changeset = left.edits().chain(later.edits()).cloned().collect();
+        })?;
+    }
+    Ok(dropped)
+}
+
+/// Sites that a run never reached have no keeper, so that of the first site sees to them. A revert does not fail over it.
+pub(in crate::workflow) fn drop_rest_of_reverted(options: &Options, scope: &Scope, run: RunId) -> Option<()> {
+    let (folders, id) = (options.folders(), scope.runs().read(run).ok()?.fleet?);
+    folders.fleet_runs().outline(id).ok()?.parts.first().filter(|first| first.name.site == scope.site)?;
+    folders
+        .fleet_runs()
+        .read(id)
+        .ok()?
+        .runs()
+        .for_each(|part| drop(drop_rest(&folders.scope(part.site.clone()), part)));
+    Some(())
 }

@@ -245,3 +245,14 @@ async fn two_who_grow_a_full_list_at_once_both_get_room() {
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(entries(&rig, "few"), ["192.0.2.1/32", "192.0.2.3/32", "192.0.2.5/32"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn undoing_half_a_swap_unstages_the_removal_of_the_entry() {
+    let rig = web_in_use("", &["in tcp 22 roomy"]).await;
+    rig.say("prefix-list add roomy 203.0.113.0/25").await.unwrap();
+    rig.say("prefix-list remove roomy 192.0.2.0/25").await.unwrap();
+    rig.inject("write", crate::demo::FaultKind::Deny, 1, 1);
+    assert!(!rig.apply().await.run.is_complete());
+    rig.undo(1).await;
+    assert_eq!(rig.stand_in.truth().settled().prefix_lists[1].entries, ["192.0.2.0/25", "198.51.100.0/25"]);
+}

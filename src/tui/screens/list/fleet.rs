@@ -97,10 +97,14 @@ pub fn sites(estate: &Estate) -> Listing {
         };
         let caller = line(Tone::Dim, member.workspace.identity.arn.as_deref().unwrap_or("unverified"));
         let details = vec![fleet::site_in_full(&member.name), caller, remark.clone()];
-        let cells = [account, line(Tone::Dim, member.name.site.account.as_str()), region]
-            .into_iter()
-            .chain(counts)
-            .chain([number(Tone::Changed, staged.len()), remark]);
+        let cells = [
+            account,
+            line(Tone::Dim, member.name.nickname().map_or("", |_| member.name.site.account.as_str())),
+            region,
+        ]
+        .into_iter()
+        .chain(counts)
+        .chain([number(Tone::Changed, staged.len()), remark]);
         Entry::new(cells.collect(), Item::There(Box::new(Spot { site: member.name.site.clone(), ..Spot::default() })))
             .with_details(details)
     };

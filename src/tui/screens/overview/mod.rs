@@ -50,6 +50,11 @@ impl Default for Overview {
     }
 }
 
+/// Whoever started on a fleet must not slip into one site, and take it for all.
+fn leads_back(world: &World) -> bool {
+    world.estate.breadth != Some(crate::tui::estate::Breadth::Flags)
+}
+
 impl Overview {
     fn query(&self) -> &str {
         if let View::Rules(text) | View::Audit(text) = &self.view { text } else { "" }
@@ -160,8 +165,8 @@ impl Overview {
     fn back(&mut self, desk: &mut Desk) {
         match std::mem::take(&mut self.view) {
             View::Audit(text) if !text.is_empty() => self.view = View::Rules(text),
-            View::Sites => desk.ask(Request::Visit(None)),
-            View::Rules(_) | View::Audit(_) => {}
+            View::Sites if leads_back(desk.world) => desk.ask(Request::Visit(None)),
+            View::Sites | View::Rules(_) | View::Audit(_) => {}
         }
     }
 }
@@ -251,7 +256,7 @@ impl Screen for Overview {
                 (true, Action::Search, if is_top { "search all" } else { "search" }),
                 (spot.code.is_none(), Action::Audit, "audit"),
                 (!is_top, Action::Mark, "mark"),
-                (!is_top || world.workspace.is_some(), Action::Back, "back"),
+                (!is_top || leads_back(world), Action::Back, "back"),
                 (true, Action::Command, "command"),
                 (true, Action::Filter, "filter"),
                 (true, Action::Sort, "sort"),
