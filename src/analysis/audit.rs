@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::access::{Access, Grant, Remainder, Tenure};
 use super::coverage;
 use super::exposure::Exposure;
+use super::flows::Verdicts;
 use super::query::{Candidate, Matcher};
 use super::usage::{UsageIndex, Verdict, not_checked};
 use super::waiver::Waiver;
@@ -46,11 +47,12 @@ impl Issue {
 }
 
 /// Among findings that are equally exposed, what exposes something comes before housekeeping.
-pub const CODES: [&str; 11] = [
+pub const CODES: [&str; 12] = [
     "open-to-world",
     "overdue",
     "wide-range",
     "stale-reference",
+    "idle",
     "unreadable-rule",
     "nearly-full",
     "default-group-rules",
@@ -62,11 +64,12 @@ pub const CODES: [&str; 11] = [
 
 /// With the waived ones.
 pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
-    let usage = UsageIndex::new(snapshot);
+    let (usage, verdicts) = (UsageIndex::new(snapshot), policy.verdicts(snapshot));
     let mut issues = Vec::new();
     for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
         issues.extend(of_rules(group, snapshot, policy, now));
         issues.extend(of_group(group, &usage, snapshot, policy, now));
+        issues.extend(idle(group, &verdicts, snapshot, now));
     }
     issues.sort_by_cached_key(Issue::rank);
     issues
@@ -130,6 +133,28 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
         }
     }
     issues
+}
+
+/// A temporary rule goes in any case.
+fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<Issue> {
+    let Some(window) = verdicts.0.get(&group.id).and_then(|seen| seen.window) else { return Vec::new() };
+    let (message, exposure) = (
+        format!("admitted nothing in {window}; remove it unless it is for something rarer"),
+        Exposure::of(&group.id, snapshot),
+    );
+    let issue = |LiveRule { id, rule, .. }: &LiveRule| Issue {
+        finding: Finding::new(Severity::Warning, "idle", &group.id, &message).on(rule),
+        rule_id: Some(id.clone()),
+        fix: Some(Fix::RemoveRules(vec![id.clone()])),
+        exposure,
+        waiver: Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now),
+    };
+    group
+        .live_rules()
+        .iter()
+        .filter(|live| verdicts.is_idle(&group.id, &live.id) && live.rule.tags.expiry().is_none())
+        .map(issue)
+        .collect()
 }
 
 fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {

@@ -8,6 +8,7 @@ pub mod coverage;
 pub mod effect;
 pub mod exposure;
 mod finding;
+pub mod flows;
 pub mod likeness;
 pub mod neighbours;
 pub mod passage;
@@ -23,12 +24,13 @@ pub mod waiver;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use access::Doubt;
 pub use finding::{Finding, Severity};
 use ipnet::IpNet;
 
-use crate::model::{AccountId, GroupId, Ports, PrefixListId, RuleKey};
+use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, RuleKey, Snapshot};
 
 /// The judgements that config and experience add to a snapshot.
 #[derive(Clone, Debug, Default)]
@@ -45,9 +47,27 @@ pub struct Policy {
     pub entry_doubts: HashMap<PrefixListId, HashMap<IpNet, Doubt>>,
     /// The groups that may be taken off an interface at any moment.
     pub attachment_doubts: HashMap<GroupId, Doubt>,
+    /// What flow logs have shown, if any were loaded.
+    pub evidence: Known<Arc<flows::Evidence>>,
 }
 
 impl Policy {
+    pub fn evidence_or_why(&self) -> Result<&flows::Evidence, Problem> {
+        let why = || {
+            Problem::new(
+                self.evidence
+                    .failure()
+                    .unwrap_or("no flow logs are loaded for this account and region; run sgtui flows load"),
+            )
+        };
+        self.evidence.get().map(Arc::as_ref).ok_or_else(why)
+    }
+
+    /// There are none without evidence.
+    pub fn verdicts(&self, snapshot: &Snapshot) -> flows::Verdicts {
+        self.evidence.get().map(|evidence| flows::Judge::new(snapshot, evidence).all()).unwrap_or_default()
+    }
+
     pub fn doubt(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {
         self.doubts.get(group)?.get(key).copied()
     }

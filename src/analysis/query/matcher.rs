@@ -8,6 +8,7 @@ use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 
 use super::{Query, State, Term, Test};
 use crate::analysis::coverage::Interval;
+use crate::analysis::flows::Verdicts;
 use crate::analysis::usage::{UsageIndex, Verdict};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
@@ -40,6 +41,7 @@ pub struct Matcher<'a> {
     now: Timestamp,
     /// For each term, the groups that satisfy it by themselves, whatever the rule.
     satisfied_by: Vec<HashSet<&'a GroupId>>,
+    verdicts: Verdicts,
 }
 
 impl<'a> Matcher<'a> {
@@ -48,7 +50,14 @@ impl<'a> Matcher<'a> {
             // Excluding by a guess would hide rules.
             groups_satisfying(&term.test, snapshot, if term.negated { Naming::Exact } else { naming })
         });
-        Self { query, snapshot, policy, now, satisfied_by: satisfied_by.collect() }
+        Self {
+            query,
+            snapshot,
+            policy,
+            now,
+            satisfied_by: satisfied_by.collect(),
+            verdicts: if query.needs_evidence() { policy.verdicts(snapshot) } else { Verdicts::default() },
+        }
     }
 
     /// The names in the query that nothing here has. Each is more likely a typo than an empty answer.
@@ -83,6 +92,9 @@ impl<'a> Matcher<'a> {
     pub fn check_known(&self) -> Result<(), Problem> {
         let (snapshot, has) =
             (self.snapshot, |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test)));
+        if self.query.needs_evidence() {
+            self.policy.evidence_or_why()?;
+        }
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
             refuse!("the query depends on the network interfaces, which are unknown");
         }
@@ -160,6 +172,9 @@ impl<'a> Matcher<'a> {
             Test::Is(State::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
             Test::Is(State::Expired) => rule.is_overdue(self.now),
             Test::Is(State::Staged) => candidate.is_staged,
+            Test::Is(State::Idle) => {
+                candidate.live.is_some_and(|live| live.rule.key == *key && self.verdicts.is_idle(&group.id, &live.id))
+            }
             Test::Resource(_) | Test::Group(_) | Test::Vpc(_) | Test::Is(State::Unused) => false,
         }
     }

@@ -13,7 +13,8 @@ use crate::model::{
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
-const STATES: [(&str, State); 6] = [
+const STATES: [(&str, State); 7] = [
+    ("idle", State::Idle),
     ("world", State::World),
     ("risky", State::Risky),
     ("unused", State::Unused),
@@ -24,6 +25,7 @@ const STATES: [(&str, State); 6] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
+    Idle,
     World,
     Risky,
     Unused,
@@ -89,11 +91,15 @@ impl Query {
         self.terms.iter().any(|term| term.test == Test::Is(State::Staged))
     }
 
+    pub fn needs_evidence(&self) -> bool {
+        self.terms.iter().any(|term| term.test == Test::Is(State::Idle))
+    }
+
     /// Whether the answer depends on interfaces and remote references.
     pub fn needs_usage(&self) -> bool {
-        self.terms
-            .iter()
-            .any(|term| matches!(term.test, Test::Resource(_) | Test::Address(_) | Test::Is(State::Unused)))
+        self.terms.iter().any(|term| {
+            matches!(term.test, Test::Resource(_) | Test::Address(_) | Test::Is(State::Unused | State::Idle))
+        })
     }
 
     /// Whether a word in it may turn out to be the name of an instance.
@@ -112,7 +118,8 @@ impl Query {
 
     /// The group that the query is confined to by an exact name or ID, so that no other need be read.
     pub fn only_group(&self) -> Option<&str> {
-        let looks_beyond = |term: &Term| matches!(term.test, Test::Is(State::Unused | State::Stale) | Test::Word(_));
+        let looks_beyond =
+            |term: &Term| matches!(term.test, Test::Is(State::Unused | State::Stale | State::Idle) | Test::Word(_));
         // Whether any other name is known can only be told from every group.
         let is_name =
             |term: &&Term| matches!(term.test, Test::Group(_) | Test::Vpc(_) | Test::Resource(_) | Test::PeerNamed(_));

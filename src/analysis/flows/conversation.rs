@@ -1,0 +1,174 @@
+//! All that two addresses said to each other on one port, whatever ports the other end took.
+
+use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+const SYN_ACK: u8 = 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Accepted,
+    Rejected,
+    /// By something that is neither a group nor an ACL.
+    Barred,
+}
+
+/// Which end is the interface's, as far as the record says. Otherwise its addresses must.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Own {
+    Unknown,
+    Logged(u8),
+    /// Its packet's address is not the one that was logged.
+    Implied(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Conversation {
+    /// The first has `port`. One is a whole range if many were folded into it.
+    pub ends: [IpNet; 2],
+    /// The server's if that is known, or else the lower of the two. `None` if many were folded.
+    pub port: Option<u16>,
+    pub protocol: u8,
+    pub outcome: Outcome,
+    pub own: Own,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally {
+    /// Of what each end sent.
+    pub records: [u32; 2],
+    pub first: u32,
+    pub last: u32,
+    /// The lowest and the highest port of the second end.
+    pub partners: [u16; 2],
+    pub has_more_partners: bool,
+    /// TCP flags showed the first end to be the server.
+    pub is_sure: bool,
+}
+
+/// One record of a log, or several that a query has summed up. The sender is first in each pair.
+#[derive(Clone, Copy, Debug)]
+pub struct Packets {
+    pub addresses: [IpAddr; 2],
+    /// The lowest and the highest of each.
+    pub ports: [[u16; 2]; 2],
+    pub has_more_ports: bool,
+    pub protocol: u8,
+    pub outcome: Outcome,
+    pub own: Own,
+    pub tcp_flags: u8,
+    pub records: u32,
+    pub times: [u32; 2],
+}
+
+impl Own {
+    fn flipped(self) -> Self {
+        match self {
+            Self::Unknown => self,
+            Self::Logged(end) => Self::Logged(1 - end),
+            Self::Implied(end) => Self::Implied(1 - end),
+        }
+    }
+}
+
+impl Packets {
+    #[inline]
+    pub fn conversation(&self) -> (Conversation, Tally) {
+        let Self { addresses, protocol, outcome, own, .. } = *self;
+        let ports = if has_ports(protocol) { self.ports } else { [[0; 2]; 2] };
+        // A record has the flags of all its packets together: SYN or SYN-ACK, with or without FIN and RST.
+        let is_sure = protocol == 6 && matches!(self.tcp_flags, 2 | 3 | 6 | 7 | 18 | 19 | 22 | 23);
+        let first = usize::from(match is_sure {
+            true => self.tcp_flags < SYN_ACK,
+            false if ports[0] == ports[1] => addresses[0] > addresses[1],
+            false => ports[0] > ports[1],
+        });
+        let (ends, own) =
+            ([addresses[first].into(), addresses[1 - first].into()], if first == 0 { own } else { own.flipped() });
+        let mut tally = Tally {
+            records: [0; 2],
+            first: self.times[0],
+            last: self.times[1],
+            partners: ports[1 - first],
+            has_more_partners: self.has_more_ports,
+            is_sure,
+        };
+        tally.records[first] = self.records;
+        (Conversation { ends, port: Some(ports[first][0]), protocol, outcome, own }, tally)
+    }
+}
+
+pub fn has_ports(protocol: u8) -> bool {
+    protocol == 6 || protocol == 17
+}
+
+#[inline]
+fn bits(net: &IpNet) -> u64 {
+    match net {
+        IpNet::V4(net) => net.addr().to_bits().into(),
+        IpNet::V6(net) => {
+            ((net.addr().to_bits() >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ net.addr().to_bits() as u64
+        }
+    }
+}
+
+impl Conversation {
+    /// The same whichever end is first.
+    #[inline]
+    pub fn pair(&self) -> u64 {
+        bits(&self.ends[0]).wrapping_add(bits(&self.ends[1]))
+    }
+
+    /// As it would be if the other end had the port.
+    pub fn flipped(&self, tally: &Tally) -> (Self, Tally) {
+        let (ends, [sent, answered]) = ([self.ends[1], self.ends[0]], tally.records);
+        let partners = [self.port.unwrap_or_default(); 2];
+        (
+            Self { ends, port: Some(tally.partners[0]), own: self.own.flipped(), ..*self },
+            Tally { records: [answered, sent], partners, ..*tally },
+        )
+    }
+}
+
+impl Hash for Conversation {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(bits(&self.ends[0]).rotate_left(32) ^ bits(&self.ends[1]));
+        state.write_u32(
+            u32::from(self.port.unwrap_or_default()) << 16 | u32::from(self.protocol) << 8 | self.outcome as u32,
+        );
+    }
+}
+
+impl Tally {
+    pub fn total(&self) -> u64 {
+        self.records.iter().copied().map(u64::from).sum()
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: &Self) {
+        let [low, high] = [self.partners[0].min(other.partners[0]), self.partners[1].max(other.partners[1])];
+        let is_inside = |port: u16| (port != low) & (port != high);
+        let has_third = is_inside(self.partners[0])
+            | is_inside(self.partners[1])
+            | is_inside(other.partners[0])
+            | is_inside(other.partners[1]);
+        self.records = [0, 1].map(|end| self.records[end].saturating_add(other.records[end]));
+        (self.first, self.last, self.partners) = (self.first.min(other.first), self.last.max(other.last), [low, high]);
+        self.has_more_partners |= other.has_more_partners | has_third;
+        self.is_sure |= other.is_sure;
+    }
+
+    /// For two tallies that may count the same records: of the smaller, only the share of time that the larger lacks.
+    pub fn join(&mut self, other: &Self) {
+        let (large, small) = if self.total() >= other.total() { (*self, *other) } else { (*other, *self) };
+        let span = |from: u32, to: u32| (u64::from(to) + 1).saturating_sub(from.into());
+        let (whole, shared) =
+            (span(small.first, small.last), span(small.first.max(large.first), small.last.min(large.last)));
+        let beyond = |end: usize| (u64::from(small.records[end]) * (whole - shared) / whole.max(1)) as u32;
+        self.add(other);
+        self.records = [0, 1].map(|end| large.records[end].saturating_add(beyond(end)).max(small.records[end]));
+    }
+}

@@ -1,0 +1,72 @@
+//! The traffic that flow logs never show, so that their silence proves nothing about a rule for it.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+
+use crate::model::{Direction, Group, RuleKey, Snapshot, Traffic};
+
+const AMAZON_DNS: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::new(169, 254, 169, 253)), IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x253))];
+const TIME_SYNC: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::new(169, 254, 169, 123)), IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x123))];
+const ACTIVATION: IpAddr = IpAddr::V4(Ipv4Addr::new(169, 254, 169, 250));
+/// A rule for more ports than this is not for any one service.
+const FEW_PORTS: u16 = 100;
+
+fn is_link_local(net: &IpNet) -> bool {
+    match net {
+        IpNet::V4(net) => net.prefix_len() >= 16 && net.addr().is_link_local(),
+        IpNet::V6(net) => {
+            (net.prefix_len() >= 32 && net.addr().segments()[..2] == [0xfd00, 0xec2])
+                || net.addr().is_unicast_link_local()
+        }
+    }
+}
+
+/// Names the unlogged traffic that the rule seems to be for.
+pub fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static str> {
+    let (nets, vpc) = (snapshot.nets_of(&key.peer).unwrap_or_default(), snapshot.vpc_of(group));
+    let has_port = |port: u16| {
+        key.traffic.ports().is_some_and(|ports| {
+            ports.last() - ports.first() < FEW_PORTS && (ports.first()..=ports.last()).contains(&port)
+        })
+    };
+    let reserved =
+        |place: usize| vpc.into_iter().flat_map(|vpc| &vpc.cidrs).filter_map(move |cidr| cidr.hosts().nth(place - 1));
+    let reaches = |address: &IpAddr| key.direction == Direction::Out && nets.iter().any(|net| net.contains(address));
+    let is_udp = matches!(key.traffic, Traffic::Udp(_));
+    let is_only = |address: IpAddr| nets == [IpNet::from(address)];
+    let is_on_balancer = || {
+        snapshot
+            .interfaces_of(&group.id)
+            .into_iter()
+            .flatten()
+            .any(|interface| interface.kind == "network_load_balancer")
+    };
+    Some(match () {
+        () if has_port(53)
+            && (AMAZON_DNS.iter().any(reaches)
+                || reserved(2).any(|dns| reaches(&dns))
+                || (vpc.is_none() && key.direction == Direction::Out)) =>
+        {
+            "Amazon DNS"
+        }
+        () if is_udp && has_port(123) && TIME_SYNC.iter().any(reaches) => "Amazon Time Sync",
+        () if has_port(1688) && reaches(&ACTIVATION) => "Windows activation",
+        () if is_udp && [67, 68, 546, 547].into_iter().any(has_port) => "DHCP",
+        () if is_udp && has_port(4789) && key.direction == Direction::Out => "mirrored traffic",
+        () if !nets.is_empty() && nets.iter().all(is_link_local) => {
+            "the metadata service and the other link-local ones"
+        }
+        () if nets.len() == 1 && (1..=3).flat_map(reserved).any(is_only) => "the VPC's router and DNS",
+        () if key.direction == Direction::In
+            && key.peer.prefix_list().is_none()
+            && nets.iter().all(crate::analysis::exposure::has_private_part)
+            && is_on_balancer() =>
+        {
+            "what an endpoint sends to a network load balancer"
+        }
+        () => return None,
+    })
+}
