@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
+use super::flows::FlowFile;
 use super::{DraftFile, Held, Runs, StoreError, TrailCache, locks};
 use crate::model::{AccountId, Site};
 use crate::rollout::Lock;
@@ -124,6 +125,10 @@ impl Scope {
 
     pub fn trail(&self) -> TrailCache {
         TrailCache(self.cache_file.with_extension("trail"))
+    }
+
+    pub fn flows(&self) -> FlowFile {
+        FlowFile(self.folder.join("flows.bin"))
     }
 
     pub fn runs(&self) -> Runs {

@@ -8,6 +8,7 @@ pub mod csv_file;
 mod draft;
 mod files;
 mod fleet_runs;
+pub mod flows;
 mod folders;
 mod journal;
 mod json;

@@ -1,0 +1,101 @@
+//! Reads a Parquet log as the rows that a text log would have.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
+use std::sync::Once;
+
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::DataType;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
+
+use super::fields::Cells;
+use super::layout::column_named;
+use super::log::{Fault, Rows, Sink};
+
+const ROWS_AT_ONCE: usize = 4096;
+
+impl From<ParquetError> for Fault {
+    fn from(error: ParquetError) -> Self {
+        Self::Damage(format!("it is cut short or damaged: {error}"))
+    }
+}
+
+pub fn read(content: impl ChunkReader + 'static, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+    // The decoders trust some of the lengths in a file, and panic. That is a damaged file, and no crash to report.
+    static HOOK: Once = Once::new();
+    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+    HOOK.call_once(|| {
+        let report = take_hook();
+        set_hook(Box::new(move |panic| {
+            if !IS_DECODING.get() {
+                report(panic)
+            }
+        }));
+    });
+    IS_DECODING.set(true);
+    let read = catch_unwind(AssertUnwindSafe(|| read_groups(&SerializedFileReader::new(content)?, rows)));
+    IS_DECODING.set(false);
+    read.unwrap_or_else(|_| Err(Fault::Damage("it is damaged".to_owned())))
+}
+
+fn read_groups(file: &dyn FileReader, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+    let columns =
+        file.metadata().file_metadata().schema_descr().columns().iter().map(|column| column.name().as_bytes());
+    let (wanted, mut row) =
+        (Vec::from_iter(columns.enumerate().filter(|(_, name)| column_named(name).is_some())), Cells::default());
+    if wanted.is_empty() {
+        return Err(Fault::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
+    }
+    wanted.iter().for_each(|(_, name)| row.push(name));
+    rows.take_header(row.fields())?;
+    rows.place = ("row", 0);
+    for group in 0..file.num_row_groups() {
+        let group = file.get_row_group(group)?;
+        let mut readers =
+            wanted.iter().map(|(place, _)| group.get_column_reader(*place)).collect::<Result<Vec<_>, _>>()?;
+        let mut left = usize::try_from(group.metadata().num_rows()).unwrap_or_default();
+        while left > 0 {
+            let count = left.min(ROWS_AT_ONCE);
+            let mut columns = readers.iter_mut().map(|reader| column(reader, count)).collect::<Result<Vec<_>, _>>()?;
+            let columns = Vec::from_iter(columns.iter_mut().map(Cells::fields));
+            for place in 0..count {
+                row.clear();
+                columns.iter().filter_map(|column| column.get(place)).for_each(|cell| row.push(cell.bytes()));
+                rows.take(row.fields())?;
+            }
+            left -= count;
+        }
+    }
+    Ok(())
+}
+
+fn column(reader: &mut ColumnReader, count: usize) -> Result<Cells, ParquetError> {
+    match reader {
+        ColumnReader::Int32ColumnReader(reader) => cells(reader, count, |cells, number| cells.push_number(*number)),
+        ColumnReader::Int64ColumnReader(reader) => cells(reader, count, |cells, number| cells.push_number(*number)),
+        // A table that has been through a data frame has these where a number may be missing.
+        ColumnReader::DoubleColumnReader(reader) => cells(reader, count, |cells, number| cells.push_number(*number)),
+        ColumnReader::ByteArrayColumnReader(reader) => cells(reader, count, |cells, text| cells.push(text.data())),
+        _ => Err(ParquetError::General("a column is neither text nor a whole number".to_owned())),
+    }
+}
+
+fn cells<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    count: usize,
+    push: impl Fn(&mut Cells, &T::T),
+) -> Result<Cells, ParquetError> {
+    let (mut levels, mut values, mut cells) = (Vec::new(), Vec::new(), Cells::default());
+    if reader.read_records(count, Some(&mut levels), None, &mut values)?.0 < count {
+        return Err(ParquetError::General("a column is shorter than the others".to_owned()));
+    }
+    let mut values = values.iter();
+    for place in 0..count {
+        match if levels.get(place) == Some(&0) { None } else { values.next() } {
+            Some(value) => push(&mut cells, value),
+            None => cells.push(b""),
+        }
+    }
+    Ok(cells)
+}

@@ -1,0 +1,82 @@
+//! What has been loaded, so that nothing is counted twice.
+//!
+//! A log is known by its key. The same records under another key are known by their fingerprints: all of them up to
+//! [`MOST_PRINTS`], and beyond that a sample, which shows that two loads overlap but not in which records.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::source::Key;
+use crate::analysis::flows::{Outcome, Packets};
+
+pub const MOST_PRINTS: usize = 1 << 18;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// By its key, the time from which each log's records were taken.
+    logs: BTreeMap<u64, u32>,
+    /// The sample is of the fingerprints that begin with this many zero bits.
+    pub level: u32,
+    pub prints: FxHashSet<u64>,
+    /// A query's sums have no fingerprints, so they may overlap with anything.
+    pub has_summaries: bool,
+}
+
+/// Stored, so it must never change.
+#[inline]
+pub fn mix(one: u64, other: u64) -> u64 {
+    let product = u128::from(one ^ 0x243f_6a88_85a3_08d3) * u128::from(other ^ 0x1319_8a2e_0370_7344);
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// Of only what every format has, so that a record is the same in all of them.
+#[inline]
+pub fn print_of(interface: u64, packets: &Packets) -> u64 {
+    let [source, target] = packets.addresses.map(|address| match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => mix((address.to_bits() >> 64) as u64, address.to_bits() as u64),
+    });
+    let ports = u64::from(packets.ports[0][0]) << 32 | u64::from(packets.ports[1][0]) << 16;
+    let what = ports | u64::from(packets.protocol) << 8 | u64::from(packets.outcome == Outcome::Accepted);
+    mix(mix(source, target) ^ interface, mix(what, u64::from(packets.times[0]) << 32 | u64::from(packets.times[1])))
+}
+
+#[inline]
+pub fn is_sampled(print: u64, level: u32) -> bool {
+    print <= u64::MAX.unbounded_shr(level)
+}
+
+/// Raises the level until the sample fits.
+pub fn thin<T>(prints: &mut FxHashMap<u64, T>, level: &mut u32) {
+    while prints.len() > MOST_PRINTS {
+        *level += 1;
+        prints.retain(|print, _| is_sampled(*print, *level));
+    }
+}
+
+impl Ledger {
+    pub fn has(&self, key: Key, since: u32) -> bool {
+        self.logs.get(&key.0).is_some_and(|taken| *taken <= since)
+    }
+
+    pub fn note(&mut self, key: Key, since: u32) {
+        self.logs.insert(key.0, since);
+    }
+
+    pub fn add(&mut self, prints: impl Iterator<Item = u64>, level: u32) {
+        self.level = self.level.max(level);
+        let all = self.prints.drain().chain(prints).filter(|print| is_sampled(*print, self.level));
+        let mut all = FxHashMap::from_iter(all.map(|print| (print, ())));
+        thin(&mut all, &mut self.level);
+        self.prints = all.into_keys().collect();
+    }
+
+    /// Whether the records with these fingerprints have all been loaded, as far as the sample can tell.
+    pub fn has_all(&self, prints: &[u64]) -> bool {
+        let mut sampled = prints.iter().filter(|print| is_sampled(**print, self.level)).peekable();
+        sampled.peek().is_some() && sampled.all(|print| self.prints.contains(print))
+    }
+}

@@ -1,0 +1,221 @@
+//! Adds logs to the store, a batch at a time, so that a load that is cut off goes on where it was.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::file::{self, Books, Damaged, FlowFile};
+use super::log::Fault;
+use super::pass::{Pass, Reading, Shared, locked, on_every_core, shard_of};
+use super::source::{Key, Log};
+use crate::analysis::flows::{Table, Tally, Window};
+use crate::model::Interface;
+use crate::store::{Held, StoreError};
+
+/// In a sample, logs that share less than one record in this many may do so by chance.
+const BY_CHANCE: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub expected_logs: AtomicUsize,
+    pub logs: AtomicUsize,
+    pub records: AtomicU64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Loaded {
+    pub logs: usize,
+    /// Those that had been read before, and were not again.
+    pub known_logs: usize,
+    pub records: u64,
+    /// Of those, the ones that had been loaded before.
+    pub repeated: u64,
+    /// Each log that was left out, with the cause.
+    pub refused: Vec<(String, String)>,
+    /// These three are of the whole store.
+    pub interfaces: usize,
+    pub window: Option<Window>,
+    pub damaged: Vec<String>,
+}
+
+pub struct Loader {
+    file: FlowFile,
+    _held: Held,
+    books: Books,
+    since: u32,
+    progress: Arc<Progress>,
+    loaded: Loaded,
+    unsaved: Option<Unsaved>,
+    has_news: bool,
+}
+
+struct Unsaved {
+    pass: Pass,
+    /// It may count records that the store has.
+    overlaps: bool,
+}
+
+impl Loader {
+    /// Records that end before `since` are left out.
+    pub fn new(file: FlowFile, since: u32, progress: Arc<Progress>) -> Result<Self, StoreError> {
+        let held = file.lock()?;
+        let (books, loaded) = (file.books()?, Loaded::default());
+        Ok(Self { file, _held: held, books, since, progress, loaded, unsaved: None, has_news: false })
+    }
+
+    /// Whether it is still to be read. One that is not is counted as known.
+    pub fn wants(&mut self, name: &str, key: Option<Key>) -> bool {
+        let is_known = key.is_some_and(|key| self.books.ledger.has(key, self.since));
+        self.loaded.known_logs += usize::from(is_known);
+        self.has_news |= is_known && self.books.damaged.remove(name).is_some();
+        !is_known
+    }
+
+    /// For a source that cannot be read at all.
+    pub fn leave_out(&mut self, name: String, cause: String) {
+        self.loaded.refused.push((name, cause));
+    }
+
+    /// The interfaces as they are now. Those that have gone stay as they were, since a log may yet speak of them.
+    pub fn enrol(&mut self, interfaces: Vec<Interface>) {
+        let all =
+            self.books.roster.iter().cloned().chain(interfaces).map(|interface| (interface.id.clone(), interface));
+        let roster = Vec::from_iter(BTreeMap::from_iter(all).into_values());
+        self.has_news |= roster != self.books.roster;
+        self.books.roster = roster;
+    }
+
+    /// Reads those of the logs that share no records with each other, and gives back the rest. `save` must follow.
+    pub fn reduce(&mut self, mut logs: Vec<Log>) -> Vec<Log> {
+        let mut keys = HashSet::new();
+        let mut later = Vec::from_iter(logs.extract_if(.., |log| log.key.is_some_and(|key| !keys.insert(key))));
+        logs.retain(|log| self.wants(&log.name, log.key));
+        while !logs.is_empty() {
+            let before = (self.progress.logs.load(Ordering::Relaxed), self.progress.records.load(Ordering::Relaxed));
+            let mut pass = Pass::over(&logs, &self.books.ledger, self.since, &self.progress);
+            let shared = pass.shared.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let (put_off, mut kept, mut is_spoiled) = (clashing(shared), Vec::new(), false);
+            for (log, (place, reading)) in
+                std::mem::take(&mut logs).into_iter().zip(std::mem::take(&mut shared.readings))
+            {
+                is_spoiled |= put_off.contains(&place) || (reading.fault.is_some() && reading.records > 0);
+                match reading.fault {
+                    Some(fault) => self.refuse(log.name, fault, reading.remains),
+                    None if put_off.contains(&place) => later.push(log),
+                    None => kept.push((log, reading)),
+                }
+            }
+            if is_spoiled {
+                // What went into the tables cannot be taken out again.
+                logs = kept.into_iter().map(|(log, _)| log).collect();
+                self.progress.logs.store(before.0, Ordering::Relaxed);
+                self.progress.records.store(before.1, Ordering::Relaxed);
+            } else if !kept.is_empty() {
+                self.accept(pass, kept);
+            }
+        }
+        later
+    }
+
+    fn refuse(&mut self, name: String, fault: Fault, (from, prints): (u32, Vec<u64>)) {
+        let (Fault::NoLog(cause) | Fault::Damage(cause)) = fault.clone();
+        if let Fault::Damage(_) = fault {
+            self.books.damaged.insert(name.clone(), Damaged { from, prints });
+            self.has_news = true;
+        }
+        self.loaded.refused.push((name, cause));
+    }
+
+    fn accept(&mut self, pass: Pass, logs: Vec<(Log, Reading)>) {
+        let ledger = &mut self.books.ledger;
+        let is_exact = ledger.level == 0;
+        let mut overlaps = ledger.has_summaries;
+        for (log, reading) in logs {
+            log.key.into_iter().for_each(|key| ledger.note(key, self.since));
+            self.books.damaged.remove(&log.name);
+            ledger.has_summaries |= reading.is_summary;
+            overlaps |= reading.is_summary || (reading.repeated > 0 && !is_exact);
+            self.loaded.logs += 1;
+            self.loaded.records += reading.records;
+            self.loaded.repeated += reading.repeated.min(reading.records);
+        }
+        let mut shared = locked(&pass.shared);
+        ledger.add(std::mem::take(&mut shared.prints).into_keys(), shared.level);
+        drop(shared);
+        (self.unsaved, self.has_news) = (Some(Unsaved { pass, overlaps }), true);
+    }
+
+    pub fn save(&mut self) -> Result<(), StoreError> {
+        if !std::mem::take(&mut self.has_news) {
+            return Ok(());
+        }
+        let empty = || Unsaved { pass: Pass::over(&[], &self.books.ledger, 0, &self.progress), overlaps: false };
+        let Unsaved { pass: Pass { shards, shared }, overlaps } = self.unsaved.take().unwrap_or_else(empty);
+        let mut shared = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(old) = self.file.read()? {
+            on_every_core(shards.len(), |places| places.for_each(|shard| locked(&shards[shard]).find_high_servers()));
+            for (id, observed) in old.interfaces {
+                let number = shared.number_of(id);
+                for (talk, tally) in (observed.conversations)().map_err(StoreError)? {
+                    locked(&shards[shard_of(&(number, talk))]).put(
+                        (number, talk),
+                        &tally,
+                        if overlaps { Tally::join } else { Tally::add },
+                    );
+                }
+                shared.coverage.entry(number).or_default().add(observed.coverage);
+            }
+        }
+        let parts = Vec::from_iter(shared.interfaces.iter().map(|_| Mutex::new(Vec::new())));
+        on_every_core(shards.len(), |places| {
+            for table in places.map(|shard| std::mem::replace(&mut *locked(&shards[shard]), Table::new(0))) {
+                table.into_rows().for_each(|((number, talk), tally)| {
+                    file::encode(&talk, &tally, &mut locked(&parts[number as usize]))
+                });
+            }
+        });
+        let whole = |(id, number): (_, u32)| {
+            Some((id, shared.coverage.remove(&number)?, std::mem::take(&mut *locked(&parts[number as usize]))))
+        };
+        let Books { ledger, damaged, .. } = &mut self.books;
+        // Nothing is lost with a cut copy of a log that was loaded whole.
+        damaged.retain(|_, damaged| !ledger.has_all(&damaged.prints));
+        self.file.write(&self.books, shared.interfaces.into_iter().filter_map(whole).collect())
+    }
+
+    pub fn load(&mut self, mut logs: Vec<Log>) -> Result<(), StoreError> {
+        while !logs.is_empty() {
+            logs = self.reduce(logs);
+            self.save()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Loaded, StoreError> {
+        self.save()?;
+        let evidence = self.file.read()?.unwrap_or_default();
+        Ok(Loaded {
+            interfaces: evidence.interfaces.len(),
+            window: evidence.window(),
+            damaged: self.books.damaged.into_keys().collect(),
+            ..self.loaded
+        })
+    }
+}
+
+/// The logs that must wait for a later pass, because an earlier one in this has some of their records.
+fn clashing(shared: &Shared) -> BTreeSet<usize> {
+    let mut sound = shared.readings.iter().filter(|(_, reading)| reading.fault.is_none());
+    let is_first_a_summary = sound.next().is_some_and(|(_, first)| first.is_summary);
+    let mut put_off = BTreeSet::from_iter(
+        sound.filter(|(_, reading)| reading.is_summary || is_first_a_summary).map(|(place, _)| *place),
+    );
+    for ((place, earlier), prints) in &shared.clashes {
+        let smaller =
+            [place, earlier].map(|place| shared.readings[place].sampled).into_iter().min().unwrap_or_default();
+        if !put_off.contains(earlier) && (shared.level == 0 || prints * BY_CHANCE >= smaller) {
+            put_off.insert(*place);
+        }
+    }
+    put_off
+}

@@ -1,0 +1,28 @@
+//! Flow logs, and the store of conversations that they are reduced to.
+//!
+//! | File | Job |
+//! |---|---|
+//! | [`source`], [`log`], [`columnar`] | Find logs and read their rows |
+//! | [`fields`], [`layout`] | Make a record of a row |
+//! | [`pass`], [`ledger`], [`loader`] | Reduce records, and count none twice |
+//! | [`file`] | Keep the result |
+//! | [`sql`] | The same reduction, for Athena |
+
+mod columnar;
+mod fields;
+mod file;
+mod layout;
+mod ledger;
+mod loader;
+mod log;
+mod pass;
+mod source;
+mod sql;
+#[cfg(test)]
+mod tests;
+
+pub use file::FlowFile;
+pub use layout::Layout;
+pub use loader::{Loaded, Loader, Progress};
+pub use source::{Content, Key, Log, logs_at};
+pub use sql::{TableName, reduction};

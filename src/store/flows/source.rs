@@ -1,0 +1,108 @@
+//! The logs that a load is given, and how one that was read before is known again.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+use super::Layout;
+use crate::model::{Problem, refuse};
+use crate::store::files::cannot;
+
+pub const GZIP: &[u8] = &[0x1f, 0x8b];
+const GLANCE: u64 = 4096;
+
+pub struct Log {
+    pub name: String,
+    /// The same only for the same bytes. Without one it is read each time.
+    pub key: Option<Key>,
+    /// Unless it has a header.
+    pub format: Option<Layout>,
+    pub content: Content,
+}
+
+pub enum Content {
+    Path(PathBuf),
+    Held(Bytes),
+    /// A stream is kept in a file that has no name, since a log may be read twice.
+    Spooled(File),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(pub(super) u64);
+
+impl Key {
+    pub fn of(identity: impl AsRef<[u8]>, format: Option<&Layout>) -> Self {
+        let digest =
+            Sha256::new().chain_update(identity).chain_update(format.map(Layout::signature).unwrap_or_default());
+        Self(digest.finalize().first_chunk().copied().map_or(0, u64::from_le_bytes))
+    }
+}
+
+impl Content {
+    pub fn spool() -> io::Result<File> {
+        tempfile::tempfile()
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Path(path) => path.metadata().map_or(0, |meta| meta.len()),
+            Self::Held(bytes) => bytes.len() as u64,
+            Self::Spooled(file) => file.metadata().map_or(0, |meta| meta.len()),
+        }
+    }
+}
+
+/// Gzip ends in a checksum, so its two ends tell all. Any other file may have changed in the middle.
+fn identity(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut identity) = (File::open(path)?, Vec::new());
+    let meta = file.metadata()?;
+    (&file).take(GLANCE).read_to_end(&mut identity)?;
+    file.seek(SeekFrom::Start(meta.len().saturating_sub(GLANCE)))?;
+    file.take(GLANCE).read_to_end(&mut identity)?;
+    let changed = (!identity.starts_with(GZIP)).then(|| meta.modified().map(|time| (path, time))).transpose()?;
+    identity.extend(format!("{} {changed:?}", meta.len()).bytes());
+    Ok(identity)
+}
+
+/// A file, every file under a folder but the hidden ones, or stdin for `-`.
+pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem> {
+    let unreadable = |error| Problem::new(cannot("read", path)(error).0);
+    let spooled = |name: String, stream: &mut dyn Read| {
+        let mut file = Content::spool()?;
+        io::copy(stream, &mut file)
+            .map(|_| vec![Log { name, key: None, format: format.cloned(), content: Content::Spooled(file) }])
+    };
+    if path == "-" {
+        return spooled("stdin".to_owned(), &mut io::stdin()).map_err(unreadable);
+    }
+    let meta = path.metadata().map_err(unreadable)?;
+    if !meta.is_file() && !meta.is_dir() {
+        return File::open(path)
+            .and_then(|mut pipe| spooled(path.display().to_string(), &mut pipe))
+            .map_err(unreadable);
+    }
+    let walk =
+        walkdir::WalkDir::new(std::path::absolute(path).map_err(unreadable)?).follow_links(true).sort_by_file_name();
+    let is_shown =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut logs = Vec::new();
+    for entry in walk.into_iter().filter_entry(is_shown) {
+        let entry = entry.map_err(|error| Problem::new(format!("cannot read {}: {error}", path.display())))?;
+        if entry.file_type().is_file() {
+            let key = identity(entry.path()).ok().map(|identity| Key::of(identity, format));
+            logs.push(Log {
+                name: entry.path().display().to_string(),
+                key,
+                format: format.cloned(),
+                content: Content::Path(entry.into_path()),
+            });
+        }
+    }
+    if logs.is_empty() {
+        refuse!("there are no files in {}", path.display());
+    }
+    Ok(logs)
+}

@@ -1,0 +1,91 @@
+//! The reduction as a query, for logs that are too large to fetch. Its result is a log with a few more fields.
+
+use std::fmt;
+
+use super::layout::{Column, Layout};
+use crate::model::{Problem, Site, refuse};
+
+/// The columns that matter of the table in Athena's manual.
+const DOCUMENTED: &str = "account-id interface-id srcaddr dstaddr srcport dstport protocol start end action log-status \
+                          tcp-flags pkt-srcaddr pkt-dstaddr region flow-direction";
+
+const TEXTS: [Column; 9] = [
+    Column::Interface,
+    Column::Source,
+    Column::Target,
+    Column::PacketSource,
+    Column::PacketTarget,
+    Column::Direction,
+    Column::Action,
+    Column::RejectReason,
+    Column::Status,
+];
+
+/// Its parts can be nothing but names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableName(Vec<String>);
+
+impl TableName {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        let parts = Vec::from_iter(text.split('.').map(str::to_owned));
+        let is_name = |part: &String| {
+            (1..=255).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        };
+        if parts.len() > 3 || !parts.iter().all(is_name) {
+            refuse!("{text:?} is not the name of a table; write it like DATABASE.TABLE, in letters, digits, _ and -");
+        }
+        Ok(Self(parts))
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("."))
+    }
+}
+
+/// It runs on Athena, Trino and DuckDB. With a site, it leaves out the records that name another account or region.
+pub fn reduction(table: &TableName, columns: Option<&Layout>, since: Option<u32>, site: Option<&Site>) -> String {
+    let layout = columns.cloned().or_else(|| Layout::parse(DOCUMENTED).ok()).unwrap_or_default();
+    let name = |column: Column| column.name().replace('-', "_");
+    let number = |column: Column| {
+        if layout.has(column) { format!("TRY_CAST(\"{}\" AS bigint)", name(column)) } else { "0".to_owned() }
+    };
+    let time = |column, otherwise| number(if layout.has(column) { column } else { otherwise });
+    let (start, end) = (time(Column::Start, Column::End), time(Column::End, Column::Start));
+    let texts = Vec::from_iter(TEXTS.into_iter().filter(|column| layout.has(*column)).map(name)).join(", ");
+    let [source, target, protocol, flags] =
+        [Column::SourcePort, Column::TargetPort, Column::Protocol, Column::Flags].map(number);
+
+    let mut conditions = Vec::from_iter(since.map(|since| format!("{end} >= {since}")));
+    let owners = site
+        .into_iter()
+        .flat_map(|site| [(Column::Account, site.account.as_str()), (Column::Region, site.region.as_str())]);
+    for (column, value) in owners.filter(|(column, _)| layout.has(*column)) {
+        let (column, value) = (name(column), value.replace('\'', "''"));
+        conditions.push(format!("({column} IN ('{value}', 'unknown', '-') OR {column} IS NULL)"));
+    }
+    let condition =
+        if conditions.is_empty() { String::new() } else { format!("\n    WHERE {}", conditions.join("\n      AND ")) };
+    let table = Vec::from_iter(table.0.iter().map(|part| format!("\"{part}\""))).join(".");
+    format!(
+        "\
+SELECT {texts}, protocol, tcp_flags,
+  min(srcport) AS srcport, max(srcport) AS srcport_max, min(dstport) AS dstport, max(dstport) AS dstport_max,
+  count(DISTINCT srcport + dstport) AS ports, min(began) AS \"start\", max(ended) AS \"end\", count(*) AS records
+FROM (
+  SELECT {texts}, protocol, srcport, dstport, began, ended,
+    CASE WHEN protocol = 6 AND flags IN (2, 3, 6, 7) THEN 2 WHEN protocol = 6 AND flags IN (18, 19, 22, 23) THEN 18 ELSE 0 END AS tcp_flags
+  FROM (
+    SELECT {texts},
+      {protocol} AS protocol, {flags} AS flags,
+      {source} AS srcport, {target} AS dstport,
+      nullif({start}, 0) AS began, nullif({end}, 0) AS ended
+    FROM {table}{condition}
+  ) AS typed
+) AS sided
+GROUP BY {texts}, protocol, tcp_flags,
+  CASE tcp_flags WHEN 2 THEN dstport WHEN 18 THEN srcport ELSE least(srcport, dstport) END,
+  CASE tcp_flags WHEN 0 THEN sign(srcport - dstport) END, srcport + dstport IS NULL"
+    )
+}

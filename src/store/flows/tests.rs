@@ -1,0 +1,142 @@
+//! Fuzzing the readers, and what a table's name may be.
+
+use std::net::IpAddr;
+
+use fastrand::Rng;
+
+use super::layout::{News, Record};
+use super::log::{Fault, Sink, read};
+use super::{Content, Log, TableName};
+
+const LINES: [&str; 3] = [
+    "2 111122223333 eni-0a1b2c3d4e5f60001 10.0.1.21 203.0.113.255 49761 5432 6 20 4249 1767225600 1767225660 ACCEPT OK",
+    "2 unknown eni-0a1b2c3d 2001:db8::1 2001:db8:0:1:2:3:4:5 0 65535 17 1 1 1767225600 1767225660 REJECT OK",
+    "2 111122223333 eni-0a1b2c3d 0.0.0.0 9.99.199.0 1 22 255 1 1 1 4294967295 ACCEPT OK",
+];
+const PARQUET: &[u8] = include_bytes!("../../../tests/fixtures/flows.parquet");
+
+/// The interface, the addresses, the ports and the protocol.
+type Gist = (Vec<u8>, [IpAddr; 2], [u16; 2], u8);
+
+impl Sink for Vec<Gist> {
+    fn take(&mut self, record: Record, _: bool) -> Result<(), String> {
+        if let News::Packets(packets) = record.news {
+            self.push((
+                record.interface.bytes().to_vec(),
+                packets.addresses,
+                packets.ports.map(|[port, _]| port),
+                packets.protocol,
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn gists(bytes: Vec<u8>) -> Result<Vec<Gist>, Fault> {
+    let mut found = Vec::new();
+    read(&Log { name: "fuzz".to_owned(), key: None, format: None, content: Content::Held(bytes.into()) }, &mut found)
+        .map(|()| found)
+}
+
+/// By the standard library alone.
+fn plainly(line: &[u8]) -> Option<Gist> {
+    let [_, _, id, source, target, from, to, protocol, _, _, _, _, _, _] =
+        Vec::from_iter(line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()))[..]
+    else {
+        return None;
+    };
+    fn parsed<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
+        str::from_utf8(word).ok()?.parse().ok()
+    }
+    // It alone takes a leading zero for a fault.
+    let octets = |word: &[u8]| {
+        <[u8; 4]>::try_from(word.split(|byte| *byte == b'.').map(parsed).collect::<Option<Vec<u8>>>()?).ok()
+    };
+    let address = |word: &[u8]| parsed(word).or_else(|| octets(word).map(IpAddr::from));
+    let lacks_ports = [from, to].contains(&&b"-"[..]) && !matches!(parsed(protocol)?, 6 | 17);
+    let ports = if lacks_ports { [0; 2] } else { [parsed(from)?, parsed(to)?] };
+    Some((id.to_vec(), [address(source)?, address(target)?], ports, parsed(protocol)?))
+}
+
+fn mutated(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for _ in 0..rng.usize(1..4) {
+        let (at, byte) = (
+            rng.usize(..bytes.len()),
+            if rng.u8(..8) == 0 { rng.u8(b' '..) } else { *rng.choice(b"0123456789.:- +af/").unwrap() },
+        );
+        match rng.u8(..3) {
+            0 => bytes[at] = byte,
+            1 => bytes.insert(at, byte),
+            _ => _ = bytes.remove(at),
+        }
+    }
+    bytes
+}
+
+#[test]
+fn a_mutated_line_is_refused_or_read_as_the_standard_library_reads_it() {
+    let (rng, mut taken) = (&mut Rng::with_seed(1), 0);
+    for _ in 0..20_000 {
+        let line = mutated(rng.choice(LINES).unwrap().as_bytes(), rng);
+        if let Ok([gist]) = gists(line.clone()).as_deref() {
+            assert_eq!(Some(gist), plainly(&line).as_ref(), "{}", String::from_utf8_lossy(&line));
+            taken += 1;
+        }
+    }
+    assert!((2_000..18_000).contains(&taken), "{taken}");
+}
+
+#[test]
+fn every_sound_line_is_read() {
+    let (rng, mut log) = (&mut Rng::with_seed(2), String::new());
+    for _ in 0..20_000 {
+        let mut address = || {
+            if rng.u8(..8) == 0 {
+                IpAddr::from((rng.u128(..) | 1 << 125).to_be_bytes())
+            } else {
+                IpAddr::from([0; 4].map(|_| rng.u8(..) >> rng.u8(..8)))
+            }
+        };
+        let (addresses, ports) = ([address(), address()], [0; 2].map(|_| rng.u16(..) >> rng.u8(..16)));
+        let (id, bytes) = (rng.u64(..) >> rng.u8(..40), rng.u64(..) >> rng.u8(..64));
+        log += &format!(
+            "2 1 eni-{id:x} {} {} {} {} {} 1 {bytes} 5 6 ACCEPT OK\n",
+            addresses[0],
+            addresses[1],
+            ports[0],
+            ports[1],
+            rng.u8(..)
+        );
+    }
+    assert_eq!(gists(log.clone().into()).ok(), log.lines().map(|line| plainly(line.as_bytes())).collect());
+}
+
+#[test]
+fn a_mutated_parquet_file_is_read_or_refused() {
+    let rng = &mut Rng::with_seed(3);
+    assert_eq!(gists(PARQUET.to_vec()).unwrap().len(), 40);
+    let refused = (0..1500).filter(|_| {
+        let mut bytes = PARQUET.to_vec();
+        bytes[rng.usize(..PARQUET.len())] = rng.u8(..);
+        gists(bytes).is_err()
+    });
+    assert!(refused.count() > 100);
+}
+
+#[test]
+fn a_line_without_end_is_refused() {
+    let Err(Fault::Damage(cause)) = gists(format!("{}\n{}", LINES[0], "x".repeat(1 << 20)).into()) else { panic!() };
+    assert_eq!(cause, "line 2: it is longer than the limit of 256 kB");
+}
+
+#[test]
+fn a_table_name_can_be_nothing_but_names() {
+    for text in ["", "a.", "a.b.c.d", "a\".\"b", "a; DROP TABLE b", "a b", "a'", "a/*", "a\n", "é"] {
+        assert!(TableName::parse(text).is_err(), "{text}");
+    }
+    assert!(
+        super::reduction(&TableName::parse("my-db.a--b").unwrap(), None, None, None)
+            .contains("FROM \"my-db\".\"a--b\"\n")
+    );
+}
