@@ -78,6 +78,10 @@ pub enum Intent {
         group: String,
         how: Compaction,
     },
+    Tighten {
+        group: String,
+        least_days: u16,
+    },
     Follow(Box<Follow>),
     Waive(Waive),
     /// The list is given by its ID or its name.
@@ -258,7 +262,7 @@ impl Intent {
             Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) => {
                 if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() }.with([Dataset::AllEntries])
             }
-            Self::Expire | Self::Resemble(_) => Wants::to_edit_any(),
+            Self::Expire | Self::Resemble(_) | Self::Tighten { .. } => Wants::to_edit_any(),
             Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_compare(),
             Self::Follow(follow) => follow.wants(),
             Self::EditList { list, .. } => lists::wants(list),
@@ -330,6 +334,9 @@ impl Intent {
                 old.map_or(Ok(()), |old| lists::replace(stager, old, new, *keep_old, in_lists))
             }
             Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how),
+            Self::Tighten { group, least_days } => {
+                super::stage::tighten::tighten(stager, &stager.group_id(group)?, *least_days)
+            }
             Self::Follow(follow) => follow.stage(stager),
             Self::Waive(waive) => waive.stage(stager),
             Self::EditList { list, edit } => lists::edit(stager, list, edit),

@@ -42,5 +42,5 @@ pub use stage::resemble::Resemble;
 pub use stage::text::GroupText;
 pub use stage::waivers::Waive;
 pub use stage::{Mode, Stager};
-pub use validate::{Assessment, GroupEffect, TRACKED, assess, news};
+pub use validate::{Assessment, CUTS_TRAFFIC, GroupEffect, Replayed, TRACKED, assess, news};
 pub use wants::{Groups, Wants};

@@ -6,7 +6,9 @@ use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
 use super::{Hold, Mark};
+use crate::analysis::Finding;
 use crate::analysis::{Policy, Severity};
+use crate::engine::CUTS_TRAFFIC;
 use crate::engine::{Assessment, Call, Change, Intent, Merged, revert};
 use crate::model::text::count;
 use crate::model::{Failure, FleetRunId, Now, ResourceId, RunId, Site, Snapshot};
@@ -149,9 +151,15 @@ impl Prepared {
 
     /// Whether consent to `reviewed` is consent to this.
     pub(super) fn is_as_reviewed(&self, reviewed: &Prepared) -> bool {
+        // How long ago some traffic was seen changes while the question is open.
+        let is_same = |one: &Finding, other: &Finding| {
+            one == other
+                || ([one.code, other.code] == [CUTS_TRAFFIC; 2]
+                    && (&one.resource, &one.rule) == (&other.resource, &other.rule))
+        };
         let mut serious = self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning);
         (&self.site, self.digest()) == (&reviewed.site, reviewed.digest())
-            && serious.all(|finding| reviewed.assessment.findings.contains(finding))
+            && serious.all(|finding| reviewed.assessment.findings.iter().any(|seen| is_same(seen, finding)))
     }
 }
 

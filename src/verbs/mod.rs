@@ -70,6 +70,17 @@ pub enum Verb<Then: Args> {
         #[command(flatten)]
         then: Then,
     },
+    /// Stage removing a group's idle rules, and narrowing the others to the traffic in the flow logs
+    Tighten {
+        /// ID, name or VPC/NAME
+        #[arg(value_name = "GROUP")]
+        target: String,
+        /// Refuse unless every interface of it was observed for this long
+        #[arg(long, value_name = "N", default_value_t = 7)]
+        min_days: u16,
+        #[command(flatten)]
+        then: Then,
+    },
     /// Stage making some rules, or a prefix list, equal to the addresses in a source
     #[command(
         override_usage = "sgtui follow [OPTIONS] <GROUP> <TRAFFIC> <SOURCE>\n       sgtui follow [OPTIONS] <LIST> <SOURCE>"
@@ -143,6 +154,7 @@ impl<Then: Args> Verb<Then> {
             Self::Compact { target, fit, merge_descriptions: merges_descriptions, then } => {
                 (Intent::Compact { group: target, how: Compaction { fit, merges_descriptions } }, then)
             }
+            Self::Tighten { target, min_days, then } => (Intent::Tighten { group: target, least_days: min_days }, then),
             Self::Waive { target, code, why, lifetime, then } => {
                 (Intent::Waive(Waive { target, code, why, lifetime }), then)
             }
@@ -169,16 +181,18 @@ enum Typed {
 
 /// A command without the flags that apply it.
 pub fn parse(words: impl IntoIterator<Item = String>, files: Files) -> Result<Intent, Problem> {
-    let typed = Typed::try_parse_from(words).map_err(|error| {
-        let text = error.to_string();
-        let cause = text.strip_prefix("error: ").and_then(|text| text.split("\n\n").next());
-        Problem::new(
-            Vec::from_iter(cause.unwrap_or("? lists the commands and what they take").split_whitespace()).join(" "),
-        )
-    })?;
+    let typed = Typed::try_parse_from(words).map_err(in_one_line)?;
     let (intent, NoFlags) = match typed {
         Typed::PrefixList(verb) => verb.intent(files),
         Typed::Verb(verb) => verb.intent(files),
     }?;
     Ok(intent)
+}
+
+pub fn in_one_line(error: clap::Error) -> Problem {
+    let text = error.to_string();
+    let cause = text.strip_prefix("error: ").and_then(|text| text.split("\n\n").next());
+    Problem::new(
+        Vec::from_iter(cause.unwrap_or("? lists the commands and what they take").split_whitespace()).join(" "),
+    )
 }

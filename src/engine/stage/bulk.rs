@@ -99,7 +99,7 @@ pub fn copy(stager: &mut Stager, rows: &[RowRef], to: &GroupId) -> Result<(), Pr
 }
 
 /// A rule that is there keeps its description, but must last as long as this one would.
-fn add_unless_there(stager: &mut Stager, group: &GroupId, rule: &Rule) -> Result<(), Problem> {
+pub(super) fn add_unless_there(stager: &mut Stager, group: &GroupId, rule: &Rule) -> Result<(), Problem> {
     let rule = rule.tagged(rule.tags.settable());
     stager.add(group, if stager.find(group, &rule.key).is_some() { rule.described("") } else { rule })
 }

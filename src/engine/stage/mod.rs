@@ -14,6 +14,7 @@ pub mod lines;
 pub mod lists;
 pub mod resemble;
 pub mod text;
+pub mod tighten;
 pub mod waivers;
 mod wholesale;
 

@@ -5,6 +5,7 @@ mod acl;
 mod attachment;
 mod group;
 mod list;
+mod traffic;
 
 use std::collections::HashSet;
 
@@ -21,6 +22,7 @@ pub use acl::acl_overflow;
 pub use attachment::{TRACKED, check_unmanaged};
 pub use group::holders;
 pub use list::list_holders;
+pub use traffic::{CUTS_TRAFFIC, Replayed};
 
 // The codes of the findings that a revert steers around.
 pub const ACCESS_GAP: &str = "access-gap";
@@ -42,6 +44,7 @@ pub struct Assessment {
     /// Most serious first.
     pub findings: Vec<Finding>,
     pub effects: Vec<GroupEffect>,
+    pub replayed: Option<Replayed>,
 }
 
 impl Assessment {
@@ -100,8 +103,9 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
             format!("{} briefly passes the assumed quota; if AWS refuses, apply again", direction.adjective());
         checks.report(Severity::Warning, "over-assumed-quota", group, None, message);
     }
-    checks.findings.sort_by_key(|finding| (finding.severity, finding.code != TRACKED));
-    Assessment { plan, findings: checks.findings, effects: checks.effects }
+    let replayed = checks.traffic();
+    checks.findings.sort_by_key(|finding| (finding.severity, ![TRACKED, CUTS_TRAFFIC].contains(&finding.code)));
+    Assessment { plan, findings: checks.findings, effects: checks.effects, replayed }
 }
 
 /// The findings that concern what `delta` has just staged.
