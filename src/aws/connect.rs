@@ -59,6 +59,9 @@ pub struct Aws {
     pub(super) quotas: Lazy<aws_sdk_servicequotas::Client>,
     pub(super) organizations: Lazy<aws_sdk_organizations::Client>,
     pub(super) cloudtrail: Lazy<aws_sdk_cloudtrail::Client>,
+    pub(super) s3: Lazy<aws_sdk_s3::Client>,
+    pub(super) logs: Lazy<aws_sdk_cloudwatchlogs::Client>,
+    pub(super) athena: Lazy<aws_sdk_athena::Client>,
     pub(super) connector: Arc<dyn HttpConnector>,
     pub(super) log: RequestLog,
     pub(super) pace: ReadPace,
@@ -226,13 +229,15 @@ impl Aws {
             ));
         }
         let (config, site, skew) = (Arc::new(config), Arc::new(OnceLock::new()), LastSkew::default());
+        // A server that stands in for S3 has no name for each bucket.
+        let has_own_s3 = configured_endpoint(&config, "S3").is_some();
         // The SDK's clients share their method names but no trait.
         macro_rules! client {
-            ($sdk:ident, $limit:expr) => {{
+            ($sdk:ident, $limit:expr $(, $setting:ident: $value:expr)?) => {{
                 let (config, limit, guard) = (Arc::clone(&config), $limit, Guard(Arc::clone(&site)));
                 let skew = skew.clone();
                 LazyLock::new(Box::new(move || {
-                    let builder = $sdk::config::Builder::from(&waiting(&config, limit)).interceptor(guard);
+                    let builder = $sdk::config::Builder::from(&waiting(&config, limit)).interceptor(guard)$(.$setting($value))?;
                     $sdk::Client::from_conf(builder.interceptor(skew).build())
                 }))
             }};
@@ -248,6 +253,9 @@ impl Aws {
             pace: ReadPace::of_ec2(),
             trail_pace: ReadPace::of_trail(),
             cloudtrail: client!(aws_sdk_cloudtrail, pacing.reply_timeout),
+            s3: client!(aws_sdk_s3, pacing.reply_timeout, force_path_style: has_own_s3),
+            logs: client!(aws_sdk_cloudwatchlogs, pacing.reply_timeout),
+            athena: client!(aws_sdk_athena, pacing.reply_timeout),
             config,
             sign_in: None,
             skew,

@@ -104,7 +104,7 @@ fn explain_reply<E: ProvideErrorMetadata>(
         Some((code, _)) => (ErrorKind::Broken, format!("AWS failed on {action}: {said} ({code})")),
         None => (
             ErrorKind::Broken,
-            format!("the reply to {action} was not EC2's (HTTP {status}); check any endpoint override or proxy"),
+            format!("the reply to {action} was not AWS's (HTTP {status}); check any endpoint override or proxy"),
         ),
     }
 }

@@ -14,7 +14,7 @@ use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
 
 use crate::model::Site;
 
-const READS: [&str; 17] = [
+const READS: [&str; 25] = [
     "DescribeSecurityGroups",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroupReferences",
@@ -32,6 +32,14 @@ const READS: [&str; 17] = [
     "GetServiceQuota",
     "ListAccounts",
     "LookupEvents",
+    "DescribeFlowLogs",
+    "HeadBucket",
+    "ListObjectsV2",
+    "GetObject",
+    "DescribeLogGroups",
+    "FilterLogEvents",
+    "GetQueryExecution",
+    "GetQueryResults",
 ];
 
 const DRY_RUN: &str = "DryRun=true";

@@ -1,5 +1,6 @@
 //! Everything that talks to AWS. Apart from the demo's HTTP client, only this layer imports the SDK.
 
+mod athena;
 mod connect;
 mod convert;
 mod error;
@@ -15,10 +16,12 @@ mod slots;
 mod transport;
 mod web;
 
+pub use athena::AthenaQuery;
 pub use connect::{Aws, OrgMember, Target, profile_names};
 pub use guard::{Permit, WriteAccess};
 pub use keys::Keys;
 pub use log::RequestLog;
+pub use read::flows::{Delivery, FlowLog, LogGroup, StoredObject};
 pub use read::{GroupFilter, GroupHeader};
 pub use request::{preview, send};
 pub use signin::{Need, SignIns};

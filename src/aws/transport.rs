@@ -24,7 +24,7 @@ use crate::model::{AwsError, ErrorKind};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A long reply earns more time as it comes, so a slow link will do and a drip will not.
 const SLOWEST_BYTES_PER_SECOND: f64 = 32_000.0;
-const LONGEST_REPLY: usize = 256 << 20;
+pub(super) const LONGEST_REPLY: usize = 256 << 20;
 
 // With two services in each of 17 regions, these stay well within a limit of 256 open files.
 const QUICK_REQUESTS: usize = 72;

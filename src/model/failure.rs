@@ -93,7 +93,7 @@ impl ErrorKind {
     /// What an error code means, unless it is a refusal of that very request.
     pub fn of_code(code: &str) -> Option<Self> {
         match code {
-            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" => {
+            "RequestLimitExceeded" | "Throttling" | "ThrottlingException" | "TooManyRequestsException" | "SlowDown" => {
                 Some(Self::Throttled)
             }
             "AuthFailure"
@@ -101,6 +101,7 @@ impl ErrorKind {
             | "ExpiredTokenException"
             | "RequestExpired"
             | "InvalidClientTokenId"
+            | "InvalidAccessKeyId"
             | "SignatureDoesNotMatch"
             | "UnrecognizedClientException"
             | "MissingAuthenticationToken" => Some(Self::Credentials),

@@ -1,5 +1,6 @@
 //! The reads. They use filters rather than ID lists: an unknown ID is then no error, and an empty list is never sent.
 
+pub mod flows;
 mod lists;
 mod trail;
 

@@ -1,0 +1,161 @@
+//! Where the flow logs go, and reading them from S3 and from CloudWatch Logs.
+
+use std::ops::Range;
+
+use aws_sdk_ec2::types::{self as sdk, LogDestinationType, TrafficType};
+use bytes::Bytes;
+
+use super::PAGE_SIZE;
+use crate::aws::Aws;
+use crate::aws::error::root_cause;
+use crate::aws::retry::Need;
+use crate::aws::transport::LONGEST_REPLY;
+use crate::model::{AwsError, ErrorKind};
+
+#[derive(Clone, Debug)]
+pub struct FlowLog {
+    pub id: String,
+    /// A VPC, a subnet, an interface or a transit gateway.
+    pub resource: String,
+    pub delivery: Delivery,
+    pub format: Option<String>,
+    pub is_of_rejects_only: bool,
+    /// Why AWS cannot deliver it.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// The bucket, and any prefix after a slash.
+    Bucket(String),
+    LogGroup(String),
+    Elsewhere(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredObject {
+    pub key: String,
+    pub size: u64,
+    /// Changes with its content.
+    pub tag: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LogGroup {
+    pub stored_bytes: u64,
+    /// In Unix seconds.
+    pub created: i64,
+    pub retention_days: Option<i32>,
+}
+
+fn flow_log(log: sdk::FlowLog) -> FlowLog {
+    let arn = log.log_destination.unwrap_or_default();
+    let after = |mark| arn.split_once(mark).map(|(_, rest)| rest.to_owned());
+    let delivery = match log.log_destination_type {
+        Some(LogDestinationType::S3) => after(":::").map(Delivery::Bucket),
+        None | Some(LogDestinationType::CloudWatchLogs) => {
+            let in_arn = after(":log-group:").map(|name| name.trim_end_matches(":*").to_owned());
+            log.log_group_name.filter(|name| !name.is_empty()).or(in_arn).map(Delivery::LogGroup)
+        }
+        Some(_) => None,
+    };
+    let has_failed = log.deliver_logs_status.as_deref() == Some("FAILED");
+    FlowLog {
+        id: log.flow_log_id.unwrap_or_default(),
+        resource: log.resource_id.unwrap_or_default(),
+        delivery: delivery.unwrap_or(Delivery::Elsewhere(arn)),
+        format: log.log_format.filter(|format| !format.is_empty()),
+        is_of_rejects_only: log.traffic_type == Some(TrafficType::Reject),
+        failure: has_failed.then(|| log.deliver_logs_error_message.unwrap_or("no cause is given".to_owned())),
+    }
+}
+
+impl Aws {
+    pub async fn flow_logs(&self) -> Result<Vec<FlowLog>, AwsError> {
+        let mut logs = Vec::new();
+        let request = |token| self.ec2.describe_flow_logs().max_results(PAGE_SIZE).set_next_token(token).send();
+        self.read_pages("DescribeFlowLogs", Need::Required, request, |page| {
+            logs.extend(page.flow_logs.into_iter().flatten().map(flow_log));
+            page.next_token
+        })
+        .await?;
+        Ok(logs)
+    }
+
+    /// A bucket answers only in its own region, which even a refusal names.
+    pub async fn at_bucket(&self, bucket: &str) -> Result<Self, AwsError> {
+        let region = match Box::pin(self.s3.head_bucket().bucket(bucket).send()).await {
+            Ok(found) => found.bucket_region,
+            Err(error) => {
+                error.raw_response().and_then(|reply| reply.headers().get("x-amz-bucket-region")).map(str::to_owned)
+            }
+        };
+        self.in_region(region.as_deref().unwrap_or(&self.region))
+    }
+
+    /// The objects with this prefix. With `by_folder` those in folders are left out, and the folders are given instead.
+    pub async fn objects(
+        &self,
+        bucket: &str,
+        prefix: &str,
+        by_folder: bool,
+    ) -> Result<(Vec<StoredObject>, Vec<String>), AwsError> {
+        let (mut objects, mut folders) = (Vec::new(), Vec::new());
+        let list =
+            self.s3.list_objects_v2().bucket(bucket).prefix(prefix).set_delimiter(by_folder.then(|| "/".to_owned()));
+        let request = |token| list.clone().set_continuation_token(token).send();
+        self.read_pages("ListObjectsV2", Need::Required, request, |page| {
+            objects.extend(page.contents.into_iter().flatten().filter_map(|object| {
+                let (key, size) =
+                    (object.key.filter(|key| !key.ends_with('/'))?, object.size.unwrap_or_default().unsigned_abs());
+                Some(StoredObject { key, size, tag: object.e_tag.unwrap_or_default() })
+            }));
+            folders.extend(page.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix));
+            page.next_continuation_token
+        })
+        .await?;
+        Ok((objects, folders))
+    }
+
+    pub async fn object(&self, bucket: &str, StoredObject { key, size, .. }: &StoredObject) -> Result<Bytes, AwsError> {
+        if *size > LONGEST_REPLY as u64 {
+            let cause = format!("it is over the limit of {} MB; download it, and load the file", LONGEST_REPLY >> 20);
+            return Err(AwsError::new(ErrorKind::Setup, cause));
+        }
+        let found =
+            self.read("GetObject", Need::Required, || self.s3.get_object().bucket(bucket).key(key).send()).await?;
+        let body = found.body.collect().await.map_err(|error| AwsError::new(ErrorKind::Broken, root_cause(&error)))?;
+        Ok(body.into_bytes())
+    }
+
+    pub async fn log_group(&self, name: &str) -> Result<Option<LogGroup>, AwsError> {
+        let request = || self.logs.describe_log_groups().log_group_name_prefix(name).send();
+        let found = self.read("DescribeLogGroups", Need::Optional, request).await?;
+        Ok(found.log_groups().iter().find(|group| group.log_group_name() == Some(name)).map(|group| LogGroup {
+            stored_bytes: group.stored_bytes.unwrap_or_default().unsigned_abs(),
+            created: group.creation_time.unwrap_or_default() / 1000,
+            retention_days: group.retention_in_days,
+        }))
+    }
+
+    /// Hands over the events of these Unix seconds, a page at a time, as lines.
+    pub async fn log_events(
+        &self,
+        group: &str,
+        seconds: &Range<i64>,
+        mut on_page: impl FnMut(String),
+    ) -> Result<(), AwsError> {
+        let filter = self
+            .logs
+            .filter_log_events()
+            .log_group_name(group)
+            .start_time(seconds.start * 1000)
+            .end_time(seconds.end * 1000 - 1);
+        let request = |token| filter.clone().set_next_token(token).send();
+        self.read_pages("FilterLogEvents", Need::Required, request, |page| {
+            on_page(page.events().iter().filter_map(|event| event.message()).flat_map(|line| [line, "\n"]).collect());
+            page.next_token
+        })
+        .await
+    }
+}
