@@ -84,6 +84,7 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
         "DescribeNetworkAcls" => {
             pages.write(&mut xml, "networkAclSet", &region.acls, |xml, acl| write_acl(xml, acl, account))?
         }
+        "DescribeFlowLogs" => xml.raw("<flowLogSet/>"),
         "DescribeSecurityGroupVpcAssociations" => xml.raw("<securityGroupVpcAssociationSet/>"),
         "DescribeSecurityGroupReferences" => write_references(&mut xml, region, form)?,
         "DescribeRegions" => {

@@ -15,6 +15,7 @@ mod rules;
 mod seed;
 pub mod serve;
 mod synthetic;
+mod traffic;
 mod trail;
 mod xml;
 
@@ -40,6 +41,7 @@ use http_body_util::combinators::BoxBody;
 
 use crate::clock::Clock;
 pub use synthetic::Shape;
+pub use traffic::flow_log;
 
 pub const HOME_REGION: &str = "eu-west-1";
 const MY_ADDRESS: &str = "203.0.113.77";
@@ -99,6 +101,10 @@ impl StandIn {
         // Request IDs must not repeat from one command to the next.
         stand_in.state().requests = fastrand::u64(..1 << 47);
         stand_in
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.file.is_some()
     }
 
     pub fn keep_trail(&self, clock: Clock) {

@@ -8,6 +8,7 @@ pub mod doctor;
 mod drive;
 mod feed;
 pub mod fleet;
+pub mod flows;
 mod identity;
 mod keeper;
 pub mod load;

@@ -98,6 +98,7 @@ impl Session {
         let enter = || async {
             let workspace = Workspace::new(self, Box::pin(who).await?);
             self.aws.bind(workspace.site());
+            Box::pin(super::flows::furnish_demo(self, &workspace)).await;
             Ok(workspace)
         };
         self.workspace.get_or_try_init(enter).await

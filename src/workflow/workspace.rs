@@ -1,15 +1,17 @@
 //! What this machine holds for one site: its settings, its draft, its runs and its cache.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::identity::Identity;
 use super::{Session, Source};
 use crate::analysis::Policy;
+use crate::analysis::flows::Evidence;
 use crate::aws::WriteAccess;
 use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
-use crate::model::{Failure, FleetRunId, RunId, Site, SiteName, Snapshot};
+use crate::model::{Failure, FleetRunId, Known, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Ledger, Run};
 use crate::store::config::Settings;
 use crate::store::{Scope, TrailCache, snapshot_file};
@@ -117,9 +119,19 @@ impl Workspace {
     pub(super) fn memory_of(&self, ledger: &Ledger, reverting: Option<RunId>) -> Memory {
         // A damaged draft must not stand in the way of an urgent fix.
         let learned_quotas = self.scope.draft().load().unwrap_or_default().learned_quotas;
-        let mut policy = Policy { learned_quotas, ..self.policy.clone() };
+        // A revert puts back what was there, and asks nobody.
+        let evidence = if reverting.is_some() { Known::default() } else { self.evidence() };
+        let mut policy = Policy { learned_quotas, evidence, ..self.policy.clone() };
         ledger.cast_doubt(reverting, &mut policy);
         Memory { policy, own: reverting.map_or_else(|| ledger.own_writes(), |run| ledger.writes_to_revert(run)) }
+    }
+
+    fn evidence(&self) -> Known<Arc<Evidence>> {
+        match self.scope.flows().read() {
+            Ok(None) => Known::default(),
+            Ok(Some(evidence)) => Known::Read(Arc::new(evidence)),
+            Err(error) => Known::Failed(error.to_string().into()),
+        }
     }
 
     pub fn staged(&self) -> Result<Changeset, Failure> {

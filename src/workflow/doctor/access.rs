@@ -115,6 +115,7 @@ async fn reads(aws: &Aws) -> Vec<Check> {
         &aws.trail("CreateSecurityGroup", None, 1).await,
         Some("blame, but for this machine's runs"),
     ));
+    checks.push(read("DescribeFlowLogs", &aws.flow_logs().await, Some("flows load without a source")));
     let Some(group) = groups.first() else {
         return [checks, vec![untried("DescribeSecurityGroupRules", "group")]].concat();
     };

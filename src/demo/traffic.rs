@@ -1,0 +1,128 @@
+//! Two weeks of flow logs for the demo, as its seeds would have admitted them.
+
+use std::fmt::Write;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+
+use super::account::{Account, Interface, Region, Rule};
+
+const HEADER: &str =
+    "interface-id srcaddr dstaddr srcport dstport protocol start end action log-status tcp-flags flow-direction\n";
+const HOUR: i64 = 3600;
+const HOURS: i64 = 14 * 24;
+/// The descriptions of the rules that nobody uses.
+const IDLE: [&str; 6] =
+    ["analysts", "old workers", "RDP from desktops", "load tests", "migration", "Disallow all traffic"];
+/// The tools VPC has no flow log.
+const UNLOGGED: &str = "10.2.";
+const INTERNET: [&str; 3] = ["198.51.100.77", "203.0.113.9", "192.0.2.201"];
+/// Who keeps knocking at which address and port, and every how many hours.
+const REJECTED: [(&str, &str, u16, i64); 4] = [
+    ("10.0.1.90", "10.0.2.40", 6379, 1),
+    ("10.0.0.50", "10.0.2.15", 5432, 9),
+    ("198.51.100.66", "10.0.0.50", 23, 5),
+    ("198.51.100.99", "10.0.0.10", 8443, 24),
+];
+
+struct Talk<'a> {
+    interface: &'a Interface,
+    peer: String,
+    protocol: &'a str,
+    port: u16,
+    is_outbound: bool,
+    is_accepted: bool,
+    every_hours: i64,
+}
+
+/// The same hour has the same records whenever it is asked for. `None` for a region without interfaces.
+pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<Vec<u8>> {
+    let demo = Account::demo(now);
+    let region = demo.all().find(|own| own.id == account)?.regions.get(region)?;
+    let logged = Vec::from_iter(region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)));
+    let talks = Vec::from_iter(logged.iter().flat_map(|interface| talks(interface, region)));
+    let (mut log, last) = (HEADER.to_owned(), (now.as_second() - 60) / HOUR);
+    for hour in last - HOURS..=last {
+        let times = format!("{} {}", hour * HOUR, hour * HOUR + 60);
+        for Interface { id, .. } in logged.iter().filter(|_| [last - HOURS, last].contains(&hour)) {
+            writeln!(log, "{id} - - - - - {times} - NODATA - -").ok()?;
+        }
+        for (talk, number) in talks.iter().zip(0..).filter(|(talk, number)| (hour + number) % talk.every_hours == 0) {
+            talk.write(&mut log, 32_768 + (hour * 131 + number * 977) % 28_000, &times).ok()?;
+        }
+    }
+    (!logged.is_empty()).then(|| log.into_bytes())
+}
+
+fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {
+    let rules = interface.groups.iter().filter_map(|id| region.groups.get(id)).flat_map(|group| &group.rules);
+    let is_used =
+        |rule: &&Rule| rule.tags.is_empty() && !IDLE.contains(&rule.description.as_deref().unwrap_or_default());
+    let mut talks = Vec::new();
+    // Of a long list of partners, some have left.
+    for (rule, _) in rules.filter(is_used).zip(1..).filter(|(_, place)| place % 9 != 0) {
+        let (protocol, port) = match (rule.protocol.as_str(), u16::try_from(rule.from).unwrap_or_default()) {
+            ("-1", _) => ("6", 443),
+            ("tcp", port) => ("6", port),
+            ("udp", port) => ("17", port),
+            ("icmp", _) => ("1", 0),
+            (other, _) => (other, 0),
+        };
+        for peer in peers(&rule.peer, region).into_iter().filter(|peer| *peer != interface.address) {
+            let every_hours = [2, 3, 12, 6, 24][talks.len() % 5];
+            talks.push(Talk {
+                interface,
+                peer,
+                protocol,
+                port,
+                is_outbound: rule.egress,
+                is_accepted: true,
+                every_hours,
+            });
+        }
+    }
+    for (peer, _, port, every_hours) in REJECTED.into_iter().filter(|(_, address, ..)| *address == interface.address) {
+        talks.push(Talk {
+            interface,
+            peer: peer.to_owned(),
+            protocol: "6",
+            port,
+            is_outbound: false,
+            is_accepted: false,
+            every_hours,
+        });
+    }
+    talks
+}
+
+/// A few of the IPv4 addresses that a rule's peer stands for.
+fn peers(peer: &str, region: &Region) -> Vec<String> {
+    let list = region.prefix_lists.iter().find(|list| list.id == peer);
+    match list.and_then(|list| list.entries.first()).map_or(peer, String::as_str).parse::<IpNet>() {
+        Ok(IpNet::V6(_)) => Vec::new(),
+        Ok(net) if net.prefix_len() == 0 => INTERNET.map(str::to_owned).into(),
+        Ok(net) if net.hosts().nth(1).is_none() => vec![net.addr().to_string()],
+        Ok(net) => net.hosts().skip(4).step_by(3).take(2).map(|host: IpAddr| host.to_string()).collect(),
+        Err(_) => {
+            let members =
+                region.interfaces.iter().filter(|interface| interface.groups.iter().any(|group| group == peer));
+            members.map(|interface| interface.address.clone()).collect()
+        }
+    }
+}
+
+impl Talk<'_> {
+    fn write(&self, log: &mut String, client_port: i64, times: &str) -> std::fmt::Result {
+        let Self { interface: Interface { id, address, .. }, peer, protocol, port, .. } = self;
+        let (client, server, there, back) =
+            if self.is_outbound { (address, peer, "egress", "ingress") } else { (peer, address, "ingress", "egress") };
+        let (own_port, [asks, answers]) =
+            (if *port == 0 { 0 } else { client_port }, if *protocol == "6" { [3, 19] } else { [0, 0] });
+        if !self.is_accepted {
+            return writeln!(log, "{id} {client} {server} {own_port} {port} {protocol} {times} REJECT OK 2 {there}");
+        }
+        writeln!(log, "{id} {client} {server} {own_port} {port} {protocol} {times} ACCEPT OK {asks} {there}")?;
+        writeln!(log, "{id} {server} {client} {port} {own_port} {protocol} {times} ACCEPT OK {answers} {back}")
+    }
+}

@@ -1,0 +1,256 @@
+//! Loads flow logs into a site's store: finds what is new, says how much that is, and then fetches and reduces it.
+
+mod bucket;
+mod discover;
+mod piece;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use jiff::{SignedDuration, Timestamp};
+use piece::{Piece, fetch, in_batches};
+
+use super::{Session, Source, Workspace};
+pub use crate::aws::AthenaQuery;
+use crate::aws::GroupFilter;
+use crate::model::time::parse_duration;
+use crate::model::{Failure, Interface, Problem, VpcId, refuse};
+use crate::store::flows::{Content, Key, Layout, Loaded, Loader, Log, Progress, TableName, logs_at, reduction};
+
+/// How far back AWS is asked, unless the user says.
+const USUAL_REACH: SignedDuration = SignedDuration::from_hours(30 * 24);
+const LARGE_DOWNLOAD: u64 = 1_000_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Path(PathBuf),
+    Bucket { name: String, prefix: String },
+    LogGroup(String),
+    Athena(TableName),
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Order {
+    /// A file, a folder, -, s3://BUCKET/PREFIX, logs:GROUP or athena:DATABASE.TABLE; by default the VPCs' own logs
+    #[arg(value_name = "SOURCE", value_parser = Origin::parse)]
+    pub origins: Vec<Origin>,
+    /// Only this last while; by default files whole, and 30d from AWS
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub since: Option<SignedDuration>,
+    /// The fields of logs that have no header, or the columns of the Athena table
+    #[arg(long, value_name = "FIELDS", value_parser = Layout::parse)]
+    pub format: Option<Layout>,
+    /// The Athena workgroup to run in
+    #[arg(long, value_name = "NAME")]
+    pub workgroup: Option<String>,
+    /// Where Athena writes its result, unless the workgroup says
+    #[arg(long, value_name = "S3-URL")]
+    pub results: Option<String>,
+}
+
+/// What a load will take from AWS.
+#[derive(Clone, Debug, Default)]
+pub struct Download {
+    pub objects: usize,
+    pub object_bytes: u64,
+    /// Each with an estimate of its compressed bytes, if there is one.
+    pub log_groups: Vec<(String, Option<u64>)>,
+    pub queries: Vec<AthenaQuery>,
+}
+
+pub enum Planned<'a> {
+    Ready(Box<Load<'a>>),
+    /// The site has no flow logs. These are its VPCs.
+    Unlogged(Vec<VpcId>),
+}
+
+pub struct Load<'a> {
+    session: &'a Session,
+    workspace: &'a Workspace,
+    order: Order,
+    loader: Loader,
+    pieces: Vec<Piece>,
+    /// In Unix seconds.
+    earliest: i64,
+    pub download: Download,
+    pub notes: Vec<String>,
+}
+
+impl Origin {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
+        match text.split_once(':') {
+            Some(("s3", place)) => {
+                match place.strip_prefix("//").filter(|place| !place.is_empty() && !place.starts_with('/')) {
+                    Some(place) => Ok(Self::in_bucket(place)),
+                    None => refuse!("{text} names no bucket; write it like s3://BUCKET/PREFIX"),
+                }
+            }
+            Some(("logs", "")) => refuse!("logs: names no log group; write it like logs:GROUP"),
+            Some(("logs", group)) => Ok(Self::LogGroup(group.to_owned())),
+            Some(("athena", table)) => TableName::parse(table).map(Self::Athena),
+            _ => Ok(Self::Path(text.into())),
+        }
+    }
+
+    fn in_bucket(place: &str) -> Self {
+        let (name, prefix) = place.split_once('/').unwrap_or((place, ""));
+        Self::Bucket { name: name.to_owned(), prefix: prefix.to_owned() }
+    }
+}
+
+/// In Unix seconds.
+pub fn second_before(now: Timestamp, since: SignedDuration) -> u32 {
+    u32::try_from(now.as_second().saturating_sub(since.as_secs())).unwrap_or(0)
+}
+
+impl Download {
+    pub fn is_large(&self) -> bool {
+        self.object_bytes + self.log_groups.iter().filter_map(|(_, bytes)| *bytes).sum::<u64>() > LARGE_DOWNLOAD
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Failure::failed(format!("the load broke off: {error}")))
+}
+
+/// Downloads nothing yet.
+pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) -> Result<Planned<'_>, Failure> {
+    let workspace = session.workspace().await?;
+    let before = |since| second_before(session.now().wall, since);
+    let loader = Loader::new(workspace.scope.flows(), order.since.map_or(0, before), Arc::clone(&progress))?;
+    let earliest = before(order.since.unwrap_or(USUAL_REACH)).into();
+    let origins = std::mem::take(&mut order.origins);
+    let mut load = Load {
+        session,
+        workspace,
+        order,
+        loader,
+        pieces: Vec::new(),
+        earliest,
+        download: Download::default(),
+        notes: Vec::new(),
+    };
+    match &session.options.source {
+        _ if !origins.is_empty() => {}
+        Source::Demo(_) => load.add_local(demo_log(session, workspace)),
+        Source::Snapshot(_) => return Err(Failure::usage("a snapshot has no flow logs of its own; name the files")),
+        Source::Aws => {
+            if let Some(vpcs) = load.discover().await? {
+                return Ok(Planned::Unlogged(vpcs));
+            }
+        }
+    }
+    for origin in origins {
+        load.add(origin).await?;
+    }
+    progress.expected_logs.store(load.pieces.len(), Relaxed);
+    Ok(Planned::Ready(Box::new(load)))
+}
+
+impl Load<'_> {
+    async fn add(&mut self, origin: Origin) -> Result<(), Failure> {
+        match origin {
+            Origin::Path(path) => {
+                let format = self.order.format.clone();
+                let logs = blocking(move || logs_at(&path, format.as_ref())).await?;
+                self.add_local(logs.map_err(|problem| Failure::failed(problem.message))?);
+            }
+            _ if !matches!(self.session.options.source, Source::Aws) => {
+                return Err(Failure::usage("the demo and a snapshot never reach AWS, so they load only files"));
+            }
+            Origin::Bucket { name, prefix } => self.add_bucket(&name, &prefix).await?,
+            Origin::LogGroup(name) => self.add_log_group(&name, None).await?,
+            Origin::Athena(table) => {
+                let advice = |_| {
+                    Failure::refused(
+                        "this session is read-only, and a query costs money; run what flows sql prints, and load its CSV",
+                    )
+                };
+                self.workspace.write_access().map_err(advice)?;
+                let Order { format, workgroup, results, .. } = self.order.clone();
+                let sql =
+                    reduction(&table, format.as_ref(), u32::try_from(self.earliest).ok(), Some(self.workspace.site()));
+                let query = AthenaQuery { sql, workgroup, results };
+                self.download.queries.push(query.clone());
+                self.pieces.push(Piece::Query(table, query));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_local(&mut self, logs: impl IntoIterator<Item = Log>) {
+        self.pieces.extend(
+            logs.into_iter().filter(|log| self.loader.wants(&log.name, log.key)).map(|log| Piece::Local(Box::new(log))),
+        );
+    }
+
+    /// Each batch is saved while the next is fetched. What came before a failure is kept.
+    pub async fn run(self) -> Result<(Loaded, Vec<String>), Failure> {
+        let Self { session, workspace, mut loader, pieces, .. } = self;
+        let (mut batches, mut notes, mut is_first) = (in_batches(pieces).into_iter(), Vec::new(), true);
+        let (mut logs, mut failure) = fetch(session, workspace, batches.next().unwrap_or_default()).await;
+        loop {
+            let next = batches.next().filter(|_| failure.is_none());
+            let is_last = next.is_none();
+            let (reduced, fetched, roster) = tokio::join!(
+                blocking(move || (loader.reduce(logs), loader)),
+                fetch(session, workspace, next.unwrap_or_default()),
+                async { if is_first { roster(session).await } else { Ok(Vec::new()) } },
+            );
+            let (later, mut busy) = reduced?;
+            match roster {
+                Ok(interfaces) => busy.enrol(interfaces),
+                Err(cause) => notes.push(format!(
+                    "the interfaces could not be read, so their groups are not kept for when they have gone: {cause}"
+                )),
+            }
+            loader = blocking(move || busy.save().and_then(|()| busy.load(later)).map(|()| busy)).await??;
+            if is_last {
+                break;
+            }
+            ((logs, failure), is_first) = (fetched, false);
+        }
+        let loaded = blocking(|| loader.finish()).await??;
+        match failure {
+            Some(Failure { message, kind, .. }) if loaded.logs > 0 => Err(Failure::new(
+                kind,
+                format!("{message}\nWhat came before it is kept. Load again to go on from there."),
+            )),
+            Some(failure) => Err(failure),
+            None => Ok((loaded, notes)),
+        }
+    }
+}
+
+async fn roster(session: &Session) -> Result<Vec<Interface>, String> {
+    match &session.options.source {
+        Source::Snapshot(snapshot) => Ok(snapshot.all_interfaces().to_vec()),
+        _ => session.aws.interfaces(GroupFilter::All, false).await.map_err(|error| error.message),
+    }
+}
+
+fn demo_log(session: &Session, workspace: &Workspace) -> Option<Log> {
+    let text = crate::demo::flow_log(workspace.site().account.as_str(), session.region(), session.now().wall)?;
+    Some(Log {
+        name: "the demo's flow log".to_owned(),
+        key: Some(Key::of(&text, None)),
+        format: None,
+        content: Content::Held(text.into()),
+    })
+}
+
+/// The demo starts with evidence. It has none again after `flows clear`.
+pub(super) async fn furnish_demo(session: &Session, workspace: &Workspace) {
+    let file = workspace.scope.flows();
+    if matches!(&session.options.source, Source::Demo(stand_in) if stand_in.is_kept()) && !file.exists() {
+        let Some(log) = demo_log(session, workspace) else { return };
+        let roster = roster(session).await.unwrap_or_default();
+        let load = |mut loader: Loader| {
+            loader.enrol(roster);
+            loader.load(vec![log])
+        };
+        // The demo is of use without it.
+        let _ = blocking(|| Loader::new(file, 0, Arc::default()).and_then(load)).await;
+    }
+}
