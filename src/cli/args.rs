@@ -191,6 +191,9 @@ pub enum Command {
     Audit(audit::AuditArgs),
     /// Say whether one end can reach another
     Reach(reach::ReachArgs),
+    /// Load flow logs, and see which rules are used and what is rejected
+    #[command(subcommand)]
+    Flows(super::flows::FlowsCommand),
     /// Show what uses a group
     Usage {
         /// ID, name or VPC/NAME

@@ -16,7 +16,7 @@ use crate::workflow::fleet::{Miss, Reading};
 #[derive(Debug, Args)]
 pub struct ListArgs {
     /// Terms that must all hold for one rule, such as port:22 is:world
-    query: Vec<String>,
+    pub query: Vec<String>,
 }
 
 /// What was read to search, and how.
@@ -62,7 +62,7 @@ impl Search {
         query::unknown_everywhere(self.matchers().iter().map(Matcher::unknown_names))
     }
 
-    fn nothing(&self, noun: &str) -> String {
+    pub fn nothing(&self, noun: &str) -> String {
         let doubt = if self.matchers().iter().any(|matcher| matcher.check_known().is_err()) {
             ", as far as is known"
         } else {
@@ -75,7 +75,7 @@ impl Search {
     }
 
     /// Among many sites a note is easily missed, so what could hide a match fails the search.
-    fn exit(&self, sites: Sites) -> Exit {
+    pub fn exit(&self, sites: Sites) -> Exit {
         let blind = self.read.sites.iter().zip(self.matchers()).filter(|_| matches!(sites, Sites::Many(_)));
         let blind = blind.filter_map(|(read, matcher)| {
             Some(Miss { place: read.name.to_string(), failure: matcher.check_known().err()?.into() })

@@ -46,7 +46,7 @@ mod tests {
         };
         let mut page = format!(
             "# Commands\n\nGenerated from the program. [Scripting](scripting.md) has the JSON fields.\n\n{}",
-            help(Cli::command())
+            help(super::super::help::grouped())
         );
         for (name, command) in leaves(&Cli::command(), "sgtui") {
             page += &format!("\n## {name}\n\n{}", help(command));

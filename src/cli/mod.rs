@@ -16,8 +16,10 @@ mod doctor;
 mod edit;
 mod export;
 mod fleet;
+mod flows;
 mod graph;
 mod group;
+mod help;
 mod history;
 mod keeper;
 mod list;
@@ -25,6 +27,7 @@ mod manual;
 mod output;
 mod plan;
 mod prefix_list;
+mod progress;
 mod prompt;
 mod reach;
 mod replace;
@@ -37,7 +40,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use args::{Cli, Command, Global};
-use clap::Parser;
 use output::Output;
 use sites::{Estate, Sites};
 use tokio::sync::OnceCell;
@@ -88,7 +90,7 @@ pub fn run() -> ExitCode {
         return keeper::run();
     }
     completion::answer_if_asked();
-    let cli = Cli::parse();
+    let cli = help::parse();
     let out = Output::new(cli.global.output);
     let outcome = match tokio::runtime::Runtime::new() {
         Ok(runtime) => {
@@ -148,6 +150,9 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(Command::Reset), _) => return demo::reset(&out),
         (Some(Command::Serve(args)), _) => return demo::serve(args, &out).await,
         (Some(Command::Diff(args)), _) if args.is_between_files() => return diff::between_files(&args, &out),
+        (Some(Command::Flows(flows::FlowsCommand::Sql { table, since, format })), _) => {
+            return Ok(flows::sql(&table, since, format.as_ref(), &out));
+        }
         (Some(command), _) => command,
     };
     let mut options = options(&cli.global)?;
@@ -176,6 +181,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Snapshot { file } => context.meanwhile_recovering(export::snapshot(context, &file)).await,
         Command::Blame(args) => context.meanwhile_recovering(blame::run(context, args)).await,
         Command::Graph(args) => context.meanwhile_recovering(graph::run(context, args)).await,
+        Command::Flows(command) => Box::pin(flows::run(context, command)).await,
         Command::Add(args) => add::run(context, args).await,
         Command::Edit(args) => edit::edit(context, args).await,
         Command::Remove(args) => context.take(edit::removal(args)?).await,

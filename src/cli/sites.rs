@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
 
 use super::output::Output;
@@ -39,25 +37,8 @@ pub struct Readings {
 impl Estate {
     /// Shows a progress bar meanwhile, if stderr is a terminal.
     pub async fn showing<T>(&self, work: impl Future<Output = T>) -> T {
-        let style = ProgressStyle::with_template("Reading [{bar:30}] {pos}/{len} sites")
-            .unwrap_or(ProgressStyle::default_bar());
-        let bar =
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style.progress_chars("=> "));
-        let draw = async {
-            loop {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                let [sites, answered] = [&self.tally.sites, &self.tally.answered].map(|count| count.load(Relaxed));
-                if sites > 0 && !self.options.environment.sign_ins.prompts.is_asking() {
-                    bar.update(|state| {
-                        state.set_len(sites);
-                        state.set_pos(answered);
-                    });
-                }
-            }
-        };
-        let done = tokio::select! { done = Box::pin(work) => done, never = draw => never };
-        bar.finish_and_clear();
-        done
+        let state = || (self.tally.answered.load(Relaxed), self.tally.sites.load(Relaxed), "sites".to_owned());
+        super::progress::showing(&self.options, state, work).await
     }
 
     async fn visit<T, F: Future<Output = Result<T, Failure>>>(

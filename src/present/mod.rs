@@ -8,6 +8,7 @@ pub mod blame;
 pub mod edits;
 pub mod fleet;
 pub mod fleet_run;
+pub mod flows;
 pub mod graph;
 pub mod json;
 pub mod likeness;

@@ -146,7 +146,7 @@ fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> 
     ["input=$(mktemp)", r#"cat >"$input" <<'END'"#, &whole, "END", &command, r#"rm "$input""#].map(str::to_owned).into()
 }
 
-fn aimed(aws: &str, mut words: Vec<String>, destination: &Destination) -> String {
+pub(super) fn aimed(aws: &str, mut words: Vec<String>, destination: &Destination) -> String {
     let aim = [
         ("--region", Some(&destination.region)),
         ("--profile", destination.profile.as_ref()),

@@ -207,7 +207,10 @@ fn notes(prepared: &Prepared) -> Vec<Point> {
     let peers =
         BTreeSet::from_iter(access().filter(|change| change.via == Via::Whole).map(|change| &change.rule.key.peer));
     let lists = peers.into_iter().filter_map(|peer| entries_of(peer, snapshot));
-    let notes = prepared.merged.notes.iter().cloned().chain(snapshot.gaps()).chain(remarks).chain(lists);
+    let evidence =
+        prepared.assessment.replayed.iter().map(|replayed| super::flows::basis(replayed, prepared.read_at.wall));
+    let notes =
+        evidence.chain(prepared.merged.notes.iter().cloned()).chain(snapshot.gaps()).chain(remarks).chain(lists);
     notes.map(|note| Point::of(plain(note))).collect()
 }
 

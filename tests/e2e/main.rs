@@ -6,6 +6,7 @@ mod completion;
 mod doctor;
 mod files;
 mod fleet;
+mod flows;
 mod follow;
 mod handing_over;
 mod keeper;

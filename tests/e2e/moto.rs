@@ -8,11 +8,11 @@ pub fn user_in(region: &str) -> User {
 }
 
 impl User {
-    fn aws(&self, arguments: &str) -> String {
+    pub fn aws(&self, arguments: &str) -> String {
         self.ok(&format!("aws ec2 {arguments} --output text")).out.trim().to_owned()
     }
 
-    fn create(&self, name: &str) -> String {
+    pub fn create(&self, name: &str) -> String {
         self.aws(&format!("create-security-group --group-name {name} --description test --query GroupId"))
     }
 

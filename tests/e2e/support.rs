@@ -156,11 +156,11 @@ impl User {
         self.ok(&format!("sgtui list {query} --output json")).json()[0]["rule_id"].as_str().unwrap().to_owned()
     }
 
-    fn http(&self, request: &str, body: &str) -> String {
+    pub fn http(&self, request: &str, body: &str) -> String {
         let mut stream = TcpStream::connect(self.endpoint.trim_start_matches("http://")).unwrap();
         write!(
             stream,
-            "{request} HTTP/1.1\r\nHost: test\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+            "{request} HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         )
         .unwrap();

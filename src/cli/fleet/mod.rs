@@ -6,6 +6,7 @@ mod staging;
 
 use super::args::Command;
 use super::blame::BlameArgs;
+use super::flows::FlowsCommand;
 use super::sites::{Estate, Sites};
 use super::{Outcome, audit, edit, list, replace};
 use crate::model::Failure;
@@ -19,6 +20,7 @@ pub fn takes(command: &Command) -> bool {
         Command::Groups(_) | Command::List(_) | Command::Audit(_) | Command::Replace(_) | Command::Expire(_) => true,
         Command::Verb(Verb::Block(_) | Verb::Unblock(_)) => true,
         Command::Import { .. } | Command::Plan(_) | Command::Apply(_) | Command::Discard(_) => true,
+        Command::Flows(FlowsCommand::Rules(_)) => true,
         Command::Remove(args) => args.matching,
         Command::Undo { run, .. } => !is_of_a_site(run),
         Command::History(args) => !is_of_a_site(&args.run),
@@ -30,12 +32,13 @@ pub fn takes(command: &Command) -> bool {
 /// What a command for one site is about, which may tell the site.
 pub fn target(command: &Command) -> Option<&str> {
     match command {
-        Command::Verb(Verb::Waive { target, .. })
+        Command::Verb(Verb::Waive { target, .. } | Verb::Tighten { target, .. })
         | Command::Blame(BlameArgs { target, .. })
         | Command::Usage { group: target } => Some(target),
         Command::Edit(args) => Some(&args.rule_id),
         Command::Remove(args) => args.targets.first().map(String::as_str),
         Command::Add(args) => Some(&args.group),
+        Command::Flows(FlowsCommand::Denied { group }) => group.as_deref(),
         _ => None,
     }
 }
@@ -45,6 +48,7 @@ pub async fn run(estate: &Estate, command: Command) -> Outcome {
         Command::Groups(args) => return list::groups(Sites::Many(estate), args).await,
         Command::List(args) => return list::rules(Sites::Many(estate), args).await,
         Command::Audit(args) => return audit::run(Sites::Many(estate), args).await,
+        Command::Flows(FlowsCommand::Rules(args)) => return super::flows::rules(Sites::Many(estate), args).await,
         Command::Plan(args) => return apply::plan(estate, args).await,
         Command::Apply(args) => return apply::run(estate, args).await,
         Command::Discard(args) => return staging::discard(estate, &args.ids).await,

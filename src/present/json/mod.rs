@@ -4,14 +4,16 @@
 
 mod answers;
 mod fleet;
+mod flows;
 mod plan;
 mod records;
 mod run;
 
 pub use answers::{PrefixList, Reach, Usage};
 pub use fleet::{AtSite, FleetApplied, FleetPlan, FleetRun, FleetStaged, RunAtSite};
+pub use flows::{FlowsCleared, FlowsLoaded, FlowsQuery};
 pub use plan::{Applied, Change, Discarded, Plan, Resolved, Staged};
-pub use records::{Blame, Check, Group, Issue, Link, Record, Rule, Unlike, staged_word};
+pub use records::{Blame, Check, Denial, Group, Issue, Link, Record, Rule, RuleUse, Unlike, staged_word};
 pub use run::{Confirmed, Run};
 
 #[cfg(test)]
@@ -28,6 +30,11 @@ mod tests {
             ("blame", generator.subschema_for::<Vec<Blame>>()),
             ("compare", generator.subschema_for::<Vec<Unlike>>()),
             ("graph", generator.subschema_for::<Vec<Link>>()),
+            ("flows-load", generator.subschema_for::<FlowsLoaded>()),
+            ("flows-rules", generator.subschema_for::<Vec<RuleUse>>()),
+            ("flows-denied", generator.subschema_for::<Vec<Denial>>()),
+            ("flows-sql", generator.subschema_for::<FlowsQuery>()),
+            ("flows-clear", generator.subschema_for::<FlowsCleared>()),
             ("staging", generator.subschema_for::<Staged>()),
             ("plan", generator.subschema_for::<Plan>()),
             ("apply", generator.subschema_for::<Applied>()),

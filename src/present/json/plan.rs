@@ -238,6 +238,9 @@ pub struct Plan {
     calls: Vec<Call>,
     /// Always 0: one plan holds a new group and its rules.
     deferred_edits: usize,
+    /// Of the flow logs that it was checked against.
+    observed_from: Option<String>,
+    observed_to: Option<String>,
 }
 
 impl Plan {
@@ -247,6 +250,7 @@ impl Plan {
             .effects
             .iter()
             .flat_map(|effect| effect.changes.iter().map(|change| Effect::new(change, effect, snapshot)));
+        let window = assessment.replayed.as_ref().and_then(|replayed| replayed.window);
         let denies = prepared.merged.changeset.changes().filter_map(engine::Change::acl_change);
         Self {
             digest: prepared.digest(),
@@ -258,6 +262,8 @@ impl Plan {
                 .map(|payload| Call { action: payload.call.action(), body: payload.body.clone() })
                 .collect(),
             deferred_edits: 0,
+            observed_from: window.map(|window| time::rfc3339(window.from)),
+            observed_to: window.map(|window| time::rfc3339(window.to)),
         }
     }
 }

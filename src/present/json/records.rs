@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::analysis::{audit, likeness};
+use crate::analysis::{audit, flows, likeness};
 use crate::engine::{Row, Status};
 use crate::model::{self, AccountId, Direction, time};
 use crate::store::csv_file::harmless;
@@ -33,7 +33,7 @@ macro_rules! cells {
     )*};
 }
 cells!(&str, String, Cow<'_, str> => text => harmless(text));
-cells!(i32, usize, bool => number => number.to_string().into());
+cells!(u16, i32, u64, usize, bool => number => number.to_string().into());
 
 impl<T: Cell> Cell for Option<T> {
     fn cell(&self) -> Cow<'_, str> {
@@ -292,6 +292,68 @@ impl<'a> Link<'a> {
             to: to.to_string(),
             to_name: graph.label(to),
             traffic,
+        }
+    }
+}
+
+record!(RuleUse<'a> after rule: Rule {
+    /// `used`, `idle` or `unknown`.
+    verdict: &'a str,
+    /// Of the end that opened each conversation; replies are not counted.
+    records: u64,
+    /// Those that no other rule admits.
+    sole_records: u64,
+    peers: usize,
+    last_seen: Option<String>,
+    observed_from: Option<String>,
+    observed_to: Option<String>,
+    /// Why it is unknown, or for a used rule why it may admit more than was seen.
+    reason: Option<&'a str>,
+});
+
+impl<'a> RuleUse<'a> {
+    pub fn new(rule: Rule<'a>, usage: &'a flows::Usage, window: Option<flows::Window>) -> Self {
+        Self {
+            rule,
+            verdict: usage.verdict.word(),
+            records: usage.records,
+            sole_records: usage.sole_records,
+            peers: usage.peers,
+            last_seen: usage.last_seen.map(time::rfc3339),
+            observed_from: window.map(|window| time::rfc3339(window.from)),
+            observed_to: window.map(|window| time::rfc3339(window.to)),
+            reason: usage.doubt.as_deref(),
+        }
+    }
+}
+
+record!(Denial<'a> {
+    group_id: &'a str,
+    group_name: &'a str,
+    direction: &'a str,
+    protocol: Cow<'a, str>,
+    /// Null for a protocol without ports, and for a row that stands for many.
+    port: Option<u16>,
+    /// An address, or a range if there were too many to keep apart.
+    peer: String,
+    records: u64,
+    last_seen: String,
+    /// `group`, `acl` or `unknown`.
+    cause: &'a str,
+});
+
+impl<'a> Denial<'a> {
+    pub fn new(denial: &'a flows::denied::Denial, snapshot: &'a model::Snapshot) -> Self {
+        Self {
+            group_id: denial.group.as_str(),
+            group_name: snapshot.group(&denial.group).map_or("", |group| &group.name),
+            direction: denial.flow.direction.pick("in", "out"),
+            protocol: denial.flow.traffic().protocol().into_owned().into(),
+            port: denial.flow.port(),
+            peer: crate::present::flows::address(&denial.flow.peer),
+            records: denial.records,
+            last_seen: time::rfc3339(denial.last_seen),
+            cause: denial.cause.word(),
         }
     }
 }

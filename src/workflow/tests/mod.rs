@@ -7,6 +7,7 @@ mod blocking;
 mod compacting;
 mod comparing;
 mod fleets;
+mod flows;
 mod following;
 mod lists;
 mod naming;

@@ -1,0 +1,52 @@
+//! `--help`, with the commands grouped by job.
+
+use clap::error::ErrorKind;
+use clap::{Command, CommandFactory, Parser};
+
+use super::args::Cli;
+
+const JOBS: [(&str, &str); 7] = [
+    ("Look", "groups list usage reach blame compare graph"),
+    ("Find what is risky or unused", "audit waive flows tighten"),
+    ("Stage changes", "add edit remove replace group prefix-list attach detach follow compact import expire"),
+    ("In an emergency", "block unblock isolate"),
+    ("Review, apply and go back", "plan apply discard resolve confirm history undo"),
+    ("Save and compare", "export snapshot diff"),
+    ("Set up", "doctor completions man reset serve"),
+];
+
+pub fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| match error.kind() {
+        ErrorKind::DisplayHelp => grouped().try_get_matches().err().unwrap_or(error).exit(),
+        _ => error.exit(),
+    })
+}
+
+/// clap has one heading for all commands, so they are hidden from it and listed here.
+pub fn grouped() -> Command {
+    let cli = Cli::command();
+    let (style, mut listing) = (*cli.get_styles().get_header(), String::new());
+    for (job, names) in JOBS {
+        listing += &format!("{style}{job}:{style:#}\n");
+        for command in names.split(' ').filter_map(|name| cli.find_subcommand(name)) {
+            listing += &format!("  {:<13}{}\n", command.get_name(), command.get_about().unwrap_or_default());
+        }
+        listing += "\n";
+    }
+    let template = format!("{{about}}\n\n{{usage-heading}} {{usage}} [COMMAND]\n\n{listing}{{all-args}}{{after-help}}");
+    cli.mut_subcommands(|command| command.hide(true)).help_template(template)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_one_job() {
+        let mut listed = Vec::from_iter(JOBS.iter().flat_map(|(_, names)| names.split(' ')).map(str::to_owned));
+        let mut all = Vec::from_iter(Cli::command().get_subcommands().map(|command| command.get_name().to_owned()));
+        listed.sort();
+        all.sort();
+        assert_eq!(listed, all);
+    }
+}

@@ -1,0 +1,132 @@
+//! Used, idle or unknown.
+
+use super::{HEADER, hosts};
+use crate::testing::{Rig, assert_says, lines, noon, seed};
+
+const SSH: &str = "in ssh 10.1.0.0/16 \"ssh\"";
+const CALL: [&str; 2] = ["10.1.2.3:50000 10.0.0.10:22 6", "10.0.0.10:22 10.1.2.3:50000 6"];
+
+async fn doubt(rig: &Rig, description: &str) -> String {
+    let usage = rig.usage(description).await;
+    assert_eq!(usage.verdict.word(), "unknown");
+    usage.doubt.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_proves_nothing_about_the_other_direction() {
+    let rig = hosts(&[SSH, "out all 0.0.0.0/0 \"out\"", "in https 10.1.0.0/16 \"https\""], &[]).await;
+    rig.observe(&CALL).await;
+    assert_eq!(rig.verdicts(["ssh", "out", "https"]).await, ["used", "idle", "idle"]);
+    assert_eq!(rig.usage("ssh").await.records, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn flags_outweigh_what_the_ports_look_like() {
+    let rig = hosts(&["in tcp 0-65535 10.1.0.0/16 \"in\"", "out tcp 0-65535 10.1.0.0/16 \"out\""], &[]).await;
+    rig.observe(&["10.1.2.3:443 10.0.0.10:50000 6 2", "10.0.0.10:50000 10.1.2.3:443 6 18"]).await;
+    assert_eq!(rig.verdicts(["in", "out"]).await, ["used", "idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_on_a_high_port_is_known_by_the_port_that_stays() {
+    let rig = hosts(&["in all 10.1.0.0/16 \"in\"", "out all 10.1.0.0/16 \"out\""], &[]).await;
+    let calls =
+        Vec::from_iter((33_000..33_040).flat_map(|port| {
+            [format!("10.1.2.3:{port} 10.0.0.10:60000 6"), format!("10.0.0.10:60000 10.1.2.3:{port} 6")]
+        }));
+    rig.observe(&Vec::from_iter(calls.iter().map(String::as_str))).await;
+    assert_eq!((rig.usage("in").await.records, rig.usage("out").await.records), (40, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_rule_that_admits_is_credited_and_sole_records_are_those_of_one() {
+    let rig = hosts(&["in ssh 10.0.0.0/8 \"wide\"", "in ssh app \"group\""], &[]).await;
+    rig.observe(&[
+        "10.0.0.20:40001 10.0.0.10:22 6 2",
+        "10.0.0.20:40002 10.0.0.10:22 6 2",
+        "10.1.2.3:40003 10.0.0.10:22 6 2",
+    ])
+    .await;
+    let [wide, group] = [rig.usage("wide").await, rig.usage("group").await]
+        .map(|usage| (usage.records, usage.sole_records, usage.peers));
+    assert_eq!([wide, group], [(3, 1, 2), (2, 0, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_with_an_interface_that_is_not_in_the_logs_has_no_idle_rule() {
+    let rig = hosts(&[], &[SSH]).await;
+    rig.observe(&CALL).await;
+    assert_says(doubt(&rig, "ssh").await, "is not in the logs");
+}
+
+#[tokio::test(start_paused = true)]
+async fn skipped_records_leave_a_silent_rule_unknown() {
+    let (rig, time) = (hosts(&[SSH], &[]).await, noon().as_second() - 600);
+    rig.load(
+        "a",
+        format!(
+            "{}{} - - - - - {time} {time} - SKIPDATA -\n",
+            rig.log("10.0.0.10", &[]),
+            rig.interface_at("10.0.0.10")
+        ),
+    )
+    .await;
+    assert_says(doubt(&rig, "ssh").await, "were skipped");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_of_rejects_only_shows_nothing_to_be_idle() {
+    let rig = hosts(&[SSH], &[]).await;
+    rig.observe(&["198.51.100.7:40000 10.0.0.10:23 6 2 REJECT"]).await;
+    assert_says(doubt(&rig, "ssh").await, "rejected traffic only");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_for_what_is_never_logged_is_unknown() {
+    let rig = hosts(&[SSH, "out udp 53 0.0.0.0/0 \"dns\"", "out udp 123 169.254.169.123 \"time\""], &[]).await;
+    rig.observe(&CALL).await;
+    assert_says(doubt(&rig, "dns").await, "Amazon DNS");
+    assert_says(doubt(&rig, "time").await, "Time Sync");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interface_that_has_gone_may_have_used_the_rule() {
+    let rig = hosts(&[SSH, "in https 10.1.0.0/16 \"https\""], &[]).await;
+    let gone =
+        rig.log("10.0.0.10", &["10.1.2.3:50000 10.0.0.77:22 6 2"]).replace(&rig.interface_at("10.0.0.10"), "eni-0dead");
+    rig.load("a", gone + &rig.log("10.0.0.10", &[])).await;
+    assert_says(doubt(&rig, "ssh").await, "eni-0dead");
+    assert_eq!(rig.verdicts(["https"]).await, ["idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_is_no_interface_any_more_may_have_been_in_the_peer_group() {
+    let rig = hosts(&["in ssh app \"group\""], &[]).await;
+    rig.observe(&["10.0.0.21:50000 10.0.0.10:22 6 2"]).await;
+    assert_says(doubt(&rig, "group").await, "10.0.0.21");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_packets_own_address_counts_and_not_the_interfaces() {
+    let rig = hosts(&["in ssh 10.1.0.0/16 \"own\"", "in ssh 10.2.0.0/16 \"other\""], &[]).await;
+    let (id, time) = (rig.interface_at("10.0.0.10"), noon().as_second() - 600);
+    rig.load("a", format!("{HEADER} pkt-srcaddr pkt-dstaddr\n{id} 10.2.0.1 10.0.0.10 50000 22 6 {time} {time} ACCEPT OK 2 10.1.2.3 10.0.0.10\n")).await;
+    assert_eq!(rig.verdicts(["own"]).await, ["used"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_evidence_is_judged_against_the_rules_of_now() {
+    let rig = hosts(&[SSH], &[]).await;
+    rig.observe(&CALL).await;
+    rig.add("web", "in ssh 10.1.2.3 \"later\"").await.unwrap();
+    rig.apply().await;
+    assert_eq!((rig.verdicts(["later"]).await, rig.usage("ssh").await.sole_records), (vec!["used"], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_on_no_interface_is_unknown() {
+    let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
+    let rig = Rig::seeded(&seed("", &[("web", on, Vec::new()), ("spare", "", lines(&[SSH]))])).await;
+    rig.observe(&[]).await;
+    assert_says(doubt(&rig, "ssh").await, "on no interface");
+}

@@ -1,0 +1,166 @@
+//! What is loaded, once, and what is refused.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+
+use jiff::SignedDuration;
+
+use super::{HEADER, hosts};
+use crate::store::flows::Layout;
+use crate::testing::{Rig, assert_says, noon};
+use crate::workflow::flows::Order;
+
+async fn rig() -> Rig {
+    hosts(&["in ssh 10.1.0.0/16 \"ssh\"", "in https 10.1.0.0/16 \"https\""], &[]).await
+}
+
+/// One record of SSH for each.
+fn calls(rig: &Rig, numbers: std::ops::Range<usize>) -> String {
+    let records =
+        Vec::from_iter((0..numbers.end).map(|number| format!("10.1.2.3:{} 10.0.0.10:22 6 2", 30_000 + number)));
+    let log = rig.log("10.0.0.10", &Vec::from_iter(records.iter().map(String::as_str)));
+    log.lines().take(3).chain(log.lines().skip(3 + numbers.start)).flat_map(|line| [line, "\n"]).collect()
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(text.as_bytes()).unwrap();
+    packer.finish().unwrap()
+}
+
+fn store(rig: &Rig) -> std::path::PathBuf {
+    let files = walkdir::WalkDir::new(rig.home.path()).into_iter().map(|entry| entry.unwrap().into_path());
+    files.into_iter().find(|path| path.ends_with("flows.bin")).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_gives_the_same_however_it_was_saved() {
+    let text = calls(&rig().await, 0..5);
+    let body = text.split_once('\n').unwrap().1;
+    let backwards = |line: &str| Vec::from_iter(line.rsplit(' ')).join(" ") + "\n";
+    let told = || Order { format: Some(Layout::parse(HEADER).unwrap()), ..Order::default() };
+    let mut found = Vec::new();
+    for (content, order) in [
+        (text.clone().into_bytes(), Order::default()),
+        (gzip(&text), Order::default()),
+        ([gzip(&text[..200]), gzip(&text[200..])].concat(), Order::default()),
+        (format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), Order::default()),
+        (text.trim_end().into(), Order::default()),
+        (text.replace(' ', ",").into(), Order::default()),
+        (String::from_iter(text.lines().map(backwards)).into(), Order::default()),
+        (body.into(), told()),
+        (String::from_iter(body.lines().map(|line| format!("2026-01-01T00:00:00.000Z {line}\n"))).into(), told()),
+    ] {
+        let rig = rig().await;
+        assert_eq!(rig.try_load(&[("log", &content)], order).await.unwrap().refused, []);
+        found.push(rig.usages().await);
+    }
+    assert!(found[0].values().any(|usage| usage.records == 5));
+    assert!(found.iter().all(|other| *other == found[0]), "{found:#?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_was_loaded_is_not_read_again_and_changes_nothing() {
+    let rig = rig().await;
+    rig.load("a.gz", gzip(&calls(&rig, 0..5))).await;
+    let before = std::fs::read(store(&rig)).unwrap();
+    let again = rig.load("renamed.gz", gzip(&calls(&rig, 0..5))).await;
+    assert_eq!((again.logs, again.known_logs), (0, 1));
+    assert_eq!(std::fs::read(store(&rig)).unwrap(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn overlapping_logs_count_nothing_twice() {
+    let (together, apart) = (rig().await, rig().await);
+    let logs = [0..60, 40..100, 0..100, 90..120].map(|numbers| calls(&apart, numbers));
+    let files = Vec::from_iter(["a", "b", "c", "d"].into_iter().zip(logs.iter().map(String::as_bytes)));
+    together.try_load(&files, Order::default()).await.unwrap();
+    for (name, log) in files {
+        apart.load(name, log).await;
+    }
+    assert_eq!([together.usage("ssh").await.records, apart.usage("ssh").await.records], [120; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_has_grown_adds_only_its_new_records() {
+    let rig = rig().await;
+    rig.load("a", calls(&rig, 0..5)).await;
+    rig.load("a", calls(&rig, 0..8)).await;
+    assert_eq!(rig.usage("ssh").await.records, 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn since_leaves_out_older_records_until_they_are_asked_for() {
+    let rig = rig().await;
+    let (id, old) = (rig.interface_at("10.0.0.10"), noon().as_second() - 5 * super::DAY);
+    let log = format!("{}{id} 10.1.2.3 10.0.0.10 50000 443 6 {old} {old} ACCEPT OK 2\n", calls(&rig, 0..2));
+    rig.try_load(&[("a", log.as_bytes())], Order { since: Some(SignedDuration::from_hours(48)), ..Order::default() })
+        .await
+        .unwrap();
+    assert_eq!(rig.usage("https").await.records, 0);
+    rig.load("a", log).await;
+    assert_eq!([rig.usage("https").await.records, rig.usage("ssh").await.records], [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_file_is_named_and_proves_nothing_until_it_is_loaded_whole() {
+    let rig = rig().await;
+    let whole = gzip(&calls(&rig, 0..2000));
+    let loaded = rig
+        .try_load(
+            &[("good", rig.log("10.0.0.10", &[]).as_bytes()), ("cut.gz", &whole[..whole.len() / 2])],
+            Order::default(),
+        )
+        .await
+        .unwrap();
+    assert_says(format!("{:?}", loaded.refused), "cut.gz\", \"it is cut short");
+    assert_eq!(rig.verdicts(["ssh", "https"]).await, ["unknown"; 2]);
+    rig.load("cut.gz", whole).await;
+    assert_eq!((rig.verdicts(["ssh", "https"]).await, rig.usage("ssh").await.records), (vec!["used", "idle"], 2000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_without_a_needed_field_names_it() {
+    let rig = rig().await;
+    let loaded = rig.load("a", calls(&rig, 0..1).replace("dstport", "bytes")).await;
+    assert_says(&loaded.refused[0].1, "lacks the field dstport");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_line_is_named_with_its_number_and_its_field() {
+    let rig = rig().await;
+    let loaded = rig.load("a", calls(&rig, 0..3).replace("30001", "99999")).await;
+    assert_eq!(loaded.refused[0].1, "line 5: \"99999\" cannot be its srcport");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_store_is_private() {
+    let rig = rig().await;
+    rig.observe(&[]).await;
+    assert_eq!(store(&rig).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_of_a_later_version_is_left_alone_and_the_review_says_so() {
+    let rig = rig().await;
+    rig.observe(&[]).await;
+    std::fs::write(store(&rig), "{\"version\":2}\n").unwrap();
+    assert_says(
+        rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], Order::default()).await.unwrap_err().message,
+        "version 2",
+    );
+    rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
+    assert_says(rig.verdict().await, "not checked in full against flow logs");
+    assert_eq!(std::fs::read_to_string(store(&rig)).unwrap(), "{\"version\":2}\n");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_store_calls_no_used_rule_idle() {
+    let rig = rig().await;
+    rig.load("a", calls(&rig, 0..3)).await;
+    let mut bytes = std::fs::read(store(&rig)).unwrap();
+    let start = bytes.iter().position(|byte| *byte == b'\n').unwrap();
+    bytes[start + 3] ^= 1;
+    std::fs::write(store(&rig), bytes).unwrap();
+    assert_eq!(rig.verdicts(["ssh", "https"]).await, ["unknown"; 2]);
+}

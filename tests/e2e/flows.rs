@@ -1,0 +1,193 @@
+//! Flow logs: on the demo, from S3, CloudWatch Logs and Athena on moto, and the query in DuckDB.
+
+use serde_json::Value;
+
+use crate::moto::user_in;
+use crate::support::User;
+
+const HEADER: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
+const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/flow_tables.py");
+const DAY: i64 = 86_400;
+
+/// On moto: an interface with a group that admits SSH and HTTPS.
+struct Host {
+    user: User,
+    vpc: String,
+    interface: String,
+    now: i64,
+}
+
+impl Host {
+    fn new(region: &str) -> Self {
+        let user = user_in(region);
+        let vpc = user.aws("create-vpc --cidr-block 10.0.0.0/16 --query Vpc.VpcId");
+        let subnet =
+            user.aws(&format!("create-subnet --vpc-id {vpc} --cidr-block 10.0.0.0/24 --query Subnet.SubnetId"));
+        user.ok(&format!(
+            "sgtui group create web --vpc {vpc} && sgtui add web 'in tcp 22,443 10.1.0.0/16' && sgtui apply --yes"
+        ));
+        let group = user.ok("sgtui groups web --output json").json()[0]["group_id"].to_string();
+        let create =
+            format!("create-network-interface --subnet-id {subnet} --private-ip-address 10.0.0.10 --groups {group}");
+        let interface = user.aws(&format!("{create} --query NetworkInterface.NetworkInterfaceId"));
+        Self { user, vpc, interface, now: jiff::Timestamp::now().as_second() }
+    }
+
+    fn record(&self, port: u16, ago: i64) -> String {
+        format!(
+            "2 123456789012 {} 10.1.2.3 10.0.0.10 50000 {port} 6 1 60 {1} {1} ACCEPT OK",
+            self.interface,
+            self.now - ago
+        )
+    }
+
+    /// Adds a file to the folder `up`, where AWS would put it.
+    fn deliver(&self, account: &str, port: u16, days_ago: i64) {
+        let day = jiff::Timestamp::from_second(self.now - days_ago * DAY).unwrap().strftime("%Y/%m/%d");
+        let name = format!("up/AWSLogs/{account}/vpcflowlogs/{}/{day}/{port}.log", self.user.region);
+        self.user.save(&name, &format!("{HEADER}\n{}\n", self.record(port, days_ago * DAY)));
+        self.user.ok(&format!("gzip -n {name}"));
+    }
+
+    fn log_to(&self, destination: &str) {
+        self.user.aws(&format!(
+            "create-flow-logs --resource-type VPC --resource-ids {} --traffic-type ALL {destination}",
+            self.vpc
+        ));
+    }
+
+    /// The verdict and the records of SSH, then of HTTPS.
+    fn verdicts(&self) -> String {
+        let rules = self.user.ok("sgtui flows rules group:web dir:in --output json").json();
+        Vec::from_iter(
+            rules
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|rule| format!("{} {}", rule["verdict"].as_str().unwrap(), rule["records"])),
+        )
+        .join(", ")
+    }
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn s3_is_found_and_only_the_new_files_of_the_account_and_the_days_are_read() {
+    let host = Host::new("eu-west-3");
+    let (user, upload) = (&host.user, "aws s3 sync --quiet up s3://paris-logs");
+    user.sh("sgtui flows load").exits(1).says("aws ec2 create-flow-logs").says(&host.vpc);
+    host.deliver("123456789012", 22, 1);
+    host.deliver("123456789012", 443, 40);
+    host.deliver("999999999999", 443, 1);
+    user.ok(&format!("aws s3 mb s3://paris-logs && {upload}"));
+    host.log_to("--log-destination-type s3 --log-destination arn:aws:s3:::paris-logs");
+    user.ok("sgtui flows load").says("1 new file to read from S3");
+    assert_eq!(host.verdicts(), "used 1, idle 0");
+
+    host.deliver("123456789012", 22, 2);
+    user.ok(&format!("{upload} && sgtui flows load s3://paris-logs --since 60d --log-file requests"))
+        .says("2 new files");
+    assert_eq!(host.verdicts(), "used 2, used 1");
+    assert_eq!(user.ok("grep -c GetObject requests").out.trim(), "2");
+    user.ok("aws s3 mb s3://paris-archive && aws s3 sync --quiet up s3://paris-archive/old/vpc && aws s3 cp requests s3://paris-archive");
+    user.ok("sgtui flows load s3://paris-archive --since 60d").says("of which 3 were loaded already");
+    user.sh("sgtui flows load s3://paris-logs/nothing").exits(3).says("it holds no logs");
+    user.sh("sgtui flows load s3://no-such-bucket").exits(1).says("NoSuchBucket");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn a_log_group_is_read_in_the_format_of_its_flow_log_and_counted_once() {
+    let host = Host::new("sa-east-1");
+    let backwards = |line: &str| Vec::from_iter(line.rsplit(' ').map(str::to_owned));
+    let format = Vec::from_iter(backwards(HEADER).iter().map(|field| format!("${{{field}}}"))).join(" ");
+    let event = |ago: i64| serde_json::json!({"timestamp": (host.now - ago) * 1000, "message": backwards(&host.record(22, ago)).join(" ")});
+    host.user.save("events.json", &Value::from_iter([20 * 3600, 60].map(event)).to_string());
+    host.user.ok("aws logs create-log-group --log-group-name flows && aws logs create-log-stream --log-group-name flows --log-stream-name eni");
+    host.user
+        .ok("aws logs put-log-events --log-group-name flows --log-stream-name eni --log-events file://events.json");
+    host.log_to(&format!("--log-group-name flows --deliver-logs-permission-arn arn:aws:iam::123456789012:role/logs --log-format '{format}'"));
+    host.user.ok("sgtui flows load --since 2d").says("To read from logs:flows");
+    let again = host.user.ok("sgtui flows load logs:flows --since 2d --output json").json();
+    assert_eq!((&again["records"], &again["repeated_records"]), (&1.into(), &1.into()));
+    assert_eq!(host.verdicts(), "used 2, idle 0");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn athena_shows_its_query_and_runs_it_only_with_consent() {
+    let host = Host::new("ap-northeast-2");
+    let row = |line: &str| serde_json::json!({"Data": Vec::from_iter(line.split(' ').map(|cell| serde_json::json!({"VarCharValue": cell})))});
+    let rows = [row(&format!("{} records", HEADER.replace('-', "_"))), row(&format!("{} 4112", host.record(22, 60)))];
+    let answer = serde_json::json!({"region": host.user.region, "results": [{"rows": rows, "column_info": []}]});
+    host.user.http("POST /moto-api/static/athena/query-results", &answer.to_string());
+    let (user, load) = (&host.user, "sgtui flows load athena:logs.flows");
+    user.sh(load).exits(3).says("FROM \"logs\".\"flows\"").says("add --yes");
+    user.sh(&format!("{load} --yes --read-only")).exits(3).says("read-only");
+    user.in_terminal(&["flows", "load", "athena:logs.flows"]).step("", "[y/N]").step("n\r", "not confirmed");
+    assert_eq!(user.ok("aws athena list-query-executions").json()["QueryExecutionIds"], serde_json::json!([]));
+    user.ok(&format!("{load} --yes"));
+    assert_eq!(host.verdicts(), "used 4112, idle 0");
+}
+
+/// Saves made-up traffic of the demo as `flows.log`, and gives the verdicts and the denials once `load` has run.
+fn judged_after(load: &str) -> [Value; 2] {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.ok(&format!("sgtui --demo snapshot account.json && python3 {TOOLS} simulate account.json flows.log"));
+    user.ok(&format!("sgtui --demo flows clear && {load}"));
+    let lasting = |mut rows: Value| {
+        rows.as_array_mut().unwrap().iter_mut().for_each(|row| _ = row.as_object_mut().unwrap().remove("expires"));
+        rows
+    };
+    ["rules", "denied"].map(|command| lasting(user.ok(&format!("sgtui --demo flows {command} --output json")).json()))
+}
+
+#[track_caller]
+fn assert_judged_as_the_text(load: &str) {
+    let (expected, found) = (judged_after("sgtui --demo flows load flows.log"), judged_after(load));
+    for verdict in ["used", "idle", "unknown"] {
+        assert!(expected[0].as_array().unwrap().iter().any(|rule| rule["verdict"] == verdict));
+    }
+    for (expected, found) in
+        expected.iter().zip(&found).map(|(one, other)| (one.as_array().unwrap(), other.as_array().unwrap()))
+    {
+        expected.iter().zip(found).for_each(|(expected, found)| assert_eq!(expected, found));
+        assert_eq!(expected.len(), found.len());
+    }
+}
+
+#[test]
+#[ignore = "needs DuckDB: run tests/run"]
+fn the_query_in_duckdb_gives_the_verdicts_of_the_local_load() {
+    assert_judged_as_the_text(&format!(
+        "sgtui flows sql logs.flows | python3 {TOOLS} query flows.log result.csv && sgtui --demo flows load result.csv"
+    ));
+}
+
+#[test]
+#[ignore = "needs pyarrow: run tests/run"]
+fn parquet_gives_the_verdicts_of_text() {
+    assert_judged_as_the_text(&format!(
+        "python3 {TOOLS} parquet flows.log flows.parquet && sgtui --demo flows load flows.parquet"
+    ));
+}
+
+#[test]
+fn the_demo_starts_with_two_weeks_of_evidence_and_can_forget_it() {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.ok("sgtui --demo list is:idle group:db-main").says("analysts");
+    user.ok("sgtui --demo flows denied cache").says("6379").says("14d");
+    user.sh("sgtui --demo remove cache 'in redis app' --apply --yes").exits(3).says("cuts tcp 6379 from 10.0.1.2");
+    user.ok("sgtui --demo flows clear");
+    user.sh("sgtui --demo flows denied").exits(3).says("no flow logs are loaded");
+    user.ok("sgtui --demo flows load && sgtui --demo tighten db-main").says("analysts");
+}
+
+#[test]
+fn a_file_that_is_left_out_is_named_and_the_rest_is_loaded() {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.save("logs/notes.txt", "Dear diary\n");
+    user.save("logs/good.log", "2 1 eni-0a 10.1.2.3 10.0.0.10 50000 22 6 1 60 1767225600 1767225660 ACCEPT OK\n");
+    user.sh("sgtui --demo flows load logs").exits(3).says("notes.txt was left out").says("Read 1 file with 1 record");
+    user.ok("sgtui --demo flows load - <logs/good.log").says("of which 1 were loaded already");
+}
