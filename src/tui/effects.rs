@@ -15,11 +15,12 @@ use super::screens::list::answers;
 use super::screens::page::Page;
 use super::world::LastChange;
 use crate::engine::{Changeset, Intent};
-use crate::model::{Failure, Group, Peer, PeerSpec};
-use crate::present::payload;
+use crate::model::{Failure, Group, Peer, PeerSpec, refuse};
+use crate::present::{self, Line, Tone, line, payload, plain};
 use crate::rollout::{Notice, Role, Selection, Wish};
+use crate::store::flows::Progress;
 use crate::store::{Scope, peer_file, rules_file};
-use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, load};
+use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, flows, load};
 
 #[derive(Clone)]
 struct Replier {
@@ -167,6 +168,10 @@ impl Runner {
                 });
                 self.searching.replace(task).inspect(|earlier| earlier.abort());
             }
+            Effect::Judge(ticket, snapshot, policy) => {
+                let replier = self.replier.clone();
+                self.tasks.spawn_blocking(move || replier.send(Reply::Judged(ticket, policy.verdicts(&snapshot))));
+            }
             // Saved before the next key is read, so quitting can never outrun it.
             Effect::Save(scope, delta) => {
                 self.draft_seen = None;
@@ -304,6 +309,24 @@ async fn stage(session: &Session, intent: Intent) -> Result<Answer, Failure> {
     Ok(Answer::Staged(Box::new(workflow::stage(session, &intent, &wants, Destination::Draft, async { Ok(()) }).await?)))
 }
 
+async fn load_flows(session: &Session, order: flows::Order, progress: Arc<Progress>) -> Result<Vec<Line>, Failure> {
+    let load = match flows::plan(session, order, progress).await? {
+        flows::Planned::Ready(load) => load,
+        flows::Planned::Unlogged(_) => {
+            refuse!("there are no flow logs here; sgtui flows load in a shell prints the command that turns them on")
+        }
+    };
+    if load.download.is_large() {
+        refuse!(
+            "{} That much is for a shell, which asks first: sgtui flows load",
+            present::flows::download(&load.download).join(" ")
+        );
+    }
+    let (earlier, (loaded, later)) = (load.notes.clone(), load.run().await?);
+    let doubts = present::flows::left_out(&loaded).chain(earlier).chain(later).map(|doubt| line(Tone::Warning, doubt));
+    Ok(present::flows::loaded(&loaded, session.now().wall).into_iter().map(plain).chain(doubts).collect())
+}
+
 async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
     let now = session.now().wall;
     Ok(Answer::Screen(Box::new(match job {
@@ -324,6 +347,16 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
         Job::History(snapshot) => answers::history(session.workspace().await?.history(), &snapshot, now),
         Job::Doctor(group) => answers::doctor(&Box::pin(workflow::doctor::examine(&session, group.as_deref())).await?),
         Job::Log => answers::log(session.options.environment.log.recent()),
+        Job::LoadFlows(order, progress) => {
+            let said = Box::pin(load_flows(&session, *order, progress)).await;
+            return Ok(Answer::Said(
+                said.unwrap_or_else(|failure| failure.message.lines().map(|text| line(Tone::Danger, text)).collect()),
+            ));
+        }
+        Job::ClearFlows => {
+            let had_any = session.workspace().await?.scope.flows().clear()?;
+            return Ok(Answer::Said(vec![plain(present::flows::cleared(had_any))]));
+        }
         Job::Import(path) => return stage(&session, rules_file::read(&[path])?).await,
         Job::Stage(intent) => return stage(&session, *intent).await,
         Job::Undo(number) => {

@@ -56,6 +56,8 @@ pub enum Action {
     Audit,
     History,
     Blame,
+    Denied,
+    Tighten,
     Fleet,
     Filter,
     Conflicts,
@@ -105,7 +107,7 @@ impl Context {
 type Entry = (Action, Context, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [Entry; 56] = [
+const TABLE: [Entry; 58] = [
     (Action::Add, Context::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
     (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
     (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
@@ -129,6 +131,8 @@ const TABLE: [Entry; 56] = [
     (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
     (Action::History, Context::Browse, "history", "H", "History: past runs, to revert or take a change back"),
     (Action::Blame, Context::Browse, "blame", "B", "Who last changed each rule of this group"),
+    (Action::Denied, Context::Browse, "denied", "X", "The attempts that the flow logs show as rejected"),
+    (Action::Tighten, Context::Browse, "tighten", "T", "Stage removing this group's idle rules, and narrowing its wide ones"),
     (Action::Fleet, Context::Browse, "fleet", "F", "The fleet: every account and region at once"),
     (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
     (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
@@ -165,7 +169,9 @@ const TABLE: [Entry; 56] = [
 ];
 
 /// Their default keys give way to the config's, so that a config which knows nothing of them loads.
-pub const YIELDING: [Action; 14] = [
+pub const YIELDING: [Action; 16] = [
+    Action::Denied,
+    Action::Tighten,
     Action::Blame,
     Action::Fleet,
     Action::Waive,

@@ -14,15 +14,20 @@ use super::screens::browse::{Results, SearchJob};
 use super::screens::code::Code;
 use super::screens::list::Listing;
 use super::world::LastChange;
+use crate::analysis::Policy;
 use crate::analysis::blame::History;
+use crate::analysis::flows::Verdicts;
 use crate::engine::{Changeset, Delta, Intent};
 use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, ResourceId, Snapshot};
+use crate::present::Line;
 use crate::present::payload::Destination;
 use crate::rollout::{Applied, Approved, Consent, Notice, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
 use crate::store::Scope;
 use crate::store::config::Span;
+use crate::store::flows::Progress;
 use crate::workflow::fleet::{Fleet, FleetApplied, FleetPlan};
+use crate::workflow::flows;
 use crate::workflow::{Memory, Options, Staged, Workspace};
 
 pub enum Message {
@@ -64,6 +69,7 @@ pub enum Reply {
     Watched(Ticket, Result<Verdict, Failure>),
     AppliedAcross(Ticket, Result<FleetApplied, Failure>),
     History(GroupId, History),
+    Judged(Ticket, Verdicts),
     Failed(Failure),
 }
 
@@ -76,6 +82,8 @@ pub enum Effect {
         from_cache: bool,
     },
     Search(Ticket, Box<SearchJob>),
+    /// Works out which rules are used, which takes too long for a search to wait.
+    Judge(Ticket, Arc<Snapshot>, Box<Policy>),
     Save(Scope, Delta),
     Copy(String),
     Suspend,
@@ -111,6 +119,8 @@ pub enum Job {
     Doctor(Option<String>),
     Log,
     Import(PathBuf),
+    LoadFlows(Box<flows::Order>, Arc<Progress>),
+    ClearFlows,
     /// An intent that has a source to read.
     Stage(Box<Intent>),
     Undo(Option<String>),
@@ -122,4 +132,6 @@ pub enum Answer {
     Staged(Box<Staged>),
     StagedAcross(Fleet<Staged>),
     Prepared(Reviewed),
+    /// Shown even if nobody waits any more.
+    Said(Vec<Line>),
 }

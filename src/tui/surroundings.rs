@@ -1,12 +1,15 @@
 //! The third pane: what there is to know of a group, and what surrounds it.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
 use ratatui::layout::Rect;
 
 use crate::analysis::audit;
 use crate::model::text::some_of;
-use crate::model::{AccountId, Group, Interface, time};
+use crate::model::{AccountId, Direction, Group, Interface, time};
 use crate::present::neighbours::Neighbour;
-use crate::present::{Line, Tone, edits, line, name, plain};
+use crate::present::{Line, Tone, edits, flows, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::fit;
@@ -14,6 +17,7 @@ use crate::tui::world::World;
 
 /// More than a pane can show.
 const MOST_ITEMS: usize = 60;
+const TOP_PEERS: usize = 5;
 
 struct Section {
     title: Line,
@@ -40,6 +44,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[
         around.findings(group),
         around.last_change(group),
     ];
+    sections.splice(2..2, around.traffic(group));
     if let Some([callers, called]) = neighbours {
         let sides = [("Neighbours that call it", callers), ("Neighbours that it calls", called)];
         sections.splice(2..2, sides.map(|(title, side)| around.neighbours(title, side)));
@@ -96,6 +101,24 @@ impl Surroundings<'_> {
     fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>) -> Section {
         let pairs = neighbours.into_iter().take(MOST_ITEMS).map(|one| (one.label, line(Tone::Dim, one.traffic)));
         self.section(title, 0, self.pairs(pairs.collect()), "nobody")
+    }
+
+    /// Those that opened the most, by the rule that admitted the most of each.
+    fn traffic(&self, group: &Group) -> Option<Section> {
+        let seen = self.world.verdicts.0.get(&group.id)?;
+        let inbound = group.live_rules().iter().filter(|live| live.rule.key.direction == Direction::In);
+        let mut peers = Vec::from_iter(
+            inbound.filter_map(|live| seen.rules.get(&live.id)).flat_map(|usage| usage.top_peers.iter().copied()),
+        );
+        peers.sort_by_key(|(peer, records)| (Reverse(*records), *peer));
+        let mut shown = HashSet::new();
+        let top = flows::top_peers(
+            peers.into_iter().filter(|(peer, _)| shown.insert(*peer)).take(TOP_PEERS),
+            &self.world.snapshot,
+        );
+        let pairs = top.into_iter().map(|(peer, records)| (plain(peer), line(Tone::Dim, records)));
+        let title = format!("Top callers in {}", seen.window?.length_text());
+        Some(self.section(&title, 0, self.pairs(pairs.collect()), "none were seen"))
     }
 
     fn findings(&self, group: &Group) -> Section {

@@ -15,6 +15,7 @@ use super::lookups::Lookups;
 use super::theme::Theme;
 use crate::analysis::Policy;
 use crate::analysis::blame::History;
+use crate::analysis::flows::{Usage, Verdicts};
 use crate::engine::{Basis, Change, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
 use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Snapshot, refuse};
 use crate::present::payload::{Destination, View};
@@ -87,6 +88,8 @@ pub struct World {
     pub conflicts: Vec<Conflict>,
     pub last_changes: HashMap<ResourceId, LastChange>,
     pub histories: HashMap<GroupId, History>,
+    /// They come a moment after the rules.
+    pub verdicts: Verdicts,
     names: OnceCell<Names>,
 }
 
@@ -115,6 +118,7 @@ impl World {
             redo: Vec::new(),
             conflicts: Vec::new(),
             last_changes: HashMap::new(),
+            verdicts: Verdicts::default(),
             names: OnceCell::new(),
             options,
         })
@@ -152,6 +156,11 @@ impl World {
     pub fn find(&self, (group, row): &RowRef) -> Option<(&Group, Row<'_>)> {
         let group = self.snapshot.group(group)?;
         Some((group, row.find(group, self.changeset.of(&group.id))?))
+    }
+
+    /// Of the live rule, unless an edit makes it another.
+    pub fn use_of(&self, group: &Group, row: &Row) -> Option<&Usage> {
+        self.verdicts.of(&group.id, &row.live.filter(|live| live.rule.key == row.rule.key)?.id)
     }
 
     /// At the site or the fleet that is on screen.

@@ -5,6 +5,7 @@ mod replies;
 mod requests;
 
 use std::collections::VecDeque;
+use std::sync::Weak;
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
@@ -26,7 +27,7 @@ use super::screens::{Flow, Screen};
 use super::world::{Freshness, World};
 use super::{Farewell, header};
 use crate::model::text::count;
-use crate::model::{Failure, GroupId};
+use crate::model::{Failure, GroupId, Snapshot};
 use crate::present::{Line, plain};
 use crate::signals::Interruption;
 use crate::store::config::Span;
@@ -97,6 +98,8 @@ pub struct Console {
     last_ticket: Ticket,
     /// The search whose results are wanted.
     search: Ticket,
+    /// The verdicts that are wanted, with the rules and the stamp of the evidence that they are of.
+    judging: Option<(Ticket, Weak<Snapshot>, u32)>,
     /// The group to open once it is loaded.
     wanted_group: Option<String>,
     /// Shown until the next key.
@@ -118,7 +121,7 @@ pub struct Console {
 impl Console {
     pub fn new(options: Options, span: Option<Span>, wanted_group: Option<String>) -> Result<Self, Failure> {
         let (screens, epoch, last_ticket, search, notice, last_report, effects, typed_ahead) = Default::default();
-        let (fleet_reading, hidden_overview, is_listing, blamed) = Default::default();
+        let (fleet_reading, hidden_overview, is_listing, blamed, judging) = Default::default();
         let flags = span.map(|span| (options.clone(), span));
         let (world, life) = (World::new(options)?, Life::Running);
         Ok(Self {
@@ -138,6 +141,7 @@ impl Console {
             hidden_overview,
             is_listing,
             blamed,
+            judging,
         })
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Console;
+use crate::analysis::Policy;
 use crate::model::text::count;
 use crate::model::{Failure, Problem, Snapshot};
 use crate::present::{self, Tone, line, plain};
@@ -28,8 +29,16 @@ impl Console {
             Reply::Opened(destination) => self.world.destination = destination,
             Reply::Workspace(workspace) => self.enter(workspace),
             Reply::Memory(scope, memory) if is_here(scope.clone()) => {
+                let stamp = |policy: &Policy| policy.evidence.get().map(|evidence| evidence.stamp);
+                let has_news = stamp(&memory.policy) != stamp(&self.world.policy);
                 self.world.policy = memory.policy_for(&self.world.snapshot, self.world.now);
                 self.world.memory = memory;
+                if has_news {
+                    self.search();
+                }
+            }
+            Reply::Judged(ticket, verdicts) if self.judging.as_ref().is_some_and(|(wanted, ..)| *wanted == ticket) => {
+                self.world.verdicts = verdicts
             }
             Reply::LastChanges(changes) => self.world.last_changes = changes,
             Reply::Regions(regions) => self.world.regions = regions,
@@ -84,7 +93,8 @@ impl Console {
             | Reply::Applied(..)
             | Reply::Watched(..)
             | Reply::AppliedAcross(..)
-            | Reply::History(..) => {}
+            | Reply::History(..)
+            | Reply::Judged(..) => {}
         }
     }
 
@@ -179,6 +189,7 @@ impl Console {
                 self.record(staging, remarks);
             }
             Ok(Answer::StagedAcross(staged)) => self.staged_across(staged),
+            Ok(Answer::Said(lines)) => self.notice = lines,
             _ if !is_awaited => {}
             Ok(Answer::Screen(screen)) => self.screens.stack.push(screen),
             Ok(Answer::Prepared(reviewed)) => self.open_review(reviewed),

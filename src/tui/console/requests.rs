@@ -11,6 +11,7 @@ use crate::rollout::Wish;
 use crate::tui::desk::Request;
 use crate::tui::keymap::Action;
 use crate::tui::lookups::Progress;
+use crate::tui::message::Job;
 use crate::tui::message::{Effect, Ticket};
 use crate::tui::screens::overview::Overview;
 use crate::tui::screens::page::Page;
@@ -56,7 +57,8 @@ impl Console {
             Request::Redo => self.step_back(false),
             Request::WaitFor(what, job) => {
                 let ticket = self.ticket();
-                self.screens.waiting = Some((ticket, Waiting(what)));
+                let progress = if let Job::LoadFlows(_, progress) = &job { Some(progress.clone()) } else { None };
+                self.screens.waiting = Some((ticket, Waiting(what, progress)));
                 self.effects.push(Effect::Job(ticket, job));
             }
             Request::ForgetLookups => self.world.lookups.0.clear(),
@@ -136,6 +138,7 @@ impl Console {
     pub(super) fn forget_site(&mut self) {
         self.world.forget_site();
         self.screens.browse.forget_site();
+        self.judge();
         (self.screens.stack, self.screens.waiting) = Default::default();
         self.search = self.ticket();
     }
@@ -144,6 +147,27 @@ impl Console {
         self.search = self.ticket();
         self.effects.retain(|effect| !matches!(effect, Effect::Search(..)));
         self.effects.push(Effect::Search(self.search, Box::new(self.screens.browse.search_job(&self.world))));
+        self.judge();
+    }
+
+    /// Asks for verdicts if the rules or the evidence have changed. None may come from a part of the account.
+    pub(super) fn judge(&mut self) {
+        let world = &mut self.world;
+        let Some((evidence, snapshot)) = world.policy.evidence.get().zip(world.whole_snapshot().ok()) else {
+            (self.judging, world.verdicts) = Default::default();
+            return;
+        };
+        let (stamp, read) = (evidence.stamp, Arc::downgrade(&snapshot));
+        if !self
+            .judging
+            .as_ref()
+            .is_some_and(|(_, last_read, last_stamp)| last_read.ptr_eq(&read) && *last_stamp == stamp)
+        {
+            let ticket = self.ticket();
+            self.judging = Some((ticket, read, stamp));
+            self.effects.retain(|effect| !matches!(effect, Effect::Judge(..)));
+            self.effects.push(Effect::Judge(ticket, snapshot, Box::new(self.world.policy.clone())));
+        }
     }
 
     pub(super) fn set_changeset(&mut self, changeset: Changeset) {

@@ -3,6 +3,7 @@
 mod behaviour;
 mod finding;
 mod fleet;
+mod flows;
 mod lists;
 mod reviewing;
 mod screens;

@@ -50,8 +50,15 @@ fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
             .iter()
             .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description");
         lines.extend(own.map(|issue| present::audit::remark(issue, &issue.finding.message)));
-        lines.extend(world.histories.get(&group.id).map(|history| present::blame::sentence(live, history, world.now)));
     }
+    if let Some((usage, seen)) = world.use_of(group, row).zip(world.verdicts.0.get(&group.id)) {
+        let peers = present::flows::top_peers(usage.top_peers.iter().copied(), snapshot);
+        let peers = Vec::from_iter(peers.iter().map(|(peer, records)| format!("{peer} {records}×")));
+        lines.push(present::flows::use_sentence(usage, seen.window, world.now));
+        lines.extend((!peers.is_empty()).then(|| fact("top peers", peers.join(", "))));
+    }
+    let history = row.live.filter(|_| row.edit.is_none()).zip(world.histories.get(&group.id));
+    lines.extend(history.map(|(live, history)| present::blame::sentence(live, history, world.now)));
     lines.extend(match &rule.key.peer {
         Peer::Group(id) => snapshot.group(id).map(|peer| fact("peer", format!("{id} {}", peer.description))),
         Peer::PrefixList(id) => Some(fact(

@@ -96,6 +96,8 @@ impl Browse {
             Action::Audit => desk.ask(Request::Command("audit".to_owned())),
             Action::History => desk.ask(Request::Command("history".to_owned())),
             Action::Blame => desk.ask(Request::Command("blame".to_owned())),
+            Action::Denied => desk.ask(Request::Command("flows denied".to_owned())),
+            Action::Tighten => desk.ask(Request::Command("tighten".to_owned())),
             Action::Fleet => desk.ask(Request::Fleet),
             Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
             Action::Instances => desk.ask(Request::Command("instance".to_owned())),

@@ -19,12 +19,13 @@ use crate::tui::layout::{inside, split_top};
 use crate::tui::table::{Column, Cursor, Order, Sheet, Width};
 use crate::tui::world::World;
 
-const COLUMNS: [Column; 8] = [
+const COLUMNS: [Column; 9] = [
     Column("", Width::Whole),
     Column("GROUP", Width::Name),
     Column("TRAFFIC", Width::Whole),
     Column("", Width::Spare),
     Column("PEER", Width::Name),
+    Column("SEEN", Width::Whole),
     Column("DESCRIPTION", Width::Text),
     Column("", Width::Aside),
     Column("ID", Width::Spare),
@@ -32,7 +33,7 @@ const COLUMNS: [Column; 8] = [
 const GROUP: usize = 1;
 const TRAFFIC: usize = 2;
 const PEER: usize = 4;
-const DESCRIPTION: usize = 5;
+const DESCRIPTION: usize = 6;
 
 pub fn sorted_by(browse: &Browse) -> &'static [usize] {
     if browse.shows_matches() { &[TRAFFIC, PEER, DESCRIPTION, GROUP] } else { &[TRAFFIC, PEER, DESCRIPTION] }
@@ -176,6 +177,7 @@ fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> 
         line(tone, rule.key.traffic.to_string()),
         line(Tone::Dim, rule.key.traffic.common_name().unwrap_or_default()),
         peer,
+        world.use_of(group, row).map(|usage| present::flows::seen(usage, world.now)).unwrap_or_default(),
         line(tone, rule.description_text()),
         state.and(Tone::Danger, if is_risky && row.edit.is_some() { "!" } else { "" }),
         line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default()),

@@ -6,8 +6,8 @@ use ratatui::layout::{Position, Rect};
 use super::{Entry, Item, Kind, Listing, answers, prefix_lists, view};
 use crate::analysis::audit::Fix;
 use crate::engine::{Among, InLists, Intent, RowId, Side, merge};
-use crate::model::GroupId;
 use crate::model::text::count;
+use crate::model::{GroupId, Problem};
 use crate::present::as_text;
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
@@ -28,6 +28,7 @@ impl Listing {
             Item::Group(group) => Request::Show(Place::Group(group, None)),
             Item::Issue { group, row, .. } => Request::Show(Place::Group(group, row)),
             Item::Row((group, row)) => Request::Show(Place::Group(group, Some(row))),
+            Item::Denial(denial) => Request::Show(Place::Group(denial.group, None)),
             Item::Difference(found) => match found.landed.change.resource().group() {
                 Some(id) if world.snapshot.group(id).is_some() => Request::Show(Place::Group(id.clone(), None)),
                 _ => return Flow::Stay,
@@ -83,15 +84,20 @@ impl Listing {
         {
             return edit_rule(group, row, desk);
         }
-        let (mut fixes, mut differences) = (Vec::new(), Vec::new());
+        let (mut fixes, mut differences, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for entry in self.chosen() {
             match &entry.item {
                 Item::Issue { group, fix: Some(fix), .. } => fixes.push((group.clone(), fix.clone())),
                 Item::Difference(found) => differences.push((**found).clone()),
+                Item::Denial(denial) => match denial.rule() {
+                    Ok(rule) => missing.push((denial.group.clone(), rule)),
+                    Err(why) => return desk.complain(Problem::new(why)),
+                },
                 _ => {}
             }
         }
         let intent = match (&fixes[..], &differences[..]) {
+            _ if !missing.is_empty() => Intent::Admit(missing),
             ([], []) => return,
             (_, []) => Intent::Fix(fixes),
             _ => Intent::Restore(differences),
@@ -247,7 +253,12 @@ impl Screen for Listing {
         let open = match item {
             _ if is_replace => "stage the marked",
             Item::Usage(_) => "follow",
-            Item::Group(_) | Item::Issue { .. } | Item::Difference(_) | Item::There(_) | Item::Row(_) => "go there",
+            Item::Group(_)
+            | Item::Issue { .. }
+            | Item::Difference(_)
+            | Item::There(_)
+            | Item::Row(_)
+            | Item::Denial(_) => "go there",
             Item::PrefixList(_) => "entries",
             Item::Run(..) => "details",
             Item::Search(_) => "what guards it",
@@ -267,6 +278,7 @@ impl Screen for Listing {
             Item::Issue { fix: Some(Fix::EditRule(_)), .. } => "edit the rule",
             Item::Issue { fix: Some(Fix::DeleteGroup), .. } => "stage deleting the group",
             Item::Difference(_) => "stage the earlier state",
+            Item::Denial(denial) if denial.rule().is_ok() => "stage the rule",
             _ => "",
         };
         let (is_conflict, has_rows) = (matches!(item, Item::Conflict(_)), !self.entries.is_empty());

@@ -3,6 +3,7 @@
 
 pub mod answers;
 pub mod fleet;
+pub mod flows;
 mod keys;
 pub mod pickers;
 pub mod prefix_lists;
@@ -15,6 +16,7 @@ use ipnet::IpNet;
 use memchr::memmem::Finder;
 
 use crate::analysis::audit::Fix;
+use crate::analysis::flows::denied::Denial;
 use crate::engine::{Changeset, Difference, EditId, RowId, RowRef};
 use crate::model::{GroupId, PeerSpec, PrefixListId, Snapshot};
 use crate::present::Line;
@@ -40,6 +42,7 @@ pub enum Item {
     Conflict(EditId),
     Difference(Box<Difference>),
     Row(RowRef),
+    Denial(Box<Denial>),
     PrefixList(PrefixListId),
     ListEntry(IpNet),
     There(Box<fleet::Spot>),
@@ -60,6 +63,7 @@ impl Item {
     fn group(&self) -> Option<&GroupId> {
         match self {
             Self::Usage(group) | Self::Group(group) | Self::Issue { group, .. } | Self::Row((group, _)) => Some(group),
+            Self::Denial(denial) => Some(&denial.group),
             _ => None,
         }
     }

@@ -22,7 +22,7 @@ const TERMS: [(&str, &str, &str); 12] = [
     ("vpc:", "/vpc:prod", "Search in a VPC"),
     ("instance:", "/instance:web-*", "Search in the groups of instances"),
     ("tag:", "/tag:K=V", "Search by a tag of the group or the rule"),
-    ("is:", "/is:world", "Search by state: world, risky, unused, stale, expired or staged"),
+    ("is:", "/is:world", "Search by state: world, risky, idle, unused, stale, expired or staged"),
     ("!", "/!TERM", "Search for what a term does not match"),
 ];
 

@@ -37,6 +37,7 @@ pub enum Command {
     Blame,
     Compare,
     Graph,
+    Flows,
     Replace,
     Describe,
     Copy,
@@ -63,7 +64,7 @@ pub enum Command {
 type Entry = (Command, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-pub const COMMANDS: [Entry; 40] = [
+pub const COMMANDS: [Entry; 42] = [
     (Command::Add, "add", "RULE [--for TIME]", "Stage a rule line in this group, for good or for a time"),
     (Command::Region, "region", "[NAME]", "Switch region"),
     (Command::Profile, "profile", "[NAME]", "Switch AWS profile"),
@@ -78,6 +79,7 @@ pub const COMMANDS: [Entry; 40] = [
     (Command::Blame, "blame", "[GROUP]", "Who last changed each rule, and the rules that are gone"),
     (Command::Compare, "compare", "OTHER", "Compare this group with [PROFILE:][REGION:]GROUP, to make it like that"),
     (Command::Graph, "graph", "[GROUP]", "Draw a group among its neighbours"),
+    (Command::Flows, "flows", "[rules [QUERY] | denied [GROUP] | load [SOURCE...] [--since TIME] [--format FIELDS] | clear | sql TABLE]", "Flow logs: which rules are used, what was rejected, and loading them"),
     (Command::Replace, "replace", "OLD NEW [keep-old] [lists]", "Swap a peer everywhere, with a tick list"),
     (Command::Describe, "describe", "[TEXT]", "Describe the rule or the marked ones"),
     (Command::Copy, "copy", "GROUP...", "Copy the rule or the marked ones"),
@@ -93,6 +95,7 @@ pub const COMMANDS: [Entry; 40] = [
     (Command::Verb, "block", "CIDR [--vpc VPC]", "Stage denying an address in the network ACLs"),
     (Command::Verb, "unblock", "CIDR [--vpc VPC]", "Stage removing such a deny"),
     (Command::Verb, "compact", "[GROUP] [--fit N] [--merge-descriptions]", "Stage merging this group's rules into fewer"),
+    (Command::Verb, "tighten", "[GROUP] [--min-days N]", "Stage cutting this group down to the traffic in the flow logs"),
     (Command::Verb, "follow", "DIRECTION TRAFFIC SOURCE | LIST SOURCE [--select PATH] [--name LABEL] [--fit N]", "Stage rules for the addresses in a file, a URL, dns:NAME or myip"),
     (Command::Verb, "waive", "RULE_ID|GROUP CODE [--for TIME] --why TEXT", "Stage accepting a finding"),
     (Command::Import, "import", "FILE", "Stage a rules file or CSV"),
@@ -107,16 +110,18 @@ pub const COMMANDS: [Entry; 40] = [
 ];
 
 /// What these stand for, though other commands start with them too.
-const SHORT_FORMS: [(&str, &str); 10] = [
+const SHORT_FORMS: [(&str, &str); 12] = [
     ("b", "block"),
     ("bl", "block"),
     ("com", "compact"),
     ("comp", "compact"),
     ("compa", "compact"),
     ("f", "follow"),
+    ("fl", "fleet"),
     ("i", "import"),
     ("p", "profile"),
     ("pr", "profile"),
+    ("t", "tag"),
     ("un", "undo"),
 ];
 
@@ -334,6 +339,7 @@ impl Line<'_> {
             Command::Conflicts => {
                 open(answers::conflicts(&merge(&world.changeset, &world.snapshot).conflicts, &world.snapshot))
             }
+            Command::Flows => return Ok(super::flows::run(rest, desk)?),
             Command::Quit => Request::Quit,
             _ => return Ok(self.answer(command, desk)?),
         };

@@ -42,13 +42,14 @@ pub fn command(field: &Field, focus: &Focus, world: &World) -> Suggestions {
                 verbs.chain(world.snapshot.lists().map(|list| candidate(&list.name, list.id.as_str()))),
             )
         }
+        "flows" if place == 1 => Suggestions::matching(word, super::flows::VERBS.map(|verb| candidate(verb, ""))),
+        "flows" if field.text().contains(" denied ") => Suggestions::matching(word, groups(word, &world.snapshot)),
         "instance" => Suggestions::matching(word, instances(&world.snapshot)),
         "reach" if !["tcp", "udp", "icmp"].contains(&word) => {
             Suggestions::matching(word, groups(word, &world.snapshot).chain(instances(&world.snapshot)))
         }
-        "usage" | "blame" | "compare" | "graph" | "copy" | "replace" | "doctor" | "attach" | "detach" | "compact" => {
-            Suggestions::matching(word, groups(word, &world.snapshot))
-        }
+        "usage" | "blame" | "compare" | "graph" | "copy" | "replace" | "doctor" | "attach" | "detach" | "compact"
+        | "tighten" => Suggestions::matching(word, groups(word, &world.snapshot)),
         _ => Suggestions::default(),
     }
 }

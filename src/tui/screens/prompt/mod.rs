@@ -3,6 +3,7 @@
 mod across;
 pub mod commands;
 mod complete;
+mod flows;
 mod verbs;
 
 use commands::COMMANDS;

@@ -46,7 +46,7 @@ pub fn intent(
     }
     let first = words.first().and_then(|word| word.split(' ').next());
     let lacks_group = match name {
-        "compact" => first.is_none_or(|word| word.starts_with('-')),
+        "compact" | "tighten" => first.is_none_or(|word| word.starts_with('-')),
         "follow" => first.and_then(Direction::parse).is_some(),
         _ => false,
     };

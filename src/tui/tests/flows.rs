@@ -1,0 +1,52 @@
+//! Flow logs in the console.
+
+use super::Console;
+
+async fn observed(group: &str) -> Console {
+    let mut console = Console::on(group).await;
+    console.keys(":flows load<enter>").await;
+    console.shows("The evidence is of");
+    console
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_seen_column_comes_with_a_load_and_goes_with_the_evidence() {
+    let mut console = observed("db-main").await;
+    console.keys("k").await;
+    console.shows("SEEN");
+    console.shows("idle");
+    console.shows("top peers");
+    console.keys(":flows clear<enter>").await;
+    assert!(!console.screen().contains("SEEN"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_key_stages_the_narrowest_rule_for_a_rejected_attempt() {
+    let mut console = observed("cache").await;
+    console.keys("Xf").await;
+    console.rig.apply().await;
+    assert!(console.rig.rules("cache").await.contains(&"in tcp 6379 10.0.1.90/32".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn tighten_takes_the_selected_group() {
+    let mut console = observed("db-main").await;
+    console.keys("Tc").await;
+    console.shows("analysts");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_review_of_a_used_rule_says_whom_it_cuts() {
+    let mut console = observed("vpn").await;
+    console.keys("dc").await;
+    console.shows("cuts udp 500 from");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_for_idle_rules_follows_the_evidence() {
+    let mut console = Console::on("vpn").await;
+    console.keys("/is:idle group:db-main<enter>").await;
+    assert!(!console.screen().contains("analysts"));
+    console.keys(":flows load<enter>j").await;
+    console.shows("analysts");
+}
