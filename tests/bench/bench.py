@@ -12,13 +12,14 @@ from statistics import median
 import commands
 import console
 import fleet
+import flows
 import limits
 import report
 from processes import LATENCY_MS, Account, Failure, require, serve
 
 GROUPS_BY_RULES = {10_000: 500, 100_000: 2_500, 1_000_000: 10_000}
 LARGEST = max(GROUPS_BY_RULES)
-PARTS = ("limits", "fleet")
+PARTS = ("limits", "fleet", "flows")
 
 
 def samples(account: Account, repeats: int, is_full: bool) -> commands.Samples:
@@ -69,7 +70,7 @@ def main() -> None:
     parser.add_argument(
         "--repeats", type=int, choices=range(1, 31), default=3, metavar="N", help="runs for each median (default: 3)"
     )
-    parser.add_argument("--full", action="store_true", help=f"at {LARGEST:,} rules, list with the AWS CLI too")
+    parser.add_argument("--full", action="store_true", help=f"at {LARGEST:,} rules, list with the AWS CLI too; load 100,000,000 flow records too")
     arguments = parser.parse_args()
 
     require(sys.platform == "linux", "CPU time and memory are read in ways that only Linux has")
@@ -92,6 +93,8 @@ def main() -> None:
         print(report.render_limits(medians(limits.samples(binary, arguments.repeats))), end="\n\n")
     if "fleet" in arguments.parts:
         print(report.render_fleet(medians(fleet.samples(binary, arguments.repeats))), end="\n\n")
+    if "flows" in arguments.parts:
+        print(report.render_flows(medians(flows.samples(binary, arguments.repeats, arguments.full))), end="\n\n")
 
 
 if __name__ == "__main__":

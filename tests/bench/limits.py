@@ -40,7 +40,8 @@ def full_group(binary: str, rules: int, repeats: int) -> Samples:
 
 
 def many_ranges(binary: str, repeats: int) -> Samples:
-    with serve(binary, 1, 1, "--quota=60") as account:
+    with serve(binary, 1, 1, "--quota=60") as served:
+        account = served.in_one_home()
         snapshot, source = str(account.scratch / "snapshot.json"), account.scratch / "ranges.txt"
         hosts = random.Random(0).sample(range(1 << 24), RANGES)
         source.write_text("\n".join(str(ipaddress.IPv4Address("10.0.0.0") + host) for host in hosts))

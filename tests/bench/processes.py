@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 LATENCY_MS = 100
@@ -67,9 +67,14 @@ class Account:
     url: str
     server_pid: int
     scratch: Path
+    home: str | None = None
 
     def environment(self) -> dict[str, str]:
-        return isolated(self.scratch) | {"AWS_ENDPOINT_URL": self.url}
+        return isolated(self.scratch) | {"AWS_ENDPOINT_URL": self.url} | ({"HOME": self.home} if self.home else {})
+
+    def in_one_home(self) -> "Account":
+        """Otherwise each command has an empty one."""
+        return replace(self, home=tempfile.mkdtemp(dir=self.scratch))
 
     def wait_for_server(self) -> None:
         """A console that was closed while loading leaves requests behind, which would slow the next command."""
@@ -80,12 +85,12 @@ class Account:
                 return
 
     def sgtui(self, *arguments: str) -> Result:
-        return self._run(self.binary, *arguments)
+        return self.run(self.binary, *arguments)
 
     def ec2(self, *arguments: str) -> Result:
-        return self._run("aws", "--endpoint-url", self.url, "--output", "json", "ec2", *arguments)
+        return self.run("aws", "--endpoint-url", self.url, "--output", "json", "ec2", *arguments)
 
-    def _run(self, *command: str) -> Result:
+    def run(self, *command: str) -> Result:
         """The output lasts until the next command."""
         output = self.scratch / "output"
         launch = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launch.py")), str(output), *command]

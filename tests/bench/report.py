@@ -113,3 +113,26 @@ def render_fleet(figures: Figures) -> str:
         ["AWS CLI: 680 calls in turn, from a sample of 12", loop, MISSING, "50x slower"],
     ]
     return table(["A fleet in 17 regions", "40 accounts", "400 accounts", "Target"], rows)
+
+
+FLOWS = (
+    Row("size", "The files, in gzip", show=megabytes),
+    Row("load", "`flows load`", "2x faster", against="duckdb"),
+    Row("duckdb", "DuckDB: grouping them"),
+    Row("load memory", "`flows load`, peak memory", "Less than DuckDB", megabytes),
+    Row("duckdb memory", "DuckDB: peak memory", show=megabytes),
+    Row("again", "`flows load` of the same files again"),
+    Row("rules", "`flows rules --output json`", "2 s"),
+    Row("review", "`plan` of one removal, with that evidence", "100 ms slower"),
+    Row("plain review", "The same without"),
+)
+
+
+def render_flows(figures: Figures) -> str:
+    sizes = {
+        f"{files * 250_000:,} records": {key.split(" ", 1)[1]: value for key, value in figures.items() if key.startswith(f"{files} ")}
+        for files in (40, 400)
+        if f"{files} size" in figures
+    }
+    rows = [[row.title, *(cell(row, of_size) for of_size in sizes.values()), row.target] for row in FLOWS]
+    return table(["Flow logs of 2,500 interfaces", *sizes, "Target at 10,000,000"], rows)
