@@ -136,7 +136,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
 }
 
 /// A temporary rule goes in any case.
-fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<Issue> {
+pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<Issue> {
     let Some(window) = verdicts.0.get(&group.id).and_then(|seen| seen.window) else { return Vec::new() };
     let (message, exposure) = (
         format!("admitted nothing in {window}; remove it unless it is for something rarer"),

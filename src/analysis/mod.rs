@@ -57,7 +57,7 @@ impl Policy {
             Problem::new(
                 self.evidence
                     .failure()
-                    .unwrap_or("no flow logs are loaded for this account and region; run sgtui flows load"),
+                    .unwrap_or("no flow logs are loaded for this account and region; start with flows load"),
             )
         };
         self.evidence.get().map(Arc::as_ref).ok_or_else(why)

@@ -10,7 +10,7 @@ use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::{exposure, query};
 use crate::engine::{Row, Wants, search};
 use crate::model::{Dataset, Direction, Failure, Group, Problem, time};
-use crate::present::{Tone, json, line, plain};
+use crate::present::{Tone, flows, json, line, plain};
 use crate::workflow::fleet::{Miss, Reading};
 
 #[derive(Debug, Args)]
@@ -41,7 +41,13 @@ impl Search {
     /// A table shows peers by name, and those come from their own groups.
     pub async fn to_show(sites: Sites<'_>, words: &[String]) -> Result<Self, Failure> {
         let names = Wants::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
-        Self::load(sites, words, if sites.out().format == Format::Table { names } else { Wants::default() }).await
+        let search =
+            Self::load(sites, words, if sites.out().format == Format::Table { names } else { Wants::default() })
+                .await?;
+        if let ([only], true) = (&search.read.sites[..], search.query.needs_evidence()) {
+            sites.out().gaps(&[flows::search_basis(&only.policy, search.now)]);
+        }
+        Ok(search)
     }
 
     pub fn matchers(&self) -> Vec<Matcher<'_>> {

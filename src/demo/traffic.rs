@@ -1,7 +1,7 @@
 //! Two weeks of flow logs for the demo, as its seeds would have admitted them.
 
 use std::fmt::Write;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -13,14 +13,13 @@ const HEADER: &str =
 const HOUR: i64 = 3600;
 const HOURS: i64 = 14 * 24;
 /// The descriptions of the rules that nobody uses.
-const IDLE: [&str; 6] =
-    ["analysts", "old workers", "RDP from desktops", "load tests", "migration", "Disallow all traffic"];
+const IDLE: [&str; 5] = ["analysts", "old workers", "RDP from desktops", "load tests", "migration"];
 /// The tools VPC has no flow log.
 const UNLOGGED: &str = "10.2.";
 const INTERNET: [&str; 3] = ["198.51.100.77", "203.0.113.9", "192.0.2.201"];
 /// Who keeps knocking at which address and port, and every how many hours.
 const REJECTED: [(&str, &str, u16, i64); 4] = [
-    ("10.0.1.90", "10.0.2.40", 6379, 1),
+    ("10.0.1.130", "10.0.2.40", 6379, 1),
     ("10.0.0.50", "10.0.2.15", 5432, 9),
     ("198.51.100.66", "10.0.0.50", 23, 5),
     ("198.51.100.99", "10.0.0.10", 8443, 24),
@@ -41,7 +40,14 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<Vec<u8>> 
     let demo = Account::demo(now);
     let region = demo.all().find(|own| own.id == account)?.regions.get(region)?;
     let logged = Vec::from_iter(region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)));
-    let talks = Vec::from_iter(logged.iter().flat_map(|interface| talks(interface, region)));
+    let mut talks = Vec::from_iter(logged.iter().flat_map(|interface| talks(interface, region)));
+    // The end that opens a conversation logs it too.
+    let inbound = talks.iter().filter(|talk| !talk.is_outbound);
+    let opened = Vec::from_iter(inbound.filter_map(|talk| {
+        let interface = *logged.iter().find(|other| other.address == talk.peer)?;
+        Some(Talk { interface, peer: talk.interface.address.clone(), is_outbound: true, is_accepted: true, ..*talk })
+    }));
+    talks.extend(opened);
     let (mut log, last) = (HEADER.to_owned(), (now.as_second() - 60) / HOUR);
     for hour in last - HOURS..=last {
         let times = format!("{} {}", hour * HOUR, hour * HOUR + 60);
@@ -100,7 +106,7 @@ fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {
 fn peers(peer: &str, region: &Region) -> Vec<String> {
     let list = region.prefix_lists.iter().find(|list| list.id == peer);
     match list.and_then(|list| list.entries.first()).map_or(peer, String::as_str).parse::<IpNet>() {
-        Ok(IpNet::V6(_)) => Vec::new(),
+        Ok(net) if net.addr().is_ipv6() || net.addr() == Ipv4Addr::BROADCAST => Vec::new(),
         Ok(net) if net.prefix_len() == 0 => INTERNET.map(str::to_owned).into(),
         Ok(net) if net.hosts().nth(1).is_none() => vec![net.addr().to_string()],
         Ok(net) => net.hosts().skip(4).step_by(3).take(2).map(|host: IpAddr| host.to_string()).collect(),

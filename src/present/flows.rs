@@ -8,10 +8,11 @@ use jiff::Timestamp;
 
 use super::payload::{Destination, aimed};
 use super::{Line, Tone, line, name, plain};
+use crate::analysis::Policy;
 use crate::analysis::flows::denied::{Cause, Denial};
 use crate::analysis::flows::{Evidence, Usage, Verdict, Window};
 use crate::engine::Replayed;
-use crate::model::text::{count, grouped, some_of};
+use crate::model::text::{count, grouped, printable, some_of};
 use crate::model::{GroupId, Snapshot, VpcId, time};
 use crate::store::flows::{Loaded, Progress};
 use crate::workflow::flows::Download;
@@ -60,7 +61,7 @@ pub fn use_cells(usage: &Usage, window: Option<Window>, now: Timestamp) -> [Line
         plain(usage.last_seen.map(|last| ago(last, now)).unwrap_or_default()),
         plain(
             window
-                .map(|window| format!("{} to {}", window.length_text(), window.to.strftime("%F")))
+                .map(|window| format!("{} up to {}", window.length_text(), window.to.strftime("%F %R")))
                 .unwrap_or_default(),
         ),
     ]
@@ -151,11 +152,37 @@ pub fn denials<'a>(
     })
 }
 
-pub fn denials_basis(denials: &[Denial], evidence: &Evidence, now: Timestamp) -> String {
+pub fn denials_basis(
+    denials: &[Denial],
+    only: Option<&GroupId>,
+    snapshot: &Snapshot,
+    evidence: &Evidence,
+    now: Timestamp,
+) -> String {
     let logs = evidence
         .window()
         .map_or("the flow logs".to_owned(), |observed| format!("flow logs of {}", window(observed, now)));
-    if denials.is_empty() { format!("No rejected attempt is in {logs}.") } else { format!("From {logs}.") }
+    let concerned =
+        snapshot.all_interfaces().iter().filter(|interface| only.is_none_or(|group| interface.groups.contains(group)));
+    let unobserved =
+        Vec::from_iter(concerned.map(|interface| &interface.id).filter(|id| !evidence.interfaces.contains_key(*id)));
+    let blind = (!unobserved.is_empty()).then(|| format!(" They show nothing of {}.", some_of(unobserved, 3)));
+    format!(
+        "{} {logs}.{}",
+        if denials.is_empty() { "No rejected attempt is in" } else { "From" },
+        blind.unwrap_or_default()
+    )
+}
+
+/// What `is:idle` rests on.
+pub fn search_basis(policy: &Policy, now: Timestamp) -> String {
+    match policy.evidence_or_why().map(Evidence::window) {
+        Ok(Some(observed)) => {
+            format!("idle is by flow logs of up to {}; flows rules has each rule's own window", window(observed, now))
+        }
+        Ok(None) => "the flow logs show no accepted traffic, so no rule is idle".to_owned(),
+        Err(problem) => problem.message,
+    }
 }
 
 fn size(bytes: u64) -> String {
@@ -198,17 +225,16 @@ pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
         }
         None => "There is no evidence.".to_owned(),
     };
-    let doubt = (!loaded.damaged.is_empty()).then(|| {
-        format!(
-            "No rule is idle in the time of {} until that is loaded whole, or after flows clear.",
-            some_of(&loaded.damaged, 3)
-        )
+    let hole = (!loaded.unfinished.is_empty()).then(|| {
+        format!("No rule is idle until {} is read to its end, or after flows clear.", some_of(&loaded.unfinished, 3))
     });
-    [format!("{read}{}.", known.unwrap_or_default()), evidence].into_iter().chain(doubt).collect()
+    let foreign = (loaded.is_foreign && loaded.interfaces > 0)
+        .then(|| "None of those interfaces is in this account and region.".to_owned());
+    [format!("{read}{}.", known.unwrap_or_default()), evidence].into_iter().chain(foreign).chain(hole).collect()
 }
 
 pub fn left_out(loaded: &Loaded) -> impl Iterator<Item = String> {
-    loaded.refused.iter().map(|(name, cause)| format!("{name} was left out: {cause}"))
+    loaded.refused.iter().map(|(name, cause)| format!("{} was left out: {cause}", printable(name)))
 }
 
 /// The command that would turn flow logs on.

@@ -124,6 +124,7 @@ impl Surroundings<'_> {
     fn findings(&self, group: &Group) -> Section {
         let World { snapshot, policy, now, .. } = self.world;
         let mut issues = audit::of_rules(group, snapshot, policy, *now);
+        issues.extend(audit::idle(group, &self.world.verdicts, snapshot, *now));
         issues.sort_by_key(|issue| audit::CODES.iter().position(|code| *code == issue.finding.code));
         let lines = issues.iter().take(MOST_ITEMS).map(|issue| {
             let rule = issue.finding.rule.as_ref().map(|rule| format!("{}: ", snapshot.rule_label(rule, &group.id)));

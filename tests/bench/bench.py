@@ -70,7 +70,11 @@ def main() -> None:
     parser.add_argument(
         "--repeats", type=int, choices=range(1, 31), default=3, metavar="N", help="runs for each median (default: 3)"
     )
-    parser.add_argument("--full", action="store_true", help=f"at {LARGEST:,} rules, list with the AWS CLI too; load 100,000,000 flow records too")
+    parser.add_argument(
+        "--full",
+        action="store_true",
+        help=f"at {LARGEST:,} rules, list with the AWS CLI too; load 100,000,000 flow records too",
+    )
     arguments = parser.parse_args()
 
     require(sys.platform == "linux", "CPU time and memory are read in ways that only Linux has")

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import duckdb
-
 from commands import Samples
 from processes import Account, require, serve
 
@@ -58,7 +57,13 @@ def write_logs(account: Account, files: int) -> Path:
         database.execute("INSERT INTO interfaces VALUES (?, ?, ?)", [interface["id"], address, high * 250 + low - 4])
     pairs, start = RECORDS_IN_A_FILE // 2, int(time.time()) - SECONDS
     for file in range(files):
-        query = RECORDS.format(interfaces=INTERFACES, start=start, step=SECONDS / files / pairs, first=file * pairs, last=(file + 1) * pairs)
+        query = RECORDS.format(
+            interfaces=INTERFACES,
+            start=start,
+            step=SECONDS / files / pairs,
+            first=file * pairs,
+            last=(file + 1) * pairs,
+        )
         database.sql(query).write_csv(str(folder / f"{file:03}.log.gz"), sep=" ", header=True, compression="gzip")
     return folder
 

@@ -130,7 +130,9 @@ FLOWS = (
 
 def render_flows(figures: Figures) -> str:
     sizes = {
-        f"{files * 250_000:,} records": {key.split(" ", 1)[1]: value for key, value in figures.items() if key.startswith(f"{files} ")}
+        f"{files * 250_000:,} records": {
+            key.split(" ", 1)[1]: value for key, value in figures.items() if key.startswith(f"{files} ")
+        }
         for files in (40, 400)
         if f"{files} size" in figures
     }

@@ -22,7 +22,9 @@ def simulate(snapshot: str, log: str) -> None:
     rng, lines = random.Random(0), [COLUMNS]
     interfaces = {eni["id"]: eni["addresses"][0] for eni in json.loads(Path(snapshot).read_text())["interfaces"]}
     for interface, own in sorted(interfaces.items()):
-        lines += [f"111122223333 {interface} - - - - - {time} {time} - NODATA - - - eu-west-1 -" for time in (START, END)]
+        lines += [
+            f"111122223333 {interface} - - - - - {time} {time} - NODATA - - - eu-west-1 -" for time in (START, END)
+        ]
         for _ in range(25):
             peer = rng.choice([*STRANGERS, *(other for other in sorted(interfaces.values()) if other != own)])
             (protocol, port), (client, server) = rng.choice(SERVICES), rng.sample([own, peer], 2)
@@ -40,7 +42,9 @@ def simulate(snapshot: str, log: str) -> None:
 def table(log: str) -> duckdb.DuckDBPyConnection:
     """As Athena has it: a dash is text in a text column, and null among numbers."""
     cells = (f"nullif(\"{name}\", '-')::int" if name in NUMBERS else f'"{name}"' for name in COLUMNS.split())
-    named = ", ".join(f'{cell} AS "{name.replace("-", "_")}"' for cell, name in zip(cells, COLUMNS.split(), strict=True))
+    named = ", ".join(
+        f'{cell} AS "{name.replace("-", "_")}"' for cell, name in zip(cells, COLUMNS.split(), strict=True)
+    )
     database = duckdb.connect()
     database.execute("CREATE SCHEMA logs")
     text = f"read_csv(?, delim=' ', header=true, auto_detect=false, columns={dict.fromkeys(COLUMNS.split(), 'text')})"

@@ -97,6 +97,31 @@ fn s3_is_found_and_only_the_new_files_of_the_account_and_the_days_are_read() {
 
 #[test]
 #[ignore = "needs moto: run tests/run"]
+fn an_object_that_cannot_be_had_is_named_and_leaves_no_rule_idle() {
+    let host = Host::new("ap-northeast-3");
+    host.deliver("123456789012", 443, 2);
+    host.user
+        .ok("aws s3 mb s3://osaka-logs && aws s3 mv --quiet --recursive --storage-class GLACIER up s3://osaka-logs");
+    host.deliver("123456789012", 22, 1);
+    host.user.ok("aws s3 sync --quiet up s3://osaka-logs");
+    host.user.sh("sgtui flows load s3://osaka-logs").exits(3).says("443.log.gz was left out");
+    assert_eq!(host.verdicts(), "used 1, unknown 0");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn no_rule_is_idle_until_a_load_that_failed_is_finished() {
+    let host = Host::new("us-east-2");
+    let load = "sgtui flows load local.log logs:late --since 1h";
+    host.user.save("local.log", &host.record(22, 60));
+    host.user.sh(load).exits(1).says("Load again");
+    assert_eq!(host.verdicts(), "used 1, unknown 0");
+    host.user.ok(&format!("aws logs create-log-group --log-group-name late && {load}"));
+    assert_eq!(host.verdicts(), "used 1, idle 0");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
 fn a_log_group_is_read_in_the_format_of_its_flow_log_and_counted_once() {
     let host = Host::new("sa-east-1");
     let backwards = |line: &str| Vec::from_iter(line.rsplit(' ').map(str::to_owned));

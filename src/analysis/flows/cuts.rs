@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
+use rustc_hash::FxHashMap;
 
 use super::Evidence;
-use super::filter::{Directory, Filter, Fit, Flow};
+use super::filter::{Directory, Door, Filter, Fit, Flow};
 use super::opening::Opening;
 use super::verdict::Judge;
-use crate::model::{Acl, GroupId, Interface, InterfaceId, LiveRule, Snapshot};
+use crate::model::{Acl, Direction, GroupId, Interface, InterfaceId, LiveRule, Snapshot};
 
 /// One flow, at however many interfaces.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +59,7 @@ impl<'a> Replay<'a> {
             after: Directory::new(after, evidence),
             evidence,
             asked: BTreeMap::new(),
-            failure: None,
+            failure: evidence.hole(),
         }
     }
 
@@ -81,6 +82,44 @@ impl<'a> Replay<'a> {
         self.failure = self.failure.take().or(read.err());
     }
 
+    /// A review reads only some, so the others are as they were at the last load.
+    fn known_interfaces(&self) -> impl Iterator<Item = &'a Interface> + use<'a> {
+        let snapshot = self.before.directory.snapshot;
+        snapshot
+            .all_interfaces()
+            .iter()
+            .chain(self.evidence.roster.iter().filter(|old| snapshot.interface(&old.id).is_none()))
+    }
+
+    /// For those that are not in the logs, what the interfaces that are have shown of them.
+    fn at_other_ends(&self, interfaces: &[&Interface]) -> BTreeMap<InterfaceId, Vec<Opening>> {
+        let (directory, mut found) = (&self.before.directory, BTreeMap::<_, Vec<_>>::new());
+        let unlogged = interfaces.iter().filter(|interface| !self.evidence.interfaces.contains_key(&interface.id));
+        let addresses = unlogged
+            .flat_map(|interface| interface.addresses.iter().map(|address| (IpNet::from(*address), &interface.id)));
+        // Two VPCs may have the same addresses.
+        let owners = FxHashMap::from_iter(addresses.filter(|(address, _)| directory.holders(*address).count() == 1));
+        for other in self.known_interfaces().filter(|_| !owners.is_empty()) {
+            let conversations =
+                self.evidence.interfaces.get(&other.id).and_then(|observed| (observed.conversations)().ok());
+            if conversations.iter().flatten().any(|(talk, _)| talk.ends.iter().any(|end| owners.contains_key(end))) {
+                let _ = self.before.openings(other, &Filter::new(&other.groups, directory), |opening| {
+                    let Flow { direction, peer, .. } = opening.flow;
+                    let address = other.addresses.iter().find(|address| address.is_ipv4() == peer.addr().is_ipv4());
+                    if let Some((owner, address)) = owners.get(&peer).zip(address) {
+                        let flow = Flow {
+                            direction: direction.pick(Direction::Out, Direction::In),
+                            peer: (*address).into(),
+                            ..opening.flow
+                        };
+                        found.entry((*owner).clone()).or_default().push(Opening { flow, ..opening });
+                    }
+                });
+            }
+        }
+        found
+    }
+
     /// Each under a rule that admitted it. Where several did, that is one which `is_going`.
     pub fn by_rules(
         &mut self,
@@ -88,24 +127,32 @@ impl<'a> Replay<'a> {
         is_going: impl Fn(&GroupId, &LiveRule) -> bool,
     ) -> BTreeMap<(GroupId, crate::model::RuleId), Cuts> {
         let mut cuts: BTreeMap<_, Cuts> = BTreeMap::new();
+        let mut elsewhere = self.at_other_ends(interfaces);
         for interface in interfaces {
             let groups = &self.after.snapshot.interface(&interface.id).unwrap_or(interface).groups;
             let (before, after) =
                 (Filter::new(&interface.groups, &self.before.directory), Filter::new(groups, &self.after));
-            let read = self.before.openings(interface, &before, |opening| {
-                let (doors, left) = (before.doors(opening.flow.direction), after.fit(&opening.flow));
-                let lost = (left < Fit::Yes).then(|| {
-                    before
-                        .admitting(&opening.flow)
-                        .filter(|(_, fit)| *fit > left)
-                        .max_by_key(|(door, fit)| (*fit, is_going(&doors[*door].group.id, doors[*door].live)))
-                });
-                if let Some((door, fit)) = lost.flatten().map(|(door, fit)| (&doors[door], fit)) {
+            let mut replay = |opening: Opening| {
+                let flow = &opening.flow;
+                if after.fit(flow) == Fit::Yes {
+                    return;
+                }
+                let is_kept = |door: &Door| {
+                    after
+                        .admitting(flow)
+                        .any(|(new, _)| after.doors(flow.direction)[new].stands_in_for(door, flow, &self.after))
+                };
+                let admitting = before.admitting(flow).map(|(door, fit)| (&before.doors(flow.direction)[door], fit));
+                let lost = admitting.filter(|(door, fit)| *fit == Fit::Yes || !is_kept(door));
+                if let Some((door, fit)) = lost.max_by_key(|(door, fit)| (*fit, is_going(&door.group.id, door.live))) {
+                    let is_certain = opening.is_certain && fit == Fit::Yes;
                     cuts.entry((door.group.id.clone(), door.live.id.clone()))
                         .or_default()
-                        .add(&Opening { is_certain: opening.is_certain && fit == Fit::Yes, ..opening });
+                        .add(&Opening { is_certain, ..opening });
                 }
-            });
+            };
+            elsewhere.remove(&interface.id).into_iter().flatten().for_each(&mut replay);
+            let read = self.before.openings(interface, &before, replay);
             self.note(interface, read);
         }
         cuts
@@ -113,11 +160,7 @@ impl<'a> Replay<'a> {
 
     /// A deny either way ends a conversation, unless that stays within its subnet.
     pub fn by_deny(&mut self, acl: &Acl, net: IpNet) -> Cuts {
-        let (mut cuts, snapshot) = (Cuts::default(), self.before.directory.snapshot);
-        let all = snapshot
-            .all_interfaces()
-            .iter()
-            .chain(self.evidence.roster.iter().filter(|old| snapshot.interface(&old.id).is_none()));
+        let (mut cuts, all) = (Cuts::default(), self.known_interfaces());
         for interface in
             all.filter(|interface| interface.subnet.as_ref().is_some_and(|subnet| acl.subnets.contains(subnet)))
         {

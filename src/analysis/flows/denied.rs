@@ -59,7 +59,7 @@ impl Denial {
                 peer: Peer::Net(self.flow.peer),
             })),
             Cause::Acl => Err("a network ACL rejected that, and no rule can mend it"),
-            Cause::Unknown => Err("a missing rule is not what rejected that"),
+            Cause::Unknown => Err("a rule admits that now, or it was no attempt but a late packet"),
         }
     }
 }
@@ -118,6 +118,8 @@ pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>)
         let by_rules = |flow: &Flow| match filter.fit(flow) {
             Fit::No => Cause::Group,
             _ if is_denied_by_acl(interface, flow, snapshot) => Cause::Acl,
+            // Its peer might have been in a rule's group, and the reject shows that it is not.
+            Fit::Maybe if is_host(&flow.peer) && flow.port().is_some() => Cause::Group,
             _ => Cause::Unknown,
         };
         for (talk, tally) in conversations.iter().filter(|(talk, _)| talk.outcome != Outcome::Accepted) {

@@ -174,6 +174,13 @@ impl<'a> Door<'a> {
         directory.is_behind(&self.live.rule.key.peer, flow.peer).min(if has_all { Fit::Yes } else { Fit::Maybe })
     }
 
+    /// Whether it admits all of this flow that the other does, however little is known of the flow.
+    pub fn stands_in_for(&self, other: &Self, flow: &Flow, directory: &Directory) -> bool {
+        let [own, others] = [self, other].map(|door| &door.live.rule.key);
+        own.traffic == others.traffic
+            && (own.peer == others.peer || directory.is_behind(&own.peer, flow.peer) == Fit::Yes)
+    }
+
     /// Whether it was written for a service, and would not admit just any reply.
     pub fn is_narrow(&self, flow: &Flow) -> bool {
         let is_for_replies = self.ports.first() <= EPHEMERAL[0] && EPHEMERAL[1] <= self.ports.last();

@@ -29,7 +29,7 @@ pub use verdict::{Judge, Usage, Verdict, Verdicts};
 use crate::model::{Interface, InterfaceId, time};
 
 /// Files that are further apart than this leave a gap in what was observed.
-const BRIDGED_SECONDS: u32 = 26 * 3600;
+pub const BRIDGED_SECONDS: u32 = 26 * 3600;
 
 pub type Conversations = Vec<(Conversation, Tally)>;
 
@@ -38,8 +38,8 @@ pub struct Evidence {
     pub interfaces: BTreeMap<InterfaceId, Observed>,
     /// The interfaces as they were at the last load that found each, for those that have gone or are not read.
     pub roster: Vec<Interface>,
-    /// The files that could not be read to their end, each with the time at which it begins.
-    pub damaged: BTreeMap<String, u32>,
+    /// The files and the loads that were not read to their end.
+    pub unfinished: Vec<String>,
     /// Changes whenever the rest does.
     pub stamp: u32,
 }
@@ -99,6 +99,11 @@ impl Coverage {
 }
 
 impl Evidence {
+    /// Why silence proves nothing, at any interface.
+    pub fn hole(&self) -> Option<String> {
+        self.unfinished.first().map(|name| format!("{name} was not read to its end, so records may be missing"))
+    }
+
     /// From the first record of any interface to the last.
     pub fn window(&self) -> Option<Window> {
         let mut all = Coverage::default();
@@ -119,6 +124,7 @@ impl Window {
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let length = self.length_text();
-        write!(f, "{length} from {} to {}", self.from.strftime("%F %R"), self.to.strftime("%F %R UTC"))
+        let gaps = if self.length < self.from.duration_until(self.to) { ", with gaps," } else { "" };
+        write!(f, "{length}{gaps} from {} to {}", self.from.strftime("%F %R"), self.to.strftime("%F %R UTC"))
     }
 }

@@ -30,14 +30,21 @@ pub fn flows(judge: &Judge, group: &Group) -> BTreeMap<RuleId, BTreeSet<Flow>> {
 
 /// The finest that takes few enough rules. `None` if there is nothing narrower.
 pub fn narrowed(key: &RuleKey, flows: &BTreeSet<Flow>) -> Option<Vec<RuleKey>> {
-    // A service on the internet changes its addresses.
-    let is_outside = |flow: &Flow| key.direction == Direction::Out && !is_private(&flow.peer);
-    let own_net = key.peer.net().filter(|_| !flows.iter().any(is_outside));
+    // A service on the internet changes its addresses, and a public site has new visitors.
+    let is_for_anyone = |flow: &Flow| {
+        key.peer.net().is_some_and(|net| net.prefix_len() == 0)
+            && (matches!(flow.port(), Some(80 | 443)) || matches!(flow.protocol, 1 | 58))
+    };
+    let is_outside = |flow: &Flow| !is_private(&flow.peer) && (key.direction == Direction::Out || is_for_anyone(flow));
+    let own_net = key.peer.net();
     let traffic_of = |flow: &Flow| if key.traffic.ports().is_some() { flow.traffic() } else { key.traffic };
     let attempt = |host_bits: Option<u8>, narrows_ports: bool| {
         let mut peers: BTreeMap<Traffic, Vec<IpNet>> = BTreeMap::new();
         for flow in flows {
             let length = |own: IpNet| {
+                if is_outside(flow) {
+                    return own.prefix_len();
+                }
                 (flow.peer.max_prefix_len() - host_bits.unwrap_or_default() * if own.addr().is_ipv4() { 1 } else { 8 })
                     .clamp(own.prefix_len(), flow.peer.prefix_len())
             };

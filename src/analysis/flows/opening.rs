@@ -8,6 +8,7 @@ use super::filter::{Filter, Flow};
 use super::table::is_host;
 use crate::model::{Direction, Ports};
 
+const RESERVED_FOR_CLIENTS: u16 = 512;
 const WELL_KNOWN: u16 = 1024;
 const EPHEMERAL: u16 = 32_768;
 
@@ -140,8 +141,8 @@ impl<'a> Reader<'a> {
         let is_by_default = !other.is_admitted && other.is_plain() && !best.is_plain() && !best.is_named;
         let is_certain = !(is_tie || is_by_default || (is_range && best.server == 1));
         found(opening(best.flow, best.server, tally, is_certain));
-        // A client behind NAT may take any port from 1024 up, so the lower of two high ports need not be the server's.
-        let is_clear = best.is_steady || (best.looks > 0 && (best.is_named || port < WELL_KNOWN));
+        // The lower port need not be the server's: NAT gives a client any from 1024 up, and NFS takes one below.
+        let is_clear = best.is_steady || (best.looks > 0 && (best.is_named || port < RESERVED_FOR_CLIENTS));
         if (other.is_admitted || is_tie) && (is_tie || other.is_named || other.is_steady || !is_clear || may_be_servers)
         {
             found(opening(other.flow, other.server, tally, false));

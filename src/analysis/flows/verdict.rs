@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -101,7 +102,7 @@ fn may_be_its_peer(door: &Door, flow: &Flow) -> String {
         () if door.is_for_a_type() => "there was ICMP, and flow logs do not tell its type".to_owned(),
         () if !is_host(&flow.peer) => format!("there were too many peers in {} to keep them apart", flow.peer),
         () if door.live.rule.key.peer.group().is_some() => {
-            format!("{} used its ports, and may have been in the peer group", flow.peer.addr())
+            format!("it is not known whether {}, which used its ports, was in the peer group", flow.peer.addr())
         }
         () => format!("{} used its ports, and the entries of its list are unknown", flow.peer.addr()),
     }
@@ -177,15 +178,12 @@ impl<'a> Judge<'a> {
         let Some(coverage) = self.evidence.interfaces.get(id).map(|observed| &observed.coverage) else {
             return Some(format!("{id} is not in the logs"));
         };
-        let damaged =
-            self.evidence.damaged.iter().find(|(_, from)| coverage.spans.last().is_some_and(|[_, to]| *from < to));
-        match damaged {
-            _ if coverage.has_skips => Some(format!("records of {id} were skipped")),
-            _ if coverage.spans.is_empty() || (coverage.has_rejects && !coverage.has_accepts) => {
+        match () {
+            () if coverage.has_skips => Some(format!("records of {id} were skipped")),
+            () if coverage.spans.is_empty() || (coverage.has_rejects && !coverage.has_accepts) => {
                 Some(format!("the logs of {id} may be of rejected traffic only"))
             }
-            Some((file, _)) => Some(format!("{file} is damaged, so records may be missing")),
-            None => None,
+            () => self.evidence.hole(),
         }
     }
 
@@ -262,6 +260,11 @@ impl<'a> Judge<'a> {
         let snapshot = self.directory.snapshot;
         if !live.rule.is_readable() {
             return Some("sgtui cannot read this rule".to_owned());
+        }
+        if live.rule.key.direction == Direction::Out
+            && live.rule.key.peer.net().is_some_and(|net| net.addr() == Ipv4Addr::BROADCAST)
+        {
+            return Some("it is a placeholder, which keeps out the default rule that lets everything out".to_owned());
         }
         if let Some(purpose) = unlogged::purpose(&live.rule.key, group, snapshot) {
             return Some(format!("flow logs never show {purpose}"));

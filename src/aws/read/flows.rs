@@ -120,7 +120,7 @@ impl Aws {
     pub async fn object(&self, bucket: &str, StoredObject { key, size, .. }: &StoredObject) -> Result<Bytes, AwsError> {
         if *size > LONGEST_REPLY as u64 {
             let cause = format!("it is over the limit of {} MB; download it, and load the file", LONGEST_REPLY >> 20);
-            return Err(AwsError::new(ErrorKind::Setup, cause));
+            return Err(AwsError::new(ErrorKind::Rejected, cause));
         }
         let found =
             self.read("GetObject", Need::Required, || self.s3.get_object().bucket(bucket).key(key).send()).await?;

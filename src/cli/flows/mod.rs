@@ -151,6 +151,6 @@ async fn denied(context: &Context, group: Option<String>) -> Outcome {
         ["GROUP", "TRAFFIC", "PEER", "RECORDS", "LAST", "REJECTED BY"],
         flows::denials(&found, snapshot, now).collect(),
     );
-    out.note(plain(flows::denials_basis(&found, evidence, now)));
+    out.note(plain(flows::denials_basis(&found, only, snapshot, evidence, now)));
     Ok(Exit::Done)
 }

@@ -1,5 +1,7 @@
 //! Staging the removal of idle rules, and narrowing the others to what they were seen to admit.
 
+use std::cmp::Reverse;
+
 use jiff::SignedDuration;
 
 use super::Stager;
@@ -63,17 +65,21 @@ pub fn tighten(stager: &mut Stager, id: &GroupId, least_days: u16) -> Result<(),
             .or((needed > *room).then_some("narrower rules would not fit the quota"));
         match usage.doubt.as_deref().or(obstacle) {
             _ if usage.verdict == Verdict::Used && narrower.is_none() => {}
-            Some(why) => notes.push(format!("{} is left: {why}", snapshot.rule_label(rule, id))),
+            Some(why) => notes.push(format!("{} stays: {why}", snapshot.rule_label(rule, id))),
             None => {
                 *room -= needed;
                 going.push(RowId::Live(live.id.clone()));
-                coming.extend(narrower.into_iter().flatten().map(|key| Rule { key, ..rule.clone() }));
+                coming.extend(narrower.into_iter().flatten().map(|key| {
+                    (rule.key.peer.net().map(|net| Reverse(net.prefix_len())), Rule { key, ..rule.clone() })
+                }));
             }
         }
     }
     notes.into_iter().for_each(|note| stager.note(note));
     going.iter().try_for_each(|row| stager.remove(id, row))?;
-    coming.iter().try_for_each(|rule| match stager.find(id, &rule.key) {
+    // Where two rules come to the same, the narrower one has the truer description.
+    coming.sort_by_key(|(breadth, _)| *breadth);
+    coming.iter().try_for_each(|(_, rule)| match stager.find(id, &rule.key) {
         Some((_, there)) if there.tags.expiry().is_none() => Ok(()),
         _ => add_unless_there(stager, id, rule),
     })

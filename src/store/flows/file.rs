@@ -11,7 +11,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Ledger;
+use super::ledger::{Extent, Ledger};
 use crate::analysis::flows::{Conversation, Conversations, Coverage, Evidence, Observed, Outcome, Own, Tally};
 use crate::model::{Interface, InterfaceId};
 use crate::store::files::{self, cannot};
@@ -30,7 +30,7 @@ struct Header {
     version: u64,
     interfaces: BTreeMap<String, Entry>,
     roster: Vec<InterfaceShape>,
-    damaged: BTreeMap<String, Damaged>,
+    unfinished: BTreeMap<String, Extent>,
     ledger: Part,
 }
 
@@ -46,12 +46,6 @@ struct Entry {
 /// Its offset after the header, its length and its CRC-32.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Part(u64, u64, u32);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Damaged {
-    pub from: u32,
-    pub prints: Vec<u64>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct RowShape {
@@ -72,7 +66,7 @@ struct RowShape {
 pub struct Books {
     pub ledger: Ledger,
     pub roster: Vec<Interface>,
-    pub damaged: BTreeMap<String, Damaged>,
+    pub unfinished: BTreeMap<String, Extent>,
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -175,7 +169,7 @@ impl FlowFile {
         Evidence {
             interfaces: each(header.interfaces, observed),
             roster: each(header.roster, Interface::from),
-            damaged: each(header.damaged, |(name, damaged)| (name, damaged.from)),
+            unfinished: header.unfinished.into_keys().collect(),
             stamp,
         }
     }
@@ -189,7 +183,7 @@ impl FlowFile {
     pub(super) fn books(&self) -> Result<Books, StoreError> {
         let Some((header, start, _)) = self.header()? else { return Ok(Books::default()) };
         let ledger = read_part(&self.0, start, header.ledger, |bytes| postcard::from_bytes(bytes).ok())?;
-        Ok(Books { ledger, roster: each(header.roster, Interface::from), damaged: header.damaged })
+        Ok(Books { ledger, roster: each(header.roster, Interface::from), unfinished: header.unfinished })
     }
 
     /// Says whether there was anything. An empty store is left, so that the demo does not fill it again.
@@ -218,7 +212,7 @@ impl FlowFile {
             version: VERSION,
             interfaces: each(interfaces, entry),
             roster: each(books.roster.iter().cloned(), InterfaceShape::from),
-            damaged: books.damaged.clone(),
+            unfinished: books.unfinished.clone(),
             ledger: place(
                 postcard::to_stdvec(&books.ledger).map_err(io::Error::other).map_err(cannot("write", &self.0))?,
             ),

@@ -18,11 +18,21 @@ pub const MOST_PRINTS: usize = 1 << 18;
 pub struct Ledger {
     /// By its key, the time from which each log's records were taken.
     logs: BTreeMap<u64, u32>,
+    /// By the fingerprint of its first record, how many each log had.
+    lengths: BTreeMap<u64, u64>,
     /// The sample is of the fingerprints that begin with this many zero bits.
     pub level: u32,
     pub prints: FxHashSet<u64>,
     /// A query's sums have no fingerprints, so they may overlap with anything.
     pub has_summaries: bool,
+}
+
+/// How far a log could be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    /// The fingerprint of its first record.
+    pub first: Option<u64>,
+    pub records: u64,
 }
 
 /// Stored, so it must never change.
@@ -74,9 +84,14 @@ impl Ledger {
         self.prints = all.into_keys().collect();
     }
 
-    /// Whether the records with these fingerprints have all been loaded, as far as the sample can tell.
-    pub fn has_all(&self, prints: &[u64]) -> bool {
-        let mut sampled = prints.iter().filter(|print| is_sampled(**print, self.level)).peekable();
-        sampled.peek().is_some() && sampled.all(|print| self.prints.contains(print))
+    pub fn note_extent(&mut self, Extent { first, records }: Extent) {
+        first.into_iter().for_each(|first| {
+            _ = self.lengths.entry(first).and_modify(|most| *most = records.max(*most)).or_insert(records)
+        });
+    }
+
+    /// Whether a sound log began with the same record, and went on for longer.
+    pub fn has_more_than(&self, Extent { first, records }: Extent) -> bool {
+        first.and_then(|first| self.lengths.get(&first)).is_some_and(|most| *most > records)
     }
 }

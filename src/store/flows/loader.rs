@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::file::{self, Books, Damaged, FlowFile};
+use super::file::{self, Books, FlowFile};
+use super::ledger::Extent;
 use super::log::Fault;
 use super::pass::{Pass, Reading, Shared, locked, on_every_core, shard_of};
 use super::source::{Key, Log};
@@ -32,10 +33,12 @@ pub struct Loaded {
     pub repeated: u64,
     /// Each log that was left out, with the cause.
     pub refused: Vec<(String, String)>,
-    /// These three are of the whole store.
+    /// The rest is of the whole store.
     pub interfaces: usize,
     pub window: Option<Window>,
-    pub damaged: Vec<String>,
+    pub unfinished: Vec<String>,
+    /// None of its interfaces is or was at this site.
+    pub is_foreign: bool,
 }
 
 pub struct Loader {
@@ -67,8 +70,17 @@ impl Loader {
     pub fn wants(&mut self, name: &str, key: Option<Key>) -> bool {
         let is_known = key.is_some_and(|key| self.books.ledger.has(key, self.since));
         self.loaded.known_logs += usize::from(is_known);
-        self.has_news |= is_known && self.books.damaged.remove(name).is_some();
+        self.has_news |= is_known && self.books.unfinished.remove(name).is_some();
         !is_known
+    }
+
+    /// While a load is under way, what it has saved may have a hole that would pass for silence.
+    pub fn mark(&mut self, load: &str, is_under_way: bool) {
+        if is_under_way {
+            self.books.unfinished.insert(load.to_owned(), Extent::default());
+        } else {
+            self.has_news |= self.books.unfinished.remove(load).is_some();
+        }
     }
 
     /// For a source that cannot be read at all.
@@ -98,9 +110,9 @@ impl Loader {
             for (log, (place, reading)) in
                 std::mem::take(&mut logs).into_iter().zip(std::mem::take(&mut shared.readings))
             {
-                is_spoiled |= put_off.contains(&place) || (reading.fault.is_some() && reading.records > 0);
+                is_spoiled |= put_off.contains(&place) || (reading.fault.is_some() && reading.extent.records > 0);
                 match reading.fault {
-                    Some(fault) => self.refuse(log.name, fault, reading.remains),
+                    Some(fault) => self.refuse(log.name, fault, reading.extent),
                     None if put_off.contains(&place) => later.push(log),
                     None => kept.push((log, reading)),
                 }
@@ -117,10 +129,10 @@ impl Loader {
         later
     }
 
-    fn refuse(&mut self, name: String, fault: Fault, (from, prints): (u32, Vec<u64>)) {
+    fn refuse(&mut self, name: String, fault: Fault, extent: Extent) {
         let (Fault::NoLog(cause) | Fault::Damage(cause)) = fault.clone();
         if let Fault::Damage(_) = fault {
-            self.books.damaged.insert(name.clone(), Damaged { from, prints });
+            self.books.unfinished.insert(name.clone(), extent);
             self.has_news = true;
         }
         self.loaded.refused.push((name, cause));
@@ -132,12 +144,16 @@ impl Loader {
         let mut overlaps = ledger.has_summaries;
         for (log, reading) in logs {
             log.key.into_iter().for_each(|key| ledger.note(key, self.since));
-            self.books.damaged.remove(&log.name);
+            // Another stream has the same name.
+            if !log.is_stream() {
+                self.books.unfinished.remove(&log.name);
+            }
+            ledger.note_extent(reading.extent);
             ledger.has_summaries |= reading.is_summary;
             overlaps |= reading.is_summary || (reading.repeated > 0 && !is_exact);
             self.loaded.logs += 1;
-            self.loaded.records += reading.records;
-            self.loaded.repeated += reading.repeated.min(reading.records);
+            self.loaded.records += reading.extent.records;
+            self.loaded.repeated += reading.repeated.min(reading.extent.records);
         }
         let mut shared = locked(&pass.shared);
         ledger.add(std::mem::take(&mut shared.prints).into_keys(), shared.level);
@@ -177,9 +193,9 @@ impl Loader {
         let whole = |(id, number): (_, u32)| {
             Some((id, shared.coverage.remove(&number)?, std::mem::take(&mut *locked(&parts[number as usize]))))
         };
-        let Books { ledger, damaged, .. } = &mut self.books;
+        let Books { ledger, unfinished, .. } = &mut self.books;
         // Nothing is lost with a cut copy of a log that was loaded whole.
-        damaged.retain(|_, damaged| !ledger.has_all(&damaged.prints));
+        unfinished.retain(|_, extent| !ledger.has_more_than(*extent));
         self.file.write(&self.books, shared.interfaces.into_iter().filter_map(whole).collect())
     }
 
@@ -197,7 +213,9 @@ impl Loader {
         Ok(Loaded {
             interfaces: evidence.interfaces.len(),
             window: evidence.window(),
-            damaged: self.books.damaged.into_keys().collect(),
+            is_foreign: !evidence.roster.is_empty()
+                && evidence.roster.iter().all(|own| !evidence.interfaces.contains_key(&own.id)),
+            unfinished: evidence.unfinished,
             ..self.loaded
         })
     }

@@ -10,6 +10,7 @@ use super::columnar;
 use super::fields::{self, Cells, Fields, PADDING};
 use super::layout::{Column, Flaw, Layout, Record};
 use super::source::{Content, GZIP, Log};
+use crate::model::text::count;
 
 /// Also the limit for a line.
 const CHUNK: usize = 256 << 10;
@@ -52,21 +53,25 @@ impl From<io::Error> for Fault {
 pub fn read(log: &Log, sink: &mut impl Sink) -> Result<(), Fault> {
     let layout = log.format.clone().unwrap_or_default();
     let rows = &mut Rows { layout, is_told: log.format.is_some(), has_begun: false, place: ("line", 0), sink };
-    if log.content.size() == 0 && [".gz", ".parquet"].iter().any(|ending| log.name.ends_with(ending)) {
-        return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-    }
+    let is_packed = [".gz", ".parquet"].iter().any(|ending| log.name.ends_with(ending));
     match &log.content {
-        Content::Path(path) => unpack(File::open(path)?, rows),
-        Content::Held(bytes) => unpack(bytes.clone(), rows),
-        Content::Spooled(file) => unpack(file.try_clone().and_then(|mut file| file.rewind().map(|()| file))?, rows),
+        Content::Lost(cause) => Err(Fault::Damage(cause.clone())),
+        content if is_packed && content.size() == 0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
+        Content::Path(path) => unpack(File::open(path)?, is_packed, rows),
+        Content::Held(bytes) => unpack(bytes.clone(), is_packed, rows),
+        Content::Spooled(file) => {
+            unpack(file.try_clone().and_then(|mut file| file.rewind().map(|()| file))?, is_packed, rows)
+        }
     }
 }
 
-fn unpack(content: impl ChunkReader + 'static, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+/// `is_packed` is what its name says.
+fn unpack(content: impl ChunkReader + 'static, is_packed: bool, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
     let mut bytes = BufReader::with_capacity(64 << 10, content.get_read(0).map_err(io::Error::other)?);
     match bytes.fill_buf()? {
         [b'P', b'A', b'R', b'1', ..] => columnar::read(content, rows),
         start if start.starts_with(GZIP) => text(&mut MultiGzDecoder::new(bytes), rows),
+        start if is_packed && start.contains(&0) => Err(Fault::Damage("it is damaged at its start".to_owned())),
         _ => text(&mut bytes, rows),
     }
 }
@@ -169,7 +174,9 @@ impl<S: Sink> Rows<'_, S> {
             return self.take_header(fields);
         }
         let cause = match flaw {
-            Flaw::Count => format!("it has {} fields, and its format has {}", fields.count(), self.layout.count),
+            Flaw::Count => {
+                format!("it has {}, and its format has {}", count(fields.count(), "field"), self.layout.count)
+            }
             Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
         };
         let advice =

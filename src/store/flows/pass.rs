@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use super::Progress;
 use super::fields::Field;
 use super::layout::{News, Record};
-use super::ledger::{self, Ledger};
+use super::ledger::{self, Extent, Ledger};
 use super::log::{self, Fault, Sink};
 use super::source::Log;
-use crate::analysis::flows::{Conversation, Coverage, Outcome, Table, Tally};
+use crate::analysis::flows::{BRIDGED_SECONDS, Conversation, Coverage, Outcome, Table, Tally};
 use crate::model::InterfaceId;
 use crate::model::text::grouped;
 
@@ -22,8 +22,6 @@ const SHARDS: usize = 64;
 const ROWS_IN_A_SHARD: usize = 28_672;
 const ROWS_AT_ONCE: usize = 256;
 const MOST_INTERFACES: usize = 250_000;
-/// How much is kept of a damaged log, to know it by when a whole copy comes.
-const KEPT_PRINTS: usize = 64;
 
 type Row = ((u32, Conversation), Tally);
 
@@ -48,21 +46,20 @@ pub struct Shared {
 /// What came of one log.
 #[derive(Default)]
 pub struct Reading {
-    pub records: u64,
+    pub extent: Extent,
     /// Those that had been loaded before. An estimate if the ledger has only a sample.
     pub repeated: u64,
     pub sampled: usize,
     pub is_summary: bool,
     pub fault: Option<Fault>,
-    /// If it has a fault: the time at which it begins, and its lowest fingerprints.
-    pub remains: (u32, Vec<u64>),
 }
 
 /// One interface in one log.
 struct Sighting {
     number: u32,
     print: u64,
-    times: [u32; 2],
+    /// The first and the last second of what was not rejected, and of what was.
+    times: [[u32; 2]; 2],
     coverage: Coverage,
 }
 
@@ -137,12 +134,7 @@ impl Worker<'_> {
         let is_new = |print: &u64| self.ledger.level > 0 || !self.ledger.prints.contains(print);
         let prints = self.prints.drain().flat_map(|(print, times)| (0..u64::from(times)).map(move |time| print ^ time));
         if fault.is_some() {
-            let mut lowest = Vec::from_iter(prints);
-            lowest.sort_unstable();
-            reading.remains = (
-                self.sightings.drain().map(|(_, seen)| seen.times[0]).min().unwrap_or(0),
-                lowest.into_iter().take(KEPT_PRINTS).collect(),
-            );
+            self.sightings.clear();
         } else {
             let Shared { prints: all, level, clashes, .. } = &mut *shared;
             if self.level > *level {
@@ -160,8 +152,13 @@ impl Worker<'_> {
             ledger::thin(all, level);
             // A log of rejected traffic alone has not observed the rest.
             let has_accepts = self.sightings.values().any(|seen| seen.coverage.has_accepts);
-            for (_, Sighting { number, times, mut coverage, .. }) in self.sightings.drain() {
-                coverage.spans.extend((has_accepts && times[0] <= times[1]).then_some(times));
+            for (_, Sighting { number, times: [[from, to], rejects], mut coverage, .. }) in self.sightings.drain() {
+                // Rejects that are far from anything else may be from such a log too.
+                let near = [
+                    rejects[0].max(from.saturating_sub(BRIDGED_SECONDS)).min(from),
+                    rejects[1].min(to.saturating_add(BRIDGED_SECONDS)).max(to),
+                ];
+                coverage.spans.extend((has_accepts && from <= to).then_some(near));
                 shared.coverage.entry(number).or_default().add(coverage);
             }
         }
@@ -191,7 +188,8 @@ impl Worker<'_> {
         }
         let (number, print) =
             (shared.number_of(InterfaceId::new(name)), ledger::mix(ledger::mix(words[0], words[1]), words[2]));
-        self.sightings.insert(words, Sighting { number, print, times: [u32::MAX, 0], coverage: Coverage::default() });
+        self.sightings
+            .insert(words, Sighting { number, print, times: [[u32::MAX, 0]; 2], coverage: Coverage::default() });
         Ok(())
     }
 
@@ -223,7 +221,9 @@ impl Sink for Worker<'_> {
         let Some(seen) = interface.words().and_then(|words| self.sightings.get_mut(&words)) else {
             return self.first_sighting(*interface).and_then(|()| self.take(record, is_summary));
         };
-        seen.times = times.map_or(seen.times, |[start, end]| [seen.times[0].min(start), seen.times[1].max(end)]);
+        let span = &mut seen.times
+            [usize::from(matches!(news, News::Packets(packets) if packets.outcome != Outcome::Accepted))];
+        *span = times.map_or(*span, |[start, end]| [span[0].min(start), span[1].max(end)]);
         self.reading.is_summary |= is_summary;
         let News::Packets(packets) = news else {
             seen.coverage.has_skips |= matches!(news, News::Skipped);
@@ -231,14 +231,19 @@ impl Sink for Worker<'_> {
         };
         seen.coverage.has_accepts |= packets.outcome == Outcome::Accepted;
         seen.coverage.has_rejects |= packets.outcome != Outcome::Accepted;
-        self.reading.records += u64::from(packets.records);
+        self.reading.extent.records += u64::from(packets.records);
         let (number, print) = (seen.number, ledger::print_of(seen.print, packets));
+        self.reading.extent.first.get_or_insert(print);
         let may_be_known =
             ledger::is_sampled(print, self.level) || (self.ledger.level == 0 && self.ledger.prints.contains(&print));
+        let (talk, mut tally) = packets.conversation();
         if may_be_known && !is_summary && self.is_repeated(print) {
-            return Ok(());
+            // This copy may have the flags that the first lacked.
+            if !tally.is_sure {
+                return Ok(());
+            }
+            tally.records = [0; 2];
         }
-        let (talk, tally) = packets.conversation();
         let shard = shard_of(&(number, talk));
         self.waiting[shard].push(((number, talk), tally));
         if self.waiting[shard].len() == ROWS_AT_ONCE {

@@ -12,6 +12,7 @@ use crate::model::{Problem, refuse};
 use crate::store::files::cannot;
 
 pub const GZIP: &[u8] = &[0x1f, 0x8b];
+const STDIN: &str = "stdin";
 const GLANCE: u64 = 4096;
 
 pub struct Log {
@@ -28,6 +29,8 @@ pub enum Content {
     Held(Bytes),
     /// A stream is kept in a file that has no name, since a log may be read twice.
     Spooled(File),
+    /// It cannot be had, for this cause.
+    Lost(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +44,12 @@ impl Key {
     }
 }
 
+impl Log {
+    pub(super) fn is_stream(&self) -> bool {
+        self.name == STDIN || self.name.starts_with("/dev/")
+    }
+}
+
 impl Content {
     pub fn spool() -> io::Result<File> {
         tempfile::tempfile()
@@ -50,6 +59,7 @@ impl Content {
         match self {
             Self::Path(path) => path.metadata().map_or(0, |meta| meta.len()),
             Self::Held(bytes) => bytes.len() as u64,
+            Self::Lost(_) => 0,
             Self::Spooled(file) => file.metadata().map_or(0, |meta| meta.len()),
         }
     }
@@ -76,7 +86,7 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
             .map(|_| vec![Log { name, key: None, format: format.cloned(), content: Content::Spooled(file) }])
     };
     if path == "-" {
-        return spooled("stdin".to_owned(), &mut io::stdin()).map_err(unreadable);
+        return spooled(STDIN.to_owned(), &mut io::stdin()).map_err(unreadable);
     }
     let meta = path.metadata().map_err(unreadable)?;
     if !meta.is_file() && !meta.is_dir() {

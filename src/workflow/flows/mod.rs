@@ -4,6 +4,7 @@ mod bucket;
 mod discover;
 mod piece;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -69,6 +70,8 @@ pub struct Load<'a> {
     session: &'a Session,
     workspace: &'a Workspace,
     order: Order,
+    /// The same when the same command is given again.
+    name: String,
     loader: Loader,
     pieces: Vec<Piece>,
     /// In Unix seconds.
@@ -99,6 +102,21 @@ impl Origin {
     }
 }
 
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("flows load")?;
+        for origin in &self.origins {
+            match origin {
+                Origin::Path(path) => write!(f, " {}", path.display()),
+                Origin::Bucket { name, prefix } => write!(f, " s3://{name}/{prefix}"),
+                Origin::LogGroup(name) => write!(f, " logs:{name}"),
+                Origin::Athena(table) => write!(f, " athena:{table}"),
+            }?;
+        }
+        self.since.map_or(Ok(()), |since| write!(f, " --since {since:#}"))
+    }
+}
+
 /// In Unix seconds.
 pub fn second_before(now: Timestamp, since: SignedDuration) -> u32 {
     u32::try_from(now.as_second().saturating_sub(since.as_secs())).unwrap_or(0)
@@ -120,11 +138,12 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
     let before = |since| second_before(session.now().wall, since);
     let loader = Loader::new(workspace.scope.flows(), order.since.map_or(0, before), Arc::clone(&progress))?;
     let earliest = before(order.since.unwrap_or(USUAL_REACH)).into();
-    let origins = std::mem::take(&mut order.origins);
+    let (name, origins) = (order.to_string(), std::mem::take(&mut order.origins));
     let mut load = Load {
         session,
         workspace,
         order,
+        name,
         loader,
         pieces: Vec::new(),
         earliest,
@@ -187,18 +206,21 @@ impl Load<'_> {
 
     /// Each batch is saved while the next is fetched. What came before a failure is kept.
     pub async fn run(self) -> Result<(Loaded, Vec<String>), Failure> {
-        let Self { session, workspace, mut loader, pieces, .. } = self;
+        let Self { session, workspace, name, mut loader, pieces, .. } = self;
         let (mut batches, mut notes, mut is_first) = (in_batches(pieces).into_iter(), Vec::new(), true);
         let (mut logs, mut failure) = fetch(session, workspace, batches.next().unwrap_or_default()).await;
         loop {
             let next = batches.next().filter(|_| failure.is_none());
-            let is_last = next.is_none();
+            let (is_last, has_logs) = (next.is_none(), !logs.is_empty());
             let (reduced, fetched, roster) = tokio::join!(
                 blocking(move || (loader.reduce(logs), loader)),
                 fetch(session, workspace, next.unwrap_or_default()),
                 async { if is_first { roster(session).await } else { Ok(Vec::new()) } },
             );
             let (later, mut busy) = reduced?;
+            if has_logs {
+                busy.mark(&name, !is_last || failure.is_some() || !later.is_empty());
+            }
             match roster {
                 Ok(interfaces) => busy.enrol(interfaces),
                 Err(cause) => notes.push(format!(
@@ -210,6 +232,9 @@ impl Load<'_> {
                 break;
             }
             ((logs, failure), is_first) = (fetched, false);
+        }
+        if failure.is_none() {
+            loader.mark(&name, false);
         }
         let loaded = blocking(|| loader.finish()).await??;
         match failure {

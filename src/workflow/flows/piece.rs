@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 use crate::aws::{AthenaQuery, Aws, StoredObject};
-use crate::model::{AwsError, Failure};
+use crate::model::{AwsError, ErrorKind, Failure};
 use crate::store::flows::{Content, Key, Layout, Log, TableName};
 use crate::workflow::{Session, Workspace};
 
@@ -65,8 +65,13 @@ impl Piece {
             Self::Local(log) => Ok(*log),
             Self::Object { bucket, object, key } => {
                 let name = bucket.name_of(&object);
-                let bytes = bucket.aws.object(&bucket.name, &object).await.map_err(|error| of(&name, error))?;
-                Ok(Log { name, key: Some(key), format: bucket.format.clone(), content: Content::Held(bytes) })
+                let content = match bucket.aws.object(&bucket.name, &object).await {
+                    Ok(bytes) => Content::Held(bytes),
+                    // It is archived, gone or too large, and must not hold up the rest for ever.
+                    Err(error) if error.kind == ErrorKind::Rejected => Content::Lost(error.message),
+                    Err(error) => return Err(of(&name, error)),
+                };
+                Ok(Log { name, key: Some(key), format: bucket.format.clone(), content })
             }
             Self::Events { group, seconds, key } => {
                 let (name, mut spool, mut written) =

@@ -96,7 +96,9 @@ impl Browse {
             Action::Audit => desk.ask(Request::Command("audit".to_owned())),
             Action::History => desk.ask(Request::Command("history".to_owned())),
             Action::Blame => desk.ask(Request::Command("blame".to_owned())),
-            Action::Denied => desk.ask(Request::Command("flows denied".to_owned())),
+            Action::Denied => {
+                desk.ask(Request::Command(format!("flows denied {}", self.group().map_or("", |id| id.as_str()))))
+            }
             Action::Tighten => desk.ask(Request::Command("tighten".to_owned())),
             Action::Fleet => desk.ask(Request::Fleet),
             Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
@@ -293,6 +295,8 @@ impl Screen for Browse {
                 (has_group, Action::Instances, "instances"),
                 (has_group, Action::Audit, "audit"),
                 (has_group, Action::Usage, "usage"),
+                (has_group && !world.verdicts.0.is_empty(), Action::Denied, "rejected"),
+                (has_group && !world.verdicts.0.is_empty(), Action::Tighten, "tighten"),
                 (on_rule, Action::Replace, "replace peer"),
                 (has_group, Action::EditText, "as text"),
                 (has_group, Action::Reach, "reach"),

@@ -67,6 +67,6 @@ pub fn denied(
         Entry::new(cells.into(), Item::Denial(Box::new(denial.clone()))).with_details(vec![plain(remedy)])
     };
     let entries = found.iter().zip(flows::denials(&found, snapshot, now)).map(entry);
-    let basis = line(Tone::Dim, flows::denials_basis(&found, evidence, now));
+    let basis = line(Tone::Dim, flows::denials_basis(&found, only, snapshot, evidence, now));
     Ok(Listing::new(line(Tone::Strong, "Rejected attempts"), COLUMNS, entries, "").with_notes([basis]))
 }

@@ -130,3 +130,19 @@ async fn a_group_on_no_interface_is_unknown() {
     rig.observe(&[]).await;
     assert_says(doubt(&rig, "ssh").await, "on no interface");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_on_a_privileged_port_keeps_the_rule_from_being_idle() {
+    let rig = hosts(&["in all 10.1.0.0/16 \"in\"", "out all 0.0.0.0/0"], &[]).await;
+    rig.observe(&["10.1.2.3:875 10.0.0.10:2049 6", "10.0.0.10:2049 10.1.2.3:875 6"]).await;
+    assert_says(doubt(&rig, "in").await, "or only replies");
+    rig.load("flags", rig.log("10.0.0.10", &["10.1.2.3:875 10.0.0.10:2049 6 2"])).await;
+    assert_eq!(rig.verdicts(["in"]).await, ["used"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn cloudformations_placeholder_is_not_idle() {
+    let rig = hosts(&[SSH, "out icmp 252/86 255.255.255.255/32 \"none\""], &[]).await;
+    rig.observe(&CALL).await;
+    assert_says(doubt(&rig, "none").await, "placeholder");
+}

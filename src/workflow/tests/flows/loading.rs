@@ -164,3 +164,33 @@ async fn a_damaged_store_calls_no_used_rule_idle() {
     std::fs::write(store(&rig), bytes).unwrap();
     assert_eq!(rig.verdicts(["ssh", "https"]).await, ["unknown"; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_longer_copy_makes_up_for_a_damaged_file() {
+    let rig = rig().await;
+    rig.load("first", calls(&rig, 0..5)).await;
+    rig.load("damaged", calls(&rig, 0..5) + "eni-0a 10.1.\n").await;
+    rig.load("salvaged", calls(&rig, 0..5) + "\n").await;
+    assert_eq!(rig.verdicts(["https"]).await, ["unknown"]);
+    rig.load("whole", calls(&rig, 0..6)).await;
+    assert_eq!(rig.verdicts(["https"]).await, ["idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gzip_file_whose_start_is_lost_casts_doubt() {
+    let rig = rig().await;
+    let mut packed = gzip(&calls(&rig, 0..5));
+    packed[..16].fill(0);
+    rig.load("a", calls(&rig, 0..1)).await;
+    rig.load("b.gz", packed).await;
+    assert_says(rig.usage("https").await.doubt.unwrap(), "b.gz was not read to its end");
+}
+
+#[tokio::test(start_paused = true)]
+async fn days_of_rejects_alone_do_not_lengthen_the_window() {
+    let rig = rig().await;
+    let (id, now) = (rig.interface_at("10.0.0.10"), noon().as_second());
+    let record = |time: i64, action: &str| format!("{id} 10.1.2.3 10.0.0.10 50000 22 6 {time} {time} {action} OK 2\n");
+    rig.load("a", format!("{HEADER}\n{}{}", record(now - 10 * super::DAY, "REJECT"), record(now - 60, "ACCEPT"))).await;
+    assert_says(rig.refusal("tighten web").await, "short of 7 days");
+}

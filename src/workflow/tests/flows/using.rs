@@ -122,3 +122,29 @@ async fn rejected_attempts_come_by_frequency_each_with_its_cause() {
         [(Some(5432), 2, "group", Some("in tcp 5432 10.7.0.1/32".to_owned())), (Some(22), 1, "acl", None)]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_may_have_admitted_it_is_not_covered_by_another_that_may_have() {
+    let rig = hosts(&["in ssh app", "in ssh self", "in icmp 8 10.0.0.0/8"], &[]).await;
+    rig.observe(&["10.0.0.99:50000 10.0.0.10:22 6 2", "10.1.2.3:0 10.0.0.10:0 1"]).await;
+    rig.change("web", "in ssh app", None).await.unwrap();
+    rig.change("web", "in icmp 8 10.0.0.0/8", Some("in icmp 3/4 10.0.0.0/8")).await.unwrap();
+    assert_says(rig.verdict().await, "may cut tcp 22 from 10.0.0.99");
+    assert_says(rig.verdict().await, "may cut icmp all from 10.1.2.3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_conversation_that_only_its_other_end_logged_is_replayed() {
+    let rig = hosts(&["in ssh app"], &["out all 0.0.0.0/0"]).await;
+    rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
+    rig.change("app", "out all 0.0.0.0/0", None).await.unwrap();
+    assert_says(rig.verdict().await, "cuts tcp 22 to 10.0.0.10");
+}
+
+#[tokio::test(start_paused = true)]
+async fn tighten_keeps_a_public_site_public() {
+    let rig = hosts(&["in tcp 0-65535 0.0.0.0/0"], &[]).await;
+    rig.observe(&["198.51.100.7:50000 10.0.0.10:443 6 2", "198.51.100.7:50000 10.0.0.10:22 6 2"]).await;
+    rig.carry_out("tighten web").await;
+    assert_eq!(rig.rules("web").await, ["in tcp 22 198.51.100.7/32", "in tcp 443 0.0.0.0/0"]);
+}
