@@ -1,7 +1,7 @@
 //! All that two addresses said to each other on one port, whatever ports the other end took.
 
 use std::hash::{Hash, Hasher};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
@@ -48,10 +48,43 @@ pub struct Tally {
     pub is_sure: bool,
 }
 
+/// IPv4 is mapped into IPv6. An `IpAddr` is not aligned, and copying those took a tenth of a load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address(u128);
+
+const MAPPED: u128 = 0xffff << 32;
+
+impl From<IpAddr> for Address {
+    #[inline(always)]
+    fn from(address: IpAddr) -> Self {
+        Self(match address {
+            IpAddr::V4(address) => MAPPED | u128::from(address.to_bits()),
+            IpAddr::V6(address) => address.to_bits(),
+        })
+    }
+}
+
+impl Address {
+    #[inline(always)]
+    pub fn host(self) -> IpNet {
+        if self.0 >> 32 == MAPPED >> 32 {
+            IpNet::V4(Ipv4Addr::from_bits(self.0 as u32).into())
+        } else {
+            IpNet::V6(Ipv6Addr::from_bits(self.0).into())
+        }
+    }
+
+    /// Stored in fingerprints, so it must never change.
+    #[inline(always)]
+    pub fn digest(self) -> u64 {
+        ((self.0 >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ self.0 as u64
+    }
+}
+
 /// One record of a log, or several that a query has summed up. The sender is first in each pair.
 #[derive(Clone, Copy, Debug)]
 pub struct Packets {
-    pub addresses: [IpAddr; 2],
+    pub addresses: [Address; 2],
     /// The lowest and the highest of each.
     pub ports: [[u16; 2]; 2],
     pub has_more_ports: bool,
@@ -74,7 +107,13 @@ impl Own {
 }
 
 impl Packets {
-    #[inline]
+    /// As that of its conversation.
+    #[inline(always)]
+    pub fn pair(&self) -> u64 {
+        self.addresses[0].digest().wrapping_add(self.addresses[1].digest())
+    }
+
+    #[inline(always)]
     pub fn conversation(&self) -> (Conversation, Tally) {
         let Self { addresses, protocol, outcome, own, .. } = *self;
         let ports = if has_ports(protocol) { self.ports } else { [[0; 2]; 2] };
@@ -86,7 +125,7 @@ impl Packets {
             false => ports[0] > ports[1],
         });
         let (ends, own) =
-            ([addresses[first].into(), addresses[1 - first].into()], if first == 0 { own } else { own.flipped() });
+            ([addresses[first].host(), addresses[1 - first].host()], if first == 0 { own } else { own.flipped() });
         let mut tally = Tally {
             records: [0; 2],
             first: self.times[0],
@@ -106,12 +145,7 @@ pub fn has_ports(protocol: u8) -> bool {
 
 #[inline]
 fn bits(net: &IpNet) -> u64 {
-    match net {
-        IpNet::V4(net) => net.addr().to_bits().into(),
-        IpNet::V6(net) => {
-            ((net.addr().to_bits() >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ net.addr().to_bits() as u64
-        }
-    }
+    Address::from(net.addr()).digest()
 }
 
 impl Conversation {

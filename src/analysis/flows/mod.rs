@@ -21,7 +21,7 @@ mod verdict;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use conversation::{Conversation, Outcome, Own, Packets, Tally};
+pub use conversation::{Address, Conversation, Outcome, Own, Packets, Tally};
 use jiff::{SignedDuration, Timestamp};
 pub use table::Table;
 pub use verdict::{Judge, Usage, Verdict, Verdicts};

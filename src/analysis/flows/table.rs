@@ -1,7 +1,11 @@
 //! Conversations in bounded room. What does not fit is folded into a wider one, and never dropped.
 
+use std::hash::BuildHasher;
+use std::hint::black_box;
+
+use hashbrown::HashTable;
 use ipnet::IpNet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::conversation::{Conversation, Outcome, Tally, has_ports};
 use crate::analysis::exposure::is_private;
@@ -15,7 +19,7 @@ const LIGHT: u64 = 8;
 pub type Key = (u32, Conversation);
 
 pub struct Table {
-    rows: FxHashMap<Key, Tally>,
+    rows: HashTable<(Key, Tally)>,
     most: usize,
 }
 
@@ -48,23 +52,46 @@ const FOLDS: [Fold; 8] = {
     ]
 };
 
+#[inline]
+fn hash(key: &Key) -> u64 {
+    FxBuildHasher.hash_one(key)
+}
+
 impl Table {
     pub fn new(most: usize) -> Self {
-        Self { rows: FxHashMap::default(), most }
+        Self { rows: HashTable::new(), most }
     }
 
-    #[inline]
-    pub fn add(&mut self, key: Key, tally: &Tally) {
-        self.put(key, tally, Tally::add);
+    /// Waiting for memory is most of this, so it first touches several rows at once, which the processor fetches together.
+    pub fn add_all(&mut self, rows: &[(Key, Tally)]) {
+        let mut hashes = [0; 32];
+        for rows in rows.chunks(hashes.len()) {
+            hashes.iter_mut().zip(rows).for_each(|(slot, (key, _))| *slot = hash(key));
+            let touched = hashes[..rows.len()].iter().filter_map(|hash| self.rows.find(*hash, |_| true));
+            black_box(touched.fold(0, |sum, ((interface, _), tally)| sum ^ interface ^ tally.last));
+            for ((key, tally), hash) in rows.iter().zip(hashes) {
+                self.merge(hash, key, tally, Tally::add);
+                self.keep_bound();
+            }
+        }
     }
 
     /// `merge` is for a conversation that is there already.
-    #[inline]
     pub fn put(&mut self, key: Key, tally: &Tally, merge: impl Fn(&mut Tally, &Tally)) {
-        if let Some(known) = self.rows.get_mut(&key) {
-            return merge(known, tally);
+        self.merge(hash(&key), &key, tally, merge);
+        self.keep_bound();
+    }
+
+    #[inline]
+    fn merge(&mut self, keys_hash: u64, key: &Key, tally: &Tally, merge: impl Fn(&mut Tally, &Tally)) {
+        match self.rows.find_mut(keys_hash, |(known, _)| known == key) {
+            Some((_, known)) => merge(known, tally),
+            None => _ = self.rows.insert_unique(keys_hash, (*key, *tally), |(key, _)| hash(key)),
         }
-        self.rows.insert(key, *tally);
+    }
+
+    #[inline]
+    fn keep_bound(&mut self) {
         if self.rows.len() >= self.most {
             self.make_room();
         }
@@ -77,7 +104,7 @@ impl Table {
 
     /// A server on a high port has the lower port of some of its conversations at its clients.
     pub fn find_high_servers(&mut self) {
-        let flipped = |((interface, talk), tally): (&Key, &Tally)| {
+        let flipped = |((interface, talk), tally): &(Key, Tally)| {
             let may_be_client = has_ports(talk.protocol)
                 && talk.port >= Some(1024)
                 && !tally.is_sure
@@ -89,9 +116,12 @@ impl Table {
         };
         let mut clients: FxHashMap<Key, usize> = FxHashMap::default();
         self.rows.iter().filter_map(flipped).for_each(|(key, _)| *clients.entry(key).or_default() += 1);
-        clients.retain(|key, clients| *clients >= STEADY || self.rows.get(key).is_some_and(|server| server.is_sure));
+        clients.retain(|key, clients| {
+            *clients >= STEADY
+                || self.rows.find(hash(key), |(known, _)| known == key).is_some_and(|(_, server)| server.is_sure)
+        });
         if !clients.is_empty() {
-            self.remap(|key, tally| flipped((key, tally)).filter(|(server, _)| clients.contains_key(server)));
+            self.remap(|key, tally| flipped(&(*key, *tally)).filter(|(server, _)| clients.contains_key(server)));
         }
     }
 
@@ -99,7 +129,7 @@ impl Table {
         // Emptied and filled again, since a table that only loses rows would grow for their tombstones.
         for (key, tally) in Vec::from_iter(self.rows.drain()) {
             let (key, tally) = to(&key, &tally).unwrap_or((key, tally));
-            self.rows.entry(key).and_modify(|known| known.add(&tally)).or_insert(tally);
+            self.merge(hash(&key), &key, &tally, Tally::add);
         }
     }
 
@@ -108,7 +138,7 @@ impl Table {
         self.find_high_servers();
         // The interface's own address is in all its conversations, so the rarer end is the peer.
         let mut counts: FxHashMap<(u32, IpNet), usize> = FxHashMap::default();
-        self.rows.keys().for_each(|(interface, talk)| {
+        self.rows.iter().for_each(|((interface, talk), _)| {
             talk.ends.iter().for_each(|end| *counts.entry((*interface, *end)).or_default() += 1)
         });
         let peer_of = |(interface, talk): &Key| {
@@ -170,7 +200,8 @@ mod tests {
     const OWN: [u8; 4] = [10, 0, 0, 10];
 
     fn call(peer: u32, port: u16, outcome: Outcome) -> (Conversation, Tally) {
-        let (addresses, ports) = ([peer.to_be_bytes(), OWN].map(IpAddr::from), [[50_000; 2], [port; 2]]);
+        let (addresses, ports) =
+            ([peer.to_be_bytes(), OWN].map(|octets| IpAddr::from(octets).into()), [[50_000; 2], [port; 2]]);
         let (own, times) = (Own::Unknown, [1, 2]);
         Packets { addresses, ports, has_more_ports: false, protocol: 6, outcome, own, tcp_flags: 2, records: 1, times }
             .conversation()
@@ -180,7 +211,7 @@ mod tests {
     fn reduced(calls: &[(Conversation, Tally)]) -> Vec<(Conversation, Tally)> {
         let mut table = Table::new(MOST);
         for (talk, tally) in calls {
-            table.add((0, *talk), tally);
+            table.add_all(&[((0, *talk), *tally)]);
             assert!(table.rows.len() < MOST);
         }
         table.into_rows().map(|((_, talk), tally)| (talk, tally)).collect()

@@ -4,6 +4,8 @@
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 
+use crate::analysis::flows::Address;
+
 /// A text must run on for this many bytes after its last field.
 pub const PADDING: usize = 64;
 
@@ -75,7 +77,7 @@ impl<'a> Fields<'a> {
 }
 
 /// One to eight digits.
-#[inline]
+#[inline(always)]
 fn digits(bytes: &[u8], length: usize) -> Option<u64> {
     let word = (u64::from_le_bytes(*bytes.first_chunk()?) ^ (ONES * 0x30)) << (64 - 8 * length);
     let pairs = word.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
@@ -94,7 +96,7 @@ impl<'a> Field<'a> {
         self.length == 1 && self.rest.first() == Some(&b'-')
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(self) -> Option<T> {
         let number = match self.length {
             1..=8 => digits(self.rest, self.length)?,
@@ -104,12 +106,20 @@ impl<'a> Field<'a> {
         number.try_into().ok()
     }
 
-    #[inline]
-    pub fn address(self) -> Option<IpAddr> {
-        self.ipv4().map(IpAddr::V4).or_else(|| str::from_utf8(self.bytes()).ok()?.parse().ok().map(IpAddr::V6))
+    #[inline(always)]
+    pub fn address(self) -> Option<Address> {
+        match self.ipv4() {
+            Some(address) => Some(IpAddr::V4(address).into()),
+            None => self.ipv6(),
+        }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn ipv6(self) -> Option<Address> {
+        Some(IpAddr::V6(str::from_utf8(self.bytes()).ok()?.parse().ok()?).into())
+    }
+
+    #[inline(always)]
     fn ipv4(self) -> Option<Ipv4Addr> {
         let (text, mut at, mut address, mut is_sound) = (self.rest.first_chunk::<36>()?, 0, 0, true);
         for part in 0..4 {

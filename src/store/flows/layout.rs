@@ -1,7 +1,7 @@
 //! Which field of a log is where, and what a record says.
 
 use super::fields::{Cells, Field, Fields};
-use crate::analysis::flows::{Outcome, Own, Packets};
+use crate::analysis::flows::{Address, Outcome, Own, Packets};
 use crate::model::{Problem, refuse};
 
 const DEFAULT: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
@@ -172,11 +172,11 @@ impl Layout {
             return Err(Flaw::Count);
         }
         let line = Line(self, fields);
-        let times =
-            match [line.number(Column::Start)?, line.number(Column::End)?].map(|time| time.filter(|time| *time > 0)) {
-                [Some(start), Some(end)] => Some([u32::min(start, end), start.max(end)]),
-                [start, end] => start.or(end).map(|time| [time; 2]),
-            };
+        let times = match [line.number(Column::Start)?.unwrap_or(0), line.number(Column::End)?.unwrap_or(0)] {
+            [0, 0] => None,
+            [0, time] | [time, 0] => Some([time; 2]),
+            [start, end] => Some([u32::min(start, end), start.max(end)]),
+        };
         let news = match line.field(Column::Status).map(Field::bytes) {
             Some(b"OK") | None => line.packets(times)?.map_or(News::Skipped, News::Packets),
             Some(b"NODATA") => News::Quiet,
@@ -205,14 +205,20 @@ impl<'a> Line<'_, 'a> {
 
     #[inline(always)]
     fn number<T: TryFrom<u64>>(self, column: Column) -> Result<Option<T>, Flaw> {
-        self.read(column, Field::number)
+        let Some(field) = self.field(column) else { return Ok(None) };
+        field.number().ok_or(Flaw::In(column)).map(Some)
+    }
+
+    #[inline(always)]
+    fn address(self, column: Column) -> Result<Option<Address>, Flaw> {
+        let Some(field) = self.field(column) else { return Ok(None) };
+        field.address().ok_or(Flaw::In(column)).map(Some)
     }
 
     #[inline(always)]
     fn packets(self, times: Option<[u32; 2]>) -> Result<Option<Packets>, Flaw> {
-        let logged = [self.read(Column::Source, Field::address)?, self.read(Column::Target, Field::address)?];
-        let carried =
-            [self.read(Column::PacketSource, Field::address)?, self.read(Column::PacketTarget, Field::address)?];
+        let logged = [self.address(Column::Source)?, self.address(Column::Target)?];
+        let carried = [self.address(Column::PacketSource)?, self.address(Column::PacketTarget)?];
         let (ports, protocol) =
             ([self.number(Column::SourcePort)?, self.number(Column::TargetPort)?], self.number(Column::Protocol)?);
         let outcome = self.read(Column::Action, |action| match action.bytes() {

@@ -4,13 +4,12 @@
 //! [`MOST_PRINTS`], and beyond that a sample, which shows that two loads overlap but not in which records.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::source::Key;
-use crate::analysis::flows::{Outcome, Packets};
+use crate::analysis::flows::{Address, Outcome, Packets};
 
 pub const MOST_PRINTS: usize = 1 << 18;
 
@@ -45,10 +44,7 @@ pub fn mix(one: u64, other: u64) -> u64 {
 /// Of only what every format has, so that a record is the same in all of them.
 #[inline]
 pub fn print_of(interface: u64, packets: &Packets) -> u64 {
-    let [source, target] = packets.addresses.map(|address| match address {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => mix((address.to_bits() >> 64) as u64, address.to_bits() as u64),
-    });
+    let [source, target] = packets.addresses.map(Address::digest);
     let ports = u64::from(packets.ports[0][0]) << 32 | u64::from(packets.ports[1][0]) << 16;
     let what = ports | u64::from(packets.protocol) << 8 | u64::from(packets.outcome == Outcome::Accepted);
     mix(mix(source, target) ^ interface, mix(what, u64::from(packets.times[0]) << 32 | u64::from(packets.times[1])))

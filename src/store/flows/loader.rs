@@ -173,7 +173,7 @@ impl Loader {
             for (id, observed) in old.interfaces {
                 let number = shared.number_of(id);
                 for (talk, tally) in (observed.conversations)().map_err(StoreError)? {
-                    locked(&shards[shard_of(&(number, talk))]).put(
+                    locked(&shards[shard_of(number, talk.pair())]).put(
                         (number, talk),
                         &tally,
                         if overlaps { Tally::join } else { Tally::add },

@@ -67,6 +67,8 @@ struct Worker<'a> {
     pass: &'a Pass,
     ledger: &'a Ledger,
     since: u32,
+    /// Of all the logs of the pass.
+    bytes: u64,
     progress: &'a Progress,
     waiting: Vec<Vec<Row>>,
     sightings: FxHashMap<[u64; 3], Sighting>,
@@ -82,8 +84,8 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Both ways of reading a conversation are in the same one.
 #[inline]
-pub fn shard_of((interface, talk): &(u32, Conversation)) -> usize {
-    (talk.pair().wrapping_add((*interface).into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SHARDS
+pub fn shard_of(interface: u32, pair: u64) -> usize {
+    (pair.wrapping_add(interface.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SHARDS
 }
 
 /// Calls `work` on each core, with the numbers below `count` that fall to it.
@@ -99,6 +101,7 @@ impl Pass {
     pub fn over(logs: &[Log], ledger: &Ledger, since: u32, progress: &Progress) -> Self {
         let shards = (0..SHARDS).map(|_| Mutex::new(Table::new(ROWS_IN_A_SHARD))).collect();
         let pass = Self { shards, shared: Mutex::new(Shared { level: ledger.level, ..Shared::default() }) };
+        let bytes = logs.iter().map(|log| log.content.size()).sum();
         on_every_core(logs.len(), |places| {
             let (waiting, sightings, prints, reading) =
                 (vec![Vec::new(); SHARDS], FxHashMap::default(), FxHashMap::default(), Reading::default());
@@ -106,6 +109,7 @@ impl Pass {
                 pass: &pass,
                 ledger,
                 since,
+                bytes,
                 progress,
                 waiting,
                 sightings,
@@ -137,6 +141,11 @@ impl Worker<'_> {
             self.sightings.clear();
         } else {
             let Shared { prints: all, level, clashes, .. } = &mut *shared;
+            // Fingerprints that the rest of a large load would crowd out are not worth taking.
+            let expected = reading.extent.records.saturating_mul(self.bytes / log.content.size().max(1));
+            if reading.extent.records > ledger::MOST_PRINTS as u64 / 4 && !reading.is_summary {
+                self.level = self.level.max((expected / ledger::MOST_PRINTS as u64).max(1).ilog2());
+            }
             if self.level > *level {
                 *level = self.level;
                 all.retain(|print, _| ledger::is_sampled(*print, *level));
@@ -170,7 +179,7 @@ impl Worker<'_> {
     fn flush(&mut self, shard: usize) {
         let mut table = locked(&self.pass.shards[shard]);
         self.progress.records.fetch_add(self.waiting[shard].len() as u64, Ordering::Relaxed);
-        self.waiting[shard].iter().for_each(|(key, tally)| table.add(*key, tally));
+        table.add_all(&self.waiting[shard]);
         self.waiting[shard].clear();
     }
 
@@ -244,7 +253,7 @@ impl Sink for Worker<'_> {
             }
             tally.records = [0; 2];
         }
-        let shard = shard_of(&(number, talk));
+        let shard = shard_of(number, packets.pair());
         self.waiting[shard].push(((number, talk), tally));
         if self.waiting[shard].len() == ROWS_AT_ONCE {
             self.flush(shard);

@@ -23,7 +23,7 @@ impl Sink for Vec<Gist> {
         if let News::Packets(packets) = record.news {
             self.push((
                 record.interface.bytes().to_vec(),
-                packets.addresses,
+                packets.addresses.map(|address| address.host().addr()),
                 packets.ports.map(|[port, _]| port),
                 packets.protocol,
             ));
