@@ -174,7 +174,11 @@ impl Console {
             }
             Message::CodeNeeded(code) if self.life == Life::Running => self.screens.code = Some(*code),
             // A rule may have become overdue.
-            Message::Tick if self.screens.run.is_none() && self.has_temporary_rules() => self.search(),
+            Message::Tick
+                if self.screens.run.is_none() && self.screens.waiting.is_none() && self.has_temporary_rules() =>
+            {
+                self.search()
+            }
             Message::Reply { epoch, reply } if epoch == self.epoch => self.reply(*reply),
             Message::Fleet(ticket, news) if ticket == self.fleet_reading => self.hear_of_fleet(news),
             Message::Listed(listing) => self.listed(*listing),
@@ -286,7 +290,8 @@ impl Console {
     /// How long until the screen would be out of date by itself.
     pub fn tick(&self) -> Duration {
         let counts_down = self.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
-        if counts_down { Duration::from_millis(500) } else { Duration::from_secs(30) }
+        let shows_progress = self.screens.waiting.as_ref().is_some_and(|(_, waiting)| waiting.1.is_some());
+        if counts_down || shows_progress { Duration::from_millis(500) } else { Duration::from_secs(30) }
     }
 
     pub fn farewell(&self) -> Farewell {
