@@ -332,3 +332,19 @@ fn the_short_edit_ids_of_version_1_still_name_their_edits() {
         .says("Discarded 3 edits; 1 left");
     user.ok("sgtui --demo discard ef3cd42").says("0 left");
 }
+
+#[test]
+fn the_files_of_the_second_release_open_whole() {
+    let user = User::at("http://127.0.0.1:9", "eu-west-1");
+    user.ok(&format!(
+        "cp -r '{}/tests/fixtures/v2/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    user.ok("sgtui --demo flows load flows.log").says("of which 2 were loaded already");
+    assert_eq!(user.ok("sgtui --demo flows rules group:vpn port:500 dir:in --output json").json()[0]["records"], 2);
+    let calls = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["calls"].clone();
+    assert_eq!((calls("").as_array().unwrap().len(), calls("")), (2, calls("-f change.json")));
+    user.ok("sgtui --demo diff snapshot.json --exit-code");
+    user.ok("sgtui --demo undo 1 --apply --yes").says("203.0.113.8");
+    user.ok("sgtui --demo undo f1 --regions eu-west-1 --apply --yes").says("203.0.113.99");
+}
