@@ -99,6 +99,16 @@ async fn tighten_leaves_a_rule_whose_narrower_ones_would_not_fit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn tighten_leaves_a_rule_that_was_added_for_rejected_traffic() {
+    let rig = hosts(&["in ssh 10.1.2.3"], &[]).await;
+    rig.observe(&[CALLS[0], "10.7.0.1:40000 10.0.0.10:5432 6 2 REJECT"]).await;
+    rig.add("web", "in postgres 10.7.0.1").await.unwrap();
+    rig.apply().await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "so it may be new");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn tighten_refuses_evidence_that_is_too_short() {
     let rig = hosts(&["in ssh 10.0.0.0/8"], &["in ssh 10.0.0.0/8"]).await;
     assert_says(rig.refusal("tighten web").await, "no flow logs are loaded");
