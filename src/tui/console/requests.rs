@@ -196,8 +196,7 @@ impl Console {
         let keymap = &self.world.keymap;
         let keys = format!("{} reviews, {} undoes.", keymap.key(Action::Review), keymap.key(Action::Undo));
         match (delta.added.len(), delta.removed.len()) {
-            (0, 0) if remarks.is_empty() => self.say("Nothing to change."),
-            (0, 0) => {}
+            (0, 0) => self.say("Nothing to change."),
             (0, dropped) => self.say(format!("Unstaged {}.", count(dropped, "edit"))),
             (staged, _) => self.say(format!("Staged {}; nothing is sent yet. {keys}", count(staged, "edit"))),
         }

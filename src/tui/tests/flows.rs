@@ -36,6 +36,14 @@ async fn tighten_takes_the_selected_group() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn tighten_says_so_when_it_stages_nothing() {
+    let mut console = observed("payments-platform-prod-ledger-db").await;
+    console.keys("T").await;
+    console.shows("Nothing to change");
+    console.shows("the evidence is of");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_review_of_a_used_rule_says_whom_it_cuts() {
     let mut console = observed("vpn").await;
     console.keys("dc").await;
