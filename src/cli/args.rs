@@ -271,6 +271,8 @@ pub fn query_text(words: &[String]) -> String {
 fn quote_value(word: &str) -> String {
     match word.split_once(':') {
         _ if !word.contains(' ') || word.contains('"') => word.to_owned(),
+        // The shell made the user quote these, so they are a part of the query and no phrase.
+        _ if word.trim_start_matches('!').starts_with('(') || word.contains(" OR ") => format!("({word})"),
         Some((field, value)) if !field.contains(' ') => format!("{field}:\"{value}\""),
         _ => format!("\"{word}\""),
     }

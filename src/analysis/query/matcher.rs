@@ -119,7 +119,9 @@ impl<'a> Matcher<'a> {
 
     /// Whether the group matches with no rule considered, as one without rules must.
     pub fn matches_bare_group(&self, group: &Group) -> bool {
-        self.query.terms.iter().zip(&self.satisfied_by).all(|(term, groups)| {
+        self.query.condition.holds(&|index| {
+            let term = &self.query.terms[index];
+            let groups = &self.satisfied_by[index];
             let concerns_groups = matches!(
                 term.test,
                 Test::Word(_)
@@ -137,9 +139,10 @@ impl<'a> Matcher<'a> {
     pub fn within(&self, group: &'a Group) -> impl Fn(&Candidate) -> bool {
         let by_group: Vec<bool> = self.satisfied_by.iter().map(|groups| groups.contains(&group.id)).collect();
         move |candidate| {
-            let mut terms = self.query.terms.iter().zip(&by_group);
-            terms.all(|(term, by_group)| {
-                (*by_group || self.rule_satisfies(&term.test, group, candidate)) != term.negated
+            self.query.condition.holds(&|index| {
+                let term = &self.query.terms[index];
+                let passes = by_group[index] || self.rule_satisfies(&term.test, group, candidate);
+                passes != term.negated
             })
         }
     }

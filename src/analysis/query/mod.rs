@@ -1,7 +1,11 @@
-//! The query language: terms that must all hold for one rule.
+//! The query language: the terms that a rule can be tested for.
 
+mod grammar;
 mod matcher;
+#[cfg(test)]
+mod tests;
 
+use grammar::Condition;
 use ipnet::IpNet;
 pub use matcher::{Candidate, Matcher, Naming};
 
@@ -64,16 +68,15 @@ struct Term {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Query {
     terms: Vec<Term>,
+    condition: Condition,
     /// It is put to many sites, so a name that one of them lacks is no mistake.
     pub spans_sites: bool,
 }
 
 impl Query {
     pub fn parse(text: &str) -> Result<Self, Problem> {
-        let terms = words(text)?
-            .into_iter()
-            .map(|word| parse_term(&word).map_err(|problem| problem.at(format!("in \"{word}\""))));
-        Ok(Self { terms: terms.collect::<Result<_, _>>()?, spans_sites: false })
+        let (condition, terms) = grammar::parse(text)?;
+        Ok(Self { terms, condition, spans_sites: false })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -126,8 +129,10 @@ impl Query {
         if self.terms.iter().any(looks_beyond) || self.terms.iter().filter(is_name).count() > 1 {
             return None;
         }
-        self.terms.iter().find_map(|term| match &term.test {
-            Test::Group(name) if !term.negated && !name.contains('*') => Some(name.as_str()),
+        self.terms.iter().enumerate().find_map(|(index, term)| match &term.test {
+            Test::Group(name) if !term.negated && !name.contains('*') && self.condition.requires(index) => {
+                Some(name.as_str())
+            }
             _ => None,
         })
     }
@@ -168,26 +173,39 @@ impl Query {
     }
 }
 
-/// Splits at spaces outside double quotes. A word that starts with a quote keeps it, to stay plain text.
-fn words(text: &str) -> Result<Vec<String>, Problem> {
-    let mut words = vec![String::new()];
-    let mut quoted = false;
-    for c in text.chars() {
-        quoted ^= c == '"';
-        match words.last_mut() {
-            Some(word) if quoted || !c.is_whitespace() => word.push(c),
-            _ => words.push(String::new()),
+/// The terms of one word, of which any may hold. Commas outside quotes separate values, as in `port:22,3389`.
+fn parse_terms(word: &str) -> Result<Vec<Term>, Problem> {
+    let mut words = Vec::new();
+    match word.split_once(':') {
+        _ if word.contains('"') || !word.contains(',') => words.push(word.to_owned()),
+        Some((field, values)) if field.eq_ignore_ascii_case("tag") => {
+            // A tag's own value may have commas.
+            words.push(word.to_owned());
+            let start = values.find('=').map_or(0, |at| at + 1);
+            let (key, values) = values.split_at(start);
+            words.extend(between_commas(values).map(|value| format!("tag:{key}{value}")));
         }
+        Some((field, values)) if FIELDS.contains(&field.to_lowercase().as_str()) => {
+            words.extend(between_commas(values).map(|value| format!("{field}:{}", without_field(value, field))));
+        }
+        _ => words.extend(between_commas(word).map(str::to_owned)),
     }
-    if quoted {
-        refuse!("a quote in the query is not closed");
+    if words.is_empty() {
+        refuse!("a value is missing");
     }
-    words.retain(|word| !word.is_empty());
-    Ok(words)
+    words.iter().map(|word| Ok(Term { negated: false, test: parse_test(word)? })).collect()
 }
 
-fn parse_term(word: &str) -> Result<Term, Problem> {
-    let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
+fn between_commas(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').filter(|value| !value.is_empty())
+}
+
+/// People also write `port:22,port:3389`.
+fn without_field<'a>(value: &'a str, field: &str) -> &'a str {
+    value.strip_prefix(field).and_then(|rest| rest.strip_prefix(':')).unwrap_or(value)
+}
+
+fn parse_test(word: &str) -> Result<Test, Problem> {
     let is_quoted = word.starts_with('"');
     let word = word.replace('"', "");
     let lower = word.to_lowercase();
@@ -204,7 +222,7 @@ fn parse_term(word: &str) -> Result<Term, Problem> {
         _ if is_resource("eni-") || is_resource("i-") => Test::Resource(lower),
         _ => Test::Word(lower),
     };
-    Ok(Term { negated, test })
+    Ok(test)
 }
 
 /// Searching changes nothing, so host bits are simply dropped.
