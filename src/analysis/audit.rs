@@ -47,10 +47,11 @@ impl Issue {
 }
 
 /// Among findings that are equally exposed, what exposes something comes before housekeeping.
-pub const CODES: [&str; 12] = [
+pub const CODES: [&str; 13] = [
     "open-to-world",
     "overdue",
-    "wide-range",
+    exposure::WIDE_RANGE,
+    exposure::PUBLIC_PORT,
     "stale-reference",
     "idle",
     "unreadable-rule",
@@ -104,8 +105,8 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
         if let Some(what) = exposure::exposed(key, &coverage::zones(key, group, snapshot), snapshot, policy) {
             let message = format!("the world can reach {what}; remove the rule or narrow its peer");
             report(Severity::Danger, "open-to-world", message, Some(remove()));
-        } else if let Some(how) = exposure::very_wide(key, snapshot) {
-            report(Severity::Warning, "wide-range", format!("{how}; narrow it"), Some(edit()));
+        } else if let Some((code, how)) = exposure::public_access(key, snapshot) {
+            report(Severity::Warning, code, format!("{how}; narrow it, or waive this if it is meant"), Some(edit()));
         }
         if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
             let message = format!("expired {} ago and still admits traffic; remove it", time::between(expiry, now));

@@ -9,9 +9,16 @@ use super::coverage::Zone;
 use crate::model::text::some_of;
 use crate::model::{Direction, GroupId, Interface, Peer, Ports, RuleKey, Snapshot, Traffic};
 
-pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 110 135 143 445 1433 1434 1521 2049 2375 2376 2379 2380 \
-    2483 3000 3306 3389 4333 5000 5432 5439 5500 5601 5985 5986 6379 7199 8080 8088 8888 9042 9092 9160 9200 9300 \
-    10250 10255 11211 27017 27018";
+pub const DEFAULT_SENSITIVE_PORTS: &str = "20-23 25 88 110 111 135 137-139 143 161 162 389 445 464 512-514 623 636 \
+    1433 1434 1521 2049 2181 2375 2376 2379 2380 2483 3000 3268 3269 3283 3306 3389 4333 4505 4506 4899 5000 5432 5439 \
+    5500 5601 5800 5900-5910 5938 5985 5986 6000-6007 6379 6443 7199 8080 8088 8140 8500 8888 9042 9090 9092 9160 9200 \
+    9300 9389 10000 10250 10255 11211 15672 27017 27018";
+
+/// The only ports that are open to the world without a finding.
+pub const WEB_PORTS: [u16; 2] = [80, 443];
+
+pub const WIDE_RANGE: &str = "wide-range";
+pub const PUBLIC_PORT: &str = "public-port";
 
 /// Wider than this, a range of ports is hardly one service.
 const MANY_PORTS: u16 = 1000;
@@ -46,8 +53,18 @@ pub fn is_world(net: &IpNet) -> bool {
     is_public_and_as_wide_as(net, 8, 16)
 }
 
+/// A VPC may be numbered in public space, and its own addresses are not the internet.
+pub fn is_in_a_vpc(net: &IpNet, snapshot: &Snapshot) -> bool {
+    snapshot.all_vpcs().any(|vpc| vpc.cidrs.iter().any(|cidr| cidr.contains(net)))
+}
+
 pub fn world_nets<'a>(peer: &'a Peer, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a IpNet> {
     snapshot.nets_of(peer).into_iter().flatten().filter(|net| is_world(net))
+}
+
+/// A public range that no one office or partner fills.
+pub fn is_wide_and_public(net: &IpNet, snapshot: &Snapshot) -> bool {
+    is_public_and_as_wide_as(net, 16, 31) && !is_in_a_vpc(net, snapshot)
 }
 
 pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
@@ -64,10 +81,19 @@ pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, policy: &Policy) -> bool {
     key.direction == Direction::In && is_open_to_world(&key.peer, snapshot) && is_sensitive(key, policy)
 }
 
-/// Whether some entry in its prefix list would make the rule a finding.
-pub fn depends_on_peer(key: &RuleKey, policy: &Policy) -> bool {
-    let is_wide = key.traffic.ports().is_some_and(|ports| ports.last() - ports.first() >= MANY_PORTS);
-    is_sensitive(key, policy) || (key.direction == Direction::In && is_wide)
+/// Whether the rule would be a finding if its peer were the world.
+pub fn is_not_for_the_public(key: &RuleKey, policy: &Policy) -> bool {
+    is_sensitive(key, policy) || (key.direction == Direction::In && !is_public_traffic(key.traffic))
+}
+
+fn is_public_traffic(traffic: Traffic) -> bool {
+    match traffic {
+        Traffic::Tcp(ports) | Traffic::Udp(ports) => {
+            ports.first() == ports.last() && WEB_PORTS.contains(&ports.first())
+        }
+        Traffic::Icmp(_) | Traffic::IcmpV6(_) => true,
+        _ => false,
+    }
 }
 
 /// Names the sensitive things that the world can reach through `zones`, a part of what `key` admits.
@@ -98,16 +124,25 @@ pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Poli
     (!names.is_empty()).then(|| format!("port{} {}", if names.len() > 1 { "s" } else { "" }, some_of(names, 4)))
 }
 
-/// Says how an inbound rule is very wide without being plainly public: a large public range, or many ports to one.
-pub fn very_wide(key: &RuleKey, snapshot: &Snapshot) -> Option<String> {
-    let nets = snapshot.nets_of(&key.peer).filter(|_| key.direction == Direction::In)?;
-    let widest = nets.iter().filter(|net| is_public_and_as_wide_as(net, 16, 31)).min_by_key(|net| net.prefix_len())?;
-    match key.traffic.ports().filter(|ports| ports.last() - ports.first() >= MANY_PORTS) {
-        Some(ports) => Some(format!("opens {} ports to {widest}", u32::from(ports.last() - ports.first()) + 1)),
-        // A whole list, or /0 on one port, is a deliberately public service.
-        None if widest.prefix_len() == 0 || key.peer.prefix_list().is_some() => None,
-        None => Some(format!("{widest} is a very wide public range")),
+/// A code and a message, for an inbound rule that lets much of the internet in but reaches nothing sensitive.
+pub fn public_access(key: &RuleKey, snapshot: &Snapshot) -> Option<(&'static str, String)> {
+    if key.direction != Direction::In {
+        return None;
     }
+    let nets = snapshot.nets_of(&key.peer)?;
+    let widest = nets.iter().filter(|net| is_wide_and_public(net, snapshot)).min_by_key(|net| net.prefix_len())?;
+    if let Some(ports) = key.traffic.ports().filter(|ports| ports.last() - ports.first() >= MANY_PORTS) {
+        let port_count = u32::from(ports.last() - ports.first()) + 1;
+        return Some((WIDE_RANGE, format!("opens {port_count} ports to {widest}")));
+    }
+    // A list, or /0 itself, is what a service for the public has.
+    if widest.prefix_len() > 0 && key.peer.prefix_list().is_none() {
+        return Some((WIDE_RANGE, format!("{widest} is a very wide public range")));
+    }
+    if is_world(widest) && !is_public_traffic(key.traffic) {
+        return Some((PUBLIC_PORT, format!("{} is open to the whole internet", key.traffic)));
+    }
+    None
 }
 
 /// How near a group is to the internet. The nearest comes first.

@@ -10,7 +10,7 @@ pub fn has_no_rules(snapshot: &Snapshot) -> bool {
 
 /// What could hide a danger from the audit.
 pub fn in_audit(snapshot: &Snapshot, policy: &Policy) -> Option<String> {
-    rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::depends_on_peer(&rule.key, policy)))
+    rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::is_not_for_the_public(&rule.key, policy)))
 }
 
 /// What could hide a difference from another snapshot.

@@ -246,6 +246,11 @@ impl Snapshot {
         }
     }
 
+    /// The VPCs that were read.
+    pub fn all_vpcs(&self) -> impl Iterator<Item = &Vpc> {
+        self.vpcs.get().into_iter().flat_map(|vpcs| vpcs.values())
+    }
+
     pub fn vpc_of(&self, group: &Group) -> Option<&Vpc> {
         self.vpcs.get()?.get(group.vpc.as_ref()?)
     }

@@ -113,18 +113,19 @@ impl Checks<'_> {
         }
         let stays =
             |cover: &Cover| snapshot.group(id).is_some_and(|after| after.rule_with_key(&cover.rule.key).is_some());
-        let wide = |peer: Peer| exposure::very_wide(&RuleKey { peer, ..rule.key.clone() }, snapshot);
+        let wide = |peer: Peer| exposure::public_access(&RuleKey { peer, ..rule.key.clone() }, snapshot);
         let how_wide = match &change.via {
             _ if change.alone.zones.is_empty() => None,
             Via::Whole => wide(rule.key.peer.clone()),
             Via::Entries(nets) => nets.iter().find_map(|net| wide(Peer::Net(*net))),
-            Via::Member(_) | Via::At(_) => None,
+            Via::At(_) => wide(rule.key.peer.clone()),
+            Via::Member(_) => None,
         };
         if change.via == Via::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
             let wider = some_of(change.alone.shared_with.iter().map(|other| other.label(id, snapshot)), 2);
             self.report(Severity::Warning, "covered", id, Some(rule), format!("already covered by {wider}"));
-        } else if let Some(how) = how_wide {
-            self.report(Severity::Warning, "wide-range", id, Some(rule), how);
+        } else if let Some((code, how)) = how_wide {
+            self.report(Severity::Warning, code, id, Some(rule), how);
         }
     }
 }

@@ -6,6 +6,7 @@ mod blaming;
 mod blocking;
 mod compacting;
 mod comparing;
+mod exposing;
 mod fleets;
 mod flows;
 mod following;
