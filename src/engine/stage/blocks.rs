@@ -69,7 +69,8 @@ pub fn block(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), P
     for mut acl in acls(stager, vpc)?.into_iter().filter(|acl| acl.is_default || !acl.subnets.is_empty()) {
         let live = stager.snapshot.acl(&acl.id).unwrap_or(&acl).clone();
         for direction in Direction::BOTH {
-            if let Some(there) = acl.blocks_of(direction, net).next() {
+            // A wider block does not stand in for this one, since it may be lifted first.
+            if let Some(there) = acl.blocks_of(direction, net).find(|entry| entry.net == net) {
                 let doubt = stager.unless_kept(|change| {
                     change.acl_change().is_some_and(|made| made.acl == acl.id && made.entry == *there)
                 });

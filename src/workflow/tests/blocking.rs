@@ -124,7 +124,7 @@ async fn a_block_that_waits_to_be_kept_does_not_pass_for_done() {
     let rig = with_acl("", &[OPEN]).await;
     rig.say("block 203.0.113.0/24").await.unwrap();
     rig.apply_for(30).await;
-    assert_says(rig.say("block 203.0.113.9").await.unwrap().concat(), "but only if run 1 is kept");
+    assert_says(rig.say("block 203.0.113.0/24").await.unwrap().concat(), "but only if run 1 is kept");
 }
 
 #[tokio::test(start_paused = true)]
@@ -145,4 +145,13 @@ async fn blocking_a_peer_that_a_rule_names_is_a_warning() {
 async fn unblocking_what_is_not_blocked_names_what_is() {
     let rig = with_acl("", &[(1, "deny", "192.0.2.1/32"), OPEN]).await;
     assert_eq!(rig.say("unblock 192.0.2.7").await.unwrap(), ["192.0.2.7/32 is not blocked. These are: 192.0.2.1/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_stays_blocked_when_the_range_around_it_is_unblocked() {
+    let rig = with_acl("", &[OPEN]).await;
+    for command in ["block 203.0.113.0/24", "block 203.0.113.9", "unblock 203.0.113.0/24"] {
+        rig.carry_out(command).await;
+    }
+    assert_eq!(denies(&rig), ["in 2 203.0.113.9/32", "out 2 203.0.113.9/32"]);
 }
