@@ -166,6 +166,8 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
     Some(Interface {
         id: InterfaceId::new(eni.network_interface_id()?),
         vpc: eni.vpc_id().map(VpcId::new),
+        owner: eni.owner_id().and_then(AccountId::parse),
+        forwards_traffic: eni.source_dest_check() == Some(false),
         is_managed: [eni.requester_managed(), eni.operator().and_then(|operator| operator.managed())]
             .contains(&Some(true)),
         kind: eni.interface_type().map(|kind| kind.as_str().to_owned()).unwrap_or_default(),

@@ -208,6 +208,8 @@ pub struct Interface {
     pub address: String,
     pub prefixes: Vec<String>,
     pub public_address: Option<String>,
+    /// If it is another account's.
+    pub owner: Option<String>,
     pub groups: Vec<String>,
 }
 

@@ -332,6 +332,7 @@ fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
     xml.field("networkInterfaceId", &eni.id).field("interfaceType", eni.kind.as_deref().unwrap_or("interface"));
     xml.field("description", &eni.description)
         .optional("vpcId", vpc)
+        .optional("ownerId", eni.owner.as_ref())
         .field("subnetId", &eni.subnet)
         .field("privateIpAddress", &eni.address);
     xml.field("requesterManaged", eni.instance.is_none()).nest("attachment", |xml| {

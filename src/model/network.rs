@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{GroupId, InterfaceId, Peer, VpcId};
+use super::{AccountId, GroupId, InterfaceId, Peer, VpcId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vpc {
@@ -20,6 +20,10 @@ pub struct Vpc {
 pub struct Interface {
     pub id: InterfaceId,
     pub vpc: Option<VpcId>,
+    /// In a shared VPC, it may be another account.
+    pub owner: Option<AccountId>,
+    /// Its source and destination check is off, as for a firewall or a NAT instance.
+    pub forwards_traffic: bool,
     /// EC2 says that a service made it, and keeps it.
     pub is_managed: bool,
     /// EC2's `InterfaceType`.
@@ -81,7 +85,7 @@ impl Interface {
             ("ClientVPN", "the Client VPN endpoint (ApplySecurityGroupsToClientVpnTargetNetwork)"),
         ];
         let way = WAYS.iter().find(|(mark, _)| self.description.starts_with(mark) || self.kind == *mark);
-        let is_plain = ["", "interface", "efa"].contains(&self.kind.as_str()) && !self.is_managed;
+        let is_plain = ["", "interface", "efa", "efa-only"].contains(&self.kind.as_str()) && !self.is_managed;
         // Anyone can write a description, so on an instance's own interface it proves nothing.
         let is_own = is_plain && (way.is_none() || self.instance.is_some());
         (!is_own).then(|| way.map_or("the service that made it", |(_, way)| *way))

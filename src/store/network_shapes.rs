@@ -123,6 +123,10 @@ pub struct InterfaceShape {
     vpc: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     managed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    owner: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    forwards_traffic: bool,
 }
 
 impl From<Interface> for InterfaceShape {
@@ -139,6 +143,8 @@ impl From<Interface> for InterfaceShape {
             groups: each(interface.groups, |id| id.to_string()),
             vpc: interface.vpc.map(|vpc| vpc.to_string()),
             managed: interface.is_managed,
+            owner: interface.owner.map(|owner| owner.to_string()),
+            forwards_traffic: interface.forwards_traffic,
         }
     }
 }
@@ -157,6 +163,8 @@ impl From<InterfaceShape> for Interface {
             groups: each(shape.groups, GroupId::new),
             vpc: shape.vpc.map(VpcId::new),
             is_managed: shape.managed,
+            owner: shape.owner.map(AccountId::new),
+            forwards_traffic: shape.forwards_traffic,
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::engine::validate::check_unmanaged;
 use crate::engine::{AttachmentChange, Change, Origin, Wants};
 use crate::model::line::RuleLine;
 use crate::model::text::{count, some_of, suggestion};
-use crate::model::{Dataset, Group, GroupId, Interface, Problem, Snapshot, VpcId, refuse};
+use crate::model::{Dataset, Group, GroupId, Interface, Problem, VpcId, refuse};
 
 pub fn wants() -> Wants {
     let mut wants = Wants::to_edit_any();
@@ -18,7 +18,8 @@ pub fn wants() -> Wants {
 }
 
 /// The interfaces of the one instance with this ID or name, or the one interface with this ID or address.
-fn target(snapshot: &Snapshot, word: &str) -> Result<Vec<Interface>, Problem> {
+fn target(stager: &Stager, word: &str) -> Result<Vec<Interface>, Problem> {
+    let snapshot = stager.snapshot();
     if !snapshot.interfaces.is_read() {
         refuse!(
             "the network interfaces are unknown: {}",
@@ -35,9 +36,18 @@ fn target(snapshot: &Snapshot, word: &str) -> Result<Vec<Interface>, Problem> {
             let names = snapshot.all_interfaces().iter().filter_map(|eni| snapshot.instance_name(eni));
             refuse!("there is no instance or interface {word}{}", suggestion(word, names))
         }
-        1 => found.into_iter().map(|eni| check_unmanaged(eni).map(|()| eni.clone())).collect(),
+        1 => found.into_iter().map(|eni| check_editable(stager, eni).map(|()| eni.clone())).collect(),
         several => refuse!("{word} names {several} instances or interfaces; give one of {}", some_of(holders, 20)),
     }
+}
+
+fn check_editable(stager: &Stager, interface: &Interface) -> Result<(), Problem> {
+    if let (Some(owner), Some(caller)) = (&interface.owner, &stager.policy().verified_account)
+        && owner != caller
+    {
+        refuse!("account {owner} owns {}, and only that account can change its groups", interface.id);
+    }
+    check_unmanaged(interface)
 }
 
 /// The groups that the interface was seen with, and those that it will have.
@@ -49,7 +59,7 @@ fn unstage(stager: &mut Stager, interface: &Interface) -> (Vec<GroupId>, Vec<Gro
 }
 
 pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[String]) -> Result<(), Problem> {
-    let interface = match &target(&stager.snapshot, word)?[..] {
+    let interface = match &target(stager, word)?[..] {
         [only] => only.clone(),
         several => refuse!(
             "{word} has {}; give one of {}",
@@ -87,7 +97,7 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
 }
 
 pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<(), Problem> {
-    let interfaces = target(&stager.snapshot, word)?;
+    let interfaces = target(stager, word)?;
     for interface in &interfaces {
         let group = isolation_group(stager, interface, &interfaces, allowed)?;
         let (before, _) = unstage(stager, interface);

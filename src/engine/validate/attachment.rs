@@ -27,6 +27,7 @@ impl Checks<'_> {
         let Some((before, after)) = snapshot.interface(id).zip(projected.interface(id)) else {
             return self.report(Severity::Error, "not-loaded", id, None, "the interface has not been read; refresh");
         };
+        self.owner(id.into(), before.owner.as_ref(), "foreign-interface", "interface");
         if let Err(problem) = check_unmanaged(before) {
             return self.report(Severity::Error, "managed-interface", id, None, problem.message);
         }

@@ -240,3 +240,25 @@ async fn applying_an_isolation_alone_leaves_no_conflict_where_it_was_staged_too(
     rig.send(rig.plan_alone(&crate::testing::command("isolate host").unwrap()).await.unwrap()).await;
     assert!(rig.plan().await.merged.changeset.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_with_an_efa_only_interface_is_isolated() {
+    let on = r#"interfaces = [
+        { instance = "i-host", name = "host", subnet = "a", address = "10.0.0.1" },
+        { instance = "i-host", name = "host", subnet = "a", kind = "efa-only" },
+    ]"#;
+    let rig = Rig::seeded(&seed("", &[("web", on, Vec::new())])).await;
+    rig.carry_out("isolate host").await;
+    let groups = groups_of(&rig, "host");
+    assert_eq!(groups.len(), 2);
+    assert!(groups.iter().all(|name| name.starts_with("sgtui-isolated")), "{groups:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_accounts_interface_is_refused_with_its_owner() {
+    let on = r#"interfaces = [{ instance = "i-guest", subnet = "a", address = "10.0.0.1", owner = "999999999999" }]"#;
+    let rig = Rig::seeded(&seed("", &[("web", on, Vec::new()), ("app", "", Vec::new())])).await;
+    for command in ["isolate i-guest", "attach i-guest app"] {
+        assert_says(rig.refusal(command).await, "account 999999999999 owns");
+    }
+}
