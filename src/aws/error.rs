@@ -6,9 +6,9 @@ use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_types::request_id::RequestId;
 
-use super::Aws;
 use super::guard::Blocked;
 use super::skew::Skew;
+use super::{Aws, denial};
 use crate::model::{AwsError, ErrorKind};
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
@@ -94,10 +94,7 @@ fn explain_reply<E: ProvideErrorMetadata>(
         Some((_, Some(ErrorKind::Denied))) if action.starts_with("AssumeRole") => {
             (ErrorKind::Denied, format!("STS denied {action}: {said}"))
         }
-        Some((_, Some(ErrorKind::Denied))) => (
-            ErrorKind::Denied,
-            format!("not allowed to call {action}; add it to the caller's IAM policy. AWS said: {said}"),
-        ),
+        Some((_, Some(ErrorKind::Denied))) => (ErrorKind::Denied, denial::explain(action, said)),
         Some((code, _)) if (400..500).contains(&status) => {
             (ErrorKind::Rejected, format!("AWS refused {action}: {said} ({code})"))
         }

@@ -3,6 +3,7 @@
 mod athena;
 mod connect;
 mod convert;
+mod denial;
 mod error;
 mod guard;
 mod keys;
