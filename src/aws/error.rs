@@ -84,7 +84,11 @@ fn explain_reply<E: ProvideErrorMetadata>(
                     (ErrorKind::Setup, format!("{skew}, so AWS refuses its requests ({code}); set the clock"))
                 }
                 None => {
-                    let doubt = if code == "AuthFailure" { ", or this region is not enabled" } else { "" };
+                    let doubt = match code {
+                        "AuthFailure" => ", or this region is not enabled",
+                        "InvalidClientTokenId" => ", or are for China or GovCloud and need a --region there",
+                        _ => "",
+                    };
                     let what = format!("AWS refused the credentials, which may have expired{doubt} ({code})");
                     (ErrorKind::Credentials, format!("{what}; {}", caller.remedy))
                 }

@@ -8,6 +8,7 @@ mod error;
 mod guard;
 mod keys;
 mod log;
+mod partition;
 mod read;
 mod request;
 mod retry;

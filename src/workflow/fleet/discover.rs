@@ -17,8 +17,6 @@ use crate::workflow::{Options, Session};
 
 /// Of two profiles for one account the first is used, unless it takes longer than this to sign in.
 const FOR_EARLIER_PROFILES: Duration = Duration::from_secs(2);
-/// Where to sign in when nothing names a region. Every account has it.
-const FIRST_REGION: &str = "us-east-1";
 
 /// A way into an account.
 struct Door {
@@ -159,7 +157,8 @@ async fn open(options: &Options, span: &Span) -> Result<Session, Failure> {
                 && options.target.region.is_none()
                 && (span.all_regions || !span.regions.is_empty()) =>
         {
-            Session::open(options.in_region(span.regions.first().map_or(FIRST_REGION, String::as_str))).await
+            let region = span.regions.first().map_or_else(|| options.target.first_region(), String::as_str);
+            Session::open(options.in_region(region)).await
         }
         opened => opened,
     }
