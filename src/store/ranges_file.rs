@@ -12,6 +12,8 @@ use crate::model::{PeerSpec, Problem, refuse};
 
 pub const MOST_BYTES: usize = 8 << 20;
 const MOST_RANGES: usize = 20_000;
+const LONGEST_PATH: usize = 500;
+const MOST_COMMAS: usize = 6;
 const MOST_PROBLEMS: usize = 10;
 
 pub struct Selection {
@@ -21,6 +23,7 @@ pub struct Selection {
 
 impl Selection {
     pub fn parse(text: &str) -> Result<Self, Problem> {
+        check_cost(text)?;
         match JsonPath::parse(text) {
             Ok(path) => Ok(Self { path, text: text.to_owned() }),
             Err(error) => refuse!("--select {text} is no JSONPath ({error}); write one like '$.hooks[*]'"),
@@ -43,6 +46,40 @@ impl Selection {
         let words = text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
         Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
     }
+}
+
+/// Each `..`, each list of selectors and each `$` in a filter multiplies the work, and the JSONPath library has no limit.
+fn check_cost(path: &str) -> Result<(), Problem> {
+    if path.len() > LONGEST_PATH {
+        refuse!("--select is longer than the limit of {LONGEST_PATH} characters");
+    }
+    let syntax = outside_quotes(path);
+    if syntax.matches("..").count() > 1 {
+        refuse!("--select may have only one '..'; spell out the path instead, as in '$.prefixes[*].ip_prefix'");
+    }
+    if syntax.matches(',').count() > MOST_COMMAS {
+        refuse!("--select may have at most {MOST_COMMAS} commas; use a filter instead");
+    }
+    if syntax.matches('$').count() > 1 {
+        refuse!("--select may have '$' only at its start; in a filter, write '@' for the item");
+    }
+    Ok(())
+}
+
+fn outside_quotes(path: &str) -> String {
+    let mut syntax = String::new();
+    let mut open_quote = None;
+    let mut letters = path.chars();
+    while let Some(letter) = letters.next() {
+        match (open_quote, letter) {
+            (None, '"' | '\'') => open_quote = Some(letter),
+            (None, _) => syntax.push(letter),
+            (Some(_), '\\') => _ = letters.next(),
+            (Some(quote), _) if letter == quote => open_quote = None,
+            (Some(_), _) => {}
+        }
+    }
+    syntax
 }
 
 /// `-` is stdin.
@@ -93,6 +130,9 @@ fn in_json(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<Ip
         let Some(word) = value.as_str() else {
             refuse!("{place}: {:.80} is no range; use --select to pick the text in it", value.to_string())
         };
+        if words.len() > MOST_RANGES {
+            refuse!("{place} is beyond the limit of {MOST_RANGES} ranges");
+        }
         let line = move || text.find(&format!("\"{word}\"")).map(|at| format!(":{}", text[..=at].lines().count()));
         words.push((word.trim(), move || format!("{place}{}", line().unwrap_or_default())));
     }

@@ -139,3 +139,12 @@ async fn widening_counts_only_the_addresses_that_the_source_lacks() {
     follow(&rig, "web 'in https' --fit 1", "192.0.2.0/25 192.0.2.128/26").await.unwrap();
     assert_says(rig.verdict().await, "admits 64 addresses more than asked for");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_selection_whose_work_multiplies_is_refused() {
+    let rig = web_in_use("", &[]).await;
+    for path in ["$..*..*..*..*..*", "$[*,*,*][*,*,*][*,*,*][*,*,*]", "$[?$[?$[*]]]"] {
+        let refusal = follow(&rig, &format!("web 'in https' --select '{path}'"), "[]").await.unwrap_err();
+        assert_says(refusal.message, "--select may have");
+    }
+}
