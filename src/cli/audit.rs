@@ -8,6 +8,7 @@ use super::args::{Format, query_text};
 use super::list::Search;
 use super::sites::{Readings, Sites};
 use super::{Exit, Outcome, unless_blind};
+use crate::analysis::audit::Issue;
 use crate::analysis::query::Matcher;
 use crate::analysis::unknown;
 use crate::engine::Wants;
@@ -17,7 +18,7 @@ use crate::present;
 use crate::present::audit::Findings;
 use crate::present::report::Report;
 use crate::present::{Line, Tone, json, plain};
-use crate::store::save_text;
+use crate::store::{is_stdout, write_output};
 use crate::workflow::fleet::Reading;
 
 #[derive(Debug, Args)]
@@ -33,7 +34,7 @@ pub struct AuditArgs {
     /// List the findings that are waived instead
     #[arg(long, conflicts_with = "exit_code")]
     waived: bool,
-    /// Also write it as one page of HTML
+    /// Also write it as one page of HTML; with - only that page goes to stdout
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
 }
@@ -59,27 +60,18 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
             now,
         }
         .html();
-        save_text(path, &page)?;
+        write_output(path, |file| file.write_all(page.as_bytes()))?;
     }
-    let shown = if args.waived { &findings.waived } else { &findings.open };
-    if out.format == Format::Table {
-        let place = |read: &Reading| {
-            if let Sites::Many(_) = sites {
-                present::fleet::site(&read.name).and(Tone::Plain, "  ")
-            } else {
-                Line::default()
-            }
-        };
-        out.lines(shown.iter().map(|(read, issue)| place(read).then(present::audit::issue(issue, &read.snapshot))));
-    } else {
-        out.records(shown.iter().map(|(read, issue)| json::Issue::new(issue, read)));
+    let report_file = args.report.as_deref().filter(|path| !is_stdout(path));
+    if args.report.is_none() || report_file.is_some() {
+        show(if args.waived { &findings.waived } else { &findings.open }, sites);
     }
     let groups = count(readings.iter().map(|read| read.snapshot.groups.len()).sum(), "group");
     let at = if let Sites::Many(_) = sites { format!(" at {}", count(readings.len(), "site")) } else { String::new() };
     let waived =
         if findings.waived.is_empty() { String::new() } else { format!("; {} more waived", findings.waived.len()) };
     out.note(plain(format!("{} in {groups}{at}{waived}.", findings.counts())));
-    out.notes(args.report.as_ref().map(|path| plain(format!("The report is in {}.", path.display()))));
+    out.notes(report_file.map(|path| plain(format!("The report is in {}.", path.display()))));
     match out.missed(missed, "audited") {
         Exit::Done if args.exit_code && findings.open.is_empty() => {
             let doubt = |(read, matcher): (&Reading, Matcher)| {
@@ -91,4 +83,16 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
         Exit::Done => Ok(Exit::differences_if(args.exit_code)),
         failed => Ok(failed),
     }
+}
+
+fn show(issues: &[(&Reading, Issue)], sites: Sites<'_>) {
+    let out = sites.out();
+    if out.format != Format::Table {
+        return out.records(issues.iter().map(|(read, issue)| json::Issue::new(issue, read)));
+    }
+    let place = |read: &Reading| match sites {
+        Sites::Many(_) => present::fleet::site(&read.name).and(Tone::Plain, "  "),
+        Sites::One(_) => Line::default(),
+    };
+    out.lines(issues.iter().map(|(read, issue)| place(read).then(present::audit::issue(issue, &read.snapshot))));
 }

@@ -72,7 +72,7 @@ pub async fn snapshot(context: &Context, file: &Path) -> Outcome {
     if file == Path::new("-") {
         context.out.write(|stdout| snapshot_file::write(&snapshot, stdout));
     } else {
-        snapshot_file::save(&snapshot, file)?;
+        crate::store::write_output(file, |mut file| snapshot_file::write(&snapshot, &mut file))?;
     }
     let rules = snapshot.groups().map(|group| group.live_rules().len()).sum();
     context.out.gaps(&snapshot.gaps());

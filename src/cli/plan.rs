@@ -94,6 +94,11 @@ pub fn check_proposal(proposal: &Proposal, plans: &[&Prepared]) -> Result<(), Fa
 }
 
 impl PlanArgs {
+    /// The change file then has stdout to itself.
+    pub fn writes_to_stdout(&self) -> bool {
+        self.out.as_deref().is_some_and(crate::store::is_stdout)
+    }
+
     /// Writes the change file, if one was asked for.
     pub fn write(&self, plans: &[&Prepared], now: Timestamp, out: &Output) -> Result<(), Failure> {
         let Some(path) = &self.out else { return Ok(()) };
@@ -110,6 +115,9 @@ impl PlanArgs {
                 .collect()
         };
         change_file::save(path, plans, about, now)?;
+        if self.writes_to_stdout() {
+            return Ok(());
+        }
         out.note(plain(format!(
             "The change is in {0}. sgtui plan -f {0} checks it, and sgtui apply -f {0} sends it.",
             path.display()
@@ -127,10 +135,9 @@ pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
         files => args.which.prepare(context, files, None).await?,
     };
     match out.format {
+        _ if args.writes_to_stdout() => note_findings(&prepared, out),
         _ if args.script => {
-            for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
-                out.notes(verdict::findings(&prepared, severity).lines());
-            }
+            note_findings(&prepared, out);
             prepared.check(None)?;
             if prepared.has_blanks() {
                 return Err(Failure::refused(
@@ -152,6 +159,13 @@ pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
     prepared.check(None)?;
     args.write(&[&prepared], context.session.now().wall, out)?;
     Ok(Exit::differences_if(args.exit_code && !prepared.payloads.is_empty()))
+}
+
+/// On stderr, for when stdout holds something else than the review.
+pub fn note_findings(prepared: &Prepared, out: &Output) {
+    for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
+        out.notes(verdict::findings(prepared, severity).lines());
+    }
 }
 
 /// Says whether the review could be written.

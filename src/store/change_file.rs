@@ -1,6 +1,5 @@
 //! The change file: a plan with its sites, earlier states, payloads and digest, as JSON that a person can read.
 
-use std::io::Write;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -60,7 +59,7 @@ pub fn save(
     // Such a character can only be inside a string, where its escape means the same.
     let shown =
         |c: char| if c != '\n' && steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    files::replace(path, |file| {
+    files::write_output(path, |file| {
         writeln!(file, "{}", String::from_iter(serde_json::to_string_pretty(&shape)?.chars().map(shown)))
     })
 }

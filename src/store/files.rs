@@ -1,7 +1,7 @@
 //! Reading and writing files safely: private, atomic, bounded and versioned.
 
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -73,8 +73,33 @@ fn put(
     attempt().map_err(cannot("write", path))
 }
 
-pub fn save_text(path: &Path, text: &str) -> Result<(), StoreError> {
-    replace(path, |file| io::Write::write_all(file, text.as_bytes()))
+/// Writes to a place that the user named. `-` is stdout, and a link, a pipe or a device is written through.
+pub fn write_output(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), StoreError> {
+    if is_stdout(path) {
+        return stream(io::stdout().lock(), write).map_err(cannot("write", Path::new("to stdout")));
+    }
+    if path.symlink_metadata().is_err() {
+        return replace(path, |file| write(file));
+    }
+    // A descriptor may lead to a file that the shell holds open, which must stay the same file.
+    let is_descriptor = path == "/dev/stderr" || path.starts_with("/dev/fd") || path.starts_with("/proc");
+    match path.canonicalize() {
+        Ok(target) if target.is_file() && !is_descriptor => replace(&target, |file| write(file)),
+        _ => {
+            let opened = private_options().append(true).create(true).open(path);
+            opened.and_then(|file| stream(file, write)).map_err(cannot("write", path))
+        }
+    }
+}
+
+pub fn is_stdout(path: &Path) -> bool {
+    path == "-" || path == "/dev/stdout"
+}
+
+fn stream(target: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut writer = BufWriter::new(target);
+    write(&mut writer)?;
+    writer.flush()
 }
 
 /// Best effort: every reader of the time has a safe answer if it is old.

@@ -27,7 +27,7 @@ pub mod trail_event;
 mod tests;
 
 pub use draft::DraftFile;
-pub use files::{StoreError, open_log, save_text};
+pub use files::{StoreError, is_stdout, open_log, write_output};
 pub use folders::{Folders, Scope, short_hash};
 pub use json::write_json;
 pub use locks::Held;

@@ -102,3 +102,33 @@ fn blame_keeps_what_it_has_read_for_when_the_trail_is_denied() {
     user.inject("LookupEvents", "deny", 9);
     assert_eq!(user.sh("sgtui blame bastion --output csv").exits(1).says("CloudTrail could not be read").out, first);
 }
+
+/// Each command that writes a file, without the file's name, and a text that is in what it writes.
+const WRITERS: [(&str, &str); 3] =
+    [("audit --report", "<html"), ("snapshot", "sgtui-snapshot"), ("plan --out", "sgtui-change")];
+
+#[test]
+fn a_file_is_written_through_a_link() {
+    let (author, _approver) = with_change("");
+    for (command, text) in WRITERS {
+        author.ok(&format!("echo old >target && ln -sf target link && sgtui {command} link && test -L link"));
+        author.ok("cat target").says(text);
+    }
+}
+
+#[test]
+fn a_file_is_written_through_a_pipe() {
+    let (author, _approver) = with_change("");
+    author.ok("mkfifo pipe");
+    for (command, text) in WRITERS {
+        author.ok(&format!("cat pipe >copy & sgtui {command} pipe && wait && test -p pipe"));
+        author.ok("cat copy").says(text);
+    }
+}
+
+#[test]
+fn a_dash_writes_the_file_alone_to_stdout() {
+    let (author, _approver) = with_change("");
+    assert_eq!(author.ok("sgtui plan --out - && test ! -e ./-").json()["format"], "sgtui-change");
+    assert!(author.ok("sgtui audit --report -").out.trim_end().ends_with("</html>"));
+}

@@ -59,6 +59,11 @@ pub async fn plan(estate: &Estate, args: PlanArgs) -> Outcome {
     }
     let (out, plan) = (&estate.out, prepare(estate, &args.which, args.which.files()?, None).await?);
     match out.format {
+        _ if args.writes_to_stdout() => {
+            for prepared in plan.plans() {
+                crate::cli::plan::note_findings(prepared, out);
+            }
+        }
         Format::Table => _ = show(estate, &plan, args.view),
         Format::Json => out.json(|| json::FleetPlan::new(&plan)),
         Format::Csv => {
