@@ -26,15 +26,24 @@ pub struct ApplyArgs {
 
 impl ApplyArgs {
     /// A change file's digest holds through every round, unless another is expected.
-    pub fn flags_for(&self, files: Option<&Intent>) -> ConsentFlags {
-        let digest = if let Some(Intent::Adopt(proposal)) = files { Some(proposal.digest.clone()) } else { None };
-        ConsentFlags { expect: self.consent.expect.clone().or(digest), ..self.consent.clone() }
+    pub fn flags_for(&self, files: Option<&Intent>) -> Result<ConsentFlags, Failure> {
+        let mut flags = self.consent.clone();
+        if let Some(Intent::Adopt(proposal)) = files {
+            if flags.expect.is_some() && proposal.has_unchecked_text {
+                return Err(Failure::refused(
+                    "this change file has a summary that --expect cannot check. Read the real review with \
+                     sgtui plan -f FILE --out NEW, and then apply NEW",
+                ));
+            }
+            flags.expect.get_or_insert_with(|| proposal.digest.clone());
+        }
+        Ok(flags)
     }
 }
 
 pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
     let files = args.which.files()?;
-    let flags = args.flags_for(files.as_ref());
+    let flags = args.flags_for(files.as_ref())?;
     review_and_apply(context, args.which.prepare(context, files, flags.confirm).await?, &flags).await
 }
 

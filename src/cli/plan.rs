@@ -12,8 +12,7 @@ use crate::analysis::Severity;
 use crate::engine::{Intent, Proposal};
 use crate::model::{Failure, Site};
 use crate::present::payload::{self, View};
-use crate::present::verdict::Part;
-use crate::present::{edits, json, plain, review, verdict};
+use crate::present::{json, plain, review, verdict};
 use crate::rollout::{Payload, Prepared, Selection, check_digest, joint_digest};
 use crate::store::{change_file, rules_file};
 use crate::workflow;
@@ -105,21 +104,12 @@ impl PlanArgs {
         if plans.iter().all(|plan| plan.payloads.is_empty()) {
             return Err(Failure::refused("there is nothing to do, so no change file was written"));
         }
-        let about = |plan: &Prepared| {
-            let edits = plan.merged.changeset.changes().map(|change| edits::named_change(change, &plan.snapshot));
-            verdict::parts(plan)
-                .iter()
-                .flat_map(Part::lines)
-                .chain(edits)
-                .map(|line| line.text().trim_start().to_owned())
-                .collect()
-        };
-        change_file::save(path, plans, about, now)?;
+        change_file::save(path, plans, now)?;
         if self.writes_to_stdout() {
             return Ok(());
         }
         out.note(plain(format!(
-            "The change is in {0}. sgtui plan -f {0} checks it, and sgtui apply -f {0} sends it.",
+            "The change is in {0}. sgtui plan -f {0} shows its review, and sgtui apply -f {0} sends it.",
             path.display()
         )));
         Ok(())

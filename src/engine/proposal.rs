@@ -8,6 +8,8 @@ use crate::model::{Problem, Site, refuse};
 pub struct Proposal {
     pub digest: String,
     pub parts: Vec<ProposedPart>,
+    /// The file also says things that its digest does not cover.
+    pub has_unchecked_text: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +29,7 @@ impl Proposal {
     pub fn at(&self, site: &Site) -> Self {
         Self {
             digest: self.digest.clone(),
+            has_unchecked_text: self.has_unchecked_text,
             parts: self.parts.iter().filter(|part| part.site == *site).cloned().collect(),
         }
     }

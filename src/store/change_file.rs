@@ -12,7 +12,7 @@ use crate::model::text::steers_terminal;
 use crate::model::{Problem, refuse};
 use crate::rollout::{Prepared, joint_digest};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const FORMAT: &str = "sgtui-change";
 
 #[derive(Serialize, Deserialize)]
@@ -28,23 +28,13 @@ struct ChangeShape {
 struct PartShape {
     #[serde(flatten)]
     site: SiteShape,
-    /// For the reader, and never read back.
-    #[serde(default)]
-    about: Vec<String>,
     payloads: Vec<String>,
     edits: Vec<EditShape>,
 }
 
-/// `about` says in words what one site's plan does.
-pub fn save(
-    path: &Path,
-    plans: &[&Prepared],
-    about: impl Fn(&Prepared) -> Vec<String>,
-    now: Timestamp,
-) -> Result<(), StoreError> {
+pub fn save(path: &Path, plans: &[&Prepared], now: Timestamp) -> Result<(), StoreError> {
     let part = |prepared: &&Prepared| PartShape {
         site: (&prepared.site).into(),
-        about: about(prepared),
         payloads: prepared.payloads.iter().map(|payload| payload.body.clone()).collect(),
         edits: prepared.merged.changeset.edits().map(Into::into).collect(),
     };
@@ -75,15 +65,29 @@ pub fn parse(text: &str, path: &Path) -> Result<Proposal, Problem> {
     }
     let shape = files::parse_versioned(text.as_bytes(), VERSION, path, |shape: &ChangeShape| shape.version)
         .map_err(|error| Problem::new(error.0))?;
-    let part = |PartShape { site, payloads, edits, .. }| ProposedPart {
+    let has_unchecked_text = !is_all_read(text, &shape);
+    if has_unchecked_text && shape.version > 1 {
+        refuse!(
+            "{} has a field that sgtui did not write, and cannot check; have the change planned again",
+            path.display()
+        );
+    }
+    let part = |PartShape { site, payloads, edits }| ProposedPart {
         site: site.read(),
         bodies: payloads,
         edits: edits.into_iter().map(Into::into).collect(),
     };
-    let proposal = Proposal { digest: shape.digest, parts: shape.sites.into_iter().map(part).collect() };
+    let proposal =
+        Proposal { digest: shape.digest, parts: shape.sites.into_iter().map(part).collect(), has_unchecked_text };
     let sites = std::collections::BTreeSet::from_iter(proposal.sites());
     if sites.is_empty() || sites.len() < proposal.parts.len() {
         refuse!("{} names no site, or one twice", path.display());
     }
     Ok(proposal)
+}
+
+/// A field that parsing passes over could tell a reader anything. Version 1 has one: `about`, a summary in words.
+fn is_all_read(text: &str, shape: &ChangeShape) -> bool {
+    let as_value = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
+    serde_json::to_string(shape).is_ok_and(|written| as_value(&written) == as_value(text))
 }

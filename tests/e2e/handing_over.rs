@@ -132,3 +132,19 @@ fn a_dash_writes_the_file_alone_to_stdout() {
     assert_eq!(author.ok("sgtui plan --out - && test ! -e ./-").json()["format"], "sgtui-change");
     assert!(author.ok("sgtui audit --report -").out.trim_end().ends_with("</html>"));
 }
+
+#[test]
+fn a_change_file_with_words_that_nothing_checks_does_not_pass_expect() {
+    let (_author, approver) = with_change("");
+    let mut file = approver.ok("cat c.json").json();
+    file["sites"][0]["about"] = serde_json::json!(["gains: nothing"]);
+    for version in [1, 2] {
+        file["version"] = version.into();
+        approver.save("edited.json", &file.to_string());
+        approver
+            .sh(&format!("sgtui apply -f edited.json --yes --expect {}", file["digest"]))
+            .exits(3)
+            .says("cannot check");
+    }
+    assert!(approver.writes().is_empty());
+}

@@ -90,7 +90,7 @@ pub async fn plan(estate: &Estate, args: PlanArgs) -> Outcome {
 
 pub async fn run(estate: &Estate, args: ApplyArgs) -> Outcome {
     let files = args.which.files()?;
-    let flags = args.flags_for(files.as_ref());
+    let flags = args.flags_for(files.as_ref())?;
     review_and_apply(estate, prepare(estate, &args.which, files, flags.confirm).await?, &flags, || Ok(())).await
 }
 
