@@ -93,7 +93,7 @@ fn a_conflict_exits_3_until_it_is_resolved() {
 #[test]
 fn expire_removes_only_overdue_rules_from_cron() {
     let user = User::of_stand_in();
-    user.ok("sgtui add billing-jobs 'in ssh 10.0.0.1' --for 1s && sleep 1 && sgtui apply --yes").says("expiry-passed");
+    user.ok("sgtui add billing-jobs 'in ssh 10.0.0.1' --for 3s --apply --yes && sleep 3");
     user.ok("sgtui expire --yes").says("empties-direction");
     assert_eq!(user.rules("tag:sgtui:expires"), ["in udp 51820 51820 203.0.113.41/32 INC-41"]);
 }

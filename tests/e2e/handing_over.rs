@@ -148,3 +148,11 @@ fn a_change_file_with_words_that_nothing_checks_does_not_pass_expect() {
     }
     assert!(approver.writes().is_empty());
 }
+
+#[test]
+fn a_temporary_rule_that_is_approved_after_its_expiry_is_refused() {
+    let author = User::of_stand_in();
+    author.ok("sgtui add db-main 'in postgres 10.9.0.1' --for 3s && sgtui plan --out c.json && sleep 3");
+    author.sh("sgtui apply -f c.json --yes --accept-risk").exits(3).says("expiry-passed");
+    assert!(author.writes().is_empty());
+}

@@ -102,13 +102,21 @@ impl Checks<'_> {
                 "sgtui cannot create this rule; discard the edit",
             );
         }
-        let mut warn = |code, message: String| self.report(Severity::Warning, code, &group.id, Some(rule), message);
         if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
-            warn(
-                "expiry-passed",
-                format!("its expiry passed {} ago; stage it again for a new one", time::between(expiry, now)),
-            );
+            let ago = time::between(expiry, now);
+            // An undo or a restore puts back a rule that was overdue already.
+            let was_meant = expiry <= edit.staged_at || before.is_some_and(|old| old.tags.expiry() == Some(expiry));
+            if was_meant {
+                let message = format!("this rule expired {ago} ago, so the next expire removes it");
+                self.report(Severity::Warning, "expiry-passed", &group.id, Some(rule), message);
+            } else {
+                let message = format!(
+                    "the time for this rule ran out {ago} ago; discard the edit, or add the rule again with --for"
+                );
+                self.report(Severity::Error, "expiry-passed", &group.id, Some(rule), message);
+            }
         }
+        let mut warn = |code, message: String| self.report(Severity::Warning, code, &group.id, Some(rule), message);
         if before.is_some_and(|before| before.key == *key) {
             return;
         }
