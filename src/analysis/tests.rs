@@ -302,10 +302,24 @@ async fn untracked_flows_are_cut_when_either_of_their_two_rules_goes() {
         let rig = Rig::seeded(&seed("", &[("web", &interface, lines(&[inbound, "out all 0.0.0.0/0"]))])).await;
         rig.change("web", goes, None).await.unwrap();
         assert_eq!(
-            rig.codes().await.contains(&"warning cuts-connections".to_owned()),
+            rig.codes().await.iter().any(|code| code.ends_with("cuts-connections")),
             is_cut,
             "{kind} {inbound} {goes}"
         );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn cutting_the_replies_of_a_rule_that_stays_is_a_danger() {
+    for (old, new, expected) in [
+        ("out all 0.0.0.0/0", "out https 0.0.0.0/0", "danger cuts-connections"),
+        ("in https 0.0.0.0/0", "in https 10.0.0.0/8", "warning cuts-connections"),
+    ] {
+        let interface = r#"interfaces = [{ subnet = "a", address = "10.0.0.1" }]"#;
+        let rig =
+            Rig::seeded(&seed("", &[("web", interface, lines(&["in https 0.0.0.0/0", "out all 0.0.0.0/0"]))])).await;
+        rig.change("web", old, Some(new)).await.unwrap();
+        assert_eq!(rig.codes().await, [expected]);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The checks on access that is gained or lost, whatever kind of change brings that about.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Checks, GroupEffect};
 use crate::analysis::access::Cover;
@@ -10,7 +10,7 @@ use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
 use crate::engine::{Edit, ListOp, Origin};
 use crate::model::text::{count, some_of};
-use crate::model::{Group, GroupId, Peer, ResourceId, RuleKey};
+use crate::model::{Group, GroupId, Peer, Ports, ResourceId, RuleKey};
 
 const OPEN_TO_WORLD: &str = "open-to-world";
 
@@ -74,9 +74,7 @@ impl Checks<'_> {
     fn loss(&mut self, change: &AccessChange) {
         let (id, rule) = (&change.group, &change.rule);
         if change.connections == Some(Connections::CutAtOnce) {
-            let message = "EC2 does not track connections that are open to everywhere both ways, so they are cut at once, \
-                           unless they pass a network load balancer or a NAT gateway";
-            self.report(Severity::Warning, "cuts-connections", id, Some(rule), message);
+            self.untracked_connections(change);
         }
         // An overdue rule's traffic was meant to have ended already.
         if !change.stopgaps.is_empty() && !rule.is_overdue(self.now) {
@@ -87,6 +85,46 @@ impl Checks<'_> {
                 format!("leaves its traffic to {}; then it is cut", some_of(change.stopgaps.iter().map(stopgap), 2));
             self.report(Severity::Danger, "temporary-cover", id, Some(rule), message);
         }
+    }
+
+    fn untracked_connections(&mut self, change: &AccessChange) {
+        let (severity, message) = match self.rule_that_needs_its_replies(change) {
+            Some(other) => (
+                Severity::Danger,
+                format!(
+                    "this rule carries the replies of {other}. EC2 does not track those connections, so all that are \
+                     open are cut at once"
+                ),
+            ),
+            None => (
+                Severity::Warning,
+                "EC2 does not track connections that are open to everywhere both ways, so they are cut at once, unless \
+                 they pass a network load balancer or a NAT gateway"
+                    .to_owned(),
+            ),
+        };
+        self.report(severity, "cuts-connections", &change.group, Some(&change.rule), message);
+    }
+
+    /// A rule that stays, and whose connections the user therefore means to keep.
+    fn rule_that_needs_its_replies(&self, change: &AccessChange) -> Option<RuleKey> {
+        let lost = &change.rule.key;
+        if lost.traffic.ports() != Some(Ports::ALL) {
+            return None;
+        }
+        let mut groups = BTreeSet::new();
+        if let Via::At(id) = &change.via {
+            groups.extend(&self.projected.interface(id)?.groups);
+        } else {
+            groups.insert(&change.group);
+            for interface in self.projected.interfaces_of(&change.group).unwrap_or_default() {
+                groups.extend(&interface.groups);
+            }
+        }
+        let rules = groups.into_iter().filter_map(|id| self.projected.group(id)).flat_map(Group::plain_rules);
+        let is_other_half =
+            |key: &&RuleKey| key.direction != lost.direction && key.peer == lost.peer && key.traffic.ports().is_some();
+        rules.map(|rule| &rule.key).find(is_other_half).cloned()
     }
 
     /// Judged for the group alone, since it brings the rule to whatever it is attached to next.
