@@ -193,6 +193,14 @@ pub enum Origin {
     Widened { by: u128 },
     /// A removal of a rule that admits more than the address that was searched for.
     Swept,
+    /// An addition by a source that has many times the addresses that it had.
+    Grown,
+}
+
+impl Origin {
+    pub fn is_added_by_a_source(self) -> bool {
+        matches!(self, Self::Followed | Self::Grown)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -37,6 +37,7 @@ pub use stage::compact::Compaction;
 pub use stage::files::{Address, Ask, Declared, Describes, Entry, Place, RulesFiles};
 pub use stage::follow::{Feed, Follow, Follower, Ranges};
 pub use stage::groups::find_vpc;
+pub use stage::label::FileIdentity;
 pub use stage::lists::{InLists, ListEdit};
 pub use stage::resemble::Resemble;
 pub use stage::text::GroupText;

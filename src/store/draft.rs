@@ -11,7 +11,7 @@ use super::{StoreError, files, locks};
 use crate::engine::{Changeset, Delta};
 use crate::model::{GroupId, Site};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 /// Far longer than any process that is running holds the lock.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 

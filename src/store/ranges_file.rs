@@ -1,12 +1,14 @@
 //! Published ranges: text with ranges between lines, commas, semicolons or spaces; or JSON, with a path into it.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use ipnet::IpNet;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
+use super::short_hash;
 use super::{files, peer_file};
+use crate::engine::{FileIdentity, Ranges};
 use crate::model::text::some_of;
 use crate::model::{PeerSpec, Problem, refuse};
 
@@ -154,4 +156,31 @@ fn gathered<'a>(
         }
     }
     Problem::all(problems).map(|()| nets)
+}
+
+/// Names a file by its folder too, since files of one name in two folders are two sources.
+pub fn of_file(nets: Vec<IpNet>, path: &Path, bare_name: String) -> Ranges {
+    let path = absolute(&peer_file::with_home(&path.to_string_lossy()));
+    let folder = path.parent().unwrap_or(&path);
+    let source_in = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        format!("{name:.30}/{bare_name} {:.6}", short_hash(&folder.to_string_lossy()))
+    };
+    let folders = std::fs::read_dir(folder.parent().unwrap_or(folder)).into_iter().flatten().flatten();
+    let has_namesake = |other: &PathBuf| other.join(path.file_name().unwrap_or_default()).is_file();
+    let neighbours = folders.map(|entry| entry.path()).filter(has_namesake).map(|other| source_in(&other)).collect();
+    Ranges { nets, source: source_in(folder), file: Some(FileIdentity { bare_name, neighbours }) }
+}
+
+/// Links are not followed, because one such as `current` leads elsewhere after each deployment.
+fn absolute(path: &Path) -> PathBuf {
+    let mut whole = std::env::current_dir().unwrap_or_default();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = whole.pop(),
+            other => whole.push(other),
+        }
+    }
+    whole
 }

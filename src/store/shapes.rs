@@ -250,6 +250,7 @@ enum OriginShape {
     Shrunk,
     Widened { by: u128 },
     Swept,
+    Grown,
 }
 
 #[derive(Serialize, Deserialize)]

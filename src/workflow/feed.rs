@@ -30,10 +30,14 @@ async fn read(session: &Session, Follow { feed, select, .. }: &Follow) -> Result
             // Colleagues keep a rule each, even if they all log in as the same user.
             let user = super::workspace::user().unwrap_or_else(|| "user".to_owned());
             let source = format!("myip of {user}-{}", session.options.folders().own_mark()?);
-            return Ok(Ranges { nets: vec![session.my_ip().await?.into()], source });
+            return Ok(Ranges { nets: vec![session.my_ip().await?.into()], source, file: None });
         }
         Feed::Dns(name) => {
-            return Ok(Ranges { nets: resolve(name).await?, source: format!("dns:{}", name.to_lowercase()) });
+            return Ok(Ranges {
+                nets: resolve(name).await?,
+                source: format!("dns:{}", name.to_lowercase()),
+                file: None,
+            });
         }
         Feed::Stdin => (file("-".into()).await?, "stdin".to_owned(), "stdin".to_owned()),
         Feed::File(path) => {
@@ -50,8 +54,12 @@ async fn read(session: &Session, Follow { feed, select, .. }: &Follow) -> Result
     };
     let nets = ranges_file::parse(&text, select.as_ref(), &place)?;
     let source = select.map_or(source.clone(), |select| format!("{source} {}", select.words()));
-    let marked = || format!("{source:.120} {:.6}", short_hash(&source));
-    Ok(Ranges { nets, source: if Ranges::keeps_its_name(&source) { source.clone() } else { marked() } })
+    let source =
+        if Ranges::keeps_its_name(&source) { source } else { format!("{source:.120} {:.6}", short_hash(&source)) };
+    match feed {
+        Feed::File(path) if !feed.is_a_stream() => Ok(ranges_file::of_file(nets, path, source)),
+        _ => Ok(Ranges { nets, source, file: None }),
+    }
 }
 
 /// On a thread of its own, since a pipe may never end.

@@ -6,17 +6,20 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 
 use super::Stager;
+use super::claims::{Claims, FOLLOWS};
 use super::files::MOST_RULES_IN_A_GROUP;
+use super::label::{self, FileIdentity, Followed, Label, plain};
 use super::lists;
 use super::wholesale::Successor;
 use crate::analysis::coverage::Zone;
 use crate::analysis::{compact, quota};
-use crate::engine::{ListOp, Origin, Wants};
+use crate::engine::{ListOp, Origin, RowId, Wants};
 use crate::model::line::RuleLine;
-use crate::model::text::{check_aws_text, count, some_of};
-use crate::model::{
-    FOLLOWS_TAG, Family, GroupId, ListEntry, Peer, PeerSpec, Problem, Rule, RuleKey, Tags, Traffic, refuse,
-};
+use crate::model::text::{check_aws_text, count};
+use crate::model::{FOLLOWS_TAG, Family, GroupId, ListEntry, Peer, PeerSpec, Problem, Rule, RuleKey, Traffic, refuse};
+
+/// A source whose addresses multiply by more than this in one step may be broken.
+const GREATEST_GROWTH: u128 = 4;
 
 #[derive(Clone, Debug)]
 pub struct Follow {
@@ -56,6 +59,7 @@ pub struct Ranges {
     pub nets: Vec<IpNet>,
     /// Tells the source from others, stays the same from run to run, and holds no secret.
     pub source: String,
+    pub file: Option<FileIdentity>,
 }
 
 impl Ranges {
@@ -73,6 +77,15 @@ impl Feed {
             None if word.eq_ignore_ascii_case("myip") => Self::MyIp,
             None if word.contains("://") => Self::Url(word.to_owned()),
             None => Self::File(word.strip_prefix('@').unwrap_or(word).into()),
+        }
+    }
+
+    /// What comes through a pipe has no name to know it again by.
+    pub fn is_a_stream(&self) -> bool {
+        match self {
+            Self::Stdin => true,
+            Self::File(path) => ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|start| path.starts_with(start)),
+            Self::Url(_) | Self::Dns(_) | Self::MyIp => false,
         }
     }
 }
@@ -95,20 +108,6 @@ impl Follower {
     }
 }
 
-/// AWS takes few characters in a description, and a label stands in those and in tags.
-fn plain(text: &str) -> String {
-    const LONGEST: usize = 200;
-    text.chars()
-        .map(|c| if c.is_ascii_alphanumeric() || " ._-:/=@+".contains(c) { c } else { '_' })
-        .take(LONGEST)
-        .collect()
-}
-
-/// To end a note on something that is there already, and that a source may take away.
-pub(super) fn goes_with_source(label: &str) -> String {
-    format!("; it follows {label}, and goes when that drops it")
-}
-
 fn aggregate<'a>(nets: impl IntoIterator<Item = &'a IpNet>) -> Vec<IpNet> {
     IpNet::aggregate(&nets.into_iter().copied().collect())
 }
@@ -122,6 +121,8 @@ struct Wanted {
     so_far: Option<usize>,
     /// It has less than half the addresses that were followed so far, in some family.
     has_shrunk: bool,
+    /// It has many times the addresses that were followed so far, in some family.
+    has_grown: bool,
 }
 
 impl Wanted {
@@ -132,7 +133,13 @@ impl Wanted {
     fn addition(&self, net: &IpNet) -> Origin {
         let inside = &self.exact[self.exact.partition_point(|own| own < net)..];
         let inside = &inside[..inside.partition_point(|own| net.contains(own))];
-        if self.is_named(net) { Origin::Followed } else { Origin::Widened { by: Zone::beyond(net, inside) } }
+        if !self.is_named(net) {
+            Origin::Widened { by: Zone::beyond(net, inside) }
+        } else if self.has_grown {
+            Origin::Grown
+        } else {
+            Origin::Followed
+        }
     }
 
     /// `each` is how many rules a range makes.
@@ -159,10 +166,8 @@ impl Follow {
 
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
         let Some(ranges) = &self.ranges else { refuse!("the source has not been read") };
-        if let Some(label) =
-            self.label.as_ref().filter(|label| plain(label) != **label || label.trim() != *label || label.is_empty())
-        {
-            refuse!("{label} cannot be a label: use up to 200 letters, digits, spaces and ._-:/=@+");
+        if let Some(label) = &self.label {
+            label::check(label)?;
         }
         let before = stager.changeset.clone();
         let name = match &self.follower {
@@ -175,7 +180,7 @@ impl Follow {
             Follower::List(list) => self.in_list(stager, list, ranges)?,
         };
         if stager.changeset == before {
-            stager.note(format!("{name}: already as {} has it", ranges.source));
+            stager.note(format!("{name} already has the addresses of the source"));
         }
         Ok(())
     }
@@ -207,7 +212,14 @@ impl Follow {
             Zone::of_nets(Traffic::All, &of(nets, family)).iter().map(Zone::addresses).sum::<u128>()
         };
         let has_halved = |family| size(&nets, family).saturating_mul(2) < size(&aggregate(own), family);
+        let has_multiplied = |family| {
+            let before = size(&aggregate(own), family);
+            let after = size(&exact, family);
+            let one_small_network: u128 = if family == Family::V4 { 1 << 8 } else { 1 << 72 };
+            before > 0 && after > before.saturating_mul(GREATEST_GROWTH) && after - before > one_small_network
+        };
         Ok(Wanted {
+            has_grown: Family::BOTH.into_iter().any(has_multiplied),
             has_shrunk: !is_of_hosts && Family::BOTH.into_iter().any(has_halved),
             nets: if is_same { own.clone() } else { nets.into_iter().collect() },
             exact,
@@ -216,59 +228,56 @@ impl Follow {
     }
 
     fn in_group(&self, stager: &mut Stager, id: &GroupId, line: &RuleLine, ranges: &Ranges) -> Result<String, Problem> {
-        let (group, snapshot) = (stager.check_editable(id)?, stager.snapshot());
-        let (name, direction) = (snapshot.group_label(id).into_owned(), line.direction);
+        let group = stager.check_editable(id)?;
+        let snapshot = stager.snapshot();
+        let name = snapshot.group_label(id).into_owned();
+        let direction = line.direction;
+        let rules = stager.results(id);
+        let followed = followed_by(&rules, line);
         let traffic = Vec::from_iter(line.traffic.iter().map(ToString::to_string)).join(" ");
-        let label = self.label.clone().unwrap_or_else(|| plain(&format!("{direction} {traffic} {}", ranges.source)));
-        let description = line
-            .description
-            .clone()
-            .unwrap_or_else(|| format!("Follows {}", plain(self.label.as_ref().unwrap_or(&ranges.source))));
+        let label = label::choose(self, ranges, &format!("{direction} {traffic} "), &followed)?;
+        let own_label = label.earlier.as_ref().unwrap_or(&label.current);
+        let made_up = || format!("{FOLLOWS}{}", plain(self.label.as_ref().unwrap_or(&ranges.source)));
+        let description = line.description.clone().unwrap_or_else(made_up);
         check_aws_text("description", &description)?;
+
         let (own, others): (Vec<_>, Vec<_>) =
-            stager.results(id).into_iter().partition(|(_, rule)| rule.tags.get(FOLLOWS_TAG) == Some(&label));
-        let net_of = |rule: &Rule| rule.key.peer.net();
+            rules.iter().partition(|(_, rule)| Claims::on(rule).has_source(own_label));
         let limit = quota::limit(group, snapshot, stager.policy()).rules;
         let room = |family| {
-            limit.saturating_sub(quota::used(others.iter().map(|(_, rule)| rule), direction, family, snapshot)) as usize
-                / line.traffic.len()
+            let used = quota::used(others.iter().map(|(_, rule)| rule), direction, family, snapshot);
+            limit.saturating_sub(used) as usize / line.traffic.len()
         };
-        let wanted =
-            self.wanted(ranges.nets.clone(), &own.iter().filter_map(|(_, rule)| net_of(rule)).collect(), room)?;
+        let own_nets = own.iter().filter_map(|(_, rule)| rule.key.peer.net()).collect();
+        let wanted = self.wanted(ranges.nets.clone(), &own_nets, room)?;
         if wanted.nets.len() * line.traffic.len() > MOST_RULES_IN_A_GROUP {
             refuse!("{name}: no group can hold {} ranges; narrow the source, or use --fit {limit}", wanted.nets.len());
         }
-        let foreign: HashSet<&RuleKey> = others.iter().map(|(_, rule)| &rule.key).collect();
-        let there: HashSet<&RuleKey> = own.iter().map(|(_, rule)| &rule.key).collect();
-        let keys = wanted.nets.iter().flat_map(|net| {
-            line.traffic
-                .iter()
-                .map(move |traffic| (net, RuleKey { direction, traffic: *traffic, peer: Peer::Net(*net) }))
-        });
-        let (shared, keys): (Vec<_>, Vec<_>) = keys.partition(|(_, key)| foreign.contains(key));
-        let (staying, tags): (HashSet<&RuleKey>, Tags) =
-            (keys.iter().map(|(_, key)| key).collect(), [(FOLLOWS_TAG, label.as_str())].into_iter().collect());
-        let old = own.iter().filter(|(_, rule)| !staying.contains(&rule.key)).map(|(row, _)| row.clone()).collect();
+        let mut keys = Vec::new();
+        for net in &wanted.nets {
+            keys.extend(
+                line.traffic.iter().map(|&traffic| (net, RuleKey { direction, traffic, peer: Peer::Net(*net) })),
+            );
+        }
+
+        let wanted_keys: HashSet<&RuleKey> = keys.iter().map(|(_, key)| key).collect();
+        let dropped = update_claims(stager, id, &rules, &label, &wanted_keys)?;
+        let present: HashSet<&RuleKey> = rules.iter().map(|(_, rule)| &rule.key).collect();
+        let claims = Claims { sources: vec![label.current.clone()], until: None };
         let successor = |(net, key): &(&IpNet, RuleKey)| Successor {
-            rule: Rule::new(key.clone()).described(&description).tagged(tags.clone()),
+            rule: claims.written_on(&Rule::new(key.clone()).described(&description)),
             of: Vec::new(),
             origin: wanted.addition(net),
         };
-        let new = keys.iter().filter(|(_, key)| !there.contains(key)).map(successor).collect();
-        let is_like_its_own =
-            |rule: &&Rule| rule.key.direction == direction && line.traffic.contains(&rule.key.traffic);
-        let rival =
-            others.iter().map(|(_, rule)| rule).filter(is_like_its_own).find_map(|rule| rule.tags.get(FOLLOWS_TAG));
-        if let Some(rival) = rival.filter(|_| own.is_empty() && self.feed != Feed::MyIp) {
+        let new = keys.iter().filter(|(_, key)| !present.contains(key)).map(successor).collect();
+        stager.succeed(id, &dropped, new, |rule| wanted.removal(rule.key.peer.net(), line.traffic.len()));
+
+        if let Some(other) = followed.keys().next()
+            && own.is_empty()
+            && self.feed != Feed::MyIp
+        {
             stager.note(format!(
-                "{name}: other rules follow '{rival}', and stay; to take their place, give that as --name"
-            ));
-        }
-        stager.succeed(id, &old, new, |rule| wanted.removal(net_of(rule), line.traffic.len()));
-        if !shared.is_empty() {
-            stager.note(format!(
-                "{name}: left as they are, since they are not its own: {}",
-                some_of(shared.iter().map(|(_, key)| key), 3)
+                "{name}: other rules follow '{other}', and stay; to take their place, give that as --name"
             ));
         }
         Ok(name)
@@ -277,38 +286,100 @@ impl Follow {
     /// Entries have no tags, so its own are known by their description.
     fn in_list(&self, stager: &mut Stager, word: &str, ranges: &Ranges) -> Result<String, Problem> {
         let list = lists::as_staged(stager, word)?;
-        let mark = format!("{FOLLOWS_TAG}={}", self.label.clone().unwrap_or_else(|| plain(&ranges.source)));
         let (nets, others): (Vec<IpNet>, Vec<IpNet>) =
             ranges.nets.iter().partition(|net| Family::of(net) == list.family);
         if nets.is_empty() {
             refuse!("{} holds {} ranges, and the source has none", list.name, list.family);
         }
         if !others.is_empty() {
-            stager.note(format!(
-                "{} holds {}: left out {}",
-                list.name,
-                list.family,
-                count(others.len(), "other range")
-            ));
+            let left_out = count(others.len(), "other range");
+            stager.note(format!("{} holds {}: left out {left_out}", list.name, list.family));
         }
-        let own: BTreeSet<IpNet> =
-            list.all_entries().filter(|entry| entry.description_text() == mark).map(|entry| entry.net).collect();
-        let wanted =
-            self.wanted(nets, &own, |_| (list.size() as usize + own.len()).saturating_sub(list.nets().len()))?;
-        let going = own
-            .difference(&wanted.nets)
-            .map(|net| (ListOp::Remove(ListEntry::new(*net, &mark)), wanted.removal(Some(*net), 1)));
+        let mut followed = Followed::new();
+        for entry in list.all_entries() {
+            if let Some(label) = source_of(&entry) {
+                followed.entry(label.to_owned()).or_default().insert(entry.net);
+            }
+        }
+        // A description cannot change without a gap, so entries keep an earlier label for good.
+        let Label { current, earlier } = label::choose(self, ranges, "", &followed)?;
+        let label = earlier.unwrap_or(current);
+        let own = followed.remove(&label).unwrap_or_default();
+        let room = (list.size() as usize + own.len()).saturating_sub(list.nets().len());
+        let wanted = self.wanted(nets, &own, |_| room)?;
+        for (other, nets) in &followed {
+            if let Some(shared) = nets.intersection(&wanted.nets).next() {
+                refuse!(
+                    "{} has {shared} because of {other}, and would lose it when that source drops it. An entry can \
+                     belong to one source only, so follow each source into a list of its own",
+                    list.name
+                );
+            }
+        }
+
+        let mark = format!("{FOLLOWS_TAG}={label}");
+        let mut ops = Vec::new();
+        for net in own.difference(&wanted.nets) {
+            ops.push((ListOp::Remove(ListEntry::new(*net, &mark)), wanted.removal(Some(*net), 1)));
+        }
         let live = stager.snapshot.prefix_list(&list.id).unwrap_or(&list);
-        let is_foreign = |net: &&IpNet| {
-            [&list, live].iter().any(|list| list.entry(net).is_some_and(|entry| entry.description_text() != mark))
-        };
-        let coming = wanted.nets.iter().filter(|net| !list.has(net) && !is_foreign(net));
-        let coming = coming.map(|net| (ListOp::Add(ListEntry::new(*net, &mark)), wanted.addition(net)));
-        let (ops, shared) = (going.chain(coming).collect(), some_of(wanted.nets.iter().filter(is_foreign), 3));
-        lists::change_entries(stager, &list.id, ops)?;
-        if !shared.is_empty() {
-            stager.note(format!("{}: left as they are, since they are not its own: {shared}", list.name));
+        for net in wanted.nets.iter().filter(|net| !list.has(net)) {
+            let is_being_removed_by_hand = live.entry(net).is_some_and(|entry| entry.description_text() != mark);
+            if !is_being_removed_by_hand {
+                ops.push((ListOp::Add(ListEntry::new(*net, &mark)), wanted.addition(net)));
+            }
         }
+        lists::change_entries(stager, &list.id, ops)?;
         Ok(list.name)
     }
+}
+
+/// The label of the source that an entry of a list follows.
+pub(super) fn source_of(entry: &ListEntry) -> Option<&str> {
+    entry.description_text().strip_prefix(FOLLOWS_TAG)?.strip_prefix('=')
+}
+
+/// What is followed already for the traffic of `line`.
+fn followed_by(rules: &[(RowId, Rule)], line: &RuleLine) -> Followed {
+    let mut followed = Followed::new();
+    for (_, rule) in rules {
+        if rule.key.direction == line.direction && line.traffic.contains(&rule.key.traffic) {
+            for label in Claims::on(rule).sources {
+                followed.entry(label).or_default().extend(rule.key.peer.net());
+            }
+        }
+    }
+    followed
+}
+
+/// Puts the source's claim on the rules that it wants, and takes it off the others. Gives those that nobody wants now.
+fn update_claims(
+    stager: &mut Stager,
+    group: &GroupId,
+    rules: &[(RowId, Rule)],
+    label: &Label,
+    wanted: &HashSet<&RuleKey>,
+) -> Result<HashSet<RowId>, Problem> {
+    let own_label = label.earlier.as_ref().unwrap_or(&label.current);
+    let mut dropped = HashSet::new();
+    for (row, rule) in rules {
+        let mut claims = Claims::on(rule);
+        let is_permanent = !claims.is_followed() && claims.until.is_none();
+        let is_wanted = wanted.contains(&rule.key);
+        let is_as_it_should_be = claims.has_source(own_label) == is_wanted && (label.earlier.is_none() || !is_wanted);
+        if is_permanent || is_as_it_should_be {
+            continue;
+        }
+        claims.sources.retain(|source| source != own_label);
+        if is_wanted {
+            claims.sources.push(label.current.clone());
+        }
+        claims.until = claims.until.filter(|until| *until > stager.now());
+        if claims.is_followed() || claims.until.is_some() {
+            stager.restage(group, row, claims.written_on(rule))?;
+        } else {
+            dropped.insert(row.clone());
+        }
+    }
+    Ok(dropped)
 }

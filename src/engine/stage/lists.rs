@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use ipnet::IpNet;
 
 use super::Stager;
-use super::follow::goes_with_source;
+use super::follow::source_of;
 use crate::engine::kinds::list_creation;
 use crate::engine::validate::list_holders;
 use crate::engine::{Change, Edit, ListOp, Origin, Wants};
 use crate::model::text::{count, some_of, steers_terminal};
-use crate::model::{FOLLOWS_TAG, Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
+use crate::model::{Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
 
 #[derive(Clone, Debug)]
 pub enum ListEdit {
@@ -137,22 +137,18 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
     let mut new = BTreeMap::new();
     for entry in entries {
         match list.entry(&entry.net) {
+            Some(ref there) if let Some(label) = source_of(there) => refuse!(
+                "{} has {} because of {label}, and will lose it when that source drops it. AWS cannot mark an entry as \
+                 yours too, so add the address to another list, or as a rule of the group",
+                list.name,
+                entry.net
+            ),
             Some(there) if entry.description.is_some() && there != *entry => refuse!(
                 "{} has {there} already. AWS cannot change a description without a gap: remove the entry, apply, and add it",
                 list.name
             ),
-            Some(there) => {
-                let follows = there
-                    .description_text()
-                    .strip_prefix(FOLLOWS_TAG)
-                    .map(|label| goes_with_source(label.trim_start_matches('=')));
-                stager.note(format!(
-                    "{}: {} is already there{}{}",
-                    list.name,
-                    entry.net,
-                    doubt(stager, list, entry.net),
-                    follows.unwrap_or_default()
-                ));
+            Some(_) => {
+                stager.note(format!("{}: {} is already there{}", list.name, entry.net, doubt(stager, list, entry.net)));
             }
             None => _ = new.insert(entry.net, (ListOp::Add(entry.clone()), Origin::Asked)),
         }

@@ -5,11 +5,13 @@
 pub mod attachments;
 pub mod blocks;
 pub mod bulk;
+mod claims;
 pub mod compact;
 mod declare;
 pub mod files;
 pub mod follow;
 pub mod groups;
+pub mod label;
 pub mod lines;
 pub mod lists;
 pub mod resemble;
@@ -18,6 +20,7 @@ pub mod tighten;
 pub mod waivers;
 mod wholesale;
 
+use claims::Claims;
 pub use declare::Mode;
 use jiff::Timestamp;
 
@@ -26,9 +29,7 @@ use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::model::line::Names;
 use crate::model::text::check_aws_text;
-use crate::model::{
-    AccountId, EXPIRES_TAG, FOLLOWS_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time,
-};
+use crate::model::{AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
 
 pub struct Stager<'a> {
     basis: Basis<'a>,
@@ -115,9 +116,14 @@ impl<'a> Stager<'a> {
                 None => rule,
             };
             self.check(group, &rule, vacated.as_ref())?;
-            self.put(group, None, Some(rule));
-            return Ok(());
+            self.put(group, None, Some(rule.clone()));
+            // The rule that was to go has stayed, with its tags.
+            let is_followed = vacated.is_some_and(|old| Claims::on(&old).is_followed());
+            return if is_followed { self.add(group, rule) } else { Ok(()) };
         };
+        if Claims::on(&existing).is_followed() && !Claims::on(&rule).is_followed() {
+            return self.claim(group, &row, &existing, &rule);
+        }
         let name = self.snapshot.group_label(group);
         if rule.description.is_some() && rule.description != existing.description {
             self.check(group, &rule, None)?;
@@ -144,9 +150,41 @@ impl<'a> Stager<'a> {
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
         let doubt = match self.policy().doubt(group, &rule.key) {
             Some(Doubt::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
-            _ => existing.tags.get(FOLLOWS_TAG).map(follow::goes_with_source).unwrap_or_default(),
+            _ => String::new(),
         };
         self.notes.push(format!("{name}: {} is already {state}{standing}{doubt}", rule.key));
+        Ok(())
+    }
+
+    /// Makes a followed rule outlast its sources, for as long as `wanted` would last.
+    fn claim(&mut self, group: &GroupId, row: &RowId, followed: &Rule, wanted: &Rule) -> Result<(), Problem> {
+        let mut claims = Claims::on(followed);
+        let sources = claims.sources.join(" and ");
+        let mut rule = followed.clone();
+        let outcome = match wanted.tags.expiry() {
+            Some(expiry) => {
+                claims.until = claims.until.max(Some(expiry));
+                "it will stay for the time that you gave, even if the source drops it"
+            }
+            None => {
+                claims = Claims::default();
+                if rule.description_text().starts_with(claims::FOLLOWS) {
+                    rule = rule.described(wanted.description_text());
+                }
+                "it becomes permanent, and will stay even if the source drops it"
+            }
+        };
+        self.check(group, &rule, Some(followed))?;
+        let name = self.snapshot.group_label(group);
+        self.notes.push(format!("{name}: {} is there because of {sources}; {outcome}", rule.key));
+        self.restage(group, row, claims.written_on(&rule))
+    }
+
+    /// For a rule that keeps its identity. Unlike an edit, this may give it an expiry.
+    fn restage(&mut self, group: &GroupId, row: &RowId, rule: Rule) -> Result<(), Problem> {
+        let before = self.live(group, row)?;
+        self.unstage(group, row);
+        self.put(group, before, Some(rule));
         Ok(())
     }
 

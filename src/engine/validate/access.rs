@@ -8,11 +8,12 @@ use crate::analysis::coverage::Zone;
 use crate::analysis::effect::{self, AccessChange, Connections, Shift};
 use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
-use crate::engine::{Edit, ListOp, Origin};
+use crate::engine::{Change, Edit, ListOp, Origin};
 use crate::model::text::{count, some_of};
 use crate::model::{Group, GroupId, Peer, Ports, ResourceId, RuleKey};
 
 const OPEN_TO_WORLD: &str = "open-to-world";
+const MASS_ADDITION: &str = "mass-addition";
 
 impl Checks<'_> {
     /// Adds the effects of the changes to `cause`, a group at a time, and reports their dangers.
@@ -56,19 +57,42 @@ impl Checks<'_> {
             let message = "the source has lost more than half of its addresses; check that it is whole";
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
         }
-        for Edit { change, .. } in edits.iter().filter(|edit| edit.origin == Origin::Followed) {
-            let entry = change.list_op().and_then(ListOp::added).map(|entry| Peer::Net(entry.net));
-            let peer = entry.or(change.after().map(|rule| rule.key.peer.clone()));
-            let is_known = |found: &Finding| {
-                found.code == OPEN_TO_WORLD && found.rule.is_some() && found.rule.as_ref() == change.after()
-            };
-            if let Some(peer) = peer
-                .filter(|peer| exposure::is_open_to_world(peer, self.snapshot) && !self.findings.iter().any(is_known))
-            {
-                let message = format!("the source names {peer}, which is the world; check that it is sound");
-                self.report(Severity::Danger, OPEN_TO_WORLD, resource.clone(), change.after(), message);
-            }
+        let mut is_reported = false;
+        for edit in edits.iter().filter(|edit| edit.origin.is_added_by_a_source()) {
+            is_reported |= self.followed_range(resource, &edit.change);
         }
+        if !is_reported && edits.iter().any(|edit| edit.origin == Origin::Grown) {
+            let message = "the source now has many times the addresses that it had; check that it is sound";
+            self.report(Severity::Danger, MASS_ADDITION, resource.clone(), None, message);
+        }
+    }
+
+    /// Says whether the range that a source adds is a danger in itself.
+    fn followed_range(&mut self, resource: &ResourceId, change: &Change) -> bool {
+        let rule = change.after();
+        let entry = change.list_op().and_then(ListOp::added).map(|entry| entry.net);
+        let Some(net) = entry.or(rule.and_then(|rule| rule.key.peer.net())) else { return false };
+        if exposure::is_world(&net) {
+            let is_known =
+                |found: &Finding| found.code == OPEN_TO_WORLD && rule.is_some() && found.rule.as_ref() == rule;
+            if !self.findings.iter().any(is_known) {
+                let message = format!("the source names {net}, which is the world; check that it is sound");
+                self.report(Severity::Danger, OPEN_TO_WORLD, resource.clone(), rule, message);
+            }
+            return true;
+        }
+        if !exposure::is_wide_and_public(&net, self.snapshot) {
+            return false;
+        }
+        let through_list = resource.list().into_iter().flat_map(|list| self.projected.rules_using(list));
+        let mut rules = rule.into_iter().chain(through_list.map(|(_, live)| &live.rule));
+        if !rules.any(|rule| exposure::is_sensitive(&rule.key, self.policy)) {
+            return false;
+        }
+        let message =
+            format!("the source opens a sensitive port to {net}, a very wide public range; check that it is sound");
+        self.report(Severity::Danger, MASS_ADDITION, resource.clone(), rule, message);
+        true
     }
 
     fn loss(&mut self, change: &AccessChange) {

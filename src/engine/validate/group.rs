@@ -185,7 +185,7 @@ impl Checks<'_> {
                 false => (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it"),
             };
             let followed =
-                || self.changeset.edits().filter(|edit| edit.origin == Origin::Followed).map(|edit| &edit.change);
+                || self.changeset.edits().filter(|edit| edit.origin.is_added_by_a_source()).map(|edit| &edit.change);
             let label = followed()
                 .filter(|change| change.resource().group() == Some(&before.id))
                 .find_map(|change| change.after()?.tags.get(FOLLOWS_TAG));

@@ -30,7 +30,7 @@ async fn the_same_addresses_in_any_order_or_ranges_stage_nothing() {
     follow(&rig, "web 'in https'", "192.0.2.0/25 192.0.2.128/25 198.51.100.1").await.unwrap();
     rig.apply().await;
     let notes = follow(&rig, "web in https", "198.51.100.1/32 # moved\r\n192.0.2.0/24\r\n").await.unwrap();
-    assert_says(notes.concat(), "already as ranges has it");
+    assert_says(notes.concat(), "already has the addresses of the source");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -146,5 +146,106 @@ async fn a_selection_whose_work_multiplies_is_refused() {
     for path in ["$..*..*..*..*..*", "$[*,*,*][*,*,*][*,*,*][*,*,*]", "$[?$[?$[*]]]"] {
         let refusal = follow(&rig, &format!("web 'in https' --select '{path}'"), "[]").await.unwrap_err();
         assert_says(refusal.message, "--select may have");
+    }
+}
+
+/// Follows a file in this folder of the home into `web`'s HTTPS, and applies that.
+async fn follow_in(rig: &Rig, folder: &str, source: &str) -> Result<(), Failure> {
+    let path = rig.home.path().join(folder).join("ips.txt");
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, source).unwrap();
+    rig.say(&format!("follow web 'in https' {}", path.display())).await?;
+    assert!(rig.apply().await.run.is_complete());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_followed_rule_that_was_also_added_by_hand_stays() {
+    let rig = web_in_use("", &[]).await;
+    follow_in(&rig, "a", "192.0.2.1 192.0.2.3").await.unwrap();
+    rig.add("web", "in https 192.0.2.3 \"mine\"").await.unwrap();
+    rig.apply().await;
+    follow_in(&rig, "a", "192.0.2.1").await.unwrap();
+    assert_eq!(rig.rules("web").await[1], "in tcp 443 192.0.2.3/32 \"mine\"");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_followed_rule_that_was_added_for_a_time_becomes_temporary_when_the_source_drops_it() {
+    let rig = web_in_use("", &[]).await;
+    follow_in(&rig, "a", "192.0.2.1 192.0.2.3").await.unwrap();
+    rig.add_for("web", "in https 192.0.2.3", Some(60)).await.unwrap();
+    rig.apply().await;
+    follow_in(&rig, "a", "192.0.2.1").await.unwrap();
+    let snapshot = rig.snapshot().await;
+    let tags = &snapshot.find_group("web").unwrap().live_rules()[1].rule.tags;
+    assert_eq!(tags.to_string(), "sgtui:expires=2100-01-01T13:00:00Z");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_temporary_rule_that_a_source_wants_does_not_expire() {
+    let rig = web_in_use("", &[]).await;
+    rig.add_for("web", "in https 192.0.2.1", Some(1)).await.unwrap();
+    rig.apply().await;
+    follow_in(&rig, "a", "192.0.2.1").await.unwrap();
+    rig.pass(120).await;
+    assert_eq!(rig.stage(crate::engine::Intent::Expire).await.unwrap(), ["No rule is overdue"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_two_sources_want_goes_with_the_last() {
+    let rig = web_in_use("", &[]).await;
+    follow_in(&rig, "a", "192.0.2.1 192.0.2.3").await.unwrap();
+    follow_in(&rig, "b", "192.0.2.3 192.0.2.5").await.unwrap();
+    follow_in(&rig, "a", "192.0.2.1").await.unwrap();
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.3/32", "192.0.2.5/32"]);
+    follow_in(&rig, "b", "192.0.2.5").await.unwrap();
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.5/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_followed_entry_of_a_list_cannot_have_a_second_owner() {
+    let rig = web_in_use("", &[]).await;
+    follow(&rig, "roomy --name first", "203.0.113.1").await.unwrap();
+    rig.apply().await;
+    assert_says(rig.refusal("prefix-list add roomy 203.0.113.1").await, "because of first");
+    assert_says(follow(&rig, "roomy --name second", "203.0.113.1").await.unwrap_err().message, "because of first");
+}
+
+#[tokio::test(start_paused = true)]
+async fn files_of_one_name_in_two_folders_are_two_sources() {
+    let rig = web_in_use("", &[]).await;
+    follow_in(&rig, "payments", "192.0.2.1").await.unwrap();
+    follow_in(&rig, "login", "192.0.2.3").await.unwrap();
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.3/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_may_have_moved_needs_a_name() {
+    let rig = web_in_use("", &[]).await;
+    follow_in(&rig, "old/payments", "192.0.2.1").await.unwrap();
+    let moved = follow_in(&rig, "new/payments", "192.0.2.3").await;
+    let renamed = follow(&rig, "web 'in https'", "192.0.2.1 192.0.2.3").await;
+    assert_says(moved.unwrap_err().message, "--name 'in tcp 443 payments/ips.txt");
+    assert_says(renamed.unwrap_err().message, "--name 'in tcp 443 payments/ips.txt");
+}
+
+#[tokio::test(start_paused = true)]
+async fn rules_with_a_version_1_label_still_follow_their_file() {
+    let rig = web_in_use("", &[]).await;
+    follow(&rig, "web 'in https' --name 'in tcp 443 ips.txt'", "192.0.2.1 192.0.2.3 192.0.2.5").await.unwrap();
+    rig.apply().await;
+    follow_in(&rig, "a", "192.0.2.1 192.0.2.3").await.unwrap();
+    follow_in(&rig, "a", "192.0.2.1").await.unwrap();
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_grows_many_times_over_is_a_danger() {
+    for (traffic, grown) in [("ssh", "11.0.0.0/9"), ("https", "11.0.0.0/20"), ("ssh", "10.0.0.0/9")] {
+        let rig = web_in_use("", &[]).await;
+        follow(&rig, &format!("web 'in {traffic}'"), "192.0.2.1").await.unwrap();
+        rig.apply().await;
+        follow(&rig, &format!("web 'in {traffic}'"), grown).await.unwrap();
+        assert_eq!(rig.codes().await[0], "danger mass-addition", "{grown}");
     }
 }

@@ -1,0 +1,101 @@
+//! The label that marks a source's own rules. Where it is unclear whether a source is a new one, the user must say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use super::follow::{Feed, Follow, Ranges};
+use crate::model::{Problem, refuse};
+
+const LONGEST_LABEL: usize = 200;
+
+/// By label, the ranges that are followed in one group or list.
+pub type Followed = BTreeMap<String, BTreeSet<IpNet>>;
+
+pub struct Label {
+    pub current: String,
+    /// What its rules are marked with now, if that is a version 1 label: a file's name without its folder.
+    pub earlier: Option<String>,
+}
+
+/// What tells a file from others of the same name.
+#[derive(Clone, Debug)]
+pub struct FileIdentity {
+    /// The source's name without the folder.
+    pub bare_name: String,
+    /// The files of that name in neighbouring folders, which are other sources.
+    pub neighbours: Vec<String>,
+}
+
+/// AWS takes few characters in a description, and a label stands in those and in tags.
+pub fn plain(text: &str) -> String {
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || " ._-:/=@+".contains(c) { c } else { '_' };
+    text.chars().map(allowed).collect()
+}
+
+pub fn check(label: &str) -> Result<(), Problem> {
+    if label.is_empty() || label.len() > LONGEST_LABEL || plain(label) != label || label.trim() != label {
+        refuse!("{label} cannot be a label: use up to {LONGEST_LABEL} letters, digits, spaces and ._-:/=@+");
+    }
+    Ok(())
+}
+
+/// `prefix` is the traffic, with which a label in a group begins.
+pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followed) -> Result<Label, Problem> {
+    if let Some(given) = &follow.label {
+        return Ok(Label { current: given.clone(), earlier: None });
+    }
+    let label_of = |source: &str| plain(&format!("{prefix}{source}"));
+    let current = label_of(&ranges.source);
+    if current.len() > LONGEST_LABEL {
+        refuse!("the traffic and the source are too long to make a label of; give a short one with --name");
+    }
+    let source = IpNet::aggregate(&ranges.nets);
+    let shared = |nets: &BTreeSet<IpNet>| nets.iter().filter(|net| overlaps(&source, net)).count();
+    if let Some(own) = followed.get(&current) {
+        if follow.feed.is_a_stream() && shared(own) == 0 {
+            return Err(ask_for_a_name(&current));
+        }
+        return Ok(Label { current, earlier: None });
+    }
+    if matches!(follow.feed, Feed::MyIp | Feed::Dns(_)) {
+        return Ok(Label { current, earlier: None });
+    }
+    let has_most_of = |nets: &BTreeSet<IpNet>| shared(nets) * 2 > nets.len();
+    if let Some(file) = &ranges.file {
+        let earlier = label_of(&file.bare_name);
+        match followed.get(&earlier) {
+            Some(nets) if has_most_of(nets) => return Ok(Label { current, earlier: Some(earlier) }),
+            Some(_) => return Err(ask_for_a_name(&earlier)),
+            None => {}
+        }
+    }
+    let is_its_namesake = |label: &str| {
+        ranges.file.as_ref().is_some_and(|file| {
+            let without_mark = label.rsplit_once(' ').map_or(label, |(start, _)| start);
+            let is_a_neighbour = file.neighbours.iter().any(|neighbour| label_of(neighbour) == label);
+            without_mark.ends_with(&format!("/{}", plain(&file.bare_name))) && !is_a_neighbour
+        })
+    };
+    for (label, nets) in followed {
+        let is_a_laptop = label.contains("myip of ");
+        if is_its_namesake(label) || (has_most_of(nets) && !is_a_laptop) {
+            return Err(ask_for_a_name(label));
+        }
+    }
+    Ok(Label { current, earlier: None })
+}
+
+/// `sorted` has no two ranges that overlap.
+fn overlaps(sorted: &[IpNet], net: &IpNet) -> bool {
+    let next = sorted.partition_point(|other| other <= net);
+    let is_inside_previous = sorted[..next].last().is_some_and(|previous| previous.contains(net));
+    is_inside_previous || sorted.get(next).is_some_and(|next| net.contains(next))
+}
+
+fn ask_for_a_name(other: &str) -> Problem {
+    Problem::new(format!(
+        "sgtui cannot tell whether this is the source that is already followed here as '{other}'. If it is, add \
+         --name '{other}'. If it is another source, give it a name of its own with --name"
+    ))
+}
