@@ -7,7 +7,7 @@ use super::coverage;
 use super::exposure::Exposure;
 use super::flows::Verdicts;
 use super::query::{Candidate, Matcher};
-use super::usage::{UsageIndex, Verdict, not_checked};
+use super::usage::{NOT_CHECKED, UsageIndex, Verdict};
 use super::waiver::Waiver;
 use super::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
@@ -198,7 +198,7 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
     let usage = usage.of(&group.id);
     match usage.verdict() {
         Verdict::Unused => {
-            let message = format!("no interface or rule uses this group; not checked: {}", not_checked(snapshot));
+            let message = format!("no interface, rule or service uses this group; not checked: {NOT_CHECKED}");
             report("unused-group", message, Some(Fix::DeleteGroup));
         }
         Verdict::Unknown if usage.interfaces.is_some() => {

@@ -259,6 +259,11 @@ async fn a_failed_lookup_is_unknown_and_never_unused() {
         ("Nothing", Verdict::Unused),
         ("DescribeNetworkInterfaces", Verdict::Unknown),
         ("DescribeSecurityGroupReferences", Verdict::Unknown),
+        ("ListFunctions", Verdict::Unknown),
+        ("ListClusters", Verdict::Unknown),
+        ("DescribeComputeEnvironments", Verdict::Unknown),
+        ("ListProjects", Verdict::Unknown),
+        ("DescribeAutoScalingGroups", Verdict::Unknown),
     ] {
         let rig = Rig::with_groups(&[("idle", &["in all self"])]).await;
         rig.inject(denied, FaultKind::Deny, 0, 9);
@@ -266,6 +271,31 @@ async fn a_failed_lookup_is_unknown_and_never_unused() {
         assert_eq!(UsageIndex::new(&snapshot).of(&rig.group_id("idle").await).verdict(), expected);
         assert_eq!(snapshot.gaps().len(), usize::from(expected == Verdict::Unknown));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_only_a_dormant_service_names_cannot_be_deleted() {
+    for (kind, holder) in [
+        ("function", "Lambda function nightly"),
+        ("ecs_service", "ECS service nightly"),
+        ("compute_environment", "Batch compute environment nightly"),
+        ("build_project", "CodeBuild project nightly"),
+        ("launch_configuration", "launch configuration nightly"),
+        ("auto_scaling_group", "Auto Scaling group nightly"),
+    ] {
+        let rig =
+            Rig::seeded(&seed("", &[("jobs", &format!(r#"named_by = [["{kind}", "nightly"]]"#), Vec::new())])).await;
+        let refusal = rig.stage(Intent::DeleteGroup("jobs".to_owned())).await.unwrap_err();
+        crate::testing::assert_says(refusal.message, holder);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_a_group_whose_users_cannot_be_read_is_a_danger() {
+    let rig = Rig::with_groups(&[("jobs", &[])]).await;
+    rig.inject("ListFunctions", FaultKind::Deny, 0, 9);
+    rig.stage(Intent::DeleteGroup("jobs".to_owned())).await.unwrap();
+    assert_eq!(rig.codes().await, ["danger usage-unknown"]);
 }
 
 #[tokio::test(start_paused = true)]

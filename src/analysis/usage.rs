@@ -2,12 +2,25 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Dataset, Group, GroupId, Interface, LaunchTemplate, LiveRule, RemoteUse, Snapshot};
+use crate::model::{
+    Dataset, Group, GroupId, Interface, LaunchTemplate, LiveRule, RemoteUse, Service, ServiceUse, Snapshot,
+};
 
 /// What a verdict of "unused" does not cover.
-pub fn not_checked(snapshot: &Snapshot) -> String {
-    let older = if snapshot.launch_templates.is_read() { "older versions of " } else { "" };
-    format!("{older}launch templates, stopped services and other accounts' interfaces")
+pub const NOT_CHECKED: &str = "other accounts' interfaces, and services that make an interface only while a job runs, \
+                               such as Glue, EMR and SageMaker";
+
+/// What else may hold on to any group, and was not read.
+pub fn unread_users(snapshot: &Snapshot) -> Vec<&'static str> {
+    let mut unread = Vec::new();
+    if !snapshot.remote_uses.is_read() {
+        unread.push(Dataset::RemoteUses.name());
+    }
+    if !snapshot.launch_templates.is_read() {
+        unread.push(Dataset::LaunchTemplates.name());
+    }
+    unread.extend(snapshot.service_uses.unread().map(Service::resources));
+    unread
 }
 
 /// For each group, the rules of other groups that refer to it.
@@ -25,6 +38,7 @@ pub struct Usage<'a> {
     pub referenced_by: Vec<(&'a Group, &'a LiveRule)>,
     pub remote: Vec<&'a RemoteUse>,
     pub templates: Vec<&'a LaunchTemplate>,
+    pub services: Vec<&'a ServiceUse>,
     /// The lookups that failed or were not made.
     pub unknown: Vec<&'static str>,
 }
@@ -32,7 +46,8 @@ pub struct Usage<'a> {
 impl Usage<'_> {
     pub fn verdict(&self) -> Verdict {
         let has_interfaces = self.interfaces.as_ref().is_some_and(|interfaces| !interfaces.is_empty());
-        if has_interfaces || !self.referenced_by.is_empty() || !self.remote.is_empty() || !self.templates.is_empty() {
+        let is_named = !self.templates.is_empty() || !self.services.is_empty();
+        if has_interfaces || is_named || !self.referenced_by.is_empty() || !self.remote.is_empty() {
             Verdict::Used
         } else if self.unknown.is_empty() {
             Verdict::Unused
@@ -65,13 +80,14 @@ impl<'a> UsageIndex<'a> {
     pub fn of(&self, group: &GroupId) -> Usage<'a> {
         let interfaces = self.snapshot.interfaces_of(group);
         let remote_uses = self.snapshot.remote_uses.get().map(|uses| uses.as_slice());
-        let lookups = [
-            (interfaces.is_some(), "network interfaces"),
-            (self.has_every_rule, "the rules of other groups"),
-            (remote_uses.is_some(), "references from other VPCs"),
-            // Files from before they were looked at, and from the AWS CLI, never hold them.
-            (self.snapshot.launch_templates.failure().is_none(), Dataset::LaunchTemplates.name()),
-        ];
+        let mut unknown = Vec::new();
+        if interfaces.is_none() {
+            unknown.push(Dataset::Interfaces.name());
+        }
+        if !self.has_every_rule {
+            unknown.push("the rules of other groups");
+        }
+        unknown.extend(unread_users(self.snapshot));
         let name = self.snapshot.group(group).map(|group| group.name.as_str());
         let templates = self.snapshot.launch_templates.get().into_iter().flat_map(|templates| templates.iter());
         let names_it = |word: &String| word == group.as_str() || Some(word.as_str()) == name;
@@ -80,7 +96,8 @@ impl<'a> UsageIndex<'a> {
             referenced_by: self.references.get(group).cloned().unwrap_or_default(),
             remote: remote_uses.into_iter().flatten().filter(|remote| remote.group == *group).collect(),
             templates: templates.filter(|template| template.groups.iter().any(names_it)).collect(),
-            unknown: lookups.into_iter().filter(|(known, _)| !known).map(|(_, what)| what).collect(),
+            services: self.snapshot.service_uses.all().filter(|service| service.groups.iter().any(names_it)).collect(),
+            unknown,
         }
     }
 }

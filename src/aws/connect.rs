@@ -62,6 +62,11 @@ pub struct Aws {
     pub(super) s3: Lazy<aws_sdk_s3::Client>,
     pub(super) logs: Lazy<aws_sdk_cloudwatchlogs::Client>,
     pub(super) athena: Lazy<aws_sdk_athena::Client>,
+    pub(super) lambda: Lazy<aws_sdk_lambda::Client>,
+    pub(super) ecs: Lazy<aws_sdk_ecs::Client>,
+    pub(super) batch: Lazy<aws_sdk_batch::Client>,
+    pub(super) codebuild: Lazy<aws_sdk_codebuild::Client>,
+    pub(super) autoscaling: Lazy<aws_sdk_autoscaling::Client>,
     pub(super) connector: Arc<dyn HttpConnector>,
     pub(super) log: RequestLog,
     pub(super) pace: ReadPace,
@@ -229,6 +234,7 @@ impl Aws {
             ));
         }
         let (config, site, skew) = (Arc::new(config), Arc::new(OnceLock::new()), LastSkew::default());
+        let optional_timeout = pacing.reply_timeout.min(Duration::from_secs(8));
         // A server that stands in for S3 has no name for each bucket.
         let has_own_s3 = configured_endpoint(&config, "S3").is_some();
         // The SDK's clients share their method names but no trait.
@@ -244,7 +250,7 @@ impl Aws {
         }
         Ok(Self {
             ec2: client!(aws_sdk_ec2, pacing.reply_timeout),
-            impatient_ec2: client!(aws_sdk_ec2, pacing.reply_timeout.min(Duration::from_secs(8))),
+            impatient_ec2: client!(aws_sdk_ec2, optional_timeout),
             sts: client!(aws_sdk_sts, Duration::from_secs(4)),
             quotas: client!(aws_sdk_servicequotas, Duration::from_secs(2)),
             organizations: client!(aws_sdk_organizations, pacing.reply_timeout),
@@ -256,6 +262,11 @@ impl Aws {
             s3: client!(aws_sdk_s3, pacing.reply_timeout, force_path_style: has_own_s3),
             logs: client!(aws_sdk_cloudwatchlogs, pacing.reply_timeout),
             athena: client!(aws_sdk_athena, pacing.reply_timeout),
+            lambda: client!(aws_sdk_lambda, optional_timeout),
+            ecs: client!(aws_sdk_ecs, optional_timeout),
+            batch: client!(aws_sdk_batch, optional_timeout),
+            codebuild: client!(aws_sdk_codebuild, optional_timeout),
+            autoscaling: client!(aws_sdk_autoscaling, optional_timeout),
             config,
             sign_in: None,
             skew,

@@ -14,7 +14,7 @@ use aws_smithy_types::config_bag::{ConfigBag, Storable, StoreReplace};
 
 use crate::model::Site;
 
-const READS: [&str; 25] = [
+const READS: &[&str] = &[
     "DescribeSecurityGroups",
     "DescribeSecurityGroupRules",
     "DescribeSecurityGroupReferences",
@@ -40,6 +40,15 @@ const READS: [&str; 25] = [
     "FilterLogEvents",
     "GetQueryExecution",
     "GetQueryResults",
+    "ListFunctions",
+    "DescribeServices",
+    "ListClusters",
+    "ListServices",
+    "DescribeComputeEnvironments",
+    "BatchGetProjects",
+    "ListProjects",
+    "DescribeAutoScalingGroups",
+    "DescribeLaunchConfigurations",
 ];
 
 const DRY_RUN: &str = "DryRun=true";

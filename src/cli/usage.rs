@@ -24,8 +24,9 @@ pub async fn run(context: &Context, word: &str) -> Outcome {
                 .map(|(other, live)| row("referenced_by", other.id.as_str(), live.rule.to_string()));
             let templates =
                 usage.templates.iter().map(|template| row("launch_template", &template.id, template.to_string()));
+            let services = usage.services.iter().map(|service| row("service", "", service.to_string()));
             let unknown = usage.unknown.iter().map(|what| row("unknown", "", (*what).to_owned()));
-            out.csv(["kind", "id", "detail"], interfaces.chain(rules).chain(templates).chain(unknown));
+            out.csv(["kind", "id", "detail"], interfaces.chain(rules).chain(templates).chain(services).chain(unknown));
         }
         Format::Json => out.json(|| json::Usage::new(group, &usage, &snapshot)),
     }

@@ -67,6 +67,7 @@ pub struct Region {
     /// How many listings show a change to a prefix list as still in progress.
     pub list_delay: usize,
     pub launch_templates: Vec<LaunchTemplate>,
+    pub dormant: Vec<super::services::Dormant>,
     pub trail: Vec<super::trail::Call>,
 }
 

@@ -2,6 +2,19 @@
 
 use std::collections::BTreeMap;
 
+const JSON_ACTIONS: [&str; 10] = [
+    "GetServiceQuota",
+    "ListAccounts",
+    "LookupEvents",
+    "ListFunctions",
+    "DescribeServices",
+    "ListServices",
+    "ListClusters",
+    "DescribeComputeEnvironments",
+    "BatchGetProjects",
+    "ListProjects",
+];
+
 #[derive(Debug)]
 pub struct Refusal {
     pub code: &'static str,
@@ -60,11 +73,19 @@ pub struct Form(BTreeMap<String, String>);
 
 impl Form {
     pub fn parse(service: &str, body: &str) -> Self {
-        // The services that speak JSON have one action each that matters here.
+        // The services that speak JSON name the action in a header. For the few that matter here, the body tells it too.
+        let has = |field: &str| body.contains(&format!("\"{field}\":"));
         let action = match service {
             "servicequotas" => "GetServiceQuota",
             "organizations" => "ListAccounts",
             "cloudtrail" => "LookupEvents",
+            "lambda" => "ListFunctions",
+            "ecs" if has("services") => "DescribeServices",
+            "ecs" if has("cluster") => "ListServices",
+            "ecs" => "ListClusters",
+            "batch" => "DescribeComputeEnvironments",
+            "codebuild" if has("names") => "BatchGetProjects",
+            "codebuild" => "ListProjects",
             _ => return Self(form_urlencoded::parse(body.as_bytes()).into_owned().collect()),
         };
         let fields = serde_json::from_str::<BTreeMap<String, serde_json::Value>>(body).unwrap_or_default().into_iter();
@@ -74,7 +95,7 @@ impl Form {
     }
 
     pub fn is_json(&self) -> bool {
-        ["GetServiceQuota", "ListAccounts", "LookupEvents"].contains(&self.action())
+        JSON_ACTIONS.contains(&self.action())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -97,7 +118,7 @@ impl Form {
     }
 
     pub fn is_read(&self) -> bool {
-        ["Describe", "Get", "List", "Lookup", "Assume"].iter().any(|start| self.action().starts_with(start))
+        ["Describe", "Get", "List", "Lookup", "Assume", "BatchGet"].iter().any(|start| self.action().starts_with(start))
     }
 
     /// The read that shows what this write changes.

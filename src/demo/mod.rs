@@ -14,6 +14,7 @@ mod org;
 mod rules;
 mod seed;
 pub mod serve;
+mod services;
 mod synthetic;
 mod traffic;
 mod trail;
@@ -276,6 +277,9 @@ impl State {
         if form.action() == "LookupEvents" {
             return trail::look_up(region, &account.id, form, self.clock.map(|clock| clock.wall()));
         }
+        if let Some(reply) = services::answer(region, form) {
+            return Ok(reply);
+        }
         if form.is_read() {
             if form.action() == "DescribeManagedPrefixLists" && form.get("NextToken").is_none() {
                 lists::advance(region);
@@ -327,7 +331,7 @@ impl State {
                 refusal.status(),
                 serde_json::json!({"__type": refusal.code, "message": refusal.message}).to_string(),
             ),
-            "AssumeRole" => {
+            "AssumeRole" | "DescribeLaunchConfigurations" | "DescribeAutoScalingGroups" => {
                 let mut error = xml::Xml::default();
                 error.nest("ErrorResponse", |xml| {
                     _ = xml.nest("Error", |xml| _ = xml.field("Code", refusal.code).field("Message", &refusal.message))

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::account::{Account, Group, Interface, LaunchTemplate, Region, Rule, VERSION};
+use super::services::{Dormant, Kind};
 use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
 
@@ -41,6 +42,8 @@ struct GroupSeed {
     raw: Vec<Rule>,
     interfaces: Vec<Interface>,
     launch_templates: Vec<String>,
+    /// What names the group without having an interface.
+    named_by: Vec<(Kind, String)>,
 }
 
 impl Account {
@@ -119,6 +122,7 @@ fn grow(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestam
         region
             .launch_templates
             .extend(seed.launch_templates.into_iter().map(|name| LaunchTemplate { name, group: id.clone() }));
+        region.dormant.extend(seed.named_by.into_iter().map(|(kind, name)| Dormant { kind, name, group: id.clone() }));
         for mut eni in seed.interfaces {
             eni.id = region.new_id("eni");
             eni.groups = [Ok(id.clone())]

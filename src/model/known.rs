@@ -73,6 +73,7 @@ pub enum Dataset {
     Neighbours,
     RemoteUses,
     LaunchTemplates,
+    ServiceUses,
     Acls,
     AclQuota,
 }
@@ -81,7 +82,7 @@ impl Dataset {
     /// What it takes to show peers and VPCs by name, and to weigh rules.
     pub const NAMES: [Dataset; 3] = [Self::Vpcs, Self::PrefixLists, Self::Quota];
     /// What it takes to call a group unused.
-    pub const USAGE: [Dataset; 3] = [Self::Interfaces, Self::RemoteUses, Self::LaunchTemplates];
+    pub const USAGE: [Dataset; 4] = [Self::Interfaces, Self::RemoteUses, Self::LaunchTemplates, Self::ServiceUses];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -90,6 +91,7 @@ impl Dataset {
             Self::AllEntries => "the entries of some prefix lists",
             Self::Quota | Self::AclQuota => "quotas",
             Self::LaunchTemplates => "launch templates",
+            Self::ServiceUses => "the services that name groups",
             Self::Interfaces => "network interfaces",
             Self::Neighbours => "the rules of other groups",
             Self::RemoteUses => "references from other VPCs",

@@ -11,7 +11,7 @@ use super::group_map::qualified_readings;
 use super::text::{some_of, suggestion};
 use super::{
     AccountId, Acl, AclEntry, Dataset, Family, Group, GroupId, GroupMap, Interfaces, Known, LaunchTemplate, LiveRule,
-    Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, Vpc, VpcId, refuse,
+    Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, ServiceUses, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -50,6 +50,7 @@ pub struct Snapshot {
     /// Entries per ACL and direction, according to Service Quotas.
     pub acl_quota: Known<u32>,
     pub launch_templates: Known<Arc<Vec<LaunchTemplate>>>,
+    pub service_uses: ServiceUses,
     pub remote_uses: Known<Arc<Vec<RemoteUse>>>,
     /// Rules per group, according to Service Quotas.
     pub quota: Known<u32>,
@@ -179,7 +180,7 @@ impl Snapshot {
             (Dataset::Acls.name(), self.acls.failure()),
         ];
         let failures = failures.into_iter().filter_map(|(what, cause)| Some(format!("{what} are unknown: {}", cause?)));
-        failures.chain(self.caveats.iter().cloned()).collect()
+        failures.chain(self.service_uses.gap()).chain(self.caveats.iter().cloned()).collect()
     }
 
     /// The groups with this ID, or else this name, or else this `VPC/NAME`, in any letter case.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Line, Tone, edits, line, plain, review};
 use crate::analysis::reach::{Answer, Reach};
-use crate::analysis::usage::{UsageIndex, Verdict, not_checked};
+use crate::analysis::usage::{NOT_CHECKED, UsageIndex, Verdict};
 use crate::engine::Difference;
 use crate::model::text::{count, some_of};
 use crate::model::{Group, GroupId, Interface, Snapshot};
@@ -74,10 +74,13 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
             usage.templates.iter().map(|template| plain(template.to_string())).collect(),
         );
     }
+    if !usage.services.is_empty() {
+        branch("Services".to_owned(), usage.services.iter().map(|service| plain(&service.name)).collect());
+    }
     if !usage.unknown.is_empty() {
         tree.push(line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))));
     }
-    tree.push(line(Tone::Dim, format!("Not checked: {}.", not_checked(snapshot))));
+    tree.push(line(Tone::Dim, format!("Not checked: {NOT_CHECKED}.")));
     tree
 }
 

@@ -12,8 +12,8 @@ use super::network_shapes::{AclShape, InterfaceShape, ListShape, Net, each};
 use super::shapes::{GroupShape, is_default};
 use super::{StoreError, aws_json, files};
 use crate::model::{
-    AccountId, Extent, Group, GroupId, Interfaces, Known, LaunchTemplate, PrefixList, Problem, RemoteUse, Snapshot,
-    Vpc, VpcId, refuse,
+    AccountId, Extent, Group, GroupId, Interfaces, Known, LaunchTemplate, PrefixList, Problem, RemoteUse, Service,
+    ServiceUse, ServiceUses, Snapshot, Vpc, VpcId, refuse,
 };
 
 const VERSION: u64 = 1;
@@ -42,6 +42,9 @@ struct SnapshotShape {
     acl_quota: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     launch_templates: Option<Vec<TemplateShape>>,
+    /// By service. One that was not read is left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    services: BTreeMap<String, Vec<ServiceUseShape>>,
     remote_uses: Option<Vec<RemoteShape>>,
     groups: Vec<SharedGroup>,
 }
@@ -77,6 +80,34 @@ struct TemplateShape {
     name: String,
     version: i64,
     groups: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ServiceUseShape {
+    name: String,
+    groups: Vec<String>,
+}
+
+fn service_shapes(uses: &ServiceUses) -> BTreeMap<String, Vec<ServiceUseShape>> {
+    let mut shapes = BTreeMap::new();
+    for (service, found) in &uses.0 {
+        if let Some(found) = found.get() {
+            let shape = |ServiceUse { name, groups }| ServiceUseShape { name, groups };
+            shapes.insert(service.key().to_owned(), each(found.to_vec(), shape));
+        }
+    }
+    shapes
+}
+
+fn service_uses(mut shapes: BTreeMap<String, Vec<ServiceUseShape>>) -> ServiceUses {
+    let mut uses = ServiceUses::default();
+    for service in Service::ALL {
+        if let Some(found) = shapes.remove(service.key()) {
+            let found = each(found, |ServiceUseShape { name, groups }| ServiceUse { name, groups });
+            uses.0.insert(service, Known::Read(Arc::new(found)));
+        }
+    }
+    uses
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,6 +151,7 @@ impl From<&Snapshot> for SnapshotShape {
             acls: snapshot.acls.get().map(|acls| each(acls.to_vec(), Into::into)),
             acl_quota: snapshot.acl_quota.get().copied(),
             launch_templates: snapshot.launch_templates.get().map(|templates| each(templates.to_vec(), template)),
+            services: service_shapes(&snapshot.service_uses),
             remote_uses: snapshot.remote_uses.get().map(|uses| each(uses.to_vec(), remote)),
             groups: each(snapshot.groups.values().filter(|group| !group.id.is_staged()).cloned(), SharedGroup),
         }
@@ -161,6 +193,7 @@ impl From<SnapshotShape> for Snapshot {
             acl_quota: Known::if_present(shape.acl_quota),
             launch_templates: Known::if_present(shape.launch_templates)
                 .map(|templates| Arc::new(each(templates, template))),
+            service_uses: service_uses(shape.services),
             remote_uses: Known::if_present(shape.remote_uses).map(|uses| Arc::new(each(uses, remote))),
             quota: Known::if_present(shape.quota),
             caveats: shape.gaps,

@@ -9,7 +9,7 @@ use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 use super::{Query, State, Term, Test};
 use crate::analysis::coverage::Interval;
 use crate::analysis::flows::Verdicts;
-use crate::analysis::usage::{UsageIndex, Verdict};
+use crate::analysis::usage::{UsageIndex, Verdict, unread_users};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
 use crate::model::{
@@ -98,8 +98,10 @@ impl<'a> Matcher<'a> {
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
             refuse!("the query depends on the network interfaces, which are unknown");
         }
-        if has(|test| *test == Test::Is(State::Unused)) && !snapshot.remote_uses.is_read() {
-            refuse!("the query depends on the references from other VPCs, which are unknown");
+        if has(|test| *test == Test::Is(State::Unused))
+            && let Some(unread) = unread_users(snapshot).first()
+        {
+            refuse!("the query depends on the {unread}, which are unknown");
         }
         let asks_addresses = has(|test| {
             matches!(

@@ -2,6 +2,7 @@
 
 pub mod flows;
 mod lists;
+mod services;
 mod trail;
 
 use std::collections::{BTreeMap, HashMap};

@@ -37,6 +37,9 @@ pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
     if !usage.templates.is_empty() {
         holders.push(format!("it is named by the launch template {}", some_of(usage.templates, 3)));
     }
+    if !usage.services.is_empty() {
+        holders.push(format!("it is named by the {}", some_of(usage.services, 3)));
+    }
     (!holders.is_empty()).then(|| holders.join("; "))
 }
 
@@ -78,8 +81,8 @@ impl Checks<'_> {
         if let Some(holders) = holders(group, self.projected) {
             self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
         } else if !usage.unknown.is_empty() {
-            let message = format!("may still be in use; unknown: {}", usage.unknown.join(", "));
-            self.report(Severity::Warning, "usage-unknown", &group.id, None, message);
+            let message = format!("it may still be in use, because sgtui could not read: {}", usage.unknown.join(", "));
+            self.report(Severity::Danger, "usage-unknown", &group.id, None, message);
         }
     }
 

@@ -79,7 +79,9 @@ pub struct Usage {
     unknown: Vec<&'static str>,
     /// The latest and default versions that name it.
     launch_templates: Vec<String>,
-    not_checked: String,
+    /// The functions, services, projects and launch configurations that name it.
+    services: Vec<String>,
+    not_checked: &'static str,
 }
 
 impl Usage {
@@ -107,7 +109,8 @@ impl Usage {
             other_vpcs: usage.remote.iter().map(|remote| remote.vpc.to_string()).collect(),
             unknown: usage.unknown.clone(),
             launch_templates: usage.templates.iter().map(ToString::to_string).collect(),
-            not_checked: usage::not_checked(snapshot),
+            services: usage.services.iter().map(ToString::to_string).collect(),
+            not_checked: usage::NOT_CHECKED,
         }
     }
 }

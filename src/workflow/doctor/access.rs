@@ -5,7 +5,7 @@ use crate::aws::{Aws, GroupFilter, preview};
 use crate::engine::Wants;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
-use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, Snapshot};
+use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, Service, Snapshot};
 use crate::workflow::{Session, load};
 
 /// With a group, each write is dry-run on it too.
@@ -60,6 +60,16 @@ fn read<T>(action: &str, answer: &Result<T, AwsError>, lost: Option<&str>) -> Ch
     }
 }
 
+fn first_call_to(service: Service) -> &'static str {
+    match service {
+        Service::Lambda => "ListFunctions",
+        Service::Ecs => "ListClusters",
+        Service::Batch => "DescribeComputeEnvironments",
+        Service::CodeBuild => "ListProjects",
+        Service::AutoScaling => "DescribeLaunchConfigurations",
+    }
+}
+
 async fn reads(aws: &Aws) -> Vec<Check> {
     let mut groups: Vec<Group> = Vec::new();
     let listing = aws.groups(GroupFilter::All, |page| groups.extend(page.into_iter().map(|header| header.group)));
@@ -110,6 +120,10 @@ async fn reads(aws: &Aws) -> Vec<Check> {
             format!("doctor --write left {left}; use sgtui prefix-list delete"),
         )
     }));
+    for service in Service::ALL {
+        let uses = Box::pin(aws.uses_by(service)).await;
+        checks.push(read(first_call_to(service), &uses, Some("knowing that a group is unused")));
+    }
     checks.push(read(
         "LookupEvents",
         &aws.trail("CreateSecurityGroup", None, 1).await,

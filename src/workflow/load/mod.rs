@@ -95,12 +95,16 @@ pub async fn watched(
             wants.has(Dataset::Interfaces).then(|| aws.instance_names(matches!(wants.groups, Groups::Named(_))));
         Ok(OptionFuture::from(names).await.map_or(Known::Unread, Known::from))
     };
-    let (mut snapshot, (vpcs, lists, quota, interfaces, remote_uses, templates, acls, acl_quota), instance_names) = tokio::try_join!(
-        Box::pin(groups::with_rules(session, wants, announce, on_progress)),
-        Box::pin(optional),
-        names
-    )?;
+    let services = async {
+        let services = wants.has(Dataset::ServiceUses).then(|| Box::pin(aws.service_uses()));
+        Ok(OptionFuture::from(services).await.unwrap_or_default())
+    };
+    let groups = groups::with_rules(session, wants, announce, on_progress);
+    let (mut snapshot, optional, instance_names, service_uses) =
+        tokio::try_join!(Box::pin(groups), Box::pin(optional), names, services)?;
+    let (vpcs, lists, quota, interfaces, remote_uses, templates, acls, acl_quota) = optional;
 
+    snapshot.service_uses = service_uses;
     snapshot.vpcs = vpcs.map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
     (snapshot.prefix_lists, snapshot.interfaces) = (lists.map(Arc::new), interfaces.map(Arc::new));
     (snapshot.remote_uses, snapshot.acls) = (remote_uses.map(Arc::new), acls.map(Arc::new));

@@ -9,7 +9,7 @@ use super::{Entry, Item, Kind, Listing};
 use crate::analysis::audit::Issue;
 use crate::analysis::blame::{Event, History};
 use crate::analysis::query::{Matcher, Naming, Query};
-use crate::analysis::usage::{UsageIndex, not_checked};
+use crate::analysis::usage::{NOT_CHECKED, UsageIndex};
 use crate::analysis::{Severity, unknown};
 use crate::engine::{Conflict, RowId, RowRef, compare, uncompared};
 use crate::model::line::Names;
@@ -180,6 +180,10 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
             Item::Text,
         )
     });
+    let services = usage.services.iter().map(|service| {
+        let cells = vec![plain("named by"), name(Tone::Plain, &service.name), Line::default(), Line::default()];
+        Entry::new(cells, Item::Text)
+    });
     let itself = vec![
         plain("itself"),
         name(Tone::Strong, snapshot.group_label(&group.id)),
@@ -192,12 +196,13 @@ pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
         .chain(referrers)
         .chain(peers)
         .chain(remote)
-        .chain(templates);
+        .chain(templates)
+        .chain(services);
     let title = line(Tone::Strong, "Usage of ").then(name(Tone::Strong, snapshot.group_label(&group.id)));
     let unknown =
         (!usage.unknown.is_empty()).then(|| line(Tone::Warning, format!("Unknown: {}.", usage.unknown.join(", "))));
     Listing::new(title.and(Tone::Plain, format!("  {}", answers::verdict(usage.verdict()))), COLUMNS, entries, "")
-        .with_notes(unknown.into_iter().chain([line(Tone::Dim, format!("Not checked: {}.", not_checked(snapshot)))]))
+        .with_notes(unknown.into_iter().chain([line(Tone::Dim, format!("Not checked: {NOT_CHECKED}."))]))
 }
 
 pub fn diff(path: &Path, old: &Snapshot, live: &Snapshot) -> Result<Listing, Problem> {
