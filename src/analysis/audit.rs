@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::access::{Access, Grant, Remainder, Tenure};
 use super::coverage;
 use super::exposure::Exposure;
-use super::flows::Verdicts;
+use super::flows::{self, Verdicts};
 use super::query::{Candidate, Matcher};
 use super::usage::{NOT_CHECKED, UsageIndex, Verdict};
 use super::waiver::Waiver;
@@ -65,7 +65,7 @@ pub const CODES: [&str; 13] = [
 
 /// With the waived ones.
 pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
-    let (usage, verdicts) = (UsageIndex::new(snapshot), policy.verdicts(snapshot));
+    let (usage, verdicts) = (UsageIndex::new(snapshot), policy.verdicts(snapshot, now));
     let mut issues = Vec::new();
     for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
         issues.extend(of_rules(group, snapshot, policy, now));
@@ -138,24 +138,22 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
 
 /// A temporary rule goes in any case.
 pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<Issue> {
-    let Some(window) = verdicts.0.get(&group.id).and_then(|seen| seen.window) else { return Vec::new() };
-    let (message, exposure) = (
-        format!("admitted nothing in {window}; remove it unless it is for something rarer"),
-        Exposure::of(&group.id, snapshot),
-    );
-    let issue = |LiveRule { id, rule, .. }: &LiveRule| Issue {
-        finding: Finding::new(Severity::Warning, "idle", &group.id, &message).on(rule),
-        rule_id: Some(id.clone()),
-        fix: Some(Fix::RemoveRules(vec![id.clone()])),
-        exposure,
-        waiver: Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now),
-    };
-    group
-        .live_rules()
-        .iter()
-        .filter(|live| verdicts.is_idle(&group.id, &live.id) && live.rule.tags.expiry().is_none())
-        .map(issue)
-        .collect()
+    let Some(usages) = verdicts.0.get(&group.id) else { return Vec::new() };
+    let exposure = Exposure::of(&group.id, snapshot);
+    let mut issues = Vec::new();
+    for LiveRule { id, rule, .. } in group.live_rules().iter().filter(|live| live.rule.tags.expiry().is_none()) {
+        let idle = usages.get(id).filter(|usage| usage.verdict == flows::Verdict::Idle);
+        let Some(window) = idle.and_then(|usage| usage.window) else { continue };
+        let message = format!("admitted nothing in {window}; remove it unless it is for something rarer");
+        issues.push(Issue {
+            finding: Finding::new(Severity::Warning, "idle", &group.id, message).on(rule),
+            rule_id: Some(id.clone()),
+            fix: Some(Fix::RemoveRules(vec![id.clone()])),
+            exposure,
+            waiver: Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now),
+        });
+    }
+    issues
 }
 
 fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {

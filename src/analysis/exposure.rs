@@ -39,9 +39,17 @@ pub fn is_private(net: &IpNet) -> bool {
     }
 }
 
-pub fn has_private_part(net: &IpNet) -> bool {
+fn private_blocks() -> impl Iterator<Item = IpNet> {
     const BLOCKS: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
-    is_private(net) || BLOCKS.iter().any(|block| block.parse::<IpNet>().is_ok_and(|block| net.contains(&block)))
+    BLOCKS.into_iter().filter_map(|block| block.parse().ok())
+}
+
+pub fn has_private_part(net: &IpNet) -> bool {
+    is_private(net) || private_blocks().any(|block| net.contains(&block))
+}
+
+pub fn private_block_of(net: &IpNet) -> Option<IpNet> {
+    private_blocks().find(|block| block.contains(net))
 }
 
 fn is_public_and_as_wide_as(net: &IpNet, v4_prefix: u8, v6_prefix: u8) -> bool {

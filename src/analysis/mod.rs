@@ -29,6 +29,7 @@ use std::sync::Arc;
 use access::Doubt;
 pub use finding::{Finding, Severity};
 use ipnet::IpNet;
+use jiff::Timestamp;
 
 use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, RuleKey, Snapshot};
 
@@ -48,24 +49,23 @@ pub struct Policy {
     /// The groups that may be taken off an interface at any moment.
     pub attachment_doubts: HashMap<GroupId, Doubt>,
     /// What flow logs have shown, if any were loaded.
-    pub evidence: Known<Arc<flows::Evidence>>,
+    pub evidence: Known<Arc<flows::LazyEvidence>>,
 }
 
 impl Policy {
     pub fn evidence_or_why(&self) -> Result<&flows::Evidence, Problem> {
-        let why = || {
-            Problem::new(
-                self.evidence
-                    .failure()
-                    .unwrap_or("no flow logs are loaded for this account and region; start with flows load"),
-            )
-        };
-        self.evidence.get().map(Arc::as_ref).ok_or_else(why)
+        match &self.evidence {
+            Known::Read(evidence) => evidence.get().map_err(Problem::new),
+            Known::Failed(cause) => Err(Problem::new(&**cause)),
+            Known::Unread => {
+                Err(Problem::new("no flow logs are loaded for this account and region; start with flows load"))
+            }
+        }
     }
 
     /// There are none without evidence.
-    pub fn verdicts(&self, snapshot: &Snapshot) -> flows::Verdicts {
-        self.evidence.get().map(|evidence| flows::Judge::new(snapshot, evidence).all()).unwrap_or_default()
+    pub fn verdicts(&self, snapshot: &Snapshot, now: Timestamp) -> flows::Verdicts {
+        self.evidence_or_why().map(|evidence| flows::Judge::new(snapshot, evidence, now).all()).unwrap_or_default()
     }
 
     pub fn doubt(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {

@@ -257,7 +257,7 @@ impl Aws {
             connector,
             log,
             pace: ReadPace::of_ec2(),
-            trail_pace: ReadPace::of_trail(),
+            trail_pace: ReadPace::one_every(pacing.between_lookups),
             cloudtrail: client!(aws_sdk_cloudtrail, pacing.reply_timeout),
             s3: client!(aws_sdk_s3, pacing.reply_timeout, force_path_style: has_own_s3),
             logs: client!(aws_sdk_cloudwatchlogs, pacing.reply_timeout),

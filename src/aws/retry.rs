@@ -37,11 +37,9 @@ impl ReadPace {
         Self(RateLimiter::direct_with_clock(READS, Clock::of_system()))
     }
 
-    pub fn of_trail() -> Self {
-        Self(RateLimiter::direct_with_clock(
-            Quota::with_period(Pacing::BETWEEN_LOOKUPS).unwrap_or(READS),
-            Clock::of_system(),
-        ))
+    /// Without a burst.
+    pub fn one_every(period: Duration) -> Self {
+        Self(RateLimiter::direct_with_clock(Quota::with_period(period).unwrap_or(READS), Clock::of_system()))
     }
 
     pub async fn wait(&self) {

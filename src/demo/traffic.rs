@@ -36,7 +36,7 @@ struct Talk<'a> {
 }
 
 /// The same hour has the same records whenever it is asked for. `None` for a region without interfaces.
-pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<Vec<u8>> {
+pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
     let demo = Account::demo(now);
     let region = demo.all().find(|own| own.id == account)?.regions.get(region)?;
     let logged = Vec::from_iter(region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)));
@@ -51,14 +51,14 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<Vec<u8>> 
     let (mut log, last) = (HEADER.to_owned(), (now.as_second() - 60) / HOUR);
     for hour in last - HOURS..=last {
         let times = format!("{} {}", hour * HOUR, hour * HOUR + 60);
-        for Interface { id, .. } in logged.iter().filter(|_| [last - HOURS, last].contains(&hour)) {
+        for Interface { id, .. } in &logged {
             writeln!(log, "{id} - - - - - {times} - NODATA - -").ok()?;
         }
         for (talk, number) in talks.iter().zip(0..).filter(|(talk, number)| (hour + number) % talk.every_hours == 0) {
             talk.write(&mut log, 32_768 + (hour * 131 + number * 977) % 28_000, &times).ok()?;
         }
     }
-    (!logged.is_empty()).then(|| log.into_bytes())
+    (!logged.is_empty()).then_some(log)
 }
 
 fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {

@@ -195,11 +195,19 @@ pub enum Origin {
     Swept,
     /// An addition by a source that has many times the addresses that it had.
     Grown,
+    /// The removal of a source's address that has only moved, as a laptop's does.
+    Moved,
+    /// It names a public address because flow logs showed that address.
+    Pinned,
 }
 
 impl Origin {
     pub fn is_added_by_a_source(self) -> bool {
         matches!(self, Self::Followed | Self::Grown)
+    }
+
+    pub fn is_removed_by_a_source(self) -> bool {
+        matches!(self, Self::Dropped { .. } | Self::Shrunk | Self::Moved)
     }
 }
 

@@ -111,6 +111,17 @@ impl Interface {
             .contains(&self.kind.as_str())
     }
 
+    /// A network load balancer and Global Accelerator hand on a connection with the client's own address.
+    pub fn keeps_client_addresses(&self) -> bool {
+        ["network_load_balancer", "global_accelerator_managed"].contains(&self.kind.as_str())
+            || self.description.starts_with("ELB net/")
+    }
+
+    /// A firewall or a router, which routes may send other interfaces' traffic through.
+    pub fn is_middlebox(&self) -> bool {
+        (self.forwards_traffic && self.instance.is_some()) || self.kind == "gateway_load_balancer_endpoint"
+    }
+
     pub fn has_private_address(&self, address: IpAddr) -> bool {
         self.addresses.contains(&address) || self.prefixes.iter().any(|prefix| prefix.contains(&address))
     }

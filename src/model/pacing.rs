@@ -13,6 +13,8 @@ pub struct Pacing {
     pub read_back: Duration,
     /// How often a run that waits to be kept is looked at.
     pub poll: Duration,
+    /// CloudTrail takes two calls a second. The rest is a margin for the network.
+    pub between_lookups: Duration,
 }
 
 impl Default for Pacing {
@@ -22,13 +24,12 @@ impl Default for Pacing {
             reply_timeout: Duration::from_secs(20),
             read_back: Duration::from_secs(15),
             poll: Duration::from_millis(100),
+            between_lookups: Duration::from_millis(600),
         }
     }
 }
 
 impl Pacing {
-    /// CloudTrail takes two calls a second. The rest is a margin for the network.
-    pub const BETWEEN_LOOKUPS: Duration = Duration::from_millis(600);
     pub const THROTTLED_ATTEMPTS: u32 = 8;
 
     pub fn wait(&self, attempt: u32) -> Duration {

@@ -31,11 +31,18 @@ pub fn window(window: Window, now: Timestamp) -> String {
 }
 
 /// What a review's silence on traffic is worth.
-pub fn basis(Replayed { window: replayed, unobserved, failure }: &Replayed, now: Timestamp) -> String {
-    let blind = (!unobserved.is_empty()).then(|| format!("the flow logs show nothing of {}", some_of(unobserved, 3)));
-    let checked = replayed.map(|replayed| format!("checked against flow logs of {}", window(replayed, now)));
-    let failure = failure.as_ref().map(|cause| format!("not checked in full against flow logs: {cause}"));
-    Vec::from_iter([failure, checked, blind].into_iter().flatten()).join("; ")
+pub fn basis(replayed: &Replayed, now: Timestamp) -> Option<String> {
+    let mut parts = Vec::new();
+    if let Some(cause) = &replayed.failure {
+        parts.push(format!("not checked in full against flow logs: {cause}"));
+    } else if let Some(observed) = replayed.window {
+        let start = if replayed.is_inconclusive { "the flow logs cover" } else { "checked against flow logs of" };
+        parts.push(format!("{start} {}", window(observed, now)));
+    }
+    if !replayed.unobserved.is_empty() {
+        parts.push(format!("the flow logs show nothing of {}", some_of(&replayed.unobserved, 3)));
+    }
+    (!parts.is_empty()).then(|| parts.join("; "))
 }
 
 fn tone(verdict: Verdict) -> Tone {
@@ -51,7 +58,7 @@ fn verdict(usage: &Usage) -> Line {
 }
 
 /// The verdict, the records, the sole ones, the peers, the last time and the window.
-pub fn use_cells(usage: &Usage, window: Option<Window>, now: Timestamp) -> [Line; 6] {
+pub fn use_cells(usage: &Usage, now: Timestamp) -> [Line; 6] {
     let number = |number: u64| if usage.verdict == Verdict::Used { plain(grouped(number)) } else { Line::default() };
     [
         verdict(usage),
@@ -60,7 +67,8 @@ pub fn use_cells(usage: &Usage, window: Option<Window>, now: Timestamp) -> [Line
         number(usage.peers as u64),
         plain(usage.last_seen.map(|last| ago(last, now)).unwrap_or_default()),
         plain(
-            window
+            usage
+                .window
                 .map(|window| format!("{} up to {}", window.length_text(), window.to.strftime("%F %R")))
                 .unwrap_or_default(),
         ),
@@ -81,8 +89,8 @@ pub fn seen(usage: &Usage, now: Timestamp) -> Line {
 }
 
 /// With the window that it rests on.
-pub fn use_sentence(usage: &Usage, observed: Option<Window>, now: Timestamp) -> Line {
-    let more = match (usage.last_seen, &usage.doubt) {
+pub fn use_sentence(usage: &Usage, now: Timestamp) -> Line {
+    let more = match (usage.last_seen, usage.reason()) {
         (Some(last), _) => format!(
             " {}: {} of {}, {} by this rule alone",
             ago(last, now),
@@ -93,7 +101,7 @@ pub fn use_sentence(usage: &Usage, observed: Option<Window>, now: Timestamp) -> 
         (None, Some(doubt)) => format!(": {doubt}"),
         (None, None) => ": it admitted nothing".to_owned(),
     };
-    let basis = observed.map(|observed| format!("  in {} up to {}", observed.length_text(), ago(observed.to, now)));
+    let basis = usage.window.map(|observed| format!("  in {} up to {}", observed.length_text(), ago(observed.to, now)));
     verdict(usage).and(Tone::Plain, more).and(Tone::Dim, basis.unwrap_or_default())
 }
 

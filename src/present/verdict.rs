@@ -208,7 +208,7 @@ fn notes(prepared: &Prepared) -> Vec<Point> {
         BTreeSet::from_iter(access().filter(|change| change.via == Via::Whole).map(|change| &change.rule.key.peer));
     let lists = peers.into_iter().filter_map(|peer| entries_of(peer, snapshot));
     let evidence =
-        prepared.assessment.replayed.iter().map(|replayed| super::flows::basis(replayed, prepared.read_at.wall));
+        prepared.assessment.replayed.iter().filter_map(|replayed| super::flows::basis(replayed, prepared.read_at.wall));
     let notes =
         evidence.chain(prepared.merged.notes.iter().cloned()).chain(snapshot.gaps()).chain(remarks).chain(lists);
     notes.map(|note| Point::of(plain(note))).collect()

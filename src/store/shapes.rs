@@ -251,6 +251,8 @@ enum OriginShape {
     Widened { by: u128 },
     Swept,
     Grown,
+    Moved,
+    Pinned,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -84,6 +84,20 @@ fn event(record: Node) -> Option<Event> {
     })
 }
 
+/// The group or the prefix list that a call was made on, unless the call failed.
+pub fn subject(record: &str) -> Option<String> {
+    let record = serde_json::from_str(record).unwrap_or_default();
+    let record = Node(&record);
+    if record.text("errorCode").is_some() {
+        return None;
+    }
+    let request = record.at("requestParameters");
+    let mut nodes = vec![request, request.at(&format!("{}Request", record.text("eventName")?))];
+    nodes.extend(record.at("responseElements").list("securityGroupRuleSet"));
+    let group = nodes.iter().find_map(|node| node.text("groupId"));
+    group.or_else(|| nodes.iter().find_map(|node| node.text("prefixListId"))).map(str::to_owned)
+}
+
 /// What the call did to this group's rules. One that failed did nothing, and a dry run is logged as such.
 pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
     let record = serde_json::from_str(record).unwrap_or_default();

@@ -168,9 +168,9 @@ impl Runner {
                 });
                 self.searching.replace(task).inspect(|earlier| earlier.abort());
             }
-            Effect::Judge(ticket, snapshot, policy) => {
+            Effect::Judge(ticket, snapshot, policy, now) => {
                 let replier = self.replier.clone();
-                self.tasks.spawn_blocking(move || replier.send(Reply::Judged(ticket, policy.verdicts(&snapshot))));
+                self.tasks.spawn_blocking(move || replier.send(Reply::Judged(ticket, policy.verdicts(&snapshot, now))));
             }
             // Saved before the next key is read, so quitting can never outrun it.
             Effect::Save(scope, delta) => {

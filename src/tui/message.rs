@@ -83,7 +83,7 @@ pub enum Effect {
     },
     Search(Ticket, Box<SearchJob>),
     /// Works out which rules are used, which takes too long for a search to wait.
-    Judge(Ticket, Arc<Snapshot>, Box<Policy>),
+    Judge(Ticket, Arc<Snapshot>, Box<Policy>, jiff::Timestamp),
     Save(Scope, Delta),
     Copy(String),
     Suspend,

@@ -108,7 +108,7 @@ impl Surroundings<'_> {
         let seen = self.world.verdicts.0.get(&group.id)?;
         let inbound = group.live_rules().iter().filter(|live| live.rule.key.direction == Direction::In);
         let mut peers = Vec::from_iter(
-            inbound.filter_map(|live| seen.rules.get(&live.id)).flat_map(|usage| usage.top_peers.iter().copied()),
+            inbound.filter_map(|live| seen.get(&live.id)).flat_map(|usage| usage.top_peers.iter().copied()),
         );
         peers.sort_by_key(|(peer, records)| (Reverse(*records), *peer));
         let mut shown = HashSet::new();
@@ -117,7 +117,8 @@ impl Surroundings<'_> {
             &self.world.snapshot,
         );
         let pairs = top.into_iter().map(|(peer, records)| (plain(peer), line(Tone::Dim, records)));
-        let title = format!("Top callers in {}", seen.window?.length_text());
+        let window = seen.values().filter_map(|usage| usage.window).max_by_key(|window| window.hours)?;
+        let title = format!("Top callers in {}", window.length_text());
         Some(self.section(&title, 0, self.pairs(pairs.collect()), "none were seen"))
     }
 

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Session;
 use crate::analysis::blame::{Deed, Event, Gap, History};
 use crate::engine::{Landed, Verb};
-use crate::model::{Failure, FailureKind, Group, Pacing, RuleId, time};
+use crate::model::{Failure, FailureKind, Group, RuleId, time};
 use crate::rollout::Run;
 use crate::store::{LookedUp, TrailCache, trail_event};
 
@@ -47,7 +47,7 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
         && let Some(last) = cache.as_ref().and_then(TrailCache::last_saved)
     {
         tokio::time::sleep(
-            Pacing::BETWEEN_LOOKUPS.saturating_sub(last.duration_until(session.now().wall).unsigned_abs()),
+            session.aws.pacing.between_lookups.saturating_sub(last.duration_until(session.now().wall).unsigned_abs()),
         )
         .await;
     }

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
@@ -9,7 +10,7 @@ use super::identity::{self, Identity};
 use super::{Environment, Options, Source, Workspace};
 use crate::aws::{Aws, Target};
 use crate::demo::HOME_REGION;
-use crate::model::{Failure, Now};
+use crate::model::{Failure, Now, Pacing};
 use crate::store::config::Config;
 
 #[derive(Debug)]
@@ -32,7 +33,10 @@ impl Session {
                 let name = member.as_ref().map(|member| &member.name).or(profile.as_ref());
                 let account = stand_in.accounts().into_iter().find(|(_, own)| Some(own) == name);
                 let key_id = account.as_ref().map_or("DEMO", |(id, _)| id);
-                Aws::embedded(key_id, region.as_deref().unwrap_or(HOME_REGION), stand_in.clone(), *pacing, log.clone())
+                // The demo has no limit on lookups, and should open at once.
+                let between_lookups = if stand_in.is_kept() { Duration::from_nanos(1) } else { pacing.between_lookups };
+                let pacing = Pacing { between_lookups, ..*pacing };
+                Aws::embedded(key_id, region.as_deref().unwrap_or(HOME_REGION), stand_in.clone(), pacing, log.clone())
                     .map(|mut aws| {
                         aws.profile = profile.clone().filter(|_| account.is_some());
                         aws
@@ -98,7 +102,18 @@ impl Session {
         let enter = || async {
             let workspace = Workspace::new(self, Box::pin(who).await?);
             self.aws.bind(workspace.site());
-            Box::pin(super::flows::furnish_demo(self, &workspace)).await;
+            if let Source::Demo(stand_in) = &self.options.source
+                && stand_in.is_kept()
+            {
+                // This session has no workspace until the demo is furnished, and furnishing needs one.
+                let entered = Self {
+                    options: self.options.clone(),
+                    aws: Arc::clone(&self.aws),
+                    workspace: OnceCell::new_with(Some(workspace.clone())),
+                    lookups: Default::default(),
+                };
+                super::flows::demo::furnish(&entered, &workspace).await;
+            }
             Ok(workspace)
         };
         self.workspace.get_or_try_init(enter).await

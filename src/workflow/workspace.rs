@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::identity::Identity;
 use super::{Session, Source};
 use crate::analysis::Policy;
-use crate::analysis::flows::Evidence;
+use crate::analysis::flows::LazyEvidence;
 use crate::aws::WriteAccess;
 use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
 use crate::model::{Failure, FleetRunId, Known, RunId, Site, SiteName, Snapshot};
@@ -126,7 +126,7 @@ impl Workspace {
         Memory { policy, own: reverting.map_or_else(|| ledger.own_writes(), |run| ledger.writes_to_revert(run)) }
     }
 
-    fn evidence(&self) -> Known<Arc<Evidence>> {
+    fn evidence(&self) -> Known<Arc<LazyEvidence>> {
         match self.scope.flows().read() {
             Ok(None) => Known::default(),
             Ok(Some(evidence)) => Known::Read(Arc::new(evidence)),

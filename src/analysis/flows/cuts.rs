@@ -1,180 +1,221 @@
-//! The conversations that were seen, and that a change would deny.
+//! The conversations that were seen and that a change would deny, and where the logs cannot tell.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
+use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::Evidence;
-use super::filter::{Directory, Door, Filter, Fit, Flow};
-use super::opening::Opening;
+use super::bearing::InterfaceTraffic;
+use super::directory::Directory;
+use super::filter::{Door, Filter, Fit, Flow};
+pub use super::opening::Opening;
+use super::table::is_host;
 use super::verdict::Judge;
-use crate::model::{Acl, Direction, GroupId, Interface, InterfaceId, LiveRule, Snapshot};
+use crate::model::{Acl, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, Snapshot};
 
-/// One flow, at however many interfaces.
-#[derive(Clone, Copy, Debug)]
-pub struct Cut {
-    pub flow: Flow,
-    pub records: u64,
-    pub last: u32,
-    /// Otherwise its records may be replies, or its peer may not be one that the rule admitted.
-    pub is_certain: bool,
-}
-
+/// Each flow once, at however many interfaces.
 #[derive(Default)]
-pub struct Cuts(BTreeMap<Flow, Cut>);
+pub struct Cuts(BTreeMap<Flow, Opening>);
+
+/// By the rule that admitted the traffic.
+pub type CutsByRule = BTreeMap<(GroupId, RuleId), Cuts>;
 
 impl Cuts {
-    fn add(&mut self, &Opening { flow, records, last, is_certain }: &Opening) {
-        let cut = self.0.entry(flow).or_insert(Cut { flow, records: 0, last, is_certain });
-        *cut = Cut {
-            flow,
-            records: cut.records + records,
-            last: cut.last.max(last),
-            is_certain: cut.is_certain || is_certain,
-        };
+    fn add(&mut self, opening: Opening) {
+        self.0.entry(opening.flow).and_modify(|known| known.add(&opening)).or_insert(opening);
     }
 
     /// The certain ones first, and of those the busiest.
-    pub fn ranked(self) -> Vec<Cut> {
+    pub fn ranked(self) -> Vec<Opening> {
         let mut cuts = Vec::from_iter(self.0.into_values());
-        cuts.sort_by_key(|cut| std::cmp::Reverse((cut.is_certain, cut.records)));
+        cuts.sort_by_key(|cut| Reverse((cut.is_certain, cut.records)));
         cuts
     }
 }
 
 pub struct Replay<'a> {
-    before: Judge<'a>,
+    judge: Judge<'a>,
     after: Directory<'a>,
-    evidence: &'a Evidence,
-    /// Of the interfaces that were asked about, whether each is in the logs.
-    pub asked: BTreeMap<InterfaceId, bool>,
-    pub failure: Option<String>,
+    pub by_rule: CutsByRule,
+    /// The interfaces that were replayed.
+    pub asked: BTreeSet<InterfaceId>,
+    /// Those whose conversations could not all be read, with the cause.
+    pub unreadable: BTreeMap<InterfaceId, String>,
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(before: &'a Snapshot, after: &'a Snapshot, evidence: &'a Evidence) -> Self {
-        Self {
-            before: Judge::new(before, evidence),
-            after: Directory::new(after, evidence),
-            evidence,
-            asked: BTreeMap::new(),
-            failure: evidence.hole(),
-        }
+    pub fn new(before: &'a Snapshot, after: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
+        let judge = Judge::new(before, evidence, now);
+        let after = judge.directory.after(after);
+        Self { judge, after, by_rule: CutsByRule::new(), asked: BTreeSet::new(), unreadable: BTreeMap::new() }
     }
 
     pub fn members(&self, group: &GroupId) -> Vec<&'a Interface> {
-        self.before.directory.members(group).collect()
+        self.judge.directory.members(group).collect()
     }
 
     /// For people to read.
     pub fn peer(&self, peer: IpNet) -> String {
-        let holder =
-            self.before.directory.holders(peer).next().map(|holder| self.before.directory.snapshot.holder_of(holder));
-        let address = if super::table::is_host(&peer) { peer.addr().to_string() } else { format!("peers in {peer}") };
-        holder.map_or(address.clone(), |holder| format!("{address} ({holder})"))
+        let directory = &self.judge.directory;
+        let address = if is_host(&peer) { peer.addr().to_string() } else { format!("peers in {peer}") };
+        match directory.holders(peer).next() {
+            Some(holder) => format!("{address} ({})", directory.snapshot.holder_of(holder)),
+            None => address,
+        }
     }
 
-    fn note(&mut self, interface: &Interface, read: Result<(), String>) {
-        let is_logged =
-            self.evidence.interfaces.get(&interface.id).is_some_and(|observed| !observed.coverage.spans.is_empty());
-        self.asked.insert(interface.id.clone(), is_logged);
-        self.failure = self.failure.take().or(read.err());
+    pub fn is_newer_than_the_load(&self, group: &GroupId, rule: &Rule) -> bool {
+        self.judge.is_newer_than_the_load(group, rule)
     }
 
-    /// A review reads only some, so the others are as they were at the last load.
-    fn known_interfaces(&self) -> impl Iterator<Item = &'a Interface> + use<'a> {
-        let snapshot = self.before.directory.snapshot;
-        snapshot
-            .all_interfaces()
-            .iter()
-            .chain(self.evidence.roster.iter().filter(|old| snapshot.interface(&old.id).is_none()))
+    /// Why finding no cut at these interfaces of the group is no proof that there is none. They must have been replayed.
+    pub fn why_unchecked(&self, group: &GroupId, interfaces: &[&'a Interface]) -> Option<String> {
+        let directory = &self.judge.directory;
+        for interface in interfaces {
+            if let Some(cause) = self.unreadable.get(&interface.id) {
+                return Some(cause.clone());
+            }
+            let is_there = directory.snapshot.interface(&interface.id).is_some();
+            if is_there && let Err(cause) = self.judge.observer.hours(interface, group) {
+                return Some(cause);
+            }
+        }
+        if directory.snapshot.interfaces_of(group).is_none() && !directory.snapshot.interfaces.is_read() {
+            return Some("the group's interfaces could not be read".to_owned());
+        }
+        directory.departed.gap.clone()
     }
 
     /// For those that are not in the logs, what the interfaces that are have shown of them.
     fn at_other_ends(&self, interfaces: &[&Interface]) -> BTreeMap<InterfaceId, Vec<Opening>> {
-        let (directory, mut found) = (&self.before.directory, BTreeMap::<_, Vec<_>>::new());
-        let unlogged = interfaces.iter().filter(|interface| !self.evidence.interfaces.contains_key(&interface.id));
-        let addresses = unlogged
-            .flat_map(|interface| interface.addresses.iter().map(|address| (IpNet::from(*address), &interface.id)));
-        // Two VPCs may have the same addresses.
-        let owners = FxHashMap::from_iter(addresses.filter(|(address, _)| directory.holders(*address).count() == 1));
-        for other in self.known_interfaces().filter(|_| !owners.is_empty()) {
-            let conversations =
-                self.evidence.interfaces.get(&other.id).and_then(|observed| (observed.conversations)().ok());
-            if conversations.iter().flatten().any(|(talk, _)| talk.ends.iter().any(|end| owners.contains_key(end))) {
-                let _ = self.before.openings(other, &Filter::new(&other.groups, directory), |opening| {
-                    let Flow { direction, peer, .. } = opening.flow;
-                    let address = other.addresses.iter().find(|address| address.is_ipv4() == peer.addr().is_ipv4());
-                    if let Some((owner, address)) = owners.get(&peer).zip(address) {
-                        let flow = Flow {
-                            direction: direction.pick(Direction::Out, Direction::In),
-                            peer: (*address).into(),
-                            ..opening.flow
-                        };
-                        found.entry((*owner).clone()).or_default().push(Opening { flow, ..opening });
-                    }
-                });
+        let directory = &self.judge.directory;
+        let mut owners = FxHashMap::default();
+        for interface in
+            interfaces.iter().filter(|interface| !directory.evidence.interfaces.contains_key(&interface.id))
+        {
+            for address in interface.addresses.iter().copied().map(IpNet::from) {
+                // Two VPCs may have the same addresses.
+                if directory.holders(address).count() == 1 {
+                    owners.insert(address, &interface.id);
+                }
             }
+        }
+        let mut found: BTreeMap<InterfaceId, Vec<Opening>> = BTreeMap::new();
+        if owners.is_empty() {
+            return found;
+        }
+        for other in directory.interfaces() {
+            // What cannot be read here is no loss: an interface without logs of its own counts as unchecked anyway.
+            let Ok(traffic) = InterfaceTraffic::read(other, directory) else { continue };
+            if !traffic.conversations.iter().any(|(talk, _)| talk.ends.iter().any(|end| owners.contains_key(end))) {
+                continue;
+            }
+            let _ = traffic.openings(|opening| {
+                let Flow { direction, peer, .. } = opening.flow;
+                let address = other.addresses.iter().find(|address| address.is_ipv4() == peer.addr().is_ipv4());
+                if let Some((owner, address)) = owners.get(&peer).zip(address) {
+                    let flow = Flow { direction: direction.opposite(), peer: (*address).into(), ..opening.flow };
+                    found.entry((*owner).clone()).or_default().push(Opening { flow, ..opening });
+                }
+            });
         }
         found
     }
 
-    /// Each under a rule that admitted it. Where several did, that is one which `is_going`.
-    pub fn by_rules(
-        &mut self,
-        interfaces: &[&Interface],
-        is_going: impl Fn(&GroupId, &LiveRule) -> bool,
-    ) -> BTreeMap<(GroupId, crate::model::RuleId), Cuts> {
-        let mut cuts: BTreeMap<_, Cuts> = BTreeMap::new();
+    /// Files each cut under a rule that admitted it. Where several did, that is one which `is_going`.
+    pub fn at_interfaces(&mut self, interfaces: &[&Interface], is_going: &impl Fn(&GroupId, &LiveRule) -> bool) {
         let mut elsewhere = self.at_other_ends(interfaces);
         for interface in interfaces {
-            let groups = &self.after.snapshot.interface(&interface.id).unwrap_or(interface).groups;
-            let (before, after) =
-                (Filter::new(&interface.groups, &self.before.directory), Filter::new(groups, &self.after));
-            let mut replay = |opening: Opening| {
-                let flow = &opening.flow;
-                if after.fit(flow) == Fit::Yes {
-                    return;
+            self.asked.insert(interface.id.clone());
+            let groups_after = &self.after.snapshot.interface(&interface.id).unwrap_or(interface).groups;
+            let after = Filter::new(groups_after, &self.after);
+            let replayed = InterfaceTraffic::read(interface, &self.judge.directory).and_then(|traffic| {
+                let mut replay = |opening| file_if_cut(opening, &traffic.filter, &after, is_going, &mut self.by_rule);
+                for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
+                    replay(opening);
                 }
-                let is_kept = |door: &Door| {
-                    after
-                        .admitting(flow)
-                        .any(|(new, _)| after.doors(flow.direction)[new].stands_in_for(door, flow, &self.after))
-                };
-                let admitting = before.admitting(flow).map(|(door, fit)| (&before.doors(flow.direction)[door], fit));
-                let lost = admitting.filter(|(door, fit)| *fit == Fit::Yes || !is_kept(door));
-                if let Some((door, fit)) = lost.max_by_key(|(door, fit)| (*fit, is_going(&door.group.id, door.live))) {
-                    let is_certain = opening.is_certain && fit == Fit::Yes;
-                    cuts.entry((door.group.id.clone(), door.live.id.clone()))
-                        .or_default()
-                        .add(&Opening { is_certain, ..opening });
-                }
-            };
-            elsewhere.remove(&interface.id).into_iter().flatten().for_each(&mut replay);
-            let read = self.before.openings(interface, &before, replay);
-            self.note(interface, read);
+                traffic.openings(replay)
+            });
+            if let Err(cause) = replayed {
+                self.unreadable.insert(interface.id.clone(), cause);
+            }
         }
-        cuts
+    }
+
+    /// The same for interfaces that have gone, and that may have been in the group. Their replacements will be too.
+    pub fn at_departed_interfaces(&mut self, group: &GroupId, is_going: &impl Fn(&GroupId, &LiveRule) -> bool) {
+        let directory = &self.judge.directory;
+        let Some(before) = directory.snapshot.group(group) else { return };
+        let after = Filter::new(std::slice::from_ref(group), &self.after);
+        for live in before.live_rules().iter().filter(|live| is_going(group, live)) {
+            let door = Door::new(before, live);
+            for (opening, _) in directory.departed.admitted_by(&door, directory) {
+                if after.fit(&opening.flow) != Fit::Yes && !is_kept(&door, &opening.flow, &after) {
+                    let cuts = self.by_rule.entry((group.clone(), live.id.clone())).or_default();
+                    cuts.add(Opening { is_certain: false, ..*opening });
+                }
+            }
+        }
     }
 
     /// A deny either way ends a conversation, unless that stays within its subnet.
     pub fn by_deny(&mut self, acl: &Acl, net: IpNet) -> Cuts {
-        let (mut cuts, all) = (Cuts::default(), self.known_interfaces());
-        for interface in
-            all.filter(|interface| interface.subnet.as_ref().is_some_and(|subnet| acl.subnets.contains(subnet)))
-        {
-            let filter = Filter::new(&interface.groups, &self.before.directory);
-            let read = self.before.openings(interface, &filter, |opening| {
-                let (peer, directory) = (opening.flow.peer, &self.before.directory);
-                if (net.contains(&peer) || peer.contains(&net))
-                    && directory.holders(peer).all(|holder| holder.subnet != interface.subnet)
-                {
-                    cuts.add(&Opening { is_certain: net.contains(&peer), ..opening });
+        let directory = &self.judge.directory;
+        let is_behind_acl =
+            |interface: &&Interface| interface.subnet.as_ref().is_some_and(|own| acl.subnets.contains(own));
+        let interfaces: Vec<&Interface> = directory.interfaces().filter(is_behind_acl).collect();
+        let mut elsewhere = self.at_other_ends(&interfaces);
+        let mut cuts = Cuts::default();
+        for interface in interfaces {
+            self.asked.insert(interface.id.clone());
+            let mut replay = |opening: Opening| {
+                let peer = opening.flow.peer;
+                let is_denied = net.contains(&peer) || peer.contains(&net);
+                if is_denied && directory.holders(peer).all(|holder| holder.subnet != interface.subnet) {
+                    cuts.add(Opening { is_certain: net.contains(&peer), ..opening });
                 }
-            });
-            self.note(interface, read);
+            };
+            for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
+                replay(opening);
+            }
+            if let Err(cause) =
+                InterfaceTraffic::read(interface, directory).and_then(|traffic| traffic.openings(replay))
+            {
+                self.unreadable.insert(interface.id.clone(), cause);
+            }
         }
         cuts
+    }
+}
+
+fn is_kept(door: &Door, flow: &Flow, after: &Filter) -> bool {
+    after.doors(flow.direction).iter().any(|new| new.stands_in_for(door, flow, after.directory))
+}
+
+fn file_if_cut(
+    opening: Opening,
+    before: &Filter,
+    after: &Filter,
+    is_going: &impl Fn(&GroupId, &LiveRule) -> bool,
+    cuts: &mut CutsByRule,
+) {
+    let flow = &opening.flow;
+    if after.fit(flow) == Fit::Yes {
+        return;
+    }
+    let doors = before.doors(flow.direction);
+    let mut admitting: Vec<(&Door, Fit)> = before.admitting(flow).map(|(index, fit)| (&doors[index], fit)).collect();
+    if admitting.is_empty() {
+        // No rule explains it, so any rule for that traffic may be the one that admits it.
+        admitting.extend(doors.iter().filter(|door| door.carries(flow)).map(|door| (door, Fit::Maybe)));
+    }
+    admitting.retain(|(door, fit)| *fit == Fit::Yes || !is_kept(door, flow, after));
+    let culprit = admitting.into_iter().max_by_key(|(door, fit)| (*fit, is_going(&door.group.id, door.live)));
+    if let Some((door, fit)) = culprit {
+        let is_certain = opening.is_certain && fit == Fit::Yes;
+        cuts.entry((door.group.id.clone(), door.live.id.clone())).or_default().add(Opening { is_certain, ..opening });
     }
 }

@@ -1,16 +1,21 @@
 //! The attempts that were rejected, and by what.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use rustc_hash::FxHashMap;
 
+use super::bearing::InterfaceTraffic;
 use super::conversation::{Conversation, Outcome, Tally, has_ports};
-use super::filter::{Directory, Filter, Fit, Flow};
+use super::directory::Directory;
+use super::filter::{Fit, Flow};
 use super::opening::{Reader, flow};
 use super::table::is_host;
 use super::{Evidence, instant};
-use crate::model::{Direction, GroupId, Interface, Peer, Rule, RuleKey, Snapshot};
+use crate::model::{AclEntry, GroupId, Interface, Peer, Ports, Rule, RuleKey, Snapshot};
+
+const WELL_KNOWN: u16 = 1024;
+const EPHEMERAL: u16 = 32_768;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
@@ -28,6 +33,8 @@ pub struct Denial {
     pub cause: Cause,
     pub records: u64,
     pub last_seen: Timestamp,
+    /// What a rule for it should name, or why there is nothing that would last.
+    peer: Result<Peer, &'static str>,
 }
 
 impl Cause {
@@ -41,130 +48,187 @@ impl Cause {
 }
 
 impl Denial {
-    /// Whether it is the very traffic that a rule for a range was written for.
-    pub fn is_for(&self, key: &RuleKey) -> bool {
-        let is_its_peer = key.peer.net().is_some_and(|net| net.prefix_len() > 0 && net.contains(&self.flow.peer));
-        is_its_peer && (key.direction, key.traffic) == (self.flow.direction, self.flow.traffic())
-    }
-
     /// The narrowest that would admit it, or why there is none.
     pub fn rule(&self) -> Result<Rule, &'static str> {
         match self.cause {
             _ if !is_host(&self.flow.peer) || (has_ports(self.flow.protocol) && self.flow.port().is_none()) => {
                 Err("that row stands for many peers or ports")
             }
-            Cause::Group => Ok(Rule::new(RuleKey {
-                direction: self.flow.direction,
-                traffic: self.flow.traffic(),
-                peer: Peer::Net(self.flow.peer),
-            })),
-            Cause::Acl => Err("a network ACL rejected that, and no rule can mend it"),
-            Cause::Unknown => Err("a rule admits that now, or it was no attempt but a late packet"),
+            Cause::Group => {
+                let peer = self.peer.clone()?;
+                Ok(Rule::new(RuleKey { direction: self.flow.direction, traffic: self.flow.traffic(), peer }))
+            }
+            Cause::Acl => Err("a network ACL rejected that, and no security group rule can allow it"),
+            Cause::Unknown => Err("a rule allows that now, or it was only a late packet of a closed connection"),
         }
     }
 }
 
-/// Whether the ACL of the interface's subnet denies it now.
-fn is_denied_by_acl(interface: &Interface, flow: &Flow, snapshot: &Snapshot) -> bool {
-    let acl = snapshot
-        .all_acls()
-        .iter()
-        .find(|acl| interface.subnet.as_ref().is_some_and(|subnet| acl.subnets.contains(subnet)));
-    acl.is_some_and(|acl| {
-        let entries = acl.entries.iter().filter(|entry| {
-            let has_traffic = entry.traffic.protocol_number().is_none_or(|own| own == flow.protocol)
-                && entry.traffic.ports().is_none_or(|ports| ports.overlaps(flow.ports));
-            entry.direction == flow.direction && has_traffic && entry.net.contains(&flow.peer)
-        });
-        entries.min_by_key(|entry| entry.number).is_none_or(|entry| !entry.allows)
-    })
+/// An interface's address changes when the interface is replaced, so a rule names its group.
+fn lasting_peer(flow: &Flow, group: &GroupId, directory: &Directory) -> Result<Peer, &'static str> {
+    let Some(group) = directory.snapshot.group(group) else { return Err("the group was not read") };
+    if let Some(peer) = directory.group_of(flow.peer, group) {
+        return Ok(Peer::Group(peer.id.clone()));
+    }
+    let is_an_interface = directory.holders(flow.peer).next().is_some()
+        || directory.vpc_with(flow.peer, group).is_some()
+        || directory.is_public_address(flow.peer);
+    if is_an_interface {
+        return Err("that address is an interface's, and will change; add a rule for its security group or its subnet");
+    }
+    Ok(Peer::Net(flow.peer))
 }
 
-/// What `sender` tried, each with its cause if the rules have nothing to say on that.
-fn attempts(talk: &Conversation, tally: &Tally, [own, sender]: [usize; 2]) -> Vec<(Flow, Option<Cause>)> {
-    let (Some(port), [low, high]) = (talk.port, tally.partners) else {
-        return vec![(flow(talk, own, 1 - sender, [0, u16::MAX]), None)];
+/// Whether the ACL of the interface's subnet denies packets in this direction and to these ports now.
+fn is_denied_by_acl(interface: &Interface, packets: &Flow, directory: &Directory) -> bool {
+    let Some(subnet) = &interface.subnet else { return false };
+    let Some(acl) = directory.snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet)) else { return false };
+    if directory.holders(packets.peer).any(|holder| holder.subnet == interface.subnet) {
+        return false;
+    }
+    let is_denied = |port: u16| {
+        let matches = |entry: &&AclEntry| {
+            let has_protocol = entry.traffic.protocol_number().is_none_or(|own| own == packets.protocol);
+            let has_port = entry.traffic.ports().is_none_or(|ports| (ports.first()..=ports.last()).contains(&port));
+            entry.direction == packets.direction && has_protocol && has_port && entry.net.contains(&packets.peer)
+        };
+        acl.entries.iter().filter(matches).min_by_key(|entry| entry.number).is_none_or(|entry| !entry.allows)
     };
-    let to_first = flow(talk, own, 0, [port; 2]);
-    match sender {
-        1 => vec![(to_first, None)],
-        // No group rejects a server's answer.
-        _ if tally.is_sure => vec![(to_first, Some(Cause::Acl))],
-        _ if tally.has_more_partners || (has_ports(talk.protocol) && port < 1024 && low >= 32_768) => {
-            vec![(to_first, Some(Cause::Unknown))]
+    is_denied(packets.ports.first()) || is_denied(packets.ports.last())
+}
+
+/// The rejected packets that one end of a conversation sent.
+struct Rejected<'a> {
+    talk: &'a Conversation,
+    tally: &'a Tally,
+    own: usize,
+    sender: usize,
+}
+
+impl<'a> Rejected<'a> {
+    fn all(traffic: &'a InterfaceTraffic, reader: &Reader) -> Vec<Self> {
+        let mut all = Vec::new();
+        for (talk, tally) in traffic.conversations.iter().filter(|(talk, _)| talk.outcome != Outcome::Accepted) {
+            let Some(own) = reader.own_end(talk) else { continue };
+            let senders = (0..2).filter(|sender| tally.records[*sender] > 0);
+            all.extend(senders.map(|sender| Self { talk, tally, own, sender }));
         }
-        _ => [low, high]
-            .into_iter()
-            .skip(usize::from(low == high))
-            .map(|partner| (flow(talk, own, 1, [partner; 2]), None))
-            .collect(),
+        all
     }
+
+    fn ports_of(&self, end: usize) -> [u16; 2] {
+        match self.talk.port {
+            None => [0, u16::MAX],
+            Some(port) if end == 0 => [port; 2],
+            Some(_) => self.tally.partners,
+        }
+    }
+
+    /// With the direction and the ports of the packets themselves.
+    fn as_request(&self) -> Flow {
+        let receiver = 1 - self.sender;
+        flow(self.talk, self.own, receiver, self.ports_of(receiver))
+    }
+
+    /// The connection that they would belong to as replies.
+    fn as_reply(&self) -> Flow {
+        flow(self.talk, self.own, self.sender, self.ports_of(self.sender))
+    }
+
+    fn is_reply(&self, traffic: &InterfaceTraffic, reader: &Reader) -> bool {
+        let accepted = Conversation { outcome: Outcome::Accepted, ..*self.talk };
+        let index = traffic.conversations.binary_search_by(|(talk, _)| talk.cmp(&accepted));
+        if let Ok(index) = index
+            && let (_, passed) = &traffic.conversations[index]
+            && passed.records[1 - self.sender] > 0
+        {
+            let mut answers_a_request = false;
+            reader.read(&accepted, passed, self.own, &mut |opening| {
+                answers_a_request |= opening.is_certain && opening.flow.direction == self.as_reply().direction;
+            });
+            return answers_a_request;
+        }
+        // Where the logs show what the interface sent, and it sent nothing, there was nothing to reply to.
+        let would_have_shown_the_request = self.sender != self.own && traffic.has_accepts;
+        let is_from_a_service = self.talk.port < Some(WELL_KNOWN) && self.tally.partners[0] >= EPHEMERAL;
+        self.sender == 0 && !would_have_shown_the_request && (self.tally.is_sure || is_from_a_service)
+    }
+
+    fn requests(&self) -> Vec<Flow> {
+        let request = self.as_request();
+        let [low, high] = self.tally.partners;
+        if self.sender == 1 || low == high || self.tally.has_more_partners || self.talk.port.is_none() {
+            return vec![request];
+        }
+        [low, high]
+            .into_iter()
+            .filter_map(|port| Ports::new(port, port))
+            .map(|ports| Flow { ports, ..request })
+            .collect()
+    }
+}
+
+/// What was tried and rejected at an interface, each with its last time.
+pub(super) fn rejected_requests(traffic: &InterfaceTraffic) -> Vec<(Flow, u32)> {
+    let reader = traffic.reader_of_addresses();
+    let all = Rejected::all(traffic, &reader);
+    let requests = all.iter().filter(|rejected| rejected.sender == 1 || !rejected.tally.is_sure);
+    requests.map(|rejected| (rejected.as_request(), rejected.tally.last)).collect()
+}
+
+/// The flows that the packets belong to, each with what rejected it.
+fn causes(
+    rejected: &Rejected,
+    interface: &Interface,
+    traffic: &InterfaceTraffic,
+    reader: &Reader,
+) -> Vec<(Flow, Cause)> {
+    let directory = traffic.filter.directory;
+    let is_by_something_else = rejected.talk.outcome == Outcome::Barred;
+    if rejected.is_reply(traffic, reader) {
+        // A group lets every reply through.
+        let is_by_acl = !is_by_something_else && is_denied_by_acl(interface, &rejected.as_request(), directory);
+        return vec![(rejected.as_reply(), if is_by_acl { Cause::Acl } else { Cause::Unknown })];
+    }
+    let cause = |request: &Flow| match traffic.filter.fit(request) {
+        _ if is_by_something_else => Cause::Unknown,
+        Fit::No => Cause::Group,
+        _ if is_denied_by_acl(interface, request, directory) => Cause::Acl,
+        // Its peer might have been in a rule's group, and the reject shows that it is not.
+        Fit::Maybe if is_host(&request.peer) && request.port().is_some() => Cause::Group,
+        Fit::Maybe | Fit::Yes => Cause::Unknown,
+    };
+    rejected.requests().into_iter().map(|request| (request, cause(&request))).collect()
 }
 
 /// A row for each group of the interface, the most frequent first.
 pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>) -> Result<Vec<Denial>, String> {
-    let (directory, mut rows) =
-        (Directory::new(snapshot, evidence), BTreeMap::<(&GroupId, Flow, Cause), (u64, u32)>::new());
-    let is_wanted = |group: &&GroupId| only.is_none_or(|only| only == *group);
-    let interfaces =
-        snapshot.all_interfaces().iter().filter(|interface| interface.groups.iter().any(|group| is_wanted(&group)));
-    for (interface, observed) in
-        interfaces.filter_map(|interface| Some((interface, evidence.interfaces.get(&interface.id)?)))
-    {
-        let (conversations, filter) = ((observed.conversations)()?, Filter::new(&interface.groups, &directory));
-        let reader = Reader::new(interface.private_nets(), Some(&filter), &conversations);
-        let all =
-            FxHashMap::<&Conversation, &Tally>::from_iter(conversations.iter().map(|(talk, tally)| (talk, tally)));
-        let by_rules = |flow: &Flow| match filter.fit(flow) {
-            Fit::No => Cause::Group,
-            _ if is_denied_by_acl(interface, flow, snapshot) => Cause::Acl,
-            // Its peer might have been in a rule's group, and the reject shows that it is not.
-            Fit::Maybe if is_host(&flow.peer) && flow.port().is_some() => Cause::Group,
-            _ => Cause::Unknown,
-        };
-        for (talk, tally) in conversations.iter().filter(|(talk, _)| talk.outcome != Outcome::Accepted) {
-            let (Some(own), accepted) = (reader.own_end(talk), Conversation { outcome: Outcome::Accepted, ..*talk })
-            else {
-                continue;
-            };
-            for sender in (0..2).filter(|sender| tally.records[*sender] > 0) {
-                let mut tried = Vec::new();
-                // A group lets every reply through, so where the request alone passed it was an ACL.
-                if let Some(requests) = all.get(&accepted).filter(|passed| passed.records[sender] == 0) {
-                    let request = Direction::from_egress(sender != own);
-                    reader.read(&accepted, requests, own, &mut |opening| {
-                        tried.extend(
-                            (opening.is_certain && opening.flow.direction == request)
-                                .then_some((opening.flow, Some(Cause::Acl))),
-                        )
-                    });
-                }
-                let tried = if tried.is_empty() { attempts(talk, tally, [own, sender]) } else { tried };
-                for (place, (flow, cause)) in tried.iter().enumerate() {
-                    let cause = if talk.outcome == Outcome::Barred {
-                        Cause::Unknown
-                    } else {
-                        cause.unwrap_or_else(|| by_rules(flow))
-                    };
-                    for group in interface.groups.iter().filter(is_wanted) {
-                        let row = rows.entry((group, *flow, cause)).or_default();
-                        *row = (
-                            row.0 + (u64::from(tally.records[sender]) + place as u64) / tried.len() as u64,
-                            row.1.max(tally.last),
-                        );
-                    }
+    let directory = Directory::new(snapshot, evidence);
+    let mut rows: BTreeMap<(&GroupId, Flow, Cause), (u64, u32)> = BTreeMap::new();
+    for interface in snapshot.all_interfaces() {
+        let groups: Vec<&GroupId> = interface.groups.iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
+        if groups.is_empty() {
+            continue;
+        }
+        let traffic = InterfaceTraffic::read(interface, &directory)?;
+        let reader = traffic.reader();
+        for rejected in Rejected::all(&traffic, &reader) {
+            let causes = causes(&rejected, interface, &traffic, &reader);
+            for (index, (flow, cause)) in causes.iter().enumerate() {
+                let share = (u64::from(rejected.tally.records[rejected.sender]) + index as u64) / causes.len() as u64;
+                for group in &groups {
+                    let (records, last) = rows.entry((group, *flow, *cause)).or_default();
+                    *records += share;
+                    *last = rejected.tally.last.max(*last);
                 }
             }
         }
     }
-    let denial = |((group, flow, cause), (records, last)): ((&GroupId, _, _), _)| Denial {
-        group: group.clone(),
-        flow,
-        cause,
-        records,
-        last_seen: instant(last),
-    };
-    let mut denials = Vec::from_iter(rows.into_iter().map(denial));
-    denials.sort_by_key(|denial| std::cmp::Reverse(denial.records));
+    let mut denials = Vec::new();
+    for ((group, flow, cause), (records, last)) in rows {
+        let peer = lasting_peer(&flow, group, &directory);
+        denials.push(Denial { group: group.clone(), flow, cause, records, last_seen: instant(last), peer });
+    }
+    denials.sort_by_key(|denial| Reverse(denial.records));
     Ok(denials)
 }

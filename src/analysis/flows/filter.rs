@@ -1,14 +1,10 @@
 //! Which rules of an interface admit some traffic from or to an address.
 
-use std::collections::HashMap;
-
 use ipnet::IpNet;
-use rustc_hash::FxHashMap;
 
-use super::Evidence;
+use super::directory::Directory;
 use super::table::is_host;
-use crate::analysis::exposure::{has_private_part, is_private};
-use crate::model::{Direction, Group, GroupId, Icmp, Interface, LiveRule, Peer, Ports, Snapshot, Traffic};
+use crate::model::{Direction, Group, GroupId, Icmp, LiveRule, Ports, Traffic};
 
 /// Every common system takes its clients' ports from here, among others.
 const EPHEMERAL: [u16; 2] = [49_152, 60_999];
@@ -29,15 +25,6 @@ pub struct Flow {
     pub ports: Ports,
     /// The other end is one of these.
     pub peer: IpNet,
-}
-
-/// Who has which address, and is in which group. Interfaces that are not in the snapshot are as they last were.
-pub struct Directory<'a> {
-    pub snapshot: &'a Snapshot,
-    holders: FxHashMap<IpNet, Vec<&'a Interface>>,
-    /// The lengths of the ranges that are delegated to interfaces.
-    prefixes: Vec<u8>,
-    former: HashMap<&'a GroupId, Vec<&'a Interface>>,
 }
 
 /// One rule, ready to be tried many times.
@@ -69,77 +56,7 @@ impl Flow {
     }
 }
 
-impl<'a> Directory<'a> {
-    pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
-        let mut directory =
-            Self { snapshot, holders: FxHashMap::default(), prefixes: Vec::new(), former: HashMap::new() };
-        let former = Vec::from_iter(evidence.roster.iter().filter(|old| snapshot.interface(&old.id).is_none()));
-        for &interface in &former {
-            interface.groups.iter().for_each(|group| directory.former.entry(group).or_default().push(interface));
-        }
-        for interface in snapshot.all_interfaces().iter().chain(former) {
-            interface
-                .private_nets()
-                .into_iter()
-                .for_each(|net| directory.holders.entry(net).or_default().push(interface));
-            directory.prefixes.extend(interface.prefixes.iter().map(IpNet::prefix_len));
-        }
-        directory.prefixes.sort_unstable();
-        directory.prefixes.dedup();
-        directory
-    }
-
-    /// Whatever takes the place of one that has gone will get its traffic.
-    pub fn members(&self, group: &GroupId) -> impl Iterator<Item = &'a Interface> {
-        self.snapshot
-            .interfaces_of(group)
-            .into_iter()
-            .flatten()
-            .chain(self.former.get(group).into_iter().flatten().copied())
-    }
-
-    pub fn holders(&self, peer: IpNet) -> impl Iterator<Item = &'a Interface> {
-        let delegated =
-            self.prefixes.iter().filter_map(move |length| Some(IpNet::new(peer.addr(), *length).ok()?.trunc()));
-        [peer].into_iter().chain(delegated).filter_map(|net| self.holders.get(&net)).flatten().copied()
-    }
-
-    fn is_in_group(&self, id: &GroupId, peer: IpNet) -> Fit {
-        let group = self.snapshot.group(id);
-        let vpc = group.and_then(|group| group.vpc.as_ref());
-        let could_be_it = |holder: &&Interface| {
-            holder.groups.contains(id) || holder.vpc.is_none() || vpc.is_none() || holder.vpc.as_ref() == vpc
-        };
-        let fits =
-            self.holders(peer).filter(|_| is_host(&peer)).filter(could_be_it).map(|holder| holder.groups.contains(id));
-        match fits.fold((false, false), |(yes, no), is_member| (yes | is_member, no | !is_member)) {
-            (true, false) => Fit::Yes,
-            (true, true) => Fit::Maybe,
-            (false, true) => Fit::No,
-            // It may have been a member's.
-            (false, false) => {
-                let is_near = match group.and_then(|group| self.snapshot.vpc_of(group)) {
-                    Some(vpc) => vpc.cidrs.iter().any(|own| fit_of(own, &peer) > Fit::No),
-                    None => has_private_part(&peer) || peer.addr().is_ipv6(),
-                };
-                if is_near { Fit::Maybe } else { Fit::No }
-            }
-        }
-    }
-
-    fn is_behind(&self, rules_peer: &Peer, peer: IpNet) -> Fit {
-        match rules_peer {
-            Peer::Net(net) => fit_of(net, &peer),
-            Peer::Group(id) => self.is_in_group(id, peer),
-            _ => self
-                .snapshot
-                .nets_of(rules_peer)
-                .map_or(Fit::Maybe, |nets| nets.iter().map(|net| fit_of(net, &peer)).max().unwrap_or(Fit::No)),
-        }
-    }
-}
-
-fn fit_of(net: &IpNet, peer: &IpNet) -> Fit {
+pub fn fit_of(net: &IpNet, peer: &IpNet) -> Fit {
     match () {
         () if net.contains(peer) => Fit::Yes,
         () if !is_host(peer) && peer.contains(net) => Fit::Maybe,
@@ -155,7 +72,7 @@ impl<'a> Door<'a> {
 
     /// Whatever the peer.
     #[inline]
-    fn carries(&self, flow: &Flow) -> bool {
+    pub fn carries(&self, flow: &Flow) -> bool {
         self.ports.overlaps(flow.ports) && self.protocol.is_none_or(|protocol| protocol == flow.protocol)
     }
 
@@ -169,27 +86,27 @@ impl<'a> Door<'a> {
         if !self.carries(flow) {
             return Fit::No;
         }
-        let has_all =
-            self.ports.first() <= flow.ports.first() && flow.ports.last() <= self.ports.last() && !self.is_for_a_type();
-        directory.is_behind(&self.live.rule.key.peer, flow.peer).min(if has_all { Fit::Yes } else { Fit::Maybe })
+        let by_traffic = if self.carries_all_of(flow) { Fit::Yes } else { Fit::Maybe };
+        directory.is_behind(&self.live.rule.key.peer, flow).min(by_traffic)
+    }
+
+    fn carries_all_of(&self, flow: &Flow) -> bool {
+        let has_all_ports = self.ports.first() <= flow.ports.first() && flow.ports.last() <= self.ports.last();
+        self.carries(flow) && has_all_ports && !self.is_for_a_type()
     }
 
     /// Whether it admits all of this flow that the other does, however little is known of the flow.
     pub fn stands_in_for(&self, other: &Self, flow: &Flow, directory: &Directory) -> bool {
-        let [own, others] = [self, other].map(|door| &door.live.rule.key);
-        own.traffic == others.traffic
-            && (own.peer == others.peer || directory.is_behind(&own.peer, flow.peer) == Fit::Yes)
+        let own = &self.live.rule.key;
+        let others = &other.live.rule.key;
+        let has_traffic = own.traffic == others.traffic || self.carries_all_of(flow);
+        has_traffic && (own.peer == others.peer || directory.is_behind(&own.peer, flow) == Fit::Yes)
     }
 
     /// Whether it was written for a service, and would not admit just any reply.
     pub fn is_narrow(&self, flow: &Flow) -> bool {
         let is_for_replies = self.ports.first() <= EPHEMERAL[0] && EPHEMERAL[1] <= self.ports.last();
         if super::conversation::has_ports(flow.protocol) { !is_for_replies } else { self.protocol.is_some() }
-    }
-
-    /// For traffic that no rule admits now: its peer may have been in this rule's group then.
-    pub fn may_have_admitted(&self, flow: &Flow) -> bool {
-        self.carries(flow) && self.live.rule.key.peer.group().is_some() && is_private(&flow.peer)
     }
 }
 

@@ -3,45 +3,62 @@
 //! | File | Job |
 //! |---|---|
 //! | [`conversation`], [`table`] | Reduce records to a bounded number of conversations |
-//! | [`filter`], [`opening`] | Say which rules admit one, and which end opened it |
-//! | [`verdict`], [`unlogged`], [`strangers`] | Call a rule used, idle or unknown |
+//! | [`hours`], [`observation`], [`ages`] | Say how long an interface and a rule were observed |
+//! | [`directory`], [`departed`] | Say who held an address |
+//! | [`filter`], [`opening`], [`bearing`] | Say which end opened a conversation, and which rules admit it |
+//! | [`verdict`], [`unlogged`] | Call a rule used, idle or unknown |
 //! | [`denied`], [`cuts`], [`narrow`] | What was rejected, what a plan would cut, and what a rule could shrink to |
 
+pub mod ages;
+mod bearing;
 mod conversation;
 pub mod cuts;
 pub mod denied;
+mod departed;
+mod directory;
 mod filter;
+pub mod hours;
 pub mod narrow;
+mod observation;
 mod opening;
-mod strangers;
 mod table;
 mod unlogged;
 mod verdict;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
+use ages::Ages;
 pub use conversation::{Address, Conversation, Outcome, Own, Packets, Tally};
-use jiff::{SignedDuration, Timestamp};
+pub use hours::{Hours, Window, instant};
 pub use table::Table;
 pub use verdict::{Judge, Usage, Verdict, Verdicts};
 
-use crate::model::{Interface, InterfaceId, time};
-
-/// Files that are further apart than this leave a gap in what was observed.
-pub const BRIDGED_SECONDS: u32 = 26 * 3600;
+use crate::model::{Interface, InterfaceId};
 
 pub type Conversations = Vec<(Conversation, Tally)>;
 
 #[derive(Debug, Default)]
 pub struct Evidence {
     pub interfaces: BTreeMap<InterfaceId, Observed>,
-    /// The interfaces as they were at the last load that found each, for those that have gone or are not read.
+    /// In the order of their IDs: the interfaces that any load found, each with every address that it was found with.
     pub roster: Vec<Interface>,
     /// The files and the loads that were not read to their end.
     pub unfinished: Vec<String>,
-    /// Changes whenever the rest does.
+    pub ages: Ages,
+}
+
+type ReadEvidence = Box<dyn FnOnce() -> Result<Evidence, String> + Send>;
+
+/// Evidence that is read only if something needs it. An urgent addition does not.
+#[derive(Debug)]
+pub struct LazyEvidence {
+    /// Of all the interfaces together.
+    pub window: Option<Window>,
+    /// Changes whenever the evidence does.
     pub stamp: u32,
+    pub whole: LazyLock<Result<Evidence, String>, ReadEvidence>,
 }
 
 pub struct Observed {
@@ -56,45 +73,37 @@ impl fmt::Debug for Observed {
     }
 }
 
-/// How well one interface was observed. Times are Unix seconds.
+/// How well one interface was observed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
-    /// In order, from files that show accepted traffic.
-    pub spans: Vec<[u32; 2]>,
+    /// When it has records in a log that would have shown accepted traffic.
+    pub observed: Hours,
+    /// From a version 1 store, which kept only the first and the last record of each file.
+    pub uncounted: Hours,
+    /// When AWS last reported that it had lost records.
+    pub last_skip: Option<u32>,
     pub has_accepts: bool,
     pub has_rejects: bool,
-    pub has_skips: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    pub from: Timestamp,
-    pub to: Timestamp,
-    /// Without its gaps.
-    pub length: SignedDuration,
-}
-
-pub fn instant(second: u32) -> Timestamp {
-    Timestamp::from_second(second.into()).unwrap_or_default()
 }
 
 impl Coverage {
-    pub fn add(&mut self, other: Self) {
-        self.spans.extend(other.spans);
-        self.spans.sort_unstable();
-        self.spans.dedup_by(|next, kept| {
-            let joins = next[0] <= kept[1].saturating_add(BRIDGED_SECONDS);
-            kept[1] = if joins { kept[1].max(next[1]) } else { kept[1] };
-            joins
-        });
+    pub fn add(&mut self, other: &Self) {
+        self.observed = Hours::union([&self.observed, &other.observed]);
+        self.uncounted = Hours::union([&self.uncounted, &other.uncounted]);
+        self.last_skip = self.last_skip.max(other.last_skip);
         self.has_accepts |= other.has_accepts;
         self.has_rejects |= other.has_rejects;
-        self.has_skips |= other.has_skips;
     }
 
-    pub fn window(&self) -> Option<Window> {
-        let length = SignedDuration::from_secs(self.spans.iter().map(|[from, to]| i64::from(to - from)).sum());
-        Some(Window { from: instant(self.spans.first()?[0]), to: instant(self.spans.last()?[1]), length })
+    /// For showing the extent of the evidence, and not for judging.
+    pub fn extent(&self) -> &Hours {
+        if self.observed.is_empty() { &self.uncounted } else { &self.observed }
+    }
+}
+
+impl LazyEvidence {
+    pub fn get(&self) -> Result<&Evidence, &str> {
+        self.whole.as_ref().map_err(String::as_str)
     }
 }
 
@@ -106,25 +115,12 @@ impl Evidence {
 
     /// From the first record of any interface to the last.
     pub fn window(&self) -> Option<Window> {
-        let mut all = Coverage::default();
-        all.add(Coverage {
-            spans: self.interfaces.values().flat_map(|seen| &seen.coverage.spans).copied().collect(),
-            ..Coverage::default()
-        });
-        all.window()
+        Hours::union(self.interfaces.values().map(|seen| seen.coverage.extent())).window()
     }
-}
 
-impl Window {
-    pub fn length_text(&self) -> String {
-        time::between(self.from, time::after(self.from, self.length))
-    }
-}
-
-impl fmt::Display for Window {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let length = self.length_text();
-        let gaps = if self.length < self.from.duration_until(self.to) { ", with gaps," } else { "" };
-        write!(f, "{length}{gaps} from {} to {}", self.from.strftime("%F %R"), self.to.strftime("%F %R UTC"))
+    /// The interface as the loads found it.
+    pub fn enrolled(&self, id: &InterfaceId) -> Option<&Interface> {
+        let index = self.roster.binary_search_by(|interface| interface.id.cmp(id)).ok()?;
+        self.roster.get(index)
     }
 }

@@ -1,75 +1,198 @@
-//! The narrower rules that would admit all that a rule was seen to.
+//! The narrower rules that would admit all that a rule was seen to, also once addresses and ports have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::filter::{Filter, Flow};
-use super::verdict::{Bearing, Judge};
-use crate::analysis::exposure::is_private;
-use crate::model::{Direction, Group, Peer, RuleId, RuleKey, Traffic};
+use super::bearing::{Bearing, InterfaceTraffic};
+use super::directory::Directory;
+use super::filter::Flow;
+use super::hours::DAY;
+use super::opening::Opening;
+use super::verdict::Judge;
+use crate::analysis::exposure::{WEB_PORTS, is_wide_and_public, private_block_of};
+use crate::model::{Direction, Group, Interface, Peer, Ports, RuleId, RuleKey, Traffic};
 
 /// More than this is a service for all comers, and would fill the group.
 const MOST_RULES: usize = 10;
+/// Use counts as sustained with this many records, spread over this long. A scanner's probe is neither.
+const SUSTAINED_RECORDS: u64 = 20;
+const SUSTAINED_SECONDS: u32 = 3 * DAY;
+const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
+/// From here up, ECS, Kubernetes, RPC, FTP and media servers hand out ports as they need them.
+const FIRST_DYNAMIC_PORT: u16 = 10_000;
+const FIRST_EPHEMERAL_PORT: u16 = 32_768;
 
-/// What each rule of the group has certainly admitted.
-pub fn flows(judge: &Judge, group: &Group) -> BTreeMap<RuleId, BTreeSet<Flow>> {
-    let mut flows: BTreeMap<RuleId, BTreeSet<Flow>> = BTreeMap::new();
-    for interface in judge.directory.members(&group.id) {
-        let filter = Filter::new(&interface.groups, &judge.directory);
-        // Whatever cannot be read has cast doubt on the verdicts already.
-        let _ = judge.bearings(interface, &filter, |opening, door, bearing| {
-            let door = &filter.doors(opening.flow.direction)[door];
-            if door.group.id == group.id && matches!(bearing, Bearing::Admits { .. }) {
-                flows.entry(door.live.id.clone()).or_default().insert(opening.flow);
-            }
-        });
-    }
-    flows
+pub enum Narrowing {
+    /// Nothing is narrower.
+    None,
+    Unsafe(String),
+    To(Vec<Narrower>),
 }
 
-/// The finest that takes few enough rules. `None` if there is nothing narrower.
-pub fn narrowed(key: &RuleKey, flows: &BTreeSet<Flow>) -> Option<Vec<RuleKey>> {
-    // A service on the internet changes its addresses, and a public site has new visitors.
-    let is_for_anyone = |flow: &Flow| {
-        key.peer.net().is_some_and(|net| net.prefix_len() == 0)
-            && (matches!(flow.port(), Some(80 | 443)) || matches!(flow.protocol, 1 | 58))
-    };
-    let is_outside = |flow: &Flow| !is_private(&flow.peer) && (key.direction == Direction::Out || is_for_anyone(flow));
-    let own_net = key.peer.net();
-    let traffic_of = |flow: &Flow| if key.traffic.ports().is_some() { flow.traffic() } else { key.traffic };
-    let attempt = |host_bits: Option<u8>, narrows_ports: bool| {
-        let mut peers: BTreeMap<Traffic, Vec<IpNet>> = BTreeMap::new();
-        for flow in flows {
-            let length = |own: IpNet| {
-                if is_outside(flow) {
-                    return own.prefix_len();
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Narrower {
+    pub key: RuleKey,
+    /// Its peer is an address on the internet that only the logs vouch for.
+    pub pins_public_address: bool,
+}
+
+/// Narrows the rules of one group.
+pub struct Narrow<'a> {
+    directory: &'a Directory<'a>,
+    group: &'a Group,
+    /// What each rule has certainly admitted.
+    admitted: BTreeMap<RuleId, BTreeMap<Flow, Opening>>,
+}
+
+impl<'a> Narrow<'a> {
+    pub fn new(judge: &'a Judge<'a>, group: &'a Group) -> Result<Self, String> {
+        let directory = &judge.directory;
+        let mut admitted: BTreeMap<RuleId, BTreeMap<Flow, Opening>> = BTreeMap::new();
+        for interface in directory.members(&group.id) {
+            let traffic = InterfaceTraffic::read(interface, directory)?;
+            traffic.bearings(|opening, index, bearing| {
+                let door = &traffic.filter.doors(opening.flow.direction)[index];
+                if door.group.id == group.id && matches!(bearing, Bearing::Admits { .. }) {
+                    let flows = admitted.entry(door.live.id.clone()).or_default();
+                    flows.entry(opening.flow).and_modify(|known| known.add(opening)).or_insert(*opening);
                 }
-                (flow.peer.max_prefix_len() - host_bits.unwrap_or_default() * if own.addr().is_ipv4() { 1 } else { 8 })
-                    .clamp(own.prefix_len(), flow.peer.prefix_len())
-            };
-            let net =
-                own_net.filter(|_| host_bits.is_some()).and_then(|own| IpNet::new(flow.peer.addr(), length(own)).ok());
-            peers
-                .entry(if narrows_ports { traffic_of(flow) } else { key.traffic })
-                .or_default()
-                .extend(net.map(|net| net.trunc()));
+            })?;
         }
-        let keys = peers.into_iter().flat_map(|(traffic, nets)| {
-            let peers = if nets.is_empty() {
-                vec![key.peer.clone()]
-            } else {
-                IpNet::aggregate(&nets).into_iter().map(Peer::Net).collect()
-            };
-            peers.into_iter().map(move |peer| RuleKey { direction: key.direction, traffic, peer })
-        });
-        Some(Vec::from_iter(keys)).filter(|keys| keys.len() <= MOST_RULES)
+        Ok(Self { directory, group, admitted })
+    }
+
+    /// The finest that takes few enough rules.
+    pub fn rule(&self, id: &RuleId, key: &RuleKey) -> Narrowing {
+        let Some(flows) = self.admitted.get(id) else { return Narrowing::None };
+        let fixed_ports = fixed_ports(flows);
+        let mut needs = BTreeSet::new();
+        for opening in flows.values() {
+            let traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
+            match self.peers_for(key, opening) {
+                Ok(peers) => needs.extend(peers.into_iter().map(|(peer, pins)| (traffic, peer, pins))),
+                Err(reason) => return Narrowing::Unsafe(reason),
+            }
+        }
+        let narrower = |traffic: Traffic, peer: &Peer, pins_public_address: bool| Narrower {
+            key: RuleKey { direction: key.direction, traffic, peer: peer.clone() },
+            pins_public_address,
+        };
+        let choices: [BTreeSet<Narrower>; 3] = [
+            needs.iter().map(|(traffic, peer, pins)| narrower(*traffic, peer, *pins)).collect(),
+            needs.iter().map(|(traffic, ..)| narrower(*traffic, &key.peer, false)).collect(),
+            needs.iter().map(|(_, peer, pins)| narrower(key.traffic, peer, *pins)).collect(),
+        ];
+        let mut choices = choices.into_iter().map(|rules| without_covered(&rules, key));
+        match choices.find(|rules| rules.len() <= MOST_RULES) {
+            Some(rules) if rules.iter().all(|rule| rule.key != *key) => Narrowing::To(rules),
+            _ => Narrowing::None,
+        }
+    }
+
+    fn traffic_for(&self, key: &RuleKey, flow: &Flow, fixed_ports: &BTreeSet<Traffic>) -> Traffic {
+        // The members of a cluster choose their ports among themselves, and EMR and Glue insist on the whole range.
+        let is_within_a_cluster = key.peer.group() == Some(&self.group.id);
+        let Some(own_ports) = key.traffic.ports().filter(|_| !is_within_a_cluster) else { return key.traffic };
+        if flow.port().is_none() || fixed_ports.contains(&flow.traffic()) {
+            return flow.traffic();
+        }
+        let unprivileged = Ports::new(own_ports.first().max(FIRST_UNPRIVILEGED_PORT), own_ports.last());
+        Flow { ports: unprivileged.unwrap_or(own_ports), ..*flow }.traffic()
+    }
+
+    /// Each with whether it pins a public address. The error says why the rule must stay whole.
+    fn peers_for(&self, key: &RuleKey, opening: &Opening) -> Result<Vec<(Peer, bool)>, String> {
+        let flow = &opening.flow;
+        let unchanged = Ok(vec![(key.peer.clone(), false)]);
+        let Some(own_net) = key.peer.net() else { return unchanged };
+        // No address in a private network is pinned. It may be an interface's, here or in another account.
+        if let Some(vpc) = self.directory.vpc_with(flow.peer, self.group) {
+            let ranges: Vec<IpNet> = vpc.cidrs.iter().copied().filter(|cidr| is_same_family(cidr, &own_net)).collect();
+            if !ranges.iter().all(|range| own_net.contains(range)) {
+                return unchanged;
+            }
+            return Ok(match self.group_for(flow, own_net) {
+                Some(group) => vec![(Peer::Group(group.id.clone()), false)],
+                None => IpNet::aggregate(&ranges).into_iter().map(|range| (Peer::Net(range), false)).collect(),
+            });
+        }
+        if let Some(block) = private_block_of(&flow.peer) {
+            return if own_net.contains(&block) { Ok(vec![(Peer::Net(block), false)]) } else { unchanged };
+        }
+        // A service on the internet moves, a public site has new visitors, and an office hands out its own range.
+        let is_for_anyone =
+            flow.port().is_some_and(|port| WEB_PORTS.contains(&port)) || matches!(flow.protocol, 1 | 58);
+        let snapshot = self.directory.snapshot;
+        if flow.direction == Direction::Out || is_for_anyone || !is_wide_and_public(&own_net, snapshot) {
+            return unchanged;
+        }
+        if !is_sustained(opening) {
+            let address = flow.peer.addr();
+            return Err(format!(
+                "{address} used it too little to tell a scanner from a real user; narrow the rule by hand"
+            ));
+        }
+        if !snapshot.vpcs.is_read() || self.directory.is_public_address(flow.peer) {
+            return unchanged;
+        }
+        Ok(vec![(Peer::Net(flow.peer), true)])
+    }
+
+    /// The peer's group, if naming that is sure to admit the flow, and admits nothing outside `own_net`.
+    fn group_for(&self, flow: &Flow, own_net: IpNet) -> Option<&'a Group> {
+        // A group reference matches neither through a middlebox nor for the clients of a network load balancer.
+        let may_be_in_between = |interface: &Interface| {
+            let is_in_front = interface.keeps_client_addresses() && flow.direction == Direction::In;
+            interface.vpc == self.group.vpc && (interface.is_middlebox() || is_in_front)
+        };
+        let group = self.directory.group_of(flow.peer, self.group)?;
+        let mut addresses = self.directory.members(&group.id).flat_map(Interface::private_nets);
+        let is_safe = addresses.all(|address| own_net.contains(&address))
+            && !self.directory.snapshot.all_interfaces().iter().any(may_be_in_between);
+        is_safe.then_some(group)
+    }
+}
+
+fn is_same_family(one: &IpNet, other: &IpNet) -> bool {
+    one.addr().is_ipv4() == other.addr().is_ipv4()
+}
+
+fn is_sustained(opening: &Opening) -> bool {
+    opening.records >= SUSTAINED_RECORDS && opening.last - opening.first >= SUSTAINED_SECONDS
+}
+
+/// The ports on which a service stays, as opposed to those that were handed out for a while.
+fn fixed_ports(flows: &BTreeMap<Flow, Opening>) -> BTreeSet<Traffic> {
+    let mut by_port: BTreeMap<Traffic, Opening> = BTreeMap::new();
+    for (flow, opening) in flows {
+        by_port.entry(flow.traffic()).and_modify(|known| known.add(opening)).or_insert(*opening);
+    }
+    by_port.retain(|traffic, opening| {
+        opening.flow.port().is_some_and(|port| {
+            port < FIRST_UNPRIVILEGED_PORT
+                || (port < FIRST_EPHEMERAL_PORT && traffic.common_name().is_some())
+                || (port < FIRST_DYNAMIC_PORT && is_sustained(opening))
+        })
+    });
+    by_port.into_keys().collect()
+}
+
+/// Leaves out each rule that another of them contains. All are within `original`.
+fn without_covered(rules: &BTreeSet<Narrower>, original: &RuleKey) -> Vec<Narrower> {
+    let is_wide = |rule: &&Narrower| {
+        rule.key.peer == original.peer || rule.key.traffic.ports().is_some_and(|ports| ports.first() < ports.last())
     };
-    let are_all_private = flows.iter().all(|flow| is_private(&flow.peer));
-    let attempts = [(Some(0), true), (Some(8), true), (None, true), (Some(0), false)];
-    let found = attempts
-        .into_iter()
-        .filter(|(bits, _)| *bits != Some(8) || are_all_private)
-        .find_map(|(bits, ports)| attempt(bits, ports));
-    found.filter(|keys| !keys.is_empty() && keys != std::slice::from_ref(key))
+    let wide: Vec<&Narrower> = rules.iter().filter(is_wide).collect();
+    let contains = |outer: &RuleKey, inner: &RuleKey| {
+        let has_ports = outer
+            .traffic
+            .ports()
+            .zip(inner.traffic.ports())
+            .is_some_and(|(outer, inner)| outer.first() <= inner.first() && inner.last() <= outer.last());
+        let has_traffic = outer.traffic == inner.traffic
+            || (outer.traffic.protocol_number() == inner.traffic.protocol_number() && has_ports);
+        outer != inner && has_traffic && (outer.peer == inner.peer || outer.peer == original.peer)
+    };
+    rules.iter().filter(|rule| !wide.iter().any(|other| contains(&other.key, &rule.key))).cloned().collect()
 }

@@ -17,9 +17,20 @@ pub struct Opening {
     pub flow: Flow,
     /// Those of the requests. Replies count only if no request was logged.
     pub records: u64,
+    pub first: u32,
     pub last: u32,
     /// Otherwise it may just as well be a reply, or stands for too much to tell.
     pub is_certain: bool,
+}
+
+impl Opening {
+    /// For another of the same flow.
+    pub fn add(&mut self, other: &Self) {
+        self.records += other.records;
+        self.first = self.first.min(other.first);
+        self.last = self.last.max(other.last);
+        self.is_certain |= other.is_certain;
+    }
 }
 
 /// The conversations of one interface.
@@ -74,7 +85,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn own_end(&self, talk: &Conversation) -> Option<usize> {
-        match (talk.own, talk.ends.iter().position(|end| self.nets.iter().any(|net| net.contains(end)))) {
+        // An address that has moved may be at the other end now, so the earlier in `nets` wins.
+        let by_address = self.nets.iter().find_map(|net| talk.ends.iter().position(|end| net.contains(end)));
+        match (talk.own, by_address) {
             (Own::Logged(end), _) | (Own::Implied(end), None) => Some(end.into()),
             (_, found) => found,
         }
@@ -143,8 +156,10 @@ impl<'a> Reader<'a> {
         found(opening(best.flow, best.server, tally, is_certain));
         // The lower port need not be the server's: NAT gives a client any from 1024 up, and NFS takes one below.
         let is_clear = best.is_steady || (best.looks > 0 && (best.is_named || port < RESERVED_FOR_CLIENTS));
-        if (other.is_admitted || is_tie) && (is_tie || other.is_named || other.is_steady || !is_clear || may_be_servers)
-        {
+        let is_possible = is_tie || other.is_named || other.is_steady || !is_clear || may_be_servers;
+        // It looks the more like a request, so something that sgtui does not know of may have admitted it.
+        let is_unexplained = !other.is_admitted && (is_by_default || weight(&other).1 > weight(&best).1);
+        if is_unexplained || (is_possible && (other.is_admitted || !best.is_admitted || is_tie)) {
             found(opening(other.flow, other.server, tally, false));
         }
     }
@@ -157,5 +172,5 @@ pub fn flow(talk: &Conversation, own: usize, server: usize, [low, high]: [u16; 2
 
 fn opening(flow: Flow, server: usize, tally: &Tally, is_certain: bool) -> Opening {
     let records = Some(tally.records[1 - server]).filter(|requests| *requests > 0).unwrap_or(tally.records[server]);
-    Opening { flow, records: records.into(), last: tally.last, is_certain }
+    Opening { flow, records: records.into(), first: tally.first, last: tally.last, is_certain }
 }

@@ -1,4 +1,4 @@
-//! The traffic that flow logs never show, so that their silence proves nothing about a rule for it.
+//! The rules about which the silence of flow logs proves nothing, mostly because their traffic is never logged.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -24,8 +24,19 @@ fn is_link_local(net: &IpNet) -> bool {
     }
 }
 
+pub fn why_silence_proves_nothing(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<String> {
+    if key.direction == Direction::Out && key.peer.net().is_some_and(|net| net.addr() == Ipv4Addr::BROADCAST) {
+        return Some("it is a placeholder, which keeps out the default rule that lets everything out".to_owned());
+    }
+    let icmp_type = key.traffic.wire_ports().map(|(kind, _)| kind);
+    if matches!((key.traffic, icmp_type), (Traffic::Icmp(_), Some(3)) | (Traffic::IcmpV6(_), Some(2))) {
+        return Some("path MTU discovery needs it, and only when a route changes".to_owned());
+    }
+    purpose(key, group, snapshot).map(|purpose| format!("flow logs never show {purpose}"))
+}
+
 /// Names the unlogged traffic that the rule seems to be for.
-pub fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static str> {
+fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static str> {
     let (nets, vpc) = (snapshot.nets_of(&key.peer).unwrap_or_default(), snapshot.vpc_of(group));
     let has_port = |port: u16| {
         key.traffic.ports().is_some_and(|ports| {
@@ -37,13 +48,8 @@ pub fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'st
     let reaches = |address: &IpAddr| key.direction == Direction::Out && nets.iter().any(|net| net.contains(address));
     let is_udp = matches!(key.traffic, Traffic::Udp(_));
     let is_only = |address: IpAddr| nets == [IpNet::from(address)];
-    let is_on_balancer = || {
-        snapshot
-            .interfaces_of(&group.id)
-            .into_iter()
-            .flatten()
-            .any(|interface| interface.kind == "network_load_balancer")
-    };
+    let is_on =
+        |kind: &str| snapshot.interfaces_of(&group.id).into_iter().flatten().any(|eni| eni.kind.starts_with(kind));
     Some(match () {
         () if has_port(53)
             && (AMAZON_DNS.iter().any(reaches)
@@ -63,10 +69,11 @@ pub fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'st
         () if key.direction == Direction::In
             && key.peer.prefix_list().is_none()
             && nets.iter().all(crate::analysis::exposure::has_private_part)
-            && is_on_balancer() =>
+            && is_on("network_load_balancer") =>
         {
             "what an endpoint sends to a network load balancer"
         }
+        () if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on("efa") => "EFA traffic",
         () => return None,
     })
 }

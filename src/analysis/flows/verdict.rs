@@ -1,20 +1,24 @@
-//! Whether each rule is used, idle or unknown. A wrong "idle" causes an outage, so any doubt makes it unknown.
+//! Whether each rule is used, idle or unknown. The audit, search, `tighten` and the review all ask here.
+//!
+//! A wrong "idle" causes an outage, so any doubt makes it unknown.
 
-use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::conversation::Outcome;
-use super::filter::{Directory, Door, Filter, Fit, Flow};
-use super::opening::{Opening, Reader};
-use super::strangers::Strangers;
-use super::table::is_host;
-use super::{Evidence, Window, instant, unlogged};
-use crate::model::{Direction, Group, GroupId, Interface, InterfaceId, LiveRule, RuleId, Snapshot};
+use super::ages::{Age, Subject};
+use super::bearing::{Bearing, InterfaceTraffic};
+use super::directory::Directory;
+use super::filter::{Door, Fit};
+use super::hours::second_of;
+use super::observation::{LEAST_DAYS, Observer};
+use super::opening::Opening;
+use super::{Evidence, Hours, Window, denied, instant, unlogged};
+use crate::analysis::waiver::Waiver;
+use crate::model::{Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, Snapshot};
 
 const TOP_PEERS: usize = 5;
 
@@ -36,22 +40,16 @@ pub struct Usage {
     /// Each with its records, the most first.
     pub top_peers: Vec<(IpNet, u64)>,
     pub last_seen: Option<Timestamp>,
+    /// Of the group's interface that was observed for the shortest time.
+    pub window: Option<Window>,
     /// Why it is unknown. For a rule that is used: why it may admit more than was seen.
     pub doubt: Option<String>,
-}
-
-/// What is known of one group.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Seen {
-    /// Of the interface that was observed for the shortest time.
-    pub window: Option<Window>,
-    /// The first of its interfaces that has none.
-    pub unobserved: Option<InterfaceId>,
-    pub rules: BTreeMap<RuleId, Usage>,
+    /// The reason in its waiver, if someone has said that it is to stay although it is idle.
+    pub waived_for: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Verdicts(pub HashMap<GroupId, Seen>);
+pub struct Verdicts(pub HashMap<GroupId, BTreeMap<RuleId, Usage>>);
 
 impl Verdict {
     pub fn word(self) -> &'static str {
@@ -63,239 +61,241 @@ impl Verdict {
     }
 }
 
+impl Usage {
+    /// Why the rule must stay as it is, whatever its verdict.
+    pub fn reason(&self) -> Option<String> {
+        self.doubt.clone().or(self.waived_for.as_ref().map(|why| format!("a waiver keeps it: {why}")))
+    }
+}
+
 impl Verdicts {
     pub fn of(&self, group: &GroupId, rule: &RuleId) -> Option<&Usage> {
-        self.0.get(group)?.rules.get(rule)
+        self.0.get(group)?.get(rule)
     }
 
-    pub fn is_idle(&self, group: &GroupId, rule: &RuleId) -> bool {
-        self.of(group, rule).is_some_and(|usage| usage.verdict == Verdict::Idle)
+    /// Idle, and kept by no waiver.
+    pub fn can_go(&self, group: &GroupId, rule: &RuleId) -> bool {
+        self.of(group, rule).is_some_and(|usage| usage.verdict == Verdict::Idle && usage.waived_for.is_none())
     }
 }
 
-/// What one rule has admitted so far.
+/// What the conversations have shown of one rule so far.
 #[derive(Default)]
 struct Credit {
-    usage: Usage,
+    records: u64,
+    sole_records: u64,
     peers: FxHashMap<IpNet, u64>,
     last: u32,
+    doubt: Option<String>,
+    /// When traffic that it admits was last rejected.
+    last_rejected: Option<u32>,
 }
 
-/// What a conversation means for a rule.
-pub(super) enum Bearing {
-    Admits { is_alone: bool },
-    MayAdmit(fn(&Door, &Flow) -> String),
-}
+type Credits<'a> = HashMap<&'a GroupId, HashMap<&'a RuleId, Credit>>;
 
 pub struct Judge<'a> {
     pub(super) directory: Directory<'a>,
-    evidence: &'a Evidence,
-    strangers: OnceCell<Strangers<'a>>,
-}
-
-fn may_be_a_reply(_: &Door, flow: &Flow) -> String {
-    format!("traffic with {} may be its requests, or only replies", flow.peer)
-}
-
-fn may_be_its_peer(door: &Door, flow: &Flow) -> String {
-    match () {
-        () if door.is_for_a_type() => "there was ICMP, and flow logs do not tell its type".to_owned(),
-        () if !is_host(&flow.peer) => format!("there were too many peers in {} to keep them apart", flow.peer),
-        () if door.live.rule.key.peer.group().is_some() => {
-            format!("it is not known whether {}, which used its ports, was in the peer group", flow.peer.addr())
-        }
-        () => format!("{} used its ports, and the entries of its list are unknown", flow.peer.addr()),
-    }
+    pub(super) observer: Observer<'a>,
+    now: Timestamp,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
-        Self { directory: Directory::new(snapshot, evidence), evidence, strangers: OnceCell::new() }
+    pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
+        Self::needing(LEAST_DAYS, snapshot, evidence, now)
     }
 
-    /// Shows each accepted conversation of the interface, in every reading that it has. It fails if some could not be.
-    pub(super) fn openings(
-        &self,
-        interface: &Interface,
-        filter: &Filter,
-        mut found: impl FnMut(Opening),
-    ) -> Result<(), String> {
-        let Some(observed) = self.evidence.interfaces.get(&interface.id) else { return Ok(()) };
-        let (conversations, mut result) = ((observed.conversations)()?, Ok(()));
-        let reader = Reader::new(interface.private_nets(), Some(filter), &conversations);
-        for (talk, tally) in conversations.iter().filter(|(talk, _)| talk.outcome == Outcome::Accepted) {
-            match reader.own_end(talk) {
-                Some(own) => reader.read(talk, tally, own, &mut found),
-                None => {
-                    result = result
-                        .and_then(|()| Err(format!("some records of {} have none of its addresses", interface.id)))
-                }
-            }
+    /// One that calls a rule idle after this many days.
+    pub fn needing(days: u16, snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
+        Self {
+            directory: Directory::new(snapshot, evidence),
+            observer: Observer::new(snapshot, evidence, now, days),
+            now,
         }
-        result
     }
 
-    /// Shows every rule that each opening bears on, by its place among the doors of that direction.
-    pub(super) fn bearings(
-        &self,
-        interface: &Interface,
-        filter: &Filter,
-        mut found: impl FnMut(&Opening, usize, Bearing),
-    ) -> Result<(), String> {
-        let mut fits = Vec::new();
-        self.openings(interface, filter, |opening| {
-            let doors = filter.doors(opening.flow.direction);
-            fits.clear();
-            fits.extend(filter.admitting(&opening.flow));
-            match &mut fits[..] {
-                // Something admitted it.
-                [(only, fit)]
-                    if doors[*only].is_for_a_type()
-                        && is_host(&opening.flow.peer)
-                        && doors[*only].live.rule.key.peer.net().is_some() =>
-                {
-                    *fit = Fit::Yes
-                }
-                [] => (0..doors.len())
-                    .filter(|door| doors[*door].may_have_admitted(&opening.flow))
-                    .for_each(|door| found(&opening, door, Bearing::MayAdmit(may_be_its_peer))),
-                _ => {}
-            }
-            let admitting = fits.iter().filter(|(_, fit)| *fit == Fit::Yes).count();
-            for &(door, fit) in &fits {
-                let bearing = match fit {
-                    _ if !opening.is_certain => Bearing::MayAdmit(may_be_a_reply),
-                    Fit::Yes => Bearing::Admits { is_alone: admitting == 1 },
-                    _ => Bearing::MayAdmit(may_be_its_peer),
-                };
-                found(&opening, door, bearing);
-            }
-        })
-    }
-
-    /// Why the logs of an interface cannot show that anything is idle.
-    fn blind_spot(&self, id: &InterfaceId) -> Option<String> {
-        let Some(coverage) = self.evidence.interfaces.get(id).map(|observed| &observed.coverage) else {
-            return Some(format!("{id} is not in the logs"));
-        };
-        match () {
-            () if coverage.has_skips => Some(format!("records of {id} were skipped")),
-            () if coverage.spans.is_empty() || (coverage.has_rejects && !coverage.has_accepts) => {
-                Some(format!("the logs of {id} may be of rejected traffic only"))
-            }
-            () => self.evidence.hole(),
-        }
+    pub fn all(&self) -> Verdicts {
+        let groups: Vec<&Group> = self.directory.snapshot.groups().filter(|group| !group.id.is_staged()).collect();
+        self.verdicts(&groups)
     }
 
     pub fn verdicts(&self, groups: &[&Group]) -> Verdicts {
-        let (mut credits, mut gaps, mut done) =
-            (HashMap::<&GroupId, BTreeMap<&RuleId, Credit>>::new(), HashMap::new(), HashSet::new());
+        let mut credits = Credits::new();
+        let mut unreadable: HashMap<&InterfaceId, String> = HashMap::new();
+        let mut done = HashSet::new();
         let mut verdicts = Verdicts::default();
         for group in groups {
-            for interface in self.directory.members(&group.id).filter(|interface| done.insert(&interface.id)) {
-                let filter = Filter::new(&interface.groups, &self.directory);
-                let mut own =
-                    Direction::BOTH.map(|way| Vec::from_iter(filter.doors(way).iter().map(|_| Credit::default())));
-                let read = self.bearings(interface, &filter, |opening, door, bearing| {
-                    let direction = opening.flow.direction;
-                    own[direction as usize][door].take(opening, &filter.doors(direction)[door], bearing);
-                });
-                gaps.extend(read.err().map(|gap| (&interface.id, gap)));
-                let all = Direction::BOTH.into_iter().flat_map(|way| filter.doors(way)).zip(own.into_iter().flatten());
-                for (door, credit) in all.filter(|(_, credit)| credit.usage != Usage::default()) {
-                    credits.entry(&door.group.id).or_default().entry(&door.live.id).or_default().add(credit);
+            for interface in self.directory.members(&group.id) {
+                if done.insert(&interface.id)
+                    && let Err(cause) = self.credit(interface, &mut credits)
+                {
+                    unreadable.insert(&interface.id, cause);
                 }
             }
-            verdicts
-                .0
-                .insert(group.id.clone(), self.conclude(group, credits.remove(&group.id).unwrap_or_default(), &gaps));
+            let unread = self.directory.members(&group.id).find_map(|interface| unreadable.get(&interface.id));
+            let hours = unread.cloned().map_or_else(|| self.hours(group), Err);
+            let own = credits.remove(&group.id).unwrap_or_default();
+            verdicts.0.insert(group.id.clone(), self.conclude(group, own, &hours));
         }
         verdicts
+    }
+
+    /// Of the group's interface that was observed for the shortest time, or why the evidence will not do.
+    pub fn window(&self, group: &Group) -> Result<Window, String> {
+        shortest(&self.hours(group)?, 0).ok_or_else(|| "the flow logs are empty".to_owned())
+    }
+
+    /// For each interface of the group.
+    fn hours(&self, group: &Group) -> Result<Vec<Hours>, String> {
+        let Some(interfaces) = self.directory.snapshot.interfaces_of(&group.id) else {
+            return Err("the group's interfaces could not be read".to_owned());
+        };
+        if interfaces.is_empty() {
+            return Err("the group is on no interface".to_owned());
+        }
+        let hours = interfaces.into_iter().map(|interface| self.observer.hours(interface, &group.id));
+        let hours = hours.collect::<Result<_, _>>()?;
+        self.directory.departed.gap.clone().map_or(Ok(hours), Err)
+    }
+
+    fn credit<'s>(&'s self, interface: &'s Interface, credits: &mut Credits<'s>) -> Result<(), String> {
+        let traffic = InterfaceTraffic::read(interface, &self.directory)?;
+        let filter = &traffic.filter;
+        let mut own = Direction::BOTH.map(|way| Vec::from_iter(filter.doors(way).iter().map(|_| Credit::default())));
+        let outcome = traffic.bearings(|opening, index, bearing| {
+            let direction = opening.flow.direction;
+            own[direction as usize][index].take(opening, &filter.doors(direction)[index], bearing);
+        });
+        for (flow, last) in denied::rejected_requests(&traffic) {
+            for (index, _) in filter.admitting(&flow).filter(|(_, fit)| *fit == Fit::Yes) {
+                let credit = &mut own[flow.direction as usize][index];
+                credit.last_rejected = credit.last_rejected.max(Some(last));
+            }
+        }
+        let doors = Direction::BOTH.into_iter().flat_map(|way| filter.doors(way));
+        for (door, credit) in doors.zip(own.into_iter().flatten()).filter(|(_, credit)| !credit.is_empty()) {
+            credits.entry(&door.group.id).or_default().entry(&door.live.id).or_default().add(credit);
+        }
+        outcome
     }
 
     fn conclude(
         &self,
         group: &Group,
-        mut credits: BTreeMap<&RuleId, Credit>,
-        gaps: &HashMap<&InterfaceId, String>,
-    ) -> Seen {
-        let live = self.directory.snapshot.interfaces_of(&group.id);
-        let window_of = |interface: &&Interface| self.evidence.interfaces.get(&interface.id)?.coverage.window();
-        let gap = match live.as_deref() {
-            None => Some("its interfaces are unknown".to_owned()),
-            Some([]) => Some("its group is on no interface".to_owned()),
-            Some(live) => {
-                let unread =
-                    || self.directory.members(&group.id).find_map(|interface| gaps.get(&interface.id).cloned());
-                live.iter().find_map(|interface| self.blind_spot(&interface.id)).or_else(unread)
-            }
-        };
-        let usage = |live: &LiveRule| {
-            let Credit { mut usage, peers, last } = credits.remove(&live.id).unwrap_or_default();
-            let mut peers = Vec::from_iter(peers);
-            peers.sort_unstable_by_key(|(peer, records)| (std::cmp::Reverse(*records), *peer));
-            (usage.peers, usage.top_peers) =
-                (peers.len(), peers.into_iter().take(TOP_PEERS).collect::<Box<[_]>>().into());
-            usage.last_seen = (usage.peers > 0).then(|| instant(last));
-            usage.doubt = gap.clone().or(usage.doubt).or_else(|| self.other_doubt(group, live, usage.peers > 0));
-            usage.verdict = match usage.doubt {
-                _ if usage.peers > 0 => Verdict::Used,
-                Some(_) => Verdict::Unknown,
-                None => Verdict::Idle,
+        mut credits: HashMap<&RuleId, Credit>,
+        hours: &Result<Vec<Hours>, String>,
+    ) -> BTreeMap<RuleId, Usage> {
+        let extent = self.extent(group);
+        let mut windows: HashMap<u32, Option<Window>> = HashMap::new();
+        let mut usages = BTreeMap::new();
+        for live in group.live_rules() {
+            let credit = credits.remove(&live.id).unwrap_or_default();
+            let window = hours.as_ref().map_err(String::clone).and_then(|hours| {
+                let age = self.age(&group.id, &live.rule)?;
+                let window = *windows.entry(age.since).or_insert_with(|| shortest(hours, age.since));
+                self.check_old_enough(age, window)
+            });
+            let doubt = match &window {
+                Ok(window) => credit.doubt.clone().or_else(|| self.other_doubt(group, live, &credit, *window)),
+                Err(cause) => Some(cause.clone()),
             };
-            (live.id.clone(), usage)
+            let waiver = Waiver::find(&live.rule.tags, "idle", &group.id, Some(&live.rule.key), self.now);
+            let usage = Usage {
+                window: window.ok().or(extent),
+                waived_for: waiver.map(|waiver| waiver.why),
+                ..credit.usage(doubt)
+            };
+            usages.insert(live.id.clone(), usage);
+        }
+        usages
+    }
+
+    /// What there is of the group's logs, even if that is too little.
+    fn extent(&self, group: &Group) -> Option<Window> {
+        let interfaces = self.directory.snapshot.interfaces_of(&group.id)?;
+        let logged = interfaces.iter().filter_map(|interface| self.directory.evidence.interfaces.get(&interface.id));
+        logged
+            .filter_map(|observed| observed.coverage.extent().window())
+            .min_by_key(|window| (window.hours, window.from))
+    }
+
+    /// Whether the last load found the rules, and this one was not among them.
+    pub(super) fn is_newer_than_the_load(&self, group: &GroupId, rule: &Rule) -> bool {
+        let ages = &self.directory.evidence.ages;
+        !ages.is_empty() && ages.of(Subject::rule(group, &rule.key)).is_none()
+    }
+
+    /// A rule that names a prefix list is as new as the list's entries.
+    fn age(&self, group: &GroupId, rule: &Rule) -> Result<Age, String> {
+        let ages = &self.directory.evidence.ages;
+        if ages.is_empty() {
+            return Err("sgtui does not know how old the rule is; load the flow logs again".to_owned());
+        }
+        let Some(age) = ages.of(Subject::rule(group, &rule.key)) else {
+            return Err("the rule was made after the flow logs were loaded".to_owned());
         };
-        Seen {
-            window: live.iter().flatten().filter_map(window_of).min_by_key(|window| (window.length, window.from)),
-            unobserved: live
-                .iter()
-                .flatten()
-                .find(|interface| window_of(interface).is_none())
-                .map(|interface| interface.id.clone()),
-            rules: group.live_rules().iter().map(usage).collect(),
+        let list = rule.key.peer.prefix_list().and_then(|id| self.directory.snapshot.prefix_list(id));
+        let Some(list) = list.filter(|list| list.entries.is_read() && !list.is_aws()) else { return Ok(age) };
+        match ages.of(Subject::entries(list)) {
+            Some(entries) => Ok(if entries.since > age.since { entries } else { age }),
+            None => Err(format!("{} was changed after the flow logs were loaded", list.name)),
         }
     }
 
-    fn other_doubt(&self, group: &Group, live: &LiveRule, is_used: bool) -> Option<String> {
-        let snapshot = self.directory.snapshot;
+    fn check_old_enough(&self, age: Age, window: Option<Window>) -> Result<Window, String> {
+        let day = instant(age.since).strftime("%F");
+        let needed = self.observer.days_needed();
+        match window {
+            Some(window) if self.observer.is_long_enough(window) => Ok(window),
+            _ if age.is_dated => {
+                Err(format!("the rule may be as new as {day}, and a verdict needs {needed} of flow logs since then"))
+            }
+            _ => Err(format!(
+                "CloudTrail could not be read, so the rule may be as new as {day}. If the rules are older than the logs, \
+                 load them again with --assume-old-rules"
+            )),
+        }
+    }
+
+    fn other_doubt(&self, group: &Group, live: &LiveRule, credit: &Credit, window: Window) -> Option<String> {
         if !live.rule.is_readable() {
             return Some("sgtui cannot read this rule".to_owned());
         }
-        if live.rule.key.direction == Direction::Out
-            && live.rule.key.peer.net().is_some_and(|net| net.addr() == Ipv4Addr::BROADCAST)
-        {
-            return Some("it is a placeholder, which keeps out the default rule that lets everything out".to_owned());
+        if let Some(reason) = unlogged::why_silence_proves_nothing(&live.rule.key, group, self.directory.snapshot) {
+            return Some(reason);
         }
-        if let Some(purpose) = unlogged::purpose(&live.rule.key, group, snapshot) {
-            return Some(format!("flow logs never show {purpose}"));
+        if credit.peers.is_empty() && credit.last_rejected.is_some_and(|last| last >= second_of(window.from)) {
+            return Some("traffic that it allows was rejected, so someone wants to use it".to_owned());
         }
-        if !snapshot.vpcs.is_read()
-            && !is_used
-            && self.evidence.interfaces.keys().any(|id| snapshot.interface(id).is_none())
-        {
-            return Some("some interfaces in the logs have gone, and their VPCs are unknown".to_owned());
-        }
-        let strangers = self.strangers.get_or_init(|| Strangers::new(snapshot, self.evidence));
-        let stranger = strangers.admitted_by(&Door::new(group, live), &self.directory)?;
-        Some(format!("{stranger} had such traffic and has gone, and may have been in this group"))
-    }
-
-    pub fn all(&self) -> Verdicts {
-        self.verdicts(&Vec::from_iter(self.directory.snapshot.groups().filter(|group| !group.id.is_staged())))
+        let door = Door::new(group, live);
+        let (_, departed) = self.directory.departed.admitted_by(&door, &self.directory).next()?;
+        Some(format!("{departed} had such traffic before it was deleted, and may have been in this group"))
     }
 }
 
+/// Of the interfaces' hours from `start` on, the fewest. `None` if one has none.
+fn shortest(hours: &[Hours], start: u32) -> Option<Window> {
+    let windows = hours.iter().map(|hours| hours.since(start).window());
+    windows.min_by_key(|window| window.map(|window| (window.hours, window.from)))?
+}
+
 impl Credit {
+    fn is_empty(&self) -> bool {
+        self.peers.is_empty() && self.doubt.is_none() && self.last_rejected.is_none()
+    }
+
     fn take(&mut self, opening: &Opening, door: &Door, bearing: Bearing) {
         match bearing {
             Bearing::Admits { is_alone } => {
-                self.usage.verdict = Verdict::Used;
-                self.usage.records += opening.records;
-                self.usage.sole_records += if is_alone { opening.records } else { 0 };
+                self.records += opening.records;
+                if is_alone {
+                    self.sole_records += opening.records;
+                }
                 *self.peers.entry(opening.flow.peer).or_default() += opening.records;
                 self.last = self.last.max(opening.last);
             }
-            Bearing::MayAdmit(why) => _ = self.usage.doubt.get_or_insert_with(|| why(door, &opening.flow)),
+            Bearing::Doubt(doubt) => {
+                self.doubt.get_or_insert_with(|| doubt.explain(door, &opening.flow));
+            }
         }
     }
 
@@ -303,9 +303,33 @@ impl Credit {
         if self.peers.is_empty() {
             std::mem::swap(&mut self.peers, &mut other.peers);
         }
-        other.peers.into_iter().for_each(|(peer, records)| *self.peers.entry(peer).or_default() += records);
-        self.usage.records += other.usage.records;
-        self.usage.sole_records += other.usage.sole_records;
-        (self.usage.doubt, self.last) = (self.usage.doubt.take().or(other.usage.doubt), self.last.max(other.last));
+        for (peer, records) in other.peers {
+            *self.peers.entry(peer).or_default() += records;
+        }
+        self.records += other.records;
+        self.sole_records += other.sole_records;
+        self.last = self.last.max(other.last);
+        self.last_rejected = self.last_rejected.max(other.last_rejected);
+        self.doubt = self.doubt.take().or(other.doubt);
+    }
+
+    fn usage(self, doubt: Option<String>) -> Usage {
+        let mut peers = Vec::from_iter(self.peers);
+        peers.sort_unstable_by_key(|(peer, records)| (Reverse(*records), *peer));
+        let verdict = match doubt {
+            _ if !peers.is_empty() => Verdict::Used,
+            Some(_) => Verdict::Unknown,
+            None => Verdict::Idle,
+        };
+        Usage {
+            verdict,
+            records: self.records,
+            sole_records: self.sole_records,
+            peers: peers.len(),
+            top_peers: peers[..peers.len().min(TOP_PEERS)].to_vec(),
+            last_seen: (verdict == Verdict::Used).then(|| instant(self.last)),
+            doubt,
+            ..Usage::default()
+        }
     }
 }

@@ -56,7 +56,7 @@ impl<'a> Matcher<'a> {
             policy,
             now,
             satisfied_by: satisfied_by.collect(),
-            verdicts: if query.needs_evidence() { policy.verdicts(snapshot) } else { Verdicts::default() },
+            verdicts: if query.needs_evidence() { policy.verdicts(snapshot, now) } else { Verdicts::default() },
         }
     }
 
@@ -178,7 +178,7 @@ impl<'a> Matcher<'a> {
             Test::Is(State::Expired) => rule.is_overdue(self.now),
             Test::Is(State::Staged) => candidate.is_staged,
             Test::Is(State::Idle) => {
-                candidate.live.is_some_and(|live| live.rule.key == *key && self.verdicts.is_idle(&group.id, &live.id))
+                candidate.live.is_some_and(|live| live.rule.key == *key && self.verdicts.can_go(&group.id, &live.id))
             }
             Test::Resource(_) | Test::Group(_) | Test::Vpc(_) | Test::Is(State::Unused) => false,
         }

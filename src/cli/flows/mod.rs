@@ -82,7 +82,7 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
     let matches = search.with_matches(|matches| Vec::from_iter(matches.map(|(_, group, _)| group.id.clone())));
     let judge = |Reading { snapshot, policy, .. }: &Reading| {
         let groups: Vec<&Group> = matches.iter().filter_map(|id| snapshot.group(id)).collect();
-        policy.evidence_or_why().map(|evidence| Judge::new(snapshot, evidence).verdicts(&groups))
+        policy.evidence_or_why().map(|evidence| Judge::new(snapshot, evidence, now).verdicts(&groups))
     };
     // Without evidence every rule is unknown, and says why.
     let unknown = |why: String| Usage { doubt: Some(why), ..Usage::default() };
@@ -93,36 +93,35 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
     search.with_matches(|matches| {
         let rows = matches.filter_map(|(read, group, rows)| {
             let (_, verdicts, otherwise) = judged.iter().find(|(own, ..)| std::ptr::eq(*own, read))?;
-            let window = verdicts.0.get(&group.id).and_then(|seen| seen.window);
             Some(rows.into_iter().map(move |row| {
                 let usage = row.live.and_then(|live| verdicts.of(&group.id, &live.id)).unwrap_or(otherwise);
-                (read, group, row, usage, window)
+                (read, group, row, usage)
             }))
         });
         if out.format != Format::Table {
-            return out.records(rows.flatten().map(|(read, group, row, usage, window)| {
-                json::RuleUse::new(json::Rule::new(&row, group, read), usage, window)
-            }));
+            return out.records(
+                rows.flatten()
+                    .map(|(read, group, row, usage)| json::RuleUse::new(json::Rule::new(&row, group, read), usage)),
+            );
         }
-        let table =
-            Vec::from_iter(rows.flatten().map(|(Reading { name, snapshot, .. }, group, row, usage, window)| {
-                let ([account, region], key) = (sites.cells(name), &row.rule.key);
-                let [verdict, records, sole, peers, last, observed] = flows::use_cells(usage, window, now);
-                [
-                    account,
-                    region,
-                    plain(snapshot.group_label(&group.id)),
-                    plain(format!("{:<3} {}", key.direction, key.traffic)),
-                    plain(snapshot.peer_label(row.rule, &group.id)),
-                    verdict,
-                    records,
-                    sole,
-                    peers,
-                    last,
-                    observed,
-                    line(Tone::Dim, usage.doubt.as_deref().unwrap_or_default()),
-                ]
-            }));
+        let table = Vec::from_iter(rows.flatten().map(|(Reading { name, snapshot, .. }, group, row, usage)| {
+            let ([account, region], key) = (sites.cells(name), &row.rule.key);
+            let [verdict, records, sole, peers, last, observed] = flows::use_cells(usage, now);
+            [
+                account,
+                region,
+                plain(snapshot.group_label(&group.id)),
+                plain(format!("{:<3} {}", key.direction, key.traffic)),
+                plain(snapshot.peer_label(row.rule, &group.id)),
+                verdict,
+                records,
+                sole,
+                peers,
+                last,
+                observed,
+                line(Tone::Dim, usage.reason().unwrap_or_default()),
+            ]
+        }));
         if table.is_empty() {
             out.note(plain(search.nothing("rule")));
         }

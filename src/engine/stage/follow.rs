@@ -151,7 +151,7 @@ impl Wanted {
             _ if net.is_some_and(is_kept) => Origin::Asked,
             _ if self.has_shrunk => Origin::Shrunk,
             Some(ranges) => Origin::Dropped { of: ranges * each },
-            None => Origin::Asked,
+            None => Origin::Moved,
         }
     }
 }

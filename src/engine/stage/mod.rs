@@ -311,6 +311,14 @@ impl<'a> Stager<'a> {
         self.changeset.push(Edit::new(change, self.now()).with_origin(origin));
     }
 
+    /// For the edit that results in this rule.
+    fn set_origin(&mut self, group: &GroupId, key: &RuleKey, origin: Origin) {
+        if let Some(edit) = self.changeset.take(group, |edit| edit.change.after().is_some_and(|rule| rule.key == *key))
+        {
+            self.changeset.push(edit.with_origin(origin));
+        }
+    }
+
     /// The caller's account, as far as it is known.
     fn account(&self) -> Option<&AccountId> {
         self.policy().verified_account.as_ref().or(self.snapshot.account.as_ref())

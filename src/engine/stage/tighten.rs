@@ -2,85 +2,102 @@
 
 use std::cmp::Reverse;
 
-use jiff::SignedDuration;
-
 use super::Stager;
 use super::bulk::add_unless_there;
-use crate::analysis::flows::{Judge, Verdict, denied, narrow};
+use crate::analysis::flows::narrow::{Narrow, Narrower, Narrowing};
+use crate::analysis::flows::{Judge, Verdict};
 use crate::analysis::quota;
-use crate::engine::RowId;
-use crate::model::text::count;
-use crate::model::{Direction, FOLLOWS_TAG, GroupId, LiveRule, Problem, Rule, refuse};
+use crate::engine::{Origin, RowId};
+use crate::model::{Direction, FOLLOWS_TAG, GroupId, LiveRule, Problem, Rule};
 
-/// Something else decides about such a rule.
-fn keeper_of(rule: &Rule) -> Option<&'static str> {
-    let marks = [
-        (rule.tags.expiry().is_some(), "it is temporary"),
-        (rule.tags.get(FOLLOWS_TAG).is_some(), "it follows a source"),
-        (rule.automation().is_some(), "a controller manages it"),
-    ];
-    marks.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why)
+#[derive(Default)]
+struct Tightening {
+    notes: Vec<String>,
+    going: Vec<RowId>,
+    /// Each with the rule that it is a part of.
+    coming: Vec<(Narrower, Rule)>,
 }
 
 pub fn tighten(stager: &mut Stager, id: &GroupId, least_days: u16) -> Result<(), Problem> {
-    let (group, snapshot, evidence) =
-        (stager.check_editable(id)?, stager.snapshot(), stager.policy().evidence_or_why()?);
-    let (judge, name) = (Judge::new(snapshot, evidence), snapshot.group_label(id));
-    let seen = judge.verdicts(&[group]).0.remove(id).unwrap_or_default();
-    let window = match (seen.window, &seen.unobserved) {
-        (_, Some(interface)) => {
-            refuse!("{name}: the logs show nothing of what {interface} accepted; load those, or wait for them")
+    let Tightening { notes, going, mut coming } = work_out(stager, id, least_days)?;
+    for note in notes {
+        stager.note(note);
+    }
+    for row in &going {
+        stager.remove(id, row)?;
+    }
+    // Where two rules come to the same, the narrower one has the truer description.
+    coming.sort_by_key(|(_, old)| old.key.peer.net().map(|net| Reverse(net.prefix_len())));
+    for (Narrower { key, pins_public_address }, old) in coming {
+        if stager.find(id, &key).is_some_and(|(_, there)| lasts(&there)) {
+            continue;
         }
-        (None, None) => refuse!("{name} is on no interface that is known, so there is no evidence"),
-        // Logs of seven days begin and end some minutes inside them.
-        (Some(window), _)
-            if window.length + SignedDuration::from_hours(1)
-                < SignedDuration::from_hours(24 * i64::from(least_days)) =>
-        {
-            refuse!(
-                "{name}: the evidence is of {window}, and that is short of {}; load more, or lower --min-days",
-                count(least_days.into(), "day")
-            )
+        add_unless_there(stager, id, &Rule { key: key.clone(), ..old })?;
+        if pins_public_address {
+            stager.set_origin(id, &key, Origin::Pinned);
         }
-        (Some(window), _) => window,
-    };
-    let (flows, denials) =
-        (narrow::flows(&judge, group), denied::denials(snapshot, evidence, Some(id)).map_err(Problem::new)?);
-    let (mut notes, mut going, mut coming) =
-        (vec![format!("{name}: the evidence is of {window}")], Vec::new(), Vec::new());
+    }
+    Ok(())
+}
+
+fn lasts(rule: &Rule) -> bool {
+    rule.tags.expiry().is_none() && rule.tags.get(FOLLOWS_TAG).is_none()
+}
+
+fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening, Problem> {
+    let group = stager.check_editable(id)?;
+    let snapshot = stager.snapshot();
+    let name = snapshot.group_label(id);
+    let refusal = |cause: String| Problem::new(format!("{name} cannot be tightened: {cause}"));
+    let judge = Judge::needing(least_days, snapshot, stager.policy().evidence_or_why()?, stager.now());
+    let window = judge.window(group).map_err(refusal)?;
+    let narrow = Narrow::new(&judge, group).map_err(refusal)?;
+    let verdicts = judge.verdicts(&[group]);
+
+    let mut tightening =
+        Tightening { notes: vec![format!("{name}: the evidence is of {window}")], ..Tightening::default() };
     // The narrower rules go in before the wide ones go out.
     let limit = quota::limit(group, snapshot, stager.policy()).rules;
     let mut room =
         Direction::BOTH.map(|way| limit.saturating_sub(quota::fullest(group.plain_rules(), way, snapshot)) as usize);
-    for (live @ LiveRule { rule, .. }, usage) in
-        group.live_rules().iter().filter_map(|live| Some((live, seen.rules.get(&live.id)?)))
-    {
-        let narrower = flows.get(&live.id).and_then(|flows| narrow::narrowed(&rule.key, flows));
-        let is_edited = stager.row(id, &RowId::Live(live.id.clone())).is_some_and(|row| row.edit.is_some());
-        let is_wanted = usage.verdict == Verdict::Idle && denials.iter().any(|denial| denial.is_for(&rule.key));
-        let (room, needed) = (&mut room[rule.key.direction as usize], narrower.as_ref().map_or(0, Vec::len));
-        let obstacle = keeper_of(rule)
-            .or(is_edited.then_some("it has a staged edit"))
-            .or(is_wanted.then_some("its traffic was rejected, so it may be new"))
-            .or((needed > *room).then_some("narrower rules would not fit the quota"));
-        match usage.doubt.as_deref().or(obstacle) {
-            _ if usage.verdict == Verdict::Used && narrower.is_none() => {}
-            Some(why) => notes.push(format!("{} stays: {why}", snapshot.rule_label(rule, id))),
-            None => {
-                *room -= needed;
-                going.push(RowId::Live(live.id.clone()));
-                coming.extend(narrower.into_iter().flatten().map(|key| {
-                    (rule.key.peer.net().map(|net| Reverse(net.prefix_len())), Rule { key, ..rule.clone() })
-                }));
+    for live in group.live_rules() {
+        let Some(usage) = verdicts.of(id, &live.id) else { continue };
+        let narrower = match narrow.rule(&live.id, &live.rule.key) {
+            Narrowing::None if usage.verdict == Verdict::Used => continue,
+            Narrowing::None => Ok(Vec::new()),
+            Narrowing::Unsafe(reason) => Err(reason),
+            Narrowing::To(narrower) => Ok(narrower),
+        };
+        let room = &mut room[live.rule.key.direction as usize];
+        let obstacle = usage.reason().or(other_owner(stager, id, live).map(str::to_owned));
+        let outcome = match (obstacle, narrower) {
+            (Some(reason), _) | (None, Err(reason)) => Err(reason),
+            (None, Ok(narrower)) if narrower.len() > *room => Err("narrower rules would not fit the quota".to_owned()),
+            (None, Ok(narrower)) => Ok(narrower),
+        };
+        match outcome {
+            Ok(narrower) => {
+                *room -= narrower.len();
+                tightening.going.push(RowId::Live(live.id.clone()));
+                tightening.coming.extend(narrower.into_iter().map(|new| (new, live.rule.clone())));
             }
+            Err(reason) => tightening.notes.push(format!("{} stays: {reason}", snapshot.rule_label(&live.rule, id))),
         }
     }
-    notes.into_iter().for_each(|note| stager.note(note));
-    going.iter().try_for_each(|row| stager.remove(id, row))?;
-    // Where two rules come to the same, the narrower one has the truer description.
-    coming.sort_by_key(|(breadth, _)| *breadth);
-    coming.iter().try_for_each(|(_, rule)| match stager.find(id, &rule.key) {
-        Some((_, there)) if there.tags.expiry().is_none() => Ok(()),
-        _ => add_unless_there(stager, id, rule),
-    })
+    Ok(tightening)
+}
+
+/// Says so if something else decides about the rule.
+fn other_owner(stager: &Stager, group: &GroupId, live: &LiveRule) -> Option<&'static str> {
+    if live.rule.tags.expiry().is_some() {
+        Some("it is temporary")
+    } else if live.rule.tags.get(FOLLOWS_TAG).is_some() {
+        Some("it follows a source")
+    } else if live.rule.automation().is_some() {
+        Some("a controller manages it")
+    } else if stager.row(group, &RowId::Live(live.id.clone())).is_some_and(|row| row.edit.is_some()) {
+        Some("it has a staged edit")
+    } else {
+        None
+    }
 }

@@ -105,6 +105,10 @@ impl Checks<'_> {
                 "sgtui cannot create this rule; discard the edit",
             );
         }
+        if edit.origin == Origin::Pinned {
+            let message = "only the flow logs vouch for this address. Check whose it is, and that it will not change";
+            self.report(Severity::Danger, "pins-address", &group.id, Some(rule), message);
+        }
         if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
             let ago = time::between(expiry, now);
             // An undo or a restore puts back a rule that was overdue already.

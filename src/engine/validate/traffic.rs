@@ -2,116 +2,212 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Checks;
+use super::{Checks, GroupEffect};
 use crate::analysis::Severity;
-use crate::analysis::effect::Shift;
-use crate::analysis::flows::cuts::{Cut, Cuts, Replay};
-use crate::analysis::flows::{Window, instant};
+use crate::analysis::effect::{AccessChange, Shift};
+use crate::analysis::flows::cuts::{Cuts, Opening, Replay};
+use crate::analysis::flows::{Evidence, Window, instant};
 use crate::analysis::passage::Via;
-use crate::engine::Change;
+use crate::engine::{Change, Edit, Origin};
 use crate::model::text::grouped;
-use crate::model::{Direction, InterfaceId, Known, Rule, time};
+use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
 
 pub const CUTS_TRAFFIC: &str = "cuts-traffic";
+const UNCHECKED_TRAFFIC: &str = "unchecked-traffic";
 const NAMED: usize = 3;
 
 /// What the check rests on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Replayed {
     /// Of the interface concerned that was observed for the shortest time, or if none is, of all.
     pub window: Option<Window>,
     /// Those that lose access, and are not in the logs.
     pub unobserved: Vec<InterfaceId>,
+    /// A finding says why the logs prove nothing about some removal.
+    pub is_inconclusive: bool,
     pub failure: Option<String>,
+}
+
+/// Access that the plan takes away.
+struct Loss<'a> {
+    /// The resource whose edits bring it about.
+    cause: &'a ResourceId,
+    change: &'a AccessChange,
 }
 
 impl Checks<'_> {
     /// `None` unless flow logs were loaded.
     pub(super) fn traffic(&mut self) -> Option<Replayed> {
-        let (snapshot, policy) = (self.snapshot, self.policy);
-        let evidence = match &policy.evidence {
-            Known::Read(evidence) => evidence,
-            other => {
-                return other.failure().map(|cause| Replayed {
-                    window: None,
-                    unobserved: Vec::new(),
-                    failure: Some(cause.to_owned()),
-                });
-            }
-        };
-        let lost = Vec::from_iter(
-            self.effects.iter().flat_map(|effect| &effect.changes).filter(|change| change.shift == Shift::Lost),
-        );
-        let denies = BTreeSet::from_iter(
-            self.changeset
-                .changes()
-                .filter_map(Change::acl_change)
-                .filter(|deny| deny.adds())
-                .map(|deny| (&deny.acl, deny.entry.net)),
-        );
-        if lost.is_empty() && denies.is_empty() {
-            return Some(Replayed { window: evidence.window(), unobserved: Vec::new(), failure: None });
-        }
-        let mut replay = Replay::new(snapshot, self.projected, evidence);
-        let places =
-            BTreeSet::from_iter(lost.iter().map(|change| {
-                if let Via::At(id) = &change.via { (None, Some(id)) } else { (Some(&change.group), None) }
-            }));
-        let interfaces = places.into_iter().flat_map(|(group, id)| {
-            group
-                .map(|group| replay.members(group))
-                .into_iter()
-                .flatten()
-                .chain(id.and_then(|id| snapshot.interface(id)))
-        });
-        let interfaces =
-            Vec::from_iter(BTreeMap::from_iter(interfaces.map(|interface| (&interface.id, interface))).into_values());
-        let going = BTreeSet::from_iter(lost.iter().map(|change| (&change.group, &change.rule.key)));
-        let by_rules = replay.by_rules(&interfaces, |group, live| going.contains(&(group, &live.rule.key)));
-        for ((group, id), cuts) in by_rules {
-            let rule: Option<&Rule> = snapshot.group(&group).and_then(|group| group.rule(&id)).map(|live| &live.rule);
-            self.told(cuts, &replay)
-                .into_iter()
-                .for_each(|told| self.report(Severity::Danger, CUTS_TRAFFIC, &group, rule, told));
-        }
-        for (acl, net) in denies.into_iter().filter_map(|(id, net)| Some((snapshot.acl(id)?, net))) {
-            let cuts = replay.by_deny(acl, net);
-            self.told(cuts, &replay)
-                .into_iter()
-                .for_each(|told| self.report(Severity::Danger, CUTS_TRAFFIC, &acl.id, None, told));
-        }
-        let windows = replay
-            .asked
-            .keys()
-            .filter(|id| snapshot.interface(id).is_some())
-            .filter_map(|id| evidence.interfaces.get(id)?.coverage.window());
-        let unobserved = replay
-            .asked
-            .iter()
-            .filter(|(id, is_logged)| !**is_logged && snapshot.interface(id).is_some())
-            .map(|(id, _)| id.clone());
-        Some(Replayed {
-            window: windows.min_by_key(|window| window.length).or_else(|| evidence.window()),
-            unobserved: unobserved.collect(),
-            failure: replay.failure.clone(),
-        })
+        let effects = std::mem::take(&mut self.effects);
+        let replayed = self.replay(&losses(&effects));
+        self.effects = effects;
+        replayed
     }
 
-    fn told(&self, cuts: Cuts, replay: &Replay) -> Option<String> {
+    fn replay(&mut self, losses: &[Loss]) -> Option<Replayed> {
+        let policy = self.policy;
+        let blocks = self.changeset.changes().filter_map(Change::acl_change).filter(|deny| deny.adds());
+        let blocks: BTreeSet<_> = blocks.map(|deny| (&deny.acl, deny.entry.net)).collect();
+        match &policy.evidence {
+            Known::Unread => return None,
+            Known::Read(evidence) if losses.is_empty() && blocks.is_empty() => {
+                return Some(Replayed { window: evidence.window, ..Replayed::default() });
+            }
+            Known::Read(_) | Known::Failed(_) => {}
+        }
+        let evidence = match policy.evidence_or_why() {
+            Ok(evidence) => evidence,
+            Err(problem) => {
+                for loss in losses {
+                    self.unchecked(loss, Severity::Danger, &problem.message);
+                }
+                return Some(Replayed { failure: Some(problem.message), ..Replayed::default() });
+            }
+        };
+        let mut replay = Replay::new(self.snapshot, self.projected, evidence, self.now);
+        self.replay_losses(losses, &mut replay);
+        for (id, net) in blocks {
+            self.replay_block(id, net, &mut replay);
+        }
+        Some(self.basis(&replay, evidence))
+    }
+
+    fn replay_losses<'r>(&mut self, losses: &[Loss], replay: &mut Replay<'r>)
+    where
+        Self: 'r,
+    {
+        let snapshot = self.snapshot;
+        let going: BTreeSet<_> = losses.iter().map(|loss| (&loss.change.group, &loss.change.rule.key)).collect();
+        let is_going = |group: &GroupId, live: &LiveRule| going.contains(&(group, &live.rule.key));
+        // A group loses access at all its interfaces, or at the one that it is detached from.
+        let mut places: BTreeMap<(&GroupId, Option<&InterfaceId>), Vec<&Interface>> = BTreeMap::new();
+        for loss in losses {
+            places.entry(loss.place()).or_insert_with_key(|(group, interface)| match interface {
+                Some(id) => Vec::from_iter(snapshot.interface(id)),
+                None => replay.members(group),
+            });
+        }
+        let interfaces: BTreeMap<_, _> =
+            places.values().flatten().map(|interface| (&interface.id, *interface)).collect();
+        replay.at_interfaces(&Vec::from_iter(interfaces.into_values()), &is_going);
+        for (group, _) in places.keys().filter(|(_, interface)| interface.is_none()) {
+            replay.at_departed_interfaces(group, &is_going);
+        }
+
+        let mut reported = BTreeSet::new();
+        for ((group, id), cuts) in std::mem::take(&mut replay.by_rule) {
+            let rule = snapshot.group(&group).and_then(|group| group.rule(&id)).map(|live| &live.rule);
+            let is_its_loss =
+                |loss: &&Loss| loss.change.group == group && Some(&loss.change.rule.key) == rule.map(|rule| &rule.key);
+            let is_due = losses.iter().find(is_its_loss).is_some_and(|loss| self.is_due(loss));
+            let severity = if is_due { Severity::Warning } else { Severity::Danger };
+            if let Some(message) = self.describe(cuts, replay) {
+                self.report(severity, CUTS_TRAFFIC, &group, rule, message);
+                reported.extend(rule.map(|rule| (group, &rule.key)));
+            }
+        }
+
+        let gaps: BTreeMap<_, _> =
+            places.iter().map(|(place, at)| (place, replay.why_unchecked(place.0, at))).collect();
+        for loss in losses {
+            let AccessChange { group, rule, .. } = loss.change;
+            if reported.contains(&(group.clone(), &rule.key)) {
+                continue;
+            }
+            if replay.is_newer_than_the_load(group, rule) {
+                // The logs are no evidence on this rule at all, as if none were loaded.
+                if places.get(&loss.place()).is_some_and(|interfaces| !interfaces.is_empty()) {
+                    self.unchecked(loss, Severity::Warning, "the rule was made after they were loaded");
+                }
+            } else if let Some(Some(gap)) = gaps.get(&loss.place()) {
+                self.unchecked(loss, Severity::Danger, gap);
+            }
+        }
+    }
+
+    fn replay_block(&mut self, id: &AclId, net: ipnet::IpNet, replay: &mut Replay) {
+        let Some(acl) = self.snapshot.acl(id) else { return };
+        let cuts = replay.by_deny(acl, net);
+        if let Some(message) = self.describe(cuts, replay) {
+            self.report(Severity::Danger, CUTS_TRAFFIC, id, None, message);
+        }
+    }
+
+    /// Whether the access was meant to end: its time is up, or its address has moved. Stopping an unattended job for
+    /// that would leave the access open.
+    fn is_due(&self, loss: &Loss) -> bool {
+        loss.change.rule.is_overdue(self.now) || self.edits_behind(loss).any(|edit| edit.origin == Origin::Moved)
+    }
+
+    fn edits_behind(&self, loss: &Loss) -> impl Iterator<Item = &Edit> {
+        let removes = |rule: &Rule| rule.key == loss.change.rule.key;
+        let edits = self.changeset.of(loss.cause.clone()).iter();
+        edits.filter(move |edit| edit.change.before().is_none_or(|before| removes(&before.rule)))
+    }
+
+    /// Once for each group, since the cause is the same for all its rules.
+    fn unchecked(&mut self, loss: &Loss, severity: Severity, cause: &str) {
+        let is_isolation = matches!(loss.cause, ResourceId::Interface(id) if self.projected.is_isolated(id));
+        if loss.change.zones.is_empty() || is_isolation || self.is_due(loss) {
+            return;
+        }
+        let is_followed = self.edits_behind(loss).any(|edit| edit.origin.is_removed_by_a_source());
+        let severity = if is_followed { Severity::Warning } else { severity };
+        let message = format!("the flow logs cannot show whether this cuts traffic, because {cause}");
+        self.report(severity, UNCHECKED_TRAFFIC, &loss.change.group, None, message);
+    }
+
+    fn basis(&self, replay: &Replay, evidence: &Evidence) -> Replayed {
+        let mut windows = Vec::new();
+        let mut unobserved = Vec::new();
+        for id in replay.asked.iter().filter(|id| self.snapshot.interface(id).is_some()) {
+            match evidence.interfaces.get(id).and_then(|observed| observed.coverage.extent().window()) {
+                Some(window) => windows.push(window),
+                None => unobserved.push(id.clone()),
+            }
+        }
+        Replayed {
+            window: windows.into_iter().min_by_key(|window| window.hours).or_else(|| evidence.window()),
+            unobserved,
+            is_inconclusive: self.findings.iter().any(|finding| finding.code == UNCHECKED_TRAFFIC),
+            failure: evidence.hole().or(replay.unreadable.values().next().cloned()),
+        }
+    }
+
+    fn describe(&self, cuts: Cuts, replay: &Replay) -> Option<String> {
         let cuts = cuts.ranked();
-        let one = |Cut { flow, records, last, .. }: &Cut| {
-            let (way, ago) =
-                (if flow.direction == Direction::In { "from" } else { "to" }, time::between(instant(*last), self.now));
+        let one = |Opening { flow, records, last, .. }: &Opening| {
+            let way = flow.direction.pick("from", "to");
+            let ago = time::between(instant(*last), self.now);
+            let plural = if *records == 1 { "" } else { "s" };
             format!(
-                "{} {way} {}, in {} record{}, last {ago} ago",
+                "{} {way} {}, in {} record{plural}, last {ago} ago",
                 flow.traffic(),
                 replay.peer(flow.peer),
-                grouped(*records),
-                if *records == 1 { "" } else { "s" }
+                grouped(*records)
             )
         };
-        let more = cuts.len().checked_sub(NAMED + 1).map(|more| format!("; and {} more", more + 1)).unwrap_or_default();
         let verb = if cuts.first()?.is_certain { "cuts" } else { "may cut" };
-        Some(format!("{verb} {}{more}", Vec::from_iter(cuts.iter().take(NAMED).map(one)).join("; ")))
+        let mut parts: Vec<String> = cuts.iter().take(NAMED).map(one).collect();
+        if cuts.len() > NAMED {
+            parts.push(format!("and {} more", cuts.len() - NAMED));
+        }
+        Some(format!("{verb} {}", parts.join("; ")))
     }
+}
+
+impl<'a> Loss<'a> {
+    fn place(&self) -> (&'a GroupId, Option<&'a InterfaceId>) {
+        let interface = if let Via::At(id) = &self.change.via { Some(id) } else { None };
+        (&self.change.group, interface)
+    }
+}
+
+fn losses(effects: &[GroupEffect]) -> Vec<Loss<'_>> {
+    let mut losses = Vec::new();
+    for effect in effects {
+        let lost = effect.changes.iter().filter(|change| change.shift == Shift::Lost);
+        losses.extend(lost.map(|change| Loss { cause: &effect.cause, change }));
+    }
+    losses
 }

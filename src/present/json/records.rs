@@ -307,12 +307,12 @@ record!(RuleUse<'a> after rule: Rule {
     last_seen: Option<String>,
     observed_from: Option<String>,
     observed_to: Option<String>,
-    /// Why it is unknown, or for a used rule why it may admit more than was seen.
-    reason: Option<&'a str>,
+    /// Why it is unknown, why a used rule may admit more than was seen, or the waiver that keeps an idle one.
+    reason: Option<String>,
 });
 
 impl<'a> RuleUse<'a> {
-    pub fn new(rule: Rule<'a>, usage: &'a flows::Usage, window: Option<flows::Window>) -> Self {
+    pub fn new(rule: Rule<'a>, usage: &'a flows::Usage) -> Self {
         Self {
             rule,
             verdict: usage.verdict.word(),
@@ -320,9 +320,9 @@ impl<'a> RuleUse<'a> {
             sole_records: usage.sole_records,
             peers: usage.peers,
             last_seen: usage.last_seen.map(time::rfc3339),
-            observed_from: window.map(|window| time::rfc3339(window.from)),
-            observed_to: window.map(|window| time::rfc3339(window.to)),
-            reason: usage.doubt.as_deref(),
+            observed_from: usage.window.map(|window| time::rfc3339(window.from)),
+            observed_to: usage.window.map(|window| time::rfc3339(window.to)),
+            reason: usage.reason(),
         }
     }
 }

@@ -1,72 +1,106 @@
-//! The store: a line of JSON that says what is where, then each interface's conversations and the ledger in postcard.
+//! The store: a short line of JSON that says what is where, and then parts that are each read only when needed.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::net::IpAddr;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{Extent, Ledger};
-use crate::analysis::flows::{Conversation, Conversations, Coverage, Evidence, Observed, Outcome, Own, Tally};
+use super::{rows, version_1};
+use crate::analysis::flows::ages::{Age, Ages, Subject};
+use crate::analysis::flows::hours::second_of;
+use crate::analysis::flows::{Coverage, Evidence, Hours, LazyEvidence, Observed, Window, instant};
 use crate::model::{Interface, InterfaceId};
 use crate::store::files::{self, cannot};
 use crate::store::network_shapes::{InterfaceShape, each};
 use crate::store::{Held, StoreError, locks};
 
-const VERSION: u64 = 1;
-const OUTCOMES: [Outcome; 3] = [Outcome::Accepted, Outcome::Rejected, Outcome::Barred];
-const OWNS: [Own; 5] = [Own::Unknown, Own::Logged(0), Own::Logged(1), Own::Implied(0), Own::Implied(1)];
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug)]
 pub struct FlowFile(pub(in crate::store) PathBuf);
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Header {
     version: u64,
-    interfaces: BTreeMap<String, Entry>,
-    roster: Vec<InterfaceShape>,
+    /// Of all the parts together.
+    length: u64,
+    interface_count: usize,
+    /// Its first and last second, and its hours.
+    window: Option<[u32; 3]>,
     unfinished: BTreeMap<String, Extent>,
+    formats: Vec<UsedFormat>,
+    trail_read_at: Option<u32>,
+    index: Part,
+    roster: Part,
+    ages: Part,
     ledger: Part,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    spans: Vec<[u32; 2]>,
-    accepts: bool,
-    rejects: bool,
-    skips: bool,
-    part: Part,
+/// The format with which a flow log has written to a log group. AWS forgets it when the flow log is deleted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct UsedFormat {
+    pub log_group: String,
+    /// When the flow log was created, in Unix seconds.
+    pub since: i64,
+    pub fields: String,
 }
 
 /// Its offset after the header, its length and its CRC-32.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Part(u64, u64, u32);
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Part(u64, u64, u32);
 
-#[derive(Serialize, Deserialize)]
-struct RowShape {
-    ends: [(IpAddr, u8); 2],
-    port: Option<u16>,
-    protocol: u8,
-    outcome: usize,
-    own: usize,
-    records: [u32; 2],
-    times: [u32; 2],
-    partners: [u16; 2],
-    has_more_partners: bool,
-    is_sure: bool,
+/// One interface, and where its conversations are.
+pub struct Entry {
+    pub id: InterfaceId,
+    pub coverage: Coverage,
+    pub part: Part,
 }
 
-/// All of a store but its conversations.
+#[derive(Serialize, Deserialize)]
+struct EntryShape {
+    id: String,
+    observed: Vec<[u32; 2]>,
+    uncounted: Vec<[u32; 2]>,
+    last_skip: Option<u32>,
+    accepts: bool,
+    rejects: bool,
+    part: Part,
+}
+
+/// The subject, the second and whether that is a date.
+type AgeShape = ([u8; 8], u32, bool);
+
+/// All of a store but its interfaces.
 #[derive(Default)]
 pub struct Books {
     pub ledger: Ledger,
     pub roster: Vec<Interface>,
     pub unfinished: BTreeMap<String, Extent>,
+    pub ages: Ages,
+    pub formats: Vec<UsedFormat>,
+}
+
+/// Reads the parts of a store.
+pub struct Parts {
+    file: File,
+    path: Arc<Path>,
+    /// Where the header ends.
+    start: u64,
+}
+
+/// A store that is open, with everything but the conversations and the ledger.
+pub struct Contents {
+    pub parts: Parts,
+    pub entries: Vec<Entry>,
+    books: Books,
+    ledger: Part,
+    version: u64,
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -75,63 +109,53 @@ fn checksum(bytes: &[u8]) -> u32 {
     crc.sum()
 }
 
-pub fn encode(talk: &Conversation, tally: &Tally, bytes: &mut Vec<u8>) {
-    let row = RowShape {
-        ends: talk.ends.map(|end| (end.addr(), end.prefix_len())),
-        port: talk.port,
-        protocol: talk.protocol,
-        outcome: OUTCOMES.iter().position(|outcome| *outcome == talk.outcome).unwrap_or_default(),
-        own: OWNS.iter().position(|own| *own == talk.own).unwrap_or_default(),
-        records: tally.records,
-        times: [tally.first, tally.last],
-        partners: tally.partners,
-        has_more_partners: tally.has_more_partners,
-        is_sure: tally.is_sure,
-    };
-    bytes.extend_from_slice(postcard::to_slice(&row, &mut [0; 96]).map(|row| &*row).unwrap_or_default());
+fn damaged(path: &Path) -> StoreError {
+    StoreError(format!(
+        "{} is damaged, or has just changed; if this stays, run sgtui flows clear and load the logs again",
+        path.display()
+    ))
 }
 
-/// In order, and each once: those that were folded may have been written several times.
-fn decode(mut bytes: &[u8]) -> Option<Conversations> {
-    let mut rows = Conversations::new();
-    while !bytes.is_empty() {
-        let row: RowShape;
-        (row, bytes) = postcard::take_from_bytes(bytes).ok()?;
-        let RowShape { port, protocol, records, times: [first, last], partners, has_more_partners, is_sure, .. } = row;
-        let [one, other] = row.ends.map(|(address, length)| IpNet::new(address, length).ok());
-        let talk = Conversation {
-            ends: [one?, other?],
-            port,
-            protocol,
-            outcome: *OUTCOMES.get(row.outcome)?,
-            own: *OWNS.get(row.own)?,
-        };
-        rows.push((talk, Tally { records, first, last, partners, has_more_partners, is_sure }));
+impl Parts {
+    fn open(path: Arc<Path>, start: u64) -> Result<Self, StoreError> {
+        Ok(Self { file: File::open(&path).map_err(cannot("read", &path))?, path, start })
     }
-    rows.sort_unstable_by_key(|(talk, _)| *talk);
-    rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.add(&next.1)).is_some());
-    Some(rows)
+
+    pub fn bytes(&self, Part(offset, length, crc): Part) -> Result<Vec<u8>, StoreError> {
+        let size = self.file.metadata().map_err(cannot("read", &self.path))?.len();
+        let position = self.start.saturating_add(offset);
+        if position.saturating_add(length) > size {
+            return Err(damaged(&self.path));
+        }
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, position).map_err(cannot("read", &self.path))?;
+        if checksum(&bytes) == crc { Ok(bytes) } else { Err(damaged(&self.path)) }
+    }
+
+    pub fn decode<T>(&self, part: Part, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T, StoreError> {
+        decode(&self.bytes(part)?).ok_or_else(|| damaged(&self.path))
+    }
 }
 
-/// The file is not held open, since a fleet has one for each site.
-fn read_part<T>(
-    path: &Path,
-    start: u64,
-    Part(offset, length, crc): Part,
-    decode: impl Fn(&[u8]) -> Option<T>,
-) -> Result<T, StoreError> {
-    let read = || {
-        let (mut file, mut bytes) = (File::open(path)?, Vec::with_capacity(length.min(1 << 24) as usize));
-        file.seek(SeekFrom::Start(start.saturating_add(offset)))?;
-        file.take(length).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let bytes = read().map_err(cannot("read", path))?;
-    (checksum(&bytes) == crc).then(|| decode(&bytes)).flatten().ok_or_else(|| {
-        StoreError(format!(
-            "{} has just changed, or is damaged; if this stays, run sgtui flows clear and load again",
-            path.display()
-        ))
-    })
+impl Contents {
+    fn into_evidence(self) -> Evidence {
+        let mut interfaces = Vec::new();
+        for Entry { id, coverage, part } in self.entries {
+            let path = Arc::clone(&self.parts.path);
+            let start = self.parts.start;
+            // The file is not held open, since a fleet has one for each site.
+            let read = move || Parts::open(Arc::clone(&path), start)?.decode(part, rows::decode);
+            let conversations = Box::new(move || read().map_err(|error| error.0));
+            interfaces.push((id, Observed { coverage, conversations }));
+        }
+        let Books { roster, unfinished, ages, .. } = self.books;
+        Evidence {
+            interfaces: interfaces.into_iter().collect(),
+            roster,
+            unfinished: unfinished.into_keys().collect(),
+            ages,
+        }
+    }
 }
 
 impl FlowFile {
@@ -145,51 +169,103 @@ impl FlowFile {
         locks::take(&self.0.with_extension("lock"), Duration::from_secs(2))?.ok_or_else(busy)
     }
 
-    /// With its length, and a checksum that changes whenever the store does.
-    fn header(&self) -> Result<Option<(Header, u64, u32)>, StoreError> {
-        let mut line = Vec::new();
-        match File::open(&self.0).and_then(|file| BufReader::new(file).read_until(b'\n', &mut line)) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-                return Ok(None);
-            }
-            read => read.map_err(cannot("read", &self.0))?,
-        };
-        let header = files::parse_versioned(&line, VERSION, &self.0, |header: &Header| header.version)?;
-        Ok(Some((header, line.len() as u64, checksum(&line))))
-    }
-
-    fn evidence(&self, header: Header, start: u64, stamp: u32) -> Evidence {
-        let path = Arc::<Path>::from(self.0.as_path());
-        let observed = |(id, Entry { spans, accepts, rejects, skips, part }): (String, Entry)| {
-            let (path, coverage) =
-                (path.clone(), Coverage { spans, has_accepts: accepts, has_rejects: rejects, has_skips: skips });
-            let conversations = Box::new(move || read_part(&path, start, part, decode).map_err(|error| error.0));
-            (InterfaceId::new(id), Observed { coverage, conversations })
-        };
-        Evidence {
-            interfaces: each(header.interfaces, observed),
-            roster: each(header.roster, Interface::from),
-            unfinished: header.unfinished.into_keys().collect(),
-            stamp,
+    fn open(&self) -> Result<Option<BufReader<File>>, StoreError> {
+        match File::open(&self.0) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            opened => Ok(Some(BufReader::new(opened.map_err(cannot("read", &self.0))?))),
         }
     }
 
-    /// `None` if nothing has been loaded.
-    pub fn read(&self) -> Result<Option<Evidence>, StoreError> {
-        let evidence = self.header()?.map(|(header, start, stamp)| self.evidence(header, start, stamp));
-        Ok(evidence.filter(|evidence| !evidence.interfaces.is_empty()))
+    fn first_line(&self, reader: &mut BufReader<File>) -> Result<Vec<u8>, StoreError> {
+        let mut line = Vec::new();
+        reader.read_until(b'\n', &mut line).map_err(cannot("read", &self.0))?;
+        if line.ends_with(b"\n") { Ok(line) } else { Err(damaged(&self.0)) }
+    }
+
+    fn header(&self, line: &[u8], file: &File) -> Result<Header, StoreError> {
+        let header = files::parse_versioned(line, VERSION, &self.0, |header: &Header| header.version)?;
+        let size = file.metadata().map_err(cannot("read", &self.0))?.len();
+        if size < header.length.saturating_add(line.len() as u64) {
+            return Err(damaged(&self.0));
+        }
+        Ok(header)
+    }
+
+    pub(super) fn contents(&self) -> Result<Option<Contents>, StoreError> {
+        let Some(mut reader) = self.open()? else { return Ok(None) };
+        let line = self.first_line(&mut reader)?;
+        let parts = Parts { file: reader.into_inner(), path: self.0.as_path().into(), start: line.len() as u64 };
+        if line.starts_with(version_1::START) {
+            let header = files::parse_versioned(&line, 1, &self.0, |header: &version_1::Header| header.version)?;
+            let books = Books {
+                roster: each(header.roster, Interface::from),
+                unfinished: header.unfinished,
+                ..Books::default()
+            };
+            let entries = each(header.interfaces, version_1::entry);
+            return Ok(Some(Contents { parts, entries, books, ledger: header.ledger, version: 1 }));
+        }
+        let header = self.header(&line, &parts.file)?;
+        let index: Vec<EntryShape> = parts.decode(header.index, |bytes| postcard::from_bytes(bytes).ok())?;
+        let roster: Vec<InterfaceShape> = parts.decode(header.roster, |bytes| serde_json::from_slice(bytes).ok())?;
+        let ages: Vec<AgeShape> = parts.decode(header.ages, |bytes| postcard::from_bytes(bytes).ok())?;
+        let age = |(subject, since, is_dated)| (Subject(u64::from_le_bytes(subject)), Age { since, is_dated });
+        let books = Books {
+            ledger: Ledger::default(),
+            roster: each(roster, Interface::from),
+            unfinished: header.unfinished,
+            ages: Ages { subjects: each(ages, age), trail_read_at: header.trail_read_at },
+            formats: header.formats,
+        };
+        Ok(Some(Contents { parts, entries: each(index, Entry::from), books, ledger: header.ledger, version: VERSION }))
+    }
+
+    /// `None` if nothing has been loaded. It reads only the start of the file.
+    pub fn read(&self) -> Result<Option<LazyEvidence>, StoreError> {
+        let Some(mut reader) = self.open()? else { return Ok(None) };
+        let start = reader.fill_buf().map_err(cannot("read", &self.0))?;
+        let stamp = checksum(start);
+        let window = if start.starts_with(version_1::START_IF_EMPTY) {
+            return Ok(None);
+        } else if start.starts_with(version_1::START) {
+            None
+        } else {
+            let line = self.first_line(&mut reader)?;
+            let header = self.header(&line, reader.get_ref())?;
+            if header.interface_count == 0 {
+                return Ok(None);
+            }
+            header.window.map(|[from, to, hours]| Window { from: instant(from), to: instant(to), hours })
+        };
+        let file = self.clone();
+        let whole = move || file.evidence().map_err(|error| error.0);
+        Ok(Some(LazyEvidence { window, stamp, whole: LazyLock::new(Box::new(whole)) }))
+    }
+
+    pub(super) fn evidence(&self) -> Result<Evidence, StoreError> {
+        Ok(self.contents()?.map(Contents::into_evidence).unwrap_or_default())
     }
 
     pub(super) fn books(&self) -> Result<Books, StoreError> {
-        let Some((header, start, _)) = self.header()? else { return Ok(Books::default()) };
-        let ledger = read_part(&self.0, start, header.ledger, |bytes| postcard::from_bytes(bytes).ok())?;
-        Ok(Books { ledger, roster: each(header.roster, Interface::from), unfinished: header.unfinished })
+        let Some(Contents { parts, books, ledger, version, .. }) = self.contents()? else {
+            return Ok(Books::default());
+        };
+        let mut ledger: Ledger = parts.decode(ledger, |bytes| postcard::from_bytes(bytes).ok())?;
+        if version == 1 {
+            // Their hours were not counted.
+            ledger.forget_logs();
+        }
+        Ok(Books { ledger, ..books })
     }
 
     /// Says whether there was anything. An empty store is left, so that the demo does not fill it again.
     pub fn clear(&self) -> Result<bool, StoreError> {
-        let (_held, had_any) = (self.lock()?, !matches!(self.read(), Ok(None)));
-        self.write(&Books::default(), Vec::new()).map(|()| had_any)
+        let _held = self.lock()?;
+        let had_any = !matches!(self.read(), Ok(None));
+        // What is known of the rules and the interfaces is no evidence, and could not be had again.
+        let Books { roster, ages, formats, .. } = self.books().unwrap_or_default();
+        self.write(&Books { roster, ages, formats, ..Books::default() }, Vec::new())?;
+        Ok(had_any)
     }
 
     pub(super) fn write(
@@ -197,30 +273,71 @@ impl FlowFile {
         books: &Books,
         interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>,
     ) -> Result<(), StoreError> {
-        let (mut parts, mut end) = (Vec::new(), 0);
-        let mut place = |bytes: Vec<u8>| {
-            let part = Part(end, bytes.len() as u64, checksum(&bytes));
-            end += part.1;
-            parts.push(bytes);
-            part
-        };
-        let entry = |(id, coverage, bytes): (InterfaceId, Coverage, Vec<u8>)| {
-            let Coverage { spans, has_accepts: accepts, has_rejects: rejects, has_skips: skips } = coverage;
-            (id.to_string(), Entry { spans, accepts, rejects, skips, part: place(bytes) })
-        };
-        let header = Header {
-            version: VERSION,
-            interfaces: each(interfaces, entry),
-            roster: each(books.roster.iter().cloned(), InterfaceShape::from),
-            unfinished: books.unfinished.clone(),
-            ledger: place(
-                postcard::to_stdvec(&books.ledger).map_err(io::Error::other).map_err(cannot("write", &self.0))?,
-            ),
-        };
+        let (header, parts) = lay_out(books, interfaces).map_err(cannot("write", &self.0))?;
         files::replace(&self.0, |file| {
             serde_json::to_writer(&mut *file, &header)?;
             file.write_all(b"\n")?;
             parts.iter().try_for_each(|part| file.write_all(part))
         })
+    }
+}
+
+fn lay_out(books: &Books, interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>) -> io::Result<(Header, Vec<Vec<u8>>)> {
+    let mut parts = Vec::new();
+    let mut length = 0;
+    let mut place = |bytes: Vec<u8>| {
+        let part = Part(length, bytes.len() as u64, checksum(&bytes));
+        length += part.1;
+        parts.push(bytes);
+        part
+    };
+    let window = Hours::union(interfaces.iter().map(|(_, coverage, _)| coverage.extent())).window();
+    let mut entries = Vec::new();
+    for (id, coverage, bytes) in interfaces {
+        entries.push(EntryShape::from(Entry { id, coverage, part: place(bytes) }));
+    }
+    let ages: Vec<AgeShape> =
+        each(&books.ages.subjects, |(subject, age)| (subject.0.to_le_bytes(), age.since, age.is_dated));
+    let roster: Vec<InterfaceShape> = each(books.roster.iter().cloned(), InterfaceShape::from);
+    let header = Header {
+        version: VERSION,
+        interface_count: entries.len(),
+        window: window.map(|window| [second_of(window.from), second_of(window.to), window.hours]),
+        unfinished: books.unfinished.clone(),
+        formats: books.formats.clone(),
+        trail_read_at: books.ages.trail_read_at,
+        index: place(postcard::to_stdvec(&entries).map_err(io::Error::other)?),
+        roster: place(serde_json::to_vec(&roster)?),
+        ages: place(postcard::to_stdvec(&ages).map_err(io::Error::other)?),
+        ledger: place(postcard::to_stdvec(&books.ledger).map_err(io::Error::other)?),
+        length,
+    };
+    Ok((header, parts))
+}
+
+impl From<Entry> for EntryShape {
+    fn from(Entry { id, coverage, part }: Entry) -> Self {
+        Self {
+            id: id.to_string(),
+            observed: coverage.observed.spans().to_vec(),
+            uncounted: coverage.uncounted.spans().to_vec(),
+            last_skip: coverage.last_skip,
+            accepts: coverage.has_accepts,
+            rejects: coverage.has_rejects,
+            part,
+        }
+    }
+}
+
+impl From<EntryShape> for Entry {
+    fn from(shape: EntryShape) -> Self {
+        let coverage = Coverage {
+            observed: Hours::from_spans(shape.observed),
+            uncounted: Hours::from_spans(shape.uncounted),
+            last_skip: shape.last_skip,
+            has_accepts: shape.accepts,
+            has_rejects: shape.rejects,
+        };
+        Self { id: InterfaceId::new(shape.id), coverage, part: shape.part }
     }
 }

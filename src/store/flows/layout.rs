@@ -6,7 +6,7 @@ use crate::model::{Problem, refuse};
 
 const DEFAULT: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
 
-/// The fields that are read. The last four are those that `flows sql` adds.
+/// The fields that are read. The last five are those that `flows sql` adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
     Interface,
@@ -30,10 +30,11 @@ pub enum Column {
     LastSourcePort,
     LastTargetPort,
     Ports,
+    Hours,
 }
 
 /// In the order of [`Column`].
-const NAMES: [&str; 21] = [
+const NAMES: [&str; 22] = [
     "interface-id",
     "srcaddr",
     "dstaddr",
@@ -55,6 +56,7 @@ const NAMES: [&str; 21] = [
     "srcport-max",
     "dstport-max",
     "ports",
+    "hours",
 ];
 
 /// Either of each pair will do.
@@ -86,6 +88,8 @@ pub struct Record<'a> {
 pub enum News {
     Packets(Packets),
     Quiet,
+    /// From a query: a bit for each hour of that day in which the interface has records.
+    Hours(u32),
     /// There was traffic, or may have been, and the log does not say what.
     Skipped,
 }
@@ -178,6 +182,7 @@ impl Layout {
             [start, end] => Some([u32::min(start, end), start.max(end)]),
         };
         let news = match line.field(Column::Status).map(Field::bytes) {
+            _ if let Some(hours) = line.number(Column::Hours)? => News::Hours(hours),
             Some(b"OK") | None => line.packets(times)?.map_or(News::Skipped, News::Packets),
             Some(b"NODATA") => News::Quiet,
             Some(b"SKIPDATA") => News::Skipped,

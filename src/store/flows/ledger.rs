@@ -68,6 +68,11 @@ impl Ledger {
         self.logs.get(&key.0).is_some_and(|taken| *taken <= since)
     }
 
+    /// The logs will be read again, and their records still count once.
+    pub fn forget_logs(&mut self) {
+        self.logs.clear();
+    }
+
     pub fn note(&mut self, key: Key, since: u32) {
         self.logs.insert(key.0, since);
     }

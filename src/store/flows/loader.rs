@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::file::{self, Books, FlowFile};
+use super::file::{Books, Contents, FlowFile};
 use super::ledger::Extent;
 use super::log::Fault;
 use super::pass::{Pass, Reading, Shared, locked, on_every_core, shard_of};
+use super::rows;
+use super::sighting::Gathered;
 use super::source::{Key, Log};
-use crate::analysis::flows::{Table, Tally, Window};
-use crate::model::Interface;
+use crate::analysis::flows::ages::{Ages, Changes};
+use crate::analysis::flows::{Coverage, Hours, Table, Tally, Window};
+use crate::model::{Interface, InterfaceId, Snapshot};
 use crate::store::{Held, StoreError};
 
 /// In a sample, logs that share less than one record in this many may do so by chance.
@@ -50,7 +53,12 @@ pub struct Loader {
     loaded: Loaded,
     unsaved: Option<Unsaved>,
     has_news: bool,
+    /// The VPCs, subnets and interfaces that have a flow log of rejected traffic only.
+    pub reject_logs_of: Vec<String>,
 }
+
+/// With its encoded conversations.
+type StoredInterface = (InterfaceId, Coverage, Vec<u8>);
 
 struct Unsaved {
     pass: Pass,
@@ -63,7 +71,17 @@ impl Loader {
     pub fn new(file: FlowFile, since: u32, progress: Arc<Progress>) -> Result<Self, StoreError> {
         let held = file.lock()?;
         let (books, loaded) = (file.books()?, Loaded::default());
-        Ok(Self { file, _held: held, books, since, progress, loaded, unsaved: None, has_news: false })
+        Ok(Self {
+            file,
+            _held: held,
+            books,
+            since,
+            progress,
+            loaded,
+            unsaved: None,
+            has_news: false,
+            reject_logs_of: Vec::new(),
+        })
     }
 
     /// Whether it is still to be read. One that is not is counted as known.
@@ -88,13 +106,34 @@ impl Loader {
         self.loaded.refused.push((name, cause));
     }
 
-    /// The interfaces as they are now. Those that have gone stay as they were, since a log may yet speak of them.
-    pub fn enrol(&mut self, interfaces: Vec<Interface>) {
-        let all =
-            self.books.roster.iter().cloned().chain(interfaces).map(|interface| (interface.id.clone(), interface));
-        let roster = Vec::from_iter(BTreeMap::from_iter(all).into_values());
-        self.has_news |= roster != self.books.roster;
-        self.books.roster = roster;
+    pub fn ages(&self) -> &Ages {
+        &self.books.ages
+    }
+
+    /// For a caller that wants to know the store again.
+    pub fn set_flag(&mut self, flag: Key) {
+        self.has_news |= !self.has_flag(flag);
+        self.books.ledger.note(flag, 0);
+    }
+
+    pub fn has_flag(&self, flag: Key) -> bool {
+        self.books.ledger.has(flag, 0)
+    }
+
+    /// Takes note of the rules and the interfaces that are there at `now`.
+    pub fn enrol(&mut self, snapshot: &Snapshot, changes: &Changes, now: u32) {
+        let ages = self.books.ages.updated(snapshot, &self.books.roster, changes, now);
+        self.has_news |= ages.subjects != self.books.ages.subjects;
+        self.books.ages = ages;
+        // Those that have gone stay, since a log may yet speak of them.
+        let mut roster: BTreeMap<_, _> = self.books.roster.drain(..).map(|old| (old.id.clone(), old)).collect();
+        for interface in snapshot.all_interfaces() {
+            let earlier = roster.remove(&interface.id);
+            let updated = with_earlier_addresses(interface, earlier.as_ref());
+            self.has_news |= earlier.as_ref() != Some(&updated);
+            roster.insert(interface.id.clone(), updated);
+        }
+        self.books.roster = roster.into_values().collect();
     }
 
     /// Reads those of the logs that share no records with each other, and gives back the rest. `save` must follow.
@@ -165,38 +204,74 @@ impl Loader {
         if !std::mem::take(&mut self.has_news) {
             return Ok(());
         }
-        let empty = || Unsaved { pass: Pass::over(&[], &self.books.ledger, 0, &self.progress), overlaps: false };
-        let Unsaved { pass: Pass { shards, shared }, overlaps } = self.unsaved.take().unwrap_or_else(empty);
-        let mut shared = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if let Some(old) = self.file.read()? {
-            on_every_core(shards.len(), |places| places.for_each(|shard| locked(&shards[shard]).find_high_servers()));
-            for (id, observed) in old.interfaces {
-                let number = shared.number_of(id);
-                for (talk, tally) in (observed.conversations)().map_err(StoreError)? {
-                    locked(&shards[shard_of(number, talk.pair())]).put(
-                        (number, talk),
-                        &tally,
-                        if overlaps { Tally::join } else { Tally::add },
-                    );
-                }
-                shared.coverage.entry(number).or_default().add(observed.coverage);
-            }
-        }
-        let parts = Vec::from_iter(shared.interfaces.iter().map(|_| Mutex::new(Vec::new())));
-        on_every_core(shards.len(), |places| {
-            for table in places.map(|shard| std::mem::replace(&mut *locked(&shards[shard]), Table::new(0))) {
-                table.into_rows().for_each(|((number, talk), tally)| {
-                    file::encode(&talk, &tally, &mut locked(&parts[number as usize]))
-                });
-            }
-        });
-        let whole = |(id, number): (_, u32)| {
-            Some((id, shared.coverage.remove(&number)?, std::mem::take(&mut *locked(&parts[number as usize]))))
+        let old = self.file.contents()?;
+        let interfaces = match self.unsaved.take() {
+            Some(unsaved) => self.merged(unsaved, old)?,
+            None => unchanged(old)?,
         };
         let Books { ledger, unfinished, .. } = &mut self.books;
         // Nothing is lost with a cut copy of a log that was loaded whole.
         unfinished.retain(|_, extent| !ledger.has_more_than(*extent));
-        self.file.write(&self.books, shared.interfaces.into_iter().filter_map(whole).collect())
+        self.file.write(&self.books, interfaces)
+    }
+
+    fn merged(&self, unsaved: Unsaved, old: Option<Contents>) -> Result<Vec<StoredInterface>, StoreError> {
+        let Pass { shards, shared } = unsaved.pass;
+        let mut shared = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut earlier: BTreeMap<u32, Coverage> = BTreeMap::new();
+        if let Some(Contents { parts, entries, .. }) = old {
+            on_every_core(shards.len(), |places| places.for_each(|shard| locked(&shards[shard]).find_high_servers()));
+            let merge = if unsaved.overlaps { Tally::join } else { Tally::add };
+            for entry in entries {
+                let number = shared.number_of(entry.id);
+                for (talk, tally) in parts.decode(entry.part, rows::decode)? {
+                    locked(&shards[shard_of(number, talk.pair())]).put((number, talk), &tally, merge);
+                }
+                earlier.insert(number, entry.coverage);
+            }
+        }
+        let encoded = Vec::from_iter(shared.interfaces.iter().map(|_| Mutex::new(Vec::new())));
+        on_every_core(shards.len(), |places| {
+            for shard in places {
+                let table = std::mem::replace(&mut *locked(&shards[shard]), Table::new(0));
+                for ((number, talk), tally) in table.into_rows() {
+                    rows::encode(&talk, &tally, &mut locked(&encoded[number as usize]));
+                }
+            }
+        });
+        let mut interfaces = Vec::new();
+        for (id, number) in shared.interfaces {
+            let mut coverage = self.coverage(&id, std::mem::take(&mut shared.gathered[number as usize]));
+            if let Some(earlier) = earlier.get(&number) {
+                coverage.add(earlier);
+            }
+            interfaces.push((id, coverage, std::mem::take(&mut *locked(&encoded[number as usize]))));
+        }
+        Ok(interfaces)
+    }
+
+    fn coverage(&self, id: &InterfaceId, gathered: Gathered) -> Coverage {
+        let mut observed = gathered.certain.into_hours();
+        if !self.may_have_a_reject_log(id) {
+            observed = Hours::union([&observed, &gathered.presumed.into_hours()]);
+        }
+        Coverage {
+            observed,
+            uncounted: Hours::default(),
+            last_skip: gathered.last_skip,
+            has_accepts: gathered.has_accepts,
+            has_rejects: gathered.has_rejects,
+        }
+    }
+
+    fn may_have_a_reject_log(&self, id: &InterfaceId) -> bool {
+        let roster = &self.books.roster;
+        let Ok(index) = roster.binary_search_by(|interface| interface.id.cmp(id)) else {
+            return !self.reject_logs_of.is_empty();
+        };
+        let Interface { vpc, subnet, .. } = &roster[index];
+        let resources = [Some(id.as_str()), subnet.as_deref(), vpc.as_ref().map(|vpc| vpc.as_str())];
+        self.reject_logs_of.iter().any(|resource| resources.contains(&Some(resource)))
     }
 
     pub fn load(&mut self, mut logs: Vec<Log>) -> Result<(), StoreError> {
@@ -209,7 +284,7 @@ impl Loader {
 
     pub fn finish(mut self) -> Result<Loaded, StoreError> {
         self.save()?;
-        let evidence = self.file.read()?.unwrap_or_default();
+        let evidence = self.file.evidence()?;
         Ok(Loaded {
             interfaces: evidence.interfaces.len(),
             window: evidence.window(),
@@ -219,6 +294,23 @@ impl Loader {
             ..self.loaded
         })
     }
+}
+
+fn unchanged(old: Option<Contents>) -> Result<Vec<StoredInterface>, StoreError> {
+    let Some(Contents { parts, entries, .. }) = old else { return Ok(Vec::new()) };
+    entries.into_iter().map(|entry| Ok((entry.id, entry.coverage, parts.bytes(entry.part)?))).collect()
+}
+
+/// A secondary address may move to another interface, and the logs still have it at this one.
+fn with_earlier_addresses(interface: &Interface, earlier: Option<&Interface>) -> Interface {
+    let mut all = interface.clone();
+    if let Some(earlier) = earlier {
+        all.addresses.extend(earlier.addresses.iter().filter(|old| !interface.addresses.contains(old)));
+        all.prefixes.extend(earlier.prefixes.iter().filter(|old| !interface.prefixes.contains(old)));
+        all.public_addresses
+            .extend(earlier.public_addresses.iter().filter(|old| !interface.public_addresses.contains(old)));
+    }
+    all
 }
 
 /// The logs that must wait for a later pass, because an earlier one in this has some of their records.

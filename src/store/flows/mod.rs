@@ -5,7 +5,8 @@
 //! | [`source`], [`log`], [`columnar`] | Find logs and read their rows |
 //! | [`fields`], [`layout`] | Make a record of a row |
 //! | [`pass`], [`ledger`], [`loader`] | Reduce records, and count none twice |
-//! | [`file`] | Keep the result |
+//! | [`sighting`] | Count the hours in which each interface was observed |
+//! | [`file`], [`rows`], [`version_1`] | Keep the result |
 //! | [`sql`] | The same reduction, for Athena |
 
 mod columnar;
@@ -16,13 +17,16 @@ mod ledger;
 mod loader;
 mod log;
 mod pass;
+mod rows;
+mod sighting;
 mod source;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod version_1;
 
-pub use file::FlowFile;
+pub use file::{FlowFile, UsedFormat};
 pub use layout::Layout;
 pub use loader::{Loaded, Loader, Progress};
-pub use source::{Content, Key, Log, logs_at};
+pub use source::{Content, Key, Log, Logged, logs_at};
 pub use sql::{TableName, reduction};

@@ -11,8 +11,10 @@ use super::fields::Field;
 use super::layout::{News, Record};
 use super::ledger::{self, Extent, Ledger};
 use super::log::{self, Fault, Sink};
+use super::sighting::{self, Gathered, Sighting};
 use super::source::Log;
-use crate::analysis::flows::{BRIDGED_SECONDS, Conversation, Coverage, Outcome, Table, Tally};
+use crate::analysis::flows::hours::{DAY, HOUR};
+use crate::analysis::flows::{Conversation, Outcome, Table, Tally};
 use crate::model::InterfaceId;
 use crate::model::text::grouped;
 
@@ -34,7 +36,8 @@ pub struct Pass {
 pub struct Shared {
     /// Each with its number in the tables.
     pub interfaces: BTreeMap<InterfaceId, u32>,
-    pub coverage: BTreeMap<u32, Coverage>,
+    /// By that number.
+    pub gathered: Vec<Gathered>,
     /// Each with the first log that has it.
     pub prints: FxHashMap<u64, usize>,
     pub level: u32,
@@ -54,13 +57,11 @@ pub struct Reading {
     pub fault: Option<Fault>,
 }
 
-/// One interface in one log.
-struct Sighting {
+/// An interface that the log at hand has named.
+struct Named {
     number: u32,
     print: u64,
-    /// The first and the last second of what was not rejected, and of what was.
-    times: [[u32; 2]; 2],
-    coverage: Coverage,
+    sighting: Sighting,
 }
 
 struct Worker<'a> {
@@ -71,7 +72,7 @@ struct Worker<'a> {
     bytes: u64,
     progress: &'a Progress,
     waiting: Vec<Vec<Row>>,
-    sightings: FxHashMap<[u64; 3], Sighting>,
+    sightings: FxHashMap<[u64; 3], Named>,
     /// How often each has come in this log.
     prints: FxHashMap<u64, u32>,
     level: u32,
@@ -127,7 +128,9 @@ impl Pass {
 impl Shared {
     pub fn number_of(&mut self, id: InterfaceId) -> u32 {
         let next = self.interfaces.len() as u32;
-        *self.interfaces.entry(id).or_insert(next)
+        let number = *self.interfaces.entry(id).or_insert(next);
+        self.gathered.resize_with(self.interfaces.len(), Gathered::default);
+        number
     }
 }
 
@@ -159,17 +162,8 @@ impl Worker<'_> {
                 reading.sampled += 1;
             }
             ledger::thin(all, level);
-            // A log of rejected traffic alone has not observed the rest.
-            let has_accepts = self.sightings.values().any(|seen| seen.coverage.has_accepts);
-            for (_, Sighting { number, times: [[from, to], rejects], mut coverage, .. }) in self.sightings.drain() {
-                // Rejects that are far from anything else may be from such a log too.
-                let near = [
-                    rejects[0].max(from.saturating_sub(BRIDGED_SECONDS)).min(from),
-                    rejects[1].min(to.saturating_add(BRIDGED_SECONDS)).max(to),
-                ];
-                coverage.spans.extend((has_accepts && from <= to).then_some(near));
-                shared.coverage.entry(number).or_default().add(coverage);
-            }
+            let sightings = self.sightings.drain().map(|(_, named)| (named.number, named.sighting)).collect();
+            sighting::gather(sightings, log.logged, &mut shared.gathered);
         }
         self.level = shared.level;
         shared.readings.insert(place, Reading { fault, ..reading });
@@ -197,8 +191,7 @@ impl Worker<'_> {
         }
         let (number, print) =
             (shared.number_of(InterfaceId::new(name)), ledger::mix(ledger::mix(words[0], words[1]), words[2]));
-        self.sightings
-            .insert(words, Sighting { number, print, times: [[u32::MAX, 0]; 2], coverage: Coverage::default() });
+        self.sightings.insert(words, Named { number, print, sighting: Sighting::default() });
         Ok(())
     }
 
@@ -230,16 +223,17 @@ impl Sink for Worker<'_> {
         let Some(seen) = interface.words().and_then(|words| self.sightings.get_mut(&words)) else {
             return self.first_sighting(*interface).and_then(|()| self.take(record, is_summary));
         };
-        let span = &mut seen.times
-            [usize::from(matches!(news, News::Packets(packets) if packets.outcome != Outcome::Accepted))];
-        *span = times.map_or(*span, |[start, end]| [span[0].min(start), span[1].max(end)]);
         self.reading.is_summary |= is_summary;
         let News::Packets(packets) = news else {
-            seen.coverage.has_skips |= matches!(news, News::Skipped);
+            note_status(&mut seen.sighting, news, *times);
             return Ok(());
         };
-        seen.coverage.has_accepts |= packets.outcome == Outcome::Accepted;
-        seen.coverage.has_rejects |= packets.outcome != Outcome::Accepted;
+        let [start, end] = packets.times;
+        seen.sighting.hours.note(start);
+        let extremes =
+            if packets.outcome == Outcome::Accepted { &mut seen.sighting.accepts } else { &mut seen.sighting.rejects };
+        extremes.note(start);
+        extremes.note(end);
         self.reading.extent.records += u64::from(packets.records);
         let (number, print) = (seen.number, ledger::print_of(seen.print, packets));
         self.reading.extent.first.get_or_insert(print);
@@ -259,5 +253,23 @@ impl Sink for Worker<'_> {
             self.flush(shard);
         }
         Ok(())
+    }
+}
+
+/// For a record that tells of no packets.
+#[inline(never)]
+fn note_status(sighting: &mut Sighting, news: &News, times: Option<[u32; 2]>) {
+    match (news, times) {
+        (News::Quiet, Some([start, _])) => sighting.hours.note(start),
+        (News::Skipped, Some([_, end])) => sighting.last_skip = sighting.last_skip.max(Some(end)),
+        (News::Skipped, None) => sighting.has_undated_skip = true,
+        (News::Hours(bits), Some([first, last])) => {
+            let midnight = first - first % DAY;
+            for hour in (0..24).filter(|hour| bits >> hour & 1 == 1) {
+                sighting.hours.note(midnight.saturating_add(hour * HOUR).clamp(first, last));
+            }
+            sighting.hours.note(last);
+        }
+        (News::Quiet | News::Hours(_), None) | (News::Packets(_), _) => {}
     }
 }

@@ -21,7 +21,17 @@ pub struct Log {
     pub key: Option<Key>,
     /// Unless it has a header.
     pub format: Option<Layout>,
+    pub logged: Logged,
     pub content: Content,
+}
+
+/// What the flow log behind some records was set to capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Logged {
+    /// With or without the rejected traffic.
+    AcceptedTraffic,
+    RejectsOnly,
+    Unknown,
 }
 
 pub enum Content {
@@ -82,8 +92,15 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
     let unreadable = |error| Problem::new(cannot("read", path)(error).0);
     let spooled = |name: String, stream: &mut dyn Read| {
         let mut file = Content::spool()?;
-        io::copy(stream, &mut file)
-            .map(|_| vec![Log { name, key: None, format: format.cloned(), content: Content::Spooled(file) }])
+        io::copy(stream, &mut file).map(|_| {
+            vec![Log {
+                name,
+                key: None,
+                format: format.cloned(),
+                logged: Logged::Unknown,
+                content: Content::Spooled(file),
+            }]
+        })
     };
     if path == "-" {
         return spooled(STDIN.to_owned(), &mut io::stdin()).map_err(unreadable);
@@ -107,6 +124,7 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
                 name: entry.path().display().to_string(),
                 key,
                 format: format.cloned(),
+                logged: Logged::Unknown,
                 content: Content::Path(entry.into_path()),
             });
         }

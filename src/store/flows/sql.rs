@@ -45,6 +45,8 @@ impl fmt::Display for TableName {
 }
 
 /// It runs on Athena, Trino and DuckDB. With a site, it leaves out the records that name another account or region.
+///
+/// Each record counts twice, so that one scan gives a row for each conversation, and one with the hours of each day.
 pub fn reduction(table: &TableName, columns: Option<&Layout>, since: Option<u32>, site: Option<&Site>) -> String {
     let layout = columns.cloned().or_else(|| Layout::parse(DOCUMENTED).ok()).unwrap_or_default();
     let name = |column: Column| column.name().replace('-', "_");
@@ -68,14 +70,26 @@ pub fn reduction(table: &TableName, columns: Option<&Layout>, since: Option<u32>
     let condition =
         if conditions.is_empty() { String::new() } else { format!("\n    WHERE {}", conditions.join("\n      AND ")) };
     let table = Vec::from_iter(table.0.iter().map(|part| format!("\"{part}\""))).join(".");
+    let of_conversations = |name: String| format!("CASE WHEN kind = 0 THEN {name} END AS {name}");
+    let split_texts =
+        Vec::from_iter(TEXTS[1..].iter().copied().filter(|column| layout.has(*column)).map(name).map(of_conversations));
+    let split_texts = split_texts.join(",\n    ");
+    let not_skipped = if layout.has(Column::Status) { " AND coalesce(log_status, '') <> 'SKIPDATA'" } else { "" };
     format!(
         "\
 SELECT {texts}, protocol, tcp_flags,
   min(srcport) AS srcport, max(srcport) AS srcport_max, min(dstport) AS dstport, max(dstport) AS dstport_max,
-  count(DISTINCT srcport + dstport) AS ports, min(began) AS \"start\", max(ended) AS \"end\", count(*) AS records
+  count(DISTINCT srcport + dstport) AS ports, min(began) AS \"start\", max(ended) AS \"end\", count(*) AS records,
+  CAST(sum(DISTINCT hour_bit) AS bigint) AS hours
 FROM (
-  SELECT {texts}, protocol, srcport, dstport, began, ended,
-    CASE WHEN protocol = 6 AND flags IN (2, 3, 6, 7) THEN 2 WHEN protocol = 6 AND flags IN (18, 19, 22, 23) THEN 18 ELSE 0 END AS tcp_flags
+  SELECT kind, interface_id, began, CASE WHEN kind = 0 THEN ended ELSE began END AS ended,
+    {split_texts},
+    CASE WHEN kind = 0 THEN protocol END AS protocol,
+    CASE WHEN kind = 0 THEN srcport END AS srcport, CASE WHEN kind = 0 THEN dstport END AS dstport,
+    CASE WHEN kind = 0 AND protocol = 6 AND flags IN (2, 3, 6, 7) THEN 2
+      WHEN kind = 0 AND protocol = 6 AND flags IN (18, 19, 22, 23) THEN 18 ELSE 0 END AS tcp_flags,
+    CASE WHEN kind = 1 THEN began - began % 86400 END AS day_start,
+    CASE WHEN kind = 1 THEN CAST(power(2, floor(began % 86400 / 3600)) AS bigint) END AS hour_bit
   FROM (
     SELECT {texts},
       {protocol} AS protocol, {flags} AS flags,
@@ -83,8 +97,10 @@ FROM (
       nullif({start}, 0) AS began, nullif({end}, 0) AS ended
     FROM {table}{condition}
   ) AS typed
+  CROSS JOIN (VALUES (0), (1)) AS kinds (kind)
+  WHERE kind = 0 OR (began IS NOT NULL{not_skipped})
 ) AS sided
-GROUP BY {texts}, protocol, tcp_flags,
+GROUP BY kind, day_start, {texts}, protocol, tcp_flags,
   CASE tcp_flags WHEN 2 THEN dstport WHEN 18 THEN srcport ELSE least(srcport, dstport) END,
   CASE tcp_flags WHEN 0 THEN sign(srcport - dstport) END, srcport + dstport IS NULL"
     )

@@ -34,8 +34,17 @@ impl Sink for Vec<Gist> {
 
 fn gists(bytes: Vec<u8>) -> Result<Vec<Gist>, Fault> {
     let mut found = Vec::new();
-    read(&Log { name: "fuzz".to_owned(), key: None, format: None, content: Content::Held(bytes.into()) }, &mut found)
-        .map(|()| found)
+    read(
+        &Log {
+            name: "fuzz".to_owned(),
+            key: None,
+            format: None,
+            logged: super::Logged::Unknown,
+            content: Content::Held(bytes.into()),
+        },
+        &mut found,
+    )
+    .map(|()| found)
 }
 
 /// By the standard library alone.

@@ -166,7 +166,7 @@ impl Console {
             let ticket = self.ticket();
             self.judging = Some((ticket, read, stamp));
             self.effects.retain(|effect| !matches!(effect, Effect::Judge(..)));
-            self.effects.push(Effect::Judge(ticket, snapshot, Box::new(self.world.policy.clone())));
+            self.effects.push(Effect::Judge(ticket, snapshot, Box::new(self.world.policy.clone()), self.world.now));
         }
     }
 

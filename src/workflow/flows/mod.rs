@@ -1,7 +1,9 @@
 //! Loads flow logs into a site's store: finds what is new, says how much that is, and then fetches and reduces it.
 
 mod bucket;
+pub(super) mod demo;
 mod discover;
+mod inventory;
 mod piece;
 
 use std::fmt;
@@ -9,15 +11,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::future::OptionFuture;
+use inventory::{Dating, Inventory};
 use jiff::{SignedDuration, Timestamp};
 use piece::{Piece, fetch, in_batches};
 
 use super::{Session, Source, Workspace};
 pub use crate::aws::AthenaQuery;
-use crate::aws::GroupFilter;
 use crate::model::time::parse_duration;
-use crate::model::{Failure, Interface, Problem, VpcId, refuse};
-use crate::store::flows::{Content, Key, Layout, Loaded, Loader, Log, Progress, TableName, logs_at, reduction};
+use crate::model::{Failure, Problem, VpcId, refuse};
+use crate::store::flows::{Layout, Loaded, Loader, Log, Progress, TableName, logs_at, reduction};
 
 /// How far back AWS is asked, unless the user says.
 const USUAL_REACH: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -42,6 +45,9 @@ pub struct Order {
     /// The fields of logs that have no header, or the columns of the Athena table
     #[arg(long, value_name = "FIELDS", value_parser = Layout::parse)]
     pub format: Option<Layout>,
+    /// Take the rules to be older than the logs, where CloudTrail cannot tell
+    #[arg(long)]
+    pub assume_old_rules: bool,
     /// The Athena workgroup to run in
     #[arg(long, value_name = "NAME")]
     pub workgroup: Option<String>,
@@ -152,7 +158,10 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
     };
     match &session.options.source {
         _ if !origins.is_empty() => {}
-        Source::Demo(_) => load.add_local(demo_log(session, workspace)),
+        Source::Demo(_) => {
+            load.add_local(demo::log(session, workspace));
+            load.loader.set_flag(demo::flag());
+        }
         Source::Snapshot(_) => return Err(Failure::usage("a snapshot has no flow logs of its own; name the files")),
         Source::Aws => {
             if let Some(vpcs) = load.discover().await? {
@@ -206,26 +215,34 @@ impl Load<'_> {
 
     /// Each batch is saved while the next is fetched. What came before a failure is kept.
     pub async fn run(self) -> Result<(Loaded, Vec<String>), Failure> {
-        let Self { session, workspace, name, mut loader, pieces, .. } = self;
+        let Self { session, workspace, name, mut loader, pieces, order, .. } = self;
+        let dating = if order.assume_old_rules { Dating::AssumeOld } else { Dating::CloudTrail };
+        let trail_read_at = loader.ages().trail_read_at;
         let (mut batches, mut notes, mut is_first) = (in_batches(pieces).into_iter(), Vec::new(), true);
         let (mut logs, mut failure) = fetch(session, workspace, batches.next().unwrap_or_default()).await;
         loop {
             let next = batches.next().filter(|_| failure.is_none());
             let (is_last, has_logs) = (next.is_none(), !logs.is_empty());
-            let (reduced, fetched, roster) = tokio::join!(
+            let (reduced, fetched, inventory) = tokio::join!(
                 blocking(move || (loader.reduce(logs), loader)),
                 fetch(session, workspace, next.unwrap_or_default()),
-                async { if is_first { roster(session).await } else { Ok(Vec::new()) } },
+                OptionFuture::from(is_first.then(|| Box::pin(Inventory::take(
+                    session,
+                    workspace,
+                    dating,
+                    trail_read_at
+                )))),
             );
             let (later, mut busy) = reduced?;
             if has_logs {
                 busy.mark(&name, !is_last || failure.is_some() || !later.is_empty());
             }
-            match roster {
-                Ok(interfaces) => busy.enrol(interfaces),
-                Err(cause) => notes.push(format!(
-                    "the interfaces could not be read, so their groups are not kept for when they have gone: {cause}"
-                )),
+            match inventory {
+                Some(Ok(inventory)) => notes.extend(inventory.enrol(&mut busy)),
+                Some(Err(failure)) => {
+                    notes.push(format!("the rules could not be read, so their ages are unknown: {failure}"))
+                }
+                None => {}
             }
             loader = blocking(move || busy.save().and_then(|()| busy.load(later)).map(|()| busy)).await??;
             if is_last {
@@ -245,37 +262,5 @@ impl Load<'_> {
             Some(failure) => Err(failure),
             None => Ok((loaded, notes)),
         }
-    }
-}
-
-async fn roster(session: &Session) -> Result<Vec<Interface>, String> {
-    match &session.options.source {
-        Source::Snapshot(snapshot) => Ok(snapshot.all_interfaces().to_vec()),
-        _ => session.aws.interfaces(GroupFilter::All, false).await.map_err(|error| error.message),
-    }
-}
-
-fn demo_log(session: &Session, workspace: &Workspace) -> Option<Log> {
-    let text = crate::demo::flow_log(workspace.site().account.as_str(), session.region(), session.now().wall)?;
-    Some(Log {
-        name: "the demo's flow log".to_owned(),
-        key: Some(Key::of(&text, None)),
-        format: None,
-        content: Content::Held(text.into()),
-    })
-}
-
-/// The demo starts with evidence. It has none again after `flows clear`.
-pub(super) async fn furnish_demo(session: &Session, workspace: &Workspace) {
-    let file = workspace.scope.flows();
-    if matches!(&session.options.source, Source::Demo(stand_in) if stand_in.is_kept()) && !file.exists() {
-        let Some(log) = demo_log(session, workspace) else { return };
-        let roster = roster(session).await.unwrap_or_default();
-        let load = |mut loader: Loader| {
-            loader.enrol(roster);
-            loader.load(vec![log])
-        };
-        // The demo is of use without it.
-        let _ = blocking(|| Loader::new(file, 0, Arc::default()).and_then(load)).await;
     }
 }

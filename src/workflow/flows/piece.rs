@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::aws::{AthenaQuery, Aws, StoredObject};
 use crate::model::{AwsError, ErrorKind, Failure};
-use crate::store::flows::{Content, Key, Layout, Log, TableName};
+use crate::store::flows::{Content, Key, Layout, Log, Logged, TableName};
 use crate::workflow::{Session, Workspace};
 
 /// So many bytes of files are reduced between two saves.
@@ -71,7 +71,7 @@ impl Piece {
                     Err(error) if error.kind == ErrorKind::Rejected => Content::Lost(error.message),
                     Err(error) => return Err(of(&name, error)),
                 };
-                Ok(Log { name, key: Some(key), format: bucket.format.clone(), content })
+                Ok(Log { name, key: Some(key), format: bucket.format.clone(), logged: Logged::Unknown, content })
             }
             Self::Events { group, seconds, key } => {
                 let (name, mut spool, mut written) =
@@ -81,7 +81,13 @@ impl Piece {
                 };
                 session.aws.log_events(&group.name, &seconds, keep).await.map_err(|error| of(&name, error))?;
                 written.map_err(no_room)?;
-                Ok(Log { name, key, format: group.format.clone(), content: Content::Spooled(spool) })
+                Ok(Log {
+                    name,
+                    key,
+                    format: group.format.clone(),
+                    logged: Logged::Unknown,
+                    content: Content::Spooled(spool),
+                })
             }
             Self::Query(table, query) => {
                 let (name, mut written) = (format!("athena:{table}"), Ok(()));
@@ -95,7 +101,7 @@ impl Piece {
                     .map_err(|error| of(&name, error))?;
                 written.map_err(|error| no_room(error.into()))?;
                 let spool = csv.into_inner().map_err(|error| no_room(error.into_error()))?;
-                Ok(Log { name, key: None, format: None, content: Content::Spooled(spool) })
+                Ok(Log { name, key: None, format: None, logged: Logged::Unknown, content: Content::Spooled(spool) })
             }
         }
     }

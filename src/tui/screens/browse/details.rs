@@ -51,10 +51,10 @@ fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
             .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description");
         lines.extend(own.map(|issue| present::audit::remark(issue, &issue.finding.message)));
     }
-    if let Some((usage, seen)) = world.use_of(group, row).zip(world.verdicts.0.get(&group.id)) {
+    if let Some(usage) = world.use_of(group, row) {
         let peers = present::flows::top_peers(usage.top_peers.iter().copied(), snapshot);
         let peers = Vec::from_iter(peers.iter().map(|(peer, records)| format!("{peer} {records}×")));
-        lines.push(present::flows::use_sentence(usage, seen.window, world.now));
+        lines.push(present::flows::use_sentence(usage, world.now));
         lines.extend((!peers.is_empty()).then(|| fact("top peers", peers.join(", "))));
     }
     let history = row.live.filter(|_| row.edit.is_none()).zip(world.histories.get(&group.id));

@@ -26,14 +26,16 @@ pub fn rules(query: &Query, snapshot: &Snapshot, policy: &Policy, now: Timestamp
         Column("OBSERVED", Spare),
     ];
     policy.evidence_or_why()?;
-    let (verdicts, matcher, unstaged) =
-        (policy.verdicts(snapshot), Matcher::new(query, snapshot, policy, now, Naming::Exact), Changeset::default());
+    let (verdicts, matcher, unstaged) = (
+        policy.verdicts(snapshot, now),
+        Matcher::new(query, snapshot, policy, now, Naming::Exact),
+        Changeset::default(),
+    );
     let entry = |group: &Group, row: Row| {
-        let seen = verdicts.0.get(&group.id)?;
-        let (usage, mut cells) = (seen.rules.get(&row.live?.id)?, rule_cells(row.rule, &group.id, snapshot));
-        cells.splice(3.., flows::use_cells(usage, seen.window, now));
-        let details =
-            [plain(edits::rule_text(row.rule, &group.id, snapshot)), flows::use_sentence(usage, seen.window, now)];
+        let usage = verdicts.of(&group.id, &row.live?.id)?;
+        let mut cells = rule_cells(row.rule, &group.id, snapshot);
+        cells.splice(3.., flows::use_cells(usage, now));
+        let details = [plain(edits::rule_text(row.rule, &group.id, snapshot)), flows::use_sentence(usage, now)];
         Some(Entry::new(cells, Item::Row((group.id.clone(), row.id()))).with_details(details.into()))
     };
     let entries = search(&matcher, snapshot, &unstaged)

@@ -67,8 +67,9 @@ impl Rig {
 
     /// By the rule's ID.
     async fn usages(&self) -> BTreeMap<String, Usage> {
-        let verdicts = self.workspace().await.memory(noon()).policy.verdicts(&self.snapshot().await);
-        verdicts.0.into_values().flat_map(|seen| seen.rules).map(|(id, usage)| (id.to_string(), usage)).collect()
+        let verdicts =
+            self.workspace().await.memory(noon()).policy.verdicts(&self.snapshot().await, self.session.now().wall);
+        verdicts.0.into_values().flatten().map(|(id, usage)| (id.to_string(), usage)).collect()
     }
 
     /// Of the rule with this description.

@@ -1,0 +1,164 @@
+//! What each accepted conversation of an interface means for its rules.
+
+use super::Conversations;
+use super::conversation::Outcome;
+use super::directory::Directory;
+use super::filter::{Door, Filter, Fit, Flow};
+use super::opening::{Opening, Reader};
+use super::table::is_host;
+use crate::model::{Interface, Peer};
+
+#[derive(Clone, Copy)]
+pub enum Bearing {
+    Admits { is_alone: bool },
+    Doubt(Doubt),
+}
+
+/// Why a rule may be needed for a flow that it does not certainly admit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Doubt {
+    MayBeReply,
+    MayBeItsPeer,
+    /// AWS accepted it and no rule explains that, so sgtui's picture of the rules is incomplete.
+    Unexplained,
+    /// The peer is admitted by its address, and its replacement may get an address that only this rule admits.
+    MayServeReplacement,
+}
+
+impl Doubt {
+    pub fn explain(self, door: &Door, flow: &Flow) -> String {
+        let address = flow.peer.addr();
+        let traffic = flow.traffic();
+        match self {
+            Self::MayBeReply => format!("the flow logs do not show which side opened the connections with {address}"),
+            Self::Unexplained => {
+                format!(
+                    "AWS accepted {traffic} with {address}, and no rule explains that, so this one may have allowed it"
+                )
+            }
+            Self::MayServeReplacement => {
+                format!(
+                    "{address} uses {traffic}, and whatever replaces it may get an address that only this rule allows"
+                )
+            }
+            Self::MayBeItsPeer if door.is_for_a_type() => {
+                "there was ICMP, and flow logs do not tell its type".to_owned()
+            }
+            Self::MayBeItsPeer if !is_host(&flow.peer) => {
+                format!("there were too many peers in {} to keep them apart", flow.peer)
+            }
+            Self::MayBeItsPeer if door.live.rule.key.peer.group().is_some() => {
+                format!("{address} used {traffic}, and may have been in the peer group or behind its load balancer")
+            }
+            Self::MayBeItsPeer => format!("{address} used {traffic}, and the entries of the prefix list are unknown"),
+        }
+    }
+}
+
+/// The conversations of one interface, beside its rules.
+pub struct InterfaceTraffic<'a> {
+    interface: &'a Interface,
+    pub filter: Filter<'a>,
+    /// In order.
+    pub conversations: Conversations,
+    pub has_accepts: bool,
+}
+
+impl<'a> InterfaceTraffic<'a> {
+    pub fn read(interface: &'a Interface, directory: &'a Directory<'a>) -> Result<Self, String> {
+        let observed = directory.evidence.interfaces.get(&interface.id);
+        let conversations = observed.map(|observed| (observed.conversations)()).transpose()?.unwrap_or_default();
+        let has_accepts = observed.is_some_and(|observed| observed.coverage.has_accepts);
+        Ok(Self { interface, filter: Filter::new(&interface.groups, directory), conversations, has_accepts })
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(self.filter.directory.addresses_of(self.interface), Some(&self.filter), &self.conversations)
+    }
+
+    /// It tells only which end is the interface's, and is quicker to make.
+    pub fn reader_of_addresses(&self) -> Reader<'_> {
+        Reader::new(self.filter.directory.addresses_of(self.interface), None, &[])
+    }
+
+    /// Shows each accepted conversation, in every reading that it has. It fails if some could not be read.
+    pub fn openings(&self, mut found: impl FnMut(Opening)) -> Result<(), String> {
+        let reader = self.reader();
+        let mut foreign = None;
+        for (talk, tally) in self.conversations.iter().filter(|(talk, _)| talk.outcome == Outcome::Accepted) {
+            match reader.own_end(talk) {
+                Some(own) => reader.read(talk, tally, own, &mut found),
+                None => foreign = Some(talk.ends),
+            }
+        }
+        match foreign {
+            Some([one, other]) => Err(format!(
+                "{} has traffic between {} and {}, and sgtui does not know which of those was its address",
+                self.interface.id,
+                one.addr(),
+                other.addr()
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Shows every rule that each opening bears on, by its index among the doors of that direction.
+    pub fn bearings(&self, mut found: impl FnMut(&Opening, usize, Bearing)) -> Result<(), String> {
+        let mut fits = Vec::new();
+        self.openings(|opening| {
+            let flow = &opening.flow;
+            let doors = self.filter.doors(flow.direction);
+            fits.clear();
+            fits.extend(self.filter.admitting(flow));
+            if fits.is_empty() {
+                for (index, _) in doors.iter().enumerate().filter(|(_, door)| door.carries(flow)) {
+                    found(&opening, index, Bearing::Doubt(Doubt::Unexplained));
+                }
+                return;
+            }
+            // Something admitted it, so the ICMP was of this rule's type.
+            if let [(only, fit)] = &mut fits[..]
+                && doors[*only].is_for_a_type()
+                && doors[*only].live.rule.key.peer.net().is_some()
+                && is_host(&flow.peer)
+            {
+                *fit = Fit::Yes;
+            }
+            let admitting = fits.iter().filter(|(_, fit)| *fit == Fit::Yes).count();
+            for &(index, fit) in &fits {
+                let bearing = match fit {
+                    _ if !opening.is_certain => Bearing::Doubt(Doubt::MayBeReply),
+                    Fit::Yes => Bearing::Admits { is_alone: admitting == 1 },
+                    Fit::Maybe | Fit::No => Bearing::Doubt(Doubt::MayBeItsPeer),
+                };
+                found(&opening, index, bearing);
+            }
+            for index in self.for_a_replacement(flow, &fits) {
+                found(&opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
+            }
+        })
+    }
+
+    /// The other rules that the peer may need once it has another address in its VPC, as after a failover.
+    fn for_a_replacement(&self, flow: &Flow, fits: &[(usize, Fit)]) -> Vec<usize> {
+        let directory = self.filter.directory;
+        let doors = self.filter.doors(flow.direction);
+        let Some(vpc) = doors.first().and_then(|door| directory.vpc_with(flow.peer, door.group)) else {
+            return Vec::new();
+        };
+        let ranges = || vpc.cidrs.iter().filter(|cidr| cidr.addr().is_ipv4() == flow.peer.addr().is_ipv4());
+        let nets_of = |index: usize| directory.snapshot.nets_of(&doors[index].live.rule.key.peer).unwrap_or_default();
+        let admits_any_address = |&(index, fit): &(usize, Fit)| match doors[index].live.rule.key.peer {
+            Peer::Group(_) => fit == Fit::Yes,
+            _ => ranges().all(|range| nets_of(index).iter().any(|net| net.contains(range))),
+        };
+        if fits.iter().any(admits_any_address) {
+            return Vec::new();
+        }
+        let is_in_the_vpc = |index: &usize| {
+            nets_of(*index).iter().any(|net| ranges().any(|range| range.contains(net) || net.contains(range)))
+        };
+        let others = (0..doors.len()).filter(|index| fits.iter().all(|(admitting, _)| admitting != index));
+        others.filter(|index| doors[*index].carries(flow)).filter(is_in_the_vpc).collect()
+    }
+}

@@ -1,0 +1,175 @@
+//! Who holds or has held each address, and who is in each group.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use ipnet::IpNet;
+use rustc_hash::FxHashMap;
+
+use super::Evidence;
+use super::departed::DepartedInterfaces;
+use super::filter::{Fit, Flow, fit_of};
+use super::table::is_host;
+use crate::analysis::exposure::has_private_part;
+use crate::model::{Direction, Group, GroupId, Interface, Peer, Snapshot, Vpc};
+
+/// Interfaces that are not in the snapshot are as the last load found them.
+pub struct Directory<'a> {
+    pub snapshot: &'a Snapshot,
+    pub evidence: &'a Evidence,
+    pub departed: Rc<DepartedInterfaces<'a>>,
+    holders: FxHashMap<IpNet, Vec<&'a Interface>>,
+    public_addresses: HashSet<IpAddr>,
+    /// The lengths of the ranges that are delegated to interfaces.
+    prefix_lengths: Vec<u8>,
+    former_members: HashMap<&'a GroupId, Vec<&'a Interface>>,
+    /// A rule that names one of these admits the balancer's clients too, though they keep their own addresses.
+    balancer_groups: HashSet<&'a GroupId>,
+}
+
+impl<'a> Directory<'a> {
+    pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
+        let mut directory = Self::of_known_interfaces(snapshot, evidence);
+        directory.departed = Rc::new(DepartedInterfaces::new(&directory));
+        directory
+    }
+
+    /// The same for the state that a plan would leave.
+    pub fn after(&self, snapshot: &'a Snapshot) -> Self {
+        Self { departed: Rc::clone(&self.departed), ..Self::of_known_interfaces(snapshot, self.evidence) }
+    }
+
+    fn of_known_interfaces(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
+        let mut directory = Self {
+            snapshot,
+            evidence,
+            departed: Rc::default(),
+            holders: FxHashMap::default(),
+            public_addresses: HashSet::new(),
+            prefix_lengths: Vec::new(),
+            former_members: HashMap::new(),
+            balancer_groups: HashSet::new(),
+        };
+        for interface in directory.interfaces() {
+            if snapshot.interface(&interface.id).is_none() {
+                for group in &interface.groups {
+                    directory.former_members.entry(group).or_default().push(interface);
+                }
+            }
+            if interface.keeps_client_addresses() {
+                directory.balancer_groups.extend(&interface.groups);
+            }
+            for net in directory.addresses_of(interface) {
+                if !is_host(&net) {
+                    directory.prefix_lengths.push(net.prefix_len());
+                }
+                directory.holders.entry(net).or_default().push(interface);
+            }
+        }
+        for interface in snapshot.all_interfaces().iter().chain(&evidence.roster) {
+            directory.public_addresses.extend(&interface.public_addresses);
+        }
+        directory.prefix_lengths.sort_unstable();
+        directory.prefix_lengths.dedup();
+        directory
+    }
+
+    /// Those of the snapshot, and those that only a load found.
+    pub fn interfaces(&self) -> impl Iterator<Item = &'a Interface> + use<'a> {
+        let snapshot = self.snapshot;
+        let others = self.evidence.roster.iter().filter(move |old| snapshot.interface(&old.id).is_none());
+        snapshot.all_interfaces().iter().chain(others)
+    }
+
+    /// Those that it has now, and then those that have moved away.
+    pub fn addresses_of(&self, interface: &Interface) -> Vec<IpNet> {
+        let mut nets = interface.private_nets();
+        for earlier in self.evidence.enrolled(&interface.id).map(Interface::private_nets).unwrap_or_default() {
+            if !nets.contains(&earlier) {
+                nets.push(earlier);
+            }
+        }
+        nets
+    }
+
+    /// Whatever takes the place of one that has gone will get its traffic.
+    pub fn members(&self, group: &GroupId) -> impl Iterator<Item = &'a Interface> {
+        let present = self.snapshot.interfaces_of(group).unwrap_or_default();
+        present.into_iter().chain(self.former_members.get(group).into_iter().flatten().copied())
+    }
+
+    pub fn holders(&self, peer: IpNet) -> impl Iterator<Item = &'a Interface> {
+        let around = move |length: &u8| Some(IpNet::new(peer.addr(), *length).ok()?.trunc());
+        let delegated = self.prefix_lengths.iter().filter_map(around);
+        [peer].into_iter().chain(delegated).filter_map(|net| self.holders.get(&net)).flatten().copied()
+    }
+
+    /// The VPC that has this address. Where several do, it is the one of `near`.
+    pub fn vpc_with(&self, peer: IpNet, near: &Group) -> Option<&'a Vpc> {
+        let snapshot = self.snapshot;
+        let mut vpcs = snapshot.vpc_of(near).into_iter().chain(snapshot.all_vpcs());
+        vpcs.find(|vpc| vpc.cidrs.iter().any(|cidr| cidr.contains(&peer)))
+    }
+
+    /// Whether an interface has it, or had it at a load, as its public address.
+    pub fn is_public_address(&self, peer: IpNet) -> bool {
+        self.public_addresses.contains(&peer.addr())
+    }
+
+    /// The smallest group that every holder of the address was in, if a rule of `near` can name it.
+    pub fn group_of(&self, peer: IpNet, near: &Group) -> Option<&'a Group> {
+        let holders: Vec<&Interface> = self.holders(peer).collect();
+        // Traffic that an interface forwards is not matched by its groups.
+        let stands_for_itself = |holder: &&Interface| holder.vpc == near.vpc && !holder.is_middlebox();
+        if self.departed.may_have_held(peer) || !holders.iter().all(stands_for_itself) {
+            return None;
+        }
+        let shared = holders.first()?.groups.iter().filter(|id| holders.iter().all(|other| other.groups.contains(id)));
+        shared.filter_map(|id| self.snapshot.group(id)).min_by_key(|group| (self.members(&group.id).count(), &group.id))
+    }
+
+    /// Whether the other end of the flow is among those that a rule's peer stands for.
+    pub fn is_behind(&self, peer: &Peer, flow: &Flow) -> Fit {
+        match peer {
+            Peer::Net(net) => fit_of(net, &flow.peer),
+            Peer::Group(id) => match self.is_in_group(id, flow.peer) {
+                Fit::No if flow.direction == Direction::In && self.balancer_groups.contains(id) => Fit::Maybe,
+                fit => fit,
+            },
+            Peer::PrefixList(_) | Peer::Unreadable(_) => match self.snapshot.nets_of(peer) {
+                Some(nets) => nets.iter().map(|net| fit_of(net, &flow.peer)).max().unwrap_or(Fit::No),
+                None => Fit::Maybe,
+            },
+        }
+    }
+
+    fn is_in_group(&self, id: &GroupId, peer: IpNet) -> Fit {
+        let group = self.snapshot.group(id);
+        let vpc = group.and_then(|group| group.vpc.as_ref());
+        let mut has_member = false;
+        let mut has_outsider = false;
+        if is_host(&peer) {
+            for holder in self.holders(peer) {
+                let is_member = holder.groups.contains(id);
+                // Another VPC may have the same addresses.
+                let is_elsewhere = holder.vpc.is_some() && vpc.is_some() && holder.vpc.as_ref() != vpc;
+                has_member |= is_member;
+                has_outsider |= !is_member && !is_elsewhere;
+            }
+        }
+        match (has_member, has_outsider) {
+            (true, false) => Fit::Yes,
+            (true, true) => Fit::Maybe,
+            (false, true) if !self.departed.may_have_held(peer) => Fit::No,
+            // It may have been a member's.
+            (false, _) => {
+                let is_near = match group.and_then(|group| self.snapshot.vpc_of(group)) {
+                    Some(vpc) => vpc.cidrs.iter().any(|own| fit_of(own, &peer) > Fit::No),
+                    None => has_private_part(&peer) || peer.addr().is_ipv6(),
+                };
+                if is_near { Fit::Maybe } else { Fit::No }
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Whether the logs of an interface are long, recent and whole enough for their silence to mean anything.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::ages::Subject;
+use super::hours::{DAY, second_of};
+use super::{Coverage, Evidence, Hours, Window, instant};
+use crate::model::text::count;
+use crate::model::{GroupId, Interface, Snapshot, time};
+
+/// A weekly job must have had its turn.
+pub const LEAST_DAYS: u16 = 7;
+/// After this long without records, what came before says nothing about today.
+const LONGEST_SILENCE: u32 = 7 * DAY;
+/// Records that AWS lost matter for this long.
+const SKIPS_MATTER_FOR: u32 = 30 * DAY;
+
+pub struct Observer<'a> {
+    snapshot: &'a Snapshot,
+    evidence: &'a Evidence,
+    now: Timestamp,
+    least_days: u16,
+    /// By their groups, the interfaces that have gone.
+    predecessors: OnceCell<HashMap<BTreeSet<&'a GroupId>, Coverage>>,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp, least_days: u16) -> Self {
+        Self { snapshot, evidence, now, least_days, predecessors: OnceCell::new() }
+    }
+
+    pub fn is_long_enough(&self, window: Window) -> bool {
+        window.hours >= 24 * u32::from(self.least_days)
+    }
+
+    pub fn days_needed(&self) -> String {
+        count(self.least_days.into(), "day")
+    }
+
+    /// The recent hours in which the interface was observed with this group on it, or why they will not do.
+    pub fn hours(&self, interface: &'a Interface, group: &GroupId) -> Result<Hours, String> {
+        let id = &interface.id;
+        if let Some(hole) = self.evidence.hole() {
+            return Err(hole);
+        }
+        let coverage = self.coverage(interface)?;
+        let mut hours = coverage.observed.after_last_gap_of(LONGEST_SILENCE);
+        self.check_recent(&hours, interface)?;
+        if let Some(skip) = coverage.last_skip {
+            if skip.saturating_add(SKIPS_MATTER_FOR) >= hours.last().unwrap_or_default() {
+                return Err(format!("AWS skipped some records of {id} on {}", instant(skip).strftime("%F")));
+            }
+            hours = hours.since(skip + 1);
+        }
+        if self.evidence.enrolled(id).is_some_and(|enrolled| !enrolled.groups.contains(group)) {
+            return Err(format!("the group was attached to {id} after the flow logs were loaded"));
+        }
+        let attached = self.evidence.ages.of(Subject::attachment(id, group));
+        let subject = match attached {
+            Some(age) => {
+                hours = hours.since(age.since);
+                format!("{id} since the group was attached")
+            }
+            None => id.to_string(),
+        };
+        match hours.window() {
+            Some(window) if self.is_long_enough(window) => Ok(hours),
+            window => {
+                let length = window.map_or("nothing".to_owned(), |window| format!("only {}", window.length_text()));
+                Err(format!("the flow logs cover {length} of {subject}, and a verdict needs {}", self.days_needed()))
+            }
+        }
+    }
+
+    fn check_recent(&self, hours: &Hours, interface: &Interface) -> Result<(), String> {
+        let last = hours.last().unwrap_or_default();
+        if last.saturating_add(LONGEST_SILENCE) < second_of(self.now) {
+            let ago = time::between(instant(last), self.now);
+            return Err(format!("the flow logs of {} ended {ago} ago; load newer ones with flows load", interface.id));
+        }
+        Ok(())
+    }
+
+    /// An interface that replaces others, as in an Auto Scaling group, carries on where their logs end.
+    fn coverage(&self, interface: &'a Interface) -> Result<Coverage, String> {
+        let id = &interface.id;
+        let predecessors = self.predecessors().get(&BTreeSet::from_iter(&interface.groups));
+        let Some(own) = self.evidence.interfaces.get(id).map(|observed| &observed.coverage) else {
+            let is_newer_than_the_load = self.evidence.enrolled(id).is_none();
+            return match predecessors {
+                Some(earlier) if is_newer_than_the_load && !earlier.observed.is_empty() => Ok(earlier.clone()),
+                _ => Err(format!("{id} is not in the flow logs")),
+            };
+        };
+        if own.observed.is_empty() && !own.uncounted.is_empty() {
+            return Err(format!(
+                "an older sgtui loaded the flow logs of {id}, and did not count their hours; load them again"
+            ));
+        }
+        if own.observed.is_empty() || (own.has_rejects && !own.has_accepts) {
+            return Err(format!("the flow logs of {id} may be of rejected traffic only"));
+        }
+        self.check_recent(&own.observed, interface)?;
+        let mut coverage = own.clone();
+        if let Some(earlier) = predecessors {
+            coverage.add(earlier);
+        }
+        Ok(coverage)
+    }
+
+    fn predecessors(&self) -> &HashMap<BTreeSet<&'a GroupId>, Coverage> {
+        self.predecessors.get_or_init(|| {
+            let mut alike: HashMap<BTreeSet<&GroupId>, Vec<&Coverage>> = HashMap::new();
+            for old in self.evidence.roster.iter().filter(|old| self.snapshot.interface(&old.id).is_none()) {
+                if let Some(observed) = self.evidence.interfaces.get(&old.id) {
+                    alike.entry(old.groups.iter().collect()).or_default().push(&observed.coverage);
+                }
+            }
+            let joined = |all: Vec<&Coverage>| Coverage {
+                observed: Hours::union(all.iter().map(|coverage| &coverage.observed)),
+                last_skip: all.iter().filter_map(|coverage| coverage.last_skip).max(),
+                ..Coverage::default()
+            };
+            alike.into_iter().map(|(groups, all)| (groups, joined(all))).collect()
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! The header of a version 1 store. Its parts are as in version 2.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::file::{Entry, Part};
+use super::ledger::Extent;
+use crate::analysis::flows::{Coverage, Hours};
+use crate::model::InterfaceId;
+use crate::store::network_shapes::InterfaceShape;
+
+/// How every such store begins, and how one begins that has no evidence.
+pub const START: &[u8] = br#"{"version":1,"#;
+pub const START_IF_EMPTY: &[u8] = br#"{"version":1,"interfaces":{},"#;
+
+#[derive(Deserialize)]
+pub struct Header {
+    pub version: u64,
+    pub interfaces: BTreeMap<String, EntryShape>,
+    pub roster: Vec<InterfaceShape>,
+    pub unfinished: BTreeMap<String, Extent>,
+    pub ledger: Part,
+}
+
+#[derive(Deserialize)]
+pub struct EntryShape {
+    spans: Vec<[u32; 2]>,
+    accepts: bool,
+    rejects: bool,
+    part: Part,
+}
+
+/// Skipped records had no date. None of this time counts as observed, so loading the logs again brings those that matter.
+pub fn entry((id, shape): (String, EntryShape)) -> Entry {
+    let coverage = Coverage {
+        uncounted: Hours::from_spans(shape.spans),
+        has_accepts: shape.accepts,
+        has_rejects: shape.rejects,
+        ..Coverage::default()
+    };
+    Entry { id: InterfaceId::new(id), coverage, part: shape.part }
+}

@@ -1,0 +1,70 @@
+//! The demo's evidence. It is there from the start, and stays fresh until `flows clear`.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::blocking;
+use super::inventory::{Dating, Inventory};
+use crate::analysis::flows::LazyEvidence;
+use crate::analysis::flows::hours::{DAY, second_of};
+use crate::model::{Failure, InterfaceId};
+use crate::store::flows::{Content, Key, Loader, Log, Logged};
+use crate::workflow::{Session, Workspace};
+
+/// Marks a store that has the demo's own traffic, and not only files that the user loaded.
+pub fn flag() -> Key {
+    Key::of("the demo's traffic", None)
+}
+
+fn text(session: &Session, workspace: &Workspace) -> Option<String> {
+    crate::demo::flow_log(workspace.site().account.as_str(), session.region(), session.now().wall)
+}
+
+fn log_of(text: String) -> Log {
+    Log {
+        name: "the demo's flow log".to_owned(),
+        key: Some(Key::of(&text, None)),
+        format: None,
+        logged: Logged::AcceptedTraffic,
+        content: Content::Held(text.into()),
+    }
+}
+
+pub fn log(session: &Session, workspace: &Workspace) -> Option<Log> {
+    text(session, workspace).map(log_of)
+}
+
+/// Boxed, because it reads through a session, and opening a session calls it.
+pub fn furnish<'a>(session: &'a Session, workspace: &'a Workspace) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        // The demo is of use without it.
+        let _ = bring_up_to_date(session, workspace).await;
+    })
+}
+
+async fn bring_up_to_date(session: &Session, workspace: &Workspace) -> Result<(), Failure> {
+    let file = workspace.scope.flows();
+    let stored = file.read()?;
+    let last = stored.as_ref().and_then(|evidence| evidence.window).map(|window| second_of(window.to));
+    let was_cleared = stored.is_none() && file.exists();
+    if was_cleared || last.is_some_and(|last| last.saturating_add(DAY) > second_of(session.now().wall)) {
+        return Ok(());
+    }
+    let Some(text) = text(session, workspace) else { return Ok(()) };
+    let mut loader = blocking(move || Loader::new(file, last.map_or(0, |last| last + 1), Arc::default())).await??;
+    if stored.is_some_and(|evidence| !loader.has_flag(flag()) && !is_version_1_of(&text, &evidence)) {
+        return Ok(());
+    }
+    let inventory = Inventory::take(session, workspace, Dating::CloudTrail, loader.ages().trail_read_at).await?;
+    inventory.enrol(&mut loader);
+    loader.set_flag(flag());
+    Ok(blocking(move || loader.load(vec![log_of(text)])).await??)
+}
+
+/// A version 1 store has no flag. It is the demo's if it has all the demo's interfaces.
+fn is_version_1_of(text: &str, evidence: &LazyEvidence) -> bool {
+    let mut ids = text.lines().skip(1).filter_map(|line| line.split(' ').next());
+    let is_version_1 = evidence.window.is_none();
+    is_version_1 && evidence.get().is_ok_and(|whole| ids.all(|id| whole.interfaces.contains_key(&InterfaceId::new(id))))
+}
