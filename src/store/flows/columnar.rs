@@ -10,8 +10,9 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 
 use super::fields::Cells;
+use super::interpreter::{Interpreter, Sink, is_of_a_transit_gateway};
 use super::layout::column_named;
-use super::log::{Fault, Rows, Sink};
+use super::log::Fault;
 
 const ROWS_AT_ONCE: usize = 4096;
 
@@ -21,7 +22,7 @@ impl From<ParquetError> for Fault {
     }
 }
 
-pub fn read(content: impl ChunkReader + 'static, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+pub fn read(content: impl ChunkReader + 'static, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     // The decoders trust some of the lengths in a file, and panic. That is a damaged file, and no crash to report.
     static HOOK: Once = Once::new();
     thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
@@ -39,9 +40,12 @@ pub fn read(content: impl ChunkReader + 'static, rows: &mut Rows<impl Sink>) -> 
     read.unwrap_or_else(|_| Err(Fault::Damage("it is damaged".to_owned())))
 }
 
-fn read_groups(file: &dyn FileReader, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let columns =
         file.metadata().file_metadata().schema_descr().columns().iter().map(|column| column.name().as_bytes());
+    if columns.clone().any(is_of_a_transit_gateway) {
+        return Ok(());
+    }
     let (wanted, mut row) =
         (Vec::from_iter(columns.enumerate().filter(|(_, name)| column_named(name).is_some())), Cells::default());
     if wanted.is_empty() {
@@ -49,7 +53,7 @@ fn read_groups(file: &dyn FileReader, rows: &mut Rows<impl Sink>) -> Result<(), 
     }
     wanted.iter().for_each(|(_, name)| row.push(name));
     rows.take_header(row.fields())?;
-    rows.place = ("row", 0);
+    rows.row_name = "row";
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
         let mut readers =

@@ -106,10 +106,12 @@ impl Column {
     }
 }
 
-/// Its place in `NAMES`, however it is spelled: `${log-status}`, `log_status`.
+/// Its place in `NAMES`, however it is spelled: `${log-status}`, `log_status`, `logStatus`.
 pub fn column_named(name: &[u8]) -> Option<usize> {
-    let name = String::from_utf8_lossy(name).trim_matches(['$', '{', '}', '\u{feff}']).to_lowercase().replace('_', "-");
-    NAMES.iter().position(|known| *known == name)
+    fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
+        name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase)
+    }
+    NAMES.iter().position(|known| letters(known.as_bytes()).eq(letters(name)))
 }
 
 impl Default for Layout {
@@ -157,6 +159,14 @@ impl Layout {
                 refuse!("the format lacks the fields {}, and nothing can be judged without them", several.join(", "))
             }
         }
+    }
+
+    /// Whether a line in one of the two could be misread in the other.
+    pub fn can_pass_for(&self, other: &Self) -> bool {
+        let is_at_the_same_places =
+            |[column, _]: &[Column; 2]| self.places[*column as usize] == other.places[*column as usize];
+        let has_interface_there = is_at_the_same_places(&[Column::Interface; 2]);
+        self.count == other.count && has_interface_there && !NEEDED.iter().all(is_at_the_same_places)
     }
 
     /// The same for two that read a line alike.

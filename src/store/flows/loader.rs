@@ -34,6 +34,8 @@ pub struct Loaded {
     pub records: u64,
     /// Of those, the ones that had been loaded before.
     pub repeated: u64,
+    /// Lines in the format of a flow log that was deleted before any load.
+    pub passed_over: u64,
     /// Each log that was left out, with the cause.
     pub refused: Vec<(String, String)>,
     /// The rest is of the whole store.
@@ -191,6 +193,7 @@ impl Loader {
             ledger.has_summaries |= reading.is_summary;
             overlaps |= reading.is_summary || (reading.repeated > 0 && !is_exact);
             self.loaded.logs += 1;
+            self.loaded.passed_over += reading.passed_over;
             self.loaded.records += reading.extent.records;
             self.loaded.repeated += reading.repeated.min(reading.extent.records);
         }

@@ -6,11 +6,10 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use flate2::bufread::MultiGzDecoder;
 use parquet::file::reader::ChunkReader;
 
-use super::columnar;
-use super::fields::{self, Cells, Fields, PADDING};
-use super::layout::{Column, Flaw, Layout, Record};
+use super::fields::{self, Cells, PADDING};
+use super::interpreter::{Interpreter, Sink};
 use super::source::{Content, GZIP, Log};
-use crate::model::text::count;
+use super::{columnar, envelope};
 
 /// Also the limit for a line.
 const CHUNK: usize = 256 << 10;
@@ -24,22 +23,6 @@ pub enum Fault {
     Damage(String),
 }
 
-/// Whatever takes the records.
-pub trait Sink {
-    fn take(&mut self, record: Record, is_summary: bool) -> Result<(), String>;
-}
-
-pub struct Rows<'a, S> {
-    layout: Layout,
-    /// By the user.
-    is_told: bool,
-    /// There has been a header or a record.
-    has_begun: bool,
-    /// What a row is called, and the number of this one.
-    pub place: (&'static str, u64),
-    sink: &'a mut S,
-}
-
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         Self::Damage(match error.kind() {
@@ -50,9 +33,9 @@ impl From<io::Error> for Fault {
     }
 }
 
-pub fn read(log: &Log, sink: &mut impl Sink) -> Result<(), Fault> {
-    let layout = log.format.clone().unwrap_or_default();
-    let rows = &mut Rows { layout, is_told: log.format.is_some(), has_begun: false, place: ("line", 0), sink };
+/// Says how many lines it passed over, because their format is no longer known.
+pub fn read(log: &Log, sink: &mut impl Sink) -> Result<u64, Fault> {
+    let rows = &mut Interpreter::new(log, sink);
     let is_packed = [".gz", ".parquet"].iter().any(|ending| log.name.ends_with(ending));
     match &log.content {
         Content::Lost(cause) => Err(Fault::Damage(cause.clone())),
@@ -62,21 +45,34 @@ pub fn read(log: &Log, sink: &mut impl Sink) -> Result<(), Fault> {
         Content::Spooled(file) => {
             unpack(file.try_clone().and_then(|mut file| file.rewind().map(|()| file))?, is_packed, rows)
         }
-    }
+    }?;
+    Ok(rows.passed_over)
 }
 
 /// `is_packed` is what its name says.
-fn unpack(content: impl ChunkReader + 'static, is_packed: bool, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+fn unpack(
+    content: impl ChunkReader + 'static,
+    is_packed: bool,
+    rows: &mut Interpreter<impl Sink>,
+) -> Result<(), Fault> {
     let mut bytes = BufReader::with_capacity(64 << 10, content.get_read(0).map_err(io::Error::other)?);
     match bytes.fill_buf()? {
         [b'P', b'A', b'R', b'1', ..] => columnar::read(content, rows),
-        start if start.starts_with(GZIP) => text(&mut MultiGzDecoder::new(bytes), rows),
+        start if start.starts_with(GZIP) => {
+            let mut inflated = BufReader::new(MultiGzDecoder::new(bytes));
+            // Firehose compresses once more what a CloudWatch subscription has compressed.
+            if inflated.fill_buf()?.starts_with(GZIP) {
+                text(&mut MultiGzDecoder::new(inflated), rows)
+            } else {
+                text(&mut inflated, rows)
+            }
+        }
         start if is_packed && start.contains(&0) => Err(Fault::Damage("it is damaged at its start".to_owned())),
         _ => text(&mut bytes, rows),
     }
 }
 
-fn text(stream: &mut dyn Read, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+fn text(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let mut start = Vec::new();
     stream.take(4096).read_to_end(&mut start)?;
     let start = start.strip_prefix(BOM).unwrap_or(&start);
@@ -84,13 +80,16 @@ fn text(stream: &mut dyn Read, rows: &mut Rows<impl Sink>) -> Result<(), Fault> 
     if first_line.contains(&0) || str::from_utf8(first_line).is_err_and(|error| error.error_len().is_some()) {
         return Err(Fault::NoLog("it is not UTF-8 text, gzip or Parquet; save it as one of those".to_owned()));
     }
+    if let Some(kind) = envelope::kind_of(start, first_line) {
+        return envelope::read(kind, &mut start.chain(stream), rows);
+    }
     match b",;\t".iter().find(|mark| memchr::memchr_iter(**mark, first_line).count() >= 3) {
         Some(delimiter) => table(&mut start.chain(stream), *delimiter, rows),
         None => lines(&mut start.chain(stream), rows),
     }
 }
 
-fn lines(stream: &mut dyn Read, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+fn lines(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let (mut buffer, mut edges, mut held, mut was_return) = (vec![0; CHUNK + 1 + PADDING], Vec::new(), 0, false);
     loop {
         let read = stream.read(&mut buffer[held..CHUNK])?;
@@ -108,91 +107,50 @@ fn lines(stream: &mut dyn Read, rows: &mut Rows<impl Sink>) -> Result<(), Fault>
         match (read, held) {
             (0, _) => return Ok(()),
             (_, CHUNK) => {
-                return Err(rows.fault(rows.place.1 + 1, format!("it is longer than the limit of {} kB", CHUNK >> 10)));
+                return Err(rows.too_long(CHUNK));
             }
             _ => {}
         }
     }
 }
 
-fn table(stream: &mut dyn Read, delimiter: u8, rows: &mut Rows<impl Sink>) -> Result<(), Fault> {
+fn table(stream: &mut dyn Read, delimiter: u8, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+    let mut cells = Cells::default();
+    each_csv_row(stream, delimiter, CHUNK, rows, |row, rows| {
+        // A spreadsheet adds empty rows and columns.
+        let filled = row.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |last| last + 1);
+        let width = if filled == 0 { 0 } else { filled.max(rows.width().unwrap_or_default()) };
+        cells.clear();
+        for cell in row.iter().take(width) {
+            cells.push(cell);
+        }
+        rows.take(cells.fields())
+    })
+}
+
+pub fn each_csv_row<S: Sink>(
+    stream: &mut dyn Read,
+    delimiter: u8,
+    longest_row: usize,
+    rows: &mut Interpreter<S>,
+    mut take: impl FnMut(&csv::ByteRecord, &mut Interpreter<S>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(stream.take(0));
-    let (mut row, mut cells) = (csv::ByteRecord::new(), Cells::default());
+    let mut row = csv::ByteRecord::new();
     loop {
         // An open quote would take the rest of the file into memory.
-        reader.get_mut().set_limit(CHUNK as u64);
+        reader.get_mut().set_limit(longest_row as u64);
         let has_row = reader.read_byte_record(&mut row).map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(error) => Fault::from(error),
             other => Fault::Damage(format!("{other:?}")),
         })?;
-        rows.place.1 = row.position().map_or(0, |position| position.line() - 1);
+        rows.row_number = row.position().map_or(0, |position| position.line() - 1);
         if reader.get_ref().limit() == 0 {
-            return Err(rows.fault(rows.place.1 + 1, format!("it is longer than the limit of {} kB", CHUNK >> 10)));
+            return Err(rows.too_long(longest_row));
         } else if !has_row {
             return Ok(());
         }
-        // A spreadsheet adds empty rows and columns.
-        let filled = row.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |last| last + 1);
-        cells.clear();
-        row.iter()
-            .take(if filled == 0 || !rows.has_begun { filled } else { filled.max(rows.layout.count) })
-            .for_each(|cell| cells.push(cell));
-        rows.take(cells.fields())?;
-    }
-}
-
-impl<S: Sink> Rows<'_, S> {
-    #[inline]
-    pub fn take(&mut self, fields: Fields) -> Result<(), Fault> {
-        self.place.1 += 1;
-        match self.layout.record(fields) {
-            Ok(record) => self.pass_on(record),
-            Err(flaw) => self.take_odd(fields, flaw),
-        }
-    }
-
-    #[inline]
-    fn pass_on(&mut self, record: Option<Record>) -> Result<(), Fault> {
-        self.has_begun = true;
-        let taken = record.map_or(Ok(()), |record| self.sink.take(record, self.layout.has(Column::Records)));
-        taken.map_err(|cause| self.fault(self.place.1, cause))
-    }
-
-    /// A blank line, a header, a record after CloudWatch's time, or a fault.
-    #[inline(never)]
-    fn take_odd(&mut self, fields: Fields, flaw: Flaw) -> Result<(), Fault> {
-        let (fields, flaw) = match fields.all().next() {
-            None => return Ok(()),
-            Some([_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]) => match self.layout.record(fields.without_first()) {
-                Ok(record) => return self.pass_on(record),
-                Err(flaw) => (fields.without_first(), flaw),
-            },
-            Some(_) => (fields, flaw),
-        };
-        if Layout::of(fields).has_any() {
-            return self.take_header(fields);
-        }
-        let cause = match flaw {
-            Flaw::Count => {
-                format!("it has {}, and its format has {}", count(fields.count(), "field"), self.layout.count)
-            }
-            Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
-        };
-        let advice =
-            if self.is_told || self.has_begun { "" } else { "; if this is a flow log, give its fields with --format" };
-        Err(self.fault(self.place.1, cause + advice))
-    }
-
-    pub fn take_header(&mut self, names: Fields) -> Result<(), Fault> {
-        let lacking = if self.has_begun { Fault::Damage } else { Fault::NoLog };
-        self.layout = Layout::of(names).complete().map_err(|problem| lacking(problem.message))?;
-        self.has_begun = true;
-        Ok(())
-    }
-
-    fn fault(&self, number: u64, cause: String) -> Fault {
-        let cause = format!("{} {number}: {cause}", self.place.0);
-        if self.has_begun { Fault::Damage(cause) } else { Fault::NoLog(cause) }
+        take(&row, rows)?;
     }
 }

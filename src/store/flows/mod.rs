@@ -2,16 +2,18 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`source`], [`log`], [`columnar`] | Find logs and read their rows |
-//! | [`fields`], [`layout`] | Make a record of a row |
+//! | [`source`], [`log`], [`columnar`], [`envelope`] | Find logs and read their rows |
+//! | [`fields`], [`layout`], [`interpreter`] | Make a record of a row |
 //! | [`pass`], [`ledger`], [`loader`] | Reduce records, and count none twice |
 //! | [`sighting`] | Count the hours in which each interface was observed |
 //! | [`file`], [`rows`], [`version_1`] | Keep the result |
 //! | [`sql`] | The same reduction, for Athena |
 
 mod columnar;
+mod envelope;
 mod fields;
 mod file;
+mod interpreter;
 mod layout;
 mod ledger;
 mod loader;
@@ -28,5 +30,5 @@ mod version_1;
 pub use file::{FlowFile, UsedFormat};
 pub use layout::Layout;
 pub use loader::{Loaded, Loader, Progress};
-pub use source::{Content, Key, Log, Logged, logs_at};
+pub use source::{Content, Fallback, Key, Log, Logged, logs_at};
 pub use sql::{TableName, reduction};

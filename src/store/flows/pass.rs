@@ -8,9 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::Progress;
 use super::fields::Field;
+use super::interpreter::Sink;
 use super::layout::{News, Record};
 use super::ledger::{self, Extent, Ledger};
-use super::log::{self, Fault, Sink};
+use super::log::{self, Fault};
 use super::sighting::{self, Gathered, Sighting};
 use super::source::Log;
 use crate::analysis::flows::hours::{DAY, HOUR};
@@ -52,6 +53,7 @@ pub struct Reading {
     pub extent: Extent,
     /// Those that had been loaded before. An estimate if the ledger has only a sample.
     pub repeated: u64,
+    pub passed_over: u64,
     pub sampled: usize,
     pub is_summary: bool,
     pub fault: Option<Fault>,
@@ -136,7 +138,9 @@ impl Shared {
 
 impl Worker<'_> {
     fn read(&mut self, place: usize, log: &Log) {
-        let fault = log::read(log, self).err();
+        let outcome = log::read(log, self);
+        self.reading.passed_over = outcome.clone().unwrap_or_default();
+        let fault = outcome.err();
         let (mut reading, mut shared) = (std::mem::take(&mut self.reading), locked(&self.pass.shared));
         let is_new = |print: &u64| self.ledger.level > 0 || !self.ledger.prints.contains(print);
         let prints = self.prints.drain().flat_map(|(print, times)| (0..u64::from(times)).map(move |time| print ^ time));

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
@@ -21,8 +22,18 @@ pub struct Log {
     pub key: Option<Key>,
     /// Unless it has a header.
     pub format: Option<Layout>,
+    pub fallback: Fallback,
     pub logged: Logged,
     pub content: Content,
+}
+
+/// For the lines of a log without a header that its own format does not fit.
+#[derive(Clone, Default)]
+pub struct Fallback {
+    /// To try in turn.
+    pub formats: Arc<[Layout]>,
+    /// A flow log that has been deleted may have written some, in a format that nobody knows any more.
+    pub may_be_forgotten: bool,
 }
 
 /// What the flow log behind some records was set to capture.
@@ -55,6 +66,10 @@ impl Key {
 }
 
 impl Log {
+    pub fn new(name: String, content: Content) -> Self {
+        Self { name, key: None, format: None, fallback: Fallback::default(), logged: Logged::Unknown, content }
+    }
+
     pub(super) fn is_stream(&self) -> bool {
         self.name == STDIN || self.name.starts_with("/dev/")
     }
@@ -92,15 +107,8 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
     let unreadable = |error| Problem::new(cannot("read", path)(error).0);
     let spooled = |name: String, stream: &mut dyn Read| {
         let mut file = Content::spool()?;
-        io::copy(stream, &mut file).map(|_| {
-            vec![Log {
-                name,
-                key: None,
-                format: format.cloned(),
-                logged: Logged::Unknown,
-                content: Content::Spooled(file),
-            }]
-        })
+        io::copy(stream, &mut file)?;
+        Ok(vec![Log { format: format.cloned(), ..Log::new(name, Content::Spooled(file)) }])
     };
     if path == "-" {
         return spooled(STDIN.to_owned(), &mut io::stdin()).map_err(unreadable);
@@ -120,13 +128,8 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
         let entry = entry.map_err(|error| Problem::new(format!("cannot read {}: {error}", path.display())))?;
         if entry.file_type().is_file() {
             let key = identity(entry.path()).ok().map(|identity| Key::of(identity, format));
-            logs.push(Log {
-                name: entry.path().display().to_string(),
-                key,
-                format: format.cloned(),
-                logged: Logged::Unknown,
-                content: Content::Path(entry.into_path()),
-            });
+            let name = entry.path().display().to_string();
+            logs.push(Log { key, format: format.cloned(), ..Log::new(name, Content::Path(entry.into_path())) });
         }
     }
     if logs.is_empty() {

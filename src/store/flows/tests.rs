@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use fastrand::Rng;
 
+use super::interpreter::Sink;
 use super::layout::{News, Record};
-use super::log::{Fault, Sink, read};
+use super::log::{Fault, read};
 use super::{Content, Log, TableName};
 
 const LINES: [&str; 3] = [

@@ -22,13 +22,9 @@ fn text(session: &Session, workspace: &Workspace) -> Option<String> {
 }
 
 fn log_of(text: String) -> Log {
-    Log {
-        name: "the demo's flow log".to_owned(),
-        key: Some(Key::of(&text, None)),
-        format: None,
-        logged: Logged::AcceptedTraffic,
-        content: Content::Held(text.into()),
-    }
+    let key = Some(Key::of(&text, None));
+    let log = Log::new("the demo's flow log".to_owned(), Content::Held(text.into()));
+    Log { key, logged: Logged::AcceptedTraffic, ..log }
 }
 
 pub fn log(session: &Session, workspace: &Workspace) -> Option<Log> {

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::aws::{AthenaQuery, Aws, StoredObject};
 use crate::model::{AwsError, ErrorKind, Failure};
-use crate::store::flows::{Content, Key, Layout, Log, Logged, TableName};
+use crate::store::flows::{Content, Key, Layout, Log, TableName};
 use crate::workflow::{Session, Workspace};
 
 /// So many bytes of files are reduced between two saves.
@@ -71,7 +71,7 @@ impl Piece {
                     Err(error) if error.kind == ErrorKind::Rejected => Content::Lost(error.message),
                     Err(error) => return Err(of(&name, error)),
                 };
-                Ok(Log { name, key: Some(key), format: bucket.format.clone(), logged: Logged::Unknown, content })
+                Ok(Log { key: Some(key), format: bucket.format.clone(), ..Log::new(name, content) })
             }
             Self::Events { group, seconds, key } => {
                 let (name, mut spool, mut written) =
@@ -101,7 +101,7 @@ impl Piece {
                     .map_err(|error| of(&name, error))?;
                 written.map_err(|error| no_room(error.into()))?;
                 let spool = csv.into_inner().map_err(|error| no_room(error.into_error()))?;
-                Ok(Log { name, key: None, format: None, logged: Logged::Unknown, content: Content::Spooled(spool) })
+                Ok(Log::new(name, Content::Spooled(spool)))
             }
         }
     }

@@ -1,0 +1,145 @@
+//! Tells what each row of a log is: a record in one of its formats, a header, something to pass over, or a fault.
+
+use super::fields::{self, Fields, PADDING};
+use super::layout::{Column, Flaw, Layout, Record};
+use super::log::Fault;
+use super::source::{Fallback, Log};
+use crate::model::text::count;
+
+/// Whatever takes the records.
+pub trait Sink {
+    fn take(&mut self, record: Record, is_summary: bool) -> Result<(), String>;
+}
+
+pub struct Interpreter<'a, S> {
+    layout: Layout,
+    /// `None` once a header has said what the format is.
+    fallback: Option<&'a Fallback>,
+    has_given_format: bool,
+    /// There has been a header or a record.
+    has_begun: bool,
+    /// An envelope has held some line, if only one to pass over.
+    pub has_had_a_line: bool,
+    /// What messages call a row.
+    pub row_name: &'static str,
+    pub row_number: u64,
+    /// The lines whose format is no longer known.
+    pub passed_over: u64,
+    sink: &'a mut S,
+}
+
+/// A CloudWatch export puts the time before each record, and `aws logs tail` the stream's name too.
+fn without_prefix(fields: Fields) -> Fields {
+    let Some([_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]) = fields.all().next() else { return fields };
+    let rest = fields.without_first();
+    let is_stream = |name: &[u8]| [&b"-all"[..], b"-accept", b"-reject"].iter().any(|ending| name.ends_with(ending));
+    if rest.all().next().is_some_and(is_stream) { rest.without_first() } else { rest }
+}
+
+/// A transit gateway's flow log may share a bucket or a log group with a VPC's, and says nothing of security groups.
+pub fn is_of_a_transit_gateway(field: &[u8]) -> bool {
+    field.starts_with(b"TransitGateway") || field.starts_with(b"tgw-") || field.starts_with(b"tgw_")
+}
+
+impl<'a, S: Sink> Interpreter<'a, S> {
+    pub fn new(log: &'a Log, sink: &'a mut S) -> Self {
+        Self {
+            layout: log.format.clone().unwrap_or_default(),
+            fallback: Some(&log.fallback),
+            has_given_format: log.format.is_some(),
+            has_begun: false,
+            has_had_a_line: false,
+            row_name: "line",
+            row_number: 0,
+            passed_over: 0,
+            sink,
+        }
+    }
+
+    /// How many fields a row has, once that is known.
+    pub fn width(&self) -> Option<usize> {
+        self.has_begun.then_some(self.layout.count)
+    }
+
+    #[inline]
+    pub fn take(&mut self, fields: Fields) -> Result<(), Fault> {
+        self.row_number += 1;
+        match self.layout.record(fields) {
+            Ok(record) => self.pass_on(record, self.layout.has(Column::Records)),
+            Err(_) => self.take_odd(fields),
+        }
+    }
+
+    /// For a line that came inside something else.
+    pub fn take_line(&mut self, line: &[u8]) -> Result<(), Fault> {
+        self.has_had_a_line = true;
+        let mut padded = Vec::with_capacity(line.len() + 1 + PADDING);
+        padded.extend_from_slice(line);
+        padded.resize(padded.capacity(), b' ');
+        self.take(fields::split(&padded, line.len(), &mut Vec::new()))
+    }
+
+    #[inline]
+    fn pass_on(&mut self, record: Option<Record>, is_summary: bool) -> Result<(), Fault> {
+        self.has_begun = true;
+        let taken = record.map_or(Ok(()), |record| self.sink.take(record, is_summary));
+        taken.map_err(|cause| self.fault(self.row_number, cause))
+    }
+
+    #[inline(never)]
+    fn take_odd(&mut self, fields: Fields) -> Result<(), Fault> {
+        let fields = without_prefix(fields);
+        if fields.count() == 0 {
+            return Ok(());
+        }
+        let flaw = match self.layout.record(fields) {
+            Ok(record) => return self.pass_on(record, self.layout.has(Column::Records)),
+            Err(flaw) => flaw,
+        };
+        for layout in self.fallback.iter().flat_map(|fallback| fallback.formats.iter()) {
+            if let Ok(record) = layout.record(fields) {
+                return self.pass_on(record, layout.has(Column::Records));
+            }
+        }
+        if fields.all().any(is_of_a_transit_gateway) {
+            return Ok(());
+        }
+        if Layout::of(fields).has_any() {
+            return self.take_header(fields);
+        }
+        if self.fallback.is_some_and(|fallback| fallback.may_be_forgotten) {
+            self.passed_over += 1;
+            return Ok(());
+        }
+        let cause = match flaw {
+            Flaw::Count => {
+                format!("it has {}, and its format has {}", count(fields.count(), "field"), self.layout.count)
+            }
+            Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
+        };
+        let may_be_another_format =
+            !self.has_given_format && !self.has_begun && fields.all().any(|field| field.starts_with(b"eni-"));
+        let advice = if may_be_another_format { "; give the fields of its flow log with --format" } else { "" };
+        Err(self.fault(self.row_number, cause + advice))
+    }
+
+    pub fn take_header(&mut self, names: Fields) -> Result<(), Fault> {
+        let lacking = if self.has_begun { Fault::Damage } else { Fault::NoLog };
+        self.layout = Layout::of(names).complete().map_err(|problem| lacking(problem.message))?;
+        self.fallback = None;
+        self.has_begun = true;
+        Ok(())
+    }
+
+    pub fn too_long(&self, limit: usize) -> Fault {
+        self.fault(self.row_number + 1, format!("it is longer than the limit of {} kB", limit >> 10))
+    }
+
+    pub fn fault(&self, number: u64, cause: String) -> Fault {
+        self.fault_of_the_log(format!("{} {number}: {cause}", self.row_name))
+    }
+
+    pub fn fault_of_the_log(&self, cause: String) -> Fault {
+        if self.has_begun { Fault::Damage(cause) } else { Fault::NoLog(cause) }
+    }
+}
