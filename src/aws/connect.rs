@@ -71,6 +71,7 @@ pub struct Aws {
     pub(super) log: RequestLog,
     pub(super) pace: ReadPace,
     pub(super) trail_pace: ReadPace,
+    pub(super) log_events_pace: ReadPace,
     /// The only site whose permits the guard accepts, once the account is known.
     site: Arc<OnceLock<Site>>,
     config: Arc<SdkConfig>,
@@ -258,6 +259,7 @@ impl Aws {
             log,
             pace: ReadPace::of_ec2(),
             trail_pace: ReadPace::one_every(pacing.between_lookups),
+            log_events_pace: ReadPace::one_every(Pacing::BETWEEN_LOG_READS),
             cloudtrail: client!(aws_sdk_cloudtrail, pacing.reply_timeout),
             s3: client!(aws_sdk_s3, pacing.reply_timeout, force_path_style: has_own_s3),
             logs: client!(aws_sdk_cloudwatchlogs, pacing.reply_timeout),

@@ -23,7 +23,7 @@ pub use connect::{Aws, OrgMember, Target, profile_names};
 pub use guard::{Permit, WriteAccess};
 pub use keys::Keys;
 pub use log::RequestLog;
-pub use read::flows::{Delivery, FlowLog, LogGroup, StoredObject};
+pub use read::flows::{Delivery, FlowLog, StoredObject};
 pub use read::{GroupFilter, GroupHeader};
 pub use request::{preview, send};
 pub use signin::{Need, SignIns};

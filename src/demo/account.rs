@@ -67,6 +67,7 @@ pub struct Region {
     /// How many listings show a change to a prefix list as still in progress.
     pub list_delay: usize,
     pub launch_templates: Vec<LaunchTemplate>,
+    pub flow_logs: Vec<FlowLog>,
     pub dormant: Vec<super::services::Dormant>,
     pub trail: Vec<super::trail::Call>,
 }
@@ -180,6 +181,17 @@ pub struct Pending {
 pub struct LaunchTemplate {
     pub name: String,
     pub group: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FlowLog {
+    pub id: String,
+    pub resource: String,
+    /// `ALL`, `ACCEPT` or `REJECT`.
+    pub traffic: String,
+    pub log_group: String,
+    pub format: Option<String>,
 }
 
 impl PrefixList {

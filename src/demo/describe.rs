@@ -84,7 +84,10 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
         "DescribeNetworkAcls" => {
             pages.write(&mut xml, "networkAclSet", &region.acls, |xml, acl| write_acl(xml, acl, account))?
         }
-        "DescribeFlowLogs" => xml.raw("<flowLogSet/>"),
+        "DescribeFlowLogs" => pages.write(&mut xml, "flowLogSet", &region.flow_logs, |xml, log| {
+            xml.field("flowLogId", &log.id).field("resourceId", &log.resource).field("trafficType", &log.traffic);
+            xml.field("logGroupName", &log.log_group).optional("logFormat", log.format.as_ref());
+        })?,
         "DescribeSecurityGroupVpcAssociations" => xml.raw("<securityGroupVpcAssociationSet/>"),
         "DescribeSecurityGroupReferences" => write_references(&mut xml, region, form)?,
         "DescribeRegions" => {

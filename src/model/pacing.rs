@@ -30,6 +30,8 @@ impl Default for Pacing {
 }
 
 impl Pacing {
+    /// In some regions CloudWatch Logs takes only five calls of FilterLogEvents a second.
+    pub const BETWEEN_LOG_READS: Duration = Duration::from_millis(250);
     pub const THROTTLED_ATTEMPTS: u32 = 8;
 
     pub fn wait(&self, attempt: u32) -> Duration {

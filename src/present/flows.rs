@@ -238,7 +238,18 @@ pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
     });
     let foreign = (loaded.is_foreign && loaded.interfaces > 0)
         .then(|| "None of those interfaces is in this account and region.".to_owned());
-    [format!("{read}{}.", known.unwrap_or_default()), evidence].into_iter().chain(foreign).chain(hole).collect()
+    let forgotten = (loaded.passed_over > 0).then(|| {
+        format!(
+            "Passed over {} from an earlier flow log, whose format AWS no longer tells. To load those too, give it with --format.",
+            records(loaded.passed_over)
+        )
+    });
+    [format!("{read}{}.", known.unwrap_or_default()), evidence]
+        .into_iter()
+        .chain(forgotten)
+        .chain(foreign)
+        .chain(hole)
+        .collect()
 }
 
 pub fn left_out(loaded: &Loaded) -> impl Iterator<Item = String> {

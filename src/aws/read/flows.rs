@@ -19,6 +19,8 @@ pub struct FlowLog {
     pub resource: String,
     pub delivery: Delivery,
     pub format: Option<String>,
+    /// In Unix seconds.
+    pub created: i64,
     pub is_of_rejects_only: bool,
     /// Why AWS cannot deliver it.
     pub failure: Option<String>,
@@ -65,6 +67,7 @@ fn flow_log(log: sdk::FlowLog) -> FlowLog {
         resource: log.resource_id.unwrap_or_default(),
         delivery: delivery.unwrap_or(Delivery::Elsewhere(arn)),
         format: log.log_format.filter(|format| !format.is_empty()),
+        created: log.creation_time.map_or(0, |time| time.secs()),
         is_of_rejects_only: log.traffic_type == Some(TrafficType::Reject),
         failure: has_failed.then(|| log.deliver_logs_error_message.unwrap_or("no cause is given".to_owned())),
     }
@@ -138,12 +141,12 @@ impl Aws {
         }))
     }
 
-    /// Hands over the events of these Unix seconds, a page at a time, as lines.
+    /// Hands over the stream and the message of each event in these Unix seconds.
     pub async fn log_events(
         &self,
         group: &str,
         seconds: &Range<i64>,
-        mut on_page: impl FnMut(String),
+        mut on_event: impl FnMut(&str, &str),
     ) -> Result<(), AwsError> {
         let filter = self
             .logs
@@ -151,9 +154,15 @@ impl Aws {
             .log_group_name(group)
             .start_time(seconds.start * 1000)
             .end_time(seconds.end * 1000 - 1);
-        let request = |token| filter.clone().set_next_token(token).send();
+        let filter = &filter;
+        let request = |token| async move {
+            self.log_events_pace.wait().await;
+            filter.clone().set_next_token(token).send().await
+        };
         self.read_pages("FilterLogEvents", Need::Required, request, |page| {
-            on_page(page.events().iter().filter_map(|event| event.message()).flat_map(|line| [line, "\n"]).collect());
+            for event in page.events() {
+                on_event(event.log_stream_name().unwrap_or_default(), event.message().unwrap_or_default());
+            }
             page.next_token
         })
         .await

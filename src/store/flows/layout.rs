@@ -4,8 +4,6 @@ use super::fields::{Cells, Field, Fields};
 use crate::analysis::flows::{Address, Outcome, Own, Packets};
 use crate::model::{Problem, refuse};
 
-const DEFAULT: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
-
 /// The fields that are read. The last five are those that `flows sql` adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
@@ -116,11 +114,13 @@ pub fn column_named(name: &[u8]) -> Option<usize> {
 
 impl Default for Layout {
     fn default() -> Self {
-        Self::of_words(DEFAULT)
+        Self::of_words(Self::DEFAULT)
     }
 }
 
 impl Layout {
+    pub const DEFAULT: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
+
     /// From names with spaces or commas between them.
     pub fn parse(format: &str) -> Result<Self, Problem> {
         Self::of_words(format).complete()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::file::{Books, Contents, FlowFile};
+use super::file::{Books, Contents, FlowFile, UsedFormat};
 use super::ledger::Extent;
 use super::log::Fault;
 use super::pass::{Pass, Reading, Shared, locked, on_every_core, shard_of};
@@ -94,13 +94,13 @@ impl Loader {
         !is_known
     }
 
-    /// While a load is under way, what it has saved may have a hole that would pass for silence.
-    pub fn mark(&mut self, load: &str, is_under_way: bool) {
-        if is_under_way {
-            self.books.unfinished.insert(load.to_owned(), Extent::default());
-        } else {
-            self.has_news |= self.books.unfinished.remove(load).is_some();
-        }
+    /// What a load or a source has saved so far may have a hole that would pass for silence.
+    pub fn mark_unfinished(&mut self, name: &str) {
+        self.has_news |= self.books.unfinished.insert(name.to_owned(), Extent::default()).is_none();
+    }
+
+    pub fn mark_finished(&mut self, name: &str) {
+        self.has_news |= self.books.unfinished.remove(name).is_some();
     }
 
     /// For a source that cannot be read at all.
@@ -110,6 +110,18 @@ impl Loader {
 
     pub fn ages(&self) -> &Ages {
         &self.books.ages
+    }
+
+    /// In the order of their log groups and their times.
+    pub fn formats(&self) -> &[UsedFormat] {
+        &self.books.formats
+    }
+
+    pub fn note_format(&mut self, format: UsedFormat) {
+        if let Err(index) = self.books.formats.binary_search(&format) {
+            self.books.formats.insert(index, format);
+            self.has_news = true;
+        }
     }
 
     /// For a caller that wants to know the store again.

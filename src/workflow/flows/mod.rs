@@ -1,9 +1,11 @@
 //! Loads flow logs into a site's store: finds what is new, says how much that is, and then fetches and reduces it.
 
 mod bucket;
+mod catalog;
 pub(super) mod demo;
 mod discover;
 mod inventory;
+mod log_group;
 mod piece;
 
 use std::fmt;
@@ -11,15 +13,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use catalog::Catalog;
 use futures_util::future::OptionFuture;
 use inventory::{Dating, Inventory};
 use jiff::{SignedDuration, Timestamp};
-use piece::{Piece, fetch, in_batches};
+use piece::{Destination, Piece, fetch, in_batches};
 
 use super::{Session, Source, Workspace};
 pub use crate::aws::AthenaQuery;
 use crate::model::time::parse_duration;
-use crate::model::{Failure, Problem, VpcId, refuse};
+use crate::model::{AwsError, Failure, Problem, VpcId, refuse};
 use crate::store::flows::{Layout, Loaded, Loader, Log, Progress, TableName, logs_at, reduction};
 
 /// How far back AWS is asked, unless the user says.
@@ -79,6 +82,10 @@ pub struct Load<'a> {
     /// The same when the same command is given again.
     name: String,
     loader: Loader,
+    catalog: Arc<Catalog>,
+    /// Why the catalog is empty.
+    catalog_failure: Option<AwsError>,
+    destinations: Vec<Arc<Destination>>,
     pieces: Vec<Piece>,
     /// In Unix seconds.
     earliest: i64,
@@ -140,9 +147,15 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 
 /// Downloads nothing yet.
 pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) -> Result<Planned<'_>, Failure> {
-    let workspace = session.workspace().await?;
+    let flow_logs =
+        async { if session.options.source.is_snapshot() { Ok(Vec::new()) } else { session.aws.flow_logs().await } };
+    let (workspace, flow_logs) = tokio::join!(session.workspace(), flow_logs);
+    let workspace = workspace?;
+    let catalog_failure = flow_logs.as_ref().err().cloned();
+    let catalog = Arc::new(Catalog::new(flow_logs.unwrap_or_default()));
     let before = |since| second_before(session.now().wall, since);
-    let loader = Loader::new(workspace.scope.flows(), order.since.map_or(0, before), Arc::clone(&progress))?;
+    let mut loader = Loader::new(workspace.scope.flows(), order.since.map_or(0, before), Arc::clone(&progress))?;
+    loader.reject_logs_of = catalog.with_reject_logs();
     let earliest = before(order.since.unwrap_or(USUAL_REACH)).into();
     let (name, origins) = (order.to_string(), std::mem::take(&mut order.origins));
     let mut load = Load {
@@ -151,6 +164,9 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
         order,
         name,
         loader,
+        catalog,
+        catalog_failure,
+        destinations: Vec::new(),
         pieces: Vec::new(),
         earliest,
         download: Download::default(),
@@ -182,13 +198,16 @@ impl Load<'_> {
             Origin::Path(path) => {
                 let format = self.order.format.clone();
                 let logs = blocking(move || logs_at(&path, format.as_ref())).await?;
-                self.add_local(logs.map_err(|problem| Failure::failed(problem.message))?);
+                let logs = logs.map_err(|problem| Failure::failed(problem.message))?;
+                let catalog = Arc::clone(&self.catalog);
+                let wanted = logs.into_iter().filter(|log| !catalog.is_beside_the_point(&log.name));
+                self.add_local(wanted.map(|log| catalog.annotate(log)));
             }
             _ if !matches!(self.session.options.source, Source::Aws) => {
                 return Err(Failure::usage("the demo and a snapshot never reach AWS, so they load only files"));
             }
             Origin::Bucket { name, prefix } => self.add_bucket(&name, &prefix).await?,
-            Origin::LogGroup(name) => self.add_log_group(&name, None).await?,
+            Origin::LogGroup(name) => self.add_log_group(&name).await?,
             Origin::Athena(table) => {
                 let advice = |_| {
                     Failure::refused(
@@ -213,31 +232,39 @@ impl Load<'_> {
         );
     }
 
-    /// Each batch is saved while the next is fetched. What came before a failure is kept.
+    fn destination(&mut self, name: String) -> Arc<Destination> {
+        let destination = Arc::new(Destination::new(name));
+        self.destinations.push(Arc::clone(&destination));
+        destination
+    }
+
+    /// Each batch is saved while the next is fetched. What came before a failure is kept. It also gives notes.
     pub async fn run(self) -> Result<(Loaded, Vec<String>), Failure> {
-        let Self { session, workspace, name, mut loader, pieces, order, .. } = self;
+        let Self { session, workspace, name, mut loader, pieces, order, destinations, .. } = self;
         let dating = if order.assume_old_rules { Dating::AssumeOld } else { Dating::CloudTrail };
-        let trail_read_at = loader.ages().trail_read_at;
-        let (mut batches, mut notes, mut is_first) = (in_batches(pieces).into_iter(), Vec::new(), true);
+        let mut inventory = Some(Box::pin(Inventory::take(session, workspace, dating, loader.ages().trail_read_at)));
+        let mut notes = Vec::new();
+        let mut batches = in_batches(pieces).into_iter();
         let (mut logs, mut failure) = fetch(session, workspace, batches.next().unwrap_or_default()).await;
         loop {
-            let next = batches.next().filter(|_| failure.is_none());
-            let (is_last, has_logs) = (next.is_none(), !logs.is_empty());
-            let (reduced, fetched, inventory) = tokio::join!(
+            let next = if failure.is_none() { batches.next() } else { None };
+            let is_last = next.is_none();
+            let has_logs = !logs.is_empty();
+            let (reduced, fetched, taken) = tokio::join!(
                 blocking(move || (loader.reduce(logs), loader)),
                 fetch(session, workspace, next.unwrap_or_default()),
-                OptionFuture::from(is_first.then(|| Box::pin(Inventory::take(
-                    session,
-                    workspace,
-                    dating,
-                    trail_read_at
-                )))),
+                OptionFuture::from(inventory.take()),
             );
             let (later, mut busy) = reduced?;
-            if has_logs {
-                busy.mark(&name, !is_last || failure.is_some() || !later.is_empty());
+            if is_last && failure.is_none() && later.is_empty() {
+                busy.mark_finished(&name);
+            } else if has_logs {
+                busy.mark_unfinished(&name);
             }
-            match inventory {
+            for destination in destinations.iter().filter(|destination| destination.has_a_hole()) {
+                busy.mark_unfinished(&destination.name);
+            }
+            match taken {
                 Some(Ok(inventory)) => notes.extend(inventory.enrol(&mut busy)),
                 Some(Err(failure)) => {
                     notes.push(format!("the rules could not be read, so their ages are unknown: {failure}"))
@@ -248,18 +275,31 @@ impl Load<'_> {
             if is_last {
                 break;
             }
-            ((logs, failure), is_first) = (fetched, false);
+            (logs, failure) = fetched;
+        }
+        for destination in &destinations {
+            match destination.refusal.get() {
+                Some(cause) => loader.leave_out(destination.name.clone(), cause.clone()),
+                None if failure.is_none() => loader.mark_finished(&destination.name),
+                None => {}
+            }
         }
         if failure.is_none() {
-            loader.mark(&name, false);
+            loader.mark_finished(&name);
         }
         let loaded = blocking(|| loader.finish()).await??;
+        let refusals =
+            destinations.iter().filter_map(|place| Some(format!("{}: {}", place.name, place.refusal.get()?)));
+        let refusals: Vec<String> = refusals.collect();
         match failure {
             Some(Failure { message, kind, .. }) if loaded.logs > 0 => Err(Failure::new(
                 kind,
                 format!("{message}\nWhat came before it is kept. Load again to go on from there."),
             )),
             Some(failure) => Err(failure),
+            None if loaded.logs + loaded.known_logs == 0 && !refusals.is_empty() => {
+                Err(Failure::failed(refusals.join("\n")))
+            }
             None => Ok((loaded, notes)),
         }
     }

@@ -1,11 +1,14 @@
 //! The parts of a load, and fetching them.
 
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::{StreamExt, stream};
 
+use super::catalog::Catalog;
+use super::log_group::LogGroup;
 use crate::aws::{AthenaQuery, Aws, StoredObject};
 use crate::model::{AwsError, ErrorKind, Failure};
 use crate::store::flows::{Content, Key, Layout, Log, TableName};
@@ -22,28 +25,74 @@ pub enum Piece {
     Query(TableName, AthenaQuery),
 }
 
+/// A bucket or a log group. One that cannot be read does not hold up the others.
+#[derive(Debug)]
+pub struct Destination {
+    pub name: String,
+    /// Why some of it could not be read.
+    pub refusal: OnceLock<String>,
+    has_given_any: AtomicBool,
+}
+
 pub struct Bucket {
+    pub destination: Arc<Destination>,
     /// In the bucket's region.
     pub aws: Aws,
     pub name: String,
     pub format: Option<Layout>,
+    pub catalog: Arc<Catalog>,
 }
 
-pub struct LogGroup {
-    pub name: String,
-    pub format: Option<Layout>,
+pub fn no_room(error: io::Error) -> Failure {
+    Failure::failed(format!("cannot write a temporary file: {error}"))
+}
+
+impl Destination {
+    pub fn new(name: String) -> Self {
+        Self { name, refusal: OnceLock::new(), has_given_any: AtomicBool::new(false) }
+    }
+
+    /// Whether some of it was read and some was not, so that the missing part could pass for silence.
+    pub fn has_a_hole(&self) -> bool {
+        self.refusal.get().is_some() && self.has_given_any.load(Ordering::Relaxed)
+    }
+
+    fn is_closed(&self) -> bool {
+        self.refusal.get().is_some() && !self.has_a_hole()
+    }
+
+    /// A denial is noted here, and gives `None`.
+    pub fn unless_denied<T>(&self, answer: Result<T, AwsError>) -> Result<Option<T>, Failure> {
+        match answer {
+            Ok(found) => Ok(Some(found)),
+            Err(error) if error.kind == ErrorKind::Denied => {
+                self.refusal.get_or_init(|| error.message);
+                Ok(None)
+            }
+            Err(error) => Err(AwsError { message: format!("{}: {error}", self.name), ..error }.into()),
+        }
+    }
+
+    fn given(&self, answer: Result<Vec<Log>, AwsError>) -> Result<Vec<Log>, Failure> {
+        self.has_given_any.fetch_or(answer.is_ok(), Ordering::Relaxed);
+        Ok(self.unless_denied(answer)?.unwrap_or_default())
+    }
 }
 
 impl Bucket {
     pub fn name_of(&self, object: &StoredObject) -> String {
         format!("s3://{}/{}", self.name, object.key)
     }
-}
 
-impl LogGroup {
-    pub fn name_of(&self, seconds: &Range<i64>) -> String {
-        let start = jiff::Timestamp::from_second(seconds.start).unwrap_or_default();
-        format!("logs:{} from {}", self.name, start.strftime("%F %R UTC"))
+    async fn fetch(&self, object: &StoredObject, key: Key) -> Result<Vec<Log>, AwsError> {
+        let content = match self.aws.object(&self.name, object).await {
+            Ok(bytes) => Content::Held(bytes),
+            // It is archived, gone or too large, and must not hold up the rest for ever.
+            Err(error) if error.kind == ErrorKind::Rejected => Content::Lost(error.message),
+            Err(error) => return Err(error),
+        };
+        let log = Log { key: Some(key), format: self.format.clone(), ..Log::new(self.name_of(object), content) };
+        Ok(vec![self.catalog.annotate(log)])
     }
 }
 
@@ -58,62 +107,49 @@ impl Piece {
         }
     }
 
-    async fn fetch(self, session: &Session, workspace: &Workspace) -> Result<Log, Failure> {
-        let of = |name: &str, error: AwsError| Failure::from(AwsError { message: format!("{name}: {error}"), ..error });
-        let no_room = |error: io::Error| Failure::failed(format!("cannot write a temporary file: {error}"));
+    async fn fetch(self, session: &Session, workspace: &Workspace) -> Result<Vec<Log>, Failure> {
         match self {
-            Self::Local(log) => Ok(*log),
-            Self::Object { bucket, object, key } => {
-                let name = bucket.name_of(&object);
-                let content = match bucket.aws.object(&bucket.name, &object).await {
-                    Ok(bytes) => Content::Held(bytes),
-                    // It is archived, gone or too large, and must not hold up the rest for ever.
-                    Err(error) if error.kind == ErrorKind::Rejected => Content::Lost(error.message),
-                    Err(error) => return Err(of(&name, error)),
-                };
-                Ok(Log { key: Some(key), format: bucket.format.clone(), ..Log::new(name, content) })
-            }
+            Self::Local(log) => Ok(vec![*log]),
+            Self::Object { bucket, .. } if bucket.destination.is_closed() => Ok(Vec::new()),
+            Self::Object { bucket, object, key } => bucket.destination.given(bucket.fetch(&object, key).await),
+            Self::Events { group, .. } if group.destination.is_closed() => Ok(Vec::new()),
             Self::Events { group, seconds, key } => {
-                let (name, mut spool, mut written) =
-                    (group.name_of(&seconds), Content::spool().map_err(no_room)?, Ok(()));
-                let keep = |page: String| {
-                    written = spool.write_all(page.as_bytes()).and(std::mem::replace(&mut written, Ok(())))
-                };
-                session.aws.log_events(&group.name, &seconds, keep).await.map_err(|error| of(&name, error))?;
-                written.map_err(no_room)?;
-                Ok(Log {
-                    name,
-                    key,
-                    format: group.format.clone(),
-                    logged: Logged::Unknown,
-                    content: Content::Spooled(spool),
-                })
+                group.destination.given(group.fetch(&session.aws, &seconds, key).await?)
             }
-            Self::Query(table, query) => {
-                let (name, mut written) = (format!("athena:{table}"), Ok(()));
-                let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(Content::spool().map_err(no_room)?);
-                let keep =
-                    |row: Vec<String>| written = csv.write_record(row).and(std::mem::replace(&mut written, Ok(())));
-                session
-                    .aws
-                    .query(&query, &workspace.write_access()?, workspace.site(), keep)
-                    .await
-                    .map_err(|error| of(&name, error))?;
-                written.map_err(|error| no_room(error.into()))?;
-                let spool = csv.into_inner().map_err(|error| no_room(error.into_error()))?;
-                Ok(Log::new(name, Content::Spooled(spool)))
-            }
+            Self::Query(table, query) => Ok(vec![run_query(&table, &query, session, workspace).await?]),
         }
     }
 }
 
+async fn run_query(
+    table: &TableName,
+    query: &AthenaQuery,
+    session: &Session,
+    workspace: &Workspace,
+) -> Result<Log, Failure> {
+    let name = format!("athena:{table}");
+    let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(Content::spool().map_err(no_room)?);
+    let mut written = Ok(());
+    let keep = |row: Vec<String>| {
+        if written.is_ok() {
+            written = csv.write_record(row);
+        }
+    };
+    let answer = session.aws.query(query, &workspace.write_access()?, workspace.site(), keep).await;
+    answer.map_err(|error| AwsError { message: format!("{name}: {error}"), ..error })?;
+    written.map_err(|error| no_room(error.into()))?;
+    let spool = csv.into_inner().map_err(|error| no_room(error.into_error()))?;
+    Ok(Log::new(name, Content::Spooled(spool)))
+}
+
 pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
-    let (mut batches, mut weight) = (Vec::<Vec<Piece>>::new(), 0);
+    let mut batches: Vec<Vec<Piece>> = Vec::new();
+    let mut weight = 0;
     for piece in pieces {
         weight += piece.weight();
-        match batches.last_mut().filter(|_| weight <= BATCH) {
-            Some(batch) => batch.push(piece),
-            None => {
+        match batches.last_mut() {
+            Some(batch) if weight <= BATCH => batch.push(piece),
+            _ => {
                 weight = piece.weight();
                 batches.push(vec![piece]);
             }
@@ -125,10 +161,11 @@ pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
 /// In order, and only up to the first failure: a hole would pass for a time without traffic.
 pub async fn fetch(session: &Session, workspace: &Workspace, batch: Vec<Piece>) -> (Vec<Log>, Option<Failure>) {
     let requests = Vec::from_iter(batch.into_iter().map(|piece| Box::pin(piece.fetch(session, workspace))));
-    let (mut logs, mut fetched) = (Vec::new(), stream::iter(requests).buffered(AT_ONCE));
-    while let Some(log) = fetched.next().await {
-        match log {
-            Ok(log) => logs.push(log),
+    let mut fetched = stream::iter(requests).buffered(AT_ONCE);
+    let mut logs = Vec::new();
+    while let Some(answer) = fetched.next().await {
+        match answer {
+            Ok(more) => logs.extend(more),
             Err(failure) => return (logs, Some(failure)),
         }
     }
