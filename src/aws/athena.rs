@@ -1,12 +1,14 @@
 //! Runs one query on Athena. It costs money, so like a write it leaves only with a permit.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use aws_sdk_athena::error::ProvideErrorMetadata;
 use aws_sdk_athena::types::{QueryExecutionState, ResultConfiguration};
+use aws_types::request_id::RequestId;
 
 use super::guard::Purpose;
-use super::retry::Need;
+use super::retry::{Need, SdkResult};
 use super::{Aws, WriteAccess};
 use crate::model::{AwsError, ErrorKind, Site};
 
@@ -18,9 +20,64 @@ pub struct AthenaQuery {
     pub workgroup: Option<String>,
     /// Where in S3 the result goes, unless the workgroup says.
     pub results: Option<String>,
+    /// Starting it again with this gives the same query, and does not run another.
+    token: String,
+    state: Arc<Mutex<QueryState>>,
+}
+
+#[derive(Clone, Debug)]
+enum QueryState {
+    /// It has not begun, or it has ended.
+    AtRest,
+    Starting,
+    Running(String),
+}
+
+impl AthenaQuery {
+    pub fn new(sql: String, workgroup: Option<String>, results: Option<String>) -> Self {
+        let token = format!("sgtui-{:032x}", fastrand::u128(..));
+        Self { sql, workgroup, results, token, state: Arc::new(Mutex::new(QueryState::AtRest)) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, QueryState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Aws {
+    /// The name of each partition key, with its pattern if it is projected from a date.
+    pub async fn partition_keys(
+        &self,
+        [catalog, database, table]: [&str; 3],
+    ) -> Result<Vec<(String, Option<String>)>, AwsError> {
+        let request =
+            || self.athena.get_table_metadata().catalog_name(catalog).database_name(database).table_name(table).send();
+        let found = self.read("GetTableMetadata", Need::Optional, request).await?;
+        let table =
+            found.table_metadata.ok_or_else(|| AwsError::new(ErrorKind::Broken, "Athena described no table"))?;
+        let mut keys = Vec::new();
+        for key in table.partition_keys() {
+            let pattern = table.parameters().and_then(|all| all.get(&format!("projection.{}.format", key.name())));
+            let is_text = key.r#type().is_some_and(|kind| kind == "string" || kind.starts_with("varchar"));
+            keys.push((key.name().to_owned(), if is_text { pattern.cloned() } else { None }));
+        }
+        Ok(keys)
+    }
+
+    /// Says whether it was running.
+    pub async fn stop_query(&self, query: &AthenaQuery, access: &WriteAccess, site: &Site) -> Result<bool, AwsError> {
+        let state = query.state().clone();
+        let id = match state {
+            QueryState::AtRest => return Ok(false),
+            // The first request may have arrived, and only its answer would have told the ID.
+            QueryState::Starting => self.start_query(query, access, site).await?,
+            QueryState::Running(id) => id,
+        };
+        let stop = self.athena.stop_query_execution().query_execution_id(id);
+        let send = |purpose| stop.clone().customize().interceptor(purpose).send();
+        self.send_with_permit("StopQueryExecution", access, site, send).await.map(|_| true)
+    }
+
     /// Hands over each row of the result, the names of the columns first.
     pub async fn query(
         &self,
@@ -29,8 +86,17 @@ impl Aws {
         site: &Site,
         mut on_row: impl FnMut(Vec<String>),
     ) -> Result<(), AwsError> {
-        let id = self.start_query(query, access, site).await?;
-        self.wait_for_query(&id).await?;
+        *query.state() = QueryState::Starting;
+        let started = self.start_query(query, access, site).await;
+        let id = started.inspect_err(|error| {
+            if !matches!(error.kind, ErrorKind::Broken | ErrorKind::TimedOut) {
+                *query.state() = QueryState::AtRest;
+            }
+        })?;
+        *query.state() = QueryState::Running(id.clone());
+        let outcome = self.wait_for_query(&id).await?;
+        *query.state() = QueryState::AtRest;
+        outcome?;
         let request = |token| self.athena.get_query_results().query_execution_id(&id).set_next_token(token).send();
         self.read_pages("GetQueryResults", Need::Required, request, |page| {
             for row in page.result_set.and_then(|set| set.rows).into_iter().flatten() {
@@ -42,24 +108,37 @@ impl Aws {
     }
 
     async fn start_query(&self, query: &AthenaQuery, access: &WriteAccess, site: &Site) -> Result<String, AwsError> {
-        const ACTION: &str = "StartQueryExecution";
         let results = query.results.as_ref().map(|place| ResultConfiguration::builder().output_location(place).build());
         let start =
             self.athena.start_query_execution().query_string(&query.sql).set_work_group(query.workgroup.clone());
-        let start =
-            start.set_result_configuration(results).client_request_token(format!("sgtui-{:032x}", fastrand::u128(..)));
-        let send = |purpose| Box::pin(start.clone().customize().interceptor(purpose).send());
-        let slot = Arc::new(OnceLock::new());
-        // It always fails: the interceptor stops it once it has the body.
-        let _ = send(Purpose::Preview(Arc::clone(&slot))).await;
-        let body = slot.get().map_or("", String::as_str);
-        let permit = access.permit(site.clone(), body, false);
-        let started =
-            self.renewing(|| self.attempt(ACTION, ACTION, Some(body), send(Purpose::Send(permit.clone())))).await?;
+        let start = start.set_result_configuration(results).client_request_token(&query.token);
+        let send = |purpose| start.clone().customize().interceptor(purpose).send();
+        let started = self.send_with_permit("StartQueryExecution", access, site, send).await?;
         started.query_execution_id.ok_or_else(|| AwsError::new(ErrorKind::Broken, "Athena gave the query no ID"))
     }
 
-    async fn wait_for_query(&self, id: &str) -> Result<(), AwsError> {
+    async fn send_with_permit<O, E, F>(
+        &self,
+        action: &str,
+        access: &WriteAccess,
+        site: &Site,
+        send: impl Fn(Purpose) -> F,
+    ) -> Result<O, AwsError>
+    where
+        O: RequestId,
+        E: std::error::Error + ProvideErrorMetadata + 'static,
+        F: Future<Output = SdkResult<O, E>>,
+    {
+        let slot = Arc::new(OnceLock::new());
+        // It always fails: the interceptor stops it once it has the body.
+        let _ = Box::pin(send(Purpose::Preview(Arc::clone(&slot)))).await;
+        let body = slot.get().map_or("", String::as_str);
+        let permit = access.permit(site.clone(), body, false);
+        self.renewing(|| self.attempt(action, action, Some(body), Box::pin(send(Purpose::Send(permit.clone()))))).await
+    }
+
+    /// The inner error says that it ended without a result.
+    async fn wait_for_query(&self, id: &str) -> Result<Result<(), AwsError>, AwsError> {
         let mut pause = Duration::from_millis(250);
         loop {
             let request = || self.athena.get_query_execution().query_execution_id(id).send();
@@ -69,16 +148,14 @@ impl Aws {
                 .and_then(|query| query.status)
                 .map(|status| (status.state, status.state_change_reason))
             {
-                Some((Some(QueryExecutionState::Succeeded), _)) => return Ok(()),
+                Some((Some(QueryExecutionState::Succeeded), _)) => return Ok(Ok(())),
                 Some((Some(QueryExecutionState::Queued | QueryExecutionState::Running), _)) => {
                     tokio::time::sleep(pause).await
                 }
                 ended => {
                     let cause = ended.and_then(|(_, cause)| cause).unwrap_or("it was cancelled".to_owned());
-                    return Err(AwsError::new(
-                        ErrorKind::Rejected,
-                        format!("Athena did not finish the query {id}: {cause}"),
-                    ));
+                    let message = format!("Athena did not finish the query {id}: {cause}");
+                    return Ok(Err(AwsError::new(ErrorKind::Rejected, message)));
                 }
             }
             pause = LONGEST_PAUSE.min(pause * 2);

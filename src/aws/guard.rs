@@ -40,6 +40,7 @@ const READS: &[&str] = &[
     "FilterLogEvents",
     "GetQueryExecution",
     "GetQueryResults",
+    "GetTableMetadata",
     "ListFunctions",
     "DescribeServices",
     "ListClusters",

@@ -150,9 +150,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         (Some(Command::Reset), _) => return demo::reset(&out),
         (Some(Command::Serve(args)), _) => return demo::serve(args, &out).await,
         (Some(Command::Diff(args)), _) if args.is_between_files() => return diff::between_files(&args, &out),
-        (Some(Command::Flows(flows::FlowsCommand::Sql { table, since, format })), _) => {
-            return Ok(flows::sql(&table, since, format.as_ref(), &out));
-        }
+        (Some(Command::Flows(flows::FlowsCommand::Sql(args))), _) => return Ok(flows::sql(&args, &out)),
         (Some(command), _) => command,
     };
     let mut options = options(&cli.global)?;

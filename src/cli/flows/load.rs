@@ -10,7 +10,7 @@ use crate::cli::{Context, Exit, Outcome};
 use crate::model::Failure;
 use crate::present::{flows, json, plain};
 use crate::store::flows::Progress;
-use crate::workflow::flows::{Download, Order, Planned, plan};
+use crate::workflow::flows::{Download, Order, Planned, plan, stop_queries};
 
 #[derive(Debug, Args)]
 pub struct LoadArgs {
@@ -32,10 +32,13 @@ pub async fn run(context: &Context, args: LoadArgs) -> Outcome {
     let mut prompt = Prompt::new()?;
     ask(context, &mut prompt, &load.download, yes).await?;
 
-    let (loaded, notes) = tokio::select! {
-        loaded = showing(&context.session.options, || flows::progress(&progress), load.run()) => loaded?,
-        _ = prompt.listen(false) => return Err(Failure::failed("interrupted; load again to go on from what was saved")),
+    let queries = load.download.queries.clone();
+    let outcome = tokio::select! {
+        loaded = showing(&context.session.options, || flows::progress(&progress), load.run()) => loaded,
+        _ = prompt.listen(false) => Err(Failure::failed("interrupted; load again to go on from what was saved")),
     };
+    out.notes(stop_queries(&context.session, &queries).await?.iter().map(plain));
+    let (loaded, notes) = outcome?;
     out.gaps(&notes);
     out.prose(flows::loaded(&loaded, context.session.now().wall).iter().map(plain));
     out.json(|| json::FlowsLoaded::new(&loaded));

@@ -2,7 +2,7 @@
 
 mod load;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use jiff::SignedDuration;
 
 use super::args::Format;
@@ -16,7 +16,7 @@ use crate::engine::Wants;
 use crate::model::time::parse_duration;
 use crate::model::{Dataset, Failure, Group};
 use crate::present::{Tone, flows, json, line, plain};
-use crate::store::flows::{Layout, TableName, reduction};
+use crate::store::flows::{Layout, Partitions, TableName, reduction};
 use crate::workflow::fleet::Reading;
 
 #[derive(Debug, Subcommand)]
@@ -32,19 +32,25 @@ pub enum FlowsCommand {
         group: Option<String>,
     },
     /// Print a query for Athena whose result, as CSV, loads like the logs themselves
-    Sql {
-        /// DATABASE.TABLE
-        #[arg(value_parser = TableName::parse)]
-        table: TableName,
-        /// Only records of this last while, such as 30d
-        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-        since: Option<SignedDuration>,
-        /// The table's columns, if it lacks some of those in Athena's manual
-        #[arg(long, value_name = "FIELDS", value_parser = Layout::parse)]
-        format: Option<Layout>,
-    },
+    Sql(SqlArgs),
     /// Forget the evidence for this account and region
     Clear,
+}
+
+#[derive(Debug, Args)]
+pub struct SqlArgs {
+    /// DATABASE.TABLE
+    #[arg(value_parser = TableName::parse)]
+    table: TableName,
+    /// Only records of this last while, such as 30d
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    since: Option<SignedDuration>,
+    /// The table's columns, if it lacks some of those in Athena's manual
+    #[arg(long, value_name = "FIELDS", value_parser = Layout::parse)]
+    format: Option<Layout>,
+    /// The table's partition keys, which --since names: such as day or year,month,day, or none
+    #[arg(long, value_name = "KEYS", value_parser = Partitions::parse, default_value = "date")]
+    partitions: Partitions,
 }
 
 pub async fn run(context: &Context, command: FlowsCommand) -> Outcome {
@@ -52,7 +58,7 @@ pub async fn run(context: &Context, command: FlowsCommand) -> Outcome {
         FlowsCommand::Load(args) => load::run(context, args).await,
         FlowsCommand::Rules(args) => context.meanwhile_recovering(rules(Sites::One(context), args)).await,
         FlowsCommand::Denied { group } => context.meanwhile_recovering(denied(context, group)).await,
-        FlowsCommand::Sql { table, since, format } => Ok(sql(&table, since, format.as_ref(), &context.out)),
+        FlowsCommand::Sql(args) => Ok(sql(&args, &context.out)),
         FlowsCommand::Clear => {
             let cleared = context.session.workspace().await?.scope.flows().clear()?;
             context.out.prose([plain(flows::cleared(cleared))]);
@@ -63,10 +69,10 @@ pub async fn run(context: &Context, command: FlowsCommand) -> Outcome {
 }
 
 /// It needs no account.
-pub fn sql(table: &TableName, since: Option<SignedDuration>, columns: Option<&Layout>, out: &Output) -> Exit {
+pub fn sql(args: &SqlArgs, out: &Output) -> Exit {
     let first_second =
-        since.map(|since| crate::workflow::flows::second_before(crate::clock::Clock::of_system().wall(), since));
-    let sql = &reduction(table, columns, first_second, None);
+        args.since.map(|since| crate::workflow::flows::second_before(crate::clock::Clock::of_system().wall(), since));
+    let sql = &reduction(&args.table, args.format.as_ref(), &args.partitions, first_second, None);
     out.prose(sql.lines().map(plain));
     out.json(|| json::FlowsQuery { sql });
     Exit::Done

@@ -7,7 +7,7 @@
 //! | [`pass`], [`ledger`], [`loader`] | Reduce records, and count none twice |
 //! | [`sighting`] | Count the hours in which each interface was observed |
 //! | [`file`], [`rows`], [`version_1`] | Keep the result |
-//! | [`sql`] | The same reduction, for Athena |
+//! | [`sql`], [`partitions`] | The same reduction, for Athena |
 
 mod columnar;
 mod envelope;
@@ -18,6 +18,7 @@ mod layout;
 mod ledger;
 mod loader;
 mod log;
+mod partitions;
 mod pass;
 mod rows;
 mod sighting;
@@ -30,5 +31,6 @@ mod version_1;
 pub use file::{FlowFile, UsedFormat};
 pub use layout::Layout;
 pub use loader::{Loaded, Loader, Progress};
+pub use partitions::{PartitionKey, Partitions};
 pub use source::{Content, Fallback, Key, Log, Logged, logs_at};
 pub use sql::{TableName, reduction};

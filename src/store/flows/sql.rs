@@ -2,7 +2,11 @@
 
 use std::fmt;
 
+use jiff::tz::Offset;
+
 use super::layout::{Column, Layout};
+use super::partitions::Partitions;
+use crate::analysis::flows::instant;
 use crate::model::{Problem, Site, refuse};
 
 /// The columns that matter of the table in Athena's manual.
@@ -36,6 +40,12 @@ impl TableName {
         }
         Ok(Self(parts))
     }
+
+    /// The catalog, the database and the table, with Athena's defaults for those that were left out.
+    pub fn parts(&self) -> [&str; 3] {
+        let from_the_end = |index: usize, default| self.0.iter().rev().nth(index).map_or(default, String::as_str);
+        [from_the_end(2, "AwsDataCatalog"), from_the_end(1, "default"), from_the_end(0, "")]
+    }
 }
 
 impl fmt::Display for TableName {
@@ -47,7 +57,13 @@ impl fmt::Display for TableName {
 /// It runs on Athena, Trino and DuckDB. With a site, it leaves out the records that name another account or region.
 ///
 /// Each record counts twice, so that one scan gives a row for each conversation, and one with the hours of each day.
-pub fn reduction(table: &TableName, columns: Option<&Layout>, since: Option<u32>, site: Option<&Site>) -> String {
+pub fn reduction(
+    table: &TableName,
+    columns: Option<&Layout>,
+    partitions: &Partitions,
+    since: Option<u32>,
+    site: Option<&Site>,
+) -> String {
     let layout = columns.cloned().or_else(|| Layout::parse(DOCUMENTED).ok()).unwrap_or_default();
     let name = |column: Column| column.name().replace('-', "_");
     let number = |column: Column| {
@@ -60,6 +76,8 @@ pub fn reduction(table: &TableName, columns: Option<&Layout>, since: Option<u32>
         [Column::SourcePort, Column::TargetPort, Column::Protocol, Column::Flags].map(number);
 
     let mut conditions = Vec::from_iter(since.map(|since| format!("{end} >= {since}")));
+    conditions.extend(since.and_then(|since| partitions.since(Offset::UTC.to_datetime(instant(since)).date())));
+    conditions.extend(site.into_iter().flat_map(|site| partitions.of_site(site)));
     let owners = site
         .into_iter()
         .flat_map(|site| [(Column::Account, site.account.as_str()), (Column::Region, site.region.as_str())]);

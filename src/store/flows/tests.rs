@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::interpreter::Sink;
 use super::layout::{News, Record};
 use super::log::{Fault, read};
-use super::{Content, Log, TableName};
+use super::{Content, Log, PartitionKey, Partitions, TableName};
 
 const LINES: [&str; 3] = [
     "2 111122223333 eni-0a1b2c3d4e5f60001 10.0.1.21 203.0.113.255 49761 5432 6 20 4249 1767225600 1767225660 ACCEPT OK",
@@ -35,17 +35,8 @@ impl Sink for Vec<Gist> {
 
 fn gists(bytes: Vec<u8>) -> Result<Vec<Gist>, Fault> {
     let mut found = Vec::new();
-    read(
-        &Log {
-            name: "fuzz".to_owned(),
-            key: None,
-            format: None,
-            logged: super::Logged::Unknown,
-            content: Content::Held(bytes.into()),
-        },
-        &mut found,
-    )
-    .map(|()| found)
+    read(&Log::new("fuzz".to_owned(), Content::Held(bytes.into())), &mut found)?;
+    Ok(found)
 }
 
 /// By the standard library alone.
@@ -146,7 +137,25 @@ fn a_table_name_can_be_nothing_but_names() {
         assert!(TableName::parse(text).is_err(), "{text}");
     }
     assert!(
-        super::reduction(&TableName::parse("my-db.a--b").unwrap(), None, None, None)
+        super::reduction(&TableName::parse("my-db.a--b").unwrap(), None, &Partitions::documented(), None, None)
             .contains("FROM \"my-db\".\"a--b\"\n")
     );
+}
+
+#[test]
+fn a_query_names_the_partitions_from_its_first_day() {
+    let projected = Partitions(vec![PartitionKey { name: "day".to_owned(), pattern: Some("yyyy/MM/dd".to_owned()) }]);
+    let hive = Partitions::parse("aws-account-id,year,month,day").unwrap();
+    let march_the_fifth = 1_772_712_000;
+    for (partitions, condition) in [
+        (Partitions::documented(), r#"replace(replace(CAST("date" AS varchar), '/', ''), '-', '') >= '20260305'"#),
+        (projected, r#""day" >= '2026/03/05'"#),
+        (hive.clone(), r#"CAST("month" AS integer) * 100 + CAST("day" AS integer) * 1 >= 20260305"#),
+        (hive, r#"CAST("aws-account-id" AS varchar) = '111122223333'"#),
+    ] {
+        let table = TableName::parse("logs.flows").unwrap();
+        let sql =
+            super::reduction(&table, None, &partitions, Some(march_the_fifth), Some(&crate::testing::demo_site()));
+        crate::testing::assert_says(sql, condition);
+    }
 }

@@ -1,5 +1,6 @@
 //! Loads flow logs into a site's store: finds what is new, says how much that is, and then fetches and reduces it.
 
+mod athena;
 mod bucket;
 mod catalog;
 pub(super) mod demo;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use athena::stop_queries;
 use catalog::Catalog;
 use futures_util::future::OptionFuture;
 use inventory::{Dating, Inventory};
@@ -23,7 +25,7 @@ use super::{Session, Source, Workspace};
 pub use crate::aws::AthenaQuery;
 use crate::model::time::parse_duration;
 use crate::model::{AwsError, Failure, Problem, VpcId, refuse};
-use crate::store::flows::{Layout, Loaded, Loader, Log, Progress, TableName, logs_at, reduction};
+use crate::store::flows::{Layout, Loaded, Loader, Log, Partitions, Progress, TableName, logs_at};
 
 /// How far back AWS is asked, unless the user says.
 const USUAL_REACH: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -51,6 +53,9 @@ pub struct Order {
     /// Take the rules to be older than the logs, where CloudTrail cannot tell
     #[arg(long)]
     pub assume_old_rules: bool,
+    /// The Athena table's partition keys, such as day or year,month,day, or none; by default Athena is asked
+    #[arg(long, value_name = "KEYS", value_parser = Partitions::parse)]
+    pub partitions: Option<Partitions>,
     /// The Athena workgroup to run in
     #[arg(long, value_name = "NAME")]
     pub workgroup: Option<String>,
@@ -208,20 +213,7 @@ impl Load<'_> {
             }
             Origin::Bucket { name, prefix } => self.add_bucket(&name, &prefix).await?,
             Origin::LogGroup(name) => self.add_log_group(&name).await?,
-            Origin::Athena(table) => {
-                let advice = |_| {
-                    Failure::refused(
-                        "this session is read-only, and a query costs money; run what flows sql prints, and load its CSV",
-                    )
-                };
-                self.workspace.write_access().map_err(advice)?;
-                let Order { format, workgroup, results, .. } = self.order.clone();
-                let sql =
-                    reduction(&table, format.as_ref(), u32::try_from(self.earliest).ok(), Some(self.workspace.site()));
-                let query = AthenaQuery { sql, workgroup, results };
-                self.download.queries.push(query.clone());
-                self.pieces.push(Piece::Query(table, query));
-            }
+            Origin::Athena(table) => self.add_query(table).await?,
         }
         Ok(())
     }

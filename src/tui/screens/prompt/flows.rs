@@ -8,7 +8,7 @@ use super::verbs::split;
 use crate::analysis::query::Query;
 use crate::model::{Problem, refuse};
 use crate::present::plain;
-use crate::store::flows::{TableName, reduction};
+use crate::store::flows::{Partitions, TableName, reduction};
 use crate::store::peer_file;
 use crate::tui::desk::{Desk, Request};
 use crate::tui::message::Job;
@@ -44,7 +44,7 @@ pub fn run(text: &str, desk: &mut Desk) -> Result<(), Problem> {
         }
         "clear" if rest.is_empty() => desk.ask(Request::WaitFor("Forgetting", Job::ClearFlows)),
         "sql" => {
-            let sql = reduction(&TableName::parse(rest)?, None, None, None);
+            let sql = reduction(&TableName::parse(rest)?, None, &Partitions::documented(), None, None);
             desk.open(Page::new("The query for Athena", sql.lines().map(plain).collect()));
         }
         _ => refuse!("write :flows with rules [QUERY], denied [GROUP], load [SOURCE...], clear or sql TABLE"),
