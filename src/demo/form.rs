@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-const JSON_ACTIONS: [&str; 10] = [
+const JSON_ACTIONS: [&str; 12] = [
+    "FilterLogEvents",
+    "DescribeLogGroups",
     "GetServiceQuota",
     "ListAccounts",
     "LookupEvents",
@@ -79,6 +81,8 @@ impl Form {
             "servicequotas" => "GetServiceQuota",
             "organizations" => "ListAccounts",
             "cloudtrail" => "LookupEvents",
+            "logs" if has("logGroupName") => "FilterLogEvents",
+            "logs" => "DescribeLogGroups",
             "lambda" => "ListFunctions",
             "ecs" if has("services") => "DescribeServices",
             "ecs" if has("cluster") => "ListServices",
@@ -118,7 +122,9 @@ impl Form {
     }
 
     pub fn is_read(&self) -> bool {
-        ["Describe", "Get", "List", "Lookup", "Assume", "BatchGet"].iter().any(|start| self.action().starts_with(start))
+        ["Describe", "Get", "List", "Lookup", "Assume", "BatchGet", "Filter"]
+            .iter()
+            .any(|start| self.action().starts_with(start))
     }
 
     /// The read that shows what this write changes.

@@ -29,7 +29,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use account::Account;
 pub use account::Region;
 #[cfg(test)]
-pub use account::Rule;
+pub use account::{Interface, Rule};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
@@ -138,6 +138,12 @@ impl StandIn {
     #[cfg(test)]
     pub fn truth(&self) -> Region {
         self.state().account.regions[HOME_REGION].clone()
+    }
+
+    /// Changes the home region as AWS's other services would.
+    #[cfg(test)]
+    pub fn change(&self, change: impl FnOnce(&mut Region)) {
+        change(self.state().account.regions.get_mut(HOME_REGION).unwrap());
     }
 
     /// Answers every read from `view`, or with `None` from the truth again.

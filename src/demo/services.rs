@@ -1,4 +1,5 @@
 //! The stand-in's Lambda, ECS, Batch, CodeBuild and Auto Scaling, as far as they name groups.
+//! Its CloudWatch Logs is always empty.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -36,6 +37,7 @@ pub fn answer(region: &Region, form: &Form) -> Option<String> {
     let each = |kind, describe: fn(&Dormant) -> Value| Value::from_iter(of_kind(kind).map(describe));
     let name = |dormant: &Dormant| json!(dormant.name);
     let reply = match form.action() {
+        "FilterLogEvents" | "DescribeLogGroups" => json!({}),
         "ListFunctions" => json!({"Functions": each(Kind::Function, function)}),
         "ListClusters" => json!({"clusterArns": Vec::from_iter(of_kind(Kind::EcsService).next().map(|_| CLUSTER))}),
         "ListServices" => json!({"serviceArns": each(Kind::EcsService, name)}),

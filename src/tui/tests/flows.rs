@@ -25,7 +25,7 @@ async fn one_key_stages_the_narrowest_rule_for_a_rejected_attempt() {
     let mut console = observed("cache").await;
     console.keys("Xf").await;
     console.rig.apply().await;
-    assert!(console.rig.rules("cache").await.contains(&"in tcp 6379 10.0.1.130/32".to_owned()));
+    assert!(console.rig.rules("cache").await.contains(&"in tcp 6379 eks-nodes".to_owned()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,16 +1,10 @@
 //! Used, idle or unknown.
 
-use super::{HEADER, hosts};
+use super::{DAY, HEADER, hosts, record};
 use crate::testing::{Rig, assert_says, lines, noon, seed};
 
 const SSH: &str = "in ssh 10.1.0.0/16 \"ssh\"";
 const CALL: [&str; 2] = ["10.1.2.3:50000 10.0.0.10:22 6", "10.0.0.10:22 10.1.2.3:50000 6"];
-
-async fn doubt(rig: &Rig, description: &str) -> String {
-    let usage = rig.usage(description).await;
-    assert_eq!(usage.verdict.word(), "unknown");
-    usage.doubt.unwrap()
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_proves_nothing_about_the_other_direction() {
@@ -56,7 +50,7 @@ async fn every_rule_that_admits_is_credited_and_sole_records_are_those_of_one() 
 async fn a_group_with_an_interface_that_is_not_in_the_logs_has_no_idle_rule() {
     let rig = hosts(&[], &[SSH]).await;
     rig.observe(&CALL).await;
-    assert_says(doubt(&rig, "ssh").await, "is not in the logs");
+    assert_says(rig.doubt("ssh").await, "is not in the flow logs");
 }
 
 #[tokio::test(start_paused = true)]
@@ -66,27 +60,27 @@ async fn skipped_records_leave_a_silent_rule_unknown() {
         "a",
         format!(
             "{}{} - - - - - {time} {time} - SKIPDATA -\n",
-            rig.log("10.0.0.10", &[]),
+            rig.log("10.0.0.10", &["10.0.0.10:50000 10.9.0.1:443 6 2"]),
             rig.interface_at("10.0.0.10")
         ),
     )
     .await;
-    assert_says(doubt(&rig, "ssh").await, "were skipped");
+    assert_says(rig.doubt("ssh").await, "skipped some records");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_log_of_rejects_only_shows_nothing_to_be_idle() {
     let rig = hosts(&[SSH], &[]).await;
     rig.observe(&["198.51.100.7:40000 10.0.0.10:23 6 2 REJECT"]).await;
-    assert_says(doubt(&rig, "ssh").await, "rejected traffic only");
+    assert_says(rig.doubt("ssh").await, "rejected traffic only");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rule_for_what_is_never_logged_is_unknown() {
     let rig = hosts(&[SSH, "out udp 53 0.0.0.0/0 \"dns\"", "out udp 123 169.254.169.123 \"time\""], &[]).await;
     rig.observe(&CALL).await;
-    assert_says(doubt(&rig, "dns").await, "Amazon DNS");
-    assert_says(doubt(&rig, "time").await, "Time Sync");
+    assert_says(rig.doubt("dns").await, "Amazon DNS");
+    assert_says(rig.doubt("time").await, "Time Sync");
 }
 
 #[tokio::test(start_paused = true)]
@@ -95,7 +89,7 @@ async fn an_interface_that_has_gone_may_have_used_the_rule() {
     let gone =
         rig.log("10.0.0.10", &["10.1.2.3:50000 10.0.0.77:22 6 2"]).replace(&rig.interface_at("10.0.0.10"), "eni-0dead");
     rig.load("a", gone + &rig.log("10.0.0.10", &[])).await;
-    assert_says(doubt(&rig, "ssh").await, "eni-0dead");
+    assert_says(rig.doubt("ssh").await, "eni-0dead");
     assert_eq!(rig.verdicts(["https"]).await, ["idle"]);
 }
 
@@ -103,7 +97,7 @@ async fn an_interface_that_has_gone_may_have_used_the_rule() {
 async fn a_peer_that_is_no_interface_any_more_may_have_been_in_the_peer_group() {
     let rig = hosts(&["in ssh app \"group\""], &[]).await;
     rig.observe(&["10.0.0.21:50000 10.0.0.10:22 6 2"]).await;
-    assert_says(doubt(&rig, "group").await, "10.0.0.21");
+    assert_says(rig.doubt("group").await, "10.0.0.21");
 }
 
 #[tokio::test(start_paused = true)]
@@ -128,14 +122,14 @@ async fn a_group_on_no_interface_is_unknown() {
     let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
     let rig = Rig::seeded(&seed("", &[("web", on, Vec::new()), ("spare", "", lines(&[SSH]))])).await;
     rig.observe(&[]).await;
-    assert_says(doubt(&rig, "ssh").await, "on no interface");
+    assert_says(rig.doubt("ssh").await, "on no interface");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_client_on_a_privileged_port_keeps_the_rule_from_being_idle() {
     let rig = hosts(&["in all 10.1.0.0/16 \"in\"", "out all 0.0.0.0/0"], &[]).await;
     rig.observe(&["10.1.2.3:875 10.0.0.10:2049 6", "10.0.0.10:2049 10.1.2.3:875 6"]).await;
-    assert_says(doubt(&rig, "in").await, "or only replies");
+    assert_says(rig.doubt("in").await, "which side opened");
     rig.load("flags", rig.log("10.0.0.10", &["10.1.2.3:875 10.0.0.10:2049 6 2"])).await;
     assert_eq!(rig.verdicts(["in"]).await, ["used"]);
 }
@@ -144,5 +138,55 @@ async fn a_client_on_a_privileged_port_keeps_the_rule_from_being_idle() {
 async fn cloudformations_placeholder_is_not_idle() {
     let rig = hosts(&[SSH, "out icmp 252/86 255.255.255.255/32 \"none\""], &[]).await;
     rig.observe(&CALL).await;
-    assert_says(doubt(&rig, "none").await, "placeholder");
+    assert_says(rig.doubt("none").await, "placeholder");
+}
+
+/// `web` is behind a balancer, on 10.0.1.9 and in the group `edge`, whose interface is of this kind.
+pub(super) async fn behind_a_balancer(kind: &str, rules: &[&str]) -> Rig {
+    let web = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
+    let edge = format!(r#"interfaces = [{{ kind = "{kind}", subnet = "a", address = "10.0.1.9" }}]"#);
+    Rig::seeded(&seed("", &[("web", web, lines(rules)), ("edge", &edge, Vec::new())])).await
+}
+
+pub(super) const THROUGH_THE_BALANCER: [&str; 2] =
+    ["198.51.100.7:40000 10.0.0.10:8443 6", "10.0.0.10:8443 198.51.100.7:40000 6"];
+
+#[tokio::test(start_paused = true)]
+async fn accepted_traffic_that_no_rule_explains_puts_the_rules_for_it_in_doubt() {
+    let rig = behind_a_balancer("interface", &["in tcp 8443 edge \"edge\"", SSH, "out all 0.0.0.0/0"]).await;
+    rig.observe(&THROUGH_THE_BALANCER).await;
+    assert_says(rig.doubt("edge").await, "no rule explains that");
+    assert_eq!(rig.verdicts(["ssh"]).await, ["idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_names_a_network_load_balancer_may_admit_any_client() {
+    let rig =
+        behind_a_balancer("network_load_balancer", &["in tcp 8443 edge \"edge\"", "in tcp 8443 198.51.100.7"]).await;
+    rig.observe(&THROUGH_THE_BALANCER).await;
+    assert_says(rig.doubt("edge").await, "behind its load balancer");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rule_for_a_standbys_address_is_not_idle() {
+    let rig = hosts(&["out postgres 10.0.0.20", "out postgres 10.0.1.20 \"standby\""], &[]).await;
+    rig.observe(&["10.0.0.10:50000 10.0.0.20:5432 6 2"]).await;
+    assert_says(rig.doubt("standby").await, "whatever replaces it");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_a_deleted_interface_had_may_have_been_in_the_peer_group() {
+    let rig = hosts(&["in ssh self \"group\"", "in ssh 10.0.0.0/8"], &[]).await;
+    let now = noon().as_second();
+    let call = "10.0.0.20:50000 10.0.0.10:22 6 2";
+    let earlier_holder = record("eni-0dead", call, now - DAY..now - DAY);
+    rig.load("a", rig.log("10.0.0.10", &[call]) + &earlier_holder).await;
+    assert_says(rig.doubt("group").await, "10.0.0.20");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_whose_traffic_was_rejected_is_not_idle() {
+    let rig = hosts(&[SSH, "in postgres 10.7.0.1 \"wanted\""], &[]).await;
+    rig.observe(&[CALL[0], "10.7.0.1:40000 10.0.0.10:5432 6 2 REJECT"]).await;
+    assert_says(rig.doubt("wanted").await, "was rejected");
 }

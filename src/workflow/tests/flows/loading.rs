@@ -4,8 +4,9 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use jiff::SignedDuration;
+use serde_json::{Value, json};
 
-use super::{HEADER, hosts};
+use super::{HEADER, hosts, store};
 use crate::store::flows::Layout;
 use crate::testing::{Rig, assert_says, noon};
 use crate::workflow::flows::Order;
@@ -19,18 +20,15 @@ fn calls(rig: &Rig, numbers: std::ops::Range<usize>) -> String {
     let records =
         Vec::from_iter((0..numbers.end).map(|number| format!("10.1.2.3:{} 10.0.0.10:22 6 2", 30_000 + number)));
     let log = rig.log("10.0.0.10", &Vec::from_iter(records.iter().map(String::as_str)));
-    log.lines().take(3).chain(log.lines().skip(3 + numbers.start)).flat_map(|line| [line, "\n"]).collect()
+    let calls = log.lines().skip(1).take(numbers.end).skip(numbers.start);
+    let quiet = log.lines().skip(1 + numbers.end);
+    [HEADER].into_iter().chain(quiet).chain(calls).flat_map(|line| [line, "\n"]).collect()
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packer.write_all(text.as_bytes()).unwrap();
+    packer.write_all(text.as_ref()).unwrap();
     packer.finish().unwrap()
-}
-
-fn store(rig: &Rig) -> std::path::PathBuf {
-    let files = walkdir::WalkDir::new(rig.home.path()).into_iter().map(|entry| entry.unwrap().into_path());
-    files.into_iter().find(|path| path.ends_with("flows.bin")).unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -62,9 +60,9 @@ async fn a_log_gives_the_same_however_it_was_saved() {
 #[tokio::test(start_paused = true)]
 async fn a_file_that_was_loaded_is_not_read_again_and_changes_nothing() {
     let rig = rig().await;
-    rig.load("a.gz", gzip(&calls(&rig, 0..5))).await;
+    rig.load("a.gz", gzip(calls(&rig, 0..5))).await;
     let before = std::fs::read(store(&rig)).unwrap();
-    let again = rig.load("renamed.gz", gzip(&calls(&rig, 0..5))).await;
+    let again = rig.load("renamed.gz", gzip(calls(&rig, 0..5))).await;
     assert_eq!((again.logs, again.known_logs), (0, 1));
     assert_eq!(std::fs::read(store(&rig)).unwrap(), before);
 }
@@ -105,7 +103,7 @@ async fn since_leaves_out_older_records_until_they_are_asked_for() {
 #[tokio::test(start_paused = true)]
 async fn a_cut_file_is_named_and_proves_nothing_until_it_is_loaded_whole() {
     let rig = rig().await;
-    let whole = gzip(&calls(&rig, 0..2000));
+    let whole = gzip(calls(&rig, 0..2000));
     let loaded = rig
         .try_load(
             &[("good", rig.log("10.0.0.10", &[]).as_bytes()), ("cut.gz", &whole[..whole.len() / 2])],
@@ -130,7 +128,7 @@ async fn a_log_without_a_needed_field_names_it() {
 async fn a_bad_line_is_named_with_its_number_and_its_field() {
     let rig = rig().await;
     let loaded = rig.load("a", calls(&rig, 0..3).replace("30001", "99999")).await;
-    assert_eq!(loaded.refused[0].1, "line 5: \"99999\" cannot be its srcport");
+    assert_eq!(loaded.refused[0].1, "line 196: \"99999\" cannot be its srcport");
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,14 +142,14 @@ async fn the_store_is_private() {
 async fn a_store_of_a_later_version_is_left_alone_and_the_review_says_so() {
     let rig = rig().await;
     rig.observe(&[]).await;
-    std::fs::write(store(&rig), "{\"version\":2}\n").unwrap();
+    std::fs::write(store(&rig), "{\"version\":3}\n").unwrap();
     assert_says(
         rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], Order::default()).await.unwrap_err().message,
-        "version 2",
+        "version 3",
     );
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
     assert_says(rig.verdict().await, "not checked in full against flow logs");
-    assert_eq!(std::fs::read_to_string(store(&rig)).unwrap(), "{\"version\":2}\n");
+    assert_eq!(std::fs::read_to_string(store(&rig)).unwrap(), "{\"version\":3}\n");
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,7 +177,7 @@ async fn only_a_longer_copy_makes_up_for_a_damaged_file() {
 #[tokio::test(start_paused = true)]
 async fn a_gzip_file_whose_start_is_lost_casts_doubt() {
     let rig = rig().await;
-    let mut packed = gzip(&calls(&rig, 0..5));
+    let mut packed = gzip(calls(&rig, 0..5));
     packed[..16].fill(0);
     rig.load("a", calls(&rig, 0..1)).await;
     rig.load("b.gz", packed).await;
@@ -192,5 +190,94 @@ async fn days_of_rejects_alone_do_not_lengthen_the_window() {
     let (id, now) = (rig.interface_at("10.0.0.10"), noon().as_second());
     let record = |time: i64, action: &str| format!("{id} 10.1.2.3 10.0.0.10 50000 22 6 {time} {time} {action} OK 2\n");
     rig.load("a", format!("{HEADER}\n{}{}", record(now - 10 * super::DAY, "REJECT"), record(now - 60, "ACCEPT"))).await;
-    assert_says(rig.refusal("tighten web").await, "short of 7 days");
+    assert_says(rig.refusal("tighten web").await, "a verdict needs 7 days");
+}
+
+/// In the default format: a call and its reply.
+fn default_lines(rig: &Rig) -> [String; 2] {
+    let id = rig.interface_at("10.0.0.10");
+    let time = noon().as_second() - 600;
+    ["10.1.2.3 10.0.0.10 40000 22", "10.0.0.10 10.1.2.3 22 40000"]
+        .map(|ends| format!("2 111122223333 {id} {ends} 6 5 600 {time} {time} ACCEPT OK"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_the_consoles_the_cli_and_firehose_write_is_loaded() {
+    let [call, reply] = default_lines(&rig().await);
+    let each = |wrap: &dyn Fn(&str) -> String| wrap(&call) + &wrap(&reply);
+    let events = json!([{"logStreamName": "eni-1-all", "timestamp": 1, "message": call}, {"message": reply}]);
+    let columns = "version,accountId,interfaceId,srcAddr,dstAddr,srcPort,dstPort,protocol,packets,bytes,start,end,action,logStatus";
+    let as_object = |line: &str| Value::from_iter(columns.split(',').zip(line.split(' ')));
+    let as_pairs = |line: &str| json!([{"field": "@timestamp", "value": "x"}, {"field": "@message", "value": line}]);
+    let subscription =
+        json!({"messageType": "CONTROL_MESSAGE", "logEvents": [{"message": "CWL CONTROL MESSAGE: test"}]}).to_string()
+            + &json!({"messageType": "DATA_MESSAGE", "logEvents": events}).to_string();
+    let texts = [
+        format!("timestamp,message\n{}", each(&|line| format!("1798699131000,{line}\n"))),
+        format!(
+            "@timestamp,@message,@logStream\r\n{}",
+            each(&|line| format!("2026-01-01 10:00:00.000,\"{line}\",eni-1-all\r\n"))
+        ),
+        format!("{columns}\n{}", each(&|line| line.replace(' ', ",") + "\n")),
+        each(&|line| format!("{}\n", json!({"message": line}))),
+        each(&|line| json!({"message": line}).to_string()),
+        format!("{:#}", json!({"events": events, "searchedLogStreams": [], "nextToken": "x"})),
+        format!("{:#}", json!([call, reply])),
+        format!("{:#}", json!([as_object(&call), as_object(&reply)])),
+        format!("{:#}", json!({"results": [as_pairs(&call), as_pairs(&reply)], "status": "Complete"})),
+        format!("b/1\tf/2\n{}", each(&|line| format!("EVENTS\t1798699131000\t{line}\t1798699131000\n"))),
+        format!("{call}\t{reply}\n"),
+        each(&|line| format!("2026-01-01T10:00:00.000000+00:00 eni-1-all {line}\n")),
+    ];
+    for content in texts.map(String::into_bytes).into_iter().chain([gzip(gzip(&subscription))]) {
+        let rig = rig().await;
+        let loaded = rig.load("log", &content).await;
+        let shown = String::from_utf8_lossy(&content);
+        assert_eq!((loaded.refused, loaded.records), (Vec::new(), 2), "{shown}");
+        assert_eq!(rig.usage("ssh").await.records, 1, "{shown}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn json_that_is_cut_short_casts_doubt() {
+    let rig = rig().await;
+    rig.load("whole", calls(&rig, 0..1)).await;
+    let text = json!(default_lines(&rig)).to_string();
+    assert_says(&rig.load("cut", &text[..text.len() - 9]).await.refused[0].1, "its JSON is cut short");
+    assert_says(rig.doubt("https").await, "was not read to its end");
+}
+
+#[tokio::test(start_paused = true)]
+async fn json_of_something_else_is_named() {
+    assert_says(&rig().await.load("a", r#"{"SecurityGroups": []}"#).await.refused[0].1, "no record of a VPC flow log");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exports_marker_and_a_transit_gateways_log_are_passed_over() {
+    let gateway = "version resource-type account-id tgw-id srcaddr\n6 TransitGateway 111122223333 tgw-1 10.0.0.1\n";
+    let files = [("aws-logs-write-test", &b"Permission Check Successful"[..]), ("gateway.log", gateway.as_bytes())];
+    let loaded = rig().await.try_load(&files, Order::default()).await.unwrap();
+    assert_eq!((loaded.refused, loaded.records), (Vec::new(), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_export_of_a_log_that_was_recreated_with_more_fields_loads_whole() {
+    let rig = rig().await;
+    let format = format!("{} tcp-flags", Layout::DEFAULT);
+    rig.stand_in.change(|region| {
+        region.flow_logs = serde_json::from_value(json!([{"id": "fl-1", "traffic": "ALL", "format": format}])).unwrap();
+    });
+    let [call, reply] = default_lines(&rig);
+    let loaded = rig.load("export", format!("{call}\n{reply} 18\n")).await;
+    assert_eq!((loaded.refused, loaded.records), (Vec::new(), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_group_is_asked_fewer_than_five_times_a_second() {
+    let rig = rig().await;
+    let session = &rig.session;
+    let began = session.now().steady;
+    let requests = (0..21).map(|_| session.aws().log_events("flows", &(0..1), |_, _| ()));
+    futures_util::future::try_join_all(requests).await.unwrap();
+    assert!((session.now().steady - began).as_secs_f64() > 20.0 / 5.0);
 }

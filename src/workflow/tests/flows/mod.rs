@@ -1,12 +1,16 @@
 //! Evidence from flow logs, from the load to the review.
 
+mod denying;
 mod judging;
 mod loading;
+mod observing;
+mod reviewing;
 mod simulated;
 mod simulator;
-mod using;
+mod tightening;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::analysis::flows::Usage;
@@ -16,12 +20,41 @@ use crate::testing::{Rig, lines, noon, seed};
 use crate::workflow::flows::{Order, Origin, Planned, plan};
 
 const HEADER: &str = "interface-id srcaddr dstaddr srcport dstport protocol start end action log-status tcp-flags";
-const DAY: i64 = 86_400;
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
 
 /// `web` on 10.0.0.10 and `app` on 10.0.0.20.
 async fn hosts(web: &[&str], app: &[&str]) -> Rig {
     let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
     Rig::seeded(&seed("", &[("web", &on("10.0.0.10"), lines(web)), ("app", &on("10.0.0.20"), lines(app))])).await
+}
+
+/// `text` is as for [`Rig::log`].
+fn record(interface: &str, text: &str, seconds: Range<i64>) -> String {
+    let words = Vec::from_iter(text.split(' '));
+    let [(source, from), (target, to)] = [0, 1].map(|end| words[end].rsplit_once(':').unwrap());
+    let flags = words.get(3).filter(|word| **word != "REJECT").unwrap_or(&"-");
+    let action = if text.ends_with("REJECT") { "REJECT" } else { "ACCEPT" };
+    let Range { start, end } = seconds;
+    format!("{interface} {source} {target} {from} {to} {} {start} {end} {action} OK {flags}\n", words[2])
+}
+
+/// A NODATA record in each hour.
+fn quiet(interface: &str, seconds: Range<i64>) -> String {
+    let last = seconds.end;
+    let times = seconds.step_by(HOUR as usize).chain([last]);
+    times.map(|time| format!("{interface} - - - - - {time} {time} - NODATA -\n")).collect()
+}
+
+/// The same record every six hours of the last week.
+fn all_week(interface: &str, text: &str) -> String {
+    let now = noon().as_second();
+    (now - 7 * DAY..now).step_by(6 * HOUR as usize).map(|time| record(interface, text, time..time)).collect()
+}
+
+fn store(rig: &Rig) -> std::path::PathBuf {
+    let files = walkdir::WalkDir::new(rig.home.path()).into_iter().map(|entry| entry.unwrap().into_path());
+    files.into_iter().find(|path| path.ends_with("flows.bin")).unwrap()
 }
 
 impl Rig {
@@ -31,16 +64,31 @@ impl Rig {
 
     /// Eight days of the interface at `address`. Each record is `SOURCE:PORT TARGET:PORT PROTOCOL [FLAGS] [REJECT]`.
     fn log(&self, address: &str, records: &[&str]) -> String {
-        let (id, now) = (self.interface_at(address), noon().as_second());
-        let record = |(text, second): (&&str, i64)| {
-            let words = Vec::from_iter(text.split(' '));
-            let [(source, from), (target, to)] = [0, 1].map(|end| words[end].rsplit_once(':').unwrap());
-            let flags = words.get(3).filter(|word| **word != "REJECT").unwrap_or(&"-");
-            let action = if text.ends_with("REJECT") { "REJECT" } else { "ACCEPT" };
-            format!("{id} {source} {target} {from} {to} {} {second} {} {action} OK {flags}\n", words[2], now - 180)
-        };
-        let quiet = [now - 8 * DAY, now - 60].map(|time| format!("{id} - - - - - {time} {time} - NODATA -\n"));
-        format!("{HEADER}\n{}{}", quiet.concat(), String::from_iter(records.iter().zip(now - DAY..).map(record)))
+        let id = self.interface_at(address);
+        let now = noon().as_second();
+        let mut log = format!("{HEADER}\n");
+        for (text, second) in records.iter().zip(now - DAY..) {
+            log += &record(&id, text, second..now - 180);
+        }
+        log + &quiet(&id, now - 8 * DAY..now - 60)
+    }
+
+    /// As someone else would, so that only CloudTrail knows of it.
+    fn colleague_allows(&self, group: &str, port: u16, range: &str) {
+        let truth = self.stand_in.truth();
+        let id = &truth.groups.values().find(|own| own.name == group).unwrap().id;
+        let rule = format!(
+            "IpPermissions.1.IpProtocol=tcp&IpPermissions.1.FromPort={port}&IpPermissions.1.ToPort={port}\
+             &IpPermissions.1.IpRanges.1.CidrIp={range}&IpPermissions.1.IpRanges.1.Description=new"
+        );
+        self.outside(&format!("Action=AuthorizeSecurityGroupIngress&GroupId={id}&{rule}"));
+    }
+
+    /// Why the rule with this description is unknown.
+    async fn doubt(&self, description: &str) -> String {
+        let usage = self.usage(description).await;
+        assert_eq!(usage.verdict.word(), "unknown");
+        usage.doubt.unwrap()
     }
 
     async fn try_load(&self, files: &[(&str, &[u8])], order: Order) -> Result<Loaded, Failure> {

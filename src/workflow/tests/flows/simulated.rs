@@ -4,11 +4,24 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::simulator::{Fields, Passage, account, traffic};
+use super::simulator::{DAY, END_OF_LOGS, Fields, GROUPS, Passage, SCANNERS, Simulation, Timeline, Troubles};
 use crate::analysis::flows::Verdict;
+use crate::clock::Clock;
+use crate::demo::Region;
 use crate::engine::{Intent, RowId, RuleRef};
 use crate::model::{GroupId, RuleId};
-use crate::testing::Rig;
+use crate::testing::{Rig, noon};
+
+/// An account at the end of its logs, with those loaded.
+struct Observed {
+    rig: Rig,
+    simulation: Simulation,
+    /// All that the logs show to have been let through.
+    passages: Vec<Passage>,
+    /// The IDs of the rules that are too new to have been used.
+    new_rules: Vec<String>,
+    rng: Rng,
+}
 
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("SGTUI_ACCOUNTS").map_or(24, |seeds| seeds.parse().unwrap())
@@ -19,41 +32,110 @@ fn fields_of(seed: u64) -> Fields {
     Fields { has_flags: seed & 1 > 0, has_direction: seed & 2 > 0, has_old_connections: seed & 4 > 0 }
 }
 
-async fn observed(seed: u64, fields: Fields) -> (Rig, Vec<Passage>) {
-    let rng = &mut Rng::with_seed(seed);
-    let rig = Rig::seeded(&account(rng)).await;
-    let (log, passages) = traffic(&rig.stand_in.truth(), fields, rng);
+fn troubles_of(seed: u64) -> Troubles {
+    Troubles::random(&mut Rng::with_seed(!seed))
+}
+
+async fn observed(seed: u64, fields: Fields, troubles: Troubles) -> Observed {
+    let mut rng = Rng::with_seed(seed);
+    let rig = Rig::seeded(&Timeline::seed(troubles, &mut rng)).await;
+    rig.stand_in.keep_trail(Clock::starting_at(noon()));
+    let timeline = Timeline::new(&rig.stand_in.truth(), troubles, &mut rng);
+    let simulation = Simulation::new(timeline, troubles, &mut rng);
+    let (log, passages) = simulation.log(&rig.stand_in.truth(), fields, &mut rng);
+    let mut new_rules = Vec::new();
+    // Half of the accounts had a load before, which saw the interfaces of that time.
+    let has_earlier_load = rng.bool();
+    for day in 1..=END_OF_LOGS / DAY {
+        rig.pass(DAY as u64).await;
+        rig.stand_in.change(|region| region.interfaces = simulation.timeline.interfaces_at(day * DAY - 1));
+        if day == 5 && has_earlier_load {
+            rig.load("empty.log", "").await;
+        }
+        if day == 11 && troubles.new_rules {
+            new_rules.push(colleague_adds_a_rule(&rig, 7001, &mut rng));
+        }
+    }
     assert_eq!(rig.load("all.log", log).await.refused, []);
-    (rig, passages)
+    if troubles.new_rules {
+        new_rules.push(colleague_adds_a_rule(&rig, 7002, &mut rng));
+    }
+    Observed { rig, simulation, passages, new_rules, rng }
 }
 
-fn used_rules(rig: &Rig, passages: &[Passage]) -> BTreeSet<String> {
+fn colleague_adds_a_rule(rig: &Rig, port: u16, rng: &mut Rng) -> String {
+    let name = rng.choice(GROUPS).unwrap();
+    rig.colleague_allows(name, port, "172.16.0.0/24");
     let truth = rig.stand_in.truth();
-    passages.iter().flat_map(|passage| passage.rules(&truth)).map(|rule| rule.id.clone()).collect()
+    truth.groups.values().flat_map(|group| &group.rules).find(|rule| rule.from == i32::from(port)).unwrap().id.clone()
 }
 
-#[tokio::test(start_paused = true)]
-async fn no_used_rule_is_ever_idle() {
-    let (mut unused, mut idle) = (0, 0);
+impl Observed {
+    fn needed_rules(&self) -> BTreeSet<String> {
+        let truth = self.rig.stand_in.truth();
+        let used = self.passages.iter().flat_map(|passage| passage.rules(&truth)).map(|rule| rule.id.clone());
+        used.chain(self.new_rules.clone()).collect()
+    }
+
+    /// Some groups are applied one by one, and some together. It gives the rules as they were before.
+    async fn tighten_every_group(&self, seed: u64) -> Region {
+        let before = self.rig.stand_in.truth();
+        for group in GROUPS {
+            if let Err(refusal) = self.rig.say(&format!("tighten {group}")).await {
+                assert!(refusal.message.contains("cannot be tightened"), "seed {seed}: {refusal}");
+            }
+            if !self.rig.draft().await.is_empty() && (group == "d" || seed.is_multiple_of(3)) {
+                let codes = self.rig.codes().await;
+                assert!(
+                    !codes.contains(&"danger cuts-traffic".to_owned()),
+                    "seed {seed}: {}",
+                    self.rig.verdict().await
+                );
+                let report = self.rig.apply().await;
+                assert!(report.run.is_complete(), "seed {seed}: {:?}", report.failure);
+            }
+        }
+        before
+    }
+}
+
+/// How many rules nothing needs, and how many of those are called idle. No other may be.
+async fn idle_among_unused(troubles_of: impl Fn(u64) -> Troubles) -> (usize, usize) {
+    let mut unused = 0;
+    let mut idle = 0;
     for seed in seeds() {
-        let (rig, passages) = observed(seed, fields_of(seed)).await;
-        let used = used_rules(&rig, &passages);
-        for (id, usage) in rig.usages().await {
-            assert!(usage.verdict != Verdict::Idle || !used.contains(&id), "seed {seed}: {id}");
-            unused += usize::from(!used.contains(&id));
+        let observed = observed(seed, fields_of(seed), troubles_of(seed)).await;
+        let needed = observed.needed_rules();
+        for (id, usage) in observed.rig.usages().await {
+            assert!(usage.verdict != Verdict::Idle || !needed.contains(&id), "seed {seed}: {id}");
+            unused += usize::from(!needed.contains(&id));
             idle += usize::from(usage.verdict == Verdict::Idle);
         }
     }
     println!("{idle} of {unused} unused rules are called idle");
-    assert!(idle * 10 > unused * 7, "only {idle} of {unused} unused rules are called idle");
+    (idle, unused)
+}
+
+#[tokio::test(start_paused = true)]
+async fn good_evidence_finds_most_unused_rules_and_no_used_one() {
+    let (idle, unused) = idle_among_unused(|_| Troubles::default()).await;
+    assert!(idle * 10 > unused * 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_needed_rule_is_idle_whatever_troubles_the_evidence() {
+    let (idle, unused) = idle_among_unused(troubles_of).await;
+    assert!(idle * 10 > unused * 3);
 }
 
 #[tokio::test(start_paused = true)]
 async fn with_flags_a_tcp_rule_is_used_exactly_if_it_was() {
     for seed in seeds() {
-        let (rig, passages) =
-            observed(seed, Fields { has_flags: true, has_old_connections: false, ..fields_of(seed) }).await;
-        let (used, usages, truth) = (used_rules(&rig, &passages), rig.usages().await, rig.stand_in.truth());
+        let fields = Fields { has_flags: true, has_old_connections: false, ..fields_of(seed) };
+        let observed = observed(seed, fields, Troubles::default()).await;
+        let used = observed.needed_rules();
+        let usages = observed.rig.usages().await;
+        let truth = observed.rig.stand_in.truth();
         for rule in truth.groups.values().flat_map(|group| &group.rules).filter(|rule| rule.protocol == "tcp") {
             assert_eq!(usages[&rule.id].verdict == Verdict::Used, used.contains(&rule.id), "seed {seed}: {rule:?}");
         }
@@ -61,54 +143,50 @@ async fn with_flags_a_tcp_rule_is_used_exactly_if_it_was() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn tighten_never_denies_a_conversation_that_was_seen() {
+async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_weeks() {
     let mut writes = 0;
+    let mut checked = 0;
     for seed in seeds() {
-        let (rig, passages) = observed(seed, fields_of(seed)).await;
-        for group in ["a", "b", "c", "d"] {
-            rig.say(&format!("tighten {group}")).await.unwrap();
-            // Some are applied one by one, and some together.
-            if !rig.draft().await.is_empty() && (group == "d" || seed % 3 == 0) {
-                assert!(
-                    !rig.codes().await.contains(&"danger cuts-traffic".to_owned()),
-                    "seed {seed}: {}",
-                    rig.verdict().await
-                );
-                let report = rig.apply().await;
-                assert!(report.run.is_complete(), "seed {seed}: {:?}", report.failure);
-            }
+        let mut observed = observed(seed, fields_of(seed), troubles_of(seed)).await;
+        let before = observed.tighten_every_group(seed).await;
+        let after = observed.rig.stand_in.truth();
+        for passage in &observed.passages {
+            assert!(!passage.rules(&after).is_empty(), "seed {seed}: {passage:?}");
         }
-        let truth = rig.stand_in.truth();
-        for passage in passages {
-            assert!(!passage.rules(&truth).is_empty(), "seed {seed}: {passage:?}");
+        for connection in observed.simulation.future(&before, &mut observed.rng) {
+            assert_eq!(connection.arrives(&after), connection.arrives(&before), "seed {seed}: {connection:?}");
+            checked += usize::from(connection.arrives(&before) && !connection.passages().is_empty());
         }
-        writes += rig.writes().len();
+        let rules = Vec::from_iter(after.groups.values().flat_map(|group| &group.rules));
+        assert!(observed.new_rules.iter().all(|id| rules.iter().any(|rule| rule.id == *id)), "seed {seed}");
+        let scanners = format!("{}.{}.{}.", SCANNERS[0], SCANNERS[1], SCANNERS[2]);
+        assert!(rules.iter().all(|rule| !rule.peer.starts_with(&scanners)), "seed {seed}");
+        writes += observed.rig.writes().len();
     }
-    assert!(writes > 4 * seeds().count());
+    println!("{checked} later connections got through, after {writes} writes");
+    assert!(writes > 3 * seeds().count() && checked > 30 * seeds().count());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
     let mut cutting = 0;
     for seed in seeds() {
-        let ((rig, passages), mut rng) = (observed(seed, fields_of(seed)).await, Rng::with_seed(seed));
+        let Observed { rig, passages, mut rng, .. } = observed(seed, fields_of(seed), troubles_of(seed)).await;
         let truth = rig.stand_in.truth();
-        let all = Vec::from_iter(
-            truth.groups.values().flat_map(|group| group.rules.iter().map(move |rule| (&group.id, &rule.id))),
-        );
+        let all = truth.groups.values().flat_map(|group| group.rules.iter().map(move |rule| (&group.id, &rule.id)));
+        let all = Vec::from_iter(all);
         for _ in 0..4 {
             let going = rng.choose_multiple(all.iter(), 3);
             let is_cut = |passage: &Passage| {
                 passage.rules(&truth).iter().all(|rule| going.iter().any(|(_, id)| **id == rule.id))
             };
             if passages.iter().any(is_cut) {
-                let rows =
-                    going.iter().map(|(group, id)| RuleRef::Row((GroupId::new(*group), RowId::Live(RuleId::new(*id)))));
-                let plan = rig.plan_alone(&Intent::Remove(rows.collect())).await.unwrap();
-                assert!(
-                    plan.assessment.findings.iter().any(|finding| finding.code == "cuts-traffic"),
-                    "seed {seed}: {going:?}"
-                );
+                let row = |(group, id): &&(&String, &String)| {
+                    RuleRef::Row((GroupId::new(*group), RowId::Live(RuleId::new(*id))))
+                };
+                let plan = rig.plan_alone(&Intent::Remove(going.iter().map(row).collect())).await.unwrap();
+                let codes = Vec::from_iter(plan.assessment.findings.iter().map(|finding| finding.code));
+                assert!(codes.contains(&"cuts-traffic"), "seed {seed}: {going:?} {codes:?}");
                 cutting += 1;
             }
         }

@@ -1,0 +1,130 @@
+//! What `tighten` removes, narrows and leaves.
+
+use super::judging::behind_a_balancer;
+use super::{all_week, hosts};
+use crate::analysis::query::Query;
+use crate::engine::Intent;
+use crate::testing::{Rig, assert_says, lines, seed};
+
+const SSH: &str = "10.1.2.3:50000 10.0.0.10:22 6 2";
+
+/// The rules of `web` once it has had these calls all week, and has been tightened.
+async fn tightened(rig: &Rig, calls: &[&str]) -> Vec<String> {
+    observe_all_week(rig, calls).await;
+    rig.carry_out("tighten web").await;
+    rig.rules("web").await
+}
+
+async fn observe_all_week(rig: &Rig, calls: &[&str]) {
+    let records = String::from_iter(calls.iter().map(|call| all_week(&rig.interface_at("10.0.0.10"), call)));
+    rig.load("week", rig.log("10.0.0.10", &[]) + &records).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_removes_the_idle_narrows_the_wide_and_leaves_the_unknown() {
+    let rig =
+        hosts(&["in tcp 0-65535 10.0.0.0/8 \"wide\"", "in udp 514 10.0.0.0/8", "out udp 53 0.0.0.0/0"], &[]).await;
+    assert_eq!(tightened(&rig, &[SSH]).await, ["in tcp 22 10.0.0.0/8 \"wide\"", "out udp 53 0.0.0.0/0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interface_is_named_by_its_group() {
+    let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
+    assert_eq!(tightened(&rig, &["10.0.0.10:50000 10.0.0.20:5432 6 2"]).await, ["out tcp 5432 app"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interface_that_has_gone_stands_for_its_whole_vpc() {
+    let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
+    assert_eq!(tightened(&rig, &["10.0.0.10:50000 10.0.0.99:5432 6 2"]).await, ["out tcp 5432 10.0.0.0/16"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_private_address_outside_the_vpcs_stands_for_its_whole_block() {
+    let rig = hosts(&["in ssh 0.0.0.0/0"], &[]).await;
+    assert_eq!(tightened(&rig, &[SSH]).await, ["in tcp 22 10.0.0.0/8"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_is_not_named_by_its_group_where_a_network_load_balancer_may_be_between() {
+    let rig = behind_a_balancer("network_load_balancer", &["in https 0.0.0.0/0"]).await;
+    assert_eq!(tightened(&rig, &["10.0.1.9:50000 10.0.0.10:443 6 2"]).await, ["in tcp 443 10.0.0.0/16"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_way_in_from_a_balancer_stays_whole() {
+    for kind in ["network_load_balancer", "interface"] {
+        let rig = behind_a_balancer(kind, &["in tcp 8000-9000 edge"]).await;
+        observe_all_week(&rig, &["10.0.1.9:40000 10.0.0.10:8081 6", "198.51.100.7:40000 10.0.0.10:8443 6"]).await;
+        assert_says(rig.say("tighten web").await.unwrap().join("\n"), "in tcp 8000-9000 edge stays");
+        assert!(rig.draft().await.is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn dynamic_ports_stay_a_range() {
+    let rig = hosts(&["in tcp 32768-65535 app", "in tcp 0-32767 app"], &[]).await;
+    let calls = [32_769, 32_771, 30_443, 22].map(|port| format!("10.0.0.20:50000 10.0.0.10:{port} 6 2"));
+    let rules = tightened(&rig, &calls.each_ref().map(String::as_str)).await;
+    assert_eq!(rules, ["in tcp 22 app", "in tcp 1024-32767 app", "in tcp 32768-65535 app"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_probe_from_the_internet_earns_no_rule() {
+    let rig = hosts(&["in ssh 0.0.0.0/0 \"admins\""], &[]).await;
+    rig.observe(&["198.51.100.66:50000 10.0.0.10:22 6 2"]).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "to tell a scanner from a real user");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn pinning_a_public_address_in_sustained_use_is_a_danger() {
+    let rig = hosts(&["in ssh 0.0.0.0/0"], &[]).await;
+    observe_all_week(&rig, &["198.51.100.7:50000 10.0.0.10:22 6 2"]).await;
+    rig.say("tighten web").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger pins-address"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_public_site_stays_public() {
+    let rig = hosts(&["in tcp 0-65535 0.0.0.0/0"], &[]).await;
+    let calls = ["198.51.100.7:50000 10.0.0.10:443 6 2", "198.51.100.7:50000 10.0.0.10:22 6 2"];
+    assert_eq!(tightened(&rig, &calls).await, ["in tcp 22 198.51.100.7/32", "in tcp 443 0.0.0.0/0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn narrowing_the_replies_of_a_public_site_is_a_danger() {
+    let rig = hosts(&["in https 0.0.0.0/0", "out all 0.0.0.0/0"], &[]).await;
+    observe_all_week(&rig, &["198.51.100.7:50000 10.0.0.10:443 6 2", "10.0.0.10:50000 10.0.0.20:5432 6 2"]).await;
+    rig.say("tighten web").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger cuts-connections"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiver_keeps_an_idle_rule_from_every_removal() {
+    let rig = hosts(&["in ssh 10.0.0.0/8", "in rdp 10.9.0.0/24"], &[]).await;
+    rig.observe(&[SSH]).await;
+    let id = rig.snapshot().await.find_group("web").unwrap().live_rules()[1].id.clone();
+    rig.carry_out(&format!("waive {id} idle --why 'break glass'")).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "a waiver keeps it: break glass");
+    rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap();
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_stays_if_its_narrower_ones_would_not_fit() {
+    let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
+    let rig = Rig::seeded(&seed("quota = 2", &[("web", on, lines(&["in all 10.0.0.0/8"]))])).await;
+    rig.observe(&[SSH, "10.7.0.1:50000 10.0.0.10:443 6 2"]).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "would not fit the quota");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_refuses_evidence_that_is_missing_or_too_short() {
+    let rig = hosts(&["in ssh 10.0.0.0/8"], &["in ssh 10.0.0.0/8"]).await;
+    assert_says(rig.refusal("tighten web").await, "no flow logs are loaded");
+    rig.observe(&[SSH]).await;
+    assert_says(rig.refusal("tighten web --min-days 9").await, "a verdict needs 9 days");
+    assert_says(rig.refusal("tighten app").await, "is not in the flow logs");
+}
