@@ -340,6 +340,9 @@ fn the_files_of_the_second_release_open_whole() {
         "cp -r '{}/tests/fixtures/v2/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui",
         env!("CARGO_MANIFEST_DIR")
     ));
+    user.ok("sgtui --demo flows rules group:vpn dir:in")
+        .says("used")
+        .says("did not count their hours; load them again");
     user.ok("sgtui --demo flows load flows.log").says("of which 2 were loaded already");
     assert_eq!(user.ok("sgtui --demo flows rules group:vpn port:500 dir:in --output json").json()[0]["records"], 2);
     let calls = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["calls"].clone();

@@ -182,3 +182,18 @@ fn one_region_narrows_a_named_fleet() {
     let rows = user.ok("sgtui groups group:bastion --fleet all --region eu-west-1 --output json").json();
     assert_eq!(column(&rows, "profile"), ["prod-b", "prod-c"]);
 }
+
+#[test]
+fn without_a_region_a_role_in_china_or_govcloud_is_assumed_in_its_own_partition() {
+    for (partition, region) in [("aws-cn", "cn-north-1"), ("aws-us-gov", "us-gov-west-1"), ("aws", "us-east-1")] {
+        let sts = crate::mock::Mock::new(|_| (400, String::new()));
+        let user = User::at(&sts.url, "");
+        let role = format!(
+            "[profile there]\nrole_arn = arn:{partition}:iam::111122223333:role/admin\nsource_profile = keys\n"
+        );
+        user.save(".aws/config", &role);
+        user.save(".aws/credentials", "[keys]\naws_access_key_id = AKIAMADEUP\naws_secret_access_key = made-up\n");
+        user.sh("unset AWS_DEFAULT_REGION; sgtui --profile there --all-regions list");
+        assert_ne!(sts.requests_with(&format!("/{region}/sts/aws4_request")), [""; 0], "{partition}");
+    }
+}

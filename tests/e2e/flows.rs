@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use crate::mock::Mock;
 use crate::moto::user_in;
-use crate::support::User;
+use crate::support::{User, eventually};
 
 const HEADER: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status";
 const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/flow_tables.py");
@@ -23,14 +24,46 @@ impl Host {
         let vpc = user.aws("create-vpc --cidr-block 10.0.0.0/16 --query Vpc.VpcId");
         let subnet =
             user.aws(&format!("create-subnet --vpc-id {vpc} --cidr-block 10.0.0.0/24 --query Subnet.SubnetId"));
-        user.ok(&format!(
-            "sgtui group create web --vpc {vpc} && sgtui add web 'in tcp 22,443 10.1.0.0/16' && sgtui apply --yes"
-        ));
-        let group = user.ok("sgtui groups web --output json").json()[0]["group_id"].to_string();
+        let group = user
+            .aws(&format!("create-security-group --group-name web --description web --vpc-id {vpc} --query GroupId"));
+        for port in [22, 443] {
+            user.aws(&format!(
+                "authorize-security-group-ingress --group-id {group} --protocol tcp --port {port} --cidr 10.1.0.0/16"
+            ));
+        }
         let create =
             format!("create-network-interface --subnet-id {subnet} --private-ip-address 10.0.0.10 --groups {group}");
         let interface = user.aws(&format!("{create} --query NetworkInterface.NetworkInterfaceId"));
-        Self { user, vpc, interface, now: jiff::Timestamp::now().as_second() }
+        let host = Self { user, vpc, interface, now: jiff::Timestamp::now().as_second() };
+        host.observe_a_quiet_week();
+        host
+    }
+
+    /// After this a silent rule is idle, unless a load casts doubt. moto has no CloudTrail to date the rules by.
+    fn observe_a_quiet_week(&self) {
+        let times = (self.now - 8 * DAY..self.now).step_by(3600);
+        let lines =
+            times.map(|time| format!("2 123456789012 {} - - - - - - - {time} {time} - NODATA\n", self.interface));
+        self.user.save(&format!("quiet/{}-all/0.log", self.interface), &String::from_iter(lines));
+        self.user.ok("sgtui flows load quiet --assume-old-rules");
+    }
+
+    /// Puts these events, each with its age in seconds, into a stream of the log group `flows`.
+    fn put_events(&self, stream: &str, events: &[(i64, String)]) {
+        let event =
+            |(ago, line): &(i64, String)| serde_json::json!({"timestamp": (self.now - ago) * 1000, "message": line});
+        self.user.save("events.json", &Value::from_iter(events.iter().map(event)).to_string());
+        self.user.sh("aws logs create-log-group --log-group-name flows");
+        let place = format!("--log-group-name flows --log-stream-name {stream}");
+        self.user.ok(&format!(
+            "aws logs create-log-stream {place} && aws logs put-log-events {place} --log-events file://events.json"
+        ));
+    }
+
+    fn log_to_the_group(&self, fields: &str) {
+        let format = Vec::from_iter(fields.split(' ').map(|field| format!("${{{field}}}"))).join(" ");
+        let role = "arn:aws:iam::123456789012:role/logs";
+        self.log_to(&format!("--log-group-name flows --deliver-logs-permission-arn {role} --log-format '{format}'"));
     }
 
     fn record(&self, port: u16, ago: i64) -> String {
@@ -124,18 +157,87 @@ fn no_rule_is_idle_until_a_load_that_failed_is_finished() {
 #[ignore = "needs moto: run tests/run"]
 fn a_log_group_is_read_in_the_format_of_its_flow_log_and_counted_once() {
     let host = Host::new("sa-east-1");
-    let backwards = |line: &str| Vec::from_iter(line.rsplit(' ').map(str::to_owned));
-    let format = Vec::from_iter(backwards(HEADER).iter().map(|field| format!("${{{field}}}"))).join(" ");
-    let event = |ago: i64| serde_json::json!({"timestamp": (host.now - ago) * 1000, "message": backwards(&host.record(22, ago)).join(" ")});
-    host.user.save("events.json", &Value::from_iter([20 * 3600, 60].map(event)).to_string());
-    host.user.ok("aws logs create-log-group --log-group-name flows && aws logs create-log-stream --log-group-name flows --log-stream-name eni");
-    host.user
-        .ok("aws logs put-log-events --log-group-name flows --log-stream-name eni --log-events file://events.json");
-    host.log_to(&format!("--log-group-name flows --deliver-logs-permission-arn arn:aws:iam::123456789012:role/logs --log-format '{format}'"));
+    let backwards = |line: &str| Vec::from_iter(line.rsplit(' ')).join(" ");
+    host.put_events("eni", &[20 * 3600, 60].map(|ago| (ago, backwards(&host.record(22, ago)))));
+    host.log_to_the_group(&backwards(HEADER));
     host.user.ok("sgtui flows load --since 2d").says("To read from logs:flows");
     let again = host.user.ok("sgtui flows load logs:flows --since 2d --output json").json();
     assert_eq!((&again["records"], &again["repeated_records"]), (&1.into(), &1.into()));
     assert_eq!(host.verdicts(), "used 2, idle 0");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn a_log_group_is_loaded_though_it_has_older_formats_and_a_transit_gateways_streams() {
+    let host = Host::new("ca-central-1");
+    let forgotten = format!("{} 10.1.2.3 10.0.0.10", host.interface);
+    let events = [(20 * 3600, forgotten), (10 * 3600, host.record(22, 10 * 3600)), (60, host.record(22, 60) + " 2")];
+    host.put_events(&format!("{}-all", host.interface), &events);
+    host.put_events("tgw-attach-0123-all", &[(60, "6 something else".to_owned())]);
+    host.log_to_the_group(&format!("{HEADER} tcp-flags"));
+    host.user.ok("sgtui flows load --since 1d").says("Passed over 1 record from an earlier flow log");
+    assert_eq!(host.verdicts(), "used 2, idle 0");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn a_bucket_that_is_denied_is_named_and_the_log_group_still_loads() {
+    let host = Host::new("ap-south-1");
+    host.put_events("eni", &[(60, host.record(22, 60))]);
+    host.user.ok("aws s3 mb s3://mumbai-logs");
+    host.log_to("--log-destination-type s3 --log-destination arn:aws:s3:::mumbai-logs");
+    host.log_to_the_group(HEADER);
+    let s3 =
+        Mock::new(|_| (403, "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>".to_owned()));
+    let load = format!("AWS_ENDPOINT_URL_S3={} sgtui flows load --since 1h", s3.url);
+    host.user.sh(&load).exits(3).says("s3://mumbai-logs/AWSLogs/ was left out").says("Add s3:ListBucket");
+    assert_eq!(host.verdicts(), "used 1, idle 0");
+}
+
+#[test]
+#[ignore = "needs moto: run tests/run"]
+fn only_the_days_asked_for_are_fetched_from_firehoses_folders() {
+    let host = Host::new("ap-southeast-2");
+    for days_ago in [1, 20, 400] {
+        let folder = jiff::Timestamp::from_second(host.now - days_ago * DAY).unwrap().strftime("%Y/%m/%d/%H");
+        let line = serde_json::json!({"message": host.record(22, days_ago * DAY)});
+        host.user.save(&format!("up/hose/{folder}/part"), &line.to_string());
+    }
+    host.user.ok("aws s3 mb s3://sydney-logs && aws s3 sync --quiet up s3://sydney-logs");
+    host.user.ok("sgtui flows load s3://sydney-logs --since 7d").says("1 new file to read from S3");
+}
+
+/// An Athena whose table has these partition keys, and whose queries never end.
+fn busy_athena(partition_keys: Value) -> Mock {
+    Mock::new(move |request| {
+        let reply = if request.contains("GetTableMetadata") {
+            let parameters = serde_json::json!({"projection.day.format": "yyyy/MM/dd"});
+            serde_json::json!({"TableMetadata": {"Name": "flows", "PartitionKeys": partition_keys, "Parameters": parameters}})
+        } else {
+            serde_json::json!({"QueryExecutionId": "q-1", "QueryExecution": {"Status": {"State": "RUNNING"}}})
+        };
+        (200, reply.to_string())
+    })
+}
+
+#[test]
+fn a_query_names_the_tables_partitions_and_stops_with_ctrl_c() {
+    let athena = busy_athena(serde_json::json!([{"Name": "day", "Type": "string"}]));
+    let mut user = User::of_stand_in();
+    user.variables.insert("AWS_ENDPOINT_URL_ATHENA", athena.url.clone());
+    let mut terminal = user.in_terminal(&["flows", "load", "athena:logs.flows", "--since", "7d", "--yes"]);
+    eventually(|| "the query did not start".to_owned(), || !athena.requests_with("GetQueryExecution").is_empty());
+    terminal.step("\x03", "The Athena query was stopped");
+    assert!(athena.requests_with("StartQueryExecution")[0].contains(r#"\"day\" >= '20"#));
+    assert!(athena.requests_with("StopQueryExecution")[0].contains("q-1"));
+}
+
+#[test]
+fn a_table_without_partitions_by_date_is_not_scanned_unasked() {
+    let athena = busy_athena(serde_json::json!([]));
+    let load = format!("AWS_ENDPOINT_URL_ATHENA={} sgtui flows load athena:logs.flows --yes", athena.url);
+    User::of_stand_in().sh(&load).exits(3).says("--partitions none");
+    assert_eq!(athena.requests_with("StartQueryExecution"), [""; 0]);
 }
 
 #[test]
@@ -155,21 +257,27 @@ fn athena_shows_its_query_and_runs_it_only_with_consent() {
     assert_eq!(host.verdicts(), "used 4112, idle 0");
 }
 
-/// Saves made-up traffic of the demo as `flows.log`, and gives the verdicts and the denials once `load` has run.
-fn judged_after(load: &str) -> [Value; 2] {
+/// Saves made-up traffic of the demo as `flows.log`, up to that midnight, and gives the verdicts and the denials once
+/// `load` has run.
+fn judged_after(load: &str, midnight: i64) -> [Value; 2] {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
-    user.ok(&format!("sgtui --demo snapshot account.json && python3 {TOOLS} simulate account.json flows.log"));
-    user.ok(&format!("sgtui --demo flows clear && {load}"));
+    user.ok(&format!(
+        "sgtui --demo snapshot account.json && python3 {TOOLS} simulate account.json flows.log {midnight}"
+    ));
+    user.ok(load);
     let lasting = |mut rows: Value| {
         rows.as_array_mut().unwrap().iter_mut().for_each(|row| _ = row.as_object_mut().unwrap().remove("expires"));
         rows
     };
-    ["rules", "denied"].map(|command| lasting(user.ok(&format!("sgtui --demo flows {command} --output json")).json()))
+    ["rules", "denied"]
+        .map(|command| lasting(user.ok(&format!("sgtui --snapshot account.json flows {command} --output json")).json()))
 }
 
 #[track_caller]
 fn assert_judged_as_the_text(load: &str) {
-    let (expected, found) = (judged_after("sgtui --demo flows load flows.log"), judged_after(load));
+    let midnight = jiff::Timestamp::now().as_second() / DAY * DAY;
+    let expected = judged_after("sgtui --snapshot account.json flows load flows.log --assume-old-rules", midnight);
+    let found = judged_after(load, midnight);
     for verdict in ["used", "idle", "unknown"] {
         assert!(expected[0].as_array().unwrap().iter().any(|rule| rule["verdict"] == verdict));
     }
@@ -185,7 +293,8 @@ fn assert_judged_as_the_text(load: &str) {
 #[ignore = "needs DuckDB: run tests/run"]
 fn the_query_in_duckdb_gives_the_verdicts_of_the_local_load() {
     assert_judged_as_the_text(&format!(
-        "sgtui flows sql logs.flows | python3 {TOOLS} query flows.log result.csv && sgtui --demo flows load result.csv"
+        "sgtui flows sql logs.flows --since 30d | python3 {TOOLS} query flows.log result.csv \
+         && sgtui --snapshot account.json flows load result.csv --assume-old-rules"
     ));
 }
 
@@ -193,7 +302,8 @@ fn the_query_in_duckdb_gives_the_verdicts_of_the_local_load() {
 #[ignore = "needs pyarrow: run tests/run"]
 fn parquet_gives_the_verdicts_of_text() {
     assert_judged_as_the_text(&format!(
-        "python3 {TOOLS} parquet flows.log flows.parquet && sgtui --demo flows load flows.parquet"
+        "python3 {TOOLS} parquet flows.log flows.parquet \
+         && sgtui --snapshot account.json flows load flows.parquet --assume-old-rules"
     ));
 }
 

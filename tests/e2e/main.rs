@@ -12,6 +12,7 @@ mod handing_over;
 mod keeper;
 mod layers;
 mod limits;
+mod mock;
 mod moto;
 mod schema;
 mod signin;

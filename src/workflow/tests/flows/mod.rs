@@ -1,5 +1,6 @@
 //! Evidence from flow logs, from the load to the review.
 
+mod demo;
 mod denying;
 mod judging;
 mod loading;
