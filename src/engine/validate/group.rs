@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Checks, OVER_QUOTA};
 use crate::analysis::access::Doubt;
 use crate::analysis::usage::UsageIndex;
-use crate::analysis::{Severity, quota};
+use crate::analysis::{Severity, exposure, quota};
 use crate::engine::{Change, Edit, Origin};
 use crate::model::text::{count, some_of};
 use crate::model::{
@@ -162,10 +162,12 @@ impl Checks<'_> {
             match snapshot.prefix_list(id) {
                 None if snapshot.prefix_lists.is_read() => warn("unknown-peer", format!("{id} was not found here")),
                 list if list.is_none_or(|list| !list.entries.is_read()) => {
-                    warn(
-                        "unknown-entries",
-                        format!("the entries of {id} are unknown, so what it opens was not checked"),
-                    );
+                    // The list may hold the whole world.
+                    let severity =
+                        if exposure::is_sensitive(key, self.policy) { Severity::Danger } else { Severity::Warning };
+                    let message =
+                        format!("the entries of {id} could not be read, so it is not known whom this lets in");
+                    self.report(severity, "unknown-entries", &group.id, Some(rule), message);
                 }
                 _ => {}
             }

@@ -6,7 +6,7 @@ use super::{Checks, LIST_FULL};
 use crate::analysis::Severity;
 use crate::engine::{Edit, ListOp, Origin};
 use crate::model::text::{count, some_of};
-use crate::model::{GroupId, Known, ListState, PrefixList, PrefixListId, Snapshot};
+use crate::model::{FOLLOWS_TAG, GroupId, Known, ListState, PrefixList, PrefixListId, Snapshot};
 
 /// What keeps a list from being deleted, as far as is known.
 pub fn list_holders(list: &PrefixList, snapshot: &Snapshot) -> Option<String> {
@@ -45,17 +45,7 @@ impl Checks<'_> {
                 format!("would have {} and holds {}; resize it", count(after.nets().len(), "entry"), after.size());
             self.report(Severity::Error, LIST_FULL, id, None, message);
         }
-        match &before.other_users {
-            Known::Read(users) if !users.is_empty() => {
-                let message = format!("also used by {}; the effect there was not checked", some_of(users, 5));
-                self.report(Severity::Warning, "other-users", id, None, message);
-            }
-            Known::Failed(cause) => {
-                let message = format!("route tables and other accounts may use it too; unknown: {cause}");
-                self.report(Severity::Warning, "usage-unknown", id, None, message);
-            }
-            _ => {}
-        }
+        self.other_users(before, edits);
         let users: BTreeSet<&GroupId> = self.snapshot.rules_using(id).map(|(group, _)| &group.id).collect();
         // A group with edits of its own has had these checks.
         for group in users.into_iter().filter(|group| self.changeset.of(*group).is_empty()) {
@@ -72,6 +62,27 @@ impl Checks<'_> {
             };
             let message = format!("{} has {by} addresses that the source does not name, to save room", entry.net);
             self.report(Severity::Danger, "widens", id, None, message);
+        }
+    }
+
+    /// sgtui cannot see what an entry does in a route table or in another account.
+    fn other_users(&mut self, list: &PrefixList, edits: &[Edit]) {
+        // Whoever made the list follow a source meant all its users to follow it.
+        let by_hand = |op: &&ListOp| op.entry().is_some_and(|entry| !entry.description_text().starts_with(FOLLOWS_TAG));
+        let mut changes = edits.iter().filter_map(|edit| edit.change.list_op()).filter(by_hand);
+        let danger_if = |holds: bool| if holds { Severity::Danger } else { Severity::Warning };
+        match &list.other_users {
+            Known::Read(users) if !users.is_empty() => {
+                let message =
+                    format!("this also changes {}, and sgtui cannot check the effect there", some_of(users, 5));
+                self.report(danger_if(changes.next().is_some()), "other-users", &list.id, None, message);
+            }
+            Known::Failed(cause) => {
+                let message = format!("route tables and other accounts may use it too; unknown: {cause}");
+                let severity = danger_if(changes.any(|op| matches!(op, ListOp::Remove(_))));
+                self.report(severity, "usage-unknown", &list.id, None, message);
+            }
+            Known::Read(_) | Known::Unread => {}
         }
     }
 }

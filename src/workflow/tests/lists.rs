@@ -256,3 +256,19 @@ async fn undoing_half_a_swap_unstages_the_removal_of_the_entry() {
     rig.undo(1).await;
     assert_eq!(rig.stand_in.truth().settled().prefix_lists[1].entries, ["192.0.2.0/25", "198.51.100.0/25"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn changing_a_list_that_a_route_table_uses_is_a_danger() {
+    let rig = super::web_in_use("", &[]).await;
+    rig.stand_in.change(|region| region.prefix_lists[1].users = vec!["rtb-0123".to_owned()]);
+    rig.say("prefix-list remove roomy 192.0.2.0/25").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger other-users"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn opening_ssh_to_a_list_whose_entries_are_unknown_is_a_danger() {
+    let rig = super::web_in_use("", &[]).await;
+    rig.inject("GetManagedPrefixListEntries", crate::demo::FaultKind::Deny, 0, 99);
+    rig.add("web", "in ssh anyone").await.unwrap();
+    assert_eq!(rig.codes().await, ["danger unknown-entries"]);
+}
