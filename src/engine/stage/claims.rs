@@ -52,3 +52,8 @@ impl Claims {
         rule.tagged(tags.expiring(None).with(WANTED_UNTIL_TAG, until.as_deref()))
     }
 }
+
+/// For a rule that a person has made of a followed one. No source wants it, so the next `follow` would remove it.
+pub fn unfollowed(rule: Rule) -> Rule {
+    if Claims::on(&rule).is_followed() { Claims::default().written_on(&rule) } else { rule }
+}

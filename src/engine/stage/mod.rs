@@ -109,6 +109,7 @@ impl<'a> Stager<'a> {
     /// Never overwrites a description, and never makes a permanent rule expire.
     pub fn add(&mut self, group: &GroupId, rule: Rule) -> Result<(), Problem> {
         self.check_editable(group)?;
+        let rule = claims::unfollowed(rule);
         let Some((row, existing)) = self.find(group, &rule.key) else {
             let vacated = self.vacated(group, &rule.key).map(|live| live.rule.clone());
             let rule = match vacated.as_ref().filter(|_| rule.description.is_none()) {
@@ -121,7 +122,7 @@ impl<'a> Stager<'a> {
             let is_followed = vacated.is_some_and(|old| Claims::on(&old).is_followed());
             return if is_followed { self.add(group, rule) } else { Ok(()) };
         };
-        if Claims::on(&existing).is_followed() && !Claims::on(&rule).is_followed() {
+        if Claims::on(&existing).is_followed() {
             return self.claim(group, &row, &existing, &rule);
         }
         let name = self.snapshot.group_label(group);
@@ -197,6 +198,7 @@ impl<'a> Stager<'a> {
         if !keeps_identity && self.find(group, &rule.key).is_some() {
             refuse!("{name}: {} is already there; remove this rule instead", rule.key);
         }
+        let rule = if keeps_identity { rule } else { claims::unfollowed(rule) };
         if let Some(before) = &before {
             if !before.rule.is_readable() {
                 refuse!("{name}: sgtui cannot read {}, so it can only be removed", before.id);

@@ -249,3 +249,13 @@ async fn a_source_that_grows_many_times_over_is_a_danger() {
         assert_eq!(rig.codes().await[0], "danger mass-addition", "{grown}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_followed_rule_that_is_edited_into_another_is_no_longer_the_sources() {
+    let rig = web_in_use("", &[]).await;
+    follow_in(&rig, "a", "192.0.2.1 192.0.2.3 192.0.2.5").await.unwrap();
+    rig.change("web", "in https 192.0.2.3", Some("in https 192.0.2.9")).await.unwrap();
+    rig.apply().await;
+    follow_in(&rig, "a", "192.0.2.1 192.0.2.5").await.unwrap();
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.5/32", "192.0.2.9/32"]);
+}
