@@ -148,6 +148,8 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     }
     if going.is_empty() && notes.is_empty() {
         notes.push("No rule matches".to_owned());
+    } else if going.is_empty() && !query.spans_sites {
+        refuse!("nothing can be removed, and the access stays open. {}", notes.join(". "));
     }
     notes.extend(
         unknown::entries(snapshot, |_| true).map(|unknown| format!("Rules were not matched by their lists: {unknown}")),

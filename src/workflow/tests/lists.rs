@@ -173,7 +173,7 @@ async fn lists_of_aws_and_of_other_accounts_are_read_only() {
 async fn a_route_table_that_uses_the_list_is_named() {
     let rig = Rig::demo().await;
     rig.say("prefix-list add engineering 10.42.0.0/20").await.unwrap();
-    assert_says(rig.verdict().await, "also used by rtb-0e9f1a2b");
+    assert_says(rig.verdict().await, "also changes rtb-0e9f1a2b");
 }
 
 #[tokio::test(start_paused = true)]
@@ -271,4 +271,12 @@ async fn opening_ssh_to_a_list_whose_entries_are_unknown_is_a_danger() {
     rig.inject("GetManagedPrefixListEntries", crate::demo::FaultKind::Deny, 0, 99);
     rig.add("web", "in ssh anyone").await.unwrap();
     assert_eq!(rig.codes().await, ["danger unknown-entries"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_an_address_that_only_a_list_allows_is_refused() {
+    let rig = super::web_in_use("", &["in ssh roomy"]).await;
+    let query = crate::analysis::query::Query::parse("peer:192.0.2.0/25").unwrap();
+    let refusal = rig.stage(crate::engine::Intent::RemoveMatching(query)).await.unwrap_err();
+    assert_says(refusal.message, "see prefix-list remove");
 }
