@@ -55,11 +55,6 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
         if groups.is_empty() {
             return Err(Failure::refused("no rules match, and an empty file would pass every check"));
         }
-        let temporary = groups.iter().flat_map(|(_, rows)| rows).filter(|row| row.rule.tags.expiry().is_some()).count();
-        if temporary > 0 {
-            let rules = count(temporary, "temporary rule");
-            out.gaps(&[format!("the export has {rules}; applying it after the expiry adds them for good")]);
-        }
         let mode = if args.exact { Mode::Exact } else { Mode::Additive };
         let text = if args.terraform { terraform::export(&groups) } else { rules_file::write(&groups, mode, snapshot) };
         out.write(|stdout| stdout.write_all(text.as_bytes()));

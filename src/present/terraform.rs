@@ -21,6 +21,11 @@ pub fn export(groups: &[(&Group, Vec<Row>)]) -> String {
                 blocks.push(format!("# Not understood, and left out: {}\n", printable(&key.to_string())));
                 continue;
             }
+            if row.rule.tags.expiry().is_some() {
+                // Terraform would make it again after it has expired.
+                blocks.push(format!("# Temporary, and left out: {}\n", printable(&key.to_string())));
+                continue;
+            }
             let stem = identifier(&format!("{} {key}", group.name));
             let name = (1..)
                 .map(|number| if number == 1 { stem.clone() } else { format!("{stem}_{number}") })

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::{Token, TokenKind};
@@ -14,7 +15,8 @@ use crate::model::line::RuleLine;
 use crate::model::text::{printable, steers_terminal, suggestion};
 use crate::model::{Group, Problem, Snapshot, refuse, time};
 
-const VERSION: u64 = 1;
+/// Version 2 adds temporary rules. A file without any is written as version 1.
+const VERSION: u64 = 2;
 const MOST_BYTES: u64 = 64 << 20;
 /// Room for a whole group on one line.
 pub(super) const LONGEST_LINE: usize = 1 << 20;
@@ -195,15 +197,29 @@ impl TomlReader<'_> {
             if self.parsed.is_hopeless() {
                 return;
             }
-            match self.text(Some(item)).map(RuleLine::parse) {
-                Some(Ok(line)) => {
-                    let (place, ask) = (self.place(item.span().start), Ask::Have { expiry: None, rule: None });
+            let Some((text, expiry)) = self.rule(item) else { continue };
+            match RuleLine::parse(text) {
+                Ok(line) => {
+                    let place = self.place(item.span().start);
+                    let ask = Ask::Have { expiry, rule: None };
                     self.parsed.declare(index, Declared { place, line, ask, describes: Describes::Rule });
                 }
-                Some(Err(problem)) => self.complain(item.span().start, problem.message),
-                None => {}
+                Err(problem) => self.complain(item.span().start, problem.message),
             }
         }
+    }
+
+    /// A rule line, or a table with a rule line and its expiry.
+    fn rule<'t>(&mut self, item: &'t Value) -> Option<(&'t str, Option<Timestamp>)> {
+        let Some(table) = item.get_ref().as_table() else { return Some((self.text(Some(item))?, None)) };
+        let [rule, expires] = self.fields(table, ["rule", "expires"]);
+        let rule = self.text(rule);
+        let expiry = self.text(expires).and_then(|time| time.parse().ok());
+        if rule.is_none() || expiry.is_none() {
+            let example = r#"{ rule = 'in ssh 192.0.2.7', expires = "2030-01-31T18:00:00Z" }"#;
+            self.complain(item.span().start, format!("write a temporary rule like {example}"));
+        }
+        Some((rule?, Some(expiry?)))
     }
 }
 
@@ -216,7 +232,8 @@ pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> 
     };
     let quoted = |text: &str| format!("\"{}\"", text.chars().map(escaped).collect::<String>());
     let mode = if mode == Mode::Exact { "exact" } else { "additive" };
-    let mut text = format!("version = {VERSION}\n");
+    let has_temporary = groups.iter().flat_map(|(_, rows)| rows).any(|row| row.rule.tags.expiry().is_some());
+    let mut text = format!("version = {}\n", if has_temporary { VERSION } else { 1 });
     for (group, rules) in groups {
         text += &format!(
             "\n[[group]]\nid = {} # {}\nmode = \"{mode}\"\nrules = [\n",
@@ -238,13 +255,13 @@ pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> 
             } else {
                 format!("'{line}'")
             };
-            let name = snapshot.peer_name(&rule.key.peer, &group.id).map(str::to_owned);
-            let notes: Vec<String> = name
-                .into_iter()
-                .chain(rule.tags.expiry().map(|expiry| format!("temporary, until {}", time::rfc3339(expiry))))
-                .collect();
-            text +=
-                &format!("  {literal},{}{}\n", if notes.is_empty() { "" } else { " # " }, printable(&notes.join("; ")));
+            let item = match rule.tags.expiry() {
+                Some(expiry) => format!("{{ rule = {literal}, expires = \"{}\" }}", time::rfc3339(expiry)),
+                None => literal,
+            };
+            let name = snapshot.peer_name(&rule.key.peer, &group.id);
+            let comment = name.map(|name| format!(" # {}", printable(name))).unwrap_or_default();
+            text += &format!("  {item},{comment}\n");
         }
         text.push_str("]\n");
     }

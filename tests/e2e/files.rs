@@ -101,7 +101,7 @@ fn users_text_stays_text_in_a_terminal() {
 #[ignore = "needs terraform: run tests/run"]
 fn the_terraform_export_is_formatted_and_interpolates_nothing() {
     let user = User::of_stand_in();
-    user.ok(r#"sgtui add vpn 'in ssh 10.0.0.1 "${x} $${y} $(z)"' --for 1h --apply --yes && sgtui export --terraform >main.tf"#);
+    user.ok(r#"sgtui add vpn 'in ssh 10.0.0.1 "${x} $${y} $(z)"' --apply --yes && sgtui export --terraform >main.tf"#);
     user.ok("export CHECKPOINT_DISABLE=1; terraform fmt -check main.tf && grep -q '^import {' main.tf");
     user.ok(r#"mkdir empty; grep -F '(z)' main.tf | cut -d= -f2 | (cd empty; CHECKPOINT_DISABLE=1 terraform console)"#)
         .says(r#""${x} $${y} $(z)""#);
@@ -122,6 +122,15 @@ fn what_a_file_does_not_know_or_contradicts_changes_nothing() {
 }
 
 #[test]
-fn an_exact_export_warns_of_temporary_rules_that_the_query_did_not_match() {
-    User::of_stand_in().ok("sgtui export group:bastion port:22 dir:in --exact").says("2 temporary rules");
+fn an_exact_export_has_the_temporary_rules_that_the_query_did_not_match() {
+    let exported = User::of_stand_in().ok("sgtui export group:bastion port:22 dir:in --exact");
+    assert_eq!(exported.out.matches("expires = ").count(), 2);
+}
+
+#[test]
+fn an_export_does_not_bring_an_expired_rule_back() {
+    let user = User::of_stand_in();
+    user.ok("sgtui export group:bastion --exact >b.toml && sgtui plan -f b.toml --exit-code && sgtui expire --yes");
+    user.ok("sgtui plan -f b.toml --exit-code").says("so it is not added");
+    user.ok("sgtui export group:bastion --terraform").says("# Temporary, and left out: in udp 51820");
 }
