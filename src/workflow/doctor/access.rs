@@ -127,7 +127,7 @@ async fn reads(aws: &Aws) -> Vec<Check> {
     checks.push(read(
         "LookupEvents",
         &aws.trail("CreateSecurityGroup", None, 1).await,
-        Some("blame, but for this machine's runs"),
+        Some("blame, but for this machine's runs, and the ages of rules that flow logs are judged by"),
     ));
     checks.push(read("DescribeFlowLogs", &aws.flow_logs().await, Some("flows load without a source")));
     let Some(group) = groups.first() else {
