@@ -3,14 +3,14 @@
 //! This is the one answer to "does something else admit that?". The effect of a plan, its dangers, the order of its
 //! calls, the audit, reach and the revert all ask here, so they cannot disagree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::Policy;
 use super::coverage::{Interval, Zone, cut, zones};
-use crate::model::{Direction, Group, GroupId, Interface, LiveRule, Rule, RuleKey, RunId, Snapshot, time};
+use crate::model::{Direction, Group, GroupId, Interface, LiveRule, Rule, RuleId, RuleKey, RunId, Snapshot, time};
 
 /// Why a rule may go at any moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -190,6 +190,27 @@ impl<'a> Access<'a> {
             }
         }
         self
+    }
+
+    /// The rules that may share a packet with another. It is much quicker than comparing each with each.
+    pub fn overlapping(&self) -> BTreeSet<&'a RuleId> {
+        let mut hulls = Vec::new();
+        for grant in &self.0 {
+            hulls.extend(grant.zones.iter().map(|zone| (zone.hull(), grant)));
+        }
+        hulls.sort_unstable_by_key(|(hull, _)| hull.low);
+        let mut found = BTreeSet::new();
+        for (index, (hull, grant)) in hulls.iter().enumerate() {
+            let within_reach = hulls[index + 1..].iter().take_while(|(later, _)| later.low <= hull.high);
+            for (_, other) in within_reach {
+                let is_same_way = grant.live.rule.key.direction == other.live.rule.key.direction;
+                if is_same_way && grant.traffic.shared(other.traffic).is_some() {
+                    found.insert(&grant.live.id);
+                    found.insert(&other.live.id);
+                }
+            }
+        }
+        found
     }
 
     pub fn towards(&self, direction: Direction) -> impl Iterator<Item = &Grant<'a>> {

@@ -87,7 +87,9 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             && key.peer.prefix_list().is_none()
             && !exposure::is_risky(key, snapshot, policy)
     };
-    let (mut covered, exposure) = (Vec::<&LiveRule>::new(), Exposure::of(&group.id, snapshot));
+    let overlapping = access.overlapping();
+    let exposure = Exposure::of(&group.id, snapshot);
+    let mut covered: Vec<&LiveRule> = Vec::new();
     for live in group.live_rules() {
         let (rule, key) = (&live.rule, &live.rule.key);
         let remove = || Fix::RemoveRules(vec![live.id.clone()]);
@@ -118,8 +120,10 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
         }
         // Rules already reported do not count as cover, so that every suggested removal can be made together.
         let is_other = |grant: &Grant| covered.iter().chain([&live]).all(|reported| reported.id != grant.live.id);
-        let left = Remainder::whole(key, group, snapshot).beyond(&access, |grant| is_sound(grant) && is_other(grant));
-        if left.is_covered() {
+        let left = overlapping.contains(&live.id).then(|| {
+            Remainder::whole(key, group, snapshot).beyond(&access, |grant| is_sound(grant) && is_other(grant))
+        });
+        if let Some(left) = left.filter(Remainder::is_covered) {
             let wider = some_of(left.shared_with.iter().map(|other| other.label(&group.id, snapshot)), 2);
             report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
             covered.push(live);

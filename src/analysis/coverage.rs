@@ -93,6 +93,16 @@ impl Zone {
         self.traffic.shared(Interval::of_traffic(traffic)).is_some()
     }
 
+    /// From its lowest address to its highest. Only a range that begins at zero can include a named peer, so that is zero.
+    pub fn hull(&self) -> Interval {
+        let Who::Addresses(ranges) = &self.who else { return Interval { low: 0, high: 0 } };
+        let intervals = ranges.intervals();
+        Interval {
+            low: intervals.first().map_or(0, |first| first.low),
+            high: intervals.last().map_or(0, |last| last.high),
+        }
+    }
+
     /// How many addresses it is known to have, as far as that can be counted.
     pub fn addresses(&self) -> u128 {
         let Who::Addresses(ranges) = &self.who else { return 0 };
