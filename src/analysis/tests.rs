@@ -299,6 +299,14 @@ async fn deleting_a_group_whose_users_cannot_be_read_is_a_danger() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn deleting_an_isolation_group_whose_users_cannot_be_read_is_only_a_warning() {
+    let rig = Rig::with_groups(&[("sgtui-isolated-i-0123", &[])]).await;
+    rig.inject("ListFunctions", FaultKind::Deny, 0, 9);
+    rig.stage(Intent::DeleteGroup("sgtui-isolated-i-0123".to_owned())).await.unwrap();
+    assert_eq!(rig.codes().await, ["warning usage-unknown"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn reach_names_what_decides_and_what_is_missing() {
     let rig = Rig::demo().await;
     let snapshot = rig.snapshot().await;

@@ -82,7 +82,9 @@ impl Checks<'_> {
             self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
         } else if !usage.unknown.is_empty() {
             let message = format!("it may still be in use, because sgtui could not read: {}", usage.unknown.join(", "));
-            self.report(Severity::Danger, "usage-unknown", &group.id, None, message);
+            // No service is set up with a group that `isolate` made, and releasing an instance must not be held up.
+            let severity = if group.isolates() { Severity::Warning } else { Severity::Danger };
+            self.report(severity, "usage-unknown", &group.id, None, message);
         }
     }
 
