@@ -1,5 +1,6 @@
 //! The demo's evidence. It is there from the start, and stays fresh until `flows clear`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -8,7 +9,7 @@ use super::blocking;
 use super::inventory::{Dating, Inventory};
 use crate::analysis::flows::LazyEvidence;
 use crate::analysis::flows::hours::{DAY, second_of};
-use crate::model::{Failure, InterfaceId};
+use crate::model::{Failure, InterfaceId, Snapshot};
 use crate::store::flows::{Content, Key, Loader, Log, Logged};
 use crate::workflow::{Session, Workspace};
 
@@ -53,9 +54,20 @@ async fn bring_up_to_date(session: &Session, workspace: &Workspace) -> Result<()
         return Ok(());
     }
     let inventory = Inventory::take(session, workspace, Dating::CloudTrail, loader.ages().trail_read_at).await?;
+    let text = without_absent_interfaces(&text, &inventory.snapshot);
     inventory.enrol(&mut loader);
     loader.set_flag(flag());
     Ok(blocking(move || loader.load(vec![log_of(text)])).await??)
+}
+
+/// An account that an earlier release saved may lack some of today's demo interfaces. They would pass for deleted ones.
+fn without_absent_interfaces(text: &str, snapshot: &Snapshot) -> String {
+    let present: HashSet<&str> = snapshot.all_interfaces().iter().map(|interface| interface.id.as_str()).collect();
+    let is_kept = |line: &&str| {
+        let first_field = line.split(' ').next().unwrap_or_default();
+        !first_field.starts_with("eni-") || present.contains(first_field)
+    };
+    text.split_inclusive('\n').filter(is_kept).collect()
 }
 
 /// A version 1 store has no flag. It is the demo's if it has all the demo's interfaces.

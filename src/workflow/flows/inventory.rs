@@ -28,7 +28,7 @@ pub enum Dating {
 }
 
 pub struct Inventory {
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
     changes: Changes,
     /// Why CloudTrail could not be read.
     trail_failure: Option<String>,
