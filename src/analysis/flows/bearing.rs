@@ -2,10 +2,10 @@
 
 use super::Conversations;
 use super::conversation::Outcome;
+use super::conversation::is_host;
 use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
 use super::opening::{Opening, Reader};
-use super::table::is_host;
 use crate::model::{Interface, Peer};
 
 #[derive(Clone, Copy)]

@@ -35,6 +35,16 @@ pub struct Conversation {
     pub own: Own,
 }
 
+/// A [`Conversation`] into which nothing has been folded.
+#[derive(Clone, Copy, Debug)]
+pub struct HostConversation {
+    pub ends: [Address; 2],
+    pub port: u16,
+    pub protocol: u8,
+    pub outcome: Outcome,
+    pub own: Own,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally {
     /// Of what each end sent.
@@ -66,11 +76,15 @@ impl From<IpAddr> for Address {
 
 impl Address {
     #[inline(always)]
+    pub fn ipv4(self) -> Option<Ipv4Addr> {
+        (self.0 >> 32 == MAPPED >> 32).then_some(Ipv4Addr::from_bits(self.0 as u32))
+    }
+
+    #[inline(always)]
     pub fn host(self) -> IpNet {
-        if self.0 >> 32 == MAPPED >> 32 {
-            IpNet::V4(Ipv4Addr::from_bits(self.0 as u32).into())
-        } else {
-            IpNet::V6(Ipv6Addr::from_bits(self.0).into())
+        match self.ipv4() {
+            Some(address) => IpNet::V4(address.into()),
+            None => IpNet::V6(Ipv6Addr::from_bits(self.0).into()),
         }
     }
 
@@ -97,6 +111,18 @@ pub struct Packets {
 }
 
 impl Own {
+    /// In the order of their codes, which are stored.
+    pub const ALL: [Self; 5] = [Self::Unknown, Self::Logged(0), Self::Logged(1), Self::Implied(0), Self::Implied(1)];
+
+    #[inline(always)]
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Unknown => 0,
+            Self::Logged(end) => 1 + end,
+            Self::Implied(end) => 3 + end,
+        }
+    }
+
     fn flipped(self) -> Self {
         match self {
             Self::Unknown => self,
@@ -107,14 +133,8 @@ impl Own {
 }
 
 impl Packets {
-    /// As that of its conversation.
     #[inline(always)]
-    pub fn pair(&self) -> u64 {
-        self.addresses[0].digest().wrapping_add(self.addresses[1].digest())
-    }
-
-    #[inline(always)]
-    pub fn conversation(&self) -> (Conversation, Tally) {
+    pub fn conversation(&self) -> (HostConversation, Tally) {
         let Self { addresses, protocol, outcome, own, .. } = *self;
         let ports = if has_ports(protocol) { self.ports } else { [[0; 2]; 2] };
         // A record has the flags of all its packets together: SYN or SYN-ACK, with or without FIN and RST.
@@ -124,19 +144,29 @@ impl Packets {
             false if ports[0] == ports[1] => addresses[0] > addresses[1],
             false => ports[0] > ports[1],
         });
-        let (ends, own) =
-            ([addresses[first].host(), addresses[1 - first].host()], if first == 0 { own } else { own.flipped() });
-        let mut tally = Tally {
-            records: [0; 2],
+        let ends = [addresses[first], addresses[1 - first]];
+        let own = [own, own.flipped()][first];
+        let tally = Tally {
+            records: [[self.records, 0], [0, self.records]][first],
             first: self.times[0],
             last: self.times[1],
             partners: ports[1 - first],
             has_more_partners: self.has_more_ports,
             is_sure,
         };
-        tally.records[first] = self.records;
-        (Conversation { ends, port: Some(ports[first][0]), protocol, outcome, own }, tally)
+        (HostConversation { ends, port: ports[first][0], protocol, outcome, own }, tally)
     }
+}
+
+impl From<HostConversation> for Conversation {
+    #[inline(always)]
+    fn from(HostConversation { ends, port, protocol, outcome, own }: HostConversation) -> Self {
+        Self { ends: [ends[0].host(), ends[1].host()], port: Some(port), protocol, outcome, own }
+    }
+}
+
+pub fn is_host(net: &IpNet) -> bool {
+    net.prefix_len() == net.max_prefix_len()
 }
 
 pub fn has_ports(protocol: u8) -> bool {
@@ -144,7 +174,7 @@ pub fn has_ports(protocol: u8) -> bool {
 }
 
 #[inline]
-fn bits(net: &IpNet) -> u64 {
+pub fn bits(net: &IpNet) -> u64 {
     Address::from(net.addr()).digest()
 }
 
@@ -171,7 +201,10 @@ impl Hash for Conversation {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(bits(&self.ends[0]).rotate_left(32) ^ bits(&self.ends[1]));
         state.write_u32(
-            u32::from(self.port.unwrap_or_default()) << 16 | u32::from(self.protocol) << 8 | self.outcome as u32,
+            u32::from(self.port.unwrap_or_default()) << 16
+                | u32::from(self.protocol) << 8
+                | u32::from(self.own.code()) << 2
+                | self.outcome as u32,
         );
     }
 }
@@ -181,7 +214,7 @@ impl Tally {
         self.records.iter().copied().map(u64::from).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, other: &Self) {
         let [low, high] = [self.partners[0].min(other.partners[0]), self.partners[1].max(other.partners[1])];
         let is_inside = |port: u16| (port != low) & (port != high);
@@ -189,8 +222,11 @@ impl Tally {
             | is_inside(self.partners[1])
             | is_inside(other.partners[0])
             | is_inside(other.partners[1]);
-        self.records = [0, 1].map(|end| self.records[end].saturating_add(other.records[end]));
-        (self.first, self.last, self.partners) = (self.first.min(other.first), self.last.max(other.last), [low, high]);
+        self.records[0] = self.records[0].saturating_add(other.records[0]);
+        self.records[1] = self.records[1].saturating_add(other.records[1]);
+        self.first = self.first.min(other.first);
+        self.last = self.last.max(other.last);
+        self.partners = [low, high];
         self.has_more_partners |= other.has_more_partners | has_third;
         self.is_sure |= other.is_sure;
     }

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::Evidence;
 use super::bearing::InterfaceTraffic;
+use super::conversation::is_host;
 use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
 pub use super::opening::Opening;
-use super::table::is_host;
 use super::verdict::Judge;
 use crate::model::{Acl, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, Snapshot};
 

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::bearing::InterfaceTraffic;
+use super::conversation::is_host;
 use super::conversation::{Conversation, Outcome, Tally, has_ports};
 use super::directory::Directory;
 use super::filter::{Fit, Flow};
 use super::opening::{Reader, flow};
-use super::table::is_host;
 use super::{Evidence, instant};
 use crate::model::{AclEntry, GroupId, Interface, Peer, Ports, Rule, RuleKey, Snapshot};
 

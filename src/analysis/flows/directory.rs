@@ -8,9 +8,9 @@ use ipnet::IpNet;
 use rustc_hash::FxHashMap;
 
 use super::Evidence;
+use super::conversation::is_host;
 use super::departed::DepartedInterfaces;
 use super::filter::{Fit, Flow, fit_of};
-use super::table::is_host;
 use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, Snapshot, Vpc};
 

@@ -2,8 +2,8 @@
 
 use ipnet::IpNet;
 
+use super::conversation::is_host;
 use super::directory::Directory;
-use super::table::is_host;
 use crate::model::{Direction, Group, GroupId, Icmp, LiveRule, Ports, Traffic};
 
 /// Every common system takes its clients' ports from here, among others.

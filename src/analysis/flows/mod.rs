@@ -17,6 +17,7 @@ pub mod denied;
 mod departed;
 mod directory;
 mod filter;
+mod fold;
 pub mod hours;
 pub mod narrow;
 mod observation;
@@ -30,7 +31,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use ages::Ages;
-pub use conversation::{Address, Conversation, Outcome, Own, Packets, Tally};
+pub use conversation::{Address, Conversation, HostConversation, Outcome, Own, Packets, Tally};
 pub use hours::{Hours, Window, instant};
 pub use table::Table;
 pub use verdict::{Judge, Usage, Verdict, Verdicts};

@@ -3,9 +3,9 @@
 use ipnet::IpNet;
 use rustc_hash::FxHashMap;
 
+use super::conversation::is_host;
 use super::conversation::{Conversation, Outcome, Own, Tally, has_ports};
 use super::filter::{Filter, Flow};
-use super::table::is_host;
 use crate::model::{Direction, Ports};
 
 const RESERVED_FOR_CLIENTS: u16 = 512;

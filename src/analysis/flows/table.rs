@@ -4,16 +4,13 @@ use std::hash::BuildHasher;
 use std::hint::black_box;
 
 use hashbrown::HashTable;
-use ipnet::IpNet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::conversation::{Conversation, Outcome, Tally, has_ports};
-use crate::analysis::exposure::is_private;
+use super::conversation::{Conversation, Tally, has_ports};
+use super::fold;
 
 /// With this many lower ports to one higher, the higher is taken for the server's.
 const STEADY: usize = 16;
-/// A scanner sends little to any one port.
-const LIGHT: u64 = 8;
 
 /// An interface by some number, and a conversation of it.
 pub type Key = (u32, Conversation);
@@ -23,37 +20,8 @@ pub struct Table {
     most: usize,
 }
 
-/// What to give up of some conversations.
-#[derive(Clone, Copy)]
-struct Fold {
-    takes_accepted: bool,
-    takes_heavy: bool,
-    takes_private: bool,
-    /// How much of the peer's address stays, for IPv4. For IPv6 it is twice that.
-    prefix: Option<u8>,
-    keeps_port: bool,
-}
-
-/// What matters least goes first.
-const FOLDS: [Fold; 8] = {
-    let scans =
-        Fold { takes_accepted: false, takes_heavy: false, takes_private: false, prefix: Some(0), keeps_port: true };
-    let visitors = Fold { takes_accepted: true, prefix: Some(8), ..scans };
-    let anyone = Fold { takes_heavy: true, takes_private: true, ..visitors };
-    [
-        scans,
-        Fold { keeps_port: false, takes_private: true, ..scans },
-        visitors,
-        Fold { takes_heavy: true, ..visitors },
-        Fold { prefix: None, keeps_port: false, takes_private: true, ..visitors },
-        Fold { prefix: Some(16), ..anyone },
-        Fold { prefix: Some(0), ..anyone },
-        Fold { prefix: Some(0), keeps_port: false, ..anyone },
-    ]
-};
-
 #[inline]
-fn hash(key: &Key) -> u64 {
+pub(super) fn hash(key: &Key) -> u64 {
     FxBuildHasher.hash_one(key)
 }
 
@@ -114,14 +82,17 @@ impl Table {
                 .filter(|(other, _)| other.port > talk.port)
                 .map(|(talk, tally)| ((*interface, talk), tally))
         };
-        let mut clients: FxHashMap<Key, usize> = FxHashMap::default();
-        self.rows.iter().filter_map(flipped).for_each(|(key, _)| *clients.entry(key).or_default() += 1);
-        clients.retain(|key, clients| {
-            *clients >= STEADY
-                || self.rows.find(hash(key), |(known, _)| known == key).is_some_and(|(_, server)| server.is_sure)
-        });
+        // By the hash of the server's key, since most are a scanner's and come once.
+        let mut clients: FxHashMap<u64, usize> = FxHashMap::default();
+        clients.reserve(self.rows.len());
+        for (server, _) in self.rows.iter().filter_map(flipped) {
+            *clients.entry(hash(&server)).or_default() += 1;
+        }
+        let sure: FxHashSet<u64> =
+            self.rows.iter().filter(|(_, tally)| tally.is_sure).map(|(key, _)| hash(key)).collect();
+        clients.retain(|server, clients| *clients >= STEADY || sure.contains(server));
         if !clients.is_empty() {
-            self.remap(|key, tally| flipped(&(*key, *tally)).filter(|(server, _)| clients.contains_key(server)));
+            self.remap(|key, tally| flipped(&(*key, *tally)).filter(|(server, _)| clients.contains_key(&hash(server))));
         }
     }
 
@@ -136,56 +107,12 @@ impl Table {
     #[cold]
     fn make_room(&mut self) {
         self.find_high_servers();
-        // The interface's own address is in all its conversations, so the rarer end is the peer.
-        let mut counts: FxHashMap<(u32, IpNet), usize> = FxHashMap::default();
-        self.rows.iter().for_each(|((interface, talk), _)| {
-            talk.ends.iter().for_each(|end| *counts.entry((*interface, *end)).or_default() += 1)
-        });
-        let peer_of = |(interface, talk): &Key| {
-            let [first, second] =
-                talk.ends.map(|end| (is_host(&end), counts.get(&(*interface, end)), is_private(&end)));
-            usize::from(second <= first)
-        };
-        let wanted = self.most * 5 / 8;
-        for fold in FOLDS {
-            let Some(mut excess) = self.rows.len().checked_sub(wanted) else { return };
-            let folded = |key: &Key, tally: &Tally| fold.of(key, tally, peer_of(key));
-            let mut crowds: FxHashMap<Key, usize> = FxHashMap::default();
-            self.rows
-                .iter()
-                .filter_map(|(key, tally)| folded(key, tally))
-                .for_each(|crowd| *crowds.entry(crowd).or_default() += 1);
-            let mut sizes = Vec::from_iter(crowds.values().copied().filter(|size| *size > 1));
-            sizes.sort_unstable_by(|a, b| b.cmp(a));
-            // The largest crowds go first, so a lone peer keeps its address for as long as can be.
-            let enough = sizes.into_iter().take_while(|size| {
-                let is_needed = excess > 0;
-                excess = excess.saturating_sub(size - 1);
-                is_needed
-            });
-            if let Some(least) = enough.last() {
-                self.remap(|key, tally| Some((folded(key, tally).filter(|crowd| crowds[crowd] >= least)?, *tally)));
-            }
+        let rows = self.rows.drain().collect();
+        for (key, tally) in fold::down_to(self.most / 2, rows) {
+            self.merge(hash(&key), &key, &tally, Tally::add);
         }
         // Nothing folds across interfaces or protocols.
         self.most = self.most.max(self.rows.len() * 3 / 2);
-    }
-}
-
-pub fn is_host(net: &IpNet) -> bool {
-    net.prefix_len() == net.max_prefix_len()
-}
-
-impl Fold {
-    fn of(self, &(interface, mut talk): &Key, tally: &Tally, peer: usize) -> Option<Key> {
-        let net = talk.ends[peer];
-        let is_taken = (self.takes_accepted || talk.outcome != Outcome::Accepted)
-            && (self.takes_heavy || tally.total() <= LIGHT || !is_host(&net))
-            && (self.takes_private || !is_private(&net));
-        let prefix = self.prefix.map_or(u8::MAX, |prefix| if net.addr().is_ipv4() { prefix } else { 2 * prefix });
-        talk.ends[peer] = IpNet::new(net.addr(), prefix.min(net.prefix_len())).ok().filter(|_| is_taken)?.trunc();
-        talk.port = talk.port.filter(|_| self.keeps_port);
-        Some((interface, talk))
     }
 }
 
@@ -193,7 +120,7 @@ impl Fold {
 mod tests {
     use std::net::IpAddr;
 
-    use super::super::{Own, Packets};
+    use super::super::{Outcome, Own, Packets};
     use super::*;
 
     const MOST: usize = 512;
@@ -203,8 +130,19 @@ mod tests {
         let (addresses, ports) =
             ([peer.to_be_bytes(), OWN].map(|octets| IpAddr::from(octets).into()), [[50_000; 2], [port; 2]]);
         let (own, times) = (Own::Unknown, [1, 2]);
-        Packets { addresses, ports, has_more_ports: false, protocol: 6, outcome, own, tcp_flags: 2, records: 1, times }
-            .conversation()
+        let packets = Packets {
+            addresses,
+            ports,
+            has_more_ports: false,
+            protocol: 6,
+            outcome,
+            own,
+            tcp_flags: 2,
+            records: 1,
+            times,
+        };
+        let (talk, tally) = packets.conversation();
+        (talk.into(), tally)
     }
 
     /// It must stay within its bound all the while.

@@ -4,6 +4,8 @@
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 
+use wide::u8x16;
+
 use crate::analysis::flows::Address;
 
 /// A text must run on for this many bytes after its last field.
@@ -13,9 +15,9 @@ const ONES: u64 = 0x0101_0101_0101_0101;
 
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
-    pub text: &'a [u8],
-    /// Where each begins, and where it ends.
-    pub edges: &'a [usize],
+    text: &'a [u8],
+    /// Where each begins, and where one more would. One blank parts each from the next.
+    starts: &'a [usize],
 }
 
 #[derive(Clone, Copy)]
@@ -25,46 +27,66 @@ pub struct Field<'a> {
     length: usize,
 }
 
+/// An ID of at most 24 bytes, with zeros after it. It is quicker to copy and to hash than a string.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PackedId(pub u64, pub u64, pub u64);
+
 /// Fields that come one by one.
-#[derive(Default)]
 pub struct Cells {
     text: Vec<u8>,
-    edges: Vec<usize>,
+    starts: Vec<usize>,
 }
 
-/// The runs without blanks in the first `length` bytes.
-#[inline]
-pub fn split<'a>(text: &'a [u8], length: usize, edges: &'a mut Vec<usize>) -> Fields<'a> {
-    edges.clear();
-    let mut was_filled = 0;
-    for (start, block) in (0..=length).step_by(64).zip(text.as_chunks::<64>().0) {
-        let mut filled = 0;
-        for (place, word) in block.as_chunks::<8>().0.iter().enumerate() {
-            let word = u64::from_le_bytes(*word);
-            let above_space = (((word & (ONES * 0x7f)) + ONES * 0x5f) | word) & (ONES * 0x80);
-            filled |= (above_space.wrapping_mul(0x0002_0408_1020_4081) >> 56) << (8 * place);
+/// A bit for each byte that is a space or a control character.
+#[inline(always)]
+fn blanks_in(block: &[u8; 64]) -> u64 {
+    let mut blanks = 0;
+    for (place, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
+        let is_blank = u8x16::from_array(*bytes).saturating_sub(u8x16::splat(b' ')).simd_eq(u8x16::ZERO);
+        blanks |= u64::from(is_blank.to_bitmask()) << (16 * place);
+    }
+    blanks
+}
+
+/// The runs without blanks in the first `length` bytes, which a blank must follow. `cells` is scratch space.
+#[inline(always)]
+pub fn split<'a>(text: &'a [u8], length: usize, cells: &'a mut Cells) -> Fields<'a> {
+    cells.clear();
+    let mut follows_a_blank = 1;
+    for (offset, block) in (0..=length).step_by(64).zip(text.as_chunks::<64>().0) {
+        let mut blanks = blanks_in(block) & !u64::MAX.unbounded_shl((length + 1 - offset) as u32);
+        if blanks & (blanks << 1 | follows_a_blank) != 0 {
+            return split_unevenly_spaced(&text[..length], cells);
         }
-        filled &= !u64::MAX.unbounded_shl((length - start) as u32);
-        let mut turns = filled ^ (filled << 1 | was_filled);
-        was_filled = filled >> 63;
-        edges.extend((0..turns.count_ones()).map(|_| {
-            let edge = start + turns.trailing_zeros() as usize;
-            turns &= turns.wrapping_sub(1);
-            edge
+        follows_a_blank = blanks >> 63;
+        cells.starts.extend((0..blanks.count_ones()).map(|_| {
+            let start = offset + blanks.trailing_zeros() as usize + 1;
+            blanks &= blanks.wrapping_sub(1);
+            start
         }));
     }
-    Fields { text, edges }
+    Fields { text, starts: &cells.starts }
+}
+
+#[cold]
+fn split_unevenly_spaced<'a>(line: &[u8], cells: &'a mut Cells) -> Fields<'a> {
+    cells.clear();
+    for word in line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()) {
+        cells.push(word);
+    }
+    cells.fields()
 }
 
 impl<'a> Fields<'a> {
+    #[inline(always)]
     pub fn count(self) -> usize {
-        self.edges.len() / 2
+        self.starts.len().saturating_sub(1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, place: usize) -> Option<Field<'a>> {
-        let &[start, end] = self.edges.as_chunks().0.get(place)?;
-        Some(Field { rest: self.text.get(start..)?, length: end - start })
+        let &[start, next] = self.starts.get(place..)?.first_chunk()?;
+        Some(Field { rest: self.text.get(start..)?, length: next - 1 - start })
     }
 
     pub fn all(self) -> impl Iterator<Item = &'a [u8]> {
@@ -72,7 +94,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn without_first(self) -> Self {
-        Self { edges: self.edges.get(2..).unwrap_or_default(), ..self }
+        Self { starts: self.starts.get(1..).unwrap_or_default(), ..self }
     }
 }
 
@@ -83,6 +105,20 @@ fn digits(bytes: &[u8], length: usize) -> Option<u64> {
     let pairs = word.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
     let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
     ((word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80) == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
+/// From bytes of which the first `length` are digits.
+#[inline(always)]
+fn octet(bytes: &[u8], length: u32) -> Option<u32> {
+    if !(1..=3).contains(&length) {
+        return None;
+    }
+    // The hundreds, the tens and the ones, in the three high bytes.
+    let places = (u32::from_le_bytes(*bytes.first_chunk()?) & 0x0f0f_0f0f) << (32 - 8 * length);
+    if places.swap_bytes() > 0x02_05_05 {
+        return None;
+    }
+    Some(places.wrapping_mul(100 << 16 | 10 << 8 | 1) >> 24)
 }
 
 impl<'a> Field<'a> {
@@ -100,6 +136,10 @@ impl<'a> Field<'a> {
     pub fn number<T: TryFrom<u64>>(self) -> Option<T> {
         let number = match self.length {
             1..=8 => digits(self.rest, self.length)?,
+            // A time, whose first two digits are not worth a word's arithmetic.
+            10 if let [tens @ b'0'..=b'9', ones @ b'0'..=b'9', low @ ..] = self.rest => {
+                u64::from((tens - b'0') * 10 + (ones - b'0')) * 100_000_000 + digits(low, 8)?
+            }
             9..=16 => digits(self.rest, self.length - 8)? * 100_000_000 + digits(&self.rest[self.length - 8..], 8)?,
             _ => return None,
         };
@@ -121,49 +161,77 @@ impl<'a> Field<'a> {
 
     #[inline(always)]
     fn ipv4(self) -> Option<Ipv4Addr> {
-        let (text, mut at, mut address, mut is_sound) = (self.rest.first_chunk::<36>()?, 0, 0, true);
-        for part in 0..4 {
-            let word = u32::from_le_bytes(*text[at & 31..].first_chunk()?) ^ 0x3030_3030;
-            let length = ((word.wrapping_add(0x7676_7676) | word) & 0x8080_8080).trailing_zeros() / 8;
-            let [_, hundreds, tens, ones] = word.wrapping_shl(32 - 8 * length).to_le_bytes().map(u32::from);
-            let (value, next) = (100 * hundreds + 10 * tens + ones, word.wrapping_shr(8 * length) as u8 ^ 0x30);
-            is_sound &= (1..=3).contains(&length) & (value < 256) & (part == 3 || next == b'.');
-            (address, at) = (address << 8 | value, at + length as usize + 1);
+        let text = self.rest.first_chunk::<20>().filter(|_| self.length < 16)?;
+        let bytes = u8x16::from_array(*text.first_chunk()?);
+        let inside = (1 << self.length) - 1;
+        let dots = bytes.simd_eq(u8x16::splat(b'.')).to_bitmask() & inside;
+        let digits = (bytes - u8x16::splat(b'0')).saturating_sub(u8x16::splat(9)).simd_eq(u8x16::ZERO).to_bitmask();
+        if (digits | dots) & inside != inside {
+            return None;
         }
-        (is_sound && at == self.length + 1).then_some(Ipv4Addr::from_bits(address))
+        let mut ends = dots | 1 << self.length;
+        let mut start = 0;
+        let mut address = 0;
+        for _ in 0..4 {
+            let end = ends.trailing_zeros();
+            let octet = octet(text.get(start as usize..)?, end.wrapping_sub(start))?;
+            address = address << 8 | octet;
+            start = end + 1;
+            ends &= ends.wrapping_sub(1);
+        }
+        (ends == 0).then_some(Ipv4Addr::from_bits(address))
     }
 
-    /// Its bytes with zeros after them, if there are at most 24, as in the ID of an interface.
-    #[inline]
-    pub fn words(self) -> Option<[u64; 3]> {
+    #[inline(always)]
+    pub fn packed(self) -> Option<PackedId> {
         let words = self.rest.first_chunk::<24>().filter(|_| self.length <= 24)?.as_chunks::<8>().0;
-        let kept = |place: usize| !u64::MAX.unbounded_shl(8 * self.length.saturating_sub(8 * place) as u32);
-        Some([0, 1, 2].map(|place| u64::from_le_bytes(words[place]) & kept(place)))
+        let word = |place: usize| {
+            let length = self.length.saturating_sub(8 * place);
+            u64::from_le_bytes(words[place]) & !u64::MAX.unbounded_shl(8 * length as u32)
+        };
+        Some(PackedId(word(0), word(1), word(2)))
+    }
+}
+
+impl PackedId {
+    #[inline(always)]
+    pub fn is_of_an_interface(&self) -> bool {
+        self.0.to_le_bytes().starts_with(b"eni-")
+    }
+
+    pub fn text(self) -> String {
+        let bytes = [self.0, self.1, self.2].map(u64::to_le_bytes);
+        String::from_utf8_lossy(bytes.as_flattened()).trim_end_matches('\0').to_owned()
+    }
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        Self { text: Vec::new(), starts: vec![0] }
     }
 }
 
 impl Cells {
     pub fn clear(&mut self) {
         self.text.clear();
-        self.edges.clear();
+        self.starts.truncate(1);
     }
 
     /// An empty one is `-`, as in a text log.
     pub fn push(&mut self, cell: &[u8]) {
         let cell = Some(cell.trim_ascii()).filter(|cell| !cell.is_empty()).unwrap_or(b"-");
-        self.edges.extend([self.text.len(), self.text.len() + cell.len()]);
         self.text.extend_from_slice(cell);
         self.text.push(b' ');
+        self.starts.push(self.text.len());
     }
 
     pub fn push_number(&mut self, number: impl std::fmt::Display) {
-        let start = self.text.len();
         let _ = write!(self.text, "{number} ");
-        self.edges.extend([start, self.text.len() - 1]);
+        self.starts.push(self.text.len());
     }
 
     pub fn fields(&mut self) -> Fields<'_> {
-        self.text.resize(self.edges.last().unwrap_or(&0) + PADDING, b' ');
-        Fields { text: &self.text, edges: &self.edges }
+        self.text.resize(self.starts.last().unwrap_or(&0) + PADDING, b' ');
+        Fields { text: &self.text, starts: &self.starts }
     }
 }

@@ -1,14 +1,17 @@
 //! Tells what each row of a log is: a record in one of its formats, a header, something to pass over, or a fault.
 
-use super::fields::{self, Fields, PADDING};
-use super::layout::{Column, Flaw, Layout, Record};
+use super::fields::{self, Cells, Fields, PADDING};
+use super::layout::{Flaw, Layout, Record};
 use super::log::Fault;
 use super::source::{Fallback, Log};
 use crate::model::text::count;
 
+/// A sink looks up several records at once, so that the processor fetches their memory together.
+pub const RECORDS_AT_ONCE: usize = 128;
+
 /// Whatever takes the records.
 pub trait Sink {
-    fn take(&mut self, record: Record, is_summary: bool) -> Result<(), String>;
+    fn take(&mut self, records: &[Record]) -> Result<(), String>;
 }
 
 pub struct Interpreter<'a, S> {
@@ -25,6 +28,8 @@ pub struct Interpreter<'a, S> {
     pub row_number: u64,
     /// The lines whose format is no longer known.
     pub passed_over: u64,
+    /// The sink has not had them yet.
+    waiting: Vec<Record>,
     sink: &'a mut S,
 }
 
@@ -52,6 +57,7 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             row_name: "line",
             row_number: 0,
             passed_over: 0,
+            waiting: Vec::with_capacity(RECORDS_AT_ONCE),
             sink,
         }
     }
@@ -65,7 +71,7 @@ impl<'a, S: Sink> Interpreter<'a, S> {
     pub fn take(&mut self, fields: Fields) -> Result<(), Fault> {
         self.row_number += 1;
         match self.layout.record(fields) {
-            Ok(record) => self.pass_on(record, self.layout.has(Column::Records)),
+            Ok(record) => self.pass_on(record),
             Err(_) => self.take_odd(fields),
         }
     }
@@ -76,14 +82,21 @@ impl<'a, S: Sink> Interpreter<'a, S> {
         let mut padded = Vec::with_capacity(line.len() + 1 + PADDING);
         padded.extend_from_slice(line);
         padded.resize(padded.capacity(), b' ');
-        self.take(fields::split(&padded, line.len(), &mut Vec::new()))
+        self.take(fields::split(&padded, line.len(), &mut Cells::default()))
     }
 
-    #[inline]
-    fn pass_on(&mut self, record: Option<Record>, is_summary: bool) -> Result<(), Fault> {
+    #[inline(always)]
+    fn pass_on(&mut self, record: Option<Record>) -> Result<(), Fault> {
         self.has_begun = true;
-        let taken = record.map_or(Ok(()), |record| self.sink.take(record, is_summary));
-        taken.map_err(|cause| self.fault(self.row_number, cause))
+        self.waiting.extend(record);
+        if self.waiting.len() == RECORDS_AT_ONCE { self.flush() } else { Ok(()) }
+    }
+
+    /// It must follow the last row.
+    pub fn flush(&mut self) -> Result<(), Fault> {
+        let taken = self.sink.take(&self.waiting);
+        self.waiting.clear();
+        taken.map_err(Fault::Damage)
     }
 
     #[inline(never)]
@@ -93,12 +106,12 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             return Ok(());
         }
         let flaw = match self.layout.record(fields) {
-            Ok(record) => return self.pass_on(record, self.layout.has(Column::Records)),
+            Ok(record) => return self.pass_on(record),
             Err(flaw) => flaw,
         };
         for layout in self.fallback.iter().flat_map(|fallback| fallback.formats.iter()) {
             if let Ok(record) = layout.record(fields) {
-                return self.pass_on(record, layout.has(Column::Records));
+                return self.pass_on(record);
             }
         }
         if fields.all().any(is_of_a_transit_gateway) {

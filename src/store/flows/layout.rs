@@ -1,6 +1,6 @@
 //! Which field of a log is where, and what a record says.
 
-use super::fields::{Cells, Field, Fields};
+use super::fields::{Cells, Field, Fields, PackedId};
 use crate::analysis::flows::{Address, Outcome, Own, Packets};
 use crate::model::{Problem, refuse};
 
@@ -17,12 +17,12 @@ pub enum Column {
     Start,
     End,
     Status,
+    Account,
     PacketSource,
     PacketTarget,
     Flags,
     Direction,
     RejectReason,
-    Account,
     Region,
     Records,
     LastSourcePort,
@@ -43,12 +43,12 @@ const NAMES: [&str; 22] = [
     "start",
     "end",
     "log-status",
+    "account-id",
     "pkt-srcaddr",
     "pkt-dstaddr",
     "tcp-flags",
     "flow-direction",
     "reject-reason",
-    "account-id",
     "region",
     "records",
     "srcport-max",
@@ -56,6 +56,9 @@ const NAMES: [&str; 22] = [
     "ports",
     "hours",
 ];
+
+/// This many of the first columns are in AWS's default format. The others are extras.
+const DEFAULT_COLUMNS: usize = 11;
 
 /// Either of each pair will do.
 const NEEDED: [[Column; 2]; 8] = [
@@ -74,15 +77,20 @@ pub struct Layout {
     /// By column. `usize::MAX` for one that is not there.
     places: [usize; NAMES.len()],
     pub(super) count: usize,
+    has_extras: bool,
 }
 
-pub struct Record<'a> {
-    pub interface: Field<'a>,
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub interface: PackedId,
+    /// A query has summed up many records in it.
+    pub is_summary: bool,
     /// `None` only if it tells of no packets.
     pub times: Option<[u32; 2]>,
     pub news: News,
 }
 
+#[derive(Clone, Copy)]
 pub enum News {
     Packets(Packets),
     Quiet,
@@ -134,10 +142,11 @@ impl Layout {
     }
 
     pub(super) fn of(names: Fields) -> Self {
-        let mut layout = Self { places: [usize::MAX; NAMES.len()], count: names.count() };
+        let mut layout = Self { places: [usize::MAX; NAMES.len()], count: names.count(), has_extras: false };
         for (place, column) in names.all().enumerate().filter_map(|(place, name)| Some((place, column_named(name)?))) {
             layout.places[column] = place.min(layout.places[column]);
         }
+        layout.has_extras = layout.places[DEFAULT_COLUMNS..].iter().any(|place| *place < layout.count);
         layout
     }
 
@@ -180,42 +189,51 @@ impl Layout {
     }
 
     /// `None` for one that is of no interface.
-    #[inline]
-    pub(super) fn record<'a>(&self, fields: Fields<'a>) -> Result<Option<Record<'a>>, Flaw> {
+    #[inline(always)]
+    pub(super) fn record(&self, fields: Fields) -> Result<Option<Record>, Flaw> {
         if fields.count() != self.count {
             return Err(Flaw::Count);
         }
-        let line = Line(self, fields);
-        let times = match [line.number(Column::Start)?.unwrap_or(0), line.number(Column::End)?.unwrap_or(0)] {
+        if self.has_extras { Line::<true>(self, fields).record() } else { Line::<false>(self, fields).record() }
+    }
+}
+
+/// Its methods give `None` for a field that is `-` or not logged. The compiler makes a quicker copy for logs without extras.
+#[derive(Clone, Copy)]
+struct Line<'l, 'a, const HAS_EXTRAS: bool>(&'l Layout, Fields<'a>);
+
+impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
+    #[inline(always)]
+    fn record(self) -> Result<Option<Record>, Flaw> {
+        let start = self.number(Column::Start)?.unwrap_or(0);
+        let end = self.number(Column::End)?.unwrap_or(0);
+        let times = match [start, end] {
             [0, 0] => None,
             [0, time] | [time, 0] => Some([time; 2]),
             [start, end] => Some([u32::min(start, end), start.max(end)]),
         };
-        let news = match line.field(Column::Status).map(Field::bytes) {
-            _ if let Some(hours) = line.number(Column::Hours)? => News::Hours(hours),
-            Some(b"OK") | None => line.packets(times)?.map_or(News::Skipped, News::Packets),
+        let interface = self.field(Column::Interface).map(|id| id.packed().filter(PackedId::is_of_an_interface));
+        let is_summary = HAS_EXTRAS && self.0.has(Column::Records);
+        let news = match self.field(Column::Status).map(Field::bytes) {
+            _ if let Some(hours) = self.number(Column::Hours)? => News::Hours(hours),
+            Some(b"OK") | None => self.packets(times)?,
             Some(b"NODATA") => News::Quiet,
             Some(b"SKIPDATA") => News::Skipped,
             Some(_) => return Err(Flaw::In(Column::Status)),
         };
-        let interface = line.read(Column::Interface, |id| id.bytes().starts_with(b"eni-").then_some(id))?;
-        Ok(interface.map(|interface| Record { interface, times, news }))
+        match interface {
+            Some(Some(interface)) => Ok(Some(Record { interface, is_summary, times, news })),
+            Some(None) => Err(Flaw::In(Column::Interface)),
+            None => Ok(None),
+        }
     }
-}
 
-/// Its methods give `None` for a field that is `-` or not logged.
-#[derive(Clone, Copy)]
-struct Line<'l, 'a>(&'l Layout, Fields<'a>);
-
-impl<'a> Line<'_, 'a> {
     #[inline(always)]
     fn field(self, column: Column) -> Option<Field<'a>> {
+        if !HAS_EXTRAS && column as usize >= DEFAULT_COLUMNS {
+            return None;
+        }
         self.1.get(self.0.places[column as usize]).filter(|field| !field.is_dash())
-    }
-
-    #[inline(always)]
-    fn read<T>(self, column: Column, read: impl FnOnce(Field<'a>) -> Option<T>) -> Result<Option<T>, Flaw> {
-        self.field(column).map(|field| read(field).ok_or(Flaw::In(column))).transpose()
     }
 
     #[inline(always)]
@@ -231,49 +249,55 @@ impl<'a> Line<'_, 'a> {
     }
 
     #[inline(always)]
-    fn packets(self, times: Option<[u32; 2]>) -> Result<Option<Packets>, Flaw> {
+    fn packets(self, times: Option<[u32; 2]>) -> Result<News, Flaw> {
         let logged = [self.address(Column::Source)?, self.address(Column::Target)?];
         let carried = [self.address(Column::PacketSource)?, self.address(Column::PacketTarget)?];
-        let (ports, protocol) =
-            ([self.number(Column::SourcePort)?, self.number(Column::TargetPort)?], self.number(Column::Protocol)?);
-        let outcome = self.read(Column::Action, |action| match action.bytes() {
-            b"ACCEPT" => Some(Outcome::Accepted),
-            b"REJECT" if self.field(Column::RejectReason).is_some() => Some(Outcome::Barred),
-            b"REJECT" => Some(Outcome::Rejected),
-            _ => None,
-        })?;
-        let own = self.read(Column::Direction, |direction| match direction.bytes() {
-            b"egress" => Some(Own::Logged(0)),
-            b"ingress" => Some(Own::Logged(1)),
-            _ => None,
-        })?;
+        let ports = [self.number(Column::SourcePort)?, self.number(Column::TargetPort)?];
+        let protocol = self.number(Column::Protocol)?;
+        let outcome = match self.field(Column::Action).map(Field::bytes) {
+            Some(b"ACCEPT") => Some(Outcome::Accepted),
+            Some(b"REJECT") if self.field(Column::RejectReason).is_some() => Some(Outcome::Barred),
+            Some(b"REJECT") => Some(Outcome::Rejected),
+            Some(_) => return Err(Flaw::In(Column::Action)),
+            None => None,
+        };
+        let own = match self.field(Column::Direction).map(Field::bytes) {
+            Some(b"egress") => Own::Logged(0),
+            Some(b"ingress") => Own::Logged(1),
+            Some(_) => return Err(Flaw::In(Column::Direction)),
+            None => match [differ(logged[0], carried[0]), differ(logged[1], carried[1])] {
+                [true, false] => Own::Implied(0),
+                [false, true] => Own::Implied(1),
+                _ => Own::Unknown,
+            },
+        };
         let (Some(source), Some(target), Some(protocol), Some(outcome), Some(times)) =
             (carried[0].or(logged[0]), carried[1].or(logged[1]), protocol, outcome, times)
         else {
-            return Ok(None);
+            return Ok(News::Skipped);
         };
         let [source_port, target_port] = match ports {
             [Some(source), Some(target)] => [source, target],
-            _ if matches!(protocol, 6 | 17) => return Ok(None),
+            _ if matches!(protocol, 6 | 17) => return Ok(News::Skipped),
             _ => [0; 2],
         };
-        let up_to = |first: u16, last: Column| Ok([first, self.number(last)?.unwrap_or(first).max(first)]);
-        let implied = || match [logged[0].is_some_and(|own| own != source), logged[1].is_some_and(|own| own != target)]
-        {
-            [true, false] => Own::Implied(0),
-            [false, true] => Own::Implied(1),
-            _ => Own::Unknown,
-        };
-        Ok(Some(Packets {
+        let last_source_port = self.number(Column::LastSourcePort)?.unwrap_or(0).max(source_port);
+        let last_target_port = self.number(Column::LastTargetPort)?.unwrap_or(0).max(target_port);
+        Ok(News::Packets(Packets {
             addresses: [source, target],
-            ports: [up_to(source_port, Column::LastSourcePort)?, up_to(target_port, Column::LastTargetPort)?],
+            ports: [[source_port, last_source_port], [target_port, last_target_port]],
             has_more_ports: self.number::<u32>(Column::Ports)? > Some(2),
             protocol,
             outcome,
-            own: own.unwrap_or_else(implied),
+            own,
             tcp_flags: self.number(Column::Flags)?.unwrap_or_default(),
             records: self.number::<u64>(Column::Records)?.map_or(1, |records| records.clamp(1, u32::MAX.into()) as u32),
             times,
         }))
     }
+}
+
+#[inline(always)]
+fn differ(logged: Option<Address>, carried: Option<Address>) -> bool {
+    logged.is_some() && carried.is_some() && logged != carried
 }

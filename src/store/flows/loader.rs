@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::file::{Books, Contents, FlowFile, UsedFormat};
 use super::ledger::Extent;
 use super::log::Fault;
-use super::pass::{Pass, Reading, Shared, locked, on_every_core, shard_of};
+use super::pass::{Pass, Reading, Shared};
 use super::rows;
 use super::sighting::Gathered;
 use super::source::{Key, Log};
+use super::threads::{locked, on_every_core};
 use crate::analysis::flows::ages::{Ages, Changes};
-use crate::analysis::flows::{Coverage, Hours, Table, Tally, Window};
+use crate::analysis::flows::{Coverage, Hours, Tally, Window};
 use crate::model::{Interface, InterfaceId, Snapshot};
 use crate::store::{Held, StoreError};
 
@@ -235,25 +236,25 @@ impl Loader {
         let mut shared = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut earlier: BTreeMap<u32, Coverage> = BTreeMap::new();
         if let Some(Contents { parts, entries, .. }) = old {
-            on_every_core(shards.len(), |places| places.for_each(|shard| locked(&shards[shard]).find_high_servers()));
+            let numbers: Vec<u32> = entries.iter().map(|entry| shared.number_of(entry.id.clone())).collect();
             let merge = if unsaved.overlaps { Tally::join } else { Tally::add };
-            for entry in entries {
-                let number = shared.number_of(entry.id);
-                for (talk, tally) in parts.decode(entry.part, rows::decode)? {
-                    locked(&shards[shard_of(number, talk.pair())]).put((number, talk), &tally, merge);
+            let damage = OnceLock::new();
+            shards.find_high_servers();
+            on_every_core(entries.len(), |places| {
+                for place in places {
+                    match parts.decode(entries[place].part, rows::decode) {
+                        Ok(stored) => shards.put_back(numbers[place], stored, merge),
+                        Err(error) => drop(damage.set(error)),
+                    }
                 }
-                earlier.insert(number, entry.coverage);
+            });
+            if let Some(error) = damage.into_inner() {
+                return Err(error);
             }
+            earlier.extend(numbers.into_iter().zip(entries.into_iter().map(|entry| entry.coverage)));
         }
         let encoded = Vec::from_iter(shared.interfaces.iter().map(|_| Mutex::new(Vec::new())));
-        on_every_core(shards.len(), |places| {
-            for shard in places {
-                let table = std::mem::replace(&mut *locked(&shards[shard]), Table::new(0));
-                for ((number, talk), tally) in table.into_rows() {
-                    rows::encode(&talk, &tally, &mut locked(&encoded[number as usize]));
-                }
-            }
-        });
+        shards.drain(|((number, talk), tally)| rows::encode(&talk, &tally, &mut locked(&encoded[number as usize])));
         let mut interfaces = Vec::new();
         for (id, number) in shared.interfaces {
             let mut coverage = self.coverage(&id, std::mem::take(&mut shared.gathered[number as usize]));

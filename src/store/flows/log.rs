@@ -9,7 +9,7 @@ use parquet::file::reader::ChunkReader;
 use super::fields::{self, Cells, PADDING};
 use super::interpreter::{Interpreter, Sink};
 use super::source::{Content, GZIP, Log};
-use super::{columnar, envelope};
+use super::{columnar, envelope, pipeline};
 
 /// Also the limit for a line.
 const CHUNK: usize = 256 << 10;
@@ -23,6 +23,13 @@ pub enum Fault {
     Damage(String),
 }
 
+/// On which thread a gzip file is inflated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Inflating {
+    Inline,
+    Ahead,
+}
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         Self::Damage(match error.kind() {
@@ -34,42 +41,63 @@ impl From<io::Error> for Fault {
 }
 
 /// Says how many lines it passed over, because their format is no longer known.
-pub fn read(log: &Log, sink: &mut impl Sink) -> Result<u64, Fault> {
-    let rows = &mut Interpreter::new(log, sink);
-    let is_packed = [".gz", ".parquet"].iter().any(|ending| log.name.ends_with(ending));
-    match &log.content {
-        Content::Lost(cause) => Err(Fault::Damage(cause.clone())),
-        content if is_packed && content.size() == 0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
-        Content::Path(path) => unpack(File::open(path)?, is_packed, rows),
-        Content::Held(bytes) => unpack(bytes.clone(), is_packed, rows),
-        Content::Spooled(file) => {
-            unpack(file.try_clone().and_then(|mut file| file.rewind().map(|()| file))?, is_packed, rows)
-        }
-    }?;
-    Ok(rows.passed_over)
+pub fn read(log: &Log, inflating: Inflating, sink: &mut impl Sink) -> Result<u64, Fault> {
+    let mut rows = Interpreter::new(log, sink);
+    let outcome = open(log, inflating, &mut rows);
+    rows.flush()?;
+    outcome.map(|()| rows.passed_over)
 }
 
-/// `is_packed` is what its name says.
+fn open(log: &Log, inflating: Inflating, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+    match &log.content {
+        Content::Lost(cause) => Err(Fault::Damage(cause.clone())),
+        content if is_named_as_packed(log) && content.size() == 0 => {
+            Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
+        }
+        Content::Path(path) => unpack(File::open(path)?, log, inflating, rows),
+        Content::Held(bytes) => unpack(bytes.clone(), log, inflating, rows),
+        Content::Spooled(spool) => {
+            let mut file = spool.try_clone()?;
+            file.rewind()?;
+            unpack(file, log, inflating, rows)
+        }
+    }
+}
+
+fn is_named_as_packed(log: &Log) -> bool {
+    log.name.ends_with(".gz") || log.name.ends_with(".parquet")
+}
+
 fn unpack(
-    content: impl ChunkReader + 'static,
-    is_packed: bool,
+    content: impl ChunkReader<T: Send> + 'static,
+    log: &Log,
+    inflating: Inflating,
     rows: &mut Interpreter<impl Sink>,
 ) -> Result<(), Fault> {
     let mut bytes = BufReader::with_capacity(64 << 10, content.get_read(0).map_err(io::Error::other)?);
     match bytes.fill_buf()? {
         [b'P', b'A', b'R', b'1', ..] => columnar::read(content, rows),
         start if start.starts_with(GZIP) => {
-            let mut inflated = BufReader::new(MultiGzDecoder::new(bytes));
-            // Firehose compresses once more what a CloudWatch subscription has compressed.
-            if inflated.fill_buf()?.starts_with(GZIP) {
-                text(&mut MultiGzDecoder::new(inflated), rows)
-            } else {
-                text(&mut inflated, rows)
+            let mut inflated = inflate(bytes)?;
+            match inflating {
+                Inflating::Inline => text(&mut inflated, rows),
+                Inflating::Ahead => pipeline::read_ahead(inflated, |inflated| text(inflated, rows)),
             }
         }
-        start if is_packed && start.contains(&0) => Err(Fault::Damage("it is damaged at its start".to_owned())),
+        start if is_named_as_packed(log) && start.contains(&0) => {
+            Err(Fault::Damage("it is damaged at its start".to_owned()))
+        }
         _ => text(&mut bytes, rows),
     }
+}
+
+fn inflate<'a>(gzip: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
+    let mut inflated = BufReader::new(MultiGzDecoder::new(gzip));
+    // Firehose compresses once more what a CloudWatch subscription has compressed.
+    if inflated.fill_buf()?.starts_with(GZIP) {
+        return Ok(Box::new(MultiGzDecoder::new(inflated)));
+    }
+    Ok(Box::new(inflated))
 }
 
 fn text(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
@@ -90,7 +118,11 @@ fn text(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), 
 }
 
 fn lines(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
-    let (mut buffer, mut edges, mut held, mut was_return) = (vec![0; CHUNK + 1 + PADDING], Vec::new(), 0, false);
+    let mut buffer = vec![0; CHUNK + 1 + PADDING];
+    let mut cells = Cells::default();
+    // The bytes of a line whose end has not come yet.
+    let mut held = 0;
+    let mut was_return = false;
     loop {
         let read = stream.read(&mut buffer[held..CHUNK])?;
         // The last line may lack its end.
@@ -98,7 +130,7 @@ fn lines(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(),
         let (filled, mut start) = (held + read.max(1), 0);
         for end in memchr::memchr2_iter(b'\n', b'\r', &buffer[held..filled]).map(|end| held + end) {
             if !(was_return && start == end && buffer[end] == b'\n') {
-                rows.take(fields::split(&buffer[start..], end - start, &mut edges))?;
+                rows.take(fields::split(&buffer[start..], end - start, &mut cells))?;
             }
             (start, was_return) = (end + 1, buffer[end] == b'\r');
         }

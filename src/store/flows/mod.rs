@@ -2,14 +2,15 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`source`], [`log`], [`columnar`], [`envelope`] | Find logs and read their rows |
+//! | [`source`], [`log`], [`columnar`], [`envelope`], [`pipeline`] | Find logs and read their rows |
 //! | [`fields`], [`layout`], [`interpreter`] | Make a record of a row |
-//! | [`pass`], [`ledger`], [`loader`] | Reduce records, and count none twice |
+//! | [`pass`], [`threads`], [`combiner`], [`shards`], [`ledger`], [`loader`] | Reduce records, and count none twice |
 //! | [`sighting`] | Count the hours in which each interface was observed |
 //! | [`file`], [`rows`], [`version_1`] | Keep the result |
 //! | [`sql`], [`partitions`] | The same reduction, for Athena |
 
 mod columnar;
+mod combiner;
 mod envelope;
 mod fields;
 mod file;
@@ -20,17 +21,20 @@ mod loader;
 mod log;
 mod partitions;
 mod pass;
+mod pipeline;
 mod rows;
+mod shards;
 mod sighting;
 mod source;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod version_1;
 
 pub use file::{FlowFile, UsedFormat};
 pub use layout::Layout;
 pub use loader::{Loaded, Loader, Progress};
 pub use partitions::{PartitionKey, Partitions};
-pub use source::{Content, Fallback, Key, Log, Logged, logs_at};
+pub use source::{Content, Fallback, Key, Log, Logged, Spool, logs_at};
 pub use sql::{TableName, reduction};

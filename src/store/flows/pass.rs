@@ -1,35 +1,35 @@
 //! One pass over some logs, on every core, into tables of bounded size.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::hint::black_box;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 
 use super::Progress;
-use super::fields::Field;
-use super::interpreter::Sink;
+use super::combiner::Combiner;
+use super::fields::PackedId;
+use super::interpreter::{RECORDS_AT_ONCE, Sink};
 use super::layout::{News, Record};
 use super::ledger::{self, Extent, Ledger};
-use super::log::{self, Fault};
+use super::log::{self, Fault, Inflating};
+use super::pipeline;
+use super::shards::{ShardWriter, Shards};
 use super::sighting::{self, Gathered, Sighting};
 use super::source::Log;
+use super::threads::{cores, locked, on_every_core};
+use crate::analysis::flows::Outcome;
 use crate::analysis::flows::hours::{DAY, HOUR};
-use crate::analysis::flows::{Conversation, Outcome, Table, Tally};
 use crate::model::InterfaceId;
 use crate::model::text::grouped;
 
-/// Each has a lock of its own, and is small enough for a core's cache.
-const SHARDS: usize = 64;
-/// As many as a hash table of 2^15 slots holds.
-const ROWS_IN_A_SHARD: usize = 28_672;
-const ROWS_AT_ONCE: usize = 256;
 const MOST_INTERFACES: usize = 250_000;
-
-type Row = ((u32, Conversation), Tally);
+/// A log of fewer bytes is not worth more threads.
+const SMALL_LOG: u64 = 64 << 10;
 
 pub struct Pass {
-    pub shards: Vec<Mutex<Table>>,
+    pub shards: Shards,
     pub shared: Mutex<Shared>,
 }
 
@@ -73,55 +73,42 @@ struct Worker<'a> {
     /// Of all the logs of the pass.
     bytes: u64,
     progress: &'a Progress,
-    waiting: Vec<Vec<Row>>,
-    sightings: FxHashMap<[u64; 3], Named>,
+    combiner: Combiner,
+    writer: ShardWriter<'a>,
+    named: Vec<Named>,
+    /// Where each is in `named`.
+    places: FxHashMap<PackedId, u32>,
     /// How often each has come in this log.
     prints: FxHashMap<u64, u32>,
     level: u32,
     reading: Reading,
 }
 
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Both ways of reading a conversation are in the same one.
-#[inline]
-pub fn shard_of(interface: u32, pair: u64) -> usize {
-    (pair.wrapping_add(interface.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SHARDS
-}
-
-/// Calls `work` on each core, with the numbers below `count` that fall to it.
-pub fn on_every_core(count: usize, work: impl Fn(&mut dyn Iterator<Item = usize>) + Sync) {
-    let (next, cores) = (AtomicUsize::new(0), std::thread::available_parallelism().map_or(1, usize::from));
-    let share = || {
-        work(&mut std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|taken| *taken < count))
-    };
-    std::thread::scope(|scope| (0..cores.min(count).min(16)).for_each(|_| _ = scope.spawn(share)));
-}
-
 impl Pass {
     pub fn over(logs: &[Log], ledger: &Ledger, since: u32, progress: &Progress) -> Self {
-        let shards = (0..SHARDS).map(|_| Mutex::new(Table::new(ROWS_IN_A_SHARD))).collect();
-        let pass = Self { shards, shared: Mutex::new(Shared { level: ledger.level, ..Shared::default() }) };
+        let pass =
+            Self { shards: Shards::new(), shared: Mutex::new(Shared { level: ledger.level, ..Shared::default() }) };
         let bytes = logs.iter().map(|log| log.content.size()).sum();
         on_every_core(logs.len(), |places| {
-            let (waiting, sightings, prints, reading) =
-                (vec![Vec::new(); SHARDS], FxHashMap::default(), FxHashMap::default(), Reading::default());
             let mut worker = Worker {
                 pass: &pass,
                 ledger,
                 since,
                 bytes,
                 progress,
-                waiting,
-                sightings,
-                prints,
+                combiner: Combiner::default(),
+                writer: pass.shards.writer(),
+                named: Vec::new(),
+                places: FxHashMap::default(),
+                prints: FxHashMap::default(),
                 level: ledger.level,
-                reading,
+                reading: Reading::default(),
             };
-            places.for_each(|place| worker.read(place, &logs[place]));
-            (0..SHARDS).for_each(|shard| worker.flush(shard));
+            for place in places {
+                worker.read(place, &logs[place]);
+            }
+            worker.empty_combiner();
+            worker.writer.finish();
         });
         pass
     }
@@ -138,15 +125,20 @@ impl Shared {
 
 impl Worker<'_> {
     fn read(&mut self, place: usize, log: &Log) {
-        let outcome = log::read(log, self);
+        let outcome = if self.would_finish_last(log) {
+            pipeline::read(log, self)
+        } else {
+            log::read(log, Inflating::Inline, self)
+        };
         self.reading.passed_over = outcome.clone().unwrap_or_default();
         let fault = outcome.err();
         let (mut reading, mut shared) = (std::mem::take(&mut self.reading), locked(&self.pass.shared));
         let is_new = |print: &u64| self.ledger.level > 0 || !self.ledger.prints.contains(print);
-        let prints = self.prints.drain().flat_map(|(print, times)| (0..u64::from(times)).map(move |time| print ^ time));
-        if fault.is_some() {
-            self.sightings.clear();
-        } else {
+        let counted = std::mem::take(&mut self.prints).into_iter();
+        let prints = counted.flat_map(|(print, times)| (0..u64::from(times)).map(move |time| print ^ time));
+        let sightings = self.named.drain(..).map(|named| (named.number, named.sighting)).collect();
+        self.places.clear();
+        if fault.is_none() {
             let Shared { prints: all, level, clashes, .. } = &mut *shared;
             // Fingerprints that the rest of a large load would crowd out are not worth taking.
             let expected = reading.extent.records.saturating_mul(self.bytes / log.content.size().max(1));
@@ -166,7 +158,6 @@ impl Worker<'_> {
                 reading.sampled += 1;
             }
             ledger::thin(all, level);
-            let sightings = self.sightings.drain().map(|(_, named)| (named.number, named.sighting)).collect();
             sighting::gather(sightings, log.logged, &mut shared.gathered);
         }
         self.level = shared.level;
@@ -174,29 +165,34 @@ impl Worker<'_> {
         self.progress.logs.fetch_add(1, Ordering::Relaxed);
     }
 
-    fn flush(&mut self, shard: usize) {
-        let mut table = locked(&self.pass.shards[shard]);
-        self.progress.records.fetch_add(self.waiting[shard].len() as u64, Ordering::Relaxed);
-        table.add_all(&self.waiting[shard]);
-        self.waiting[shard].clear();
+    /// Whether the other cores would have to wait for this log.
+    fn would_finish_last(&self, log: &Log) -> bool {
+        let size = log.content.size();
+        size > SMALL_LOG && size * cores() as u64 > self.bytes
+    }
+
+    fn empty_combiner(&mut self) {
+        for (interface, talk, tally) in self.combiner.drain() {
+            self.writer.add(interface, talk.into(), tally);
+        }
     }
 
     #[cold]
-    fn first_sighting(&mut self, id: Field) -> Result<(), String> {
-        let name = String::from_utf8_lossy(id.bytes());
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        let words = id
-            .words()
-            .filter(|_| is_plain)
-            .ok_or_else(|| format!("{:?} cannot be its interface-id", &name[..name.floor_char_boundary(60)]))?;
+    fn first_sighting(&mut self, id: PackedId) -> Result<u32, String> {
+        let name = id.text();
+        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            return Err(format!("{name:?} cannot be the ID of an interface"));
+        }
         let mut shared = locked(&self.pass.shared);
         if shared.interfaces.len() >= MOST_INTERFACES {
             return Err(format!("one load is limited to {} interfaces", grouped(MOST_INTERFACES as u64)));
         }
-        let (number, print) =
-            (shared.number_of(InterfaceId::new(name)), ledger::mix(ledger::mix(words[0], words[1]), words[2]));
-        self.sightings.insert(words, Named { number, print, sighting: Sighting::default() });
-        Ok(())
+        let number = shared.number_of(InterfaceId::new(name));
+        let print = ledger::mix(ledger::mix(id.0, id.1), id.2);
+        let place = self.named.len() as u32;
+        self.named.push(Named { number, print, sighting: Sighting::default() });
+        self.places.insert(id, place);
+        Ok(place)
     }
 
     /// Whether it is certain that the record was loaded before. Equal records in one log are as many records.
@@ -218,26 +214,57 @@ impl Worker<'_> {
 }
 
 impl Sink for Worker<'_> {
-    #[inline]
-    fn take(&mut self, record: Record, is_summary: bool) -> Result<(), String> {
-        let Record { interface, times, news } = &record;
-        if times.is_some_and(|[_, end]| end < self.since) {
-            return Ok(());
+    fn take(&mut self, records: &[Record]) -> Result<(), String> {
+        let counted_before = self.reading.extent.records;
+        for records in records.chunks(RECORDS_AT_ONCE) {
+            let mut places = [None; RECORDS_AT_ONCE];
+            for (record, place) in records.iter().zip(&mut places) {
+                *place = self.place_of(record)?;
+            }
+            // The processor fetches these together, where `count` would wait for each.
+            black_box(places.iter().flatten().fold(0, |sum, place| sum ^ self.named[*place as usize].number));
+            for (record, place) in records.iter().zip(places) {
+                if let Some(place) = place {
+                    self.count(record, place);
+                }
+            }
+            self.combiner.settle();
+            if self.combiner.is_full() {
+                self.empty_combiner();
+            }
         }
-        let Some(seen) = interface.words().and_then(|words| self.sightings.get_mut(&words)) else {
-            return self.first_sighting(*interface).and_then(|()| self.take(record, is_summary));
-        };
+        self.progress.records.fetch_add(self.reading.extent.records - counted_before, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Worker<'_> {
+    /// Where its interface is in `named`. `None` for a record that is too old.
+    #[inline(always)]
+    fn place_of(&mut self, record: &Record) -> Result<Option<u32>, String> {
+        if record.times.is_some_and(|[_, end]| end < self.since) {
+            return Ok(None);
+        }
+        match self.places.get(&record.interface) {
+            Some(place) => Ok(Some(*place)),
+            None => self.first_sighting(record.interface).map(Some),
+        }
+    }
+
+    #[inline(always)]
+    fn count(&mut self, record: &Record, place: u32) {
+        let Record { is_summary, times, news, .. } = record;
+        let seen = &mut self.named[place as usize];
         self.reading.is_summary |= is_summary;
         let News::Packets(packets) = news else {
             note_status(&mut seen.sighting, news, *times);
-            return Ok(());
+            return;
         };
         let [start, end] = packets.times;
         seen.sighting.hours.note(start);
         let extremes =
             if packets.outcome == Outcome::Accepted { &mut seen.sighting.accepts } else { &mut seen.sighting.rejects };
-        extremes.note(start);
-        extremes.note(end);
+        extremes.note([start, end]);
         self.reading.extent.records += u64::from(packets.records);
         let (number, print) = (seen.number, ledger::print_of(seen.print, packets));
         self.reading.extent.first.get_or_insert(print);
@@ -247,16 +274,13 @@ impl Sink for Worker<'_> {
         if may_be_known && !is_summary && self.is_repeated(print) {
             // This copy may have the flags that the first lacked.
             if !tally.is_sure {
-                return Ok(());
+                return;
             }
             tally.records = [0; 2];
         }
-        let shard = shard_of(number, packets.pair());
-        self.waiting[shard].push(((number, talk), tally));
-        if self.waiting[shard].len() == ROWS_AT_ONCE {
-            self.flush(shard);
+        if !self.combiner.offer(number, &talk, tally) {
+            self.writer.add(number, talk.into(), tally);
         }
-        Ok(())
     }
 }
 

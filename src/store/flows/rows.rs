@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::flows::{Conversation, Conversations, Outcome, Own, Tally};
 
 const OUTCOMES: [Outcome; 3] = [Outcome::Accepted, Outcome::Rejected, Outcome::Barred];
-const OWNS: [Own; 5] = [Own::Unknown, Own::Logged(0), Own::Logged(1), Own::Implied(0), Own::Implied(1)];
 
 #[derive(Serialize, Deserialize)]
 struct RowShape {
@@ -30,7 +29,7 @@ pub fn encode(talk: &Conversation, tally: &Tally, bytes: &mut Vec<u8>) {
         port: talk.port,
         protocol: talk.protocol,
         outcome: OUTCOMES.iter().position(|outcome| *outcome == talk.outcome).unwrap_or_default(),
-        own: OWNS.iter().position(|own| *own == talk.own).unwrap_or_default(),
+        own: talk.own.code().into(),
         records: tally.records,
         times: [tally.first, tally.last],
         partners: tally.partners,
@@ -53,7 +52,7 @@ pub fn decode(mut bytes: &[u8]) -> Option<Conversations> {
             port,
             protocol,
             outcome: *OUTCOMES.get(row.outcome)?,
-            own: *OWNS.get(row.own)?,
+            own: *Own::ALL.get(row.own)?,
         };
         rows.push((talk, Tally { records, first, last, partners, has_more_partners, is_sure }));
     }

@@ -17,9 +17,9 @@ pub struct HourLog {
     earlier: Vec<[u32; 2]>,
 }
 
-/// The first and the last second of something, if there was any.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Extremes(Option<[u32; 2]>);
+/// The first and the last second of something. While there is none, the first is after the last.
+#[derive(Clone, Copy, Debug)]
+pub struct Extremes([u32; 2]);
 
 /// One interface in one log.
 #[derive(Default)]
@@ -76,29 +76,29 @@ impl HourLog {
     }
 }
 
+impl Default for Extremes {
+    fn default() -> Self {
+        Self([u32::MAX, 0])
+    }
+}
+
 impl Extremes {
     #[inline]
-    pub fn note(&mut self, second: u32) {
-        let [first, last] = self.0.get_or_insert([second; 2]);
-        *first = second.min(*first);
-        *last = second.max(*last);
+    pub fn note(&mut self, [start, end]: [u32; 2]) {
+        let [first, last] = self.0;
+        self.0 = [first.min(start), last.max(end)];
     }
 
-    fn add(&mut self, other: Self) {
-        for second in other.0.into_iter().flatten() {
-            self.note(second);
-        }
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.0.is_none()
+    fn span(self) -> Option<[u32; 2]> {
+        let [first, last] = self.0;
+        (first <= last).then_some(self.0)
     }
 }
 
 /// The time in which accepted traffic was being logged, as far as the records themselves tell.
 fn time_of_full_logging(accepts: Extremes, rejects: Extremes) -> Option<[u32; 2]> {
-    let [first, last] = accepts.0?;
-    let [first_reject, last_reject] = rejects.0.unwrap_or([first, last]);
+    let [first, last] = accepts.span()?;
+    let [first_reject, last_reject] = rejects.span().unwrap_or([first, last]);
     let start = if first.saturating_sub(first_reject) > LONGEST_RUN_OF_REJECTS { first } else { 0 };
     let end = if last_reject.saturating_sub(last) > LONGEST_RUN_OF_REJECTS { last } else { u32::MAX };
     Some([start, end])
@@ -109,8 +109,8 @@ pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [G
     let mut all_accepts = Extremes::default();
     let mut all_rejects = Extremes::default();
     for (_, sighting) in &sightings {
-        all_accepts.add(sighting.accepts);
-        all_rejects.add(sighting.rejects);
+        all_accepts.note(sighting.accepts.0);
+        all_rejects.note(sighting.rejects.0);
     }
     let of_the_log = time_of_full_logging(all_accepts, all_rejects);
     for (number, sighting) in sightings {
@@ -118,11 +118,11 @@ pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [G
         let hours = sighting.hours.into_hours();
         into.last_skip = into.last_skip.max(sighting.last_skip);
         if sighting.has_undated_skip {
-            let end_of_the_log = all_accepts.0.map(|[_, last]| last);
+            let end_of_the_log = all_accepts.span().map(|[_, last]| last);
             into.last_skip = into.last_skip.max(hours.last()).max(end_of_the_log);
         }
-        into.has_accepts |= !sighting.accepts.is_empty();
-        into.has_rejects |= !sighting.rejects.is_empty();
+        into.has_accepts |= sighting.accepts.span().is_some();
+        into.has_rejects |= sighting.rejects.span().is_some();
         let of_the_interface = time_of_full_logging(sighting.accepts, sighting.rejects);
         let (target, [start, end]) = match (logged, of_the_log, of_the_interface) {
             (Logged::AcceptedTraffic, ..) => (&mut into.certain, [0, u32::MAX]),

@@ -45,11 +45,13 @@ pub enum Logged {
     Unknown,
 }
 
+/// A file that has no name. A stream is kept in one, since a log may be read twice.
+pub type Spool = File;
+
 pub enum Content {
     Path(PathBuf),
     Held(Bytes),
-    /// A stream is kept in a file that has no name, since a log may be read twice.
-    Spooled(File),
+    Spooled(Spool),
     /// It cannot be had, for this cause.
     Lost(String),
 }
@@ -76,7 +78,7 @@ impl Log {
 }
 
 impl Content {
-    pub fn spool() -> io::Result<File> {
+    pub fn spool() -> io::Result<Spool> {
         tempfile::tempfile()
     }
 

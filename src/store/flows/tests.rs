@@ -1,13 +1,14 @@
 //! Fuzzing the readers, and what a table's name may be.
 
+use std::io::Write;
 use std::net::IpAddr;
 
 use fastrand::Rng;
 
 use super::interpreter::Sink;
 use super::layout::{News, Record};
-use super::log::{Fault, read};
-use super::{Content, Log, PartitionKey, Partitions, TableName};
+use super::log::{Fault, Inflating, read};
+use super::{Content, Log, PartitionKey, Partitions, TableName, pipeline};
 
 const LINES: [&str; 3] = [
     "2 111122223333 eni-0a1b2c3d4e5f60001 10.0.1.21 203.0.113.255 49761 5432 6 20 4249 1767225600 1767225660 ACCEPT OK",
@@ -20,10 +21,11 @@ const PARQUET: &[u8] = include_bytes!("../../../tests/fixtures/flows.parquet");
 type Gist = (Vec<u8>, [IpAddr; 2], [u16; 2], u8);
 
 impl Sink for Vec<Gist> {
-    fn take(&mut self, record: Record, _: bool) -> Result<(), String> {
-        if let News::Packets(packets) = record.news {
+    fn take(&mut self, records: &[Record]) -> Result<(), String> {
+        for record in records {
+            let News::Packets(packets) = record.news else { continue };
             self.push((
-                record.interface.bytes().to_vec(),
+                record.interface.text().into_bytes(),
                 packets.addresses.map(|address| address.host().addr()),
                 packets.ports.map(|[port, _]| port),
                 packets.protocol,
@@ -35,7 +37,7 @@ impl Sink for Vec<Gist> {
 
 fn gists(bytes: Vec<u8>) -> Result<Vec<Gist>, Fault> {
     let mut found = Vec::new();
-    read(&Log::new("fuzz".to_owned(), Content::Held(bytes.into())), &mut found)?;
+    read(&Log::new("fuzz".to_owned(), Content::Held(bytes.into())), Inflating::Inline, &mut found)?;
     Ok(found)
 }
 
@@ -158,4 +160,36 @@ fn a_query_names_the_partitions_from_its_first_day() {
             super::reduction(&table, None, &partitions, Some(march_the_fifth), Some(&crate::testing::demo_site()));
         crate::testing::assert_says(sql, condition);
     }
+}
+
+fn large_gzip() -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    for port in 0..30_000 {
+        writeln!(gzip, "{}", LINES[0].replace("49761", &port.to_string())).unwrap();
+    }
+    gzip.finish().unwrap()
+}
+
+#[test]
+fn several_threads_give_the_records_and_the_fault_that_one_does() {
+    let whole = large_gzip();
+    for length in [whole.len(), whole.len() * 3 / 4] {
+        let log = Log::new("large.gz".to_owned(), Content::Held(whole[..length].to_vec().into()));
+        let mut alone: Vec<Gist> = Vec::new();
+        let mut together: Vec<Gist> = Vec::new();
+        assert_eq!(pipeline::read(&log, &mut together), read(&log, Inflating::Inline, &mut alone));
+        assert!(alone.len() > 20_000 && together == alone);
+    }
+}
+
+#[test]
+fn the_threads_stop_when_the_sink_refuses_a_record() {
+    struct Full;
+    impl Sink for Full {
+        fn take(&mut self, _: &[Record]) -> Result<(), String> {
+            Err("no room".to_owned())
+        }
+    }
+    let log = Log::new("large.gz".to_owned(), Content::Held(large_gzip().into()));
+    assert_eq!(pipeline::read(&log, &mut Full), Err(Fault::Damage("no room".to_owned())));
 }

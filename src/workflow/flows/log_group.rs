@@ -1,7 +1,6 @@
 //! Reads a CloudWatch log group in slices of time. Its lines have no header, so each is read in the format of its time.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use super::catalog::{is_transit_gateway_stream, logged_in_stream};
 use super::piece::{Destination, Piece, no_room};
 use crate::aws::Aws;
 use crate::model::{AwsError, Failure};
-use crate::store::flows::{Content, Fallback, Key, Layout, Log, Logged, UsedFormat};
+use crate::store::flows::{Content, Fallback, Key, Layout, Log, Logged, Spool, UsedFormat};
 
 const HOUR: i64 = 3600;
 /// Slices always begin at the same hours, so that one that was read is known again.
@@ -34,8 +33,8 @@ pub struct LogGroup {
 
 /// The lines of one slice. Those of a flow log of rejects go apart, since their hours do not count as observed.
 struct Spools {
-    main: BufWriter<File>,
-    rejects: BufWriter<File>,
+    main: BufWriter<Spool>,
+    rejects: BufWriter<Spool>,
     /// Of the main one.
     logged: Logged,
 }
@@ -85,7 +84,7 @@ impl LogGroup {
         written.map_err(no_room)?;
         let formats: Arc<[Layout]> = self.formats_at(seconds.start).into();
         let fallback = Fallback { formats: Arc::clone(&formats), may_be_forgotten: seconds.start < self.last_created };
-        let log = |name: String, spool: BufWriter<File>| {
+        let log = |name: String, spool: BufWriter<Spool>| {
             let file = spool.into_inner().map_err(|error| no_room(error.into_error()))?;
             let log = Log::new(name, Content::Spooled(file));
             Ok::<_, Failure>(Log { format: formats.first().cloned(), fallback: fallback.clone(), ..log })

@@ -15,7 +15,7 @@ use crate::store::flows::{Content, Key, Layout, Log, TableName};
 use crate::workflow::{Session, Workspace};
 
 /// So many bytes of files are reduced between two saves.
-const BATCH: u64 = 512 << 20;
+const BATCH: u64 = 2 << 30;
 const AT_ONCE: usize = 16;
 
 pub enum Piece {
@@ -101,7 +101,7 @@ impl Piece {
     fn weight(&self) -> u64 {
         match self {
             Self::Local(log) => log.content.size(),
-            Self::Object { object, .. } => 8 * object.size.max(32 << 10),
+            Self::Object { object, .. } => 32 * object.size.max(32 << 10),
             Self::Events { .. } => BATCH / 8,
             Self::Query(..) => BATCH,
         }

@@ -1,0 +1,26 @@
+//! Shares out work among the cores.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+const MOST_CORES: usize = 16;
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    MOST_CORES.min(*CORES)
+}
+
+/// Calls `work` on each core, with the numbers below `count` that fall to it.
+pub fn on_every_core(count: usize, work: impl Fn(&mut dyn Iterator<Item = usize>) + Sync) {
+    let next = AtomicUsize::new(0);
+    let take_next = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|taken| *taken < count);
+    std::thread::scope(|scope| {
+        for _ in 0..cores().min(count) {
+            scope.spawn(|| work(&mut std::iter::from_fn(take_next)));
+        }
+    });
+}
