@@ -117,7 +117,7 @@ def render_fleet(figures: Figures) -> str:
 
 FLOWS = (
     Row("size", "The files, in gzip", show=megabytes),
-    Row("load", "`flows load`", "2x faster", against="duckdb"),
+    Row("load", "`flows load`", "2.2x faster; 1.8x for one file", against="duckdb"),
     Row("duckdb", "DuckDB: grouping them"),
     Row("load memory", "`flows load`, peak memory", "Less than DuckDB", megabytes),
     Row("duckdb memory", "DuckDB: peak memory", show=megabytes),
@@ -128,13 +128,19 @@ FLOWS = (
 )
 
 
+ADDITIONS = (
+    Row("add", "With 240,000 deleted interfaces in the evidence", "As without"),
+    Row("plain add", "Without evidence"),
+)
+
+
 def render_flows(figures: Figures) -> str:
-    sizes = {
-        f"{files * 250_000:,} records": {
-            key.split(" ", 1)[1]: value for key, value in figures.items() if key.startswith(f"{files} ")
-        }
-        for files in (40, 400)
-        if f"{files} size" in figures
-    }
-    rows = [[row.title, *(cell(row, of_size) for of_size in sizes.values()), row.target] for row in FLOWS]
-    return table(["Flow logs of 2,500 interfaces", *sizes, "Target at 10,000,000"], rows)
+    cases: dict[str, Figures] = {}
+    for name, value in figures.items():
+        if ": " in name:
+            case, key = name.split(": ")
+            cases.setdefault(case, {})[key] = value
+    rows = [[row.title, *(cell(row, of_case) for of_case in cases.values()), row.target] for row in FLOWS]
+    additions = [[row.title, cell(row, figures), row.target] for row in ADDITIONS]
+    loads = table(["Flow logs of 2,500 interfaces", *cases, "Target"], rows)
+    return loads + "\n\n" + table(["`add --apply --yes`", "Time", "Target"], additions)
