@@ -109,7 +109,7 @@ fn usage_reach_and_the_life_of_a_group() {
 
     user.ok("sgtui group clone db db2 --apply --yes && sgtui group tag db2 env=test --apply --yes");
     assert_eq!(user.rules("tag:env=test"), user.rules("group:db"));
-    user.ok("sgtui group delete db2 --apply --yes");
+    user.ok("sgtui group delete db2 --apply --yes --accept-risk");
     user.sh("aws ec2 describe-security-groups --group-names db2").says("InvalidGroup.NotFound");
 }
 
@@ -136,8 +136,8 @@ fn the_life_of_a_prefix_list() {
     user.ok("sgtui replace 192.0.2.0/26 203.0.113.0/26 --lists --apply --yes")
         .says("web: in tcp 22 192.0.2.0/26 through offices");
     assert_eq!(entries(), "198.51.100.0/26\t203.0.113.0/26");
-    // moto forgets the name of a list that is modified.
-    user.ok(&format!("sgtui undo --apply --yes && sgtui prefix-list show {id}"))
+    // moto forgets the name of a list that is modified, and cannot say what else uses a list.
+    user.ok(&format!("sgtui undo --apply --yes --accept-risk && sgtui prefix-list show {id}"))
         .says("192.0.2.0/26 \"Lisbon & Porto\"");
     user.ok(&format!(
         "sgtui prefix-list add {id} 10.0.0.0/8 && sgtui plan --script >plan.sh && sh plan.sh && sgtui plan --exit-code"
