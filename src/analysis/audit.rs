@@ -11,7 +11,7 @@ use super::usage::{NOT_CHECKED, UsageIndex, Verdict};
 use super::waiver::Waiver;
 use super::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, Group, LiveRule, RuleId, Snapshot, time};
+use crate::model::{Direction, FOLLOWS_TAG, Group, LiveRule, RuleId, Snapshot, time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fix {
@@ -80,11 +80,12 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
     let mut issues = Vec::new();
     // Other groups do not count: the rule goes with its group to whatever that is attached to next.
     let access = Access::through([&group.id], snapshot, policy);
-    // Nobody should lean on a list that others can edit, or on a rule that ought to go.
+    // Nobody should lean on a list or a source that others can edit, or on a rule that ought to go.
     let is_sound = |grant: &Grant| {
         let key = &grant.live.rule.key;
         grant.tenure == Tenure::Lasting
             && key.peer.prefix_list().is_none()
+            && grant.live.rule.tags.get(FOLLOWS_TAG).is_none()
             && !exposure::is_risky(key, snapshot, policy)
     };
     let overlapping = access.overlapping();
@@ -148,7 +149,8 @@ pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timest
     for LiveRule { id, rule, .. } in group.live_rules().iter().filter(|live| live.rule.tags.expiry().is_none()) {
         let idle = usages.get(id).filter(|usage| usage.verdict == flows::Verdict::Idle);
         let Some(window) = idle.and_then(|usage| usage.window) else { continue };
-        let message = format!("admitted nothing in {window}; remove it unless it is for something rarer");
+        let message =
+            format!("admitted nothing in {window}; remove the rule, unless it is for rare use such as a quarterly job");
         issues.push(Issue {
             finding: Finding::new(Severity::Warning, "idle", &group.id, message).on(rule),
             rule_id: Some(id.clone()),

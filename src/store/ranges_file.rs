@@ -106,7 +106,7 @@ pub fn parse(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<
     };
     if nets.is_empty() {
         let selected = select.map(|select| format!(" at {}", select.text)).unwrap_or_default();
-        refuse!("{place} has no range{selected}, and following it would remove them all");
+        refuse!("{place} has no range{selected}. Following it would remove all of its rules");
     }
     Ok(nets)
 }

@@ -243,6 +243,14 @@ impl Follow {
 
         let (own, others): (Vec<_>, Vec<_>) =
             rules.iter().partition(|(_, rule)| Claims::on(rule).has_source(own_label));
+        if let Some((_, rule)) = own.first().filter(|_| !followed.contains_key(own_label)) {
+            refuse!(
+                "{name}: the name '{own_label}' is in use for {} {}, and those rules would be removed. Choose another \
+                 --name, or remove them first",
+                rule.key.direction,
+                rule.key.traffic
+            );
+        }
         let limit = quota::limit(group, snapshot, stager.policy()).rules;
         let room = |family| {
             let used = quota::used(others.iter().map(|(_, rule)| rule), direction, family, snapshot);
@@ -277,7 +285,7 @@ impl Follow {
             && self.feed != Feed::MyIp
         {
             stager.note(format!(
-                "{name}: other rules follow '{other}', and stay; to take their place, give that as --name"
+                "{name}: the rules from '{other}' are kept. To replace them instead, add --name '{other}'"
             ));
         }
         Ok(name)
@@ -371,15 +379,25 @@ fn update_claims(
             continue;
         }
         claims.sources.retain(|source| source != own_label);
-        if is_wanted {
+        if is_wanted && !claims.has_source(&label.current) {
             claims.sources.push(label.current.clone());
         }
         claims.until = claims.until.filter(|until| *until > stager.now());
         if claims.is_followed() || claims.until.is_some() {
-            stager.restage(group, row, claims.written_on(rule))?;
+            let mut claimed = claims.written_on(rule);
+            if let Some(heir) = claims.sources.first().filter(|_| !is_wanted && names_its_source(rule, own_label)) {
+                claimed = claimed.described(&format!("{FOLLOWS}{}", plain(heir)));
+            }
+            stager.restage(group, row, claimed)?;
         } else {
             dropped.insert(row.clone());
         }
     }
     Ok(dropped)
+}
+
+/// Whether its description is the one that `follow` makes up for that source.
+fn names_its_source(rule: &Rule, label: &str) -> bool {
+    let source = rule.description.as_deref().and_then(|description| description.strip_prefix(FOLLOWS));
+    source.is_some_and(|source| plain(label).ends_with(source))
 }

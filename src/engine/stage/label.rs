@@ -14,7 +14,7 @@ pub type Followed = BTreeMap<String, BTreeSet<IpNet>>;
 
 pub struct Label {
     pub current: String,
-    /// What its rules are marked with now, if that is a version 1 label: a file's name without its folder.
+    /// What its rules are marked with now, if that differs: a label from before `--name`, or a version 1 label.
     pub earlier: Option<String>,
 }
 
@@ -42,11 +42,13 @@ pub fn check(label: &str) -> Result<(), Problem> {
 
 /// `prefix` is the traffic, with which a label in a group begins.
 pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followed) -> Result<Label, Problem> {
-    if let Some(given) = &follow.label {
-        return Ok(Label { current: given.clone(), earlier: None });
-    }
     let label_of = |source: &str| plain(&format!("{prefix}{source}"));
     let current = label_of(&ranges.source);
+    if let Some(given) = &follow.label {
+        // The rules that this source made before it had a name would otherwise stay for good.
+        let was_unnamed = *given != current && followed.contains_key(&current) && !follow.feed.is_a_stream();
+        return Ok(Label { current: given.clone(), earlier: was_unnamed.then_some(current) });
+    }
     if current.len() > LONGEST_LABEL {
         refuse!("the traffic and the source are too long to make a label of; give a short one with --name");
     }

@@ -1,8 +1,10 @@
 //! Keeping rules and lists equal to a source. URLs are in the end-to-end tests.
 
 use super::{scattered, web_in_use};
+use crate::analysis::Policy;
+use crate::analysis::audit::audit;
 use crate::model::Failure;
-use crate::testing::{Rig, assert_says};
+use crate::testing::{Rig, assert_says, noon};
 
 async fn follow(rig: &Rig, how: &str, source: impl AsRef<[u8]>) -> Result<Vec<String>, Failure> {
     let path = rig.home.path().join("ranges");
@@ -258,4 +260,42 @@ async fn a_followed_rule_that_is_edited_into_another_is_no_longer_the_sources() 
     rig.apply().await;
     follow_in(&rig, "a", "192.0.2.1 192.0.2.5").await.unwrap();
     assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.5/32", "192.0.2.9/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_is_given_a_name_keeps_its_rules() {
+    let rig = web_in_use("", &[]).await;
+    let all = "192.0.2.1 192.0.2.3 192.0.2.5";
+    for (how, source) in [("", all), ("--name ops", all), ("--name ops", "192.0.2.1 192.0.2.3")] {
+        follow(&rig, &format!("web 'in https' {how}"), source).await.unwrap();
+        rig.apply().await;
+    }
+    assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.3/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_name_for_other_traffic_is_refused() {
+    let rig = web_in_use("", &[]).await;
+    follow(&rig, "web 'in ssh' --name office", "192.0.2.1").await.unwrap();
+    rig.apply().await;
+    let refusal = follow(&rig, "web 'in rdp' --name office", "192.0.2.1").await.unwrap_err();
+    assert_says(refusal.message, "is in use for in tcp 22");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_rule_is_described_by_the_source_that_is_left() {
+    let rig = web_in_use("", &[]).await;
+    for (name, source) in [("a", "192.0.2.1 192.0.2.3"), ("b", "192.0.2.3"), ("a", "192.0.2.1")] {
+        follow(&rig, &format!("web 'in https' --name {name}"), source).await.unwrap();
+        rig.apply().await;
+    }
+    assert_says(rig.rules("web").await.join("\n"), "192.0.2.3/32 \"Follows b\"");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_audit_does_not_rely_on_a_followed_rule_as_cover() {
+    let rig = web_in_use("", &["in https 192.0.2.7 \"partner\""]).await;
+    follow_in(&rig, "a", "192.0.2.0/24").await.unwrap();
+    let issues = audit(&rig.snapshot().await, &Policy::default(), noon());
+    assert!(issues.iter().all(|issue| issue.finding.code != "covered"));
 }
