@@ -1,6 +1,6 @@
 //! Staging deny entries in network ACLs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
@@ -10,7 +10,7 @@ use crate::analysis::quota;
 use crate::engine::validate::acl_overflow;
 use crate::engine::{AclChange, AclOp, Change, Origin};
 use crate::model::text::some_of;
-use crate::model::{Acl, AclEntry, Direction, Family, Problem, Snapshot, Traffic, refuse};
+use crate::model::{Acl, AclEntry, AclId, Direction, Family, Problem, Snapshot, Traffic, refuse};
 
 /// Says so if the site is known to have nothing to block in.
 pub fn lack(snapshot: &Snapshot, vpc: Option<&str>) -> Option<String> {
@@ -106,19 +106,29 @@ pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(),
             stage(stager, acl, entry.clone(), AclOp::Remove);
         }
     }
-    let wider = acls.iter().find_map(|acl| {
-        let mut denies = Direction::BOTH.into_iter().flat_map(|direction| acl.blocks_of(direction, net));
-        Some(format!("{}: {} covers {net}", acl.id, denies.find(|entry| entry.net != net)?))
-    });
+    let mut wider_blocks: BTreeMap<IpNet, BTreeSet<&AclId>> = BTreeMap::new();
+    for acl in &acls {
+        let denies = Direction::BOTH.into_iter().flat_map(|direction| acl.blocks_of(direction, net));
+        for entry in denies.filter(|entry| entry.net != net) {
+            wider_blocks.entry(entry.net).or_default().insert(&acl.id);
+        }
+    }
+    let wider: Vec<String> =
+        wider_blocks.iter().map(|(range, acls)| format!("{range} in {}", some_of(acls, 5))).collect();
+    let wider = (!wider.is_empty()).then(|| wider.join(", and of "));
     match (wider, stager.changeset == before) {
-        (Some(wider), true) => refuse!("{wider}, which has no entry of its own; unblock that range"),
-        (Some(wider), false) => stager.note(format!("{wider} too, so it stays blocked there")),
+        (Some(wider), true) => refuse!("{net} is blocked only as a part of {wider}; unblock that range"),
+        (Some(wider), false) => stager.note(format!("{net} stays blocked, as a part of {wider}")),
         (None, true) => {
             let doubt = stager.unless_kept(|change| change.acl_change().is_some_and(|made| made.entry.net == net));
             let blocked =
                 acls.iter().flat_map(|acl| &acl.entries).filter(|entry| entry.is_block()).map(|entry| entry.net);
             let blocked = some_of(BTreeSet::from_iter(blocked), 10);
-            let others = if blocked.is_empty() { "Nothing is".to_owned() } else { format!("These are: {blocked}") };
+            let others = if blocked.is_empty() {
+                "No range is blocked".to_owned()
+            } else {
+                format!("Blocked ranges: {blocked}")
+            };
             stager.note(format!("{net} is not blocked{doubt}. {others}"));
         }
         (None, false) => {}

@@ -144,7 +144,10 @@ async fn blocking_a_peer_that_a_rule_names_is_a_warning() {
 #[tokio::test(start_paused = true)]
 async fn unblocking_what_is_not_blocked_names_what_is() {
     let rig = with_acl("", &[(1, "deny", "192.0.2.1/32"), OPEN]).await;
-    assert_eq!(rig.say("unblock 192.0.2.7").await.unwrap(), ["192.0.2.7/32 is not blocked. These are: 192.0.2.1/32"]);
+    assert_eq!(
+        rig.say("unblock 192.0.2.7").await.unwrap(),
+        ["192.0.2.7/32 is not blocked. Blocked ranges: 192.0.2.1/32"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
