@@ -27,7 +27,7 @@ pub fn ago(then: Timestamp, now: Timestamp) -> String {
 
 /// With its age.
 pub fn window(window: Window, now: Timestamp) -> String {
-    format!("{window}, which ended {}", ago(window.to, now))
+    format!("{window} (last record {})", ago(window.to, now))
 }
 
 /// What a review's silence on traffic is worth.
@@ -174,12 +174,12 @@ pub fn denials_basis(
         snapshot.all_interfaces().iter().filter(|interface| only.is_none_or(|group| interface.groups.contains(group)));
     let unobserved =
         Vec::from_iter(concerned.map(|interface| &interface.id).filter(|id| !evidence.interfaces.contains_key(*id)));
-    let blind = (!unobserved.is_empty()).then(|| format!(" They show nothing of {}.", some_of(unobserved, 3)));
-    format!(
-        "{} {logs}.{}",
-        if denials.is_empty() { "No rejected attempt is in" } else { "From" },
-        blind.unwrap_or_default()
-    )
+    let basis =
+        if denials.is_empty() { format!("There is no rejected attempt in {logs}.") } else { format!("From {logs}.") };
+    if unobserved.is_empty() {
+        return basis;
+    }
+    format!("Attempts at {} are unknown, because no flow logs are loaded for them. {basis}", some_of(unobserved, 3))
 }
 
 /// What `is:idle` rests on.
@@ -226,15 +226,18 @@ pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
     };
     let evidence = match loaded.window {
         Some(observed) => {
-            format!("The evidence is of {}: {}.", count(loaded.interfaces, "interface"), window(observed, now))
+            format!("The flow logs cover {}, for {}.", count(loaded.interfaces, "interface"), window(observed, now))
         }
         None if loaded.interfaces > 0 => {
-            format!("The evidence is of {}, and of no accepted traffic.", count(loaded.interfaces, "interface"))
+            format!("The flow logs cover {}, but show no accepted traffic.", count(loaded.interfaces, "interface"))
         }
         None => "There is no evidence.".to_owned(),
     };
     let hole = (!loaded.unfinished.is_empty()).then(|| {
-        format!("No rule is idle until {} is read to its end, or after flows clear.", some_of(&loaded.unfinished, 3))
+        format!(
+            "sgtui reports no rule as idle until {} has loaded completely. To start over, run sgtui flows clear.",
+            some_of(&loaded.unfinished, 3)
+        )
     });
     let foreign = (loaded.is_foreign && loaded.interfaces > 0)
         .then(|| "None of those interfaces is in this account and region.".to_owned());

@@ -178,7 +178,7 @@ impl World {
     /// An answer about the whole account must not come from a part of it.
     pub fn whole_snapshot(&self) -> Result<Arc<Snapshot>, Problem> {
         if self.snapshot.taken_at.is_none() && !self.options.source.is_snapshot() {
-            refuse!("the rules are not all read yet");
+            refuse!("the rules are not all read yet; try again in a moment");
         }
         Ok(Arc::clone(&self.snapshot))
     }

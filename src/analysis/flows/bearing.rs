@@ -6,7 +6,8 @@ use super::conversation::is_host;
 use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
 use super::opening::{Opening, Reader};
-use crate::model::{Interface, Peer};
+use super::replacement::Pool;
+use crate::model::Interface;
 
 #[derive(Clone, Copy)]
 pub enum Bearing {
@@ -23,6 +24,8 @@ pub enum Doubt {
     Unexplained,
     /// The peer is admitted by its address, and its replacement may get an address that only this rule admits.
     MayServeReplacement,
+    /// DNS goes over UDP until an answer is too large.
+    DnsFallback,
 }
 
 impl Doubt {
@@ -41,6 +44,7 @@ impl Doubt {
                     "{address} uses {traffic}, and whatever replaces it may get an address that only this rule allows"
                 )
             }
+            Self::DnsFallback => format!("there is DNS traffic with {address}, and large answers need tcp 53"),
             Self::MayBeItsPeer if door.is_for_a_type() => {
                 "there was ICMP, and flow logs do not tell its type".to_owned()
             }
@@ -48,7 +52,9 @@ impl Doubt {
                 format!("there were too many peers in {} to keep them apart", flow.peer)
             }
             Self::MayBeItsPeer if door.live.rule.key.peer.group().is_some() => {
-                format!("{address} used {traffic}, and may have been in the peer group or behind its load balancer")
+                format!(
+                    "{address} used {traffic}, and sgtui cannot tell whether the rule's group reference allowed that"
+                )
             }
             Self::MayBeItsPeer => format!("{address} used {traffic}, and the entries of the prefix list are unknown"),
         }
@@ -133,32 +139,18 @@ impl<'a> InterfaceTraffic<'a> {
                 };
                 found(&opening, index, bearing);
             }
-            for index in self.for_a_replacement(flow, &fits) {
-                found(&opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
+            let others = doors.iter().enumerate().filter(|(index, _)| fits.iter().all(|(fit, _)| fit != index));
+            let directory = self.filter.directory;
+            if let Some(pool) = Pool::at_risk(flow, &self.filter) {
+                for (index, _) in others.clone().filter(|(_, door)| pool.is_served_by(door, flow, directory)) {
+                    found(&opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
+                }
+            }
+            if let Some(over_tcp) = flow.dns_over_tcp() {
+                for (index, _) in others.filter(|(_, door)| door.fit(&over_tcp, directory) > Fit::No) {
+                    found(&opening, index, Bearing::Doubt(Doubt::DnsFallback));
+                }
             }
         })
-    }
-
-    /// The other rules that the peer may need once it has another address in its VPC, as after a failover.
-    fn for_a_replacement(&self, flow: &Flow, fits: &[(usize, Fit)]) -> Vec<usize> {
-        let directory = self.filter.directory;
-        let doors = self.filter.doors(flow.direction);
-        let Some(vpc) = doors.first().and_then(|door| directory.vpc_with(flow.peer, door.group)) else {
-            return Vec::new();
-        };
-        let ranges = || vpc.cidrs.iter().filter(|cidr| cidr.addr().is_ipv4() == flow.peer.addr().is_ipv4());
-        let nets_of = |index: usize| directory.snapshot.nets_of(&doors[index].live.rule.key.peer).unwrap_or_default();
-        let admits_any_address = |&(index, fit): &(usize, Fit)| match doors[index].live.rule.key.peer {
-            Peer::Group(_) => fit == Fit::Yes,
-            _ => ranges().all(|range| nets_of(index).iter().any(|net| net.contains(range))),
-        };
-        if fits.iter().any(admits_any_address) {
-            return Vec::new();
-        }
-        let is_in_the_vpc = |index: &usize| {
-            nets_of(*index).iter().any(|net| ranges().any(|range| range.contains(net) || net.contains(range)))
-        };
-        let others = (0..doors.len()).filter(|index| fits.iter().all(|(admitting, _)| admitting != index));
-        others.filter(|index| doors[*index].carries(flow)).filter(is_in_the_vpc).collect()
     }
 }

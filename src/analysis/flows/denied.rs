@@ -67,7 +67,7 @@ impl Denial {
 /// An interface's address changes when the interface is replaced, so a rule names its group.
 fn lasting_peer(flow: &Flow, group: &GroupId, directory: &Directory) -> Result<Peer, &'static str> {
     let Some(group) = directory.snapshot.group(group) else { return Err("the group was not read") };
-    if let Some(peer) = directory.group_of(flow.peer, group) {
+    if let Some(peer) = directory.group_of(flow, group) {
         return Ok(Peer::Group(peer.id.clone()));
     }
     let is_an_interface = directory.holders(flow.peer).next().is_some()

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use super::Evidence;
 use super::conversation::is_host;
 use super::departed::DepartedInterfaces;
-use super::filter::{Fit, Flow, fit_of};
+use super::filter::{Door, Fit, Flow, fit_of};
+use super::hours::DAY;
 use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, Snapshot, Vpc};
 
@@ -117,16 +118,41 @@ impl<'a> Directory<'a> {
         self.public_addresses.contains(&peer.addr())
     }
 
-    /// The smallest group that every holder of the address was in, if a rule of `near` can name it.
-    pub fn group_of(&self, peer: IpNet, near: &Group) -> Option<&'a Group> {
-        let holders: Vec<&Interface> = self.holders(peer).collect();
-        // Traffic that an interface forwards is not matched by its groups.
-        let stands_for_itself = |holder: &&Interface| holder.vpc == near.vpc && !holder.is_middlebox();
-        if self.departed.may_have_held(peer) || !holders.iter().all(stands_for_itself) {
+    /// The group that whatever replaces the other end will have too, if a rule of `near` can name it.
+    pub fn group_of(&self, flow: &Flow, near: &Group) -> Option<&'a Group> {
+        if self.departed.may_have_held(flow.peer) {
             return None;
         }
-        let shared = holders.first()?.groups.iter().filter(|id| holders.iter().all(|other| other.groups.contains(id)));
-        shared.filter_map(|id| self.snapshot.group(id)).min_by_key(|group| (self.members(&group.id).count(), &group.id))
+        let role_of = |holder: &'a Interface| {
+            // Traffic that an interface forwards is not matched by its groups.
+            let stands_for_itself = holder.vpc == near.vpc && !holder.is_middlebox();
+            self.group_for_the_flow(holder, flow).filter(|_| stands_for_itself)
+        };
+        let mut roles = self.holders(flow.peer).map(role_of);
+        let group = roles.next()??;
+        roles.all(|other| other.is_some_and(|other| other.id == group.id)).then_some(group)
+    }
+
+    /// Its only group, or else the only one that has a rule for the flow. Any other may be there by chance.
+    fn group_for_the_flow(&self, holder: &Interface, flow: &Flow) -> Option<&'a Group> {
+        let groups: Vec<&Group> = holder.groups.iter().map(|id| self.snapshot.group(id)).collect::<Option<_>>()?;
+        if let [only] = groups[..] {
+            return Some(only);
+        }
+        let may_have_a_rule = |group: &&Group| {
+            let mut rules = group.live_rules().iter().filter(|live| live.rule.key.direction != flow.direction);
+            !group.rules.is_read() || rules.any(|live| Door::new(group, live).carries(flow))
+        };
+        let candidates: Vec<&Group> = groups.into_iter().filter(may_have_a_rule).collect();
+        if let [only] = candidates[..] { Some(only) } else { None }
+    }
+
+    /// Whether the logs of an interface that has the address begin long after `second`, so that another had it then.
+    pub fn is_held_only_after(&self, peer: IpNet, second: u32) -> bool {
+        self.holders(peer).any(|holder| {
+            let first = self.evidence.interfaces.get(&holder.id).and_then(|own| own.coverage.extent().first());
+            first.is_some_and(|first| first > second.saturating_add(DAY))
+        })
     }
 
     /// Whether the other end of the flow is among those that a rule's peer stands for.

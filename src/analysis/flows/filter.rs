@@ -47,6 +47,11 @@ impl Flow {
             .then(|| self.ports.first())
     }
 
+    /// For a DNS query over UDP, the flow that follows if the answer is too large.
+    pub fn dns_over_tcp(&self) -> Option<Self> {
+        (self.protocol == 17 && self.port() == Some(53)).then_some(Self { protocol: 6, ..*self })
+    }
+
     pub fn traffic(&self) -> Traffic {
         match self.protocol {
             6 => Traffic::Tcp(self.ports),

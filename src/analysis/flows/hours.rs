@@ -85,6 +85,17 @@ impl Hours {
         Self(self.0[gap.map_or(0, |index| index + 1)..].to_vec())
     }
 
+    /// A weekly job may run on any of them.
+    pub fn has_every_weekday(&self) -> bool {
+        let mut seen = [false; 7];
+        for [from, to] in &self.0 {
+            for day in (from / DAY..=to / DAY).take(seen.len()) {
+                seen[day as usize % 7] = true;
+            }
+        }
+        seen == [true; 7]
+    }
+
     pub fn window(&self) -> Option<Window> {
         let hours = self.0.iter().map(|[from, to]| to / HOUR - from / HOUR + 1).sum();
         Some(Window { from: instant(self.first()?), to: instant(self.last()?), hours })

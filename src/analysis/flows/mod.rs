@@ -22,6 +22,7 @@ pub mod hours;
 pub mod narrow;
 mod observation;
 mod opening;
+mod replacement;
 mod table;
 mod unlogged;
 mod verdict;
@@ -33,6 +34,7 @@ use std::sync::LazyLock;
 use ages::Ages;
 pub use conversation::{Address, Conversation, HostConversation, Outcome, Own, Packets, Tally};
 pub use hours::{Hours, Window, instant};
+pub use observation::why_no_verdicts;
 pub use table::Table;
 pub use verdict::{Judge, Usage, Verdict, Verdicts};
 
@@ -84,7 +86,8 @@ pub struct Coverage {
     /// When AWS last reported that it had lost records.
     pub last_skip: Option<u32>,
     pub has_accepts: bool,
-    pub has_rejects: bool,
+    /// It has rejects in a log that may capture nothing else.
+    pub has_doubtful_rejects: bool,
 }
 
 impl Coverage {
@@ -93,7 +96,7 @@ impl Coverage {
         self.uncounted = Hours::union([&self.uncounted, &other.uncounted]);
         self.last_skip = self.last_skip.max(other.last_skip);
         self.has_accepts |= other.has_accepts;
-        self.has_rejects |= other.has_rejects;
+        self.has_doubtful_rejects |= other.has_doubtful_rejects;
     }
 
     /// For showing the extent of the evidence, and not for judging.

@@ -11,7 +11,7 @@ use super::hours::DAY;
 use super::opening::Opening;
 use super::verdict::Judge;
 use crate::analysis::exposure::{WEB_PORTS, is_wide_and_public, private_block_of};
-use crate::model::{Direction, Group, Interface, Peer, Ports, RuleId, RuleKey, Traffic};
+use crate::model::{Direction, Group, Interface, Peer, Ports, RuleId, RuleKey, Traffic, Vpc};
 
 /// More than this is a service for all comers, and would fill the group.
 const MOST_RULES: usize = 10;
@@ -68,12 +68,17 @@ impl<'a> Narrow<'a> {
         let fixed_ports = fixed_ports(flows);
         let mut needs = BTreeSet::new();
         for opening in flows.values() {
-            let traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
-            match self.peers_for(key, opening) {
-                Ok(peers) => needs.extend(peers.into_iter().map(|(peer, pins)| (traffic, peer, pins))),
+            let peers = match self.peers_for(key, opening) {
+                Ok(peers) => peers,
                 Err(reason) => return Narrowing::Unsafe(reason),
+            };
+            let traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
+            let fallback = opening.flow.dns_over_tcp().and_then(|over_tcp| shared(key.traffic, over_tcp.traffic()));
+            for traffic in [traffic].into_iter().chain(fallback) {
+                needs.extend(peers.iter().map(|(peer, pins)| (traffic, peer.clone(), *pins)));
             }
         }
+        needs.extend(self.within_the_cluster(key).into_iter().map(|(traffic, peer)| (traffic, peer, false)));
         let narrower = |traffic: Traffic, peer: &Peer, pins_public_address: bool| Narrower {
             key: RuleKey { direction: key.direction, traffic, peer: peer.clone() },
             pins_public_address,
@@ -108,14 +113,10 @@ impl<'a> Narrow<'a> {
         let Some(own_net) = key.peer.net() else { return unchanged };
         // No address in a private network is pinned. It may be an interface's, here or in another account.
         if let Some(vpc) = self.directory.vpc_with(flow.peer, self.group) {
-            let ranges: Vec<IpNet> = vpc.cidrs.iter().copied().filter(|cidr| is_same_family(cidr, &own_net)).collect();
-            if !ranges.iter().all(|range| own_net.contains(range)) {
-                return unchanged;
-            }
-            return Ok(match self.group_for(flow, own_net) {
-                Some(group) => vec![(Peer::Group(group.id.clone()), false)],
-                None => IpNet::aggregate(&ranges).into_iter().map(|range| (Peer::Net(range), false)).collect(),
-            });
+            let group = self.directory.group_of(flow, self.group);
+            let group = group.filter(|_| !self.directory.is_held_only_after(flow.peer, opening.first));
+            let peers = self.peers_in(vpc, group, key, own_net);
+            return Ok(peers.into_iter().map(|peer| (peer, false)).collect());
         }
         if let Some(block) = private_block_of(&flow.peer) {
             return if own_net.contains(&block) { Ok(vec![(Peer::Net(block), false)]) } else { unchanged };
@@ -130,7 +131,7 @@ impl<'a> Narrow<'a> {
         if !is_sustained(opening) {
             let address = flow.peer.addr();
             return Err(format!(
-                "{address} used it too little to tell a scanner from a real user; narrow the rule by hand"
+                "sgtui cannot tell whether {address} is a scanner or a real user; narrow the rule by hand"
             ));
         }
         if !snapshot.vpcs.is_read() || self.directory.is_public_address(flow.peer) {
@@ -139,18 +140,60 @@ impl<'a> Narrow<'a> {
         Ok(vec![(Peer::Net(flow.peer), true)])
     }
 
-    /// The peer's group, if naming that is sure to admit the flow, and admits nothing outside `own_net`.
-    fn group_for(&self, flow: &Flow, own_net: IpNet) -> Option<&'a Group> {
+    /// The other half of each rule that names its own group. The members choose their ports, so it stays as wide.
+    fn within_the_cluster(&self, key: &RuleKey) -> Vec<(Traffic, Peer)> {
+        let (Some(own_net), Some(vpc)) = (key.peer.net(), self.directory.snapshot.vpc_of(self.group)) else {
+            return Vec::new();
+        };
+        let mut addresses = self.directory.members(&self.group.id).flat_map(Interface::private_nets);
+        if !addresses.any(|address| own_net.contains(&address)) {
+            return Vec::new();
+        }
+        let peers = self.peers_in(vpc, Some(self.group), key, own_net);
+        let mut needs = Vec::new();
+        for other in self.group.plain_rules().map(|rule| &rule.key) {
+            let is_other_half = other.direction != key.direction && other.peer.group() == Some(&self.group.id);
+            if is_other_half && let Some(traffic) = shared(key.traffic, other.traffic) {
+                needs.extend(peers.iter().map(|peer| (traffic, peer.clone())));
+            }
+        }
+        needs
+    }
+
+    /// What stands for some interfaces of a VPC: their group if that is safe, or else ranges.
+    fn peers_in(&self, vpc: &Vpc, group: Option<&Group>, key: &RuleKey, own_net: IpNet) -> Vec<Peer> {
+        let ranges: Vec<IpNet> = vpc.cidrs.iter().copied().filter(|cidr| is_same_family(cidr, &own_net)).collect();
+        if !ranges.iter().all(|range| own_net.contains(range)) {
+            return vec![key.peer.clone()];
+        }
+        match group.filter(|group| self.can_name(group, key.direction, own_net)) {
+            Some(group) => vec![Peer::Group(group.id.clone())],
+            None => IpNet::aggregate(&ranges).into_iter().map(Peer::Net).collect(),
+        }
+    }
+
+    /// Whether a reference to the group is sure to admit its members, and admits nothing outside `own_net`.
+    fn can_name(&self, group: &Group, direction: Direction, own_net: IpNet) -> bool {
         // A group reference matches neither through a middlebox nor for the clients of a network load balancer.
         let may_be_in_between = |interface: &Interface| {
-            let is_in_front = interface.keeps_client_addresses() && flow.direction == Direction::In;
+            let is_in_front = interface.keeps_client_addresses() && direction == Direction::In;
             interface.vpc == self.group.vpc && (interface.is_middlebox() || is_in_front)
         };
-        let group = self.directory.group_of(flow.peer, self.group)?;
         let mut addresses = self.directory.members(&group.id).flat_map(Interface::private_nets);
-        let is_safe = addresses.all(|address| own_net.contains(&address))
-            && !self.directory.snapshot.all_interfaces().iter().any(may_be_in_between);
-        is_safe.then_some(group)
+        addresses.all(|address| own_net.contains(&address))
+            && !self.directory.snapshot.all_interfaces().iter().any(may_be_in_between)
+    }
+}
+
+/// The traffic that is in both.
+fn shared(one: Traffic, other: Traffic) -> Option<Traffic> {
+    let overlap = |one: Ports, other: Ports| Ports::new(one.first().max(other.first()), one.last().min(other.last()));
+    match (one, other) {
+        (Traffic::Unreadable, _) | (_, Traffic::Unreadable) => None,
+        (Traffic::All, both) | (both, Traffic::All) => Some(both),
+        (Traffic::Tcp(one), Traffic::Tcp(other)) => overlap(one, other).map(Traffic::Tcp),
+        (Traffic::Udp(one), Traffic::Udp(other)) => overlap(one, other).map(Traffic::Udp),
+        _ => (one == other).then_some(one),
     }
 }
 
@@ -181,17 +224,12 @@ fn fixed_ports(flows: &BTreeMap<Flow, Opening>) -> BTreeSet<Traffic> {
 /// Leaves out each rule that another of them contains. All are within `original`.
 fn without_covered(rules: &BTreeSet<Narrower>, original: &RuleKey) -> Vec<Narrower> {
     let is_wide = |rule: &&Narrower| {
-        rule.key.peer == original.peer || rule.key.traffic.ports().is_some_and(|ports| ports.first() < ports.last())
+        let has_many_ports = rule.key.traffic.ports().is_some_and(|ports| ports.first() < ports.last());
+        rule.key.peer == original.peer || rule.key.traffic == Traffic::All || has_many_ports
     };
     let wide: Vec<&Narrower> = rules.iter().filter(is_wide).collect();
     let contains = |outer: &RuleKey, inner: &RuleKey| {
-        let has_ports = outer
-            .traffic
-            .ports()
-            .zip(inner.traffic.ports())
-            .is_some_and(|(outer, inner)| outer.first() <= inner.first() && inner.last() <= outer.last());
-        let has_traffic = outer.traffic == inner.traffic
-            || (outer.traffic.protocol_number() == inner.traffic.protocol_number() && has_ports);
+        let has_traffic = shared(outer.traffic, inner.traffic) == Some(inner.traffic);
         outer != inner && has_traffic && (outer.peer == inner.peer || outer.peer == original.peer)
     };
     rules.iter().filter(|rule| !wide.iter().any(|other| contains(&other.key, &rule.key))).cloned().collect()

@@ -27,6 +27,22 @@ pub struct Observer<'a> {
     predecessors: OnceCell<HashMap<BTreeSet<&'a GroupId>, Coverage>>,
 }
 
+/// Why no rule at all can be idle, so that finding none means nothing.
+pub fn why_no_verdicts(evidence: &Evidence, now: Timestamp) -> Option<String> {
+    let Some(window) = evidence.window() else { return Some("the flow logs show no accepted traffic".to_owned()) };
+    if second_of(window.to).saturating_add(LONGEST_SILENCE) < second_of(now) {
+        let ago = time::between(window.to, now);
+        return Some(format!("the flow logs ended {ago} ago; load newer ones with flows load"));
+    }
+    if window.hours < 24 * u32::from(LEAST_DAYS) {
+        return Some(format!(
+            "the flow logs cover only {}, and a verdict needs {LEAST_DAYS} days",
+            window.length_text()
+        ));
+    }
+    evidence.hole()
+}
+
 impl<'a> Observer<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp, least_days: u16) -> Self {
         Self { snapshot, evidence, now, least_days, predecessors: OnceCell::new() }
@@ -67,7 +83,12 @@ impl<'a> Observer<'a> {
             None => id.to_string(),
         };
         match hours.window() {
-            Some(window) if self.is_long_enough(window) => Ok(hours),
+            Some(window) if self.is_long_enough(window) => {
+                if self.least_days >= LEAST_DAYS && !hours.has_every_weekday() {
+                    return Err(format!("the flow logs of {subject} do not cover every day of the week"));
+                }
+                Ok(hours)
+            }
             window => {
                 let length = window.map_or("nothing".to_owned(), |window| format!("only {}", window.length_text()));
                 Err(format!("the flow logs cover {length} of {subject}, and a verdict needs {}", self.days_needed()))
@@ -100,7 +121,7 @@ impl<'a> Observer<'a> {
                 "an older sgtui loaded the flow logs of {id}, and did not count their hours; load them again"
             ));
         }
-        if own.observed.is_empty() || (own.has_rejects && !own.has_accepts) {
+        if own.observed.is_empty() || (own.has_doubtful_rejects && !own.has_accepts) {
             return Err(format!("the flow logs of {id} may be of rejected traffic only"));
         }
         self.check_recent(&own.observed, interface)?;

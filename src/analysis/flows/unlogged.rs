@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
+use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, RuleKey, Snapshot, Traffic};
 
 const AMAZON_DNS: [IpAddr; 2] =
@@ -26,30 +27,51 @@ fn is_link_local(net: &IpNet) -> bool {
 
 pub fn why_silence_proves_nothing(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<String> {
     if key.direction == Direction::Out && key.peer.net().is_some_and(|net| net.addr() == Ipv4Addr::BROADCAST) {
-        return Some("it is a placeholder, which keeps out the default rule that lets everything out".to_owned());
+        return Some("this placeholder stands for no outbound traffic at all".to_owned());
     }
-    let icmp_type = key.traffic.wire_ports().map(|(kind, _)| kind);
-    if matches!((key.traffic, icmp_type), (Traffic::Icmp(_), Some(3)) | (Traffic::IcmpV6(_), Some(2))) {
-        return Some("path MTU discovery needs it, and only when a route changes".to_owned());
-    }
-    purpose(key, group, snapshot).map(|purpose| format!("flow logs never show {purpose}"))
+    let unfiltered = unfiltered_purpose(key, group, snapshot);
+    let unfiltered = unfiltered.map(|purpose| format!("flow logs never show {purpose}"));
+    unfiltered.or_else(|| why_a_cut_would_not_show(key, group, snapshot))
 }
 
-/// Names the unlogged traffic that the rule seems to be for.
-fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static str> {
-    let (nets, vpc) = (snapshot.nets_of(&key.peer).unwrap_or_default(), snapshot.vpc_of(group));
-    let has_port = |port: u16| {
-        key.traffic.ports().is_some_and(|ports| {
-            ports.last() - ports.first() < FEW_PORTS && (ports.first()..=ports.last()).contains(&port)
-        })
+/// For a rule whose traffic depends on it, although the logs do not have that traffic.
+pub fn why_a_cut_would_not_show(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<String> {
+    let icmp_type = key.traffic.wire_ports().map(|(kind, _)| kind);
+    if matches!((key.traffic, icmp_type), (Traffic::Icmp(_), Some(3)) | (Traffic::IcmpV6(_), Some(2))) {
+        return Some("path MTU discovery needs the rule, and only when a route changes".to_owned());
+    }
+    let is_on =
+        |kind: &str| snapshot.interfaces_of(&group.id).into_iter().flatten().any(|eni| eni.kind.starts_with(kind));
+    let nets = snapshot.nets_of(&key.peer).unwrap_or_default();
+    let is_from_inside =
+        key.direction == Direction::In && key.peer.prefix_list().is_none() && nets.iter().all(has_private_part);
+    let purpose = if matches!(key.traffic, Traffic::Udp(_)) && is_for_port(key, 4789) && key.direction == Direction::Out
+    {
+        "mirrored traffic"
+    } else if is_from_inside && is_on("network_load_balancer") {
+        "what an endpoint sends to a network load balancer"
+    } else if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on("efa") {
+        "EFA traffic"
+    } else {
+        return None;
     };
+    Some(format!("flow logs never show {purpose}"))
+}
+
+fn is_for_port(key: &RuleKey, port: u16) -> bool {
+    let Some(ports) = key.traffic.ports() else { return false };
+    ports.last() - ports.first() < FEW_PORTS && (ports.first()..=ports.last()).contains(&port)
+}
+
+/// Names the traffic that the rule seems to be for, if AWS neither logs nor filters that.
+fn unfiltered_purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static str> {
+    let (nets, vpc) = (snapshot.nets_of(&key.peer).unwrap_or_default(), snapshot.vpc_of(group));
+    let has_port = |port: u16| is_for_port(key, port);
     let reserved =
         |place: usize| vpc.into_iter().flat_map(|vpc| &vpc.cidrs).filter_map(move |cidr| cidr.hosts().nth(place - 1));
     let reaches = |address: &IpAddr| key.direction == Direction::Out && nets.iter().any(|net| net.contains(address));
     let is_udp = matches!(key.traffic, Traffic::Udp(_));
     let is_only = |address: IpAddr| nets == [IpNet::from(address)];
-    let is_on =
-        |kind: &str| snapshot.interfaces_of(&group.id).into_iter().flatten().any(|eni| eni.kind.starts_with(kind));
     Some(match () {
         () if has_port(53)
             && (AMAZON_DNS.iter().any(reaches)
@@ -61,19 +83,10 @@ fn purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static
         () if is_udp && has_port(123) && TIME_SYNC.iter().any(reaches) => "Amazon Time Sync",
         () if has_port(1688) && reaches(&ACTIVATION) => "Windows activation",
         () if is_udp && [67, 68, 546, 547].into_iter().any(has_port) => "DHCP",
-        () if is_udp && has_port(4789) && key.direction == Direction::Out => "mirrored traffic",
         () if !nets.is_empty() && nets.iter().all(is_link_local) => {
             "the metadata service and the other link-local ones"
         }
         () if nets.len() == 1 && (1..=3).flat_map(reserved).any(is_only) => "the VPC's router and DNS",
-        () if key.direction == Direction::In
-            && key.peer.prefix_list().is_none()
-            && nets.iter().all(crate::analysis::exposure::has_private_part)
-            && is_on("network_load_balancer") =>
-        {
-            "what an endpoint sends to a network load balancer"
-        }
-        () if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on("efa") => "EFA traffic",
         () => return None,
     })
 }

@@ -246,11 +246,11 @@ impl<'a> Judge<'a> {
         let needed = self.observer.days_needed();
         match window {
             Some(window) if self.observer.is_long_enough(window) => Ok(window),
-            _ if age.is_dated => {
-                Err(format!("the rule may be as new as {day}, and a verdict needs {needed} of flow logs since then"))
-            }
+            _ if age.is_dated => Err(format!(
+                "the rule may have been made on {day}, and sgtui needs {needed} of flow logs from after that"
+            )),
             _ => Err(format!(
-                "CloudTrail could not be read, so the rule may be as new as {day}. If the rules are older than the logs, \
+                "CloudTrail could not be read, so the rule may have been made as late as {day}. If the rules are older than the logs, \
                  load them again with --assume-old-rules"
             )),
         }

@@ -42,7 +42,7 @@ pub struct SqlArgs {
     /// DATABASE.TABLE
     #[arg(value_parser = TableName::parse)]
     table: TableName,
-    /// Only records of this last while, such as 30d
+    /// How far back to read, such as 30d
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     since: Option<SignedDuration>,
     /// The table's columns, if it lacks some of those in Athena's manual

@@ -55,7 +55,7 @@ fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening
     let verdicts = judge.verdicts(&[group]);
 
     let mut tightening =
-        Tightening { notes: vec![format!("{name}: the evidence is of {window}")], ..Tightening::default() };
+        Tightening { notes: vec![format!("{name}: the flow logs cover {window}")], ..Tightening::default() };
     // The narrower rules go in before the wide ones go out.
     let limit = quota::limit(group, snapshot, stager.policy()).rules;
     let mut room =

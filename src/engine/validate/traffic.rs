@@ -114,13 +114,16 @@ impl Checks<'_> {
             if reported.contains(&(group.clone(), &rule.key)) {
                 continue;
             }
+            let is_attached = places.get(&loss.place()).is_some_and(|interfaces| !interfaces.is_empty());
             if replay.is_newer_than_the_load(group, rule) {
                 // The logs are no evidence on this rule at all, as if none were loaded.
-                if places.get(&loss.place()).is_some_and(|interfaces| !interfaces.is_empty()) {
+                if is_attached {
                     self.unchecked(loss, Severity::Warning, "the rule was made after they were loaded");
                 }
             } else if let Some(Some(gap)) = gaps.get(&loss.place()) {
                 self.unchecked(loss, Severity::Danger, gap);
+            } else if is_attached && let Some(cause) = replay.why_needed(group, rule) {
+                self.unchecked(loss, Severity::Danger, &cause);
             }
         }
     }

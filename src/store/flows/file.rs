@@ -323,7 +323,7 @@ impl From<Entry> for EntryShape {
             uncounted: coverage.uncounted.spans().to_vec(),
             last_skip: coverage.last_skip,
             accepts: coverage.has_accepts,
-            rejects: coverage.has_rejects,
+            rejects: coverage.has_doubtful_rejects,
             part,
         }
     }
@@ -336,7 +336,7 @@ impl From<EntryShape> for Entry {
             uncounted: Hours::from_spans(shape.uncounted),
             last_skip: shape.last_skip,
             has_accepts: shape.accepts,
-            has_rejects: shape.rejects,
+            has_doubtful_rejects: shape.rejects,
         };
         Self { id: InterfaceId::new(shape.id), coverage, part: shape.part }
     }

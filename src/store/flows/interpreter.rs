@@ -126,7 +126,7 @@ impl<'a, S: Sink> Interpreter<'a, S> {
         }
         let cause = match flaw {
             Flaw::Count => {
-                format!("it has {}, and its format has {}", count(fields.count(), "field"), self.layout.count)
+                format!("it has {}, where {} were expected", count(fields.count(), "field"), self.layout.count)
             }
             Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
         };

@@ -276,7 +276,7 @@ impl Loader {
             uncounted: Hours::default(),
             last_skip: gathered.last_skip,
             has_accepts: gathered.has_accepts,
-            has_rejects: gathered.has_rejects,
+            has_doubtful_rejects: gathered.has_doubtful_rejects,
         }
     }
 

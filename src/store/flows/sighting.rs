@@ -40,7 +40,7 @@ pub struct Gathered {
     pub presumed: HourLog,
     pub last_skip: Option<u32>,
     pub has_accepts: bool,
-    pub has_rejects: bool,
+    pub has_doubtful_rejects: bool,
 }
 
 impl HourLog {
@@ -122,7 +122,7 @@ pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [G
             into.last_skip = into.last_skip.max(hours.last()).max(end_of_the_log);
         }
         into.has_accepts |= sighting.accepts.span().is_some();
-        into.has_rejects |= sighting.rejects.span().is_some();
+        into.has_doubtful_rejects |= logged != Logged::AcceptedTraffic && sighting.rejects.span().is_some();
         let of_the_interface = time_of_full_logging(sighting.accepts, sighting.rejects);
         let (target, [start, end]) = match (logged, of_the_log, of_the_interface) {
             (Logged::AcceptedTraffic, ..) => (&mut into.certain, [0, u32::MAX]),

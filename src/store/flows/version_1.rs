@@ -36,7 +36,7 @@ pub fn entry((id, shape): (String, EntryShape)) -> Entry {
     let coverage = Coverage {
         uncounted: Hours::from_spans(shape.spans),
         has_accepts: shape.accepts,
-        has_rejects: shape.rejects,
+        has_doubtful_rejects: shape.rejects,
         ..Coverage::default()
     };
     Entry { id: InterfaceId::new(id), coverage, part: shape.part }

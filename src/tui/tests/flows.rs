@@ -5,7 +5,7 @@ use super::Console;
 async fn observed(group: &str) -> Console {
     let mut console = Console::on(group).await;
     console.keys(":flows load<enter>").await;
-    console.shows("The evidence is of");
+    console.shows("The flow logs cover");
     console
 }
 
@@ -40,7 +40,7 @@ async fn tighten_says_so_when_it_stages_nothing() {
     let mut console = observed("payments-platform-prod-ledger-db").await;
     console.keys("T").await;
     console.shows("Nothing to change");
-    console.shows("the evidence is of");
+    console.shows("the flow logs cover");
 }
 
 #[tokio::test(start_paused = true)]

@@ -44,7 +44,7 @@ pub struct Order {
     /// A file, a folder, -, s3://BUCKET/PREFIX, logs:GROUP or athena:DATABASE.TABLE; by default the VPCs' own logs
     #[arg(value_name = "SOURCE", value_parser = Origin::parse)]
     pub origins: Vec<Origin>,
-    /// Only this last while; by default files whole, and 30d from AWS
+    /// How far back to read, such as 7d; by default whole files, or 30d from AWS
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub since: Option<SignedDuration>,
     /// The fields of logs that have no header, or the columns of the Athena table

@@ -164,7 +164,7 @@ async fn a_rule_that_names_a_network_load_balancer_may_admit_any_client() {
     let rig =
         behind_a_balancer("network_load_balancer", &["in tcp 8443 edge \"edge\"", "in tcp 8443 198.51.100.7"]).await;
     rig.observe(&THROUGH_THE_BALANCER).await;
-    assert_says(rig.doubt("edge").await, "behind its load balancer");
+    assert_says(rig.doubt("edge").await, "whether the rule's group reference allowed that");
 }
 
 #[tokio::test(start_paused = true)]

@@ -96,6 +96,7 @@ impl Rig {
         let save = |(name, content): &(&str, &[u8])| {
             let path = self.home.path().join(name);
             if std::fs::read(&path).ok().as_deref() != Some(content) {
+                std::fs::create_dir_all(path.parent().unwrap()).unwrap();
                 std::fs::write(&path, content).unwrap();
             }
             Origin::Path(path)

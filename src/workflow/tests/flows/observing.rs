@@ -36,7 +36,8 @@ async fn after_four_minutes_nothing_advises_or_makes_a_removal() {
     assert_says(rig.doubt("silent").await, "cover only 4m of");
     let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
     assert!(issues.iter().all(|issue| issue.finding.code != "idle"));
-    rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap();
+    let refusal = rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap_err();
+    assert_says(refusal.message, "cover only 4m");
     assert_says(rig.refusal("tighten web").await, "a verdict needs 7 days");
     assert!(rig.draft().await.is_empty());
 }
@@ -55,7 +56,7 @@ async fn only_hours_with_records_count() {
 
 #[tokio::test(start_paused = true)]
 async fn hours_on_both_sides_of_a_short_gap_add_up() {
-    assert_eq!(observed_in(&[(12 * DAY, 8 * DAY), (4 * DAY, 60)]).await.verdicts(["silent"]).await, ["idle"]);
+    assert_eq!(observed_in(&[(14 * DAY, 10 * DAY), (4 * DAY, 60)]).await.verdicts(["silent"]).await, ["idle"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -110,7 +111,7 @@ async fn cloudtrail_dates_a_rule_made_before_the_first_load() {
     rig.stand_in.keep_trail(Clock::starting_at(noon()));
     rig.colleague_allows("web", 7000, "10.1.0.0/16");
     rig.observe(&[CALL]).await;
-    assert_says(rig.doubt("new").await, "as new as 2100-01-01");
+    assert_says(rig.doubt("new").await, "2100-01-01");
     assert_eq!(rig.verdicts(["silent"]).await, ["idle"]);
 }
 
@@ -120,7 +121,7 @@ async fn the_journal_dates_a_rule_that_cloudtrail_does_not_show_yet() {
     rig.add("web", "in tcp 7000 10.1.0.0/16 \"new\"").await.unwrap();
     rig.apply().await;
     rig.observe(&[CALL]).await;
-    assert_says(rig.doubt("new").await, "as new as 2100-01-01");
+    assert_says(rig.doubt("new").await, "2100-01-01");
 }
 
 #[tokio::test(start_paused = true)]
@@ -171,4 +172,10 @@ async fn a_replacement_carries_on_the_hours_of_the_interface_before_it() {
     rig.stand_in.change(|region| region.interfaces[0].id = "eni-0000beef".to_owned());
     rig.load("later", stretches("eni-0000beef", &[(DAY, 60)])).await;
     assert_eq!(rig.verdicts(["silent"]).await, ["idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn logs_that_lack_a_day_of_the_week_show_nothing_to_be_idle() {
+    let rig = observed_in(&[(12 * DAY, 7 * DAY), (5 * DAY, 60)]).await;
+    assert_says(rig.doubt("silent").await, "do not cover every day of the week");
 }

@@ -200,3 +200,23 @@ async fn an_addition_reads_only_the_header_of_the_store() {
     rig.add("web", "in rdp 10.1.0.0/16").await.unwrap();
     assert_eq!(rig.plan().await.assessment.replayed.unwrap().failure, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn removing_a_rule_whose_traffic_is_never_logged_is_a_danger() {
+    let rig = hosts(&["in ssh 10.1.0.0/16", "out udp 4789 10.0.9.0/24"], &[]).await;
+    rig.observe(&CALLS).await;
+    rig.change("web", "out udp 4789 10.0.9.0/24", None).await.unwrap();
+    assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()));
+    assert_says(rig.verdict().await, "flow logs never show mirrored traffic");
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_the_rule_that_a_replacement_would_need_is_a_danger() {
+    for standby in ["in ssh 10.0.4.0/24", "in ssh app"] {
+        let rig = hosts(&["in ssh 10.0.0.20", standby], &[]).await;
+        rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
+        rig.change("web", standby, None).await.unwrap();
+        assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), "{standby}");
+        assert_says(rig.verdict().await, "whatever replaces it");
+    }
+}

@@ -56,7 +56,10 @@ async fn observed(seed: u64, fields: Fields, troubles: Troubles) -> Observed {
             new_rules.push(colleague_adds_a_rule(&rig, 7001, &mut rng));
         }
     }
-    assert_eq!(rig.load("all.log", log).await.refused, []);
+    // The name of a stream says what its flow log captures. A file that someone has put together does not.
+    let is_named_by_aws = troubles == Troubles::default() || rng.bool();
+    let name = if is_named_by_aws { "eni-0-all/000000" } else { "all.log" };
+    assert_eq!(rig.load(name, log).await.refused, []);
     if troubles.new_rules {
         new_rules.push(colleague_adds_a_rule(&rig, 7002, &mut rng));
     }
@@ -119,7 +122,7 @@ async fn idle_among_unused(troubles_of: impl Fn(u64) -> Troubles) -> (usize, usi
 #[tokio::test(start_paused = true)]
 async fn good_evidence_finds_most_unused_rules_and_no_used_one() {
     let (idle, unused) = idle_among_unused(|_| Troubles::default()).await;
-    assert!(idle * 10 > unused * 6);
+    assert!(idle * 100 > unused * 85);
 }
 
 #[tokio::test(start_paused = true)]

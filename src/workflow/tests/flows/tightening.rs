@@ -1,10 +1,10 @@
 //! What `tighten` removes, narrows and leaves.
 
 use super::judging::behind_a_balancer;
-use super::{all_week, hosts};
+use super::{HEADER, all_week, hosts, record};
 use crate::analysis::query::Query;
 use crate::engine::Intent;
-use crate::testing::{Rig, assert_says, lines, seed};
+use crate::testing::{Rig, assert_says, lines, noon, seed};
 
 const SSH: &str = "10.1.2.3:50000 10.0.0.10:22 6 2";
 
@@ -73,7 +73,7 @@ async fn dynamic_ports_stay_a_range() {
 async fn one_probe_from_the_internet_earns_no_rule() {
     let rig = hosts(&["in ssh 0.0.0.0/0 \"admins\""], &[]).await;
     rig.observe(&["198.51.100.66:50000 10.0.0.10:22 6 2"]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "to tell a scanner from a real user");
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "is a scanner or a real user");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -127,4 +127,66 @@ async fn it_refuses_evidence_that_is_missing_or_too_short() {
     rig.observe(&[SSH]).await;
     assert_says(rig.refusal("tighten web --min-days 9").await, "a verdict needs 9 days");
     assert_says(rig.refusal("tighten app").await, "is not in the flow logs");
+}
+
+/// `web` calls a database that is in `db`, and in `reporting` too.
+async fn with_a_database(reporting: &[&str]) -> Rig {
+    let web = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
+    let db = r#"interfaces = [
+  { subnet = "a", address = "10.0.0.20", groups = ["reporting"] },
+  { subnet = "a", address = "10.0.0.21" },
+]"#;
+    let groups = [
+        ("web", web, lines(&["out all 0.0.0.0/0"])),
+        ("db", db, lines(&["in postgres web"])),
+        ("reporting", "", lines(reporting)),
+    ];
+    Rig::seeded(&seed("", &groups)).await
+}
+
+const QUERY: &str = "10.0.0.10:50000 10.0.0.20:5432 6 2";
+
+#[tokio::test(start_paused = true)]
+async fn of_a_peers_groups_the_one_with_a_rule_for_the_traffic_is_named() {
+    let rig = with_a_database(&["in ssh 10.0.0.0/8"]).await;
+    assert_eq!(tightened(&rig, &[QUERY]).await, ["out tcp 5432 db"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_with_two_groups_for_the_traffic_stands_for_its_whole_vpc() {
+    let rig = with_a_database(&["in postgres 10.0.0.0/8"]).await;
+    assert_eq!(tightened(&rig, &[QUERY]).await, ["out tcp 5432 10.0.0.0/16"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_is_not_credited_to_an_interface_that_got_it_later() {
+    let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
+    let now = noon().as_second();
+    let first = record(&rig.interface_at("10.0.0.20"), "10.0.0.20:50000 10.9.0.1:443 6 2", now - 600..now - 540);
+    rig.load("newcomer", format!("{HEADER}\n{first}")).await;
+    assert_eq!(tightened(&rig, &[QUERY]).await, ["out tcp 5432 10.0.0.0/16"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_members_of_a_cluster_can_still_reach_each_other_on_all_its_ports() {
+    let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }, { subnet = "a", address = "10.0.0.11" }]"#;
+    let rig = Rig::seeded(&seed("", &[("web", on, lines(&["in tcp 1025-65535 self", "out all 0.0.0.0/0"]))])).await;
+    let call = "10.0.0.10:50000 10.0.0.11:9092 6 2";
+    rig.load("other", rig.log("10.0.0.11", &[call])).await;
+    assert_eq!(tightened(&rig, &[call]).await, ["in tcp 1025-65535 self", "out tcp 1025-65535 self"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn dns_keeps_tcp_beside_udp() {
+    let rig = hosts(&["in udp 53 app", "in tcp 53 app", "out all 0.0.0.0/0"], &[]).await;
+    let calls = ["10.0.0.20:50000 10.0.0.10:53 17", "10.0.0.10:50000 198.51.100.7:53 17"];
+    let mut rules = tightened(&rig, &calls).await;
+    rules.sort();
+    assert_eq!(rules, ["in tcp 53 app", "in udp 53 app", "out tcp 53 0.0.0.0/0", "out udp 53 0.0.0.0/0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_other_subnet_of_a_client_in_an_unknown_network_stays() {
+    let rig = hosts(&["in ssh 10.1.2.0/24", "in ssh 10.1.3.0/24", "in ssh 10.1.4.9", "in ssh 10.2.0.0/24"], &[]).await;
+    assert_eq!(tightened(&rig, &[SSH]).await, ["in tcp 22 10.1.2.0/24", "in tcp 22 10.1.3.0/24"]);
 }

@@ -21,7 +21,7 @@ pub const END_OF_LOGS: i64 = 14 * DAY;
 const END_OF_TIME: i64 = 28 * DAY;
 
 /// What makes an account's evidence harder to judge.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Troubles {
     /// A network load balancer hands on connections with their clients' addresses.
     pub balancer: bool,

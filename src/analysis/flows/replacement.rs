@@ -1,0 +1,72 @@
+//! The rules that a peer may need once it has another address, as after a failover.
+
+use ipnet::IpNet;
+
+use super::conversation::is_host;
+use super::directory::Directory;
+use super::filter::{Door, Filter, Fit, Flow};
+use crate::analysis::exposure::private_block_of;
+use crate::model::Peer;
+
+/// The largest range that a VPC can have.
+const WIDEST_VPC: u8 = 16;
+
+/// Where the next address of a peer comes from.
+pub enum Pool {
+    Vpc(Vec<IpNet>),
+    /// A private network that sgtui cannot see, such as a VPC of another account.
+    Guessed(IpNet),
+    /// The public addresses of this account's interfaces, such as its NAT gateways.
+    Public,
+}
+
+impl Pool {
+    /// `None` if the peer is not expected to move, or if the filter admits it wherever it moves.
+    pub fn at_risk(flow: &Flow, filter: &Filter) -> Option<Self> {
+        let pool = Self::of(flow, filter)?;
+        let mut doors = filter.doors(flow.direction).iter().filter(|door| door.carries(flow));
+        let is_safe = doors.any(|door| pool.is_all_behind(door, flow, filter.directory));
+        (!is_safe).then_some(pool)
+    }
+
+    fn of(flow: &Flow, filter: &Filter) -> Option<Self> {
+        let directory = filter.directory;
+        let near = filter.doors(flow.direction).first()?.group;
+        let address = flow.peer.addr();
+        if let Some(vpc) = directory.vpc_with(flow.peer, near) {
+            let ranges = vpc.cidrs.iter().filter(|cidr| cidr.addr().is_ipv4() == address.is_ipv4());
+            Some(Self::Vpc(ranges.copied().collect()))
+        } else if address.is_ipv4() && private_block_of(&flow.peer).is_some() {
+            Some(Self::Guessed(IpNet::new(address, WIDEST_VPC).ok()?.trunc()))
+        } else {
+            directory.is_public_address(flow.peer).then_some(Self::Public)
+        }
+    }
+
+    fn is_all_behind(&self, door: &Door, flow: &Flow, directory: &Directory) -> bool {
+        let peer = &door.live.rule.key.peer;
+        if let Peer::Group(_) = peer {
+            return door.fit(flow, directory) == Fit::Yes;
+        }
+        let nets = directory.snapshot.nets_of(peer).unwrap_or_default();
+        let has = |range: &IpNet| nets.iter().any(|net| net.contains(range));
+        match self {
+            Self::Vpc(ranges) => ranges.iter().all(has),
+            Self::Guessed(range) => has(range),
+            Self::Public => nets.iter().any(|net| net.prefix_len() == 0 && net.contains(&flow.peer)),
+        }
+    }
+
+    /// Whether the rule allows the flow for some address of the pool.
+    pub fn is_served_by(&self, door: &Door, flow: &Flow, directory: &Directory) -> bool {
+        let overlaps = |net: &IpNet, range: &IpNet| range.contains(net) || net.contains(range);
+        let is_of_the_pool = |net: &IpNet| match self {
+            Self::Vpc(ranges) => ranges.iter().any(|range| overlaps(net, range)),
+            // A single address there is more likely a person's than a standby's.
+            Self::Guessed(range) => !is_host(net) && overlaps(net, range),
+            Self::Public => is_host(net) && directory.is_public_address(*net),
+        };
+        let nets = || directory.snapshot.nets_of(&door.live.rule.key.peer).unwrap_or_default();
+        door.carries(flow) && nets().iter().any(is_of_the_pool)
+    }
+}
