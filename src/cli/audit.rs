@@ -49,6 +49,16 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     if let Some(unknown) = search.unknown_names().first().filter(|_| missed.is_empty()) {
         return Err(Failure::refused(unknown));
     }
+    if let Some(text) = search.unmatched_text().filter(|_| missed.is_empty()) {
+        return Err(Failure::refused(format!(
+            "no rule or group matches {text}, so it would not be audited. To choose by port, write it like port:22"
+        )));
+    }
+    if let Some(field) = search.query.repeated_field() {
+        return Err(Failure::usage(format!(
+            "a rule would have to match both {field}: terms. To audit either, put OR or a comma between them"
+        )));
+    }
     let findings = Findings::of(readings, &search.query, &args.ignore, now);
     if let Some(path) = &args.report {
         let page = Report {
@@ -65,6 +75,9 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     let report_file = args.report.as_deref().filter(|path| !is_stdout(path));
     if args.report.is_none() || report_file.is_some() {
         show(if args.waived { &findings.waived } else { &findings.open }, sites);
+    }
+    if !search.query.is_empty() && !search.with_matches(|matches| matches.next().is_some()) {
+        out.note(plain(search.nothing("rule or group")));
     }
     let groups = count(readings.iter().map(|read| read.snapshot.groups.len()).sum(), "group");
     let at = if let Sites::Many(_) = sites { format!(" at {}", count(readings.len(), "site")) } else { String::new() };

@@ -68,6 +68,18 @@ impl Search {
         query::unknown_everywhere(self.matchers().iter().map(Matcher::unknown_names))
     }
 
+    /// A word or a tag of the query that nothing has at any site. It is probably mistyped.
+    pub fn unmatched_text(&self) -> Option<String> {
+        let matches_something = |query: &Query| {
+            self.read.sites.iter().any(|read| {
+                let matcher = Matcher::new(query, &read.snapshot, &read.policy, self.now, Naming::Exact);
+                search(&matcher, &read.snapshot, &read.staged).next().is_some()
+            })
+        };
+        let (text, _) = self.query.texts().into_iter().find(|(_, query)| !matches_something(query))?;
+        Some(text)
+    }
+
     pub fn nothing(&self, noun: &str) -> String {
         let doubt = if self.matchers().iter().any(|matcher| matcher.check_known().is_err()) {
             ", as far as is known"

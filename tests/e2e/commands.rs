@@ -333,13 +333,29 @@ fn the_short_edit_ids_of_version_1_still_name_their_edits() {
     user.ok("sgtui --demo discard ef3cd42").says("0 left");
 }
 
-#[test]
-fn the_files_of_the_second_release_open_whole() {
+fn with_the_files_of(release: &str) -> User {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
     user.ok(&format!(
-        "cp -r '{}/tests/fixtures/v2/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui",
+        "cp -r '{}/tests/fixtures/{release}/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui",
         env!("CARGO_MANIFEST_DIR")
     ));
+    user
+}
+
+#[test]
+fn the_files_of_the_third_release_open_whole() {
+    let user = with_the_files_of("v3");
+    user.ok("sgtui --demo flows rules group:vpn port:500 dir:in").says("used").says("8d up to 2026-01-08 23:00");
+    let calls = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["calls"].clone();
+    assert_eq!(calls("").as_array().unwrap().len(), 2);
+    assert_eq!(calls(""), calls("-f change.json"));
+    user.ok("sgtui --demo diff snapshot.json --exit-code");
+    user.ok("sgtui --demo plan -f rules.toml --exit-code");
+}
+
+#[test]
+fn the_files_of_the_second_release_open_whole() {
+    let user = with_the_files_of("v2");
     user.ok("sgtui --demo flows rules group:vpn dir:in")
         .says("used")
         .says("did not count their hours; load them again");
@@ -350,4 +366,13 @@ fn the_files_of_the_second_release_open_whole() {
     user.ok("sgtui --demo diff snapshot.json --exit-code");
     user.ok("sgtui --demo undo 1 --apply --yes").says("203.0.113.8");
     user.ok("sgtui --demo undo f1 --regions eu-west-1 --apply --yes").says("203.0.113.99");
+}
+
+#[test]
+fn an_audit_whose_query_is_probably_a_mistake_does_not_pass() {
+    let user = User::of_stand_in();
+    for query in ["tcp/22", "open-to-world", "port:22 bastoin", "tag:env=prd"] {
+        user.sh(&format!("sgtui audit {query} --exit-code")).exits(3).says("no rule or group matches");
+    }
+    user.sh("sgtui audit port:22 port:3389 --exit-code").exits(2).says("put OR or a comma");
 }

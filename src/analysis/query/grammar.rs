@@ -100,7 +100,19 @@ fn words(text: &str) -> Result<Vec<String>, Problem> {
         refuse!("a quote in the query is not closed");
     }
     words.retain(|word| !word.is_empty());
-    Ok(words)
+    Ok(joined_at_commas(words))
+}
+
+/// `port:22, 3389` is one term.
+fn joined_at_commas(words: Vec<String>) -> Vec<String> {
+    let mut joined: Vec<String> = Vec::new();
+    for word in words {
+        match joined.last_mut() {
+            Some(last) if last.ends_with(',') || word.starts_with(',') => last.push_str(&word),
+            _ => joined.push(word),
+        }
+    }
+    joined
 }
 
 fn tokenize(words: Vec<String>) -> Vec<Token> {
@@ -192,7 +204,7 @@ impl Parser {
             Some(Token::Close) => refuse!("the query lacks a term before a )"),
             Some(Token::Or | Token::And) | None => {
                 refuse!(
-                    "the query lacks a term beside OR, AND, NOT or (. To search for such a word, put it in double quotes"
+                    "a search term is missing next to OR, AND, NOT or (. To search for such a word, put it in double quotes"
                 )
             }
         }

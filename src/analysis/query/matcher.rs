@@ -8,7 +8,7 @@ use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 
 use super::{Query, State, Term, Test};
 use crate::analysis::coverage::Interval;
-use crate::analysis::flows::Verdicts;
+use crate::analysis::flows::{Verdicts, why_no_verdicts};
 use crate::analysis::usage::{UsageIndex, Verdict, unread_users};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
@@ -93,7 +93,10 @@ impl<'a> Matcher<'a> {
         let (snapshot, has) =
             (self.snapshot, |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test)));
         if self.query.needs_evidence() {
-            self.policy.evidence_or_why()?;
+            let evidence = self.policy.evidence_or_why()?;
+            if let Some(cause) = why_no_verdicts(evidence, self.now) {
+                refuse!("{cause}");
+            }
         }
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
             refuse!("the query depends on the network interfaces, which are unknown");

@@ -90,6 +90,47 @@ impl Query {
             .any(|term| matches!(term.test, Test::Address(net) if !term.negated && key.peer != Peer::Net(net)))
     }
 
+    /// Each word and tag that it looks for, other than ports, as it would be written and as a query of its own.
+    pub fn texts(&self) -> Vec<(String, Self)> {
+        let mut texts = Vec::new();
+        for term in self.terms.iter().filter(|term| !term.negated) {
+            let text = match &term.test {
+                Test::Word(word) if word.parse::<u16>().is_ok() || traffic_syntax::service(word).is_some() => continue,
+                Test::Word(word) => word.clone(),
+                // sgtui's own tags come and go.
+                Test::Tag(key, _) if key.starts_with("sgtui:") => continue,
+                Test::Tag(key, Some(value)) => format!("tag:{key}={value}"),
+                Test::Tag(key, None) => format!("tag:{key}"),
+                _ => continue,
+            };
+            texts.push((text, Self { terms: vec![term.clone()], condition: Condition::Term(0), ..*self }));
+        }
+        texts
+    }
+
+    /// A field of which it demands two values at once, where a rule usually has one.
+    pub fn repeated_field(&self) -> Option<&'static str> {
+        let mut fields = Vec::new();
+        for (index, term) in self.terms.iter().enumerate().filter(|(_, term)| !term.negated) {
+            let field = match &term.test {
+                Test::Port(_) => "port",
+                Test::Protocol(_) => "proto",
+                Test::Direction(_) => "dir",
+                Test::Peer(_) => "peer",
+                Test::Group(name) if !name.contains('*') => "group",
+                Test::Vpc(name) if !name.contains('*') => "vpc",
+                _ => continue,
+            };
+            if self.condition.requires(index) {
+                if fields.contains(&field) {
+                    return Some(field);
+                }
+                fields.push(field);
+            }
+        }
+        None
+    }
+
     pub fn concerns_staged_edits(&self) -> bool {
         self.terms.iter().any(|term| term.test == Test::Is(State::Staged))
     }

@@ -30,6 +30,8 @@ fn every_way_to_write_either_finds_both() {
         "port:22 or port:3389",
         "port:22 | port:3389",
         "port:22,3389",
+        "port:22, 3389",
+        "port:22 , port:3389",
         "port:ssh,port:rdp",
         "22,3389",
     ] {
