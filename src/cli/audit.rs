@@ -51,13 +51,16 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     }
     if let Some(text) = search.unmatched_text().filter(|_| missed.is_empty()) {
         return Err(Failure::refused(format!(
-            "no rule or group matches {text}, so it would not be audited. To choose by port, write it like port:22"
+            "no rule or group matches {text}. Check its spelling, or use a term such as port:22 or is:idle"
         )));
     }
     if let Some(field) = search.query.repeated_field() {
-        return Err(Failure::usage(format!(
-            "a rule would have to match both {field}: terms. To audit either, put OR or a comma between them"
+        return Err(Failure::refused(format!(
+            "the query asks for two values of {field} in one rule. To audit either, put OR or a comma between them"
         )));
+    }
+    if let ([only], true) = (&readings[..], search.query.needs_evidence()) {
+        out.gaps(&[present::flows::search_basis(&only.policy, now)]);
     }
     let findings = Findings::of(readings, &search.query, &args.ignore, now);
     if let Some(path) = &args.report {

@@ -95,7 +95,7 @@ impl Query {
         let mut texts = Vec::new();
         for term in self.terms.iter().filter(|term| !term.negated) {
             let text = match &term.test {
-                Test::Word(word) if word.parse::<u16>().is_ok() || traffic_syntax::service(word).is_some() => continue,
+                Test::Word(word) if is_a_port(word) => continue,
                 Test::Word(word) => word.clone(),
                 // sgtui's own tags come and go.
                 Test::Tag(key, _) if key.starts_with("sgtui:") => continue,
@@ -114,6 +114,7 @@ impl Query {
         for (index, term) in self.terms.iter().enumerate().filter(|(_, term)| !term.negated) {
             let field = match &term.test {
                 Test::Port(_) => "port",
+                Test::Word(word) if is_a_port(word) => "port",
                 Test::Protocol(_) => "proto",
                 Test::Direction(_) => "dir",
                 Test::Peer(_) => "peer",
@@ -235,6 +236,10 @@ fn parse_terms(word: &str) -> Result<Vec<Term>, Problem> {
         refuse!("a value is missing");
     }
     words.iter().map(|word| Ok(Term { negated: false, test: parse_test(word)? })).collect()
+}
+
+fn is_a_port(word: &str) -> bool {
+    word.parse::<u16>().is_ok() || traffic_syntax::service(word).is_some()
 }
 
 fn between_commas(text: &str) -> impl Iterator<Item = &str> {
