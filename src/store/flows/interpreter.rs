@@ -130,9 +130,11 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             }
             Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
         };
-        let may_be_another_format =
-            !self.has_given_format && !self.has_begun && fields.all().any(|field| field.starts_with(b"eni-"));
+        let is_a_record = fields.all().any(|field| field.starts_with(b"eni-"));
+        let may_be_another_format = is_a_record && !self.has_given_format && !self.has_begun;
         let advice = if may_be_another_format { "; give the fields of its flow log with --format" } else { "" };
+        // Records that cannot be read must not pass for silence.
+        self.has_begun |= is_a_record;
         Err(self.fault(self.row_number, cause + advice))
     }
 
