@@ -76,7 +76,11 @@ pub fn use_cells(usage: &Usage, now: Timestamp) -> [Line; 6] {
 }
 
 pub fn cleared(had_any: bool) -> &'static str {
-    if had_any { "The evidence is forgotten." } else { "There was no evidence." }
+    if had_any {
+        "The loaded flow logs of this account and region were deleted from this machine."
+    } else {
+        "No flow logs were loaded."
+    }
 }
 
 /// For a narrow column.
@@ -179,7 +183,7 @@ pub fn denials_basis(
     if unobserved.is_empty() {
         return basis;
     }
-    format!("Attempts at {} are unknown, because no flow logs are loaded for them. {basis}", some_of(unobserved, 3))
+    format!("No flow logs are loaded for {}, so their rejected traffic is not shown. {basis}", some_of(unobserved, 3))
 }
 
 /// What `is:idle` rests on.

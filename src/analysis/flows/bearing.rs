@@ -24,8 +24,8 @@ pub enum Doubt {
     Unexplained,
     /// The peer is admitted by its address, and its replacement may get an address that only this rule admits.
     MayServeReplacement,
-    /// DNS goes over UDP until an answer is too large.
-    DnsFallback,
+    /// See [`Flow::companions`].
+    Companion,
 }
 
 impl Doubt {
@@ -44,7 +44,12 @@ impl Doubt {
                     "{address} uses {traffic}, and whatever replaces it may get an address that only this rule allows"
                 )
             }
-            Self::DnsFallback => format!("there is DNS traffic with {address}, and large answers need tcp 53"),
+            Self::Companion if flow.port() == Some(53) => {
+                format!("there is DNS traffic with {address}, and large answers need tcp 53")
+            }
+            Self::Companion => {
+                format!("there is an IPsec tunnel with {address}, which may need the rule to come up again")
+            }
             Self::MayBeItsPeer if door.is_for_a_type() => {
                 "there was ICMP, and flow logs do not tell its type".to_owned()
             }
@@ -146,9 +151,9 @@ impl<'a> InterfaceTraffic<'a> {
                     found(&opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
                 }
             }
-            if let Some(over_tcp) = flow.dns_over_tcp() {
-                for (index, _) in others.filter(|(_, door)| door.fit(&over_tcp, directory) > Fit::No) {
-                    found(&opening, index, Bearing::Doubt(Doubt::DnsFallback));
+            for companion in flow.companions() {
+                for (index, _) in others.clone().filter(|(_, door)| door.fit(&companion, directory) > Fit::No) {
+                    found(&opening, index, Bearing::Doubt(Doubt::Companion));
                 }
             }
         })

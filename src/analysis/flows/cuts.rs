@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::Evidence;
-use super::bearing::{Doubt, InterfaceTraffic};
+use super::bearing::InterfaceTraffic;
 use super::conversation::is_host;
 use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
+use super::needed::needed_later;
 pub use super::opening::Opening;
-use super::replacement::Pool;
 use super::unlogged;
 use super::verdict::Judge;
-use crate::model::{Acl, GroupId, Interface, InterfaceId, LiveRule, Peer, Rule, RuleId, RuleKey, Snapshot};
+use crate::model::{Acl, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
 /// Each flow once, at however many interfaces.
 #[derive(Default)]
@@ -153,7 +153,7 @@ impl<'a> Replay<'a> {
             let replayed = InterfaceTraffic::read(interface, &self.judge.directory).and_then(|traffic| {
                 let mut replay = |opening: Opening| {
                     file_if_cut(opening, &traffic.filter, &after, is_going, &mut self.by_rule);
-                    for (door, doubt) in needed_later(&opening.flow, &traffic.filter, &after, is_going) {
+                    for (door, doubt) in needed_later(&opening, &traffic.filter, &after, is_going) {
                         let rule = (door.group.id.clone(), door.live.rule.key.clone());
                         self.at_risk.entry(rule).or_insert_with(|| doubt.explain(door, &opening.flow));
                     }
@@ -217,42 +217,6 @@ impl<'a> Replay<'a> {
 
 fn is_kept(door: &Door, flow: &Flow, after: &Filter) -> bool {
     after.doors(flow.direction).iter().any(|new| new.stands_in_for(door, flow, after.directory))
-}
-
-/// The rules that go, and that the flow would need after a failover or for a large DNS answer.
-fn needed_later<'f, 'a>(
-    flow: &Flow,
-    before: &'f Filter<'a>,
-    after: &Filter,
-    is_going: &impl Fn(&GroupId, &LiveRule) -> bool,
-) -> Vec<(&'f Door<'a>, Doubt)> {
-    let directory = before.directory;
-    let doors = before.doors(flow.direction);
-    let going = || doors.iter().filter(|door| is_going(&door.group.id, door.live));
-    let mut needed = Vec::new();
-    if let Some(pool) = Pool::at_risk(flow, after) {
-        for door in going().filter(|door| door.carries(flow)) {
-            let peer = &door.live.rule.key.peer;
-            let has_successor =
-                after.doors(flow.direction).iter().any(|new| new.live.rule.key.peer == *peer && new.carries(flow));
-            let would_serve = match peer {
-                Peer::Group(_) => door.fit(flow, directory) == Fit::Yes,
-                // Entries come and go one by one, and the list goes on serving the pool.
-                Peer::PrefixList(_) | Peer::Unreadable(_) => false,
-                // A replacement is unlikely to get that very address.
-                Peer::Net(net) if is_host(net) && !matches!(pool, Pool::Public) => false,
-                Peer::Net(_) => pool.is_served_by(door, flow, directory),
-            };
-            if would_serve && !has_successor {
-                needed.push((door, Doubt::MayServeReplacement));
-            }
-        }
-    }
-    if let Some(over_tcp) = flow.dns_over_tcp().filter(|over_tcp| after.fit(over_tcp) == Fit::No) {
-        let serving = going().filter(|door| door.fit(&over_tcp, directory) == Fit::Yes);
-        needed.extend(serving.map(|door| (door, Doubt::DnsFallback)));
-    }
-    needed
 }
 
 fn file_if_cut(

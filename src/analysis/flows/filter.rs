@@ -6,6 +6,9 @@ use super::conversation::is_host;
 use super::directory::Directory;
 use crate::model::{Direction, Group, GroupId, Icmp, LiveRule, Ports, Traffic};
 
+const TCP: u8 = 6;
+const UDP: u8 = 17;
+const ESP: u8 = 50;
 /// Every common system takes its clients' ports from here, among others.
 const EPHEMERAL: [u16; 2] = [49_152, 60_999];
 
@@ -47,15 +50,24 @@ impl Flow {
             .then(|| self.ports.first())
     }
 
-    /// For a DNS query over UDP, the flow that follows if the answer is too large.
-    pub fn dns_over_tcp(&self) -> Option<Self> {
-        (self.protocol == 17 && self.port() == Some(53)).then_some(Self { protocol: 6, ..*self })
+    /// What the same two ends need only now and then: tcp for a large DNS answer, or the rest of an IPsec tunnel.
+    pub fn companions(&self) -> Vec<Self> {
+        let others: &[(u8, Option<u16>)] = match (self.protocol, self.port()) {
+            (UDP, Some(53)) => &[(TCP, Some(53))],
+            (UDP, Some(500 | 4500)) | (ESP, _) => &[(UDP, Some(500)), (UDP, Some(4500)), (ESP, None)],
+            _ => &[],
+        };
+        let flow = |&(protocol, port): &(u8, Option<u16>)| {
+            let ports = port.and_then(|port| Ports::new(port, port)).unwrap_or(Ports::ALL);
+            Self { protocol, ports, ..*self }
+        };
+        others.iter().map(flow).filter(|other| other.traffic() != self.traffic()).collect()
     }
 
     pub fn traffic(&self) -> Traffic {
         match self.protocol {
-            6 => Traffic::Tcp(self.ports),
-            17 => Traffic::Udp(self.ports),
+            TCP => Traffic::Tcp(self.ports),
+            UDP => Traffic::Udp(self.ports),
             other => Traffic::whole_protocol(other),
         }
     }

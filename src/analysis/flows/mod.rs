@@ -20,6 +20,7 @@ mod filter;
 mod fold;
 pub mod hours;
 pub mod narrow;
+mod needed;
 mod observation;
 mod opening;
 mod replacement;

@@ -73,8 +73,9 @@ impl<'a> Narrow<'a> {
                 Err(reason) => return Narrowing::Unsafe(reason),
             };
             let traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
-            let fallback = opening.flow.dns_over_tcp().and_then(|over_tcp| shared(key.traffic, over_tcp.traffic()));
-            for traffic in [traffic].into_iter().chain(fallback) {
+            let companions =
+                opening.flow.companions().into_iter().filter_map(|flow| shared(key.traffic, flow.traffic()));
+            for traffic in [traffic].into_iter().chain(companions) {
                 needs.extend(peers.iter().map(|(peer, pins)| (traffic, peer.clone(), *pins)));
             }
         }

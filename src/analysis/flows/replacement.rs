@@ -6,7 +6,7 @@ use super::conversation::is_host;
 use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
 use crate::analysis::exposure::private_block_of;
-use crate::model::Peer;
+use crate::model::{Direction, Peer};
 
 /// The largest range that a VPC can have.
 const WIDEST_VPC: u8 = 16;
@@ -18,6 +18,8 @@ pub enum Pool {
     Guessed(IpNet),
     /// The public addresses of this account's interfaces, such as its NAT gateways.
     Public,
+    /// A client of DNS or NTP is given several servers, which may be anywhere.
+    Anywhere,
 }
 
 impl Pool {
@@ -36,6 +38,8 @@ impl Pool {
         if let Some(vpc) = directory.vpc_with(flow.peer, near) {
             let ranges = vpc.cidrs.iter().filter(|cidr| cidr.addr().is_ipv4() == address.is_ipv4());
             Some(Self::Vpc(ranges.copied().collect()))
+        } else if flow.direction == Direction::Out && matches!(flow.port(), Some(53 | 123)) {
+            Some(Self::Anywhere)
         } else if address.is_ipv4() && private_block_of(&flow.peer).is_some() {
             Some(Self::Guessed(IpNet::new(address, WIDEST_VPC).ok()?.trunc()))
         } else {
@@ -53,7 +57,7 @@ impl Pool {
         match self {
             Self::Vpc(ranges) => ranges.iter().all(has),
             Self::Guessed(range) => has(range),
-            Self::Public => nets.iter().any(|net| net.prefix_len() == 0 && net.contains(&flow.peer)),
+            Self::Public | Self::Anywhere => nets.iter().any(|net| net.prefix_len() == 0 && net.contains(&flow.peer)),
         }
     }
 
@@ -62,8 +66,9 @@ impl Pool {
         let overlaps = |net: &IpNet, range: &IpNet| range.contains(net) || net.contains(range);
         let is_of_the_pool = |net: &IpNet| match self {
             Self::Vpc(ranges) => ranges.iter().any(|range| overlaps(net, range)),
-            // A single address there is more likely a person's than a standby's.
-            Self::Guessed(range) => !is_host(net) && overlaps(net, range),
+            // A single source address there is more likely a person's than a standby's.
+            Self::Guessed(range) => overlaps(net, range) && (flow.direction == Direction::Out || !is_host(net)),
+            Self::Anywhere => true,
             Self::Public => is_host(net) && directory.is_public_address(*net),
         };
         let nets = || directory.snapshot.nets_of(&door.live.rule.key.peer).unwrap_or_default();

@@ -40,6 +40,10 @@ pub fn why_a_cut_would_not_show(key: &RuleKey, group: &Group, snapshot: &Snapsho
     if matches!((key.traffic, icmp_type), (Traffic::Icmp(_), Some(3)) | (Traffic::IcmpV6(_), Some(2))) {
         return Some("path MTU discovery needs the rule, and only when a route changes".to_owned());
     }
+    let members = snapshot.interfaces_of(&group.id).map_or(0, |interfaces| interfaces.len());
+    if key.peer.group() == Some(&group.id) && members == 1 {
+        return Some("the rule is for traffic within the group, which has only one interface for now".to_owned());
+    }
     let is_on =
         |kind: &str| snapshot.interfaces_of(&group.id).into_iter().flatten().any(|eni| eni.kind.starts_with(kind));
     let nets = snapshot.nets_of(&key.peer).unwrap_or_default();
@@ -50,6 +54,8 @@ pub fn why_a_cut_would_not_show(key: &RuleKey, group: &Group, snapshot: &Snapsho
         "mirrored traffic"
     } else if is_from_inside && is_on("network_load_balancer") {
         "what an endpoint sends to a network load balancer"
+    } else if key.direction == Direction::Out && is_on("network_load_balancer") {
+        "all that a network load balancer passes on to its targets"
     } else if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on("efa") {
         "EFA traffic"
     } else {

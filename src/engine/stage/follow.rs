@@ -245,7 +245,7 @@ impl Follow {
             rules.iter().partition(|(_, rule)| Claims::on(rule).has_source(own_label));
         if let Some((_, rule)) = own.first().filter(|_| !followed.contains_key(own_label)) {
             refuse!(
-                "{name}: the name '{own_label}' is in use for {} {}, and those rules would be removed. Choose another \
+                "{name}: the name '{own_label}' already belongs to the rules for {} {}. Using it again would remove them. Choose another \
                  --name, or remove them first",
                 rule.key.direction,
                 rule.key.traffic

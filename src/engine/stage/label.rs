@@ -98,6 +98,7 @@ fn overlaps(sorted: &[IpNet], net: &IpNet) -> bool {
 fn ask_for_a_name(other: &str) -> Problem {
     Problem::new(format!(
         "sgtui cannot tell whether this is the source that is already followed here as '{other}'. If it is, add \
-         --name '{other}'. If it is another source, give it a name of its own with --name"
+         --name '{other}', and the addresses that this source lacks will be removed. If it is another source, give it \
+         a name of its own with --name"
     ))
 }

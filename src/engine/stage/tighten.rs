@@ -81,6 +81,11 @@ fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening
                 tightening.going.push(RowId::Live(live.id.clone()));
                 tightening.coming.extend(narrower.into_iter().map(|new| (new, live.rule.clone())));
             }
+            Err(_) if stager.find(id, &live.rule.key).is_none() => {
+                tightening
+                    .notes
+                    .push(format!("the removal of {} is staged already", snapshot.rule_label(&live.rule, id)));
+            }
             Err(reason) => tightening.notes.push(format!("{} stays: {reason}", snapshot.rule_label(&live.rule, id))),
         }
     }
@@ -96,7 +101,7 @@ fn other_owner(stager: &Stager, group: &GroupId, live: &LiveRule) -> Option<&'st
     } else if live.rule.automation().is_some() {
         Some("a controller manages it")
     } else if stager.row(group, &RowId::Live(live.id.clone())).is_some_and(|row| row.edit.is_some()) {
-        Some("it has a staged edit")
+        Some("an edit of it is staged already")
     } else {
         None
     }

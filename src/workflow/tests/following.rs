@@ -279,7 +279,7 @@ async fn one_name_for_other_traffic_is_refused() {
     follow(&rig, "web 'in ssh' --name office", "192.0.2.1").await.unwrap();
     rig.apply().await;
     let refusal = follow(&rig, "web 'in rdp' --name office", "192.0.2.1").await.unwrap_err();
-    assert_says(refusal.message, "is in use for in tcp 22");
+    assert_says(refusal.message, "already belongs to the rules for in tcp 22");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,7 @@
 //! The evidence in reviews and in the audit.
 
 use super::judging::{THROUGH_THE_BALANCER, behind_a_balancer};
-use super::{hosts, store};
+use super::{DAY, hosts, record, store};
 use crate::analysis::audit::audit;
 use crate::engine::Intent;
 use crate::rollout::Decision;
@@ -212,11 +212,34 @@ async fn removing_a_rule_whose_traffic_is_never_logged_is_a_danger() {
 
 #[tokio::test(start_paused = true)]
 async fn removing_the_rule_that_a_replacement_would_need_is_a_danger() {
-    for standby in ["in ssh 10.0.4.0/24", "in ssh app"] {
+    for standby in ["in ssh 10.0.4.0/24", "in ssh app", "in ssh 10.0.0.10"] {
         let rig = hosts(&["in ssh 10.0.0.20", standby], &[]).await;
         rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
         rig.change("web", standby, None).await.unwrap();
         assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), "{standby}");
         assert_says(rig.verdict().await, "whatever replaces it");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_the_world_is_no_danger_if_the_clients_have_another_rule() {
+    let rig = hosts(&["in ssh 0.0.0.0/0", "in ssh 10.1.2.0/24"], &[]).await;
+    rig.observe(&CALLS).await;
+    rig.change("web", "in ssh 0.0.0.0/0", None).await.unwrap();
+    assert!(rig.codes().await.iter().all(|code| !code.ends_with("-traffic")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn traffic_from_an_earlier_holder_of_an_address_may_need_any_group_rule() {
+    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
+    let web = lines(&["in ssh app", "in ssh job"]);
+    let groups = [("web", &*on("10.0.0.10"), web), ("app", &on("10.0.0.20"), Vec::new()), ("job", "", Vec::new())];
+    let rig = Rig::seeded(&seed("", &groups)).await;
+    let now = noon().as_second();
+    let then = now - 6 * DAY;
+    let earlier = record(&rig.interface_at("10.0.0.10"), "10.0.0.20:50000 10.0.0.10:22 6 2", then..then);
+    let newcomer = record(&rig.interface_at("10.0.0.20"), "10.0.0.20:50000 10.9.0.1:443 6 2", now - 600..now - 540);
+    rig.load("a", rig.log("10.0.0.10", &[]) + &earlier + &newcomer).await;
+    rig.change("web", "in ssh job", None).await.unwrap();
+    assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()));
 }

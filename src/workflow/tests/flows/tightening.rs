@@ -190,3 +190,33 @@ async fn the_other_subnet_of_a_client_in_an_unknown_network_stays() {
     let rig = hosts(&["in ssh 10.1.2.0/24", "in ssh 10.1.3.0/24", "in ssh 10.1.4.9", "in ssh 10.2.0.0/24"], &[]).await;
     assert_eq!(tightened(&rig, &[SSH]).await, ["in tcp 22 10.1.2.0/24", "in tcp 22 10.1.3.0/24"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_resolver_stays() {
+    let rig = hosts(&["out udp 53 8.8.8.8", "out udp 53 172.16.0.2", "out udp 514 172.16.0.2"], &[]).await;
+    let rules = tightened(&rig, &["10.0.0.10:50000 8.8.8.8:53 17"]).await;
+    assert_eq!(rules, ["out udp 53 8.8.8.8/32", "out udp 53 172.16.0.2/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tunnel_that_stayed_up_keeps_its_key_exchange() {
+    let rig = hosts(&["in udp 500 198.51.100.7", "in udp 4500 198.51.100.7", "in udp 500 198.51.100.9"], &[]).await;
+    let rules = tightened(&rig, &["198.51.100.7:50000 10.0.0.10:4500 17"]).await;
+    assert_eq!(rules, ["in udp 500 198.51.100.7/32", "in udp 4500 198.51.100.7/32"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_of_one_keeps_the_rule_for_its_next_member() {
+    let rig = hosts(&["in ssh 10.1.0.0/16", "in all self"], &[]).await;
+    observe_all_week(&rig, &[SSH]).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "in all self stays");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_network_load_balancer_keeps_the_way_to_its_targets() {
+    let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10", kind = "network_load_balancer" }]"#;
+    let rig = Rig::seeded(&seed("", &[("web", on, lines(&["out all 0.0.0.0/0"]))])).await;
+    observe_all_week(&rig, &["10.0.0.10:50000 10.0.0.20:8081 6 2"]).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "passes on to its targets");
+    assert!(rig.draft().await.is_empty());
+}

@@ -1,0 +1,67 @@
+//! The rules that a plan takes away, and that some traffic may need although it gets through without them today.
+
+use super::bearing::Doubt;
+use super::conversation::is_host;
+use super::filter::{Door, Filter, Fit, Flow};
+use super::opening::Opening;
+use super::replacement::Pool;
+use crate::analysis::exposure::is_wide_and_public;
+use crate::model::{GroupId, LiveRule, Peer};
+
+pub fn needed_later<'f, 'a>(
+    opening: &Opening,
+    before: &'f Filter<'a>,
+    after: &Filter,
+    is_going: &impl Fn(&GroupId, &LiveRule) -> bool,
+) -> Vec<(&'f Door<'a>, Doubt)> {
+    let flow = &opening.flow;
+    let mut needed = Vec::new();
+    for door in before.doors(flow.direction).iter().filter(|door| is_going(&door.group.id, door.live)) {
+        let serves_a_companion = flow
+            .companions()
+            .iter()
+            .any(|companion| door.fit(companion, before.directory) == Fit::Yes && after.fit(companion) == Fit::No);
+        if serves_a_companion {
+            needed.push((door, Doubt::Companion));
+        } else if !door.carries(flow) || has_a_successor(door, flow, after) {
+            continue;
+        } else if would_serve_a_replacement(door, flow, before, after) {
+            needed.push((door, Doubt::MayServeReplacement));
+        } else if may_have_served_an_earlier_holder(door, opening, after) {
+            needed.push((door, Doubt::MayBeItsPeer));
+        }
+    }
+    needed
+}
+
+fn has_a_successor(door: &Door, flow: &Flow, after: &Filter) -> bool {
+    let peer = &door.live.rule.key.peer;
+    after.doors(flow.direction).iter().any(|new| new.live.rule.key.peer == *peer && new.carries(flow))
+}
+
+fn would_serve_a_replacement(door: &Door, flow: &Flow, before: &Filter, after: &Filter) -> bool {
+    let directory = before.directory;
+    let Some(pool) = Pool::at_risk(flow, after) else { return false };
+    match (&door.live.rule.key.peer, &pool) {
+        (Peer::Group(_), _) => door.fit(flow, directory) == Fit::Yes,
+        // Entries come and go one by one, and the list goes on serving the pool.
+        (Peer::PrefixList(_) | Peer::Unreadable(_), _) => false,
+        // Whoever narrows such a rule knows better than a guess, and closing the world must stay easy.
+        (Peer::Net(net), Pool::Guessed(_) | Pool::Anywhere) if net.contains(&flow.peer) => false,
+        (Peer::Net(net), _) if is_wide_and_public(net, directory.snapshot) => false,
+        // A replacement is unlikely to get an address that no interface has now.
+        (Peer::Net(net), Pool::Vpc(_)) if is_host(net) && directory.holders(*net).next().is_none() => false,
+        (Peer::Net(_), _) => pool.is_served_by(door, flow, directory),
+    }
+}
+
+/// The groups of the interface that has the address now say nothing about the one that had it then.
+fn may_have_served_an_earlier_holder(door: &Door, opening: &Opening, after: &Filter) -> bool {
+    let flow = &opening.flow;
+    let doors = after.doors(flow.direction);
+    let is_by_address =
+        |(index, fit): (usize, Fit)| fit == Fit::Yes && doors[index].live.rule.key.peer.group().is_none();
+    door.live.rule.key.peer.group().is_some()
+        && after.directory.is_held_only_after(flow.peer, opening.first)
+        && !after.admitting(flow).any(is_by_address)
+}
