@@ -54,9 +54,12 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
             "no rule or group matches {text}. Check its spelling, or use a term such as port:22 or is:idle"
         )));
     }
-    if let Some(field) = search.query.repeated_field() {
+    let has_matches = search.query.is_empty() || search.with_matches(|matches| matches.next().is_some());
+    let has_exclusive_names = search.query.requires_two_names() && !has_matches;
+    if let Some(field) = search.query.repeated_field().or(has_exclusive_names.then_some("name")) {
         return Err(Failure::refused(format!(
-            "the query asks for two values of {field} in one rule. To audit either, put OR or a comma between them"
+            "the query has more than one {field}, and a rule would have to match them all. To audit each, put OR or a \
+             comma between them"
         )));
     }
     if let ([only], true) = (&readings[..], search.query.needs_evidence()) {
@@ -79,7 +82,7 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     if args.report.is_none() || report_file.is_some() {
         show(if args.waived { &findings.waived } else { &findings.open }, sites);
     }
-    if !search.query.is_empty() && !search.with_matches(|matches| matches.next().is_some()) {
+    if !has_matches {
         out.note(plain(search.nothing("rule or group")));
     }
     let groups = count(readings.iter().map(|read| read.snapshot.groups.len()).sum(), "group");

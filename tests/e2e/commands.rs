@@ -374,7 +374,7 @@ fn an_audit_whose_query_is_probably_a_mistake_does_not_pass() {
     for query in ["tcp/22", "open-to-world", "port:22 bastoin", "tag:env=prd"] {
         user.sh(&format!("sgtui audit {query} --exit-code")).exits(3).says("no rule or group matches");
     }
-    for query in ["port:22 port:3389", "ssh rdp", "port:22 3389"] {
+    for query in ["port:22 port:3389", "ssh rdp", "port:22 3389", "bastion windows-admin", "0.0.0.0/0 ::/0"] {
         user.sh(&format!("sgtui audit {query} --exit-code")).exits(3).says("put OR or a comma");
     }
 }

@@ -108,6 +108,16 @@ impl Query {
         texts
     }
 
+    /// Whether it demands two words at once that are not ports, such as the names of two groups.
+    pub fn requires_two_names(&self) -> bool {
+        let is_required_name = |(index, term): &(usize, &Term)| {
+            matches!(&term.test, Test::Word(word) if !is_a_port(word))
+                && !term.negated
+                && self.condition.requires(*index)
+        };
+        self.terms.iter().enumerate().filter(is_required_name).count() > 1
+    }
+
     /// A field of which it demands two values at once, where a rule usually has one.
     pub fn repeated_field(&self) -> Option<&'static str> {
         let mut fields = Vec::new();
@@ -117,7 +127,9 @@ impl Query {
                 Test::Word(word) if is_a_port(word) => "port",
                 Test::Protocol(_) => "proto",
                 Test::Direction(_) => "dir",
-                Test::Peer(_) => "peer",
+                Test::Peer(_) | Test::PeerNamed(_) => "peer",
+                Test::Address(_) => "address",
+                Test::Resource(_) => "instance",
                 Test::Group(name) if !name.contains('*') => "group",
                 Test::Vpc(name) if !name.contains('*') => "vpc",
                 _ => continue,
