@@ -130,7 +130,8 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             }
             Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
         };
-        let is_a_record = fields.all().any(|field| field.starts_with(b"eni-"));
+        let is_a_record = fields.all().any(|field| field.starts_with(b"eni-"))
+            && fields.all().any(|field| field.iter().all(u8::is_ascii_digit));
         let may_be_another_format = is_a_record && !self.has_given_format && !self.has_begun;
         let advice = if may_be_another_format { "; give the fields of its flow log with --format" } else { "" };
         // Records that cannot be read must not pass for silence.

@@ -14,6 +14,9 @@ use super::{columnar, envelope, pipeline};
 /// Also the limit for a line.
 const CHUNK: usize = 256 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
+const UTF_16_LE: &[u8] = b"\xff\xfe";
+const UTF_16_BE: &[u8] = b"\xfe\xff";
+const ZIP: &[u8] = b"PK\x03\x04";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -106,7 +109,10 @@ fn text(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), 
     let start = start.strip_prefix(BOM).unwrap_or(&start);
     let first_line = start.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     if first_line.contains(&0) || str::from_utf8(first_line).is_err_and(|error| error.error_len().is_some()) {
-        return Err(Fault::NoLog("it is not UTF-8 text, gzip or Parquet; save it as one of those".to_owned()));
+        // Unlike a stray picture, these probably hold records.
+        let may_hold_records = [UTF_16_LE, UTF_16_BE, ZIP].iter().any(|magic| start.starts_with(magic));
+        let fault = if may_hold_records { Fault::Damage } else { Fault::NoLog };
+        return Err(fault("it is not UTF-8 text, gzip or Parquet; save it as one of those".to_owned()));
     }
     if let Some(kind) = envelope::kind_of(start, first_line) {
         return envelope::read(kind, &mut start.chain(stream), rows);
