@@ -39,6 +39,9 @@ impl Doubt {
                     "AWS accepted {traffic} with {address}, and no rule explains that, so this one may have allowed it"
                 )
             }
+            Self::MayServeReplacement if flow.has_fallback_servers() => {
+                format!("the rule may be for a server that stands in for {address} on {traffic}")
+            }
             Self::MayServeReplacement => {
                 format!(
                     "{address} uses {traffic}, and whatever replaces it may get an address that only this rule allows"

@@ -16,7 +16,8 @@ use super::needed::needed_later;
 pub use super::opening::Opening;
 use super::unlogged;
 use super::verdict::Judge;
-use crate::model::{Acl, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
+use crate::analysis::exposure::is_wide_and_public;
+use crate::model::{Acl, Direction, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
 /// Each flow once, at however many interfaces.
 #[derive(Default)]
@@ -85,6 +86,12 @@ impl<'a> Replay<'a> {
     /// Why this rule may be needed, although none of the traffic in the logs needs it.
     pub fn why_needed(&self, group: &GroupId, rule: &Rule) -> Option<String> {
         let snapshot = self.judge.directory.snapshot;
+        // Closing the world must stay easy.
+        if rule.key.direction == Direction::In
+            && rule.key.peer.net().is_some_and(|net| is_wide_and_public(&net, snapshot))
+        {
+            return None;
+        }
         let at_risk = self.at_risk.get(&(group.clone(), rule.key.clone())).cloned();
         at_risk.or_else(|| unlogged::why_a_cut_would_not_show(&rule.key, snapshot.group(group)?, snapshot))
     }

@@ -50,6 +50,11 @@ impl Flow {
             .then(|| self.ports.first())
     }
 
+    /// A client of DNS or NTP is given several servers, which may be anywhere.
+    pub fn has_fallback_servers(&self) -> bool {
+        self.direction == Direction::Out && matches!(self.port(), Some(53 | 123))
+    }
+
     /// What the same two ends need only now and then: tcp for a large DNS answer, or the rest of an IPsec tunnel.
     pub fn companions(&self) -> Vec<Self> {
         let others: &[(u8, Option<u16>)] = match (self.protocol, self.port()) {

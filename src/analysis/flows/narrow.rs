@@ -111,7 +111,7 @@ impl<'a> Narrow<'a> {
     fn peers_for(&self, key: &RuleKey, opening: &Opening) -> Result<Vec<(Peer, bool)>, String> {
         let flow = &opening.flow;
         let unchanged = Ok(vec![(key.peer.clone(), false)]);
-        let Some(own_net) = key.peer.net() else { return unchanged };
+        let Some(own_net) = key.peer.net().filter(|_| !flow.has_fallback_servers()) else { return unchanged };
         // No address in a private network is pinned. It may be an interface's, here or in another account.
         if let Some(vpc) = self.directory.vpc_with(flow.peer, self.group) {
             let group = self.directory.group_of(flow, self.group);

@@ -43,6 +43,7 @@ fn would_serve_a_replacement(door: &Door, flow: &Flow, before: &Filter, after: &
     let directory = before.directory;
     let Some(pool) = Pool::at_risk(flow, after) else { return false };
     match (&door.live.rule.key.peer, &pool) {
+        (Peer::Group(_), Pool::Anywhere) => true,
         (Peer::Group(_), _) => door.fit(flow, directory) == Fit::Yes,
         // Entries come and go one by one, and the list goes on serving the pool.
         (Peer::PrefixList(_) | Peer::Unreadable(_), _) => false,

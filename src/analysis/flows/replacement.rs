@@ -18,7 +18,7 @@ pub enum Pool {
     Guessed(IpNet),
     /// The public addresses of this account's interfaces, such as its NAT gateways.
     Public,
-    /// A client of DNS or NTP is given several servers, which may be anywhere.
+    /// See [`Flow::has_fallback_servers`].
     Anywhere,
 }
 
@@ -35,11 +35,11 @@ impl Pool {
         let directory = filter.directory;
         let near = filter.doors(flow.direction).first()?.group;
         let address = flow.peer.addr();
-        if let Some(vpc) = directory.vpc_with(flow.peer, near) {
+        if flow.has_fallback_servers() {
+            Some(Self::Anywhere)
+        } else if let Some(vpc) = directory.vpc_with(flow.peer, near) {
             let ranges = vpc.cidrs.iter().filter(|cidr| cidr.addr().is_ipv4() == address.is_ipv4());
             Some(Self::Vpc(ranges.copied().collect()))
-        } else if flow.direction == Direction::Out && matches!(flow.port(), Some(53 | 123)) {
-            Some(Self::Anywhere)
         } else if address.is_ipv4() && private_block_of(&flow.peer).is_some() {
             Some(Self::Guessed(IpNet::new(address, WIDEST_VPC).ok()?.trunc()))
         } else {
@@ -50,7 +50,7 @@ impl Pool {
     fn is_all_behind(&self, door: &Door, flow: &Flow, directory: &Directory) -> bool {
         let peer = &door.live.rule.key.peer;
         if let Peer::Group(_) = peer {
-            return door.fit(flow, directory) == Fit::Yes;
+            return door.fit(flow, directory) == Fit::Yes && !matches!(self, Self::Anywhere);
         }
         let nets = directory.snapshot.nets_of(peer).unwrap_or_default();
         let has = |range: &IpNet| nets.iter().any(|net| net.contains(range));
@@ -72,6 +72,6 @@ impl Pool {
             Self::Public => is_host(net) && directory.is_public_address(*net),
         };
         let nets = || directory.snapshot.nets_of(&door.live.rule.key.peer).unwrap_or_default();
-        door.carries(flow) && nets().iter().any(is_of_the_pool)
+        door.carries(flow) && (matches!(self, Self::Anywhere) || nets().iter().any(is_of_the_pool))
     }
 }

@@ -220,3 +220,11 @@ async fn a_network_load_balancer_keeps_the_way_to_its_targets() {
     assert_says(rig.say("tighten web").await.unwrap().join("\n"), "passes on to its targets");
     assert!(rig.draft().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_fallback_of_a_resolver_in_the_vpc_stays() {
+    let rig = hosts(&["out udp 53 app", "out udp 53 172.16.0.2", "out udp 514 172.16.0.2"], &[]).await;
+    let mut rules = tightened(&rig, &["10.0.0.10:50000 10.0.0.20:53 17"]).await;
+    rules.sort();
+    assert_eq!(rules, ["out udp 53 172.16.0.2/32", "out udp 53 app"]);
+}
