@@ -5,7 +5,6 @@ use super::conversation::is_host;
 use super::filter::{Door, Filter, Fit, Flow};
 use super::opening::Opening;
 use super::replacement::Pool;
-use crate::analysis::exposure::is_wide_and_public;
 use crate::model::{GroupId, LiveRule, Peer};
 
 pub fn needed_later<'f, 'a>(
@@ -15,10 +14,10 @@ pub fn needed_later<'f, 'a>(
     is_going: &impl Fn(&GroupId, &LiveRule) -> bool,
 ) -> Vec<(&'f Door<'a>, Doubt)> {
     let flow = &opening.flow;
+    let companions = flow.companions();
     let mut needed = Vec::new();
     for door in before.doors(flow.direction).iter().filter(|door| is_going(&door.group.id, door.live)) {
-        let serves_a_companion = flow
-            .companions()
+        let serves_a_companion = companions
             .iter()
             .any(|companion| door.fit(companion, before.directory) == Fit::Yes && after.fit(companion) == Fit::No);
         if serves_a_companion {
@@ -47,9 +46,8 @@ fn would_serve_a_replacement(door: &Door, flow: &Flow, before: &Filter, after: &
         (Peer::Group(_), _) => door.fit(flow, directory) == Fit::Yes,
         // Entries come and go one by one, and the list goes on serving the pool.
         (Peer::PrefixList(_) | Peer::Unreadable(_), _) => false,
-        // Whoever narrows such a rule knows better than a guess, and closing the world must stay easy.
+        // Whoever narrows such a rule knows better than a guess.
         (Peer::Net(net), Pool::Guessed(_) | Pool::Anywhere) if net.contains(&flow.peer) => false,
-        (Peer::Net(net), _) if is_wide_and_public(net, directory.snapshot) => false,
         // A replacement is unlikely to get an address that no interface has now.
         (Peer::Net(net), Pool::Vpc(_)) if is_host(net) && directory.holders(*net).next().is_none() => false,
         (Peer::Net(_), _) => pool.is_served_by(door, flow, directory),

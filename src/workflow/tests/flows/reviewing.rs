@@ -222,6 +222,15 @@ async fn removing_the_rule_that_a_replacement_would_need_is_a_danger() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn narrowing_an_outbound_rule_to_the_address_of_an_interface_is_a_danger() {
+    let rig = hosts(&["out all 0.0.0.0/0"], &["in postgres 10.0.0.0/16"]).await;
+    rig.observe(&["10.0.0.10:50000 10.0.0.20:5432 6 2"]).await;
+    rig.change("web", "out all 0.0.0.0/0", None).await.unwrap();
+    rig.add("web", "out postgres 10.0.0.20").await.unwrap();
+    assert_says(rig.verdict().await, "whatever replaces it");
+}
+
+#[tokio::test(start_paused = true)]
 async fn closing_the_world_is_no_danger_if_the_clients_have_another_rule() {
     let rig = hosts(&["in ssh 0.0.0.0/0", "in ssh 10.1.2.0/24"], &[]).await;
     rig.observe(&CALLS).await;
