@@ -16,6 +16,7 @@ mod signals;
 mod store;
 #[cfg(test)]
 mod testing;
+mod threads;
 mod tui;
 mod verbs;
 mod workflow;

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 /// Each layer, and the others that it may name.
 const LAYERS: [(&str, &str); 12] = [
     ("model", ""),
-    ("analysis", "model"),
+    ("analysis", "model threads"),
     ("engine", "model analysis"),
     ("rollout", "model analysis engine"),
     ("verbs", "model engine"),
     ("aws", "model engine clock"),
     ("demo", "model clock"),
-    ("store", "model analysis engine rollout"),
+    ("store", "model analysis engine rollout threads"),
     ("workflow", "model analysis engine rollout aws demo store clock"),
     ("present", "model analysis engine rollout store workflow"),
     ("tui", "model analysis engine rollout store workflow present verbs signals"),

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use rustc_hash::FxHashMap;
@@ -19,7 +19,7 @@ use crate::model::{Direction, Group, GroupId, Interface, Peer, Snapshot, Vpc};
 pub struct Directory<'a> {
     pub snapshot: &'a Snapshot,
     pub evidence: &'a Evidence,
-    pub departed: Rc<DepartedInterfaces<'a>>,
+    pub departed: Arc<DepartedInterfaces<'a>>,
     holders: FxHashMap<IpNet, Vec<&'a Interface>>,
     public_addresses: HashSet<IpAddr>,
     /// The lengths of the ranges that are delegated to interfaces.
@@ -32,20 +32,20 @@ pub struct Directory<'a> {
 impl<'a> Directory<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
         let mut directory = Self::of_known_interfaces(snapshot, evidence);
-        directory.departed = Rc::new(DepartedInterfaces::new(&directory));
+        directory.departed = Arc::new(DepartedInterfaces::new(&directory));
         directory
     }
 
     /// The same for the state that a plan would leave.
     pub fn after(&self, snapshot: &'a Snapshot) -> Self {
-        Self { departed: Rc::clone(&self.departed), ..Self::of_known_interfaces(snapshot, self.evidence) }
+        Self { departed: Arc::clone(&self.departed), ..Self::of_known_interfaces(snapshot, self.evidence) }
     }
 
     fn of_known_interfaces(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
         let mut directory = Self {
             snapshot,
             evidence,
-            departed: Rc::default(),
+            departed: Arc::default(),
             holders: FxHashMap::default(),
             public_addresses: HashSet::new(),
             prefix_lengths: Vec::new(),

@@ -1,7 +1,7 @@
 //! Whether the logs of an interface are long, recent and whole enough for their silence to mean anything.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
@@ -24,7 +24,7 @@ pub struct Observer<'a> {
     now: Timestamp,
     least_days: u16,
     /// By their groups, the interfaces that have gone.
-    predecessors: OnceCell<HashMap<BTreeSet<&'a GroupId>, Coverage>>,
+    predecessors: OnceLock<HashMap<BTreeSet<&'a GroupId>, Coverage>>,
 }
 
 /// Why no rule at all can be idle, so that finding none means nothing.
@@ -45,7 +45,7 @@ pub fn why_no_verdicts(evidence: &Evidence, now: Timestamp) -> Option<String> {
 
 impl<'a> Observer<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp, least_days: u16) -> Self {
-        Self { snapshot, evidence, now, least_days, predecessors: OnceCell::new() }
+        Self { snapshot, evidence, now, least_days, predecessors: OnceLock::new() }
     }
 
     pub fn is_long_enough(&self, window: Window) -> bool {

@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Mutex;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -19,8 +20,10 @@ use super::opening::Opening;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
 use crate::analysis::waiver::Waiver;
 use crate::model::{Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, Snapshot};
+use crate::threads::{cores, locked, on_every_core};
 
 const TOP_PEERS: usize = 5;
+const FEWEST_GROUPS_FOR_A_CORE: usize = 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verdict {
@@ -119,6 +122,20 @@ impl<'a> Judge<'a> {
     }
 
     pub fn verdicts(&self, groups: &[&Group]) -> Verdicts {
+        // An interface is read once for each batch that it has a group in, so there are no more batches than cores.
+        let batch_size = groups.len().div_ceil(cores()).max(FEWEST_GROUPS_FOR_A_CORE);
+        let batches: Vec<&[&Group]> = groups.chunks(batch_size).collect();
+        let all = Mutex::new(Verdicts::default());
+        on_every_core(batches.len(), |indexes| {
+            for index in indexes {
+                let verdicts = self.judge_batch(batches[index]);
+                locked(&all).0.extend(verdicts.0);
+            }
+        });
+        std::mem::take(&mut locked(&all))
+    }
+
+    fn judge_batch(&self, groups: &[&Group]) -> Verdicts {
         let mut credits = Credits::new();
         let mut unreadable: HashMap<&InterfaceId, String> = HashMap::new();
         let mut done = HashSet::new();

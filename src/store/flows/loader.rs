@@ -11,11 +11,11 @@ use super::pass::{Pass, Reading, Shared};
 use super::rows;
 use super::sighting::Gathered;
 use super::source::{Key, Log};
-use super::threads::{locked, on_every_core};
 use crate::analysis::flows::ages::{Ages, Changes};
 use crate::analysis::flows::{Coverage, Hours, Tally, Window};
 use crate::model::{Interface, InterfaceId, Snapshot};
 use crate::store::{Held, StoreError};
+use crate::threads::{locked, on_every_core};
 
 /// In a sample, logs that share less than one record in this many may do so by chance.
 const BY_CHANCE: usize = 1000;

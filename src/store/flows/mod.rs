@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`source`], [`log`], [`columnar`], [`envelope`], [`pipeline`] | Find logs and read their rows |
 //! | [`fields`], [`layout`], [`interpreter`] | Make a record of a row |
-//! | [`pass`], [`threads`], [`combiner`], [`shards`], [`ledger`], [`loader`] | Reduce records, and count none twice |
+//! | [`pass`], [`combiner`], [`shards`], [`ledger`], [`loader`] | Reduce records, and count none twice |
 //! | [`sighting`] | Count the hours in which each interface was observed |
 //! | [`file`], [`rows`], [`version_1`] | Keep the result |
 //! | [`sql`], [`partitions`] | The same reduction, for Athena |
@@ -29,7 +29,6 @@ mod source;
 mod sql;
 #[cfg(test)]
 mod tests;
-mod threads;
 mod version_1;
 
 pub use file::{FlowFile, UsedFormat};

@@ -18,11 +18,11 @@ use super::pipeline;
 use super::shards::{ShardWriter, Shards};
 use super::sighting::{self, Gathered, Sighting};
 use super::source::Log;
-use super::threads::{cores, locked, on_every_core};
 use crate::analysis::flows::Outcome;
 use crate::analysis::flows::hours::{DAY, HOUR};
 use crate::model::InterfaceId;
 use crate::model::text::grouped;
+use crate::threads::{cores, locked, on_every_core};
 
 const MOST_INTERFACES: usize = 250_000;
 /// A log of fewer bytes is not worth more threads.

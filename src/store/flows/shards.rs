@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use super::threads::{locked, on_every_core};
 use crate::analysis::flows::{Conversation, Conversations, Outcome, Table, Tally};
+use crate::threads::{locked, on_every_core};
 
 /// Rejected traffic is kept apart, so that scans crowd out nothing that was accepted.
 const ACCEPTED_SHARDS: usize = 64;
