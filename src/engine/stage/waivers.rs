@@ -1,13 +1,15 @@
 //! Staging the tag that waives a finding.
 
+use std::collections::BTreeSet;
+
 use jiff::SignedDuration;
 
 use super::{Stager, groups, lines};
-use crate::analysis::audit::{Issue, audit};
+use crate::analysis::audit::audit;
 use crate::analysis::waiver::Waiver;
 use crate::engine::{RowId, RuleEdit};
 use crate::model::text::some_of;
-use crate::model::{Problem, RuleId, refuse, time};
+use crate::model::{Group, GroupId, Problem, RuleId, RuleKey, refuse, time};
 
 #[derive(Clone, Debug)]
 pub struct Waive {
@@ -18,47 +20,61 @@ pub struct Waive {
     pub lifetime: Option<SignedDuration>,
 }
 
-impl Waive {
-    /// The finding must be there now, so that nothing is waived in advance.
-    fn finding(&self, stager: &Stager) -> Result<Issue, Problem> {
-        let (Self { target, code, .. }, snapshot, rule) = (self, stager.snapshot(), RuleId::parse(&self.target));
-        let group = match &rule {
-            Some(id) => snapshot.find_rule(id).ok_or_else(|| Problem::new(format!("there is no rule {id}")))?.0,
-            None => snapshot.find_group(target)?,
-        };
-        let mut issues = audit(snapshot, stager.policy(), stager.now());
-        issues.retain(|issue| {
-            issue.finding.resource.group() == Some(&group.id) && (rule.is_none() || issue.rule_id == rule)
-        });
-        let codes = std::collections::BTreeSet::from_iter(issues.iter().map(|issue| issue.finding.code));
-        issues.retain(|issue| issue.finding.code == code);
-        match &issues[..] {
-            [] if codes.is_empty() => refuse!("{target} has no finding"),
-            [] => refuse!("{target} has no finding {code}, only {}", some_of(codes, 20)),
-            [first, rest @ ..] if rest.iter().all(|other| other.rule_id == first.rule_id) => Ok(first.clone()),
-            several => refuse!(
-                "{} rules of {target} have the finding {code}; give one of {}",
-                several.len(),
-                some_of(several.iter().flat_map(|issue| &issue.rule_id), 20)
-            ),
-        }
-    }
+/// What gets the tag.
+struct Subject {
+    group: GroupId,
+    rule: Option<(RuleId, RuleKey)>,
+}
 
+impl Waive {
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
         let why = self.why.trim().to_owned();
         if !(1..=Waiver::LONGEST_REASON).contains(&why.chars().count()) {
             refuse!("say why, in at most {} characters", Waiver::LONGEST_REASON);
         }
-        let Issue { finding, rule_id, .. } = self.finding(stager)?;
-        let (group, until) = (
-            finding.resource.group().cloned().unwrap_or_default(),
-            self.lifetime.map(|lifetime| time::after(stager.now(), lifetime)),
-        );
-        let value = Waiver { why, until }.tag_value(&group, finding.rule.as_ref().map(|rule| &rule.key));
-        let tags = vec![format!("{}={value}", Waiver::tag_key(finding.code))];
-        match rule_id {
-            Some(id) => lines::edit(stager, &(group, RowId::Live(id)), &RuleEdit { tags, ..RuleEdit::default() }),
+        let Subject { group, rule } = self.subject(stager)?;
+        let until = self.lifetime.map(|lifetime| time::after(stager.now(), lifetime));
+        let value = Waiver { why, until }.tag_value(&group, rule.as_ref().map(|(_, key)| key));
+        let tags = vec![format!("{}={value}", Waiver::tag_key(&self.code))];
+        match rule {
+            Some((id, _)) => lines::edit(stager, &(group, RowId::Live(id)), &RuleEdit { tags, ..RuleEdit::default() }),
             None => groups::tag(stager, &group, &tags),
+        }
+    }
+
+    fn subject(&self, stager: &Stager) -> Result<Subject, Problem> {
+        let snapshot = stager.snapshot();
+        let Some(id) = RuleId::parse(&self.target) else {
+            return self.subject_of_finding(snapshot.find_group(&self.target)?, None, stager);
+        };
+        let Some((group, live)) = snapshot.find_rule(&id) else { refuse!("there is no rule {id}") };
+        // A rule that is busy today may serve a rare job too, so this waiver is given before any finding.
+        if self.code == "idle" {
+            return Ok(Subject { group: group.id.clone(), rule: Some((id, live.rule.key.clone())) });
+        }
+        self.subject_of_finding(group, Some(&id), stager)
+    }
+
+    /// The finding must be there now, so that no risk is waived in advance.
+    fn subject_of_finding(&self, group: &Group, rule: Option<&RuleId>, stager: &Stager) -> Result<Subject, Problem> {
+        let Self { target, code, .. } = self;
+        let mut issues = audit(stager.snapshot(), stager.policy(), stager.now());
+        issues.retain(|issue| issue.finding.resource.group() == Some(&group.id));
+        issues.retain(|issue| rule.is_none() || issue.rule_id.as_ref() == rule);
+        let codes: BTreeSet<_> = issues.iter().map(|issue| issue.finding.code).collect();
+        issues.retain(|issue| issue.finding.code == code);
+        match &issues[..] {
+            [] if codes.is_empty() => refuse!("{target} has no finding"),
+            [] => refuse!("{target} has no finding {code}, only {}", some_of(codes, 20)),
+            [first, rest @ ..] if rest.iter().all(|other| other.rule_id == first.rule_id) => {
+                let key = first.finding.rule.as_ref().map(|rule| rule.key.clone());
+                Ok(Subject { group: group.id.clone(), rule: first.rule_id.clone().zip(key) })
+            }
+            several => refuse!(
+                "{} rules of {target} have the finding {code}; give one of {}",
+                several.len(),
+                some_of(several.iter().flat_map(|issue| &issue.rule_id), 20)
+            ),
         }
     }
 }
