@@ -14,9 +14,8 @@ use super::{columnar, envelope, pipeline};
 /// Also the limit for a line.
 const CHUNK: usize = 256 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
-const UTF_16_LE: &[u8] = b"\xff\xfe";
-const UTF_16_BE: &[u8] = b"\xfe\xff";
-const ZIP: &[u8] = b"PK\x03\x04";
+/// PNG, JPEG, GIF and PDF.
+const PICTURES: [&[u8]; 4] = [b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"%PDF"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -109,9 +108,9 @@ fn text(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), 
     let start = start.strip_prefix(BOM).unwrap_or(&start);
     let first_line = start.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     if first_line.contains(&0) || str::from_utf8(first_line).is_err_and(|error| error.error_len().is_some()) {
-        // Unlike a stray picture, these probably hold records.
-        let may_hold_records = [UTF_16_LE, UTF_16_BE, ZIP].iter().any(|magic| start.starts_with(magic));
-        let fault = if may_hold_records { Fault::Damage } else { Fault::NoLog };
+        // Anything but a stray picture may hold records, as an archive or a text in UTF-16 does.
+        let is_picture = PICTURES.iter().any(|magic| start.starts_with(magic));
+        let fault = if is_picture { Fault::NoLog } else { Fault::Damage };
         return Err(fault("it is not UTF-8 text, gzip or Parquet; save it as one of those".to_owned()));
     }
     if let Some(kind) = envelope::kind_of(start, first_line) {

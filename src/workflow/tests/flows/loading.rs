@@ -284,7 +284,7 @@ async fn a_log_group_is_asked_fewer_than_five_times_a_second() {
 
 #[tokio::test(start_paused = true)]
 async fn a_file_of_records_in_an_unknown_format_leaves_no_rule_idle() {
-    for content in [&b"eni-0123 10.1.2.3 10.0.0.10 443\n"[..], b"\xff\xfe2\0 \0", b"PK\x03\x04\x14\0"] {
+    for content in [&b"eni-0123 10.1.2.3 10.0.0.10 443\n"[..], b"\xff\xfe2\0 \0", b"PK\x03\x04\x14\0", b"a.log\0\0\0"] {
         let rig = hosts(&["in https 10.1.0.0/16 \"https\""], &[]).await;
         rig.observe(&["10.1.2.3:50000 10.0.0.10:22 6 2"]).await;
         rig.load("other.log", content).await;
