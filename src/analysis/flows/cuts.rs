@@ -85,15 +85,17 @@ impl<'a> Replay<'a> {
 
     /// Why this rule may be needed, although none of the traffic in the logs needs it.
     pub fn why_needed(&self, group: &GroupId, rule: &Rule) -> Option<String> {
+        if let Some(reason) = self.at_risk.get(&(group.clone(), rule.key.clone())) {
+            return Some(reason.clone());
+        }
         let snapshot = self.judge.directory.snapshot;
-        // Closing the world must stay easy.
+        // Closing the world must stay easy, unless a client that was seen depends on the rule.
         if rule.key.direction == Direction::In
             && rule.key.peer.net().is_some_and(|net| is_wide_and_public(&net, snapshot))
         {
             return None;
         }
-        let at_risk = self.at_risk.get(&(group.clone(), rule.key.clone())).cloned();
-        at_risk.or_else(|| unlogged::why_a_cut_would_not_show(&rule.key, snapshot.group(group)?, snapshot))
+        unlogged::why_a_cut_would_not_show(&rule.key, snapshot.group(group)?, snapshot)
     }
 
     /// Why finding no cut at these interfaces of the group is no proof that there is none. They must have been replayed.

@@ -5,7 +5,7 @@ use super::conversation::is_host;
 use super::filter::{Door, Filter, Fit, Flow};
 use super::opening::Opening;
 use super::replacement::Pool;
-use crate::model::{GroupId, LiveRule, Peer};
+use crate::model::{Direction, GroupId, LiveRule, Peer};
 
 pub fn needed_later<'f, 'a>(
     opening: &Opening,
@@ -46,12 +46,21 @@ fn would_serve_a_replacement(door: &Door, flow: &Flow, before: &Filter, after: &
         (Peer::Group(_), _) => door.fit(flow, directory) == Fit::Yes,
         // Entries come and go one by one, and the list goes on serving the pool.
         (Peer::PrefixList(_) | Peer::Unreadable(_), _) => false,
-        // Whoever narrows such a rule knows better than a guess.
-        (Peer::Net(net), Pool::Guessed(_) | Pool::Anywhere) if net.contains(&flow.peer) => false,
+        // A server in another private network may fail over. Whoever gives it a range knows better than a guess.
+        (Peer::Net(net), Pool::Guessed(_)) if net.contains(&flow.peer) => {
+            flow.direction == Direction::Out && !is_host(net) && is_pinned(flow, after)
+        }
+        (Peer::Net(net), Pool::Anywhere) if net.contains(&flow.peer) => false,
         // A replacement is unlikely to get an address that no interface has now.
         (Peer::Net(net), Pool::Vpc(_)) if is_host(net) && directory.holders(*net).next().is_none() => false,
         (Peer::Net(_), _) => pool.is_served_by(door, flow, directory),
     }
+}
+
+/// Whether every rule that admits the flow is for one address.
+fn is_pinned(flow: &Flow, filter: &Filter) -> bool {
+    let doors = filter.doors(flow.direction);
+    filter.admitting(flow).all(|(index, _)| doors[index].live.rule.key.peer.net().is_some_and(|net| is_host(&net)))
 }
 
 /// The groups of the interface that has the address now say nothing about the one that had it then.

@@ -231,6 +231,26 @@ async fn narrowing_an_outbound_rule_to_the_address_of_an_interface_is_a_danger()
 }
 
 #[tokio::test(start_paused = true)]
+async fn narrowing_an_outbound_rule_to_one_address_in_another_network_is_a_danger() {
+    for (peer, is_danger) in [("10.20.2.9", true), ("10.20.2.0/24", false)] {
+        let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
+        rig.observe(&["10.0.0.10:50000 10.20.2.9:5432 6 2"]).await;
+        rig.change("web", "out all 0.0.0.0/0", Some(&format!("out postgres {peer}"))).await.unwrap();
+        assert_eq!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), is_danger, "{peer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn narrowing_the_world_to_the_address_of_an_interface_is_a_danger() {
+    for (peer, is_danger) in [("10.0.0.20", true), ("app", false)] {
+        let rig = hosts(&["in tcp 8080 0.0.0.0/0"], &[]).await;
+        rig.observe(&["10.0.0.20:50000 10.0.0.10:8080 6 2"]).await;
+        rig.change("web", "in tcp 8080 0.0.0.0/0", Some(&format!("in tcp 8080 {peer}"))).await.unwrap();
+        assert_eq!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), is_danger, "{peer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn closing_the_world_is_no_danger_if_the_clients_have_another_rule() {
     let rig = hosts(&["in ssh 0.0.0.0/0", "in ssh 10.1.2.0/24"], &[]).await;
     rig.observe(&CALLS).await;
