@@ -51,7 +51,7 @@ impl Doubt {
                 format!("there is DNS traffic with {address}, and large answers need tcp 53")
             }
             Self::Companion => {
-                format!("there is an IPsec tunnel with {address}, which may need the rule to come up again")
+                format!("the IPsec tunnel with {address} may need this rule when it reconnects")
             }
             Self::MayBeItsPeer if door.is_for_a_type() => {
                 "there was ICMP, and flow logs do not tell its type".to_owned()
@@ -155,7 +155,7 @@ impl<'a> InterfaceTraffic<'a> {
                 }
             }
             for companion in flow.companions() {
-                for (index, _) in others.clone().filter(|(_, door)| door.fit(&companion, directory) > Fit::No) {
+                for (index, _) in others.clone().filter(|(_, door)| door.may_serve(&companion, directory)) {
                     found(&opening, index, Bearing::Doubt(Doubt::Companion));
                 }
             }

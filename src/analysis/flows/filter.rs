@@ -112,6 +112,11 @@ impl<'a> Door<'a> {
         directory.is_behind(&self.live.rule.key.peer, flow).min(by_traffic)
     }
 
+    /// Whether it admits the flow, or would if the client turned to another server.
+    pub fn may_serve(&self, flow: &Flow, directory: &Directory) -> bool {
+        if flow.has_fallback_servers() { self.carries(flow) } else { self.fit(flow, directory) > Fit::No }
+    }
+
     fn carries_all_of(&self, flow: &Flow) -> bool {
         let has_all_ports = self.ports.first() <= flow.ports.first() && flow.ports.last() <= self.ports.last();
         self.carries(flow) && has_all_ports && !self.is_for_a_type()

@@ -55,7 +55,7 @@ pub fn why_a_cut_would_not_show(key: &RuleKey, group: &Group, snapshot: &Snapsho
     } else if is_from_inside && is_on("network_load_balancer") {
         "what an endpoint sends to a network load balancer"
     } else if key.direction == Direction::Out && is_on("network_load_balancer") {
-        return Some("what a network load balancer passes on to its targets may not be logged".to_owned());
+        return Some("flow logs can miss traffic from a network load balancer to its targets".to_owned());
     } else if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on("efa") {
         "EFA traffic"
     } else {

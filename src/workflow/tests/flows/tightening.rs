@@ -112,6 +112,16 @@ async fn a_waiver_keeps_an_idle_rule_from_every_removal() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_waiver_given_before_any_load_keeps_a_used_rule_whole() {
+    let rig = hosts(&["in all 10.0.0.0/8"], &[]).await;
+    let id = rig.snapshot().await.find_group("web").unwrap().live_rules()[0].id.clone();
+    rig.carry_out(&format!("waive {id} idle --why quarterly")).await;
+    rig.observe(&[SSH]).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "a waiver keeps it: quarterly");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rule_stays_if_its_narrower_ones_would_not_fit() {
     let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
     let rig = Rig::seeded(&seed("quota = 2", &[("web", on, lines(&["in all 10.0.0.0/8"]))])).await;
@@ -217,7 +227,7 @@ async fn a_network_load_balancer_keeps_the_way_to_its_targets() {
     let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10", kind = "network_load_balancer" }]"#;
     let rig = Rig::seeded(&seed("", &[("web", on, lines(&["out all 0.0.0.0/0"]))])).await;
     observe_all_week(&rig, &["10.0.0.10:50000 10.0.0.20:8081 6 2"]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "passes on to its targets");
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "load balancer to its targets");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -227,4 +237,13 @@ async fn the_fallback_of_a_resolver_in_the_vpc_stays() {
     let mut rules = tightened(&rig, &["10.0.0.10:50000 10.0.0.20:53 17"]).await;
     rules.sort();
     assert_eq!(rules, ["out udp 53 172.16.0.2/32", "out udp 53 app"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_resolver_keeps_tcp_as_well_as_udp() {
+    let rules = ["out udp 53 10.9.0.53", "out tcp 53 10.9.0.53", "out udp 53 10.8.0.53", "out tcp 53 10.8.0.53"];
+    let rig = hosts(&rules, &[]).await;
+    rig.observe(&["10.0.0.10:50000 10.9.0.53:53 17"]).await;
+    rig.say("tighten web").await.unwrap();
+    assert!(rig.draft().await.is_empty());
 }
