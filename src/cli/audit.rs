@@ -49,6 +49,11 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     if let Some(unknown) = search.unknown_names().first().filter(|_| missed.is_empty()) {
         return Err(Failure::refused(unknown));
     }
+    if let Some((word, term)) = search.query.mistaken_word() {
+        return Err(Failure::refused(format!(
+            "{word} would be searched for as text. Write {term} for such rules, or 'group:*{word}*' for groups with that name"
+        )));
+    }
     if let Some(text) = search.unmatched_text().filter(|_| missed.is_empty()) {
         return Err(Failure::refused(format!(
             "no rule or group matches {text}. Check its spelling, or use a term such as port:22 or is:idle"
@@ -58,8 +63,7 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     let has_exclusive_names = search.query.requires_two_names() && !has_matches;
     if let Some(field) = search.query.repeated_field().or(has_exclusive_names.then_some("name")) {
         return Err(Failure::refused(format!(
-            "the query has more than one {field}, and a rule would have to match them all. To audit each, put OR or a \
-             comma between them"
+            "the query has more than one {field}, and a space means AND. To audit each of them, put OR between them"
         )));
     }
     if let ([only], true) = (&readings[..], search.query.needs_evidence()) {
@@ -85,10 +89,16 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
     if !has_matches {
         out.note(plain(search.nothing("rule or group")));
     }
-    let groups = count(readings.iter().map(|read| read.snapshot.groups.len()).sum(), "group");
+    let mut groups = count(readings.iter().map(|read| read.snapshot.groups.len()).sum(), "group");
+    if !search.query.is_empty() {
+        groups = format!("what the query matches among {groups}");
+    }
     let at = if let Sites::Many(_) = sites { format!(" at {}", count(readings.len(), "site")) } else { String::new() };
-    let waived =
-        if findings.waived.is_empty() { String::new() } else { format!("; {} more waived", findings.waived.len()) };
+    let waived = if findings.waived.is_empty() {
+        String::new()
+    } else {
+        format!(", not counting {} waived", findings.waived.len())
+    };
     out.note(plain(format!("{} in {groups}{at}{waived}.", findings.counts())));
     out.notes(report_file.map(|path| plain(format!("The report is in {}.", path.display()))));
     match out.missed(missed, "audited") {

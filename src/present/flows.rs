@@ -190,7 +190,10 @@ pub fn denials_basis(
 pub fn search_basis(policy: &Policy, now: Timestamp) -> String {
     match policy.evidence_or_why().map(Evidence::window) {
         Ok(Some(observed)) => {
-            format!("idle is by flow logs of up to {}; flows rules has each rule's own window", window(observed, now))
+            format!(
+                "is:idle is based on flow logs of up to {}. sgtui flows rules shows the period for each rule",
+                window(observed, now)
+            )
         }
         Ok(None) => "the flow logs show no accepted traffic, so no rule is idle".to_owned(),
         Err(problem) => problem.message,
@@ -220,8 +223,7 @@ pub fn progress(progress: &Progress) -> (u64, u64, String) {
 
 pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
     let known = (loaded.known_logs > 0).then(|| format!("; {} had been read before", count(loaded.known_logs, "file")));
-    let repeated =
-        (loaded.repeated > 0).then(|| format!(", of which {} were loaded already", grouped(loaded.repeated)));
+    let repeated = (loaded.repeated > 0).then(|| format!(", and skipped {} loaded before", records(loaded.repeated)));
     let read = match loaded.logs {
         0 => "Nothing new was read".to_owned(),
         logs => {
@@ -244,7 +246,7 @@ pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
         )
     });
     let foreign = (loaded.is_foreign && loaded.interfaces > 0)
-        .then(|| "None of those interfaces is in this account and region.".to_owned());
+        .then(|| {"None of those interfaces is in this account and region. If you loaded the wrong logs, run sgtui flows clear.".to_owned()});
     let forgotten = (loaded.passed_over > 0).then(|| {
         format!(
             "Passed over {} from an earlier flow log, whose format AWS no longer tells. To load those too, give it with --format.",

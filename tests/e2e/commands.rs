@@ -359,7 +359,7 @@ fn the_files_of_the_second_release_open_whole() {
     user.ok("sgtui --demo flows rules group:vpn dir:in")
         .says("used")
         .says("did not count their hours; load them again");
-    user.ok("sgtui --demo flows load flows.log").says("of which 2 were loaded already");
+    user.ok("sgtui --demo flows load flows.log").says("skipped 2 records loaded before");
     assert_eq!(user.ok("sgtui --demo flows rules group:vpn port:500 dir:in --output json").json()[0]["records"], 2);
     let calls = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["calls"].clone();
     assert_eq!((calls("").as_array().unwrap().len(), calls("")), (2, calls("-f change.json")));
@@ -375,6 +375,9 @@ fn an_audit_whose_query_is_probably_a_mistake_does_not_pass() {
         user.sh(&format!("sgtui audit {query} --exit-code")).exits(3).says("no rule or group matches");
     }
     for query in ["port:22 port:3389", "ssh rdp", "port:22 3389", "bastion windows-admin", "0.0.0.0/0 ::/0"] {
-        user.sh(&format!("sgtui audit {query} --exit-code")).exits(3).says("put OR or a comma");
+        user.sh(&format!("sgtui audit {query} --exit-code")).exits(3).says("put OR between them");
+    }
+    for (word, term) in [("ingress", "dir:in"), ("in", "dir:in"), ("public", "is:world")] {
+        user.sh(&format!("sgtui audit port:22 {word} --exit-code")).exits(3).says(term);
     }
 }

@@ -123,7 +123,7 @@ fn s3_is_found_and_only_the_new_files_of_the_account_and_the_days_are_read() {
     assert_eq!(host.verdicts(), "used 2, used 1");
     assert_eq!(user.ok("grep -c GetObject requests").out.trim(), "2");
     user.ok("aws s3 mb s3://paris-archive && aws s3 sync --quiet up s3://paris-archive/old/vpc && aws s3 cp requests s3://paris-archive");
-    user.ok("sgtui flows load s3://paris-archive --since 60d").says("of which 3 were loaded already");
+    user.ok("sgtui flows load s3://paris-archive --since 60d").says("skipped 3 records loaded before");
     user.sh("sgtui flows load s3://paris-logs/nothing").exits(3).says("it holds no logs");
     user.sh("sgtui flows load s3://no-such-bucket").exits(1).says("NoSuchBucket");
 }
@@ -324,5 +324,5 @@ fn a_file_that_is_left_out_is_named_and_the_rest_is_loaded() {
     user.save("logs/notes.txt", "Dear diary\n");
     user.save("logs/good.log", "2 1 eni-0a 10.1.2.3 10.0.0.10 50000 22 6 1 60 1767225600 1767225660 ACCEPT OK\n");
     user.sh("sgtui --demo flows load logs").exits(3).says("notes.txt was left out").says("Read 1 file with 1 record");
-    user.ok("sgtui --demo flows load - <logs/good.log").says("of which 1 were loaded already");
+    user.ok("sgtui --demo flows load - <logs/good.log").says("skipped 1 record loaded before");
 }

@@ -204,7 +204,7 @@ impl Parser {
             Some(Token::Close) => refuse!("the query lacks a term before a )"),
             Some(Token::Or | Token::And) | None => {
                 refuse!(
-                    "a search term is missing next to OR, AND, NOT or (. To search for such a word, put it in double quotes"
+                    "a search term is missing. OR and AND need one on each side, and NOT needs one after it. To search for one of these words, put it in double quotes"
                 )
             }
         }

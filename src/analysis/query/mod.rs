@@ -108,6 +108,20 @@ impl Query {
         texts
     }
 
+    /// A word that it searches for as text although it was probably meant as a term, with that term.
+    pub fn mistaken_word(&self) -> Option<(&str, &'static str)> {
+        self.terms.iter().find_map(|term| {
+            let Test::Word(word) = &term.test else { return None };
+            let meant = match word.as_str() {
+                "in" | "inbound" | "ingress" => "dir:in",
+                "out" | "outbound" | "egress" => "dir:out",
+                "public" | "world" | "internet" | "open" => "is:world",
+                _ => return None,
+            };
+            Some((word.as_str(), meant))
+        })
+    }
+
     /// Whether it demands two words at once that are not ports, such as the names of two groups.
     pub fn requires_two_names(&self) -> bool {
         let is_required_name = |(index, term): &(usize, &Term)| {
