@@ -50,7 +50,10 @@ impl Proposal {
     pub fn check_bodies<'a>(&self, at: impl Fn(&Site) -> Vec<&'a str>) -> Result<(), Problem> {
         match self.parts.iter().map(|part| (part, at(&part.site))).find(|(part, bodies)| part.bodies != *bodies) {
             Some((part, bodies)) if bodies.is_empty() => {
-                refuse!("the change has been made already in {}; import stages whatever is left of it", part.site)
+                refuse!(
+                    "nothing in the file can be sent in {}: it was applied already, or its rules have changed. Import the file to see what is left",
+                    part.site
+                )
             }
             Some((part, _)) => refuse!(
                 "in {} the payloads would now differ from the file's; have it planned again, or import it to merge it",
