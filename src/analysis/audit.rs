@@ -65,7 +65,8 @@ pub const CODES: [&str; 13] = [
 
 /// With the waived ones.
 pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
-    let (usage, verdicts) = (UsageIndex::new(snapshot), policy.verdicts(snapshot, now));
+    let usage = UsageIndex::with_evidence(snapshot, policy);
+    let verdicts = policy.verdicts(snapshot, now);
     let mut issues = Vec::new();
     for group in snapshot.groups_by_name().into_iter().filter(|group| !group.id.is_staged()) {
         issues.extend(of_rules(group, snapshot, policy, now));

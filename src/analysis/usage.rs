@@ -1,7 +1,8 @@
 //! What uses a group. A lookup that failed makes the answer "unknown", never "unused".
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::Policy;
 use crate::model::{
     Dataset, Group, GroupId, Interface, LaunchTemplate, LiveRule, RemoteUse, Service, ServiceUse, Snapshot,
 };
@@ -9,6 +10,9 @@ use crate::model::{
 /// What a verdict of "unused" does not cover.
 pub const NOT_CHECKED: &str = "other accounts' interfaces, and services that make an interface only while a job runs, \
                                such as Glue, EMR and SageMaker";
+
+/// What is unknown about a group that was lately on an interface.
+pub const RECENT_USE: &str = "whether a job still uses the group, which had traffic on an interface that has gone";
 
 /// What else may hold on to any group, and was not read.
 pub fn unread_users(snapshot: &Snapshot) -> Vec<&'static str> {
@@ -62,6 +66,7 @@ pub struct UsageIndex<'a> {
     snapshot: &'a Snapshot,
     references: References<'a>,
     has_every_rule: bool,
+    recently_used: HashSet<&'a GroupId>,
 }
 
 impl<'a> UsageIndex<'a> {
@@ -74,7 +79,14 @@ impl<'a> UsageIndex<'a> {
                 }
             }
         }
-        Self { snapshot, references, has_every_rule: snapshot.has_every_rule() }
+        Self { snapshot, references, has_every_rule: snapshot.has_every_rule(), recently_used: HashSet::new() }
+    }
+
+    /// Also minds the flow logs. A scheduled task has an interface only while it runs.
+    pub fn with_evidence(snapshot: &'a Snapshot, policy: &'a Policy) -> Self {
+        let evidence = policy.evidence_or_why().ok();
+        let recently_used = evidence.map(|evidence| evidence.groups_of_deleted_interfaces(snapshot));
+        Self { recently_used: recently_used.unwrap_or_default(), ..Self::new(snapshot) }
     }
 
     pub fn of(&self, group: &GroupId) -> Usage<'a> {
@@ -88,6 +100,9 @@ impl<'a> UsageIndex<'a> {
             unknown.push("the rules of other groups");
         }
         unknown.extend(unread_users(self.snapshot));
+        if self.recently_used.contains(group) && interfaces.as_ref().is_some_and(Vec::is_empty) {
+            unknown.push(RECENT_USE);
+        }
         let name = self.snapshot.group(group).map(|group| group.name.as_str());
         let templates = self.snapshot.launch_templates.get().into_iter().flat_map(|templates| templates.iter());
         let names_it = |word: &String| word == group.as_str() || Some(word.as_str()) == name;

@@ -10,10 +10,11 @@ use crate::workflow::load::load;
 pub async fn run(context: &Context, word: &str) -> Outcome {
     let (out, snapshot) = (&context.out, load(&context.session, &Wants::to_delete()).await?);
     let group = snapshot.find_group(word)?;
-    let usage = UsageIndex::new(&snapshot).of(&group.id);
+    let policy = context.policy().await;
+    let usage = UsageIndex::with_evidence(&snapshot, &policy).of(&group.id);
     out.gaps(&snapshot.gaps());
     match out.format {
-        Format::Table => out.lines(answers::usage(group, &snapshot)),
+        Format::Table => out.lines(answers::usage(group, &snapshot, &policy)),
         Format::Csv => {
             let row = |kind: &str, id: &str, detail: String| [kind.to_owned(), id.to_owned(), detail];
             let interfaces =

@@ -31,8 +31,8 @@ pub fn holders(interfaces: &[&Interface], snapshot: &Snapshot, most: usize) -> S
 }
 
 /// As a tree.
-pub fn usage(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
-    let usage = UsageIndex::new(snapshot).of(&group.id);
+pub fn usage(group: &Group, snapshot: &Snapshot, policy: &crate::analysis::Policy) -> Vec<Line> {
+    let usage = UsageIndex::with_evidence(snapshot, policy).of(&group.id);
     let heading = review::group_heading(&group.id, snapshot);
     let mut tree = vec![heading.and(Tone::Plain, format!("  usage: {}", verdict(usage.verdict())))];
     let mut branch = |title: String, leaves: Vec<Line>| {

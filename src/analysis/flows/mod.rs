@@ -6,7 +6,7 @@
 //! | [`hours`], [`observation`], [`ages`] | Say how long an interface and a rule were observed |
 //! | [`directory`], [`departed`] | Say who held an address |
 //! | [`filter`], [`opening`], [`bearing`] | Say which end opened a conversation, and which rules admit it |
-//! | [`verdict`], [`unlogged`] | Call a rule used, idle or unknown |
+//! | [`verdict`], [`unlogged`], [`standby`] | Call a rule used, idle or unknown |
 //! | [`denied`], [`cuts`], [`narrow`] | What was rejected, what a plan would cut, and what a rule could shrink to |
 
 pub mod ages;
@@ -24,11 +24,12 @@ mod needed;
 mod observation;
 mod opening;
 mod replacement;
+mod standby;
 mod table;
 mod unlogged;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -39,7 +40,7 @@ pub use observation::why_no_verdicts;
 pub use table::Table;
 pub use verdict::{Judge, Usage, Verdict, Verdicts};
 
-use crate::model::{Interface, InterfaceId};
+use crate::model::{GroupId, Interface, InterfaceId, Snapshot};
 
 pub type Conversations = Vec<(Conversation, Tally)>;
 
@@ -121,6 +122,20 @@ impl Evidence {
     /// From the first record of any interface to the last.
     pub fn window(&self) -> Option<Window> {
         Hours::union(self.interfaces.values().map(|seen| seen.coverage.extent())).window()
+    }
+
+    /// The groups of the interfaces that have gone, and that had traffic in the last 30 days of the logs.
+    pub fn groups_of_deleted_interfaces(&self, snapshot: &Snapshot) -> HashSet<&GroupId> {
+        let last_record = |observed: &Observed| observed.coverage.extent().last();
+        let end = self.interfaces.values().filter_map(last_record).max().unwrap_or_default();
+        let is_recent = |last: u32| last >= end.saturating_sub(30 * hours::DAY);
+        let mut groups = HashSet::new();
+        for interface in self.roster.iter().filter(|interface| snapshot.interface(&interface.id).is_none()) {
+            if self.interfaces.get(&interface.id).and_then(last_record).is_some_and(is_recent) {
+                groups.extend(&interface.groups);
+            }
+        }
+        groups
     }
 
     /// The interface as the loads found it.

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::bearing::{Bearing, InterfaceTraffic};
 use super::directory::Directory;
-use super::filter::Flow;
+use super::filter::{Door, Flow};
 use super::hours::DAY;
 use super::opening::Opening;
 use super::verdict::Judge;
@@ -116,7 +116,10 @@ impl<'a> Narrow<'a> {
         if let Some(vpc) = self.directory.vpc_with(flow.peer, self.group) {
             let group = self.directory.group_of(flow, self.group);
             let group = group.filter(|_| !self.directory.is_held_only_after(flow.peer, opening.first));
-            let peers = self.peers_in(vpc, group, key, own_net);
+            let mut peers = self.peers_in(vpc, group, key, own_net);
+            for other in self.groups_that_expect(flow, vpc) {
+                peers.extend(self.peers_in(vpc, Some(other), key, own_net));
+            }
             return Ok(peers.into_iter().map(|peer| (peer, false)).collect());
         }
         if let Some(block) = private_block_of(&flow.peer) {
@@ -139,6 +142,21 @@ impl<'a> Narrow<'a> {
             return unchanged;
         }
         Ok(vec![(Peer::Net(flow.peer), true)])
+    }
+
+    /// The groups on no interface whose rules allow the flow with this group, such as the idle half of blue and green.
+    fn groups_that_expect(&self, flow: &Flow, vpc: &Vpc) -> Vec<&'a Group> {
+        let snapshot = self.directory.snapshot;
+        let expects = |group: &Group| {
+            group.live_rules().iter().any(|live| {
+                let key = &live.rule.key;
+                let is_other_half = key.direction != flow.direction && key.peer.group() == Some(&self.group.id);
+                is_other_half && Door::new(group, live).carries(flow)
+            })
+        };
+        let is_dormant = |group: &Group| snapshot.interfaces_of(&group.id).is_some_and(|found| found.is_empty());
+        let in_vpc = snapshot.groups().filter(|group| group.vpc.as_ref() == Some(&vpc.id));
+        in_vpc.filter(|group| is_dormant(group) && expects(group)).collect()
     }
 
     /// The other half of each rule that names its own group. The members choose their ports, so it stays as wide.

@@ -40,16 +40,14 @@ fn has_a_successor(door: &Door, flow: &Flow, after: &Filter) -> bool {
 
 fn would_serve_a_replacement(door: &Door, flow: &Flow, before: &Filter, after: &Filter) -> bool {
     let directory = before.directory;
-    let Some(pool) = Pool::at_risk(flow, after) else { return false };
+    let Some(pool) = Pool::at_risk(flow, after) else { return pins_a_destination(door, flow, after) };
     match (&door.live.rule.key.peer, &pool) {
         (Peer::Group(_), Pool::Anywhere) => true,
         (Peer::Group(_), _) => door.fit(flow, directory) == Fit::Yes,
         // Entries come and go one by one, and the list goes on serving the pool.
         (Peer::PrefixList(_) | Peer::Unreadable(_), _) => false,
-        // A server in another private network may fail over. Whoever gives it a range knows better than a guess.
-        (Peer::Net(net), Pool::Guessed(_)) if net.contains(&flow.peer) => {
-            flow.direction == Direction::Out && !is_host(net) && is_pinned(flow, after)
-        }
+        // Whoever narrows such a rule to a range knows better than a guess.
+        (Peer::Net(net), Pool::Guessed(_)) if net.contains(&flow.peer) => pins_a_destination(door, flow, after),
         (Peer::Net(net), Pool::Anywhere) if net.contains(&flow.peer) => false,
         // A replacement is unlikely to get an address that no interface has now.
         (Peer::Net(net), Pool::Vpc(_)) if is_host(net) && directory.holders(*net).next().is_none() => false,
@@ -57,10 +55,13 @@ fn would_serve_a_replacement(door: &Door, flow: &Flow, before: &Filter, after: &
     }
 }
 
-/// Whether every rule that admits the flow is for one address.
-fn is_pinned(flow: &Flow, filter: &Filter) -> bool {
-    let doors = filter.doors(flow.direction);
-    filter.admitting(flow).all(|(index, _)| doors[index].live.rule.key.peer.net().is_some_and(|net| is_host(&net)))
+/// Whether a range gives way to rules for single addresses. A server may fail over to another address.
+fn pins_a_destination(door: &Door, flow: &Flow, after: &Filter) -> bool {
+    let was_a_range = door.live.rule.key.peer.net().is_some_and(|net| net.contains(&flow.peer) && !is_host(&net));
+    let doors = after.doors(flow.direction);
+    let is_for_one_address =
+        |(index, _): (usize, Fit)| doors[index].live.rule.key.peer.net().is_some_and(|net| is_host(&net));
+    flow.direction == Direction::Out && was_a_range && after.admitting(flow).all(is_for_one_address)
 }
 
 /// The groups of the interface that has the address now say nothing about the one that had it then.

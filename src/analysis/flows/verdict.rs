@@ -17,6 +17,7 @@ use super::filter::{Door, Fit};
 use super::hours::second_of;
 use super::observation::{LEAST_DAYS, Observer};
 use super::opening::Opening;
+use super::standby::Standbys;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
 use crate::analysis::waiver::Waiver;
 use crate::model::{Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, Snapshot};
@@ -202,6 +203,8 @@ impl<'a> Judge<'a> {
         hours: &Result<Vec<Hours>, String>,
     ) -> BTreeMap<RuleId, Usage> {
         let extent = self.extent(group);
+        let is_used = |live: &&LiveRule| credits.get(&live.id).is_some_and(|credit| !credit.peers.is_empty());
+        let standbys = Standbys::beside(group.live_rules().iter().filter(is_used).map(|live| &live.rule));
         let mut windows: HashMap<u32, Option<Window>> = HashMap::new();
         let mut usages = BTreeMap::new();
         for live in group.live_rules() {
@@ -214,6 +217,10 @@ impl<'a> Judge<'a> {
             let doubt = match &window {
                 Ok(window) => credit.doubt.clone().or_else(|| self.other_doubt(group, live, &credit, *window)),
                 Err(cause) => Some(cause.clone()),
+            };
+            let doubt = match doubt {
+                None if credit.peers.is_empty() => standbys.why_needed(&live.rule, self.directory.snapshot),
+                doubt => doubt,
             };
             let waiver = Waiver::find(&live.rule.tags, "idle", &group.id, Some(&live.rule.key), self.now);
             let usage = Usage {

@@ -48,7 +48,7 @@ impl<'a> Matcher<'a> {
     pub fn new(query: &'a Query, snapshot: &'a Snapshot, policy: &'a Policy, now: Timestamp, naming: Naming) -> Self {
         let satisfied_by = query.terms.iter().map(|term| {
             // Excluding by a guess would hide rules.
-            groups_satisfying(&term.test, snapshot, if term.negated { Naming::Exact } else { naming })
+            groups_satisfying(&term.test, snapshot, policy, if term.negated { Naming::Exact } else { naming })
         });
         Self {
             query,
@@ -251,7 +251,7 @@ fn is_called(group: &Group, pattern: &str, snapshot: &Snapshot) -> bool {
     fits(&group.name, pattern) || qualified_readings(pattern).any(|(vpc, name)| fits(&group.name, name) && is_in(vpc))
 }
 
-fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) -> HashSet<&'a GroupId> {
+fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, policy: &Policy, naming: Naming) -> HashSet<&'a GroupId> {
     let those = |holds: &mut dyn FnMut(&Group) -> bool| {
         snapshot.groups().filter(|group| holds(group)).map(|group| &group.id).collect()
     };
@@ -262,7 +262,7 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
     match test {
         Test::Word(word) if naming == Naming::Partial => {
             let has_it = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
-            let mut groups = groups_satisfying(test, snapshot, Naming::Exact);
+            let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
             groups.extend(of_interfaces(&|interface| has_it(snapshot.instance_name(interface))));
             groups.extend(those(&mut |group| has_it(snapshot.vpc_name(group))));
             groups
@@ -270,7 +270,7 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
         Test::Word(word) | Test::Group(word) if naming == Naming::Fuzzy => {
             let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
             let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
-            let mut groups = groups_satisfying(test, snapshot, Naming::Exact);
+            let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
             groups.extend(those(&mut |group| {
                 atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some()
             }));
@@ -301,7 +301,7 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, naming: Naming) ->
         }
         Test::Resource(id) => of_interfaces(&|interface| is_resource(interface, id, snapshot)),
         Test::Is(State::Unused) => {
-            let usage = UsageIndex::new(snapshot);
+            let usage = UsageIndex::with_evidence(snapshot, policy);
             those(&mut |group| !group.is_default() && usage.of(&group.id).verdict() == Verdict::Unused)
         }
         _ => HashSet::new(),

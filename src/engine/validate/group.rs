@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Checks, OVER_QUOTA};
 use crate::analysis::access::Doubt;
-use crate::analysis::usage::UsageIndex;
+use crate::analysis::usage::{RECENT_USE, UsageIndex};
 use crate::analysis::{Severity, exposure, quota};
 use crate::engine::{Change, Edit, Origin};
 use crate::model::text::{count, some_of};
@@ -77,11 +77,15 @@ impl Checks<'_> {
     }
 
     fn deletion(&mut self, group: &Group) {
-        let usage = UsageIndex::new(self.projected).of(&group.id);
+        let usage = UsageIndex::with_evidence(self.projected, self.policy).of(&group.id);
         if let Some(holders) = holders(group, self.projected) {
             self.report(Severity::Error, "group-in-use", &group.id, None, format!("cannot be deleted: {holders}"));
         } else if !usage.unknown.is_empty() {
-            let message = format!("it may still be in use, because sgtui could not read: {}", usage.unknown.join(", "));
+            let message = if usage.unknown.contains(&RECENT_USE) {
+                "the group had traffic on an interface that has gone, so a scheduled job may still need it".to_owned()
+            } else {
+                format!("it may still be in use, because sgtui could not read: {}", usage.unknown.join(", "))
+            };
             // No service is set up with a group that `isolate` made, and releasing an instance must not be held up.
             let severity = if group.isolates() { Severity::Warning } else { Severity::Danger };
             self.report(severity, "usage-unknown", &group.id, None, message);

@@ -145,10 +145,10 @@ pub fn blame(group: &Group, history: &History, snapshot: &Snapshot, now: Timesta
     .with_notes(history.gap.iter().map(present::blame::gap).map(note).chain([line(Tone::Dim, present::blame::REACH)]))
 }
 
-pub fn usage(group: &Group, snapshot: &Snapshot) -> Listing {
+pub fn usage(group: &Group, snapshot: &Snapshot, policy: &crate::analysis::Policy) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("HOW", Whole), Column("WHAT", Name), Column("DETAIL", Text), Column("ID", Spare)];
-    let usage = UsageIndex::new(snapshot).of(&group.id);
+    let usage = UsageIndex::with_evidence(snapshot, policy).of(&group.id);
     let mut interfaces = usage.interfaces.clone().unwrap_or_default();
     interfaces.sort_by_cached_key(|eni| snapshot.holder_of(eni));
     let interfaces = interfaces.into_iter().map(|eni| {

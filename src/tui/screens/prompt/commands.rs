@@ -375,7 +375,8 @@ impl Line<'_> {
             }
             Command::Usage => {
                 let group = self.named_group()?.clone();
-                desk.work_out("Looking", move || Ok(answers::usage(&group, &snapshot)));
+                let policy = desk.world.policy.clone();
+                desk.work_out("Looking", move || Ok(answers::usage(&group, &snapshot, &policy)));
             }
             Command::Reach => {
                 let ((source, target, traffic), staged) = (self.reach()?, world.changeset.clone());

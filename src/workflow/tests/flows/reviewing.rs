@@ -232,9 +232,14 @@ async fn narrowing_an_outbound_rule_to_the_address_of_an_interface_is_a_danger()
 
 #[tokio::test(start_paused = true)]
 async fn narrowing_an_outbound_rule_to_one_address_in_another_network_is_a_danger() {
-    for (peer, is_danger) in [("10.20.2.9", true), ("10.20.2.0/24", false)] {
+    for (server, peer, is_danger) in [
+        ("10.20.2.9", "10.20.2.9", true),
+        ("10.20.2.9", "10.20.2.0/24", false),
+        ("198.51.100.7", "198.51.100.7", true),
+        ("198.51.100.7", "198.51.100.0/24", false),
+    ] {
         let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
-        rig.observe(&["10.0.0.10:50000 10.20.2.9:5432 6 2"]).await;
+        rig.observe(&[&format!("10.0.0.10:50000 {server}:5432 6 2")]).await;
         rig.change("web", "out all 0.0.0.0/0", Some(&format!("out postgres {peer}"))).await.unwrap();
         assert_eq!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), is_danger, "{peer}");
     }
@@ -271,4 +276,15 @@ async fn traffic_from_an_earlier_holder_of_an_address_may_need_any_group_rule() 
     rig.load("a", rig.log("10.0.0.10", &[]) + &earlier + &newcomer).await;
     rig.change("web", "in ssh job", None).await.unwrap();
     assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_group_of_a_task_that_has_ended_is_not_unused() {
+    let rig = hosts(&[], &["out all 0.0.0.0/0"]).await;
+    rig.load("a", rig.log("10.0.0.20", &["10.0.0.20:50000 10.9.0.1:443 6 2"])).await;
+    rig.stand_in.change(|region| region.interfaces.retain(|interface| interface.address != "10.0.0.20"));
+    let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
+    assert!(issues.iter().all(|issue| issue.finding.code != "unused-group"));
+    rig.stage(Intent::DeleteGroup("app".to_owned())).await.unwrap();
+    assert!(rig.codes().await.contains(&"danger usage-unknown".to_owned()));
 }

@@ -247,3 +247,39 @@ async fn a_second_resolver_keeps_tcp_as_well_as_udp() {
     rig.say("tighten web").await.unwrap();
     assert!(rig.draft().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_other_address_of_an_active_partner_stays() {
+    let rules =
+        ["in https 198.51.100.7 \"acme 1\"", "in https 203.0.113.7 \"acme 2\"", "in https 192.0.2.7 \"initech\""];
+    let rig = hosts(&rules, &[]).await;
+    rig.observe(&["198.51.100.7:50000 10.0.0.10:443 6 2"]).await;
+    assert_eq!(rig.verdicts(["acme 1", "acme 2", "initech"]).await, ["used", "unknown", "idle"]);
+}
+
+/// `web` talks to `blue`, and `green` is on no interface.
+async fn blue_and_green(web: &[&str], colours: &[&str]) -> Rig {
+    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
+    let groups = [
+        ("web", &*on("10.0.0.10"), lines(web)),
+        ("blue", &on("10.0.0.20"), lines(colours)),
+        ("green", "", lines(colours)),
+    ];
+    Rig::seeded(&seed("", &groups)).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_for_a_group_that_is_scaled_to_zero_stays() {
+    let rig = blue_and_green(&["in ssh blue", "in ssh green"], &[]).await;
+    rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "scaled to zero");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn narrowing_keeps_the_way_to_a_group_that_is_scaled_to_zero() {
+    let rig = blue_and_green(&["out all 0.0.0.0/0"], &["in http web"]).await;
+    rig.observe(&["10.0.0.10:50000 10.0.0.20:80 6 2"]).await;
+    rig.carry_out("tighten web").await;
+    assert_eq!(rig.rules("web").await.len(), 2);
+}
