@@ -7,7 +7,7 @@ use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
 use super::opening::{Opening, Reader};
 use super::replacement::Pool;
-use crate::model::Interface;
+use crate::model::{Direction, Interface};
 
 #[derive(Clone, Copy)]
 pub enum Bearing {
@@ -26,6 +26,8 @@ pub enum Doubt {
     MayServeReplacement,
     /// See [`Flow::companions`].
     Companion,
+    /// The interface is a client of the very service that the rule is for, as a replica is until it is promoted.
+    MayBeReplica,
 }
 
 impl Doubt {
@@ -52,6 +54,11 @@ impl Doubt {
             }
             Self::Companion => {
                 format!("the IPsec tunnel with {address} may need this rule when it reconnects")
+            }
+            Self::MayBeReplica => {
+                format!(
+                    "the interface connects to {address} on {traffic} itself, so it may be a replica that can take over"
+                )
             }
             Self::MayBeItsPeer if door.is_for_a_type() => {
                 "there was ICMP, and flow logs do not tell its type".to_owned()
@@ -154,11 +161,24 @@ impl<'a> InterfaceTraffic<'a> {
                     found(&opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
                 }
             }
+            if opening.is_certain && flow.may_be_replication() {
+                self.mark_replica_rules(&opening, &mut found);
+            }
             for companion in flow.companions() {
                 for (index, _) in others.clone().filter(|(_, door)| door.may_serve(&companion, directory)) {
                     found(&opening, index, Bearing::Doubt(Doubt::Companion));
                 }
             }
         })
+    }
+
+    /// Marks the inbound rules for exactly the port that an outbound opening went to.
+    fn mark_replica_rules(&self, outbound: &Opening, found: &mut impl FnMut(&Opening, usize, Bearing)) {
+        let inbound = Opening { flow: Flow { direction: Direction::In, ..outbound.flow }, ..*outbound };
+        for (index, door) in self.filter.doors(Direction::In).iter().enumerate() {
+            if door.live.rule.key.traffic == inbound.flow.traffic() {
+                found(&inbound, index, Bearing::Doubt(Doubt::MayBeReplica));
+            }
+        }
     }
 }

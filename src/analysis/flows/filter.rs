@@ -4,11 +4,14 @@ use ipnet::IpNet;
 
 use super::conversation::is_host;
 use super::directory::Directory;
+use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Icmp, LiveRule, Ports, Traffic};
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const ESP: u8 = 50;
+/// LDAP, LDAPS, SQL Server, Oracle, MySQL, PostgreSQL, Redis and MongoDB, whose replicas connect to the primary.
+const REPLICATED: [u16; 8] = [389, 636, 1433, 1521, 3306, 5432, 6379, 27_017];
 /// Every common system takes its clients' ports from here, among others.
 const EPHEMERAL: [u16; 2] = [49_152, 60_999];
 
@@ -53,6 +56,11 @@ impl Flow {
     /// A client of DNS or NTP is given several servers, which may be anywhere.
     pub fn has_fallback_servers(&self) -> bool {
         self.direction == Direction::Out && matches!(self.port(), Some(53 | 123))
+    }
+
+    pub fn may_be_replication(&self) -> bool {
+        let is_for_a_service = self.protocol == TCP && self.port().is_some_and(|port| REPLICATED.contains(&port));
+        self.direction == Direction::Out && is_for_a_service && has_private_part(&self.peer)
     }
 
     /// What the same two ends need only now and then: tcp for a large DNS answer, or the rest of an IPsec tunnel.

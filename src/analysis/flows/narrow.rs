@@ -18,6 +18,8 @@ const MOST_RULES: usize = 10;
 /// Use counts as sustained with this many records, spread over this long. A scanner's probe is neither.
 const SUSTAINED_RECORDS: u64 = 20;
 const SUSTAINED_SECONDS: u32 = 3 * DAY;
+/// Whoever allows a range this small has chosen each port, as for passive FTP or for blue and green.
+const FEW_PORTS: u16 = 20;
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 /// From here up, ECS, Kubernetes, RPC, FTP and media servers hand out ports as they need them.
 const FIRST_DYNAMIC_PORT: u16 = 10_000;
@@ -100,6 +102,9 @@ impl<'a> Narrow<'a> {
         // The members of a cluster choose their ports among themselves, and EMR and Glue insist on the whole range.
         let is_within_a_cluster = key.peer.group() == Some(&self.group.id);
         let Some(own_ports) = key.traffic.ports().filter(|_| !is_within_a_cluster) else { return key.traffic };
+        if own_ports.last() - own_ports.first() < FEW_PORTS {
+            return key.traffic;
+        }
         if flow.port().is_none() || fixed_ports.contains(&flow.traffic()) {
             return flow.traffic();
         }
@@ -117,8 +122,11 @@ impl<'a> Narrow<'a> {
             let group = self.directory.group_of(flow, self.group);
             let group = group.filter(|_| !self.directory.is_held_only_after(flow.peer, opening.first));
             let mut peers = self.peers_in(vpc, group, key, own_net);
-            for other in self.groups_that_expect(flow, vpc) {
-                peers.extend(self.peers_in(vpc, Some(other), key, own_net));
+            // A range has the other groups in it already.
+            if peers.iter().all(|peer| peer.group().is_some()) {
+                for other in self.groups_that_expect(flow, vpc) {
+                    peers.extend(self.peers_in(vpc, Some(other), key, own_net));
+                }
             }
             return Ok(peers.into_iter().map(|peer| (peer, false)).collect());
         }
@@ -144,7 +152,7 @@ impl<'a> Narrow<'a> {
         Ok(vec![(Peer::Net(flow.peer), true)])
     }
 
-    /// The groups on no interface whose rules allow the flow with this group, such as the idle half of blue and green.
+    /// The groups whose rules allow the flow with this group by name, such as both halves of blue and green.
     fn groups_that_expect(&self, flow: &Flow, vpc: &Vpc) -> Vec<&'a Group> {
         let snapshot = self.directory.snapshot;
         let expects = |group: &Group| {
@@ -154,9 +162,8 @@ impl<'a> Narrow<'a> {
                 is_other_half && Door::new(group, live).carries(flow)
             })
         };
-        let is_dormant = |group: &Group| snapshot.interfaces_of(&group.id).is_some_and(|found| found.is_empty());
         let in_vpc = snapshot.groups().filter(|group| group.vpc.as_ref() == Some(&vpc.id));
-        in_vpc.filter(|group| is_dormant(group) && expects(group)).collect()
+        in_vpc.filter(|group| expects(group)).collect()
     }
 
     /// The other half of each rule that names its own group. The members choose their ports, so it stays as wide.

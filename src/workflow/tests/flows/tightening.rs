@@ -210,7 +210,9 @@ async fn a_second_resolver_stays() {
 
 #[tokio::test(start_paused = true)]
 async fn a_tunnel_that_stayed_up_keeps_its_key_exchange() {
-    let rig = hosts(&["in udp 500 198.51.100.7", "in udp 4500 198.51.100.7", "in udp 500 198.51.100.9"], &[]).await;
+    let rig =
+        hosts(&["in udp 500 198.51.100.7", "in udp 4500 198.51.100.7", "in udp 500 198.51.100.9 \"initech\""], &[])
+            .await;
     let rules = tightened(&rig, &["198.51.100.7:50000 10.0.0.10:4500 17"]).await;
     assert_eq!(rules, ["in udp 500 198.51.100.7/32", "in udp 4500 198.51.100.7/32"]);
 }
@@ -255,6 +257,46 @@ async fn the_other_address_of_an_active_partner_stays() {
     let rig = hosts(&rules, &[]).await;
     rig.observe(&["198.51.100.7:50000 10.0.0.10:443 6 2"]).await;
     assert_eq!(rig.verdicts(["acme 1", "acme 2", "initech"]).await, ["used", "unknown", "idle"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_description_can_show_that_a_silent_rule_is_a_standby() {
+    for (used, silent, verdict) in [
+        ("AD dc1", "AD dc2", "unknown"),
+        ("Acme NAT eu-west-1a", "Acme NAT eu-west-1b", "unknown"),
+        ("oracle", "Break glass", "unknown"),
+        ("payments", "reports", "idle"),
+    ] {
+        let rules = [format!("out tcp 389 10.50.0.4 \"{used}\""), format!("out tcp 389 10.60.0.4 \"{silent}\"")];
+        let rig = hosts(&[&rules[0], &rules[1]], &[]).await;
+        rig.observe(&["10.0.0.10:50000 10.50.0.4:389 6 2"]).await;
+        assert_eq!(rig.verdicts([silent]).await, [verdict], "{silent}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_part_of_a_second_tunnel_stays() {
+    let rules = ["in udp 4500 198.51.100.7", "in udp 500,4500 203.0.113.7", "in esp 203.0.113.7"];
+    let rig = hosts(&rules, &[]).await;
+    rig.observe(&["198.51.100.7:50000 10.0.0.10:4500 17"]).await;
+    rig.say("tighten web").await.unwrap();
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_keeps_the_rule_that_it_needs_once_promoted() {
+    let rig = hosts(&["in postgres 10.9.0.0/24 \"clients\"", "out all 0.0.0.0/0"], &[]).await;
+    rig.observe(&["10.0.0.10:50000 10.0.0.20:5432 6 2"]).await;
+    assert_says(rig.doubt("clients").await, "may be a replica");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_range_of_ports_stays_whole() {
+    let rig = hosts(&["in tcp 8080-8081 10.1.0.0/16"], &[]).await;
+    let calls = super::all_week(&rig.interface_at("10.0.0.10"), "10.1.2.3:50000 10.0.0.10:8080 6 2");
+    rig.load("a", rig.log("10.0.0.10", &[]) + &calls).await;
+    rig.say("tighten web").await.unwrap();
+    assert!(rig.draft().await.is_empty());
 }
 
 /// `web` talks to `blue`, and `green` is on no interface.
