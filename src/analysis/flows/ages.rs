@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::{GroupId, Interface, InterfaceId, PrefixList, PrefixListId, RuleKey, Snapshot};
 
-/// Stands for a rule, for the entries of a list, or for a group on an interface. Stored, so it must never change.
+/// Stands for a rule, the entries of a list, an interface, or a group on an interface. Stored, so it must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject(pub u64);
 
@@ -44,6 +44,10 @@ impl Subject {
 
     pub fn rule(group: &GroupId, key: &RuleKey) -> Self {
         Self::of(&format!("{group} {key}"))
+    }
+
+    pub fn interface(interface: &InterfaceId) -> Self {
+        Self::of(interface.as_str())
     }
 
     pub fn attachment(interface: &InterfaceId, group: &GroupId) -> Self {
@@ -99,6 +103,11 @@ impl Ages {
         }
         let earlier_groups: BTreeMap<_, _> = roster.iter().map(|old| (&old.id, &old.groups)).collect();
         for interface in snapshot.all_interfaces() {
+            // Only an interface that came after the first load has an age.
+            let subject = Subject::interface(&interface.id);
+            let has_just_come = !roster.is_empty() && !earlier_groups.contains_key(&interface.id);
+            let age = if has_just_come { Some(Age { since: now, is_dated: true }) } else { self.of(subject) };
+            ages.extend(age.map(|age| (subject, age)));
             for group in &interface.groups {
                 // Only a group that came after its interface has an age of its own.
                 let subject = Subject::attachment(&interface.id, group);

@@ -95,7 +95,9 @@ impl<'a> Replay<'a> {
         {
             return None;
         }
-        unlogged::why_a_cut_would_not_show(&rule.key, snapshot.group(group)?, snapshot)
+        let group = snapshot.group(group)?;
+        let unlogged = unlogged::why_a_cut_would_not_show(&rule.key, group, snapshot);
+        unlogged.or_else(|| self.judge.why_a_newcomer_may_need(&rule.key, group))
     }
 
     /// Why finding no cut at these interfaces of the group is no proof that there is none. They must have been replayed.

@@ -6,7 +6,7 @@
 //! | [`hours`], [`observation`], [`ages`] | Say how long an interface and a rule were observed |
 //! | [`directory`], [`departed`] | Say who held an address |
 //! | [`filter`], [`opening`], [`bearing`] | Say which end opened a conversation, and which rules admit it |
-//! | [`verdict`], [`unlogged`], [`standby`] | Call a rule used, idle or unknown |
+//! | [`verdict`], [`unlogged`], [`standby`], [`newcomers`] | Call a rule used, idle or unknown |
 //! | [`denied`], [`cuts`], [`narrow`] | What was rejected, what a plan would cut, and what a rule could shrink to |
 
 pub mod ages;
@@ -21,6 +21,7 @@ mod fold;
 pub mod hours;
 pub mod narrow;
 mod needed;
+mod newcomers;
 mod observation;
 mod opening;
 mod replacement;
@@ -124,10 +125,15 @@ impl Evidence {
         Hours::union(self.interfaces.values().map(|seen| seen.coverage.extent())).window()
     }
 
+    /// In Unix seconds.
+    pub fn last_record(&self) -> u32 {
+        self.interfaces.values().filter_map(|observed| observed.coverage.extent().last()).max().unwrap_or_default()
+    }
+
     /// The groups of the interfaces that have gone, and that had traffic in the last 30 days of the logs.
     pub fn groups_of_deleted_interfaces(&self, snapshot: &Snapshot) -> HashSet<&GroupId> {
         let last_record = |observed: &Observed| observed.coverage.extent().last();
-        let end = self.interfaces.values().filter_map(last_record).max().unwrap_or_default();
+        let end = self.last_record();
         let is_recent = |last: u32| last >= end.saturating_sub(30 * hours::DAY);
         let mut groups = HashSet::new();
         for interface in self.roster.iter().filter(|interface| snapshot.interface(&interface.id).is_none()) {

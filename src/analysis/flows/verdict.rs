@@ -15,12 +15,13 @@ use super::bearing::{Bearing, InterfaceTraffic};
 use super::directory::Directory;
 use super::filter::{Door, Fit};
 use super::hours::second_of;
+use super::newcomers::Newcomers;
 use super::observation::{LEAST_DAYS, Observer};
 use super::opening::Opening;
 use super::standby::Standbys;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
 use crate::analysis::waiver::Waiver;
-use crate::model::{Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, Snapshot};
+use crate::model::{Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 use crate::threads::{cores, locked, on_every_core};
 
 const TOP_PEERS: usize = 5;
@@ -100,6 +101,7 @@ type Credits<'a> = HashMap<&'a GroupId, HashMap<&'a RuleId, Credit>>;
 pub struct Judge<'a> {
     pub(super) directory: Directory<'a>,
     pub(super) observer: Observer<'a>,
+    newcomers: Newcomers<'a>,
     now: Timestamp,
 }
 
@@ -110,11 +112,9 @@ impl<'a> Judge<'a> {
 
     /// One that calls a rule idle after this many days.
     pub fn needing(days: u16, snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
-        Self {
-            directory: Directory::new(snapshot, evidence),
-            observer: Observer::new(snapshot, evidence, now, days),
-            now,
-        }
+        let directory = Directory::new(snapshot, evidence);
+        let newcomers = Newcomers::within(days, &directory);
+        Self { directory, observer: Observer::new(snapshot, evidence, now, days), newcomers, now }
     }
 
     pub fn all(&self) -> Verdicts {
@@ -280,6 +280,10 @@ impl<'a> Judge<'a> {
         }
     }
 
+    pub(super) fn why_a_newcomer_may_need(&self, key: &RuleKey, group: &Group) -> Option<String> {
+        self.newcomers.why_needed(key, group, &self.directory)
+    }
+
     fn other_doubt(&self, group: &Group, live: &LiveRule, credit: &Credit, window: Window) -> Option<String> {
         if !live.rule.is_readable() {
             return Some("sgtui cannot read this rule".to_owned());
@@ -289,6 +293,9 @@ impl<'a> Judge<'a> {
         }
         if credit.peers.is_empty() && credit.last_rejected.is_some_and(|last| last >= second_of(window.from)) {
             return Some("traffic that it allows was rejected, so someone wants to use it".to_owned());
+        }
+        if let Some(reason) = self.why_a_newcomer_may_need(&live.rule.key, group) {
+            return Some(reason);
         }
         let door = Door::new(group, live);
         let (_, departed) = self.directory.departed.admitted_by(&door, &self.directory).next()?;

@@ -325,3 +325,36 @@ async fn narrowing_keeps_the_way_to_a_group_that_is_scaled_to_zero() {
     rig.carry_out("tighten web").await;
     assert_eq!(rig.rules("web").await.len(), 2);
 }
+
+/// After the logs are loaded, a new interface starts in `green`.
+async fn deployed_to_green(web: &[&str]) -> Rig {
+    let rig = blue_and_green(web, &["out all 0.0.0.0/0"]).await;
+    rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
+    let green = rig.snapshot().await.find_group("green").unwrap().id.to_string();
+    rig.stand_in.change(|region| {
+        let mut new = region.interfaces[1].clone();
+        new.id = "eni-0123456789".to_owned();
+        new.address = "10.0.0.30".to_owned();
+        new.groups = vec![green];
+        region.interfaces.push(new);
+    });
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rules_that_a_group_deployed_since_the_load_may_need_stay() {
+    for rules in [&["in ssh blue", "in ssh green"][..], &["in ssh 10.0.0.0/16"]] {
+        let rig = deployed_to_green(rules).await;
+        assert_says(rig.say("tighten web").await.unwrap().join("\n"), "green came into use only lately");
+        rig.load("empty", "").await;
+        assert_says(rig.say("tighten web").await.unwrap().join("\n"), "green came into use only lately");
+        assert!(rig.draft().await.is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn removing_the_rule_of_a_group_deployed_since_the_load_is_a_danger() {
+    let rig = deployed_to_green(&["in ssh blue", "in ssh green"]).await;
+    rig.change("web", "in ssh green", None).await.unwrap();
+    assert_eq!(rig.codes().await, ["danger unchecked-traffic"]);
+}

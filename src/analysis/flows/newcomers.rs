@@ -1,0 +1,89 @@
+//! The groups that came into use too lately for the logs to show whom they talk to, as after a deployment.
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::IpAddr;
+
+use super::ages::Subject;
+use super::directory::Directory;
+use super::hours::DAY;
+use crate::analysis::coverage::Interval;
+use crate::model::{Direction, Group, GroupId, Interface, Peer, RuleKey};
+
+pub struct Newcomers<'a> {
+    groups: HashSet<&'a GroupId>,
+    /// The addresses of their interfaces.
+    addresses: BTreeMap<IpAddr, (&'a Interface, &'a GroupId)>,
+}
+
+impl<'a> Newcomers<'a> {
+    /// Those that were on no interface `days` before the logs end.
+    pub fn within(days: u16, directory: &Directory<'a>) -> Self {
+        let deadline = directory.evidence.last_record().saturating_sub(u32::from(days) * DAY);
+        let mut newcomers = Self { groups: HashSet::new(), addresses: BTreeMap::new() };
+        for group in directory.snapshot.groups() {
+            let is_old =
+                |interface| known_since(interface, &group.id, directory).is_some_and(|since| since <= deadline);
+            if directory.members(&group.id).any(is_old) {
+                continue;
+            }
+            for interface in directory.snapshot.interfaces_of(&group.id).unwrap_or_default() {
+                newcomers.groups.insert(&group.id);
+                for address in &interface.addresses {
+                    newcomers.addresses.insert(*address, (interface, &group.id));
+                }
+            }
+        }
+        newcomers
+    }
+
+    /// Why one of them may need this rule of `group`.
+    pub fn why_needed(&self, key: &RuleKey, group: &Group, directory: &Directory) -> Option<String> {
+        let newcomer = match &key.peer {
+            Peer::Group(peer) => self.groups.get(peer).copied()?,
+            peer => {
+                let nets = directory.snapshot.nets_of(peer)?;
+                let mut within = nets.iter().flat_map(|net| self.addresses.range(net.network()..=net.broadcast()));
+                let (_, (_, newcomer)) =
+                    within.find(|(_, (interface, _))| may_talk(interface, key, group, directory))?;
+                newcomer
+            }
+        };
+        let name = directory.snapshot.group_label(newcomer);
+        Some(format!("{name} came into use only lately, so the flow logs cannot show yet whether it needs the rule"))
+    }
+}
+
+/// Since when the interface has had the group, as far as the logs and the loads show. `None` if they never saw that.
+fn known_since(interface: &Interface, group: &GroupId, directory: &Directory) -> Option<u32> {
+    let evidence = directory.evidence;
+    let since = |subject| evidence.ages.of(subject).map_or(0, |age| age.since);
+    let first_record = evidence.interfaces.get(&interface.id).and_then(|observed| observed.coverage.extent().first());
+    let existed_since = match (evidence.enrolled(&interface.id), first_record) {
+        (Some(enrolled), _) if !enrolled.groups.contains(group) => return None,
+        (None, None) => return None,
+        (_, Some(first_record)) => first_record,
+        (Some(_), None) => since(Subject::interface(&interface.id)),
+    };
+    Some(existed_since.max(since(Subject::attachment(&interface.id, group))))
+}
+
+/// Whether the interface's own rules allow the other half of the rule's traffic.
+fn may_talk(interface: &Interface, key: &RuleKey, group: &Group, directory: &Directory) -> bool {
+    let is_our_peer = |peer: &Peer| match directory.snapshot.nets_of(peer) {
+        Some(nets) if peer.group().is_none() => {
+            let mut addresses = directory.members(&group.id).flat_map(Interface::private_nets);
+            addresses.any(|address| nets.iter().any(|net| net.contains(&address)))
+        }
+        _ => directory.members(&group.id).any(|member| member.is_behind(peer)),
+    };
+    let is_other_half = |other: &RuleKey| {
+        let shared = Interval::of_traffic(other.traffic).shared(Interval::of_traffic(key.traffic));
+        other.direction != key.direction && shared.is_some() && is_our_peer(&other.peer)
+    };
+    let allows = |id: &GroupId| match directory.snapshot.group(id) {
+        Some(own) if own.rules.is_read() => own.plain_rules().any(|rule| is_other_half(&rule.key)),
+        // Most groups allow all outbound traffic.
+        _ => key.direction == Direction::In,
+    };
+    interface.groups.iter().any(allows)
+}
