@@ -97,7 +97,7 @@ impl<'a> Replay<'a> {
         }
         let group = snapshot.group(group)?;
         let unlogged = unlogged::why_a_cut_would_not_show(&rule.key, group, snapshot);
-        unlogged.or_else(|| self.judge.why_a_newcomer_may_need(&rule.key, group))
+        unlogged.or_else(|| self.judge.why_a_peer_may_need(&rule.key, group))
     }
 
     /// Why finding no cut at these interfaces of the group is no proof that there is none. They must have been replayed.

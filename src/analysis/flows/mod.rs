@@ -6,7 +6,7 @@
 //! | [`hours`], [`observation`], [`ages`] | Say how long an interface and a rule were observed |
 //! | [`directory`], [`departed`] | Say who held an address |
 //! | [`filter`], [`opening`], [`bearing`] | Say which end opened a conversation, and which rules admit it |
-//! | [`verdict`], [`unlogged`], [`standby`], [`newcomers`] | Call a rule used, idle or unknown |
+//! | [`verdict`], [`unlogged`], [`standby`], [`newcomers`], [`other_half`] | Call a rule used, idle or unknown |
 //! | [`denied`], [`cuts`], [`narrow`] | What was rejected, what a plan would cut, and what a rule could shrink to |
 
 pub mod ages;
@@ -24,6 +24,7 @@ mod needed;
 mod newcomers;
 mod observation;
 mod opening;
+mod other_half;
 mod replacement;
 mod standby;
 mod table;

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use super::ages::Subject;
 use super::directory::Directory;
 use super::hours::DAY;
+use super::other_half::has_members_of;
 use crate::analysis::coverage::Interval;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, RuleKey};
 
@@ -49,7 +50,7 @@ impl<'a> Newcomers<'a> {
             }
         };
         let name = directory.snapshot.group_label(newcomer);
-        Some(format!("{name} came into use only lately, so the flow logs cannot show yet whether it needs the rule"))
+        Some(format!("{name} came into use only lately, and may need the rule"))
     }
 }
 
@@ -69,16 +70,9 @@ fn known_since(interface: &Interface, group: &GroupId, directory: &Directory) ->
 
 /// Whether the interface's own rules allow the other half of the rule's traffic.
 fn may_talk(interface: &Interface, key: &RuleKey, group: &Group, directory: &Directory) -> bool {
-    let is_our_peer = |peer: &Peer| match directory.snapshot.nets_of(peer) {
-        Some(nets) if peer.group().is_none() => {
-            let mut addresses = directory.members(&group.id).flat_map(Interface::private_nets);
-            addresses.any(|address| nets.iter().any(|net| net.contains(&address)))
-        }
-        _ => directory.members(&group.id).any(|member| member.is_behind(peer)),
-    };
     let is_other_half = |other: &RuleKey| {
         let shared = Interval::of_traffic(other.traffic).shared(Interval::of_traffic(key.traffic));
-        other.direction != key.direction && shared.is_some() && is_our_peer(&other.peer)
+        other.direction != key.direction && shared.is_some() && has_members_of(&other.peer, group, directory)
     };
     let allows = |id: &GroupId| match directory.snapshot.group(id) {
         Some(own) if own.rules.is_read() => own.plain_rules().any(|rule| is_other_half(&rule.key)),

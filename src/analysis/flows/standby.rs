@@ -2,65 +2,80 @@
 
 use std::collections::BTreeSet;
 
-use ipnet::IpNet;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::exposure::has_private_part;
-use crate::model::{Direction, Rule, Snapshot, Traffic};
+use crate::model::{Direction, Peer, Rule, Snapshot, Traffic};
 
 /// In a description, each of these words says that the rule is for a rare event.
 const RARE_USE: &str = "standby failover fallback backup secondary passive replica dr disaster recovery emergency glass \
                         breakglass rotation monthly quarterly yearly annual";
 const ESP: u8 = 50;
 
-/// The ranges of a group's used rules, by their direction and traffic.
-pub struct Standbys(FxHashMap<(Direction, Traffic), Vec<Range>>);
+/// The peers of a group's used rules, by their direction and traffic.
+pub struct Standbys(FxHashMap<(Direction, Traffic), Vec<DescribedPeer>>);
 
-struct Range {
-    net: IpNet,
-    /// Of its description.
+struct DescribedPeer {
+    peer: Peer,
+    /// Of its rule's description.
     words: BTreeSet<String>,
 }
 
 impl Standbys {
     pub fn beside<'a>(used_rules: impl Iterator<Item = &'a Rule>) -> Self {
-        let mut ranges: FxHashMap<_, Vec<Range>> = FxHashMap::default();
+        let mut peers: FxHashMap<_, Vec<DescribedPeer>> = FxHashMap::default();
         for rule in used_rules {
-            ranges.entry(service_of(rule)).or_default().extend(Range::of(rule));
+            peers.entry(service_of(rule)).or_default().extend(DescribedPeer::of(rule));
         }
-        Self(ranges)
+        Self(peers)
     }
 
     pub fn why_needed(&self, rule: &Rule, snapshot: &Snapshot) -> Option<String> {
-        let words = words_of(rule);
-        if let Some(word) = RARE_USE.split_whitespace().find(|word| words.contains(*word)) {
+        if let Some(word) = word_for_rare_use(rule.description_text()) {
             return Some(format!("its description has the word \"{word}\", so it may be for a rare event"));
         }
-        if let Some(peer) = rule.key.peer.group() {
-            let has_no_interfaces = snapshot.group(peer).is_some() && snapshot.interfaces_of(peer)?.is_empty();
-            let name = snapshot.group_label(peer);
-            return has_no_interfaces.then(|| format!("{name} is on no interface now, and may be scaled to zero"));
+        if let Some(peer) = rule.key.peer.group().and_then(|id| snapshot.group(id)) {
+            let name = &peer.name;
+            if snapshot.interfaces_of(&peer.id).is_some_and(|interfaces| interfaces.is_empty()) {
+                return Some(format!("{name} is on no interface now, and may be scaled to zero"));
+            }
+            if word_for_rare_use(name).is_some() {
+                return Some(format!("by its name, {name} may be needed only in a rare event"));
+            }
         }
-        let silent = Range::of(rule)?;
+        let silent = DescribedPeer::of(rule)?;
         let in_use = self.0.get(&service_of(rule))?.iter().find(|used| used.is_of_the_same_party_as(&silent))?;
-        Some(format!("the rule looks like a standby for {}, which is in use", in_use.net))
+        let name = match in_use.peer.group() {
+            Some(group) => snapshot.group_label(group).into_owned(),
+            None => in_use.peer.to_string(),
+        };
+        Some(format!("the rule looks like a standby for {name}, which is in use"))
     }
 }
 
-impl Range {
+impl DescribedPeer {
     fn of(rule: &Rule) -> Option<Self> {
-        let net = rule.key.peer.net().filter(|net| net.prefix_len() > 0)?;
-        Some(Self { net, words: words_of(rule) })
+        let is_everyone = rule.key.peer.net().is_some_and(|net| net.prefix_len() == 0);
+        (!is_everyone).then(|| Self { peer: rule.key.peer.clone(), words: words_of(rule.description_text()) })
+    }
+
+    fn is_on_the_internet(&self) -> bool {
+        self.peer.net().is_some_and(|net| !has_private_part(&net))
     }
 
     /// Their descriptions differ in one word at most. Without descriptions, any two on the internet may be.
     fn is_of_the_same_party_as(&self, other: &Self) -> bool {
         if self.words.is_empty() && other.words.is_empty() {
-            return !has_private_part(&self.net) && !has_private_part(&other.net);
+            return self.is_on_the_internet() && other.is_on_the_internet();
         }
         let shared = self.words.intersection(&other.words).count();
         shared > 0 && shared + 1 >= self.words.len().max(other.words.len())
     }
+}
+
+pub fn word_for_rare_use(text: &str) -> Option<&'static str> {
+    let words = words_of(text);
+    RARE_USE.split_whitespace().find(|word| words.contains(*word))
 }
 
 /// The parts of IPsec count as one service.
@@ -73,7 +88,7 @@ fn service_of(rule: &Rule) -> (Direction, Traffic) {
 }
 
 /// Without digits, so that "dc1" and "dc2" are one word.
-fn words_of(rule: &Rule) -> BTreeSet<String> {
-    let words = rule.description_text().split(|c: char| !c.is_ascii_alphabetic());
+fn words_of(text: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_ascii_alphabetic());
     words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }

@@ -18,6 +18,7 @@ use super::hours::second_of;
 use super::newcomers::Newcomers;
 use super::observation::{LEAST_DAYS, Observer};
 use super::opening::Opening;
+use super::other_half::ProtectedRules;
 use super::standby::Standbys;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
 use crate::analysis::waiver::Waiver;
@@ -102,6 +103,7 @@ pub struct Judge<'a> {
     pub(super) directory: Directory<'a>,
     pub(super) observer: Observer<'a>,
     newcomers: Newcomers<'a>,
+    protected: ProtectedRules<'a>,
     now: Timestamp,
 }
 
@@ -114,7 +116,8 @@ impl<'a> Judge<'a> {
     pub fn needing(days: u16, snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
         let directory = Directory::new(snapshot, evidence);
         let newcomers = Newcomers::within(days, &directory);
-        Self { directory, observer: Observer::new(snapshot, evidence, now, days), newcomers, now }
+        let protected = ProtectedRules::new(days, &directory, now);
+        Self { protected, directory, observer: Observer::new(snapshot, evidence, now, days), newcomers, now }
     }
 
     pub fn all(&self) -> Verdicts {
@@ -280,8 +283,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub(super) fn why_a_newcomer_may_need(&self, key: &RuleKey, group: &Group) -> Option<String> {
-        self.newcomers.why_needed(key, group, &self.directory)
+    pub(super) fn why_a_peer_may_need(&self, key: &RuleKey, group: &Group) -> Option<String> {
+        let reason = self.newcomers.why_needed(key, group, &self.directory);
+        reason.or_else(|| self.protected.why_needed(key, group, &self.directory))
     }
 
     fn other_doubt(&self, group: &Group, live: &LiveRule, credit: &Credit, window: Window) -> Option<String> {
@@ -294,7 +298,7 @@ impl<'a> Judge<'a> {
         if credit.peers.is_empty() && credit.last_rejected.is_some_and(|last| last >= second_of(window.from)) {
             return Some("traffic that it allows was rejected, so someone wants to use it".to_owned());
         }
-        if let Some(reason) = self.why_a_newcomer_may_need(&live.rule.key, group) {
+        if let Some(reason) = self.why_a_peer_may_need(&live.rule.key, group) {
             return Some(reason);
         }
         let door = Door::new(group, live);

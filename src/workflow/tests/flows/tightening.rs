@@ -358,3 +358,30 @@ async fn removing_the_rule_of_a_group_deployed_since_the_load_is_a_danger() {
     rig.change("web", "in ssh green", None).await.unwrap();
     assert_eq!(rig.codes().await, ["danger unchecked-traffic"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_is_described_like_one_in_use_is_a_standby() {
+    let rig = hosts(&["in ssh 10.1.0.0/16 \"orders\"", "in ssh app \"orders b\""], &[]).await;
+    rig.observe(&[SSH]).await;
+    assert_says(rig.doubt("orders b").await, "looks like a standby");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_keeps_its_way_to_a_rule_that_is_newer_than_the_logs() {
+    let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
+    rig.observe(&["10.0.0.10:50000 198.51.100.7:443 6 2"]).await;
+    rig.add("app", "in redis web").await.unwrap();
+    rig.apply().await;
+    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "its traffic needs this rule too");
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_keeps_its_way_to_a_waived_rule() {
+    let rig = hosts(&["in ssh 10.1.0.0/16", "out all 0.0.0.0/0"], &["in redis web"]).await;
+    rig.observe(&[SSH]).await;
+    let id = rig.snapshot().await.find_group("app").unwrap().live_rules()[0].id.clone();
+    rig.carry_out(&format!("waive {id} idle --why quarterly")).await;
+    rig.say("tighten web").await.unwrap();
+    assert!(rig.draft().await.is_empty());
+}
