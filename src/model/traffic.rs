@@ -66,6 +66,19 @@ const PROTOCOL_NAMES: [(&str, u8); 10] = [
 ];
 
 impl Traffic {
+    /// What is in both.
+    pub fn intersection(self, other: Self) -> Option<Self> {
+        let overlap =
+            |one: Ports, other: Ports| Ports::new(one.first().max(other.first()), one.last().min(other.last()));
+        match (self, other) {
+            (Self::Unreadable, _) | (_, Self::Unreadable) => None,
+            (Self::All, both) | (both, Self::All) => Some(both),
+            (Self::Tcp(one), Self::Tcp(other)) => overlap(one, other).map(Self::Tcp),
+            (Self::Udp(one), Self::Udp(other)) => overlap(one, other).map(Self::Udp),
+            _ => (self == other).then_some(self),
+        }
+    }
+
     /// Everything of one protocol.
     pub fn whole_protocol(number: u8) -> Self {
         match number {

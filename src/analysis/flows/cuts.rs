@@ -13,11 +13,13 @@ use super::conversation::is_host;
 use super::directory::Directory;
 use super::filter::{Door, Filter, Fit, Flow};
 use super::needed::needed_later;
+use super::observation::LEAST_DAYS;
 pub use super::opening::Opening;
+use super::other_half::ProtectedRule;
 use super::unlogged;
 use super::verdict::Judge;
 use crate::analysis::exposure::is_wide_and_public;
-use crate::model::{Acl, Direction, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
+use crate::model::{Acl, Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
 /// Each flow once, at however many interfaces.
 #[derive(Default)]
@@ -53,7 +55,7 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(before: &'a Snapshot, after: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
-        let judge = Judge::new(before, evidence, now);
+        let judge = Judge::needing(LEAST_DAYS, before, after, evidence, now);
         let after = judge.directory.after(after);
         Self {
             judge,
@@ -97,7 +99,22 @@ impl<'a> Replay<'a> {
         }
         let group = snapshot.group(group)?;
         let unlogged = unlogged::why_a_cut_would_not_show(&rule.key, group, snapshot);
-        unlogged.or_else(|| self.judge.why_a_peer_may_need(&rule.key, group))
+        let newcomer = || self.judge.why_a_newcomer_may_need(&rule.key, group);
+        unlogged.or_else(newcomer).or_else(|| self.why_other_half_needs(&rule.key, group))
+    }
+
+    /// Names a protected rule that is left without its other half.
+    fn why_other_half_needs(&self, key: &RuleKey, group: &Group) -> Option<String> {
+        let directory = &self.judge.directory;
+        let remaining = self.after.snapshot.group(&group.id)?;
+        let is_stranded = |protected: &ProtectedRule| {
+            let Some(needed) = protected.traffic_through(key, directory) else { return false };
+            let mut kept = remaining.plain_rules().filter_map(|rule| protected.traffic_through(&rule.key, directory));
+            !kept.any(|traffic| traffic.intersection(needed) == Some(needed))
+        };
+        let stranded =
+            ProtectedRule::that_admit(&self.judge.protected, group, directory).into_iter().find(is_stranded)?;
+        Some(stranded.explain(self.after.snapshot))
     }
 
     /// Why finding no cut at these interfaces of the group is no proof that there is none. They must have been replayed.

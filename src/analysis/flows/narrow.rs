@@ -9,6 +9,7 @@ use super::directory::Directory;
 use super::filter::{Door, Flow};
 use super::hours::DAY;
 use super::opening::Opening;
+use super::other_half::ProtectedRule;
 use super::verdict::Judge;
 use crate::analysis::exposure::{WEB_PORTS, is_wide_and_public, private_block_of};
 use crate::model::{Direction, Group, Interface, Peer, Ports, RuleId, RuleKey, Traffic, Vpc};
@@ -43,6 +44,7 @@ pub struct Narrower {
 pub struct Narrow<'a> {
     directory: &'a Directory<'a>,
     group: &'a Group,
+    protected: Vec<ProtectedRule<'a>>,
     /// What each rule has certainly admitted.
     admitted: BTreeMap<RuleId, BTreeMap<Flow, Opening>>,
 }
@@ -61,7 +63,8 @@ impl<'a> Narrow<'a> {
                 }
             })?;
         }
-        Ok(Self { directory, group, admitted })
+        let protected = ProtectedRule::that_admit(&judge.protected, group, directory);
+        Ok(Self { directory, group, protected, admitted })
     }
 
     /// The finest that takes few enough rules.
@@ -76,12 +79,13 @@ impl<'a> Narrow<'a> {
             };
             let traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
             let companions =
-                opening.flow.companions().into_iter().filter_map(|flow| shared(key.traffic, flow.traffic()));
+                opening.flow.companions().into_iter().filter_map(|flow| key.traffic.intersection(flow.traffic()));
             for traffic in [traffic].into_iter().chain(companions) {
                 needs.extend(peers.iter().map(|(peer, pins)| (traffic, peer.clone(), *pins)));
             }
         }
-        needs.extend(self.within_the_cluster(key).into_iter().map(|(traffic, peer)| (traffic, peer, false)));
+        let unseen = [self.within_the_cluster(key), self.for_protected_rules(key)].concat();
+        needs.extend(unseen.into_iter().map(|(traffic, peer)| (traffic, peer, false)));
         let narrower = |traffic: Traffic, peer: &Peer, pins_public_address: bool| Narrower {
             key: RuleKey { direction: key.direction, traffic, peer: peer.clone() },
             pins_public_address,
@@ -166,6 +170,21 @@ impl<'a> Narrow<'a> {
         in_vpc.filter(|group| expects(group)).collect()
     }
 
+    /// The other half of each rule elsewhere that must stay despite its silence.
+    fn for_protected_rules(&self, key: &RuleKey) -> Vec<(Traffic, Peer)> {
+        let mut needs = Vec::new();
+        for protected in &self.protected {
+            let Some(traffic) = protected.traffic_through(key, self.directory) else { continue };
+            let vpc = self.directory.snapshot.vpc_of(self.group).filter(|_| protected.group.vpc == self.group.vpc);
+            let peers = match (key.peer.net(), vpc) {
+                (Some(own_net), Some(vpc)) => self.peers_in(vpc, Some(protected.group), key, own_net),
+                _ => vec![key.peer.clone()],
+            };
+            needs.extend(peers.into_iter().map(|peer| (traffic, peer)));
+        }
+        needs
+    }
+
     /// The other half of each rule that names its own group. The members choose their ports, so it stays as wide.
     fn within_the_cluster(&self, key: &RuleKey) -> Vec<(Traffic, Peer)> {
         let (Some(own_net), Some(vpc)) = (key.peer.net(), self.directory.snapshot.vpc_of(self.group)) else {
@@ -179,7 +198,7 @@ impl<'a> Narrow<'a> {
         let mut needs = Vec::new();
         for other in self.group.plain_rules().map(|rule| &rule.key) {
             let is_other_half = other.direction != key.direction && other.peer.group() == Some(&self.group.id);
-            if is_other_half && let Some(traffic) = shared(key.traffic, other.traffic) {
+            if is_other_half && let Some(traffic) = key.traffic.intersection(other.traffic) {
                 needs.extend(peers.iter().map(|peer| (traffic, peer.clone())));
             }
         }
@@ -208,18 +227,6 @@ impl<'a> Narrow<'a> {
         let mut addresses = self.directory.members(&group.id).flat_map(Interface::private_nets);
         addresses.all(|address| own_net.contains(&address))
             && !self.directory.snapshot.all_interfaces().iter().any(may_be_in_between)
-    }
-}
-
-/// The traffic that is in both.
-fn shared(one: Traffic, other: Traffic) -> Option<Traffic> {
-    let overlap = |one: Ports, other: Ports| Ports::new(one.first().max(other.first()), one.last().min(other.last()));
-    match (one, other) {
-        (Traffic::Unreadable, _) | (_, Traffic::Unreadable) => None,
-        (Traffic::All, both) | (both, Traffic::All) => Some(both),
-        (Traffic::Tcp(one), Traffic::Tcp(other)) => overlap(one, other).map(Traffic::Tcp),
-        (Traffic::Udp(one), Traffic::Udp(other)) => overlap(one, other).map(Traffic::Udp),
-        _ => (one == other).then_some(one),
     }
 }
 
@@ -255,7 +262,7 @@ fn without_covered(rules: &BTreeSet<Narrower>, original: &RuleKey) -> Vec<Narrow
     };
     let wide: Vec<&Narrower> = rules.iter().filter(is_wide).collect();
     let contains = |outer: &RuleKey, inner: &RuleKey| {
-        let has_traffic = shared(outer.traffic, inner.traffic) == Some(inner.traffic);
+        let has_traffic = outer.traffic.intersection(inner.traffic) == Some(inner.traffic);
         outer != inner && has_traffic && (outer.peer == inner.peer || outer.peer == original.peer)
     };
     rules.iter().filter(|rule| !wide.iter().any(|other| contains(&other.key, &rule.key))).cloned().collect()

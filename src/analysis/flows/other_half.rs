@@ -1,53 +1,71 @@
 //! A connection needs a rule at each end. Where one of them must stay despite its silence, so must the other.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
 
 use super::ages::Subject;
 use super::directory::Directory;
 use super::hours::DAY;
 use super::standby::word_for_rare_use;
-use crate::analysis::coverage::Interval;
+use crate::analysis::exposure::is_private;
 use crate::analysis::waiver::Waiver;
-use crate::model::{Group, GroupId, Interface, Peer, Rule, RuleKey};
+use crate::model::{Group, Interface, Peer, Rule, RuleKey, Snapshot, Traffic};
 
-/// By the group that they name, the rules that are waived, described as rare, or newer than `days` of logs.
-pub struct ProtectedRules<'a>(HashMap<&'a GroupId, Vec<(&'a Group, &'a Rule)>>);
+/// A rule for a group or a private range that is waived, for rare use, or too new for the logs.
+#[derive(Clone, Copy)]
+pub struct ProtectedRule<'a> {
+    pub group: &'a Group,
+    pub rule: &'a Rule,
+}
 
-impl<'a> ProtectedRules<'a> {
-    pub fn new(days: u16, directory: &Directory<'a>, now: Timestamp) -> Self {
+impl<'a> ProtectedRule<'a> {
+    /// `rules` may be the state that staged edits would leave. A rule is new until the logs have `days` of it.
+    pub fn all_in(rules: &'a Snapshot, days: u16, directory: &Directory, now: Timestamp) -> Vec<Self> {
         let evidence = directory.evidence;
         let deadline = evidence.last_record().saturating_sub(u32::from(days) * DAY);
-        let mut by_peer: HashMap<_, Vec<_>> = HashMap::new();
-        for group in directory.snapshot.groups() {
+        let is_protected = |group: &Group, rule: &Rule| {
+            let is_waived = Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now).is_some();
+            let peer_name = rule.key.peer.group().and_then(|id| rules.group(id)).map_or("", |peer| &peer.name);
+            let is_rare =
+                [rule.description_text(), peer_name].into_iter().any(|text| word_for_rare_use(text).is_some());
+            let age = evidence.ages.of(Subject::rule(&group.id, &rule.key));
+            is_waived || is_rare || age.is_none_or(|age| age.is_dated && age.since > deadline)
+        };
+        let mut protected = Vec::new();
+        if evidence.ages.is_empty() {
+            return protected;
+        }
+        for group in rules.groups() {
             for rule in group.plain_rules() {
-                let Some(peer) = rule.key.peer.group() else { continue };
-                let is_waived = Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now).is_some();
-                let is_rare = word_for_rare_use(rule.description_text()).is_some();
-                let is_new =
-                    evidence.ages.of(Subject::rule(&group.id, &rule.key)).is_none_or(|age| age.since > deadline);
-                if is_waived || is_rare || is_new {
-                    by_peer.entry(peer).or_default().push((group, rule));
+                let peer = &rule.key.peer;
+                let is_for_interfaces = peer.group().is_some() || peer.net().is_some_and(|net| is_private(&net));
+                if is_for_interfaces && is_protected(group, rule) {
+                    protected.push(Self { group, rule });
                 }
             }
         }
-        Self(by_peer)
+        protected
     }
 
-    /// Says so if this rule of `group` is the other half of one of them.
-    pub fn why_needed(&self, key: &RuleKey, group: &Group, directory: &Directory) -> Option<String> {
-        let is_other_half = |(other, rule): &&(&Group, &Rule)| {
-            let shared = Interval::of_traffic(rule.key.traffic).shared(Interval::of_traffic(key.traffic));
-            rule.key.direction != key.direction && shared.is_some() && has_members_of(&key.peer, other, directory)
-        };
-        let (other, rule) = self.0.get(&group.id)?.iter().find(is_other_half)?;
-        let snapshot = directory.snapshot;
-        Some(format!(
+    /// Those of other groups whose peer stands for some interface of `group`.
+    pub fn that_admit(all: &[Self], group: &Group, directory: &Directory) -> Vec<Self> {
+        let admits = |own: &&Self| own.group.id != group.id && has_members_of(&own.rule.key.peer, group, directory);
+        all.iter().filter(admits).copied().collect()
+    }
+
+    /// The traffic for which `key`, a rule at the other end, is its other half.
+    pub fn traffic_through(&self, key: &RuleKey, directory: &Directory) -> Option<Traffic> {
+        let traffic = key.traffic.intersection(self.rule.key.traffic)?;
+        let is_other_half =
+            key.direction != self.rule.key.direction && has_members_of(&key.peer, self.group, directory);
+        is_other_half.then_some(traffic)
+    }
+
+    pub fn explain(&self, snapshot: &Snapshot) -> String {
+        format!(
             "{} has the rule {}, which is new, waived or for rare use, and its traffic needs this rule too",
-            snapshot.group_label(&other.id),
-            snapshot.rule_label(rule, &other.id)
-        ))
+            self.group.name,
+            snapshot.rule_label(self.rule, &self.group.id)
+        )
     }
 }
 

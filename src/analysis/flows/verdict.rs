@@ -18,7 +18,7 @@ use super::hours::second_of;
 use super::newcomers::Newcomers;
 use super::observation::{LEAST_DAYS, Observer};
 use super::opening::Opening;
-use super::other_half::ProtectedRules;
+use super::other_half::ProtectedRule;
 use super::standby::Standbys;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
 use crate::analysis::waiver::Waiver;
@@ -103,20 +103,26 @@ pub struct Judge<'a> {
     pub(super) directory: Directory<'a>,
     pub(super) observer: Observer<'a>,
     newcomers: Newcomers<'a>,
-    protected: ProtectedRules<'a>,
+    pub(super) protected: Vec<ProtectedRule<'a>>,
     now: Timestamp,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
-        Self::needing(LEAST_DAYS, snapshot, evidence, now)
+        Self::needing(LEAST_DAYS, snapshot, snapshot, evidence, now)
     }
 
-    /// One that calls a rule idle after this many days.
-    pub fn needing(days: u16, snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
+    /// One that calls a rule idle after this many days. `staged` is the state that the staged edits would leave.
+    pub fn needing(
+        days: u16,
+        snapshot: &'a Snapshot,
+        staged: &'a Snapshot,
+        evidence: &'a Evidence,
+        now: Timestamp,
+    ) -> Self {
         let directory = Directory::new(snapshot, evidence);
         let newcomers = Newcomers::within(days, &directory);
-        let protected = ProtectedRules::new(days, &directory, now);
+        let protected = ProtectedRule::all_in(staged, days, &directory, now);
         Self { protected, directory, observer: Observer::new(snapshot, evidence, now, days), newcomers, now }
     }
 
@@ -208,6 +214,7 @@ impl<'a> Judge<'a> {
         let extent = self.extent(group);
         let is_used = |live: &&LiveRule| credits.get(&live.id).is_some_and(|credit| !credit.peers.is_empty());
         let standbys = Standbys::beside(group.live_rules().iter().filter(is_used).map(|live| &live.rule));
+        let protected = ProtectedRule::that_admit(&self.protected, group, &self.directory);
         let mut windows: HashMap<u32, Option<Window>> = HashMap::new();
         let mut usages = BTreeMap::new();
         for live in group.live_rules() {
@@ -222,7 +229,7 @@ impl<'a> Judge<'a> {
                 Err(cause) => Some(cause.clone()),
             };
             let doubt = match doubt {
-                None if credit.peers.is_empty() => standbys.why_needed(&live.rule, self.directory.snapshot),
+                None if credit.peers.is_empty() => self.why_silent_rule_stays(&live.rule, &standbys, &protected),
                 doubt => doubt,
             };
             let waiver = Waiver::find(&live.rule.tags, "idle", &group.id, Some(&live.rule.key), self.now);
@@ -234,6 +241,14 @@ impl<'a> Judge<'a> {
             usages.insert(live.id.clone(), usage);
         }
         usages
+    }
+
+    fn why_silent_rule_stays(&self, rule: &Rule, standbys: &Standbys, protected: &[ProtectedRule]) -> Option<String> {
+        let snapshot = self.directory.snapshot;
+        match protected.iter().find(|other| other.traffic_through(&rule.key, &self.directory).is_some()) {
+            Some(other_half) => Some(other_half.explain(snapshot)),
+            None => standbys.why_needed(rule, snapshot),
+        }
     }
 
     /// What there is of the group's logs, even if that is too little.
@@ -283,9 +298,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub(super) fn why_a_peer_may_need(&self, key: &RuleKey, group: &Group) -> Option<String> {
-        let reason = self.newcomers.why_needed(key, group, &self.directory);
-        reason.or_else(|| self.protected.why_needed(key, group, &self.directory))
+    pub(super) fn why_a_newcomer_may_need(&self, key: &RuleKey, group: &Group) -> Option<String> {
+        self.newcomers.why_needed(key, group, &self.directory)
     }
 
     fn other_doubt(&self, group: &Group, live: &LiveRule, credit: &Credit, window: Window) -> Option<String> {
@@ -298,7 +312,7 @@ impl<'a> Judge<'a> {
         if credit.peers.is_empty() && credit.last_rejected.is_some_and(|last| last >= second_of(window.from)) {
             return Some("traffic that it allows was rejected, so someone wants to use it".to_owned());
         }
-        if let Some(reason) = self.why_a_peer_may_need(&live.rule.key, group) {
+        if let Some(reason) = self.why_a_newcomer_may_need(&live.rule.key, group) {
             return Some(reason);
         }
         let door = Door::new(group, live);

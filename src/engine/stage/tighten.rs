@@ -49,7 +49,8 @@ fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening
     let snapshot = stager.snapshot();
     let name = snapshot.group_label(id);
     let refusal = |cause: String| Problem::new(format!("{name} cannot be tightened: {cause}"));
-    let judge = Judge::needing(least_days, snapshot, stager.policy().evidence_or_why()?, stager.now());
+    let staged = stager.changeset().projected(snapshot);
+    let judge = Judge::needing(least_days, snapshot, &staged, stager.policy().evidence_or_why()?, stager.now());
     let window = judge.window(group).map_err(refusal)?;
     let narrow = Narrow::new(&judge, group).map_err(refusal)?;
     let verdicts = judge.verdicts(&[group]);

@@ -368,12 +368,27 @@ async fn a_group_that_is_described_like_one_in_use_is_a_standby() {
 
 #[tokio::test(start_paused = true)]
 async fn a_client_keeps_its_way_to_a_rule_that_is_newer_than_the_logs() {
+    for (server_rule, is_applied) in [("in redis web", true), ("in redis web", false), ("in redis 10.0.0.0/24", true)] {
+        let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
+        rig.observe(&["10.0.0.10:50000 198.51.100.7:443 6 2"]).await;
+        rig.add("app", server_rule).await.unwrap();
+        if is_applied {
+            rig.apply().await;
+        }
+        rig.say("tighten web").await.unwrap();
+        assert!(rig.codes().await.iter().all(|code| !code.starts_with("danger")));
+        rig.apply().await;
+        assert_eq!(rig.rules("web").await, ["out tcp 443 0.0.0.0/0", "out tcp 6379 app"], "{server_rule}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_that_is_staged_after_its_client_was_tightened_makes_that_a_danger() {
     let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
     rig.observe(&["10.0.0.10:50000 198.51.100.7:443 6 2"]).await;
+    rig.say("tighten web").await.unwrap();
     rig.add("app", "in redis web").await.unwrap();
-    rig.apply().await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "its traffic needs this rule too");
-    assert!(rig.draft().await.is_empty());
+    assert_says(rig.verdict().await, "its traffic needs this rule too");
 }
 
 #[tokio::test(start_paused = true)]
