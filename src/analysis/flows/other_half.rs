@@ -1,16 +1,17 @@
 //! A connection needs a rule at each end. Where one of them must stay despite its silence, so must the other.
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::ages::Subject;
 use super::directory::Directory;
 use super::hours::DAY;
-use super::standby::word_for_rare_use;
+use super::standby::{is_one_of_a_pair, word_for_rare_use};
 use crate::analysis::exposure::is_private;
 use crate::analysis::waiver::Waiver;
 use crate::model::{Group, Interface, Peer, Rule, RuleKey, Snapshot, Traffic};
 
-/// A rule for a group or a private range that is waived, for rare use, or too new for the logs.
+/// A rule for a group or a private range that is waived, for rare use or a standby, or too new for the logs.
 #[derive(Clone, Copy)]
 pub struct ProtectedRule<'a> {
     pub group: &'a Group,
@@ -28,7 +29,10 @@ impl<'a> ProtectedRule<'a> {
             let is_rare =
                 [rule.description_text(), peer_name].into_iter().any(|text| word_for_rare_use(text).is_some());
             let age = evidence.ages.of(Subject::rule(&group.id, &rule.key));
-            is_waived || is_rare || age.is_none_or(|age| age.is_dated && age.since > deadline)
+            is_waived
+                || is_rare
+                || is_one_of_a_pair(rule, group, rules)
+                || age.is_none_or(|age| age.is_dated && age.since > deadline)
         };
         let mut protected = Vec::new();
         if evidence.ages.is_empty() {
@@ -62,7 +66,7 @@ impl<'a> ProtectedRule<'a> {
 
     pub fn explain(&self, snapshot: &Snapshot) -> String {
         format!(
-            "{} has the rule {}, which is new, waived or for rare use, and its traffic needs this rule too",
+            "{} has the rule {}, which is new, waived, for rare use or for a standby, and its traffic needs this rule too",
             self.group.name,
             snapshot.rule_label(self.rule, &self.group.id)
         )
@@ -75,6 +79,12 @@ pub fn has_members_of(peer: &Peer, group: &Group, directory: &Directory) -> bool
         return peer.group() == Some(&group.id) || directory.members(&group.id).any(|member| member.is_behind(peer));
     }
     let nets = directory.snapshot.nets_of(peer).unwrap_or_default();
-    let mut addresses = directory.members(&group.id).flat_map(Interface::private_nets);
-    addresses.any(|address| nets.iter().any(|net| net.contains(&address)))
+    let mut places: Vec<IpNet> = directory.members(&group.id).flat_map(Interface::private_nets).collect();
+    // A group that is on no interface now may start anywhere in its VPC.
+    if places.is_empty()
+        && let Some(vpc) = directory.snapshot.vpc_of(group)
+    {
+        places.extend(&vpc.cidrs);
+    }
+    places.iter().any(|place| nets.iter().any(|net| net.contains(place) || place.contains(net)))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::exposure::has_private_part;
-use crate::model::{Direction, Peer, Rule, Snapshot, Traffic};
+use crate::model::{Direction, Group, Peer, Rule, Snapshot, Traffic};
 
 /// In a description, each of these words says that the rule is for a rare event.
 const RARE_USE: &str = "standby failover fallback backup secondary passive replica dr disaster recovery emergency glass \
@@ -71,6 +71,20 @@ impl DescribedPeer {
         let shared = self.words.intersection(&other.words).count();
         shared > 0 && shared + 1 >= self.words.len().max(other.words.len())
     }
+}
+
+/// Whether the rule names one of two groups that can take over from each other: blue and green, or two replicas.
+pub fn is_one_of_a_pair(rule: &Rule, group: &Group, snapshot: &Snapshot) -> bool {
+    let Some(peer) = rule.key.peer.group().filter(|peer| **peer != group.id) else { return false };
+    let Some(own) = DescribedPeer::of(rule) else { return false };
+    let is_for_the_same_service = |other: &&Rule| service_of(other) == service_of(rule);
+    let is_its_twin = |other: &Rule| {
+        let names_another_group = other.key.peer.group().is_some_and(|other| other != peer);
+        names_another_group && DescribedPeer::of(other).is_some_and(|other| other.is_of_the_same_party_as(&own))
+    };
+    let peers_rules = snapshot.group(peer).into_iter().flat_map(Group::plain_rules);
+    let is_mutual = peers_rules.filter(is_for_the_same_service).any(|other| other.key.peer.group() == Some(&group.id));
+    is_mutual || group.plain_rules().filter(is_for_the_same_service).any(is_its_twin)
 }
 
 pub fn word_for_rare_use(text: &str) -> Option<&'static str> {

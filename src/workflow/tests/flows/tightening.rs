@@ -400,3 +400,21 @@ async fn a_client_keeps_its_way_to_a_waived_rule() {
     rig.say("tighten web").await.unwrap();
     assert!(rig.draft().await.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_keeps_its_way_to_a_server_that_allows_both_of_the_pair() {
+    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
+    let db = lines(&["in postgres web \"orders\"", "in postgres app \"orders\""]);
+    let web = lines(&["out all 0.0.0.0/0"]);
+    // The server may be stopped between its runs.
+    for server in [on("10.0.0.30"), String::new()] {
+        let groups = [
+            ("web", &*on("10.0.0.10"), web.clone()),
+            ("app", &on("10.0.0.20"), Vec::new()),
+            ("db", &server, db.clone()),
+        ];
+        let rig = Rig::seeded(&seed("", &groups)).await;
+        let rules = tightened(&rig, &["10.0.0.10:50000 198.51.100.7:443 6 2"]).await;
+        assert_eq!(rules, ["out tcp 443 0.0.0.0/0", "out tcp 5432 db"]);
+    }
+}
