@@ -135,6 +135,6 @@ def samples(binary: str, repeats: int, is_full: bool) -> Samples:
         for case in CASES:
             yield from loads(account, case, repeats)
         if is_full:
-            yield from loads(account, LARGE_CASE, 1)
+            yield from loads(account, LARGE_CASE, repeats)
         # Last, because it changes the number of rules.
         yield from additions(account, repeats)
