@@ -54,7 +54,9 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
             "{word} would be searched for as text. Write {term} for such rules, or 'group:*{word}*' for groups with that name"
         )));
     }
-    if let Some(text) = search.unmatched_text().filter(|_| missed.is_empty()) {
+    if missed.is_empty()
+        && let Some(text) = search.unmatched_text()
+    {
         return Err(Failure::refused(format!(
             "no rule or group matches {text}. Check its spelling, or use a term such as port:22 or is:idle"
         )));

@@ -126,7 +126,7 @@ impl<'a> Directory<'a> {
         let role_of = |holder: &'a Interface| {
             // Traffic that an interface forwards is not matched by its groups.
             let stands_for_itself = holder.vpc == near.vpc && !holder.is_middlebox();
-            self.group_for_the_flow(holder, flow).filter(|_| stands_for_itself)
+            if stands_for_itself { self.group_for_the_flow(holder, flow) } else { None }
         };
         let mut roles = self.holders(flow.peer).map(role_of);
         let group = roles.next()??;

@@ -105,7 +105,10 @@ impl<'a> Narrow<'a> {
     fn traffic_for(&self, key: &RuleKey, flow: &Flow, fixed_ports: &BTreeSet<Traffic>) -> Traffic {
         // The members of a cluster choose their ports among themselves, and EMR and Glue insist on the whole range.
         let is_within_a_cluster = key.peer.group() == Some(&self.group.id);
-        let Some(own_ports) = key.traffic.ports().filter(|_| !is_within_a_cluster) else { return key.traffic };
+        if is_within_a_cluster {
+            return key.traffic;
+        }
+        let Some(own_ports) = key.traffic.ports() else { return key.traffic };
         if own_ports.last() - own_ports.first() < FEW_PORTS {
             return key.traffic;
         }
@@ -120,11 +123,14 @@ impl<'a> Narrow<'a> {
     fn peers_for(&self, key: &RuleKey, opening: &Opening) -> Result<Vec<(Peer, bool)>, String> {
         let flow = &opening.flow;
         let unchanged = Ok(vec![(key.peer.clone(), false)]);
-        let Some(own_net) = key.peer.net().filter(|_| !flow.has_fallback_servers()) else { return unchanged };
+        if flow.has_fallback_servers() {
+            return unchanged;
+        }
+        let Some(own_net) = key.peer.net() else { return unchanged };
         // No address in a private network is pinned. It may be an interface's, here or in another account.
         if let Some(vpc) = self.directory.vpc_with(flow.peer, self.group) {
-            let group = self.directory.group_of(flow, self.group);
-            let group = group.filter(|_| !self.directory.is_held_only_after(flow.peer, opening.first));
+            let had_another_holder = self.directory.is_held_only_after(flow.peer, opening.first);
+            let group = if had_another_holder { None } else { self.directory.group_of(flow, self.group) };
             let mut peers = self.peers_in(vpc, group, key, own_net);
             // A range has the other groups in it already.
             if peers.iter().all(|peer| peer.group().is_some()) {
@@ -175,9 +181,11 @@ impl<'a> Narrow<'a> {
         let mut needs = Vec::new();
         for protected in &self.protected {
             let Some(traffic) = protected.traffic_through(key, self.directory) else { continue };
-            let vpc = self.directory.snapshot.vpc_of(self.group).filter(|_| protected.group.vpc == self.group.vpc);
-            let peers = match (key.peer.net(), vpc) {
-                (Some(own_net), Some(vpc)) => self.peers_in(vpc, Some(protected.group), key, own_net),
+            let is_in_the_same_vpc = protected.group.vpc == self.group.vpc;
+            let peers = match (key.peer.net(), self.directory.snapshot.vpc_of(self.group)) {
+                (Some(own_net), Some(vpc)) if is_in_the_same_vpc => {
+                    self.peers_in(vpc, Some(protected.group), key, own_net)
+                }
                 _ => vec![key.peer.clone()],
             };
             needs.extend(peers.into_iter().map(|peer| (traffic, peer)));

@@ -71,7 +71,8 @@ fn is_for_port(key: &RuleKey, port: u16) -> bool {
 
 /// Names the traffic that the rule seems to be for, if AWS neither logs nor filters that.
 fn unfiltered_purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<&'static str> {
-    let (nets, vpc) = (snapshot.nets_of(&key.peer).unwrap_or_default(), snapshot.vpc_of(group));
+    let nets = snapshot.nets_of(&key.peer).unwrap_or_default();
+    let vpc = snapshot.vpc_of(group);
     let has_port = |port: u16| is_for_port(key, port);
     let reserved =
         |place: usize| vpc.into_iter().flat_map(|vpc| &vpc.cidrs).filter_map(move |cidr| cidr.hosts().nth(place - 1));

@@ -243,7 +243,9 @@ impl Follow {
 
         let (own, others): (Vec<_>, Vec<_>) =
             rules.iter().partition(|(_, rule)| Claims::on(rule).has_source(own_label));
-        if let Some((_, rule)) = own.first().filter(|_| !followed.contains_key(own_label)) {
+        if !followed.contains_key(own_label)
+            && let Some((_, rule)) = own.first()
+        {
             refuse!(
                 "{name}: the name '{own_label}' already belongs to the rules for {} {}. Using it again would remove them. Choose another \
                  --name, or remove them first",
@@ -385,7 +387,8 @@ fn update_claims(
         claims.until = claims.until.filter(|until| *until > stager.now());
         if claims.is_followed() || claims.until.is_some() {
             let mut claimed = claims.written_on(rule);
-            if let Some(heir) = claims.sources.first().filter(|_| !is_wanted && names_its_source(rule, own_label)) {
+            let needs_a_new_description = !is_wanted && names_its_source(rule, own_label);
+            if needs_a_new_description && let Some(heir) = claims.sources.first() {
                 claimed = claimed.described(&format!("{FOLLOWS}{}", plain(heir)));
             }
             stager.restage(group, row, claimed)?;

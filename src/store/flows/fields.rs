@@ -161,7 +161,10 @@ impl<'a> Field<'a> {
 
     #[inline(always)]
     fn ipv4(self) -> Option<Ipv4Addr> {
-        let text = self.rest.first_chunk::<20>().filter(|_| self.length < 16)?;
+        if self.length >= 16 {
+            return None;
+        }
+        let text = self.rest.first_chunk::<20>()?;
         let bytes = u8x16::from_array(*text.first_chunk()?);
         let inside = (1 << self.length) - 1;
         let dots = bytes.simd_eq(u8x16::splat(b'.')).to_bitmask() & inside;

@@ -26,11 +26,9 @@ pub fn rules(query: &Query, snapshot: &Snapshot, policy: &Policy, now: Timestamp
         Column("OBSERVED", Spare),
     ];
     policy.evidence_or_why()?;
-    let (verdicts, matcher, unstaged) = (
-        policy.verdicts(snapshot, now),
-        Matcher::new(query, snapshot, policy, now, Naming::Exact),
-        Changeset::default(),
-    );
+    let verdicts = policy.verdicts(snapshot, now);
+    let matcher = Matcher::new(query, snapshot, policy, now, Naming::Exact);
+    let unstaged = Changeset::default();
     let entry = |group: &Group, row: Row| {
         let usage = verdicts.of(&group.id, &row.live?.id)?;
         let mut cells = rule_cells(row.rule, &group.id, snapshot);

@@ -102,7 +102,8 @@ impl Workload {
     }
 
     fn at(&self, time: i64, timeline: &Timeline, rng: &mut Rng) -> Connection {
-        let balancer = timeline.balancer.iter().filter(|_| self.is_balanced).flat_map(|life| life.groups.clone());
+        let in_front = if self.is_balanced { timeline.balancer.as_ref() } else { None };
+        let balancer = in_front.into_iter().flat_map(|life| life.groups.clone());
         Connection {
             client: self.client.at(time, timeline, rng),
             server: self.server.at(time, timeline, rng),
