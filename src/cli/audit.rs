@@ -68,9 +68,7 @@ pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
             "the query has more than one {field}, and a space means AND. To audit each of them, put OR between them"
         )));
     }
-    if let ([only], true) = (&readings[..], search.query.needs_evidence()) {
-        out.gaps(&[present::flows::search_basis(&only.policy, now)]);
-    }
+    search.note_evidence(out);
     let findings = Findings::of(readings, &search.query, &args.ignore, now);
     if let Some(path) = &args.report {
         let page = Report {

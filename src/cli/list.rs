@@ -44,10 +44,17 @@ impl Search {
         let search =
             Self::load(sites, words, if sites.out().format == Format::Table { names } else { Wants::default() })
                 .await?;
-        if let ([only], true) = (&search.read.sites[..], search.query.needs_evidence()) {
-            sites.out().gaps(&[flows::search_basis(&only.policy, search.now)]);
-        }
+        search.note_evidence(sites.out());
         Ok(search)
+    }
+
+    /// Says which flow logs `is:idle` rests on.
+    pub fn note_evidence(&self, out: &super::output::Output) {
+        if self.query.needs_evidence()
+            && let [only] = &self.read.sites[..]
+        {
+            out.gaps(&[flows::search_basis(&only.policy, self.now)]);
+        }
     }
 
     pub fn matchers(&self) -> Vec<Matcher<'_>> {

@@ -126,16 +126,18 @@ impl Evidence {
         Hours::union(self.interfaces.values().map(|seen| seen.coverage.extent())).window()
     }
 
-    /// In Unix seconds.
-    pub fn last_record(&self) -> u32 {
-        self.interfaces.values().filter_map(|observed| observed.coverage.extent().last()).max().unwrap_or_default()
+    /// So many days before the last record, in Unix seconds.
+    pub fn days_before_the_end(&self, days: u16) -> u32 {
+        let last_records = self.interfaces.values().filter_map(|observed| observed.coverage.extent().last());
+        let end = last_records.max().unwrap_or_default();
+        end.saturating_sub(u32::from(days) * hours::DAY)
     }
 
     /// The groups of the interfaces that have gone, and that had traffic in the last 30 days of the logs.
     pub fn groups_of_deleted_interfaces(&self, snapshot: &Snapshot) -> HashSet<&GroupId> {
         let last_record = |observed: &Observed| observed.coverage.extent().last();
-        let end = self.last_record();
-        let is_recent = |last: u32| last >= end.saturating_sub(30 * hours::DAY);
+        let start = self.days_before_the_end(30);
+        let is_recent = |last: u32| last >= start;
         let mut groups = HashSet::new();
         for interface in self.roster.iter().filter(|interface| snapshot.interface(&interface.id).is_none()) {
             if self.interfaces.get(&interface.id).and_then(last_record).is_some_and(is_recent) {

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use super::ages::Subject;
 use super::directory::Directory;
-use super::hours::DAY;
 use super::other_half::has_members_of;
 use crate::analysis::coverage::Interval;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, RuleKey};
@@ -19,7 +18,7 @@ pub struct Newcomers<'a> {
 impl<'a> Newcomers<'a> {
     /// Those that were on no interface `days` before the logs end.
     pub fn within(days: u16, directory: &Directory<'a>) -> Self {
-        let deadline = directory.evidence.last_record().saturating_sub(u32::from(days) * DAY);
+        let deadline = directory.evidence.days_before_the_end(days);
         let mut newcomers = Self { groups: HashSet::new(), addresses: BTreeMap::new() };
         for group in directory.snapshot.groups() {
             let is_old =

@@ -5,7 +5,6 @@ use jiff::Timestamp;
 
 use super::ages::Subject;
 use super::directory::Directory;
-use super::hours::DAY;
 use super::standby::{is_one_of_a_pair, word_for_rare_use};
 use crate::analysis::exposure::is_private;
 use crate::analysis::waiver::Waiver;
@@ -22,7 +21,7 @@ impl<'a> ProtectedRule<'a> {
     /// `rules` may be the state that staged edits would leave. A rule is new until the logs have `days` of it.
     pub fn all_in(rules: &'a Snapshot, days: u16, directory: &Directory, now: Timestamp) -> Vec<Self> {
         let evidence = directory.evidence;
-        let deadline = evidence.last_record().saturating_sub(u32::from(days) * DAY);
+        let deadline = evidence.days_before_the_end(days);
         let is_protected = |group: &Group, rule: &Rule| {
             let is_waived = Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now).is_some();
             let peer_name = rule.key.peer.group().and_then(|id| rules.group(id)).map_or("", |peer| &peer.name);
