@@ -93,13 +93,15 @@ pub struct Remainder {
 impl Remainder {
     /// All that a rule of `group` admits.
     pub fn whole(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Self {
-        let (direction, traffic) = (key.direction, Interval::of_traffic(key.traffic));
+        let direction = key.direction;
+        let traffic = Interval::of_traffic(key.traffic);
         Self { direction, traffic, zones: zones(key, group, snapshot), shared_with: Vec::new() }
     }
 
     /// The same for some addresses.
     pub fn for_nets(key: &RuleKey, nets: &[IpNet]) -> Self {
-        let (direction, traffic) = (key.direction, Interval::of_traffic(key.traffic));
+        let direction = key.direction;
+        let traffic = Interval::of_traffic(key.traffic);
         Self { direction, traffic, zones: Zone::of_nets(key.traffic, nets), shared_with: Vec::new() }
     }
 

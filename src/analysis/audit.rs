@@ -93,7 +93,8 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
     let exposure = Exposure::of(&group.id, snapshot);
     let mut covered: Vec<&LiveRule> = Vec::new();
     for live in group.live_rules() {
-        let (rule, key) = (&live.rule, &live.rule.key);
+        let rule = &live.rule;
+        let key = &live.rule.key;
         let remove = || Fix::RemoveRules(vec![live.id.clone()]);
         let edit = || Fix::EditRule(live.id.clone());
         let mut report = |severity, code, message: String, fix: Option<Fix>| {
@@ -166,8 +167,8 @@ pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timest
 fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let mut issues = Vec::new();
     let mut report = |code, message: String, fix| {
-        let (exposure, waiver) =
-            (Exposure::of(&group.id, snapshot), Waiver::find(&group.tags, code, &group.id, None, now));
+        let exposure = Exposure::of(&group.id, snapshot);
+        let waiver = Waiver::find(&group.tags, code, &group.id, None, now);
         issues.push(Issue {
             finding: Finding::new(Severity::Warning, code, &group.id, message),
             rule_id: None,

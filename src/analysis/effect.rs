@@ -126,7 +126,8 @@ fn over_interfaces(
 /// A flow is untracked if it is admitted from everywhere, and its replies to everywhere on every port. The rule that
 /// goes may be either of the two.
 fn connections(passage: &Passage, lost: &[Zone], snapshot: &Snapshot, policy: &Policy) -> Connections {
-    let (key, group) = (&passage.rule.key, passage.group);
+    let key = &passage.rule.key;
+    let group = passage.group;
     let everywhere = |peer: &Peer| match peer {
         Peer::Net(net) if net.prefix_len() == 0 => Some(Family::of(net)),
         _ => None,

@@ -99,7 +99,8 @@ pub fn differences<'a>([a, b]: [Side<'a>; 2]) -> Result<Vec<Unlike<'a>>, Problem
     if let Some(side) = [a, b].into_iter().find(|side| !side.group.rules.is_read()) {
         refuse!("the rules of {} are unknown", side.group.name);
     }
-    let (mut unlike, mut matched) = (Vec::new(), HashSet::new());
+    let mut unlike = Vec::new();
+    let mut matched = HashSet::new();
     for live in a.group.live_rules() {
         match translated(&live.rule, a, b).ok().and_then(|rule| b.group.rule_with_key(&rule.key)) {
             Some(twin) => {

@@ -65,7 +65,8 @@ impl Passage<'_> {
         moved: &[InterfaceId],
         policy: &Policy,
     ) -> bool {
-        let (key, mut traffic) = (&self.rule.key, self.traffic(side));
+        let key = &self.rule.key;
+        let mut traffic = self.traffic(side);
         if matches!(self.via, Via::Whole | Via::At(_)) {
             let members = moved.iter().filter_map(|id| side.interface(id)).filter(|eni| eni.is_behind(&key.peer));
             traffic.zones.extend(members.flat_map(|eni| Zone::of_nets(key.traffic, &eni.private_nets())));
@@ -114,7 +115,8 @@ fn of_group<'a>(group: &'a Group, twin: &Group) -> Vec<Passage<'a>> {
 }
 
 fn of_list<'a>(id: &PrefixListId, one: &'a Snapshot, other: &Snapshot) -> Option<Vec<Passage<'a>>> {
-    let (list, twin) = (one.prefix_list(id)?, other.prefix_list(id)?);
+    let list = one.prefix_list(id)?;
+    let twin = other.prefix_list(id)?;
     let nets: Vec<IpNet> = list.nets().iter().filter(|net| !twin.has(net)).copied().collect();
     let users = one.rules_using(id).filter(|(group, live)| is_on_both_sides(group, live, other));
     let passages = users.map(|(group, live)| Passage { group, rule: &live.rule, via: Via::Entries(nets.clone()) });

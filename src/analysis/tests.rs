@@ -27,7 +27,9 @@ fn admits(group: &Group, direction: Direction, packet: &Packet, snapshot: &Snaps
 #[tokio::test(start_paused = true)]
 async fn coverage_and_effect_agree_with_checking_every_packet() {
     let snapshot = Rig::with_groups(&[("lists", &["in ssh offices"])]).await.snapshot().await;
-    let (mut rng, packets, mut covered) = (Rng::with_seed(2), packets(), 0);
+    let mut rng = Rng::with_seed(2);
+    let packets = packets();
+    let mut covered = 0;
     for _ in 0..300 {
         let [before, after] = [(); 2].map(|()| group_of("g", random_rules(&mut rng, &["pl-00000001"])));
         let [was, is] = [&before, &after].map(|group| {
@@ -60,8 +62,8 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
                         && change.zones.iter().any(|zone| point.within(zone).is_some())
                 })
             };
-            let (was, is) =
-                (admits(&before, direction, packet, &snapshot), admits(&after, direction, packet, &snapshot));
+            let was = admits(&before, direction, packet, &snapshot);
+            let is = admits(&after, direction, packet, &snapshot);
             assert_eq!((reported(Shift::Gained), reported(Shift::Lost)), (is && !was, was && !is), "{packet:?}");
         }
     }
@@ -70,7 +72,8 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
 
 #[test]
 fn reach_agrees_with_following_a_packet() {
-    let (mut rng, mut answers) = (Rng::with_seed(3), [0; 3]);
+    let mut rng = Rng::with_seed(3);
+    let mut answers = [0; 3];
     let ids = ["sg-0000000a", "sg-0000000b"];
     for _ in 0..3000 {
         let mut snapshot = Snapshot::default();
@@ -95,14 +98,15 @@ fn reach_agrees_with_following_a_packet() {
                 (20, random_line(&mut rng, &[])),
                 (10, random_line(&mut rng, &[])),
             ] {
-                let (key, allows) = (rule(&line).key, number == 30 || rng.bool());
+                let key = rule(&line).key;
+                let allows = number == 30 || rng.bool();
                 let Peer::Net(net) = key.peer else { unreachable!() };
                 entries.push(AclEntry { number, direction: key.direction, allows, traffic: key.traffic, net });
             }
             Acl { id: AclId::new(format!("acl-{end}")), subnets: vec![format!("s{end}")], entries, ..Acl::default() }
         });
-        (snapshot.interfaces, snapshot.acls) =
-            (Known::Read(Arc::new(Interfaces::new(ends.to_vec(), None))), Known::Read(Arc::new(acls.to_vec())));
+        snapshot.interfaces = Known::Read(Arc::new(Interfaces::new(ends.to_vec(), None)));
+        snapshot.acls = Known::Read(Arc::new(acls.to_vec()));
         let port = rng.i32(1..=4);
         let packet = |port, end: usize| Packet { protocol: 6, port: (port, port), address: addresses[end] };
         let passes_group = |end: usize, direction| {
@@ -145,7 +149,9 @@ fn reach_agrees_with_following_a_packet() {
 }
 
 fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: Naming) -> Vec<String> {
-    let (query, policy, staged) = (Query::parse(query).unwrap(), rig.session.config().policy(), Default::default());
+    let query = Query::parse(query).unwrap();
+    let policy = rig.session.config().policy();
+    let staged = Default::default();
     let matcher = Matcher::new(&query, snapshot, &policy, noon(), naming);
     crate::engine::search(&matcher, snapshot, &staged).map(|(group, _)| group.name.clone()).collect()
 }
@@ -425,7 +431,8 @@ fn sets_of_ranges_agree_with_sets_of_bits() {
     for (one, other) in
         (0..2000).map(|_| (rng.u16(1..), rng.u16(1..) >> rng.u8(..12) | 1 << rng.u8(..16))).collect::<Vec<_>>()
     {
-        let (a, b) = (of(one).unwrap(), of(other).unwrap());
+        let a = of(one).unwrap();
+        let b = of(other).unwrap();
         assert_eq!((a.shared(&b), a.without(&b), a.meets(&b)), (of(one & other), of(one & !other), one & other != 0));
     }
 }

@@ -111,8 +111,8 @@ impl Aws {
         log: RequestLog,
     ) -> Result<Self, AwsError> {
         let profiles = Profiles::load().map_err(setup)?;
-        let (profile, is_from_flag) =
-            (profiles.chosen(target.named_profile().as_deref()).map_err(setup)?, target.profile.is_some());
+        let profile = profiles.chosen(target.named_profile().as_deref()).map_err(setup)?;
+        let is_from_flag = target.profile.is_some();
         let recipe = match target.keys.clone() {
             Some(keys) => Recipe::Keys(keys, None),
             None => Recipe::choose(&profiles, &profile, is_from_flag).map_err(setup)?,
@@ -145,7 +145,8 @@ impl Aws {
         if let Some(url) = endpoint.as_ref().filter(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
             return Err(setup(Problem::new(format!("the endpoint {url} must start with https:// or http://"))));
         }
-        let (mut sign_in, mut config) = (sign_ins.of(&recipe, &config, &log), config.into_builder());
+        let mut sign_in = sign_ins.of(&recipe, &config, &log);
+        let mut config = config.into_builder();
         if let Some(url) = &target.endpoint {
             // The origin makes it win over an endpoint that is set for one service.
             config.set_endpoint_url(Some(url.clone())).insert_origin("endpoint_url", Origin::shared_config());
@@ -155,7 +156,8 @@ impl Aws {
         {
             let role = Recipe::Member { name: name.clone(), arn: arn.clone(), source: Box::new(recipe) };
             let built = config.build();
-            (sign_in, config) = (sign_ins.through(Some(sign_in), &role, &built, &log), built.into_builder());
+            sign_in = sign_ins.through(Some(sign_in), &role, &built, &log);
+            config = built.into_builder();
         }
         let config = config.credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
         let profile = (!environment_wins(&profile, is_from_flag)).then_some(profile.name);
@@ -234,7 +236,9 @@ impl Aws {
                 format!("\"{region}\" is not a region; write it like eu-west-1"),
             ));
         }
-        let (config, site, skew) = (Arc::new(config), Arc::new(OnceLock::new()), LastSkew::default());
+        let config = Arc::new(config);
+        let site = Arc::new(OnceLock::new());
+        let skew = LastSkew::default();
         let optional_timeout = pacing.reply_timeout.min(Duration::from_secs(8));
         // A server that stands in for S3 has no name for each bucket.
         let has_own_s3 = configured_endpoint(&config, "S3").is_some();

@@ -51,10 +51,11 @@ fn listed_rules(group: &sdk::SecurityGroup) -> Vec<LiveRule> {
                 .iter()
                 .map(|pair| (pair.group_id(), pair.user_id(), pair.description()));
             for (peer, peer_account, description) in v4.chain(v6).chain(lists).chain(groups) {
-                let (id, protocol) =
-                    (RuleId::Unnamed(rules.len()).to_string(), permission.ip_protocol().unwrap_or_default());
-                let (from_port, to_port, peer) =
-                    (permission.from_port(), permission.to_port(), peer.unwrap_or_default());
+                let id = RuleId::Unnamed(rules.len()).to_string();
+                let protocol = permission.ip_protocol().unwrap_or_default();
+                let from_port = permission.from_port();
+                let to_port = permission.to_port();
+                let peer = peer.unwrap_or_default();
                 rules.push(
                     WireRule {
                         id: &id,

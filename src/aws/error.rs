@@ -43,7 +43,8 @@ where
     if let Some(in_signing_in) = causes(error).find_map(|cause| cause.downcast_ref::<AwsError>()) {
         return in_signing_in.clone();
     }
-    let (place, cause) = (&caller.place, root_cause(error));
+    let place = &caller.place;
+    let cause = root_cause(error);
     let (kind, message) = match error {
         _ if causes(error).any(|cause| cause.is::<Blocked>()) => (ErrorKind::Setup, cause),
         SdkError::ServiceError(_) | SdkError::ResponseError(_) => explain_reply(caller, action, error),

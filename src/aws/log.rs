@@ -34,7 +34,8 @@ impl RequestLog {
         request_id: Option<&str>,
         body: Option<&str>,
     ) {
-        let (now, millis) = (rfc3339(Clock::of_system().wall()), took.as_millis());
+        let now = rfc3339(Clock::of_system().wall());
+        let millis = took.as_millis();
         let line =
             format!("{now} {action} {outcome} {millis}ms {} {}", request_id.unwrap_or("-"), body.unwrap_or_default());
         let line = printable(line.trim_end()).into_owned();

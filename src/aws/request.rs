@@ -34,7 +34,8 @@ fn unbuildable(call: &Call) -> AwsError {
 async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, AwsError> {
     let permit = if let Purpose::Send(permit) = &purpose { Some(permit.clone()) } else { None };
     let is_dry_run = permit.as_ref().is_some_and(|permit| permit.is_dry_run);
-    let (ec2, resource) = (&aws.ec2, call.resource());
+    let ec2 = &aws.ec2;
+    let resource = call.resource();
     // The SDK's builders share their method names but no trait.
     macro_rules! send {
         ($builder:expr $(, $output:ident => $field:ident: $value:expr)?) => {{
@@ -207,7 +208,8 @@ fn permission(rule: &Rule) -> sdk::IpPermission {
     let (from, to) = rule.key.traffic.wire_ports().unzip();
     let permission =
         sdk::IpPermission::builder().ip_protocol(rule.key.traffic.wire_protocol()).set_from_port(from).set_to_port(to);
-    let (peer, text) = (rule.key.peer.to_string(), description(rule));
+    let peer = rule.key.peer.to_string();
+    let text = description(rule);
     match &rule.key.peer {
         Peer::Net(net) if Family::of(net) == Family::V4 => {
             permission.ip_ranges(sdk::IpRange::builder().cidr_ip(peer).set_description(text).build())

@@ -85,7 +85,8 @@ impl Aws {
     where
         F: Future<Output = Result<O, AwsError>>,
     {
-        let (began, mut is_first) = (Instant::now(), true);
+        let began = Instant::now();
+        let mut is_first = true;
         loop {
             let result = request().await;
             let code = result

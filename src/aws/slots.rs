@@ -20,7 +20,8 @@ impl Slots {
 
     /// The work is not even made until it has a slot, so waiting takes little memory.
     pub async fn run<F: Future>(&self, work: impl FnOnce() -> F) -> F::Output {
-        let (quick, mut work) = (self.quick.acquire().await, Box::pin(work()));
+        let quick = self.quick.acquire().await;
+        let mut work = Box::pin(work());
         let slow = async {
             tokio::time::sleep(PATIENCE).await;
             self.slow.acquire().await

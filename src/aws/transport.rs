@@ -123,7 +123,9 @@ struct Timed {
 
 impl HttpConnector for Timed {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let (inner, slots, limit) = (Arc::clone(&self.inner), Arc::clone(&self.slots), self.limit);
+        let inner = Arc::clone(&self.inner);
+        let slots = Arc::clone(&self.slots);
+        let limit = self.limit;
         HttpConnectorFuture::new(async move { slots.run(|| whole(inner.call(request), Instant::now() + limit)).await })
     }
 }
@@ -131,7 +133,8 @@ impl HttpConnector for Timed {
 async fn whole(reply: HttpConnectorFuture, deadline: Instant) -> Result<HttpResponse, ConnectorError> {
     let late = |elapsed: tokio::time::error::Elapsed| ConnectorError::timeout(elapsed.into());
     let mut response = timeout_at(deadline, reply).await.map_err(late)??;
-    let (mut stream, mut body) = (ByteStream::new(response.take_body()), Vec::new());
+    let mut stream = ByteStream::new(response.take_body());
+    let mut body = Vec::new();
     loop {
         let earned = Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
         match timeout_at(deadline + earned, stream.try_next()).await.map_err(late)? {

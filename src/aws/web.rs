@@ -51,7 +51,8 @@ impl SafeUrl {
 
     /// The body, or its start if it has over `most` bytes. It sets no time limit of its own.
     pub async fn fetch(&self, most: usize) -> Result<Vec<u8>, Problem> {
-        let (network, mut url) = (Network::new(None).map_err(|error| Problem::new(error.message))?, self.0.clone());
+        let network = Network::new(None).map_err(|error| Problem::new(error.message))?;
+        let mut url = self.0.clone();
         for _ in 0..=MOST_REDIRECTS {
             let response = get(&network, url.as_str()).await.map_err(Problem::new)?;
             let next = response.headers().get("location").and_then(|location| url.join(location).ok());
@@ -75,7 +76,8 @@ async fn get(connector: &dyn HttpConnector, url: &str) -> Result<HttpResponse, S
 }
 
 async fn body(mut response: HttpResponse, most: usize) -> Result<Vec<u8>, String> {
-    let (mut stream, mut bytes) = (ByteStream::new(response.take_body()), Vec::new());
+    let mut stream = ByteStream::new(response.take_body());
+    let mut bytes = Vec::new();
     while bytes.len() <= most
         && let Some(chunk) = stream.try_next().await.map_err(|error| root_cause(&error))?
     {

@@ -51,7 +51,8 @@ pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
 pub const MOST_ROUNDS: usize = 6;
 
 pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
-    let (plan, mut runs) = ((context.out.format == Format::Json).then(|| json::Plan::new(&prepared)), Vec::new());
+    let plan = (context.out.format == Format::Json).then(|| json::Plan::new(&prepared));
+    let mut runs = Vec::new();
     let outcome = rounds(context, prepared, flags, &mut runs).await;
     if let Some(plan) = plan {
         let out = if runs.is_empty() { context.out.clone() } else { context.out.detached() };
@@ -69,7 +70,8 @@ pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &Con
 
 /// A review and its run, and another review for as long as something changed meanwhile.
 async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags, runs: &mut Vec<Run>) -> Outcome {
-    let (session, out) = (&context.session, context.out.detached());
+    let session = &context.session;
+    let out = context.out.detached();
     let mut prompt = Prompt::new()?;
     for _ in 0..MOST_ROUNDS {
         let was_seen = plan::show(context, &prepared, View::Body);

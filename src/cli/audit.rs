@@ -40,7 +40,9 @@ pub struct AuditArgs {
 }
 
 pub async fn run(sites: Sites<'_>, args: AuditArgs) -> Outcome {
-    let (out, now, search) = (sites.out(), sites.now(), Search::load(sites, &args.query, Wants::to_delete()).await?);
+    let out = sites.out();
+    let now = sites.now();
+    let search = Search::load(sites, &args.query, Wants::to_delete()).await?;
     let Readings { sites: readings, missed } = &search.read;
     if readings.iter().any(|read| unknown::has_no_rules(&read.snapshot)) {
         return Err(Failure::refused("the file has no rules, so there is nothing to audit"));

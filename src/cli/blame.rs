@@ -22,7 +22,9 @@ pub struct BlameArgs {
 }
 
 pub async fn run(context: &Context, args: BlameArgs) -> Outcome {
-    let (out, only, names) = (&context.out, RuleId::parse(&args.target), [Dataset::Vpcs, Dataset::PrefixLists]);
+    let out = &context.out;
+    let only = RuleId::parse(&args.target);
+    let names = [Dataset::Vpcs, Dataset::PrefixLists];
     let read = &Sites::One(context).read(&Wants::rules().with(names), false).await?.sites[0];
     let unknown = || {
         Failure::refused(format!("there is no rule {}; if it is gone, name its group and add --removed", args.target))
@@ -31,7 +33,8 @@ pub async fn run(context: &Context, args: BlameArgs) -> Outcome {
         Some(id) => read.snapshot.find_rule(id).ok_or_else(unknown)?.0,
         None => read.snapshot.find_group(&args.target)?,
     };
-    let (history, now) = (workflow::blame::history(&context.session, group).await?, context.session.now().wall);
+    let history = workflow::blame::history(&context.session, group).await?;
+    let now = context.session.now().wall;
     let removed = if args.removed && only.is_none() { history.removed(group) } else { Vec::new() };
     let live = group.live_rules().iter().filter(|live| only.as_ref().is_none_or(|id| live.id == *id));
     let rows = live
@@ -39,11 +42,10 @@ pub async fn run(context: &Context, args: BlameArgs) -> Outcome {
         .chain(removed.iter().map(|(old, event)| (old, Some(*event), true)));
     if out.format == Format::Table {
         let table = rows.map(|(live, event, _)| {
-            let ([deed, ago, actor, source, run], rule) = (blame::cells(event, &history, now), &live.rule);
-            let (id, traffic) = (
-                line(Tone::Dim, live.id.named().unwrap_or_default()),
-                plain(format!("{:<3} {}", rule.key.direction, rule.key.traffic)),
-            );
+            let [deed, ago, actor, source, run] = blame::cells(event, &history, now);
+            let rule = &live.rule;
+            let id = line(Tone::Dim, live.id.named().unwrap_or_default());
+            let traffic = plain(format!("{:<3} {}", rule.key.direction, rule.key.traffic));
             [
                 id,
                 traffic,

@@ -36,7 +36,8 @@ pub async fn run(options: &Options, span: Option<&Span>, args: CompareArgs, out:
     let sides = [a.side()?, b.side()?];
     out.gaps(&[a.snapshot.gaps(), b.snapshot.gaps(), Vec::from_iter(likeness::remarks(sides))].concat());
     if args.sync {
-        let (intent, place) = (a.as_model_for(&b.group)?, b.session.workspace().await?.name());
+        let intent = a.as_model_for(&b.group)?;
+        let place = b.session.workspace().await?.name();
         let exit = Context::new(b.session, out.clone()).stage(&intent, &args.then).await?;
         let account = match place.profile.filter(|_| span.is_none()) {
             Some(profile) => format!("--profile {} ", shlex::try_quote(&profile).unwrap_or_default()),

@@ -54,11 +54,14 @@ async fn find(context: &Context, number: Option<&str>) -> Result<Run, Failure> {
 }
 
 pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {
-    let (run, out) = (find(context, args.run.as_deref()).await?, context.out.detached());
-    let (id, wanted) = (run.id, if args.revert { Decision::Reverted } else { Decision::Kept });
+    let run = find(context, args.run.as_deref()).await?;
+    let out = context.out.detached();
+    let id = run.id;
+    let wanted = if args.revert { Decision::Reverted } else { Decision::Kept };
     let watch = |link| workflow::watch(&context.session, run, Role::Messenger(wanted), link);
     let verdict = attend(Sites::One(context), &mut Prompt::new()?, watch).await.0?;
-    let (run, decision) = (&verdict.run, verdict.run.decision());
+    let run = &verdict.run;
+    let decision = verdict.run.decision();
     match (present::run::verdict(&verdict), wanted, decision) {
         (_, Decision::Kept, Some(Decision::Reverted)) => out.prose([plain(format!("Run {id} was reverted already."))]),
         (_, Decision::Reverted, Some(Decision::Kept)) => out.prose([plain(format!("Run {id} was kept."))]),

@@ -53,7 +53,9 @@ pub async fn serve(args: ServeArgs, out: &Output) -> Outcome {
     let account = args.groups.zip(args.rules).map_or_else(
         || Account::demo(Clock::of_system().wall()),
         |(groups, rules)| {
-            let (groups, rules, ServeArgs { quota, entries, interfaces, .. }) = (groups as usize, rules as usize, args);
+            let groups = groups as usize;
+            let rules = rules as usize;
+            let ServeArgs { quota, entries, interfaces, .. } = args;
             Account::synthetic(
                 Shape { groups, rules, quota, entries, interfaces },
                 args.org_size,

@@ -18,7 +18,8 @@ pub async fn run(context: &Context, args: DiscardArgs) -> Outcome {
     context.recover().await?;
     let staged = context.session.workspace().await?.staged()?;
     let staging = context.stage_quietly(&Intent::Discard(staged.named(&args.ids)?), &staged).await?.staging;
-    let (discarded, staged) = (staging.delta.removed.len(), staging.changeset.len());
+    let discarded = staging.delta.removed.len();
+    let staged = staging.changeset.len();
     context.out.prose([plain(format!("Discarded {}; {staged} left.", count(discarded, "edit")))]);
     context.out.json(|| json::Discarded { discarded, staged });
     Ok(Exit::Done)

@@ -50,8 +50,10 @@ pub async fn run(context: &Context, args: DoctorArgs) -> Outcome {
 }
 
 async fn try_behaviours(context: &Context, vpc: &str, is_unattended: bool) -> Outcome {
-    let (mut trial, out) = (Trial::prepare(&context.session, vpc).await?, context.out.detached());
-    let (name, calls) = (trial.scratch_name().to_owned(), count(trial.payloads.len(), "call"));
+    let mut trial = Trial::prepare(&context.session, vpc).await?;
+    let out = context.out.detached();
+    let name = trial.scratch_name().to_owned();
+    let calls = count(trial.payloads.len(), "call");
     // The review names the account's IDs, so it stays out of the table that gets pasted.
     let payloads = trial.payloads.iter().zip(1..).flat_map(|(payload, number)| {
         let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()));

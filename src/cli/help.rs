@@ -25,7 +25,8 @@ pub fn parse() -> Cli {
 /// clap has one heading for all commands, so they are hidden from it and listed here.
 pub fn grouped() -> Command {
     let cli = Cli::command();
-    let (style, mut listing) = (*cli.get_styles().get_header(), String::new());
+    let style = *cli.get_styles().get_header();
+    let mut listing = String::new();
     for (job, names) in JOBS {
         listing += &format!("{style}{job}:{style:#}\n");
         for command in names.split(' ').filter_map(|name| cli.find_subcommand(name)) {

@@ -32,7 +32,8 @@ pub async fn run(context: &Context, args: HistoryArgs) -> Outcome {
         (Format::Json, None) => out.json(|| runs.iter().map(json::Run::new).collect::<Vec<_>>()),
         (Format::Csv, _) => {
             let row = |run: &Run| {
-                let (status, reason) = (present::run::status(run).1.to_owned(), run.reason.clone().unwrap_or_default());
+                let status = present::run::status(run).1.to_owned();
+                let reason = run.reason.clone().unwrap_or_default();
                 [run.id.to_string(), time::rfc3339(run.started), status, run.actor.clone(), reason, run.digest.clone()]
             };
             out.csv(["run", "started", "status", "actor", "reason", "digest"], runs.iter().map(row));

@@ -128,7 +128,9 @@ pub fn rule_records<'a>((read, group, rows): Match<'a>) -> impl Iterator<Item = 
 }
 
 pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
-    let (out, now, search) = (sites.out(), sites.now(), Search::to_show(sites, &args.query).await?);
+    let out = sites.out();
+    let now = sites.now();
+    let search = Search::to_show(sites, &args.query).await?;
     out.gaps(&search.unknown_names());
     search.with_matches(|matches| {
         if out.format != Format::Table {
@@ -138,7 +140,8 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
         let table: Vec<_> = rows
             .map(|(Reading { name, snapshot, policy, .. }, group, row)| {
                 let [account, region] = sites.cells(name);
-                let (rule, is_risky) = (row.rule, exposure::is_risky(&row.rule.key, snapshot, policy));
+                let rule = row.rule;
+                let is_risky = exposure::is_risky(&row.rule.key, snapshot, policy);
                 let notes = [
                     is_risky.then(|| "risky".to_owned()),
                     rule.tags.expiry().map(|expiry| time::time_left(expiry, now)),
@@ -165,7 +168,8 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
 }
 
 pub async fn groups(sites: Sites<'_>, args: ListArgs) -> Outcome {
-    let (out, search) = (sites.out(), Search::to_show(sites, &args.query).await?);
+    let out = sites.out();
+    let search = Search::to_show(sites, &args.query).await?;
     out.gaps(&search.unknown_names());
     search.with_matches(|matches| {
         if out.format != Format::Table {

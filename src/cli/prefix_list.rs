@@ -36,7 +36,8 @@ async fn show(context: &Context, word: Option<&str>) -> Outcome {
     let mut wants = Wants::rules().with([Dataset::Vpcs]).with(word.is_none().then_some(Dataset::AllEntries));
     wants.need(Dataset::PrefixLists);
     wants.lists.extend(word.map(str::to_owned));
-    let (out, snapshot) = (&context.out, &load::read(&context.session, &wants).await?.snapshot);
+    let out = &context.out;
+    let snapshot = &load::read(&context.session, &wants).await?.snapshot;
     snapshot.check_lists()?;
     out.gaps(&snapshot.gaps());
     let all = lists::by_name(snapshot).into_iter();
@@ -53,8 +54,8 @@ async fn show(context: &Context, word: Option<&str>) -> Outcome {
         (None, Format::Csv) => {
             let row = |list: &PrefixList| {
                 let held = list.entries.get().map(|nets| nets.len().to_string()).unwrap_or_default();
-                let (size, cause) =
-                    (list.max_entries.map(|size| size.to_string()), list.why_read_only(snapshot.account.as_ref()));
+                let size = list.max_entries.map(|size| size.to_string());
+                let cause = list.why_read_only(snapshot.account.as_ref());
                 [
                     list.id.to_string(),
                     list.name.clone(),
@@ -70,8 +71,8 @@ async fn show(context: &Context, word: Option<&str>) -> Outcome {
         (None, Format::Table) => {
             let uses = lists::uses(snapshot);
             let row = |list: &PrefixList| {
-                let (id, rules) =
-                    (line(Tone::Dim, list.id.as_str()), plain(uses.get(&list.id).unwrap_or(&0).to_string()));
+                let id = line(Tone::Dim, list.id.as_str());
+                let rules = plain(uses.get(&list.id).unwrap_or(&0).to_string());
                 [
                     plain(&list.name),
                     id,

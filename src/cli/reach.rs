@@ -31,7 +31,8 @@ pub struct ReachArgs {
 }
 
 pub async fn run(context: &Context, args: ReachArgs) -> Outcome {
-    let (out, traffic) = (&context.out, traffic_syntax::parse(&args.traffic.join(" "))?);
+    let out = &context.out;
+    let traffic = traffic_syntax::parse(&args.traffic.join(" "))?;
     let wants = Wants::everything().without(Dataset::RemoteUses);
     let (mut snapshot, policy) =
         tokio::try_join!(load(&context.session, &wants), async { Ok(context.policy().await) })?;

@@ -26,7 +26,8 @@ pub struct ReplaceArgs {
 }
 
 pub fn intent(args: ReplaceArgs) -> Result<(Intent, ThenApply), Failure> {
-    let (old, new) = (PeerSpec::parse(&args.old_peer)?, PeerSpec::parse(&args.new_peer)?);
+    let old = PeerSpec::parse(&args.old_peer)?;
+    let new = PeerSpec::parse(&args.new_peer)?;
     let among = Among::Matches(Query::parse(&query_text(&args.query))?);
     let in_lists = if args.lists { InLists::All } else { InLists::These(Vec::new()) };
     Ok((Intent::Replace { old, new, among, keep_old: args.keep_old, in_lists }, args.then))

@@ -25,13 +25,13 @@ pub struct ResolveArgs {
 pub async fn run(context: &Context, args: ResolveArgs) -> Outcome {
     context.recover().await?;
     let staged = context.session.workspace().await?.staged()?;
-    let (ids, (side, word)) =
-        (staged.named(&args.ids)?, if args.mine { (Side::Mine, "mine") } else { (Side::Theirs, "theirs") });
+    let ids = staged.named(&args.ids)?;
+    let (side, word) = if args.mine { (Side::Mine, "mine") } else { (Side::Theirs, "theirs") };
     let Staged { staging, read, .. } = context.stage_quietly(&Intent::Resolve(ids.clone(), side), &staged).await?;
     let mut settled = merge(&staged, &read.snapshot).conflicts;
     settled.retain(|conflict| ids.contains(&conflict.edit.id()));
-    let (snapshot, left) =
-        (staged.with_new_resources(&read.snapshot), merge(&staging.changeset, &read.snapshot).conflicts.len());
+    let snapshot = staged.with_new_resources(&read.snapshot);
+    let left = merge(&staging.changeset, &read.snapshot).conflicts.len();
     let summary = plain(format!("Settled {} as {word}; {left} left.", count(settled.len(), "conflict")));
     context.out.prose(settled.iter().flat_map(|conflict| verdict::conflict(conflict, &snapshot)).chain([summary]));
     context.out.json(|| json::Resolved { resolved: settled.len(), conflicts: left });

@@ -96,7 +96,8 @@ impl<'a> Sites<'a> {
                         Ok((Reading::of(&session, wants, with_staged).await?, recovery))
                     })
                     .await?;
-                let (mut sites, missed) = (Vec::new(), found.missed.clone());
+                let mut sites = Vec::new();
+                let missed = found.missed.clone();
                 let recoveries = found.filter_map(|_, (read, recovery)| {
                     sites.push(read);
                     Some(recovery)

@@ -58,7 +58,8 @@ impl Context {
             return Box::pin(apply::review_and_apply(self, prepared, &then.consent)).await;
         }
         let staged = Box::pin(self.stage_quietly(intent, &Changeset::default())).await?;
-        let (staging, (lines, json)) = (&staged.staging, told(&staged, self.session.now().wall));
+        let staging = &staged.staging;
+        let (lines, json) = told(&staged, self.session.now().wall);
         self.out.notes(staging.notes.iter().map(plain));
         self.out.prose(lines);
         self.out.json(|| json);

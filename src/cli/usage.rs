@@ -8,7 +8,8 @@ use crate::present::{answers, json};
 use crate::workflow::load::load;
 
 pub async fn run(context: &Context, word: &str) -> Outcome {
-    let (out, snapshot) = (&context.out, load(&context.session, &Wants::to_delete()).await?);
+    let out = &context.out;
+    let snapshot = load(&context.session, &Wants::to_delete()).await?;
     let group = snapshot.find_group(word)?;
     let policy = context.policy().await;
     let usage = UsageIndex::with_evidence(&snapshot, &policy).of(&group.id);

@@ -50,7 +50,8 @@ pub fn specified_tags(form: &Form, resource_type: &str) -> Result<BTreeMap<Strin
 }
 
 fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
-    let (name, description) = (form.required("GroupName")?.trim_end(), form.required("GroupDescription")?);
+    let name = form.required("GroupName")?.trim_end();
+    let description = form.required("GroupDescription")?;
     check_text("security group name", name)?;
     check_text("security group description", description)?;
     if name.starts_with("sg-") || name.eq_ignore_ascii_case("default") {
@@ -64,7 +65,8 @@ fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refu
             format!("The security group '{name}' already exists for VPC '{}'", vpc.id),
         ));
     }
-    let (id, tags) = (region.new_id("sg"), specified_tags(form, "security-group")?);
+    let id = region.new_id("sg");
+    let tags = specified_tags(form, "security-group")?;
     let everywhere = ["0.0.0.0/0"].into_iter().chain(vpc.ipv6.as_ref().map(|_| "::/0"));
     let rules = everywhere
         .map(|peer| Rule {
@@ -110,7 +112,8 @@ fn delete(region: &mut Region, caller: &str, id: &str) -> Result<(), Refusal> {
 }
 
 fn retag(region: &mut Region, caller: &str, form: &Form) -> Result<(), Refusal> {
-    let (resource, given) = (form.required("ResourceId.1")?, tags(form)?);
+    let resource = form.required("ResourceId.1")?;
+    let given = tags(form)?;
     let holder =
         region.groups.values().find(|group| group.id == resource || group.rules.iter().any(|rule| rule.id == resource));
     let holder = holder.ok_or_else(|| Refusal::new("InvalidID", format!("The ID '{resource}' is not valid")))?;

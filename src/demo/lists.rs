@@ -23,18 +23,21 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
         None if form.action() == "CreateManagedPrefixList" => create(region, form)?,
         None => change(region, form)?,
     };
-    let (list, mut xml) = (find(region, &id)?, Xml::default());
+    let list = find(region, &id)?;
+    let mut xml = Xml::default();
     xml.nest("prefixList", |xml| describe(xml, list, caller));
     Ok(xml.finish())
 }
 
 fn create(region: &mut Region, form: &Form) -> Result<String, Refusal> {
-    let (name, family) = (form.required("PrefixListName")?, form.required("AddressFamily")?);
+    let name = form.required("PrefixListName")?;
+    let family = form.required("AddressFamily")?;
     if name.starts_with("com.amazonaws") || name.chars().count() > 255 || !["IPv4", "IPv6"].contains(&family) {
         return Err(Refusal::invalid("The name or the address family is invalid"));
     }
     form.required("MaxEntries")?;
-    let (tags, token) = (specified_tags(form, "prefix-list")?, form.get("ClientToken").map(str::to_owned));
+    let tags = specified_tags(form, "prefix-list")?;
+    let token = form.get("ClientToken").map(str::to_owned);
     let mut list = PrefixList { name: name.to_owned(), ipv6: family == "IPv6", tags, token, ..PrefixList::default() };
     edit(&mut list, form, "Entry")?;
     list.id = region.new_id("pl");
@@ -55,8 +58,8 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
             "The request cannot be completed while the prefix list is being modified.",
         ));
     }
-    let (mut new, deletes) =
-        (PrefixList { ipv6: old.is_ipv6(), ..old.clone() }, form.action() == "DeleteManagedPrefixList");
+    let mut new = PrefixList { ipv6: old.is_ipv6(), ..old.clone() };
+    let deletes = form.action() == "DeleteManagedPrefixList";
     if deletes && !users(region, &old).is_empty() {
         return Err(Refusal::new("DependencyViolation", format!("The prefix list {} is in use", old.id)));
     }
@@ -81,7 +84,9 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
 
 /// `additions` is what the request calls them.
 fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refusal> {
-    let (coming, going, before) = (form.structures(additions), form.structures("RemoveEntry"), list.entries.clone());
+    let coming = form.structures(additions);
+    let going = form.structures("RemoveEntry");
+    let before = list.entries.clone();
     let size = form.number("MaxEntries")?;
     if coming.len().max(going.len()) > 100 || size.is_some_and(|size| !(1..=1000).contains(&size)) {
         return Err(Refusal::invalid("One call takes 100 entries, and a list holds from 1 to 1000"));
@@ -96,7 +101,8 @@ fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refus
         list.descriptions.remove(cidr);
     }
     for entry in coming {
-        let (cidr, description) = (entry.required("Cidr")?.to_owned(), entry.get("Description"));
+        let cidr = entry.required("Cidr")?.to_owned();
+        let description = entry.get("Description");
         let is_sound = cidr.parse::<IpNet>().is_ok_and(|net| net == net.trunc() && net.addr().is_ipv6() == list.ipv6);
         if !is_sound || description.is_some_and(|text| text.chars().count() > 255) {
             return Err(Refusal::invalid(format!("The entry {cidr} is invalid for this list")));
@@ -142,7 +148,8 @@ pub fn advance(region: &mut Region) {
 fn overfull(region: &Region, old: &PrefixList) -> Option<String> {
     find(region, &old.id).ok().filter(|new| new.max_entries > old.max_entries)?;
     let mut groups = region.groups.values().filter(|group| {
-        let (used, limit) = (usage(group, region), group.max_rules.or(region.quota).unwrap_or(60));
+        let used = usage(group, region);
+        let limit = group.max_rules.or(region.quota).unwrap_or(60);
         group
             .rules
             .iter()

@@ -160,7 +160,8 @@ impl StandIn {
 
     /// The account and the region are those of the request's signature.
     pub fn handle(&self, authorization: &str, body: &str) -> Reply {
-        let (scope, mut state) = (&Scope::of(authorization), self.state());
+        let scope = &Scope::of(authorization);
+        let mut state = self.state();
         let Some(file) = &self.file else {
             let reply = state.handle(scope, body);
             #[cfg(test)]
@@ -190,10 +191,12 @@ impl State {
             let seeded = std::mem::replace(&mut self.account, Account::from_json(&std::fs::read(file)?)?);
             // Version 1 kept one account.
             if self.account.members.is_empty() {
-                (self.account.name, self.account.members) = (seeded.name, seeded.members);
+                self.account.name = seeded.name;
+                self.account.members = seeded.members;
             }
         }
-        let (writes, regions) = (self.writes.len(), self.account.all().flat_map(|account| account.regions.values()));
+        let writes = self.writes.len();
+        let regions = self.account.all().flat_map(|account| account.regions.values());
         let was_busy = regions.flat_map(|region| &region.prefix_lists).any(|list| list.pending.is_some());
         let reply = self.handle(scope, body);
         // Saving at the first read fixes the demo's expiry times, which count from then.
@@ -254,7 +257,8 @@ impl State {
     }
 
     fn answer_on_record(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
-        let (now, id) = (self.clock.filter(|_| !form.is_read()).map(|clock| clock.wall()), self.request_id());
+        let now = self.clock.filter(|_| !form.is_read()).map(|clock| clock.wall());
+        let id = self.request_id();
         let group = |region: &Region| region.groups.get(form.get("GroupId")?).cloned();
         let before = self.account.of_key(scope.key_id).regions.get(scope.region).and_then(group);
         let answer = self.answer(scope, form);
@@ -272,7 +276,8 @@ impl State {
             "ListAccounts" => return org::list_accounts(self.account.of_key(scope.key_id), form),
             _ => {}
         }
-        let (account, name) = (self.account.of_key(scope.key_id), scope.region);
+        let account = self.account.of_key(scope.key_id);
+        let name = scope.region;
         let regions: Vec<String> = account.regions.keys().cloned().collect();
         let Some(region) = account.regions.get_mut(name) else {
             return Err(Refusal::new(
@@ -318,7 +323,8 @@ impl State {
     }
 
     fn succeed(&self, form: &Form, content: &str) -> Reply {
-        let (action, id) = (form.action(), self.request_id());
+        let action = form.action();
+        let id = self.request_id();
         Reply::Http(
             200,
             match action {
@@ -351,7 +357,8 @@ impl State {
     fn refuse(&self, refusal: &Refusal) -> Reply {
         let mut error = xml::Xml::default();
         error.field("Code", refusal.code).field("Message", &refusal.message);
-        let (error, id) = (error.finish(), self.request_id());
+        let error = error.finish();
+        let id = self.request_id();
         Reply::Http(
             refusal.status(),
             format!("<Response><Errors><Error>{error}</Error></Errors><RequestID>{id}</RequestID></Response>"),

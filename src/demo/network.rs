@@ -10,7 +10,8 @@ pub const ACL_QUOTA: usize = 20;
 
 /// Replaces the whole set, whatever it finds there.
 pub fn set_groups(region: &mut Region, form: &Form) -> Result<String, Refusal> {
-    let (id, groups) = (form.required("NetworkInterfaceId")?, form.values("SecurityGroupId"));
+    let id = form.required("NetworkInterfaceId")?;
+    let groups = form.values("SecurityGroupId");
     let missing =
         || Refusal::new("InvalidNetworkInterfaceID.NotFound", format!("The networkInterface ID '{id}' does not exist"));
     let index = region.interfaces.iter().position(|eni| eni.id == id).ok_or_else(missing)?;
@@ -42,7 +43,8 @@ pub fn set_groups(region: &mut Region, form: &Form) -> Result<String, Refusal> {
 }
 
 pub fn write_acl_entry(region: &mut Region, form: &Form) -> Result<String, Refusal> {
-    let (id, egress) = (form.required("NetworkAclId")?, form.required("Egress")? == "true");
+    let id = form.required("NetworkAclId")?;
+    let egress = form.required("Egress")? == "true";
     let number = form.number("RuleNumber")?.filter(|number| (1..=32766).contains(number));
     let number = number.ok_or_else(|| Refusal::invalid("The rule number must be from 1 to 32766"))?;
     let missing = || Refusal::new("InvalidNetworkAclID.NotFound", format!("The network ACL '{id}' does not exist"));
@@ -88,12 +90,15 @@ fn entry(form: &Form) -> Result<AclEntry, Refusal> {
     else {
         return Err(Refusal::invalid("Give one of CidrBlock and Ipv6CidrBlock, with a range of that family"));
     };
-    let (protocol, action) = (form.required("Protocol")?, form.required("RuleAction")?);
+    let protocol = form.required("Protocol")?;
+    let action = form.required("RuleAction")?;
     let ports = form.number("PortRange.From")?.zip(form.number("PortRange.To")?);
     let has_ports = matches!(form.number("Protocol")?, Some(6 | 17));
     if (has_ports && ports.is_none()) || !["allow", "deny"].contains(&action) {
         return Err(Refusal::invalid("TCP and UDP need a port range, and the action is allow or deny"));
     }
-    let (action, protocol, cidr) = (action.to_owned(), protocol.to_owned(), net.trunc().to_string());
+    let action = action.to_owned();
+    let protocol = protocol.to_owned();
+    let cidr = net.trunc().to_string();
     Ok(AclEntry { action, protocol, ports: ports.filter(|_| has_ports), cidr, ..AclEntry::default() })
 }

@@ -14,7 +14,8 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
     let action = form.action();
     let egress = action.ends_with("Egress");
     let mut group = region.checkout(form.required("GroupId")?, caller)?;
-    let (usage_before, existing) = (usage(&group, region), group.rules.len());
+    let usage_before = usage(&group, region);
+    let existing = group.rules.len();
     match action.trim_end_matches("Ingress").trim_end_matches("Egress") {
         "AuthorizeSecurityGroup" => authorize(region, &mut group, egress, form)?,
         "RevokeSecurityGroup" => revoke(&mut group, egress, form)?,

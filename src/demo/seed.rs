@@ -103,7 +103,8 @@ fn grow(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestam
                     PeerSpec::Name(name) => (id_of(name)?, None),
                     PeerSpec::OwnGroup | PeerSpec::MyIp => (id.clone(), None),
                 };
-                let (egress, protocol) = (line.direction == Direction::Out, traffic.wire_protocol().into_owned());
+                let egress = line.direction == Direction::Out;
+                let protocol = traffic.wire_protocol().into_owned();
                 let tags = expiry.iter().map(|expiry| (EXPIRES_TAG.to_owned(), expiry.clone())).collect();
                 rules.push(Rule {
                     id: String::new(),

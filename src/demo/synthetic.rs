@@ -23,7 +23,8 @@ pub struct Shape {
 fn prefix_lists(entries: u32) -> Vec<PrefixList> {
     let list = |(number, name): (u32, &str)| {
         let entry = |index| format!("{}/32", Ipv4Addr::from_bits(0xc612_0000 + 2 * index + number * entries));
-        let (id, name) = (format!("pl-0000000{number}"), name.to_owned());
+        let id = format!("pl-0000000{number}");
+        let name = name.to_owned();
         PrefixList {
             id,
             name,
@@ -85,7 +86,8 @@ fn region(Shape { groups, rules, quota, entries, interfaces }: Shape, account: &
             Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
         });
         let rules = rules.map(|rule| Rule { id: region.new_id("sgr"), ..rule }).collect();
-        let (name, description) = (format!("group-{index}"), format!("Service {index}"));
+        let name = format!("group-{index}");
+        let description = format!("Service {index}");
         region.store(Group {
             id: id.clone(),
             name,
@@ -107,7 +109,8 @@ fn region(Shape { groups, rules, quota, entries, interfaces }: Shape, account: &
         region.interfaces.push(eni);
     }
     for number in 0..interfaces {
-        let (id, address) = (region.new_id("eni"), Ipv4Addr::from_bits(0x0a80_0000 + number).to_string());
+        let id = region.new_id("eni");
+        let address = Ipv4Addr::from_bits(0x0a80_0000 + number).to_string();
         region.interfaces.push(Interface { id, address, ..region.interfaces[0].clone() });
     }
     for group in region.groups.values() {

@@ -48,7 +48,8 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
         Some(Talk { interface, peer: talk.interface.address.clone(), is_outbound: true, is_accepted: true, ..*talk })
     }));
     talks.extend(opened);
-    let (mut log, last) = (HEADER.to_owned(), (now.as_second() - 60) / HOUR);
+    let mut log = HEADER.to_owned();
+    let last = (now.as_second() - 60) / HOUR;
     for hour in last - HOURS..=last {
         let times = format!("{} {}", hour * HOUR, hour * HOUR + 60);
         for Interface { id, .. } in &logged {
@@ -123,8 +124,8 @@ impl Talk<'_> {
         let Self { interface: Interface { id, address, .. }, peer, protocol, port, .. } = self;
         let (client, server, there, back) =
             if self.is_outbound { (address, peer, "egress", "ingress") } else { (peer, address, "ingress", "egress") };
-        let (own_port, [asks, answers]) =
-            (if *port == 0 { 0 } else { client_port }, if *protocol == "6" { [3, 19] } else { [0, 0] });
+        let own_port = if *port == 0 { 0 } else { client_port };
+        let [asks, answers] = if *protocol == "6" { [3, 19] } else { [0, 0] };
         if !self.is_accepted {
             return writeln!(log, "{id} {client} {server} {own_port} {port} {protocol} {times} REJECT OK 2 {there}");
         }

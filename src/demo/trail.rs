@@ -40,9 +40,10 @@ pub fn seed(region: &mut Region, now: Timestamp) {
             } else {
                 "Ingress"
             };
-            let (action, request_id) =
-                (format!("{verb}{way}"), format!("de300000-0000-4000-9000-{:012x}", region.trail.len()));
-            let (second, rules) = (now.as_second() - age, vec![rule.clone()]);
+            let action = format!("{verb}{way}");
+            let request_id = format!("de300000-0000-4000-9000-{:012x}", region.trail.len());
+            let second = now.as_second() - age;
+            let rules = vec![rule.clone()];
             region.trail.push(Call {
                 second,
                 action,
@@ -54,10 +55,8 @@ pub fn seed(region: &mut Region, now: Timestamp) {
             });
         };
         for (index, rule) in group.rules.iter().enumerate().filter(|(_, rule)| !rule.egress).take(12) {
-            let (mix, expiry) = (
-                place * 7 + index * 13,
-                rule.tags.get("sgtui:expires").and_then(|time| time.parse::<Timestamp>().ok()),
-            );
+            let mix = place * 7 + index * 13;
+            let expiry = rule.tags.get("sgtui:expires").and_then(|time| time.parse::<Timestamp>().ok());
             let age = (mix as i64 * 37 % 110 + 9) * DAY + mix as i64 * 600;
             match expiry {
                 Some(expiry) => call(
@@ -73,7 +72,8 @@ pub fn seed(region: &mut Region, now: Timestamp) {
                 None => call("AuthorizeSecurityGroup", rule, CALLERS[mix % 3], age),
             }
             if index == 1 {
-                let (id, description) = (format!("sgr-0dead{place:012x}"), Some("old office".to_owned()));
+                let id = format!("sgr-0dead{place:012x}");
+                let description = Some("old office".to_owned());
                 call(
                     "RevokeSecurityGroup",
                     &Rule { id, peer: "198.51.100.192/26".to_owned(), description, ..rule.clone() },
@@ -100,7 +100,8 @@ pub fn record(
         (&rule.id, rule.identity(), &rule.description) == (&twin.id, twin.identity(), &twin.description)
     };
     let rules = one.rules.iter().filter(|rule| !other.rules.iter().any(|twin| is_same(rule, twin))).cloned().collect();
-    let (action, error) = (form.action().to_owned(), error.map(|refusal| format!("Client.{}", refusal.code)));
+    let action = form.action().to_owned();
+    let error = error.map(|refusal| format!("Client.{}", refusal.code));
     region.trail.push(Call {
         second: now.as_second(),
         action,
@@ -150,7 +151,8 @@ impl Call {
 
 pub fn look_up(region: &Region, account: &str, form: &Form, now: Option<Timestamp>) -> Result<String, Refusal> {
     let attributes: Value = serde_json::from_str(form.required("LookupAttributes")?).unwrap_or_default();
-    let (key, value) = (&attributes[0]["AttributeKey"], &attributes[0]["AttributeValue"]);
+    let key = &attributes[0]["AttributeKey"];
+    let value = &attributes[0]["AttributeValue"];
     let since =
         form.get("StartTime").and_then(|second| second.parse().ok()).max(now.map(|now| now.as_second() - 90 * DAY));
     let is_found = |call: &&Call| {

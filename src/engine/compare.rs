@@ -80,8 +80,8 @@ fn compare_lists(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
         };
         let sizes = was.max_entries.zip(is.max_entries).filter(|(before, after)| before != after);
         let resized = sizes.map(|(before, after)| ListOp::Resize { before, after });
-        let (gone, come) =
-            (only_in(was, is).into_iter().map(ListOp::Remove), only_in(is, was).into_iter().map(ListOp::Add));
+        let gone = only_in(was, is).into_iter().map(ListOp::Remove);
+        let come = only_in(is, was).into_iter().map(ListOp::Add);
         changes.extend(resized.into_iter().chain(gone).chain(come).map(|op| Change::of_list(&is.id, op)));
     }
     for (one, other, op) in [(old, new, ListOp::Delete as fn(_) -> _), (new, old, ListOp::Create)] {

@@ -311,7 +311,8 @@ impl Intent {
         let now = stager.now();
         match self {
             Self::Add { group, lines, lifetime } => {
-                let (group, expiry) = (stager.group_id(group)?, lifetime.map(|lifetime| time::after(now, lifetime)));
+                let group = stager.group_id(group)?;
+                let expiry = lifetime.map(|lifetime| time::after(now, lifetime));
                 lines.iter().try_for_each(|line| lines::add(stager, &group, line, expiry))
             }
             Self::Admit(rules) => rules.iter().try_for_each(|(group, rule)| stager.add(group, rule.clone())),
@@ -410,7 +411,8 @@ fn fix(stager: &mut Stager, group: &GroupId, fix: &Fix) -> Result<(), Problem> {
 
 fn restore(stager: &mut Stager, differences: &[Difference]) -> Result<(), Problem> {
     let obstacle = |found: &Difference| {
-        let (list, snapshot) = (found.landed.change.resource(), stager.snapshot());
+        let list = found.landed.change.resource();
+        let snapshot = stager.snapshot();
         let cause = snapshot.prefix_list(list.list()?)?.why_read_only(snapshot.account.as_ref())?;
         Some(format!("The entries of {} differ too, and are not restored: {cause}", found.name))
     };

@@ -48,7 +48,8 @@ impl OwnWrites {
     pub fn lag(&self, read: &Snapshot, now: Timestamp) -> Option<Lag> {
         let mut lag: Option<Lag> = None;
         for OwnWrite { run, at, landed } in self.landed.iter().filter(|write| Self::is_recent(write.at, now)) {
-            let (kind, rule_id) = (landed.change.kind(), landed.rule_id.as_ref());
+            let kind = landed.change.kind();
+            let rule_id = landed.rule_id.as_ref();
             if kind.is_lacking(rule_id, read, lag.as_ref().map_or(read, |lag| &lag.expected)) {
                 let lag = lag.get_or_insert_with(|| Lag { expected: read.clone(), lacking: BTreeMap::new() });
                 kind.land(rule_id, &mut lag.expected);

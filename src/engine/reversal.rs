@@ -63,7 +63,8 @@ pub fn reversal(landed: &[Landed], snapshot: &Snapshot, now: Timestamp) -> Chang
     let created = Snapshot { prefix_lists: Known::Read(Arc::default()), ..Snapshot::default() };
     let mut reversal = Reversal { changeset, created, recreated, unnamed: 0, snapshot, now };
     for Landed { change, rule_id } in landed {
-        let (resource, created) = (change.resource(), &reversal.created);
+        let resource = change.resource();
+        let created = &reversal.created;
         if resource.group().and_then(|id| created.group(id)).is_some()
             || resource.list().and_then(|id| created.prefix_list(id)).is_some()
         {

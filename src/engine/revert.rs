@@ -125,7 +125,8 @@ impl Draft<'_> {
 
     /// Leaves what an edit would take away, and still brings back what it would add.
     fn keep(&mut self, edit: &Edit, cause: &str) {
-        let (change, resource) = (&edit.change, edit.change.resource());
+        let change = &edit.change;
+        let resource = edit.change.resource();
         let kept = match (change.before(), change.attachment()) {
             (Some(before), _) => before.rule.key.to_string(),
             (_, Some(moved)) => some_of(moved.detached().map(|group| self.snapshot.group_label(group)), 5),
@@ -291,7 +292,8 @@ impl Revert {
     }
 
     fn keep_relied(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
-        let (snapshot, after) = (draft.snapshot, draft.edits.projected(draft.snapshot));
+        let snapshot = draft.snapshot;
+        let after = draft.edits.projected(draft.snapshot);
         let mut missing = self.baseline(&draft.edits, now);
         missing.retain(|(group, rule, _)| {
             let back = after.group(group).and_then(|group| group.rule_with_key(&rule.key));
@@ -300,7 +302,8 @@ impl Revert {
         });
         let relying = |edit: &Edit| {
             let (id, op) = edit.change.rule_op().filter(|_| !missing.is_empty())?;
-            let (group, leaving) = (snapshot.group(id)?, op.departure()?);
+            let group = snapshot.group(id)?;
+            let leaving = op.departure()?;
             company(id, snapshot).into_keys().find_map(|mut groups| {
                 groups.push(id);
                 let access = Access::through(groups.iter().copied(), &after, policy);
@@ -309,7 +312,8 @@ impl Revert {
                         Remainder::whole(&rule.key, group, snapshot)
                             .beyond(&access, |grant| grant.tenure >= Tenure::of(old))
                     };
-                    let (lost, needed) = (unmet(&leaving.rule), unmet(old));
+                    let lost = unmet(&leaving.rule);
+                    let needed = unmet(old);
                     // The run may have put a group in the place of addresses. Of other rules only what is certain counts.
                     if *is_own { lost.may_meet(&needed, snapshot) } else { lost.meets(&needed) }
                 })
@@ -322,12 +326,14 @@ impl Revert {
 
     /// The same where entries or attachments play a part. It sets what is possible against how things were.
     fn keep_across_kinds(&self, draft: &mut Draft, policy: &Policy, now: Timestamp) -> bool {
-        let (snapshot, whole) = (draft.snapshot, merge(&self.reversal(draft.snapshot), draft.snapshot).changeset);
+        let snapshot = draft.snapshot;
+        let whole = merge(&self.reversal(draft.snapshot), draft.snapshot).changeset;
         if whole.changes().all(|change| change.resource().group().is_some()) {
             return false;
         }
-        let (after, moved, mut as_it_was) =
-            (draft.edits.projected(snapshot), whole.moved_interfaces(), whole.projected(snapshot));
+        let after = draft.edits.projected(snapshot);
+        let moved = whole.moved_interfaces();
+        let mut as_it_was = whole.projected(snapshot);
         for (group, rule, _) in self.baseline(&draft.edits, now) {
             Change::of_rule(&group, RuleOp::Add(rule)).kind().land(None, &mut as_it_was);
         }

@@ -287,7 +287,8 @@ fn the_merge_table() {
         ["tcp 1 ::/0 \"a\"", "tcp 2 ::/0 \"a\"", "tcp 1 ::/0 \"b\"", "tcp 2 ::/0 \"b\"", "tcp 3 ::/0 \"a\""]
             .map(|text| rule(&format!("in {text}")));
     let before = LiveRule::new(RuleId::new("sgr-00000000"), old.clone());
-    let (update, remove) = (RuleOp::Update { before: before.clone(), after: moved.clone() }, RuleOp::Remove(before));
+    let update = RuleOp::Update { before: before.clone(), after: moved.clone() };
+    let remove = RuleOp::Remove(before);
     for (change, live, expected) in [
         (&update, vec![&old], "~ in tcp 2 ::/0 \"a\""),
         (&update, vec![&moved], "done"),

@@ -19,7 +19,8 @@ impl GroupMap {
     /// Whether another group has this one's name. EC2 treats names that differ only in case as one.
     pub fn has_namesake(&self, id: &GroupId) -> bool {
         let find = || {
-            let (mut first_with, mut namesakes) = (HashMap::new(), HashSet::new());
+            let mut first_with = HashMap::new();
+            let mut namesakes = HashSet::new();
             for group in self.by_id.values() {
                 if let Some(other) = first_with.insert(group.name.to_ascii_lowercase(), &group.id) {
                     namesakes.extend([other.clone(), group.id.clone()]);

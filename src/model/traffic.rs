@@ -105,7 +105,8 @@ impl Traffic {
 
     /// Reads EC2's fields. Ports on a protocol that has none are ignored, as EC2 ignores them.
     pub fn from_wire(protocol: &str, from: Option<i32>, to: Option<i32>) -> Option<Self> {
-        let (from, to) = (from.unwrap_or(-1), to.unwrap_or(-1));
+        let from = from.unwrap_or(-1);
+        let to = to.unwrap_or(-1);
         let ports = || match (from, to) {
             (-1, -1) => Some(Ports::ALL),
             _ => Ports::new(from.try_into().ok()?, to.try_into().ok()?),

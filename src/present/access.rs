@@ -118,7 +118,8 @@ pub fn affected(prepared: &Prepared) -> Vec<Line> {
     let snapshot = &prepared.snapshot;
     let changes = prepared.assessment.effects.iter().flat_map(|effect| &effect.changes);
     let felt = BTreeSet::from_iter(changes.filter(|change| !is_moot(change)).map(subject));
-    let (mut interfaces, mut unknown) = (Vec::new(), Vec::new());
+    let mut interfaces = Vec::new();
+    let mut unknown = Vec::new();
     for subject in &felt {
         match subject {
             ResourceId::Interface(id) => interfaces.extend(snapshot.interface(id)),

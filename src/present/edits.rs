@@ -51,7 +51,9 @@ fn rule_change(op: &RuleOp, group: &GroupId, snapshot: &Snapshot, now: Option<Ti
     let field = |differs: bool, show: &dyn Fn(&Rule) -> Line| {
         if differs { swap(show(before), show(after)) } else { show(after) }
     };
-    let (old, new, is_described_anew) = (&before.key, &after.key, before.description != after.description);
+    let old = &before.key;
+    let new = &after.key;
+    let is_described_anew = before.description != after.description;
     // A description that only trails along is the first thing to cut.
     let text = |rule: &Rule| match is_described_anew || tags.width() > 0 {
         true => name(tone, rule.description_text()),
@@ -76,7 +78,8 @@ fn swap(old: Line, new: Line) -> Line {
 fn group_change(op: &GroupOp, snapshot: &Snapshot) -> Line {
     match op {
         GroupOp::Create(new) => {
-            let (vpc, tags) = (snapshot.vpc_label(new), retagging(&Tags::default(), &new.tags, None));
+            let vpc = snapshot.vpc_label(new);
+            let tags = retagging(&Tags::default(), &new.tags, None);
             plain("group ")
                 .then(name(Tone::Plain, &new.name))
                 .and(Tone::Plain, format!(" in {vpc} \"{}\"{tags}", new.description))

@@ -36,8 +36,8 @@ pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
     let of_account = plan.parts.chunk_by(|(a, _), (b, _)| a.name.site.account == b.name.site.account);
     of_account
         .map(|parts| {
-            let (first, regions) =
-                (&parts[0].0, some_of(parts.iter().map(|(member, _)| &member.name.site.region), usize::MAX));
+            let first = &parts[0].0;
+            let regions = some_of(parts.iter().map(|(member, _)| &member.name.site.region), usize::MAX);
             let doubt = if first.workspace.identity.arn.is_none() { " (unverified)" } else { "" };
             let endpoint = first.name.site.endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
             super::fleet::account_in_full(&first.name).and(Tone::Plain, format!("{doubt}  {regions}{endpoint}"))
@@ -56,7 +56,8 @@ pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&crate::rollout::Prepared) -> 
             let place = all.iter().position(|(known, _)| known.label == part.label).unwrap_or(all.len());
             all.extend((place == all.len()).then(|| (part.clone(), Vec::new())));
             for point in points {
-                let (said, is_remark) = (&mut all[place].1, part.is_aside || point.line.text() == verdict::NOTHING);
+                let said = &mut all[place].1;
+                let is_remark = part.is_aside || point.line.text() == verdict::NOTHING;
                 match is_remark.then(|| said.iter_mut().find(|(known, _)| known.line == point.line)).flatten() {
                     Some((_, sites)) => sites.push(&member.name),
                     None => said.push((point, vec![&member.name])),
@@ -127,8 +128,8 @@ pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
     let row = |FleetPart { name, run }: &FleetPart| {
         let outcome = match run {
             Ok(Some(run)) => {
-                let (cause, (tone, status)) =
-                    (run.stop_cause.as_deref().filter(|cause| *cause != CALLED_OFF), run::status(run));
+                let cause = run.stop_cause.as_deref().filter(|cause| *cause != CALLED_OFF);
+                let (tone, status) = run::status(run);
                 line(tone, status)
                     .and(Tone::Dim, format!(" (its run {})", run.id))
                     .and(Tone::Plain, cause.map(|cause| format!(": {cause}")).unwrap_or_default())
@@ -138,7 +139,8 @@ pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
         };
         site_in_full(name).then(outcome.indented(2 + width - site_in_full(name).width()))
     };
-    let (id, (tone, status)) = (fleet_run.id, status_of(fleet_run));
+    let id = fleet_run.id;
+    let (tone, status) = status_of(fleet_run);
     let advice = match status {
         "partly applied" | "unknown" | "not confirmed" => {
             format!(". The rest is staged: with the same flags, apply finishes it and undo {id} takes it back")
@@ -164,7 +166,8 @@ pub fn told(name: &SiteName, notice: &Notice) -> Vec<Line> {
 
 /// How confirm-or-revert ended. There is nothing to say of a run that did not wait.
 pub fn verdict(FleetVerdict { run: fleet_run, verdicts }: &FleetVerdict) -> Vec<Line> {
-    let (id, decision) = (fleet_run.id, fleet_run.decision());
+    let id = fleet_run.id;
+    let decision = fleet_run.decision();
     let of_site = |(name, verdict): &(SiteName, crate::rollout::Verdict)| {
         let lines = run::verdict(verdict).unwrap_or_else(|message| vec![line(Tone::Danger, message)]);
         let is_plain = decision.is_some() && verdict.run.skipped.is_empty() && verdict.run.notes.is_empty();
@@ -223,7 +226,8 @@ pub fn by_run(runs: &[(SiteName, Run)]) -> Vec<Vec<&(SiteName, Run)>> {
 pub const HISTORY: [&str; 6] = ["RUN", "WHEN", "STATUS", "CHANGES", "WHERE", "WHY"];
 
 pub fn history_row(parts: &[&(SiteName, Run)]) -> [Line; 6] {
-    let ((name, first), (tone, status)) = (parts[0], status(parts.iter().map(|(_, run)| run)));
+    let (name, first) = parts[0];
+    let (tone, status) = status(parts.iter().map(|(_, run)| run));
     let changes: usize = parts.iter().flat_map(|(_, run)| &run.steps).map(|step| step.effects.len()).sum();
     let place = if parts.len() == 1 { site(name) } else { plain(count(parts.len(), "site")) };
     [

@@ -28,11 +28,12 @@ pub struct Graph {
 impl Graph {
     /// Of a rule at either end. With `around`, only the links of that group.
     pub fn new(snapshot: &Snapshot, around: Option<&GroupId>) -> Self {
-        let (mut links, is_wanted) =
-            (BTreeMap::<_, BTreeSet<_>>::new(), |peer: &Peer| around.is_none_or(|id| peer.group() == Some(id)));
+        let mut links = BTreeMap::<_, BTreeSet<_>>::new();
+        let is_wanted = |peer: &Peer| around.is_none_or(|id| peer.group() == Some(id));
         for group in snapshot.groups() {
             for key in group.plain_rules().filter(|rule| rule.is_readable()).map(|rule| &rule.key) {
-                let (own, other) = (Peer::Group(group.id.clone()), key.peer.clone());
+                let own = Peer::Group(group.id.clone());
+                let other = key.peer.clone();
                 let ends = if key.direction == Direction::In { [other, own] } else { [own, other] };
                 if ends.iter().any(is_wanted) {
                     links.entry(ends).or_default().insert(key.traffic);
@@ -59,7 +60,8 @@ impl Graph {
     }
 
     pub fn write(&self, notation: Notation) -> String {
-        let (is_dot, quote) = (notation == Notation::Dot, |text: &str| notation.quoted(text));
+        let is_dot = notation == Notation::Dot;
+        let quote = |text: &str| notation.quoted(text);
         let mut lines = vec![if is_dot { "digraph {\n  rankdir=LR" } else { "flowchart LR" }.to_owned()];
         let mut by_vpc: BTreeMap<Option<&str>, Vec<String>> = BTreeMap::new();
         for (peer, Node { number, label, vpc }) in &self.nodes {
@@ -81,7 +83,8 @@ impl Graph {
             });
         }
         lines.extend(self.links(MOST_TRAFFIC).map(|(ends, traffic)| {
-            let ([from, to], traffic) = (ends.each_ref().map(|end| self.nodes[end].number), quote(&traffic));
+            let [from, to] = ends.each_ref().map(|end| self.nodes[end].number);
+            let traffic = quote(&traffic);
             if is_dot {
                 format!("  n{from} -> n{to} [label={traffic}]")
             } else {

@@ -12,8 +12,8 @@ pub fn cells<'a>(unlike: &Unlike<'a>, sides: [Side<'a>; 2]) -> [Line; 2] {
         Unlike::OnlyInA(_) => (Tone::Added, "only A", rule),
         Unlike::OnlyInB(_) => (Tone::Removed, "only B", rule),
         Unlike::Described(a, b) => {
-            let (rule, [a, b]) =
-                (side.snapshot.rule_label(&live.rule, &side.group.id), [a, b].map(|live| live.rule.description_text()));
+            let rule = side.snapshot.rule_label(&live.rule, &side.group.id);
+            let [a, b] = [a, b].map(|live| live.rule.description_text());
             (Tone::Changed, "both", format!("{rule}, described \"{a}\" in A and \"{b}\" in B"))
         }
     };

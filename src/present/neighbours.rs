@@ -48,10 +48,8 @@ pub fn around(group: &Group, snapshot: &Snapshot) -> Vec<Line> {
     let names_it = |other: &&Group| {
         other.id != group.id && other.plain_rules().any(|rule| rule.key.peer.group() == Some(&group.id))
     };
-    let (referrers, label) = (
-        Vec::from_iter(snapshot.groups().filter(names_it).map(|other| other.id.clone())),
-        snapshot.group_label(&group.id),
-    );
+    let referrers = Vec::from_iter(snapshot.groups().filter(names_it).map(|other| other.id.clone()));
+    let label = snapshot.group_label(&group.id);
     let [callers, called] = Direction::BOTH.map(|direction| of(group, direction, &referrers, snapshot));
     let width = need(&callers).max(label.len() / 2) + need(&called).max(label.len() / 2 + 1) + 1;
     drawing([&callers, &called], &label, width, |line, _| line.clone())
@@ -68,7 +66,8 @@ pub fn drawing(
     width: usize,
     fit: impl Fn(&Line, usize) -> Line,
 ) -> Vec<Line> {
-    let (left, right) = (need(callers).max(label.len() / 2), need(called));
+    let left = need(callers).max(label.len() / 2);
+    let right = need(called);
     let spine =
         if left + right < width { left + (width - left - right) / 2 } else { width * left / (left + right + 1) };
     let start = spine.saturating_sub(left);

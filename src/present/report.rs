@@ -92,7 +92,9 @@ impl Report<'_> {
     }
 
     pub fn html(&self) -> String {
-        let (Findings { open, waived }, unread, date) = (self.findings, self.unread(), time::rfc3339(self.now));
+        let Findings { open, waived } = self.findings;
+        let unread = self.unread();
+        let date = time::rfc3339(self.now);
         let groups = self.readings.iter().map(|read| read.snapshot.groups.len()).sum();
         let page = html! { (DOCTYPE) html lang="en" {
             head {

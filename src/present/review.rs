@@ -29,7 +29,9 @@ pub fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
 
 /// Like edits first, each with its groups, and then the others under their resources.
 fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
-    let (snapshot, mut lines, mut last) = (&prepared.snapshot, Vec::new(), None);
+    let snapshot = &prepared.snapshot;
+    let mut lines = Vec::new();
+    let mut last = None;
     for fold in edits::in_folds(&prepared.merged.changeset, snapshot) {
         let change = edits::of_fold(&fold, snapshot, None);
         if let [only] = fold[..] {

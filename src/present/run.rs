@@ -214,7 +214,8 @@ pub fn verdict(Verdict { run, attempts, has_keeper, failure }: &Verdict) -> Resu
 
 /// For a run that some other process made, and that waits.
 pub fn reminder(run: &Run, has_keeper: bool, now: Timestamp) -> Line {
-    let (title, orphan) = (run.title(), (!has_keeper).then(|| format!(" {NO_KEEPER}")));
+    let title = run.title();
+    let orphan = (!has_keeper).then(|| format!(" {NO_KEEPER}"));
     let keep = (run.standing == Standing::Undecided).then(|| format!(" Keep it: sgtui confirm {title}."));
     let advice: String = orphan.into_iter().chain(keep).collect();
     line(Tone::Warning, countdown(run, now))

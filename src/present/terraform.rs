@@ -30,10 +30,8 @@ pub fn export(groups: &[(&Group, Vec<Row>)]) -> String {
             let name = (1..)
                 .map(|number| if number == 1 { stem.clone() } else { format!("{stem}_{number}") })
                 .find(|name| taken.insert(name.clone()));
-            let (kind, name) = (
-                format!("aws_vpc_security_group_{}_rule", key.direction.pick("ingress", "egress")),
-                name.unwrap_or_default(),
-            );
+            let kind = format!("aws_vpc_security_group_{}_rule", key.direction.pick("ingress", "egress"));
+            let name = name.unwrap_or_default();
             blocks.push(format!("resource \"{kind}\" \"{name}\" {{\n{}}}\n", arguments(group, row.rule)));
             if let Some(id) = row.live.and_then(|live| live.id.named()) {
                 blocks.push(format!("import {{\n  to = {kind}.{name}\n  id = {}\n}}\n", string(id)));

@@ -74,7 +74,8 @@ fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
 
 /// Says only once a warning that holds, in the same words, for many rules of one resource.
 pub fn condensed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
-    let (findings, mut alike) = (Vec::from_iter(findings), HashMap::new());
+    let findings = Vec::from_iter(findings);
+    let mut alike = HashMap::new();
     findings.iter().for_each(|found| *alike.entry((&found.resource, &found.message)).or_insert(0) += 1);
     let once = |found: &'a Finding| match alike
         .get_mut(&(&found.resource, &found.message))
@@ -100,7 +101,8 @@ pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
 
 /// With what each choice yields, which for mine need not be the edit as it was staged.
 pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
-    let (staged, resource) = (&conflict.edit.change, conflict.edit.change.resource());
+    let staged = &conflict.edit.change;
+    let resource = conflict.edit.change.resource();
     let side = |name: &str| line(Tone::Strong, format!("  {name:<8}"));
     let mine = match conflict.if_mine.as_deref() {
         None => vec![side("mine:").and(Tone::Plain, "not possible")],
@@ -161,7 +163,8 @@ fn access(prepared: &Prepared, shift: Shift) -> Vec<Point> {
     let mut changes = Vec::from_iter(all.filter(|change| change.shift == shift));
     changes.sort_by_cached_key(|change| {
         let is_cut = change.connections == Some(Connections::CutAtOnce);
-        let (is_sensitive, subject) = (exposure::is_sensitive(&change.rule.key, &prepared.policy), subject(change));
+        let is_sensitive = exposure::is_sensitive(&change.rule.key, &prepared.policy);
+        let subject = subject(change);
         (is_moot(change), !is_cut, subject.group().is_some(), !is_sensitive, snapshot.label_of(&subject).to_lowercase())
     });
     let alike = changes.chunk_by(|a, b| is_moot(a) && is_moot(b) && subject(a) == subject(b));
@@ -178,7 +181,8 @@ fn access(prepared: &Prepared, shift: Shift) -> Vec<Point> {
 }
 
 fn notes(prepared: &Prepared) -> Vec<Point> {
-    let (snapshot, changes) = (&prepared.snapshot, || prepared.merged.changeset.changes());
+    let snapshot = &prepared.snapshot;
+    let changes = || prepared.merged.changeset.changes();
     let access = || prepared.assessment.effects.iter().flat_map(|effect| &effect.changes);
     let needs = || prepared.payloads.iter().flat_map(|payload| &payload.call.needs);
     let has_blank = |is_of_kind: fn(&ResourceId) -> bool| {

@@ -114,7 +114,8 @@ impl Phase for Keeper {
             Event::Agreed(Ok(None) | Err(_)) if !self.has_agreed => Next::Do(Effect::Sleep(turn.pacing.poll)),
             // A decision that cannot be written must not hold up a revert.
             Event::Agreed(_) => {
-                (self.has_agreed, self.at_once) = (true, true);
+                self.has_agreed = true;
+                self.at_once = true;
                 Next::Do(self.run.look())
             }
             Event::Ended(Ending::Decided) => Next::Leave(Ending::Decided),

@@ -214,7 +214,8 @@ impl Ledger {
 }
 
 fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
-    let (mut deleted, mut remade): (Vec<&Change>, _) = (Vec::new(), Vec::new());
+    let mut deleted: Vec<&Change> = Vec::new();
+    let mut remade: _ = Vec::new();
     let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
     for change in steps.flat_map(|step| &step.effects) {
         let twins = deleted.extract_if(.., |old| change.remakes(old));

@@ -101,7 +101,8 @@ impl Phase for Recovering {
         match event {
             Event::Start => Next::Do(Effect::ReadJournals(None)),
             Event::Journals(ledger) => {
-                (self.recovery.warnings, self.recovery.mark) = (ledger.warnings, ledger.mark);
+                self.recovery.warnings = ledger.warnings;
+                self.recovery.mark = ledger.mark;
                 let open = ledger.sightings.into_iter().filter_map(|Sighting { run, presence }| Some((run, presence?)));
                 self.open = open.rev().collect();
                 self.take_next(turn)

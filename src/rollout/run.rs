@@ -96,7 +96,8 @@ impl Entry {
     }
 
     pub fn accepted(step: usize, receipt: Receipt) -> Self {
-        let ((rule_ids, made), request_id) = (ids_in(&receipt), receipt.request_id);
+        let (rule_ids, made) = ids_in(&receipt);
+        let request_id = receipt.request_id;
         Self::Answered { step, outcome: Outcome::Applied, request_id, error: None, made, code: None, rule_ids }
     }
 
@@ -289,12 +290,17 @@ impl Run {
             Entry::Sending { .. } if self.is_taken_back() => {}
             Entry::Sending { step } => {
                 let step = self.steps.get_mut(step)?;
-                (step.fate, step.answered_at, self.ended_at) = (Fate::Unknown, at, Some(at));
+                step.fate = Fate::Unknown;
+                step.answered_at = at;
+                self.ended_at = Some(at);
             }
             Entry::Answered { step: index, outcome, request_id, error, made, code, rule_ids } => {
                 let step = self.steps.get_mut(index)?;
-                (step.request_id, step.error, step.code, step.answered_at, self.ended_at) =
-                    (request_id, error, code, at, Some(at));
+                step.request_id = request_id;
+                step.error = error;
+                step.code = code;
+                step.answered_at = at;
+                self.ended_at = Some(at);
                 match outcome {
                     _ if step.fate == Fate::Confirmed => {}
                     Outcome::Applied => self.land(index, Fate::Accepted, made, rule_ids),

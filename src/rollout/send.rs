@@ -95,15 +95,19 @@ impl Sending {
             ..Step::default()
         };
         let mut run = Run::default();
-        (run.site, run.actor, run.reason, run.digest) =
-            (prepared.site.clone(), actor, consent.reason.clone(), prepared.digest());
-        (run.hold, run.steps) = (prepared.hold.clone(), prepared.payloads.iter().map(step).collect());
+        run.site = prepared.site.clone();
+        run.actor = actor;
+        run.reason = consent.reason.clone();
+        run.digest = prepared.digest();
+        run.hold = prepared.hold.clone();
+        run.steps = prepared.payloads.iter().map(step).collect();
         run.purpose = match prepared.selection {
             Selection::Staged => Purpose::Staged,
             Selection::Alone { .. } => Purpose::Alone(prepared.merged.changeset.clone()),
             Selection::Revert(of) => Purpose::Revert(of),
         };
-        (run.is_blind, run.fleet) = (prepared.is_blind, *fleet);
+        run.is_blind = prepared.is_blind;
+        run.fleet = *fleet;
         let mut givers: HashMap<Fact, Vec<usize>> = HashMap::new();
         for (index, payload) in prepared.payloads.iter().enumerate() {
             payload.call.gives.iter().for_each(|fact| givers.entry(fact.clone()).or_default().push(index));
@@ -148,7 +152,8 @@ impl Sending {
     }
 
     fn send(&self, index: usize, is_dry_run: bool) -> Effect {
-        let (step, site) = (&self.run.steps[index], self.prepared.site.clone());
+        let step = &self.run.steps[index];
+        let site = self.prepared.site.clone();
         let call = self.prepared.payloads[index].call.with_effects(step.effects.clone());
         Effect::Send { site, call, body: step.body.clone(), is_dry_run }
     }
@@ -186,7 +191,8 @@ impl Sending {
         if !self.has_turn {
             return self.doing(Doing::AwaitingTurn, Effect::Gate(Gate::Rehearsed));
         }
-        let (index, step) = (self.next, &self.run.steps[self.next]);
+        let index = self.next;
+        let step = &self.run.steps[self.next];
         // A server that ignores DryRun has made the change already.
         if step.fate.has_landed() {
             return self.move_on(turn);
@@ -247,7 +253,8 @@ impl Sending {
 
     fn move_on(&mut self, turn: &mut Turn) -> Next {
         // A loop and not one call for each, since a refusal can leave thousands of calls without their needs.
-        (self.next, self.attempts) = (self.next + 1, 0);
+        self.next = self.next + 1;
+        self.attempts = 0;
         while self.next < self.run.steps.len() && self.awaited(self.next).is_some_and(|fate| !fate.is_unsettled()) {
             self.next += 1;
         }
@@ -261,7 +268,8 @@ impl Sending {
             Err(error) => error,
             Ok(receipt) => {
                 // This server ignores DryRun. Asking again would make more changes.
-                (self.rehearsals, self.attempts) = (Vec::new(), 0);
+                self.rehearsals = Vec::new();
+                self.attempts = 0;
                 let entries = [Entry::DryRun { step, answer: "ignored".to_owned() }, Entry::accepted(step, receipt)];
                 return self.doing(Doing::Noting { will_retry: false }, self.run.record(entries));
             }
@@ -273,7 +281,8 @@ impl Sending {
         };
         let entry = Entry::DryRun { step, answer: error.brief() };
         if !will_retry {
-            (_, self.attempts) = (self.rehearsals.pop(), 0);
+            _ = self.rehearsals.pop();
+            self.attempts = 0;
             // In a fleet, a site that does not answer stops the whole before it has begun.
             if error.kind != ErrorKind::Rejected && (!error.leaves_outcome_unknown() || self.run.fleet.is_some()) {
                 let failure = Failure::from(error);
@@ -289,7 +298,8 @@ impl Sending {
         let error = match answer {
             Err(error) => error,
             Ok(receipt) => {
-                (self.next, self.attempts) = (step + 1, 0);
+                self.next = step + 1;
+                self.attempts = 0;
                 return self
                     .doing(Doing::Noting { will_retry: false }, self.run.record([Entry::accepted(step, receipt)]));
             }
@@ -308,7 +318,8 @@ impl Sending {
             // A revert goes on with the calls that do not need this one.
             ErrorKind::Rejected | ErrorKind::Denied if self.run.reverts().is_some() => {
                 self.failure.get_or_insert(error.into());
-                (self.next, self.attempts) = (step + 1, 0);
+                self.next = step + 1;
+                self.attempts = 0;
             }
             _ => self.stop(error.into()),
         }
@@ -331,7 +342,8 @@ impl Sending {
 
     /// The limit is at least what the group holds, and below what was refused.
     fn quota_shown_by(&self, step: usize) -> Option<Amendment> {
-        let (Prepared { snapshot, policy, .. }, call) = (&*self.prepared, &self.prepared.payloads[step].call);
+        let Prepared { snapshot, policy, .. } = &*self.prepared;
+        let call = &self.prepared.payloads[step].call;
         let (Request::Authorize(direction), group) = (call.request, snapshot.group(call.resource().group()?)?) else {
             return None;
         };
@@ -433,7 +445,8 @@ impl Phase for Sending {
                 Next::fail(Failure::failed(format!("{failure}. Without a journal, nothing was sent")))
             }
             (Doing::Beginning, Event::Begun(Ok((id, length)))) => {
-                (self.run.id, self.run.length) = (id, length);
+                self.run.id = id;
+                self.run.length = length;
                 match self.run.hold {
                     Some(_) => self.doing(Doing::StartingKeeper, Effect::StartKeeper { run: id, at_once: false }),
                     None => self.begun(turn),
@@ -523,6 +536,7 @@ fn failed(step: usize, error: &AwsError) -> Entry {
     };
     // What a credential helper printed stays out of the journal.
     let said = if error.kind == ErrorKind::Credentials { error.brief() } else { error.message.clone() };
-    let (request_id, code) = (error.request_id.clone(), error.code.clone());
+    let request_id = error.request_id.clone();
+    let code = error.code.clone();
     Entry::Answered { step, outcome, request_id, error: Some(said), made: None, code, rule_ids: Vec::new() }
 }

@@ -152,8 +152,8 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
     let goes_on = |holds: fn(&Output) -> bool| {
         outputs.iter().rfind(|output| holds(output)).is_some_and(|last| last.next_token.is_some())
     };
-    let (groups_go_on, rules_go_on) =
-        (goes_on(|output| output.security_groups.is_some()), goes_on(|output| output.security_group_rules.is_some()));
+    let groups_go_on = goes_on(|output| output.security_groups.is_some());
+    let rules_go_on = goes_on(|output| output.security_group_rules.is_some());
     let (groups, rules): (Vec<_>, Vec<_>) =
         outputs.into_iter().map(|output| (output.security_groups, output.security_group_rules)).unzip();
 
@@ -176,7 +176,8 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
         let mut peer = rule.referenced_group_info.unwrap_or_default();
         let named = [rule.cidr_ipv4, rule.cidr_ipv6, rule.prefix_list_id, peer.peer].into_iter().flatten();
         // More than one makes a rule that cannot be read, and so is not passed over.
-        (peer.peer, peer.description) = (Some(Vec::from_iter(named).join(" ")), rule.description);
+        peer.peer = Some(Vec::from_iter(named).join(" "));
+        peer.description = rule.description;
         let id = rule.security_group_rule_id.unwrap_or_else(|| RuleId::Unnamed(number).to_string());
         let traffic = (&rule.ip_protocol, rule.from_port.as_ref(), rule.to_port.as_ref());
         let entry = by_group
@@ -186,8 +187,8 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
     }
     for (id, (owner, rules)) in by_group {
         let bare = || Group { id: GroupId::new(&id), name: id.clone(), owner, ..Group::default() };
-        let (listed, read) =
-            (snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare), Group::default().with_rules(rules));
+        let listed = snapshot.group(&GroupId::new(&id)).cloned().unwrap_or_else(bare);
+        let read = Group::default().with_rules(rules);
         // The list of rules may have been filtered.
         let only_listed = listed.live_rules().iter().filter(|live| read.rule_with_key(&live.rule.key).is_none());
         let renumbered = only_listed

@@ -55,13 +55,15 @@ impl Span {
     /// With whatever this leaves open taken from `base`.
     pub fn over(mut self, base: Span) -> Self {
         if !self.has_many_accounts() {
-            (self.profiles, self.org) = (base.profiles, base.org);
+            self.profiles = base.profiles;
+            self.org = base.org;
         }
         if self.accounts.is_empty() {
             self.accounts = base.accounts;
         }
         if self.regions.is_empty() && !self.all_regions {
-            (self.regions, self.all_regions) = (base.regions, base.all_regions);
+            self.regions = base.regions;
+            self.all_regions = base.all_regions;
         }
         self
     }

@@ -109,12 +109,16 @@ impl Header {
         // Version 1 promised a revert whatever order that takes.
         let outlook = Outlook { relied, has_gap: self.revert_has_gap || self.version == 1 };
         let mut run = Run::default();
-        (run.id, run.started, run.actor, run.reason, run.digest) =
-            (id, self.started, self.actor, self.reason, self.digest);
+        run.id = id;
+        run.started = self.started;
+        run.actor = self.actor;
+        run.reason = self.reason;
+        run.digest = self.digest;
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
         run.hold = self.confirm_seconds.map(|seconds| Hold { window: SignedDuration::from_secs(seconds), outlook });
         run.steps = self.steps.into_iter().map(step).collect();
-        (run.is_blind, run.fleet) = (self.blind, self.fleet_run.map(FleetRunId));
+        run.is_blind = self.blind;
+        run.fleet = self.fleet_run.map(FleetRunId);
         run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {
             Some(of) => Purpose::Revert(RunId(of)),
             None if self.unstaged.is_empty() => Purpose::Staged,
@@ -143,7 +147,8 @@ fn split(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
 
 pub fn read(path: &Path, id: RunId, site: &Site) -> Result<Run, StoreError> {
     let bytes = std::fs::read(path).map_err(cannot("read", path))?;
-    let (whole, mut lines) = (whole_lines(&bytes), split(whole_lines(&bytes)));
+    let whole = whole_lines(&bytes);
+    let mut lines = split(whole_lines(&bytes));
     let first = lines.next().map_or(&[][..], |(line, _)| line);
     let header = files::parse_versioned(first, VERSION, path, |header: &Header| header.version)?;
     // Version 1 does not name the endpoint.

@@ -184,14 +184,16 @@ pub struct AclShape {
 
 impl From<Acl> for AclShape {
     fn from(Acl { id, vpc, owner, is_default, subnets, entries }: Acl) -> Self {
-        let (vpc, owner) = (vpc.map(|vpc| vpc.to_string()), owner.map(|owner| owner.to_string()));
+        let vpc = vpc.map(|vpc| vpc.to_string());
+        let owner = owner.map(|owner| owner.to_string());
         Self { id: id.to_string(), subnets, entries: each(&entries, Into::into), vpc, owner, is_default }
     }
 }
 
 impl From<AclShape> for Acl {
     fn from(AclShape { id, subnets, entries, vpc, owner, is_default }: AclShape) -> Self {
-        let (vpc, owner) = (vpc.map(VpcId::new), owner.map(AccountId::new));
+        let vpc = vpc.map(VpcId::new);
+        let owner = owner.map(AccountId::new);
         Self { id: AclId::new(id), vpc, owner, is_default, subnets, entries: each(entries, Into::into) }
     }
 }

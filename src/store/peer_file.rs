@@ -39,7 +39,8 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = (&str, usize)> {
 }
 
 fn parse(text: &str, path: &Path) -> Result<Vec<PeerSpec>, Problem> {
-    let (mut peers, mut problems) = (Vec::new(), Vec::new());
+    let mut peers = Vec::new();
+    let mut problems = Vec::new();
     for (word, number) in words(text) {
         match PeerSpec::parse(word) {
             Ok(peer) => peers.push(peer),

@@ -146,7 +146,8 @@ fn gathered<'a>(
     words: impl Iterator<Item = (&'a str, impl Fn() -> String)>,
     place: &str,
 ) -> Result<Vec<IpNet>, Problem> {
-    let (mut nets, mut problems) = (Vec::new(), Vec::new());
+    let mut nets = Vec::new();
+    let mut problems = Vec::new();
     for (word, stands_at) in words {
         match PeerSpec::parse_net(word) {
             Ok(_) if nets.len() == MOST_RANGES => refuse!("{place} is beyond the limit of {MOST_RANGES} ranges"),

@@ -68,7 +68,8 @@ pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
         &*if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { Cow::from(text) };
     let line_starts: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).take(MOST_LINES + 1).collect();
     let place = |line| Place { file: Arc::clone(&file), line };
-    let (entries, problems) = (parsed.entries.len(), parsed.problems.len());
+    let entries = parsed.entries.len();
+    let problems = parsed.problems.len();
     if line_starts.len() > MOST_LINES {
         parsed.complain(&place(MOST_LINES + 1), format!("the file is beyond the limit of {MOST_LINES} lines"));
     } else if let Some(index) = text.lines().position(|line| line.len() > LONGEST_LINE) {
@@ -168,7 +169,9 @@ impl TomlReader<'_> {
 
     fn group(&mut self, table: &DeTable, offset: usize) {
         let [id, name, vpc, mode, rules] = self.fields(table, ["id", "name", "vpc", "mode", "rules"]);
-        let (id, name, vpc) = (self.text(id), self.text(name), self.text(vpc));
+        let id = self.text(id);
+        let name = self.text(name);
+        let vpc = self.text(vpc);
         let mode = match self.text(mode).map(str::to_lowercase).as_deref() {
             None | Some("additive") => Mode::Additive,
             Some("exact") => Mode::Exact,
@@ -189,9 +192,10 @@ impl TomlReader<'_> {
             );
         }
         let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
-        let (name, vpcs) = (id.and(name).map(str::to_owned), Vec::from_iter(vpc.map(str::to_owned)));
-        let (address, index) =
-            (Address { group: group.to_owned(), name, vpcs, ..Address::default() }, self.parsed.entries.len());
+        let name = id.and(name).map(str::to_owned);
+        let vpcs = Vec::from_iter(vpc.map(str::to_owned));
+        let address = Address { group: group.to_owned(), name, vpcs, ..Address::default() };
+        let index = self.parsed.entries.len();
         self.parsed.entries.push(Entry { place: self.place(offset), address, mode, lines: Vec::new() });
         for item in items.into_iter().flat_map(|items| items.iter()) {
             if self.parsed.is_hopeless() {
@@ -241,7 +245,8 @@ pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> 
             printable(&group.name)
         );
         for row in rules {
-            let (rule, line) = (row.rule, row.rule.to_string());
+            let rule = row.rule;
+            let line = row.rule.to_string();
             if row.result().is_none() {
                 text += &format!("  # staged to go: {}\n", printable(&line));
                 continue;

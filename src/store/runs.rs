@@ -61,7 +61,8 @@ impl Runs {
             written.ok().and_then(|time| time.try_into().ok()).is_some_and(|at| OwnWrites::is_recent(at, now))
         };
         let mut from = ids.iter().rev().take_while(is_recent).copied().chain(from).min();
-        let (mut sightings, mut warnings) = (Vec::new(), Vec::new());
+        let mut sightings = Vec::new();
+        let mut warnings = Vec::new();
         for &id in &ids {
             let is_open = open.contains(&id);
             if !is_open && from.is_none_or(|from| id < from) {

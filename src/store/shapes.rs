@@ -202,7 +202,8 @@ impl ChangeShape {
     /// The ID of its resource is stored beside it.
     pub fn read(self, resource: &str) -> Change {
         let id = GroupId::new(resource);
-        let (of_rule, of_group) = (|op| Change::of_rule(&id, op), |op| Change::of_group(&id, op));
+        let of_rule = |op| Change::of_rule(&id, op);
+        let of_group = |op| Change::of_group(&id, op);
         let of_entry = |op, version| Change::List(ListChange { list: PrefixListId::new(resource), op, version });
         let of_list = |op| of_entry(op, None);
         let of_acl =
@@ -319,7 +320,8 @@ impl SiteShape {
     }
     /// Refuses a file that was copied into the folder of another site.
     pub fn check(&self, expected: &Site, path: &Path) -> Result<(), StoreError> {
-        let (found, expected) = (self.read(), Self::from(expected).read());
+        let found = self.read();
+        let expected = Self::from(expected).read();
         if found == expected {
             return Ok(());
         }

@@ -47,8 +47,9 @@ impl<'a> Node<'a> {
             .text("ipProtocol")
             .map(str::to_owned)
             .or(self.number("ipProtocol").map(|number| number.to_string()))?;
-        let (from_port, to_port, description) =
-            (self.number("fromPort"), self.number("toPort"), end.text("description"));
+        let from_port = self.number("fromPort");
+        let to_port = self.number("toPort");
+        let description = end.text("description");
         Some(
             WireRule { direction, protocol: &protocol, from_port, to_port, peer, description, ..WireRule::default() }
                 .read()
@@ -71,7 +72,8 @@ impl<'a> Node<'a> {
 }
 
 fn event(record: Node) -> Option<Event> {
-    let (caller, owned) = (record.at("userIdentity"), |text: Option<&str>| text.map(str::to_owned));
+    let caller = record.at("userIdentity");
+    let owned = |text: Option<&str>| text.map(str::to_owned);
     let actor = ["arn", "userName", "invokedBy", "principalId", "type"].into_iter().find_map(|name| caller.text(name));
     Some(Event {
         action: owned(record.text("eventName"))?,
@@ -104,10 +106,11 @@ pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
     let Some(event) = event(Node(&record)).filter(|_| Node(&record).text("errorCode").is_none()).map(Arc::new) else {
         return Vec::new();
     };
-    let (action, request, response) =
-        (event.action.as_str(), Node(&record).at("requestParameters"), Node(&record).at("responseElements"));
-    let (request, direction) =
-        (request.at(&format!("{action}Request")).or(request), Direction::from_egress(action.ends_with("Egress")));
+    let action = event.action.as_str();
+    let request = Node(&record).at("requestParameters");
+    let response = Node(&record).at("responseElements");
+    let request = request.at(&format!("{action}Request")).or(request);
+    let direction = Direction::from_egress(action.ends_with("Egress"));
     let told = [response.list("securityGroupRuleSet"), response.list("revokedSecurityGroupRuleSet")].concat();
     let id = told.iter().chain([&request, &response]).find_map(|node| node.text("groupId"));
     let is_its = id.map_or(request.text("groupName") == Some(&group.name), |id| id == group.id.as_str());

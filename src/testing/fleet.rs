@@ -34,7 +34,8 @@ impl Rig {
     /// As a command finds them, with their interrupted runs settled.
     pub async fn sites(&self) -> Fleet<()> {
         self.pass(0).await;
-        let (options, span) = (&self.session.options, organisation());
+        let options = &self.session.options;
+        let span = organisation();
         let found = fleet::visit(
             options,
             &span,
@@ -47,7 +48,8 @@ impl Rig {
 
     /// Of the intent alone, or without one of what is staged.
     pub async fn plan_across(&self, intent: Option<&Intent>, seconds: Option<i64>) -> Result<FleetPlan, Failure> {
-        let (sites, window) = (self.sites().await, seconds.map(SignedDuration::from_secs));
+        let sites = self.sites().await;
+        let window = seconds.map(SignedDuration::from_secs);
         match intent {
             Some(intent) => Box::pin(fleet::prepare_alone(fleet::with_intent(sites, intent).await?, window)).await,
             None => Box::pin(fleet::prepare_staged(sites, |_, _| true, window)).await,

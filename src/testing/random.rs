@@ -8,7 +8,8 @@ use crate::model::{Rule, Snapshot};
 
 /// A rule line from a space so small that rules often overlap: ports 1 to 4, and 10.0.0.0/29.
 pub fn random_line(rng: &mut Rng, other_peers: &[&str]) -> String {
-    let (low, high) = (rng.u8(1..=4), rng.u8(1..=4));
+    let low = rng.u8(1..=4);
+    let high = rng.u8(1..=4);
     let traffic = match rng.u8(..10) {
         0 => "all".to_owned(),
         1 => rng.choice(["icmp all", "icmp 8", "icmp 3/4", "esp"]).unwrap().to_owned(),

@@ -74,7 +74,8 @@ impl Rig {
     pub async fn new(account: Account) -> Self {
         // Every journal line is synced, which on a disk would be most of the tests' time.
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
-        let (stand_in, keepers) = (Arc::new(StandIn::new(account)), Arc::new(Keepers::default()));
+        let stand_in = Arc::new(StandIn::new(account));
+        let keepers = Arc::new(Keepers::default());
         let environment = Arc::new(Environment {
             folders: Folders::at(home.path(), home.path(), home.path()),
             config: Config::default(),
@@ -205,13 +206,15 @@ impl Rig {
     }
 
     pub async fn add_for(&self, group: &str, line: &str, minutes: Option<i64>) -> Result<Vec<String>, Failure> {
-        let (lines, lifetime) = (vec![RuleLine::parse(line)?], minutes.map(SignedDuration::from_mins));
+        let lines = vec![RuleLine::parse(line)?];
+        let lifetime = minutes.map(SignedDuration::from_mins);
         self.stage(Intent::Add { group: group.to_owned(), lines, lifetime }).await
     }
 
     /// Edits the rule that `old` names into `new`, or removes it.
     pub async fn change(&self, group: &str, old: &str, new: Option<&str>) -> Result<Vec<String>, Failure> {
-        let (snapshot, draft) = (self.snapshot().await, self.draft().await);
+        let snapshot = self.snapshot().await;
+        let draft = self.draft().await;
         let group = snapshot.find_group(group)?;
         let key = RuleLine::parse(old)?.rules(group, &Names { snapshot: &snapshot, my_ip: None })?.remove(0).key;
         let row = rows(group, draft.of(&group.id)).iter().find(|row| row.rule.key == key).unwrap().id();

@@ -49,7 +49,8 @@ pub fn wrap(line: &Line, width: usize) -> Vec<Line> {
     let is_space = |(_, c): &(Tone, char)| *c == ' ';
     let margin = characters.iter().take_while(|c| is_space(c)).count();
     let indent = if characters.iter().any(is_space) { (margin + 2).min(width / 3) } else { 0 };
-    let (mut rows, mut rest) = (Vec::new(), &characters[..]);
+    let mut rows = Vec::new();
+    let mut rest = &characters[..];
     while !rest.is_empty() {
         let lead = if rows.is_empty() { 0 } else { indent };
         let mut used = lead;

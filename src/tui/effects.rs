@@ -103,7 +103,8 @@ impl Runner {
         T: Send + 'static,
         F: Future<Output = Result<T, Failure>> + Send,
     {
-        let (session, replier) = (self.session.get().cloned(), self.replier.clone());
+        let session = self.session.get().cloned();
+        let replier = self.replier.clone();
         self.tasks.spawn(async move {
             let Some(session) = session else { return replier.send(reply(Err(Failure::failed("not connected")))) };
             let result = work(Arc::clone(&session), replier.clone()).await;
@@ -146,7 +147,8 @@ impl Runner {
         while self.tasks.try_join_next().is_some() {}
         match effect {
             Effect::Connect { epoch, options, focus, from_cache } => {
-                (self.replier.epoch, self.session) = (epoch, Arc::default());
+                self.replier.epoch = epoch;
+                self.session = Arc::default();
                 let task = self.tasks.spawn(connect(
                     options,
                     focus,
@@ -157,7 +159,8 @@ impl Runner {
                 self.loading.replace(task).inspect(|earlier| earlier.abort());
             }
             Effect::Search(ticket, job) => {
-                let (replier, turn) = (self.replier.clone(), Arc::clone(&self.search_turn));
+                let replier = self.replier.clone();
+                let turn = Arc::clone(&self.search_turn);
                 let task = self.tasks.spawn(async move {
                     let turn = turn.lock_owned().await;
                     let search = move || {
@@ -202,7 +205,8 @@ impl Runner {
                 });
             }
             Effect::ApplyAcross(ticket, plan, consent) => {
-                let ((link, Remote { mut notices, wishes }), replier) = (Link::new(), self.replier.clone());
+                let (link, Remote { mut notices, wishes }) = Link::new();
+                let replier = self.replier.clone();
                 self.wishes = Some(wishes);
                 self.tasks.spawn(async move {
                     let pass_on = async {
@@ -265,7 +269,8 @@ async fn connect(
         let recovery = workflow::recover(&session).await;
         replier.remind(&session).await;
         replier.send(recovery.map_or_else(Reply::Failed, Reply::Recovered));
-        let (workspace, replier) = (session.workspace().await?.clone(), replier.clone());
+        let workspace = session.workspace().await?.clone();
+        let replier = replier.clone();
         tokio::task::spawn_blocking(move || {
             let newest_first = Vec::from_iter(workspace.history().take(answers::MOST_RUNS).flatten());
             replier.send(Reply::LastChanges(newest_first.iter().rev().flat_map(LastChange::of).collect()));
@@ -322,7 +327,8 @@ async fn load_flows(session: &Session, order: flows::Order, progress: Arc<Progre
             present::flows::download(&load.download).join(" ")
         );
     }
-    let (earlier, (loaded, later)) = (load.notes.clone(), load.run().await?);
+    let earlier = load.notes.clone();
+    let (loaded, later) = load.run().await?;
     let doubts = present::flows::left_out(&loaded).chain(earlier).chain(later).map(|doubt| line(Tone::Warning, doubt));
     Ok(present::flows::loaded(&loaded, session.now().wall).into_iter().map(plain).chain(doubts).collect())
 }

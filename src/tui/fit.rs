@@ -15,7 +15,8 @@ const SHORT_TAIL: usize = 20;
 
 /// Shares out `room` so that nobody gets more than it needs, and the rest get the same.
 pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
-    let (mut modest_first, mut shares) = (Vec::from_iter(0..needs.len()), vec![0; needs.len()]);
+    let mut modest_first = Vec::from_iter(0..needs.len());
+    let mut shares = vec![0; needs.len()];
     modest_first.sort_by_key(|index| needs[*index]);
     for (served, index) in modest_first.into_iter().enumerate() {
         shares[index] = needs[index].min(room / (needs.len() - served));
@@ -43,7 +44,8 @@ fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> 
         return line.clone();
     };
     let words = |pieces: &[Piece]| pieces.iter().filter(|piece| !piece.is_name).map(|piece| piece.text.width()).sum();
-    let (before, after): (usize, usize) = (words(&pieces[..last]), words(&pieces[last..]));
+    let before: usize = words(&pieces[..last]);
+    let after: usize = words(&pieces[last..]);
     let needs: Vec<usize> = pieces.iter().filter(|piece| piece.is_name).map(|piece| piece.text.width()).collect();
     let least = if after <= SHORT_TAIL { READABLE / 3 } else { READABLE };
     let readable: usize = needs.iter().map(|need| least.min(*need)).sum();

@@ -32,7 +32,8 @@ pub enum FleetJob {
 }
 
 async fn survey(member: &Member) -> Result<Arc<Survey>, Failure> {
-    let (reading, now) = (Reading::of(&member.session, &Wants::to_delete(), false).await?, member.session.now().wall);
+    let reading = Reading::of(&member.session, &Wants::to_delete(), false).await?;
+    let now = member.session.now().wall;
     Ok(Arc::new(Survey::of(reading, member.workspace.ledger(now).waiting().next().is_some(), now)))
 }
 

@@ -18,7 +18,8 @@ fn joined(tone: Tone, parts: impl IntoIterator<Item = Option<String>>) -> Line {
 }
 
 fn status(world: &World) -> Line {
-    let (snapshot, staged) = (&world.snapshot, world.changeset.len());
+    let snapshot = &world.snapshot;
+    let staged = world.changeset.len();
     let age = snapshot.taken_at.map(|taken| time::between(taken, world.now));
     let is_old = snapshot.taken_at.is_some_and(|taken| taken.duration_until(world.now).as_mins() >= 5);
     let freshness = match (&world.freshness, age) {
@@ -40,7 +41,8 @@ fn status(world: &World) -> Line {
 }
 
 fn of_fleet(world: &World) -> Line {
-    let (posts, staged) = (&world.estate.posts, world.estate.staged());
+    let posts = &world.estate.posts;
+    let staged = world.estate.staged();
     let accounts = count(BTreeSet::from_iter(posts.keys().map(|site| &site.account)).len(), "account");
     let modes =
         [world.options.source.is_demo().then_some("DEMO"), world.is_read_only().then_some("READ-ONLY"), Some("FLEET")];
@@ -58,7 +60,8 @@ pub fn lines(world: &World) -> Vec<Line> {
     if world.estate.is_shown {
         return vec![of_fleet(world)];
     }
-    let (workspace, width) = (world.workspace.as_ref(), usize::from(world.size.0));
+    let workspace = world.workspace.as_ref();
+    let width = usize::from(world.size.0);
     let is_snapshot = world.options.source.is_snapshot();
     let label = workspace.and_then(|workspace| workspace.settings.label.clone()).or(world.destination.profile.clone());
     let account = workspace.map(|workspace| {
@@ -71,7 +74,8 @@ pub fn lines(world: &World) -> Vec<Line> {
     let place = joined(Tone::Strong, modes.into_iter().chain([label]))
         .then(joined(Tone::Plain, [account, Some(world.destination.region.clone())]));
     let caller = joined(Tone::Plain, [workspace.and_then(|workspace| workspace.identity.short_name())]);
-    let (endpoint, status) = (joined(Tone::Strong, [world.destination.endpoint.clone()]), status(world));
+    let endpoint = joined(Tone::Strong, [world.destination.endpoint.clone()]);
+    let status = status(world);
     let spread = |left: Line| {
         let room = width.saturating_sub(left.width() + status.width());
         left.then(status.clone().indented(room))

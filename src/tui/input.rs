@@ -87,7 +87,8 @@ impl Suggestions {
     pub fn matching(word: &str, candidates: impl IntoIterator<Item = (String, String, String)>) -> Self {
         // Tab also moves to the next field, so a loose match would be taken by accident.
         let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Substring, false);
-        let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
+        let mut matcher = nucleo_matcher::Matcher::default();
+        let mut buffer = Vec::new();
         let mut scored: Vec<_> = candidates
             .into_iter()
             .filter_map(|candidate| {

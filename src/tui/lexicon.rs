@@ -43,7 +43,8 @@ pub struct Names {
 
 impl Names {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let (groups, lists) = (snapshot.groups().map(|group| &group.name), snapshot.lists().map(|list| &list.name));
+        let groups = snapshot.groups().map(|group| &group.name);
+        let lists = snapshot.lists().map(|list| &list.name);
         let vpcs = BTreeSet::from_iter(snapshot.groups().map(|group| snapshot.vpc_label(group)));
         Self { groups_and_lists: Lexicon::new(groups.chain(lists)), vpcs: Lexicon::new(vpcs) }
     }
@@ -98,7 +99,8 @@ impl Lexicon {
 
     /// In characters, and the last first.
     fn forks(&self, name: &str) -> Vec<usize> {
-        let (mut kin, mut forks) = (&self.sorted[..], Vec::new());
+        let mut kin = &self.sorted[..];
+        let mut forks = Vec::new();
         while let [first, .., last] = kin {
             let shared = first.chars().zip(last.chars()).take_while(|(a, b)| a == b).count();
             forks.insert(0, shared);
@@ -246,8 +248,8 @@ mod tests {
 
     #[test]
     fn vpcs_and_qualified_names_stay_apart_though_never_on_screen_together() {
-        let (vpcs, groups) =
-            (["company-network-eu-prod", "company-network-eu-test"], ["orders-stack-database", "orders-stack-service"]);
+        let vpcs = ["company-network-eu-prod", "company-network-eu-test"];
+        let groups = ["orders-stack-database", "orders-stack-service"];
         let names = Names { groups_and_lists: Lexicon::new(groups), vpcs: Lexicon::new(vpcs) };
         let qualified = vpcs.iter().flat_map(|vpc| groups.map(|group| format!("{vpc}/{group}")));
         let all = Vec::from_iter(qualified.chain(vpcs.map(str::to_owned)));

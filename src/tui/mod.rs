@@ -67,7 +67,8 @@ pub async fn run(options: Options, span: Option<Span>, group: Option<String>) ->
     }
     let unusable = |error| Failure::failed(format!("cannot use the terminal: {error}"));
     let mut needs = options.environment.sign_ins.prompts.through_console();
-    let (clock, mut console) = (options.environment.clock, Console::new(options, span, group)?);
+    let clock = options.environment.clock;
+    let mut console = Console::new(options, span, group)?;
     let mut signals = Signals::take_over().map_err(unusable)?;
     let mut terminal = Terminal::enter().map_err(unusable)?;
     let (mut runner, mut replies) = Runner::new();

@@ -84,7 +84,8 @@ impl Surroundings<'_> {
     }
 
     fn interfaces(&self, group: &Group) -> Section {
-        let (snapshot, found) = (&self.world.snapshot, self.world.snapshot.interfaces_of(&group.id));
+        let snapshot = &self.world.snapshot;
+        let found = self.world.snapshot.interfaces_of(&group.id);
         let pair = |interface: &&Interface| {
             let address = match interface.public_addresses.first() {
                 Some(public) => line(Tone::Warning, format!("public {public}")),

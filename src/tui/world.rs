@@ -134,7 +134,8 @@ impl World {
 
     /// Adds the staged groups to it.
     pub fn set_snapshot(&mut self, snapshot: &Snapshot) {
-        (self.snapshot, self.names) = (Arc::new(self.changeset.with_new_resources(snapshot)), OnceCell::new());
+        self.snapshot = Arc::new(self.changeset.with_new_resources(snapshot));
+        self.names = OnceCell::new();
     }
 
     pub fn names(&self) -> &Names {

@@ -38,9 +38,11 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
         return Err(Failure::usage("a snapshot holds no history"));
     }
     let workspace = session.workspace().await?;
-    let (mut turn, values) =
-        (session.lookups.lock().await, Vec::from_iter([group.id.as_str()].into_iter().chain(BY_ACTION)));
-    let (mut failure, mut trail, mut seen) = (turn.refusal.clone(), Vec::new(), HashSet::new());
+    let mut turn = session.lookups.lock().await;
+    let values = Vec::from_iter([group.id.as_str()].into_iter().chain(BY_ACTION));
+    let mut failure = turn.refusal.clone();
+    let mut trail = Vec::new();
+    let mut seen = HashSet::new();
     let cache = workspace.trail_cache();
     // The last process may have used up this second.
     if turn.found.is_empty()
@@ -68,10 +70,8 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
         );
     }
     turn.refusal = failure.clone().filter(|failure| failure.kind != FailureKind::Connection);
-    let (gap, lookups) = (
-        failure.map(|failure| Gap::Unread(failure.message)),
-        Vec::from_iter(values.iter().filter_map(|value| turn.found.get(*value))),
-    );
+    let gap = failure.map(|failure| Gap::Unread(failure.message));
+    let lookups = Vec::from_iter(values.iter().filter_map(|value| turn.found.get(*value)));
     for (_, record) in
         lookups.iter().flat_map(|lookup| lookup.records.iter().rev()).filter(|(_, record)| seen.insert(record))
     {
@@ -87,7 +87,8 @@ async fn look_up(session: &Session, value: &str, earlier: Option<LookedUp>) -> R
     let earlier = earlier.filter(|earlier| earlier.until <= now && earlier.until.duration_until(now) < KEPT - OVERLAP);
     let since = earlier.as_ref().map(|earlier| time::after(earlier.until, -OVERLAP));
     let (mut records, is_whole) = session.aws.trail(value, since, MOST_PAGES).await?;
-    let (oldest, earlier) = (time::after(now, -KEPT), earlier.filter(|_| is_whole).unwrap_or_default());
+    let oldest = time::after(now, -KEPT);
+    let earlier = earlier.filter(|_| is_whole).unwrap_or_default();
     let cut_at =
         if is_whole { earlier.cut_at.filter(|cut| *cut > oldest) } else { records.last().map(|(time, _)| *time) };
     let again = HashSet::<(Timestamp, String)>::from_iter(records.clone());

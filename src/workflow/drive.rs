@@ -41,7 +41,8 @@ pub struct Remote {
 
 impl Link {
     pub fn new() -> (Self, Remote) {
-        let ((show, notices), (wishes, hear)) = (unbounded_channel(), unbounded_channel());
+        let (show, notices) = unbounded_channel();
+        let (wishes, hear) = unbounded_channel();
         (Self { notices: show, wishes: hear, turn: None }, Remote { notices, wishes })
     }
 }
@@ -144,7 +145,8 @@ impl Driver<'_> {
 
     /// The event is that of the last effect, which is never one of those without an answer.
     async fn perform(&mut self, effect: Effect) -> Event {
-        let (scope, now) = (&self.workspace.scope, self.first.now().wall);
+        let scope = &self.workspace.scope;
+        let now = self.first.now().wall;
         match effect {
             Effect::Show(notice) => _ = self.link.notices.send(notice),
             Effect::Unlock => self.locks.clear(),
@@ -236,7 +238,8 @@ impl Driver<'_> {
     }
 
     fn begin(&mut self, run: Run) -> Result<(RunId, u64), Failure> {
-        let (fleet, mut is_last) = (run.fleet, false);
+        let fleet = run.fleet;
+        let mut is_last = false;
         let (id, length, held) = self.workspace.scope.runs().begin(run)?;
         self.sending = Some((id, held));
         self.link.turn.iter().for_each(|(turns, _)| turns.send_modify(|turns| is_last = turns.completes_journals()));
@@ -276,7 +279,8 @@ impl Driver<'_> {
         &self,
         call: impl Future<Output = Result<Receipt, AwsError>>,
     ) -> Result<Receipt, AwsError> {
-        let (mut call, mut last_awake) = (Box::pin(call), self.recorded_at);
+        let mut call = Box::pin(call);
+        let mut last_awake = self.recorded_at;
         let is_taken_back =
             |(run, _): &(RunId, Held)| self.workspace.scope.runs().read(*run).is_ok_and(|run| run.is_taken_back());
         std::future::poll_fn(|context| {
@@ -312,7 +316,8 @@ async fn renewed(session: &Session) -> Result<Session, Failure> {
     let mut options = session.options.in_region(session.region());
     options.target.keys = None;
     let renewed = Session::open(options).await?;
-    let (was, is) = (session.workspace().await?, renewed.workspace().await?);
+    let was = session.workspace().await?;
+    let is = renewed.workspace().await?;
     if was.site() != is.site() || (was.identity.arn.is_some() && is.identity.arn.is_none()) {
         return Err(Failure::failed(format!("the credentials may now be for {}, not {}", is.site(), was.site())));
     }
@@ -320,7 +325,8 @@ async fn renewed(session: &Session) -> Result<Session, Failure> {
 }
 
 fn amend(workspace: &Workspace, amendment: Amendment, now: Timestamp) -> Result<Vec<String>, Failure> {
-    let (file, mut notes) = (workspace.scope.draft(), Vec::new());
+    let file = workspace.scope.draft();
+    let mut notes = Vec::new();
     let (unsent, remade) = match &amendment {
         Amendment::DropUnsent(rules) => (rules.clone(), Vec::new()),
         Amendment::TakenBack(id) => {

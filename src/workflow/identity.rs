@@ -51,7 +51,8 @@ pub async fn identify(session: &Session) -> Result<Identity, Failure> {
         Err(error) => error,
     };
     // In a shared VPC the default group is the host's, so where that matters every owner is looked at.
-    let (config, defaults) = (session.config(), ["default".to_owned()]);
+    let config = session.config();
+    let defaults = ["default".to_owned()];
     let mut seen = Snapshot::default();
     for filter in [GroupFilter::Names(&defaults), GroupFilter::All] {
         if seen.groups.is_empty() || config.has_read_only_account() {

@@ -43,7 +43,8 @@ pub struct Order {
 
 impl Order {
     pub(super) fn new(session: &Session, workspace: &Workspace, run: RunId, at_once: bool, keys: Option<Keys>) -> Self {
-        let (options, site) = (&session.options, workspace.site());
+        let options = &session.options;
+        let site = workspace.site();
         Self {
             run: run.0,
             at_once,
@@ -62,7 +63,9 @@ impl Order {
 
     fn options(&self) -> Result<Options, Failure> {
         let environment = Arc::new(Environment::of_user(self.log_file.as_deref())?);
-        let (profile, endpoint, keys) = (self.profile.clone(), self.endpoint_flag.clone(), self.keys.clone());
+        let profile = self.profile.clone();
+        let endpoint = self.endpoint_flag.clone();
+        let keys = self.keys.clone();
         let source = if self.is_demo { Source::demo(&environment) } else { Source::Aws };
         let target = Target {
             profile,
@@ -134,7 +137,8 @@ impl Keeper {
 
     /// Asks AWS nothing: the keys are those with which the sender was told the account.
     pub async fn new(options: Options, order: &Order) -> Result<Self, Failure> {
-        let (session, run) = (Session::open(options).await?, RunId(order.run));
+        let session = Session::open(options).await?;
+        let run = RunId(order.run);
         let workspace =
             session.enter(async { Ok(Identity::new(AccountId::new(&order.account), order.arn.clone())) }).await?;
         workspace.write_access()?;

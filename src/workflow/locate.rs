@@ -29,7 +29,8 @@ fn split(word: &str, is_account: impl Fn(&str) -> bool) -> (Option<&str>, Option
 
 /// Within a span, the first part names one of its accounts.
 pub async fn locate(options: &Options, span: Option<&Span>, word: &str) -> Result<Located, Failure> {
-    let (profiles, span) = (options.profile_names(), span.filter(|span| span.has_many_accounts()));
+    let profiles = options.profile_names();
+    let span = span.filter(|span| span.has_many_accounts());
     let (account, region, name) =
         split(word, |first| span.is_some() || profiles.iter().any(|profile| profile == first));
     if options.source.is_snapshot() && account.or(region).is_some() {
@@ -64,7 +65,8 @@ impl Located {
 
     /// What makes `group` like this one.
     pub fn as_model_for(&self, group: &GroupId) -> Result<Intent, Failure> {
-        let (model, surroundings) = (self.side()?.group.clone().into(), self.snapshot.clone().into());
+        let model = self.side()?.group.clone().into();
+        let surroundings = self.snapshot.clone().into();
         Ok(Intent::Resemble(Resemble { group: group.clone(), model, surroundings }))
     }
 }

@@ -39,7 +39,9 @@ impl Environment {
             read_back: Duration::from_secs(config.read_back_seconds.into()),
             ..Pacing::default()
         };
-        let (clock, launcher, sign_ins) = (Clock::of_system(), Arc::new(Detached), SignIns::default());
+        let clock = Clock::of_system();
+        let launcher = Arc::new(Detached);
+        let sign_ins = SignIns::default();
         Ok(Self {
             folders,
             config,

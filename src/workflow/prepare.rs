@@ -35,7 +35,8 @@ pub async fn prepare(
         if selection == Selection::Staged {
             workspace.save_merged(edits, &merged)?;
         }
-        let (policy, mark) = (memory.policy_for(&read.snapshot, now), ledger.mark_as_of(read.began.wall));
+        let policy = memory.policy_for(&read.snapshot, now);
+        let mark = ledger.mark_as_of(read.began.wall);
         let is_blind = memory.own.may_have_done(&merged.changeset, &read.snapshot, now);
         Ok(Prepared { mark, is_blind, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })
     };
@@ -69,7 +70,8 @@ async fn with_bodies(session: &Session, mut prepared: Prepared) -> Result<Prepar
 
 /// What reverting the run would send now. If reads keep lacking what this machine wrote, it goes by the journals.
 pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> Result<PreparedRevert, Failure> {
-    let (workspace, pacing) = (session.workspace().await?, session.aws.pacing);
+    let workspace = session.workspace().await?;
+    let pacing = session.aws.pacing;
     let mut patience = Patience::new(session.now(), Duration::ZERO);
     let recall = || {
         let ledger = workspace.scope.runs().ledger(Some(id), session.now().wall);
@@ -78,7 +80,8 @@ pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> R
     };
     let wants = recall()?.0.wants();
     let (mut read, lag, (revert, memory, was_refused)) = loop {
-        let (read, recalled) = (load::read(session, &wants).await?, recall()?);
+        let read = load::read(session, &wants).await?;
+        let recalled = recall()?;
         let lag = recalled.1.own.lag(&read.snapshot, session.now().wall);
         match lag.as_ref().filter(|_| !is_preview).and_then(|_| patience.wait(session.now(), &pacing)) {
             Some(wait) => tokio::time::sleep(wait).await,

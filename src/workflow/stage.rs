@@ -50,7 +50,8 @@ pub async fn stage(
     let (first, my_ip, ()) = tokio::try_join!(first, my_ip, recovery)?;
     let workspace = session.workspace().await?;
     let stage = |read: Read| {
-        let (now, snapshot) = (session.now().wall, &read.snapshot);
+        let now = session.now().wall;
+        let snapshot = &read.snapshot;
         let saved = if destination != Destination::Alone { workspace.staged()? } else { Changeset::default() };
         let memory = workspace.memory(now);
         // An edit staged during the read may concern a rule that the read missed, so it is not merged.
@@ -79,11 +80,13 @@ pub async fn refresh(
     session: &Session,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<(Snapshot, Vec<String>), Failure> {
-    let (began, wants) = (session.now().wall, Wants::everything());
+    let began = session.now().wall;
+    let wants = Wants::everything();
     let (mut snapshot, workspace) = tokio::try_join!(load::watched(session, &wants, on_progress), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
     // What goes wrong with the draft is reported where that is needed, and browsing goes on.
-    let (seen, now) = (workspace.staged().unwrap_or_default().only(|edit| edit.staged_at <= began), session.now().wall);
+    let seen = workspace.staged().unwrap_or_default().only(|edit| edit.staged_at <= began);
+    let now = session.now().wall;
     let merged = workspace.ledger(now).own_writes().merge(&seen, &snapshot, now).ok();
     let saved = merged.filter(|merged| workspace.save_merged(&seen, merged).is_ok());
     Ok((snapshot, saved.map(|merged| merged.notes).unwrap_or_default()))

@@ -49,7 +49,8 @@ impl Memory {
 
 impl Workspace {
     pub(super) fn new(session: &Session, identity: Identity) -> Self {
-        let (options, config) = (&session.options, session.config());
+        let options = &session.options;
+        let config = session.config();
         // A profile's label is for its own account, and not for those that it leads to.
         let profile =
             session.profile().filter(|_| options.target.member.as_ref().is_none_or(|member| member.role_arn.is_none()));
@@ -88,7 +89,8 @@ impl Workspace {
     }
 
     pub fn name(&self) -> SiteName {
-        let (label, color) = (self.settings.label.clone(), self.settings.color);
+        let label = self.settings.label.clone();
+        let color = self.settings.color;
         SiteName { site: self.site().clone(), profile: self.profile.clone(), label, color }
     }
 

@@ -32,7 +32,8 @@ fn two_owners_of_one_group_are_an_error_and_additive_entries_merge() {
 
 #[test]
 fn exports_of_random_rules_plan_nothing_and_rebuild_the_rules() {
-    let (user, mut rng) = (User::of_stand_in(), fastrand::Rng::with_seed(5));
+    let user = User::of_stand_in();
+    let mut rng = fastrand::Rng::with_seed(5);
     for group in ["cache", "endpoints", "vpn"] {
         let lines = (0..40).map(|number| {
             let traffic = rng

@@ -88,7 +88,8 @@ fn the_question_names_every_account() {
 #[test]
 fn a_run_that_failed_partway_is_finished_by_apply_and_taken_back_by_undo() {
     let user = User::of_stand_in();
-    let (before, old) = (user.rules(ALL), format!("peer:192.0.2.0/26 !peer:offices {ALL}"));
+    let before = user.rules(ALL);
+    let old = format!("peer:192.0.2.0/26 !peer:offices {ALL}");
     user.inject_at("security", "write", "deny", 1);
     user.sh(&format!("sgtui replace 192.0.2.0/26 203.0.113.0/26 --apply --yes {ALL}"))
         .exits(4)

@@ -107,7 +107,8 @@ impl Host {
 #[ignore = "needs moto: run tests/run"]
 fn s3_is_found_and_only_the_new_files_of_the_account_and_the_days_are_read() {
     let host = Host::new("eu-west-3");
-    let (user, upload) = (&host.user, "aws s3 sync --quiet up s3://paris-logs");
+    let user = &host.user;
+    let upload = "aws s3 sync --quiet up s3://paris-logs";
     user.sh("sgtui flows load").exits(1).says("aws ec2 create-flow-logs").says(&host.vpc);
     host.deliver("123456789012", 22, 1);
     host.deliver("123456789012", 443, 40);
@@ -248,7 +249,8 @@ fn athena_shows_its_query_and_runs_it_only_with_consent() {
     let rows = [row(&format!("{} records", HEADER.replace('-', "_"))), row(&format!("{} 4112", host.record(22, 60)))];
     let answer = serde_json::json!({"region": host.user.region, "results": [{"rows": rows, "column_info": []}]});
     host.user.http("POST /moto-api/static/athena/query-results", &answer.to_string());
-    let (user, load) = (&host.user, "sgtui flows load athena:logs.flows");
+    let user = &host.user;
+    let load = "sgtui flows load athena:logs.flows";
     user.sh(load).exits(3).says("FROM \"logs\".\"flows\"").says("add --yes");
     user.sh(&format!("{load} --yes --read-only")).exits(3).says("read-only");
     user.in_terminal(&["flows", "load", "athena:logs.flows"]).step("", "[y/N]").step("n\r", "not confirmed");

@@ -33,8 +33,8 @@ fn serving(replies: Vec<String>) -> String {
 
 #[test]
 fn from_cron_an_unchanged_source_sends_nothing_and_a_sudden_loss_is_refused() {
-    let (user, whole) =
-        (User::of_stand_in(), page(r#"{"hooks": ["192.0.2.0/26", "198.51.100.0/26", "2001:db8::/48"]}"#));
+    let user = User::of_stand_in();
+    let whole = page(r#"{"hooks": ["192.0.2.0/26", "198.51.100.0/26", "2001:db8::/48"]}"#);
     let url = serving(vec![redirect("/moved"), whole.clone(), whole, page(r#"{"hooks": ["192.0.2.0/26"]}"#)]);
     let follow = format!("sgtui follow vpn 'in https' '{url}?token=s3cret' --select '$.hooks[*]' --apply --yes");
     user.ok(&follow);
@@ -63,8 +63,10 @@ fn a_source_that_fails_is_refused() {
 
 #[test]
 fn two_colleagues_who_follow_myip_keep_a_rule_each() {
-    let (ann, follow) = (User::of_stand_in(), "sgtui follow vpn 'in ssh' myip --apply --yes");
-    let (bob, url) = (ann.colleague(), serving(vec![page("192.0.2.1"), page("192.0.2.2")]));
+    let ann = User::of_stand_in();
+    let follow = "sgtui follow vpn 'in ssh' myip --apply --yes";
+    let bob = ann.colleague();
+    let url = serving(vec![page("192.0.2.1"), page("192.0.2.2")]);
     bob.save(".config/sgtui/config.toml", &format!("version = 1\nmyip_url = \"{url}\""));
     for user in [&ann, &bob, &bob, &ann] {
         user.ok(follow);

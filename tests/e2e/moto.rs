@@ -151,7 +151,8 @@ fn the_life_of_a_prefix_list() {
 #[ignore = "needs moto: run tests/run"]
 fn an_interface_is_regrouped_isolated_and_released() {
     let user = user_in("ap-southeast-2");
-    let (web, subnet) = (user.with_three_rules(), user.aws("describe-subnets --query 'Subnets[0].SubnetId'"));
+    let web = user.with_three_rules();
+    let subnet = user.aws("describe-subnets --query 'Subnets[0].SubnetId'");
     let eni = user.aws(&format!(
         "create-network-interface --subnet-id {subnet} --groups {web} --query NetworkInterface.NetworkInterfaceId"
     ));

@@ -5,7 +5,8 @@ use crate::support::User;
 #[test]
 fn every_commands_json_fits_the_schema() {
     let user = User::of_stand_in();
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     let document: serde_json::Value = serde_json::from_str(include_str!("../../docs/schema.json")).unwrap();
     let mut untried: Vec<String> =
         document["$defs"].as_object().unwrap().keys().filter(|name| **name == name.to_lowercase()).cloned().collect();

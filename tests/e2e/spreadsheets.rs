@@ -125,7 +125,8 @@ fn each_of_several_peers_in_a_cell_keeps_its_own_description() {
 
 #[test]
 fn no_row_is_lost_inside_a_quote_or_above_the_header() {
-    let (user, row) = (User::of_stand_in(), "vpn,in,tcp,22,10.0.0.0/8");
+    let user = User::of_stand_in();
+    let row = "vpn,in,tcp,22,10.0.0.0/8";
     plan(&user, &format!("{RULE},notes\n{row},\"open\n{row},next\n")).exits(3).says("rules.csv:2: a quote");
     plan(&user, &format!("{RULE}\n{row}\n\n{RULE},description\n{row},x\n")).exits(3).says("above the header");
     let text = format!("Rules,12,by ann\n{RULE},notes\n{row},\"two lines,\nwith one, two, three\"\n");

@@ -223,8 +223,8 @@ impl User {
         command.cwd(self.home.path());
         self.variables.iter().for_each(|(name, value)| command.env(name, value));
         let child = pair.slave.spawn_command(command).unwrap();
-        let (screen, mut reader) =
-            (Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0))), pair.master.try_clone_reader().unwrap());
+        let screen = Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0)));
+        let mut reader = pair.master.try_clone_reader().unwrap();
         let shared = Arc::downgrade(&screen);
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];

@@ -58,7 +58,8 @@ fn a_listing_that_lacks_something_fails_the_exit_code_only_if_that_could_matter(
 
 #[test]
 fn a_group_that_a_listing_lacks_keeps_diff_from_passing() {
-    let (user, old) = (User::of_stand_in(), listing(r#""IpPermissions": [], "IpPermissionsEgress": []"#, ""));
+    let user = User::of_stand_in();
+    let old = listing(r#""IpPermissions": [], "IpPermissionsEgress": []"#, "");
     user.save("old.json", &old);
     user.save("new.json", &(old.replace("0123abcd", "0123abce").replace("web", "fresh") + &old));
     user.sh("sgtui diff old.json new.json --exit-code").exits(3).says("fresh");

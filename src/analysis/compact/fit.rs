@@ -39,7 +39,8 @@ impl Node {
 
     /// `nets` are in order and apart.
     fn of_nets(nets: &[IpNet], set: usize, spare: usize) -> Self {
-        let (first, last) = (nets[0], nets[nets.len() - 1]);
+        let first = nets[0];
+        let last = nets[nets.len() - 1];
         let around =
             std::iter::successors(Some(first), IpNet::supernet).find(|net| net.contains(&last)).unwrap_or(first);
         if nets.len() == 1 {

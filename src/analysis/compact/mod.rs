@@ -59,7 +59,8 @@ fn nets(pieces: &[Piece]) -> Vec<IpNet> {
 
 /// The pieces with a CIDR, in a set for each traffic and family, and the rest.
 fn by_traffic(pieces: Vec<Piece>) -> (Vec<Vec<Piece>>, Vec<Piece>) {
-    let (mut sets, mut named): (BTreeMap<_, Vec<Piece>>, _) = (BTreeMap::new(), Vec::new());
+    let mut sets: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
+    let mut named: _ = Vec::new();
     for piece in pieces {
         match piece.net() {
             Some(net) => sets.entry((piece.traffic, Family::of(&net))).or_default().push(piece),

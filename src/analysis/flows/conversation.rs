@@ -187,7 +187,8 @@ impl Conversation {
 
     /// As it would be if the other end had the port.
     pub fn flipped(&self, tally: &Tally) -> (Self, Tally) {
-        let (ends, [sent, answered]) = ([self.ends[1], self.ends[0]], tally.records);
+        let ends = [self.ends[1], self.ends[0]];
+        let [sent, answered] = tally.records;
         let partners = [self.port.unwrap_or_default(); 2];
         (
             Self { ends, port: Some(tally.partners[0]), own: self.own.flipped(), ..*self },
@@ -235,8 +236,8 @@ impl Tally {
     pub fn join(&mut self, other: &Self) {
         let (large, small) = if self.total() >= other.total() { (*self, *other) } else { (*other, *self) };
         let span = |from: u32, to: u32| (u64::from(to) + 1).saturating_sub(from.into());
-        let (whole, shared) =
-            (span(small.first, small.last), span(small.first.max(large.first), small.last.min(large.last)));
+        let whole = span(small.first, small.last);
+        let shared = span(small.first.max(large.first), small.last.min(large.last));
         let beyond = |end: usize| (u64::from(small.records[end]) * (whole - shared) / whole.max(1)) as u32;
         self.add(other);
         self.records = [0, 1].map(|end| large.records[end].saturating_add(beyond(end)).max(small.records[end]));

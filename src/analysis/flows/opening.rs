@@ -125,7 +125,8 @@ impl<'a> Reader<'a> {
     }
 
     fn weigh(&self, talk: &Conversation, tally: &Tally, own: usize, port: u16, found: &mut impl FnMut(Opening)) {
-        let ([low, high], is_range) = (tally.partners, tally.has_more_partners);
+        let [low, high] = tally.partners;
+        let is_range = tally.has_more_partners;
         let reading = |server: usize, ports: [u16; 2], looks: u8| {
             let flow = flow(talk, own, server, ports);
             let (is_admitted, is_named) = self.rules_for(&flow);

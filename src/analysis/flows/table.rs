@@ -127,9 +127,10 @@ mod tests {
     const OWN: [u8; 4] = [10, 0, 0, 10];
 
     fn call(peer: u32, port: u16, outcome: Outcome) -> (Conversation, Tally) {
-        let (addresses, ports) =
-            ([peer.to_be_bytes(), OWN].map(|octets| IpAddr::from(octets).into()), [[50_000; 2], [port; 2]]);
-        let (own, times) = (Own::Unknown, [1, 2]);
+        let addresses = [peer.to_be_bytes(), OWN].map(|octets| IpAddr::from(octets).into());
+        let ports = [[50_000; 2], [port; 2]];
+        let own = Own::Unknown;
+        let times = [1, 2];
         let packets = Packets {
             addresses,
             ports,

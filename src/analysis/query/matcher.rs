@@ -90,8 +90,8 @@ impl<'a> Matcher<'a> {
 
     /// Refuses a query that asks what was not read.
     pub fn check_known(&self) -> Result<(), Problem> {
-        let (snapshot, has) =
-            (self.snapshot, |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test)));
+        let snapshot = self.snapshot;
+        let has = |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test));
         if self.query.needs_evidence() {
             let evidence = self.policy.evidence_or_why()?;
             if let Some(cause) = why_no_verdicts(evidence, self.now) {
@@ -153,7 +153,9 @@ impl<'a> Matcher<'a> {
     }
 
     fn rule_satisfies(&self, test: &Test, group: &Group, candidate: &Candidate) -> bool {
-        let (rule, key, snapshot) = (candidate.rule, &candidate.rule.key, self.snapshot);
+        let rule = candidate.rule;
+        let key = &candidate.rule.key;
+        let snapshot = self.snapshot;
         let nets = || snapshot.nets_of(&key.peer).unwrap_or_default();
         match test {
             Test::Word(word) => self.mentions(word, group, candidate),
@@ -188,7 +190,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn mentions(&self, word: &str, group: &Group, candidate: &Candidate) -> bool {
-        let (rule, key) = (candidate.rule, &candidate.rule.key);
+        let rule = candidate.rule;
+        let key = &candidate.rule.key;
         let could_be_peer = word.contains(['.', ':', '/']) || is_id_like(word);
         contains(rule.description_text(), word)
             || self.snapshot.peer_name(&key.peer, &group.id).is_some_and(|name| contains(name, word))
@@ -231,7 +234,8 @@ fn fits(text: &str, pattern: &str) -> bool {
     if !pattern.contains('*') && pattern.is_ascii() {
         return text.eq_ignore_ascii_case(pattern);
     }
-    let (text, core) = (text.to_lowercase(), pattern.trim_matches('*').to_lowercase());
+    let text = text.to_lowercase();
+    let core = pattern.trim_matches('*').to_lowercase();
     match (pattern.starts_with('*'), pattern.ends_with('*')) {
         (true, true) => text.contains(&core),
         (true, false) => text.ends_with(&core),
@@ -269,7 +273,8 @@ fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, policy: &Policy, n
         }
         Test::Word(word) | Test::Group(word) if naming == Naming::Fuzzy => {
             let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
-            let (mut matcher, mut buffer) = (nucleo_matcher::Matcher::default(), Vec::new());
+            let mut matcher = nucleo_matcher::Matcher::default();
+            let mut buffer = Vec::new();
             let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
             groups.extend(those(&mut |group| {
                 atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some()

@@ -208,7 +208,9 @@ impl Query {
     /// The words that its group's name lacks, and how much more the rule admits than the addresses and the ports that
     /// were asked for. Less is a closer match.
     pub fn breadth(&self, group: &Group, key: &RuleKey, snapshot: &Snapshot) -> (u8, u8, u16) {
-        let (mut strangers, mut host_bits, mut ports) = (0, 0, 0);
+        let mut strangers = 0;
+        let mut host_bits = 0;
+        let mut ports = 0;
         for term in self.terms.iter().filter(|term| !term.negated) {
             match &term.test {
                 Test::Address(net) | Test::Covers(net) => {

@@ -17,7 +17,8 @@ pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) ->
         (from, Direction::In, to, reply, "reply"),
     ];
     let step = |(own, direction, other, traffic, leg): (&Place, Direction, &Place, Option<Traffic>, &str)| {
-        let (subnet, traffic) = (own.subnet.as_ref()?, traffic?);
+        let subnet = own.subnet.as_ref()?;
+        let traffic = traffic?;
         let acl = snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet));
         let (answer, reason) = match acl {
             Some(acl) => evaluate(acl, direction, other, traffic, leg == "reply" && traffic.ports().is_some()),

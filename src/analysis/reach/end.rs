@@ -152,7 +152,8 @@ impl End {
         }
         for place in inside {
             place.nets = place.public_address.map_or_else(public_space, |address| vec![address.into()]);
-            (place.is_public, place.address_is_a_guess) = (true, place.public_address.is_none());
+            place.is_public = true;
+            place.address_is_a_guess = place.public_address.is_none();
         }
     }
 
@@ -213,7 +214,8 @@ impl End {
     }
 
     fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
-        let (members, label) = (snapshot.interfaces_of(&group.id), snapshot.group_label(&group.id).into_owned());
+        let members = snapshot.interfaces_of(&group.id);
+        let label = snapshot.group_label(&group.id).into_owned();
         let (places, notes) =
             match Self::of_interfaces(&label, members.as_deref().unwrap_or_default(), family, snapshot) {
                 Ok(end) => (end.places, Vec::new()),

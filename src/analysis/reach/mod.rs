@@ -62,7 +62,8 @@ pub fn reach(
 ) -> Result<Reach, Problem> {
     let is_ipv6 = matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(End::is_ipv6_address);
     let family = if is_ipv6 { Family::V6 } else { Family::V4 };
-    let (mut source, mut target) = (End::find(source, family, snapshot)?, End::find(target, family, snapshot)?);
+    let mut source = End::find(source, family, snapshot)?;
+    let mut target = End::find(target, family, snapshot)?;
     if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
         refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
     }
@@ -159,14 +160,15 @@ fn through_groups(
     let wanted = Zone::of_nets(traffic, &other.nets);
     let mut left = wanted.clone();
     let unread = own.groups.iter().filter(|id| snapshot.group(id).is_none_or(|group| !group.rules.is_read()));
-    let (mut deciding, mut doubts) =
-        (Vec::new(), Vec::from_iter(unread.map(|id| format!("the rules of {id} are unknown"))));
+    let mut deciding = Vec::new();
+    let mut doubts = Vec::from_iter(unread.map(|id| format!("the rules of {id} are unknown")));
     let access = Access::through(&own.groups, snapshot, policy);
     // Lasting rules go first, so a temporary one is named only where the answer hangs on it.
     let mut grants: Vec<&Grant> = access.towards(direction).collect();
     grants.sort_by_key(|grant| std::cmp::Reverse(grant.tenure));
     for grant in grants {
-        let (group, rule) = (grant.group, &grant.live.rule);
+        let group = grant.group;
+        let rule = &grant.live.rule;
         let fate = grant.tenure.fate().map(|fate| format!(", which {fate}")).unwrap_or_default();
         let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(rule, &group.id));
         let holes: Vec<Zone> = match &rule.key.peer {

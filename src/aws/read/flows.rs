@@ -103,14 +103,15 @@ impl Aws {
         prefix: &str,
         by_folder: bool,
     ) -> Result<(Vec<StoredObject>, Vec<String>), AwsError> {
-        let (mut objects, mut folders) = (Vec::new(), Vec::new());
+        let mut objects = Vec::new();
+        let mut folders = Vec::new();
         let list =
             self.s3.list_objects_v2().bucket(bucket).prefix(prefix).set_delimiter(by_folder.then(|| "/".to_owned()));
         let request = |token| list.clone().set_continuation_token(token).send();
         self.read_pages("ListObjectsV2", Need::Required, request, |page| {
             objects.extend(page.contents.into_iter().flatten().filter_map(|object| {
-                let (key, size) =
-                    (object.key.filter(|key| !key.ends_with('/'))?, object.size.unwrap_or_default().unsigned_abs());
+                let key = object.key.filter(|key| !key.ends_with('/'))?;
+                let size = object.size.unwrap_or_default().unsigned_abs();
                 Some(StoredObject { key, size, tag: object.e_tag.unwrap_or_default() })
             }));
             folders.extend(page.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix));

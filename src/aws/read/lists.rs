@@ -50,7 +50,8 @@ impl Aws {
         let request = |token| get.clone().max_results(PAGE_SIZE).set_next_token(token).send();
         self.read_pages("GetManagedPrefixListAssociations", Need::Optional, request, |page| {
             users.extend(page.prefix_list_associations().iter().filter_map(|user| {
-                let (id, owner) = (user.resource_id()?, user.resource_owner().and_then(AccountId::parse));
+                let id = user.resource_id()?;
+                let owner = user.resource_owner().and_then(AccountId::parse);
                 match owner.filter(|owner| Some(owner) != list.owner.as_ref()) {
                     Some(other) => Some(format!("{id} of account {other}")),
                     None => (!id.starts_with("sg-")).then(|| id.to_owned()),

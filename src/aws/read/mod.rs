@@ -104,7 +104,8 @@ impl Aws {
 
     /// The groups of this name, with the rules that their listing shows.
     pub async fn groups_as_listed(&self, name: &str) -> Result<Vec<Group>, AwsError> {
-        let (mut listed, names) = (Vec::new(), [name.to_owned()]);
+        let mut listed = Vec::new();
+        let names = [name.to_owned()];
         self.groups(GroupFilter::Names(&names), |page| listed.extend(page)).await?;
         Ok(listed.into_iter().map(|header| header.group.with_rules(header.listed_rules.unwrap_or_default())).collect())
     }
@@ -185,7 +186,8 @@ impl Aws {
         batches: Vec<Option<Vec<Filter>>>,
         is_brief: bool,
     ) -> Result<Vec<Interface>, AwsError> {
-        let (mut interfaces, mut gave_up) = (Vec::new(), false);
+        let mut interfaces = Vec::new();
+        let mut gave_up = false;
         for filters in batches {
             // An account setting can hide the interfaces of managed services, and a used group would look unused.
             let describe =

@@ -32,13 +32,16 @@ impl Aws {
             self.trail_pace.wait().await;
             lookup.clone().set_next_token(token).send().await
         };
-        let (mut records, mut pages, mut is_whole) = (Vec::new(), 0, true);
+        let mut records = Vec::new();
+        let mut pages = 0;
+        let mut is_whole = true;
         self.read_pages("LookupEvents", Need::Required, request, |page| {
             records.extend(page.events.into_iter().flatten().filter_map(|event| {
                 let time = event.event_time.and_then(|time| Timestamp::from_second(time.secs()).ok());
                 Some((time.unwrap_or(Timestamp::MAX), event.cloud_trail_event?))
             }));
-            (pages, is_whole) = (pages + 1, page.next_token.as_ref().is_none_or(String::is_empty));
+            pages = pages + 1;
+            is_whole = page.next_token.as_ref().is_none_or(String::is_empty);
             page.next_token.filter(|_| pages < most_pages)
         })
         .await?;

@@ -15,7 +15,8 @@ pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
     // A line that is indented further than the last key goes on with that key's value.
     let mut last_key: Option<(String, usize)> = None;
     for (number, whole) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-        let (line, indent) = (whole.trim(), whole.len() - whole.trim_start().len());
+        let line = whole.trim();
+        let indent = whole.len() - whole.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }

@@ -104,7 +104,8 @@ impl Issuer {
             }
             error => self.failed(&format!("{}; {remedy}", root_cause(&error))),
         })?;
-        let (id, secret) = (found.access_key_id().to_owned(), found.secret_access_key().to_owned());
+        let id = found.access_key_id().to_owned();
+        let secret = found.secret_access_key().to_owned();
         let keys = Keys { id, secret, token: found.session_token().map(str::to_owned) };
         Ok(Issued { keys, expiry: found.expiry().and_then(|expiry: SystemTime| expiry.try_into().ok()) })
     }
@@ -155,7 +156,8 @@ impl Issuer {
         request: impl Future<Output = SdkResult<O, E>>,
         credentials: impl FnOnce(O) -> Option<aws_sdk_sts::types::Credentials>,
     ) -> Result<Issued, AwsError> {
-        let (started, caller) = (Instant::now(), Caller { place: "STS".to_owned(), remedy: self.recipe.remedy() });
+        let started = Instant::now();
+        let caller = Caller { place: "STS".to_owned(), remedy: self.recipe.remedy() };
         let reply = Box::pin(request).await.map_err(|error| explain(&caller, action, &error));
         self.log.record(
             action,

@@ -78,8 +78,8 @@ impl SignIns {
         if let Some(sound) = earlier.filter(|earlier| earlier.state().is_sound()) {
             return Arc::clone(sound);
         }
-        let (prompts, refused) =
-            (Arc::clone(&self.prompts), earlier.and_then(|earlier| earlier.state().refused.clone()));
+        let prompts = Arc::clone(&self.prompts);
+        let refused = earlier.and_then(|earlier| earlier.state().refused.clone());
         let issuer = Issuer { recipe: recipe.clone(), source, config: config.clone(), prompts, log: log.clone() };
         let sign_in =
             Arc::new(SignIn { issuer: Arc::new(issuer), state: Mutex::new(State { refused, ..State::default() }) });
@@ -137,7 +137,8 @@ impl SignIn {
         {
             state.attempt = None;
         }
-        let (issuer, demand) = (Arc::clone(&self.issuer), Demand { lasting, other_than: state.refused.clone() });
+        let issuer = Arc::clone(&self.issuer);
+        let demand = Demand { lasting, other_than: state.refused.clone() };
         let attempt = state.attempt.get_or_insert_with(|| {
             // A task of its own, so that a prompt outlives whichever request happened to raise it.
             let task = tokio::spawn(async move { issuer.issue(demand).await });
@@ -160,7 +161,8 @@ impl SignIn {
             && !matches!(self.recipe(), Recipe::Keys(..))
             && state.renewed_at.is_none_or(|renewed| renewed.elapsed() > BETWEEN_RENEWALS);
         if renews {
-            (state.attempt, state.renewed_at) = (None, Some(Instant::now()));
+            state.attempt = None;
+            state.renewed_at = Some(Instant::now());
         }
         renews
     }

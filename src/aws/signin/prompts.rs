@@ -86,7 +86,8 @@ impl Prompts {
             return None;
         }
         let _turn = self.take_turn().await;
-        let ((lent, is_lent), (_returned, returned)) = (oneshot::channel(), oneshot::channel());
+        let (lent, is_lent) = oneshot::channel();
+        let (_returned, returned) = oneshot::channel();
         drop(self.console.get().map(|console| console.send(Need::Terminal { lent, returned })));
         let _ = is_lent.await;
         Some(Loan { _returned, _turn })

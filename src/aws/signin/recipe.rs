@@ -181,7 +181,8 @@ impl fmt::Display for Recipe {
 
 /// `above` are the profiles whose roles are assumed from this one's.
 fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe, Problem> {
-    let (name, get) = (profile.name.as_str(), |key| profile.get(key).map(str::to_owned));
+    let name = profile.name.as_str();
+    let get = |key| profile.get(key).map(str::to_owned);
     let source = match (profile.get("source_profile"), profile.get("credential_source")) {
         (Some(_), Some(_)) => refuse!("profile {name} has both source_profile and credential_source; keep one"),
         (None, None) => refuse!("profile {name} has role_arn, but neither source_profile nor credential_source"),
@@ -221,7 +222,8 @@ fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe
 
 /// The credentials of a profile, leaving aside its role. The order is the AWS CLI's.
 fn own(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem> {
-    let (name, get) = (|| profile.name.clone(), |key: &str| profile.get(key).map(str::to_owned));
+    let name = || profile.name.clone();
+    let get = |key: &str| profile.get(key).map(str::to_owned);
     let sources: [&dyn Fn() -> Result<Option<Recipe>, Problem>; 6] = [
         &|| web_identity(|_, key| get(key)).map_err(|problem| problem.at(format!("profile {}", name()))),
         &|| sso(profiles, profile),
@@ -246,7 +248,8 @@ fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem
     if profile.get("sso_account_id").or(profile.get("sso_role_name")).is_none() {
         return Ok(None);
     }
-    let (name, session) = (&profile.name, profile.get("sso_session"));
+    let name = &profile.name;
+    let session = profile.get("sso_session");
     let shared = match session.map(|session| (session, profiles.sso_sessions.get(session))) {
         Some((session, None)) => refuse!("profile {name}: there is no [sso-session {session}]"),
         found => found.and_then(|(_, section)| section),

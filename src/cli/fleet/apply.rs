@@ -57,7 +57,8 @@ pub async fn plan(estate: &Estate, args: PlanArgs) -> Outcome {
     if args.script {
         return Err(Failure::usage("a script is for one site; use --profile and --region"));
     }
-    let (out, plan) = (&estate.out, prepare(estate, &args.which, args.which.files()?, None).await?);
+    let out = &estate.out;
+    let plan = prepare(estate, &args.which, args.which.files()?, None).await?;
     match out.format {
         _ if args.writes_to_stdout() => {
             for prepared in plan.plans() {
@@ -69,7 +70,8 @@ pub async fn plan(estate: &Estate, args: PlanArgs) -> Outcome {
         Format::Csv => {
             let rows = plan.parts.iter().flat_map(|(member, prepared)| {
                 prepared.payloads.iter().map(|payload| {
-                    let (site, profile) = (&prepared.site, member.name.profile.clone().unwrap_or_default());
+                    let site = &prepared.site;
+                    let profile = member.name.profile.clone().unwrap_or_default();
                     [
                         payload.call.action().to_owned(),
                         payload.call.resource().to_string(),
@@ -101,7 +103,8 @@ pub async fn review_and_apply(
     flags: &ConsentFlags,
     settled: impl Fn() -> Result<(), Failure>,
 ) -> Outcome {
-    let (first, mut run) = ((estate.out.format == Format::Json).then(|| json::FleetPlan::new(&plan)), None);
+    let first = (estate.out.format == Format::Json).then(|| json::FleetPlan::new(&plan));
+    let mut run = None;
     let outcome = rounds(estate, plan, flags, settled, &mut run).await;
     if let Some(plan) = first {
         let out = if run.is_none() { estate.out.clone() } else { estate.out.detached() };
@@ -117,7 +120,8 @@ async fn rounds(
     settled: impl Fn() -> Result<(), Failure>,
     ran: &mut Option<FleetRun>,
 ) -> Outcome {
-    let (out, mut prompt) = (estate.out.detached(), Prompt::new()?);
+    let out = estate.out.detached();
+    let mut prompt = Prompt::new()?;
     for _ in 0..MOST_ROUNDS {
         let was_seen = show(estate, &plan, View::Body);
         plan.check(flags.expect.as_deref())?;

@@ -15,9 +15,10 @@ use crate::workflow::Destination;
 use crate::workflow::fleet::{self, Undoing};
 
 fn csv_row((name, run): &(SiteName, Run)) -> [String; 10] {
-    let (reason, profile) = (run.reason.clone().unwrap_or_default(), name.profile.clone().unwrap_or_default());
-    let (status, fleet_run) =
-        (present::run::status(run).1.to_owned(), run.fleet.map(|id| id.to_string()).unwrap_or_default());
+    let reason = run.reason.clone().unwrap_or_default();
+    let profile = name.profile.clone().unwrap_or_default();
+    let status = present::run::status(run).1.to_owned();
+    let fleet_run = run.fleet.map(|id| id.to_string()).unwrap_or_default();
     [
         run.id.to_string(),
         time::rfc3339(run.started),
@@ -33,7 +34,8 @@ fn csv_row((name, run): &(SiteName, Run)) -> [String; 10] {
 }
 
 pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
-    let (out, sites) = (&estate.out, estate.recovered().await?);
+    let out = &estate.out;
+    let sites = estate.recovered().await?;
     let one = name.map(|name| fleet::find_run(&estate.options, &sites, Some(name))).transpose()?;
     let (runs, unreadable) = match &one {
         Some(run) => {
@@ -62,10 +64,12 @@ pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
 }
 
 pub async fn undo(estate: &Estate, name: Option<&str>, then: &ThenApply) -> Outcome {
-    let (destination, sites) = (then.destination()?, estate.recovered().await?);
+    let destination = then.destination()?;
+    let sites = estate.recovered().await?;
     let (undoing, intents) = Undoing::of(&estate.options, sites, name)?;
     estate.out.notes(undoing.runs.iter().map(|run| {
-        let (sites, status) = (count(run.parts.len(), "site"), fleet_run::status_of(run).1);
+        let sites = count(run.parts.len(), "site");
+        let status = fleet_run::status_of(run).1;
         plain(format!("Undoing run {} of {}, at {sites}: {status}", run.id, time::rfc3339(run.started)))
     }));
     let drop_the_rest = || {
@@ -84,7 +88,8 @@ pub async fn undo(estate: &Estate, name: Option<&str>, then: &ThenApply) -> Outc
 }
 
 pub async fn confirm(estate: &Estate, args: ConfirmArgs) -> Outcome {
-    let (out, sites) = (estate.out.detached(), estate.recovered().await?);
+    let out = estate.out.detached();
+    let sites = estate.recovered().await?;
     let run = fleet::waiting(&estate.options, &sites, args.run.as_deref())?;
     let wanted = if args.revert { Decision::Reverted } else { Decision::Kept };
     // A site that cannot be reached has a keeper of its own, which follows the decision.

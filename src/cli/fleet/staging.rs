@@ -26,7 +26,8 @@ pub async fn intents(estate: &Estate, intent: &Intent) -> Result<Fleet<Intent>, 
 }
 
 pub async fn run(estate: &Estate, intent: &Intent, then: &ThenApply) -> Outcome {
-    let (destination, intents) = (then.destination()?, intents(estate, intent).await?);
+    let destination = then.destination()?;
+    let intents = intents(estate, intent).await?;
     if destination == Destination::Alone {
         let plan = estate.showing(fleet::prepare_alone(intents, then.consent.confirm)).await?;
         return apply::review_and_apply(estate, plan, &then.consent, || Ok(())).await;
@@ -35,7 +36,9 @@ pub async fn run(estate: &Estate, intent: &Intent, then: &ThenApply) -> Outcome 
 }
 
 pub async fn stage(estate: &Estate, intents: Fleet<Intent>) -> Outcome {
-    let (out, staged, mut sites) = (&estate.out, estate.showing(fleet::stage(intents)).await?, Vec::new());
+    let out = &estate.out;
+    let staged = estate.showing(fleet::stage(intents)).await?;
+    let mut sites = Vec::new();
     out.notes(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes)));
     for (member, staged) in staged.sites.iter().filter(|(_, staged)| !staged.staging.delta.is_empty()) {
         let (lines, json) = staging::told(staged, estate.now());

@@ -22,7 +22,9 @@ pub struct LoadArgs {
 }
 
 pub async fn run(context: &Context, args: LoadArgs) -> Outcome {
-    let (LoadArgs { order, yes }, out, progress) = (args, &context.out, Arc::<Progress>::default());
+    let LoadArgs { order, yes } = args;
+    let out = &context.out;
+    let progress = Arc::<Progress>::default();
     let load = match plan(&context.session, order, Arc::clone(&progress)).await? {
         Planned::Ready(load) => load,
         Planned::Unlogged(vpcs) => return Err(Failure::failed(flows::unlogged(&vpcs, &context.destination()))),

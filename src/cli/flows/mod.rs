@@ -79,11 +79,9 @@ pub fn sql(args: &SqlArgs, out: &Output) -> Exit {
 }
 
 pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
-    let (out, now, search) = (
-        sites.out(),
-        sites.now(),
-        Search::load(sites, &args.query, Wants::to_edit_any().with([Dataset::AllEntries])).await?,
-    );
+    let out = sites.out();
+    let now = sites.now();
+    let search = Search::load(sites, &args.query, Wants::to_edit_any().with([Dataset::AllEntries])).await?;
     out.gaps(&search.unknown_names());
     let matches = search.with_matches(|matches| Vec::from_iter(matches.map(|(_, group, _)| group.id.clone())));
     let judge = |Reading { snapshot, policy, .. }: &Reading| {
@@ -111,7 +109,8 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
             );
         }
         let table = Vec::from_iter(rows.flatten().map(|(Reading { name, snapshot, .. }, group, row, usage)| {
-            let ([account, region], key) = (sites.cells(name), &row.rule.key);
+            let [account, region] = sites.cells(name);
+            let key = &row.rule.key;
             let [verdict, records, sole, peers, last, observed] = flows::use_cells(usage, now);
             [
                 account,
@@ -141,7 +140,8 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
 }
 
 async fn denied(context: &Context, group: Option<String>) -> Outcome {
-    let (out, now) = (&context.out, context.session.now().wall);
+    let out = &context.out;
+    let now = context.session.now().wall;
     let Reading { snapshot, policy, .. } =
         &Reading::of(&context.session, &Wants::to_edit_any().with([Dataset::AllEntries, Dataset::Acls]), false).await?;
     out.gaps(&snapshot.gaps());

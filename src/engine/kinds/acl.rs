@@ -175,7 +175,8 @@ impl Kind for AclChange {
 /// Denies are added before anything else, and removed once those of their ACL are in, unless it lacks the room.
 pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
     for change in changeset.changes().filter_map(Change::acl_change) {
-        let (direction, family) = (change.entry.direction, Family::of(&change.entry.net));
+        let direction = change.entry.direction;
+        let family = Family::of(&change.entry.net);
         let siblings = changeset.of(&change.acl).iter().filter_map(|edit| edit.change.acl_change());
         let coming = siblings
             .filter(|other| {
@@ -185,7 +186,8 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
         let is_full = snapshot
             .acl(&change.acl)
             .is_some_and(|acl| acl.entries_for(direction, family).count() + coming > quota::acl_limit(acl, snapshot));
-        let (room, denied) = (Fact::Room(change.resource()), Fact::Turn(change.resource(), 0));
+        let room = Fact::Room(change.resource());
+        let denied = Fact::Turn(change.resource(), 0);
         let call = |request, phase| Call::new(request, phase, vec![Change::Acl(change.clone())]);
         plan.calls.push(match (change.adds(), is_full) {
             (true, _) => call(Request::CreateAclEntry, Phase::Block).needing([room]).giving([denied]),

@@ -255,7 +255,8 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
         let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };
         LiveRule::new(RuleId::Unnamed(number), Rule::new(key))
     });
-    let (tags, owner) = (wanted.tags.settable(), snapshot.account.clone());
+    let tags = wanted.tags.settable();
+    let owner = snapshot.account.clone();
     let new = Group { id: id.clone(), tags, owner, ..wanted.clone() }.with_rules(defaults.collect());
 
     let mut changes = vec![Change::of_group(&id, GroupOp::Create(Box::new(new.clone())))];
@@ -293,7 +294,8 @@ pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
     }
     let removals = break_circles(&mut doomed);
     for group in doomed {
-        let (id, named) = (group.id.clone(), group.plain_rules().filter_map(|rule| rule.key.peer.resource()));
+        let id = group.id.clone();
+        let named = group.plain_rules().filter_map(|rule| rule.key.peer.resource());
         let released: Vec<Fact> = named.filter(|peer| peer.group() != Some(&id)).map(Fact::Released).collect();
         let call = Call::new(
             Request::DeleteGroup,
@@ -315,7 +317,8 @@ fn without_rules(group: &Group, goes: impl Fn(&LiveRule) -> bool) -> Group {
 
 /// EC2 deletes no group that another names, so of groups that name each other one must let go first.
 fn break_circles(doomed: &mut [Group]) -> Vec<Change> {
-    let (mut waiting, mut removals): (Vec<usize>, _) = ((0..doomed.len()).collect(), Vec::new());
+    let mut waiting: Vec<usize> = (0..doomed.len()).collect();
+    let mut removals: _ = Vec::new();
     while let Some(&first) = waiting.first() {
         let is_held =
             |index: usize| waiting.iter().any(|other| peers(&doomed[*other]).any(|peer| *peer == doomed[index].id));

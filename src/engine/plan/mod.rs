@@ -38,7 +38,9 @@ impl Plan {
 
     /// Plays the calls, and looks at what each of those that cannot wait takes away.
     fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, policy: &Policy) {
-        let (end, moved, mut state) = (changeset.projected(snapshot), changeset.moved_interfaces(), snapshot.clone());
+        let end = changeset.projected(snapshot);
+        let moved = changeset.moved_interfaces();
+        let mut state = snapshot.clone();
         for call in &self.calls {
             let was = matches!(call.phase, Phase::MakeRoom | Phase::Adjust | Phase::Swap).then(|| state.clone());
             call.effects.iter().for_each(|effect| effect.kind().land(None, &mut state));
@@ -66,7 +68,8 @@ impl Plan {
 fn ordered(calls: Vec<Call>) -> Vec<Call> {
     let mut givers: HashMap<&Fact, usize> = HashMap::new();
     calls.iter().flat_map(|call| &call.gives).for_each(|fact| *givers.entry(fact).or_default() += 1);
-    let (mut waiting, mut unmet): (HashMap<&Fact, Vec<usize>>, _) = (HashMap::new(), vec![0; calls.len()]);
+    let mut waiting: HashMap<&Fact, Vec<usize>> = HashMap::new();
+    let mut unmet: _ = vec![0; calls.len()];
     for (index, call) in calls.iter().enumerate() {
         for fact in call.needs.iter().filter(|fact| givers.contains_key(fact)) {
             waiting.entry(fact).or_default().push(index);

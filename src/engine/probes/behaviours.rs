@@ -39,8 +39,8 @@ fn changing(before: &LiveRule, after: Rule) -> RuleOp {
 
 impl Script {
     pub fn new(vpc: VpcId, seed: u32, snapshot: &Snapshot, now: Timestamp) -> Result<Self, Problem> {
-        let (name, description) =
-            (format!("{SCRATCH}{seed:08x}"), "Scratch group of sgtui doctor. Safe to delete".to_owned());
+        let name = format!("{SCRATCH}{seed:08x}");
+        let description = "Scratch group of sgtui doctor. Safe to delete".to_owned();
         let (_, edits) = creation(&Group { name, description, vpc: Some(vpc), ..Group::default() }, snapshot, now);
         let group = edits.new_groups().next().cloned().unwrap_or_default();
         let mut script = Self {
@@ -110,7 +110,8 @@ impl Script {
             ("modify-clears", "Modify clears a description", Expect::Done, TWO, "in tcp 2 192.0.2.20"),
             ("modify-duplicate", "Modify into another rule is refused", DUPLICATE, FOUR, "in icmp 8 192.0.2.6"),
         ] {
-            let (old, new) = (self.added(old)?, self.rule(new)?);
+            let old = self.added(old)?;
+let new = self.rule(new)?;
             self.probe(name, claim, Request::Modify, vec![changing(&old, new)], expect);
         }
         Ok(())
@@ -138,7 +139,9 @@ impl Script {
     #[rustfmt::skip]
     fn removing(&mut self) -> Result<(), Problem> {
         let [gone, other] = ["in tcp 3 192.0.2.3", "in udp 3-4 192.0.2.3"].map(|line| self.added(line).map(RuleOp::Remove));
-        let (gone, other, defaults) = (gone?, other?, self.group.live_rules().iter().cloned().map(RuleOp::Remove).collect());
+        let gone = gone?;
+let other = other?;
+let defaults = self.group.live_rules().iter().cloned().map(RuleOp::Remove).collect();
         for (name, claim, direction, ops, expect) in [
             ("revoke", "A rule is revoked by its ID", In, vec![gone.clone()], Expect::Done),
             ("revoke-missing", "Revoking it again is refused", In, vec![gone.clone()], MISSING),

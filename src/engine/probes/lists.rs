@@ -18,7 +18,8 @@ pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
         let call = Call::new(request, Phase::Grant, ops.iter().map(|op| Change::of_list(&id, op.clone())).collect());
         Probe { name, claim, call, expect: Expect::Done }
     };
-    let (at, without_two) = (|version| Request::ModifyEntries { version }, [ListOp::Remove(two.clone())]);
+    let at = |version| Request::ModifyEntries { version };
+    let without_two = [ListOp::Remove(two.clone())];
     let stale = probe("list-version", "A write to an older version of a list is refused", at(1), &without_two);
     vec![
         probe(

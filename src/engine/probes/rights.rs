@@ -26,7 +26,8 @@ pub fn rights(group: &Group, snapshot: &Snapshot) -> Vec<(Call, &'static str)> {
         [RuleOp::Update { after: before.rule.clone(), before }]
     };
     let whole = |request, op| Call::new(request, Phase::Tag, vec![Change::of_group(id, op)]);
-    let (none, one) = (Tags::default, || Tags::from_iter([("sgtui:doctor", "")]));
+    let none = Tags::default;
+    let one = || Tags::from_iter([("sgtui:doctor", "")]);
     let mut calls = vec![
         (whole(Request::RemoveTags, GroupOp::Tag { before: one(), after: none() }), "removing tags"),
         (whole(Request::SetTags, GroupOp::Tag { before: none(), after: one() }), "tags and temporary rules"),
@@ -48,7 +49,8 @@ pub fn rights(group: &Group, snapshot: &Snapshot) -> Vec<(Call, &'static str)> {
 /// Each is on something real where that is harmless, since a policy may name its resources.
 fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6] {
     let call = |request, change| Call::new(request, Phase::Grant, vec![change]);
-    let (id, name) = (PrefixListId::new("pl-00000000000000000"), "sgtui-doctor-dry-run".to_owned());
+    let id = PrefixListId::new("pl-00000000000000000");
+    let name = "sgtui-doctor-dry-run".to_owned();
     let made_up = Box::new(PrefixList { id, name, max_entries: Some(1), ..PrefixList::default() });
     let list =
         snapshot.lists().find(|list| list.why_read_only(snapshot.account.as_ref()).is_none()).unwrap_or(&made_up);

@@ -132,7 +132,8 @@ fn isolation_group(
 ) -> Result<GroupId, Problem> {
     let holder = interface.instance.as_deref().unwrap_or(interface.id.as_str());
     let vpc = interface.vpc.clone().or_else(|| stager.snapshot.group(interface.groups.first()?)?.vpc.clone());
-    let (name, description) = (format!("{}{holder}", Group::ISOLATION), format!("Isolates {holder}"));
+    let name = format!("{}{holder}", Group::ISOLATION);
+    let description = format!("Isolates {holder}");
     let wanted = Group { name, description, vpc, ..Group::default() }.with_rules(Vec::new());
     let earlier = stager.snapshot.groups().find(|group| group.is_namesake_of(&wanted)).map(|group| group.id.clone());
     let id = earlier.map_or_else(|| groups::stage_creation(stager, wanted), Ok)?;

@@ -100,7 +100,8 @@ pub fn block(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), P
 }
 
 pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), Problem> {
-    let (acls, before) = (acls(stager, vpc)?, stager.changeset.clone());
+    let acls = acls(stager, vpc)?;
+    let before = stager.changeset.clone();
     for acl in &acls {
         for entry in acl.entries.iter().filter(|entry| entry.is_block() && entry.net == net) {
             stage(stager, acl, entry.clone(), AclOp::Remove);

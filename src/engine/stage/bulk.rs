@@ -121,7 +121,8 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     if query.is_empty() {
         refuse!("an empty query matches every rule; say which to remove");
     }
-    let (snapshot, mut blanked) = (stager.snapshot(), stager.snapshot().clone());
+    let snapshot = stager.snapshot();
+    let mut blanked = stager.snapshot().clone();
     blanked
         .lists_mut()
         .into_iter()
@@ -130,9 +131,12 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     let [matcher, itself] =
         [snapshot, &blanked].map(|side| Matcher::new(query, side, stager.policy(), stager.now(), Naming::Exact));
     matcher.check()?;
-    let (mut going, mut notes) = (Vec::new(), Vec::new());
+    let mut going = Vec::new();
+    let mut notes = Vec::new();
     for group in snapshot.groups_by_name() {
-        let (matches, matches_itself, mut rows) = (matcher.within(group), itself.within(group), HashSet::new());
+        let matches = matcher.within(group);
+        let matches_itself = itself.within(group);
+        let mut rows = HashSet::new();
         for row in stager.rows(group).iter().filter(|row| row.result().is_some() && matches(&row.candidate())) {
             let rule = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(row.rule, &group.id));
             match stager.check_editable(&group.id) {

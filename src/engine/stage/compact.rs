@@ -22,9 +22,11 @@ type Rows = Vec<(RowId, Rule)>;
 
 pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(), Problem> {
     stager.check_editable(id)?;
-    let (name, rows) = (stager.snapshot.group_label(id).into_owned(), stager.results(id));
-    let (mut old, mut new, mut taken) =
-        (HashSet::new(), Vec::new(), HashSet::<RuleKey>::from_iter(rows.iter().map(|(_, rule)| rule.key.clone())));
+    let name = stager.snapshot.group_label(id).into_owned();
+    let rows = stager.results(id);
+    let mut old = HashSet::new();
+    let mut new = Vec::new();
+    let mut taken = HashSet::<RuleKey>::from_iter(rows.iter().map(|(_, rule)| rule.key.clone()));
     for direction in Direction::BOTH {
         let mut classes = classes(stager, id, &rows, direction, how);
         let exact: HashSet<(Traffic, Peer, usize)> = classes.iter().flatten().map(identity).collect();
@@ -44,10 +46,8 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
             }
         }
         for piece in classes.into_iter().flatten().filter(|piece| piece.members.len() > 1) {
-            let (members, key) = (
-                || piece.members.iter().map(|index| &rows[*index]),
-                RuleKey { direction, traffic: piece.traffic, peer: piece.peer.clone() },
-            );
+            let members = || piece.members.iter().map(|index| &rows[*index]);
+            let key = RuleKey { direction, traffic: piece.traffic, peer: piece.peer.clone() };
             // EC2 takes one rule of an identity, whatever its description.
             if !taken.insert(key.clone()) && members().all(|(_, rule)| rule.key != key) {
                 stager.note(format!(
@@ -86,10 +86,8 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
     }
     for direction in Direction::BOTH {
         let own = || rows.iter().filter(|(_, rule)| rule.key.direction == direction);
-        let (going, coming) = (
-            own().filter(|(row, _)| old.contains(row)).count(),
-            new.iter().filter(|new| new.rule.key.direction == direction).count(),
-        );
+        let going = own().filter(|(row, _)| old.contains(row)).count();
+        let coming = new.iter().filter(|new| new.rule.key.direction == direction).count();
         if going > 0 {
             stager.note(format!(
                 "{name}: {} {} rules become {}",

@@ -40,7 +40,8 @@ pub fn declare<Place: Clone + std::fmt::Display>(
         match wanted.get(&rule.key) {
             Some((first_place, first)) if first.description != rule.description => {
                 if *mode == Mode::Exact || (first.description.is_some() && rule.description.is_some()) {
-                    let (one, other) = (first.description_text(), rule.description_text());
+                    let one = first.description_text();
+                    let other = rule.description_text();
                     let message =
                         format!("{} has the description \"{other}\" here and \"{one}\" at {first_place}", rule.key);
                     problems.push((Some(place.clone()), Problem::new(message)));

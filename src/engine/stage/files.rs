@@ -192,7 +192,8 @@ impl RulesFiles {
 }
 
 fn check_entries(group: &Group, entries: &[&Entry], snapshot: &Snapshot) -> Result<(), Problem> {
-    let (name, is_exact) = (&group.name, entries.iter().any(|entry| entry.mode == Mode::Exact));
+    let name = &group.name;
+    let is_exact = entries.iter().any(|entry| entry.mode == Mode::Exact);
     match entries {
         [first, second, ..] if is_exact => refuse!(
             "{}: {name} is also named at {}, and a group that is exact can have only one owner",
@@ -264,7 +265,8 @@ fn may_describe_group(group: &Group, wanted: &[(&Declared, Rule)]) -> bool {
 
 /// Gives the rule its expiry, and takes off a description that is not its own. Says whether it is still wanted.
 fn fit_to_live(stager: &mut Stager, group: &Group, declared: &Declared, is_doubtful: bool, rule: &mut Rule) -> bool {
-    let (place, live) = (&declared.place, group.rule_with_key(&rule.key));
+    let place = &declared.place;
+    let live = group.rule_with_key(&rule.key);
     let is_groups = rule.description_text() == group.description;
     if is_doubtful && declared.describes != Describes::Rule && (live.is_some() || is_groups) {
         if !is_groups

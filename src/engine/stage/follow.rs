@@ -193,7 +193,8 @@ impl Follow {
         room: impl Fn(Family) -> usize,
     ) -> Result<Wanted, Problem> {
         let of = |nets: &[IpNet], family| Vec::from_iter(nets.iter().copied().filter(|net| Family::of(net) == family));
-        let (exact, nets) = (aggregate(&nets), Vec::from_iter(BTreeSet::from_iter(nets)));
+        let exact = aggregate(&nets);
+        let nets = Vec::from_iter(BTreeSet::from_iter(nets));
         let nets = match self.fit {
             Some(most) => {
                 let sets: Vec<Vec<IpNet>> =

@@ -58,7 +58,8 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     if let Some((row, _)) = stager.find(id, key) {
         return stager.remove(id, &row);
     }
-    let (group, snapshot) = (stager.check_editable(id)?, stager.snapshot());
+    let group = stager.check_editable(id)?;
+    let snapshot = stager.snapshot();
     let name = snapshot.group_label(id);
     // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
     let left =

@@ -157,7 +157,8 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
 }
 
 fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), Problem> {
-    let (nets, mut ops) = (BTreeSet::from_iter(nets), Vec::new());
+    let nets = BTreeSet::from_iter(nets);
+    let mut ops = Vec::new();
     for net in &nets {
         // Saying "nothing to do" would pass for success while a wider entry keeps the traffic flowing.
         let other =
@@ -188,7 +189,8 @@ pub(super) fn change_entries(
             None => stager.stage(Change::of_list(id, op), origin),
         }
     }
-    let (list, live) = (as_staged(stager, id.as_str())?, stager.snapshot.prefix_list(id).map_or(0, PrefixList::size));
+    let list = as_staged(stager, id.as_str())?;
+    let live = stager.snapshot.prefix_list(id).map_or(0, PrefixList::size);
     // Room that was staged only for entries is given up again with them.
     let is_for_room = |edit: &Edit| edit.origin == Origin::Implied;
     let asked = if stager.changeset.take(id, is_for_room).is_some() { live } else { list.size() };
@@ -203,8 +205,8 @@ pub(super) fn change_entries(
 }
 
 fn resize(stager: &mut Stager, list: &PrefixList, size: u32) -> Result<(), Problem> {
-    let (before, after) =
-        (stager.snapshot.prefix_list(&list.id).map_or(0, PrefixList::size), check_size(list, size as usize)?);
+    let before = stager.snapshot.prefix_list(&list.id).map_or(0, PrefixList::size);
+    let after = check_size(list, size as usize)?;
     stager.changeset.take(&list.id, |edit| matches!(edit.change.list_op(), Some(ListOp::Resize { .. })));
     if before == after {
         stager.note(format!("{} holds {} already", list.name, count(after as usize, "entry")));

@@ -21,11 +21,11 @@ impl Resemble {
         if !self.model.rules.is_read() || self.surroundings.extent == Extent::CutShort {
             refuse!("the rules of {} are not all known", self.model.name);
         }
-        let (from, to) = (
-            Side { group: &self.model, snapshot: &self.surroundings },
-            Side { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() },
-        );
-        let (mut rules, mut problems, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+        let from = Side { group: &self.model, snapshot: &self.surroundings };
+        let to = Side { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() };
+        let mut rules = Vec::new();
+        let mut problems = Vec::new();
+        let mut notes = Vec::new();
         for rule in self.model.plain_rules() {
             let place = self.surroundings.rule_label(rule, &self.model.id);
             match translated(rule, from, to) {

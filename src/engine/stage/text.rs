@@ -45,7 +45,8 @@ impl GroupText {
 
     /// Stages what it can, and returns what is wrong, in the order of its lines.
     pub fn errors(&self, stager: &mut Stager) -> Vec<(usize, String)> {
-        let (mut errors, mut typed) = (Vec::new(), Vec::new());
+        let mut errors = Vec::new();
+        let mut typed = Vec::new();
         for (place, line) in &self.lines {
             match line.clone().and_then(|line| lines::rules_of(stager, &self.group, &line)) {
                 Ok(rules) => typed.extend(rules.into_iter().map(|rule| (*place, rule))),

@@ -25,7 +25,8 @@ impl Stager<'_> {
     ) {
         let Some(group) = self.snapshot.group(id) else { return };
         let keys: HashSet<RuleKey> = new.iter().map(|successor| successor.rule.key.clone()).collect();
-        let (mut free, mut dropped) = (BTreeMap::new(), HashSet::new());
+        let mut free = BTreeMap::new();
+        let mut dropped = HashSet::new();
         for row in self.rows(group) {
             let before = row.edit.and_then(|edit| edit.change.before()).or(row.live);
             // No edit may end with the identity that another starts from.

@@ -49,7 +49,8 @@ impl Checks<'_> {
     pub(super) fn followed(&mut self, resource: &ResourceId, edits: &[Edit]) {
         let dropped =
             edits.iter().filter_map(|edit| if let Origin::Dropped { of } = edit.origin { Some(of) } else { None });
-        let (lost, of) = (dropped.clone().count(), dropped.max().unwrap_or_default());
+        let lost = dropped.clone().count();
+        let of = dropped.max().unwrap_or_default();
         if lost * 2 > of {
             let message = format!("the source has lost {lost} of its {}; check that it is whole", count(of, "range"));
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
@@ -96,7 +97,8 @@ impl Checks<'_> {
     }
 
     fn loss(&mut self, change: &AccessChange) {
-        let (id, rule) = (&change.group, &change.rule);
+        let id = &change.group;
+        let rule = &change.rule;
         if change.connections == Some(Connections::CutAtOnce) {
             self.untracked_connections(change);
         }
@@ -153,7 +155,9 @@ impl Checks<'_> {
 
     /// Judged for the group alone, since it brings the rule to whatever it is attached to next.
     fn gain(&mut self, cause: &ResourceId, change: &AccessChange, widened_by: Option<u128>) {
-        let (snapshot, id, rule) = (self.projected, &change.group, &change.rule);
+        let snapshot = self.projected;
+        let id = &change.group;
+        let rule = &change.rule;
         let added = change.alone.zones.iter().map(Zone::addresses).max().unwrap_or_default();
         // With none by count, the rule has its members' addresses on ports that they did not have.
         if let Some(added) = widened_by.filter(|_| added > 0).map(|by| if by == 0 { added } else { by.min(added) }) {

@@ -76,7 +76,8 @@ impl Checks<'_> {
 
     /// Says how some of the range is in use.
     fn user_of(&self, net: IpNet) -> Option<String> {
-        let (snapshot, meets) = (self.snapshot, |other: &IpNet| net.contains(other) || other.contains(&net));
+        let snapshot = self.snapshot;
+        let meets = |other: &IpNet| net.contains(other) || other.contains(&net);
         let Some(vpcs) = snapshot.vpcs.get() else {
             return exposure::has_private_part(&net).then(|| "is private and may be in use".to_owned());
         };

@@ -23,7 +23,8 @@ pub fn check_unmanaged(interface: &Interface) -> Result<(), Problem> {
 
 impl Checks<'_> {
     pub(super) fn attachment(&mut self, id: &InterfaceId, edits: &[Edit]) {
-        let (snapshot, projected) = (self.snapshot, self.projected);
+        let snapshot = self.snapshot;
+        let projected = self.projected;
         let Some((before, after)) = snapshot.interface(id).zip(projected.interface(id)) else {
             return self.report(Severity::Error, "not-loaded", id, None, "the interface has not been read; refresh");
         };

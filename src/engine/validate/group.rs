@@ -101,7 +101,9 @@ impl Checks<'_> {
         }
         let Some(rule) = edit.change.after() else { return };
         let before = edit.change.before().map(|before| &before.rule);
-        let (snapshot, now, key) = (self.snapshot, self.now, &rule.key);
+        let snapshot = self.snapshot;
+        let now = self.now;
+        let key = &rule.key;
         if !rule.is_readable() {
             return self.report(
                 Severity::Error,
@@ -256,8 +258,8 @@ impl Checks<'_> {
                 "it is for more than the address that was asked for; peer:ADDRESS finds only the rules that name it";
             self.report(Severity::Danger, "wider-than-asked", &before.id, edit.change.rule(), message);
         }
-        let (pruned, total) =
-            (edits.iter().filter(|edit| edit.origin == Origin::Pruned).count(), before.live_rules().len());
+        let pruned = edits.iter().filter(|edit| edit.origin == Origin::Pruned).count();
+        let total = before.live_rules().len();
         if pruned * 2 > total {
             let message = format!(
                 "the file removes {pruned} of its {}; check that it lists the whole group",

@@ -204,8 +204,8 @@ impl Effect {
     }
 
     fn of_deny(change: &AclChange, snapshot: &Snapshot) -> Self {
-        let (direction, (access, verb)) =
-            (change.entry.direction, if change.adds() { (Access::Lost, "loses") } else { (Access::Gained, "gains") });
+        let direction = change.entry.direction;
+        let (access, verb) = if change.adds() { (Access::Lost, "loses") } else { (Access::Gained, "gains") };
         Self {
             group_id: change.acl.to_string(),
             interfaces: None,

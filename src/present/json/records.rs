@@ -96,7 +96,8 @@ pub fn staged_word(row: &Row) -> Option<&'static str> {
 
 impl<'a> Rule<'a> {
     pub fn new(row: &Row<'a>, group: &'a model::Group, Reading { name, snapshot, .. }: &'a Reading) -> Self {
-        let (rule, (from_port, to_port)) = (row.rule, row.rule.key.traffic.wire_ports().unzip());
+        let rule = row.rule;
+        let (from_port, to_port) = row.rule.key.traffic.wire_ports().unzip();
         Self {
             group_id: group.id.as_str(),
             group_name: &group.name,
@@ -250,8 +251,10 @@ record!(Unlike<'a> {
 
 impl<'a> Unlike<'a> {
     pub fn new(unlike: &likeness::Unlike<'a>, sides: [likeness::Side<'a>; 2]) -> Self {
-        let ((side, live), [a, b]) = (unlike.shown(sides), unlike.rules());
-        let (key, (from_port, to_port)) = (&live.rule.key, live.rule.key.traffic.wire_ports().unzip());
+        let (side, live) = unlike.shown(sides);
+        let [a, b] = unlike.rules();
+        let key = &live.rule.key;
+        let (from_port, to_port) = live.rule.key.traffic.wire_ports().unzip();
         Self {
             difference: match unlike {
                 likeness::Unlike::OnlyInA(_) => "only_a",

@@ -88,17 +88,20 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
     if !faults.is_empty() {
         return faults.into_iter().for_each(|fault| parsed.complain(&place(first_line), fault));
     }
-    let (mut strangers, mut entries) = (header.strangers(), HashMap::<Address, usize>::new());
+    let mut strangers = header.strangers();
+    let mut entries = HashMap::<Address, usize>::new();
     let is_filler = |record: &StringRecord| record.iter().all(|cell| cell.trim().is_empty()) || *record == header.names;
     for (line, record) in records(text, delimiter).filter(|(_, record)| !is_filler(record)) {
-        let (row, place) = (Row { header: &header, record: &record }, place(line));
+        let row = Row { header: &header, record: &record };
+        let place = place(line);
         if let Some(cause) = hidden_rule(&record, delimiter, line < first_line) {
             return parsed.complain(&place, cause);
         } else if line <= first_line {
             continue;
         }
         for stranger in strangers.extract_if(.., |stranger| stranger.could_matter(&record)) {
-            let (name, cell) = (header.label(stranger.index), record[stranger.index].trim());
+            let name = header.label(stranger.index);
+            let cell = record[stranger.index].trim();
             let remedy = "take it out, or start its name with # if it does not matter";
             parsed.complain(
                 &place,

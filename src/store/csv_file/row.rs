@@ -43,7 +43,9 @@ fn described_peers(cell: &str) -> Vec<&str> {
     if !cell.contains(" (") || cell.starts_with('[') {
         return vec![cell];
     }
-    let (mut pieces, mut start, mut depth) = (Vec::new(), 0, 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
     for (at, sign) in cell.match_indices(['(', ')', ',', ';', '\n']) {
         match sign {
             "(" => depth += 1,
@@ -51,7 +53,8 @@ fn described_peers(cell: &str) -> Vec<&str> {
             // A description may have a bracket that it never closes.
             _ if depth <= 0 || (cell[..at].ends_with(')') && starts_with_peer(&cell[at..])) => {
                 pieces.push(cell[start..at].trim());
-                (start, depth) = (at + 1, 0);
+                start = at + 1;
+                depth = 0;
             }
             _ => {}
         }
@@ -82,8 +85,10 @@ impl<'a> Row<'a> {
         if self.record.iter().skip(self.header.names.len()).any(|cell| !cell.trim().is_empty()) {
             refuse!("the row has more cells than the header; put double quotes around a cell that holds the separator");
         }
-        let (ask, direction) = (self.ask()?, self.direction()?);
-        let (traffic, given) = (self.traffic()?, self.cell(Column::RuleDescription).or(self.cell(Column::Description)));
+        let ask = self.ask()?;
+        let direction = self.direction()?;
+        let traffic = self.traffic()?;
+        let given = self.cell(Column::RuleDescription).or(self.cell(Column::Description));
         let is_self = self.flag(Column::IsSelf, "self")? == Some(true);
         let cells =
             self.header.cells(self.record, Column::Peer).chain(self.side(direction)?).chain(is_self.then_some("self"));
@@ -96,7 +101,8 @@ impl<'a> Row<'a> {
             {
                 refuse!("the row has two descriptions, \"{own}\" and \"{given}\"; keep one");
             }
-            let (peers, description) = (parse_peers(words(peers))?, own.or(given).map(str::to_owned));
+            let peers = parse_peers(words(peers))?;
+            let description = own.or(given).map(str::to_owned);
             let line = RuleLine { direction, traffic: vec![traffic], peers, description };
             let describes = match own {
                 None if self.header.describes_early() => Describes::LikelyGroup,
@@ -117,7 +123,8 @@ impl<'a> Row<'a> {
     }
 
     fn ask(&self) -> Result<Ask, Problem> {
-        let (header, mut removes) = (self.header, None);
+        let header = self.header;
+        let mut removes = None;
         if let Some((index, cell)) =
             header.all_cells(self.record, Column::Enabled).find(|(_, cell)| truth(cell) != Some(true))
         {

@@ -46,8 +46,8 @@ fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Resu
     if columns.clone().any(is_of_a_transit_gateway) {
         return Ok(());
     }
-    let (wanted, mut row) =
-        (Vec::from_iter(columns.enumerate().filter(|(_, name)| column_named(name).is_some())), Cells::default());
+    let wanted = Vec::from_iter(columns.enumerate().filter(|(_, name)| column_named(name).is_some()));
+    let mut row = Cells::default();
     if wanted.is_empty() {
         return Err(Fault::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
     }
@@ -90,7 +90,9 @@ fn cells<T: DataType>(
     count: usize,
     push: impl Fn(&mut Cells, &T::T),
 ) -> Result<Cells, ParquetError> {
-    let (mut levels, mut values, mut cells) = (Vec::new(), Vec::new(), Cells::default());
+    let mut levels = Vec::new();
+    let mut values = Vec::new();
+    let mut cells = Cells::default();
     if reader.read_records(count, Some(&mut levels), None, &mut values)?.0 < count {
         return Err(ParquetError::General("a column is shorter than the others".to_owned()));
     }

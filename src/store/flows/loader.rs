@@ -73,7 +73,8 @@ impl Loader {
     /// Records that end before `since` are left out.
     pub fn new(file: FlowFile, since: u32, progress: Arc<Progress>) -> Result<Self, StoreError> {
         let held = file.lock()?;
-        let (books, loaded) = (file.books()?, Loaded::default());
+        let books = file.books()?;
+        let loaded = Loaded::default();
         Ok(Self {
             file,
             _held: held,
@@ -160,7 +161,9 @@ impl Loader {
             let before = (self.progress.logs.load(Ordering::Relaxed), self.progress.records.load(Ordering::Relaxed));
             let mut pass = Pass::over(&logs, &self.books.ledger, self.since, &self.progress);
             let shared = pass.shared.get_mut().unwrap_or_else(PoisonError::into_inner);
-            let (put_off, mut kept, mut is_spoiled) = (clashing(shared), Vec::new(), false);
+            let put_off = clashing(shared);
+            let mut kept = Vec::new();
+            let mut is_spoiled = false;
             for (log, (place, reading)) in
                 std::mem::take(&mut logs).into_iter().zip(std::mem::take(&mut shared.readings))
             {
@@ -213,7 +216,8 @@ impl Loader {
         let mut shared = locked(&pass.shared);
         ledger.add(std::mem::take(&mut shared.prints).into_keys(), shared.level);
         drop(shared);
-        (self.unsaved, self.has_news) = (Some(Unsaved { pass, overlaps }), true);
+        self.unsaved = Some(Unsaved { pass, overlaps });
+        self.has_news = true;
     }
 
     pub fn save(&mut self) -> Result<(), StoreError> {

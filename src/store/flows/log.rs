@@ -132,12 +132,14 @@ fn lines(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(),
         let read = stream.read(&mut buffer[held..CHUNK])?;
         // The last line may lack its end.
         buffer[held + read] = b'\n';
-        let (filled, mut start) = (held + read.max(1), 0);
+        let filled = held + read.max(1);
+        let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', &buffer[held..filled]).map(|end| held + end) {
             if !(was_return && start == end && buffer[end] == b'\n') {
                 rows.take(fields::split(&buffer[start..], end - start, &mut cells))?;
             }
-            (start, was_return) = (end + 1, buffer[end] == b'\r');
+            start = end + 1;
+            was_return = buffer[end] == b'\r';
         }
         buffer.copy_within(start..filled, 0);
         held = filled - start;

@@ -132,7 +132,8 @@ impl Worker<'_> {
         };
         self.reading.passed_over = outcome.clone().unwrap_or_default();
         let fault = outcome.err();
-        let (mut reading, mut shared) = (std::mem::take(&mut self.reading), locked(&self.pass.shared));
+        let mut reading = std::mem::take(&mut self.reading);
+        let mut shared = locked(&self.pass.shared);
         let is_new = |print: &u64| self.ledger.level > 0 || !self.ledger.prints.contains(print);
         let counted = std::mem::take(&mut self.prints).into_iter();
         let prints = counted.flat_map(|(print, times)| (0..u64::from(times)).map(move |time| print ^ time));
@@ -266,7 +267,8 @@ impl Worker<'_> {
             if packets.outcome == Outcome::Accepted { &mut seen.sighting.accepts } else { &mut seen.sighting.rejects };
         extremes.note([start, end]);
         self.reading.extent.records += u64::from(packets.records);
-        let (number, print) = (seen.number, ledger::print_of(seen.print, packets));
+        let number = seen.number;
+        let print = ledger::print_of(seen.print, packets);
         self.reading.extent.first.get_or_insert(print);
         let may_be_known =
             ledger::is_sampled(print, self.level) || (self.ledger.level == 0 && self.ledger.prints.contains(&print));

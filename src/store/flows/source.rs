@@ -94,7 +94,8 @@ impl Content {
 
 /// Gzip ends in a checksum, so its two ends tell all. Any other file may have changed in the middle.
 fn identity(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut file, mut identity) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut identity = Vec::new();
     let meta = file.metadata()?;
     (&file).take(GLANCE).read_to_end(&mut identity)?;
     file.seek(SeekFrom::Start(meta.len().saturating_sub(GLANCE)))?;

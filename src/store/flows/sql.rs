@@ -70,7 +70,8 @@ pub fn reduction(
         if layout.has(column) { format!("TRY_CAST(\"{}\" AS bigint)", name(column)) } else { "0".to_owned() }
     };
     let time = |column, otherwise| number(if layout.has(column) { column } else { otherwise });
-    let (start, end) = (time(Column::Start, Column::End), time(Column::End, Column::Start));
+    let start = time(Column::Start, Column::End);
+    let end = time(Column::End, Column::Start);
     let texts = Vec::from_iter(TEXTS.into_iter().filter(|column| layout.has(*column)).map(name)).join(", ");
     let [source, target, protocol, flags] =
         [Column::SourcePort, Column::TargetPort, Column::Protocol, Column::Flags].map(number);
@@ -82,7 +83,8 @@ pub fn reduction(
         .into_iter()
         .flat_map(|site| [(Column::Account, site.account.as_str()), (Column::Region, site.region.as_str())]);
     for (column, value) in owners.filter(|(column, _)| layout.has(*column)) {
-        let (column, value) = (name(column), value.replace('\'', "''"));
+        let column = name(column);
+        let value = value.replace('\'', "''");
         conditions.push(format!("({column} IN ('{value}', 'unknown', '-') OR {column} IS NULL)"));
     }
     let condition =

@@ -64,10 +64,8 @@ fn plainly(line: &[u8]) -> Option<Gist> {
 fn mutated(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     for _ in 0..rng.usize(1..4) {
-        let (at, byte) = (
-            rng.usize(..bytes.len()),
-            if rng.u8(..8) == 0 { rng.u8(b' '..) } else { *rng.choice(b"0123456789.:- +af/").unwrap() },
-        );
+        let at = rng.usize(..bytes.len());
+        let byte = if rng.u8(..8) == 0 { rng.u8(b' '..) } else { *rng.choice(b"0123456789.:- +af/").unwrap() };
         match rng.u8(..3) {
             0 => bytes[at] = byte,
             1 => bytes.insert(at, byte),
@@ -79,7 +77,8 @@ fn mutated(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn a_mutated_line_is_refused_or_read_as_the_standard_library_reads_it() {
-    let (rng, mut taken) = (&mut Rng::with_seed(1), 0);
+    let rng = &mut Rng::with_seed(1);
+    let mut taken = 0;
     for _ in 0..20_000 {
         let line = mutated(rng.choice(LINES).unwrap().as_bytes(), rng);
         if let Ok([gist]) = gists(line.clone()).as_deref() {
@@ -92,7 +91,8 @@ fn a_mutated_line_is_refused_or_read_as_the_standard_library_reads_it() {
 
 #[test]
 fn every_sound_line_is_read() {
-    let (rng, mut log) = (&mut Rng::with_seed(2), String::new());
+    let rng = &mut Rng::with_seed(2);
+    let mut log = String::new();
     for _ in 0..20_000 {
         let mut address = || {
             if rng.u8(..8) == 0 {
@@ -101,8 +101,10 @@ fn every_sound_line_is_read() {
                 IpAddr::from([0; 4].map(|_| rng.u8(..) >> rng.u8(..8)))
             }
         };
-        let (addresses, ports) = ([address(), address()], [0; 2].map(|_| rng.u16(..) >> rng.u8(..16)));
-        let (id, bytes) = (rng.u64(..) >> rng.u8(..40), rng.u64(..) >> rng.u8(..64));
+        let addresses = [address(), address()];
+        let ports = [0; 2].map(|_| rng.u16(..) >> rng.u8(..16));
+        let id = rng.u64(..) >> rng.u8(..40);
+        let bytes = rng.u64(..) >> rng.u8(..64);
         log += &format!(
             "2 1 eni-{id:x} {} {} {} {} {} 1 {bytes} 5 6 ACCEPT OK\n",
             addresses[0],

@@ -31,9 +31,11 @@ impl Console {
         if self.world.options.source.is_snapshot() {
             return self.complain(&Failure::refused("a snapshot holds one account and region"));
         }
-        let (estate, overview) = (&mut self.world.estate, self.screens.overview.take().or(self.hidden_overview.take()));
+        let estate = &mut self.world.estate;
+        let overview = self.screens.overview.take().or(self.hidden_overview.take());
         let is_known = estate.breadth.replace(breadth.clone()) == Some(breadth);
-        (estate.is_shown, self.screens.overview) = (true, Some(overview.filter(|_| is_known).unwrap_or_default()));
+        estate.is_shown = true;
+        self.screens.overview = Some(overview.filter(|_| is_known).unwrap_or_default());
         let visited = std::mem::take(&mut estate.visited);
         if let Some(workspace) = &self.world.workspace
             && visited.contains(workspace.site())
@@ -59,8 +61,8 @@ impl Console {
 
     pub(super) fn hear_of_fleet(&mut self, news: FleetNews) {
         let estate = &mut self.world.estate;
-        (estate.revision, estate.is_reading) =
-            (estate.revision + 1, estate.is_reading && !matches!(news, FleetNews::Done(_)));
+        estate.revision = estate.revision + 1;
+        estate.is_reading = estate.is_reading && !matches!(news, FleetNews::Done(_));
         match news {
             FleetNews::Found(member) => {
                 estate.posts.insert(
@@ -99,10 +101,8 @@ impl Console {
 
     /// It shows at once what the fleet has read there.
     pub(super) fn visit(&mut self, spot: Option<Spot>) {
-        let (post, own) = (
-            spot.as_ref().and_then(|spot| self.world.estate.posts.get(&spot.site)).cloned(),
-            self.world.workspace.as_ref(),
-        );
+        let post = spot.as_ref().and_then(|spot| self.world.estate.posts.get(&spot.site)).cloned();
+        let own = self.world.workspace.as_ref();
         match post.filter(|post| own.is_none_or(|own| *own.site() != post.member.name.site)) {
             Some(Post { member, survey, staged }) => {
                 self.switch(member.session.options.clone(), false);
@@ -121,8 +121,8 @@ impl Console {
     }
 
     pub(super) fn hide_fleet(&mut self) {
-        (self.world.estate.is_shown, self.hidden_overview) =
-            (false, self.screens.overview.take().or(self.hidden_overview.take()));
+        self.world.estate.is_shown = false;
+        self.hidden_overview = self.screens.overview.take().or(self.hidden_overview.take());
     }
 
     pub(super) fn save_across(&mut self, deltas: &[(Site, Delta)]) {
@@ -148,7 +148,9 @@ impl Console {
 
     /// These edits are saved already.
     pub(super) fn staged_across(&mut self, staged: Fleet<Staged>) {
-        let (estate, mut deltas, mut remarks) = (&mut self.world.estate, Vec::new(), Vec::new());
+        let estate = &mut self.world.estate;
+        let mut deltas = Vec::new();
+        let mut remarks = Vec::new();
         for (member, Staged { staging, read, policy, .. }) in &staged.sites {
             estate.set_staged(&member.name.site, |_| staging.changeset.clone());
             deltas.extend((!staging.delta.is_empty()).then(|| (member.name.site.clone(), staging.delta.clone())));
@@ -158,8 +160,8 @@ impl Console {
                 findings.iter().map(|finding| fleet_run::at(&member.name, verdict::finding(finding, &snapshot))),
             );
         }
-        let (edits, keymap) =
-            (deltas.iter().map(|(_, delta)| delta.added.len().max(delta.removed.len())).sum(), &self.world.keymap);
+        let edits = deltas.iter().map(|(_, delta)| delta.added.len().max(delta.removed.len())).sum();
+        let keymap = &self.world.keymap;
         let keys = format!("{} reviews, {} undoes.", keymap.key(Action::Review), keymap.key(Action::Undo));
         self.notice.push(plain(match deltas.len() {
             0 => "Nothing to change.".to_owned(),
@@ -178,13 +180,15 @@ impl Console {
                 self.read_sites(|post| {
                     ending.run.runs().any(|part| part.site == post.member.name.site && part.hold.is_some())
                 });
-                let (run, decided) = (&ending.run, fleet_run::verdict(&ending));
+                let run = &ending.run;
+                let decided = fleet_run::verdict(&ending);
                 let is_done = run.is_complete() && (decided.is_empty() || run.decision() == Some(Decision::Kept));
                 let lines = (!decided.is_empty()).then(|| [decided, fleet_run::report(run)].concat());
                 self.last_report.lines = lines.clone().unwrap_or_else(|| fleet_run::report(run));
                 self.last_report.is_incomplete = !is_done && run.may_have_changed_anything();
                 if run.is_complete() {
-                    (self.world.choices.reason, self.world.choices.window) = (None, None);
+                    self.world.choices.reason = None;
+                    self.world.choices.window = None;
                 }
                 self.world.estate.undo.clear();
                 self.screens.run.iter_mut().for_each(|(_, shown)| shown.finish(lines.clone()));

@@ -59,7 +59,8 @@ impl Screens {
     fn all(&self) -> impl DoubleEndedIterator<Item = &dyn Screen> {
         let waiting = self.waiting.iter().map(|(_, waiting)| waiting as &dyn Screen);
         let run = self.run.iter().map(|(_, run)| run as &dyn Screen);
-        let (stack, code) = (self.stack.iter().map(AsRef::as_ref), self.code.iter().map(|code| code as &dyn Screen));
+        let stack = self.stack.iter().map(AsRef::as_ref);
+        let code = self.code.iter().map(|code| code as &dyn Screen);
         [self.overview.as_ref().map_or(&self.browse as &dyn Screen, |overview| overview)]
             .into_iter()
             .chain(stack)
@@ -123,7 +124,8 @@ impl Console {
         let (screens, epoch, last_ticket, search, notice, last_report, effects, typed_ahead) = Default::default();
         let (fleet_reading, hidden_overview, is_listing, blamed, judging) = Default::default();
         let flags = span.map(|span| (options.clone(), span));
-        let (world, life) = (World::new(options)?, Life::Running);
+        let world = World::new(options)?;
+        let life = Life::Running;
         Ok(Self {
             world,
             screens,
@@ -170,7 +172,8 @@ impl Console {
             Message::Input(event) => self.typed_ahead.push_back(event),
             Message::Interrupted(Interruption::Quit) => self.serve(Request::Quit),
             Message::Interrupted(Interruption::Hangup) if self.life == Life::Running => {
-                (self.life, self.screens.code) = (Life::Detached, None);
+                self.life = Life::Detached;
+                self.screens.code = None;
             }
             Message::CodeNeeded(code) if self.life == Life::Running => self.screens.code = Some(*code),
             // A rule may have become overdue.
@@ -275,7 +278,8 @@ impl Console {
         if (frame.area().width, frame.area().height) != self.world.size {
             return;
         }
-        let ([top, body, bottom], canvas) = (self.world.areas(), &mut Canvas { world: &self.world, frame });
+        let [top, body, bottom] = self.world.areas();
+        let canvas = &mut Canvas { world: &self.world, frame };
         header::draw(canvas, top);
         let screens: Vec<_> = self.screens.all().collect();
         let visible = &screens[screens.iter().rposition(|screen| screen.covers_all()).unwrap_or_default()..];
@@ -306,10 +310,8 @@ impl Console {
             .filter(|(site, _)| Some(*site) != own)
             .map(|(_, post)| post.staged.len())
             .sum();
-        let (staged, flags) = (
-            elsewhere + own.map_or(0, |_| self.world.changeset.len()),
-            if elsewhere > 0 { ", with the flags for their sites," } else { "" },
-        );
+        let staged = elsewhere + own.map_or(0, |_| self.world.changeset.len());
+        let flags = if elsewhere > 0 { ", with the flags for their sites," } else { "" };
         lines.extend(
             (staged > 0)
                 .then(|| plain(format!("{} still staged; sgtui plan{flags} shows what.", count(staged, "edit")))),

@@ -136,7 +136,8 @@ impl Console {
     fn loaded(&mut self, loaded: Result<(Snapshot, Vec<String>), Failure>) {
         match loaded {
             Ok((snapshot, notes)) => {
-                (self.world.freshness, self.world.histories) = (Freshness::Live, Default::default());
+                self.world.freshness = Freshness::Live;
+                self.world.histories = Default::default();
                 notes.iter().chain(&snapshot.gaps()).for_each(|note| self.say(note));
                 self.set_snapshot(snapshot);
             }
@@ -165,9 +166,11 @@ impl Console {
     }
 
     fn found(&mut self, mut results: Results) {
-        let (world, is_idle) = (&mut self.world, self.screens.are_only_panes());
+        let world = &mut self.world;
+        let is_idle = self.screens.are_only_panes();
         if results.conflicts.len() > world.conflicts.len() && is_idle {
-            let (conflicts, key) = (count(results.conflicts.len(), "conflict"), world.keymap.key(Action::Conflicts));
+            let conflicts = count(results.conflicts.len(), "conflict");
+            let key = world.keymap.key(Action::Conflicts);
             self.notice.insert(
                 0,
                 line(Tone::Danger, format!("{conflicts} with what is live now. {key} shows mine and theirs.")),
@@ -227,7 +230,8 @@ impl Console {
             self.world.last_changes.extend(LastChange::of(run));
             // A timer left on would revert the next run, which nobody asked for.
             if run.is_complete() {
-                (self.world.choices.reason, self.world.choices.window) = (None, None);
+                self.world.choices.reason = None;
+                self.world.choices.window = None;
             }
             snapshot.iter().for_each(|snapshot| self.absorb(snapshot));
         }
@@ -251,8 +255,8 @@ impl Console {
                 self.open_review(Reviewed::Site(prepared));
             }
             Err(failure) => {
-                (self.screens.run, self.last_report.lines) =
-                    (None, vec![plain(format!("Nothing was sent: {failure}"))]);
+                self.screens.run = None;
+                self.last_report.lines = vec![plain(format!("Nothing was sent: {failure}"))];
                 self.complain(&failure);
             }
         }
@@ -260,8 +264,8 @@ impl Console {
 
     fn decided(&mut self, verdict: &Verdict) {
         let error = |message| vec![line(Tone::Danger, "error: ").and(Tone::Plain, message)];
-        let (lines, is_kept) =
-            (present::run::verdict(verdict).unwrap_or_else(error), verdict.run.decision() == Some(Decision::Kept));
+        let lines = present::run::verdict(verdict).unwrap_or_else(error);
+        let is_kept = verdict.run.decision() == Some(Decision::Kept);
         self.last_report.lines = lines.clone();
         self.last_report.is_incomplete |= !is_kept;
         self.finish_run(Some(lines), !is_kept);

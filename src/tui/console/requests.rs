@@ -84,7 +84,8 @@ impl Console {
             Request::Switch(options) => self.switch(options, true),
             Request::Suspend => self.effects.push(Effect::Suspend),
             Request::Quit => {
-                (self.life, self.screens.code) = (Life::Quitting, None);
+                self.life = Life::Quitting;
+                self.screens.code = None;
                 self.effects.extend(self.screens.run.as_ref().map(|_| Effect::Wish(Wish::Quit)));
             }
         }
@@ -100,8 +101,10 @@ impl Console {
     pub(super) fn switch(&mut self, options: Options, from_cache: bool) {
         self.hide_fleet();
         self.forget_site();
-        (self.world.options, self.world.destination) = (options, Default::default());
-        (self.wanted_group, self.epoch) = (None, self.epoch + 1);
+        self.world.options = options;
+        self.world.destination = Default::default();
+        self.wanted_group = None;
+        self.epoch = self.epoch + 1;
         self.connect(from_cache);
     }
 
@@ -131,7 +134,8 @@ impl Console {
 
     pub(super) fn connect(&mut self, from_cache: bool) {
         self.world.freshness = Freshness::Loading;
-        let (options, focus) = (self.world.options.clone(), self.wanted_group.clone());
+        let options = self.world.options.clone();
+        let focus = self.wanted_group.clone();
         self.effects.push(Effect::Connect { epoch: self.epoch, options, focus, from_cache });
     }
 
@@ -157,7 +161,8 @@ impl Console {
             (self.judging, world.verdicts) = Default::default();
             return;
         };
-        let (stamp, read) = (evidence.stamp, Arc::downgrade(&snapshot));
+        let stamp = evidence.stamp;
+        let read = Arc::downgrade(&snapshot);
         if !self
             .judging
             .as_ref()
@@ -200,7 +205,8 @@ impl Console {
             (0, dropped) => self.say(format!("Unstaged {}.", count(dropped, "edit"))),
             (staged, _) => self.say(format!("Staged {}; nothing is sent yet. {keys}", count(staged, "edit"))),
         }
-        let (browse, added) = (&mut self.screens.browse, || delta.added.iter().map(|edit| &edit.change));
+        let browse = &mut self.screens.browse;
+        let added = || delta.added.iter().map(|edit| &edit.change);
         let elsewhere = added().filter(|change| change.resource().group() != browse.group()).take(2);
         self.notice.extend(elsewhere.map(|change| edits::named_change(change, &self.world.snapshot)).chain(remarks));
         let new_rule = added()

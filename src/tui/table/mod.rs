@@ -83,7 +83,8 @@ impl<K: Clone + Ord> Table<K> {
 
     /// The cursor goes to `wanted` if that is among them, and otherwise stays where it is.
     pub fn set_rows(&mut self, rows: Arc<Vec<K>>, sections: Vec<usize>, wanted: Option<&K>) {
-        (self.rows, self.sections) = (rows, sections);
+        self.rows = rows;
+        self.sections = sections;
         self.cursor = self.cursor.min(self.rows.len().saturating_sub(1));
         wanted.into_iter().for_each(|wanted| self.go_to(wanted));
     }
@@ -124,10 +125,11 @@ impl<K: Clone + Ord> Table<K> {
 
     /// Takes this area, and scrolls the cursor into it.
     pub fn fit(&mut self, area: Rect) {
-        let (line, lines) =
-            (self.cursor + self.sections_before(self.cursor), usize::from(area.height).saturating_sub(1));
+        let line = self.cursor + self.sections_before(self.cursor);
+        let lines = usize::from(area.height).saturating_sub(1);
         // This also keeps the cursor off the top line, which gives way to its section's heading.
-        let (margin, total) = (MARGIN.min(lines.saturating_sub(1) / 2), self.height() - 1);
+        let margin = MARGIN.min(lines.saturating_sub(1) / 2);
+        let total = self.height() - 1;
         let last = (line + margin).min(total.saturating_sub(1));
         self.offset = scrolled(self.offset, line.saturating_sub(margin), last, lines, total);
         self.area = area;

@@ -73,7 +73,8 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     let gap = if comfort(&needs, 2) <= room + 2 { 2 } else { 1 };
     let mut gaps: Vec<usize> = needs.iter().map(|need| if *need > 1 { gap } else { *need }).collect();
     gaps.iter_mut().rfind(|gap| **gap > 0).into_iter().for_each(|last| *last = 0);
-    let (mut widths, mut room) = (vec![0; needs.len()], room.saturating_sub(gaps.iter().sum()));
+    let mut widths = vec![0; needs.len()];
+    let mut room = room.saturating_sub(gaps.iter().sum());
     let has_main = columns.iter().any(|column| column.1 == Width::Main);
     let rounds: [&dyn Fn(&Column) -> usize; 6] = [
         &|column| match column.1 {
@@ -90,7 +91,8 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     for most in rounds {
         let lacks = (0..needs.len()).map(|index| needs[index].min(most(&columns[index])).saturating_sub(widths[index]));
         for (index, share) in fit::shares(&Vec::from_iter(lacks), room).into_iter().enumerate() {
-            (widths[index], room) = (widths[index] + share, room - share);
+            widths[index] = widths[index] + share;
+            room = room - share;
         }
     }
     widths.into_iter().zip(gaps).collect()
@@ -105,7 +107,8 @@ fn aligned(rows: &[&[Line]], columns: &[Column], widths: &[(usize, usize)], room
         let padding = start.saturating_sub(line.width());
         *line = std::mem::take(line).then(cell.indented(padding));
     };
-    let (mut lines, mut left) = (vec![Line::default(); rows.len()], 0);
+    let mut lines = vec![Line::default(); rows.len()];
+    let mut left = 0;
     for (index, (width, gap)) in widths.iter().enumerate().filter(|(_, (width, _))| *width > 0) {
         let is_last = |row: &[Line]| {
             row.iter().zip(widths).skip(index + 1).all(|(cell, (width, _))| *width == 0 || cell.width() == 0)
@@ -140,7 +143,8 @@ impl<K: Clone + Ord> Table<K> {
 
     /// In the area that it was last fitted to.
     pub fn draw(&self, canvas: &mut Canvas, Sheet { columns, cells, heading, cursor }: Sheet<K>) {
-        let (area, slots) = (self.area, Vec::from_iter(self.visible()));
+        let area = self.area;
+        let slots = Vec::from_iter(self.visible());
         if area.is_empty() {
             return;
         }
@@ -148,7 +152,8 @@ impl<K: Clone + Ord> Table<K> {
             Vec::from_iter(slots.iter().filter_map(|slot| if let Slot::Row(row) = slot { Some(*row) } else { None }));
         let start = shown.first().map_or(0, |first| first / BLOCK * BLOCK);
         let end = self.rows.len().min(start + BLOCK + usize::from(area.height));
-        let (block, header) = (Vec::from_iter(self.rows[start..end].iter().map(cells)), self.header(columns));
+        let block = Vec::from_iter(self.rows[start..end].iter().map(cells));
+        let header = self.header(columns);
         let need = |(index, title): (usize, &Line)| match block.iter().map(|row| row[index].width()).max() {
             Some(0) => 0,
             widest => widest.unwrap_or_default().max(title.width()),

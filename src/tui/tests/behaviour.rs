@@ -181,7 +181,8 @@ async fn no_sequence_of_keys_pastes_and_resizes_panics() {
         &"w".repeat(300),
     ];
     for seed in 0..8 {
-        let (mut rng, mut console) = (fastrand::Rng::with_seed(seed), Console::on("bastion").await);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut console = Console::on("bastion").await;
         for _ in 0..350 {
             match rng.u8(..20) {
                 0 => console.input(Event::Resize(rng.u16(1..=12), rng.u16(1..=8))).await,
@@ -223,7 +224,8 @@ async fn the_revert_timer_is_for_one_run() {
 
 #[tokio::test(start_paused = true)]
 async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
-    let (mut console, shown) = (Console::on("db-main").await, std::sync::Mutex::new(Vec::new()));
+    let mut console = Console::on("db-main").await;
+    let shown = std::sync::Mutex::new(Vec::new());
     crate::workflow::load::glimpse(&console.rig.session, "db-main", |snapshot| shown.lock().unwrap().push(snapshot))
         .await
         .unwrap();

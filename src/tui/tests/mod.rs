@@ -40,7 +40,8 @@ impl Console {
 
     async fn start(rig: Rig, span: Option<crate::store::config::Span>, group: Option<&str>) -> Self {
         let mut state = console::Console::new(rig.session.options.clone(), span, group.map(str::to_owned)).unwrap();
-        let ((runner, replies), effects) = (Runner::new(), state.start((80, 24)));
+        let (runner, replies) = Runner::new();
+        let effects = state.start((80, 24));
         let mut console = Self { rig, state, runner, replies, clipboard: String::new() };
         console.settle(effects).await;
         console

@@ -13,7 +13,8 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
     if session.options.source.is_snapshot() {
         return Err(Failure::usage("doctor examines a connection, and a snapshot has none"));
     }
-    let (aws, caller) = (&*session.aws, session.aws.caller().await);
+    let aws = &*session.aws;
+    let caller = session.aws.caller().await;
     let sign_in = match &caller {
         Ok((_, arn)) => Check::new("sign-in", Health::Well, format!("{arn} in {}, by {}", aws.region, aws.origin())),
         Err(error) if matches!(error.kind, ErrorKind::Credentials | ErrorKind::Setup) => {
@@ -133,7 +134,8 @@ async fn reads(aws: &Aws) -> Vec<Check> {
     let Some(group) = groups.first() else {
         return [checks, vec![untried("DescribeSecurityGroupRules", "group")]].concat();
     };
-    let (ids, words) = ([group.id.clone()], [group.id.to_string()]);
+    let ids = [group.id.clone()];
+    let words = [group.id.to_string()];
     let (rules, interfaces, references) =
         tokio::join!(aws.rules(&ids), aws.interfaces(GroupFilter::Ids(&words), false), aws.references(&ids));
     checks.insert(1, read("DescribeSecurityGroupRules", &rules, None));

@@ -34,10 +34,15 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     if options.source.is_snapshot() {
         return Err(Failure::usage("a snapshot holds one account and region"));
     }
-    let (doors, sign_ins, slots, taken) =
-        (doors(options, span).await?, &super::slots(), &super::slots(), &Mutex::new(HashSet::<Site>::new()));
+    let doors = doors(options, span).await?;
+    let sign_ins = &super::slots();
+    let slots = &super::slots();
+    let taken = &Mutex::new(HashSet::<Site>::new());
     let found = Vec::from_iter(doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()));
-    let (found, work, tell, counts) = (&found, &work, &tell, &*tally);
+    let found = &found;
+    let work = &work;
+    let tell = &tell;
+    let counts = &*tally;
     let answer = |member: Member| async move {
         tell(News::Found(&member));
         counts.sites.fetch_add(1, Relaxed);
@@ -65,7 +70,8 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
             Ok(join_all(own.into_iter().map(answer)).await)
         }
     };
-    let (mut answers, mut missed) = (Vec::new(), Vec::new());
+    let mut answers = Vec::new();
+    let mut missed = Vec::new();
     for account in join_all(doors.iter().enumerate().map(account)).await {
         match account {
             Ok(sites) => answers.extend(sites),
@@ -101,7 +107,8 @@ async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
         (Some(role), []) => organisation(options, span, role).await,
         (None, []) => Ok(vec![Door { name: "the account".to_owned(), options: options.clone() }]),
         (None, globs) => {
-            let (names, mut chosen) = (options.profile_names(), Vec::new());
+            let names = options.profile_names();
+            let mut chosen = Vec::new();
             for word in globs {
                 let glob = word.strip_prefix('!').unwrap_or(word);
                 let pattern = globset::Glob::new(glob).ok().map(|pattern| pattern.compile_matcher());
@@ -131,7 +138,8 @@ async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<
     let partition = arn.split(':').nth(1).unwrap_or("aws");
     let door = |(account, name): (String, String)| {
         let role_arn = (account != own.as_str()).then(|| format!("arn:{partition}:iam::{account}:role/{role}"));
-        let (place, member) = (format!("{name} {account}"), Some(OrgMember { account, name, role_arn }));
+        let place = format!("{name} {account}");
+        let member = Some(OrgMember { account, name, role_arn });
         Door {
             name: place,
             options: Options { target: Target { member, ..home.options.target.clone() }, ..home.options.clone() },

@@ -104,7 +104,9 @@ impl<T> Fleet<T> {
 
     /// More work at every site that has answered so far.
     pub async fn then<U, F: Future<Output = Result<U, Failure>>>(self, work: impl Fn(Member, T) -> F) -> Fleet<U> {
-        let (slots, work, tally) = (&slots(), &work, &self.tally);
+        let slots = &slots();
+        let work = &work;
+        let tally = &self.tally;
         tally.sites.store(self.sites.len() as u64, Relaxed);
         tally.answered.store(0, Relaxed);
         let answer = |(member, earlier): (Member, T)| async move {
@@ -163,7 +165,8 @@ impl Fleet<()> {
 /// of a rule or a group.
 pub async fn only_site(options: &Options, span: &Span, target: Option<&str>) -> Result<Options, Failure> {
     let mut found = visit(options, span, Arc::default(), |_| async { Ok(()) }, |_| ()).await?;
-    let (rule, group) = (target.and_then(RuleId::parse), target.and_then(GroupId::parse));
+    let rule = target.and_then(RuleId::parse);
+    let group = target.and_then(GroupId::parse);
     if found.sites.len() > 1 && (rule.is_some() || group.is_some()) {
         let wants = &Wants { rules: rule.into_iter().collect(), ..Wants::groups(group) };
         let has_it = found

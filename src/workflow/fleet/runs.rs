@@ -22,7 +22,8 @@ pub struct Recovered {
 
 /// Gathers what recovering each site came to.
 pub fn recover(options: &Options, fleet: Fleet<Recovery>) -> (Fleet<()>, Recovered) {
-    let (mut ids, mut sites) = (BTreeSet::new(), Vec::new());
+    let mut ids = BTreeSet::new();
+    let mut sites = Vec::new();
     for (member, recovery) in &fleet.sites {
         let mut recovery = recovery.clone();
         let mut is_its_own = |run: &Run| run.fleet.map(|id| ids.insert(id)).is_none();
@@ -90,7 +91,8 @@ pub fn waiting(options: &Options, fleet: &Fleet<()>, name: Option<&str>) -> Resu
 
 /// Every run of these sites, newest first, with the journals that cannot be read.
 pub fn history(fleet: &Fleet<()>) -> (Vec<(SiteName, Run)>, Vec<Failure>) {
-    let (mut runs, mut failures) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut failures = Vec::new();
     for (member, ()) in &fleet.sites {
         member.workspace.history().for_each(|run| {
             run.map_or_else(|failure| failures.push(failure), |run| runs.push((member.name.clone(), run)))
@@ -157,11 +159,12 @@ impl Undoing {
 
 /// Unstages what the run never got to. The next apply would send that, and so make the change at some sites only.
 fn drop_rest(scope: &Scope, run: &Run) -> Result<usize, Failure> {
-    let (mut dropped, is_older) = (0, |edit: &Edit| edit.staged_at <= run.started);
+    let mut dropped = 0;
+    let is_older = |edit: &Edit| edit.staged_at <= run.started;
     if !run.is_complete() {
         scope.draft().update(|draft| {
-            let (left, later) =
-                (draft.changeset.only(is_older).left_after(&run.rest()), draft.changeset.only(|edit| !is_older(edit)));
+            let left = draft.changeset.only(is_older).left_after(&run.rest());
+            let later = draft.changeset.only(|edit| !is_older(edit));
             dropped = draft.changeset.len() - left.len() - later.len();
             draft.changeset = left.edits().chain(later.edits()).cloned().collect();
         })?;
@@ -171,7 +174,8 @@ fn drop_rest(scope: &Scope, run: &Run) -> Result<usize, Failure> {
 
 /// Sites that a run never reached have no keeper, so that of the first site sees to them. A revert does not fail over it.
 pub(in crate::workflow) fn drop_rest_of_reverted(options: &Options, scope: &Scope, run: RunId) -> Option<()> {
-    let (folders, id) = (options.folders(), scope.runs().read(run).ok()?.fleet?);
+    let folders = options.folders();
+    let id = scope.runs().read(run).ok()?.fleet?;
     folders.fleet_runs().outline(id).ok()?.parts.first().filter(|first| first.name.site == scope.site)?;
     folders
         .fleet_runs()

@@ -88,8 +88,10 @@ async fn together<T, F: Future<Output = Result<T, Failure>>>(
     mut link: Link,
     rollout: impl Fn(usize, Link) -> F,
 ) -> (FleetRun, Vec<Result<T, Failure>>) {
-    let (sites, unannounced) = (run.parts.len(), run.runs().count());
-    let (turns, is_sending) = (tokio::sync::watch::Sender::new(Turns::new(sites)), vec![is_sending; sites]);
+    let sites = run.parts.len();
+    let unannounced = run.runs().count();
+    let turns = tokio::sync::watch::Sender::new(Turns::new(sites));
+    let is_sending = vec![is_sending; sites];
     let relay = Mutex::new(Relay {
         to: link.notices,
         run,
@@ -100,7 +102,9 @@ async fn together<T, F: Future<Output = Result<T, Failure>>>(
         is_reverting: false,
     });
     let lock = || -> MutexGuard<Relay> { relay.lock().unwrap_or_else(PoisonError::into_inner) };
-    let (mut wishes, mut rollouts, turns) = (Vec::new(), Vec::new(), &turns);
+    let mut wishes = Vec::new();
+    let mut rollouts = Vec::new();
+    let turns = &turns;
     for place in 0..sites {
         let (own, Remote { mut notices, wishes: wish }) = Link::new();
         let rollout = Box::pin(rollout(place, Link { turn: Some((turns.clone(), place)), ..own }));
@@ -153,7 +157,8 @@ pub async fn apply(mut plan: FleetPlan, consent: Consent, link: Link) -> Result<
     let parts = plan.parts.iter().map(|(member, _)| FleetPart { name: member.name.clone(), run: Ok(None) }).collect();
     let mut run = FleetRun { started: first.session.now().wall, digest: plan.digest(), parts, ..FleetRun::default() };
     run.id = first.session.options.folders().fleet_runs().begin(&run)?;
-    let (id, members) = (run.id, &plan.parts);
+    let id = run.id;
+    let members = &plan.parts;
     let rollout =
         |place: usize, link| workflow::apply(&members[place].0.session, approved[place].clone().within(id), link);
     let (run, endings) = together(run, true, link, rollout).await;

@@ -162,7 +162,8 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
     let mut loader = Loader::new(workspace.scope.flows(), order.since.map_or(0, before), Arc::clone(&progress))?;
     loader.reject_logs_of = catalog.with_reject_logs();
     let earliest = before(order.since.unwrap_or(USUAL_REACH)).into();
-    let (name, origins) = (order.to_string(), std::mem::take(&mut order.origins));
+    let name = order.to_string();
+    let origins = std::mem::take(&mut order.origins);
     let mut load = Load {
         session,
         workspace,

@@ -59,7 +59,8 @@ pub async fn with_rules(
     for (id, listed) in short {
         let account = &session.workspace().await?.identity.account;
         let Some(group) = snapshot.group_mut(&id) else { continue };
-        let (listed, returned) = (count(listed, "rule"), group.live_rules().len());
+        let listed = count(listed, "rule");
+        let returned = group.live_rules().len();
         let cause = format!("AWS lists {listed} in {} but returns {returned}", group.name);
         // The rules of another account's group may well be withheld, and must not keep the rest from being read.
         if group.owner.as_ref().is_none_or(|owner| owner == account) {
@@ -105,14 +106,17 @@ async fn read_once(
 ) -> Result<(Snapshot, HashMap<GroupId, usize>), AwsError> {
     let ids = |words: &BTreeSet<String>| words.iter().filter_map(|word| GroupId::parse(word)).collect::<Vec<_>>();
     let asked_ids = if let Groups::Named(words) = &wants.groups { ids(words) } else { Vec::new() };
-    let (mut shards, mut listed) = (Shards::new(aws), HashMap::new());
+    let mut shards = Shards::new(aws);
+    let mut listed = HashMap::new();
     // A few IDs need not wait for their groups to be listed.
     if asked_ids.len() <= 20 {
         shards.request(asked_ids.iter().map(|id| (id.clone(), 0)));
     }
     let (sender, mut pages) = mpsc::unbounded_channel::<Vec<GroupHeader>>();
     let collect = async {
-        let (mut snapshot, mut found, mut announce) = (Snapshot::default(), Found::default(), Some(announce));
+        let mut snapshot = Snapshot::default();
+        let mut found = Found::default();
+        let mut announce = Some(announce);
         let mut arrived: HashMap<GroupId, Vec<LiveRule>> = HashMap::new();
         found.is_spelled_exactly = true;
         let mut last_shown = Instant::now();

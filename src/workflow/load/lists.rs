@@ -19,7 +19,9 @@ type Lists = BTreeMap<PrefixListId, PrefixList>;
 
 pub async fn read(session: &Session, wants: &Wants, found: impl Future<Output = Found>) -> Result<Lists, AwsError> {
     let is_named = |list: &PrefixList| wants.lists.iter().any(|word| list.is_called(word));
-    let (aws, mut lists, found) = (&session.aws, at_rest(session, is_named).await?, found.await);
+    let aws = &session.aws;
+    let mut lists = at_rest(session, is_named).await?;
+    let found = found.await;
     for list in lists.iter_mut().filter(|list| is_named(list) && !list.is_aws()) {
         list.other_users = aws.list_users(list).await.into();
     }

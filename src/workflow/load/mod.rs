@@ -68,9 +68,12 @@ pub async fn watched(
     if let Source::Snapshot(frozen) = &session.options.source {
         return Ok((**frozen).clone());
     }
-    let (aws, taken_at, mut wants) = (&session.aws, session.now().wall, wants.clone());
+    let aws = &session.aws;
+    let taken_at = session.now().wall;
+    let mut wants = wants.clone();
     aws.groups_of_rules(&Vec::from_iter(wants.rules.iter().cloned())).await?.iter().for_each(|id| wants.add_id(id));
-    let (wants, (announce, found)) = (&wants, oneshot::channel::<Found>());
+    let wants = &wants;
+    let (announce, found) = oneshot::channel::<Found>();
     let found = found.map(Result::unwrap_or_default).shared();
     let lists = lists::read(session, wants, found.clone());
     let remote_uses = async {
@@ -106,12 +109,16 @@ pub async fn watched(
 
     snapshot.service_uses = service_uses;
     snapshot.vpcs = vpcs.map(|vpcs| Arc::new(vpcs.into_iter().map(|vpc| (vpc.id.clone(), vpc)).collect()));
-    (snapshot.prefix_lists, snapshot.interfaces) = (lists.map(Arc::new), interfaces.map(Arc::new));
-    (snapshot.remote_uses, snapshot.acls) = (remote_uses.map(Arc::new), acls.map(Arc::new));
-    (snapshot.instance_names, snapshot.launch_templates) = (instance_names.map(Arc::new), templates.map(Arc::new));
+    snapshot.prefix_lists = lists.map(Arc::new);
+    snapshot.interfaces = interfaces.map(Arc::new);
+    snapshot.remote_uses = remote_uses.map(Arc::new);
+    snapshot.acls = acls.map(Arc::new);
+    snapshot.instance_names = instance_names.map(Arc::new);
+    snapshot.launch_templates = templates.map(Arc::new);
     [snapshot.quota, snapshot.acl_quota] =
         [quota, acl_quota].map(|found| Known::if_present(found.get().copied().flatten()));
-    (snapshot.region, snapshot.taken_at) = (Some(aws.region.clone()), Some(taken_at));
+    snapshot.region = Some(aws.region.clone());
+    snapshot.taken_at = Some(taken_at);
     if wants.has(Dataset::Neighbours) {
         let namesakes = namesakes(aws, unchecked_names(&snapshot, wants));
         let (neighbours, namesakes) = tokio::join!(Box::pin(add_neighbours(session, &mut snapshot)), namesakes);
@@ -138,7 +145,8 @@ fn unchecked_names(snapshot: &Snapshot, wants: &Wants) -> Vec<String> {
     if snapshot.has_every_group() || snapshot.vpcs.get().is_some_and(|vpcs| vpcs.len() < 2) {
         return Vec::new();
     }
-    let (checked, names) = (name_filter(words.union(&wants.peers)), snapshot.groups().map(|group| &group.name));
+    let checked = name_filter(words.union(&wants.peers));
+    let names = snapshot.groups().map(|group| &group.name);
     BTreeSet::from_iter(names).into_iter().filter(|name| checked.binary_search(name).is_err()).cloned().collect()
 }
 
@@ -191,7 +199,8 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
     }
     let (announce, found) = oneshot::channel();
     let neighbours = groups::with_rules(session, &Wants::groups(unread), announce, &|_| ()).await?;
-    let (used, lists) = (found.await.unwrap_or_default().prefix_lists, snapshot.lists().cloned().collect());
+    let used = found.await.unwrap_or_default().prefix_lists;
+    let lists = snapshot.lists().cloned().collect();
     let lists = lists::with_entries(&session.aws, lists, |list| used.contains(&list.id)).await;
     snapshot.absorb(&neighbours);
     snapshot.prefix_lists = std::mem::take(&mut snapshot.prefix_lists).map(|_| Arc::new(lists));

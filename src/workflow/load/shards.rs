@@ -33,7 +33,8 @@ impl Shards {
 
     /// Takes each group with its expected number of rules.
     pub fn request(&mut self, groups: impl Iterator<Item = (GroupId, usize)>) {
-        let (mut batch, mut size) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut size = 0;
         for (id, rule_count) in groups {
             if self.requested.insert(id.clone()) {
                 batch.push(id);
@@ -56,7 +57,8 @@ impl Shards {
     }
 
     fn spawn(&mut self, groups: Vec<GroupId>) {
-        let (aws, slots) = (Arc::clone(&self.aws), Arc::clone(&self.slots));
+        let aws = Arc::clone(&self.aws);
+        let slots = Arc::clone(&self.slots);
         self.spawned += 1;
         self.tasks.spawn(async move {
             let _slot = slots.acquire().await;

@@ -14,7 +14,8 @@ async fn approved(rig: &Rig) -> Approved {
 
 #[tokio::test(start_paused = true)]
 async fn many_additions_are_one_call_and_throttling_shows() {
-    let (rig, (link, mut remote)) = (web().await, Link::new());
+    let rig = web().await;
+    let (link, mut remote) = Link::new();
     rig.add("web", &format!("in https {}", (0..50).map(|host| format!("10.0.1.{host}")).collect::<Vec<_>>().join(",")))
         .await
         .unwrap();
@@ -93,7 +94,8 @@ async fn a_change_after_the_review_means_a_new_review() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stop_comes_between_calls() {
-    let (rig, (link, mut remote)) = (web().await, Link::new());
+    let rig = web().await;
+    let (link, mut remote) = Link::new();
     rig.add("web", "in https app").await.unwrap();
     rig.add("app", "out https web").await.unwrap();
     let stop = async {
@@ -178,7 +180,8 @@ async fn recovery_does_not_wait_for_a_clock_that_has_stepped_back() {
 #[tokio::test(start_paused = true)]
 async fn a_groups_own_limit_is_kept_by_a_clone_and_by_the_undo_of_a_deletion() {
     let rig = Rig::seeded(&crate::testing::seed("", &[("big", "max_rules = 200", Vec::new())])).await;
-    let (source, name) = ("big".to_owned(), "copy".to_owned());
+    let source = "big".to_owned();
+    let name = "copy".to_owned();
     rig.stage(Intent::CloneGroup { source, name, description: None, vpc: None }).await.unwrap();
     rig.apply().await;
     rig.stage(Intent::DeleteGroup("big".to_owned())).await.unwrap();

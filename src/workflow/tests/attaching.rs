@@ -14,7 +14,8 @@ async fn host() -> Rig {
             r#"interfaces = [{{ instance = "i-{instance}", name = "{instance}", subnet = "a", address = "{address}" }}]"#
         )
     };
-    let (host, store) = (on("host", "10.0.0.1"), on("store", "10.0.0.2"));
+    let host = on("host", "10.0.0.1");
+    let store = on("store", "10.0.0.2");
     let groups = [
         ("web", host.as_str(), lines(&["in https 0.0.0.0/0", "out all 0.0.0.0/0"])),
         ("db", store.as_str(), lines(&["in postgres web"])),
@@ -34,7 +35,8 @@ fn groups_of(rig: &Rig, instance: &str) -> Vec<String> {
 
 fn colleague_attaches(rig: &Rig, name: &str) {
     let truth = rig.stand_in.truth();
-    let (eni, new) = (&truth.interfaces[0], truth.groups.values().find(|group| group.name == name).unwrap());
+    let eni = &truth.interfaces[0];
+    let new = truth.groups.values().find(|group| group.name == name).unwrap();
     let groups = String::from_iter(
         eni.groups.iter().chain([&new.id]).zip(1..).map(|(id, at)| format!("&SecurityGroupId.{at}={id}")),
     );
@@ -66,7 +68,8 @@ async fn a_group_that_a_colleague_attached_after_the_staging_survives_the_run_an
 
 #[tokio::test(start_paused = true)]
 async fn a_group_that_a_colleague_attached_during_the_run_survives() {
-    let (rig, (link, mut remote)) = (host().await, Link::new());
+    let rig = host().await;
+    let (link, mut remote) = Link::new();
     rig.add("admin", "in rdp 10.0.0.9").await.unwrap();
     rig.say("attach host admin").await.unwrap();
     let approved = rig.plan().await.approve(Consent { accepts_risk: true, ..Consent::default() }).unwrap();
@@ -219,7 +222,8 @@ async fn tightening_an_isolation_is_no_danger() {
 async fn a_staged_isolation_is_not_done_by_one_that_allows_more() {
     let rig = host().await;
     rig.say("isolate host").await.unwrap();
-    let (mine, draft) = (rig.draft().await, rig.session.workspace().await.unwrap().scope.draft());
+    let mine = rig.draft().await;
+    let draft = rig.session.workspace().await.unwrap().scope.draft();
     rig.carry_out("isolate host --allow 'out all 10.0.0.0/8'").await;
     draft.update(|draft| draft.changeset = mine).unwrap();
     assert_eq!(rig.plan().await.merged.conflicts[0].cause, "another group has that name now");

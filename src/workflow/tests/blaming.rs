@@ -12,7 +12,8 @@ async fn history_of(rig: &Rig, group: &str) -> History {
 }
 
 async fn last_change(rig: &Rig) -> (String, Option<u64>, bool) {
-    let (history, snapshot) = (history_of(rig, "web").await, rig.snapshot().await);
+    let history = history_of(rig, "web").await;
+    let snapshot = rig.snapshot().await;
     let event = history.last_change(&snapshot.find_group("web").unwrap().live_rules()[0]).unwrap();
     (event.action.clone(), event.run.map(|run| run.0), event.source_ip.is_some())
 }

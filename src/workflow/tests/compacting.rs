@@ -31,7 +31,9 @@ async fn a_full_group_is_compacted_with_no_gap_and_comes_back_whole() {
         };
         let rules = Vec::from_iter(std::collections::BTreeSet::from_iter((0..14).map(&mut line)));
         let rig = Rig::seeded(&seed(&format!("quota = {}", rules.len()), &[("web", IN_USE, rules.clone())])).await;
-        let (before, state, is_lossless) = (admitted(&rig.stand_in.truth()), rig.state().await, number % 2 == 0);
+        let before = admitted(&rig.stand_in.truth());
+        let state = rig.state().await;
+        let is_lossless = number % 2 == 0;
         let is_undoing = Arc::new(AtomicBool::new(false));
         let may_gap = Arc::clone(&is_undoing);
         let see = move |_: &str, body: &str, region: &Region| {

@@ -40,7 +40,8 @@ async fn report(rig: &Rig, plan: FleetPlan) -> String {
 
 #[tokio::test(start_paused = true)]
 async fn a_site_that_hangs_holds_up_no_other_and_is_named() {
-    let (rig, answered) = (offices().await, Mutex::new(Vec::new()));
+    let rig = offices().await;
+    let answered = Mutex::new(Vec::new());
     rig.inject_at("one", "DescribeSecurityGroups", FaultKind::HangBefore, 0, 99);
     let tell = |news: News<Reading>| {
         if let News::Answered(member, Ok(_)) = news {
@@ -60,7 +61,8 @@ async fn a_site_that_hangs_holds_up_no_other_and_is_named() {
 async fn the_guard_of_one_site_refuses_the_permit_of_another() {
     let rig = offices().await;
     let FleetPlan { parts, .. } = the_move(&rig).await;
-    let (own, payload) = (&parts[0].1.site, &parts[0].1.payloads[0]);
+    let own = &parts[0].1.site;
+    let payload = &parts[0].1.payloads[0];
     for (other, _) in &parts[1..] {
         let permit = WriteAccess::unless(false).unwrap().permit(own.clone(), &payload.body, false);
         assert_says(
@@ -83,7 +85,8 @@ async fn a_denied_dry_run_at_the_last_site_stops_the_whole() {
 async fn a_failure_stops_the_later_sites_and_the_report_says_which_are_done() {
     let rig = offices().await;
     rig.inject_at("three", "write", FaultKind::Deny, 1, 1);
-    let (before, report) = (states(&rig), report(&rig, the_move(&rig).await).await);
+    let before = states(&rig);
+    let report = report(&rig, the_move(&rig).await).await;
     for text in [
         "one 000000000001 eu-west-1    applied",
         "three 000000000002 eu-west-1  partly applied",

@@ -91,7 +91,8 @@ async fn two_selections_of_one_source_keep_their_own_rules() {
 
 #[tokio::test(start_paused = true)]
 async fn a_source_that_does_not_fit_is_widened_once_and_then_left_alone() {
-    let (rig, source) = (web_in_use("quota = 60", &["in ssh 10.0.0.9"]).await, scattered(0, 70).join("\n"));
+    let rig = web_in_use("quota = 60", &["in ssh 10.0.0.9"]).await;
+    let source = scattered(0, 70).join("\n");
     follow(&rig, "web 'in https'", &source).await.unwrap();
     assert_says(rig.verdict().await, "give follow --fit 59");
     follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();

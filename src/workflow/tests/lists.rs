@@ -44,10 +44,8 @@ async fn a_full_list_grows_first_and_undo_shrinks_it_last() {
     rig.undo(1).await;
     let sent =
         Vec::from_iter(rig.writes().into_iter().map(|body| body.split_once("pl-00000001&").unwrap().1.to_owned()));
-    let (add, remove) = (
-        "CurrentVersion=1&AddEntry.1.Cidr=192.0.2.9%2F32&AddEntry.1.Description=Lisbon",
-        "CurrentVersion=2&RemoveEntry.1.Cidr=192.0.2.9%2F32",
-    );
+    let add = "CurrentVersion=1&AddEntry.1.Cidr=192.0.2.9%2F32&AddEntry.1.Description=Lisbon";
+    let remove = "CurrentVersion=2&RemoveEntry.1.Cidr=192.0.2.9%2F32";
     assert_eq!(sent, ["MaxEntries=3", add, remove, "MaxEntries=2"]);
 }
 
@@ -238,7 +236,8 @@ async fn two_who_grow_a_full_list_at_once_both_get_room() {
     let rig = web_in_use("", &[]).await;
     rig.carry_out("prefix-list create few 192.0.2.1").await;
     rig.say("prefix-list add few 192.0.2.3").await.unwrap();
-    let (mine, draft) = (rig.draft().await, rig.session.workspace().await.unwrap().scope.draft());
+    let mine = rig.draft().await;
+    let draft = rig.session.workspace().await.unwrap().scope.draft();
     draft.update(|draft| draft.changeset = Default::default()).unwrap();
     rig.carry_out("prefix-list add few 192.0.2.5").await;
     draft.update(|draft| draft.changeset = mine).unwrap();

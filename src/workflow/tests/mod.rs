@@ -41,7 +41,8 @@ async fn colleague_removes_rule(rig: &Rig, index: usize) {
 async fn colleague_moves_rule(rig: &Rig, index: usize, port: u16) {
     let snapshot = rig.snapshot().await;
     let group = snapshot.find_group("web").unwrap();
-    let (live, entry) = (&group.live_rules()[index], "SecurityGroupRule.1.SecurityGroupRule");
+    let live = &group.live_rules()[index];
+    let entry = "SecurityGroupRule.1.SecurityGroupRule";
     let rule = format!(
         "{entry}.IpProtocol=tcp&{entry}.FromPort={port}&{entry}.ToPort={port}&{entry}.CidrIpv4={}",
         live.rule.key.peer

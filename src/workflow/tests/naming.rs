@@ -62,7 +62,8 @@ async fn vpcs_that_share_a_name_go_by_their_ids() {
     let vpcs = r#"vpcs = [{ id = "vpc-00000001", name = "main" }, { id = "vpc-00000002", name = "main" }]"#;
     let group = "[[eu-west-1.group]]\nname = 'web'";
     let rig = Rig::seeded(&format!("[eu-west-1]\n{vpcs}\n{group}")).await;
-    let (name, vpc) = ("web".to_owned(), Some("vpc-00000002".to_owned()));
+    let name = "web".to_owned();
+    let vpc = Some("vpc-00000002".to_owned());
     rig.stage(Intent::CreateGroup { name, description: None, vpc, tags: Vec::new() }).await.unwrap();
     rig.apply().await;
     let snapshot = rig.snapshot().await;

@@ -26,8 +26,10 @@ fn random_account(rng: &mut Rng, may_be_full: bool) -> String {
 async fn stage_random_edits(rng: &mut Rng, rig: &Rig, most: usize) {
     let snapshot = load::load(&rig.session, &Wants::rules()).await.unwrap();
     for _ in 0..rng.usize(1..=most) {
-        let (group, draft) = (snapshot.find_group(if rng.bool() { "a" } else { "b" }).unwrap(), rig.draft().await);
-        let (line, rows) = (RuleLine::parse(&random_line(rng, &PEERS)).unwrap(), rows(group, draft.of(&group.id)));
+        let group = snapshot.find_group(if rng.bool() { "a" } else { "b" }).unwrap();
+        let draft = rig.draft().await;
+        let line = RuleLine::parse(&random_line(rng, &PEERS)).unwrap();
+        let rows = rows(group, draft.of(&group.id));
         let rules = Vec::from_iter(rng.choice(&rows).map(|row| RuleRef::Row((group.id.clone(), row.id()))));
         let twin = rng.choice(&rows).map(|row| RuleLine::parse(&row.rule.to_string()).unwrap());
         let intent = match rng.u8(..12) {
@@ -56,7 +58,8 @@ async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_noth
         let mut rng = Rng::with_seed(number);
         let rig = Rig::seeded(&random_account(&mut rng, true)).await;
         stage_random_edits(&mut rng, &rig, 8).await;
-        let (edits, prepared) = (rig.draft().await, rig.plan().await);
+        let edits = rig.draft().await;
+        let prepared = rig.plan().await;
         if prepared.assessment.findings.iter().any(|finding| finding.code.ends_with("quota")) {
             continue;
         }
@@ -93,17 +96,20 @@ const FAULTS: [(FaultKind, bool); 9] = [
 /// Applies a random plan with a fault at one call, or else a crash at one step, then finishes it and undoes it.
 /// Says whether the plan was long enough for that.
 async fn survive(number: u64, step: usize, fault: Option<(FaultKind, bool)>) -> bool {
-    let (mut rng, context) = (Rng::with_seed(number), format!("{fault:?} at step {step} of plan {number}"));
+    let mut rng = Rng::with_seed(number);
+    let context = format!("{fault:?} at step {step} of plan {number}");
     let rig = Rig::seeded(&random_account(&mut rng, false)).await;
     let first = load::load(&rig.session, &Wants::rules()).await.unwrap();
     stage_random_edits(&mut rng, &rig, 4).await;
-    let (edits, mut prepared) = (rig.draft().await, rig.plan().await);
+    let edits = rig.draft().await;
+    let mut prepared = rig.plan().await;
     if number % 2 == 1 {
         rig.stage(Intent::Discard(edits.named(&[]).unwrap())).await.unwrap();
         prepared.selection = Selection::Alone { unsent: Vec::new() };
     }
     fault.inspect(|(kind, _)| rig.inject("write", *kind, step, 1));
-    let (calls, polls) = (prepared.payloads.len(), if fault.is_some() { usize::MAX } else { step });
+    let calls = prepared.payloads.len();
+    let polls = if fault.is_some() { usize::MAX } else { step };
     let has_ended = for_polls(&mut Box::pin(rig.try_send(prepared)), polls).await.is_some();
     if fault.map_or(has_ended, |_| step >= calls) {
         return false;
@@ -165,9 +171,10 @@ async fn import(rig: &Rig, text: &str) -> usize {
 async fn an_export_plans_nothing_and_a_file_applies_once() {
     for number in 0..40 {
         let mut rng = Rng::with_seed(number);
-        let (rig, other) =
-            (Rig::seeded(&random_account(&mut rng, false)).await, Rig::seeded(&random_account(&mut rng, false)).await);
-        let (snapshot, mode) = (rig.snapshot().await, if rng.bool() { Mode::Exact } else { Mode::Additive });
+        let rig = Rig::seeded(&random_account(&mut rng, false)).await;
+        let other = Rig::seeded(&random_account(&mut rng, false)).await;
+        let snapshot = rig.snapshot().await;
+        let mode = if rng.bool() { Mode::Exact } else { Mode::Additive };
         let groups: Vec<_> = snapshot.groups().map(|group| (group, crate::engine::rows(group, &[]))).collect();
         let file = rules_file::write(&groups, mode, &snapshot);
         assert_eq!(import(&rig, &file).await, 0, "{file}");

@@ -181,7 +181,8 @@ async fn a_sender_that_is_killed_or_stopped_at_any_step_is_reverted() {
 async fn nothing_is_applied_while_a_revert_is_sent_without_the_lock() {
     let rig = closed_for_a_minute().await;
     rig.add("app", "out https web").await.unwrap();
-    let (prepared, lock) = (rig.plan().await, rig.workspace().await.scope.try_lock(Lock::Apply).unwrap());
+    let prepared = rig.plan().await;
+    let lock = rig.workspace().await.scope.try_lock(Lock::Apply).unwrap();
     rig.inject("write", FaultKind::HangAfter, 0, 1);
     rig.pass(70).await;
     drop(lock);
@@ -248,7 +249,8 @@ async fn an_edit_that_a_waiting_run_has_done_stays_staged_until_that_is_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn removing_what_a_waiting_run_took_away_says_that_it_may_come_back() {
-    let (rig, lines) = (closed_for_a_minute().await, vec![RuleLine::parse("in ssh 10.0.0.1").unwrap()]);
+    let rig = closed_for_a_minute().await;
+    let lines = vec![RuleLine::parse("in ssh 10.0.0.1").unwrap()];
     let notes = rig.stage(Intent::RemoveLines { group: "web".to_owned(), lines }).await.unwrap();
     assert_eq!(notes, ["web: in tcp 22 10.0.0.1/32 is not there; it comes back unless run 1 is kept"]);
 }

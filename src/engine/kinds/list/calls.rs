@@ -45,7 +45,9 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         [ListOp::added, ListOp::removed].map(|part| Vec::from_iter(ops().filter_map(part).cloned()));
     additions.sort();
     removals.sort();
-    let (mut calls, mut size, mut held) = (Vec::new(), list.size() as usize, list.nets().len());
+    let mut calls = Vec::new();
+    let mut size = list.size() as usize;
+    let mut held = list.nets().len();
     let mut resize = ops().find_map(|op| if let ListOp::Resize { after, .. } = op { Some(*after) } else { None });
     if let Some(creation) = edits.iter().find(|edit| edit.change.creates()) {
         size = resize.take().map_or(size, |size| size as usize);
@@ -85,10 +87,12 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         // Once it has taken something away, the list cannot wait for all that adds access: it is part of that itself.
         let phase = calls.last().map_or(phase, |last| phase.max(last.phase));
         let take = |entries: &mut Vec<ListEntry>, number| Vec::from_iter(entries.drain(..number));
-        let (added, removed) = (take(&mut additions, adding), take(&mut removals, removing));
+        let added = take(&mut additions, adding);
+        let removed = take(&mut removals, removing);
         let ops = added.into_iter().map(ListOp::Add).chain(removed.into_iter().map(ListOp::Remove));
         calls.push(call(Request::ModifyEntries { version }, phase, ops.collect()).in_step());
-        (held, version) = ((held + adding).saturating_sub(removing), version + 1);
+        held = (held + adding).saturating_sub(removing);
+        version = version + 1;
     }
     calls.extend(resize.map(|after| resizing(Phase::Resize, after)));
     calls

@@ -66,7 +66,8 @@ pub fn list_creation(wanted: &PrefixList, snapshot: &Snapshot, now: Timestamp) -
     let mut hasher = DefaultHasher::new();
     wanted.name.to_ascii_lowercase().hash(&mut hasher);
     let id = PrefixListId::staged(&wanted.name, hasher.finish());
-    let (tags, owner) = (wanted.tags.settable(), snapshot.account.clone());
+    let tags = wanted.tags.settable();
+    let owner = snapshot.account.clone();
     let new = ListOp::image(&PrefixList { id: id.clone(), tags, owner, ..wanted.clone() }.with_entries([]));
     let ops = [ListOp::Create(new)].into_iter().chain(wanted.all_entries().map(ListOp::Add));
     let edits = ops.map(|op| Edit::new(Change::of_list(&id, op), now)).collect();
@@ -287,7 +288,8 @@ impl Kind for ListChange {
     }
 
     fn bound(&self, binding: &Binding) -> Change {
-        let (list, mut op) = (binding.list(&self.list), self.op.clone());
+        let list = binding.list(&self.list);
+        let mut op = self.op.clone();
         if let ListOp::Create(image) | ListOp::Delete(image) = &mut op {
             image.id = list.clone();
         }

@@ -87,7 +87,8 @@ pub fn calls<'a>(
 
     let mut modified: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
     for ((group, direction), work) in &works {
-        let (room, revoke) = (Fact::Room(group.into()), Request::Revoke(*direction));
+        let room = Fact::Room(group.into());
+        let revoke = Request::Revoke(*direction);
         let removals = |rules: &[LiveRule]| rules.iter().cloned().map(RuleOp::Remove).collect::<Vec<_>>();
         let early = batches(revoke, Phase::MakeRoom, group, removals(&work.early_removals));
         plan.calls.extend(early.map(|call| call.needing([Fact::Widened(group.clone())]).giving([room.clone()])));

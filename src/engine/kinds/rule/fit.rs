@@ -30,8 +30,8 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
     // A group that does not exist yet has no traffic to cut.
     for ((id, _), work) in works.iter().filter(|((id, _), work)| !work.early_removals.is_empty() && !id.is_staged()) {
         let Some(group) = snapshot.group(id) else { continue };
-        let (access, arriving) =
-            (Access::through([id], snapshot, policy), wholes(works.values().flat_map(arrivals), group, snapshot));
+        let access = Access::through([id], snapshot, policy);
+        let arriving = wholes(works.values().flat_map(arrivals), group, snapshot);
         let leaving = leaving(work);
         let gaps =
             work.early_removals.iter().filter(|live| leaves_gap(live, &leaving, &access, &arriving, group, snapshot));
@@ -158,8 +158,8 @@ impl Room<'_> {
     /// Moves as few removals as possible to the front: first those that leave no gap, and the heaviest of them.
     fn remove_early(&self, work: &mut Work, policy: &Policy) {
         let Self { group, snapshot, .. } = *self;
-        let (access, arriving) =
-            (Access::through([&group.id], snapshot, policy), wholes(arrivals(work), group, snapshot));
+        let access = Access::through([&group.id], snapshot, policy);
+        let arriving = wholes(arrivals(work), group, snapshot);
         let leaving = leaving(work);
         let is_harmless = |live| !leaves_gap(live, &leaving, &access, &arriving, group, snapshot);
         let harmless: HashSet<RuleId> =

@@ -215,7 +215,8 @@ impl Kind for RuleChange {
             _ if landed.deletes() => return Left::Nothing,
             _ => return Left::All,
         };
-        let (before, after) = (self.op.before(), self.op.after());
+        let before = self.op.before();
+        let after = self.op.after();
         let reached = landed.after().filter(|reached| after.is_some_and(|after| after.key == reached.key));
         let touched = landed.before().filter(|touched| before.is_some_and(|before| before.is_same_rule(touched)));
         match (touched, reached) {

@@ -22,13 +22,15 @@ fn includes(outer: &Peer, inner: &Peer) -> bool {
 }
 
 pub fn only_widens(Rewrite { before, after }: &Rewrite) -> bool {
-    let (old, new) = (&before.rule.key, &after.key);
+    let old = &before.rule.key;
+    let new = &after.key;
     includes(&new.peer, &old.peer) && Interval::of_traffic(new.traffic).contains(Interval::of_traffic(old.traffic))
 }
 
 /// Whether the rewrite drops traffic that `arriving` is to admit.
 pub fn hands_over(rewrite: &Rewrite, arriving: &RuleKey) -> bool {
-    let (old, new) = (&rewrite.before.rule.key, &rewrite.after.key);
+    let old = &rewrite.before.rule.key;
+    let new = &rewrite.after.key;
     let keeps_shared_part = || {
         let shared = Interval::of_traffic(old.traffic).shared(Interval::of_traffic(arriving.traffic));
         shared.is_some_and(|shared| Interval::of_traffic(new.traffic).contains(shared))

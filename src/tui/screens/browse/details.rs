@@ -36,7 +36,8 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
 }
 
 fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
-    let (rule, snapshot) = (row.rule, &*world.snapshot);
+    let rule = row.rule;
+    let snapshot = &*world.snapshot;
     let whole = || {
         plain(edits::rule_text(rule, &group.id, snapshot))
             .and(Tone::Dim, rule.key.traffic.common_name().map(|name| format!("  {name}")).unwrap_or_default())

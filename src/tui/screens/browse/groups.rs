@@ -41,7 +41,8 @@ pub fn arranged(mut groups: Vec<&Group>, has_matches: bool, order: Order, snapsh
 }
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
-    let (world, has_focus) = (canvas.world, browse.pane == Pane::Groups);
+    let world = canvas.world;
+    let has_focus = browse.pane == Pane::Groups;
     let shown =
         browse.results.matches.as_ref().map(|found| format!("{} of ", found.by_group.len())).unwrap_or_default();
     let title = line(Tone::Strong, "Groups").and(Tone::Dim, format!(" {shown}{}", world.snapshot.groups.len()));

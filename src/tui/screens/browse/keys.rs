@@ -39,7 +39,8 @@ fn spelling(peer: &Peer, world: &World) -> String {
 
 impl Browse {
     fn perform(&mut self, action: Action, desk: &mut Desk) {
-        let (world, has_marks) = (desk.world, !self.rules.marks.is_empty());
+        let world = desk.world;
+        let has_marks = !self.rules.marks.is_empty();
         let prompt =
             |browse: &Self, text: &str, desk: &mut Desk| Prompt::open(PromptKind::Command(browse.focus()), text, desk);
         match action {
@@ -271,7 +272,8 @@ impl Screen for Browse {
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let (has_marks, has_group) = (!self.rules.marks.is_empty(), self.group_in(world).is_some());
+        let has_marks = !self.rules.marks.is_empty();
+        let has_group = self.group_in(world).is_some();
         let on_rule = self.pane == Pane::Rules && self.row().is_some() && !has_marks;
         let is_removed = self.row().and_then(|row| world.find(row)).is_some_and(|(_, row)| row.result().is_none());
         Footer::of(

@@ -25,7 +25,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, [callers, called]: &
     let inner =
         canvas.panel(area, line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end"), false);
     let shown = fit::shares(&[callers.len(), called.len()], usize::from(inner.height).saturating_sub(2));
-    let (sides, label) = ([&callers[..shown[0]], &called[..shown[1]]], world.snapshot.group_label(&group.id));
+    let sides = [&callers[..shown[0]], &called[..shown[1]]];
+    let label = world.snapshot.group_label(&group.id);
     let lines = neighbours::drawing(sides, &label, inner.width.into(), |line, width| fit::one(line, width, world));
     let margin = usize::from(inner.height).saturating_sub(lines.len()) / 2;
     lines.iter().zip(margin..).for_each(|(line, index)| canvas.row(inner, index, line));

@@ -164,11 +164,14 @@ impl Browse {
     }
 
     pub fn search_job(&self, world: &World) -> SearchJob {
-        let (snapshot, changeset, policy) =
-            (Arc::clone(&world.snapshot), world.changeset.clone(), world.policy.clone());
-        let (query_text, query) = (self.query_text.clone(), self.query.clone());
-        let (group_order, rule_order, last_survey) =
-            (self.groups.order, self.rules.order, Arc::clone(&self.results.survey));
+        let snapshot = Arc::clone(&world.snapshot);
+        let changeset = world.changeset.clone();
+        let policy = world.policy.clone();
+        let query_text = self.query_text.clone();
+        let query = self.query.clone();
+        let group_order = self.groups.order;
+        let rule_order = self.rules.order;
+        let last_survey = Arc::clone(&self.results.survey);
         SearchJob {
             query_text,
             query,
@@ -187,7 +190,8 @@ impl Browse {
         if self.shows_matches() && results.query_text != self.results.query_text {
             self.rules.set_rows(Arc::default(), Vec::new(), None);
         }
-        (self.results, self.is_outdated) = (results, false);
+        self.results = results;
+        self.is_outdated = false;
         let (entries, sections) = self.results.entries.clone();
         self.groups.set_rows(entries, sections, Some(&self.entry));
         self.entry = self.groups.current().cloned().unwrap_or_default();
@@ -195,7 +199,8 @@ impl Browse {
         let is_empty =
             self.results.matches.as_ref().is_some_and(|found| found.rows.0.is_empty() && found.guarded.is_empty());
         if let ([Entry::Matches, only], true) = (self.groups.rows(), is_empty) {
-            (self.entry, self.pane) = (only.clone(), Pane::Groups);
+            self.entry = only.clone();
+            self.pane = Pane::Groups;
         }
         self.relist(world);
     }
@@ -246,7 +251,8 @@ impl Browse {
                 Ok(query) if !query.is_empty() => self.show_matches(query, &text, desk),
                 // It stays on the group and rule that the cursor was on.
                 Ok(_) => {
-                    let (group, row) = (self.group().cloned(), self.row().map(|(_, row)| row.clone()));
+                    let group = self.group().cloned();
+                    let row = self.row().map(|(_, row)| row.clone());
                     self.end_search(desk);
                     group.into_iter().for_each(|group| self.select(Entry::Group(group), row.clone(), desk.world));
                 }
@@ -262,7 +268,9 @@ impl Browse {
     }
 
     fn show_matches(&mut self, query: Query, text: &str, desk: &mut Desk) {
-        (self.query, self.query_text, self.pane) = (Some(query), text.trim().to_owned(), Pane::Rules);
+        self.query = Some(query);
+        self.query_text = text.trim().to_owned();
+        self.pane = Pane::Rules;
         // Rows that a new search hides must not be swept up by a bulk action.
         self.unmark();
         self.trail.clear();

@@ -61,7 +61,9 @@ pub fn areas(browse: &Browse, area: Rect) -> (Rect, Rect) {
 }
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
-    let (world, has_focus, (above, table)) = (canvas.world, browse.pane == Pane::Rules, areas(browse, area));
+    let world = canvas.world;
+    let has_focus = browse.pane == Pane::Rules;
+    let (above, table) = areas(browse, area);
     canvas.panel(area, title(browse, world), has_focus);
     canvas.row(above, 0, &fit::one(&about_interfaces(browse.guarded(), world), above.width.into(), world));
     if browse.rules.height() == 1 {
@@ -147,7 +149,8 @@ fn heading(browse: &Browse, world: &World, direction: Direction) -> Line {
 }
 
 fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> {
-    let (rule, snapshot) = (row.rule, &*world.snapshot);
+    let rule = row.rule;
+    let snapshot = &*world.snapshot;
     let is_in_conflict =
         row.edit.is_some_and(|edit| world.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id()));
     let is_risky = row.result().is_some() && exposure::is_risky(&rule.key, snapshot, &world.policy);

@@ -40,8 +40,8 @@ impl Confirm {
             Reviewed::Site(prepared) => prepared,
             Reviewed::Fleet(plan) => {
                 // The question must stay on the screen.
-                let (mut accounts, room) =
-                    (fleet_run::accounts(plan), usize::from(world.body().height).saturating_sub(14).max(2));
+                let mut accounts = fleet_run::accounts(plan);
+                let room = usize::from(world.body().height).saturating_sub(14).max(2);
                 if accounts.len() > room {
                     accounts = vec![plain(some_of(
                         plan.parts
@@ -58,7 +58,8 @@ impl Confirm {
         };
         let Some(workspace) = &world.workspace else { return vec![changes] };
         let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
-        let (site, caller) = (&prepared.site, workspace.identity.short_name().unwrap_or("(unverified)".to_owned()));
+        let site = &prepared.site;
+        let caller = workspace.identity.short_name().unwrap_or("(unverified)".to_owned());
         vec![
             fact("Account", format!("{label}{}  {caller}", site.account)),
             fact("Region", format!("{}  {}", site.region, site.endpoint.as_deref().unwrap_or_default())),
@@ -102,7 +103,9 @@ impl Screen for Confirm {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let (world, reviewed, mut lines) = (canvas.world, &self.reviewed, self.facts(canvas.world));
+        let world = canvas.world;
+        let reviewed = &self.reviewed;
+        let mut lines = self.facts(canvas.world);
         lines.extend(world.choices.reason.clone().map(|reason| fact("Why", reason)));
         lines.extend(reviewed.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));
         let dangers = Vec::from_iter(

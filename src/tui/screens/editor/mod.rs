@@ -34,18 +34,20 @@ impl Editor {
         let Some(group) = group.filter(|group| group.rules.is_read()) else {
             return desk.say("Pick a group whose rules are read.");
         };
-        let (names, rows) =
-            (Names { snapshot: &desk.world.snapshot, my_ip: None }, rows(group, desk.world.changeset.of(&group.id)));
+        let names = Names { snapshot: &desk.world.snapshot, my_ip: None };
+        let rows = rows(group, desk.world.changeset.of(&group.id));
         let rules: Vec<Rule> =
             rows.iter().filter_map(|row| row.result()).filter(|rule| rule.is_readable()).cloned().collect();
         let width = rules.iter().map(|rule| rule.key.traffic.to_string().len()).max().unwrap_or_default();
         let text = |rule: &Rule| {
-            let (traffic, peer) = (rule.key.traffic.to_string(), names.spelling(rule, group));
+            let traffic = rule.key.traffic.to_string();
+            let peer = names.spelling(rule, group);
             let description = rule.description.as_ref().map(|text| format!(" \"{text}\"")).unwrap_or_default();
             input::clean(&format!("{:<3} {traffic:<width$} {peer}{description}", rule.key.direction), " ")
         };
         let lines: Vec<String> = rules.iter().map(text).chain([String::new()]).collect();
-        let (area, (errors, summary, is_leaving)) = (input::text_area(lines.clone()), Default::default());
+        let area = input::text_area(lines.clone());
+        let (errors, summary, is_leaving) = Default::default();
         let mut editor =
             Self { group: group.id.clone(), area, opened_with: (lines, rules), errors, summary, is_leaving };
         desk.ask(Request::ForgetLookups);

@@ -116,7 +116,9 @@ impl Form {
     }
 
     fn intent(&self, desk: &mut Desk) -> Result<Intent, Problem> {
-        let (world, line, text) = (desk.world, desk.await_files(self.line()?, None)?, self.lifetime.text().trim());
+        let world = desk.world;
+        let line = desk.await_files(self.line()?, None)?;
+        let text = self.lifetime.text().trim();
         let lifetime = Some(text).filter(|text| !["", "never"].contains(text)).map(time::parse_duration).transpose()?;
         let Some(row) = self.row.clone() else {
             return Ok(Intent::Add { group: self.group.to_string(), lines: vec![line], lifetime });
@@ -186,7 +188,8 @@ impl Form {
 
 impl Screen for Form {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let (focus, mut suggestions) = (self.focus, std::mem::take(&mut self.suggestions));
+        let focus = self.focus;
+        let mut suggestions = std::mem::take(&mut self.suggestions);
         let was_for_suggestions = self.field(focus).is_some_and(|field| suggestions.key(key, field));
         let is_choosing = !suggestions.choices.is_empty();
         self.suggestions = suggestions;
@@ -215,9 +218,11 @@ impl Screen for Form {
     }
 
     fn review_again(&mut self, desk: &mut Desk) {
-        let (world, trial, readings) =
-            (desk.world, self.trial(desk), self.line().err().and_then(|problem| problem.readings));
-        let (has_readings, traffic) = (readings.is_some(), self.traffic.text().trim_start());
+        let world = desk.world;
+        let trial = self.trial(desk);
+        let readings = self.line().err().and_then(|problem| problem.readings);
+        let has_readings = readings.is_some();
+        let traffic = self.traffic.text().trim_start();
         let is_unfilled =
             traffic.is_empty() || (self.peers.text().trim().is_empty() && traffic_syntax::parse_list(traffic).is_ok());
         self.suggestions = self.suggest(readings, world);

@@ -55,7 +55,8 @@ const FINDINGS: &[Column] = &[
 /// One that is waived recedes.
 pub(super) fn finding(issue: &Issue, snapshot: &Snapshot) -> Entry {
     let Issue { finding, rule_id, fix, exposure, waiver } = issue;
-    let (group, tone) = (finding.resource.group().cloned().unwrap_or_default(), Tone::from(finding.severity));
+    let group = finding.resource.group().cloned().unwrap_or_default();
+    let tone = Tone::from(finding.severity);
     let mut cells = vec![
         line(tone, if tone == Tone::Danger && waiver.is_none() { "!" } else { " " }),
         line(tone, if waiver.is_some() { "waived" } else { finding.code }),
@@ -90,7 +91,8 @@ pub(super) fn audit_title(Findings { open, waived }: &Findings) -> Line {
 }
 
 pub fn audit(read: &Reading, query: &Query, now: Timestamp) -> Listing {
-    let (findings, Reading { snapshot, policy, .. }) = (Findings::of([read], query, &[], now), read);
+    let findings = Findings::of([read], query, &[], now);
+    let Reading { snapshot, policy, .. } = read;
     let entries = findings.open.iter().chain(&findings.waived).map(|(_, issue)| finding(issue, snapshot));
     let unknown = Matcher::new(query, snapshot, policy, now, Naming::Exact).unknown_names();
     Listing::new(audit_title(&findings), FINDINGS, entries, "Nothing to report.")
@@ -118,8 +120,8 @@ pub fn blame(group: &Group, history: &History, snapshot: &Snapshot, now: Timesta
             .into_iter()
             .chain(present::blame::cells(event, history, now));
         let facts = event.into_iter().flat_map(|event| {
-            let (call, source) =
-                (format!("{} at {}", event.action, time::rfc3339(event.time)), event.source_ip.as_ref());
+            let call = format!("{} at {}", event.action, time::rfc3339(event.time));
+            let source = event.source_ip.as_ref();
             [
                 Some(fact("call", call)),
                 Some(fact("by", &event.actor)),
@@ -133,8 +135,8 @@ pub fn blame(group: &Group, history: &History, snapshot: &Snapshot, now: Timesta
             [plain(edits::rule_text(&live.rule, &group.id, snapshot))].into_iter().chain(facts.flatten()).collect(),
         )
     };
-    let (live, removed) =
-        (group.live_rules().iter().map(|live| entry(live, history.last_change(live))), history.removed(group));
+    let live = group.live_rules().iter().map(|live| entry(live, history.last_change(live)));
+    let removed = history.removed(group);
     let title = line(Tone::Strong, "Who changed ").then(name(Tone::Strong, snapshot.group_label(&group.id)));
     Listing::new(
         title,
@@ -228,8 +230,8 @@ pub fn history(runs: impl Iterator<Item = Result<Run, Failure>>, snapshot: &Snap
     ];
     let entry = |run: &Run| {
         let labelled = || run.steps.iter().map(|step| (&step.label, &step.effects));
-        let (resources, (tone, status)) =
-            (BTreeSet::from_iter(labelled().map(|(label, _)| label)), present::run::status(run));
+        let resources = BTreeSet::from_iter(labelled().map(|(label, _)| label));
+        let (tone, status) = present::run::status(run);
         let others = if resources.len() > 1 { format!(" +{}", resources.len() - 1) } else { String::new() };
         let cells = vec![
             line(Tone::Strong, run.id.to_string()),
@@ -276,7 +278,8 @@ pub fn log(requests: Vec<String>) -> Listing {
 pub fn conflicts(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
     const COLUMNS: &[Column] = &[Column("GROUP", Name), Column("STAGED", Main), Column("CAUSE", Text)];
     let entry = |conflict: &Conflict| {
-        let (change, resource) = (&conflict.edit.change, conflict.edit.change.resource());
+        let change = &conflict.edit.change;
+        let resource = conflict.edit.change.resource();
         let cells = vec![
             name(Tone::Plain, snapshot.label_of(&resource)),
             edits::change(change, snapshot),
@@ -299,7 +302,8 @@ pub fn replacement(
 ) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("IN", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
-    let (snapshot, rules) = (&*world.snapshot, rows.len());
+    let snapshot = &*world.snapshot;
+    let rules = rows.len();
     let entries = rows.into_iter().filter_map(|row| {
         let (group, found) = world.find(&row)?;
         Some(Entry::new(rule_cells(found.rule, &group.id, snapshot), Item::Row(row)))

@@ -130,9 +130,11 @@ pub fn matches(estate: &Estate, text: &str, query: &Query, now: Timestamp) -> Li
         Column("PEER", Name),
         Column("DESCRIPTION", Spare),
     ];
-    let (mut entries, mut sites) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut sites = 0;
     for (post, Survey { reading: Reading { name, snapshot, policy, .. }, .. }) in surveys(estate) {
-        let (matcher, before) = (Matcher::new(query, snapshot, policy, now, Naming::Exact), entries.len());
+        let matcher = Matcher::new(query, snapshot, policy, now, Naming::Exact);
+        let before = entries.len();
         for (group, row) in search(&matcher, snapshot, &post.staged)
             .flat_map(|(group, rows)| rows.into_iter().map(move |row| (group, row)))
         {

@@ -84,7 +84,9 @@ impl Listing {
         {
             return edit_rule(group, row, desk);
         }
-        let (mut fixes, mut differences, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        let mut fixes = Vec::new();
+        let mut differences = Vec::new();
+        let mut missing = Vec::new();
         for entry in self.chosen() {
             match &entry.item {
                 Item::Issue { group, fix: Some(fix), .. } => fixes.push((group.clone(), fix.clone())),
@@ -144,8 +146,8 @@ impl Listing {
     }
 
     fn type_key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let (is_menu, action) =
-            (matches!(self.kind, Kind::Menu | Kind::Start), desk.world.keymap.action(Context::List, key));
+        let is_menu = matches!(self.kind, Kind::Menu | Kind::Start);
+        let action = desk.world.keymap.action(Context::List, key);
         let is_unfiltered_start = matches!(self.kind, Kind::Start) && self.filter.text().is_empty();
         if let (Some(action @ (Action::Refresh | Action::Command)), true) =
             (desk.world.keymap.action(Context::Browse, key), is_unfiltered_start)
@@ -249,7 +251,8 @@ impl Screen for Listing {
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let (is_replace, item) = (matches!(self.kind, Kind::Replace { .. }), self.item());
+        let is_replace = matches!(self.kind, Kind::Replace { .. });
+        let item = self.item();
         let open = match item {
             _ if is_replace => "stage the marked",
             Item::Usage(_) => "follow",
@@ -281,7 +284,8 @@ impl Screen for Listing {
             Item::Denial(denial) if denial.rule().is_ok() => "stage the rule",
             _ => "",
         };
-        let (is_conflict, has_rows) = (matches!(item, Item::Conflict(_)), !self.entries.is_empty());
+        let is_conflict = matches!(item, Item::Conflict(_));
+        let has_rows = !self.entries.is_empty();
         Footer::of(
             &world.keymap,
             &[

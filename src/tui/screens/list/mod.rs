@@ -190,7 +190,8 @@ impl Listing {
             rows.reverse();
         }
         // One pass, since fetching each row's text is most of the time.
-        let (mut first, is_ranked) = (Vec::new(), !words.is_empty() && self.table.order.column.is_none());
+        let mut first = Vec::new();
+        let is_ranked = !words.is_empty() && self.table.order.column.is_none();
         rows.retain(|index| {
             let has = |part: &Finder| part.find(self.entries[*index].text.as_bytes()).is_some();
             let matches = words.iter().all(has);
@@ -221,19 +222,22 @@ impl Listing {
 
     /// Takes the rows of a newer list. The cursor and the marks stay with the spots of a fleet that they are on.
     pub fn refill(&mut self, new: Self) {
-        let (cursor, spot, marked) = (
-            self.table.current().copied(),
-            self.entry().and_then(Entry::spot).cloned(),
-            self.spots(self.table.marks.clone()),
-        );
+        let cursor = self.table.current().copied();
+        let spot = self.entry().and_then(Entry::spot).cloned();
+        let marked = self.spots(self.table.marks.clone());
         let is_on_top = cursor.as_ref() == self.table.rows().first();
         let Self { title, kind, columns, notes, entries, orders, if_empty, .. } = new;
-        (self.title, self.kind, self.columns, self.notes, self.entries, self.orders, self.if_empty) =
-            (title, kind, columns, notes, entries, orders, if_empty);
+        self.title = title;
+        self.kind = kind;
+        self.columns = columns;
+        self.notes = notes;
+        self.entries = entries;
+        self.orders = orders;
+        self.if_empty = if_empty;
         self.table.order.column.take_if(|column| *column >= columns.len());
         self.relist();
-        let (marked, places) =
-            (BTreeSet::from_iter(marked.iter().map(fleet::Spot::key)), || self.entries.iter().enumerate());
+        let marked = BTreeSet::from_iter(marked.iter().map(fleet::Spot::key));
+        let places = || self.entries.iter().enumerate();
         self.table.marks = places()
             .filter(|(_, entry)| entry.spot().is_some_and(|spot| marked.contains(&spot.key())))
             .map(|(row, _)| row)

@@ -35,7 +35,8 @@ pub fn actions(keymap: &Keymap, context: Context) -> Listing {
             true => (Item::Action(binding.action), [Tone::Accent, Tone::Plain]),
             false => (Item::ActionOf(binding.context), [Tone::Dim; 2]),
         };
-        let (keys, place) = (line(tones[0], binding.keys.join(" ")), line(Tone::Dim, binding.context.place()));
+        let keys = line(tones[0], binding.keys.join(" "));
+        let place = line(Tone::Dim, binding.context.place());
         let about = line(Tone::Dim, format!("For {}. In the config it is {}.", binding.context.place(), binding.name));
         Entry::new(vec![keys, line(tones[1], binding.help), place, line(Tone::Dim, binding.name)], item)
             .with_details(vec![plain(binding.help), about])

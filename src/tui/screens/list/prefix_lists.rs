@@ -16,7 +16,8 @@ use crate::tui::table::Width::{Name, Number, Spare, Text, Whole};
 use crate::tui::world::World;
 
 fn live(listing: Listing, only: Option<&PrefixListId>, world: &World) -> Listing {
-    let (snapshot, edits) = (Arc::downgrade(&world.snapshot), world.changeset.clone());
+    let snapshot = Arc::downgrade(&world.snapshot);
+    let edits = world.changeset.clone();
     Listing { kind: Kind::PrefixLists { only: only.cloned(), snapshot, edits }, ..listing }
 }
 
@@ -35,7 +36,8 @@ pub fn all(world: &World) -> Listing {
         Column("FAMILY", Spare),
         Column("ID", Spare),
     ];
-    let (snapshot, after) = (&*world.snapshot, projected(world));
+    let snapshot = &*world.snapshot;
+    let after = projected(world);
     let uses = lists::uses(snapshot);
     let entry = |list: &PrefixList| {
         let (sign, shown) = match after.prefix_list(&list.id) {
@@ -77,7 +79,8 @@ pub fn all(world: &World) -> Listing {
 pub fn one(id: &PrefixListId, world: &World) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("", Whole), Column("KIND", Whole), Column("WHAT", Name), Column("DETAIL", Text)];
-    let (snapshot, after) = (&*world.snapshot, projected(world));
+    let snapshot = &*world.snapshot;
+    let after = projected(world);
     let Some(list) = snapshot.prefix_list(id) else { return all(world) };
     let mut entries = BTreeMap::from_iter(list.all_entries().map(|entry| (entry.net, (entry, None))));
     for change in world.changeset.of(id).iter().map(|edit| &edit.change) {
@@ -96,7 +99,8 @@ pub fn one(id: &PrefixListId, world: &World) -> Listing {
         Entry::new(cells, Item::ListEntry(entry.net))
     });
     let users = snapshot.rules_using(id).map(|(group, live)| {
-        let (rule, label) = (&live.rule, name(Tone::Group, snapshot.group_label(&group.id)));
+        let rule = &live.rule;
+        let label = name(Tone::Group, snapshot.group_label(&group.id));
         let detail = plain(format!("{} {}", rule.key.direction, rule.key.traffic))
             .and(Tone::Dim, format!("  {}", rule.description_text()));
         Entry::new(

@@ -78,7 +78,8 @@ fn cells(entry: &Entry, world: &World) -> Vec<Line> {
 }
 
 pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
-    let (Areas { panel, notes, table, details }, filter) = (areas(listing, body), listing.filter.text().trim());
+    let Areas { panel, notes, table, details } = areas(listing, body);
+    let filter = listing.filter.text().trim();
     let world = canvas.world;
     let title = match filter {
         "" => listing.title.clone(),
@@ -93,7 +94,8 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
         let why = if listing.entries.is_empty() { &listing.if_empty } else { "No row matches." };
         canvas.text(table, &[line(Tone::Dim, why)]);
     } else {
-        let (cells, heading) = (|index: &usize| cells(&listing.entries[*index], world), |_| Line::default());
+        let cells = |index: &usize| cells(&listing.entries[*index], world);
+        let heading = |_| Line::default();
         listing.table.draw(
             canvas,
             Sheet { columns: listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },

@@ -75,7 +75,9 @@ impl Overview {
         if self.asked.replace(wanted.clone()).as_ref() == Some(&wanted) {
             return None;
         }
-        let (estate, query, now) = (world.estate.clone(), Query::parse(self.query()).unwrap_or_default(), world.now);
+        let estate = world.estate.clone();
+        let query = Query::parse(self.query()).unwrap_or_default();
+        let now = world.now;
         Some(Box::new(move || match wanted.0 {
             View::Sites => fleet::sites(&estate),
             View::Rules(text) => fleet::matches(&estate, &text, &query, now),
@@ -129,7 +131,8 @@ impl Overview {
 
     /// Rules that are all staged to go are restored instead.
     fn delete(&mut self, desk: &mut Desk) {
-        let (posts, row_of) = (&desk.world.estate.posts, |spot: Spot| spot.group.zip(spot.row));
+        let posts = &desk.world.estate.posts;
+        let row_of = |spot: Spot| spot.group.zip(spot.row);
         let is_going = |spot: &Spot| {
             let edits =
                 spot.group.as_ref().zip(posts.get(&spot.site)).map_or(&[][..], |(group, post)| post.staged.of(group));
@@ -180,7 +183,8 @@ impl Screen for Overview {
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
-        let (spot, has_marks) = (self.spot().cloned().unwrap_or_default(), self.listing.has_marks());
+        let spot = self.spot().cloned().unwrap_or_default();
+        let has_marks = self.listing.has_marks();
         let needs_words = action == Action::Edit
             || (action == Action::Fix && !has_marks && matches!(spot.fix, Some(Fix::EditRule(_))));
         match action {
@@ -240,7 +244,8 @@ impl Screen for Overview {
         if self.listing.is_typing() {
             return self.listing.footer(world);
         }
-        let (spot, is_top) = (self.spot().cloned().unwrap_or_default(), self.view == View::Sites);
+        let spot = self.spot().cloned().unwrap_or_default();
+        let is_top = self.view == View::Sites;
         let on_rule = spot.row.is_some() && spot.code.is_none();
         Footer::of(
             &world.keymap,

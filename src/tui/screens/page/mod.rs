@@ -44,10 +44,8 @@ impl Page {
 
     pub fn comparison(model: &Located, group: &Group, snapshot: &Snapshot) -> Result<Self, Failure> {
         let sides = [model.side()?, Side { group, snapshot }];
-        let (differences, headings) = (
-            likeness::differences(sides)?,
-            [present::likeness::heading("A", sides[0]), present::likeness::heading("B", sides[1])],
-        );
+        let differences = likeness::differences(sides)?;
+        let headings = [present::likeness::heading("A", sides[0]), present::likeness::heading("B", sides[1])];
         let rows = differences
             .iter()
             .map(|unlike| present::likeness::cells(unlike, sides))
@@ -78,9 +76,10 @@ impl Page {
         staged: &Changeset,
         policy: &Policy,
     ) -> Result<Self, Problem> {
-        let (projected, reach) =
-            (staged.projected(live), |snapshot| analysis::reach::reach(ends[0], ends[1], traffic, snapshot, policy));
-        let (now, then) = (reach(live)?, reach(&projected)?);
+        let projected = staged.projected(live);
+        let reach = |snapshot| analysis::reach::reach(ends[0], ends[1], traffic, snapshot, policy);
+        let now = reach(live)?;
+        let then = reach(&projected)?;
         let mut lines = answers::reach(&now, live);
         if then.steps != now.steps {
             lines.extend([Line::default(), line(Tone::Strong, "With the staged edits:")]);

@@ -11,7 +11,8 @@ use crate::tui::fleet_jobs::FleetJob;
 use crate::tui::screens::browse::Focus;
 
 pub fn run(command: Command, name: &str, rest: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
-    let (estate, query) = (&desk.world.estate, if rest.is_empty() { &focus.query } else { rest });
+    let estate = &desk.world.estate;
+    let query = if rest.is_empty() { &focus.query } else { rest };
     let everywhere = |intent| ("Staging", FleetJob::StageEverywhere(estate.whole(), Box::new(intent)));
     let (doing, job) = match (command, name) {
         (Command::Audit, _) => {
@@ -35,7 +36,8 @@ pub fn run(command: Command, name: &str, rest: &str, focus: &Focus, desk: &mut D
         (Command::Remove, _) => everywhere(Intent::RemoveMatching(Query::parse(query)?)),
 
         (Command::Replace, _) => {
-            let (([old, new], keep_old, in_lists), among) = (replacement(rest)?, Among::Matches(Query::default()));
+            let ([old, new], keep_old, in_lists) = replacement(rest)?;
+            let among = Among::Matches(Query::default());
             everywhere(Intent::Replace {
                 old,
                 new,

@@ -218,12 +218,14 @@ impl Line<'_> {
 
     /// `None` for a command that stages nothing, or not without I/O.
     fn intent(&self, command: Command, desk: &mut Desk) -> Result<Option<Intent>, Problem> {
-        let (rest, targets, group) =
-            (self.rest, &self.focus.targets, || self.group().map(|group| group.id.to_string()));
+        let rest = self.rest;
+        let targets = &self.focus.targets;
+        let group = || self.group().map(|group| group.id.to_string());
         let edit = |edit| Intent::Edit(targets.iter().cloned().map(RuleRef::Row).collect(), edit);
         let (name, description) =
             rest.split_once(' ').map_or((rest, None), |(name, text)| (name, Some(text.trim().trim_matches('"'))));
-        let (name, description) = (name.to_owned(), description.map(str::to_owned));
+        let name = name.to_owned();
+        let description = description.map(str::to_owned);
         Ok(Some(match command {
             Command::Add => {
                 let (text, lifetime) = split_lifetime(rest)?;
@@ -284,8 +286,11 @@ impl Line<'_> {
     }
 
     fn perform(&self, command: Command, desk: &mut Desk) -> Result<(), Failure> {
-        let (rest, world, words) = (self.rest, self.world, Vec::from_iter(self.rest.split_whitespace()));
-        let (source, open) = (&world.options.source, |listing| Request::Open(Box::new(listing)));
+        let rest = self.rest;
+        let world = self.world;
+        let words = Vec::from_iter(self.rest.split_whitespace());
+        let source = &world.options.source;
+        let open = |listing| Request::Open(Box::new(listing));
         let request = match command {
             Command::Region | Command::Profile if source.is_snapshot() => {
                 refuse!("a snapshot holds one account and region")
@@ -349,9 +354,11 @@ impl Line<'_> {
 
     /// The questions that take a pass over the account.
     fn answer(&self, command: Command, desk: &mut Desk) -> Result<(), Problem> {
-        let (world, rest) = (self.world, self.rest);
+        let world = self.world;
+        let rest = self.rest;
         let snapshot = if command == Command::Usage { Arc::clone(&world.snapshot) } else { world.whole_snapshot()? };
-        let (policy, now) = (world.policy.clone(), world.now);
+        let policy = world.policy.clone();
+        let now = world.now;
         match command {
             Command::Audit => {
                 let query = Query::parse(rest)?;
@@ -379,7 +386,8 @@ impl Line<'_> {
                 desk.work_out("Looking", move || Ok(answers::usage(&group, &snapshot, &policy)));
             }
             Command::Reach => {
-                let ((source, target, traffic), staged) = (self.reach()?, world.changeset.clone());
+                let (source, target, traffic) = self.reach()?;
+                let staged = world.changeset.clone();
                 desk.work_out("Checking", move || {
                     Page::reach([&source, &target], traffic, &snapshot, &staged, &policy)
                 });

@@ -27,10 +27,13 @@ struct Typed {
 
 pub fn run(text: &str, desk: &mut Desk) -> Result<(), Problem> {
     let (verb, rest) = text.split_once(' ').map_or((text, ""), |(verb, rest)| (verb, rest.trim()));
-    let (world, policy, now) = (desk.world, desk.world.policy.clone(), desk.world.now);
+    let world = desk.world;
+    let policy = desk.world.policy.clone();
+    let now = desk.world.now;
     match verb {
         "" | "rules" => {
-            let (query, snapshot) = (Query::parse(rest)?, world.whole_snapshot()?);
+            let query = Query::parse(rest)?;
+            let snapshot = world.whole_snapshot()?;
             desk.work_out("Judging", move || flows::rules(&query, &snapshot, &policy, now));
         }
         "denied" => {

@@ -89,7 +89,8 @@ impl Prompt {
         if let Some(error) = &self.error {
             return error.lines().map(|text| line(Tone::Danger, "error: ").and(Tone::Plain, text)).collect();
         }
-        let (text, is_command) = (self.field.text(), matches!(self.kind, PromptKind::Command(_)));
+        let text = self.field.text();
+        let is_command = matches!(self.kind, PromptKind::Command(_));
         let typed = COMMANDS.iter().find(|(_, name, ..)| is_command && text.starts_with(&format!("{name} ")));
         let usage = typed.map(|(_, name, arguments, help)| {
             line(Tone::Strong, format!(":{name} {arguments}  ")).and(Tone::Dim, help)

@@ -40,7 +40,8 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
     if self::height(parts, width) <= height {
         return in_full(parts, width);
     }
-    let (mut rows, mut room) = (vec![1; parts.len()], height.saturating_sub(parts.len()));
+    let mut rows = vec![1; parts.len()];
+    let mut room = height.saturating_sub(parts.len());
 
     let rounds: [&dyn Fn(&Part) -> usize; 5] = [
         &|part| if part.is_grave { need(part, width).min(height / 2) } else { 0 },
@@ -52,14 +53,16 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
     for wanted in rounds {
         let lacks = Vec::from_iter(parts.iter().zip(&rows).map(|(part, rows)| wanted(part).saturating_sub(*rows)));
         for (rows, share) in rows.iter_mut().zip(fit::shares(&lacks, room)) {
-            (*rows, room) = (*rows + share, room - share);
+            *rows = *rows + share;
+            room = room - share;
         }
     }
     parts.iter().zip(rows).flat_map(|(part, rows)| labelled(part, shortened(part, width, rows, world))).collect()
 }
 
 fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<Line> {
-    let (shown, room) = (part.points.len().min(rows), width.saturating_sub(LABEL_WIDTH));
+    let shown = part.points.len().min(rows);
+    let room = width.saturating_sub(LABEL_WIDTH);
     let hidden = line(
         Tone::Strong,
         if shown < part.points.len() { format!("  +{} more", part.points.len() - shown) } else { String::new() },

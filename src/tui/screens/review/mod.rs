@@ -57,7 +57,8 @@ pub struct Review {
 impl Review {
     pub fn new(reviewed: Reviewed, world: &World) -> Self {
         let (parts, verdict, verdict_width, rows, table, payloads, is_zoomed) = Default::default();
-        let (reviewed, pane) = (Arc::new(reviewed), Pane::Edits);
+        let reviewed = Arc::new(reviewed);
+        let pane = Pane::Edits;
         let mut review = Self { reviewed, parts, verdict, verdict_width, rows, table, payloads, pane, is_zoomed };
         review.lay_out(&world.choices, world);
         review.list_edits(true);
@@ -68,13 +69,15 @@ impl Review {
         if self.reviewed.window() != choices.window {
             Arc::make_mut(&mut self.reviewed).set_window(choices.window);
         }
-        (self.parts, self.verdict_width) = (self.reviewed.parts(verdict::parts), 0);
+        self.parts = self.reviewed.parts(verdict::parts);
+        self.verdict_width = 0;
         self.payloads = Document::new(self.reviewed.calls(choices.view, true, world));
     }
 
     /// The cursor and the marks stay with their edits. Like edits stay apart if only some are marked.
     fn list_edits(&mut self, is_folded: bool) {
-        let (marked, current) = (self.edits_in(self.table.marks.clone()), self.edits_in(self.table.current().copied()));
+        let marked = self.edits_in(self.table.marks.clone());
+        let current = self.edits_in(self.table.current().copied());
         let folds = self.reviewed.plans().into_iter().enumerate().flat_map(|(place, prepared)| {
             edits::in_folds(&prepared.merged.changeset, &prepared.snapshot)
                 .into_iter()
@@ -94,7 +97,8 @@ impl Review {
                 (0..self.rows.len()).filter(|row| !ids.is_empty() && !self.edits_in([*row]).is_disjoint(ids)),
             )
         };
-        let (marks, current) = (rows_with(&marked), rows_with(&current));
+        let marks = rows_with(&marked);
+        let current = rows_with(&current);
         self.table.set_rows(Arc::new((0..self.rows.len()).collect()), Vec::new(), current.first());
         self.table.marks = marks;
     }
@@ -198,7 +202,8 @@ impl Screen for Review {
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
-        let (world, choices) = (desk.world, desk.world.choices.clone());
+        let world = desk.world;
+        let choices = desk.world.choices.clone();
         match action {
             Action::Back if self.is_zoomed => self.is_zoomed = false,
             Action::Back | Action::Quit => return Flow::Close,

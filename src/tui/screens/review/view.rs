@@ -60,7 +60,9 @@ pub fn areas(review: &Review, body: Rect) -> Areas {
 }
 
 pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
-    let (world, reviewed, areas) = (canvas.world, &review.reviewed, areas(review, body));
+    let world = canvas.world;
+    let reviewed = &review.reviewed;
+    let areas = areas(review, body);
     draw_verdict(review, canvas, areas.verdict);
 
     let others =
@@ -70,7 +72,8 @@ pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
         .and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
     let has_focus = review.pane == Pane::Edits;
     canvas.panel(areas.edits, title, has_focus);
-    let (cells, heading) = (|row: &usize| cells(review, *row, world), |_| Line::default());
+    let cells = |row: &usize| cells(review, *row, world);
+    let heading = |_| Line::default();
     review.table.draw(
         canvas,
         Sheet {
@@ -103,7 +106,8 @@ pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
 }
 
 fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
-    let (world, has_focus) = (canvas.world, review.pane == Pane::Verdict);
+    let world = canvas.world;
+    let has_focus = review.pane == Pane::Verdict;
     let title = [Severity::Error, Severity::Danger, Severity::Warning].into_iter().fold(
         line(Tone::Strong, "Review"),
         |title, severity| match review
@@ -131,7 +135,8 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
 
 fn cells(review: &Review, row: usize, world: &World) -> Vec<Line> {
     let (site, prepared) = review.reviewed.plan(review.rows[row].0);
-    let (fold, snapshot) = (Vec::from_iter(&review.rows[row].1), &prepared.snapshot);
+    let fold = Vec::from_iter(&review.rows[row].1);
+    let snapshot = &prepared.snapshot;
     let place = match fold[..] {
         [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),
         _ => line(Tone::Strong, edits::fold_title(&fold)),

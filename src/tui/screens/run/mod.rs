@@ -69,14 +69,16 @@ impl Running {
 
     fn deciding(&mut self, doing: &str) {
         self.outcome = Line::default();
-        (self.phase, self.log) = (Phase::Deciding, Document::new(vec![plain(format!("{doing} the run…"))]));
+        self.phase = Phase::Deciding;
+        self.log = Document::new(vec![plain(format!("{doing} the run…"))]);
     }
 
     pub fn hear(&mut self, notice: &Notice, world: &World) {
         match notice {
             Notice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
             Notice::Ran(report) => {
-                let (run, key) = (&report.run, |action| world.keymap.key(action));
+                let run = &report.run;
+                let key = |action| world.keymap.key(action);
                 let (tone, status) = present::run::status(run);
                 self.outcome = line(tone, format!("  {status}"));
                 let advice = match run.is_complete() {
@@ -103,8 +105,8 @@ impl Running {
             Notice::At(told) => self.append(fleet_run::told(&told.0, &told.1)),
             Notice::FleetRan(fleet_run) => {
                 let (tone, status) = fleet_run::status_of(fleet_run);
-                (self.outcome, self.log) =
-                    (line(tone, format!("  {status}")), Document::new(fleet_run::report(fleet_run)));
+                self.outcome = line(tone, format!("  {status}"));
+                self.log = Document::new(fleet_run::report(fleet_run));
                 if let Some(run) = fleet_run.runs().find(|run| run.revert_due().is_some()) {
                     self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
                 }

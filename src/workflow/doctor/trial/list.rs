@@ -12,7 +12,8 @@ use crate::workflow::load;
 impl Trial<'_> {
     /// Goes by name until it has shown, since a reply may have been lost.
     async fn scratch_list(&self) -> Result<Option<PrefixList>, Failure> {
-        let (word, mut wants) = (self.list.as_ref().map_or(self.scratch_name(), |id| id.as_str()), Wants::default());
+        let word = self.list.as_ref().map_or(self.scratch_name(), |id| id.as_str());
+        let mut wants = Wants::default();
         wants.add_list(word);
         Ok(load::load(self.session, &wants).await?.find_list(word).ok().cloned())
     }
@@ -39,7 +40,8 @@ impl Trial<'_> {
                 self.checks.push(untried(&format!("{} is denied", call.action())));
                 break;
             }
-            let (in_answer, last) = (expect.fault_in_answer(&answer), RefCell::new(None));
+            let in_answer = expect.fault_in_answer(&answer);
+            let last = RefCell::new(None);
             let look = async || {
                 last.replace(self.scratch_list().await?);
                 Ok(expect.fault_in_list(&call, list.as_ref(), last.borrow().as_ref()).filter(|_| in_answer.is_none()))

@@ -54,7 +54,8 @@ impl<'a> Trial<'a> {
         {
             payloads.push(Payload { call: call.clone(), body: preview(&session.aws, call).await? });
         }
-        let (binding, group) = (Binding::new(&script.group.id, &script.group.id), script.group.clone());
+        let binding = Binding::new(&script.group.id, &script.group.id);
+        let group = script.group.clone();
         Ok(Self {
             session,
             script,
@@ -79,7 +80,8 @@ impl<'a> Trial<'a> {
         binding: &Binding,
         is_dry_run: bool,
     ) -> Result<(Call, Result<Receipt, AwsError>), Failure> {
-        let (Payload { call, body }, workspace) = (&self.payloads[index], self.session.workspace().await?);
+        let Payload { call, body } = &self.payloads[index];
+        let workspace = self.session.workspace().await?;
         let permit = workspace.write_access()?.permit(
             workspace.site().clone(),
             &binding.body(&call.resource(), body),
@@ -95,7 +97,8 @@ impl<'a> Trial<'a> {
         &self,
         fault: impl AsyncFn() -> Result<Option<String>, Failure>,
     ) -> Result<Option<String>, Failure> {
-        let (session, pacing) = (self.session, self.session.aws.pacing);
+        let session = self.session;
+        let pacing = self.session.aws.pacing;
         let mut patience = Patience::new(session.now(), pacing.read_back.min(LONGEST_LAG));
         loop {
             let found = fault().await?;
@@ -152,8 +155,8 @@ impl<'a> Trial<'a> {
                 ));
                 continue;
             }
-            let ((call, answer), before) =
-                (self.send(index, &self.binding, expect == Expect::Rehearsed).await?, self.group.clone());
+            let (call, answer) = self.send(index, &self.binding, expect == Expect::Rehearsed).await?;
+            let before = self.group.clone();
             let in_answer = expect.fault_in_answer(&answer);
             let in_group = self
                 .read_back(|after| expect.fault_in_group(&call, &before, after).filter(|_| in_answer.is_none()))
@@ -175,7 +178,8 @@ impl<'a> Trial<'a> {
 
     /// Goes by name too: a reply may have been lost, and a probe may have made a second group.
     async fn scratch_groups(&self) -> Result<Vec<GroupId>, Failure> {
-        let (names, mut found) = ([self.scratch_name().to_owned(), self.scratch_name().to_uppercase()], Vec::new());
+        let names = [self.scratch_name().to_owned(), self.scratch_name().to_uppercase()];
+        let mut found = Vec::new();
         self.session
             .aws
             .groups(GroupFilter::Names(&names), |page| found.extend(page.into_iter().map(|header| header.group.id)))

@@ -55,7 +55,8 @@ async fn a_group_with_an_interface_that_is_not_in_the_logs_has_no_idle_rule() {
 
 #[tokio::test(start_paused = true)]
 async fn skipped_records_leave_a_silent_rule_unknown() {
-    let (rig, time) = (hosts(&[SSH], &[]).await, noon().as_second() - 600);
+    let rig = hosts(&[SSH], &[]).await;
+    let time = noon().as_second() - 600;
     rig.load(
         "a",
         format!(
@@ -103,7 +104,8 @@ async fn a_peer_that_is_no_interface_any_more_may_have_been_in_the_peer_group() 
 #[tokio::test(start_paused = true)]
 async fn the_packets_own_address_counts_and_not_the_interfaces() {
     let rig = hosts(&["in ssh 10.1.0.0/16 \"own\"", "in ssh 10.2.0.0/16 \"other\""], &[]).await;
-    let (id, time) = (rig.interface_at("10.0.0.10"), noon().as_second() - 600);
+    let id = rig.interface_at("10.0.0.10");
+    let time = noon().as_second() - 600;
     rig.load("a", format!("{HEADER} pkt-srcaddr pkt-dstaddr\n{id} 10.2.0.1 10.0.0.10 50000 22 6 {time} {time} ACCEPT OK 2 10.1.2.3 10.0.0.10\n")).await;
     assert_eq!(rig.verdicts(["own"]).await, ["used"]);
 }

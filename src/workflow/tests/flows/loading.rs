@@ -69,7 +69,8 @@ async fn a_file_that_was_loaded_is_not_read_again_and_changes_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn overlapping_logs_count_nothing_twice() {
-    let (together, apart) = (rig().await, rig().await);
+    let together = rig().await;
+    let apart = rig().await;
     let logs = [0..60, 40..100, 0..100, 90..120].map(|numbers| calls(&apart, numbers));
     let files = Vec::from_iter(["a", "b", "c", "d"].into_iter().zip(logs.iter().map(String::as_bytes)));
     together.try_load(&files, Order::default()).await.unwrap();
@@ -90,7 +91,8 @@ async fn a_file_that_has_grown_adds_only_its_new_records() {
 #[tokio::test(start_paused = true)]
 async fn since_leaves_out_older_records_until_they_are_asked_for() {
     let rig = rig().await;
-    let (id, old) = (rig.interface_at("10.0.0.10"), noon().as_second() - 5 * super::DAY);
+    let id = rig.interface_at("10.0.0.10");
+    let old = noon().as_second() - 5 * super::DAY;
     let log = format!("{}{id} 10.1.2.3 10.0.0.10 50000 443 6 {old} {old} ACCEPT OK 2\n", calls(&rig, 0..2));
     rig.try_load(&[("a", log.as_bytes())], Order { since: Some(SignedDuration::from_hours(48)), ..Order::default() })
         .await
@@ -187,7 +189,8 @@ async fn a_gzip_file_whose_start_is_lost_casts_doubt() {
 #[tokio::test(start_paused = true)]
 async fn days_of_rejects_alone_do_not_lengthen_the_window() {
     let rig = rig().await;
-    let (id, now) = (rig.interface_at("10.0.0.10"), noon().as_second());
+    let id = rig.interface_at("10.0.0.10");
+    let now = noon().as_second();
     let record = |time: i64, action: &str| format!("{id} 10.1.2.3 10.0.0.10 50000 22 6 {time} {time} {action} OK 2\n");
     rig.load("a", format!("{HEADER}\n{}{}", record(now - 10 * super::DAY, "REJECT"), record(now - 60, "ACCEPT"))).await;
     assert_says(rig.refusal("tighten web").await, "a verdict needs 7 days");

@@ -35,8 +35,8 @@ pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
         }
         Colleague::Toggle(interface, group) => {
             let eni = &truth.interfaces[interface % 3];
-            let (had, toggled) =
-                (BTreeSet::from_iter(&eni.groups), BTreeSet::from([chosen(truth.groups.keys(), *group)?]));
+            let had = BTreeSet::from_iter(&eni.groups);
+            let toggled = BTreeSet::from([chosen(truth.groups.keys(), *group)?]);
             let groups = String::from_iter(
                 had.symmetric_difference(&toggled).zip(1..).map(|(id, at)| format!("&SecurityGroupId.{at}={id}")),
             );
@@ -48,7 +48,8 @@ pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
             Some(format!("CreateNetworkAclEntry&NetworkAclId=acl-1&{entry}&By=colleague&Note"))
         }
         Colleague::Add(pick, line) => chosen(truth.groups.keys(), *pick).map(|group| {
-            let (rule, at) = (oracle::parse(&text(line)), "IpPermissions.1");
+            let rule = oracle::parse(&text(line));
+            let at = "IpPermissions.1";
             let range = format!("{at}.IpRanges.1.CidrIp={}&By=colleague&{at}.IpRanges.1.Description", rule.peer);
             format!("AuthorizeSecurityGroup{}&GroupId={group}&{}&{range}", way(&rule), fields(at, &rule))
         }),

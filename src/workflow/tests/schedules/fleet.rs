@@ -77,15 +77,16 @@ fn place_of(account: &str) -> usize {
 }
 
 pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
-    let (rig, mut cases) = (Rig::of_fleet(rules.each_ref().map(|rules| seed_of(rules, 4))).await, BTreeSet::new());
+    let rig = Rig::of_fleet(rules.each_ref().map(|rules| seed_of(rules, 4))).await;
+    let mut cases = BTreeSet::new();
     let seen = Arc::new(Mutex::new(Seen {
         oracles: ACCOUNTS.map(|name| Oracle::new(rig.stand_in.truth_of(name))),
         writes: Vec::new(),
     }));
     let witness = Arc::clone(&seen);
     let see = move |account: &str, body: &str, region: &Region| {
-        let (Seen { oracles, writes }, writer) =
-            (&mut *witness.lock().unwrap(), KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender));
+        let Seen { oracles, writes } = &mut *witness.lock().unwrap();
+        let writer = KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender);
         oracles[place_of(account)].sees(writer, body, region);
         writes.extend((writer == Writer::Sender).then(|| (place_of(account), body.contains("DryRun=true"))));
     };
@@ -172,7 +173,8 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
 
 /// Tells the oldest run that waits.
 async fn decide(rig: &Rig, decision: Decision) {
-    let (sites, options) = (rig.sites().await, &rig.session.options);
+    let sites = rig.sites().await;
+    let options = &rig.session.options;
     let waiting = sites.sites.iter().flat_map(|(member, ())| {
         Vec::from_iter(member.workspace.ledger(rig.session.now().wall).waiting().filter_map(|run| run.fleet))
     });
@@ -190,7 +192,8 @@ async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
         }
         decide(rig, Decision::Reverted).await;
     }
-    let (sites, runs) = (rig.sites().await, rig.session.options.folders().fleet_runs().ids());
+    let sites = rig.sites().await;
+    let runs = rig.session.options.folders().fleet_runs().ids();
     assert!(
         sites.sites.iter().all(|(member, ())| !member.workspace.scope.runs().has_open()),
         "a run still needs attention"

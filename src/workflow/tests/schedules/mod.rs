@@ -53,7 +53,8 @@ fn play_all<S: Strategy>(
     play: impl AsyncFn(&S::Value) -> BTreeSet<String>,
     wanted: &[&str],
 ) {
-    let (schedules, seed) = (setting("SGTUI_SCHEDULES", 2000), u64::from(setting("SGTUI_SEED", 0) * 2 + number));
+    let schedules = setting("SGTUI_SCHEDULES", 2000);
+    let seed = u64::from(setting("SGTUI_SEED", 0) * 2 + number);
     let config = Config {
         cases: schedules / share,
         rng_seed: RngSeed::Fixed(seed),

@@ -105,7 +105,8 @@ fn named_by(effect: &Value, region: &Region) -> Packets {
     let [rule, group, cause, through] =
         ["rule", "group_id", "cause_id", "through"].map(|field| effect[field].as_str().unwrap());
     let from = |peer: &str| passed(&Rule { peer: peer.to_owned(), ..parse(rule) }, group, region);
-    let (whole, at) = (passed(&parse(rule), group, region), region.interfaces.iter().position(|eni| eni.id == cause));
+    let whole = passed(&parse(rule), group, region);
+    let at = region.interfaces.iter().position(|eni| eni.id == cause);
     match through {
         "entries" => items(effect, "entries").iter().map(|cidr| from(cidr.as_str().unwrap())).fold([0; 3], join),
         "membership" => from(&format!("{}/32", region.interfaces[at.unwrap()].address)),
@@ -187,7 +188,8 @@ pub struct Oracle {
 
 impl Oracle {
     pub fn new(region: Region) -> Self {
-        let (owed, way_back) = (admitted(&region, is_permanent), Some((state(&region), 0)));
+        let owed = admitted(&region, is_permanent);
+        let way_back = Some((state(&region), 0));
         Self {
             region,
             owed,
@@ -244,11 +246,14 @@ impl Oracle {
     pub fn sees(&mut self, writer: Writer, body: &str, meanwhile: &Region) {
         let region = &meanwhile.settled();
         self.wiring.sees(writer, body, &self.region, region, self.sending.as_ref().map(|sending| &sending.review));
-        let (was, is) = (admitted(&self.region, |_| true), admitted(region, |_| true));
-        let (mut excused, withdrawn) = ([0; 3], withdrawn(&self.region, region));
+        let was = admitted(&self.region, |_| true);
+        let is = admitted(region, |_| true);
+        let mut excused = [0; 3];
+        let withdrawn = withdrawn(&self.region, region);
         match (writer, &mut self.sending) {
             (Writer::Colleague, _) => {
-                (self.owed, self.way_back) = (minus(self.owed, withdrawn), None);
+                self.owed = minus(self.owed, withdrawn);
+                self.way_back = None;
                 let marked = rules(region).filter_map(|(_, rule)| Some((rule.id.clone(), rule.description.clone()?)));
                 self.theirs
                     .extend(marked.filter(|(_, text)| text.starts_with("theirs") && body.ends_with(text.as_str())));
@@ -259,14 +264,16 @@ impl Oracle {
             }
             (Writer::Sender, None) => panic!("{body} was sent without a review"),
             (Writer::Sender, Some(sending)) => {
-                let (calls, real) = (items(&sending.review, "calls"), body.replace("&DryRun=true", ""));
+                let calls = items(&sending.review, "calls");
+                let real = body.replace("&DryRun=true", "");
                 let from = if real == body { sending.next } else { 0 };
                 let place = calls[from..].iter().position(|call| fills(&real, call["body"].as_str().unwrap()));
                 let place = from + place.unwrap_or_else(|| panic!("{body} was not reviewed, or is out of order"));
                 sending.next = if real == body { place } else { sending.next };
                 if warns(&sending.review, "access-gap") {
                     // The run may stop in the gap, and what admits the traffic meanwhile may not last.
-                    (excused, self.owed) = (was, minus(self.owed, withdrawn));
+                    excused = was;
+                    self.owed = minus(self.owed, withdrawn);
                 } else if sending.is_undisturbed {
                     // Between calls more may be open than before or after.
                     let cut = minus(minus(was, is), minus(was, admitted(&sending.before, |_| true)));

@@ -162,8 +162,8 @@ impl Player {
                 }
             }
             Step::Resolve { mine } => {
-                let (ids, side) =
-                    (rig.draft().await.named(&[]).unwrap(), if *mine { Side::Mine } else { Side::Theirs });
+                let ids = rig.draft().await.named(&[]).unwrap();
+                let side = if *mine { Side::Mine } else { Side::Theirs };
                 self.tolerate(rig.stage(Intent::Resolve(ids, side)).await);
             }
             Step::Keep(run) | Step::Revert(run) => {
@@ -187,7 +187,8 @@ impl Player {
                         past.iter().rev().take(*writes).take_while(|(at, _)| is_settled && at.elapsed().as_secs() < 60);
                     recent.last().map_or(last, |(_, region)| region).clone()
                 };
-                let (stand_in, timer) = (Arc::clone(&rig.stand_in), tokio::time::sleep(Duration::from_secs(*seconds)));
+                let stand_in = Arc::clone(&rig.stand_in);
+                let timer = tokio::time::sleep(Duration::from_secs(*seconds));
                 stand_in.lag(Some(view));
                 self.lag = Some(tokio::spawn(async move {
                     timer.await;
@@ -210,10 +211,12 @@ impl Player {
     /// With each intent that adds or removes one rule goes what its success claims.
     async fn intents(&self, edit: &Edit) -> Option<Vec<(Intent, Option<(String, String, bool)>)>> {
         let truth = self.rig.stand_in.truth();
-        let (group, rule) = (|pick| chosen(truth.groups.values(), pick), |pick| chosen(oracle::rules(&truth), pick));
+        let group = |pick| chosen(truth.groups.values(), pick);
+        let rule = |pick| chosen(oracle::rules(&truth), pick);
         let id = |rule: &Rule| vec![RuleRef::Id(RuleId::new(&rule.id))];
         let add = |group: &str, line: String, seconds: Option<i64>| {
-            let (lines, lifetime) = (vec![RuleLine::parse(&line).unwrap()], seconds.map(SignedDuration::from_secs));
+            let lines = vec![RuleLine::parse(&line).unwrap()];
+            let lifetime = seconds.map(SignedDuration::from_secs);
             (
                 Intent::Add { group: group.to_owned(), lines, lifetime },
                 line.contains('/').then(|| (group.to_owned(), line, true)),
@@ -222,7 +225,9 @@ impl Player {
         let change = |rule: &Rule, line: String| {
             (Intent::Edit(id(rule), RuleEdit { line: RuleLine::parse(&line).ok(), ..RuleEdit::default() }), None)
         };
-        let (name, description, vpc) = ("d".to_owned(), None, None);
+        let name = "d".to_owned();
+        let description = None;
+        let vpc = None;
         let intent = match edit {
             Edit::Add { group: pick, line, seconds } => {
                 return Some(vec![add(&group(*pick)?.id, text(line), *seconds)]);
@@ -322,7 +327,8 @@ impl Player {
     }
 
     async fn apply(&self, edits: &[Edit], is_alone: bool, window: Option<i64>, mishap: Option<Mishap>) {
-        let (rig, mut intents) = (&self.rig, Vec::new());
+        let rig = &self.rig;
+        let mut intents = Vec::new();
         for edit in edits {
             intents.extend(self.intents(edit).await.unwrap_or_default());
         }

@@ -54,7 +54,8 @@ impl Wiring {
     }
 
     pub fn sees(&mut self, writer: Writer, body: &str, before: &Region, after: &Region, review: Option<&Value>) {
-        let (was, is) = (parts(before), parts(after));
+        let was = parts(before);
+        let is = parts(after);
         let new = is.difference(&was).cloned();
         if writer == Writer::Colleague {
             self.theirs.extend(new.filter(|part| !self.ours.contains(part)));
