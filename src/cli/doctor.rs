@@ -87,7 +87,9 @@ async fn try_behaviours(context: &Context, vpc: &str, is_unattended: bool) -> Ou
     let exit = show(&trial.checks, &out);
     match (tried, cleaned) {
         (tried, Err(left)) => {
-            tried.err().into_iter().chain([left]).for_each(|failure| out.error(&failure.message));
+            for failure in tried.err().into_iter().chain([left]) {
+                out.error(&failure.message);
+            }
             Ok(Exit::Incomplete)
         }
         (Err(failure), Ok(())) => Err(Failure::failed(format!("{failure}. No scratch group is left"))),

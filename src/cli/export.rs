@@ -36,7 +36,9 @@ pub async fn run(context: &Context, args: ExportArgs) -> Outcome {
     }
     let mut search = Search::to_show(Sites::One(context), &args.query).await?;
     // An export may be imported anywhere, so it names no account.
-    search.read.sites.iter_mut().for_each(|read| (read.snapshot.account, read.name.profile) = (None, None));
+    for read in search.read.sites.iter_mut() {
+        (read.snapshot.account, read.name.profile) = (None, None);
+    }
     let Reading { snapshot, staged, .. } = &search.read.sites[0];
     search.check()?;
     if args.exact && snapshot.extent == Extent::CutShort {

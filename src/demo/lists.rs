@@ -78,7 +78,9 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
     edit(&mut new, form, "AddEntry")?;
     let verb = if deletes { "delete" } else { "modify" }.to_owned();
     let pending = Some(Box::new(Pending { verb, result: new, listings_left: region.list_delay }));
-    region.prefix_lists.iter_mut().filter(|list| list.id == old.id).for_each(|list| list.pending.clone_from(&pending));
+    for list in region.prefix_lists.iter_mut().filter(|list| list.id == old.id) {
+        list.pending.clone_from(&pending);
+    }
     Ok(old.id)
 }
 

@@ -55,7 +55,9 @@ impl Account {
         let mut demo = Self { members, ..Self::from_seeds(&seeds, now).unwrap_or_default() };
         let regions =
             demo.regions.values_mut().chain(demo.members.iter_mut().flat_map(|member| member.regions.values_mut()));
-        regions.for_each(|region| super::trail::seed(region, now));
+        for region in regions {
+            super::trail::seed(region, now);
+        }
         demo
     }
 
@@ -119,7 +121,9 @@ fn grow(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestam
                 });
             }
         }
-        rules.iter_mut().for_each(|rule| rule.id = region.new_id("sgr"));
+        for rule in rules.iter_mut() {
+            rule.id = region.new_id("sgr");
+        }
         region
             .launch_templates
             .extend(seed.launch_templates.into_iter().map(|name| LaunchTemplate { name, group: id.clone() }));

@@ -111,16 +111,22 @@ impl Changeset {
         let mut working = snapshot.clone();
         working.groups.retain(|id, _| !id.is_staged());
         if snapshot.lists().any(|list| list.id.is_staged()) {
-            working.lists_mut().into_iter().for_each(|lists| lists.retain(|id, _| !id.is_staged()));
+            for lists in working.lists_mut() {
+                lists.retain(|id, _| !id.is_staged());
+            }
         }
-        self.of_blanks().filter(|change| change.creates()).for_each(|change| change.kind().land(None, &mut working));
+        for change in self.of_blanks().filter(|change| change.creates()) {
+            change.kind().land(None, &mut working);
+        }
         working
     }
 
     /// The snapshot as it will be once everything is applied.
     pub fn projected(&self, snapshot: &Snapshot) -> Snapshot {
         let mut projected = self.with_new_resources(snapshot);
-        self.changes().for_each(|change| change.kind().land(None, &mut projected));
+        for change in self.changes() {
+            change.kind().land(None, &mut projected);
+        }
         projected
     }
 
@@ -165,7 +171,9 @@ impl Changeset {
     /// lags cannot mislead it, and an edit that is half made is not taken for someone else's doing.
     pub fn left_after(&self, landed: &[Landed]) -> Self {
         let mut by_resource: HashMap<ResourceId, Vec<&Change>> = HashMap::new();
-        landed.iter().for_each(|Landed { change, .. }| by_resource.entry(change.resource()).or_default().push(change));
+        for Landed { change, .. } in landed.iter() {
+            by_resource.entry(change.resource()).or_default().push(change);
+        }
         let left = |edit: &Edit| {
             let mut own = by_resource.get(&edit.change.resource()).into_iter().flatten();
             let change = own.try_fold(edit.change.clone(), |change, landed| match change.kind().left_after(landed) {
@@ -182,7 +190,9 @@ impl Changeset {
 impl FromIterator<Edit> for Changeset {
     fn from_iter<I: IntoIterator<Item = Edit>>(edits: I) -> Self {
         let mut changeset = Self::default();
-        edits.into_iter().for_each(|edit| changeset.push(edit));
+        for edit in edits {
+            changeset.push(edit);
+        }
         changeset
     }
 }

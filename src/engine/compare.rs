@@ -53,10 +53,9 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
                 RuleOp::Remove(_) => new.extent != Extent::CutShort,
                 _ => true,
             };
-            compare_rules(was, is)
-                .into_iter()
-                .filter(is_known)
-                .for_each(|(change, new_id)| report(is, Change::of_rule(&is.id, change), new_id));
+            for (change, new_id) in compare_rules(was, is).into_iter().filter(is_known) {
+                report(is, Change::of_rule(&is.id, change), new_id);
+            }
         }
     }
     for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_staged()) {

@@ -197,10 +197,9 @@ impl Intent {
             query.spans_sites = true;
         }
         if let (Self::Replace { old, new, .. }, Some(address)) = (&mut self, my_ip) {
-            [old, new]
-                .into_iter()
-                .filter(|peer| **peer == PeerSpec::MyIp)
-                .for_each(|peer| *peer = PeerSpec::Known(Peer::Net(address.into()), None));
+            for peer in [old, new].into_iter().filter(|peer| **peer == PeerSpec::MyIp) {
+                *peer = PeerSpec::Known(Peer::Net(address.into()), None);
+            }
         }
         match &self {
             Self::Block { vpc, .. } | Self::Unblock { vpc, .. } => {
@@ -373,7 +372,9 @@ impl Intent {
             Self::TagGroup { group, tags } => groups::tag(stager, &stager.group_id(group)?, tags),
             Self::Undo(undo) => {
                 let (kept, notes) = stager.changeset().without_unsent(&undo.unsent);
-                notes.into_iter().for_each(|note| stager.note(note));
+                for note in notes {
+                    stager.note(note);
+                }
                 stager.replace_all(kept);
                 stager.include(&undo.edits(stager.snapshot(), now))
             }
@@ -418,7 +419,9 @@ fn restore(stager: &mut Stager, differences: &[Difference]) -> Result<(), Proble
     };
     let landed: Vec<Landed> =
         differences.iter().filter(|found| obstacle(found).is_none()).map(|found| found.landed.clone()).collect();
-    BTreeSet::from_iter(differences.iter().filter_map(obstacle)).into_iter().for_each(|note| stager.note(note));
+    for note in BTreeSet::from_iter(differences.iter().filter_map(obstacle)) {
+        stager.note(note);
+    }
     stager.include(&reversal(&landed, stager.snapshot(), stager.now()))
 }
 

@@ -119,7 +119,9 @@ impl Lag {
                 ResourceId::List(id) => {
                     let is_gone = |net: &&IpNet| self.expected.prefix_list(id).is_none_or(|list| !list.has(net));
                     let gone = read.prefix_list(id).into_iter().flat_map(|list| list.nets()).filter(is_gone);
-                    gone.for_each(|net| policy.doubt_entry(id, *net, Doubt::Lagging(*run)));
+                    for net in gone {
+                        policy.doubt_entry(id, *net, Doubt::Lagging(*run));
+                    }
                 }
                 ResourceId::Interface(id) => {
                     let is_gone =

@@ -21,7 +21,9 @@ pub struct Reversal<'a> {
 
 impl Reversal<'_> {
     pub fn push(&mut self, change: Option<Change>) {
-        change.into_iter().for_each(|change| self.changeset.push(Edit::new(change, self.now)));
+        for change in change {
+            self.changeset.push(Edit::new(change, self.now));
+        }
     }
 
     /// Takes out a reverse that an earlier call on the same thing led to.
@@ -41,7 +43,9 @@ impl Reversal<'_> {
 
     pub fn recreate_list(&mut self, image: &PrefixList) {
         let (blank, edits) = list_creation(image, self.snapshot, self.now);
-        edits.edits().for_each(|edit| self.changeset.push(edit.clone()));
+        for edit in edits.edits() {
+            self.changeset.push(edit.clone());
+        }
         self.recreated.push(Binding::new(&image.id, &blank));
     }
 
@@ -52,7 +56,9 @@ impl Reversal<'_> {
             whole.put_rule(crate::model::LiveRule::new(self.unused_rule_id(), rule.clone()));
         }
         let (blank, edits) = creation(&whole, self.snapshot, self.now);
-        edits.edits().for_each(|edit| self.changeset.push(edit.clone()));
+        for edit in edits.edits() {
+            self.changeset.push(edit.clone());
+        }
         self.recreated.push(Binding::new(&image.id, &blank));
     }
 }

@@ -30,7 +30,9 @@ pub struct Outlook {
 pub fn foresee(plan: &Plan, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> (Outlook, Vec<Finding>) {
     let effects = || plan.calls.iter().flat_map(|call| &call.effects);
     let mut after = snapshot.clone();
-    effects().for_each(|change| change.kind().land(None, &mut after));
+    for change in effects() {
+        change.kind().land(None, &mut after);
+    }
     let landed: Vec<Landed> = effects().map(|change| Landed { change: change.clone(), rule_id: None }).collect();
     // A new group or list goes as a whole.
     let back = reversal(&landed, &after, now).only(|edit| !edit.change.deletes());
@@ -134,7 +136,9 @@ impl Draft<'_> {
         };
         self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.label_of(&resource)));
         self.edits.take(resource, |other| other.id() == edit.id());
-        change.kind().without_withdrawal().into_iter().for_each(|rest| self.edits.push(edit.revised(rest)));
+        for rest in change.kind().without_withdrawal() {
+            self.edits.push(edit.revised(rest));
+        }
     }
 
     fn find(&self, resource: &ResourceId, is_wanted: impl Fn(&Edit) -> bool) -> Option<Edit> {
@@ -153,7 +157,9 @@ impl Revert {
 
     pub fn wants(&self) -> Wants {
         let mut wants = Wants::to_check(&self.reversal(&Snapshot::default())).with_revert_if(true);
-        self.outlook.relied.iter().for_each(|(_, rule)| wants.add_peer(&rule.key.peer));
+        for (_, rule) in self.outlook.relied.iter() {
+            wants.add_peer(&rule.key.peer);
+        }
         wants
     }
 
@@ -166,7 +172,9 @@ impl Revert {
             crowded: BTreeSet::new(),
             snapshot: &working,
         };
-        merged.conflicts.iter().for_each(|conflict| draft.skip(&conflict.edit, conflict.cause));
+        for conflict in merged.conflicts.iter() {
+            draft.skip(&conflict.edit, conflict.cause);
+        }
         self.keep_foreign(&mut draft);
         // Each edit that is left out can put another in question.
         while self.skip_impossible(&mut draft)
@@ -262,7 +270,9 @@ impl Revert {
             self.refused.iter().find(|(refused, _)| is_part(refused)).map(|(_, cause)| cause.as_str())
         };
         let found: Vec<_> = draft.edits.edits().filter_map(|edit| Some((edit.clone(), obstacle(edit)?))).collect();
-        found.iter().for_each(|(edit, cause)| draft.skip(edit, cause));
+        for (edit, cause) in found.iter() {
+            draft.skip(edit, cause);
+        }
         !found.is_empty()
     }
 

@@ -83,7 +83,9 @@ impl Wants {
 
     pub fn to_check(changeset: &Changeset) -> Self {
         let mut wants = Self::to_edit::<&str>([]);
-        changeset.changes().for_each(|change| change.kind().want(&mut wants));
+        for change in changeset.changes() {
+            change.kind().want(&mut wants);
+        }
         Self {
             only_adds: changeset.changes().all(|change| change.rule().is_some() && change.verb() == Verb::Add),
             ..wants
@@ -127,7 +129,9 @@ impl Wants {
     /// Only what shows whether these changes were made.
     pub fn to_see<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Self {
         let mut wants = Self::default();
-        changes.into_iter().for_each(|change| change.kind().want_seen(&mut wants));
+        for change in changes {
+            change.kind().want_seen(&mut wants);
+        }
         wants
     }
 
@@ -164,7 +168,11 @@ impl Wants {
     pub fn add(&mut self, other: Self) {
         match other.groups {
             Groups::All => self.groups = Groups::All,
-            Groups::Named(words) => words.iter().for_each(|word| self.add_group(word)),
+            Groups::Named(words) => {
+                for word in words.iter() {
+                    self.add_group(word);
+                }
+            }
         }
         self.rules.extend(other.rules);
         self.peers.extend(other.peers);

@@ -225,7 +225,9 @@ impl Snapshot {
     /// The best guess at the account when nobody vouches for it.
     pub fn commonest_owner(&self) -> Option<AccountId> {
         let mut counts: BTreeMap<&AccountId, usize> = BTreeMap::new();
-        self.groups().filter_map(|group| group.owner.as_ref()).for_each(|owner| *counts.entry(owner).or_default() += 1);
+        for owner in self.groups().filter_map(|group| group.owner.as_ref()) {
+            *counts.entry(owner).or_default() += 1;
+        }
         counts.into_iter().max_by_key(|(_, count)| *count).map(|(owner, _)| owner.clone())
     }
 

@@ -38,7 +38,9 @@ fn spellings_of_one_rule_are_one_rule() {
             &["in 50 222222222222/SG-0123ABCD", "in esp 222222222222/sg-0123abcd"],
         ),
     ] {
-        spellings.iter().for_each(|spelling| assert_eq!(rule(spelling).to_string(), canonical, "{spelling}"));
+        for spelling in spellings.iter() {
+            assert_eq!(rule(spelling).to_string(), canonical, "{spelling}");
+        }
     }
 }
 
@@ -94,7 +96,9 @@ fn a_wrong_line_names_its_cause() {
         ("in esp/80 10.0.0.0/8", &["takes no ports"]),
         ("tcp 22 10.0.0.1", &["starts with in or out"]),
     ] {
-        parts.iter().for_each(|part| assert!(error(line).contains(part), "{line}: {}", error(line)));
+        for part in parts.iter() {
+            assert!(error(line).contains(part), "{line}: {}", error(line));
+        }
     }
 }
 

@@ -22,7 +22,9 @@ pub fn verdict(verdict: Verdict) -> &'static str {
 pub fn holders(interfaces: &[&Interface], snapshot: &Snapshot, most: usize) -> String {
     const LOOKED_AT: usize = 1000;
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    interfaces.iter().take(LOOKED_AT).for_each(|eni| *counts.entry(snapshot.holder_of(eni)).or_default() += 1);
+    for eni in interfaces.iter().take(LOOKED_AT) {
+        *counts.entry(snapshot.holder_of(eni)).or_default() += 1;
+    }
     let named: usize = counts.values().take(most).sum();
     let names =
         counts.into_iter().take(most).map(|(name, times)| if times > 1 { format!("{name} ×{times}") } else { name });

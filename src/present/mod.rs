@@ -101,7 +101,9 @@ impl Line {
     }
 
     pub fn in_tone(mut self, tone: Tone) -> Self {
-        self.0.iter_mut().for_each(|piece| piece.tone = tone);
+        for piece in self.0.iter_mut() {
+            piece.tone = tone;
+        }
         self
     }
 

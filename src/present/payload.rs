@@ -113,7 +113,9 @@ const NO_PAGER: &str = "AWS_PAGER=";
 /// One line, unless the input has to go through a file. `aws` is how the program is started.
 fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> {
     let mut input = Map::new();
-    fields(body).for_each(|(name, value)| insert(&mut input, &name.split('.').collect::<Vec<_>>(), &value));
+    for (name, value) in fields(body) {
+        insert(&mut input, &name.split('.').collect::<Vec<_>>(), &value);
+    }
     input.remove("Version");
     let action = input.remove("Action").as_ref().and_then(Value::as_str).map(kebab).unwrap_or_default();
     let mut words = vec!["ec2".to_owned(), action];

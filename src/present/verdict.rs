@@ -76,7 +76,9 @@ fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
 pub fn condensed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
     let findings = Vec::from_iter(findings);
     let mut alike = HashMap::new();
-    findings.iter().for_each(|found| *alike.entry((&found.resource, &found.message)).or_insert(0) += 1);
+    for found in findings.iter() {
+        *alike.entry((&found.resource, &found.message)).or_insert(0) += 1;
+    }
     let once = |found: &'a Finding| match alike
         .get_mut(&(&found.resource, &found.message))
         .filter(|_| found.severity == Severity::Warning)

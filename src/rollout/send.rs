@@ -110,7 +110,9 @@ impl Sending {
         run.fleet = *fleet;
         let mut givers: HashMap<Fact, Vec<usize>> = HashMap::new();
         for (index, payload) in prepared.payloads.iter().enumerate() {
-            payload.call.gives.iter().for_each(|fact| givers.entry(fact.clone()).or_default().push(index));
+            for fact in payload.call.gives.iter() {
+                givers.entry(fact.clone()).or_default().push(index);
+            }
         }
         Self {
             prepared: Arc::clone(prepared),

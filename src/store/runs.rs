@@ -130,7 +130,9 @@ impl Runs {
         let is_over = self.read(id).is_ok_and(|run| !run.needs_attention());
         if is_over {
             // A marker that stays only costs the next start a look.
-            [OPEN, WATCH].into_iter().for_each(|extension| drop(std::fs::remove_file(self.path(id, extension))));
+            for extension in [OPEN, WATCH] {
+                drop(std::fs::remove_file(self.path(id, extension)));
+            }
         } else if self.path(id, JOURNAL).exists() {
             // A sender that was taken for dead finds its run closed.
             drop(locks::open(&self.path(id, OPEN)));

@@ -88,9 +88,9 @@ fn version_1_files_open_whole() {
     let json = |bytes: &[u8]| {
         let mut json: serde_json::Value = serde_json::from_slice(bytes).unwrap();
         let lists = json["prefix_lists"].as_array_mut().unwrap().iter_mut();
-        lists
-            .filter_map(|list| list["entries"].as_array_mut())
-            .for_each(|entries| entries.sort_by_key(ToString::to_string));
+        for entries in lists.filter_map(|list| list["entries"].as_array_mut()) {
+            entries.sort_by_key(ToString::to_string);
+        }
         json
     };
     assert_eq!(json(&written), json(text_of("v1/snapshot.json").as_bytes()));
@@ -171,9 +171,9 @@ fn as_people_save(text: &str) -> [Vec<u8>; 3] {
 fn files_as_people_save_them_read_the_same() {
     for name in ["rules.toml", "rules.csv"] {
         let text = text_of(&format!("v1/{name}"));
-        as_people_save(&text)
-            .iter()
-            .for_each(|bytes| assert_eq!(declared("no-extension", bytes), declared(name, &text)));
+        for bytes in as_people_save(&text).iter() {
+            assert_eq!(declared("no-extension", bytes), declared(name, &text));
+        }
     }
     let clean = declared(
         "a.csv",

@@ -38,7 +38,9 @@ impl Keepers {
     }
 
     pub fn kill(&self) {
-        self.0.lock().unwrap().drain(..).for_each(|keeper| keeper.abort());
+        for keeper in self.0.lock().unwrap().drain(..) {
+            keeper.abort();
+        }
     }
 }
 

@@ -24,7 +24,9 @@ impl Canvas<'_, '_> {
     }
 
     pub fn rows<'l>(&mut self, area: Rect, lines: impl IntoIterator<Item = &'l Line>) {
-        lines.into_iter().take(area.height.into()).enumerate().for_each(|(index, line)| self.row(area, index, line));
+        for (index, line) in lines.into_iter().take(area.height.into()).enumerate() {
+            self.row(area, index, line);
+        }
     }
 
     /// Wraps the lines, and says so if they do not all show.

@@ -76,7 +76,9 @@ impl Estate {
     }
 
     pub fn set_staged(&mut self, site: &Site, staged: impl Fn(&Changeset) -> Changeset) {
-        self.posts.get_mut(site).into_iter().for_each(|post| post.staged = Arc::new(staged(&post.staged)));
+        for post in self.posts.get_mut(site) {
+            post.staged = Arc::new(staged(&post.staged));
+        }
         self.revision += 1;
     }
 

@@ -134,9 +134,13 @@ impl Lexicon {
                 words.iter().for_each(|(_, word)| _ = sketch.add(word.clone()));
             }
             _ => {
-                words.iter().for_each(|(fork, word)| sketch.grow((word.start..=*fork).rev()));
+                for (fork, word) in words.iter() {
+                    sketch.grow((word.start..=*fork).rev());
+                }
                 sketch.grow(0..HEAD.min(length));
-                words.iter().for_each(|(_, word)| sketch.grow(word.clone()));
+                for (_, word) in words.iter() {
+                    sketch.grow(word.clone());
+                }
             }
         }
         if let Some((_, deepest)) = words.first().filter(|(_, deepest)| deepest.end + 1 < length) {
@@ -204,9 +208,13 @@ impl Sketch {
     /// Keeps all of these or none, and says which.
     fn add(&mut self, range: Range<usize>) -> bool {
         let new: Vec<usize> = range.filter(|index| !self.is_kept[*index]).collect();
-        new.iter().for_each(|index| self.is_kept[*index] = true);
+        for index in new.iter() {
+            self.is_kept[*index] = true;
+        }
         let has_room = new.is_empty() || self.shown().filter_map(char::width).sum::<usize>() <= self.width;
-        new.iter().for_each(|index| self.is_kept[*index] = has_room);
+        for index in new.iter() {
+            self.is_kept[*index] = has_room;
+        }
         has_room
     }
 

@@ -40,7 +40,11 @@ impl Reviewed {
     pub fn set_window(&mut self, window: Option<SignedDuration>) {
         match self {
             Self::Site(prepared) => prepared.set_window(window),
-            Self::Fleet(plan) => plan.parts.iter_mut().for_each(|(_, prepared)| prepared.set_window(window)),
+            Self::Fleet(plan) => {
+                for (_, prepared) in plan.parts.iter_mut() {
+                    prepared.set_window(window);
+                }
+            }
         }
     }
 

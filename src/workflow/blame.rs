@@ -64,7 +64,9 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
         } else {
             look_up(session, value, earlier.clone()).await
         };
-        cache.iter().zip(&found).for_each(|(cache, found)| cache.save(value, found));
+        for (cache, found) in cache.iter().zip(&found) {
+            cache.save(value, found);
+        }
         turn.found.extend(
             found.map_err(|cause| failure = Some(cause)).ok().or(earlier).map(|found| ((*value).to_owned(), found)),
         );

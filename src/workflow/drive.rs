@@ -120,7 +120,9 @@ impl Driver<'_> {
             while let Ok(wish) = self.link.wishes.try_recv() {
                 self.rollout.hear(wish);
             }
-            self.sending.iter().for_each(|(_, held)| held.pulse(self.first.now().wall));
+            for (_, held) in self.sending.iter() {
+                held.pulse(self.first.now().wall);
+            }
             for effect in self.rollout.step(self.first.now(), std::mem::replace(&mut event, Event::Woke)) {
                 match effect {
                     Effect::End(ending) => return self.end(ending).await,
@@ -242,7 +244,9 @@ impl Driver<'_> {
         let mut is_last = false;
         let (id, length, held) = self.workspace.scope.runs().begin(run)?;
         self.sending = Some((id, held));
-        self.link.turn.iter().for_each(|(turns, _)| turns.send_modify(|turns| is_last = turns.completes_journals()));
+        for (turns, _) in self.link.turn.iter() {
+            turns.send_modify(|turns| is_last = turns.completes_journals());
+        }
         fleet
             .filter(|_| is_last)
             .map_or(Ok(()), |fleet| self.first.options.folders().fleet_runs().mark_begun(fleet))?;

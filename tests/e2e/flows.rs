@@ -286,7 +286,9 @@ fn assert_judged_as_the_text(load: &str) {
     for (expected, found) in
         expected.iter().zip(&found).map(|(one, other)| (one.as_array().unwrap(), other.as_array().unwrap()))
     {
-        expected.iter().zip(found).for_each(|(expected, found)| assert_eq!(expected, found));
+        for (expected, found) in expected.iter().zip(found) {
+            assert_eq!(expected, found);
+        }
         assert_eq!(expected.len(), found.len());
     }
 }

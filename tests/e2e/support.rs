@@ -221,7 +221,9 @@ impl User {
         command.args(arguments);
         command.env_clear();
         command.cwd(self.home.path());
-        self.variables.iter().for_each(|(name, value)| command.env(name, value));
+        for (name, value) in self.variables.iter() {
+            command.env(name, value);
+        }
         let child = pair.slave.spawn_command(command).unwrap();
         let screen = Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0)));
         let mut reader = pair.master.try_clone_reader().unwrap();

@@ -34,7 +34,9 @@ impl Table {
     pub fn add_all(&mut self, rows: &[(Key, Tally)]) {
         let mut hashes = [0; 32];
         for rows in rows.chunks(hashes.len()) {
-            hashes.iter_mut().zip(rows).for_each(|(slot, (key, _))| *slot = hash(key));
+            for (slot, (key, _)) in hashes.iter_mut().zip(rows) {
+                *slot = hash(key);
+            }
             let touched = hashes[..rows.len()].iter().filter_map(|hash| self.rows.find(*hash, |_| true));
             black_box(touched.fold(0, |sum, ((interface, _), tally)| sum ^ interface ^ tally.last));
             for ((key, tally), hash) in rows.iter().zip(hashes) {

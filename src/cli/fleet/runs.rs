@@ -43,7 +43,9 @@ pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
         }
         None => fleet::history(&sites),
     };
-    unreadable.iter().for_each(|failure| out.error(&failure.message));
+    for failure in unreadable.iter() {
+        out.error(&failure.message);
+    }
     match (out.format, &one) {
         (Format::Table, Some(run)) => out.lines(fleet_run::summary(run)),
         (Format::Table, None) if runs.is_empty() => out.note(plain("No runs yet at these sites.")),

@@ -44,7 +44,9 @@ pub async fn run(context: &Context, args: LoadArgs) -> Outcome {
     out.gaps(&notes);
     out.prose(flows::loaded(&loaded, context.session.now().wall).iter().map(plain));
     out.json(|| json::FlowsLoaded::new(&loaded));
-    flows::left_out(&loaded).for_each(|cause| out.error(&cause));
+    for cause in flows::left_out(&loaded) {
+        out.error(&cause);
+    }
     Ok(if loaded.refused.is_empty() { Exit::Done } else { Exit::Refused })
 }
 

@@ -43,7 +43,9 @@ impl Plan {
         let mut state = snapshot.clone();
         for call in &self.calls {
             let was = matches!(call.phase, Phase::MakeRoom | Phase::Adjust | Phase::Swap).then(|| state.clone());
-            call.effects.iter().for_each(|effect| effect.kind().land(None, &mut state));
+            for effect in call.effects.iter() {
+                effect.kind().land(None, &mut state);
+            }
             let Some(was) = was.filter(|_| !call.resource().is_staged()) else { continue };
             for lost in passage::only_in(&call.resource(), &was, &state) {
                 let gap = (call.resource(), lost.rule.clone());
@@ -67,7 +69,9 @@ impl Plan {
 /// Of the calls whose needs are met, the one of the earliest phase goes next.
 fn ordered(calls: Vec<Call>) -> Vec<Call> {
     let mut givers: HashMap<&Fact, usize> = HashMap::new();
-    calls.iter().flat_map(|call| &call.gives).for_each(|fact| *givers.entry(fact).or_default() += 1);
+    for fact in calls.iter().flat_map(|call| &call.gives) {
+        *givers.entry(fact).or_default() += 1;
+    }
     let mut waiting: HashMap<&Fact, Vec<usize>> = HashMap::new();
     let mut unmet: _ = vec![0; calls.len()];
     for (index, call) in calls.iter().enumerate() {

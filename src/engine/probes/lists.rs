@@ -54,7 +54,9 @@ impl Expect {
         let mut expected = Snapshot { prefix_lists: Known::Read(std::sync::Arc::new(lists)), ..Snapshot::default() };
         let mut version = before.and_then(|list| list.version).unwrap_or(1);
         if self == Self::Done {
-            call.effects.iter().for_each(|effect| effect.kind().land(None, &mut expected));
+            for effect in call.effects.iter() {
+                effect.kind().land(None, &mut expected);
+            }
             version += i64::from(matches!(call.request, Request::ModifyEntries { .. }));
         }
         let content = |list: &PrefixList| (list.size(), Vec::from_iter(list.all_entries()));

@@ -63,7 +63,9 @@ impl Expect {
         let mut expected = Snapshot::default();
         expected.insert(before.clone());
         if matches!(self, Self::Done | Self::Named) {
-            call.effects.iter().for_each(|effect| effect.kind().land(None, &mut expected));
+            for effect in call.effects.iter() {
+                effect.kind().land(None, &mut expected);
+            }
         }
         let expected = expected.group(&before.id)?;
         let shows = |rule: &Rule| after.rules_with_key(&rule.key).iter().any(|live| live.rule == *rule);

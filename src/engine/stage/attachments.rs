@@ -90,9 +90,9 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     if after.is_empty() {
         refuse!("{name} must keep one group; attach another in its place, or isolate it");
     }
-    AttachmentChange::between(&interface.id, &before, &after, false)
-        .into_iter()
-        .for_each(|change| stager.stage(change, Origin::Asked));
+    for change in AttachmentChange::between(&interface.id, &before, &after, false) {
+        stager.stage(change, Origin::Asked);
+    }
     Ok(())
 }
 

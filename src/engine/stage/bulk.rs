@@ -123,11 +123,9 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     }
     let snapshot = stager.snapshot();
     let mut blanked = stager.snapshot().clone();
-    blanked
-        .lists_mut()
-        .into_iter()
-        .flat_map(|lists| lists.values_mut())
-        .for_each(|list| list.entries = Known::Read(Vec::new()));
+    for list in blanked.lists_mut().into_iter().flat_map(|lists| lists.values_mut()) {
+        list.entries = Known::Read(Vec::new());
+    }
     let [matcher, itself] =
         [snapshot, &blanked].map(|side| Matcher::new(query, side, stager.policy(), stager.now(), Naming::Exact));
     matcher.check()?;
@@ -159,8 +157,12 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
         unknown::entries(snapshot, |_| true).map(|unknown| format!("Rules were not matched by their lists: {unknown}")),
     );
     drop((matcher, itself));
-    notes.into_iter().for_each(|note| stager.note(note));
+    for note in notes {
+        stager.note(note);
+    }
     let origin = |rule: &Rule| if query.sweeps_up(&rule.key) { Origin::Swept } else { Origin::Asked };
-    going.iter().for_each(|(group, rows)| stager.succeed(group, rows, Vec::new(), origin));
+    for (group, rows) in going.iter() {
+        stager.succeed(group, rows, Vec::new(), origin);
+    }
     Ok(())
 }

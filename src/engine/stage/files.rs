@@ -179,7 +179,9 @@ impl RulesFiles {
                 return Problem::all(problems);
             }
         }
-        self.notes.iter().for_each(|note| stager.note(note.clone()));
+        for note in self.notes.iter() {
+            stager.note(note.clone());
+        }
         for (id, entries) in by_group {
             let Some(group) = stager.snapshot().groups.get(&id).cloned() else { continue };
             match check_entries(&group, &entries, stager.snapshot()) {

@@ -37,7 +37,9 @@ impl Resemble {
             }
         }
         Problem::all(problems)?;
-        notes.into_iter().for_each(|note| stager.note(note));
+        for note in notes {
+            stager.note(note);
+        }
         let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
         Problem::all(declare(stager, &declaration).into_iter().map(|(_, problem)| problem).collect())
     }

@@ -53,7 +53,9 @@ impl Stager<'_> {
                 .as_ref()
                 .filter(|live| live.rule.key == rule.key)
                 .map_or(rule.clone(), |live| inherit(&live.rule, &rule));
-            Change::between(id, before, Some(after)).into_iter().for_each(|change| self.stage(change, origin));
+            for change in Change::between(id, before, Some(after)) {
+                self.stage(change, origin);
+            }
         }
         for live in free.into_values() {
             let origin = removal(&live.rule);

@@ -55,7 +55,9 @@ impl Checks<'_> {
         };
         self.ownership(before, edits);
         let Some(after) = self.projected.group(id) else { return self.deletion(before) };
-        edits.iter().for_each(|edit| self.rule(before, edit));
+        for edit in edits.iter() {
+            self.rule(before, edit);
+        }
         self.quota(before, after);
         self.removals(before, after, edits);
         self.access(&id.into(), edits);

@@ -65,7 +65,9 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
     let plan = Plan::new(&changeset, snapshot, policy);
     let mut sized = snapshot.clone();
     let early = plan.calls.iter().filter(|call| call.phase == Phase::Size).flat_map(|call| &call.effects);
-    early.for_each(|effect| effect.kind().land(None, &mut sized));
+    for effect in early {
+        effect.kind().land(None, &mut sized);
+    }
     let (findings, effects) = Default::default();
     let mut checks =
         Checks { changeset: &changeset, snapshot, sized: &sized, projected, policy, now, findings, effects };

@@ -142,7 +142,9 @@ impl Header {
             || (header.describes_early() && is_among_groups.is_some_and(|(description, vpc)| description + 1 == vpc))
         {
             let plain = header.columns.iter_mut().flatten().filter(|column| **column == Column::Description);
-            plain.for_each(|column| *column = Column::GroupDescription);
+            for column in plain {
+                *column = Column::GroupDescription;
+            }
         }
         header
     }

@@ -121,7 +121,9 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
                     });
                     parsed.entries.len() - 1
                 });
-                lines.into_iter().for_each(|line| parsed.declare(index, line));
+                for line in lines {
+                    parsed.declare(index, line);
+                }
             }
         }
         if parsed.is_hopeless() {

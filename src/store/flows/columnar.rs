@@ -51,7 +51,9 @@ fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Resu
     if wanted.is_empty() {
         return Err(Fault::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
     }
-    wanted.iter().for_each(|(_, name)| row.push(name));
+    for (_, name) in wanted.iter() {
+        row.push(name);
+    }
     rows.take_header(row.fields())?;
     rows.row_name = "row";
     for group in 0..file.num_row_groups() {
@@ -65,7 +67,9 @@ fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Resu
             let columns = Vec::from_iter(columns.iter_mut().map(Cells::fields));
             for place in 0..count {
                 row.clear();
-                columns.iter().filter_map(|column| column.get(place)).for_each(|cell| row.push(cell.bytes()));
+                for cell in columns.iter().filter_map(|column| column.get(place)) {
+                    row.push(cell.bytes());
+                }
                 rows.take(row.fields())?;
             }
             left -= count;

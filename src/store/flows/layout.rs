@@ -137,7 +137,9 @@ impl Layout {
     fn of_words(format: &str) -> Self {
         let mut names = Cells::default();
         let words = format.split(|letter: char| letter.is_whitespace() || letter == ',');
-        words.filter(|name| !name.is_empty()).for_each(|name| names.push(name.as_bytes()));
+        for name in words.filter(|name| !name.is_empty()) {
+            names.push(name.as_bytes());
+        }
         Self::of(names.fields())
     }
 

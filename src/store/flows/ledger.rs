@@ -86,9 +86,9 @@ impl Ledger {
     }
 
     pub fn note_extent(&mut self, Extent { first, records }: Extent) {
-        first.into_iter().for_each(|first| {
+        for first in first {
             _ = self.lengths.entry(first).and_modify(|most| *most = records.max(*most)).or_insert(records)
-        });
+        }
     }
 
     /// Whether a sound log began with the same record, and went on for longer.

@@ -200,7 +200,9 @@ impl Loader {
         let is_exact = ledger.level == 0;
         let mut overlaps = ledger.has_summaries;
         for (log, reading) in logs {
-            log.key.into_iter().for_each(|key| ledger.note(key, self.since));
+            for key in log.key {
+                ledger.note(key, self.since);
+            }
             // Another stream has the same name.
             if !log.is_stream() {
                 self.books.unfinished.remove(&log.name);

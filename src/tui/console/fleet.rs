@@ -109,7 +109,9 @@ impl Console {
                 self.serve(Request::Show(Place::Matches(String::new())));
                 self.world.workspace = Some(member.workspace.clone());
                 self.set_changeset((*staged).clone());
-                survey.get().into_iter().for_each(|survey| self.set_snapshot(survey.reading.snapshot.clone()));
+                for survey in survey.get() {
+                    self.set_snapshot(survey.reading.snapshot.clone());
+                }
             }
             None if own.is_none() => return,
             None => self.hide_fleet(),
@@ -191,7 +193,9 @@ impl Console {
                     self.world.choices.window = None;
                 }
                 self.world.estate.undo.clear();
-                self.screens.run.iter_mut().for_each(|(_, shown)| shown.finish(lines.clone()));
+                for (_, shown) in self.screens.run.iter_mut() {
+                    shown.finish(lines.clone());
+                }
                 if self.world.workspace.as_ref().is_some_and(|own| run.runs().any(|part| part.site == *own.site())) {
                     self.connect(false);
                 }

@@ -153,7 +153,9 @@ impl Console {
             self.serve(Request::Fleet);
             let search =
                 self.wanted_group.take().map(|name| Request::Show(Place::Matches(format!("group:\"{name}\""))));
-            search.into_iter().for_each(|search| self.serve(search));
+            for search in search {
+                self.serve(search);
+            }
         } else {
             self.connect(true);
         }
@@ -192,7 +194,9 @@ impl Console {
             | Message::Reply { .. } => {}
         }
         loop {
-            self.screens.all_mut().for_each(|screen| screen.fit(&self.world));
+            for screen in self.screens.all_mut() {
+                screen.fit(&self.world);
+            }
             let is_outdated =
                 self.screens.overview.as_ref().map_or(self.screens.browse.is_outdated, Overview::is_outdated);
             let must_wait = self.screens.are_only_panes() && is_outdated;
@@ -243,7 +247,9 @@ impl Console {
     fn with_desk(&mut self, work: impl FnOnce(&mut Screens, &mut Desk)) {
         let mut desk = Desk { world: &self.world, requests: Vec::new() };
         work(&mut self.screens, &mut desk);
-        desk.requests.into_iter().for_each(|request| self.serve(request));
+        for request in desk.requests {
+            self.serve(request);
+        }
     }
 
     fn on_top(&mut self, work: impl FnOnce(&mut dyn Screen, &mut Desk)) {
@@ -283,7 +289,9 @@ impl Console {
         header::draw(canvas, top);
         let screens: Vec<_> = self.screens.all().collect();
         let visible = &screens[screens.iter().rposition(|screen| screen.covers_all()).unwrap_or_default()..];
-        visible.iter().for_each(|screen| screen.draw(canvas, body));
+        for screen in visible.iter() {
+            screen.draw(canvas, body);
+        }
         visible.last().inspect(|top| top.footer(&self.world).draw(canvas, &self.notice, body, bottom));
     }
 

@@ -49,7 +49,9 @@ impl Console {
             }
             Reply::Partial(partial) => {
                 let mut snapshot = Snapshot::clone(&self.world.snapshot);
-                partial.groups.values().for_each(|group| snapshot.insert_if_new(Arc::clone(group)));
+                for group in partial.groups.values() {
+                    snapshot.insert_if_new(Arc::clone(group));
+                }
                 snapshot.absorb(&partial);
                 if partial.vpcs.is_read() {
                     snapshot.vpcs = partial.vpcs.clone();
@@ -138,7 +140,9 @@ impl Console {
             Ok((snapshot, notes)) => {
                 self.world.freshness = Freshness::Live;
                 self.world.histories = Default::default();
-                notes.iter().chain(&snapshot.gaps()).for_each(|note| self.say(note));
+                for note in notes.iter().chain(&snapshot.gaps()) {
+                    self.say(note);
+                }
                 self.set_snapshot(snapshot);
             }
             Err(failure) => {
@@ -233,14 +237,18 @@ impl Console {
                 self.world.choices.reason = None;
                 self.world.choices.window = None;
             }
-            snapshot.iter().for_each(|snapshot| self.absorb(snapshot));
+            for snapshot in snapshot.iter() {
+                self.absorb(snapshot);
+            }
         }
         match notice {
             Notice::FleetRan(_) => self.read_sites(|post| !post.staged.is_empty()),
             Notice::Reverting => self.notice.clear(),
             _ => {}
         }
-        self.screens.run.iter_mut().for_each(|(_, run)| run.hear(&notice, &self.world));
+        for (_, run) in self.screens.run.iter_mut() {
+            run.hear(&notice, &self.world);
+        }
     }
 
     pub(super) fn applied(&mut self, applied: Result<Applied, Failure>) {
@@ -251,7 +259,9 @@ impl Console {
                 self.screens.run = None;
                 let why = present::run::review_again(overtaken.as_ref().map(|report| &report.run));
                 self.notice.push(why.and(Tone::Warning, " Review it again."));
-                overtaken.into_iter().for_each(|report| self.told(Notice::Ran(report)));
+                for report in overtaken {
+                    self.told(Notice::Ran(report));
+                }
                 self.open_review(Reviewed::Site(prepared));
             }
             Err(failure) => {

@@ -86,7 +86,9 @@ impl<K: Clone + Ord> Table<K> {
         self.rows = rows;
         self.sections = sections;
         self.cursor = self.cursor.min(self.rows.len().saturating_sub(1));
-        wanted.into_iter().for_each(|wanted| self.go_to(wanted));
+        for wanted in wanted {
+            self.go_to(wanted);
+        }
     }
 
     pub fn go_to(&mut self, wanted: &K) {

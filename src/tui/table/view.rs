@@ -72,7 +72,9 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     }
     let gap = if comfort(&needs, 2) <= room + 2 { 2 } else { 1 };
     let mut gaps: Vec<usize> = needs.iter().map(|need| if *need > 1 { gap } else { *need }).collect();
-    gaps.iter_mut().rfind(|gap| **gap > 0).into_iter().for_each(|last| *last = 0);
+    for last in gaps.iter_mut().rfind(|gap| **gap > 0) {
+        *last = 0;
+    }
     let mut widths = vec![0; needs.len()];
     let mut room = room.saturating_sub(gaps.iter().sum());
     let has_main = columns.iter().any(|column| column.1 == Width::Main);
@@ -127,7 +129,9 @@ fn aligned(rows: &[&[Line]], columns: &[Column], widths: &[(usize, usize)], room
         left += width + gap;
     }
     for ((line, end), aside) in lines.iter_mut().zip(ends).zip(asides) {
-        aside.into_iter().for_each(|aside| put(line, end + 1, aside.clone()));
+        for aside in aside {
+            put(line, end + 1, aside.clone());
+        }
     }
     lines
 }

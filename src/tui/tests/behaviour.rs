@@ -233,7 +233,9 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
         console.receive(snapshot).await;
         console.keys("d").await;
-        ["invoicing", "Disallow", answer].into_iter().for_each(|text| console.shows(text));
+        for text in ["invoicing", "Disallow", answer] {
+            console.shows(text);
+        }
     }
     assert_eq!(console.rig.draft().await.len(), 1);
 }

@@ -6,7 +6,9 @@ use super::Console;
 async fn enter_on_a_rule_opens_its_list_with_the_rules_that_use_it() {
     let mut console = Console::on("web").await;
     console.keys("/peer:offices<enter><enter><enter>").await;
-    ["offices  2 of 10 entries", "Dublin", "used by"].into_iter().for_each(|text| console.shows(text));
+    for text in ["offices  2 of 10 entries", "Dublin", "used by"] {
+        console.shows(text);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -51,7 +53,9 @@ async fn follow_is_for_the_selected_group() {
 async fn a_wrong_flag_keeps_the_line_open_and_says_why() {
     let mut console = Console::on("vpn").await;
     console.keys(":compact --apply<enter>").await;
-    ["--apply is for a shell", ":compact --apply"].into_iter().for_each(|text| console.shows(text));
+    for text in ["--apply is for a shell", ":compact --apply"] {
+        console.shows(text);
+    }
 }
 
 #[test]

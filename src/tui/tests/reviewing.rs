@@ -89,7 +89,9 @@ async fn removals_of_rules_that_are_described_differently_are_not_folded() {
     let rule = |index| format!("in ssh 10.1.0.0/16 \"{}\"", if index == 3 { "payroll" } else { "trial" });
     let mut console = Console::of(fleet(4, rule).await, "g0").await;
     console.keys("/ssh<enter>*dc").await;
-    ["the same in 3 groups", "\"payroll\""].into_iter().for_each(|text| console.shows(text));
+    for text in ["the same in 3 groups", "\"payroll\""] {
+        console.shows(text);
+    }
 }
 
 #[tokio::test(start_paused = true)]

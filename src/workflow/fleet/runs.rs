@@ -94,9 +94,9 @@ pub fn history(fleet: &Fleet<()>) -> (Vec<(SiteName, Run)>, Vec<Failure>) {
     let mut runs = Vec::new();
     let mut failures = Vec::new();
     for (member, ()) in &fleet.sites {
-        member.workspace.history().for_each(|run| {
+        for run in member.workspace.history() {
             run.map_or_else(|failure| failures.push(failure), |run| runs.push((member.name.clone(), run)))
-        });
+        }
     }
     runs.sort_by_key(|(_, run)| std::cmp::Reverse(run.started));
     (runs, failures)
@@ -177,11 +177,8 @@ pub(in crate::workflow) fn drop_rest_of_reverted(options: &Options, scope: &Scop
     let folders = options.folders();
     let id = scope.runs().read(run).ok()?.fleet?;
     folders.fleet_runs().outline(id).ok()?.parts.first().filter(|first| first.name.site == scope.site)?;
-    folders
-        .fleet_runs()
-        .read(id)
-        .ok()?
-        .runs()
-        .for_each(|part| drop(drop_rest(&folders.scope(part.site.clone()), part)));
+    for part in folders.fleet_runs().read(id).ok()?.runs() {
+        drop(drop_rest(&folders.scope(part.site.clone()), part));
+    }
     Some(())
 }

@@ -52,7 +52,9 @@ pub async fn with_rules(
         tokio::time::sleep(session.aws.pacing.wait(attempt)).await;
         let again = Wants::groups(short.keys());
         let (newer, still_short) = read_once(&session.aws, &again, oneshot::channel().0, &|_| ()).await?;
-        short.keys().filter(|id| newer.lacks(id)).for_each(|id| snapshot.remove(id));
+        for id in short.keys().filter(|id| newer.lacks(id)) {
+            snapshot.remove(id);
+        }
         snapshot.absorb(&newer);
         short = still_short;
     }

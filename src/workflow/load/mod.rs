@@ -71,7 +71,9 @@ pub async fn watched(
     let aws = &session.aws;
     let taken_at = session.now().wall;
     let mut wants = wants.clone();
-    aws.groups_of_rules(&Vec::from_iter(wants.rules.iter().cloned())).await?.iter().for_each(|id| wants.add_id(id));
+    for id in aws.groups_of_rules(&Vec::from_iter(wants.rules.iter().cloned())).await?.iter() {
+        wants.add_id(id);
+    }
     let wants = &wants;
     let (announce, found) = oneshot::channel::<Found>();
     let found = found.map(Result::unwrap_or_default).shared();
@@ -134,7 +136,9 @@ pub async fn watched(
     if !snapshot.has_every_group() && wants.peers.iter().any(is_unknown_name) {
         let mut headers = Vec::new();
         aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
-        headers.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
+        for header in headers {
+            snapshot.insert_if_new(Arc::new(header.group));
+        }
     }
     Ok(snapshot)
 }
@@ -212,7 +216,9 @@ pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> 
     let mut wants = Wants::groups([word]);
     if is_name(word) && !word.contains('/') && !session.options.source.is_snapshot() {
         let mut listed = Snapshot::default();
-        session.aws.groups_as_listed(word).await?.into_iter().for_each(|group| listed.insert(group));
+        for group in session.aws.groups_as_listed(word).await? {
+            listed.insert(group);
+        }
         wants = Wants::groups(listed.groups.keys());
         show(listed);
     }

@@ -21,9 +21,9 @@ async fn short_and_empty_pages_lose_nothing() {
 #[tokio::test(start_paused = true)]
 async fn only_the_two_group_reads_are_required() {
     let rig = web().await;
-    ["Get", "DescribeVpcs", "DescribeNetwork", "DescribeManaged"]
-        .into_iter()
-        .for_each(|action| rig.inject(action, FaultKind::Deny, 0, usize::MAX));
+    for action in ["Get", "DescribeVpcs", "DescribeNetwork", "DescribeManaged"] {
+        rig.inject(action, FaultKind::Deny, 0, usize::MAX);
+    }
     rig.add("web", "in https app").await.unwrap();
     let report = rig.apply().await;
     assert!(report.run.is_complete() && report.run.actor.contains("unverified"));

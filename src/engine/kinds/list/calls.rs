@@ -17,7 +17,9 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Sna
         let Some(list) = resource.list().and_then(|id| snapshot.prefix_list(id)) else { continue };
         for (turn, call) in in_turn(list, edits).into_iter().enumerate() {
             if call.phase <= Phase::Size {
-                call.effects.iter().for_each(|effect| effect.kind().land(None, &mut sized));
+                for effect in call.effects.iter() {
+                    effect.kind().land(None, &mut sized);
+                }
             }
             let earlier = turn.checked_sub(1).map(|earlier| Fact::Turn(resource.clone(), earlier));
             plan.calls.push(call.needing(earlier).giving([Fact::Turn(resource.clone(), turn)]));

@@ -252,7 +252,9 @@ impl Kind for ListChange {
             (ListOp::Create(new), None) => _ = lists.insert(self.list.clone(), (**new).clone()),
             (ListOp::Create(new), Some(list)) => {
                 list.max_entries = new.max_entries;
-                new.all_entries().for_each(|entry| list.put(&entry));
+                for entry in new.all_entries() {
+                    list.put(&entry);
+                }
             }
             (ListOp::Delete(_), _) => _ = lists.remove(&self.list),
             (ListOp::Resize { after, .. }, Some(list)) => list.max_entries = Some(*after),

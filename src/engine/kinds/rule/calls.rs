@@ -82,7 +82,9 @@ pub fn calls<'a>(
         }
     }
     overlap::split_entangled(&mut works);
-    works.values_mut().for_each(|work| work.split_those(|rewrite| has_swaps && !overlap::only_widens(rewrite)));
+    for work in works.values_mut() {
+        work.split_those(|rewrite| has_swaps && !overlap::only_widens(rewrite));
+    }
     fit::within_quotas(&mut works, plan, snapshot, policy);
 
     let mut modified: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
@@ -101,7 +103,9 @@ pub fn calls<'a>(
         plan.calls.extend(wider.map(|call| call.giving([Fact::Widened(group.clone()), Fact::Granted])));
         plan.calls.extend(work.widenings.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
         let mut by_tags: BTreeMap<&Tags, Vec<&Rule>> = BTreeMap::new();
-        work.additions.iter().for_each(|rule| by_tags.entry(&rule.tags).or_default().push(rule));
+        for rule in work.additions.iter() {
+            by_tags.entry(&rule.tags).or_default().push(rule);
+        }
         // EC2 takes tags per call.
         for mut rules in by_tags.into_values() {
             rules.sort_by_key(|rule| &rule.key);
@@ -118,7 +122,9 @@ pub fn calls<'a>(
             batches(Request::Modify, Phase::Adjust, group, rewrites.iter().map(Rewrite::without_retagging).collect());
         plan.calls.extend(calls.map(|call| call.needing([Fact::Room((*group).into())]).in_step()));
     }
-    relabelled.iter().for_each(|(group, rewrites)| descriptions(group, rewrites, plan));
+    for (group, rewrites) in relabelled.iter() {
+        descriptions(group, rewrites, plan);
+    }
     for (group, rewrites) in modified.iter().chain(&relabelled) {
         plan.calls.extend(rewrites.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
     }

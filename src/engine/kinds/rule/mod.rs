@@ -106,7 +106,9 @@ impl Kind for RuleChange {
 
     fn want(&self, wants: &mut Wants) {
         wants.add_id(&self.group);
-        self.op.keys().for_each(|key| wants.add_peer(&key.peer));
+        for key in self.op.keys() {
+            wants.add_peer(&key.peer);
+        }
         // The interfaces of a peer group tell whether it came into use after the flow logs were loaded.
         if let Some(peer) = self.op.departure().and_then(|live| live.rule.key.peer.group()) {
             wants.add_id(peer);

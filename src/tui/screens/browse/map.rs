@@ -29,7 +29,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, [callers, called]: &
     let label = world.snapshot.group_label(&group.id);
     let lines = neighbours::drawing(sides, &label, inner.width.into(), |line, width| fit::one(line, width, world));
     let margin = usize::from(inner.height).saturating_sub(lines.len()) / 2;
-    lines.iter().zip(margin..).for_each(|(line, index)| canvas.row(inner, index, line));
+    for (line, index) in lines.iter().zip(margin..) {
+        canvas.row(inner, index, line);
+    }
     if !are_all || shown != [callers.len(), called.len()] {
         canvas.caption(inner, line(Tone::Dim, "and more"));
     }

@@ -241,7 +241,11 @@ impl Browse {
                 self.pane = Pane::Rules;
                 self.select(Entry::Group(group), row, desk.world);
             }
-            Place::Id(text) => locate(&text, desk.world).into_iter().for_each(|place| self.show(place, desk)),
+            Place::Id(text) => {
+                for place in locate(&text, desk.world) {
+                    self.show(place, desk);
+                }
+            }
             Place::Search(start) => Prompt::open(PromptKind::Search(self.query_text.clone()), start, desk),
             Place::Command(start) => Prompt::open(PromptKind::Command(self.focus()), &start, desk),
             Place::Rules | Place::Audit => self.pane = Pane::Rules,
@@ -254,7 +258,9 @@ impl Browse {
                     let group = self.group().cloned();
                     let row = self.row().map(|(_, row)| row.clone());
                     self.end_search(desk);
-                    group.into_iter().for_each(|group| self.select(Entry::Group(group), row.clone(), desk.world));
+                    for group in group {
+                        self.select(Entry::Group(group), row.clone(), desk.world);
+                    }
                 }
             },
         }

@@ -213,7 +213,9 @@ impl Screen for Form {
 
     fn paste(&mut self, text: &str, desk: &mut Desk) {
         let newline = if self.focus == FormField::Peers { ", " } else { " " };
-        self.field(self.focus).into_iter().for_each(|field| field.paste(text, newline));
+        for field in self.field(self.focus) {
+            field.paste(text, newline);
+        }
         self.review_again(desk);
     }
 

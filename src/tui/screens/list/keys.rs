@@ -177,7 +177,9 @@ impl Listing {
 
 fn edit_rule(group: &GroupId, row: &Option<RowId>, desk: &mut Desk) {
     desk.ask(Request::Show(Place::Group(group.clone(), row.clone())));
-    desk.world.snapshot.group(group).into_iter().for_each(|group| Form::open(Purpose::Edit, group, row.as_ref(), desk));
+    for group in desk.world.snapshot.group(group) {
+        Form::open(Purpose::Edit, group, row.as_ref(), desk);
+    }
 }
 
 impl Screen for Listing {

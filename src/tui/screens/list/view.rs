@@ -104,7 +104,9 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
     let is_beside = details.x > panel.x;
     let group = listing.item().group().and_then(|id| world.snapshot.group(id)).filter(|_| is_beside);
     let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
-    group.into_iter().for_each(|group| surroundings::draw(canvas, below, group, None));
+    for group in group {
+        surroundings::draw(canvas, below, group, None);
+    }
     let inner = canvas.panel(details, Line::default(), false);
     canvas.text(inner, &listing.entry().map(|entry| full_text(entry, listing.columns)).unwrap_or_default());
 }

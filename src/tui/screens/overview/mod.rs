@@ -116,10 +116,9 @@ impl Overview {
     /// Stages at each site what `intent` makes of the chosen rows there.
     fn stage(&mut self, intent: impl Fn(Vec<Spot>) -> Option<Intent>, desk: &mut Desk) {
         let mut by_site: BTreeMap<Site, Vec<Spot>> = BTreeMap::new();
-        self.listing
-            .chosen_spots()
-            .into_iter()
-            .for_each(|spot| by_site.entry(spot.site.clone()).or_default().push(spot));
+        for spot in self.listing.chosen_spots() {
+            by_site.entry(spot.site.clone()).or_default().push(spot);
+        }
         let intents =
             desk.world.estate.only(|_| true).filter_map(|member, ()| intent(by_site.remove(&member.name.site)?));
         if intents.sites.is_empty() {

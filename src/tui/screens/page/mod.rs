@@ -116,7 +116,9 @@ impl Screen for Page {
     }
 
     fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
-        motion.into_iter().for_each(|motion| self.document.travel(motion));
+        for motion in motion {
+            self.document.travel(motion);
+        }
     }
 
     fn fit(&mut self, world: &World) {

@@ -76,9 +76,9 @@ fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<L
             text = vec![if later == 0 { cut.then(hidden.clone()) } else { cut }];
         } else if text.len() > rows - later {
             text.truncate(rows - later);
-            text.last_mut()
-                .into_iter()
-                .for_each(|last| *last = fit::one(&last.clone().and(Tone::Dim, " …"), room, world));
+            for last in text.last_mut() {
+                *last = fit::one(&last.clone().and(Tone::Dim, " …"), room, world);
+            }
         }
         rows -= text.len();
         lines.extend(text);

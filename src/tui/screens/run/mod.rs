@@ -118,7 +118,9 @@ impl Running {
     /// Without lines, the report stays.
     pub fn finish(&mut self, lines: Option<Vec<Line>>) {
         self.phase = Phase::Done;
-        lines.into_iter().for_each(|lines| (self.outcome, self.log) = (Line::default(), Document::new(lines)));
+        for lines in lines {
+            (self.outcome, self.log) = (Line::default(), Document::new(lines));
+        }
     }
 
     fn answer(&mut self, word: &str, desk: &mut Desk) {
@@ -166,7 +168,9 @@ impl Screen for Running {
     }
 
     fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
-        motion.into_iter().for_each(|motion| self.log.travel(motion));
+        for motion in motion {
+            self.log.travel(motion);
+        }
     }
 
     fn fit(&mut self, world: &World) {

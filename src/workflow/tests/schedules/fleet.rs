@@ -158,7 +158,9 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
     let run = if let Some(Ok(FleetApplied::Ran(verdict))) = &ending { Some(&verdict.run) } else { None };
     let is_done = |part: usize| run.is_some_and(|run| run.parts[part].run().is_some_and(Run::is_complete));
     let Seen { oracles, writes } = &mut *seen.lock().unwrap();
-    places.iter().enumerate().for_each(|(part, place)| oracles[*place].ends(is_done(part)));
+    for (part, place) in places.iter().enumerate() {
+        oracles[*place].ends(is_done(part));
+    }
 
     let real = Vec::from_iter(writes.iter().skip_while(|(_, is_dry)| *is_dry));
     assert!(real.iter().all(|(_, is_dry)| !is_dry), "a site was written to before all were dry-run: {writes:?}");

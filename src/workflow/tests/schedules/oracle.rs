@@ -259,7 +259,9 @@ impl Oracle {
                     .extend(marked.filter(|(_, text)| text.starts_with("theirs") && body.ends_with(text.as_str())));
             }
             (Writer::Keeper, sending) => {
-                sending.iter_mut().for_each(|sending| sending.is_undisturbed = false);
+                for sending in sending.iter_mut() {
+                    sending.is_undisturbed = false;
+                }
                 excused = if self.revert_may_gap { was } else { excused };
             }
             (Writer::Sender, None) => panic!("{body} was sent without a review"),
