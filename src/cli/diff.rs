@@ -61,7 +61,7 @@ fn show(old: &Snapshot, new: &Snapshot, args: &DiffArgs, out: &Output) -> Outcom
         Format::Table if is_same => out.note(plain("No differences.")),
         Format::Table => out.lines(differences.iter().map(|difference| answers::difference(difference, new))),
         Format::Json => out.json(|| {
-            Vec::from_iter(differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name)))
+            differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name)).collect::<Vec<_>>()
         }),
         Format::Csv => {
             let row = |Difference { name, landed }: &Difference| {

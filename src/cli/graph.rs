@@ -40,7 +40,10 @@ pub async fn run(context: &Context, args: GraphArgs) -> Outcome {
         None => {
             let groups = around.map_or_else(|| snapshot.groups_by_name(), |group| vec![group]);
             out.lines(
-                Vec::from_iter(groups.into_iter().map(|group| neighbours::around(group, snapshot)))
+                groups
+                    .into_iter()
+                    .map(|group| neighbours::around(group, snapshot))
+                    .collect::<Vec<_>>()
                     .join(&Line::default()),
             );
         }

@@ -44,7 +44,7 @@ mod tests {
 
     #[test]
     fn every_command_has_one_job() {
-        let mut listed = Vec::from_iter(JOBS.iter().flat_map(|(_, names)| names.split(' ')).map(str::to_owned));
+        let mut listed: Vec<_> = JOBS.iter().flat_map(|(_, names)| names.split(' ')).map(str::to_owned).collect();
         let mut all = Vec::from_iter(Cli::command().get_subcommands().map(|command| command.get_name().to_owned()));
         listed.sort();
         all.sort();

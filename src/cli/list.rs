@@ -58,12 +58,11 @@ impl Search {
     }
 
     pub fn matchers(&self) -> Vec<Matcher<'_>> {
-        Vec::from_iter(
-            self.read
-                .sites
-                .iter()
-                .map(|read| Matcher::new(&self.query, &read.snapshot, &read.policy, self.now, Naming::Exact)),
-        )
+        self.read
+            .sites
+            .iter()
+            .map(|read| Matcher::new(&self.query, &read.snapshot, &read.policy, self.now, Naming::Exact))
+            .collect::<Vec<_>>()
     }
 
     pub fn check(&self) -> Result<(), Problem> {

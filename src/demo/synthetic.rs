@@ -40,7 +40,7 @@ impl Account {
     /// Each account has the shape in each of its regions.
     pub fn synthetic(shape: Shape, accounts: u64, regions: usize) -> Self {
         let others = crate::model::regions().map(|(name, _)| name).filter(|name| *name != HOME_REGION);
-        let names = Vec::from_iter([HOME_REGION].into_iter().chain(others).take(regions));
+        let names: Vec<_> = [HOME_REGION].into_iter().chain(others).take(regions).collect();
         let account = |number: u64| {
             let id = if number == 0 { ACCOUNT.to_owned() } else { (900_000_000_000 + number).to_string() };
             let regions = names.iter().map(|name| ((*name).to_owned(), region(shape, &id))).collect();

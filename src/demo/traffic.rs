@@ -39,14 +39,23 @@ struct Talk<'a> {
 pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
     let demo = Account::demo(now);
     let region = demo.all().find(|own| own.id == account)?.regions.get(region)?;
-    let logged = Vec::from_iter(region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)));
-    let mut talks = Vec::from_iter(logged.iter().flat_map(|interface| talks(interface, region)));
+    let logged: Vec<_> =
+        region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)).collect();
+    let mut talks: Vec<_> = logged.iter().flat_map(|interface| talks(interface, region)).collect();
     // The end that opens a conversation logs it too.
     let inbound = talks.iter().filter(|talk| !talk.is_outbound);
-    let opened = Vec::from_iter(inbound.filter_map(|talk| {
-        let interface = *logged.iter().find(|other| other.address == talk.peer)?;
-        Some(Talk { interface, peer: talk.interface.address.clone(), is_outbound: true, is_accepted: true, ..*talk })
-    }));
+    let opened: Vec<_> = inbound
+        .filter_map(|talk| {
+            let interface = *logged.iter().find(|other| other.address == talk.peer)?;
+            Some(Talk {
+                interface,
+                peer: talk.interface.address.clone(),
+                is_outbound: true,
+                is_accepted: true,
+                ..*talk
+            })
+        })
+        .collect();
     talks.extend(opened);
     let mut log = HEADER.to_owned();
     let last = (now.as_second() - 60) / HOUR;

@@ -133,7 +133,7 @@ impl Call {
         let (request, response) = if self.is_in_pascal_case() {
             let list =
                 if self.action.starts_with("Modify") { "SecurityGroupRule" } else { "SecurityGroupRuleDescription" };
-            let ids = Vec::from_iter(self.rules.iter().map(|rule| json!({"SecurityGroupRuleId": rule.id})));
+            let ids: Vec<_> = self.rules.iter().map(|rule| json!({"SecurityGroupRuleId": rule.id})).collect();
             (json!({format!("{}Request", self.action): {"GroupId": self.group, list: ids}}), Value::Null)
         } else {
             let list =
@@ -158,8 +158,8 @@ pub fn look_up(region: &Region, account: &str, form: &Form, now: Option<Timestam
     let is_found = |call: &&Call| {
         if key == "EventName" { *value == call.action } else { *value == call.group && !call.is_in_pascal_case() }
     };
-    let mut calls =
-        Vec::from_iter(region.trail.iter().rev().filter(is_found).filter(|call| Some(call.second) >= since));
+    let mut calls: Vec<_> =
+        region.trail.iter().rev().filter(is_found).filter(|call| Some(call.second) >= since).collect();
     calls.sort_by_key(|call| -call.second);
     let first = form.number("NextToken")?.unwrap_or_default() as usize;
     let event = |call: &&Call| json!({"EventName": call.action, "EventTime": call.second, "CloudTrailEvent": call.record(account).to_string()});

@@ -419,7 +419,7 @@ fn restore(stager: &mut Stager, differences: &[Difference]) -> Result<(), Proble
     };
     let landed: Vec<Landed> =
         differences.iter().filter(|found| obstacle(found).is_none()).map(|found| found.landed.clone()).collect();
-    for note in BTreeSet::from_iter(differences.iter().filter_map(obstacle)) {
+    for note in differences.iter().filter_map(obstacle).collect::<BTreeSet<_>>() {
         stager.note(note);
     }
     stager.include(&reversal(&landed, stager.snapshot(), stager.now()))

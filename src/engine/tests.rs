@@ -429,7 +429,8 @@ async fn another_group_on_every_interface_is_cover_and_on_some_is_counted() {
             [("web", keys.as_str(), lines(&["in ssh 10.0.0.0/24"])), ("app", "", lines(&["in ssh 10.0.0.0/16"]))];
         let rig = Rig::seeded(&seed("", &groups)).await;
         rig.change("web", "in ssh 10.0.0.0/24", None).await.unwrap();
-        let effect = as_text(&Vec::from_iter(verdict::parts(&rig.plan().await).iter().flat_map(verdict::Part::lines)));
+        let effect =
+            as_text(&verdict::parts(&rig.plan().await).iter().flat_map(verdict::Part::lines).collect::<Vec<_>>());
         assert!(effect.contains(expected), "{effect}");
     }
 }

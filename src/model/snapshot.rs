@@ -214,8 +214,8 @@ impl Snapshot {
                 refuse!("there is no group {word}{place}{}", suggestion(word, names.iter().map(String::as_str)))
             }
             _ => {
-                let mut choices =
-                    Vec::from_iter(found.iter().map(|group| format!("{} ({})", self.qualified_name(group), group.id)));
+                let mut choices: Vec<_> =
+                    found.iter().map(|group| format!("{} ({})", self.qualified_name(group), group.id)).collect();
                 choices.sort();
                 refuse!("{word} names {} groups; give one of {}", found.len(), some_of(choices, 20))
             }

@@ -93,7 +93,7 @@ fn with_protocol(item: &str) -> Option<(Traffic, &str)> {
 
 /// Services, and ports with their protocol. In `tcp/80,443` one protocol serves all.
 fn self_described(items: &[&str]) -> Result<Vec<Traffic>, Problem> {
-    let protocols = BTreeSet::from_iter(items.iter().filter_map(|item| Some(with_protocol(item)?.0)));
+    let protocols: BTreeSet<_> = items.iter().filter_map(|item| Some(with_protocol(item)?.0)).collect();
     let shared = protocols.first().filter(|_| protocols.len() == 1 && items.iter().all(|item| service(item).is_none()));
     let read = |item: &&str| match (service(item), with_protocol(item), shared) {
         (Some(traffic), ..) => Ok(traffic),

@@ -56,7 +56,7 @@ pub fn extent(change: &AccessChange, snapshot: &Snapshot) -> Line {
         .then(|| format!("; not on {} where another group admits it", count(change.spared, "interface")));
     let cut =
         if change.connections == Some(Connections::CutAtOnce) { "; open connections are cut at once" } else { "" };
-    extent.and(Tone::Plain, String::from_iter(stopgaps.into_iter().chain(spared))).and(Tone::Warning, cut)
+    extent.and(Tone::Plain, stopgaps.into_iter().chain(spared).collect::<String>()).and(Tone::Warning, cut)
 }
 
 /// As a sentence that stands alone.
@@ -107,7 +107,7 @@ pub fn of_denies(prepared: &Prepared, shift: Shift) -> Vec<(ResourceId, Line)> {
     let mut changes = Vec::from_iter(all.filter(|change| change.adds() == (shift == Shift::Lost)));
     changes.sort_by_key(|change| (&change.acl, change.entry.net, change.entry.direction));
     let said = |alike: &[&AclChange]| {
-        let mut directions = Vec::from_iter(alike.iter().map(|change| change.entry.direction.pick("from", "to")));
+        let mut directions: Vec<_> = alike.iter().map(|change| change.entry.direction.pick("from", "to")).collect();
         directions.dedup();
         ((&alike[0].acl).into(), of_deny(alike[0], &directions.join(" and ")))
     };
@@ -130,18 +130,16 @@ pub fn affected(prepared: &Prepared) -> Vec<Line> {
     interfaces.sort_by_key(|interface| &interface.id);
     interfaces.dedup_by_key(|interface| interface.id.clone());
     let acls = prepared.merged.changeset.changes().filter_map(|change| snapshot.acl(&change.acl_change()?.acl));
-    let subnets = BTreeSet::from_iter(acls.flat_map(|acl| &acl.subnets));
-    let lines = Vec::from_iter(
-        [
-            (!subnets.is_empty())
-                .then(|| plain(format!("{}: {}", count(subnets.len(), "subnet"), some_of(&subnets, usize::MAX)))),
-            (!unknown.is_empty())
-                .then(|| line(Tone::Warning, format!("interfaces unknown, of {}", some_of(&unknown, 3)))),
-            (!interfaces.is_empty()).then(|| plain(answers::holders(&interfaces, snapshot, MOST_NAMED))),
-        ]
-        .into_iter()
-        .flatten(),
-    );
+    let subnets: BTreeSet<_> = acls.flat_map(|acl| &acl.subnets).collect();
+    let lines: Vec<_> = [
+        (!subnets.is_empty())
+            .then(|| plain(format!("{}: {}", count(subnets.len(), "subnet"), some_of(&subnets, usize::MAX)))),
+        (!unknown.is_empty()).then(|| line(Tone::Warning, format!("interfaces unknown, of {}", some_of(&unknown, 3)))),
+        (!interfaces.is_empty()).then(|| plain(answers::holders(&interfaces, snapshot, MOST_NAMED))),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let nobody = if felt.is_empty() { "nobody: no change in access" } else { "nobody yet: 0 interfaces" };
     if lines.is_empty() { vec![line(Tone::Dim, nobody)] } else { lines }
 }

@@ -46,7 +46,7 @@ pub fn usage(group: &Group, snapshot: &Snapshot, policy: &crate::analysis::Polic
     let interfaces = usage.interfaces.iter().flatten().map(|eni| {
         let instance = snapshot.instance_name(eni).and(eni.instance.clone());
         let addresses = eni.addresses.iter().chain(&eni.public_addresses).map(ToString::to_string);
-        let facts = Vec::from_iter(instance.into_iter().chain([eni.id.to_string()]).chain(addresses));
+        let facts: Vec<_> = instance.into_iter().chain([eni.id.to_string()]).chain(addresses).collect();
         plain(snapshot.holder_of(eni)).and(Tone::Dim, format!("  {}", facts.join("  ")))
     });
     let on = usage.interfaces.as_ref().map(|found| format!("On {}", count(found.len(), "interface")));
@@ -60,10 +60,13 @@ pub fn usage(group: &Group, snapshot: &Snapshot, policy: &crate::analysis::Polic
     let at_least = if snapshot.has_every_rule() { "" } else { "at least " };
     branch(format!("Referenced by {at_least}{}", count(usage.referenced_by.len(), "rule")), referrers.collect());
 
-    let peers = Vec::from_iter(group.plain_rules().filter_map(|rule| {
-        let peer = rule.key.peer.group().filter(|peer| **peer != group.id)?;
-        Some(link(peer, edits::rule_text(rule, &group.id, snapshot)))
-    }));
+    let peers: Vec<_> = group
+        .plain_rules()
+        .filter_map(|rule| {
+            let peer = rule.key.peer.group().filter(|peer| **peer != group.id)?;
+            Some(link(peer, edits::rule_text(rule, &group.id, snapshot)))
+        })
+        .collect();
     branch(format!("Refers to other groups in {}", count(peers.len(), "rule")), peers);
     if !usage.remote.is_empty() {
         let how = |is_association| if is_association { "associated with" } else { "referenced from" };

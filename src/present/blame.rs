@@ -12,7 +12,7 @@ pub const REACH: &str = "CloudTrail keeps only 90 days, and lags by some minutes
 pub fn actor(event: &Event) -> Line {
     let (user, arn) =
         event.actor.rsplit_once(" as ").map_or((None, event.actor.as_str()), |(user, arn)| (Some(user), arn));
-    let resource = Vec::from_iter(arn.splitn(6, ':').last().unwrap_or(arn).split('/'));
+    let resource: Vec<_> = arn.splitn(6, ':').last().unwrap_or(arn).split('/').collect();
     let who = match resource[..] {
         ["assumed-role", role, session] => {
             let permission_set = role.strip_prefix("AWSReservedSSO_").and_then(|rest| Some(rest.rsplit_once('_')?.0));

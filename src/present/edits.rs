@@ -192,7 +192,7 @@ pub fn is_old(edit: &Edit, now: Timestamp) -> bool {
 
 /// Gathers the items that are alike in enough resources. Each of the others stands alone, and the order is kept.
 pub fn folded<T, K: Hash + Eq>(items: Vec<T>, likeness: impl Fn(&T) -> (K, ResourceId)) -> Vec<Vec<T>> {
-    let keys = Vec::from_iter(items.iter().map(likeness));
+    let keys: Vec<_> = items.iter().map(likeness).collect();
     let mut resources: HashMap<&K, BTreeSet<&ResourceId>> = HashMap::new();
     keys.iter().for_each(|(key, resource)| _ = resources.entry(key).or_default().insert(resource));
     let (mut folds, mut places): (Vec<Vec<T>>, HashMap<&K, usize>) = Default::default();
@@ -242,6 +242,6 @@ pub fn of_fold(fold: &[&Edit], snapshot: &Snapshot, now: Option<Timestamp>) -> L
 }
 
 pub fn fold_title(fold: &[&Edit]) -> String {
-    let resources = BTreeSet::from_iter(fold.iter().map(|edit| edit.change.resource()));
+    let resources: BTreeSet<_> = fold.iter().map(|edit| edit.change.resource()).collect();
     format!("the same in {}", count(resources.len(), resources.first().map_or("group", ResourceId::noun)))
 }

@@ -20,9 +20,10 @@ pub fn at(name: &SiteName, told: Line) -> Line {
 
 /// Says once what several sites say alike.
 pub fn notes(notes: &[(String, String)]) -> Vec<Line> {
-    Vec::from_iter(
-        gathered(notes.iter().cloned(), 3).into_iter().map(|(places, note)| plain(format!("{places}: {note}"))),
-    )
+    gathered(notes.iter().cloned(), 3)
+        .into_iter()
+        .map(|(places, note)| plain(format!("{places}: {note}")))
+        .collect::<Vec<_>>()
 }
 
 /// `3 sites in 2 accounts`.
@@ -101,7 +102,7 @@ pub fn review(plan: &FleetPlan, view: View, now: Timestamp) -> Vec<Line> {
 /// Of all these parts of one run together.
 pub fn status<'a>(runs: impl Iterator<Item = &'a Run>) -> (Tone, &'static str) {
     let statuses = Vec::from_iter(runs.map(run::status));
-    let changed = Vec::from_iter(statuses.iter().copied().filter(|(_, word)| *word != run::UNCHANGED));
+    let changed: Vec<_> = statuses.iter().copied().filter(|(_, word)| *word != run::UNCHANGED).collect();
     let is_pending = |(_, word): &&(Tone, &str)| ["waiting to be kept", "being reverted"].contains(word);
     match changed[..] {
         [] => (Tone::Danger, run::UNCHANGED),
@@ -171,7 +172,7 @@ pub fn verdict(FleetVerdict { run: fleet_run, verdicts }: &FleetVerdict) -> Vec<
     let of_site = |(name, verdict): &(SiteName, crate::rollout::Verdict)| {
         let lines = run::verdict(verdict).unwrap_or_else(|message| vec![line(Tone::Danger, message)]);
         let is_plain = decision.is_some() && verdict.run.skipped.is_empty() && verdict.run.notes.is_empty();
-        Vec::from_iter(lines.into_iter().filter(|_| !is_plain).map(|told| at(name, told)))
+        lines.into_iter().filter(|_| !is_plain).map(|told| at(name, told)).collect::<Vec<_>>()
     };
     let total = match decision {
         _ if verdicts.is_empty() => return Vec::new(),
@@ -211,9 +212,8 @@ pub fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Times
 /// The runs with the parts of each run over many sites together, in their order. Its status tells of its reverts.
 pub fn by_run(runs: &[(SiteName, Run)]) -> Vec<Vec<&(SiteName, Run)>> {
     let mut all: Vec<Vec<&(SiteName, Run)>> = Vec::new();
-    let parts = BTreeSet::from_iter(
-        runs.iter().filter(|(_, run)| run.fleet.is_some()).map(|(_, run)| (&run.site, Some(run.id))),
-    );
+    let parts: BTreeSet<_> =
+        runs.iter().filter(|(_, run)| run.fleet.is_some()).map(|(_, run)| (&run.site, Some(run.id))).collect();
     for part in runs.iter().filter(|(_, run)| !parts.contains(&(&run.site, run.reverts()))) {
         match all.iter_mut().rev().find(|parts| part.1.fleet.is_some() && parts[0].1.fleet == part.1.fleet) {
             Some(parts) => parts.push(part),

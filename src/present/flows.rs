@@ -267,7 +267,7 @@ pub fn left_out(loaded: &Loaded) -> impl Iterator<Item = String> {
 
 /// The command that would turn flow logs on.
 fn switch_on(vpcs: &[VpcId], destination: &Destination) -> String {
-    let format = Vec::from_iter(BEST_FORMAT.split_whitespace().map(|field| format!("${{{field}}}"))).join(" ");
+    let format = BEST_FORMAT.split_whitespace().map(|field| format!("${{{field}}}")).collect::<Vec<_>>().join(" ");
     let ids = if vpcs.is_empty() { vec!["VPC-ID"] } else { vpcs.iter().map(VpcId::as_str).collect() };
     let words = [
         &["ec2", "create-flow-logs", "--resource-type", "VPC", "--resource-ids"][..],

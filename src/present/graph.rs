@@ -41,7 +41,7 @@ impl Graph {
             }
         }
         let groups = snapshot.groups.keys().cloned().map(Peer::Group).filter(is_wanted);
-        let peers = BTreeSet::from_iter(groups.chain(links.keys().flatten().cloned()));
+        let peers: BTreeSet<_> = groups.chain(links.keys().flatten().cloned()).collect();
         let node = |(number, peer): (usize, Peer)| {
             let label = peer.resource().map_or_else(|| peer.to_string(), |named| snapshot.name_of(&named).to_owned());
             let vpc = peer.group().and_then(|id| snapshot.group(id)).map(|group| snapshot.vpc_label(group).to_owned());

@@ -25,5 +25,5 @@ pub fn heading(letter: &str, Side { group, snapshot }: Side) -> Line {
         [snapshot.account.as_ref().map(|account| account.as_str()), snapshot.region.as_deref()].into_iter().flatten();
     line(Tone::Strong, format!("{letter}  "))
         .then(super::review::group_heading(&group.id, snapshot))
-        .and(Tone::Dim, String::from_iter(place.flat_map(|part| ["  ", part])))
+        .and(Tone::Dim, place.flat_map(|part| ["  ", part]).collect::<String>())
 }

@@ -29,7 +29,7 @@ pub fn of(group: &Group, direction: Direction, referrers: &[GroupId], snapshot: 
     let all = links(group, direction, referrers, snapshot).into_iter();
     let (ranges, others): (Vec<_>, Vec<_>) =
         all.partition(|(peer, _)| matches!(peer, Peer::Net(net) if !is_world(net)));
-    let mut neighbours = Vec::from_iter(others.iter().map(neighbour));
+    let mut neighbours: Vec<_> = others.iter().map(neighbour).collect();
     neighbours.sort_by_cached_key(|Neighbour { label, .. }| {
         let tone = label.pieces().first().map(|piece| piece.tone);
         (tone == Some(Tone::List), tone == Some(Tone::Group), label.text().to_lowercase())

@@ -80,7 +80,7 @@ pub fn counts<'a>(plans: impl IntoIterator<Item = &'a Prepared>) -> String {
 }
 
 pub fn sections(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
-    let verdict = Vec::from_iter(verdict::parts(prepared).iter().flat_map(Part::lines));
+    let verdict: Vec<_> = verdict::parts(prepared).iter().flat_map(Part::lines).collect();
     [verdict, changes(prepared, now), calls(prepared, view, destination)].join(&Line::default())
 }
 

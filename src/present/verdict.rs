@@ -128,7 +128,7 @@ pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
 fn points(said: Vec<(ResourceId, Point)>, snapshot: &Snapshot) -> Vec<Point> {
     let folds = folded(said, |(resource, point)| ((resource.noun(), point.line.text()), resource.clone()));
     let point = |fold: Vec<(ResourceId, Point)>| {
-        let labels = BTreeSet::from_iter(fold.iter().map(|(resource, _)| snapshot.label_of(resource)));
+        let labels: BTreeSet<_> = fold.iter().map(|(resource, _)| snapshot.label_of(resource)).collect();
         let (subject, more) = match labels.first() {
             Some(only) if labels.len() == 1 => (name(Tone::Strong, only), None),
             _ => (

@@ -215,7 +215,7 @@ impl Ledger {
 
 fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
     let mut deleted: Vec<&Change> = Vec::new();
-    let mut remade: _ = Vec::new();
+    let mut remade = Vec::new();
     let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
     for change in steps.flat_map(|step| &step.effects) {
         let twins = deleted.extract_if(.., |old| change.remakes(old));

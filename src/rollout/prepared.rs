@@ -172,7 +172,7 @@ pub fn check_digest(digest: &str, expected: Option<&str>) -> Result<(), Failure>
 
 /// Of the plans of several sites, in whatever order they come. That of a single one is its own.
 pub fn joint_digest<'a>(digests: impl Iterator<Item = (&'a Site, String)>) -> String {
-    match &Vec::from_iter(std::collections::BTreeMap::from_iter(digests).into_values())[..] {
+    match &std::collections::BTreeMap::from_iter(digests).into_values().collect::<Vec<_>>()[..] {
         [only] => only.clone(),
         several => hex::encode(&Sha256::digest(several.join("\n"))[..8]),
     }

@@ -50,7 +50,8 @@ impl FleetRuns<'_> {
             .flatten()
             .flatten()
             .filter_map(|entry| entry.file_name().into_string().ok());
-        let mut ids = Vec::from_iter(names.filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(FleetRunId));
+        let mut ids: Vec<_> =
+            names.filter_map(|name| name.strip_suffix(".json")?.parse().ok()).map(FleetRunId).collect();
         ids.sort_unstable();
         ids
     }

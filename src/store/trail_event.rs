@@ -121,12 +121,17 @@ pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
         .trim_end_matches("Ingress")
         .trim_end_matches("Egress")
     {
-        "CreateSecurityGroup" => Vec::from_iter(["0.0.0.0/0", "::/0"].map(|peer| {
-            (
-                None,
-                Some(WireRule { direction: Direction::Out, protocol: "-1", peer, ..WireRule::default() }.read().rule),
-            )
-        })),
+        "CreateSecurityGroup" => ["0.0.0.0/0", "::/0"]
+            .into_iter()
+            .map(|peer| {
+                (
+                    None,
+                    Some(
+                        WireRule { direction: Direction::Out, protocol: "-1", peer, ..WireRule::default() }.read().rule,
+                    ),
+                )
+            })
+            .collect::<Vec<_>>(),
         "ModifySecurityGroupRules" => {
             let updates = [request.list("SecurityGroupRule"), request.list("SecurityGroupRules")].concat().into_iter();
             updates

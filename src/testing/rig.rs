@@ -200,7 +200,7 @@ impl Rig {
     /// The verdict on what is staged.
     pub async fn verdict(&self) -> String {
         let parts = crate::present::verdict::parts(&self.plan().await);
-        crate::present::as_text(&Vec::from_iter(parts.iter().flat_map(|part| part.lines())))
+        crate::present::as_text(&parts.iter().flat_map(|part| part.lines()).collect::<Vec<_>>())
     }
 
     pub async fn add(&self, group: &str, line: &str) -> Result<Vec<String>, Failure> {

@@ -54,12 +54,11 @@ pub struct Estate {
 impl Survey {
     pub fn of(reading: Reading, has_waiting_run: bool, now: Timestamp) -> Self {
         let Reading { snapshot, policy, .. } = &reading;
-        let issues = Vec::from_iter(
-            snapshot
-                .groups()
-                .flat_map(|group| audit::of_rules(group, snapshot, policy, now))
-                .filter(|issue| issue.waiver.is_none()),
-        );
+        let issues: Vec<_> = snapshot
+            .groups()
+            .flat_map(|group| audit::of_rules(group, snapshot, policy, now))
+            .filter(|issue| issue.waiver.is_none())
+            .collect();
         Self {
             dangers: issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count(),
             overdue: issues.iter().filter(|issue| issue.finding.code == "overdue").count(),
@@ -84,7 +83,7 @@ impl Estate {
 
     /// In the order of their names.
     pub fn ranked(&self) -> Vec<&Post> {
-        let mut posts = Vec::from_iter(self.posts.values());
+        let mut posts: Vec<_> = self.posts.values().collect();
         posts.sort_by_cached_key(|post| post.member.name.rank());
         posts
     }

@@ -43,7 +43,7 @@ fn status(world: &World) -> Line {
 fn of_fleet(world: &World) -> Line {
     let posts = &world.estate.posts;
     let staged = world.estate.staged();
-    let accounts = count(BTreeSet::from_iter(posts.keys().map(|site| &site.account)).len(), "account");
+    let accounts = count(posts.keys().map(|site| &site.account).collect::<BTreeSet<_>>().len(), "account");
     let modes =
         [world.options.source.is_demo().then_some("DEMO"), world.is_read_only().then_some("READ-ONLY"), Some("FLEET")];
     let place = plain(" sgtui ").then(joined(Tone::Strong, modes.map(|mode| mode.map(str::to_owned))));

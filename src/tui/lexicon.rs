@@ -260,7 +260,7 @@ mod tests {
         let groups = ["orders-stack-database", "orders-stack-service"];
         let names = Names { groups_and_lists: Lexicon::new(groups), vpcs: Lexicon::new(vpcs) };
         let qualified = vpcs.iter().flat_map(|vpc| groups.map(|group| format!("{vpc}/{group}")));
-        let all = Vec::from_iter(qualified.chain(vpcs.map(str::to_owned)));
+        let all: Vec<_> = qualified.chain(vpcs.map(str::to_owned)).collect();
         for width in 12..50 {
             assert_eq!(
                 HashSet::<String>::from_iter(all.iter().map(|name| names.shorten(name, width).unwrap())).len(),

@@ -50,7 +50,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[
         sections.splice(2..2, sides.map(|(title, side)| around.neighbours(title, side)));
     }
     let room = usize::from(inner.height).saturating_sub(2 * (sections.len() - 1));
-    let heights = fit::shares(&Vec::from_iter(sections.iter().map(|section| section.rows.len())), room);
+    let heights = fit::shares(&sections.iter().map(|section| section.rows.len()).collect::<Vec<_>>(), room);
     let rows = sections.into_iter().zip(heights).flat_map(|(Section { title, mut rows }, height)| {
         if rows.len() > height {
             rows.splice(height.saturating_sub(1).., (height > 0).then(|| line(Tone::Dim, "…")));
@@ -74,7 +74,7 @@ impl Surroundings<'_> {
         let width = usize::from(self.width);
         let right = pairs.iter().map(|(_, remark)| remark.width()).max().unwrap_or_default().min(width / 2);
         let left = width.saturating_sub(right + 2);
-        let names = fit::column(&Vec::from_iter(pairs.iter().map(|(name, _)| (name, left))), self.world);
+        let names = fit::column(&pairs.iter().map(|(name, _)| (name, left)).collect::<Vec<_>>(), self.world);
         let join = |(name, (_, remark)): (Line, &(Line, Line))| {
             let remark = fit::one(remark, right, self.world);
             let padding = width.saturating_sub(name.width() + remark.width());
@@ -108,9 +108,8 @@ impl Surroundings<'_> {
     fn traffic(&self, group: &Group) -> Option<Section> {
         let seen = self.world.verdicts.0.get(&group.id)?;
         let inbound = group.live_rules().iter().filter(|live| live.rule.key.direction == Direction::In);
-        let mut peers = Vec::from_iter(
-            inbound.filter_map(|live| seen.get(&live.id)).flat_map(|usage| usage.top_peers.iter().copied()),
-        );
+        let mut peers: Vec<_> =
+            inbound.filter_map(|live| seen.get(&live.id)).flat_map(|usage| usage.top_peers.iter().copied()).collect();
         peers.sort_by_key(|(peer, records)| (Reverse(*records), *peer));
         let mut shown = HashSet::new();
         let top = flows::top_peers(
@@ -142,7 +141,7 @@ impl Surroundings<'_> {
             let run = plain(format!("Run {}, {} ago{reason}", last.run, time::between(last.at, self.world.now)));
             let changes =
                 last.changes.iter().take(MOST_ITEMS).map(|change| edits::change(change, &self.world.snapshot));
-            wrapped(&Vec::from_iter([run].into_iter().chain(changes)), self.width)
+            wrapped(&[run].into_iter().chain(changes).collect::<Vec<_>>(), self.width)
         });
         self.section("Last run", 0, lines.unwrap_or_default(), "none from this machine")
     }

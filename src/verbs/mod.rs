@@ -193,6 +193,6 @@ pub fn in_one_line(error: clap::Error) -> Problem {
     let text = error.to_string();
     let cause = text.strip_prefix("error: ").and_then(|text| text.split("\n\n").next());
     Problem::new(
-        Vec::from_iter(cause.unwrap_or("? lists the commands and what they take").split_whitespace()).join(" "),
+        cause.unwrap_or("? lists the commands and what they take").split_whitespace().collect::<Vec<_>>().join(" "),
     )
 }

@@ -39,7 +39,7 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
     }
     let workspace = session.workspace().await?;
     let mut turn = session.lookups.lock().await;
-    let values = Vec::from_iter([group.id.as_str()].into_iter().chain(BY_ACTION));
+    let values: Vec<_> = [group.id.as_str()].into_iter().chain(BY_ACTION).collect();
     let mut failure = turn.refusal.clone();
     let mut trail = Vec::new();
     let mut seen = HashSet::new();
@@ -73,7 +73,7 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
     }
     turn.refusal = failure.clone().filter(|failure| failure.kind != FailureKind::Connection);
     let gap = failure.map(|failure| Gap::Unread(failure.message));
-    let lookups = Vec::from_iter(values.iter().filter_map(|value| turn.found.get(*value)));
+    let lookups: Vec<_> = values.iter().filter_map(|value| turn.found.get(*value)).collect();
     for (_, record) in
         lookups.iter().flat_map(|lookup| lookup.records.iter().rev()).filter(|(_, record)| seen.insert(record))
     {

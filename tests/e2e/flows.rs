@@ -61,7 +61,7 @@ impl Host {
     }
 
     fn log_to_the_group(&self, fields: &str) {
-        let format = Vec::from_iter(fields.split(' ').map(|field| format!("${{{field}}}"))).join(" ");
+        let format = fields.split(' ').map(|field| format!("${{{field}}}")).collect::<Vec<_>>().join(" ");
         let role = "arn:aws:iam::123456789012:role/logs";
         self.log_to(&format!("--log-group-name flows --deliver-logs-permission-arn {role} --log-format '{format}'"));
     }
@@ -92,14 +92,13 @@ impl Host {
     /// The verdict and the records of SSH, then of HTTPS.
     fn verdicts(&self) -> String {
         let rules = self.user.ok("sgtui flows rules group:web dir:in --output json").json();
-        Vec::from_iter(
-            rules
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|rule| format!("{} {}", rule["verdict"].as_str().unwrap(), rule["records"])),
-        )
-        .join(", ")
+        rules
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|rule| format!("{} {}", rule["verdict"].as_str().unwrap(), rule["records"]))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

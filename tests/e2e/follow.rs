@@ -21,9 +21,8 @@ fn serving(replies: Vec<String>) -> String {
         for (mut stream, reply) in
             listener.incoming().flatten().zip(replies.iter().chain(std::iter::repeat(replies.last().unwrap())))
         {
-            let head = Vec::from_iter(
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
-            );
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             assert!(head.iter().any(|line| line.starts_with("user-agent: sgtui/")) && !head.concat().contains("AKIA"));
             let _ = write!(stream, "HTTP/1.1 {}", reply.replacen("\r\n", "\r\nConnection: close\r\n", 1));
         }
@@ -71,9 +70,11 @@ fn two_colleagues_who_follow_myip_keep_a_rule_each() {
     for user in [&ann, &bob, &bob, &ann] {
         user.ok(follow);
     }
-    let peers = Vec::from_iter(
-        ann.rules("group:vpn tag:sgtui:follows").iter().map(|rule| rule.split(' ').nth(4).unwrap().to_owned()),
-    );
+    let peers: Vec<_> = ann
+        .rules("group:vpn tag:sgtui:follows")
+        .iter()
+        .map(|rule| rule.split(' ').nth(4).unwrap().to_owned())
+        .collect();
     assert_eq!(peers, ["192.0.2.2/32", "203.0.113.77/32"]);
 }
 

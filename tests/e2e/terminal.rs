@@ -122,7 +122,7 @@ fn the_c_locale_gets_ascii() {
 #[test]
 fn a_long_paste_without_brackets_is_kept_up_with() {
     let user = User::of_stand_in();
-    let peers = String::from_iter((0..150).map(|host| format!("10.200.100.{host},")));
+    let peers: String = (0..150).map(|host| format!("10.200.100.{host},")).collect();
     let mut terminal = user.in_terminal(&["vpn"]);
     terminal.step("", "overdue").step("", "111122223333").step(&format!(":add in ssh {peers}\r"), "150 staged");
     terminal.step("q", "").exit_code();
@@ -133,7 +133,7 @@ fn a_commands_review_opens_with_the_dangers_and_repeats_them_above_the_question(
     let user = User::of_stand_in();
     user.ok("sgtui add app 'in rdp 0.0.0.0/0' && sgtui remove app 'in ssh bastion'");
     let plan = user.ok("sgtui plan").out;
-    let labels = Vec::from_iter(plan.lines().take(4).map(|line| line.split(':').next().unwrap().trim()));
+    let labels: Vec<_> = plan.lines().take(4).map(|line| line.split(':').next().unwrap().trim()).collect();
     assert_eq!(labels, ["danger", "loses", "gains", "affects"]);
     assert!(plan.contains("storefront-1, storefront-2, storefront-3"), "{plan}");
     let mut terminal = user.in_terminal(&["apply"]);

@@ -46,7 +46,7 @@ pub fn widened(classes: Vec<Vec<Piece>>, most: usize) -> Result<Vec<Vec<Piece>>,
     let (sets, mut results): (Vec<_>, Vec<_>) = classes.into_iter().map(by_traffic).unzip();
     let sets: Vec<(usize, Vec<Piece>)> =
         sets.into_iter().enumerate().flat_map(|(class, sets)| sets.into_iter().map(move |set| (class, set))).collect();
-    let wider = fit(&Vec::from_iter(sets.iter().map(|(_, set)| nets(set))), most)?;
+    let wider = fit(&sets.iter().map(|(_, set)| nets(set)).collect::<Vec<_>>(), most)?;
     for ((class, set), wider) in sets.into_iter().zip(wider) {
         results[class].extend(gathered(&wider, set));
     }
@@ -60,7 +60,7 @@ fn nets(pieces: &[Piece]) -> Vec<IpNet> {
 /// The pieces with a CIDR, in a set for each traffic and family, and the rest.
 fn by_traffic(pieces: Vec<Piece>) -> (Vec<Vec<Piece>>, Vec<Piece>) {
     let mut sets: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
-    let mut named: _ = Vec::new();
+    let mut named = Vec::new();
     for piece in pieces {
         match piece.net() {
             Some(net) => sets.entry((piece.traffic, Family::of(&net))).or_default().push(piece),

@@ -120,7 +120,7 @@ fn fitting_adds_as_few_addresses_as_the_best_of_all_covers() {
 
 #[test]
 fn fitting_can_cover_all_of_ipv6_and_refuses_fewer_than_one_for_each_set() {
-    let nets = |texts: &[&str]| Vec::from_iter(texts.iter().map(|text| text.parse::<IpNet>().unwrap()));
+    let nets = |texts: &[&str]| texts.iter().map(|text| text.parse::<IpNet>().unwrap()).collect::<Vec<_>>();
     let sets = [nets(&["::1/128", "8000::/1"]), nets(&["10.0.0.1/32", "10.0.0.2/32"])];
     assert_eq!(fit(&sets, 3), Ok(vec![sets[0].clone(), nets(&["10.0.0.0/30"])]));
     assert_eq!(fit(&sets, 2), Ok(vec![nets(&["::/0"]), nets(&["10.0.0.0/30"])]));

@@ -35,7 +35,7 @@ impl Cuts {
 
     /// The certain ones first, and of those the busiest.
     pub fn ranked(self) -> Vec<Opening> {
-        let mut cuts = Vec::from_iter(self.0.into_values());
+        let mut cuts: Vec<_> = self.0.into_values().collect();
         cuts.sort_by_key(|cut| Reverse((cut.is_certain, cut.records)));
         cuts
     }

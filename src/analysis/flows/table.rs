@@ -100,7 +100,7 @@ impl Table {
 
     fn remap(&mut self, to: impl Fn(&Key, &Tally) -> Option<(Key, Tally)>) {
         // Emptied and filled again, since a table that only loses rows would grow for their tombstones.
-        for (key, tally) in Vec::from_iter(self.rows.drain()) {
+        for (key, tally) in self.rows.drain().collect::<Vec<_>>() {
             let (key, tally) = to(&key, &tally).unwrap_or((key, tally));
             self.merge(hash(&key), &key, &tally, Tally::add);
         }
@@ -161,9 +161,9 @@ mod tests {
     #[test]
     fn a_scan_leaves_the_accepted_conversations_as_they_are() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let regulars = Vec::from_iter((0..100).map(|host| call(0x0a01_0000 + host, 443, Outcome::Accepted)));
+        let regulars: Vec<_> = (0..100).map(|host| call(0x0a01_0000 + host, 443, Outcome::Accepted)).collect();
         let scan = (0..30_000).map(|_| call(rng.u32(..), rng.u16(..), Outcome::Rejected));
-        let rows = reduced(&Vec::from_iter(regulars.iter().copied().chain(scan)));
+        let rows = reduced(&regulars.iter().copied().chain(scan).collect::<Vec<_>>());
         assert!(regulars.iter().all(|regular| rows.contains(regular)));
     }
 
@@ -171,9 +171,8 @@ mod tests {
     fn whatever_is_folded_stays_within_a_wider_conversation_with_its_records() {
         let mut rng = fastrand::Rng::with_seed(2);
         let outcomes = [Outcome::Accepted, Outcome::Rejected];
-        let calls = Vec::from_iter(
-            (0..10_000).map(|_| call(rng.u32(..), rng.u16(..) >> rng.u8(..16), outcomes[rng.usize(..2)])),
-        );
+        let calls: Vec<_> =
+            (0..10_000).map(|_| call(rng.u32(..), rng.u16(..) >> rng.u8(..16), outcomes[rng.usize(..2)])).collect();
         let rows = reduced(&calls);
         for (talk, _) in &calls {
             let holds = |wide: &Conversation| {

@@ -187,7 +187,8 @@ impl<'a> Judge<'a> {
     fn credit<'s>(&'s self, interface: &'s Interface, credits: &mut Credits<'s>) -> Result<(), String> {
         let traffic = InterfaceTraffic::read(interface, &self.directory)?;
         let filter = &traffic.filter;
-        let mut own = Direction::BOTH.map(|way| Vec::from_iter(filter.doors(way).iter().map(|_| Credit::default())));
+        let mut own =
+            Direction::BOTH.map(|way| filter.doors(way).iter().map(|_| Credit::default()).collect::<Vec<_>>());
         let outcome = traffic.bearings(|opening, index, bearing| {
             let direction = opening.flow.direction;
             own[direction as usize][index].take(opening, &filter.doors(direction)[index], bearing);

@@ -55,7 +55,7 @@ pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
         ),
         (Format::Json, Some(run)) => out.json(|| json::FleetRun::new(Some(run))),
         (Format::Json, None) => {
-            out.json(|| Vec::from_iter(runs.iter().map(|(name, run)| json::RunAtSite::new(name, run))))
+            out.json(|| runs.iter().map(|(name, run)| json::RunAtSite::new(name, run)).collect::<Vec<_>>())
         }
         (Format::Csv, _) => out.csv(
             ["run", "started", "status", "actor", "reason", "digest", "fleet_run", "account_id", "profile", "region"],

@@ -45,9 +45,8 @@ pub async fn stage(estate: &Estate, intents: Fleet<Intent>) -> Outcome {
         out.prose(lines.into_iter().map(|told| fleet_run::at(&member.name, told)));
         sites.push(json::AtSite::new(&member.name, json));
     }
-    let drafts = Vec::from_iter(
-        staged.sites.iter().map(|(_, staged)| staged.staging.changeset.len()).filter(|edits| *edits > 0),
-    );
+    let drafts: Vec<_> =
+        staged.sites.iter().map(|(_, staged)| staged.staging.changeset.len()).filter(|edits| *edits > 0).collect();
     out.note(plain(match (sites.is_empty(), staged.missed.is_empty()) {
         (true, true) => "Nothing to do.".to_owned(),
         (true, false) => "Nothing to do at the sites that answered.".to_owned(),

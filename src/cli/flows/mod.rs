@@ -90,10 +90,15 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
     };
     // Without evidence every rule is unknown, and says why.
     let unknown = |why: String| Usage { doubt: Some(why), ..Usage::default() };
-    let judged = Vec::from_iter(search.read.sites.iter().map(|read| match judge(read) {
-        Ok(verdicts) => (read, verdicts, unknown("it is only staged".to_owned())),
-        Err(problem) => (read, Verdicts::default(), unknown(problem.message)),
-    }));
+    let judged: Vec<_> = search
+        .read
+        .sites
+        .iter()
+        .map(|read| match judge(read) {
+            Ok(verdicts) => (read, verdicts, unknown("it is only staged".to_owned())),
+            Err(problem) => (read, Verdicts::default(), unknown(problem.message)),
+        })
+        .collect();
     search.with_matches(|matches| {
         let rows = matches.filter_map(|(read, group, rows)| {
             let (_, verdicts, otherwise) = judged.iter().find(|(own, ..)| std::ptr::eq(*own, read))?;
@@ -108,25 +113,28 @@ pub async fn rules(sites: Sites<'_>, args: ListArgs) -> Outcome {
                     .map(|(read, group, row, usage)| json::RuleUse::new(json::Rule::new(&row, group, read), usage)),
             );
         }
-        let table = Vec::from_iter(rows.flatten().map(|(Reading { name, snapshot, .. }, group, row, usage)| {
-            let [account, region] = sites.cells(name);
-            let key = &row.rule.key;
-            let [verdict, records, sole, peers, last, observed] = flows::use_cells(usage, now);
-            [
-                account,
-                region,
-                plain(snapshot.group_label(&group.id)),
-                plain(format!("{:<3} {}", key.direction, key.traffic)),
-                plain(snapshot.peer_label(row.rule, &group.id)),
-                verdict,
-                records,
-                sole,
-                peers,
-                last,
-                observed,
-                line(Tone::Dim, usage.reason().unwrap_or_default()),
-            ]
-        }));
+        let table: Vec<_> = rows
+            .flatten()
+            .map(|(Reading { name, snapshot, .. }, group, row, usage)| {
+                let [account, region] = sites.cells(name);
+                let key = &row.rule.key;
+                let [verdict, records, sole, peers, last, observed] = flows::use_cells(usage, now);
+                [
+                    account,
+                    region,
+                    plain(snapshot.group_label(&group.id)),
+                    plain(format!("{:<3} {}", key.direction, key.traffic)),
+                    plain(snapshot.peer_label(row.rule, &group.id)),
+                    verdict,
+                    records,
+                    sole,
+                    peers,
+                    last,
+                    observed,
+                    line(Tone::Dim, usage.reason().unwrap_or_default()),
+                ]
+            })
+            .collect();
         if table.is_empty() {
             out.note(plain(search.nothing("rule")));
         }

@@ -29,7 +29,7 @@ impl AttachmentChange {
         is_exclusive: bool,
     ) -> Option<Change> {
         let [before, after] = [BTreeSet::from_iter(before), BTreeSet::from_iter(after)]
-            .map(|set| Vec::from_iter(set.into_iter().cloned()));
+            .map(|set| set.into_iter().cloned().collect::<Vec<_>>());
         (before != after)
             .then(|| Change::Attachment(Self { interface: interface.clone(), before, after, is_exclusive }))
     }

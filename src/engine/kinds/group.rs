@@ -318,7 +318,7 @@ fn without_rules(group: &Group, goes: impl Fn(&LiveRule) -> bool) -> Group {
 /// EC2 deletes no group that another names, so of groups that name each other one must let go first.
 fn break_circles(doomed: &mut [Group]) -> Vec<Change> {
     let mut waiting: Vec<usize> = (0..doomed.len()).collect();
-    let mut removals: _ = Vec::new();
+    let mut removals = Vec::new();
     while let Some(&first) = waiting.first() {
         let is_held =
             |index: usize| waiting.iter().any(|other| peers(&doomed[*other]).any(|peer| *peer == doomed[index].id));

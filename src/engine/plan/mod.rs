@@ -73,7 +73,7 @@ fn ordered(calls: Vec<Call>) -> Vec<Call> {
         *givers.entry(fact).or_default() += 1;
     }
     let mut waiting: HashMap<&Fact, Vec<usize>> = HashMap::new();
-    let mut unmet: _ = vec![0; calls.len()];
+    let mut unmet = vec![0; calls.len()];
     for (index, call) in calls.iter().enumerate() {
         for fact in call.needs.iter().filter(|fact| givers.contains_key(fact)) {
             waiting.entry(fact).or_default().push(index);

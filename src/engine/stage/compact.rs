@@ -57,7 +57,7 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
                 continue;
             }
             let mut descriptions =
-                Vec::from_iter(BTreeSet::from_iter(members().filter_map(|(_, rule)| rule.description.as_deref())))
+                Vec::from_iter(members().filter_map(|(_, rule)| rule.description.as_deref()).collect::<BTreeSet<_>>())
                     .join("; ");
             descriptions.truncate(descriptions.floor_char_boundary(255));
             let first = &rows[piece.members[0]].1;
@@ -68,7 +68,7 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
                 .collect();
             let origin = match piece.net().filter(|_| !exact.contains(&identity(&piece))) {
                 Some(net) => Origin::Widened {
-                    by: Zone::beyond(&net, &Vec::from_iter(members().filter_map(|(_, rule)| rule.key.peer.net()))),
+                    by: Zone::beyond(&net, &members().filter_map(|(_, rule)| rule.key.peer.net()).collect::<Vec<_>>()),
                 },
                 None => Origin::Asked,
             };

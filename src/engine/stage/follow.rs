@@ -192,7 +192,8 @@ impl Follow {
         own: &BTreeSet<IpNet>,
         room: impl Fn(Family) -> usize,
     ) -> Result<Wanted, Problem> {
-        let of = |nets: &[IpNet], family| Vec::from_iter(nets.iter().copied().filter(|net| Family::of(net) == family));
+        let of =
+            |nets: &[IpNet], family| nets.iter().copied().filter(|net| Family::of(net) == family).collect::<Vec<_>>();
         let exact = aggregate(&nets);
         let nets = Vec::from_iter(BTreeSet::from_iter(nets));
         let nets = match self.fit {
@@ -235,7 +236,7 @@ impl Follow {
         let direction = line.direction;
         let rules = stager.results(id);
         let followed = followed_by(&rules, line);
-        let traffic = Vec::from_iter(line.traffic.iter().map(ToString::to_string)).join(" ");
+        let traffic = line.traffic.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let label = label::choose(self, ranges, &format!("{direction} {traffic} "), &followed)?;
         let own_label = label.earlier.as_ref().unwrap_or(&label.current);
         let made_up = || format!("{FOLLOWS}{}", plain(self.label.as_ref().unwrap_or(&ranges.source)));

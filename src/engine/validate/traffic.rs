@@ -89,7 +89,7 @@ impl Checks<'_> {
         }
         let interfaces: BTreeMap<_, _> =
             places.values().flatten().map(|interface| (&interface.id, *interface)).collect();
-        replay.at_interfaces(&Vec::from_iter(interfaces.into_values()), &is_going);
+        replay.at_interfaces(&interfaces.into_values().collect::<Vec<_>>(), &is_going);
         for (group, _) in places.keys().filter(|(_, interface)| interface.is_none()) {
             replay.at_departed_interfaces(group, &is_going);
         }

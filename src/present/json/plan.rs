@@ -85,7 +85,7 @@ fn states(change: &engine::Change) -> [Option<String>; 2] {
             _ => list.op.entry().map(|entry| comes_or_goes(entry.net.to_string())).unwrap_or_default(),
         },
         engine::Change::Attachment(moved) => [&moved.before, &moved.after]
-            .map(|groups| Some(Vec::from_iter(groups.iter().map(GroupId::as_str)).join(" "))),
+            .map(|groups| Some(groups.iter().map(GroupId::as_str).collect::<Vec<_>>().join(" "))),
         engine::Change::Acl(deny) => comes_or_goes(deny.entry.to_string()),
         _ => [change.before().map(|before| before.rule.to_string()), change.after().map(ToString::to_string)],
     }

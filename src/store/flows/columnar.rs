@@ -46,7 +46,7 @@ fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Resu
     if columns.clone().any(is_of_a_transit_gateway) {
         return Ok(());
     }
-    let wanted = Vec::from_iter(columns.enumerate().filter(|(_, name)| column_named(name).is_some()));
+    let wanted: Vec<_> = columns.enumerate().filter(|(_, name)| column_named(name).is_some()).collect();
     let mut row = Cells::default();
     if wanted.is_empty() {
         return Err(Fault::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
@@ -64,7 +64,7 @@ fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Resu
         while left > 0 {
             let count = left.min(ROWS_AT_ONCE);
             let mut columns = readers.iter_mut().map(|reader| column(reader, count)).collect::<Result<Vec<_>, _>>()?;
-            let columns = Vec::from_iter(columns.iter_mut().map(Cells::fields));
+            let columns: Vec<_> = columns.iter_mut().map(Cells::fields).collect();
             for place in 0..count {
                 row.clear();
                 for cell in columns.iter().filter_map(|column| column.get(place)) {

@@ -259,7 +259,7 @@ impl Loader {
             }
             earlier.extend(numbers.into_iter().zip(entries.into_iter().map(|entry| entry.coverage)));
         }
-        let encoded = Vec::from_iter(shared.interfaces.iter().map(|_| Mutex::new(Vec::new())));
+        let encoded: Vec<_> = shared.interfaces.iter().map(|_| Mutex::new(Vec::new())).collect();
         shards.drain(|((number, talk), tally)| rows::encode(&talk, &tally, &mut locked(&encoded[number as usize])));
         let mut interfaces = Vec::new();
         for (id, number) in shared.interfaces {

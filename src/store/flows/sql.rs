@@ -31,7 +31,7 @@ pub struct TableName(Vec<String>);
 
 impl TableName {
     pub fn parse(text: &str) -> Result<Self, Problem> {
-        let parts = Vec::from_iter(text.split('.').map(str::to_owned));
+        let parts: Vec<_> = text.split('.').map(str::to_owned).collect();
         let is_name = |part: &String| {
             (1..=255).contains(&part.len()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
         };
@@ -72,7 +72,7 @@ pub fn reduction(
     let time = |column, otherwise| number(if layout.has(column) { column } else { otherwise });
     let start = time(Column::Start, Column::End);
     let end = time(Column::End, Column::Start);
-    let texts = Vec::from_iter(TEXTS.into_iter().filter(|column| layout.has(*column)).map(name)).join(", ");
+    let texts = TEXTS.into_iter().filter(|column| layout.has(*column)).map(name).collect::<Vec<_>>().join(", ");
     let [source, target, protocol, flags] =
         [Column::SourcePort, Column::TargetPort, Column::Protocol, Column::Flags].map(number);
 
@@ -89,10 +89,10 @@ pub fn reduction(
     }
     let condition =
         if conditions.is_empty() { String::new() } else { format!("\n    WHERE {}", conditions.join("\n      AND ")) };
-    let table = Vec::from_iter(table.0.iter().map(|part| format!("\"{part}\""))).join(".");
+    let table = table.0.iter().map(|part| format!("\"{part}\"")).collect::<Vec<_>>().join(".");
     let of_conversations = |name: String| format!("CASE WHEN kind = 0 THEN {name} END AS {name}");
-    let split_texts =
-        Vec::from_iter(TEXTS[1..].iter().copied().filter(|column| layout.has(*column)).map(name).map(of_conversations));
+    let split_texts: Vec<_> =
+        TEXTS[1..].iter().copied().filter(|column| layout.has(*column)).map(name).map(of_conversations).collect();
     let split_texts = split_texts.join(",\n    ");
     let not_skipped = if layout.has(Column::Status) { " AND coalesce(log_status, '') <> 'SKIPDATA'" } else { "" };
     format!(

@@ -44,7 +44,7 @@ fn gists(bytes: Vec<u8>) -> Result<Vec<Gist>, Fault> {
 /// By the standard library alone.
 fn plainly(line: &[u8]) -> Option<Gist> {
     let [_, _, id, source, target, from, to, protocol, _, _, _, _, _, _] =
-        Vec::from_iter(line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()))[..]
+        line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()).collect::<Vec<_>>()[..]
     else {
         return None;
     };

@@ -140,7 +140,7 @@ impl Console {
         let is_intact = |(site, delta): &(Site, Delta)| {
             self.world.estate.posts.get(site).is_some_and(|post| delta.can_be_applied_to(&post.staged))
         };
-        let reversed = Vec::from_iter(deltas.into_iter().map(|(site, delta)| (site, delta.reversed())));
+        let reversed: Vec<_> = deltas.into_iter().map(|(site, delta)| (site, delta.reversed())).collect();
         if !reversed.iter().all(is_intact) {
             return self.say("Cannot undo that step: its edits were applied or changed since.");
         }

@@ -103,8 +103,10 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
 /// Fits the cells to their columns and joins them. A row's last cell may run on into the empty ones after it.
 fn aligned(rows: &[&[Line]], columns: &[Column], widths: &[(usize, usize)], room: usize, canvas: &Canvas) -> Vec<Line> {
     let aside = (0..columns.len()).find(|index| columns[*index].1 == Width::Aside && widths[*index].0 == 0);
-    let asides = Vec::from_iter(rows.iter().map(|row| aside.map(|index| &row[index]).filter(|cell| cell.width() > 0)));
-    let ends = Vec::from_iter(asides.iter().map(|aside| room.saturating_sub(aside.map_or(0, |cell| cell.width() + 1))));
+    let asides: Vec<_> =
+        rows.iter().map(|row| aside.map(|index| &row[index]).filter(|cell| cell.width() > 0)).collect();
+    let ends: Vec<_> =
+        asides.iter().map(|aside| room.saturating_sub(aside.map_or(0, |cell| cell.width() + 1))).collect();
     let put = |line: &mut Line, start: usize, cell: Line| {
         let padding = start.saturating_sub(line.width());
         *line = std::mem::take(line).then(cell.indented(padding));
@@ -152,18 +154,18 @@ impl<K: Clone + Ord> Table<K> {
         if area.is_empty() {
             return;
         }
-        let shown =
-            Vec::from_iter(slots.iter().filter_map(|slot| if let Slot::Row(row) = slot { Some(*row) } else { None }));
+        let shown: Vec<_> =
+            slots.iter().filter_map(|slot| if let Slot::Row(row) = slot { Some(*row) } else { None }).collect();
         let start = shown.first().map_or(0, |first| first / BLOCK * BLOCK);
         let end = self.rows.len().min(start + BLOCK + usize::from(area.height));
-        let block = Vec::from_iter(self.rows[start..end].iter().map(cells));
+        let block: Vec<_> = self.rows[start..end].iter().map(cells).collect();
         let header = self.header(columns);
         let need = |(index, title): (usize, &Line)| match block.iter().map(|row| row[index].width()).max() {
             Some(0) => 0,
             widest => widest.unwrap_or_default().max(title.width()),
         };
         let widths = widths(columns, header.iter().enumerate().map(need).collect(), area.width.into());
-        let rows = Vec::from_iter([&header[..]].into_iter().chain(shown.iter().map(|row| &block[row - start][..])));
+        let rows: Vec<_> = [&header[..]].into_iter().chain(shown.iter().map(|row| &block[row - start][..])).collect();
         let mut lines = aligned(&rows, columns, &widths, area.width.into(), canvas).into_iter();
         canvas.row(area, 0, &lines.next().unwrap_or_default());
         for (slot, index) in slots.into_iter().zip(1..) {
@@ -187,6 +189,6 @@ impl<K: Clone + Ord> Table<K> {
         let position =
             (self.height() > area.height.into()).then(|| format!("{} of {}", self.cursor + 1, self.rows.len()));
         let marked = (!self.marks.is_empty()).then(|| format!("{} marked", self.marks.len()));
-        canvas.caption(area, line(Tone::Dim, Vec::from_iter(marked.into_iter().chain(position)).join(", ")));
+        canvas.caption(area, line(Tone::Dim, marked.into_iter().chain(position).collect::<Vec<_>>().join(", ")));
     }
 }

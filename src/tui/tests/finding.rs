@@ -65,7 +65,7 @@ async fn a_groups_rules_sort_within_their_direction() {
     let mut console = Console::on("vpn").await;
     console.keys("sssS").await;
     console.shows("DESCRIPTION↓");
-    let traffic = Vec::from_iter(listed(&console).into_iter().map(|rule| rule.replace(" 198.51.100.200/32", "")));
+    let traffic: Vec<_> = listed(&console).into_iter().map(|rule| rule.replace(" 198.51.100.200/32", "")).collect();
     assert_eq!(traffic, ["in udp 4500", "in proto 50", "in udp 500", "out all 0.0.0.0/0"]);
 }
 

@@ -5,12 +5,14 @@ use crate::testing::Rig;
 
 /// Groups `g0` and up, each on an instance and with one rule.
 async fn fleet(size: usize, rule: impl Fn(usize) -> String) -> Rig {
-    let names = Vec::from_iter((0..size).map(|index| {
-        let interface = format!(
-            r#"{{ instance = "i-{index:08}", name = "host-{index}", subnet = "a", address = "10.0.1.{index}" }}"#
-        );
-        (format!("g{index}"), format!("interfaces = [{interface}]"))
-    }));
+    let names: Vec<_> = (0..size)
+        .map(|index| {
+            let interface = format!(
+                r#"{{ instance = "i-{index:08}", name = "host-{index}", subnet = "a", address = "10.0.1.{index}" }}"#
+            );
+            (format!("g{index}"), format!("interfaces = [{interface}]"))
+        })
+        .collect();
     let groups =
         names.iter().enumerate().map(|(index, (name, keys))| (name.as_str(), keys.as_str(), vec![rule(index)]));
     Rig::seeded(&crate::testing::seed("", &Vec::from_iter(groups))).await

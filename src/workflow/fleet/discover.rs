@@ -38,7 +38,7 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     let sign_ins = &super::slots();
     let slots = &super::slots();
     let taken = &Mutex::new(HashSet::<Site>::new());
-    let found = Vec::from_iter(doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()));
+    let found: Vec<_> = doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()).collect();
     let found = &found;
     let work = &work;
     let tell = &tell;
@@ -112,9 +112,12 @@ async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
             for word in globs {
                 let glob = word.strip_prefix('!').unwrap_or(word);
                 let pattern = globset::Glob::new(glob).ok().map(|pattern| pattern.compile_matcher());
-                let matching = Vec::from_iter(names.iter().filter(|name| {
-                    name.as_str() == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
-                }));
+                let matching: Vec<_> = names
+                    .iter()
+                    .filter(|name| {
+                        name.as_str() == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
+                    })
+                    .collect();
                 if matching.is_empty() {
                     // A config file that cannot be read has no names either, and connecting says why.
                     Session::open(options.with_profile(glob)).await?;

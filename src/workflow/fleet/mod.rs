@@ -73,7 +73,7 @@ impl Miss {
     /// Fails as the first did, and names them all.
     fn any(missed: &[Self], outcome: &str) -> Result<(), Failure> {
         let Some(first) = missed.first() else { return Ok(()) };
-        let causes = String::from_iter(missed.iter().map(|Self { place, failure }| format!("\n  {place}: {failure}")));
+        let causes: String = missed.iter().map(|Self { place, failure }| format!("\n  {place}: {failure}")).collect();
         Err(Failure::new(first.failure.kind, format!("{outcome}{causes}")))
     }
 }

@@ -88,7 +88,7 @@ async fn try_at_each(
         })
         .await;
     let is_refusal = |miss: &&Miss| miss.failure.kind == FailureKind::Refused;
-    Miss::any(&Vec::from_iter(tried.missed.iter().filter(is_refusal).cloned()), "nothing was staged")?;
+    Miss::any(&tried.missed.iter().filter(is_refusal).cloned().collect::<Vec<_>>(), "nothing was staged")?;
     let unknown = |(member, (intent, staged)): &(Member, (Intent, Staged))| {
         intent.unknown_names(&staged.read.snapshot, &staged.policy, member.session.now().wall)
     };

@@ -74,8 +74,8 @@ pub fn find_run(options: &Options, fleet: &Fleet<()>, name: Option<&str>) -> Res
 /// The same, but by default the one that waits to be kept.
 pub fn waiting(options: &Options, fleet: &Fleet<()>, name: Option<&str>) -> Result<FleetRun, Failure> {
     let ledgers = fleet.sites.iter().map(|(member, ())| member.workspace.ledger(member.session.now().wall));
-    let ids =
-        BTreeSet::from_iter(ledgers.flat_map(|ledger| Vec::from_iter(ledger.waiting().filter_map(|run| run.fleet))));
+    let ids: BTreeSet<_> =
+        ledgers.flat_map(|ledger| ledger.waiting().filter_map(|run| run.fleet).collect::<Vec<_>>()).collect();
     if name.is_none() && ids.len() > 1 {
         return Err(Failure::refused(format!("runs {} wait; name one", crate::model::text::some_of(ids, 20))));
     }
@@ -132,7 +132,8 @@ impl Undoing {
         runs.iter()
             .flat_map(|run| &run.parts)
             .try_for_each(|part| part.run.as_ref().map(drop).map_err(Failure::clone))?;
-        let sites = Vec::from_iter(BTreeSet::from_iter(runs.iter().flat_map(FleetRun::runs).map(|part| &part.site)));
+        let sites =
+            Vec::from_iter(runs.iter().flat_map(FleetRun::runs).map(|part| &part.site).collect::<BTreeSet<_>>());
         let fleet = fleet.exactly(&sites, &format!("run {}", runs[0].id))?;
         let undoing = Self { runs, members: fleet.sites.clone() };
         let intents = fleet.filter_map(|member, ()| {

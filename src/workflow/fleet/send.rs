@@ -188,7 +188,7 @@ pub async fn watch(
 ) -> Result<FleetVerdict, Failure> {
     let member = |part: &FleetPart| members.iter().find(|(member, ())| member.name.site == part.name.site);
     run.parts.retain(|part| member(part).is_some() && part.run().is_some_and(Run::may_have_changed_anything));
-    let parts = Vec::from_iter(run.parts.iter().filter_map(|part| Some((&member(part)?.0, part.run()?.clone()))));
+    let parts: Vec<_> = run.parts.iter().filter_map(|part| Some((&member(part)?.0, part.run()?.clone()))).collect();
     let rollout = |place: usize, link| workflow::watch(&parts[place].0.session, parts[place].1.clone(), role, link);
     let (run, endings) = together(run, false, link, rollout).await;
     let failed =

@@ -65,7 +65,7 @@ fn kind_of(folder: &str, given: &str, site: &Site, first_day: Date) -> Folder {
         .zip([site.account.as_str(), "vpcflowlogs", &site.region])
         .skip(told)
         .all(|(found, own)| *found == own);
-    let date = Vec::from_iter(found.iter().skip(3).take(3).map(|number| number.parse().unwrap_or(i16::MAX)));
+    let date: Vec<_> = found.iter().skip(3).take(3).map(|number| number.parse().unwrap_or(i16::MAX)).collect();
     let is_old = told <= 3 && date[..] < first_day[..date.len()];
     match date.len() {
         _ if !is_own || is_old => Folder::Unwanted,

@@ -160,7 +160,7 @@ pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
 
 /// In order, and only up to the first failure: a hole would pass for a time without traffic.
 pub async fn fetch(session: &Session, workspace: &Workspace, batch: Vec<Piece>) -> (Vec<Log>, Option<Failure>) {
-    let requests = Vec::from_iter(batch.into_iter().map(|piece| Box::pin(piece.fetch(session, workspace))));
+    let requests: Vec<_> = batch.into_iter().map(|piece| Box::pin(piece.fetch(session, workspace))).collect();
     let mut fetched = stream::iter(requests).buffered(AT_ONCE);
     let mut logs = Vec::new();
     while let Some(answer) = fetched.next().await {

@@ -71,7 +71,7 @@ pub async fn watched(
     let aws = &session.aws;
     let taken_at = session.now().wall;
     let mut wants = wants.clone();
-    for id in aws.groups_of_rules(&Vec::from_iter(wants.rules.iter().cloned())).await?.iter() {
+    for id in aws.groups_of_rules(&wants.rules.iter().cloned().collect::<Vec<_>>()).await?.iter() {
         wants.add_id(id);
     }
     let wants = &wants;
@@ -177,7 +177,7 @@ async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>
         Ok(by_name) if found.is_spelled_exactly => [by_id?, by_name].concat(),
         // Only an emulator refuses the filter.
         Err(error) if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::Broken) => return Err(error),
-        _ => ask(GroupFilter::Ids(&Vec::from_iter(found.groups.iter().map(ToString::to_string)))).await?,
+        _ => ask(GroupFilter::Ids(&found.groups.iter().map(ToString::to_string).collect::<Vec<_>>())).await?,
     };
     Ok(Interfaces::new([named?, all].concat(), Some(found.groups.into_iter().collect())))
 }

@@ -28,7 +28,7 @@ async fn host() -> Rig {
 fn groups_of(rig: &Rig, instance: &str) -> Vec<String> {
     let truth = rig.stand_in.truth();
     let interfaces = truth.interfaces.iter().filter(|eni| eni.name.as_deref() == Some(instance));
-    let mut names = Vec::from_iter(interfaces.flat_map(|eni| &eni.groups).map(|id| truth.groups[id].name.clone()));
+    let mut names: Vec<_> = interfaces.flat_map(|eni| &eni.groups).map(|id| truth.groups[id].name.clone()).collect();
     names.sort();
     names
 }
@@ -37,9 +37,8 @@ fn colleague_attaches(rig: &Rig, name: &str) {
     let truth = rig.stand_in.truth();
     let eni = &truth.interfaces[0];
     let new = truth.groups.values().find(|group| group.name == name).unwrap();
-    let groups = String::from_iter(
-        eni.groups.iter().chain([&new.id]).zip(1..).map(|(id, at)| format!("&SecurityGroupId.{at}={id}")),
-    );
+    let groups: String =
+        eni.groups.iter().chain([&new.id]).zip(1..).map(|(id, at)| format!("&SecurityGroupId.{at}={id}")).collect();
     rig.outside(&format!("Action=ModifyNetworkInterfaceAttribute&NetworkInterfaceId={}{groups}", eni.id));
 }
 

@@ -8,7 +8,7 @@ async fn with_acl(region_keys: &str, inbound: &[(i32, &str, &str)]) -> Rig {
     let entry = |(number, action, cidr): &(i32, &str, &str)| {
         format!(r#"{{ number = {number}, action = "{action}", protocol = "-1", cidr = "{cidr}" }},"#)
     };
-    let entries = String::from_iter(inbound.iter().map(entry))
+    let entries = inbound.iter().map(entry).collect::<String>()
         + r#"{ number = 100, action = "allow", protocol = "-1", cidr = "0.0.0.0/0", egress = true }"#;
     let acl =
         format!(r#"acls = [{{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a", "b"], entries = [{entries}] }}]"#);

@@ -17,13 +17,14 @@ async fn twins(own: &[&str], model: &[&str]) -> (Rig, [Located; 2]) {
 
 fn told([a, b]: &[Located; 2]) -> String {
     let sides = [a.side().unwrap(), b.side().unwrap()];
-    as_text(&Vec::from_iter(
-        differences(sides)
+    as_text(
+        &differences(sides)
             .unwrap()
             .iter()
             .map(|unlike| likeness::cells(unlike, sides))
-            .map(|[place, rule]| place.then(rule.indented(1))),
-    ))
+            .map(|[place, rule]| place.then(rule.indented(1)))
+            .collect::<Vec<_>>(),
+    )
 }
 
 #[tokio::test(start_paused = true)]

@@ -117,7 +117,7 @@ async fn a_list_follows_the_ranges_of_its_family_and_keeps_other_entries() {
 #[tokio::test(start_paused = true)]
 async fn joined_ranges_do_not_hide_a_mass_removal() {
     let rig = web_in_use("quota = 60", &[]).await;
-    follow(&rig, "web 'in https'", String::from_iter((0..64).map(|third| format!("100.64.{third}.0/24\n"))))
+    follow(&rig, "web 'in https'", (0..64).map(|third| format!("100.64.{third}.0/24\n")).collect::<String>())
         .await
         .unwrap();
     rig.apply().await;

@@ -42,8 +42,8 @@ async fn a_full_list_grows_first_and_undo_shrinks_it_last() {
     let rig = offices("").await;
     rig.carry_out("prefix-list add offices 192.0.2.9 --description Lisbon").await;
     rig.undo(1).await;
-    let sent =
-        Vec::from_iter(rig.writes().into_iter().map(|body| body.split_once("pl-00000001&").unwrap().1.to_owned()));
+    let sent: Vec<_> =
+        rig.writes().into_iter().map(|body| body.split_once("pl-00000001&").unwrap().1.to_owned()).collect();
     let add = "CurrentVersion=1&AddEntry.1.Cidr=192.0.2.9%2F32&AddEntry.1.Description=Lisbon";
     let remove = "CurrentVersion=2&RemoveEntry.1.Cidr=192.0.2.9%2F32";
     assert_eq!(sent, ["MaxEntries=3", add, remove, "MaxEntries=2"]);
@@ -105,7 +105,7 @@ async fn a_colleagues_entry_survives_whenever_it_comes() {
         applying.await;
         rig.snapshot().await;
         rig.say("prefix-list resize roomy 40").await.unwrap();
-        let expected = Vec::from_iter(["10.1.0.0/16"].into_iter().chain(theirs).chain(["198.51.100.0/25"]));
+        let expected: Vec<_> = ["10.1.0.0/16"].into_iter().chain(theirs).chain(["198.51.100.0/25"]).collect();
         assert_eq!(entries(&rig, "roomy"), expected, "after {polls} polls");
         overtaken += rig.workspace().await.history().count() - 1;
     }

@@ -67,7 +67,7 @@ async fn vpcs_that_share_a_name_go_by_their_ids() {
     rig.stage(Intent::CreateGroup { name, description: None, vpc, tags: Vec::new() }).await.unwrap();
     rig.apply().await;
     let snapshot = rig.snapshot().await;
-    let mut labels = Vec::from_iter(snapshot.groups.keys().map(|id| snapshot.group_label(id)));
+    let mut labels: Vec<_> = snapshot.groups.keys().map(|id| snapshot.group_label(id)).collect();
     labels.sort();
     assert_eq!(labels, ["vpc-00000001/web", "vpc-00000002/web"]);
 }

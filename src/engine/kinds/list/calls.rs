@@ -44,7 +44,7 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         ];
     }
     let [mut additions, mut removals] =
-        [ListOp::added, ListOp::removed].map(|part| Vec::from_iter(ops().filter_map(part).cloned()));
+        [ListOp::added, ListOp::removed].map(|part| ops().filter_map(part).cloned().collect::<Vec<_>>());
     additions.sort();
     removals.sort();
     let mut calls = Vec::new();
@@ -88,7 +88,7 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         };
         // Once it has taken something away, the list cannot wait for all that adds access: it is part of that itself.
         let phase = calls.last().map_or(phase, |last| phase.max(last.phase));
-        let take = |entries: &mut Vec<ListEntry>, number| Vec::from_iter(entries.drain(..number));
+        let take = |entries: &mut Vec<ListEntry>, number| entries.drain(..number).collect::<Vec<_>>();
         let added = take(&mut additions, adding);
         let removed = take(&mut removals, removing);
         let ops = added.into_iter().map(ListOp::Add).chain(removed.into_iter().map(ListOp::Remove));

@@ -9,7 +9,7 @@ use crate::tui::keymap::Action;
 use crate::tui::world::World;
 
 pub fn summary(survey: &Survey, world: &World) -> Line {
-    let waiting = BTreeSet::from_iter(world.memory.own.waiting.iter().map(|(run, _)| run)).len();
+    let waiting = world.memory.own.waiting.iter().map(|(run, _)| run).collect::<BTreeSet<_>>().len();
     let matters = [
         (waiting, Tone::Danger, Action::Waiting, format!("{} waiting", count(waiting, "run"))),
         (world.conflicts.len(), Tone::Danger, Action::Conflicts, count(world.conflicts.len(), "conflict")),

@@ -54,7 +54,7 @@ fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
     }
     if let Some(usage) = world.use_of(group, row) {
         let peers = present::flows::top_peers(usage.top_peers.iter().copied(), snapshot);
-        let peers = Vec::from_iter(peers.iter().map(|(peer, records)| format!("{peer} {records}×")));
+        let peers: Vec<_> = peers.iter().map(|(peer, records)| format!("{peer} {records}×")).collect();
         lines.push(present::flows::use_sentence(usage, world.now));
         lines.extend((!peers.is_empty()).then(|| fact("top peers", peers.join(", "))));
     }

@@ -101,7 +101,7 @@ fn title(browse: &Browse, world: &World) -> Line {
 }
 
 fn about_interfaces(interfaces: &[Interface], world: &World) -> Line {
-    let sets = BTreeSet::from_iter(interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)));
+    let sets: BTreeSet<_> = interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)).collect();
     let groups = count(sets.first().map_or(0, BTreeSet::len), "group");
     match interfaces {
         [only] => {

@@ -108,12 +108,11 @@ impl Screen for Confirm {
         let mut lines = self.facts(canvas.world);
         lines.extend(world.choices.reason.clone().map(|reason| fact("Why", reason)));
         lines.extend(reviewed.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));
-        let dangers = Vec::from_iter(
-            reviewed
-                .parts(|prepared| vec![verdict::findings(prepared, Severity::Danger)])
-                .into_iter()
-                .flat_map(|part| part.points),
-        );
+        let dangers: Vec<_> = reviewed
+            .parts(|prepared| vec![verdict::findings(prepared, Severity::Danger)])
+            .into_iter()
+            .flat_map(|part| part.points)
+            .collect();
         lines.push(Line::default());
         lines.extend(dangers.iter().take(3).map(|danger| line(Tone::Danger, "danger: ").then(danger.line.clone())));
         lines.extend(dangers.len().checked_sub(4).map(|more| line(Tone::Danger, format!("and {} more", more + 1))));

@@ -310,16 +310,18 @@ pub fn replacement(
     });
     let old = Names { snapshot, my_ip: world.lookups.my_ip() }.net_of(&peers[0]);
     let lists = snapshot.lists().filter(|list| list.why_read_only(snapshot.account.as_ref()).is_none());
-    let lists = Vec::from_iter(lists.filter_map(|list| {
-        let entry = list.entry(&old?)?;
-        let cells = vec![
-            name(Tone::List, &list.name),
-            line(Tone::Dim, "list entry"),
-            plain(entry.net.to_string()),
-            plain(entry.description_text()),
-        ];
-        Some(Entry::new(cells, Item::PrefixList(list.id.clone())))
-    }));
+    let lists: Vec<_> = lists
+        .filter_map(|list| {
+            let entry = list.entry(&old?)?;
+            let cells = vec![
+                name(Tone::List, &list.name),
+                line(Tone::Dim, "list entry"),
+                plain(entry.net.to_string()),
+                plain(entry.description_text()),
+            ];
+            Some(Entry::new(cells, Item::PrefixList(list.id.clone())))
+        })
+        .collect();
     let also = if lists.is_empty() { String::new() } else { format!(" and {}", count(lists.len(), "list")) };
     let title = line(Tone::Strong, format!("{title} in {}{also}", count(rules, "rule")));
     let mut listing = Listing::new(title, COLUMNS, entries.chain(lists), "No rule has that peer.");

@@ -225,10 +225,11 @@ pub fn history(sites: &Fleet<()>) -> Listing {
     ];
     let (runs, unreadable) = workflow::fleet::history(sites);
     let entries = fleet_run::by_run(&runs).into_iter().take(answers::MOST_RUNS).map(|parts| {
-        let summary = Vec::from_iter(
-            parts.iter().map(|(name, run)| [vec![fleet::site_in_full(name)], present::run::summary(run)].concat()),
-        )
-        .join(&Line::default());
+        let summary = parts
+            .iter()
+            .map(|(name, run)| [vec![fleet::site_in_full(name)], present::run::summary(run)].concat())
+            .collect::<Vec<_>>()
+            .join(&Line::default());
         let details = parts.iter().map(|(name, run)| fleet::site(name).then(present::run::headline(run))).collect();
         Entry::new(fleet_run::history_row(&parts).into(), Item::Run(parts[0].1.title(), summary)).with_details(details)
     });

@@ -122,7 +122,13 @@ impl Listing {
         let text = |entry: &Entry| match &entry.item {
             Item::Run(_, summary) => as_text(summary),
             _ => {
-                Vec::from_iter(entry.cells.iter().map(|cell| cell.text()).filter(|cell| !cell.is_empty())).join("  ")
+                entry
+                    .cells
+                    .iter()
+                    .map(|cell| cell.text())
+                    .filter(|cell| !cell.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("  ")
                     + "\n"
             }
         };

@@ -179,7 +179,7 @@ impl Listing {
     /// Every word of the filter must be in the row, and a row with a cell that is just that comes first.
     fn relist(&mut self) {
         let filter = self.filter.text().trim().to_lowercase();
-        let words = Vec::from_iter(filter.split_whitespace().map(Finder::new));
+        let words: Vec<_> = filter.split_whitespace().map(Finder::new).collect();
         let whole = Finder::new(&format!("\n{filter}\n")).into_owned();
         let mut rows = self
             .table
@@ -236,7 +236,7 @@ impl Listing {
         self.if_empty = if_empty;
         self.table.order.column.take_if(|column| *column >= columns.len());
         self.relist();
-        let marked = BTreeSet::from_iter(marked.iter().map(fleet::Spot::key));
+        let marked: BTreeSet<_> = marked.iter().map(fleet::Spot::key).collect();
         let places = || self.entries.iter().enumerate();
         self.table.marks = places()
             .filter(|(_, entry)| entry.spot().is_some_and(|spot| marked.contains(&spot.key())))

@@ -77,7 +77,7 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
     ];
     let entry = |eni: &Interface| {
         let vpc = eni.groups.iter().find_map(|id| snapshot.group(id)).map(|group| snapshot.vpc_label(group));
-        let labels = Vec::from_iter(eni.groups.iter().map(|id| snapshot.group_label(id)));
+        let labels: Vec<_> = eni.groups.iter().map(|id| snapshot.group_label(id)).collect();
         let others = if labels.len() > 1 { format!(" +{}", labels.len() - 1) } else { String::new() };
         let ids = eni.ids();
         let details = vec![
@@ -98,7 +98,7 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
         ];
         Entry::new(cells, Item::Search(eni.id.to_string())).with_details(details)
     };
-    let mut guarded = Vec::from_iter(interfaces.into_iter().filter(|eni| !eni.groups.is_empty()));
+    let mut guarded: Vec<_> = interfaces.into_iter().filter(|eni| !eni.groups.is_empty()).collect();
     guarded.sort_by_cached_key(|eni| {
         (eni.instance.is_none(), super::sort_key(&snapshot.holder_of(eni).to_lowercase()), eni.addresses.first())
     });

@@ -158,9 +158,10 @@ impl Listing {
     /// Rows that are staged to go are restored instead.
     pub(super) fn remove_entries(&self, desk: &mut Desk) {
         let Kind::PrefixLists { only, .. } = &self.kind else { return };
-        let nets = Vec::from_iter(
-            self.chosen().filter_map(|entry| if let Item::ListEntry(net) = entry.item { Some(net) } else { None }),
-        );
+        let nets: Vec<_> = self
+            .chosen()
+            .filter_map(|entry| if let Item::ListEntry(net) = entry.item { Some(net) } else { None })
+            .collect();
         let (id, edit) = match (only, self.item()) {
             (Some(id), _) if !nets.is_empty() => (id, ListEdit::Remove(nets.clone())),
             (None, Item::PrefixList(id)) if self.table.marks.is_empty() => (id, ListEdit::Delete),
@@ -170,8 +171,8 @@ impl Listing {
             Some(ListOp::Remove(entry)) => nets.contains(&entry.net),
             _ => nets.is_empty() && edit.change.deletes(),
         };
-        let staged = Vec::from_iter(desk.world.changeset.of(id).iter().filter(is_its_removal));
-        let restored = Vec::from_iter(staged.iter().filter_map(|edit| edit.change.list_op()?.removed().cloned()));
+        let staged: Vec<_> = desk.world.changeset.of(id).iter().filter(is_its_removal).collect();
+        let restored: Vec<_> = staged.iter().filter_map(|edit| edit.change.list_op()?.removed().cloned()).collect();
         desk.stage(&match edit {
             ListEdit::Delete if !staged.is_empty() => Intent::Discard(staged.iter().map(|edit| edit.id()).collect()),
             ListEdit::Remove(_) if restored.len() == nets.len() => {

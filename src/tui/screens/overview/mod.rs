@@ -140,7 +140,7 @@ impl Overview {
             })
         };
         let restores = self.listing.chosen_spots().iter().all(is_going);
-        let intent = |spots: Vec<Spot>| match Vec::from_iter(spots.into_iter().filter_map(row_of)) {
+        let intent = |spots: Vec<Spot>| match spots.into_iter().filter_map(row_of).collect::<Vec<_>>() {
             rows if rows.is_empty() => None,
             rows if restores => Some(Intent::Unstage(rows)),
             rows => Some(Intent::Remove(rows.into_iter().map(RuleRef::Row).collect())),
@@ -206,8 +206,9 @@ impl Screen for Overview {
             Action::Delete => self.delete(desk),
             Action::Replace => self.replace(desk),
             Action::Fix => {
-                let fixes =
-                    |spots: Vec<Spot>| Vec::from_iter(spots.into_iter().filter_map(|spot| spot.group.zip(spot.fix)));
+                let fixes = |spots: Vec<Spot>| {
+                    spots.into_iter().filter_map(|spot| spot.group.zip(spot.fix)).collect::<Vec<_>>()
+                };
                 self.stage(|spots| Some(fixes(spots)).filter(|fixes| !fixes.is_empty()).map(Intent::Fix), desk);
             }
             Action::Waive => desk.requests.extend(

@@ -146,8 +146,8 @@ fn split_lifetime(text: &str) -> Result<(String, Option<SignedDuration>), Proble
 
 /// The old and the new peer, whether to keep the old, and whether lists are meant too.
 pub fn replacement(text: &str) -> Result<([PeerSpec; 2], bool, bool), Problem> {
-    let words = Vec::from_iter(text.split_whitespace());
-    let flags = Vec::from_iter(words.iter().skip(2).map(|word| word.trim_start_matches("--")));
+    let words: Vec<_> = text.split_whitespace().collect();
+    let flags: Vec<_> = words.iter().skip(2).map(|word| word.trim_start_matches("--")).collect();
     let ([old, new, ..], true) = (&words[..], flags.iter().all(|flag| ["keep-old", "lists"].contains(flag))) else {
         refuse!("write :replace OLD NEW, with keep-old to keep the old peer too, and lists for prefix lists too")
     };
@@ -157,7 +157,7 @@ pub fn replacement(text: &str) -> Result<([PeerSpec; 2], bool, bool), Problem> {
 /// By its name, or a start of it that no other has.
 pub fn find(word: &str) -> Result<Entry, Problem> {
     let word = SHORT_FORMS.iter().find(|(short, _)| *short == word).map_or(word, |(_, name)| name);
-    match Vec::from_iter(COMMANDS.iter().filter(|(_, name, ..)| name.starts_with(word)))[..] {
+    match COMMANDS.iter().filter(|(_, name, ..)| name.starts_with(word)).collect::<Vec<_>>()[..] {
         [only] => Ok(*only),
         _ => refuse!("{word} is no command{}", suggestion(word, COMMANDS.map(|(_, name, ..)| name))),
     }
@@ -288,7 +288,7 @@ impl Line<'_> {
     fn perform(&self, command: Command, desk: &mut Desk) -> Result<(), Failure> {
         let rest = self.rest;
         let world = self.world;
-        let words = Vec::from_iter(self.rest.split_whitespace());
+        let words: Vec<_> = self.rest.split_whitespace().collect();
         let source = &world.options.source;
         let open = |listing| Request::Open(Box::new(listing));
         let request = match command {
@@ -406,7 +406,7 @@ impl Line<'_> {
 
     fn reach(&self) -> Result<(String, String, Traffic), Problem> {
         let traffic = |words: &[&str]| traffic_syntax::parse(&words.join(" "));
-        match Vec::from_iter(self.rest.split_whitespace())[..] {
+        match self.rest.split_whitespace().collect::<Vec<_>>()[..] {
             [source, ref rest @ ..] if traffic(rest).is_ok() || rest.len() < 2 => {
                 Ok((source.to_owned(), self.group()?.id.to_string(), traffic(rest)?))
             }

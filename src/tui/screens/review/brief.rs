@@ -51,7 +51,7 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
         &|part| need(part, width),
     ];
     for wanted in rounds {
-        let lacks = Vec::from_iter(parts.iter().zip(&rows).map(|(part, rows)| wanted(part).saturating_sub(*rows)));
+        let lacks: Vec<_> = parts.iter().zip(&rows).map(|(part, rows)| wanted(part).saturating_sub(*rows)).collect();
         for (rows, share) in rows.iter_mut().zip(fit::shares(&lacks, room)) {
             *rows = *rows + share;
             room = room - share;
@@ -68,7 +68,7 @@ fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<L
         if shown < part.points.len() { format!("  +{} more", part.points.len() - shown) } else { String::new() },
     );
     let widths = (1..=shown).map(|number| room.saturating_sub(if number == shown { hidden.width() } else { 0 }));
-    let cut = fit::column(&Vec::from_iter(part.points.iter().map(|point| &point.line).zip(widths)), world);
+    let cut = fit::column(&part.points.iter().map(|point| &point.line).zip(widths).collect::<Vec<_>>(), world);
     let mut lines = Vec::new();
     for ((point, cut), later) in part.points.iter().zip(cut).zip((0..shown).rev()) {
         let mut text = wrapped(&point.line, width);

@@ -86,16 +86,15 @@ impl Review {
         let rows = folds.flat_map(|(place, site, fold)| {
             let is_marked = |edit: &Edit| !marked.is_empty() && marked.contains(&(site.clone(), edit.id()));
             let is_whole = is_folded && fold.iter().all(|edit| is_marked(edit) == is_marked(fold[0]));
-            Vec::from_iter(
-                fold.chunks(if is_whole { fold.len() } else { 1 })
-                    .map(|row| (place, row.iter().copied().cloned().collect())),
-            )
+            fold.chunks(if is_whole { fold.len() } else { 1 })
+                .map(|row| (place, row.iter().copied().cloned().collect()))
+                .collect::<Vec<_>>()
         });
         self.rows = rows.collect();
         let rows_with = |ids: &Edits| {
-            BTreeSet::from_iter(
-                (0..self.rows.len()).filter(|row| !ids.is_empty() && !self.edits_in([*row]).is_disjoint(ids)),
-            )
+            (0..self.rows.len())
+                .filter(|row| !ids.is_empty() && !self.edits_in([*row]).is_disjoint(ids))
+                .collect::<BTreeSet<_>>()
         };
         let marks = rows_with(&marked);
         let current = rows_with(&current);

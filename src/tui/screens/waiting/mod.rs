@@ -27,7 +27,7 @@ impl Screen for Waiting {
         let progress =
             self.1.as_deref().map(flows::progress).map(|(done, all, what)| plain(format!("{done}/{all} {what}")));
         let (width, height) = if progress.is_some() { (48, 4) } else { (36, 3) };
-        let lines = Vec::from_iter([plain(format!("{}…", self.0))].into_iter().chain(progress));
+        let lines: Vec<_> = [plain(format!("{}…", self.0))].into_iter().chain(progress).collect();
         canvas.dialog(centered(body, width, height), "", &lines, 0);
     }
 

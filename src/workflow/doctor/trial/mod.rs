@@ -164,7 +164,7 @@ impl<'a> Trial<'a> {
             self.checks.push(judged(name, claim, in_answer.or(in_group)));
         }
         let untagged = |group: &Group| {
-            Vec::from_iter(group.plain_rules().map(|rule| Rule { tags: Default::default(), ..rule.clone() }))
+            group.plain_rules().map(|rule| Rule { tags: Default::default(), ..rule.clone() }).collect::<Vec<_>>()
         };
         let listing = async || {
             let listed = self.session.aws.groups_as_listed(self.scratch_name()).await?;

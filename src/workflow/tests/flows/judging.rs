@@ -24,11 +24,10 @@ async fn flags_outweigh_what_the_ports_look_like() {
 #[tokio::test(start_paused = true)]
 async fn a_service_on_a_high_port_is_known_by_the_port_that_stays() {
     let rig = hosts(&["in all 10.1.0.0/16 \"in\"", "out all 10.1.0.0/16 \"out\""], &[]).await;
-    let calls =
-        Vec::from_iter((33_000..33_040).flat_map(|port| {
-            [format!("10.1.2.3:{port} 10.0.0.10:60000 6"), format!("10.0.0.10:60000 10.1.2.3:{port} 6")]
-        }));
-    rig.observe(&Vec::from_iter(calls.iter().map(String::as_str))).await;
+    let calls: Vec<_> = (33_000..33_040)
+        .flat_map(|port| [format!("10.1.2.3:{port} 10.0.0.10:60000 6"), format!("10.0.0.10:60000 10.1.2.3:{port} 6")])
+        .collect();
+    rig.observe(&calls.iter().map(String::as_str).collect::<Vec<_>>()).await;
     assert_eq!((rig.usage("in").await.records, rig.usage("out").await.records), (40, 0));
 }
 

@@ -17,9 +17,9 @@ async fn rig() -> Rig {
 
 /// One record of SSH for each.
 fn calls(rig: &Rig, numbers: std::ops::Range<usize>) -> String {
-    let records =
-        Vec::from_iter((0..numbers.end).map(|number| format!("10.1.2.3:{} 10.0.0.10:22 6 2", 30_000 + number)));
-    let log = rig.log("10.0.0.10", &Vec::from_iter(records.iter().map(String::as_str)));
+    let records: Vec<_> =
+        (0..numbers.end).map(|number| format!("10.1.2.3:{} 10.0.0.10:22 6 2", 30_000 + number)).collect();
+    let log = rig.log("10.0.0.10", &records.iter().map(String::as_str).collect::<Vec<_>>());
     let calls = log.lines().skip(1).take(numbers.end).skip(numbers.start);
     let quiet = log.lines().skip(1 + numbers.end);
     [HEADER].into_iter().chain(quiet).chain(calls).flat_map(|line| [line, "\n"]).collect()
@@ -45,9 +45,9 @@ async fn a_log_gives_the_same_however_it_was_saved() {
         (format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), Order::default()),
         (text.trim_end().into(), Order::default()),
         (text.replace(' ', ",").into(), Order::default()),
-        (String::from_iter(text.lines().map(backwards)).into(), Order::default()),
+        (text.lines().map(backwards).collect::<String>().into(), Order::default()),
         (body.into(), told()),
-        (String::from_iter(body.lines().map(|line| format!("2026-01-01T00:00:00.000Z {line}\n"))).into(), told()),
+        (body.lines().map(|line| format!("2026-01-01T00:00:00.000Z {line}\n")).collect::<String>().into(), told()),
     ] {
         let rig = rig().await;
         assert_eq!(rig.try_load(&[("log", &content)], order).await.unwrap().refused, []);
@@ -72,7 +72,7 @@ async fn overlapping_logs_count_nothing_twice() {
     let together = rig().await;
     let apart = rig().await;
     let logs = [0..60, 40..100, 0..100, 90..120].map(|numbers| calls(&apart, numbers));
-    let files = Vec::from_iter(["a", "b", "c", "d"].into_iter().zip(logs.iter().map(String::as_bytes)));
+    let files: Vec<_> = ["a", "b", "c", "d"].into_iter().zip(logs.iter().map(String::as_bytes)).collect();
     together.try_load(&files, Order::default()).await.unwrap();
     for (name, log) in files {
         apart.load(name, log).await;

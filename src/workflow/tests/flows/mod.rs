@@ -32,7 +32,7 @@ async fn hosts(web: &[&str], app: &[&str]) -> Rig {
 
 /// `text` is as for [`Rig::log`].
 fn record(interface: &str, text: &str, seconds: Range<i64>) -> String {
-    let words = Vec::from_iter(text.split(' '));
+    let words: Vec<_> = text.split(' ').collect();
     let [(source, from), (target, to)] = [0, 1].map(|end| words[end].rsplit_once(':').unwrap());
     let flags = words.get(3).filter(|word| **word != "REJECT").unwrap_or(&"-");
     let action = if text.ends_with("REJECT") { "REJECT" } else { "ACCEPT" };

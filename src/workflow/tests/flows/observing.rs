@@ -50,7 +50,7 @@ async fn seven_days_of_hours_are_enough_and_an_hour_less_is_not() {
 
 #[tokio::test(start_paused = true)]
 async fn only_hours_with_records_count() {
-    let samples = Vec::from_iter((0..6).map(|week| (week * 5 * DAY + 900, week * 5 * DAY + 120)));
+    let samples: Vec<_> = (0..6).map(|week| (week * 5 * DAY + 900, week * 5 * DAY + 120)).collect();
     assert_says(observed_in(&samples).await.doubt("silent").await, "cover only 6h00 of");
 }
 

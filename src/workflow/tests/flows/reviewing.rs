@@ -74,7 +74,7 @@ async fn the_audit_reports_idle_rules_with_their_window() {
     let rig = hosts(&["in ssh 10.1.0.0/16 \"used\"", "in https 10.1.0.0/16 \"unused\""], &[]).await;
     rig.observe(&CALLS).await;
     let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
-    let [idle] = &Vec::from_iter(issues.iter().filter(|issue| issue.finding.code == "idle"))[..] else {
+    let [idle] = &issues.iter().filter(|issue| issue.finding.code == "idle").collect::<Vec<_>>()[..] else {
         panic!("{issues:?}")
     };
     assert_eq!(idle.finding.rule.as_ref().unwrap().description_text(), "unused");

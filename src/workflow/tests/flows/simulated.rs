@@ -160,7 +160,7 @@ async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_week
             assert_eq!(connection.arrives(&after), connection.arrives(&before), "seed {seed}: {connection:?}");
             checked += usize::from(connection.arrives(&before) && !connection.passages().is_empty());
         }
-        let rules = Vec::from_iter(after.groups.values().flat_map(|group| &group.rules));
+        let rules: Vec<_> = after.groups.values().flat_map(|group| &group.rules).collect();
         assert!(observed.new_rules.iter().all(|id| rules.iter().any(|rule| rule.id == *id)), "seed {seed}");
         let scanners = format!("{}.{}.{}.", SCANNERS[0], SCANNERS[1], SCANNERS[2]);
         assert!(rules.iter().all(|rule| !rule.peer.starts_with(&scanners)), "seed {seed}");
@@ -188,7 +188,7 @@ async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
                     RuleRef::Row((GroupId::new(*group), RowId::Live(RuleId::new(*id))))
                 };
                 let plan = rig.plan_alone(&Intent::Remove(going.iter().map(row).collect())).await.unwrap();
-                let codes = Vec::from_iter(plan.assessment.findings.iter().map(|finding| finding.code));
+                let codes: Vec<_> = plan.assessment.findings.iter().map(|finding| finding.code).collect();
                 assert!(codes.contains(&"cuts-traffic"), "seed {seed}: {going:?} {codes:?}");
                 cutting += 1;
             }

@@ -16,7 +16,7 @@ async fn tightened(rig: &Rig, calls: &[&str]) -> Vec<String> {
 }
 
 async fn observe_all_week(rig: &Rig, calls: &[&str]) {
-    let records = String::from_iter(calls.iter().map(|call| all_week(&rig.interface_at("10.0.0.10"), call)));
+    let records: String = calls.iter().map(|call| all_week(&rig.interface_at("10.0.0.10"), call)).collect();
     rig.load("week", rig.log("10.0.0.10", &[]) + &records).await;
 }
 

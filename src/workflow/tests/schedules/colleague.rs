@@ -37,9 +37,11 @@ pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
             let eni = &truth.interfaces[interface % 3];
             let had = BTreeSet::from_iter(&eni.groups);
             let toggled = BTreeSet::from([chosen(truth.groups.keys(), *group)?]);
-            let groups = String::from_iter(
-                had.symmetric_difference(&toggled).zip(1..).map(|(id, at)| format!("&SecurityGroupId.{at}={id}")),
-            );
+            let groups: String = had
+                .symmetric_difference(&toggled)
+                .zip(1..)
+                .map(|(id, at)| format!("&SecurityGroupId.{at}={id}"))
+                .collect();
             Some(format!("ModifyNetworkInterfaceAttribute&NetworkInterfaceId={}{groups}&By=colleague&Note", eni.id))
         }
         Colleague::Block(pick, cidr) => {

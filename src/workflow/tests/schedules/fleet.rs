@@ -143,7 +143,7 @@ pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
 }
 
 async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(usize, Mishap)>) -> Option<&'static str> {
-    let places = Vec::from_iter(plan.parts.iter().map(|(member, _)| place_of(member.name.label.as_ref().unwrap())));
+    let places: Vec<_> = plan.parts.iter().map(|(member, _)| place_of(member.name.label.as_ref().unwrap())).collect();
     for (place, prepared) in places.iter().zip(plan.plans()) {
         let terms = prepared.window().map_or(Terms::Plain, |_| Terms::RevertedUnlessKept);
         seen.lock().unwrap().oracles[*place].begins(serde_json::to_value(json::Plan::new(prepared)).unwrap(), terms);
@@ -162,7 +162,7 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
         oracles[*place].ends(is_done(part));
     }
 
-    let real = Vec::from_iter(writes.iter().skip_while(|(_, is_dry)| *is_dry));
+    let real: Vec<_> = writes.iter().skip_while(|(_, is_dry)| *is_dry).collect();
     assert!(real.iter().all(|(_, is_dry)| !is_dry), "a site was written to before all were dry-run: {writes:?}");
     assert!(real.is_sorted(), "the sites were not written to in turn: {writes:?}");
     if ending.is_none() {
@@ -178,7 +178,7 @@ async fn decide(rig: &Rig, decision: Decision) {
     let sites = rig.sites().await;
     let options = &rig.session.options;
     let waiting = sites.sites.iter().flat_map(|(member, ())| {
-        Vec::from_iter(member.workspace.ledger(rig.session.now().wall).waiting().filter_map(|run| run.fleet))
+        member.workspace.ledger(rig.session.now().wall).waiting().filter_map(|run| run.fleet).collect::<Vec<_>>()
     });
     if let Some(id) = waiting.min() {
         let run = fleet::waiting(options, &sites, Some(&id.to_string())).unwrap();
