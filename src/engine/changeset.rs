@@ -111,7 +111,7 @@ impl Changeset {
         let mut working = snapshot.clone();
         working.groups.retain(|id, _| !id.is_staged());
         if snapshot.lists().any(|list| list.id.is_staged()) {
-            for lists in working.lists_mut() {
+            if let Some(lists) = working.lists_mut() {
                 lists.retain(|id, _| !id.is_staged());
             }
         }

@@ -21,7 +21,7 @@ pub struct Reversal<'a> {
 
 impl Reversal<'_> {
     pub fn push(&mut self, change: Option<Change>) {
-        for change in change {
+        if let Some(change) = change {
             self.changeset.push(Edit::new(change, self.now));
         }
     }

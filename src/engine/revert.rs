@@ -136,7 +136,7 @@ impl Draft<'_> {
         };
         self.skipped.push(format!("{}: {kept} stays: {cause}", self.snapshot.label_of(&resource)));
         self.edits.take(resource, |other| other.id() == edit.id());
-        for rest in change.kind().without_withdrawal() {
+        if let Some(rest) = change.kind().without_withdrawal() {
             self.edits.push(edit.revised(rest));
         }
     }

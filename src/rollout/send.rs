@@ -255,7 +255,7 @@ impl Sending {
 
     fn move_on(&mut self, turn: &mut Turn) -> Next {
         // A loop and not one call for each, since a refusal can leave thousands of calls without their needs.
-        self.next = self.next + 1;
+        self.next += 1;
         self.attempts = 0;
         while self.next < self.run.steps.len() && self.awaited(self.next).is_some_and(|fate| !fate.is_unsettled()) {
             self.next += 1;

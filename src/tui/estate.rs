@@ -75,7 +75,7 @@ impl Estate {
     }
 
     pub fn set_staged(&mut self, site: &Site, staged: impl Fn(&Changeset) -> Changeset) {
-        for post in self.posts.get_mut(site) {
+        if let Some(post) = self.posts.get_mut(site) {
             post.staged = Arc::new(staged(&post.staged));
         }
         self.revision += 1;

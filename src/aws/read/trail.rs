@@ -40,7 +40,7 @@ impl Aws {
                 let time = event.event_time.and_then(|time| Timestamp::from_second(time.secs()).ok());
                 Some((time.unwrap_or(Timestamp::MAX), event.cloud_trail_event?))
             }));
-            pages = pages + 1;
+            pages += 1;
             is_whole = page.next_token.as_ref().is_none_or(String::is_empty);
             page.next_token.filter(|_| pages < most_pages)
         })

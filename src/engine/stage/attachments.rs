@@ -90,7 +90,7 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     if after.is_empty() {
         refuse!("{name} must keep one group; attach another in its place, or isolate it");
     }
-    for change in AttachmentChange::between(&interface.id, &before, &after, false) {
+    if let Some(change) = AttachmentChange::between(&interface.id, &before, &after, false) {
         stager.stage(change, Origin::Asked);
     }
     Ok(())

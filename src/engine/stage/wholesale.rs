@@ -53,7 +53,7 @@ impl Stager<'_> {
                 .as_ref()
                 .filter(|live| live.rule.key == rule.key)
                 .map_or(rule.clone(), |live| inherit(&live.rule, &rule));
-            for change in Change::between(id, before, Some(after)) {
+            if let Some(change) = Change::between(id, before, Some(after)) {
                 self.stage(change, origin);
             }
         }

@@ -86,7 +86,7 @@ impl Ledger {
     }
 
     pub fn note_extent(&mut self, Extent { first, records }: Extent) {
-        for first in first {
+        if let Some(first) = first {
             _ = self.lengths.entry(first).and_modify(|most| *most = records.max(*most)).or_insert(records)
         }
     }

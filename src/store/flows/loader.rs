@@ -200,7 +200,7 @@ impl Loader {
         let is_exact = ledger.level == 0;
         let mut overlaps = ledger.has_summaries;
         for (log, reading) in logs {
-            for key in log.key {
+            if let Some(key) = log.key {
                 ledger.note(key, self.since);
             }
             // Another stream has the same name.

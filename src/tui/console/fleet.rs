@@ -61,7 +61,7 @@ impl Console {
 
     pub(super) fn hear_of_fleet(&mut self, news: FleetNews) {
         let estate = &mut self.world.estate;
-        estate.revision = estate.revision + 1;
+        estate.revision += 1;
         estate.is_reading = estate.is_reading && !matches!(news, FleetNews::Done(_));
         match news {
             FleetNews::Found(member) => {
@@ -109,7 +109,7 @@ impl Console {
                 self.serve(Request::Show(Place::Matches(String::new())));
                 self.world.workspace = Some(member.workspace.clone());
                 self.set_changeset((*staged).clone());
-                for survey in survey.get() {
+                if let Some(survey) = survey.get() {
                     self.set_snapshot(survey.reading.snapshot.clone());
                 }
             }

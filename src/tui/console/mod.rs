@@ -153,7 +153,7 @@ impl Console {
             self.serve(Request::Fleet);
             let search =
                 self.wanted_group.take().map(|name| Request::Show(Place::Matches(format!("group:\"{name}\""))));
-            for search in search {
+            if let Some(search) = search {
                 self.serve(search);
             }
         } else {

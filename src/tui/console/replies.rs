@@ -259,7 +259,7 @@ impl Console {
                 self.screens.run = None;
                 let why = present::run::review_again(overtaken.as_ref().map(|report| &report.run));
                 self.notice.push(why.and(Tone::Warning, " Review it again."));
-                for report in overtaken {
+                if let Some(report) = overtaken {
                     self.told(Notice::Ran(report));
                 }
                 self.open_review(Reviewed::Site(prepared));

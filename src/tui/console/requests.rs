@@ -104,7 +104,7 @@ impl Console {
         self.world.options = options;
         self.world.destination = Default::default();
         self.wanted_group = None;
-        self.epoch = self.epoch + 1;
+        self.epoch += 1;
         self.connect(from_cache);
     }
 

@@ -86,7 +86,7 @@ impl<K: Clone + Ord> Table<K> {
         self.rows = rows;
         self.sections = sections;
         self.cursor = self.cursor.min(self.rows.len().saturating_sub(1));
-        for wanted in wanted {
+        if let Some(wanted) = wanted {
             self.go_to(wanted);
         }
     }

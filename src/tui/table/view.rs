@@ -72,7 +72,7 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     }
     let gap = if comfort(&needs, 2) <= room + 2 { 2 } else { 1 };
     let mut gaps: Vec<usize> = needs.iter().map(|need| if *need > 1 { gap } else { *need }).collect();
-    for last in gaps.iter_mut().rfind(|gap| **gap > 0) {
+    if let Some(last) = gaps.iter_mut().rfind(|gap| **gap > 0) {
         *last = 0;
     }
     let mut widths = vec![0; needs.len()];
@@ -93,8 +93,8 @@ fn widths(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<(usize,
     for most in rounds {
         let lacks = (0..needs.len()).map(|index| needs[index].min(most(&columns[index])).saturating_sub(widths[index]));
         for (index, share) in fit::shares(&Vec::from_iter(lacks), room).into_iter().enumerate() {
-            widths[index] = widths[index] + share;
-            room = room - share;
+            widths[index] += share;
+            room -= share;
         }
     }
     widths.into_iter().zip(gaps).collect()
@@ -131,7 +131,7 @@ fn aligned(rows: &[&[Line]], columns: &[Column], widths: &[(usize, usize)], room
         left += width + gap;
     }
     for ((line, end), aside) in lines.iter_mut().zip(ends).zip(asides) {
-        for aside in aside {
+        if let Some(aside) = aside {
             put(line, end + 1, aside.clone());
         }
     }

@@ -94,7 +94,7 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         let ops = added.into_iter().map(ListOp::Add).chain(removed.into_iter().map(ListOp::Remove));
         calls.push(call(Request::ModifyEntries { version }, phase, ops.collect()).in_step());
         held = (held + adding).saturating_sub(removing);
-        version = version + 1;
+        version += 1;
     }
     calls.extend(resize.map(|after| resizing(Phase::Resize, after)));
     calls

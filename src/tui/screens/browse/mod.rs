@@ -242,7 +242,7 @@ impl Browse {
                 self.select(Entry::Group(group), row, desk.world);
             }
             Place::Id(text) => {
-                for place in locate(&text, desk.world) {
+                if let Some(place) = locate(&text, desk.world) {
                     self.show(place, desk);
                 }
             }
@@ -258,7 +258,7 @@ impl Browse {
                     let group = self.group().cloned();
                     let row = self.row().map(|(_, row)| row.clone());
                     self.end_search(desk);
-                    for group in group {
+                    if let Some(group) = group {
                         self.select(Entry::Group(group), row.clone(), desk.world);
                     }
                 }

@@ -213,7 +213,7 @@ impl Screen for Form {
 
     fn paste(&mut self, text: &str, desk: &mut Desk) {
         let newline = if self.focus == FormField::Peers { ", " } else { " " };
-        for field in self.field(self.focus) {
+        if let Some(field) = self.field(self.focus) {
             field.paste(text, newline);
         }
         self.review_again(desk);

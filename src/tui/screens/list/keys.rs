@@ -183,7 +183,7 @@ impl Listing {
 
 fn edit_rule(group: &GroupId, row: &Option<RowId>, desk: &mut Desk) {
     desk.ask(Request::Show(Place::Group(group.clone(), row.clone())));
-    for group in desk.world.snapshot.group(group) {
+    if let Some(group) = desk.world.snapshot.group(group) {
         Form::open(Purpose::Edit, group, row.as_ref(), desk);
     }
 }

@@ -104,7 +104,7 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
     let is_beside = details.x > panel.x;
     let group = listing.item().group().and_then(|id| world.snapshot.group(id)).filter(|_| is_beside);
     let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
-    for group in group {
+    if let Some(group) = group {
         surroundings::draw(canvas, below, group, None);
     }
     let inner = canvas.panel(details, Line::default(), false);

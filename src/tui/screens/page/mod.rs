@@ -116,7 +116,7 @@ impl Screen for Page {
     }
 
     fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
-        for motion in motion {
+        if let Some(motion) = motion {
             self.document.travel(motion);
         }
     }

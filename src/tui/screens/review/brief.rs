@@ -53,8 +53,8 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
     for wanted in rounds {
         let lacks: Vec<_> = parts.iter().zip(&rows).map(|(part, rows)| wanted(part).saturating_sub(*rows)).collect();
         for (rows, share) in rows.iter_mut().zip(fit::shares(&lacks, room)) {
-            *rows = *rows + share;
-            room = room - share;
+            *rows += share;
+            room -= share;
         }
     }
     parts.iter().zip(rows).flat_map(|(part, rows)| labelled(part, shortened(part, width, rows, world))).collect()
@@ -76,7 +76,7 @@ fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<L
             text = vec![if later == 0 { cut.then(hidden.clone()) } else { cut }];
         } else if text.len() > rows - later {
             text.truncate(rows - later);
-            for last in text.last_mut() {
+            if let Some(last) = text.last_mut() {
                 *last = fit::one(&last.clone().and(Tone::Dim, " …"), room, world);
             }
         }

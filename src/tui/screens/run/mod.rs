@@ -118,7 +118,7 @@ impl Running {
     /// Without lines, the report stays.
     pub fn finish(&mut self, lines: Option<Vec<Line>>) {
         self.phase = Phase::Done;
-        for lines in lines {
+        if let Some(lines) = lines {
             (self.outcome, self.log) = (Line::default(), Document::new(lines));
         }
     }
@@ -168,7 +168,7 @@ impl Screen for Running {
     }
 
     fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
-        for motion in motion {
+        if let Some(motion) = motion {
             self.log.travel(motion);
         }
     }
