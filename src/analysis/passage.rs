@@ -1,7 +1,7 @@
-//! The ways by which traffic gets in, and which of them one state of a resource has and another lacks.
+//! Access paths: the ways by which traffic gets through, and which of them one state has and another lacks.
 //!
-//! A rule, an entry of a list and a group on an interface all come down to this, so the effect of a plan, the gaps
-//! in it and its revert treat them alike.
+//! A rule, an entry of a list and a group on an interface all come down to access paths, so the effect of a plan, the
+//! gaps in it and its revert treat them alike.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,9 @@ use ipnet::IpNet;
 use super::Policy;
 use super::access::{Access, Remainder};
 use super::coverage::Zone;
-use crate::model::{Group, GroupId, Interface, InterfaceId, LiveRule, PrefixListId, ResourceId, Rule, Snapshot};
+use crate::model::{
+    AclId, Direction, Group, GroupId, Interface, InterfaceId, LiveRule, PrefixListId, ResourceId, Rule, Snapshot,
+};
 
 /// Which part of what a rule admits is meant.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +26,7 @@ pub enum Via {
     At(InterfaceId),
 }
 
+/// An access path: some or all of what one rule admits.
 #[derive(Clone, Debug)]
 pub struct Passage<'a> {
     pub group: &'a Group,
@@ -32,110 +35,184 @@ pub struct Passage<'a> {
 }
 
 impl Passage<'_> {
-    /// `side` is the snapshot that has it.
-    pub fn traffic(&self, side: &Snapshot) -> Remainder {
+    /// `state` is the snapshot that has this path.
+    pub fn traffic(&self, state: &Snapshot) -> Remainder {
+        let key = &self.rule.key;
         match &self.via {
-            Via::Whole | Via::At(_) => Remainder::whole(&self.rule.key, self.group, side),
-            Via::Entries(nets) => Remainder::for_nets(&self.rule.key, nets),
-            Via::Member(id) => Remainder::for_nets(
-                &self.rule.key,
-                &side.interface(id).map(Interface::private_nets).unwrap_or_default(),
-            ),
+            Via::Whole | Via::At(_) => Remainder::whole(key, self.group, state),
+            Via::Entries(nets) => Remainder::for_nets(key, nets),
+            Via::Member(id) => {
+                let addresses = state.interface(id).map(Interface::private_nets).unwrap_or_default();
+                Remainder::for_nets(key, &addresses)
+            }
         }
     }
 
-    /// For each place where it applies in `side`, the groups there in each of `others`. A group without known
-    /// interfaces stands alone.
-    pub fn places<const N: usize>(&self, side: &Snapshot, others: [&Snapshot; N]) -> BTreeSet<[Vec<GroupId>; N]> {
-        let interfaces = match &self.via {
-            Via::At(id) => Vec::from_iter(side.interface(id)),
-            _ => side.interfaces_of(&self.group.id).unwrap_or_default(),
-        };
-        let groups = |eni: &Interface| others.map(|other| other.interface(&eni.id).unwrap_or(eni).groups.clone());
-        let alone = interfaces.is_empty().then(|| others.map(|_| vec![self.group.id.clone()]));
-        interfaces.into_iter().map(groups).chain(alone).collect()
+    /// The same, with the addresses of those `members` that are in the rule's peer group.
+    pub fn traffic_with_members(&self, state: &Snapshot, members: &[InterfaceId]) -> Remainder {
+        let key = &self.rule.key;
+        let mut traffic = self.traffic(state);
+        if matches!(self.via, Via::Whole | Via::At(_)) {
+            for member in members.iter().filter_map(|id| state.interface(id)) {
+                if member.is_behind(&key.peer) {
+                    traffic.zones.extend(Zone::of_nets(key.traffic, &member.private_nets()));
+                }
+            }
+        }
+        traffic
     }
 
-    /// Whether some of its traffic is not admitted in `meanwhile`, and is in `end`. `moved` are the interfaces whose
-    /// groups differ between any of them.
-    pub fn is_missed(
+    /// The known interfaces at which the path applies.
+    pub fn interfaces<'s>(&self, state: &'s Snapshot) -> Vec<&'s Interface> {
+        match &self.via {
+            Via::At(id) => state.interface(id).into_iter().collect(),
+            Via::Whole | Via::Entries(_) | Via::Member(_) => state.interfaces_of(&self.group.id).unwrap_or_default(),
+        }
+    }
+
+    /// For each interface at which the path applies in `state`, its groups in each of `others`. A group without known
+    /// interfaces stands alone.
+    pub fn places<const N: usize>(&self, state: &Snapshot, others: [&Snapshot; N]) -> BTreeSet<[Vec<GroupId>; N]> {
+        let mut places = BTreeSet::new();
+        for interface in self.interfaces(state) {
+            places.insert(others.map(|other| other.interface(&interface.id).unwrap_or(interface).groups.clone()));
+        }
+        if places.is_empty() {
+            places.insert(std::array::from_fn(|_| vec![self.group.id.clone()]));
+        }
+        places
+    }
+
+    /// Whether some of the path's traffic is not admitted in `meanwhile`, and is again in `end`. `moved` are the
+    /// interfaces whose groups differ between any of the three states.
+    pub fn leaves_a_gap(
         &self,
-        side: &Snapshot,
+        state: &Snapshot,
         [meanwhile, end]: [&Snapshot; 2],
         moved: &[InterfaceId],
         policy: &Policy,
     ) -> bool {
-        let key = &self.rule.key;
-        let mut traffic = self.traffic(side);
-        if matches!(self.via, Via::Whole | Via::At(_)) {
-            let members = moved.iter().filter_map(|id| side.interface(id)).filter(|eni| eni.is_behind(&key.peer));
-            traffic.zones.extend(members.flat_map(|eni| Zone::of_nets(key.traffic, &eni.private_nets())));
-        }
-        let beyond = |left: Remainder, groups: &[GroupId], state: &Snapshot| {
-            let access =
-                Access::through(groups, state, policy).knowing(moved.iter().filter_map(|id| state.interface(id)));
-            left.beyond(&access, |_| true)
+        let traffic = self.traffic_with_members(state, moved);
+        let beyond = |traffic: Remainder, groups: &[GroupId], state: &Snapshot| {
+            let members = moved.iter().filter_map(|id| state.interface(id));
+            let access = Access::through(groups, state, policy).knowing(members);
+            traffic.beyond(&access, |_| true)
         };
-        self.places(side, [meanwhile, end]).iter().any(|[groups_meanwhile, groups_in_the_end]| {
+        self.places(state, [meanwhile, end]).iter().any(|[groups_meanwhile, groups_in_the_end]| {
             let mut cut = beyond(traffic.clone(), groups_meanwhile, meanwhile);
             cut.shared_with.clear();
-            !beyond(cut, groups_in_the_end, end).shared_with.is_empty()
+            let admitted_again_by = beyond(cut, groups_in_the_end, end).shared_with;
+            !admitted_again_by.is_empty()
         })
     }
 }
 
-/// The passages that `resource` makes in `one` and not in `other`, group by group.
-pub fn only_in<'a>(resource: &ResourceId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
-    match resource {
-        ResourceId::Group(id) => one.group(id).zip(other.group(id)).map(|(group, twin)| of_group(group, twin)),
-        ResourceId::List(id) => of_list(id, one, other),
-        ResourceId::Interface(id) => {
-            one.interface(id).zip(other.interface(id)).map(|(eni, twin)| of_interface(eni, twin, one, other))
-        }
-        // An ACL admits nothing by itself.
-        ResourceId::Acl(_) => None,
-    }
-    .unwrap_or_default()
+/// The smallest thing that a change can add or remove, and that has a say in what traffic gets through.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum AccessPart {
+    Rule { group: GroupId, rule: Rule },
+    Entry { list: PrefixListId, net: IpNet },
+    Attachment { interface: InterfaceId, group: GroupId },
+    Deny { acl: AclId, direction: Direction, net: IpNet },
 }
 
-/// Whether the other side has this very rule, and no less lasting. Moving an expiry changes no access.
+impl AccessPart {
+    /// The part without a rule's description and tags, for comparing.
+    pub fn identity(&self) -> Self {
+        match self {
+            Self::Rule { group, rule } => Self::Rule { group: group.clone(), rule: Rule::new(rule.key.clone()) },
+            Self::Entry { .. } | Self::Attachment { .. } | Self::Deny { .. } => self.clone(),
+        }
+    }
+
+    /// The paths in `state` that would end without this part.
+    pub fn paths<'a>(&'a self, state: &'a Snapshot) -> Vec<Passage<'a>> {
+        let mut paths = Vec::new();
+        match self {
+            Self::Rule { group, rule } => {
+                paths.extend(state.group(group).map(|group| Passage { group, rule, via: Via::Whole }));
+            }
+            Self::Entry { list, net } => {
+                for (group, live) in state.rules_using(list) {
+                    paths.push(Passage { group, rule: &live.rule, via: Via::Entries(vec![*net]) });
+                }
+            }
+            Self::Attachment { interface, group: attached } => {
+                for (group, live) in state.group(attached).into_iter().flat_map(readable_rules) {
+                    paths.push(Passage { group, rule: &live.rule, via: Via::At(interface.clone()) });
+                }
+                for (group, live) in state.groups().flat_map(readable_rules) {
+                    if live.rule.key.peer.group() == Some(attached) {
+                        paths.push(Passage { group, rule: &live.rule, via: Via::Member(interface.clone()) });
+                    }
+                }
+            }
+            Self::Deny { .. } => {}
+        }
+        paths
+    }
+}
+
+/// The paths that `resource` makes in `one` and not in `other`, group by group.
+pub fn only_in<'a>(resource: &ResourceId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+    match resource {
+        ResourceId::Group(id) => of_group(id, one, other),
+        ResourceId::List(id) => of_list(id, one, other),
+        ResourceId::Interface(id) => of_interface(id, one, other),
+        // An ACL admits nothing by itself.
+        ResourceId::Acl(_) => Vec::new(),
+    }
+}
+
+fn readable_rules(group: &Group) -> impl Iterator<Item = (&Group, &LiveRule)> {
+    group.live_rules().iter().filter(|live| live.rule.is_readable()).map(move |live| (group, live))
+}
+
+/// Whether `other` has this very rule, and has not made it temporary. Moving an expiry changes no access.
 fn stays(live: &LiveRule, other: &Group) -> bool {
     let lasts = |twin: &LiveRule| twin.rule.tags.expiry().is_none() || live.rule.tags.expiry().is_some();
     other.rules_with_key(&live.rule.key).iter().any(|twin| twin.id == live.id && lasts(twin))
 }
 
-/// A rule that comes or goes itself is a passage of its group, with all its peers.
+/// A rule that comes or goes itself is a path of its group, with all its peers. It is not counted a second time.
 fn is_on_both_sides(group: &Group, live: &LiveRule, other: &Snapshot) -> bool {
     other.group(&group.id).is_some_and(|twin| stays(live, twin))
 }
 
-fn of_group<'a>(group: &'a Group, twin: &Group) -> Vec<Passage<'a>> {
-    let own = group.live_rules().iter().filter(|live| !stays(live, twin));
-    own.map(|live| Passage { group, rule: &live.rule, via: Via::Whole }).collect()
+fn of_group<'a>(id: &GroupId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+    let Some((group, twin)) = one.group(id).zip(other.group(id)) else { return Vec::new() };
+    let own_rules = group.live_rules().iter().filter(|live| !stays(live, twin));
+    own_rules.map(|live| Passage { group, rule: &live.rule, via: Via::Whole }).collect()
 }
 
-fn of_list<'a>(id: &PrefixListId, one: &'a Snapshot, other: &Snapshot) -> Option<Vec<Passage<'a>>> {
-    let list = one.prefix_list(id)?;
-    let twin = other.prefix_list(id)?;
-    let nets: Vec<IpNet> = list.nets().iter().filter(|net| !twin.has(net)).copied().collect();
+fn of_list<'a>(id: &PrefixListId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+    let Some((list, twin)) = one.prefix_list(id).zip(other.prefix_list(id)) else { return Vec::new() };
+    let own_nets: Vec<IpNet> = list.nets().iter().filter(|net| !twin.has(net)).copied().collect();
+    if own_nets.is_empty() {
+        return Vec::new();
+    }
     let users = one.rules_using(id).filter(|(group, live)| is_on_both_sides(group, live, other));
-    let passages = users.map(|(group, live)| Passage { group, rule: &live.rule, via: Via::Entries(nets.clone()) });
-    (!nets.is_empty()).then(|| passages.collect())
+    users.map(|(group, live)| Passage { group, rule: &live.rule, via: Via::Entries(own_nets.clone()) }).collect()
 }
 
-fn of_interface<'a>(eni: &Interface, twin: &Interface, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
-    let own: Vec<&GroupId> = eni.groups.iter().filter(|id| !twin.groups.contains(id)).collect();
-    let rules = |group: &'a Group| {
-        group.live_rules().iter().filter(|live| live.rule.is_readable()).map(move |live| (group, live))
-    };
-    let at = own.iter().filter_map(|id| one.group(id)).flat_map(rules).map(|found| (found, Via::At(eni.id.clone())));
-    let names_own = |(group, live): &(&Group, &LiveRule)| {
-        // A group's rule for itself matters only to its other interfaces.
-        let has_others = || one.interfaces_of(&group.id).is_none_or(|all| all.iter().any(|other| other.id != eni.id));
-        live.rule.key.peer.group().is_some_and(|peer| own.contains(&peer))
-            && is_on_both_sides(group, live, other)
-            && has_others()
-    };
-    let member = one.groups().flat_map(rules).filter(names_own).map(|found| (found, Via::Member(eni.id.clone())));
-    at.chain(member).map(|((group, live), via)| Passage { group, rule: &live.rule, via }).collect()
+fn of_interface<'a>(id: &InterfaceId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+    let Some((interface, twin)) = one.interface(id).zip(other.interface(id)) else { return Vec::new() };
+    let own_groups: Vec<&GroupId> = interface.groups.iter().filter(|group| !twin.groups.contains(group)).collect();
+
+    let mut paths = Vec::new();
+    for (group, live) in own_groups.iter().filter_map(|group| one.group(group)).flat_map(readable_rules) {
+        paths.push(Passage { group, rule: &live.rule, via: Via::At(id.clone()) });
+    }
+    for (group, live) in one.groups().flat_map(readable_rules) {
+        let names_an_own_group = live.rule.key.peer.group().is_some_and(|peer| own_groups.contains(&peer));
+        if names_an_own_group && is_on_both_sides(group, live, other) && may_be_elsewhere_too(group, id, one) {
+            paths.push(Passage { group, rule: &live.rule, via: Via::Member(id.clone()) });
+        }
+    }
+    paths
+}
+
+/// A group's rule for itself matters only to its other interfaces.
+fn may_be_elsewhere_too(group: &Group, interface: &InterfaceId, state: &Snapshot) -> bool {
+    state.interfaces_of(&group.id).is_none_or(|all| all.iter().any(|other| other.id != *interface))
 }

@@ -25,12 +25,17 @@ pub struct Limit {
 
 pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
     let held = Direction::BOTH.map(|direction| fullest(group.plain_rules(), direction, snapshot));
-    let learned = policy.learned_quotas.get(&group.id).copied();
-    match group.max_rules.or(policy.configured_quota).or(snapshot.quota.get().copied()).or(learned) {
+    match stated_limit(group, snapshot, policy) {
         // A group that holds more shows the figure to be wrong, and a revoke must not go first on a wrong figure.
         Some(rules) => Limit { rules, is_known: held.into_iter().all(|held| held <= rules) },
         None => Limit { rules: ASSUMED_LIMIT, is_known: false },
     }
+}
+
+/// The figure that the group, the config or AWS gives, even if the group holds more.
+pub fn stated_limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Option<u32> {
+    let learned = policy.learned_quotas.get(&group.id).copied();
+    group.max_rules.or(policy.configured_quota).or(snapshot.quota.get().copied()).or(learned)
 }
 
 /// How much of one family's quota a peer takes.

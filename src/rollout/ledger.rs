@@ -198,12 +198,12 @@ impl Ledger {
                 landed.iter().map(|change| change.bound(&binding)).filter(|change| !landed.contains(change)).collect();
             landed.extend(moved);
         }
-        let relied = run.hold.iter().flat_map(|hold| &hold.outlook.relied);
+        let relied: Vec<_> =
+            run.hold.iter().flat_map(|hold| &hold.outlook.relied).map(|part| part.identity()).collect();
         let builds_on = |change: &Change| {
-            let gone = change.rule_op().and_then(|(group, op)| Some((group, &op.departure()?.rule.key)));
             crowded.contains(&change.resource())
                 || landed.iter().any(|earlier| change.clashes_with(earlier))
-                || relied.clone().any(|(group, rule)| gone == Some((group, &rule.key)))
+                || change.parts_removed().iter().any(|part| relied.contains(&part.identity()))
         };
         let mut later = self
             .since(run.id)

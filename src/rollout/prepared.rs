@@ -114,7 +114,7 @@ impl Prepared {
     /// Has the run reverted unless it is kept within `window`. The revert's dangers are then the plan's own.
     pub fn set_window(&mut self, window: Option<SignedDuration>) {
         let findings = &mut self.assessment.findings;
-        findings.retain(|finding| finding.code != revert::GAP);
+        findings.retain(|finding| !revert::is_about_the_revert(finding));
         self.hold = window.map(|window| {
             let (outlook, dangers) =
                 revert::foresee(&self.assessment.plan, &self.snapshot, &self.policy, self.read_at.wall);

@@ -9,11 +9,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, cannot};
-use super::shapes::{ChangeShape, EditShape, RuleShape, SiteShape, is_default};
+use super::relied::ReliedShape;
+use super::shapes::{ChangeShape, EditShape, SiteShape, is_default};
 use super::{StoreError, locks};
 use crate::engine::revert::Outlook;
 use crate::engine::{Change, Changeset};
-use crate::model::{AccountId, FleetRunId, GroupId, RunId, Site};
+use crate::model::{AccountId, FleetRunId, RunId, Site};
 use crate::rollout::{Entry, Hold, Line, Purpose, Recorded, Run, Step};
 
 const VERSION: u64 = 2;
@@ -29,8 +30,8 @@ struct Header {
     reason: Option<String>,
     digest: String,
     confirm_seconds: Option<i64>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    relied: Vec<(String, RuleShape)>,
+    #[serde(flatten)]
+    relied: ReliedShape,
     #[serde(default, skip_serializing_if = "is_default")]
     revert_has_gap: bool,
     reverts: Option<String>,
@@ -75,7 +76,7 @@ impl From<&Run> for Header {
             reason: run.reason.clone(),
             digest: run.digest.clone(),
             confirm_seconds: run.hold.as_ref().map(|hold| hold.window.as_secs()),
-            relied: relied.map(|(group, rule)| (group.to_string(), rule.into())).collect(),
+            relied: ReliedShape::new(relied),
             revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
             reverts: run.reverts().map(|of| of.to_string()),
             blind: run.is_blind,
@@ -105,7 +106,7 @@ impl Header {
                 ..Step::default()
             }
         };
-        let relied = self.relied.into_iter().map(|(group, rule)| (GroupId::new(group), rule.read().rule)).collect();
+        let relied = self.relied.read();
         // Version 1 promised a revert whatever order that takes.
         let outlook = Outlook { relied, has_gap: self.revert_has_gap || self.version == 1 };
         let mut run = Run::default();

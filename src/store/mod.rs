@@ -16,6 +16,7 @@ mod locks;
 mod network_shapes;
 pub mod peer_file;
 pub mod ranges_file;
+mod relied;
 pub mod rules_file;
 mod runs;
 mod shapes;

@@ -3,6 +3,7 @@
 use std::hash::{DefaultHasher, Hash};
 
 use super::{Claim, Kind, Left};
+use crate::analysis::passage::AccessPart;
 use crate::analysis::quota;
 use crate::engine::merge::Outcome;
 use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
@@ -62,6 +63,10 @@ impl AclChange {
             .filter(|number| placed.iter().all(|other| other.entry.number != *number));
         Some(self.with(AclOp::Block, free.nth(moving.iter().position(|other| *other == self).unwrap_or_default())?))
     }
+
+    fn part(&self) -> AccessPart {
+        AccessPart::Deny { acl: self.acl.clone(), direction: self.entry.direction, net: self.entry.net }
+    }
 }
 
 impl Kind for AclChange {
@@ -120,6 +125,14 @@ impl Kind for AclChange {
                 None => Outcome::dead_end("no number is free ahead of every allow"),
             },
         }
+    }
+
+    fn parts_added(&self) -> Vec<AccessPart> {
+        if self.adds() { vec![self.part()] } else { Vec::new() }
+    }
+
+    fn parts_removed(&self) -> Vec<AccessPart> {
+        if self.adds() { Vec::new() } else { vec![self.part()] }
     }
 
     fn claims(&self) -> Vec<Claim> {

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash};
 use std::sync::Arc;
 
 use super::{Claim, Kind, Left};
+use crate::analysis::passage::AccessPart;
 use crate::engine::merge::Outcome;
 use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
 use crate::engine::reversal::Reversal;
@@ -61,6 +62,10 @@ impl AttachmentChange {
 
     fn shows_in(&self, live: &[GroupId]) -> bool {
         self.applied_to(live) == BTreeSet::from_iter(live)
+    }
+
+    fn part(&self, group: &GroupId) -> AccessPart {
+        AccessPart::Attachment { interface: self.interface.clone(), group: group.clone() }
     }
 }
 
@@ -121,6 +126,14 @@ impl Kind for AttachmentChange {
             Some(change) if self.starts_from(snapshot) => Outcome::Keep(change),
             Some(change) => Outcome::Combined(vec![change]),
         }
+    }
+
+    fn parts_added(&self) -> Vec<AccessPart> {
+        self.attached().map(|group| self.part(group)).collect()
+    }
+
+    fn parts_removed(&self) -> Vec<AccessPart> {
+        self.detached().map(|group| self.part(group)).collect()
     }
 
     fn claims(&self) -> Vec<Claim> {

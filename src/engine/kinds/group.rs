@@ -8,6 +8,7 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use jiff::Timestamp;
 
 use super::{Claim, Kind, Left, RuleOp};
+use crate::analysis::passage::AccessPart;
 use crate::engine::merge::{Outcome, merge_tags};
 use crate::engine::plan::{Phase, tag_calls};
 use crate::engine::reversal::Reversal;
@@ -121,6 +122,16 @@ impl Kind for GroupChange {
                 (tags, false) => self.retagging(&group.tags, &tags).map_or(Outcome::Done, Outcome::Keep),
             },
         }
+    }
+
+    fn parts_added(&self) -> Vec<AccessPart> {
+        // A new group is on no interface, so its rules admit nothing yet.
+        Vec::new()
+    }
+
+    fn parts_removed(&self) -> Vec<AccessPart> {
+        // Only a group that is on no interface can be deleted.
+        Vec::new()
     }
 
     fn claims(&self) -> Vec<Claim> {

@@ -22,6 +22,7 @@ use super::plan::Phase;
 use super::reversal::Reversal;
 use super::{Binding, Change, Changeset, Edit, Plan, Receipt, Verb, Wants};
 use crate::analysis::Policy;
+use crate::analysis::passage::AccessPart;
 use crate::model::{Direction, ResourceId, RuleId, RuleKey, Snapshot};
 
 /// What is left of an edit after one of its run's calls.
@@ -92,6 +93,12 @@ pub trait Kind {
 
     fn bound(&self, binding: &Binding) -> Change;
 
+    /// The rules, entries, attachments or denies that it puts in.
+    fn parts_added(&self) -> Vec<AccessPart>;
+
+    /// Those that it takes out. A rule that keeps its identity is neither added nor removed.
+    fn parts_removed(&self) -> Vec<AccessPart>;
+
     /// What is left of it if it may take no access away.
     fn without_withdrawal(&self) -> Option<Change> {
         None
@@ -110,6 +117,18 @@ pub trait Kind {
     /// For a change that AWS makes in the background: why it gave up, if a read says so.
     fn failure_in(&self, _read: &Snapshot) -> Option<String> {
         None
+    }
+}
+
+impl Change {
+    /// See [`Kind::parts_added`].
+    pub fn parts_added(&self) -> Vec<AccessPart> {
+        self.kind().parts_added()
+    }
+
+    /// See [`Kind::parts_removed`].
+    pub fn parts_removed(&self) -> Vec<AccessPart> {
+        self.kind().parts_removed()
     }
 }
 

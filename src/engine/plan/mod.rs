@@ -49,7 +49,7 @@ impl Plan {
             let Some(was) = was.filter(|_| !call.resource().is_staged()) else { continue };
             for lost in passage::only_in(&call.resource(), &was, &state) {
                 let gap = (call.resource(), lost.rule.clone());
-                if !self.gaps.contains(&gap) && lost.is_missed(&was, [&state, &end], &moved, policy) {
+                if !self.gaps.contains(&gap) && lost.leaves_a_gap(&was, [&state, &end], &moved, policy) {
                     self.gaps.push(gap);
                 }
             }

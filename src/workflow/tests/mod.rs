@@ -14,6 +14,7 @@ mod lists;
 mod naming;
 mod properties;
 mod reading;
+mod relying;
 mod reverting;
 mod schedules;
 mod waiving;

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::{Claim, Kind, Left};
+use crate::analysis::passage::AccessPart;
 use crate::engine::merge::Outcome;
 use crate::engine::reversal::Reversal;
 use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
@@ -102,6 +103,10 @@ impl ListChange {
             ListOp::Create(new) if self.list.is_staged() => twin_list(new, snapshot),
             _ => snapshot.prefix_list(&self.list),
         }
+    }
+
+    fn part(&self, entry: &ListEntry) -> AccessPart {
+        AccessPart::Entry { list: self.list.clone(), net: entry.net }
     }
 }
 
@@ -201,6 +206,14 @@ impl Kind for ListChange {
                 }
             }
         }
+    }
+
+    fn parts_added(&self) -> Vec<AccessPart> {
+        self.op.added().map(|entry| self.part(entry)).into_iter().collect()
+    }
+
+    fn parts_removed(&self) -> Vec<AccessPart> {
+        self.op.removed().map(|entry| self.part(entry)).into_iter().collect()
     }
 
     fn claims(&self) -> Vec<Claim> {

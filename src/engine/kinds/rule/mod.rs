@@ -10,6 +10,7 @@ use std::hash::{DefaultHasher, Hash};
 pub use calls::calls;
 
 use super::{Claim, GroupOp, Kind, Left};
+use crate::analysis::passage::AccessPart;
 use crate::engine::merge::Outcome;
 use crate::engine::reversal::Reversal;
 use crate::engine::{Binding, Change, Edit, Receipt, Verb, Wants};
@@ -77,6 +78,10 @@ impl RuleChange {
     fn between(&self, before: Option<&LiveRule>, after: Option<&Rule>) -> Option<Change> {
         Change::between(&self.group, before.cloned(), after.cloned())
     }
+
+    fn part(&self, rule: &Rule) -> AccessPart {
+        AccessPart::Rule { group: self.group.clone(), rule: rule.clone() }
+    }
 }
 
 impl Kind for RuleChange {
@@ -134,6 +139,14 @@ impl Kind for RuleChange {
 
     fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
         merge::merge(self, siblings, snapshot)
+    }
+
+    fn parts_added(&self) -> Vec<AccessPart> {
+        self.op.arrival().map(|rule| self.part(rule)).into_iter().collect()
+    }
+
+    fn parts_removed(&self) -> Vec<AccessPart> {
+        self.op.departure().map(|live| self.part(&live.rule)).into_iter().collect()
     }
 
     fn claims(&self) -> Vec<Claim> {

@@ -1,0 +1,164 @@
+//! Plans the revert of a run. Nobody is there to ask, so where an undo would ask the user, a revert takes the safe side.
+//!
+//! It starts from the reverse of the whole run. [`obstacles`] leaves out what cannot be done, and [`reliance`] keeps
+//! whatever traffic from before the run now relies on. [`forecast`] tells the run's review what to expect.
+
+mod draft;
+mod forecast;
+mod obstacles;
+mod reliance;
+
+use std::collections::BTreeSet;
+
+use draft::RevertDraft;
+pub use forecast::{Outlook, foresee, is_about_the_revert};
+use jiff::Timestamp;
+use reliance::Baseline;
+
+use super::reversal::reversal;
+use super::{Binding, Change, Changeset, Lag, Landed, Wants, merge};
+use crate::analysis::access::Doubt;
+use crate::analysis::passage::AccessPart;
+use crate::analysis::{Policy, quota};
+use crate::model::{GroupId, ResourceId, Rule, RuleId, Snapshot};
+
+/// What the journals tell of a run that is to be reverted.
+#[derive(Clone, Debug, Default)]
+pub struct Revert {
+    /// When the run began. Every attempt gives its edits this date, so that a list that it makes has the same token.
+    pub started: Timestamp,
+    pub landed: Vec<Landed>,
+    pub outlook: Outlook,
+    /// The run's groups and lists that were deleted since and made again.
+    pub remade: Vec<Binding>,
+    /// What earlier attempts have taken back already.
+    pub taken_back: Vec<Landed>,
+    /// What AWS keeps refusing, and why.
+    pub refused: Vec<(Change, String)>,
+    /// What later runs did, each after a review of its own.
+    pub since: Vec<Change>,
+    /// The rules that this machine made since, in reverts too.
+    pub made_since: Vec<RuleId>,
+}
+
+/// As much of a revert as can be done.
+#[derive(Clone, Debug)]
+pub struct Possible {
+    pub edits: Changeset,
+    /// What is left as it is, and why.
+    pub skipped: Vec<String>,
+    /// Where the revert lacks room, or takes room that the revert of a later run may need.
+    pub crowded: BTreeSet<ResourceId>,
+}
+
+impl Revert {
+    /// The reverse of all that earlier attempts have not taken back.
+    fn reversal(&self, snapshot: &Snapshot) -> Changeset {
+        let mut edits = reversal(&self.landed, snapshot, self.started);
+        for binding in &self.remade {
+            edits = edits.bound(binding);
+        }
+        edits.left_after(&self.taken_back)
+    }
+
+    /// What must be read to plan the revert.
+    pub fn wants(&self) -> Wants {
+        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default())).with_revert_if(true);
+        for part in &self.outlook.relied {
+            match part {
+                AccessPart::Rule { group, rule } => {
+                    wants.add_id(group);
+                    wants.add_peer(&rule.key.peer);
+                }
+                AccessPart::Attachment { group, .. } => wants.add_id(group),
+                // The list is the peer of one of those rules, and the reversal reads its own ACLs.
+                AccessPart::Entry { .. } | AccessPart::Deny { .. } => {}
+            }
+        }
+        wants
+    }
+
+    pub fn plan(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Possible {
+        let mut draft = self.reduce(&self.reversal(snapshot), snapshot, policy, now);
+        let contested = self.room_that_later_runs_need(&draft, policy);
+        draft.crowded.extend(contested);
+        draft.finish()
+    }
+
+    /// Leaves out of `reversal` whatever is impossible or would cut traffic.
+    fn reduce(&self, reversal: &Changeset, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> RevertDraft {
+        let merged = merge(reversal, snapshot);
+        let baseline = Baseline::new(self, &merged.changeset, snapshot);
+        let mut draft = RevertDraft::new(&merged.changeset, snapshot);
+        for conflict in &merged.conflicts {
+            draft.skip(&conflict.edit, conflict.cause);
+        }
+        obstacles::keep_rules_of_others(&mut draft, reversal, &self.made_since);
+
+        // Each step says whether it left an edit out, which can put another edit in question.
+        while obstacles::skip_impossible(&mut draft, &self.refused)
+            || baseline.keep_what_is_relied_on(&mut draft, policy, now)
+            || obstacles::avoid_dangers(&mut draft, &self.outlook, policy, now)
+        {}
+        draft
+    }
+
+    /// The plan that counts on no rule that `read` lacks, if that is another plan. A colleague may have removed the rule.
+    pub fn wary_plan(&self, read: &Snapshot, lag: &Lag, policy: &Policy, now: Timestamp) -> Option<Possible> {
+        let brought_back: Vec<&Change> = self.taken_back.iter().map(|landed| &landed.change).collect();
+        let mut wary = policy.clone();
+        for (run, group, rule) in lag.unseen(read) {
+            let results_in_it = |change: &&Change| {
+                change.resource().group() == Some(group) && change.after().is_some_and(|after| after.key == rule.key)
+            };
+            if !brought_back.iter().any(results_in_it) {
+                wary.cast_doubt(group, &rule.key, Doubt::Unseen(run));
+            }
+        }
+
+        let wary_plan = self.plan(&lag.expected, &wary, now);
+        let trusting_plan = self.plan(&lag.expected, policy, now);
+        (wary_plan.edits != trusting_plan.edits).then_some(wary_plan)
+    }
+
+    /// The resources that the revert fills so far that what later runs took out might not fit back in.
+    fn room_that_later_runs_need(&self, draft: &RevertDraft, policy: &Policy) -> Vec<ResourceId> {
+        let after = draft.edits.projected(&draft.snapshot);
+        let removed_since: Vec<AccessPart> = self.since.iter().flat_map(Change::parts_removed).collect();
+        let mut contested = Vec::new();
+        for change in draft.edits.changes() {
+            let is_contested = match change {
+                Change::Rule(change) => change
+                    .op
+                    .arrival()
+                    .is_some_and(|new| is_too_full_for(&removed_since, &change.group, new, &after, policy)),
+                Change::List(change) => removed_since
+                    .iter()
+                    .any(|part| matches!(part, AccessPart::Entry { list, .. } if *list == change.list)),
+                Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => false,
+            };
+            if is_contested {
+                contested.push(change.resource());
+            }
+        }
+        contested
+    }
+}
+
+/// Whether the group's rules among `removed` would no longer fit into it, in the direction of `new`.
+fn is_too_full_for(removed: &[AccessPart], id: &GroupId, new: &Rule, after: &Snapshot, policy: &Policy) -> bool {
+    let mut returning = Vec::new();
+    for part in removed {
+        if let AccessPart::Rule { group, rule } = part
+            && group == id
+        {
+            returning.push(rule);
+        }
+    }
+    if returning.is_empty() {
+        return false;
+    }
+    let Some(group) = after.group(id) else { return false };
+    let needed = quota::fullest(group.plain_rules().chain(returning), new.key.direction, after);
+    needed > quota::limit(group, after, policy).rules
+}
