@@ -10,7 +10,7 @@ use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
 use crate::engine::{Change, Edit, ListOp, Origin};
 use crate::model::text::{count, some_of};
-use crate::model::{Group, GroupId, Peer, Ports, ResourceId, RuleKey};
+use crate::model::{FOLLOWS_TAG, Group, GroupId, Peer, Ports, ResourceId, RuleKey};
 
 const OPEN_TO_WORLD: &str = "open-to-world";
 const MASS_ADDITION: &str = "mass-addition";
@@ -34,7 +34,7 @@ impl Checks<'_> {
                 (Shift::Gained, Via::At(_)) if change.group.is_staged() => {}
                 (Shift::Gained, _) => self.gain(cause, &change, widened.get(&change.rule.key).copied()),
                 (Shift::Lost, _) if cause.is_staged() || isolates => {}
-                (Shift::Lost, _) => self.loss(&change),
+                (Shift::Lost, _) => self.loss(&change, edits),
             }
             by_group.entry(change.group.clone()).or_default().push(change);
         }
@@ -96,14 +96,14 @@ impl Checks<'_> {
         true
     }
 
-    fn loss(&mut self, change: &AccessChange) {
+    fn loss(&mut self, change: &AccessChange, edits: &[Edit]) {
         let id = &change.group;
         let rule = &change.rule;
         if change.connections == Some(Connections::CutAtOnce) {
             self.untracked_connections(change);
         }
-        // An overdue rule's traffic was meant to have ended already.
-        if !change.stopgaps.is_empty() && !rule.is_overdue(self.now) {
+        // It does no harm if other rules keep up for a while what was meant to end now.
+        if !change.stopgaps.is_empty() && !rule.is_overdue(self.now) && !is_dropped_by_a_source(change, edits) {
             let stopgap = |cover: &Cover| {
                 format!("{}, which {}", cover.label(id, self.snapshot), cover.tenure.fate().unwrap_or_default())
             };
@@ -194,4 +194,24 @@ impl Checks<'_> {
             self.report(Severity::Warning, code, id, Some(rule), how);
         }
     }
+}
+
+/// Whether the access is lost only because a followed source no longer names the range.
+fn is_dropped_by_a_source(lost: &AccessChange, edits: &[Edit]) -> bool {
+    let mut causes = Vec::new();
+    for edit in edits {
+        match &edit.change {
+            Change::Rule(change) if change.op.before().is_some_and(|before| before.rule == lost.rule) => {
+                // A rule that someone has also added for a time is not removed. It becomes a temporary rule.
+                let keeps_its_identity = change.op.departure().is_none();
+                if keeps_its_identity && lost.rule.tags.get(FOLLOWS_TAG).is_some() {
+                    return true;
+                }
+                causes.push(edit);
+            }
+            Change::List(change) if change.op.removed().is_some() => causes.push(edit),
+            Change::Rule(_) | Change::List(_) | Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => {}
+        }
+    }
+    !causes.is_empty() && causes.iter().all(|edit| edit.origin.is_removed_by_a_source())
 }

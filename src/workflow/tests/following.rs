@@ -185,6 +185,20 @@ async fn a_followed_rule_that_was_added_for_a_time_becomes_temporary_when_the_so
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_range_that_the_source_drops_may_be_left_to_a_temporary_rule() {
+    for temporary in ["in https 192.0.2.3", "in https 192.0.2.2/31"] {
+        let rig = web_in_use("", &[]).await;
+        follow(&rig, "web 'in https'", "192.0.2.1 192.0.2.3").await.unwrap();
+        rig.apply().await;
+        rig.add_for("web", temporary, Some(60)).await.unwrap();
+        rig.apply().await;
+        follow(&rig, "web 'in https'", "192.0.2.1").await.unwrap();
+        assert_eq!(rig.draft().await.len(), 1);
+        assert_eq!(rig.codes().await, [""; 0], "{temporary}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_temporary_rule_that_a_source_wants_does_not_expire() {
     let rig = web_in_use("", &[]).await;
     rig.add_for("web", "in https 192.0.2.1", Some(1)).await.unwrap();
