@@ -295,7 +295,9 @@ impl Intent {
                 (_, Err(_)) => {}
             }
         }
-        Ok(found?)
+        let staging = found?;
+        super::waiting::check_outlasts_reverts(self, basis, &staging.changeset)?;
+        Ok(staging)
     }
 
     /// The same, taking the snapshot as it is.

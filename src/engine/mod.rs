@@ -16,6 +16,7 @@ pub mod revert;
 mod rows;
 mod stage;
 mod validate;
+mod waiting;
 mod wants;
 
 #[cfg(test)]

@@ -233,7 +233,7 @@ async fn an_isolation_that_waits_to_be_kept_does_not_pass_for_done() {
     let rig = host().await;
     rig.say("isolate host").await.unwrap();
     rig.apply_for(30).await;
-    assert_says(rig.say("isolate host").await.unwrap().concat(), "isolated already, but only if run 1 is kept");
+    assert_says(rig.refusal("isolate host").await, "the set of groups is as you ask only because of run 1");
 }
 
 #[tokio::test(start_paused = true)]

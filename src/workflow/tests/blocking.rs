@@ -124,7 +124,7 @@ async fn a_block_that_waits_to_be_kept_does_not_pass_for_done() {
     let rig = with_acl("", &[OPEN]).await;
     rig.say("block 203.0.113.0/24").await.unwrap();
     rig.apply_for(30).await;
-    assert_says(rig.say("block 203.0.113.0/24").await.unwrap().concat(), "but only if run 1 is kept");
+    assert_says(rig.refusal("block 203.0.113.0/24").await, "only because of run 1");
 }
 
 #[tokio::test(start_paused = true)]

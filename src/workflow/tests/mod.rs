@@ -17,6 +17,7 @@ mod reading;
 mod relying;
 mod reverting;
 mod schedules;
+mod waiting;
 mod waiving;
 
 use crate::testing::{Rig, lines, seed};

@@ -248,14 +248,6 @@ async fn an_edit_that_a_waiting_run_has_done_stays_staged_until_that_is_kept() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn removing_what_a_waiting_run_took_away_says_that_it_may_come_back() {
-    let rig = closed_for_a_minute().await;
-    let lines = vec![RuleLine::parse("in ssh 10.0.0.1").unwrap()];
-    let notes = rig.stage(Intent::RemoveLines { group: "web".to_owned(), lines }).await.unwrap();
-    assert_eq!(notes, ["web: in tcp 22 10.0.0.1/32 is not there; it comes back unless run 1 is kept"]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn one_server_error_holds_a_revert_up_for_a_few_reads_only() {
     let rig = closed_for_a_minute().await;
     rig.inject("write", FaultKind::FailBefore, 0, 1);
