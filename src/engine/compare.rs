@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::{AclChange, AclOp, AttachmentChange, Change, GroupOp, Landed, ListOp, RuleOp};
 use crate::analysis::unknown;
 use crate::model::text::{count, some_of};
-use crate::model::{Extent, Group, LiveRule, PrefixList, Problem, RuleId, Snapshot, refuse};
+use crate::model::{Extent, Group, ListEntry, LiveRule, PrefixList, Problem, RuleId, Snapshot, refuse};
 
+/// One change that leads from the old snapshot to the new.
 #[derive(Clone, Debug)]
 pub struct Difference {
     /// Of the resource, which may be gone.
@@ -16,18 +17,36 @@ pub struct Difference {
 
 /// What a file cannot know is not a difference: groups or rules beyond a partial one, or the tags of rules without IDs.
 pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Problem> {
-    if [old, new].into_iter().any(unknown::has_no_rules) {
+    check_comparable(old, new)?;
+    let mut differences = compare_groups(old, new);
+    for change in [compare_lists(old, new), compare_attachments(old, new), compare_blocks(old, new)].concat() {
+        let side_that_has_it = if change.deletes() { old } else { new };
+        let name = side_that_has_it.name_of(&change.resource()).to_owned();
+        differences.push(Difference { name, landed: Landed { change, rule_id: None } });
+    }
+    Ok(differences)
+}
+
+fn check_comparable(old: &Snapshot, new: &Snapshot) -> Result<(), Problem> {
+    if unknown::has_no_rules(old) || unknown::has_no_rules(new) {
         refuse!("the file has no rules, so there is nothing to compare");
     }
     // Every group would differ, and restoring would delete them all.
-    if let Some((was, is)) = old.region.as_ref().zip(new.region.as_ref()).filter(|(was, is)| was != is) {
+    if let (Some(was), Some(is)) = (&old.region, &new.region)
+        && was != is
+    {
         refuse!("one side is of {was} and the other of {is}; compare within one region");
     }
-    if let Some((was, is)) =
-        old.account.as_ref().zip(new.account.as_ref()).filter(|(was, is)| was != is && old.has_every_group())
+    if let (Some(was), Some(is)) = (&old.account, &new.account)
+        && was != is
+        && old.has_every_group()
     {
         refuse!("one side is of account {was} and the other of {is}; compare within one account");
     }
+    Ok(())
+}
+
+fn compare_groups(old: &Snapshot, new: &Snapshot) -> Vec<Difference> {
     let mut differences = Vec::new();
     let mut report = |group: &Group, change, rule_id| {
         differences.push(Difference { name: group.name.clone(), landed: Landed { change, rule_id } });
@@ -41,55 +60,68 @@ pub fn compare(old: &Snapshot, new: &Snapshot) -> Result<Vec<Difference>, Proble
         };
         // Every real group has a description, so one without was made up from its rules.
         if was.tags != is.tags && !was.description.is_empty() && !is.description.is_empty() {
-            report(
-                is,
-                Change::of_group(&is.id, GroupOp::Tag { before: was.tags.clone(), after: is.tags.clone() }),
-                None,
-            );
+            let retagging = GroupOp::Tag { before: was.tags.clone(), after: is.tags.clone() };
+            report(is, Change::of_group(&is.id, retagging), None);
         }
-        if was.rules.is_read() && is.rules.is_read() {
-            let is_known = |(change, _): &(RuleOp, _)| match change {
+        if !was.rules.is_read() || !is.rules.is_read() {
+            continue;
+        }
+        for (op, new_id) in compare_rules(was, is) {
+            let is_certain = match op {
                 RuleOp::Add(_) => old.extent != Extent::CutShort,
                 RuleOp::Remove(_) => new.extent != Extent::CutShort,
-                _ => true,
+                RuleOp::Update { .. } => true,
             };
-            for (change, new_id) in compare_rules(was, is).into_iter().filter(is_known) {
-                report(is, Change::of_rule(&is.id, change), new_id);
+            if is_certain {
+                report(is, Change::of_rule(&is.id, op), new_id);
             }
         }
     }
     for is in new.groups_by_name().into_iter().filter(|is| old.lacks(&is.id) && !is.id.is_staged()) {
         report(is, Change::of_group(&is.id, GroupOp::Create(Box::new(is.clone()))), None);
     }
-    let others = [compare_lists(old, new), compare_attachments(old, new), compare_blocks(old, new)].concat();
-    differences.extend(others.into_iter().map(|change| {
-        let resource = change.resource();
-        let name = if change.deletes() { old } else { new }.name_of(&resource).to_owned();
-        Difference { name, landed: Landed { change, rule_id: None } }
-    }));
-    Ok(differences)
+    differences
 }
 
 /// Of the lists whose entries are known. Those that others own come and go without that being a difference.
 fn compare_lists(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (was, is) in old.lists().filter_map(|was| Some((was, new.prefix_list(&was.id)?))) {
-        let only_in = |one: &PrefixList, other: &PrefixList| {
-            Vec::from_iter(one.all_entries().filter(|entry| other.entries.is_read() && !other.has(&entry.net)))
-        };
-        let sizes = was.max_entries.zip(is.max_entries).filter(|(before, after)| before != after);
-        let resized = sizes.map(|(before, after)| ListOp::Resize { before, after });
-        let gone = only_in(was, is).into_iter().map(ListOp::Remove);
-        let come = only_in(is, was).into_iter().map(ListOp::Add);
-        changes.extend(resized.into_iter().chain(gone).chain(come).map(|op| Change::of_list(&is.id, op)));
+    for was in old.lists() {
+        let Some(is) = new.prefix_list(&was.id) else { continue };
+        if let (Some(before), Some(after)) = (was.max_entries, is.max_entries)
+            && before != after
+        {
+            changes.push(Change::of_list(&is.id, ListOp::Resize { before, after }));
+        }
+        for entry in entries_only_in(was, is) {
+            changes.push(Change::of_list(&is.id, ListOp::Remove(entry)));
+        }
+        for entry in entries_only_in(is, was) {
+            changes.push(Change::of_list(&is.id, ListOp::Add(entry)));
+        }
     }
-    for (one, other, op) in [(old, new, ListOp::Delete as fn(_) -> _), (new, old, ListOp::Create)] {
-        let is_own = |list: &&PrefixList| list.entries.is_read() && list.why_read_only(one.account.as_ref()).is_none();
-        let lone =
-            one.lists().filter(|list| other.has_every_group() && other.lacks_list(&list.id) && !list.id.is_staged());
-        changes.extend(lone.filter(is_own).map(|list| Change::of_list(&list.id, op(ListOp::image(list)))));
+    for list in own_lists_only_in(old, new) {
+        changes.push(Change::of_list(&list.id, ListOp::Delete(ListOp::image(list))));
+    }
+    for list in own_lists_only_in(new, old) {
+        changes.push(Change::of_list(&list.id, ListOp::Create(ListOp::image(list))));
     }
     changes
+}
+
+fn entries_only_in(one: &PrefixList, other: &PrefixList) -> Vec<ListEntry> {
+    if !other.entries.is_read() {
+        return Vec::new();
+    }
+    one.all_entries().filter(|entry| !other.has(&entry.net)).collect()
+}
+
+fn own_lists_only_in<'a>(one: &'a Snapshot, other: &Snapshot) -> Vec<&'a PrefixList> {
+    if !other.has_every_group() {
+        return Vec::new();
+    }
+    let is_own = |list: &PrefixList| list.entries.is_read() && list.why_read_only(one.account.as_ref()).is_none();
+    one.lists().filter(|list| other.lacks_list(&list.id) && !list.id.is_staged() && is_own(list)).collect()
 }
 
 /// Interfaces come and go with their instances, and services see to their own.
@@ -126,6 +158,7 @@ pub fn uncompared(old: &Snapshot, new: &Snapshot) -> Option<String> {
     })
 }
 
+/// With each addition goes the ID of its rule.
 fn compare_rules(was: &Group, is: &Group) -> Vec<(RuleOp, Option<RuleId>)> {
     let mut arrivals: HashMap<&RuleId, &LiveRule> = is
         .live_rules()
@@ -135,8 +168,8 @@ fn compare_rules(was: &Group, is: &Group) -> Vec<(RuleOp, Option<RuleId>)> {
         .collect();
     let mut changes = Vec::new();
     for old in was.live_rules() {
-        let moved = || if old.id.named().is_none() { None } else { arrivals.remove(&old.id) };
-        let change = match is.rule_with_key(&old.rule.key).or_else(moved) {
+        let modified_in_place = || if old.id.named().is_some() { arrivals.remove(&old.id) } else { None };
+        let op = match is.rule_with_key(&old.rule.key).or_else(modified_in_place) {
             Some(new) => {
                 let knows_tags = old.id.named().is_some() && new.id.named().is_some();
                 let before = if knows_tags { old.rule.clone() } else { old.rule.tagged(new.rule.tags.clone()) };
@@ -144,7 +177,9 @@ fn compare_rules(was: &Group, is: &Group) -> Vec<(RuleOp, Option<RuleId>)> {
             }
             None => Some(RuleOp::Remove(old.clone())),
         };
-        changes.extend(change.map(|change| (change, None)));
+        if let Some(op) = op {
+            changes.push((op, None));
+        }
     }
     changes.extend(arrivals.into_values().map(|live| (RuleOp::Add(live.rule.clone()), Some(live.id.clone()))));
     changes.sort_by_cached_key(|(op, _)| {

@@ -8,6 +8,7 @@ use super::kinds::{Claim, twin_list, twin_of};
 use super::{Binding, Change, Changeset, Edit, EditId};
 use crate::model::{LiveRule, Problem, Rule, RunId, Snapshot, Tags, refuse};
 
+/// An edit that cannot be sent as it is, because of what is live now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conflict {
     pub edit: Edit,
@@ -18,12 +19,14 @@ pub struct Conflict {
     pub if_mine: Option<Vec<Change>>,
 }
 
+/// Who wins a conflict: the staged edit, or what is live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Mine,
     Theirs,
 }
 
+/// A changeset after its merge with a snapshot.
 #[derive(Clone, Debug, Default)]
 pub struct Merged {
     /// Edits in conflict stay in here, untouched.
@@ -35,11 +38,19 @@ pub struct Merged {
     pub notes: Vec<String>,
 }
 
+/// What the merge makes of one edit.
 pub enum Outcome {
+    /// Nothing that matters to the edit has changed.
     Keep(Change),
+    /// The edit is combined with someone else's change.
     Combined(Vec<Change>),
+    /// What is live is already as the edit would leave it.
     Done,
-    Conflict { cause: &'static str, theirs: Option<LiveRule>, if_mine: Option<Vec<Change>> },
+    Conflict {
+        cause: &'static str,
+        theirs: Option<LiveRule>,
+        if_mine: Option<Vec<Change>>,
+    },
 }
 
 impl Outcome {
@@ -61,19 +72,7 @@ pub fn merge(changeset: &Changeset, snapshot: &Snapshot) -> Merged {
 pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl Fn(&Change) -> Option<RunId>) -> Merged {
     let mut merged = Merged::default();
     let mut pending = changeset.clone();
-    let groups = changeset.new_groups().filter_map(|new| {
-        let real = twin_of(new, snapshot).filter(|real| real.description == new.description)?;
-        let binding = Binding::new(&new.id, &real.id);
-        let staged = || changeset.of(&new.id).iter().filter_map(|edit| edit.change.after());
-        let is_meant = |live: &Rule| new.plain_rules().chain(staged()).any(|own| binding.rule(own).key == live.key);
-        // Someone else's isolation will do only if it admits no more.
-        (!new.isolates() || real.plain_rules().all(is_meant)).then_some((&new.name, binding))
-    });
-    let lists = changeset.new_lists().filter_map(|new| {
-        let real = twin_list(new, snapshot).filter(|real| (real.family, real.size()) == (new.family, new.size()))?;
-        Some((&new.name, Binding::new(&new.id, &real.id)))
-    });
-    for (name, binding) in groups.chain(lists) {
+    for (name, binding) in already_created(changeset, snapshot) {
         pending.take(binding.old.clone(), |edit| edit.change.creates());
         pending = pending.bound(&binding);
         merged.notes.push(format!("{name} exists now, as {}", binding.new));
@@ -105,17 +104,46 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
     merged
 }
 
+/// The staged groups and lists that exist by now, each with its name and the binding to its real ID.
+fn already_created<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<(&'a str, Binding)> {
+    let mut created = Vec::new();
+    for new in changeset.new_groups() {
+        let Some(real) = twin_of(new, snapshot).filter(|real| real.description == new.description) else { continue };
+        let binding = Binding::new(&new.id, &real.id);
+        let is_wanted = |live: &Rule| {
+            let staged_rules = changeset.of(&new.id).iter().filter_map(|edit| edit.change.after());
+            new.plain_rules().chain(staged_rules).any(|own| binding.rule(own).key == live.key)
+        };
+        // Someone else's isolation group will do only if it admits no more than ours.
+        if !new.isolates() || real.plain_rules().all(is_wanted) {
+            created.push((new.name.as_str(), binding));
+        }
+    }
+    for new in changeset.new_lists() {
+        if let Some(real) = twin_list(new, snapshot)
+            && real.family == new.family
+            && real.size() == new.size()
+        {
+            created.push((new.name.as_str(), Binding::new(&new.id, &real.id)));
+        }
+    }
+    created
+}
+
 impl Merged {
     /// Two processes can stage edits of one rule at once. Both are kept, and the user picks.
     fn claim(&mut self, edit: &Edit, mut changes: Vec<Change>, claims: &mut HashMap<Claim, Change>) {
-        let earlier = |change: &Change| change.kind().claims().iter().find_map(|row| claims.get(row));
+        let earlier = |change: &Change| change.kind().claims().iter().find_map(|claim| claims.get(claim));
         if changes.iter().any(|change| earlier(change).is_some_and(|earlier| earlier != change)) {
             let cause = "an earlier staged edit changes the same thing";
-            return self.push_conflict(Conflict { edit: edit.clone(), cause, theirs: None, if_mine: Some(changes) });
+            self.push_conflict(Conflict { edit: edit.clone(), cause, theirs: None, if_mine: Some(changes) });
+            return;
         }
         changes.retain(|change| earlier(change).is_none());
         for change in changes {
-            claims.extend(change.kind().claims().into_iter().map(|row| (row, change.clone())));
+            for claim in change.kind().claims() {
+                claims.insert(claim, change.clone());
+            }
             self.changeset.push(edit.revised(change));
         }
     }
@@ -147,7 +175,7 @@ impl Conflict {
             };
             for change in changes {
                 let own = change.kind().claims();
-                let contests = |other: &Edit| other.change.kind().claims().iter().any(|row| own.contains(row));
+                let contests = |other: &Edit| other.change.kind().claims().iter().any(|claim| own.contains(claim));
                 while resolved.take(change.resource(), contests).is_some() {}
                 resolved.push(self.edit.revised(change.clone()));
             }
@@ -165,9 +193,14 @@ pub fn three_way<T: PartialEq>(base: T, mine: T, theirs: T) -> (T, bool) {
     (mine, clashes)
 }
 
+/// The same for each tag on its own.
 pub fn merge_tags(base: &Tags, mine: &Tags, theirs: &Tags) -> (Tags, bool) {
-    base.differing_keys(mine).into_iter().fold((theirs.clone(), false), |(tags, clashed), key| {
+    let mut merged = theirs.clone();
+    let mut any_clashes = false;
+    for key in base.differing_keys(mine) {
         let (value, clashes) = three_way(base.get(key), mine.get(key), theirs.get(key));
-        (tags.with(key, value), clashed || clashes)
-    })
+        merged = merged.with(key, value);
+        any_clashes |= clashes;
+    }
+    (merged, any_clashes)
 }

@@ -31,10 +31,13 @@ impl RowId {
             Self::Added(_) => None,
             Self::Live(id) => Some(group.rule(id).or(edit.and_then(|edit| edit.change.before()))?),
         };
-        Some(Row { rule: edit.and_then(|edit| edit.change.after()).or(live.map(|live| &live.rule))?, live, edit })
+        let staged_rule = edit.and_then(|edit| edit.change.after());
+        let rule = staged_rule.or(live.map(|live| &live.rule))?;
+        Some(Row { rule, live, edit })
     }
 }
 
+/// What is staged for a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Unchanged,
@@ -43,6 +46,7 @@ pub enum Status {
     Removed,
 }
 
+/// A live or staged rule, with its edit if it has one.
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
     /// The rule as it will be, or as it last was if it is being removed.
@@ -53,7 +57,10 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     pub fn id(&self) -> RowId {
-        self.live.map_or_else(|| RowId::Added(self.rule.key.clone()), |live| RowId::Live(live.id.clone()))
+        match self.live {
+            Some(live) => RowId::Live(live.id.clone()),
+            None => RowId::Added(self.rule.key.clone()),
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -85,7 +92,9 @@ pub fn rows<'a>(group: &'a Group, edits: &'a [Edit]) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     for edit in edits {
         let live = edit.change.before().map(|before| unedited.remove(&before.id).unwrap_or(before));
-        rows.extend(edit.change.rule().map(|rule| Row { rule, live, edit: Some(edit) }));
+        if let Some(rule) = edit.change.rule() {
+            rows.push(Row { rule, live, edit: Some(edit) });
+        }
     }
     rows.extend(unedited.into_values().map(untouched));
     rows.sort_by_key(|row| (&row.rule.key, row.live.map(|live| &live.id)));
@@ -102,8 +111,11 @@ pub fn search<'a>(
         let matches = matcher.within(group);
         let mut rows = rows(group, changeset.of(&group.id));
         // A rule does not vanish from a search by being edited.
-        let as_live = |row: &Row<'a>| Some(Candidate { rule: &row.edit.and(row.live)?.rule, ..row.candidate() });
-        rows.retain(|row| matches(&row.candidate()) || as_live(row).is_some_and(|live| matches(&live)));
+        let matched_before_its_edit = |row: &Row<'a>| {
+            row.edit.is_some()
+                && row.live.is_some_and(|live| matches(&Candidate { rule: &live.rule, ..row.candidate() }))
+        };
+        rows.retain(|row| matches(&row.candidate()) || matched_before_its_edit(row));
         (!rows.is_empty() || matcher.matches_bare_group(group)).then_some((group, rows))
     })
 }

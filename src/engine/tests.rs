@@ -3,7 +3,6 @@
 use super::*;
 use crate::demo::FaultKind;
 use crate::model::{PeerSpec, time};
-use crate::present::{as_text, verdict};
 use crate::testing::{Rig, lines, seed};
 
 const IN_USE: &str = r#"interfaces = [{ instance = "i-00000001", subnet = "a", address = "10.0.0.1" }]"#;
@@ -246,11 +245,8 @@ async fn the_office_moves() {
         (0..10).map(|number| (format!("g{number}"), lines(&["in ssh 192.0.2.0/24 \"office\""]))).collect();
     groups.push(("outbound".into(), lines(&["out https 192.0.2.0/24 \"intranet\""])));
     groups.push(("both".into(), lines(&["in ssh 192.0.2.0/24 \"old\"", "in ssh 198.51.100.0/24 \"new\""])));
-    let rig = Rig::seeded(&seed(
-        "",
-        &groups.iter().map(|(name, rules)| (name.as_str(), "", rules.clone())).collect::<Vec<_>>(),
-    ))
-    .await;
+    let groups: Vec<_> = groups.iter().map(|(name, rules)| (name.as_str(), "", rules.clone())).collect();
+    let rig = Rig::seeded(&seed("", &groups)).await;
     rig.stage(replace("192.0.2.0/24", "198.51.100.0/24")).await.unwrap();
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(rig.actions().iter().filter(|action| *action == "ModifySecurityGroupRules").count(), 11);
@@ -303,10 +299,8 @@ fn the_merge_table() {
     ] {
         let mut snapshot = Snapshot::default();
         snapshot.insert(group_of("g", live.iter().copied().cloned()));
-        let merged = merge(
-            &[Edit::new(Change::of_rule(&GroupId::new("g"), change.clone()), Default::default())].into_iter().collect(),
-            &snapshot,
-        );
+        let edit = Edit::new(Change::of_rule(&GroupId::new("g"), change.clone()), Default::default());
+        let merged = merge(&[edit].into_iter().collect(), &snapshot);
         let outcome = match (merged.conflicts.first(), merged.changeset.edits().next()) {
             (Some(conflict), _) => {
                 let settled = |side| merge(&conflict.resolve(side, &merged.changeset).unwrap(), &snapshot);
@@ -330,11 +324,10 @@ async fn permanent_access_never_comes_to_rest_on_a_temporary_rule() {
             Rig::seeded(&seed("", &[("web", r#"temporary = [["in ssh 10.0.0.2", -5]]"#, lines(&["in ssh 10.0.0.1"]))]))
                 .await;
         if by_replacing {
-            rig.stage(replace("10.0.0.1", "10.0.0.2")).await
+            rig.stage(replace("10.0.0.1", "10.0.0.2")).await.unwrap();
         } else {
-            rig.add("web", "in ssh 10.0.0.2").await
+            rig.add("web", "in ssh 10.0.0.2").await.unwrap();
         }
-        .unwrap();
         rig.apply().await;
         assert!(rig.state().await.contains("web: in tcp 22 10.0.0.2/32 []"));
     }
@@ -429,8 +422,7 @@ async fn another_group_on_every_interface_is_cover_and_on_some_is_counted() {
             [("web", keys.as_str(), lines(&["in ssh 10.0.0.0/24"])), ("app", "", lines(&["in ssh 10.0.0.0/16"]))];
         let rig = Rig::seeded(&seed("", &groups)).await;
         rig.change("web", "in ssh 10.0.0.0/24", None).await.unwrap();
-        let effect =
-            as_text(&verdict::parts(&rig.plan().await).iter().flat_map(verdict::Part::lines).collect::<Vec<_>>());
+        let effect = rig.verdict().await;
         assert!(effect.contains(expected), "{effect}");
     }
 }

@@ -22,6 +22,7 @@ impl Default for Groups {
     }
 }
 
+/// What to read from AWS.
 #[derive(Clone, Debug, Default)]
 pub struct Wants {
     pub groups: Groups,
@@ -86,10 +87,8 @@ impl Wants {
         for change in changeset.changes() {
             change.kind().want(&mut wants);
         }
-        Self {
-            only_adds: changeset.changes().all(|change| change.rule().is_some() && change.verb() == Verb::Add),
-            ..wants
-        }
+        wants.only_adds = changeset.changes().all(|change| change.rule().is_some() && change.verb() == Verb::Add);
+        wants
     }
 
     /// A revert must know all else that admits the same traffic.
@@ -104,26 +103,16 @@ impl Wants {
     /// A group's listing has its rules a round trip sooner, but without IDs or tags. Those matter only for a rule that
     /// shares traffic with an addition, or whose place it is to take.
     pub fn can_do_with_listed(&self, rules: &[LiveRule]) -> bool {
-        let may_share = |line: &RuleLine, key: &RuleKey| {
-            let is_apart = |peer: &PeerSpec| match (peer, &key.peer) {
-                (PeerSpec::Known(Peer::Net(new), _), Peer::Net(old)) => !new.contains(old) && !old.contains(new),
-                (PeerSpec::Known(Peer::Net(_), _), Peer::Group(_)) => true,
-                _ => false,
-            };
-            let overlaps = |traffic| Interval::of_traffic(traffic).shared(Interval::of_traffic(key.traffic)).is_some();
-            line.direction == key.direction
-                && line.traffic.iter().copied().any(overlaps)
-                && !line.peers.iter().all(is_apart)
-        };
-        !self.urgent.is_empty()
-            && !self.urgent.iter().any(|line| rules.iter().any(|live| may_share(line, &live.rule.key)))
+        let may_overlap_a_rule = |line: &RuleLine| rules.iter().any(|live| may_overlap(line, &live.rule.key));
+        !self.urgent.is_empty() && !self.urgent.iter().any(may_overlap_a_rule)
     }
 
+    /// Whether the group was asked for by its ID, or by its name in the right letter case.
     pub fn names_exactly(&self, group: &Group) -> bool {
-        let is_its = |word: &String| {
+        let names_it = |word: &String| {
             word.eq_ignore_ascii_case(group.id.as_str()) || possible_names(word).any(|name| name == group.name)
         };
-        matches!(&self.groups, Groups::Named(words) if words.contains(&group.name) || words.iter().any(is_its))
+        matches!(&self.groups, Groups::Named(words) if words.contains(&group.name) || words.iter().any(names_it))
     }
 
     /// Only what shows whether these changes were made.
@@ -136,12 +125,20 @@ impl Wants {
     }
 
     pub fn to_answer(query: &Query) -> Self {
-        let wants = query.only_group().map_or_else(Self::rules, |group| Self::groups([group]));
-        let names = Dataset::NAMES.into_iter().filter(|_| query.needs_names());
+        let mut wants = match query.only_group() {
+            Some(group) => Self::groups([group]),
+            None => Self::rules(),
+        };
+        if query.needs_names() {
+            wants.datasets.extend(Dataset::NAMES);
+        }
+        if query.has_words() {
+            wants.datasets.insert(Dataset::Interfaces);
+        }
+        if query.needs_usage() {
+            wants.datasets.extend(Dataset::USAGE);
+        }
         wants
-            .with(names)
-            .with(query.has_words().then_some(Dataset::Interfaces))
-            .with(Dataset::USAGE.into_iter().filter(|_| query.needs_usage()))
     }
 
     pub fn with(mut self, datasets: impl IntoIterator<Item = Dataset>) -> Self {
@@ -157,7 +154,9 @@ impl Wants {
     pub fn with_peers<'a>(mut self, peers: impl IntoIterator<Item = &'a PeerSpec>) -> Self {
         for peer in peers {
             match peer {
-                PeerSpec::Name(name) => _ = self.peers.insert(name.clone()),
+                PeerSpec::Name(name) => {
+                    self.peers.insert(name.clone());
+                }
                 PeerSpec::Known(peer, _) => self.add_peer(peer),
                 PeerSpec::OwnGroup | PeerSpec::MyIp => {}
             }
@@ -169,7 +168,7 @@ impl Wants {
         match other.groups {
             Groups::All => self.groups = Groups::All,
             Groups::Named(words) => {
-                for word in words.iter() {
+                for word in &words {
                     self.add_group(word);
                 }
             }
@@ -210,6 +209,7 @@ impl Wants {
         self.need(Dataset::Interfaces);
     }
 
+    /// Asks for a dataset without which the read fails.
     pub fn need(&mut self, dataset: Dataset) {
         self.datasets.insert(dataset);
         self.needed.insert(dataset);
@@ -233,4 +233,17 @@ impl Wants {
             }
         }
     }
+}
+
+/// Whether a rule that the line would add may share traffic with this one. A peer whose addresses are unknown may.
+fn may_overlap(line: &RuleLine, key: &RuleKey) -> bool {
+    let is_apart = |peer: &PeerSpec| match (peer, &key.peer) {
+        (PeerSpec::Known(Peer::Net(new), _), Peer::Net(old)) => !new.contains(old) && !old.contains(new),
+        (PeerSpec::Known(Peer::Net(_), _), Peer::Group(_)) => true,
+        _ => false,
+    };
+    let shares_ports = |traffic| Interval::of_traffic(traffic).shared(Interval::of_traffic(key.traffic)).is_some();
+    line.direction == key.direction
+        && line.traffic.iter().copied().any(shares_ports)
+        && !line.peers.iter().all(is_apart)
 }

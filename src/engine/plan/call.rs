@@ -4,6 +4,7 @@
 use crate::engine::Change;
 use crate::model::{Direction, GroupId, PrefixListId, ResourceId, RuleId, Tags};
 
+/// The kind of API call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     CreateGroup,
@@ -65,23 +66,23 @@ impl Request {
 /// Something that calls bring about, and that others must wait for. It holds once every call that gives it has landed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Fact {
-    /// AWS has made it, so its blank can be filled.
+    /// AWS has made the resource, so its blank can be filled.
     Exists(ResourceId),
-    /// It has room for what is to come.
+    /// The resource has room for what is to come.
     Room(ResourceId),
     /// All that only adds access is in.
     Granted,
     /// All that moves access in one step has moved.
     Adjusted,
-    /// Nothing refers to it any more.
+    /// Nothing refers to the resource any more.
     Released(ResourceId),
-    /// Its calls are through, up to the one with this number.
+    /// The resource's calls have landed, up to the one with this number.
     Turn(ResourceId, usize),
-    /// It has the size that the calls on groups count on.
+    /// The list has the size that the calls on groups count on.
     Sized(PrefixListId),
-    /// Its rules admit what the removals that make room will stop admitting.
+    /// The group's rules admit what the removals that make room will stop admitting.
     Widened(GroupId),
-    /// It has its rules and no others.
+    /// The group has the rules that it is meant to have, and no others.
     Complete(GroupId),
 }
 
@@ -112,6 +113,7 @@ pub enum Phase {
     Delete,
 }
 
+/// One API call, with what it changes and where it stands in the plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     pub request: Request,
@@ -123,7 +125,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// It needs every staged group and list that its rules name.
+    /// The call needs every staged group and list that its rules name.
     pub fn new(request: Request, phase: Phase, effects: Vec<Change>) -> Self {
         let own = effects.first().filter(|effect| !effect.creates()).map(Change::resource);
         let peers = effects.iter().filter_map(|effect| effect.after()?.key.peer.resource());
@@ -194,9 +196,13 @@ pub fn tag_calls(before: &Tags, after: &Tags, effect: impl Fn(Tags, Tags) -> Cha
     // Removing comes first, so that a resource at its limit of tags has room.
     let between: Tags = before.iter().filter(|(key, _)| after.get(key).is_some()).collect();
     let steps = [(Request::RemoveTags, before, &between), (Request::SetTags, &between, after)];
-    let call = |(request, old, new): (Request, &Tags, &Tags)| {
-        let effect = effect(old.clone(), new.clone());
-        Call::new(request, if effect.rule().is_some() { Phase::TagRule } else { Phase::Tag }, vec![effect])
-    };
-    steps.into_iter().filter(|(_, old, new)| old != new).map(call).collect()
+    let mut calls = Vec::new();
+    for (request, old, new) in steps {
+        if old != new {
+            let effect = effect(old.clone(), new.clone());
+            let phase = if effect.rule().is_some() { Phase::TagRule } else { Phase::Tag };
+            calls.push(Call::new(request, phase, vec![effect]));
+        }
+    }
+    calls
 }

@@ -14,6 +14,7 @@ use super::{Change, Changeset, kinds};
 use crate::analysis::{Policy, passage};
 use crate::model::{Direction, GroupId, ResourceId, Rule, Snapshot};
 
+/// The calls that carry out a changeset, in the order in which they are sent.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub calls: Vec<Call>,
@@ -29,24 +30,29 @@ impl Plan {
         let mut plan = Plan::default();
         kinds::calls(changeset, snapshot, policy, &mut plan);
         plan.calls = ordered(plan.calls);
-        // Among rules alone, whatever makes their calls has found the gaps.
-        if changeset.changes().any(|change| matches!(change, Change::List(_) | Change::Attachment(_))) {
+        // Among rules alone only a full group leaves a gap, and fitting the plan to the quota has found those.
+        let may_leave_other_gaps = |change: &Change| match change {
+            Change::List(_) | Change::Attachment(_) => true,
+            Change::Rule(_) | Change::Group(_) | Change::Acl(_) => false,
+        };
+        if changeset.changes().any(may_leave_other_gaps) {
             plan.find_gaps(changeset, snapshot, policy);
         }
         plan
     }
 
-    /// Plays the calls, and looks at what each of those that cannot wait takes away.
+    /// Plays the calls, and checks what each takes away if it has to go before all the additions are in.
     fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, policy: &Policy) {
         let end = changeset.projected(snapshot);
         let moved = changeset.moved_interfaces();
         let mut state = snapshot.clone();
         for call in &self.calls {
-            let was = matches!(call.phase, Phase::MakeRoom | Phase::Adjust | Phase::Swap).then(|| state.clone());
-            for effect in call.effects.iter() {
+            let goes_early = matches!(call.phase, Phase::MakeRoom | Phase::Adjust | Phase::Swap);
+            let was = (goes_early && !call.resource().is_staged()).then(|| state.clone());
+            for effect in &call.effects {
                 effect.kind().land(None, &mut state);
             }
-            let Some(was) = was.filter(|_| !call.resource().is_staged()) else { continue };
+            let Some(was) = was else { continue };
             for lost in passage::only_in(&call.resource(), &was, &state) {
                 let gap = (call.resource(), lost.rule.clone());
                 if !self.gaps.contains(&gap) && lost.leaves_a_gap(&was, [&state, &end], &moved, policy) {
@@ -58,16 +64,22 @@ impl Plan {
 
     /// Gives each change a call of its own, so that a refusal names the one that AWS objects to.
     pub fn unbatch(&mut self) {
-        // A list's calls count on each other's versions.
-        let size = |call: &Call| if call.resource().list().is_some() { call.effects.len() } else { 1 };
-        let singly =
-            |call: &Call| Vec::from_iter(call.effects.chunks(size(call)).map(|part| call.with_effects(part.to_vec())));
-        self.calls = self.calls.iter().flat_map(singly).collect();
+        for call in std::mem::take(&mut self.calls) {
+            // A list's calls count on each other's versions.
+            if call.resource().list().is_some() {
+                self.calls.push(call);
+                continue;
+            }
+            for effect in &call.effects {
+                self.calls.push(call.with_effects(vec![effect.clone()]));
+            }
+        }
     }
 }
 
 /// Of the calls whose needs are met, the one of the earliest phase goes next.
 fn ordered(calls: Vec<Call>) -> Vec<Call> {
+    // How many calls have yet to give each fact, which calls wait for it, and for how many facts each call waits.
     let mut givers: HashMap<&Fact, usize> = HashMap::new();
     for fact in calls.iter().flat_map(|call| &call.gives) {
         *givers.entry(fact).or_default() += 1;
@@ -80,6 +92,7 @@ fn ordered(calls: Vec<Call>) -> Vec<Call> {
             unmet[index] += 1;
         }
     }
+
     let rank = |index: usize| Reverse((calls[index].phase, index));
     let mut ready: BinaryHeap<_> = (0..calls.len()).filter(|index| unmet[*index] == 0).map(rank).collect();
     // Should needs ever form a circle, its calls come last and are never sent, rather than dropped unseen.
@@ -88,14 +101,20 @@ fn ordered(calls: Vec<Call>) -> Vec<Call> {
         let Some(Reverse((_, index))) = ready.pop() else { break };
         places[index] = place;
         for fact in &calls[index].gives {
-            if givers.get_mut(fact).is_some_and(|left| std::mem::replace(left, *left - 1) == 1) {
-                for next in waiting.remove(fact).unwrap_or_default() {
-                    unmet[next] -= 1;
-                    ready.extend((unmet[next] == 0).then(|| rank(next)));
+            let Some(givers_left) = givers.get_mut(fact) else { continue };
+            *givers_left -= 1;
+            if *givers_left > 0 {
+                continue;
+            }
+            for next in waiting.remove(fact).unwrap_or_default() {
+                unmet[next] -= 1;
+                if unmet[next] == 0 {
+                    ready.push(rank(next));
                 }
             }
         }
     }
+
     let mut placed: Vec<_> = places.into_iter().zip(calls).collect();
     placed.sort_by_key(|(place, _)| *place);
     placed.into_iter().map(|(_, call)| call).collect()
