@@ -11,6 +11,7 @@ use crate::engine::reversal::Reversal;
 use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
 use crate::model::{Acl, AclEntry, AclId, Dataset, Family, ResourceId, RuleId, Snapshot};
 
+/// A deny entry that comes or goes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AclChange {
     pub acl: AclId,
@@ -45,6 +46,7 @@ impl AclChange {
         *other == AclEntry { number: other.number, ..self.entry.clone() }
     }
 
+    /// Whether its number is free and, for a new block, ahead of every allow.
     fn has_its_place(&self, acl: &Acl) -> bool {
         let AclEntry { direction, number, net, .. } = self.entry;
         acl.at(direction, number).is_none()
@@ -61,7 +63,9 @@ impl AclChange {
         let mut free = acl
             .free_numbers(direction, Family::of(&net))
             .filter(|number| placed.iter().all(|other| other.entry.number != *number));
-        Some(self.with(AclOp::Block, free.nth(moving.iter().position(|other| *other == self).unwrap_or_default())?))
+        let turn = moving.iter().position(|other| *other == self).unwrap_or_default();
+        let number = free.nth(turn)?;
+        Some(self.with(AclOp::Block, number))
     }
 
     fn part(&self) -> AccessPart {
@@ -99,7 +103,8 @@ impl Kind for AclChange {
         let acl = match snapshot.acl(&self.acl) {
             Some(acl) => acl,
             None if !snapshot.acls.is_read() => return keep,
-            None => return if self.adds() { Outcome::dead_end("the ACL is gone") } else { Outcome::Done },
+            None if self.adds() => return Outcome::dead_end("the ACL is gone"),
+            None => return Outcome::Done,
         };
         let is_blocked = || acl.blocks_of(self.entry.direction, self.entry.net).any(|live| self.is_like(live));
         match self.op {
@@ -113,17 +118,18 @@ impl Kind for AclChange {
             AclOp::Restore if self.is_in(acl) => Outcome::Done,
             _ if is_blocked() => Outcome::Done,
             _ if self.has_its_place(acl) => keep,
-            _ => match self.renumbered(siblings, acl) {
-                // One that stood behind an allow would deny more in front of it.
-                Some(moved)
-                    if self.entry.number >= acl.first_allow(self.entry.direction, Family::of(&self.entry.net))
-                        && self.op == AclOp::Restore =>
-                {
+            _ => {
+                let Some(moved) = self.renumbered(siblings, acl) else {
+                    return Outcome::dead_end("no number is free ahead of every allow");
+                };
+                let first_allow = acl.first_allow(self.entry.direction, Family::of(&self.entry.net));
+                // An entry that stood behind an allow would deny more in front of it.
+                if self.op == AclOp::Restore && self.entry.number >= first_allow {
                     Outcome::conflict("its number is taken now", None, [moved])
+                } else {
+                    Outcome::Combined(vec![moved])
                 }
-                Some(moved) => Outcome::Combined(vec![moved]),
-                None => Outcome::dead_end("no number is free ahead of every allow"),
-            },
+            }
         }
     }
 
@@ -157,7 +163,9 @@ impl Kind for AclChange {
     fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
         if let Some(acl) = snapshot.acl_mut(&self.acl) {
             acl.entries.retain(|entry| *entry != self.entry);
-            acl.entries.extend(self.adds().then(|| self.entry.clone()));
+            if self.adds() {
+                acl.entries.push(self.entry.clone());
+            }
         }
     }
 
@@ -169,7 +177,8 @@ impl Kind for AclChange {
     }
 
     fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
-        reversal.push(Some(self.with(if self.adds() { AclOp::Remove } else { AclOp::Restore }, self.entry.number)));
+        let opposite = if self.adds() { AclOp::Remove } else { AclOp::Restore };
+        reversal.push(Some(self.with(opposite, self.entry.number)));
     }
 
     fn bound(&self, _: &Binding) -> Change {
@@ -188,24 +197,24 @@ impl Kind for AclChange {
 /// Denies are added before anything else, and removed once those of their ACL are in, unless it lacks the room.
 pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
     for change in changeset.changes().filter_map(Change::acl_change) {
-        let direction = change.entry.direction;
-        let family = Family::of(&change.entry.net);
-        let siblings = changeset.of(&change.acl).iter().filter_map(|edit| edit.change.acl_change());
-        let coming = siblings
-            .filter(|other| {
-                other.adds() && other.entry.direction == direction && Family::of(&other.entry.net) == family
-            })
-            .count();
-        let is_full = snapshot
-            .acl(&change.acl)
-            .is_some_and(|acl| acl.entries_for(direction, family).count() + coming > quota::acl_limit(acl, snapshot));
         let room = Fact::Room(change.resource());
         let denied = Fact::Turn(change.resource(), 0);
         let call = |request, phase| Call::new(request, phase, vec![Change::Acl(change.clone())]);
-        plan.calls.push(match (change.adds(), is_full) {
+        plan.calls.push(match (change.adds(), lacks_room(change, changeset, snapshot)) {
             (true, _) => call(Request::CreateAclEntry, Phase::Block).needing([room]).giving([denied]),
             (false, true) => call(Request::DeleteAclEntry, Phase::Block).giving([room]),
             (false, false) => call(Request::DeleteAclEntry, Phase::Unblock).needing([denied]),
         });
     }
+}
+
+/// Whether the ACL cannot take all its new entries, in the direction and family of `change`, before any is removed.
+fn lacks_room(change: &AclChange, changeset: &Changeset, snapshot: &Snapshot) -> bool {
+    let Some(acl) = snapshot.acl(&change.acl) else { return false };
+    let direction = change.entry.direction;
+    let family = Family::of(&change.entry.net);
+    let is_alike = |entry: &AclEntry| entry.direction == direction && Family::of(&entry.net) == family;
+    let siblings = changeset.of(&change.acl).iter().filter_map(|edit| edit.change.acl_change());
+    let coming = siblings.filter(|other| other.adds() && is_alike(&other.entry)).count();
+    acl.entries_for(direction, family).count() + coming > quota::acl_limit(acl, snapshot)
 }

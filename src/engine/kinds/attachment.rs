@@ -12,6 +12,7 @@ use crate::engine::reversal::Reversal;
 use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
 use crate::model::{GroupId, InterfaceId, ResourceId, RuleId, Snapshot};
 
+/// The groups of one interface, before and after.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AttachmentChange {
     pub interface: InterfaceId,
@@ -29,10 +30,12 @@ impl AttachmentChange {
         after: impl IntoIterator<Item = &'a GroupId>,
         is_exclusive: bool,
     ) -> Option<Change> {
-        let [before, after] = [BTreeSet::from_iter(before), BTreeSet::from_iter(after)]
-            .map(|set| set.into_iter().cloned().collect::<Vec<_>>());
-        (before != after)
-            .then(|| Change::Attachment(Self { interface: interface.clone(), before, after, is_exclusive }))
+        let before = sorted(before);
+        let after = sorted(after);
+        if before == after {
+            return None;
+        }
+        Some(Change::Attachment(Self { interface: interface.clone(), before, after, is_exclusive }))
     }
 
     pub fn attached(&self) -> impl Iterator<Item = &GroupId> {
@@ -67,6 +70,11 @@ impl AttachmentChange {
     fn part(&self, group: &GroupId) -> AccessPart {
         AccessPart::Attachment { interface: self.interface.clone(), group: group.clone() }
     }
+}
+
+fn sorted<'a>(groups: impl IntoIterator<Item = &'a GroupId>) -> Vec<GroupId> {
+    let unique: BTreeSet<&GroupId> = groups.into_iter().collect();
+    unique.into_iter().cloned().collect()
 }
 
 impl Kind for AttachmentChange {
@@ -113,15 +121,20 @@ impl Kind for AttachmentChange {
         let wanted = self.applied_to(live);
         let existing: Vec<&GroupId> =
             wanted.iter().copied().filter(|id| live.contains(id) || !snapshot.lacks(id)).collect();
-        match towards(existing.clone()) {
-            _ if existing.is_empty() => Outcome::dead_end("it would leave the interface without a group"),
-            rest if existing.len() < wanted.len() => Outcome::conflict("a group to attach is gone", None, rest),
-            rest @ Some(_) if snapshot.is_isolated(&self.interface) && !self.before.contains(&live[0]) => {
-                Outcome::conflict("it was isolated meanwhile", None, rest)
-            }
-            _ if self.is_exclusive && wanted.iter().any(|id| !self.after.contains(id)) => {
-                Outcome::conflict("a group was attached meanwhile", None, towards(self.after.iter().collect()))
-            }
+        if existing.is_empty() {
+            return Outcome::dead_end("it would leave the interface without a group");
+        }
+        let rest = towards(existing.clone());
+        if existing.len() < wanted.len() {
+            return Outcome::conflict("a group to attach is gone", None, rest);
+        }
+        if rest.is_some() && snapshot.is_isolated(&self.interface) && !self.before.contains(&live[0]) {
+            return Outcome::conflict("it was isolated meanwhile", None, rest);
+        }
+        if self.is_exclusive && wanted.iter().any(|id| !self.after.contains(id)) {
+            return Outcome::conflict("a group was attached meanwhile", None, towards(self.after.iter().collect()));
+        }
+        match rest {
             None => Outcome::Done,
             Some(change) if self.starts_from(snapshot) => Outcome::Keep(change),
             Some(change) => Outcome::Combined(vec![change]),
@@ -158,8 +171,9 @@ impl Kind for AttachmentChange {
     }
 
     fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
-        let groups = self.live_in(snapshot).map(|live| self.applied_to(live).into_iter().cloned().collect());
-        if let Some((groups, interfaces)) = groups.zip(snapshot.interfaces.get_mut()) {
+        let Some(live) = self.live_in(snapshot) else { return };
+        let groups = self.applied_to(live).into_iter().cloned().collect();
+        if let Some(interfaces) = snapshot.interfaces.get_mut() {
             Arc::make_mut(interfaces).set_groups(&self.interface, groups);
         }
     }
@@ -176,8 +190,8 @@ impl Kind for AttachmentChange {
 
     /// The order stays, since a reviewed body lists the groups in it.
     fn bound(&self, binding: &Binding) -> Change {
-        let [before, after] =
-            [&self.before, &self.after].map(|groups| groups.iter().map(|id| binding.group(id)).collect());
+        let before = self.before.iter().map(|id| binding.group(id)).collect();
+        let after = self.after.iter().map(|id| binding.group(id)).collect();
         Change::Attachment(Self { before, after, ..self.clone() })
     }
 
@@ -196,10 +210,11 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
     let is_idle = |id: &&GroupId| snapshot.interfaces_of(id).is_some_and(|interfaces| interfaces.is_empty());
     let fresh: BTreeSet<&GroupId> = changes().flat_map(AttachmentChange::attached).filter(is_idle).collect();
     for call in &mut plan.calls {
-        if let Some(group) = call.resource().group().filter(|id| fresh.contains(id) && call.effects[0].rule().is_some())
+        if let Change::Rule(change) = &call.effects[0]
+            && fresh.contains(&change.group)
         {
             call.needs.retain(|fact| ![Fact::Granted, Fact::Adjusted].contains(fact));
-            call.gives.push(Fact::Complete(group.clone()));
+            call.gives.push(Fact::Complete(change.group.clone()));
         }
     }
     for change in changes() {
@@ -210,9 +225,8 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
         };
         let blanks = change.attached().filter(|id| id.is_staged()).map(|id| Fact::Exists(id.into()));
         let call = Call::new(Request::SetGroups, phase, vec![Change::Attachment(change.clone())]).in_step();
-        plan.calls.push(
-            call.needing(change.attached().cloned().map(Fact::Complete).chain(blanks))
-                .giving(change.detached().map(|id| Fact::Released(id.into()))),
-        );
+        let complete = change.attached().cloned().map(Fact::Complete);
+        let released = change.detached().map(|id| Fact::Released(id.into()));
+        plan.calls.push(call.needing(complete.chain(blanks)).giving(released));
     }
 }

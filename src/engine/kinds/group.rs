@@ -17,6 +17,7 @@ use crate::model::{
     Direction, Group, GroupId, Interface, LiveRule, Peer, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags, Traffic,
 };
 
+/// A change to a group as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupChange {
     pub group: GroupId,
@@ -76,7 +77,10 @@ impl Kind for GroupChange {
     }
 
     fn want(&self, wants: &mut Wants) {
-        if self.verb() == Verb::Remove { wants.add(Wants::to_delete()) } else { self.want_seen(wants) }
+        match self.op {
+            GroupOp::Delete(_) => wants.add(Wants::to_delete()),
+            GroupOp::Create(_) | GroupOp::Tag { .. } => self.want_seen(wants),
+        }
     }
 
     fn want_seen(&self, wants: &mut Wants) {
@@ -144,20 +148,19 @@ impl Kind for GroupChange {
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
-        if let (GroupOp::Create(new), Some(GroupOp::Delete(old))) = (&self.op, earlier.group_op()) {
-            return new.is_namesake_of(old);
-        }
-        if let Some(moved) = earlier.attachment() {
-            return self.verb() == Verb::Remove && moved.moves(&self.group);
-        }
-        earlier.resource() == self.resource()
-            && match (&self.op, earlier.group_op()) {
-                (GroupOp::Tag { before, after }, Some(GroupOp::Tag { before: first, after: second })) => {
+        match earlier {
+            Change::Group(earlier) => match (&self.op, &earlier.op) {
+                (GroupOp::Create(new), GroupOp::Delete(old)) => new.is_namesake_of(old),
+                _ if earlier.group != self.group => false,
+                (GroupOp::Tag { before, after }, GroupOp::Tag { before: first, after: second }) => {
                     !before.differing_keys(after).is_disjoint(&first.differing_keys(second))
                 }
-                (GroupOp::Tag { .. }, None) => false,
                 _ => true,
-            }
+            },
+            Change::Rule(earlier) => earlier.group == self.group && !matches!(self.op, GroupOp::Tag { .. }),
+            Change::Attachment(moved) => self.verb() == Verb::Remove && moved.moves(&self.group),
+            Change::List(_) | Change::Acl(_) => false,
+        }
     }
 
     fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
@@ -249,43 +252,59 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
     let mut hasher = DefaultHasher::new();
     (wanted.name.to_ascii_lowercase(), &wanted.vpc).hash(&mut hasher);
     let id = GroupId::staged(&wanted.name, hasher.finish());
-    let everywhere: [IpNet; 2] = [Ipv4Net::default().into(), Ipv6Net::default().into()];
-    let shows_ipv6 = |eni: &Interface| eni.vpc == wanted.vpc && eni.addresses.iter().any(IpAddr::is_ipv6);
-    let has_ipv6_egress = |group: &Group| {
-        group.vpc == wanted.vpc
-            && group.is_default()
-            && group
-                .plain_rules()
-                .any(|rule| rule.key.direction == Direction::Out && rule.key.peer == Peer::Net(everywhere[1]))
-    };
-    let has_ipv6 = snapshot
-        .has_ipv6(wanted)
-        .unwrap_or_else(|| snapshot.all_interfaces().iter().any(shows_ipv6) || snapshot.groups().any(has_ipv6_egress));
-    let families = if has_ipv6 { 2 } else { 1 };
-    let defaults = everywhere.into_iter().take(families).enumerate().map(|(number, net)| {
-        let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };
-        LiveRule::new(RuleId::Unnamed(number), Rule::new(key))
-    });
     let tags = wanted.tags.settable();
     let owner = snapshot.account.clone();
-    let new = Group { id: id.clone(), tags, owner, ..wanted.clone() }.with_rules(defaults.collect());
+    let new = Group { id: id.clone(), tags, owner, ..wanted.clone() }.with_rules(default_rules(wanted, snapshot));
 
     let mut changes = vec![Change::of_group(&id, GroupOp::Create(Box::new(new.clone())))];
     if wanted.rules.is_read() {
-        let unwanted = new.live_rules().iter().filter(|default| wanted.rule_with_key(&default.rule.key).is_none());
-        changes.extend(unwanted.map(|default| Change::of_rule(&id, RuleOp::Remove(default.clone()))));
-        let once = wanted.live_rules().iter().filter(|live| wanted.rule_with_key(&live.rule.key) == Some(live));
-        let rules = once.map(|live| live.rule.tagged(live.rule.tags.settable())).filter(Rule::is_readable);
-        changes
-            .extend(rules.filter_map(|rule| Change::between(&id, new.rule_with_key(&rule.key).cloned(), Some(rule))));
+        for default in new.live_rules() {
+            if wanted.rule_with_key(&default.rule.key).is_none() {
+                changes.push(Change::of_rule(&id, RuleOp::Remove(default.clone())));
+            }
+        }
+        for live in wanted.live_rules() {
+            // A group can hold two spellings of one range. The copy gets only one.
+            let is_the_first_of_its_key = wanted.rule_with_key(&live.rule.key) == Some(live);
+            if is_the_first_of_its_key && live.rule.is_readable() {
+                let rule = live.rule.tagged(live.rule.tags.settable());
+                let default = new.rule_with_key(&rule.key).cloned();
+                changes.extend(Change::between(&id, default, Some(rule)));
+            }
+        }
     }
     let own_references = Binding::new(&wanted.id, &id);
-    (id, changes.iter().map(|change| Edit::new(change.bound(&own_references), now)).collect())
+    let edits = changes.iter().map(|change| Edit::new(change.bound(&own_references), now)).collect();
+    (id, edits)
+}
+
+/// The rules that EC2 gives a new group: all outbound traffic, for each address family of its VPC.
+fn default_rules(group: &Group, snapshot: &Snapshot) -> Vec<LiveRule> {
+    let mut everywhere: Vec<IpNet> = vec![Ipv4Net::default().into()];
+    if snapshot.has_ipv6(group).unwrap_or_else(|| seems_to_have_ipv6(group, snapshot)) {
+        everywhere.push(Ipv6Net::default().into());
+    }
+    let mut rules = Vec::new();
+    for (number, net) in everywhere.into_iter().enumerate() {
+        let key = RuleKey { direction: Direction::Out, traffic: Traffic::All, peer: Peer::Net(net) };
+        rules.push(LiveRule::new(RuleId::Unnamed(number), Rule::new(key)));
+    }
+    rules
+}
+
+/// For a group whose VPC could not be read. An interface or the default group may still show that it has IPv6.
+fn seems_to_have_ipv6(group: &Group, snapshot: &Snapshot) -> bool {
+    let has_ipv6_address = |eni: &Interface| eni.vpc == group.vpc && eni.addresses.iter().any(IpAddr::is_ipv6);
+    let all_of_ipv6 = Peer::Net(Ipv6Net::default().into());
+    let is_ipv6_egress = |rule: &Rule| rule.key.direction == Direction::Out && rule.key.peer == all_of_ipv6;
+    let default_groups = snapshot.groups().filter(|other| other.vpc == group.vpc && other.is_default());
+    snapshot.all_interfaces().iter().any(has_ipv6_address)
+        || default_groups.flat_map(Group::plain_rules).any(is_ipv6_egress)
 }
 
 /// Adds the calls on whole groups, and returns the removals of rules that deleting some of them takes.
 pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
-    let mut doomed = Vec::new();
+    let mut to_delete = Vec::new();
     for change in changeset.changes() {
         let Change::Group(GroupChange { group, op }) = change else { continue };
         match op {
@@ -296,23 +315,21 @@ pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
             GroupOp::Delete(image) => {
                 let removed: Vec<_> =
                     changeset.of(group).iter().filter_map(|edit| Some(&edit.change.before()?.id)).collect();
-                doomed.push(without_rules(image, |live| removed.contains(&&live.id)));
+                to_delete.push(without_rules(image, |live| removed.contains(&&live.id)));
             }
-            GroupOp::Tag { before, after } => plan.calls.extend(tag_calls(before, after, |before, after| {
-                Change::of_group(group, GroupOp::Tag { before, after })
-            })),
+            GroupOp::Tag { before, after } => {
+                let effect = |before, after| Change::of_group(group, GroupOp::Tag { before, after });
+                plan.calls.extend(tag_calls(before, after, effect));
+            }
         }
     }
-    let removals = break_circles(&mut doomed);
-    for group in doomed {
+    let removals = break_circles(&mut to_delete);
+    for group in to_delete {
         let id = group.id.clone();
         let named = group.plain_rules().filter_map(|rule| rule.key.peer.resource());
         let released: Vec<Fact> = named.filter(|peer| peer.group() != Some(&id)).map(Fact::Released).collect();
-        let call = Call::new(
-            Request::DeleteGroup,
-            Phase::Delete,
-            vec![Change::of_group(&id, GroupOp::Delete(Box::new(group)))],
-        );
+        let deletion = Change::of_group(&id, GroupOp::Delete(Box::new(group)));
+        let call = Call::new(Request::DeleteGroup, Phase::Delete, vec![deletion]);
         plan.calls.push(call.needing([Fact::Released((&id).into())]).giving(released));
     }
     removals
@@ -327,22 +344,23 @@ fn without_rules(group: &Group, goes: impl Fn(&LiveRule) -> bool) -> Group {
 }
 
 /// EC2 deletes no group that another names, so of groups that name each other one must let go first.
-fn break_circles(doomed: &mut [Group]) -> Vec<Change> {
-    let mut waiting: Vec<usize> = (0..doomed.len()).collect();
+fn break_circles(to_delete: &mut [Group]) -> Vec<Change> {
+    let mut waiting: Vec<usize> = (0..to_delete.len()).collect();
     let mut removals = Vec::new();
     while let Some(&first) = waiting.first() {
-        let is_held =
-            |index: usize| waiting.iter().any(|other| peers(&doomed[*other]).any(|peer| *peer == doomed[index].id));
+        let is_held = |index: usize| {
+            waiting.iter().any(|other| peers(&to_delete[*other]).any(|peer| *peer == to_delete[index].id))
+        };
         if let Some(free) = waiting.iter().position(|index| !is_held(*index)) {
             waiting.remove(free);
             continue;
         }
-        let held = doomed[first].id.clone();
+        let held = to_delete[first].id.clone();
         let names_it = |live: &LiveRule| live.rule.key.peer.group() == Some(&held);
         for &index in &waiting[1..] {
-            let holding = doomed[index].live_rules().iter().filter(|live| names_it(live));
-            removals.extend(holding.map(|live| Change::of_rule(&doomed[index].id, RuleOp::Remove(live.clone()))));
-            doomed[index] = without_rules(&doomed[index], names_it);
+            let holding = to_delete[index].live_rules().iter().filter(|live| names_it(live));
+            removals.extend(holding.map(|live| Change::of_rule(&to_delete[index].id, RuleOp::Remove(live.clone()))));
+            to_delete[index] = without_rules(&to_delete[index], names_it);
         }
     }
     removals

@@ -51,6 +51,7 @@ pub enum Claim {
     Number(Direction, i32),
 }
 
+/// All that differs from one kind of change to another.
 pub trait Kind {
     fn resource(&self) -> ResourceId;
 
@@ -137,9 +138,10 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, policy: &Policy, plan: 
     let implied = group::calls(changeset, plan);
     let sized = list::calls(changeset, snapshot, plan);
     // Which modification must precede a swap and which follow it cannot be told, so none is made in one step.
-    let moves = changeset.changes().filter_map(Change::attachment).any(AttachmentChange::is_swap);
-    let has_swaps = moves || plan.calls.iter().any(|call| call.phase == Phase::Swap);
-    rule::calls(changeset.changes().chain(&implied), has_swaps, &sized, policy, plan);
+    let swaps_groups = changeset.changes().filter_map(Change::attachment).any(AttachmentChange::is_swap);
+    let swaps_entries = plan.calls.iter().any(|call| call.phase == Phase::Swap);
+    let in_place = if swaps_groups || swaps_entries { rule::InPlace::OnlyToWiden } else { rule::InPlace::WhereSafe };
+    rule::calls(changeset.changes().chain(&implied), in_place, &sized, policy, plan);
     list::wait_for_sizes(&sized, plan);
     attachment::calls(changeset, snapshot, plan);
     acl::calls(changeset, snapshot, plan);

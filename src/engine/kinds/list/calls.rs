@@ -17,7 +17,7 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Sna
         let Some(list) = resource.list().and_then(|id| snapshot.prefix_list(id)) else { continue };
         for (turn, call) in in_turn(list, edits).into_iter().enumerate() {
             if call.phase <= Phase::Size {
-                for effect in call.effects.iter() {
+                for effect in &call.effects {
                     effect.kind().land(None, &mut sized);
                 }
             }
@@ -28,29 +28,23 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Sna
     sized
 }
 
+/// The calls on one list, in the order in which they must be sent.
 fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
     let ops = || edits.iter().filter_map(|edit| edit.change.list_op());
-    let call = |request, phase, ops: Vec<ListOp>| {
-        let version = if let Request::ModifyEntries { version } = request { Some(version + 1) } else { None };
-        Call::new(
-            request,
-            phase,
-            ops.into_iter().map(|op| Change::List(ListChange { list: list.id.clone(), op, version })).collect(),
-        )
-    };
     if let Some(delete) = ops().find(|op| matches!(op, ListOp::Delete(_))) {
-        return vec![
-            call(Request::DeleteList, Phase::Delete, vec![delete.clone()]).needing([Fact::Released((&list.id).into())]),
-        ];
+        let call = list_call(list, Request::DeleteList, Phase::Delete, vec![delete.clone()]);
+        return vec![call.needing([Fact::Released((&list.id).into())])];
     }
-    let [mut additions, mut removals] =
-        [ListOp::added, ListOp::removed].map(|part| ops().filter_map(part).cloned().collect::<Vec<_>>());
+
+    let mut additions: Vec<ListEntry> = ops().filter_map(ListOp::added).cloned().collect();
+    let mut removals: Vec<ListEntry> = ops().filter_map(ListOp::removed).cloned().collect();
     additions.sort();
     removals.sort();
     let mut calls = Vec::new();
     let mut size = list.size() as usize;
     let mut held = list.nets().len();
     let mut resize = ops().find_map(|op| if let ListOp::Resize { after, .. } = op { Some(*after) } else { None });
+
     if let Some(creation) = edits.iter().find(|edit| edit.change.creates()) {
         size = resize.take().map_or(size, |size| size as usize);
         held = additions.len().min(ENTRIES_PER_CALL).min(size);
@@ -59,19 +53,20 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         let mut hasher = DefaultHasher::new();
         (creation.staged_at, &new).hash(&mut hasher);
         let request = Request::CreateList { token: hasher.finish() };
-        calls.push(
-            call(request, Phase::Create, vec![ListOp::Create(Box::new(new))]).giving([Fact::Exists((&list.id).into())]),
-        );
+        let call = list_call(list, request, Phase::Create, vec![ListOp::Create(Box::new(new))]);
+        calls.push(call.giving([Fact::Exists((&list.id).into())]));
     }
-    let resizing = |phase, after| call(Request::ResizeList, phase, vec![ListOp::Resize { before: list.size(), after }]);
+
+    let resizing =
+        |phase, after| list_call(list, Request::ResizeList, phase, vec![ListOp::Resize { before: list.size(), after }]);
     // Growing charges the groups that use the list, so it waits for their removals unless entries wait for it.
     let peak = held + additions.len();
-    if let Some(after) =
-        resize.take_if(|after| if *after as usize > size { peak > size } else { peak <= *after as usize })
-    {
+    let goes_first = |new_size: usize| if new_size > size { peak > size } else { peak <= new_size };
+    if let Some(after) = resize.take_if(|after| goes_first(*after as usize)) {
         calls.push(resizing(Phase::Size, after).giving([Fact::Sized(list.id.clone())]));
         size = after as usize;
     }
+
     let mut version = list.version.unwrap_or(1);
     while !additions.is_empty() || !removals.is_empty() {
         let room = size.saturating_sub(held);
@@ -88,16 +83,23 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         };
         // Once it has taken something away, the list cannot wait for all that adds access: it is part of that itself.
         let phase = calls.last().map_or(phase, |last| phase.max(last.phase));
-        let take = |entries: &mut Vec<ListEntry>, number| entries.drain(..number).collect::<Vec<_>>();
-        let added = take(&mut additions, adding);
-        let removed = take(&mut removals, removing);
-        let ops = added.into_iter().map(ListOp::Add).chain(removed.into_iter().map(ListOp::Remove));
-        calls.push(call(Request::ModifyEntries { version }, phase, ops.collect()).in_step());
+        let added = additions.drain(..adding).map(ListOp::Add);
+        let removed = removals.drain(..removing).map(ListOp::Remove);
+        let ops = added.chain(removed).collect();
+        calls.push(list_call(list, Request::ModifyEntries { version }, phase, ops).in_step());
         held = (held + adding).saturating_sub(removing);
         version += 1;
     }
-    calls.extend(resize.map(|after| resizing(Phase::Resize, after)));
+    if let Some(after) = resize {
+        calls.push(resizing(Phase::Resize, after));
+    }
     calls
+}
+
+fn list_call(list: &PrefixList, request: Request, phase: Phase, ops: Vec<ListOp>) -> Call {
+    let version = if let Request::ModifyEntries { version } = request { Some(version + 1) } else { None };
+    let effects = ops.into_iter().map(|op| Change::List(ListChange { list: list.id.clone(), op, version }));
+    Call::new(request, phase, effects.collect())
 }
 
 /// The room in a group depends on the sizes of the lists that it uses.

@@ -16,6 +16,7 @@ use crate::model::{Known, ListEntry, ListState, PrefixList, PrefixListId, Resour
 
 pub use calls::{calls, wait_for_sizes};
 
+/// A change to one prefix list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ListChange {
     pub list: PrefixListId,
@@ -105,6 +106,29 @@ impl ListChange {
         }
     }
 
+    fn merge_resize(&self, before: u32, after: u32, list: &PrefixList, siblings: &[Edit]) -> Outcome {
+        let live = list.size();
+        let resize_to = |size| self.with(ListOp::Resize { before: live, after: size });
+        if live == before {
+            return Outcome::Keep(resize_to(after));
+        }
+        if live < before || after <= before {
+            return if live == after {
+                Outcome::Done
+            } else {
+                Outcome::conflict("the list was resized meanwhile", None, [resize_to(after)])
+            };
+        }
+
+        // Both have made the list larger, each for their own entries.
+        let ops = || siblings.iter().filter_map(|edit| edit.change.list_op());
+        let coming = ops().filter_map(ListOp::added).filter(|entry| !list.has(&entry.net)).count();
+        let going = ops().filter_map(ListOp::removed).filter(|entry| list.has(&entry.net)).count();
+        let needed = (list.nets().len() + coming).saturating_sub(going) as u32;
+        let size = after.max(needed);
+        if size > live { Outcome::Combined(vec![resize_to(size)]) } else { Outcome::Done }
+    }
+
     fn part(&self, entry: &ListEntry) -> AccessPart {
         AccessPart::Entry { list: self.list.clone(), net: entry.net }
     }
@@ -160,12 +184,6 @@ impl Kind for ListChange {
             (_, Some(list)) if list.entries.is_read() => list,
             _ => return keep(),
         };
-        let needed = || {
-            let ops = || siblings.iter().filter_map(|edit| edit.change.list_op());
-            let coming = ops().filter_map(ListOp::added).filter(|entry| !list.has(&entry.net)).count();
-            let going = ops().filter_map(ListOp::removed).filter(|entry| list.has(&entry.net)).count();
-            (list.nets().len() + coming).saturating_sub(going) as u32
-        };
         match (&self.op, self.net().and_then(|net| list.entry(&net))) {
             // A run that made the same list has filled its blank.
             (ListOp::Create(_), _) if !self.list.is_staged() => Outcome::Done,
@@ -181,28 +199,13 @@ impl Kind for ListChange {
             (ListOp::Remove(_), Some(live)) => {
                 Outcome::conflict("the entry was made anew meanwhile", None, [self.with(ListOp::Remove(live))])
             }
-            (ListOp::Resize { before, .. }, _) if *before == list.size() => keep(),
-            // Both have made room, each for their own entries.
-            (ListOp::Resize { before, after }, _)
-                if *before < list.size().min(*after) && needed() > list.size().max(*after) =>
-            {
-                Outcome::Combined(vec![self.with(ListOp::Resize { before: list.size(), after: needed() })])
-            }
-            (ListOp::Resize { after, .. }, _) if *after == list.size() => Outcome::Done,
-            (ListOp::Resize { before, after }, _) => {
-                let anyway = self.with(ListOp::Resize { before: list.size(), after: *after });
-                match (before < after && *before < list.size(), list.size() < *after) {
-                    // Both have made it larger, and the larger size serves both.
-                    (true, true) => Outcome::Combined(vec![anyway]),
-                    (true, false) => Outcome::Done,
-                    (false, _) => Outcome::conflict("the list was resized meanwhile", None, [anyway]),
-                }
-            }
+            (ListOp::Resize { before, after }, _) => self.merge_resize(*before, *after, list, siblings),
             (ListOp::Delete(image), _) => {
                 let delete = self.with(ListOp::Delete(ListOp::image(list)));
-                match list.nets().iter().all(|net| image.has(net)) {
-                    true => Outcome::Keep(delete),
-                    false => Outcome::conflict("the list has gained entries meanwhile", None, [delete]),
+                if list.nets().iter().all(|net| image.has(net)) {
+                    Outcome::Keep(delete)
+                } else {
+                    Outcome::conflict("the list has gained entries meanwhile", None, [delete])
                 }
             }
         }
@@ -250,9 +253,11 @@ impl Kind for ListChange {
     }
 
     fn is_lacking(&self, _: Option<&RuleId>, read: &Snapshot, known: &Snapshot) -> bool {
-        let version = read.prefix_list(&self.list).and_then(|list| list.version);
+        let version_read = read.prefix_list(&self.list).and_then(|list| list.version);
+        if let (Some(seen), Some(made)) = (version_read, self.version) {
+            return seen < made;
+        }
         match &self.op {
-            _ if let Some((seen, made)) = version.zip(self.version) => seen < made,
             ListOp::Resize { before, .. } => known.prefix_list(&self.list).is_some_and(|list| list.size() == *before),
             _ => self.is_made_in(known) == Some(false),
         }
@@ -260,16 +265,22 @@ impl Kind for ListChange {
 
     fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
         let Some(lists) = snapshot.lists_mut() else { return };
-        lists.entry(self.list.clone()).and_modify(|list| list.version = list.version.max(self.version));
+        if let Some(list) = lists.get_mut(&self.list) {
+            list.version = list.version.max(self.version);
+        }
         match (&self.op, lists.get_mut(&self.list)) {
-            (ListOp::Create(new), None) => _ = lists.insert(self.list.clone(), (**new).clone()),
+            (ListOp::Create(new), None) => {
+                lists.insert(self.list.clone(), (**new).clone());
+            }
             (ListOp::Create(new), Some(list)) => {
                 list.max_entries = new.max_entries;
                 for entry in new.all_entries() {
                     list.put(&entry);
                 }
             }
-            (ListOp::Delete(_), _) => _ = lists.remove(&self.list),
+            (ListOp::Delete(_), _) => {
+                lists.remove(&self.list);
+            }
             (ListOp::Resize { after, .. }, Some(list)) => list.max_entries = Some(*after),
             (ListOp::Add(entry), Some(list)) => list.put(entry),
             (ListOp::Remove(entry), Some(list)) => list.take(&entry.net),

@@ -11,6 +11,14 @@ use crate::model::{Direction, GroupId, LiveRule, Peer, Rule, Snapshot, Tags};
 /// The size at which AWS's own controller batches.
 const RULES_PER_CALL: usize = 1000;
 
+/// When a rule may be changed with one Modify, and not with an Authorize and a Revoke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InPlace {
+    WhereSafe,
+    OnlyToWiden,
+}
+
+/// A change of a rule that keeps its ID.
 #[derive(Clone, Debug)]
 pub struct Rewrite {
     pub before: LiveRule,
@@ -57,7 +65,7 @@ pub fn can_modify(before: &Rule, after: &Rule) -> bool {
 
 pub fn calls<'a>(
     changes: impl Iterator<Item = &'a Change>,
-    has_swaps: bool,
+    in_place: InPlace,
     snapshot: &Snapshot,
     policy: &Policy,
     plan: &mut Plan,
@@ -82,47 +90,24 @@ pub fn calls<'a>(
         }
     }
     overlap::split_entangled(&mut works);
-    for work in works.values_mut() {
-        work.split_those(|rewrite| has_swaps && !overlap::only_widens(rewrite));
+    if in_place == InPlace::OnlyToWiden {
+        for work in works.values_mut() {
+            work.split_those(|rewrite| !overlap::only_widens(rewrite));
+        }
     }
     fit::within_quotas(&mut works, plan, snapshot, policy);
 
     let mut modified: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
     for ((group, direction), work) in &works {
-        let room = Fact::Room(group.into());
-        let revoke = Request::Revoke(*direction);
-        let removals = |rules: &[LiveRule]| rules.iter().cloned().map(RuleOp::Remove).collect::<Vec<_>>();
-        let early = batches(revoke, Phase::MakeRoom, group, removals(&work.early_removals));
-        plan.calls.extend(early.map(|call| call.needing([Fact::Widened(group.clone())]).giving([room.clone()])));
-        let wider = batches(
-            Request::Modify,
-            Phase::Widen,
-            group,
-            work.widenings.iter().map(Rewrite::without_retagging).collect(),
-        );
-        plan.calls.extend(wider.map(|call| call.giving([Fact::Widened(group.clone()), Fact::Granted])));
-        plan.calls.extend(work.widenings.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
-        let mut by_tags: BTreeMap<&Tags, Vec<&Rule>> = BTreeMap::new();
-        for rule in work.additions.iter() {
-            by_tags.entry(&rule.tags).or_default().push(rule);
-        }
-        // EC2 takes tags per call.
-        for mut rules in by_tags.into_values() {
-            rules.sort_by_key(|rule| &rule.key);
-            let additions = rules.into_iter().cloned().map(RuleOp::Add).collect();
-            let calls = batches(Request::Authorize(*direction), Phase::Grant, group, additions);
-            plan.calls.extend(calls.map(|call| call.needing([room.clone()]).in_step()));
-        }
+        plan.calls.extend(additions_and_removals(group, *direction, work));
         modified.entry(group).or_default().extend(work.modifications.iter().cloned());
-        let late = batches(revoke, Phase::Withdraw, group, removals(&work.removals));
-        plan.calls.extend(late.map(Call::in_step));
     }
     for (group, rewrites) in &modified {
-        let calls =
-            batches(Request::Modify, Phase::Adjust, group, rewrites.iter().map(Rewrite::without_retagging).collect());
-        plan.calls.extend(calls.map(|call| call.needing([Fact::Room((*group).into())]).in_step()));
+        for call in batches(Request::Modify, Phase::Adjust, group, without_retagging(rewrites)) {
+            plan.calls.push(call.needing([Fact::Room((*group).into())]).in_step());
+        }
     }
-    for (group, rewrites) in relabelled.iter() {
+    for (group, rewrites) in &relabelled {
         descriptions(group, rewrites, plan);
     }
     for (group, rewrites) in modified.iter().chain(&relabelled) {
@@ -130,35 +115,74 @@ pub fn calls<'a>(
     }
 }
 
+/// The calls for all of the work but its ordinary modifications, which both directions share.
+fn additions_and_removals(group: &GroupId, direction: Direction, work: &Work) -> Vec<Call> {
+    let room = Fact::Room(group.into());
+    let widened = Fact::Widened(group.clone());
+    let removals = |rules: &[LiveRule]| rules.iter().cloned().map(RuleOp::Remove).collect();
+    let mut calls = Vec::new();
+
+    for call in batches(Request::Revoke(direction), Phase::MakeRoom, group, removals(&work.early_removals)) {
+        calls.push(call.needing([widened.clone()]).giving([room.clone()]));
+    }
+    for call in batches(Request::Modify, Phase::Widen, group, without_retagging(&work.widenings)) {
+        calls.push(call.giving([widened.clone(), Fact::Granted]));
+    }
+    calls.extend(work.widenings.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
+
+    // EC2 takes one set of tags for each call.
+    let mut by_tags: BTreeMap<&Tags, Vec<&Rule>> = BTreeMap::new();
+    for rule in &work.additions {
+        by_tags.entry(&rule.tags).or_default().push(rule);
+    }
+    for mut rules in by_tags.into_values() {
+        rules.sort_by_key(|rule| &rule.key);
+        let additions = rules.into_iter().cloned().map(RuleOp::Add).collect();
+        for call in batches(Request::Authorize(direction), Phase::Grant, group, additions) {
+            calls.push(call.needing([room.clone()]).in_step());
+        }
+    }
+
+    for call in batches(Request::Revoke(direction), Phase::Withdraw, group, removals(&work.removals)) {
+        calls.push(call.in_step());
+    }
+    calls
+}
+
+fn without_retagging<'a>(rewrites: impl IntoIterator<Item = &'a Rewrite>) -> Vec<RuleOp> {
+    rewrites.into_iter().map(Rewrite::without_retagging).collect()
+}
+
 /// A call that takes away a rule lets go of the group or list that it names, and of its own group.
-fn batches(request: Request, phase: Phase, group: &GroupId, ops: Vec<RuleOp>) -> impl Iterator<Item = Call> {
-    let call = |ops: &[RuleOp]| {
-        let named = ops.iter().filter_map(|op| op.departure()?.rule.key.peer.resource());
-        let released: Vec<Fact> = named.chain([group.into()]).map(Fact::Released).collect();
-        Call::new(request, phase, ops.iter().map(|op| Change::of_rule(group, op.clone())).collect()).giving(released)
-    };
-    ops.chunks(RULES_PER_CALL).map(call).collect::<Vec<_>>().into_iter()
+fn batches(request: Request, phase: Phase, group: &GroupId, ops: Vec<RuleOp>) -> Vec<Call> {
+    let mut calls = Vec::new();
+    for batch in ops.chunks(RULES_PER_CALL) {
+        let effects = batch.iter().map(|op| Change::of_rule(group, op.clone())).collect();
+        let named = batch.iter().filter_map(|op| op.departure()?.rule.key.peer.resource());
+        let released = named.chain([group.into()]).map(Fact::Released);
+        calls.push(Call::new(request, phase, effects).giving(released));
+    }
+    calls
 }
 
 /// Naming a CIDR rule by its properties cannot relabel a rule that someone has changed meanwhile.
 fn descriptions(group: &GroupId, rewrites: &[Rewrite], plan: &mut Plan) {
     for direction in Direction::BOTH {
-        let (by_properties, by_id): (Vec<&Rewrite>, Vec<&Rewrite>) = rewrites
-            .iter()
-            .filter(|Rewrite { before, after }| {
-                after.key.direction == direction && before.rule.description != after.description
-            })
-            .partition(|rewrite| matches!(rewrite.after.key.peer, Peer::Net(_)) && !rewrite.before.has_host_bits);
-        for (request, rewrites) in
-            [(Request::DescribeByProperties(direction), by_properties), (Request::DescribeById(direction), by_id)]
-        {
-            plan.calls.extend(batches(
-                request,
-                Phase::Label,
-                group,
-                rewrites.into_iter().map(Rewrite::without_retagging).collect(),
-            ));
+        let mut by_properties = Vec::new();
+        let mut by_id = Vec::new();
+        for rewrite in rewrites {
+            let Rewrite { before, after } = rewrite;
+            if after.key.direction != direction || before.rule.description == after.description {
+                continue;
+            }
+            if matches!(after.key.peer, Peer::Net(_)) && !before.has_host_bits {
+                by_properties.push(rewrite.without_retagging());
+            } else {
+                by_id.push(rewrite.without_retagging());
+            }
         }
+        plan.calls.extend(batches(Request::DescribeByProperties(direction), Phase::Label, group, by_properties));
+        plan.calls.extend(batches(Request::DescribeById(direction), Phase::Label, group, by_id));
     }
 }
 
@@ -171,5 +195,5 @@ fn rule_tags(group: &GroupId, Rewrite { before, after }: &Rewrite) -> impl Itera
     let moves_expiry = before.rule.tags.expiry() != after.tags.expiry();
     tag_calls(&before.rule.tags, &after.tags, effect)
         .into_iter()
-        .map(move |call| call.giving(moves_expiry.then_some(Fact::Adjusted)))
+        .map(move |call| if moves_expiry { call.giving([Fact::Adjusted]) } else { call })
 }

@@ -9,6 +9,7 @@ use crate::analysis::{Policy, quota};
 use crate::engine::{Change, Plan};
 use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
 
+/// Reorders and pairs up the work of each full group, and notes in the plan any gap that this leaves.
 pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, policy: &Policy) {
     let snapshot = &widen_first(works, snapshot, policy);
     let mut modifications: Vec<Rewrite> = works.values().flat_map(|work| work.modifications.clone()).collect();
@@ -16,14 +17,14 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
         let Some(group) = snapshot.group(id) else { continue };
         let limit = quota::limit(group, snapshot, policy);
         let room = Room { group, direction: *direction, limit: limit.rules, snapshot };
-        if room.short_family(work).is_none() || !room.fits_in_the_end(work) {
+        if room.family_over_quota(work).is_none() || !room.fits_in_the_end(work) {
             continue;
         }
         work.split_those(|rewrite| !room.weigh_the_same(&rewrite.before.rule, &rewrite.after));
         room.pair_up(work, &mut modifications);
         if limit.is_known {
             room.remove_early(work, policy);
-        } else if room.short_family(work).is_some() {
+        } else if room.family_over_quota(work).is_some() {
             plan.tight.push((id.clone(), *direction));
         }
     }
@@ -31,7 +32,7 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
     for ((id, _), work) in works.iter().filter(|((id, _), work)| !work.early_removals.is_empty() && !id.is_staged()) {
         let Some(group) = snapshot.group(id) else { continue };
         let access = Access::through([id], snapshot, policy);
-        let arriving = wholes(works.values().flat_map(arrivals), group, snapshot);
+        let arriving = traffic_of(works.values().flat_map(arrivals), group, snapshot);
         let leaving = leaving(work);
         let gaps =
             work.early_removals.iter().filter(|live| leaves_gap(live, &leaving, &access, &arriving, group, snapshot));
@@ -46,7 +47,7 @@ fn widen_first(works: &mut Works, snapshot: &Snapshot, policy: &Policy) -> Snaps
     for ((id, direction), work) in works.iter_mut() {
         let Some(group) = snapshot.group(id) else { continue };
         let room = Room { group, direction: *direction, limit: quota::limit(group, snapshot, policy).rules, snapshot };
-        if room.short_family(work).is_some() {
+        if room.family_over_quota(work).is_some() {
             work.widenings = work.modifications.extract_if(.., |rewrite| only_widens(rewrite)).collect();
             for rewrite in &work.widenings {
                 Change::of_rule(id, rewrite.without_retagging()).kind().land(None, &mut widened);
@@ -65,7 +66,7 @@ fn leaving(work: &Work) -> HashSet<&RuleId> {
     work.early_removals.iter().chain(&work.removals).chain(modified).map(|live| &live.id).collect()
 }
 
-fn wholes<'a>(rules: impl Iterator<Item = &'a Rule>, group: &Group, snapshot: &Snapshot) -> Vec<Remainder> {
+fn traffic_of<'a>(rules: impl Iterator<Item = &'a Rule>, group: &Group, snapshot: &Snapshot) -> Vec<Remainder> {
     rules.map(|rule| Remainder::whole(&rule.key, group, snapshot)).collect()
 }
 
@@ -84,6 +85,7 @@ fn leaves_gap(
     arriving.iter().any(|new| left.may_meet(new, snapshot))
 }
 
+/// The quota of one group in one direction.
 struct Room<'a> {
     group: &'a Group,
     direction: Direction,
@@ -110,7 +112,7 @@ impl Room<'_> {
     }
 
     /// A family whose quota the plan would pass at some point.
-    fn short_family(&self, work: &Work) -> Option<Family> {
+    fn family_over_quota(&self, work: &Work) -> Option<Family> {
         Family::BOTH.into_iter().find(|&family| {
             let growth = |rewrite: &Rewrite| {
                 self.weight(&rewrite.after, family).saturating_sub(self.weight(&rewrite.before.rule, family))
@@ -134,20 +136,8 @@ impl Room<'_> {
     /// Turns a removal and an addition into one modification, which needs no room. Modify keeps a rule's
     /// tags and cannot set any, so both must have the same.
     fn pair_up(&self, work: &mut Work, modifications: &mut Vec<Rewrite>) {
-        while let Some(family) = self.short_family(work) {
-            let additions = work.additions.iter().enumerate().filter(|(_, new)| self.weight(new, family) > 0);
-            let pairs = additions.flat_map(|new| work.removals.iter().enumerate().map(move |old| (old, new)));
-            let mut possible = pairs.filter(|((_, old), (_, new))| {
-                old.rule.tags == new.tags && can_modify(&old.rule, new) && self.weigh_the_same(&old.rule, new)
-            });
-            let safe = possible.find_map(|((removal, old), (addition, new))| {
-                let rewrite = Rewrite { before: old.clone(), after: new.clone() };
-                let entangled = modifications
-                    .iter()
-                    .any(|other| hands_over(&rewrite, &other.after.key) || hands_over(other, &new.key));
-                (!entangled).then_some((removal, addition, rewrite))
-            });
-            let Some((removal, addition, rewrite)) = safe else { return };
+        while let Some(family) = self.family_over_quota(work) {
+            let Some((removal, addition, rewrite)) = self.find_pair(work, family, modifications) else { return };
             work.removals.remove(removal);
             work.additions.remove(addition);
             modifications.push(rewrite.clone());
@@ -155,16 +145,34 @@ impl Room<'_> {
         }
     }
 
+    /// The places of a removal and an addition that can be one modification, without a gap until another one lands.
+    fn find_pair(&self, work: &Work, family: Family, modifications: &[Rewrite]) -> Option<(usize, usize, Rewrite)> {
+        for (addition, new) in work.additions.iter().enumerate().filter(|(_, new)| self.weight(new, family) > 0) {
+            for (removal, old) in work.removals.iter().enumerate() {
+                if old.rule.tags != new.tags || !can_modify(&old.rule, new) || !self.weigh_the_same(&old.rule, new) {
+                    continue;
+                }
+                let rewrite = Rewrite { before: old.clone(), after: new.clone() };
+                let depends_on =
+                    |other: &Rewrite| hands_over(&rewrite, &other.after.key) || hands_over(other, &new.key);
+                if !modifications.iter().any(depends_on) {
+                    return Some((removal, addition, rewrite));
+                }
+            }
+        }
+        None
+    }
+
     /// Moves as few removals as possible to the front: first those that leave no gap, and the heaviest of them.
     fn remove_early(&self, work: &mut Work, policy: &Policy) {
         let Self { group, snapshot, .. } = *self;
         let access = Access::through([&group.id], snapshot, policy);
-        let arriving = wholes(arrivals(work), group, snapshot);
+        let arriving = traffic_of(arrivals(work), group, snapshot);
         let leaving = leaving(work);
         let is_harmless = |live| !leaves_gap(live, &leaving, &access, &arriving, group, snapshot);
         let harmless: HashSet<RuleId> =
             work.removals.iter().filter(|live| is_harmless(live)).map(|live| live.id.clone()).collect();
-        while let Some(family) = self.short_family(work) {
+        while let Some(family) = self.family_over_quota(work) {
             let useful = work.removals.iter().enumerate().filter(|(_, live)| self.weight(&live.rule, family) > 0);
             let Some((best, _)) =
                 useful.max_by_key(|(_, live)| (harmless.contains(&live.id), self.weight(&live.rule, family)))

@@ -21,18 +21,7 @@ pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> Out
         Some(group) if group.rules.is_read() => group,
         _ => return Outcome::Keep(Change::Rule(change.clone())),
     };
-    let find = |before: &LiveRule| {
-        // In a full group, one rule's ID is reused for another edit's result. The old rule is then simply gone.
-        let is_reused = |live: &LiveRule| {
-            let mut others =
-                siblings.iter().filter_map(|other| other.change.rule_op()).filter(|(_, op)| **op != change.op);
-            live.rule.key != before.rule.key
-                && others.any(|(_, op)| op.after().is_some_and(|after| after.key == live.rule.key))
-        };
-        let by_id = group.rule(&before.id).filter(|live| before.id.named().is_some() && !is_reused(live));
-        // Fitting a later run into the quota can also make two rules trade IDs.
-        by_id.filter(|live| live.rule.key == before.rule.key).or_else(|| group.remade(before)).or(by_id)
-    };
+    let find = |before| find_live(before, change, siblings, group);
     match &change.op {
         RuleOp::Add(rule) => addition(rule, group),
         RuleOp::Update { before, after } => update(&before.rule, after, find(before), group),
@@ -42,6 +31,22 @@ pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> Out
             Some(live) => Outcome::conflict(CHANGED, Some(live), [removal(live, group)]),
         },
     }
+}
+
+/// The live rule that the change starts from, found by identity or else by ID.
+fn find_live<'a>(before: &LiveRule, change: &RuleChange, siblings: &[Edit], group: &'a Group) -> Option<&'a LiveRule> {
+    // In a full group, one rule's ID is reused for another edit's result. The old rule is then simply gone.
+    let is_reused = |live: &LiveRule| {
+        let mut others = siblings.iter().filter_map(|other| other.change.rule_op()).filter(|(_, op)| **op != change.op);
+        live.rule.key != before.rule.key
+            && others.any(|(_, op)| op.after().is_some_and(|after| after.key == live.rule.key))
+    };
+    let by_id = group.rule(&before.id).filter(|live| before.id.named().is_some() && !is_reused(live));
+    if by_id.is_some_and(|live| live.rule.key == before.rule.key) {
+        return by_id;
+    }
+    // Fitting a later run into the quota can also make two rules trade IDs.
+    group.remade(before).or(by_id)
 }
 
 fn removal(live: &LiveRule, group: &Group) -> Change {
@@ -92,8 +97,10 @@ fn update(before: &Rule, after: &Rule, live: Option<&LiveRule>, group: &Group) -
         }
         (Some(live), Some(new)) => {
             let rest = topping_up(new, after, group).into_iter().chain([removal(live, group)]);
+            if !live.rule.same_as(before) {
+                return Outcome::conflict(CHANGED, Some(live), rest);
+            }
             match addition(after, group) {
-                _ if !live.rule.same_as(before) => Outcome::conflict(CHANGED, Some(live), rest),
                 Outcome::Conflict { cause, .. } => Outcome::conflict(cause, Some(new), rest),
                 _ => Outcome::Combined(rest.collect()),
             }

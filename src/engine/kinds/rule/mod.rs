@@ -7,7 +7,7 @@ mod overlap;
 
 use std::hash::{DefaultHasher, Hash};
 
-pub use calls::calls;
+pub use calls::{InPlace, calls};
 
 use super::{Claim, GroupOp, Kind, Left};
 use crate::analysis::passage::AccessPart;
@@ -16,6 +16,7 @@ use crate::engine::reversal::Reversal;
 use crate::engine::{Binding, Change, Edit, Receipt, Verb, Wants};
 use crate::model::{GroupId, LiveRule, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags};
 
+/// A change to one rule of a group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RuleChange {
     pub group: GroupId,
@@ -173,16 +174,28 @@ impl Kind for RuleChange {
 
     fn seen_in(&self, snapshot: &Snapshot) -> Option<Receipt> {
         let group = snapshot.group(&self.group).filter(|group| group.rules.is_read())?;
-        let made = match &self.op {
-            RuleOp::Add(rule) => Some(group.rule_with_key(&rule.key).filter(|live| {
-                live.rule.could_have_description_of(rule) && live.rule.tags.shows(&Tags::default(), &rule.tags)
-            })?),
-            RuleOp::Update { before, after } => {
-                group.rule(&before.id).filter(|live| shows(&live.rule, &before.rule, after)).map(|_| None)?
+        let new_id = match &self.op {
+            RuleOp::Add(rule) => {
+                let live = group.rule_with_key(&rule.key)?;
+                if !live.rule.could_have_description_of(rule) || !live.rule.tags.shows(&Tags::default(), &rule.tags) {
+                    return None;
+                }
+                Some(live.id.clone())
             }
-            RuleOp::Remove(before) => group.rule(&before.id).is_none().then_some(None)?,
+            RuleOp::Update { before, after } => {
+                if !shows(&group.rule(&before.id)?.rule, &before.rule, after) {
+                    return None;
+                }
+                None
+            }
+            RuleOp::Remove(before) => {
+                if group.rule(&before.id).is_some() {
+                    return None;
+                }
+                None
+            }
         };
-        Some(Receipt { rule_ids: vec![made.map(|live| live.id.clone())], ..Receipt::default() })
+        Some(Receipt { rule_ids: vec![new_id], ..Receipt::default() })
     }
 
     fn is_lacking(&self, rule_id: Option<&RuleId>, read: &Snapshot, known: &Snapshot) -> bool {
@@ -217,8 +230,8 @@ impl Kind for RuleChange {
         };
         // A rule that keeps its identity keeps EC2's spelling of it.
         let kept = replaced.filter(|live| live.rule.key == after.key);
-        let (has_host_bits, link_is_gone) =
-            kept.as_ref().map(|live| (live.has_host_bits, live.link_is_gone)).unwrap_or_default();
+        let has_host_bits = kept.as_ref().is_some_and(|live| live.has_host_bits);
+        let link_is_gone = kept.as_ref().is_some_and(|live| live.link_is_gone);
         let id = id.or(kept.map(|live| live.id)).unwrap_or_else(|| group.unused_rule_id());
         group.take_rule(&id);
         group.put_rule(LiveRule { id, rule: after, has_host_bits, link_is_gone });
@@ -232,6 +245,7 @@ impl Kind for RuleChange {
         };
         let before = self.op.before();
         let after = self.op.after();
+        // Whether the call made the rule that this edit leads to, and whether it changed the one that it starts from.
         let reached = landed.after().filter(|reached| after.is_some_and(|after| after.key == reached.key));
         let touched = landed.before().filter(|touched| before.is_some_and(|before| before.is_same_rule(touched)));
         match (touched, reached) {
