@@ -8,7 +8,7 @@ use crate::analysis::coverage::Zone;
 use crate::analysis::effect::{self, AccessChange, Connections, Shift};
 use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
-use crate::engine::{Change, Edit, ListOp, Origin};
+use crate::engine::{Change, Edit, Origin};
 use crate::model::text::{count, some_of};
 use crate::model::{FOLLOWS_TAG, Group, GroupId, Peer, Ports, ResourceId, RuleKey};
 
@@ -18,15 +18,22 @@ const MASS_ADDITION: &str = "mass-addition";
 impl Checks<'_> {
     /// Adds the effects of the changes to `cause`, a group at a time, and reports their dangers.
     pub(super) fn access(&mut self, cause: &ResourceId, edits: &[Edit]) {
-        let mut by_group: BTreeMap<GroupId, Vec<AccessChange>> =
-            cause.group().map(|id| (id.clone(), Vec::new())).into_iter().collect();
-        let widening = |edit: &Edit| if let Origin::Widened { by } = edit.origin { Some(by) } else { None };
-        let widened: HashMap<&RuleKey, u128> =
-            edits.iter().filter_map(|edit| Some((&edit.change.after()?.key, widening(edit)?))).collect();
+        let mut by_group: BTreeMap<GroupId, Vec<AccessChange>> = BTreeMap::new();
+        if let Some(id) = cause.group() {
+            by_group.insert(id.clone(), Vec::new());
+        }
+        let mut widened: HashMap<&RuleKey, u128> = HashMap::new();
+        for edit in edits {
+            if let (Origin::Widened { by }, Some(rule)) = (edit.origin, edit.change.after()) {
+                widened.insert(&rule.key, by);
+            }
+        }
+
         // Cutting traffic is what isolating is for.
         let isolates = match cause {
             ResourceId::Interface(id) => self.projected.is_isolated(id),
-            _ => cause.group().and_then(|id| self.snapshot.group(id)).is_some_and(Group::isolates),
+            ResourceId::Group(id) => self.snapshot.group(id).is_some_and(Group::isolates),
+            ResourceId::List(_) | ResourceId::Acl(_) => false,
         };
         for change in effect::of_change(cause, self.snapshot, self.projected, self.policy) {
             match (change.shift, &change.via) {
@@ -38,8 +45,12 @@ impl Checks<'_> {
             }
             by_group.entry(change.group.clone()).or_default().push(change);
         }
+
         // A group that does not exist yet has no traffic to affect.
-        for (group, changes) in by_group.into_iter().filter(|_| !cause.is_staged()) {
+        if cause.is_staged() {
+            return;
+        }
+        for (group, changes) in by_group {
             let interfaces = self.snapshot.interfaces_of(&group).map(|found| found.len());
             self.effects.push(GroupEffect { cause: cause.clone(), group, changes, interfaces });
         }
@@ -47,10 +58,14 @@ impl Checks<'_> {
 
     /// What a source may do to a group or a list, since nobody has looked at what it says.
     pub(super) fn followed(&mut self, resource: &ResourceId, edits: &[Edit]) {
-        let dropped =
-            edits.iter().filter_map(|edit| if let Origin::Dropped { of } = edit.origin { Some(of) } else { None });
-        let lost = dropped.clone().count();
-        let of = dropped.max().unwrap_or_default();
+        let mut lost = 0;
+        let mut of = 0;
+        for edit in edits {
+            if let Origin::Dropped { of: ranges } = edit.origin {
+                lost += 1;
+                of = of.max(ranges);
+            }
+        }
         if lost * 2 > of {
             let message = format!("the source has lost {lost} of its {}; check that it is whole", count(of, "range"));
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
@@ -58,6 +73,7 @@ impl Checks<'_> {
             let message = "the source has lost more than half of its addresses; check that it is whole";
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
         }
+
         let mut is_reported = false;
         for edit in edits.iter().filter(|edit| edit.origin.is_added_by_a_source()) {
             is_reported |= self.followed_range(resource, &edit.change);
@@ -71,8 +87,12 @@ impl Checks<'_> {
     /// Says whether the range that a source adds is a danger in itself.
     fn followed_range(&mut self, resource: &ResourceId, change: &Change) -> bool {
         let rule = change.after();
-        let entry = change.list_op().and_then(ListOp::added).map(|entry| entry.net);
-        let Some(net) = entry.or(rule.and_then(|rule| rule.key.peer.net())) else { return false };
+        let added = match change {
+            Change::Rule(_) => rule.and_then(|rule| rule.key.peer.net()),
+            Change::List(list) => list.op.added().map(|entry| entry.net),
+            Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => None,
+        };
+        let Some(net) = added else { return false };
         if exposure::is_world(&net) {
             let is_known =
                 |found: &Finding| found.code == OPEN_TO_WORLD && rule.is_some() && found.rule.as_ref() == rule;
@@ -159,12 +179,13 @@ impl Checks<'_> {
         let id = &change.group;
         let rule = &change.rule;
         let added = change.alone.zones.iter().map(Zone::addresses).max().unwrap_or_default();
-        // With none by count, the rule has its members' addresses on ports that they did not have.
-        if let Some(added) = widened_by.filter(|_| added > 0).map(|by| if by == 0 { added } else { by.min(added) }) {
-            let message = format!(
-                "admits {added} address{} more than asked for, to save room",
-                if added == 1 { "" } else { "es" }
-            );
+        if let Some(by) = widened_by
+            && added > 0
+        {
+            // If it has no address too many, it has its members' addresses on ports that they did not have.
+            let added = if by == 0 { added } else { by.min(added) };
+            let noun = if added == 1 { "address" } else { "addresses" };
+            let message = format!("admits {added} {noun} more than asked for, to save room");
             self.report(Severity::Danger, "widens", id, Some(rule), message);
         }
         if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.policy) {
@@ -177,14 +198,14 @@ impl Checks<'_> {
             };
             return self.report(Severity::Danger, OPEN_TO_WORLD, id, Some(rule), message);
         }
+
         let stays =
             |cover: &Cover| snapshot.group(id).is_some_and(|after| after.rule_with_key(&cover.rule.key).is_some());
         let wide = |peer: Peer| exposure::public_access(&RuleKey { peer, ..rule.key.clone() }, snapshot);
         let how_wide = match &change.via {
             _ if change.alone.zones.is_empty() => None,
-            Via::Whole => wide(rule.key.peer.clone()),
+            Via::Whole | Via::At(_) => wide(rule.key.peer.clone()),
             Via::Entries(nets) => nets.iter().find_map(|net| wide(Peer::Net(*net))),
-            Via::At(_) => wide(rule.key.peer.clone()),
             Via::Member(_) => None,
         };
         if change.via == Via::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {

@@ -6,18 +6,23 @@ use ipnet::IpNet;
 
 use super::Checks;
 use crate::analysis::{Severity, exposure, quota};
-use crate::engine::Edit;
+use crate::engine::{AclChange, Change, Edit};
 use crate::model::text::some_of;
 use crate::model::{Acl, AclEntry, AclId, Family, Rule};
 
 /// Says how an ACL has more entries than it takes, in the direction and family of `new`.
 pub fn acl_overflow(acl: &Acl, new: &AclEntry, limit: usize) -> Option<String> {
     let held = acl.entries_for(new.direction, Family::of(&new.net)).count();
-    (held > limit).then(|| {
-        format!(
-            "the ACL is full: it takes {limit} {} entries; remove one, or raise the quota",
-            new.direction.adjective()
-        )
+    let direction = new.direction.adjective();
+    (held > limit)
+        .then(|| format!("the ACL is full: it takes {limit} {direction} entries; remove one, or raise the quota"))
+}
+
+/// Those of the edits that add a deny.
+pub(super) fn denies_added<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> impl Iterator<Item = &'a AclChange> {
+    edits.into_iter().filter_map(|edit| match &edit.change {
+        Change::Acl(change) => change.adds().then_some(change),
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) => None,
     })
 }
 
@@ -27,38 +32,29 @@ impl Checks<'_> {
             return self.report(Severity::Error, "not-loaded", id, None, "the ACL has not been read; refresh");
         };
         self.owner(id.into(), before.owner.as_ref(), "foreign-acl", "ACL");
-        let added = || edits.iter().filter_map(|edit| edit.change.acl_change()).filter(|change| change.adds());
+        let added: Vec<&AclChange> = denies_added(edits).collect();
         let limit = quota::acl_limit(before, self.snapshot);
-        if let Some(message) = added().find_map(|change| acl_overflow(after, &change.entry, limit)) {
+        if let Some(message) = added.iter().find_map(|change| acl_overflow(after, &change.entry, limit)) {
             self.report(Severity::Error, "acl-full", id, None, message);
         }
-        for net in BTreeSet::from_iter(added().map(|change| change.entry.net)) {
-            if net.prefix_len() <= if Family::of(&net) == Family::V4 { 8 } else { 16 } {
-                self.report(
-                    Severity::Danger,
-                    "wide-block",
-                    id,
-                    None,
-                    format!("{net} is a large part of all addresses; narrow it"),
-                );
-            }
-            if let Some(user) = self.user_of(net) {
-                self.report(
-                    Severity::Danger,
-                    "blocks-own-network",
-                    id,
-                    None,
-                    format!("{net} {user}, so this cuts your own traffic"),
-                );
-            } else if let Some(rules) = self.rules_naming(before, net) {
-                self.report(
-                    Severity::Warning,
-                    "blocks-named-peer",
-                    id,
-                    None,
-                    format!("{net} has addresses that a rule names: {rules}"),
-                );
-            }
+        let blocked: BTreeSet<IpNet> = added.iter().map(|change| change.entry.net).collect();
+        for net in blocked {
+            self.blocked_range(before, net);
+        }
+    }
+
+    fn blocked_range(&mut self, acl: &Acl, net: IpNet) {
+        let longest_wide_prefix = if Family::of(&net) == Family::V4 { 8 } else { 16 };
+        if net.prefix_len() <= longest_wide_prefix {
+            let message = format!("{net} is a large part of all addresses; narrow it");
+            self.report(Severity::Danger, "wide-block", &acl.id, None, message);
+        }
+        if let Some(user) = self.user_of(net) {
+            let message = format!("{net} {user}, so this cuts your own traffic");
+            self.report(Severity::Danger, "blocks-own-network", &acl.id, None, message);
+        } else if let Some(rules) = self.rules_naming(acl, net) {
+            let message = format!("{net} has addresses that a rule names: {rules}");
+            self.report(Severity::Warning, "blocks-named-peer", &acl.id, None, message);
         }
     }
 
@@ -66,12 +62,16 @@ impl Checks<'_> {
     fn rules_naming(&self, acl: &Acl, net: IpNet) -> Option<String> {
         let snapshot = self.snapshot;
         let is_named = |own: &IpNet| !exposure::is_world(own) && (net.contains(own) || own.contains(&net));
-        let rules = snapshot.groups().filter(|group| group.vpc == acl.vpc).flat_map(|group| {
-            let naming =
-                group.plain_rules().filter(|rule| snapshot.nets_of(&rule.key.peer).into_iter().flatten().any(is_named));
-            naming.map(|rule| format!("{} ({})", snapshot.group_label(&group.id), snapshot.rule_label(rule, &group.id)))
-        });
-        Some(some_of(rules, 3)).filter(|rules| !rules.is_empty())
+        let mut labels = Vec::new();
+        for group in snapshot.groups().filter(|group| group.vpc == acl.vpc) {
+            for rule in group.plain_rules() {
+                if snapshot.nets_of(&rule.key.peer).unwrap_or_default().iter().any(is_named) {
+                    let rule = snapshot.rule_label(rule, &group.id);
+                    labels.push(format!("{} ({rule})", snapshot.group_label(&group.id)));
+                }
+            }
+        }
+        (!labels.is_empty()).then(|| some_of(labels, 3))
     }
 
     /// Says how some of the range is in use.

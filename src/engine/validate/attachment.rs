@@ -5,7 +5,7 @@ use super::group::admits;
 use crate::analysis::Severity;
 use crate::analysis::effect::Connections;
 use crate::engine::Edit;
-use crate::model::{Direction, Interface, InterfaceId, Problem, Snapshot, refuse};
+use crate::model::{Direction, GroupId, Interface, InterfaceId, Problem, Snapshot, refuse};
 
 /// AWS's quota of groups on one interface, unless it was raised, and how far it can be.
 const USUAL_GROUPS: usize = 5;
@@ -32,64 +32,65 @@ impl Checks<'_> {
         if let Err(problem) = check_unmanaged(before) {
             return self.report(Severity::Error, "managed-interface", id, None, problem.message);
         }
-        let groups = after.groups.len();
-        if groups > MOST_GROUPS {
-            self.report(
-                Severity::Error,
-                "too-many-groups",
-                id,
-                None,
-                format!("would have {groups} groups, and AWS allows {MOST_GROUPS} at most"),
-            );
-        } else if groups > USUAL_GROUPS.max(before.groups.len()) {
-            let message = format!(
-                "would have {groups} groups; AWS refuses more than {USUAL_GROUPS} unless that quota was raised"
-            );
-            self.report(Severity::Warning, "over-assumed-quota", id, None, message);
-        }
+        self.number_of_groups(before, after);
         for group in after.groups.iter().filter(|group| !before.groups.contains(group)) {
-            match projected.group(group) {
-                None if projected.lacks(group) => {
-                    self.report(Severity::Error, "unknown-group", id, None, format!("{group} will not exist"))
-                }
-                Some(group) if before.vpc.is_some() && group.vpc != before.vpc => {
-                    let message = format!(
-                        "{} is in {}; AWS refuses it unless it is associated with this VPC",
-                        group.name,
-                        snapshot.vpc_label(group)
-                    );
-                    self.report(Severity::Warning, "other-vpc", id, None, message);
-                }
-                _ => {}
-            }
+            self.attached_group(before, group);
         }
-        let isolates = projected.is_isolated(id);
-        if snapshot.is_isolated(id) && groups > 1 && after.groups.contains(&before.groups[0]) {
+
+        if snapshot.is_isolated(id) && after.groups.len() > 1 && after.groups.contains(&before.groups[0]) {
             let message =
                 "it is isolated, and this admits traffic again; undo releases it, and isolate --allow admits a little";
             self.report(Severity::Danger, "ends-isolation", id, None, message);
         }
-        for direction in Direction::BOTH.into_iter().filter(|_| !isolates) {
-            let is_open = |eni: &Interface, side: &Snapshot| {
-                eni.groups.iter().any(|id| {
-                    side.group(id).is_none_or(|group| !group.rules.is_read() || admits(group, direction, side))
-                })
-            };
-            if is_open(before, snapshot) && !is_open(after, projected) {
-                self.report(
-                    Severity::Danger,
-                    "empties-direction",
-                    id,
-                    None,
-                    format!("leaves it no {} rule", direction.adjective()),
-                );
+        let isolates = projected.is_isolated(id);
+        for direction in Direction::BOTH {
+            if !isolates && may_admit(before, direction, snapshot) && !may_admit(after, direction, projected) {
+                let message = format!("leaves it no {} rule", direction.adjective());
+                self.report(Severity::Danger, "empties-direction", id, None, message);
             }
         }
+
         self.access(&id.into(), edits);
-        let changes = self.effects.iter().filter(|effect| effect.cause == id.into()).flat_map(|effect| &effect.changes);
-        if isolates || changes.clone().any(|change| change.connections == Some(Connections::LiveOn)) {
+        let own_effects = self.effects.iter().filter(|effect| effect.cause == id.into());
+        let leaves_connections_open = own_effects
+            .flat_map(|effect| &effect.changes)
+            .any(|change| change.connections == Some(Connections::LiveOn));
+        if isolates || leaves_connections_open {
             let message = "open, tracked connections outlive this; block ADDRESS cuts them at the other end";
             self.report(Severity::Warning, TRACKED, id, None, message);
         }
     }
+
+    fn number_of_groups(&mut self, before: &Interface, after: &Interface) {
+        let groups = after.groups.len();
+        if groups > MOST_GROUPS {
+            let message = format!("would have {groups} groups, and AWS allows {MOST_GROUPS} at most");
+            self.report(Severity::Error, "too-many-groups", &before.id, None, message);
+        } else if groups > USUAL_GROUPS.max(before.groups.len()) {
+            let message = format!(
+                "would have {groups} groups; AWS refuses more than {USUAL_GROUPS} unless that quota was raised"
+            );
+            self.report(Severity::Warning, "over-assumed-quota", &before.id, None, message);
+        }
+    }
+
+    fn attached_group(&mut self, interface: &Interface, id: &GroupId) {
+        if self.projected.lacks(id) {
+            self.report(Severity::Error, "unknown-group", &interface.id, None, format!("{id} will not exist"));
+        }
+        if let Some(group) = self.projected.group(id)
+            && interface.vpc.is_some()
+            && group.vpc != interface.vpc
+        {
+            let vpc = self.snapshot.vpc_label(group);
+            let message = format!("{} is in {vpc}; AWS refuses it unless it is associated with this VPC", group.name);
+            self.report(Severity::Warning, "other-vpc", &interface.id, None, message);
+        }
+    }
+}
+
+/// Whether some group of the interface admits traffic in this direction. One that was not read may.
+fn may_admit(interface: &Interface, direction: Direction, state: &Snapshot) -> bool {
+    let may_admit = |id| state.group(id).is_none_or(|group| !group.rules.is_read() || admits(group, direction, state));
+    interface.groups.iter().any(may_admit)
 }

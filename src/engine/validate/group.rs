@@ -20,10 +20,8 @@ pub fn holders(group: &Group, snapshot: &Snapshot) -> Option<String> {
         holders.push("it is its VPC's default group".to_owned());
     }
     if let Some(interfaces) = usage.interfaces.filter(|interfaces| !interfaces.is_empty()) {
-        holders.push(format!(
-            "it is used by {}",
-            some_of(interfaces.iter().map(|eni| format!("{} ({})", snapshot.holder_of(eni), eni.id)), 3)
-        ));
+        let labels = interfaces.iter().map(|eni| format!("{} ({})", snapshot.holder_of(eni), eni.id));
+        holders.push(format!("it is used by {}", some_of(labels, 3)));
     }
     if !usage.referenced_by.is_empty() {
         let rules = usage.referenced_by.iter().map(|(other, live)| {
@@ -55,7 +53,7 @@ impl Checks<'_> {
         };
         self.ownership(before, edits);
         let Some(after) = self.projected.group(id) else { return self.deletion(before) };
-        for edit in edits.iter() {
+        for edit in edits {
             self.rule(before, edit);
         }
         self.quota(before, after);
@@ -103,84 +101,78 @@ impl Checks<'_> {
         }
         let Some(rule) = edit.change.after() else { return };
         let before = edit.change.before().map(|before| &before.rule);
-        let snapshot = self.snapshot;
-        let now = self.now;
-        let key = &rule.key;
         if !rule.is_readable() {
-            return self.report(
-                Severity::Error,
-                "unreadable-rule",
-                &group.id,
-                Some(rule),
-                "sgtui cannot create this rule; discard the edit",
-            );
+            let message = "sgtui cannot create this rule; discard the edit";
+            return self.report(Severity::Error, "unreadable-rule", &group.id, Some(rule), message);
         }
         if edit.origin == Origin::Pinned {
             let message = "only the flow logs vouch for this address. Check whose it is, and that it will not change";
             self.report(Severity::Danger, "pins-address", &group.id, Some(rule), message);
         }
-        if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
-            let ago = time::between(expiry, now);
-            // An undo or a restore puts back a rule that was overdue already.
-            let was_meant = expiry <= edit.staged_at || before.is_some_and(|old| old.tags.expiry() == Some(expiry));
-            if was_meant {
-                let message = format!("this rule expired {ago} ago, so the next expire removes it");
-                self.report(Severity::Warning, "expiry-passed", &group.id, Some(rule), message);
-            } else {
-                let message = format!(
-                    "the time for this rule ran out {ago} ago; discard the edit, or add the rule again with --for"
-                );
-                self.report(Severity::Error, "expiry-passed", &group.id, Some(rule), message);
-            }
+        self.expiry(group, edit, rule);
+        if before.is_none_or(|before| before.key != rule.key) {
+            self.protocol(group, rule);
+            self.peer_group(group, rule);
+            self.peer_list(group, rule);
         }
-        let mut warn = |code, message: String| self.report(Severity::Warning, code, &group.id, Some(rule), message);
-        if before.is_some_and(|before| before.key == *key) {
-            return;
+    }
+
+    /// `rule` is the result of the edit.
+    fn expiry(&mut self, group: &Group, edit: &Edit, rule: &Rule) {
+        let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= self.now) else { return };
+        let ago = time::between(expiry, self.now);
+        // An undo or a restore puts back a rule that was overdue already.
+        let had_this_expiry = edit.change.before().is_some_and(|old| old.rule.tags.expiry() == Some(expiry));
+        if expiry <= edit.staged_at || had_this_expiry {
+            let message = format!("this rule expired {ago} ago, so the next expire removes it");
+            self.report(Severity::Warning, "expiry-passed", &group.id, Some(rule), message);
+        } else {
+            let message =
+                format!("the time for this rule ran out {ago} ago; discard the edit, or add the rule again with --for");
+            self.report(Severity::Error, "expiry-passed", &group.id, Some(rule), message);
         }
-        match (key.traffic, key.peer.kind()) {
+    }
+
+    fn protocol(&mut self, group: &Group, rule: &Rule) {
+        let traffic = rule.key.traffic;
+        let (code, message) = match (traffic, rule.key.peer.kind()) {
             (Traffic::Icmp(_), PeerKind::Net(Family::V6)) => {
-                warn("icmp-family", "icmp admits nothing over IPv6; use icmpv6".into())
+                ("icmp-family", "icmp admits nothing over IPv6; use icmpv6".to_owned())
             }
             (Traffic::IcmpV6(_), PeerKind::Net(Family::V4)) => {
-                warn("icmp-family", "icmpv6 admits nothing over IPv4; use icmp".into())
+                ("icmp-family", "icmpv6 admits nothing over IPv4; use icmp".to_owned())
             }
             (Traffic::Tcp(ports) | Traffic::Udp(ports), _) if ports.last() == 0 => {
-                warn(
-                    "port-zero",
-                    format!("port 0 is only port 0; for every port write {} all", key.traffic.protocol()),
-                );
+                ("port-zero", format!("port 0 is only port 0; for every port write {} all", traffic.protocol()))
             }
-            _ => {}
+            _ => return,
+        };
+        self.report(Severity::Warning, code, &group.id, Some(rule), message);
+    }
+
+    fn peer_group(&mut self, group: &Group, rule: &Rule) {
+        let Some(id) = rule.key.peer.group() else { return };
+        let Some(peer) = self.snapshot.group(id) else {
+            let message = format!("{id} was not found here; AWS refuses it unless it is in a linked VPC");
+            return self.report(Severity::Warning, "unknown-peer", &group.id, Some(rule), message);
+        };
+        if peer.vpc != group.vpc {
+            let vpc = self.snapshot.vpc_label(peer);
+            let message = format!("{} is in {vpc}; AWS refuses it unless the VPCs are linked", peer.name);
+            self.report(Severity::Warning, "other-vpc", &group.id, Some(rule), message);
         }
-        match key.peer.group().map(|id| (id, snapshot.group(id))) {
-            Some((id, None)) => {
-                warn("unknown-peer", format!("{id} was not found here; AWS refuses it unless it is in a linked VPC"))
-            }
-            Some((_, Some(peer))) if peer.vpc != group.vpc => {
-                warn(
-                    "other-vpc",
-                    format!(
-                        "{} is in {}; AWS refuses it unless the VPCs are linked",
-                        peer.name,
-                        snapshot.vpc_label(peer)
-                    ),
-                );
-            }
-            _ => {}
-        }
-        if let Some(id) = key.peer.prefix_list() {
-            match snapshot.prefix_list(id) {
-                None if snapshot.prefix_lists.is_read() => warn("unknown-peer", format!("{id} was not found here")),
-                list if list.is_none_or(|list| !list.entries.is_read()) => {
-                    // The list may hold the whole world.
-                    let severity =
-                        if exposure::is_sensitive(key, self.policy) { Severity::Danger } else { Severity::Warning };
-                    let message =
-                        format!("the entries of {id} could not be read, so it is not known whom this lets in");
-                    self.report(severity, "unknown-entries", &group.id, Some(rule), message);
-                }
-                _ => {}
-            }
+    }
+
+    fn peer_list(&mut self, group: &Group, rule: &Rule) {
+        let Some(id) = rule.key.peer.prefix_list() else { return };
+        if self.snapshot.lacks_list(id) {
+            self.report(Severity::Warning, "unknown-peer", &group.id, Some(rule), format!("{id} was not found here"));
+        } else if self.snapshot.prefix_list(id).is_none_or(|list| !list.entries.is_read()) {
+            // The list may hold the whole world.
+            let severity =
+                if exposure::is_sensitive(&rule.key, self.policy) { Severity::Danger } else { Severity::Warning };
+            let message = format!("the entries of {id} could not be read, so it is not known whom this lets in");
+            self.report(severity, "unknown-entries", &group.id, Some(rule), message);
         }
     }
 
@@ -190,43 +182,48 @@ impl Checks<'_> {
             let used = |group: &Group, family, side| quota::used(group.plain_rules(), direction, family, side);
             // A list that grows for its entries does so before any rule goes.
             let peak = |family| used(before, family, self.sized).max(used(after, family, self.projected));
-            let over = Family::BOTH
-                .into_iter()
-                .find(|&family| peak(family) > limit.rules.max(used(before, family, self.snapshot)));
-            let Some(family) = over else { continue };
+            let is_over = |family: &Family| peak(*family) > limit.rules.max(used(before, *family, self.snapshot));
+            let Some(family) = Family::BOTH.into_iter().find(is_over) else { continue };
+
             let need = format!("{} {family} would use {} of {}", direction.adjective(), peak(family), limit.rules);
-            let has_list = after
-                .plain_rules()
-                .any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
-            let why = if has_list { " (a prefix list counts as its maximum size)" } else { "" };
-            let (severity, code, verdict) = match limit.is_known {
-                true => (Severity::Danger, OVER_QUOTA, "AWS will refuse it"),
-                false => (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it"),
+            let names_a_list = |rule: &Rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some();
+            let why =
+                if after.plain_rules().any(names_a_list) { " (a prefix list counts as its maximum size)" } else { "" };
+            let (severity, code, verdict) = if limit.is_known {
+                (Severity::Danger, OVER_QUOTA, "AWS will refuse it")
+            } else {
+                (Severity::Warning, "over-assumed-quota", "that quota is assumed, and AWS may refuse it")
             };
-            let followed =
-                || self.changeset.edits().filter(|edit| edit.origin.is_added_by_a_source()).map(|edit| &edit.change);
-            let label = followed()
-                .filter(|change| change.resource().group() == Some(&before.id))
-                .find_map(|change| change.after()?.tags.get(FOLLOWS_TAG));
-            let lists: HashSet<ResourceId> =
-                followed().map(Change::resource).filter(|resource| resource.list().is_some()).collect();
-            let follows = |rule: &Rule| {
-                label.is_some_and(|label| rule.tags.get(FOLLOWS_TAG) == Some(label))
-                    || rule.key.peer.resource().is_some_and(|peer| lists.contains(&peer))
-            };
-            let is_followed = after.plain_rules().any(follows);
-            let way = match is_followed {
-                true => "give follow".to_owned(),
-                false => format!("try compact {}, if need be with", self.snapshot.group_label(&before.id)),
-            };
-            let others = after.plain_rules().filter(|rule| is_followed && !follows(rule));
-            let room = limit.rules.saturating_sub(quota::fullest(others, direction, self.projected));
-            let remedy = format!("Remove rules, raise the quota, or {way} --fit {room}");
+            let remedy = self.how_to_make_room(after, direction, limit.rules);
             self.report(severity, code, &before.id, None, format!("{need} rules{why}; {verdict}. {remedy}"));
         }
     }
 
-    /// A rule whose list is empty admits nothing.
+    /// The advice for a group that would be over its quota. If a source fills it, `follow` has to make fewer rules.
+    fn how_to_make_room(&self, group: &Group, direction: Direction, limit: u32) -> String {
+        let followed =
+            || self.changeset.edits().filter(|edit| edit.origin.is_added_by_a_source()).map(|edit| &edit.change);
+        let label = followed()
+            .filter(|change| change.resource().group() == Some(&group.id))
+            .find_map(|change| change.after()?.tags.get(FOLLOWS_TAG));
+        let lists: HashSet<ResourceId> =
+            followed().map(Change::resource).filter(|resource| resource.list().is_some()).collect();
+        let follows = |rule: &Rule| {
+            label.is_some_and(|label| rule.tags.get(FOLLOWS_TAG) == Some(label))
+                || rule.key.peer.resource().is_some_and(|peer| lists.contains(&peer))
+        };
+
+        let way = if group.plain_rules().any(follows) {
+            let others = group.plain_rules().filter(|rule| !follows(rule));
+            let room = limit.saturating_sub(quota::fullest(others, direction, self.projected));
+            format!("give follow --fit {room}")
+        } else {
+            format!("try compact {}, if need be with --fit {limit}", self.snapshot.group_label(&group.id))
+        };
+        format!("Remove rules, raise the quota, or {way}")
+    }
+
+    /// Reports a group that no longer admits anything in some direction. A rule whose list is empty admits nothing.
     pub(super) fn emptied(&mut self, before: &Group, after: &Group) {
         let interfaces = self.projected.interfaces_of(&before.id).map(|found| found.len());
         for direction in Direction::BOTH {
@@ -234,8 +231,10 @@ impl Checks<'_> {
                 && !admits(after, direction, self.projected)
                 && interfaces != Some(0)
             {
-                let usage = interfaces
-                    .map_or("may be in use".to_owned(), |number| format!("is on {}", count(number, "interface")));
+                let usage = match interfaces {
+                    Some(number) => format!("is on {}", count(number, "interface")),
+                    None => "may be in use".to_owned(),
+                };
                 let what = if after.rule_count(direction) == Some(0) {
                     "removes the last"
                 } else {

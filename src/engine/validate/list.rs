@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Checks, LIST_FULL};
 use crate::analysis::Severity;
-use crate::engine::{Edit, ListOp, Origin};
+use crate::engine::{Change, Edit, ListChange, ListOp, Origin};
 use crate::model::text::{count, some_of};
 use crate::model::{FOLLOWS_TAG, GroupId, Known, ListState, PrefixList, PrefixListId, Snapshot};
 
@@ -23,13 +23,8 @@ impl Checks<'_> {
             return self.report(Severity::Error, "not-loaded", id, None, "its entries have not been read; refresh");
         };
         if let Some(cause) = before.why_read_only(self.caller()) {
-            return self.report(
-                Severity::Error,
-                "read-only-list",
-                id,
-                None,
-                format!("this list is read-only: {cause}"),
-            );
+            let message = format!("this list is read-only: {cause}");
+            return self.report(Severity::Error, "read-only-list", id, None, message);
         }
         if before.state == ListState::Busy {
             self.report(Severity::Warning, "list-busy", id, None, "AWS is still making an earlier change to it");
@@ -46,6 +41,7 @@ impl Checks<'_> {
             self.report(Severity::Error, LIST_FULL, id, None, message);
         }
         self.other_users(before, edits);
+
         let users: BTreeSet<&GroupId> = self.snapshot.rules_using(id).map(|(group, _)| &group.id).collect();
         // A group with edits of its own has had these checks.
         for group in users.into_iter().filter(|group| self.changeset.of(*group).is_empty()) {
@@ -57,29 +53,37 @@ impl Checks<'_> {
         self.access(&id.into(), edits);
         self.followed(&id.into(), edits);
         for edit in edits {
-            let (Origin::Widened { by }, Some(ListOp::Add(entry))) = (edit.origin, edit.change.list_op()) else {
-                continue;
-            };
-            let message = format!("{} has {by} addresses that the source does not name, to save room", entry.net);
-            self.report(Severity::Danger, "widens", id, None, message);
+            if let Origin::Widened { by } = edit.origin
+                && let Change::List(ListChange { op: ListOp::Add(entry), .. }) = &edit.change
+            {
+                let message = format!("{} has {by} addresses that the source does not name, to save room", entry.net);
+                self.report(Severity::Danger, "widens", id, None, message);
+            }
         }
     }
 
     /// sgtui cannot see what an entry does in a route table or in another account.
     fn other_users(&mut self, list: &PrefixList, edits: &[Edit]) {
         // Whoever made the list follow a source meant all its users to follow it.
-        let by_hand = |op: &&ListOp| op.entry().is_some_and(|entry| !entry.description_text().starts_with(FOLLOWS_TAG));
-        let mut changes = edits.iter().filter_map(|edit| edit.change.list_op()).filter(by_hand);
-        let danger_if = |holds: bool| if holds { Severity::Danger } else { Severity::Warning };
+        let mut by_hand = Vec::new();
+        for edit in edits {
+            if let Change::List(change) = &edit.change
+                && change.op.entry().is_some_and(|entry| !entry.description_text().starts_with(FOLLOWS_TAG))
+            {
+                by_hand.push(&change.op);
+            }
+        }
         match &list.other_users {
             Known::Read(users) if !users.is_empty() => {
                 let message =
                     format!("this also changes {}, and sgtui cannot check the effect there", some_of(users, 5));
-                self.report(danger_if(changes.next().is_some()), "other-users", &list.id, None, message);
+                let severity = if by_hand.is_empty() { Severity::Warning } else { Severity::Danger };
+                self.report(severity, "other-users", &list.id, None, message);
             }
             Known::Failed(cause) => {
                 let message = format!("route tables and other accounts may use it too; unknown: {cause}");
-                let severity = danger_if(changes.any(|op| matches!(op, ListOp::Remove(_))));
+                let removes_by_hand = by_hand.iter().any(|op| op.removed().is_some());
+                let severity = if removes_by_hand { Severity::Danger } else { Severity::Warning };
                 self.report(severity, "usage-unknown", &list.id, None, message);
             }
             Known::Read(_) | Known::Unread => {}

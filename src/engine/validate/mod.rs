@@ -38,6 +38,7 @@ pub struct GroupEffect {
     pub interfaces: Option<usize>,
 }
 
+/// A plan, with all that its review says about it.
 #[derive(Clone, Debug, Default)]
 pub struct Assessment {
     pub plan: Plan,
@@ -68,9 +69,17 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
     for effect in early {
         effect.kind().land(None, &mut sized);
     }
-    let (findings, effects) = Default::default();
-    let mut checks =
-        Checks { changeset: &changeset, snapshot, sized: &sized, projected, policy, now, findings, effects };
+
+    let mut checks = Checks {
+        changeset: &changeset,
+        snapshot,
+        sized: &sized,
+        projected,
+        policy,
+        now,
+        findings: Vec::new(),
+        effects: Vec::new(),
+    };
     for Conflict { edit, cause, .. } in &merged.conflicts {
         let message = format!("{cause}; choose mine or theirs with resolve");
         checks.report(Severity::Error, "conflict", edit.change.resource(), edit.change.rule(), message);
@@ -84,27 +93,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
             ResourceId::Acl(id) => checks.acl(id, edits),
         }
     }
-    for (resource, rule) in &plan.gaps {
-        let cause = match resource {
-            ResourceId::Group(_) => "the group is full, so this goes before its replacement comes",
-            ResourceId::List(_) => "the list is full, so some of this goes before its replacement comes",
-            ResourceId::Interface(_) | ResourceId::Acl(_) => {
-                "this goes in one call and its replacement comes in another"
-            }
-        };
-        checks.report(
-            Severity::Danger,
-            ACCESS_GAP,
-            resource.clone(),
-            Some(rule),
-            format!("{cause}: traffic is cut in between"),
-        );
-    }
-    for (group, direction) in &plan.tight {
-        let message =
-            format!("{} briefly passes the assumed quota; if AWS refuses, apply again", direction.adjective());
-        checks.report(Severity::Warning, "over-assumed-quota", group, None, message);
-    }
+    checks.order_of_calls(&plan);
     let replayed = checks.traffic();
     checks.findings.sort_by_key(|finding| (finding.severity, ![TRACKED, CUTS_TRAFFIC].contains(&finding.code)));
     Assessment { plan, findings: checks.findings, effects: checks.effects, replayed }
@@ -125,6 +114,7 @@ pub fn news(
         let old = findings(&delta.reversed().applied_to(changeset));
         return findings(changeset).into_iter().filter(|found| !old.contains(found)).collect();
     }
+
     let resources: HashSet<ResourceId> = added().map(Change::resource).collect();
     let rules: HashSet<_> = added().filter_map(|change| Some((change.resource(), &change.rule()?.key))).collect();
     let deletes = added().any(Change::deletes);
@@ -139,22 +129,24 @@ pub fn news(
     };
     let concerned = changeset.only(|edit| is_concerned(edit.change.resource()));
     let mut findings = assess(&merge(&concerned, snapshot), snapshot, policy, now).findings;
-    let was_left = |found: &Finding, rule: &Rule| {
+
+    let was_edited = |found: &Finding, rule: &Rule| {
         added().any(|change| {
             change.before().is_some_and(|before| before.rule == *rule) && change.resource() == found.resource
         })
     };
     findings.retain(|found| match &found.rule {
-        Some(rule) => rules.contains(&(found.resource.clone(), &rule.key)) || was_left(found, rule),
+        Some(rule) => rules.contains(&(found.resource.clone(), &rule.key)) || was_edited(found, rule),
         None => resources.contains(&found.resource),
     });
     findings
 }
 
+/// The checks of one changeset, and what they have found so far.
 struct Checks<'a> {
     changeset: &'a Changeset,
     snapshot: &'a Snapshot,
-    /// With the lists resized that are before any rule changes.
+    /// The snapshot with those lists resized that the plan resizes before it changes any rule.
     sized: &'a Snapshot,
     projected: &'a Snapshot,
     policy: &'a Policy,
@@ -179,21 +171,37 @@ impl Checks<'_> {
         }
     }
 
+    /// Reports the gaps that the order leaves, and the groups that it may overfill for a moment.
+    fn order_of_calls(&mut self, plan: &Plan) {
+        for (resource, rule) in &plan.gaps {
+            let cause = match resource {
+                ResourceId::Group(_) => "the group is full, so this goes before its replacement comes",
+                ResourceId::List(_) => "the list is full, so some of this goes before its replacement comes",
+                ResourceId::Interface(_) | ResourceId::Acl(_) => {
+                    "this goes in one call and its replacement comes in another"
+                }
+            };
+            let message = format!("{cause}: traffic is cut in between");
+            self.report(Severity::Danger, ACCESS_GAP, resource.clone(), Some(rule), message);
+        }
+        for (group, direction) in &plan.tight {
+            let message =
+                format!("{} briefly passes the assumed quota; if AWS refuses, apply again", direction.adjective());
+            self.report(Severity::Warning, "over-assumed-quota", group, None, message);
+        }
+    }
+
     fn caller(&self) -> Option<&AccountId> {
         self.policy.verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
     /// Only a verified account makes another's ownership an error.
     fn owner(&mut self, resource: ResourceId, owner: Option<&AccountId>, code: &'static str, noun: &str) {
-        if let Some(owner) = owner.filter(|owner| self.caller().is_some_and(|caller| caller != *owner)) {
+        let Some((owner, caller)) = owner.zip(self.caller()) else { return };
+        if owner != caller {
             let severity = if self.policy.verified_account.is_some() { Severity::Error } else { Severity::Warning };
-            self.report(
-                severity,
-                code,
-                resource,
-                None,
-                format!("account {owner} owns this {noun}, and only it can edit it"),
-            );
+            let message = format!("account {owner} owns this {noun}, and only it can edit it");
+            self.report(severity, code, resource, None, message);
         }
     }
 }

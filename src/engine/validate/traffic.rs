@@ -2,26 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::acl::denies_added;
 use super::{Checks, GroupEffect};
 use crate::analysis::Severity;
 use crate::analysis::effect::{AccessChange, Shift};
 use crate::analysis::flows::cuts::{Cuts, Opening, Replay};
 use crate::analysis::flows::{Evidence, Window, instant};
 use crate::analysis::passage::Via;
-use crate::engine::{Change, Edit, Origin};
+use crate::engine::{Edit, Origin};
 use crate::model::text::grouped;
 use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
 
 pub const CUTS_TRAFFIC: &str = "cuts-traffic";
 const UNCHECKED_TRAFFIC: &str = "unchecked-traffic";
+/// How many of the conversations that are cut a finding names.
 const NAMED: usize = 3;
 
-/// What the check rests on.
+/// What the check against flow logs rests on.
 #[derive(Clone, Debug, Default)]
 pub struct Replayed {
-    /// Of the interface concerned that was observed for the shortest time, or if none is, of all.
+    /// The shortest time for which an interface concerned was observed. If none was, the time of all the logs.
     pub window: Option<Window>,
-    /// Those that lose access, and are not in the logs.
+    /// The interfaces that lose access, and are not in the logs.
     pub unobserved: Vec<InterfaceId>,
     /// A finding says why the logs prove nothing about some removal.
     pub is_inconclusive: bool,
@@ -46,8 +48,8 @@ impl Checks<'_> {
 
     fn replay(&mut self, losses: &[Loss]) -> Option<Replayed> {
         let policy = self.policy;
-        let blocks = self.changeset.changes().filter_map(Change::acl_change).filter(|deny| deny.adds());
-        let blocks: BTreeSet<_> = blocks.map(|deny| (&deny.acl, deny.entry.net)).collect();
+        let blocks: BTreeSet<_> =
+            denies_added(self.changeset.edits()).map(|deny| (&deny.acl, deny.entry.net)).collect();
         match &policy.evidence {
             Known::Unread => return None,
             Known::Read(evidence) if losses.is_empty() && blocks.is_empty() => {
@@ -83,7 +85,7 @@ impl Checks<'_> {
         let mut places: BTreeMap<(&GroupId, Option<&InterfaceId>), Vec<&Interface>> = BTreeMap::new();
         for loss in losses {
             places.entry(loss.place()).or_insert_with_key(|(group, interface)| match interface {
-                Some(id) => Vec::from_iter(snapshot.interface(id)),
+                Some(id) => snapshot.interface(id).into_iter().collect(),
                 None => replay.members(group),
             });
         }
@@ -103,7 +105,9 @@ impl Checks<'_> {
             let severity = if is_due { Severity::Warning } else { Severity::Danger };
             if let Some(message) = self.describe(cuts, replay) {
                 self.report(severity, CUTS_TRAFFIC, &group, rule, message);
-                reported.extend(rule.map(|rule| (group, &rule.key)));
+                if let Some(rule) = rule {
+                    reported.insert((group, &rule.key));
+                }
             }
         }
 
