@@ -2,69 +2,99 @@
 
 use std::collections::BTreeSet;
 
-use super::oracle;
-use super::play::{chosen, text};
-use super::steps::{Colleague, Pick};
-use crate::demo::{Region, Rule};
+use super::packets;
+use super::steps::{Colleague, Pick, chosen};
+use crate::demo::{Interface, Region, Rule};
 
-/// It ends in the name of a field, whose value is to mark the change as theirs.
+/// Marks a body as a colleague's.
+pub const SIGNATURE: &str = "&By=colleague";
+
+/// The request ends in the name of a field, whose value is to mark the change as theirs.
 pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
-    let fields = |at: &str, rule: &Rule| {
-        format!("{at}.IpProtocol={}&{at}.FromPort={}&{at}.ToPort={}", rule.protocol, rule.from, rule.to)
-    };
-    let way = |rule: &Rule| if rule.egress { "Egress" } else { "Ingress" };
-    let picked = |pick: &Pick| chosen(oracle::rules(truth).filter(|(_, rule)| rule.peer.contains('/')), *pick);
-    let modify = |group: &str, rule: &Rule| {
-        let at = "SecurityGroupRule.1.SecurityGroupRule";
-        format!(
-            "ModifySecurityGroupRules&GroupId={group}&{at}Id={}&{}&{at}.CidrIpv4={}&By=colleague&{at}.Description",
-            rule.id,
-            fields(at, rule),
-            rule.peer
-        )
-    };
+    let rule_for_a_range = |pick: Pick| chosen(packets::rules(truth).filter(|(_, rule)| rule.peer.contains('/')), pick);
     let offices = truth.prefix_lists.iter().find(|list| list.name == "offices");
-    let entries = offices
-        .map(|list| format!("ModifyManagedPrefixList&PrefixListId={}&CurrentVersion={}", list.id, list.version()));
-    match deed {
-        Colleague::AddEntry(cidr) => {
-            Some(format!("{}&AddEntry.1.Cidr={cidr}&By=colleague&AddEntry.1.Description", entries?))
+    let modify_offices = || {
+        let list = offices?;
+        Some(format!("ModifyManagedPrefixList&PrefixListId={}&CurrentVersion={}", list.id, list.version()))
+    };
+
+    let request = match deed {
+        Colleague::Add(pick, line) => {
+            authorize(chosen(truth.groups.keys(), *pick)?, &packets::parse(&line.to_string()))
+        }
+        Colleague::Move(pick, port) => {
+            let (group, rule) = rule_for_a_range(*pick)?;
+            let port = i32::from(*port);
+            modify(group, &Rule { protocol: "tcp".into(), from: port, to: port, ..rule.clone() })
+        }
+        Colleague::Describe(pick) => {
+            let (group, rule) = rule_for_a_range(*pick)?;
+            modify(group, rule)
+        }
+        Colleague::Remove(pick) => {
+            let (group, rule) = rule_for_a_range(*pick)?;
+            let direction = direction(rule);
+            format!("RevokeSecurityGroup{direction}&GroupId={group}&SecurityGroupRuleId.1={}{SIGNATURE}&Note", rule.id)
+        }
+        Colleague::AddEntry(range) => {
+            format!("{}&AddEntry.1.Cidr={range}{SIGNATURE}&AddEntry.1.Description", modify_offices()?)
         }
         Colleague::RemoveEntry(pick) => {
-            Some(format!("{}&RemoveEntry.1.Cidr={}&By=colleague&Note", entries?, chosen(&offices?.entries, *pick)?))
+            let range = chosen(&offices?.entries, *pick)?;
+            format!("{}&RemoveEntry.1.Cidr={range}{SIGNATURE}&Note", modify_offices()?)
         }
         Colleague::Toggle(interface, group) => {
-            let eni = &truth.interfaces[interface % 3];
-            let had = BTreeSet::from_iter(&eni.groups);
-            let toggled = BTreeSet::from([chosen(truth.groups.keys(), *group)?]);
-            let groups: String = had
-                .symmetric_difference(&toggled)
-                .zip(1..)
-                .map(|(id, at)| format!("&SecurityGroupId.{at}={id}"))
-                .collect();
-            Some(format!("ModifyNetworkInterfaceAttribute&NetworkInterfaceId={}{groups}&By=colleague&Note", eni.id))
+            toggle(&truth.interfaces[interface % 3], chosen(truth.groups.keys(), *group)?)
         }
-        Colleague::Block(pick, cidr) => {
-            let entry =
-                format!("RuleNumber={}&Egress=false&Protocol=-1&RuleAction=deny&CidrBlock={cidr}", 1 + pick % 3);
-            Some(format!("CreateNetworkAclEntry&NetworkAclId=acl-1&{entry}&By=colleague&Note"))
+        Colleague::Detach(interface, group) => {
+            let interface = chosen(truth.interfaces.iter().filter(|eni| eni.groups.len() > 1), *interface)?;
+            toggle(interface, chosen(&interface.groups, *group)?)
         }
-        Colleague::Add(pick, line) => chosen(truth.groups.keys(), *pick).map(|group| {
-            let rule = oracle::parse(&text(line));
-            let at = "IpPermissions.1";
-            let range = format!("{at}.IpRanges.1.CidrIp={}&By=colleague&{at}.IpRanges.1.Description", rule.peer);
-            format!("AuthorizeSecurityGroup{}&GroupId={group}&{}&{range}", way(&rule), fields(at, &rule))
-        }),
-        Colleague::Move(pick, port) => picked(pick).map(|(group, rule)| {
-            modify(group, &Rule { protocol: "tcp".into(), from: (*port).into(), to: (*port).into(), ..rule.clone() })
-        }),
-        Colleague::Describe(pick) => picked(pick).map(|(group, rule)| modify(group, rule)),
-        Colleague::Remove(pick) => picked(pick).map(|(group, rule)| {
-            format!(
-                "RevokeSecurityGroup{}&GroupId={group}&SecurityGroupRuleId.1={}&By=colleague&Note",
-                way(rule),
-                rule.id
-            )
-        }),
+        Colleague::Block(pick, range) => {
+            let number = 1 + pick % 3;
+            let entry = format!("RuleNumber={number}&Egress=false&Protocol=-1&RuleAction=deny&CidrBlock={range}");
+            format!("CreateNetworkAclEntry&NetworkAclId=acl-1&{entry}{SIGNATURE}&Note")
+        }
+    };
+    Some(request)
+}
+
+fn direction(rule: &Rule) -> &'static str {
+    if rule.egress { "Egress" } else { "Ingress" }
+}
+
+fn traffic_fields(prefix: &str, rule: &Rule) -> String {
+    format!("{prefix}.IpProtocol={}&{prefix}.FromPort={}&{prefix}.ToPort={}", rule.protocol, rule.from, rule.to)
+}
+
+fn authorize(group: &str, rule: &Rule) -> String {
+    let traffic = traffic_fields("IpPermissions.1", rule);
+    let (range, field) = if rule.peer.contains(':') {
+        ("IpPermissions.1.Ipv6Ranges.1", "CidrIpv6")
+    } else {
+        ("IpPermissions.1.IpRanges.1", "CidrIp")
+    };
+    let peer = format!("{range}.{field}={}", rule.peer);
+    format!("AuthorizeSecurityGroup{}&GroupId={group}&{traffic}&{peer}{SIGNATURE}&{range}.Description", direction(rule))
+}
+
+fn modify(group: &str, rule: &Rule) -> String {
+    let prefix = "SecurityGroupRule.1.SecurityGroupRule";
+    let traffic = traffic_fields(prefix, rule);
+    let field = if rule.peer.contains(':') { "CidrIpv6" } else { "CidrIpv4" };
+    let fields = format!("{prefix}Id={}&{traffic}&{prefix}.{field}={}", rule.id, rule.peer);
+    format!("ModifySecurityGroupRules&GroupId={group}&{fields}{SIGNATURE}&{prefix}.Description")
+}
+
+/// Attaches the group, or detaches it if it is there.
+fn toggle(interface: &Interface, group: &String) -> String {
+    let mut groups: BTreeSet<&String> = interface.groups.iter().collect();
+    if !groups.remove(group) {
+        groups.insert(group);
     }
+    let mut request = format!("ModifyNetworkInterfaceAttribute&NetworkInterfaceId={}", interface.id);
+    for (id, number) in groups.into_iter().zip(1..) {
+        request += &format!("&SecurityGroupId.{number}={id}");
+    }
+    format!("{request}{SIGNATURE}&Note")
 }

@@ -6,14 +6,16 @@ use std::sync::{Arc, Mutex};
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
+use proptest::sample::select;
 
-use super::oracle::{Oracle, Terms, Writer};
+use super::commands;
+use super::oracle::{CommandExit, Oracle, RunStyle, Writer};
 use super::play::seed_of;
 use super::steps::{self, Line, Mishap};
 use crate::analysis::query::Query;
 use crate::demo::{Region, Witness};
-use crate::engine::{Among, InLists, Intent};
-use crate::model::PeerSpec;
+use crate::engine::Intent;
+use crate::model::Failure;
 use crate::present::json;
 use crate::rollout::{Decision, Role, Run};
 use crate::testing::{ACCOUNTS, KEEPER_OF, Rig, command, for_polls};
@@ -46,9 +48,10 @@ pub enum Step {
 pub type Schedule = ([[Vec<Line>; 3]; 3], Vec<Step>);
 
 pub fn schedule() -> impl Strategy<Value = Schedule> {
+    let old_peer = select(&["10.0.0.0/29", "offices", "10.0.0.0/30"][..]);
     let change = prop_oneof![
-        3 => (proptest::sample::select(&["10.0.0.0/29", "offices", "10.0.0.0/30"][..]), steps::peer()).prop_map(|(old, new)| Change::Replace(old.to_owned(), new)),
-        3 => proptest::sample::select(&["port:1", "port:2", "dir:out"][..]).prop_map(Change::Remove),
+        3 => (old_peer, steps::peer()).prop_map(|(old, new)| Change::Replace(old.to_owned(), new)),
+        3 => select(&["port:1", "port:2", "dir:out"][..]).prop_map(Change::Remove),
         3 => steps::cidr().prop_map(Change::Block),
         2 => Just(Change::Rest),
         2 => Just(Change::Undo),
@@ -57,8 +60,9 @@ pub fn schedule() -> impl Strategy<Value = Schedule> {
         (steps::fault(), 0..2_usize, 1..3_usize).prop_map(|(kind, skip, times)| Mishap::Fault { kind, skip, times }),
         (1..120_usize).prop_map(Mishap::Crash),
     ];
+    let apply = (change, weighted(0.5, 3..30_i64), weighted(0.5, (0..3_usize, mishap)));
     let step = prop_oneof![
-        8 => (change, weighted(0.5, 3..30_i64), weighted(0.5, (0..3_usize, mishap))).prop_map(|(change, window, mishap)| Step::Apply { change, window, mishap }),
+        8 => apply.prop_map(|(change, window, mishap)| Step::Apply { change, window, mishap }),
         2 => prop_oneof![Just(Decision::Kept), Just(Decision::Reverted)].prop_map(Step::Decide),
         2 => (1..40_u64).prop_map(Step::Wait),
         1 => Just(Step::PowerCut),
@@ -88,65 +92,59 @@ pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
         let Seen { oracles, writes } = &mut *witness.lock().unwrap();
         let writer = KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender);
         oracles[place_of(account)].sees(writer, body, region);
-        writes.extend((writer == Writer::Sender).then(|| (place_of(account), body.contains("DryRun=true"))));
+        if writer == Writer::Sender {
+            writes.push((place_of(account), body.contains("DryRun=true")));
+        }
     };
     rig.stand_in.witness.set(Witness(Box::new(see))).unwrap();
     for step in steps {
         match step {
             Step::Apply { change, window, mishap } => {
-                let intent = match change {
-                    Change::Replace(old, new) => {
-                        let [old, new] = [old, new].map(|peer| PeerSpec::parse(peer).unwrap());
-                        Some(Intent::Replace {
-                            old,
-                            new,
-                            among: Among::Matches(Query::default()),
-                            keep_old: false,
-                            in_lists: InLists::All,
-                        })
+                let Ok(plan) = plan(&rig, change, *window).await else { continue };
+                if plan.check(None).is_ok() && !plan.parts.is_empty() {
+                    cases.extend(Box::pin(send(&rig, &seen, plan, *mishap)).await);
+                    if matches!(change, Change::Undo) {
+                        cases.insert("undo");
                     }
-                    Change::Remove(query) => Some(Intent::RemoveMatching(Query::parse(query).unwrap())),
-                    Change::Block(cidr) => command(&format!("block {cidr}")).ok(),
-                    Change::Rest | Change::Undo => None,
-                };
-                let plan = if matches!(change, Change::Undo) {
-                    rig.plan_undo_across(*window).await
-                } else {
-                    rig.plan_across(intent.as_ref(), *window).await
-                };
-                if let Some(plan) = plan.ok().filter(|plan| plan.check(None).is_ok() && !plan.parts.is_empty()) {
-                    cases.extend(
-                        Box::pin(send(&rig, &seen, plan, *mishap))
-                            .await
-                            .into_iter()
-                            .chain(matches!(change, Change::Undo).then_some("undo")),
-                    );
                 }
             }
             Step::Decide(decision) => decide(&rig, *decision).await,
             Step::Wait(seconds) => rig.pass(*seconds).await,
             Step::PowerCut => rig.keepers.kill(),
         }
-        let has_kept = rig
-            .sites()
-            .await
-            .sites
-            .iter()
-            .flat_map(|(member, ())| member.workspace.history())
-            .any(|run| run.unwrap().decision() == Some(Decision::Kept));
-        seen.lock().unwrap().oracles.iter_mut().filter(|_| has_kept).for_each(Oracle::gives_up_the_way_back);
+        let sites = rig.sites().await;
+        let mut runs = sites.sites.iter().flat_map(|(member, ())| member.workspace.history());
+        if runs.any(|run| run.unwrap().decision() == Some(Decision::Kept)) {
+            for oracle in &mut seen.lock().unwrap().oracles {
+                oracle.gives_up_the_way_back();
+            }
+        }
     }
     cases.extend(Box::pin(come_to_rest(&rig)).await);
     let oracles = &mut seen.lock().unwrap().oracles;
-    oracles.iter_mut().for_each(Oracle::is_at_rest);
+    for oracle in oracles.iter_mut() {
+        oracle.check_at_rest();
+    }
     cases.into_iter().map(str::to_owned).chain(oracles.iter().flat_map(|oracle| oracle.cases.clone())).collect()
 }
 
+async fn plan(rig: &Rig, change: &Change, window: Option<i64>) -> Result<FleetPlan, Failure> {
+    let intent = match change {
+        Change::Replace(old, new) => Some(commands::replace(old, new)),
+        Change::Remove(query) => Some(Intent::RemoveMatching(Query::parse(query).unwrap())),
+        Change::Block(cidr) => command(&format!("block {cidr}")).ok(),
+        Change::Rest => None,
+        Change::Undo => return rig.plan_undo_across(window).await,
+    };
+    rig.plan_across(intent.as_ref(), window).await
+}
+
+/// Returns the hard case that came up, if one did.
 async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(usize, Mishap)>) -> Option<&'static str> {
     let places: Vec<_> = plan.parts.iter().map(|(member, _)| place_of(member.name.label.as_ref().unwrap())).collect();
     for (place, prepared) in places.iter().zip(plan.plans()) {
-        let terms = prepared.window().map_or(Terms::Plain, |_| Terms::RevertedUnlessKept);
-        seen.lock().unwrap().oracles[*place].begins(serde_json::to_value(json::Plan::new(prepared)).unwrap(), terms);
+        let style = prepared.window().map_or(RunStyle::Plain, |_| RunStyle::RevertedUnlessKept);
+        seen.lock().unwrap().oracles[*place].begins(serde_json::to_value(json::Plan::new(prepared)).unwrap(), style);
     }
     seen.lock().unwrap().writes.clear();
     if let Some((place, Mishap::Fault { kind, skip, times })) = mishap {
@@ -159,7 +157,7 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
     let is_done = |part: usize| run.is_some_and(|run| run.parts[part].run().is_some_and(Run::is_complete));
     let Seen { oracles, writes } = &mut *seen.lock().unwrap();
     for (part, place) in places.iter().enumerate() {
-        oracles[*place].ends(is_done(part));
+        oracles[*place].ends(if is_done(part) { CommandExit::Success } else { CommandExit::Failure });
     }
 
     let real: Vec<_> = writes.iter().skip_while(|(_, is_dry)| *is_dry).collect();
@@ -202,12 +200,10 @@ async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
     );
     let runs = runs.into_iter().map(|id| fleet::find_run(&rig.session.options, &sites, Some(&id.to_string())).unwrap());
     let held = runs.filter(|run| run.may_have_changed_anything() && run.runs().any(|part| part.hold.is_some()));
-    held.map(|run| {
-        if run.decision().expect("a run ended differently at its sites") == Decision::Kept {
-            "kept"
-        } else {
-            "reverted"
-        }
-    })
-    .collect()
+    let mut cases = Vec::new();
+    for run in held {
+        let decision = run.decision().expect("a run ended differently at its sites");
+        cases.push(if decision == Decision::Kept { "kept" } else { "reverted" });
+    }
+    cases
 }

@@ -5,8 +5,10 @@
 //! [`fleet`] does the same over three accounts. `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
 
 mod colleague;
+mod commands;
 mod fleet;
 pub mod oracle;
+mod packets;
 mod play;
 mod steps;
 mod wiring;
@@ -19,7 +21,11 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use steps::Reach;
 
 /// The hard cases, each of which must come up.
-const WANTED: [&str; 10] = [
+const WANTED: [&str; 14] = [
+    "IPv6",
+    "ICMP",
+    "repeated",
+    "covered removal",
     "access-gap",
     "revert-gap",
     "temporary-cover",
@@ -37,7 +43,8 @@ fn setting(name: &str, default: u32) -> u32 {
 }
 
 /// Those that come of lists, attachments and ACLs.
-const WANTED_BEYOND_GROUPS: [&str; 5] = [
+const WANTED_BEYOND_GROUPS: [&str; 6] = [
+    "covered detachment",
     "CreateManagedPrefixList",
     "DeleteManagedPrefixList",
     "ModifyNetworkInterfaceAttribute",
@@ -70,9 +77,12 @@ fn play_all<S: Strategy>(
         }
         Ok(())
     });
-    result.unwrap_or_else(|failure| panic!("{failure}"));
+    if let Err(failure) = result {
+        panic!("{failure}");
+    }
     println!("Seen: {:?}", seen.borrow());
-    assert!(wanted.iter().all(|case| seen.borrow().contains_key(*case)), "some hard cases never came up");
+    let unseen: Vec<_> = wanted.iter().filter(|case| !seen.borrow().contains_key(**case)).collect();
+    assert!(unseen.is_empty(), "some hard cases never came up: {unseen:?}");
 }
 
 #[test]

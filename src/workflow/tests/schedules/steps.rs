@@ -1,5 +1,7 @@
 //! What a schedule is made of. A pick chooses among whatever exists when its turn comes.
 
+use std::fmt;
+
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
@@ -7,8 +9,15 @@ use proptest::sample::select;
 use proptest::strategy::BoxedStrategy;
 
 use crate::demo::FaultKind;
+use crate::engine::Side;
 
 pub type Pick = usize;
+
+pub fn chosen<T>(items: impl IntoIterator<Item = T>, pick: Pick) -> Option<T> {
+    let mut items: Vec<T> = items.into_iter().collect();
+    let index = pick.checked_rem(items.len())?;
+    Some(items.swap_remove(index))
+}
 
 /// So few ports and addresses that rules often overlap. A peer is a CIDR, a group or a prefix list.
 #[derive(Clone, Debug)]
@@ -18,6 +27,22 @@ pub struct Line {
     pub peer: String,
 }
 
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let direction = if self.is_out { "out" } else { "in" };
+        let traffic =
+            if self.peer.contains(':') { self.traffic.replace("icmp", "icmpv6") } else { self.traffic.to_owned() };
+        write!(f, "{direction} {traffic} {}", self.peer)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Compacting {
+    WithoutLoss,
+    ToOneRuleFewer,
+}
+
+/// What the user asks for, in one command or a few.
 #[derive(Clone, Debug)]
 pub enum Edit {
     Add {
@@ -49,10 +74,11 @@ pub enum Edit {
     NewList(Pick, String),
     /// With the rules that use it.
     DeleteList(Pick),
-    /// Adds a rule like this one, and compacts its group, to fit one rule fewer or without loss.
-    Compact(Pick, String, bool),
+    /// Adds a rule like this one, and compacts its group.
+    Compact(Pick, String, Compacting),
 }
 
+/// What goes wrong while a run is sent.
 #[derive(Clone, Copy, Debug)]
 pub enum Mishap {
     /// Strikes this many writes, after letting some pass.
@@ -73,6 +99,8 @@ pub enum Colleague {
     RemoveEntry(Pick),
     /// Attaches a group to an interface, or detaches it if it is there.
     Toggle(Pick, Pick),
+    /// Takes a group off an interface that has several.
+    Detach(Pick, Pick),
     Block(Pick, String),
 }
 
@@ -85,11 +113,13 @@ pub enum Step {
         window: Option<i64>,
         mishap: Option<Mishap>,
     },
+    /// Gives the commands of the last `Apply` again, word for word.
+    Repeat {
+        window: Option<i64>,
+    },
     Stage(Edit),
     Expire,
-    Resolve {
-        mine: bool,
-    },
+    Resolve(Side),
     Keep(Pick),
     Revert(Pick),
     Wait(u64),
@@ -126,11 +156,18 @@ pub fn cidr() -> impl Strategy<Value = String> {
 }
 
 pub fn peer() -> impl Strategy<Value = String> {
-    prop_oneof![7 => cidr(), 3 => select(&["a", "b", "c", "offices", "offices"][..]).prop_map(str::to_owned)]
+    prop_oneof![
+        13 => cidr(),
+        2 => select(&["fd00::/127", "fd00::/127", "fd00::/128", "fd00::1/128"][..]).prop_map(str::to_owned),
+        6 => select(&["a", "b", "c", "offices", "offices"][..]).prop_map(str::to_owned),
+    ]
 }
 
 fn line() -> impl Strategy<Value = Line> {
-    let traffic = select(&["tcp 1", "tcp 1", "tcp 1", "tcp 2", "tcp 1-2", "tcp 1-3", "udp 1", "all"][..]);
+    let traffic = prop_oneof![
+        6 => select(&["tcp 1", "tcp 1", "tcp 1", "tcp 2", "tcp 1-2", "tcp 1-3", "udp 1", "all"][..]),
+        1 => select(&["icmp all", "icmp 8", "icmp 3", "icmp 3/4"][..]),
+    ];
     (proptest::bool::weighted(0.15), traffic, peer()).prop_map(|(is_out, traffic, peer)| Line { is_out, traffic, peer })
 }
 
@@ -150,18 +187,19 @@ fn command() -> impl Strategy<Value = String> {
         1 => Just("isolate ENI --allow 'in tcp 1 10.0.0.0/30'".to_owned()),
         2 => cidr().prop_map(|cidr| format!("block {cidr}")),
         2 => Just("unblock DENIED".to_owned()),
-
     ]
 }
 
 fn edit(reach: Reach) -> BoxedStrategy<Edit> {
+    let compacting = select(vec![Compacting::WithoutLoss, Compacting::ToOneRuleFewer]);
     match reach {
         Reach::Groups => group_edit().boxed(),
         Reach::Everything => prop_oneof![
             8 => group_edit(),
             12 => (command(), pick()).prop_map(|(command, pick)| Edit::Say(command, pick)),
             1 => (pick(), cidr()).prop_map(|(group, cidr)| Edit::NewList(group, cidr)),
-            1 => pick().prop_map(Edit::DeleteList), 2 => (pick(), cidr(), any::<bool>()).prop_map(|(rule, cidr, fits)| Edit::Compact(rule, cidr, fits)),
+            1 => pick().prop_map(Edit::DeleteList),
+            2 => (pick(), cidr(), compacting).prop_map(|(rule, cidr, how)| Edit::Compact(rule, cidr, how)),
             1 => pick().prop_map(Edit::Undo),
         ]
         .boxed(),
@@ -208,6 +246,7 @@ fn step(reach: Reach) -> impl Strategy<Value = Step> {
         cidr().prop_map(Colleague::AddEntry),
         pick().prop_map(Colleague::RemoveEntry),
         (pick(), pick()).prop_map(|(interface, group)| Colleague::Toggle(interface, group)),
+        (pick(), pick()).prop_map(|(interface, group)| Colleague::Detach(interface, group)),
         (pick(), cidr()).prop_map(|(number, cidr)| Colleague::Block(number, cidr)),
     ];
     let colleague =
@@ -216,7 +255,8 @@ fn step(reach: Reach) -> impl Strategy<Value = Step> {
         14 => apply.prop_map(|(edits, is_alone, window, mishap)| Step::Apply { edits, is_alone, window, mishap }),
         2 => edit(reach).prop_map(Step::Stage),
         1 => Just(Step::Expire),
-        1 => any::<bool>().prop_map(|mine| Step::Resolve { mine }),
+        1 => select(vec![Side::Mine, Side::Theirs]).prop_map(Step::Resolve),
+        2 => weighted(0.3, 3..30_i64).prop_map(|window| Step::Repeat { window }),
         1 => pick().prop_map(Step::Keep),
         1 => pick().prop_map(Step::Revert),
         3 => (1..40_u64).prop_map(Step::Wait),
@@ -227,14 +267,36 @@ fn step(reach: Reach) -> impl Strategy<Value = Step> {
     ]
 }
 
+/// A run that waits adds access, and a colleague then takes some away. Chance alone seldom puts these two in a row.
+fn addition_and_removal(reach: Reach) -> impl Strategy<Value = Vec<Step>> {
+    let cover = pick().prop_map(|rule| Edit::Cover { rule, seconds: None });
+    let remove = pick().prop_map(Colleague::Remove);
+    let pair = match reach {
+        Reach::Groups => (cover, remove).boxed(),
+        Reach::Everything => {
+            let attach = (select(&["a", "b", "c"][..]), pick())
+                .prop_map(|(group, interface)| Edit::Say(format!("attach ENI {group}"), interface));
+            let add_entry = cidr().prop_map(|cidr| Edit::Say(format!("prefix-list add offices {cidr}"), 0));
+            let detach = (pick(), pick()).prop_map(|(interface, group)| Colleague::Detach(interface, group));
+            let addition = prop_oneof![2 => cover, 3 => attach, 1 => add_entry];
+            let removal = prop_oneof![1 => remove, 4 => detach, 1 => pick().prop_map(Colleague::RemoveEntry)];
+            (addition, removal).boxed()
+        }
+    };
+    pair.prop_map(|(edit, removal)| {
+        vec![
+            Step::Apply { edits: vec![edit], is_alone: true, window: Some(20), mishap: None },
+            Step::Colleague(removal),
+        ]
+    })
+}
+
 pub fn rules() -> impl Strategy<Value = [Vec<Line>; 3]> {
     [vec(line(), 1..4), vec(line(), 0..3), vec(line(), 0..2)]
 }
 
 pub fn schedule(reach: Reach) -> impl Strategy<Value = Schedule> {
-    (select(vec![3, 3, 4, 60]), rules(), vec(step(reach), 1..8)).prop_map(|(quota, rules, steps)| Schedule {
-        quota,
-        rules,
-        steps,
-    })
+    let opening = prop_oneof![5 => Just(Vec::new()), 1 => addition_and_removal(reach)];
+    let steps = (opening, vec(step(reach), 1..8)).prop_map(|(opening, rest)| [opening, rest].concat());
+    (select(vec![3, 3, 4, 60]), rules(), steps).prop_map(|(quota, rules, steps)| Schedule { quota, rules, steps })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::oracle::{Terms, Writer, items};
+use super::oracle::{RunStyle, Writer, items};
 use crate::demo::Region;
 
 /// Of a group or a list, so that it compares across changes of ID.
@@ -30,9 +30,10 @@ fn parts(region: &Region) -> BTreeSet<(String, String)> {
         parts.extend(eni.groups.iter().map(|group| (eni.id.clone(), group.clone())));
     }
     let denies = region.acls.iter().flat_map(|acl| &acl.entries).filter(|entry| entry.action == "deny");
-    parts.extend(denies.map(|entry| {
-        (region.acls[0].id.clone(), format!("{} all {}", if entry.egress { "out" } else { "in" }, entry.cidr))
-    }));
+    for entry in denies {
+        let direction = if entry.egress { "out" } else { "in" };
+        parts.insert((region.acls[0].id.clone(), format!("{direction} all {}", entry.cidr)));
+    }
     parts
 }
 
@@ -46,11 +47,11 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    pub fn begins(&mut self, review: &Value, terms: Terms) {
+    pub fn begins(&mut self, review: &Value, style: RunStyle) {
         let is_wiring = |change: &Value| {
             ["pl-", "newlist-", "eni-"].iter().any(|start| change["group_id"].as_str().unwrap().starts_with(start))
         };
-        self.may_be_reverted |= terms == Terms::RevertedUnlessKept && items(review, "changes").iter().any(is_wiring);
+        self.may_be_reverted |= style == RunStyle::RevertedUnlessKept && items(review, "changes").iter().any(is_wiring);
     }
 
     pub fn sees(&mut self, writer: Writer, body: &str, before: &Region, after: &Region, review: Option<&Value>) {
@@ -62,17 +63,18 @@ impl Wiring {
         } else {
             self.ours.extend(new);
         }
-        for (holder, what) in self.theirs.difference(&is).filter(|_| writer != Writer::Colleague) {
+        let reviewed_changes = match (review, writer) {
+            (Some(review), Writer::Sender) => items(review, "changes"),
+            _ => &[],
+        };
+        for (holder, what) in self.theirs.difference(&is) {
+            let last_word = what.split(' ').next_back().unwrap().trim_matches('"');
             let names_it = |change: &Value| {
-                let is_gone =
-                    change["summary"].to_string().contains(what.split(' ').next_back().unwrap().trim_matches('"'));
-                change["group_id"] == *holder && (is_gone || change["kind"] == "delete_list")
+                let is_gone = change["summary"].to_string().contains(last_word) || change["kind"] == "delete_list";
+                change["group_id"] == *holder && is_gone
             };
-            let review = review.filter(|_| writer == Writer::Sender);
-            assert!(
-                review.is_some_and(|review| items(review, "changes").iter().any(names_it)),
-                "{body} takes a colleague's {what} unseen"
-            );
+            let was_seen = writer == Writer::Colleague || reviewed_changes.iter().any(names_it);
+            assert!(was_seen, "{body} takes a colleague's {what} unseen");
         }
         self.theirs.retain(|part| is.contains(part));
         let is_behind_an_allow = after.acls[0].entries.iter().any(|entry| entry.action == "deny" && entry.number >= 4);
