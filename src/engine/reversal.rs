@@ -52,8 +52,10 @@ impl Reversal<'_> {
     pub fn recreate(&mut self, image: &Group) {
         // Rules that went ahead of their group come back with it.
         let mut whole = image.clone();
-        while let Some(rule) = self.take(&image.id, |change| change.rule().is_some()).as_ref().and_then(Change::after) {
-            whole.put_rule(crate::model::LiveRule::new(self.unused_rule_id(), rule.clone()));
+        while let Some(reverse) = self.take(&image.id, |change| change.rule().is_some()) {
+            if let Some(rule) = reverse.after() {
+                whole.put_rule(crate::model::LiveRule::new(self.unused_rule_id(), rule.clone()));
+            }
         }
         let (blank, edits) = creation(&whole, self.snapshot, self.now);
         for edit in edits.edits() {

@@ -311,3 +311,18 @@ async fn a_lost_call_is_not_credited_with_an_earlier_runs_rule() {
     rig.pass(60).await;
     assert_eq!((rig.rules("web").await.len(), rig.keepers.alive()), (1, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_that_was_edited_and_deleted_in_one_run_comes_back_as_it_was() {
+    let rig = web().await;
+    let create = Intent::CreateGroup { name: "new".to_owned(), description: None, vpc: None, tags: Vec::new() };
+    rig.stage(create).await.unwrap();
+    rig.apply().await;
+    let before = rig.state().await;
+    rig.change("new", "out all 0.0.0.0/0", Some("in ssh 10.0.0.1")).await.unwrap();
+    rig.stage_undo(1).await.unwrap();
+    rig.apply_for(10).await;
+    rig.pass(30).await;
+    assert_eq!(rig.state().await, before);
+    assert_eq!(rig.run(2).await.skipped, [""; 0]);
+}
