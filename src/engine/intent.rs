@@ -9,7 +9,8 @@ use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::reversal::reversal;
-use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists};
+use super::stage::bulk::OldPeer;
+use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists, tighten};
 use super::{
     Binding, Change, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit,
     OwnWrites, Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
@@ -20,7 +21,7 @@ use crate::analysis::query::{Matcher, Naming, Query};
 use crate::model::line::RuleLine;
 use crate::model::{Dataset, Failure, GroupId, Peer, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
 
-/// A group is given by its ID or its name, as the user typed it.
+/// One thing that the user asks to have staged. A group is given by its ID or its name, as the user typed it.
 #[derive(Clone, Debug)]
 pub enum Intent {
     Add {
@@ -108,7 +109,8 @@ pub enum Intent {
         net: IpNet,
         vpc: Option<String>,
     },
-    /// One of those two, at a site of a fleet. It may lack the VPC, or have none at all.
+    /// A `Block` or an `Unblock`, with its VPC, at a site of a fleet. A site that lacks the VPC, or has no ACL, is
+    /// skipped.
     WhereThereAreAcls(Box<Intent>, Option<String>),
     Undo(Undo),
     /// Takes back these differences.
@@ -119,13 +121,14 @@ pub enum Intent {
     Resolve(BTreeSet<EditId>, Side),
 }
 
+/// A rule, by the ID that the user typed or by the row that they selected.
 #[derive(Clone, Debug)]
 pub enum RuleRef {
     Id(RuleId),
     Row(RowRef),
 }
 
-/// What is absent stays as it is.
+/// The changes to make to a rule. What is absent stays as it is.
 #[derive(Clone, Debug, Default)]
 pub struct RuleEdit {
     pub line: Option<RuleLine>,
@@ -134,6 +137,7 @@ pub struct RuleEdit {
     pub tags: Vec<String>,
 }
 
+/// The rules in which a peer is to be replaced.
 #[derive(Clone, Debug)]
 pub enum Among {
     Matches(Query),
@@ -152,7 +156,11 @@ pub struct Undo {
 
 impl Undo {
     fn edits(&self, snapshot: &Snapshot, now: Timestamp) -> Changeset {
-        self.remade.iter().fold(reversal(&self.landed, snapshot, now), |edits, binding| edits.bound(binding))
+        let mut edits = reversal(&self.landed, snapshot, now);
+        for binding in &self.remade {
+            edits = edits.bound(binding);
+        }
+        edits
     }
 }
 
@@ -167,13 +175,13 @@ pub struct Basis<'a> {
     pub my_ip: Option<IpAddr>,
 }
 
-/// What staging an intent comes to.
+/// The result of staging an intent.
 #[derive(Clone, Debug, Default)]
 pub struct Staging {
     /// All that is staged afterwards.
     pub changeset: Changeset,
     pub delta: Delta,
-    /// On whatever needed no edit.
+    /// Messages about whatever needed no edit.
     pub notes: Vec<String>,
 }
 
@@ -196,9 +204,13 @@ impl Intent {
         if let Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) = &mut self {
             query.spans_sites = true;
         }
-        if let (Self::Replace { old, new, .. }, Some(address)) = (&mut self, my_ip) {
-            for peer in [old, new].into_iter().filter(|peer| **peer == PeerSpec::MyIp) {
-                *peer = PeerSpec::Known(Peer::Net(address.into()), None);
+        if let Self::Replace { old, new, .. } = &mut self
+            && let Some(address) = my_ip
+        {
+            for peer in [old, new] {
+                if *peer == PeerSpec::MyIp {
+                    *peer = PeerSpec::Known(Peer::Net(address.into()), None);
+                }
             }
         }
         match &self {
@@ -211,14 +223,18 @@ impl Intent {
 
     /// Notes on the names in it that this site lacks.
     pub fn unknown_names(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<String> {
-        if let Self::WhereThereAreAcls(_, vpc) = self {
-            return Vec::from_iter(blocks::lack(snapshot, vpc.as_deref()));
+        let in_query = |query| Matcher::new(query, snapshot, policy, now, Naming::Exact).unknown_names();
+        let mut notes = Vec::new();
+        match self {
+            Self::WhereThereAreAcls(_, vpc) => notes.extend(blocks::why_nowhere_to_block(snapshot, vpc.as_deref())),
+            Self::Replace { old, among: Among::Matches(query), .. } => {
+                notes.extend(bulk::unknown_name(old, snapshot));
+                notes.extend(in_query(query));
+            }
+            Self::RemoveMatching(query) => notes.extend(in_query(query)),
+            _ => {}
         }
-        let (Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query)) = self else {
-            return Vec::new();
-        };
-        let old = if let Self::Replace { old, .. } = self { bulk::unknown_name(old, snapshot) } else { None };
-        old.into_iter().chain(Matcher::new(query, snapshot, policy, now, Naming::Exact).unknown_names()).collect()
+        notes
     }
 
     pub fn needs_my_ip(&self) -> bool {
@@ -243,7 +259,9 @@ impl Intent {
                 let mut wants = of_rows(&[]);
                 for rule in rules {
                     match rule {
-                        RuleRef::Id(id) => _ = wants.rules.insert(id.clone()),
+                        RuleRef::Id(id) => {
+                            wants.rules.insert(id.clone());
+                        }
                         RuleRef::Row((group, _)) => wants.add_id(group),
                     }
                 }
@@ -251,7 +269,8 @@ impl Intent {
             }
             Self::Unstage(rows) | Self::Replace { among: Among::Rows(rows), .. } => of_rows(rows),
             Self::Copy { rows, to } => {
-                Wants::to_edit(rows.iter().map(|(group, _)| group.as_str()).chain(to.iter().map(String::as_str)))
+                let sources = rows.iter().map(|(group, _)| group.as_str());
+                Wants::to_edit(sources.chain(to.iter().map(String::as_str)))
             }
             Self::Rewrite(text) => Wants::to_edit([&text.group]),
             Self::Import(files) => files.wants(),
@@ -259,7 +278,8 @@ impl Intent {
                 proposal.parts.first().map(|part| Wants::to_check(&part.edits)).unwrap_or_default()
             }
             Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) => {
-                if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() }.with([Dataset::AllEntries])
+                let wants = if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() };
+                wants.with([Dataset::AllEntries])
             }
             Self::Expire | Self::Resemble(_) | Self::Tighten { .. } => Wants::to_edit_any(),
             Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_compare(),
@@ -279,13 +299,14 @@ impl Intent {
         wants.with_peers(self.peers())
     }
 
-    /// The same for applying it alone, when no draft has to be merged with the read.
+    /// What must be read to apply it alone, when no draft has to be merged with the read.
     pub fn wants_alone(&self) -> Wants {
         let urgent = if let Self::Add { lines, .. } = self { lines.clone() } else { Vec::new() };
         Wants { urgent, ..self.wants(&Changeset::default()) }
     }
 
-    /// Refuses what AWS would refuse, and then stages nothing. It is unsettled if the answer hangs on a lagging read.
+    /// Stages the intent, or nothing if AWS would refuse a part of it. Fails as unsettled if the snapshot lags behind
+    /// sgtui's own writes and the result depends on that.
     pub fn stage(&self, basis: Basis) -> Result<Staging, Failure> {
         let found = self.stage_on(basis);
         if let Some(lag) = basis.own.lag(basis.snapshot, basis.now) {
@@ -300,7 +321,7 @@ impl Intent {
         Ok(staging)
     }
 
-    /// The same, taking the snapshot as it is.
+    /// Stages the intent on the snapshot as it is, whether or not that lags.
     pub fn stage_on(&self, basis: Basis) -> Result<Staging, Problem> {
         let mut stager = Stager::new(basis);
         self.perform(&mut stager)?;
@@ -309,122 +330,157 @@ impl Intent {
     }
 
     fn perform(&self, stager: &mut Stager) -> Result<(), Problem> {
-        let now = stager.now();
         match self {
             Self::Add { group, lines, lifetime } => {
                 let group = stager.group_id(group)?;
-                let expiry = lifetime.map(|lifetime| time::after(now, lifetime));
-                lines.iter().try_for_each(|line| lines::add(stager, &group, line, expiry))
+                let expiry = lifetime.map(|lifetime| time::after(stager.now(), lifetime));
+                for line in lines {
+                    lines::add(stager, &group, line, expiry)?;
+                }
             }
-            Self::Admit(rules) => rules.iter().try_for_each(|(group, rule)| stager.add(group, rule.clone())),
-            Self::Edit(rules, edit) => rules.iter().try_for_each(|rule| lines::edit(stager, &rule.find(stager)?, edit)),
+            Self::Admit(rules) => {
+                for (group, rule) in rules {
+                    stager.add(group, rule.clone())?;
+                }
+            }
+            Self::Edit(rules, edit) => {
+                for rule in rules {
+                    let row = rule.find(stager)?;
+                    lines::edit(stager, &row, edit)?;
+                }
+            }
             Self::Remove(rules) => {
-                rules.iter().try_for_each(|rule| rule.find(stager).and_then(|(group, row)| stager.remove(&group, &row)))
+                for rule in rules {
+                    let (group, row) = rule.find(stager)?;
+                    stager.remove(&group, &row)?;
+                }
             }
             Self::RemoveLines { group, lines } => {
                 let group = stager.group_id(group)?;
-                lines.iter().try_for_each(|line| lines::remove(stager, &group, line))
+                for line in lines {
+                    lines::remove(stager, &group, line)?;
+                }
             }
             Self::Unstage(rows) => {
-                rows.iter().for_each(|(group, row)| _ = stager.unstage(group, row));
-                Ok(())
-            }
-            Self::RemoveMatching(query) => bulk::remove_matching(stager, query),
-            Self::Replace { old, new, among, keep_old, in_lists } => {
-                bulk::replace(stager, old, new, among, *keep_old)?;
-                let [old, new] = [old, new].map(|peer| stager.names().net_of(peer));
-                old.map_or(Ok(()), |old| lists::replace(stager, old, new, *keep_old, in_lists))
-            }
-            Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how),
-            Self::Tighten { group, least_days } => {
-                super::stage::tighten::tighten(stager, &stager.group_id(group)?, *least_days)
-            }
-            Self::Follow(follow) => follow.stage(stager),
-            Self::Waive(waive) => waive.stage(stager),
-            Self::EditList { list, edit } => lists::edit(stager, list, edit),
-            Self::Attach { target, attach, detach } => attachments::change(stager, target, attach, detach),
-            Self::Isolate { target, allowed } => attachments::isolate(stager, target, allowed),
-            Self::Block { net, vpc } => blocks::block(stager, *net, vpc.as_deref()),
-            Self::Unblock { net, vpc } => blocks::unblock(stager, *net, vpc.as_deref()),
-            Self::WhereThereAreAcls(intent, vpc) => match blocks::lack(stager.snapshot(), vpc.as_deref()) {
-                Some(lack) => {
-                    stager.note(lack);
-                    Ok(())
+                for (group, row) in rows {
+                    stager.unstage(group, row);
                 }
-                None => intent.perform(stager),
-            },
-            Self::Copy { rows, to } => to.iter().try_for_each(|to| bulk::copy(stager, rows, &stager.group_id(to)?)),
-            Self::Rewrite(text) => text.stage(stager),
-            Self::Resemble(resemble) => resemble.stage(stager),
-            Self::Import(files) => files.stage(stager),
-            Self::Adopt(proposal) => proposal.parts.iter().try_for_each(|part| stager.include(&part.edits)),
-            Self::Fix(fixes) => {
-                // A group that is staged to go can no longer be edited.
-                let (deletions, edits): (Vec<_>, Vec<_>) = fixes.iter().partition(|(_, fix)| *fix == Fix::DeleteGroup);
-                edits.into_iter().chain(deletions).try_for_each(|(group, one)| fix(stager, group, one))
             }
-            Self::Expire => bulk::remove_overdue(stager),
+            Self::RemoveMatching(query) => bulk::remove_matching(stager, query)?,
+            Self::Replace { old, new, among, keep_old, in_lists } => {
+                let old_peer = if *keep_old { OldPeer::Keep } else { OldPeer::Remove };
+                bulk::replace(stager, old, new, among, old_peer)?;
+                if let Some(old_net) = stager.names().net_of(old) {
+                    let new_net = stager.names().net_of(new);
+                    lists::replace(stager, old_net, new_net, old_peer, in_lists)?;
+                }
+            }
+            Self::Compact { group, how } => compact::compact(stager, &stager.group_id(group)?, *how)?,
+            Self::Tighten { group, least_days } => tighten::tighten(stager, &stager.group_id(group)?, *least_days)?,
+            Self::Follow(follow) => follow.stage(stager)?,
+            Self::Waive(waive) => waive.stage(stager)?,
+            Self::EditList { list, edit } => lists::edit(stager, list, edit)?,
+            Self::Attach { target, attach, detach } => attachments::change(stager, target, attach, detach)?,
+            Self::Isolate { target, allowed } => attachments::isolate(stager, target, allowed)?,
+            Self::Block { net, vpc } => blocks::block(stager, *net, vpc.as_deref())?,
+            Self::Unblock { net, vpc } => blocks::unblock(stager, *net, vpc.as_deref())?,
+            Self::WhereThereAreAcls(intent, vpc) => {
+                match blocks::why_nowhere_to_block(stager.snapshot(), vpc.as_deref()) {
+                    Some(reason) => stager.note(reason),
+                    None => intent.perform(stager)?,
+                }
+            }
+            Self::Copy { rows, to } => {
+                for group in to {
+                    bulk::copy(stager, rows, &stager.group_id(group)?)?;
+                }
+            }
+            Self::Rewrite(text) => text.stage(stager)?,
+            Self::Resemble(resemble) => resemble.stage(stager)?,
+            Self::Import(files) => files.stage(stager)?,
+            Self::Adopt(proposal) => {
+                for part in &proposal.parts {
+                    stager.include(&part.edits)?;
+                }
+            }
+            Self::Fix(fixes) => stage_fixes(stager, fixes)?,
+            Self::Expire => bulk::remove_overdue(stager)?,
             Self::CreateGroup { name, description, vpc, tags } => {
-                groups::create(stager, name, description.as_deref().unwrap_or(name), vpc.as_deref(), tags)
+                groups::create(stager, name, description.as_deref().unwrap_or(name), vpc.as_deref(), tags)?;
             }
             Self::CloneGroup { source, name, description, vpc } => {
-                groups::clone(stager, &stager.group_id(source)?, name, description.as_deref(), vpc.as_deref())
+                groups::clone(stager, &stager.group_id(source)?, name, description.as_deref(), vpc.as_deref())?;
             }
-            Self::DeleteGroup(group) => groups::delete(stager, &stager.group_id(group)?),
-            Self::TagGroup { group, tags } => groups::tag(stager, &stager.group_id(group)?, tags),
-            Self::Undo(undo) => {
-                let (kept, notes) = stager.changeset().without_unsent(&undo.unsent);
-                for note in notes {
-                    stager.note(note);
-                }
-                stager.replace_all(kept);
-                stager.include(&undo.edits(stager.snapshot(), now))
-            }
-            Self::Restore(differences) => restore(stager, differences),
-            Self::RestoreSnapshot(old) => restore(stager, &compare(old, stager.snapshot())?),
-            Self::Discard(ids) => {
-                stager.replace_all(stager.changeset().without(|edit| ids.contains(&edit.id())));
-                Ok(())
-            }
-            Self::Resolve(ids, side) => {
-                for conflict in merge(stager.changeset(), stager.snapshot()).conflicts {
-                    let id = conflict.edit.id();
-                    if ids.contains(&id) {
-                        stager.replace_all(
-                            conflict.resolve(*side, stager.changeset()).map_err(|problem| problem.at(id))?,
-                        );
-                    }
-                }
-                Ok(())
-            }
+            Self::DeleteGroup(group) => groups::delete(stager, &stager.group_id(group)?)?,
+            Self::TagGroup { group, tags } => groups::tag(stager, &stager.group_id(group)?, tags)?,
+            Self::Undo(undo) => stage_undo(stager, undo)?,
+            Self::Restore(differences) => restore(stager, differences)?,
+            Self::RestoreSnapshot(old) => restore(stager, &compare(old, stager.snapshot())?)?,
+            Self::Discard(ids) => stager.replace_all(stager.changeset().without(|edit| ids.contains(&edit.id()))),
+            Self::Resolve(ids, side) => resolve_conflicts(stager, ids, *side)?,
         }
+        Ok(())
     }
 }
 
-fn fix(stager: &mut Stager, group: &GroupId, fix: &Fix) -> Result<(), Problem> {
-    match fix {
-        Fix::RemoveRules(ids) => ids.iter().try_for_each(|id| stager.remove(group, &RowId::Live(id.clone()))),
-        Fix::DeleteGroup => groups::delete(stager, group),
-        Fix::EditRule(id) => {
-            stager.note(format!("{id} is left as it is: its fix takes your words"));
-            Ok(())
+fn stage_fixes(stager: &mut Stager, fixes: &[(GroupId, Fix)]) -> Result<(), Problem> {
+    // Deletions come last, since a group that is staged to go can no longer be edited.
+    let (deletions, edits): (Vec<_>, Vec<_>) = fixes.iter().partition(|(_, fix)| *fix == Fix::DeleteGroup);
+    for (group, fix) in edits.into_iter().chain(deletions) {
+        match fix {
+            Fix::RemoveRules(ids) => {
+                for id in ids {
+                    stager.remove(group, &RowId::Live(id.clone()))?;
+                }
+            }
+            Fix::DeleteGroup => groups::delete(stager, group)?,
+            Fix::EditRule(id) => stager.note(format!("{id} is left as it is: its fix takes your words")),
         }
     }
+    Ok(())
+}
+
+fn stage_undo(stager: &mut Stager, undo: &Undo) -> Result<(), Problem> {
+    let (kept, notes) = stager.changeset().without_unsent(&undo.unsent);
+    for note in notes {
+        stager.note(note);
+    }
+    stager.replace_all(kept);
+    stager.include(&undo.edits(stager.snapshot(), stager.now()))
+}
+
+fn resolve_conflicts(stager: &mut Stager, ids: &BTreeSet<EditId>, side: Side) -> Result<(), Problem> {
+    for conflict in merge(stager.changeset(), stager.snapshot()).conflicts {
+        let id = conflict.edit.id();
+        if ids.contains(&id) {
+            let resolved = conflict.resolve(side, stager.changeset()).map_err(|problem| problem.at(id))?;
+            stager.replace_all(resolved);
+        }
+    }
+    Ok(())
 }
 
 fn restore(stager: &mut Stager, differences: &[Difference]) -> Result<(), Problem> {
-    let obstacle = |found: &Difference| {
-        let list = found.landed.change.resource();
-        let snapshot = stager.snapshot();
-        let cause = snapshot.prefix_list(list.list()?)?.why_read_only(snapshot.account.as_ref())?;
-        Some(format!("The entries of {} differ too, and are not restored: {cause}", found.name))
-    };
-    let landed: Vec<Landed> =
-        differences.iter().filter(|found| obstacle(found).is_none()).map(|found| found.landed.clone()).collect();
-    for note in differences.iter().filter_map(obstacle).collect::<BTreeSet<_>>() {
+    let mut landed = Vec::new();
+    let mut notes = BTreeSet::new();
+    for difference in differences {
+        if let Some(cause) = why_read_only(difference, stager.snapshot()) {
+            notes.insert(format!("The entries of {} differ too, and are not restored: {cause}", difference.name));
+        } else {
+            landed.push(difference.landed.clone());
+        }
+    }
+    for note in notes {
         stager.note(note);
     }
     stager.include(&reversal(&landed, stager.snapshot(), stager.now()))
+}
+
+/// Why a difference cannot be taken back, if it is in a prefix list that this account cannot change.
+fn why_read_only(difference: &Difference, snapshot: &Snapshot) -> Option<String> {
+    let resource = difference.landed.change.resource();
+    let list = snapshot.prefix_list(resource.list()?)?;
+    list.why_read_only(snapshot.account.as_ref())
 }
 
 impl RuleRef {

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::declare::{Declaration, Mode, declare};
+use super::declare::{Declaration, Mode, declare_or_refuse};
 use super::{Stager, groups};
 use crate::engine::validate::check_unmanaged;
 use crate::engine::{AttachmentChange, Change, Origin, Wants};
 use crate::model::line::RuleLine;
 use crate::model::text::{count, some_of, suggestion};
-use crate::model::{Dataset, Group, GroupId, Interface, Problem, VpcId, refuse};
+use crate::model::{Dataset, Group, GroupId, Interface, InterfaceId, Problem, VpcId, refuse};
 
+/// What must be read to change the groups of an interface.
 pub fn wants() -> Wants {
     let mut wants = Wants::to_edit_any();
     wants.need(Dataset::Interfaces);
@@ -18,27 +19,38 @@ pub fn wants() -> Wants {
 }
 
 /// The interfaces of the one instance with this ID or name, or the one interface with this ID or address.
-fn target(stager: &Stager, word: &str) -> Result<Vec<Interface>, Problem> {
+fn find_interfaces(stager: &Stager, word: &str) -> Result<Vec<Interface>, Problem> {
     let snapshot = stager.snapshot();
     if !snapshot.interfaces.is_read() {
-        refuse!(
-            "the network interfaces are unknown: {}",
-            snapshot.interfaces.failure().unwrap_or("they were not read")
-        );
+        let cause = snapshot.interfaces.failure().unwrap_or("they were not read");
+        refuse!("the network interfaces are unknown: {cause}");
     }
+
     let found = match word.parse::<IpAddr>() {
         Ok(address) => snapshot.all_interfaces().iter().filter(|eni| eni.has_address(address)).collect(),
         Err(_) => snapshot.interfaces_called(word),
     };
-    let holders: BTreeSet<&str> = found.iter().map(|eni| eni.instance.as_deref().unwrap_or(eni.id.as_str())).collect();
-    match holders.len() {
-        0 => {
-            let names = snapshot.all_interfaces().iter().filter_map(|eni| snapshot.instance_name(eni));
-            refuse!("there is no instance or interface {word}{}", suggestion(word, names))
-        }
-        1 => found.into_iter().map(|eni| check_editable(stager, eni).map(|()| eni.clone())).collect(),
-        several => refuse!("{word} names {several} instances or interfaces; give one of {}", some_of(holders, 20)),
+    let holders: BTreeSet<&str> = found.iter().map(|eni| instance_or_own_id(eni)).collect();
+    if holders.is_empty() {
+        let names = snapshot.all_interfaces().iter().filter_map(|eni| snapshot.instance_name(eni));
+        refuse!("there is no instance or interface {word}{}", suggestion(word, names));
     }
+    if holders.len() > 1 {
+        refuse!("{word} names {} instances or interfaces; give one of {}", holders.len(), some_of(&holders, 20));
+    }
+
+    for interface in &found {
+        check_editable(stager, interface)?;
+    }
+    Ok(found.into_iter().cloned().collect())
+}
+
+fn instance_or_own_id(interface: &Interface) -> &str {
+    interface.instance.as_deref().unwrap_or(interface.id.as_str())
+}
+
+fn interface_label(stager: &Stager, id: &InterfaceId) -> String {
+    stager.snapshot.label_of(&id.into()).into_owned()
 }
 
 fn check_editable(stager: &Stager, interface: &Interface) -> Result<(), Problem> {
@@ -50,43 +62,67 @@ fn check_editable(stager: &Stager, interface: &Interface) -> Result<(), Problem>
     check_unmanaged(interface)
 }
 
-/// The groups that the interface was seen with, and those that it will have.
-fn unstage(stager: &mut Stager, interface: &Interface) -> (Vec<GroupId>, Vec<GroupId>) {
-    match stager.changeset.take(&interface.id, |_| true).map(|edit| edit.change) {
-        Some(Change::Attachment(earlier)) => (earlier.before, earlier.after),
-        _ => (interface.groups.clone(), interface.groups.clone()),
+/// The groups of one interface.
+struct AttachedGroups {
+    /// As they were read.
+    before: Vec<GroupId>,
+    /// As they will be.
+    after: Vec<GroupId>,
+}
+
+#[derive(Clone, Copy)]
+enum AttachAction {
+    Attach,
+    Detach,
+}
+
+/// Takes the interface's edit out of the changeset, so that a new edit can build on it.
+fn unstage(stager: &mut Stager, interface: &Interface) -> AttachedGroups {
+    let earlier = stager.changeset.take(&interface.id, |_| true);
+    match earlier.map(|edit| edit.change) {
+        Some(Change::Attachment(earlier)) => AttachedGroups { before: earlier.before, after: earlier.after },
+        _ => AttachedGroups { before: interface.groups.clone(), after: interface.groups.clone() },
     }
 }
 
+/// A name means the group in the interface's own VPC, if there is one.
+fn find_group_for(stager: &Stager, interface: &Interface, word: &str) -> Result<GroupId, Problem> {
+    let vpc = interface.vpc.as_ref().map(VpcId::as_str);
+    match stager.snapshot.find_group_in(word, vpc) {
+        Ok(group) => Ok(group.id.clone()),
+        Err(_) => stager.group_id(word),
+    }
+}
+
+/// Attaches groups to one interface, and detaches others.
 pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[String]) -> Result<(), Problem> {
-    let interface = match &target(stager, word)?[..] {
-        [only] => only.clone(),
-        several => refuse!(
-            "{word} has {}; give one of {}",
-            count(several.len(), "interface"),
-            some_of(several.iter().map(|eni| &eni.id), 20)
-        ),
+    let interfaces = find_interfaces(stager, word)?;
+    let [interface] = &interfaces[..] else {
+        let choices = some_of(interfaces.iter().map(|eni| &eni.id), 20);
+        refuse!("{word} has {}; give one of {choices}", count(interfaces.len(), "interface"))
     };
-    let name = stager.snapshot.label_of(&(&interface.id).into()).into_owned();
-    let (before, mut after) = unstage(stager, &interface);
-    for (word, comes) in attach.iter().map(|word| (word, true)).chain(detach.iter().map(|word| (word, false))) {
-        // A name means the group in the interface's own VPC, if there is one.
-        let nearby = stager.snapshot.find_group_in(word, interface.vpc.as_ref().map(VpcId::as_str));
-        let id = nearby.or_else(|_| stager.snapshot.find_group(word))?.id.clone();
+    let name = interface_label(stager, &interface.id);
+    let AttachedGroups { before, mut after } = unstage(stager, interface);
+
+    let attachments = attach.iter().map(|word| (AttachAction::Attach, word));
+    let detachments = detach.iter().map(|word| (AttachAction::Detach, word));
+    for (action, word) in attachments.chain(detachments) {
+        let id = find_group_for(stager, interface, word)?;
         let label = stager.snapshot.group_label(&id).into_owned();
-        let doubt = stager.unless_kept(|change| {
+        let caveat = stager.unless_kept(|change| {
             change.attachment().is_some_and(|moved| moved.interface == interface.id && moved.moves(&id))
         });
-        match (comes, after.contains(&id)) {
-            (true, _) if stager.changeset.deletes(&id) => {
+        match action {
+            AttachAction::Attach if stager.changeset.deletes(&id) => {
                 refuse!("{label} is staged to be deleted; discard that first")
             }
-            (true, true) => stager.note(format!("{name} has {label} already{doubt}")),
-            (true, false) => after.push(id),
-            (false, true) => after.retain(|other| *other != id),
-            (false, false) => stager.note(format!("{name} does not have {label}{doubt}")),
+            AttachAction::Attach if after.contains(&id) => stager.note(format!("{name} has {label} already{caveat}")),
+            AttachAction::Attach => after.push(id),
+            AttachAction::Detach if after.contains(&id) => after.retain(|other| *other != id),
+            AttachAction::Detach => stager.note(format!("{name} does not have {label}{caveat}")),
         }
     }
+
     if after.is_empty() {
         refuse!("{name} must keep one group; attach another in its place, or isolate it");
     }
@@ -96,25 +132,26 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     Ok(())
 }
 
+/// Replaces all the groups of an instance or an interface with one that has only the `allowed` rules.
 pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<(), Problem> {
-    let interfaces = target(stager, word)?;
+    let interfaces = find_interfaces(stager, word)?;
     for interface in &interfaces {
         let group = isolation_group(stager, interface, &interfaces, allowed)?;
-        let (before, _) = unstage(stager, interface);
-        match AttachmentChange::between(&interface.id, &before, [&group], true) {
-            Some(change) => stager.stage(change, Origin::Asked),
-            None if !stager.changeset.of(&group).is_empty() => {}
-            None => {
-                let doubt = stager.unless_kept(|change| change.resource() == (&interface.id).into());
-                stager
-                    .note(format!("{} is isolated already{doubt}", stager.snapshot.label_of(&(&interface.id).into())));
-            }
+        let before = unstage(stager, interface).before;
+        if let Some(change) = AttachmentChange::between(&interface.id, &before, [&group], true) {
+            stager.stage(change, Origin::Asked);
+        } else if stager.changeset.of(&group).is_empty() {
+            let name = interface_label(stager, &interface.id);
+            let caveat = stager.unless_kept(|change| change.resource() == (&interface.id).into());
+            stager.note(format!("{name} is isolated already{caveat}"));
         }
     }
+
     let is_sibling = |eni: &&Interface| {
         eni.instance.is_some() && eni.instance == interfaces[0].instance && !interfaces.contains(eni)
     };
-    let siblings = some_of(stager.snapshot.all_interfaces().iter().filter(is_sibling).map(|eni| &eni.id), 5);
+    let siblings = stager.snapshot.all_interfaces().iter().filter(is_sibling);
+    let siblings = some_of(siblings.map(|eni| &eni.id), 5);
     if !siblings.is_empty() {
         stager.note(format!(
             "Its instance also has {siblings}, which this leaves open; give the instance to isolate them all"
@@ -130,23 +167,35 @@ fn isolation_group(
     target: &[Interface],
     allowed: &[RuleLine],
 ) -> Result<GroupId, Problem> {
-    let holder = interface.instance.as_deref().unwrap_or(interface.id.as_str());
-    let vpc = interface.vpc.clone().or_else(|| stager.snapshot.group(interface.groups.first()?)?.vpc.clone());
+    let holder = instance_or_own_id(interface);
+    let vpc = interface.vpc.clone().or_else(|| {
+        let first_group = stager.snapshot.group(interface.groups.first()?)?;
+        first_group.vpc.clone()
+    });
     let name = format!("{}{holder}", Group::ISOLATION);
     let description = format!("Isolates {holder}");
     let wanted = Group { name, description, vpc, ..Group::default() }.with_rules(Vec::new());
-    let earlier = stager.snapshot.groups().find(|group| group.is_namesake_of(&wanted)).map(|group| group.id.clone());
-    let id = earlier.map_or_else(|| groups::stage_creation(stager, wanted), Ok)?;
-    let is_stranger =
+
+    let existing = stager.snapshot.groups().find(|group| group.is_namesake_of(&wanted));
+    let id = match existing {
+        Some(group) => group.id.clone(),
+        None => groups::stage_creation(stager, wanted)?,
+    };
+
+    let is_unrelated =
         |eni: &&Interface| !target.contains(eni) && (eni.instance.is_none() || eni.instance != interface.instance);
-    if let Some(stranger) = stager.snapshot.interfaces_of(&id).into_iter().flatten().find(is_stranger) {
-        refuse!("{} is on {} too; detach it there first", stager.snapshot.group_label(&id), stranger.id);
+    let members = stager.snapshot.interfaces_of(&id).unwrap_or_default();
+    if let Some(unrelated) = members.into_iter().find(is_unrelated) {
+        refuse!("{} is on {} too; detach it there first", stager.snapshot.group_label(&id), unrelated.id);
     }
+
     let mut rules = Vec::new();
     for line in allowed {
-        rules.extend(super::lines::rules_of(stager, &id, line)?.into_iter().map(|rule| ("--allow", rule)));
+        for rule in super::lines::rules_of(stager, &id, line)? {
+            rules.push(("--allow", rule));
+        }
     }
-    let problems =
-        declare(stager, &Declaration { group: id.clone(), mode: Mode::Exact, rules, removals: Origin::Asked });
-    Problem::all(problems.into_iter().map(|(_, problem)| problem).collect()).map(|()| id)
+    let declaration = Declaration { group: id.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
+    declare_or_refuse(stager, &declaration)?;
+    Ok(id)
 }

@@ -8,131 +8,164 @@ use super::Stager;
 use super::groups::find_vpc;
 use crate::analysis::quota;
 use crate::engine::validate::acl_overflow;
-use crate::engine::{AclChange, AclOp, Change, Origin};
+use crate::engine::{AclChange, AclOp, Change, Edit, Origin};
 use crate::model::text::some_of;
 use crate::model::{Acl, AclEntry, AclId, Direction, Family, Problem, Snapshot, Traffic, refuse};
 
-/// Says so if the site is known to have nothing to block in.
-pub fn lack(snapshot: &Snapshot, vpc: Option<&str>) -> Option<String> {
-    match vpc {
-        Some(word) => snapshot
-            .vpcs
-            .get()?
-            .values()
-            .all(|vpc| vpc.id.as_str() != word && vpc.name.as_deref() != Some(word))
-            .then(|| format!("there is no VPC {word}")),
-        None => snapshot.acls.get()?.is_empty().then(|| "there is no network ACL".to_owned()),
-    }
+/// Why nothing can be blocked here, if the site is known to lack the VPC or to have no ACL.
+pub fn why_nowhere_to_block(snapshot: &Snapshot, vpc: Option<&str>) -> Option<String> {
+    let Some(word) = vpc else {
+        let acls = snapshot.acls.get()?;
+        return acls.is_empty().then(|| "there is no network ACL".to_owned());
+    };
+    let vpcs = snapshot.vpcs.get()?;
+    let exists = vpcs.values().any(|vpc| vpc.id.as_str() == word || vpc.name.as_deref() == Some(word));
+    if exists { None } else { Some(format!("there is no VPC {word}")) }
 }
 
 /// The ACLs, as they will be, of one VPC or of all.
-fn acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Problem> {
+fn editable_acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Problem> {
     if !stager.snapshot.acls.is_read() {
         refuse!("the network ACLs are unknown: {}", stager.snapshot.acls.failure().unwrap_or("they were not read"));
     }
     let vpc = vpc.map(|word| find_vpc(&stager.snapshot, Some(word))).transpose()?;
-    let projected = stager.changeset.only(|edit| edit.change.acl_change().is_some()).projected(&stager.snapshot);
-    let is_foreign = |acl: &Acl| acl.owner.as_ref().zip(stager.account()).is_some_and(|(owner, own)| owner != own);
+    let acl_edits = stager.changeset.only(|edit| edit.change.acl_change().is_some());
+    let projected = acl_edits.projected(&stager.snapshot);
+
+    let is_foreign = |acl: &Acl| match (&acl.owner, stager.account()) {
+        (Some(owner), Some(caller)) => owner != caller,
+        _ => false,
+    };
     let in_vpc = projected.all_acls().iter().filter(|acl| vpc.is_none() || acl.vpc == vpc).cloned();
     let (foreign, own): (Vec<Acl>, Vec<Acl>) = in_vpc.partition(is_foreign);
     let foreign = some_of(foreign.iter().map(|acl| &acl.id), 5);
-    match (own.is_empty(), foreign.is_empty()) {
-        (true, true) => refuse!("there is no network ACL there"),
-        (true, false) => refuse!("another account owns {foreign}, and only it can edit them"),
-        (false, false) => stager.note(format!("Another account owns {foreign}, so their subnets are left out")),
-        (false, true) => {}
+    if own.is_empty() && foreign.is_empty() {
+        refuse!("there is no network ACL there");
+    }
+    if own.is_empty() {
+        refuse!("another account owns {foreign}, and only it can edit them");
+    }
+    if !foreign.is_empty() {
+        stager.note(format!("Another account owns {foreign}, so their subnets are left out"));
     }
     Ok(own)
 }
 
-/// Stages it, or unstages its opposite.
+/// Stages the change to an entry. If the opposite change is staged, the two cancel out.
 fn stage(stager: &mut Stager, acl: &Acl, entry: AclEntry, op: AclOp) {
-    if stager
-        .changeset
-        .take(&acl.id, |edit| edit.change.acl_change().is_some_and(|other| other.entry == entry))
-        .is_none()
-    {
+    let is_of_same_entry = |edit: &Edit| edit.change.acl_change().is_some_and(|other| other.entry == entry);
+    let opposite = stager.changeset.take(&acl.id, is_of_same_entry);
+    if opposite.is_none() {
         stager.stage(Change::Acl(AclChange { acl: acl.id.clone(), entry, op }), Origin::Asked);
     }
 }
 
+/// Denies all traffic with `net`, in both directions, in the ACLs of one VPC or of all.
 pub fn block(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), Problem> {
     if let IpNet::V6(mapped) = net
         && let Some(address) = mapped.addr().to_ipv4_mapped()
     {
-        refuse!(
-            "{net} is how a server logs an IPv4 client, and no packet has it; block {address}/{}",
-            mapped.prefix_len().saturating_sub(96)
-        );
+        let length = mapped.prefix_len().saturating_sub(96);
+        refuse!("{net} is how a server logs an IPv4 client, and no packet has it; block {address}/{length}");
     }
-    // An ACL without subnets filters nothing, but the default one gets each new subnet.
-    for mut acl in acls(stager, vpc)?.into_iter().filter(|acl| acl.is_default || !acl.subnets.is_empty()) {
-        let live = stager.snapshot.acl(&acl.id).unwrap_or(&acl).clone();
-        for direction in Direction::BOTH {
-            // A wider block does not stand in for this one, since it may be lifted first.
-            if let Some(there) = acl.blocks_of(direction, net).find(|entry| entry.net == net) {
-                let doubt = stager.unless_kept(|change| {
-                    change.acl_change().is_some_and(|made| made.acl == acl.id && made.entry == *there)
-                });
-                stager.note(format!("{}: {net} is blocked already, by {there}{doubt}", acl.id));
-                continue;
-            }
-            let leaving = live.blocks_of(direction, net).find(|entry| entry.net == net).map(|entry| entry.number);
-            let Some(number) = leaving
-                .or(acl.free_numbers(direction, Family::of(&net)).find(|number| live.at(direction, *number).is_none()))
-            else {
-                let first = acl.first_allow(direction, Family::of(&net));
-                refuse!(
-                    "{}: no {} number is free ahead of the allow at {first}; give that entry a higher number first",
-                    acl.id,
-                    direction.adjective()
-                )
-            };
-            let entry = AclEntry { number, direction, allows: false, traffic: Traffic::All, net };
-            acl.entries.push(entry.clone());
-            if let Some(overflow) = acl_overflow(&acl, &entry, quota::acl_limit(&live, &stager.snapshot)) {
-                refuse!("{}: {overflow}", acl.id);
-            }
-            stage(stager, &acl, entry, AclOp::Block);
+    for acl in editable_acls(stager, vpc)? {
+        // An ACL without subnets filters nothing, but the default one gets each new subnet.
+        if acl.is_default || !acl.subnets.is_empty() {
+            block_in(stager, acl, net)?;
         }
     }
     Ok(())
 }
 
+/// `acl` is as it will be after the staged edits.
+fn block_in(stager: &mut Stager, mut acl: Acl, net: IpNet) -> Result<(), Problem> {
+    let live = stager.snapshot.acl(&acl.id).unwrap_or(&acl).clone();
+    for direction in Direction::BOTH {
+        // A wider block does not stand in for this one, since it may be lifted first.
+        if let Some(existing) = acl.blocks_of(direction, net).find(|entry| entry.net == net) {
+            let caveat = stager.unless_kept(|change| {
+                change.acl_change().is_some_and(|made| made.acl == acl.id && made.entry == *existing)
+            });
+            stager.note(format!("{}: {net} is blocked already, by {existing}{caveat}", acl.id));
+            continue;
+        }
+
+        let number = number_for_block(&acl, &live, direction, net)?;
+        let entry = AclEntry { number, direction, allows: false, traffic: Traffic::All, net };
+        acl.entries.push(entry.clone());
+        let limit = quota::acl_limit(&live, &stager.snapshot);
+        if let Some(overflow) = acl_overflow(&acl, &entry, limit) {
+            refuse!("{}: {overflow}", acl.id);
+        }
+        stage(stager, &acl, entry, AclOp::Block);
+    }
+    Ok(())
+}
+
+/// A block that is staged to be removed keeps its number. A new one gets the lowest that is free now and afterwards.
+fn number_for_block(staged: &Acl, live: &Acl, direction: Direction, net: IpNet) -> Result<i32, Problem> {
+    if let Some(being_removed) = live.blocks_of(direction, net).find(|entry| entry.net == net) {
+        return Ok(being_removed.number);
+    }
+    let family = Family::of(&net);
+    let free = staged.free_numbers(direction, family).find(|number| live.at(direction, *number).is_none());
+    let Some(number) = free else {
+        let first = staged.first_allow(direction, family);
+        refuse!(
+            "{}: no {} number is free ahead of the allow at {first}; give that entry a higher number first",
+            staged.id,
+            direction.adjective()
+        )
+    };
+    Ok(number)
+}
+
+/// Removes the blocks of exactly `net`, and says if a wider block still covers it.
 pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(), Problem> {
-    let acls = acls(stager, vpc)?;
+    let acls = editable_acls(stager, vpc)?;
     let before = stager.changeset.clone();
     for acl in &acls {
         for entry in acl.entries.iter().filter(|entry| entry.is_block() && entry.net == net) {
             stage(stager, acl, entry.clone(), AclOp::Remove);
         }
     }
-    let mut wider_blocks: BTreeMap<IpNet, BTreeSet<&AclId>> = BTreeMap::new();
-    for acl in &acls {
-        let denies = Direction::BOTH.into_iter().flat_map(|direction| acl.blocks_of(direction, net));
-        for entry in denies.filter(|entry| entry.net != net) {
-            wider_blocks.entry(entry.net).or_default().insert(&acl.id);
+
+    let is_unchanged = stager.changeset == before;
+    match describe_wider_blocks(&acls, net) {
+        Some(wider) if is_unchanged => refuse!("{net} is blocked only as a part of {wider}; unblock that range"),
+        Some(wider) => stager.note(format!("{net} stays blocked, as a part of {wider}")),
+        None if is_unchanged => {
+            let caveat = stager.unless_kept(|change| change.acl_change().is_some_and(|made| made.entry.net == net));
+            stager.note(format!("{net} is not blocked{caveat}. {}", describe_blocked_ranges(&acls)));
         }
-    }
-    let wider: Vec<String> =
-        wider_blocks.iter().map(|(range, acls)| format!("{range} in {}", some_of(acls, 5))).collect();
-    let wider = (!wider.is_empty()).then(|| wider.join(", and of "));
-    match (wider, stager.changeset == before) {
-        (Some(wider), true) => refuse!("{net} is blocked only as a part of {wider}; unblock that range"),
-        (Some(wider), false) => stager.note(format!("{net} stays blocked, as a part of {wider}")),
-        (None, true) => {
-            let doubt = stager.unless_kept(|change| change.acl_change().is_some_and(|made| made.entry.net == net));
-            let blocked =
-                acls.iter().flat_map(|acl| &acl.entries).filter(|entry| entry.is_block()).map(|entry| entry.net);
-            let blocked = some_of(BTreeSet::from_iter(blocked), 10);
-            let others = if blocked.is_empty() {
-                "No range is blocked".to_owned()
-            } else {
-                format!("Blocked ranges: {blocked}")
-            };
-            stager.note(format!("{net} is not blocked{doubt}. {others}"));
-        }
-        (None, false) => {}
+        None => {}
     }
     Ok(())
+}
+
+/// The blocked ranges that contain `net` and more, each with its ACLs.
+fn describe_wider_blocks(acls: &[Acl], net: IpNet) -> Option<String> {
+    let mut acls_by_range: BTreeMap<IpNet, BTreeSet<&AclId>> = BTreeMap::new();
+    for acl in acls {
+        for direction in Direction::BOTH {
+            for entry in acl.blocks_of(direction, net).filter(|entry| entry.net != net) {
+                acls_by_range.entry(entry.net).or_default().insert(&acl.id);
+            }
+        }
+    }
+    if acls_by_range.is_empty() {
+        return None;
+    }
+    let ranges: Vec<String> =
+        acls_by_range.iter().map(|(range, acls)| format!("{range} in {}", some_of(acls, 5))).collect();
+    Some(ranges.join(", and of "))
+}
+
+fn describe_blocked_ranges(acls: &[Acl]) -> String {
+    let entries = acls.iter().flat_map(|acl| &acl.entries);
+    let blocked: BTreeSet<IpNet> = entries.filter(|entry| entry.is_block()).map(|entry| entry.net).collect();
+    if blocked.is_empty() {
+        return "No range is blocked".to_owned();
+    }
+    format!("Blocked ranges: {}", some_of(blocked, 10))
 }

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use super::Stager;
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::unknown;
-use crate::engine::{Among, Origin, RowRef};
+use crate::engine::{Among, Origin, RowId, RowRef};
 use crate::model::{GroupId, Known, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, refuse};
 
-/// Says so if the peer is a name that nothing here is known to have.
+/// A note for the user, if the peer is a name that no group or prefix list here is known to have.
 pub fn unknown_name(peer: &PeerSpec, snapshot: &Snapshot) -> Option<String> {
     let PeerSpec::Name(name) = peer else { return None };
     let is_unknown = snapshot.groups_called(name).is_empty()
@@ -19,25 +19,74 @@ pub fn unknown_name(peer: &PeerSpec, snapshot: &Snapshot) -> Option<String> {
 
 /// The rows, in any group that can be edited, whose peer is `old`.
 pub fn rows_with_peer(stager: &Stager, old: &PeerSpec) -> Result<Vec<RowRef>, Problem> {
-    let snapshot = stager.snapshot();
     // A name means one thing here, not a different group in each VPC.
     let named = match old {
-        PeerSpec::Name(name) => {
-            let list = snapshot.lists().find(|list| list.name.eq_ignore_ascii_case(name));
-            Some(match list.filter(|_| snapshot.groups_called(name).is_empty()) {
-                Some(list) => Peer::PrefixList(list.id.clone()),
-                None => Peer::Group(stager.group_id(name)?),
-            })
-        }
+        PeerSpec::Name(name) => Some(peer_called(stager, name)?),
         _ => None,
     };
+
     let mut found = Vec::new();
-    for group in snapshot.groups_by_name().into_iter().filter(|group| stager.check_editable(&group.id).is_ok()) {
-        let peer = named.clone().map_or_else(|| stager.names().resolve(old, group).map(|(peer, _)| peer), Ok)?;
-        let uses = stager.rows(group).into_iter().filter(|row| row.result().is_some_and(|rule| rule.key.peer == peer));
-        found.extend(uses.map(|row| (group.id.clone(), row.id())));
+    for group in stager.snapshot().groups_by_name() {
+        if stager.check_editable(&group.id).is_err() {
+            continue;
+        }
+        let peer = match &named {
+            Some(peer) => peer.clone(),
+            None => stager.names().resolve(old, group)?.0,
+        };
+        for row in stager.rows(group) {
+            if row.result().is_some_and(|rule| rule.key.peer == peer) {
+                found.push((group.id.clone(), row.id()));
+            }
+        }
     }
     Ok(found)
+}
+
+/// The group with this name, or else the prefix list.
+fn peer_called(stager: &Stager, name: &str) -> Result<Peer, Problem> {
+    let snapshot = stager.snapshot();
+    if let Some(list) = snapshot.lists().find(|list| list.name.eq_ignore_ascii_case(name))
+        && snapshot.groups_called(name).is_empty()
+    {
+        return Ok(Peer::PrefixList(list.id.clone()));
+    }
+    stager.group_id(name).map(Peer::Group)
+}
+
+/// The rows whose peer is `old` and that match the query.
+fn matching_rows_with_peer(stager: &Stager, old: &PeerSpec, query: &Query) -> Result<Vec<RowRef>, Problem> {
+    let snapshot = stager.snapshot();
+    if query.spans_sites && unknown_name(old, snapshot).is_some() {
+        return Ok(Vec::new());
+    }
+    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);
+    matcher.check()?;
+
+    let mut rows = rows_with_peer(stager, old)?;
+    rows.retain(|(id, row)| {
+        let Some(group) = snapshot.group(id) else { return false };
+        let Some(row) = stager.row(id, row) else { return false };
+        let matches = matcher.within(group);
+        matches(&row.candidate())
+    });
+    Ok(rows)
+}
+
+/// The rule in each row, with the ID of its group.
+fn rules_in<'r>(stager: &Stager, rows: &'r [RowRef]) -> Result<Vec<(&'r GroupId, Rule)>, Problem> {
+    let mut rules = Vec::new();
+    for (group, row) in rows {
+        rules.push((group, stager.rule_in(group, row)?));
+    }
+    Ok(rules)
+}
+
+/// What becomes of the old peer's rules and list entries when the peer is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OldPeer {
+    Keep,
+    Remove,
 }
 
 /// Gives rows another peer, keeping their descriptions. Where that rule exists already, the row just goes.
@@ -46,40 +95,32 @@ pub fn replace(
     old: &PeerSpec,
     new: &PeerSpec,
     among: &Among,
-    keep_old: bool,
+    old_peer: OldPeer,
 ) -> Result<(), Problem> {
     let rows = match among {
         Among::Rows(rows) => rows.clone(),
-        Among::Matches(query) if query.spans_sites && unknown_name(old, stager.snapshot()).is_some() => Vec::new(),
-        Among::Matches(query) => {
-            let snapshot = stager.snapshot();
-            let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);
-            matcher.check()?;
-            let matches = |(group, row): &RowRef| {
-                let found = snapshot.group(group).zip(stager.row(group, row));
-                found.is_some_and(|(group, row)| matcher.within(group)(&row.candidate()))
-            };
-            rows_with_peer(stager, old)?.into_iter().filter(matches).collect()
-        }
+        Among::Matches(query) => matching_rows_with_peer(stager, old, query)?,
     };
+
     // Edits can trade rows as they are staged, so each rule is looked up by its identity when its turn comes.
-    let keys = rows.iter().map(|(group, row)| Ok((group, stager.rule_in(group, row)?.key)));
-    for (id, key) in keys.collect::<Result<Vec<_>, Problem>>()? {
-        let (group, Some((row, old))) = (stager.check_editable(id)?, stager.find(id, &key)) else { continue };
-        let (peer, peer_account) = stager
-            .names()
-            .resolve(new, group)
-            .map_err(|problem| problem.at(stager.snapshot().group_label(&group.id)))?;
+    for (id, Rule { key, .. }) in rules_in(stager, &rows)? {
+        let group = stager.check_editable(id)?;
+        let Some((row, old_rule)) = stager.find(id, &key) else { continue };
+        let resolved = stager.names().resolve(new, group);
+        let (peer, peer_account) = resolved.map_err(|problem| problem.at(stager.snapshot().group_label(id)))?;
         if peer == key.peer {
             refuse!("the old and the new peer are both {peer}");
         }
-        let new = Rule { key: RuleKey { peer, ..key.clone() }, peer_account, ..old };
-        if !keep_old && stager.find(id, &new.key).is_none() {
-            stager.update(id, &row, new)?;
+
+        let new_rule = Rule { key: RuleKey { peer, ..key.clone() }, peer_account, ..old_rule };
+        if old_peer == OldPeer::Remove && stager.find(id, &new_rule.key).is_none() {
+            stager.update(id, &row, new_rule)?;
             continue;
         }
-        add_unless_there(stager, id, &new)?;
-        if let Some((row, _)) = stager.find(id, &key).filter(|_| !keep_old) {
+        add_unless_there(stager, id, &new_rule)?;
+        if old_peer == OldPeer::Remove
+            && let Some((row, _)) = stager.find(id, &key)
+        {
             stager.remove(id, &row)?;
         }
     }
@@ -88,8 +129,7 @@ pub fn replace(
 
 /// Copies rules, unless `to` has them. A rule that names its own group names the new one.
 pub fn copy(stager: &mut Stager, rows: &[RowRef], to: &GroupId) -> Result<(), Problem> {
-    let rules = rows.iter().map(|(from, row)| Ok((from, stager.rule_in(from, row)?)));
-    for (from, mut rule) in rules.collect::<Result<Vec<_>, Problem>>()? {
+    for (from, mut rule) in rules_in(stager, rows)? {
         if rule.key.peer.group() == Some(from) {
             rule.key.peer = Peer::Group(to.clone());
         }
@@ -100,69 +140,106 @@ pub fn copy(stager: &mut Stager, rows: &[RowRef], to: &GroupId) -> Result<(), Pr
 
 /// A rule that is there keeps its description, but must last as long as this one would.
 pub(super) fn add_unless_there(stager: &mut Stager, group: &GroupId, rule: &Rule) -> Result<(), Problem> {
-    let rule = rule.tagged(rule.tags.settable());
-    stager.add(group, if stager.find(group, &rule.key).is_some() { rule.described("") } else { rule })
+    let mut rule = rule.tagged(rule.tags.settable());
+    if stager.find(group, &rule.key).is_some() {
+        rule.description = None;
+    }
+    stager.add(group, rule)
 }
 
+/// Removes the temporary rules that have expired.
 pub fn remove_overdue(stager: &mut Stager) -> Result<(), Problem> {
     let mut overdue = Vec::new();
     for group in stager.snapshot().groups().filter(|group| stager.check_editable(&group.id).is_ok()) {
-        let rows = stager.rows(group).into_iter().filter(|row| row.live.is_some() && row.rule.is_overdue(stager.now()));
-        overdue.extend(rows.map(|row| (group.id.clone(), row.id())));
+        for row in stager.rows(group) {
+            if row.live.is_some() && row.rule.is_overdue(stager.now()) {
+                overdue.push((group.id.clone(), row.id()));
+            }
+        }
     }
+
     if overdue.is_empty() {
         stager.note("No rule is overdue".to_owned());
     }
-    overdue.iter().try_for_each(|(group, row)| stager.remove(group, row))
+    for (group, row) in &overdue {
+        stager.remove(group, row)?;
+    }
+    Ok(())
 }
 
-/// A rule that matches only through an entry of its list admits the list's other entries too, so it stays.
+/// Removes the rules that match the query, and names those that match but have to stay.
 pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem> {
     if query.is_empty() {
         refuse!("an empty query matches every rule; say which to remove");
     }
-    let snapshot = stager.snapshot();
-    let mut blanked = stager.snapshot().clone();
-    for list in blanked.lists_mut().into_iter().flat_map(|lists| lists.values_mut()) {
-        list.entries = Known::Read(Vec::new());
-    }
-    let [matcher, itself] =
-        [snapshot, &blanked].map(|side| Matcher::new(query, side, stager.policy(), stager.now(), Naming::Exact));
-    matcher.check()?;
-    let mut going = Vec::new();
-    let mut notes = Vec::new();
-    for group in snapshot.groups_by_name() {
-        let matches = matcher.within(group);
-        let matches_itself = itself.within(group);
-        let mut rows = HashSet::new();
-        for row in stager.rows(group).iter().filter(|row| row.result().is_some() && matches(&row.candidate())) {
-            let rule = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(row.rule, &group.id));
-            match stager.check_editable(&group.id) {
-                _ if !matches_itself(&row.candidate()) => notes.push(format!(
-                    "{} is left, since it matches only through an entry of its list; see prefix-list remove",
-                    rule()
-                )),
-                Err(problem) => notes.push(format!("{} is left: {problem}", rule())),
-                Ok(_) => _ = rows.insert(row.id()),
-            }
-        }
-        going.extend((!rows.is_empty()).then(|| (group.id.clone(), rows)));
-    }
-    if going.is_empty() && notes.is_empty() {
+    let QueryMatches { removable, mut notes } = find_matches(stager, query)?;
+    if removable.is_empty() && notes.is_empty() {
         notes.push("No rule matches".to_owned());
-    } else if going.is_empty() && !query.spans_sites {
+    } else if removable.is_empty() && !query.spans_sites {
         refuse!("nothing can be removed, and the access stays open. {}", notes.join(". "));
     }
-    notes.extend(
-        unknown::entries(snapshot, |_| true).map(|unknown| format!("Rules were not matched by their lists: {unknown}")),
-    );
-    drop((matcher, itself));
-    for note in notes {
-        stager.note(note);
+    if let Some(unknown) = unknown::entries(stager.snapshot(), |_| true) {
+        notes.push(format!("Rules were not matched by their lists: {unknown}"));
     }
+    stager.notes.extend(notes);
+
     let origin = |rule: &Rule| if query.sweeps_up(&rule.key) { Origin::Swept } else { Origin::Asked };
-    for (group, rows) in going.iter() {
-        stager.succeed(group, rows, Vec::new(), origin);
+    for (group, rows) in &removable {
+        stager.replace_rows(group, rows, Vec::new(), origin);
     }
     Ok(())
+}
+
+/// The rules that match a query.
+#[derive(Default)]
+struct QueryMatches {
+    removable: Vec<(GroupId, HashSet<RowId>)>,
+    /// One for each rule that matches but has to stay.
+    notes: Vec<String>,
+}
+
+fn find_matches(stager: &Stager, query: &Query) -> Result<QueryMatches, Problem> {
+    let snapshot = stager.snapshot();
+    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);
+    matcher.check()?;
+    // A rule that matches only through an entry of its list admits the list's other entries too, so it stays.
+    let emptied = with_empty_lists(snapshot);
+    let direct_matcher = Matcher::new(query, &emptied, stager.policy(), stager.now(), Naming::Exact);
+
+    let mut found = QueryMatches::default();
+    for group in snapshot.groups_by_name() {
+        let matches = matcher.within(group);
+        let matches_directly = direct_matcher.within(group);
+        let mut rows = HashSet::new();
+        for row in stager.rows(group) {
+            if row.result().is_none() || !matches(&row.candidate()) {
+                continue;
+            }
+            let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(row.rule, &group.id));
+            if !matches_directly(&row.candidate()) {
+                found.notes.push(format!(
+                    "{} is left, since it matches only through an entry of its list; see prefix-list remove",
+                    label()
+                ));
+            } else if let Err(problem) = stager.check_editable(&group.id) {
+                found.notes.push(format!("{} is left: {problem}", label()));
+            } else {
+                rows.insert(row.id());
+            }
+        }
+        if !rows.is_empty() {
+            found.removable.push((group.id.clone(), rows));
+        }
+    }
+    Ok(found)
+}
+
+fn with_empty_lists(snapshot: &Snapshot) -> Snapshot {
+    let mut emptied = snapshot.clone();
+    if let Some(lists) = emptied.lists_mut() {
+        for list in lists.values_mut() {
+            list.entries = Known::Read(Vec::new());
+        }
+    }
+    emptied
 }

@@ -9,6 +9,7 @@ const WANTED_UNTIL_TAG: &str = "sgtui:wanted-until";
 /// How the description that `follow` makes up begins.
 pub const FOLLOWS: &str = "Follows ";
 
+/// The sources, and the person, that want a rule to stay.
 #[derive(Clone, Debug, Default)]
 pub struct Claims {
     /// The labels of the sources.
@@ -23,6 +24,7 @@ fn is_source_tag(key: &str) -> bool {
 }
 
 impl Claims {
+    /// Reads the claims from a rule's tags.
     pub fn on(rule: &Rule) -> Self {
         let sources = rule.tags.iter().filter(|(key, _)| is_source_tag(key)).map(|(_, label)| label.to_owned());
         let wanted_until = rule.tags.get(WANTED_UNTIL_TAG).and_then(|time| time.parse().ok());
@@ -37,7 +39,7 @@ impl Claims {
         self.sources.iter().any(|source| source == label)
     }
 
-    /// With no claim at all, it is an ordinary permanent rule.
+    /// The rule with these claims in its tags. With no claim at all, it is an ordinary permanent rule.
     pub fn written_on(&self, rule: &Rule) -> Rule {
         let others = rule.tags.iter().filter(|(key, _)| !is_source_tag(key) && *key != WANTED_UNTIL_TAG);
         let mut tags: Tags = others.collect();
@@ -53,7 +55,8 @@ impl Claims {
     }
 }
 
-/// For a rule that a person has made of a followed one. No source wants it, so the next `follow` would remove it.
+/// Drops the claims from a rule that a person has copied or edited from a followed one. No source wants the new rule,
+/// so the next `follow` would otherwise remove it.
 pub fn unfollowed(rule: Rule) -> Rule {
     if Claims::on(&rule).is_followed() { Claims::default().written_on(&rule) } else { rule }
 }

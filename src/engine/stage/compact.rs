@@ -1,4 +1,5 @@
-//! Staging a group's rules in fewer. It takes the rules as they will be, so what is staged is compacted too.
+//! Staging the merging of a group's rules into fewer. It starts from the rules as they will be, so what is staged is
+//! compacted too.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -9,8 +10,9 @@ use crate::analysis::coverage::Zone;
 use crate::analysis::quota;
 use crate::engine::{Origin, RowId};
 use crate::model::text::count;
-use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic};
+use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleId, RuleKey, Snapshot, Traffic};
 
+/// The options of `compact`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Compaction {
     /// The most rules that each direction may have.
@@ -18,89 +20,107 @@ pub struct Compaction {
     pub merges_descriptions: bool,
 }
 
-type Rows = Vec<(RowId, Rule)>;
+type Rows = [(RowId, Rule)];
 
 pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(), Problem> {
     stager.check_editable(id)?;
     let name = stager.snapshot.group_label(id).into_owned();
-    let rows = stager.results(id);
+    let rows = stager.resulting_rules(id);
     let mut old = HashSet::new();
     let mut new = Vec::new();
-    let mut taken = HashSet::<RuleKey>::from_iter(rows.iter().map(|(_, rule)| rule.key.clone()));
+    let mut taken: HashSet<RuleKey> = rows.iter().map(|(_, rule)| rule.key.clone()).collect();
+
     for direction in Direction::BOTH {
         let mut classes = classes(stager, id, &rows, direction, how);
-        let exact: HashSet<(Traffic, Peer, usize)> = classes.iter().flatten().map(identity).collect();
+        let lossless_pieces: HashSet<_> = classes.iter().flatten().map(identity).collect();
         if let Some(most) = how.fit {
             let fixed = fixed_weight(&stager.snapshot, &rows, direction, &classes);
-            let too_few = |fewest| {
-                Problem::new(format!(
-                    "{name}: {} cannot have fewer than {}, since only ranges with the same traffic, description and tags merge{}",
-                    direction.adjective(),
-                    count(fixed + fewest, "rule"),
-                    if how.merges_descriptions { "" } else { "; try --merge-descriptions" }
-                ))
-            };
-            classes = widened(classes, most.saturating_sub(fixed)).map_err(too_few)?;
+            let widest = widened(classes, most.saturating_sub(fixed));
+            classes = widest.map_err(|fewest| cannot_fit(&name, direction, fixed + fewest, how))?;
             if fixed > most {
-                return Err(too_few(0));
+                return Err(cannot_fit(&name, direction, fixed, how));
             }
         }
+
         for piece in classes.into_iter().flatten().filter(|piece| piece.members.len() > 1) {
-            let members = || piece.members.iter().map(|index| &rows[*index]);
+            let members: Vec<&(RowId, Rule)> = piece.members.iter().map(|index| &rows[*index]).collect();
             let key = RuleKey { direction, traffic: piece.traffic, peer: piece.peer.clone() };
+
             // EC2 takes one rule of an identity, whatever its description.
-            if !taken.insert(key.clone()) && members().all(|(_, rule)| rule.key != key) {
-                stager.note(format!(
-                    "{name}: {} stay apart, since {key} is there with another description or tags",
-                    count(piece.members.len(), "rule")
-                ));
+            let is_free = taken.insert(key.clone());
+            if !is_free && members.iter().all(|(_, rule)| rule.key != key) {
+                let rules = count(members.len(), "rule");
+                stager
+                    .note(format!("{name}: {rules} stay apart, since {key} is there with another description or tags"));
                 continue;
             }
-            let mut descriptions =
-                Vec::from_iter(members().filter_map(|(_, rule)| rule.description.as_deref()).collect::<BTreeSet<_>>())
-                    .join("; ");
-            descriptions.truncate(descriptions.floor_char_boundary(255));
-            let first = &rows[piece.members[0]].1;
-            let peer_account = first.peer_account.clone().filter(|_| first.key.peer == key.peer);
-            let rule = Rule { key, peer_account, ..first.described(&descriptions) };
-            let of = members()
-                .filter_map(|(row, _)| if let RowId::Live(id) = row { Some(id.clone()) } else { None })
-                .collect();
-            let origin = match piece.net().filter(|_| !exact.contains(&identity(&piece))) {
-                Some(net) => Origin::Widened {
-                    by: Zone::beyond(&net, &members().filter_map(|(_, rule)| rule.key.peer.net()).collect::<Vec<_>>()),
-                },
-                None => Origin::Asked,
+
+            let origin = match piece.net() {
+                Some(net) if !lossless_pieces.contains(&identity(&piece)) => {
+                    let nets: Vec<_> = members.iter().filter_map(|(_, rule)| rule.key.peer.net()).collect();
+                    Origin::Widened { by: Zone::beyond(&net, &nets) }
+                }
+                _ => Origin::Asked,
             };
-            new.push(Successor { rule, of, origin });
-            old.extend(members().map(|(row, _)| row.clone()));
+            new.push(Successor { rule: merged_rule(key, &members), replaces: live_ids(&members), origin });
+            old.extend(members.iter().map(|(row, _)| row.clone()));
         }
     }
+
     if new.is_empty() {
-        let hint = if how.merges_descriptions || how.fit.is_some() {
-            ""
-        } else {
-            "; --merge-descriptions or --fit N may find some"
-        };
+        let has_options = how.merges_descriptions || how.fit.is_some();
+        let hint = if has_options { "" } else { "; --merge-descriptions or --fit N may find some" };
         stager.note(format!("{name}: no rules need to merge{hint}"));
     }
-    for direction in Direction::BOTH {
-        let own = || rows.iter().filter(|(_, rule)| rule.key.direction == direction);
-        let going = own().filter(|(row, _)| old.contains(row)).count();
-        let coming = new.iter().filter(|new| new.rule.key.direction == direction).count();
-        if going > 0 {
-            stager.note(format!(
-                "{name}: {} {} rules become {}",
-                own().count(),
-                direction.adjective(),
-                own().count() - going + coming
-            ));
-        }
-    }
-    stager.succeed(id, &old, new, |_| Origin::Asked);
+    note_rule_counts(stager, &name, &rows, &old, &new);
+    stager.replace_rows(id, &old, new, |_| Origin::Asked);
     Ok(())
 }
 
+fn cannot_fit(name: &str, direction: Direction, fewest: usize, how: Compaction) -> Problem {
+    let hint = if how.merges_descriptions { "" } else { "; try --merge-descriptions" };
+    Problem::new(format!(
+        "{name}: {} cannot have fewer than {}, since only ranges with the same traffic, description and tags merge{hint}",
+        direction.adjective(),
+        count(fewest, "rule"),
+    ))
+}
+
+/// The one rule that takes the place of `members`, with all their descriptions.
+fn merged_rule(key: RuleKey, members: &[&(RowId, Rule)]) -> Rule {
+    let descriptions: BTreeSet<&str> = members.iter().filter_map(|(_, rule)| rule.description.as_deref()).collect();
+    let mut description = descriptions.into_iter().collect::<Vec<_>>().join("; ");
+    description.truncate(description.floor_char_boundary(255));
+
+    let (_, first) = members[0];
+    let peer_account = if first.key.peer == key.peer { first.peer_account.clone() } else { None };
+    Rule { key, peer_account, ..first.described(&description) }
+}
+
+fn live_ids(members: &[&(RowId, Rule)]) -> Vec<RuleId> {
+    let mut ids = Vec::new();
+    for (row, _) in members {
+        if let RowId::Live(id) = row {
+            ids.push(id.clone());
+        }
+    }
+    ids
+}
+
+fn note_rule_counts(stager: &mut Stager, name: &str, rows: &Rows, old: &HashSet<RowId>, new: &[Successor]) {
+    for direction in Direction::BOTH {
+        let in_direction = rows.iter().filter(|(_, rule)| rule.key.direction == direction);
+        let before = in_direction.clone().count();
+        let removed = in_direction.filter(|(row, _)| old.contains(row)).count();
+        let added = new.iter().filter(|successor| successor.rule.key.direction == direction).count();
+        if removed > 0 {
+            let after = before - removed + added;
+            stager.note(format!("{name}: {before} {} rules become {after}", direction.adjective()));
+        }
+    }
+}
+
+/// Enough of a piece to tell whether widening has changed it.
 fn identity(piece: &Piece) -> (Traffic, Peer, usize) {
     (piece.traffic, piece.peer.clone(), piece.members.len())
 }
@@ -108,16 +128,17 @@ fn identity(piece: &Piece) -> (Traffic, Peer, usize) {
 /// The rules that may merge, each class as compact as it can be without loss.
 fn classes(stager: &Stager, id: &GroupId, rows: &Rows, direction: Direction, how: Compaction) -> Vec<Vec<Piece>> {
     let mut classes: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
-    for (index, (_, rule)) in rows.iter().enumerate().filter(|(_, (_, rule))| rule.key.direction == direction) {
-        // A controller knows its rules as they are, and a revert those of its run.
-        if rule.is_readable() && rule.automation().is_none() && stager.policy().doubt(id, &rule.key).is_none() {
-            let class = (&rule.tags, rule.description.as_ref().filter(|_| !how.merges_descriptions));
-            classes.entry(class).or_default().push(Piece {
-                traffic: rule.key.traffic,
-                peer: rule.key.peer.clone(),
-                members: vec![index],
-            });
+    for (index, (_, rule)) in rows.iter().enumerate() {
+        if rule.key.direction != direction || !rule.is_readable() {
+            continue;
         }
+        // A controller would not recognise its rule once merged, nor would the revert of a run that is not yet kept.
+        if rule.automation().is_some() || stager.policy().doubt(id, &rule.key).is_some() {
+            continue;
+        }
+        let description = if how.merges_descriptions { None } else { rule.description.as_ref() };
+        let piece = Piece { traffic: rule.key.traffic, peer: rule.key.peer.clone(), members: vec![index] };
+        classes.entry((&rule.tags, description)).or_default().push(piece);
     }
     classes.into_values().map(lossless).collect()
 }
@@ -125,14 +146,23 @@ fn classes(stager: &Stager, id: &GroupId, rows: &Rows, direction: Direction, how
 /// The room taken by the rules that no widening can merge. A prefix list counts as its size.
 fn fixed_weight(snapshot: &Snapshot, rows: &Rows, direction: Direction, classes: &[Vec<Piece>]) -> usize {
     let weight = |peer: &Peer| {
-        Family::BOTH.map(|family| quota::weight(peer, family, snapshot) as usize).into_iter().max().unwrap_or(1)
+        let ipv4 = quota::weight(peer, Family::V4, snapshot);
+        let ipv6 = quota::weight(peer, Family::V6, snapshot);
+        ipv4.max(ipv6) as usize
     };
-    let pieces = || classes.iter().flatten();
-    let merging: HashSet<usize> = pieces().flat_map(|piece| piece.members.iter().copied()).collect();
-    let apart = rows
-        .iter()
-        .enumerate()
-        .filter(|(index, (_, rule))| rule.key.direction == direction && !merging.contains(index));
-    let named = pieces().map(|piece| &piece.peer).filter(|peer| !matches!(peer, Peer::Net(_)));
-    apart.map(|(_, (_, rule))| &rule.key.peer).chain(named).map(weight).sum()
+
+    let mut total = 0;
+    let mut in_pieces: HashSet<usize> = HashSet::new();
+    for piece in classes.iter().flatten() {
+        in_pieces.extend(&piece.members);
+        if piece.net().is_none() {
+            total += weight(&piece.peer);
+        }
+    }
+    for (index, (_, rule)) in rows.iter().enumerate() {
+        if rule.key.direction == direction && !in_pieces.contains(&index) {
+            total += weight(&rule.key.peer);
+        }
+    }
+    total
 }

@@ -1,11 +1,13 @@
 //! Staging from a list of the rules that a group should have: rules files and the console's text editor.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
 use super::Stager;
-use crate::engine::{Change, Edit, Origin, RuleOp};
+use crate::engine::{Change, Origin, RowId, RuleOp};
 use crate::model::{GroupId, Problem, Rule, RuleKey};
 
+/// What becomes of the rules that a declaration leaves out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// At least these rules. A rule without a description keeps the one it has.
@@ -24,66 +26,103 @@ pub struct Declaration<Place> {
     pub removals: Origin,
 }
 
-/// Returns every problem with the place that caused it, or `None` for the group as a whole.
-pub fn declare<Place: Clone + std::fmt::Display>(
+/// Something wrong with a declaration.
+pub struct DeclarationError<Place> {
+    /// `None` if it is about the group as a whole.
+    pub place: Option<Place>,
+    pub problem: Problem,
+}
+
+/// Stages what it can of the declaration, and returns everything that is wrong with the rest.
+pub fn declare<Place: Clone + Display>(
     stager: &mut Stager,
     declaration: &Declaration<Place>,
-) -> Vec<(Option<Place>, Problem)> {
+) -> Vec<DeclarationError<Place>> {
     let Declaration { group, mode, rules, removals } = declaration;
-    let current = stager.results(group);
-    // Declaring a group that cannot be edited is fine for as long as it needs no change.
     let obstacle = stager.check_editable(group).err();
     let staged_before = stager.changeset.of(group).to_vec();
-    let mut problems = Vec::new();
-    let mut wanted: HashMap<&RuleKey, (&Place, &Rule)> = HashMap::new();
-    for (place, rule) in rules {
-        match wanted.get(&rule.key) {
-            Some((first_place, first)) if first.description != rule.description => {
-                if *mode == Mode::Exact || (first.description.is_some() && rule.description.is_some()) {
-                    let one = first.description_text();
-                    let other = rule.description_text();
-                    let message =
-                        format!("{} has the description \"{other}\" here and \"{one}\" at {first_place}", rule.key);
-                    problems.push((Some(place.clone()), Problem::new(message)));
-                } else if rule.description.is_some() {
-                    wanted.insert(&rule.key, (place, rule));
-                }
-            }
-            Some(_) => {}
-            None => _ = wanted.insert(&rule.key, (place, rule)),
-        }
-    }
-    let unwanted = current
-        .iter()
-        .filter(|(_, rule)| *mode == Mode::Exact && rule.is_readable() && !wanted.contains_key(&rule.key));
-    for (row, rule) in unwanted {
-        if let Ok(before) = stager.live(group, row) {
-            if stager.unstage(group, row).is_some() && *removals == Origin::Pruned {
-                stager.notes.push(format!(
-                    "{}: unstaged {rule}, which the exact file leaves out",
-                    stager.snapshot.group_label(group)
-                ));
-            }
-            if let Some(before) = before {
-                let removal = Edit::new(Change::of_rule(group, RuleOp::Remove(before)), stager.now());
-                stager.changeset.push(removal.with_origin(*removals));
+    let mut errors = Vec::new();
+    let mut wanted = distinct_rules(declaration, &mut errors);
+
+    if *mode == Mode::Exact {
+        for (row, rule) in stager.resulting_rules(group) {
+            if rule.is_readable() && !wanted.contains_key(&rule.key) {
+                remove_undeclared(stager, group, &row, &rule, *removals);
             }
         }
     }
-    for (place, rule) in rules.iter().filter_map(|(_, rule)| wanted.remove(&rule.key)) {
-        let staged = match stager.find(group, &rule.key) {
-            None if *mode == Mode::Exact => stager
-                .check(group, rule, stager.vacated(group, &rule.key).map(|live| &live.rule))
-                .map(|()| stager.put(group, None, Some(rule.clone()))),
-            None => stager.add(group, rule.clone()),
-            Some((_, existing)) if existing.description == rule.description => Ok(()),
-            Some(_) if *mode == Mode::Additive && rule.description.is_none() => Ok(()),
-            Some((row, existing)) => stager.update(group, &row, existing.described(rule.description_text())),
-        };
-        problems.extend(staged.err().map(|problem| (Some(place.clone()), problem)));
+    for (_, mention) in rules {
+        let Some((place, rule)) = wanted.remove(&mention.key) else { continue };
+        if let Err(problem) = stage_declared(stager, group, rule, *mode) {
+            errors.push(DeclarationError { place: Some(place.clone()), problem });
+        }
     }
-    match obstacle.filter(|_| !problems.is_empty() || stager.changeset.of(group) != staged_before) {
-        Some(obstacle) => vec![(None, obstacle)],
-        None => problems,
+
+    // Declaring a group that cannot be edited is fine for as long as it needs no change.
+    if let Some(problem) = obstacle
+        && (!errors.is_empty() || stager.changeset.of(group) != staged_before)
+    {
+        return vec![DeclarationError { place: None, problem }];
+    }
+    errors
+}
+
+/// Like [`declare`], for callers that report the problems without their places.
+pub fn declare_or_refuse<Place: Clone + Display>(
+    stager: &mut Stager,
+    declaration: &Declaration<Place>,
+) -> Result<(), Problem> {
+    let errors = declare(stager, declaration);
+    Problem::all(errors.into_iter().map(|error| error.problem).collect())
+}
+
+/// One rule for each identity. Repeats whose descriptions contradict each other are added to `errors`.
+fn distinct_rules<'a, Place: Clone + Display>(
+    declaration: &'a Declaration<Place>,
+    errors: &mut Vec<DeclarationError<Place>>,
+) -> HashMap<&'a RuleKey, (&'a Place, &'a Rule)> {
+    let mut wanted = HashMap::new();
+    for (place, rule) in &declaration.rules {
+        let (first_place, first) = *wanted.entry(&rule.key).or_insert((place, rule));
+        if first.description == rule.description {
+            continue;
+        }
+        let both_are_described = first.description.is_some() && rule.description.is_some();
+        if declaration.mode == Mode::Exact || both_are_described {
+            let here = rule.description_text();
+            let there = first.description_text();
+            let message = format!("{} has the description \"{here}\" here and \"{there}\" at {first_place}", rule.key);
+            errors.push(DeclarationError { place: Some(place.clone()), problem: Problem::new(message) });
+        } else if rule.description.is_some() {
+            wanted.insert(&rule.key, (place, rule));
+        }
+    }
+    wanted
+}
+
+fn remove_undeclared(stager: &mut Stager, group: &GroupId, row: &RowId, rule: &Rule, origin: Origin) {
+    let Ok(before) = stager.before_image(group, row) else { return };
+    let was_staged = stager.unstage(group, row).is_some();
+    if was_staged && origin == Origin::Pruned {
+        let name = stager.snapshot.group_label(group);
+        stager.notes.push(format!("{name}: unstaged {rule}, which the exact file leaves out"));
+    }
+    if let Some(before) = before {
+        stager.stage(Change::of_rule(group, RuleOp::Remove(before)), origin);
+    }
+}
+
+fn stage_declared(stager: &mut Stager, group: &GroupId, rule: &Rule, mode: Mode) -> Result<(), Problem> {
+    match stager.find(group, &rule.key) {
+        None if mode == Mode::Exact => {
+            let vacated = stager.vacated(group, &rule.key).map(|live| &live.rule);
+            stager.check_rule(group, rule, vacated)?;
+            stager.put(group, None, Some(rule.clone()));
+            Ok(())
+        }
+        None => stager.add(group, rule.clone()),
+        Some((_, existing)) if existing.description == rule.description => Ok(()),
+        Some(_) if mode == Mode::Additive && rule.description.is_none() => Ok(()),
+        Some((row, existing)) => stager.update(group, &row, existing.described(rule.description_text())),
     }
 }

@@ -10,7 +10,9 @@ use super::declare::{Declaration, declare};
 use super::{Mode, Stager, lines};
 use crate::engine::{Groups, Origin, RowId, Wants};
 use crate::model::line::RuleLine;
-use crate::model::{Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, Snapshot, possible_names, refuse, time};
+use crate::model::{
+    Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, RuleKey, Snapshot, possible_names, refuse, time,
+};
 
 /// EC2 allows at most 1,000 in each direction and address family.
 pub(super) const MOST_RULES_IN_A_GROUP: usize = 4000;
@@ -19,6 +21,7 @@ const MOST_RULES: usize = 1_000_000;
 const MOST_MENTIONS: usize = 50_000;
 const MOST_PROBLEMS: usize = 1000;
 
+/// A line of a rules file, for error messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub file: Arc<str>,
@@ -38,12 +41,13 @@ pub struct Address {
     pub group: String,
     /// A name given beside an ID.
     pub name: Option<String>,
-    /// Each names its VPC, as by ID and by name.
+    /// Every way in which the file names the group's VPC, such as by ID and by name.
     pub vpcs: Vec<String>,
     pub region: Option<String>,
     pub account: Option<String>,
 }
 
+/// What a line of a file asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ask {
     /// The expiry is for a rule that has to be added, and `rule` is the one that the line stands for.
@@ -54,7 +58,7 @@ pub enum Ask {
     Remove,
 }
 
-/// Whose a line's description is. In a spreadsheet, a column of that name may be the group's.
+/// Whether a line's description is the rule's or the group's. In a spreadsheet, a column of that name may be either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Describes {
     Rule,
@@ -62,6 +66,7 @@ pub enum Describes {
     LikelyGroup,
 }
 
+/// One rule line of a file.
 #[derive(Clone, Debug)]
 pub struct Declared {
     pub place: Place,
@@ -85,41 +90,48 @@ pub struct RulesFiles {
     pub entries: Vec<Entry>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
-    rules: usize,
+    rule_count: usize,
     /// The most lines in one entry.
-    longest: usize,
+    longest_entry: usize,
 }
 
 impl Address {
     fn find<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a Group, Problem> {
         let account = snapshot.account.as_ref().map(|account| account.as_str());
-        for (what, given, actual) in
-            [("region", &self.region, snapshot.region.as_deref()), ("account", &self.account, account)]
-        {
-            // A spreadsheet drops the leading zeros of an account.
-            let differs = |(given, actual): &(&str, &str)| {
-                !given.trim_start_matches('0').eq_ignore_ascii_case(actual.trim_start_matches('0'))
-            };
-            if let Some((given, actual)) = given.as_deref().zip(actual).filter(differs) {
-                refuse!("the row's {what} is {given}, and this is {actual}");
-            }
-        }
+        check_same_site("region", self.region.as_deref(), snapshot.region.as_deref())?;
+        check_same_site("account", self.account.as_deref(), account)?;
+
         let group = snapshot.find_group_in(&self.group, self.vpcs.first().map(String::as_str))?;
         for vpc in self.vpcs.iter().skip(1) {
             if snapshot.find_group_in(&self.group, Some(vpc))?.id != group.id {
                 refuse!("{} are different VPCs", self.vpcs.join(" and "));
             }
         }
-        // A file from the AWS CLI's list of rules has IDs for names.
-        let is_its = |name: &str| possible_names(name).any(|name| name.eq_ignore_ascii_case(&group.name));
-        match self.name.as_ref().filter(|name| !is_its(name) && *name != group.id.as_str()) {
-            Some(name) => refuse!("{} is {}, not {name}; keep the ID or the name", group.id, group.name),
-            None => Ok(group),
+
+        if let Some(name) = &self.name {
+            let is_its_name = possible_names(name).any(|name| name.eq_ignore_ascii_case(&group.name));
+            // A file from the AWS CLI's list of rules has IDs for names.
+            if !is_its_name && name != group.id.as_str() {
+                refuse!("{} is {}, not {name}; keep the ID or the name", group.id, group.name);
+            }
         }
+        Ok(group)
     }
 }
 
+/// Refuses a row that names another region or account than the one that was read.
+fn check_same_site(what: &str, given: Option<&str>, actual: Option<&str>) -> Result<(), Problem> {
+    let Some(given) = given else { return Ok(()) };
+    let Some(actual) = actual else { return Ok(()) };
+    // A spreadsheet drops the leading zeros of an account.
+    if !given.trim_start_matches('0').eq_ignore_ascii_case(actual.trim_start_matches('0')) {
+        refuse!("the row's {what} is {given}, and this is {actual}");
+    }
+    Ok(())
+}
+
 impl RulesFiles {
+    /// Records an error, unless there are too many already.
     pub fn complain(&mut self, place: &Place, message: impl Into<String>) {
         if !self.is_hopeless() {
             self.problems.push(Problem::new(message).at(place));
@@ -128,31 +140,35 @@ impl RulesFiles {
 
     /// Adds a line to the entry with this index.
     pub fn declare(&mut self, entry: usize, declared: Declared) {
-        self.rules += declared.line.rule_count();
+        self.rule_count += declared.line.rule_count();
         self.entries[entry].lines.push(declared);
-        self.longest = self.longest.max(self.entries[entry].lines.len());
+        self.longest_entry = self.longest_entry.max(self.entries[entry].lines.len());
     }
 
-    fn excess(&self) -> Option<(usize, &str)> {
+    /// The first limit that the files exceed, and what that limit counts.
+    fn exceeded_limit(&self) -> Option<(usize, &str)> {
         let counts = [
-            (self.rules, MOST_RULES, "rules"),
+            (self.rule_count, MOST_RULES, "rules"),
             (self.entries.len(), MOST_MENTIONS, "groups"),
-            (self.longest, MOST_MENTIONS, "lines for one group"),
+            (self.longest_entry, MOST_MENTIONS, "lines for one group"),
         ];
         counts.into_iter().find(|(count, most, _)| count > most).map(|(_, most, what)| (most, what))
     }
 
     /// Whether there is no point in reading on.
     pub fn is_hopeless(&self) -> bool {
-        self.excess().is_some() || self.problems.len() >= MOST_PROBLEMS
+        self.exceeded_limit().is_some() || self.problems.len() >= MOST_PROBLEMS
     }
 
     /// Fails if there is nothing to go on with. Other errors wait for those that need the account.
     pub fn check(&self) -> Result<(), Problem> {
-        if let Some((most, what)) = self.excess() {
+        if let Some((most, what)) = self.exceeded_limit() {
             refuse!("the files are beyond the limit of {most} {what}");
         }
-        Problem::all(if self.entries.is_empty() || self.is_hopeless() { self.problems.clone() } else { Vec::new() })
+        if self.entries.is_empty() || self.is_hopeless() {
+            return Problem::all(self.problems.clone());
+        }
+        Ok(())
     }
 
     pub fn peers(&self) -> impl Iterator<Item = &PeerSpec> {
@@ -179,9 +195,8 @@ impl RulesFiles {
                 return Problem::all(problems);
             }
         }
-        for note in self.notes.iter() {
-            stager.note(note.clone());
-        }
+
+        stager.notes.extend_from_slice(&self.notes);
         for (id, entries) in by_group {
             let Some(group) = stager.snapshot().groups.get(&id).cloned() else { continue };
             match check_entries(&group, &entries, stager.snapshot()) {
@@ -209,80 +224,139 @@ fn check_entries(group: &Group, entries: &[&Entry], snapshot: &Snapshot) -> Resu
     }
 }
 
+/// One rule that a line of a file stands for.
+struct FileRule<'a> {
+    declared: &'a Declared,
+    rule: Rule,
+}
+
+/// Where the files ask for each rule that they want.
+type WantedAt<'a> = HashMap<RuleKey, &'a Place>;
+
 fn stage_group(stager: &mut Stager, group: &Group, entries: &[&Entry], problems: &mut Vec<Problem>) {
-    let Some(Entry { place: first, mode, .. }) = entries.first() else { return };
-    let mut lines: Vec<(&Declared, Rule)> = Vec::new();
+    let Some(first) = entries.first() else { return };
+    let mut removals = Vec::new();
+    let mut wanted = Vec::new();
     for declared in entries.iter().flat_map(|entry| &entry.lines) {
+        let list = if declared.ask == Ask::Remove { &mut removals } else { &mut wanted };
         match declared.line.rules(group, &stager.names()) {
-            Ok(rules) => lines.extend(rules.into_iter().map(|rule| (declared, rule))),
+            Ok(rules) => list.extend(rules.into_iter().map(|rule| FileRule { declared, rule })),
             Err(problem) if problems.len() < MOST_PROBLEMS => problems.push(problem.at(&declared.place)),
             Err(_) => return,
         }
     }
-    let (removals, mut wanted): (Vec<_>, Vec<_>) =
-        lines.into_iter().partition(|(declared, _)| declared.ask == Ask::Remove);
-    let places: HashMap<_, _> = wanted.iter().map(|(declared, rule)| (rule.key.clone(), &declared.place)).collect();
-    if places.len() > MOST_RULES_IN_A_GROUP {
-        let message = format!("no group can hold {} rules; the limit is {MOST_RULES_IN_A_GROUP}", places.len());
-        return problems.push(Problem::new(message).at(first));
+
+    let wanted_at: WantedAt = wanted.iter().map(|line| (line.rule.key.clone(), &line.declared.place)).collect();
+    if wanted_at.len() > MOST_RULES_IN_A_GROUP {
+        let message = format!("no group can hold {} rules; the limit is {MOST_RULES_IN_A_GROUP}", wanted_at.len());
+        problems.push(Problem::new(message).at(&first.place));
+        return;
     }
+
     let mut removed = HashSet::new();
-    for (Declared { place, .. }, rule) in removals.iter().filter(|(_, rule)| removed.insert(&rule.key)) {
-        let staged = match places.get(&rule.key) {
-            Some(other) => Err(Problem::new(format!("{} is removed here and added at {other}", rule.key))),
-            None => lines::remove_if_there(stager, &group.id, &rule.key),
-        };
-        problems.extend(staged.err().map(|problem| problem.at(place)));
-    }
-    let is_doubtful = may_describe_group(group, &wanted);
-    wanted.retain_mut(|(declared, rule)| fit_to_live(stager, group, declared, is_doubtful, rule));
-    for (Declared { place, ask, .. }, rule) in &wanted {
-        // The row stood for a live rule and has been changed, and no other row keeps that rule.
-        let Ask::Have { rule: Some(id), .. } = ask else { continue };
-        let is_outdated = |live: &Rule| !places.contains_key(&live.key) && stager.find(&group.id, &rule.key).is_none();
-        let row = RowId::Live(id.clone());
-        if let Some(live) = stager.row(&group.id, &row).filter(|row| row.edit.is_none() && is_outdated(row.rule)) {
-            let described = rule.described(rule.description.as_deref().unwrap_or(live.rule.description_text()));
-            let edited = described.tagged(live.rule.tags.clone());
-            problems.extend(stager.update(&group.id, &row, edited).err().map(|problem| problem.at(place)));
+    for FileRule { declared, rule } in &removals {
+        let is_new = removed.insert(&rule.key);
+        if is_new && let Err(problem) = stage_removal(stager, &group.id, &rule.key, &wanted_at) {
+            problems.push(problem.at(&declared.place));
         }
     }
-    let rules = wanted.into_iter().map(|(declared, rule)| (declared.place.clone(), rule)).collect();
-    let declaration = Declaration { group: group.id.clone(), mode: *mode, rules, removals: Origin::Pruned };
-    let found = declare(stager, &declaration).into_iter();
-    problems.extend(found.map(|(place, problem)| problem.at(place.as_ref().unwrap_or(first))));
+
+    let may_be_group_description = may_describe_group(group, &wanted);
+    wanted.retain_mut(|line| {
+        if may_be_group_description {
+            drop_group_description(stager, group, line);
+        }
+        apply_expiry(stager, group, line)
+    });
+    for line in &wanted {
+        if let Err(problem) = stage_edited_row(stager, &group.id, line, &wanted_at) {
+            problems.push(problem.at(&line.declared.place));
+        }
+    }
+
+    let rules = wanted.into_iter().map(|line| (line.declared.place.clone(), line.rule)).collect();
+    let declaration = Declaration { group: group.id.clone(), mode: first.mode, rules, removals: Origin::Pruned };
+    for error in declare(stager, &declaration) {
+        let place = error.place.as_ref().unwrap_or(&first.place);
+        problems.push(error.problem.at(place));
+    }
 }
 
-/// A group's description is the same in all its rows. Beyond that, it shows by where it stands, by being the one that
-/// the group has, or by being about to flatten several different ones.
-fn may_describe_group(group: &Group, wanted: &[(&Declared, Rule)]) -> bool {
-    let open: Vec<_> = wanted.iter().filter(|(declared, _)| declared.describes != Describes::Rule).collect();
-    let Some((first, Rule { description, .. })) = open.first() else { return false };
-    let live = open.iter().filter_map(|(_, rule)| group.rule_with_key(&rule.key)?.rule.description.as_ref());
-    let replaced: HashSet<_> = live.filter(|live| Some(*live) != description.as_ref()).collect();
-    let is_groups = description.as_deref() == Some(&group.description);
-    open.iter().all(|(_, rule)| rule.description == *description)
-        && (first.describes == Describes::LikelyGroup || replaced.len() > usize::from(!is_groups))
+fn stage_removal(stager: &mut Stager, group: &GroupId, key: &RuleKey, wanted_at: &WantedAt) -> Result<(), Problem> {
+    if let Some(other) = wanted_at.get(key) {
+        refuse!("{key} is removed here and added at {other}");
+    }
+    lines::remove_if_there(stager, group, key)
 }
 
-/// Gives the rule its expiry, and takes off a description that is not its own. Says whether it is still wanted.
-fn fit_to_live(stager: &mut Stager, group: &Group, declared: &Declared, is_doubtful: bool, rule: &mut Rule) -> bool {
+/// Edits a live rule in place if the row with its ID has been changed, and no other row keeps the rule as it is.
+fn stage_edited_row(
+    stager: &mut Stager,
+    group: &GroupId,
+    line: &FileRule,
+    wanted_at: &WantedAt,
+) -> Result<(), Problem> {
+    let Ask::Have { rule: Some(id), .. } = &line.declared.ask else { return Ok(()) };
+    let row = RowId::Live(id.clone());
+    let Some(live) = stager.row(group, &row) else { return Ok(()) };
+    if live.edit.is_some() || wanted_at.contains_key(&live.rule.key) || stager.find(group, &line.rule.key).is_some() {
+        return Ok(());
+    }
+
+    let description = line.rule.description.as_deref().unwrap_or(live.rule.description_text());
+    let edited = line.rule.described(description).tagged(live.rule.tags.clone());
+    stager.update(group, &row, edited)
+}
+
+/// Whether a spreadsheet's description column seems to hold the group's description and not the rules'.
+///
+/// It must be the same in every row. Then it counts as the group's if the column's position suggests so, or if it would
+/// overwrite the descriptions of live rules: any at all if it equals the group's description, or else several different
+/// ones.
+fn may_describe_group(group: &Group, wanted: &[FileRule]) -> bool {
+    let unclear: Vec<_> = wanted.iter().filter(|line| line.declared.describes != Describes::Rule).collect();
+    let Some(first) = unclear.first() else { return false };
+    let description = &first.rule.description;
+    if unclear.iter().any(|line| line.rule.description != *description) {
+        return false;
+    }
+    if first.declared.describes == Describes::LikelyGroup {
+        return true;
+    }
+
+    let live_rules = unclear.iter().filter_map(|line| group.rule_with_key(&line.rule.key));
+    let live_descriptions = live_rules.filter_map(|live| live.rule.description.as_ref());
+    let overwritten: HashSet<_> = live_descriptions.filter(|live| Some(*live) != description.as_ref()).collect();
+    if description.as_deref() == Some(&group.description) { !overwritten.is_empty() } else { overwritten.len() > 1 }
+}
+
+/// Takes a description that may be the group's off a rule. A new rule keeps it, unless it is the group's for certain.
+fn drop_group_description(stager: &mut Stager, group: &Group, line: &mut FileRule) {
+    let FileRule { declared, rule } = line;
+    if declared.describes == Describes::Rule {
+        return;
+    }
+    if rule.description_text() == group.description {
+        rule.description = None;
+        return;
+    }
+
+    let Some(live) = group.rule_with_key(&rule.key) else { return };
+    if rule.description.is_some() && live.rule.description != rule.description {
+        stager.note(format!(
+            "{}: {} keeps its description; call the column rule_description to change that",
+            declared.place, rule.key
+        ));
+    }
+    rule.description = None;
+}
+
+/// Gives the rule the expiry of its line. Returns false if the rule has expired and is not to be added.
+fn apply_expiry(stager: &mut Stager, group: &Group, line: &mut FileRule) -> bool {
+    let FileRule { declared, rule } = line;
+    let Ask::Have { expiry: Some(expiry), .. } = declared.ask else { return true };
     let place = &declared.place;
     let live = group.rule_with_key(&rule.key);
-    let is_groups = rule.description_text() == group.description;
-    if is_doubtful && declared.describes != Describes::Rule && (live.is_some() || is_groups) {
-        if !is_groups
-            && rule.description.is_some()
-            && live.is_some_and(|live| live.rule.description != rule.description)
-        {
-            stager.note(format!(
-                "{place}: {} keeps its description; call the column rule_description to change that",
-                rule.key
-            ));
-        }
-        rule.description = None;
-    }
-    let Ask::Have { expiry: Some(expiry), .. } = declared.ask else { return true };
     if live.is_none() && expiry <= stager.now() {
         stager.note(format!("{place}: {} expired at {}, so it is not added", rule.key, time::rfc3339(expiry)));
         return false;

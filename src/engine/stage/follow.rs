@@ -21,6 +21,7 @@ use crate::model::{FOLLOWS_TAG, Family, GroupId, ListEntry, Peer, PeerSpec, Prob
 /// A source whose addresses multiply by more than this in one step may be broken.
 const GREATEST_GROWTH: u128 = 4;
 
+/// A request to keep rules or list entries equal to the ranges of a source.
 #[derive(Clone, Debug)]
 pub struct Follow {
     pub follower: Follower,
@@ -28,12 +29,13 @@ pub struct Follow {
     /// A JSONPath into what the feed gives.
     pub select: Option<String>,
     pub label: Option<String>,
-    /// The most ranges to make of it.
+    /// The ranges are widened until there are at most this many.
     pub fit: Option<usize>,
-    /// Once the feed has been read.
+    /// `None` until the feed has been read.
     pub ranges: Option<Ranges>,
 }
 
+/// What is kept equal to the source.
 #[derive(Clone, Debug)]
 pub enum Follower {
     /// The line has no peers.
@@ -44,6 +46,7 @@ pub enum Follower {
     List(String),
 }
 
+/// Where the ranges come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Feed {
     File(PathBuf),
@@ -53,6 +56,7 @@ pub enum Feed {
     MyIp,
 }
 
+/// What was read from a feed.
 #[derive(Clone, Debug)]
 pub struct Ranges {
     /// Never empty.
@@ -63,7 +67,7 @@ pub struct Ranges {
 }
 
 impl Ranges {
-    /// Whether a source's name goes into a label whole. If not, it needs a mark that tells it from its like.
+    /// Whether a source's name fits into a label unchanged. If not, it needs a suffix that tells it from similar names.
     pub fn keeps_its_name(source: &str) -> bool {
         plain(source) == source && source.len() <= 120
     }
@@ -80,7 +84,7 @@ impl Feed {
         }
     }
 
-    /// What comes through a pipe has no name to know it again by.
+    /// Whether the feed is a pipe, which has no name by which a later run could recognise it.
     pub fn is_a_stream(&self) -> bool {
         match self {
             Self::Stdin => true,
@@ -95,16 +99,15 @@ impl Follower {
     pub fn parse(target: &str, traffic: Option<&str>) -> Result<Self, Problem> {
         let Some(traffic) = traffic else { return Ok(Self::List(target.to_owned())) };
         let (head, description) = traffic.split_at(traffic.find('"').unwrap_or(traffic.len()));
-        let hint = |_| {
-            Problem::new(format!(
-                "{traffic} is not a direction and traffic without a peer, such as 'in https' or 'out tcp 5432'"
-            ))
-        };
-        let line = RuleLine::parse(&format!("{head} self {description}")).map_err(hint)?;
-        if line.peers != [PeerSpec::OwnGroup] {
-            return Err(hint(Problem::new("")));
+        // With a peer put in, it parses as an ordinary rule line.
+        match RuleLine::parse(&format!("{head} self {description}")) {
+            Ok(line) if line.peers == [PeerSpec::OwnGroup] => {
+                Ok(Self::Group { group: target.to_owned(), line: RuleLine { peers: Vec::new(), ..line } })
+            }
+            _ => {
+                refuse!("{traffic} is not a direction and traffic without a peer, such as 'in https' or 'out tcp 5432'")
+            }
         }
-        Ok(Self::Group { group: target.to_owned(), line: RuleLine { peers: Vec::new(), ..line } })
     }
 }
 
@@ -112,13 +115,49 @@ fn aggregate<'a>(nets: impl IntoIterator<Item = &'a IpNet>) -> Vec<IpNet> {
     IpNet::aggregate(&nets.into_iter().copied().collect())
 }
 
-/// What the source asks for, and what to make of the difference from what is there.
+fn of_family(nets: &[IpNet], family: Family) -> Vec<IpNet> {
+    nets.iter().copied().filter(|net| Family::of(net) == family).collect()
+}
+
+fn address_count(nets: &[IpNet], family: Family) -> u128 {
+    let zones = Zone::of_nets(Traffic::All, &of_family(nets, family));
+    zones.iter().map(Zone::addresses).sum()
+}
+
+/// Whether either family has lost more than half of its addresses.
+fn has_halved(before: &[IpNet], after: &[IpNet]) -> bool {
+    Family::BOTH
+        .into_iter()
+        .any(|family| address_count(after, family).saturating_mul(2) < address_count(before, family))
+}
+
+/// Whether either family has many times its addresses, and has gained more than one small network.
+fn has_multiplied(before: &[IpNet], after: &[IpNet]) -> bool {
+    Family::BOTH.into_iter().any(|family| {
+        let before = address_count(before, family);
+        let after = address_count(after, family);
+        let one_small_network: u128 = if family == Family::V4 { 1 << 8 } else { 1 << 72 };
+        before > 0 && after > before.saturating_mul(GREATEST_GROWTH) && after - before > one_small_network
+    })
+}
+
+/// Widens the ranges until there are at most `most` of them.
+fn widen_to_fit(nets: &[IpNet], most: usize) -> Result<Vec<IpNet>, Problem> {
+    let mut by_family = Vec::from(Family::BOTH.map(|family| of_family(nets, family)));
+    by_family.retain(|nets| !nets.is_empty());
+    match compact::fit(&by_family, most) {
+        Ok(fitted) => Ok(fitted.concat()),
+        Err(fewest) => refuse!("the source needs at least {}", count(fewest, "range")),
+    }
+}
+
+/// The ranges that a source asks for, and how they compare with those followed so far.
 struct Wanted {
     nets: BTreeSet<IpNet>,
-    /// The source's own addresses, in order and apart.
+    /// The source's addresses without any widening, sorted and not overlapping.
     exact: Vec<IpNet>,
     /// How many ranges were followed so far, unless it is normal for all of them to go at once.
-    so_far: Option<usize>,
+    previous_count: Option<usize>,
     /// It has less than half the addresses that were followed so far, in some family.
     has_shrunk: bool,
     /// It has many times the addresses that were followed so far, in some family.
@@ -126,31 +165,36 @@ struct Wanted {
 }
 
 impl Wanted {
-    fn is_named(&self, net: &IpNet) -> bool {
-        self.exact[..self.exact.partition_point(|own| own <= net)].last().is_some_and(|own| own.contains(net))
+    /// Whether the source itself has all the addresses of `net`.
+    fn is_in_source(&self, net: &IpNet) -> bool {
+        let next = self.exact.partition_point(|own| own <= net);
+        self.exact[..next].last().is_some_and(|own| own.contains(net))
     }
 
-    fn addition(&self, net: &IpNet) -> Origin {
-        let inside = &self.exact[self.exact.partition_point(|own| own < net)..];
-        let inside = &inside[..inside.partition_point(|own| net.contains(own))];
-        if !self.is_named(net) {
-            Origin::Widened { by: Zone::beyond(net, inside) }
-        } else if self.has_grown {
-            Origin::Grown
-        } else {
-            Origin::Followed
+    fn origin_of_addition(&self, net: &IpNet) -> Origin {
+        if self.is_in_source(net) {
+            return if self.has_grown { Origin::Grown } else { Origin::Followed };
         }
+        let start = self.exact.partition_point(|own| own < net);
+        let length = self.exact[start..].partition_point(|own| net.contains(own));
+        Origin::Widened { by: Zone::beyond(net, &self.exact[start..start + length]) }
     }
 
-    /// `each` is how many rules a range makes.
-    fn removal(&self, net: Option<IpNet>, each: usize) -> Origin {
-        let is_kept = |net: IpNet| {
-            self.is_named(&net) || self.nets.range(..=net).next_back().is_some_and(|own| own.contains(&net))
-        };
-        match self.so_far {
-            _ if net.is_some_and(is_kept) => Origin::Asked,
-            _ if self.has_shrunk => Origin::Shrunk,
-            Some(ranges) => Origin::Dropped { of: ranges * each },
+    /// Whether the addresses of `net` are still wanted, perhaps as a part of a wider range.
+    fn covers(&self, net: IpNet) -> bool {
+        let previous = self.nets.range(..=net).next_back();
+        self.is_in_source(&net) || previous.is_some_and(|wanted| wanted.contains(&net))
+    }
+
+    fn origin_of_removal(&self, net: Option<IpNet>, rules_per_range: usize) -> Origin {
+        if net.is_some_and(|net| self.covers(net)) {
+            return Origin::Asked;
+        }
+        if self.has_shrunk {
+            return Origin::Shrunk;
+        }
+        match self.previous_count {
+            Some(ranges) => Origin::Dropped { of: ranges * rules_per_range },
             None => Origin::Moved,
         }
     }
@@ -171,13 +215,13 @@ impl Follow {
         }
         let before = stager.changeset.clone();
         let name = match &self.follower {
-            Follower::Group { group, line } => self.in_group(stager, &stager.group_id(group)?, line, ranges)?,
+            Follower::Group { group, line } => self.stage_in_group(stager, &stager.group_id(group)?, line, ranges)?,
             Follower::List(word)
                 if stager.snapshot.find_list(word).is_err() && !stager.snapshot.groups_called(word).is_empty() =>
             {
                 refuse!("{word} is a group, so say which traffic follows the source: follow {word} 'in https' SOURCE")
             }
-            Follower::List(list) => self.in_list(stager, list, ranges)?,
+            Follower::List(list) => self.stage_in_list(stager, list, ranges)?,
         };
         if stager.changeset == before {
             stager.note(format!("{name} already has the addresses of the source"));
@@ -192,55 +236,52 @@ impl Follow {
         own: &BTreeSet<IpNet>,
         room: impl Fn(Family) -> usize,
     ) -> Result<Wanted, Problem> {
-        let of =
-            |nets: &[IpNet], family| nets.iter().copied().filter(|net| Family::of(net) == family).collect::<Vec<_>>();
         let exact = aggregate(&nets);
-        let nets = Vec::from_iter(BTreeSet::from_iter(nets));
+        let mut as_written = nets;
+        as_written.sort();
+        as_written.dedup();
+        let overflows = |family| of_family(&as_written, family).len() > room(family);
         let nets = match self.fit {
-            Some(most) => {
-                let sets: Vec<Vec<IpNet>> =
-                    Family::BOTH.map(|family| of(&exact, family)).into_iter().filter(|set| !set.is_empty()).collect();
-                let too_few = |fewest| Problem::new(format!("the source needs at least {}", count(fewest, "range")));
-                compact::fit(&sets, most).map_err(too_few)?.concat()
-            }
-            None if Family::BOTH.into_iter().any(|family| of(&nets, family).len() > room(family)) => exact.clone(),
-            None => nets,
+            Some(most) => widen_to_fit(&exact, most)?,
+            None if Family::BOTH.into_iter().any(overflows) => exact.clone(),
+            None => as_written,
         };
+
         // The same addresses in other ranges are no reason to write.
-        let is_same = aggregate(own) == aggregate(&nets) && self.fit.is_none_or(|most| own.len() <= most);
-        let is_of_hosts = matches!(self.feed, Feed::Dns(_) | Feed::MyIp);
-        let only_moves = own.len() == 1 || (is_of_hosts && nets.len() * 2 >= own.len());
-        let size = |nets: &[IpNet], family| {
-            Zone::of_nets(Traffic::All, &of(nets, family)).iter().map(Zone::addresses).sum::<u128>()
-        };
-        let has_halved = |family| size(&nets, family).saturating_mul(2) < size(&aggregate(own), family);
-        let has_multiplied = |family| {
-            let before = size(&aggregate(own), family);
-            let after = size(&exact, family);
-            let one_small_network: u128 = if family == Family::V4 { 1 << 8 } else { 1 << 72 };
-            before > 0 && after > before.saturating_mul(GREATEST_GROWTH) && after - before > one_small_network
-        };
+        let previous = aggregate(own);
+        let is_same = previous == aggregate(&nets) && self.fit.is_none_or(|most| own.len() <= most);
+        let lists_hosts = matches!(self.feed, Feed::Dns(_) | Feed::MyIp);
+        let only_moves = own.len() == 1 || (lists_hosts && nets.len() * 2 >= own.len());
         Ok(Wanted {
-            has_grown: Family::BOTH.into_iter().any(has_multiplied),
-            has_shrunk: !is_of_hosts && Family::BOTH.into_iter().any(has_halved),
+            has_grown: has_multiplied(&previous, &exact),
+            has_shrunk: !lists_hosts && has_halved(&previous, &nets),
             nets: if is_same { own.clone() } else { nets.into_iter().collect() },
             exact,
-            so_far: (!only_moves).then_some(own.len()),
+            previous_count: if only_moves { None } else { Some(own.len()) },
         })
     }
 
-    fn in_group(&self, stager: &mut Stager, id: &GroupId, line: &RuleLine, ranges: &Ranges) -> Result<String, Problem> {
+    /// Returns the group's name.
+    fn stage_in_group(
+        &self,
+        stager: &mut Stager,
+        id: &GroupId,
+        line: &RuleLine,
+        ranges: &Ranges,
+    ) -> Result<String, Problem> {
         let group = stager.check_editable(id)?;
         let snapshot = stager.snapshot();
         let name = snapshot.group_label(id).into_owned();
         let direction = line.direction;
-        let rules = stager.results(id);
+        let rules = stager.resulting_rules(id);
         let followed = followed_by(&rules, line);
         let traffic = line.traffic.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let label = label::choose(self, ranges, &format!("{direction} {traffic} "), &followed)?;
-        let own_label = label.earlier.as_ref().unwrap_or(&label.current);
-        let made_up = || format!("{FOLLOWS}{}", plain(self.label.as_ref().unwrap_or(&ranges.source)));
-        let description = line.description.clone().unwrap_or_else(made_up);
+        let own_label = label.in_use();
+        let description = match &line.description {
+            Some(given) => given.clone(),
+            None => default_description(self.label.as_ref().unwrap_or(&ranges.source)),
+        };
         check_aws_text("description", &description)?;
 
         let (own, others): (Vec<_>, Vec<_>) =
@@ -255,6 +296,7 @@ impl Follow {
                 rule.key.traffic
             );
         }
+
         let limit = quota::limit(group, snapshot, stager.policy()).rules;
         let room = |family| {
             let used = quota::used(others.iter().map(|(_, rule)| rule), direction, family, snapshot);
@@ -265,24 +307,24 @@ impl Follow {
         if wanted.nets.len() * line.traffic.len() > MOST_RULES_IN_A_GROUP {
             refuse!("{name}: no group can hold {} ranges; narrow the source, or use --fit {limit}", wanted.nets.len());
         }
-        let mut keys = Vec::new();
-        for net in &wanted.nets {
-            keys.extend(
-                line.traffic.iter().map(|&traffic| (net, RuleKey { direction, traffic, peer: Peer::Net(*net) })),
-            );
-        }
 
-        let wanted_keys: HashSet<&RuleKey> = keys.iter().map(|(_, key)| key).collect();
-        let dropped = update_claims(stager, id, &rules, &label, &wanted_keys)?;
         let present: HashSet<&RuleKey> = rules.iter().map(|(_, rule)| &rule.key).collect();
         let claims = Claims { sources: vec![label.current.clone()], until: None };
-        let successor = |(net, key): &(&IpNet, RuleKey)| Successor {
-            rule: claims.written_on(&Rule::new(key.clone()).described(&description)),
-            of: Vec::new(),
-            origin: wanted.addition(net),
-        };
-        let new = keys.iter().filter(|(_, key)| !present.contains(key)).map(successor).collect();
-        stager.succeed(id, &dropped, new, |rule| wanted.removal(rule.key.peer.net(), line.traffic.len()));
+        let mut wanted_keys = HashSet::new();
+        let mut new = Vec::new();
+        for net in &wanted.nets {
+            for &traffic in &line.traffic {
+                let key = RuleKey { direction, traffic, peer: Peer::Net(*net) };
+                if !present.contains(&key) {
+                    let rule = claims.written_on(&Rule::new(key.clone()).described(&description));
+                    new.push(Successor { rule, replaces: Vec::new(), origin: wanted.origin_of_addition(net) });
+                }
+                wanted_keys.insert(key);
+            }
+        }
+        let dropped = update_claims(stager, id, &rules, &label, &wanted_keys)?;
+        stager
+            .replace_rows(id, &dropped, new, |rule| wanted.origin_of_removal(rule.key.peer.net(), line.traffic.len()));
 
         if let Some(other) = followed.keys().next()
             && own.is_empty()
@@ -295,8 +337,8 @@ impl Follow {
         Ok(name)
     }
 
-    /// Entries have no tags, so its own are known by their description.
-    fn in_list(&self, stager: &mut Stager, word: &str, ranges: &Ranges) -> Result<String, Problem> {
+    /// Returns the list's name. Entries have no tags, so the source's own are known by their description.
+    fn stage_in_list(&self, stager: &mut Stager, word: &str, ranges: &Ranges) -> Result<String, Problem> {
         let list = lists::as_staged(stager, word)?;
         let (nets, others): (Vec<IpNet>, Vec<IpNet>) =
             ranges.nets.iter().partition(|net| Family::of(net) == list.family);
@@ -313,6 +355,7 @@ impl Follow {
                 followed.entry(label.to_owned()).or_default().insert(entry.net);
             }
         }
+
         // A description cannot change without a gap, so entries keep an earlier label for good.
         let Label { current, earlier } = label::choose(self, ranges, "", &followed)?;
         let label = earlier.unwrap_or(current);
@@ -329,16 +372,16 @@ impl Follow {
             }
         }
 
-        let mark = format!("{FOLLOWS_TAG}={label}");
+        let description = format!("{FOLLOWS_TAG}={label}");
         let mut ops = Vec::new();
         for net in own.difference(&wanted.nets) {
-            ops.push((ListOp::Remove(ListEntry::new(*net, &mark)), wanted.removal(Some(*net), 1)));
+            ops.push((ListOp::Remove(ListEntry::new(*net, &description)), wanted.origin_of_removal(Some(*net), 1)));
         }
         let live = stager.snapshot.prefix_list(&list.id).unwrap_or(&list);
         for net in wanted.nets.iter().filter(|net| !list.has(net)) {
-            let is_being_removed_by_hand = live.entry(net).is_some_and(|entry| entry.description_text() != mark);
+            let is_being_removed_by_hand = live.entry(net).is_some_and(|entry| entry.description_text() != description);
             if !is_being_removed_by_hand {
-                ops.push((ListOp::Add(ListEntry::new(*net, &mark)), wanted.addition(net)));
+                ops.push((ListOp::Add(ListEntry::new(*net, &description)), wanted.origin_of_addition(net)));
             }
         }
         lists::change_entries(stager, &list.id, ops)?;
@@ -364,24 +407,27 @@ fn followed_by(rules: &[(RowId, Rule)], line: &RuleLine) -> Followed {
     followed
 }
 
-/// Puts the source's claim on the rules that it wants, and takes it off the others. Gives those that nobody wants now.
+/// Puts the source's claim on the rules that it wants, and takes it off the others. Returns the rows that nobody wants
+/// any more.
 fn update_claims(
     stager: &mut Stager,
     group: &GroupId,
     rules: &[(RowId, Rule)],
     label: &Label,
-    wanted: &HashSet<&RuleKey>,
+    wanted: &HashSet<RuleKey>,
 ) -> Result<HashSet<RowId>, Problem> {
-    let own_label = label.earlier.as_ref().unwrap_or(&label.current);
+    let own_label = label.in_use();
     let mut dropped = HashSet::new();
     for (row, rule) in rules {
         let mut claims = Claims::on(rule);
         let is_permanent = !claims.is_followed() && claims.until.is_none();
         let is_wanted = wanted.contains(&rule.key);
-        let is_as_it_should_be = claims.has_source(own_label) == is_wanted && (label.earlier.is_none() || !is_wanted);
-        if is_permanent || is_as_it_should_be {
+        let needs_relabelling = is_wanted && label.earlier.is_some();
+        let is_up_to_date = claims.has_source(own_label) == is_wanted && !needs_relabelling;
+        if is_permanent || is_up_to_date {
             continue;
         }
+
         claims.sources.retain(|source| source != own_label);
         if is_wanted && !claims.has_source(&label.current) {
             claims.sources.push(label.current.clone());
@@ -390,8 +436,8 @@ fn update_claims(
         if claims.is_followed() || claims.until.is_some() {
             let mut claimed = claims.written_on(rule);
             let needs_a_new_description = !is_wanted && names_its_source(rule, own_label);
-            if needs_a_new_description && let Some(heir) = claims.sources.first() {
-                claimed = claimed.described(&format!("{FOLLOWS}{}", plain(heir)));
+            if needs_a_new_description && let Some(next_source) = claims.sources.first() {
+                claimed = claimed.described(&default_description(next_source));
             }
             stager.restage(group, row, claimed)?;
         } else {
@@ -401,7 +447,11 @@ fn update_claims(
     Ok(dropped)
 }
 
-/// Whether its description is the one that `follow` makes up for that source.
+fn default_description(source: &str) -> String {
+    format!("{FOLLOWS}{}", plain(source))
+}
+
+/// Whether the rule has the default description for the source with this label.
 fn names_its_source(rule: &Rule, label: &str) -> bool {
     let source = rule.description.as_deref().and_then(|description| description.strip_prefix(FOLLOWS));
     source.is_some_and(|source| plain(label).ends_with(source))

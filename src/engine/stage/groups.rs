@@ -22,10 +22,12 @@ pub fn create(
         tags,
         ..Group::default()
     };
-    stage_creation(stager, wanted).map(drop)
+    stage_creation(stager, wanted)?;
+    Ok(())
 }
 
-/// Copies the rules as they will be, and the tags but for those that mark an owner.
+/// Copies the rules as they will be. The tags are copied too, except `Name` and those by which Kubernetes claims a
+/// group.
 pub fn clone(
     stager: &mut Stager,
     source: &GroupId,
@@ -37,15 +39,17 @@ pub fn clone(
     let Some(source) = projected.group(source).filter(|group| group.rules.is_read()) else {
         refuse!("the rules of {source} are not known")
     };
-    let is_own = |key: &str| key != "Name" && !key.contains("k8s.aws/") && !key.starts_with("kubernetes.io/");
-    let wanted = Group {
-        name: name.trim().into(),
-        description: description.map_or_else(|| format!("Copy of {:.240}", source.name), |text| text.trim().into()),
-        vpc: if vpc.is_some() { Some(find_vpc(stager.snapshot(), vpc)?) } else { source.vpc.clone() },
-        tags: source.tags.iter().filter(|(key, _)| is_own(key)).collect(),
-        ..source.clone()
+    let description = match description {
+        Some(given) => given.trim().to_owned(),
+        None => format!("Copy of {:.240}", source.name),
     };
-    stage_creation(stager, wanted).map(drop)
+    let vpc = if vpc.is_some() { Some(find_vpc(stager.snapshot(), vpc)?) } else { source.vpc.clone() };
+    let is_copied = |key: &str| key != "Name" && !key.contains("k8s.aws/") && !key.starts_with("kubernetes.io/");
+    let tags = source.tags.iter().filter(|(key, _)| is_copied(key)).collect();
+
+    let wanted = Group { name: name.trim().into(), description, vpc, tags, ..source.clone() };
+    stage_creation(stager, wanted)?;
+    Ok(())
 }
 
 pub(super) fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<GroupId, Problem> {
@@ -62,16 +66,17 @@ pub(super) fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<Group
         refuse!("{} already has a group named {} ({})", stager.snapshot.vpc_label(twin), twin.name, twin.id);
     }
     let (id, edits) = creation(&wanted, stager.snapshot(), stager.now());
-    stager.replace_all(stager.changeset.edits().chain(edits.edits()).cloned().collect());
+    stager.append(&edits);
     Ok(id)
 }
 
+/// The VPC with this ID or name. Without a word, the only VPC or else the default one.
 pub fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Problem> {
     let Some(vpcs) = snapshot.vpcs.get() else {
-        return word
-            .filter(|word| word.starts_with("vpc-"))
-            .map(VpcId::new)
-            .ok_or_else(|| Problem::new("the VPCs are unknown; give the VPC's ID"));
+        match word {
+            Some(id) if id.starts_with("vpc-") => return Ok(VpcId::new(id)),
+            _ => refuse!("the VPCs are unknown; give the VPC's ID"),
+        }
     };
     let found: Vec<_> = match word {
         Some(word) => {
@@ -87,21 +92,21 @@ pub fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Proble
     }
 }
 
-/// Refuses a group that something holds. Deleting a staged group just unstages it.
+/// Refuses a group that is in use. Deleting a staged group just unstages it.
 pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
     let group = stager.check_editable(id)?.clone();
     // A staged removal stays: another group's deletion may count on it.
-    let is_moot = |edit: &Edit| {
+    let is_superseded = |edit: &Edit| {
         edit.change.resource().group() == Some(id) && (id.is_staged() || edit.change.verb() != Verb::Remove)
     };
-    let mut changeset = stager.changeset().without(is_moot);
+    let mut changeset = stager.changeset().without(is_superseded);
     if !id.is_staged() {
-        let moot = stager.changeset().len() - changeset.len();
+        let unstaged = stager.changeset().len() - changeset.len();
         if let Some(holders) = validate::holders(&group, &changeset.projected(stager.snapshot())) {
             refuse!("{} cannot be deleted: {holders}", stager.snapshot.group_label(&group.id));
         }
-        if moot > 0 {
-            stager.note(format!("{}: unstaged {}, which the deletion makes moot", group.name, count(moot, "edit")));
+        if unstaged > 0 {
+            stager.note(format!("{}: unstaged {}, which the deletion makes moot", group.name, count(unstaged, "edit")));
         }
         changeset.push(Edit::new(Change::of_group(id, GroupOp::Delete(Box::new(group))), stager.now()));
     }
@@ -111,11 +116,11 @@ pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
 
 /// Applies `KEY=VALUE` and `KEY-` edits to a group's tags.
 pub fn tag(stager: &mut Stager, id: &GroupId, edits: &[String]) -> Result<(), Problem> {
-    let before = stager.check_editable(id)?.tags.clone();
+    let live = stager.check_editable(id)?.tags.clone();
     let earlier = stager.changeset.take(id, |edit| matches!(edit.change.group_op(), Some(GroupOp::Tag { .. })));
     let (before, after) = match earlier.as_ref().and_then(|edit| edit.change.group_op()) {
         Some(GroupOp::Tag { before, after }) => (before.clone(), after.edited_by(edits)?),
-        _ => (before.clone(), before.edited_by(edits)?),
+        _ => (live.clone(), live.edited_by(edits)?),
     };
     if before != after {
         stager.changeset.push(Edit::new(Change::of_group(id, GroupOp::Tag { before, after }), stager.now()));

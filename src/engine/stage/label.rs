@@ -12,10 +12,18 @@ const LONGEST_LABEL: usize = 200;
 /// By label, the ranges that are followed in one group or list.
 pub type Followed = BTreeMap<String, BTreeSet<IpNet>>;
 
+/// The label under which a source is followed.
 pub struct Label {
     pub current: String,
     /// What its rules are marked with now, if that differs: a label from before `--name`, or a version 1 label.
     pub earlier: Option<String>,
+}
+
+impl Label {
+    /// The label that the source's rules have at present.
+    pub fn in_use(&self) -> &str {
+        self.earlier.as_ref().unwrap_or(&self.current)
+    }
 }
 
 /// What tells a file from others of the same name.
@@ -27,12 +35,13 @@ pub struct FileIdentity {
     pub neighbours: Vec<String>,
 }
 
-/// AWS takes few characters in a description, and a label stands in those and in tags.
+/// Replaces the characters that AWS refuses in descriptions or tags, since a label goes into both.
 pub fn plain(text: &str) -> String {
     let allowed = |c: char| if c.is_ascii_alphanumeric() || " ._-:/=@+".contains(c) { c } else { '_' };
     text.chars().map(allowed).collect()
 }
 
+/// Checks a label that was given with `--name`.
 pub fn check(label: &str) -> Result<(), Problem> {
     if label.is_empty() || label.len() > LONGEST_LABEL || plain(label) != label || label.trim() != label {
         refuse!("{label} cannot be a label: use up to {LONGEST_LABEL} letters, digits, spaces and ._-:/=@+");
@@ -40,7 +49,8 @@ pub fn check(label: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-/// `prefix` is the traffic, with which a label in a group begins.
+/// Finds the label for a source, among those already `followed` or as a new one. In a group, `prefix` is the traffic
+/// with which the label begins.
 pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followed) -> Result<Label, Problem> {
     let label_of = |source: &str| plain(&format!("{prefix}{source}"));
     let current = label_of(&ranges.source);
@@ -52,10 +62,11 @@ pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followe
     if current.len() > LONGEST_LABEL {
         refuse!("the traffic and the source are too long to make a label of; give a short one with --name");
     }
+
     let source = IpNet::aggregate(&ranges.nets);
-    let shared = |nets: &BTreeSet<IpNet>| nets.iter().filter(|net| overlaps(&source, net)).count();
+    let overlap_count = |nets: &BTreeSet<IpNet>| nets.iter().filter(|net| overlaps(&source, net)).count();
     if let Some(own) = followed.get(&current) {
-        if follow.feed.is_a_stream() && shared(own) == 0 {
+        if follow.feed.is_a_stream() && overlap_count(own) == 0 {
             return Err(ask_for_a_name(&current));
         }
         return Ok(Label { current, earlier: None });
@@ -63,29 +74,33 @@ pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followe
     if matches!(follow.feed, Feed::MyIp | Feed::Dns(_)) {
         return Ok(Label { current, earlier: None });
     }
-    let has_most_of = |nets: &BTreeSet<IpNet>| shared(nets) * 2 > nets.len();
+
+    let is_mostly_in_source = |nets: &BTreeSet<IpNet>| overlap_count(nets) * 2 > nets.len();
     if let Some(file) = &ranges.file {
         let earlier = label_of(&file.bare_name);
         match followed.get(&earlier) {
-            Some(nets) if has_most_of(nets) => return Ok(Label { current, earlier: Some(earlier) }),
+            Some(nets) if is_mostly_in_source(nets) => return Ok(Label { current, earlier: Some(earlier) }),
             Some(_) => return Err(ask_for_a_name(&earlier)),
             None => {}
         }
     }
-    let is_its_namesake = |label: &str| {
-        ranges.file.as_ref().is_some_and(|file| {
-            let without_mark = label.rsplit_once(' ').map_or(label, |(start, _)| start);
-            let is_a_neighbour = file.neighbours.iter().any(|neighbour| label_of(neighbour) == label);
-            without_mark.ends_with(&format!("/{}", plain(&file.bare_name))) && !is_a_neighbour
-        })
-    };
+
     for (label, nets) in followed {
-        let is_a_laptop = label.contains("myip of ");
-        if is_its_namesake(label) || (has_most_of(nets) && !is_a_laptop) {
+        let may_have_moved = ranges.file.as_ref().is_some_and(|file| may_be_same_file(file, prefix, label));
+        let follows_my_ip = label.contains("myip of ");
+        if may_have_moved || (is_mostly_in_source(nets) && !follows_my_ip) {
             return Err(ask_for_a_name(label));
         }
     }
     Ok(Label { current, earlier: None })
+}
+
+/// Whether `label` is that of a file with the same name in another folder, which may be this file before it was moved.
+fn may_be_same_file(file: &FileIdentity, prefix: &str, label: &str) -> bool {
+    let without_suffix = label.rsplit_once(' ').map_or(label, |(start, _)| start);
+    let has_same_name = without_suffix.ends_with(&format!("/{}", plain(&file.bare_name)));
+    let is_a_neighbour = file.neighbours.iter().any(|neighbour| plain(&format!("{prefix}{neighbour}")) == label);
+    has_same_name && !is_a_neighbour
 }
 
 /// `sorted` has no two ranges that overlap.

@@ -6,52 +6,67 @@ use super::Stager;
 use crate::analysis::access::{Access, Remainder};
 use crate::engine::{Change, RowRef, RuleEdit};
 use crate::model::line::RuleLine;
-use crate::model::{GroupId, Problem, Rule, RuleKey, RunId, refuse};
+use crate::model::{GroupId, Problem, Rule, RuleKey, refuse};
 
+/// The rules that a line stands for in a group, with its names resolved.
 pub fn rules_of(stager: &Stager, group: &GroupId, line: &RuleLine) -> Result<Vec<Rule>, Problem> {
     let group = stager.check_editable(group)?;
     line.rules(group, &stager.names()).map_err(|problem| problem.at(stager.snapshot().group_label(&group.id)))
 }
 
 pub fn add(stager: &mut Stager, group: &GroupId, line: &RuleLine, expiry: Option<Timestamp>) -> Result<(), Problem> {
-    rules_of(stager, group, line)?
-        .into_iter()
-        .try_for_each(|rule| stager.add(group, rule.tagged(rule.tags.expiring(expiry))))
+    for rule in rules_of(stager, group, line)? {
+        stager.add(group, rule.tagged(rule.tags.expiring(expiry)))?;
+    }
+    Ok(())
 }
 
-/// A line keeps the tags, and the description unless it has one. All but one of its rules are new ones.
+/// Edits one row. It keeps its tags, and its description unless a new one is given. If the new line stands for several
+/// rules, the one that is most like the old rule replaces it, and the others are added.
 pub fn edit(stager: &mut Stager, (group, row): &RowRef, edit: &RuleEdit) -> Result<(), Problem> {
     let old = stager.rule_in(group, row)?;
     let tags = old.tags.edited_by(&edit.tags)?;
-    let description = edit.description.as_ref().or(edit.line.as_ref().and_then(|line| line.description.as_ref()));
-    let mut rules = edit.line.as_ref().map_or_else(|| Ok(vec![old.clone()]), |line| rules_of(stager, group, line))?;
+    let in_line = edit.line.as_ref().and_then(|line| line.description.as_deref());
+    let description = edit.description.as_deref().or(in_line).unwrap_or(old.description_text());
+
+    let mut rules = match &edit.line {
+        Some(line) => rules_of(stager, group, line)?,
+        None => vec![old.clone()],
+    };
     rules.sort_by_key(|rule| (rule.key.peer != old.key.peer, rule.key.traffic != old.key.traffic));
+
     for (index, rule) in rules.into_iter().enumerate() {
-        let mut rule = rule.described(description.map_or(old.description_text(), String::as_str));
-        if rule.key.peer == old.key.peer {
-            rule.peer_account = rule.peer_account.or(old.peer_account.clone());
+        let mut rule = rule.described(description);
+        if rule.key.peer == old.key.peer && rule.peer_account.is_none() {
+            rule.peer_account = old.peer_account.clone();
         }
         if index == 0 {
-            stager.update(group, row, rule.tagged(tags.clone()))
+            stager.update(group, row, rule.tagged(tags.clone()))?;
         } else {
-            stager.add(group, rule.tagged(tags.settable()))
-        }?;
+            stager.add(group, rule.tagged(tags.settable()))?;
+        }
     }
     Ok(())
 }
 
 pub fn remove(stager: &mut Stager, group: &GroupId, line: &RuleLine) -> Result<(), Problem> {
-    rules_of(stager, group, line)?.iter().try_for_each(|rule| remove_key(stager, group, &rule.key))
+    for rule in rules_of(stager, group, line)? {
+        remove_key(stager, group, &rule.key)?;
+    }
+    Ok(())
 }
 
-/// For a file, which must apply a second time as well: a wider rule is named, but no error.
+/// Removes a rule for a file, which must apply a second time as well. So a wider rule that still admits the traffic
+/// gets a note and not an error.
 pub fn remove_if_there(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Problem> {
     let is_there = stager.find(id, key).is_some();
     match remove_key(stager, id, key) {
-        Err(problem) if !is_there => stager.note(problem.message),
-        result => result?,
+        Err(problem) if !is_there => {
+            stager.note(problem.message);
+            Ok(())
+        }
+        result => result,
     }
-    Ok(())
 }
 
 fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Problem> {
@@ -61,27 +76,29 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     let group = stager.check_editable(id)?;
     let snapshot = stager.snapshot();
     let name = snapshot.group_label(id);
+    if stager.vacated(id, key).is_some() {
+        stager.note(format!("{name}: {key} is already staged to go"));
+        return Ok(());
+    }
+
     // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
-    let left =
-        Remainder::whole(key, group, snapshot).beyond(&Access::through([id], snapshot, stager.policy()), |_| true);
-    let note = match left.shared_with.first() {
-        _ if stager.vacated(id, key).is_some() => format!("{name}: {key} is already staged to go"),
-        Some(other) => {
-            refuse!(
-                "{name}: there is no rule {key}, but {} admits that traffic; edit or remove that one",
-                other.rule.key
-            )
-        }
-        None => {
-            let took_it = |(_, change): &&(RunId, Change)| {
-                let gone = change.rule_op().and_then(|(group, op)| Some((group, &op.departure()?.rule.key)));
-                gone == Some((id, key))
-            };
-            let run = stager.basis.own.waiting.iter().find(took_it).map(|(run, _)| run);
-            let doubt = run.map(|run| format!("; it comes back unless run {run} is kept")).unwrap_or_default();
-            format!("{name}: {key} is not there{doubt}")
-        }
+    let access = Access::through([id], snapshot, stager.policy());
+    let remainder = Remainder::whole(key, group, snapshot).beyond(&access, |_| true);
+    if let Some(other) = remainder.shared_with.first() {
+        refuse!("{name}: there is no rule {key}, but {} admits that traffic; edit or remove that one", other.rule.key);
+    }
+
+    let waiting = stager.basis.own.waiting.iter().find(|(_, change)| removes_rule(change, id, key));
+    let caveat = match waiting {
+        Some((run, _)) => format!("; it comes back unless run {run} is kept"),
+        None => String::new(),
     };
+    let note = format!("{name}: {key} is not there{caveat}");
     stager.note(note);
     Ok(())
+}
+
+fn removes_rule(change: &Change, id: &GroupId, key: &RuleKey) -> bool {
+    let Some((group, op)) = change.rule_op() else { return false };
+    group == id && op.departure().is_some_and(|gone| gone.rule.key == *key)
 }

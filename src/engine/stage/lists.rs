@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use ipnet::IpNet;
 
 use super::Stager;
+use super::bulk::OldPeer;
 use super::follow::source_of;
 use crate::engine::kinds::list_creation;
 use crate::engine::validate::list_holders;
@@ -12,6 +13,7 @@ use crate::engine::{Change, Edit, ListOp, Origin, Wants};
 use crate::model::text::{count, some_of, steers_terminal};
 use crate::model::{Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
 
+/// What the user asks to have done to one prefix list.
 #[derive(Clone, Debug)]
 pub enum ListEdit {
     /// Without entries or `is_ipv6` it holds IPv4.
@@ -26,13 +28,14 @@ pub enum ListEdit {
     Delete,
 }
 
-/// The lists in which a range is to be replaced. The others that hold it are named.
+/// The lists in which a range is to be replaced. Any other list that holds the range gets a note.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum InLists {
     All,
     These(Vec<PrefixListId>),
 }
 
+/// What must be read to edit the list with this ID or name.
 pub fn wants(list: &str) -> Wants {
     let mut wants = Wants::to_edit_any();
     wants.add_list(list);
@@ -40,15 +43,19 @@ pub fn wants(list: &str) -> Wants {
 }
 
 pub fn edit(stager: &mut Stager, word: &str, edit: &ListEdit) -> Result<(), Problem> {
-    if let ListEdit::Create { entries, size, is_ipv6 } = edit {
-        return create(stager, word.trim(), entries, *size, *is_ipv6);
-    }
-    let list = as_staged(stager, word)?;
     match edit {
-        ListEdit::Add(entries) => add(stager, &list, entries),
-        ListEdit::Remove(nets) => remove(stager, &list, nets),
-        ListEdit::Resize(size) => resize(stager, &list, *size),
-        ListEdit::Delete | ListEdit::Create { .. } => delete(stager, &list),
+        ListEdit::Create { entries, size, is_ipv6 } => {
+            let family = match entries.first() {
+                _ if *is_ipv6 => Family::V6,
+                Some(entry) => Family::of(&entry.net),
+                None => Family::V4,
+            };
+            create(stager, word.trim(), entries, *size, family)
+        }
+        ListEdit::Add(entries) => add(stager, &as_staged(stager, word)?, entries),
+        ListEdit::Remove(nets) => remove(stager, &as_staged(stager, word)?, nets),
+        ListEdit::Resize(size) => resize(stager, &as_staged(stager, word)?, *size),
+        ListEdit::Delete => delete(stager, &as_staged(stager, word)?),
     }
 }
 
@@ -61,12 +68,11 @@ pub fn as_staged(stager: &Stager, word: &str) -> Result<PrefixList, Problem> {
     if !list.entries.is_read() {
         refuse!("{}: its entries are unknown: {}", list.name, list.entries.failure().unwrap_or("they were not read"));
     }
-    let projected =
-        stager.changeset.only(|edit| edit.change.resource().list() == Some(&list.id)).projected(&stager.snapshot);
-    projected
-        .prefix_list(&list.id)
-        .cloned()
-        .ok_or_else(|| Problem::new(format!("{} is staged to be deleted; discard that first", list.name)))
+    let own_edits = stager.changeset.only(|edit| edit.change.resource().list() == Some(&list.id));
+    match own_edits.projected(&stager.snapshot).prefix_list(&list.id) {
+        Some(staged) => Ok(staged.clone()),
+        None => refuse!("{} is staged to be deleted; discard that first", list.name),
+    }
 }
 
 fn check_entries(list: &PrefixList, entries: &[ListEntry]) -> Result<(), Problem> {
@@ -101,7 +107,7 @@ fn create(
     name: &str,
     entries: &[ListEntry],
     size: Option<u32>,
-    is_ipv6: bool,
+    family: Family,
 ) -> Result<(), Problem> {
     check_text("list's name", name)?;
     if name.is_empty() || name.starts_with("com.amazonaws") || !matches!(PeerSpec::parse(name), Ok(PeerSpec::Name(_))) {
@@ -110,10 +116,7 @@ fn create(
     if let Some(twin) = stager.snapshot.lists().find(|list| list.is_called(name)) {
         refuse!("there is a list named {} already ({})", twin.name, twin.id);
     }
-    let family = entries
-        .first()
-        .filter(|_| !is_ipv6)
-        .map_or(if is_ipv6 { Family::V6 } else { Family::V4 }, |entry| Family::of(&entry.net));
+
     let wanted = PrefixList { name: name.to_owned(), family, ..PrefixList::default() }.with_entries(entries.to_vec());
     check_entries(&wanted, entries)?;
     if entries.is_empty() && size.is_none() {
@@ -121,11 +124,12 @@ fn create(
     }
     let size = check_size(&wanted, size.map_or(wanted.nets().len(), |size| size as usize))?;
     let (_, edits) = list_creation(&PrefixList { max_entries: Some(size), ..wanted }, stager.snapshot(), stager.now());
-    stager.replace_all(stager.changeset.edits().chain(edits.edits()).cloned().collect());
+    stager.append(&edits);
     Ok(())
 }
 
-fn doubt(stager: &Stager, list: &PrefixList, net: IpNet) -> String {
+/// The end of a note about an entry, if a run that is not yet kept added or removed that entry.
+fn unless_kept(stager: &Stager, list: &PrefixList, net: IpNet) -> String {
     stager.unless_kept(|change| {
         change.resource().list() == Some(&list.id)
             && change.list_op().and_then(ListOp::entry).is_some_and(|entry| entry.net == net)
@@ -148,16 +152,23 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
                 list.name
             ),
             Some(_) => {
-                stager.note(format!("{}: {} is already there{}", list.name, entry.net, doubt(stager, list, entry.net)));
+                stager.note(format!(
+                    "{}: {} is already there{}",
+                    list.name,
+                    entry.net,
+                    unless_kept(stager, list, entry.net)
+                ));
             }
-            None => _ = new.insert(entry.net, (ListOp::Add(entry.clone()), Origin::Asked)),
+            None => {
+                new.insert(entry.net, (ListOp::Add(entry.clone()), Origin::Asked));
+            }
         }
     }
     change_entries(stager, &list.id, new.into_values().collect())
 }
 
 fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), Problem> {
-    let nets = BTreeSet::from_iter(nets);
+    let nets: BTreeSet<&IpNet> = nets.iter().collect();
     let mut ops = Vec::new();
     for net in &nets {
         // Saying "nothing to do" would pass for success while a wider entry keeps the traffic flowing.
@@ -168,14 +179,16 @@ fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), 
             (None, Some(other)) => {
                 refuse!("{}: there is no entry {net}, but {other} has such addresses; remove that one", list.name)
             }
-            (None, None) => stager.note(format!("{}: {net} is not there{}", list.name, doubt(stager, list, **net))),
+            (None, None) => {
+                stager.note(format!("{}: {net} is not there{}", list.name, unless_kept(stager, list, **net)))
+            }
         }
     }
     change_entries(stager, &list.id, ops)
 }
 
-/// Each must change the list as it will be. One that takes back a staged edit unstages that, and the list grows
-/// as far as it has to.
+/// Stages additions and removals of entries, and resizes the list if it has to grow. Each operation must change the
+/// list as it will be. One that reverses a staged edit unstages that edit.
 pub(super) fn change_entries(
     stager: &mut Stager,
     id: &PrefixListId,
@@ -184,19 +197,29 @@ pub(super) fn change_entries(
     let net_of = |edit: &Edit| Some(edit.change.list_op()?.entry()?.net);
     let staged: HashSet<IpNet> = stager.changeset.of(id).iter().filter_map(net_of).collect();
     for (op, origin) in ops {
-        match op.entry().filter(|entry| staged.contains(&entry.net)) {
-            Some(entry) => _ = stager.changeset.take(id, |edit| net_of(edit) == Some(entry.net)),
-            None => stager.stage(Change::of_list(id, op), origin),
+        match op.entry() {
+            Some(entry) if staged.contains(&entry.net) => {
+                stager.changeset.take(id, |edit| net_of(edit) == Some(entry.net));
+            }
+            _ => stager.stage(Change::of_list(id, op), origin),
         }
     }
+    resize_to_fit(stager, id)
+}
+
+fn is_resize(edit: &Edit) -> bool {
+    matches!(edit.change.list_op(), Some(ListOp::Resize { .. }))
+}
+
+fn resize_to_fit(stager: &mut Stager, id: &PrefixListId) -> Result<(), Problem> {
     let list = as_staged(stager, id.as_str())?;
     let live = stager.snapshot.prefix_list(id).map_or(0, PrefixList::size);
     // Room that was staged only for entries is given up again with them.
-    let is_for_room = |edit: &Edit| edit.origin == Origin::Implied;
-    let asked = if stager.changeset.take(id, is_for_room).is_some() { live } else { list.size() };
+    let implied_resize = stager.changeset.take(id, |edit| edit.origin == Origin::Implied);
+    let asked = if implied_resize.is_some() { live } else { list.size() };
     if list.nets().len() > asked as usize {
         let after = check_size(&list, list.nets().len())?;
-        stager.changeset.take(id, |edit| matches!(edit.change.list_op(), Some(ListOp::Resize { .. })));
+        stager.changeset.take(id, is_resize);
         if after != live {
             stager.stage(Change::of_list(id, ListOp::Resize { before: live, after }), Origin::Implied);
         }
@@ -207,7 +230,7 @@ pub(super) fn change_entries(
 fn resize(stager: &mut Stager, list: &PrefixList, size: u32) -> Result<(), Problem> {
     let before = stager.snapshot.prefix_list(&list.id).map_or(0, PrefixList::size);
     let after = check_size(list, size as usize)?;
-    stager.changeset.take(&list.id, |edit| matches!(edit.change.list_op(), Some(ListOp::Resize { .. })));
+    stager.changeset.take(&list.id, is_resize);
     if before == after {
         stager.note(format!("{} holds {} already", list.name, count(after as usize, "entry")));
     } else {
@@ -234,35 +257,47 @@ pub fn replace(
     stager: &mut Stager,
     old: IpNet,
     new: Option<IpNet>,
-    keep_old: bool,
+    old_peer: OldPeer,
     in_lists: &InLists,
 ) -> Result<(), Problem> {
-    let is_wanted = *in_lists == InLists::All;
-    let projected = stager.changeset.only(|edit| edit.change.list_op().is_some()).projected(&stager.snapshot);
-    for (list, entry) in projected.lists().filter_map(|list| Some((list, list.entry(&old)?))) {
-        let new = new.filter(|new| Family::of(new) == list.family && *new != old);
-        match (list.why_read_only(stager.account()), new) {
-            (Some(cause), _) => {
-                stager.note(format!("The list {} holds {old} too, and is read-only: {cause}", list.name))
-            }
-            (None, _) if matches!(in_lists, InLists::These(ids) if !ids.contains(&list.id)) => {
-                stager.note(format!("The list {} holds {old} too; --lists replaces it there", list.name))
-            }
-            (None, None) => {
-                refuse!("the list {} holds {old}, and only another {} range can take its place", list.name, list.family)
-            }
-            (None, Some(net)) => {
-                let coming = (!list.has(&net)).then(|| ListOp::Add(ListEntry { net, ..entry.clone() }));
-                let ops = coming.into_iter().chain((!keep_old).then_some(ListOp::Remove(entry)));
-                change_entries(stager, &list.id, ops.map(|op| (op, Origin::Asked)).collect())?;
-            }
+    let list_edits = stager.changeset.only(|edit| edit.change.list_op().is_some());
+    let projected = list_edits.projected(&stager.snapshot);
+    for list in projected.lists() {
+        let Some(entry) = list.entry(&old) else { continue };
+        if let Some(cause) = list.why_read_only(stager.account()) {
+            stager.note(format!("The list {} holds {old} too, and is read-only: {cause}", list.name));
+            continue;
+        }
+        if let InLists::These(ids) = in_lists
+            && !ids.contains(&list.id)
+        {
+            stager.note(format!("The list {} holds {old} too; --lists replaces it there", list.name));
+            continue;
+        }
+        let Some(net) = new.filter(|new| Family::of(new) == list.family && *new != old) else {
+            refuse!("the list {} holds {old}, and only another {} range can take its place", list.name, list.family)
+        };
+
+        let mut ops = Vec::new();
+        if !list.has(&net) {
+            ops.push((ListOp::Add(ListEntry { net, ..entry.clone() }), Origin::Asked));
+        }
+        if old_peer == OldPeer::Remove {
+            ops.push((ListOp::Remove(entry), Origin::Asked));
+        }
+        change_entries(stager, &list.id, ops)?;
+    }
+
+    // A list that was not read may hold the range too.
+    if *in_lists == InLists::All {
+        if let Some(cause) = projected.prefix_lists.failure() {
+            refuse!("the prefix lists are unknown: {cause}");
+        }
+        let editable = projected.lists().filter(|list| list.why_read_only(stager.account()).is_none());
+        let unread = some_of(editable.filter(|list| !list.entries.is_read()).map(|list| &list.name), 5);
+        if !unread.is_empty() {
+            refuse!("the entries of {unread} are unknown");
         }
     }
-    let unread =
-        projected.lists().filter(|list| !list.entries.is_read() && list.why_read_only(stager.account()).is_none());
-    match (some_of(unread.map(|list| &list.name), 5), projected.prefix_lists.failure()) {
-        (_, Some(cause)) if is_wanted => refuse!("the prefix lists are unknown: {cause}"),
-        (unread, _) if is_wanted && !unread.is_empty() => refuse!("the entries of {unread} are unknown"),
-        _ => Ok(()),
-    }
+    Ok(())
 }

@@ -29,8 +29,11 @@ use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::model::line::Names;
 use crate::model::text::check_aws_text;
-use crate::model::{AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, refuse, time};
+use crate::model::{
+    AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, Tags, refuse, time,
+};
 
+/// A working copy of the changeset, to which one intent adds its edits.
 pub struct Stager<'a> {
     basis: Basis<'a>,
     /// Includes the staged groups and lists.
@@ -74,10 +77,13 @@ impl<'a> Stager<'a> {
         self.notes.push(note);
     }
 
-    /// To end such a note, if what it finds is the doing of a run that waits.
-    fn unless_kept(&self, did_it: impl Fn(&Change) -> bool) -> String {
-        let run = self.basis.own.waiting.iter().rfind(|(_, change)| did_it(change));
-        run.map(|(run, _)| format!(", but only if run {run} is kept")).unwrap_or_default()
+    /// The end of such a note, if the state that it reports was made by a run that is not yet kept. Otherwise empty.
+    fn unless_kept(&self, is_cause: impl Fn(&Change) -> bool) -> String {
+        let run = self.basis.own.waiting.iter().rfind(|(_, change)| is_cause(change));
+        match run {
+            Some((run, _)) => format!(", but only if run {run} is kept"),
+            None => String::new(),
+        }
     }
 
     /// The changeset, and the notes.
@@ -88,6 +94,12 @@ impl<'a> Stager<'a> {
     pub fn replace_all(&mut self, changeset: Changeset) {
         self.snapshot = changeset.with_new_resources(&self.snapshot);
         self.changeset = changeset;
+    }
+
+    /// Adds edits that cannot clash with any that are staged, such as those that create a group.
+    fn append(&mut self, edits: &Changeset) {
+        let both = self.changeset.edits().chain(edits.edits()).cloned().collect();
+        self.replace_all(both);
     }
 
     /// Adds edits that were made elsewhere, such as the reverse of a run. Merging finds any that clash.
@@ -110,50 +122,65 @@ impl<'a> Stager<'a> {
     pub fn add(&mut self, group: &GroupId, rule: Rule) -> Result<(), Problem> {
         self.check_editable(group)?;
         let rule = claims::unfollowed(rule);
-        let Some((row, existing)) = self.find(group, &rule.key) else {
-            let vacated = self.vacated(group, &rule.key).map(|live| live.rule.clone());
-            let rule = match vacated.as_ref().filter(|_| rule.description.is_none()) {
-                Some(old) => rule.described(old.description_text()),
-                None => rule,
-            };
-            self.check(group, &rule, vacated.as_ref())?;
-            self.put(group, None, Some(rule.clone()));
-            // The rule that was to go has stayed, with its tags.
-            let is_followed = vacated.is_some_and(|old| Claims::on(&old).is_followed());
-            return if is_followed { self.add(group, rule) } else { Ok(()) };
-        };
-        if Claims::on(&existing).is_followed() {
-            return self.claim(group, &row, &existing, &rule);
+        match self.find(group, &rule.key) {
+            None => self.add_missing(group, rule),
+            Some((row, existing)) if Claims::on(&existing).is_followed() => self.claim(group, &row, &existing, &rule),
+            Some((row, existing)) => self.add_existing(group, &row, &existing, &rule),
         }
+    }
+
+    /// Adds a rule that the group would not have. If that rule is staged to go, it stays instead.
+    fn add_missing(&mut self, group: &GroupId, mut rule: Rule) -> Result<(), Problem> {
+        let vacated = self.vacated(group, &rule.key).map(|live| live.rule.clone());
+        if let Some(old) = &vacated
+            && rule.description.is_none()
+        {
+            rule = rule.described(old.description_text());
+        }
+        self.check_rule(group, &rule, vacated.as_ref())?;
+        self.put(group, None, Some(rule.clone()));
+
+        // A followed rule has stayed with its tags, so it still needs the user's claim.
+        if vacated.is_some_and(|old| Claims::on(&old).is_followed()) {
+            return self.add(group, rule);
+        }
+        Ok(())
+    }
+
+    /// Adds a rule that the group will have anyway. At most its expiry changes.
+    fn add_existing(&mut self, group: &GroupId, row: &RowId, existing: &Rule, rule: &Rule) -> Result<(), Problem> {
         let name = self.snapshot.group_label(group);
         if rule.description.is_some() && rule.description != existing.description {
-            self.check(group, &rule, None)?;
-            let remedy = match &row {
+            self.check_rule(group, rule, None)?;
+            let remedy = match row {
                 RowId::Live(id) => format!("to change that, edit its description: sgtui edit {id} --description TEXT"),
                 RowId::Added(_) => "edit or discard that staged rule".to_owned(),
             };
-            let described =
-                existing.description.map_or("no description".to_owned(), |text| format!("the description \"{text}\""));
+            let described = match &existing.description {
+                Some(text) => format!("the description \"{text}\""),
+                None => "no description".to_owned(),
+            };
             refuse!("{name}: {} is already there with {described}; {remedy}", rule.key);
         }
-        let standing = match (existing.tags.expiry(), rule.tags.expiry()) {
+
+        let lifetime = match (existing.tags.expiry(), rule.tags.expiry()) {
             (Some(old), Some(new)) if new > old => {
-                return self.update(group, &row, existing.tagged(existing.tags.expiring(Some(new))));
+                return self.update(group, row, existing.tagged(existing.tags.expiring(Some(new))));
             }
             (Some(_), None) => {
                 self.notes.push(format!("{name}: {} is there as a temporary rule; this makes it permanent", rule.key));
-                return self.update(group, &row, existing.tagged(existing.tags.expiring(None)));
+                return self.update(group, row, existing.tagged(existing.tags.expiring(None)));
             }
             (Some(expiry), Some(_)) => format!(", until {}", time::rfc3339(expiry)),
             (None, Some(_)) => ", and stays permanent".to_owned(),
             (None, None) => String::new(),
         };
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
-        let doubt = match self.policy().doubt(group, &rule.key) {
+        let caveat = match self.policy().doubt(group, &rule.key) {
             Some(Doubt::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
             _ => String::new(),
         };
-        self.notes.push(format!("{name}: {} is already {state}{standing}{doubt}", rule.key));
+        self.notes.push(format!("{name}: {} is already {state}{lifetime}{caveat}", rule.key));
         Ok(())
     }
 
@@ -175,15 +202,15 @@ impl<'a> Stager<'a> {
                 "it becomes permanent, and will stay even if the source drops it"
             }
         };
-        self.check(group, &rule, Some(followed))?;
+        self.check_rule(group, &rule, Some(followed))?;
         let name = self.snapshot.group_label(group);
         self.notes.push(format!("{name}: {} is there because of {sources}; {outcome}", rule.key));
         self.restage(group, row, claims.written_on(&rule))
     }
 
-    /// For a rule that keeps its identity. Unlike an edit, this may give it an expiry.
+    /// Replaces a row's rule with one of the same identity. Unlike `update`, this may give a permanent rule an expiry.
     fn restage(&mut self, group: &GroupId, row: &RowId, rule: Rule) -> Result<(), Problem> {
-        let before = self.live(group, row)?;
+        let before = self.before_image(group, row)?;
         self.unstage(group, row);
         self.put(group, before, Some(rule));
         Ok(())
@@ -193,11 +220,13 @@ impl<'a> Stager<'a> {
     pub fn update(&mut self, group: &GroupId, row: &RowId, rule: Rule) -> Result<(), Problem> {
         self.check_editable(group)?;
         let name = self.snapshot.group_label(group).into_owned();
-        let before = self.live(group, row)?;
-        let keeps_identity = self.row(group, row).and_then(|row| row.result()).is_some_and(|own| own.key == rule.key);
+        let before = self.before_image(group, row)?;
+        let current = self.row(group, row).and_then(|row| row.result());
+        let keeps_identity = current.is_some_and(|current| current.key == rule.key);
         if !keeps_identity && self.find(group, &rule.key).is_some() {
             refuse!("{name}: {} is already there; remove this rule instead", rule.key);
         }
+
         let rule = if keeps_identity { rule } else { claims::unfollowed(rule) };
         if let Some(before) = &before {
             if !before.rule.is_readable() {
@@ -207,8 +236,10 @@ impl<'a> Stager<'a> {
                 refuse!("{name}: {} is permanent, and sgtui never makes an existing rule expire", before.rule.key);
             }
         }
-        self.check(group, &rule, before.as_ref().map(|before| &before.rule))?;
-        if self.unstage(group, row).is_none() && before.as_ref().is_some_and(|before| before.rule.same_as(&rule)) {
+        self.check_rule(group, &rule, before.as_ref().map(|before| &before.rule))?;
+
+        let was_staged = self.unstage(group, row).is_some();
+        if !was_staged && before.as_ref().is_some_and(|before| before.rule.same_as(&rule)) {
             self.notes.push(format!("{name}: {rule} is already there"));
         }
         self.put(group, before, Some(rule));
@@ -217,7 +248,7 @@ impl<'a> Stager<'a> {
 
     pub fn remove(&mut self, group: &GroupId, row: &RowId) -> Result<(), Problem> {
         self.check_editable(group)?;
-        let before = self.live(group, row)?;
+        let before = self.before_image(group, row)?;
         if self.row(group, row).is_some_and(|row| row.result().is_some()) {
             self.unstage(group, row);
             self.put(group, before, None);
@@ -246,7 +277,7 @@ impl<'a> Stager<'a> {
     }
 
     /// The rules that the group will have.
-    fn results(&self, group: &GroupId) -> Vec<(RowId, Rule)> {
+    fn resulting_rules(&self, group: &GroupId) -> Vec<(RowId, Rule)> {
         let rows = self.snapshot.group(group).map(|live| self.rows(live)).unwrap_or_default();
         rows.iter().filter_map(|row| Some((row.id(), row.result()?.clone()))).collect()
     }
@@ -254,27 +285,34 @@ impl<'a> Stager<'a> {
     /// The row that will have this identity, and its rule.
     pub fn find(&self, group: &GroupId, key: &RuleKey) -> Option<(RowId, Rule)> {
         let edits = self.changeset.of(group);
-        if let Some((edit, after)) =
-            edits.iter().find_map(|edit| Some((edit, edit.change.after().filter(|after| after.key == *key)?)))
-        {
-            let row =
-                edit.change.before().map_or_else(|| RowId::Added(key.clone()), |before| RowId::Live(before.id.clone()));
-            return Some((row, after.clone()));
+        for edit in edits {
+            if let Some(after) = edit.change.after()
+                && after.key == *key
+            {
+                let row = match edit.change.before() {
+                    Some(before) => RowId::Live(before.id.clone()),
+                    None => RowId::Added(key.clone()),
+                };
+                return Some((row, after.clone()));
+            }
         }
+
         let is_edited = |live: &LiveRule| {
             edits.iter().filter_map(|edit| edit.change.before()).any(|before| before.is_same_rule(live))
         };
         let unedited = self.snapshot.group(group)?.rules_with_key(key).iter().filter(|live| !is_edited(live));
-        unedited.min_by_key(|live| live.has_host_bits).map(|live| (RowId::Live(live.id.clone()), live.rule.clone()))
+        let live = unedited.min_by_key(|live| live.has_host_bits)?;
+        Some((RowId::Live(live.id.clone()), live.rule.clone()))
     }
 
     /// The live rule with this identity, if an edit starts from it.
     fn vacated(&self, group: &GroupId, key: &RuleKey) -> Option<&LiveRule> {
-        self.changeset.of(group).iter().find_map(|edit| edit.change.before().filter(|before| before.rule.key == *key))
+        let edits = self.changeset.of(group);
+        edits.iter().filter_map(|edit| edit.change.before()).find(|before| before.rule.key == *key)
     }
 
     /// The before-image for an edit of the row. An earlier edit's is kept, so a conflict cannot be edited away unseen.
-    fn live(&self, group: &GroupId, row: &RowId) -> Result<Option<LiveRule>, Problem> {
+    fn before_image(&self, group: &GroupId, row: &RowId) -> Result<Option<LiveRule>, Problem> {
         match self.row(group, row) {
             Some(row) => Ok(row.edit.and_then(|edit| edit.change.before()).or(row.live).cloned()),
             None => refuse!("{}: that rule is no longer there", self.snapshot.group_label(group)),
@@ -284,22 +322,19 @@ impl<'a> Stager<'a> {
     /// Stages `before` becoming `after`. If another edit vacates the identity of `after`, the two trade results:
     /// that rule stays where it is, and swaps and remove-then-add shrink to what really changes.
     fn put(&mut self, group: &GroupId, before: Option<LiveRule>, after: Option<Rule>) {
-        let is_moving = |new: &&Rule| before.as_ref().is_none_or(|before| before.rule.key != new.key);
-        let vacates = |edit: &Edit| {
-            let old = edit.change.rule_op().and_then(|(_, op)| op.departure());
-            old.zip(after.as_ref().filter(is_moving)).is_some_and(|(old, new)| old.rule.key == new.key)
-        };
-        let other = self.changeset.take(group, vacates);
-        match (other.as_ref().and_then(|other| Some((other.change.before()?, other.change.after()))), after) {
-            (Some((staying, other_result)), Some(wanted)) => {
-                self.push(group, RuleOp::between(Some(staying.clone()), Some(inherit(&staying.rule, &wanted))));
-                let result = other_result.map(|result| match &before {
-                    Some(before) if before.rule.key == result.key => inherit(&before.rule, result),
-                    _ => result.clone(),
-                });
-                self.put(group, before, result);
-            }
-            (_, after) => self.push(group, RuleOp::between(before, after)),
+        if let Some(wanted) = &after
+            && before.as_ref().is_none_or(|before| before.rule.key != wanted.key)
+            && let Some(other) = self.changeset.take(group, |edit| vacates(edit, &wanted.key))
+            && let Some(staying) = other.change.before()
+        {
+            self.push(group, RuleOp::between(Some(staying.clone()), Some(inherit(&staying.rule, wanted))));
+            let other_result = other.change.after().map(|result| match &before {
+                Some(before) if before.rule.key == result.key => inherit(&before.rule, result),
+                _ => result.clone(),
+            });
+            self.put(group, before, other_result);
+        } else {
+            self.push(group, RuleOp::between(before, after));
         }
     }
 
@@ -313,10 +348,10 @@ impl<'a> Stager<'a> {
         self.changeset.push(Edit::new(change, self.now()).with_origin(origin));
     }
 
-    /// For the edit that results in this rule.
+    /// Sets the origin of the edit that results in this rule.
     fn set_origin(&mut self, group: &GroupId, key: &RuleKey, origin: Origin) {
-        if let Some(edit) = self.changeset.take(group, |edit| edit.change.after().is_some_and(|rule| rule.key == *key))
-        {
+        let results_in_rule = |edit: &Edit| edit.change.after().is_some_and(|rule| rule.key == *key);
+        if let Some(edit) = self.changeset.take(group, results_in_rule) {
             self.changeset.push(edit.with_origin(origin));
         }
     }
@@ -326,14 +361,17 @@ impl<'a> Stager<'a> {
         self.policy().verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
+    /// The group, unless it is unread, another account's or staged to be deleted.
     pub fn check_editable(&self, id: &GroupId) -> Result<&Group, Problem> {
         let Some(group) = self.snapshot.group(id) else { refuse!("there is no group {id}") };
         if !group.rules.is_read() {
             refuse!("{}: its rules have not been read yet", self.snapshot.group_label(&group.id));
         }
-        // Only a verified account can refuse a group as another's.
-        let own = self.policy().verified_account.as_ref();
-        if let Some(owner) = group.owner.as_ref().filter(|owner| own.is_some_and(|own| own != *owner)) {
+        // An account that was only guessed is not enough to refuse a group as another account's.
+        if let Some(caller) = &self.policy().verified_account
+            && let Some(owner) = &group.owner
+            && owner != caller
+        {
             refuse!(
                 "{}: account {owner} owns this group, and only it can edit it",
                 self.snapshot.group_label(&group.id)
@@ -345,8 +383,8 @@ impl<'a> Stager<'a> {
         Ok(group)
     }
 
-    /// A description that the live rule already has is never the edit's fault.
-    fn check(&self, group: &GroupId, rule: &Rule, live: Option<&Rule>) -> Result<(), Problem> {
+    /// Refuses a rule that AWS would refuse. A description that the `live` rule already has is accepted as it is.
+    fn check_rule(&self, group: &GroupId, rule: &Rule, live: Option<&Rule>) -> Result<(), Problem> {
         let name = self.snapshot.group_label(group);
         if !rule.is_readable() {
             refuse!("{name}: sgtui cannot read {}, so it cannot create it", rule.key.peer);
@@ -358,9 +396,16 @@ impl<'a> Stager<'a> {
     }
 }
 
+/// Whether the edit removes the live rule with this identity, or gives it another.
+fn vacates(edit: &Edit, key: &RuleKey) -> bool {
+    let old = edit.change.rule_op().and_then(|(_, op)| op.departure());
+    old.is_some_and(|old| old.rule.key == *key)
+}
+
 /// `wanted`, taking the place of the live rule with its identity: tags are kept, and so is being permanent.
 fn inherit(live: &Rule, wanted: &Rule) -> Rule {
-    let tags: crate::model::Tags = live.tags.iter().chain(wanted.tags.iter()).collect();
-    let expiry = wanted.tags.get(EXPIRES_TAG).filter(|_| live.tags.get(EXPIRES_TAG).is_some());
+    let tags: Tags = live.tags.iter().chain(wanted.tags.iter()).collect();
+    let is_temporary = live.tags.get(EXPIRES_TAG).is_some();
+    let expiry = if is_temporary { wanted.tags.get(EXPIRES_TAG) } else { None };
     wanted.tagged(tags.with(EXPIRES_TAG, expiry))
 }

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use super::declare::{Declaration, declare};
+use super::declare::{Declaration, declare_or_refuse};
 use super::{Mode, Stager};
 use crate::analysis::likeness::{Side, translated};
 use crate::engine::Origin;
 use crate::model::{Extent, Group, GroupId, Problem, Snapshot, refuse};
 
+/// A request to give `group` exactly the rules of `model`, which may be at another site.
 #[derive(Clone, Debug)]
 pub struct Resemble {
     pub group: GroupId,
     pub model: Arc<Group>,
-    /// Of the model's site.
+    /// The model's site, by which its peers are named.
     pub surroundings: Arc<Snapshot>,
 }
 
@@ -37,10 +38,9 @@ impl Resemble {
             }
         }
         Problem::all(problems)?;
-        for note in notes {
-            stager.note(note);
-        }
+        stager.notes.extend(notes);
+
         let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
-        Problem::all(declare(stager, &declaration).into_iter().map(|(_, problem)| problem).collect())
+        declare_or_refuse(stager, &declaration)
     }
 }

@@ -18,6 +18,7 @@ impl fmt::Display for LineIndex {
     }
 }
 
+/// A group's rules as the user left them in the text editor.
 #[derive(Clone, Debug)]
 pub struct GroupText {
     pub group: GroupId,
@@ -28,14 +29,19 @@ pub struct GroupText {
 
 impl GroupText {
     pub fn parse(group: &GroupId, opened: &[Rule], text: &[String]) -> Self {
-        let lines =
-            text.iter().enumerate().filter(|(_, line)| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
-        let lines = lines.map(|(index, line)| (LineIndex(index), RuleLine::parse(line))).collect();
+        let mut lines = Vec::new();
+        for (index, line) in text.iter().enumerate() {
+            let content = line.trim();
+            if !content.is_empty() && !content.starts_with('#') {
+                lines.push((LineIndex(index), RuleLine::parse(line)));
+            }
+        }
         Self { group: group.clone(), opened: opened.to_vec(), lines }
     }
 
     pub fn peers(&self) -> impl Iterator<Item = &PeerSpec> {
-        self.lines.iter().flat_map(|(_, line)| line).flat_map(|line| &line.peers)
+        let parsed = self.lines.iter().filter_map(|(_, line)| line.as_ref().ok());
+        parsed.flat_map(|line| &line.peers)
     }
 
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
@@ -53,53 +59,74 @@ impl GroupText {
                 Err(problem) => errors.push((place.0, problem.message)),
             }
         }
-        let rules = self.with_arrivals(typed, stager);
+
+        let rules = self.with_refreshed_rules(typed, stager);
         let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
         recognise_edits(stager, &declaration);
-        let problems = declare(stager, &declaration).into_iter();
-        errors.extend(problems.map(|(place, problem)| (place.map_or(0, |place| place.0), problem.message)));
+        for error in declare(stager, &declaration) {
+            let index = error.place.map_or(0, |place| place.0);
+            errors.push((index, error.problem.message));
+        }
         errors.sort();
         errors
     }
 
     /// Only what the user changed counts. Whatever a refresh has brought since the text was opened stands.
-    fn with_arrivals(&self, typed: Vec<(LineIndex, Rule)>, stager: &Stager) -> Vec<(LineIndex, Rule)> {
-        let current: Vec<Rule> =
-            stager.results(&self.group).into_iter().map(|(_, rule)| rule).filter(Rule::is_readable).collect();
-        let as_it_is_now = |(place, typed): (LineIndex, Rule)| {
+    fn with_refreshed_rules(&self, typed: Vec<(LineIndex, Rule)>, stager: &Stager) -> Vec<(LineIndex, Rule)> {
+        let rows = stager.resulting_rules(&self.group);
+        let current: Vec<Rule> = rows.into_iter().map(|(_, rule)| rule).filter(Rule::is_readable).collect();
+
+        let mut rules = Vec::new();
+        for (place, typed) in typed {
             let is_untouched =
                 self.opened.iter().any(|seen| seen.key == typed.key && seen.description == typed.description);
-            Some((place, if is_untouched { current.iter().find(|rule| rule.key == typed.key)?.clone() } else { typed }))
-        };
-        let mut rules: Vec<_> = typed.into_iter().filter_map(as_it_is_now).collect();
-        let is_arrival = |rule: &&Rule| {
-            self.opened.iter().chain(rules.iter().map(|(_, typed)| typed)).all(|known| known.key != rule.key)
-        };
-        let arrivals: Vec<_> = current.iter().filter(is_arrival).map(|rule| (LineIndex(0), rule.clone())).collect();
-        rules.extend(arrivals);
+            if !is_untouched {
+                rules.push((place, typed));
+            } else if let Some(refreshed) = current.iter().find(|rule| rule.key == typed.key) {
+                rules.push((place, refreshed.clone()));
+            }
+        }
+
+        let mut arrived = Vec::new();
+        for rule in current {
+            let was_shown = self.opened.iter().any(|seen| seen.key == rule.key);
+            let was_typed = rules.iter().any(|(_, typed)| typed.key == rule.key);
+            if !was_shown && !was_typed {
+                arrived.push((LineIndex(0), rule));
+            }
+        }
+        rules.extend(arrived);
         rules
     }
 }
 
 /// A rule that differs from a vanished one in only its traffic or only its peer is that rule edited, and keeps its
 /// ID, tags and expiry.
-fn recognise_edits(stager: &mut Stager, Declaration { group, rules, .. }: &Declaration<LineIndex>) {
-    let mut vanished = stager.results(group);
-    vanished.retain(|(_, old)| old.is_readable() && rules.iter().all(|(_, rule)| rule.key != old.key));
+fn recognise_edits(stager: &mut Stager, declaration: &Declaration<LineIndex>) {
+    let Declaration { group, rules, .. } = declaration;
+    let mut vanished: Vec<Rule> = stager.resulting_rules(group).into_iter().map(|(_, rule)| rule).collect();
+    vanished.retain(|old| old.is_readable() && rules.iter().all(|(_, rule)| rule.key != old.key));
+
     for (_, rule) in rules {
-        let resembles = |old: &Rule| {
-            old.key.direction == rule.key.direction
-                && (old.key.peer == rule.key.peer || old.key.traffic == rule.key.traffic)
-        };
-        let candidates = vanished
-            .iter()
-            .enumerate()
-            .filter(|(_, (_, old))| resembles(old) && stager.find(group, &rule.key).is_none());
-        let best =
-            candidates.max_by_key(|(_, (_, old))| (old.description == rule.description, old.key.peer == rule.key.peer));
-        if let Some((_, old)) = best.map(|(index, _)| index).map(|index| vanished.remove(index)) {
-            // Whatever is wrong with the rule, declaring it says so, with its place.
-            let _ = stager.find(group, &old.key).map(|(row, _)| stager.update(group, &row, rule.tagged(old.tags)));
+        let Some(index) = most_similar(&vanished, rule) else { continue };
+        if stager.find(group, &rule.key).is_some() {
+            continue;
+        }
+        let old = vanished.remove(index);
+        if let Some((row, _)) = stager.find(group, &old.key) {
+            // An error can be dropped here: declaring the rule reports it again, with its line.
+            stager.update(group, &row, rule.tagged(old.tags)).ok();
         }
     }
+}
+
+/// The index of the vanished rule that `rule` is most likely an edit of.
+fn most_similar(vanished: &[Rule], rule: &Rule) -> Option<usize> {
+    let resembles = |old: &Rule| {
+        old.key.direction == rule.key.direction
+            && (old.key.peer == rule.key.peer || old.key.traffic == rule.key.traffic)
+    };
+    let similarity = |old: &Rule| (old.description == rule.description, old.key.peer == rule.key.peer);
+    let candidates = (0..vanished.len()).filter(|&index| resembles(&vanished[index]));
+    candidates.max_by_key(|&index| similarity(&vanished[index]))
 }

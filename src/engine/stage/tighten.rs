@@ -10,26 +10,27 @@ use crate::analysis::quota;
 use crate::engine::{Origin, RowId};
 use crate::model::{Direction, FOLLOWS_TAG, GroupId, LiveRule, Problem, Rule};
 
+/// The edits that tighten one group.
 #[derive(Default)]
 struct Tightening {
     notes: Vec<String>,
-    going: Vec<RowId>,
-    /// Each with the rule that it is a part of.
-    coming: Vec<(Narrower, Rule)>,
+    removed: Vec<RowId>,
+    /// Each narrower rule, with the wide rule that it replaces.
+    added: Vec<(Narrower, Rule)>,
 }
 
+/// Refuses unless the flow logs cover `least_days`.
 pub fn tighten(stager: &mut Stager, id: &GroupId, least_days: u16) -> Result<(), Problem> {
-    let Tightening { notes, going, mut coming } = work_out(stager, id, least_days)?;
-    for note in notes {
-        stager.note(note);
-    }
-    for row in &going {
+    let Tightening { notes, removed, mut added } = plan_tightening(stager, id, least_days)?;
+    stager.notes.extend(notes);
+    for row in &removed {
         stager.remove(id, row)?;
     }
-    // Where two rules come to the same, the narrower one has the truer description.
-    coming.sort_by_key(|(_, old)| old.key.peer.net().map(|net| Reverse(net.prefix_len())));
-    for (Narrower { key, pins_public_address }, old) in coming {
-        if stager.find(id, &key).is_some_and(|(_, there)| lasts(&there)) {
+
+    // Where two rules narrow to the same one, the description of the narrower of them fits it better.
+    added.sort_by_key(|(_, old)| old.key.peer.net().map(|net| Reverse(net.prefix_len())));
+    for (Narrower { key, pins_public_address }, old) in added {
+        if stager.find(id, &key).is_some_and(|(_, there)| is_permanent(&there)) {
             continue;
         }
         add_unless_there(stager, id, &Rule { key: key.clone(), ..old })?;
@@ -40,11 +41,11 @@ pub fn tighten(stager: &mut Stager, id: &GroupId, least_days: u16) -> Result<(),
     Ok(())
 }
 
-fn lasts(rule: &Rule) -> bool {
+fn is_permanent(rule: &Rule) -> bool {
     rule.tags.expiry().is_none() && rule.tags.get(FOLLOWS_TAG).is_none()
 }
 
-fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening, Problem> {
+fn plan_tightening(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening, Problem> {
     let group = stager.check_editable(id)?;
     let snapshot = stager.snapshot();
     let name = snapshot.group_label(id);
@@ -59,8 +60,10 @@ fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening
         Tightening { notes: vec![format!("{name}: the flow logs cover {window}")], ..Tightening::default() };
     // The narrower rules go in before the wide ones go out.
     let limit = quota::limit(group, snapshot, stager.policy()).rules;
-    let mut room =
-        Direction::BOTH.map(|way| limit.saturating_sub(quota::fullest(group.plain_rules(), way, snapshot)) as usize);
+    let mut room = Direction::BOTH.map(|direction| {
+        let used = quota::fullest(group.plain_rules(), direction, snapshot);
+        limit.saturating_sub(used) as usize
+    });
     for live in group.live_rules() {
         let Some(usage) = verdicts.of(id, &live.id) else { continue };
         let narrower = match narrow.rule(&live.id, &live.rule.key) {
@@ -69,32 +72,32 @@ fn work_out(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tightening
             Narrowing::Unsafe(reason) => Err(reason),
             Narrowing::To(narrower) => Ok(narrower),
         };
+
         let room = &mut room[live.rule.key.direction as usize];
-        let obstacle = usage.reason().or(other_owner(stager, id, live).map(str::to_owned));
-        let outcome = match (obstacle, narrower) {
-            (Some(reason), _) | (None, Err(reason)) => Err(reason),
-            (None, Ok(narrower)) if narrower.len() > *room => Err("narrower rules would not fit the quota".to_owned()),
-            (None, Ok(narrower)) => Ok(narrower),
-        };
-        match outcome {
-            Ok(narrower) => {
+        let obstacle = usage.reason().or(why_left_alone(stager, id, live).map(str::to_owned));
+        let reason = match (obstacle, narrower) {
+            (Some(reason), _) | (None, Err(reason)) => reason,
+            (None, Ok(narrower)) if narrower.len() > *room => "narrower rules would not fit the quota".to_owned(),
+            (None, Ok(narrower)) => {
                 *room -= narrower.len();
-                tightening.going.push(RowId::Live(live.id.clone()));
-                tightening.coming.extend(narrower.into_iter().map(|new| (new, live.rule.clone())));
+                tightening.removed.push(RowId::Live(live.id.clone()));
+                tightening.added.extend(narrower.into_iter().map(|new| (new, live.rule.clone())));
+                continue;
             }
-            Err(_) if stager.find(id, &live.rule.key).is_none() => {
-                tightening
-                    .notes
-                    .push(format!("the removal of {} is staged already", snapshot.rule_label(&live.rule, id)));
-            }
-            Err(reason) => tightening.notes.push(format!("{} stays: {reason}", snapshot.rule_label(&live.rule, id))),
+        };
+
+        let label = snapshot.rule_label(&live.rule, id);
+        if stager.find(id, &live.rule.key).is_none() {
+            tightening.notes.push(format!("the removal of {label} is staged already"));
+        } else {
+            tightening.notes.push(format!("{label} stays: {reason}"));
         }
     }
     Ok(tightening)
 }
 
-/// Says so if something else decides about the rule.
-fn other_owner(stager: &Stager, group: &GroupId, live: &LiveRule) -> Option<&'static str> {
+/// Why the rule must not be tightened, if something other than its traffic decides about it.
+fn why_left_alone(stager: &Stager, group: &GroupId, live: &LiveRule) -> Option<&'static str> {
     if live.rule.tags.expiry().is_some() {
         Some("it is temporary")
     } else if live.rule.tags.get(FOLLOWS_TAG).is_some() {

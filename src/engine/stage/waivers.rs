@@ -11,6 +11,7 @@ use crate::engine::{RowId, RuleEdit};
 use crate::model::text::some_of;
 use crate::model::{Group, GroupId, Problem, RuleId, RuleKey, refuse, time};
 
+/// A request to waive the finding `code` on a rule or a group.
 #[derive(Clone, Debug)]
 pub struct Waive {
     /// A rule's ID, or a group.

@@ -3,63 +3,85 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Stager, inherit};
-use crate::engine::{Change, Edit, Origin, RowId, RuleOp};
-use crate::model::{GroupId, Rule, RuleId, RuleKey};
+use crate::engine::{Change, Origin, RowId, RuleOp};
+use crate::model::{GroupId, LiveRule, Rule, RuleId, RuleKey};
 
-/// A rule that is to be there.
+/// A rule that the group is to have in place of some others.
 pub struct Successor {
     pub rule: Rule,
-    /// The live rules that may be changed into it, which takes no room.
-    pub of: Vec<RuleId>,
+    /// The live rules that may be modified into it. Unlike an addition, that needs no room in the quota.
+    pub replaces: Vec<RuleId>,
     pub origin: Origin,
 }
 
 impl Stager<'_> {
-    /// Makes the `old` rows give way to `new`, of which no other row has the identity.
-    pub(super) fn succeed(
+    /// Replaces the `old` rows with the `new` rules, none of which may have the identity of a row that stays.
+    pub(super) fn replace_rows(
         &mut self,
         id: &GroupId,
         old: &HashSet<RowId>,
         mut new: Vec<Successor>,
-        removal: impl Fn(&Rule) -> Origin,
+        origin_of_removal: impl Fn(&Rule) -> Origin,
     ) {
-        let Some(group) = self.snapshot.group(id) else { return };
-        let keys: HashSet<RuleKey> = new.iter().map(|successor| successor.rule.key.clone()).collect();
-        let mut free = BTreeMap::new();
-        let mut dropped = HashSet::new();
-        for row in self.rows(group) {
-            let before = row.edit.and_then(|edit| edit.change.before()).or(row.live);
-            // No edit may end with the identity that another starts from.
-            let vacates = row.edit.is_some() && before.is_some_and(|before| keys.contains(&before.rule.key));
-            if old.contains(&row.id()) || vacates {
-                let displaced = row.result().filter(|_| !old.contains(&row.id()));
-                new.extend(displaced.map(|rule| Successor {
-                    rule: rule.clone(),
-                    of: Vec::new(),
-                    origin: Origin::Asked,
-                }));
-                free.extend(before.map(|before| (before.id.clone(), before.clone())));
-                dropped.extend(row.edit.map(Edit::id));
-            }
+        if self.snapshot.group(id).is_none() {
+            return;
         }
-        self.changeset = self.changeset.only(|edit| !dropped.contains(&edit.id()));
+        let mut released = self.release_rows(id, old, &mut new);
         let by_key: HashMap<RuleKey, RuleId> =
-            free.values().map(|live| (live.rule.key.clone(), live.id.clone())).collect();
-        // Those that are there already go first, so that no other takes their place.
+            released.values().map(|live| (live.rule.key.clone(), live.id.clone())).collect();
+
+        // Rules that are live already go first, so that no other is modified out of them.
         new.sort_by_key(|successor| !by_key.contains_key(&successor.rule.key));
-        for Successor { rule, of, origin } in new {
-            let before = by_key.get(&rule.key).into_iter().chain(&of).find_map(|id| free.remove(id));
-            let after = before
-                .as_ref()
-                .filter(|live| live.rule.key == rule.key)
-                .map_or(rule.clone(), |live| inherit(&live.rule, &rule));
+        for Successor { rule, replaces, origin } in new {
+            let mut candidates = by_key.get(&rule.key).into_iter().chain(&replaces);
+            let before = candidates.find_map(|id| released.remove(id));
+            let after = match &before {
+                Some(live) if live.rule.key == rule.key => inherit(&live.rule, &rule),
+                _ => rule,
+            };
             if let Some(change) = Change::between(id, before, Some(after)) {
                 self.stage(change, origin);
             }
         }
-        for live in free.into_values() {
-            let origin = removal(&live.rule);
+
+        for live in released.into_values() {
+            let origin = origin_of_removal(&live.rule);
             self.stage(Change::of_rule(id, RuleOp::Remove(live)), origin);
         }
+    }
+
+    /// Unstages the edits of the `old` rows, and returns their live rules.
+    ///
+    /// No edit may end with the identity that another starts from. So a row that is edited away from the identity of a
+    /// new rule is released too, and what it was to become joins `new`.
+    fn release_rows(
+        &mut self,
+        id: &GroupId,
+        old: &HashSet<RowId>,
+        new: &mut Vec<Successor>,
+    ) -> BTreeMap<RuleId, LiveRule> {
+        let new_keys: HashSet<RuleKey> = new.iter().map(|successor| successor.rule.key.clone()).collect();
+        let rows = self.snapshot.group(id).map(|group| self.rows(group)).unwrap_or_default();
+        let mut released = BTreeMap::new();
+        let mut unstaged = HashSet::new();
+        for row in rows {
+            let before = row.edit.and_then(|edit| edit.change.before()).or(row.live);
+            let is_old = old.contains(&row.id());
+            let is_in_the_way = row.edit.is_some() && before.is_some_and(|before| new_keys.contains(&before.rule.key));
+            if !is_old && !is_in_the_way {
+                continue;
+            }
+            if !is_old && let Some(displaced) = row.result() {
+                new.push(Successor { rule: displaced.clone(), replaces: Vec::new(), origin: Origin::Asked });
+            }
+            if let Some(before) = before {
+                released.insert(before.id.clone(), before.clone());
+            }
+            if let Some(edit) = row.edit {
+                unstaged.insert(edit.id());
+            }
+        }
+        self.changeset = self.changeset.only(|edit| !unstaged.contains(&edit.id()));
+        released
     }
 }
