@@ -14,11 +14,12 @@ const SCRATCH: &str = "sgtui-doctor-";
 const DUPLICATE: Expect = Expect::Refused(&["InvalidPermission.Duplicate"]);
 const MISSING: Expect = Expect::Refused(&["InvalidSecurityGroupRuleId.NotFound", "InvalidPermission.NotFound"]);
 
+/// Whether `doctor` made the group or list with this name.
 pub fn is_scratch_name(name: &str) -> bool {
     name.to_ascii_lowercase().starts_with(SCRATCH)
 }
 
-/// The group and its rules have blanks for IDs.
+/// The calls that create a scratch group, probe EC2 with it and delete it. The group and its rules have blanks for IDs.
 pub struct Script {
     /// As EC2 is expected to create it.
     pub group: Group,
@@ -29,11 +30,11 @@ pub struct Script {
     pub rules: Vec<LiveRule>,
 }
 
-fn of_group(request: Request, group: &Group, op: GroupOp) -> Call {
+fn group_call(request: Request, group: &Group, op: GroupOp) -> Call {
     Call::new(request, Phase::Create, vec![Change::of_group(&group.id, op)])
 }
 
-fn changing(before: &LiveRule, after: Rule) -> RuleOp {
+fn update(before: &LiveRule, after: Rule) -> RuleOp {
     RuleOp::Update { before: before.clone(), after }
 }
 
@@ -41,37 +42,34 @@ impl Script {
     pub fn new(vpc: VpcId, seed: u32, snapshot: &Snapshot, now: Timestamp) -> Result<Self, Problem> {
         let name = format!("{SCRATCH}{seed:08x}");
         let description = "Scratch group of sgtui doctor. Safe to delete".to_owned();
-        let (_, edits) = creation(&Group { name, description, vpc: Some(vpc), ..Group::default() }, snapshot, now);
+        let wanted = Group { name, description, vpc: Some(vpc), ..Group::default() };
+        let (_, edits) = creation(&wanted, snapshot, now);
         let group = edits.new_groups().next().cloned().unwrap_or_default();
         let mut script = Self {
-            create: of_group(Request::CreateGroup, &group, GroupOp::Create(Box::new(group.clone()))),
-            delete: of_group(Request::DeleteGroup, &group, GroupOp::Delete(Box::new(group.clone()))),
+            create: group_call(Request::CreateGroup, &group, GroupOp::Create(Box::new(group.clone()))),
+            delete: group_call(Request::DeleteGroup, &group, GroupOp::Delete(Box::new(group.clone()))),
             rules: group.live_rules().to_vec(),
             probes: Vec::new(),
             group,
         };
-        script.adding()?;
-        script.modifying()?;
-        script.labelling()?;
-        script.removing()?;
+        script.probe_adding()?;
+        script.probe_modifying()?;
+        script.probe_descriptions_and_tags()?;
+        script.probe_removing()?;
         Ok(script)
     }
 
     fn rule(&self, line: &str) -> Result<Rule, Problem> {
-        let rules =
-            RuleLine::parse(line)?.rules(&self.group, &Names { snapshot: &Snapshot::default(), my_ip: None })?;
+        let names = Names { snapshot: &Snapshot::default(), my_ip: None };
+        let rules = RuleLine::parse(line)?.rules(&self.group, &names)?;
         rules.into_iter().next().ok_or_else(|| Problem::new("a probe has no rule"))
     }
 
-    /// A rule that an earlier probe added.
-    fn live(&mut self, rule: Rule) -> LiveRule {
-        let live = LiveRule::new(RuleId::Unnamed(self.rules.len()), rule);
-        self.rules.push(live.clone());
-        live
-    }
-
+    /// A rule that an earlier probe added, with a blank for its ID.
     fn added(&mut self, line: &str) -> Result<LiveRule, Problem> {
-        Ok(self.live(self.rule(line)?))
+        let live = LiveRule::new(RuleId::Unnamed(self.rules.len()), self.rule(line)?);
+        self.rules.push(live.clone());
+        Ok(live)
     }
 
     fn probe(&mut self, name: &'static str, claim: &'static str, request: Request, ops: Vec<RuleOp>, expect: Expect) {
@@ -79,7 +77,7 @@ impl Script {
     }
 
     #[rustfmt::skip]
-    fn adding(&mut self) -> Result<(), Problem> {
+    fn probe_adding(&mut self) -> Result<(), Problem> {
         for (name, claim, expect, lines) in [
             ("dry-run", "A dry run changes nothing", Expect::Rehearsed, &["in tcp 9 192.0.2.9"][..]),
             ("rule-per-peer", "Each peer is a rule with its own description", Expect::Done, &[ONE, TWO, THREE, FOUR]),
@@ -93,7 +91,10 @@ impl Script {
             ("other-protocol", "Another protocol needs no ports", Expect::Done, &["in proto 50 192.0.2.7"]),
             ("group-peer", "A rule that names a group keeps its description", Expect::Done, &[OWN]),
         ] {
-            let ops = lines.iter().map(|line| Ok(RuleOp::Add(self.rule(line)?))).collect::<Result<_, Problem>>()?;
+            let mut ops = Vec::new();
+            for line in lines {
+                ops.push(RuleOp::Add(self.rule(line)?));
+            }
             self.probe(name, claim, Request::Authorize(In), ops, expect);
         }
         let tagged = RuleOp::Add(self.rule(TAGGED)?.tagged(tags("1")));
@@ -102,7 +103,7 @@ impl Script {
     }
 
     #[rustfmt::skip]
-    fn modifying(&mut self) -> Result<(), Problem> {
+    fn probe_modifying(&mut self) -> Result<(), Problem> {
         for (name, claim, expect, old, new) in [
             ("modify", "Modify keeps a rule's ID and tags", Expect::Done, TAGGED, "in udp 80-81 192.0.2.80 \"moved\""),
             ("modify-ipv6", "Modify changes an IPv6 peer", Expect::Done, SIX, "in tcp 6 2001:db8:0:2::/64"),
@@ -111,37 +112,36 @@ impl Script {
             ("modify-duplicate", "Modify into another rule is refused", DUPLICATE, FOUR, "in icmp 8 192.0.2.6"),
         ] {
             let old = self.added(old)?;
-let new = self.rule(new)?;
-            self.probe(name, claim, Request::Modify, vec![changing(&old, new)], expect);
+            let new = self.rule(new)?;
+            self.probe(name, claim, Request::Modify, vec![update(&old, new)], expect);
         }
         Ok(())
     }
 
     #[rustfmt::skip]
-    fn labelling(&mut self) -> Result<(), Problem> {
+    fn probe_descriptions_and_tags(&mut self) -> Result<(), Problem> {
         for (name, claim, request, line, text) in [
             ("describe", "A rule is described by its properties", Request::DescribeByProperties(In), ONE, "other"),
             ("describe-clears", "Leaving the text out clears it", Request::DescribeByProperties(In), THREE, ""),
             ("describe-by-id", "A rule is described by its ID", Request::DescribeById(In), OWN, "other"),
         ] {
             let old = self.added(line)?;
-            self.probe(name, claim, request, vec![changing(&old, old.rule.described(text))], Expect::Done);
+            self.probe(name, claim, request, vec![update(&old, old.rule.described(text))], Expect::Done);
         }
         let bare = self.added("in tcp 1-2 192.0.2.0/24")?;
         let tagged = LiveRule { rule: bare.rule.tagged(tags("2")), ..bare.clone() };
-        self.probe("tag-rule", "A rule can be tagged later", Request::SetTags, vec![changing(&bare, tagged.rule.clone())], Expect::Done);
-        self.probe("untag-rule", "And the tag removed", Request::RemoveTags, vec![changing(&tagged, bare.rule)], Expect::Done);
-        let call = of_group(Request::SetTags, &self.group, GroupOp::Tag { before: Tags::default(), after: tags("3") });
+        self.probe("tag-rule", "A rule can be tagged later", Request::SetTags, vec![update(&bare, tagged.rule.clone())], Expect::Done);
+        self.probe("untag-rule", "And the tag removed", Request::RemoveTags, vec![update(&tagged, bare.rule)], Expect::Done);
+        let call = group_call(Request::SetTags, &self.group, GroupOp::Tag { before: Tags::default(), after: tags("3") });
         self.probes.push(Probe { name: "tag-group", claim: "A group can be tagged", call, expect: Expect::Done });
         Ok(())
     }
 
     #[rustfmt::skip]
-    fn removing(&mut self) -> Result<(), Problem> {
-        let [gone, other] = ["in tcp 3 192.0.2.3", "in udp 3-4 192.0.2.3"].map(|line| self.added(line).map(RuleOp::Remove));
-        let gone = gone?;
-let other = other?;
-let defaults = self.group.live_rules().iter().cloned().map(RuleOp::Remove).collect();
+    fn probe_removing(&mut self) -> Result<(), Problem> {
+        let gone = RuleOp::Remove(self.added("in tcp 3 192.0.2.3")?);
+        let other = RuleOp::Remove(self.added("in udp 3-4 192.0.2.3")?);
+        let defaults = self.group.live_rules().iter().cloned().map(RuleOp::Remove).collect();
         for (name, claim, direction, ops, expect) in [
             ("revoke", "A rule is revoked by its ID", In, vec![gone.clone()], Expect::Done),
             ("revoke-missing", "Revoking it again is refused", In, vec![gone.clone()], MISSING),
@@ -151,7 +151,7 @@ let defaults = self.group.live_rules().iter().cloned().map(RuleOp::Remove).colle
             self.probe(name, claim, Request::Revoke(direction), ops, expect);
         }
         let twin = Group { name: self.group.name.to_uppercase(), ..self.group.clone() };
-        let call = of_group(Request::CreateGroup, &twin, GroupOp::Create(Box::new(twin.clone())));
+        let call = group_call(Request::CreateGroup, &twin, GroupOp::Create(Box::new(twin.clone())));
         let expect = Expect::Refused(&["InvalidGroup.Duplicate"]);
         self.probes.push(Probe { name: "name-case", claim: "A name is taken in any letter case", call, expect });
         Ok(())

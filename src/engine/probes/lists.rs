@@ -9,18 +9,22 @@ use crate::model::{Known, ListEntry, PrefixList, PrefixListId, Snapshot};
 
 /// The first creates the list, which has a blank for its ID, and the last deletes it.
 pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
-    let [one, two, three] =
-        [1, 2, 3].map(|last| ListEntry::new(IpAddr::from(Ipv4Addr::new(192, 0, 2, last)).into(), "probe"));
+    let entry = |last_byte| ListEntry::new(IpAddr::from(Ipv4Addr::new(192, 0, 2, last_byte)).into(), "probe");
+    let one = entry(1);
+    let two = entry(2);
+    let three = entry(3);
     let id = PrefixListId::staged(name, seed.into());
     let new = PrefixList { id: id.clone(), name: name.to_owned(), max_entries: Some(2), ..PrefixList::default() };
     let new = Box::new(new.with_entries([one.clone()]));
     let probe = |name, claim, request, ops: &[ListOp]| {
-        let call = Call::new(request, Phase::Grant, ops.iter().map(|op| Change::of_list(&id, op.clone())).collect());
+        let changes = ops.iter().map(|op| Change::of_list(&id, op.clone())).collect();
+        let call = Call::new(request, Phase::Grant, changes);
         Probe { name, claim, call, expect: Expect::Done }
     };
-    let at = |version| Request::ModifyEntries { version };
+    let modify_version = |version| Request::ModifyEntries { version };
     let without_two = [ListOp::Remove(two.clone())];
-    let stale = probe("list-version", "A write to an older version of a list is refused", at(1), &without_two);
+    let stale =
+        probe("list-version", "A write to an older version of a list is refused", modify_version(1), &without_two);
     vec![
         probe(
             "list-create",
@@ -28,12 +32,12 @@ pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
             Request::CreateList { token: seed.into() },
             &[ListOp::Create(new.clone())],
         ),
-        probe("list-add", "Adding entries raises the version by one", at(1), &[ListOp::Add(two)]),
+        probe("list-add", "Adding entries raises the version by one", modify_version(1), &[ListOp::Add(two)]),
         Probe { expect: Expect::Refused(&["PrefixListVersionMismatch"]), ..stale },
         probe(
             "list-swap",
             "Entries can trade places in a full list",
-            at(2),
+            modify_version(2),
             &[ListOp::Add(three), ListOp::Remove(one)],
         ),
         probe(
@@ -42,7 +46,7 @@ pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
             Request::ResizeList,
             &[ListOp::Resize { before: 2, after: 3 }],
         ),
-        probe("list-remove", "An entry is removed by its range", at(3), &without_two),
+        probe("list-remove", "An entry is removed by its range", modify_version(3), &without_two),
         probe("list-delete", "A deleted list is gone from reads", Request::DeleteList, &[ListOp::Delete(new)]),
     ]
 }
@@ -57,14 +61,18 @@ impl Expect {
             for effect in call.effects.iter() {
                 effect.kind().land(None, &mut expected);
             }
-            version += i64::from(matches!(call.request, Request::ModifyEntries { .. }));
+            if matches!(call.request, Request::ModifyEntries { .. }) {
+                version += 1;
+            }
         }
-        let content = |list: &PrefixList| (list.size(), Vec::from_iter(list.all_entries()));
+
+        let content = |list: &PrefixList| (list.size(), list.all_entries().collect::<Vec<_>>());
         if expected.lists().next().map(content) != after.map(content) {
             return Some("reads show another list than expected".to_owned());
         }
-        after
-            .filter(|list| list.version != Some(version))
-            .map(|_| "reads show another version than expected".to_owned())
+        if after.is_some_and(|list| list.version != Some(version)) {
+            return Some("reads show another version than expected".to_owned());
+        }
+        None
     }
 }

@@ -10,7 +10,7 @@ pub use rights::rights;
 
 use super::plan::Phase;
 use super::{Call, Change, Receipt, Request, RuleOp};
-use crate::model::{AwsError, Group, GroupId, Rule, Snapshot};
+use crate::model::{AwsError, Group, GroupId, LiveRule, Rule, Snapshot};
 
 /// What EC2 is expected to make of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub enum Expect {
     Rehearsed,
 }
 
+/// One call that tests one behaviour of EC2.
 #[derive(Clone, Debug)]
 pub struct Probe {
     /// Stable: people paste it into reports.
@@ -53,8 +54,10 @@ impl Expect {
                 Some(format!("the answer was {}", error.code.as_deref().unwrap_or("none, or a server error")))
             }
             Ok(_) if !codes.is_empty() => Some("the call was accepted".to_owned()),
-            Ok(receipt) => (self == Self::Named && receipt.rule_ids.contains(&None))
-                .then(|| "the reply does not name every new rule".to_owned()),
+            Ok(receipt) if self == Self::Named && receipt.rule_ids.contains(&None) => {
+                Some("the reply does not name every new rule".to_owned())
+            }
+            Ok(_) => None,
         }
     }
 
@@ -68,12 +71,16 @@ impl Expect {
             }
         }
         let expected = expected.group(&before.id)?;
-        let shows = |rule: &Rule| after.rules_with_key(&rule.key).iter().any(|live| live.rule == *rule);
-        let fault = if expected.plain_rules().map(|rule| &rule.key).ne(after.plain_rules().map(|rule| &rule.key)) {
+
+        let expected_keys = expected.plain_rules().map(|rule| &rule.key);
+        let actual_keys = after.plain_rules().map(|rule| &rule.key);
+        let is_shown = |rule: &Rule| after.rules_with_key(&rule.key).iter().any(|live| live.rule == *rule);
+        let has_lost_its_id = |live: &LiveRule| live.id.named().is_some() && after.rule(&live.id).is_none();
+        let fault = if !expected_keys.eq(actual_keys) {
             "reads show other rules than expected"
-        } else if !expected.plain_rules().all(shows) || expected.tags != after.tags {
+        } else if !expected.plain_rules().all(is_shown) || expected.tags != after.tags {
             "reads show other descriptions or tags than expected"
-        } else if expected.live_rules().iter().any(|live| live.id.named().is_some() && after.rule(&live.id).is_none()) {
+        } else if expected.live_rules().iter().any(has_lost_its_id) {
             "a rule has another ID"
         } else {
             return None;

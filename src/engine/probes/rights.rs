@@ -12,11 +12,11 @@ use crate::model::{
 
 const NO_RULE: &str = "sgr-00000000000000000";
 
-/// Each with what cannot be done without it.
+/// The calls to dry-run, each with the feature that needs its permission.
 pub fn rights(group: &Group, snapshot: &Snapshot) -> Vec<(Call, &'static str)> {
     let id = &group.id;
     let made_up = |direction| {
-        let peer = Peer::Net(nobody());
+        let peer = Peer::Net(documentation_address());
         LiveRule::new(RuleId::new(NO_RULE), Rule::new(RuleKey { direction, traffic: Traffic::All, peer }))
     };
     let unchanged = |direction| {
@@ -25,28 +25,34 @@ pub fn rights(group: &Group, snapshot: &Snapshot) -> Vec<(Call, &'static str)> {
         let before = own.cloned().unwrap_or_else(|| made_up(direction));
         [RuleOp::Update { after: before.rule.clone(), before }]
     };
-    let whole = |request, op| Call::new(request, Phase::Tag, vec![Change::of_group(id, op)]);
-    let none = Tags::default;
-    let one = || Tags::from_iter([("sgtui:doctor", "")]);
+    let group_call = |request, op| Call::new(request, Phase::Tag, vec![Change::of_group(id, op)]);
+    let no_tags = Tags::default;
+    let one_tag = || Tags::from_iter([("sgtui:doctor", "")]);
     let mut calls = vec![
-        (whole(Request::RemoveTags, GroupOp::Tag { before: one(), after: none() }), "removing tags"),
-        (whole(Request::SetTags, GroupOp::Tag { before: none(), after: one() }), "tags and temporary rules"),
+        (group_call(Request::RemoveTags, GroupOp::Tag { before: one_tag(), after: no_tags() }), "removing tags"),
+        (
+            group_call(Request::SetTags, GroupOp::Tag { before: no_tags(), after: one_tag() }),
+            "tags and temporary rules",
+        ),
         (call(Request::Modify, id, unchanged(Direction::In)), "changing a rule in place"),
     ];
-    for way in Direction::BOTH {
-        calls.push((call(Request::Revoke(way), id, [RuleOp::Remove(made_up(way))]), "removing rules"));
-        calls.push((call(Request::Authorize(way), id, [RuleOp::Add(made_up(way).rule)]), "adding rules"));
+    for direction in Direction::BOTH {
+        calls.push((call(Request::Revoke(direction), id, [RuleOp::Remove(made_up(direction))]), "removing rules"));
+        calls.push((call(Request::Authorize(direction), id, [RuleOp::Add(made_up(direction).rule)]), "adding rules"));
     }
-    let new = Group { name: "sgtui-doctor-dry-run".to_owned(), tags: none(), max_rules: None, ..group.clone() };
-    calls.push((whole(Request::CreateGroup, GroupOp::Create(Box::new(new))), "creating and cloning groups"));
-    calls.push((whole(Request::DeleteGroup, GroupOp::Delete(Box::new(group.clone()))), "deleting groups"));
+    let new = Group { name: "sgtui-doctor-dry-run".to_owned(), tags: no_tags(), max_rules: None, ..group.clone() };
+    calls.push((group_call(Request::CreateGroup, GroupOp::Create(Box::new(new))), "creating and cloning groups"));
+    calls.push((group_call(Request::DeleteGroup, GroupOp::Delete(Box::new(group.clone()))), "deleting groups"));
     calls.extend(beyond_groups(group, snapshot));
     // Some emulators ignore the flag for these alone.
-    calls.extend(Direction::BOTH.map(|way| (call(Request::DescribeById(way), id, unchanged(way)), "describing rules")));
+    for direction in Direction::BOTH {
+        calls.push((call(Request::DescribeById(direction), id, unchanged(direction)), "describing rules"));
+    }
     calls
 }
 
-/// Each is on something real where that is harmless, since a policy may name its resources.
+/// The calls on prefix lists, interfaces and ACLs. Each names a real resource where that is harmless, since a policy
+/// may allow only certain resources.
 fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6] {
     let call = |request, change| Call::new(request, Phase::Grant, vec![change]);
     let id = PrefixListId::new("pl-00000000000000000");
@@ -64,7 +70,13 @@ fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6
     let acl = snapshot.all_acls().iter().find(|acl| acl.vpc == group.vpc);
     let is_free = |number: &i32| acl.is_none_or(|acl| acl.at(Direction::In, *number).is_none());
     let number = (1..AclEntry::FINAL).rfind(is_free).unwrap_or_default();
-    let entry = AclEntry { number, direction: Direction::In, allows: false, traffic: Traffic::All, net: nobody() };
+    let entry = AclEntry {
+        number,
+        direction: Direction::In,
+        allows: false,
+        traffic: Traffic::All,
+        net: documentation_address(),
+    };
     let acl = acl.map_or(AclId::new("acl-00000000000000000"), |acl| acl.id.clone());
     let deny = |op| Change::Acl(AclChange { acl: acl.clone(), entry: entry.clone(), op });
     [
@@ -83,6 +95,6 @@ fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6
     ]
 }
 
-fn nobody() -> IpNet {
+fn documentation_address() -> IpNet {
     Ipv4Net::from(std::net::Ipv4Addr::new(192, 0, 2, 0)).into()
 }
