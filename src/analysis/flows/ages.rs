@@ -10,6 +10,7 @@ use crate::model::{GroupId, Interface, InterfaceId, PrefixList, PrefixListId, Ru
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject(pub u64);
 
+/// How long a subject is known to have been there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Age {
     /// It has been there at least since this Unix second.
@@ -18,6 +19,7 @@ pub struct Age {
     pub is_dated: bool,
 }
 
+/// The age of every subject, as it is stored with the flow logs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ages {
     /// All that was there at the last load that could read the rules.
@@ -56,7 +58,7 @@ impl Subject {
 
     pub fn entries(list: &PrefixList) -> Self {
         let nets: BTreeSet<String> = list.nets().iter().map(ToString::to_string).collect();
-        Self::of(&format!("{} {}", list.id, Vec::from_iter(nets).join(" ")))
+        Self::of(&format!("{} {}", list.id, nets.into_iter().collect::<Vec<_>>().join(" ")))
     }
 }
 
@@ -84,13 +86,14 @@ impl Ages {
 
     /// The ages at a load that finds `snapshot`. `roster` has the interfaces as earlier loads found them.
     pub fn updated(&self, snapshot: &Snapshot, roster: &[Interface], changes: &Changes, now: u32) -> Self {
-        let mut ages = Vec::new();
+        let mut subjects = BTreeMap::new();
         for group in snapshot.groups() {
             for rule in group.plain_rules() {
                 let subject = Subject::rule(&group.id, &rule.key);
-                ages.push((subject, self.age(subject, changes.made.get(&subject).copied(), changes, now)));
+                subjects.insert(subject, self.age(subject, changes.made.get(&subject).copied(), changes, now));
             }
         }
+
         for list in snapshot.lists().filter(|list| list.entries.is_read()) {
             let subject = Subject::entries(list);
             // AWS changes its own lists often, and they go on meaning the same service.
@@ -99,25 +102,31 @@ impl Ages {
             } else {
                 self.age(subject, changes.lists.get(&list.id).copied(), changes, now)
             };
-            ages.push((subject, age));
+            subjects.insert(subject, age);
         }
+
         let earlier_groups: BTreeMap<_, _> = roster.iter().map(|old| (&old.id, &old.groups)).collect();
         for interface in snapshot.all_interfaces() {
             // Only an interface that came after the first load has an age.
             let subject = Subject::interface(&interface.id);
-            let has_just_come = !roster.is_empty() && !earlier_groups.contains_key(&interface.id);
-            let age = if has_just_come { Some(Age { since: now, is_dated: true }) } else { self.of(subject) };
-            ages.extend(age.map(|age| (subject, age)));
+            if !roster.is_empty() && !earlier_groups.contains_key(&interface.id) {
+                subjects.insert(subject, Age { since: now, is_dated: true });
+            } else if let Some(age) = self.of(subject) {
+                subjects.insert(subject, age);
+            }
+
             for group in &interface.groups {
                 // Only a group that came after its interface has an age of its own.
                 let subject = Subject::attachment(&interface.id, group);
                 let is_new = earlier_groups.get(&interface.id).is_some_and(|groups| !groups.contains(group));
                 let known = changes.made.get(&subject).copied().max(self.of(subject).map(|age| age.since));
                 let since = if is_new { Some(now) } else { known };
-                ages.extend(since.map(|since| (subject, Age { since, is_dated: true })));
+                if let Some(since) = since {
+                    subjects.insert(subject, Age { since, is_dated: true });
+                }
             }
         }
-        Self { subjects: ages.into_iter().collect(), trail_read_at: changes.trail_read_at.or(self.trail_read_at) }
+        Self { subjects, trail_read_at: changes.trail_read_at.or(self.trail_read_at) }
     }
 
     fn age(&self, subject: Subject, changed: Option<u32>, changes: &Changes, now: u32) -> Age {

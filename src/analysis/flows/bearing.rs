@@ -9,6 +9,7 @@ use super::opening::{Opening, Reader};
 use super::replacement::Pool;
 use crate::model::{Direction, Interface};
 
+/// How a flow relates to one rule. It `is_alone` if no other rule admits the flow.
 #[derive(Clone, Copy)]
 pub enum Bearing {
     Admits { is_alone: bool },
@@ -88,7 +89,10 @@ pub struct InterfaceTraffic<'a> {
 impl<'a> InterfaceTraffic<'a> {
     pub fn read(interface: &'a Interface, directory: &'a Directory<'a>) -> Result<Self, String> {
         let observed = directory.evidence.interfaces.get(&interface.id);
-        let conversations = observed.map(|observed| (observed.conversations)()).transpose()?.unwrap_or_default();
+        let conversations = match observed {
+            Some(observed) => (observed.conversations)()?,
+            None => Conversations::new(),
+        };
         let has_accepts = observed.is_some_and(|observed| observed.coverage.has_accepts);
         Ok(Self { interface, filter: Filter::new(&interface.groups, directory), conversations, has_accepts })
     }
@@ -97,12 +101,13 @@ impl<'a> InterfaceTraffic<'a> {
         Reader::new(self.filter.directory.addresses_of(self.interface), Some(&self.filter), &self.conversations)
     }
 
-    /// It tells only which end is the interface's, and is quicker to make.
+    /// A reader that is quicker to make, and tells only which end is the interface's.
     pub fn reader_of_addresses(&self) -> Reader<'_> {
         Reader::new(self.filter.directory.addresses_of(self.interface), None, &[])
     }
 
-    /// Shows each accepted conversation, in every reading that it has. It fails if some could not be read.
+    /// Calls `found` for each way in which an accepted conversation may have been opened. Fails if the interface's end
+    /// of some conversation is unknown.
     pub fn openings(&self, mut found: impl FnMut(Opening)) -> Result<(), String> {
         let reader = self.reader();
         let mut foreign = None;
@@ -123,7 +128,7 @@ impl<'a> InterfaceTraffic<'a> {
         }
     }
 
-    /// Shows every rule that each opening bears on, by its index among the doors of that direction.
+    /// Calls `found` for every rule that each opening bears on, with the rule's index among those of its direction.
     pub fn bearings(&self, mut found: impl FnMut(&Opening, usize, Bearing)) -> Result<(), String> {
         let mut fits = Vec::new();
         self.openings(|opening| {
@@ -137,6 +142,7 @@ impl<'a> InterfaceTraffic<'a> {
                 }
                 return;
             }
+
             // Something admitted it, so the ICMP was of this rule's type.
             if let [(only, fit)] = &mut fits[..]
                 && doors[*only].is_for_a_type()
@@ -154,22 +160,34 @@ impl<'a> InterfaceTraffic<'a> {
                 };
                 found(&opening, index, bearing);
             }
-            let others = doors.iter().enumerate().filter(|(index, _)| fits.iter().all(|(fit, _)| fit != index));
-            let directory = self.filter.directory;
-            if let Some(pool) = Pool::at_risk(flow, &self.filter) {
-                for (index, _) in others.clone().filter(|(_, door)| pool.is_served_by(door, flow, directory)) {
-                    found(&opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
-                }
-            }
-            if opening.is_certain && flow.may_be_replication() {
-                self.mark_replica_rules(&opening, &mut found);
-            }
-            for companion in flow.companions() {
-                for (index, _) in others.clone().filter(|(_, door)| door.may_serve(&companion, directory)) {
-                    found(&opening, index, Bearing::Doubt(Doubt::Companion));
-                }
-            }
+            self.mark_rules_needed_later(&opening, &fits, &mut found);
         })
+    }
+
+    /// Marks the rules that the same two ends may need later. `fits` are the rules that admit the flow today.
+    fn mark_rules_needed_later(
+        &self,
+        opening: &Opening,
+        fits: &[(usize, Fit)],
+        found: &mut impl FnMut(&Opening, usize, Bearing),
+    ) {
+        let flow = &opening.flow;
+        let directory = self.filter.directory;
+        let doors = self.filter.doors(flow.direction);
+        let others = doors.iter().enumerate().filter(|(index, _)| fits.iter().all(|(fitting, _)| fitting != index));
+        if let Some(pool) = Pool::at_risk(flow, &self.filter) {
+            for (index, _) in others.clone().filter(|(_, door)| pool.is_served_by(door, flow, directory)) {
+                found(opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
+            }
+        }
+        if opening.is_certain && flow.may_be_replication() {
+            self.mark_replica_rules(opening, found);
+        }
+        for companion in flow.companions() {
+            for (index, _) in others.clone().filter(|(_, door)| door.may_serve(&companion, directory)) {
+                found(opening, index, Bearing::Doubt(Doubt::Companion));
+            }
+        }
     }
 
     /// Marks the inbound rules for exactly the port that an outbound opening went to.

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 
 const SYN_ACK: u8 = 18;
 
+/// What AWS did with the packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Accepted,
@@ -24,6 +25,7 @@ pub enum Own {
     Implied(u8),
 }
 
+/// The key under which records are summed up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Conversation {
     /// The first has `port`. One is a whole range if many were folded into it.
@@ -45,6 +47,7 @@ pub struct HostConversation {
     pub own: Own,
 }
 
+/// The sum of the records of one conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally {
     /// Of what each end sent.
@@ -139,11 +142,15 @@ impl Packets {
         let ports = if has_ports(protocol) { self.ports } else { [[0; 2]; 2] };
         // A record has the flags of all its packets together: SYN or SYN-ACK, with or without FIN and RST.
         let is_sure = protocol == 6 && matches!(self.tcp_flags, 2 | 3 | 6 | 7 | 18 | 19 | 22 | 23);
-        let first = usize::from(match is_sure {
-            true => self.tcp_flags < SYN_ACK,
-            false if ports[0] == ports[1] => addresses[0] > addresses[1],
-            false => ports[0] > ports[1],
-        });
+        let receiver_is_first = if is_sure {
+            self.tcp_flags < SYN_ACK
+        } else if ports[0] == ports[1] {
+            addresses[0] > addresses[1]
+        } else {
+            ports[0] > ports[1]
+        };
+        // Indexing by this spares the processor branches that it cannot predict.
+        let first = usize::from(receiver_is_first);
         let ends = [addresses[first], addresses[1 - first]];
         let own = [own, own.flipped()][first];
         let tally = Tally {
@@ -174,7 +181,7 @@ pub fn has_ports(protocol: u8) -> bool {
 }
 
 #[inline]
-pub fn bits(net: &IpNet) -> u64 {
+pub fn address_digest(net: &IpNet) -> u64 {
     Address::from(net.addr()).digest()
 }
 
@@ -182,7 +189,7 @@ impl Conversation {
     /// The same whichever end is first.
     #[inline]
     pub fn pair(&self) -> u64 {
-        bits(&self.ends[0]).wrapping_add(bits(&self.ends[1]))
+        address_digest(&self.ends[0]).wrapping_add(address_digest(&self.ends[1]))
     }
 
     /// As it would be if the other end had the port.
@@ -200,7 +207,7 @@ impl Conversation {
 impl Hash for Conversation {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(bits(&self.ends[0]).rotate_left(32) ^ bits(&self.ends[1]));
+        state.write_u64(address_digest(&self.ends[0]).rotate_left(32) ^ address_digest(&self.ends[1]));
         state.write_u32(
             u32::from(self.port.unwrap_or_default()) << 16
                 | u32::from(self.protocol) << 8
@@ -217,7 +224,8 @@ impl Tally {
 
     #[inline(always)]
     pub fn add(&mut self, other: &Self) {
-        let [low, high] = [self.partners[0].min(other.partners[0]), self.partners[1].max(other.partners[1])];
+        let low = self.partners[0].min(other.partners[0]);
+        let high = self.partners[1].max(other.partners[1]);
         let is_inside = |port: u16| (port != low) & (port != high);
         let has_third = is_inside(self.partners[0])
             | is_inside(self.partners[1])
@@ -232,7 +240,8 @@ impl Tally {
         self.is_sure |= other.is_sure;
     }
 
-    /// For two tallies that may count the same records: of the smaller, only the share of time that the larger lacks.
+    /// Adds a tally that may count the same records. Of the smaller one, only the share that falls outside the larger
+    /// one's time is counted.
     pub fn join(&mut self, other: &Self) {
         let (large, small) = if self.total() >= other.total() { (*self, *other) } else { (*other, *self) };
         let span = |from: u32, to: u32| (u64::from(to) + 1).saturating_sub(from.into());

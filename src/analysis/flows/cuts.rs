@@ -21,7 +21,7 @@ use super::verdict::Judge;
 use crate::analysis::exposure::is_wide_and_public;
 use crate::model::{Acl, Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
-/// Each flow once, at however many interfaces.
+/// The flows that a change would deny. Each is there once, at however many interfaces it was seen.
 #[derive(Default)]
 pub struct Cuts(BTreeMap<Flow, Opening>);
 
@@ -41,6 +41,7 @@ impl Cuts {
     }
 }
 
+/// Tries the logged traffic on the rules before and after a plan.
 pub struct Replay<'a> {
     judge: Judge<'a>,
     after: Directory<'a>,
@@ -135,13 +136,12 @@ impl<'a> Replay<'a> {
         directory.departed.gap.clone()
     }
 
-    /// For those that are not in the logs, what the interfaces that are have shown of them.
+    /// The traffic of those interfaces that have no logs of their own, as the logs of their peers show it.
     fn at_other_ends(&self, interfaces: &[&Interface]) -> BTreeMap<InterfaceId, Vec<Opening>> {
         let directory = &self.judge.directory;
         let mut owners = FxHashMap::default();
-        for interface in
-            interfaces.iter().filter(|interface| !directory.evidence.interfaces.contains_key(&interface.id))
-        {
+        let unlogged = interfaces.iter().filter(|interface| !directory.evidence.interfaces.contains_key(&interface.id));
+        for interface in unlogged {
             for address in interface.addresses.iter().copied().map(IpNet::from) {
                 // Two VPCs may have the same addresses.
                 if directory.holders(address).count() == 1 {
@@ -149,6 +149,7 @@ impl<'a> Replay<'a> {
                 }
             }
         }
+
         let mut found: BTreeMap<InterfaceId, Vec<Opening>> = BTreeMap::new();
         if owners.is_empty() {
             return found;
@@ -159,50 +160,57 @@ impl<'a> Replay<'a> {
             if !traffic.conversations.iter().any(|(talk, _)| talk.ends.iter().any(|end| owners.contains_key(end))) {
                 continue;
             }
-            let _ = traffic.openings(|opening| {
+            let mirror = |opening: Opening| {
                 let Flow { direction, peer, .. } = opening.flow;
+                let Some(owner) = owners.get(&peer) else { return };
                 let address = other.addresses.iter().find(|address| address.is_ipv4() == peer.addr().is_ipv4());
-                if let Some((owner, address)) = owners.get(&peer).zip(address) {
+                if let Some(address) = address {
                     let flow = Flow { direction: direction.opposite(), peer: (*address).into(), ..opening.flow };
                     found.entry((*owner).clone()).or_default().push(Opening { flow, ..opening });
                 }
-            });
+            };
+            traffic.openings(mirror).ok();
         }
         found
     }
 
-    /// Files each cut under a rule that admitted it. Where several did, that is one which `is_going`.
-    pub fn at_interfaces(&mut self, interfaces: &[&Interface], is_going: &impl Fn(&GroupId, &LiveRule) -> bool) {
+    /// Files each cut under a rule that admitted it. Where several did, that is one which the plan removes.
+    pub fn at_interfaces(&mut self, interfaces: &[&Interface], is_removed: &impl Fn(&GroupId, &LiveRule) -> bool) {
         let mut elsewhere = self.at_other_ends(interfaces);
         for interface in interfaces {
             self.asked.insert(interface.id.clone());
             let groups_after = &self.after.snapshot.interface(&interface.id).unwrap_or(interface).groups;
             let after = Filter::new(groups_after, &self.after);
-            let replayed = InterfaceTraffic::read(interface, &self.judge.directory).and_then(|traffic| {
-                let mut replay = |opening: Opening| {
-                    file_if_cut(opening, &traffic.filter, &after, is_going, &mut self.by_rule);
-                    for (door, doubt) in needed_later(&opening, &traffic.filter, &after, is_going) {
-                        let rule = (door.group.id.clone(), door.live.rule.key.clone());
-                        self.at_risk.entry(rule).or_insert_with(|| doubt.explain(door, &opening.flow));
-                    }
-                };
-                for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
-                    replay(opening);
+            let traffic = match InterfaceTraffic::read(interface, &self.judge.directory) {
+                Ok(traffic) => traffic,
+                Err(cause) => {
+                    self.unreadable.insert(interface.id.clone(), cause);
+                    continue;
                 }
-                traffic.openings(replay)
-            });
-            if let Err(cause) = replayed {
+            };
+
+            let mut replay = |opening: Opening| {
+                file_if_cut(opening, &traffic.filter, &after, is_removed, &mut self.by_rule);
+                for (door, doubt) in needed_later(&opening, &traffic.filter, &after, is_removed) {
+                    let rule = (door.group.id.clone(), door.live.rule.key.clone());
+                    self.at_risk.entry(rule).or_insert_with(|| doubt.explain(door, &opening.flow));
+                }
+            };
+            for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
+                replay(opening);
+            }
+            if let Err(cause) = traffic.openings(replay) {
                 self.unreadable.insert(interface.id.clone(), cause);
             }
         }
     }
 
     /// The same for interfaces that have gone, and that may have been in the group. Their replacements will be too.
-    pub fn at_departed_interfaces(&mut self, group: &GroupId, is_going: &impl Fn(&GroupId, &LiveRule) -> bool) {
+    pub fn at_departed_interfaces(&mut self, group: &GroupId, is_removed: &impl Fn(&GroupId, &LiveRule) -> bool) {
         let directory = &self.judge.directory;
         let Some(before) = directory.snapshot.group(group) else { return };
         let after = Filter::new(std::slice::from_ref(group), &self.after);
-        for live in before.live_rules().iter().filter(|live| is_going(group, live)) {
+        for live in before.live_rules().iter().filter(|live| is_removed(group, live)) {
             let door = Door::new(before, live);
             for (opening, _) in directory.departed.admitted_by(&door, directory) {
                 if after.fit(&opening.flow) != Fit::Yes && !is_kept(&door, &opening.flow, &after) {
@@ -243,21 +251,24 @@ impl<'a> Replay<'a> {
     }
 }
 
+/// Whether a rule that is there after the plan admits all of the flow that this one does.
 fn is_kept(door: &Door, flow: &Flow, after: &Filter) -> bool {
     after.doors(flow.direction).iter().any(|new| new.stands_in_for(door, flow, after.directory))
 }
 
+/// If the plan denies the flow, files it under the rule that admitted it.
 fn file_if_cut(
     opening: Opening,
     before: &Filter,
     after: &Filter,
-    is_going: &impl Fn(&GroupId, &LiveRule) -> bool,
+    is_removed: &impl Fn(&GroupId, &LiveRule) -> bool,
     cuts: &mut CutsByRule,
 ) {
     let flow = &opening.flow;
     if after.fit(flow) == Fit::Yes {
         return;
     }
+
     let doors = before.doors(flow.direction);
     let mut admitting: Vec<(&Door, Fit)> = before.admitting(flow).map(|(index, fit)| (&doors[index], fit)).collect();
     if admitting.is_empty() {
@@ -265,7 +276,7 @@ fn file_if_cut(
         admitting.extend(doors.iter().filter(|door| door.carries(flow)).map(|door| (door, Fit::Maybe)));
     }
     admitting.retain(|(door, fit)| *fit == Fit::Yes || !is_kept(door, flow, after));
-    let culprit = admitting.into_iter().max_by_key(|(door, fit)| (*fit, is_going(&door.group.id, door.live)));
+    let culprit = admitting.into_iter().max_by_key(|(door, fit)| (*fit, is_removed(&door.group.id, door.live)));
     if let Some((door, fit)) = culprit {
         let is_certain = opening.is_certain && fit == Fit::Yes;
         cuts.entry((door.group.id.clone(), door.live.id.clone())).or_default().add(Opening { is_certain, ..opening });

@@ -17,6 +17,7 @@ use crate::model::{AclEntry, GroupId, Interface, Peer, Ports, Rule, RuleKey, Sna
 const WELL_KNOWN: u16 = 1024;
 const EPHEMERAL: u16 = 32_768;
 
+/// What rejected a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     /// No rule of the interface admits it.
@@ -26,6 +27,7 @@ pub enum Cause {
     Unknown,
 }
 
+/// A flow that was rejected at the interfaces of one group.
 #[derive(Clone, Debug)]
 pub struct Denial {
     pub group: GroupId,
@@ -50,10 +52,11 @@ impl Cause {
 impl Denial {
     /// The narrowest that would admit it, or why there is none.
     pub fn rule(&self) -> Result<Rule, &'static str> {
+        let has_many_ports = has_ports(self.flow.protocol) && self.flow.port().is_none();
+        if !is_host(&self.flow.peer) || has_many_ports {
+            return Err("that row stands for many peers or ports");
+        }
         match self.cause {
-            _ if !is_host(&self.flow.peer) || (has_ports(self.flow.protocol) && self.flow.port().is_none()) => {
-                Err("that row stands for many peers or ports")
-            }
             Cause::Group => {
                 let peer = self.peer.clone()?;
                 Ok(Rule::new(RuleKey { direction: self.flow.direction, traffic: self.flow.traffic(), peer }))
@@ -148,12 +151,14 @@ impl<'a> Rejected<'a> {
             });
             return answers_a_request;
         }
+
         // Where the logs show what the interface sent, and it sent nothing, there was nothing to reply to.
         let would_have_shown_the_request = self.sender != self.own && traffic.has_accepts;
         let is_from_a_service = self.talk.port < Some(WELL_KNOWN) && self.tally.partners[0] >= EPHEMERAL;
         self.sender == 0 && !would_have_shown_the_request && (self.tally.is_sure || is_from_a_service)
     }
 
+    /// One flow for all the packets, or one for each port if they went to exactly two.
     fn requests(&self) -> Vec<Flow> {
         let request = self.as_request();
         let [low, high] = self.tally.partners;
@@ -215,6 +220,7 @@ pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>)
         for rejected in Rejected::all(&traffic, &reader) {
             let causes = causes(&rejected, interface, &traffic, &reader);
             for (index, (flow, cause)) in causes.iter().enumerate() {
+                // The records are split evenly between the flows, and the last gets the odd one.
                 let share = (u64::from(rejected.tally.records[rejected.sender]) + index as u64) / causes.len() as u64;
                 for group in &groups {
                     let (records, last) = rows.entry((group, *flow, *cause)).or_default();
@@ -224,6 +230,7 @@ pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>)
             }
         }
     }
+
     let mut denials = Vec::new();
     for ((group, flow, cause), (records, last)) in rows {
         let peer = lasting_peer(&flow, group, &directory);

@@ -10,12 +10,13 @@ use super::conversation::{Outcome, Own};
 use super::directory::Directory;
 use super::filter::{Door, Fit, Flow};
 use super::opening::{Opening, Reader};
-use super::{Conversations, Tally};
-use crate::model::{Direction, InterfaceId, VpcId};
+use super::{Conversation, Conversations, Tally};
+use crate::model::{Direction, InterfaceId, Vpc, VpcId};
 
 /// Each flow, with one of the interfaces that had it.
 type Flows<'a> = BTreeMap<Flow, (Opening, &'a InterfaceId)>;
 
+/// The flows of those interfaces, by VPC.
 #[derive(Default)]
 pub struct DepartedInterfaces<'a> {
     /// By direction and port. A flow whose port is unknown is filed under none.
@@ -25,7 +26,7 @@ pub struct DepartedInterfaces<'a> {
     pub gap: Option<String>,
 }
 
-/// Those that are in every conversation, or failing that in any.
+/// The addresses that the interface probably had: those in every conversation, or failing that in any.
 fn likely_addresses(conversations: &Conversations) -> BTreeSet<IpNet> {
     let is_common = |net: &IpNet| conversations.iter().all(|(talk, _)| talk.ends.contains(net));
     let common: BTreeSet<IpNet> =
@@ -39,6 +40,24 @@ fn was_taken(address: IpNet, tally: &Tally, directory: &Directory) -> bool {
     logged.map(|observed| observed.coverage.extent()).any(|hours| {
         hours.first().is_some_and(|first| first <= tally.first) && hours.last().is_some_and(|last| last >= tally.first)
     })
+}
+
+/// The ends of the conversation that may have been the departed interface's.
+fn possible_own_ends(
+    talk: &Conversation,
+    tally: &Tally,
+    likely: &BTreeSet<IpNet>,
+    directory: &Directory,
+) -> Vec<usize> {
+    if let Own::Logged(end) = talk.own {
+        return vec![end.into()];
+    }
+    let mut ends: Vec<usize> = (0..2).filter(|end| likely.contains(&talk.ends[*end])).collect();
+    let is_free = |end: &usize| !was_taken(talk.ends[*end], tally, directory);
+    if ends.len() > 1 && ends.iter().any(is_free) {
+        ends.retain(is_free);
+    }
+    ends
 }
 
 impl<'a> DepartedInterfaces<'a> {
@@ -66,27 +85,16 @@ impl<'a> DepartedInterfaces<'a> {
         let likely = likely_addresses(conversations);
         let reader = Reader::new(likely.iter().copied().take(2).collect(), None, conversations);
         for (talk, tally) in conversations.iter().filter(|(talk, _)| talk.outcome == Outcome::Accepted) {
-            let mut own_ends: Vec<usize> = match talk.own {
-                Own::Logged(end) => vec![end.into()],
-                Own::Implied(_) | Own::Unknown => (0..2).filter(|end| likely.contains(&talk.ends[*end])).collect(),
-            };
-            let is_free = |end: &usize| !was_taken(talk.ends[*end], tally, directory);
-            if own_ends.len() > 1 && own_ends.iter().any(is_free) {
-                own_ends.retain(is_free);
-            }
-            for own in own_ends {
+            for own in possible_own_ends(talk, tally, &likely, directory) {
                 let address = talk.ends[own];
                 self.addresses.insert(address);
-                for vpc in
-                    directory.snapshot.all_vpcs().filter(|vpc| vpc.cidrs.iter().any(|cidr| cidr.contains(&address)))
-                {
+                let has_address = |vpc: &&Vpc| vpc.cidrs.iter().any(|cidr| cidr.contains(&address));
+                for vpc in directory.snapshot.all_vpcs().filter(has_address) {
                     let of_vpc = self.flows.entry(&vpc.id).or_default();
                     reader.read(talk, tally, own, &mut |opening| {
                         let on_port = of_vpc.entry((opening.flow.direction, opening.flow.port())).or_default();
-                        on_port
-                            .entry(opening.flow)
-                            .and_modify(|(known, _)| known.add(&opening))
-                            .or_insert((opening, id));
+                        let entry = on_port.entry(opening.flow);
+                        entry.and_modify(|(known, _)| known.add(&opening)).or_insert((opening, id));
                     });
                 }
             }

@@ -15,7 +15,7 @@ use super::hours::DAY;
 use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, Snapshot, Vpc};
 
-/// Interfaces that are not in the snapshot are as the last load found them.
+/// An index of interfaces by address and by group. Those that are not in the snapshot are as the last load found them.
 pub struct Directory<'a> {
     pub snapshot: &'a Snapshot,
     pub evidence: &'a Evidence,
@@ -94,12 +94,13 @@ impl<'a> Directory<'a> {
         nets
     }
 
-    /// Whatever takes the place of one that has gone will get its traffic.
+    /// The interfaces of the group, including those that have gone, since their replacements will get their traffic.
     pub fn members(&self, group: &GroupId) -> impl Iterator<Item = &'a Interface> {
         let present = self.snapshot.interfaces_of(group).unwrap_or_default();
         present.into_iter().chain(self.former_members.get(group).into_iter().flatten().copied())
     }
 
+    /// The interfaces that have or had the address, also as a part of a delegated prefix.
     pub fn holders(&self, peer: IpNet) -> impl Iterator<Item = &'a Interface> {
         let around = move |length: &u8| Some(IpNet::new(peer.addr(), *length).ok()?.trunc());
         let delegated = self.prefix_lengths.iter().filter_map(around);
@@ -123,14 +124,15 @@ impl<'a> Directory<'a> {
         if self.departed.may_have_held(flow.peer) {
             return None;
         }
-        let role_of = |holder: &'a Interface| {
+        let group_of_holder = |holder: &'a Interface| {
             // Traffic that an interface forwards is not matched by its groups.
             let stands_for_itself = holder.vpc == near.vpc && !holder.is_middlebox();
             if stands_for_itself { self.group_for_the_flow(holder, flow) } else { None }
         };
-        let mut roles = self.holders(flow.peer).map(role_of);
-        let group = roles.next()??;
-        roles.all(|other| other.is_some_and(|other| other.id == group.id)).then_some(group)
+        let mut groups = self.holders(flow.peer).map(group_of_holder);
+        let first = groups.next().flatten()?;
+        let all_agree = groups.all(|other| other.is_some_and(|other| other.id == first.id));
+        all_agree.then_some(first)
     }
 
     /// Its only group, or else the only one that has a rule for the flow. Any other may be there by chance.
@@ -184,18 +186,18 @@ impl<'a> Directory<'a> {
                 has_outsider |= !is_member && !is_elsewhere;
             }
         }
-        match (has_member, has_outsider) {
-            (true, false) => Fit::Yes,
-            (true, true) => Fit::Maybe,
-            (false, true) if !self.departed.may_have_held(peer) => Fit::No,
-            // It may have been a member's.
-            (false, _) => {
-                let is_near = match group.and_then(|group| self.snapshot.vpc_of(group)) {
-                    Some(vpc) => vpc.cidrs.iter().any(|own| fit_of(own, &peer) > Fit::No),
-                    None => has_private_part(&peer) || peer.addr().is_ipv6(),
-                };
-                if is_near { Fit::Maybe } else { Fit::No }
-            }
+        if has_member {
+            return if has_outsider { Fit::Maybe } else { Fit::Yes };
         }
+        if has_outsider && !self.departed.may_have_held(peer) {
+            return Fit::No;
+        }
+
+        // An address in the group's VPC may once have been a member's.
+        let may_be_in_vpc = match group.and_then(|group| self.snapshot.vpc_of(group)) {
+            Some(vpc) => vpc.cidrs.iter().any(|own| fit_of(own, &peer) > Fit::No),
+            None => has_private_part(&peer) || peer.addr().is_ipv6(),
+        };
+        if may_be_in_vpc { Fit::Maybe } else { Fit::No }
     }
 }

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use super::conversation::is_host;
+use super::conversation::{has_ports, is_host};
 use super::directory::Directory;
 use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Icmp, LiveRule, Ports, Traffic};
@@ -15,6 +15,7 @@ const REPLICATED: [u16; 8] = [389, 636, 1433, 1521, 3306, 5432, 6379, 27_017];
 /// Every common system takes its clients' ports from here, among others.
 const EPHEMERAL: [u16; 2] = [49_152, 60_999];
 
+/// Whether a rule admits a flow, as far as the logs tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     No,
@@ -49,8 +50,8 @@ pub struct Filter<'a> {
 
 impl Flow {
     pub fn port(&self) -> Option<u16> {
-        (super::conversation::has_ports(self.protocol) && self.ports.first() == self.ports.last())
-            .then(|| self.ports.first())
+        let is_one_port = has_ports(self.protocol) && self.ports.first() == self.ports.last();
+        is_one_port.then(|| self.ports.first())
     }
 
     /// A client of DNS or NTP is given several servers, which may be anywhere.
@@ -86,11 +87,14 @@ impl Flow {
     }
 }
 
+/// Whether `net` has the flow's peer, which may be a whole range that many addresses were folded into.
 pub fn fit_of(net: &IpNet, peer: &IpNet) -> Fit {
-    match () {
-        () if net.contains(peer) => Fit::Yes,
-        () if !is_host(peer) && peer.contains(net) => Fit::Maybe,
-        () => Fit::No,
+    if net.contains(peer) {
+        Fit::Yes
+    } else if !is_host(peer) && peer.contains(net) {
+        Fit::Maybe
+    } else {
+        Fit::No
     }
 }
 
@@ -100,13 +104,13 @@ impl<'a> Door<'a> {
         Self { group, live, protocol: traffic.protocol_number(), ports: traffic.ports().unwrap_or(Ports::ALL) }
     }
 
-    /// Whatever the peer.
+    /// Whether the rule has the flow's protocol and one of its ports, whatever the peer.
     #[inline]
     pub fn carries(&self, flow: &Flow) -> bool {
         self.ports.overlaps(flow.ports) && self.protocol.is_none_or(|protocol| protocol == flow.protocol)
     }
 
-    /// Logs do not tell ICMP types apart.
+    /// Whether the rule is for one ICMP type. Logs do not tell those apart.
     pub fn is_for_a_type(&self) -> bool {
         matches!(self.live.rule.key.traffic, Traffic::Icmp(kind) | Traffic::IcmpV6(kind) if kind != Icmp::All)
     }
@@ -141,31 +145,29 @@ impl<'a> Door<'a> {
     /// Whether it was written for a service, and would not admit just any reply.
     pub fn is_narrow(&self, flow: &Flow) -> bool {
         let is_for_replies = self.ports.first() <= EPHEMERAL[0] && EPHEMERAL[1] <= self.ports.last();
-        if super::conversation::has_ports(flow.protocol) { !is_for_replies } else { self.protocol.is_some() }
+        if has_ports(flow.protocol) { !is_for_replies } else { self.protocol.is_some() }
     }
 }
 
 impl<'a> Filter<'a> {
     pub fn new(groups: &[GroupId], directory: &'a Directory<'a>) -> Self {
-        let groups = || groups.iter().filter_map(|id| directory.snapshot.group(id));
-        let doors = Direction::BOTH.map(|direction| {
-            let doors = groups().flat_map(|group| group.live_rules().iter().map(move |live| Door::new(group, live)));
-            doors.filter(|door| door.live.rule.key.direction == direction && door.live.rule.is_readable()).collect()
-        });
+        let mut doors = [Vec::new(), Vec::new()];
+        for group in groups.iter().filter_map(|id| directory.snapshot.group(id)) {
+            for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
+                doors[live.rule.key.direction as usize].push(Door::new(group, live));
+            }
+        }
         Self { directory, doors }
     }
 
     pub fn doors(&self, direction: Direction) -> &[Door<'a>] {
-        direction.pick(&self.doors[0], &self.doors[1])
+        &self.doors[direction as usize]
     }
 
-    /// Each by its place among the doors of that direction.
+    /// The rules that may admit the flow, each by its index among those of the flow's direction.
     pub fn admitting(&self, flow: &Flow) -> impl Iterator<Item = (usize, Fit)> {
-        self.doors(flow.direction)
-            .iter()
-            .map(|door| door.fit(flow, self.directory))
-            .enumerate()
-            .filter(|(_, fit)| *fit > Fit::No)
+        let fits = self.doors(flow.direction).iter().map(|door| door.fit(flow, self.directory));
+        fits.enumerate().filter(|(_, fit)| *fit > Fit::No)
     }
 
     pub fn fit(&self, flow: &Flow) -> Fit {

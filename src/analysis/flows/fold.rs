@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use ipnet::IpNet;
 use rustc_hash::FxHashMap;
 
-use super::conversation::{Outcome, Tally, bits, is_host};
+use super::conversation::{Outcome, Tally, address_digest, is_host};
 use super::table::{Key, hash};
 use crate::analysis::exposure::is_private;
 
@@ -49,7 +49,7 @@ struct Row {
     is_peer_private: bool,
 }
 
-/// It gives more than `wanted` rows only if no fold is left.
+/// Folds the rows until there are only `wanted`, or no fold is left to try.
 pub fn down_to(wanted: usize, rows: Vec<(Key, Tally)>) -> impl Iterator<Item = (Key, Tally)> {
     let mut rows = with_peers(rows);
     for fold in FOLDS {
@@ -67,12 +67,13 @@ fn with_peers(rows: Vec<(Key, Tally)>) -> Vec<Row> {
     counts.reserve(rows.len());
     for ((interface, talk), _) in &rows {
         for end in &talk.ends {
-            *counts.entry((*interface, bits(end))).or_default() += 1;
+            *counts.entry((*interface, address_digest(end))).or_default() += 1;
         }
     }
     let with_peer = |(key, tally): (Key, Tally)| {
         let (interface, talk) = &key;
-        let likeness_to_own = |end: &IpNet| (is_host(end), counts.get(&(*interface, bits(end))), is_private(end));
+        let likeness_to_own =
+            |end: &IpNet| (is_host(end), counts.get(&(*interface, address_digest(end))), is_private(end));
         let ends = [likeness_to_own(&talk.ends[0]), likeness_to_own(&talk.ends[1])];
         let peer = usize::from(ends[1] <= ends[0]);
         let (.., is_peer_private) = ends[peer];
@@ -81,7 +82,8 @@ fn with_peers(rows: Vec<(Key, Tally)>) -> Vec<Row> {
     rows.into_iter().map(with_peer).collect()
 }
 
-/// The size of the smallest crowd that must go. The largest go first, so a lone peer keeps its address the longest.
+/// The size of the smallest bucket that must be folded to be rid of `excess` rows. The largest go first, so a lone peer
+/// keeps its address the longest.
 fn smallest_to_fold(sizes: impl Iterator<Item = usize>, mut excess: usize) -> Option<usize> {
     let mut sizes: Vec<usize> = sizes.filter(|size| *size > 1).collect();
     sizes.sort_unstable_by_key(|size| Reverse(*size));
@@ -97,17 +99,18 @@ fn smallest_to_fold(sizes: impl Iterator<Item = usize>, mut excess: usize) -> Op
 }
 
 impl Fold {
-    /// The rows that would become the same one are a crowd.
+    /// Folds until `excess` rows are gone, if it can. The rows that would become the same one form a bucket.
     fn apply(self, excess: usize, rows: &mut Vec<Row>) {
-        let crowds: Vec<Option<u64>> = rows.iter().map(|row| self.wider(row).as_ref().map(hash)).collect();
+        let buckets: Vec<Option<u64>> = rows.iter().map(|row| self.wider(row).as_ref().map(hash)).collect();
         let mut sizes: FxHashMap<u64, usize> = FxHashMap::default();
         sizes.reserve(rows.len());
-        for crowd in crowds.iter().flatten() {
-            *sizes.entry(*crowd).or_default() += 1;
+        for bucket in buckets.iter().flatten() {
+            *sizes.entry(*bucket).or_default() += 1;
         }
         let Some(smallest) = smallest_to_fold(sizes.values().copied(), excess) else { return };
 
-        let mut is_folded = crowds.iter().map(|crowd| crowd.is_some_and(|crowd| sizes[&crowd] >= smallest));
+        // `extract_if` visits the rows in order, so this iterator keeps in step with it.
+        let mut is_folded = buckets.iter().map(|bucket| bucket.is_some_and(|bucket| sizes[&bucket] >= smallest));
         let mut folded: FxHashMap<Key, Row> = FxHashMap::default();
         for row in rows.extract_if(.., |_| is_folded.next() == Some(true)) {
             let key = self.wider(&row).unwrap_or(row.key);

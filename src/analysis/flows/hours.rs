@@ -82,10 +82,11 @@ impl Hours {
     /// What follows the last gap that is longer than `seconds`.
     pub fn after_last_gap_of(&self, seconds: u32) -> Self {
         let gap = self.0.windows(2).rposition(|pair| pair[1][0] - pair[0][1] > seconds);
-        Self(self.0[gap.map_or(0, |index| index + 1)..].to_vec())
+        let start = gap.map_or(0, |index| index + 1);
+        Self(self.0[start..].to_vec())
     }
 
-    /// A weekly job may run on any of them.
+    /// Whether each day of the week has records. A weekly job may run on any of them.
     pub fn has_every_weekday(&self) -> bool {
         let mut seen = [false; 7];
         for [from, to] in &self.0 {

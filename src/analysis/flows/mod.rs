@@ -46,6 +46,7 @@ use crate::model::{GroupId, Interface, InterfaceId, Snapshot};
 
 pub type Conversations = Vec<(Conversation, Tally)>;
 
+/// All that the loaded flow logs of one site have shown.
 #[derive(Debug, Default)]
 pub struct Evidence {
     pub interfaces: BTreeMap<InterfaceId, Observed>,
@@ -68,6 +69,7 @@ pub struct LazyEvidence {
     pub whole: LazyLock<Result<Evidence, String>, ReadEvidence>,
 }
 
+/// What the logs have of one interface.
 pub struct Observed {
     pub coverage: Coverage,
     /// Most questions are about a few interfaces, so each is read when it is asked for.

@@ -26,6 +26,7 @@ const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 const FIRST_DYNAMIC_PORT: u16 = 10_000;
 const FIRST_EPHEMERAL_PORT: u16 = 32_768;
 
+/// What one rule can be narrowed to.
 pub enum Narrowing {
     /// Nothing is narrower.
     None,
@@ -33,11 +34,24 @@ pub enum Narrowing {
     To(Vec<Narrower>),
 }
 
+/// One of the rules that take the place of a wider one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Narrower {
     pub key: RuleKey,
     /// Its peer is an address on the internet that only the logs vouch for.
     pub pins_public_address: bool,
+}
+
+/// A peer that a narrower rule must admit.
+struct NeededPeer {
+    peer: Peer,
+    pins_public_address: bool,
+}
+
+impl NeededPeer {
+    fn unpinned(peer: Peer) -> Self {
+        Self { peer, pins_public_address: false }
+    }
 }
 
 /// Narrows the rules of one group.
@@ -67,39 +81,53 @@ impl<'a> Narrow<'a> {
         Ok(Self { directory, group, protected, admitted })
     }
 
-    /// The finest that takes few enough rules.
+    /// Narrows both traffic and peers if that takes few enough rules, or else only the traffic, or else only the peers.
     pub fn rule(&self, id: &RuleId, key: &RuleKey) -> Narrowing {
         let Some(flows) = self.admitted.get(id) else { return Narrowing::None };
-        let fixed_ports = fixed_ports(flows);
-        let mut needs = BTreeSet::new();
-        for opening in flows.values() {
-            let peers = match self.peers_for(key, opening) {
-                Ok(peers) => peers,
-                Err(reason) => return Narrowing::Unsafe(reason),
-            };
-            let traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
-            let companions =
-                opening.flow.companions().into_iter().filter_map(|flow| key.traffic.intersection(flow.traffic()));
-            for traffic in [traffic].into_iter().chain(companions) {
-                needs.extend(peers.iter().map(|(peer, pins)| (traffic, peer.clone(), *pins)));
-            }
-        }
-        let unseen = [self.within_the_cluster(key), self.for_protected_rules(key)].concat();
-        needs.extend(unseen.into_iter().map(|(traffic, peer)| (traffic, peer, false)));
-        let narrower = |traffic: Traffic, peer: &Peer, pins_public_address: bool| Narrower {
-            key: RuleKey { direction: key.direction, traffic, peer: peer.clone() },
-            pins_public_address,
+        let finest = match self.finest_rules(key, flows) {
+            Ok(rules) => rules,
+            Err(reason) => return Narrowing::Unsafe(reason),
         };
-        let choices: [BTreeSet<Narrower>; 3] = [
-            needs.iter().map(|(traffic, peer, pins)| narrower(*traffic, peer, *pins)).collect(),
-            needs.iter().map(|(traffic, ..)| narrower(*traffic, &key.peer, false)).collect(),
-            needs.iter().map(|(_, peer, pins)| narrower(key.traffic, peer, *pins)).collect(),
-        ];
-        let mut choices = choices.into_iter().map(|rules| without_covered(&rules, key));
+
+        let mut by_traffic = BTreeSet::new();
+        let mut by_peer = BTreeSet::new();
+        for rule in &finest {
+            let with_old_peer = RuleKey { traffic: rule.key.traffic, ..key.clone() };
+            by_traffic.insert(Narrower { key: with_old_peer, pins_public_address: false });
+            let with_old_traffic = RuleKey { traffic: key.traffic, ..rule.key.clone() };
+            by_peer.insert(Narrower { key: with_old_traffic, pins_public_address: rule.pins_public_address });
+        }
+
+        let mut choices = [finest, by_traffic, by_peer].into_iter().map(|rules| without_covered(&rules, key));
         match choices.find(|rules| rules.len() <= MOST_RULES) {
             Some(rules) if rules.iter().all(|rule| rule.key != *key) => Narrowing::To(rules),
             _ => Narrowing::None,
         }
+    }
+
+    /// A rule for each traffic and peer that is needed. The error says why the rule must stay whole.
+    fn finest_rules(&self, key: &RuleKey, flows: &BTreeMap<Flow, Opening>) -> Result<BTreeSet<Narrower>, String> {
+        let direction = key.direction;
+        let fixed_ports = fixed_ports(flows);
+        let mut rules = BTreeSet::new();
+        for opening in flows.values() {
+            let peers = self.peers_for(key, opening)?;
+            let own_traffic = self.traffic_for(key, &opening.flow, &fixed_ports);
+            let companions =
+                opening.flow.companions().into_iter().filter_map(|flow| key.traffic.intersection(flow.traffic()));
+            for traffic in std::iter::once(own_traffic).chain(companions) {
+                for needed in &peers {
+                    let key = RuleKey { direction, traffic, peer: needed.peer.clone() };
+                    rules.insert(Narrower { key, pins_public_address: needed.pins_public_address });
+                }
+            }
+        }
+
+        // Some traffic must stay allowed although the logs do not show it.
+        for (traffic, peer) in self.within_the_cluster(key).into_iter().chain(self.for_protected_rules(key)) {
+            rules.insert(Narrower { key: RuleKey { direction, traffic, peer }, pins_public_address: false });
+        }
+        Ok(rules)
     }
 
     fn traffic_for(&self, key: &RuleKey, flow: &Flow, fixed_ports: &BTreeSet<Traffic>) -> Traffic {
@@ -119,14 +147,15 @@ impl<'a> Narrow<'a> {
         Flow { ports: unprivileged.unwrap_or(own_ports), ..*flow }.traffic()
     }
 
-    /// Each with whether it pins a public address. The error says why the rule must stay whole.
-    fn peers_for(&self, key: &RuleKey, opening: &Opening) -> Result<Vec<(Peer, bool)>, String> {
+    /// The peers that must be admitted for this flow to go on. The error says why the rule must stay whole.
+    fn peers_for(&self, key: &RuleKey, opening: &Opening) -> Result<Vec<NeededPeer>, String> {
         let flow = &opening.flow;
-        let unchanged = Ok(vec![(key.peer.clone(), false)]);
+        let unchanged = Ok(vec![NeededPeer::unpinned(key.peer.clone())]);
         if flow.has_fallback_servers() {
             return unchanged;
         }
         let Some(own_net) = key.peer.net() else { return unchanged };
+
         // No address in a private network is pinned. It may be an interface's, here or in another account.
         if let Some(vpc) = self.directory.vpc_with(flow.peer, self.group) {
             let had_another_holder = self.directory.is_held_only_after(flow.peer, opening.first);
@@ -138,14 +167,15 @@ impl<'a> Narrow<'a> {
                     peers.extend(self.peers_in(vpc, Some(other), key, own_net));
                 }
             }
-            return Ok(peers.into_iter().map(|peer| (peer, false)).collect());
+            return Ok(peers.into_iter().map(NeededPeer::unpinned).collect());
         }
         if let Some(block) = private_block_of(&flow.peer) {
-            return if own_net.contains(&block) { Ok(vec![(Peer::Net(block), false)]) } else { unchanged };
+            return if own_net.contains(&block) { Ok(vec![NeededPeer::unpinned(Peer::Net(block))]) } else { unchanged };
         }
+
         // A service on the internet moves, a public site has new visitors, and an office hands out its own range.
-        let is_for_anyone =
-            flow.port().is_some_and(|port| WEB_PORTS.contains(&port)) || matches!(flow.protocol, 1 | 58);
+        let is_icmp = matches!(flow.traffic(), Traffic::Icmp(_) | Traffic::IcmpV6(_));
+        let is_for_anyone = is_icmp || flow.port().is_some_and(|port| WEB_PORTS.contains(&port));
         let snapshot = self.directory.snapshot;
         if flow.direction == Direction::Out || is_for_anyone || !is_wide_and_public(&own_net, snapshot) {
             return unchanged;
@@ -159,7 +189,7 @@ impl<'a> Narrow<'a> {
         if !snapshot.vpcs.is_read() || self.directory.is_public_address(flow.peer) {
             return unchanged;
         }
-        Ok(vec![(Peer::Net(flow.peer), true)])
+        Ok(vec![NeededPeer { peer: Peer::Net(flow.peer), pins_public_address: true }])
     }
 
     /// The groups whose rules allow the flow with this group by name, such as both halves of blue and green.
@@ -195,9 +225,8 @@ impl<'a> Narrow<'a> {
 
     /// The other half of each rule that names its own group. The members choose their ports, so it stays as wide.
     fn within_the_cluster(&self, key: &RuleKey) -> Vec<(Traffic, Peer)> {
-        let (Some(own_net), Some(vpc)) = (key.peer.net(), self.directory.snapshot.vpc_of(self.group)) else {
-            return Vec::new();
-        };
+        let Some(own_net) = key.peer.net() else { return Vec::new() };
+        let Some(vpc) = self.directory.snapshot.vpc_of(self.group) else { return Vec::new() };
         let mut addresses = self.directory.members(&self.group.id).flat_map(Interface::private_nets);
         if !addresses.any(|address| own_net.contains(&address)) {
             return Vec::new();

@@ -7,16 +7,17 @@ use super::opening::Opening;
 use super::replacement::Pool;
 use crate::model::{Direction, GroupId, LiveRule, Peer};
 
+/// The rules that the plan removes and that the two ends of this flow may need later, each with the reason.
 pub fn needed_later<'f, 'a>(
     opening: &Opening,
     before: &'f Filter<'a>,
     after: &Filter,
-    is_going: &impl Fn(&GroupId, &LiveRule) -> bool,
+    is_removed: &impl Fn(&GroupId, &LiveRule) -> bool,
 ) -> Vec<(&'f Door<'a>, Doubt)> {
     let flow = &opening.flow;
     let companions = flow.companions();
     let mut needed = Vec::new();
-    for door in before.doors(flow.direction).iter().filter(|door| is_going(&door.group.id, door.live)) {
+    for door in before.doors(flow.direction).iter().filter(|door| is_removed(&door.group.id, door.live)) {
         let serves_a_companion = companions
             .iter()
             .any(|companion| door.fit(companion, before.directory) == Fit::Yes && after.fit(companion) == Fit::No);
@@ -33,6 +34,7 @@ pub fn needed_later<'f, 'a>(
     needed
 }
 
+/// Whether a rule with the same peer carries the flow after the plan.
 fn has_a_successor(door: &Door, flow: &Flow, after: &Filter) -> bool {
     let peer = &door.live.rule.key.peer;
     after.doors(flow.direction).iter().any(|new| new.live.rule.key.peer == *peer && new.carries(flow))

@@ -9,6 +9,7 @@ use super::other_half::has_members_of;
 use crate::analysis::coverage::Interval;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, RuleKey};
 
+/// Those groups, with an index of their addresses.
 pub struct Newcomers<'a> {
     groups: HashSet<&'a GroupId>,
     /// The addresses of their interfaces.
@@ -40,16 +41,22 @@ impl<'a> Newcomers<'a> {
     pub fn why_needed(&self, key: &RuleKey, group: &Group, directory: &Directory) -> Option<String> {
         let newcomer = match &key.peer {
             Peer::Group(peer) => self.groups.get(peer).copied()?,
-            peer => {
-                let nets = directory.snapshot.nets_of(peer)?;
-                let mut within = nets.iter().flat_map(|net| self.addresses.range(net.network()..=net.broadcast()));
-                let (_, (_, newcomer)) =
-                    within.find(|(_, (interface, _))| may_talk(interface, key, group, directory))?;
-                newcomer
-            }
+            _ => self.newcomer_in_ranges(key, group, directory)?,
         };
         let name = directory.snapshot.group_label(newcomer);
         Some(format!("{name} came into use only lately, and may need the rule"))
+    }
+
+    /// A new group with an interface that the rule admits by address, and whose own rules allow that traffic.
+    fn newcomer_in_ranges(&self, key: &RuleKey, group: &Group, directory: &Directory) -> Option<&'a GroupId> {
+        for net in directory.snapshot.nets_of(&key.peer)? {
+            for (_, &(interface, newcomer)) in self.addresses.range(net.network()..=net.broadcast()) {
+                if may_talk(interface, key, group, directory) {
+                    return Some(newcomer);
+                }
+            }
+        }
+        None
     }
 }
 

@@ -18,6 +18,7 @@ const LONGEST_SILENCE: u32 = 7 * DAY;
 /// Records that AWS lost matter for this long.
 const SKIPS_MATTER_FOR: u32 = 30 * DAY;
 
+/// Finds the hours of an interface's logs that a verdict may rest on.
 pub struct Observer<'a> {
     snapshot: &'a Snapshot,
     evidence: &'a Evidence,
@@ -71,6 +72,7 @@ impl<'a> Observer<'a> {
             }
             hours = hours.since(skip + 1);
         }
+
         if self.evidence.enrolled(id).is_some_and(|enrolled| !enrolled.groups.contains(group)) {
             return Err(format!("the group was attached to {id} after the flow logs were loaded"));
         }
@@ -82,18 +84,22 @@ impl<'a> Observer<'a> {
             }
             None => id.to_string(),
         };
-        match hours.window() {
-            Some(window) if self.is_long_enough(window) => {
-                if self.least_days >= LEAST_DAYS && !hours.has_every_weekday() {
-                    return Err(format!("the flow logs of {subject} do not cover every day of the week"));
-                }
-                Ok(hours)
-            }
-            window => {
-                let length = window.map_or("nothing".to_owned(), |window| format!("only {}", window.length_text()));
-                Err(format!("the flow logs cover {length} of {subject}, and a verdict needs {}", self.days_needed()))
-            }
+
+        let window = hours.window();
+        if !window.is_some_and(|window| self.is_long_enough(window)) {
+            let length = match window {
+                Some(window) => format!("only {}", window.length_text()),
+                None => "nothing".to_owned(),
+            };
+            return Err(format!(
+                "the flow logs cover {length} of {subject}, and a verdict needs {}",
+                self.days_needed()
+            ));
         }
+        if self.least_days >= LEAST_DAYS && !hours.has_every_weekday() {
+            return Err(format!("the flow logs of {subject} do not cover every day of the week"));
+        }
+        Ok(hours)
     }
 
     fn check_recent(&self, hours: &Hours, interface: &Interface) -> Result<(), String> {
@@ -108,7 +114,8 @@ impl<'a> Observer<'a> {
     /// An interface that replaces others, as in an Auto Scaling group, carries on where their logs end.
     fn coverage(&self, interface: &'a Interface) -> Result<Coverage, String> {
         let id = &interface.id;
-        let predecessors = self.predecessors().get(&BTreeSet::from_iter(&interface.groups));
+        let groups: BTreeSet<&GroupId> = interface.groups.iter().collect();
+        let predecessors = self.predecessors().get(&groups);
         let Some(own) = self.evidence.interfaces.get(id).map(|observed| &observed.coverage) else {
             let is_newer_than_the_load = self.evidence.enrolled(id).is_none();
             return match predecessors {

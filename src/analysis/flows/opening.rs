@@ -12,6 +12,7 @@ const RESERVED_FOR_CLIENTS: u16 = 512;
 const WELL_KNOWN: u16 = 1024;
 const EPHEMERAL: u16 = 32_768;
 
+/// A conversation, read as connections that one end opened to the other.
 #[derive(Clone, Copy, Debug)]
 pub struct Opening {
     pub flow: Flow,
@@ -33,14 +34,30 @@ impl Opening {
     }
 }
 
-/// The conversations of one interface.
+/// Works out which end opened each conversation of one interface.
 pub struct Reader<'a> {
     /// Its addresses.
     nets: Vec<IpNet>,
     /// Without one, the rules are unknown.
     filter: Option<&'a Filter<'a>>,
-    /// For each protocol, side and port, all the ports that it was seen with.
-    company: FxHashMap<(u8, bool, u16), Tally>,
+    /// For each port, all the ports at the other end that it was seen with.
+    partners: FxHashMap<EndPort, Tally>,
+}
+
+/// A port at one end of the interface's conversations.
+#[derive(PartialEq, Eq, Hash)]
+struct EndPort {
+    protocol: u8,
+    /// It is at the interface's own end.
+    is_own: bool,
+    port: u16,
+}
+
+/// How the rules of the interface treat a flow.
+struct RuleMatch {
+    is_admitted: bool,
+    /// A rule that was written for this service admits it.
+    is_named: bool,
 }
 
 /// One way to read a conversation.
@@ -53,37 +70,49 @@ struct Reading {
     /// Its port stays the same while the other changes.
     is_steady: bool,
     /// How much its port looks like a server's, beside the other.
-    looks: u8,
+    port_score: u8,
 }
 
 impl Reading {
-    fn is_plain(&self) -> bool {
-        self.is_steady || self.looks > 0
+    /// Whether its ports alone suggest that it is the request.
+    fn is_plausible(&self) -> bool {
+        self.is_steady || self.port_score > 0
+    }
+
+    /// How much speaks for it, apart from whether a rule admits it.
+    fn points(&self, tally: &Tally) -> u8 {
+        let server_is_silent = tally.records[self.server] == 0;
+        4 * u8::from(self.is_steady) + 4 * u8::from(self.is_named) + 2 * self.port_score + u8::from(server_is_silent)
     }
 }
 
 impl<'a> Reader<'a> {
     pub fn new(nets: Vec<IpNet>, filter: Option<&'a Filter<'a>>, conversations: &[(Conversation, Tally)]) -> Self {
-        let mut reader = Self { nets, filter, company: FxHashMap::default() };
-        let is_telling =
-            |(talk, _): &&(Conversation, Tally)| talk.outcome == Outcome::Accepted && has_ports(talk.protocol);
-        for (talk, tally) in conversations.iter().filter(is_telling) {
-            let (Some(own), Some(port)) = (reader.own_end(talk), talk.port) else { continue };
-            let mut note = |is_own, port, tally: Tally| {
-                _ = reader
-                    .company
-                    .entry((talk.protocol, is_own, port))
-                    .and_modify(|known| known.add(&tally))
-                    .or_insert(tally)
-            };
-            note(own == 0, port, *tally);
-            for partner in tally.partners.into_iter().filter(|_| !tally.has_more_partners && !tally.is_sure) {
-                note(own == 1, partner, Tally { partners: [port; 2], ..*tally });
+        let mut reader = Self { nets, filter, partners: FxHashMap::default() };
+        for (talk, tally) in conversations {
+            let protocol = talk.protocol;
+            if talk.outcome != Outcome::Accepted || !has_ports(protocol) {
+                continue;
+            }
+            let Some(own) = reader.own_end(talk) else { continue };
+            let Some(port) = talk.port else { continue };
+
+            reader.note_partners(EndPort { protocol, is_own: own == 0, port }, *tally);
+            if !tally.has_more_partners && !tally.is_sure {
+                for partner in tally.partners {
+                    let other_end = EndPort { protocol, is_own: own == 1, port: partner };
+                    reader.note_partners(other_end, Tally { partners: [port; 2], ..*tally });
+                }
             }
         }
         reader
     }
 
+    fn note_partners(&mut self, port: EndPort, tally: Tally) {
+        self.partners.entry(port).and_modify(|known| known.add(&tally)).or_insert(tally);
+    }
+
+    /// The index of the end that is the interface's.
     pub fn own_end(&self, talk: &Conversation) -> Option<usize> {
         // An address that has moved may be at the other end now, so the earlier in `nets` wins.
         let by_address = self.nets.iter().find_map(|net| talk.ends.iter().position(|end| net.contains(end)));
@@ -93,21 +122,26 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn is_steady(&self, protocol: u8, is_own: bool, port: u16) -> bool {
-        self.company.get(&(protocol, is_own, port)).is_some_and(|seen| seen.has_more_partners || seen.is_sure)
+    fn is_steady(&self, port: &EndPort) -> bool {
+        self.partners.get(port).is_some_and(|seen| seen.has_more_partners || seen.is_sure)
     }
 
+    /// Calls `found` for each way in which the conversation may have been opened. `own` is the interface's end.
     pub fn read(&self, talk: &Conversation, tally: &Tally, own: usize, found: &mut impl FnMut(Opening)) {
         let [low, high] = tally.partners;
         let Some(port) = talk.port else {
-            return (0..2)
-                .for_each(|server| found(opening(flow(talk, own, server, [0, u16::MAX]), server, tally, false)));
+            for server in 0..2 {
+                found(uncertain_opening(flow(talk, own, server, [0, u16::MAX]), server, tally));
+            }
+            return;
         };
         if tally.is_sure && talk.ends.iter().all(is_host) {
-            found(opening(flow(talk, own, 0, [port; 2]), 0, tally, true));
+            let opening = uncertain_opening(flow(talk, own, 0, [port; 2]), 0, tally);
+            found(Opening { is_certain: true, ..opening });
         } else if tally.has_more_partners || low == high {
             self.weigh(talk, tally, own, port, found);
         } else {
+            // With only two ports at the other end, each is weighed on its own, with half of the records.
             let halves = [tally.records.map(|records| records.div_ceil(2)), tally.records.map(|records| records / 2)];
             for (partner, records) in [low, high].into_iter().zip(halves) {
                 self.weigh(talk, &Tally { partners: [partner; 2], records, ..*tally }, own, port, found);
@@ -115,63 +149,81 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Whether any rule admits it, and whether one that was written for it does.
-    fn rules_for(&self, flow: &Flow) -> (bool, bool) {
-        let Some(filter) = self.filter else { return (true, false) };
+    fn match_rules(&self, flow: &Flow) -> RuleMatch {
+        let Some(filter) = self.filter else { return RuleMatch { is_admitted: true, is_named: false } };
         let doors = filter.doors(flow.direction);
-        filter
-            .admitting(flow)
-            .fold((false, false), |(_, is_named), (door, _)| (true, is_named || doors[door].is_narrow(flow)))
+        let mut found = RuleMatch { is_admitted: false, is_named: false };
+        for (index, _) in filter.admitting(flow) {
+            found.is_admitted = true;
+            found.is_named = found.is_named || doors[index].is_narrow(flow);
+        }
+        found
     }
 
-    fn weigh(&self, talk: &Conversation, tally: &Tally, own: usize, port: u16, found: &mut impl FnMut(Opening)) {
-        let [low, high] = tally.partners;
-        let is_range = tally.has_more_partners;
-        let reading = |server: usize, ports: [u16; 2], looks: u8| {
-            let flow = flow(talk, own, server, ports);
-            let (is_admitted, is_named) = self.rules_for(&flow);
-            // Clients' ports cross any rule's by chance, so both ends of their range must be named.
-            let is_named = is_named
-                && (ports[0] == ports[1]
-                    || ports.iter().all(|port| self.rules_for(&self::flow(talk, own, server, [*port; 2])).1));
-            let is_steady = has_ports(talk.protocol)
-                && ports[0] == ports[1]
-                && self.is_steady(talk.protocol, server == own, ports[0]);
+    /// Reads the conversation with the end `server` as the server, on one of `ports`.
+    fn reading(&self, talk: &Conversation, tally: &Tally, own: usize, server: usize, ports: [u16; 2]) -> Reading {
+        let [low, high] = ports;
+        let whole = flow(talk, own, server, ports);
+        let rules = self.match_rules(&whole);
+        // Clients' ports cross any rule's by chance, so both ends of their range must be named.
+        let is_port_named = |port| self.match_rules(&flow(talk, own, server, [port; 2])).is_named;
+        let is_named = rules.is_named && (low == high || (is_port_named(low) && is_port_named(high)));
+
+        let end_port = EndPort { protocol: talk.protocol, is_own: server == own, port: low };
+        let is_steady = has_ports(talk.protocol) && low == high && self.is_steady(&end_port);
+        let port_score = if !has_ports(talk.protocol) {
             // Without ports, whoever alone has sent something began it.
-            let looks = if has_ports(talk.protocol) { looks } else { 2 * u8::from(tally.records[server] == 0) };
-            Reading { flow, server, is_admitted, is_named, is_steady, looks }
+            2 * u8::from(tally.records[server] == 0)
+        } else if server == 0 {
+            port_score(low, tally.partners)
+        } else {
+            0
         };
-        let looks = u8::from(port < WELL_KNOWN && low >= WELL_KNOWN) + u8::from(port < EPHEMERAL && high >= EPHEMERAL);
-        let [first, second] = [reading(0, [port; 2], looks), reading(1, [low, high], 0)];
-        let weight = |reading: &Reading| {
-            let points = 4 * u8::from(reading.is_steady) + 4 * u8::from(reading.is_named) + 2 * reading.looks;
-            (reading.is_admitted, points + u8::from(tally.records[reading.server] == 0))
-        };
+        Reading { flow: whole, server, is_admitted: rules.is_admitted, is_named, is_steady, port_score }
+    }
+
+    /// Reports the likelier of the two readings, and the other too if it cannot be ruled out.
+    fn weigh(&self, talk: &Conversation, tally: &Tally, own: usize, port: u16, found: &mut impl FnMut(Opening)) {
+        let first = self.reading(talk, tally, own, 0, [port; 2]);
+        let second = self.reading(talk, tally, own, 1, tally.partners);
+        let weight = |reading: &Reading| (reading.is_admitted, reading.points(tally));
         let is_tie = weight(&first) == weight(&second);
-        // One client with a port of its own may have called on several servers.
-        let may_be_servers = is_range && port >= WELL_KNOWN && high < EPHEMERAL;
         let (best, other) = if weight(&first) >= weight(&second) { (first, second) } else { (second, first) };
-        // The rule that admitted the plain reading may be gone.
-        let is_by_default = !other.is_admitted && other.is_plain() && !best.is_plain() && !best.is_named;
-        let is_certain = !(is_tie || is_by_default || (is_range && best.server == 1));
-        found(opening(best.flow, best.server, tally, is_certain));
+
+        // The rule that admitted the plausible reading may be gone.
+        let wins_by_default = !other.is_admitted && other.is_plausible() && !best.is_plausible() && !best.is_named;
+        let is_range = tally.has_more_partners;
+        let is_certain = !(is_tie || wins_by_default || (is_range && best.server == 1));
+        found(Opening { is_certain, ..uncertain_opening(best.flow, best.server, tally) });
+
+        // One client with a port of its own may have called on several servers.
+        let may_be_servers = is_range && port >= WELL_KNOWN && tally.partners[1] < EPHEMERAL;
         // The lower port need not be the server's: NAT gives a client any from 1024 up, and NFS takes one below.
-        let is_clear = best.is_steady || (best.looks > 0 && (best.is_named || port < RESERVED_FOR_CLIENTS));
+        let is_clear = best.is_steady || (best.port_score > 0 && (best.is_named || port < RESERVED_FOR_CLIENTS));
         let is_possible = is_tie || other.is_named || other.is_steady || !is_clear || may_be_servers;
         // It looks the more like a request, so something that sgtui does not know of may have admitted it.
-        let is_unexplained = !other.is_admitted && (is_by_default || weight(&other).1 > weight(&best).1);
+        let is_unexplained = !other.is_admitted && (wins_by_default || other.points(tally) > best.points(tally));
         if is_unexplained || (is_possible && (other.is_admitted || !best.is_admitted || is_tie)) {
-            found(opening(other.flow, other.server, tally, false));
+            found(uncertain_opening(other.flow, other.server, tally));
         }
     }
 }
 
+/// From 0 to 2: how much `port` looks like a server's, beside the lowest and the highest port of the other end.
+fn port_score(port: u16, [low, high]: [u16; 2]) -> u8 {
+    let alone_is_well_known = port < WELL_KNOWN && low >= WELL_KNOWN;
+    let faces_ephemeral_ports = port < EPHEMERAL && high >= EPHEMERAL;
+    u8::from(alone_is_well_known) + u8::from(faces_ephemeral_ports)
+}
+
+/// The flow at the end `own`, if the end `server` is the server and has a port from `low` to `high`.
 pub fn flow(talk: &Conversation, own: usize, server: usize, [low, high]: [u16; 2]) -> Flow {
-    let ports = Ports::new(low, high).filter(|_| has_ports(talk.protocol)).unwrap_or(Ports::ALL);
+    let ports = if has_ports(talk.protocol) { Ports::new(low, high).unwrap_or(Ports::ALL) } else { Ports::ALL };
     Flow { direction: Direction::from_egress(server != own), protocol: talk.protocol, ports, peer: talk.ends[1 - own] }
 }
 
-fn opening(flow: Flow, server: usize, tally: &Tally, is_certain: bool) -> Opening {
-    let records = Some(tally.records[1 - server]).filter(|requests| *requests > 0).unwrap_or(tally.records[server]);
-    Opening { flow, records: records.into(), first: tally.first, last: tally.last, is_certain }
+fn uncertain_opening(flow: Flow, server: usize, tally: &Tally) -> Opening {
+    let requests = tally.records[1 - server];
+    let records = if requests > 0 { requests } else { tally.records[server] };
+    Opening { flow, records: records.into(), first: tally.first, last: tally.last, is_certain: false }
 }

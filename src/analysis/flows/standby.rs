@@ -44,7 +44,8 @@ impl Standbys {
             }
         }
         let silent = DescribedPeer::of(rule)?;
-        let in_use = self.0.get(&service_of(rule))?.iter().find(|used| used.is_of_the_same_party_as(&silent))?;
+        let used_peers = self.0.get(&service_of(rule))?;
+        let in_use = used_peers.iter().find(|used| used.is_of_the_same_party_as(&silent))?;
         let name = match in_use.peer.group() {
             Some(group) => snapshot.group_label(group).into_owned(),
             None => in_use.peer.to_string(),

@@ -15,6 +15,7 @@ const STEADY: usize = 16;
 /// An interface by some number, and a conversation of it.
 pub type Key = (u32, Conversation);
 
+/// Sums up conversations, and folds them whenever it holds `most`.
 pub struct Table {
     rows: HashTable<(Key, Tally)>,
     most: usize,
@@ -23,6 +24,18 @@ pub struct Table {
 #[inline]
 pub(super) fn hash(key: &Key) -> u64 {
     FxBuildHasher.hash_one(key)
+}
+
+/// The conversation with its higher port as the server's, if it may be that way round.
+#[inline]
+fn with_high_server((interface, talk): &Key, tally: &Tally) -> Option<(Key, Tally)> {
+    let may_be_client =
+        has_ports(talk.protocol) && talk.port >= Some(1024) && !tally.is_sure && tally.partners[0] == tally.partners[1];
+    if !may_be_client {
+        return None;
+    }
+    let (flipped, flipped_tally) = talk.flipped(tally);
+    (flipped.port > talk.port).then_some(((*interface, flipped), flipped_tally))
 }
 
 impl Table {
@@ -56,7 +69,9 @@ impl Table {
     fn merge(&mut self, keys_hash: u64, key: &Key, tally: &Tally, merge: impl Fn(&mut Tally, &Tally)) {
         match self.rows.find_mut(keys_hash, |(known, _)| known == key) {
             Some((_, known)) => merge(known, tally),
-            None => _ = self.rows.insert_unique(keys_hash, (*key, *tally), |(key, _)| hash(key)),
+            None => {
+                self.rows.insert_unique(keys_hash, (*key, *tally), |(key, _)| hash(key));
+            }
         }
     }
 
@@ -72,29 +87,22 @@ impl Table {
         self.rows.into_iter()
     }
 
-    /// A server on a high port has the lower port of some of its conversations at its clients.
+    /// Turns around the conversations of servers on high ports. Those were filed under their clients' ports, which were
+    /// the lower ones.
     pub fn find_high_servers(&mut self) {
-        let flipped = |((interface, talk), tally): &(Key, Tally)| {
-            let may_be_client = has_ports(talk.protocol)
-                && talk.port >= Some(1024)
-                && !tally.is_sure
-                && tally.partners[0] == tally.partners[1];
-            may_be_client
-                .then(|| talk.flipped(tally))
-                .filter(|(other, _)| other.port > talk.port)
-                .map(|(talk, tally)| ((*interface, talk), tally))
-        };
         // By the hash of the server's key, since most are a scanner's and come once.
         let mut clients: FxHashMap<u64, usize> = FxHashMap::default();
         clients.reserve(self.rows.len());
-        for (server, _) in self.rows.iter().filter_map(flipped) {
+        for (server, _) in self.rows.iter().filter_map(|(key, tally)| with_high_server(key, tally)) {
             *clients.entry(hash(&server)).or_default() += 1;
         }
         let sure: FxHashSet<u64> =
             self.rows.iter().filter(|(_, tally)| tally.is_sure).map(|(key, _)| hash(key)).collect();
         clients.retain(|server, clients| *clients >= STEADY || sure.contains(server));
         if !clients.is_empty() {
-            self.remap(|key, tally| flipped(&(*key, *tally)).filter(|(server, _)| clients.contains_key(&hash(server))));
+            self.remap(|key, tally| {
+                with_high_server(key, tally).filter(|(server, _)| clients.contains_key(&hash(server)))
+            });
         }
     }
 

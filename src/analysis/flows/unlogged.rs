@@ -25,13 +25,15 @@ fn is_link_local(net: &IpNet) -> bool {
     }
 }
 
+/// Why the rule cannot be called idle, however long the logs show nothing for it.
 pub fn why_silence_proves_nothing(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Option<String> {
     if key.direction == Direction::Out && key.peer.net().is_some_and(|net| net.addr() == Ipv4Addr::BROADCAST) {
         return Some("this placeholder stands for no outbound traffic at all".to_owned());
     }
-    let unfiltered = unfiltered_purpose(key, group, snapshot);
-    let unfiltered = unfiltered.map(|purpose| format!("flow logs never show {purpose}"));
-    unfiltered.or_else(|| why_a_cut_would_not_show(key, group, snapshot))
+    match unfiltered_purpose(key, group, snapshot) {
+        Some(purpose) => Some(format!("flow logs never show {purpose}")),
+        None => why_a_cut_would_not_show(key, group, snapshot),
+    }
 }
 
 /// For a rule whose traffic depends on it, although the logs do not have that traffic.
@@ -40,17 +42,17 @@ pub fn why_a_cut_would_not_show(key: &RuleKey, group: &Group, snapshot: &Snapsho
     if matches!((key.traffic, icmp_type), (Traffic::Icmp(_), Some(3)) | (Traffic::IcmpV6(_), Some(2))) {
         return Some("path MTU discovery needs the rule, and only when a route changes".to_owned());
     }
-    let members = snapshot.interfaces_of(&group.id).map_or(0, |interfaces| interfaces.len());
-    if key.peer.group() == Some(&group.id) && members == 1 {
+    let interfaces = snapshot.interfaces_of(&group.id).unwrap_or_default();
+    if key.peer.group() == Some(&group.id) && interfaces.len() == 1 {
         return Some("the rule is for traffic within the group, which has only one interface for now".to_owned());
     }
-    let is_on =
-        |kind: &str| snapshot.interfaces_of(&group.id).into_iter().flatten().any(|eni| eni.kind.starts_with(kind));
+
+    let is_on = |kind: &str| interfaces.iter().any(|eni| eni.kind.starts_with(kind));
     let nets = snapshot.nets_of(&key.peer).unwrap_or_default();
     let is_from_inside =
         key.direction == Direction::In && key.peer.prefix_list().is_none() && nets.iter().all(has_private_part);
-    let purpose = if matches!(key.traffic, Traffic::Udp(_)) && is_for_port(key, 4789) && key.direction == Direction::Out
-    {
+    let is_vxlan = matches!(key.traffic, Traffic::Udp(_)) && is_for_port(key, 4789);
+    let purpose = if is_vxlan && key.direction == Direction::Out {
         "mirrored traffic"
     } else if is_from_inside && is_on("network_load_balancer") {
         "what an endpoint sends to a network load balancer"
@@ -74,26 +76,30 @@ fn unfiltered_purpose(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Opti
     let nets = snapshot.nets_of(&key.peer).unwrap_or_default();
     let vpc = snapshot.vpc_of(group);
     let has_port = |port: u16| is_for_port(key, port);
+    // AWS keeps the first three hosts of each range: the router, DNS, and one for future use.
     let reserved =
         |place: usize| vpc.into_iter().flat_map(|vpc| &vpc.cidrs).filter_map(move |cidr| cidr.hosts().nth(place - 1));
     let reaches = |address: &IpAddr| key.direction == Direction::Out && nets.iter().any(|net| net.contains(address));
     let is_udp = matches!(key.traffic, Traffic::Udp(_));
     let is_only = |address: IpAddr| nets == [IpNet::from(address)];
-    Some(match () {
-        () if has_port(53)
-            && (AMAZON_DNS.iter().any(reaches)
-                || reserved(2).any(|dns| reaches(&dns))
-                || (vpc.is_none() && key.direction == Direction::Out)) =>
-        {
-            "Amazon DNS"
-        }
-        () if is_udp && has_port(123) && TIME_SYNC.iter().any(reaches) => "Amazon Time Sync",
-        () if has_port(1688) && reaches(&ACTIVATION) => "Windows activation",
-        () if is_udp && [67, 68, 546, 547].into_iter().any(has_port) => "DHCP",
-        () if !nets.is_empty() && nets.iter().all(is_link_local) => {
-            "the metadata service and the other link-local ones"
-        }
-        () if nets.len() == 1 && (1..=3).flat_map(reserved).any(is_only) => "the VPC's router and DNS",
-        () => return None,
-    })
+    let reaches_amazon_dns = || {
+        let is_vpc_unknown = vpc.is_none() && key.direction == Direction::Out;
+        AMAZON_DNS.iter().any(reaches) || reserved(2).any(|dns| reaches(&dns)) || is_vpc_unknown
+    };
+
+    if has_port(53) && reaches_amazon_dns() {
+        Some("Amazon DNS")
+    } else if is_udp && has_port(123) && TIME_SYNC.iter().any(reaches) {
+        Some("Amazon Time Sync")
+    } else if has_port(1688) && reaches(&ACTIVATION) {
+        Some("Windows activation")
+    } else if is_udp && [67, 68, 546, 547].into_iter().any(has_port) {
+        Some("DHCP")
+    } else if !nets.is_empty() && nets.iter().all(is_link_local) {
+        Some("the metadata service and the other link-local ones")
+    } else if nets.len() == 1 && (1..=3).flat_map(reserved).any(is_only) {
+        Some("the VPC's router and DNS")
+    } else {
+        None
+    }
 }

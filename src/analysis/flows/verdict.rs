@@ -28,6 +28,7 @@ use crate::threads::{cores, locked, on_every_core};
 const TOP_PEERS: usize = 5;
 const FEWEST_GROUPS_FOR_A_CORE: usize = 50;
 
+/// Whether the flow logs show a rule to be needed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verdict {
     Used,
@@ -36,6 +37,7 @@ pub enum Verdict {
     Unknown,
 }
 
+/// The verdict on one rule, and the traffic that it rests on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub verdict: Verdict,
@@ -54,6 +56,7 @@ pub struct Usage {
     pub waived_for: Option<String>,
 }
 
+/// The usage of each rule, by group.
 #[derive(Clone, Debug, Default)]
 pub struct Verdicts(pub HashMap<GroupId, BTreeMap<RuleId, Usage>>);
 
@@ -97,8 +100,9 @@ struct Credit {
     last_rejected: Option<u32>,
 }
 
-type Credits<'a> = HashMap<&'a GroupId, HashMap<&'a RuleId, Credit>>;
+type CreditsByGroup<'a> = HashMap<&'a GroupId, HashMap<&'a RuleId, Credit>>;
 
+/// Gives the verdicts on the rules of one snapshot.
 pub struct Judge<'a> {
     pub(super) directory: Directory<'a>,
     pub(super) observer: Observer<'a>,
@@ -146,7 +150,7 @@ impl<'a> Judge<'a> {
     }
 
     fn judge_batch(&self, groups: &[&Group]) -> Verdicts {
-        let mut credits = Credits::new();
+        let mut credits = CreditsByGroup::new();
         let mut unreadable: HashMap<&InterfaceId, String> = HashMap::new();
         let mut done = HashSet::new();
         let mut verdicts = Verdicts::default();
@@ -159,7 +163,10 @@ impl<'a> Judge<'a> {
                 }
             }
             let unread = self.directory.members(&group.id).find_map(|interface| unreadable.get(&interface.id));
-            let hours = unread.cloned().map_or_else(|| self.hours(group), Err);
+            let hours = match unread {
+                Some(cause) => Err(cause.clone()),
+                None => self.hours(group),
+            };
             let own = credits.remove(&group.id).unwrap_or_default();
             verdicts.0.insert(group.id.clone(), self.conclude(group, own, &hours));
         }
@@ -181,25 +188,31 @@ impl<'a> Judge<'a> {
         }
         let hours = interfaces.into_iter().map(|interface| self.observer.hours(interface, &group.id));
         let hours = hours.collect::<Result<_, _>>()?;
-        self.directory.departed.gap.clone().map_or(Ok(hours), Err)
+        match &self.directory.departed.gap {
+            Some(gap) => Err(gap.clone()),
+            None => Ok(hours),
+        }
     }
 
-    fn credit<'s>(&'s self, interface: &'s Interface, credits: &mut Credits<'s>) -> Result<(), String> {
+    /// Adds the traffic of one interface to the credits of the rules that admit it.
+    fn credit<'s>(&'s self, interface: &'s Interface, credits: &mut CreditsByGroup<'s>) -> Result<(), String> {
         let traffic = InterfaceTraffic::read(interface, &self.directory)?;
         let filter = &traffic.filter;
-        let mut own =
-            Direction::BOTH.map(|way| filter.doors(way).iter().map(|_| Credit::default()).collect::<Vec<_>>());
+        let mut own = Direction::BOTH
+            .map(|direction| filter.doors(direction).iter().map(|_| Credit::default()).collect::<Vec<_>>());
         let outcome = traffic.bearings(|opening, index, bearing| {
             let direction = opening.flow.direction;
-            own[direction as usize][index].take(opening, &filter.doors(direction)[index], bearing);
+            own[direction as usize][index].record(opening, &filter.doors(direction)[index], bearing);
         });
+
         for (flow, last) in denied::rejected_requests(&traffic) {
             for (index, _) in filter.admitting(&flow).filter(|(_, fit)| *fit == Fit::Yes) {
                 let credit = &mut own[flow.direction as usize][index];
                 credit.last_rejected = credit.last_rejected.max(Some(last));
             }
         }
-        let doors = Direction::BOTH.into_iter().flat_map(|way| filter.doors(way));
+
+        let doors = Direction::BOTH.into_iter().flat_map(|direction| filter.doors(direction));
         for (door, credit) in doors.zip(own.into_iter().flatten()).filter(|(_, credit)| !credit.is_empty()) {
             credits.entry(&door.group.id).or_default().entry(&door.live.id).or_default().add(credit);
         }
@@ -225,14 +238,15 @@ impl<'a> Judge<'a> {
                 let window = *windows.entry(age.since).or_insert_with(|| shortest(hours, age.since));
                 self.check_old_enough(age, window)
             });
-            let doubt = match &window {
+
+            let mut doubt = match &window {
                 Ok(window) => credit.doubt.clone().or_else(|| self.other_doubt(group, live, &credit, *window)),
                 Err(cause) => Some(cause.clone()),
             };
-            let doubt = match doubt {
-                None if credit.peers.is_empty() => self.why_silent_rule_stays(&live.rule, &standbys, &protected),
-                doubt => doubt,
-            };
+            if doubt.is_none() && credit.peers.is_empty() {
+                doubt = self.why_silent_rule_stays(&live.rule, &standbys, &protected);
+            }
+
             let waiver = Waiver::find(&live.rule.tags, "idle", &group.id, Some(&live.rule.key), self.now);
             let usage = Usage {
                 window: window.ok().or(extent),
@@ -333,7 +347,7 @@ impl Credit {
         self.peers.is_empty() && self.doubt.is_none() && self.last_rejected.is_none()
     }
 
-    fn take(&mut self, opening: &Opening, door: &Door, bearing: Bearing) {
+    fn record(&mut self, opening: &Opening, door: &Door, bearing: Bearing) {
         match bearing {
             Bearing::Admits { is_alone } => {
                 self.records += opening.records;
@@ -364,12 +378,14 @@ impl Credit {
     }
 
     fn usage(self, doubt: Option<String>) -> Usage {
-        let mut peers = Vec::from_iter(self.peers);
+        let mut peers: Vec<(IpNet, u64)> = self.peers.into_iter().collect();
         peers.sort_unstable_by_key(|(peer, records)| (Reverse(*records), *peer));
-        let verdict = match doubt {
-            _ if !peers.is_empty() => Verdict::Used,
-            Some(_) => Verdict::Unknown,
-            None => Verdict::Idle,
+        let verdict = if !peers.is_empty() {
+            Verdict::Used
+        } else if doubt.is_some() {
+            Verdict::Unknown
+        } else {
+            Verdict::Idle
         };
         Usage {
             verdict,
