@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::Policy;
-use super::coverage::{Interval, Zone, cut, zones};
+use super::coverage::{Interval, Zone, cut_all, zones};
 use crate::model::{Direction, Group, GroupId, Interface, LiveRule, Rule, RuleId, RuleKey, RunId, Snapshot, time};
 
 /// Why a rule may go at any moment.
@@ -32,7 +32,7 @@ pub enum Tenure {
 }
 
 impl Tenure {
-    /// What the rule itself says.
+    /// Going by the rule's own expiry alone.
     pub fn of(rule: &Rule) -> Self {
         rule.tags.expiry().map_or(Self::Lasting, Self::Until)
     }
@@ -49,7 +49,7 @@ impl Tenure {
     }
 }
 
-/// One rule's part in an interface's access.
+/// The traffic that one rule admits, and for how long.
 pub struct Grant<'a> {
     pub group: &'a Group,
     pub live: &'a LiveRule,
@@ -58,7 +58,7 @@ pub struct Grant<'a> {
     traffic: Interval,
 }
 
-/// A [`Grant`] that outlives its snapshot.
+/// A rule that admits some traffic. Unlike a [`Grant`], it does not borrow from the snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cover {
     pub group: GroupId,
@@ -80,7 +80,7 @@ impl Grant<'_> {
     }
 }
 
-/// What some traffic comes to beyond the rules that it was measured against.
+/// What is left of some traffic after taking out all that other rules admit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remainder {
     pub direction: Direction,
@@ -98,14 +98,14 @@ impl Remainder {
         Self { direction, traffic, zones: zones(key, group, snapshot), shared_with: Vec::new() }
     }
 
-    /// The same for some addresses.
+    /// The traffic of a rule, with these addresses in place of its peer.
     pub fn for_nets(key: &RuleKey, nets: &[IpNet]) -> Self {
         let direction = key.direction;
         let traffic = Interval::of_traffic(key.traffic);
         Self { direction, traffic, zones: Zone::of_nets(key.traffic, nets), shared_with: Vec::new() }
     }
 
-    /// Takes out what the grants that `counts` accepts admit.
+    /// Takes out the traffic that is admitted by the grants for which `counts` is true.
     pub fn beyond(mut self, access: &Access, counts: impl Fn(&Grant) -> bool) -> Self {
         for grant in access.towards(self.direction) {
             if self.zones.is_empty() {
@@ -114,7 +114,7 @@ impl Remainder {
             let touches = |hole: &Zone| self.zones.iter().any(|zone| zone.within(hole).is_some());
             let is_relevant =
                 self.traffic.shared(grant.traffic).is_some() && grant.zones.iter().any(touches) && counts(grant);
-            if is_relevant && grant.zones.iter().filter(|hole| cut(&mut self.zones, hole)).count() > 0 {
+            if is_relevant && cut_all(&mut self.zones, &grant.zones) {
                 self.shared_with.push(grant.cover());
             }
         }
@@ -152,34 +152,19 @@ impl<'a> Access<'a> {
         let mut grants = Vec::new();
         for group in groups.into_iter().filter_map(|id| snapshot.group(id)) {
             for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
-                let key = &live.rule.key;
-                let tenure = policy.doubt(&group.id, key).map_or_else(|| Tenure::of(&live.rule), Tenure::Doubtful);
-                let grant =
-                    |tenure, zones| Grant { group, live, tenure, zones, traffic: Interval::of_traffic(key.traffic) };
-                let doubts = key.peer.prefix_list().and_then(|list| policy.entry_doubts.get(list));
-                let Some((doubts, nets)) = doubts.zip(snapshot.nets_of(&key.peer)) else {
-                    grants.push(grant(tenure, zones(key, group, snapshot)));
-                    continue;
-                };
-                let mut parts: BTreeMap<Tenure, Vec<IpNet>> = BTreeMap::new();
-                for net in nets {
-                    parts
-                        .entry(doubts.get(net).map_or(tenure, |doubt| Tenure::Doubtful(*doubt)))
-                        .or_default()
-                        .push(*net);
-                }
-                grants.extend(parts.into_iter().map(|(tenure, nets)| grant(tenure, Zone::of_nets(key.traffic, &nets))));
+                push_grants(&mut grants, group, live, snapshot, policy);
             }
         }
         Self(grants)
     }
 
-    /// The same for groups that count only for as long as they are attached.
+    /// Like [`Self::through`], but a group that may be taken off its interface makes all its rules doubtful.
     pub fn beside<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
         let mut access = Self::through(groups, snapshot, policy);
         for grant in &mut access.0 {
-            grant.tenure =
-                policy.attachment_doubts.get(&grant.group.id).map_or(grant.tenure, |doubt| Tenure::Doubtful(*doubt));
+            if let Some(doubt) = policy.attachment_doubts.get(&grant.group.id) {
+                grant.tenure = Tenure::Doubtful(*doubt);
+            }
         }
         access
     }
@@ -220,13 +205,44 @@ impl<'a> Access<'a> {
     }
 }
 
+/// Adds one grant for the rule, or several if the entries of its prefix list will not all stay equally long.
+fn push_grants<'a>(
+    grants: &mut Vec<Grant<'a>>,
+    group: &'a Group,
+    live: &'a LiveRule,
+    snapshot: &Snapshot,
+    policy: &Policy,
+) {
+    let key = &live.rule.key;
+    let traffic = Interval::of_traffic(key.traffic);
+    let tenure = match policy.doubt(&group.id, key) {
+        Some(doubt) => Tenure::Doubtful(doubt),
+        None => Tenure::of(&live.rule),
+    };
+
+    let entry_doubts = key.peer.prefix_list().and_then(|list| policy.entry_doubts.get(list));
+    let Some((entry_doubts, nets)) = entry_doubts.zip(snapshot.nets_of(&key.peer)) else {
+        grants.push(Grant { group, live, tenure, zones: zones(key, group, snapshot), traffic });
+        return;
+    };
+
+    let mut nets_by_tenure: BTreeMap<Tenure, Vec<IpNet>> = BTreeMap::new();
+    for net in nets {
+        let entry_tenure = entry_doubts.get(net).map_or(tenure, |doubt| Tenure::Doubtful(*doubt));
+        nets_by_tenure.entry(entry_tenure).or_default().push(*net);
+    }
+    for (tenure, nets) in nets_by_tenure {
+        grants.push(Grant { group, live, tenure, zones: Zone::of_nets(key.traffic, &nets), traffic });
+    }
+}
+
 /// Each set of other groups that shares an interface with `group`, and on how many interfaces.
 /// A group without known interfaces stands alone, since that is how it may be attached.
 pub fn company<'a>(group: &GroupId, snapshot: &'a Snapshot) -> BTreeMap<Vec<&'a GroupId>, usize> {
     company_in_both(group, snapshot, snapshot)
 }
 
-/// The same in `snapshot`, of the interfaces that have the group in `other` too.
+/// Like [`company`], but leaves out the interfaces that do not have the group in `other`.
 pub fn company_in_both<'a>(
     group: &GroupId,
     snapshot: &'a Snapshot,

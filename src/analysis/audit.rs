@@ -13,6 +13,7 @@ use super::{Finding, Policy, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, FOLLOWS_TAG, Group, LiveRule, RuleId, Snapshot, time};
 
+/// The edit that would clear a finding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fix {
     RemoveRules(Vec<RuleId>),
@@ -21,6 +22,7 @@ pub enum Fix {
     DeleteGroup,
 }
 
+/// A finding of the audit, with what it takes to rank, fix or waive it.
 #[derive(Clone, Debug)]
 pub struct Issue {
     pub finding: Finding,
@@ -40,7 +42,10 @@ impl Issue {
     pub fn matches(&self, matcher: &Matcher, snapshot: &Snapshot) -> bool {
         let Some(group) = self.finding.resource.group().and_then(|id| snapshot.group(id)) else { return false };
         match self.rule_id.as_ref().and_then(|id| group.rule(id)) {
-            Some(live) => matcher.within(group)(&Candidate { rule: &live.rule, live: Some(live), is_staged: false }),
+            Some(live) => {
+                let matches = matcher.within(group);
+                matches(&Candidate { rule: &live.rule, live: Some(live), is_staged: false })
+            }
             None => matcher.matches_bare_group(group),
         }
     }
@@ -63,7 +68,7 @@ pub const CODES: [&str; 13] = [
     "no-description",
 ];
 
-/// With the waived ones.
+/// All the findings, waived ones included, in the order of their rank.
 pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let usage = UsageIndex::with_evidence(snapshot, policy);
     let verdicts = policy.verdicts(snapshot, now);
@@ -77,12 +82,13 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue>
     issues
 }
 
+/// The findings on the rules of one group that need no flow logs.
 pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
     let mut issues = Vec::new();
     // Other groups do not count: the rule goes with its group to whatever that is attached to next.
     let access = Access::through([&group.id], snapshot, policy);
     // Nobody should lean on a list or a source that others can edit, or on a rule that ought to go.
-    let is_sound = |grant: &Grant| {
+    let is_reliable = |grant: &Grant| {
         let key = &grant.live.rule.key;
         grant.tenure == Tenure::Lasting
             && key.peer.prefix_list().is_none()
@@ -102,6 +108,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             let waiver = Waiver::find(&rule.tags, code, &group.id, Some(key), now);
             issues.push(Issue { finding, rule_id: Some(live.id.clone()), fix, exposure, waiver });
         };
+
         if !rule.is_readable() {
             let message = "sgtui cannot read this rule, so it was not checked".to_owned();
             report(Severity::Warning, "unreadable-rule", message, None);
@@ -122,28 +129,26 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             report(Severity::Warning, "stale-reference", message, Some(remove()));
         }
         // Rules already reported do not count as cover, so that every suggested removal can be made together.
-        let is_other = |grant: &Grant| covered.iter().chain([&live]).all(|reported| reported.id != grant.live.id);
-        let left = overlapping.contains(&live.id).then(|| {
-            Remainder::whole(key, group, snapshot).beyond(&access, |grant| is_sound(grant) && is_other(grant))
-        });
-        if let Some(left) = left.filter(Remainder::is_covered) {
-            let wider = some_of(left.shared_with.iter().map(|other| other.label(&group.id, snapshot)), 2);
-            report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
-            covered.push(live);
+        if overlapping.contains(&live.id) {
+            let is_other =
+                |grant: &Grant| grant.live.id != live.id && covered.iter().all(|reported| reported.id != grant.live.id);
+            let whole = Remainder::whole(key, group, snapshot);
+            let left = whole.beyond(&access, |grant| is_reliable(grant) && is_other(grant));
+            if left.is_covered() {
+                let wider = some_of(left.shared_with.iter().map(|other| other.label(&group.id, snapshot)), 2);
+                report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
+                covered.push(live);
+            }
         }
         if rule.description.is_none() && key.direction == Direction::In && !group.is_default() {
-            report(
-                Severity::Warning,
-                "no-description",
-                "has no description; say who needs it".to_owned(),
-                Some(edit()),
-            );
+            let message = "has no description; say who needs it".to_owned();
+            report(Severity::Warning, "no-description", message, Some(edit()));
         }
     }
     issues
 }
 
-/// A temporary rule goes in any case.
+/// The rules that the flow logs show to be idle. Temporary rules are left out, since they go in any case.
 pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<Issue> {
     let Some(usages) = verdicts.0.get(&group.id) else { return Vec::new() };
     let exposure = Exposure::of(&group.id, snapshot);
@@ -177,10 +182,12 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
             waiver,
         });
     };
+
     let limit = quota::limit(group, snapshot, policy);
     for direction in Direction::BOTH {
         let used = quota::fullest(group.plain_rules(), direction, snapshot);
-        if u64::from(used) * 10 >= u64::from(limit.rules) * 9 {
+        let is_nine_tenths_full = u64::from(used) * 10 >= u64::from(limit.rules) * 9;
+        if is_nine_tenths_full {
             let assumed = if limit.is_known { "" } else { " (assumed)" };
             let message = format!(
                 "{} uses {used} of {}{assumed} rules; try compact, or raise the quota",
@@ -190,6 +197,7 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
             report("nearly-full", message, None);
         }
     }
+
     if group.is_default() {
         let ids: Vec<RuleId> = group.live_rules().iter().map(|live| live.id.clone()).collect();
         if !ids.is_empty() {
@@ -201,6 +209,7 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
         }
         return issues;
     }
+
     let usage = usage.of(&group.id);
     match usage.verdict() {
         Verdict::Unused => {

@@ -32,6 +32,7 @@ pub struct Deed {
     pub removes: bool,
 }
 
+/// The recorded changes to the rules of one group.
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// Oldest first.
@@ -40,6 +41,7 @@ pub struct History {
     pub gap: Option<Gap>,
 }
 
+/// Why a history may be incomplete.
 #[derive(Clone, Debug)]
 pub enum Gap {
     /// There were too many events to read those before.
@@ -49,12 +51,13 @@ pub enum Gap {
 
 impl Event {
     fn is_same_call(&self, other: &Event) -> bool {
-        self.request_id.is_some() && (&self.request_id, &self.action) == (&other.request_id, &other.action)
+        self.request_id.is_some() && self.request_id == other.request_id && self.action == other.action
     }
 }
 
 impl History {
-    /// A call that both know is told as CloudTrail has it, with the journal's run and reason.
+    /// Joins CloudTrail's records and the journal's. A call that both have keeps CloudTrail's details, with the
+    /// journal's run and reason.
     pub fn new(mut trail: Vec<Deed>, mut journal: Vec<Deed>, gap: Option<Gap>) -> Self {
         for deed in &mut trail {
             if let Some(own) = journal.iter().find(|own| own.event.is_same_call(&deed.event)) {
@@ -82,24 +85,31 @@ impl History {
 
     /// The rules that the group no longer has, the last to go first.
     pub fn removed(&self, group: &Group) -> Vec<(LiveRule, &Event)> {
-        let gone = self.deeds.iter().enumerate().rev().filter(|(_, deed)| deed.removes).map(|(place, deed)| {
-            let earlier = || {
-                self.deeds[..place]
-                    .iter()
-                    .rev()
-                    .filter(|other| other.rule_id == deed.rule_id)
-                    .find_map(|other| other.rule.clone())
-            };
-            let mut rule = deed.rule.clone().or_else(earlier).unwrap_or_else(unknown_rule);
-            if deed.rule.is_none() {
-                rule.key.direction = Direction::from_egress(deed.event.action.ends_with("Egress"));
-            }
-            (LiveRule::new(deed.rule_id.clone().unwrap_or(RuleId::Unnamed(0)), rule), &*deed.event)
-        });
+        let mut removed = Vec::new();
         let mut seen = HashSet::new();
-        gone.filter(|(old, _)| group.find(old).is_none() && seen.insert((old.id.clone(), old.rule.key.clone())))
-            .collect()
+        for (index, deed) in self.deeds.iter().enumerate().rev() {
+            if !deed.removes {
+                continue;
+            }
+            let id = deed.rule_id.clone().unwrap_or(RuleId::Unnamed(0));
+            let old = LiveRule::new(id, removed_rule(deed, &self.deeds[..index]));
+            if group.find(&old).is_none() && seen.insert((old.id.clone(), old.rule.key.clone())) {
+                removed.push((old, &*deed.event));
+            }
+        }
+        removed
     }
+}
+
+/// A revoke by ID does not say what the rule was, so that is taken from the last earlier record of the same ID.
+fn removed_rule(removal: &Deed, earlier: &[Deed]) -> Rule {
+    if let Some(rule) = &removal.rule {
+        return rule.clone();
+    }
+    let mut of_same_rule = earlier.iter().rev().filter(|other| other.rule_id == removal.rule_id);
+    let mut rule = of_same_rule.find_map(|other| other.rule.clone()).unwrap_or_else(unknown_rule);
+    rule.key.direction = Direction::from_egress(removal.event.action.ends_with("Egress"));
+    rule
 }
 
 fn unknown_rule() -> Rule {

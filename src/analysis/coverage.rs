@@ -56,6 +56,7 @@ enum Who {
     Named(Peer),
 }
 
+/// One rectangle: an interval of traffic, with some peers of one address family.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Zone {
     traffic: Interval,
@@ -106,22 +107,23 @@ impl Zone {
     /// How many addresses it is known to have, as far as that can be counted.
     pub fn addresses(&self) -> u128 {
         let Who::Addresses(ranges) = &self.who else { return 0 };
-        ranges
-            .intervals()
-            .iter()
-            .fold(0, |sum: u128, range| sum.saturating_add((range.high - range.low).saturating_add(1)))
+        let sizes = ranges.intervals().iter().map(|range| (range.high - range.low).saturating_add(1));
+        sizes.fold(0, u128::saturating_add)
     }
 
     /// How many addresses of `net` are in none of `others`.
     pub fn beyond(net: &IpNet, others: &[IpNet]) -> u128 {
         let mut left = vec![Self::new(Traffic::All, net)];
-        Self::of_nets(Traffic::All, others).iter().for_each(|hole| _ = cut(&mut left, hole));
+        cut_all(&mut left, &Self::of_nets(Traffic::All, others));
         left.iter().map(Self::addresses).sum()
     }
 
     /// The part of `self` that `other` certainly includes.
     pub fn within(&self, other: &Zone) -> Option<Zone> {
-        let traffic = self.traffic.shared(other.traffic).filter(|_| self.family == other.family)?;
+        if self.family != other.family {
+            return None;
+        }
+        let traffic = self.traffic.shared(other.traffic)?;
         let who = match (&self.who, &other.who) {
             (Who::Addresses(own), Who::Addresses(others)) => Who::Addresses(own.shared(others)?),
             (Who::Named(_), Who::Addresses(all)) if *all == Ranges::One(Interval::of_family(self.family)) => {
@@ -149,12 +151,16 @@ impl Zone {
         is_shared && self.family == other.family && self.traffic.shared(other.traffic).is_some()
     }
 
+    /// Adds to `pieces` what is left of this zone without `hole`, which must lie within it.
     fn push_around(&self, hole: &Zone, pieces: &mut Vec<Zone>) {
-        pieces.extend(
-            self.traffic.around(hole.traffic).into_iter().flatten().map(|traffic| Zone { traffic, ..self.clone() }),
-        );
-        if let (Who::Addresses(own), Who::Addresses(inner)) = (&self.who, &hole.who) {
-            pieces.extend(own.without(inner).map(|rest| Zone { who: Who::Addresses(rest), ..hole.clone() }));
+        for traffic in self.traffic.around(hole.traffic).into_iter().flatten() {
+            pieces.push(Zone { traffic, ..self.clone() });
+        }
+        if let Who::Addresses(own) = &self.who
+            && let Who::Addresses(inner) = &hole.who
+            && let Some(rest) = own.without(inner)
+        {
+            pieces.push(Zone { who: Who::Addresses(rest), ..hole.clone() });
         }
     }
 
@@ -177,9 +183,22 @@ impl Zone {
 pub fn cut(zones: &mut Vec<Zone>, hole: &Zone) -> bool {
     let mut pieces = Vec::new();
     let before = zones.len();
-    zones.retain(|zone| zone.within(hole).inspect(|shared| zone.push_around(shared, &mut pieces)).is_none());
+    zones.retain(|zone| {
+        let Some(shared) = zone.within(hole) else { return true };
+        zone.push_around(&shared, &mut pieces);
+        false
+    });
     let took = zones.len() < before;
     zones.append(&mut pieces);
+    took
+}
+
+/// Takes all the `holes` out of `zones`, and says whether that took anything.
+pub fn cut_all(zones: &mut Vec<Zone>, holes: &[Zone]) -> bool {
+    let mut took = false;
+    for hole in holes {
+        took |= cut(zones, hole);
+    }
     took
 }
 

@@ -6,6 +6,7 @@ use super::coverage::Zone;
 use super::passage::{self, Passage, Via};
 use crate::model::{Family, GroupId, Peer, Ports, ResourceId, Rule, RuleKey, Snapshot, Traffic};
 
+/// Whether access comes or goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shift {
     Gained,
@@ -31,13 +32,19 @@ pub struct AccessChange {
     pub zones: Vec<Zone>,
     /// The rules on the other side of the change that admit some or all of it.
     pub shared_with: Vec<Cover>,
-    /// The same for an interface that has this group alone.
+    /// What would be gained or lost at an interface that has this group alone.
     pub alone: Remainder,
-    /// How many interfaces feel nothing of it, thanks to another group, while others do.
+    /// How many interfaces are unaffected thanks to another group, while others are affected.
     pub spared: usize,
     /// The rules that admit lost traffic for now, and will not last.
     pub stopgaps: Vec<Cover>,
     pub connections: Option<Connections>,
+}
+
+/// The other groups that some interfaces of a group have.
+struct CoAttached<'a> {
+    access: Access<'a>,
+    interface_count: usize,
 }
 
 /// In the order of the groups whose rules are concerned, gains first.
@@ -48,48 +55,56 @@ pub fn of_change(resource: &ResourceId, before: &Snapshot, after: &Snapshot, pol
         for alike in passages.chunk_by(|a, b| a.group.id == b.group.id && a.via == b.via) {
             let Passage { group, via, .. } = &alike[0];
             let member = if let Via::Member(id) = via { other.interface(id) } else { None };
-            let (own, neighbours) = match via {
-                Via::At(id) => {
-                    let groups = other.interface(id).into_iter().flat_map(|eni| &eni.groups);
-                    (Access::beside(groups, other, policy), vec![(Access::through([], other, policy), 1)])
+            let mut neighbours = Vec::new();
+            let own = if let Via::At(id) = via {
+                neighbours.push(CoAttached { access: Access::through([], other, policy), interface_count: 1 });
+                let groups = other.interface(id).into_iter().flat_map(|eni| &eni.groups);
+                Access::beside(groups, other, policy)
+            } else {
+                for (groups, interface_count) in company_in_both(&group.id, other, side) {
+                    let access = Access::beside(groups, other, policy).knowing(member);
+                    neighbours.push(CoAttached { access, interface_count });
                 }
-                _ => {
-                    let beside = |(others, count)| (Access::beside(others, other, policy).knowing(member), count);
-                    let company = company_in_both(&group.id, other, side).into_iter().map(beside).collect();
-                    (Access::through([&group.id], other, policy).knowing(member), company)
-                }
+                Access::through([&group.id], other, policy).knowing(member)
             };
-            changes.extend(alike.iter().map(|passage| measured(shift, passage, &own, &neighbours, side, policy)));
+            for passage in alike {
+                changes.push(measure(shift, passage, &own, &neighbours, side, policy));
+            }
         }
     }
     changes
 }
 
-/// `own` and `neighbours` are of the other side.
-fn measured(
+/// Sets a passage of `side` against the rules on the other side of the change, which are `own` and `neighbours`.
+fn measure(
     shift: Shift,
     passage: &Passage,
     own: &Access,
-    neighbours: &[(Access, usize)],
+    neighbours: &[CoAttached],
     side: &Snapshot,
     policy: &Policy,
 ) -> AccessChange {
     let lasts = |grant: &Grant| grant.tenure >= Tenure::of(passage.rule);
     let alone = passage.traffic(side).beyond(own, lasts);
-    let lefts: Vec<Remainder> = neighbours.iter().map(|(others, _)| alone.clone().beyond(others, lasts)).collect();
-    let mut change = over_interfaces(shift, passage, alone, &lefts, neighbours.iter().map(|(_, count)| *count));
-    if shift == Shift::Lost {
-        let mut cut_now = Vec::new();
-        for (left, (others, _)) in lefts.into_iter().zip(neighbours) {
-            let lasting = left.shared_with.len();
-            let left = left.beyond(own, |_| true).beyond(others, |_| true);
-            let stopgaps = left.shared_with.into_iter().skip(lasting);
-            let new: Vec<Cover> = stopgaps.filter(|cover| !change.stopgaps.contains(cover)).collect();
-            change.stopgaps.extend(new);
-            cut_now.extend(left.zones);
-        }
-        let is_idle = || side.interfaces_of(&passage.group.id).is_some_and(|interfaces| interfaces.is_empty());
-        change.connections = (!cut_now.is_empty() && !is_idle()).then(|| connections(passage, &cut_now, side, policy));
+    let remainders: Vec<Remainder> =
+        neighbours.iter().map(|others| alone.clone().beyond(&others.access, lasts)).collect();
+    let mut change = over_interfaces(shift, passage, alone, &remainders, neighbours);
+    if shift == Shift::Gained {
+        return change;
+    }
+
+    let mut cut_now = Vec::new();
+    for (remainder, others) in remainders.into_iter().zip(neighbours) {
+        let lasting_count = remainder.shared_with.len();
+        let remainder = remainder.beyond(own, |_| true).beyond(&others.access, |_| true);
+        let stopgaps = remainder.shared_with.into_iter().skip(lasting_count);
+        let new: Vec<Cover> = stopgaps.filter(|cover| !change.stopgaps.contains(cover)).collect();
+        change.stopgaps.extend(new);
+        cut_now.extend(remainder.zones);
+    }
+    let is_unattached = || side.interfaces_of(&passage.group.id).is_some_and(|interfaces| interfaces.is_empty());
+    if !cut_now.is_empty() && !is_unattached() {
+        change.connections = Some(connections(passage, &cut_now, side, policy));
     }
     change
 }
@@ -99,16 +114,22 @@ fn over_interfaces(
     shift: Shift,
     passage: &Passage,
     alone: Remainder,
-    lefts: &[Remainder],
-    counts: impl Iterator<Item = usize>,
+    remainders: &[Remainder],
+    neighbours: &[CoAttached],
 ) -> AccessChange {
-    let felt: Vec<&Remainder> = lefts.iter().filter(|left| !left.zones.is_empty()).collect();
-    let shown = match felt[..] {
-        [] => lefts.first().unwrap_or(&alone),
-        [first, ..] if felt.iter().all(|left| left.zones == first.zones) => first,
+    let affected: Vec<&Remainder> = remainders.iter().filter(|left| !left.zones.is_empty()).collect();
+    let shown = match affected[..] {
+        [] => remainders.first().unwrap_or(&alone),
+        [first, ..] if affected.iter().all(|left| left.zones == first.zones) => first,
         _ => &alone,
     };
-    let spared = lefts.iter().zip(counts).filter(|(left, _)| left.zones.is_empty() && !felt.is_empty());
+
+    let mut spared = 0;
+    for (left, others) in remainders.iter().zip(neighbours) {
+        if left.zones.is_empty() && !affected.is_empty() {
+            spared += others.interface_count;
+        }
+    }
     AccessChange {
         shift,
         group: passage.group.id.clone(),
@@ -116,7 +137,7 @@ fn over_interfaces(
         via: passage.via.clone(),
         zones: shown.zones.clone(),
         shared_with: shown.shared_with.clone(),
-        spared: spared.map(|(_, count)| count).sum(),
+        spared,
         alone,
         stopgaps: Vec::new(),
         connections: None,
@@ -128,19 +149,21 @@ fn over_interfaces(
 fn connections(passage: &Passage, lost: &[Zone], snapshot: &Snapshot, policy: &Policy) -> Connections {
     let key = &passage.rule.key;
     let group = passage.group;
-    let everywhere = |peer: &Peer| match peer {
+    let family_of_whole_internet = |peer: &Peer| match peer {
         Peer::Net(net) if net.prefix_len() == 0 => Some(Family::of(net)),
         _ => None,
     };
-    let Some(family) = everywhere(&key.peer) else { return Connections::LiveOn };
+    let Some(family) = family_of_whole_internet(&key.peer) else { return Connections::LiveOn };
     if snapshot.interfaces_of(&group.id).is_some_and(|all| all.iter().all(|interface| interface.tracks_every_flow())) {
         return Connections::LiveOn;
     }
-    let is_open = |grant: &Grant| everywhere(&grant.live.rule.key.peer) == Some(family);
+
+    let is_open = |grant: &Grant| family_of_whole_internet(&grant.live.rule.key.peer) == Some(family);
     let has_untracked = |access: &Access, traffic| {
         let whole =
             |direction| Remainder::whole(&RuleKey { direction, traffic, peer: key.peer.clone() }, group, snapshot);
-        let [own, opposite] = [key.direction, key.direction.opposite()].map(|way| whole(way).beyond(access, is_open));
+        let own = whole(key.direction).beyond(access, is_open);
+        let opposite = whole(key.direction.opposite()).beyond(access, is_open);
         lost.iter().any(|zone| zone.has_traffic(traffic))
             && (opposite.is_covered() || (own.is_covered() && !opposite.shared_with.is_empty()))
     };

@@ -1,6 +1,6 @@
 //! What counts as the internet at large, and which rules let it in.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
@@ -23,20 +23,25 @@ pub const PUBLIC_PORT: &str = "public-port";
 /// Wider than this, a range of ports is hardly one service.
 const MANY_PORTS: u16 = 1000;
 
+/// Whether no address of the range is routed on the internet.
 pub fn is_private(net: &IpNet) -> bool {
     match net {
         IpNet::V4(net) => {
-            [net.network(), net.broadcast()].map(|end| {
-                let [first, second, ..] = end.octets();
-                let shared = first == 100 && second & 0xc0 == 64;
-                (end.is_private() || end.is_loopback() || end.is_link_local() || shared).then_some(first)
-            }) == [Some(net.network().octets()[0]); 2]
+            let first = net.network();
+            let last = net.broadcast();
+            // With its ends in two different private blocks, a range has public addresses between them.
+            is_private_ipv4(first) && is_private_ipv4(last) && first.octets()[0] == last.octets()[0]
         }
         IpNet::V6(net) => {
             let ends = [net.network(), net.broadcast()];
             ends.iter().all(|end| end.is_unique_local()) || ends.iter().all(|end| end.is_unicast_link_local())
         }
     }
+}
+
+fn is_private_ipv4(address: Ipv4Addr) -> bool {
+    let is_carrier_grade_nat = matches!(address.octets(), [100, 64..=127, ..]);
+    address.is_private() || address.is_loopback() || address.is_link_local() || is_carrier_grade_nat
 }
 
 fn private_blocks() -> impl Iterator<Item = IpNet> {
@@ -53,7 +58,8 @@ pub fn private_block_of(net: &IpNet) -> Option<IpNet> {
 }
 
 fn is_public_and_as_wide_as(net: &IpNet, v4_prefix: u8, v6_prefix: u8) -> bool {
-    net.prefix_len() <= if net.addr().is_ipv4() { v4_prefix } else { v6_prefix } && !is_private(net)
+    let longest_prefix = if net.addr().is_ipv4() { v4_prefix } else { v6_prefix };
+    net.prefix_len() <= longest_prefix && !is_private(net)
 }
 
 /// `0.0.0.0/1` with `128.0.0.0/1` is as open as `0.0.0.0/0`, so any public /8 or wider counts.
@@ -70,7 +76,7 @@ pub fn world_nets<'a>(peer: &'a Peer, snapshot: &'a Snapshot) -> impl Iterator<I
     snapshot.nets_of(peer).into_iter().flatten().filter(|net| is_world(net))
 }
 
-/// A public range that no one office or partner fills.
+/// Whether the range is public, and too wide to be one office or one partner.
 pub fn is_wide_and_public(net: &IpNet, snapshot: &Snapshot) -> bool {
     is_public_and_as_wide_as(net, 16, 31) && !is_in_a_vpc(net, snapshot)
 }
@@ -109,27 +115,34 @@ pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Poli
     if !is_risky(key, snapshot, policy) {
         return None;
     }
-    let open: Vec<Zone> = world_nets(&key.peer, snapshot)
-        .flat_map(|net| zones.iter().filter_map(move |zone| zone.within(&Zone::new(Traffic::All, net))))
-        .collect();
+    let mut open = Vec::new();
+    for net in world_nets(&key.peer, snapshot) {
+        let world = Zone::new(Traffic::All, net);
+        open.extend(zones.iter().filter_map(|zone| zone.within(&world)));
+    }
     if key.traffic == Traffic::All {
         return (!open.is_empty()).then(|| "every port".to_owned());
     }
-    let same_protocol =
-        |ports| if matches!(key.traffic, Traffic::Udp(_)) { Traffic::Udp(ports) } else { Traffic::Tcp(ports) };
-    let within_rule = |ports: &Ports| {
-        let own = key.traffic.ports()?;
-        Ports::new(ports.first().max(own.first()), ports.last().min(own.last()))
-    };
-    let reached = policy.sensitive_ports.iter().filter_map(within_rule);
-    let names: Vec<String> = reached
-        .filter(|ports| open.iter().any(|zone| zone.has_traffic(same_protocol(*ports))))
-        .map(|ports| match same_protocol(ports).common_name() {
-            Some(name) => format!("{ports} ({name})"),
-            None => ports.to_string(),
-        })
-        .collect();
-    (!names.is_empty()).then(|| format!("port{} {}", if names.len() > 1 { "s" } else { "" }, some_of(names, 4)))
+
+    let own = key.traffic.ports()?;
+    let mut names = Vec::new();
+    for sensitive in &policy.sensitive_ports {
+        let Some(ports) = Ports::new(sensitive.first().max(own.first()), sensitive.last().min(own.last())) else {
+            continue;
+        };
+        let traffic = if matches!(key.traffic, Traffic::Udp(_)) { Traffic::Udp(ports) } else { Traffic::Tcp(ports) };
+        if open.iter().any(|zone| zone.has_traffic(traffic)) {
+            names.push(match traffic.common_name() {
+                Some(name) => format!("{ports} ({name})"),
+                None => ports.to_string(),
+            });
+        }
+    }
+    if names.is_empty() {
+        return None;
+    }
+    let noun = if names.len() > 1 { "ports" } else { "port" };
+    Some(format!("{noun} {}", some_of(names, 4)))
 }
 
 /// A code and a message, for an inbound rule that lets much of the internet in but reaches nothing sensitive.

@@ -24,6 +24,7 @@ impl fmt::Display for Severity {
     }
 }
 
+/// Something that a check found wrong with a resource, or with one of its rules.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub severity: Severity,

@@ -4,12 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::model::{Group, LiveRule, Peer, PrefixList, Problem, Rule, RuleKey, Snapshot, Tags, refuse};
 
+/// One of the two groups, with the snapshot that names its peers.
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
     pub group: &'a Group,
     pub snapshot: &'a Snapshot,
 }
 
+/// A rule in which the two groups differ.
 pub enum Unlike<'a> {
     OnlyInA(&'a LiveRule),
     OnlyInB(&'a LiveRule),
@@ -37,7 +39,31 @@ impl<'a> Unlike<'a> {
 /// AWS puts the region in the names of its own lists.
 fn list_name(list: &PrefixList, snapshot: &Snapshot) -> String {
     let name = list.name.to_lowercase();
-    snapshot.region.as_ref().filter(|_| list.is_aws()).map_or(name.clone(), |region| name.replace(region, ""))
+    match &snapshot.region {
+        Some(region) if list.is_aws() => name.replace(region, ""),
+        _ => name,
+    }
+}
+
+/// The groups of `to` that may stand for `peer`, a group of `from`. They all have its name.
+///
+/// A peer in the group's own VPC stands for its namesake in the other group's VPC. A peer in another VPC stands for
+/// the first that exists of: itself, a namesake in a VPC of the same name, one in the other group's VPC, and any.
+fn counterpart_groups<'a>(peer: &Group, from: Side, to: Side<'a>) -> Vec<&'a Group> {
+    let namesakes: Vec<&Group> =
+        to.snapshot.groups().filter(|other| other.name.eq_ignore_ascii_case(&peer.name)).collect();
+    let in_own_vpc: Vec<&Group> = namesakes.iter().copied().filter(|other| other.vpc == to.group.vpc).collect();
+    if peer.vpc == from.group.vpc {
+        return in_own_vpc;
+    }
+
+    let is_same_region = from.snapshot.region == to.snapshot.region;
+    let is_itself = |other: &&Group| is_same_region && other.id == peer.id;
+    let is_in_like_vpc =
+        |other: &&Group| to.snapshot.vpc_name(other).is_some_and(|vpc| from.snapshot.is_in_vpc(peer, vpc));
+    let itself: Vec<&Group> = namesakes.iter().copied().filter(is_itself).collect();
+    let in_like_vpc: Vec<&Group> = namesakes.iter().copied().filter(is_in_like_vpc).collect();
+    [itself, in_like_vpc, in_own_vpc].into_iter().find(|found| !found.is_empty()).unwrap_or(namesakes)
 }
 
 /// What a peer of `from` stands for in `to`.
@@ -47,21 +73,8 @@ fn counterpart(peer: &Peer, from: Side, to: Side) -> Result<Peer, Problem> {
     let (name, found): (&str, Vec<Peer>) = match peer {
         Peer::Group(id) if *id == from.group.id => return Ok(Peer::Group(to.group.id.clone())),
         Peer::Group(id) if let Some(group) = from.snapshot.group(id) => {
-            // A neighbour stands for the neighbour of that name, and one further off for itself or its namesake.
-            let namesakes = || to.snapshot.groups().filter(|other| other.name.eq_ignore_ascii_case(&group.name));
-            let is_far = group.vpc != from.group.vpc;
-            let in_like_vpc =
-                |other: &Group| to.snapshot.vpc_name(other).is_some_and(|vpc| from.snapshot.is_in_vpc(group, vpc));
-            let places: [&dyn Fn(&Group) -> bool; 4] = [
-                &|other| is_far && is_same_region && other.id == group.id,
-                &|other| is_far && in_like_vpc(other),
-                &|other| other.vpc == to.group.vpc,
-                &|_| is_far,
-            ];
-            let mut found = places.into_iter().map(|is_there| {
-                Vec::from_iter(namesakes().filter(|other| is_there(other)).map(|other| Peer::Group(other.id.clone())))
-            });
-            (&group.name, found.find(|found| !found.is_empty()).unwrap_or_default())
+            let namesakes = counterpart_groups(group, from, to);
+            (&group.name, namesakes.iter().map(|other| Peer::Group(other.id.clone())).collect())
         }
         Peer::PrefixList(id) if is_same_region && to.snapshot.prefix_list(id).is_some() => return Ok(peer.clone()),
         Peer::PrefixList(id) if let Some(list) = from.snapshot.prefix_list(id) => {
@@ -84,13 +97,11 @@ fn counterpart(peer: &Peer, from: Side, to: Side) -> Result<Peer, Problem> {
 /// The rule of `from` as `to` would have it. Of its tags only an expiry goes with it.
 pub fn translated(rule: &Rule, from: Side, to: Side) -> Result<Rule, Problem> {
     let peer = counterpart(&rule.key.peer, from, to)?;
-    let owner = |id| {
-        to.snapshot
-            .group(id)
-            .map_or(rule.peer_account.clone().or(from.group.owner.clone()), |group| group.owner.clone())
-    };
-    let peer_account =
-        peer.group().and_then(owner).filter(|owner| to.group.owner.as_ref().is_some_and(|own| own != owner));
+    let peer_owner = peer.group().and_then(|id| match to.snapshot.group(id) {
+        Some(group) => group.owner.clone(),
+        None => rule.peer_account.clone().or(from.group.owner.clone()),
+    });
+    let peer_account = peer_owner.filter(|owner| to.group.owner.as_ref().is_some_and(|own| own != owner));
     let tags = Tags::default().expiring(rule.tags.expiry());
     Ok(Rule { key: RuleKey { peer, ..rule.key.clone() }, peer_account, description: rule.description.clone(), tags })
 }
@@ -105,14 +116,18 @@ pub fn differences<'a>([a, b]: [Side<'a>; 2]) -> Result<Vec<Unlike<'a>>, Problem
         match translated(&live.rule, a, b).ok().and_then(|rule| b.group.rule_with_key(&rule.key)) {
             Some(twin) => {
                 matched.insert(&twin.rule.key);
-                unlike
-                    .extend((twin.rule.description != live.rule.description).then_some(Unlike::Described(live, twin)));
+                if twin.rule.description != live.rule.description {
+                    unlike.push(Unlike::Described(live, twin));
+                }
             }
             None => unlike.push(Unlike::OnlyInA(live)),
         }
     }
     unlike.extend(b.group.live_rules().iter().filter(|live| !matched.contains(&live.rule.key)).map(Unlike::OnlyInB));
-    unlike.sort_by_key(|unlike| Some(&unlike.shown([a, b]).1.rule.key).map(|key| (key.direction, key.traffic)));
+    unlike.sort_by_key(|difference| {
+        let (_, live) = difference.shown([a, b]);
+        (live.rule.key.direction, live.rule.key.traffic)
+    });
     Ok(unlike)
 }
 
@@ -122,8 +137,8 @@ pub fn remarks([a, b]: [Side; 2]) -> BTreeSet<String> {
         Err(problem) => Some(problem.message),
         Ok(twin) => {
             let list = a.snapshot.prefix_list(rule.key.peer.prefix_list()?).filter(|list| !list.is_aws())?;
-            let [own, theirs] =
-                [a.snapshot.nets_of(&rule.key.peer)?, b.snapshot.nets_of(&twin)?].map(BTreeSet::from_iter);
+            let own: BTreeSet<_> = a.snapshot.nets_of(&rule.key.peer)?.iter().collect();
+            let theirs: BTreeSet<_> = b.snapshot.nets_of(&twin)?.iter().collect();
             (own != theirs).then(|| format!("the two lists called {} have different entries", list.name))
         }
     };

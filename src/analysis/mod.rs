@@ -33,7 +33,7 @@ use jiff::Timestamp;
 
 use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, RuleKey, Snapshot};
 
-/// The judgements that config and experience add to a snapshot.
+/// What the analyses need besides a snapshot: the config, what recent runs did, and the flow logs.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub sensitive_ports: Vec<Ports>,
@@ -63,9 +63,12 @@ impl Policy {
         }
     }
 
-    /// There are none without evidence.
+    /// Whether each rule is used or idle. Empty if no flow logs are loaded.
     pub fn verdicts(&self, snapshot: &Snapshot, now: Timestamp) -> flows::Verdicts {
-        self.evidence_or_why().map(|evidence| flows::Judge::new(snapshot, evidence, now).all()).unwrap_or_default()
+        match self.evidence_or_why() {
+            Ok(evidence) => flows::Judge::new(snapshot, evidence, now).all(),
+            Err(_) => flows::Verdicts::default(),
+        }
     }
 
     pub fn doubt(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {

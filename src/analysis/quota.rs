@@ -16,6 +16,7 @@ const AWS_LIST_WEIGHTS: [(&str, u32); 7] = [
     ("ec2-instance-connect", 2),
 ];
 
+/// How many rules a group may have in each direction and address family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
     pub rules: u32,
@@ -46,15 +47,16 @@ pub fn weight(peer: &Peer, family: Family, snapshot: &Snapshot) -> u32 {
         Peer::PrefixList(id) => match snapshot.prefix_list(id) {
             None => (family == Family::V4).into(),
             Some(list) if list.family != family => 0,
-            Some(list) if list.is_aws() => AWS_LIST_WEIGHTS
-                .iter()
-                .find(|(service, _)| list.name.contains(service))
-                .map_or(1, |(_, weight)| *weight),
+            Some(list) if list.is_aws() => {
+                let documented = AWS_LIST_WEIGHTS.iter().find(|(service, _)| list.name.contains(service));
+                documented.map_or(1, |(_, weight)| *weight)
+            }
             Some(list) => list.max_entries.unwrap_or(1),
         },
     }
 }
 
+/// How much of the quota of one direction and family the rules take.
 pub fn used<'a>(
     rules: impl Iterator<Item = &'a Rule>,
     direction: Direction,
@@ -74,11 +76,13 @@ pub fn acl_limit(acl: &Acl, snapshot: &Snapshot) -> usize {
     const DEFAULT: usize = 20;
     const HIGHEST: usize = 40;
     let limit = snapshot.acl_quota.get().map_or(DEFAULT, |limit| *limit as usize);
-    let parts = Direction::BOTH.into_iter().flat_map(|direction| Family::BOTH.map(|family| (direction, family)));
-    // An ACL that holds more shows the figure to be wrong.
-    if parts.into_iter().any(|(direction, family)| acl.entries_for(direction, family).count() > limit) {
-        HIGHEST
-    } else {
-        limit
+    for direction in Direction::BOTH {
+        for family in Family::BOTH {
+            // An ACL that holds more shows the figure to be wrong.
+            if acl.entries_for(direction, family).count() > limit {
+                return HIGHEST;
+            }
+        }
     }
+    limit
 }

@@ -23,7 +23,8 @@ impl Interval {
     /// What is left either side of `inner`.
     pub fn around(self, inner: Self) -> [Option<Self>; 2] {
         let below = (self.low < inner.low).then(|| Self { low: self.low, high: inner.low - 1 });
-        [below, (inner.high < self.high).then(|| Self { low: inner.high + 1, high: self.high })]
+        let above = (inner.high < self.high).then(|| Self { low: inner.high + 1, high: self.high });
+        [below, above]
     }
 }
 
@@ -36,17 +37,19 @@ pub enum Ranges {
 
 impl Ranges {
     pub fn of(intervals: impl Iterator<Item = Interval>) -> Option<Self> {
-        let mut sorted = Vec::from_iter(intervals);
+        let mut sorted: Vec<Interval> = intervals.collect();
         sorted.sort_unstable();
         sorted.dedup_by(|next, kept| {
             let touches = next.low <= kept.high.saturating_add(1);
-            kept.high = if touches { kept.high.max(next.high) } else { kept.high };
+            if touches {
+                kept.high = kept.high.max(next.high);
+            }
             touches
         });
-        Self::of_apart(sorted)
+        Self::from_disjoint(sorted)
     }
 
-    fn of_apart(intervals: Vec<Interval>) -> Option<Self> {
+    fn from_disjoint(intervals: Vec<Interval>) -> Option<Self> {
         match intervals[..] {
             [] => None,
             [one] => Some(Self::One(one)),
@@ -64,7 +67,8 @@ impl Ranges {
     /// The parts of these that lie in `interval`.
     fn inside(&self, interval: Interval) -> impl Iterator<Item = Interval> {
         let all = self.intervals();
-        all[all.partition_point(|own| own.high < interval.low)..].iter().map_while(move |own| own.shared(interval))
+        let start = all.partition_point(|own| own.high < interval.low);
+        all[start..].iter().map_while(move |own| own.shared(interval))
     }
 
     fn overlaps<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Interval> {
@@ -79,20 +83,22 @@ impl Ranges {
     pub fn shared(&self, other: &Self) -> Option<Self> {
         match (self, other) {
             (Self::One(own), Self::One(others)) => own.shared(*others).map(Self::One),
-            _ => Self::of_apart(self.overlaps(other).collect()),
+            _ => Self::from_disjoint(self.overlaps(other).collect()),
         }
     }
 
     pub fn without(&self, other: &Self) -> Option<Self> {
         let mut left = Vec::new();
         for whole in self.intervals() {
-            let rest = other.inside(*whole).try_fold(*whole, |rest, hole| {
-                let [below, above] = rest.around(hole);
+            let mut rest = Some(*whole);
+            for hole in other.inside(*whole) {
+                let Some(unchecked) = rest else { break };
+                let [below, above] = unchecked.around(hole);
                 left.extend(below);
-                above
-            });
+                rest = above;
+            }
             left.extend(rest);
         }
-        Self::of_apart(left)
+        Self::from_disjoint(left)
     }
 }

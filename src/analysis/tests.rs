@@ -31,12 +31,13 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
     let packets = packets();
     let mut covered = 0;
     for _ in 0..300 {
-        let [before, after] = [(); 2].map(|()| group_of("g", random_rules(&mut rng, &["pl-00000001"])));
-        let [was, is] = [&before, &after].map(|group| {
-            let mut with_group = snapshot.clone();
-            with_group.insert(group.clone());
-            with_group
-        });
+        let before = group_of("g", random_rules(&mut rng, &["pl-00000001"]));
+        let after = group_of("g", random_rules(&mut rng, &["pl-00000001"]));
+        let mut was = snapshot.clone();
+        was.insert(before.clone());
+        let mut is = snapshot.clone();
+        is.insert(after.clone());
+
         let access = Access::through([&before.id], &was, &Policy::default());
         for rule in after.plain_rules() {
             let is_covered = packets.iter().all(|packet| {
@@ -79,7 +80,9 @@ fn reach_agrees_with_following_a_packet() {
         let mut snapshot = Snapshot::default();
         for id in ids {
             let mut rules = random_rules(&mut rng, &ids);
-            rules.extend(rng.bool().then(|| rule("out all 0.0.0.0/0")));
+            if rng.bool() {
+                rules.push(rule("out all 0.0.0.0/0"));
+            }
             snapshot.insert(group_of(id, rules));
         }
         let addresses = [rng.u8(..4), rng.u8(4..8)].map(|last| std::net::IpAddr::from([10, 0, 0, last]));
@@ -133,15 +136,7 @@ fn reach_agrees_with_following_a_packet() {
             && passes_acl(0, Direction::Out, port)
             && passes_acl(1, Direction::In, port);
         let is_answered = passes_acl(1, Direction::Out, 40_000) && passes_acl(0, Direction::In, 40_000);
-        let answer = reach(
-            "eni-0",
-            "eni-1",
-            traffic_syntax::parse(&format!("tcp {port}")).unwrap(),
-            &snapshot,
-            &Policy::default(),
-        )
-        .unwrap()
-        .answer;
+        let answer = ask("eni-0", "eni-1", &format!("tcp {port}"), &snapshot).answer;
         assert_eq!(answer, if arrives && is_answered { Answer::Yes } else { Answer::No }, "{snapshot:?}");
         answers[answer as usize] += 1;
     }
@@ -252,7 +247,7 @@ async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
     for issue in issues {
         if let Some((group, fix)) = issue.finding.resource.group().zip(issue.fix) {
             // An earlier fix may have staged deleting the group.
-            let _ = rig.stage(Intent::Fix(vec![(group.clone(), fix)])).await;
+            rig.stage(Intent::Fix(vec![(group.clone(), fix)])).await.ok();
         }
     }
     assert!(rig.apply().await.run.is_complete());
@@ -428,9 +423,9 @@ fn sets_of_ranges_agree_with_sets_of_bits() {
         Ranges::of((0..16).rev().filter(|bit| bits >> bit & 1 == 1).map(|bit| Interval { low: bit, high: bit }))
     };
     let mut rng = Rng::with_seed(4);
-    for (one, other) in
-        (0..2000).map(|_| (rng.u16(1..), rng.u16(1..) >> rng.u8(..12) | 1 << rng.u8(..16))).collect::<Vec<_>>()
-    {
+    for _ in 0..2000 {
+        let one = rng.u16(1..);
+        let other = (rng.u16(1..) >> rng.u8(..12)) | (1 << rng.u8(..16));
         let a = of(one).unwrap();
         let b = of(other).unwrap();
         assert_eq!((a.shared(&b), a.without(&b), a.meets(&b)), (of(one & other), of(one & !other), one & other != 0));

@@ -1,5 +1,7 @@
 //! What a snapshot does not tell, where that could turn "nothing found" into a false all-clear.
 
+use std::collections::BTreeSet;
+
 use super::{Policy, exposure};
 use crate::model::text::some_of;
 use crate::model::{Extent, Rule, Snapshot};
@@ -19,12 +21,12 @@ pub fn in_comparison(snapshot: &Snapshot) -> Option<String> {
 }
 
 fn rules(snapshot: &Snapshot) -> Option<String> {
-    let unread = some_of(
-        snapshot.groups().filter(|group| !group.rules.is_read()).map(|group| snapshot.group_label(&group.id)),
-        3,
-    );
+    let unread = snapshot.groups().filter(|group| !group.rules.is_read());
+    let unread = some_of(unread.map(|group| snapshot.group_label(&group.id)), 3);
+    if !unread.is_empty() {
+        return Some(format!("the rules of {unread} are unknown"));
+    }
     match snapshot.extent {
-        _ if !unread.is_empty() => Some(format!("the rules of {unread} are unknown")),
         Extent::CutShort | Extent::FirstPages => Some("it is only a part of the listing".to_owned()),
         Extent::Everything | Extent::Part { .. } => None,
     }
@@ -32,9 +34,12 @@ fn rules(snapshot: &Snapshot) -> Option<String> {
 
 /// Names the prefix lists, of the rules that matter, whose entries are unknown.
 pub fn entries(snapshot: &Snapshot, matters: impl Fn(&Rule) -> bool) -> Option<String> {
-    let rules = snapshot.groups().flat_map(|group| group.plain_rules());
-    let blind =
-        rules.filter(|rule| rule.key.peer.prefix_list().is_some() && snapshot.nets_of(&rule.key.peer).is_none());
-    let lists: std::collections::BTreeSet<_> = blind.filter(|rule| matters(rule)).map(|rule| &rule.key.peer).collect();
+    let mut lists = BTreeSet::new();
+    for rule in snapshot.groups().flat_map(|group| group.plain_rules()) {
+        let peer = &rule.key.peer;
+        if peer.prefix_list().is_some() && snapshot.nets_of(peer).is_none() && matters(rule) {
+            lists.insert(peer);
+        }
+    }
     (!lists.is_empty()).then(|| format!("the entries of {} are unknown", some_of(lists, 3)))
 }

@@ -30,6 +30,7 @@ pub fn unread_users(snapshot: &Snapshot) -> Vec<&'static str> {
 /// For each group, the rules of other groups that refer to it.
 type References<'a> = HashMap<&'a GroupId, Vec<(&'a Group, &'a LiveRule)>>;
 
+/// Whether anything uses a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Used,
@@ -37,6 +38,7 @@ pub enum Verdict {
     Unknown,
 }
 
+/// Everything that is known to use one group.
 pub struct Usage<'a> {
     pub interfaces: Option<Vec<&'a Interface>>,
     pub referenced_by: Vec<(&'a Group, &'a LiveRule)>,
@@ -82,7 +84,7 @@ impl<'a> UsageIndex<'a> {
         Self { snapshot, references, has_every_rule: snapshot.has_every_rule(), recently_used: HashSet::new() }
     }
 
-    /// Also minds the flow logs. A scheduled task has an interface only while it runs.
+    /// Also takes the flow logs into account, since a scheduled task has an interface only while it runs.
     pub fn with_evidence(snapshot: &'a Snapshot, policy: &'a Policy) -> Self {
         let evidence = policy.evidence_or_why().ok();
         let recently_used = evidence.map(|evidence| evidence.groups_of_deleted_interfaces(snapshot));
@@ -103,6 +105,7 @@ impl<'a> UsageIndex<'a> {
         if self.recently_used.contains(group) && interfaces.as_ref().is_some_and(Vec::is_empty) {
             unknown.push(RECENT_USE);
         }
+
         let name = self.snapshot.group(group).map(|group| group.name.as_str());
         let templates = self.snapshot.launch_templates.get().into_iter().flat_map(|templates| templates.iter());
         let names_it = |word: &String| word == group.as_str() || Some(word.as_str()) == name;

@@ -5,14 +5,16 @@ use sha2::{Digest, Sha256};
 
 use crate::model::{GroupId, RuleKey, Tags, time};
 
+/// Why a finding is accepted, and for how long.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiver {
     pub why: String,
     pub until: Option<Timestamp>,
 }
 
-/// What a waiver was given for. A rule that is changed or copied elsewhere keeps its tags, but not this.
-fn subject(group: &GroupId, rule: Option<&RuleKey>) -> String {
+/// A hash of the group and the rule that a waiver was given for. A rule that is changed or copied keeps its tags, and
+/// this stops the waiver from going with them.
+fn subject_hash(group: &GroupId, rule: Option<&RuleKey>) -> String {
     let rule = rule.map(ToString::to_string).unwrap_or_default();
     hex::encode(&Sha256::digest(format!("{group} {rule}"))[..8])
 }
@@ -27,17 +29,22 @@ impl Waiver {
 
     pub fn tag_value(&self, group: &GroupId, rule: Option<&RuleKey>) -> String {
         let until = self.until.map(|until| format!(" until={}", time::rfc3339(until))).unwrap_or_default();
-        format!("v1={}{until} why={}", subject(group, rule), self.why)
+        format!("v1={}{until} why={}", subject_hash(group, rule), self.why)
     }
 
     /// The one that is in force. A tag that cannot be read waives nothing.
     pub fn find(tags: &Tags, code: &str, group: &GroupId, rule: Option<&RuleKey>, now: Timestamp) -> Option<Self> {
-        let (terms, why) =
-            Some(tags).filter(|tags| !tags.is_empty())?.get(&Self::tag_key(code))?.split_once(" why=")?;
-        let until = match terms.strip_prefix("v1=")?.strip_prefix(&subject(group, rule))? {
-            "" => None,
-            rest => Some(rest.strip_prefix(" until=")?.parse().ok().filter(|until| *until > now)?),
-        };
-        Some(Self { why: why.to_owned(), until })
+        // Most rules have no tags, and this spares them building the key.
+        if tags.is_empty() {
+            return None;
+        }
+        let value = tags.get(&Self::tag_key(code))?;
+        let (terms, why) = value.split_once(" why=")?;
+        let after_subject = terms.strip_prefix("v1=")?.strip_prefix(&subject_hash(group, rule))?;
+        if after_subject.is_empty() {
+            return Some(Self { why: why.to_owned(), until: None });
+        }
+        let until: Timestamp = after_subject.strip_prefix(" until=")?.parse().ok()?;
+        (until > now).then(|| Self { why: why.to_owned(), until: Some(until) })
     }
 }

@@ -19,6 +19,7 @@ pub fn fit(sets: &[Vec<IpNet>], most: usize) -> Result<Vec<Vec<IpNet>>, usize> {
     Ok(covers)
 }
 
+/// A subtree of the ranges, with the cost of covering it by each number of CIDRs.
 struct Node {
     /// The set that it is in, and the least CIDR around it. `None` if it spans sets.
     whole: Option<(usize, IpNet)>,
@@ -41,11 +42,12 @@ impl Node {
     fn of_nets(nets: &[IpNet], set: usize, spare: usize) -> Self {
         let first = nets[0];
         let last = nets[nets.len() - 1];
-        let around =
-            std::iter::successors(Some(first), IpNet::supernet).find(|net| net.contains(&last)).unwrap_or(first);
+        let mut supernets = std::iter::successors(Some(first), IpNet::supernet);
+        let around = supernets.find(|net| net.contains(&last)).unwrap_or(first);
         if nets.len() == 1 {
             return Self { whole: Some((set, around)), halves: None, costs: vec![0] };
         }
+
         let span = Interval::of_net(&around);
         let middle = span.low + (span.high - span.low) / 2;
         let (low, high) = nets.split_at(nets.partition_point(|net| Interval::of_net(net).low <= middle));
@@ -57,15 +59,21 @@ impl Node {
         Self { whole: Some((set, around)), halves: Some(Box::new(halves)), costs }
     }
 
-    fn choose(&self, extra: usize, covers: &mut [Vec<IpNet>]) {
-        let (extra, [low, high]) = match (self.whole, self.halves.as_deref()) {
-            (None, Some(halves)) => (extra, halves),
-            (Some(_), Some(halves)) if extra > 0 => (extra - 1, halves),
-            (whole, _) => return whole.into_iter().for_each(|(set, net)| covers[set].push(net)),
-        };
+    /// Adds this node's best cover to `covers`, using `extra` CIDRs beyond the fewest.
+    fn choose(&self, mut extra: usize, covers: &mut [Vec<IpNet>]) {
+        if let Some((set, net)) = self.whole {
+            if extra == 0 || self.halves.is_none() {
+                covers[set].push(net);
+                return;
+            }
+            // Splitting one CIDR into its halves takes one more.
+            extra -= 1;
+        }
+        let Some([low, high]) = self.halves.as_deref() else { return };
+
         let shares = (0..low.costs.len().min(extra + 1)).filter(|share| extra - share < high.costs.len());
-        let best =
-            shares.min_by_key(|share| low.costs[*share].saturating_add(high.costs[extra - share])).unwrap_or_default();
+        let cost = |share: &usize| low.costs[*share].saturating_add(high.costs[extra - share]);
+        let best = shares.min_by_key(cost).unwrap_or_default();
         low.choose(best, covers);
         high.choose(extra - best, covers);
     }

@@ -1,9 +1,10 @@
-//! Saying the same with fewer rules, and saying a little more with fewer still.
+//! Merging rules into fewer, either without loss or by admitting as few more addresses as possible.
 
 mod fit;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ipnet::IpNet;
@@ -13,7 +14,7 @@ use crate::model::{Family, Peer, Ports, Traffic};
 
 pub use fit::fit;
 
-/// What one rule admits, and which of the rules that were given it stands for. It includes each of those whole.
+/// What one merged rule admits. `members` are the indexes of the original rules, each of which it includes whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Piece {
     pub traffic: Traffic,
@@ -31,9 +32,14 @@ impl Piece {
 pub fn lossless(mut pieces: Vec<Piece>) -> Vec<Piece> {
     loop {
         let before = pieces.len();
-        let (sets, named) = by_traffic(without_included(pieces));
-        let joined = sets.into_iter().flat_map(|set| gathered(&IpNet::aggregate(&nets(&set)), set));
-        pieces = with_ports_joined(joined.chain(named).collect());
+        let SortedPieces { sets, named } = by_traffic(without_included(pieces));
+        let mut joined = Vec::new();
+        for set in sets {
+            let aggregated = IpNet::aggregate(&nets(&set));
+            joined.extend(gathered(&aggregated, set));
+        }
+        joined.extend(named);
+        pieces = with_ports_joined(joined);
         if pieces.len() == before {
             return pieces;
         }
@@ -43,10 +49,16 @@ pub fn lossless(mut pieces: Vec<Piece>) -> Vec<Piece> {
 /// Widens ranges until the classes, each of which is compact, have at most `most` pieces with a CIDR between them.
 /// Fails with the fewest that there can be.
 pub fn widened(classes: Vec<Vec<Piece>>, most: usize) -> Result<Vec<Vec<Piece>>, usize> {
-    let (sets, mut results): (Vec<_>, Vec<_>) = classes.into_iter().map(by_traffic).unzip();
-    let sets: Vec<(usize, Vec<Piece>)> =
-        sets.into_iter().enumerate().flat_map(|(class, sets)| sets.into_iter().map(move |set| (class, set))).collect();
-    let wider = fit(&sets.iter().map(|(_, set)| nets(set)).collect::<Vec<_>>(), most)?;
+    let mut results = Vec::new();
+    let mut sets = Vec::new();
+    for (class, pieces) in classes.into_iter().enumerate() {
+        let sorted = by_traffic(pieces);
+        results.push(sorted.named);
+        sets.extend(sorted.sets.into_iter().map(|set| (class, set)));
+    }
+
+    let ranges: Vec<Vec<IpNet>> = sets.iter().map(|(_, set)| nets(set)).collect();
+    let wider = fit(&ranges, most)?;
     for ((class, set), wider) in sets.into_iter().zip(wider) {
         results[class].extend(gathered(&wider, set));
     }
@@ -57,8 +69,14 @@ fn nets(pieces: &[Piece]) -> Vec<IpNet> {
     pieces.iter().filter_map(Piece::net).collect()
 }
 
-/// The pieces with a CIDR, in a set for each traffic and family, and the rest.
-fn by_traffic(pieces: Vec<Piece>) -> (Vec<Vec<Piece>>, Vec<Piece>) {
+struct SortedPieces {
+    /// The pieces with a CIDR, in a set for each traffic and family.
+    sets: Vec<Vec<Piece>>,
+    /// The pieces whose peer is a group or a prefix list.
+    named: Vec<Piece>,
+}
+
+fn by_traffic(pieces: Vec<Piece>) -> SortedPieces {
     let mut sets: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
     let mut named = Vec::new();
     for piece in pieces {
@@ -67,13 +85,14 @@ fn by_traffic(pieces: Vec<Piece>) -> (Vec<Vec<Piece>>, Vec<Piece>) {
             None => named.push(piece),
         }
     }
-    (sets.into_values().collect(), named)
+    SortedPieces { sets: sets.into_values().collect(), named }
 }
 
 /// A piece for each of `outer`, which are in order and between them include every piece of the set.
 fn gathered(outer: &[IpNet], set: Vec<Piece>) -> Vec<Piece> {
     let mut pieces: BTreeMap<IpNet, Piece> = BTreeMap::new();
-    for (net, piece) in set.into_iter().filter_map(|piece| Some((piece.net()?, piece))) {
+    for piece in set {
+        let Some(net) = piece.net() else { continue };
         let home = outer[outer.partition_point(|outer| outer.network() <= net.network()) - 1];
         let empty = || Piece { traffic: piece.traffic, peer: Peer::Net(home), members: Vec::new() };
         pieces.entry(home).or_insert_with(empty).members.extend(piece.members);
@@ -81,12 +100,15 @@ fn gathered(outer: &[IpNet], set: Vec<Piece>) -> Vec<Piece> {
     pieces.into_values().collect()
 }
 
+/// Merges each piece into another that includes it, if there is one.
 fn without_included(mut pieces: Vec<Piece>) -> Vec<Piece> {
     let span = |piece: &Piece| Interval::of_traffic(piece.traffic);
     // Whatever includes a piece comes before it.
-    pieces.sort_by_key(|piece| (piece.net().map(|net| net.prefix_len()), span(piece).low, !span(piece).high));
+    pieces.sort_by_key(|piece| (piece.net().map(|net| net.prefix_len()), span(piece).low, Reverse(span(piece).high)));
     let lengths: BTreeSet<u8> = pieces.iter().filter_map(|piece| Some(piece.net()?.prefix_len())).collect();
-    let (mut kept, mut by_peer): (Vec<Piece>, HashMap<Peer, Vec<usize>>) = Default::default();
+
+    let mut kept: Vec<Piece> = Vec::new();
+    let mut by_peer: HashMap<Peer, Vec<usize>> = HashMap::new();
     for piece in pieces {
         let wider = |net: IpNet| {
             let shorter = lengths.range(..net.prefix_len());
@@ -105,9 +127,11 @@ fn without_included(mut pieces: Vec<Piece>) -> Vec<Piece> {
     kept
 }
 
+/// Merges the pieces of one peer whose port ranges overlap or touch.
 fn with_ports_joined(mut pieces: Vec<Piece>) -> Vec<Piece> {
     let join = |one: Ports, next: Ports| {
-        Ports::new(one.first(), one.last().max(next.last())).filter(|_| next.first() <= one.last().saturating_add(1))
+        let touches = next.first() <= one.last().saturating_add(1);
+        if touches { Ports::new(one.first(), one.last().max(next.last())) } else { None }
     };
     pieces.sort_by_cached_key(|piece| (piece.peer.clone(), Interval::of_traffic(piece.traffic)));
     pieces.dedup_by(|next, kept| {

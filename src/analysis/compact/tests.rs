@@ -66,7 +66,7 @@ fn every_rule_lies_whole_in_the_one_piece_that_stands_for_it() {
         let compact = widened(vec![lossless(pieces.clone())], 17).unwrap().concat();
         let mut members: Vec<usize> = compact.iter().flat_map(|piece| piece.members.clone()).collect();
         members.sort_unstable();
-        assert_eq!(members, Vec::from_iter(0..pieces.len()), "seed {seed}");
+        assert_eq!(members, (0..pieces.len()).collect::<Vec<_>>(), "seed {seed}");
         for piece in &compact {
             assert!(
                 packets(piece.members.iter().map(|index| &pieces[*index])).is_subset(&packets([piece])),
@@ -90,16 +90,13 @@ fn brute_force(wanted: u16, most: usize) -> Vec<u32> {
         .filter(|block| block & wanted != 0)
         .collect();
     let mut unions = BTreeSet::from([0_u16]);
-    let next = |_| {
+    let mut fewest_added = Vec::new();
+    for _ in 0..most {
         unions = unions.iter().flat_map(|union| blocks.iter().map(move |block| union | block)).collect();
-        unions
-            .iter()
-            .filter(|union| *union & wanted == wanted)
-            .map(|union| (union & !wanted).count_ones())
-            .min()
-            .unwrap()
-    };
-    (0..most).map(next).collect()
+        let covers = unions.iter().filter(|union| *union & wanted == wanted);
+        fewest_added.push(covers.map(|union| (union & !wanted).count_ones()).min().unwrap());
+    }
+    fewest_added
 }
 
 #[test]
@@ -107,7 +104,8 @@ fn fitting_adds_as_few_addresses_as_the_best_of_all_covers() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let sets: Vec<Vec<IpNet>> = (0..2).map(|_| (0..6).map(|_| random_net(&mut random, 4)).collect()).collect();
-        let [one, other] = [0, 1].map(|set| brute_force(mask(&sets[set]), 4));
+        let one = brute_force(mask(&sets[0]), 4);
+        let other = brute_force(mask(&sets[1]), 4);
         for most in 2..=5 {
             let covers = fit(&sets, most).unwrap();
             let added = |set: usize| (mask(&covers[set]) ^ mask(&sets[set])).count_ones();

@@ -75,7 +75,7 @@ struct Parser {
 pub(super) fn parse(text: &str) -> Result<(Condition, Vec<Term>), Problem> {
     let tokens = tokenize(words(text)?);
     if tokens.is_empty() {
-        return Ok(Default::default());
+        return Ok((Condition::default(), Vec::new()));
     }
     let mut parser = Parser { tokens: tokens.into_iter().peekable(), terms: Vec::new() };
     let condition = parser.sequence(0)?;
@@ -90,7 +90,9 @@ fn words(text: &str) -> Result<Vec<String>, Problem> {
     let mut words = vec![String::new()];
     let mut quoted = false;
     for c in text.chars() {
-        quoted ^= c == '"';
+        if c == '"' {
+            quoted = !quoted;
+        }
         match words.last_mut() {
             Some(word) if quoted || !c.is_whitespace() => word.push(c),
             _ => words.push(String::new()),

@@ -13,7 +13,7 @@ use crate::analysis::usage::{UsageIndex, Verdict, unread_users};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
 use crate::model::{
-    Direction, Group, GroupId, Interface, LiveRule, Peer, Ports, Problem, Rule, RuleKey, Snapshot, Tags, Traffic,
+    Direction, Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, RuleKey, Snapshot, Tags, Traffic,
     qualified_readings, refuse, traffic_syntax,
 };
 
@@ -34,6 +34,7 @@ pub struct Candidate<'a> {
     pub is_staged: bool,
 }
 
+/// A query, prepared for testing the groups and rules of one snapshot.
 pub struct Matcher<'a> {
     query: &'a Query,
     snapshot: &'a Snapshot,
@@ -74,7 +75,7 @@ impl<'a> Matcher<'a> {
             }
             Test::Resource(id) => Some(format!("{id} was not found")),
             Test::PeerNamed(name) if snapshot.groups().any(|group| is_called(group, name, snapshot)) => None,
-            Test::PeerNamed(name) if !peer_names().any(|known| fits(known, name)) => {
+            Test::PeerNamed(name) if !peer_names().any(|known| matches_pattern(known, name)) => {
                 Some(format!("no group or prefix list is called {name}{}", suggestion(name, peer_names())))
             }
             _ => None,
@@ -85,7 +86,10 @@ impl<'a> Matcher<'a> {
     /// Refuses a query whose matches must not be acted on: it has an unknown name, or asks what was not read.
     pub fn check(&self) -> Result<(), Problem> {
         self.check_known()?;
-        Problem::all(self.unknown_names().into_iter().filter(|_| !self.query.spans_sites).map(Problem::new).collect())
+        if self.query.spans_sites {
+            return Ok(());
+        }
+        Problem::all(self.unknown_names().into_iter().map(Problem::new).collect())
     }
 
     /// Refuses a query that asks what was not read.
@@ -116,7 +120,7 @@ impl<'a> Matcher<'a> {
                     | Test::Is(State::World | State::Risky)
             )
         });
-        if let Some(cause) = unknown::entries(snapshot, |_| asks_addresses) {
+        if asks_addresses && let Some(cause) = unknown::entries(snapshot, |_| true) {
             refuse!("the query depends on addresses, and {cause}");
         }
         Ok(())
@@ -168,14 +172,7 @@ impl<'a> Matcher<'a> {
             Test::Covers(net) | Test::Address(net) => nets().iter().any(|own| own.contains(net)),
             Test::Within(net) => nets().iter().any(|own| net.contains(own)),
             Test::Peer(peer) => key.peer == *peer || matches!(peer, Peer::Net(net) if nets().contains(net)),
-            Test::PeerNamed(name) => {
-                snapshot.peer_name(&key.peer, &group.id).is_some_and(|own| fits(own, name))
-                    || key
-                        .peer
-                        .group()
-                        .and_then(|id| snapshot.group(id))
-                        .is_some_and(|peer| is_called(peer, name, snapshot))
-            }
+            Test::PeerNamed(name) => self.is_peer_called(&key.peer, name, group),
             Test::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
             Test::Is(State::World) => exposure::is_open_to_world(&key.peer, snapshot),
             Test::Is(State::Risky) => exposure::is_risky(key, snapshot, self.policy),
@@ -187,6 +184,15 @@ impl<'a> Matcher<'a> {
             }
             Test::Resource(_) | Test::Group(_) | Test::Vpc(_) | Test::Is(State::Unused) => false,
         }
+    }
+
+    fn is_peer_called(&self, peer: &Peer, pattern: &str, group: &Group) -> bool {
+        let snapshot = self.snapshot;
+        if snapshot.peer_name(peer, &group.id).is_some_and(|name| matches_pattern(name, pattern)) {
+            return true;
+        }
+        let peer_group = peer.group().and_then(|id| snapshot.group(id));
+        peer_group.is_some_and(|peer| is_called(peer, pattern, snapshot))
     }
 
     fn mentions(&self, word: &str, group: &Group, candidate: &Candidate) -> bool {
@@ -207,13 +213,14 @@ impl<'a> Matcher<'a> {
 /// Whether the word is a port or a service that the rule admits. Nearly every group lets all traffic out, and nobody
 /// who searches for `redis` means that.
 fn admits(key: &RuleKey, word: &str) -> bool {
-    let holds = |ports: Option<Ports>| ports.zip(key.traffic.ports()).is_some_and(|(ports, own)| own.overlaps(ports));
-    match word.parse() {
-        _ if key.traffic == Traffic::All && key.direction == Direction::Out => false,
-        Ok(port) => holds(Ports::new(port, port)),
-        Err(_) => traffic_syntax::service(word)
-            .is_some_and(|service| Interval::of_traffic(service).shared(Interval::of_traffic(key.traffic)).is_some()),
+    if key.traffic == Traffic::All && key.direction == Direction::Out {
+        return false;
     }
+    if let Ok(port) = word.parse::<u16>() {
+        return key.traffic.ports().is_some_and(|own| (own.first()..=own.last()).contains(&port));
+    }
+    let Some(service) = traffic_syntax::service(word) else { return false };
+    Interval::of_traffic(service).shared(Interval::of_traffic(key.traffic)).is_some()
 }
 
 /// IDs are random hex, so a short word such as `db` or `22` would match many by chance.
@@ -226,11 +233,12 @@ fn mentions_in_tags(tags: &Tags, word: &str) -> bool {
 }
 
 fn has_tag(tags: &Tags, key: &str, value: Option<&str>) -> bool {
-    tags.iter().any(|(own_key, own)| fits(own_key, key) && value.is_none_or(|value| fits(own, value)))
+    tags.iter()
+        .any(|(own_key, own)| matches_pattern(own_key, key) && value.is_none_or(|value| matches_pattern(own, value)))
 }
 
 /// Equal but for case, or with `*` at either end of the pattern standing for anything.
-fn fits(text: &str, pattern: &str) -> bool {
+fn matches_pattern(text: &str, pattern: &str) -> bool {
     if !pattern.contains('*') && pattern.is_ascii() {
         return text.eq_ignore_ascii_case(pattern);
     }
@@ -246,68 +254,78 @@ fn fits(text: &str, pattern: &str) -> bool {
 
 fn is_resource(interface: &Interface, pattern: &str, snapshot: &Snapshot) -> bool {
     let spellings = [Some(interface.id.as_str()), interface.instance.as_deref(), snapshot.instance_name(interface)];
-    spellings.into_iter().flatten().any(|spelling| fits(spelling, pattern))
+    spellings.into_iter().flatten().any(|spelling| matches_pattern(spelling, pattern))
 }
 
 /// By name or `VPC/NAME`.
 fn is_called(group: &Group, pattern: &str, snapshot: &Snapshot) -> bool {
-    let is_in = |vpc| snapshot.is_in_vpc(group, vpc) || snapshot.vpc_name(group).is_some_and(|name| fits(name, vpc));
-    fits(&group.name, pattern) || qualified_readings(pattern).any(|(vpc, name)| fits(&group.name, name) && is_in(vpc))
+    let is_in =
+        |vpc| snapshot.is_in_vpc(group, vpc) || snapshot.vpc_name(group).is_some_and(|name| matches_pattern(name, vpc));
+    matches_pattern(&group.name, pattern)
+        || qualified_readings(pattern).any(|(vpc, name)| matches_pattern(&group.name, name) && is_in(vpc))
 }
 
+fn groups_where(snapshot: &Snapshot, mut holds: impl FnMut(&Group) -> bool) -> HashSet<&GroupId> {
+    snapshot.groups().filter(|group| holds(group)).map(|group| &group.id).collect()
+}
+
+fn groups_of_interfaces(snapshot: &Snapshot, holds: impl Fn(&Interface) -> bool) -> HashSet<&GroupId> {
+    let interfaces = snapshot.all_interfaces().iter().filter(|interface| holds(interface));
+    interfaces.flat_map(|interface| &interface.groups).collect()
+}
+
+/// Whether the word is in the group's name, description, ID or tags, or names its VPC.
+fn group_mentions(group: &Group, word: &str, snapshot: &Snapshot) -> bool {
+    contains(&group.name, word)
+        || qualified_readings(word).any(|(vpc, name)| snapshot.is_in_vpc(group, vpc) && contains(&group.name, name))
+        || contains(&group.description, word)
+        || (is_id_like(word) && group.id.as_str().contains(word))
+        || snapshot.is_in_vpc(group, word)
+        || mentions_in_tags(&group.tags, word)
+}
+
+/// The groups that pass the test by themselves, whatever their rules.
 fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, policy: &Policy, naming: Naming) -> HashSet<&'a GroupId> {
-    let those = |holds: &mut dyn FnMut(&Group) -> bool| {
-        snapshot.groups().filter(|group| holds(group)).map(|group| &group.id).collect()
-    };
-    let of_interfaces = |holds: &dyn Fn(&Interface) -> bool| {
-        let interfaces = snapshot.all_interfaces().iter();
-        interfaces.filter(|interface| holds(interface)).flat_map(|interface| &interface.groups).collect()
-    };
     match test {
         Test::Word(word) if naming == Naming::Partial => {
-            let has_it = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
+            let has_word = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
             let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
-            groups.extend(of_interfaces(&|interface| has_it(snapshot.instance_name(interface))));
-            groups.extend(those(&mut |group| has_it(snapshot.vpc_name(group))));
+            groups.extend(groups_of_interfaces(snapshot, |interface| has_word(snapshot.instance_name(interface))));
+            groups.extend(groups_where(snapshot, |group| has_word(snapshot.vpc_name(group))));
             groups
         }
         Test::Word(word) | Test::Group(word) if naming == Naming::Fuzzy => {
             let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
             let mut matcher = nucleo_matcher::Matcher::default();
             let mut buffer = Vec::new();
+            let is_similar =
+                |group: &Group| atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some();
             let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
-            groups.extend(those(&mut |group| {
-                atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some()
-            }));
+            groups.extend(groups_where(snapshot, is_similar));
             groups
         }
         Test::Word(word) => {
-            let named = those(&mut |group| {
-                contains(&group.name, word)
-                    || qualified_readings(word)
-                        .any(|(vpc, name)| snapshot.is_in_vpc(group, vpc) && contains(&group.name, name))
-                    || contains(&group.description, word)
-                    || (is_id_like(word) && group.id.as_str().contains(word))
-                    || snapshot.is_in_vpc(group, word)
-                    || mentions_in_tags(&group.tags, word)
-            });
-            let mut groups: HashSet<_> =
-                snapshot.interfaces_called(word).into_iter().flat_map(|eni| &eni.groups).collect();
-            groups.extend::<HashSet<_>>(named);
+            let mut groups = groups_where(snapshot, |group| group_mentions(group, word, snapshot));
+            for interface in snapshot.interfaces_called(word) {
+                groups.extend(&interface.groups);
+            }
             groups
         }
-        Test::Group(name) => those(&mut |group| is_called(group, name, snapshot) || fits(group.id.as_str(), name)),
-        Test::Vpc(name) => those(&mut |group| {
-            snapshot.is_in_vpc(group, name) || fits(snapshot.vpc_name(group).unwrap_or(snapshot.vpc_label(group)), name)
-        }),
-        Test::Tag(key, value) => those(&mut |group| has_tag(&group.tags, key, value.as_deref())),
-        Test::Address(net) if net.prefix_len() == net.max_prefix_len() => {
-            of_interfaces(&|interface| interface.has_address(net.addr()))
+        Test::Group(name) => {
+            groups_where(snapshot, |group| is_called(group, name, snapshot) || matches_pattern(group.id.as_str(), name))
         }
-        Test::Resource(id) => of_interfaces(&|interface| is_resource(interface, id, snapshot)),
+        Test::Vpc(name) => groups_where(snapshot, |group| {
+            let own_vpc = snapshot.vpc_name(group).unwrap_or_else(|| snapshot.vpc_label(group));
+            snapshot.is_in_vpc(group, name) || matches_pattern(own_vpc, name)
+        }),
+        Test::Tag(key, value) => groups_where(snapshot, |group| has_tag(&group.tags, key, value.as_deref())),
+        Test::Address(net) if net.prefix_len() == net.max_prefix_len() => {
+            groups_of_interfaces(snapshot, |interface| interface.has_address(net.addr()))
+        }
+        Test::Resource(id) => groups_of_interfaces(snapshot, |interface| is_resource(interface, id, snapshot)),
         Test::Is(State::Unused) => {
             let usage = UsageIndex::with_evidence(snapshot, policy);
-            those(&mut |group| !group.is_default() && usage.of(&group.id).verdict() == Verdict::Unused)
+            groups_where(snapshot, |group| !group.is_default() && usage.of(&group.id).verdict() == Verdict::Unused)
         }
         _ => HashSet::new(),
     }

@@ -65,6 +65,7 @@ struct Term {
     test: Test,
 }
 
+/// A parsed search: its terms, and the condition that combines them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Query {
     terms: Vec<Term>,
@@ -83,7 +84,8 @@ impl Query {
         self.terms.is_empty()
     }
 
-    /// Whether the rule matches a bare address in it by admitting more than that, or by guarding its interface.
+    /// Whether the query has a bare address that is not exactly the rule's peer. Such a rule matches only because it
+    /// admits a wider range, or is on the address's interface.
     pub fn sweeps_up(&self, key: &RuleKey) -> bool {
         self.terms
             .iter()
@@ -205,10 +207,10 @@ impl Query {
         })
     }
 
-    /// The words that its group's name lacks, and how much more the rule admits than the addresses and the ports that
-    /// were asked for. Less is a closer match.
+    /// Ranks a match, the closest lowest: by how many of the query's words the group's name lacks, then by how many
+    /// host bits and how many ports the rule admits.
     pub fn breadth(&self, group: &Group, key: &RuleKey, snapshot: &Snapshot) -> (u8, u8, u16) {
-        let mut strangers = 0;
+        let mut missing_words: u8 = 0;
         let mut host_bits = 0;
         let mut ports = 0;
         for term in self.terms.iter().filter(|term| !term.negated) {
@@ -217,14 +219,15 @@ impl Query {
                     let covering = snapshot.nets_of(&key.peer).into_iter().flatten().filter(|own| own.contains(net));
                     host_bits = covering.map(|own| own.max_prefix_len() - own.prefix_len()).min().unwrap_or(u8::MAX);
                 }
-                Test::Word(word) if word.parse::<u16>().is_err() && traffic_syntax::service(word).is_none() => {
-                    strangers += u8::from(!contains_ignoring_case(&group.name, word) && strangers < u8::MAX);
+                Test::Word(word) if !is_a_port(word) => {
+                    let is_missing = !contains_ignoring_case(&group.name, word);
+                    missing_words = missing_words.saturating_add(is_missing.into());
                 }
                 Test::Port(_) | Test::Word(_) => ports = key.traffic.ports().map_or(0, |own| own.last() - own.first()),
                 _ => {}
             }
         }
-        (strangers, host_bits, ports)
+        (missing_words, host_bits, ports)
     }
 
     /// The interfaces that it names, by themselves or by their instance.
@@ -282,21 +285,25 @@ fn without_field<'a>(value: &'a str, field: &str) -> &'a str {
 fn parse_test(word: &str) -> Result<Test, Problem> {
     let is_quoted = word.starts_with('"');
     let word = word.replace('"', "");
+    if word.is_empty() {
+        refuse!("a term is missing");
+    }
     let lower = word.to_lowercase();
-    let is_resource = |prefix| {
-        lower
-            .strip_prefix(prefix)
-            .is_some_and(|id: &str| id.len() >= 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
-    };
-    let test = match (word.split_once(':'), loose_net(&word)) {
-        _ if word.is_empty() => refuse!("a term is missing"),
-        _ if is_quoted => Test::Word(lower),
-        (_, Ok(net)) => Test::Address(net),
-        (Some((field, value)), _) if !PeerSpec::looks_like_address(&word) => parse_field(&field.to_lowercase(), value)?,
-        _ if is_resource("eni-") || is_resource("i-") => Test::Resource(lower),
-        _ => Test::Word(lower),
-    };
-    Ok(test)
+    if is_quoted {
+        return Ok(Test::Word(lower));
+    }
+    if let Ok(net) = loose_net(&word) {
+        return Ok(Test::Address(net));
+    }
+    if let Some((field, value)) = word.split_once(':')
+        && !PeerSpec::looks_like_address(&word)
+    {
+        return parse_field(&field.to_lowercase(), value);
+    }
+
+    let digits = lower.strip_prefix("eni-").or(lower.strip_prefix("i-"));
+    let is_id = digits.is_some_and(|digits| digits.len() >= 8 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    Ok(if is_id { Test::Resource(lower) } else { Test::Word(lower) })
 }
 
 /// Searching changes nothing, so host bits are simply dropped.
@@ -316,11 +323,10 @@ fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
     }
     let lower = value.to_lowercase();
     Ok(match field {
-        "port" => Test::Port(
-            traffic_syntax::service(value)
-                .and_then(Traffic::ports)
-                .map_or_else(|| traffic_syntax::parse_ports(value), Ok)?,
-        ),
+        "port" => match traffic_syntax::service(value).and_then(Traffic::ports) {
+            Some(ports) => Test::Port(ports),
+            None => Test::Port(traffic_syntax::parse_ports(value)?),
+        },
         "proto" => match Traffic::named_protocol(value) {
             Some(protocol) => Test::Protocol(protocol),
             None => refuse!("{value} is no protocol{}", suggestion(value, Traffic::protocol_names())),
@@ -340,19 +346,32 @@ fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
             Some((key, value)) => Test::Tag(key.to_owned(), Some(value.to_owned())),
             None => Test::Tag(lower, None),
         },
-        _ => match (STATES.iter().find(|(name, _)| *name == lower), nearest(value, STATES.map(|(name, _)| name))) {
-            (Some((_, state)), _) => Test::Is(*state),
-            (None, Some(meant)) => refuse!("is:{value} is no state; did you mean is:{meant}?"),
-            (None, None) => refuse!("is: takes {}", STATES.map(|(name, _)| name).join(", ")),
-        },
+        _ => Test::Is(parse_state(value)?),
     })
 }
 
+fn parse_state(value: &str) -> Result<State, Problem> {
+    let lower = value.to_lowercase();
+    if let Some((_, state)) = STATES.iter().find(|(name, _)| *name == lower) {
+        return Ok(*state);
+    }
+    let names = STATES.map(|(name, _)| name);
+    match nearest(value, names) {
+        Some(meant) => refuse!("is:{value} is no state; did you mean is:{meant}?"),
+        None => refuse!("is: takes {}", names.join(", ")),
+    }
+}
+
 /// Of the notes on unknown names that each site has, those that all of them have.
-pub fn unknown_everywhere(each: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let start = |note: &String| note.split(';').next().map(str::to_owned);
-    let shared = each.reduce(|first, other| {
-        first.into_iter().filter(|note| other.iter().any(|own| start(own) == start(note))).collect()
-    });
-    shared.unwrap_or_default()
+pub fn unknown_everywhere(mut each: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let mut shared = each.next().unwrap_or_default();
+    for notes in each {
+        shared.retain(|note| notes.iter().any(|other| without_suggestion(other) == without_suggestion(note)));
+    }
+    shared
+}
+
+/// Each site suggests names of its own.
+fn without_suggestion(note: &str) -> &str {
+    note.split_once(';').map_or(note, |(start, _)| start)
 }

@@ -55,6 +55,7 @@ fn evaluate(
     let mut entries: Vec<&AclEntry> = acl.entries.iter().filter(|entry| entry.direction == direction).collect();
     entries.sort_by_key(|entry| entry.number);
     let mut left = Zone::of_nets(traffic, &other.nets);
+    // Only the entries that decide about some of the traffic stay.
     entries.retain(|entry| cut(&mut left, &Zone::new(entry.traffic, &entry.net)));
 
     let mut reasons: Vec<String> = entries.iter().map(|entry| describe(entry)).collect();
@@ -64,12 +65,16 @@ fn evaluate(
     let some_denied = !left.is_empty() || entries.iter().any(|entry| !entry.allows);
     let some_allowed = entries.iter().any(|entry| entry.allows);
     let reasons = reasons.join("; ");
-    match (some_allowed, some_denied) {
-        _ if entries.iter().any(|entry| entry.traffic == Traffic::Unreadable) => (Answer::Unknown, reasons),
-        (_, false) => (Answer::Yes, reasons),
-        (true, true) if port_is_a_guess => (Answer::Unknown, format!("depends on the client's port: {reasons}")),
-        (true, true) if other.address_is_a_guess => (Answer::Unknown, format!("depends on the address: {reasons}")),
-        (_, true) => (Answer::No, reasons),
+    if entries.iter().any(|entry| entry.traffic == Traffic::Unreadable) {
+        (Answer::Unknown, reasons)
+    } else if !some_denied {
+        (Answer::Yes, reasons)
+    } else if some_allowed && port_is_a_guess {
+        (Answer::Unknown, format!("depends on the client's port: {reasons}"))
+    } else if some_allowed && other.address_is_a_guess {
+        (Answer::Unknown, format!("depends on the address: {reasons}"))
+    } else {
+        (Answer::No, reasons)
     }
 }
 

@@ -25,21 +25,21 @@ pub struct Place {
 
 /// Where the address of a NAT gateway can be.
 fn public_space() -> Vec<IpNet> {
-    let private: [[u8; 4]; 3] = [[10, 0, 0, 0], [172, 16, 0, 0], [192, 168, 0, 0]];
-    let starts = [[0, 0, 0, 0], [11, 0, 0, 0], [172, 32, 0, 0], [192, 169, 0, 0]].map(Ipv4Addr::from);
-    let ends =
-        private.map(|start| Ipv4Addr::from(u32::from_be_bytes(start) - 1)).into_iter().chain([Ipv4Addr::BROADCAST]);
-    starts.into_iter().zip(ends).flat_map(|(start, end)| Ipv4Subnets::new(start, end, 0)).map(IpNet::V4).collect()
+    let between_private_blocks = [
+        (Ipv4Addr::UNSPECIFIED, Ipv4Addr::new(9, 255, 255, 255)),
+        (Ipv4Addr::new(11, 0, 0, 0), Ipv4Addr::new(172, 15, 255, 255)),
+        (Ipv4Addr::new(172, 32, 0, 0), Ipv4Addr::new(192, 167, 255, 255)),
+        (Ipv4Addr::new(192, 169, 0, 0), Ipv4Addr::BROADCAST),
+    ];
+    let subnets = between_private_blocks.into_iter().flat_map(|(first, last)| Ipv4Subnets::new(first, last, 0));
+    subnets.map(IpNet::V4).collect()
 }
 
 impl Place {
     fn of_interface(interface: &Interface, address: IpNet, snapshot: &Snapshot) -> Self {
+        let name = snapshot.instance_name(interface).unwrap_or(interface.id.as_str());
         Self {
-            label: format!(
-                "{} ({})",
-                snapshot.instance_name(interface).unwrap_or(interface.id.as_str()),
-                address.addr()
-            ),
+            label: format!("{name} ({})", address.addr()),
             nets: vec![address],
             address_is_a_guess: false,
             groups: interface.groups.clone(),
@@ -53,13 +53,17 @@ impl Place {
     pub fn may_be_in(&self, group: &GroupId, snapshot: &Snapshot) -> bool {
         let could_be_inside = |net: &IpNet| match snapshot.group(group).and_then(|group| snapshot.vpc_of(group)) {
             Some(vpc) => vpc.cidrs.iter().any(|cidr| cidr.contains(net) || net.contains(cidr)),
-            None => !matches!(net, IpNet::V4(net) if !net.addr().is_private()),
+            None => match net {
+                IpNet::V4(net) => net.addr().is_private(),
+                IpNet::V6(_) => true,
+            },
         };
         let members_are_known = snapshot.group(group).is_some() && snapshot.interfaces.is_read();
         self.groups.is_empty() && !members_are_known && self.nets.iter().any(could_be_inside)
     }
 }
 
+/// The source or the target of a question.
 pub struct End {
     pub label: String,
     pub places: Vec<Place>,
@@ -76,65 +80,58 @@ impl End {
     }
 
     pub fn find(word: &str, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
-        let interfaces = || snapshot.all_interfaces().iter();
         if PeerSpec::looks_like_address(word) {
-            let net = PeerSpec::parse_net(word)?;
-            if Family::of(&net) != family {
-                refuse!("{word} is not an {family} address, as the rest of the question is");
-            }
-            let is_host = net.prefix_len() == net.max_prefix_len();
-            let owners: Vec<&Interface> =
-                interfaces().filter(|interface| is_host && interface.has_private_address(net.addr())).collect();
-            let public_owner =
-                interfaces().find(|interface| is_host && interface.public_addresses.contains(&net.addr()));
-            return match (&owners[..], public_owner) {
-                ([owner], _) => Self::of_places(word, vec![Place::of_interface(owner, net, snapshot)]),
-                ([], Some(owner)) => {
-                    let place = Place {
-                        public_address: Some(net.addr()),
-                        is_public: true,
-                        ..Place::of_interface(owner, net, snapshot)
-                    };
-                    let mut end = Self::of_places(word, vec![place])?;
-                    end.notes.push(format!(
-                        "{word} is the public address of {}, and a group as a peer matches only private ones.",
-                        owner.id
-                    ));
-                    Ok(end)
-                }
-                ([], None) => Ok(Self::outside(word, net, snapshot)),
-                (several, _) => {
-                    refuse!("{word} is in {} VPCs; give an interface ID, such as {}", several.len(), several[0].id)
-                }
-            };
+            return Self::of_address(word, family, snapshot);
         }
         // An instance often has the name of its group, which then stands for both.
-        let named = if snapshot.groups_called(word).is_empty() { snapshot.interfaces_called(word) } else { Vec::new() };
-        if let Some(first) = named.first() {
-            // An address changes when its instance is replaced, and the narrowest of its groups does not.
-            let groups = named.iter().flat_map(|interface| &interface.groups);
-            let narrowest = groups.min_by_key(|id| snapshot.interfaces_of(id).map(|members| members.len())).cloned();
-            let name = snapshot.instance_name(first).filter(|name| !equals_ignoring_case(name, word));
-            let label = name.map_or(word.to_owned(), |name| format!("{name} ({word})"));
-            let end = Self::of_interfaces(&label, &named, family, snapshot)?;
-            return Ok(Self { peer: narrowest.clone().map(Peer::Group).or(end.peer), group: narrowest, ..end });
+        if !snapshot.groups_called(word).is_empty() {
+            return Ok(Self::of_group(snapshot.find_group(word)?, family, snapshot));
         }
-        if (word.starts_with("eni-") || word.starts_with("i-")) && snapshot.groups_called(word).is_empty() {
-            refuse!(
-                "{word} was not found{}",
-                if !snapshot.interfaces.is_read() { ": interfaces are unknown" } else { "" }
-            );
+        let interfaces = snapshot.interfaces_called(word);
+        if interfaces.is_empty() {
+            return Err(not_found(word, snapshot));
         }
-        match snapshot.find_group(word) {
-            Err(_) if snapshot.groups_called(word).is_empty() => {
-                let groups = snapshot.groups().map(|group| group.name.as_str());
-                let hint = suggestion(word, groups.chain(interfaces().filter_map(|eni| snapshot.instance_name(eni))));
-                let doubt =
-                    if snapshot.instance_names.is_read() { "" } else { " (the names of instances are unknown)" };
-                refuse!("there is no group or instance {word}{doubt}{hint}")
-            }
-            found => Self::of_group(found?, family, snapshot),
+
+        let label = match snapshot.instance_name(interfaces[0]) {
+            Some(name) if !equals_ignoring_case(name, word) => format!("{name} ({word})"),
+            _ => word.to_owned(),
+        };
+        let end = Self::of_interfaces(&label, &interfaces, family, snapshot)?;
+        // An address changes when its instance is replaced, and the narrowest of its groups does not.
+        let groups = interfaces.iter().flat_map(|interface| &interface.groups);
+        let narrowest = groups.min_by_key(|id| snapshot.interfaces_of(id).map(|members| members.len())).cloned();
+        Ok(Self { peer: narrowest.clone().map(Peer::Group).or(end.peer), group: narrowest, ..end })
+    }
+
+    fn of_address(word: &str, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
+        let net = PeerSpec::parse_net(word)?;
+        if Family::of(&net) != family {
+            refuse!("{word} is not an {family} address, as the rest of the question is");
         }
+        let is_host = net.prefix_len() == net.max_prefix_len();
+        if !is_host {
+            return Ok(Self::outside(word, net, snapshot));
+        }
+
+        let interfaces = snapshot.all_interfaces();
+        let owners: Vec<&Interface> = interfaces.iter().filter(|eni| eni.has_private_address(net.addr())).collect();
+        match owners[..] {
+            [] => {}
+            [owner] => return Self::of_places(word, vec![Place::of_interface(owner, net, snapshot)]),
+            [first, ..] => refuse!("{word} is in {} VPCs; give an interface ID, such as {}", owners.len(), first.id),
+        }
+
+        let Some(owner) = interfaces.iter().find(|eni| eni.public_addresses.contains(&net.addr())) else {
+            return Ok(Self::outside(word, net, snapshot));
+        };
+        let place =
+            Place { public_address: Some(net.addr()), is_public: true, ..Place::of_interface(owner, net, snapshot) };
+        let mut end = Self::of_places(word, vec![place])?;
+        end.notes.push(format!(
+            "{word} is the public address of {}, and a group as a peer matches only private ones.",
+            owner.id
+        ));
+        Ok(end)
     }
 
     pub fn is_public(&self) -> bool {
@@ -144,14 +141,19 @@ impl End {
     /// As the other end sees it, when the two talk by public addresses.
     pub fn go_public(&mut self) {
         let inside: Vec<&mut Place> = self.places.iter_mut().filter(|place| !place.groups.is_empty()).collect();
-        if let [first, ..] = &inside[..] {
-            self.peer = first.public_address.filter(|_| inside.len() == 1).map(|address| Peer::Net(address.into()));
+        match &inside[..] {
+            [] => {}
+            [only] => self.peer = only.public_address.map(|address| Peer::Net(address.into())),
+            _ => self.peer = None,
         }
         if inside.iter().any(|place| place.public_address.is_none()) {
             self.notes.push(format!("{} has no public address, so that of some NAT gateway is assumed.", self.label));
         }
         for place in inside {
-            place.nets = place.public_address.map_or_else(public_space, |address| vec![address.into()]);
+            place.nets = match place.public_address {
+                Some(address) => vec![address.into()],
+                None => public_space(),
+            };
             place.is_public = true;
             place.address_is_a_guess = place.public_address.is_none();
         }
@@ -176,15 +178,11 @@ impl End {
 
     fn outside(word: &str, net: IpNet, snapshot: &Snapshot) -> Self {
         let place = Place { label: word.to_owned(), nets: vec![net], ..Place::default() };
-        let notes = (!snapshot.interfaces.is_read())
-            .then(|| format!("Interfaces are unknown, so {word} is taken to be outside."));
-        Self {
-            label: word.to_owned(),
-            places: vec![place],
-            group: None,
-            peer: Some(Peer::Net(net)),
-            notes: notes.into_iter().collect(),
+        let mut notes = Vec::new();
+        if !snapshot.interfaces.is_read() {
+            notes.push(format!("Interfaces are unknown, so {word} is taken to be outside."));
         }
+        Self { label: word.to_owned(), places: vec![place], group: None, peer: Some(Peer::Net(net)), notes }
     }
 
     fn of_interfaces(
@@ -193,16 +191,17 @@ impl End {
         family: Family,
         snapshot: &Snapshot,
     ) -> Result<Self, Problem> {
-        let place = |interface: &&Interface| {
-            let address = interface
-                .addresses
-                .iter()
-                .map(|address| IpNet::from(*address))
-                .find(|net| Family::of(net) == family)?;
-            Some(Place::of_interface(interface, address, snapshot))
-        };
-        Self::of_places(label, interfaces.iter().filter_map(place).collect())
-            .map_err(|_| Problem::new(format!("{label} has no {family} address")))
+        let mut places = Vec::new();
+        for interface in interfaces {
+            let mut addresses = interface.addresses.iter().copied().map(IpNet::from);
+            if let Some(address) = addresses.find(|net| Family::of(net) == family) {
+                places.push(Place::of_interface(interface, address, snapshot));
+            }
+        }
+        if places.is_empty() {
+            refuse!("{label} has no {family} address");
+        }
+        Self::of_places(label, places)
     }
 
     fn of_places(label: &str, places: Vec<Place>) -> Result<Self, Problem> {
@@ -213,36 +212,48 @@ impl End {
         Ok(Self { label: label.to_owned(), places, group, peer: Some(Peer::Net(address)), notes: Vec::new() })
     }
 
-    fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Result<Self, Problem> {
+    fn of_group(group: &Group, family: Family, snapshot: &Snapshot) -> Self {
         let members = snapshot.interfaces_of(&group.id);
         let label = snapshot.group_label(&group.id).into_owned();
-        let (places, notes) =
-            match Self::of_interfaces(&label, members.as_deref().unwrap_or_default(), family, snapshot) {
-                Ok(end) => (end.places, Vec::new()),
-                Err(_) => {
-                    let vpc_nets = snapshot.vpc_of(group).into_iter().flat_map(|vpc| &vpc.cidrs);
-                    let mut nets: Vec<IpNet> = vpc_nets.filter(|net| Family::of(net) == family).copied().collect();
-                    if nets.is_empty() {
-                        nets.push(if family == Family::V4 {
-                            Ipv4Net::default().into()
-                        } else {
-                            Ipv6Net::default().into()
-                        });
-                    }
-                    let groups = vec![group.id.clone()];
-                    let place =
-                        Place { label: label.clone(), nets, address_is_a_guess: true, groups, ..Place::default() };
-                    let why = if members.is_some() {
-                        format!("has no {family} interface")
-                    } else {
-                        "has unknown interfaces".to_owned()
-                    };
-                    (
-                        vec![place],
-                        vec![format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets.")],
-                    )
-                }
-            };
-        Ok(Self { label, places, group: Some(group.id.clone()), peer: Some(Peer::Group(group.id.clone())), notes })
+        let mut notes = Vec::new();
+        let places = match Self::of_interfaces(&label, members.as_deref().unwrap_or_default(), family, snapshot) {
+            Ok(end) => end.places,
+            Err(_) => {
+                let why = match members {
+                    Some(_) => format!("has no {family} interface"),
+                    None => "has unknown interfaces".to_owned(),
+                };
+                notes.push(format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets."));
+                let nets = possible_nets(group, family, snapshot);
+                let groups = vec![group.id.clone()];
+                vec![Place { label: label.clone(), nets, address_is_a_guess: true, groups, ..Place::default() }]
+            }
+        };
+        Self { label, places, group: Some(group.id.clone()), peer: Some(Peer::Group(group.id.clone())), notes }
     }
+}
+
+/// Where a member of the group may be: in its VPC, or anywhere if the VPC's ranges are unknown.
+fn possible_nets(group: &Group, family: Family, snapshot: &Snapshot) -> Vec<IpNet> {
+    let vpc_nets = snapshot.vpc_of(group).into_iter().flat_map(|vpc| &vpc.cidrs);
+    let nets: Vec<IpNet> = vpc_nets.filter(|net| Family::of(net) == family).copied().collect();
+    if !nets.is_empty() {
+        return nets;
+    }
+    match family {
+        Family::V4 => vec![Ipv4Net::default().into()],
+        Family::V6 => vec![Ipv6Net::default().into()],
+    }
+}
+
+fn not_found(word: &str, snapshot: &Snapshot) -> Problem {
+    if word.starts_with("eni-") || word.starts_with("i-") {
+        let caveat = if snapshot.interfaces.is_read() { "" } else { ": interfaces are unknown" };
+        return Problem::new(format!("{word} was not found{caveat}"));
+    }
+    let groups = snapshot.groups().map(|group| group.name.as_str());
+    let instances = snapshot.all_interfaces().iter().filter_map(|eni| snapshot.instance_name(eni));
+    let hint = suggestion(word, groups.chain(instances));
+    let caveat = if snapshot.instance_names.is_read() { "" } else { " (the names of instances are unknown)" };
+    Problem::new(format!("there is no group or instance {word}{caveat}{hint}"))
 }

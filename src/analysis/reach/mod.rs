@@ -8,7 +8,7 @@ use end::Place;
 
 use super::Policy;
 use super::access::{Access, Grant};
-use super::coverage::{Zone, cut};
+use super::coverage::{Zone, cut_all};
 use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
 
 /// Of each end, only this many interfaces are paired up.
@@ -40,6 +40,7 @@ pub struct Step {
     pub reason: String,
 }
 
+/// Whether one end can reach another, and what decides that.
 #[derive(Clone, Debug)]
 pub struct Reach {
     pub question: String,
@@ -67,7 +68,7 @@ pub fn reach(
     if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
         refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
     }
-    let is_public = [&source, &target].map(|end| end.is_public()).contains(&true);
+    let is_public = source.is_public() || target.is_public();
     for end in [&mut source, &mut target] {
         if is_public {
             end.go_public();
@@ -76,12 +77,13 @@ pub fn reach(
             end.merge_places();
         }
     }
-    let pairs = source
-        .places
-        .iter()
-        .take(MOST_PLACES)
-        .flat_map(|from| target.places.iter().take(MOST_PLACES).map(move |to| (from, to)));
-    let paths: Vec<Path> = pairs.map(|(from, to)| Path::between(from, to, traffic, snapshot, policy)).collect();
+
+    let mut paths = Vec::new();
+    for from in source.places.iter().take(MOST_PLACES) {
+        for to in target.places.iter().take(MOST_PLACES) {
+            paths.push(Path::between(from, to, traffic, snapshot, policy));
+        }
+    }
     let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else { refuse!("there is nothing to connect") };
 
     let mut notes: Vec<String> = source.notes.iter().chain(&target.notes).cloned().collect();
@@ -103,20 +105,28 @@ pub fn reach(
     }
     notes.push("Routes, gateways and host firewalls are not checked.".to_owned());
 
-    let mut missing = Vec::new();
-    for (direction, own, other) in [(Direction::Out, &source, &target), (Direction::In, &target, &source)] {
-        let is_blocked = paths.iter().any(|path| {
-            direction.pick(&path.inbound, &path.outbound).as_ref().is_some_and(|step| step.answer != Answer::Yes)
-        });
-        if let Some((group, peer)) = own.group.clone().zip(other.peer.clone()).filter(|_| is_blocked) {
-            missing.push((group, Rule::new(RuleKey { direction, traffic, peer })));
-        }
-    }
+    let missing = missing_rules(&source, &target, traffic, &paths);
     let question = format!("{} to {} on {traffic}", source.label, target.label);
     let denial = paths.iter().flat_map(|path| &path.acls).find(|step| step.answer == Answer::No).cloned();
     Ok(Reach { question, answer, steps: worst.steps().cloned().collect(), notes, missing, denial })
 }
 
+/// A rule for each end whose groups do not certainly let the traffic through.
+fn missing_rules(source: &End, target: &End, traffic: Traffic, paths: &[Path]) -> Vec<(GroupId, Rule)> {
+    let mut missing = Vec::new();
+    for (direction, own, other) in [(Direction::Out, source, target), (Direction::In, target, source)] {
+        let mut steps = paths.iter().filter_map(|path| direction.pick(&path.inbound, &path.outbound).as_ref());
+        if steps.any(|step| step.answer != Answer::Yes)
+            && let Some(group) = &own.group
+            && let Some(peer) = &other.peer
+        {
+            missing.push((group.clone(), Rule::new(RuleKey { direction, traffic, peer: peer.clone() })));
+        }
+    }
+    missing
+}
+
+/// The checkpoints between one pair of places.
 struct Path<'a> {
     from: &'a Place,
     to: &'a Place,
@@ -161,7 +171,8 @@ fn through_groups(
     let mut left = wanted.clone();
     let unread = own.groups.iter().filter(|id| snapshot.group(id).is_none_or(|group| !group.rules.is_read()));
     let mut deciding = Vec::new();
-    let mut doubts = Vec::from_iter(unread.map(|id| format!("the rules of {id} are unknown")));
+    let mut doubts: Vec<String> = unread.map(|id| format!("the rules of {id} are unknown")).collect();
+
     let access = Access::through(&own.groups, snapshot, policy);
     // Lasting rules go first, so a temporary one is named only where the answer hangs on it.
     let mut grants: Vec<&Grant> = access.towards(direction).collect();
@@ -185,21 +196,25 @@ fn through_groups(
                 Vec::new()
             }
         };
-        if holes.iter().filter(|hole| cut(&mut left, hole)).count() > 0 {
+        if cut_all(&mut left, &holes) {
             deciding.push(label() + &fate);
         }
     }
+
     let rules = own.groups.iter().filter_map(|id| snapshot.group(id)).flat_map(|group| group.plain_rules());
     let unreadable = rules.filter(|rule| rule.key.direction == direction && !rule.is_readable());
     doubts.extend(unreadable.map(|rule| format!("{} may admit it, but sgtui cannot read that rule", rule.key)));
-    let (answer, reason) = match (left.is_empty(), deciding.is_empty(), doubts.first()) {
-        (true, ..) => (Answer::Yes, deciding.join("; ")),
-        (false, _, Some(doubt)) => (Answer::Unknown, doubt.clone()),
-        (false, true, None) => (Answer::No, "no rule admits it".to_owned()),
-        (false, false, None) if other.address_is_a_guess => {
-            (Answer::Unknown, format!("depends on the address: {}", deciding.join("; ")))
-        }
-        (false, false, None) => (Answer::No, format!("only a part is admitted, by {}", deciding.join("; "))),
+
+    let (answer, reason) = if left.is_empty() {
+        (Answer::Yes, deciding.join("; "))
+    } else if let Some(doubt) = doubts.first() {
+        (Answer::Unknown, doubt.clone())
+    } else if deciding.is_empty() {
+        (Answer::No, "no rule admits it".to_owned())
+    } else if other.address_is_a_guess {
+        (Answer::Unknown, format!("depends on the address: {}", deciding.join("; ")))
+    } else {
+        (Answer::No, format!("only a part is admitted, by {}", deciding.join("; ")))
     };
     let names: Vec<_> = own.groups.iter().map(|id| snapshot.group_label(id)).collect();
     Some(Step { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
