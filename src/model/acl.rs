@@ -6,6 +6,7 @@ use ipnet::IpNet;
 
 use super::{AccountId, AclId, Direction, Family, Traffic, VpcId};
 
+/// A network ACL, with the subnets that it guards.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Acl {
     pub id: AclId,
@@ -17,6 +18,7 @@ pub struct Acl {
     pub entries: Vec<AclEntry>,
 }
 
+/// One numbered rule of a network ACL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AclEntry {
     pub number: i32,
@@ -39,7 +41,8 @@ impl AclEntry {
 impl fmt::Display for AclEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { number, direction, traffic, net, .. } = self;
-        write!(f, "{} {direction} {traffic} {net} at {number}", if self.allows { "allow" } else { "deny" })
+        let action = if self.allows { "allow" } else { "deny" };
+        write!(f, "{action} {direction} {traffic} {net} at {number}")
     }
 }
 
@@ -48,7 +51,7 @@ impl Acl {
         self.entries.iter().find(|entry| entry.direction == direction && entry.number == number)
     }
 
-    /// Without the final ones.
+    /// The entries of one direction and family, without the final deny.
     pub fn entries_for(&self, direction: Direction, family: Family) -> impl Iterator<Item = &AclEntry> {
         self.entries.iter().filter(move |entry| {
             entry.direction == direction && Family::of(&entry.net) == family && entry.number < AclEntry::FINAL

@@ -2,6 +2,7 @@
 
 use super::Problem;
 
+/// What a failure implies about the account, and about trying again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
     /// Nothing was changed.
@@ -30,6 +31,7 @@ pub enum Lack {
     Region,
 }
 
+/// An operation that could not be completed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
@@ -70,6 +72,7 @@ impl From<Problem> for Failure {
     }
 }
 
+/// The ways in which a request to AWS can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The configuration is unusable. Nothing was sent.

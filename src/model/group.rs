@@ -2,6 +2,7 @@
 
 use super::{AccountId, Direction, GroupId, Known, LiveRule, Rule, RuleId, RuleKey, Tags, VpcId};
 
+/// A security group. Its rules are sorted by identity.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Group {
     pub id: GroupId,
@@ -21,7 +22,9 @@ impl Group {
     /// Sorts the rules, since EC2 returns them in no particular order, and drops the group's own account from peers.
     pub fn with_rules(self, mut rules: Vec<LiveRule>) -> Self {
         for live in &mut rules {
-            live.rule.peer_account.take_if(|account| Some(&*account) == self.owner.as_ref());
+            if live.rule.peer_account == self.owner {
+                live.rule.peer_account = None;
+            }
         }
         rules.sort_unstable_by(|a, b| (&a.rule.key, &a.id).cmp(&(&b.rule.key, &b.id)));
         rules.shrink_to_fit();
@@ -50,11 +53,12 @@ impl Group {
     /// More than one only where EC2 kept the host bits of a CIDR.
     pub fn rules_with_key<'a>(&'a self, key: &RuleKey) -> &'a [LiveRule] {
         let rules = self.live_rules();
-        let rules = &rules[rules.partition_point(|live| live.rule.key < *key)..];
-        &rules[..rules.partition_point(|live| live.rule.key == *key)]
+        let start = rules.partition_point(|live| live.rule.key < *key);
+        let length = rules[start..].partition_point(|live| live.rule.key == *key);
+        &rules[start..start + length]
     }
 
-    /// Of several, the one that is spelled as the key is.
+    /// The rule with this identity. Of several, it is the one without host bits.
     pub fn rule_with_key(&self, key: &RuleKey) -> Option<&LiveRule> {
         self.rules_with_key(key).iter().min_by_key(|live| live.has_host_bits)
     }
@@ -72,12 +76,14 @@ impl Group {
 
     pub fn take_rule(&mut self, id: &RuleId) -> Option<LiveRule> {
         let Known::Read(rules) = &mut self.rules else { return None };
-        Some(rules.remove(rules.iter().position(|live| live.id == *id)?))
+        let index = rules.iter().position(|live| live.id == *id)?;
+        Some(rules.remove(index))
     }
 
     pub fn put_rule(&mut self, new: LiveRule) {
         if let Known::Read(rules) = &mut self.rules {
-            rules.insert(rules.partition_point(|live| (&live.rule.key, &live.id) < (&new.rule.key, &new.id)), new);
+            let index = rules.partition_point(|live| (&live.rule.key, &live.id) < (&new.rule.key, &new.id));
+            rules.insert(index, new);
         }
     }
 
@@ -102,23 +108,33 @@ impl Group {
 
     /// The tool that manages this group and may put its rules back.
     pub fn automation(&self) -> Option<String> {
-        let tagged = |tool: &str, key: &str| self.tags.get(key).map(|value| format!("{tool}: {value}"));
-        let mentions_terraform = |text: &str| text.to_ascii_lowercase().contains("terraform");
-        let says_terraform = self.description == "Managed by Terraform"
+        const OWNER_TAGS: [(&str, &str); 3] = [
+            ("CloudFormation", "aws:cloudformation:stack-name"),
+            ("EKS", "aws:eks:cluster-name"),
+            ("Load Balancer Controller", "elbv2.k8s.aws/cluster"),
+        ];
+        for (tool, key) in OWNER_TAGS {
+            if let Some(value) = self.tags.get(key) {
+                return Some(format!("{tool}: {value}"));
+            }
+        }
+        if let Some(cluster) = self.tags.iter().find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/")) {
+            return Some(format!("Kubernetes: {cluster}"));
+        }
+        if self.name.starts_with("FMManagedSecurityGroup") {
+            return Some("Firewall Manager".to_owned());
+        }
+        self.is_marked_by_terraform().then(|| "Terraform".to_owned())
+    }
+
+    fn is_marked_by_terraform(&self) -> bool {
+        let says_so = |(key, value): (&str, &str)| {
+            key.eq_ignore_ascii_case("terraform")
+                || (key.to_ascii_lowercase().contains("managed") && value.to_ascii_lowercase().contains("terraform"))
+        };
+        self.description == "Managed by Terraform"
             || self.name.starts_with("terraform-")
-            || self.tags.iter().any(|(key, value)| {
-                (key.to_ascii_lowercase().contains("managed") && mentions_terraform(value))
-                    || key.eq_ignore_ascii_case("terraform")
-            });
-        tagged("CloudFormation", "aws:cloudformation:stack-name")
-            .or_else(|| tagged("EKS", "aws:eks:cluster-name"))
-            .or_else(|| tagged("Load Balancer Controller", "elbv2.k8s.aws/cluster"))
-            .or_else(|| {
-                let cluster = self.tags.iter().find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
-                cluster.map(|cluster| format!("Kubernetes: {cluster}"))
-            })
-            .or_else(|| self.name.starts_with("FMManagedSecurityGroup").then(|| "Firewall Manager".to_owned()))
-            .or_else(|| says_terraform.then(|| "Terraform".to_owned()))
+            || self.tags.iter().any(says_so)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Groups by their IDs, which also knows whose names are not enough to tell them apart.
+//! A map of groups by ID, which also knows which groups share a name.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{Deref, DerefMut};
@@ -8,6 +8,7 @@ use super::{Group, GroupId};
 
 type ById = BTreeMap<GroupId, Arc<Group>>;
 
+/// The groups of a snapshot. It derefs to the map by ID.
 #[derive(Clone, Debug, Default)]
 pub struct GroupMap {
     by_id: ById,
@@ -18,17 +19,19 @@ pub struct GroupMap {
 impl GroupMap {
     /// Whether another group has this one's name. EC2 treats names that differ only in case as one.
     pub fn has_namesake(&self, id: &GroupId) -> bool {
-        let find = || {
-            let mut first_with = HashMap::new();
-            let mut namesakes = HashSet::new();
-            for group in self.by_id.values() {
-                if let Some(other) = first_with.insert(group.name.to_ascii_lowercase(), &group.id) {
-                    namesakes.extend([other.clone(), group.id.clone()]);
-                }
+        self.namesakes.get_or_init(|| Arc::new(self.find_namesakes())).contains(id)
+    }
+
+    fn find_namesakes(&self) -> HashSet<GroupId> {
+        let mut by_name = HashMap::new();
+        let mut namesakes = HashSet::new();
+        for group in self.by_id.values() {
+            if let Some(other) = by_name.insert(group.name.to_ascii_lowercase(), &group.id) {
+                namesakes.insert(other.clone());
+                namesakes.insert(group.id.clone());
             }
-            Arc::new(namesakes)
-        };
-        self.namesakes.get_or_init(find).contains(id)
+        }
+        namesakes
     }
 }
 

@@ -35,18 +35,21 @@ identifiers!(AccountId, AclId, InterfaceId, PrefixListId, VpcId);
 const BLANK: &str = "new-";
 const BLANK_LIST: &str = "newlist-";
 
+/// The text in lower case, if it is `prefix` and then 8 to 17 hex digits.
 fn aws_id(text: &str, prefix: &str) -> Option<String> {
     let text = text.to_ascii_lowercase();
     let digits = text.strip_prefix(prefix)?;
-    ((8..=17).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(text)
+    let is_id = (8..=17).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then_some(text)
 }
 
-/// Reads as the name, and needs no escaping in a request body. `seed` tells like names apart.
+/// A placeholder ID that resembles the name and needs no escaping in a request body. `seed` tells like names apart.
 fn blank(start: &str, name: &str, seed: u64) -> String {
     let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
     format!("{start}{}-{:08x}", letters.take(24).collect::<String>(), seed & 0xffff_ffff)
 }
 
+/// The ID of a security group.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GroupId {
     /// The blank that stands for a staged group until AWS has created it.
@@ -92,6 +95,7 @@ impl fmt::Display for GroupId {
     }
 }
 
+/// The ID of a security group rule.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RuleId {
     /// For a rule whose ID is not known, which is then matched by its identity. Unique within its group.
@@ -102,9 +106,10 @@ pub enum RuleId {
 impl RuleId {
     pub fn new(text: impl AsRef<str>) -> Self {
         let text = text.as_ref();
-        text.strip_prefix(BLANK)
-            .and_then(|number| number.parse().ok())
-            .map_or_else(|| Self::Aws(text.into()), Self::Unnamed)
+        match text.strip_prefix(BLANK).and_then(|number| number.parse().ok()) {
+            Some(number) => Self::Unnamed(number),
+            None => Self::Aws(text.into()),
+        }
     }
 
     pub fn parse(text: &str) -> Option<Self> {

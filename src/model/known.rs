@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+/// A value that sgtui may not have read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Known<T> {
     Read(T),
@@ -54,7 +55,10 @@ impl<T: Hash> Hash for Known<T> {
 
 impl<T, E: fmt::Display> From<Result<T, E>> for Known<T> {
     fn from(read: Result<T, E>) -> Self {
-        read.map_or_else(|cause| Self::Failed(cause.to_string().into()), Self::Read)
+        match read {
+            Ok(value) => Self::Read(value),
+            Err(cause) => Self::Failed(cause.to_string().into()),
+        }
     }
 }
 

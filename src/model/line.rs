@@ -1,10 +1,11 @@
 //! The rule line, `DIRECTION TRAFFIC PEER[, PEER...] ["description"]`: one syntax for every way in.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::text::suggestion;
+use super::text::{some_of, suggestion};
 use super::{
     AccountId, Direction, Group, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
 };
@@ -13,6 +14,7 @@ use super::{
 pub const MOST_RULES: usize = 10_000;
 pub const PEER_SEPARATORS: [char; 3] = [',', ';', ' '];
 
+/// A parsed line whose peers are not yet resolved. It stands for one rule for each traffic and peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RuleLine {
     pub direction: Direction,
@@ -31,11 +33,12 @@ impl RuleLine {
         };
         let Some(direction) = Direction::parse(first) else { refuse!("a rule starts with in or out, not {first}") };
         let (traffic, rest) = traffic_syntax::take(rest)?;
+
         let peers = rest.join(" ");
         let peers: Vec<&str> = peers.split(',').map(str::trim).filter(|peer| !peer.is_empty()).collect();
-        if let Some((peer, extra)) =
-            peers.iter().filter(|peer| !peer.starts_with('@')).find_map(|peer| peer.split_once(' '))
-        {
+        // Only the path of a file may have spaces.
+        let mut plain_peers = peers.iter().filter(|peer| !peer.starts_with('@'));
+        if let Some((peer, extra)) = plain_peers.find_map(|peer| peer.split_once(' ')) {
             refuse!(
                 "{extra} does not belong after {peer}: put commas between peers, and a description in \"double quotes\""
             );
@@ -46,7 +49,10 @@ impl RuleLine {
     /// With each `@FILE` replaced by the peers that `read` finds there.
     pub fn with_files(mut self, mut read: impl FnMut(&str) -> Result<Vec<PeerSpec>, Problem>) -> Result<Self, Problem> {
         for peer in std::mem::take(&mut self.peers) {
-            self.peers.extend(peer.file().map_or_else(|| Ok(vec![peer.clone()]), &mut read)?);
+            match peer.file() {
+                Some(path) => self.peers.extend(read(path)?),
+                None => self.peers.push(peer),
+            }
         }
         Ok(self)
     }
@@ -60,11 +66,15 @@ impl RuleLine {
         if self.traffic.len() > 1 && self.rule_count() > MOST_RULES {
             refuse!("that line would make {} rules; the limit is {MOST_RULES}", self.rule_count());
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let mut rules = Vec::new();
         for spec in &self.peers {
             let (peer, peer_account) = names.resolve(spec, group)?;
-            for &traffic in self.traffic.iter().filter(|traffic| seen.insert((**traffic, peer.clone()))) {
+            for &traffic in &self.traffic {
+                let is_new = seen.insert((traffic, peer.clone()));
+                if !is_new {
+                    continue;
+                }
                 let key = RuleKey { direction: self.direction, traffic, peer: peer.clone() };
                 let rule = Rule { peer_account: peer_account.clone(), ..Rule::new(key) };
                 rules.push(rule.described(self.description.as_deref().unwrap_or_default()));
@@ -105,6 +115,7 @@ pub struct Names<'a> {
 }
 
 impl Names<'_> {
+    /// The peer in a rule of `group`, with its account if that is not the group's own.
     pub fn resolve(&self, spec: &PeerSpec, group: &Group) -> Result<(Peer, Option<AccountId>), Problem> {
         let peer = match spec {
             PeerSpec::Known(peer, account) => {
@@ -131,31 +142,39 @@ impl Names<'_> {
     }
 
     fn named(&self, name: &str, group: &Group) -> Result<Peer, Problem> {
-        let found: Vec<Peer> = self
-            .candidates(group)
-            .filter(|(known, _)| known.eq_ignore_ascii_case(name))
-            .map(|(_, peer)| peer)
-            .collect();
+        let matching = self.candidates(group).filter(|(known, _)| known.eq_ignore_ascii_case(name));
+        let found: Vec<Peer> = matching.map(|(_, peer)| peer).collect();
         match &found[..] {
             [peer] => Ok(peer.clone()),
-            [] => match self.snapshot.groups_called(name)[..] {
-                [staged] if staged.id.as_str() == name => Ok(Peer::Group(staged.id.clone())),
-                [other, ..] if other.name.eq_ignore_ascii_case(name) => {
-                    let qualified = self.snapshot.qualified_name(other);
-                    refuse!("{name} is in another VPC; if the VPCs are linked, write {qualified} or {}", other.id)
-                }
-                [_, ..] => self.snapshot.find_group(name).map(|found| Peer::Group(found.id.clone())),
-                [] if name.starts_with('@') => refuse!("{name}: a file of peers is for add, edit, remove and the form"),
-                [] => {
-                    let unread = if !self.snapshot.prefix_lists.is_read() { " (prefix lists are unknown)" } else { "" };
-                    let hint = suggestion(name, self.candidates(group).map(|(known, _)| known));
-                    let is_like_a_file = [".txt", ".csv"].iter().any(|ending| name.ends_with(ending));
-                    let hint = if is_like_a_file { format!("; for a file of peers write @{name}") } else { hint };
-                    refuse!("{name} is no address, group in this VPC or prefix list{unread}{hint}")
-                }
-            },
-            several => refuse!("{name} is ambiguous; give one of {}", super::text::some_of(several, 5)),
+            [] => self.group_in_any_vpc(name, group),
+            several => refuse!("{name} is ambiguous; give one of {}", some_of(several, 5)),
         }
+    }
+
+    /// A group outside the rule's VPC must be given as `VPC/NAME` or by its ID, and never by its bare name.
+    fn group_in_any_vpc(&self, name: &str, group: &Group) -> Result<Peer, Problem> {
+        match self.snapshot.groups_called(name)[..] {
+            [staged] if staged.id.as_str() == name => Ok(Peer::Group(staged.id.clone())),
+            [other, ..] if other.name.eq_ignore_ascii_case(name) => {
+                let qualified = self.snapshot.qualified_name(other);
+                refuse!("{name} is in another VPC; if the VPCs are linked, write {qualified} or {}", other.id)
+            }
+            [_, ..] => Ok(Peer::Group(self.snapshot.find_group(name)?.id.clone())),
+            [] => Err(self.unknown_name(name, group)),
+        }
+    }
+
+    fn unknown_name(&self, name: &str, group: &Group) -> Problem {
+        if name.starts_with('@') {
+            return Problem::new(format!("{name}: a file of peers is for add, edit, remove and the form"));
+        }
+        let unread = if self.snapshot.prefix_lists.is_read() { "" } else { " (prefix lists are unknown)" };
+        let hint = if name.ends_with(".txt") || name.ends_with(".csv") {
+            format!("; for a file of peers write @{name}")
+        } else {
+            suggestion(name, self.candidates(group).map(|(known, _)| known))
+        };
+        Problem::new(format!("{name} is no address, group in this VPC or prefix list{unread}{hint}"))
     }
 
     /// Whether a line would read this as a name, and as one word.

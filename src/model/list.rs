@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use super::text::equals_ignoring_case;
 use super::{AccountId, Family, Known, PrefixListId, Tags};
 
+/// One range of a prefix list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ListEntry {
     pub net: IpNet,
@@ -17,7 +18,8 @@ pub struct ListEntry {
 impl ListEntry {
     /// Descriptions are trimmed, and blank means none.
     pub fn new(net: IpNet, description: &str) -> Self {
-        Self { net, description: Some(description.trim()).filter(|text| !text.is_empty()).map(str::to_owned) }
+        let description = description.trim();
+        Self { net, description: (!description.is_empty()).then(|| description.to_owned()) }
     }
 
     pub fn description_text(&self) -> &str {
@@ -28,7 +30,10 @@ impl ListEntry {
 impl fmt::Display for ListEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.net.fmt(f)?;
-        self.description.as_ref().map_or(Ok(()), |description| write!(f, " \"{description}\""))
+        if let Some(description) = &self.description {
+            write!(f, " \"{description}\"")?;
+        }
+        Ok(())
     }
 }
 
@@ -42,6 +47,7 @@ pub enum ListState {
     Failed(String),
 }
 
+/// A prefix list, which this account, another or AWS may own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PrefixList {
     pub id: PrefixListId,
@@ -94,7 +100,9 @@ impl PrefixList {
             && let Err(place) = nets.binary_search(&entry.net)
         {
             nets.insert(place, entry.net);
-            self.descriptions.extend(entry.description.clone().map(|text| (entry.net, text)));
+            if let Some(description) = &entry.description {
+                self.descriptions.insert(entry.net, description.clone());
+            }
         }
     }
 
@@ -120,11 +128,15 @@ impl PrefixList {
 
     /// Why `account` cannot change it, if it cannot.
     pub fn why_read_only(&self, account: Option<&AccountId>) -> Option<String> {
-        match self.owner.as_ref().filter(|owner| account.is_some_and(|own| own != *owner)) {
-            _ if self.is_aws() => Some("AWS owns it".to_owned()),
-            Some(owner) => Some(format!("account {owner} owns it")),
-            None => self.is_filled_by_ipam.then(|| "an IPAM resolver fills it".to_owned()),
+        if self.is_aws() {
+            return Some("AWS owns it".to_owned());
         }
+        if let Some(owner) = &self.owner
+            && account.is_some_and(|own| own != owner)
+        {
+            return Some(format!("account {owner} owns it"));
+        }
+        self.is_filled_by_ipam.then(|| "an IPAM resolver fills it".to_owned())
     }
 
     pub fn is_namesake_of(&self, other: &PrefixList) -> bool {

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 
 use super::{AccountId, GroupId, InterfaceId, Peer, VpcId};
 
+/// A VPC, with its address ranges.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vpc {
     pub id: VpcId,
@@ -16,6 +17,7 @@ pub struct Vpc {
     pub is_default: bool,
 }
 
+/// An elastic network interface.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Interface {
     pub id: InterfaceId,
@@ -88,14 +90,21 @@ impl Interface {
         let is_plain = ["", "interface", "efa", "efa-only"].contains(&self.kind.as_str()) && !self.is_managed;
         // Anyone can write a description, so on an instance's own interface it proves nothing.
         let is_own = is_plain && (way.is_none() || self.instance.is_some());
-        (!is_own).then(|| way.map_or("the service that made it", |(_, way)| *way))
+        if is_own {
+            return None;
+        }
+        Some(way.map_or("the service that made it", |(_, way)| *way))
     }
 
-    /// Its instance's, and its own.
+    /// The ID of its instance, if it has one, and its own.
     pub fn ids(&self) -> String {
-        self.instance.as_ref().map_or(self.id.to_string(), |instance| format!("{instance} {}", self.id))
+        match &self.instance {
+            Some(instance) => format!("{instance} {}", self.id),
+            None => self.id.to_string(),
+        }
     }
 
+    /// Whether the peer is one of its groups.
     pub fn is_behind(&self, peer: &Peer) -> bool {
         peer.group().is_some_and(|group| self.groups.contains(group))
     }
@@ -105,7 +114,7 @@ impl Interface {
         self.addresses.iter().copied().map(IpNet::from).chain(self.prefixes.iter().copied()).collect()
     }
 
-    /// Whatever the rules are.
+    /// Whether EC2 tracks all its connections, whatever the rules are.
     pub fn tracks_every_flow(&self) -> bool {
         ["network_load_balancer", "nat_gateway", "natGateway", "vpc_endpoint", "lambda", "global_accelerator_managed"]
             .contains(&self.kind.as_str())
@@ -156,12 +165,12 @@ impl Interfaces {
         &self.all
     }
 
-    fn place_of(&self, id: &InterfaceId) -> Option<usize> {
+    fn index_of(&self, id: &InterfaceId) -> Option<usize> {
         self.all.binary_search_by(|interface| interface.id.cmp(id)).ok()
     }
 
     pub fn get(&self, id: &InterfaceId) -> Option<&Interface> {
-        self.place_of(id).map(|index| &self.all[index])
+        self.index_of(id).map(|index| &self.all[index])
     }
 
     /// Whether it is known not to exist, rather than just not read.
@@ -169,13 +178,18 @@ impl Interfaces {
         self.only_of.is_none() && self.get(id).is_none()
     }
 
+    /// The interfaces that have the group, or `None` if those were not read.
     pub fn of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
         let was_read = group.is_staged() || self.only_of.as_ref().is_none_or(|groups| groups.contains(group));
-        was_read.then(|| self.by_group.get(group).into_iter().flatten().map(|&index| &self.all[index]).collect())
+        if !was_read {
+            return None;
+        }
+        let indexes = self.by_group.get(group).into_iter().flatten();
+        Some(indexes.map(|&index| &self.all[index]).collect())
     }
 
     pub fn set_groups(&mut self, id: &InterfaceId, groups: Vec<GroupId>) {
-        let Some(index) = self.place_of(id) else { return };
+        let Some(index) = self.index_of(id) else { return };
         for old in &self.all[index].groups {
             self.by_group.entry(old.clone()).or_default().retain(|other| *other != index);
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+/// The waits and timeouts for talking to AWS.
 #[derive(Clone, Copy, Debug)]
 pub struct Pacing {
     /// The first wait between attempts. Later ones double.
@@ -39,7 +40,7 @@ impl Pacing {
     }
 }
 
-/// The time, twice. Waits go by `steady`, which never steps back, and records by `wall`.
+/// One moment on two clocks. Waits go by `steady`, which never steps back, and records by `wall`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
     pub wall: Timestamp,
@@ -65,6 +66,10 @@ impl Patience {
     /// After a read that did not show it: how long to wait for the next, unless that was the last.
     pub fn wait(&mut self, now: Now, pacing: &Pacing) -> Option<Duration> {
         self.reads += 1;
-        (self.reads < Self::FEWEST_READS || now.steady < self.until).then(|| pacing.wait((self.reads - 1).min(3)))
+        if self.reads >= Self::FEWEST_READS && now.steady >= self.until {
+            return None;
+        }
+        let attempt = (self.reads - 1).min(3);
+        Some(pacing.wait(attempt))
     }
 }

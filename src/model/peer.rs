@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::{AccountId, GroupId, PrefixListId, Problem, ResourceId, refuse};
 
+/// The source of an inbound rule, or the destination of an outbound one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Peer {
     /// Always without host bits, so equal networks compare equal.
@@ -18,6 +19,7 @@ pub enum Peer {
     Unreadable(SmolStr),
 }
 
+/// An IP address family.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Family {
     #[default]
@@ -111,12 +113,18 @@ impl PeerSpec {
                 _ => refuse!("{word} is not ACCOUNT/sg-ID, with an account of 12 digits"),
             };
         }
-        Ok(match (lower.as_str(), GroupId::parse(word), PrefixListId::parse(word)) {
-            ("self", ..) => Self::OwnGroup,
-            ("myip", ..) => Self::MyIp,
-            (_, Some(id), _) => Self::Known(Peer::Group(id), None),
-            (_, _, Some(id)) => Self::Known(Peer::PrefixList(id), None),
-            _ if lower.starts_with("sg-") => refuse!("{word} is not a group ID: sg- takes 8 or 17 hex digits"),
+        if let Some(id) = GroupId::parse(word) {
+            return Ok(Self::Known(Peer::Group(id), None));
+        }
+        if let Some(id) = PrefixListId::parse(word) {
+            return Ok(Self::Known(Peer::PrefixList(id), None));
+        }
+        if lower.starts_with("sg-") {
+            refuse!("{word} is not a group ID: sg- takes 8 or 17 hex digits");
+        }
+        Ok(match lower.as_str() {
+            "self" => Self::OwnGroup,
+            "myip" => Self::MyIp,
             _ => Self::Name(word.to_owned()),
         })
     }
@@ -128,7 +136,10 @@ impl PeerSpec {
 
     /// A CIDR or a bare address. Host bits are refused, since AWS would silently widen the rule.
     pub fn parse_net(word: &str) -> Result<IpNet, Problem> {
-        let (address, prefix) = word.split_once('/').map_or((word, None), |(address, prefix)| (address, Some(prefix)));
+        let (address, prefix) = match word.split_once('/') {
+            Some((address, prefix)) => (address, Some(prefix)),
+            None => (word, None),
+        };
         let Ok(address) = address.parse::<IpAddr>() else { refuse!("{word} is not an IP address or CIDR") };
         let host = IpNet::from(address);
         let Some(prefix) = prefix else { return Ok(host) };
@@ -148,7 +159,9 @@ impl PeerSpec {
     /// Decides that a mistyped address is reported as an address, not as an unknown name.
     pub fn looks_like_address(word: &str) -> bool {
         let address = word.split('/').next().unwrap_or(word);
-        (address.contains('.') && address.chars().all(|c| c.is_ascii_digit() || c == '.'))
-            || (address.matches(':').count() >= 2 && address.chars().all(|c| c.is_ascii_hexdigit() || ":.".contains(c)))
+        let is_like_ipv4 = address.contains('.') && address.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let is_like_ipv6 =
+            address.matches(':').count() >= 2 && address.chars().all(|c| c.is_ascii_hexdigit() || ":.".contains(c));
+        is_like_ipv4 || is_like_ipv6
     }
 }

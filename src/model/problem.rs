@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+/// An error in the user's input, or a request that AWS would refuse.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
@@ -31,9 +32,10 @@ fn shortened(line: &str) -> String {
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        let message = message.into();
-        let is_short = message.len() <= LONGEST_WORD;
-        let message = if is_short { message } else { message.lines().map(shortened).collect::<Vec<_>>().join("\n") };
+        let mut message: String = message.into();
+        if message.len() > LONGEST_WORD {
+            message = message.lines().map(shortened).collect::<Vec<_>>().join("\n");
+        }
         Self { message, readings: None }
     }
 
@@ -47,7 +49,10 @@ impl Problem {
     pub fn all(problems: Vec<Problem>) -> Result<(), Problem> {
         const LISTED: usize = 200;
         if problems.len() <= 1 {
-            return problems.into_iter().next().map_or(Ok(()), Err);
+            return match problems.into_iter().next() {
+                Some(only) => Err(only),
+                None => Ok(()),
+            };
         }
         let mut message = format!("{} errors", problems.len());
         for problem in problems.iter().take(LISTED) {

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::{AccountId, GroupId, Peer, PrefixListId, RuleId, Tags, Traffic};
 
+/// Inbound or outbound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Direction {
     #[default]
@@ -31,7 +32,7 @@ impl Direction {
     }
 
     pub fn opposite(self) -> Self {
-        Self::from_egress(self == Self::In)
+        self.pick(Self::Out, Self::In)
     }
 
     /// Picks the word for this direction.
@@ -64,6 +65,7 @@ impl fmt::Display for RuleKey {
     }
 }
 
+/// A rule with all that can be edited, but without an ID.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
     pub key: RuleKey,
@@ -73,6 +75,11 @@ pub struct Rule {
     pub tags: Tags,
 }
 
+fn trimmed_description(text: &str) -> Option<SmolStr> {
+    let text = text.trim();
+    (!text.is_empty()).then(|| SmolStr::new(text))
+}
+
 impl Rule {
     pub fn new(key: RuleKey) -> Self {
         Self { key, description: None, peer_account: None, tags: Tags::default() }
@@ -80,7 +87,7 @@ impl Rule {
 
     /// Descriptions are trimmed, and blank means none.
     pub fn described(&self, text: &str) -> Self {
-        Self { description: Some(text.trim()).filter(|text| !text.is_empty()).map(SmolStr::new), ..self.clone() }
+        Self { description: trimmed_description(text), ..self.clone() }
     }
 
     pub fn tagged(&self, tags: Tags) -> Self {
@@ -123,10 +130,14 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.key.direction, self.key.traffic, self.peer_text())?;
-        self.description.as_ref().map_or(Ok(()), |description| write!(f, " \"{description}\""))
+        if let Some(description) = &self.description {
+            write!(f, " \"{description}\"")?;
+        }
+        Ok(())
     }
 }
 
+/// A rule as EC2 holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LiveRule {
     pub id: RuleId,
@@ -170,12 +181,7 @@ impl WireRule<'_> {
         let net = self.peer.parse::<IpNet>().ok();
         let peer = match net {
             Some(net) => Some(Peer::Net(net.trunc())),
-            None if self.peer.starts_with("pl-") || PrefixListId::new(self.peer).is_staged() => {
-                Some(Peer::PrefixList(PrefixListId::new(self.peer)))
-            }
-            None => Some(GroupId::new(self.peer))
-                .filter(|id| id.as_str().starts_with("sg-") || id.is_staged())
-                .map(Peer::Group),
+            None => self.named_peer(),
         };
         let (traffic, peer) = match (Traffic::from_wire(self.protocol, self.from_port, self.to_port), peer) {
             (Some(traffic), Some(peer)) => (traffic, peer),
@@ -183,7 +189,7 @@ impl WireRule<'_> {
         };
         let rule = Rule {
             key: RuleKey { direction: self.direction, traffic, peer },
-            description: self.description.map(str::trim).filter(|text| !text.is_empty()).map(SmolStr::new),
+            description: self.description.and_then(trimmed_description),
             peer_account: self.peer_account.and_then(AccountId::parse),
             tags: self.tags,
         };
@@ -193,6 +199,19 @@ impl WireRule<'_> {
             has_host_bits: net.is_some_and(|net| net != net.trunc()),
             link_is_gone: self.peering_status.is_some_and(|status| status != "active"),
         }
+    }
+
+    /// The peer, if it is the ID of a prefix list or a group.
+    fn named_peer(&self) -> Option<Peer> {
+        let list = PrefixListId::new(self.peer);
+        if self.peer.starts_with("pl-") || list.is_staged() {
+            return Some(Peer::PrefixList(list));
+        }
+        let group = GroupId::new(self.peer);
+        if self.peer.starts_with("sg-") || group.is_staged() {
+            return Some(Peer::Group(group));
+        }
+        None
     }
 
     fn raw_fields(&self) -> SmolStr {

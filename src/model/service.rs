@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Known;
 
+/// An AWS service whose resources sgtui reads to see which groups they name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
     Lambda,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::AccountId;
 
+/// One account and region, at one endpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Site {
     pub account: AccountId,
@@ -21,7 +22,10 @@ impl Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "account {}, {}", self.account, self.region)?;
-        self.endpoint.as_ref().map_or(Ok(()), |url| write!(f, " at {url}"))
+        if let Some(url) = &self.endpoint {
+            write!(f, " at {url}")?;
+        }
+        Ok(())
     }
 }
 
@@ -66,7 +70,9 @@ impl SiteName {
 
 impl fmt::Display for SiteName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.nickname().map_or(Ok(()), |nickname| write!(f, "{nickname} "))?;
+        if let Some(nickname) = self.nickname() {
+            write!(f, "{nickname} ")?;
+        }
         write!(f, "{} {}", self.site.account, self.site.region)
     }
 }

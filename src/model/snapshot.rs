@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use super::group_map::qualified_readings;
 use super::text::{some_of, suggestion};
 use super::{
-    AccountId, Acl, AclEntry, Dataset, Family, Group, GroupId, GroupMap, Interfaces, Known, LaunchTemplate, LiveRule,
-    Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId, ServiceUses, Vpc, VpcId, refuse,
+    AccountId, Acl, AclEntry, AclId, Dataset, Family, Group, GroupId, GroupMap, InterfaceId, Interfaces, Known,
+    LaunchTemplate, LiveRule, Peer, PrefixList, PrefixListId, Problem, RemoteUse, ResourceId, Rule, RuleId,
+    ServiceUses, Vpc, VpcId, refuse,
 };
 
 /// How much of the site a snapshot's groups are.
@@ -33,7 +34,7 @@ impl Default for Extent {
     }
 }
 
-/// Cheap to clone: the parts are shared.
+/// The groups of a site and what surrounds them, as far as they were read. Cheap to clone: the parts are shared.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
     pub account: Option<AccountId>,
@@ -58,10 +59,6 @@ pub struct Snapshot {
     pub caveats: Vec<String>,
 }
 
-fn both<'a, T: PartialEq>(one: &'a Snapshot, other: &'a Snapshot, part: impl Fn(&'a Snapshot) -> T) -> bool {
-    part(one) == part(other)
-}
-
 impl Snapshot {
     pub fn insert(&mut self, group: Group) {
         self.groups.insert(group.id.clone(), Arc::new(group));
@@ -79,19 +76,27 @@ impl Snapshot {
         self.groups.get_mut(id).map(Arc::make_mut)
     }
 
+    /// Whether the two snapshots show the resource in the same state.
     pub fn agrees_on(&self, resource: &ResourceId, other: &Snapshot) -> bool {
         match resource {
             ResourceId::Group(id) => self.group(id) == other.group(id),
-            ResourceId::List(id) => {
-                both(self, other, |side| side.prefix_list(id).map(|list| (list.size(), &list.entries)))
-            }
-            ResourceId::Interface(id) => {
-                both(self, other, |side| side.interface(id).map(|eni| BTreeSet::from_iter(&eni.groups)))
-            }
-            ResourceId::Acl(id) => {
-                both(self, other, |side| side.acl(id).map(|acl| HashSet::<&AclEntry>::from_iter(&acl.entries)))
-            }
+            ResourceId::List(id) => self.size_and_entries(id) == other.size_and_entries(id),
+            ResourceId::Interface(id) => self.attached_groups(id) == other.attached_groups(id),
+            ResourceId::Acl(id) => self.acl_entries(id) == other.acl_entries(id),
         }
+    }
+
+    fn size_and_entries(&self, id: &PrefixListId) -> Option<(u32, &Known<Vec<IpNet>>)> {
+        let list = self.prefix_list(id)?;
+        Some((list.size(), &list.entries))
+    }
+
+    fn attached_groups(&self, id: &InterfaceId) -> Option<BTreeSet<&GroupId>> {
+        Some(self.interface(id)?.groups.iter().collect())
+    }
+
+    fn acl_entries(&self, id: &AclId) -> Option<HashSet<&AclEntry>> {
+        Some(self.acl(id)?.entries.iter().collect())
     }
 
     /// As AWS has it, for JSON and journals.
@@ -179,8 +184,15 @@ impl Snapshot {
             (Dataset::LaunchTemplates.name(), self.launch_templates.failure()),
             (Dataset::Acls.name(), self.acls.failure()),
         ];
-        let failures = failures.into_iter().filter_map(|(what, cause)| Some(format!("{what} are unknown: {}", cause?)));
-        failures.chain(self.service_uses.gap()).chain(self.caveats.iter().cloned()).collect()
+        let mut gaps = Vec::new();
+        for (what, cause) in failures {
+            if let Some(cause) = cause {
+                gaps.push(format!("{what} are unknown: {cause}"));
+            }
+        }
+        gaps.extend(self.service_uses.gap());
+        gaps.extend_from_slice(&self.caveats);
+        gaps
     }
 
     /// The groups with this ID, or else this name, or else this `VPC/NAME`, in any letter case.
@@ -264,10 +276,13 @@ impl Snapshot {
 
     /// The VPC's Name tag, unless it has none or shares it with another.
     pub fn vpc_label<'a>(&'a self, group: &'a Group) -> &'a str {
-        let names = || self.vpcs.get().into_iter().flat_map(|vpcs| vpcs.values()).filter_map(|vpc| vpc.name.as_ref());
-        let name =
-            self.vpc_name(group).filter(|name| names().filter(|any| any.eq_ignore_ascii_case(name)).count() == 1);
-        name.or(group.vpc.as_ref().map(VpcId::as_str)).unwrap_or("unknown VPC")
+        if let Some(name) = self.vpc_name(group) {
+            let names = self.all_vpcs().filter_map(|vpc| vpc.name.as_ref());
+            if names.filter(|other| other.eq_ignore_ascii_case(name)).count() == 1 {
+                return name;
+            }
+        }
+        group.vpc.as_ref().map_or("unknown VPC", VpcId::as_str)
     }
 
     /// `word` is the VPC's ID or name.
@@ -301,13 +316,18 @@ impl Snapshot {
 
     /// The peer for people to read: by name where it has one, with the VPC where the name could mean another.
     pub fn peer_label(&self, rule: &Rule, own: &GroupId) -> String {
-        let peer = rule.key.peer.group().filter(|peer| *peer != own).and_then(|peer| self.group(peer));
-        match peer.filter(|peer| peer.vpc.is_some()).zip(self.group(own)) {
-            Some((peer, own)) if peer.vpc != own.vpc || self.lists().any(|list| list.name == peer.name) => {
-                self.qualified_name(peer)
-            }
-            Some((peer, _)) => self.group_label(&peer.id).into_owned(),
-            None => self.peer_name(&rule.key.peer, own).map_or_else(|| rule.peer_text(), str::to_owned),
+        if let Some(id) = rule.key.peer.group()
+            && id != own
+            && let Some(peer) = self.group(id)
+            && peer.vpc.is_some()
+            && let Some(own) = self.group(own)
+        {
+            let is_ambiguous = peer.vpc != own.vpc || self.lists().any(|list| list.name == peer.name);
+            return if is_ambiguous { self.qualified_name(peer) } else { self.group_label(id).into_owned() };
+        }
+        match self.peer_name(&rule.key.peer, own) {
+            Some(name) => name.to_owned(),
+            None => rule.peer_text(),
         }
     }
 

@@ -67,8 +67,13 @@ impl Snapshot {
         self.interfaces.get().map_or(&[], |interfaces| interfaces.all())
     }
 
+    /// The interfaces that have the group, or `None` if those were not read.
     pub fn interfaces_of(&self, group: &GroupId) -> Option<Vec<&Interface>> {
-        self.interfaces.get().map_or(group.is_staged().then(Vec::new), |interfaces| interfaces.of(group))
+        match self.interfaces.get() {
+            Some(interfaces) => interfaces.of(group),
+            None if group.is_staged() => Some(Vec::new()),
+            None => None,
+        }
     }
 
     pub fn is_isolated(&self, interface: &InterfaceId) -> bool {
@@ -105,10 +110,9 @@ impl Snapshot {
 
     /// `VPC/ID`, where its VPC has a name.
     pub(super) fn acl_label(&self, id: &AclId) -> Option<String> {
-        Some(format!(
-            "{}/{id}",
-            self.vpcs.get()?.get(self.acl(id)?.vpc.as_ref()?)?.name.as_ref().filter(|name| !name.is_empty())?
-        ))
+        let vpc = self.acl(id)?.vpc.as_ref()?;
+        let name = self.vpcs.get()?.get(vpc)?.name.as_ref()?;
+        (!name.is_empty()).then(|| format!("{name}/{id}"))
     }
 
     pub fn acl_mut(&mut self, id: &AclId) -> Option<&mut Acl> {
@@ -127,7 +131,7 @@ impl Snapshot {
         }
         for new in newer.all_interfaces() {
             let has_changed = self.interface(&new.id).is_some_and(|old| old.groups != new.groups);
-            if let Some(interfaces) = self.interfaces.get_mut().filter(|_| has_changed) {
+            if has_changed && let Some(interfaces) = self.interfaces.get_mut() {
                 Arc::make_mut(interfaces).set_groups(&new.id, new.groups.clone());
             }
         }

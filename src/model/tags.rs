@@ -10,6 +10,7 @@ use super::{Problem, refuse, time};
 pub const EXPIRES_TAG: &str = "sgtui:expires";
 pub const FOLLOWS_TAG: &str = "sgtui:follows";
 
+/// Keys with their values, in the order of the keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Tags(Option<Arc<BTreeMap<String, String>>>);
 
@@ -28,7 +29,9 @@ impl Tags {
 
     /// A copy with `key` set, or removed for `None`.
     pub fn with(&self, key: &str, value: Option<&str>) -> Self {
-        self.iter().filter(|(other, _)| *other != key).chain(value.map(|value| (key, value))).collect()
+        let others = self.iter().filter(|(other, _)| *other != key);
+        let new = value.map(|value| (key, value));
+        others.chain(new).collect()
     }
 
     /// Without the `aws:` tags, which only AWS may set.
@@ -40,13 +43,17 @@ impl Tags {
         self.iter().chain(other.iter()).map(|(key, _)| key).filter(|key| self.get(key) != other.get(key)).collect()
     }
 
-    /// Whether these have, as `new` has them, the tags that differ between `old` and `new`.
+    /// Whether these tags show the change from `old` to `new`, whatever other keys they have.
     pub fn shows(&self, old: &Tags, new: &Tags) -> bool {
         old.differing_keys(new).into_iter().all(|key| self.get(key) == new.get(key))
     }
 
     pub fn edited_by(&self, edits: &[String]) -> Result<Self, Problem> {
-        edits.iter().try_fold(self.clone(), |tags, edit| tags.edited(edit))
+        let mut tags = self.clone();
+        for edit in edits {
+            tags = tags.edited(edit)?;
+        }
+        Ok(tags)
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {
@@ -59,10 +66,12 @@ impl Tags {
 
     /// Applies `KEY=VALUE` to set a tag, or `KEY-` to remove one.
     pub fn edited(&self, edit: &str) -> Result<Self, Problem> {
-        let (key, value) = match (edit.split_once('='), edit.strip_suffix('-')) {
-            (Some((key, value)), _) => (key.trim(), Some(value.trim())),
-            (None, Some(key)) => (key.trim(), None),
-            (None, None) => refuse!("{edit} is not a tag: write KEY=VALUE to set one, or KEY- to remove it"),
+        let (key, value) = if let Some((key, value)) = edit.split_once('=') {
+            (key.trim(), Some(value.trim()))
+        } else if let Some(key) = edit.strip_suffix('-') {
+            (key.trim(), None)
+        } else {
+            refuse!("{edit} is not a tag: write KEY=VALUE to set one, or KEY- to remove it")
         };
         if key.is_empty() || key.chars().count() > 128 || value.is_some_and(|value| value.chars().count() > 256) {
             refuse!("a tag needs a key of 1 to 128 characters and a value of at most 256");

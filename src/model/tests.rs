@@ -52,7 +52,7 @@ fn a_list_of_ports_is_a_rule_for_each() {
         let names = line::Names { snapshot: &Snapshot::default(), my_ip: None };
         let rules = RuleLine::parse(&format!("in {list} 10.0.0.1")).unwrap().rules(&Group::default(), &names).unwrap();
         assert_eq!(
-            Vec::from_iter(rules.iter().map(Rule::to_string)),
+            rules.iter().map(Rule::to_string).collect::<Vec<_>>(),
             ["in tcp 80 10.0.0.1/32", "in tcp 443 10.0.0.1/32"],
             "{list}"
         );

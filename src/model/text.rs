@@ -43,7 +43,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// With every other character escaped, as Python writes it.
+/// JSON with everything outside ASCII escaped, as Python writes it.
 pub fn ascii_json(value: &serde_json::Value) -> String {
     let unit = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ ..0x7f) => char::from(byte).to_string(),
@@ -85,10 +85,14 @@ pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>)
 
 /// `1 rule`, `2 rules`.
 pub fn count(number: usize, noun: &str) -> String {
-    match noun.strip_suffix("try") {
-        _ if number == 1 => format!("1 {noun}"),
-        Some(start) => format!("{number} {start}tries"),
-        None => format!("{number} {noun}{}", if noun.ends_with('s') { "es" } else { "s" }),
+    if number == 1 {
+        format!("1 {noun}")
+    } else if let Some(start) = noun.strip_suffix("try") {
+        format!("{number} {start}tries")
+    } else if noun.ends_with('s') {
+        format!("{number} {noun}es")
+    } else {
+        format!("{number} {noun}s")
     }
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+/// An inclusive range of TCP or UDP ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ports {
     from: u16,
@@ -29,6 +30,7 @@ impl Ports {
     }
 }
 
+/// Some ICMP or ICMPv6 messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Icmp {
     All,
@@ -40,6 +42,7 @@ pub enum Icmp {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PortlessProtocol(u8);
 
+/// The packets that a rule is for, whoever sends them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Traffic {
     All,

@@ -46,13 +46,15 @@ pub fn parse_list(text: &str) -> Result<Vec<Traffic>, Problem> {
 
 /// Parses the traffic at the start of `words` and returns the words after it.
 pub fn take<'a>(words: &'a [&'a str]) -> Result<(Vec<Traffic>, &'a [&'a str]), Problem> {
-    let (items, rest) = listed(words, is_traffic)?;
-    let Some(first) = words.first().filter(|_| !items.is_empty()) else {
-        refuse!("the traffic is missing: write tcp 22, udp 53, ssh or all")
-    };
-    if items.iter().any(|item| service(item).is_some() || with_protocol(item).is_some()) {
-        return Ok((self_described(&items)?, rest));
+    let (items, rest) = take_list(words, is_traffic)?;
+    if items.is_empty() {
+        refuse!("the traffic is missing: write tcp 22, udp 53, ssh or all");
     }
+    if items.iter().any(|item| service(item).is_some() || with_protocol(item).is_some()) {
+        return Ok((parse_items(&items)?, rest));
+    }
+
+    let first = words[0];
     let (protocol, rest) = match &words[1..] {
         [number, rest @ ..] if first.eq_ignore_ascii_case("proto") => match Traffic::named_protocol(number) {
             Some(protocol) => (protocol, rest),
@@ -60,12 +62,15 @@ pub fn take<'a>(words: &'a [&'a str]) -> Result<(Vec<Traffic>, &'a [&'a str]), P
         },
         rest => (bare_protocol(first)?, rest),
     };
-    match listed(rest, is_ports_or_type)? {
-        (details, after) if !details.is_empty() && is_ports_or_type(rest[0]) => {
-            Ok((details.into_iter().map(|detail| narrowed(protocol, Some(detail))).collect::<Result<_, _>>()?, after))
-        }
-        _ => Ok((vec![narrowed(protocol, None)?], rest)),
+    let (details, after) = take_list(rest, is_ports_or_type)?;
+    if details.is_empty() || !is_ports_or_type(rest[0]) {
+        return Ok((vec![narrowed(protocol, None)?], rest));
     }
+    let mut traffic = Vec::new();
+    for detail in details {
+        traffic.push(narrowed(protocol, Some(detail))?);
+    }
+    Ok((traffic, after))
 }
 
 fn is_traffic(word: &str) -> bool {
@@ -73,7 +78,7 @@ fn is_traffic(word: &str) -> bool {
 }
 
 /// The items of the list at the start of `words`, which goes on after a comma and a space if the next word `belongs`.
-fn listed<'a>(words: &'a [&'a str], belongs: fn(&str) -> bool) -> Result<(Vec<&'a str>, &'a [&'a str]), Problem> {
+fn take_list<'a>(words: &'a [&'a str], belongs: fn(&str) -> bool) -> Result<(Vec<&'a str>, &'a [&'a str]), Problem> {
     let more = words.windows(2).take_while(|pair| pair[0].ends_with(',') && belongs(pair[1])).count();
     let (list, rest) = words.split_at(words.len().min(1 + more));
     let items: Vec<&str> = list.iter().flat_map(|word| word.split(',')).filter(|item| !item.is_empty()).collect();
@@ -85,24 +90,35 @@ fn listed<'a>(words: &'a [&'a str], belongs: fn(&str) -> bool) -> Result<(Vec<&'
 
 /// The protocol and the ports of `tcp/5432` or `5432/tcp`.
 fn with_protocol(item: &str) -> Option<(Traffic, &str)> {
-    let named = |word: &str| Traffic::named_protocol(word).filter(|_| !is_ports_or_type(word));
+    let named = |word: &str| if is_ports_or_type(word) { None } else { Traffic::named_protocol(word) };
     let in_front = item.split_once('/').and_then(|(word, detail)| Some((named(word)?, detail)));
     let behind = || item.rsplit_once('/').and_then(|(detail, word)| Some((named(word)?, detail)));
     in_front.or_else(behind).filter(|(_, detail)| is_ports_or_type(detail))
 }
 
 /// Services, and ports with their protocol. In `tcp/80,443` one protocol serves all.
-fn self_described(items: &[&str]) -> Result<Vec<Traffic>, Problem> {
+fn parse_items(items: &[&str]) -> Result<Vec<Traffic>, Problem> {
     let protocols: BTreeSet<_> = items.iter().filter_map(|item| Some(with_protocol(item)?.0)).collect();
-    let shared = protocols.first().filter(|_| protocols.len() == 1 && items.iter().all(|item| service(item).is_none()));
-    let read = |item: &&str| match (service(item), with_protocol(item), shared) {
-        (Some(traffic), ..) => Ok(traffic),
-        (_, Some((protocol, detail)), _) => narrowed(protocol, Some(detail)),
-        (.., Some(protocol)) if is_ports_or_type(item) => narrowed(*protocol, Some(item)),
-        _ if is_ports_or_type(item) => refuse!("{item} needs a protocol: write tcp/{item} or udp/{item}"),
-        _ => refuse!("{item} is no service{}", suggestion(item, services().iter().map(|(name, _)| *name))),
-    };
-    items.iter().map(read).collect()
+    let has_service = items.iter().any(|item| service(item).is_some());
+    let shared = if protocols.len() == 1 && !has_service { protocols.first().copied() } else { None };
+    items.iter().map(|item| parse_item(item, shared)).collect()
+}
+
+/// `shared` is the protocol for an item that is only ports.
+fn parse_item(item: &str, shared: Option<Traffic>) -> Result<Traffic, Problem> {
+    if let Some(traffic) = service(item) {
+        return Ok(traffic);
+    }
+    if let Some((protocol, detail)) = with_protocol(item) {
+        return narrowed(protocol, Some(detail));
+    }
+    if !is_ports_or_type(item) {
+        refuse!("{item} is no service{}", suggestion(item, services().iter().map(|(name, _)| *name)));
+    }
+    match shared {
+        Some(protocol) => narrowed(protocol, Some(item)),
+        None => refuse!("{item} needs a protocol: write tcp/{item} or udp/{item}"),
+    }
 }
 
 fn lacks_protocol(ports: &str, otherwise: &str) -> Problem {
