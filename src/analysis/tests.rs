@@ -328,6 +328,15 @@ async fn reach_names_what_decides_and_what_is_missing() {
     assert_eq!(ask("app", &Snapshot { acls: Known::Unread, ..snapshot.clone() }).answer, Answer::Unknown);
 }
 
+#[test]
+fn reach_suggests_a_group_whose_name_starts_like_an_id() {
+    let mut snapshot = Snapshot::default();
+    snapshot.insert(group_of("i-web", [rule("in ssh 10.0.0.0/8")]));
+    let ssh = traffic_syntax::parse("ssh").unwrap();
+    let refusal = reach("10.0.0.1", "i-wbe", ssh, &snapshot, &Policy::default()).unwrap_err();
+    crate::testing::assert_says(refusal.message, "did you mean i-web?");
+}
+
 #[tokio::test(start_paused = true)]
 async fn untracked_flows_are_cut_when_either_of_their_two_rules_goes() {
     for (kind, inbound, goes, is_cut) in [

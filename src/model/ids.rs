@@ -43,6 +43,11 @@ fn aws_id(text: &str, prefix: &str) -> Option<String> {
     is_id.then_some(text)
 }
 
+/// Whether the word has the form of an interface's or an instance's ID. A name may start with the same letters.
+pub fn is_interface_or_instance_id(word: &str) -> bool {
+    aws_id(word, "eni-").is_some() || aws_id(word, "i-").is_some()
+}
+
 /// A placeholder ID that resembles the name and needs no escaping in a request body. `seed` tells like names apart.
 fn blank(start: &str, name: &str, seed: u64) -> String {
     let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
@@ -158,6 +163,12 @@ impl PrefixListId {
 
     pub fn is_staged(&self) -> bool {
         self.0.starts_with(BLANK_LIST)
+    }
+}
+
+impl VpcId {
+    pub fn parse(text: &str) -> Option<Self> {
+        aws_id(text, "vpc-").map(Self::new)
     }
 }
 

@@ -30,7 +30,10 @@ pub use acl::{Acl, AclEntry};
 pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Lack};
 pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
-pub use ids::{AccountId, AclId, FleetRunId, GroupId, InterfaceId, PrefixListId, ResourceId, RuleId, RunId, VpcId};
+pub use ids::{
+    AccountId, AclId, FleetRunId, GroupId, InterfaceId, PrefixListId, ResourceId, RuleId, RunId, VpcId,
+    is_interface_or_instance_id,
+};
 pub use known::{Dataset, Known};
 pub use list::{ListEntry, ListState, PrefixList};
 pub use network::{Interface, Interfaces, LaunchTemplate, RemoteUse, Vpc};

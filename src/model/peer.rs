@@ -119,7 +119,8 @@ impl PeerSpec {
         if let Some(id) = PrefixListId::parse(word) {
             return Ok(Self::Known(Peer::PrefixList(id), None));
         }
-        if lower.starts_with("sg-") {
+        // No group's name starts with sg-, but that of a prefix list or a VPC may.
+        if lower.strip_prefix("sg-").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_hexdigit())) {
             refuse!("{word} is not a group ID: sg- takes 8 or 17 hex digits");
         }
         Ok(match lower.as_str() {

@@ -103,6 +103,18 @@ fn a_wrong_line_names_its_cause() {
 }
 
 #[test]
+fn a_name_that_starts_like_an_id_is_a_name() {
+    for name in ["sg-offices", "sg-prod/web", "sgr-web", "pl-offices"] {
+        assert_eq!(PeerSpec::parse(name), Ok(PeerSpec::Name(name.to_owned())));
+    }
+}
+
+#[test]
+fn a_group_id_that_is_cut_short_is_refused() {
+    assert!(error("in ssh sg-0123").contains("is not a group ID"));
+}
+
+#[test]
 fn icmp_is_a_type_and_not_a_port_range() {
     let traffic = rule("in icmp 8 10.0.0.0/8").key.traffic;
     assert_eq!((traffic.wire_ports(), traffic.common_name()), (Some((8, -1)), Some("echo request")));

@@ -11,7 +11,8 @@ pub use matcher::{Candidate, Matcher, Naming};
 
 use crate::model::text::{contains_ignoring_case, nearest, suggestion};
 use crate::model::{
-    Direction, Group, Interface, Peer, PeerSpec, Ports, Problem, RuleKey, Snapshot, Traffic, refuse, traffic_syntax,
+    Direction, Group, Interface, Peer, PeerSpec, Ports, Problem, RuleKey, Snapshot, Traffic,
+    is_interface_or_instance_id, refuse, traffic_syntax,
 };
 
 pub const FIELDS: [&str; 11] =
@@ -301,9 +302,7 @@ fn parse_test(word: &str) -> Result<Test, Problem> {
         return parse_field(&field.to_lowercase(), value);
     }
 
-    let digits = lower.strip_prefix("eni-").or(lower.strip_prefix("i-"));
-    let is_id = digits.is_some_and(|digits| digits.len() >= 8 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    Ok(if is_id { Test::Resource(lower) } else { Test::Word(lower) })
+    Ok(if is_interface_or_instance_id(&lower) { Test::Resource(lower) } else { Test::Word(lower) })
 }
 
 /// Searching changes nothing, so host bits are simply dropped.

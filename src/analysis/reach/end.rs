@@ -6,7 +6,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::{IpNet, Ipv4Net, Ipv4Subnets, Ipv6Net};
 
 use crate::model::text::{equals_ignoring_case, suggestion};
-use crate::model::{Family, Group, GroupId, Interface, Peer, PeerSpec, Problem, Snapshot, refuse};
+use crate::model::{
+    Family, Group, GroupId, Interface, Peer, PeerSpec, Problem, Snapshot, is_interface_or_instance_id, refuse,
+};
 
 /// Somewhere that packets come from or go to.
 #[derive(Default)]
@@ -247,7 +249,7 @@ fn possible_nets(group: &Group, family: Family, snapshot: &Snapshot) -> Vec<IpNe
 }
 
 fn not_found(word: &str, snapshot: &Snapshot) -> Problem {
-    if word.starts_with("eni-") || word.starts_with("i-") {
+    if is_interface_or_instance_id(word) {
         let caveat = if snapshot.interfaces.is_read() { "" } else { ": interfaces are unknown" };
         return Problem::new(format!("{word} was not found{caveat}"));
     }

@@ -73,10 +73,7 @@ pub(super) fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<Group
 /// The VPC with this ID or name. Without a word, the only VPC or else the default one.
 pub fn find_vpc(snapshot: &Snapshot, word: Option<&str>) -> Result<VpcId, Problem> {
     let Some(vpcs) = snapshot.vpcs.get() else {
-        match word {
-            Some(id) if id.starts_with("vpc-") => return Ok(VpcId::new(id)),
-            _ => refuse!("the VPCs are unknown; give the VPC's ID"),
-        }
+        return word.and_then(VpcId::parse).ok_or_else(|| Problem::new("the VPCs are unknown; give the VPC's ID"));
     };
     let found: Vec<_> = match word {
         Some(word) => {
@@ -126,4 +123,16 @@ pub fn tag(stager: &mut Stager, id: &GroupId, edits: &[String]) -> Result<(), Pr
         stager.changeset.push(Edit::new(Change::of_group(id, GroupOp::Tag { before, after }), stager.now()));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn while_vpcs_are_unknown_a_name_that_starts_like_an_id_is_refused() {
+        let unread = Snapshot::default();
+        assert_eq!(find_vpc(&unread, Some("vpc-0123abcd")), Ok(VpcId::new("vpc-0123abcd")));
+        crate::testing::assert_says(find_vpc(&unread, Some("vpc-prod")).unwrap_err().message, "give the VPC's ID");
+    }
 }
