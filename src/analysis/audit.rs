@@ -51,6 +51,9 @@ impl Issue {
     }
 }
 
+/// The code of the finding on a rule that the flow logs show to be unused.
+pub const IDLE: &str = "idle";
+
 /// Among findings that are equally exposed, what exposes something comes before housekeeping.
 pub const CODES: [&str; 13] = [
     "open-to-world",
@@ -58,7 +61,7 @@ pub const CODES: [&str; 13] = [
     exposure::WIDE_RANGE,
     exposure::PUBLIC_PORT,
     "stale-reference",
-    "idle",
+    IDLE,
     "unreadable-rule",
     "nearly-full",
     "default-group-rules",
@@ -159,11 +162,11 @@ pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timest
         let message =
             format!("admitted nothing in {window}; remove the rule, unless it is for rare use such as a quarterly job");
         issues.push(Issue {
-            finding: Finding::new(Severity::Warning, "idle", &group.id, message).on(rule),
+            finding: Finding::new(Severity::Warning, IDLE, &group.id, message).on(rule),
             rule_id: Some(id.clone()),
             fix: Some(Fix::RemoveRules(vec![id.clone()])),
             exposure,
-            waiver: Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now),
+            waiver: Waiver::for_idle_rule(rule, &group.id, now),
         });
     }
     issues

@@ -329,6 +329,33 @@ async fn reach_names_what_decides_and_what_is_missing() {
 }
 
 #[test]
+fn an_acl_that_allows_some_of_the_ports_denies_a_request_and_leaves_a_reply_unknown() {
+    let entries = ["in tcp 80 0.0.0.0/0", "out tcp 32768-65535 0.0.0.0/0"].map(|line| {
+        let key = rule(line).key;
+        let net = key.peer.net().unwrap();
+        AclEntry { number: 100, direction: key.direction, allows: true, traffic: key.traffic, net }
+    });
+    let subnet = "subnet-a".to_owned();
+    let acl =
+        Acl { id: AclId::new("acl-1"), subnets: vec![subnet.clone()], entries: entries.to_vec(), ..Acl::default() };
+    let group = group_of("web", [rule("in all 0.0.0.0/0")]);
+    let interface = Interface {
+        subnet: Some(subnet),
+        addresses: vec![[10, 0, 0, 1].into()],
+        groups: vec![group.id.clone()],
+        ..Interface::default()
+    };
+    let mut snapshot = Snapshot::default();
+    snapshot.insert(group);
+    snapshot.interfaces = Known::Read(Arc::new(Interfaces::new(vec![interface], None)));
+    snapshot.acls = Known::Read(Arc::new(vec![acl]));
+
+    let steps = ask("192.0.2.1", "10.0.0.1", "tcp 80-81", &snapshot).steps;
+    assert_eq!((steps[0].checkpoint.as_str(), steps[0].answer), ("request into acl-1", Answer::No));
+    assert_eq!((steps[1].checkpoint.as_str(), steps[1].answer), ("reply out of acl-1", Answer::Unknown));
+}
+
+#[test]
 fn reach_suggests_a_group_whose_name_starts_like_an_id() {
     let mut snapshot = Snapshot::default();
     snapshot.insert(group_of("i-web", [rule("in ssh 10.0.0.0/8")]));

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use crate::model::{GroupId, RuleKey, Tags, time};
+use super::audit::IDLE;
+use crate::model::{GroupId, Rule, RuleKey, Tags, time};
 
 /// Why a finding is accepted, and for how long.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +31,16 @@ impl Waiver {
     pub fn tag_value(&self, group: &GroupId, rule: Option<&RuleKey>) -> String {
         let until = self.until.map(|until| format!(" until={}", time::rfc3339(until))).unwrap_or_default();
         format!("v1={}{until} why={}", subject_hash(group, rule), self.why)
+    }
+
+    /// Whether this finding may be waived before it is made. A rule that is busy today may serve a rare job too.
+    pub fn can_be_given_in_advance(code: &str) -> bool {
+        code == IDLE
+    }
+
+    /// The waiver that keeps a rule although it is idle.
+    pub fn for_idle_rule(rule: &Rule, group: &GroupId, now: Timestamp) -> Option<Self> {
+        Self::find(&rule.tags, IDLE, group, Some(&rule.key), now)
     }
 
     /// The one that is in force. A tag that cannot be read waives nothing.

@@ -126,6 +126,15 @@ impl Interface {
             || self.description.starts_with("ELB net/")
     }
 
+    pub fn is_network_load_balancer(&self) -> bool {
+        self.kind == "network_load_balancer"
+    }
+
+    /// An Elastic Fabric Adapter, with or without IP networking.
+    pub fn is_efa(&self) -> bool {
+        self.kind.starts_with("efa")
+    }
+
     /// A firewall or a router, which routes may send other interfaces' traffic through.
     pub fn is_middlebox(&self) -> bool {
         (self.forwards_traffic && self.instance.is_some()) || self.kind == "gateway_load_balancer_endpoint"

@@ -23,7 +23,7 @@ impl<'a> ProtectedRule<'a> {
         let evidence = directory.evidence;
         let deadline = evidence.days_before_the_end(days);
         let is_protected = |group: &Group, rule: &Rule| {
-            let is_waived = Waiver::find(&rule.tags, "idle", &group.id, Some(&rule.key), now).is_some();
+            let is_waived = Waiver::for_idle_rule(rule, &group.id, now).is_some();
             let peer_name = rule.key.peer.group().and_then(|id| rules.group(id)).map_or("", |peer| &peer.name);
             let is_rare =
                 [rule.description_text(), peer_name].into_iter().any(|text| word_for_rare_use(text).is_some());

@@ -47,18 +47,19 @@ pub fn why_a_cut_would_not_show(key: &RuleKey, group: &Group, snapshot: &Snapsho
         return Some("the rule is for traffic within the group, which has only one interface for now".to_owned());
     }
 
-    let is_on = |kind: &str| interfaces.iter().any(|eni| eni.kind.starts_with(kind));
+    let is_on_load_balancer = interfaces.iter().any(|eni| eni.is_network_load_balancer());
+    let is_on_efa = interfaces.iter().any(|eni| eni.is_efa());
     let nets = snapshot.nets_of(&key.peer).unwrap_or_default();
     let is_from_inside =
         key.direction == Direction::In && key.peer.prefix_list().is_none() && nets.iter().all(has_private_part);
     let is_vxlan = matches!(key.traffic, Traffic::Udp(_)) && is_for_port(key, 4789);
     let purpose = if is_vxlan && key.direction == Direction::Out {
         "mirrored traffic"
-    } else if is_from_inside && is_on("network_load_balancer") {
+    } else if is_from_inside && is_on_load_balancer {
         "what an endpoint sends to a network load balancer"
-    } else if key.direction == Direction::Out && is_on("network_load_balancer") {
+    } else if key.direction == Direction::Out && is_on_load_balancer {
         return Some("flow logs can miss traffic from a network load balancer to its targets".to_owned());
-    } else if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on("efa") {
+    } else if key.traffic == Traffic::All && key.peer.group() == Some(&group.id) && is_on_efa {
         "EFA traffic"
     } else {
         return None;

@@ -247,7 +247,7 @@ impl<'a> Judge<'a> {
                 doubt = self.why_silent_rule_stays(&live.rule, &standbys, &protected);
             }
 
-            let waiver = Waiver::find(&live.rule.tags, "idle", &group.id, Some(&live.rule.key), self.now);
+            let waiver = Waiver::for_idle_rule(&live.rule, &group.id, self.now);
             let usage = Usage {
                 window: window.ok().or(extent),
                 waived_for: waiver.map(|waiver| waiver.why),

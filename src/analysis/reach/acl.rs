@@ -4,30 +4,50 @@ use super::{Answer, Place, Step};
 use crate::analysis::coverage::{Zone, cut};
 use crate::model::{Acl, AclEntry, Direction, Icmp, Ports, Snapshot, Traffic};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leg {
+    Request,
+    Reply,
+}
+
+/// The ACLs that the request and then the reply pass, in that order.
 pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) -> Vec<Step> {
     // By public addresses, traffic leaves even its own subnet.
     if from.subnet == to.subnet && !to.is_public {
         return Vec::new();
     }
-    let reply = reply_to(traffic);
-    let legs = [
-        (from, Direction::Out, to, Some(traffic), "request"),
-        (to, Direction::In, from, Some(traffic), "request"),
-        (to, Direction::Out, from, reply, "reply"),
-        (from, Direction::In, to, reply, "reply"),
-    ];
-    let step = |(own, direction, other, traffic, leg): (&Place, Direction, &Place, Option<Traffic>, &str)| {
-        let subnet = own.subnet.as_ref()?;
-        let traffic = traffic?;
-        let acl = snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet));
-        let (answer, reason) = match acl {
-            Some(acl) => evaluate(acl, direction, other, traffic, leg == "reply" && traffic.ports().is_some()),
-            None => (Answer::Unknown, "the subnet's ACL could not be read".to_owned()),
-        };
-        let name = acl.map_or(subnet.as_str(), |acl| acl.id.as_str());
-        Some(Step { checkpoint: format!("{leg} {} {name}", direction.pick("into", "out of")), answer, reason })
+    let mut steps = Vec::new();
+    steps.extend(step(from, Direction::Out, to, traffic, Leg::Request, snapshot));
+    steps.extend(step(to, Direction::In, from, traffic, Leg::Request, snapshot));
+    if let Some(reply) = reply_to(traffic) {
+        steps.extend(step(to, Direction::Out, from, reply, Leg::Reply, snapshot));
+        steps.extend(step(from, Direction::In, to, reply, Leg::Reply, snapshot));
+    }
+    steps
+}
+
+/// The verdict of the ACL at the subnet of `own`, if that place is in a subnet.
+fn step(
+    own: &Place,
+    direction: Direction,
+    other: &Place,
+    traffic: Traffic,
+    leg: Leg,
+    snapshot: &Snapshot,
+) -> Option<Step> {
+    let subnet = own.subnet.as_ref()?;
+    let acl = snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet));
+    let (answer, reason) = match acl {
+        Some(acl) => evaluate(acl, direction, other, traffic, leg),
+        None => (Answer::Unknown, "the subnet's ACL could not be read".to_owned()),
     };
-    legs.into_iter().filter_map(step).collect()
+
+    let packets = match leg {
+        Leg::Request => "request",
+        Leg::Reply => "reply",
+    };
+    let name = acl.map_or(subnet.as_str(), |acl| acl.id.as_str());
+    Some(Step { checkpoint: format!("{packets} {} {name}", direction.pick("into", "out of")), answer, reason })
 }
 
 /// Replies go to whichever port the client picked, which differs by system.
@@ -45,13 +65,7 @@ fn reply_to(traffic: Traffic) -> Option<Traffic> {
     }
 }
 
-fn evaluate(
-    acl: &Acl,
-    direction: Direction,
-    other: &Place,
-    traffic: Traffic,
-    port_is_a_guess: bool,
-) -> (Answer, String) {
+fn evaluate(acl: &Acl, direction: Direction, other: &Place, traffic: Traffic, leg: Leg) -> (Answer, String) {
     let mut entries: Vec<&AclEntry> = acl.entries.iter().filter(|entry| entry.direction == direction).collect();
     entries.sort_by_key(|entry| entry.number);
     let mut left = Zone::of_nets(traffic, &other.nets);
@@ -64,6 +78,7 @@ fn evaluate(
     }
     let some_denied = !left.is_empty() || entries.iter().any(|entry| !entry.allows);
     let some_allowed = entries.iter().any(|entry| entry.allows);
+    let port_is_a_guess = leg == Leg::Reply && traffic.ports().is_some();
     let reasons = reasons.join("; ");
     if entries.iter().any(|entry| entry.traffic == Traffic::Unreadable) {
         (Answer::Unknown, reasons)

@@ -49,8 +49,7 @@ impl Waive {
             return self.subject_of_finding(snapshot.find_group(&self.target)?, None, stager);
         };
         let Some((group, live)) = snapshot.find_rule(&id) else { refuse!("there is no rule {id}") };
-        // A rule that is busy today may serve a rare job too, so this waiver is given before any finding.
-        if self.code == "idle" {
+        if Waiver::can_be_given_in_advance(&self.code) {
             return Ok(Subject { group: group.id.clone(), rule: Some((id, live.rule.key.clone())) });
         }
         self.subject_of_finding(group, Some(&id), stager)
