@@ -3,8 +3,11 @@
 use std::fmt;
 
 use aws_credential_types::Credentials;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use super::Aws;
+use crate::model::{Failure, time};
 
 /// A keeper gets these through a pipe, and never in an argument or the environment.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,5 +27,21 @@ impl Keys {
     pub(super) fn credentials(&self, expiry: Option<Timestamp>) -> Credentials {
         let expiry = expiry.and_then(|expiry| expiry.try_into().ok());
         Credentials::new(&self.id, &self.secret, self.token.clone(), expiry, "sgtui")
+    }
+}
+
+impl Aws {
+    /// Refuses if the credentials are known to end within `needed`, and a keeper could not count on getting new ones.
+    pub async fn check_credentials_last(&self, needed: SignedDuration) -> Result<(), Failure> {
+        let Some(sign_in) = &self.sign_in else { return Ok(()) };
+        // This renews them if that is needed, and fails for an MFA session that is too short.
+        self.keys(needed).await?;
+        let Some(expiry) = sign_in.final_expiry_within(needed).await? else { return Ok(()) };
+        Err(Failure::refused(format!(
+            "the credentials expire at {}, too soon to revert the run, and sgtui cannot count on renewing them. \
+             Nothing was sent. Shorten --confirm, or {}",
+            time::rfc3339(expiry),
+            sign_in.recipe().remedy()
+        )))
     }
 }

@@ -76,6 +76,9 @@ async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags,
     for _ in 0..MOST_ROUNDS {
         let was_seen = plan::show(context, &prepared, View::Body);
         prepared.check(flags.expect.as_deref())?;
+        if prepared.payloads.is_empty() {
+            session.workspace().await?.unstage_obsolete(&prepared)?;
+        }
         if prepared.payloads.is_empty() || !was_seen {
             return Ok(if prepared.payloads.is_empty() { Exit::Done } else { Exit::Failed });
         }

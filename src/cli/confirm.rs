@@ -7,10 +7,10 @@ use super::prompt::Prompt;
 use super::sites::Sites;
 use super::{Context, Exit, Outcome};
 use crate::model::Failure;
-use crate::model::text::some_of;
 use crate::present::{self, json, plain};
 use crate::rollout::{Decision, Role, Run, Standing};
 use crate::workflow;
+use crate::workflow::fleet::{Fleet, RunHistory, RunScope};
 
 #[derive(Debug, Args)]
 pub struct ConfirmArgs {
@@ -22,35 +22,9 @@ pub struct ConfirmArgs {
 }
 
 async fn find(context: &Context, number: Option<&str>) -> Result<Run, Failure> {
-    let workspace = context.session.workspace().await?;
-    let ledger = workspace.ledger(context.session.now().wall);
-    let run = match (number, &Vec::from_iter(ledger.waiting())[..]) {
-        (Some(_), _) => workspace.find_run(number)?,
-        (None, [only]) => (*only).clone(),
-        // Silence must not pass for "kept" when the countdown has just run out.
-        (None, []) => {
-            let last = workspace
-                .history()
-                .flatten()
-                .filter(|run| run.reverts().is_none())
-                .take(2)
-                .find(|run| run.decision().is_some());
-            last.ok_or_else(|| Failure::refused("no run waits to be kept in this account and region"))?
-        }
-        (None, several) => {
-            return Err(Failure::refused(format!(
-                "runs {} wait; name one",
-                some_of(several.iter().map(|run| run.id), 20)
-            )));
-        }
-    };
-    if run.hold.is_none() {
-        return Err(Failure::refused(format!(
-            "run {0} does not wait to be kept; to take it back, use sgtui undo {0}",
-            run.id
-        )));
-    }
-    Ok(ledger.run(run.id).cloned().unwrap_or(run))
+    let sites = Fleet::of_session(&context.session).await?;
+    let waiting = RunHistory::new(&context.session.options, &sites, RunScope::OneSite).waiting(number)?;
+    Ok(waiting.runs().next().cloned().unwrap_or_default())
 }
 
 pub async fn run(context: &Context, args: ConfirmArgs) -> Outcome {

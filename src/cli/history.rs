@@ -7,6 +7,7 @@ use super::{Context, Exit, Outcome};
 use crate::model::time;
 use crate::present::{self, json, plain};
 use crate::rollout::Run;
+use crate::workflow::fleet::{Fleet, RunHistory, RunScope};
 
 #[derive(Debug, Args)]
 pub struct HistoryArgs {
@@ -17,11 +18,16 @@ pub struct HistoryArgs {
 pub async fn run(context: &Context, args: HistoryArgs) -> Outcome {
     let out = &context.out;
     context.recover().await?;
-    let workspace = context.session.workspace().await?;
+    let sites = Fleet::of_session(&context.session).await?;
+    let history = RunHistory::new(&context.session.options, &sites, RunScope::OneSite);
     let runs: Vec<Run> = match &args.run {
-        Some(id) => vec![workspace.find_run(Some(id))?],
+        Some(name) => history.find(name)?.runs().cloned().collect(),
         None => {
-            workspace.history().filter_map(|run| run.inspect_err(|failure| out.error(&failure.message)).ok()).collect()
+            let list = history.list();
+            for failure in list.unreadable() {
+                out.error(&failure.message);
+            }
+            list.site_runs().into_iter().map(|(_, run)| run).collect()
         }
     };
     match (out.format, &args.run) {
@@ -44,8 +50,12 @@ pub async fn run(context: &Context, args: HistoryArgs) -> Outcome {
 
 pub async fn undo(context: &Context, id: Option<&str>, then: &ThenApply) -> Outcome {
     context.recover().await?;
-    let workspace = context.session.workspace().await?;
-    let run = workspace.find_run(id)?;
-    context.out.note(plain("Undoing run").then(present::run::headline(&run)));
-    context.stage(&workspace.undo_of(&run, context.session.now().wall), then).await
+    let sites = Fleet::of_session(&context.session).await?;
+    let undoing = RunHistory::new(&context.session.options, &sites, RunScope::OneSite).undoing(id)?;
+    context.out.notes(undoing.notes.iter().map(plain));
+    for run in undoing.runs.iter().flat_map(|run| run.runs()) {
+        context.out.note(plain("Undoing run").then(present::run::headline(run)));
+    }
+    let Some((_, intent)) = undoing.intents.sites.first() else { return Ok(Exit::Done) };
+    context.stage(intent, then).await
 }

@@ -79,7 +79,7 @@ type Outcome = Result<Exit, Failure>;
 
 /// What every command works with.
 struct Context {
-    session: Session,
+    session: Arc<Session>,
     out: Output,
     recovered: OnceCell<()>,
 }
@@ -189,7 +189,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
         Command::Verb(verb) => context.take(verb.intent(&mut peer_file::read)?).await,
         Command::Import { files, then } => context.stage(&rules_file::read(&files)?, &then).await,
         Command::Undo { run, then } => history::undo(context, run.as_deref(), &then).await,
-        Command::Expire(then) => context.take(staging::expiry(then)).await,
+        Command::Expire(then) => staging::expire(context, then).await,
         Command::Plan(args) => plan::run(context, args).await,
         Command::Apply(args) => apply::run(context, args).await,
         Command::Discard(args) => discard::run(context, args).await,
@@ -207,7 +207,7 @@ async fn dispatch(cli: Cli, out: Output) -> Outcome {
 
 impl Context {
     fn new(session: Session, out: Output) -> Self {
-        Self { session, out, recovered: OnceCell::new() }
+        Self { session: Arc::new(session), out, recovered: OnceCell::new() }
     }
 
     /// Settles interrupted runs and says what happened to them, and names runs that wait to be kept. Only once.

@@ -16,6 +16,7 @@ use crate::present::{json, plain, review, verdict};
 use crate::rollout::{Payload, Prepared, Selection, check_digest, joint_digest};
 use crate::store::{change_file, rules_file};
 use crate::workflow;
+use crate::workflow::fleet::Fleet;
 
 /// Which edits a plan is made of.
 #[derive(Debug, Args)]
@@ -65,16 +66,11 @@ impl Which {
             return Ok(prepared);
         }
         context.recover().await?;
-        let staged = context.session.workspace().await?.staged()?;
-        let wanted = staged.named(&self.only)?;
-        workflow::prepare(
-            &context.session,
-            &staged.only(|edit| wanted.contains(&edit.id())),
-            Selection::Staged,
-            window,
-            None,
-        )
-        .await
+        let chosen = workflow::choose_edits(&Fleet::of_session(&context.session).await?, &self.only)?;
+        context.out.notes(chosen.notes().iter().map(plain));
+        let workspace = context.session.workspace().await?;
+        let edits = workspace.staged()?.only(|edit| chosen.includes(workspace.site(), edit));
+        workflow::prepare(&context.session, &edits, Selection::Staged, window.or(chosen.terms.window), None).await
     }
 }
 
@@ -148,6 +144,9 @@ pub async fn run(context: &Context, args: PlanArgs) -> Outcome {
     }
     prepared.check(None)?;
     args.write(&[&prepared], context.session.now().wall, out)?;
+    if args.out.is_some() {
+        context.session.workspace().await?.mark_handed_over(&prepared)?;
+    }
     Ok(Exit::differences_if(args.exit_code && !prepared.payloads.is_empty()))
 }
 

@@ -3,12 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::args::ThenApply;
+use super::output::Output;
 use super::{Context, Exit, Outcome, apply};
 use crate::engine::{Changeset, Intent, news};
 use crate::model::Failure;
 use crate::model::text::count;
 use crate::present::{Line, Tone, edits, json, plain, verdict};
-use crate::rollout::{Prepared, Selection};
+use crate::rollout::Prepared;
+use crate::workflow::fleet::{self, Fleet};
 use crate::workflow::{self, Destination, Staged};
 
 impl ThenApply {
@@ -42,10 +44,10 @@ impl Context {
         window: Option<SignedDuration>,
     ) -> Result<Prepared, Failure> {
         let wants = intent.wants_alone().with_revert_if(window.is_some());
-        let Staged { staging, read, .. } =
+        let Staged { staging, read, selection, .. } =
             workflow::stage(&self.session, intent, &wants, Destination::Alone, self.recover()).await?;
         self.out.notes(staging.notes.iter().map(plain));
-        workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), window, Some(read)).await
+        workflow::prepare(&self.session, &staging.changeset, selection, window, Some(read)).await
     }
 
     pub(super) async fn take(&self, (intent, then): (Intent, ThenApply)) -> Outcome {
@@ -73,6 +75,7 @@ impl Context {
                 )
             }
         }));
+        staged.check_conflicts()?;
         Ok(Exit::Done)
     }
 }
@@ -96,4 +99,31 @@ pub fn expiry(mut then: ThenApply) -> (Intent, ThenApply) {
     then.apply |= then.consent.yes;
     then.consent.accept_risk |= then.consent.yes;
     (Intent::Expire, then)
+}
+
+pub async fn expire(context: &Context, then: ThenApply) -> Outcome {
+    let (intent, then) = expiry(then);
+    let reverted = revert_overdue(Fleet::of_session(&context.session).await?, &then, &context.out).await;
+    let exit = context.stage(&intent, &then).await?;
+    Ok(if exit == Exit::Done { reverted } else { exit })
+}
+
+/// Sends the reverts that a restart of the machine has cut off.
+pub async fn revert_overdue(sites: Fleet<()>, then: &ThenApply, out: &Output) -> Exit {
+    if !then.apply {
+        return Exit::Done;
+    }
+    let resumed = fleet::resume_countdowns(sites).await;
+    let mut errors: Vec<String> =
+        resumed.missed.iter().map(|miss| format!("{}: {}", miss.place, miss.failure)).collect();
+    for verdict in resumed.sites.iter().flat_map(|(_, verdicts)| verdicts) {
+        match crate::present::run::verdict(verdict) {
+            Ok(lines) => out.notes(lines),
+            Err(message) => errors.push(message),
+        }
+    }
+    for message in &errors {
+        out.error(message);
+    }
+    if errors.is_empty() { Exit::Done } else { Exit::Incomplete }
 }

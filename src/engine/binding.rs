@@ -1,7 +1,10 @@
 //! Puts one resource in the place of another: the one that AWS made for a blank, or a blank for one that is gone.
 
+use std::collections::HashMap;
+
 use crate::model::{GroupId, LiveRule, Peer, PrefixListId, ResourceId, Rule, RuleId};
 
+/// A replacement of one ID by another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
     pub old: ResourceId,
@@ -16,11 +19,17 @@ impl Binding {
     }
 
     pub fn group(&self, id: &GroupId) -> GroupId {
-        self.new.group().filter(|_| self.old.group() == Some(id)).unwrap_or(id).clone()
+        match (&self.old, &self.new) {
+            (ResourceId::Group(old), ResourceId::Group(new)) if old == id => new.clone(),
+            _ => id.clone(),
+        }
     }
 
     pub fn list(&self, id: &PrefixListId) -> PrefixListId {
-        self.new.list().filter(|_| self.old.list() == Some(id)).unwrap_or(id).clone()
+        match (&self.old, &self.new) {
+            (ResourceId::List(old), ResourceId::List(new)) if old == id => new.clone(),
+            _ => id.clone(),
+        }
     }
 
     pub fn rule(&self, rule: &Rule) -> Rule {
@@ -35,21 +44,38 @@ impl Binding {
 
     /// `live` is a rule of `group`.
     pub(super) fn live(&self, group: &GroupId, live: &LiveRule) -> LiveRule {
-        let named = self.rules.iter().find(|(blank, _)| self.old.group() == Some(group) && *blank == live.id);
-        LiveRule { id: named.map_or(&live.id, |(_, id)| id).clone(), rule: self.rule(&live.rule), ..live.clone() }
+        let mut bound = LiveRule { rule: self.rule(&live.rule), ..live.clone() };
+        if self.old.group() == Some(group)
+            && let Some((_, id)) = self.rules.iter().find(|(blank, _)| *blank == live.id)
+        {
+            bound.id = id.clone();
+        }
+        bound
     }
 
     /// Fills the blanks in the reviewed body of a call on `resource`. Only fields that hold an ID are touched, so
     /// a description that reads like a blank stays as it is.
     pub fn body(&self, resource: &ResourceId, body: &str) -> String {
-        let rules = self.rules.iter().filter(|_| *resource == self.old);
-        let mut blanks: Vec<_> = rules.map(|(blank, id)| (blank.to_string(), id.to_string())).collect();
-        blanks.push((self.old.to_string(), self.new.to_string()));
-        let fill = |field: &str| {
-            let (name, value) = field.split_once('=')?;
-            let holds_id = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with("Id");
-            blanks.iter().find(|(blank, _)| holds_id && blank == value).map(|(_, id)| format!("{name}={id}"))
-        };
-        body.split('&').map(|field| fill(field).unwrap_or_else(|| field.to_owned())).collect::<Vec<_>>().join("&")
+        let mut ids = HashMap::from([(self.old.to_string(), self.new.to_string())]);
+        if *resource == self.old {
+            ids.extend(self.rules.iter().map(|(blank, id)| (blank.to_string(), id.to_string())));
+        }
+        let mut fields = Vec::new();
+        for field in body.split('&') {
+            if let Some((name, value)) = field.split_once('=')
+                && holds_an_id(name)
+                && let Some(id) = ids.get(value)
+            {
+                fields.push(format!("{name}={id}"));
+            } else {
+                fields.push(field.to_owned());
+            }
+        }
+        fields.join("&")
     }
+}
+
+/// Such as `GroupId` or `SecurityGroupRuleId.1`.
+fn holds_an_id(field_name: &str) -> bool {
+    field_name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with("Id")
 }

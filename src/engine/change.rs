@@ -1,13 +1,12 @@
 //! One staged edit: a before/after pair, so that it can be merged, checked and reversed.
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 
-use super::Binding;
 use super::kinds::{AclChange, AttachmentChange, GroupChange, GroupOp, Kind, ListChange, ListOp, RuleChange, RuleOp};
-use crate::model::{GroupId, LiveRule, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
+use super::{Binding, Provenance, fingerprint};
+use crate::model::{GroupId, LiveRule, PrefixList, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
 
 /// One variant for each kind of resource. What a kind does is in its file under `kinds`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +18,7 @@ pub enum Change {
     Acl(AclChange),
 }
 
+/// Whether a change adds, alters or removes something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Add,
@@ -39,7 +39,7 @@ impl Change {
         Self::List(ListChange { list: list.clone(), op, version: None })
     }
 
-    /// The change that turns one state of a rule into another, if they differ.
+    /// The change that turns one state of a rule into another, if the two differ.
     pub fn between(group: &GroupId, before: Option<LiveRule>, after: Option<Rule>) -> Option<Self> {
         RuleOp::between(before, after).map(|op| Self::of_rule(group, op))
     }
@@ -62,7 +62,7 @@ impl Change {
         self.kind().verb()
     }
 
-    /// What of its resource it changes, for a message.
+    /// The part of its resource that it changes, for a message.
     pub fn subject(&self) -> String {
         self.kind().subject()
     }
@@ -76,12 +76,12 @@ impl Change {
         matches!(self.group_op(), Some(GroupOp::Delete(_))) || matches!(self.list_op(), Some(ListOp::Delete(_)))
     }
 
-    /// Whether it creates the namesake of what `earlier` deleted.
+    /// Whether it creates a group or list with the name of the one that `earlier` deleted.
     pub fn remakes(&self, earlier: &Change) -> bool {
         self.creates() && earlier.deletes() && self.kind().builds_on(earlier)
     }
 
-    /// Whether AWS refuses it with this code when it is so already.
+    /// Whether AWS refuses it with this code when the change is already in place.
     pub fn is_moot_by(&self, code: &str) -> bool {
         self.kind().moot_codes().contains(&code)
     }
@@ -174,6 +174,7 @@ impl fmt::Display for EditId {
     }
 }
 
+/// How an edit follows from what the user asked for. Some dangers depend on that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Origin {
     /// Someone asked for this very change.
@@ -211,12 +212,16 @@ impl Origin {
     }
 }
 
+/// A change in a draft or a plan, with when and why it was staged.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
     id: EditId,
     pub change: Change,
     pub staged_at: Timestamp,
     pub origin: Origin,
+    pub provenance: Provenance,
+    /// The client token that a change file's payload has for this creation of a prefix list.
+    reviewed_token: Option<u64>,
 }
 
 impl Edit {
@@ -224,14 +229,16 @@ impl Edit {
     pub const SHORTEST_ID: usize = 7;
 
     pub fn new(change: Change, staged_at: Timestamp) -> Self {
-        let mut hasher = DefaultHasher::new();
-        change.kind().fingerprint(&mut hasher);
-        staged_at.hash(&mut hasher);
-        Self { id: EditId(hasher.finish()), change, staged_at, origin: Origin::Asked }
+        let id = EditId(fingerprint::of_edit(&change, staged_at));
+        Self { id, change, staged_at, origin: Origin::Asked, provenance: Provenance::ByHand, reviewed_token: None }
     }
 
     pub fn id(&self) -> EditId {
         self.id
+    }
+
+    pub fn is_by_hand(&self) -> bool {
+        self.provenance == Provenance::ByHand
     }
 
     pub fn with_origin(self, origin: Origin) -> Self {
@@ -240,6 +247,23 @@ impl Edit {
 
     /// The same edit, as old as it was, with other content.
     pub fn revised(&self, change: Change) -> Self {
-        Self { origin: self.origin, ..Self::new(change, self.staged_at) }
+        if change == self.change {
+            return self.clone();
+        }
+        Self {
+            origin: self.origin,
+            provenance: self.provenance.clone(),
+            reviewed_token: self.reviewed_token,
+            ..Self::new(change, self.staged_at)
+        }
+    }
+
+    pub fn with_client_token(self, token: u64) -> Self {
+        Self { reviewed_token: Some(token), ..self }
+    }
+
+    /// The idempotency token of the call in which this edit creates `list`.
+    pub fn client_token(&self, list: &PrefixList) -> u64 {
+        self.reviewed_token.unwrap_or_else(|| fingerprint::of_list_creation(list, self.staged_at))
     }
 }

@@ -1,15 +1,16 @@
 //! The staged edits of one site.
 //!
-//! No edit's result has the identity that another starts from: staging untangles swaps and chains. That
-//! makes the edits independent, so any of them can be merged, applied or dropped alone.
+//! No edit's result has the identity that another starts from, because staging untangles swaps and chains. That makes
+//! the edits independent, so any of them can be merged, applied or dropped alone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::kinds::Left;
-use super::{Binding, Change, Edit, EditId, GroupOp, Landed, ListOp};
+use super::{Binding, Change, Edit, EditId, GroupOp, Landed, ListOp, Provenance};
 use crate::model::text::some_of;
 use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, Snapshot, refuse};
 
+/// Edits, grouped by the resource that they change.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changeset(BTreeMap<ResourceId, Vec<Edit>>);
 
@@ -50,7 +51,8 @@ impl Changeset {
     pub fn take(&mut self, resource: impl Into<ResourceId>, is_wanted: impl Fn(&Edit) -> bool) -> Option<Edit> {
         let resource = resource.into();
         let edits = self.0.get_mut(&resource)?;
-        let taken = edits.remove(edits.iter().position(is_wanted)?);
+        let position = edits.iter().position(is_wanted)?;
+        let taken = edits.remove(position);
         if edits.is_empty() {
             self.0.remove(&resource);
         }
@@ -61,25 +63,62 @@ impl Changeset {
         self.edits().filter(|edit| keep(edit)).cloned().collect()
     }
 
+    /// Keeps some edits, and with them each staged group or list that they need.
+    pub fn only_with_needs(&self, keep: impl Fn(&Edit) -> bool) -> Self {
+        let mut needed: BTreeSet<ResourceId> = BTreeSet::new();
+        loop {
+            let kept = self.only(|edit| keep(edit) || needed.contains(&edit.change.resource()));
+            let is_missing = |creation: &&Change| {
+                creation.creates() && !needed.contains(&creation.resource()) && kept.builds_on(creation)
+            };
+            let Some(creation) = self.changes().find(is_missing) else { return kept };
+            needed.insert(creation.resource());
+        }
+    }
+
+    fn builds_on(&self, creation: &Change) -> bool {
+        self.changes().any(|change| change.kind().builds_on(creation))
+    }
+
     /// Drops some edits, and with a staged group or list everything that needs it.
     pub fn without(&self, drop: impl Fn(&Edit) -> bool) -> Self {
-        let creations = self.edits().filter(|edit| edit.change.creates());
-        let dropped: Vec<&Edit> = creations.filter(|edit| drop(edit)).collect();
-        self.only(|edit| !drop(edit) && !dropped.iter().any(|creation| edit.change.kind().builds_on(&creation.change)))
+        let dropped_creations: Vec<&Edit> = self.edits().filter(|edit| edit.change.creates() && drop(edit)).collect();
+        let is_orphaned =
+            |edit: &Edit| dropped_creations.iter().any(|creation| edit.change.kind().builds_on(&creation.change));
+        self.only(|edit| !drop(edit) && !is_orphaned(edit))
+    }
+
+    /// The same edits, of which those with these IDs have another provenance.
+    pub fn marked(&self, ids: &HashSet<EditId>, provenance: &Provenance) -> Self {
+        let mut marked = self.clone();
+        for edit in marked.0.values_mut().flatten() {
+            if ids.contains(&edit.id()) {
+                edit.provenance = provenance.clone();
+            }
+        }
+        marked
+    }
+
+    pub fn ids(&self) -> HashSet<EditId> {
+        self.edits().map(Edit::id).collect()
     }
 
     /// The edits that `words` name, each by its ID, the start of it, or the ID of its rule. No words name them all.
     pub fn named(&self, words: &[String]) -> Result<BTreeSet<EditId>, Problem> {
-        let ids: Vec<(String, &Edit)> = self.edits().map(|edit| (edit.id().to_string(), edit)).collect();
-        let mut named: BTreeSet<EditId> = self.edits().filter(|_| words.is_empty()).map(Edit::id).collect();
+        if words.is_empty() {
+            return Ok(self.edits().map(Edit::id).collect());
+        }
+        let mut named = BTreeSet::new();
         for word in words {
-            let by_id = ids.iter().filter(|(id, _)| word.len() >= Edit::SHORTEST_ID && id.starts_with(word.as_str()));
-            let by_id: BTreeSet<EditId> = by_id.map(|(_, edit)| edit.id()).collect();
-            if by_id.len() > 1 {
-                refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(by_id, 5));
+            let mut found = self.with_id_prefix(word);
+            if found.len() > 1 {
+                refuse!("{word} is the start of several edits' IDs; give one of {}", some_of(found, 5));
             }
-            let has_rule = |edit: &&Edit| edit.change.before().is_some_and(|before| before.id.named() == Some(word));
-            let found: Vec<EditId> = by_id.into_iter().chain(self.edits().filter(has_rule).map(Edit::id)).collect();
+            for edit in self.edits() {
+                if edit.change.before().is_some_and(|before| before.id.named() == Some(word)) {
+                    found.insert(edit.id());
+                }
+            }
             if found.is_empty() {
                 refuse!("no staged edit is called {word}; sgtui plan shows their IDs");
             }
@@ -88,34 +127,47 @@ impl Changeset {
         Ok(named)
     }
 
-    fn of_blanks(&self) -> impl Iterator<Item = &Change> {
-        self.0.iter().filter(|(resource, _)| resource.is_staged()).flat_map(|(_, edits)| edits).map(|edit| &edit.change)
+    fn with_id_prefix(&self, prefix: &str) -> BTreeSet<EditId> {
+        if prefix.len() < Edit::SHORTEST_ID {
+            return BTreeSet::new();
+        }
+        self.edits().map(Edit::id).filter(|id| id.to_string().starts_with(prefix)).collect()
+    }
+
+    /// The changes to groups and lists that do not exist yet.
+    fn changes_to_new_resources(&self) -> impl Iterator<Item = &Change> {
+        let new_resources = self.by_resource().filter(|(resource, _)| resource.is_staged());
+        new_resources.flat_map(|(_, edits)| edits).map(|edit| &edit.change)
     }
 
     pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
-        self.of_blanks()
-            .filter_map(|change| if let GroupOp::Create(new) = change.group_op()? { Some(&**new) } else { None })
+        self.changes_to_new_resources().filter_map(|change| match change.group_op() {
+            Some(GroupOp::Create(group)) => Some(&**group),
+            _ => None,
+        })
     }
 
     pub fn new_lists(&self) -> impl Iterator<Item = &PrefixList> {
-        self.of_blanks()
-            .filter_map(|change| if let ListOp::Create(new) = change.list_op()? { Some(&**new) } else { None })
+        self.changes_to_new_resources().filter_map(|change| match change.list_op() {
+            Some(ListOp::Create(list)) => Some(&**list),
+            _ => None,
+        })
     }
 
     pub fn moved_interfaces(&self) -> Vec<InterfaceId> {
-        self.changes().filter_map(|change| Some(change.attachment()?.interface.clone())).collect()
+        self.changes().filter_map(Change::attachment).map(|change| change.interface.clone()).collect()
     }
 
     /// The snapshot with the staged groups and lists in it as EC2 will create them, so that they can be edited.
     pub fn with_new_resources(&self, snapshot: &Snapshot) -> Snapshot {
         let mut working = snapshot.clone();
         working.groups.retain(|id, _| !id.is_staged());
-        if snapshot.lists().any(|list| list.id.is_staged()) {
-            if let Some(lists) = working.lists_mut() {
-                lists.retain(|id, _| !id.is_staged());
-            }
+        // Snapshots share their lists, and asking for them mutably copies them all.
+        let has_staged_lists = snapshot.lists().any(|list| list.id.is_staged());
+        if has_staged_lists && let Some(lists) = working.lists_mut() {
+            lists.retain(|id, _| !id.is_staged());
         }
-        for change in self.of_blanks().filter(|change| change.creates()) {
+        for change in self.changes_to_new_resources().filter(|change| change.creates()) {
             change.kind().land(None, &mut working);
         }
         working
@@ -135,56 +187,46 @@ impl Changeset {
         self.edits().map(|edit| edit.revised(edit.change.bound(binding))).collect()
     }
 
-    /// Unstages the removals that a partly sent run never got to, and says so. They counted on additions that
-    /// taking the run back removes again, so on their own they would cut traffic.
-    pub fn without_unsent(&self, unsent: &[Change]) -> (Self, Vec<String>) {
-        let withdrawn = |change: &Change| {
-            let rest = || unsent.iter().filter(|other| other.resource() == change.resource());
-            match change {
-                Change::Rule(_) if change.after().is_none() => {
-                    let old = change.before()?;
-                    rest()
-                        .any(|other| other.before().is_some_and(|before| before.id == old.id))
-                        .then(|| old.rule.key.to_string())
-                }
-                Change::List(list) => list
-                    .op
-                    .removed()
-                    .filter(|entry| {
-                        rest().filter_map(|other| other.list_op()?.removed()).any(|other| other.net == entry.net)
-                    })
-                    .map(|entry| entry.net.to_string()),
-                Change::Attachment(moved) if moved.attached().next().is_none() => {
-                    rest().next().map(|_| format!("{} from {}", some_of(moved.detached(), 5), moved.interface))
-                }
-                _ => None,
-            }
-        };
-        let notes = self
-            .changes()
-            .filter_map(withdrawn)
-            .map(|what| format!("Unstaged the removal of {what}, the rest of that run"));
-        (self.only(|edit| withdrawn(&edit.change).is_none()), notes.collect())
+    /// The same for several bindings, in order.
+    pub fn bound_all(&self, bindings: &[Binding]) -> Self {
+        bindings.iter().fold(self.clone(), |edits, binding| edits.bound(binding))
     }
 
     /// What is left of these edits once a run of them has got as far as `landed`. It takes no read, so a read that
     /// lags cannot mislead it, and an edit that is half made is not taken for someone else's doing.
     pub fn left_after(&self, landed: &[Landed]) -> Self {
         let mut by_resource: HashMap<ResourceId, Vec<&Change>> = HashMap::new();
-        for Landed { change, .. } in landed.iter() {
+        for Landed { change, .. } in landed {
             by_resource.entry(change.resource()).or_default().push(change);
         }
-        let left = |edit: &Edit| {
-            let mut own = by_resource.get(&edit.change.resource()).into_iter().flatten();
-            let change = own.try_fold(edit.change.clone(), |change, landed| match change.kind().left_after(landed) {
-                Left::All => Some(change),
-                Left::Part(rest) => Some(*rest),
-                Left::Nothing => None,
-            });
-            Some(edit.revised(change?))
-        };
-        self.edits().filter_map(left).collect()
+        let mut left = Self::default();
+        for (resource, edits) in self.by_resource() {
+            let landed_here = by_resource.remove(resource).unwrap_or_default();
+            for edit in edits {
+                if let Some(rest) = rest_of(&edit.change, &landed_here) {
+                    left.push(edit.revised(rest));
+                }
+            }
+        }
+        left
     }
+
+    /// The edits that these effects of calls carry out, in whole or in part.
+    pub fn covered_by(&self, effects: &[Landed]) -> HashSet<EditId> {
+        &self.ids() - &self.left_after(effects).ids()
+    }
+}
+
+fn rest_of(change: &Change, landed: &[&Change]) -> Option<Change> {
+    let mut rest = change.clone();
+    for effect in landed {
+        match rest.kind().left_after(effect) {
+            Left::All => {}
+            Left::Part(part) => rest = *part,
+            Left::Nothing => return None,
+        }
+    }
+    Some(rest)
 }
 
 impl FromIterator<Edit> for Changeset {
@@ -197,8 +239,8 @@ impl FromIterator<Edit> for Changeset {
     }
 }
 
-/// What one action did to a changeset. Saving and undoing go by deltas, so they leave alone whatever
-/// another process has staged meanwhile.
+/// What one action did to a changeset. Saving and undoing go by deltas, so they leave alone whatever another process
+/// has staged meanwhile.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delta {
     pub removed: Vec<Edit>,
@@ -207,11 +249,7 @@ pub struct Delta {
 
 impl Delta {
     pub fn between(old: &Changeset, new: &Changeset) -> Self {
-        let only_in = |one: &Changeset, other: &Changeset| {
-            let others: HashSet<EditId> = other.edits().map(Edit::id).collect();
-            one.edits().filter(|edit| !others.contains(&edit.id())).cloned().collect()
-        };
-        Self { removed: only_in(old, new), added: only_in(new, old) }
+        Self { removed: edits_only_in(old, new), added: edits_only_in(new, old) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -224,12 +262,18 @@ impl Delta {
 
     /// Whether every edit that it takes away is there.
     pub fn can_be_applied_to(&self, changeset: &Changeset) -> bool {
-        let staged: HashSet<_> = changeset.edits().map(Edit::id).collect();
+        let staged = changeset.ids();
         self.removed.iter().all(|edit| staged.contains(&edit.id()))
     }
 
     pub fn applied_to(&self, changeset: &Changeset) -> Changeset {
         let replaced: HashSet<EditId> = self.removed.iter().chain(&self.added).map(Edit::id).collect();
-        changeset.edits().filter(|edit| !replaced.contains(&edit.id())).chain(&self.added).cloned().collect()
+        let untouched = changeset.edits().filter(|edit| !replaced.contains(&edit.id()));
+        untouched.chain(&self.added).cloned().collect()
     }
+}
+
+fn edits_only_in(one: &Changeset, other: &Changeset) -> Vec<Edit> {
+    let other_ids = other.ids();
+    one.edits().filter(|edit| !other_ids.contains(&edit.id())).cloned().collect()
 }

@@ -12,8 +12,8 @@ use super::reversal::reversal;
 use super::stage::bulk::OldPeer;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists, tighten};
 use super::{
-    Binding, Change, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit,
-    OwnWrites, Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, Waive, Wants, compare, merge,
+    Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
+    Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, UnsentChanges, Waive, Wants, compare, merge,
 };
 use crate::analysis::Policy;
 use crate::analysis::audit::Fix;
@@ -151,7 +151,7 @@ pub struct Undo {
     /// Its groups that were deleted since and made again.
     pub remade: Vec<Binding>,
     /// What it never got to.
-    pub unsent: Vec<Change>,
+    pub unsent: Vec<UnsentChanges>,
 }
 
 impl Undo {
@@ -318,7 +318,7 @@ impl Intent {
         }
         let staging = found?;
         super::waiting::check_outlasts_reverts(self, basis, &staging.changeset)?;
-        Ok(staging)
+        Ok(super::provenance::restage_by_hand(self, basis, staging))
     }
 
     /// Stages the intent on the snapshot as it is, whether or not that lags.

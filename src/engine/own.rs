@@ -3,17 +3,17 @@
 //! Reads can lag, but someone may also have changed the thing back, and no read tells which. So whatever is worked
 //! out from such a read is worked out again with the writes put in, and stands only if nothing hangs on them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 
 use super::merge::merge_holding;
-use super::{Change, Changeset, Edit, Landed, Merged, merge};
+use super::{Change, Changeset, Landed, Merged, merge};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
-use crate::model::{Failure, FailureKind, GroupId, ResourceId, Rule, RunId, Snapshot, time};
+use crate::model::{Failure, FailureKind, GroupId, InterfaceId, PrefixListId, ResourceId, Rule, RunId, Snapshot, time};
 
+/// One change that a journal says landed.
 #[derive(Clone, Debug)]
 pub struct OwnWrite {
     pub run: RunId,
@@ -21,6 +21,7 @@ pub struct OwnWrite {
     pub landed: Landed,
 }
 
+/// What the recent journals say was written.
 #[derive(Clone, Debug, Default)]
 pub struct OwnWrites {
     /// Oldest first.
@@ -50,7 +51,8 @@ impl OwnWrites {
         for OwnWrite { run, at, landed } in self.landed.iter().filter(|write| Self::is_recent(write.at, now)) {
             let kind = landed.change.kind();
             let rule_id = landed.rule_id.as_ref();
-            if kind.is_lacking(rule_id, read, lag.as_ref().map_or(read, |lag| &lag.expected)) {
+            let known = lag.as_ref().map_or(read, |lag| &lag.expected);
+            if kind.is_lacking(rule_id, read, known) {
                 let lag = lag.get_or_insert_with(|| Lag { expected: read.clone(), lacking: BTreeMap::new() });
                 kind.land(rule_id, &mut lag.expected);
                 lag.lacking.insert(kind.resource(), (*run, *at));
@@ -59,7 +61,7 @@ impl OwnWrites {
         // Later writes may have taken the earlier ones back.
         let mut lag = lag?;
         lag.lacking.retain(|resource, _| !read.agrees_on(resource, &lag.expected));
-        (!lag.lacking.is_empty()).then_some(lag)
+        if lag.lacking.is_empty() { None } else { Some(lag) }
     }
 
     /// Whether some of the edits may be needed only because the read lags.
@@ -69,8 +71,12 @@ impl OwnWrites {
 
     /// An edit that is done only by a run that waits is held, since the revert would undo it.
     pub fn merge_as_read(&self, changeset: &Changeset, read: &Snapshot) -> Merged {
-        let doer = |change: &Change| self.waiting.iter().rfind(|(_, done)| change.clashes_with(done));
-        merge_holding(changeset, read, |change| doer(change).map(|(run, _)| *run))
+        merge_holding(changeset, read, |change| self.waiting_run_that_touched(change))
+    }
+
+    fn waiting_run_that_touched(&self, change: &Change) -> Option<RunId> {
+        let (run, _) = self.waiting.iter().rfind(|(_, done)| change.clashes_with(done))?;
+        Some(*run)
     }
 
     /// Merges with the read, unless that would drop an edit or put one in conflict because the read lags.
@@ -79,76 +85,92 @@ impl OwnWrites {
         if let Some(lag) = self.lag(read, now) {
             let expected = merge(changeset, &lag.expected);
             lag.check(&expected.changeset, &merged.changeset)?;
-            let conflicts = |merged: &Merged| merged.conflicts.iter().map(|conflict| conflict.edit.clone()).collect();
-            lag.check(&conflicts(&expected), &conflicts(&merged))?;
-            lag.check(&conflicts(&merged), &conflicts(&expected))?;
+            let expected_conflicts = edits_in_conflict(&expected);
+            let found_conflicts = edits_in_conflict(&merged);
+            lag.check(&expected_conflicts, &found_conflicts)?;
+            lag.check(&found_conflicts, &expected_conflicts)?;
         }
         Ok(merged)
     }
 }
 
+fn edits_in_conflict(merged: &Merged) -> Changeset {
+    merged.conflicts.iter().map(|conflict| conflict.edit.clone()).collect()
+}
+
 impl Lag {
     /// Fails if `needed` has an edit that `found` does not. The other way round is safe: AWS refuses what is done.
     pub fn check(&self, needed: &Changeset, found: &Changeset) -> Result<(), Failure> {
-        let found: HashSet<_> = found.edits().map(Edit::id).collect();
-        let missed = needed.edits().find(|edit| !found.contains(&edit.id()));
-        missed.map_or(Ok(()), |edit| Err(self.failure(Some(&edit.change.resource()))))
+        let found = found.ids();
+        match needed.edits().find(|edit| !found.contains(&edit.id())) {
+            Some(missed) => Err(self.failure(Some(&missed.change.resource()))),
+            None => Ok(()),
+        }
     }
 
     pub fn failure(&self, about: Option<&ResourceId>) -> Failure {
-        let lacking =
-            about.and_then(|resource| self.lacking.get_key_value(resource)).or(self.lacking.first_key_value());
-        let message = lacking.map(|(resource, (run, at))| {
-            format!(
-                "reads do not show what run {run} did to {}. Either they lag, or someone has changed it back, which \
-                 sgtui will believe from {}; try again",
-                self.expected.label_of(resource),
-                time::rfc3339(time::after(*at, OwnWrites::LONGEST_LAG))
-            )
-        });
-        Failure::new(FailureKind::Unsettled, message.unwrap_or_default())
+        let about = about.and_then(|resource| self.lacking.get_key_value(resource));
+        let Some((resource, (run, at))) = about.or(self.lacking.first_key_value()) else {
+            return Failure::new(FailureKind::Unsettled, "");
+        };
+        let name = self.expected.label_of(resource);
+        let deadline = time::rfc3339(time::after(*at, OwnWrites::LONGEST_LAG));
+        let message = format!(
+            "reads do not show what run {run} did to {name}. Either they lag, or someone has changed it back, which \
+             sgtui will believe from {deadline}; try again"
+        );
+        Failure::new(FailureKind::Unsettled, message)
     }
 
-    /// What the read shows only because it lags must not pass for cover.
+    /// What the read shows only because it lags must not count as allowing any traffic.
     pub fn cast_doubt(&self, read: &Snapshot, policy: &mut Policy) {
         for (run, group, rule) in self.only_in(read, &self.expected) {
             policy.cast_doubt(group, &rule.key, Doubt::Lagging(run));
         }
         for (resource, (run, _)) in &self.lacking {
+            let doubt = Doubt::Lagging(*run);
             match resource {
-                ResourceId::List(id) => {
-                    let is_gone = |net: &&IpNet| self.expected.prefix_list(id).is_none_or(|list| !list.has(net));
-                    let gone = read.prefix_list(id).into_iter().flat_map(|list| list.nets()).filter(is_gone);
-                    for net in gone {
-                        policy.doubt_entry(id, *net, Doubt::Lagging(*run));
-                    }
-                }
-                ResourceId::Interface(id) => {
-                    let is_gone =
-                        |group: &&GroupId| self.expected.interface(id).is_none_or(|eni| !eni.groups.contains(group));
-                    let gone = read.interface(id).into_iter().flat_map(|eni| &eni.groups).filter(is_gone);
-                    policy.attachment_doubts.extend(gone.map(|group| (group.clone(), Doubt::Lagging(*run))));
-                }
+                ResourceId::List(id) => self.doubt_entries(id, read, doubt, policy),
+                ResourceId::Interface(id) => self.doubt_attachments(id, read, doubt, policy),
                 ResourceId::Group(_) | ResourceId::Acl(_) => {}
             }
         }
     }
 
-    /// The rules that are there only by the journals' word, each with its run and group.
-    pub fn unseen<'a>(&'a self, read: &'a Snapshot) -> impl Iterator<Item = (RunId, &'a GroupId, &'a Rule)> {
-        self.only_in(&self.expected, read)
+    fn doubt_entries(&self, id: &PrefixListId, read: &Snapshot, doubt: Doubt, policy: &mut Policy) {
+        let Some(as_read) = read.prefix_list(id) else { return };
+        let expected = self.expected.prefix_list(id);
+        for net in as_read.nets() {
+            if !expected.is_some_and(|list| list.has(net)) {
+                policy.doubt_entry(id, *net, doubt);
+            }
+        }
     }
 
-    fn only_in<'a>(
-        &'a self,
-        one: &'a Snapshot,
-        other: &'a Snapshot,
-    ) -> impl Iterator<Item = (RunId, &'a GroupId, &'a Rule)> {
-        let groups = self.lacking.iter().filter_map(|(resource, (run, _))| Some((*run, one.group(resource.group()?)?)));
-        let rules = groups.flat_map(|(run, group)| group.plain_rules().map(move |rule| (run, &group.id, rule)));
-        rules.filter(|(_, group, rule)| {
-            let twin = other.group(group).and_then(|group| group.rule_with_key(&rule.key));
-            twin.is_none_or(|twin| twin.rule.tags.expiry() != rule.tags.expiry())
-        })
+    fn doubt_attachments(&self, id: &InterfaceId, read: &Snapshot, doubt: Doubt, policy: &mut Policy) {
+        let Some(as_read) = read.interface(id) else { return };
+        let expected = self.expected.interface(id);
+        let detached = as_read.groups.iter().filter(|group| !expected.is_some_and(|eni| eni.groups.contains(group)));
+        policy.attachment_doubts.extend(detached.map(|group| (group.clone(), doubt)));
+    }
+
+    /// The rules that only the journals show, each with its run and group.
+    pub fn unseen<'a>(&'a self, read: &'a Snapshot) -> impl Iterator<Item = (RunId, &'a GroupId, &'a Rule)> {
+        self.only_in(&self.expected, read).into_iter()
+    }
+
+    /// The rules of the lagging groups that `other` lacks, or has with another expiry.
+    fn only_in<'a>(&self, one: &'a Snapshot, other: &Snapshot) -> Vec<(RunId, &'a GroupId, &'a Rule)> {
+        let mut found = Vec::new();
+        for (resource, (run, _)) in &self.lacking {
+            let Some(group) = resource.group().and_then(|id| one.group(id)) else { continue };
+            for rule in group.plain_rules() {
+                let twin = other.group(&group.id).and_then(|group| group.rule_with_key(&rule.key));
+                if twin.is_none_or(|twin| twin.rule.tags.expiry() != rule.tags.expiry()) {
+                    found.push((*run, &group.id, rule));
+                }
+            }
+        }
+        found
     }
 }

@@ -4,6 +4,7 @@ use super::Changeset;
 use crate::model::text::{count, some_of};
 use crate::model::{Problem, Site, refuse};
 
+/// The contents of a change file.
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub digest: String,
@@ -12,6 +13,7 @@ pub struct Proposal {
     pub has_unchecked_text: bool,
 }
 
+/// What a change file has for one site.
 #[derive(Clone, Debug)]
 pub struct ProposedPart {
     pub site: Site,
@@ -25,7 +27,7 @@ impl Proposal {
         self.parts.iter().map(|part| &part.site).collect()
     }
 
-    /// All that is for this site.
+    /// The same change, narrowed to one site.
     pub fn at(&self, site: &Site) -> Self {
         Self {
             digest: self.digest.clone(),
@@ -46,20 +48,25 @@ impl Proposal {
         }
     }
 
-    /// Refuses unless these are the very bodies that it has, at each of its sites.
-    pub fn check_bodies<'a>(&self, at: impl Fn(&Site) -> Vec<&'a str>) -> Result<(), Problem> {
-        match self.parts.iter().map(|part| (part, at(&part.site))).find(|(part, bodies)| part.bodies != *bodies) {
-            Some((part, bodies)) if bodies.is_empty() => {
-                refuse!(
-                    "nothing in the file can be sent in {}: it was applied already, or its rules have changed. Import the file to see what is left",
-                    part.site
-                )
+    /// Refuses unless `bodies_at` gives the very bodies that the file has, at each of its sites.
+    pub fn check_bodies<'a>(&self, bodies_at: impl Fn(&Site) -> Vec<&'a str>) -> Result<(), Problem> {
+        for part in &self.parts {
+            let site = &part.site;
+            let bodies = bodies_at(site);
+            if bodies == part.bodies {
+                continue;
             }
-            Some((part, _)) => refuse!(
-                "in {} the payloads would now differ from the file's; have it planned again, or import it to merge it",
-                part.site
-            ),
-            None => Ok(()),
+            if bodies.is_empty() {
+                refuse!(
+                    "nothing in the file can be sent in {site}: it was applied already, or its rules have changed. \
+                     Import the file to see what is left"
+                );
+            }
+            refuse!(
+                "in {site} the payloads would now differ from the file's; have it planned again, or import it to \
+                 merge it"
+            );
         }
+        Ok(())
     }
 }

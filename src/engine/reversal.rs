@@ -6,15 +6,15 @@ use jiff::Timestamp;
 
 use super::kinds::{Kind, ListOp, creation, list_creation};
 use super::{Binding, Change, Changeset, Edit, GroupOp, Landed};
-use crate::model::{Group, GroupId, Known, PrefixList, RuleId, Snapshot};
+use crate::model::{Group, GroupId, Known, LiveRule, PrefixList, ResourceId, RuleId, Snapshot};
 
-/// Collects what each kind says of its own changes.
+/// Collects the reverse edits, which each kind of change works out for itself.
 pub struct Reversal<'a> {
     changeset: Changeset,
     /// The groups and lists that were created, with what was done to them since.
     created: Snapshot,
     recreated: Vec<Binding>,
-    unnamed: usize,
+    unnamed_rules: usize,
     snapshot: &'a Snapshot,
     now: Timestamp,
 }
@@ -32,8 +32,8 @@ impl Reversal<'_> {
     }
 
     pub fn unused_rule_id(&mut self) -> RuleId {
-        self.unnamed += 1;
-        RuleId::Unnamed(self.unnamed)
+        self.unnamed_rules += 1;
+        RuleId::Unnamed(self.unnamed_rules)
     }
 
     /// Deleting what was created takes back whatever else was done to it.
@@ -54,7 +54,7 @@ impl Reversal<'_> {
         let mut whole = image.clone();
         while let Some(reverse) = self.take(&image.id, |change| change.rule().is_some()) {
             if let Some(rule) = reverse.after() {
-                whole.put_rule(crate::model::LiveRule::new(self.unused_rule_id(), rule.clone()));
+                whole.put_rule(LiveRule::new(self.unused_rule_id(), rule.clone()));
             }
         }
         let (blank, edits) = creation(&whole, self.snapshot, self.now);
@@ -63,24 +63,34 @@ impl Reversal<'_> {
         }
         self.recreated.push(Binding::new(&image.id, &blank));
     }
+
+    fn was_created(&self, resource: &ResourceId) -> bool {
+        match resource {
+            ResourceId::Group(id) => self.created.group(id).is_some(),
+            ResourceId::List(id) => self.created.prefix_list(id).is_some(),
+            ResourceId::Interface(_) | ResourceId::Acl(_) => false,
+        }
+    }
 }
 
 /// `landed` is in the order in which it took effect.
 pub fn reversal(landed: &[Landed], snapshot: &Snapshot, now: Timestamp) -> Changeset {
-    let (changeset, recreated) = Default::default();
-    let created = Snapshot { prefix_lists: Known::Read(Arc::default()), ..Snapshot::default() };
-    let mut reversal = Reversal { changeset, created, recreated, unnamed: 0, snapshot, now };
+    let mut reversal = Reversal {
+        changeset: Changeset::default(),
+        created: Snapshot { prefix_lists: Known::Read(Arc::default()), ..Snapshot::default() },
+        recreated: Vec::new(),
+        unnamed_rules: 0,
+        snapshot,
+        now,
+    };
     for Landed { change, rule_id } in landed {
-        let resource = change.resource();
-        let created = &reversal.created;
-        if resource.group().and_then(|id| created.group(id)).is_some()
-            || resource.list().and_then(|id| created.prefix_list(id)).is_some()
-        {
+        if reversal.was_created(&change.resource()) {
             change.kind().land(rule_id.as_ref(), &mut reversal.created);
         } else {
             change.kind().reverse(rule_id.as_ref(), &mut reversal);
         }
     }
+
     let created = std::mem::take(&mut reversal.created);
     for list in created.lists() {
         reversal.push(Some(Change::of_list(&list.id, ListOp::Delete(ListOp::image(list)))));
@@ -88,5 +98,5 @@ pub fn reversal(landed: &[Landed], snapshot: &Snapshot, now: Timestamp) -> Chang
     for group in created.groups() {
         reversal.push(Some(Change::of_group(&group.id, GroupOp::Delete(Box::new(group.clone())))));
     }
-    reversal.recreated.iter().fold(reversal.changeset, |changeset, binding| changeset.bound(binding))
+    reversal.changeset.bound_all(&reversal.recreated)
 }

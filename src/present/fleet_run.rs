@@ -11,7 +11,7 @@ use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
 use crate::model::text::{count, some_of};
 use crate::model::{SiteName, time};
-use crate::rollout::{CALLED_OFF, Decision, FleetPart, FleetRun, Notice, Run};
+use crate::rollout::{Decision, FleetPart, FleetRun, Notice, Run, StopCause};
 use crate::workflow::fleet::{FleetPlan, FleetVerdict, Recovered};
 
 pub fn at(name: &SiteName, told: Line) -> Line {
@@ -129,7 +129,7 @@ pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
     let row = |FleetPart { name, run }: &FleetPart| {
         let outcome = match run {
             Ok(Some(run)) => {
-                let cause = run.stop_cause.as_deref().filter(|cause| *cause != CALLED_OFF);
+                let cause = run.stop_cause.clone().filter(|cause| *cause != StopCause::CalledOff).map(String::from);
                 let (tone, status) = run::status(run);
                 line(tone, status)
                     .and(Tone::Dim, format!(" (its run {})", run.id))
@@ -166,7 +166,7 @@ pub fn told(name: &SiteName, notice: &Notice) -> Vec<Line> {
 }
 
 /// How confirm-or-revert ended. There is nothing to say of a run that did not wait.
-pub fn verdict(FleetVerdict { run: fleet_run, verdicts }: &FleetVerdict) -> Vec<Line> {
+pub fn verdict(FleetVerdict { run: fleet_run, verdicts, .. }: &FleetVerdict) -> Vec<Line> {
     let id = fleet_run.id;
     let decision = fleet_run.decision();
     let of_site = |(name, verdict): &(SiteName, crate::rollout::Verdict)| {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::{
     Applied, Decision, Entry, FleetRun, Gate, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report,
-    Run, Verdict,
+    RevertTime, Run, Verdict,
 };
-use crate::engine::{Call, Change, Changeset, Receipt, Wants};
+use crate::engine::{Call, Changeset, Edit, Receipt, Wants};
 use crate::model::{AwsError, Failure, FleetRunId, GroupId, RunId, Site, SiteName, Snapshot};
 
-/// Each says which event answers it.
+/// What the driver is to do. The comment on each names the event that answers it.
 #[derive(Debug)]
 pub enum Effect {
     /// No answer.
@@ -57,7 +57,7 @@ pub enum Effect {
     /// `Done`, once the keeper stands on its own.
     StartKeeper {
         run: RunId,
-        at_once: bool,
+        time: RevertTime,
     },
     /// `Done`. Picks up a new login, if there is one.
     SignInAgain,
@@ -73,6 +73,7 @@ pub enum Effect {
     End(Ending),
 }
 
+/// The answer to the last effect.
 #[derive(Debug)]
 pub enum Event {
     Start,
@@ -94,10 +95,13 @@ pub enum Event {
     Ended(Ending),
 }
 
+/// How a phase or a whole rollout ended.
 #[derive(Debug)]
 pub enum Ending {
     /// Nothing was sent.
     Failed(Failure),
+    /// Nothing was sent, because another site of the same run failed first.
+    CalledOff,
     Applied(Applied),
     Sent(Box<Report>),
     /// With the last read.
@@ -111,7 +115,10 @@ pub enum Ending {
 impl Ending {
     /// For any ending but the one that was hoped for.
     pub fn into_failure(self) -> Failure {
-        if let Self::Failed(failure) = self { failure } else { lost_track() }
+        match self {
+            Self::Failed(failure) => failure,
+            _ => lost_track(),
+        }
     }
 }
 
@@ -119,6 +126,7 @@ pub(super) fn lost_track() -> Failure {
     Failure::failed("sgtui lost track of the run; see sgtui history")
 }
 
+/// A lock on one site, shared by the processes of this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
     /// One process sends at a time.
@@ -132,9 +140,9 @@ pub enum Lock {
 pub enum Amendment {
     /// Leaves staged what the run did not get done.
     Leftovers(Box<Run>),
-    /// Unstages the removals among these changes, which a run that is being taken back never got to.
-    DropUnsent(Vec<Change>),
-    /// The same for a run that was reverted, and moves edits of the groups that it deleted to those made in their place.
+    /// Unstages edits that the run's request replaces.
+    Unstage(Vec<Edit>),
+    /// Unstages what a reverted run never sent, and moves edits of the groups that it deleted to their replacements.
     TakenBack(RunId),
     LearnQuota(GroupId, u32),
 }
@@ -151,7 +159,7 @@ pub enum Wish {
     Leave,
 }
 
-/// Steps count from zero.
+/// What a rollout is busy with. Steps count from zero.
 #[derive(Clone, Debug)]
 pub enum Progress {
     Rereading,
@@ -162,6 +170,7 @@ pub enum Progress {
     Retrying { cause: String },
 }
 
+/// What a rollout tells whoever shows it.
 #[derive(Clone, Debug)]
 pub enum Notice {
     Progress(Progress),

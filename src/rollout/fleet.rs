@@ -1,10 +1,14 @@
 //! One run over many sites. Each site has a rollout and a journal of its own, and they keep in step at three gates.
 
+use std::fmt;
+
 use jiff::Timestamp;
 
 use super::{Decision, Run};
-use crate::model::{Failure, FleetRunId, SiteName};
+use crate::engine::RunCause;
+use crate::model::{Failure, FleetRunId, RunId, SiteName};
 
+/// A point at which a site waits for the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
     /// Its plan is still the one reviewed. No journal is begun until that holds everywhere.
@@ -15,67 +19,127 @@ pub enum Gate {
     Sent { is_whole: bool },
 }
 
-/// How far the sites of a run have got.
-#[derive(Debug, Default)]
+/// What a run does when a call or a site fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnFailure {
+    #[default]
+    Stop,
+    /// Send whatever does not depend on the failed call. For reverts and expiry, half is better than none.
+    GoOn,
+}
+
+/// The last gate that a site has reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Reached {
+    Nothing,
+    Checked,
+    Rehearsed,
+    Sent,
+}
+
+/// How far the sites of a run have got. A site is known by its place in the order of sending.
+#[derive(Debug)]
 pub struct Turns {
-    checked: usize,
+    reached: Vec<Reached>,
     journals: usize,
-    rehearsed: usize,
-    has_sent: Vec<bool>,
-    sent: usize,
-    has_failed: bool,
+    on_failure: OnFailure,
+    is_called_off: bool,
 }
 
 impl Turns {
-    pub fn new(sites: usize) -> Self {
-        Self { has_sent: vec![false; sites], ..Self::default() }
+    pub fn new(sites: usize, on_failure: OnFailure) -> Self {
+        Self { reached: vec![Reached::Nothing; sites], journals: 0, on_failure, is_called_off: false }
     }
 
-    /// Only the first `Sent` of a site counts, so one that ends in any way can safely be said to have failed.
+    /// Only the first `Sent` of a site counts, so a site that ends in any way can safely be reported as failed.
     pub fn arrive(&mut self, place: usize, gate: Gate) {
-        match gate {
-            Gate::Checked => self.checked += 1,
-            Gate::Rehearsed => self.rehearsed += 1,
-            Gate::Sent { .. } if std::mem::replace(&mut self.has_sent[place], true) => {}
-            Gate::Sent { is_whole } => (self.sent, self.has_failed) = (self.sent + 1, self.has_failed || !is_whole),
+        if self.reached[place] == Reached::Sent {
+            return;
+        }
+        self.reached[place] = match gate {
+            Gate::Checked => Reached::Checked,
+            Gate::Rehearsed => Reached::Rehearsed,
+            Gate::Sent { .. } => Reached::Sent,
+        };
+        if gate == (Gate::Sent { is_whole: false }) && self.on_failure == OnFailure::Stop {
+            self.is_called_off = true;
         }
     }
 
-    /// Counts a site's journal, and says whether it was the last.
-    pub fn completes_journals(&mut self) -> bool {
+    pub fn count_journal(&mut self) {
         self.journals += 1;
-        self.journals == self.has_sent.len()
     }
 
-    /// `None` for as long as the site must wait.
+    pub fn has_all_journals(&self) -> bool {
+        self.journals == self.reached.len()
+    }
+
+    /// Whether the site may go on. `None` for as long as it must wait.
     pub fn may_pass(&self, place: usize, gate: Gate) -> Option<bool> {
-        let sites = self.has_sent.len();
-        match gate {
-            Gate::Sent { .. } => (self.sent == sites).then_some(true),
-            _ if self.has_failed => Some(false),
-            Gate::Checked => (self.checked == sites).then_some(true),
-            Gate::Rehearsed => (self.rehearsed == sites && self.sent == place).then_some(true),
+        let have_reached = |sites: &[Reached], wanted: Reached| sites.iter().all(|reached| *reached >= wanted);
+        let is_open = match gate {
+            Gate::Sent { .. } => have_reached(&self.reached, Reached::Sent),
+            _ if self.is_called_off => return Some(false),
+            Gate::Checked => have_reached(&self.reached, Reached::Checked),
+            Gate::Rehearsed => {
+                have_reached(&self.reached[..place], Reached::Sent) && have_reached(&self.reached, Reached::Rehearsed)
+            }
+        };
+        is_open.then_some(true)
+    }
+}
+
+/// What a run is called: `7` for a site's own run, and `f2` for a run over many sites.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RunName {
+    Own(RunId),
+    Fleet(FleetRunId),
+}
+
+impl RunName {
+    /// The name that covers all of the run that a site's run belongs to.
+    pub fn of(id: RunId, fleet: Option<FleetRunId>) -> Self {
+        fleet.map_or(Self::Own(id), Self::Fleet)
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        match FleetRunId::parse(text) {
+            Some(id) => Some(Self::Fleet(id)),
+            None => text.parse().ok().map(|number| Self::Own(RunId(number))),
         }
     }
 }
 
-/// Why a site sent nothing, when the fault is another's.
-pub const CALLED_OFF: &str = "the run stopped at another site";
+impl Default for RunName {
+    fn default() -> Self {
+        Self::Own(RunId::default())
+    }
+}
 
-/// A run over a fleet, as the journals of its sites tell it.
+impl fmt::Display for RunName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Own(id) => id.fmt(f),
+            Self::Fleet(id) => id.fmt(f),
+        }
+    }
+}
+
+/// A run at one site or many, as the journals of its sites tell it.
 #[derive(Clone, Debug, Default)]
 pub struct FleetRun {
-    pub id: FleetRunId,
+    pub id: RunName,
     pub started: Timestamp,
     pub digest: String,
     /// In the order of sending.
     pub parts: Vec<FleetPart>,
 }
 
+/// One site of a run.
 #[derive(Clone, Debug)]
 pub struct FleetPart {
     pub name: SiteName,
-    /// `None` if it was never begun there, and an error if it could not be, or its journal cannot be read.
+    /// `None` if the run was never begun there. An error if it could not be begun, or its journal cannot be read.
     pub run: Result<Option<Run>, Failure>,
 }
 
@@ -86,8 +150,22 @@ impl FleetPart {
 }
 
 impl FleetRun {
+    /// One site's run by itself, under its number.
+    pub fn of_site(name: SiteName, run: Run) -> Self {
+        Self {
+            id: RunName::Own(run.id),
+            started: run.started,
+            digest: run.digest.clone(),
+            parts: vec![FleetPart { name, run: Ok(Some(run)) }],
+        }
+    }
+
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
         self.parts.iter().filter_map(FleetPart::run)
+    }
+
+    pub fn cause(&self) -> RunCause {
+        self.runs().next().map(|run| run.cause).unwrap_or_default()
     }
 
     pub fn is_complete(&self) -> bool {
@@ -98,9 +176,16 @@ impl FleetRun {
         self.runs().any(Run::may_have_changed_anything)
     }
 
-    /// If it is the same wherever something was changed.
+    /// Whether it was sent under confirm-or-revert.
+    pub fn has_window(&self) -> bool {
+        self.runs().any(|run| run.hold.is_some())
+    }
+
+    /// The decision, if it is the same at every site where something was changed.
     pub fn decision(&self) -> Option<Decision> {
-        let mut decisions = self.runs().filter(|run| run.may_have_changed_anything()).map(Run::decision);
-        decisions.next()?.filter(|first| decisions.all(|other| other == Some(*first)))
+        let mut changed = self.runs().filter(|run| run.may_have_changed_anything());
+        let Some(first) = changed.next() else { return self.runs().find_map(Run::decision) };
+        let is_unanimous = changed.all(|other| other.decision() == first.decision());
+        if is_unanimous { first.decision() } else { None }
     }
 }

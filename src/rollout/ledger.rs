@@ -6,17 +6,18 @@ use super::{Decision, Fate, Run, Standing, Step};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
 use crate::engine::revert::Revert;
-use crate::engine::{AttachmentChange, Binding, Change, ListOp, OwnWrite, OwnWrites, Request, Undo};
+use crate::engine::{Binding, Change, ListOp, OwnWrite, OwnWrites, Request, RuleOp, Undo};
 use crate::model::{ErrorKind, ResourceId, Rule, RunId};
 
 /// Which processes are at work on a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Presence {
-    /// If one is sending it, its last sign of life. A process that was stopped gives no new one.
+    /// The last heartbeat of the process that is sending it, if there is one. A stopped process gives no new one.
     pub sender: Option<Timestamp>,
     pub has_keeper: bool,
 }
 
+/// A run, and who was at work on it when its journal was read.
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub run: Run,
@@ -33,6 +34,7 @@ pub enum Mark {
     Busy,
 }
 
+/// The recent and the open runs of one site.
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     /// Oldest first.
@@ -44,23 +46,24 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(mut sightings: Vec<Sighting>, last: Option<RunId>, warnings: Vec<String>) -> Self {
-        // Version 1 journals do not say when a revert has begun.
+        // Version 1 journals do not say when a revert has begun, so that is told by the revert's own journal.
         let attempts = sightings.iter().map(|sighting| &sighting.run).filter(|run| run.may_have_changed_anything());
-        let begun: Vec<RunId> = attempts.filter_map(Run::reverts).collect();
-        for Sighting { run, .. } in sightings.iter_mut().filter(|sighting| begun.contains(&sighting.run.id)) {
-            if run.standing == Standing::Undecided {
+        let being_reverted: Vec<RunId> = attempts.filter_map(Run::reverts).collect();
+        for Sighting { run, .. } in &mut sightings {
+            if run.standing == Standing::Undecided && being_reverted.contains(&run.id) {
                 run.standing = Standing::Reverting;
             }
         }
         let is_busy = sightings.iter().any(|sighting| sighting.run.needs_recovery());
-        Self { sightings, mark: if is_busy { Mark::Busy } else { Mark::Quiet(last) }, warnings }
+        let mark = if is_busy { Mark::Busy } else { Mark::Quiet(last) };
+        Self { sightings, mark, warnings }
     }
 
     fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
         self.sightings.iter().map(|sighting| &sighting.run)
     }
 
-    fn since(&self, id: RunId) -> impl DoubleEndedIterator<Item = &Run> {
+    fn runs_after(&self, id: RunId) -> impl DoubleEndedIterator<Item = &Run> {
         self.runs().filter(move |run| run.id > id)
     }
 
@@ -80,153 +83,223 @@ impl Ledger {
 
     /// The mark for a read that began at `began`, before these journals were read.
     pub fn mark_as_of(&self, began: Timestamp) -> Mark {
-        if self.runs().any(|run| run.ended_at.is_some_and(|ended| ended >= began)) { Mark::Busy } else { self.mark }
+        let overlaps_the_read = |run: &Run| run.ended_at.is_some_and(|ended| ended >= began);
+        if self.runs().any(overlaps_the_read) { Mark::Busy } else { self.mark }
+    }
+
+    /// The unknown steps of a run whose subject a later run may have changed too. A read cannot tell whose work it shows.
+    pub(super) fn repeated_steps(&self, run: &Run) -> Vec<usize> {
+        let later_runs = self.runs_after(run.id).filter(|later| later.reverts() != Some(run.id));
+        let later_steps = later_runs.flat_map(|later| &later.steps).filter(|step| step.fate.may_have_landed());
+        let later_effects: Vec<&Change> = later_steps.flat_map(|step| &step.effects).collect();
+        let is_repeated = |effect: &Change| later_effects.iter().any(|later| later.supersedes(effect));
+
+        let mut repeated = Vec::new();
+        for (index, step) in run.steps.iter().enumerate() {
+            if step.fate == Fate::Unknown && step.effects.iter().any(is_repeated) {
+                repeated.push(index);
+            }
+        }
+        repeated
     }
 
     pub fn own_writes(&self) -> OwnWrites {
-        self.writes_but(|_, _| false)
+        self.writes_where(is_known_write)
     }
 
-    /// A revert does not take AWS's word for its own calls: it goes on until a read or a refusal bears them out.
+    /// The writes as the revert of one run sees them.
     pub fn writes_to_revert(&self, id: RunId) -> OwnWrites {
-        self.writes_but(|run, step| run.reverts() == Some(id) && step.fate == Fate::Accepted)
+        self.writes_where(|run, step| {
+            if run.id == id && step.is_unanswered_removal() {
+                return true;
+            }
+            // A revert does not take AWS's word for its own calls. It goes on until a read or a refusal bears them out.
+            let is_unverified_attempt = run.reverts() == Some(id) && step.fate == Fate::Accepted;
+            is_known_write(run, step) && !is_unverified_attempt
+        })
     }
 
-    fn writes_but(&self, is_left_out: impl Fn(&Run, &Step) -> bool) -> OwnWrites {
-        let steps = self.runs().flat_map(|run| run.steps.iter().map(move |step| (run, step)));
-        let known = steps.filter(|(run, step)| {
-            (step.fate.has_landed() || (step.was_moot() && run.reverts().is_some())) && !is_left_out(run, step)
-        });
-        let writes = known
-            .flat_map(|(run, step)| step.landed().map(|landed| OwnWrite { run: run.id, at: step.answered_at, landed }));
-        let waiting = self.at_stake().map(|(run, change)| (run, change.clone()));
-        OwnWrites { landed: writes.collect(), waiting: waiting.collect() }
+    fn writes_where(&self, counts: impl Fn(&Run, &Step) -> bool) -> OwnWrites {
+        let mut writes = OwnWrites::default();
+        for run in self.runs() {
+            for step in run.steps.iter().filter(|step| counts(run, step)) {
+                writes.landed.extend(step.landed().map(|landed| OwnWrite {
+                    run: run.id,
+                    at: step.answered_at,
+                    landed,
+                }));
+            }
+        }
+        writes.waiting = self.waiting_changes().map(|(run, change)| (run, change.clone())).collect();
+        writes
     }
 
     /// What the runs that wait may have done.
-    fn at_stake(&self) -> impl Iterator<Item = (RunId, &Change)> {
+    fn waiting_changes(&self) -> impl Iterator<Item = (RunId, &Change)> {
         self.waiting().flat_map(|run| {
-            let sent = run.steps.iter().filter(|step| step.fate.has_landed() || step.fate == Fate::Unknown);
+            let sent = run.steps.iter().filter(|step| step.fate.may_have_landed());
             sent.flat_map(|step| &step.effects).map(|change| (run.id, change))
         })
     }
 
-    /// What a run that waits has added, or made to last longer, is no lasting cover.
-    /// What the revert of `except` leaves will last.
+    /// Tells the policy that what a waiting run has added, or made to last longer, may not last. What the revert of
+    /// `except` leaves in place will last.
     pub fn cast_doubt(&self, except: Option<RunId>, policy: &mut Policy) {
-        for (run, change) in self.at_stake().filter(|(run, _)| Some(*run) != except) {
-            let doubt = Doubt::Waiting(run);
-            if let Some((list, entry)) = change.resource().list().zip(change.list_op().and_then(ListOp::added)) {
-                policy.doubt_entry(list, entry.net, doubt);
+        for (run, change) in self.waiting_changes() {
+            if Some(run) == except {
+                continue;
             }
-            let attached = change.attachment().into_iter().flat_map(AttachmentChange::attached);
-            policy.attachment_doubts.extend(attached.map(|group| (group.clone(), doubt)));
-            let Some((group, op)) = change.rule_op() else { continue };
-            let moves_expiry =
-                |after: &&Rule| op.before().is_some_and(|before| before.rule.tags.expiry() != after.tags.expiry());
-            if let Some(rule) = op.arrival().or(op.after().filter(moves_expiry)) {
-                policy.cast_doubt(group, &rule.key, doubt);
+            let doubt = Doubt::Waiting(run);
+            match change {
+                Change::Rule(change) => {
+                    if let Some(rule) = new_or_extended_rule(&change.op) {
+                        policy.cast_doubt(&change.group, &rule.key, doubt);
+                    }
+                }
+                Change::List(change) => {
+                    if let ListOp::Add(entry) = &change.op {
+                        policy.doubt_entry(&change.list, entry.net, doubt);
+                    }
+                }
+                Change::Attachment(change) => {
+                    policy.attachment_doubts.extend(change.attached().map(|group| (group.clone(), doubt)));
+                }
+                Change::Group(_) | Change::Acl(_) => {}
             }
         }
     }
 
-    /// The groups and lists that were deleted since this run and then made again, under another ID.
-    fn remade(&self, id: RunId) -> Vec<Binding> {
-        remade_by(self.since(id))
+    /// The groups and lists that were deleted after this run and then made again, under another ID.
+    fn remade_after(&self, id: RunId) -> Vec<Binding> {
+        remade_by(self.runs_after(id))
     }
 
     /// The same, with those that the run itself deleted.
     pub fn remade_from(&self, id: RunId) -> Vec<Binding> {
-        remade_by(self.run(id).into_iter().chain(self.since(id)))
+        remade_by(self.runs().filter(|run| run.id >= id))
     }
 
     pub fn undo(&self, run: &Run) -> Undo {
-        Undo { landed: run.landed(), remade: self.remade(run.id), unsent: run.unsent() }
+        Undo { landed: run.landed(), remade: self.remade_after(run.id), unsent: vec![run.unsent()] }
     }
 
     pub fn revert(&self, run: &Run) -> Revert {
-        let attempts: Vec<&Step> = self.attempts_on(run.id).flat_map(|attempt| &attempt.steps).collect();
-        let done = attempts.iter().filter(|step| step.is_borne_out());
-        // One refusal may only have taught the quota. A denial is never final: the right may yet be granted.
-        // Nor is a name that is taken, since a read that no longer lags will show by what.
-        let is_final = |step: &Step| {
-            objection(step) == Some(ErrorKind::Rejected)
-                && !step.was_moot()
-                && !step
-                    .code
-                    .as_deref()
-                    .is_some_and(|code| code == "InvalidGroup.Duplicate" || Request::OVERTAKEN.contains(&code))
-        };
-        let refusals = || {
-            attempts.iter().filter(|step| (step.effects.len() == 1 || step.resource.list().is_some()) && is_final(step))
-        };
-        let refused = refusals().filter(|step| refusals().filter(|other| other.body == step.body).count() > 1);
-        let standing = self
-            .since(run.id)
+        let attempted: Vec<&Step> = self.attempts_on(run.id).flat_map(|attempt| &attempt.steps).collect();
+        let taken_back = attempted.iter().filter(|step| step.is_borne_out()).flat_map(|step| step.landed());
+
+        let later_runs = self
+            .runs_after(run.id)
             .filter(|later| later.reverts().is_none() && later.decision() != Some(Decision::Reverted));
-        let reverts_of_earlier = self.since(run.id).filter(|later| later.reverts().is_some_and(|of| of < run.id));
+        let reverts_of_earlier_runs =
+            self.runs_after(run.id).filter(|later| later.reverts().is_some_and(|reverted| reverted < run.id));
+        let since = later_runs.chain(reverts_of_earlier_runs).flat_map(Run::landed).map(|landed| landed.change);
+
         Revert {
             started: run.started,
-            landed: run.landed(),
+            landed: run.effects_where(|step| step.fate.has_landed() || step.is_unanswered_removal()),
             outlook: run.hold.as_ref().map(|hold| hold.outlook.clone()).unwrap_or_default(),
-            remade: self.remade(run.id),
-            taken_back: done.flat_map(|step| step.landed()).collect(),
-            refused: refused
-                .flat_map(|step| {
-                    step.effects.iter().map(|effect| (effect.clone(), step.error.clone().unwrap_or_default()))
-                })
-                .collect(),
-            since: standing.chain(reverts_of_earlier).flat_map(Run::landed).map(|landed| landed.change).collect(),
-            made_since: self.since(run.id).flat_map(Run::rules_made).collect(),
+            remade: self.remade_after(run.id),
+            taken_back: taken_back.collect(),
+            refused: refused_for_good(&attempted),
+            since: since.collect(),
+            made_since: self.runs_after(run.id).flat_map(Run::rules_made).collect(),
         }
     }
 
     /// Whether AWS has refused a call of this run's revert.
     pub fn was_refused(&self, id: RunId) -> bool {
-        self.attempts_on(id)
-            .flat_map(|attempt| &attempt.steps)
-            .any(|step| matches!(objection(step), Some(ErrorKind::Rejected | ErrorKind::Denied)))
+        let mut attempted = self.attempts_on(id).flat_map(|attempt| &attempt.steps);
+        attempted.any(|step| matches!(refusal_of(step), Some(ErrorKind::Rejected | ErrorKind::Denied)))
     }
 
     /// The run to revert on the way to reverting `run`: the newest that waits and builds on it, or else itself.
     /// `crowded` is where its revert lacks room, which a later run may have taken.
     pub fn next_to_revert<'a>(&'a self, run: &'a Run, crowded: &[ResourceId]) -> &'a Run {
-        // A group of the run may have been deleted since and made again, more than once.
-        let mut landed: Vec<Change> = run.landed().into_iter().map(|landed| landed.change).collect();
-        for binding in self.remade(run.id) {
-            let moved: Vec<Change> =
-                landed.iter().map(|change| change.bound(&binding)).filter(|change| !landed.contains(change)).collect();
-            landed.extend(moved);
-        }
-        let relied: Vec<_> =
-            run.hold.iter().flat_map(|hold| &hold.outlook.relied).map(|part| part.identity()).collect();
-        let builds_on = |change: &Change| {
+        let own_changes = self.changes_under_every_id(run);
+        let relied_parts = run.hold.iter().flat_map(|hold| &hold.outlook.relied);
+        let relied: Vec<_> = relied_parts.map(|part| part.identity()).collect();
+        let builds_on_it = |change: &Change| {
             crowded.contains(&change.resource())
-                || landed.iter().any(|earlier| change.clashes_with(earlier))
+                || own_changes.iter().any(|earlier| change.clashes_with(earlier))
                 || change.parts_removed().iter().any(|part| relied.contains(&part.identity()))
         };
-        let mut later = self
-            .since(run.id)
-            .filter(|later| later.hold.is_some() && later.decision().is_none() && later.needs_attention());
-        let dependent = later.rfind(|later| later.steps.iter().flat_map(|step| &step.effects).any(builds_on));
-        dependent.map_or(run, |dependent| self.next_to_revert(dependent, &[]))
+        for later in self.runs_after(run.id).rev() {
+            let is_waiting = later.hold.is_some() && later.decision().is_none() && later.needs_attention();
+            if is_waiting && later.steps.iter().flat_map(|step| &step.effects).any(builds_on_it) {
+                return self.next_to_revert(later, &[]);
+            }
+        }
+        run
+    }
+
+    /// A group of the run may have been deleted since and made again, more than once.
+    fn changes_under_every_id(&self, run: &Run) -> Vec<Change> {
+        let effects = run.effects_where(|step| step.fate.may_have_landed());
+        let mut changes: Vec<Change> = effects.into_iter().map(|effect| effect.change).collect();
+        for binding in self.remade_after(run.id) {
+            let rebound = changes.iter().map(|change| change.bound(&binding));
+            let new: Vec<Change> = rebound.filter(|change| !changes.contains(change)).collect();
+            changes.extend(new);
+        }
+        changes
+    }
+}
+
+fn is_known_write(run: &Run, step: &Step) -> bool {
+    step.fate.has_landed() || (step.was_moot() && run.reverts().is_some())
+}
+
+/// The rule that a change adds, or gives another expiry.
+fn new_or_extended_rule(op: &RuleOp) -> Option<&Rule> {
+    match op {
+        RuleOp::Update { before, after } if before.rule.tags.expiry() != after.tags.expiry() => Some(after),
+        _ => op.arrival(),
     }
 }
 
 fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
-    let mut deleted: Vec<&Change> = Vec::new();
+    let mut deletions: Vec<&Change> = Vec::new();
     let mut remade = Vec::new();
-    let steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
-    for change in steps.flat_map(|step| &step.effects) {
-        let twins = deleted.extract_if(.., |old| change.remakes(old));
-        remade.extend(twins.map(|old| Binding::new(old.resource(), change.resource())));
-        deleted.extend(change.deletes().then_some(change));
+    let landed_steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
+    for change in landed_steps.flat_map(|step| &step.effects) {
+        for deletion in deletions.extract_if(.., |deletion| change.remakes(deletion)) {
+            remade.push(Binding::new(deletion.resource(), change.resource()));
+        }
+        if change.deletes() {
+            deletions.push(change);
+        }
     }
     remade
 }
 
+/// The changes of a revert that AWS keeps refusing, each with AWS's message.
+fn refused_for_good(attempted: &[&Step]) -> Vec<(Change, String)> {
+    let refusals: Vec<&Step> = attempted.iter().copied().filter(|step| is_final_refusal(step)).collect();
+    let mut refused = Vec::new();
+    for step in &refusals {
+        // A single refusal may only have taught the quota.
+        let times = refusals.iter().filter(|other| other.body == step.body).count();
+        if times > 1 {
+            let message = step.error.clone().unwrap_or_default();
+            refused.extend(step.effects.iter().map(|effect| (effect.clone(), message.clone())));
+        }
+    }
+    refused
+}
+
+/// A denial is never final, because the permission may yet be granted. Nor is a name that is taken, because a read that
+/// no longer lags will show which group has it. A refused batch of rules does not say which rule is at fault.
+fn is_final_refusal(step: &Step) -> bool {
+    let code = step.code.as_deref().unwrap_or_default();
+    let may_pass = code == "InvalidGroup.Duplicate" || Request::OVERTAKEN.contains(&code);
+    let names_its_change = step.effects.len() == 1 || step.resource.list().is_some();
+    refusal_of(step) == Some(ErrorKind::Rejected) && names_its_change && !step.was_moot() && !may_pass
+}
+
 /// What AWS had against a call that it refused.
-fn objection(step: &Step) -> Option<ErrorKind> {
-    let code = step.code.as_deref().filter(|_| step.fate == Fate::Rejected)?;
-    Some(ErrorKind::of_code(code).unwrap_or(ErrorKind::Rejected))
+fn refusal_of(step: &Step) -> Option<ErrorKind> {
+    if step.fate != Fate::Rejected {
+        return None;
+    }
+    Some(ErrorKind::of_code(step.code.as_deref()?).unwrap_or(ErrorKind::Rejected))
 }

@@ -19,8 +19,10 @@
 mod apply;
 mod effect;
 mod fleet;
+mod journal;
 mod keeper;
 mod ledger;
+mod leftovers;
 mod prepared;
 mod recover;
 mod revert;
@@ -29,18 +31,24 @@ mod send;
 mod settle;
 mod watch;
 
+#[cfg(test)]
+mod tests;
+
 pub use apply::Applied;
 pub use effect::{Amendment, Effect, Ending, Event, Lock, Notice, Progress, Wish};
-pub use fleet::{CALLED_OFF, FleetPart, FleetRun, Gate, Turns};
+pub use fleet::{FleetPart, FleetRun, Gate, OnFailure, RunName, Turns};
+pub use journal::{Decision, Entry, Line, Outcome, Recorded, StopCause};
+pub use keeper::RevertTime;
 pub use ledger::{Ledger, Mark, Presence, Sighting};
 pub use prepared::{Approved, Consent, Payload, Prepared, PreparedRevert, Selection, check_digest, joint_digest};
 pub use recover::Recovery;
-pub use run::{Decision, Entry, Fate, Hold, Line, Outcome, Purpose, Recorded, Run, Standing, Step};
+pub use run::{Fate, Hold, Purpose, Run, Standing, Step};
 pub use send::Report;
 pub use watch::{Role, Verdict};
 
 use crate::model::{Failure, Now, Pacing, RunId};
 
+/// A stack of phases that takes events and gives effects.
 pub struct Rollout {
     /// The phase at work is last, and those before it wait for it.
     phases: Vec<Box<dyn Phase>>,
@@ -48,10 +56,12 @@ pub struct Rollout {
     pacing: Pacing,
 }
 
+/// One part of the life of a run.
 trait Phase: Send + Sync {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next;
 }
 
+/// What a phase wants to happen after a step.
 enum Next {
     Do(Effect),
     /// Its ending comes back as [`Event::Ended`].
@@ -108,12 +118,14 @@ impl Rollout {
         Self::of(recover::Recovering::at_start(), pacing)
     }
 
+    /// Stays with a run that waits to be kept.
     pub fn watch(run: Run, role: Role, pacing: Pacing) -> Self {
         Self::of(watch::Watching::new(run, role), pacing)
     }
 
-    pub fn keep_time(run: RunId, at_once: bool, actor: String, pacing: Pacing) -> Self {
-        Self::of(keeper::Keeper::new(run, at_once, actor), pacing)
+    /// Counts down, and reverts the run unless it is kept.
+    pub fn keep_time(run: RunId, time: RevertTime, actor: String, pacing: Pacing) -> Self {
+        Self::of(keeper::Countdown::new(run, time, actor), pacing)
     }
 
     fn of(phase: impl Phase + 'static, pacing: Pacing) -> Self {
@@ -125,7 +137,10 @@ impl Rollout {
         match wish {
             Wish::Halt => wishes.halts = true,
             Wish::Decide(decision) => wishes.decision = wishes.decision.or(Some(decision)),
-            Wish::Quit => (wishes.halts, wishes.quits) = (true, wishes.quits + 1),
+            Wish::Quit => {
+                wishes.halts = true;
+                wishes.quits += 1;
+            }
             Wish::Leave => wishes.leaves = true,
         }
     }
@@ -133,7 +148,11 @@ impl Rollout {
     pub fn step(&mut self, now: Now, mut event: Event) -> Vec<Effect> {
         let mut turn = Turn { now, pacing: self.pacing, wishes: self.wishes, effects: Vec::new() };
         let last = loop {
-            match self.phases.last_mut().map_or_else(Next::unexpected, |phase| phase.step(event, &mut turn)) {
+            let next = match self.phases.last_mut() {
+                Some(phase) => phase.step(event, &mut turn),
+                None => Next::unexpected(),
+            };
+            match next {
                 Next::Do(effect) => break effect,
                 Next::Enter(phase) => {
                     self.phases.push(phase);

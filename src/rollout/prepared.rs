@@ -1,41 +1,64 @@
 //! A plan with its exact bodies, and the consent that sending them takes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
-use super::{Hold, Mark};
-use crate::analysis::Finding;
-use crate::analysis::{Policy, Severity};
-use crate::engine::CUTS_TRAFFIC;
-use crate::engine::{Assessment, Call, Change, Intent, Merged, revert};
+use super::{Hold, Mark, OnFailure, Purpose, Run, Step};
+use crate::analysis::{Finding, Policy, Severity};
+use crate::engine::{Assessment, CUTS_TRAFFIC, Call, Edit, Merged, RunCause, revert};
 use crate::model::text::count;
 use crate::model::{Failure, FleetRunId, Now, ResourceId, RunId, Site, Snapshot};
 
-/// Where the edits came from.
+/// A read that is younger than this need not be made again before sending.
+const FRESH: Duration = Duration::from_secs(1);
+
+/// Where the edits of a plan came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selection {
     Staged,
-    /// Sent without being staged. For an undo, with what its run never got to.
+    /// Sent without being staged.
     Alone {
-        unsent: Vec<Change>,
+        cause: RunCause,
+        /// Staged edits that the request replaces. They are unstaged once the run begins.
+        obsolete: Vec<Edit>,
     },
     Revert(RunId),
 }
 
 impl Selection {
-    pub fn alone(intent: &Intent) -> Self {
-        Self::Alone { unsent: if let Intent::Undo(undo) = intent { undo.unsent.clone() } else { Vec::new() } }
+    /// For a user's request that leaves the draft alone.
+    #[cfg(test)]
+    pub fn alone() -> Self {
+        Self::Alone { cause: RunCause::User, obsolete: Vec::new() }
+    }
+
+    pub fn obsolete_edits(&self) -> &[Edit] {
+        match self {
+            Self::Alone { obsolete, .. } => obsolete,
+            Self::Staged | Self::Revert(_) => &[],
+        }
+    }
+
+    pub fn on_failure(&self) -> OnFailure {
+        match self {
+            Self::Revert(_) | Self::Alone { cause: RunCause::Expiry, .. } => OnFailure::GoOn,
+            Self::Staged | Self::Alone { .. } => OnFailure::Stop,
+        }
     }
 }
 
+/// A call, and the request body that the SDK makes of it.
 #[derive(Clone, Debug)]
 pub struct Payload {
     pub call: Call,
     pub body: String,
 }
 
+/// A plan for one site, ready for review.
 #[derive(Clone, Debug)]
 pub struct Prepared {
     pub site: Site,
@@ -47,28 +70,33 @@ pub struct Prepared {
     pub assessment: Assessment,
     pub payloads: Vec<Payload>,
     pub hold: Option<Hold>,
-    /// When the read began, and what the journals held then.
+    /// When the read began.
     pub read_at: Now,
+    /// What the journals held then.
     pub mark: Mark,
     /// See [`super::Run::is_blind`].
     pub is_blind: bool,
 }
 
+/// The plan for one attempt at a revert.
 #[derive(Clone, Debug)]
 pub struct PreparedRevert {
     pub prepared: Prepared,
     /// What it leaves as it is, and why.
     pub skipped: Vec<String>,
-    /// Where it vies for room with later runs.
+    /// Where it competes for room with later runs.
     pub crowded: Vec<ResourceId>,
     /// Why some of it has to wait for another attempt.
     pub held_up: Option<Failure>,
+    /// Names a call of the run that got no answer, and that reads may yet show.
+    pub unknown_call: Option<String>,
 }
 
+/// What the user has agreed to.
 #[derive(Clone, Debug, Default)]
 pub struct Consent {
     pub accepts_risk: bool,
-    /// Given beforehand, so no time passed at a prompt.
+    /// Given beforehand with `--yes`, so no time passed at a prompt.
     pub is_unattended: bool,
     pub reason: Option<String>,
     pub expected_digest: Option<String>,
@@ -83,6 +111,7 @@ pub struct Approved {
 }
 
 impl Approved {
+    /// Makes it a part of a run over many sites.
     pub fn within(self, run: FleetRunId) -> Self {
         Self { fleet: Some(run), ..self }
     }
@@ -90,10 +119,46 @@ impl Approved {
     pub fn site(&self) -> &Site {
         &self.prepared.site
     }
+
+    pub fn window(&self) -> Option<SignedDuration> {
+        self.prepared.window()
+    }
+
+    /// The run before its journal is begun, and so without a number.
+    pub(super) fn to_run(&self, actor: String) -> Run {
+        let prepared = &self.prepared;
+        let edits = &prepared.merged.changeset;
+        let mut run = Run::default();
+        run.site = prepared.site.clone();
+        run.actor = actor;
+        run.reason = self.consent.reason.clone().or_else(|| edits.terms().reason);
+        run.digest = prepared.digest();
+        run.hold = prepared.hold.clone();
+        run.steps = prepared.payloads.iter().map(|payload| prepared.step_for(payload)).collect();
+        run.purpose = match prepared.selection {
+            Selection::Staged => Purpose::Staged,
+            Selection::Alone { .. } => Purpose::Alone(edits.clone()),
+            Selection::Revert(reverted) => Purpose::Revert(reverted),
+        };
+        run.cause = self.cause();
+        run.finishes = edits.unfinished_run().map(|earlier| earlier.id);
+        run.is_blind = prepared.is_blind;
+        run.fleet = self.fleet;
+        run
+    }
+
+    fn cause(&self) -> RunCause {
+        match self.prepared.selection {
+            Selection::Revert(_) => RunCause::Revert,
+            Selection::Alone { cause, .. } if self.consent.is_unattended => cause,
+            // Whatever someone has read and agreed to at a prompt is their own act.
+            Selection::Alone { .. } | Selection::Staged => RunCause::User,
+        }
+    }
 }
 
 impl Prepared {
-    /// Of the account, the region and every body in order, blanks and all.
+    /// The hash of the account, the region and every body in order, blanks and all.
     pub fn digest(&self) -> String {
         let mut digest = Sha256::new_with_prefix(format!("{} {}\n", self.site.account, self.site.region));
         for payload in &self.payloads {
@@ -115,16 +180,17 @@ impl Prepared {
     pub fn set_window(&mut self, window: Option<SignedDuration>) {
         let findings = &mut self.assessment.findings;
         findings.retain(|finding| !revert::is_about_the_revert(finding));
-        self.hold = window.map(|window| {
+        self.hold = None;
+        if let Some(window) = window {
             let (outlook, dangers) =
                 revert::foresee(&self.assessment.plan, &self.snapshot, &self.policy, self.read_at.wall);
             findings.extend(dangers);
-            Hold { window, outlook }
-        });
+            self.hold = Some(Hold { window, outlook });
+        }
         findings.sort_by_key(|finding| finding.severity);
     }
 
-    /// What stands in the way whatever the user says.
+    /// Refuses for whatever stands in the way, no matter what the user says.
     pub fn check(&self, expected_digest: Option<&str>) -> Result<(), Failure> {
         if !self.merged.conflicts.is_empty() {
             let remedy = if self.selection == Selection::Staged {
@@ -138,7 +204,10 @@ impl Prepared {
         if let Some(error) = self.assessment.with(Severity::Error).next() {
             return Err(Failure::refused(format!("{}: {}", self.snapshot.label_of(&error.resource), error.message)));
         }
-        expected_digest.map_or(Ok(()), |_| check_digest(&self.digest(), expected_digest))
+        if expected_digest.is_some() {
+            check_digest(&self.digest(), expected_digest)?;
+        }
+        Ok(())
     }
 
     pub fn approve(self, consent: Consent) -> Result<Approved, Failure> {
@@ -149,30 +218,56 @@ impl Prepared {
         Ok(Approved { prepared: Arc::new(self), consent, fleet: None })
     }
 
+    pub(super) fn is_fresh(&self, now: Now) -> bool {
+        now.steady.saturating_sub(self.read_at.steady) < FRESH
+    }
+
     /// Whether consent to `reviewed` is consent to this.
     pub(super) fn is_as_reviewed(&self, reviewed: &Prepared) -> bool {
-        // How long ago some traffic was seen changes while the question is open.
-        let is_same = |one: &Finding, other: &Finding| {
-            one == other
-                || ([one.code, other.code] == [CUTS_TRAFFIC; 2]
-                    && (&one.resource, &one.rule) == (&other.resource, &other.rule))
-        };
-        let mut serious = self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning);
-        (&self.site, self.digest()) == (&reviewed.site, reviewed.digest())
-            && serious.all(|finding| reviewed.assessment.findings.iter().any(|seen| is_same(seen, finding)))
+        if self.site != reviewed.site || self.digest() != reviewed.digest() {
+            return false;
+        }
+        let was_seen =
+            |finding: &Finding| reviewed.assessment.findings.iter().any(|seen| is_same_finding(seen, finding));
+        self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning).all(was_seen)
     }
+
+    fn step_for(&self, payload: &Payload) -> Step {
+        let resource = payload.call.resource();
+        Step {
+            action: payload.call.action().to_owned(),
+            body: payload.body.clone(),
+            name: self.snapshot.name_of(&resource).to_owned(),
+            label: self.snapshot.label_of(&resource).into_owned(),
+            resource,
+            effects: payload.call.effects.clone(),
+            ..Step::default()
+        }
+    }
+}
+
+fn is_same_finding(one: &Finding, other: &Finding) -> bool {
+    // This message says how long ago the traffic was seen, which changes while the user reads the review.
+    if one.code == CUTS_TRAFFIC && other.code == CUTS_TRAFFIC {
+        return one.resource == other.resource && one.rule == other.rule;
+    }
+    one == other
 }
 
 pub fn check_digest(digest: &str, expected: Option<&str>) -> Result<(), Failure> {
-    match expected.filter(|expected| !expected.eq_ignore_ascii_case(digest)) {
-        Some(expected) => Err(Failure::refused(format!("the plan is now {digest}, not {expected}; review it again"))),
-        None => Ok(()),
+    match expected {
+        Some(expected) if !expected.eq_ignore_ascii_case(digest) => {
+            Err(Failure::refused(format!("the plan is now {digest}, not {expected}; review it again")))
+        }
+        _ => Ok(()),
     }
 }
 
-/// Of the plans of several sites, in whatever order they come. That of a single one is its own.
+/// The digest of the plans of several sites, in whatever order they come. That of a single plan is its own.
 pub fn joint_digest<'a>(digests: impl Iterator<Item = (&'a Site, String)>) -> String {
-    match &std::collections::BTreeMap::from_iter(digests).into_values().collect::<Vec<_>>()[..] {
+    let by_site: BTreeMap<&Site, String> = digests.collect();
+    let in_order: Vec<String> = by_site.into_values().collect();
+    match &in_order[..] {
         [only] => only.clone(),
         several => hex::encode(&Sha256::digest(several.join("\n"))[..8]),
     }

@@ -1,10 +1,16 @@
 //! Picks up after runs that ended without knowing their outcome. It sends nothing, and holds no lock.
 
+use std::collections::VecDeque;
+
 use super::settle::Settling;
 use super::{
-    Amendment, Decision, Effect, Ending, Entry, Event, Fate, Mark, Next, Phase, Presence, Run, Sighting, Standing, Turn,
+    Amendment, Decision, Effect, Ending, Entry, Event, Fate, Ledger, Mark, Next, Phase, PreparedRevert, Presence, Run,
+    Standing, Step, Turn,
 };
+use crate::engine::OwnWrites;
+use crate::model::Failure;
 
+/// What was found of the runs that still needed attention.
 #[derive(Clone, Debug, Default)]
 pub struct Recovery {
     /// Runs that were just settled by reading.
@@ -22,14 +28,25 @@ enum Occasion {
     /// Also closes an overdue run that was undone by other means.
     Start,
     Sending,
-    /// Also takes over a run whose sender has stopped, if that is being reverted.
+    /// Also takes over a run whose sender has stopped, if that run is being reverted.
     Reverting,
+}
+
+/// What the answer that is awaited is for.
+#[derive(Clone, Copy)]
+enum RecoveryState {
+    Settling,
+    /// Closing a run whose changes someone has undone already.
+    Closing,
 }
 
 pub struct Recovering {
     occasion: Occasion,
-    /// Newest first.
-    open: Vec<(Run, Presence)>,
+    state: RecoveryState,
+    /// The open runs that are still to be looked at, oldest first.
+    queue: VecDeque<(Run, Presence)>,
+    ledger: Ledger,
+    /// The run that is being looked at.
     run: Run,
     presence: Presence,
     recovery: Recovery,
@@ -51,35 +68,97 @@ impl Recovering {
     fn new(occasion: Occasion) -> Self {
         Self {
             occasion,
-            open: Vec::new(),
+            state: RecoveryState::Settling,
+            queue: VecDeque::new(),
+            ledger: Ledger::default(),
             run: Run::default(),
             presence: Presence::default(),
             recovery: Recovery::default(),
         }
     }
 
+    fn begin(&mut self, ledger: Ledger, turn: &mut Turn) -> Next {
+        self.recovery.warnings = ledger.warnings.clone();
+        self.recovery.mark = ledger.mark;
+        for sighting in &ledger.sightings {
+            if let Some(presence) = sighting.presence {
+                self.queue.push_back((sighting.run.clone(), presence));
+            }
+        }
+        self.ledger = ledger;
+        self.take_next(turn)
+    }
+
     fn take_next(&mut self, turn: &mut Turn) -> Next {
-        let Some((run, presence)) = self.open.pop() else {
+        let Some((run, presence)) = self.queue.pop_front() else {
             return Next::Leave(Ending::Recovered(std::mem::take(&mut self.recovery)));
         };
         let takes_over = self.occasion == Occasion::Reverting && run.standing == Standing::Reverting;
-        self.presence = presence;
         if presence.sender.is_some() && !takes_over {
             self.recovery.is_sending |= run.is_unfinished();
-            self.take_next(turn)
-        } else if run.needs_recovery() {
-            Next::enter(Settling::new(run))
-        } else {
-            self.run = run;
-            self.look_at_countdown(turn)
+            return self.take_next(turn);
         }
+        self.presence = presence;
+        self.state = RecoveryState::Settling;
+        if run.needs_recovery() {
+            let repeated = self.ledger.repeated_steps(&run);
+            return Next::enter(Settling::new(run).ignoring(repeated));
+        }
+        self.run = run;
+        self.look_at_countdown(turn)
+    }
+
+    /// The reads are done, and the journal has been read again.
+    fn settled(&mut self, turn: &mut Turn) -> Next {
+        let was_recovered = self.ledger.run(self.run.id).is_some_and(Run::is_recovered);
+        let another_process_was_first = self.run.is_recovered() && !was_recovered;
+        let is_as_before = was_recovered && !self.has_new_confirmations() && self.verdicts(turn).is_empty();
+        if another_process_was_first || is_as_before {
+            return self.look_at_countdown(turn);
+        }
+        Next::Do(Effect::Amend(Amendment::Leftovers(Box::new(self.run.clone()))))
+    }
+
+    fn has_new_confirmations(&self) -> bool {
+        let confirmed = |run: &Run| run.steps.iter().filter(|step| step.fate == Fate::Confirmed).count();
+        self.ledger.run(self.run.id).is_some_and(|earlier| confirmed(earlier) != confirmed(&self.run))
+    }
+
+    /// Gives up on the unknown calls about which later reads could tell no more.
+    fn verdicts(&self, turn: &Turn) -> Vec<Entry> {
+        let repeated = self.ledger.repeated_steps(&self.run);
+        // A revert plans again instead of waiting, and no read can tell for a run that was planned on lagging reads.
+        let can_wait = self.run.reverts().is_none() && !self.run.is_blind;
+        let may_yet_show = |index: usize, step: &Step| {
+            can_wait && !repeated.contains(&index) && OwnWrites::is_recent(step.answered_at, turn.now.wall)
+        };
+        let mut verdicts = Vec::new();
+        for (index, step) in self.run.steps.iter().enumerate() {
+            if step.fate == Fate::Unknown && !may_yet_show(index, step) {
+                verdicts.push(Entry::NotApplied { step: index });
+            }
+        }
+        verdicts
+    }
+
+    fn draft_amended(&mut self, saved: Result<Vec<String>, Failure>, turn: &Turn) -> Next {
+        let mut entries = self.verdicts(turn);
+        match saved {
+            Ok(_) => entries.push(Entry::Recovered),
+            // A damaged draft must not block an urgent fix. The run is then recovered again next time.
+            Err(failure) => {
+                self.recovery.warnings.push(format!("the rest of run {} is not staged: {failure}", self.run.id));
+            }
+        }
+        Next::Do(self.run.record(entries))
     }
 
     fn look_at_countdown(&mut self, turn: &mut Turn) -> Next {
         let is_overdue = self.run.revert_due().is_some_and(|due| due <= turn.now.wall);
-        // Whatever undid it must not be waiting for a revert itself.
-        let is_last = self.open.iter().all(|(later, _)| later.hold.is_none() || !later.needs_attention());
+        // Whatever undid the run must not be waiting for a revert itself.
+        let is_last = self.queue.iter().all(|(later, _)| later.hold.is_none() || !later.needs_attention());
         if self.occasion == Occasion::Start && is_overdue && is_last && !self.presence.has_keeper {
+            self.state = RecoveryState::Closing;
             return Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: true });
         }
         self.close(turn)
@@ -96,58 +175,49 @@ impl Recovering {
     }
 }
 
+fn has_nothing_to_do(revert: &PreparedRevert) -> bool {
+    revert.prepared.payloads.is_empty()
+        && revert.skipped.is_empty()
+        && revert.held_up.is_none()
+        && revert.unknown_call.is_none()
+}
+
 impl Phase for Recovering {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
-        match event {
-            Event::Start => Next::Do(Effect::ReadJournals(None)),
-            Event::Journals(ledger) => {
-                self.recovery.warnings = ledger.warnings;
-                self.recovery.mark = ledger.mark;
-                let open = ledger.sightings.into_iter().filter_map(|Sighting { run, presence }| Some((run, presence?)));
-                self.open = open.rev().collect();
-                self.take_next(turn)
-            }
-            Event::Ended(Ending::Settled(_, Err(failure))) => Next::fail(failure),
-            Event::Ended(Ending::Settled(run, Ok(_))) => {
+        match (self.state, event) {
+            (_, Event::Start) => Next::Do(Effect::ReadJournals(None)),
+            (_, Event::Journals(ledger)) => self.begin(ledger, turn),
+
+            (RecoveryState::Settling, Event::Ended(Ending::Settled(_, Err(failure)))) => Next::fail(failure),
+            (RecoveryState::Settling, Event::Ended(Ending::Settled(run, Ok(_)))) => {
                 self.run = *run;
                 Next::Do(self.run.look())
             }
-            Event::Looked(recorded, _) => match self.run.absorb(recorded) {
+            (RecoveryState::Settling, Event::Looked(recorded, _)) => match self.run.absorb(recorded) {
+                Ok(()) => self.settled(turn),
                 Err(failure) => Next::fail(failure),
-                Ok(()) if !self.run.is_recovered() => {
-                    Next::Do(Effect::Amend(Amendment::Leftovers(Box::new(self.run.clone()))))
-                }
-                // Another process got there first.
-                Ok(()) => self.look_at_countdown(turn),
             },
-            Event::Done(saved) => {
-                // A damaged draft must not block an urgent fix. The run is then recovered again next time.
-                let warning = saved
-                    .as_ref()
-                    .err()
-                    .map(|failure| format!("the rest of run {} is not staged: {failure}", self.run.id));
-                self.recovery.warnings.extend(warning);
-                let unknown = (0..self.run.steps.len()).filter(|step| self.run.steps[*step].fate == Fate::Unknown);
-                let verdicts =
-                    unknown.map(|step| Entry::NotApplied { step }).chain(saved.ok().map(|_| Entry::Recovered));
-                Next::Do(self.run.record(verdicts))
-            }
-            Event::Recorded(recorded) => {
-                let was_decided = self.run.decision().is_some();
-                match self.run.absorb(recorded) {
-                    Err(failure) => Next::fail(failure),
-                    Ok(()) if self.run.decision().is_some() && !was_decided => self.close(turn),
-                    Ok(()) => {
-                        self.recovery.recovered.push(self.run.clone());
-                        self.look_at_countdown(turn)
-                    }
+            (RecoveryState::Settling, Event::Done(saved)) => self.draft_amended(saved, turn),
+            (RecoveryState::Settling, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
+                Ok(()) => {
+                    self.recovery.recovered.push(self.run.clone());
+                    self.look_at_countdown(turn)
                 }
+                Err(failure) => Next::fail(failure),
+            },
+
+            (RecoveryState::Closing, Event::PreparedRevert(Ok(revert))) if has_nothing_to_do(&revert) => {
+                Next::Do(Effect::Amend(Amendment::TakenBack(self.run.id)))
             }
-            Event::PreparedRevert(Ok(revert)) if revert.prepared.payloads.is_empty() && revert.skipped.is_empty() => {
-                let undone = Entry::Decided { decision: Decision::Reverted, skipped: Vec::new(), notes: Vec::new() };
-                Next::Do(self.run.record([undone]))
+            (RecoveryState::Closing, Event::PreparedRevert(_)) => self.close(turn),
+            (RecoveryState::Closing, Event::Done(notes)) => {
+                let notes = notes.unwrap_or_default();
+                Next::Do(self.run.record([Entry::Decided { decision: Decision::Reverted, skipped: Vec::new(), notes }]))
             }
-            Event::PreparedRevert(_) => self.close(turn),
+            (RecoveryState::Closing, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
+                Ok(()) => self.close(turn),
+                Err(failure) => Next::fail(failure),
+            },
             _ => Next::unexpected(),
         }
     }

@@ -14,157 +14,189 @@ use super::{
 use crate::model::{Failure, FailureKind};
 
 /// A process that was stopped holds the apply lock for as long as it likes, so the revert does not wait longer.
-const FOR_AN_APPLY: Duration = Duration::from_secs(3);
-const FOR_ANOTHER_KEEPER: Duration = Duration::from_secs(60);
+const WAIT_FOR_APPLY_LOCK: Duration = Duration::from_secs(3);
+const WAIT_FOR_REVERT_LOCK: Duration = Duration::from_secs(60);
 
-enum Doing {
-    /// Saying in the journal that the run can no longer be kept.
+/// What the answer that is awaited is for.
+enum RevertState {
+    /// Saying in the journal that the due run can no longer be kept.
     Announcing,
+    /// With the time of the first try.
     Locking(Lock, Duration),
     /// Finding the newest run that must go back.
     Choosing,
+    /// Saying in that run's journal that it can no longer be kept either.
     Claiming,
     Planning,
-    /// A later run may have taken room that the plan lacks, or have come while it was made.
+    /// A later run may have taken room that the plan lacks, or have come while the plan was made.
     Reconsidering(Box<PreparedRevert>),
-    /// With what the plan skips, or why it is not the last.
-    Sending(Result<Vec<String>, Failure>),
-    Tidying(Vec<String>),
+    Sending(AfterSending),
+    /// With what the revert has skipped.
+    AmendingDraft(Vec<String>),
     Deciding,
 }
 
+/// What follows once all the calls of an attempt have worked.
+enum AfterSending {
+    Decide { skipped: Vec<String> },
+    TryAgain(Failure),
+}
+
 pub struct Reverting {
-    /// The run that is due, and the one being reverted on the way to it.
+    /// The run whose time is up.
     due: Run,
+    /// The run that is being reverted: the due one, or a later one that is in its way.
     run: Run,
     actor: String,
-    doing: Doing,
+    state: RevertState,
 }
 
 impl Reverting {
     pub fn new(due: Run, actor: String) -> Self {
-        Self { due, run: Run::default(), actor, doing: Doing::Announcing }
+        Self { due, run: Run::default(), actor, state: RevertState::Announcing }
     }
 
-    fn doing(&mut self, doing: Doing, effect: Effect) -> Next {
-        self.doing = doing;
+    fn wait_for(&mut self, state: RevertState, effect: Effect) -> Next {
+        self.state = state;
         Next::Do(effect)
     }
 
-    fn choose(&mut self) -> Next {
-        self.doing(Doing::Choosing, Effect::ReadJournals(Some(self.due.id)))
+    fn try_lock(&mut self, lock: Lock, since: Duration) -> Next {
+        self.wait_for(RevertState::Locking(lock, since), Effect::Lock(lock))
     }
 
-    fn locked(&mut self, lock: Lock, since: Duration, is_taken: bool, turn: &Turn) -> Next {
-        match (lock, is_taken, turn.now.steady - since) {
-            (Lock::Revert, true, _) => {
-                self.doing(Doing::Locking(Lock::Apply, turn.now.steady), Effect::Lock(Lock::Apply))
-            }
-            (Lock::Revert, false, waited) if waited > FOR_ANOTHER_KEEPER => {
+    fn lock_is_busy(&mut self, lock: Lock, since: Duration, turn: &Turn) -> Next {
+        let waited = turn.now.steady - since;
+        match lock {
+            Lock::Revert if waited > WAIT_FOR_REVERT_LOCK => {
                 Next::fail(Failure::new(FailureKind::Unsettled, "another revert is still under way"))
             }
-            (Lock::Apply, _, waited) if is_taken || waited > FOR_AN_APPLY => self.choose(),
-            _ => self.doing(Doing::Locking(lock, since), Effect::Sleep(turn.pacing.poll)),
+            Lock::Apply if waited > WAIT_FOR_APPLY_LOCK => self.choose(),
+            _ => self.wait_for(RevertState::Locking(lock, since), Effect::Sleep(turn.pacing.poll)),
         }
+    }
+
+    fn choose(&mut self) -> Next {
+        self.wait_for(RevertState::Choosing, Effect::ReadJournals(Some(self.due.id)))
     }
 
     fn chosen(&mut self, ledger: &Ledger) -> Next {
-        match ledger.run(self.due.id).filter(|due| due.decision().is_none()) {
-            None => Next::Leave(Ending::Decided),
-            Some(due) => {
-                self.run = ledger.next_to_revert(due, &[]).clone();
-                self.doing(Doing::Claiming, announcement(&self.run))
-            }
+        match ledger.run(self.due.id) {
+            Some(due) if due.decision().is_none() => self.claim(ledger.next_to_revert(due, &[]).clone()),
+            _ => Next::Leave(Ending::Decided),
         }
     }
 
-    fn send(&mut self, PreparedRevert { prepared, skipped, held_up, .. }: PreparedRevert) -> Next {
-        let skipped = held_up.map_or(Ok(skipped), Err);
-        if prepared.payloads.is_empty() {
-            return self.tidy(skipped);
+    fn claim(&mut self, run: Run) -> Next {
+        self.run = run;
+        self.wait_for(RevertState::Claiming, announcement(&self.run))
+    }
+
+    fn send(&mut self, revert: PreparedRevert) -> Next {
+        let PreparedRevert { prepared, mut skipped, mut held_up, unknown_call, .. } = revert;
+        if let Some(message) = unknown_call {
+            if self.run.id == self.due.id {
+                held_up.get_or_insert(Failure::new(FailureKind::Unsettled, message));
+            } else {
+                // The revert that is due may end a lockout, and must not wait minutes for a later run.
+                skipped.push(message);
+            }
         }
+        let after_sending = match held_up {
+            Some(failure) => AfterSending::TryAgain(failure),
+            None => AfterSending::Decide { skipped },
+        };
+        if prepared.payloads.is_empty() {
+            return self.conclude(after_sending);
+        }
+
+        self.state = RevertState::Sending(after_sending);
         let reason = Some(format!("revert of run {}", self.run.id));
-        self.doing = Doing::Sending(skipped);
         match prepared.approve(Consent { accepts_risk: true, reason, ..Consent::default() }) {
             Ok(approved) => Next::enter(Sending::new(&approved, self.actor.clone())),
             Err(failure) => Next::fail(failure),
         }
     }
 
-    fn sent(&mut self, Report { run, failure, .. }: Report, skipped: Result<Vec<String>, Failure>) -> Next {
-        if run.steps.iter().all(Step::is_borne_out) {
-            return self.tidy(skipped);
+    fn sent(&mut self, report: Report, after_sending: AfterSending) -> Next {
+        if report.run.steps.iter().all(Step::is_borne_out) {
+            return self.conclude(after_sending);
         }
-        Next::fail(failure.unwrap_or_else(|| Failure::new(FailureKind::Unsettled, "reads do not show the revert yet")))
+        let unseen = || Failure::new(FailureKind::Unsettled, "reads do not show the revert yet");
+        Next::fail(report.failure.unwrap_or_else(unseen))
     }
 
-    fn tidy(&mut self, skipped: Result<Vec<String>, Failure>) -> Next {
-        let amendment = Effect::Amend(Amendment::TakenBack(self.run.id));
-        skipped.map_or_else(Next::fail, |skipped| self.doing(Doing::Tidying(skipped), amendment))
+    fn conclude(&mut self, after_sending: AfterSending) -> Next {
+        match after_sending {
+            AfterSending::TryAgain(failure) => Next::fail(failure),
+            AfterSending::Decide { skipped } => {
+                self.wait_for(RevertState::AmendingDraft(skipped), Effect::Amend(Amendment::TakenBack(self.run.id)))
+            }
+        }
+    }
+
+    fn decide(&mut self, skipped: Vec<String>, amended: Result<Vec<String>, Failure>) -> Next {
+        let notes = match amended {
+            Ok(notes) => notes,
+            Err(failure) => vec![format!("Discard what is left of the run before applying: {failure}")],
+        };
+        let decided = Entry::Decided { decision: Decision::Reverted, skipped, notes };
+        self.wait_for(RevertState::Deciding, self.run.record([decided]))
     }
 }
 
 fn announcement(run: &Run) -> Effect {
-    run.record((run.standing == Standing::Undecided).then_some(Entry::Reverting))
+    if run.standing == Standing::Undecided { run.record([Entry::Reverting]) } else { run.record([]) }
 }
 
 impl Phase for Reverting {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
-        match (std::mem::replace(&mut self.doing, Doing::Planning), event) {
-            (Doing::Announcing, Event::Start) => self.doing(Doing::Announcing, announcement(&self.due)),
-            (Doing::Announcing, Event::Recorded(recorded)) => match self.due.absorb(recorded) {
+        match (std::mem::replace(&mut self.state, RevertState::Planning), event) {
+            (RevertState::Announcing, Event::Start) => self.wait_for(RevertState::Announcing, announcement(&self.due)),
+            (RevertState::Announcing, Event::Recorded(recorded)) => match self.due.absorb(recorded) {
                 Err(failure) => Next::fail(failure),
                 Ok(()) if self.due.decision().is_some() => Next::Leave(Ending::Decided),
-                Ok(()) => self.doing(Doing::Locking(Lock::Revert, turn.now.steady), Effect::Lock(Lock::Revert)),
+                Ok(()) => self.try_lock(Lock::Revert, turn.now.steady),
             },
-            (Doing::Locking(lock, since), Event::Locked(Ok(is_taken))) => self.locked(lock, since, is_taken, turn),
-            (Doing::Locking(lock, since), Event::Woke) => self.doing(Doing::Locking(lock, since), Effect::Lock(lock)),
-            (Doing::Choosing, Event::Journals(ledger)) => self.chosen(&ledger),
-            (Doing::Claiming, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
+
+            (RevertState::Locking(Lock::Revert, _), Event::Locked(Ok(true))) => {
+                self.try_lock(Lock::Apply, turn.now.steady)
+            }
+            (RevertState::Locking(Lock::Apply, _), Event::Locked(Ok(true))) => self.choose(),
+            (RevertState::Locking(lock, since), Event::Locked(Ok(false))) => self.lock_is_busy(lock, since, turn),
+            (RevertState::Locking(lock, since), Event::Woke) => self.try_lock(lock, since),
+
+            (RevertState::Choosing, Event::Journals(ledger)) => self.chosen(&ledger),
+            (RevertState::Claiming, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
                 Err(failure) => Next::fail(failure),
                 Ok(()) if self.run.decision().is_some() => self.choose(),
                 Ok(()) => Next::enter(Recovering::before_reverting()),
             },
-            (Doing::Planning, Event::Ended(Ending::Recovered(_))) => Next::Do(self.run.look()),
-            (Doing::Planning, Event::Looked(recorded, _)) => match self.run.absorb(recorded) {
+            (RevertState::Planning, Event::Ended(Ending::Recovered(_))) => Next::Do(self.run.look()),
+            (RevertState::Planning, Event::Looked(recorded, _)) => match self.run.absorb(recorded) {
                 Err(failure) => Next::fail(failure),
                 Ok(()) => Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: false }),
             },
-            (Doing::Planning, Event::PreparedRevert(Ok(revert))) => {
-                self.doing(Doing::Reconsidering(revert), Effect::ReadJournals(Some(self.due.id)))
+            (RevertState::Planning, Event::PreparedRevert(Ok(revert))) => {
+                self.wait_for(RevertState::Reconsidering(revert), Effect::ReadJournals(Some(self.due.id)))
             }
-            (Doing::Reconsidering(revert), Event::Journals(ledger)) => {
-                match ledger.next_to_revert(&self.run, &revert.crowded) {
-                    next if next.id == self.run.id => self.send(*revert),
-                    next => {
-                        self.run = next.clone();
-                        self.doing(Doing::Claiming, announcement(&self.run))
-                    }
-                }
+            (RevertState::Reconsidering(revert), Event::Journals(ledger)) => {
+                let next = ledger.next_to_revert(&self.run, &revert.crowded).clone();
+                if next.id == self.run.id { self.send(*revert) } else { self.claim(next) }
             }
-            (Doing::Sending(skipped), Event::Ended(Ending::Sent(report))) => self.sent(*report, skipped),
-            (Doing::Tidying(skipped), Event::Done(notes)) => {
-                let notes = notes.unwrap_or_else(|failure| {
-                    vec![format!("Discard what is left of the run before applying: {failure}")]
-                });
-                self.doing(
-                    Doing::Deciding,
-                    self.run.record([Entry::Decided { decision: Decision::Reverted, skipped, notes }]),
-                )
-            }
-            (Doing::Deciding, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
+
+            (RevertState::Sending(after), Event::Ended(Ending::Sent(report))) => self.sent(*report, after),
+            (RevertState::AmendingDraft(skipped), Event::Done(amended)) => self.decide(skipped, amended),
+            (RevertState::Deciding, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
                 Err(failure) => Next::fail(failure),
                 Ok(()) => {
                     turn.effects.push(Effect::Close(self.run.id));
                     if self.run.id == self.due.id { Next::Leave(Ending::Decided) } else { self.choose() }
                 }
             },
-            (
-                _,
-                Event::Locked(Err(failure))
-                | Event::PreparedRevert(Err(failure))
-                | Event::Ended(Ending::Failed(failure)),
-            ) => Next::fail(failure),
+
+            (_, Event::Locked(Err(failure)) | Event::PreparedRevert(Err(failure))) => Next::fail(failure),
+            (_, Event::Ended(Ending::Failed(failure))) => Next::fail(failure),
             _ => Next::unexpected(),
         }
     }

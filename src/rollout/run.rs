@@ -3,131 +3,14 @@
 //! Several processes append to one journal, so the fold also settles their races: the first decision stands, and
 //! nothing is sent once a revert has begun.
 
-use std::collections::HashSet;
-
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
-use super::Effect;
+use super::{Decision, Effect, Entry, Line, Outcome, Recorded, RunName, StopCause};
 use crate::engine::revert::Outlook;
-use crate::engine::{Binding, Change, Changeset, Edit, GroupOp, Landed, Receipt};
+use crate::engine::{Binding, Change, Changeset, GroupOp, Landed, OwnWrites, RunCause, UnsentChanges};
 use crate::model::{Failure, FleetRunId, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
-/// What came of sending a call, as the journal and the JSON spell it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    NotSent,
-    Unknown,
-    Applied,
-    Rejected,
-    NotApplied,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Decision {
-    Kept,
-    Reverted,
-}
-
-/// A line of the journal after its first. Steps count from zero.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub enum Entry {
-    /// The step's body went out with `DryRun=true`.
-    DryRun {
-        step: usize,
-        answer: String,
-    },
-    Sending {
-        step: usize,
-    },
-    Answered {
-        step: usize,
-        outcome: Outcome,
-        request_id: Option<String>,
-        error: Option<String>,
-        #[serde(rename = "new_group")]
-        made: Option<String>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        code: Option<String>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        rule_ids: Vec<Option<String>>,
-    },
-    /// A read showed the step's effects.
-    Confirmed {
-        step: usize,
-        rule_ids: Vec<Option<String>>,
-        #[serde(rename = "new_group")]
-        made: Option<String>,
-    },
-    NotApplied {
-        step: usize,
-    },
-    /// Sending is over, for `cause` if it ended early.
-    Finished {
-        cause: Option<String>,
-    },
-    Recovered,
-    Reverting,
-    /// The keeper will try again. `is_lasting` if AWS refused, rather than could not be reached.
-    RevertFailed {
-        cause: String,
-        is_lasting: bool,
-    },
-    Decided {
-        decision: Decision,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        skipped: Vec<String>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        notes: Vec<String>,
-    },
-}
-
-impl Entry {
-    pub fn kept() -> Self {
-        Self::Decided { decision: Decision::Kept, skipped: Vec::new(), notes: Vec::new() }
-    }
-
-    pub fn confirmed(step: usize, receipt: Receipt) -> Self {
-        let (rule_ids, made) = ids_in(&receipt);
-        Self::Confirmed { step, rule_ids, made }
-    }
-
-    pub fn accepted(step: usize, receipt: Receipt) -> Self {
-        let (rule_ids, made) = ids_in(&receipt);
-        let request_id = receipt.request_id;
-        Self::Answered { step, outcome: Outcome::Applied, request_id, error: None, made, code: None, rule_ids }
-    }
-
-    /// Whether it tells what has happened, which is true even if it cannot be written, or what is going to.
-    pub fn is_news(&self) -> bool {
-        !matches!(self, Self::Sending { .. } | Self::Reverting | Self::Decided { .. })
-    }
-}
-
-fn ids_in(receipt: &Receipt) -> (Vec<Option<String>>, Option<String>) {
-    let rule_ids = receipt.rule_ids.iter().map(|id| id.as_ref().map(ToString::to_string));
-    (rule_ids.collect(), receipt.made.as_ref().map(ToString::to_string))
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line {
-    pub at: Timestamp,
-    #[serde(flatten)]
-    pub entry: Entry,
-}
-
-/// The lines that a journal has gained.
-#[derive(Debug)]
-pub struct Recorded {
-    pub lines: Vec<Line>,
-    pub length: u64,
-    /// If they could not be written, `lines` has those that are news.
-    pub result: Result<(), Failure>,
-}
-
+/// What is known of one call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fate {
     #[default]
@@ -147,6 +30,10 @@ impl Fate {
         matches!(self, Self::Accepted | Self::Confirmed)
     }
 
+    pub fn may_have_landed(self) -> bool {
+        self.has_landed() || self == Self::Unknown
+    }
+
     /// Whether reading could still tell more about it.
     pub fn is_unsettled(self) -> bool {
         matches!(self, Self::Unknown | Self::Accepted)
@@ -163,6 +50,7 @@ impl Fate {
     }
 }
 
+/// One call of a run.
 #[derive(Clone, Debug, Default)]
 pub struct Step {
     pub action: String,
@@ -170,7 +58,7 @@ pub struct Step {
     pub body: String,
     pub resource: ResourceId,
     pub name: String,
-    /// For people: with the VPC, if the name was not enough at the time.
+    /// The name for people, with the VPC if the name alone was ambiguous at the time.
     pub label: String,
     pub effects: Vec<Change>,
     pub fate: Fate,
@@ -182,45 +70,58 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn landed(&self) -> impl Iterator<Item = Landed> {
-        let rule_id = |index: usize| self.rule_ids.get(index).cloned().flatten();
-        self.effects
-            .iter()
-            .enumerate()
-            .map(move |(index, change)| Landed { change: change.clone(), rule_id: rule_id(index) })
-    }
-
     /// In place of an error code, for a call that AWS accepted and then gave up on.
     pub const FAILED_LATER: &str = "FailedLater";
+
+    /// Its effects, each with the ID of the rule that it made.
+    pub fn landed(&self) -> impl Iterator<Item = Landed> {
+        self.effects.iter().enumerate().map(|(index, change)| {
+            let rule_id = self.rule_ids.get(index).cloned().flatten();
+            Landed { change: change.clone(), rule_id }
+        })
+    }
 
     /// Whether a read or a refusal shows that its change holds. AWS accepting the call does not show that.
     pub fn is_borne_out(&self) -> bool {
         self.fate == Fate::Confirmed || self.was_moot()
     }
 
-    /// Whether AWS refused its one change because that is so already. Unlike a read, such an answer never lags.
+    /// Whether AWS refused its one change because that change was already in place. Such an answer never lags.
     pub fn was_moot(&self) -> bool {
-        let ([effect], Fate::Rejected, Some(code)) = (&self.effects[..], self.fate, self.code.as_deref()) else {
-            return false;
-        };
-        effect.is_moot_by(code)
+        match (&self.effects[..], &self.code) {
+            ([effect], Some(code)) => self.fate == Fate::Rejected && effect.is_moot_by(code),
+            _ => false,
+        }
+    }
+
+    /// Whether it removes rules and got no answer. A revert can add those rules without knowing the outcome, because
+    /// AWS refuses a duplicate.
+    pub fn is_unanswered_removal(&self) -> bool {
+        let removes_a_rule = |effect: &Change| effect.before().is_some() && effect.after().is_none();
+        self.fate == Fate::Unknown && self.effects.iter().all(removes_a_rule)
+    }
+
+    /// When a read that does not show this call can no longer be put down to lag.
+    pub fn visible_by(&self) -> Timestamp {
+        time::after(self.answered_at, OwnWrites::LONGEST_LAG)
     }
 }
 
 /// Where a run's edits came from, which decides what becomes of any that do not land.
 #[derive(Clone, Debug, Default)]
 pub enum Purpose {
-    /// They stay in the draft.
+    /// From the draft, where they stay.
     #[default]
     Staged,
-    /// They are put in the draft.
+    /// From a command with `--apply`. They are put in the draft.
     Alone(Changeset),
-    /// The keeper plans again.
+    /// From the revert of this run. Its keeper plans again.
     Revert(RunId),
 }
 
+/// Why an attempt at a revert failed.
 #[derive(Clone, Debug)]
-pub struct Setback {
+pub struct RevertFailure {
     pub cause: String,
     /// AWS refused, rather than could not be reached.
     pub is_lasting: bool,
@@ -233,14 +134,18 @@ pub struct Hold {
     pub outlook: Outlook,
 }
 
+/// How far the journal goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Stage {
+enum JournalStage {
     #[default]
     Sending,
     Finished,
     Recovered,
+    /// The run is over, but the journal has lost its end.
+    CutShort,
 }
 
+/// Where a run stands under confirm-or-revert.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
     #[default]
@@ -249,6 +154,7 @@ pub enum Standing {
     Decided(Decision),
 }
 
+/// A plan that was sent to one site, and what came of it.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub id: RunId,
@@ -259,9 +165,12 @@ pub struct Run {
     pub reason: Option<String>,
     pub digest: String,
     pub purpose: Purpose,
+    pub cause: RunCause,
+    /// The earlier run whose leftover edits were all that this one set out to send.
+    pub finishes: Option<RunId>,
     /// The run over many sites that it is a part of.
     pub fleet: Option<FleetRunId>,
-    /// It was planned on reads that lagged. What later ones show may be an earlier run's work, so they cannot tell
+    /// It was planned on reads that lagged. What later reads show may be an earlier run's work, so they cannot tell
     /// whether a lost call landed.
     pub is_blind: bool,
     pub hold: Option<Hold>,
@@ -271,19 +180,19 @@ pub struct Run {
     pub standing: Standing,
     /// When it finished, or else last sent something.
     pub ended_at: Option<Timestamp>,
-    pub stop_cause: Option<String>,
-    /// Why the last attempt to revert it failed.
-    pub revert_failure: Option<Setback>,
-    /// What its revert left as it was, and what else that did.
+    pub stop_cause: Option<StopCause>,
+    pub revert_failure: Option<RevertFailure>,
+    /// What its revert left as it was, and why.
     pub skipped: Vec<String>,
+    /// What its revert did to the draft.
     pub notes: Vec<String>,
     /// How many bytes of its journal are folded in.
     pub length: u64,
-    stage: Stage,
+    stage: JournalStage,
 }
 
 impl Run {
-    /// `None` if the entry names a step that the run does not have.
+    /// Takes in one line of the journal. Returns `None` if the line names a step that the run does not have.
     pub fn fold(&mut self, Line { at, entry }: Line) -> Option<()> {
         match entry {
             Entry::DryRun { .. } => {}
@@ -312,26 +221,47 @@ impl Run {
                 }
             }
             // Two processes may settle one run. The first verdict stands, since others act on it.
-            Entry::Confirmed { step, .. } | Entry::NotApplied { step }
-                if !self.steps.get(step)?.fate.is_unsettled() => {}
-            Entry::Confirmed { step, rule_ids, made } => self.land(step, Fate::Confirmed, made, rule_ids),
-            Entry::NotApplied { step } if self.steps[step].fate == Fate::Unknown => {
-                self.steps[step].fate = Fate::NotApplied
+            Entry::Confirmed { step, rule_ids, made } => {
+                if self.steps.get(step)?.fate.is_unsettled() {
+                    self.land(step, Fate::Confirmed, made, rule_ids);
+                }
             }
-            Entry::NotApplied { .. } => {}
+            Entry::NotApplied { step } => {
+                let step = self.steps.get_mut(step)?;
+                if step.fate == Fate::Unknown {
+                    step.fate = Fate::NotApplied;
+                }
+            }
             Entry::Finished { cause } => {
-                (self.stage, self.ended_at, self.stop_cause) = (Stage::Finished, Some(at), cause)
+                self.stage = JournalStage::Finished;
+                self.ended_at = Some(at);
+                self.stop_cause = cause;
             }
-            Entry::Recovered => self.stage = Stage::Recovered,
-            Entry::Reverting if self.standing == Standing::Undecided => self.standing = Standing::Reverting,
-            Entry::Reverting => {}
-            Entry::RevertFailed { cause, is_lasting } => self.revert_failure = Some(Setback { cause, is_lasting }),
-            Entry::Decided { decision, skipped, notes } => match (self.standing, decision) {
-                (Standing::Decided(_), _) | (Standing::Reverting, Decision::Kept) => {}
-                _ => (self.standing, self.skipped, self.notes) = (Standing::Decided(decision), skipped, notes),
-            },
+            Entry::Recovered => self.stage = JournalStage::Recovered,
+            Entry::Reverting => {
+                if self.standing == Standing::Undecided {
+                    self.standing = Standing::Reverting;
+                }
+            }
+            Entry::RevertFailed { cause, is_lasting } => {
+                self.revert_failure = Some(RevertFailure { cause, is_lasting })
+            }
+            Entry::Decided { decision, skipped, notes } => self.decide(decision, skipped, notes),
         }
         Some(())
+    }
+
+    fn decide(&mut self, decision: Decision, skipped: Vec<String>, notes: Vec<String>) {
+        let is_too_late = match self.standing {
+            Standing::Undecided => false,
+            Standing::Reverting => decision == Decision::Kept,
+            Standing::Decided(_) => true,
+        };
+        if !is_too_late {
+            self.standing = Standing::Decided(decision);
+            self.skipped = skipped;
+            self.notes = notes;
+        }
     }
 
     fn land(&mut self, index: usize, fate: Fate, made: Option<String>, rule_ids: Vec<Option<String>>) {
@@ -341,61 +271,76 @@ impl Run {
             self.standing = Standing::Reverting;
         }
         step.fate = fate;
-        let rule_ids = rule_ids.into_iter().map(|id| id.map(RuleId::new));
-        match (step.effects.first(), made) {
-            (Some(creation), Some(id)) if creation.creates() && creation.list_op().is_some() => {
-                let binding = Binding::new(creation.resource(), &PrefixListId::new(id));
-                self.bind(binding);
-            }
-            (Some(creation), Some(id)) if let Some(GroupOp::Create(new)) = creation.group_op() => {
-                let rules = new.live_rules().iter().zip(rule_ids).filter_map(|(live, id)| Some((live.id.clone(), id?)));
-                let binding = Binding { rules: rules.collect(), ..Binding::new(&new.id, &GroupId::new(id)) };
-                self.bind(binding);
-            }
-            // The reply's IDs come first, because a read that lags may show an earlier rule of the same identity.
-            _ => {
-                step.rule_ids =
-                    rule_ids.enumerate().map(|(index, id)| step.rule_ids.get(index).cloned().flatten().or(id)).collect()
+
+        let mut rule_ids: Vec<Option<RuleId>> = rule_ids.into_iter().map(|id| id.map(RuleId::new)).collect();
+        if let Some(made) = made
+            && let Some(creation) = step.effects.first()
+            && creation.creates()
+        {
+            let binding = binding_for(creation, &made, rule_ids);
+            self.bind(binding);
+            return;
+        }
+        // The reply's IDs win, because a read that lags may show an earlier rule of the same identity.
+        for (id, from_reply) in rule_ids.iter_mut().zip(&step.rule_ids) {
+            if from_reply.is_some() {
+                id.clone_from(from_reply);
             }
         }
+        step.rule_ids = rule_ids;
     }
 
     fn bind(&mut self, binding: Binding) {
-        let old = &binding.old;
-        for step in self.steps.iter_mut().filter(|step| step.resource == *old || step.body.contains(old.as_str())) {
-            step.body = binding.body(&step.resource, &step.body);
-            step.effects = step.effects.iter().map(|effect| effect.bound(&binding)).collect();
-            step.resource = step.effects.first().map(Change::resource).unwrap_or_default();
+        let blank = &binding.old;
+        for step in &mut self.steps {
+            if step.resource == *blank || step.body.contains(blank.as_str()) {
+                step.body = binding.body(&step.resource, &step.body);
+                step.effects = step.effects.iter().map(|effect| effect.bound(&binding)).collect();
+                step.resource = step.effects.first().map(Change::resource).unwrap_or_default();
+            }
         }
         self.bindings.push(binding);
     }
 
+    /// For a journal that has lost its end. Any call without a final answer may have been sent in the lost part.
+    pub fn mark_cut_short(&mut self) {
+        self.stage = JournalStage::CutShort;
+        for step in &mut self.steps {
+            if matches!(step.fate, Fate::NotSent | Fate::Rejected) {
+                step.fate = Fate::Unknown;
+            }
+        }
+    }
+
+    /// The effect that appends these entries to the journal.
     pub(super) fn record(&self, entries: impl IntoIterator<Item = Entry>) -> Effect {
         Effect::Record { run: self.id, from: self.length, entries: entries.into_iter().collect() }
     }
 
+    /// The effect that reads what others have appended.
     pub(super) fn look(&self) -> Effect {
         Effect::Look { run: self.id, from: self.length }
     }
 
-    pub(super) fn absorb(&mut self, Recorded { lines, length, result }: Recorded) -> Result<(), Failure> {
-        lines.into_iter().for_each(|line| _ = self.fold(line));
-        self.length = length;
-        result
+    /// Folds in the answer to either of those effects.
+    pub(super) fn absorb(&mut self, recorded: Recorded) -> Result<(), Failure> {
+        for line in recorded.lines {
+            self.fold(line);
+        }
+        self.length = recorded.length;
+        recorded.result
     }
 
-    /// What to call it in a command that is to cover all of it.
+    /// What to call it in a command that is to cover all of its sites.
     pub fn title(&self) -> String {
-        self.fleet.map_or(self.id.to_string(), |fleet| fleet.to_string())
-    }
-
-    /// What it was to do and has not.
-    pub fn rest(&self) -> Vec<Landed> {
-        self.steps.iter().filter(|step| !step.fate.has_landed()).flat_map(Step::landed).collect()
+        RunName::of(self.id, self.fleet).to_string()
     }
 
     pub fn decision(&self) -> Option<Decision> {
-        if let Standing::Decided(decision) = self.standing { Some(decision) } else { None }
+        match self.standing {
+            Standing::Decided(decision) => Some(decision),
+            Standing::Undecided | Standing::Reverting => None,
+        }
     }
 
     /// Whether its revert has begun.
@@ -403,8 +348,12 @@ impl Run {
         matches!(self.standing, Standing::Reverting | Standing::Decided(Decision::Reverted))
     }
 
+    /// The run that this one reverts.
     pub fn reverts(&self) -> Option<RunId> {
-        if let Purpose::Revert(of) = self.purpose { Some(of) } else { None }
+        match self.purpose {
+            Purpose::Revert(run) => Some(run),
+            Purpose::Staged | Purpose::Alone(_) => None,
+        }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -412,78 +361,109 @@ impl Run {
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.stage == Stage::Sending
+        self.stage == JournalStage::Sending
     }
 
     pub fn is_recovered(&self) -> bool {
-        self.stage == Stage::Recovered
+        self.stage == JournalStage::Recovered
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.stage == JournalStage::CutShort
     }
 
     pub fn is_unsettled(&self) -> bool {
         self.steps.iter().any(|step| step.fate.is_unsettled())
     }
 
+    pub fn unknown_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.fate == Fate::Unknown)
+    }
+
     pub fn may_have_changed_anything(&self) -> bool {
-        self.steps.iter().any(|step| step.fate.has_landed() || step.fate == Fate::Unknown)
+        self.steps.iter().any(|step| step.fate.may_have_landed())
     }
 
     pub fn needs_recovery(&self) -> bool {
-        self.is_unfinished() || (self.stage == Stage::Finished && self.is_unsettled())
+        match self.stage {
+            JournalStage::Sending => true,
+            JournalStage::Finished => self.is_unsettled(),
+            // A revert has dealt with the unknown calls, and reads would now show its work instead of theirs.
+            JournalStage::Recovered if self.decision() == Some(Decision::Reverted) => false,
+            JournalStage::Recovered => self.unknown_steps().next().is_some(),
+            JournalStage::CutShort => false,
+        }
     }
 
     /// When the run is due to be reverted, for as long as it is neither kept nor reverted.
     pub fn revert_due(&self) -> Option<Timestamp> {
-        let hold = self.hold.as_ref().filter(|_| self.decision().is_none() && self.may_have_changed_anything())?;
+        let hold = self.hold.as_ref()?;
+        if self.decision().is_some() || self.is_cut_short() {
+            return None;
+        }
+        // A revert that has begun is seen through, even if the only call turns out not to have landed.
+        if !self.may_have_changed_anything() && !self.is_reverting_a_lost_call() {
+            return None;
+        }
         Some(time::after(self.ended_at?, hold.window))
+    }
+
+    fn is_reverting_a_lost_call(&self) -> bool {
+        self.standing == Standing::Reverting && self.steps.iter().any(|step| step.fate == Fate::NotApplied)
     }
 
     pub fn needs_attention(&self) -> bool {
         self.needs_recovery() || self.revert_due().is_some()
     }
 
-    /// The changes that took effect, in order.
-    pub fn landed(&self) -> Vec<Landed> {
-        self.steps.iter().filter(|step| step.fate.has_landed()).flat_map(Step::landed).collect()
+    /// The effects of the steps that `is_wanted` accepts, in order.
+    pub(super) fn effects_where(&self, is_wanted: impl Fn(&Step) -> bool) -> Vec<Landed> {
+        self.steps.iter().filter(|step| is_wanted(step)).flat_map(Step::landed).collect()
     }
 
-    /// The same, as far as reads have shown them.
+    /// The changes that took effect, in order.
+    pub fn landed(&self) -> Vec<Landed> {
+        self.effects_where(|step| step.fate.has_landed())
+    }
+
+    /// The changes that reads have shown, in order.
     pub fn confirmed(&self) -> Vec<Landed> {
-        self.steps.iter().filter(|step| step.fate == Fate::Confirmed).flat_map(Step::landed).collect()
+        self.effects_where(|step| step.fate == Fate::Confirmed)
+    }
+
+    pub fn unsent(&self) -> UnsentChanges {
+        let changes = self.effects_where(|step| !step.fate.has_landed());
+        UnsentChanges { run: self.id, started: self.started, changes }
     }
 
     /// The rules that it added, or gave another identity.
     pub fn rules_made(&self) -> Vec<RuleId> {
-        let made = |Landed { change, rule_id }: Landed| {
-            let (_, op) = change.rule_op().filter(|(_, op)| op.arrival().is_some())?;
-            op.before().map(|before| before.id.clone()).or(rule_id)
-        };
-        let defaults = self.bindings.iter().flat_map(|binding| &binding.rules).map(|(_, id)| id.clone());
-        self.landed().into_iter().filter_map(made).chain(defaults).collect()
+        let mut made = Vec::new();
+        for Landed { change, rule_id } in self.landed() {
+            if let Some((_, op)) = change.rule_op()
+                && op.arrival().is_some()
+            {
+                let modified = op.before().map(|before| before.id.clone());
+                made.extend(modified.or(rule_id));
+            }
+        }
+        for binding in &self.bindings {
+            made.extend(binding.rules.iter().map(|(_, id)| id.clone()));
+        }
+        made
     }
+}
 
-    /// The changes that it never got to.
-    pub fn unsent(&self) -> Vec<Change> {
-        self.rest().into_iter().map(|landed| landed.change).collect()
+/// Fills the blank of a new group or list with the ID that AWS gave it. A group comes with rules, which have blanks too.
+fn binding_for(creation: &Change, made: &str, rule_ids: Vec<Option<RuleId>>) -> Binding {
+    let Some(GroupOp::Create(group)) = creation.group_op() else {
+        return Binding::new(creation.resource(), &PrefixListId::new(made));
+    };
+    let mut binding = Binding::new(&group.id, &GroupId::new(made));
+    for (default_rule, id) in group.live_rules().iter().zip(rule_ids) {
+        if let Some(id) = id {
+            binding.rules.push((default_rule.id.clone(), id));
+        }
     }
-
-    /// The draft once this run's confirmed calls are taken off it, and any edits that it held alone are put on.
-    pub fn leftovers(&self, draft: &Changeset) -> Changeset {
-        let staged_at: HashSet<Timestamp> = match &self.purpose {
-            Purpose::Alone(edits) => edits.edits().map(|edit| edit.staged_at).collect(),
-            _ => HashSet::new(),
-        };
-        let is_own = |edit: &Edit| match &self.purpose {
-            Purpose::Staged => edit.staged_at <= self.started,
-            Purpose::Alone(_) => staged_at.contains(&edit.staged_at),
-            Purpose::Revert(_) => false,
-        };
-        let own = match &self.purpose {
-            // A run that has finished has staged its rest already, and the user may have discarded that since.
-            Purpose::Alone(edits) if self.is_unfinished() => edits.clone(),
-            _ => draft.only(is_own),
-        };
-        let bind = |edits: Changeset| self.bindings.iter().fold(edits, |edits, binding| edits.bound(binding));
-        let left = bind(own).left_after(&self.confirmed());
-        bind(draft.only(|edit| !is_own(edit))).edits().chain(left.edits()).cloned().collect()
-    }
+    binding
 }

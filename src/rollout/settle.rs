@@ -2,122 +2,161 @@
 
 use std::time::Duration;
 
-use super::run::Outcome;
-use super::{Effect, Ending, Entry, Event, Fate, Next, Phase, Progress, Run, Step, Turn};
-use crate::engine::{Receipt, Wants};
+use super::{Effect, Ending, Entry, Event, Fate, Next, Outcome, Phase, Progress, Run, Step, Turn};
+use crate::engine::{OwnWrites, Receipt, Wants};
 use crate::model::{Failure, Patience, Snapshot};
 
 /// Reads until every unsettled step shows or the time is up, and journals those that show.
 pub struct Settling {
     run: Run,
+    /// Unknown steps that no read can confirm, because a later run has made the same change.
+    ignored: Vec<usize>,
     patience: Option<Patience>,
-    read: Snapshot,
+    last_read: Snapshot,
 }
 
 impl Settling {
     pub fn new(run: Run) -> Self {
-        Self { run, patience: None, read: Snapshot::default() }
+        Self { run, ignored: Vec::new(), patience: None, last_read: Snapshot::default() }
     }
 
-    fn read(&self, again: bool, turn: &mut Turn) -> Next {
-        turn.show(Progress::Reading { again });
+    pub fn ignoring(self, ignored: Vec<usize>) -> Self {
+        Self { ignored, ..self }
+    }
+
+    fn start(&mut self, turn: &mut Turn) -> Next {
+        if !self.run.may_have_changed_anything() {
+            return self.leave(Ok(()));
+        }
+        // An earlier start has done the waiting. Until its verdict is due, one read for each command is enough.
+        let is_early = |step: &Step| OwnWrites::is_recent(step.answered_at, turn.now.wall);
+        let is_another_look = self.run.is_recovered() && self.run.unknown_steps().all(is_early);
+        if !is_another_look {
+            self.patience = Some(Patience::new(turn.now, self.time_left(turn)));
+        }
+        turn.show(Progress::Reading { again: false });
+        self.read()
+    }
+
+    fn read(&self) -> Next {
         let sent = self.run.steps.iter().filter(|step| step.fate != Fate::NotSent);
         Next::Do(Effect::Read(Wants::to_see(sent.flat_map(|step| &step.effects))))
     }
 
-    /// It counts from the last call that is in doubt. A clock that has stepped back cannot make it any longer.
+    /// The time counts from the last call that is in doubt. A clock that has stepped back cannot make it any longer.
     fn time_left(&self, turn: &Turn) -> Duration {
-        // A revert is urgent, and may repeat a change of rules: AWS refuses it, or does the same again.
-        let can_repeat = |step: &Step| {
-            self.run.reverts().is_some()
-                && step.fate == Fate::Unknown
-                && step.effects.iter().all(|effect| effect.rule().is_some())
-        };
-        let doubtful = self.run.steps.iter().filter(|step| step.fate.is_unsettled() && !can_repeat(step));
-        doubtful.map(|step| step.answered_at).max().map_or(Duration::ZERO, |sent| {
-            let passed = Duration::try_from(sent.duration_until(turn.now.wall)).unwrap_or_default();
-            turn.pacing.read_back.saturating_sub(passed)
-        })
+        let doubtful = self.run.steps.iter().filter(|step| step.fate.is_unsettled() && !self.can_repeat(step));
+        let Some(last_sent) = doubtful.map(|step| step.answered_at).max() else { return Duration::ZERO };
+        let passed = Duration::try_from(last_sent.duration_until(turn.now.wall)).unwrap_or_default();
+        turn.pacing.read_back.saturating_sub(passed)
+    }
+
+    /// A revert is urgent, and may repeat a change of rules: AWS refuses it, or does the same again.
+    fn can_repeat(&self, step: &Step) -> bool {
+        let changes_only_rules = step.effects.iter().all(|effect| effect.rule().is_some());
+        self.run.reverts().is_some() && step.fate == Fate::Unknown && changes_only_rules
     }
 
     fn confirmations(&self) -> Vec<Entry> {
-        let can_tell = |step: &Step| step.fate == Fate::Accepted || (step.fate == Fate::Unknown && !self.run.is_blind);
-        let confirmation = |(index, step): (usize, &Step)| {
-            let mut whole = Receipt::default();
-            for effect in &step.effects {
-                let seen = effect.seen_in(&self.read)?;
-                whole.rule_ids.extend(seen.rule_ids);
-                whole.made = seen.made;
+        let mut entries = Vec::new();
+        for (index, step) in self.run.steps.iter().enumerate() {
+            let can_tell = match step.fate {
+                Fate::Accepted => true,
+                Fate::Unknown => !self.run.is_blind && !self.ignored.contains(&index),
+                _ => false,
+            };
+            if can_tell && let Some(receipt) = self.receipt_from_read(step) {
+                entries.push(Entry::confirmed(index, receipt));
             }
-            Some(Entry::confirmed(index, whole))
-        };
-        self.run.steps.iter().enumerate().filter(|(_, step)| can_tell(step)).filter_map(confirmation).collect()
+        }
+        entries
     }
 
-    fn go_on(&mut self, turn: &mut Turn) -> Next {
-        let wait = self
-            .patience
-            .as_mut()
-            .filter(|_| self.run.is_unsettled())
-            .and_then(|patience| patience.wait(turn.now, &turn.pacing));
-        match wait {
+    /// `None` unless the last read shows every effect of the step.
+    fn receipt_from_read(&self, step: &Step) -> Option<Receipt> {
+        let mut receipt = Receipt::default();
+        for effect in &step.effects {
+            let seen = effect.seen_in(&self.last_read)?;
+            receipt.rule_ids.extend(seen.rule_ids);
+            receipt.made = seen.made;
+        }
+        Some(receipt)
+    }
+
+    /// How long to wait for the next read, unless the last has been made.
+    fn next_wait(&mut self, turn: &Turn) -> Option<Duration> {
+        self.patience.as_mut()?.wait(turn.now, &turn.pacing)
+    }
+
+    fn go_on(&mut self, turn: &Turn) -> Next {
+        if self.run.is_unsettled()
+            && let Some(wait) = self.next_wait(turn)
+        {
+            return Next::Do(Effect::Sleep(wait));
+        }
+        let failures = self.late_failures();
+        if failures.is_empty() { self.leave(Ok(())) } else { Next::Do(self.run.record(failures)) }
+    }
+
+    /// The calls that AWS accepted and then gave up on. Only the last read may tell, since a read that lags can show
+    /// the failure of an earlier change.
+    fn late_failures(&self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (index, step) in self.run.steps.iter().enumerate() {
+            if step.fate == Fate::Accepted
+                && let Some(effect) = step.effects.first()
+                && let Some(cause) = effect.failure_in(&self.last_read)
+            {
+                entries.push(Entry::Answered {
+                    step: index,
+                    outcome: Outcome::Rejected,
+                    request_id: step.request_id.clone(),
+                    error: Some(format!("AWS gave up on {}: {cause}", step.label)),
+                    made: None,
+                    code: Some(Step::FAILED_LATER.to_owned()),
+                    rule_ids: Vec::new(),
+                });
+            }
+        }
+        entries
+    }
+
+    fn read_failed(&mut self, failure: Failure, turn: &Turn) -> Next {
+        if !failure.kind.may_be_lag() {
+            return self.leave(Err(failure));
+        }
+        self.patience.get_or_insert(Patience::new(turn.now, Duration::ZERO));
+        match self.next_wait(turn) {
             Some(wait) => Next::Do(Effect::Sleep(wait)),
-            None => match self.failures() {
-                none if none.is_empty() => self.leave(Ok(())),
-                entries => Next::Do(self.run.record(entries)),
-            },
+            None => self.leave(Err(failure)),
         }
     }
 
-    /// Only the last read may tell these, since one that lags can show the failure of an earlier change.
-    fn failures(&self) -> Vec<Entry> {
-        let failure = |(index, step): (usize, &Step)| {
-            let cause = step.effects.first().filter(|_| step.fate == Fate::Accepted)?.failure_in(&self.read)?;
-            Some(Entry::Answered {
-                step: index,
-                outcome: Outcome::Rejected,
-                request_id: step.request_id.clone(),
-                error: Some(format!("AWS gave up on {}: {cause}", step.label)),
-                made: None,
-                code: Some(Step::FAILED_LATER.to_owned()),
-                rule_ids: Vec::new(),
-            })
-        };
-        self.run.steps.iter().enumerate().filter_map(failure).collect()
-    }
-
     fn leave(&mut self, result: Result<(), Failure>) -> Next {
-        let Self { run, read, .. } = std::mem::replace(self, Self::new(Run::default()));
-        Next::Leave(Ending::Settled(Box::new(run), result.map(|()| Box::new(read))))
+        let run = Box::new(std::mem::take(&mut self.run));
+        let read = Box::new(std::mem::take(&mut self.last_read));
+        Next::Leave(Ending::Settled(run, result.map(|()| read)))
     }
 }
 
 impl Phase for Settling {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
         match event {
-            Event::Start => {
-                self.patience = Some(Patience::new(turn.now, self.time_left(turn)));
-                if self.run.may_have_changed_anything() { self.read(false, turn) } else { self.leave(Ok(())) }
-            }
-            Event::Read(Err(failure)) => {
-                let patience = self.patience.as_mut().filter(|_| failure.kind.may_be_lag());
-                match patience.and_then(|patience| patience.wait(turn.now, &turn.pacing)) {
-                    Some(wait) => Next::Do(Effect::Sleep(wait)),
-                    None => self.leave(Err(failure)),
-                }
-            }
+            Event::Start => self.start(turn),
+            Event::Read(Err(failure)) => self.read_failed(failure, turn),
             Event::Read(Ok(read)) => {
-                self.read = *read;
-                match self.confirmations() {
-                    none if none.is_empty() => self.go_on(turn),
-                    entries => Next::Do(self.run.record(entries)),
-                }
+                self.last_read = *read;
+                let confirmations = self.confirmations();
+                if confirmations.is_empty() { self.go_on(turn) } else { Next::Do(self.run.record(confirmations)) }
             }
             Event::Recorded(recorded) => match self.run.absorb(recorded) {
                 Ok(()) => self.go_on(turn),
                 Err(failure) => self.leave(Err(failure)),
             },
-            Event::Woke => self.read(true, turn),
+            Event::Woke => {
+                turn.show(Progress::Reading { again: true });
+                self.read()
+            }
             _ => Next::unexpected(),
         }
     }

@@ -1,5 +1,6 @@
 //! The change file: a plan with its sites, earlier states, payloads and digest, as JSON that a person can read.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, StoreError};
 use super::shapes::{EditShape, SiteShape};
-use crate::engine::{Proposal, ProposedPart};
+use crate::engine::{Changeset, Edit, ListOp, Proposal, ProposedPart};
 use crate::model::text::steers_terminal;
 use crate::model::{Problem, refuse};
 use crate::rollout::{Prepared, joint_digest};
@@ -16,45 +17,87 @@ const VERSION: u64 = 2;
 const FORMAT: &str = "sgtui-change";
 
 #[derive(Serialize, Deserialize)]
-struct ChangeShape {
+struct ChangeFileShape {
     format: String,
     version: u64,
     digest: String,
     written_at: Timestamp,
-    sites: Vec<PartShape>,
+    sites: Vec<SitePlanShape>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct PartShape {
+struct SitePlanShape {
     #[serde(flatten)]
     site: SiteShape,
     payloads: Vec<String>,
     edits: Vec<EditShape>,
 }
 
+impl SitePlanShape {
+    fn new(prepared: &Prepared) -> Self {
+        Self {
+            site: (&prepared.site).into(),
+            payloads: prepared.payloads.iter().map(|payload| payload.body.clone()).collect(),
+            edits: prepared.merged.changeset.edits().map(EditShape::from).collect(),
+        }
+    }
+
+    fn read(self) -> ProposedPart {
+        let edits: Changeset = self.edits.into_iter().map(Edit::from).collect();
+        let edits = with_reviewed_tokens(&edits, &self.payloads);
+        ProposedPart { site: self.site.read(), bodies: self.payloads, edits }
+    }
+}
+
+/// Earlier versions derived a new prefix list's client token in another way. Taking it from the file keeps the payloads
+/// and the digest as they were reviewed. Lists are created in the order of their edits.
+fn with_reviewed_tokens(edits: &Changeset, payloads: &[String]) -> Changeset {
+    let mut tokens = payloads.iter().filter_map(|body| client_token_in(body));
+    let mut result = Changeset::default();
+    for edit in edits.edits() {
+        let creates_a_list = matches!(edit.change.list_op(), Some(ListOp::Create(_)));
+        if creates_a_list && let Some(token) = tokens.next() {
+            result.push(edit.clone().with_client_token(token));
+        } else {
+            result.push(edit.clone());
+        }
+    }
+    result
+}
+
+fn client_token_in(body: &str) -> Option<u64> {
+    let digits = body.split('&').find_map(|field| field.strip_prefix("ClientToken=sgtui-"))?;
+    u64::from_str_radix(digits, 16).ok()
+}
+
 pub fn save(path: &Path, plans: &[&Prepared], now: Timestamp) -> Result<(), StoreError> {
-    let part = |prepared: &&Prepared| PartShape {
-        site: (&prepared.site).into(),
-        payloads: prepared.payloads.iter().map(|payload| payload.body.clone()).collect(),
-        edits: prepared.merged.changeset.edits().map(Into::into).collect(),
-    };
-    let digest = joint_digest(plans.iter().map(|prepared| (&prepared.site, prepared.digest())));
-    let shape = ChangeShape {
+    let shape = ChangeFileShape {
         format: FORMAT.to_owned(),
         version: VERSION,
-        digest,
+        digest: joint_digest(plans.iter().map(|prepared| (&prepared.site, prepared.digest()))),
         written_at: now,
-        sites: plans.iter().map(part).collect(),
+        sites: plans.iter().map(|prepared| SitePlanShape::new(prepared)).collect(),
     };
-    // Such a character can only be inside a string, where its escape means the same.
-    let shown =
-        |c: char| if c != '\n' && steers_terminal(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
     files::write_output(path, |file| {
-        writeln!(file, "{}", String::from_iter(serde_json::to_string_pretty(&shape)?.chars().map(shown)))
+        let json = serde_json::to_string_pretty(&shape)?;
+        writeln!(file, "{}", escape_terminal_controls(&json))
     })
 }
 
-/// No rules file starts like that.
+/// Such a character can only be inside a JSON string, where its escape means the same.
+fn escape_terminal_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character != '\n' && steers_terminal(character) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// Whether the text is a change file. No rules file starts with a brace.
 pub fn is_one(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
@@ -63,31 +106,32 @@ pub fn parse(text: &str, path: &Path) -> Result<Proposal, Problem> {
     if !text.contains(&format!("\"{FORMAT}\"")) {
         refuse!("{} is JSON, but no change file; sgtui plan --out writes those", path.display());
     }
-    let shape = files::parse_versioned(text.as_bytes(), VERSION, path, |shape: &ChangeShape| shape.version)
+    let shape = files::parse_versioned(text.as_bytes(), VERSION, path, |shape: &ChangeFileShape| shape.version)
         .map_err(|error| Problem::new(error.0))?;
-    let has_unchecked_text = !is_all_read(text, &shape);
+
+    let has_unchecked_text = !has_only_known_fields(text, &shape);
     if has_unchecked_text && shape.version > 1 {
         refuse!(
             "{} has a field that sgtui did not write, and cannot check; have the change planned again",
             path.display()
         );
     }
-    let part = |PartShape { site, payloads, edits }| ProposedPart {
-        site: site.read(),
-        bodies: payloads,
-        edits: edits.into_iter().map(Into::into).collect(),
-    };
-    let proposal =
-        Proposal { digest: shape.digest, parts: shape.sites.into_iter().map(part).collect(), has_unchecked_text };
-    let sites = std::collections::BTreeSet::from_iter(proposal.sites());
+
+    let parts = shape.sites.into_iter().map(SitePlanShape::read).collect();
+    let proposal = Proposal { digest: shape.digest, parts, has_unchecked_text };
+    let sites = BTreeSet::from_iter(proposal.sites());
     if sites.is_empty() || sites.len() < proposal.parts.len() {
         refuse!("{} names no site, or one twice", path.display());
     }
     Ok(proposal)
 }
 
-/// A field that parsing passes over could tell a reader anything. Version 1 has one: `about`, a summary in words.
-fn is_all_read(text: &str, shape: &ChangeShape) -> bool {
+/// A field that parsing ignores could tell a reader anything. Version 1 has one: `about`, a summary in words.
+fn has_only_known_fields(text: &str, shape: &ChangeFileShape) -> bool {
+    let mut edits = shape.sites.iter().flat_map(|site| &site.edits);
+    if edits.any(EditShape::has_provenance) {
+        return false;
+    }
     let as_value = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
     serde_json::to_string(shape).is_ok_and(|written| as_value(&written) == as_value(text))
 }

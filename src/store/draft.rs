@@ -11,10 +11,11 @@ use super::{StoreError, files, locks};
 use crate::engine::{Changeset, Delta};
 use crate::model::{GroupId, Site};
 
-const VERSION: u64 = 3;
+const VERSION: u64 = 4;
 /// Far longer than any process that is running holds the lock.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
+/// The staged edits of one site, and the quotas that refusals by AWS have shown there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Draft {
     pub changeset: Changeset,
@@ -31,55 +32,68 @@ struct DraftShape {
     learned_quotas: BTreeMap<String, u32>,
 }
 
+impl DraftShape {
+    fn new(draft: &Draft, site: &Site) -> Self {
+        Self {
+            version: VERSION,
+            site: Some(site.into()),
+            edits: draft.changeset.edits().map(EditShape::for_draft).collect(),
+            learned_quotas: draft.learned_quotas.iter().map(|(group, limit)| (group.to_string(), *limit)).collect(),
+        }
+    }
+
+    fn read(self) -> Draft {
+        let quotas = self.learned_quotas.into_iter().map(|(group, limit)| (GroupId::new(group), limit));
+        Draft { changeset: self.edits.into_iter().map(Into::into).collect(), learned_quotas: quotas.collect() }
+    }
+}
+
+/// Where a site's draft is kept.
 #[derive(Clone, Debug)]
-pub struct DraftFile(pub(super) PathBuf, pub(super) Site);
+pub struct DraftFile {
+    path: PathBuf,
+    site: Site,
+}
 
 impl DraftFile {
+    pub(super) fn new(path: PathBuf, site: Site) -> Self {
+        Self { path, site }
+    }
+
     pub fn load(&self) -> Result<Draft, StoreError> {
-        let Some(bytes) = files::read_if_present(&self.0)? else { return Ok(Draft::default()) };
-        let shape = files::parse_versioned(&bytes, VERSION, &self.0, |shape: &DraftShape| shape.version)?;
-        shape.site.map_or(Ok(()), |site| site.check(&self.1, &self.0))?;
-        Ok(Draft {
-            changeset: shape.edits.into_iter().map(Into::into).collect(),
-            learned_quotas: shape
-                .learned_quotas
-                .into_iter()
-                .map(|(group, limit)| (GroupId::new(group), limit))
-                .collect(),
-        })
+        let Some(bytes) = files::read_if_present(&self.path)? else { return Ok(Draft::default()) };
+        let shape = files::parse_versioned(&bytes, VERSION, &self.path, |shape: &DraftShape| shape.version)?;
+        if let Some(site) = &shape.site {
+            site.check(&self.site, &self.path)?;
+        }
+        Ok(shape.read())
     }
 
     /// Changes when the file does, so that a console can notice a command's edits cheaply.
     pub fn stamp(&self) -> Option<(SystemTime, u64)> {
-        self.0.metadata().ok().and_then(|meta| Some((meta.modified().ok()?, meta.len())))
+        let metadata = self.path.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len()))
     }
 
     pub fn save(&self, delta: &Delta) -> Result<Draft, StoreError> {
         if delta.is_empty() {
-            self.load()
-        } else {
-            self.update(|draft| draft.changeset = delta.applied_to(&draft.changeset))
+            return self.load();
         }
+        self.update(|draft| draft.changeset = delta.applied_to(&draft.changeset))
     }
 
     /// Reads, changes and writes under a lock. A file that cannot be read is never written.
     pub fn update(&self, change: impl FnOnce(&mut Draft)) -> Result<Draft, StoreError> {
-        let Some(_lock) = locks::take(&self.0.with_extension("lock"), LOCK_WAIT)? else {
+        let Some(_lock) = locks::take(&self.path.with_extension("lock"), LOCK_WAIT)? else {
             return Err(StoreError("another sgtui was stopped while it saved the draft; resume or end it".to_owned()));
         };
         let old = self.load()?;
         let mut draft = old.clone();
         change(&mut draft);
-        if draft == old {
-            return Ok(draft);
+        if draft != old {
+            let shape = DraftShape::new(&draft, &self.site);
+            files::replace(&self.path, |file| Ok(serde_json::to_writer(file, &shape)?))?;
         }
-        let shape = DraftShape {
-            version: VERSION,
-            site: Some((&self.1).into()),
-            edits: draft.changeset.edits().map(Into::into).collect(),
-            learned_quotas: draft.learned_quotas.iter().map(|(group, limit)| (group.to_string(), *limit)).collect(),
-        };
-        files::replace(&self.0, |file| Ok(serde_json::to_writer(file, &shape)?))?;
         Ok(draft)
     }
 }

@@ -1,6 +1,6 @@
 //! Reading and writing files safely: private, atomic, bounded and versioned.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::model::{Failure, Problem, refuse};
 
+/// A file could not be read or written. The message names it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
@@ -44,17 +45,24 @@ pub fn open_log(path: &Path) -> Result<File, StoreError> {
 
 /// Replaces the file whole or not at all, and returns once that would survive a power cut.
 pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<(), StoreError> {
-    put(path, true, write).map(drop)
+    put(path, IfPresent::Replace, write)?;
+    Ok(())
 }
 
-/// The same unless there is such a file, and says whether there was none. Of two processes only one is told so.
+/// Writes the file unless it exists, and returns whether it did. Of two processes that race, only one writes it.
 pub fn create(path: &Path, content: &impl serde::Serialize) -> Result<bool, StoreError> {
-    put(path, false, |file| Ok(serde_json::to_writer(file, content)?))
+    put(path, IfPresent::Keep, |file| Ok(serde_json::to_writer(file, content)?))
+}
+
+#[derive(Clone, Copy)]
+enum IfPresent {
+    Replace,
+    Keep,
 }
 
 fn put(
     path: &Path,
-    may_replace: bool,
+    if_present: IfPresent,
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<bool, StoreError> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -64,7 +72,11 @@ fn put(
         let mut writer = BufWriter::new(new.as_file());
         write(&mut writer)?;
         writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
-        match if may_replace { new.persist(path) } else { new.persist_noclobber(path) } {
+        let persisted = match if_present {
+            IfPresent::Replace => new.persist(path),
+            IfPresent::Keep => new.persist_noclobber(path),
+        };
+        match persisted {
             Err(refusal) if refusal.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(refusal) => Err(refusal.error),
             Ok(_) => File::open(folder)?.sync_all().map(|()| true),
@@ -104,7 +116,29 @@ fn stream(target: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<(
 
 /// Best effort: every reader of the time has a safe answer if it is old.
 pub fn touch(file: &File, now: jiff::Timestamp) {
-    let _ = now.try_into().map(|now| file.set_modified(now));
+    if let Ok(now) = now.try_into() {
+        let _ = file.set_modified(now);
+    }
+}
+
+pub fn modified_at(metadata: io::Result<Metadata>) -> Option<jiff::Timestamp> {
+    metadata.ok()?.modified().ok()?.try_into().ok()
+}
+
+/// The numbers of the files in a folder that are called `NUMBER.EXTENSION`, each with its extension. Lowest first.
+pub fn numbered_files(folder: &Path) -> Vec<(u64, String)> {
+    let Ok(entries) = std::fs::read_dir(folder) else { return Vec::new() };
+    let mut found = Vec::new();
+    for entry in entries.flatten() {
+        if let Some(name) = entry.file_name().to_str()
+            && let Some((number, extension)) = name.split_once('.')
+            && let Ok(number) = number.parse()
+        {
+            found.push((number, extension.to_owned()));
+        }
+    }
+    found.sort_unstable();
+    found
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, StoreError> {
@@ -167,8 +201,9 @@ pub fn parse_versioned<T: DeserializeOwned>(
     match serde_json::from_slice::<T>(bytes) {
         Ok(value) => check_version(version(&value), supported, path).map(|()| value),
         Err(error) => {
-            serde_json::from_slice(bytes)
-                .map_or(Ok(()), |Versioned { version }| check_version(version, supported, path))?;
+            if let Ok(Versioned { version }) = serde_json::from_slice(bytes) {
+                check_version(version, supported, path)?;
+            }
             Err(damaged(path, &Problem::new(error.to_string())))
         }
     }

@@ -14,6 +14,7 @@ use super::{DraftFile, Held, Runs, StoreError, TrailCache, locks};
 use crate::model::{AccountId, Site};
 use crate::rollout::Lock;
 
+/// One user's folders for the config, the state and the cache.
 #[derive(Clone, Debug)]
 pub struct Folders {
     pub config_file: PathBuf,
@@ -33,7 +34,7 @@ struct OwnMark {
     mark: String,
 }
 
-/// Safe in a path whatever the text.
+/// A name for the text that is safe in a path.
 pub fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..6])
 }
@@ -62,20 +63,27 @@ impl Folders {
 
     pub fn reset_demo(&self) -> Result<(), StoreError> {
         let demo = self.of_demo().state;
-        if demo.exists() { std::fs::remove_dir_all(&demo).map_err(cannot("remove", &demo)) } else { Ok(()) }
+        if !demo.exists() {
+            return Ok(());
+        }
+        std::fs::remove_dir_all(&demo).map_err(cannot("remove", &demo))
     }
 
     pub fn scope(&self, site: Site) -> Scope {
-        let Site { account, region, endpoint } = &site;
-        let account = AccountId::parse(account.as_str())
-            .map_or_else(|| short_hash(account.as_str()), |account| account.to_string());
-        let endpoint = endpoint.as_ref().map(|url| format!("-{}", short_hash(url))).unwrap_or_default();
-        let name = format!("{account}-{region}{endpoint}");
+        // An emulator may call its account anything, even something that is no name for a folder.
+        let account = match AccountId::parse(site.account.as_str()) {
+            Some(account) => account.to_string(),
+            None => short_hash(site.account.as_str()),
+        };
+        let name = match &site.endpoint {
+            Some(url) => format!("{account}-{}-{}", site.region, short_hash(url)),
+            None => format!("{account}-{}", site.region),
+        };
         Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
     }
 
     pub fn fleet_runs(&self) -> FleetRuns<'_> {
-        FleetRuns(self.state.join("fleet"), self)
+        FleetRuns::new(self.state.join("fleet"), self)
     }
 
     /// Tells this home from every other. It is drawn once, and reveals nothing of the machine.
@@ -85,7 +93,8 @@ impl Folders {
             return Ok(files::parse_versioned(&bytes, 1, &path, |own: &OwnMark| own.version)?.mark);
         }
         let own = OwnMark { version: 1, mark: format!("{:08x}", fastrand::u32(..)) };
-        files::replace(&path, |file| Ok(serde_json::to_writer(file, &own)?)).map(|()| own.mark)
+        files::replace(&path, |file| Ok(serde_json::to_writer(file, &own)?))?;
+        Ok(own.mark)
     }
 
     fn last_account_file(&self, connection: &str) -> PathBuf {
@@ -95,9 +104,8 @@ impl Folders {
     /// The account that STS last named for this way of connecting.
     pub fn last_account(&self, connection: &str) -> Option<AccountId> {
         let path = self.last_account_file(connection);
-        let last: LastAccount =
-            files::parse_versioned(&files::read_if_present(&path).ok()??, 1, &path, |last: &LastAccount| last.version)
-                .ok()?;
+        let bytes = std::fs::read(&path).ok()?;
+        let last = files::parse_versioned(&bytes, 1, &path, |last: &LastAccount| last.version).ok()?;
         AccountId::parse(&last.account)
     }
 
@@ -120,7 +128,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn draft(&self) -> DraftFile {
-        DraftFile(self.folder.join("draft.json"), self.site.clone())
+        DraftFile::new(self.folder.join("draft.json"), self.site.clone())
     }
 
     pub fn trail(&self) -> TrailCache {
@@ -132,7 +140,7 @@ impl Scope {
     }
 
     pub fn runs(&self) -> Runs {
-        Runs(self.folder.join("runs"), self.site.clone())
+        Runs::new(self.folder.join("runs"), self.site.clone())
     }
 
     /// `None` while another process has it.

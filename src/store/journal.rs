@@ -10,17 +10,19 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, cannot};
 use super::relied::ReliedShape;
-use super::shapes::{ChangeShape, EditShape, SiteShape, is_default};
+use super::shapes::{ChangeShape, EditShape, RunCauseShape, SiteShape, is_default};
 use super::{StoreError, locks};
 use crate::engine::revert::Outlook;
-use crate::engine::{Change, Changeset};
+use crate::engine::{Change, Changeset, Edit, RunCause};
 use crate::model::{AccountId, FleetRunId, RunId, Site};
-use crate::rollout::{Entry, Hold, Line, Purpose, Recorded, Run, Step};
+use crate::rollout::{Hold, Line, Purpose, Recorded, Run, Step};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
+const LOCK_WAIT: Duration = Duration::from_secs(2);
 
+/// The first line of a journal.
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct HeaderShape {
     version: u64,
     run: String,
     started: Timestamp,
@@ -35,6 +37,10 @@ struct Header {
     #[serde(default, skip_serializing_if = "is_default")]
     revert_has_gap: bool,
     reverts: Option<String>,
+    /// Since version 3.
+    cause: Option<RunCauseShape>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    finishes: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     fleet_run: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -55,16 +61,36 @@ struct StepShape {
     effects: Vec<ChangeShape>,
 }
 
-impl From<&Run> for Header {
-    fn from(run: &Run) -> Self {
-        let step = |step: &Step| StepShape {
+impl From<&Step> for StepShape {
+    fn from(step: &Step) -> Self {
+        Self {
             action: step.action.clone(),
             body: step.body.clone(),
             group: step.resource.to_string(),
             group_name: step.name.clone(),
             label: (step.label != step.name).then(|| step.label.clone()),
-            effects: step.effects.iter().map(Into::into).collect(),
-        };
+            effects: step.effects.iter().map(ChangeShape::from).collect(),
+        }
+    }
+}
+
+impl StepShape {
+    fn read(self) -> Step {
+        let effects: Vec<Change> = self.effects.into_iter().map(|effect| effect.read(&self.group)).collect();
+        Step {
+            action: self.action,
+            body: self.body,
+            resource: effects.first().map(Change::resource).unwrap_or_default(),
+            label: self.label.unwrap_or_else(|| self.group_name.clone()),
+            name: self.group_name,
+            effects,
+            ..Step::default()
+        }
+    }
+}
+
+impl From<&Run> for HeaderShape {
+    fn from(run: &Run) -> Self {
         let outlook = run.hold.as_ref().map(|hold| &hold.outlook);
         let relied = outlook.into_iter().flat_map(|outlook| &outlook.relied);
         Self {
@@ -79,33 +105,21 @@ impl From<&Run> for Header {
             relied: ReliedShape::new(relied),
             revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
             reverts: run.reverts().map(|of| of.to_string()),
+            cause: Some(run.cause.into()),
+            finishes: run.finishes.map(|earlier| earlier.0),
             blind: run.is_blind,
             fleet_run: run.fleet.map(|fleet| fleet.0),
-            unstaged: if let Purpose::Alone(edits) = &run.purpose {
-                edits.edits().map(Into::into).collect()
-            } else {
-                Vec::new()
+            unstaged: match &run.purpose {
+                Purpose::Alone(edits) => edits.edits().map(EditShape::from).collect(),
+                Purpose::Staged | Purpose::Revert(_) => Vec::new(),
             },
-            steps: run.steps.iter().map(step).collect(),
+            steps: run.steps.iter().map(StepShape::from).collect(),
         }
     }
 }
 
-impl Header {
+impl HeaderShape {
     fn read(self, id: RunId, site: &Site) -> Run {
-        let step = |StepShape { action, body, group, group_name: name, label, effects }| {
-            let effects: Vec<Change> = effects.into_iter().map(|effect| effect.read(&group)).collect();
-            let resource = effects.first().map(Change::resource).unwrap_or_default();
-            Step {
-                action,
-                body,
-                resource,
-                label: label.unwrap_or_else(|| name.clone()),
-                name,
-                effects,
-                ..Step::default()
-            }
-        };
         let relied = self.relied.read();
         // Version 1 promised a revert whatever order that takes.
         let outlook = Outlook { relied, has_gap: self.revert_has_gap || self.version == 1 };
@@ -117,7 +131,7 @@ impl Header {
         run.digest = self.digest;
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
         run.hold = self.confirm_seconds.map(|seconds| Hold { window: SignedDuration::from_secs(seconds), outlook });
-        run.steps = self.steps.into_iter().map(step).collect();
+        run.steps = self.steps.into_iter().map(StepShape::read).collect();
         run.is_blind = self.blind;
         run.fleet = self.fleet_run.map(FleetRunId);
         run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {
@@ -125,16 +139,33 @@ impl Header {
             None if self.unstaged.is_empty() => Purpose::Staged,
             None => Purpose::Alone(self.unstaged.into_iter().map(Into::into).collect::<Changeset>()),
         };
+        run.cause = match self.cause {
+            Some(cause) => cause.into(),
+            None => likely_cause(&run),
+        };
+        run.finishes = self.finishes.map(RunId);
         run
     }
 }
 
-/// Returns the journal's length.
-pub fn create(path: &Path, run: &Run) -> Result<u64, StoreError> {
-    let mut line = serde_json::to_vec(&Header::from(run)).map_err(|error| cannot("write", path)(error.into()))?;
+/// Versions 1 and 2 do not record why a run was made, but its edits mostly show it.
+fn likely_cause(run: &Run) -> RunCause {
+    let is_followed = |edit: &Edit| edit.origin.is_added_by_a_source() || edit.origin.is_removed_by_a_source();
+    let removes_overdue_rule = |change: &Change| {
+        change.after().is_none() && change.before().is_some_and(|before| before.rule.is_overdue(run.started))
+    };
+    match &run.purpose {
+        Purpose::Revert(_) => RunCause::Revert,
+        Purpose::Alone(edits) if edits.edits().any(is_followed) => RunCause::Follow,
+        Purpose::Alone(edits) if edits.changes().all(removes_overdue_rule) => RunCause::Expiry,
+        Purpose::Alone(_) | Purpose::Staged => RunCause::User,
+    }
+}
+
+pub fn first_line(run: &Run) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(&HeaderShape::from(run))?;
     line.push(b'\n');
-    files::replace(path, |file| file.write_all(&line))?;
-    Ok(line.len() as u64)
+    Ok(line)
 }
 
 /// A torn last line was never synced, so nothing was done on the strength of it.
@@ -142,24 +173,29 @@ fn whole_lines(bytes: &[u8]) -> &[u8] {
     &bytes[..memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1)]
 }
 
-fn split(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+/// The lines that are not blank, each with its number.
+fn numbered_lines(bytes: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
     bytes.split(|byte| *byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty())
 }
 
 pub fn read(path: &Path, id: RunId, site: &Site) -> Result<Run, StoreError> {
     let bytes = std::fs::read(path).map_err(cannot("read", path))?;
     let whole = whole_lines(&bytes);
-    let mut lines = split(whole_lines(&bytes));
-    let first = lines.next().map_or(&[][..], |(line, _)| line);
-    let header = files::parse_versioned(first, VERSION, path, |header: &Header| header.version)?;
+    let mut lines = numbered_lines(whole);
+
+    let (first_line, _) = lines.next().unwrap_or_default();
+    let header = files::parse_versioned(first_line, VERSION, path, |header: &HeaderShape| header.version)?;
     // Version 1 does not name the endpoint.
     if header.version > 1 {
         header.site.check(site, path)?;
     }
+
     let mut run = header.read(id, site);
     for (line, number) in lines {
         let folded = serde_json::from_slice(line).ok().and_then(|line| run.fold(line));
-        folded.ok_or_else(|| files::damaged(path, &format!("line {number} is no event")))?;
+        if folded.is_none() {
+            return Err(files::damaged(path, &format!("line {number} is no event")));
+        }
     }
     run.length = whole.len() as u64;
     Ok(run)
@@ -171,10 +207,14 @@ fn lines_from(mut file: &File, from: u64) -> io::Result<(Vec<Line>, u64)> {
     file.seek(SeekFrom::Start(from))?;
     file.read_to_end(&mut bytes)?;
     let whole = whole_lines(&bytes);
-    let lines = split(whole).map(|(line, _)| serde_json::from_slice(line)).collect::<Result<_, _>>()?;
+    let mut lines = Vec::new();
+    for (line, _) in numbered_lines(whole) {
+        lines.push(serde_json::from_slice(line)?);
+    }
     Ok((lines, from + whole.len() as u64))
 }
 
+/// What has been appended from byte `from` on.
 pub fn look(path: &Path, from: u64) -> Recorded {
     match File::open(path).and_then(|file| lines_from(&file, from)) {
         Ok((lines, length)) => Recorded { lines, length, result: Ok(()) },
@@ -182,33 +222,34 @@ pub fn look(path: &Path, from: u64) -> Recorded {
     }
 }
 
-/// Returns once the entries are on disk, with whatever others wrote before them.
-pub fn append(path: &Path, from: u64, entries: Vec<Entry>, at: Timestamp) -> Recorded {
-    let lines: Vec<Line> = entries.into_iter().map(|entry| Line { at, entry }).collect();
-    let written = if lines.is_empty() { Ok(()) } else { write(path, from, &lines, at) };
-    let mut recorded = look(path, from);
-    if let Err(error) = written {
-        recorded.lines.extend(lines.into_iter().filter(|line| line.entry.is_news()));
-        recorded.result = Err(cannot("write", path)(error).into());
-    }
-    recorded
-}
-
-fn write(path: &Path, from: u64, lines: &[Line], at: Timestamp) -> io::Result<()> {
+/// Returns once the lines are on disk. `from` is the end of any whole line.
+pub fn append(path: &Path, from: u64, lines: &[Line]) -> io::Result<()> {
+    let Some(last) = lines.last() else { return Ok(()) };
     let mut bytes = Vec::new();
     for line in lines {
         serde_json::to_writer(&mut bytes, line)?;
         bytes.push(b'\n');
     }
+
     let mut file = File::options().read(true).append(true).open(path)?;
-    // A process that was stopped must not hold up a revert. Appending is safe without the lock, and cutting is not.
-    let may_cut = locks::within(Duration::from_secs(2), || file.try_lock())?;
+    // A process that was stopped must not hold up a revert. Appending is safe without the lock, and truncating is not.
+    let has_lock = locks::within(LOCK_WAIT, || file.try_lock())?;
     let (_, length) = lines_from(&file, from)?;
-    let cut = |file: &File| if may_cut && file.metadata()?.len() > length { file.set_len(length) } else { Ok(()) };
-    cut(&file)?;
-    // A part of a line would spoil the next one, if the disk has room again by then.
-    file.write_all(&bytes).and_then(|()| file.sync_data()).inspect_err(|_| drop(cut(&file)))?;
-    // Which journals are recent is told by this, so it goes by the same clock as their lines.
-    files::touch(&file, at);
+    if has_lock {
+        truncate(&file, length)?;
+    }
+    if let Err(error) = file.write_all(&bytes).and_then(|()| file.sync_data()) {
+        // A part of a line would spoil the next one, if the disk has room again by then.
+        if has_lock {
+            let _ = truncate(&file, length);
+        }
+        return Err(error);
+    }
+    // The modification time tells which journals are recent, so it goes by the same clock as their lines.
+    files::touch(&file, last.at);
     Ok(())
+}
+
+fn truncate(file: &File, length: u64) -> io::Result<()> {
+    if file.metadata()?.len() > length { file.set_len(length) } else { Ok(()) }
 }

@@ -23,7 +23,9 @@ impl Held {
 }
 
 pub fn open(path: &Path) -> Result<File, StoreError> {
-    path.parent().map_or(Ok(()), files::make_folder)?;
+    if let Some(folder) = path.parent() {
+        files::make_folder(folder)?;
+    }
     files::private_options().write(true).create(true).truncate(false).open(path).map_err(cannot("write", path))
 }
 
@@ -43,7 +45,8 @@ pub fn within(patience: Duration, attempt: impl Fn() -> Result<(), TryLockError>
 /// `None` if another process still has it after `patience`.
 pub fn take(path: &Path, patience: Duration) -> Result<Option<Held>, StoreError> {
     let file = open(path)?;
-    Ok(within(patience, || file.try_lock()).map_err(cannot("lock", path))?.then_some(Held(file)))
+    let is_taken = within(patience, || file.try_lock()).map_err(cannot("lock", path))?;
+    Ok(is_taken.then_some(Held(file)))
 }
 
 /// A lock that several may hold, to show that they are there.
@@ -55,13 +58,16 @@ pub fn share(path: &Path) -> Result<Held, StoreError> {
 
 /// If a process has taken the lock, its last pulse.
 pub fn pulse_of(path: &Path) -> Option<Timestamp> {
-    let file = File::open(path).ok().filter(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))?;
-    Some(
-        file.metadata().and_then(|meta| meta.modified()).ok().and_then(|time| time.try_into().ok()).unwrap_or_default(),
-    )
+    let file = File::open(path).ok()?;
+    let is_taken = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    if !is_taken {
+        return None;
+    }
+    Some(files::modified_at(file.metadata()).unwrap_or_default())
 }
 
-/// Whether some process shares the lock. One that is only asking the same has it exclusively.
+/// Whether some process shares the lock. Another process that is asking the same holds it exclusively for a moment,
+/// and does not count.
 pub fn is_shared(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| file.try_lock().is_err() && file.try_lock_shared().is_ok())
 }

@@ -1,69 +1,105 @@
 //! The folder of a site's runs.
 //!
 //! Beside `N.jsonl` lies `N.open` for as long as the run needs attention, so starting up never reads old journals.
-//! The run's sender holds a lock on that, and its keepers share one on `N.watch`.
+//! The run's sender holds a lock on that file, and its keepers share one on `N.watch`. Under confirm-or-revert,
+//! `N.reserve` holds disk space for the revert.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 
 use super::files::{self, cannot};
+use super::reserve::Reserve;
 use super::{Held, StoreError, journal, locks};
 use crate::engine::OwnWrites;
 use crate::model::{RunId, Site};
-use crate::rollout::{Entry, Ledger, Presence, Recorded, Run, Sighting};
+use crate::rollout::{Entry, Ledger, Line, Presence, Recorded, Run, Sighting};
 
 const JOURNAL: &str = "jsonl";
 const OPEN: &str = "open";
 const WATCH: &str = "watch";
+const RESERVE: &str = "reserve";
 
+/// The journals of one site.
 #[derive(Clone, Debug)]
-pub struct Runs(pub(super) PathBuf, pub(super) Site);
+pub struct Runs {
+    folder: PathBuf,
+    site: Site,
+}
+
+/// A run whose journal has its first line.
+pub struct BegunRun {
+    pub id: RunId,
+    pub journal_length: u64,
+    /// Shows that this process is sending the run.
+    pub lock: Held,
+}
+
+/// What is in the folder. Oldest first.
+#[derive(Default)]
+struct RunFiles {
+    journals: Vec<RunId>,
+    open: Vec<RunId>,
+}
 
 impl Runs {
-    fn path(&self, id: RunId, extension: &str) -> PathBuf {
-        self.0.join(format!("{id}.{extension}"))
+    pub(super) fn new(folder: PathBuf, site: Site) -> Self {
+        Self { folder, site }
     }
 
-    /// The runs that have a journal, and those that are open. Oldest first.
-    fn list(&self) -> [Vec<RunId>; 2] {
-        let entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-        [JOURNAL, OPEN].map(|extension| {
-            let number = |name: &String| name.strip_suffix(extension)?.strip_suffix('.')?.parse().ok();
-            let mut ids: Vec<RunId> = names.iter().filter_map(number).map(RunId).collect();
-            ids.sort_unstable();
-            ids
-        })
+    fn path(&self, id: RunId, extension: &str) -> PathBuf {
+        self.folder.join(format!("{id}.{extension}"))
+    }
+
+    fn list(&self) -> RunFiles {
+        let mut found = RunFiles::default();
+        for (number, extension) in files::numbered_files(&self.folder) {
+            match extension.as_str() {
+                JOURNAL => found.journals.push(RunId(number)),
+                OPEN => found.open.push(RunId(number)),
+                _ => {}
+            }
+        }
+        found
     }
 
     /// Oldest first.
     pub fn ids(&self) -> Vec<RunId> {
-        let [ids, _] = self.list();
-        ids
+        self.list().journals
     }
 
     pub fn has_open(&self) -> bool {
-        let [ids, open] = self.list();
-        open.iter().any(|id| ids.contains(id))
+        let found = self.list();
+        found.open.iter().any(|id| found.journals.contains(id))
     }
 
     pub fn read(&self, id: RunId) -> Result<Run, StoreError> {
-        journal::read(&self.path(id, JOURNAL), id, &self.1)
+        // The marker is looked at first, since a run that is closed in between has by then finished its journal.
+        let was_open = self.path(id, OPEN).exists();
+        let mut run = journal::read(&self.path(id, JOURNAL), id, &self.site)?;
+        // A crash leaves the marker behind. Without one, the run did end, and the journal has lost that part.
+        if run.is_unfinished() && !was_open {
+            run.mark_cut_short();
+        }
+        Ok(run)
     }
 
-    /// The open runs, the recent ones, and all from `from` or from the oldest that waits.
+    fn is_recent(&self, id: RunId, now: Timestamp) -> bool {
+        let written_at = files::modified_at(self.path(id, JOURNAL).metadata());
+        written_at.is_some_and(|at| OwnWrites::is_recent(at, now))
+    }
+
+    /// The open runs, the recent ones, and all from `from` or from the oldest that needs attention.
     pub fn ledger(&self, from: Option<RunId>, now: Timestamp) -> Ledger {
-        let [ids, open] = self.list();
-        let is_recent = |id: &&RunId| {
-            let written = self.path(**id, JOURNAL).metadata().and_then(|meta| meta.modified());
-            written.ok().and_then(|time| time.try_into().ok()).is_some_and(|at| OwnWrites::is_recent(at, now))
-        };
-        let mut from = ids.iter().rev().take_while(is_recent).copied().chain(from).min();
+        let RunFiles { journals, open } = self.list();
+        let recent = journals.iter().rev().copied().take_while(|id| self.is_recent(*id, now));
+        let mut from = recent.chain(from).min();
+
         let mut sightings = Vec::new();
         let mut warnings = Vec::new();
-        for &id in &ids {
+        for &id in &journals {
             let is_open = open.contains(&id);
             if !is_open && from.is_none_or(|from| id < from) {
                 continue;
@@ -72,43 +108,97 @@ impl Runs {
             let presence = is_open.then(|| self.presence(id));
             match self.read(id) {
                 Ok(run) => {
-                    if run.hold.is_some() && run.needs_attention() {
+                    if run.needs_attention() {
                         from = Some(id);
                     }
                     sightings.push(Sighting { run, presence });
                 }
-                Err(error) => warnings.extend(is_open.then_some(error.0)),
+                Err(error) if is_open => warnings.push(error.0),
+                Err(_) => {}
             }
         }
-        Ledger::new(sightings, ids.last().copied(), warnings)
+        Ledger::new(sightings, journals.last().copied(), warnings)
     }
 
-    /// Gives the run the next number, and returns that with its journal's length and the sender's lock.
-    pub fn begin(&self, mut run: Run) -> Result<(RunId, u64, Held), StoreError> {
-        files::make_folder(&self.0)?;
-        run.id = self.list().into_iter().flatten().max().unwrap_or_default();
-        let marker = loop {
-            run.id.0 += 1;
-            let path = self.path(run.id, OPEN);
-            // A revert may begin a run while a process that was stopped holds the apply lock.
+    /// Gives the run the next number, and writes the first line of its journal.
+    pub fn begin(&self, mut run: Run) -> Result<BegunRun, StoreError> {
+        let mut begun = self.try_to_begin(&mut run);
+        if begun.is_err()
+            && let Some(reverted) = run.reverts()
+        {
+            self.reserve(reverted).spend_on(|| {
+                begun = self.try_to_begin(&mut run);
+                begun.is_ok()
+            });
+        }
+        begun
+    }
+
+    fn try_to_begin(&self, run: &mut Run) -> Result<BegunRun, StoreError> {
+        files::make_folder(&self.folder)?;
+        let (id, marker) = self.claim_next_number()?;
+        run.id = id;
+        match self.create_journal(run, &marker) {
+            Ok(journal_length) => Ok(BegunRun { id, journal_length, lock: Held(marker) }),
+            Err(error) => {
+                self.remove_markers(id);
+                Err(error)
+            }
+        }
+    }
+
+    /// The apply lock is not enough for this, because a revert goes on while a stopped process holds that.
+    fn claim_next_number(&self) -> Result<(RunId, File), StoreError> {
+        let found = self.list();
+        let mut id = found.journals.into_iter().chain(found.open).max().unwrap_or_default();
+        loop {
+            id.0 += 1;
+            let path = self.path(id, OPEN);
             match files::private_options().write(true).create_new(true).open(&path) {
-                Ok(marker) if !self.path(run.id, JOURNAL).exists() => break marker,
+                Ok(marker) if !self.path(id, JOURNAL).exists() => return Ok((id, marker)),
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
                     return Err(cannot("write", &path)(error));
                 }
                 _ => {}
             }
-        };
-        let path = self.path(run.id, OPEN);
-        let length = marker
-            .lock()
-            .map_err(cannot("lock", &path))
-            .and_then(|()| journal::create(&self.path(run.id, JOURNAL), &run));
-        Ok((run.id, length.inspect_err(|_| drop(std::fs::remove_file(path)))?, Held(marker)))
+        }
     }
 
+    /// Returns the journal's length.
+    fn create_journal(&self, run: &Run, marker: &File) -> Result<u64, StoreError> {
+        marker.lock().map_err(cannot("lock", &self.path(run.id, OPEN)))?;
+        let path = self.path(run.id, JOURNAL);
+        let line = journal::first_line(run).map_err(cannot("write", &path))?;
+        if run.hold.is_some() {
+            self.reserve(run.id).create(line.len())?;
+        }
+        files::replace(&path, |file| file.write_all(&line))?;
+        Ok(line.len() as u64)
+    }
+
+    fn reserve(&self, id: RunId) -> Reserve {
+        Reserve::at(self.path(id, RESERVE))
+    }
+
+    /// Returns once the entries are on disk, with whatever others wrote before them.
     pub fn record(&self, id: RunId, from: u64, entries: Vec<Entry>, at: Timestamp) -> Recorded {
-        journal::append(&self.path(id, JOURNAL), from, entries, at)
+        let path = self.path(id, JOURNAL);
+        let lines: Vec<Line> = entries.into_iter().map(|entry| Line { at, entry }).collect();
+        let mut written = journal::append(&path, from, &lines);
+        if is_out_of_room(&written) {
+            let reverted = self.read(id).ok().and_then(|run| run.reverts());
+            self.reserve(reverted.unwrap_or(id)).spend_on(|| {
+                written = journal::append(&path, from, &lines);
+                !is_out_of_room(&written)
+            });
+        }
+
+        let mut recorded = journal::look(&path, from);
+        if let Err(error) = written {
+            recorded.lines.extend(lines.into_iter().filter(|line| line.entry.is_past_fact()));
+            recorded.result = Err(cannot("write", &path)(error).into());
+        }
+        recorded
     }
 
     pub fn look(&self, id: RunId, from: u64) -> (Recorded, Presence) {
@@ -125,18 +215,28 @@ impl Runs {
         locks::share(&self.path(id, WATCH))
     }
 
-    /// Stops start-up from looking at the run unless what is on disk still needs attention, and says whether it did.
+    /// Stops start-up from looking at the run, unless its journal still needs attention. Returns whether it is closed.
     pub fn close(&self, id: RunId) -> bool {
         let is_over = self.read(id).is_ok_and(|run| !run.needs_attention());
         if is_over {
-            // A marker that stays only costs the next start a look.
-            for extension in [OPEN, WATCH] {
-                drop(std::fs::remove_file(self.path(id, extension)));
-            }
+            self.remove_markers(id);
         } else if self.path(id, JOURNAL).exists() {
-            // A sender that was taken for dead finds its run closed.
-            drop(locks::open(&self.path(id, OPEN)));
+            // A sender that was taken for dead finds its run closed, and opens it again.
+            let _ = locks::open(&self.path(id, OPEN));
         }
         is_over
     }
+
+    /// A marker that cannot be removed only costs the next start a look.
+    fn remove_markers(&self, id: RunId) {
+        for extension in [RESERVE, OPEN, WATCH] {
+            let _ = std::fs::remove_file(self.path(id, extension));
+        }
+    }
+}
+
+fn is_out_of_room(result: &io::Result<()>) -> bool {
+    result
+        .as_ref()
+        .is_err_and(|error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }

@@ -3,17 +3,21 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::StoreError;
-use super::network_shapes::{AclEntryShape, ListEntryShape, ListShape, each};
-use crate::engine::{AclChange, AclOp, AttachmentChange, Change, Edit, GroupOp, ListChange, ListOp, Origin, RuleOp};
+use super::network_shapes::{AclEntryShape, ListEntryShape, ListShape};
+use crate::engine::{
+    AclChange, AclOp, AttachmentChange, Change, Edit, GroupOp, ListChange, ListOp, Origin, Provenance, RuleOp,
+    RunCause, RunTerms, UnfinishedRun,
+};
 use crate::model::{
-    AccountId, AclId, Direction, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, Rule, RuleId, Site, Tags,
-    VpcId, WireRule,
+    AccountId, AclId, Direction, FleetRunId, Group, GroupId, InterfaceId, Known, LiveRule, PrefixListId, Rule, RuleId,
+    RunId, Site, Tags, VpcId, WireRule,
 };
 
 pub type TagMap = BTreeMap<String, String>;
@@ -185,10 +189,11 @@ impl From<&Change> for ChangeShape {
                 ListOp::Add(entry) => Self::AddEntry { entry: entry.into(), version: change.version },
                 ListOp::Remove(entry) => Self::RemoveEntry { entry: entry.into(), version: change.version },
             },
-            Change::Attachment(change) => {
-                let [before, after] = [&change.before, &change.after].map(|groups| each(groups, ToString::to_string));
-                Self::SetGroups { before, after, exclusive: change.is_exclusive }
-            }
+            Change::Attachment(change) => Self::SetGroups {
+                before: change.before.iter().map(ToString::to_string).collect(),
+                after: change.after.iter().map(ToString::to_string).collect(),
+                exclusive: change.is_exclusive,
+            },
             Change::Acl(AclChange { entry, op, .. }) => match op {
                 AclOp::Block => Self::Block(entry.into()),
                 AclOp::Restore => Self::RestoreBlock(entry.into()),
@@ -221,15 +226,12 @@ impl ChangeShape {
             Self::ResizeList { before, after } => of_list(ListOp::Resize { before, after }),
             Self::AddEntry { entry, version } => of_entry(ListOp::Add(entry.into()), version),
             Self::RemoveEntry { entry, version } => of_entry(ListOp::Remove(entry.into()), version),
-            Self::SetGroups { before, after, exclusive: is_exclusive } => {
-                let [before, after] = [before, after].map(|groups| each(groups, GroupId::new));
-                Change::Attachment(AttachmentChange {
-                    interface: InterfaceId::new(resource),
-                    before,
-                    after,
-                    is_exclusive,
-                })
-            }
+            Self::SetGroups { before, after, exclusive } => Change::Attachment(AttachmentChange {
+                interface: InterfaceId::new(resource),
+                before: before.into_iter().map(GroupId::new).collect(),
+                after: after.into_iter().map(GroupId::new).collect(),
+                is_exclusive: exclusive,
+            }),
             Self::Block(entry) => of_acl(entry, AclOp::Block),
             Self::RestoreBlock(entry) => of_acl(entry, AclOp::Restore),
             Self::Unblock(entry) => of_acl(entry, AclOp::Remove),
@@ -256,6 +258,83 @@ enum OriginShape {
     Pinned,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunCauseShape {
+    User,
+    Revert,
+    Expiry,
+    Follow,
+}
+
+impl From<RunCause> for RunCauseShape {
+    fn from(cause: RunCause) -> Self {
+        match cause {
+            RunCause::User => Self::User,
+            RunCause::Revert => Self::Revert,
+            RunCause::Expiry => Self::Expiry,
+            RunCause::Follow => Self::Follow,
+        }
+    }
+}
+
+impl From<RunCauseShape> for RunCause {
+    fn from(shape: RunCauseShape) -> Self {
+        match shape {
+            RunCauseShape::User => Self::User,
+            RunCauseShape::Revert => Self::Revert,
+            RunCauseShape::Expiry => Self::Expiry,
+            RunCauseShape::Follow => Self::Follow,
+        }
+    }
+}
+
+/// An edit that was staged by hand has none.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ProvenanceShape {
+    LeftOver(UnfinishedRunShape),
+    HandedOver,
+}
+
+#[derive(Serialize, Deserialize)]
+struct UnfinishedRunShape {
+    run: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    fleet_run: Option<u64>,
+    started: Timestamp,
+    cause: RunCauseShape,
+    #[serde(default, skip_serializing_if = "is_default")]
+    confirm_seconds: Option<i64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reason: Option<String>,
+}
+
+impl From<&UnfinishedRun> for UnfinishedRunShape {
+    fn from(run: &UnfinishedRun) -> Self {
+        Self {
+            run: run.id.0,
+            fleet_run: run.fleet.map(|fleet| fleet.0),
+            started: run.started,
+            cause: run.cause.into(),
+            confirm_seconds: run.terms.window.map(|window| window.as_secs()),
+            reason: run.terms.reason.clone(),
+        }
+    }
+}
+
+impl From<UnfinishedRunShape> for UnfinishedRun {
+    fn from(shape: UnfinishedRunShape) -> Self {
+        Self {
+            id: RunId(shape.run),
+            fleet: shape.fleet_run.map(FleetRunId),
+            started: shape.started,
+            cause: shape.cause.into(),
+            terms: RunTerms { window: shape.confirm_seconds.map(SignedDuration::from_secs), reason: shape.reason },
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct EditShape {
     /// The ID of the resource, of whatever kind.
@@ -267,6 +346,24 @@ pub struct EditShape {
     /// Version 1 has this in place of the origin.
     #[serde(default, skip_serializing)]
     pruned: bool,
+    /// Only a draft has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provenance: Option<ProvenanceShape>,
+}
+
+impl EditShape {
+    pub fn for_draft(edit: &Edit) -> Self {
+        let provenance = match &edit.provenance {
+            Provenance::ByHand => None,
+            Provenance::LeftOver(run) => Some(ProvenanceShape::LeftOver(run.as_ref().into())),
+            Provenance::HandedOver => Some(ProvenanceShape::HandedOver),
+        };
+        Self { provenance, ..Self::from(edit) }
+    }
+
+    pub fn has_provenance(&self) -> bool {
+        self.provenance.is_some()
+    }
 }
 
 impl From<&Edit> for EditShape {
@@ -277,14 +374,21 @@ impl From<&Edit> for EditShape {
             change: (&edit.change).into(),
             origin: edit.origin,
             pruned: false,
+            provenance: None,
         }
     }
 }
 
 impl From<EditShape> for Edit {
     fn from(shape: EditShape) -> Self {
-        let origin = if shape.pruned { Origin::Pruned } else { shape.origin };
-        Edit::new(shape.change.read(&shape.group), shape.staged_at).with_origin(origin)
+        let mut edit = Edit::new(shape.change.read(&shape.group), shape.staged_at);
+        edit.origin = if shape.pruned { Origin::Pruned } else { shape.origin };
+        edit.provenance = match shape.provenance {
+            None => Provenance::ByHand,
+            Some(ProvenanceShape::LeftOver(run)) => Provenance::LeftOver(Arc::new(run.into())),
+            Some(ProvenanceShape::HandedOver) => Provenance::HandedOver,
+        };
+        edit
     }
 }
 
@@ -308,16 +412,19 @@ impl From<&Site> for SiteShape {
 
 /// No stored file holds a secret.
 fn without_login(endpoint: &str) -> String {
-    match endpoint.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
-        Some((scheme, place)) => format!("{scheme}://{place}"),
-        None => endpoint.to_owned(),
+    if let Some((scheme, rest)) = endpoint.split_once("://")
+        && let Some((_login, place)) = rest.rsplit_once('@')
+    {
+        return format!("{scheme}://{place}");
     }
+    endpoint.to_owned()
 }
 
 impl SiteShape {
     pub fn read(&self) -> Site {
         Site::new(AccountId::new(&self.account), &self.region, self.endpoint.as_deref())
     }
+
     /// Refuses a file that was copied into the folder of another site.
     pub fn check(&self, expected: &Site, path: &Path) -> Result<(), StoreError> {
         let found = self.read();

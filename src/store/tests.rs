@@ -52,8 +52,8 @@ fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<Stri
 
 #[test]
 fn version_1_files_open_whole() {
-    let draft = DraftFile(fixture("v1/draft.json"), demo_site()).load().unwrap();
-    let run = Runs(fixture("v1/runs"), demo_site()).read(RunId(1)).unwrap();
+    let draft = DraftFile::new(fixture("v1/draft.json"), demo_site()).load().unwrap();
+    let run = Runs::new(fixture("v1/runs"), demo_site()).read(RunId(1)).unwrap();
     let snapshot = snapshot_file::load(&fixture("v1/snapshot.json")).unwrap();
     let config = Config::load(&fixture("v1/config.toml")).unwrap();
     let Purpose::Alone(unstaged) = &run.purpose else { panic!("the run was applied alone") };
@@ -113,11 +113,11 @@ fn newer_versions_are_refused() {
     };
     assert!(declared("r.toml", newer("v1/rules.toml") + "novelty = 1").unwrap_err().concat().contains("has version 9"));
     let (folder, path) = saved("1.jsonl", newer("v1/runs/1.jsonl"));
-    assert!(Runs(folder.path().into(), demo_site()).read(RunId(1)).unwrap_err().0.contains("upgrade sgtui"));
+    assert!(Runs::new(folder.path().into(), demo_site()).read(RunId(1)).unwrap_err().0.contains("upgrade sgtui"));
     for name in ["v1/draft.json", "v1/snapshot.json", "v1/config.toml"] {
         std::fs::write(&path, newer(name)).unwrap();
         let error = match name {
-            "v1/draft.json" => DraftFile(path.clone(), demo_site()).load().unwrap_err().0,
+            "v1/draft.json" => DraftFile::new(path.clone(), demo_site()).load().unwrap_err().0,
             "v1/snapshot.json" => snapshot_file::load(&path).unwrap_err().message,
             _ => Config::load(&path).unwrap_err().0,
         };
@@ -130,13 +130,13 @@ fn damaged_files_are_kept_and_a_torn_line_is_tolerated() {
     let (_folder, path) = saved("draft.json", "{\"version\":1,\"edi");
     let delta = Delta::between(
         &Default::default(),
-        &DraftFile(fixture("v1/draft.json"), demo_site()).load().unwrap().changeset,
+        &DraftFile::new(fixture("v1/draft.json"), demo_site()).load().unwrap().changeset,
     );
-    assert!(DraftFile(path.clone(), demo_site()).save(&delta).unwrap_err().0.contains("damaged"));
+    assert!(DraftFile::new(path.clone(), demo_site()).save(&delta).unwrap_err().0.contains("damaged"));
     assert_eq!(std::fs::read_to_string(path).unwrap(), "{\"version\":1,\"edi");
 
     let (folder, path) = saved("1.jsonl", text_of("v1/runs/1.jsonl") + "{\"at\":\"20");
-    let runs = Runs(folder.path().into(), demo_site());
+    let runs = Runs::new(folder.path().into(), demo_site());
     runs.record(RunId(1), runs.read(RunId(1)).unwrap().length, vec![Entry::Recovered], noon()).result.unwrap();
     assert!(runs.read(RunId(1)).unwrap().is_recovered());
 
@@ -149,12 +149,13 @@ fn damaged_files_are_kept_and_a_torn_line_is_tolerated() {
 #[test]
 fn a_draft_or_journal_of_another_site_is_refused() {
     let (folder, path) = saved("draft.json", text_of("v1/draft.json"));
-    DraftFile(path.clone(), demo_site())
+    DraftFile::new(path.clone(), demo_site())
         .update(|draft| draft.learned_quotas.extend([(Default::default(), 1)]))
         .unwrap();
-    Runs(folder.path().into(), demo_site()).begin(crate::testing::stored_run()).unwrap();
+    Runs::new(folder.path().into(), demo_site()).begin(crate::testing::stored_run()).unwrap();
     let other = Site { region: "us-east-1".to_owned(), ..demo_site() };
-    let errors = [DraftFile(path, other.clone()).load().err(), Runs(folder.path().into(), other).read(RunId(1)).err()];
+    let errors =
+        [DraftFile::new(path, other.clone()).load().err(), Runs::new(folder.path().into(), other).read(RunId(1)).err()];
     assert!(errors.into_iter().all(|error| error.unwrap().0.contains("belongs to account 111122223333, eu-west-1")));
 }
 

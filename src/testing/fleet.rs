@@ -10,7 +10,7 @@ use crate::engine::Intent;
 use crate::model::Failure;
 use crate::rollout::{Consent, Wish};
 use crate::store::config::Span;
-use crate::workflow::fleet::{self, Fleet, FleetApplied, FleetPlan, Undoing};
+use crate::workflow::fleet::{self, Fleet, FleetApplied, FleetPlan, RunHistory, RunScope};
 use crate::workflow::{self, Link};
 
 /// In the order of sending.
@@ -22,9 +22,11 @@ pub fn organisation() -> Span {
 
 impl Rig {
     pub async fn of_fleet(seeds: [String; 3]) -> Self {
-        let [first, others @ ..] = [0, 1, 2]
-            .map(|at| Account::named(&format!("{:012}", at + 1), ACCOUNTS[at], &[&seeds[at]], noon()).unwrap());
-        Self::new(first.managing(others.into())).await
+        let account = |index: usize| {
+            let id = format!("{:012}", index + 1);
+            Account::named(&id, ACCOUNTS[index], &[&seeds[index]], noon()).unwrap()
+        };
+        Self::new(account(0).managing(vec![account(1), account(2)])).await
     }
 
     pub fn inject_at(&self, account: &str, on: &str, kind: FaultKind, skip: usize, times: usize) {
@@ -46,29 +48,49 @@ impl Rig {
         fleet::recover(options, Box::pin(found).await.unwrap()).0
     }
 
-    /// Of the intent alone, or without one of what is staged.
+    /// Plans the intent alone. Without an intent, plans what is staged.
     pub async fn plan_across(&self, intent: Option<&Intent>, seconds: Option<i64>) -> Result<FleetPlan, Failure> {
         let sites = self.sites().await;
         let window = seconds.map(SignedDuration::from_secs);
         match intent {
             Some(intent) => Box::pin(fleet::prepare_alone(fleet::with_intent(sites, intent).await?, window)).await,
-            None => Box::pin(fleet::prepare_staged(sites, |_, _| true, window)).await,
+            None => {
+                let chosen = workflow::choose_edits(&sites, &[])?;
+                let window = window.or(chosen.terms.window);
+                Box::pin(fleet::prepare_staged(sites, |site, edit| chosen.includes(site, edit), window)).await
+            }
         }
     }
 
-    /// Of taking back the last run.
+    /// Plans a bare `undo`.
     pub async fn plan_undo_across(&self, seconds: Option<i64>) -> Result<FleetPlan, Failure> {
         let sites = self.sites().await;
-        let (undoing, intents) = Undoing::of(&self.session.options, sites, None)?;
-        let plan = Box::pin(fleet::prepare_alone(intents, seconds.map(SignedDuration::from_secs))).await?;
-        undoing.drop_the_rest().map(|_| plan)
+        let undoing = RunHistory::new(&self.session.options, &sites, RunScope::Fleet).undoing(None)?;
+        Box::pin(fleet::prepare_alone(undoing.intents, seconds.map(SignedDuration::from_secs))).await
     }
 
     /// Accepts any danger, and leaves a run that waits to its keepers.
     pub async fn send_across(&self, plan: FleetPlan) -> Result<FleetApplied, Failure> {
-        let (link, remote) = Link::new();
-        remote.wishes.send(Wish::Leave).unwrap();
-        Box::pin(fleet::apply(plan, Consent { accepts_risk: true, is_unattended: true, ..Consent::default() }, link))
-            .await
+        send(plan, RunScope::Fleet).await
     }
+
+    /// Plans an intent for the rig's own site, as a command with `--apply` does.
+    pub async fn plan_here(&self, intent: &Intent, seconds: Option<i64>) -> Result<FleetPlan, Failure> {
+        self.pass(0).await;
+        workflow::recover(&self.session).await?;
+        let intents = self.own_site().await.filter_map(|_, ()| Some(intent.clone()));
+        Box::pin(fleet::prepare_alone(intents, seconds.map(SignedDuration::from_secs))).await
+    }
+
+    /// As a command with `--apply --yes` does, and with `--confirm` if there are `seconds`.
+    pub async fn apply_here(&self, intent: &Intent, seconds: Option<i64>) -> FleetApplied {
+        send(self.plan_here(intent, seconds).await.unwrap(), RunScope::OneSite).await.unwrap()
+    }
+}
+
+async fn send(plan: FleetPlan, scope: RunScope) -> Result<FleetApplied, Failure> {
+    let (link, remote) = Link::new();
+    remote.wishes.send(Wish::Leave).unwrap();
+    let consent = Consent { accepts_risk: true, is_unattended: true, ..Consent::default() };
+    Box::pin(fleet::apply(plan, consent, scope, link)).await
 }

@@ -17,9 +17,9 @@ pub fn random_line(rng: &mut Rng, other_peers: &[&str]) -> String {
         _ => format!("tcp {}-{}", low.min(high), low.max(high)),
     };
     let host_bits = rng.u8(..=3);
-    let peer = match rng.choice(other_peers).filter(|_| rng.u8(..3) == 0) {
-        Some(peer) => (*peer).to_owned(),
-        None => format!("10.0.0.{}/{}", rng.u8(..8) >> host_bits << host_bits, 32 - host_bits),
+    let peer = match rng.choice(other_peers) {
+        Some(peer) if rng.u8(..3) == 0 => (*peer).to_owned(),
+        _ => format!("10.0.0.{}/{}", rng.u8(..8) >> host_bits << host_bits, 32 - host_bits),
     };
     let description =
         rng.choice(["", "", " \"a\"", " \"R&D + ops=1\"", " \"=SUM(1,2); -x\"", " \"${x} $(y)\""]).unwrap();

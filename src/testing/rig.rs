@@ -14,12 +14,13 @@ use super::{lines, noon, seed, state_of};
 use crate::aws::{RequestLog, Target};
 use crate::clock::Clock;
 use crate::demo::{Account, Fault, FaultKind, Reply, StandIn};
-use crate::engine::{Changeset, Intent, RuleEdit, RuleRef, Wants, rows};
+use crate::engine::{Changeset, Intent, OwnWrites, RuleEdit, RuleRef, Wants, rows};
 use crate::model::line::{Names, RuleLine};
 use crate::model::{Failure, GroupId, Pacing, RunId, Snapshot};
 use crate::rollout::{Applied, Consent, Decision, Prepared, Report, Role, Run, Selection, Verdict, Wish};
 use crate::store::Folders;
 use crate::store::config::Config;
+use crate::workflow::fleet::Fleet;
 use crate::workflow::{
     self, Destination, Environment, Keeper, Launcher, Link, Options, Order, Session, Source, Staged, Workspace, load,
 };
@@ -29,6 +30,7 @@ tokio::task_local! {
     pub static KEEPER_OF: RunId;
 }
 
+/// Runs keepers as tasks of the test.
 #[derive(Debug, Default)]
 pub struct Keepers(Mutex<Vec<AbortHandle>>);
 
@@ -58,15 +60,19 @@ impl Launcher for Keepers {
 
 /// Lets the work get this far. The driver yields after every effect, so some number stops it at any step.
 pub async fn for_polls<T>(work: &mut (impl Future<Output = T> + Unpin), mut polls: usize) -> Option<T> {
-    std::future::poll_fn(|context| match polls.checked_sub(1).map(|left| polls = left) {
-        Some(()) => std::pin::Pin::new(&mut *work).poll(context).map(Some),
-        None => Poll::Ready(None),
+    std::future::poll_fn(|context| {
+        if polls == 0 {
+            return Poll::Ready(None);
+        }
+        polls -= 1;
+        std::pin::Pin::new(&mut *work).poll(context).map(Some)
     })
     .await
 }
 
+/// One user at one machine, and the account that they work on.
 pub struct Rig {
-    pub session: Session,
+    pub session: Arc<Session>,
     pub stand_in: Arc<StandIn>,
     pub keepers: Arc<Keepers>,
     pub home: TempDir,
@@ -95,7 +101,7 @@ impl Rig {
             target: Target::default(),
             read_only: false,
         };
-        Self { session: Session::open(options).await.unwrap(), stand_in, keepers, home }
+        Self { session: Arc::new(Session::open(options).await.unwrap()), stand_in, keepers, home }
     }
 
     pub async fn demo() -> Self {
@@ -107,7 +113,8 @@ impl Rig {
     }
 
     pub async fn with_groups(groups: &[(&str, &[&str])]) -> Self {
-        Self::seeded(&seed("", &groups.iter().map(|(name, rules)| (*name, "", lines(rules))).collect::<Vec<_>>())).await
+        let groups: Vec<_> = groups.iter().map(|(name, rules)| (*name, "", lines(rules))).collect();
+        Self::seeded(&seed("", &groups)).await
     }
 
     pub async fn snapshot(&self) -> Snapshot {
@@ -150,6 +157,16 @@ impl Rig {
 
     pub async fn pass(&self, seconds: u64) {
         tokio::time::sleep(Duration::from_secs(seconds) + Duration::from_millis(1)).await;
+    }
+
+    /// Waits until a call that got no answer and does not show is known not to have landed, and settles its run.
+    pub async fn outwait_lag(&self) {
+        self.pass(OwnWrites::LONGEST_LAG.unsigned_abs().as_secs() + 60).await;
+        workflow::recover(&self.session).await.unwrap();
+    }
+
+    pub async fn own_site(&self) -> Fleet<()> {
+        Fleet::of_session(&self.session).await.unwrap()
     }
 
     pub async fn workspace(&self) -> &Workspace {
@@ -230,13 +247,18 @@ impl Rig {
 
     pub async fn stage_undo(&self, run: u64) -> Result<Vec<String>, Failure> {
         workflow::recover(&self.session).await?;
-        self.stage(self.workspace().await.undo_of(&self.run(run).await, self.session.now().wall)).await
+        let undo = self.workspace().await.undo_of(&self.run(run).await, self.session.now().wall);
+        self.stage(Intent::Undo(undo)).await
     }
 
+    /// As a plain `plan` does.
     pub async fn try_plan(&self) -> Result<Prepared, Failure> {
         self.pass(0).await;
         workflow::recover(&self.session).await?;
-        Box::pin(workflow::prepare(&self.session, &self.draft().await, Selection::Staged, None, None)).await
+        let chosen = workflow::choose_edits(&self.own_site().await, &[])?;
+        let site = self.workspace().await.site();
+        let edits = self.draft().await.only(|edit| chosen.includes(site, edit));
+        Box::pin(workflow::prepare(&self.session, &edits, Selection::Staged, chosen.terms.window, None)).await
     }
 
     pub async fn plan(&self) -> Prepared {
@@ -244,8 +266,8 @@ impl Rig {
     }
 
     pub async fn plan_alone(&self, intent: &Intent) -> Result<Prepared, Failure> {
-        let Staged { staging, read, .. } = self.stage_into(Destination::Alone, intent).await?;
-        Box::pin(workflow::prepare(&self.session, &staging.changeset, Selection::alone(intent), None, Some(read))).await
+        let Staged { staging, read, selection, .. } = self.stage_into(Destination::Alone, intent).await?;
+        Box::pin(workflow::prepare(&self.session, &staging.changeset, selection, None, Some(read))).await
     }
 
     pub async fn codes(&self) -> Vec<String> {

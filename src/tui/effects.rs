@@ -20,6 +20,7 @@ use crate::present::{self, Line, Tone, line, payload, plain};
 use crate::rollout::{Notice, Role, Selection, Wish};
 use crate::store::flows::Progress;
 use crate::store::{Scope, peer_file, rules_file};
+use crate::workflow::fleet::{Fleet, RunHistory, RunScope};
 use crate::workflow::{self, Destination, Link, Options, Remote, Session, Workspace, flows, load};
 
 #[derive(Clone)]
@@ -214,7 +215,8 @@ impl Runner {
                             replier.send(Reply::Told(ticket, notice));
                         }
                     };
-                    let (applied, ()) = tokio::join!(Box::pin(workflow::fleet::apply(plan, consent, link)), pass_on);
+                    let (applied, ()) =
+                        tokio::join!(Box::pin(workflow::fleet::apply(plan, consent, RunScope::Fleet, link)), pass_on);
                     replier.send(Reply::AppliedAcross(ticket, applied));
                 });
             }
@@ -367,8 +369,12 @@ async fn answer(job: Job, session: Arc<Session>) -> Result<Answer, Failure> {
         Job::Stage(intent) => return stage(&session, *intent).await,
         Job::Undo(number) => {
             workflow::recover(&session).await?;
-            let workspace = session.workspace().await?;
-            return stage(&session, workspace.undo_of(&workspace.find_run(number.as_deref())?, now)).await;
+            let sites = Fleet::of_session(&session).await?;
+            let undoing = RunHistory::new(&session.options, &sites, RunScope::OneSite).undoing(number.as_deref())?;
+            let Some((_, intent)) = undoing.intents.sites.into_iter().next() else {
+                refuse!("there is nothing to undo")
+            };
+            return stage(&session, intent).await;
         }
         Job::Prepare(edits) => {
             let prepared = workflow::prepare(&session, &edits, Selection::Staged, None, None).await?;

@@ -11,7 +11,7 @@ use crate::engine::{Changeset, EditId, Intent, Wants};
 use crate::model::{Failure, Site};
 use crate::present::{Line, fleet_run};
 use crate::store::config::Span;
-use crate::workflow::fleet::{self, Fleet, Member, Miss, News, Reading, Undoing};
+use crate::workflow::fleet::{self, Fleet, Member, Miss, News, Reading, RunHistory, RunScope};
 use crate::workflow::{self, Options};
 
 pub enum FleetNews {
@@ -77,11 +77,9 @@ pub async fn answer(job: FleetJob, options: Options) -> Result<Answer, Failure> 
         FleetJob::Stage(intents) => intents,
         FleetJob::StageEverywhere(sites, intent) => fleet::with_intent(sites, &intent).await?,
         FleetJob::Undo(sites, name) => {
-            let (undoing, intents) = Undoing::of(&options, sites, name.as_deref())?;
-            undoing.drop_the_rest()?;
-            intents
+            RunHistory::new(&options, &sites, RunScope::Fleet).undoing(name.as_deref())?.intents
         }
-        FleetJob::History(sites) => return Ok(Answer::Screen(Box::new(lists::history(&sites)))),
+        FleetJob::History(sites) => return Ok(Answer::Screen(Box::new(lists::history(&options, &sites)))),
         FleetJob::Prepare(sites, only) => {
             let plan = fleet::prepare_staged(
                 sites,

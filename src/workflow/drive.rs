@@ -1,39 +1,47 @@
 //! Performs the effects of a [`Rollout`]. It decides nothing.
 
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::prepare::{prepare, prepare_revert};
-use super::{Order, Session, Workspace, load};
-use crate::engine::{Changeset, Receipt};
-use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
+use super::prepare::{RevertUse, prepare, prepare_revert};
+use super::{Order, Session, Workspace, draft, load};
+use crate::engine::{Call, Receipt};
+use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId, Site};
 use crate::rollout::{
-    Amendment, Applied, Approved, Decision, Effect, Ending, Event, Notice, Purpose, Recovery, Role, Rollout, Run,
-    Turns, Verdict, Wish,
+    Applied, Approved, Decision, Effect, Ending, Event, Gate, Lock, Notice, PreparedRevert, Recovery, RevertTime, Role,
+    Rollout, Run, Turns, Verdict, Wish,
 };
-use crate::store::Held;
+use crate::store::{BegunRun, Held};
 
-const PULSE: Duration = Duration::from_millis(250);
+/// How often a sender shows its keeper that it is still at work.
+const HEARTBEAT: Duration = Duration::from_millis(250);
 /// The change may have cut this machine off, and a preview must not hold up the countdown.
-const FOR_A_PREVIEW: Duration = Duration::from_secs(3);
-/// For sending the run, and then its revert.
-const BEYOND_THE_COUNTDOWN: SignedDuration = SignedDuration::from_mins(3);
-const FOR_A_KEEPER_TO_END: Duration = Duration::from_secs(2);
+const PREVIEW_TIMEOUT: Duration = Duration::from_secs(3);
+/// Credentials must outlast the countdown by this much, for sending the run and then its revert.
+const CREDENTIALS_MARGIN: SignedDuration = SignedDuration::from_mins(3);
+const KEEPER_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A rollout's end of the line to whoever shows it.
 pub struct Link {
     pub(super) notices: UnboundedSender<Notice>,
     pub(super) wishes: UnboundedReceiver<Wish>,
-    /// In a fleet, how far all the sites have got, and which of them this is.
-    pub(super) turn: Option<(tokio::sync::watch::Sender<Turns>, usize)>,
+    pub(super) seat: Option<FleetSeat>,
 }
 
-/// The other end. A rollout goes on if this is dropped.
+/// Ties the rollout of one site to those of the others.
+pub(super) struct FleetSeat {
+    pub turns: tokio::sync::watch::Sender<Turns>,
+    /// The site's place in the order of sending.
+    pub place: usize,
+}
+
+/// The other end of a [`Link`]. A rollout goes on if this is dropped.
 pub struct Remote {
     pub notices: UnboundedReceiver<Notice>,
     pub wishes: UnboundedSender<Wish>,
@@ -41,20 +49,36 @@ pub struct Remote {
 
 impl Link {
     pub fn new() -> (Self, Remote) {
-        let (show, notices) = unbounded_channel();
-        let (wishes, hear) = unbounded_channel();
-        (Self { notices: show, wishes: hear, turn: None }, Remote { notices, wishes })
+        let (notice_sender, notice_receiver) = unbounded_channel();
+        let (wish_sender, wish_receiver) = unbounded_channel();
+        let link = Self { notices: notice_sender, wishes: wish_receiver, seat: None };
+        (link, Remote { notices: notice_receiver, wishes: wish_sender })
     }
 }
 
+/// Sends a plan to one site, as that site's own run.
 pub async fn apply(session: &Session, approved: Approved, link: Link) -> Result<Applied, Failure> {
+    let applied = apply_unless_called_off(session, approved, link).await?;
+    applied.ok_or_else(|| Ending::CalledOff.into_failure())
+}
+
+/// Returns `None` if another site of the same run failed before this one had begun.
+pub(super) async fn apply_unless_called_off(
+    session: &Session,
+    approved: Approved,
+    link: Link,
+) -> Result<Option<Applied>, Failure> {
     let workspace = session.workspace().await?;
     workspace.write_access()?;
     if approved.site() != workspace.site() {
         return Err(Failure::refused(format!("the plan is for {}, not for {}", approved.site(), workspace.site())));
     }
+    if let Some(window) = approved.window() {
+        session.aws.check_credentials_last(window + CREDENTIALS_MARGIN).await?;
+    }
     match drive(session, Rollout::apply(approved, workspace.actor(), session.aws.pacing), link).await? {
-        Ending::Applied(applied) => Ok(applied),
+        Ending::Applied(applied) => Ok(Some(applied)),
+        Ending::CalledOff => Ok(None),
         other => Err(other.into_failure()),
     }
 }
@@ -70,6 +94,7 @@ pub async fn recover(session: &Session) -> Result<Recovery, Failure> {
     }
 }
 
+/// Stays with one site's run until it is kept or reverted, or the user leaves.
 pub async fn watch(session: &Session, run: Run, role: Role, link: Link) -> Result<Verdict, Failure> {
     if role == Role::Messenger(Decision::Reverted) {
         session.workspace().await?.write_access()?;
@@ -81,11 +106,10 @@ pub async fn watch(session: &Session, run: Run, role: Role, link: Link) -> Resul
 }
 
 pub(super) async fn drive(session: &Session, rollout: Rollout, link: Link) -> Result<Ending, Failure> {
-    let workspace = session.workspace().await?;
     let driver = Driver {
-        first: session,
-        renewed: None,
-        workspace,
+        first_session: session,
+        renewed_session: None,
+        workspace: session.workspace().await?,
         rollout,
         link,
         locks: Vec::new(),
@@ -97,21 +121,23 @@ pub(super) async fn drive(session: &Session, rollout: Rollout, link: Link) -> Re
 }
 
 struct Driver<'a> {
-    first: &'a Session,
+    first_session: &'a Session,
     /// A later sign-in to the same site.
-    renewed: Option<Session>,
+    renewed_session: Option<Session>,
     workspace: &'a Workspace,
     rollout: Rollout,
     link: Link,
     locks: Vec<Held>,
-    sending: Option<(RunId, Held)>,
+    /// The run that this process is sending, and the lock that shows it.
+    sending: Option<(RunId, Arc<Held>)>,
+    /// When the journal was last appended to, and so last known to allow sending.
     recorded_at: Instant,
     keepers: Vec<(RunId, JoinHandle<()>)>,
 }
 
 impl Driver<'_> {
     fn session(&self) -> &Session {
-        self.renewed.as_ref().unwrap_or(self.first)
+        self.renewed_session.as_ref().unwrap_or(self.first_session)
     }
 
     async fn run(mut self) -> Ending {
@@ -120,13 +146,14 @@ impl Driver<'_> {
             while let Ok(wish) = self.link.wishes.try_recv() {
                 self.rollout.hear(wish);
             }
-            for (_, held) in self.sending.iter() {
-                held.pulse(self.first.now().wall);
-            }
-            for effect in self.rollout.step(self.first.now(), std::mem::replace(&mut event, Event::Woke)) {
-                match effect {
-                    Effect::End(ending) => return self.end(ending).await,
-                    effect => event = self.perform(effect).await,
+            let effects = self.rollout.step(self.first_session.now(), event);
+            event = Event::Woke;
+            for effect in effects {
+                if let Effect::End(ending) = effect {
+                    return self.end(ending).await;
+                }
+                if let Some(answer) = self.perform_with_heartbeat(effect).await {
+                    event = answer;
                 }
                 // Lets the other end show a notice, and answer it.
                 tokio::task::yield_now().await;
@@ -139,224 +166,194 @@ impl Driver<'_> {
         self.locks.clear();
         for (run, keeper) in self.keepers {
             if self.workspace.scope.runs().close(run) {
-                let _ = timeout(FOR_A_KEEPER_TO_END, keeper).await;
+                let _ = timeout(KEEPER_EXIT_TIMEOUT, keeper).await;
             }
         }
         ending
     }
 
-    /// The event is that of the last effect, which is never one of those without an answer.
-    async fn perform(&mut self, effect: Effect) -> Event {
+    /// A keeper reverts the run of a sender that falls silent, so the heartbeat goes on through every effect. It comes
+    /// from the task that sends, and so stops whenever that does.
+    async fn perform_with_heartbeat(&mut self, effect: Effect) -> Option<Event> {
+        let session = self.first_session;
+        let sender_lock = self.sending.as_ref().map(|(_, lock)| Arc::clone(lock));
+        let mut work = Box::pin(self.perform(effect));
+        let Some(sender_lock) = sender_lock else { return work.await };
+        loop {
+            sender_lock.pulse(session.now().wall);
+            tokio::select! {
+                biased;
+                event = &mut work => return event,
+                () = sleep(HEARTBEAT) => {}
+            }
+        }
+    }
+
+    /// Returns the answer, if the effect has one.
+    async fn perform(&mut self, effect: Effect) -> Option<Event> {
         let scope = &self.workspace.scope;
-        let now = self.first.now().wall;
-        match effect {
-            Effect::Show(notice) => _ = self.link.notices.send(notice),
-            Effect::Unlock => self.locks.clear(),
+        let options = &self.first_session.options;
+        let now = self.first_session.now().wall;
+        let event = match effect {
+            Effect::Show(notice) => {
+                // Nobody need be listening.
+                let _ = self.link.notices.send(notice);
+                return None;
+            }
+            Effect::Unlock => {
+                self.locks.clear();
+                return None;
+            }
             Effect::Close(run) => {
                 self.sending.take_if(|(own, _)| *own == run);
                 scope.runs().close(run);
+                return None;
             }
-            Effect::Lock(lock) => {
-                let taken = scope.try_lock(lock).map_err(Failure::from);
-                return Event::Locked(taken.map(|held| held.map(|held| self.locks.push(held)).is_some()));
-            }
-            Effect::ReadJournals(from) => return Event::Journals(scope.runs().ledger(from, now)),
-            Effect::Begin(run) => return Event::Begun(self.begin(*run)),
+            Effect::End(_) => return None,
+
+            Effect::Lock(lock) => Event::Locked(self.try_lock(lock)),
+            Effect::ReadJournals(from) => Event::Journals(scope.runs().ledger(from, now)),
+            Effect::Begin(run) => Event::Begun(self.begin(*run)),
             Effect::Record { run, from, entries } => {
                 self.recorded_at = Instant::now();
-                return Event::Recorded(scope.runs().record(run, from, entries, now));
+                Event::Recorded(scope.runs().record(run, from, entries, now))
             }
             Effect::Look { run, from } => {
                 let (recorded, presence) = scope.runs().look(run, from);
-                return Event::Looked(recorded, presence);
+                Event::Looked(recorded, presence)
             }
-            Effect::Amend(Amendment::Leftovers(run)) if self.was_never_begun_everywhere(&run) => {
-                return Event::Done(Ok(Vec::new()));
+            Effect::Amend(amendment) => Event::Done(draft::amend(scope, &options.folders(), amendment, now)),
+            Effect::Agree { run, proposal } => {
+                Event::Agreed(options.folders().fleet_runs().agree(run, proposal).map_err(Failure::from))
             }
-            Effect::Amend(amendment) => {
-                if let Amendment::TakenBack(run) = amendment {
-                    super::fleet::drop_rest_of_reverted(&self.first.options, scope, run);
-                }
-                return Event::Done(amend(self.workspace, amendment, now));
-            }
-            Effect::StartKeeper { run, at_once } => {
-                let launched = self.pulsing(self.start_keeper(run, at_once)).await;
-                return Event::Done(launched.map(|keeper| self.keepers.push((run, keeper))).map(|()| Vec::new()));
-            }
-            Effect::SignInAgain => {
-                let renewed = renewed(self.first).await;
-                return Event::Done(renewed.map(|session| self.renewed = Some(session)).map(|()| Vec::new()));
-            }
+
+            Effect::StartKeeper { run, time } => Event::Done(self.start_keeper(run, time).await.map(|()| Vec::new())),
+            Effect::SignInAgain => Event::Done(self.sign_in_again().await.map(|()| Vec::new())),
             Effect::Sleep(wait) => {
-                let wished = async {
-                    match self.link.wishes.recv().await {
-                        Some(wish) => self.rollout.hear(wish),
-                        None => std::future::pending().await,
-                    }
-                };
-                let _ = pulsing(self.first, &self.sending, timeout(wait, wished)).await;
+                self.sleep_unless_wished(wait).await;
+                Event::Woke
             }
-            Effect::Read(wants) => {
-                return Event::Read(self.pulsing(load::load(self.session(), &wants)).await.map(Box::new));
-            }
+            Effect::Gate(gate) => Event::Passed(self.pass_gate(gate).await),
+
+            Effect::Read(wants) => Event::Read(load::load(self.session(), &wants).await.map(Box::new)),
             Effect::PrepareAgain(reviewed, edits) => {
                 let prepared = prepare(self.session(), &edits, reviewed.selection.clone(), reviewed.window(), None);
-                return Event::Prepared(prepared.await.map(Box::new));
+                Event::Prepared(Box::pin(prepared).await.map(Box::new))
             }
             Effect::PrepareRevert { run, is_preview } => {
-                let prepared = timeout(
-                    if is_preview { FOR_A_PREVIEW } else { Duration::MAX },
-                    prepare_revert(self.session(), run, is_preview),
-                );
-                let late = |_| Err(Failure::new(FailureKind::Connection, "AWS did not answer in time"));
-                return Event::PreparedRevert(prepared.await.unwrap_or_else(late).map(Box::new));
+                let purpose = if is_preview { RevertUse::Preview } else { RevertUse::Attempt };
+                Event::PreparedRevert(self.prepare_revert(run, purpose).await.map(Box::new))
             }
             Effect::Send { site, call, body, is_dry_run } => {
-                let permit = self.workspace.write_access().map(|access| access.permit(site, &body, is_dry_run));
-                return Event::Answered(match permit {
-                    Ok(permit) => {
-                        self.pulsing(self.unless_overtaken(crate::aws::send(&self.session().aws, &call, permit))).await
-                    }
-                    Err(failure) => Err(AwsError::new(ErrorKind::Setup, failure.message)),
-                });
+                Event::Answered(self.send(site, &call, &body, is_dry_run).await)
             }
-            Effect::Gate(gate) => {
-                let Some((turns, place)) = &self.link.turn else { return Event::Passed(true) };
-                turns.send_modify(|turns| turns.arrive(*place, gate));
-                let mut turns = turns.subscribe();
-                let verdict = async {
-                    turns.wait_for(|turns| turns.may_pass(*place, gate).is_some()).await.ok()?.may_pass(*place, gate)
-                };
-                return Event::Passed(self.pulsing(verdict).await.unwrap_or_default());
-            }
-            Effect::Agree { run, proposal } => {
-                return Event::Agreed(
-                    self.first.options.folders().fleet_runs().agree(run, proposal).map_err(Failure::from),
-                );
-            }
-            Effect::End(_) => {}
-        }
-        Event::Woke
+        };
+        Some(event)
+    }
+
+    fn try_lock(&mut self, lock: Lock) -> Result<bool, Failure> {
+        let Some(held) = self.workspace.scope.try_lock(lock)? else { return Ok(false) };
+        self.locks.push(held);
+        Ok(true)
     }
 
     fn begin(&mut self, run: Run) -> Result<(RunId, u64), Failure> {
         let fleet = run.fleet;
-        let mut is_last = false;
-        let (id, length, held) = self.workspace.scope.runs().begin(run)?;
-        self.sending = Some((id, held));
-        for (turns, _) in self.link.turn.iter() {
-            turns.send_modify(|turns| is_last = turns.completes_journals());
+        let BegunRun { id, journal_length, lock } = self.workspace.scope.runs().begin(run)?;
+        self.sending = Some((id, Arc::new(lock)));
+        if let Some(fleet) = fleet
+            && let Some(seat) = &self.link.seat
+        {
+            seat.turns.send_modify(Turns::count_journal);
+            if seat.turns.borrow().has_all_journals() {
+                self.first_session.options.folders().fleet_runs().mark_begun(fleet)?;
+            }
         }
-        fleet
-            .filter(|_| is_last)
-            .map_or(Ok(()), |fleet| self.first.options.folders().fleet_runs().mark_begun(fleet))?;
-        Ok((id, length))
-    }
-
-    /// Staging such a run's edits where it has a journal would pass a part of the change off as the whole.
-    fn was_never_begun_everywhere(&self, run: &Run) -> bool {
-        run.fleet.is_some_and(|fleet| {
-            !run.may_have_changed_anything() && !self.first.options.folders().fleet_runs().has_begun(fleet)
-        })
+        Ok((id, journal_length))
     }
 
     /// A keeper can ask for no MFA code, so before the first write it gets keys that outlast the countdown.
-    async fn start_keeper(&self, run: RunId, at_once: bool) -> Result<JoinHandle<()>, Failure> {
+    async fn start_keeper(&mut self, run: RunId, time: RevertTime) -> Result<(), Failure> {
         let session = self.session();
         self.workspace.write_access()?;
         let keys = if self.sending.is_some() {
             let window = self.workspace.scope.runs().read(run)?.hold.map(|hold| hold.window).unwrap_or_default();
-            session.aws.keys(window + BEYOND_THE_COUNTDOWN).await?
+            session.aws.keys(window + CREDENTIALS_MARGIN).await?
         } else {
             session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default()
         };
-        session
-            .options
-            .environment
-            .launcher
-            .launch(session, Order::new(session, self.workspace, run, at_once, keys))
-            .await
+        let order = Order::new(session, self.workspace, run, time, keys);
+        let keeper = session.options.environment.launcher.launch(session, order).await?;
+        self.keepers.push((run, keeper));
+        Ok(())
     }
 
-    /// A sender that was stopped in the middle of a call must not finish making it after the run's revert has begun.
-    async fn unless_overtaken(
-        &self,
-        call: impl Future<Output = Result<Receipt, AwsError>>,
-    ) -> Result<Receipt, AwsError> {
-        let mut call = Box::pin(call);
-        let mut last_awake = self.recorded_at;
-        let is_taken_back =
-            |(run, _): &(RunId, Held)| self.workspace.scope.runs().read(*run).is_ok_and(|run| run.is_taken_back());
+    /// Connects again, which picks up a new login. It must still be for the same site.
+    async fn sign_in_again(&mut self) -> Result<(), Failure> {
+        let mut options = self.first_session.options.in_region(self.first_session.region());
+        options.target.keys = None;
+        let session = Session::open(options).await?;
+
+        let old = self.workspace;
+        let new = session.workspace().await?;
+        let is_now_unverified = old.identity.arn.is_some() && new.identity.arn.is_none();
+        if old.site() != new.site() || is_now_unverified {
+            return Err(Failure::failed(format!("the credentials may now be for {}, not {}", new.site(), old.site())));
+        }
+        self.renewed_session = Some(session);
+        Ok(())
+    }
+
+    async fn sleep_unless_wished(&mut self, wait: Duration) {
+        tokio::select! {
+            biased;
+            Some(wish) = self.link.wishes.recv() => self.rollout.hear(wish),
+            () = sleep(wait) => {}
+        }
+    }
+
+    async fn pass_gate(&self, gate: Gate) -> bool {
+        let Some(FleetSeat { turns, place }) = &self.link.seat else { return true };
+        turns.send_modify(|turns| turns.arrive(*place, gate));
+        let mut turns = turns.subscribe();
+        match turns.wait_for(|turns| turns.may_pass(*place, gate).is_some()).await {
+            Ok(turns) => turns.may_pass(*place, gate) == Some(true),
+            Err(_) => false,
+        }
+    }
+
+    async fn prepare_revert(&self, run: RunId, purpose: RevertUse) -> Result<PreparedRevert, Failure> {
+        let prepared = Box::pin(prepare_revert(self.session(), run, purpose));
+        if purpose == RevertUse::Attempt {
+            return prepared.await;
+        }
+        match timeout(PREVIEW_TIMEOUT, prepared).await {
+            Ok(prepared) => prepared,
+            Err(_) => Err(Failure::new(FailureKind::Connection, "AWS did not answer in time")),
+        }
+    }
+
+    async fn send(&self, site: Site, call: &Call, body: &str, is_dry_run: bool) -> Result<Receipt, AwsError> {
+        let access =
+            self.workspace.write_access().map_err(|failure| AwsError::new(ErrorKind::Setup, failure.message))?;
+        let mut request = Box::pin(crate::aws::send(&self.session().aws, call, access.permit(site, body, is_dry_run)));
+
+        // A sender that was stopped in the middle of a call must not finish making it after the run's revert has begun.
+        // The heartbeat polls this future all the time, so a long gap between two polls means that it was stopped.
+        let mut last_polled = self.recorded_at;
         std::future::poll_fn(|context| {
-            let was_stopped = std::mem::replace(&mut last_awake, Instant::now()).elapsed() > 2 * PULSE;
-            if was_stopped && self.sending.as_ref().is_some_and(is_taken_back) {
+            let was_stopped = last_polled.elapsed() > 2 * HEARTBEAT;
+            last_polled = Instant::now();
+            if was_stopped && self.revert_has_begun() {
                 return Poll::Ready(Err(AwsError::new(ErrorKind::Broken, "its revert has begun")));
             }
-            call.as_mut().poll(context)
+            request.as_mut().poll(context)
         })
         .await
     }
 
-    fn pulsing<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
-        pulsing(self.first, &self.sending, work)
-    }
-}
-
-/// The pulse comes from the task that sends, so it stops whenever that does.
-async fn pulsing<T>(session: &Session, sending: &Option<(RunId, Held)>, work: impl Future<Output = T>) -> T {
-    let mut work = Box::pin(work);
-    let Some((_, held)) = sending else { return work.await };
-    loop {
-        tokio::select! {
-            biased;
-            result = &mut work => return result,
-            () = sleep(PULSE) => held.pulse(session.now().wall),
-        }
-    }
-}
-
-/// Connects again, which picks up a new login. It must still be the same site.
-async fn renewed(session: &Session) -> Result<Session, Failure> {
-    let mut options = session.options.in_region(session.region());
-    options.target.keys = None;
-    let renewed = Session::open(options).await?;
-    let was = session.workspace().await?;
-    let is = renewed.workspace().await?;
-    if was.site() != is.site() || (was.identity.arn.is_some() && is.identity.arn.is_none()) {
-        return Err(Failure::failed(format!("the credentials may now be for {}, not {}", is.site(), was.site())));
-    }
-    Ok(renewed)
-}
-
-fn amend(workspace: &Workspace, amendment: Amendment, now: Timestamp) -> Result<Vec<String>, Failure> {
-    let file = workspace.scope.draft();
-    let mut notes = Vec::new();
-    let (unsent, remade) = match &amendment {
-        Amendment::DropUnsent(rules) => (rules.clone(), Vec::new()),
-        Amendment::TakenBack(id) => {
-            let ledger = workspace.scope.runs().ledger(Some(*id), now);
-            (ledger.run(*id).map(Run::unsent).unwrap_or_default(), ledger.remade_from(*id))
-        }
-        Amendment::Leftovers(_) | Amendment::LearnQuota(..) => Default::default(),
-    };
-    // A damaged draft must not count against a run that has nothing to put in it.
-    let is_needless = match &amendment {
-        Amendment::Leftovers(run) => {
-            !matches!(run.purpose, Purpose::Staged) && run.leftovers(&Changeset::default()).is_empty()
-        }
-        Amendment::DropUnsent(_) | Amendment::TakenBack(_) => unsent.is_empty(),
-        Amendment::LearnQuota(..) => false,
-    };
-    let updated = file.update(|draft| match amendment {
-        Amendment::Leftovers(run) => draft.changeset = run.leftovers(&draft.changeset),
-        Amendment::DropUnsent(_) | Amendment::TakenBack(_) => {
-            let moved = remade.iter().fold(draft.changeset.clone(), |edits, binding| edits.bound(binding));
-            (draft.changeset, notes) = moved.without_unsent(&unsent);
-        }
-        Amendment::LearnQuota(group, limit) => _ = draft.learned_quotas.insert(group, limit),
-    });
-    match updated {
-        Err(error) if !is_needless => Err(error.into()),
-        _ => Ok(notes),
+    fn revert_has_begun(&self) -> bool {
+        let Some((run, _)) = &self.sending else { return false };
+        self.workspace.scope.runs().read(*run).is_ok_and(|run| run.is_taken_back())
     }
 }

@@ -16,7 +16,7 @@ use super::identity::Identity;
 use super::{Environment, Link, Options, Session, Source, Workspace};
 use crate::aws::{Keys, OrgMember, Target};
 use crate::model::{AccountId, Failure, RunId};
-use crate::rollout::Rollout;
+use crate::rollout::{RevertTime, Rollout};
 use crate::store::Held;
 
 /// The hidden command that a keeper is started with. Its order comes on stdin, and it answers in one line.
@@ -24,6 +24,7 @@ pub const KEEPER_COMMAND: &str = "--keeper";
 const READY: &str = "ready";
 const TIME_TO_START: Duration = Duration::from_secs(20);
 
+/// All that a keeper needs to know to find its run and sign in.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     run: u64,
@@ -42,12 +43,18 @@ pub struct Order {
 }
 
 impl Order {
-    pub(super) fn new(session: &Session, workspace: &Workspace, run: RunId, at_once: bool, keys: Option<Keys>) -> Self {
+    pub(super) fn new(
+        session: &Session,
+        workspace: &Workspace,
+        run: RunId,
+        time: RevertTime,
+        keys: Option<Keys>,
+    ) -> Self {
         let options = &session.options;
         let site = workspace.site();
         Self {
             run: run.0,
-            at_once,
+            at_once: time == RevertTime::AtOnce,
             account: site.account.to_string(),
             arn: workspace.identity.arn.clone(),
             region: site.region.clone(),
@@ -63,27 +70,26 @@ impl Order {
 
     fn options(&self) -> Result<Options, Failure> {
         let environment = Arc::new(Environment::of_user(self.log_file.as_deref())?);
-        let profile = self.profile.clone();
-        let endpoint = self.endpoint_flag.clone();
-        let keys = self.keys.clone();
         let source = if self.is_demo { Source::demo(&environment) } else { Source::Aws };
         let target = Target {
-            profile,
+            profile: self.profile.clone(),
             region: Some(self.region.clone()),
-            endpoint,
+            endpoint: self.endpoint_flag.clone(),
             member: self.member.clone(),
-            keys,
+            keys: self.keys.clone(),
             is_offline: false,
         };
         Ok(Options { environment, source, target, read_only: false })
     }
 }
 
+/// Starts keepers. Tests run them as tasks.
 pub trait Launcher: fmt::Debug + Send + Sync {
     /// Returns once the keeper stands on its own, with a task that ends when it does.
     fn launch<'a>(&'a self, session: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>>;
 }
 
+/// Starts each keeper as a process of its own.
 #[derive(Debug)]
 pub struct Detached;
 
@@ -105,7 +111,9 @@ async fn spawn(order: &Order) -> std::io::Result<JoinHandle<()>> {
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
     let mut child = command.spawn()?;
-    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let mut stdin = child.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
+    let stdout = child.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
+
     stdin.write_all(&serde_json::to_vec(order)?).await?;
     drop(stdin);
     match BufReader::new(stdout).lines().next_line().await? {
@@ -114,45 +122,51 @@ async fn spawn(order: &Order) -> std::io::Result<JoinHandle<()>> {
     }
 }
 
+/// A keeper that is ready to count down.
 pub struct Keeper {
     session: Session,
     pub run: RunId,
-    at_once: bool,
+    time: RevertTime,
+    /// Shows other processes that the run has a keeper.
     _watch: Held,
 }
 
 impl Keeper {
     /// Leaves the terminal's session, so that no key, hang-up or job control reaches this process.
     pub async fn detach() -> Result<Self, Failure> {
-        let failed = |cause: &dyn fmt::Display| Failure::failed(cause.to_string());
-        rustix::process::setsid().map_err(|error| failed(&error))?;
-        let order: Order = serde_json::from_reader(std::io::stdin()).map_err(|_| failed(&"its order is unreadable"))?;
+        rustix::process::setsid().map_err(|error| Failure::failed(error.to_string()))?;
+        let order: Order =
+            serde_json::from_reader(std::io::stdin()).map_err(|_| Failure::failed("its order is unreadable"))?;
         Self::new(order.options()?, &order).await
     }
 
     /// What the process that started this one is waiting to hear.
     pub fn answer(keeper: &Result<Self, Failure>) -> &str {
-        keeper.as_ref().map_or_else(|failure| failure.message.as_str(), |_| READY)
+        match keeper {
+            Ok(_) => READY,
+            Err(failure) => &failure.message,
+        }
     }
 
     /// Asks AWS nothing: the keys are those with which the sender was told the account.
     pub async fn new(options: Options, order: &Order) -> Result<Self, Failure> {
         let session = Session::open(options).await?;
         let run = RunId(order.run);
-        let workspace =
-            session.enter(async { Ok(Identity::new(AccountId::new(&order.account), order.arn.clone())) }).await?;
+        let identity = Identity::new(AccountId::new(&order.account), order.arn.clone());
+        let workspace = session.enter(async { Ok(identity) }).await?;
         workspace.write_access()?;
         if workspace.site().endpoint != order.endpoint {
             return Err(Failure::failed("the endpoint has changed"));
         }
-        let _watch = workspace.scope.runs().watch(run)?;
-        Ok(Self { session, run, at_once: order.at_once, _watch })
+        let watch = workspace.scope.runs().watch(run)?;
+        let time = if order.at_once { RevertTime::AtOnce } else { RevertTime::WhenDue };
+        Ok(Self { session, run, time, _watch: watch })
     }
 
     /// Returns once the run is decided, or reverting it has been given up.
     pub async fn keep_time(self, link: Link) -> Result<(), Failure> {
         let workspace = self.session.workspace().await?;
-        let rollout = Rollout::keep_time(self.run, self.at_once, workspace.actor(), self.session.aws.pacing);
+        let rollout = Rollout::keep_time(self.run, self.time, workspace.actor(), self.session.aws.pacing);
         drive(&self.session, rollout, link).await?;
         workspace.scope.runs().close(self.run);
         Ok(())

@@ -4,7 +4,9 @@
 //! [`apply`] drives its rollout.
 
 pub mod blame;
+mod choose;
 pub mod doctor;
+mod draft;
 mod drive;
 mod feed;
 pub mod fleet;
@@ -22,6 +24,7 @@ mod workspace;
 #[cfg(test)]
 mod tests;
 
+pub use choose::choose_edits;
 pub use drive::{Link, Remote, apply, recover, watch};
 pub use feed::with_ranges;
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! From edits to the exact bodies.
+//! From edits to the exact request bodies.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use jiff::SignedDuration;
 use super::{Read, Session, load};
 use crate::analysis::Policy;
 use crate::engine::revert::Possible;
-use crate::engine::{Change, Changeset, Merged, Wants, assess};
-use crate::model::{Failure, FailureKind, Patience, RunId, Site};
-use crate::rollout::{Mark, Payload, Prepared, PreparedRevert, Selection};
+use crate::engine::{Change, Changeset, Lag, Merged, Wants, assess};
+use crate::model::{Failure, FailureKind, Patience, RunId, Site, time};
+use crate::rollout::{Ledger, Mark, Payload, Prepared, PreparedRevert, Run, Selection};
 
 /// Reads the resources concerned afresh, unless a `read` of them is at hand. `window` is that of confirm-or-revert.
 pub async fn prepare(
@@ -20,13 +20,17 @@ pub async fn prepare(
     read: Option<Read>,
 ) -> Result<Prepared, Failure> {
     let wants = Wants::to_check(edits).with_revert_if(window.is_some());
-    let first = async {
-        Ok(match read {
-            None if !edits.is_empty() => load::read(session, &wants).await,
-            read => Ok(read.unwrap_or_default()),
-        })
+    // A first read that fails may only lag, so its failure does not end the join.
+    let first_read = async {
+        let read = match read {
+            Some(read) => Ok(read),
+            None if edits.is_empty() => Ok(Read::default()),
+            None => load::read(session, &wants).await,
+        };
+        Ok(read)
     };
-    let (first, workspace) = tokio::try_join!(first, session.workspace())?;
+    let (first_read, workspace) = tokio::try_join!(first_read, session.workspace())?;
+
     let plan = |read: Read| {
         let now = session.now().wall;
         let ledger = workspace.ledger(now);
@@ -36,11 +40,12 @@ pub async fn prepare(
             workspace.save_merged(edits, &merged)?;
         }
         let policy = memory.policy_for(&read.snapshot, now);
-        let mark = ledger.mark_as_of(read.began.wall);
-        let is_blind = memory.own.may_have_done(&merged.changeset, &read.snapshot, now);
-        Ok(Prepared { mark, is_blind, ..assessed(workspace.site(), selection.clone(), merged, &read, policy) })
+        let mut prepared = assessed(workspace.site(), selection.clone(), merged, &read, policy);
+        prepared.mark = ledger.mark_as_of(read.began.wall);
+        prepared.is_blind = memory.own.may_have_done(&prepared.merged.changeset, &read.snapshot, now);
+        Ok(prepared)
     };
-    let mut prepared = load::until_settled(session, &wants, Some(first), plan).await?;
+    let mut prepared = load::until_settled(session, &wants, Some(first_read), plan).await?;
     prepared.set_window(window);
     with_bodies(session, prepared).await
 }
@@ -63,47 +68,86 @@ fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, poli
 
 async fn with_bodies(session: &Session, mut prepared: Prepared) -> Result<Prepared, Failure> {
     for call in &prepared.assessment.plan.calls {
-        prepared.payloads.push(Payload { call: call.clone(), body: crate::aws::preview(&session.aws, call).await? });
+        let body = crate::aws::preview(&session.aws, call).await?;
+        prepared.payloads.push(Payload { call: call.clone(), body });
     }
     Ok(prepared)
 }
 
-/// What reverting the run would send now. If reads keep lacking what this machine wrote, it goes by the journals.
-pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> Result<PreparedRevert, Failure> {
-    let workspace = session.workspace().await?;
-    let pacing = session.aws.pacing;
+/// What a revert is planned for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RevertUse {
+    /// To be shown, which is not worth waiting for reads to catch up.
+    Preview,
+    Attempt,
+}
+
+/// A read for a revert, with the journals as they were after it.
+struct RevertBasis {
+    read: Read,
+    ledger: Ledger,
+    /// What the read lacks of this machine's writes.
+    lag: Option<Lag>,
+}
+
+fn run_in(ledger: &Ledger, id: RunId) -> Result<&Run, Failure> {
+    ledger.run(id).ok_or_else(|| Failure::failed(format!("the journal of run {id} cannot be read")))
+}
+
+async fn read_for_revert(session: &Session, id: RunId, purpose: RevertUse) -> Result<RevertBasis, Failure> {
+    let runs = session.workspace().await?.scope.runs();
+    let ledger = runs.ledger(Some(id), session.now().wall);
+    let wants = ledger.revert(run_in(&ledger, id)?).wants();
+
     let mut patience = Patience::new(session.now(), Duration::ZERO);
-    let recall = || {
-        let ledger = workspace.scope.runs().ledger(Some(id), session.now().wall);
-        let run = ledger.run(id).ok_or_else(|| Failure::failed(format!("the journal of run {id} cannot be read")))?;
-        Ok::<_, Failure>((ledger.revert(run), workspace.memory_of(&ledger, Some(id)), ledger.was_refused(id)))
-    };
-    let wants = recall()?.0.wants();
-    let (mut read, lag, (revert, memory, was_refused)) = loop {
+    loop {
         let read = load::read(session, &wants).await?;
-        let recalled = recall()?;
-        let lag = recalled.1.own.lag(&read.snapshot, session.now().wall);
-        match lag.as_ref().filter(|_| !is_preview).and_then(|_| patience.wait(session.now(), &pacing)) {
-            Some(wait) => tokio::time::sleep(wait).await,
-            None => break (read, lag, recalled),
+        let now = session.now();
+        let ledger = runs.ledger(Some(id), now.wall);
+        let lag = ledger.writes_to_revert(id).lag(&read.snapshot, now.wall);
+        if lag.is_some()
+            && purpose == RevertUse::Attempt
+            && let Some(wait) = patience.wait(now, &session.aws.pacing)
+        {
+            tokio::time::sleep(wait).await;
+        } else {
+            return Ok(RevertBasis { read, ledger, lag });
         }
-    };
+    }
+}
+
+/// What reverting the run would send now. If reads keep lacking what this machine wrote, it goes by the journals.
+pub(super) async fn prepare_revert(
+    session: &Session,
+    id: RunId,
+    purpose: RevertUse,
+) -> Result<PreparedRevert, Failure> {
+    let workspace = session.workspace().await?;
+    let RevertBasis { mut read, ledger, lag } = read_for_revert(session, id, purpose).await?;
+    let run = run_in(&ledger, id)?;
+    let revert = ledger.revert(run);
+    let policy = workspace.memory_of(&ledger, Some(id)).policy;
+
     let is_blind = lag.is_some();
-    let wary = lag.as_ref().and_then(|lag| revert.wary_plan(&read.snapshot, lag, &memory.policy, read.began.wall));
-    let held_up = lag.as_ref().filter(|_| wary.is_some()).map(|lag| lag.failure(None));
-    read.snapshot = lag.map_or(read.snapshot, |lag| lag.expected);
+    let mut wary_plan = None;
+    let mut held_up = None;
+    if let Some(lag) = lag {
+        wary_plan = revert.wary_plan(&read.snapshot, &lag, &policy, read.began.wall);
+        if wary_plan.is_some() {
+            held_up = Some(lag.failure(None));
+        }
+        read.snapshot = lag.expected;
+    }
     let Possible { edits, skipped, crowded } =
-        wary.unwrap_or_else(|| revert.plan(&read.snapshot, &memory.policy, read.began.wall));
-    let lacks_id = |change: &Change| {
-        !change.resource().is_staged() && change.before().is_some_and(|before| before.id.named().is_none())
-    };
-    if edits.changes().any(lacks_id) {
+        wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &policy, read.began.wall));
+    if edits.changes().any(lacks_rule_id) {
         return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
     }
+
     let merged = Merged { changeset: edits, ..Merged::default() };
-    let mut prepared =
-        Prepared { is_blind, ..assessed(workspace.site(), Selection::Revert(id), merged, &read, memory.policy) };
-    if is_blind || was_refused {
+    let mut prepared = assessed(workspace.site(), Selection::Revert(id), merged, &read, policy);
+    prepared.is_blind = is_blind;
+    if is_blind || ledger.was_refused(id) {
         prepared.assessment.plan.unbatch();
     }
     Ok(PreparedRevert {
@@ -111,5 +155,21 @@ pub async fn prepare_revert(session: &Session, id: RunId, is_preview: bool) -> R
         skipped,
         crowded: crowded.into_iter().collect(),
         held_up,
+        unknown_call: unknown_call(run),
     })
+}
+
+fn lacks_rule_id(change: &Change) -> bool {
+    !change.resource().is_staged() && change.before().is_some_and(|before| before.id.named().is_none())
+}
+
+/// The revert covers a removal of rules whatever came of it. Any other call can be taken back only once it shows.
+fn unknown_call(run: &Run) -> Option<String> {
+    let step = run.unknown_steps().find(|step| !step.is_unanswered_removal())?;
+    Some(format!(
+        "{} on {} got no answer, and AWS may not show whether it took effect until {}",
+        step.action,
+        step.label,
+        time::rfc3339(step.visible_by())
+    ))
 }

@@ -1,12 +1,18 @@
 //! Stages an intent against a fresh read, into the draft or on its own.
 
-use futures_util::future::OptionFuture;
+use std::collections::HashSet;
+use std::net::IpAddr;
 
-use super::{Read, Session, load};
+use jiff::Timestamp;
+
+use super::{Read, Session, Workspace, load};
 use crate::analysis::Policy;
-use crate::engine::{Basis, Changeset, Delta, Intent, Staging, Wants};
+use crate::engine::{Basis, Changeset, Delta, Edit, EditId, Intent, RunCause, Staging, Wants, merge, obsolete_edits};
+use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot};
+use crate::rollout::Selection;
 
+/// Where the edits of an intent go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     Draft,
@@ -16,14 +22,34 @@ pub enum Destination {
     Alone,
 }
 
+/// What staging an intent came to at one site.
 #[derive(Debug)]
 pub struct Staged {
     /// For [`Destination::Alone`], its changeset has just the new edits.
     pub staging: Staging,
     pub read: Read,
     pub policy: Policy,
-    /// What the draft takes to become so.
+    /// The change that makes the draft agree with `staging`.
     pub to_save: Delta,
+    /// For preparing the edits.
+    pub selection: Selection,
+}
+
+impl Staged {
+    /// Refuses if new edits are in conflict with what is live, as those of an undo or a change file can be. They stay
+    /// staged, so that they can be resolved.
+    pub fn check_conflicts(&self) -> Result<(), Failure> {
+        let new: HashSet<EditId> = self.staging.delta.added.iter().map(Edit::id).collect();
+        let conflicts = merge(&self.staging.changeset, &self.read.snapshot).conflicts;
+        let new_conflicts = conflicts.iter().filter(|conflict| new.contains(&conflict.edit.id())).count();
+        if new_conflicts == 0 {
+            return Ok(());
+        }
+        Err(Failure::refused(format!(
+            "the staged edits have {} with what is live now; settle with resolve --mine or resolve --theirs",
+            count(new_conflicts, "conflict")
+        )))
+    }
 }
 
 /// `recovery` runs beside the read, and staging waits for both. If the intent is refused, nothing is saved.
@@ -37,42 +63,84 @@ pub async fn stage(
     if let Intent::Adopt(proposal) = intent {
         proposal.check_site(session.workspace().await?.site())?;
     }
-    // First, so that a slow source does not age the read.
+    // The source is fetched first, so that a slow one does not age the read.
     let with_ranges = Box::pin(super::with_ranges(session, intent)).await?;
     let intent = with_ranges.as_ref().unwrap_or(intent);
-    let my_ip = async { OptionFuture::from(intent.needs_my_ip().then(|| session.my_ip())).await.transpose() };
-    let first = async {
+
+    let my_ip = async { if intent.needs_my_ip() { session.my_ip().await.map(Some) } else { Ok(None) } };
+    let first_read = async {
         match load::read(session, wants).await {
             Err(failure) if !failure.kind.may_be_lag() => Err(failure),
-            first => Ok(first),
+            read => Ok(read),
         }
     };
-    let (first, my_ip, ()) = tokio::try_join!(first, my_ip, recovery)?;
+    let (first_read, my_ip, ()) = tokio::try_join!(first_read, my_ip, recovery)?;
     let workspace = session.workspace().await?;
-    let stage = |read: Read| {
+
+    let stage_on = |read: Read| {
         let now = session.now().wall;
-        let snapshot = &read.snapshot;
-        let saved = if destination != Destination::Alone { workspace.staged()? } else { Changeset::default() };
-        let memory = workspace.memory(now);
-        // An edit staged during the read may concern a rule that the read missed, so it is not merged.
-        let seen = saved.only(|edit| edit.staged_at <= read.began.wall);
-        let merged = memory.own.merge(&seen, snapshot, now).ok();
-        let current = merged
-            .as_ref()
-            .map(|merged| Delta::between(&seen, &merged.still_staged()))
-            .unwrap_or_default()
-            .applied_to(&saved);
-        let policy = memory.policy_for(snapshot, now);
-        let mut staging =
-            intent.stage(Basis { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
-        let to_save = Delta::between(&saved, &staging.changeset);
-        if destination == Destination::Draft {
-            workspace.scope.draft().save(&to_save)?;
+        if destination == Destination::Alone {
+            return stage_alone(workspace, intent, read, now, my_ip);
         }
-        staging.notes.splice(..0, merged.into_iter().flat_map(|merged| merged.notes));
-        Ok(Staged { staging, read, policy, to_save })
+        let staged = stage_beside_draft(workspace, intent, read, now, my_ip)?;
+        if destination == Destination::Draft {
+            workspace.scope.draft().save(&staged.to_save)?;
+        }
+        Ok(staged)
     };
-    load::until_settled(session, wants, Some(first), stage).await
+    load::until_settled(session, wants, Some(first_read), stage_on).await
+}
+
+fn stage_beside_draft(
+    workspace: &Workspace,
+    intent: &Intent,
+    read: Read,
+    now: Timestamp,
+    my_ip: Option<IpAddr>,
+) -> Result<Staged, Failure> {
+    let snapshot = &read.snapshot;
+    let saved = workspace.staged()?;
+    let memory = workspace.memory(now);
+
+    // An edit that was staged during the read may concern a rule that the read missed, so it is not merged.
+    let seen = saved.only(|edit| edit.staged_at <= read.began.wall);
+    let (current, merge_notes) = match memory.own.merge(&seen, snapshot, now) {
+        Ok(merged) => (Delta::between(&seen, &merged.still_staged()).applied_to(&saved), merged.notes),
+        Err(_) => (saved.clone(), Vec::new()),
+    };
+
+    let policy = memory.policy_for(snapshot, now);
+    let mut staging =
+        intent.stage(Basis { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
+    staging.notes.splice(..0, merge_notes);
+    let to_save = Delta::between(&saved, &staging.changeset);
+    Ok(Staged { staging, read, policy, to_save, selection: Selection::Staged })
+}
+
+fn stage_alone(
+    workspace: &Workspace,
+    intent: &Intent,
+    read: Read,
+    now: Timestamp,
+    my_ip: Option<IpAddr>,
+) -> Result<Staged, Failure> {
+    let snapshot = &read.snapshot;
+    let memory = workspace.memory(now);
+    let policy = memory.policy_for(snapshot, now);
+    let nothing = Changeset::default();
+    let basis = Basis { snapshot, staged: &nothing, policy: &policy, own: &memory.own, now, my_ip };
+    let mut staging = intent.stage(basis)?;
+
+    // A damaged draft must not stand in the way of an urgent fix.
+    let draft = workspace.staged().unwrap_or_default();
+    let obsolete = obsolete_edits(intent, &staging.changeset, Basis { staged: &draft, ..basis });
+    if !obsolete.is_empty() {
+        let edits = count(obsolete.len(), "staged edit");
+        let ids = some_of(obsolete.iter().map(Edit::id), 5);
+        staging.notes.push(format!("This request makes {edits} obsolete. Going ahead unstages {ids}"));
+    }
+    let selection = Selection::Alone { cause: RunCause::of(intent), obsolete };
+    Ok(Staged { staging, read, policy, to_save: Delta::default(), selection })
 }
 
 /// Reads everything and merges the draft with it. Returns the snapshot, and what the merge did.
@@ -84,10 +152,14 @@ pub async fn refresh(
     let wants = Wants::everything();
     let (mut snapshot, workspace) = tokio::try_join!(load::watched(session, &wants, on_progress), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
-    // What goes wrong with the draft is reported where that is needed, and browsing goes on.
+
+    // What goes wrong with the draft is reported where the draft is needed, and browsing goes on.
     let seen = workspace.staged().unwrap_or_default().only(|edit| edit.staged_at <= began);
     let now = session.now().wall;
-    let merged = workspace.ledger(now).own_writes().merge(&seen, &snapshot, now).ok();
-    let saved = merged.filter(|merged| workspace.save_merged(&seen, merged).is_ok());
-    Ok((snapshot, saved.map(|merged| merged.notes).unwrap_or_default()))
+    if let Ok(merged) = workspace.ledger(now).own_writes().merge(&seen, &snapshot, now)
+        && workspace.save_merged(&seen, &merged).is_ok()
+    {
+        return Ok((snapshot, merged.notes));
+    }
+    Ok((snapshot, Vec::new()))
 }

@@ -1,6 +1,5 @@
 //! What this machine holds for one site: its settings, its draft, its runs and its cache.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,12 +9,13 @@ use super::{Session, Source};
 use crate::analysis::Policy;
 use crate::analysis::flows::LazyEvidence;
 use crate::aws::WriteAccess;
-use crate::engine::{Changeset, Delta, Edit, Intent, Merged, OwnWrites};
-use crate::model::{Failure, FleetRunId, Known, RunId, Site, SiteName, Snapshot};
+use crate::engine::{OwnWrites, Undo};
+use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Ledger, Run};
 use crate::store::config::Settings;
 use crate::store::{Scope, TrailCache, snapshot_file};
 
+/// The settings and files of one site, for the caller that STS named.
 #[derive(Clone, Debug)]
 pub struct Workspace {
     pub identity: Identity,
@@ -42,7 +42,9 @@ impl Memory {
     /// The policy, with doubt cast on whatever this read shows only because it lags.
     pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> Policy {
         let mut policy = self.policy.clone();
-        self.own.lag(read, now).inspect(|lag| lag.cast_doubt(read, &mut policy));
+        if let Some(lag) = self.own.lag(read, now) {
+            lag.cast_doubt(read, &mut policy);
+        }
         policy
     }
 }
@@ -51,27 +53,27 @@ impl Workspace {
     pub(super) fn new(session: &Session, identity: Identity) -> Self {
         let options = &session.options;
         let config = session.config();
-        // A profile's label is for its own account, and not for those that it leads to.
-        let profile =
-            session.profile().filter(|_| options.target.member.as_ref().is_none_or(|member| member.role_arn.is_none()));
+        let member = options.target.member.as_ref();
+        // A profile's label is for its own account, and not for the accounts whose roles it assumes.
+        let is_assumed = member.is_some_and(|member| member.role_arn.is_some());
+        let profile = if is_assumed { None } else { session.profile() };
         let mut settings = config.settings(Some(&identity.account), profile);
-        settings.label = settings.label.or(options.target.member.as_ref().map(|member| member.name.clone()));
+        settings.label = settings.label.or(member.map(|member| member.name.clone()));
+
         // Whoever names a read-only profile means not to write, whichever keys are in the environment.
-        let is_meant_read_only = [options.named_profile().as_deref(), session.profile()]
-            .into_iter()
-            .any(|name| config.settings(None, name).read_only);
+        let names_read_only_profile = config.settings(None, options.named_profile().as_deref()).read_only
+            || config.settings(None, session.profile()).read_only;
+        let read_only = options.read_only
+            || options.source.is_snapshot()
+            || settings.read_only
+            || names_read_only_profile
+            || identity.may_be_read_only;
+
         // What is staged against a snapshot must never ride along with a live apply.
         let endpoint = if options.source.is_snapshot() { Some("snapshot") } else { session.endpoint() };
-        let causes = [
-            options.read_only,
-            options.source.is_snapshot(),
-            settings.read_only,
-            is_meant_read_only,
-            identity.may_be_read_only,
-        ];
         Self {
             scope: options.folders().scope(Site::new(identity.account.clone(), session.region(), endpoint)),
-            read_only: causes.contains(&true),
+            read_only,
             policy: Policy {
                 configured_quota: settings.quota,
                 verified_account: identity.arn.as_ref().map(|_| identity.account.clone()),
@@ -95,15 +97,15 @@ impl Workspace {
     }
 
     pub fn write_access(&self) -> Result<WriteAccess, Failure> {
-        WriteAccess::unless(self.read_only).ok_or_else(|| {
-            Failure::refused(match self.identity.may_be_read_only {
-                true => "STS did not name the account, and it may be one that is read-only, so nothing can be sent",
-                false => "this session is read-only, so nothing can be sent",
-            })
-        })
+        let refusal = if self.identity.may_be_read_only {
+            "STS did not name the account, and it may be one that is read-only, so nothing can be sent"
+        } else {
+            "this session is read-only, so nothing can be sent"
+        };
+        WriteAccess::unless(self.read_only).ok_or_else(|| Failure::refused(refusal))
     }
 
-    /// For the journal.
+    /// Who is acting, for the journal.
     pub(super) fn actor(&self) -> String {
         let caller = self.identity.arn.as_deref().unwrap_or("an unverified caller");
         user().map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
@@ -125,7 +127,11 @@ impl Workspace {
         let evidence = if reverting.is_some() { Known::default() } else { self.evidence() };
         let mut policy = Policy { learned_quotas, evidence, ..self.policy.clone() };
         ledger.cast_doubt(reverting, &mut policy);
-        Memory { policy, own: reverting.map_or_else(|| ledger.own_writes(), |run| ledger.writes_to_revert(run)) }
+        let own = match reverting {
+            Some(run) => ledger.writes_to_revert(run),
+            None => ledger.own_writes(),
+        };
+        Memory { policy, own }
     }
 
     fn evidence(&self) -> Known<Arc<LazyEvidence>> {
@@ -136,57 +142,20 @@ impl Workspace {
         }
     }
 
-    pub fn staged(&self) -> Result<Changeset, Failure> {
-        Ok(self.scope.draft().load()?.changeset)
-    }
-
-    /// Saves what a merge made of edits that were in the draft.
-    pub(super) fn save_merged(&self, seen: &Changeset, merged: &Merged) -> Result<(), Failure> {
-        let delta = Delta::between(seen, &merged.still_staged());
-        if !delta.is_empty() {
-            self.scope.draft().update(|draft| {
-                // If one of them was discarded or replaced meanwhile, the next merge does the job instead.
-                let present: HashSet<_> = draft.changeset.edits().map(Edit::id).collect();
-                if delta.added.is_empty() || delta.removed.iter().all(|edit| present.contains(&edit.id())) {
-                    draft.changeset = delta.applied_to(&draft.changeset);
-                }
-            })?;
-        }
-        Ok(())
-    }
-
     /// Newest first. A journal that cannot be read is an error in its place.
     pub fn history(&self) -> impl Iterator<Item = Result<Run, Failure>> {
         let runs = self.scope.runs();
         runs.ids().into_iter().rev().map(move |id| Ok(runs.read(id)?))
     }
 
-    /// The run with this number, or else the last that changed anything.
-    pub fn find_run(&self, number: Option<&str>) -> Result<Run, Failure> {
-        let Some(number) = number else {
-            // A damaged journal may be the run that is meant, so it is not skipped.
-            let last = self.history().find(|run| run.as_ref().ok().is_none_or(Run::may_have_changed_anything));
-            return last
-                .unwrap_or_else(|| Err(Failure::refused("no run has changed anything in this account and region")));
-        };
-        if let Some(part) =
-            FleetRunId::parse(number).and_then(|id| self.history().flatten().find(|run| run.fleet == Some(id)))
-        {
-            return Ok(part);
-        }
-        match self.scope.runs().ids().into_iter().find(|id| id.to_string() == number) {
-            Some(id) => Ok(self.scope.runs().read(id)?),
-            None => Err(Failure::refused(format!("there is no run {number} for this account and region; see history"))),
-        }
-    }
-
-    pub fn undo_of(&self, run: &Run, now: Timestamp) -> Intent {
-        Intent::Undo(self.scope.runs().ledger(Some(run.id), now).undo(run))
+    /// What the journals tell of one run that is to be undone.
+    pub fn undo_of(&self, run: &Run, now: Timestamp) -> Undo {
+        self.scope.runs().ledger(Some(run.id), now).undo(run)
     }
 
     /// The cache is a convenience: one that cannot be read or written is simply not used.
     pub fn cached(&self) -> Option<Snapshot> {
-        self.uses_cache.then(|| snapshot_file::load(&self.scope.cache_file).ok()).flatten()
+        if self.uses_cache { snapshot_file::load(&self.scope.cache_file).ok() } else { None }
     }
 
     pub(super) fn trail_cache(&self) -> Option<TrailCache> {

@@ -326,11 +326,11 @@ fn a_version_1_run_that_is_open_is_recovered_finished_and_undone() {
 }
 
 #[test]
-fn the_short_edit_ids_of_version_1_still_name_their_edits() {
+fn the_edits_of_a_version_1_draft_are_named_by_the_start_of_their_ids() {
     let user = with_unfinished_version_1_runs();
-    user.ok("rm -r .local/state/sgtui/demo/*/runs && sgtui --demo discard ebc3f5f e9b7d87 eba58b4")
-        .says("Discarded 3 edits; 1 left");
-    user.ok("sgtui --demo discard ef3cd42").says("0 left");
+    let plan = user.ok("rm -r .local/state/sgtui/demo/*/runs && sgtui --demo plan --output json").json();
+    let short_id = |index: usize| plan["changes"][index]["id"].as_str().unwrap()[..7].to_owned();
+    user.ok(&format!("sgtui --demo discard {}", short_id(3))).says("Discarded 1 edit; 3 left");
 }
 
 fn with_the_files_of(release: &str) -> User {

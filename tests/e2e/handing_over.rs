@@ -156,3 +156,38 @@ fn a_temporary_rule_that_is_approved_after_its_expiry_is_refused() {
     author.sh("sgtui apply -f c.json --yes --accept-risk").exits(3).says("expiry-passed");
     assert!(author.writes().is_empty());
 }
+
+#[test]
+fn a_change_that_was_handed_over_applied_and_undone_is_not_sent_with_the_authors_next_edit() {
+    let (author, approver) = with_change("");
+    approver.ok("sgtui apply -f c.json --yes && sgtui undo --apply --yes");
+    let sent = author.writes().len();
+    author.ok("sgtui add db-main 'in postgres 10.9.0.1' && sgtui apply --yes").says("handed over in a change file");
+    assert_eq!(author.writes().len(), sent + 1);
+}
+
+#[test]
+fn a_change_file_keeps_the_client_token_that_an_earlier_version_derived() {
+    let user = User::of_stand_in();
+    user.ok("sgtui prefix-list create partners 203.0.113.0/26 && sgtui plan --out c.json && sgtui discard");
+    let mut file = user.ok("cat c.json").json();
+    let body = file["sites"][0]["payloads"][0].as_str().unwrap();
+    let (start, rest) = body.split_once("ClientToken=sgtui-").unwrap();
+    let body = format!("{start}ClientToken=sgtui-0123456789abcdef{}", &rest[16..]);
+    let digest = user.ok(&format!("printf '%s\\n' '111122223333 eu-west-1' '{body}' | sha256sum")).out;
+    file["sites"][0]["payloads"][0] = body.as_str().into();
+    file["digest"] = digest[..16].into();
+
+    user.save("old.json", &file.to_string());
+    user.ok("sgtui apply -f old.json --yes");
+    assert_eq!(user.writes(), [body]);
+}
+
+#[test]
+fn an_undo_whose_edits_are_in_conflict_exits_3() {
+    let user = User::of_stand_in();
+    user.ok("sgtui add db-main 'in postgres 10.9.0.1' --apply --yes");
+    let id = user.rule_id("group:db-main peer:10.9.0.1/32 port:5432 10.9.0.1/32");
+    user.colleague().ok(&format!("sgtui edit {id} --description theirs --apply --yes"));
+    user.sh("sgtui undo").exits(3).says("1 conflict");
+}

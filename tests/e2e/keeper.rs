@@ -99,7 +99,7 @@ fn a_revert_outlasts_expired_credentials_and_cannot_be_kept_meanwhile() {
 }
 
 #[test]
-fn a_revert_outlasts_a_full_disk() {
+fn a_revert_waits_for_as_long_as_no_journal_can_be_written() {
     let user = User::of_stand_in();
     let mut terminal = closing_ssh(&user, "5s");
     let limit = |bytes: &str| user.ok(&format!("prlimit --pid {} --fsize={bytes}:unlimited", user.keepers()[0]));
@@ -121,4 +121,43 @@ fn a_run_whose_keeper_has_died_is_named_and_can_be_reverted() {
     user.sh("sgtui --read-only confirm --revert").exits(3);
     user.ok("sgtui confirm --revert").says("was reverted");
     is_reverted_by_itself(&user);
+}
+
+#[test]
+fn after_a_restart_expire_sends_the_overdue_revert() {
+    let user = User::of_stand_in();
+    let mut terminal = closing_ssh(&user, "5s");
+    terminal.signal("KILL");
+    terminal.exit_code();
+    user.ok(&format!("kill -KILL {} && sleep 5", user.keepers()[0]));
+    assert_eq!(user.writes().len(), 1);
+    user.ok("sgtui expire --yes").says("Run 1 was not kept, so it was reverted");
+    assert_eq!(user.rules("group:bastion is:world dir:in").len(), 1);
+}
+
+const IN_TWO_MINUTES: &str = "$(date -u -d '2 minutes' +%FT%TZ)";
+
+#[test]
+fn confirm_is_refused_if_the_credentials_in_the_environment_end_sooner() {
+    let user = User::of_stand_in();
+    let close_ssh = "sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes";
+    user.sh(&format!("AWS_CREDENTIAL_EXPIRATION={IN_TWO_MINUTES} {close_ssh} --confirm 5m"))
+        .exits(3)
+        .says("too soon to revert the run");
+    assert!(user.writes().is_empty());
+    user.ok("sgtui plan --exit-code");
+    user.ok(&format!("AWS_CREDENTIAL_EXPIRATION={IN_TWO_MINUTES} {close_ssh}"));
+}
+
+#[test]
+fn confirm_is_refused_if_a_helper_has_only_credentials_that_end_sooner() {
+    let user = User::of_stand_in();
+    let keys = r#"{"Version": 1, "AccessKeyId": "AKIASHORT", "SecretAccessKey": "made-up", "Expiration": "END"}"#;
+    user.save("keys.json", keys);
+    user.save(".aws/config", "[profile short]\ncredential_process = cat keys.json");
+    user.ok(&format!("sed -i s/END/{IN_TWO_MINUTES}/ keys.json"));
+    user.sh("sgtui --profile short remove bastion 'in ssh 0.0.0.0/0' --apply --yes --confirm 5m")
+        .exits(3)
+        .says("too soon to revert the run");
+    assert!(user.writes().is_empty());
 }

@@ -32,6 +32,7 @@ const MARGIN: SignedDuration = SignedDuration::from_mins(1);
 /// If AWS refuses the keys that replaced refused ones as soon as this, more would not help.
 const BETWEEN_RENEWALS: Duration = Duration::from_secs(60);
 
+/// Keys, and when they expire if that is known.
 #[derive(Clone, Debug)]
 pub struct Issued {
     pub keys: Keys,
@@ -48,20 +49,32 @@ impl Issued {
     }
 }
 
-/// A recipe, and the endpoint of the STS that it goes to.
-type Way = (Recipe, Option<String>);
+/// Tools that export credentials to the environment say there when they expire.
+fn expiry_in_environment() -> Option<Timestamp> {
+    profiles::variable("AWS_CREDENTIAL_EXPIRATION")?.trim().parse().ok()
+}
+
+/// What makes two sign-ins the same.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct SignInKey {
+    recipe: Recipe,
+    sts_endpoint: Option<String>,
+}
 
 /// Every sign-in of this process.
 #[derive(Debug, Default)]
 pub struct SignIns {
     pub prompts: Arc<Prompts>,
-    known: Mutex<HashMap<Way, Arc<SignIn>>>,
+    known: Mutex<HashMap<SignInKey, Arc<SignIn>>>,
 }
 
 impl SignIns {
-    /// One that has failed or was refused starts over.
+    /// The sign-in for a recipe. One that has failed or was refused starts over.
     pub(super) fn of(&self, recipe: &Recipe, config: &SdkConfig, log: &RequestLog) -> Arc<SignIn> {
-        let source = if let Recipe::Role(role) = recipe { Some(self.of(&role.source, config, log)) } else { None };
+        let source = match recipe {
+            Recipe::Role(role) => Some(self.of(&role.source, config, log)),
+            _ => None,
+        };
         self.through(source, recipe, config, log)
     }
 
@@ -73,7 +86,8 @@ impl SignIns {
         log: &RequestLog,
     ) -> Arc<SignIn> {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (recipe.clone(), super::connect::configured_endpoint(config, "STS"));
+        let key =
+            SignInKey { recipe: recipe.clone(), sts_endpoint: super::connect::configured_endpoint(config, "STS") };
         let earlier = known.get(&key);
         if let Some(sound) = earlier.filter(|earlier| earlier.state().is_sound()) {
             return Arc::clone(sound);
@@ -81,46 +95,63 @@ impl SignIns {
         let prompts = Arc::clone(&self.prompts);
         let refused = earlier.and_then(|earlier| earlier.state().refused.clone());
         let issuer = Issuer { recipe: recipe.clone(), source, config: config.clone(), prompts, log: log.clone() };
-        let sign_in =
-            Arc::new(SignIn { issuer: Arc::new(issuer), state: Mutex::new(State { refused, ..State::default() }) });
+        let state = Mutex::new(SignInState { refused, ..SignInState::default() });
+        let sign_in = Arc::new(SignIn { issuer: Arc::new(issuer), state });
         known.insert(key, Arc::clone(&sign_in));
         sign_in
     }
 }
 
-/// With its margin. Everyone who waits gets the same answer, a failure too, so that nobody is asked twice.
-type Attempt = Shared<BoxFuture<'static, Result<(Issued, SignedDuration), AwsError>>>;
+/// Keys, and how long before their expiry they are to be renewed.
+#[derive(Clone, Debug)]
+struct Lease {
+    issued: Issued,
+    margin: SignedDuration,
+}
+
+/// Everyone who waits gets the same answer, a failure too, so that nobody is asked twice.
+type SignInAttempt = Shared<BoxFuture<'static, Result<Lease, AwsError>>>;
 
 #[derive(Debug, Default)]
-struct State {
-    attempt: Option<Attempt>,
+struct SignInState {
+    attempt: Option<SignInAttempt>,
     /// The last keys that AWS refused.
     refused: Option<Keys>,
     renewed_at: Option<Instant>,
 }
 
-impl State {
-    fn outcome(&self) -> Option<&Result<(Issued, SignedDuration), AwsError>> {
+impl SignInState {
+    /// `None` until an attempt has ended.
+    fn outcome(&self) -> Option<&Result<Lease, AwsError>> {
         self.attempt.as_ref()?.peek()
     }
 
+    fn lease(&self) -> Option<&Lease> {
+        self.outcome()?.as_ref().ok()
+    }
+
     fn keys(&self) -> Option<&Keys> {
-        self.outcome()?.as_ref().ok().map(|(issued, _)| &issued.keys)
+        self.lease().map(|lease| &lease.issued.keys)
     }
 
     fn is_sound(&self) -> bool {
-        self.outcome().is_none_or(|outcome| outcome.is_ok() && self.keys() != self.refused.as_ref())
+        match self.outcome() {
+            None => true,
+            Some(Ok(lease)) => self.refused.as_ref() != Some(&lease.issued.keys),
+            Some(Err(_)) => false,
+        }
     }
 }
 
+/// Gets the keys of one recipe, and new ones when those lapse.
 #[derive(Debug)]
 pub struct SignIn {
     issuer: Arc<Issuer>,
-    state: Mutex<State>,
+    state: Mutex<SignInState>,
 }
 
 impl SignIn {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, SignInState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -128,26 +159,47 @@ impl SignIn {
         &self.issuer.recipe
     }
 
-    /// New ones if those at hand will not last that long. The new ones may not either.
+    /// Gets new keys if those at hand will not last that long. The new ones may not either.
     pub fn keys(&self, lasting: SignedDuration) -> BoxFuture<'static, Result<Issued, AwsError>> {
         let mut state = self.state();
-        if state
-            .outcome()
-            .is_some_and(|known| known.as_ref().is_ok_and(|(issued, margin)| !issued.lasts(lasting.max(*margin))))
-        {
+        if state.lease().is_some_and(|lease| !lease.issued.lasts(lasting.max(lease.margin))) {
             state.attempt = None;
         }
-        let issuer = Arc::clone(&self.issuer);
         let demand = Demand { lasting, other_than: state.refused.clone() };
-        let attempt = state.attempt.get_or_insert_with(|| {
-            // A task of its own, so that a prompt outlives whichever request happened to raise it.
-            let task = tokio::spawn(async move { issuer.issue(demand).await });
-            let ended = task.map(|ended| {
-                ended.unwrap_or_else(|_| Err(AwsError::new(ErrorKind::Credentials, "signing in broke off")))
-            });
-            ended.map(|issued| issued.map(|issued| (issued.clone(), MARGIN.min(issued.left() / 2)))).boxed().shared()
-        });
-        attempt.clone().map(|outcome| outcome.map(|(issued, _)| issued)).boxed()
+        let attempt = state.attempt.get_or_insert_with(|| self.start_attempt(demand)).clone();
+        async move { Ok(attempt.await?.issued) }.boxed()
+    }
+
+    fn start_attempt(&self, demand: Demand) -> SignInAttempt {
+        let issuer = Arc::clone(&self.issuer);
+        // It is a task of its own, so that a prompt outlives whichever request happened to raise it.
+        let task = tokio::spawn(async move { issuer.issue(demand).await });
+        let lease = async move {
+            let issued = task.await.map_err(|_| AwsError::new(ErrorKind::Credentials, "signing in broke off"))??;
+            Ok(Lease { margin: MARGIN.min(issued.left() / 2), issued })
+        };
+        lease.boxed().shared()
+    }
+
+    /// When the keys at hand expire, if that is within `needed` and new ones cannot be counted on.
+    pub async fn final_expiry_within(&self, needed: SignedDuration) -> Result<Option<Timestamp>, AwsError> {
+        let mut issued = self.keys(SignedDuration::ZERO).await?;
+        if matches!(self.recipe(), Recipe::Keys(_, None)) {
+            issued.expiry = expiry_in_environment();
+        }
+        if issued.lasts(needed) {
+            return Ok(None);
+        }
+        let can_renew = match (self.recipe(), &self.issuer.source) {
+            // A helper has been asked for keys that last, and may only be handing out a stored session.
+            (Recipe::Keys(..) | Recipe::Helper { .. }, _) => false,
+            (_, Some(source)) => {
+                source.keys(needed).await?;
+                Box::pin(source.final_expiry_within(needed)).await?.is_none()
+            }
+            (_, None) => true,
+        };
+        Ok(if can_renew { None } else { issued.expiry })
     }
 
     /// Hears that AWS refused a request that began at `began`, and says whether it may work with the next keys.

@@ -16,8 +16,8 @@ use crate::model::Failure;
 use crate::present::payload::View;
 use crate::present::verdict::Part;
 use crate::present::{self, Tone, fleet_run, json, line, plain, review};
-use crate::rollout::{Decision, FleetRun};
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan};
+use crate::rollout::FleetRun;
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan, RunScope, RunStatus};
 
 async fn prepare(
     estate: &Estate,
@@ -27,14 +27,10 @@ async fn prepare(
 ) -> Result<FleetPlan, Failure> {
     let Some(files) = files else {
         let sites = estate.recovered().await?;
-        let wanted = fleet::named_edits(&sites, &which.only)?;
-        return estate
-            .showing(fleet::prepare_staged(
-                sites,
-                |_, edit| wanted.as_ref().is_none_or(|ids| ids.contains(&edit.id())),
-                window,
-            ))
-            .await;
+        let chosen = crate::workflow::choose_edits(&sites, &which.only)?;
+        estate.out.notes(chosen.notes().iter().map(plain));
+        let pick = |site: &_, edit: &_| chosen.includes(site, edit);
+        return estate.showing(fleet::prepare_staged(sites, pick, window.or(chosen.terms.window))).await;
     };
     let plan = estate.showing(fleet::prepare_alone(staging::intents(estate, &files).await?, window)).await?;
     if let Intent::Adopt(proposal) = &files {
@@ -87,25 +83,24 @@ pub async fn plan(estate: &Estate, args: PlanArgs) -> Outcome {
     }
     plan.check(None)?;
     args.write(&Vec::from_iter(plan.plans()), estate.now(), out)?;
+    if args.out.is_some() {
+        for (member, prepared) in &plan.parts {
+            member.workspace.mark_handed_over(prepared)?;
+        }
+    }
     Ok(Exit::differences_if(args.exit_code && !plan.parts.is_empty()))
 }
 
 pub async fn run(estate: &Estate, args: ApplyArgs) -> Outcome {
     let files = args.which.files()?;
     let flags = args.flags_for(files.as_ref())?;
-    review_and_apply(estate, prepare(estate, &args.which, files, flags.confirm).await?, &flags, || Ok(())).await
+    review_and_apply(estate, prepare(estate, &args.which, files, flags.confirm).await?, &flags).await
 }
 
-/// `settled` is called once consent is given, or found not to be needed.
-pub async fn review_and_apply(
-    estate: &Estate,
-    plan: FleetPlan,
-    flags: &ConsentFlags,
-    settled: impl Fn() -> Result<(), Failure>,
-) -> Outcome {
+pub async fn review_and_apply(estate: &Estate, plan: FleetPlan, flags: &ConsentFlags) -> Outcome {
     let first = (estate.out.format == Format::Json).then(|| json::FleetPlan::new(&plan));
     let mut run = None;
-    let outcome = rounds(estate, plan, flags, settled, &mut run).await;
+    let outcome = rounds(estate, plan, flags, &mut run).await;
     if let Some(plan) = first {
         let out = if run.is_none() { estate.out.clone() } else { estate.out.detached() };
         out.json(|| json::FleetApplied { plan, run: json::FleetRun::new(run.as_ref()) });
@@ -113,20 +108,18 @@ pub async fn review_and_apply(
     outcome
 }
 
-async fn rounds(
-    estate: &Estate,
-    mut plan: FleetPlan,
-    flags: &ConsentFlags,
-    settled: impl Fn() -> Result<(), Failure>,
-    ran: &mut Option<FleetRun>,
-) -> Outcome {
+async fn rounds(estate: &Estate, mut plan: FleetPlan, flags: &ConsentFlags, ran: &mut Option<FleetRun>) -> Outcome {
     let out = estate.out.detached();
     let mut prompt = Prompt::new()?;
     for _ in 0..MOST_ROUNDS {
         let was_seen = show(estate, &plan, View::Body);
         plan.check(flags.expect.as_deref())?;
-        if plan.parts.is_empty() || !was_seen {
-            return if plan.parts.is_empty() { settled().map(|()| Exit::Done) } else { Ok(Exit::Failed) };
+        if plan.parts.is_empty() {
+            fleet::apply(plan, flags.given(false), RunScope::Fleet, crate::workflow::Link::new().0).await?;
+            return Ok(Exit::Done);
+        }
+        if !was_seen {
+            return Ok(Exit::Failed);
         }
         plan.check_writable()?;
         let needs_word = flags.needs_word(plan.has(Severity::Danger));
@@ -145,27 +138,27 @@ async fn rounds(
                 .await?;
         }
         let consent = flags.given(needs_word);
-        if consent.accepts_risk || !plan.has(Severity::Danger) {
-            settled()?;
-        }
         let (applied, has_quit) =
-            attend(Sites::Many(estate), &mut prompt, |link| fleet::apply(plan, consent, link)).await;
+            attend(Sites::Many(estate), &mut prompt, |link| fleet::apply(plan, consent, RunScope::Fleet, link)).await;
         match applied? {
             FleetApplied::Ran(verdict) => {
                 out.prose(fleet_run::verdict(&verdict));
-                let run = ran.insert(verdict.run);
-                let is_done = run.is_complete() && (flags.confirm.is_none() || run.decision() == Some(Decision::Kept));
-                return Ok(if is_done {
-                    Exit::Done
-                } else if run.may_have_changed_anything() {
-                    Exit::Incomplete
-                } else {
-                    Exit::Failed
+                out.notes(verdict.warnings.iter().map(|warning| line(Tone::Warning, warning)));
+                let status = verdict.status();
+                *ran = Some(verdict.run);
+                return Ok(match status {
+                    RunStatus::Done => Exit::Done,
+                    RunStatus::Incomplete => Exit::Incomplete,
+                    RunStatus::NothingChanged => Exit::Failed,
                 });
             }
-            FleetApplied::NeedsReview(_) if has_quit => return Ok(Exit::Failed),
-            FleetApplied::NeedsReview(current) => {
-                out.note(present::run::review_again(None).and(Tone::Warning, " The plan is now:"));
+            FleetApplied::NothingToDo => return Ok(Exit::Done),
+            FleetApplied::NeedsReview(..) if has_quit => return Ok(Exit::Failed),
+            FleetApplied::NeedsReview(current, overtaken) => {
+                out.note(
+                    present::run::review_again(overtaken.as_ref().map(|report| &report.run))
+                        .and(Tone::Warning, " The plan is now:"),
+                );
                 plan = current;
             }
         }

@@ -12,6 +12,7 @@ use super::{Outcome, audit, edit, list, replace};
 use crate::model::Failure;
 use crate::store::{peer_file, rules_file};
 use crate::verbs::Verb;
+use crate::workflow::fleet;
 
 /// Any other command works if the flags come down to one site.
 pub fn takes(command: &Command) -> bool {
@@ -57,7 +58,13 @@ pub async fn run(estate: &Estate, command: Command) -> Outcome {
         Command::Confirm(args) => return runs::confirm(estate, args).await,
         Command::Replace(args) => replace::intent(args)?,
         Command::Remove(args) => edit::removal(args)?,
-        Command::Expire(then) => super::staging::expiry(then),
+        Command::Expire(then) => {
+            let (intent, then) = super::staging::expiry(then);
+            let found = fleet::visit(&estate.options, &estate.span, Default::default(), |_| async { Ok(()) }, |_| ());
+            let reverted = super::staging::revert_overdue(found.await?, &then, &estate.out).await;
+            let exit = staging::run(estate, &intent, &then).await?;
+            return Ok(if exit == super::Exit::Done { reverted } else { exit });
+        }
         Command::Verb(verb) => verb.intent(&mut peer_file::read)?,
         Command::Import { files, then } => (rules_file::read(&files)?, then),
         _ => return Err(Failure::usage("this command works on one site")),

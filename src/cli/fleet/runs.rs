@@ -12,7 +12,7 @@ use crate::model::{SiteName, time};
 use crate::present::{self, fleet_run, json, plain};
 use crate::rollout::{Decision, Role, Run};
 use crate::workflow::Destination;
-use crate::workflow::fleet::{self, Undoing};
+use crate::workflow::fleet::{self, RunHistory, RunList, RunScope};
 
 fn csv_row((name, run): &(SiteName, Run)) -> [String; 10] {
     let reason = run.reason.clone().unwrap_or_default();
@@ -36,14 +36,11 @@ fn csv_row((name, run): &(SiteName, Run)) -> [String; 10] {
 pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
     let out = &estate.out;
     let sites = estate.recovered().await?;
-    let one = name.map(|name| fleet::find_run(&estate.options, &sites, Some(name))).transpose()?;
-    let (runs, unreadable) = match &one {
-        Some(run) => {
-            (run.parts.iter().filter_map(|part| Some((part.name.clone(), part.run()?.clone()))).collect(), Vec::new())
-        }
-        None => fleet::history(&sites),
-    };
-    for failure in unreadable.iter() {
+    let history = RunHistory::new(&estate.options, &sites, RunScope::Fleet);
+    let one = name.map(|name| history.find(name)).transpose()?;
+    let list = one.clone().map_or_else(|| history.list(), |run| RunList(vec![Ok(run)]));
+    let runs = list.site_runs();
+    for failure in list.unreadable() {
         out.error(&failure.message);
     }
     match (out.format, &one) {
@@ -68,31 +65,24 @@ pub async fn history(estate: &Estate, name: Option<&str>) -> Outcome {
 pub async fn undo(estate: &Estate, name: Option<&str>, then: &ThenApply) -> Outcome {
     let destination = then.destination()?;
     let sites = estate.recovered().await?;
-    let (undoing, intents) = Undoing::of(&estate.options, sites, name)?;
+    let undoing = RunHistory::new(&estate.options, &sites, RunScope::Fleet).undoing(name)?;
     estate.out.notes(undoing.runs.iter().map(|run| {
         let sites = count(run.parts.len(), "site");
         let status = fleet_run::status_of(run).1;
         plain(format!("Undoing run {} of {}, at {sites}: {status}", run.id, time::rfc3339(run.started)))
     }));
-    let drop_the_rest = || {
-        let dropped = Some(undoing.drop_the_rest()?).filter(|dropped| *dropped > 0);
-        estate
-            .out
-            .notes(dropped.map(|dropped| plain(format!("Unstaged {} that it never got to.", count(dropped, "edit")))));
-        Ok(())
-    };
+    estate.out.notes(undoing.notes.iter().map(plain));
     if destination == Destination::Alone {
-        let plan = estate.showing(fleet::prepare_alone(intents, then.consent.confirm)).await?;
-        return apply::review_and_apply(estate, plan, &then.consent, drop_the_rest).await;
+        let plan = estate.showing(fleet::prepare_alone(undoing.intents, then.consent.confirm)).await?;
+        return apply::review_and_apply(estate, plan, &then.consent).await;
     }
-    drop_the_rest()?;
-    staging::stage(estate, intents).await
+    staging::stage(estate, undoing.intents).await
 }
 
 pub async fn confirm(estate: &Estate, args: ConfirmArgs) -> Outcome {
     let out = estate.out.detached();
     let sites = estate.recovered().await?;
-    let run = fleet::waiting(&estate.options, &sites, args.run.as_deref())?;
+    let run = RunHistory::new(&estate.options, &sites, RunScope::Fleet).waiting(args.run.as_deref())?;
     let wanted = if args.revert { Decision::Reverted } else { Decision::Kept };
     // A site that cannot be reached has a keeper of its own, which follows the decision.
     let watch = |link| fleet::watch(run, &sites.sites, Role::Messenger(wanted), link);

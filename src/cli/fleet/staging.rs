@@ -30,7 +30,7 @@ pub async fn run(estate: &Estate, intent: &Intent, then: &ThenApply) -> Outcome 
     let intents = intents(estate, intent).await?;
     if destination == Destination::Alone {
         let plan = estate.showing(fleet::prepare_alone(intents, then.consent.confirm)).await?;
-        return apply::review_and_apply(estate, plan, &then.consent, || Ok(())).await;
+        return apply::review_and_apply(estate, plan, &then.consent).await;
     }
     stage(estate, intents).await
 }
@@ -57,7 +57,11 @@ pub async fn stage(estate: &Estate, intents: Fleet<Intent>) -> Outcome {
         ),
     }));
     out.json(|| json::FleetStaged { sites });
-    Ok(out.missed(&staged.missed, "changed"))
+    let exit = out.missed(&staged.missed, "changed");
+    for (_, staged) in &staged.sites {
+        staged.check_conflicts()?;
+    }
+    Ok(exit)
 }
 
 pub async fn discard(estate: &Estate, ids: &[String]) -> Outcome {

@@ -1,7 +1,5 @@
 //! Changes to the deny entries of a network ACL. An entry has no ID: it is known by its direction and number.
 
-use std::hash::{DefaultHasher, Hash};
-
 use super::{Claim, Kind, Left};
 use crate::analysis::passage::AccessPart;
 use crate::analysis::quota;
@@ -84,10 +82,6 @@ impl Kind for AclChange {
 
     fn subject(&self) -> String {
         format!("the {} deny of {}", self.entry.direction.adjective(), self.entry.net)
-    }
-
-    fn fingerprint(&self, hasher: &mut DefaultHasher) {
-        self.hash(hasher);
     }
 
     fn want(&self, wants: &mut Wants) {

@@ -1,7 +1,6 @@
 //! Changes to the groups of a network interface. EC2 replaces the whole set, so they are merged group by group.
 
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash};
 use std::sync::Arc;
 
 use super::{Claim, Kind, Left};
@@ -92,10 +91,6 @@ impl Kind for AttachmentChange {
 
     fn subject(&self) -> String {
         "the change of groups".to_owned()
-    }
-
-    fn fingerprint(&self, hasher: &mut DefaultHasher) {
-        self.hash(hasher);
     }
 
     /// Any group's rules may name one that comes or goes.

@@ -1,6 +1,5 @@
 //! Changes to a whole group: creating, deleting and tagging it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -66,14 +65,6 @@ impl Kind for GroupChange {
 
     fn subject(&self) -> String {
         "the group change".to_owned()
-    }
-
-    fn fingerprint(&self, hasher: &mut DefaultHasher) {
-        match &self.op {
-            GroupOp::Create(new) => (&self.group, 3_isize, new).hash(hasher),
-            GroupOp::Delete(image) => (&self.group, 4_isize, image).hash(hasher),
-            GroupOp::Tag { before, after } => (&self.group, 5_isize, before, after).hash(hasher),
-        }
     }
 
     fn want(&self, wants: &mut Wants) {
@@ -249,9 +240,7 @@ impl Kind for GroupChange {
 /// The edits that create a group like `wanted`. If it has rules they replace those that EC2 gives a new group.
 pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId, Changeset) {
     // The blank is in the payloads, so it must be the same each time for the digest to be.
-    let mut hasher = DefaultHasher::new();
-    (wanted.name.to_ascii_lowercase(), &wanted.vpc).hash(&mut hasher);
-    let id = GroupId::staged(&wanted.name, hasher.finish());
+    let id = GroupId::staged(&wanted.name, crate::engine::fingerprint::of_new_group(wanted));
     let tags = wanted.tags.settable();
     let owner = snapshot.account.clone();
     let new = Group { id: id.clone(), tags, owner, ..wanted.clone() }.with_rules(default_rules(wanted, snapshot));

@@ -7,8 +7,6 @@ mod group;
 mod list;
 mod rule;
 
-use std::hash::DefaultHasher;
-
 pub use acl::{AclChange, AclOp};
 pub use attachment::AttachmentChange;
 pub use group::{GroupChange, GroupOp, creation, twin_of};
@@ -59,9 +57,6 @@ pub trait Kind {
 
     /// What of its resource it changes, for a message.
     fn subject(&self) -> String;
-
-    /// Feeds the edit's ID. Users hold on to those, so what a change feeds must never change.
-    fn fingerprint(&self, hasher: &mut DefaultHasher);
 
     /// Adds what must be read to merge and check it.
     fn want(&self, wants: &mut Wants);

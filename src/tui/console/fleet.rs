@@ -200,7 +200,8 @@ impl Console {
                     self.connect(false);
                 }
             }
-            Ok(FleetApplied::NeedsReview(plan)) => {
+            Ok(FleetApplied::NothingToDo) => self.screens.run = None,
+            Ok(FleetApplied::NeedsReview(plan, _)) => {
                 self.screens.run = None;
                 self.notice.push(present::run::review_again(None).and(Tone::Warning, " Review it again."));
                 self.open_review(Reviewed::Fleet(plan));

@@ -1,9 +1,12 @@
 //! Many sites at once. Each is an ordinary [`Session`], so whatever works on one site works on a fleet.
 
 mod discover;
+mod history;
 mod plan;
+mod relay;
 mod runs;
 mod send;
+mod undo;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -20,10 +23,10 @@ use crate::model::{AccountId, Failure, GroupId, RuleId, Site, SiteName, Snapshot
 use crate::store::config::Span;
 
 pub use discover::visit;
+pub use history::{RunHistory, RunList, RunScope};
 pub use plan::{FleetPlan, discard, named_edits, prepare_alone, prepare_staged, stage, with_intent};
-pub(super) use runs::drop_rest_of_reverted;
-pub use runs::{Recovered, Undoing, find_run, history, recover, waiting};
-pub use send::{FleetApplied, FleetVerdict, apply, watch};
+pub use runs::{Recovered, recover, resume_countdowns};
+pub use send::{FleetApplied, FleetVerdict, RunStatus, apply, watch};
 
 /// Enough to keep every request's slot busy.
 const SITES_AT_ONCE: usize = 64;

@@ -18,18 +18,20 @@ const NOT_ALL: &str = "not every site could be read and checked, so nothing was 
 pub struct FleetPlan {
     /// The sites with edits, in the order of sending.
     pub parts: Vec<(Member, Prepared)>,
+    /// The sites without edits. The request may still make staged edits obsolete there.
+    pub idle: Vec<(Member, Prepared)>,
     /// Of whatever needed no edit, each with its site.
     pub notes: Vec<(String, String)>,
 }
 
 impl FleetPlan {
-    fn of(sites: Vec<(Member, Prepared)>) -> Self {
+    pub(super) fn of(sites: Vec<(Member, Prepared)>) -> Self {
         let (idle, parts): (Vec<_>, Vec<_>) =
             sites.into_iter().partition(|(_, prepared)| prepared.merged.changeset.is_empty());
         let notes = idle.iter().flat_map(|(member, prepared)| {
             prepared.merged.notes.iter().map(|note| (member.name.to_string(), note.clone()))
         });
-        Self { notes: notes.collect(), parts }
+        Self { notes: notes.collect(), parts, idle }
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Prepared> {
@@ -132,8 +134,8 @@ pub async fn discard(fleet: Fleet<()>, goes: impl Fn(&Edit) -> bool) -> Fleet<(u
 pub async fn prepare_alone(fleet: Fleet<Intent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
     let tried = try_at_each(fleet, Destination::Alone, window).await?;
     let notes = tried.notes(|(_, staged)| &staged.staging.notes);
-    let prepared = tried.then(|member, (intent, Staged { staging, read, .. })| async move {
-        workflow::prepare(&member.session, &staging.changeset, Selection::alone(&intent), window, Some(read)).await
+    let prepared = tried.then(|member, (_, Staged { staging, read, selection, .. })| async move {
+        workflow::prepare(&member.session, &staging.changeset, selection, window, Some(read)).await
     });
     let plan = FleetPlan::of(prepared.await.whole(NOT_ALL)?);
     Ok(FleetPlan { notes: [notes, plan.notes].concat(), ..plan })

@@ -1,197 +1,244 @@
-//! Drives the rollouts of a fleet's sites together, so that to whoever shows them they are one.
+//! Sending a plan and watching a run, at one site or many.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use futures_util::future::join_all;
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
 
-use super::{FleetPlan, Member, Miss};
+use super::relay::together;
+use super::{FleetPlan, Member, Miss, RunScope};
 use crate::model::{Failure, SiteName};
 use crate::rollout::{
-    Applied, CALLED_OFF, Consent, FleetPart, FleetRun, Gate, Notice, Progress, Role, Run, Turns, Verdict,
+    Applied, Approved, Consent, Decision, FleetPart, FleetRun, OnFailure, Report, Role, Run, RunName, Turns, Verdict,
 };
-use crate::workflow::{self, Link, Remote};
+use crate::workflow::drive::apply_unless_called_off;
+use crate::workflow::{self, Link};
 
 /// What macOS allows at most, where the hard limit is "unlimited".
-const ENOUGH_FILES: u64 = 10_240;
+const ENOUGH_OPEN_FILES: u64 = 10_240;
 
+/// How applying a plan ended, at one site or many.
 #[derive(Clone, Debug)]
 pub enum FleetApplied {
+    /// The request holds already.
+    NothingToDo,
     Ran(FleetVerdict),
-    /// Something changed since the review, and nothing was sent.
-    NeedsReview(FleetPlan),
+    /// Something changed since the review, and this is the plan now. Nothing was sent, unless there is the report of a
+    /// site's own run that someone else overtook.
+    NeedsReview(FleetPlan, Option<Arc<Report>>),
 }
 
+/// A run, once sending it or watching it is over.
 #[derive(Clone, Debug)]
 pub struct FleetVerdict {
     pub run: FleetRun,
-    /// Of the sites at which it waited to be kept.
+    /// For the sites at which it waited to be kept.
     pub verdicts: Vec<(SiteName, Verdict)>,
+    /// What went wrong beside the run.
+    pub warnings: Vec<String>,
 }
 
-/// Passes on what the sites tell, and says only once what they all do.
-struct Relay {
-    to: UnboundedSender<Notice>,
-    run: FleetRun,
-    is_sending: Vec<bool>,
-    /// What comes after the report of the whole.
-    held: Vec<Notice>,
-    /// How many sites have yet to say that they wait.
-    unannounced: usize,
-    is_checking: bool,
-    is_reverting: bool,
-}
-
-impl Relay {
-    fn hear(&mut self, place: usize, notice: Notice) {
-        let at = |notice| Notice::At(Box::new((self.run.parts[place].name.clone(), notice)));
-        match notice {
-            Notice::Ran(report) => {
-                self.unannounced += usize::from(report.run.revert_due().is_some());
-                self.has_sent(place, Ok(Some(report.run.clone())));
-            }
-            Notice::Progress(Progress::Rereading | Progress::Reading { again: false }) => {}
-            Notice::Progress(Progress::CheckingRights) if std::mem::replace(&mut self.is_checking, true) => {}
-            Notice::Progress(Progress::CheckingRights) => _ = self.to.send(notice),
-            Notice::Progress(_) => _ = self.to.send(at(notice)),
-            Notice::Waiting(..) => {
-                self.unannounced = self.unannounced.saturating_sub(1);
-                self.held.retain(|earlier| !matches!(earlier, Notice::Waiting(..)));
-                self.held.push(notice);
-            }
-            Notice::Reverting if std::mem::replace(&mut self.is_reverting, true) => {}
-            Notice::Reverting => self.held = vec![notice],
-            notice => {
-                self.held.insert(self.held.partition_point(|earlier| matches!(earlier, Notice::At(_))), at(notice))
-            }
-        }
-        if !self.is_sending.contains(&true) && (self.unannounced == 0 || self.is_reverting) {
-            self.held.drain(..).for_each(|notice| _ = self.to.send(notice));
-        }
-    }
-
-    fn has_sent(&mut self, place: usize, run: Result<Option<Run>, Failure>) {
-        if std::mem::take(&mut self.is_sending[place]) {
-            self.run.parts[place].run = run;
-            if !self.is_sending.contains(&true) && self.run.runs().next().is_some() {
-                let _ = self.to.send(Notice::FleetRan(Arc::new(self.run.clone())));
-            }
-        }
-    }
-}
-
-/// Runs a rollout for each part of the run, and returns how they ended, with the run as they left it.
-async fn together<T, F: Future<Output = Result<T, Failure>>>(
-    run: FleetRun,
-    is_sending: bool,
-    mut link: Link,
-    rollout: impl Fn(usize, Link) -> F,
-) -> (FleetRun, Vec<Result<T, Failure>>) {
-    let sites = run.parts.len();
-    let unannounced = run.runs().count();
-    let turns = tokio::sync::watch::Sender::new(Turns::new(sites));
-    let is_sending = vec![is_sending; sites];
-    let relay = Mutex::new(Relay {
-        to: link.notices,
-        run,
-        is_sending,
-        held: Vec::new(),
-        unannounced,
-        is_checking: false,
-        is_reverting: false,
-    });
-    let lock = || -> MutexGuard<Relay> { relay.lock().unwrap_or_else(PoisonError::into_inner) };
-    let mut wishes = Vec::new();
-    let mut rollouts = Vec::new();
-    let turns = &turns;
-    for place in 0..sites {
-        let (own, Remote { mut notices, wishes: wish }) = Link::new();
-        let rollout = Box::pin(rollout(place, Link { turn: Some((turns.clone(), place)), ..own }));
-        wishes.push(wish);
-        rollouts.push(async move {
-            let pass_on = async {
-                while let Some(notice) = notices.recv().await {
-                    lock().hear(place, notice);
-                }
-            };
-            let (ending, ()) = tokio::join!(rollout, pass_on);
-            turns.send_modify(|turns| turns.arrive(place, Gate::Sent { is_whole: false }));
-            let failure = ending.as_ref().err().filter(|failure| failure.message != CALLED_OFF);
-            lock().has_sent(place, failure.cloned().map_or(Ok(None), Err));
-            ending
-        });
-    }
-    let pass_wishes = async {
-        while let Some(wish) = link.wishes.recv().await {
-            wishes.iter().for_each(|site| _ = site.send(wish));
-        }
-        std::future::pending().await
-    };
-    let endings = tokio::select! { biased; never = pass_wishes => never, endings = join_all(rollouts) => endings };
-    let run = std::mem::take(&mut lock().run);
-    (run, endings)
+/// What a run comes to for the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunStatus {
+    /// Every call is confirmed, and the run is kept if it had to be.
+    Done,
+    Incomplete,
+    NothingChanged,
 }
 
 impl FleetVerdict {
-    fn of(mut run: FleetRun, verdicts: impl Iterator<Item = Option<Verdict>>) -> Self {
-        let decided = run.parts.iter_mut().zip(verdicts).filter_map(|(part, verdict)| {
-            part.run = Ok(Some(verdict.as_ref()?.run.clone()));
-            Some((part.name.clone(), verdict?))
-        });
-        Self { verdicts: decided.collect(), run }
+    /// `verdicts` has an item for each part of the run.
+    fn new(mut run: FleetRun, verdicts: impl IntoIterator<Item = Option<Verdict>>) -> Self {
+        let mut named_verdicts = Vec::new();
+        for (part, verdict) in run.parts.iter_mut().zip(verdicts) {
+            if let Some(verdict) = verdict {
+                part.run = Ok(Some(verdict.run.clone()));
+                named_verdicts.push((part.name.clone(), verdict));
+            }
+        }
+        Self { run, verdicts: named_verdicts, warnings: Vec::new() }
+    }
+
+    pub fn status(&self) -> RunStatus {
+        let will_stay = !self.run.has_window() || self.run.decision() == Some(Decision::Kept);
+        if self.run.is_complete() && will_stay {
+            RunStatus::Done
+        } else if self.run.may_have_changed_anything() {
+            RunStatus::Incomplete
+        } else {
+            RunStatus::NothingChanged
+        }
     }
 }
 
-pub async fn apply(mut plan: FleetPlan, consent: Consent, link: Link) -> Result<FleetApplied, Failure> {
-    plan.check(consent.expected_digest.as_deref()).and_then(|()| plan.check_writable())?;
-    let consent = Consent { expected_digest: None, ..consent };
-    let approved =
-        plan.plans().map(|prepared| prepared.clone().approve(consent.clone())).collect::<Result<Vec<_>, _>>()?;
-    let Some((first, _)) = plan.parts.first() else { return Ok(FleetApplied::NeedsReview(plan)) };
-    // Every site holds its locks until the last is done.
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.current.map(|current| current.max(files.maximum.unwrap_or(ENOUGH_FILES).min(ENOUGH_FILES)));
-    let _ = setrlimit(Resource::Nofile, files);
-
-    let parts = plan.parts.iter().map(|(member, _)| FleetPart { name: member.name.clone(), run: Ok(None) }).collect();
-    let mut run = FleetRun { started: first.session.now().wall, digest: plan.digest(), parts, ..FleetRun::default() };
-    run.id = first.session.options.folders().fleet_runs().begin(&run)?;
-    let id = run.id;
-    let members = &plan.parts;
-    let rollout =
-        |place: usize, link| workflow::apply(&members[place].0.session, approved[place].clone().within(id), link);
-    let (run, endings) = together(run, true, link, rollout).await;
-    if run.runs().next().is_some() {
-        let verdict =
-            |ending| if let Ok(Applied::Ran(_, verdict)) = ending { verdict.map(|verdict| *verdict) } else { None };
-        return Ok(FleetApplied::Ran(FleetVerdict::of(run, endings.into_iter().map(verdict))));
+/// Sends the plan, and under confirm-or-revert stays until the run is decided or the user leaves.
+///
+/// Call it for a plan without calls too: the request may still make staged edits obsolete.
+pub async fn apply(plan: FleetPlan, consent: Consent, scope: RunScope, link: Link) -> Result<FleetApplied, Failure> {
+    let consent = check(&plan, consent, scope)?;
+    if plan.plans().all(|prepared| prepared.payloads.is_empty()) {
+        for (member, prepared) in plan.parts.iter().chain(&plan.idle) {
+            member.workspace.unstage_obsolete(prepared)?;
+        }
+        return Ok(FleetApplied::NothingToDo);
     }
-    let missed =
-        run.parts.into_iter().filter_map(|part| Some(Miss { failure: part.run.err()?, place: part.name.to_string() }));
-    Miss::any(&Vec::from_iter(missed), "nothing was sent")?;
-    for ((_, prepared), ending) in plan.parts.iter_mut().zip(endings) {
-        if let Ok(Applied::NeedsReview(current, _)) = ending {
+
+    let mut approved = Vec::new();
+    for prepared in plan.plans() {
+        approved.push(prepared.clone().approve(consent.clone())?);
+    }
+    if scope == RunScope::OneSite
+        && let [(member, _)] = &plan.parts[..]
+    {
+        return Box::pin(apply_as_own_run(member, approved.remove(0), link)).await;
+    }
+    Box::pin(apply_as_fleet_run(plan, &approved, link)).await
+}
+
+/// Returns the consent for each site. The errors of a command on one site do not name that site.
+fn check(plan: &FleetPlan, consent: Consent, scope: RunScope) -> Result<Consent, Failure> {
+    if scope == RunScope::OneSite && plan.parts.len() == 1 {
+        return Ok(consent);
+    }
+    plan.check(consent.expected_digest.as_deref())?;
+    plan.check_writable()?;
+    Ok(Consent { expected_digest: None, ..consent })
+}
+
+async fn apply_as_own_run(member: &Member, approved: Approved, link: Link) -> Result<FleetApplied, Failure> {
+    match workflow::apply(&member.session, approved, link).await? {
+        Applied::Ran(report, verdict) => {
+            let run = FleetRun::of_site(member.name.clone(), report.run.clone());
+            Ok(FleetApplied::Ran(FleetVerdict::new(run, [verdict.map(|verdict| *verdict)])))
+        }
+        Applied::NeedsReview(current, overtaken) => {
+            Ok(FleetApplied::NeedsReview(FleetPlan::of(vec![(member.clone(), *current)]), overtaken))
+        }
+    }
+}
+
+async fn apply_as_fleet_run(plan: FleetPlan, approved: &[Approved], link: Link) -> Result<FleetApplied, Failure> {
+    raise_open_file_limit();
+    let (first_member, first_plan) = &plan.parts[0];
+    let parts = plan.parts.iter().map(|(member, _)| FleetPart { name: member.name.clone(), run: Ok(None) });
+    let mut run = FleetRun {
+        id: RunName::default(),
+        started: first_member.session.now().wall,
+        digest: plan.digest(),
+        parts: parts.collect(),
+    };
+    let id = first_member.session.options.folders().fleet_runs().begin(&run)?;
+    run.id = RunName::Fleet(id);
+
+    let turns = watch::Sender::new(Turns::new(plan.parts.len(), first_plan.selection.on_failure()));
+    let rollout_at = |place: usize, link| {
+        let (member, _) = &plan.parts[place];
+        apply_unless_called_off(&member.session, approved[place].clone().within(id), link)
+    };
+    let mut warnings = Vec::new();
+    let unstage_elsewhere = async {
+        warnings = unstage_at_idle_sites(&plan, &turns).await;
+        std::future::pending().await
+    };
+    let (run, endings) = tokio::select! {
+        biased;
+        never = unstage_elsewhere => never,
+        ended = together(run, &turns, link, rollout_at) => ended,
+    };
+
+    if run.runs().next().is_none() {
+        return plan_to_review_again(plan, run, endings);
+    }
+    let verdicts = endings.into_iter().map(|ending| match ending {
+        Ok(Some(Applied::Ran(_, Some(verdict)))) => Some(*verdict),
+        _ => None,
+    });
+    Ok(FleetApplied::Ran(FleetVerdict { warnings, ..FleetVerdict::new(run, verdicts) }))
+}
+
+/// Every site holds its locks until the last is done. If the limit cannot be raised, it may still be enough.
+fn raise_open_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(ENOUGH_OPEN_FILES).min(ENOUGH_OPEN_FILES);
+    limit.current = limit.current.map(|current| current.max(wanted));
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Sites without calls have no rollout to unstage their obsolete edits. This does it once nothing can refuse the run
+/// any more, and returns what went wrong.
+async fn unstage_at_idle_sites(plan: &FleetPlan, turns: &watch::Sender<Turns>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let has_begun = turns.subscribe().wait_for(Turns::has_all_journals).await.is_ok();
+    if has_begun {
+        for (member, prepared) in &plan.idle {
+            if let Err(failure) = member.workspace.unstage_obsolete(prepared) {
+                warnings.push(format!("{}: obsolete edits are still staged: {failure}", member.name));
+            }
+        }
+    }
+    warnings
+}
+
+/// For a run that was begun at no site, because a site failed or its plan had changed.
+fn plan_to_review_again(
+    plan: FleetPlan,
+    run: FleetRun,
+    endings: Vec<Result<Option<Applied>, Failure>>,
+) -> Result<FleetApplied, Failure> {
+    let mut missed = Vec::new();
+    for part in run.parts {
+        if let Err(failure) = part.run {
+            missed.push(Miss { place: part.name.to_string(), failure });
+        }
+    }
+    Miss::any(&missed, "nothing was sent")?;
+
+    let mut sites = plan.parts;
+    for ((_, prepared), ending) in sites.iter_mut().zip(endings) {
+        if let Ok(Some(Applied::NeedsReview(current, _))) = ending {
             *prepared = *current;
         }
     }
-    plan.parts.retain(|(_, prepared)| !prepared.merged.changeset.is_empty());
-    Ok(FleetApplied::NeedsReview(plan))
+    sites.extend(plan.idle);
+    Ok(FleetApplied::NeedsReview(FleetPlan { notes: plan.notes, ..FleetPlan::of(sites) }, None))
 }
 
-/// At those of the members where the run has changed something.
+/// Stays with a run at those of its sites that are among `members`, and passes on the decision of `role` or the user.
 pub async fn watch(
     mut run: FleetRun,
     members: &[(Member, ())],
     role: Role,
     link: Link,
 ) -> Result<FleetVerdict, Failure> {
-    let member = |part: &FleetPart| members.iter().find(|(member, ())| member.name.site == part.name.site);
-    run.parts.retain(|part| member(part).is_some() && part.run().is_some_and(Run::may_have_changed_anything));
-    let parts: Vec<_> = run.parts.iter().filter_map(|part| Some((&member(part)?.0, part.run()?.clone()))).collect();
-    let rollout = |place: usize, link| workflow::watch(&parts[place].0.session, parts[place].1.clone(), role, link);
-    let (run, endings) = together(run, false, link, rollout).await;
-    let failed =
-        parts.iter().zip(&endings).find_map(|((member, _), ending)| Some(member.blame(ending.as_ref().err()?.clone())));
-    failed.map_or_else(|| Ok(FleetVerdict::of(run, endings.into_iter().map(Result::ok))), Err)
+    // A site of a run over many that changed nothing has nothing to keep or revert.
+    let is_own_run = matches!(run.id, RunName::Own(_));
+    let is_concerned = |part: &Run| is_own_run || part.may_have_changed_anything() || part.is_taken_back();
+    let mut watched: Vec<(&Member, Run)> = Vec::new();
+    for part in std::mem::take(&mut run.parts) {
+        if let Some((member, ())) = members.iter().find(|(member, ())| member.name.site == part.name.site)
+            && let Some(site_run) = part.run()
+            && is_concerned(site_run)
+        {
+            watched.push((member, site_run.clone()));
+            run.parts.push(part);
+        }
+    }
+
+    if is_own_run && let Some((member, site_run)) = watched.pop() {
+        let verdict = Box::pin(workflow::watch(&member.session, site_run, role, link)).await?;
+        return Ok(FleetVerdict::new(run, [Some(verdict)]));
+    }
+
+    let turns = watch::Sender::new(Turns::new(watched.len(), OnFailure::Stop));
+    let rollout_at = |place: usize, link| {
+        let (member, site_run) = &watched[place];
+        workflow::watch(&member.session, site_run.clone(), role, link)
+    };
+    let (run, endings) = together(run, &turns, link, rollout_at).await;
+    let mut verdicts = Vec::new();
+    for ((member, _), ending) in watched.iter().zip(endings) {
+        verdicts.push(Some(ending.map_err(|failure| member.blame(failure))?));
+    }
+    Ok(FleetVerdict::new(run, verdicts))
 }

@@ -16,9 +16,8 @@ async fn approved(rig: &Rig) -> Approved {
 async fn many_additions_are_one_call_and_throttling_shows() {
     let rig = web().await;
     let (link, mut remote) = Link::new();
-    rig.add("web", &format!("in https {}", (0..50).map(|host| format!("10.0.1.{host}")).collect::<Vec<_>>().join(",")))
-        .await
-        .unwrap();
+    let hosts: Vec<String> = (0..50).map(|host| format!("10.0.1.{host}")).collect();
+    rig.add("web", &format!("in https {}", hosts.join(","))).await.unwrap();
     rig.inject("write", FaultKind::Throttle, 0, 1);
     let body = rig.plan().await.payloads[0].body.clone();
     apply(&rig.session, approved(&rig).await, link).await.unwrap();
@@ -189,4 +188,15 @@ async fn a_groups_own_limit_is_kept_by_a_clone_and_by_the_undo_of_a_deletion() {
     rig.stage_undo(2).await.unwrap();
     rig.apply().await;
     assert_eq!(Vec::from_iter(rig.snapshot().await.groups().map(|group| group.max_rules)), [Some(200); 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn disk_space_is_reserved_for_the_revert_until_the_run_is_decided() {
+    let rig = web().await;
+    let reserve = rig.home.path().join("sgtui/demo/111122223333-eu-west-1/runs/1.reserve");
+    rig.add("web", "in https app").await.unwrap();
+    rig.apply_for(10).await;
+    assert!(std::os::unix::fs::MetadataExt::blocks(&reserve.metadata().unwrap()) >= 1024);
+    rig.pass(15).await;
+    assert!(!reserve.exists());
 }

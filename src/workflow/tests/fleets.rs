@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use jiff::SignedDuration;
+
 use super::schedules::oracle;
 use crate::aws::WriteAccess;
 use crate::demo::FaultKind;
 use crate::engine::{Among, InLists, Intent, Wants};
 use crate::model::PeerSpec;
+use crate::model::line::RuleLine;
 use crate::present::{as_text, fleet_run};
+use crate::rollout::Lock;
 use crate::testing::{ACCOUNTS, Rig, assert_says, for_polls, lines, organisation, seed};
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, Reading};
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, Reading, RunHistory, RunScope, RunStatus};
 
 async fn offices() -> Rig {
     let groups = [("web", "", lines(&["in tcp 22 192.0.2.0/24"])), ("db", "", lines(&["in tcp 5432 192.0.2.0/24"]))];
@@ -18,6 +22,11 @@ async fn offices() -> Rig {
 }
 
 async fn the_move(rig: &Rig) -> FleetPlan {
+    the_move_within(rig, None).await
+}
+
+/// Under confirm-or-revert, if there are `seconds`.
+async fn the_move_within(rig: &Rig, seconds: Option<i64>) -> FleetPlan {
     let [old, new] = ["192.0.2.0/24", "203.0.113.0/24"].map(|peer| PeerSpec::parse(peer).unwrap());
     let intent = Intent::Replace {
         old,
@@ -26,7 +35,7 @@ async fn the_move(rig: &Rig) -> FleetPlan {
         keep_old: false,
         in_lists: InLists::These(Vec::new()),
     };
-    rig.plan_across(Some(&intent), None).await.unwrap()
+    rig.plan_across(Some(&intent), seconds).await.unwrap()
 }
 
 fn states(rig: &Rig) -> [BTreeSet<String>; 3] {
@@ -97,21 +106,20 @@ async fn a_failure_stops_the_later_sites_and_the_report_says_which_are_done() {
     assert_eq!(states(&rig)[2], before[2]);
 }
 
-/// Crashes the move at every step in turn. `mend` must then lead to where it ends, or else to where it began.
-async fn after_every_crash(mend: impl AsyncFn(&Rig) -> FleetPlan, is_finished: bool) {
-    let twin = offices().await;
-    let before = states(&twin);
-    report(&twin, the_move(&twin).await).await;
+/// Crashes the move at every step in turn. `mend` must then lead to the `expected` states.
+async fn after_every_crash(mend: impl AsyncFn(&Rig) -> FleetPlan, expected: [BTreeSet<String>; 3]) {
     for polls in 1.. {
         let rig = offices().await;
         if for_polls(&mut Box::pin(rig.send_across(the_move(&rig).await)), polls).await.is_some() {
-            return assert!(polls > 30);
+            assert!(polls > 30);
+            return;
         }
         if !rig.session.options.folders().fleet_runs().has_begun(crate::model::FleetRunId(1)) {
             assert!(rig.writes().is_empty());
         } else {
+            rig.outwait_lag().await;
             rig.send_across(mend(&rig).await).await.unwrap();
-            assert_eq!(states(&rig), if is_finished { states(&twin) } else { before.clone() }, "after {polls} polls");
+            assert_eq!(states(&rig), expected, "after {polls} polls");
         }
         assert!(
             rig.plan_across(None, None).await.unwrap().parts.is_empty(),
@@ -122,10 +130,89 @@ async fn after_every_crash(mend: impl AsyncFn(&Rig) -> FleetPlan, is_finished: b
 
 #[tokio::test(start_paused = true)]
 async fn apply_finishes_a_run_that_crashed_at_any_step() {
-    after_every_crash(async |rig| rig.plan_across(None, None).await.unwrap(), true).await;
+    let twin = offices().await;
+    report(&twin, the_move(&twin).await).await;
+    after_every_crash(async |rig| rig.plan_across(None, None).await.unwrap(), states(&twin)).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn undo_takes_back_a_run_that_crashed_at_any_step() {
-    after_every_crash(async |rig| rig.plan_undo_across(None).await.unwrap(), false).await;
+    let before = states(&offices().await);
+    after_every_crash(async |rig| rig.plan_undo_across(None).await.unwrap(), before).await;
+}
+
+async fn staged_edits(rig: &Rig) -> usize {
+    rig.sites().await.sites.iter().map(|(member, ())| member.workspace.staged().unwrap().len()).sum()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_killed_and_reverts_leaves_nothing_staged_at_any_site() {
+    for polls in 1.. {
+        let rig = offices().await;
+        let before = states(&rig);
+        let plan = the_move_within(&rig, Some(10)).await;
+        if for_polls(&mut Box::pin(rig.send_across(plan)), polls).await.is_some() {
+            assert!(polls > 30);
+            return;
+        }
+        if !rig.writes().is_empty() {
+            rig.outwait_lag().await;
+            assert_eq!((staged_edits(&rig).await, states(&rig)), (0, before), "after {polls} polls");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_read_at_the_second_site_is_not_taken_for_a_dead_sender() {
+    let rig = offices().await;
+    let plan = the_move_within(&rig, Some(3)).await;
+    // The first site takes long enough for the second to read again.
+    rig.inject_at("one", "write", FaultKind::Throttle, 0, 2);
+    rig.inject_at("three", "DescribeSecurityGroups", FaultKind::Throttle, 0, 5);
+    let Ok(FleetApplied::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
+    assert!(rig.session.now().steady.as_secs() > 3, "no read was slow");
+    assert!(verdict.run.is_complete() && verdict.run.runs().all(|run| !run.is_taken_back()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_means_a_sites_own_run_if_that_is_newer_than_the_fleets() {
+    let rig = offices().await;
+    report(&rig, the_move(&rig).await).await;
+    let moved = states(&rig);
+    rig.apply_here(&super::addition("web", "in https 10.0.0.0/8"), None).await;
+
+    let sites = rig.sites().await;
+    let list = RunHistory::new(&rig.session.options, &sites, RunScope::Fleet).list();
+    let names: Vec<_> = list.runs().map(|run| (run.id.to_string(), run.parts.len())).collect();
+    assert_eq!(names, [("2".to_owned(), 1), ("f1".to_owned(), 3)]);
+    report(&rig, rig.plan_undo_across(None).await.unwrap()).await;
+    assert_eq!(states(&rig), moved);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_undo_leaves_the_leftovers_of_every_site() {
+    let rig = offices().await;
+    rig.inject_at("three", "write", FaultKind::Deny, 0, 1);
+    report(&rig, the_move(&rig).await).await;
+    assert_eq!(staged_edits(&rig).await, 4);
+
+    let plan = rig.plan_undo_across(None).await.unwrap();
+    let _lock = rig.workspace().await.scope.try_lock(Lock::Apply).unwrap().unwrap();
+    assert_says(rig.send_across(plan).await.unwrap_err().message, "another sgtui");
+    assert_eq!(staged_edits(&rig).await, 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn expiry_goes_on_past_a_site_that_is_denied() {
+    let rig = offices().await;
+    let before = states(&rig);
+    let lines = vec![RuleLine::parse("in https 10.0.0.0/8").unwrap()];
+    let temporary = Intent::Add { group: "web".to_owned(), lines, lifetime: Some(SignedDuration::from_mins(1)) };
+    report(&rig, rig.plan_across(Some(&temporary), None).await.unwrap()).await;
+    rig.pass(90).await;
+
+    rig.inject_at("one", "Revoke", FaultKind::Deny, 0, 99);
+    let plan = rig.plan_across(Some(&Intent::Expire), None).await.unwrap();
+    let Ok(FleetApplied::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
+    assert_eq!((verdict.status(), &states(&rig)[1..]), (RunStatus::Incomplete, &before[1..]));
 }

@@ -6,20 +6,27 @@ mod blaming;
 mod blocking;
 mod compacting;
 mod comparing;
+mod expiring;
 mod exposing;
 mod fleets;
 mod flows;
 mod following;
+mod leftovers;
 mod lists;
+mod lost_replies;
 mod naming;
 mod properties;
 mod reading;
 mod relying;
 mod reverting;
 mod schedules;
+mod undoing;
 mod waiting;
 mod waiving;
 
+use crate::engine::Intent;
+use crate::model::line::RuleLine;
+use crate::rollout::{Applied, Prepared};
 use crate::testing::{Rig, lines, seed};
 
 const IN_USE: &str = r#"interfaces = [{ instance = "i-00000001", subnet = "a", address = "10.0.0.1" }]"#;
@@ -31,6 +38,19 @@ async fn web() -> Rig {
 /// `web`, on an interface.
 async fn web_in_use(region_keys: &str, rules: &[&str]) -> Rig {
     Rig::seeded(&seed(region_keys, &[("web", IN_USE, lines(rules)), ("app", "", Vec::new())])).await
+}
+
+fn addition(group: &str, line: &str) -> Intent {
+    Intent::Add { group: group.to_owned(), lines: vec![RuleLine::parse(line).unwrap()], lifetime: None }
+}
+
+fn removal(group: &str, line: &str) -> Intent {
+    Intent::RemoveLines { group: group.to_owned(), lines: vec![RuleLine::parse(line).unwrap()] }
+}
+
+/// How many rules the account has, whatever reads show.
+fn rules_in_truth(rig: &Rig) -> usize {
+    rig.stand_in.truth().groups.values().map(|group| group.rules.len()).sum()
 }
 
 async fn colleague_removes_rule(rig: &Rig, index: usize) {
@@ -53,13 +73,14 @@ async fn colleague_moves_rule(rig: &Rig, index: usize, port: u16) {
 }
 
 /// Applies what is staged as `--yes` does, with another round whenever someone else was there first.
-async fn apply_to_the_end(rig: &Rig, mut prepared: crate::rollout::Prepared) {
+async fn apply_to_the_end(rig: &Rig, mut prepared: Prepared) {
     while !prepared.payloads.is_empty() {
         match rig.try_send(prepared).await.unwrap() {
-            crate::rollout::Applied::Ran(report, _) => {
-                return assert!(report.run.is_complete(), "{:?}", report.failure);
+            Applied::Ran(report, _) => {
+                assert!(report.run.is_complete(), "{:?}", report.failure);
+                return;
             }
-            crate::rollout::Applied::NeedsReview(current, _) => prepared = *current,
+            Applied::NeedsReview(current, _) => prepared = *current,
         }
     }
 }

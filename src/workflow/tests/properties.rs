@@ -74,8 +74,7 @@ async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_noth
         let report = rig.send(prepared).await;
         assert!(report.run.is_complete(), "seed {number}: {:?}", report.run.stop_cause);
         assert_eq!((rig.writes(), rig.state().await, rig.draft().await.len()), (bodies, expected, 0), "seed {number}");
-        let again =
-            workflow::prepare(&rig.session, &edits, Selection::Alone { unsent: Vec::new() }, None, None).await.unwrap();
+        let again = workflow::prepare(&rig.session, &edits, Selection::alone(), None, None).await.unwrap();
         assert!(again.merged.changeset.is_empty(), "seed {number}");
     }
 }
@@ -105,7 +104,7 @@ async fn survive(number: u64, step: usize, fault: Option<(FaultKind, bool)>) -> 
     let mut prepared = rig.plan().await;
     if number % 2 == 1 {
         rig.stage(Intent::Discard(edits.named(&[]).unwrap())).await.unwrap();
-        prepared.selection = Selection::Alone { unsent: Vec::new() };
+        prepared.selection = Selection::alone();
     }
     fault.inspect(|(kind, _)| rig.inject("write", *kind, step, 1));
     let calls = prepared.payloads.len();
@@ -115,7 +114,7 @@ async fn survive(number: u64, step: usize, fault: Option<(FaultKind, bool)>) -> 
         return false;
     }
 
-    workflow::recover(&rig.session).await.unwrap();
+    rig.outwait_lag().await;
     let Some(run) = rig.workspace().await.history().next() else { return true };
     let mut landed = rig.writes();
     fault.filter(|(_, takes_effect)| !takes_effect).map(|_| landed.remove(step));

@@ -172,6 +172,9 @@ async fn a_sender_that_is_killed_or_stopped_at_any_step_is_reverted() {
                 sender.await.unwrap();
                 rig.pass(40).await;
             }
+            assert_eq!(rig.state().await, before, "after {polls} polls");
+            // A keeper stays for as long as a call that may have been sent could still show.
+            rig.outwait_lag().await;
             assert_eq!((rig.state().await, rig.keepers.alive()), (before, 0), "after {polls} polls");
         }
     }

@@ -1,7 +1,5 @@
 //! Turns changes of lists into calls. EC2 takes one at a time for each list, and each names the version it builds on.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::{ListChange, ListOp};
 use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
 use crate::engine::{Change, Changeset, Edit};
@@ -49,10 +47,7 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         size = resize.take().map_or(size, |size| size as usize);
         held = additions.len().min(ENTRIES_PER_CALL).min(size);
         let new = PrefixList { max_entries: Some(size as u32), ..list.clone() }.with_entries(additions.drain(..held));
-        // A token that was the same each time would bring back a list that has been deleted since.
-        let mut hasher = DefaultHasher::new();
-        (creation.staged_at, &new).hash(&mut hasher);
-        let request = Request::CreateList { token: hasher.finish() };
+        let request = Request::CreateList { token: creation.client_token(&new) };
         let call = list_call(list, request, Phase::Create, vec![ListOp::Create(Box::new(new))]);
         calls.push(call.giving([Fact::Exists((&list.id).into())]));
     }

@@ -2,8 +2,6 @@
 
 mod calls;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use ipnet::IpNet;
 use jiff::Timestamp;
 
@@ -65,9 +63,7 @@ pub fn twin_list<'a>(new: &PrefixList, snapshot: &'a Snapshot) -> Option<&'a Pre
 
 /// The edits that create a list like `wanted`, with its entries.
 pub fn list_creation(wanted: &PrefixList, snapshot: &Snapshot, now: Timestamp) -> (PrefixListId, Changeset) {
-    let mut hasher = DefaultHasher::new();
-    wanted.name.to_ascii_lowercase().hash(&mut hasher);
-    let id = PrefixListId::staged(&wanted.name, hasher.finish());
+    let id = PrefixListId::staged(&wanted.name, crate::engine::fingerprint::of_new_list(wanted));
     let tags = wanted.tags.settable();
     let owner = snapshot.account.clone();
     let new = ListOp::image(&PrefixList { id: id.clone(), tags, owner, ..wanted.clone() }.with_entries([]));
@@ -153,15 +149,6 @@ impl Kind for ListChange {
             ListOp::Resize { after, .. } => format!("the size {after}"),
             ListOp::Create(_) | ListOp::Delete(_) => "the list change".to_owned(),
         }
-    }
-
-    fn fingerprint(&self, hasher: &mut DefaultHasher) {
-        match &self.op {
-            ListOp::Create(list) | ListOp::Delete(list) => (&list.name, list.size(), list.nets()).hash(hasher),
-            ListOp::Resize { before, after } => (before, after).hash(hasher),
-            ListOp::Add(entry) | ListOp::Remove(entry) => entry.hash(hasher),
-        }
-        (&self.list, self.verb() == Verb::Add).hash(hasher);
     }
 
     fn want(&self, wants: &mut Wants) {

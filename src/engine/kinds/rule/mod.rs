@@ -5,8 +5,6 @@ mod fit;
 mod merge;
 mod overlap;
 
-use std::hash::{DefaultHasher, Hash};
-
 pub use calls::{InPlace, calls};
 
 use super::{Claim, GroupOp, Kind, Left};
@@ -100,14 +98,6 @@ impl Kind for RuleChange {
 
     fn subject(&self) -> String {
         self.op.keys().last().map(ToString::to_string).unwrap_or_default()
-    }
-
-    fn fingerprint(&self, hasher: &mut DefaultHasher) {
-        match &self.op {
-            RuleOp::Add(rule) => (&self.group, 0_isize, rule).hash(hasher),
-            RuleOp::Update { before, after } => (&self.group, 1_isize, before, after).hash(hasher),
-            RuleOp::Remove(before) => (&self.group, 2_isize, before).hash(hasher),
-        }
     }
 
     fn want(&self, wants: &mut Wants) {

@@ -214,7 +214,7 @@ pub fn audit(estate: &Estate, text: &str, query: &Query, now: Timestamp) -> List
     )
 }
 
-pub fn history(sites: &Fleet<()>) -> Listing {
+pub fn history(options: &workflow::Options, sites: &Fleet<()>) -> Listing {
     const COLUMNS: &[Column] = &[
         Column("RUN", Number),
         Column("WHEN", Whole),
@@ -223,7 +223,8 @@ pub fn history(sites: &Fleet<()>) -> Listing {
         Column("WHERE", Name),
         Column("WHY", Text),
     ];
-    let (runs, unreadable) = workflow::fleet::history(sites);
+    let list = workflow::fleet::RunHistory::new(options, sites, workflow::fleet::RunScope::Fleet).list();
+    let runs = list.site_runs();
     let entries = fleet_run::by_run(&runs).into_iter().take(answers::MOST_RUNS).map(|parts| {
         let summary = parts
             .iter()
@@ -234,5 +235,5 @@ pub fn history(sites: &Fleet<()>) -> Listing {
         Entry::new(fleet_run::history_row(&parts).into(), Item::Run(parts[0].1.title(), summary)).with_details(details)
     });
     Listing::new(line(Tone::Strong, "History"), COLUMNS, entries, "No runs yet at these sites.")
-        .with_notes(unreadable.iter().map(|failure| line(Tone::Danger, &failure.message)))
+        .with_notes(list.unreadable().map(|failure| line(Tone::Danger, &failure.message)))
 }

@@ -240,7 +240,7 @@ impl Player {
         self.tolerate(workflow::recover(&self.rig.session).await)?;
         let workspace = self.rig.workspace().await;
         let run = chosen(workspace.history(), *pick)?.unwrap();
-        Some(vec![workspace.undo_of(&run, self.rig.session.now().wall).into()])
+        Some(vec![Intent::Undo(workspace.undo_of(&run, self.rig.session.now().wall)).into()])
     }
 
     async fn apply(&self, application: &Application, window: Option<i64>, mishap: Option<Mishap>) {
@@ -357,7 +357,7 @@ impl Player {
             self.outwait_keepers().await;
             assert_eq!(self.rig.run(run.id.0).await.decision(), Some(Decision::Reverted));
         }
-        workflow::recover(&self.rig.session).await.unwrap();
+        self.rig.outwait_lag().await;
         let workspace = self.rig.workspace().await;
         assert!(!workspace.scope.runs().has_open(), "a run still needs attention");
         if workspace.history().any(|run| !run.unwrap().skipped.is_empty()) {

@@ -1,0 +1,226 @@
+//! Where a staged edit came from, and when a later request or run makes it obsolete.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Basis, Change, Changeset, Delta, Edit, EditId, Intent, Landed, ListOp, Origin, Staging};
+use crate::model::{FleetRunId, RunId};
+
+/// How an edit came to be in the draft.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Provenance {
+    /// The user staged it.
+    #[default]
+    ByHand,
+    /// A run was to send it, and did not.
+    LeftOver(Arc<UnfinishedRun>),
+    /// It was written to a change file, for someone else to apply.
+    HandedOver,
+}
+
+/// What a leftover edit remembers of its run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnfinishedRun {
+    pub id: RunId,
+    pub fleet: Option<FleetRunId>,
+    pub started: Timestamp,
+    pub cause: RunCause,
+    pub terms: RunTerms,
+}
+
+/// The `--confirm` and `--reason` of a run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunTerms {
+    pub window: Option<SignedDuration>,
+    pub reason: Option<String>,
+}
+
+/// Why a run was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RunCause {
+    #[default]
+    User,
+    /// An earlier run was not kept.
+    Revert,
+    Expiry,
+    Follow,
+}
+
+/// The changes that a run was to make and did not.
+#[derive(Clone, Debug)]
+pub struct UnsentChanges {
+    pub run: RunId,
+    pub started: Timestamp,
+    pub changes: Vec<Landed>,
+}
+
+impl Provenance {
+    pub fn unfinished_run(&self) -> Option<&UnfinishedRun> {
+        match self {
+            Self::LeftOver(run) => Some(run),
+            Self::ByHand | Self::HandedOver => None,
+        }
+    }
+}
+
+impl RunCause {
+    pub fn of(intent: &Intent) -> Self {
+        match intent {
+            Intent::Expire => Self::Expiry,
+            Intent::Follow(_) => Self::Follow,
+            _ => Self::User,
+        }
+    }
+}
+
+impl Change {
+    /// Whether this change decides the same thing as an earlier one, so that the earlier one no longer counts.
+    ///
+    /// This is narrower than [`Change::clashes_with`]. Two denies that want the same number in an ACL clash, but
+    /// neither replaces the other.
+    pub fn supersedes(&self, earlier: &Change) -> bool {
+        if self.resource() != earlier.resource() {
+            return false;
+        }
+        if self.deletes() {
+            return true;
+        }
+        match (self, earlier) {
+            (Self::Rule(_), Self::Rule(_)) | (Self::Group(_), Self::Group(_)) => self.clashes_with(earlier),
+            (Self::List(later), Self::List(earlier)) => match (&later.op, &earlier.op) {
+                (ListOp::Resize { .. }, ListOp::Resize { .. }) | (ListOp::Create(_), ListOp::Create(_)) => true,
+                (ListOp::Create(list), ListOp::Add(entry)) => list.has(&entry.net),
+                (later, earlier) => later.entry().zip(earlier.entry()).is_some_and(|(one, other)| one.net == other.net),
+            },
+            (Self::Attachment(later), Self::Attachment(earlier)) => {
+                later.is_exclusive || earlier.attached().chain(earlier.detached()).any(|group| later.moves(group))
+            }
+            (Self::Acl(later), Self::Acl(earlier)) => {
+                later.entry.direction == earlier.entry.direction && later.entry.net == earlier.entry.net
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Changeset {
+    /// The terms that its leftover edits were first sent under. Where runs differ, the newest that has a term decides.
+    pub fn terms(&self) -> RunTerms {
+        let mut runs: Vec<&UnfinishedRun> = self.edits().filter_map(|edit| edit.provenance.unfinished_run()).collect();
+        runs.sort_by_key(|run| run.started);
+        RunTerms {
+            window: runs.iter().rev().find_map(|run| run.terms.window),
+            reason: runs.iter().rev().find_map(|run| run.terms.reason.clone()),
+        }
+    }
+
+    /// The run that left all of these edits behind, if there is one.
+    pub fn unfinished_run(&self) -> Option<&UnfinishedRun> {
+        let first = &self.edits().next()?.provenance;
+        let is_uniform = self.edits().all(|edit| edit.provenance == *first);
+        if is_uniform { first.unfinished_run() } else { None }
+    }
+
+    /// Unstages what runs that are being taken back never sent, and says so. Sent later, those edits would make half
+    /// of a change that the user has given up.
+    pub fn without_unsent(&self, runs: &[UnsentChanges]) -> (Self, Vec<String>) {
+        let mut kept = self.clone();
+        let mut notes = Vec::new();
+        for unsent in runs {
+            let covered = kept.covered_by(&unsent.changes);
+            let is_unsent = |edit: &Edit| {
+                let is_marked = edit.provenance.unfinished_run().is_some_and(|run| run.id == unsent.run);
+                // A run that crashed, or that an older version made, has not marked its edits.
+                is_marked || (edit.staged_at <= unsent.started && covered.contains(&edit.id()))
+            };
+            let rest = kept.without(is_unsent);
+            let dropped = kept.len() - rest.len();
+            if dropped > 0 {
+                let edits = crate::model::text::count(dropped, "edit");
+                notes.push(format!("Taking back the run also unstages {edits} that it never sent"));
+            }
+            kept = rest;
+        }
+        (kept, notes)
+    }
+}
+
+/// Asking for what a leftover or handed-over edit already does stages nothing new, and a plain `apply` would then leave
+/// it out. So the edit that the intent would have staged takes that edit's place.
+pub(super) fn restage_by_hand(intent: &Intent, basis: Basis, staging: Staging) -> Staging {
+    if staging.changeset.edits().all(Edit::is_by_hand) {
+        return staging;
+    }
+    let by_hand = basis.staged.only(Edit::is_by_hand);
+    let Ok(trial) = intent.stage_on(Basis { staged: &by_hand, ..basis }) else { return staging };
+
+    let mut changeset = staging.changeset;
+    for asked in trial.delta.added {
+        let resource = asked.change.resource();
+        let stands_in = |edit: &Edit| asked.change.supersedes(&edit.change);
+        let is_staged = changeset.of(resource.clone()).iter().any(|edit| edit.is_by_hand() && stands_in(edit));
+        if !is_staged && changeset.take(resource, stands_in).is_some() {
+            changeset.push(asked);
+        }
+    }
+    Staging { delta: Delta::between(basis.staged, &changeset), changeset, notes: staging.notes }
+}
+
+/// The staged edits that must go if `intent` is applied at once, as the edits `alone`. They would otherwise reverse it
+/// at the next `apply`, as a staged `unblock` would a later `block`. `basis` has the draft.
+pub fn obsolete_edits(intent: &Intent, alone: &Changeset, basis: Basis) -> Vec<Edit> {
+    if basis.staged.is_empty() {
+        return Vec::new();
+    }
+    match intent {
+        Intent::Undo(undo) => {
+            let (kept, _) = basis.staged.without_unsent(&undo.unsent);
+            Delta::between(basis.staged, &kept).removed
+        }
+        Intent::Follow(_) => {
+            let mut obsolete = followed_and_done(basis);
+            let rest = Delta { removed: obsolete.clone(), added: Vec::new() }.applied_to(basis.staged);
+            obsolete.extend(cancelled_edits(intent, alone, Basis { staged: &rest, ..basis }));
+            obsolete
+        }
+        Intent::Add { .. }
+        | Intent::Remove(_)
+        | Intent::RemoveLines { .. }
+        | Intent::RemoveMatching(_)
+        | Intent::EditList { .. }
+        | Intent::Attach { .. }
+        | Intent::Block { .. }
+        | Intent::Unblock { .. }
+        | Intent::WhereThereAreAcls(..) => cancelled_edits(intent, alone, basis),
+        _ => Vec::new(),
+    }
+}
+
+/// The edits of an earlier `follow` that need no call any more.
+fn followed_and_done(basis: Basis) -> Vec<Edit> {
+    let followed = basis.staged.only(|edit| edit.origin.is_added_by_a_source() || edit.origin.is_removed_by_a_source());
+    let Ok(merged) = basis.own.merge(&followed, basis.snapshot, basis.now) else { return Vec::new() };
+    let needed = merged.still_staged();
+    let is_needed = |edit: &Edit| {
+        let siblings = needed.of(edit.change.resource());
+        siblings.iter().any(|other| other.change.supersedes(&edit.change))
+    };
+    followed.edits().filter(|edit| !is_needed(edit)).cloned().collect()
+}
+
+/// The edits that staging the intent would cancel out. One that it would only alter is the user's work, and stays.
+fn cancelled_edits(intent: &Intent, alone: &Changeset, basis: Basis) -> Vec<Edit> {
+    let Ok(Staging { delta, .. }) = intent.stage_on(basis) else { return Vec::new() };
+    let mut altered: HashSet<EditId> = HashSet::new();
+    for added in &delta.added {
+        let is_applied_now = alone.of(added.change.resource()).iter().any(|edit| edit.change == added.change);
+        // Staged entries may still need the room that an implied resize makes.
+        if !is_applied_now || added.origin == Origin::Implied {
+            let sources = delta.removed.iter().filter(|removed| added.change.supersedes(&removed.change));
+            altered.extend(sources.map(Edit::id));
+        }
+    }
+    delta.removed.into_iter().filter(|edit| !altered.contains(&edit.id())).collect()
+}

@@ -1,0 +1,241 @@
+//! The one history of a command's sites. An entry is a site's own run, or a run over many sites.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Fleet, Member, Miss};
+use crate::engine::RunCause;
+use crate::model::text::some_of;
+use crate::model::{Failure, FleetRunId, RunId, SiteName};
+use crate::rollout::{FleetPart, FleetRun, Run, RunName};
+use crate::workflow::Options;
+
+/// Whether a command is aimed at one site or at a fleet, even a fleet that turns out to have one site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunScope {
+    /// A new run is the site's own, with a plain number. Of a run over many sites, only this site's part is seen.
+    OneSite,
+    /// A new run is one over many sites, such as `f1`.
+    Fleet,
+}
+
+/// The past runs of some sites. Each question reads the journals afresh.
+#[derive(Clone, Copy)]
+pub struct RunHistory<'a> {
+    pub(super) options: &'a Options,
+    pub(super) fleet: &'a Fleet<()>,
+    pub(super) scope: RunScope,
+}
+
+/// Runs, newest first. A journal that cannot be read is an error in its place.
+#[derive(Clone, Debug, Default)]
+pub struct RunList(pub Vec<Result<FleetRun, Failure>>);
+
+impl RunList {
+    pub fn runs(&self) -> impl Iterator<Item = &FleetRun> {
+        self.0.iter().flatten()
+    }
+
+    pub fn unreadable(&self) -> impl Iterator<Item = &Failure> {
+        self.0.iter().filter_map(|entry| entry.as_ref().err())
+    }
+
+    /// Each site's part of each run.
+    pub fn site_runs(&self) -> Vec<(SiteName, Run)> {
+        let parts = self.runs().flat_map(|run| &run.parts);
+        parts.filter_map(|part| Some((part.name.clone(), part.run()?.clone()))).collect()
+    }
+}
+
+/// One journal, and where it belongs in the history.
+struct DatedJournal<'a> {
+    member: &'a Member,
+    time: Timestamp,
+    run: Result<Run, Failure>,
+}
+
+impl<'a> RunHistory<'a> {
+    pub fn new(options: &'a Options, fleet: &'a Fleet<()>, scope: RunScope) -> Self {
+        Self { options, fleet, scope }
+    }
+
+    fn members(&self) -> impl Iterator<Item = &'a Member> + use<'a> {
+        self.fleet.sites.iter().map(|(member, ())| member)
+    }
+
+    /// Every run, reverts included. A run over many sites has only its parts at these sites.
+    pub fn list(&self) -> RunList {
+        let mut entries: Vec<Result<FleetRun, Failure>> = Vec::new();
+        let mut positions: BTreeMap<FleetRunId, usize> = BTreeMap::new();
+        for DatedJournal { member, run, .. } in self.journals() {
+            let run = match run {
+                Ok(run) => run,
+                Err(failure) => {
+                    entries.push(Err(failure));
+                    continue;
+                }
+            };
+            let RunName::Fleet(id) = self.name_of(&run) else {
+                entries.push(Ok(FleetRun::of_site(member.name.clone(), run)));
+                continue;
+            };
+            let position = *positions.entry(id).or_insert_with(|| {
+                entries.push(Ok(self.without_parts(id, &run)));
+                entries.len() - 1
+            });
+            if let Ok(entry) = &mut entries[position] {
+                entry.parts.push(FleetPart { name: member.name.clone(), run: Ok(Some(run)) });
+            }
+        }
+        for entry in entries.iter_mut().flatten() {
+            entry.parts.sort_by_cached_key(|part| part.name.rank());
+        }
+        RunList(entries)
+    }
+
+    /// Newest first. The runs of one site keep the order of their numbers, even if the clock has stepped back.
+    fn journals(&self) -> Vec<DatedJournal<'a>> {
+        let mut journals = Vec::new();
+        for member in self.members() {
+            // A journal that cannot be read may be as new as the one after it.
+            let mut time = Timestamp::MAX;
+            for run in member.workspace.history() {
+                if let Ok(run) = &run {
+                    time = time.min(run.started);
+                }
+                journals.push(DatedJournal { member, time, run });
+            }
+        }
+        journals.sort_by_key(|journal| Reverse(journal.time));
+        journals
+    }
+
+    fn name_of(&self, run: &Run) -> RunName {
+        match self.scope {
+            RunScope::OneSite => RunName::Own(run.id),
+            RunScope::Fleet => RunName::of(run.id, run.fleet),
+        }
+    }
+
+    /// If the record of the whole run is gone, one of its parts stands in for it.
+    fn without_parts(&self, id: FleetRunId, part: &Run) -> FleetRun {
+        let (started, digest) = match self.options.folders().fleet_runs().outline(id) {
+            Ok(outline) => (outline.started, outline.digest),
+            Err(_) => (part.started, part.digest.clone()),
+        };
+        FleetRun { id: RunName::Fleet(id), started, digest, parts: Vec::new() }
+    }
+
+    /// An entry of the list, with its parts at every site, also outside this fleet.
+    pub(super) fn whole(&self, entry: &FleetRun) -> Result<FleetRun, Failure> {
+        match entry.id {
+            RunName::Own(_) => Ok(entry.clone()),
+            RunName::Fleet(id) => Ok(self.options.folders().fleet_runs().read(id)?),
+        }
+    }
+
+    /// The run that is called `name`, such as `7` or `f2`.
+    pub fn find(&self, name: &str) -> Result<FleetRun, Failure> {
+        let found = match RunName::parse(name) {
+            Some(RunName::Own(id)) => self.find_own(id)?,
+            Some(RunName::Fleet(id)) => self.find_over_many(id)?,
+            None => None,
+        };
+        found.ok_or_else(|| Failure::refused(format!("there is no run {name} for {}; see history", self.place())))
+    }
+
+    fn find_own(&self, id: RunId) -> Result<Option<FleetRun>, Failure> {
+        Miss::any(&self.fleet.missed, &format!("which site's run {id} is meant is not known"))?;
+        let holders: Vec<&Member> =
+            self.members().filter(|member| member.workspace.scope.runs().ids().contains(&id)).collect();
+        match holders[..] {
+            [] => Ok(None),
+            [member] => Ok(Some(FleetRun::of_site(member.name.clone(), member.workspace.scope.runs().read(id)?))),
+            _ => Err(Failure::usage(format!(
+                "{} sites have a run {id}; choose one with --accounts and --regions",
+                holders.len()
+            ))),
+        }
+    }
+
+    fn find_over_many(&self, id: FleetRunId) -> Result<Option<FleetRun>, Failure> {
+        if self.scope == RunScope::OneSite {
+            let is_its_part = |entry: &&FleetRun| entry.runs().any(|run| run.fleet == Some(id));
+            return Ok(self.list().runs().find(is_its_part).cloned());
+        }
+        let folders = self.options.folders();
+        if !folders.fleet_runs().ids().contains(&id) {
+            return Ok(None);
+        }
+        Ok(Some(folders.fleet_runs().read(id)?))
+    }
+
+    /// The run that `confirm` means: the one that is called `name`, or else the one that waits to be kept.
+    pub fn waiting(&self, name: Option<&str>) -> Result<FleetRun, Failure> {
+        let mut waiting = self.all_waiting();
+        let Some(name) = name else {
+            return match &waiting[..] {
+                [] => self.just_decided(),
+                [only] => self.whole(only),
+                several => {
+                    let names = some_of(several.iter().map(|run| self.full_name(run)), 20);
+                    Err(Failure::refused(format!("runs {names} wait; name one")))
+                }
+            };
+        };
+
+        let run = self.find(name)?;
+        if !run.has_window() {
+            let id = run.id;
+            return Err(Failure::refused(format!(
+                "run {id} does not wait to be kept; to take it back, use sgtui undo {id}"
+            )));
+        }
+        // Only the ledger can tell whether the revert of a version 1 run has begun.
+        waiting.retain(|other| other.id == run.id && matches!(run.id, RunName::Own(_)));
+        Ok(waiting.pop().unwrap_or(run))
+    }
+
+    /// A run over many sites comes once, with only the first of its parts.
+    fn all_waiting(&self) -> Vec<FleetRun> {
+        let mut waiting: Vec<FleetRun> = Vec::new();
+        for member in self.members() {
+            for run in member.workspace.ledger(member.session.now().wall).waiting() {
+                let id = self.name_of(run);
+                let is_listed = matches!(id, RunName::Fleet(_)) && waiting.iter().any(|other| other.id == id);
+                if !is_listed {
+                    waiting.push(FleetRun { id, ..FleetRun::of_site(member.name.clone(), run.clone()) });
+                }
+            }
+        }
+        waiting
+    }
+
+    /// Silence must not pass for "kept" when the countdown has just run out.
+    fn just_decided(&self) -> Result<FleetRun, Failure> {
+        Miss::any(&self.fleet.missed, "whether a run waits to be kept is not known")?;
+        let list = self.list();
+        let mut recent = list.runs().filter(|run| run.cause() == RunCause::User || run.has_window()).take(2);
+        match recent.find(|run| run.decision().is_some()) {
+            Some(run) => self.whole(run),
+            None => Err(Failure::refused(format!("no run waits to be kept in {}", self.place()))),
+        }
+    }
+
+    /// On a fleet, a site's own run is named with its site.
+    pub(super) fn full_name(&self, run: &FleetRun) -> String {
+        match (self.scope, run.id, run.parts.first()) {
+            (RunScope::Fleet, RunName::Own(id), Some(part)) => format!("{id} of {}", part.name),
+            _ => run.id.to_string(),
+        }
+    }
+
+    pub(super) fn place(&self) -> &'static str {
+        match self.scope {
+            RunScope::OneSite => "this account and region",
+            RunScope::Fleet => "these accounts and regions",
+        }
+    }
+}

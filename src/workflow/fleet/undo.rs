@@ -1,0 +1,197 @@
+//! What `undo` means: which runs it takes back, and what each site is to stage for that.
+
+use super::{Fleet, Member, Miss, RunHistory, RunList};
+use crate::engine::{Intent, RunCause, Undo};
+use crate::model::text::some_of;
+use crate::model::{Failure, FailureKind, Site, time};
+use crate::rollout::{Decision, FleetRun, Purpose, Run, RunName};
+
+/// The runs that an `undo` takes back. Working this out changes nothing.
+pub struct Undoing {
+    /// Oldest first. There are several if later runs only finished the first.
+    pub runs: Vec<FleetRun>,
+    /// Which newer runs were passed over, and what the undo cannot cover.
+    pub notes: Vec<String>,
+    /// For every site of those runs. Staging or applying an intent also unstages what the runs never sent there.
+    pub intents: Fleet<Intent>,
+}
+
+impl RunHistory<'_> {
+    /// The undo of the run that is called `name`, or else of the user's last act.
+    pub fn undoing(&self, name: Option<&str>) -> Result<Undoing, Failure> {
+        let mut notes = Vec::new();
+        let runs = match name {
+            Some(name) => vec![self.find(name)?],
+            None => self.last_act(&mut notes)?,
+        };
+        for run in &runs {
+            check_journals(run)?;
+            notes.extend(note_on_other_sites(run));
+        }
+        notes.extend(check_unknown_calls(&runs)?);
+
+        let parts: Vec<&Run> = runs.iter().flat_map(FleetRun::runs).collect();
+        let mut sites: Vec<&Site> = parts.iter().map(|part| &part.site).collect();
+        sites.sort();
+        sites.dedup();
+        let names = some_of(runs.iter().map(|run| run.id), 5);
+        let members =
+            Fleet::known(self.fleet.sites.iter().map(|(member, ())| member.clone()), self.fleet.missed.clone());
+        let members = members.exactly(&sites, &format!("run {names}"))?;
+        let intents = members.filter_map(|member, ()| undo_at(member, &parts).map(Intent::Undo));
+        Ok(Undoing { runs, notes, intents })
+    }
+
+    /// The user's last run that changed anything, after the runs that it finished.
+    fn last_act(&self, notes: &mut Vec<String>) -> Result<Vec<FleetRun>, Failure> {
+        // The last run may have been at a site that was missed.
+        Miss::any(&self.fleet.missed, "which run was the last is not known; name it")?;
+        let list = self.list();
+        let position = self.position_of_last_act(&list)?;
+        let (newer, rest) = list.0.split_at(position);
+        notes.extend(self.notes_on_passed_over(newer));
+
+        let mut runs: Vec<FleetRun> = Vec::new();
+        for entry in rest.iter().map_while(|entry| entry.as_ref().ok()) {
+            if runs.first().is_none_or(|later| finishes(later, entry)) {
+                runs.insert(0, entry.clone());
+            } else if entry.cause() == RunCause::User {
+                break;
+            }
+        }
+        runs.iter().map(|run| self.whole(run)).collect()
+    }
+
+    fn position_of_last_act(&self, list: &RunList) -> Result<usize, Failure> {
+        let mut with_leftovers = None;
+        for (position, entry) in list.0.iter().enumerate() {
+            // A damaged journal may be the run that is meant, so it is not skipped.
+            let run = entry.as_ref().map_err(Failure::clone)?;
+            if run.cause() != RunCause::User {
+                continue;
+            }
+            if run.decision() == Some(Decision::Reverted) {
+                return Err(self.already_reverted(run));
+            }
+            if run.may_have_changed_anything() {
+                return Ok(position);
+            }
+            if with_leftovers.is_none() && self.has_leftovers(run) {
+                with_leftovers = Some(position);
+            }
+        }
+        // If no run has changed anything, all that there is to take back is what one has left staged.
+        with_leftovers.ok_or_else(|| {
+            let message = if list.runs().any(FleetRun::may_have_changed_anything) {
+                "only expire, follow and reverts have changed anything here. To undo such a run, name it; see history"
+                    .to_owned()
+            } else {
+                format!("no run has changed anything in {}", self.place())
+            };
+            Failure::refused(message)
+        })
+    }
+
+    fn has_leftovers(&self, run: &FleetRun) -> bool {
+        self.fleet.sites.iter().any(|(member, ())| {
+            let Some(part) = run.runs().find(|part| part.site == member.name.site) else { return false };
+            let draft = member.workspace.staged().unwrap_or_default();
+            draft.without_unsent(&[part.unsent()]).0 != draft
+        })
+    }
+
+    fn already_reverted(&self, run: &FleetRun) -> Failure {
+        let name = self.full_name(run);
+        let advice = if run.runs().all(|part| part.skipped.is_empty()) {
+            "To undo another run, name it; see history".to_owned()
+        } else {
+            format!("Its revert skipped some changes, which undo {} takes back", run.id)
+        };
+        Failure::refused(format!("your last run, {name}, was not kept and has already been reverted. {advice}"))
+    }
+
+    fn notes_on_passed_over(&self, newer: &[Result<FleetRun, Failure>]) -> Vec<String> {
+        let mut notes = Vec::new();
+        let mut automatic = Vec::new();
+        for run in newer.iter().flatten() {
+            match run.cause() {
+                RunCause::User => notes.push(format!("Run {} changed nothing, so undo skips it.", self.full_name(run))),
+                RunCause::Expiry | RunCause::Follow if run.may_have_changed_anything() => {
+                    automatic.push(self.full_name(run));
+                }
+                RunCause::Expiry | RunCause::Follow | RunCause::Revert => {}
+            }
+        }
+        if !automatic.is_empty() {
+            let names = some_of(automatic, 5);
+            notes.push(format!("Undo skips the later runs of expire and follow ({names}). To undo one, name it."));
+        }
+        notes
+    }
+}
+
+/// Whether `later` did nothing but send what `earlier` had left staged.
+fn finishes(later: &FleetRun, earlier: &FleetRun) -> bool {
+    let finishes_its_site = |part: &Run| {
+        let Some(earlier) = earlier.runs().find(|earlier| earlier.site == part.site) else { return false };
+        part.finishes == Some(earlier.id) || sends_only_the_rest(part, earlier)
+    };
+    later.runs().all(finishes_its_site) && !earlier.runs().any(Run::is_taken_back)
+}
+
+/// Journals of versions 1 and 2 do not say which run they finish.
+fn sends_only_the_rest(run: &Run, earlier: &Run) -> bool {
+    let rest = earlier.unsent().changes;
+    let mut effects = run.steps.iter().flat_map(|step| &step.effects);
+    matches!(run.purpose, Purpose::Staged) && effects.all(|effect| rest.iter().any(|unsent| unsent.change == *effect))
+}
+
+fn check_journals(run: &FleetRun) -> Result<(), Failure> {
+    for part in &run.parts {
+        if let Some(run) = part.run.as_ref().map_err(Failure::clone)?
+            && run.is_cut_short()
+        {
+            return Err(Failure::refused(format!(
+                "the journal of run {0} in {1} is cut short, so what the run changed is unknown. history {0} shows \
+                 what it set out to do",
+                run.id, run.site
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn note_on_other_sites(run: &FleetRun) -> Option<String> {
+    let RunName::Own(id) = run.id else { return None };
+    let fleet = run.runs().next()?.fleet?;
+    Some(format!("Run {id} is one part of {fleet}. This undo leaves the other sites of {fleet} as they are."))
+}
+
+/// An undo cannot cover a call whose outcome is unknown. That is a note, or a failure if there is nothing else to undo.
+fn check_unknown_calls(runs: &[FleetRun]) -> Result<Option<String>, Failure> {
+    let parts = || runs.iter().flat_map(FleetRun::runs);
+    let Some(step) = parts().filter(|part| part.needs_recovery()).flat_map(Run::unknown_steps).last() else {
+        return Ok(None);
+    };
+    let message = format!(
+        "{} on {} got no answer, and AWS does not show its change. Reads can lag, so undo the run again after {}",
+        step.action,
+        step.label,
+        time::rfc3339(step.visible_by())
+    );
+    if parts().all(|part| part.landed().is_empty()) {
+        return Err(Failure::new(FailureKind::Unsettled, message));
+    }
+    Ok(Some(message))
+}
+
+/// `parts` are those of all sites, oldest first.
+fn undo_at(member: &Member, parts: &[&Run]) -> Option<Undo> {
+    let mut own_parts = parts.iter().filter(|part| part.site == member.name.site);
+    let mut undo = member.workspace.undo_of(own_parts.next()?, member.session.now().wall);
+    for later in own_parts {
+        undo.landed.extend(later.landed());
+        undo.unsent.push(later.unsent());
+    }
+    Some(undo)
+}

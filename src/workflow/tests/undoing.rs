@@ -1,0 +1,141 @@
+//! Which run a bare `undo` means, and what it does to the draft.
+
+use super::{addition, colleague_moves_rule, removal, web};
+use crate::demo::FaultKind;
+use crate::engine::{Intent, RunCause};
+use crate::model::{Failure, FailureKind};
+use crate::present::run::status;
+use crate::testing::{Rig, assert_says};
+use crate::workflow::Destination;
+use crate::workflow::fleet::{RunHistory, RunScope};
+
+const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
+
+/// What a bare `undo` comes to at the rig's own site.
+#[derive(Debug)]
+struct BareUndo {
+    runs: Vec<String>,
+    notes: String,
+    intent: Intent,
+}
+
+async fn bare_undo(rig: &Rig) -> Result<BareUndo, Failure> {
+    let sites = rig.own_site().await;
+    let mut undoing = RunHistory::new(&rig.session.options, &sites, RunScope::OneSite).undoing(None)?;
+    Ok(BareUndo {
+        runs: undoing.runs.iter().map(|run| run.id.to_string()).collect(),
+        notes: undoing.notes.concat(),
+        intent: undoing.intents.sites.remove(0).1,
+    })
+}
+
+fn journal(rig: &Rig, run: u64) -> std::path::PathBuf {
+    rig.home.path().join(format!("sgtui/demo/111122223333-eu-west-1/runs/{run}.jsonl"))
+}
+
+/// Run 1 adds a temporary rule, run 2 is a mistake, and run 3 is that of `expire --yes`.
+async fn with_a_mistake_before_an_expiry() -> Rig {
+    let rig = web().await;
+    rig.add_for("web", "in https 10.0.0.0/8", Some(1)).await.unwrap();
+    rig.apply().await;
+    rig.apply_here(&removal("web", "in ssh 10.0.0.1"), None).await;
+    rig.pass(90).await;
+    rig.apply_here(&Intent::Expire, None).await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_says_that_the_last_run_was_reverted_already() {
+    let rig = web().await;
+    rig.apply_here(&addition("app", "out https web"), None).await;
+    rig.apply_here(&removal("web", "in ssh 10.0.0.1"), Some(10)).await;
+    rig.pass(15).await;
+    let failure = bare_undo(&rig).await.unwrap_err();
+    assert_eq!(failure.kind, FailureKind::Refused);
+    assert_says(failure.message, "your last run, 2, was not kept and has already been reverted");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_takes_back_the_mistake_and_not_the_expiry_after_it() {
+    let rig = with_a_mistake_before_an_expiry().await;
+    let undo = bare_undo(&rig).await.unwrap();
+    assert_says(undo.notes, "skips the later runs of expire and follow (3)");
+    rig.apply_here(&undo.intent, None).await;
+    assert_eq!(rig.rules("web").await, [SSH]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_cause_of_a_version_2_run_is_told_by_its_edits() {
+    let rig = with_a_mistake_before_an_expiry().await;
+    for (run, cause) in [(2, RunCause::User), (3, RunCause::Expiry)] {
+        let text = std::fs::read_to_string(journal(&rig, run)).unwrap();
+        let (first_line, rest) = text.split_once('\n').unwrap();
+        let mut header: serde_json::Value = serde_json::from_str(first_line).unwrap();
+        header["version"] = 2.into();
+        header.as_object_mut().unwrap().remove("cause").unwrap();
+        std::fs::write(journal(&rig, run), format!("{header}\n{rest}")).unwrap();
+        assert_eq!(rig.run(run).await.cause, cause);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_skips_a_last_run_that_changed_nothing() {
+    let rig = web().await;
+    rig.apply_here(&addition("app", "out https web"), None).await;
+    rig.inject("write", FaultKind::Deny, 0, 1);
+    rig.apply_here(&addition("web", "in https app"), None).await;
+    let undo = bare_undo(&rig).await.unwrap();
+    assert_eq!(undo.runs, ["1"]);
+    assert_says(undo.notes, "Run 2 changed nothing");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bare_undo_takes_back_a_run_together_with_the_run_that_finished_it() {
+    let rig = web().await;
+    let before = rig.state().await;
+    rig.change("web", "in ssh 10.0.0.1", Some("in ssh app")).await.unwrap();
+    rig.inject("Revoke", FaultKind::ExpireCredentials, 0, 1);
+    rig.apply().await;
+    rig.apply().await;
+    let undo = bare_undo(&rig).await.unwrap();
+    assert_eq!(undo.runs, ["1", "2"]);
+    rig.apply_here(&undo.intent, None).await;
+    assert_eq!(rig.state().await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_unstages_the_additions_that_its_run_never_sent_only_once_it_is_sent() {
+    let rig = web().await;
+    rig.add("web", "in https app").await.unwrap();
+    rig.add("app", "out https web").await.unwrap();
+    rig.inject("write", FaultKind::Deny, 1, 1);
+    rig.apply().await;
+    let undo = bare_undo(&rig).await.unwrap();
+    rig.plan_here(&undo.intent, None).await.unwrap();
+    assert_eq!(rig.draft().await.len(), 1);
+    rig.apply_here(&undo.intent, None).await;
+    assert!(rig.draft().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_journal_that_is_cut_after_its_first_line_is_unknown() {
+    let rig = web().await;
+    rig.apply_here(&addition("app", "out https web"), None).await;
+    rig.apply_here(&removal("web", "in ssh 10.0.0.1"), None).await;
+    let text = std::fs::read_to_string(journal(&rig, 2)).unwrap();
+    std::fs::write(journal(&rig, 2), text.split_inclusive('\n').next().unwrap()).unwrap();
+
+    assert_eq!(status(&rig.run(2).await).1, "unknown");
+    assert_says(bare_undo(&rig).await.unwrap_err().message, "is cut short");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_whose_edits_are_in_conflict_is_staged_and_refused() {
+    let rig = web().await;
+    rig.apply_here(&addition("web", "in https 10.0.0.8"), None).await;
+    colleague_moves_rule(&rig, 1, 2222).await;
+    let undo = bare_undo(&rig).await.unwrap();
+    let staged = rig.stage_into(Destination::Draft, &undo.intent).await.unwrap();
+    assert_eq!(staged.check_conflicts().unwrap_err().kind, FailureKind::Refused);
+    assert_eq!(rig.draft().await.len(), 1);
+}
