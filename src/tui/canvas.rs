@@ -1,7 +1,8 @@
-//! The few ways in which everything is drawn. Only the rows that are on screen are ever formatted.
+//! The drawing primitives that every screen uses. Only the rows that are on screen are ever formatted.
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Clear};
 
 use super::document::{Document, wrapped};
@@ -11,12 +12,14 @@ use super::layout::{centered, inside, nth_row, split_bottom, split_left};
 use super::world::World;
 use crate::present::{Line, Tone, line, plain};
 
+/// The frame that is being drawn, and the state that it is drawn from.
 pub struct Canvas<'a, 'f> {
     pub world: &'a World,
     pub frame: &'a mut Frame<'f>,
 }
 
 impl Canvas<'_, '_> {
+    /// Draws the line on row `index` of the area, unless the area has no such row.
     pub fn row(&mut self, area: Rect, index: usize, line: &Line) {
         if let Some(area) = nth_row(area, index) {
             self.frame.render_widget(self.world.theme.paint(line), area);
@@ -29,45 +32,50 @@ impl Canvas<'_, '_> {
         }
     }
 
-    /// Wraps the lines, and says so if they do not all show.
+    /// Draws the lines wrapped. If they do not all fit, the last visible row ends with an ellipsis.
     pub fn text(&mut self, area: Rect, lines: &[Line]) {
         let mut rows = wrapped(lines, area.width);
-        if let Some(last) = usize::from(area.height).checked_sub(1).filter(|last| last + 1 < rows.len()) {
-            rows[last] = fit::one(&rows[last].clone().and(Tone::Dim, " …"), area.width.into(), self.world);
+        let height = usize::from(area.height);
+        if height > 0 && rows.len() > height {
+            let last_row = rows[height - 1].clone().and(Tone::Dim, " …");
+            rows[height - 1] = fit::one(&last_row, area.width.into(), self.world);
         }
         self.rows(area, &rows);
     }
 
-    /// The cursor's bar reaches into the padding, where a sign tells it without colour.
-    pub fn selected_row(&mut self, area: Rect, index: usize, line: &Line, has_focus: bool) {
+    /// Draws the row under the cursor. Its bar reaches into the padding, where an arrow shows it without colour.
+    pub fn selected_row(&mut self, area: Rect, index: usize, line: &Line, bar_style: Style) {
         self.row(area, index, line);
         if let Some(row) = nth_row(area, index) {
             self.margin_sign(area, index, "▸");
             let bar = Rect { x: row.x.saturating_sub(1), width: row.width + 2, ..row };
-            self.frame.buffer_mut().set_style(bar, self.world.theme.cursor(has_focus));
+            self.frame.buffer_mut().set_style(bar, bar_style);
         }
     }
 
-    /// A sign in the padding, left of a row.
+    /// Draws a sign in the padding to the left of a row.
     pub fn margin_sign(&mut self, area: Rect, index: usize, sign: &str) {
-        self.row(Rect { x: area.x.saturating_sub(1), width: area.width.min(1), ..area }, index, &plain(sign));
+        let margin = Rect { x: area.x.saturating_sub(1), width: area.width.min(1), ..area };
+        self.row(margin, index, &plain(sign));
     }
 
-    /// Clears the area, frames it, and returns the inside.
+    /// Clears the area, draws a border around it, and returns the inside.
     pub fn panel(&mut self, area: Rect, title: Line, has_focus: bool) -> Rect {
-        let frame = Block::bordered().border_type(BorderType::Rounded).border_style(self.world.theme.border(has_focus));
+        let border_tone = if has_focus { Tone::Group } else { Tone::Dim };
+        let border_style = self.world.theme.style(border_tone);
+        let border = Block::bordered().border_type(BorderType::Rounded).border_style(border_style);
         self.frame.render_widget(Clear, area);
-        self.frame.render_widget(frame, area);
-        let inner = inside(area);
+        self.frame.render_widget(border, area);
+
         if area.height > 1 {
             let title = fit::one(&title, usize::from(area.width).saturating_sub(4), self.world);
-            self.label(area.x + 1, area.y, title);
+            self.border_label(area.x + 1, area.y, title);
         }
-        inner
+        inside(area)
     }
 
-    /// Writes on a border, without taking on its style.
-    fn label(&mut self, x: u16, y: u16, text: Line) {
+    /// Writes on a border, without taking on the border's style.
+    fn border_label(&mut self, x: u16, y: u16, text: Line) {
         if let Ok(width @ 1..) = u16::try_from(text.width()) {
             let area = Rect { x, y, width: width + 2, height: 1 }.intersection(self.frame.area());
             self.frame.render_widget(Clear, area);
@@ -75,41 +83,48 @@ impl Canvas<'_, '_> {
         }
     }
 
-    /// Writes on the bottom border, at the right, of the panel around `inner`.
+    /// Writes at the right end of the bottom border of the panel around `inner`.
     pub fn caption(&mut self, inner: Rect, caption: Line) {
         let width = u16::try_from(caption.width() + 2).unwrap_or(u16::MAX);
         if inner.height > 0 && width <= inner.width {
-            self.label(inner.right() - width, inner.bottom(), caption);
+            self.border_label(inner.right() - width, inner.bottom(), caption);
         }
     }
 
-    /// Says where the view is, if there is more than it shows.
-    pub fn document(&mut self, Document { rows, offset, .. }: &Document, inner: Rect) {
-        self.rows(inner, rows.iter().skip(*offset));
-        let last = (offset + usize::from(inner.height)).min(rows.len());
-        if *offset > 0 || last < rows.len() {
-            let more = if last < rows.len() { " ↓" } else { "" };
-            self.caption(inner, line(Tone::Dim, format!("{}-{last} of {}{more}", offset + 1, rows.len())));
+    /// Draws the visible part of a document. If that is not all of it, a caption gives the scroll position.
+    pub fn document(&mut self, document: &Document, inner: Rect) {
+        let offset = document.offset;
+        self.rows(inner, document.rows.iter().skip(offset));
+
+        let total = document.rows.len();
+        let last = (offset + usize::from(inner.height)).min(total);
+        if offset > 0 || last < total {
+            let arrow = if last < total { " ↓" } else { "" };
+            let position = format!("{}-{last} of {total}{arrow}", offset + 1);
+            self.caption(inner, line(Tone::Dim, position));
         }
     }
 
-    /// A centred box as tall as its text and `spare` more rows, which it returns.
-    pub fn dialog(&mut self, within: Rect, title: &str, lines: &[Line], spare: u16) -> Rect {
+    /// Draws a centred box with the text and `spare_rows` empty rows below it. Returns the area of those rows.
+    pub fn dialog(&mut self, within: Rect, title: &str, lines: &[Line], spare_rows: u16) -> Rect {
         let width = within.width.min(80);
         let rows = wrapped(lines, width.saturating_sub(4));
-        let height = u16::try_from(rows.len()).unwrap_or(u16::MAX).saturating_add(spare + 2);
-        let (text, rest) =
-            split_bottom(self.panel(centered(within, width, height), line(Tone::Strong, title), true), spare);
-        self.rows(text, &rows);
-        rest
+        let height = u16::try_from(rows.len()).unwrap_or(u16::MAX).saturating_add(spare_rows + 2);
+
+        let inner = self.panel(centered(within, width, height), line(Tone::Strong, title), true);
+        let (text_area, spare_area) = split_bottom(inner, spare_rows);
+        self.rows(text_area, &rows);
+        spare_area
     }
 
+    /// Draws a text field after its label. Only a field with the focus shows its cursor.
     pub fn field(&mut self, area: Rect, label: &Line, field: &Field, has_focus: bool) {
-        let (label_area, area) = split_left(area, u16::try_from(label.width()).unwrap_or(u16::MAX));
+        let label_width = u16::try_from(label.width()).unwrap_or(u16::MAX);
+        let (label_area, input_area) = split_left(area, label_width);
         self.row(label_area, 0, label);
-        match nth_row(area, 0).filter(|area| area.width > 1) {
-            Some(area) if has_focus => self.frame.render_widget(&field.0, area),
-            _ => self.row(area, 0, &plain(field.text())),
+        match nth_row(input_area, 0) {
+            Some(row) if has_focus && row.width > 1 => self.frame.render_widget(&field.0, row),
+            _ => self.row(input_area, 0, &plain(field.text())),
         }
     }
 }

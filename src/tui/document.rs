@@ -7,12 +7,20 @@ use super::keymap::Motion;
 use super::layout::moved;
 use crate::present::{Line, Tone, plain};
 
+/// More lines than a dialog or a small pane can show.
+const MOST_WRAPPED_LINES: usize = 50;
+/// Text is not wrapped to fewer columns than this.
+const LEAST_WRAP_WIDTH: usize = 8;
+
+/// Lines of text with a scroll position.
 #[derive(Clone, Debug, Default)]
 pub struct Document {
     pub lines: Vec<Line>,
     /// The lines as wrapped.
     pub rows: Vec<Line>,
+    /// The index of the first visible row.
     pub offset: usize,
+    /// The width that `rows` was wrapped to.
     width: Option<u16>,
     height: usize,
 }
@@ -22,8 +30,10 @@ impl Document {
         Self { lines, ..Self::default() }
     }
 
+    /// Wraps the lines again if the width has changed, and keeps the scroll position within the text.
     pub fn fit(&mut self, area: Rect) {
-        if !area.is_empty() && self.width.replace(area.width) != Some(area.width) {
+        if !area.is_empty() && self.width != Some(area.width) {
+            self.width = Some(area.width);
             self.rows = self.lines.iter().flat_map(|line| wrap(line, area.width.into())).collect();
         }
         self.height = area.height.into();
@@ -31,42 +41,83 @@ impl Document {
     }
 
     pub fn travel(&mut self, motion: Motion) {
-        self.offset = moved(self.offset, motion, self.height.saturating_sub(1).max(1), self.rows.len());
+        let page = self.height.saturating_sub(1).max(1);
+        self.offset = moved(self.offset, motion, page, self.rows.len());
     }
 }
 
+/// Wraps the first lines of a text that does not scroll.
 pub fn wrapped(lines: &[Line], width: u16) -> Vec<Line> {
-    lines.iter().take(50).flat_map(|line| wrap(line, width.into())).collect()
+    lines.iter().take(MOST_WRAPPED_LINES).flat_map(|line| wrap(line, width.into())).collect()
 }
 
-/// Breaks at spaces, indenting what continues. A line without any, such as a request body, breaks anywhere.
+struct TonedChar {
+    tone: Tone,
+    character: char,
+}
+
+impl TonedChar {
+    fn is_space(&self) -> bool {
+        self.character == ' '
+    }
+}
+
+/// Breaks a line at spaces, and indents the continuation rows. A line without spaces, such as a request body, breaks
+/// anywhere and is not indented.
 pub fn wrap(line: &Line, width: usize) -> Vec<Line> {
-    if line.width() <= width || width < 8 {
+    if line.width() <= width || width < LEAST_WRAP_WIDTH {
         return vec![line.clone()];
     }
-    let characters: Vec<(Tone, char)> =
-        line.pieces().iter().flat_map(|piece| piece.text.chars().map(|c| (piece.tone, c))).collect();
-    let is_space = |(_, c): &(Tone, char)| *c == ' ';
-    let margin = characters.iter().take_while(|c| is_space(c)).count();
-    let indent = if characters.iter().any(is_space) { (margin + 2).min(width / 3) } else { 0 };
+
+    let mut characters = Vec::new();
+    for piece in line.pieces() {
+        characters.extend(piece.text.chars().map(|character| TonedChar { tone: piece.tone, character }));
+    }
+    let has_spaces = characters.iter().any(TonedChar::is_space);
+    let continuation_indent = if has_spaces { (leading_spaces(&characters) + 2).min(width / 3) } else { 0 };
+
     let mut rows = Vec::new();
     let mut rest = &characters[..];
     while !rest.is_empty() {
-        let lead = if rows.is_empty() { 0 } else { indent };
-        let mut used = lead;
-        let fits = rest.iter().take_while(|(_, c)| {
-            used += c.width().unwrap_or_default();
-            used <= width
-        });
-        let fits = fits.count().max(1);
-        let at_space =
-            rest.get(..=fits).and_then(|start| start.iter().rposition(is_space)).filter(|space| *space > fits / 2);
-        let (row, next) = rest.split_at(at_space.unwrap_or(fits));
-        let pieces = row.chunk_by(|a, b| a.0 == b.0);
-        rows.push(pieces.fold(plain(" ".repeat(lead)), |row, piece| {
-            row.and(piece[0].0, piece.iter().map(|(_, c)| c).collect::<String>())
-        }));
-        rest = &next[next.iter().take_while(|c| is_space(c)).count()..];
+        let indent = if rows.is_empty() { 0 } else { continuation_indent };
+        let (row, after) = rest.split_at(row_length(rest, width - indent));
+        rows.push(indented_row(row, indent));
+        rest = &after[leading_spaces(after)..];
     }
     rows
+}
+
+fn leading_spaces(characters: &[TonedChar]) -> usize {
+    characters.iter().take_while(|toned| toned.is_space()).count()
+}
+
+/// How many characters go on the next row. It ends at the last space, unless that would leave it half empty.
+fn row_length(characters: &[TonedChar], width: usize) -> usize {
+    let mut used = 0;
+    let mut fitting = 0;
+    for toned in characters {
+        used += toned.character.width().unwrap_or_default();
+        if used > width {
+            break;
+        }
+        fitting += 1;
+    }
+    let fitting = fitting.max(1);
+    if fitting >= characters.len() {
+        return fitting;
+    }
+
+    match characters[..=fitting].iter().rposition(TonedChar::is_space) {
+        Some(last_space) if last_space > fitting / 2 => last_space,
+        _ => fitting,
+    }
+}
+
+fn indented_row(characters: &[TonedChar], indent: usize) -> Line {
+    let mut row = plain(" ".repeat(indent));
+    for same_tone in characters.chunk_by(|a, b| a.tone == b.tone) {
+        let text: String = same_tone.iter().map(|toned| toned.character).collect();
+        row = row.and(same_tone[0].tone, text);
+    }
+    row
 }

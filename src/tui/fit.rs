@@ -9,65 +9,112 @@ use super::world::World;
 use crate::present::{Line, Piece, Tone};
 
 /// A name is not made shorter than this to save the words after it.
-const READABLE: usize = 20;
-/// Unless those are as few as in `1h59 left`, which cut short would read as something else.
+const READABLE_NAME: usize = 20;
+/// Words after a name that are no wider than this, such as `1h59 left`, would read as something else if they were cut.
 const SHORT_TAIL: usize = 20;
+/// To save such a short tail, a name may be made this short.
+const SQUEEZED_NAME: usize = READABLE_NAME / 3;
 
 /// Shares out `room` so that nobody gets more than it needs, and the rest get the same.
 pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
-    let mut modest_first = Vec::from_iter(0..needs.len());
+    let mut smallest_first: Vec<usize> = (0..needs.len()).collect();
+    smallest_first.sort_by_key(|index| needs[*index]);
+
     let mut shares = vec![0; needs.len()];
-    modest_first.sort_by_key(|index| needs[*index]);
-    for (served, index) in modest_first.into_iter().enumerate() {
-        shares[index] = needs[index].min(room / (needs.len() - served));
+    for (served, index) in smallest_first.into_iter().enumerate() {
+        let equal_share = room / (needs.len() - served);
+        shares[index] = needs[index].min(equal_share);
         room -= shares[index];
     }
     shares
 }
 
-/// For lines that stand in one column, each with its width. What the account does not name, such as an address, is
-/// kept apart from the others in these lines.
+/// Fits the lines of one column, each to its own width.
+///
+/// The name of a group, list or VPC stays distinct from all others in the account. Any other name, such as an address,
+/// stays distinct from the others in these lines.
 pub fn column(lines: &[(&Line, usize)], world: &World) -> Vec<Line> {
-    let pieces = || lines.iter().flat_map(|(line, _)| line.pieces());
-    let here = LazyCell::new(|| Lexicon::new(pieces().filter(|piece| piece.is_name).map(|piece| piece.text.as_str())));
-    let shorten = |name: &str, width| world.names().shorten(name, width).or_else(|| here.shorten(name, width));
-    lines.iter().map(|(line, width)| cut(&with_short_names(line, *width, shorten), *width)).collect()
+    let names_in_column = LazyCell::new(|| {
+        let pieces = lines.iter().flat_map(|(line, _)| line.pieces());
+        Lexicon::new(pieces.filter(|piece| piece.is_name).map(|piece| piece.text.as_str()))
+    });
+    let shorten = |name: &str, width| {
+        let account_name = world.names().shorten(name, width);
+        account_name.or_else(|| names_in_column.shorten(name, width))
+    };
+    lines.iter().map(|(line, width)| truncate(&with_short_names(line, *width, shorten), *width)).collect()
 }
 
+/// Fits a single line to the width.
 pub fn one(line: &Line, width: usize, world: &World) -> Line {
     column(&[(line, width)], world).pop().unwrap_or_default()
 }
 
 fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> Option<String>) -> Line {
     let pieces = line.pieces();
-    let Some(last) = pieces.iter().rposition(|piece| piece.is_name).filter(|_| line.width() > width) else {
+    let Some(last_name) = pieces.iter().rposition(|piece| piece.is_name) else {
         return line.clone();
     };
-    let words = |pieces: &[Piece]| pieces.iter().filter(|piece| !piece.is_name).map(|piece| piece.text.width()).sum();
-    let before: usize = words(&pieces[..last]);
-    let after: usize = words(&pieces[last..]);
-    let needs: Vec<usize> = pieces.iter().filter(|piece| piece.is_name).map(|piece| piece.text.width()).collect();
-    let least = if after <= SHORT_TAIL { READABLE / 3 } else { READABLE };
-    let readable: usize = needs.iter().map(|need| least.min(*need)).sum();
-    let room = width.saturating_sub(before + after).max(readable.min(width.saturating_sub(before + after.min(1))));
-    let mut widths = shares(&needs, room).into_iter();
-    pieces.iter().fold(Line::default(), |line, Piece { tone, text, is_name }| {
-        let width = is_name.then(|| widths.next()).flatten().filter(|width| *width < text.width());
-        line.and(*tone, width.and_then(|width| shorten(text, width)).as_ref().unwrap_or(text))
-    })
-}
-
-fn cut(line: &Line, width: usize) -> Line {
     if line.width() <= width {
         return line.clone();
     }
+
+    let mut name_widths = name_widths(pieces, last_name, width).into_iter();
+    let mut shortened = Line::default();
+    for piece in pieces {
+        let mut short_name = None;
+        if piece.is_name
+            && let Some(name_width) = name_widths.next()
+            && name_width < piece.text.width()
+        {
+            short_name = shorten(&piece.text, name_width);
+        }
+        shortened = shortened.and(piece.tone, short_name.as_ref().unwrap_or(&piece.text));
+    }
+    shortened
+}
+
+/// The width that each name among the pieces may take. `last_name` is the index of the last of them.
+fn name_widths(pieces: &[Piece], last_name: usize, width: usize) -> Vec<usize> {
+    let words_before = width_without_names(&pieces[..last_name]);
+    let tail = width_without_names(&pieces[last_name..]);
+    let needs: Vec<usize> = pieces.iter().filter(|piece| piece.is_name).map(|piece| piece.text.width()).collect();
+
+    let least_name = if tail <= SHORT_TAIL { SQUEEZED_NAME } else { READABLE_NAME };
+    let least_total: usize = needs.iter().map(|need| least_name.min(*need)).sum();
+    let room_with_tail = width.saturating_sub(words_before + tail);
+    // A tail that is cut off still takes one column, for the ellipsis.
+    let room_without_tail = width.saturating_sub(words_before + tail.min(1));
+    let room = room_with_tail.max(least_total.min(room_without_tail));
+    shares(&needs, room)
+}
+
+fn width_without_names(pieces: &[Piece]) -> usize {
+    pieces.iter().filter(|piece| !piece.is_name).map(|piece| piece.text.width()).sum()
+}
+
+/// Cuts off the end of a line that is too wide, and puts an ellipsis there.
+fn truncate(line: &Line, width: usize) -> Line {
+    if line.width() <= width {
+        return line.clone();
+    }
+    if width == 0 {
+        return Line::default();
+    }
+
+    // The ellipsis takes one column.
     let mut used = 1;
-    let kept = line.pieces().iter().fold(Line::default(), |kept, piece| {
-        let characters = piece.text.chars().take_while(|character| {
+    let mut kept = Line::default();
+    for piece in line.pieces() {
+        let mut text = String::new();
+        for character in piece.text.chars() {
             used += character.width().unwrap_or_default();
-            used <= width
-        });
-        kept.and(piece.tone, characters.collect::<String>())
-    });
-    if width == 0 { kept } else { kept.and(Tone::Dim, GAP.to_string()) }
+            if used > width {
+                break;
+            }
+            text.push(character);
+        }
+        kept = kept.and(piece.tone, text);
+    }
+    kept.and(Tone::Dim, GAP.to_string())
 }

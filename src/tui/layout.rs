@@ -6,7 +6,7 @@ use super::keymap::Motion;
 
 /// From this width the review's panes are side by side, and matches across groups leave room for the groups.
 pub const WIDE: u16 = 130;
-/// From this width, what there is to say about the selection stands beside it.
+/// From this width, a third pane beside the selection tells more about it.
 pub const THIRD_PANE: u16 = 140;
 
 pub fn split_top(area: Rect, height: u16) -> (Rect, Rect) {
@@ -23,7 +23,7 @@ pub fn split_left(area: Rect, width: u16) -> (Rect, Rect) {
     (Rect { width, ..area }, Rect { x: area.x + width, width: area.width - width, ..area })
 }
 
-/// Within the border and a space of padding.
+/// The part of a panel that is within its border and one column of padding.
 pub fn inside(area: Rect) -> Rect {
     area.inner(Margin::new(2, 1))
 }
@@ -35,16 +35,18 @@ pub fn centered(area: Rect, width: u16, height: u16) -> Rect {
 }
 
 pub fn nth_row(area: Rect, index: usize) -> Option<Rect> {
-    u16::try_from(index).ok().filter(|index| *index < area.height).map(|index| Rect {
-        y: area.y + index,
-        height: 1,
-        ..area
-    })
+    let index = u16::try_from(index).ok()?;
+    if index >= area.height {
+        return None;
+    }
+    Some(Rect { y: area.y + index, height: 1, ..area })
 }
 
 /// The first visible row, moved no more than it takes to show rows `first..=last`.
 pub fn scrolled(offset: usize, first: usize, last: usize, height: usize, total: usize) -> usize {
-    offset.min(total.saturating_sub(height)).max((last + 1).saturating_sub(height)).min(first)
+    let within_rows = offset.min(total.saturating_sub(height));
+    let showing_last = within_rows.max((last + 1).saturating_sub(height));
+    showing_last.min(first)
 }
 
 /// Where a motion takes a cursor among `total` positions.

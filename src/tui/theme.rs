@@ -7,46 +7,65 @@ use crate::model::LabelColor;
 use crate::present::{Line, Tone};
 use crate::store::config::ThemeName;
 
+/// The configured theme, as far as the terminal can show it.
 #[derive(Clone, Copy, Debug)]
 pub struct Theme {
     name: ThemeName,
     has_256_colors: bool,
 }
 
+/// The colours that one tone can have. The numbers are indexes into the palette of 256 colours.
+struct ToneColors {
+    /// One of the terminal's own 16 colours.
+    ansi: Color,
+    /// For an unknown background, if `ansi` will not do: yellow cannot be read on white, nor blue on black.
+    on_any: Option<u8>,
+    on_dark: u8,
+    on_light: u8,
+}
+
+impl ToneColors {
+    fn of(tone: Tone) -> Option<Self> {
+        let colors = match tone {
+            Tone::Plain | Tone::Dim | Tone::Strong | Tone::Label(_) => return None,
+            Tone::Added => Self { ansi: Color::Green, on_any: None, on_dark: 114, on_light: 28 },
+            Tone::Changed => Self { ansi: Color::Cyan, on_any: None, on_dark: 80, on_light: 30 },
+            Tone::Removed => Self { ansi: Color::Red, on_any: None, on_dark: 210, on_light: 124 },
+            Tone::Danger => Self { ansi: Color::Red, on_any: None, on_dark: 203, on_light: 160 },
+            Tone::Warning => Self { ansi: Color::Yellow, on_any: Some(172), on_dark: 221, on_light: 130 },
+            Tone::Group | Tone::Accent => Self { ansi: Color::LightBlue, on_any: Some(33), on_dark: 111, on_light: 26 },
+            Tone::List => Self { ansi: Color::Magenta, on_any: None, on_dark: 183, on_light: 90 },
+        };
+        Some(colors)
+    }
+}
+
 impl Theme {
     pub fn new(name: ThemeName) -> Self {
-        let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let no_color = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Self {
-            name: if is_refused { ThemeName::None } else { name },
+            name: if no_color { ThemeName::None } else { name },
             has_256_colors: crossterm::style::available_color_count() >= 256,
         }
     }
 
-    /// The terminal's own yellow cannot be read on white, nor its blue on black. So where the background is not known
-    /// those two have a shade that suits `either`.
     fn color(self, tone: Tone) -> Option<Color> {
-        let (own, either, on_dark, on_light) = match tone {
-            Tone::Plain | Tone::Dim | Tone::Strong | Tone::Label(_) => return None,
-            Tone::Added => (Color::Green, None, 114, 28),
-            Tone::Changed => (Color::Cyan, None, 80, 30),
-            Tone::Removed => (Color::Red, None, 210, 124),
-            Tone::Danger => (Color::Red, None, 203, 160),
-            Tone::Warning => (Color::Yellow, Some(172), 221, 130),
-            Tone::Group | Tone::Accent => (Color::LightBlue, Some(33), 111, 26),
-            Tone::List => (Color::Magenta, None, 183, 90),
-        };
+        let colors = ToneColors::of(tone)?;
         match (self.name, self.has_256_colors) {
             (ThemeName::None, _) => None,
-            (ThemeName::Auto, true) => Some(either.map_or(own, Color::Indexed)),
-            (ThemeName::Dark, true) => Some(Color::Indexed(on_dark)),
-            (ThemeName::Light, true) => Some(Color::Indexed(on_light)),
-            (ThemeName::Light, false) if own == Color::Yellow => Some(Color::Magenta),
-            (_, false) => Some(own),
+            (ThemeName::Auto, true) => Some(colors.on_any.map_or(colors.ansi, Color::Indexed)),
+            (ThemeName::Dark, true) => Some(Color::Indexed(colors.on_dark)),
+            (ThemeName::Light, true) => Some(Color::Indexed(colors.on_light)),
+            (ThemeName::Light, false) if colors.ansi == Color::Yellow => Some(Color::Magenta),
+            (_, false) => Some(colors.ansi),
         }
     }
 
     pub fn style(self, tone: Tone) -> Style {
-        let style = self.color(tone).map_or(Style::new(), |color| Style::new().fg(color));
+        let style = match self.color(tone) {
+            Some(color) => Style::new().fg(color),
+            None => Style::new(),
+        };
         match tone {
             Tone::Dim => style.add_modifier(Modifier::DIM),
             Tone::Label(color) => self.header(Some(color)),
@@ -55,37 +74,45 @@ impl Theme {
         }
     }
 
-    pub fn border(self, has_focus: bool) -> Style {
-        self.style(if has_focus { Tone::Group } else { Tone::Dim })
+    /// The cursor's bar in the pane that has the focus. It is laid over the row's own styles, and only a known
+    /// background has a shade that leaves their colours readable.
+    pub fn focused_cursor(self) -> Style {
+        let bold = Style::new().add_modifier(Modifier::BOLD).remove_modifier(Modifier::DIM);
+        match (self.name, self.has_256_colors) {
+            (ThemeName::Dark, true) => bold.bg(Color::Indexed(238)),
+            (ThemeName::Light, true) => bold.bg(Color::Indexed(189)),
+            _ => {
+                let accent = self.color(Tone::Accent).unwrap_or(Color::Reset);
+                bold.fg(accent).add_modifier(Modifier::REVERSED)
+            }
+        }
     }
 
-    /// Goes over the row's own styles. Only a known background has a shade that leaves their colours readable.
-    pub fn cursor(self, has_focus: bool) -> Style {
-        let shade = |index| Style::new().bg(Color::Indexed(index)).add_modifier(Modifier::BOLD);
+    /// The cursor's bar in a pane that does not have the focus.
+    pub fn unfocused_cursor(self) -> Style {
+        let bold = Style::new().add_modifier(Modifier::BOLD).remove_modifier(Modifier::DIM);
         match (self.name, self.has_256_colors) {
-            (ThemeName::Dark, true) => shade(if has_focus { 238 } else { 235 }),
-            (ThemeName::Light, true) => shade(if has_focus { 189 } else { 255 }),
-            _ if has_focus => {
-                let bar = Style::new().fg(self.color(Tone::Accent).unwrap_or(Color::Reset));
-                bar.add_modifier(Modifier::REVERSED | Modifier::BOLD)
-            }
-            _ => Style::new().add_modifier(Modifier::BOLD),
+            (ThemeName::Dark, true) => bold.bg(Color::Indexed(235)),
+            (ThemeName::Light, true) => bold.bg(Color::Indexed(255)),
+            _ => bold,
         }
-        .remove_modifier(Modifier::DIM)
     }
 
     /// The whole header bar takes the account's colour, so that production cannot be mistaken.
     pub fn header(self, color: Option<LabelColor>) -> Style {
-        let (background, text) = match color.filter(|_| self.name != ThemeName::None) {
-            None => return Style::new().add_modifier(Modifier::REVERSED),
-            Some(LabelColor::Red) => (Color::Red, Color::White),
-            Some(LabelColor::Blue) => (Color::Blue, Color::White),
-            Some(LabelColor::Magenta) => (Color::Magenta, Color::White),
-            Some(LabelColor::Yellow) => (Color::Yellow, Color::Black),
-            Some(LabelColor::Green) => (Color::Green, Color::Black),
-            Some(LabelColor::Cyan) => (Color::Cyan, Color::Black),
-        };
-        Style::new().bg(background).fg(text)
+        let reversed = Style::new().add_modifier(Modifier::REVERSED);
+        if self.name == ThemeName::None {
+            return reversed;
+        }
+        match color {
+            None => reversed,
+            Some(LabelColor::Red) => Style::new().bg(Color::Red).fg(Color::White),
+            Some(LabelColor::Blue) => Style::new().bg(Color::Blue).fg(Color::White),
+            Some(LabelColor::Magenta) => Style::new().bg(Color::Magenta).fg(Color::White),
+            Some(LabelColor::Yellow) => Style::new().bg(Color::Yellow).fg(Color::Black),
+            Some(LabelColor::Green) => Style::new().bg(Color::Green).fg(Color::Black),
+            Some(LabelColor::Cyan) => Style::new().bg(Color::Cyan).fg(Color::Black),
+        }
     }
 
     pub fn paint(self, line: &Line) -> ratatui::text::Line<'static> {

@@ -2,12 +2,14 @@
 //! are. Its rows are keys, and only those on screen are ever turned into cells.
 
 mod view;
+mod widths;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ratatui::layout::{Position, Rect};
-pub use view::{Column, Cursor, Sheet, Width};
+pub use view::{Cursor, Sheet};
+pub use widths::{Column, Width};
 
 use super::keymap::{Action, Motion};
 use super::layout::{moved, scrolled};
@@ -15,9 +17,10 @@ use super::layout::{moved, scrolled};
 /// The lines that stay in view around the cursor.
 const MARGIN: usize = 3;
 
+/// How a table is sorted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
-    /// Without one, the rows are in the list's own order.
+    /// Without a column, the rows are in the list's own order.
     pub column: Option<usize>,
     pub is_reversed: bool,
 }
@@ -25,31 +28,35 @@ pub struct Order {
 impl Order {
     pub const OWN: Self = Self { column: None, is_reversed: false };
 
-    /// What a sorting key makes of it, going through `columns` in turn.
+    /// The order after a sort or reverse action. Sorting goes through `columns` in turn, and then back to the list's
+    /// own order.
     pub fn after(self, action: Action, columns: &[usize]) -> Self {
-        let later = columns.iter().position(|column| Some(*column) == self.column).map_or(0, |at| at + 1);
-        match action {
-            Action::Reverse => Self { is_reversed: !self.is_reversed, ..self },
-            _ => Self { column: columns.get(later).copied(), is_reversed: false },
+        if action == Action::Reverse {
+            return Self { is_reversed: !self.is_reversed, ..self };
         }
+        let current = columns.iter().position(|column| Some(*column) == self.column);
+        let next = current.map_or(0, |index| index + 1);
+        Self { column: columns.get(next).copied(), is_reversed: false }
     }
 }
 
+/// What one line below the header shows: a section's heading or a row, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Slot {
     Heading(usize),
     Row(usize),
 }
 
+/// The state of a table whose rows are identified by keys of type `K`.
 #[derive(Clone, Debug)]
 pub struct Table<K> {
     rows: Arc<Vec<K>>,
     /// The index of each section's first row. A section may be empty, and rows may come before the first.
     sections: Vec<usize>,
     cursor: usize,
-    /// In lines, which are rows and headings.
+    /// How many lines are scrolled off the top. Both rows and headings count as lines.
     offset: usize,
-    /// With the header.
+    /// Where the table is drawn, including its header.
     area: Rect,
     pub marks: BTreeSet<K>,
     pub order: Order,
@@ -57,8 +64,15 @@ pub struct Table<K> {
 
 impl<K> Default for Table<K> {
     fn default() -> Self {
-        let (rows, sections, cursor, offset, area, marks) = Default::default();
-        Self { rows, sections, cursor, offset, area, marks, order: Order::OWN }
+        Self {
+            rows: Arc::default(),
+            sections: Vec::new(),
+            cursor: 0,
+            offset: 0,
+            area: Rect::default(),
+            marks: BTreeSet::new(),
+            order: Order::OWN,
+        }
     }
 }
 
@@ -73,15 +87,18 @@ impl<K: Clone + Ord> Table<K> {
 
     /// What an action is meant for: the marked rows, or else the one under the cursor.
     pub fn chosen(&self) -> Vec<K> {
-        self.marks.iter().chain(self.current().filter(|_| self.marks.is_empty())).cloned().collect()
+        if self.marks.is_empty() {
+            return self.current().into_iter().cloned().collect();
+        }
+        self.marks.iter().cloned().collect()
     }
 
-    /// Rows and headings, and the header.
+    /// The number of lines in the whole table: rows, headings and the header.
     pub fn height(&self) -> usize {
         self.rows.len() + self.sections.len() + 1
     }
 
-    /// The cursor goes to `wanted` if that is among them, and otherwise stays where it is.
+    /// Replaces the rows. The cursor goes to `wanted` if that is among them, and otherwise stays where it is.
     pub fn set_rows(&mut self, rows: Arc<Vec<K>>, sections: Vec<usize>, wanted: Option<&K>) {
         self.rows = rows;
         self.sections = sections;
@@ -102,62 +119,91 @@ impl<K: Clone + Ord> Table<K> {
         self.cursor = moved(self.cursor, motion, page, self.rows.len());
     }
 
+    /// Marks or unmarks the row under the cursor, and moves down.
     pub fn mark(&mut self) {
-        if let Some(row) = self.current().cloned().filter(|row| !self.marks.contains(row)) {
-            self.marks.insert(row);
-        } else if let Some(row) = self.rows.get(self.cursor) {
-            self.marks.remove(row);
+        if let Some(row) = self.rows.get(self.cursor) {
+            let was_marked = self.marks.remove(row);
+            if !was_marked {
+                self.marks.insert(row.clone());
+            }
         }
         self.travel(Motion::Down);
     }
 
+    /// Marks every row, or clears the marks if there are any.
     pub fn mark_all(&mut self) {
-        self.marks = self.rows.iter().filter(|_| self.marks.is_empty()).cloned().collect();
+        if self.marks.is_empty() {
+            self.marks = self.rows.iter().cloned().collect();
+        } else {
+            self.marks.clear();
+        }
     }
 
-    /// The wheel was turned, or without a motion the button was pressed.
+    /// Handles the mouse: a motion is a turn of the wheel, and no motion is a click.
     pub fn point(&mut self, at: Position, motion: Option<Motion>) {
-        let line = at.y.checked_sub(self.area.y + 1).filter(|_| at.y < self.area.bottom());
-        match (motion, line.and_then(|line| self.visible().nth(line.into()))) {
-            (Some(motion), _) => self.travel(motion),
-            (None, Some(Slot::Row(row))) => self.cursor = row,
-            (None, _) => {}
+        if let Some(motion) = motion {
+            self.travel(motion);
+        } else if let Some(Slot::Row(row)) = self.slot_under(at) {
+            self.cursor = row;
         }
+    }
+
+    fn slot_under(&self, at: Position) -> Option<Slot> {
+        let below_header = at.y.checked_sub(self.area.y + 1)?;
+        self.visible_slots().nth(below_header.into())
     }
 
     /// Takes this area, and scrolls the cursor into it.
     pub fn fit(&mut self, area: Rect) {
-        let line = self.cursor + self.sections_before(self.cursor);
-        let lines = usize::from(area.height).saturating_sub(1);
-        // This also keeps the cursor off the top line, which gives way to its section's heading.
-        let margin = MARGIN.min(lines.saturating_sub(1) / 2);
-        let total = self.height() - 1;
-        let last = (line + margin).min(total.saturating_sub(1));
-        self.offset = scrolled(self.offset, line.saturating_sub(margin), last, lines, total);
+        let cursor_line = self.cursor + self.sections_before(self.cursor);
+        let visible_lines = usize::from(area.height).saturating_sub(1);
+        let total_lines = self.height() - 1;
+
+        // The margin also keeps the cursor off the top line, where its section's heading is pinned.
+        let margin = MARGIN.min(visible_lines.saturating_sub(1) / 2);
+        let first = cursor_line.saturating_sub(margin);
+        let last = (cursor_line + margin).min(total_lines.saturating_sub(1));
+        self.offset = scrolled(self.offset, first, last, visible_lines, total_lines);
         self.area = area;
     }
 
+    /// How many sections start at or before this row.
     fn sections_before(&self, row: usize) -> usize {
         self.sections.partition_point(|first| *first <= row)
     }
 
-    fn slot(&self, line: usize) -> Option<Slot> {
-        let passed = self.sections.iter().zip(0..).take_while(|(first, number)| *first + number <= line).count();
-        match passed.checked_sub(1) {
-            Some(last) if self.sections[last] + last == line => Some(Slot::Heading(last)),
-            _ => (line - passed < self.rows.len()).then_some(Slot::Row(line - passed)),
+    /// What a line shows, or `None` past the end of the table.
+    fn slot_on_line(&self, line: usize) -> Option<Slot> {
+        let mut headings_above = 0;
+        for (section, first_row) in self.sections.iter().enumerate() {
+            let heading_line = first_row + section;
+            if heading_line == line {
+                return Some(Slot::Heading(section));
+            }
+            if heading_line > line {
+                break;
+            }
+            headings_above += 1;
         }
+        let row = line - headings_above;
+        (row < self.rows.len()).then_some(Slot::Row(row))
     }
 
-    /// A section's heading stays on top for as long as its rows show.
-    fn visible(&self) -> impl Iterator<Item = Slot> {
-        let slots =
-            (self.offset..).take(usize::from(self.area.height).saturating_sub(1)).map_while(|line| self.slot(line));
-        slots.enumerate().map(|(index, slot)| match slot {
-            Slot::Row(row) if index == 0 && row != self.cursor => {
-                self.sections_before(row).checked_sub(1).map_or(slot, Slot::Heading)
-            }
-            _ => slot,
-        })
+    /// What the lines on screen show. A section's heading stays on the top line for as long as its rows show.
+    fn visible_slots(&self) -> impl Iterator<Item = Slot> {
+        let visible_lines = usize::from(self.area.height).saturating_sub(1);
+        let slots = (self.offset..self.offset + visible_lines).map_while(|line| self.slot_on_line(line));
+        slots.enumerate().map(|(index, slot)| if index == 0 { self.pinned_heading(slot) } else { slot })
+    }
+
+    /// The heading that takes the place of a row on the top line. The row stays if it has the cursor or no section.
+    fn pinned_heading(&self, top: Slot) -> Slot {
+        if let Slot::Row(row) = top
+            && row != self.cursor
+            && let Some(section) = self.sections_before(row).checked_sub(1)
+        {
+            return Slot::Heading(section);
+        }
+        top
     }
 }

@@ -1,0 +1,147 @@
+//! Shares a table's width among its columns, by what they hold.
+
+use crate::tui::fit;
+
+/// Every column gets this much before any gets more. It is the width of an IPv4 CIDR.
+const LEAST_NAME: usize = 18;
+/// What the other columns get before a main column takes all that it needs.
+const BESIDE_MAIN: usize = 22;
+/// While a column of these kinds would be cut to less than this, gaps are narrow and spare columns are left out.
+const COMFORTABLE_NAME: usize = 30;
+const COMFORTABLE_TEXT: usize = 56;
+const COMFORTABLE_SPARE: usize = 42;
+
+const WIDE_GAP: usize = 2;
+const NARROW_GAP: usize = 1;
+
+/// How a column competes for room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// Is never cut.
+    Whole,
+    /// Is never cut, and is aligned to the right.
+    Number,
+    /// Gets room before text does.
+    Name,
+    Text,
+    /// Gets all that it needs before the others get more than they must.
+    Main,
+    /// Is left out unless there is room for it.
+    Spare,
+    /// Is left out unless there is room for it. Its few cells then stand at the end of their rows, in room taken from
+    /// the cell before.
+    Aside,
+}
+
+/// A column's title and how it competes for room. A column without a title cannot be sorted by.
+#[derive(Clone, Copy, Debug)]
+pub struct Column(pub &'static str, pub Width);
+
+/// The room that a column gets. Both figures are zero for a column that is left out.
+#[derive(Clone, Copy)]
+pub struct ColumnSize {
+    pub width: usize,
+    /// The space after the column.
+    pub gap: usize,
+}
+
+/// Room is handed out in rounds. Each lets some columns grow up to a limit.
+#[derive(Clone, Copy)]
+enum Round {
+    Essentials,
+    LeastForNames,
+    LeastForAll,
+    BesideMain,
+    Main,
+    Rest,
+}
+
+impl Round {
+    const WITH_MAIN: &[Self] =
+        &[Self::Essentials, Self::LeastForNames, Self::LeastForAll, Self::BesideMain, Self::Main, Self::Rest];
+    const WITHOUT_MAIN: &[Self] = &[Self::Essentials, Self::LeastForNames, Self::LeastForAll, Self::Rest];
+
+    /// How wide the column may become in this round.
+    fn limit(self, Column(title, kind): Column) -> usize {
+        match (self, kind) {
+            (Self::Essentials, Width::Name | Width::Text | Width::Main) => title.len().min(8),
+            (Self::Essentials, Width::Spare) => COMFORTABLE_SPARE,
+            (Self::Essentials, Width::Whole | Width::Number | Width::Aside) => usize::MAX,
+            (Self::LeastForNames, Width::Name) | (Self::LeastForAll, _) => LEAST_NAME,
+            (Self::BesideMain, _) => BESIDE_MAIN,
+            (Self::Main, Width::Main) | (Self::Rest, _) => usize::MAX,
+            (Self::LeastForNames | Self::Main, _) => 0,
+        }
+    }
+}
+
+/// Shares `room` among the columns. `needs` holds the width that each would take uncut.
+pub fn column_sizes(columns: &[Column], mut needs: Vec<usize>, room: usize) -> Vec<ColumnSize> {
+    leave_out_spare_columns(columns, &mut needs, room);
+    let gap = if fits_comfortably(columns, &needs, room) { WIDE_GAP } else { NARROW_GAP };
+    let mut sizes = with_gaps(&needs, gap);
+
+    let all_gaps: usize = sizes.iter().map(|size| size.gap).sum();
+    let mut room = room.saturating_sub(all_gaps);
+    let has_main = columns.iter().any(|Column(_, kind)| *kind == Width::Main);
+    let rounds = if has_main { Round::WITH_MAIN } else { Round::WITHOUT_MAIN };
+    for round in rounds {
+        let mut lacking = Vec::with_capacity(columns.len());
+        for (index, column) in columns.iter().enumerate() {
+            let wanted = needs[index].min(round.limit(*column));
+            lacking.push(wanted.saturating_sub(sizes[index].width));
+        }
+        for (size, share) in sizes.iter_mut().zip(fit::shares(&lacking, room)) {
+            size.width += share;
+            room -= share;
+        }
+    }
+    sizes
+}
+
+/// Sets the needs of spare columns to zero, from the right, until the rest fit comfortably. The aside goes last.
+fn leave_out_spare_columns(columns: &[Column], needs: &mut [usize], room: usize) {
+    for (index, Column(_, kind)) in columns.iter().enumerate().rev() {
+        if *kind == Width::Spare && !fits_comfortably(columns, needs, room) {
+            needs[index] = 0;
+        }
+    }
+    if let Some(aside) = columns.iter().position(|Column(_, kind)| *kind == Width::Aside)
+        && !fits_comfortably(columns, needs, room)
+    {
+        needs[aside] = 0;
+    }
+}
+
+/// Whether there is room for wide gaps, with no column cut to less than is comfortable.
+fn fits_comfortably(columns: &[Column], needs: &[usize], room: usize) -> bool {
+    let mut total = 0;
+    for (Column(_, kind), &need) in columns.iter().zip(needs) {
+        let comfortable = match kind {
+            Width::Name => COMFORTABLE_NAME,
+            Width::Text => COMFORTABLE_TEXT,
+            Width::Spare => COMFORTABLE_SPARE,
+            Width::Whole | Width::Number | Width::Main | Width::Aside => usize::MAX,
+        };
+        if need > 0 {
+            total += need.min(comfortable) + WIDE_GAP;
+        }
+    }
+    // The last column has no gap after it.
+    total <= room + WIDE_GAP
+}
+
+/// Sizes that have their gaps, and no width yet.
+fn with_gaps(needs: &[usize], gap: usize) -> Vec<ColumnSize> {
+    let gap_after = |need| match need {
+        0 => 0,
+        // A column of signs stays close to what it marks.
+        1 => NARROW_GAP,
+        _ => gap,
+    };
+    let mut sizes: Vec<_> = needs.iter().map(|need| ColumnSize { width: 0, gap: gap_after(*need) }).collect();
+    if let Some(last_shown) = sizes.iter_mut().rfind(|size| size.gap > 0) {
+        last_shown.gap = 0;
+    }
+    sizes
+}
