@@ -1,6 +1,9 @@
 //! Shortens names so that no two look the same: `pay…prod-ledger-db`, not `payments-platform…`.
 //!
 //! A name's short form depends on all the names that there are, and not on which of them are on screen.
+//!
+//! A fork of a name is a position at which other names, equal up to there, start to differ from it. The words with a
+//! fork are what tells the name apart, so a short form keeps those first.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -10,31 +13,41 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::model::{Snapshot, qualified_readings};
 
+/// Stands for the characters that are left out.
 pub const GAP: char = '…';
 /// Enough of a name's start to say what family it is of.
 const HEAD: usize = 3;
 /// A longer word is a generated suffix, of which a few characters will do.
 const LONGEST_WORD: usize = 12;
-
+/// How many words with a fork one unbroken stretch may span.
 const MOST_FORKS: usize = 3;
+/// A `VPC/NAME` with less room than this is not shortened half by half.
+const LEAST_QUALIFIED_WIDTH: usize = 4 * HEAD;
 
-/// What a short form keeps first. A fork is a place where other names part from this one.
+/// What a short form keeps first.
 #[derive(Clone, Copy)]
 enum Keep {
-    /// The word with the last fork, and all that leads up to it from so many forks before.
+    /// One unbroken stretch up to the last fork. It starts this many words with a fork earlier.
     Stretch(usize),
     /// The start of each word with a fork.
-    Traces,
+    WordStarts,
 }
 
+/// A word with a fork in it. Both are given in characters from the start of the name.
+struct ForkedWord {
+    fork: usize,
+    range: Range<usize>,
+}
+
+/// A set of names, each of which it can shorten so that it stays distinct from the others.
 #[derive(Debug, Default)]
 pub struct Lexicon {
     sorted: Vec<String>,
-    /// By a name's index and the width.
-    known: RefCell<HashMap<(usize, usize), String>>,
+    /// The short forms worked out so far, by the name's index and the width.
+    cache: RefCell<HashMap<(usize, usize), String>>,
 }
 
-/// What an account names.
+/// Shortens the names of an account's groups, prefix lists and VPCs.
 #[derive(Debug)]
 pub struct Names {
     groups_and_lists: Lexicon,
@@ -45,18 +58,30 @@ impl Names {
     pub fn of(snapshot: &Snapshot) -> Self {
         let groups = snapshot.groups().map(|group| &group.name);
         let lists = snapshot.lists().map(|list| &list.name);
-        let vpcs = BTreeSet::from_iter(snapshot.groups().map(|group| snapshot.vpc_label(group)));
+        let vpcs: BTreeSet<&str> = snapshot.groups().map(|group| snapshot.vpc_label(group)).collect();
         Self { groups_and_lists: Lexicon::new(groups.chain(lists)), vpcs: Lexicon::new(vpcs) }
     }
 
-    /// Each half of a `VPC/NAME` is kept apart from its own like.
+    /// `None` if the text is neither a name in the account nor a `VPC/NAME` made of two.
     pub fn shorten(&self, text: &str, width: usize) -> Option<String> {
-        let halves = |(vpc, name): (&str, &str)| {
-            let vpc = self.vpcs.shorten(vpc, (width / 3).max(width.saturating_sub(name.width() + 1)))?;
-            Some(format!("{vpc}/{}", self.groups_and_lists.shorten(name, width - vpc.width() - 1)?))
-        };
-        let whole = self.groups_and_lists.shorten(text, width).or_else(|| self.vpcs.shorten(text, width));
-        whole.or_else(|| qualified_readings(text).filter(|_| width >= 4 * HEAD).find_map(halves))
+        if let Some(short) = self.groups_and_lists.shorten(text, width) {
+            return Some(short);
+        }
+        if let Some(short) = self.vpcs.shorten(text, width) {
+            return Some(short);
+        }
+        if width < LEAST_QUALIFIED_WIDTH {
+            return None;
+        }
+        qualified_readings(text).find_map(|(vpc, name)| self.shorten_qualified(vpc, name, width))
+    }
+
+    /// The VPC gets what room the name leaves, and at least a third.
+    fn shorten_qualified(&self, vpc: &str, name: &str, width: usize) -> Option<String> {
+        let vpc_width = width.saturating_sub(name.width() + 1).max(width / 3);
+        let short_vpc = self.vpcs.shorten(vpc, vpc_width)?;
+        let short_name = self.groups_and_lists.shorten(name, width - short_vpc.width() - 1)?;
+        Some(format!("{short_vpc}/{short_name}"))
     }
 }
 
@@ -65,89 +90,94 @@ impl Lexicon {
         let mut sorted: Vec<String> = names.into_iter().map(Into::into).collect();
         sorted.sort_unstable();
         sorted.dedup();
-        Self { sorted, known: RefCell::default() }
+        Self { sorted, cache: RefCell::default() }
     }
 
     /// `None` for a name that it does not hold.
     pub fn shorten(&self, name: &str, width: usize) -> Option<String> {
         let index = self.sorted.binary_search_by(|known| known.as_str().cmp(name)).ok()?;
-        Some(self.known.borrow_mut().entry((index, width)).or_insert_with(|| self.short_form(index, width)).clone())
+        let mut cache = self.cache.borrow_mut();
+        let short = cache.entry((index, width)).or_insert_with(|| self.unique_short_form(index, width));
+        Some(short.clone())
     }
 
-    /// A short form fits its own name as a pattern does, so only a name that it fits too can have the same one.
-    fn short_form(&self, index: usize, width: usize) -> String {
+    /// The most readable short form that no other name has.
+    fn unique_short_form(&self, index: usize, width: usize) -> String {
         let name = &self.sorted[index];
-        let rivals = |short: &str| {
-            let parts: Vec<String> = short.split(GAP).map(str::to_owned).collect();
-            starting_with(&self.sorted, &parts[0]).iter().filter(move |other| *other != name && fits(&parts, other))
-        };
         if name.width() <= width {
             return name.clone();
         }
-        let mut readable = (0..MOST_FORKS).map(|forks| self.sketch(name, width, Keep::Stretch(forks)));
-        if let Some(short) = readable.find(|short| rivals(short).next().is_none()) {
+
+        for earlier_words in 0..MOST_FORKS {
+            let short = self.abbreviate(name, width, Keep::Stretch(earlier_words));
+            if self.lookalikes(name, &short).next().is_none() {
+                return short;
+            }
+        }
+
+        let short = self.abbreviate(name, width, Keep::WordStarts);
+        let is_taken =
+            self.lookalikes(name, &short).any(|other| self.abbreviate(other, width, Keep::WordStarts) == short);
+        if !is_taken {
             return short;
         }
-        let thorough = self.sketch(name, width, Keep::Traces);
-        if rivals(&thorough).all(|rival| self.sketch(rival, width, Keep::Traces) != thorough) {
-            return thorough;
-        }
+
+        // As a last resort, the name's index tells it apart.
         let number = format!("#{index:x}");
-        self.sketch(name, width.saturating_sub(number.len()), Keep::Stretch(0))
-            + &number[number.len().saturating_sub(width)..]
+        let stem = self.abbreviate(name, width.saturating_sub(number.len()), Keep::Stretch(0));
+        stem + &number[number.len().saturating_sub(width)..]
     }
 
-    /// In characters, and the last first.
+    /// The other names that `short` could stand for. Only those can have the same short form as `name`.
+    fn lookalikes(&self, name: &str, short: &str) -> impl Iterator<Item = &String> {
+        let parts: Vec<String> = short.split(GAP).map(str::to_owned).collect();
+        let same_start = starting_with(&self.sorted, &parts[0]);
+        same_start.iter().filter(move |other| other.as_str() != name && matches_parts(&parts, other))
+    }
+
+    /// The positions of the name's forks, in characters, with the last fork first.
     fn forks(&self, name: &str) -> Vec<usize> {
-        let mut kin = &self.sorted[..];
+        let mut same_start = &self.sorted[..];
         let mut forks = Vec::new();
-        while let [first, .., last] = kin {
+        while let [first, .., last] = same_start {
+            // The names are sorted, so all of them share what the first and the last share.
             let shared = first.chars().zip(last.chars()).take_while(|(a, b)| a == b).count();
             forks.insert(0, shared);
             let Some((at, next)) = name.char_indices().nth(shared) else { break };
-            kin = starting_with(kin, &name[..at + next.len_utf8()]);
+            same_start = starting_with(same_start, &name[..at + next.len_utf8()]);
         }
         forks
     }
 
-    /// Keeps what matters most while there is room.
-    fn sketch(&self, name: &str, width: usize, keep: Keep) -> String {
+    /// The words of the name that have a fork, with the last word first.
+    fn forked_words(&self, name: &str, sketch: &Sketch) -> Vec<ForkedWord> {
+        let mut words: Vec<ForkedWord> = Vec::new();
+        for fork in self.forks(name) {
+            let fork = fork.min(sketch.characters.len() - 1);
+            if !words.iter().any(|word| word.range.contains(&fork)) {
+                words.push(ForkedWord { fork, range: sketch.word_at(fork) });
+            }
+        }
+        words
+    }
+
+    /// One short form, which may not be unique. It keeps the most telling parts first, for as long as there is room.
+    fn abbreviate(&self, name: &str, width: usize, keep: Keep) -> String {
         if name.width() <= width {
             return name.to_owned();
         }
         let mut sketch = Sketch::new(name, width);
-        let length = sketch.characters.len();
-        let mut words: Vec<(usize, Range<usize>)> = Vec::new();
-        for fork in self.forks(name).into_iter().map(|fork| fork.min(length - 1)) {
-            if words.iter().all(|(_, word)| !word.contains(&fork)) {
-                words.push((fork, sketch.word_at(fork)));
-            }
+        let words = self.forked_words(name, &sketch);
+
+        let has_stretch = match keep {
+            Keep::Stretch(earlier_words) => sketch.keep_stretch(&words, earlier_words),
+            Keep::WordStarts => false,
+        };
+        if !has_stretch {
+            sketch.keep_word_starts(&words);
         }
-        match (keep, words.first()) {
-            (Keep::Stretch(forks), Some((last, word))) => {
-                // One that starts inside a word is harder to read than traces are.
-                if !sketch.add(words[forks.min(words.len() - 1)].1.start..*last + 1) {
-                    return self.sketch(name, width, Keep::Traces);
-                }
-                sketch.grow(word.clone());
-                sketch.grow(0..HEAD.min(length));
-                words.iter().for_each(|(_, word)| _ = sketch.add(word.clone()));
-            }
-            _ => {
-                for (fork, word) in words.iter() {
-                    sketch.grow((word.start..=*fork).rev());
-                }
-                sketch.grow(0..HEAD.min(length));
-                for (_, word) in words.iter() {
-                    sketch.grow(word.clone());
-                }
-            }
-        }
-        if let Some((_, deepest)) = words.first().filter(|(_, deepest)| deepest.end + 1 < length) {
-            let next = deepest.end..sketch.word_at(deepest.end + 1).end;
-            if !sketch.add(next.clone()) && next.len() > 3 && sketch.add(next.start..next.start + 3) {
-                sketch.grow(next);
-            }
+        if let Some(last_word) = words.first() {
+            sketch.keep_word_after(last_word);
         }
         sketch.fill();
         sketch.text()
@@ -155,20 +185,24 @@ impl Lexicon {
 }
 
 fn starting_with<'a>(sorted: &'a [String], start: &str) -> &'a [String] {
-    let rest = &sorted[sorted.partition_point(|name| name.as_str() < start)..];
-    &rest[..rest.partition_point(|name| name.starts_with(start))]
+    let first = sorted.partition_point(|name| name.as_str() < start);
+    let count = sorted[first..].partition_point(|name| name.starts_with(start));
+    &sorted[first..first + count]
 }
 
 /// Whether the name could be these parts with gaps between them.
-fn fits(parts: &[String], name: &str) -> bool {
+fn matches_parts(parts: &[String], name: &str) -> bool {
     let [first, middle @ .., last] = parts else { return false };
-    let inner = name.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
-    inner
-        .and_then(|inner| middle.iter().try_fold(inner, |rest, part| Some(rest.split_once(part.as_str())?.1)))
-        .is_some()
+    let Some(rest) = name.strip_prefix(first.as_str()) else { return false };
+    let Some(mut rest) = rest.strip_suffix(last.as_str()) else { return false };
+    for part in middle {
+        let Some((_, after)) = rest.split_once(part.as_str()) else { return false };
+        rest = after;
+    }
+    true
 }
 
-/// A name, and which of its characters are to show.
+/// A short form in the making: a name, and which of its characters are to show.
 struct Sketch {
     characters: Vec<char>,
     is_kept: Vec<bool>,
@@ -181,61 +215,131 @@ impl Sketch {
         Self { is_kept: vec![false; characters.len()], characters, width }
     }
 
-    /// Words end at punctuation and before a capital that follows a small letter.
+    /// The word around a position. Words end at punctuation, and before a capital that follows a small letter. Of an
+    /// overlong word, only a few characters around the position count.
     fn word_at(&self, at: usize) -> Range<usize> {
         let text = &self.characters;
-        let is_hump = |index: usize| text[index - 1].is_lowercase() && text[index].is_uppercase();
-        let starts = |index: &usize| *index == 0 || !text[index - 1].is_alphanumeric() || is_hump(*index);
-        let ends = |index: &usize| *index == text.len() || !text[*index].is_alphanumeric() || is_hump(*index);
-        let start = (at.saturating_sub(LONGEST_WORD)..=at).rev().find(starts).unwrap_or(at.saturating_sub(2));
-        let end = (at + 1..=text.len().min(start + LONGEST_WORD)).find(ends);
-        start..end.unwrap_or(text.len().min(at + 4))
+        let is_camel_hump = |index: usize| text[index - 1].is_lowercase() && text[index].is_uppercase();
+        let is_start = |&index: &usize| index == 0 || !text[index - 1].is_alphanumeric() || is_camel_hump(index);
+        let is_end = |&index: &usize| index == text.len() || !text[index].is_alphanumeric() || is_camel_hump(index);
+
+        let earliest_start = at.saturating_sub(LONGEST_WORD);
+        let start = (earliest_start..=at).rev().find(is_start).unwrap_or(at.saturating_sub(2));
+        let latest_end = text.len().min(start + LONGEST_WORD);
+        let end = (at + 1..=latest_end).find(is_end).unwrap_or(text.len().min(at + 4));
+        start..end
     }
 
-    /// A gap of one character takes no more room than the character.
+    /// The kept characters, with one [`GAP`] for each run of the others.
     fn shown(&self) -> impl Iterator<Item = char> {
-        let is_kept = |index: Option<usize>| index.and_then(|index| self.is_kept.get(index)).is_none_or(|kept| *kept);
-        self.characters.iter().enumerate().filter_map(move |(index, character)| {
-            match [Some(index), index.checked_sub(1), Some(index + 1)].map(is_kept) {
-                [true, ..] => Some(*character),
-                [false, true, true] if character.width() == Some(1) => Some(*character),
-                [false, true, _] => Some(GAP),
-                [false, false, _] => None,
-            }
-        })
+        (0..self.characters.len()).filter_map(|index| self.shown_at(index))
     }
 
-    /// Keeps all of these or none, and says which.
-    fn add(&mut self, range: Range<usize>) -> bool {
-        let new: Vec<usize> = range.filter(|index| !self.is_kept[*index]).collect();
-        for index in new.iter() {
-            self.is_kept[*index] = true;
+    fn shown_at(&self, index: usize) -> Option<char> {
+        let character = self.characters[index];
+        if self.is_kept[index] {
+            return Some(character);
         }
-        let has_room = new.is_empty() || self.shown().filter_map(char::width).sum::<usize>() <= self.width;
-        for index in new.iter() {
-            self.is_kept[*index] = has_room;
+        let starts_gap = index == 0 || self.is_kept[index - 1];
+        if !starts_gap {
+            return None;
+        }
+        // A gap for a single narrow character would save no room.
+        let ends_gap = index + 1 == self.characters.len() || self.is_kept[index + 1];
+        if ends_gap && character.width() == Some(1) { Some(character) } else { Some(GAP) }
+    }
+
+    /// Keeps all of these characters if there is room, and otherwise none. Returns whether there was room.
+    fn try_keep(&mut self, range: Range<usize>) -> bool {
+        let added: Vec<usize> = range.filter(|index| !self.is_kept[*index]).collect();
+        if added.is_empty() {
+            return true;
+        }
+        for &index in &added {
+            self.is_kept[index] = true;
+        }
+
+        let shown_width: usize = self.shown().filter_map(char::width).sum();
+        let has_room = shown_width <= self.width;
+        if !has_room {
+            for &index in &added {
+                self.is_kept[index] = false;
+            }
         }
         has_room
     }
 
-    /// Keeps one after another while there is room.
-    fn grow(&mut self, mut indexes: impl Iterator<Item = usize>) {
-        indexes.all(|index| self.add(index..index + 1));
+    /// Keeps one character after another while there is room.
+    fn grow(&mut self, indexes: impl Iterator<Item = usize>) {
+        for index in indexes {
+            if !self.try_keep(index..index + 1) {
+                break;
+            }
+        }
     }
 
-    /// Spends what room is left from the start on: in whole words up to the last part that is kept, and then freely.
+    fn keep_head(&mut self) {
+        self.grow(0..HEAD.min(self.characters.len()));
+    }
+
+    /// Follows [`Keep::Stretch`]. If the stretch does not fit, it keeps nothing and returns false, because a stretch
+    /// that starts inside a word is harder to read than the starts of the words.
+    fn keep_stretch(&mut self, words: &[ForkedWord], earlier_words: usize) -> bool {
+        let Some(last_word) = words.first() else { return false };
+        let first_word = &words[earlier_words.min(words.len() - 1)];
+        if !self.try_keep(first_word.range.start..last_word.fork + 1) {
+            return false;
+        }
+
+        self.grow(last_word.range.clone());
+        self.keep_head();
+        for word in words {
+            self.try_keep(word.range.clone());
+        }
+        true
+    }
+
+    /// Follows [`Keep::WordStarts`].
+    fn keep_word_starts(&mut self, words: &[ForkedWord]) {
+        for word in words {
+            // Going backwards keeps the character at the fork even if nothing else fits.
+            self.grow((word.range.start..=word.fork).rev());
+        }
+        self.keep_head();
+        for word in words {
+            self.grow(word.range.clone());
+        }
+    }
+
+    /// Keeps the next word, or as much of it as fits if that is at least three characters.
+    fn keep_word_after(&mut self, word: &ForkedWord) {
+        let start = word.range.end;
+        if start + 1 >= self.characters.len() {
+            return;
+        }
+        let next_word = start..self.word_at(start + 1).end;
+        if self.try_keep(next_word.clone()) {
+            return;
+        }
+        if next_word.len() > 3 && self.try_keep(start..start + 3) {
+            self.grow(next_word);
+        }
+    }
+
+    /// Spends the room that is left, from the start on. It adds whole words up to the last kept character, and single
+    /// characters after that.
     fn fill(&mut self) {
-        let last = self.is_kept.iter().rposition(|kept| *kept).unwrap_or_default();
-        while let Some(gap) = self.is_kept[..last].iter().position(|kept| !kept) {
-            if !self.add(gap..self.word_at(gap + 1).end) {
+        let last_kept = self.is_kept.iter().rposition(|kept| *kept).unwrap_or_default();
+        while let Some(gap) = self.is_kept[..last_kept].iter().position(|kept| !kept) {
+            if !self.try_keep(gap..self.word_at(gap + 1).end) {
                 return;
             }
         }
-        self.grow(last..self.characters.len());
+        self.grow(last_kept..self.characters.len());
     }
 
     fn text(&self) -> String {
-        self.shown().filter(|_| self.width > 0).collect()
+        if self.width == 0 { String::new() } else { self.shown().collect() }
     }
 }
 
@@ -262,24 +366,24 @@ mod tests {
         let qualified = vpcs.iter().flat_map(|vpc| groups.map(|group| format!("{vpc}/{group}")));
         let all: Vec<_> = qualified.chain(vpcs.map(str::to_owned)).collect();
         for width in 12..50 {
-            assert_eq!(
-                HashSet::<String>::from_iter(all.iter().map(|name| names.shorten(name, width).unwrap())).len(),
-                6
-            );
+            let short: HashSet<String> = all.iter().map(|name| names.shorten(name, width).unwrap()).collect();
+            assert_eq!(short.len(), 6);
         }
+    }
+
+    fn random_name(rng: &mut fastrand::Rng) -> String {
+        let words =
+            ["payments", "pay", "prod", "Prod", "staging", "db", "20240918131207554300000001", "1", "11", "支払"];
+        let parts: Vec<&str> = (0..rng.usize(1..7)).map(|_| words[rng.usize(..words.len())]).collect();
+        let separator = ["-", "", "/"][rng.usize(..3)];
+        parts.join(separator)
     }
 
     #[test]
     fn no_two_names_look_the_same_at_any_width() {
-        let words =
-            ["payments", "pay", "prod", "Prod", "staging", "db", "20240918131207554300000001", "1", "11", "支払"];
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let mut name = |_| {
-                let parts: Vec<&str> = (0..rng.usize(1..7)).map(|_| words[rng.usize(..words.len())]).collect();
-                parts.join(["-", "", "/"][rng.usize(..3)])
-            };
-            let names: HashSet<String> = (0..60).map(&mut name).collect();
+            let names: HashSet<String> = (0..60).map(|_| random_name(&mut rng)).collect();
             let lexicon = Lexicon::new(names.clone());
             for width in 3..40 {
                 let short: HashSet<String> = names.iter().map(|name| lexicon.shorten(name, width).unwrap()).collect();
