@@ -11,74 +11,92 @@ use crate::present::{Line, Tone, line};
 
 const MOST_NOTICE_ROWS: usize = 5;
 
+/// What a screen shows on the last row.
 pub enum Footer<'a> {
     /// Each key with what it does.
     Hints(Vec<(&'a str, &'static str)>),
-    Filter {
-        field: &'a Field,
-        hints: Vec<(&'a str, &'static str)>,
-    },
-    Typing {
-        sign: &'static str,
-        field: &'a Field,
-        help: Vec<Line>,
-    },
+    /// A list's filter, with hints to the right of it.
+    Filter { field: &'a Field, hints: Vec<(&'a str, &'static str)> },
+    /// A prompt, with help in a box above it.
+    Typing { sign: &'static str, field: &'a Field, help: Vec<Line> },
 }
 
 impl<'a> Footer<'a> {
-    /// The actions that apply, by whatever keys they are bound to.
+    /// Hints for the actions that apply and are bound to a key. Each is given as whether it applies, the action and
+    /// its label.
     pub fn of(keymap: &'a Keymap, hints: &[(bool, Action, &'static str)]) -> Self {
-        Self::Hints(
-            hints
-                .iter()
-                .filter(|(applies, action, _)| *applies && !keymap.key(*action).is_empty())
-                .map(|(_, action, label)| (keymap.key(*action), *label))
-                .collect(),
-        )
+        let mut shown = Vec::new();
+        for &(applies, action, label) in hints {
+            if !applies {
+                continue;
+            }
+            let key = keymap.key(action);
+            if !key.is_empty() {
+                shown.push((key, label));
+            }
+        }
+        Self::Hints(shown)
     }
 
+    /// Draws the footer in `area`, and the notice or a prompt's help over the bottom of `body`.
     pub fn draw(self, canvas: &mut Canvas, notice: &[Line], body: Rect, area: Rect) {
-        let width = body.width.saturating_sub(4);
-        let mut notice = wrapped(notice, width);
-        if notice.len() > MOST_NOTICE_ROWS {
-            notice.splice(MOST_NOTICE_ROWS - 1.., [line(Tone::Dim, "… and more")]);
-        }
-        let above = match self {
+        let box_width = body.width.saturating_sub(4);
+        let box_rows = match self {
             Self::Typing { sign, field, help } => {
                 canvas.field(area, &line(Tone::Strong, sign), field, true);
-                wrapped(&help, width)
+                wrapped(&help, box_width)
             }
             Self::Hints(hints) => {
-                canvas.row(area, 0, &fitted(hints, area.width.into()));
-                notice
+                canvas.row(area, 0, &fit_hints(hints, area.width.into()));
+                notice_rows(notice, box_width)
             }
-            Self::Filter { field, mut hints } => {
-                hints.retain(|(_, label)| !label.is_empty());
-                let hints = fitted(hints, usize::from(area.width) * 3 / 5);
-                let (typed, rest) =
-                    split_left(area, area.width.saturating_sub(u16::try_from(hints.width()).unwrap_or_default()));
-                canvas.field(typed, &line(Tone::Strong, " /"), field, true);
-                canvas.row(rest, 0, &hints);
-                notice
+            Self::Filter { field, hints } => {
+                draw_filter(canvas, area, field, hints);
+                notice_rows(notice, box_width)
             }
         };
-        if !above.is_empty() {
-            let area = split_bottom(body, u16::try_from(above.len()).unwrap_or(u16::MAX).saturating_add(2)).1;
-            let inner = canvas.panel(area, Line::default(), true);
-            canvas.rows(inner, &above);
+
+        if !box_rows.is_empty() {
+            let box_height = u16::try_from(box_rows.len()).unwrap_or(u16::MAX).saturating_add(2);
+            let (_, box_area) = split_bottom(body, box_height);
+            let inner = canvas.panel(box_area, Line::default(), true);
+            canvas.rows(inner, &box_rows);
         }
     }
 }
 
-/// As many hints as fit, and always the last.
-fn fitted(mut hints: Vec<(&str, &str)>, width: usize) -> Line {
-    let joined = |hints: &[(&str, &str)]| {
-        hints.iter().fold(Line::default(), |all, (key, label)| {
-            all.and(Tone::Accent, format!(" {key}")).and(Tone::Dim, format!(" {label} "))
-        })
-    };
-    while hints.len() > 1 && joined(&hints).width() > width + 1 {
+fn notice_rows(notice: &[Line], width: u16) -> Vec<Line> {
+    let mut rows = wrapped(notice, width);
+    if rows.len() > MOST_NOTICE_ROWS {
+        rows.truncate(MOST_NOTICE_ROWS - 1);
+        rows.push(line(Tone::Dim, "… and more"));
+    }
+    rows
+}
+
+fn draw_filter(canvas: &mut Canvas, area: Rect, field: &Field, mut hints: Vec<(&str, &str)>) {
+    hints.retain(|(_, label)| !label.is_empty());
+    let hints = fit_hints(hints, usize::from(area.width) * 3 / 5);
+    let hints_width = u16::try_from(hints.width()).unwrap_or_default();
+
+    let (field_area, hints_area) = split_left(area, area.width.saturating_sub(hints_width));
+    canvas.field(field_area, &line(Tone::Strong, " /"), field, true);
+    canvas.row(hints_area, 0, &hints);
+}
+
+/// A line with as many hints as fit. The last hint is always among them.
+fn fit_hints(mut hints: Vec<(&str, &str)>, width: usize) -> Line {
+    // The space after the last label may fall off the edge.
+    while hints.len() > 1 && join_hints(&hints).width() > width + 1 {
         hints.remove(hints.len() - 2);
     }
-    joined(&hints)
+    join_hints(&hints)
+}
+
+fn join_hints(hints: &[(&str, &str)]) -> Line {
+    let mut joined = Line::default();
+    for (key, label) in hints {
+        joined = joined.and(Tone::Accent, format!(" {key}")).and(Tone::Dim, format!(" {label} "));
+    }
+    joined
 }
