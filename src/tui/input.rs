@@ -1,7 +1,10 @@
 //! A one-line text field, and completing the word that is being typed in it.
 
+use std::cmp::Reverse;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
+use nucleo_matcher::{Matcher, Utf32Str};
 use ratatui::style::Style;
 use tui_textarea::{CursorMove, TextArea};
 
@@ -10,17 +13,21 @@ use crate::model::text::steers_terminal;
 use crate::model::{Group, Peer, PeerSpec, Snapshot};
 use crate::present::{self, Line, Tone, line};
 
-/// Far more than a full group of peers, and little enough to check on every key.
+/// The longest paste. It is far more than the peers of a full group, and little enough to check on every key.
 pub const MOST_CHARACTERS: usize = 200_000;
 const MOST_SUGGESTIONS: usize = 5;
+/// Where the words about a suggestion start, unless its name is too long for that.
+const ABOUT_COLUMN: usize = 15;
 
+/// A text field of one line.
 #[derive(Clone, Debug)]
 pub struct Field(pub TextArea<'static>);
 
 /// Pasted text without anything that could steer a terminal, with `newline` between its lines.
 pub fn clean(text: &str, newline: &str) -> String {
     let lines = text.split(['\r', '\n']).map(|line| line.replace('\t', " ").replace(steers_terminal, ""));
-    lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>().join(newline)
+    let lines: Vec<String> = lines.filter(|line| !line.trim().is_empty()).collect();
+    lines.join(newline)
 }
 
 pub fn text_area(lines: Vec<String>) -> TextArea<'static> {
@@ -33,9 +40,15 @@ pub fn text_area(lines: Vec<String>) -> TextArea<'static> {
 pub fn type_into(area: &mut TextArea, key: KeyEvent) {
     match (key.code, key.modifiers) {
         (KeyCode::Char(c), _) if steers_terminal(c) => {}
-        (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = area.delete_line_by_head(),
-        (KeyCode::Char('z'), KeyModifiers::CONTROL) => _ = area.undo(),
-        _ => _ = area.input(key),
+        (KeyCode::Char('u'), KeyModifiers::CONTROL) => {
+            area.delete_line_by_head();
+        }
+        (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
+            area.undo();
+        }
+        _ => {
+            area.input(key);
+        }
     }
 }
 
@@ -67,6 +80,7 @@ impl Field {
     }
 }
 
+/// One way to complete a word: the text to insert, and the line that offers it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Suggestion {
     pub text: String,
@@ -82,75 +96,112 @@ pub struct Suggestions {
     pub picked: Option<usize>,
 }
 
+/// A candidate that matches the word being typed.
+struct ScoredCandidate {
+    score: u16,
+    name: String,
+    text: String,
+    about: String,
+}
+
+impl ScoredCandidate {
+    fn into_suggestion(self) -> Suggestion {
+        let padding = ABOUT_COLUMN.saturating_sub(self.name.len()).max(2);
+        let about = line(Tone::Dim, self.about).indented(padding);
+        Suggestion { text: self.text, hint: present::name(Tone::Plain, &self.name).then(about) }
+    }
+}
+
 impl Suggestions {
-    /// Takes each candidate as its name, the text to insert, and a few words about it.
+    /// The candidates whose names contain the word, best first. Each candidate is given as its name, the text to
+    /// insert, and a few words about it.
     pub fn matching(word: &str, candidates: impl IntoIterator<Item = (String, String, String)>) -> Self {
-        // Tab also moves to the next field, so a loose match would be taken by accident.
-        let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Substring, false);
-        let mut matcher = nucleo_matcher::Matcher::default();
+        // Tab also moves to the next field, so a fuzzy match would be taken by accident.
+        let pattern = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Substring, false);
+        let mut matcher = Matcher::default();
         let mut buffer = Vec::new();
-        let mut scored: Vec<_> = candidates
-            .into_iter()
-            .filter_map(|candidate| {
-                Some((atom.score(nucleo_matcher::Utf32Str::new(&candidate.0, &mut buffer), &mut matcher)?, candidate))
-            })
-            .collect();
-        if scored.iter().any(|(_, (_, text, _))| text.eq_ignore_ascii_case(word)) {
-            scored.clear();
+        let mut matches = Vec::new();
+        for (name, text, about) in candidates {
+            if let Some(score) = pattern.score(Utf32Str::new(&name, &mut buffer), &mut matcher) {
+                matches.push(ScoredCandidate { score, name, text, about });
+            }
         }
-        scored.sort_by_key(|(score, (name, ..))| {
-            (std::cmp::Reverse(*score), if word.is_empty() { 0 } else { name.len() })
+
+        let is_complete = matches.iter().any(|candidate| candidate.text.eq_ignore_ascii_case(word));
+        if is_complete {
+            matches.clear();
+        }
+
+        matches.sort_by_key(|candidate| {
+            // Until something is typed, the candidates keep their own order.
+            let length = if word.is_empty() { 0 } else { candidate.name.len() };
+            (Reverse(candidate.score), length)
         });
-        let choices = scored.into_iter().take(MOST_SUGGESTIONS).map(|(_, (name, text, about))| Suggestion {
-            text,
-            hint: present::name(Tone::Plain, &name)
-                .then(line(Tone::Dim, about).indented(15_usize.saturating_sub(name.len()).max(2))),
-        });
-        Self { word: word.to_owned(), choices: choices.collect(), picked: None }
+        let choices = matches.into_iter().take(MOST_SUGGESTIONS).map(ScoredCandidate::into_suggestion).collect();
+        Self { word: word.to_owned(), choices, picked: None }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line> {
-        self.choices.iter().enumerate().map(|(index, choice)| match self.picked.unwrap_or(0) == index {
-            true => line(Tone::Accent, "▸ ").then(choice.hint.clone().in_tone(Tone::Strong)),
-            false => choice.hint.clone().indented(2),
+        self.choices.iter().enumerate().map(|(index, choice)| {
+            let hint = choice.hint.clone();
+            if index == self.picked.unwrap_or(0) {
+                line(Tone::Accent, "▸ ").then(hint.in_tone(Tone::Strong))
+            } else {
+                hint.indented(2)
+            }
         })
     }
 
-    /// Every name that a rule of `group` can have as its peer.
+    /// Completes the word with the names that a rule of `group` can have as its peer.
     pub fn of_peers(word: &str, group: &Group, snapshot: &Snapshot) -> Self {
-        if !matches!(PeerSpec::parse(word), Ok(PeerSpec::Name(_))) || word.bytes().all(|byte| byte.is_ascii_digit()) {
+        let is_name = matches!(PeerSpec::parse(word), Ok(PeerSpec::Name(_)));
+        let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+        if !is_name || is_number {
             return Self::default();
         }
+
         let names = Names { snapshot, my_ip: None };
-        let qualified = snapshot.groups().filter(|_| word.contains('/'));
-        let qualified = qualified.map(|other| (snapshot.qualified_name(other), Peer::Group(other.id.clone())));
-        let named =
-            names.candidates(group).map(|(name, peer)| (name.to_owned(), peer)).chain(qualified).map(|(name, peer)| {
-                let text = if Names::can_be_written(&name) { name.clone() } else { peer.to_string() };
-                (name, text, peer.to_string())
-            });
-        let keywords = [("self", "this group"), ("myip", "this machine's public address")];
-        Self::matching(
-            word,
-            named.chain(keywords.map(|(word, about)| (word.to_owned(), word.to_owned(), about.to_owned()))),
-        )
+        let mut candidates: Vec<_> =
+            names.candidates(group).map(|(name, peer)| peer_candidate(name.to_owned(), &peer)).collect();
+        if word.contains('/') {
+            for other in snapshot.groups() {
+                candidates.push(peer_candidate(snapshot.qualified_name(other), &Peer::Group(other.id.clone())));
+            }
+        }
+        for (keyword, about) in [("self", "this group"), ("myip", "this machine's public address")] {
+            candidates.push((keyword.to_owned(), keyword.to_owned(), about.to_owned()));
+        }
+        Self::matching(word, candidates)
     }
 
-    /// Handles the keys that pick or accept a suggestion, and says whether this was one.
+    /// Handles the keys that pick or accept a suggestion. Returns whether the key was one of those.
     pub fn key(&mut self, key: KeyEvent, field: &mut Field) -> bool {
         let total = self.choices.len();
-        match key.code {
-            _ if total == 0 => return false,
-            KeyCode::Down => self.picked = Some(self.picked.map_or(0, |picked| (picked + 1) % total)),
-            KeyCode::Up => self.picked = Some(self.picked.map_or(total - 1, |picked| (picked + total - 1) % total)),
-            KeyCode::Enter if self.picked.is_none() => return false,
-            KeyCode::Tab | KeyCode::Enter => {
-                let (before, after) = field.text().rsplit_once(&self.word).unwrap_or((field.text(), ""));
-                *field = Field::new(&format!("{before}{}{after}", self.choices[self.picked.unwrap_or(0)].text));
-                *self = Self::default();
-            }
+        if total == 0 {
+            return false;
+        }
+        match (key.code, self.picked) {
+            (KeyCode::Down, None) => self.picked = Some(0),
+            (KeyCode::Down, Some(picked)) => self.picked = Some((picked + 1) % total),
+            (KeyCode::Up, None) => self.picked = Some(total - 1),
+            (KeyCode::Up, Some(picked)) => self.picked = Some((picked + total - 1) % total),
+            (KeyCode::Tab, None) => self.accept(0, field),
+            (KeyCode::Tab | KeyCode::Enter, Some(picked)) => self.accept(picked, field),
             _ => return false,
         }
         true
     }
+
+    /// Puts a choice in place of the word, and closes the suggestions.
+    fn accept(&mut self, index: usize, field: &mut Field) {
+        let (before, after) = field.text().rsplit_once(&self.word).unwrap_or((field.text(), ""));
+        *field = Field::new(&format!("{before}{}{after}", self.choices[index].text));
+        *self = Self::default();
+    }
+}
+
+/// A candidate for [`Suggestions::matching`]. A name that a rule line cannot hold is inserted as its ID.
+fn peer_candidate(name: String, peer: &Peer) -> (String, String, String) {
+    let text = if Names::can_be_written(&name) { name.clone() } else { peer.to_string() };
+    (name, text, peer.to_string())
 }

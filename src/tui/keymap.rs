@@ -7,6 +7,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use crate::model::Failure;
 use crate::model::text::suggestion;
 
+/// A move of a cursor or of a scroll position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {
     Up,
@@ -17,6 +18,7 @@ pub enum Motion {
     Bottom,
 }
 
+/// What a key can be bound to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Move(Motion),
@@ -74,6 +76,7 @@ pub enum Action {
     Reason,
 }
 
+/// The kind of screen on which a key works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Context {
     Anywhere,
@@ -168,7 +171,8 @@ const TABLE: [Entry; 58] = [
     (Action::Quit, Context::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
 ];
 
-/// Their default keys give way to the config's, so that a config which knows nothing of them loads.
+/// The actions that lose a default key if the config binds that key to something else. This lets a config load that
+/// was written before they existed.
 pub const YIELDING: [Action; 16] = [
     Action::Denied,
     Action::Tighten,
@@ -188,8 +192,8 @@ pub const YIELDING: [Action; 16] = [
     Action::Suspend,
 ];
 
-/// Where else an action works, with those of its keys that mean nothing there.
-const GUESTS: [(Action, Context); 8] = [
+/// Actions that also work in another context, with those of their keys that the other context does not bind itself.
+const ALSO_IN: [(Action, Context); 8] = [
     (Action::Replace, Context::List),
     (Action::Conflicts, Context::Review),
     (Action::Left, Context::Review),
@@ -200,7 +204,8 @@ const GUESTS: [(Action, Context); 8] = [
     (Action::Reverse, Context::List),
 ];
 
-const GUESTS_OF_FLEET: [Action; 17] = [
+/// The actions that also work in the fleet, on the same terms.
+const ALSO_IN_FLEET: [Action; 17] = [
     Action::Edit,
     Action::Delete,
     Action::Replace,
@@ -237,15 +242,31 @@ const NAMED_KEYS: [(&str, KeyCode); 14] = [
     ("backspace", KeyCode::Backspace),
 ];
 
+/// Reads a key as the config writes it, such as `x`, `ctrl-x`, `f5` or `enter`.
 pub fn parse_key(text: &str) -> Option<KeyEvent> {
-    let prefixes = [("ctrl-", KeyModifiers::CONTROL), ("alt-", KeyModifiers::ALT), ("", KeyModifiers::NONE)];
-    let (name, modifiers) =
-        prefixes.into_iter().find_map(|(prefix, modifiers)| Some((text.strip_prefix(prefix)?, modifiers)))?;
-    let named = NAMED_KEYS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)).map(|(_, code)| *code);
-    let function = || name.strip_prefix('f')?.parse().ok().map(KeyCode::F);
-    Some(KeyEvent::new(named.or_else(function).or_else(|| name.parse().ok().map(KeyCode::Char))?, modifiers))
+    let (name, modifiers) = if let Some(name) = text.strip_prefix("ctrl-") {
+        (name, KeyModifiers::CONTROL)
+    } else if let Some(name) = text.strip_prefix("alt-") {
+        (name, KeyModifiers::ALT)
+    } else {
+        (text, KeyModifiers::NONE)
+    };
+    Some(KeyEvent::new(parse_key_code(name)?, modifiers))
 }
 
+fn parse_key_code(name: &str) -> Option<KeyCode> {
+    if let Some((_, code)) = NAMED_KEYS.iter().find(|(known, _)| name.eq_ignore_ascii_case(known)) {
+        return Some(*code);
+    }
+    if let Some(digits) = name.strip_prefix('f')
+        && let Ok(number) = digits.parse()
+    {
+        return Some(KeyCode::F(number));
+    }
+    name.parse().ok().map(KeyCode::Char)
+}
+
+/// An action with the keys that it has once the config is applied.
 #[derive(Clone, Debug)]
 pub struct Binding {
     pub action: Action,
@@ -256,81 +277,106 @@ pub struct Binding {
 }
 
 impl Binding {
-    fn is_at_home_in(&self, context: Context) -> bool {
-        [context, Context::Anywhere].contains(&self.context)
+    /// Whether the table itself lists it for this context, or for every context.
+    fn belongs_to(&self, context: Context) -> bool {
+        self.context == context || self.context == Context::Anywhere
     }
 
     pub fn works_in(&self, context: Context) -> bool {
-        self.is_at_home_in(context)
-            || GUESTS.contains(&(self.action, context))
-            || (context == Context::Fleet && GUESTS_OF_FLEET.contains(&self.action))
+        self.belongs_to(context)
+            || ALSO_IN.contains(&(self.action, context))
+            || (context == Context::Fleet && ALSO_IN_FLEET.contains(&self.action))
     }
 
-    fn has(&self, event: KeyEvent) -> bool {
+    fn has_key(&self, event: KeyEvent) -> bool {
         // Shift is already in the character, and terminals differ on reporting it too.
         let code = if event.code == KeyCode::BackTab { KeyCode::Tab } else { event.code };
+        let modifiers = event.modifiers - KeyModifiers::SHIFT;
         let mut keys = self.keys.iter().filter_map(|key| parse_key(key));
-        keys.any(|key| key.code == code && key.modifiers == event.modifiers - KeyModifiers::SHIFT)
+        keys.any(|key| key.code == code && key.modifiers == modifiers)
+    }
+
+    /// Drops the keys that one of the `configured` bindings uses in a context of this binding.
+    fn give_way_to(&mut self, configured: &[Binding]) {
+        for other in configured {
+            if self.belongs_to(other.context) || other.belongs_to(self.context) {
+                self.keys.retain(|key| parse_key(key).is_none_or(|event| !other.has_key(event)));
+            }
+        }
     }
 }
 
+/// The bindings of all actions.
 #[derive(Clone, Debug)]
 pub struct Keymap(Vec<Binding>);
 
+fn config_error(what: String) -> Failure {
+    Failure::failed(format!("[keys] in the config: {what}"))
+}
+
 impl Keymap {
+    /// `overrides` holds the config's keys, by the name of the action.
     pub fn new(overrides: &BTreeMap<String, Vec<String>>) -> Result<Self, Failure> {
-        let wrong = |what: String| Err(Failure::failed(format!("[keys] in the config: {what}")));
         let names = TABLE.map(|(_, _, name, ..)| name);
         if let Some(name) = overrides.keys().find(|name| !names.contains(&name.as_str())) {
-            return wrong(format!("{name} is no action{}", suggestion(name, names)));
+            return Err(config_error(format!("{name} is no action{}", suggestion(name, names))));
         }
-        let binding = |(action, context, name, keys, help): Entry| {
-            let keys = overrides.get(name).cloned().unwrap_or_else(|| keys.split(' ').map(str::to_owned).collect());
-            Binding { action, context, name, keys, help }
-        };
-        let mut keymap = Self(TABLE.map(binding).into());
-        let configured =
-            Self(keymap.0.iter().filter(|binding| overrides.contains_key(binding.name)).cloned().collect());
-        for binding in keymap.0.iter_mut().filter(|binding| YIELDING.contains(&binding.action)) {
-            let is_rival = |other: &Binding| other.action != binding.action;
-            let contexts = Context::TITLES.map(|(context, _)| context);
-            let shared =
-                || contexts.into_iter().filter(|context| [*context, Context::Anywhere].contains(&binding.context));
-            let is_taken = |key| shared().any(|context| configured.bound(context, key).any(is_rival));
-            if !overrides.contains_key(binding.name) {
-                binding.keys =
-                    binding.keys.iter().filter(|key| !parse_key(key).is_some_and(is_taken)).cloned().collect();
+
+        let mut bindings = Vec::new();
+        for (action, context, name, default_keys, help) in TABLE {
+            let keys = match overrides.get(name) {
+                Some(keys) => keys.clone(),
+                None => default_keys.split(' ').map(str::to_owned).collect(),
+            };
+            bindings.push(Binding { action, context, name, keys, help });
+        }
+
+        let configured: Vec<Binding> =
+            bindings.iter().filter(|binding| overrides.contains_key(binding.name)).cloned().collect();
+        for binding in &mut bindings {
+            if YIELDING.contains(&binding.action) && !overrides.contains_key(binding.name) {
+                binding.give_way_to(&configured);
             }
         }
-        for binding in &keymap.0 {
-            for key in &binding.keys {
-                let Some(event) = parse_key(key) else {
-                    return wrong(format!("{key} is no key; write it like x, ctrl-x, f5 or enter"));
-                };
-                if let Some(other) = keymap.bound(binding.context, event).find(|other| other.action != binding.action) {
-                    return wrong(format!("{key} is bound to both {} and {}", binding.name, other.name));
-                }
-            }
-        }
+
+        let keymap = Self(bindings);
+        keymap.check_keys()?;
         Ok(keymap)
     }
 
+    /// Fails if a key cannot be read, or is bound to two actions in one context.
+    fn check_keys(&self) -> Result<(), Failure> {
+        for binding in &self.0 {
+            for key in &binding.keys {
+                let Some(event) = parse_key(key) else {
+                    return Err(config_error(format!("{key} is no key; write it like x, ctrl-x, f5 or enter")));
+                };
+                if let Some(other) = self.bound(binding.context, event).find(|other| other.action != binding.action) {
+                    return Err(config_error(format!("{key} is bound to both {} and {}", binding.name, other.name)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The bindings that belong to the context and have this key.
     fn bound(&self, context: Context, event: KeyEvent) -> impl Iterator<Item = &Binding> {
-        self.0.iter().filter(move |binding| binding.is_at_home_in(context) && binding.has(event))
+        self.0.iter().filter(move |binding| binding.belongs_to(context) && binding.has_key(event))
     }
 
+    /// What the key does. The context's own bindings win over those that it borrows from other contexts.
     pub fn action(&self, context: Context, event: KeyEvent) -> Option<Action> {
-        let guests = self.0.iter().filter(|binding| binding.works_in(context) && binding.has(event));
-        self.bound(context, event).chain(guests).next().map(|binding| binding.action)
+        if let Some(own) = self.bound(context, event).next() {
+            return Some(own.action);
+        }
+        let borrowed = self.0.iter().find(|binding| binding.works_in(context) && binding.has_key(event))?;
+        Some(borrowed.action)
     }
 
-    /// The first key of an action, to name it in a hint.
+    /// The first key of an action, to name it in a hint. It is empty if the action has no key.
     pub fn key(&self, action: Action) -> &str {
-        self.0
-            .iter()
-            .find(|binding| binding.action == action)
-            .and_then(|binding| binding.keys.first())
-            .map_or("", String::as_str)
+        let binding = self.0.iter().find(|binding| binding.action == action);
+        binding.and_then(|binding| binding.keys.first()).map_or("", String::as_str)
     }
 
     pub fn bindings(&self, context: Context) -> impl Iterator<Item = &Binding> {

@@ -12,6 +12,7 @@ use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_ra
 use crossterm::{cursor, execute};
 use futures_util::StreamExt;
 use ratatui::backend::CrosstermBackend;
+use ratatui::buffer::Buffer;
 use rustix::process::{Signal, kill_current_process_group};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use tokio::signal::unix;
@@ -20,16 +21,18 @@ use tokio::sync::oneshot;
 use super::console::Console;
 use crate::present::ascii;
 
+/// Who has the terminal.
 pub enum Terminal {
     Ours(Box<Display>),
-    /// To a credential helper, until this closes.
+    /// A credential helper has it, until the loan ends.
     Lent(Loan),
-    /// To the shell, and the process has been continued since.
+    /// The shell had it while the process was stopped, and it has not been taken over again yet.
     Suspended,
     Gone,
 }
 
-/// Puts the terminal's modes back when it ends: a helper that is interrupted at its prompt leaves echo off.
+/// The time during which a credential helper has the terminal. The terminal's modes are put back when it ends, because
+/// a helper that is interrupted at its prompt leaves echo off.
 pub struct Loan {
     returned: oneshot::Receiver<()>,
     modes: Option<Termios>,
@@ -37,15 +40,18 @@ pub struct Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let _ = self.modes.as_ref().map(|modes| tcsetattr(io::stdout(), OptionalActions::Now, modes));
+        if let Some(modes) = &self.modes {
+            let _ = tcsetattr(io::stdout(), OptionalActions::Now, modes);
+        }
     }
 }
 
+/// The terminal in raw mode and on the alternate screen. Dropping it restores the terminal.
 pub struct Display {
     /// ratatui's own drop prints to stderr if the terminal is gone, which would panic after a hang-up.
     screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     events: EventStream,
-    /// Whoever had the terminal while the process was stopped has changed its modes and its contents.
+    /// SIGCONT. Whoever had the terminal while the process was stopped has changed its modes and its contents.
     continued: unix::Signal,
     in_ascii: bool,
 }
@@ -86,7 +92,8 @@ impl Terminal {
         crossterm::terminal::size().unwrap_or((80, 24))
     }
 
-    /// `None` once the terminal is gone. When it comes back from someone else, its size counts as new.
+    /// The next event, or `None` once the terminal is gone. If someone else had the terminal, this takes it over again
+    /// and reports a resize, so that everything is redrawn.
     pub async fn next(&mut self) -> Option<Event> {
         match self {
             Self::Ours(display) => tokio::select! {
@@ -94,17 +101,22 @@ impl Terminal {
                 _ = display.continued.recv() => {}
                 event = display.events.next() => return event?.ok(),
             },
-            Self::Lent(loan) => _ = (&mut loan.returned).await,
+            Self::Lent(loan) => {
+                // The loan also ends when the sender is dropped.
+                let _ = (&mut loan.returned).await;
+            }
             Self::Suspended => {}
             Self::Gone => std::future::pending().await,
         }
+
+        // Dropping the old state restores the terminal, so that must happen before it is taken over again.
         *self = Self::Gone;
         *self = Self::enter().ok()?;
         let (width, height) = Self::size();
         Some(Event::Resize(width, height))
     }
 
-    /// Returns when the process is continued, and at once if there is no shell that could do that.
+    /// Stops the process, as Ctrl-Z does. Returns when it is continued, or at once if no shell could continue it.
     pub fn suspend(&mut self) {
         if matches!(self, Self::Ours(_)) {
             *self = Self::Suspended;
@@ -112,8 +124,10 @@ impl Terminal {
         }
     }
 
+    /// Gives the terminal to a credential helper until `returned` resolves.
     pub fn lend(&mut self, returned: oneshot::Receiver<()>) {
         if !matches!(self, Self::Gone) {
+            // Dropping the display restores the terminal, before anything is printed on it.
             *self = Self::Gone;
             let _ = writeln!(io::stdout(), "sgtui: signing in with the profile's credential_process");
             *self = Self::Lent(Loan { returned, modes: tcgetattr(io::stdout()).ok() });
@@ -124,9 +138,8 @@ impl Terminal {
         if let Self::Ours(display) = self {
             let _ = display.screen.draw(|frame| {
                 console.draw(frame);
-                let cells = frame.buffer_mut().content.iter_mut();
-                for cell in cells.filter(|cell| display.in_ascii && !cell.symbol().is_ascii()) {
-                    cell.set_char(cell.symbol().chars().next().map_or(' ', ascii::of));
+                if display.in_ascii {
+                    replace_non_ascii(frame.buffer_mut());
                 }
             });
         }
@@ -135,6 +148,15 @@ impl Terminal {
     /// OSC 52 reaches the user's own clipboard through SSH.
     pub fn copy(&self, text: &str) {
         let _ = execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text));
+    }
+}
+
+fn replace_non_ascii(buffer: &mut Buffer) {
+    for cell in &mut buffer.content {
+        if !cell.symbol().is_ascii() {
+            let substitute = cell.symbol().chars().next().map_or(' ', ascii::of);
+            cell.set_char(substitute);
+        }
     }
 }
 
