@@ -13,11 +13,12 @@ use crate::tui::footer::Footer;
 use crate::tui::input::Field;
 use crate::tui::world::World;
 
+/// The dialog that asks for an MFA code.
 pub struct Code {
     profile: String,
     device: String,
     field: Field,
-    /// Closing the screen drops it, which declines.
+    /// Closing the screen drops this sender, which cancels the sign-in.
     answer: Option<oneshot::Sender<String>>,
 }
 
@@ -32,7 +33,10 @@ impl Screen for Code {
         match key.code {
             KeyCode::Esc => return Flow::Close,
             KeyCode::Enter if is_mfa_code(self.field.text()) => {
-                self.answer.take().map(|answer| answer.send(self.field.text().to_owned()));
+                if let Some(answer) = self.answer.take() {
+                    // Sending fails only if the sign-in no longer waits for the code.
+                    let _ = answer.send(self.field.text().to_owned());
+                }
                 return Flow::Close;
             }
             KeyCode::Enter => desk.say("A code has six digits."),
@@ -48,9 +52,10 @@ impl Screen for Code {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let needs = plain("Profile ").and(Tone::Strong, &self.profile).and(Tone::Plain, " needs an MFA code, from");
-        let last = canvas.dialog(body, "Sign in", &[needs, line(Tone::Dim, &self.device), Line::default()], 1);
-        canvas.field(last, &line(Tone::Strong, "MFA code: "), &self.field, true);
+        let request = plain("Profile ").and(Tone::Strong, &self.profile).and(Tone::Plain, " needs an MFA code, from");
+        let lines = [request, line(Tone::Dim, &self.device), Line::default()];
+        let input_row = canvas.dialog(body, "Sign in", &lines, 1);
+        canvas.field(input_row, &line(Tone::Strong, "MFA code: "), &self.field, true);
     }
 
     fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {

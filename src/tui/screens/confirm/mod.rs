@@ -9,22 +9,23 @@ use super::{Flow, Screen};
 use crate::analysis::Severity;
 use crate::model::text::some_of;
 use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review, verdict};
-use crate::rollout::Consent;
+use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
 use crate::tui::footer::Footer;
 use crate::tui::input::Field;
 use crate::tui::reviewed::Reviewed;
 use crate::tui::world::World;
+use crate::workflow::fleet::FleetPlan;
 
+const LABEL_WIDTH: usize = 9;
+const MOST_DANGERS: usize = 3;
+
+/// The dialog that sums up a plan and asks whether to send it.
 pub struct Confirm {
     reviewed: Arc<Reviewed>,
-    /// With a danger, consent is typed.
+    /// Where the user types `accept`. Only a plan with a danger has this field.
     field: Option<Field>,
-}
-
-fn fact(name: &str, value: String) -> Line {
-    line(Tone::Dim, format!("{name:<9}")).and(Tone::Strong, value)
 }
 
 impl Confirm {
@@ -33,42 +34,35 @@ impl Confirm {
         Self { field: has_danger.then(|| Field::new("")), reviewed }
     }
 
-    /// Where it goes, and what.
+    /// What is sent and where to, with the reason and the time after which it reverts.
     fn facts(&self, world: &World) -> Vec<Line> {
         let changes = fact("Changes", review::counts(self.reviewed.plans()));
-        let prepared = match &*self.reviewed {
-            Reviewed::Site(prepared) => prepared,
-            Reviewed::Fleet(plan) => {
-                // The question must stay on the screen.
-                let mut accounts = fleet_run::accounts(plan);
-                let room = usize::from(world.body().height).saturating_sub(14).max(2);
-                if accounts.len() > room {
-                    accounts = vec![plain(some_of(
-                        plan.parts
-                            .chunk_by(|a, b| a.1.site.account == b.1.site.account)
-                            .map(|parts| fleet::account(&parts[0].0.name).text()),
-                        6 * room,
-                    ))];
-                }
-                return [changes, fact("At", fleet_run::extent(plan))]
-                    .into_iter()
-                    .chain(accounts.into_iter().map(|account| account.indented(9)))
-                    .collect();
-            }
+        let mut lines = match &*self.reviewed {
+            Reviewed::Site(prepared) => site_facts(prepared, changes, world),
+            Reviewed::Fleet(plan) => fleet_facts(plan, changes, world),
         };
-        let Some(workspace) = &world.workspace else { return vec![changes] };
-        let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
-        let site = &prepared.site;
-        let caller = workspace.identity.short_name().unwrap_or("(unverified)".to_owned());
-        vec![
-            fact("Account", format!("{label}{}  {caller}", site.account)),
-            fact("Region", format!("{}  {}", site.region, site.endpoint.as_deref().unwrap_or_default())),
-            changes,
-            fact(
-                "To",
-                some_of(prepared.merged.changeset.by_resource().map(|(id, _)| prepared.snapshot.label_of(id)), 2),
-            ),
-        ]
+        if let Some(reason) = &world.choices.reason {
+            lines.push(fact("Why", reason));
+        }
+        if let Some(window) = self.reviewed.window() {
+            lines.push(fact("Reverts", format!("after {window:#}, unless you keep it")));
+        }
+        lines
+    }
+
+    fn dangers(&self) -> Vec<Line> {
+        let parts = self.reviewed.parts(|prepared| vec![verdict::findings(prepared, Severity::Danger)]);
+        let dangers: Vec<_> = parts.into_iter().flat_map(|part| part.points).collect();
+        let left_out = dangers.len().saturating_sub(MOST_DANGERS);
+
+        let mut lines = Vec::new();
+        for danger in dangers.into_iter().take(MOST_DANGERS) {
+            lines.push(line(Tone::Danger, "danger: ").then(danger.line));
+        }
+        if left_out > 0 {
+            lines.push(line(Tone::Danger, format!("and {left_out} more")));
+        }
+        lines
     }
 
     fn send(&self, desk: &mut Desk) -> Flow {
@@ -77,14 +71,54 @@ impl Confirm {
             reason: desk.world.choices.reason.clone(),
             ..Consent::default()
         };
-        desk.ask(match Reviewed::clone(&self.reviewed) {
-            Reviewed::Site(prepared) => {
-                prepared.approve(consent).map_or_else(Request::Complain, |approved| Request::Apply(Box::new(approved)))
-            }
+        let request = match Reviewed::clone(&self.reviewed) {
+            Reviewed::Site(prepared) => match prepared.approve(consent) {
+                Ok(approved) => Request::Apply(Box::new(approved)),
+                Err(failure) => Request::Complain(failure),
+            },
             Reviewed::Fleet(plan) => Request::ApplyAcross(plan, consent),
-        });
+        };
+        desk.ask(request);
         Flow::Close
     }
+}
+
+fn fact(name: &str, value: impl AsRef<str>) -> Line {
+    line(Tone::Dim, format!("{name:<LABEL_WIDTH$}")).and(Tone::Strong, value)
+}
+
+fn site_facts(prepared: &Prepared, changes: Line, world: &World) -> Vec<Line> {
+    let Some(workspace) = &world.workspace else { return vec![changes] };
+    let site = &prepared.site;
+    let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
+    let caller = workspace.identity.short_name().unwrap_or("(unverified)".to_owned());
+    let endpoint = site.endpoint.as_deref().unwrap_or_default();
+    let resources = prepared.merged.changeset.by_resource().map(|(id, _)| prepared.snapshot.label_of(id));
+    vec![
+        fact("Account", format!("{label}{}  {caller}", site.account)),
+        fact("Region", format!("{}  {endpoint}", site.region)),
+        changes,
+        fact("To", some_of(resources, 2)),
+    ]
+}
+
+fn fleet_facts(plan: &FleetPlan, changes: Line, world: &World) -> Vec<Line> {
+    let mut lines = vec![changes, fact("At", fleet_run::extent(plan))];
+
+    // If a row for each account would push the question off the screen, the accounts are only named.
+    let accounts = fleet_run::accounts(plan);
+    let spare_rows = usize::from(world.body().height).saturating_sub(14).max(2);
+    if accounts.len() <= spare_rows {
+        lines.extend(accounts.into_iter().map(|account| account.indented(LABEL_WIDTH)));
+    } else {
+        let by_account = plan.parts.chunk_by(|(_, a), (_, b)| a.site.account == b.site.account);
+        let names = by_account.map(|sites| {
+            let (member, _) = &sites[0];
+            fleet::account(&member.name).text()
+        });
+        lines.push(plain(some_of(names, 6 * spare_rows)).indented(LABEL_WIDTH));
+    }
+    lines
 }
 
 impl Screen for Confirm {
@@ -103,27 +137,19 @@ impl Screen for Confirm {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let world = canvas.world;
-        let reviewed = &self.reviewed;
         let mut lines = self.facts(canvas.world);
-        lines.extend(world.choices.reason.clone().map(|reason| fact("Why", reason)));
-        lines.extend(reviewed.window().map(|window| fact("Reverts", format!("after {window:#}, unless you keep it"))));
-        let dangers: Vec<_> = reviewed
-            .parts(|prepared| vec![verdict::findings(prepared, Severity::Danger)])
-            .into_iter()
-            .flat_map(|part| part.points)
-            .collect();
         lines.push(Line::default());
-        lines.extend(dangers.iter().take(3).map(|danger| line(Tone::Danger, "danger: ").then(danger.line.clone())));
-        lines.extend(dangers.len().checked_sub(4).map(|more| line(Tone::Danger, format!("and {} more", more + 1))));
-        let last = canvas.dialog(body, "Send this?", &lines, 1);
+        lines.extend(self.dangers());
+
+        let answer_row = canvas.dialog(body, "Send this?", &lines, 1);
         match &self.field {
-            Some(field) => canvas.field(last, &line(Tone::Danger, "Type accept to go ahead: "), field, true),
-            None => canvas.row(last, 0, &line(Tone::Strong, "y").and(Tone::Plain, " sends it now.")),
+            Some(field) => canvas.field(answer_row, &line(Tone::Danger, "Type accept to go ahead: "), field, true),
+            None => canvas.row(answer_row, 0, &line(Tone::Strong, "y").and(Tone::Plain, " sends it now.")),
         }
     }
 
     fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
-        Footer::Hints(vec![(if self.field.is_some() { "enter" } else { "y" }, "send"), ("esc", "back")])
+        let send_key = if self.field.is_some() { "enter" } else { "y" };
+        Footer::Hints(vec![(send_key, "send"), ("esc", "back")])
     }
 }

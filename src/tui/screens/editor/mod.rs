@@ -1,4 +1,4 @@
-//! A whole group as text, one rule a line. What is not in the text is removed.
+//! Edits a whole group as text, one rule a line. A rule that is no longer in the text is removed.
 
 mod view;
 
@@ -9,7 +9,7 @@ use tui_textarea::{CursorMove, TextArea};
 use super::{Flow, Screen};
 use crate::engine::{GroupText, Intent, Stager, Staging, Verb, rows};
 use crate::model::line::Names;
-use crate::model::{Group, GroupId, Rule};
+use crate::model::{Failure, Group, GroupId, Rule, Snapshot};
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Request};
@@ -17,16 +17,25 @@ use crate::tui::footer::Footer;
 use crate::tui::input;
 use crate::tui::world::World;
 
+/// The screen that edits a group's rules as text.
 pub struct Editor {
     group: GroupId,
     area: TextArea<'static>,
-    /// The text and the rules that editing began with.
-    opened_with: (Vec<String>, Vec<Rule>),
-    /// With their lines, counted from zero.
-    errors: Vec<(usize, String)>,
+    /// The text that editing began with.
+    original_lines: Vec<String>,
+    /// The rules that the original text stands for.
+    original_rules: Vec<Rule>,
+    errors: Vec<EditorError>,
+    /// What staging would do. It is empty while there are errors.
     summary: Line,
     /// Esc was just pressed on changed text.
     is_leaving: bool,
+}
+
+struct EditorError {
+    /// Counted from zero.
+    line_index: usize,
+    message: String,
 }
 
 impl Editor {
@@ -34,55 +43,99 @@ impl Editor {
         let Some(group) = group.filter(|group| group.rules.is_read()) else {
             return desk.say("Pick a group whose rules are read.");
         };
-        let names = Names { snapshot: &desk.world.snapshot, my_ip: None };
         let rows = rows(group, desk.world.changeset.of(&group.id));
         let rules: Vec<Rule> =
             rows.iter().filter_map(|row| row.result()).filter(|rule| rule.is_readable()).cloned().collect();
-        let width = rules.iter().map(|rule| rule.key.traffic.to_string().len()).max().unwrap_or_default();
-        let text = |rule: &Rule| {
-            let traffic = rule.key.traffic.to_string();
-            let peer = names.spelling(rule, group);
-            let description = rule.description.as_ref().map(|text| format!(" \"{text}\"")).unwrap_or_default();
-            input::clean(&format!("{:<3} {traffic:<width$} {peer}{description}", rule.key.direction), " ")
+        let lines = rule_lines(&rules, group, &desk.world.snapshot);
+
+        let mut editor = Self {
+            group: group.id.clone(),
+            area: input::text_area(lines.clone()),
+            original_lines: lines,
+            original_rules: rules,
+            errors: Vec::new(),
+            summary: Line::default(),
+            is_leaving: false,
         };
-        let lines: Vec<String> = rules.iter().map(text).chain([String::new()]).collect();
-        let area = input::text_area(lines.clone());
-        let (errors, summary, is_leaving) = Default::default();
-        let mut editor =
-            Self { group: group.id.clone(), area, opened_with: (lines, rules), errors, summary, is_leaving };
         desk.ask(Request::ForgetLookups);
         editor.review_again(desk);
         desk.open(editor);
     }
 
-    fn trial(&self, desk: &mut Desk) -> Result<Staging, Vec<(usize, String)>> {
-        let text = GroupText::parse(&self.group, &self.opened_with.1, self.area.lines());
-        desk.trial(&Intent::Rewrite(text.clone())).map_err(|failure| {
-            let errors = text.errors(&mut Stager::new(desk.world.basis()));
-            let is_of_a_line = !errors.is_empty() && desk.await_my_ip(&Vec::from_iter(text.peers()), None).is_ok();
-            if is_of_a_line { errors } else { vec![(self.area.cursor().0, failure.message)] }
-        })
+    /// What staging the text would come to.
+    fn trial(&self, desk: &mut Desk) -> Result<Staging, Vec<EditorError>> {
+        let text = GroupText::parse(&self.group, &self.original_rules, self.area.lines());
+        let trial = desk.trial(&Intent::Rewrite(text.clone()));
+        trial.map_err(|failure| self.locate_errors(failure, &text, desk))
     }
+
+    /// The errors of the single lines. A failure that no line accounts for is put on the cursor's line.
+    fn locate_errors(&self, failure: Failure, text: &GroupText, desk: &mut Desk) -> Vec<EditorError> {
+        let errors = text.errors(&mut Stager::new(desk.world.basis()));
+        let peers: Vec<_> = text.peers().collect();
+        // While `myip` is being looked up, a line that uses it only seems to be wrong.
+        if errors.is_empty() || desk.await_my_ip(&peers, None).is_err() {
+            return vec![EditorError { line_index: self.area.cursor().0, message: failure.message }];
+        }
+        errors.into_iter().map(|(line_index, message)| EditorError { line_index, message }).collect()
+    }
+
+    /// Stages the text and closes the editor, or else moves the cursor to the first error.
+    fn submit(&mut self, desk: &mut Desk) -> Flow {
+        match self.trial(desk) {
+            Ok(staging) => {
+                if let Err(failure) = desk.commit(staging) {
+                    desk.complain(failure);
+                    return Flow::Stay;
+                }
+                Flow::Close
+            }
+            Err(errors) => {
+                let first = errors.first().map_or(0, |error| error.line_index);
+                self.area.move_cursor(CursorMove::Jump(u16::try_from(first).unwrap_or(u16::MAX), 0));
+                self.review_again(desk);
+                Flow::Stay
+            }
+        }
+    }
+
+    fn summarise(&self, staging: &Staging) -> Line {
+        let changes = staging.changeset.of(&self.group).iter().map(|edit| &edit.change);
+        let rule_changes = changes.filter(|change| change.rule().is_some());
+        let staged = |verb| rule_changes.clone().filter(|change| change.verb() == verb).count();
+        line(Tone::Added, format!("+{} to add  ", staged(Verb::Add)))
+            .and(Tone::Changed, format!("~{} to change  ", staged(Verb::Change)))
+            .and(Tone::Removed, format!("-{} to remove", staged(Verb::Remove)))
+    }
+}
+
+/// The rules as aligned rule lines, and an empty line to type the next one on.
+fn rule_lines(rules: &[Rule], group: &Group, snapshot: &Snapshot) -> Vec<String> {
+    let names = Names { snapshot, my_ip: None };
+    let traffic_width = rules.iter().map(|rule| rule.key.traffic.to_string().len()).max().unwrap_or_default();
+
+    let mut lines = Vec::new();
+    for rule in rules {
+        let traffic = rule.key.traffic.to_string();
+        let peer = names.spelling(rule, group);
+        let description = rule.description.as_ref().map(|text| format!(" \"{text}\"")).unwrap_or_default();
+        let text = format!("{:<3} {traffic:<traffic_width$} {peer}{description}", rule.key.direction);
+        lines.push(input::clean(&text, " "));
+    }
+    lines.push(String::new());
+    lines
 }
 
 impl Screen for Editor {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
         let was_leaving = std::mem::take(&mut self.is_leaving);
         match (key.code, key.modifiers) {
-            (KeyCode::Esc, _) if was_leaving || self.area.lines() == self.opened_with.0 => return Flow::Close,
+            (KeyCode::Esc, _) if was_leaving || self.area.lines() == self.original_lines => return Flow::Close,
             (KeyCode::Esc, _) => {
                 self.is_leaving = true;
                 desk.say("The text has changed. Esc again drops it; ctrl-s stages it.");
             }
-            (KeyCode::Char('s'), KeyModifiers::CONTROL) => match self.trial(desk) {
-                Ok(staging) => {
-                    return Flow::close_if(desk.commit(staging).map_err(|failure| desk.complain(failure)).is_ok());
-                }
-                Err(errors) => {
-                    let first = errors.first().map_or(0, |(index, _)| *index);
-                    self.area.move_cursor(CursorMove::Jump(u16::try_from(first).unwrap_or(u16::MAX), 0));
-                }
-            },
+            (KeyCode::Char('s'), KeyModifiers::CONTROL) => return self.submit(desk),
             _ => input::type_into(&mut self.area, key),
         }
         self.review_again(desk);
@@ -90,22 +143,25 @@ impl Screen for Editor {
     }
 
     fn paste(&mut self, text: &str, desk: &mut Desk) {
-        self.area.insert_str(input::clean(text, "\n") + if text.ends_with(['\r', '\n']) { "\n" } else { "" });
+        let mut cleaned = input::clean(text, "\n");
+        if text.ends_with(['\r', '\n']) {
+            cleaned.push('\n');
+        }
+        self.area.insert_str(cleaned);
         self.review_again(desk);
     }
 
     fn review_again(&mut self, desk: &mut Desk) {
-        (self.errors, self.summary) = match self.trial(desk) {
-            Err(errors) => (errors, Line::default()),
+        match self.trial(desk) {
             Ok(staging) => {
-                let rules = || staging.changeset.of(&self.group).iter().filter(|edit| edit.change.rule().is_some());
-                let staged = |verb| rules().filter(|edit| edit.change.verb() == verb).count();
-                let summary = line(Tone::Added, format!("+{} to add  ", staged(Verb::Add)))
-                    .and(Tone::Changed, format!("~{} to change  ", staged(Verb::Change)))
-                    .and(Tone::Removed, format!("-{} to remove", staged(Verb::Remove)));
-                (Vec::new(), summary)
+                self.errors.clear();
+                self.summary = self.summarise(&staging);
             }
-        };
+            Err(errors) => {
+                self.errors = errors;
+                self.summary = Line::default();
+            }
+        }
     }
 
     fn covers_all(&self) -> bool {

@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 use super::{Flow, Screen};
 use crate::engine::{Intent, RowId, RuleEdit, RuleRef, Stager, Staging};
 use crate::model::line::{Names, PEER_SEPARATORS, RuleLine, parse_peers};
-use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Rule, Traffic, time, traffic_syntax};
+use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Traffic, time, traffic_syntax};
 use crate::present::{Line, Tone, edits, line, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
@@ -16,6 +16,10 @@ use crate::tui::footer::Footer;
 use crate::tui::input::{Field, Suggestion, Suggestions};
 use crate::tui::world::World;
 
+/// How many of the changes that staging would make are listed below the fields.
+const MOST_CHANGES: usize = 3;
+
+/// What the form is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Add,
@@ -34,8 +38,17 @@ enum FormField {
 
 impl FormField {
     const ALL: [FormField; 5] = [Self::Direction, Self::Traffic, Self::Peers, Self::Description, Self::Lifetime];
+
+    fn next(self) -> Self {
+        Self::ALL[(self as usize + 1) % Self::ALL.len()]
+    }
+
+    fn previous(self) -> Self {
+        Self::ALL[(self as usize + Self::ALL.len() - 1) % Self::ALL.len()]
+    }
 }
 
+/// The screen that adds rules to a group, or edits one of its rules.
 pub struct Form {
     group: GroupId,
     /// The row being edited; without one the form adds.
@@ -48,52 +61,62 @@ pub struct Form {
     focus: FormField,
     suggestions: Suggestions,
     /// What staging would do, or what is wrong.
-    verdict: Vec<Line>,
-}
-
-fn error(failure: &Failure) -> Vec<Line> {
-    vec![line(Tone::Danger, "error: ").and(Tone::Plain, &failure.message)]
-}
-
-fn lacks_protocol(traffic: &str) -> bool {
-    traffic.starts_with(|c: char| c.is_ascii_digit())
-        && traffic_syntax::parse_list(traffic).is_err()
-        && traffic_syntax::parse_list(&format!("tcp {traffic}")).is_ok()
+    feedback: Vec<Line>,
 }
 
 impl Form {
     /// `row` is the one to edit or to start from.
     pub fn open(purpose: Purpose, group: &Group, row: Option<&RowId>, desk: &mut Desk) {
         let world = desk.world;
-        if let Err(problem) = world.check_rule_ids(&group.id).and(Stager::new(world.basis()).check_editable(&group.id))
-        {
+        if let Err(problem) = world.check_rule_ids(&group.id) {
             return desk.complain(problem);
         }
-        let source =
-            row.filter(|_| purpose != Purpose::Add).and_then(|row| row.find(group, world.changeset.of(&group.id)));
-        if purpose != Purpose::Add && source.is_none_or(|row| !row.rule.is_readable()) {
-            return desk.say("There is no rule here that can be edited.");
+        if let Err(problem) = Stager::new(world.basis()).check_editable(&group.id) {
+            return desk.complain(problem);
         }
-        let text = |of: &dyn Fn(&Rule) -> String| Field::new(&source.map(|row| of(row.rule)).unwrap_or_default());
-        let mut form = Self {
-            group: group.id.clone(),
-            row: source.filter(|_| purpose == Purpose::Edit).map(|row| row.id()),
-            direction: source.map_or(Direction::In, |row| row.rule.key.direction),
-            traffic: text(&|rule| rule.key.traffic.to_string()),
-            peers: text(&|rule| Names { snapshot: &world.snapshot, my_ip: None }.spelling(rule, group)),
-            description: text(&|rule| rule.description_text().to_owned()),
-            lifetime: Field::new(""),
-            focus: if purpose == Purpose::Duplicate { FormField::Peers } else { FormField::Traffic },
-            suggestions: Suggestions::default(),
-            verdict: Vec::new(),
-        };
+
+        let mut form = Self::empty(group.id.clone());
+        if purpose != Purpose::Add {
+            let source = row.and_then(|row| row.find(group, world.changeset.of(&group.id)));
+            let Some(source) = source.filter(|source| source.rule.is_readable()) else {
+                return desk.say("There is no rule here that can be edited.");
+            };
+            let rule = source.rule;
+            let names = Names { snapshot: &world.snapshot, my_ip: None };
+            form.direction = rule.key.direction;
+            form.traffic = Field::new(&rule.key.traffic.to_string());
+            form.peers = Field::new(&names.spelling(rule, group));
+            form.description = Field::new(rule.description_text());
+            if purpose == Purpose::Edit {
+                form.row = Some(source.id());
+            } else {
+                form.focus = FormField::Peers;
+            }
+        }
+
         desk.ask(Request::ForgetLookups);
         form.review_again(desk);
         desk.open(form);
     }
 
-    fn field(&mut self, which: FormField) -> Option<&mut Field> {
-        match which {
+    fn empty(group: GroupId) -> Self {
+        Self {
+            group,
+            row: None,
+            direction: Direction::In,
+            traffic: Field::new(""),
+            peers: Field::new(""),
+            description: Field::new(""),
+            lifetime: Field::new(""),
+            focus: FormField::Traffic,
+            suggestions: Suggestions::default(),
+            feedback: Vec::new(),
+        }
+    }
+
+    /// `None` while the focus is on the direction, which is chosen and not typed.
+    fn focused_field(&mut self) -> Option<&mut Field> {
+        match self.focus {
             FormField::Direction => None,
             FormField::Traffic => Some(&mut self.traffic),
             FormField::Peers => Some(&mut self.peers),
@@ -102,110 +125,190 @@ impl Form {
         }
     }
 
-    fn step(&mut self, by: usize) {
-        self.focus = FormField::ALL[(self.focus as usize + by) % FormField::ALL.len()];
-    }
-
-    fn line(&self) -> Result<RuleLine, Problem> {
+    fn rule_line(&self) -> Result<RuleLine, Problem> {
+        let peer_words = self.peers.text().split(PEER_SEPARATORS).filter(|peer| !peer.is_empty());
         Ok(RuleLine {
             direction: self.direction,
             traffic: traffic_syntax::parse_list(self.traffic.text())?,
-            peers: parse_peers(self.peers.text().split(PEER_SEPARATORS).filter(|peer| !peer.is_empty()))?,
+            peers: parse_peers(peer_words)?,
             description: Some(self.description.text().to_owned()),
         })
     }
 
     fn intent(&self, desk: &mut Desk) -> Result<Intent, Problem> {
-        let world = desk.world;
-        let line = desk.await_files(self.line()?, None)?;
-        let text = self.lifetime.text().trim();
-        let lifetime = Some(text).filter(|text| !["", "never"].contains(text)).map(time::parse_duration).transpose()?;
+        let line = desk.await_files(self.rule_line()?, None)?;
+        let lifetime_text = self.lifetime.text().trim();
+        let lifetime = match lifetime_text {
+            "" | "never" => None,
+            duration => Some(time::parse_duration(duration)?),
+        };
         let Some(row) = self.row.clone() else {
             return Ok(Intent::Add { group: self.group.to_string(), lines: vec![line], lifetime });
         };
-        // Left empty, the field keeps the rule's expiry as it is.
-        let expiry =
-            lifetime.map_or("-".to_owned(), |lifetime| format!("={}", time::rfc3339(time::after(world.now, lifetime))));
-        let tags = Vec::from_iter((!text.is_empty()).then(|| format!("{EXPIRES_TAG}{expiry}")));
-        Ok(Intent::Edit(
-            vec![RuleRef::Row((self.group.clone(), row))],
-            RuleEdit { line: Some(line), description: None, tags },
-        ))
+
+        let tag_edits = match lifetime {
+            Some(lifetime) => {
+                let expiry = time::rfc3339(time::after(desk.world.now, lifetime));
+                vec![format!("{EXPIRES_TAG}={expiry}")]
+            }
+            // Left empty, the field keeps the rule's expiry as it is.
+            None if lifetime_text.is_empty() => Vec::new(),
+            // `never` removes the tag.
+            None => vec![format!("{EXPIRES_TAG}-")],
+        };
+        let target = RuleRef::Row((self.group.clone(), row));
+        Ok(Intent::Edit(vec![target], RuleEdit { line: Some(line), description: None, tags: tag_edits }))
     }
 
+    /// What staging the form would come to.
     fn trial(&self, desk: &mut Desk) -> Result<Staging, Failure> {
         let intent = self.intent(desk)?;
         desk.trial(&intent)
     }
 
+    /// `readings` holds a peer that can be read in several ways, and those ways.
     fn suggest(&self, readings: Option<(String, Vec<String>)>, world: &World) -> Suggestions {
-        let traffic = self.traffic.text().trim_start();
-        match (self.focus, readings, world.snapshot.group(&self.group)) {
-            (FormField::Peers, Some((word, readings)), _) => {
-                let choices = readings.into_iter().zip(["this one address", "the whole network"]);
-                let choices =
-                    choices.map(|(text, what)| Suggestion { hint: plain(format!("{text:<20} {what}")), text });
-                Suggestions { word, choices: choices.collect(), picked: None }
-            }
-            (FormField::Peers, _, Some(group)) if !self.peers.last_word().is_empty() => {
-                Suggestions::of_peers(self.peers.last_word(), group, &world.snapshot)
-            }
-            (FormField::Traffic, ..) if lacks_protocol(traffic) => {
-                let choice = |protocol| {
-                    let text = format!("{protocol} {traffic}");
-                    let name = traffic_syntax::parse(&text).ok().and_then(Traffic::common_name);
-                    Suggestion { hint: plain(format!("{text:<14} {}", name.unwrap_or_default())), text }
-                };
-                Suggestions { word: traffic.to_owned(), choices: ["tcp", "udp"].map(choice).into(), picked: Some(0) }
-            }
-            (FormField::Traffic, ..)
-                if !traffic.is_empty() && !traffic.contains(' ') && Traffic::named_protocol(traffic).is_none() =>
-            {
-                let services = traffic_syntax::services().iter().filter(|(name, _)| name.starts_with(traffic));
-                let choices =
-                    services.map(|(name, service)| ((*name).to_owned(), (*name).to_owned(), service.to_string()));
-                Suggestions::matching(traffic, choices)
-            }
+        match (self.focus, readings) {
+            (FormField::Traffic, _) => suggest_traffic(self.traffic.text().trim_start()),
+            (FormField::Peers, Some((word, readings))) => suggest_readings(word, readings),
+            (FormField::Peers, None) => self.suggest_peers(world),
             _ => Suggestions::default(),
         }
     }
 
+    fn suggest_peers(&self, world: &World) -> Suggestions {
+        let word = self.peers.last_word();
+        match world.snapshot.group(&self.group) {
+            Some(group) if !word.is_empty() => Suggestions::of_peers(word, group, &world.snapshot),
+            _ => Suggestions::default(),
+        }
+    }
+
+    /// Whether the user has yet to type the traffic, or has typed it well and has yet to type the peers.
+    fn is_unfinished(&self) -> bool {
+        let traffic = self.traffic.text().trim_start();
+        let lacks_peers = self.peers.text().trim().is_empty();
+        traffic.is_empty() || (lacks_peers && traffic_syntax::parse_list(traffic).is_ok())
+    }
+
+    /// Offers a key to the suggestions. Returns whether they took it.
+    fn offer_to_suggestions(&mut self, key: KeyEvent) -> bool {
+        let mut suggestions = std::mem::take(&mut self.suggestions);
+        let was_taken = match self.focused_field() {
+            Some(field) => suggestions.key(key, field),
+            None => false,
+        };
+        self.suggestions = suggestions;
+        was_taken
+    }
+
+    /// Types into the field that has the focus, or chooses the direction.
+    fn edit_focused(&mut self, key: KeyEvent) {
+        if let Some(field) = self.focused_field() {
+            return field.key(key);
+        }
+        match key.code {
+            KeyCode::Char('i') => self.direction = Direction::In,
+            KeyCode::Char('o') => self.direction = Direction::Out,
+            KeyCode::Left | KeyCode::Right | KeyCode::Char(' ') => self.direction = self.direction.opposite(),
+            _ => {}
+        }
+    }
+
     fn submit(&mut self, desk: &mut Desk) -> Flow {
-        match self.trial(desk).and_then(|staging| desk.commit(staging)) {
-            Ok(()) => {
-                desk.requests.insert(0, Request::Show(Place::Rules));
-                return Flow::Close;
-            }
-            Err(_) if self.focus == FormField::Traffic && traffic_syntax::parse_list(self.traffic.text()).is_ok() => {
-                self.focus = FormField::Peers;
-                self.review_again(desk);
-            }
-            Err(failure) => self.verdict = error(&failure),
+        let staged = self.trial(desk).and_then(|staging| desk.commit(staging));
+        let Err(failure) = staged else {
+            desk.requests.insert(0, Request::Show(Place::Rules));
+            return Flow::Close;
+        };
+
+        // Enter after valid traffic only means that the user is done with that field.
+        if self.focus == FormField::Traffic && traffic_syntax::parse_list(self.traffic.text()).is_ok() {
+            self.focus = FormField::Peers;
+            self.review_again(desk);
+        } else {
+            self.feedback = error_lines(&failure);
         }
         Flow::Stay
     }
 }
 
+fn error_lines(failure: &Failure) -> Vec<Line> {
+    vec![line(Tone::Danger, "error: ").and(Tone::Plain, &failure.message)]
+}
+
+/// The first changes that a staging makes, and then its findings and notes.
+fn preview_lines(staging: &Staging, world: &World) -> Vec<Line> {
+    let added = &staging.delta.added;
+    let mut lines = Vec::new();
+    for edit in added.iter().take(MOST_CHANGES) {
+        lines.push(edits::change_at(&edit.change, &world.snapshot, Some(world.now)));
+    }
+    if added.len() > MOST_CHANGES {
+        lines.push(line(Tone::Added, format!("  and {} more", added.len() - MOST_CHANGES)));
+    }
+    lines.extend(world.remarks(staging));
+    lines
+}
+
+/// Offers the two things that an address with host bits can mean.
+fn suggest_readings(word: String, readings: Vec<String>) -> Suggestions {
+    let mut choices = Vec::new();
+    for (text, meaning) in readings.into_iter().zip(["this one address", "the whole network"]) {
+        let hint = plain(format!("{text:<20} {meaning}"));
+        choices.push(Suggestion { text, hint });
+    }
+    Suggestions { word, choices, picked: None }
+}
+
+/// Offers a protocol for bare ports, or the services whose names start with the text.
+fn suggest_traffic(traffic: &str) -> Suggestions {
+    if lacks_protocol(traffic) {
+        let choices = vec![with_protocol("tcp", traffic), with_protocol("udp", traffic)];
+        return Suggestions { word: traffic.to_owned(), choices, picked: Some(0) };
+    }
+
+    let may_be_service = !traffic.is_empty() && !traffic.contains(' ') && Traffic::named_protocol(traffic).is_none();
+    if !may_be_service {
+        return Suggestions::default();
+    }
+    let services = traffic_syntax::services().iter().filter(|(name, _)| name.starts_with(traffic));
+    let candidates = services.map(|&(name, service)| (name.to_owned(), name.to_owned(), service.to_string()));
+    Suggestions::matching(traffic, candidates)
+}
+
+fn lacks_protocol(traffic: &str) -> bool {
+    traffic.starts_with(|c: char| c.is_ascii_digit())
+        && traffic_syntax::parse_list(traffic).is_err()
+        && traffic_syntax::parse_list(&format!("tcp {traffic}")).is_ok()
+}
+
+fn with_protocol(protocol: &str, ports: &str) -> Suggestion {
+    let text = format!("{protocol} {ports}");
+    let service = traffic_syntax::parse(&text).ok().and_then(Traffic::common_name).unwrap_or_default();
+    let hint = plain(format!("{text:<14} {service}"));
+    Suggestion { text, hint }
+}
+
 impl Screen for Form {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let focus = self.focus;
-        let mut suggestions = std::mem::take(&mut self.suggestions);
-        let was_for_suggestions = self.field(focus).is_some_and(|field| suggestions.key(key, field));
-        let is_choosing = !suggestions.choices.is_empty();
-        self.suggestions = suggestions;
-        match (key.code, self.field(focus)) {
-            _ if was_for_suggestions && is_choosing => return Flow::Stay,
-            _ if was_for_suggestions && focus == FormField::Traffic => self.step(1),
-            _ if was_for_suggestions => {}
-            (KeyCode::Esc, _) => return Flow::Close,
-            (KeyCode::Enter, _) => return self.submit(desk),
-            (KeyCode::Tab | KeyCode::Down, _) => self.step(1),
-            (KeyCode::BackTab | KeyCode::Up, _) => self.step(FormField::ALL.len() - 1),
-            (_, Some(field)) => field.key(key),
-            (KeyCode::Char('i'), None) => self.direction = Direction::In,
-            (KeyCode::Char('o'), None) => self.direction = Direction::Out,
-            (KeyCode::Left | KeyCode::Right | KeyCode::Char(' '), None) => self.direction = self.direction.opposite(),
-            (_, None) => {}
+        if self.offer_to_suggestions(key) {
+            let is_still_choosing = !self.suggestions.choices.is_empty();
+            if is_still_choosing {
+                return Flow::Stay;
+            }
+            // Accepting a suggestion completes the traffic, whereas more peers may follow.
+            if self.focus == FormField::Traffic {
+                self.focus = self.focus.next();
+            }
+        } else {
+            match key.code {
+                KeyCode::Esc => return Flow::Close,
+                KeyCode::Enter => return self.submit(desk),
+                KeyCode::Tab | KeyCode::Down => self.focus = self.focus.next(),
+                KeyCode::BackTab | KeyCode::Up => self.focus = self.focus.previous(),
+                _ => self.edit_focused(key),
+            }
         }
         self.review_again(desk);
         Flow::Stay
@@ -213,7 +316,7 @@ impl Screen for Form {
 
     fn paste(&mut self, text: &str, desk: &mut Desk) {
         let newline = if self.focus == FormField::Peers { ", " } else { " " };
-        if let Some(field) = self.field(self.focus) {
+        if let Some(field) = self.focused_field() {
             field.paste(text, newline);
         }
         self.review_again(desk);
@@ -222,23 +325,17 @@ impl Screen for Form {
     fn review_again(&mut self, desk: &mut Desk) {
         let world = desk.world;
         let trial = self.trial(desk);
-        let readings = self.line().err().and_then(|problem| problem.readings);
+        let readings = self.rule_line().err().and_then(|problem| problem.readings);
         let has_readings = readings.is_some();
-        let traffic = self.traffic.text().trim_start();
-        let is_unfilled =
-            traffic.is_empty() || (self.peers.text().trim().is_empty() && traffic_syntax::parse_list(traffic).is_ok());
         self.suggestions = self.suggest(readings, world);
-        self.verdict = match trial {
-            Err(_) if is_unfilled || !(self.suggestions.choices.is_empty() || has_readings) => Vec::new(),
-            Err(failure) => error(&failure),
+
+        // A word that is still being completed is no mistake yet.
+        let is_completing = !self.suggestions.choices.is_empty() && !has_readings;
+        self.feedback = match trial {
+            Err(_) if is_completing || self.is_unfinished() => Vec::new(),
+            Err(failure) => error_lines(&failure),
             Ok(staging) if self.row.is_some() && staging.delta.is_empty() => vec![line(Tone::Dim, "No change yet.")],
-            Ok(staging) => {
-                let added = &staging.delta.added;
-                let more = added.len().checked_sub(4).map(|more| line(Tone::Added, format!("  and {} more", more + 1)));
-                let changes =
-                    added.iter().take(3).map(|edit| edits::change_at(&edit.change, &world.snapshot, Some(world.now)));
-                changes.chain(more).chain(world.remarks(&staging)).collect()
-            }
+            Ok(staging) => preview_lines(&staging, world),
         };
     }
 
@@ -247,9 +344,10 @@ impl Screen for Form {
     }
 
     fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
-        Footer::Hints(match self.suggestions.choices.is_empty() {
-            true => vec![("enter", "stage"), ("tab ↑ ↓", "field"), ("ctrl-u", "clear"), ("esc", "cancel")],
-            false => vec![("tab", "complete"), ("↑ ↓", "choose"), ("esc", "cancel")],
-        })
+        if self.suggestions.choices.is_empty() {
+            Footer::Hints(vec![("enter", "stage"), ("tab ↑ ↓", "field"), ("ctrl-u", "clear"), ("esc", "cancel")])
+        } else {
+            Footer::Hints(vec![("tab", "complete"), ("↑ ↓", "choose"), ("esc", "cancel")])
+        }
     }
 }

@@ -1,64 +1,109 @@
-//! The form, with its suggestions and its verdict below the fields.
+//! Draws the form, with its suggestions and its feedback below the fields.
 
 use ratatui::layout::Rect;
 
 use super::{Form, FormField};
 use crate::model::Direction;
-use crate::present::{Tone, line, name, plain};
+use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::fit;
+use crate::tui::input::Field;
 use crate::tui::layout::{centered, nth_row, split_left, split_top};
 
 const LABEL_WIDTH: usize = 14;
 
+/// A row of the form that is typed into.
+struct InputRow<'a> {
+    which: FormField,
+    label: &'static str,
+    field: &'a Field,
+    /// Shows while the field is empty.
+    placeholder: &'static str,
+}
+
 pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
     let world = canvas.world;
-    let title = line(Tone::Strong, if form.row.is_some() { "Edit a rule of " } else { "Add rules to " })
-        .then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
+    let purpose = if form.row.is_some() { "Edit a rule of " } else { "Add rules to " };
+    let title = line(Tone::Strong, purpose).then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
     let inner = canvas.panel(centered(body, 80.max(body.width / 2), 17), title, true);
-    let (fields, rest) = split_top(inner, FormField::ALL.len() as u16 + 1);
-    let expiry_hint = if form.row.is_some() {
+    let (fields, below) = split_top(inner, FormField::ALL.len() as u16 + 1);
+
+    let direction_row = label_line(form, FormField::Direction, "Direction")
+        .then(radio_button(form, Direction::In))
+        .then(radio_button(form, Direction::Out));
+    canvas.row(fields, 0, &direction_row);
+    for input in input_rows(form) {
+        draw_input(form, canvas, fields, &input);
+    }
+
+    let mut rows = Vec::new();
+    for suggestion in form.suggestions.lines() {
+        rows.push(fit::one(&suggestion.indented(LABEL_WIDTH - 2), below.width.into(), world));
+    }
+    rows.extend(wrapped(&form.feedback, below.width));
+    canvas.rows(below, &rows);
+}
+
+fn input_rows(form: &Form) -> [InputRow<'_>; 4] {
+    let expiry_placeholder = if form.row.is_some() {
         "empty keeps it; 2h sets a new time; never"
     } else {
         "optional: 30m, 2h, 7d. Once due, :expire removes it"
     };
-    let rows = [
-        (FormField::Traffic, "Traffic", &form.traffic, "5432, ssh, tcp 80,443, udp 8000-8100, icmp 8, all"),
-        (
-            FormField::Peers,
-            form.direction.pick("From", "To"),
-            &form.peers,
-            "addresses, CIDRs, groups, prefix lists, self, myip, @FILE",
-        ),
-        (FormField::Description, "Description", &form.description, "who needs it, and why"),
-        (FormField::Lifetime, "Expires in", &form.lifetime, expiry_hint),
-    ];
-    let label = |which, name: &str| match form.focus == which {
-        true => line(Tone::Strong, format!("{:<LABEL_WIDTH$}", format!("▸ {name}"))),
-        false => plain(format!("{:<LABEL_WIDTH$}", format!("  {name}"))),
-    };
-    let choice = |direction: Direction| match form.direction == direction {
-        true => line(Tone::Strong, format!("(•) {}  ", direction.adjective())),
-        false => line(Tone::Dim, format!("( ) {}  ", direction.adjective())),
-    };
-    canvas.row(
-        fields,
-        0,
-        &label(FormField::Direction, "Direction").then(choice(Direction::In)).then(choice(Direction::Out)),
-    );
-    for (which, name, field, hint) in rows {
-        let Some(row) = nth_row(fields, which as usize) else { continue };
-        canvas.field(row, &label(which, name), field, form.focus == which);
-        if field.text().is_empty() {
-            canvas.row(
-                split_left(row, LABEL_WIDTH as u16 + u16::from(form.focus == which)).1,
-                0,
-                &line(Tone::Dim, hint),
-            );
-        }
+    [
+        InputRow {
+            which: FormField::Traffic,
+            label: "Traffic",
+            field: &form.traffic,
+            placeholder: "5432, ssh, tcp 80,443, udp 8000-8100, icmp 8, all",
+        },
+        InputRow {
+            which: FormField::Peers,
+            label: form.direction.pick("From", "To"),
+            field: &form.peers,
+            placeholder: "addresses, CIDRs, groups, prefix lists, self, myip, @FILE",
+        },
+        InputRow {
+            which: FormField::Description,
+            label: "Description",
+            field: &form.description,
+            placeholder: "who needs it, and why",
+        },
+        InputRow {
+            which: FormField::Lifetime,
+            label: "Expires in",
+            field: &form.lifetime,
+            placeholder: expiry_placeholder,
+        },
+    ]
+}
+
+fn draw_input(form: &Form, canvas: &mut Canvas, fields: Rect, input: &InputRow) {
+    let Some(row) = nth_row(fields, input.which as usize) else { return };
+    let has_focus = form.focus == input.which;
+    canvas.field(row, &label_line(form, input.which, input.label), input.field, has_focus);
+
+    if input.field.text().is_empty() {
+        let cursor_width = u16::from(has_focus);
+        let (_, placeholder_area) = split_left(row, LABEL_WIDTH as u16 + cursor_width);
+        canvas.row(placeholder_area, 0, &line(Tone::Dim, input.placeholder));
     }
-    let suggestions =
-        form.suggestions.lines().map(|line| fit::one(&line.indented(LABEL_WIDTH - 2), rest.width.into(), world));
-    canvas.rows(rest, &suggestions.chain(wrapped(&form.verdict, rest.width)).collect::<Vec<_>>());
+}
+
+fn label_line(form: &Form, which: FormField, label: &str) -> Line {
+    let width = LABEL_WIDTH - 2;
+    if form.focus == which {
+        line(Tone::Strong, format!("▸ {label:<width$}"))
+    } else {
+        plain(format!("  {label:<width$}"))
+    }
+}
+
+fn radio_button(form: &Form, direction: Direction) -> Line {
+    if form.direction == direction {
+        line(Tone::Strong, format!("(•) {}  ", direction.adjective()))
+    } else {
+        line(Tone::Dim, format!("( ) {}  ", direction.adjective()))
+    }
 }
