@@ -9,23 +9,42 @@ use crate::tui::keymap::Action;
 use crate::tui::world::World;
 
 pub fn summary(survey: &Survey, world: &World) -> Line {
-    let waiting = world.memory.own.waiting.iter().map(|(run, _)| run).collect::<BTreeSet<_>>().len();
-    let matters = [
-        (waiting, Tone::Danger, Action::Waiting, format!("{} waiting", count(waiting, "run"))),
-        (world.conflicts.len(), Tone::Danger, Action::Conflicts, count(world.conflicts.len(), "conflict")),
-        (survey.risky_rules, Tone::Danger, Action::Exposed, format!("{} open to the world", survey.risky_rules)),
-        (survey.overdue, Tone::Warning, Action::Overdue, format!("{} overdue", survey.overdue)),
-    ];
-    let matters = matters.into_iter().filter(|(number, ..)| *number > 0);
-    let summary = matters.fold(Line::default(), |summary, (_, tone, action, words)| {
-        summary.and(Tone::Accent, format!(" [{}] ", world.keymap.key(action))).and(tone, format!("{words}  "))
-    });
-    match &survey.doubt {
-        _ if world.whole_snapshot().is_err() || world.snapshot.groups.is_empty() => summary,
-        Some(doubt) => summary.and(Tone::Warning, format!(" Not all could be checked: {doubt}")),
-        None if summary.width() == 0 => {
-            line(Tone::Dim, " No sensitive port is open to the world, and nothing is overdue.")
-        }
-        None => summary,
+    let alerts = alerts(survey, world);
+    let is_loaded = world.whole_snapshot().is_ok() && !world.snapshot.groups.is_empty();
+    if !is_loaded {
+        return alerts;
     }
+    if let Some(doubt) = &survey.doubt {
+        return alerts.and(Tone::Warning, format!(" Not all could be checked: {doubt}"));
+    }
+    if alerts.width() == 0 {
+        return line(Tone::Dim, " No sensitive port is open to the world, and nothing is overdue.");
+    }
+    alerts
+}
+
+fn alerts(survey: &Survey, world: &World) -> Line {
+    let waiting_runs: BTreeSet<_> = world.memory.own.waiting.iter().map(|(run, _)| run).collect();
+    let alert = |tone: Tone, action: Action, text: String| {
+        line(Tone::Accent, format!(" [{}] ", world.keymap.key(action))).and(tone, text + "  ")
+    };
+
+    let mut alerts = Line::default();
+    if !waiting_runs.is_empty() {
+        let text = format!("{} waiting", count(waiting_runs.len(), "run"));
+        alerts = alerts.then(alert(Tone::Danger, Action::Waiting, text));
+    }
+    if !world.conflicts.is_empty() {
+        let text = count(world.conflicts.len(), "conflict");
+        alerts = alerts.then(alert(Tone::Danger, Action::Conflicts, text));
+    }
+    if survey.risky_rules > 0 {
+        let text = format!("{} open to the world", survey.risky_rules);
+        alerts = alerts.then(alert(Tone::Danger, Action::Exposed, text));
+    }
+    if survey.overdue > 0 {
+        let text = format!("{} overdue", survey.overdue);
+        alerts = alerts.then(alert(Tone::Warning, Action::Overdue, text));
+    }
+    alerts
 }

@@ -1,86 +1,131 @@
-//! Everything about the selected rule or group that its row has no room for.
+//! The details pane: everything about the selected rule or group that its row has no room for.
 
 use ratatui::layout::Rect;
 
 use super::Browse;
 use crate::analysis::audit;
+use crate::analysis::flows::Usage;
 use crate::engine::Row;
 use crate::model::text::some_of;
-use crate::model::{Group, Peer, time};
-use crate::present;
-use crate::present::{Line, Tone, answers, edits, line, plain, review};
+use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
+use crate::present::{self, Line, Tone, answers, edits, line, plain, review};
 use crate::tui::canvas::Canvas;
 use crate::tui::surroundings::{about_group, fact};
 use crate::tui::world::World;
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
-    let selected = browse.selected_row().and_then(|row| world.find(row));
-    let (title, lines) = match (selected, browse.group_in(world)) {
-        (Some((group, row)), _) => {
-            let mut lines = about_rule(world, group, &row);
-            lines.splice(..0, browse.shows_matches().then(|| review::group_heading(&group.id, &world.snapshot)));
-            lines.push(used_by(world, group));
-            (row.live.and_then(|live| live.id.named()).unwrap_or("Rule"), lines)
+    let mut title = "Details";
+    let mut lines = Vec::new();
+
+    if let Some((group, row)) = browse.selected_row().and_then(|row| world.find(row)) {
+        title = row.live.and_then(|live| live.id.named()).unwrap_or("Rule");
+        if browse.shows_matches() {
+            lines.push(review::group_heading(&group.id, &world.snapshot));
         }
-        (None, Some(group)) => {
-            let mut lines = about_group(world, group);
-            lines.insert(1, used_by(world, group));
-            lines.insert(0, line(Tone::Strong, &group.name));
-            ("Group", lines)
-        }
-        (None, None) => ("Details", Vec::new()),
-    };
+        lines.extend(about_rule(world, group, &row));
+        lines.push(used_by(world, group));
+    } else if let Some(group) = browse.group_in(world) {
+        title = "Group";
+        lines.push(line(Tone::Strong, &group.name));
+        lines.extend(about_group(world, group));
+        // The pane is short, so the users come straight after the name and the first line about the group.
+        lines.insert(2, used_by(world, group));
+    }
+
     let inner = canvas.panel(area, line(Tone::Dim, title), false);
     canvas.text(inner, &lines);
 }
 
 fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
-    let rule = row.rule;
     let snapshot = &*world.snapshot;
-    let whole = || {
-        plain(edits::rule_text(rule, &group.id, snapshot))
-            .and(Tone::Dim, rule.key.traffic.common_name().map(|name| format!("  {name}")).unwrap_or_default())
-    };
-    let mut lines = vec![row.edit.map_or_else(whole, |edit| edits::change(&edit.change, snapshot))];
-    let conflicts = world.conflicts.iter().filter(|conflict| Some(&conflict.edit) == row.edit);
-    lines.extend(conflicts.map(|conflict| line(Tone::Danger, "conflict: ").and(Tone::Plain, conflict.cause)));
-    if let Some(live) = row.live.filter(|_| row.edit.is_none()) {
-        let issues = audit::of_rules(group, snapshot, &world.policy, world.now);
-        let own = issues
-            .iter()
-            .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description");
-        lines.extend(own.map(|issue| present::audit::remark(issue, &issue.finding.message)));
+    let unedited = if row.edit.is_none() { row.live } else { None };
+
+    let mut lines = vec![rule_or_edit(group, row, snapshot)];
+    for conflict in &world.conflicts {
+        if Some(&conflict.edit) == row.edit {
+            lines.push(line(Tone::Danger, "conflict: ").and(Tone::Plain, conflict.cause));
+        }
+    }
+    if let Some(live) = unedited {
+        lines.extend(findings(world, group, live));
     }
     if let Some(usage) = world.use_of(group, row) {
-        let peers = present::flows::top_peers(usage.top_peers.iter().copied(), snapshot);
-        let peers: Vec<_> = peers.iter().map(|(peer, records)| format!("{peer} {records}×")).collect();
-        lines.push(present::flows::use_sentence(usage, world.now));
-        lines.extend((!peers.is_empty()).then(|| fact("top peers", peers.join(", "))));
+        lines.extend(about_traffic(world, usage));
     }
-    let history = row.live.filter(|_| row.edit.is_none()).zip(world.histories.get(&group.id));
-    lines.extend(history.map(|(live, history)| present::blame::sentence(live, history, world.now)));
-    lines.extend(match &rule.key.peer {
-        Peer::Group(id) => snapshot.group(id).map(|peer| fact("peer", format!("{id} {}", peer.description))),
-        Peer::PrefixList(id) => Some(fact(
-            "peer",
-            format!(
-                "{id}: {}",
-                snapshot.nets_of(&rule.key.peer).map_or("entries unknown".to_owned(), |nets| some_of(nets, 6))
-            ),
-        )),
+    if let Some(live) = unedited
+        && let Some(history) = world.histories.get(&group.id)
+    {
+        lines.push(present::blame::sentence(live, history, world.now));
+    }
+    if let Some(peer) = about_peer(&row.rule.key.peer, snapshot) {
+        lines.push(peer);
+    }
+    lines.extend(about_tags(world, row.rule));
+    if let Some(tool) = row.rule.automation().map(str::to_owned).or_else(|| group.automation()) {
+        lines.push(fact("managed by", tool));
+    }
+    lines
+}
+
+/// The row's staged edit, or else its whole rule.
+fn rule_or_edit(group: &Group, row: &Row, snapshot: &Snapshot) -> Line {
+    if let Some(edit) = row.edit {
+        return edits::change(&edit.change, snapshot);
+    }
+    let rule = plain(edits::rule_text(row.rule, &group.id, snapshot));
+    match row.rule.key.traffic.common_name() {
+        Some(service) => rule.and(Tone::Dim, format!("  {service}")),
+        None => rule,
+    }
+}
+
+fn findings(world: &World, group: &Group, live: &LiveRule) -> Vec<Line> {
+    audit::of_rules(group, &world.snapshot, &world.policy, world.now)
+        .iter()
+        .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description")
+        .map(|issue| present::audit::remark(issue, &issue.finding.message))
+        .collect()
+}
+
+fn about_traffic(world: &World, usage: &Usage) -> Vec<Line> {
+    let mut lines = vec![present::flows::use_sentence(usage, world.now)];
+    let top_peers = present::flows::top_peers(usage.top_peers.iter().copied(), &world.snapshot);
+    if !top_peers.is_empty() {
+        let peers: Vec<_> = top_peers.iter().map(|(peer, records)| format!("{peer} {records}×")).collect();
+        lines.push(fact("top peers", peers.join(", ")));
+    }
+    lines
+}
+
+/// The description of a peer that is a group, or the entries of one that is a prefix list.
+fn about_peer(peer: &Peer, snapshot: &Snapshot) -> Option<Line> {
+    match peer {
+        Peer::Group(id) => {
+            let group = snapshot.group(id)?;
+            Some(fact("peer", format!("{id} {}", group.description)))
+        }
+        Peer::PrefixList(id) => {
+            let entries = match snapshot.nets_of(peer) {
+                Some(nets) => some_of(nets, 6),
+                None => "entries unknown".to_owned(),
+            };
+            Some(fact("peer", format!("{id}: {entries}")))
+        }
         Peer::Net(_) | Peer::Unreadable(_) => None,
-    });
-    lines.extend(
-        rule.tags.expiry().map(|expiry| {
-            fact("expires", format!("{}, {}", time::rfc3339(expiry), time::time_left(expiry, world.now)))
-        }),
-    );
+    }
+}
+
+fn about_tags(world: &World, rule: &Rule) -> Vec<Line> {
+    let mut lines = Vec::new();
+    if let Some(expiry) = rule.tags.expiry() {
+        let time_left = time::time_left(expiry, world.now);
+        lines.push(fact("expires", format!("{}, {time_left}", time::rfc3339(expiry))));
+    }
     let other_tags = rule.tags.expiring(None);
-    lines.extend((!other_tags.is_empty()).then(|| fact("tags", other_tags.to_string())));
-    lines.extend(
-        rule.automation().map(str::to_owned).or_else(|| group.automation()).map(|tool| fact("managed by", tool)),
-    );
+    if !other_tags.is_empty() {
+        lines.push(fact("tags", other_tags.to_string()));
+    }
     lines
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use super::search::Rows;
+use super::search::{Matches, Rows};
 use super::{Browse, Entry, Pane};
 use crate::model::text::some_of;
 use crate::model::{Direction, Group, Snapshot};
@@ -15,75 +15,115 @@ use crate::tui::world::World;
 
 const COLUMNS: [Column; 4] =
     [Column("", Width::Whole), Column("NAME", Width::Name), Column("IN", Width::Number), Column("OUT", Width::Number)];
-pub const SORTED_BY: [usize; 2] = [2, 3];
-/// What the pane takes besides the names.
-pub const FRAME: usize = 16;
-/// What the counts take of that.
-pub const COUNTS: u16 = 7;
+const INBOUND: usize = 2;
+const OUTBOUND: usize = 3;
+pub const SORTED_BY: [usize; 2] = [INBOUND, OUTBOUND];
+/// The width that the pane takes besides the names.
+pub const FRAME_WIDTH: usize = 16;
+/// How much of that the rule counts take.
+pub const COUNTS_WIDTH: u16 = 7;
 
-/// `groups` are in the order of their names.
-pub fn arranged(mut groups: Vec<&Group>, has_matches: bool, order: Order, snapshot: &Snapshot) -> Rows<Entry> {
+/// The pane's rows, with a section for each VPC. A search lists only the groups that it found, after a row for all
+/// matches.
+pub fn arranged(snapshot: &Snapshot, matches: Option<&Matches>, order: Order) -> Rows<Entry> {
+    let mut groups = snapshot.groups_by_name();
+    let mut entries = Vec::new();
+    if let Some(matches) = matches {
+        groups.retain(|group| matches.by_group.contains_key(&group.id));
+        entries.push(Entry::Matches);
+    }
+
     if let Some(column) = order.column {
-        let direction = if column == SORTED_BY[0] { Direction::In } else { Direction::Out };
+        let direction = if column == INBOUND { Direction::In } else { Direction::Out };
         groups.sort_by_cached_key(|group| group.rule_count(direction));
     }
     if order.is_reversed {
         groups.reverse();
     }
     groups.sort_by_cached_key(|group| (snapshot.vpc_label(group).to_lowercase(), &group.vpc));
-    let mut entries = Vec::from_iter(has_matches.then_some(Entry::Matches));
+
     let mut sections = Vec::new();
-    for of_vpc in groups.chunk_by(|a, b| a.vpc == b.vpc) {
+    for same_vpc in groups.chunk_by(|a, b| a.vpc == b.vpc) {
         sections.push(entries.len());
-        entries.extend(of_vpc.iter().map(|group| Entry::Group(group.id.clone())));
+        entries.extend(same_vpc.iter().map(|group| Entry::Group(group.id.clone())));
     }
-    (Arc::new(entries), sections)
+    Rows { keys: Arc::new(entries), sections }
 }
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
+    if area.is_empty() {
+        return;
+    }
     let world = canvas.world;
     let has_focus = browse.pane == Pane::Groups;
-    let shown =
-        browse.results.matches.as_ref().map(|found| format!("{} of ", found.by_group.len())).unwrap_or_default();
-    let title = line(Tone::Strong, "Groups").and(Tone::Dim, format!(" {shown}{}", world.snapshot.groups.len()));
-    canvas.panel(area, title, has_focus);
-    let group_of = |entry: &Entry| if let Entry::Group(id) = entry { world.snapshot.group(id) } else { None };
-    let cells = |entry: &Entry| match group_of(entry) {
-        Some(group) => cells(browse, world, group, browse.shows_counts(world.body())),
-        None => vec![
-            plain(" "),
-            line(Tone::Strong, if *entry == Entry::Matches { "All matches" } else { "" }),
-            plain(""),
-            plain(""),
-        ],
-    };
-    let heading = |section: usize| {
-        let (entries, sections) = &browse.results.entries;
-        let Some(group) = group_of(&entries[sections[section]]) else { return Line::default() };
-        let ranges = world.snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default();
-        let label = name(Tone::Strong, world.snapshot.vpc_label(group));
-        if label.width() + ranges.len() + 6 <= area.width.into() {
-            label.and(Tone::Dim, format!("  {ranges}"))
+    canvas.panel(area, title(browse, world), has_focus);
+
+    let shows_counts = browse.shows_counts(world.body());
+    let cells = |entry: &Entry| {
+        let Some(group) = group_of(entry, world) else {
+            let label = if *entry == Entry::Matches { "All matches" } else { "" };
+            return vec![plain(" "), line(Tone::Strong, label), Line::default(), Line::default()];
+        };
+        let [sign, name] = sign_and_name(browse, world, group);
+        if shows_counts {
+            vec![sign, name, rule_count(group, Direction::In), rule_count(group, Direction::Out)]
         } else {
-            label
+            vec![sign, name, Line::default(), Line::default()]
         }
     };
+    let heading = |section| vpc_heading(browse, world, section, area.width.into());
     let cursor = if has_focus { Cursor::Focused } else { Cursor::Resting };
     browse.groups.draw(canvas, Sheet { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }
 
-fn cells(browse: &Browse, world: &World, group: &Group, with_counts: bool) -> Vec<Line> {
-    let (tone, sign) = match world.changeset.of(&group.id) {
-        _ if group.id.is_staged() => (Tone::Added, "+"),
-        [_, ..] if world.changeset.deletes(&group.id) => (Tone::Removed, "-"),
-        [_, ..] => (Tone::Changed, "*"),
-        [] if browse.results.survey.risky_groups.contains(&group.id) => (Tone::Danger, "!"),
-        [] => (Tone::Plain, " "),
+fn title(browse: &Browse, world: &World) -> Line {
+    let total = world.snapshot.groups.len();
+    let numbers = match &browse.results.matches {
+        Some(matches) => format!(" {} of {total}", matches.by_group.len()),
+        None => format!(" {total}"),
     };
-    let rules = |direction| match group.rule_count(direction) {
-        _ if !with_counts => Line::default(),
-        number => line(Tone::Dim, number.map_or("…".to_owned(), |number| number.to_string())),
-    };
-    let label = name(if tone == Tone::Danger { Tone::Plain } else { tone }, &group.name);
-    vec![line(tone, sign), label, rules(Direction::In), rules(Direction::Out)]
+    line(Tone::Strong, "Groups").and(Tone::Dim, numbers)
+}
+
+fn group_of<'a>(entry: &Entry, world: &'a World) -> Option<&'a Group> {
+    match entry {
+        Entry::Group(id) => world.snapshot.group(id),
+        Entry::Matches => None,
+    }
+}
+
+/// The VPC's name, and its first CIDR if the pane has room for it.
+fn vpc_heading(browse: &Browse, world: &World, section: usize, pane_width: usize) -> Line {
+    let entries = &browse.results.entries;
+    let first_entry = &entries.keys[entries.sections[section]];
+    let Some(group) = group_of(first_entry, world) else { return Line::default() };
+
+    let label = name(Tone::Strong, world.snapshot.vpc_label(group));
+    let cidr = world.snapshot.vpc_of(group).map(|vpc| some_of(vpc.cidrs.first(), 1)).unwrap_or_default();
+    // The border, the padding and the gap take six columns.
+    let has_room = label.width() + cidr.len() + 6 <= pane_width;
+    if has_room { label.and(Tone::Dim, format!("  {cidr}")) } else { label }
+}
+
+fn sign_and_name(browse: &Browse, world: &World, group: &Group) -> [Line; 2] {
+    let has_edits = !world.changeset.of(&group.id).is_empty();
+    let cells = |tone, sign| [line(tone, sign), name(tone, &group.name)];
+    if group.id.is_staged() {
+        cells(Tone::Added, "+")
+    } else if has_edits && world.changeset.deletes(&group.id) {
+        cells(Tone::Removed, "-")
+    } else if has_edits {
+        cells(Tone::Changed, "*")
+    } else if browse.results.survey.risky_groups.contains(&group.id) {
+        [line(Tone::Danger, "!"), name(Tone::Plain, &group.name)]
+    } else {
+        cells(Tone::Plain, " ")
+    }
+}
+
+fn rule_count(group: &Group, direction: Direction) -> Line {
+    match group.rule_count(direction) {
+        Some(number) => line(Tone::Dim, number.to_string()),
+        None => line(Tone::Dim, "…"),
+    }
 }

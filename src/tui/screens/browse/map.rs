@@ -10,29 +10,38 @@ use crate::tui::canvas::Canvas;
 use crate::tui::fit;
 use crate::tui::world::World;
 
-/// A group that very many others name would take a pass over all their rules for each frame.
+/// Every frame takes a pass over the rules of the groups that name the selected one, so only this many are looked at.
 const MOST_REFERRERS: usize = 100;
 
-/// Those that call it and those that it calls, and whether that is all of them.
+/// The neighbours that call the group and those that it calls, and whether the two lists are complete.
 pub fn neighbours_of(browse: &Browse, group: &Group, world: &World) -> ([Vec<Neighbour>; 2], bool) {
-    let all = browse.referrers(&group.id);
-    let some = &all[..all.len().min(MOST_REFERRERS)];
-    (Direction::BOTH.map(|direction| neighbours::of(group, direction, some, &world.snapshot)), some.len() == all.len())
+    let all_referrers = browse.referrers(&group.id);
+    let is_complete = all_referrers.len() <= MOST_REFERRERS;
+    let referrers = if is_complete { all_referrers } else { &all_referrers[..MOST_REFERRERS] };
+    let sides = Direction::BOTH.map(|direction| neighbours::of(group, direction, referrers, &world.snapshot));
+    (sides, is_complete)
 }
 
-pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, [callers, called]: &[Vec<Neighbour>; 2], are_all: bool) {
+pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, sides: &[Vec<Neighbour>; 2], is_complete: bool) {
     let world = canvas.world;
-    let inner =
-        canvas.panel(area, line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end"), false);
-    let shown = fit::shares(&[callers.len(), called.len()], usize::from(inner.height).saturating_sub(2));
-    let sides = [&callers[..shown[0]], &called[..shown[1]]];
+    let title = line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end");
+    let inner = canvas.panel(area, title, false);
+    let height = usize::from(inner.height);
+
+    // The group's name and the arrow above it take two rows.
+    let [callers, called] = sides;
+    let totals = [callers.len(), called.len()];
+    let shown = fit::shares(&totals, height.saturating_sub(2));
+    let shown_sides = [&callers[..shown[0]], &called[..shown[1]]];
     let label = world.snapshot.group_label(&group.id);
-    let lines = neighbours::drawing(sides, &label, inner.width.into(), |line, width| fit::one(line, width, world));
-    let margin = usize::from(inner.height).saturating_sub(lines.len()) / 2;
-    for (line, index) in lines.iter().zip(margin..) {
-        canvas.row(inner, index, line);
+    let lines =
+        neighbours::drawing(shown_sides, &label, inner.width.into(), |line, width| fit::one(line, width, world));
+
+    let top_margin = height.saturating_sub(lines.len()) / 2;
+    for (index, line) in lines.iter().enumerate() {
+        canvas.row(inner, top_margin + index, line);
     }
-    if !are_all || shown != [callers.len(), called.len()] {
+    if !is_complete || shown != totals {
         canvas.caption(inner, line(Tone::Dim, "and more"));
     }
 }

@@ -11,7 +11,7 @@ mod search;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
-use search::Entry;
+use search::{Entry, Matches, Rows};
 pub use search::{Results, SearchJob};
 
 use crate::analysis::query::Query;
@@ -26,10 +26,11 @@ use crate::tui::world::World;
 
 /// Narrower than this, one pane shows at a time.
 const TWO_PANES: u16 = 72;
-/// Narrower than this, the rules take the room of the groups' counts when they have the keys.
+/// Narrower than this, the groups' rule counts give way to the rules pane while that has the focus.
 const ROOMY: u16 = 110;
-/// The rules keep this many rows however few they are, so that the panes below seldom move.
+/// The rules pane keeps this height however few rules it has, so that the panes below seldom move.
 const LEAST_RULES: u16 = 18;
+/// The map of neighbours shows only if this many rows are left over.
 const LEAST_MAP: u16 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,7 +49,7 @@ pub struct Focus {
     pub query: String,
 }
 
-/// A pane that does not show has an empty one.
+/// Where each pane is drawn. A pane that does not show has an empty area.
 struct Areas {
     attention: Rect,
     groups: Rect,
@@ -58,6 +59,7 @@ struct Areas {
     surroundings: Rect,
 }
 
+/// The main screen: one site's groups on the left, and rules on the right.
 #[derive(Clone, Debug, Default)]
 pub struct Browse {
     pane: Pane,
@@ -67,11 +69,11 @@ pub struct Browse {
     results: Results,
     /// The matches on screen are still those of the search before.
     pub is_outdated: bool,
-    /// It may be chosen before the left pane lists it.
+    /// What is selected in the left pane. It may be set before that pane lists it.
     entry: Entry,
     groups: Table<Entry>,
     rules: Table<RowRef>,
-    /// Where following references has come from.
+    /// The rules whose references were followed, for going back.
     trail: Vec<RowRef>,
 }
 
@@ -80,18 +82,24 @@ impl Browse {
         self.entry == Entry::Matches && self.query.is_some()
     }
 
-    /// The interfaces whose rules these are, if the search was for an instance.
-    fn guarded(&self) -> &[Interface] {
-        self.results.matches.as_ref().filter(|_| self.shows_matches()).map_or(&[], |found| &found.guarded)
+    /// The results of the search, if the rules pane shows them.
+    fn shown_matches(&self) -> Option<&Matches> {
+        if self.shows_matches() { self.results.matches.as_ref() } else { None }
     }
 
+    /// The interfaces whose rules are shown, if the search was for an instance.
+    fn shown_interfaces(&self) -> &[Interface] {
+        self.shown_matches().map_or(&[], |matches| &matches.interfaces)
+    }
+
+    /// The row under the cursor of the rules pane.
     pub fn row(&self) -> Option<&RowRef> {
         self.rules.current()
     }
 
-    /// The row, if the details are about it.
+    /// The row under the cursor, if the rules pane has the focus.
     pub fn selected_row(&self) -> Option<&RowRef> {
-        self.row().filter(|_| self.pane == Pane::Rules)
+        if self.pane == Pane::Rules { self.row() } else { None }
     }
 
     #[cfg(test)]
@@ -133,79 +141,86 @@ impl Browse {
         self.pane == Pane::Groups || body.width >= ROOMY
     }
 
+    fn shows_one_pane(&self, body: Rect) -> bool {
+        self.is_zoomed || body.width < TWO_PANES
+    }
+
     fn areas(&self, body: Rect) -> Areas {
-        let (attention, body) = split_top(body, u16::from(body.height >= 10));
-        let is_alone = self.is_zoomed || body.width < TWO_PANES;
-        let has_third = body.width >= THIRD_PANE && !is_alone;
-        let (body, surroundings) =
-            split_left(body, body.width - if has_third { (body.width * 2 / 7).min(60) } else { 0 });
-        let needed = u16::try_from(self.results.survey.longest_name + groups::FRAME).unwrap_or(u16::MAX);
-        let groups_width = match self.pane {
-            Pane::Groups if is_alone => body.width,
-            Pane::Rules if is_alone || (self.shows_matches() && body.width < WIDE) => 0,
-            _ => {
-                needed.max(24).min(body.width * 3 / 8).min(56)
-                    - if self.shows_counts(body) { 0 } else { groups::COUNTS }
-            }
-        };
-        let (groups, right) = split_left(body, groups_width);
-        let for_details = if body.height < 12 { 0 } else { (body.height / 4 + 2).min(8) };
-        let for_rules = u16::try_from(self.rules.height() + 3).unwrap_or(u16::MAX).max(LEAST_RULES);
-        let spare = right.height.saturating_sub(for_rules.saturating_add(for_details));
-        let (right, map) =
-            split_bottom(right, if spare >= LEAST_MAP && self.entry != Entry::Matches { spare } else { 0 });
-        let (rules, details) = split_bottom(right, for_details);
+        let attention_height = if body.height >= 10 { 1 } else { 0 };
+        let (attention, panes) = split_top(body, attention_height);
+
+        let has_third_pane = panes.width >= THIRD_PANE && !self.shows_one_pane(panes);
+        let third_pane_width = if has_third_pane { (panes.width * 2 / 7).min(60) } else { 0 };
+        let (main_panes, surroundings) = split_left(panes, panes.width - third_pane_width);
+        let (groups, middle) = split_left(main_panes, self.groups_width(main_panes));
+
+        let details_height = if panes.height < 12 { 0 } else { (panes.height / 4 + 2).min(8) };
+        let rules_height = u16::try_from(self.rules.height() + 3).unwrap_or(u16::MAX).max(LEAST_RULES);
+        let spare_height = middle.height.saturating_sub(rules_height.saturating_add(details_height));
+        let has_map = spare_height >= LEAST_MAP && self.entry != Entry::Matches;
+        let (above_map, map) = split_bottom(middle, if has_map { spare_height } else { 0 });
+        let (rules, details) = split_bottom(above_map, details_height);
+
         Areas { attention, groups, rules, details, map, surroundings }
     }
 
-    /// Only the search carries over to another site.
+    /// How much the groups pane takes of the area that it shares with the rules.
+    fn groups_width(&self, area: Rect) -> u16 {
+        if self.shows_one_pane(area) {
+            return if self.pane == Pane::Groups { area.width } else { 0 };
+        }
+        if self.pane == Pane::Rules && self.shows_matches() && area.width < WIDE {
+            return 0;
+        }
+        let needed = u16::try_from(self.results.survey.longest_name + groups::FRAME_WIDTH).unwrap_or(u16::MAX);
+        let width = needed.max(24).min(area.width * 3 / 8).min(56);
+        if self.shows_counts(area) { width } else { width - groups::COUNTS_WIDTH }
+    }
+
+    /// Resets the screen for another site. Only the search carries over.
     pub fn forget_site(&mut self) {
         *self = Self { query: self.query.take(), query_text: std::mem::take(&mut self.query_text), ..Self::default() };
     }
 
     pub fn search_job(&self, world: &World) -> SearchJob {
-        let snapshot = Arc::clone(&world.snapshot);
-        let changeset = world.changeset.clone();
-        let policy = world.policy.clone();
-        let query_text = self.query_text.clone();
-        let query = self.query.clone();
-        let group_order = self.groups.order;
-        let rule_order = self.rules.order;
-        let last_survey = Arc::clone(&self.results.survey);
         SearchJob {
-            query_text,
-            query,
-            group_order,
-            rule_order,
-            snapshot,
-            changeset,
-            policy,
+            query_text: self.query_text.clone(),
+            query: self.query.clone(),
+            group_order: self.groups.order,
+            rule_order: self.rules.order,
+            snapshot: Arc::clone(&world.snapshot),
+            changeset: world.changeset.clone(),
+            policy: world.policy.clone(),
             now: world.now,
-            last_survey,
+            last_survey: Arc::clone(&self.results.survey),
         }
     }
 
     pub fn take_results(&mut self, results: Results, world: &World) {
-        // The row under the cursor belongs to the search before, and may come last in this one.
+        // The cursor must not follow its row into the matches of a new search, where that row may come last.
         if self.shows_matches() && results.query_text != self.results.query_text {
             self.rules.set_rows(Arc::default(), Vec::new(), None);
         }
         self.results = results;
         self.is_outdated = false;
-        let (entries, sections) = self.results.entries.clone();
-        self.groups.set_rows(entries, sections, Some(&self.entry));
+
+        let entries = self.results.entries.clone();
+        self.groups.set_rows(entries.keys, entries.sections, Some(&self.entry));
         self.entry = self.groups.current().cloned().unwrap_or_default();
+
         // A search for a group that has no matching rule should still land on that group.
-        let is_empty =
-            self.results.matches.as_ref().is_some_and(|found| found.rows.0.is_empty() && found.guarded.is_empty());
-        if let ([Entry::Matches, only], true) = (self.groups.rows(), is_empty) {
-            self.entry = only.clone();
+        if let Some(matches) = &self.results.matches
+            && matches.rows.keys.is_empty()
+            && matches.interfaces.is_empty()
+            && let [Entry::Matches, only_group] = self.groups.rows()
+        {
+            self.entry = only_group.clone();
             self.pane = Pane::Groups;
         }
         self.relist(world);
     }
 
-    /// After the rules or the edits have changed.
+    /// Lists the rows again after the rules or the edits have changed.
     pub fn relist(&mut self, world: &World) {
         self.list_rows(world, self.row().cloned());
         self.rules.marks.retain(|row| world.find(row).is_some());
@@ -213,22 +228,32 @@ impl Browse {
 
     /// Lists the current entry's rows, with the cursor on `wanted` if that is among them.
     pub fn list_rows(&mut self, world: &World, wanted: Option<RowRef>) {
-        let matches = self.results.matches.as_ref().filter(|_| self.query.is_some());
+        // The results of a search linger for a moment after it has ended.
+        let matches = if self.query.is_some() { self.results.matches.as_ref() } else { None };
         let listed = match &self.entry {
-            Entry::Matches => matches.map(|found| found.rows.clone()),
-            Entry::Group(id) => world.snapshot.group(id).filter(|group| group.rules.is_read()).map(|group| {
-                let matching = matches.and_then(|found| found.by_group.get(id));
-                let rows = rows(group, world.changeset.of(id)).into_iter();
-                let shown = rows.filter(|row| row.edit.is_some() || matching.is_none_or(|ids| ids.contains(&row.id())));
-                rules::arranged(shown.map(|row| (group, row)).collect(), self.rules.order)
-            }),
+            Entry::Matches => matches.map(|matches| matches.rows.clone()),
+            Entry::Group(id) => self.rows_of_group(id, matches, world),
         };
-        let (rows, sections) = listed.unwrap_or_default();
-        self.rules.set_rows(rows, sections, wanted.as_ref());
+        let listed = listed.unwrap_or_default();
+        self.rules.set_rows(listed.keys, listed.sections, wanted.as_ref());
+    }
+
+    /// During a search, only the group's matching rules and its staged edits. `None` if its rules are not read.
+    fn rows_of_group(&self, id: &GroupId, matches: Option<&Matches>, world: &World) -> Option<Rows<RowRef>> {
+        let group = world.snapshot.group(id).filter(|group| group.rules.is_read())?;
+        let mut shown = rows(group, world.changeset.of(id));
+        if let Some(matching) = matches.and_then(|matches| matches.by_group.get(id)) {
+            shown.retain(|row| row.edit.is_some() || matching.contains(&row.id()));
+        }
+        let shown = shown.into_iter().map(|row| (group, row)).collect();
+        Some(rules::arranged(shown, self.rules.order))
     }
 
     fn select(&mut self, entry: Entry, row: Option<RowId>, world: &World) {
-        let wanted = if let Entry::Group(group) = &entry { row.map(|row| (group.clone(), row)) } else { None };
+        let wanted = match (&entry, row) {
+            (Entry::Group(group), Some(row)) => Some((group.clone(), row)),
+            _ => None,
+        };
         self.entry = entry;
         self.rules.travel(Motion::Top);
         self.list_rows(world, wanted);
@@ -252,17 +277,19 @@ impl Browse {
             Place::EveryRule => self.show_matches(Query::default(), "", desk),
             Place::Matches(text) => match Query::parse(&text) {
                 Err(problem) => desk.complain(problem),
-                Ok(query) if !query.is_empty() => self.show_matches(query, &text, desk),
-                // It stays on the group and rule that the cursor was on.
-                Ok(_) => {
-                    let group = self.group().cloned();
-                    let row = self.row().map(|(_, row)| row.clone());
-                    self.end_search(desk);
-                    if let Some(group) = group {
-                        self.select(Entry::Group(group), row.clone(), desk.world);
-                    }
-                }
+                Ok(query) if query.is_empty() => self.end_search_at_cursor(desk),
+                Ok(query) => self.show_matches(query, &text, desk),
             },
+        }
+    }
+
+    /// Ends the search, and stays on the group and rule that the cursor was on.
+    fn end_search_at_cursor(&mut self, desk: &mut Desk) {
+        let group = self.group().cloned();
+        let row = self.row().map(|(_, row)| row.clone());
+        self.end_search(desk);
+        if let Some(group) = group {
+            self.select(Entry::Group(group), row, desk.world);
         }
     }
 
@@ -288,9 +315,12 @@ impl Browse {
 
 /// The group or the rule with this ID.
 fn locate(text: &str, world: &World) -> Option<Place> {
-    let group = GroupId::parse(text.trim()).filter(|id| world.snapshot.group(id).is_some());
-    group.map(|id| Place::Group(id, None)).or_else(|| {
-        let id = RuleId::parse(text.trim())?;
-        Some(Place::Group(world.snapshot.find_rule(&id)?.0.id.clone(), Some(RowId::Live(id))))
-    })
+    if let Some(id) = GroupId::parse(text.trim())
+        && world.snapshot.group(&id).is_some()
+    {
+        return Some(Place::Group(id, None));
+    }
+    let id = RuleId::parse(text.trim())?;
+    let (group, _) = world.snapshot.find_rule(&id)?;
+    Some(Place::Group(group.id.clone(), Some(RowId::Live(id))))
 }

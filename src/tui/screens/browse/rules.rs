@@ -1,4 +1,4 @@
-//! The middle pane: one group's rules, the matches across all groups, or all that guards an instance.
+//! The middle pane: one group's rules, the matches across all groups, or all the rules that apply to an instance.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::{Browse, Pane};
 use crate::analysis::{exposure, quota};
 use crate::engine::{Row, RowRef, Status, Verb, rows};
 use crate::model::text::{count, some_of};
-use crate::model::{Direction, Group, Interface, time};
+use crate::model::{Direction, Group, Interface, LiveRule, time};
 use crate::present::{self, Line, Tone, edits, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::fit;
@@ -35,11 +35,13 @@ const TRAFFIC: usize = 2;
 const PEER: usize = 4;
 const DESCRIPTION: usize = 6;
 
+/// The columns that the sort key goes through.
 pub fn sorted_by(browse: &Browse) -> &'static [usize] {
     if browse.shows_matches() { &[TRAFFIC, PEER, DESCRIPTION, GROUP] } else { &[TRAFFIC, PEER, DESCRIPTION] }
 }
 
-/// Inbound comes first in any order: nearly every group lets everything out, and that matches most searches.
+/// The pane's rows, in an inbound and an outbound section. Inbound comes first in any order, because nearly every
+/// group lets everything out, and that matches most searches.
 pub fn arranged(mut rows: Vec<(&Group, Row)>, order: Order) -> Rows<RowRef> {
     match order.column {
         Some(TRAFFIC) => rows.sort_by_key(|(_, row)| row.rule.key.traffic),
@@ -52,24 +54,34 @@ pub fn arranged(mut rows: Vec<(&Group, Row)>, order: Order) -> Rows<RowRef> {
     }
     rows.sort_by_key(|(_, row)| row.rule.key.direction);
     let inbound = rows.partition_point(|(_, row)| row.rule.key.direction == Direction::In);
-    (Arc::new(rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect()), vec![0, inbound])
+    let keys = rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect();
+    Rows { keys: Arc::new(keys), sections: vec![0, inbound] }
 }
 
-/// The line about an instance, which is empty unless one is shown, and the table.
+/// The areas of the line about an instance and of the table. The first is empty unless an instance is shown.
 pub fn areas(browse: &Browse, area: Rect) -> (Rect, Rect) {
-    split_top(inside(area), u16::from(!browse.guarded().is_empty()))
+    let about_height = if browse.shown_interfaces().is_empty() { 0 } else { 1 };
+    split_top(inside(area), about_height)
 }
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
     let has_focus = browse.pane == Pane::Rules;
-    let (above, table) = areas(browse, area);
+    let (about_area, table_area) = areas(browse, area);
     canvas.panel(area, title(browse, world), has_focus);
-    canvas.row(above, 0, &fit::one(&about_interfaces(browse.guarded(), world), above.width.into(), world));
-    if browse.rules.height() == 1 {
-        let why = if browse.shows_matches() { "No rule matches." } else { "The rules are not read yet." };
-        return canvas.row(table, 0, &line(Tone::Dim, if world.snapshot.groups.is_empty() { "" } else { why }));
+
+    let about = about_interfaces(browse.shown_interfaces(), world);
+    canvas.row(about_area, 0, &fit::one(&about, about_area.width.into(), world));
+
+    let has_only_header = browse.rules.height() == 1;
+    if has_only_header {
+        if !world.snapshot.groups.is_empty() {
+            let why = if browse.shows_matches() { "No rule matches." } else { "The rules are not read yet." };
+            canvas.row(table_area, 0, &line(Tone::Dim, why));
+        }
+        return;
     }
+
     let cells = |row: &RowRef| match world.find(row) {
         Some((group, row)) => cells(browse, world, group, &row),
         None => vec![Line::default(); COLUMNS.len()],
@@ -80,109 +92,127 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
 }
 
 fn title(browse: &Browse, world: &World) -> Line {
-    let search = line(
-        Tone::Accent,
-        if browse.query_text.is_empty() { String::new() } else { format!("  /{}", browse.query_text) },
-    );
-    if let Some(first) = browse.guarded().first() {
-        return line(Tone::Strong, "What guards ")
-            .then(name(Tone::Strong, world.snapshot.holder_of(first)))
-            .then(search);
+    let query = &browse.query_text;
+    let search = if query.is_empty() { Line::default() } else { line(Tone::Accent, format!("  /{query}")) };
+
+    if let Some(interface) = browse.shown_interfaces().first() {
+        let holder = name(Tone::Strong, world.snapshot.holder_of(interface));
+        return line(Tone::Strong, "What guards ").then(holder).then(search);
     }
-    if let Some(found) = browse.results.matches.as_ref().filter(|_| browse.shows_matches()) {
-        let sum = format!("{} in {}", count(browse.rules.rows().len(), "rule"), count(found.by_group.len(), "group"));
-        return line(Tone::Strong, sum)
-            .then(search)
-            .and(Tone::Dim, if found.is_guess { "  by similar names" } else { "" });
+    if let Some(matches) = browse.shown_matches() {
+        let rules = count(browse.rules.rows().len(), "rule");
+        let groups = count(matches.by_group.len(), "group");
+        let remark = if matches.is_guess { "  by similar names" } else { "" };
+        return line(Tone::Strong, format!("{rules} in {groups}")).then(search).and(Tone::Dim, remark);
     }
+
     let Some(group) = browse.group_in(world) else { return line(Tone::Strong, "Rules") };
     let id = if group.id.is_staged() { "new" } else { group.id.as_str() };
     name(Tone::Strong, world.snapshot.group_label(&group.id)).then(search).and(Tone::Dim, format!("  {id}"))
 }
 
 fn about_interfaces(interfaces: &[Interface], world: &World) -> Line {
-    let sets: BTreeSet<_> = interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)).collect();
-    let groups = count(sets.first().map_or(0, BTreeSet::len), "group");
-    match interfaces {
-        [only] => {
-            let public = some_of(only.public_addresses.iter().map(|address| format!("  public {address}")), 1);
-            plain(format!("{groups} on {}", some_of(&only.addresses, 1)))
-                .and(Tone::Warning, public)
-                .and(Tone::Dim, format!("  {}", only.instance.as_deref().unwrap_or(only.id.as_str())))
-        }
-        _ if sets.len() <= 1 => plain(format!("The same {groups} on {}", count(interfaces.len(), "interface"))),
-        _ => {
-            let key = world.keymap.key(Action::Instances);
-            line(
-                Tone::Warning,
-                format!("{} interfaces, not all with the same groups; {key} picks one", interfaces.len()),
-            )
-        }
+    let group_sets: BTreeSet<_> = interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)).collect();
+    if group_sets.len() > 1 {
+        let key = world.keymap.key(Action::Instances);
+        let warning = format!("{} interfaces, not all with the same groups; {key} picks one", interfaces.len());
+        return line(Tone::Warning, warning);
     }
+
+    let groups = count(group_sets.first().map_or(0, BTreeSet::len), "group");
+    let [only] = interfaces else {
+        return plain(format!("The same {groups} on {}", count(interfaces.len(), "interface")));
+    };
+    let public = some_of(only.public_addresses.iter().map(|address| format!("  public {address}")), 1);
+    let id = only.instance.as_deref().unwrap_or(only.id.as_str());
+    plain(format!("{groups} on {}", some_of(&only.addresses, 1)))
+        .and(Tone::Warning, public)
+        .and(Tone::Dim, format!("  {id}"))
 }
 
-/// With how full a group's direction will be once the staged edits are applied.
+/// A direction's heading, with the number of matches or with the group's use of its quota.
 fn heading(browse: &Browse, world: &World, direction: Direction) -> Line {
     let title = line(Tone::Strong, direction.pick("Inbound", "Outbound"));
-    if let Some((rows, sections)) =
-        browse.results.matches.as_ref().filter(|_| browse.shows_matches()).map(|found| &found.rows)
-    {
-        let inbound = sections.last().copied().unwrap_or_default();
-        return title.and(Tone::Dim, format!(" {}", direction.pick(inbound, rows.len() - inbound)));
+    if let Some(matches) = browse.shown_matches() {
+        let inbound = matches.rows.sections.last().copied().unwrap_or_default();
+        let outbound = matches.rows.keys.len() - inbound;
+        return title.and(Tone::Dim, format!(" {}", direction.pick(inbound, outbound)));
     }
-    let Some(group) = browse.group_in(world) else { return title };
-    let rows = rows(group, world.changeset.of(&group.id));
-    let used = quota::fullest(rows.iter().filter_map(Row::result), direction, &world.snapshot);
-    let limit = quota::limit(group, &world.snapshot, &world.policy);
-    let (tone, word) = match u64::from(used) * 10 / u64::from(limit.rules.max(1)) {
-        _ if used > limit.rules => (Tone::Danger, " over the quota; :compact may help"),
-        9.. => (Tone::Warning, " nearly full"),
-        _ => (Tone::Dim, ""),
-    };
-    let has_list = rows
-        .iter()
-        .filter_map(Row::result)
-        .any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
-    title
-        .and(tone, format!(" {used}/{}{}{word}", limit.rules, if limit.is_known { "" } else { " assumed" }))
-        .and(Tone::Dim, if has_list { "  a list counts as its size" } else { "" })
+    match browse.group_in(world) {
+        Some(group) => title.then(quota_use(world, group, direction)),
+        None => title,
+    }
 }
 
+/// How full one direction of a group will be once the staged edits are applied.
+fn quota_use(world: &World, group: &Group, direction: Direction) -> Line {
+    let rows = rows(group, world.changeset.of(&group.id));
+    let mut rules = rows.iter().filter_map(Row::result);
+    let used = quota::fullest(rules.clone(), direction, &world.snapshot);
+    let limit = quota::limit(group, &world.snapshot, &world.policy);
+
+    let assumed = if limit.is_known { "" } else { " assumed" };
+    let figures = format!(" {used}/{}{assumed}", limit.rules);
+    let percent_used = u64::from(used) * 100 / u64::from(limit.rules.max(1));
+    let fullness = if used > limit.rules {
+        line(Tone::Danger, figures + " over the quota; :compact may help")
+    } else if percent_used >= 90 {
+        line(Tone::Warning, figures + " nearly full")
+    } else {
+        line(Tone::Dim, figures)
+    };
+
+    let has_list = rules.any(|rule| rule.key.direction == direction && rule.key.peer.prefix_list().is_some());
+    if has_list { fullness.and(Tone::Dim, "  a list counts as its size") } else { fullness }
+}
+
+/// One cell for each of [`COLUMNS`].
 fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> {
     let rule = row.rule;
     let snapshot = &*world.snapshot;
-    let is_in_conflict =
-        row.edit.is_some_and(|edit| world.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id()));
     let is_risky = row.result().is_some() && exposure::is_risky(&rule.key, snapshot, &world.policy);
     let (tone, sign) = match row.status() {
-        _ if is_in_conflict => (Tone::Danger, line(Tone::Danger, "×")),
+        _ if is_in_conflict(world, row) => (Tone::Danger, line(Tone::Danger, "×")),
         Status::Unchanged => (Tone::Plain, line(Tone::Danger, if is_risky { "!" } else { " " })),
         Status::Added => (Tone::Added, edits::sign(Verb::Add)),
         Status::Changed => (Tone::Changed, edits::sign(Verb::Change)),
         Status::Removed => (Tone::Removed, edits::sign(Verb::Remove)),
     };
-    let peer = match present::peer(rule, &group.id, snapshot) {
-        peer if is_risky => peer.in_tone(Tone::Danger),
-        peer if tone == Tone::Plain => peer,
-        peer => peer.in_tone(tone),
-    };
-    let state = match rule.tags.expiry() {
+
+    let mut peer = present::peer(rule, &group.id, snapshot);
+    if is_risky {
+        peer = peer.in_tone(Tone::Danger);
+    } else if tone != Tone::Plain {
+        peer = peer.in_tone(tone);
+    }
+
+    let mut state = rule_state(world, row);
+    // The sign of an edit has taken the place of this mark in the first column.
+    if is_risky && row.edit.is_some() {
+        state = state.and(Tone::Danger, "!");
+    }
+
+    let group_name = if browse.shows_matches() { name(tone, snapshot.group_label(&group.id)) } else { Line::default() };
+    let traffic = line(tone, rule.key.traffic.to_string());
+    let service = line(Tone::Dim, rule.key.traffic.common_name().unwrap_or_default());
+    let seen = world.use_of(group, row).map(|usage| present::flows::seen(usage, world.now)).unwrap_or_default();
+    let description = line(tone, rule.description_text());
+    let id = line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default());
+    vec![sign, group_name, traffic, service, peer, seen, description, state, id]
+}
+
+fn is_in_conflict(world: &World, row: &Row) -> bool {
+    let Some(edit) = row.edit else { return false };
+    world.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id())
+}
+
+/// The time that a temporary rule has left, or a warning that the rule is overdue or stale.
+fn rule_state(world: &World, row: &Row) -> Line {
+    let is_stale = |live: &LiveRule| live.rule.key == row.rule.key && world.snapshot.is_stale(live);
+    match row.rule.tags.expiry() {
         Some(expiry) if expiry <= world.now => line(Tone::Danger, "overdue"),
         Some(expiry) => line(Tone::Warning, time::time_left(expiry, world.now)),
-        None if row.live.is_some_and(|live| live.rule.key == rule.key && snapshot.is_stale(live)) => {
-            line(Tone::Warning, "stale")
-        }
+        None if row.live.is_some_and(is_stale) => line(Tone::Warning, "stale"),
         None => Line::default(),
-    };
-    vec![
-        sign,
-        if browse.shows_matches() { name(tone, snapshot.group_label(&group.id)) } else { Line::default() },
-        line(tone, rule.key.traffic.to_string()),
-        line(Tone::Dim, rule.key.traffic.common_name().unwrap_or_default()),
-        peer,
-        world.use_of(group, row).map(|usage| present::flows::seen(usage, world.now)).unwrap_or_default(),
-        line(tone, rule.description_text()),
-        state.and(Tone::Danger, if is_risky && row.edit.is_some() { "!" } else { "" }),
-        line(Tone::Dim, row.live.and_then(|live| live.id.named()).unwrap_or_default()),
-    ]
+    }
 }

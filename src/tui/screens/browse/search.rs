@@ -1,4 +1,4 @@
-//! What the panes list, which takes a pass over all rules and is worked out off the drawing thread.
+//! Works out what the panes list. That takes a pass over all rules, so it is done off the drawing thread.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
@@ -9,11 +9,11 @@ use super::{groups, rules};
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::analysis::{Policy, exposure, unknown};
 use crate::engine::{Changeset, Conflict, Row, RowId, RowRef, merge, search};
-use crate::model::{Direction, Group, GroupId, Interface, Snapshot};
+use crate::model::{Direction, Group, GroupId, Interface, Rule, Snapshot};
 use crate::tui::table::Order;
 
-/// A rule may become overdue meanwhile.
-const SURVEY_KEEPS: SignedDuration = SignedDuration::from_secs(20);
+/// A survey is made again after this long even if the snapshot is the same, because a rule may have become overdue.
+const SURVEY_LIFETIME: SignedDuration = SignedDuration::from_secs(20);
 
 /// A line of the left pane.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,16 +24,28 @@ pub enum Entry {
 }
 
 /// A table's rows, and where its sections start.
-pub type Rows<K> = (Arc<Vec<K>>, Vec<usize>);
+#[derive(Clone, Debug)]
+pub struct Rows<K> {
+    pub keys: Arc<Vec<K>>,
+    /// The index of each section's first row.
+    pub sections: Vec<usize>,
+}
+
+impl<K> Default for Rows<K> {
+    fn default() -> Self {
+        Self { keys: Arc::default(), sections: Vec::new() }
+    }
+}
 
 /// What a search found.
 #[derive(Clone, Debug, Default)]
 pub struct Matches {
     pub rows: Rows<RowRef>,
     pub by_group: HashMap<GroupId, Vec<RowId>>,
+    /// No name matched exactly, so similar names were taken.
     pub is_guess: bool,
-    /// The interfaces that it named, if it found no group but theirs.
-    pub guarded: Vec<Interface>,
+    /// The interfaces that the query named, if every group that it found is on one of them.
+    pub interfaces: Vec<Interface>,
 }
 
 /// What holds for the whole account, whatever is searched.
@@ -47,10 +59,12 @@ pub struct Survey {
     /// For each group, the others with a rule that names it.
     pub referrers: HashMap<GroupId, Vec<GroupId>>,
     pub longest_name: usize,
-    /// What it was made of, and when.
-    source: (Weak<Snapshot>, Timestamp),
+    /// The snapshot that it was made from.
+    snapshot: Weak<Snapshot>,
+    made_at: Timestamp,
 }
 
+/// What a [`SearchJob`] works out.
 #[derive(Clone, Debug, Default)]
 pub struct Results {
     pub query_text: String,
@@ -61,6 +75,7 @@ pub struct Results {
     pub conflicts: Vec<Conflict>,
 }
 
+/// Everything that is needed to work out the panes' contents on another thread.
 #[derive(Clone, Debug)]
 pub struct SearchJob {
     pub query_text: String,
@@ -74,22 +89,57 @@ pub struct SearchJob {
     pub last_survey: Arc<Survey>,
 }
 
+impl Survey {
+    fn new(snapshot: &Arc<Snapshot>, policy: &Policy, now: Timestamp) -> Self {
+        let mut survey = Self {
+            doubt: unknown::in_audit(snapshot, policy),
+            snapshot: Arc::downgrade(snapshot),
+            made_at: now,
+            ..Self::default()
+        };
+        for group in snapshot.groups() {
+            survey.longest_name = survey.longest_name.max(group.name.len());
+            for rule in group.plain_rules() {
+                survey.add_rule(group, rule, snapshot, policy);
+            }
+        }
+        survey
+    }
+
+    fn add_rule(&mut self, group: &Group, rule: &Rule, snapshot: &Snapshot, policy: &Policy) {
+        if !rule.is_readable() && rule.key.direction == Direction::In && self.doubt.is_none() {
+            self.doubt = Some(format!("sgtui cannot read a rule of {}", snapshot.group_label(&group.id)));
+        }
+        if rule.is_overdue(self.made_at) {
+            self.overdue += 1;
+        }
+        if exposure::is_risky(&rule.key, snapshot, policy) {
+            self.risky_rules += 1;
+            self.risky_groups.insert(group.id.clone());
+        }
+        if let Some(peer) = rule.key.peer.group()
+            && *peer != group.id
+        {
+            // A group's rules come one after another, so only the last referrer can be a duplicate.
+            let referrers = self.referrers.entry(peer.clone()).or_default();
+            if referrers.last() != Some(&group.id) {
+                referrers.push(group.id.clone());
+            }
+        }
+    }
+
+    fn is_current(&self, snapshot: &Arc<Snapshot>, now: Timestamp) -> bool {
+        let is_same_snapshot = self.snapshot.ptr_eq(&Arc::downgrade(snapshot));
+        is_same_snapshot && self.made_at.duration_until(now).abs() < SURVEY_LIFETIME
+    }
+}
+
 impl SearchJob {
     pub fn run(&self) -> Results {
-        // Guessing only when nothing matches keeps an exact search exact.
-        let namings = [Naming::Exact, Naming::Partial, Naming::Fuzzy];
-        let matches = self.query.as_ref().map(|query| {
-            let mut attempts = namings
-                .into_iter()
-                .filter(|naming| *naming != Naming::Partial || query.has_words())
-                .map(|naming| self.matches(query, naming));
-            attempts.find(|found| !found.by_group.is_empty()).unwrap_or_default()
-        });
-        let is_listed = |group: &&Group| matches.as_ref().is_none_or(|found| found.by_group.contains_key(&group.id));
-        let listed = self.snapshot.groups_by_name().into_iter().filter(is_listed).collect();
+        let matches = self.query.as_ref().map(|query| self.best_matches(query));
         Results {
             query_text: self.query_text.clone(),
-            entries: groups::arranged(listed, matches.is_some(), self.group_order, &self.snapshot),
+            entries: groups::arranged(&self.snapshot, matches.as_ref(), self.group_order),
             matches,
             survey: self.survey(),
             conflicts: merge(&self.changeset, &self.snapshot).conflicts,
@@ -97,56 +147,53 @@ impl SearchJob {
     }
 
     fn survey(&self) -> Arc<Survey> {
-        let Self { snapshot, policy, now, last_survey: last, .. } = self;
-        let source = (Arc::downgrade(snapshot), *now);
-        if last.source.0.ptr_eq(&source.0) && last.source.1.duration_until(*now).abs() < SURVEY_KEEPS {
-            return Arc::clone(last);
+        if self.last_survey.is_current(&self.snapshot, self.now) {
+            return Arc::clone(&self.last_survey);
         }
-        let mut survey = Survey { source, doubt: unknown::in_audit(snapshot, policy), ..Survey::default() };
-        for group in snapshot.groups() {
-            survey.longest_name = survey.longest_name.max(group.name.len());
-            for rule in group.plain_rules() {
-                if !rule.is_readable() && rule.key.direction == Direction::In {
-                    survey.doubt.get_or_insert_with(|| {
-                        format!("sgtui cannot read a rule of {}", snapshot.group_label(&group.id))
-                    });
-                }
-                survey.overdue += usize::from(rule.is_overdue(*now));
-                if exposure::is_risky(&rule.key, snapshot, policy) {
-                    survey.risky_rules += 1;
-                    survey.risky_groups.insert(group.id.clone());
-                }
-                if let Some(peer) = rule.key.peer.group().filter(|peer| **peer != group.id) {
-                    let referrers = survey.referrers.entry(peer.clone()).or_default();
-                    referrers.extend((referrers.last() != Some(&group.id)).then(|| group.id.clone()));
-                }
+        Arc::new(Survey::new(&self.snapshot, &self.policy, self.now))
+    }
+
+    /// Matches names more loosely only while nothing is found, which keeps an exact search exact.
+    fn best_matches(&self, query: &Query) -> Matches {
+        for naming in [Naming::Exact, Naming::Partial, Naming::Fuzzy] {
+            if naming == Naming::Partial && !query.has_words() {
+                continue;
+            }
+            let matches = self.matches(query, naming);
+            if !matches.by_group.is_empty() {
+                return matches;
             }
         }
-        Arc::new(survey)
+        Matches::default()
     }
 
     fn matches(&self, query: &Query, naming: Naming) -> Matches {
         let snapshot = &*self.snapshot;
         let matcher = Matcher::new(query, snapshot, &self.policy, self.now, naming);
         let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
-        let mut rows: Vec<(&Group, Row)> =
-            found.iter().flat_map(|(group, rows)| rows.iter().map(move |row| (*group, *row))).collect();
-        let named = query.interfaces(snapshot);
-        let are_all_theirs = found.iter().all(|(group, _)| named.iter().any(|eni| eni.groups.contains(&group.id)));
+
+        let mut rows: Vec<(&Group, Row)> = Vec::new();
+        let mut by_group = HashMap::with_capacity(found.len());
+        for (group, group_rows) in &found {
+            rows.extend(group_rows.iter().map(|row| (*group, *row)));
+            by_group.insert(group.id.clone(), group_rows.iter().map(Row::id).collect());
+        }
+
+        let named_interfaces = query.interfaces(snapshot);
+        let is_attached = |group: &Group| named_interfaces.iter().any(|eni| eni.groups.contains(&group.id));
+        let is_about_interfaces = found.iter().all(|(group, _)| is_attached(group));
         match self.rule_order.column {
             // To an instance it makes no difference which of its groups has a rule.
-            None if are_all_theirs => rows.sort_by_key(|(_, row)| &row.rule.key),
+            None if is_about_interfaces => rows.sort_by_key(|(_, row)| &row.rule.key),
             None => rows.sort_by_cached_key(|(group, row)| query.breadth(group, &row.rule.key, snapshot)),
             Some(_) => {}
         }
+
         Matches {
             rows: rules::arranged(rows, self.rule_order),
-            by_group: found
-                .iter()
-                .map(|(group, rows)| (group.id.clone(), rows.iter().map(Row::id).collect()))
-                .collect(),
+            by_group,
             is_guess: naming != Naming::Exact,
-            guarded: named.into_iter().filter(|_| are_all_theirs).cloned().collect(),
+            interfaces: if is_about_interfaces { named_interfaces.into_iter().cloned().collect() } else { Vec::new() },
         }
     }
 }
