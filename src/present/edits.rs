@@ -1,4 +1,5 @@
-//! Edits for people: a line for each, with the field that changes picked out, and like edits folded.
+//! Staged edits as text: a line for each, with the changed field highlighted. The same edit in several resources is
+//! folded into one line.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
@@ -8,66 +9,110 @@ use jiff::Timestamp;
 use super::{Line, Tone, line, name, plain};
 use crate::engine::{AttachmentChange, Change, Changeset, Edit, GroupOp, ListOp, RuleOp, Verb};
 use crate::model::text::{count, some_of};
-use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, PrefixList, ResourceId, Rule, Snapshot, Tags, time};
+use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
 
-/// Fewer are quicker to read one by one.
+/// Items are folded if they are alike in at least this many resources. Fewer are quicker to read one by one.
 const FOLDED_FROM: usize = 3;
 
 /// A whole rule, with its peer by name.
 pub fn rule_text(rule: &Rule, group: &GroupId, snapshot: &Snapshot) -> String {
-    snapshot.rule_label(rule, group) + &rule.description.as_ref().map(|text| format!(" \"{text}\"")).unwrap_or_default()
+    let label = snapshot.rule_label(rule, group);
+    match &rule.description {
+        Some(description) => format!("{label} \"{description}\""),
+        None => label,
+    }
 }
 
+/// `key=value` for each tag that is set, and `-key` for each that is removed.
 fn tag_changes(before: &Tags, after: &Tags) -> String {
-    let change = |key| after.get(key).map_or_else(|| format!("-{key}"), |value| format!("{key}={value}"));
-    before.differing_keys(after).into_iter().map(change).collect::<Vec<_>>().join(", ")
+    let mut changes = Vec::new();
+    for key in before.differing_keys(after) {
+        match after.get(key) {
+            Some(value) => changes.push(format!("{key}={value}")),
+            None => changes.push(format!("-{key}")),
+        }
+    }
+    changes.join(", ")
 }
 
 /// What becomes of the tags, with an expiry in words: the time left if `now` is given, or else the instant.
 pub fn retagging(before: &Tags, after: &Tags, now: Option<Timestamp>) -> String {
-    match (Vec::from_iter(before.differing_keys(after)), after.expiry()) {
-        (keys, None) if keys.is_empty() => String::new(),
-        (keys, None) if keys == [EXPIRES_TAG] => "  becomes permanent".to_owned(),
-        (keys, Some(expiry)) if keys.is_empty() || keys == [EXPIRES_TAG] => match now {
-            Some(now) => format!("  {}", time::time_left(expiry, now)),
-            None => format!("  until {}", time::rfc3339(expiry)),
-        },
-        _ => format!("  tags: {}", tag_changes(before, after)),
+    let changed_keys = before.differing_keys(after);
+    if changed_keys.iter().any(|key| *key != EXPIRES_TAG) {
+        return format!("  tags: {}", tag_changes(before, after));
+    }
+    match (after.expiry(), now) {
+        (Some(expiry), Some(now)) => format!("  {}", time::time_left(expiry, now)),
+        (Some(expiry), None) => format!("  until {}", time::rfc3339(expiry)),
+        (None, _) if changed_keys.is_empty() => String::new(),
+        (None, _) => "  becomes permanent".to_owned(),
     }
 }
 
-fn rule_change(op: &RuleOp, group: &GroupId, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
-    let (tone, before, after, tags) = match op {
-        RuleOp::Add(rule) => {
-            (Tone::Added, rule, rule, line(Tone::Warning, retagging(&Tags::default(), &rule.tags, now)))
-        }
-        RuleOp::Remove(LiveRule { rule, .. }) => {
-            (Tone::Removed, rule, rule, line(Tone::Dim, if rule.tags.expiry().is_some() { "  temporary" } else { "" }))
-        }
-        RuleOp::Update { before, after } => {
-            (Tone::Plain, &before.rule, after, line(Tone::Changed, retagging(&before.rule.tags, &after.tags, now)))
-        }
-    };
-    let field = |differs: bool, show: &dyn Fn(&Rule) -> Line| {
-        if differs { swap(show(before), show(after)) } else { show(after) }
-    };
-    let old = &before.key;
-    let new = &after.key;
-    let is_described_anew = before.description != after.description;
-    // A description that only trails along is the first thing to cut.
-    let text = |rule: &Rule| match is_described_anew || tags.width() > 0 {
-        true => name(tone, rule.description_text()),
-        false => line(tone, rule.description_text()),
-    };
-    let description = field(is_described_anew, &|rule| line(tone, "\"").then(text(rule)).and(tone, "\"")).indented(1);
-    field(old.direction != new.direction, &|rule| line(tone, rule.key.direction.to_string()))
-        .then(field(old.traffic != new.traffic, &|rule| line(tone, rule.key.traffic.to_string())).indented(1))
-        .then(field(old.peer != new.peer, &|rule| name(tone, snapshot.peer_label(rule, group))).indented(1))
-        .then(if is_described_anew || after.description.is_some() { description } else { Line::default() })
-        .then(tags)
+/// A rule before and after an edit. For an addition or a removal, both are the same rule.
+struct RuleDiff<'a> {
+    before: &'a Rule,
+    after: &'a Rule,
+    tone: Tone,
+    /// What follows the rule, about its tags.
+    tags: Line,
 }
 
-fn swap(old: Line, new: Line) -> Line {
+impl<'a> RuleDiff<'a> {
+    fn of(op: &'a RuleOp, now: Option<Timestamp>) -> Self {
+        match op {
+            RuleOp::Add(rule) => {
+                let tags = line(Tone::Warning, retagging(&Tags::default(), &rule.tags, now));
+                Self { before: rule, after: rule, tone: Tone::Added, tags }
+            }
+            RuleOp::Remove(LiveRule { rule, .. }) => {
+                let remark = if rule.tags.expiry().is_some() { "  temporary" } else { "" };
+                Self { before: rule, after: rule, tone: Tone::Removed, tags: line(Tone::Dim, remark) }
+            }
+            RuleOp::Update { before, after } => {
+                let tags = line(Tone::Changed, retagging(&before.rule.tags, &after.tags, now));
+                Self { before: &before.rule, after, tone: Tone::Plain, tags }
+            }
+        }
+    }
+
+    fn into_line(self, group: &GroupId, snapshot: &Snapshot) -> Line {
+        let tone = self.tone;
+        let direction = self.field(|rule| &rule.key.direction, |rule| line(tone, rule.key.direction.to_string()));
+        let traffic = self.field(|rule| &rule.key.traffic, |rule| line(tone, rule.key.traffic.to_string()));
+        let peer = self.field(|rule| &rule.key.peer, |rule| name(tone, snapshot.peer_label(rule, group)));
+
+        let mut whole = direction.then(traffic.indented(1)).then(peer.indented(1));
+        if self.before.description.is_some() || self.after.description.is_some() {
+            whole = whole.then(self.description().indented(1));
+        }
+        whole.then(self.tags)
+    }
+
+    /// Shows one field of the rule. If its `value` changes, both the old and the new one show.
+    fn field<T: PartialEq>(&self, value: impl Fn(&Rule) -> &T, show: impl Fn(&Rule) -> Line) -> Line {
+        if value(self.before) == value(self.after) {
+            show(self.after)
+        } else {
+            old_to_new(show(self.before), show(self.after))
+        }
+    }
+
+    fn description(&self) -> Line {
+        // An unchanged description at the end of the line is simply cut off where room is short. Any other is
+        // abbreviated like a name, so that what follows it still shows.
+        let is_trailing = self.before.description == self.after.description && self.tags.width() == 0;
+        let quoted = |rule: &Rule| {
+            let description = rule.description_text();
+            let text = if is_trailing { line(self.tone, description) } else { name(self.tone, description) };
+            line(self.tone, "\"").then(text).and(self.tone, "\"")
+        };
+        self.field(|rule| &rule.description, quoted)
+    }
+}
+
+/// `[old -> new]`.
+fn old_to_new(old: Line, new: Line) -> Line {
     line(Tone::Changed, "[")
         .then(old.in_tone(Tone::Removed))
         .and(Tone::Changed, " -> ")
@@ -75,64 +120,76 @@ fn swap(old: Line, new: Line) -> Line {
         .and(Tone::Changed, "]")
 }
 
+/// A resource's kind, its name, and then some words about it.
+fn named_resource(kind: &str, resource_name: &str, about: String) -> Line {
+    plain(kind).then(name(Tone::Plain, resource_name)).and(Tone::Plain, about)
+}
+
 fn group_change(op: &GroupOp, snapshot: &Snapshot) -> Line {
     match op {
-        GroupOp::Create(new) => {
-            let vpc = snapshot.vpc_label(new);
-            let tags = retagging(&Tags::default(), &new.tags, None);
-            plain("group ")
-                .then(name(Tone::Plain, &new.name))
-                .and(Tone::Plain, format!(" in {vpc} \"{}\"{tags}", new.description))
+        GroupOp::Create(group) => {
+            let vpc = snapshot.vpc_label(group);
+            let tags = retagging(&Tags::default(), &group.tags, None);
+            named_resource("group ", &group.name, format!(" in {vpc} \"{}\"{tags}", group.description))
         }
-        GroupOp::Delete(image) => {
-            let rules = count(image.live_rules().len(), "rule");
-            plain("group ").then(name(Tone::Plain, &image.name)).and(Tone::Plain, format!(" with {rules}"))
+        GroupOp::Delete(group) => {
+            let rules = count(group.live_rules().len(), "rule");
+            named_resource("group ", &group.name, format!(" with {rules}"))
         }
         GroupOp::Tag { before, after } => plain(format!("group tags: {}", tag_changes(before, after))),
     }
 }
 
 fn list_change(op: &ListOp) -> Line {
-    let whole = |list: &PrefixList, rest: String| {
-        plain("prefix list ").then(name(Tone::Plain, &list.name)).and(Tone::Plain, rest)
-    };
     match op {
-        ListOp::Create(new) => whole(new, format!(", {}, of size {}", new.family, new.size())),
-        ListOp::Delete(image) => whole(image, format!(" with {}", count(image.nets().len(), "entry"))),
+        ListOp::Create(list) => {
+            named_resource("prefix list ", &list.name, format!(", {}, of size {}", list.family, list.size()))
+        }
+        ListOp::Delete(list) => {
+            let entries = count(list.nets().len(), "entry");
+            named_resource("prefix list ", &list.name, format!(" with {entries}"))
+        }
         ListOp::Resize { before, after } => {
-            plain("size ").then(swap(plain(before.to_string()), plain(after.to_string())))
+            plain("size ").then(old_to_new(plain(before.to_string()), plain(after.to_string())))
         }
         ListOp::Add(entry) | ListOp::Remove(entry) => plain(format!("entry {entry}")),
     }
 }
 
 fn attachment_change(change: &AttachmentChange, snapshot: &Snapshot) -> Line {
-    let labels = |groups: Vec<&GroupId>| {
-        let labels = groups.into_iter().map(|group| name(Tone::Plain, snapshot.group_label(group)));
-        labels.reduce(|all, next| all.and(Tone::Plain, ", ").then(next))
-    };
-    match (labels(change.detached().collect()), labels(change.attached().collect())) {
-        (Some(old), Some(new)) => plain("groups ").then(swap(old, new)),
-        (Some(old), None) => plain("detach ").then(old),
-        (None, new) => plain("attach ").then(new.unwrap_or_default()),
+    let detached = group_names(change.detached(), snapshot);
+    let attached = group_names(change.attached(), snapshot);
+    match (detached, attached) {
+        (Some(detached), Some(attached)) => plain("groups ").then(old_to_new(detached, attached)),
+        (Some(detached), None) => plain("detach ").then(detached),
+        (None, attached) => plain("attach ").then(attached.unwrap_or_default()),
     }
 }
 
-/// One line that starts with `+`, `~` or `-`.
+/// The groups' names with commas between them, or `None` if there are no groups.
+fn group_names<'a>(groups: impl Iterator<Item = &'a GroupId>, snapshot: &Snapshot) -> Option<Line> {
+    let names = groups.map(|group| name(Tone::Plain, snapshot.group_label(group)));
+    names.reduce(|all, next| all.and(Tone::Plain, ", ").then(next))
+}
+
+/// A change as one line that starts with `+`, `~` or `-`.
 pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
     change_at(change, snapshot, None)
 }
 
-/// The same, with an expiry as the time left.
+/// Like [`change`], but if `now` is given an expiry is shown as the time left.
 pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
-    let toned = |line: Line| if change.verb() == Verb::Change { line } else { line.in_tone(tone(change.verb())) };
-    sign(change.verb()).and(Tone::Plain, " ").then(match change {
-        Change::Rule(change) => rule_change(&change.op, &change.group, snapshot, now),
-        Change::Group(made) => group_change(&made.op, snapshot).in_tone(tone(change.verb())),
+    let verb = change.verb();
+    // A modification keeps the tones that pick out its old and new values.
+    let toned = |line: Line| if verb == Verb::Change { line } else { line.in_tone(tone(verb)) };
+    let text = match change {
+        Change::Rule(change) => RuleDiff::of(&change.op, now).into_line(&change.group, snapshot),
+        Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone(verb)),
         Change::List(change) => toned(list_change(&change.op)),
         Change::Attachment(change) => toned(attachment_change(change, snapshot)),
         Change::Acl(change) => toned(plain(change.entry.to_string())),
-    })
+    };
+    sign(verb).and(Tone::Plain, " ").then(text)
 }
 
 pub fn tone(verb: Verb) -> Tone {
@@ -157,27 +214,36 @@ pub fn entries_of(peer: &Peer, snapshot: &Snapshot) -> Option<String> {
     let list = snapshot.prefix_list(peer.prefix_list()?)?;
     let mut nets = list.entries.get()?.clone();
     nets.sort_by_key(|net| net.prefix_len());
-    Some(format!("{} holds {}", list.name, if nets.is_empty() { "nothing".to_owned() } else { some_of(nets, 6) }))
+    let entries = if nets.is_empty() { "nothing".to_owned() } else { some_of(nets, 6) };
+    Some(format!("{} holds {entries}", list.name))
 }
 
-/// For JSON and CSV, where no colour picks a field out: the old rule whole, and then what it becomes.
-pub fn summary(made: &Change, snapshot: &Snapshot) -> String {
-    let (group, before, after) = match made.rule_op() {
-        Some((group, RuleOp::Update { before, after })) => (group, before, after),
-        Some((group, RuleOp::Remove(before))) => return format!("- {}", rule_text(&before.rule, group, snapshot)),
-        _ => return change(made, snapshot).text(),
+/// A change for JSON and CSV, where no colour can pick out a field: the whole old rule, and then what it becomes.
+pub fn summary(change: &Change, snapshot: &Snapshot) -> String {
+    match change.rule_op() {
+        Some((group, RuleOp::Update { before, after })) => update_summary(&before.rule, after, group, snapshot),
+        Some((group, RuleOp::Remove(before))) => format!("- {}", rule_text(&before.rule, group, snapshot)),
+        _ => change_at(change, snapshot, None).text(),
+    }
+}
+
+fn update_summary(before: &Rule, after: &Rule, group: &GroupId, snapshot: &Snapshot) -> String {
+    let old = rule_text(before, group, snapshot);
+    let new = if before.key != after.key {
+        format!(" -> {}", rule_text(after, group, snapshot))
+    } else if before.description != after.description {
+        format!(" -> \"{}\"", after.description_text())
+    } else {
+        String::new()
     };
-    let result = match (before.rule.key == after.key, before.rule.description == after.description) {
-        (true, true) => String::new(),
-        (true, false) => format!(" -> \"{}\"", after.description_text()),
-        (false, _) => format!(" -> {}", rule_text(after, group, snapshot)),
-    };
-    format!("~ {}{result}{}", rule_text(&before.rule, group, snapshot), retagging(&before.rule.tags, &after.tags, None))
+    let tags = retagging(&before.tags, &after.tags, None);
+    format!("~ {old}{new}{tags}")
 }
 
 /// A change after the name of its resource.
-pub fn named_change(made: &Change, snapshot: &Snapshot) -> Line {
-    name(Tone::Strong, snapshot.label_of(&made.resource())).then(change(made, snapshot).indented(2))
+pub fn named_change(change: &Change, snapshot: &Snapshot) -> Line {
+    let resource = name(Tone::Strong, snapshot.label_of(&change.resource()));
+    resource.then(change_at(change, snapshot, None).indented(2))
 }
 
 /// The edit's ID and age, so that an old experiment stands out.
@@ -190,58 +256,77 @@ pub fn is_old(edit: &Edit, now: Timestamp) -> bool {
     edit.staged_at.duration_until(now).as_hours() >= 1
 }
 
-/// Gathers the items that are alike in enough resources. Each of the others stands alone, and the order is kept.
-pub fn folded<T, K: Hash + Eq>(items: Vec<T>, likeness: impl Fn(&T) -> (K, ResourceId)) -> Vec<Vec<T>> {
-    let keys: Vec<_> = items.iter().map(likeness).collect();
-    let mut resources: HashMap<&K, BTreeSet<&ResourceId>> = HashMap::new();
-    keys.iter().for_each(|(key, resource)| _ = resources.entry(key).or_default().insert(resource));
-    let (mut folds, mut places): (Vec<Vec<T>>, HashMap<&K, usize>) = Default::default();
+/// Gathers items with the same key into one fold, if they concern enough resources. Every other item is a fold of its
+/// own. The order is kept.
+pub fn folded<T, K: Hash + Eq>(items: Vec<T>, key_and_resource: impl Fn(&T) -> (K, ResourceId)) -> Vec<Vec<T>> {
+    let keys: Vec<_> = items.iter().map(key_and_resource).collect();
+    let mut resources_by_key: HashMap<&K, BTreeSet<&ResourceId>> = HashMap::new();
+    for (key, resource) in &keys {
+        resources_by_key.entry(key).or_default().insert(resource);
+    }
+
+    let mut folds: Vec<Vec<T>> = Vec::new();
+    let mut fold_by_key: HashMap<&K, usize> = HashMap::new();
     for (item, (key, _)) in items.into_iter().zip(&keys) {
-        let place =
-            if resources[key].len() >= FOLDED_FROM { *places.entry(key).or_insert(folds.len()) } else { folds.len() };
-        folds.resize_with(folds.len().max(place + 1), Vec::new);
-        folds[place].push(item);
+        if let Some(&index) = fold_by_key.get(key) {
+            folds[index].push(item);
+            continue;
+        }
+        if resources_by_key[key].len() >= FOLDED_FROM {
+            fold_by_key.insert(key, folds.len());
+        }
+        folds.push(vec![item]);
     }
     folds
 }
 
-/// Without a description that the edit keeps, in which like edits may differ.
-fn essence(made: &Change) -> Change {
-    let bare = |live: &LiveRule| LiveRule { rule: live.rule.described(""), ..live.clone() };
-    match made.rule_op() {
+/// Drops a description that the change leaves as it is. Edits that differ only in that still count as the same.
+fn without_kept_description(change: &Change) -> Change {
+    match change.rule_op() {
         Some((group, RuleOp::Update { before, after })) if before.rule.description == after.description => {
-            Change::of_rule(group, RuleOp::Update { before: bare(before), after: after.described("") })
+            let before = LiveRule { rule: before.rule.described(""), ..before.clone() };
+            Change::of_rule(group, RuleOp::Update { before, after: after.described("") })
         }
-        _ => made.clone(),
+        _ => change.clone(),
     }
 }
 
-/// The edits by the names of their resources, with like ones together and first.
+/// The edits in folds, in the order of their resources' names. Folds of several edits come first.
 pub fn in_folds<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<Vec<&'a Edit>> {
-    let mut edits = Vec::from_iter(changeset.edits());
+    let mut edits: Vec<&Edit> = changeset.edits().collect();
     edits.sort_by_cached_key(|edit| {
         let resource = edit.change.resource();
-        let entry = edit.change.list_op().and_then(ListOp::entry).map(|entry| entry.net);
-        (snapshot.label_of(&resource).to_lowercase(), resource.clone(), edit.change.rule().map(|rule| &rule.key), entry)
+        let resource_name = snapshot.label_of(&resource).to_lowercase();
+        let rule_key = edit.change.rule().map(|rule| &rule.key);
+        let list_entry = edit.change.list_op().and_then(ListOp::entry).map(|entry| entry.net);
+        (resource_name, resource, rule_key, list_entry)
     });
-    let mut folds = folded(edits, |edit| (change(&essence(&edit.change), snapshot).text(), edit.change.resource()));
+
+    let mut folds = folded(edits, |edit| {
+        let text = change(&without_kept_description(&edit.change), snapshot).text();
+        (text, edit.change.resource())
+    });
     folds.sort_by_key(|fold| fold.len() == 1);
     folds
 }
 
-/// The line that stands for all the edits of a fold.
+/// The line that stands for all the edits of a fold. It has a description only if they all have the same.
 pub fn of_fold(fold: &[&Edit], snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
-    let description = |edit: &Edit| edit.change.rule().and_then(|rule| rule.description.clone());
-    match fold {
-        [first, rest @ ..] if rest.iter().all(|edit| description(edit) == description(first)) => {
-            change_at(&first.change, snapshot, now)
-        }
-        [first, ..] => change_at(&essence(&first.change), snapshot, now),
-        [] => Line::default(),
+    let [first, rest @ ..] = fold else { return Line::default() };
+    if rest.iter().all(|edit| description_of(edit) == description_of(first)) {
+        change_at(&first.change, snapshot, now)
+    } else {
+        change_at(&without_kept_description(&first.change), snapshot, now)
     }
 }
 
+fn description_of(edit: &Edit) -> Option<&str> {
+    edit.change.rule()?.description.as_deref()
+}
+
+/// `the same in 4 groups`.
 pub fn fold_title(fold: &[&Edit]) -> String {
     let resources: BTreeSet<_> = fold.iter().map(|edit| edit.change.resource()).collect();
-    format!("the same in {}", count(resources.len(), resources.first().map_or("group", ResourceId::noun)))
+    let noun = resources.first().map_or("group", ResourceId::noun);
+    format!("the same in {}", count(resources.len(), noun))
 }

@@ -1,29 +1,36 @@
-//! How two groups differ, for people.
+//! The differences between two groups, as text.
 
 use super::edits::rule_text;
 use super::{Line, Tone, line};
 use crate::analysis::likeness::{Side, Unlike};
 
-/// Which side has it, and the rule.
+/// One difference as two cells: which side has the rule, and the rule.
 pub fn cells<'a>(unlike: &Unlike<'a>, sides: [Side<'a>; 2]) -> [Line; 2] {
     let (side, live) = unlike.shown(sides);
-    let rule = rule_text(&live.rule, &side.group.id, side.snapshot);
-    let (tone, place, rule) = match unlike {
-        Unlike::OnlyInA(_) => (Tone::Added, "only A", rule),
-        Unlike::OnlyInB(_) => (Tone::Removed, "only B", rule),
+    let whole_rule = || rule_text(&live.rule, &side.group.id, side.snapshot);
+    match unlike {
+        Unlike::OnlyInA(_) => [line(Tone::Added, "only A"), line(Tone::Added, whole_rule())],
+        Unlike::OnlyInB(_) => [line(Tone::Removed, "only B"), line(Tone::Removed, whole_rule())],
         Unlike::Described(a, b) => {
             let rule = side.snapshot.rule_label(&live.rule, &side.group.id);
-            let [a, b] = [a, b].map(|live| live.rule.description_text());
-            (Tone::Changed, "both", format!("{rule}, described \"{a}\" in A and \"{b}\" in B"))
+            let in_a = a.rule.description_text();
+            let in_b = b.rule.description_text();
+            let text = format!("{rule}, described \"{in_a}\" in A and \"{in_b}\" in B");
+            [line(Tone::Changed, "both"), line(Tone::Changed, text)]
         }
-    };
-    [line(tone, place), line(tone, rule)]
+    }
 }
 
+/// Names the group that is side A or B, with its account and region.
 pub fn heading(letter: &str, Side { group, snapshot }: Side) -> Line {
-    let place =
-        [snapshot.account.as_ref().map(|account| account.as_str()), snapshot.region.as_deref()].into_iter().flatten();
+    let mut place = String::new();
+    if let Some(account) = &snapshot.account {
+        place += &format!("  {}", account.as_str());
+    }
+    if let Some(region) = &snapshot.region {
+        place += &format!("  {region}");
+    }
     line(Tone::Strong, format!("{letter}  "))
         .then(super::review::group_heading(&group.id, snapshot))
-        .and(Tone::Dim, place.flat_map(|part| ["  ", part]).collect::<String>())
+        .and(Tone::Dim, place)
 }

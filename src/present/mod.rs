@@ -55,15 +55,16 @@ impl From<Severity> for Tone {
     }
 }
 
+/// A run of text in one tone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Piece {
     pub tone: Tone,
     pub text: String,
-    /// Where room is short, it must be cut so that it stays apart from its like.
+    /// Where room is short, a name is abbreviated so that it stays distinct from similar names.
     pub is_name: bool,
 }
 
-/// Holds no character that could steer a terminal, whatever it was given.
+/// One line of toned text. It holds no character that could steer a terminal, whatever it was given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line(Vec<Piece>);
 
@@ -75,22 +76,26 @@ pub fn plain(text: impl AsRef<str>) -> Line {
     line(Tone::Plain, text)
 }
 
+/// A line that is one name. See [`Piece::is_name`].
 pub fn name(tone: Tone, text: impl AsRef<str>) -> Line {
-    Line::default().with(tone, text.as_ref(), true)
+    let mut name = line(tone, text);
+    if let Some(piece) = name.0.first_mut() {
+        piece.is_name = true;
+    }
+    name
 }
 
 impl Line {
-    fn with(mut self, tone: Tone, text: &str, is_name: bool) -> Self {
+    /// Appends text in a tone.
+    pub fn and(mut self, tone: Tone, text: impl AsRef<str>) -> Self {
+        let text = text.as_ref();
         if !text.is_empty() {
-            self.0.push(Piece { tone, text: printable(text).into_owned(), is_name });
+            self.0.push(Piece { tone, text: printable(text).into_owned(), is_name: false });
         }
         self
     }
 
-    pub fn and(self, tone: Tone, text: impl AsRef<str>) -> Self {
-        self.with(tone, text.as_ref(), false)
-    }
-
+    /// Appends another line.
     pub fn then(mut self, rest: Line) -> Self {
         self.0.extend(rest.0);
         self
@@ -101,7 +106,7 @@ impl Line {
     }
 
     pub fn in_tone(mut self, tone: Tone) -> Self {
-        for piece in self.0.iter_mut() {
+        for piece in &mut self.0 {
             piece.tone = tone;
         }
         self

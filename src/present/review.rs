@@ -1,20 +1,22 @@
-//! A plan for people, as one document: the verdict, the edits and the calls.
+//! A plan as one document: the verdict, the edits and the calls.
 
 use jiff::Timestamp;
 
 use super::payload::{Destination, View};
 use super::verdict::{self, Part};
 use super::{Line, Tone, edits, line, plain};
-use crate::engine::{Edit, Verb};
+use crate::engine::Verb;
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, ResourceId, Snapshot};
 use crate::rollout::Prepared;
 
+/// A group's name, ID and VPC.
 pub fn group_heading(group: &GroupId, snapshot: &Snapshot) -> Line {
-    let place = snapshot.group(group).map(|group| snapshot.vpc_label(group)).unwrap_or_default();
-    line(Tone::Strong, snapshot.group_label(group)).and(Tone::Dim, format!("  {group}  {place}"))
+    let vpc = snapshot.group(group).map(|group| snapshot.vpc_label(group)).unwrap_or_default();
+    line(Tone::Strong, snapshot.group_label(group)).and(Tone::Dim, format!("  {group}  {vpc}"))
 }
 
+/// A resource's name, with a few words that tell which one it is.
 pub fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
     let about = match resource {
         ResourceId::Group(id) => return group_heading(id, snapshot),
@@ -27,64 +29,74 @@ pub fn heading(resource: &ResourceId, snapshot: &Snapshot) -> Line {
     line(Tone::Strong, snapshot.label_of(resource)).then(line(Tone::Dim, about.unwrap_or_default()).indented(2))
 }
 
-/// Like edits first, each with its groups, and then the others under their resources.
+/// The folded edits first, each with its resources, and then the other edits under their resources' headings.
 fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
     let snapshot = &prepared.snapshot;
     let mut lines = Vec::new();
-    let mut last = None;
+    let mut last_heading = None;
     for fold in edits::in_folds(&prepared.merged.changeset, snapshot) {
-        let change = edits::of_fold(&fold, snapshot, None);
+        let change = edits::of_fold(&fold, snapshot, None).indented(2);
         if let [only] = fold[..] {
             let resource = only.change.resource();
-            lines.extend(
-                (last.replace(resource.clone()).as_ref() != Some(&resource)).then(|| heading(&resource, snapshot)),
-            );
-            lines.push(change.indented(2).then(edits::stamp(only, now)));
+            if last_heading.as_ref() != Some(&resource) {
+                lines.push(heading(&resource, snapshot));
+                last_heading = Some(resource);
+            }
+            lines.push(change.then(edits::stamp(only, now)));
         } else {
-            let member = |edit: &&Edit| {
-                plain(snapshot.label_of(&edit.change.resource())).indented(4).then(edits::stamp(edit, now))
-            };
-            lines.extend(
-                [line(Tone::Strong, edits::fold_title(&fold)), change.indented(2)]
-                    .into_iter()
-                    .chain(fold.iter().map(member)),
-            );
+            lines.push(line(Tone::Strong, edits::fold_title(&fold)));
+            lines.push(change);
+            for edit in fold {
+                let resource = plain(snapshot.label_of(&edit.change.resource()));
+                lines.push(resource.indented(4).then(edits::stamp(edit, now)));
+            }
         }
     }
     lines
 }
 
+/// The plan's calls, each under a numbered heading.
 pub fn calls(prepared: &Prepared, view: View, destination: &Destination) -> Vec<Line> {
-    let numbered = prepared.payloads.iter().zip(1..).flat_map(|(payload, number)| {
+    let mut lines = Vec::new();
+    for (payload, number) in prepared.payloads.iter().zip(1..) {
         let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()))
             .and(Tone::Dim, format!("  {}", prepared.snapshot.label_of(&payload.call.resource())));
-        [heading].into_iter().chain(view.lines(&payload.body, destination))
-    });
-    numbered.collect()
+        lines.push(heading);
+        lines.extend(view.lines(&payload.body, destination));
+    }
+    lines
 }
 
 /// `2 to add, 1 to remove, in 2 calls`.
 pub fn counts<'a>(plans: impl IntoIterator<Item = &'a Prepared>) -> String {
-    let plans = Vec::from_iter(plans);
-    let part = |(verb, words)| {
-        let number = plans
-            .iter()
-            .flat_map(|prepared| prepared.merged.changeset.changes())
-            .filter(|change| change.verb() == verb)
-            .count();
-        (number > 0).then(|| format!("{number} {words}, "))
-    };
-    let verbs = [(Verb::Add, "to add"), (Verb::Change, "to change"), (Verb::Remove, "to remove")];
+    let plans: Vec<&Prepared> = plans.into_iter().collect();
+
+    let mut text = String::new();
+    for (verb, words) in [(Verb::Add, "to add"), (Verb::Change, "to change"), (Verb::Remove, "to remove")] {
+        let changes = plans.iter().flat_map(|prepared| prepared.merged.changeset.changes());
+        let number = changes.filter(|change| change.verb() == verb).count();
+        if number > 0 {
+            text += &format!("{number} {words}, ");
+        }
+    }
     let calls = plans.iter().map(|prepared| prepared.payloads.len()).sum();
-    format!("{}in {}", verbs.into_iter().filter_map(part).collect::<String>(), count(calls, "call"))
+    format!("{text}in {}", count(calls, "call"))
 }
 
+/// The verdict, the edits and the calls, with a blank line between them.
 pub fn sections(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
-    let verdict: Vec<_> = verdict::parts(prepared).iter().flat_map(Part::lines).collect();
-    [verdict, changes(prepared, now), calls(prepared, view, destination)].join(&Line::default())
+    let mut lines: Vec<_> = verdict::parts(prepared).iter().flat_map(Part::lines).collect();
+    lines.push(Line::default());
+    lines.extend(changes(prepared, now));
+    lines.push(Line::default());
+    lines.extend(calls(prepared, view, destination));
+    lines
 }
 
+/// The sections, and a last line with the plan's digest and counts.
 pub fn whole(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
-    let total = vec![line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts([prepared])))];
-    [sections(prepared, view, destination, now), total].join(&Line::default())
+    let mut lines = sections(prepared, view, destination, now);
+    lines.push(Line::default());
+    lines.push(line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts([prepared]))));
+    lines
 }

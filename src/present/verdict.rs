@@ -1,12 +1,12 @@
 //! What a plan comes to, in the order that matters: what blocks it, its dangers, the access lost and gained, whom
 //! that affects, and the warnings.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::access::{MOST_NAMED, affected, extent, is_moot, of_denies, rule_line, subject};
+use super::access::{MOST_NAMED, affected, extent, has_no_effect, of_denies, rule_line, subject};
 use super::edits::{change, entries_of, folded, retagging, rule_text};
 use super::{Line, Tone, line, name, plain};
-use crate::analysis::effect::{Connections, Shift};
+use crate::analysis::effect::{AccessChange, Connections, Shift};
 use crate::analysis::passage::Via;
 use crate::analysis::{Finding, Severity, exposure};
 use crate::engine::{AclChange, Change, Conflict, Fact, TRACKED, Verb};
@@ -14,23 +14,29 @@ use crate::model::text::{count, some_of};
 use crate::model::{ResourceId, Snapshot, Tags};
 use crate::rollout::Prepared;
 
-/// That of the longest label, with its colon and a space.
+/// The width of the longest label, with its colon and a space.
 pub const LABEL_WIDTH: usize = 9;
-/// The labels of the parts.
+/// The labels of the parts, in the order in which they are shown.
 pub const ORDER: [&str; 7] = ["error", "danger", "loses", "gains", "affects", "warning", "note"];
 pub const NOTHING: &str = "nothing";
 pub const EXPIRY: &str = "AWS expires nothing itself: a temporary rule stays until you run sgtui expire.";
 
-/// One thing to know.
+/// The same warning is said only once if it holds for at least this many rules of a resource.
+const CONDENSED_FROM: usize = 4;
+/// A resource's rules that make no difference to access are only counted if there are at least this many.
+const COUNTED_FROM: usize = 3;
+
+/// One statement of the verdict.
 #[derive(Clone, Debug, Default)]
 pub struct Point {
     pub line: Line,
-    /// A finding's, for scripts and the manual.
+    /// The finding's code, for scripts and the manual.
     pub code: Option<&'static str>,
-    /// What only the whole verdict has room for.
+    /// Further lines, which a brief verdict may have no room for.
     pub more: Vec<Line>,
 }
 
+/// The points under one label of the verdict, such as `danger` or `loses`.
 #[derive(Clone, Debug)]
 pub struct Part {
     pub label: Line,
@@ -50,50 +56,57 @@ impl Point {
 impl Part {
     fn new(label: &str, tone: Tone, points: Vec<Point>) -> Self {
         let is_grave = tone == Tone::Danger || points.iter().any(|point| point.code == Some(TRACKED));
-        let is_aside = [Tone::Warning, Tone::Dim].contains(&tone) && !is_grave;
-        Self { label: line(tone, format!("{:>LABEL_WIDTH$}", format!("{label}: "))), is_grave, is_aside, points }
+        let is_aside = matches!(tone, Tone::Warning | Tone::Dim) && !is_grave;
+        let label = format!("{label}: ");
+        Self { label: line(tone, format!("{label:>LABEL_WIDTH$}")), is_grave, is_aside, points }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line> {
-        self.points.iter().flat_map(|Point { line, code, more }| {
-            let first = self
-                .label
-                .clone()
-                .then(line.clone())
-                .and(Tone::Dim, code.map(|code| format!(" [{code}]")).unwrap_or_default());
-            [first].into_iter().chain(more.iter().map(|line| line.clone().indented(LABEL_WIDTH)))
-        })
+        self.points.iter().flat_map(|point| self.lines_of(point))
+    }
+
+    fn lines_of(&self, point: &Point) -> Vec<Line> {
+        let mut first = self.label.clone().then(point.line.clone());
+        if let Some(code) = point.code {
+            first = first.and(Tone::Dim, format!(" [{code}]"));
+        }
+        let mut lines = vec![first];
+        lines.extend(point.more.iter().map(|line| line.clone().indented(LABEL_WIDTH)));
+        lines
     }
 }
 
+/// A finding's message, after its rule if it has one.
 fn statement(finding: &Finding, snapshot: &Snapshot) -> Line {
+    let Some(rule) = &finding.rule else { return plain(&finding.message) };
     let group = finding.resource.group().cloned().unwrap_or_default();
-    let rule = finding.rule.as_ref().map(|rule| rule_line(rule, &group, snapshot).and(Tone::Plain, ": "));
-    rule.unwrap_or_default().and(Tone::Plain, &finding.message)
+    rule_line(rule, &group, snapshot).and(Tone::Plain, ": ").and(Tone::Plain, &finding.message)
 }
 
-/// Says only once a warning that holds, in the same words, for many rules of one resource.
+/// Replaces the warnings that have the same words for many rules of one resource with a single warning.
 pub fn condensed<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
-    let findings = Vec::from_iter(findings);
-    let mut alike = HashMap::new();
-    for found in findings.iter() {
-        *alike.entry((&found.resource, &found.message)).or_insert(0) += 1;
+    let findings: Vec<&Finding> = findings.into_iter().collect();
+    let mut repeats: HashMap<_, usize> = HashMap::new();
+    for finding in &findings {
+        *repeats.entry((&finding.resource, &finding.message)).or_default() += 1;
     }
-    let once = |found: &'a Finding| match alike
-        .get_mut(&(&found.resource, &found.message))
-        .filter(|_| found.severity == Severity::Warning)
-    {
-        Some(0) => None,
-        Some(rules @ 4..) => Some(Finding {
-            rule: None,
-            message: format!("{} rules: {}", std::mem::take(rules), found.message),
-            ..found.clone()
-        }),
-        _ => Some(found.clone()),
-    };
-    findings.into_iter().filter_map(once).collect()
+
+    let mut condensed = Vec::new();
+    let mut already_said = HashSet::new();
+    for finding in findings {
+        let key = (&finding.resource, &finding.message);
+        let rules = repeats[&key];
+        if finding.severity != Severity::Warning || rules < CONDENSED_FROM {
+            condensed.push(finding.clone());
+        } else if already_said.insert(key) {
+            let message = format!("{rules} rules: {}", finding.message);
+            condensed.push(Finding { rule: None, message, ..finding.clone() });
+        }
+    }
+    condensed
 }
 
+/// A finding as one line, with its severity, resource and code.
 pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
     line(finding.severity.into(), format!("{}: ", finding.severity))
         .and(Tone::Plain, format!("{}: ", snapshot.label_of(&finding.resource)))
@@ -101,136 +114,183 @@ pub fn finding(finding: &Finding, snapshot: &Snapshot) -> Line {
         .and(Tone::Dim, format!(" [{}]", finding.code))
 }
 
-/// With what each choice yields, which for mine need not be the edit as it was staged.
+/// A conflict, with what each choice would do. Choosing mine need not give the edit as it was staged.
 pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
-    let staged = &conflict.edit.change;
     let resource = conflict.edit.change.resource();
-    let side = |name: &str| line(Tone::Strong, format!("  {name:<8}"));
-    let mine = match conflict.if_mine.as_deref() {
-        None => vec![side("mine:").and(Tone::Plain, "not possible")],
-        Some([]) => vec![side("mine:").and(Tone::Plain, "nothing is left to change")],
-        Some(changes) => changes.iter().map(|made| side("mine:").then(change(made, snapshot))).collect(),
-    };
-    let theirs = match conflict.theirs.as_ref().zip(resource.group()) {
-        Some((live, group)) => {
-            rule_text(&live.rule, group, snapshot) + &retagging(&Tags::default(), &live.rule.tags, None) + " stays"
-        }
-        None => "the edit is dropped".to_owned(),
-    };
+    let label = |name: &str| line(Tone::Strong, format!("  {name:<8}"));
+
     let opening = line(Tone::Danger, "conflict: ")
         .and(Tone::Plain, format!("{}: {}", snapshot.label_of(&resource), conflict.cause))
         .and(Tone::Dim, format!("  {}", conflict.edit.id()));
-    let head = [opening, side("staged:").then(change(staged, snapshot))];
-    head.into_iter().chain(mine).chain([side("theirs:").and(Tone::Plain, theirs)]).collect()
-}
+    let mut lines = vec![opening, label("staged:").then(change(&conflict.edit.change, snapshot))];
 
-/// Puts each resource's name before what is said of it, and says only once what holds for many.
-fn points(said: Vec<(ResourceId, Point)>, snapshot: &Snapshot) -> Vec<Point> {
-    let folds = folded(said, |(resource, point)| ((resource.noun(), point.line.text()), resource.clone()));
-    let point = |fold: Vec<(ResourceId, Point)>| {
-        let labels: BTreeSet<_> = fold.iter().map(|(resource, _)| snapshot.label_of(resource)).collect();
-        let (subject, more) = match labels.first() {
-            Some(only) if labels.len() == 1 => (name(Tone::Strong, only), None),
-            _ => (
-                line(Tone::Strong, count(labels.len(), fold.first()?.0.noun())),
-                Some(line(Tone::Dim, format!("  in {}", some_of(&labels, MOST_NAMED)))),
-            ),
-        };
-        let first = &fold.first()?.1;
-        Some(Point {
-            line: subject.and(Tone::Plain, ": ").then(first.line.clone()),
-            code: first.code,
-            more: Vec::from_iter(more),
-        })
+    match conflict.if_mine.as_deref() {
+        None => lines.push(label("mine:").and(Tone::Plain, "not possible")),
+        Some([]) => lines.push(label("mine:").and(Tone::Plain, "nothing is left to change")),
+        Some(changes) => lines.extend(changes.iter().map(|mine| label("mine:").then(change(mine, snapshot)))),
+    }
+
+    let theirs = match (&conflict.theirs, resource.group()) {
+        (Some(live), Some(group)) => {
+            let rule = rule_text(&live.rule, group, snapshot);
+            let tags = retagging(&Tags::default(), &live.rule.tags, None);
+            format!("{rule}{tags} stays")
+        }
+        _ => "the edit is dropped".to_owned(),
     };
-    folds.into_iter().filter_map(point).collect()
+    lines.push(label("theirs:").and(Tone::Plain, theirs));
+    lines
 }
 
+/// Puts each resource's name before its point. A point that holds for many resources is said only once.
+fn with_resource_names(points: Vec<(ResourceId, Point)>, snapshot: &Snapshot) -> Vec<Point> {
+    let folds = folded(points, |(resource, point)| {
+        let key = (resource.noun(), point.line.text());
+        (key, resource.clone())
+    });
+    folds.iter().filter_map(|fold| point_of_fold(fold, snapshot)).collect()
+}
+
+fn point_of_fold(fold: &[(ResourceId, Point)], snapshot: &Snapshot) -> Option<Point> {
+    let (resource, point) = fold.first()?;
+    let labels: BTreeSet<_> = fold.iter().map(|(resource, _)| snapshot.label_of(resource)).collect();
+
+    let mut more = Vec::new();
+    let subject = if labels.len() == 1 {
+        name(Tone::Strong, labels.first()?)
+    } else {
+        more.push(line(Tone::Dim, format!("  in {}", some_of(&labels, MOST_NAMED))));
+        line(Tone::Strong, count(labels.len(), resource.noun()))
+    };
+    Some(Point { line: subject.and(Tone::Plain, ": ").then(point.line.clone()), code: point.code, more })
+}
+
+/// The part with a plan's findings of one severity. Conflicts come first among the errors.
 pub fn findings(prepared: &Prepared, severity: Severity) -> Part {
     let snapshot = &prepared.snapshot;
-    let found = condensed(prepared.assessment.with(severity).filter(|found| found.code != "conflict"));
-    let said = found.iter().map(|found| {
-        (found.resource.clone(), Point { code: Some(found.code), ..Point::of(statement(found, snapshot)) })
-    });
-    let conflicts = prepared.merged.conflicts.iter().filter(|_| severity == Severity::Error).map(|found| {
-        let mut lines = conflict(found, snapshot).into_iter();
-        Point { line: lines.next().unwrap_or_default(), code: None, more: lines.collect() }
-    });
-    Part::new(&severity.to_string(), severity.into(), conflicts.chain(points(said.collect(), snapshot)).collect())
+    let mut points = Vec::new();
+    if severity == Severity::Error {
+        for found in &prepared.merged.conflicts {
+            let mut lines = conflict(found, snapshot).into_iter();
+            let first = lines.next().unwrap_or_default();
+            points.push(Point { line: first, code: None, more: lines.collect() });
+        }
+    }
+
+    let other_findings = prepared.assessment.with(severity).filter(|finding| finding.code != "conflict");
+    let mut by_resource = Vec::new();
+    for finding in condensed(other_findings) {
+        let point = Point { line: statement(&finding, snapshot), code: Some(finding.code), more: Vec::new() };
+        by_resource.push((finding.resource, point));
+    }
+    points.extend(with_resource_names(by_resource, snapshot));
+
+    Part::new(&severity.to_string(), severity.into(), points)
 }
 
-fn access(prepared: &Prepared, shift: Shift) -> Vec<Point> {
-    let snapshot = &prepared.snapshot;
-    let all = prepared.assessment.effects.iter().flat_map(|effect| &effect.changes);
-    let mut changes = Vec::from_iter(all.filter(|change| change.shift == shift));
+fn access_changes(prepared: &Prepared) -> impl Iterator<Item = &AccessChange> {
+    prepared.assessment.effects.iter().flat_map(|effect| &effect.changes)
+}
+
+/// The access that a plan loses or gains, with what matters most first.
+fn sorted_access_changes(prepared: &Prepared, shift: Shift) -> Vec<&AccessChange> {
+    let mut changes: Vec<_> = access_changes(prepared).filter(|change| change.shift == shift).collect();
     changes.sort_by_cached_key(|change| {
         let is_cut = change.connections == Some(Connections::CutAtOnce);
         let is_sensitive = exposure::is_sensitive(&change.rule.key, &prepared.policy);
         let subject = subject(change);
-        (is_moot(change), !is_cut, subject.group().is_some(), !is_sensitive, snapshot.label_of(&subject).to_lowercase())
+        let is_of_group = subject.group().is_some();
+        let subject_name = prepared.snapshot.label_of(&subject).to_lowercase();
+        // False sorts before true.
+        (has_no_effect(change), !is_cut, is_of_group, !is_sensitive, subject_name)
     });
-    let alike = changes.chunk_by(|a, b| is_moot(a) && is_moot(b) && subject(a) == subject(b));
-    let said = alike.flat_map(|alike| match alike {
-        [first, _, _, ..] => vec![(
-            subject(first),
-            line(Tone::Dim, format!("nothing by {} rules: others admit all of that", alike.len())),
-        )],
-        few => few.iter().map(|change| (subject(change), extent(change, snapshot))).collect(),
-    });
-    let said = of_denies(prepared, shift).into_iter().chain(said).map(|(subject, line)| (subject, Point::of(line)));
-    let points = points(said.collect(), snapshot);
-    if points.is_empty() { vec![Point::of(line(Tone::Dim, NOTHING))] } else { points }
+    changes
+}
+
+fn access_points(prepared: &Prepared, shift: Shift) -> Vec<Point> {
+    let snapshot = &prepared.snapshot;
+    let mut by_resource = Vec::new();
+    for (acl, line) in of_denies(prepared, shift) {
+        by_resource.push((acl, Point::of(line)));
+    }
+
+    let changes = sorted_access_changes(prepared, shift);
+    for chunk in changes.chunk_by(|a, b| has_no_effect(a) && has_no_effect(b) && subject(a) == subject(b)) {
+        if chunk.len() >= COUNTED_FROM {
+            let text = format!("nothing by {} rules: others admit all of that", chunk.len());
+            by_resource.push((subject(chunk[0]), Point::of(line(Tone::Dim, text))));
+            continue;
+        }
+        for change in chunk {
+            by_resource.push((subject(change), Point::of(extent(change, snapshot))));
+        }
+    }
+
+    if by_resource.is_empty() {
+        return vec![Point::of(line(Tone::Dim, NOTHING))];
+    }
+    with_resource_names(by_resource, snapshot)
 }
 
 fn notes(prepared: &Prepared) -> Vec<Point> {
     let snapshot = &prepared.snapshot;
-    let changes = || prepared.merged.changeset.changes();
-    let access = || prepared.assessment.effects.iter().flat_map(|effect| &effect.changes);
-    let needs = || prepared.payloads.iter().flat_map(|payload| &payload.call.needs);
-    let has_blank = |is_of_kind: fn(&ResourceId) -> bool| {
-        needs().any(|fact| matches!(fact, Fact::Exists(blank) if is_of_kind(blank)))
-    };
-    let remarks = [
-        (changes().any(adds_expiry), EXPIRY),
-        (
-            access().any(|change| change.connections == Some(Connections::LiveOn)),
-            "Where access is lost, open connections live on.",
-        ),
-        (
-            has_blank(|blank| blank.group().is_some()),
-            "In the payloads, new-… is a blank for an ID that AWS gives with the new group.",
-        ),
-        (
-            has_blank(|blank| blank.list().is_some()),
-            "In the payloads, newlist-… is a blank for the ID that AWS gives the new list.",
-        ),
-        (
-            changes().any(|change| change.acl_change().is_some_and(AclChange::adds)),
-            "A network ACL does not filter traffic that stays within one subnet.",
-        ),
-    ];
-    let remarks = remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark.to_owned());
-    let peers =
-        BTreeSet::from_iter(access().filter(|change| change.via == Via::Whole).map(|change| &change.rule.key.peer));
-    let lists = peers.into_iter().filter_map(|peer| entries_of(peer, snapshot));
-    let evidence =
-        prepared.assessment.replayed.iter().filter_map(|replayed| super::flows::basis(replayed, prepared.read_at.wall));
-    let notes =
-        evidence.chain(prepared.merged.notes.iter().cloned()).chain(snapshot.gaps()).chain(remarks).chain(lists);
-    notes.map(|note| Point::of(plain(note))).collect()
+    let replays = prepared.assessment.replayed.iter();
+    let mut notes: Vec<String> =
+        replays.filter_map(|replayed| super::flows::basis(replayed, prepared.read_at.wall)).collect();
+    notes.extend(prepared.merged.notes.iter().cloned());
+    notes.extend(snapshot.gaps());
+    notes.extend(reminders(prepared).into_iter().map(str::to_owned));
+
+    let whole_rules = access_changes(prepared).filter(|change| change.via == Via::Whole);
+    let peers: BTreeSet<_> = whole_rules.map(|change| &change.rule.key.peer).collect();
+    notes.extend(peers.into_iter().filter_map(|peer| entries_of(peer, snapshot)));
+
+    notes.into_iter().map(|note| Point::of(plain(note))).collect()
 }
 
+/// The fixed remarks that apply to this plan.
+fn reminders(prepared: &Prepared) -> Vec<&'static str> {
+    let changeset = &prepared.merged.changeset;
+    let mut reminders = Vec::new();
+    if changeset.changes().any(adds_expiry) {
+        reminders.push(EXPIRY);
+    }
+    if access_changes(prepared).any(|change| change.connections == Some(Connections::LiveOn)) {
+        reminders.push("Where access is lost, open connections live on.");
+    }
+    if blanks(prepared).any(|blank| blank.group().is_some()) {
+        reminders.push("In the payloads, new-… is a blank for an ID that AWS gives with the new group.");
+    }
+    if blanks(prepared).any(|blank| blank.list().is_some()) {
+        reminders.push("In the payloads, newlist-… is a blank for the ID that AWS gives the new list.");
+    }
+    if changeset.changes().filter_map(Change::acl_change).any(AclChange::adds) {
+        reminders.push("A network ACL does not filter traffic that stays within one subnet.");
+    }
+    reminders
+}
+
+/// The resources that calls refer to before AWS has given them an ID.
+fn blanks(prepared: &Prepared) -> impl Iterator<Item = &ResourceId> {
+    let needs = prepared.payloads.iter().flat_map(|payload| &payload.call.needs);
+    needs.filter_map(|fact| match fact {
+        Fact::Exists(resource) => Some(resource),
+        _ => None,
+    })
+}
+
+/// Whether the change adds a temporary rule.
 pub fn adds_expiry(change: &Change) -> bool {
     change.verb() == Verb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
 }
 
-/// Those that have something to say.
+/// The parts of a plan's verdict that have something to say.
 pub fn parts(prepared: &Prepared) -> Vec<Part> {
     let parts = [
         findings(prepared, Severity::Error),
         findings(prepared, Severity::Danger),
-        Part::new("loses", Tone::Removed, access(prepared, Shift::Lost)),
-        Part::new("gains", Tone::Added, access(prepared, Shift::Gained)),
+        Part::new("loses", Tone::Removed, access_points(prepared, Shift::Lost)),
+        Part::new("gains", Tone::Added, access_points(prepared, Shift::Gained)),
         Part::new("affects", Tone::Strong, affected(prepared).into_iter().map(Point::of).collect()),
         findings(prepared, Severity::Warning),
         Part::new("note", Tone::Dim, notes(prepared)),
