@@ -4,7 +4,9 @@ use serde_json::{Map, Value};
 
 use super::{Line, Tone, line, plain};
 use crate::model::text::ascii_json;
+use crate::workflow::Session;
 
+/// How a request is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
     /// The request body, byte for byte
@@ -16,7 +18,7 @@ pub enum View {
     Cli,
 }
 
-/// Where a command must be aimed to have the same effect.
+/// The region, profile and endpoint that an AWS CLI command needs in order to have the same effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Destination {
     pub region: String,
@@ -24,7 +26,7 @@ pub struct Destination {
     pub endpoint: Option<String>,
 }
 
-/// The query protocol's names for lists, where the API's own differ.
+/// Lists that have one name in the query protocol and another in the API: first the protocol's, then the API's.
 const MEMBER_NAMES: [(&str, &str); 11] = [
     ("Groups", "UserIdGroupPairs"),
     ("SecurityGroupRuleId", "SecurityGroupRuleIds"),
@@ -39,8 +41,14 @@ const MEMBER_NAMES: [(&str, &str); 11] = [
     ("SecurityGroupId", "Groups"),
 ];
 
-/// How the names of the fields that hold a number end.
-const NUMBERS: [&str; 5] = ["Port", "MaxRules", "MaxEntries", "CurrentVersion", "RuleNumber"];
+/// A field whose name ends like one of these holds a number.
+const NUMERIC_SUFFIXES: [&str; 5] = ["Port", "MaxRules", "MaxEntries", "CurrentVersion", "RuleNumber"];
+
+/// Linux refuses a single argument of 128 KiB.
+const LONGEST_ARGUMENT: usize = 100_000;
+
+/// Version 2 of the AWS CLI would stop in its pager, and version 1 has no flag against that.
+const NO_PAGER: &str = "AWS_PAGER=";
 
 impl View {
     pub fn next(self) -> Self {
@@ -74,95 +82,153 @@ fn fields(body: &str) -> impl Iterator<Item = (String, String)> {
     form_urlencoded::parse(body.as_bytes()).into_owned()
 }
 
+/// The body's fields as the nested JSON that the AWS CLI takes.
+fn as_json(body: &str) -> Map<String, Value> {
+    let mut object = Map::new();
+    for (name, value) in fields(body) {
+        let path: Vec<&str> = name.split('.').collect();
+        insert(&mut object, &path, &value);
+    }
+    object
+}
+
+/// Puts a value at a path such as `IpPermissions.1.FromPort`, in which the numbers are list indexes from 1.
 fn insert(object: &mut Map<String, Value>, path: &[&str], text: &str) {
-    let leaf = |name: &str| match text.parse::<i64>() {
-        Ok(number) if NUMBERS.iter().any(|ending| name.ends_with(ending)) => number.into(),
-        _ if name == "Egress" => Value::from(text == "true"),
-        _ => text.into(),
-    };
     let [name, rest @ ..] = path else { return };
-    let (slot, rest) = match rest.first().and_then(|index| index.parse::<usize>().ok()?.checked_sub(1)) {
+    let (slot, rest) = match rest.first().and_then(|segment| list_index(segment)) {
         Some(index) => {
-            let name = MEMBER_NAMES.iter().find(|(wire, _)| wire == name).map_or(*name, |(_, member)| member);
-            let Value::Array(items) = object.entry(name).or_insert(Value::Array(Vec::new())) else { return };
-            items.resize(items.len().max(index + 1), Value::Object(Map::new()));
+            let list = object.entry(list_name(name)).or_insert(Value::Array(Vec::new()));
+            let Value::Array(items) = list else { return };
+            if items.len() <= index {
+                items.resize(index + 1, Value::Object(Map::new()));
+            }
             (&mut items[index], &rest[1..])
         }
         None => {
-            (object.entry(name.replace("GroupDescription", "Description")).or_insert(Value::Object(Map::new())), rest)
+            let member = name.replace("GroupDescription", "Description");
+            (object.entry(member).or_insert(Value::Object(Map::new())), rest)
         }
     };
     match slot {
         Value::Object(inner) if !rest.is_empty() => insert(inner, rest, text),
-        _ => *slot = leaf(name),
+        _ => *slot = typed_value(name, text),
     }
 }
 
-fn kebab(name: &str) -> String {
-    let words =
-        name.chars().flat_map(|c| c.is_ascii_uppercase().then_some('-').into_iter().chain([c.to_ascii_lowercase()]));
-    words.skip(1).collect()
+/// The index from zero that a segment of a path stands for, if it is a number.
+fn list_index(segment: &str) -> Option<usize> {
+    let number: usize = segment.parse().ok()?;
+    number.checked_sub(1)
 }
 
-/// Linux refuses a single argument of 128 KiB.
-const LONGEST_ARGUMENT: usize = 100_000;
+fn list_name(wire_name: &str) -> &str {
+    match MEMBER_NAMES.iter().find(|(wire, _)| *wire == wire_name) {
+        Some((_, member)) => member,
+        None => wire_name,
+    }
+}
 
-/// Version 2 of the AWS CLI would stop in its pager, and version 1 has no flag against that.
-const NO_PAGER: &str = "AWS_PAGER=";
+/// The query protocol has only text, so the field's name must tell the type.
+fn typed_value(name: &str, text: &str) -> Value {
+    if NUMERIC_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        && let Ok(number) = text.parse::<i64>()
+    {
+        return number.into();
+    }
+    if name == "Egress" {
+        return Value::Bool(text == "true");
+    }
+    text.into()
+}
 
-/// One line, unless the input has to go through a file. `aws` is how the program is started.
+/// `GroupId` becomes `group-id`.
+fn kebab_case(name: &str) -> String {
+    let mut kebab = String::new();
+    for character in name.chars() {
+        if character.is_ascii_uppercase() && !kebab.is_empty() {
+            kebab.push('-');
+        }
+        kebab.push(character.to_ascii_lowercase());
+    }
+    kebab
+}
+
+/// The request as a command. It is one line, unless the input has to go through a file. `aws` is how the program is
+/// started.
 fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> {
-    let mut input = Map::new();
-    for (name, value) in fields(body) {
-        insert(&mut input, &name.split('.').collect::<Vec<_>>(), &value);
-    }
+    let mut input = as_json(body);
     input.remove("Version");
-    let action = input.remove("Action").as_ref().and_then(Value::as_str).map(kebab).unwrap_or_default();
-    let mut words = vec!["ec2".to_owned(), action];
-    let whole = ascii_json(&Value::Object(input.clone()));
-    let is_too_long = whole.len() > LONGEST_ARGUMENT;
-    if is_too_long {
-        input.clear();
+    let action = input.remove("Action");
+    let subcommand = action.as_ref().and_then(Value::as_str).map(kebab_case).unwrap_or_default();
+    let mut words = vec!["ec2".to_owned(), subcommand];
+
+    let json = ascii_json(&Value::Object(input.clone()));
+    if json.len() > LONGEST_ARGUMENT {
+        return with_input_file(&aimed(aws, words, destination), json);
     }
+
     if input.contains_key("GroupName") || input.contains_key("PrefixListName") {
         // As a plain argument, text that starts with file:// or a dash would not stay text.
-        words.extend(["--cli-input-json".to_owned(), whole.clone()]);
+        words.push("--cli-input-json".to_owned());
+        words.push(json);
     } else {
         for (name, value) in input {
-            words.push(if value == false { "--ingress".to_owned() } else { format!("--{}", kebab(&name)) });
-            match value {
-                Value::Bool(_) => {}
-                Value::String(id) => words.push(id),
-                Value::Array(ids) if ids.iter().all(Value::is_string) => {
-                    words.extend(ids.iter().filter_map(Value::as_str).map(str::to_owned))
-                }
-                structure => words.push(ascii_json(&structure)),
-            }
+            words.extend(option_words(&name, value));
         }
     }
-    let command = aimed(aws, words, destination);
-    if !is_too_long {
-        return vec![command];
+    vec![aimed(aws, words, destination)]
+}
+
+/// One field of the input as an option and its arguments.
+fn option_words(name: &str, value: Value) -> Vec<String> {
+    let option = format!("--{}", kebab_case(name));
+    match value {
+        // The only boolean is `Egress`, and the AWS CLI calls its opposite `--ingress`.
+        Value::Bool(false) => vec!["--ingress".to_owned()],
+        Value::Bool(true) => vec![option],
+        Value::String(text) => vec![option, text],
+        Value::Array(ids) if ids.iter().all(Value::is_string) => {
+            let mut words = vec![option];
+            words.extend(ids.iter().filter_map(Value::as_str).map(str::to_owned));
+            words
+        }
+        structure => vec![option, ascii_json(&structure)],
     }
-    let command = format!(r#"{command} --cli-input-json "file://$input""#);
-    ["input=$(mktemp)", r#"cat >"$input" <<'END'"#, &whole, "END", &command, r#"rm "$input""#].map(str::to_owned).into()
 }
 
+/// Shell lines that give a command its JSON input through a temporary file.
+fn with_input_file(command: &str, json: String) -> Vec<String> {
+    vec![
+        "input=$(mktemp)".to_owned(),
+        r#"cat >"$input" <<'END'"#.to_owned(),
+        json,
+        "END".to_owned(),
+        format!(r#"{command} --cli-input-json "file://$input""#),
+        r#"rm "$input""#.to_owned(),
+    ]
+}
+
+/// A command line of these words, quoted for a shell, with the options that send it to the destination.
 pub(super) fn aimed(aws: &str, mut words: Vec<String>, destination: &Destination) -> String {
-    let aim = [
-        ("--region", Some(&destination.region)),
-        ("--profile", destination.profile.as_ref()),
-        ("--endpoint-url", destination.endpoint.as_ref()),
-    ];
-    words.extend(aim.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?.clone()])).flatten());
-    format!("{aws} {}", words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "))
+    words.extend(["--region".to_owned(), destination.region.clone()]);
+    if let Some(profile) = &destination.profile {
+        words.extend(["--profile".to_owned(), profile.clone()]);
+    }
+    if let Some(endpoint) = &destination.endpoint {
+        words.extend(["--endpoint-url".to_owned(), endpoint.clone()]);
+    }
+    let quoted: Vec<String> = words.iter().map(|word| shell_word(word)).collect();
+    format!("{aws} {}", quoted.join(" "))
 }
 
-/// AWS changes a list in the background, and what follows counts on that being done.
-fn waiting(body: &str, destination: &Destination) -> Vec<String> {
-    let list =
-        fields(body).find(|(name, _)| name == "PrefixListId" && body.starts_with("Action=ModifyManagedPrefixList"));
-    let Some((_, id)) = list else { return Vec::new() };
+/// Shell lines that wait until a prefix list is modified. AWS does that in the background, and the calls that follow
+/// count on it being done. Any other request needs no lines.
+fn wait_for_list(body: &str, destination: &Destination) -> Vec<String> {
+    if !body.starts_with("Action=ModifyManagedPrefixList") {
+        return Vec::new();
+    }
+    let Some((_, id)) = fields(body).find(|(name, _)| name == "PrefixListId") else { return Vec::new() };
+
     let words = [
         "ec2",
         "describe-managed-prefix-lists",
@@ -173,9 +239,9 @@ fn waiting(body: &str, destination: &Destination) -> Vec<String> {
         "--output",
         "text",
     ];
-    let state = aimed("aws", words.map(str::to_owned).into(), destination);
+    let read_state = aimed("aws", words.map(str::to_owned).into(), destination);
     vec![
-        format!(r#"while state=$({state}) && [ "$state" = modify-in-progress ]; do sleep 1; done"#),
+        format!(r#"while state=$({read_state}) && [ "$state" = modify-in-progress ]; do sleep 1; done"#),
         r#"[ "$state" = modify-complete ]"#.to_owned(),
     ]
 }
@@ -188,23 +254,28 @@ fn shell_word(word: &str) -> String {
 
 /// A plan as a script that stops at the first failure.
 pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destination: &Destination) -> Vec<Line> {
-    let head = [
+    let mut lines = vec![
         "#!/bin/sh".to_owned(),
         format!("# sgtui plan {digest}. Keep the order: it is what avoids a gap in access."),
         "set -eu".to_owned(),
         format!("export {NO_PAGER}"),
     ];
-    let commands = bodies.flat_map(|body| [cli_command("aws", body, destination), waiting(body, destination)].concat());
-    head.into_iter().chain(commands).map(plain).collect()
+    for body in bodies {
+        lines.extend(cli_command("aws", body, destination));
+        lines.extend(wait_for_list(body, destination));
+    }
+    lines.into_iter().map(plain).collect()
 }
 
 impl Destination {
-    pub fn of(session: &crate::workflow::Session) -> Self {
-        // A default that was asked for may be meant to win over the environment.
-        let profile = session.options.named_profile().filter(|_| session.profile().is_some());
-        // The AWS CLI cannot assume a role by a flag, so it is left to the user to have a profile by the account's name.
-        let member = session.options.target.member.as_ref().filter(|member| member.role_arn.is_some());
-        let profile = member.map(|member| member.name.clone()).or(profile);
+    pub fn of(session: &Session) -> Self {
+        let profile = match &session.options.target.member {
+            // The AWS CLI has no flag to assume a role, so the user needs a profile with the account's name.
+            Some(member) if member.role_arn.is_some() => Some(member.name.clone()),
+            // Even the default profile is named if the user named it, since that may be meant to beat the environment.
+            _ if session.profile().is_some() => session.options.named_profile(),
+            _ => None,
+        };
         Self { region: session.region().to_owned(), profile, endpoint: session.endpoint().map(str::to_owned) }
     }
 }
