@@ -14,6 +14,7 @@ impl Load<'_> {
                 "this session is read-only, and a query costs money; run what flows sql prints, and load its CSV",
             ));
         }
+
         let partitions = match self.order.partitions.clone() {
             Some(given) => given,
             None => self.partitions_of(&table).await?,
@@ -29,7 +30,7 @@ impl Load<'_> {
     async fn partitions_of(&mut self, table: &TableName) -> Result<Partitions, Failure> {
         let keys = match self.session.aws.partition_keys(table.parts()).await {
             Ok(keys) => keys,
-            // If that is wrong, Athena refuses the query and charges nothing.
+            // The documented partitions are a safe guess: if they are wrong, Athena refuses the query and charges nothing.
             Err(error) => {
                 self.notes.push(format!(
                     "the partitions of {table} could not be read, so the query takes it to be partitioned by date. If it \
@@ -38,7 +39,9 @@ impl Load<'_> {
                 return Ok(Partitions::documented());
             }
         };
-        let partitions = Partitions(keys.into_iter().map(|(name, pattern)| PartitionKey { name, pattern }).collect());
+
+        let keys = keys.into_iter().map(|(name, pattern)| PartitionKey { name, pattern });
+        let partitions = Partitions(keys.collect());
         if !partitions.is_by_date() {
             return Err(Failure::refused(format!(
                 "{table} is not partitioned by date, so Athena would scan all of it and charge for that. To go ahead, add \
@@ -49,12 +52,14 @@ impl Load<'_> {
     }
 }
 
-/// Athena goes on scanning, and charging, after its caller has gone. This gives a sentence for each query that still ran.
+/// Stops the queries, because Athena goes on scanning, and charging, after its caller has gone.
+/// Returns a sentence for each query that was still running.
 pub async fn stop_queries(session: &Session, queries: &[AthenaQuery]) -> Result<Vec<String>, Failure> {
     let workspace = session.workspace().await?;
     let mut outcomes = Vec::new();
     for query in queries {
-        match session.aws.stop_query(query, &workspace.write_access()?, workspace.site()).await {
+        let was_running = session.aws.stop_query(query, &workspace.write_access()?, workspace.site()).await;
+        match was_running {
             Ok(false) => {}
             Ok(true) => outcomes.push("The Athena query was stopped.".to_owned()),
             Err(error) => {

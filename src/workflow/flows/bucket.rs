@@ -17,61 +17,123 @@ const LISTINGS_AT_ONCE: usize = 8;
 /// How many folders deep `AWSLogs/` is looked for, below the prefix that was given.
 const DEEPEST_ROOT: usize = 3;
 
+/// The folders below `AWSLogs/` begin with the account, the service and the region. The date follows.
+const OWNER_PARTS: usize = 3;
+/// The year, the month and the day.
+const DATE_PARTS: usize = 3;
+
+/// What the path of a folder says about the logs in it.
 #[derive(Debug, PartialEq, Eq)]
 enum Folder {
-    /// Not below `AWSLogs/`, so it may hold anything.
+    /// It is not below `AWSLogs/`, so it may hold anything.
     Loose,
-    /// The same, and named for a year or a month that has days that are wanted.
+    /// It is not below `AWSLogs/`, and is named for a year or a month that has wanted days.
     Dated,
-    /// It leads to days that are wanted.
+    /// It is `AWSLogs/` or lies below it, and leads to wanted days.
     OnTheWay,
+    /// It is below `AWSLogs/`, and holds one wanted day.
     Day,
     Unwanted,
 }
 
-/// The names below `AWSLogs/` that say whose logs these are and of when, without Hive's keys.
-fn coordinates(path: &str) -> Option<Vec<&str>> {
-    let names = Vec::from_iter(path.split_terminator('/'));
-    let below = &names[names.iter().rposition(|name| *name == ROOT)? + 1..];
-    let values = below.iter().map(|name| name.split_once('=').map_or(*name, |(_, value)| value));
+impl Folder {
+    fn is_below_root(&self) -> bool {
+        matches!(self, Self::OnTheWay | Self::Day)
+    }
+
+    /// Whether its subfolders are listed one by one. Otherwise everything below it is listed at once.
+    fn is_listed_by_folder(&self, depth: usize) -> bool {
+        match self {
+            Self::OnTheWay | Self::Dated => true,
+            Self::Loose => depth < DEEPEST_ROOT,
+            Self::Day | Self::Unwanted => false,
+        }
+    }
+}
+
+/// Turns a Hive-style name such as `year=2026` into `2026`.
+fn without_hive_key(name: &str) -> &str {
+    name.split_once('=').map_or(name, |(_, value)| value)
+}
+
+/// The account, service, region and date below `AWSLogs/`, as far as the path goes. An organisation's ID is skipped.
+fn parts_below_root(path: &str) -> Option<Vec<&str>> {
+    let names: Vec<&str> = path.split_terminator('/').collect();
+    let root_index = names.iter().rposition(|name| *name == ROOT)?;
+    let values = names[root_index + 1..].iter().map(|name| without_hive_key(name));
     Some(values.skip_while(|value| value.starts_with("o-")).collect())
+}
+
+/// The numbers in a name such as `03` or `2026-03-15`, if it holds nothing else.
+fn numbers_in(name: &str) -> Option<Vec<i16>> {
+    name.split('-').map(|part| part.parse().ok()).collect()
 }
 
 /// The year, the month and the day, as far as a path goes. Firehose writes `2026/03/15/`, or as it is told to, such as
 /// `year=2026/month=03/day=15/` or `dt=2026-03-15/`.
 fn date_in(path: &str) -> Vec<i16> {
-    let values = path.split_terminator('/').map(|name| name.split_once('=').map_or(name, |(_, value)| value));
-    let as_numbers = |value: &str| value.split('-').map(|part| part.parse().ok()).collect::<Option<Vec<i16>>>();
-    let is_year = |numbers: &Vec<i16>| (2015..2200).contains(&numbers[0]);
-    let from_the_year = values.map(as_numbers).skip_while(|numbers| !numbers.as_ref().is_some_and(is_year));
-    from_the_year.map_while(|numbers| numbers).flatten().take(3).collect()
+    let mut date = Vec::new();
+    for name in path.split_terminator('/') {
+        let has_year = !date.is_empty();
+        match numbers_in(without_hive_key(name)) {
+            Some(numbers) if has_year || (2015..2200).contains(&numbers[0]) => date.extend(numbers),
+            None if has_year => break,
+            _ => {}
+        }
+    }
+    date.truncate(DATE_PARTS);
+    date
 }
 
-/// What the user has spelled out in `given` is wanted, whatever it names.
-fn kind_of(folder: &str, given: &str, site: &Site, first_day: Date) -> Folder {
+/// Whether a year, a month or a day is over before `first_day` begins. An empty date is not.
+fn is_before(date: &[i16], first_day: Date) -> bool {
     let first_day = [first_day.year(), first_day.month().into(), first_day.day().into()];
-    let Some(found) = coordinates(folder) else {
-        let date = date_in(folder);
-        return match date.len() {
-            _ if !date_in(given).is_empty() => Folder::Loose,
-            length if date[..] < first_day[..length] => Folder::Unwanted,
-            1 | 2 => Folder::Dated,
-            _ => Folder::Loose,
-        };
+    date < &first_day[..date.len()]
+}
+
+/// `given` is the user's prefix. An account, region or date that it names is wanted, whichever it is.
+fn kind_of(folder: &str, given: &str, site: &Site, first_day: Date) -> Folder {
+    let Some(parts) = parts_below_root(folder) else {
+        return kind_outside_root(folder, given, first_day);
     };
-    let told = coordinates(given).map_or(0, |told| told.len());
-    let is_own = found
-        .iter()
-        .zip([site.account.as_str(), "vpcflowlogs", &site.region])
-        .skip(told)
-        .all(|(found, own)| *found == own);
-    let date: Vec<_> = found.iter().skip(3).take(3).map(|number| number.parse().unwrap_or(i16::MAX)).collect();
-    let is_old = told <= 3 && date[..] < first_day[..date.len()];
-    match date.len() {
-        _ if !is_own || is_old => Folder::Unwanted,
-        3 => Folder::Day,
-        _ => Folder::OnTheWay,
+    let given_parts = parts_below_root(given).map_or(0, |parts| parts.len());
+
+    let own_parts = [site.account.as_str(), "vpcflowlogs", &site.region];
+    let is_own = parts.iter().zip(own_parts).skip(given_parts).all(|(part, own)| *part == own);
+
+    let date_parts = parts.iter().skip(OWNER_PARTS).take(DATE_PARTS);
+    let date: Vec<i16> = date_parts.map(|number| number.parse().unwrap_or(i16::MAX)).collect();
+    let is_date_given = given_parts > OWNER_PARTS;
+    let is_old = !is_date_given && is_before(&date, first_day);
+
+    if !is_own || is_old {
+        Folder::Unwanted
+    } else if date.len() == DATE_PARTS {
+        Folder::Day
+    } else {
+        Folder::OnTheWay
     }
+}
+
+fn kind_outside_root(folder: &str, given: &str, first_day: Date) -> Folder {
+    let is_date_given = !date_in(given).is_empty();
+    if is_date_given {
+        return Folder::Loose;
+    }
+    let date = date_in(folder);
+    if is_before(&date, first_day) {
+        return Folder::Unwanted;
+    }
+    match date.len() {
+        1 | 2 => Folder::Dated,
+        _ => Folder::Loose,
+    }
+}
+
+/// The folder of an object, with its closing slash.
+fn folder_of(key: &str) -> &str {
+    let end = key.rfind('/').map_or(0, |slash| slash + 1);
+    &key[..end]
 }
 
 /// What a listing found.
@@ -81,48 +143,52 @@ struct Listing {
     has_root: bool,
 }
 
+/// Walks down from `prefix` a level at a time, into the wanted folders only.
 async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Result<Listing, AwsError> {
     let given = if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") };
-    let mut own = Vec::new();
-    let mut loose = Vec::new();
+    let mut objects_below_root = Vec::new();
+    let mut loose_objects = Vec::new();
     let mut has_root = false;
     let mut level = vec![given.clone()];
     for depth in 0.. {
-        let kinds = level.drain(..).map(|folder| (kind_of(&folder, &given, site, first_day), folder));
-        let mut wanted: Vec<(Folder, String)> = kinds.filter(|(kind, _)| *kind != Folder::Unwanted).collect();
-        let is_below_root = |kind: &Folder| matches!(kind, Folder::OnTheWay | Folder::Day);
-        has_root |= wanted.iter().any(|(kind, _)| is_below_root(kind));
-        wanted.retain(|(kind, _)| !has_root || is_below_root(kind));
+        let mut wanted = Vec::new();
+        for folder in level.drain(..) {
+            let kind = kind_of(&folder, &given, site, first_day);
+            has_root |= kind.is_below_root();
+            if kind != Folder::Unwanted {
+                wanted.push((kind, folder));
+            }
+        }
+        if has_root {
+            wanted.retain(|(kind, _)| kind.is_below_root());
+        }
         if wanted.is_empty() {
             break;
         }
-        let by_folder = |kind: &Folder| match kind {
-            Folder::OnTheWay | Folder::Dated => true,
-            Folder::Loose => depth < DEEPEST_ROOT,
-            Folder::Day | Folder::Unwanted => false,
-        };
-        let requests =
-            wanted.iter().map(|(kind, folder)| Box::pin(bucket.aws.objects(&bucket.name, folder, by_folder(kind))));
-        let listed: Vec<_> = stream::iter(Vec::from_iter(requests)).buffered(LISTINGS_AT_ONCE).try_collect().await?;
-        for ((kind, _), (objects, folders)) in wanted.iter().zip(listed) {
-            level.extend(folders);
+
+        let mut requests = Vec::new();
+        for (kind, folder) in &wanted {
+            requests.push(Box::pin(bucket.aws.objects(&bucket.name, folder, kind.is_listed_by_folder(depth))));
+        }
+        let listed: Vec<_> = stream::iter(requests).buffered(LISTINGS_AT_ONCE).try_collect().await?;
+
+        for ((kind, _), (objects, subfolders)) in wanted.iter().zip(listed) {
+            level.extend(subfolders);
             match kind {
-                Folder::Loose | Folder::Dated => loose.extend(objects),
-                Folder::Day => own.extend(objects),
+                Folder::Loose | Folder::Dated => loose_objects.extend(objects),
+                Folder::Day => objects_below_root.extend(objects),
                 Folder::OnTheWay | Folder::Unwanted => {}
             }
         }
     }
-    // Dated folders may lie deeper than folders were listed one by one.
-    let is_old = |object: &StoredObject| {
-        let folder = &object.key[..object.key.rfind('/').map_or(0, |at| at + 1)];
-        kind_of(folder, &given, site, first_day) == Folder::Unwanted
-    };
-    loose.retain(|object| !is_old(object));
-    let mut objects = if has_root { own } else { loose };
+
+    // Old days may lie below the depth to which folders were listed one by one.
+    loose_objects.retain(|object| kind_of(folder_of(&object.key), &given, site, first_day) != Folder::Unwanted);
+    let mut objects = if has_root { objects_below_root } else { loose_objects };
     if objects.is_empty() && prefix != given {
-        // It may be one object's key, or the start of several.
-        objects = bucket.aws.objects(&bucket.name, prefix, true).await?.0;
+        // The prefix is no folder. It may be one object's key, or the start of several.
+        let (matching, _subfolders) = bucket.aws.objects(&bucket.name, prefix, true).await?;
+        objects = matching;
     }
     Ok(Listing { objects, has_root })
 }
@@ -130,22 +196,28 @@ async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Re
 impl Load<'_> {
     pub(super) async fn add_bucket(&mut self, name: &str, prefix: &str) -> Result<(), Failure> {
         let bucket = Arc::new(Bucket {
-            destination: self.destination(format!("s3://{name}/{prefix}")),
+            destination: self.add_destination(format!("s3://{name}/{prefix}")),
             aws: self.session.aws.at_bucket(name).await?,
             name: name.to_owned(),
             format: self.order.format.clone(),
             catalog: Arc::clone(&self.catalog),
         });
+
         let site = self.workspace.site();
-        let first_day = Offset::UTC.to_datetime(jiff::Timestamp::from_second(self.earliest).unwrap_or_default()).date();
+        let earliest = jiff::Timestamp::from_second(self.earliest).unwrap_or_default();
+        let first_day = Offset::UTC.to_datetime(earliest).date();
         let listing = list(&bucket, prefix, site, first_day).await;
         let Some(Listing { objects, has_root }) = bucket.destination.unless_denied(listing)? else { return Ok(()) };
         if objects.is_empty() {
             let whose = if has_root { format!(" of {} in {}", site.account, site.region) } else { String::new() };
-            self.loader
-                .leave_out(bucket.destination.name.clone(), format!("it holds no logs{whose} since {first_day}"));
+            let cause = format!("it holds no logs{whose} since {first_day}");
+            self.loader.leave_out(bucket.destination.name.clone(), cause);
         }
-        for object in objects.into_iter().filter(|object| !bucket.catalog.is_beside_the_point(&object.key)) {
+
+        for object in objects {
+            if bucket.catalog.is_irrelevant(&object.key) {
+                continue;
+            }
             let place = bucket.name_of(&object);
             let key = Key::of(format!("{place} {}", object.tag), bucket.format.as_ref());
             if self.loader.wants(&place, Some(key)) {
@@ -164,12 +236,9 @@ mod tests {
     use crate::model::AccountId;
 
     fn kind(folder: &str, given: &str) -> Folder {
-        kind_of(
-            folder,
-            given,
-            &Site::new(AccountId::new("111122223333"), "eu-west-1", None),
-            jiff::civil::date(2026, 3, 15),
-        )
+        let site = Site::new(AccountId::new("111122223333"), "eu-west-1", None);
+        let first_day = jiff::civil::date(2026, 3, 15);
+        kind_of(folder, given, &site, first_day)
     }
 
     #[test]

@@ -8,18 +8,20 @@ use crate::store::flows::{Fallback, Layout, Log, Logged};
 /// CloudWatch writes this to test its rights before an export.
 const EXPORT_MARKER: &str = "aws-logs-write-test";
 
-/// It is empty if the flow logs could not be described.
+/// The site's flow logs. It is empty if they could not be described.
 #[derive(Debug, Default)]
 pub struct Catalog {
-    /// Of VPCs, subnets and interfaces.
+    /// The flow logs of VPCs, subnets and interfaces.
     pub logs: Vec<FlowLog>,
     transit_gateway_logs: Vec<FlowLog>,
+    /// The formats to try on a file that has no header.
     formats: Arc<[Layout]>,
 }
 
 /// A stream is named for its interface and its traffic, as in `eni-0123-all`.
 pub fn logged_in_stream(name: &str) -> Logged {
-    match name.strip_prefix("eni-").and_then(|rest| rest.split_once('-')) {
+    let Some(rest) = name.strip_prefix("eni-") else { return Logged::Unknown };
+    match rest.split_once('-') {
         Some((_, "all" | "accept")) => Logged::AcceptedTraffic,
         Some((_, "reject")) => Logged::RejectsOnly,
         _ => Logged::Unknown,
@@ -31,10 +33,11 @@ pub fn is_transit_gateway_stream(name: &str) -> bool {
 }
 
 /// The last folder and the file's name. An export has a folder for each stream.
-fn last_two(path: &str) -> [&str; 2] {
+fn folder_and_file(path: &str) -> (&str, &str) {
     let mut names = path.rsplit('/');
     let file = names.next().unwrap_or_default();
-    [names.next().unwrap_or_default(), file]
+    let folder = names.next().unwrap_or_default();
+    (folder, file)
 }
 
 /// A file that AWS delivers to S3 has its flow log's ID in its name.
@@ -46,19 +49,25 @@ impl Catalog {
     pub fn new(all: Vec<FlowLog>) -> Self {
         let (transit_gateway_logs, logs): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|log| log.resource.starts_with("tgw-"));
-        let mut formats = vec![Layout::default()];
-        for layout in logs.iter().filter_map(|log| Layout::parse(log.format.as_ref()?).ok()) {
-            if !formats.contains(&layout) {
-                formats.push(layout);
+
+        let mut layouts = vec![Layout::default()];
+        for log in &logs {
+            if let Some(format) = &log.format
+                && let Ok(layout) = Layout::parse(format)
+                && !layouts.contains(&layout)
+            {
+                layouts.push(layout);
             }
         }
+
         // Where a line could be read in two ways, the user must say which.
-        let is_unmistakable = |layout: &&Layout| formats.iter().all(|other| !layout.can_pass_for(other));
-        Self { formats: formats.iter().filter(is_unmistakable).cloned().collect(), logs, transit_gateway_logs }
+        let is_ambiguous = |layout: &Layout| layouts.iter().any(|other| layout.can_pass_for(other));
+        let formats = layouts.iter().filter(|layout| !is_ambiguous(layout)).cloned().collect();
+        Self { logs, transit_gateway_logs, formats }
     }
 
     /// The resources that have a flow log of rejected traffic only.
-    pub fn with_reject_logs(&self) -> Vec<String> {
+    pub fn resources_with_reject_logs(&self) -> Vec<String> {
         self.logs.iter().filter(|log| log.is_of_rejects_only).map(|log| log.resource.clone()).collect()
     }
 
@@ -66,23 +75,23 @@ impl Catalog {
         self.logs.iter().filter(move |log| matches!(&log.delivery, Delivery::LogGroup(name) if name == log_group))
     }
 
-    /// Whether a file lies among flow logs, and is known to be none that concerns security groups.
-    pub fn is_beside_the_point(&self, path: &str) -> bool {
-        let [folder, file] = last_two(path);
-        let is_exported_stream = folder.starts_with("tgw-attach-");
-        file == EXPORT_MARKER
-            || is_exported_stream
-            || self.transit_gateway_logs.iter().any(|log| has_written(log, file))
+    /// Whether a file is known to say nothing about security groups, though it lies among flow logs.
+    pub fn is_irrelevant(&self, path: &str) -> bool {
+        let (folder, file) = folder_and_file(path);
+        let is_of_transit_gateway =
+            folder.starts_with("tgw-attach-") || self.transit_gateway_logs.iter().any(|log| has_written(log, file));
+        file == EXPORT_MARKER || is_of_transit_gateway
     }
 
     /// Adds what is known of a file by its name.
     pub fn annotate(&self, log: Log) -> Log {
-        let [folder, file] = last_two(&log.name);
+        let (folder, file) = folder_and_file(&log.name);
         let logged = match self.logs.iter().find(|flow_log| has_written(flow_log, file)) {
             Some(flow_log) if flow_log.is_of_rejects_only => Logged::RejectsOnly,
             Some(_) => Logged::AcceptedTraffic,
             None => logged_in_stream(folder),
         };
-        Log { logged, fallback: Fallback { formats: Arc::clone(&self.formats), may_be_forgotten: false }, ..log }
+        let fallback = Fallback { formats: Arc::clone(&self.formats), may_be_forgotten: false };
+        Log { logged, fallback, ..log }
     }
 }

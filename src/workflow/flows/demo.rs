@@ -1,4 +1,4 @@
-//! The demo's evidence. It is there from the start, and stays fresh until `flows clear`.
+//! The demo's flow logs. They are loaded from the start, and kept up to date until `flows clear`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub fn flag() -> Key {
     Key::of("the demo's traffic", None)
 }
 
-fn text(session: &Session, workspace: &Workspace) -> Option<String> {
+fn log_text(session: &Session, workspace: &Workspace) -> Option<String> {
     crate::demo::flow_log(workspace.site().account.as_str(), session.region(), session.now().wall)
 }
 
@@ -29,13 +29,15 @@ fn log_of(text: String) -> Log {
 }
 
 pub fn log(session: &Session, workspace: &Workspace) -> Option<Log> {
-    text(session, workspace).map(log_of)
+    log_text(session, workspace).map(log_of)
 }
 
-/// Boxed, because it reads through a session, and opening a session calls it.
+/// Loads the demo's traffic, unless the store is up to date.
+///
+/// The future is boxed because it is recursive: it reads through a session, and opening a session calls it.
 pub fn furnish<'a>(session: &'a Session, workspace: &'a Workspace) -> BoxFuture<'a, ()> {
     Box::pin(async move {
-        // The demo is of use without it.
+        // A failure is ignored, because the demo is of use without flow logs.
         let _ = bring_up_to_date(session, workspace).await;
     })
 }
@@ -43,21 +45,29 @@ pub fn furnish<'a>(session: &'a Session, workspace: &'a Workspace) -> BoxFuture<
 async fn bring_up_to_date(session: &Session, workspace: &Workspace) -> Result<(), Failure> {
     let file = workspace.scope.flows();
     let stored = file.read()?;
-    let last = stored.as_ref().and_then(|evidence| evidence.window).map(|window| second_of(window.to));
+    let window = stored.as_ref().and_then(|evidence| evidence.window);
+    let last_second = window.map(|window| second_of(window.to));
     let was_cleared = stored.is_none() && file.exists();
-    if was_cleared || last.is_some_and(|last| last.saturating_add(DAY) > second_of(session.now().wall)) {
+    let is_fresh = last_second.is_some_and(|last| last.saturating_add(DAY) > second_of(session.now().wall));
+    if was_cleared || is_fresh {
         return Ok(());
     }
-    let Some(text) = text(session, workspace) else { return Ok(()) };
-    let mut loader = blocking(move || Loader::new(file, last.map_or(0, |last| last + 1), Arc::default())).await??;
-    if stored.is_some_and(|evidence| !loader.has_flag(flag()) && !is_version_1_of(&text, &evidence)) {
+
+    let Some(text) = log_text(session, workspace) else { return Ok(()) };
+    let since = last_second.map_or(0, |last| last + 1);
+    let mut loader = blocking(move || Loader::new(file, since, Arc::default())).await??;
+    let has_only_users_files =
+        stored.is_some_and(|evidence| !loader.has_flag(flag()) && !is_version_1_of(&text, &evidence));
+    if has_only_users_files {
         return Ok(());
     }
+
     let inventory = Inventory::take(session, workspace, Dating::CloudTrail, loader.ages().trail_read_at).await?;
     let text = without_absent_interfaces(&text, &inventory.snapshot);
     inventory.enrol(&mut loader);
     loader.set_flag(flag());
-    Ok(blocking(move || loader.load(vec![log_of(text)])).await??)
+    blocking(move || loader.load(vec![log_of(text)])).await??;
+    Ok(())
 }
 
 /// An account that an earlier release saved may lack some of today's demo interfaces. They would pass for deleted ones.
@@ -72,7 +82,11 @@ fn without_absent_interfaces(text: &str, snapshot: &Snapshot) -> String {
 
 /// A version 1 store has no flag. It is the demo's if it has all the demo's interfaces.
 fn is_version_1_of(text: &str, evidence: &LazyEvidence) -> bool {
-    let mut ids = text.lines().skip(1).filter_map(|line| line.split(' ').next());
     let is_version_1 = evidence.window.is_none();
-    is_version_1 && evidence.get().is_ok_and(|whole| ids.all(|id| whole.interfaces.contains_key(&InterfaceId::new(id))))
+    if !is_version_1 {
+        return false;
+    }
+    let Ok(stored) = evidence.get() else { return false };
+    let mut ids = text.lines().skip(1).filter_map(|line| line.split(' ').next());
+    ids.all(|id| stored.interfaces.contains_key(&InterfaceId::new(id)))
 }

@@ -8,11 +8,12 @@ use crate::model::text::some_of;
 use crate::model::{Failure, VpcId};
 
 impl Load<'_> {
-    /// Adds the site's own logs. If it has none, this gives its VPCs.
+    /// Adds the site's own logs. If the site has no flow log at all, this returns its VPCs.
     pub(super) async fn discover(&mut self) -> Result<Option<Vec<VpcId>>, Failure> {
         if let Some(error) = self.catalog_failure.clone() {
             return Err(error.into());
         }
+
         let catalog = Arc::clone(&self.catalog);
         let vpcs = self.session.aws.vpcs().await.unwrap_or_default();
         let mut unlogged: Vec<VpcId> = vpcs.into_iter().map(|vpc| vpc.id).collect();
@@ -23,14 +24,17 @@ impl Load<'_> {
         if !unlogged.is_empty() {
             self.notes.push(format!("no flow log covers the whole of {}", some_of(&unlogged, 5)));
         }
+
         let mut added = Vec::new();
-        for log @ FlowLog { id, resource, delivery, .. } in &catalog.logs {
+        for log in &catalog.logs {
+            let FlowLog { id, resource, delivery, .. } = log;
             if let Some(cause) = &log.failure {
                 self.notes.push(format!("AWS cannot deliver {id} of {resource}: {cause}"));
             }
             if log.is_of_rejects_only {
                 self.notes.push(format!("{id} of {resource} logs only rejects, so it cannot show that a rule is idle"));
             }
+
             if added.contains(&delivery) {
                 continue;
             }

@@ -14,12 +14,12 @@ use crate::workflow::{Session, Workspace, load};
 const RULE_ACTIONS: [&str; 3] =
     ["AuthorizeSecurityGroupIngress", "AuthorizeSecurityGroupEgress", "ModifySecurityGroupRules"];
 const LIST_ACTION: &str = "ModifyManagedPrefixList";
-const TRAIL_KEEPS: u32 = 90 * DAY;
+const TRAIL_RETENTION: u32 = 90 * DAY;
 /// Events arrive late, so this much of what was read is read again.
 const OVERLAP: u32 = HOUR;
 const MOST_PAGES: usize = 40;
 
-/// Where the age of a rule comes from that no earlier load has dated.
+/// How to find the age of a rule that no earlier load has dated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dating {
     CloudTrail,
@@ -27,6 +27,7 @@ pub enum Dating {
     AssumeOld,
 }
 
+/// The rules and interfaces at the time of a load, and when they were changed.
 pub struct Inventory {
     pub snapshot: Snapshot,
     changes: Changes,
@@ -55,12 +56,14 @@ impl Inventory {
         let since = trail_read_at.map(|read_at| instant(read_at.saturating_sub(OVERLAP)));
         let wants = Wants::rules().with([Dataset::Interfaces, Dataset::PrefixLists]);
         let mut trail = Trail::default();
-        let is_asked = dating == Dating::CloudTrail && !session.options.source.is_snapshot();
-        let actions = if is_asked { &RULE_ACTIONS[..] } else { &[] };
+        let asks_cloudtrail = dating == Dating::CloudTrail && !session.options.source.is_snapshot();
+        let actions = if asks_cloudtrail { &RULE_ACTIONS[..] } else { &[] };
+
         let (snapshot, mut looked_up) =
             tokio::join!(load::load(session, &wants), trail.look_up(session, actions, since));
         let snapshot = snapshot?;
-        if is_asked && looked_up.is_ok() && snapshot.lists().any(|list| !list.is_aws() && list.entries.is_read()) {
+        let has_own_lists = snapshot.lists().any(|list| !list.is_aws() && list.entries.is_read());
+        if asks_cloudtrail && looked_up.is_ok() && has_own_lists {
             looked_up = trail.look_up(session, &[LIST_ACTION], since).await;
         }
 
@@ -73,22 +76,24 @@ impl Inventory {
                 changes.complete_since = Some(0);
                 None
             }
-            Ok(()) if !is_asked => Some("a snapshot has no history".to_owned()),
+            Ok(()) if !asks_cloudtrail => Some("a snapshot has no history".to_owned()),
             Ok(()) => {
-                let oldest = since.map_or(0, second_of).max(now.saturating_sub(TRAIL_KEEPS));
+                let oldest = since.map_or(0, second_of).max(now.saturating_sub(TRAIL_RETENTION));
                 changes.complete_since = Some(trail.cut_at.map_or(oldest, second_of));
                 changes.trail_read_at = Some(now);
                 None
             }
         };
+
         // A snapshot shows that its rules were there when it was taken.
         let now = snapshot.taken_at.map_or(now, second_of).min(now);
         Ok(Self { snapshot, changes, trail_failure, now })
     }
 
-    /// Gives notes on what could not be found out.
+    /// Hands the inventory to the loader. Returns notes on what could not be found out.
     pub fn enrol(self, loader: &mut Loader) -> Vec<String> {
         loader.enrol(&self.snapshot, &self.changes, self.now);
+
         let mut notes = Vec::new();
         if let Some(cause) = self.snapshot.interfaces.failure() {
             notes.push(format!(
@@ -110,8 +115,8 @@ impl Inventory {
 impl Trail {
     async fn look_up(&mut self, session: &Session, actions: &[&str], since: Option<Timestamp>) -> Result<(), AwsError> {
         for action in actions {
-            let (records, is_whole) = session.aws.trail(action, since, MOST_PAGES).await?;
-            if !is_whole {
+            let (records, is_complete) = session.aws.trail(action, since, MOST_PAGES).await?;
+            if !is_complete {
                 let oldest = records.last().map_or(session.now().wall, |(time, _)| *time);
                 self.cut_at = self.cut_at.max(Some(oldest));
             }
@@ -128,8 +133,9 @@ impl Trail {
                 continue;
             };
             for deed in trail_event::deeds(record, group) {
-                let live = deed.rule_id.as_ref().and_then(|id| group.rule(id)).map(|live| &live.rule);
-                if let Some(rule) = live.or(deed.rule.as_ref()) {
+                let live = deed.rule_id.as_ref().and_then(|id| group.rule(id));
+                let live_rule = live.map(|live| &live.rule);
+                if let Some(rule) = live_rule.or(deed.rule.as_ref()) {
                     changes.note(Subject::rule(&group.id, &rule.key), second_of(deed.event.time));
                 }
             }
@@ -137,7 +143,7 @@ impl Trail {
     }
 }
 
-/// CloudTrail lacks the last few minutes, and may be denied.
+/// Notes this machine's own changes, because CloudTrail lacks the last few minutes and may be denied.
 fn note_journals(workspace: &Workspace, changes: &mut Changes) {
     for run in workspace.history().flatten() {
         for step in &run.steps {

@@ -13,21 +13,23 @@ use crate::model::{AwsError, Failure};
 use crate::store::flows::{Content, Fallback, Key, Layout, Log, Logged, Spool, UsedFormat};
 
 const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
 /// Slices always begin at the same hours, so that one that was read is known again.
 const SLICE: i64 = 6 * HOUR;
 /// CloudWatch takes events that are up to two weeks older than their group.
-const BACKDATED: i64 = 14 * 24 * HOUR;
+const BACKDATED: i64 = 14 * DAY;
 
+/// A log group, and what is known of the flow logs that write to it.
 pub struct LogGroup {
     pub destination: Arc<Destination>,
     name: String,
-    /// From `--format`.
-    given: Option<Layout>,
-    /// Each with the time from which a flow log wrote in it, the latest first.
+    /// The format from `--format`.
+    given_format: Option<Layout>,
+    /// Each format with the time from which a flow log wrote in it, the latest first.
     formats: Vec<(i64, Layout)>,
     /// When the newest flow log was made. Lines from before then may be of one that has been deleted.
     last_created: i64,
-    /// For a stream whose name does not tell.
+    /// What a stream is taken to log if its name does not tell.
     logged: Logged,
 }
 
@@ -35,7 +37,7 @@ pub struct LogGroup {
 struct Spools {
     main: BufWriter<Spool>,
     rejects: BufWriter<Spool>,
-    /// Of the main one.
+    /// What the lines in `main` log.
     logged: Logged,
 }
 
@@ -45,10 +47,13 @@ impl LogGroup {
         format!("logs:{} from {}", self.name, start.strftime("%F %R UTC"))
     }
 
-    /// The likeliest first: those that were in use by then, AWS's default, and those that came later.
+    /// The formats to try, the likeliest first: the user's, those in use by then, AWS's default, and later ones.
     fn formats_at(&self, second: i64) -> Vec<Layout> {
         let (earlier, later): (Vec<_>, Vec<_>) = self.formats.iter().partition(|(since, _)| *since <= second);
-        let mut formats = Vec::from_iter(self.given.clone());
+        let mut formats = Vec::new();
+        if let Some(given) = &self.given_format {
+            formats.push(given.clone());
+        }
         formats.extend(earlier.into_iter().map(|(_, layout)| layout.clone()));
         formats.push(Layout::default());
         formats.extend(later.into_iter().rev().map(|(_, layout)| layout.clone()));
@@ -59,19 +64,23 @@ impl LogGroup {
     fn slices(&self, first: i64, now: i64) -> Vec<Range<i64>> {
         let first = first - first % SLICE;
         let mut edges: BTreeSet<i64> = (first..=now + SLICE).step_by(SLICE as usize).collect();
-        edges.extend(self.formats.iter().map(|(since, _)| *since).filter(|since| (first..now).contains(since)));
-        Vec::from_iter(edges).windows(2).map(|pair| pair[0]..pair[1]).collect()
+        for (since, _) in &self.formats {
+            if (first..now).contains(since) {
+                edges.insert(*since);
+            }
+        }
+        let edges: Vec<i64> = edges.into_iter().collect();
+        edges.windows(2).map(|pair| pair[0]..pair[1]).collect()
     }
 
-    /// The inner error is AWS's.
+    /// Fetches one slice. The outer error is of the temporary files, and the inner one is AWS's.
     pub async fn fetch(
         &self,
         aws: &Aws,
         seconds: &Range<i64>,
         key: Option<Key>,
     ) -> Result<Result<Vec<Log>, AwsError>, Failure> {
-        let spool = || Content::spool().map(BufWriter::new).map_err(no_room);
-        let mut spools = Spools { main: spool()?, rejects: spool()?, logged: Logged::AcceptedTraffic };
+        let mut spools = Spools::new().map_err(no_room)?;
         let mut written = Ok(());
         let keep = |stream: &str, line: &str| {
             if written.is_ok() {
@@ -82,24 +91,33 @@ impl LogGroup {
             return Ok(Err(error));
         }
         written.map_err(no_room)?;
-        let formats: Arc<[Layout]> = self.formats_at(seconds.start).into();
-        let fallback = Fallback { formats: Arc::clone(&formats), may_be_forgotten: seconds.start < self.last_created };
-        let log = |name: String, spool: BufWriter<Spool>| {
-            let file = spool.into_inner().map_err(|error| no_room(error.into_error()))?;
-            let log = Log::new(name, Content::Spooled(file));
-            Ok::<_, Failure>(Log { format: formats.first().cloned(), fallback: fallback.clone(), ..log })
-        };
+
         let name = self.name_of(seconds);
-        let rejects = Log { logged: Logged::RejectsOnly, ..log(format!("the rejects in {name}"), spools.rejects)? };
-        let mut logs = vec![Log { key, logged: spools.logged, ..log(name, spools.main)? }];
+        let rejects = self.log_of(format!("the rejects in {name}"), spools.rejects, seconds)?;
+        let main = self.log_of(name, spools.main, seconds)?;
+        let mut logs = vec![Log { key, logged: spools.logged, ..main }];
         if rejects.content.size() > 0 {
-            logs.push(rejects);
+            logs.push(Log { logged: Logged::RejectsOnly, ..rejects });
         }
         Ok(Ok(logs))
+    }
+
+    fn log_of(&self, name: String, spool: BufWriter<Spool>, seconds: &Range<i64>) -> Result<Log, Failure> {
+        let file = spool.into_inner().map_err(|error| no_room(error.into_error()))?;
+        let formats = self.formats_at(seconds.start);
+        let format = formats.first().cloned();
+        let fallback = Fallback { formats: formats.into(), may_be_forgotten: seconds.start < self.last_created };
+        Ok(Log { format, fallback, ..Log::new(name, Content::Spooled(file)) })
     }
 }
 
 impl Spools {
+    fn new() -> io::Result<Self> {
+        let main = BufWriter::new(Content::spool()?);
+        let rejects = BufWriter::new(Content::spool()?);
+        Ok(Self { main, rejects, logged: Logged::AcceptedTraffic })
+    }
+
     fn write(&mut self, stream: &str, line: &str, otherwise: Logged) -> io::Result<()> {
         if is_transit_gateway_stream(stream) {
             return Ok(());
@@ -111,40 +129,50 @@ impl Spools {
         if logged == Logged::Unknown {
             self.logged = logged;
         }
-        writeln!(if logged == Logged::RejectsOnly { &mut self.rejects } else { &mut self.main }, "{line}")
+        let spool = if logged == Logged::RejectsOnly { &mut self.rejects } else { &mut self.main };
+        writeln!(spool, "{line}")
     }
 }
 
 impl Load<'_> {
-    /// The error says why its lines cannot be read.
+    /// Works out the formats of a log group. The error says why its lines cannot be read.
     fn log_group(&mut self, name: &str, destination: Arc<Destination>) -> Result<LogGroup, String> {
         let catalog = Arc::clone(&self.catalog);
-        let given = self.order.format.clone();
+        let given_format = self.order.format.clone();
         let mut current = Vec::new();
         for log in catalog.writers_to(name) {
             let fields = log.format.clone().unwrap_or_else(|| Layout::DEFAULT.to_owned());
             match Layout::parse(&fields) {
                 Ok(layout) => current.push(layout),
-                Err(problem) if given.is_none() => return Err(format!("{}: {problem}", log.id)),
+                Err(problem) if given_format.is_none() => return Err(format!("{}: {problem}", log.id)),
                 Err(_) => {}
             }
             self.loader.note_format(UsedFormat { log_group: name.to_owned(), since: log.created, fields });
         }
-        if given.is_none() && current.iter().any(|one| current.iter().any(|other| one.can_pass_for(other))) {
+
+        let is_ambiguous = |layout: &Layout| current.iter().any(|other| layout.can_pass_for(other));
+        if given_format.is_none() && current.iter().any(is_ambiguous) {
             return Err(
                 "flow logs of different formats write to it, and its lines do not say whose they are".to_owned()
             );
         }
-        let used = self.loader.formats().iter().rev().filter(|used| used.log_group == name);
-        let formats = used.filter_map(|used| Some((used.since, Layout::parse(&used.fields).ok()?))).collect();
-        let is_all_full = !current.is_empty() && catalog.writers_to(name).all(|log| !log.is_of_rejects_only);
+
+        let mut formats = Vec::new();
+        for used in self.loader.formats().iter().rev() {
+            if used.log_group == name
+                && let Ok(layout) = Layout::parse(&used.fields)
+            {
+                formats.push((used.since, layout));
+            }
+        }
+        let all_log_accepts = !current.is_empty() && catalog.writers_to(name).all(|log| !log.is_of_rejects_only);
         Ok(LogGroup {
             destination,
             name: name.to_owned(),
-            given,
+            given_format,
             formats,
             last_created: catalog.writers_to(name).map(|log| log.created).max().unwrap_or_default(),
-            logged: if is_all_full { Logged::AcceptedTraffic } else { Logged::Unknown },
+            logged: if all_log_accepts { Logged::AcceptedTraffic } else { Logged::Unknown },
         })
     }
 
@@ -157,7 +185,8 @@ impl Load<'_> {
                 "the format of logs:{name} is unknown; give it with --format. {error}"
             )));
         }
-        let destination = self.destination(format!("logs:{name}"));
+
+        let destination = self.add_destination(format!("logs:{name}"));
         let group = match self.log_group(name, destination) {
             Ok(group) => Arc::new(group),
             Err(cause) => {
@@ -165,25 +194,31 @@ impl Load<'_> {
                 return Ok(());
             }
         };
-        // It only saves requests, so it may be denied.
-        let about = self.session.aws.log_group(name).await.ok().flatten();
+
+        // The description only saves requests, so the load goes on if it is denied.
+        let description = self.session.aws.log_group(name).await.ok().flatten();
         let now = self.session.now().wall.as_second();
-        let retained_from =
-            about.and_then(|about| about.retention_days).map_or(0, |days| now - i64::from(days) * 24 * HOUR);
-        let first = self.earliest.max(about.map_or(0, |about| about.created - BACKDATED)).max(retained_from);
+        let retention_days = description.and_then(|description| description.retention_days);
+        let retained_from = retention_days.map_or(0, |days| now - i64::from(days) * DAY);
+        let oldest_possible = description.map_or(0, |description| description.created - BACKDATED);
+        let first = self.earliest.max(oldest_possible).max(retained_from);
+
         let mut wanted_seconds = 0;
         for seconds in group.slices(first, now) {
             let place = group.name_of(&seconds);
-            // Records come late, so a recent slice is read again.
-            let key = (seconds.end + HOUR < now).then(|| Key::of(format!("{place} {seconds:?}"), group.given.as_ref()));
+            // Records come late, so a recent slice gets no key and is read again next time.
+            let is_complete = seconds.end + HOUR < now;
+            let key = is_complete.then(|| Key::of(format!("{place} {seconds:?}"), group.given_format.as_ref()));
             if self.loader.wants(&place, key) {
                 wanted_seconds += seconds.end - seconds.start;
                 self.pieces.push(Piece::Events { group: Arc::clone(&group), seconds, key });
             }
         }
-        let estimate = about.map(|about| {
-            let kept_seconds = (now - retained_from.max(about.created)).max(1);
-            (about.stored_bytes as f64 * (wanted_seconds as f64 / kept_seconds as f64).min(1.0)) as u64
+
+        let estimate = description.map(|description| {
+            let kept_seconds = (now - retained_from.max(description.created)).max(1);
+            let wanted_share = (wanted_seconds as f64 / kept_seconds as f64).min(1.0);
+            (description.stored_bytes as f64 * wanted_share) as u64
         });
         self.download.log_groups.push((name.to_owned(), estimate));
         Ok(())

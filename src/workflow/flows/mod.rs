@@ -16,21 +16,24 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use athena::stop_queries;
 use catalog::Catalog;
+
 use futures_util::future::OptionFuture;
 use inventory::{Dating, Inventory};
 use jiff::{SignedDuration, Timestamp};
-use piece::{Destination, Piece, fetch, in_batches};
+use piece::{Destination, FetchedBatch, Piece, fetch_batch, in_batches};
 
 use super::{Session, Source, Workspace};
 pub use crate::aws::AthenaQuery;
 use crate::model::time::parse_duration;
 use crate::model::{AwsError, Failure, Problem, VpcId, refuse};
+use crate::store::StoreError;
 use crate::store::flows::{Layout, Loaded, Loader, Log, Partitions, Progress, TableName, logs_at};
 
-/// How far back AWS is asked, unless the user says.
-const USUAL_REACH: SignedDuration = SignedDuration::from_hours(30 * 24);
-const LARGE_DOWNLOAD: u64 = 1_000_000_000;
+/// How far back logs are read from AWS, unless the user gives `--since`.
+const DEFAULT_SINCE: SignedDuration = SignedDuration::from_hours(30 * 24);
+const LARGE_DOWNLOAD_BYTES: u64 = 1_000_000_000;
 
+/// A place that flow logs can be loaded from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Path(PathBuf),
@@ -39,6 +42,7 @@ pub enum Origin {
     Athena(TableName),
 }
 
+// What the user asked to load. This is no doc comment, because clap would put that into --help.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Order {
     /// A file, a folder, -, s3://BUCKET/PREFIX, logs:GROUP or athena:DATABASE.TABLE; by default the VPCs' own logs
@@ -69,22 +73,24 @@ pub struct Order {
 pub struct Download {
     pub objects: usize,
     pub object_bytes: u64,
-    /// Each with an estimate of its compressed bytes, if there is one.
+    /// The name of each log group, with an estimate of its compressed bytes if there is one.
     pub log_groups: Vec<(String, Option<u64>)>,
     pub queries: Vec<AthenaQuery>,
 }
 
+/// The outcome of [`plan`].
 pub enum Planned<'a> {
     Ready(Box<Load<'a>>),
     /// The site has no flow logs. These are its VPCs.
     Unlogged(Vec<VpcId>),
 }
 
+/// A load that knows what it will fetch, and has downloaded nothing yet.
 pub struct Load<'a> {
     session: &'a Session,
     workspace: &'a Workspace,
     order: Order,
-    /// The same when the same command is given again.
+    /// The command line. The store remembers under this name whether the load has finished.
     name: String,
     loader: Loader,
     catalog: Arc<Catalog>,
@@ -92,7 +98,7 @@ pub struct Load<'a> {
     catalog_failure: Option<AwsError>,
     destinations: Vec<Arc<Destination>>,
     pieces: Vec<Piece>,
-    /// In Unix seconds.
+    /// The time from which logs are read from AWS, in Unix seconds.
     earliest: i64,
     pub download: Download,
     pub notes: Vec<String>,
@@ -101,12 +107,10 @@ pub struct Load<'a> {
 impl Origin {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         match text.split_once(':') {
-            Some(("s3", place)) => {
-                match place.strip_prefix("//").filter(|place| !place.is_empty() && !place.starts_with('/')) {
-                    Some(place) => Ok(Self::in_bucket(place)),
-                    None => refuse!("{text} names no bucket; write it like s3://BUCKET/PREFIX"),
-                }
-            }
+            Some(("s3", rest)) => match rest.strip_prefix("//") {
+                Some(place) if !place.is_empty() && !place.starts_with('/') => Ok(Self::in_bucket(place)),
+                _ => refuse!("{text} names no bucket; write it like s3://BUCKET/PREFIX"),
+            },
             Some(("logs", "")) => refuse!("logs: names no log group; write it like logs:GROUP"),
             Some(("logs", group)) => Ok(Self::LogGroup(group.to_owned())),
             Some(("athena", table)) => TableName::parse(table).map(Self::Athena),
@@ -125,32 +129,37 @@ impl fmt::Display for Order {
         f.write_str("flows load")?;
         for origin in &self.origins {
             match origin {
-                Origin::Path(path) => write!(f, " {}", path.display()),
-                Origin::Bucket { name, prefix } => write!(f, " s3://{name}/{prefix}"),
-                Origin::LogGroup(name) => write!(f, " logs:{name}"),
-                Origin::Athena(table) => write!(f, " athena:{table}"),
-            }?;
+                Origin::Path(path) => write!(f, " {}", path.display())?,
+                Origin::Bucket { name, prefix } => write!(f, " s3://{name}/{prefix}")?,
+                Origin::LogGroup(name) => write!(f, " logs:{name}")?,
+                Origin::Athena(table) => write!(f, " athena:{table}")?,
+            }
         }
-        self.since.map_or(Ok(()), |since| write!(f, " --since {since:#}"))
+        if let Some(since) = self.since {
+            write!(f, " --since {since:#}")?;
+        }
+        Ok(())
     }
 }
 
-/// In Unix seconds.
+/// The time that lies `since` before `now`, in Unix seconds.
 pub fn second_before(now: Timestamp, since: SignedDuration) -> u32 {
     u32::try_from(now.as_second().saturating_sub(since.as_secs())).unwrap_or(0)
 }
 
 impl Download {
     pub fn is_large(&self) -> bool {
-        self.object_bytes + self.log_groups.iter().filter_map(|(_, bytes)| *bytes).sum::<u64>() > LARGE_DOWNLOAD
+        let log_group_bytes: u64 = self.log_groups.iter().filter_map(|(_, bytes)| *bytes).sum();
+        self.object_bytes + log_group_bytes > LARGE_DOWNLOAD_BYTES
     }
 }
 
+/// Runs slow work where it does not hold up the runtime.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Failure::failed(format!("the load broke off: {error}")))
 }
 
-/// Downloads nothing yet.
+/// Finds out what there is to load. It downloads nothing yet.
 pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) -> Result<Planned<'_>, Failure> {
     let flow_logs =
         async { if session.options.source.is_snapshot() { Ok(Vec::new()) } else { session.aws.flow_logs().await } };
@@ -158,10 +167,12 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
     let workspace = workspace?;
     let catalog_failure = flow_logs.as_ref().err().cloned();
     let catalog = Arc::new(Catalog::new(flow_logs.unwrap_or_default()));
-    let before = |since| second_before(session.now().wall, since);
-    let mut loader = Loader::new(workspace.scope.flows(), order.since.map_or(0, before), Arc::clone(&progress))?;
-    loader.reject_logs_of = catalog.with_reject_logs();
-    let earliest = before(order.since.unwrap_or(USUAL_REACH)).into();
+
+    let since_second = order.since.map_or(0, |since| second_before(session.now().wall, since));
+    let mut loader = Loader::new(workspace.scope.flows(), since_second, Arc::clone(&progress))?;
+    loader.reject_logs_of = catalog.resources_with_reject_logs();
+
+    let earliest = second_before(session.now().wall, order.since.unwrap_or(DEFAULT_SINCE)).into();
     let name = order.to_string();
     let origins = std::mem::take(&mut order.origins);
     let mut load = Load {
@@ -178,16 +189,20 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
         download: Download::default(),
         notes: Vec::new(),
     };
-    match &session.options.source {
-        _ if !origins.is_empty() => {}
-        Source::Demo(_) => {
-            load.add_local(demo::log(session, workspace));
-            load.loader.set_flag(demo::flag());
-        }
-        Source::Snapshot(_) => return Err(Failure::usage("a snapshot has no flow logs of its own; name the files")),
-        Source::Aws => {
-            if let Some(vpcs) = load.discover().await? {
-                return Ok(Planned::Unlogged(vpcs));
+
+    if origins.is_empty() {
+        match &session.options.source {
+            Source::Demo(_) => {
+                load.add_local(demo::log(session, workspace));
+                load.loader.set_flag(demo::flag());
+            }
+            Source::Snapshot(_) => {
+                return Err(Failure::usage("a snapshot has no flow logs of its own; name the files"));
+            }
+            Source::Aws => {
+                if let Some(vpcs) = load.discover().await? {
+                    return Ok(Planned::Unlogged(vpcs));
+                }
             }
         }
     }
@@ -206,7 +221,7 @@ impl Load<'_> {
                 let logs = blocking(move || logs_at(&path, format.as_ref())).await?;
                 let logs = logs.map_err(|problem| Failure::failed(problem.message))?;
                 let catalog = Arc::clone(&self.catalog);
-                let wanted = logs.into_iter().filter(|log| !catalog.is_beside_the_point(&log.name));
+                let wanted = logs.into_iter().filter(|log| !catalog.is_irrelevant(&log.name));
                 self.add_local(wanted.map(|log| catalog.annotate(log)));
             }
             _ if !matches!(self.session.options.source, Source::Aws) => {
@@ -220,58 +235,76 @@ impl Load<'_> {
     }
 
     fn add_local(&mut self, logs: impl IntoIterator<Item = Log>) {
-        self.pieces.extend(
-            logs.into_iter().filter(|log| self.loader.wants(&log.name, log.key)).map(|log| Piece::Local(Box::new(log))),
-        );
+        for log in logs {
+            if self.loader.wants(&log.name, log.key) {
+                self.pieces.push(Piece::Local(Box::new(log)));
+            }
+        }
     }
 
-    fn destination(&mut self, name: String) -> Arc<Destination> {
+    fn add_destination(&mut self, name: String) -> Arc<Destination> {
         let destination = Arc::new(Destination::new(name));
         self.destinations.push(Arc::clone(&destination));
         destination
     }
 
-    /// Each batch is saved while the next is fetched. What came before a failure is kept. It also gives notes.
+    /// Fetches and stores the logs, and returns what was loaded along with notes for the user.
+    ///
+    /// Each batch is reduced while the next is fetched. What came before a failure is kept.
     pub async fn run(self) -> Result<(Loaded, Vec<String>), Failure> {
         let Self { session, workspace, name, mut loader, pieces, order, destinations, .. } = self;
         let dating = if order.assume_old_rules { Dating::AssumeOld } else { Dating::CloudTrail };
-        let mut inventory = Some(Box::pin(Inventory::take(session, workspace, dating, loader.ages().trail_read_at)));
+        // The inventory is taken once, while the first batch is reduced.
+        let mut pending_inventory =
+            Some(Box::pin(Inventory::take(session, workspace, dating, loader.ages().trail_read_at)));
         let mut notes = Vec::new();
+
         let mut batches = in_batches(pieces).into_iter();
-        let (mut logs, mut failure) = fetch(session, workspace, batches.next().unwrap_or_default()).await;
-        loop {
-            let next = if failure.is_none() { batches.next() } else { None };
-            let is_last = next.is_none();
+        let mut fetched = fetch_batch(session, workspace, batches.next().unwrap_or_default()).await;
+        let failure = loop {
+            let FetchedBatch { logs, failure } = fetched;
+            let next_batch = if failure.is_none() { batches.next() } else { None };
+            let is_last = next_batch.is_none();
             let has_logs = !logs.is_empty();
-            let (reduced, fetched, taken) = tokio::join!(
-                blocking(move || (loader.reduce(logs), loader)),
-                fetch(session, workspace, next.unwrap_or_default()),
-                OptionFuture::from(inventory.take()),
+
+            let (reduced, next_fetched, inventory) = tokio::join!(
+                blocking(move || {
+                    let deferred_logs = loader.reduce(logs);
+                    (loader, deferred_logs)
+                }),
+                fetch_batch(session, workspace, next_batch.unwrap_or_default()),
+                OptionFuture::from(pending_inventory.take()),
             );
-            let (later, mut busy) = reduced?;
-            if is_last && failure.is_none() && later.is_empty() {
-                busy.mark_finished(&name);
+            let (returned_loader, deferred_logs) = reduced?;
+            loader = returned_loader;
+
+            if is_last && failure.is_none() && deferred_logs.is_empty() {
+                loader.mark_finished(&name);
             } else if has_logs {
-                busy.mark_unfinished(&name);
+                loader.mark_unfinished(&name);
             }
-            for destination in destinations.iter().filter(|destination| destination.has_a_hole()) {
-                busy.mark_unfinished(&destination.name);
+            for destination in &destinations {
+                if destination.is_partly_read() {
+                    loader.mark_unfinished(&destination.name);
+                }
             }
-            match taken {
-                Some(Ok(inventory)) => notes.extend(inventory.enrol(&mut busy)),
+            match inventory {
+                Some(Ok(inventory)) => notes.extend(inventory.enrol(&mut loader)),
                 Some(Err(failure)) => {
                     notes.push(format!("the rules could not be read, so their ages are unknown: {failure}"))
                 }
                 None => {}
             }
-            loader = blocking(move || busy.save().and_then(|()| busy.load(later)).map(|()| busy)).await??;
+
+            loader = blocking(move || save_and_load(loader, deferred_logs)).await??;
             if is_last {
-                break;
+                break failure;
             }
-            (logs, failure) = fetched;
-        }
+            fetched = next_fetched;
+        };
+
         for destination in &destinations {
-            match destination.refusal.get() {
+            match destination.denial.get() {
                 Some(cause) => loader.leave_out(destination.name.clone(), cause.clone()),
                 None if failure.is_none() => loader.mark_finished(&destination.name),
                 None => {}
@@ -281,19 +314,38 @@ impl Load<'_> {
             loader.mark_finished(&name);
         }
         let loaded = blocking(|| loader.finish()).await??;
-        let refusals =
-            destinations.iter().filter_map(|place| Some(format!("{}: {}", place.name, place.refusal.get()?)));
-        let refusals: Vec<String> = refusals.collect();
+
         match failure {
-            Some(Failure { message, kind, .. }) if loaded.logs > 0 => Err(Failure::new(
-                kind,
-                format!("{message}\nWhat came before it is kept. Load again to go on from there."),
-            )),
-            Some(failure) => Err(failure),
-            None if loaded.logs + loaded.known_logs == 0 && !refusals.is_empty() => {
-                Err(Failure::failed(refusals.join("\n")))
+            Some(Failure { message, kind, .. }) if loaded.logs > 0 => {
+                let message = format!("{message}\nWhat came before it is kept. Load again to go on from there.");
+                Err(Failure::new(kind, message))
             }
-            None => Ok((loaded, notes)),
+            Some(failure) => Err(failure),
+            None => {
+                fail_if_all_denied(&loaded, &destinations)?;
+                Ok((loaded, notes))
+            }
         }
     }
+}
+
+/// Saves what has been reduced, and then loads the logs that the loader had put off.
+fn save_and_load(mut loader: Loader, deferred_logs: Vec<Log>) -> Result<Loader, StoreError> {
+    loader.save()?;
+    loader.load(deferred_logs)?;
+    Ok(loader)
+}
+
+/// A denial fails the load only if no log at all could be read.
+fn fail_if_all_denied(loaded: &Loaded, destinations: &[Arc<Destination>]) -> Result<(), Failure> {
+    let mut denials = Vec::new();
+    for destination in destinations {
+        if let Some(cause) = destination.denial.get() {
+            denials.push(format!("{}: {cause}", destination.name));
+        }
+    }
+    if loaded.logs + loaded.known_logs == 0 && !denials.is_empty() {
+        return Err(Failure::failed(denials.join("\n")));
+    }
+    Ok(())
 }

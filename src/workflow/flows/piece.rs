@@ -15,9 +15,10 @@ use crate::store::flows::{Content, Key, Layout, Log, TableName};
 use crate::workflow::{Session, Workspace};
 
 /// So many bytes of files are reduced between two saves.
-const BATCH: u64 = 2 << 30;
-const AT_ONCE: usize = 16;
+const BATCH_WEIGHT: u64 = 2 << 30;
+const FETCHES_AT_ONCE: usize = 16;
 
+/// What one fetch brings: a local file, an S3 object, a slice of a log group, or the result of a query.
 pub enum Piece {
     Local(Box<Log>),
     Object { bucket: Arc<Bucket>, object: StoredObject, key: Key },
@@ -30,17 +31,24 @@ pub enum Piece {
 pub struct Destination {
     pub name: String,
     /// Why some of it could not be read.
-    pub refusal: OnceLock<String>,
-    has_given_any: AtomicBool,
+    pub denial: OnceLock<String>,
+    was_any_read: AtomicBool,
 }
 
+/// An S3 bucket that logs are fetched from.
 pub struct Bucket {
     pub destination: Arc<Destination>,
-    /// In the bucket's region.
+    /// A client in the bucket's region.
     pub aws: Aws,
     pub name: String,
     pub format: Option<Layout>,
     pub catalog: Arc<Catalog>,
+}
+
+/// The logs of a batch, as far as its first failure.
+pub struct FetchedBatch {
+    pub logs: Vec<Log>,
+    pub failure: Option<Failure>,
 }
 
 pub fn no_room(error: io::Error) -> Failure {
@@ -49,16 +57,16 @@ pub fn no_room(error: io::Error) -> Failure {
 
 impl Destination {
     pub fn new(name: String) -> Self {
-        Self { name, refusal: OnceLock::new(), has_given_any: AtomicBool::new(false) }
+        Self { name, denial: OnceLock::new(), was_any_read: AtomicBool::new(false) }
     }
 
     /// Whether some of it was read and some was not, so that the missing part could pass for silence.
-    pub fn has_a_hole(&self) -> bool {
-        self.refusal.get().is_some() && self.has_given_any.load(Ordering::Relaxed)
+    pub fn is_partly_read(&self) -> bool {
+        self.denial.get().is_some() && self.was_any_read.load(Ordering::Relaxed)
     }
 
-    fn is_closed(&self) -> bool {
-        self.refusal.get().is_some() && !self.has_a_hole()
+    fn is_wholly_denied(&self) -> bool {
+        self.denial.get().is_some() && !self.is_partly_read()
     }
 
     /// A denial is noted here, and gives `None`.
@@ -66,15 +74,17 @@ impl Destination {
         match answer {
             Ok(found) => Ok(Some(found)),
             Err(error) if error.kind == ErrorKind::Denied => {
-                self.refusal.get_or_init(|| error.message);
+                self.denial.get_or_init(|| error.message);
                 Ok(None)
             }
             Err(error) => Err(AwsError { message: format!("{}: {error}", self.name), ..error }.into()),
         }
     }
 
-    fn given(&self, answer: Result<Vec<Log>, AwsError>) -> Result<Vec<Log>, Failure> {
-        self.has_given_any.fetch_or(answer.is_ok(), Ordering::Relaxed);
+    fn note_answer(&self, answer: Result<Vec<Log>, AwsError>) -> Result<Vec<Log>, Failure> {
+        if answer.is_ok() {
+            self.was_any_read.store(true, Ordering::Relaxed);
+        }
         Ok(self.unless_denied(answer)?.unwrap_or_default())
     }
 }
@@ -102,19 +112,23 @@ impl Piece {
         match self {
             Self::Local(log) => log.content.size(),
             Self::Object { object, .. } => 32 * object.size.max(32 << 10),
-            Self::Events { .. } => BATCH / 8,
-            Self::Query(..) => BATCH,
+            Self::Events { .. } => BATCH_WEIGHT / 8,
+            Self::Query(..) => BATCH_WEIGHT,
         }
     }
 
     async fn fetch(self, session: &Session, workspace: &Workspace) -> Result<Vec<Log>, Failure> {
         match self {
             Self::Local(log) => Ok(vec![*log]),
-            Self::Object { bucket, .. } if bucket.destination.is_closed() => Ok(Vec::new()),
-            Self::Object { bucket, object, key } => bucket.destination.given(bucket.fetch(&object, key).await),
-            Self::Events { group, .. } if group.destination.is_closed() => Ok(Vec::new()),
+            Self::Object { bucket, .. } if bucket.destination.is_wholly_denied() => Ok(Vec::new()),
+            Self::Object { bucket, object, key } => {
+                let answer = bucket.fetch(&object, key).await;
+                bucket.destination.note_answer(answer)
+            }
+            Self::Events { group, .. } if group.destination.is_wholly_denied() => Ok(Vec::new()),
             Self::Events { group, seconds, key } => {
-                group.destination.given(group.fetch(&session.aws, &seconds, key).await?)
+                let answer = group.fetch(&session.aws, &seconds, key).await?;
+                group.destination.note_answer(answer)
             }
             Self::Query(table, query) => Ok(vec![run_query(&table, &query, session, workspace).await?]),
         }
@@ -128,7 +142,8 @@ async fn run_query(
     workspace: &Workspace,
 ) -> Result<Log, Failure> {
     let name = format!("athena:{table}");
-    let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(Content::spool().map_err(no_room)?);
+    let spool = Content::spool().map_err(no_room)?;
+    let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(spool);
     let mut written = Ok(());
     let keep = |row: Vec<String>| {
         if written.is_ok() {
@@ -138,6 +153,7 @@ async fn run_query(
     let answer = session.aws.query(query, &workspace.write_access()?, workspace.site(), keep).await;
     answer.map_err(|error| AwsError { message: format!("{name}: {error}"), ..error })?;
     written.map_err(|error| no_room(error.into()))?;
+
     let spool = csv.into_inner().map_err(|error| no_room(error.into_error()))?;
     Ok(Log::new(name, Content::Spooled(spool)))
 }
@@ -148,7 +164,7 @@ pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
     for piece in pieces {
         weight += piece.weight();
         match batches.last_mut() {
-            Some(batch) if weight <= BATCH => batch.push(piece),
+            Some(batch) if weight <= BATCH_WEIGHT => batch.push(piece),
             _ => {
                 weight = piece.weight();
                 batches.push(vec![piece]);
@@ -158,16 +174,16 @@ pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
     batches
 }
 
-/// In order, and only up to the first failure: a hole would pass for a time without traffic.
-pub async fn fetch(session: &Session, workspace: &Workspace, batch: Vec<Piece>) -> (Vec<Log>, Option<Failure>) {
+/// Keeps the order and stops at the first failure, because a missing piece would pass for a time without traffic.
+pub async fn fetch_batch(session: &Session, workspace: &Workspace, batch: Vec<Piece>) -> FetchedBatch {
     let requests: Vec<_> = batch.into_iter().map(|piece| Box::pin(piece.fetch(session, workspace))).collect();
-    let mut fetched = stream::iter(requests).buffered(AT_ONCE);
+    let mut fetched = stream::iter(requests).buffered(FETCHES_AT_ONCE);
     let mut logs = Vec::new();
     while let Some(answer) = fetched.next().await {
         match answer {
             Ok(more) => logs.extend(more),
-            Err(failure) => return (logs, Some(failure)),
+            Err(failure) => return FetchedBatch { logs, failure: Some(failure) },
         }
     }
-    (logs, None)
+    FetchedBatch { logs, failure: None }
 }
