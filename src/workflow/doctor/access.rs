@@ -5,59 +5,85 @@ use crate::aws::{Aws, GroupFilter, preview};
 use crate::engine::Wants;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
-use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, Service, Snapshot};
+use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, PrefixList, Service, Snapshot};
 use crate::workflow::{Session, load};
 
-/// With a group, each write is dry-run on it too.
+/// Checks the sign-in, the clock and each read. With a group, each write is dry-run on it too.
 pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check>, Failure> {
     if session.options.source.is_snapshot() {
         return Err(Failure::usage("doctor examines a connection, and a snapshot has none"));
     }
+
     let aws = &*session.aws;
-    let caller = session.aws.caller().await;
-    let sign_in = match &caller {
-        Ok((_, arn)) => Check::new("sign-in", Health::Well, format!("{arn} in {}, by {}", aws.region, aws.origin())),
-        Err(error) if matches!(error.kind, ErrorKind::Credentials | ErrorKind::Setup) => {
-            Check::new("sign-in", Health::Broken, &error.message)
-        }
-        Err(error) => Check::new("sign-in", Health::Impaired, format!("the account is only a guess: {error}")),
-    };
-    let clock = match aws.skew.get() {
-        Some(skew) => {
-            Check::new("clock", if skew.is_too_large() { Health::Broken } else { Health::Well }, skew.to_string())
-        }
-        None => Check::new("clock", Health::Impaired, "not compared: no reply from STS had a date"),
-    };
-    let mut checks = vec![sign_in, clock];
-    if checks[0].health != Health::Broken {
-        checks.extend(reads(aws).await);
+    let sign_in = check_sign_in(aws).await;
+    let is_signed_in = sign_in.health != Health::Broken;
+    // The clock is compared with the reply to the sign-in.
+    let mut checks = vec![sign_in, check_clock(aws)];
+    if is_signed_in {
+        checks.extend(check_reads(aws).await);
     }
-    if let Some(word) = group.filter(|_| checks.iter().all(|check| check.health != Health::Broken)) {
-        let snapshot = load::read(
-            session,
-            &Wants::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]),
-        )
-        .await?
-        .snapshot;
-        checks.extend(writes(session, snapshot.find_group(word)?, &snapshot).await?);
+
+    let is_any_broken = checks.iter().any(|check| check.health == Health::Broken);
+    if let Some(word) = group
+        && !is_any_broken
+    {
+        let wants = Wants::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]);
+        let snapshot = load::read(session, &wants).await?.snapshot;
+        checks.extend(check_writes(session, snapshot.find_group(word)?, &snapshot).await?);
     }
     Ok(checks)
 }
 
-fn verdict(error: &AwsError) -> String {
+async fn check_sign_in(aws: &Aws) -> Check {
+    match aws.caller().await {
+        Ok((_, arn)) => Check::new("sign-in", Health::Well, format!("{arn} in {}, by {}", aws.region, aws.origin())),
+        Err(error) if matches!(error.kind, ErrorKind::Credentials | ErrorKind::Setup) => {
+            Check::new("sign-in", Health::Broken, error.message)
+        }
+        Err(error) => Check::new("sign-in", Health::Impaired, format!("the account is only a guess: {error}")),
+    }
+}
+
+fn check_clock(aws: &Aws) -> Check {
+    let Some(skew) = aws.skew.get() else {
+        return Check::new("clock", Health::Impaired, "not compared: no reply from STS had a date");
+    };
+    let health = if skew.is_too_large() { Health::Broken } else { Health::Well };
+    Check::new("clock", health, skew.to_string())
+}
+
+fn denied_or_failed(error: &AwsError) -> String {
     if error.kind == ErrorKind::Denied { "denied".to_owned() } else { format!("failed ({error})") }
 }
 
-/// `lost` is what cannot be done without it; with `None`, anything.
-fn read<T>(action: &str, answer: &Result<T, AwsError>, lost: Option<&str>) -> Check {
-    match (answer, lost) {
-        (Ok(_), _) => Check::new(action, Health::Well, "allowed"),
-        (Err(error), None) => {
-            Check::new(action, Health::Broken, format!("{}; sgtui cannot work without it", verdict(error)))
+fn allowed(action: &str) -> Check {
+    Check::new(action, Health::Well, "allowed")
+}
+
+/// `lost` is what cannot be done without the action.
+fn unavailable(action: &str, error: &AwsError, lost: &str) -> Check {
+    Check::new(action, Health::Impaired, format!("{}; you lose {lost}", denied_or_failed(error)))
+}
+
+fn untried(action: &str, missing: &str) -> Check {
+    Check::new(action, Health::Well, format!("not tried: there is no {missing} to ask about"))
+}
+
+/// Judges a read that sgtui cannot work without.
+fn required<T>(action: &str, answer: &Result<T, AwsError>) -> Check {
+    match answer {
+        Ok(_) => allowed(action),
+        Err(error) => {
+            Check::new(action, Health::Broken, format!("{}; sgtui cannot work without it", denied_or_failed(error)))
         }
-        (Err(error), Some(lost)) => {
-            Check::new(action, Health::Impaired, format!("{}; you lose {lost}", verdict(error)))
-        }
+    }
+}
+
+/// Judges a read that only some features need.
+fn optional<T>(action: &str, answer: &Result<T, AwsError>, lost: &str) -> Check {
+    match answer {
+        Ok(_) => allowed(action),
+        Err(error) => unavailable(action, error, lost),
     }
 }
 
@@ -71,7 +97,7 @@ fn first_call_to(service: Service) -> &'static str {
     }
 }
 
-async fn reads(aws: &Aws) -> Vec<Check> {
+async fn check_reads(aws: &Aws) -> Vec<Check> {
     let mut groups: Vec<Group> = Vec::new();
     let listing = aws.groups(GroupFilter::All, |page| groups.extend(page.into_iter().map(|header| header.group)));
     let (listing, vpcs, names, lists, acls, associations, templates, regions, quota) = tokio::join!(
@@ -86,92 +112,104 @@ async fn reads(aws: &Aws) -> Vec<Check> {
         aws.rules_quota()
     );
     let mut checks = vec![
-        read("DescribeSecurityGroups", &listing, None),
-        read("DescribeVpcs", &vpcs, Some("the names and ranges of VPCs")),
-        read("DescribeTags", &names, Some("the names of instances")),
-        read("DescribeManagedPrefixLists", &lists, Some("the names of prefix lists, and their weight in the quota")),
-        read("DescribeNetworkAcls", &acls, Some("network ACLs in reach, and block")),
-        read("DescribeSecurityGroupVpcAssociations", &associations, Some("knowing that a group is unused")),
-        read("DescribeLaunchTemplateVersions", &templates, Some("knowing that a group is unused")),
-        read("DescribeRegions", &regions, Some("--all-regions")),
-        read("GetServiceQuota", &quota, Some("the real quota; 60 is assumed")),
+        required("DescribeSecurityGroups", &listing),
+        optional("DescribeVpcs", &vpcs, "the names and ranges of VPCs"),
+        optional("DescribeTags", &names, "the names of instances"),
+        optional("DescribeManagedPrefixLists", &lists, "the names of prefix lists, and their weight in the quota"),
+        optional("DescribeNetworkAcls", &acls, "network ACLs in reach, and block"),
+        optional("DescribeSecurityGroupVpcAssociations", &associations, "knowing that a group is unused"),
+        optional("DescribeLaunchTemplateVersions", &templates, "knowing that a group is unused"),
+        optional("DescribeRegions", &regions, "--all-regions"),
+        optional("GetServiceQuota", &quota, "the real quota; 60 is assumed"),
     ];
-    let untried =
-        |action, what| Check::new(action, Health::Well, format!("not tried: there is no {what} to ask about"));
-    checks.push(match lists.iter().flatten().next() {
-        Some(list) => {
-            let entries = aws.list_entries(list).await;
-            read("GetManagedPrefixListEntries", &entries, Some("what prefix lists open, in search, audit and reach"))
-        }
-        None => untried("GetManagedPrefixListEntries", "prefix list"),
-    });
-    checks.push(match lists.iter().flatten().find(|list| !list.is_aws()) {
-        Some(list) => read(
-            "GetManagedPrefixListAssociations",
-            &aws.list_users(list).await,
-            Some("knowing what else uses a prefix list"),
-        ),
-        None => untried("GetManagedPrefixListAssociations", "prefix list of yours"),
-    });
-    let left = some_of(lists.iter().flatten().filter(|list| is_scratch_name(&list.name)).map(|list| &list.name), 5);
-    checks.extend((!left.is_empty()).then(|| {
-        Check::new(
-            "scratch-lists",
-            Health::Impaired,
-            format!("doctor --write left {left}; use sgtui prefix-list delete"),
-        )
-    }));
+
+    let lists = lists.unwrap_or_default();
+    checks.extend(check_prefix_lists(aws, &lists).await);
+
     for service in Service::ALL {
         let uses = Box::pin(aws.uses_by(service)).await;
-        checks.push(read(first_call_to(service), &uses, Some("knowing that a group is unused")));
+        checks.push(optional(first_call_to(service), &uses, "knowing that a group is unused"));
     }
-    checks.push(read(
-        "LookupEvents",
-        &aws.trail("CreateSecurityGroup", None, 1).await,
-        Some("blame, but for this machine's runs, and the ages of rules that flow logs are judged by"),
-    ));
-    checks.push(read("DescribeFlowLogs", &aws.flow_logs().await, Some("flows load without a source")));
+    let events = aws.trail("CreateSecurityGroup", None, 1).await;
+    let lost = "blame, but for this machine's runs, and the ages of rules that flow logs are judged by";
+    checks.push(optional("LookupEvents", &events, lost));
+    let flow_logs = aws.flow_logs().await;
+    checks.push(optional("DescribeFlowLogs", &flow_logs, "flows load without a source"));
+
     let Some(group) = groups.first() else {
-        return [checks, vec![untried("DescribeSecurityGroupRules", "group")]].concat();
+        checks.push(untried("DescribeSecurityGroupRules", "group"));
+        return checks;
     };
     let ids = [group.id.clone()];
     let words = [group.id.to_string()];
     let (rules, interfaces, references) =
         tokio::join!(aws.rules(&ids), aws.interfaces(GroupFilter::Ids(&words), false), aws.references(&ids));
-    checks.insert(1, read("DescribeSecurityGroupRules", &rules, None));
-    checks.push(read("DescribeNetworkInterfaces", &interfaces, Some("usage, and whom a change affects")));
-    checks.push(read("DescribeSecurityGroupReferences", &references, Some("knowing that a group is unused")));
-    let left = some_of(groups.iter().filter(|group| is_scratch_name(&group.name)).map(|group| &group.name), 5);
-    checks.extend((!left.is_empty()).then(|| {
-        Check::new("scratch-groups", Health::Impaired, format!("doctor --write left {left}; use sgtui group delete"))
-    }));
+    // The two required reads are shown together, at the top.
+    checks.insert(1, required("DescribeSecurityGroupRules", &rules));
+    checks.push(optional("DescribeNetworkInterfaces", &interfaces, "usage, and whom a change affects"));
+    checks.push(optional("DescribeSecurityGroupReferences", &references, "knowing that a group is unused"));
+
+    let scratch_names = groups.iter().map(|group| &group.name).filter(|name| is_scratch_name(name));
+    let left = some_of(scratch_names, 5);
+    if !left.is_empty() {
+        let detail = format!("doctor --write left {left}; use sgtui group delete");
+        checks.push(Check::new("scratch-groups", Health::Impaired, detail));
+    }
     checks
 }
 
-async fn writes(session: &Session, group: &Group, snapshot: &Snapshot) -> Result<Vec<Check>, Failure> {
+/// Checks the reads that need a prefix list to ask about, and looks for scratch lists that were left behind.
+async fn check_prefix_lists(aws: &Aws, lists: &[PrefixList]) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if let Some(list) = lists.first() {
+        let entries = aws.list_entries(list).await;
+        let lost = "what prefix lists open, in search, audit and reach";
+        checks.push(optional("GetManagedPrefixListEntries", &entries, lost));
+    } else {
+        checks.push(untried("GetManagedPrefixListEntries", "prefix list"));
+    }
+
+    if let Some(list) = lists.iter().find(|list| !list.is_aws()) {
+        let users = aws.list_users(list).await;
+        checks.push(optional("GetManagedPrefixListAssociations", &users, "knowing what else uses a prefix list"));
+    } else {
+        checks.push(untried("GetManagedPrefixListAssociations", "prefix list of yours"));
+    }
+
+    let scratch_names = lists.iter().map(|list| &list.name).filter(|name| is_scratch_name(name));
+    let left = some_of(scratch_names, 5);
+    if !left.is_empty() {
+        let detail = format!("doctor --write left {left}; use sgtui prefix-list delete");
+        checks.push(Check::new("scratch-lists", Health::Impaired, detail));
+    }
+    checks
+}
+
+/// Sends each kind of write as a dry run.
+async fn check_writes(session: &Session, group: &Group, snapshot: &Snapshot) -> Result<Vec<Check>, Failure> {
     let workspace = session.workspace().await?;
     let access = match workspace.write_access() {
         Ok(access) => access,
         Err(refusal) => return Ok(vec![Check::new("writes", Health::Impaired, format!("not tried: {refusal}"))]),
     };
+
     let mut checks = Vec::new();
     for (call, lost) in rights(group, snapshot) {
-        let permit = access.permit(workspace.site().clone(), &preview(&session.aws, &call).await?, true);
-        checks.push(match send(session, &call, permit).await {
-            Err(error) if error.has_code("DryRunOperation") => Check::new(call.action(), Health::Well, "allowed"),
-            Err(error) if error.kind == ErrorKind::Denied => read(call.action(), &Err::<(), _>(error), Some(lost)),
+        let action = call.action();
+        let body = preview(&session.aws, &call).await?;
+        let dry_run_permit = access.permit(workspace.site().clone(), &body, true);
+        match send(session, &call, dry_run_permit).await {
+            Err(error) if error.has_code("DryRunOperation") => checks.push(allowed(action)),
+            Err(error) if error.kind == ErrorKind::Denied => checks.push(unavailable(action, &error, lost)),
             Err(error) => {
-                Check::new(call.action(), Health::Impaired, format!("unclear: the dry run gave {}", error.brief()))
+                let detail = format!("unclear: the dry run gave {}", error.brief());
+                checks.push(Check::new(action, Health::Impaired, detail));
             }
             Ok(_) => {
-                checks.push(Check::new(
-                    call.action(),
-                    Health::Impaired,
-                    "this server ignores DryRun, so no more were tried",
-                ));
+                checks.push(Check::new(action, Health::Impaired, "this server ignores DryRun, so no more were tried"));
                 break;
             }
-        });
+        }
     }
     Ok(checks)
 }

@@ -11,14 +11,16 @@ use crate::aws::Permit;
 use crate::engine::{Call, Receipt};
 use crate::model::{AwsError, ErrorKind, Pacing};
 
+/// How a check came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     Well,
-    /// sgtui works, with less.
+    /// sgtui works, but lacks some features.
     Impaired,
     Broken,
 }
 
+/// One line of the doctor's report.
 #[derive(Clone, Debug)]
 pub struct Check {
     pub name: String,
@@ -32,13 +34,14 @@ impl Check {
     }
 }
 
+/// Sends a call, and sends it again while AWS throttles it.
 async fn send(session: &Session, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
-    let mut made = 0;
+    let mut attempts = 0;
     loop {
-        made += 1;
+        attempts += 1;
         match crate::aws::send(&session.aws, call, permit.clone()).await {
-            Err(error) if error.kind == ErrorKind::Throttled && made < Pacing::THROTTLED_ATTEMPTS => {
-                tokio::time::sleep(session.aws.pacing.wait(made)).await;
+            Err(error) if error.kind == ErrorKind::Throttled && attempts < Pacing::THROTTLED_ATTEMPTS => {
+                tokio::time::sleep(session.aws.pacing.wait(attempts)).await;
             }
             answer => return answer,
         }

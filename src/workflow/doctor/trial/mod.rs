@@ -6,54 +6,84 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use super::{Check, Health, send};
-use crate::aws::{GroupFilter, preview};
+use crate::aws::{GroupFilter, GroupHeader, preview};
 use crate::engine::probes::{Expect, Probe, Script, list_probes};
 use crate::engine::{Binding, Call, Change, Receipt, Wants, find_vpc};
-use crate::model::{AwsError, Dataset, Failure, Group, GroupId, Patience, PrefixListId, Rule};
+use crate::model::{AwsError, Dataset, Failure, Group, GroupId, Patience, PrefixListId, Rule, RuleId, RuleKey};
 use crate::rollout::Payload;
 use crate::workflow::{Session, load};
 
 /// How long reads get to show one probe.
 const LONGEST_LAG: Duration = Duration::from_secs(8);
 
+/// A run of `doctor --write`, from the preview of its calls to the removal of what it made.
 pub struct Trial<'a> {
     session: &'a Session,
     script: Script,
     list_probes: Vec<Probe>,
-    /// The creation, each probe, and the deletion.
+    /// The creation of the group, the probes on it, the probes on the list, and the deletion of the group.
     pub payloads: Vec<Payload>,
     /// From the blanks to the IDs that have shown so far.
     binding: Binding,
-    /// As it was last read.
+    /// The scratch group as it was last read.
     group: Group,
     may_have_list: bool,
     list: Option<PrefixListId>,
     pub checks: Vec<Check>,
 }
 
-fn judged(name: &str, claim: &str, fault: Option<String>) -> Check {
-    fault.map_or_else(
-        || Check::new(name, Health::Well, claim),
-        |fault| Check::new(name, Health::Broken, format!("{claim}. But {fault}")),
-    )
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Real,
+    DryRun,
+}
+
+/// A call with its blanks filled, and what AWS said to it.
+struct SentProbe {
+    call: Call,
+    answer: Result<Receipt, AwsError>,
+}
+
+/// How an attempt to delete the scratch groups came out.
+enum Deletion {
+    Done,
+    NoGroupSeen,
+    Failed(String),
+}
+
+fn check_of(name: &str, claim: &str, fault: Option<String>) -> Check {
+    match fault {
+        None => Check::new(name, Health::Well, claim),
+        Some(fault) => Check::new(name, Health::Broken, format!("{claim}. But {fault}")),
+    }
+}
+
+fn rule_keys(group: &Group) -> Vec<RuleKey> {
+    group.plain_rules().map(|rule| rule.key.clone()).collect()
+}
+
+fn rules_without_tags(group: &Group) -> Vec<Rule> {
+    group.plain_rules().map(|rule| Rule { tags: Default::default(), ..rule.clone() }).collect()
 }
 
 impl<'a> Trial<'a> {
-    /// Sends no write.
+    /// Works out the calls and their bodies. It sends no write.
     pub async fn prepare(session: &'a Session, vpc: &str) -> Result<Self, Failure> {
         session.workspace().await?.write_access()?;
         let snapshot = load::read(session, &Wants::default().with([Dataset::Vpcs])).await?.snapshot;
         let seed = fastrand::u32(..);
         let script = Script::new(find_vpc(&snapshot, Some(vpc))?, seed, &snapshot, session.now().wall)?;
         let list_probes = list_probes(&script.group.name, seed);
+
+        let mut calls = vec![&script.create];
+        calls.extend(script.probes.iter().map(|probe| &probe.call));
+        calls.extend(list_probes.iter().map(|probe| &probe.call));
+        calls.push(&script.delete);
         let mut payloads = Vec::new();
-        for call in [&script.create]
-            .into_iter()
-            .chain(script.probes.iter().chain(&list_probes).map(|probe| &probe.call))
-            .chain([&script.delete])
-        {
+        for call in calls {
             payloads.push(Payload { call: call.clone(), body: preview(&session.aws, call).await? });
         }
+
         let binding = Binding::new(&script.group.id, &script.group.id);
         let group = script.group.clone();
         Ok(Self {
@@ -73,161 +103,225 @@ impl<'a> Trial<'a> {
         &self.script.group.name
     }
 
-    /// The reviewed body, with its blanks filled.
-    async fn send(
-        &self,
-        index: usize,
-        binding: &Binding,
-        is_dry_run: bool,
-    ) -> Result<(Call, Result<Receipt, AwsError>), Failure> {
+    /// Sends the reviewed payload at `index`, with its blanks filled.
+    async fn send(&self, index: usize, binding: &Binding, mode: Mode) -> Result<SentProbe, Failure> {
         let Payload { call, body } = &self.payloads[index];
         let workspace = self.session.workspace().await?;
-        let permit = workspace.write_access()?.permit(
-            workspace.site().clone(),
-            &binding.body(&call.resource(), body),
-            is_dry_run,
-        );
-        let call = call.with_effects(call.effects.iter().map(|effect| effect.bound(binding)).collect());
+        let body = binding.body(&call.resource(), body);
+        let permit = workspace.write_access()?.permit(workspace.site().clone(), &body, mode == Mode::DryRun);
+
+        let effects = call.effects.iter().map(|effect| effect.bound(binding)).collect();
+        let call = call.with_effects(effects);
         let answer = send(self.session, &call, permit).await;
-        Ok((call, answer))
+        Ok(SentProbe { call, answer })
     }
 
-    /// Asks until there is no fault, or the time is up.
-    async fn patiently(
+    /// Repeats `attempt` until its outcome is final, or reads have had long enough to catch up.
+    async fn retry_until<T>(
         &self,
-        fault: impl AsyncFn() -> Result<Option<String>, Failure>,
-    ) -> Result<Option<String>, Failure> {
-        let session = self.session;
+        attempt: impl AsyncFn() -> Result<T, Failure>,
+        is_final: fn(&T) -> bool,
+    ) -> Result<T, Failure> {
         let pacing = self.session.aws.pacing;
-        let mut patience = Patience::new(session.now(), pacing.read_back.min(LONGEST_LAG));
+        let mut patience = Patience::new(self.session.now(), pacing.read_back.min(LONGEST_LAG));
         loop {
-            let found = fault().await?;
-            match patience.wait(session.now(), &pacing).filter(|_| found.is_some()) {
+            let outcome = attempt().await?;
+            if is_final(&outcome) {
+                return Ok(outcome);
+            }
+            match patience.wait(self.session.now(), &pacing) {
                 Some(wait) => tokio::time::sleep(wait).await,
-                None => return Ok(found),
+                None => return Ok(outcome),
             }
         }
     }
 
-    /// Reads the group until `fault` finds none, and learns the IDs of its rules.
-    async fn read_back(&mut self, fault: impl Fn(&Group) -> Option<String>) -> Result<Option<String>, Failure> {
-        let last = RefCell::new(None);
-        let look = async || match load::load(self.session, &Wants::groups([&self.binding.new])).await {
-            Err(failure) if failure.kind.may_be_lag() => {
-                Ok(Some("the listing has more rules than are returned".to_owned()))
-            }
-            read => Ok(read?.group(&self.binding.group(&self.script.group.id)).map_or(
-                Some("reads do not show the group".to_owned()),
-                |group| {
-                    last.replace(Some(group.clone()));
-                    fault(group)
-                },
-            )),
+    /// Returns the fault that is still there when the time is up, if any.
+    async fn retry_while_faulty(
+        &self,
+        find_fault: impl AsyncFn() -> Result<Option<String>, Failure>,
+    ) -> Result<Option<String>, Failure> {
+        self.retry_until(find_fault, Option::is_none).await
+    }
+
+    /// Reads the group until `fault_in` finds no fault, and learns the IDs of its rules.
+    async fn read_back(&mut self, fault_in: impl Fn(&Group) -> Option<String>) -> Result<Option<String>, Failure> {
+        let last_read = RefCell::new(None);
+        let find_fault = async || {
+            let snapshot = match load::load(self.session, &Wants::groups([&self.binding.new])).await {
+                Ok(snapshot) => snapshot,
+                Err(failure) if failure.kind.may_be_lag() => {
+                    return Ok(Some("the listing has more rules than are returned".to_owned()));
+                }
+                Err(failure) => return Err(failure),
+            };
+            let Some(group) = snapshot.group(&self.binding.group(&self.script.group.id)) else {
+                return Ok(Some("reads do not show the group".to_owned()));
+            };
+            last_read.replace(Some(group.clone()));
+            Ok(fault_in(group))
         };
-        let found = self.patiently(look).await?;
-        self.group = last.into_inner().unwrap_or_else(|| self.group.clone());
-        for blank in &self.script.rules {
-            let is_known = self.binding.rules.iter().any(|(known, _)| *known == blank.id);
-            let live = self.group.rule_with_key(&self.binding.rule(&blank.rule).key).filter(|_| !is_known);
-            self.binding.rules.extend(live.map(|live| (blank.id.clone(), live.id.clone())));
+        let fault = self.retry_while_faulty(find_fault).await?;
+
+        if let Some(group) = last_read.into_inner() {
+            self.group = group;
         }
-        Ok(found)
+        self.learn_rule_ids();
+        Ok(fault)
     }
 
+    fn learn_rule_ids(&mut self) {
+        for blank in &self.script.rules {
+            if self.knows_id_of(&blank.id) {
+                continue;
+            }
+            let key = self.binding.rule(&blank.rule).key;
+            if let Some(live) = self.group.rule_with_key(&key) {
+                self.binding.rules.push((blank.id.clone(), live.id.clone()));
+            }
+        }
+    }
+
+    fn knows_id_of(&self, blank: &RuleId) -> bool {
+        self.binding.rules.iter().any(|(known, _)| known == blank)
+    }
+
+    /// Creates the scratch group.
     pub async fn create(&mut self) -> Result<(), Failure> {
-        let id = self.send(0, &self.binding, false).await?.1?.made;
-        self.binding.new = id.ok_or_else(|| Failure::failed("AWS did not name the new group"))?;
+        let sent = self.send(0, &self.binding, Mode::Real).await?;
+        let receipt = sent.answer?;
+        self.binding.new = receipt.made.ok_or_else(|| Failure::failed("AWS did not name the new group"))?;
         Ok(())
     }
 
+    /// Tries every probe, and adds a check for each.
     pub async fn try_each(&mut self) -> Result<(), Failure> {
-        let keys = |group: &Group| Vec::from_iter(group.plain_rules().map(|rule| rule.key.clone()));
-        let defaults = keys(&self.script.group);
-        let fault = self.read_back(|group| (keys(group) != defaults).then(|| "it has other rules".to_owned())).await?;
-        self.checks.push(judged("new-group", "A new group lets everything out and nothing in", fault));
-        for (index, Probe { name, claim, call, expect }) in (1..).zip(self.script.probes.clone()) {
-            let mut named = call.effects.iter().filter_map(Change::before);
-            if named.any(|live| self.binding.rules.iter().all(|(blank, _)| *blank != live.id)) {
-                self.checks.push(judged(
-                    name,
-                    claim,
-                    Some("its rule could not be added, so it was not tried".to_owned()),
-                ));
-                continue;
-            }
-            let (call, answer) = self.send(index, &self.binding, expect == Expect::Rehearsed).await?;
-            let before = self.group.clone();
-            let in_answer = expect.fault_in_answer(&answer);
-            let in_group = self
-                .read_back(|after| expect.fault_in_group(&call, &before, after).filter(|_| in_answer.is_none()))
-                .await?;
-            self.checks.push(judged(name, claim, in_answer.or(in_group)));
+        self.check_new_group().await?;
+        for (index, probe) in self.script.probes.clone().into_iter().enumerate() {
+            let fault = self.try_probe(1 + index, &probe).await?;
+            self.checks.push(check_of(probe.name, probe.claim, fault));
         }
-        let untagged = |group: &Group| {
-            group.plain_rules().map(|rule| Rule { tags: Default::default(), ..rule.clone() }).collect::<Vec<_>>()
-        };
-        let listing = async || {
-            let listed = self.session.aws.groups_as_listed(self.scratch_name()).await?;
-            let agrees = listed.iter().any(|listed| untagged(listed) == untagged(&self.group));
-            Ok((!agrees).then(|| "the two differ".to_owned()))
-        };
-        let fault = self.patiently(listing).await?;
-        self.checks.push(judged("listing", "A group's listing shows the same rules", fault));
+        self.check_listing().await?;
         self.try_list().await
     }
 
-    /// Goes by name too: a reply may have been lost, and a probe may have made a second group.
+    async fn check_new_group(&mut self) -> Result<(), Failure> {
+        let default_keys = rule_keys(&self.script.group);
+        let fault_in = |group: &Group| (rule_keys(group) != default_keys).then(|| "it has other rules".to_owned());
+        let fault = self.read_back(fault_in).await?;
+        self.checks.push(check_of("new-group", "A new group lets everything out and nothing in", fault));
+        Ok(())
+    }
+
+    /// Returns how EC2 differs from the probe's claim, if it does.
+    async fn try_probe(&mut self, payload_index: usize, probe: &Probe) -> Result<Option<String>, Failure> {
+        let mut needed_rules = probe.call.effects.iter().filter_map(Change::before);
+        if !needed_rules.all(|rule| self.knows_id_of(&rule.id)) {
+            return Ok(Some("its rule could not be added, so it was not tried".to_owned()));
+        }
+
+        let mode = if probe.expect == Expect::Rehearsed { Mode::DryRun } else { Mode::Real };
+        let SentProbe { call, answer } = self.send(payload_index, &self.binding, mode).await?;
+        if let Some(fault) = probe.expect.fault_in_answer(&answer) {
+            // There is no state to wait for, but the next probe must start from the group as it is now.
+            self.read_back(|_| None).await?;
+            return Ok(Some(fault));
+        }
+
+        let before = self.group.clone();
+        self.read_back(|after| probe.expect.fault_in_group(&call, &before, after)).await
+    }
+
+    async fn check_listing(&mut self) -> Result<(), Failure> {
+        let expected = rules_without_tags(&self.group);
+        let find_fault = async || {
+            let listed = self.session.aws.groups_as_listed(self.scratch_name()).await?;
+            let agrees = listed.iter().any(|group| rules_without_tags(group) == expected);
+            Ok(if agrees { None } else { Some("the two differ".to_owned()) })
+        };
+        let fault = self.retry_while_faulty(find_fault).await?;
+        self.checks.push(check_of("listing", "A group's listing shows the same rules", fault));
+        Ok(())
+    }
+
+    /// Looks the group up by name, because a reply may have been lost, and a probe may have made a second group.
     async fn scratch_groups(&self) -> Result<Vec<GroupId>, Failure> {
         let names = [self.scratch_name().to_owned(), self.scratch_name().to_uppercase()];
         let mut found = Vec::new();
-        self.session
-            .aws
-            .groups(GroupFilter::Names(&names), |page| found.extend(page.into_iter().map(|header| header.group.id)))
-            .await?;
+        let collect_ids = |page: Vec<GroupHeader>| found.extend(page.into_iter().map(|header| header.group.id));
+        self.session.aws.groups(GroupFilter::Names(&names), collect_ids).await?;
         Ok(found)
     }
 
-    /// Fails, naming what is left, unless all is known to be gone.
+    /// Deletes the scratch list and group. Unless both are known to be gone, it fails and names what is left.
     pub async fn clean_up(&mut self) -> Result<(), Failure> {
-        let list = self.clean_up_list().await;
-        self.clean_up_group().await.and(list)
+        let list_outcome = self.clean_up_list().await;
+        self.clean_up_group().await?;
+        list_outcome
     }
 
     async fn clean_up_group(&mut self) -> Result<(), Failure> {
-        let own = self.binding.new.group().cloned().filter(|id| !id.is_staged());
-        let delete = async || {
-            let mut ids =
-                self.scratch_groups().await.or_else(|failure| own.as_ref().map(|_| Vec::new()).ok_or(failure))?;
-            ids.extend(own.clone().filter(|own| !ids.contains(own)));
-            // With no group to be seen, it looks again in case reads lag, and in the end has nothing to report.
-            let mut fault = ids.is_empty().then(String::new);
-            for id in ids {
-                let (_, answer) =
-                    self.send(self.payloads.len() - 1, &Binding::new(&self.script.group.id, &id), false).await?;
-                fault = fault.or(answer
-                    .err()
-                    .filter(|error| !error.has_code("InvalidGroup.NotFound"))
-                    .map(|error| error.message));
-            }
-            Ok(fault)
+        let created = self.binding.new.group().cloned().filter(|id| !id.is_staged());
+        // If no group is seen, reads may lag, so that is tried again too.
+        let delete = async || self.delete_groups(created.as_ref()).await;
+        let mut fault = match self.retry_until(delete, |deletion| matches!(deletion, Deletion::Done)).await {
+            Ok(Deletion::Done | Deletion::NoGroupSeen) => None,
+            Ok(Deletion::Failed(cause)) => Some(cause),
+            Err(failure) => Some(failure.message),
         };
-        let cause = self.patiently(delete).await.unwrap_or_else(|failure| Some(failure.message));
-        let mut cause = cause.filter(|cause| !cause.is_empty());
-        if let Some(id) = own.filter(|_| cause.is_none()) {
-            let is_gone = async || {
-                let read = load::load(self.session, &Wants::groups([&id])).await;
-                Ok(read
-                    .map_or(Some("the read failed"), |read| (!read.lacks(&id)).then_some("reads still show it"))
-                    .map(str::to_owned))
-            };
-            cause = self.patiently(is_gone).await?;
-            self.checks.push(judged("delete", "A deleted group is simply absent from a filtered read", cause.clone()));
+
+        if fault.is_none()
+            && let Some(id) = &created
+        {
+            fault = self.wait_until_gone(id).await?;
+            self.checks.push(check_of(
+                "delete",
+                "A deleted group is simply absent from a filtered read",
+                fault.clone(),
+            ));
         }
+
+        let Some(cause) = fault else { return Ok(()) };
         let name = self.scratch_name();
-        cause.map_or(Ok(()), |cause| {
-            Err(Failure::failed(format!(
-                "the scratch group {name} may be left ({cause}); use sgtui group delete {name}"
-            )))
-        })
+        Err(Failure::failed(format!("the scratch group {name} may be left ({cause}); use sgtui group delete {name}")))
+    }
+
+    /// Deletes the group that was created, and any other that has the scratch name.
+    async fn delete_groups(&self, created: Option<&GroupId>) -> Result<Deletion, Failure> {
+        let mut ids = match self.scratch_groups().await {
+            Ok(ids) => ids,
+            Err(_) if created.is_some() => Vec::new(),
+            Err(failure) => return Err(failure),
+        };
+        if let Some(id) = created
+            && !ids.contains(id)
+        {
+            ids.push(id.clone());
+        }
+        if ids.is_empty() {
+            return Ok(Deletion::NoGroupSeen);
+        }
+
+        let mut first_error = None;
+        for id in ids {
+            let binding = Binding::new(&self.script.group.id, &id);
+            let sent = self.send(self.payloads.len() - 1, &binding, Mode::Real).await?;
+            if let Err(error) = sent.answer
+                && !error.has_code("InvalidGroup.NotFound")
+            {
+                first_error.get_or_insert(error.message);
+            }
+        }
+        Ok(first_error.map_or(Deletion::Done, Deletion::Failed))
+    }
+
+    /// Returns why the group is not known to be gone, if it is not.
+    async fn wait_until_gone(&self, id: &GroupId) -> Result<Option<String>, Failure> {
+        let find_fault = async || match load::load(self.session, &Wants::groups([id])).await {
+            Ok(snapshot) if snapshot.lacks(id) => Ok(None),
+            Ok(_) => Ok(Some("reads still show it".to_owned())),
+            Err(_) => Ok(Some("the read failed".to_owned())),
+        };
+        self.retry_while_faulty(find_fault).await
     }
 }
