@@ -18,6 +18,11 @@ use crate::workflow::Session;
 
 /// How often a group is read again if it has fewer rules than its listing shows.
 const REREADS: u32 = 3;
+/// The rules of up to this many group IDs are asked for without waiting for the listing.
+const MOST_EARLY_IDS: usize = 20;
+/// Asking for more peers than this by name would take longer than listing all groups.
+const MOST_NAMED_PEERS: usize = 5 * Aws::FILTER_VALUES;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(150);
 
 /// Which groups and prefix lists the listing turned up, for other reads to ask about.
 #[derive(Clone, Default)]
@@ -28,37 +33,60 @@ pub struct Found {
     pub is_spelled_exactly: bool,
 }
 
+/// The outcome of one pass over the groups and their rules.
+struct GroupsRead {
+    snapshot: Snapshot,
+    /// The groups that came with fewer rules than their listing shows, each with the number that it shows.
+    incomplete: HashMap<GroupId, usize>,
+}
+
+/// Whether a word is a name, and not the ID of a group or a prefix list.
 pub fn is_name(word: &str) -> bool {
     GroupId::parse(word).is_none() && PrefixListId::parse(word).is_none()
 }
 
-/// What to put in a filter by name, to find the groups that these words may mean.
+/// What to put in a filter by name, to find the groups that these words may mean. It is sorted.
 pub fn name_filter<'a>(words: impl IntoIterator<Item = &'a String>) -> Vec<String> {
-    let names = words.into_iter().filter(|word| is_name(word)).flat_map(|word| possible_names(word));
-    BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect()
+    let names = words.into_iter().filter(|word| is_name(word));
+    let distinct: BTreeSet<&str> = names.flat_map(|word| possible_names(word)).collect();
+    distinct.into_iter().map(str::to_owned).collect()
 }
 
+/// What to put in a filter by ID, to find the groups whose IDs are among these words.
+pub fn id_filter<'a>(words: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    group_ids(words).iter().map(GroupId::to_string).collect()
+}
+
+fn group_ids<'a>(words: impl IntoIterator<Item = &'a String>) -> Vec<GroupId> {
+    words.into_iter().filter_map(|word| GroupId::parse(word)).collect()
+}
+
+/// Reads the wanted groups and their rules. `announce` gets what was found as soon as the listing has ended.
 pub async fn with_rules(
     session: &Session,
     wants: &Wants,
     announce: oneshot::Sender<Found>,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
-    let (mut snapshot, mut short) = read_once(&session.aws, wants, announce, on_progress).await?;
+    let GroupsRead { mut snapshot, mut incomplete } = read_once(&session.aws, wants, announce, on_progress).await?;
     for attempt in 0..REREADS {
-        if short.is_empty() {
+        if incomplete.is_empty() {
             break;
         }
         tokio::time::sleep(session.aws.pacing.wait(attempt)).await;
-        let again = Wants::groups(short.keys());
-        let (newer, still_short) = read_once(&session.aws, &again, oneshot::channel().0, &|_| ()).await?;
-        for id in short.keys().filter(|id| newer.lacks(id)) {
-            snapshot.remove(id);
+        let wanted_again = Wants::groups(incomplete.keys());
+        let (unheard, _) = oneshot::channel();
+        let newer = read_once(&session.aws, &wanted_again, unheard, &|_| ()).await?;
+        for id in incomplete.keys() {
+            if newer.snapshot.lacks(id) {
+                snapshot.remove(id);
+            }
         }
-        snapshot.absorb(&newer);
-        short = still_short;
+        snapshot.absorb(&newer.snapshot);
+        incomplete = newer.incomplete;
     }
-    for (id, listed) in short {
+
+    for (id, listed) in incomplete {
         let account = &session.workspace().await?.identity.account;
         let Some(group) = snapshot.group_mut(&id) else { continue };
         let listed = count(listed, "rule");
@@ -76,87 +104,154 @@ pub async fn with_rules(
 
 /// Sends each page of groups down `pages`, and says whether that was every group.
 async fn list(aws: &Aws, wants: &Wants, pages: mpsc::UnboundedSender<Vec<GroupHeader>>) -> Result<bool, AwsError> {
-    // The receiver outlives this function.
-    let send = |page| drop(pages.send(page));
-    // Asking for very many by name would take longer than listing all.
+    let send = |page| {
+        // This cannot fail, because the receiver outlives this function.
+        let _ = pages.send(page);
+    };
     if let Groups::Named(groups) = &wants.groups
-        && wants.peers.len() <= 5 * Aws::FILTER_VALUES
+        && wants.peers.len() <= MOST_NAMED_PEERS
     {
-        let words = || groups.union(&wants.peers);
-        let ids: Vec<String> = words().filter_map(|word| Some(GroupId::parse(word)?.to_string())).collect();
-        let names = name_filter(words());
+        let ids = id_filter(groups.union(&wants.peers));
+        let names = name_filter(groups.union(&wants.peers));
         let mut unseen: BTreeSet<String> = groups.iter().filter(|word| is_name(word)).cloned().collect();
         let by_name = aws.groups(GroupFilter::Names(&names), |page| {
-            unseen.retain(|word| possible_names(word).all(|name| page.iter().all(|header| header.group.name != name)));
+            unseen.retain(|word| !has_group_called(&page, word));
             send(page);
         });
         tokio::try_join!(aws.groups(GroupFilter::Ids(&ids), send), by_name)?;
-        // EC2's filter minds letter case, and a suggestion needs the other names.
         if unseen.is_empty() {
             return Ok(false);
         }
+        // A name was not found. EC2's filter minds letter case, and a suggestion needs the other names, so list all.
     }
-    aws.groups(GroupFilter::All, send).await.map(|()| true)
+    aws.groups(GroupFilter::All, send).await?;
+    Ok(true)
 }
 
-/// Also returns the groups that came with fewer rules than their listing shows, and how many that is.
+fn has_group_called(page: &[GroupHeader], word: &str) -> bool {
+    possible_names(word).any(|name| page.iter().any(|header| header.group.name == name))
+}
+
+/// Lists the groups, and reads their rules while the listing goes on.
 async fn read_once(
     aws: &Arc<Aws>,
     wants: &Wants,
     announce: oneshot::Sender<Found>,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
-) -> Result<(Snapshot, HashMap<GroupId, usize>), AwsError> {
-    let ids = |words: &BTreeSet<String>| words.iter().filter_map(|word| GroupId::parse(word)).collect::<Vec<_>>();
-    let asked_ids = if let Groups::Named(words) = &wants.groups { ids(words) } else { Vec::new() };
-    let mut shards = Shards::new(aws);
-    let mut listed = HashMap::new();
-    // A few IDs need not wait for their groups to be listed.
-    if asked_ids.len() <= 20 {
-        shards.request(asked_ids.iter().map(|id| (id.clone(), 0)));
+) -> Result<GroupsRead, AwsError> {
+    let asked_ids = if let Groups::Named(words) = &wants.groups { group_ids(words) } else { Vec::new() };
+    let mut collector = GroupCollector::new(aws, wants);
+    if asked_ids.len() <= MOST_EARLY_IDS {
+        collector.shards.request(asked_ids.iter().map(|id| (id.clone(), 0)));
     }
-    let (sender, mut pages) = mpsc::unbounded_channel::<Vec<GroupHeader>>();
-    let collect = async {
-        let mut snapshot = Snapshot::default();
-        let mut found = Found::default();
+
+    let (sender, pages) = mpsc::unbounded_channel();
+    let (has_every_group, ()) =
+        tokio::try_join!(list(aws, wants, sender), collector.run(pages, announce, on_progress))?;
+    let GroupCollector { mut snapshot, listed_counts, .. } = collector;
+
+    snapshot.extent = if has_every_group {
+        Extent::Everything
+    } else {
+        let all_asked = asked_ids.into_iter().chain(group_ids(&wants.peers));
+        Extent::Part { absent: all_asked.filter(|id| snapshot.group(id).is_none()).collect() }
+    };
+    let mut incomplete = listed_counts;
+    incomplete.retain(|id, listed| snapshot.group(id).is_some_and(|group| group.live_rules().len() < *listed));
+    Ok(GroupsRead { snapshot, incomplete })
+}
+
+/// Puts the pages of the listing and the shards of rules together, in whichever order they arrive.
+struct GroupCollector<'a> {
+    wants: &'a Wants,
+    shards: Shards,
+    snapshot: Snapshot,
+    found: Found,
+    /// How many rules the listing shows for each wanted group.
+    listed_counts: HashMap<GroupId, usize>,
+    /// Rules that have arrived and are not in the snapshot yet. They wait here until their group is listed.
+    pending_rules: HashMap<GroupId, Vec<LiveRule>>,
+}
+
+impl<'a> GroupCollector<'a> {
+    fn new(aws: &Arc<Aws>, wants: &'a Wants) -> Self {
+        Self {
+            wants,
+            shards: Shards::new(aws),
+            snapshot: Snapshot::default(),
+            found: Found { is_spelled_exactly: true, ..Found::default() },
+            listed_counts: HashMap::new(),
+            pending_rules: HashMap::new(),
+        }
+    }
+
+    /// Ends when the listing has ended and every shard has arrived.
+    async fn run(
+        &mut self,
+        mut pages: mpsc::UnboundedReceiver<Vec<GroupHeader>>,
+        announce: oneshot::Sender<Found>,
+        on_progress: &(dyn Fn(&Snapshot) + Sync),
+    ) -> Result<(), AwsError> {
+        // This is `None` once the listing has ended.
         let mut announce = Some(announce);
-        let mut arrived: HashMap<GroupId, Vec<LiveRule>> = HashMap::new();
-        found.is_spelled_exactly = true;
         let mut last_shown = Instant::now();
         loop {
             tokio::select! {
                 biased;
-                page = pages.recv(), if announce.is_some() => match page {
-                    Some(page) => {
-                        let wanted: Vec<&GroupHeader> = page.iter().filter(|header| wants.wants_rules_of(&header.group)).collect();
-                        let sizes = || wanted.iter().map(|header| (header.group.id.clone(), header.rule_count));
-                        found.groups.extend(sizes().map(|(id, _)| id));
-                        found.prefix_lists.extend(wanted.iter().flat_map(|header| header.prefix_lists.clone()));
-                        found.is_spelled_exactly &= wanted.iter().all(|header| wants.names_exactly(&header.group));
-                        listed.extend(sizes());
-                        for header in &wanted {
-                            let rules = header.listed_rules.clone().filter(|rules| wants.can_do_with_listed(rules));
-                            arrived.extend(rules.map(|rules| (header.group.id.clone(), rules)));
-                        }
-                        shards.request(sizes().filter(|(id, _)| !arrived.contains_key(id)));
-                        page.into_iter().for_each(|header| snapshot.insert_if_new(Arc::new(header.group)));
+                page = pages.recv(), if announce.is_some() => {
+                    if let Some(page) = page {
+                        self.add_page(page);
+                    } else if let Some(announce) = announce.take() {
+                        // It is no fault if no other read waits for this.
+                        let _ = announce.send(self.found.clone());
                     }
-                    None => _ = announce.take().map(|announce| announce.send(found.clone())),
-                },
-                Some(shard) = shards.next() => arrived.extend(shard?),
-                else => return Ok(snapshot),
+                }
+                Some(shard) = self.shards.next() => self.pending_rules.extend(shard?),
+                else => return Ok(()),
             }
-            for (id, rules) in arrived.extract_if(|id, _| snapshot.groups.contains_key(id)).collect::<Vec<_>>() {
-                snapshot.groups.entry(id).and_modify(|group| *group = Arc::new(Group::clone(group).with_rules(rules)));
-            }
-            if last_shown.elapsed() > Duration::from_millis(150) {
-                on_progress(&snapshot);
+            self.attach_pending_rules();
+            if last_shown.elapsed() > PROGRESS_INTERVAL {
+                on_progress(&self.snapshot);
                 last_shown = Instant::now();
             }
         }
-    };
-    let (has_every_group, mut snapshot) = tokio::try_join!(list(aws, wants, sender), collect)?;
-    let absent = asked_ids.into_iter().chain(ids(&wants.peers)).filter(|id| snapshot.group(id).is_none()).collect();
-    snapshot.extent = if has_every_group { Extent::Everything } else { Extent::Part { absent } };
-    listed.retain(|id, listed| snapshot.group(id).is_some_and(|group| group.live_rules().len() < *listed));
-    Ok((snapshot, listed))
+    }
+
+    fn add_page(&mut self, page: Vec<GroupHeader>) {
+        let mut to_request = Vec::new();
+        for header in &page {
+            if !self.wants.wants_rules_of(&header.group) {
+                continue;
+            }
+            let id = &header.group.id;
+            self.found.groups.push(id.clone());
+            self.found.prefix_lists.extend(header.prefix_lists.iter().cloned());
+            self.found.is_spelled_exactly &= self.wants.names_exactly(&header.group);
+            self.listed_counts.insert(id.clone(), header.rule_count);
+
+            if let Some(rules) = &header.listed_rules
+                && self.wants.can_do_with_listed(rules)
+            {
+                self.pending_rules.insert(id.clone(), rules.clone());
+            }
+            if !self.pending_rules.contains_key(id) {
+                to_request.push((id.clone(), header.rule_count));
+            }
+        }
+        self.shards.request(to_request.into_iter());
+
+        for header in page {
+            self.snapshot.insert_if_new(Arc::new(header.group));
+        }
+    }
+
+    fn attach_pending_rules(&mut self) {
+        let groups = &mut self.snapshot.groups;
+        let ready: Vec<_> = self.pending_rules.extract_if(|id, _| groups.contains_key(id)).collect();
+        for (id, rules) in ready {
+            if let Some(group) = groups.get_mut(&id) {
+                *group = Arc::new(Group::clone(group).with_rules(rules));
+            }
+        }
+    }
 }

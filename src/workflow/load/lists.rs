@@ -20,11 +20,14 @@ type Lists = BTreeMap<PrefixListId, PrefixList>;
 pub async fn read(session: &Session, wants: &Wants, found: impl Future<Output = Found>) -> Result<Lists, AwsError> {
     let is_named = |list: &PrefixList| wants.lists.iter().any(|word| list.is_called(word));
     let aws = &session.aws;
-    let mut lists = at_rest(session, is_named).await?;
+    let mut lists = list_when_idle(session, is_named).await?;
     let found = found.await;
-    for list in lists.iter_mut().filter(|list| is_named(list) && !list.is_aws()) {
-        list.other_users = aws.list_users(list).await.into();
+    for list in &mut lists {
+        if is_named(list) && !list.is_aws() {
+            list.other_users = aws.list_users(list).await.into();
+        }
     }
+
     let is_wanted = |list: &PrefixList| {
         found.prefix_lists.contains(&list.id)
             || is_named(list)
@@ -34,31 +37,44 @@ pub async fn read(session: &Session, wants: &Wants, found: impl Future<Output = 
     Ok(with_entries(aws, lists, is_wanted).await)
 }
 
-async fn at_rest(session: &Session, matters: impl Fn(&PrefixList) -> bool) -> Result<Vec<PrefixList>, AwsError> {
+/// Lists the prefix lists, and waits while AWS is still changing one that matters.
+async fn list_when_idle(session: &Session, matters: impl Fn(&PrefixList) -> bool) -> Result<Vec<PrefixList>, AwsError> {
     let mut patience = Patience::new(session.now(), LONGEST_CHANGE);
     loop {
         let lists = session.aws.prefix_lists().await?;
         let is_busy = lists.iter().any(|list| list.state == ListState::Busy && matters(list));
-        match patience.wait(session.now(), &session.aws.pacing).filter(|_| is_busy) {
+        if !is_busy {
+            return Ok(lists);
+        }
+        match patience.wait(session.now(), &session.aws.pacing) {
             Some(wait) => tokio::time::sleep(wait).await,
             None => return Ok(lists),
         }
     }
 }
 
+/// Adds the entries of the wanted lists that do not have them yet.
 pub async fn with_entries(aws: &Aws, lists: Vec<PrefixList>, is_wanted: impl Fn(&PrefixList) -> bool) -> Lists {
-    let fill = |list: PrefixList| {
-        let is_wanted = list.entries == Known::Unread && is_wanted(&list);
-        async move {
-            if !is_wanted {
-                return list;
-            }
-            match aws.list_entries(&list).await {
-                Ok(entries) => list.with_entries(entries),
-                Err(error) => PrefixList { entries: Known::Failed(error.message.into()), ..list },
-            }
+    let mut all = Lists::new();
+    let mut unread = Vec::new();
+    for list in lists {
+        if list.entries == Known::Unread && is_wanted(&list) {
+            unread.push(list);
+        } else {
+            all.insert(list.id.clone(), list);
         }
-    };
-    let filled = stream::iter(lists).map(fill).buffer_unordered(SHARDS_AT_ONCE);
-    filled.map(|list| (list.id.clone(), list)).collect().await
+    }
+
+    let mut answers = stream::iter(unread).map(|list| read_entries(aws, list)).buffer_unordered(SHARDS_AT_ONCE);
+    while let Some(list) = answers.next().await {
+        all.insert(list.id.clone(), list);
+    }
+    all
+}
+
+async fn read_entries(aws: &Aws, list: PrefixList) -> PrefixList {
+    match aws.list_entries(&list).await {
+        Ok(entries) => list.with_entries(entries),
+        Err(error) => PrefixList { entries: Known::Failed(error.message.into()), ..list },
+    }
 }

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::OptionFuture;
-use groups::{Found, is_name, name_filter};
+
+use groups::{Found, id_filter, is_name, name_filter};
 use tokio::sync::oneshot;
 
 use super::{Session, Source};
@@ -32,7 +32,7 @@ pub async fn read(session: &Session, wants: &Wants) -> Result<Read, Failure> {
     Ok(Read { snapshot, began })
 }
 
-/// Works something out from a read, and from new ones for as long as the failure may come of a read that lags.
+/// Runs `work` on a read. While its failure may come of a read that lags, this reads and runs it again.
 pub(super) async fn until_settled<T>(
     session: &Session,
     wants: &Wants,
@@ -48,18 +48,20 @@ pub(super) async fn until_settled<T>(
         };
         match read.and_then(&work) {
             Err(failure) if failure.kind.may_be_lag() => {
-                tokio::time::sleep(patience.wait(session.now(), &pacing).ok_or(failure)?).await;
+                let Some(wait) = patience.wait(session.now(), &pacing) else { return Err(failure) };
+                tokio::time::sleep(wait).await;
             }
             result => return result,
         }
     }
 }
 
+/// Reads what `wants` names, without asking whose account it is.
 pub async fn load(session: &Session, wants: &Wants) -> Result<Snapshot, Failure> {
     Box::pin(watched(session, wants, &|_| ())).await
 }
 
-/// `on_progress` sees the groups and rules that are in so far, the last time when all are.
+/// Like [`load`], but calls `on_progress` with the groups and rules that have arrived, the last time with all of them.
 pub async fn watched(
     session: &Session,
     wants: &Wants,
@@ -68,19 +70,43 @@ pub async fn watched(
     if let Source::Snapshot(frozen) = &session.options.source {
         return Ok((**frozen).clone());
     }
-    let aws = &session.aws;
+
     let taken_at = session.now().wall;
     let mut wants = wants.clone();
-    for id in aws.groups_of_rules(&wants.rules.iter().cloned().collect::<Vec<_>>()).await?.iter() {
+    let rule_ids: Vec<_> = wants.rules.iter().cloned().collect();
+    for id in &session.aws.groups_of_rules(&rule_ids).await? {
         wants.add_id(id);
     }
-    let wants = &wants;
+
+    let mut snapshot = read_datasets(session, &wants, on_progress).await?;
+    snapshot.region = Some(session.aws.region.clone());
+    snapshot.taken_at = Some(taken_at);
+    if wants.has(Dataset::Neighbours) {
+        add_neighbours_and_namesakes(session, &wants, &mut snapshot).await?;
+    }
+    if !snapshot.has_every_group() && wants.peers.iter().any(|peer| is_unknown_name(peer, &snapshot)) {
+        add_every_group(&session.aws, &mut snapshot).await?;
+    }
+    Ok(snapshot)
+}
+
+/// Reads the groups and each wanted dataset side by side.
+async fn read_datasets(
+    session: &Session,
+    wants: &Wants,
+    on_progress: &(dyn Fn(&Snapshot) + Sync),
+) -> Result<Snapshot, Failure> {
+    let aws = &session.aws;
+    // Some reads can only go on when the listing has told which groups there are.
     let (announce, found) = oneshot::channel::<Found>();
     let found = found.map(Result::unwrap_or_default).shared();
     let lists = lists::read(session, wants, found.clone());
     let remote_uses = async {
-        let (references, associations) =
-            tokio::try_join!(async { aws.references(&found.clone().await.groups).await }, aws.associations())?;
+        let references = async {
+            let found = found.clone().await;
+            aws.references(&found.groups).await
+        };
+        let (references, associations) = tokio::try_join!(references, aws.associations())?;
         Ok([references, associations].concat())
     };
     let optional = async {
@@ -96,13 +122,17 @@ pub async fn watched(
         )?)
     };
     let names = async {
-        let names =
-            wants.has(Dataset::Interfaces).then(|| aws.instance_names(matches!(wants.groups, Groups::Named(_))));
-        Ok(OptionFuture::from(names).await.map_or(Known::Unread, Known::from))
+        if !wants.has(Dataset::Interfaces) {
+            return Ok(Known::Unread);
+        }
+        let is_brief = matches!(wants.groups, Groups::Named(_));
+        Ok(Known::from(aws.instance_names(is_brief).await))
     };
     let services = async {
-        let services = wants.has(Dataset::ServiceUses).then(|| Box::pin(aws.service_uses()));
-        Ok(OptionFuture::from(services).await.unwrap_or_default())
+        if !wants.has(Dataset::ServiceUses) {
+            return Ok(Default::default());
+        }
+        Ok(Box::pin(aws.service_uses()).await)
     };
     let groups = groups::with_rules(session, wants, announce, on_progress);
     let (mut snapshot, optional, instance_names, service_uses) =
@@ -117,30 +147,42 @@ pub async fn watched(
     snapshot.acls = acls.map(Arc::new);
     snapshot.instance_names = instance_names.map(Arc::new);
     snapshot.launch_templates = templates.map(Arc::new);
-    [snapshot.quota, snapshot.acl_quota] =
-        [quota, acl_quota].map(|found| Known::if_present(found.get().copied().flatten()));
-    snapshot.region = Some(aws.region.clone());
-    snapshot.taken_at = Some(taken_at);
-    if wants.has(Dataset::Neighbours) {
-        let namesakes = namesakes(aws, unchecked_names(&snapshot, wants));
-        let (neighbours, namesakes) = tokio::join!(Box::pin(add_neighbours(session, &mut snapshot)), namesakes);
-        neighbours?;
-        for namesake in namesakes {
-            if !snapshot.lacks(&namesake.id) {
-                snapshot.insert_if_new(Arc::new(namesake));
-            }
-        }
-    }
-    let is_list = |name: &str| snapshot.lists().any(|list| list.name.eq_ignore_ascii_case(name));
-    let is_unknown_name = |word: &String| is_name(word) && snapshot.groups_called(word).is_empty() && !is_list(word);
-    if !snapshot.has_every_group() && wants.peers.iter().any(is_unknown_name) {
-        let mut headers = Vec::new();
-        aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
-        for header in headers {
-            snapshot.insert_if_new(Arc::new(header.group));
-        }
-    }
+    snapshot.quota = Known::if_present(quota.get().copied().flatten());
+    snapshot.acl_quota = Known::if_present(acl_quota.get().copied().flatten());
     Ok(snapshot)
+}
+
+async fn add_neighbours_and_namesakes(
+    session: &Session,
+    wants: &Wants,
+    snapshot: &mut Snapshot,
+) -> Result<(), Failure> {
+    let names = unchecked_names(snapshot, wants);
+    let (added, namesakes) = tokio::join!(Box::pin(add_neighbours(session, snapshot)), namesakes(&session.aws, names));
+    added?;
+    for namesake in namesakes {
+        if !snapshot.lacks(&namesake.id) {
+            snapshot.insert_if_new(Arc::new(namesake));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a word is a name that no group or prefix list in the snapshot has.
+fn is_unknown_name(word: &str, snapshot: &Snapshot) -> bool {
+    is_name(word)
+        && snapshot.groups_called(word).is_empty()
+        && !snapshot.lists().any(|list| list.name.eq_ignore_ascii_case(word))
+}
+
+/// Adds the groups that the snapshot does not have yet, without their rules.
+async fn add_every_group(aws: &Aws, snapshot: &mut Snapshot) -> Result<(), AwsError> {
+    let mut headers = Vec::new();
+    aws.groups(GroupFilter::All, |page| headers.extend(page)).await?;
+    for header in headers {
+        snapshot.insert_if_new(Arc::new(header.group));
+    }
+    Ok(())
 }
 
 /// The names of the groups that were found by ID, which a group in another VPC may have too.
@@ -150,50 +192,65 @@ fn unchecked_names(snapshot: &Snapshot, wants: &Wants) -> Vec<String> {
         return Vec::new();
     }
     let checked = name_filter(words.union(&wants.peers));
-    let names = snapshot.groups().map(|group| &group.name);
-    BTreeSet::from_iter(names).into_iter().filter(|name| checked.binary_search(name).is_err()).cloned().collect()
+    let names: BTreeSet<&String> = snapshot.groups().map(|group| &group.name).collect();
+    names.into_iter().filter(|name| checked.binary_search(name).is_err()).cloned().collect()
 }
 
-/// Only labels depend on them, and a review shows each group's ID and VPC in any case.
+/// The groups that have one of these names.
 async fn namesakes(aws: &Aws, names: Vec<String>) -> Vec<Group> {
-    let mut found = Vec::new();
-    let _ =
-        aws.groups(GroupFilter::Names(&names), |page| found.extend(page.into_iter().map(|header| header.group))).await;
-    found
+    let mut headers = Vec::new();
+    // A failure is ignored. Only labels depend on namesakes, and a review shows each group's ID and VPC in any case.
+    let _ = aws.groups(GroupFilter::Names(&names), |page| headers.extend(page)).await;
+    headers.into_iter().map(|header| header.group).collect()
 }
 
-/// They are asked for beside the listing of groups, and once more by ID if a name was not spelled as EC2 has it.
+/// Reads the interfaces of the wanted groups while those are being listed. If a name was not spelled as EC2 has it,
+/// this asks once more, by ID.
 async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>) -> Result<Interfaces, AwsError> {
     let Groups::Named(words) = &wants.groups else {
-        return Ok(Interfaces::new(aws.interfaces(GroupFilter::All, false).await?, None));
+        let all = aws.interfaces(GroupFilter::All, false).await?;
+        return Ok(Interfaces::new(all, None));
     };
-    let names = name_filter(words);
-    let ids: Vec<String> = words.iter().filter_map(|id| Some(GroupId::parse(id)?.to_string())).collect();
-    let ask = |filter| aws.interfaces(filter, wants.only_adds);
-    let named = Vec::from_iter(&wants.interfaces);
-    let (by_id, by_name, named, found) =
-        tokio::join!(ask(GroupFilter::Ids(&ids)), ask(GroupFilter::Names(&names)), aws.interfaces_by_id(&named), found);
-    let all = match by_name {
-        Ok(by_name) if found.is_spelled_exactly => [by_id?, by_name].concat(),
-        // Only an emulator refuses the filter.
+
+    let group_names = name_filter(words);
+    let group_ids = id_filter(words);
+    let interface_ids: Vec<_> = wants.interfaces.iter().collect();
+    let (by_group_id, by_group_name, by_own_id, found) = tokio::join!(
+        aws.interfaces(GroupFilter::Ids(&group_ids), wants.only_adds),
+        aws.interfaces(GroupFilter::Names(&group_names), wants.only_adds),
+        aws.interfaces_by_id(&interface_ids),
+        found
+    );
+
+    let of_groups = match by_group_name {
+        Ok(by_group_name) if found.is_spelled_exactly => [by_group_id?, by_group_name].concat(),
+        // An emulator may reject the filter by name, and is then asked by ID. Any other error stands.
         Err(error) if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::Broken) => return Err(error),
-        _ => ask(GroupFilter::Ids(&found.groups.iter().map(ToString::to_string).collect::<Vec<_>>())).await?,
+        _ => {
+            let found_ids: Vec<String> = found.groups.iter().map(GroupId::to_string).collect();
+            aws.interfaces(GroupFilter::Ids(&found_ids), wants.only_adds).await?
+        }
     };
-    Ok(Interfaces::new([named?, all].concat(), Some(found.groups.into_iter().collect())))
+    let all = [by_own_id?, of_groups].concat();
+    Ok(Interfaces::new(all, Some(found.groups.into_iter().collect())))
 }
 
+/// Runs `read` if the dataset is wanted. Its error fails the load only if the task cannot do without the dataset.
 async fn if_wanted<T>(
     wants: &Wants,
     dataset: Dataset,
     read: impl Future<Output = Result<T, AwsError>>,
 ) -> Result<Known<T>, AwsError> {
-    match OptionFuture::from(wants.has(dataset).then_some(read)).await {
-        Some(Err(error)) if wants.needed.contains(&dataset) => Err(error),
-        read => Ok(read.map_or(Known::Unread, Known::from)),
+    if !wants.has(dataset) {
+        return Ok(Known::Unread);
+    }
+    match read.await {
+        Err(error) if wants.needed.contains(&dataset) => Err(error),
+        answer => Ok(Known::from(answer)),
     }
 }
 
-/// The rules of the other groups on the interfaces that were read.
+/// Adds the rules of the other groups on the interfaces that were read.
 async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<(), Failure> {
     let attached = snapshot.all_interfaces().iter().flat_map(|interface| &interface.groups);
     let unread: BTreeSet<_> =
@@ -201,17 +258,22 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
     if unread.is_empty() || snapshot.has_every_rule() {
         return Ok(());
     }
+
     let (announce, found) = oneshot::channel();
     let neighbours = groups::with_rules(session, &Wants::groups(unread), announce, &|_| ()).await?;
     let used = found.await.unwrap_or_default().prefix_lists;
     let lists = snapshot.lists().cloned().collect();
     let lists = lists::with_entries(&session.aws, lists, |list| used.contains(&list.id)).await;
+
     snapshot.absorb(&neighbours);
-    snapshot.prefix_lists = std::mem::take(&mut snapshot.prefix_lists).map(|_| Arc::new(lists));
+    if snapshot.prefix_lists.is_read() {
+        snapshot.prefix_lists = Known::Read(Arc::new(lists));
+    }
     Ok(())
 }
 
-/// Shows one group's rules after a single round trip. By name those lack IDs and tags, which a second brings.
+/// Shows one group's rules after a single round trip. Rules that were found by the group's name lack IDs and tags, so
+/// `show` is called again when a second round trip has brought those.
 pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
     let mut wants = Wants::groups([word]);
     if is_name(word) && !word.contains('/') && !session.options.source.is_snapshot() {
@@ -222,5 +284,6 @@ pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> 
         wants = Wants::groups(listed.groups.keys());
         show(listed);
     }
-    load(session, &wants).await.map(show)
+    show(load(session, &wants).await?);
+    Ok(())
 }

@@ -15,8 +15,10 @@ const RULES_PER_LATE_SHARD: usize = 10_000;
 pub const SHARDS_AT_ONCE: usize = 8;
 const EARLY_SHARDS: u32 = 40;
 
+/// The rules of one batch of groups.
 type Shard = Result<HashMap<GroupId, Vec<LiveRule>>, AwsError>;
 
+/// The requests for rules that are on their way.
 pub struct Shards {
     aws: Arc<Aws>,
     tasks: JoinSet<Shard>,
@@ -31,19 +33,19 @@ impl Shards {
         Self { aws: Arc::clone(aws), tasks: JoinSet::new(), requested: BTreeSet::new(), slots, spawned: 0 }
     }
 
-    /// Takes each group with its expected number of rules.
+    /// Asks for the rules of the groups that have not been asked for yet. Each comes with its expected number of rules.
     pub fn request(&mut self, groups: impl Iterator<Item = (GroupId, usize)>) {
         let mut batch = Vec::new();
-        let mut size = 0;
+        let mut batch_rules = 0;
         for (id, rule_count) in groups {
             if self.requested.insert(id.clone()) {
                 batch.push(id);
-                size += rule_count;
+                batch_rules += rule_count;
             }
-            let full = if self.spawned < EARLY_SHARDS { RULES_PER_SHARD } else { RULES_PER_LATE_SHARD };
-            if size >= full || batch.len() == Aws::FILTER_VALUES {
+            let most_rules = if self.spawned < EARLY_SHARDS { RULES_PER_SHARD } else { RULES_PER_LATE_SHARD };
+            if batch_rules >= most_rules || batch.len() == Aws::FILTER_VALUES {
                 self.spawn(std::mem::take(&mut batch));
-                size = 0;
+                batch_rules = 0;
             }
         }
         if !batch.is_empty() {
@@ -53,7 +55,10 @@ impl Shards {
 
     /// The next shard to arrive, or `None` if none is on its way.
     pub async fn next(&mut self) -> Option<Shard> {
-        Some(self.tasks.join_next().await?.unwrap_or_else(|failed| std::panic::resume_unwind(failed.into_panic())))
+        match self.tasks.join_next().await? {
+            Ok(shard) => Some(shard),
+            Err(failed) => std::panic::resume_unwind(failed.into_panic()),
+        }
     }
 
     fn spawn(&mut self, groups: Vec<GroupId>) {
