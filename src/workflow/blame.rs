@@ -12,96 +12,142 @@ use crate::model::{Failure, FailureKind, Group, RuleId, time};
 use crate::rollout::Run;
 use crate::store::{LookedUp, TrailCache, trail_event};
 
-/// Looking a group up may not find these.
+/// These actions are looked up by name, because a lookup by the group's ID may not find them.
 const BY_ACTION: [&str; 3] = [
     "ModifySecurityGroupRules",
     "UpdateSecurityGroupRuleDescriptionsIngress",
     "UpdateSecurityGroupRuleDescriptionsEgress",
 ];
-const KEPT: SignedDuration = SignedDuration::from_hours(90 * 24);
+const TRAIL_RETENTION: SignedDuration = SignedDuration::from_hours(90 * 24);
 /// Events arrive late, so this much of what was read is read again.
 const OVERLAP: SignedDuration = SignedDuration::from_hours(1);
-const FRESH: SignedDuration = SignedDuration::from_mins(1);
+/// A lookup that is younger than this is not repeated.
+const FRESH_FOR: SignedDuration = SignedDuration::from_mins(1);
 const MOST_PAGES: usize = 40;
 
 /// What a session has looked up.
 #[derive(Debug, Default)]
 pub(super) struct Lookups {
+    /// By the group ID or the action that was looked up.
     found: HashMap<String, LookedUp>,
-    /// Asking again would only fill the trail with denials.
+    /// Why CloudTrail refused. Asking again would only fill the trail with denials.
     refusal: Option<Failure>,
 }
 
-/// If CloudTrail cannot be read, it has what the journals know, and says so.
+/// The history of a group. If CloudTrail cannot be read, it holds what the journals know, and says so.
 pub async fn history(session: &Session, group: &Group) -> Result<History, Failure> {
     if session.options.source.is_snapshot() {
         return Err(Failure::usage("a snapshot holds no history"));
     }
     let workspace = session.workspace().await?;
-    let mut turn = session.lookups.lock().await;
-    let values: Vec<_> = [group.id.as_str()].into_iter().chain(BY_ACTION).collect();
-    let mut failure = turn.refusal.clone();
-    let mut trail = Vec::new();
-    let mut seen = HashSet::new();
-    let cache = workspace.trail_cache();
-    // The last process may have used up this second.
-    if turn.found.is_empty()
-        && let Some(last) = cache.as_ref().and_then(TrailCache::last_saved)
-    {
-        tokio::time::sleep(
-            session.aws.pacing.between_lookups.saturating_sub(last.duration_until(session.now().wall).unsigned_abs()),
-        )
-        .await;
-    }
-    for value in &values {
-        let known = turn.found.get(*value).cloned();
-        if known.as_ref().is_some_and(|known| known.until.duration_until(session.now().wall).abs() < FRESH) {
-            continue;
-        }
-        let earlier = known.or_else(|| cache.as_ref()?.load(value));
-        let found = if let Some(failure) = failure.take() {
-            Err(failure)
-        } else {
-            look_up(session, value, earlier.clone()).await
-        };
-        for (cache, found) in cache.iter().zip(&found) {
-            cache.save(value, found);
-        }
-        turn.found.extend(
-            found.map_err(|cause| failure = Some(cause)).ok().or(earlier).map(|found| ((*value).to_owned(), found)),
-        );
-    }
-    turn.refusal = failure.clone().filter(|failure| failure.kind != FailureKind::Connection);
-    let gap = failure.map(|failure| Gap::Unread(failure.message));
-    let lookups: Vec<_> = values.iter().filter_map(|value| turn.found.get(*value)).collect();
-    for (_, record) in
-        lookups.iter().flat_map(|lookup| lookup.records.iter().rev()).filter(|(_, record)| seen.insert(record))
-    {
-        trail.extend(trail_event::deeds(record, group));
-    }
-    let runs = Vec::from_iter(workspace.history().flatten());
-    let journal = runs.iter().rev().flat_map(|run| journaled(run, group)).collect();
-    Ok(History::new(trail, journal, gap.or(lookups.iter().filter_map(|lookup| lookup.cut_at).max().map(Gap::Before))))
+    let mut lookups = session.lookups.lock().await;
+    let mut values = vec![group.id.as_str()];
+    values.extend(BY_ACTION);
+    let failure = lookups.refresh(session, &values, workspace.trail_cache().as_ref()).await;
+
+    let found: Vec<&LookedUp> = values.iter().filter_map(|value| lookups.found.get(*value)).collect();
+    let trail = deeds_in_trail(&found, group);
+    let runs: Vec<_> = workspace.history().flatten().collect();
+    let journal = runs.iter().rev().flat_map(|run| deeds_in_run(run, group)).collect();
+    let gap = match failure {
+        Some(failure) => Some(Gap::Unread(failure.message)),
+        None => found.iter().filter_map(|lookup| lookup.cut_at).max().map(Gap::Before),
+    };
+    Ok(History::new(trail, journal, gap))
 }
 
+impl Lookups {
+    /// Brings the lookup of each value up to date. After a failure, which it returns, it only reads the cache.
+    async fn refresh(&mut self, session: &Session, values: &[&str], cache: Option<&TrailCache>) -> Option<Failure> {
+        // The last process may have used up CloudTrail's rate limit for this second.
+        if self.found.is_empty()
+            && let Some(last_saved) = cache.and_then(TrailCache::last_saved)
+        {
+            let elapsed = last_saved.duration_until(session.now().wall).unsigned_abs();
+            tokio::time::sleep(session.aws.pacing.between_lookups.saturating_sub(elapsed)).await;
+        }
+
+        let mut failure = self.refusal.clone();
+        for &value in values {
+            let mut latest = match self.found.get(value) {
+                Some(known) if known.until.duration_until(session.now().wall).abs() < FRESH_FOR => continue,
+                Some(known) => Some(known.clone()),
+                None => cache.and_then(|cache| cache.load(value)),
+            };
+            if failure.is_none() {
+                match look_up(session, value, latest.clone()).await {
+                    Ok(found) => {
+                        if let Some(cache) = cache {
+                            cache.save(value, &found);
+                        }
+                        latest = Some(found);
+                    }
+                    Err(cause) => failure = Some(cause),
+                }
+            }
+            if let Some(latest) = latest {
+                self.found.insert(value.to_owned(), latest);
+            }
+        }
+
+        // A lost connection is worth another try.
+        self.refusal = failure.clone().filter(|failure| failure.kind != FailureKind::Connection);
+        failure
+    }
+}
+
+/// Asks CloudTrail for the events since the earlier lookup, and joins the two.
 async fn look_up(session: &Session, value: &str, earlier: Option<LookedUp>) -> Result<LookedUp, Failure> {
     let now = session.now().wall;
-    let earlier = earlier.filter(|earlier| earlier.until <= now && earlier.until.duration_until(now) < KEPT - OVERLAP);
+    let can_be_continued =
+        |earlier: &LookedUp| earlier.until <= now && earlier.until.duration_until(now) < TRAIL_RETENTION - OVERLAP;
+    let earlier = earlier.filter(can_be_continued);
     let since = earlier.as_ref().map(|earlier| time::after(earlier.until, -OVERLAP));
-    let (mut records, is_whole) = session.aws.trail(value, since, MOST_PAGES).await?;
-    let oldest = time::after(now, -KEPT);
-    let earlier = earlier.filter(|_| is_whole).unwrap_or_default();
-    let cut_at =
-        if is_whole { earlier.cut_at.filter(|cut| *cut > oldest) } else { records.last().map(|(time, _)| *time) };
-    let again = HashSet::<(Timestamp, String)>::from_iter(records.clone());
-    records.extend(earlier.records.into_iter().filter(|record| record.0 > oldest && !again.contains(record)));
+
+    let (mut records, is_complete) = session.aws.trail(value, since, MOST_PAGES).await?;
+    if !is_complete {
+        // The earlier records are dropped, because events between them and these may be missing.
+        let cut_at = records.last().map(|(time, _)| *time);
+        return Ok(LookedUp { until: now, cut_at, records });
+    }
+
+    let earlier = earlier.unwrap_or_default();
+    let oldest = time::after(now, -TRAIL_RETENTION);
+    let just_read: HashSet<(Timestamp, String)> = records.iter().cloned().collect();
+    for record in earlier.records {
+        let (time, _) = record;
+        if time > oldest && !just_read.contains(&record) {
+            records.push(record);
+        }
+    }
+    let cut_at = earlier.cut_at.filter(|cut| *cut > oldest);
     Ok(LookedUp { until: now, cut_at, records })
 }
 
-fn journaled(run: &Run, group: &Group) -> Vec<Deed> {
-    let steps = run.steps.iter().filter(|step| step.fate.has_landed() && step.resource.group() == Some(&group.id));
-    // CloudTrail is not asked about tags either.
-    let deeds = steps.filter(|step| !step.action.ends_with("Tags")).flat_map(|step| {
+/// What CloudTrail says was done to the group. A record that several lookups found counts once.
+fn deeds_in_trail(lookups: &[&LookedUp], group: &Group) -> Vec<Deed> {
+    let mut deeds = Vec::new();
+    let mut seen = HashSet::new();
+    for lookup in lookups {
+        for (_, record) in lookup.records.iter().rev() {
+            if seen.insert(record) {
+                deeds.extend(trail_event::deeds(record, group));
+            }
+        }
+    }
+    deeds
+}
+
+/// What a run's journal says was done to the group.
+fn deeds_in_run(run: &Run, group: &Group) -> Vec<Deed> {
+    let mut deeds = Vec::new();
+    for step in &run.steps {
+        let has_changed_group = step.fate.has_landed() && step.resource.group() == Some(&group.id);
+        // Changes of tags are left out, since CloudTrail is not asked about them either.
+        if !has_changed_group || step.action.ends_with("Tags") {
+            continue;
+        }
+
         let event = Arc::new(Event {
             action: step.action.clone(),
             time: step.answered_at,
@@ -111,16 +157,16 @@ fn journaled(run: &Run, group: &Group) -> Vec<Deed> {
             reason: run.reason.clone(),
             ..Event::default()
         });
-        step.landed().filter_map(move |Landed { change, rule_id }| {
-            let rule_id =
-                rule_id.or(change.before().map(|before| before.id.clone())).filter(|id| matches!(id, RuleId::Aws(_)));
-            Some(Deed {
+        for Landed { change, rule_id } in step.landed() {
+            let Some(rule) = change.rule() else { continue };
+            let rule_id = rule_id.or(change.before().map(|before| before.id.clone()));
+            deeds.push(Deed {
                 event: Arc::clone(&event),
-                rule_id,
-                rule: Some(change.rule()?.clone()),
+                rule_id: rule_id.filter(|id| matches!(id, RuleId::Aws(_))),
+                rule: Some(rule.clone()),
                 removes: change.verb() == Verb::Remove,
-            })
-        })
-    });
-    deeds.collect()
+            });
+        }
+    }
+    deeds
 }

@@ -1,4 +1,4 @@
-//! Reads the source that `follow` was given. It is not trusted: it has limits of size and time.
+//! Reads the source that `follow` was given. The source is not trusted, so its size and time are limited.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,57 +13,92 @@ use crate::store::{peer_file, ranges_file, short_hash};
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
+/// The text of a file, of a URL or of stdin.
+struct FeedText {
+    text: String,
+    /// What messages call it.
+    place: String,
+    /// The name that its rules are marked with.
+    source: String,
+}
+
 /// The intent with the ranges of its source, if it has a source that is still to be read.
 pub async fn with_ranges(session: &Session, intent: &Intent) -> Result<Option<Intent>, Failure> {
     let Intent::Follow(follow) = intent else { return Ok(None) };
-    let late = |_| Failure::failed(format!("the source did not end within {} seconds", TIME_LIMIT.as_secs()));
-    let ranges = tokio::time::timeout(TIME_LIMIT, read(session, follow)).await.map_err(late).flatten();
-    let ranges = ranges.map_err(|failure| Failure::refused(failure.message))?;
-    Ok(Some(Intent::Follow(Box::new(Follow { ranges: Some(ranges), ..(**follow).clone() }))))
-}
-
-async fn read(session: &Session, Follow { feed, select, .. }: &Follow) -> Result<Ranges, Failure> {
-    let select = select.as_deref().map(ranges_file::Selection::parse).transpose()?;
-    let (text, place, source) = match feed {
-        Feed::MyIp | Feed::Dns(_) if select.is_some() => return Err(Failure::usage("--select is for a file or a URL")),
-        Feed::MyIp => {
-            // Colleagues keep a rule each, even if they all log in as the same user.
-            let user = super::workspace::user().unwrap_or_else(|| "user".to_owned());
-            let source = format!("myip of {user}-{}", session.options.folders().own_mark()?);
-            return Ok(Ranges { nets: vec![session.my_ip().await?.into()], source, file: None });
-        }
-        Feed::Dns(name) => {
-            return Ok(Ranges {
-                nets: resolve(name).await?,
-                source: format!("dns:{}", name.to_lowercase()),
-                file: None,
-            });
-        }
-        Feed::Stdin => (file("-".into()).await?, "stdin".to_owned(), "stdin".to_owned()),
-        Feed::File(path) => {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            (file(peer_file::with_home(&path.to_string_lossy())).await?, path.display().to_string(), name)
-        }
-        Feed::Url(url) => {
-            let url = SafeUrl::parse(url)?;
-            let bytes = url.fetch(ranges_file::MOST_BYTES).await.map_err(|problem| problem.at(url.place()))?;
-            // A query may pick other ranges, and may hold a secret.
-            let query = url.query().map(|query| format!(" {:.6}", short_hash(query))).unwrap_or_default();
-            (ranges_file::decode(&bytes, Path::new(&url.place()))?, url.place(), url.place() + &query)
+    let ranges = match tokio::time::timeout(TIME_LIMIT, read(session, follow)).await {
+        Ok(Ok(ranges)) => ranges,
+        Ok(Err(failure)) => return Err(Failure::refused(failure.message)),
+        Err(_) => {
+            return Err(Failure::refused(format!("the source did not end within {} seconds", TIME_LIMIT.as_secs())));
         }
     };
-    let nets = ranges_file::parse(&text, select.as_ref(), &place)?;
-    let source = select.map_or(source.clone(), |select| format!("{source} {}", select.words()));
-    let source =
-        if Ranges::keeps_its_name(&source) { source } else { format!("{source:.120} {:.6}", short_hash(&source)) };
+    let follow = Follow { ranges: Some(ranges), ..Follow::clone(follow) };
+    Ok(Some(Intent::Follow(Box::new(follow))))
+}
+
+async fn read(session: &Session, follow: &Follow) -> Result<Ranges, Failure> {
+    let feed = &follow.feed;
+    let selection = follow.select.as_deref().map(ranges_file::Selection::parse).transpose()?;
+    let feed_text = match feed {
+        Feed::MyIp | Feed::Dns(_) if selection.is_some() => {
+            return Err(Failure::usage("--select is for a file or a URL"));
+        }
+        Feed::MyIp => return read_my_ip(session).await,
+        Feed::Dns(name) => {
+            let nets = resolve(name).await?;
+            return Ok(Ranges { nets, source: format!("dns:{}", name.to_lowercase()), file: None });
+        }
+        Feed::Stdin => {
+            let text = read_text("-".into()).await?;
+            FeedText { text, place: "stdin".to_owned(), source: "stdin".to_owned() }
+        }
+        Feed::File(path) => read_file(path).await?,
+        Feed::Url(url) => read_url(url).await?,
+    };
+    let nets = ranges_file::parse(&feed_text.text, selection.as_ref(), &feed_text.place)?;
+
+    let mut source = feed_text.source;
+    if let Some(selection) = selection {
+        source = format!("{source} {}", selection.words());
+    }
+    if !Ranges::keeps_its_name(&source) {
+        source = format!("{source:.120} {:.6}", short_hash(&source));
+    }
     match feed {
         Feed::File(path) if !feed.is_a_stream() => Ok(ranges_file::of_file(nets, path, source)),
         _ => Ok(Ranges { nets, source, file: None }),
     }
 }
 
-/// On a thread of its own, since a pipe may never end.
-async fn file(path: PathBuf) -> Result<String, Problem> {
+async fn read_my_ip(session: &Session) -> Result<Ranges, Failure> {
+    // The mark lets colleagues keep a rule each, even if they all log in as the same user.
+    let user = super::workspace::user().unwrap_or_else(|| "user".to_owned());
+    let source = format!("myip of {user}-{}", session.options.folders().own_mark()?);
+    let address = session.my_ip().await?;
+    Ok(Ranges { nets: vec![address.into()], source, file: None })
+}
+
+async fn read_file(path: &Path) -> Result<FeedText, Failure> {
+    let text = read_text(peer_file::with_home(&path.to_string_lossy())).await?;
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(FeedText { text, place: path.display().to_string(), source: file_name })
+}
+
+async fn read_url(url: &str) -> Result<FeedText, Failure> {
+    let url = SafeUrl::parse(url)?;
+    let place = url.place();
+    let bytes = url.fetch(ranges_file::MOST_BYTES).await.map_err(|problem| problem.at(&place))?;
+    let text = ranges_file::decode(&bytes, Path::new(&place))?;
+    // A query may pick other ranges, so it belongs in the name. It may hold a secret, so only its hash is used.
+    let source = match url.query() {
+        Some(query) => format!("{place} {:.6}", short_hash(query)),
+        None => place.clone(),
+    };
+    Ok(FeedText { text, place, source })
+}
+
+/// Reads on a thread of its own, since a pipe may never end.
+async fn read_text(path: PathBuf) -> Result<String, Problem> {
     let read = tokio::task::spawn_blocking(move || ranges_file::read(&path));
     read.await.map_err(|error| Problem::new(error.to_string()))?
 }
@@ -72,6 +107,7 @@ async fn resolve(name: &str) -> Result<Vec<IpNet>, Problem> {
     let unknown = |cause: String| Problem::new(format!("dns:{name} has no address: {cause}"));
     let found = tokio::net::lookup_host((name, 0)).await.map_err(|error| unknown(error.to_string()))?;
     // A resolver that filters names answers with the unspecified address.
-    let nets = Vec::from_iter(found.map(|address| address.ip()).filter(|ip| !ip.is_unspecified()).map(IpNet::from));
+    let addresses = found.map(|address| address.ip()).filter(|ip| !ip.is_unspecified());
+    let nets: Vec<IpNet> = addresses.map(IpNet::from).collect();
     if nets.is_empty() { Err(unknown("the answer was empty".to_owned())) } else { Ok(nets) }
 }

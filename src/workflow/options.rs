@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::keeper::{Detached, Launcher};
-
 use crate::aws::{Connections, RequestLog, SignIns, Target};
 use crate::clock::Clock;
 use crate::demo::StandIn;
@@ -29,33 +28,35 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// Reads the user's config, and opens the request log if one is named.
     pub fn of_user(log_file: Option<&Path>) -> Result<Self, Failure> {
         let folders = Folders::of_user()?;
         let config = Config::load(&folders.config_file)?;
-        let log = log_file.map(crate::store::open_log).transpose()?.map(RequestLog::also_to).unwrap_or_default();
+        let log = match log_file {
+            Some(path) => RequestLog::also_to(crate::store::open_log(path)?),
+            None => RequestLog::default(),
+        };
         let log_file = log_file.and_then(|path| path.canonicalize().ok()).filter(|path| path.is_file());
         let pacing = Pacing {
             reply_timeout: Duration::from_secs(config.reply_timeout_seconds.get().into()),
             read_back: Duration::from_secs(config.read_back_seconds.into()),
             ..Pacing::default()
         };
-        let clock = Clock::of_system();
-        let launcher = Arc::new(Detached);
-        let sign_ins = SignIns::default();
         Ok(Self {
             folders,
             config,
             log,
             log_file,
             pacing,
-            clock,
-            launcher,
-            sign_ins,
+            clock: Clock::of_system(),
+            launcher: Arc::new(Detached),
+            sign_ins: SignIns::default(),
             connections: Connections::default(),
         })
     }
 }
 
+/// What answers a session's reads.
 #[derive(Clone, Debug)]
 pub enum Source {
     Aws,
@@ -65,7 +66,8 @@ pub enum Source {
 
 impl Source {
     pub fn demo(environment: &Environment) -> Self {
-        Self::Demo(Arc::new(StandIn::kept_in(environment.folders.demo_account(), environment.clock)))
+        let stand_in = StandIn::kept_in(environment.folders.demo_account(), environment.clock);
+        Self::Demo(Arc::new(stand_in))
     }
 
     pub fn is_snapshot(&self) -> bool {
@@ -77,6 +79,7 @@ impl Source {
     }
 }
 
+/// Where a session connects to, and whether it may write there.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub environment: Arc<Environment>,
@@ -87,19 +90,21 @@ pub struct Options {
 
 impl Options {
     pub fn in_region(&self, region: &str) -> Self {
-        Self { target: Target { region: Some(region.to_owned()), ..self.target.clone() }, ..self.clone() }
+        let target = Target { region: Some(region.to_owned()), ..self.target.clone() };
+        Self { target, ..self.clone() }
     }
 
     pub fn with_profile(&self, profile: &str) -> Self {
-        Self {
-            target: Target { profile: Some(profile.to_owned()), member: None, ..self.target.clone() },
-            ..self.clone()
-        }
+        let target = Target { profile: Some(profile.to_owned()), member: None, ..self.target.clone() };
+        Self { target, ..self.clone() }
     }
 
     /// The profile that was asked for, whether or not its credentials are used.
     pub fn named_profile(&self) -> Option<String> {
-        self.target.named_profile().filter(|_| matches!(self.source, Source::Aws))
+        match self.source {
+            Source::Aws => self.target.named_profile(),
+            Source::Demo(_) | Source::Snapshot(_) => None,
+        }
     }
 
     pub fn profile_names(&self) -> Vec<String> {
