@@ -1,5 +1,6 @@
 //! The list of rejected attempts, their causes, and the rules that it offers.
 
+use super::on_address;
 use crate::analysis::flows::denied::denials;
 use crate::testing::{Rig, lines, noon, seed};
 
@@ -13,27 +14,25 @@ async fn letting_out_to(range: &str) -> Rig {
           {{ number = 100, action = "allow", protocol = "-1", cidr = "{range}", egress = true }},
         ] }}]"#
     );
-    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
+
     let web = lines(&["in https 0.0.0.0/0", "in icmp all 0.0.0.0/0"]);
-    Rig::seeded(&seed(&acl, &[("web", &on("10.0.0.10"), web), ("app", &on("10.0.0.20"), Vec::new())])).await
+    let groups = [("web", &*on_address("10.0.0.10"), web), ("app", &on_address("10.0.0.20"), Vec::new())];
+    Rig::seeded(&seed(&acl, &groups)).await
 }
 
-/// Each with its direction, traffic, records and cause, and any rule that is offered.
+/// A row for each denial, with its direction, traffic, records and cause, and any rule that is offered.
 async fn rows(rig: &Rig, records: &[&str]) -> Vec<String> {
     rig.observe(&[&VISIT, records].concat()).await;
     let policy = rig.workspace().await.memory(noon()).policy;
     let snapshot = rig.snapshot().await;
     let mut rows = Vec::new();
     for denial in denials(&snapshot, policy.evidence_or_why().unwrap(), None).unwrap() {
-        let offer =
-            denial.rule().map(|rule| format!(": {}", snapshot.rule_label(&rule, &denial.group))).unwrap_or_default();
-        rows.push(format!(
-            "{} {} {} {}{offer}",
-            denial.flow.direction,
-            denial.flow.traffic(),
-            denial.records,
-            denial.cause.word()
-        ));
+        let flow = &denial.flow;
+        let mut row = format!("{} {} {} {}", flow.direction, flow.traffic(), denial.records, denial.cause.word());
+        if let Ok(offer) = denial.rule() {
+            row += &format!(": {}", snapshot.rule_label(&offer, &denial.group));
+        }
+        rows.push(row);
     }
     rows
 }
@@ -41,18 +40,16 @@ async fn rows(rig: &Rig, records: &[&str]) -> Vec<String> {
 #[tokio::test(start_paused = true)]
 async fn attempts_come_by_frequency() {
     let knock = "10.7.0.1:40000 10.0.0.10:5432 6 2 REJECT";
-    let rows =
-        rows(&letting_out_to("0.0.0.0/0").await, &["10.7.0.1:40000 10.0.0.10:22 6 2 REJECT", knock, knock]).await;
+    let rig = letting_out_to("0.0.0.0/0").await;
+    let rows = rows(&rig, &["10.7.0.1:40000 10.0.0.10:22 6 2 REJECT", knock, knock]).await;
     assert_eq!(rows, ["in tcp 5432 2 group: in tcp 5432 10.7.0.1/32", "in tcp 22 1 group: in tcp 22 10.7.0.1/32"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_offer_never_pins_an_interfaces_address() {
     let knocks = ["10.0.0.20:40000 10.0.0.10:22 6 2 REJECT", "10.0.0.99:40000 10.0.0.10:25 6 2 REJECT"];
-    assert_eq!(
-        rows(&letting_out_to("0.0.0.0/0").await, &knocks).await,
-        ["in tcp 22 1 group: in tcp 22 app", "in tcp 25 1 group"]
-    );
+    let rig = letting_out_to("0.0.0.0/0").await;
+    assert_eq!(rows(&rig, &knocks).await, ["in tcp 22 1 group: in tcp 22 app", "in tcp 25 1 group"]);
 }
 
 /// Replies got through at first, and are now rejected.
@@ -66,10 +63,8 @@ const REPLIES_STOP: [&str; 5] = [
 
 #[tokio::test(start_paused = true)]
 async fn rejected_replies_are_blamed_on_an_acl_that_denies_them() {
-    assert_eq!(
-        rows(&letting_out_to("10.0.0.0/8").await, &REPLIES_STOP).await,
-        ["in icmp all 1 acl", "in tcp 443 1 acl"]
-    );
+    let rig = letting_out_to("10.0.0.0/8").await;
+    assert_eq!(rows(&rig, &REPLIES_STOP).await, ["in icmp all 1 acl", "in tcp 443 1 acl"]);
 }
 
 #[tokio::test(start_paused = true)]

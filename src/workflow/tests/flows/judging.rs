@@ -24,11 +24,14 @@ async fn flags_outweigh_what_the_ports_look_like() {
 #[tokio::test(start_paused = true)]
 async fn a_service_on_a_high_port_is_known_by_the_port_that_stays() {
     let rig = hosts(&["in all 10.1.0.0/16 \"in\"", "out all 10.1.0.0/16 \"out\""], &[]).await;
-    let calls: Vec<_> = (33_000..33_040)
-        .flat_map(|port| [format!("10.1.2.3:{port} 10.0.0.10:60000 6"), format!("10.0.0.10:60000 10.1.2.3:{port} 6")])
-        .collect();
+    let mut calls = Vec::new();
+    for port in 33_000..33_040 {
+        calls.push(format!("10.1.2.3:{port} 10.0.0.10:60000 6"));
+        calls.push(format!("10.0.0.10:60000 10.1.2.3:{port} 6"));
+    }
     rig.observe(&calls.iter().map(String::as_str).collect::<Vec<_>>()).await;
-    assert_eq!((rig.usage("in").await.records, rig.usage("out").await.records), (40, 0));
+    assert_eq!(rig.usage("in").await.records, 40);
+    assert_eq!(rig.usage("out").await.records, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -40,9 +43,14 @@ async fn every_rule_that_admits_is_credited_and_sole_records_are_those_of_one() 
         "10.1.2.3:40003 10.0.0.10:22 6 2",
     ])
     .await;
-    let [wide, group] = [rig.usage("wide").await, rig.usage("group").await]
-        .map(|usage| (usage.records, usage.sole_records, usage.peers));
-    assert_eq!([wide, group], [(3, 1, 2), (2, 0, 1)]);
+    let wide = rig.usage("wide").await;
+    assert_eq!(wide.records, 3);
+    assert_eq!(wide.sole_records, 1);
+    assert_eq!(wide.peers, 2);
+    let group = rig.usage("group").await;
+    assert_eq!(group.records, 2);
+    assert_eq!(group.sole_records, 0);
+    assert_eq!(group.peers, 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -56,15 +64,9 @@ async fn a_group_with_an_interface_that_is_not_in_the_logs_has_no_idle_rule() {
 async fn skipped_records_leave_a_silent_rule_unknown() {
     let rig = hosts(&[SSH], &[]).await;
     let time = noon().as_second() - 600;
-    rig.load(
-        "a",
-        format!(
-            "{}{} - - - - - {time} {time} - SKIPDATA -\n",
-            rig.log("10.0.0.10", &["10.0.0.10:50000 10.9.0.1:443 6 2"]),
-            rig.interface_at("10.0.0.10")
-        ),
-    )
-    .await;
+    let log = rig.log("10.0.0.10", &["10.0.0.10:50000 10.9.0.1:443 6 2"]);
+    let skipped = format!("{} - - - - - {time} {time} - SKIPDATA -\n", rig.interface_at("10.0.0.10"));
+    rig.load("a", log + &skipped).await;
     assert_says(rig.doubt("ssh").await, "skipped some records");
 }
 
@@ -105,7 +107,8 @@ async fn the_packets_own_address_counts_and_not_the_interfaces() {
     let rig = hosts(&["in ssh 10.1.0.0/16 \"own\"", "in ssh 10.2.0.0/16 \"other\""], &[]).await;
     let id = rig.interface_at("10.0.0.10");
     let time = noon().as_second() - 600;
-    rig.load("a", format!("{HEADER} pkt-srcaddr pkt-dstaddr\n{id} 10.2.0.1 10.0.0.10 50000 22 6 {time} {time} ACCEPT OK 2 10.1.2.3 10.0.0.10\n")).await;
+    let record = format!("{id} 10.2.0.1 10.0.0.10 50000 22 6 {time} {time} ACCEPT OK 2 10.1.2.3 10.0.0.10");
+    rig.load("a", format!("{HEADER} pkt-srcaddr pkt-dstaddr\n{record}\n")).await;
     assert_eq!(rig.verdicts(["own"]).await, ["used"]);
 }
 
@@ -115,7 +118,8 @@ async fn the_evidence_is_judged_against_the_rules_of_now() {
     rig.observe(&CALL).await;
     rig.add("web", "in ssh 10.1.2.3 \"later\"").await.unwrap();
     rig.apply().await;
-    assert_eq!((rig.verdicts(["later"]).await, rig.usage("ssh").await.sole_records), (vec!["used"], 0));
+    assert_eq!(rig.verdicts(["later"]).await, ["used"]);
+    assert_eq!(rig.usage("ssh").await.sole_records, 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -15,9 +15,9 @@ async fn rig() -> Rig {
     hosts(&["in ssh 10.1.0.0/16 \"ssh\"", "in https 10.1.0.0/16 \"https\""], &[]).await
 }
 
-/// One record of SSH for each.
+/// A log with one record of SSH for each number. The same number always gives the same record.
 fn calls(rig: &Rig, numbers: std::ops::Range<usize>) -> String {
-    let records: Vec<_> =
+    let records: Vec<String> =
         (0..numbers.end).map(|number| format!("10.1.2.3:{} 10.0.0.10:22 6 2", 30_000 + number)).collect();
     let log = rig.log("10.0.0.10", &records.iter().map(String::as_str).collect::<Vec<_>>());
     let calls = log.lines().skip(1).take(numbers.end).skip(numbers.start);
@@ -35,8 +35,8 @@ fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
 async fn a_log_gives_the_same_however_it_was_saved() {
     let text = calls(&rig().await, 0..5);
     let body = text.split_once('\n').unwrap().1;
-    let backwards = |line: &str| Vec::from_iter(line.rsplit(' ')).join(" ") + "\n";
-    let told = || Order { format: Some(Layout::parse(HEADER).unwrap()), ..Order::default() };
+    let backwards = |line: &str| line.rsplit(' ').collect::<Vec<_>>().join(" ") + "\n";
+    let with_format = || Order { format: Some(Layout::parse(HEADER).unwrap()), ..Order::default() };
     let mut found = Vec::new();
     for (content, order) in [
         (text.clone().into_bytes(), Order::default()),
@@ -46,8 +46,11 @@ async fn a_log_gives_the_same_however_it_was_saved() {
         (text.trim_end().into(), Order::default()),
         (text.replace(' ', ",").into(), Order::default()),
         (text.lines().map(backwards).collect::<String>().into(), Order::default()),
-        (body.into(), told()),
-        (body.lines().map(|line| format!("2026-01-01T00:00:00.000Z {line}\n")).collect::<String>().into(), told()),
+        (body.into(), with_format()),
+        (
+            body.lines().map(|line| format!("2026-01-01T00:00:00.000Z {line}\n")).collect::<String>().into(),
+            with_format(),
+        ),
     ] {
         let rig = rig().await;
         assert_eq!(rig.try_load(&[("log", &content)], order).await.unwrap().refused, []);
@@ -63,7 +66,8 @@ async fn a_file_that_was_loaded_is_not_read_again_and_changes_nothing() {
     rig.load("a.gz", gzip(calls(&rig, 0..5))).await;
     let before = std::fs::read(store(&rig)).unwrap();
     let again = rig.load("renamed.gz", gzip(calls(&rig, 0..5))).await;
-    assert_eq!((again.logs, again.known_logs), (0, 1));
+    assert_eq!(again.logs, 0);
+    assert_eq!(again.known_logs, 1);
     assert_eq!(std::fs::read(store(&rig)).unwrap(), before);
 }
 
@@ -77,7 +81,8 @@ async fn overlapping_logs_count_nothing_twice() {
     for (name, log) in files {
         apart.load(name, log).await;
     }
-    assert_eq!([together.usage("ssh").await.records, apart.usage("ssh").await.records], [120; 2]);
+    assert_eq!(together.usage("ssh").await.records, 120);
+    assert_eq!(apart.usage("ssh").await.records, 120);
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,29 +99,26 @@ async fn since_leaves_out_older_records_until_they_are_asked_for() {
     let id = rig.interface_at("10.0.0.10");
     let old = noon().as_second() - 5 * super::DAY;
     let log = format!("{}{id} 10.1.2.3 10.0.0.10 50000 443 6 {old} {old} ACCEPT OK 2\n", calls(&rig, 0..2));
-    rig.try_load(&[("a", log.as_bytes())], Order { since: Some(SignedDuration::from_hours(48)), ..Order::default() })
-        .await
-        .unwrap();
+    let order = Order { since: Some(SignedDuration::from_hours(48)), ..Order::default() };
+    rig.try_load(&[("a", log.as_bytes())], order).await.unwrap();
     assert_eq!(rig.usage("https").await.records, 0);
     rig.load("a", log).await;
-    assert_eq!([rig.usage("https").await.records, rig.usage("ssh").await.records], [1, 2]);
+    assert_eq!(rig.usage("https").await.records, 1);
+    assert_eq!(rig.usage("ssh").await.records, 2);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_cut_file_is_named_and_proves_nothing_until_it_is_loaded_whole() {
     let rig = rig().await;
     let whole = gzip(calls(&rig, 0..2000));
-    let loaded = rig
-        .try_load(
-            &[("good", rig.log("10.0.0.10", &[]).as_bytes()), ("cut.gz", &whole[..whole.len() / 2])],
-            Order::default(),
-        )
-        .await
-        .unwrap();
+    let good = rig.log("10.0.0.10", &[]);
+    let files = [("good", good.as_bytes()), ("cut.gz", &whole[..whole.len() / 2])];
+    let loaded = rig.try_load(&files, Order::default()).await.unwrap();
     assert_says(format!("{:?}", loaded.refused), "cut.gz\", \"it is cut short");
     assert_eq!(rig.verdicts(["ssh", "https"]).await, ["unknown"; 2]);
     rig.load("cut.gz", whole).await;
-    assert_eq!((rig.verdicts(["ssh", "https"]).await, rig.usage("ssh").await.records), (vec!["used", "idle"], 2000));
+    assert_eq!(rig.verdicts(["ssh", "https"]).await, ["used", "idle"]);
+    assert_eq!(rig.usage("ssh").await.records, 2000);
 }
 
 #[tokio::test(start_paused = true)]
@@ -145,10 +147,8 @@ async fn a_store_of_a_later_version_is_left_alone_and_the_review_says_so() {
     let rig = rig().await;
     rig.observe(&[]).await;
     std::fs::write(store(&rig), "{\"version\":3}\n").unwrap();
-    assert_says(
-        rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], Order::default()).await.unwrap_err().message,
-        "version 3",
-    );
+    let failure = rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], Order::default()).await.unwrap_err();
+    assert_says(failure.message, "version 3");
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
     assert_says(rig.verdict().await, "not checked in full against flow logs");
     assert_eq!(std::fs::read_to_string(store(&rig)).unwrap(), "{\"version\":3}\n");
@@ -212,9 +212,9 @@ async fn what_the_consoles_the_cli_and_firehose_write_is_loaded() {
     let columns = "version,accountId,interfaceId,srcAddr,dstAddr,srcPort,dstPort,protocol,packets,bytes,start,end,action,logStatus";
     let as_object = |line: &str| Value::from_iter(columns.split(',').zip(line.split(' ')));
     let as_pairs = |line: &str| json!([{"field": "@timestamp", "value": "x"}, {"field": "@message", "value": line}]);
-    let subscription =
-        json!({"messageType": "CONTROL_MESSAGE", "logEvents": [{"message": "CWL CONTROL MESSAGE: test"}]}).to_string()
-            + &json!({"messageType": "DATA_MESSAGE", "logEvents": events}).to_string();
+    let control = json!({"messageType": "CONTROL_MESSAGE", "logEvents": [{"message": "CWL CONTROL MESSAGE: test"}]});
+    let data = json!({"messageType": "DATA_MESSAGE", "logEvents": events});
+    let subscription = format!("{control}{data}");
     let texts = [
         format!("timestamp,message\n{}", each(&|line| format!("1798699131000,{line}\n"))),
         format!(
@@ -232,11 +232,15 @@ async fn what_the_consoles_the_cli_and_firehose_write_is_loaded() {
         format!("{call}\t{reply}\n"),
         each(&|line| format!("2026-01-01T10:00:00.000000+00:00 eni-1-all {line}\n")),
     ];
-    for content in texts.map(String::into_bytes).into_iter().chain([gzip(gzip(&subscription))]) {
+    let mut contents = texts.map(String::into_bytes).to_vec();
+    contents.push(gzip(gzip(&subscription)));
+
+    for content in contents {
         let rig = rig().await;
         let loaded = rig.load("log", &content).await;
         let shown = String::from_utf8_lossy(&content);
-        assert_eq!((loaded.refused, loaded.records), (Vec::new(), 2), "{shown}");
+        assert_eq!(loaded.refused, [], "{shown}");
+        assert_eq!(loaded.records, 2, "{shown}");
         assert_eq!(rig.usage("ssh").await.records, 1, "{shown}");
     }
 }
@@ -252,7 +256,8 @@ async fn json_that_is_cut_short_casts_doubt() {
 
 #[tokio::test(start_paused = true)]
 async fn json_of_something_else_is_named() {
-    assert_says(&rig().await.load("a", r#"{"SecurityGroups": []}"#).await.refused[0].1, "no record of a VPC flow log");
+    let loaded = rig().await.load("a", r#"{"SecurityGroups": []}"#).await;
+    assert_says(&loaded.refused[0].1, "no record of a VPC flow log");
 }
 
 #[tokio::test(start_paused = true)]
@@ -260,7 +265,8 @@ async fn an_exports_marker_and_a_transit_gateways_log_are_passed_over() {
     let gateway = "version resource-type account-id tgw-id srcaddr\n6 TransitGateway 111122223333 tgw-1 10.0.0.1\n";
     let files = [("aws-logs-write-test", &b"Permission Check Successful"[..]), ("gateway.log", gateway.as_bytes())];
     let loaded = rig().await.try_load(&files, Order::default()).await.unwrap();
-    assert_eq!((loaded.refused, loaded.records), (Vec::new(), 0));
+    assert_eq!(loaded.refused, []);
+    assert_eq!(loaded.records, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -272,7 +278,8 @@ async fn an_export_of_a_log_that_was_recreated_with_more_fields_loads_whole() {
     });
     let [call, reply] = default_lines(&rig);
     let loaded = rig.load("export", format!("{call}\n{reply} 18\n")).await;
-    assert_eq!((loaded.refused, loaded.records), (Vec::new(), 2));
+    assert_eq!(loaded.refused, []);
+    assert_eq!(loaded.records, 2);
 }
 
 #[tokio::test(start_paused = true)]

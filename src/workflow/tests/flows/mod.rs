@@ -24,20 +24,27 @@ const HEADER: &str = "interface-id srcaddr dstaddr srcport dstport protocol star
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 
-/// `web` on 10.0.0.10 and `app` on 10.0.0.20.
-async fn hosts(web: &[&str], app: &[&str]) -> Rig {
-    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
-    Rig::seeded(&seed("", &[("web", &on("10.0.0.10"), lines(web)), ("app", &on("10.0.0.20"), lines(app))])).await
+/// The keys of a seeded group that put it on an interface with this address.
+fn on_address(address: &str) -> String {
+    format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#)
 }
 
-/// `text` is as for [`Rig::log`].
+/// `web` on 10.0.0.10 and `app` on 10.0.0.20.
+async fn hosts(web: &[&str], app: &[&str]) -> Rig {
+    let groups = [("web", &*on_address("10.0.0.10"), lines(web)), ("app", &on_address("10.0.0.20"), lines(app))];
+    Rig::seeded(&seed("", &groups)).await
+}
+
+/// One line of a log. `text` is as for [`Rig::log`].
 fn record(interface: &str, text: &str, seconds: Range<i64>) -> String {
     let words: Vec<_> = text.split(' ').collect();
-    let [(source, from), (target, to)] = [0, 1].map(|end| words[end].rsplit_once(':').unwrap());
+    let (source, source_port) = words[0].rsplit_once(':').unwrap();
+    let (target, target_port) = words[1].rsplit_once(':').unwrap();
+    let protocol = words[2];
     let flags = words.get(3).filter(|word| **word != "REJECT").unwrap_or(&"-");
     let action = if text.ends_with("REJECT") { "REJECT" } else { "ACCEPT" };
     let Range { start, end } = seconds;
-    format!("{interface} {source} {target} {from} {to} {} {start} {end} {action} OK {flags}\n", words[2])
+    format!("{interface} {source} {target} {source_port} {target_port} {protocol} {start} {end} {action} OK {flags}\n")
 }
 
 /// A NODATA record in each hour.
@@ -54,8 +61,8 @@ fn all_week(interface: &str, text: &str) -> String {
 }
 
 fn store(rig: &Rig) -> std::path::PathBuf {
-    let files = walkdir::WalkDir::new(rig.home.path()).into_iter().map(|entry| entry.unwrap().into_path());
-    files.into_iter().find(|path| path.ends_with("flows.bin")).unwrap()
+    let mut files = walkdir::WalkDir::new(rig.home.path()).into_iter().map(|entry| entry.unwrap().into_path());
+    files.find(|path| path.ends_with("flows.bin")).unwrap()
 }
 
 impl Rig {
@@ -74,7 +81,7 @@ impl Rig {
         log + &quiet(&id, now - 8 * DAY..now - 60)
     }
 
-    /// As someone else would, so that only CloudTrail knows of it.
+    /// Adds a rule as someone else would, so that only CloudTrail knows of it.
     fn colleague_allows(&self, group: &str, port: u16, range: &str) {
         let truth = self.stand_in.truth();
         let id = &truth.groups.values().find(|own| own.name == group).unwrap().id;
@@ -92,18 +99,23 @@ impl Rig {
         usage.doubt.unwrap()
     }
 
+    /// Saves each file under its name, and loads them all.
     async fn try_load(&self, files: &[(&str, &[u8])], order: Order) -> Result<Loaded, Failure> {
-        let save = |(name, content): &(&str, &[u8])| {
+        let mut origins = Vec::new();
+        for &(name, content) in files {
             let path = self.home.path().join(name);
-            if std::fs::read(&path).ok().as_deref() != Some(content) {
+            let is_unchanged = std::fs::read(&path).is_ok_and(|saved| saved == content);
+            if !is_unchanged {
                 std::fs::create_dir_all(path.parent().unwrap()).unwrap();
                 std::fs::write(&path, content).unwrap();
             }
-            Origin::Path(path)
-        };
-        let order = Order { origins: files.iter().map(save).collect(), ..order };
+            origins.push(Origin::Path(path));
+        }
+
+        let order = Order { origins, ..order };
         let Planned::Ready(load) = plan(&self.session, order, Arc::default()).await? else { panic!("no logs") };
-        Ok(load.run().await?.0)
+        let (loaded, _notes) = load.run().await?;
+        Ok(loaded)
     }
 
     async fn load(&self, name: &str, content: impl AsRef<[u8]>) -> Loaded {
@@ -115,14 +127,14 @@ impl Rig {
         assert_eq!(self.load("web.log", self.log("10.0.0.10", records)).await.refused, []);
     }
 
-    /// By the rule's ID.
+    /// The usage of every rule, by the rule's ID.
     async fn usages(&self) -> BTreeMap<String, Usage> {
-        let verdicts =
-            self.workspace().await.memory(noon()).policy.verdicts(&self.snapshot().await, self.session.now().wall);
+        let policy = self.workspace().await.memory(noon()).policy;
+        let verdicts = policy.verdicts(&self.snapshot().await, self.session.now().wall);
         verdicts.0.into_values().flatten().map(|(id, usage)| (id.to_string(), usage)).collect()
     }
 
-    /// Of the rule with this description.
+    /// The usage of the rule with this description.
     async fn usage(&self, description: &str) -> Usage {
         let truth = self.stand_in.truth();
         let mut rules = truth.groups.values().flat_map(|group| &group.rules);

@@ -74,11 +74,8 @@ async fn a_few_fresh_minutes_do_not_revive_old_logs() {
 async fn records_that_were_skipped_long_ago_do_not_matter() {
     let rig = observed_in(&[(8 * DAY, 60)]).await;
     let skipped_at = noon().as_second() - 400 * DAY;
-    rig.load(
-        "old",
-        format!("{HEADER}\n{} - - - - - {skipped_at} {skipped_at} - SKIPDATA -\n", rig.interface_at("10.0.0.10")),
-    )
-    .await;
+    let id = rig.interface_at("10.0.0.10");
+    rig.load("old", format!("{HEADER}\n{id} - - - - - {skipped_at} {skipped_at} - SKIPDATA -\n")).await;
     assert_eq!(rig.verdicts(["silent"]).await, ["idle"]);
 }
 
@@ -86,7 +83,10 @@ async fn records_that_were_skipped_long_ago_do_not_matter() {
 async fn an_interface_with_a_log_of_rejects_only_is_not_observed_beside_a_full_log() {
     let on =
         |address: &str, subnet: &str| format!(r#"interfaces = [{{ subnet = "{subnet}", address = "{address}" }}]"#);
-    let logs = r#"flow_logs = [{ id = "fl-1", resource = "a", traffic = "ALL" }, { id = "fl-2", resource = "b", traffic = "REJECT" }]"#;
+    let logs = r#"flow_logs = [
+        { id = "fl-1", resource = "a", traffic = "ALL" },
+        { id = "fl-2", resource = "b", traffic = "REJECT" },
+    ]"#;
     let groups = [
         ("web", &*on("10.0.0.10", "a"), lines(&RULES)),
         ("app", &*on("10.0.1.20", "b"), lines(&["in ssh web \"unseen\""])),

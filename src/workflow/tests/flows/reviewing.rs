@@ -1,7 +1,7 @@
 //! The evidence in reviews and in the audit.
 
 use super::judging::{THROUGH_THE_BALANCER, behind_a_balancer};
-use super::{DAY, hosts, record, store};
+use super::{DAY, hosts, on_address, record, store};
 use crate::analysis::audit::audit;
 use crate::engine::Intent;
 use crate::rollout::Decision;
@@ -9,6 +9,11 @@ use crate::testing::{Rig, assert_says, lines, noon, seed};
 
 const CALLS: [&str; 2] = ["10.1.2.3:50000 10.0.0.10:22 6 2", "10.1.2.3:50001 10.0.0.10:22 6 2"];
 const CUT: &str = "cuts tcp 22 from 10.1.2.3, in 2 records, last 3m ago";
+
+/// Whether the plan of what is staged has this finding, such as `danger cuts-traffic`.
+async fn has_finding(rig: &Rig, finding: &str) -> bool {
+    rig.codes().await.iter().any(|code| code == finding)
+}
 
 /// `web` has SSH through a prefix list, and shares its interface with `app`.
 async fn behind_a_list() -> Rig {
@@ -47,7 +52,7 @@ async fn what_nobody_uses_may_go_without_a_danger() {
     for command in ["prefix-list remove offices 10.2.0.0/16", "detach i-00000001 app", "block 10.1.3.0/24"] {
         let rig = behind_a_list().await;
         rig.say(command).await.unwrap();
-        assert!(!rig.codes().await.contains(&"danger cuts-traffic".to_owned()), "{command}");
+        assert!(!has_finding(&rig, "danger cuts-traffic").await, "{command}");
     }
 }
 
@@ -56,7 +61,7 @@ async fn a_rule_that_another_group_takes_over_cuts_nothing() {
     let rig = behind_a_list().await;
     rig.change("web", "in ssh offices", None).await.unwrap();
     rig.add("app", "in ssh 10.1.2.3").await.unwrap();
-    assert!(!rig.codes().await.contains(&"danger cuts-traffic".to_owned()));
+    assert!(!has_finding(&rig, "danger cuts-traffic").await);
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,9 +79,8 @@ async fn the_audit_reports_idle_rules_with_their_window() {
     let rig = hosts(&["in ssh 10.1.0.0/16 \"used\"", "in https 10.1.0.0/16 \"unused\""], &[]).await;
     rig.observe(&CALLS).await;
     let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
-    let [idle] = &issues.iter().filter(|issue| issue.finding.code == "idle").collect::<Vec<_>>()[..] else {
-        panic!("{issues:?}")
-    };
+    let idle_issues: Vec<_> = issues.iter().filter(|issue| issue.finding.code == "idle").collect();
+    let [idle] = idle_issues[..] else { panic!("{issues:?}") };
     assert_eq!(idle.finding.rule.as_ref().unwrap().description_text(), "unused");
     assert_says(&idle.finding.message, "admitted nothing in 8d from");
 }
@@ -206,7 +210,7 @@ async fn removing_a_rule_whose_traffic_is_never_logged_is_a_danger() {
     let rig = hosts(&["in ssh 10.1.0.0/16", "out udp 4789 10.0.9.0/24"], &[]).await;
     rig.observe(&CALLS).await;
     rig.change("web", "out udp 4789 10.0.9.0/24", None).await.unwrap();
-    assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()));
+    assert!(has_finding(&rig, "danger unchecked-traffic").await);
     assert_says(rig.verdict().await, "flow logs never show mirrored traffic");
 }
 
@@ -216,7 +220,7 @@ async fn removing_the_rule_that_a_replacement_would_need_is_a_danger() {
         let rig = hosts(&["in ssh 10.0.0.20", standby], &[]).await;
         rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
         rig.change("web", standby, None).await.unwrap();
-        assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), "{standby}");
+        assert!(has_finding(&rig, "danger unchecked-traffic").await, "{standby}");
         assert_says(rig.verdict().await, "whatever replaces it");
     }
 }
@@ -241,7 +245,7 @@ async fn narrowing_an_outbound_rule_to_one_address_in_another_network_is_a_dange
         let rig = hosts(&["out all 0.0.0.0/0"], &[]).await;
         rig.observe(&[&format!("10.0.0.10:50000 {server}:5432 6 2")]).await;
         rig.change("web", "out all 0.0.0.0/0", Some(&format!("out postgres {peer}"))).await.unwrap();
-        assert_eq!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), is_danger, "{peer}");
+        assert_eq!(has_finding(&rig, "danger unchecked-traffic").await, is_danger, "{peer}");
     }
 }
 
@@ -251,7 +255,7 @@ async fn narrowing_the_world_to_the_address_of_an_interface_is_a_danger() {
         let rig = hosts(&["in tcp 8080 0.0.0.0/0"], &[]).await;
         rig.observe(&["10.0.0.20:50000 10.0.0.10:8080 6 2"]).await;
         rig.change("web", "in tcp 8080 0.0.0.0/0", Some(&format!("in tcp 8080 {peer}"))).await.unwrap();
-        assert_eq!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()), is_danger, "{peer}");
+        assert_eq!(has_finding(&rig, "danger unchecked-traffic").await, is_danger, "{peer}");
     }
 }
 
@@ -265,9 +269,12 @@ async fn closing_the_world_is_no_danger_if_the_clients_have_another_rule() {
 
 #[tokio::test(start_paused = true)]
 async fn traffic_from_an_earlier_holder_of_an_address_may_need_any_group_rule() {
-    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
     let web = lines(&["in ssh app", "in ssh job"]);
-    let groups = [("web", &*on("10.0.0.10"), web), ("app", &on("10.0.0.20"), Vec::new()), ("job", "", Vec::new())];
+    let groups = [
+        ("web", &*on_address("10.0.0.10"), web),
+        ("app", &on_address("10.0.0.20"), Vec::new()),
+        ("job", "", Vec::new()),
+    ];
     let rig = Rig::seeded(&seed("", &groups)).await;
     let now = noon().as_second();
     let then = now - 6 * DAY;
@@ -275,7 +282,7 @@ async fn traffic_from_an_earlier_holder_of_an_address_may_need_any_group_rule() 
     let newcomer = record(&rig.interface_at("10.0.0.20"), "10.0.0.20:50000 10.9.0.1:443 6 2", now - 600..now - 540);
     rig.load("a", rig.log("10.0.0.10", &[]) + &earlier + &newcomer).await;
     rig.change("web", "in ssh job", None).await.unwrap();
-    assert!(rig.codes().await.contains(&"danger unchecked-traffic".to_owned()));
+    assert!(has_finding(&rig, "danger unchecked-traffic").await);
 }
 
 #[tokio::test(start_paused = true)]
@@ -286,5 +293,5 @@ async fn the_group_of_a_task_that_has_ended_is_not_unused() {
     let issues = audit(&rig.snapshot().await, &rig.workspace().await.memory(noon()).policy, noon());
     assert!(issues.iter().all(|issue| issue.finding.code != "unused-group"));
     rig.stage(Intent::DeleteGroup("app".to_owned())).await.unwrap();
-    assert!(rig.codes().await.contains(&"danger usage-unknown".to_owned()));
+    assert!(has_finding(&rig, "danger usage-unknown").await);
 }

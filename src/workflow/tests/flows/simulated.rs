@@ -1,4 +1,4 @@
-//! The promises, against the simulator's truth. `SGTUI_ACCOUNTS` tries more accounts.
+//! What verdicts and `tighten` promise, checked against the simulator. `SGTUI_ACCOUNTS` tries more accounts.
 
 use std::collections::BTreeSet;
 
@@ -70,7 +70,8 @@ fn colleague_adds_a_rule(rig: &Rig, port: u16, rng: &mut Rng) -> String {
     let name = rng.choice(GROUPS).unwrap();
     rig.colleague_allows(name, port, "172.16.0.0/24");
     let truth = rig.stand_in.truth();
-    truth.groups.values().flat_map(|group| &group.rules).find(|rule| rule.from == i32::from(port)).unwrap().id.clone()
+    let mut rules = truth.groups.values().flat_map(|group| &group.rules);
+    rules.find(|rule| rule.from == i32::from(port)).unwrap().id.clone()
 }
 
 impl Observed {
@@ -80,14 +81,15 @@ impl Observed {
         used.chain(self.new_rules.clone()).collect()
     }
 
-    /// Some groups are applied one by one, and some together. It gives the rules as they were before.
+    /// Some groups are applied one by one, and some together. Returns the rules as they were before.
     async fn tighten_every_group(&self, seed: u64) -> Region {
         let before = self.rig.stand_in.truth();
         for group in GROUPS {
             if let Err(refusal) = self.rig.say(&format!("tighten {group}")).await {
                 assert!(refusal.message.contains("cannot be tightened"), "seed {seed}: {refusal}");
             }
-            if !self.rig.draft().await.is_empty() && (group == "d" || seed.is_multiple_of(3)) {
+            let is_time_to_apply = group == "d" || seed.is_multiple_of(3);
+            if is_time_to_apply && !self.rig.draft().await.is_empty() {
                 let codes = self.rig.codes().await;
                 assert!(
                     !codes.contains(&"danger cuts-traffic".to_owned()),
@@ -102,32 +104,44 @@ impl Observed {
     }
 }
 
-/// How many rules nothing needs, and how many of those are called idle. No other may be.
-async fn idle_among_unused(troubles_of: impl Fn(u64) -> Troubles) -> (usize, usize) {
+struct RuleCounts {
+    /// The rules that nothing needs.
+    unused: usize,
+    /// Those of them that are called idle.
+    idle: usize,
+}
+
+/// Counts over all the accounts, and checks that no needed rule is called idle.
+async fn idle_among_unused(troubles_of: impl Fn(u64) -> Troubles) -> RuleCounts {
     let mut unused = 0;
     let mut idle = 0;
     for seed in seeds() {
         let observed = observed(seed, fields_of(seed), troubles_of(seed)).await;
         let needed = observed.needed_rules();
         for (id, usage) in observed.rig.usages().await {
-            assert!(usage.verdict != Verdict::Idle || !needed.contains(&id), "seed {seed}: {id}");
-            unused += usize::from(!needed.contains(&id));
-            idle += usize::from(usage.verdict == Verdict::Idle);
+            if needed.contains(&id) {
+                assert_ne!(usage.verdict, Verdict::Idle, "seed {seed}: {id}");
+                continue;
+            }
+            unused += 1;
+            if usage.verdict == Verdict::Idle {
+                idle += 1;
+            }
         }
     }
     println!("{idle} of {unused} unused rules are called idle");
-    (idle, unused)
+    RuleCounts { unused, idle }
 }
 
 #[tokio::test(start_paused = true)]
 async fn good_evidence_finds_most_unused_rules_and_no_used_one() {
-    let (idle, unused) = idle_among_unused(|_| Troubles::default()).await;
+    let RuleCounts { unused, idle } = idle_among_unused(|_| Troubles::default()).await;
     assert!(idle * 100 > unused * 85);
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_needed_rule_is_idle_whatever_troubles_the_evidence() {
-    let (idle, unused) = idle_among_unused(troubles_of).await;
+    let RuleCounts { unused, idle } = idle_among_unused(troubles_of).await;
     assert!(idle * 10 > unused * 3);
 }
 
@@ -158,7 +172,9 @@ async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_week
         }
         for connection in observed.simulation.future(&before, &mut observed.rng) {
             assert_eq!(connection.arrives(&after), connection.arrives(&before), "seed {seed}: {connection:?}");
-            checked += usize::from(connection.arrives(&before) && !connection.passages().is_empty());
+            if connection.arrives(&before) && !connection.passages().is_empty() {
+                checked += 1;
+            }
         }
         let rules: Vec<_> = after.groups.values().flat_map(|group| &group.rules).collect();
         assert!(observed.new_rules.iter().all(|id| rules.iter().any(|rule| rule.id == *id)), "seed {seed}");
@@ -167,7 +183,8 @@ async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_week
         writes += observed.rig.writes().len();
     }
     println!("{checked} later connections got through, after {writes} writes");
-    assert!(writes > 3 * seeds().count() && checked > 30 * seeds().count());
+    assert!(writes > 3 * seeds().count());
+    assert!(checked > 30 * seeds().count());
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,22 +193,27 @@ async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
     for seed in seeds() {
         let Observed { rig, passages, mut rng, .. } = observed(seed, fields_of(seed), troubles_of(seed)).await;
         let truth = rig.stand_in.truth();
-        let all = truth.groups.values().flat_map(|group| group.rules.iter().map(move |rule| (&group.id, &rule.id)));
-        let all = Vec::from_iter(all);
+        let mut all_rules = Vec::new();
+        for group in truth.groups.values() {
+            all_rules.extend(group.rules.iter().map(|rule| (&group.id, &rule.id)));
+        }
+
         for _ in 0..4 {
-            let going = rng.choose_multiple(all.iter(), 3);
-            let is_cut = |passage: &Passage| {
-                passage.rules(&truth).iter().all(|rule| going.iter().any(|(_, id)| **id == rule.id))
-            };
-            if passages.iter().any(is_cut) {
-                let row = |(group, id): &&(&String, &String)| {
-                    RuleRef::Row((GroupId::new(*group), RowId::Live(RuleId::new(*id))))
-                };
-                let plan = rig.plan_alone(&Intent::Remove(going.iter().map(row).collect())).await.unwrap();
-                let codes: Vec<_> = plan.assessment.findings.iter().map(|finding| finding.code).collect();
-                assert!(codes.contains(&"cuts-traffic"), "seed {seed}: {going:?} {codes:?}");
-                cutting += 1;
+            let removed = rng.choose_multiple(all_rules.iter().copied(), 3);
+            let is_removed = |id: &String| removed.iter().any(|(_, removed_id)| *removed_id == id);
+            let is_cut = |passage: &Passage| passage.rules(&truth).iter().all(|rule| is_removed(&rule.id));
+            if !passages.iter().any(is_cut) {
+                continue;
             }
+
+            let mut rows = Vec::new();
+            for &(group, id) in &removed {
+                rows.push(RuleRef::Row((GroupId::new(group), RowId::Live(RuleId::new(id)))));
+            }
+            let plan = rig.plan_alone(&Intent::Remove(rows)).await.unwrap();
+            let codes: Vec<_> = plan.assessment.findings.iter().map(|finding| finding.code).collect();
+            assert!(codes.contains(&"cuts-traffic"), "seed {seed}: {removed:?} {codes:?}");
+            cutting += 1;
         }
     }
     assert!(cutting > seeds().count());

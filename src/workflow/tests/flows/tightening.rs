@@ -1,7 +1,7 @@
 //! What `tighten` removes, narrows and leaves.
 
 use super::judging::behind_a_balancer;
-use super::{HEADER, all_week, hosts, record};
+use super::{HEADER, all_week, hosts, on_address, record};
 use crate::analysis::query::Query;
 use crate::engine::Intent;
 use crate::testing::{Rig, assert_says, lines, noon, seed};
@@ -13,6 +13,12 @@ async fn tightened(rig: &Rig, calls: &[&str]) -> Vec<String> {
     observe_all_week(rig, calls).await;
     rig.carry_out("tighten web").await;
     rig.rules("web").await
+}
+
+/// Stages the tightening of `web`, and returns its notes.
+async fn notes_on_tightening(rig: &Rig) -> String {
+    let notes = rig.say("tighten web").await.unwrap();
+    notes.join("\n")
 }
 
 async fn observe_all_week(rig: &Rig, calls: &[&str]) {
@@ -56,7 +62,7 @@ async fn the_way_in_from_a_balancer_stays_whole() {
     for kind in ["network_load_balancer", "interface"] {
         let rig = behind_a_balancer(kind, &["in tcp 8000-9000 edge"]).await;
         observe_all_week(&rig, &["10.0.1.9:40000 10.0.0.10:8081 6", "198.51.100.7:40000 10.0.0.10:8443 6"]).await;
-        assert_says(rig.say("tighten web").await.unwrap().join("\n"), "in tcp 8000-9000 edge stays");
+        assert_says(notes_on_tightening(&rig).await, "in tcp 8000-9000 edge stays");
         assert!(rig.draft().await.is_empty());
     }
 }
@@ -73,7 +79,7 @@ async fn dynamic_ports_stay_a_range() {
 async fn one_probe_from_the_internet_earns_no_rule() {
     let rig = hosts(&["in ssh 0.0.0.0/0 \"admins\""], &[]).await;
     rig.observe(&["198.51.100.66:50000 10.0.0.10:22 6 2"]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "is a scanner or a real user");
+    assert_says(notes_on_tightening(&rig).await, "is a scanner or a real user");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -106,7 +112,7 @@ async fn a_waiver_keeps_an_idle_rule_from_every_removal() {
     rig.observe(&[SSH]).await;
     let id = rig.snapshot().await.find_group("web").unwrap().live_rules()[1].id.clone();
     rig.carry_out(&format!("waive {id} idle --why 'break glass'")).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "a waiver keeps it: break glass");
+    assert_says(notes_on_tightening(&rig).await, "a waiver keeps it: break glass");
     rig.stage(Intent::RemoveMatching(Query::parse("is:idle").unwrap())).await.unwrap();
     assert!(rig.draft().await.is_empty());
 }
@@ -117,7 +123,7 @@ async fn a_waiver_given_before_any_load_keeps_a_used_rule_whole() {
     let id = rig.snapshot().await.find_group("web").unwrap().live_rules()[0].id.clone();
     rig.carry_out(&format!("waive {id} idle --why quarterly")).await;
     rig.observe(&[SSH]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "a waiver keeps it: quarterly");
+    assert_says(notes_on_tightening(&rig).await, "a waiver keeps it: quarterly");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -126,7 +132,7 @@ async fn a_rule_stays_if_its_narrower_ones_would_not_fit() {
     let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10" }]"#;
     let rig = Rig::seeded(&seed("quota = 2", &[("web", on, lines(&["in all 10.0.0.0/8"]))])).await;
     rig.observe(&[SSH, "10.7.0.1:50000 10.0.0.10:443 6 2"]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "would not fit the quota");
+    assert_says(notes_on_tightening(&rig).await, "would not fit the quota");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -221,7 +227,7 @@ async fn a_tunnel_that_stayed_up_keeps_its_key_exchange() {
 async fn a_cluster_of_one_keeps_the_rule_for_its_next_member() {
     let rig = hosts(&["in ssh 10.1.0.0/16", "in all self"], &[]).await;
     observe_all_week(&rig, &[SSH]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "in all self stays");
+    assert_says(notes_on_tightening(&rig).await, "in all self stays");
 }
 
 #[tokio::test(start_paused = true)]
@@ -229,7 +235,7 @@ async fn a_network_load_balancer_keeps_the_way_to_its_targets() {
     let on = r#"interfaces = [{ subnet = "a", address = "10.0.0.10", kind = "network_load_balancer" }]"#;
     let rig = Rig::seeded(&seed("", &[("web", on, lines(&["out all 0.0.0.0/0"]))])).await;
     observe_all_week(&rig, &["10.0.0.10:50000 10.0.0.20:8081 6 2"]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "load balancer to its targets");
+    assert_says(notes_on_tightening(&rig).await, "load balancer to its targets");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -293,7 +299,7 @@ async fn a_replica_keeps_the_rule_that_it_needs_once_promoted() {
 #[tokio::test(start_paused = true)]
 async fn a_small_range_of_ports_stays_whole() {
     let rig = hosts(&["in tcp 8080-8081 10.1.0.0/16"], &[]).await;
-    let calls = super::all_week(&rig.interface_at("10.0.0.10"), "10.1.2.3:50000 10.0.0.10:8080 6 2");
+    let calls = all_week(&rig.interface_at("10.0.0.10"), "10.1.2.3:50000 10.0.0.10:8080 6 2");
     rig.load("a", rig.log("10.0.0.10", &[]) + &calls).await;
     rig.say("tighten web").await.unwrap();
     assert!(rig.draft().await.is_empty());
@@ -301,10 +307,9 @@ async fn a_small_range_of_ports_stays_whole() {
 
 /// `web` talks to `blue`, and `green` is on no interface.
 async fn blue_and_green(web: &[&str], colours: &[&str]) -> Rig {
-    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
     let groups = [
-        ("web", &*on("10.0.0.10"), lines(web)),
-        ("blue", &on("10.0.0.20"), lines(colours)),
+        ("web", &*on_address("10.0.0.10"), lines(web)),
+        ("blue", &on_address("10.0.0.20"), lines(colours)),
         ("green", "", lines(colours)),
     ];
     Rig::seeded(&seed("", &groups)).await
@@ -314,7 +319,7 @@ async fn blue_and_green(web: &[&str], colours: &[&str]) -> Rig {
 async fn a_rule_for_a_group_that_is_scaled_to_zero_stays() {
     let rig = blue_and_green(&["in ssh blue", "in ssh green"], &[]).await;
     rig.observe(&["10.0.0.20:50000 10.0.0.10:22 6 2"]).await;
-    assert_says(rig.say("tighten web").await.unwrap().join("\n"), "scaled to zero");
+    assert_says(notes_on_tightening(&rig).await, "scaled to zero");
     assert!(rig.draft().await.is_empty());
 }
 
@@ -345,9 +350,9 @@ async fn deployed_to_green(web: &[&str]) -> Rig {
 async fn the_rules_that_a_group_deployed_since_the_load_may_need_stay() {
     for rules in [&["in ssh blue", "in ssh green"][..], &["in ssh 10.0.0.0/16"]] {
         let rig = deployed_to_green(rules).await;
-        assert_says(rig.say("tighten web").await.unwrap().join("\n"), "green came into use only lately");
+        assert_says(notes_on_tightening(&rig).await, "green came into use only lately");
         rig.load("empty", "").await;
-        assert_says(rig.say("tighten web").await.unwrap().join("\n"), "green came into use only lately");
+        assert_says(notes_on_tightening(&rig).await, "green came into use only lately");
         assert!(rig.draft().await.is_empty());
     }
 }
@@ -403,14 +408,13 @@ async fn a_client_keeps_its_way_to_a_waived_rule() {
 
 #[tokio::test(start_paused = true)]
 async fn a_standby_keeps_its_way_to_a_server_that_allows_both_of_the_pair() {
-    let on = |address: &str| format!(r#"interfaces = [{{ subnet = "a", address = "{address}" }}]"#);
     let db = lines(&["in postgres web \"orders\"", "in postgres app \"orders\""]);
     let web = lines(&["out all 0.0.0.0/0"]);
     // The server may be stopped between its runs.
-    for server in [on("10.0.0.30"), String::new()] {
+    for server in [on_address("10.0.0.30"), String::new()] {
         let groups = [
-            ("web", &*on("10.0.0.10"), web.clone()),
-            ("app", &on("10.0.0.20"), Vec::new()),
+            ("web", &*on_address("10.0.0.10"), web.clone()),
+            ("app", &on_address("10.0.0.20"), Vec::new()),
             ("db", &server, db.clone()),
         ];
         let rig = Rig::seeded(&seed("", &groups)).await;

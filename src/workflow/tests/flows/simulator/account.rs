@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use fastrand::Rng;
 
 use super::workload::SERVICES;
-use super::{DAY, END_OF_TIME, Troubles};
+use super::{DAY, END_OF_TIME, ICMP, TCP, Troubles};
 use crate::demo::{Interface, Region};
 use crate::testing::seed;
 
@@ -22,13 +22,14 @@ const DYNAMIC_RANGES: [&str; 2] = ["tcp 30000-32767", "tcp 32768-65535"];
 pub struct Life {
     pub id: String,
     pub address: Ipv4Addr,
-    /// By ID.
+    /// The IDs of its security groups.
     pub groups: Vec<String>,
     pub exists: std::ops::Range<i64>,
     /// When it carries its host's traffic. A standby exists for longer.
     serves: std::ops::Range<i64>,
 }
 
+/// The interfaces of each host, over all four weeks.
 pub struct Timeline {
     hosts: Vec<Vec<Life>>,
     pub balancer: Option<Life>,
@@ -40,7 +41,7 @@ impl Timeline {
         let mut groups = vec![("edge", "", Vec::new())];
         for name in GROUPS {
             let rules: BTreeSet<String> = (0..rng.usize(3..10)).map(|_| rule_line(troubles, rng)).collect();
-            groups.push((name, "", Vec::from_iter(rules)));
+            groups.push((name, "", rules.into_iter().collect()));
         }
         seed("quota = 400", &groups)
     }
@@ -95,14 +96,18 @@ impl Timeline {
 
     /// As EC2 would list them at that time.
     pub fn interfaces_at(&self, time: i64) -> Vec<Interface> {
-        let interface = |life: &Life| Interface {
-            id: life.id.clone(),
-            kind: self.balancer.iter().find(|own| own.id == life.id).map(|_| "network_load_balancer".to_owned()),
-            address: life.address.to_string(),
-            groups: life.groups.clone(),
-            ..Interface::default()
-        };
-        self.lives().filter(|life| life.exists.contains(&time)).map(interface).collect()
+        let mut interfaces = Vec::new();
+        for life in self.lives().filter(|life| life.exists.contains(&time)) {
+            let is_balancer = self.balancer.as_ref().is_some_and(|balancer| balancer.id == life.id);
+            interfaces.push(Interface {
+                id: life.id.clone(),
+                kind: is_balancer.then(|| "network_load_balancer".to_owned()),
+                address: life.address.to_string(),
+                groups: life.groups.clone(),
+                ..Interface::default()
+            });
+        }
+        interfaces
     }
 }
 
@@ -134,16 +139,20 @@ fn with_standby(primary: Life, rng: &mut Rng) -> Vec<Life> {
 }
 
 fn rule_line(troubles: Troubles, rng: &mut Rng) -> String {
-    let traffic = match (rng.u8(..10), rng.choice(SERVICES).unwrap()) {
-        (0 | 1, _) => "all".to_owned(),
-        (2, _) => rng.choice(PORT_RANGES).unwrap().to_owned(),
-        (3, _) if troubles.dynamic_ports => rng.choice(DYNAMIC_RANGES).unwrap().to_owned(),
-        (_, (1, _)) => "icmp all".to_owned(),
-        (_, (protocol, port)) => format!("{} {port}", if protocol == 6 { "tcp" } else { "udp" }),
+    let roll = rng.u8(..10);
+    let (protocol, port) = rng.choice(SERVICES).unwrap();
+    let traffic = match roll {
+        0 | 1 => "all".to_owned(),
+        2 => rng.choice(PORT_RANGES).unwrap().to_owned(),
+        3 if troubles.dynamic_ports => rng.choice(DYNAMIC_RANGES).unwrap().to_owned(),
+        _ if protocol == ICMP => "icmp all".to_owned(),
+        _ if protocol == TCP => format!("tcp {port}"),
+        _ => format!("udp {port}"),
     };
     if troubles.balancer && rng.u8(..6) == 0 {
         return format!("in {traffic} edge");
     }
-    let peer = if rng.u8(..3) == 0 { rng.choice(GROUPS) } else { rng.choice(RANGES) }.unwrap();
-    format!("{} {traffic} {peer}", if rng.u8(..5) < 2 { "out" } else { "in" })
+    let peer = if rng.u8(..3) == 0 { rng.choice(GROUPS).unwrap() } else { rng.choice(RANGES).unwrap() };
+    let direction = if rng.u8(..5) < 2 { "out" } else { "in" };
+    format!("{direction} {traffic} {peer}")
 }

@@ -5,13 +5,16 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::{DAY, END_OF_LOGS, HOUR, Passage, Simulation};
+use super::{DAY, END_OF_LOGS, HOUR, ICMP, Passage, Simulation, TCP};
 use crate::demo::Region;
 use crate::testing::noon;
 
 const HEADER: &str =
     "interface-id srcaddr dstaddr srcport dstport protocol start end action log-status tcp-flags flow-direction\n";
+const SYN_AND_FIN: &str = "3";
+const SYN_ACK_AND_FIN: &str = "19";
 
+/// What the records of a log tell.
 #[derive(Clone, Copy, Debug)]
 pub struct Fields {
     pub has_flags: bool,
@@ -48,7 +51,8 @@ fn unix(time: i64) -> i64 {
 pub fn write(simulation: &Simulation, rules: &Region, fields: Fields, rng: &mut Rng) -> (String, Vec<Passage>) {
     let gap_start = rng.i64(0..END_OF_LOGS);
     let gap_length = if simulation.troubles.gaps { rng.choice([HOUR, 3 * DAY, 3 * DAY, 12 * DAY]).unwrap() } else { 0 };
-    let mut writer = Writer { text: HEADER.to_owned(), fields, gap: gap_start..gap_start + gap_length };
+    let gap = gap_start..gap_start + gap_length;
+    let mut writer = Writer { text: HEADER.to_owned(), fields, gap: gap.clone() };
     for life in simulation.timeline.lives() {
         for time in (life.exists.start..life.exists.end.min(END_OF_LOGS)).step_by(HOUR as usize) {
             writer.status(&life.id, time, "NODATA");
@@ -57,14 +61,16 @@ pub fn write(simulation: &Simulation, rules: &Region, fields: Fields, rng: &mut 
             writer.status(&life.id, life.exists.start, "SKIPDATA");
         }
     }
+
     let mut passed = Vec::new();
-    for connection in
-        simulation.past.iter().filter(|connection| !(gap_start..gap_start + gap_length).contains(&connection.time))
-    {
+    for connection in &simulation.past {
+        if gap.contains(&connection.time) {
+            continue;
+        }
         let client_ports = if connection.is_behind_nat { 1024..65_535 } else { 32_768..61_000 };
         let details = Details {
-            client_port: if connection.protocol == 1 { 0 } else { rng.u16(client_ports) },
-            shows_opening: connection.protocol == 6 && !(fields.has_old_connections && rng.u8(..4) == 0),
+            client_port: if connection.protocol == ICMP { 0 } else { rng.u16(client_ports) },
+            shows_opening: connection.protocol == TCP && !(fields.has_old_connections && rng.u8(..4) == 0),
         };
         for passage in connection.passages() {
             if passage.rules(rules).is_empty() {
@@ -95,21 +101,27 @@ impl Writer {
         let is_reply = packets == Packets::Reply;
         let ((source, source_port), (target, target_port)) = if is_reply { (server, client) } else { (client, server) };
         let action = if packets == Packets::RejectedRequest { "REJECT" } else { "ACCEPT" };
-        let flags = match (self.fields.has_flags, details.shows_opening, is_reply) {
-            (false, ..) => "-",
-            (true, false, _) => "0",
-            (true, true, false) => "3",
-            (true, true, true) => "19",
+        let flags = if !self.fields.has_flags {
+            "-"
+        } else if !details.shows_opening {
+            "0"
+        } else if is_reply {
+            SYN_ACK_AND_FIN
+        } else {
+            SYN_AND_FIN
         };
-        let direction = match (self.fields.has_direction, passage.is_outbound != is_reply) {
-            (false, _) => "-",
-            (true, true) => "egress",
-            (true, false) => "ingress",
+        let is_leaving = passage.is_outbound != is_reply;
+        let direction = if !self.fields.has_direction {
+            "-"
+        } else if is_leaving {
+            "egress"
+        } else {
+            "ingress"
         };
         let id = &passage.interface().id;
         let protocol = connection.protocol;
         let time = unix(connection.time);
-        writeln!(self.text, "{id} {source} {target} {source_port} {target_port} {protocol} {time} {time} {action} OK {flags} {direction}")
-            .unwrap();
+        let ends = format!("{source} {target} {source_port} {target_port}");
+        writeln!(self.text, "{id} {ends} {protocol} {time} {time} {action} OK {flags} {direction}").unwrap();
     }
 }

@@ -20,6 +20,10 @@ pub const DAY: i64 = 24 * HOUR;
 pub const END_OF_LOGS: i64 = 14 * DAY;
 const END_OF_TIME: i64 = 28 * DAY;
 
+const ICMP: u8 = 1;
+const TCP: u8 = 6;
+const UDP: u8 = 17;
+
 /// What makes an account's evidence harder to judge.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Troubles {
@@ -38,6 +42,7 @@ pub struct Troubles {
     pub gaps: bool,
 }
 
+/// One made-up account, with its traffic.
 pub struct Simulation {
     pub timeline: Timeline,
     pub troubles: Troubles,

@@ -6,16 +6,17 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::account::{HOSTS, Life, Timeline};
-use super::{DAY, END_OF_LOGS, HOUR, Troubles};
+use super::{DAY, END_OF_LOGS, HOUR, ICMP, TCP, Troubles, UDP};
 use crate::demo::{Region, Rule};
 
-/// Some of them listen where clients' ports are.
+/// Protocols and ports. Some of these ports lie in the range that clients use.
 pub const SERVICES: [(u8, u16); 8] =
-    [(6, 22), (6, 443), (6, 5432), (6, 8080), (6, 40_000), (17, 514), (17, 51_820), (1, 0)];
+    [(TCP, 22), (TCP, 443), (TCP, 5432), (TCP, 8080), (TCP, 40_000), (UDP, 514), (UDP, 51_820), (ICMP, 0)];
 const STRANGERS: [[u8; 4]; 5] = [[10, 0, 7, 1], [10, 9, 0, 1], [10, 9, 0, 200], [198, 51, 100, 7], [203, 0, 113, 9]];
 const NODE_PORTS: Range<u16> = 30_000..32_768;
 const ECS_PORTS: Range<u16> = 32_768..61_000;
 
+/// The client or the server of a connection.
 #[derive(Clone, Debug)]
 pub struct End {
     pub address: Ipv4Addr,
@@ -23,6 +24,7 @@ pub struct End {
     pub interface: Option<Life>,
 }
 
+/// One attempt to connect, whether or not the rules let it through.
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub client: End,
@@ -74,9 +76,11 @@ impl Party {
     }
 
     fn at(self, time: i64, timeline: &Timeline, rng: &mut Rng) -> End {
-        let of = |life: &Life| End { address: life.address, interface: Some(life.clone()) };
         match self {
-            Self::Host(host) => of(timeline.host_at(host, time)),
+            Self::Host(host) => {
+                let life = timeline.host_at(host, time);
+                End { address: life.address, interface: Some(life.clone()) }
+            }
             // The balancer's own rules are beside the point.
             Self::Balancer => End { address: timeline.balancer.as_ref().unwrap().address, interface: None },
             Self::Fixed(octets) => End { address: octets.into(), interface: None },
@@ -95,15 +99,17 @@ impl Workload {
             protocol,
             ports: vec![port],
             times_a_day: rng.choice([1, 1, 3]).unwrap(),
-            is_answered: protocol == 6 || rng.bool(),
+            is_answered: protocol == TCP || rng.bool(),
             is_behind_nat: rng.u8(..4) == 0,
             is_balanced: false,
         }
     }
 
     fn at(&self, time: i64, timeline: &Timeline, rng: &mut Rng) -> Connection {
-        let in_front = if self.is_balanced { timeline.balancer.as_ref() } else { None };
-        let balancer = in_front.into_iter().flat_map(|life| life.groups.clone());
+        let balancer = match &timeline.balancer {
+            Some(balancer) if self.is_balanced => balancer.groups.clone(),
+            _ => Vec::new(),
+        };
         Connection {
             client: self.client.at(time, timeline, rng),
             server: self.server.at(time, timeline, rng),
@@ -112,7 +118,7 @@ impl Workload {
             time,
             is_answered: self.is_answered,
             is_behind_nat: self.is_behind_nat,
-            balancer: balancer.collect(),
+            balancer,
             workload: Some(self.number),
         }
     }
@@ -135,7 +141,7 @@ pub fn regular(timeline: &Timeline, troubles: Troubles, rng: &mut Rng) -> Vec<Wo
             2 => workload.server = Party::Pool([203, 0, 113]),
             _ => {}
         }
-        if troubles.dynamic_ports && workload.protocol == 6 && rng.u8(..3) == 0 {
+        if troubles.dynamic_ports && workload.protocol == TCP && rng.u8(..3) == 0 {
             let range = if rng.bool() { NODE_PORTS } else { ECS_PORTS };
             workload.ports = (0..10).map(|_| rng.u16(range.clone())).collect();
         }
@@ -144,7 +150,7 @@ pub fn regular(timeline: &Timeline, troubles: Troubles, rng: &mut Rng) -> Vec<Wo
         if workload.is_balanced && rng.bool() {
             let number = workload.number + 1;
             let health_check =
-                Workload { number, client: Party::Balancer, ports: vec![31_135], protocol: 6, ..workload };
+                Workload { number, client: Party::Balancer, ports: vec![31_135], protocol: TCP, ..workload };
             workloads.extend([workload, health_check]);
         } else {
             workloads.push(workload);
@@ -172,19 +178,21 @@ pub fn occasional(timeline: &Timeline, rng: &mut Rng) -> Vec<Connection> {
 pub const SCANNERS: [u8; 3] = [198, 18, 0];
 
 pub fn scans(timeline: &Timeline, rng: &mut Rng) -> Vec<Connection> {
-    let scan = |_| {
+    let mut connections = Vec::new();
+    for _ in 0..40 {
         let port = if rng.bool() { rng.choice([22, 443, 5432, 8080]).unwrap() } else { rng.u16(1..) };
         let scanner = Workload {
             client: Party::Pool(SCANNERS),
             server: Party::Host(rng.usize(..HOSTS)),
-            protocol: 6,
+            protocol: TCP,
             ports: vec![port],
             is_answered: rng.bool(),
             ..Workload::random(0, rng)
         };
-        Connection { workload: None, ..scanner.at(rng.i64(0..END_OF_LOGS - HOUR), timeline, rng) }
-    };
-    (0..40).map(scan).collect()
+        let connection = scanner.at(rng.i64(0..END_OF_LOGS - HOUR), timeline, rng);
+        connections.push(Connection { workload: None, ..connection });
+    }
+    connections
 }
 
 fn is_in(range: &str, address: Ipv4Addr) -> bool {
@@ -196,8 +204,14 @@ fn is_in(range: &str, address: Ipv4Addr) -> bool {
 impl Connection {
     /// At the client's interface and then at the server's, where those are the account's.
     pub fn passages(&self) -> Vec<Passage> {
-        let ends = [(&self.client, true), (&self.server, false)].into_iter().filter(|(end, _)| end.interface.is_some());
-        ends.map(|(_, is_outbound)| Passage { connection: self.clone(), is_outbound }).collect()
+        let mut passages = Vec::new();
+        if self.client.interface.is_some() {
+            passages.push(Passage { connection: self.clone(), is_outbound: true });
+        }
+        if self.server.interface.is_some() {
+            passages.push(Passage { connection: self.clone(), is_outbound: false });
+        }
+        passages
     }
 
     pub fn arrives(&self, region: &Region) -> bool {
@@ -222,9 +236,9 @@ impl Passage {
             peer.interface.as_ref().map_or(&[][..], |life| &life.groups)
         };
         let admits = |rule: &&Rule| {
-            let has_traffic = match (rule.protocol.as_str(), protocol) {
-                ("-1", _) | ("icmp", 1) => true,
-                ("tcp", 6) | ("udp", 17) => (rule.from..=rule.to).contains(&i32::from(*port)),
+            let has_traffic = match (rule.protocol.as_str(), *protocol) {
+                ("-1", _) | ("icmp", ICMP) => true,
+                ("tcp", TCP) | ("udp", UDP) => (rule.from..=rule.to).contains(&i32::from(*port)),
                 _ => false,
             };
             let has_peer = match &rule.peer[..3] {
