@@ -1,7 +1,7 @@
 //! Who changed a rule, from the stand-in's trail and the journals.
 
 use super::web;
-use crate::analysis::blame::{Gap, History};
+use crate::analysis::blame::{Event, Gap, History};
 use crate::clock::Clock;
 use crate::demo::FaultKind;
 use crate::testing::{Rig, noon};
@@ -11,15 +11,17 @@ async fn history_of(rig: &Rig, group: &str) -> History {
     history(&rig.session, rig.snapshot().await.find_group(group).unwrap()).await.unwrap()
 }
 
-async fn last_change(rig: &Rig) -> (String, Option<u64>, bool) {
+/// The event that last changed the first rule of `web`.
+async fn last_change(rig: &Rig) -> Event {
     let history = history_of(rig, "web").await;
     let snapshot = rig.snapshot().await;
-    let event = history.last_change(&snapshot.find_group("web").unwrap().live_rules()[0]).unwrap();
-    (event.action.clone(), event.run.map(|run| run.0), event.source_ip.is_some())
+    let rule = &snapshot.find_group("web").unwrap().live_rules()[0];
+    Event::clone(history.last_change(rule).unwrap())
 }
 
 fn lookups(rig: &Rig) -> usize {
-    rig.session.options.environment.log.recent().iter().filter(|line| line.contains("LookupEvents")).count()
+    let requests = rig.session.options.environment.log.recent();
+    requests.iter().filter(|line| line.contains("LookupEvents")).count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -28,7 +30,10 @@ async fn a_call_that_both_know_has_the_trails_address_and_the_journals_run() {
     rig.stand_in.keep_trail(Clock::starting_at(noon()));
     rig.change("web", "in tcp 22 10.0.0.1/32", Some("in tcp 23 10.0.0.1/32")).await.unwrap();
     rig.apply().await;
-    assert_eq!(last_change(&rig).await, ("ModifySecurityGroupRules".to_owned(), Some(1), true));
+    let event = last_change(&rig).await;
+    assert_eq!(event.action, "ModifySecurityGroupRules");
+    assert_eq!(event.run.map(|run| run.0), Some(1));
+    assert!(event.source_ip.is_some());
 }
 
 #[tokio::test(start_paused = true)]
@@ -37,7 +42,10 @@ async fn a_denied_trail_is_asked_once_and_leaves_the_journal() {
     rig.inject("LookupEvents", FaultKind::Deny, 0, 99);
     rig.add("web", "in tcp 1 10.0.0.1").await.unwrap();
     rig.apply().await;
-    assert_eq!(last_change(&rig).await, ("AuthorizeSecurityGroupIngress".to_owned(), Some(1), false));
+    let event = last_change(&rig).await;
+    assert_eq!(event.action, "AuthorizeSecurityGroupIngress");
+    assert_eq!(event.run.map(|run| run.0), Some(1));
+    assert!(event.source_ip.is_none());
     assert!(matches!(history_of(&rig, "app").await.gap, Some(Gap::Unread(_))));
     assert_eq!(lookups(&rig), 1);
 }

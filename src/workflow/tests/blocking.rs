@@ -5,11 +5,11 @@ use crate::testing::{Rig, assert_says};
 
 /// One ACL with these inbound entries, each a number, an action and a range. It lets everything out at 100.
 async fn with_acl(region_keys: &str, inbound: &[(i32, &str, &str)]) -> Rig {
-    let entry = |(number, action, cidr): &(i32, &str, &str)| {
-        format!(r#"{{ number = {number}, action = "{action}", protocol = "-1", cidr = "{cidr}" }},"#)
-    };
-    let entries = inbound.iter().map(entry).collect::<String>()
-        + r#"{ number = 100, action = "allow", protocol = "-1", cidr = "0.0.0.0/0", egress = true }"#;
+    let mut entries = String::new();
+    for (number, action, cidr) in inbound {
+        entries += &format!(r#"{{ number = {number}, action = "{action}", protocol = "-1", cidr = "{cidr}" }},"#);
+    }
+    entries += r#"{ number = 100, action = "allow", protocol = "-1", cidr = "0.0.0.0/0", egress = true }"#;
     let acl =
         format!(r#"acls = [{{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a", "b"], entries = [{entries}] }}]"#);
     web_in_use(&format!("{region_keys}\n{acl}"), &["in ssh 172.16.0.0/24"]).await
@@ -18,17 +18,20 @@ async fn with_acl(region_keys: &str, inbound: &[(i32, &str, &str)]) -> Rig {
 const OPEN: (i32, &str, &str) = (100, "allow", "0.0.0.0/0");
 
 fn denies(rig: &Rig) -> Vec<String> {
-    let entries =
-        rig.stand_in.truth().acls.into_iter().flat_map(|acl| acl.entries).filter(|entry| entry.action == "deny");
-    let mut denies = Vec::from_iter(
-        entries.map(|entry| format!("{} {} {}", if entry.egress { "out" } else { "in" }, entry.number, entry.cidr)),
-    );
+    let mut denies = Vec::new();
+    for entry in rig.stand_in.truth().acls.into_iter().flat_map(|acl| acl.entries) {
+        if entry.action == "deny" {
+            let direction = if entry.egress { "out" } else { "in" };
+            denies.push(format!("{direction} {} {}", entry.number, entry.cidr));
+        }
+    }
     denies.sort();
     denies
 }
 
 fn colleague_denies(rig: &Rig, number: i32) {
-    rig.outside(&format!("Action=CreateNetworkAclEntry&NetworkAclId=acl-1&RuleNumber={number}&Egress=false&Protocol=-1&RuleAction=deny&CidrBlock=192.0.2.99/32"));
+    let entry = format!("RuleNumber={number}&Egress=false&Protocol=-1&RuleAction=deny&CidrBlock=192.0.2.99/32");
+    rig.outside(&format!("Action=CreateNetworkAclEntry&NetworkAclId=acl-1&{entry}"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,7 +132,8 @@ async fn a_block_that_waits_to_be_kept_does_not_pass_for_done() {
 
 #[tokio::test(start_paused = true)]
 async fn an_ipv4_address_in_ipv6_form_is_refused() {
-    assert_says(with_acl("", &[OPEN]).await.refusal("block ::ffff:203.0.113.77").await, "block 203.0.113.77/32");
+    let rig = with_acl("", &[OPEN]).await;
+    assert_says(rig.refusal("block ::ffff:203.0.113.77").await, "block 203.0.113.77/32");
 }
 
 #[tokio::test(start_paused = true)]

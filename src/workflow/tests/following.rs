@@ -6,10 +6,11 @@ use crate::analysis::audit::audit;
 use crate::model::Failure;
 use crate::testing::{Rig, assert_says, noon};
 
-async fn follow(rig: &Rig, how: &str, source: impl AsRef<[u8]>) -> Result<Vec<String>, Failure> {
+/// Saves `source` as a file, and stages `follow` with these arguments and that file.
+async fn follow(rig: &Rig, arguments: &str, source: impl AsRef<[u8]>) -> Result<Vec<String>, Failure> {
     let path = rig.home.path().join("ranges");
     std::fs::write(&path, source).unwrap();
-    rig.say(&format!("follow {how} {}", path.display())).await
+    rig.say(&format!("follow {arguments} {}", path.display())).await
 }
 
 async fn peers(rig: &Rig) -> Vec<String> {
@@ -71,7 +72,8 @@ async fn a_bad_source_is_refused_with_its_line() {
         ("", &scattered(0, 5000).join("\n"), "no group can hold 5000 ranges"),
         ("", &" ".repeat(9 << 20), "larger than the limit of 8 MB"),
     ] {
-        assert_says(follow(&rig, &format!("web 'in https' {flags}"), source).await.unwrap_err().message, cause);
+        let refusal = follow(&rig, &format!("web 'in https' {flags}"), source).await.unwrap_err();
+        assert_says(refusal.message, cause);
     }
     assert!(rig.draft().await.is_empty());
 }
@@ -79,11 +81,13 @@ async fn a_bad_source_is_refused_with_its_line() {
 #[tokio::test(start_paused = true)]
 async fn two_selections_of_one_source_keep_their_own_rules() {
     let rig = web_in_use("", &[]).await;
-    let source = r#"{"prefixes": [{"ip_prefix": "192.0.2.0/24", "service": "A"}, {"ip_prefix": "198.51.100.0/24", "service": "B"}]}"#;
+    let source = r#"{"prefixes": [
+        {"ip_prefix": "192.0.2.0/24", "service": "A"},
+        {"ip_prefix": "198.51.100.0/24", "service": "B"}
+    ]}"#;
     for service in ["A", "B"] {
-        follow(&rig, &format!(r#"web 'in https' --select '$.prefixes[?@.service=="{service}"].ip_prefix'"#), source)
-            .await
-            .unwrap();
+        let arguments = format!(r#"web 'in https' --select '$.prefixes[?@.service=="{service}"].ip_prefix'"#);
+        follow(&rig, &arguments, source).await.unwrap();
         rig.apply().await;
     }
     assert_eq!(peers(&rig).await, ["192.0.2.0/24", "198.51.100.0/24"]);
@@ -96,7 +100,8 @@ async fn a_source_that_does_not_fit_is_widened_once_and_then_left_alone() {
     follow(&rig, "web 'in https'", &source).await.unwrap();
     assert_says(rig.verdict().await, "give follow --fit 59");
     follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();
-    assert!(rig.codes().await.iter().all(|code| code == "danger widens") && rig.apply().await.run.is_complete());
+    assert!(rig.codes().await.iter().all(|code| code == "danger widens"));
+    assert!(rig.apply().await.run.is_complete());
     follow(&rig, "web 'in https' --fit 59", &source).await.unwrap();
     assert!(rig.draft().await.is_empty());
 }
@@ -117,9 +122,8 @@ async fn a_list_follows_the_ranges_of_its_family_and_keeps_other_entries() {
 #[tokio::test(start_paused = true)]
 async fn joined_ranges_do_not_hide_a_mass_removal() {
     let rig = web_in_use("quota = 60", &[]).await;
-    follow(&rig, "web 'in https'", (0..64).map(|third| format!("100.64.{third}.0/24\n")).collect::<String>())
-        .await
-        .unwrap();
+    let source: String = (0..64).map(|third| format!("100.64.{third}.0/24\n")).collect();
+    follow(&rig, "web 'in https'", source).await.unwrap();
     rig.apply().await;
     follow(&rig, "web 'in https'", "100.64.0.0/24").await.unwrap();
     assert_eq!(rig.codes().await, ["danger mass-removal"]);
@@ -281,8 +285,8 @@ async fn a_followed_rule_that_is_edited_into_another_is_no_longer_the_sources() 
 async fn a_source_that_is_given_a_name_keeps_its_rules() {
     let rig = web_in_use("", &[]).await;
     let all = "192.0.2.1 192.0.2.3 192.0.2.5";
-    for (how, source) in [("", all), ("--name ops", all), ("--name ops", "192.0.2.1 192.0.2.3")] {
-        follow(&rig, &format!("web 'in https' {how}"), source).await.unwrap();
+    for (arguments, source) in [("", all), ("--name ops", all), ("--name ops", "192.0.2.1 192.0.2.3")] {
+        follow(&rig, &format!("web 'in https' {arguments}"), source).await.unwrap();
         rig.apply().await;
     }
     assert_eq!(peers(&rig).await, ["192.0.2.1/32", "192.0.2.3/32"]);

@@ -2,7 +2,7 @@
 
 use super::{IN_USE, apply_to_the_end, scattered, web_in_use};
 use crate::analysis::query::Query;
-use crate::demo::FaultKind;
+use crate::demo::{FaultKind, Region, Reply, Witness};
 use crate::engine::{Among, InLists, Intent};
 use crate::model::PeerSpec;
 use crate::testing::{Rig, assert_says, for_polls, lines, seed};
@@ -13,24 +13,25 @@ async fn offices(region_keys: &str) -> Rig {
 }
 
 fn entries(rig: &Rig, name: &str) -> Vec<String> {
-    let mut entries = rig.stand_in.truth().prefix_lists.into_iter().find(|list| list.name == name).unwrap().entries;
+    let lists = rig.stand_in.truth().prefix_lists;
+    let mut entries = lists.into_iter().find(|list| list.name == name).unwrap().entries;
     entries.sort();
     entries
 }
 
+/// Adds an entry to `roomy` as someone else would, and says whether EC2 accepted that.
 fn colleague_adds(rig: &Rig, cidr: &str) -> bool {
     let version = rig.stand_in.truth().prefix_lists[1].version();
     let body = format!(
         "Action=ModifyManagedPrefixList&PrefixListId=pl-00000002&CurrentVersion={version}&AddEntry.1.Cidr={cidr}"
     );
-    matches!(rig.stand_in.handle("", &body), crate::demo::Reply::Http(200, _))
+    matches!(rig.stand_in.handle("", &body), Reply::Http(200, _))
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_entry_has_the_effect_and_the_danger_of_every_rule_that_uses_its_list() {
-    let rig =
-        Rig::seeded(&seed("", &[("web", IN_USE, lines(&["in ssh roomy"])), ("app", "", lines(&["in https roomy"]))]))
-            .await;
+    let groups = [("web", IN_USE, lines(&["in ssh roomy"])), ("app", "", lines(&["in https roomy"]))];
+    let rig = Rig::seeded(&seed("", &groups)).await;
     rig.say("prefix-list add roomy 0.0.0.0/0").await.unwrap();
     let verdict = rig.verdict().await;
     assert_says(&verdict, "danger: web: in tcp 22 roomy: opens port 22 (ssh) to the world through roomy");
@@ -42,8 +43,8 @@ async fn a_full_list_grows_first_and_undo_shrinks_it_last() {
     let rig = offices("").await;
     rig.carry_out("prefix-list add offices 192.0.2.9 --description Lisbon").await;
     rig.undo(1).await;
-    let sent: Vec<_> =
-        rig.writes().into_iter().map(|body| body.split_once("pl-00000001&").unwrap().1.to_owned()).collect();
+    let writes = rig.writes();
+    let sent: Vec<&str> = writes.iter().map(|body| body.split_once("pl-00000001&").unwrap().1).collect();
     let add = "CurrentVersion=1&AddEntry.1.Cidr=192.0.2.9%2F32&AddEntry.1.Description=Lisbon";
     let remove = "CurrentVersion=2&RemoveEntry.1.Cidr=192.0.2.9%2F32";
     assert_eq!(sent, ["MaxEntries=3", add, remove, "MaxEntries=2"]);
@@ -54,7 +55,8 @@ async fn entries_trade_places_in_a_full_list_in_one_call() {
     let rig = offices("quota = 2").await;
     rig.say("prefix-list add offices 10.0.0.0/29").await.unwrap();
     rig.carry_out("prefix-list remove offices 10.0.0.0/30").await;
-    assert_eq!((rig.writes().len(), entries(&rig, "offices")), (1, lines(&["10.0.0.0/29", "10.0.0.6/31"])));
+    assert_eq!(rig.writes().len(), 1);
+    assert_eq!(entries(&rig, "offices"), ["10.0.0.0/29", "10.0.0.6/31"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -72,7 +74,9 @@ async fn a_growth_that_aws_gives_up_on_stops_the_run_with_its_reason() {
     rig.say("prefix-list add offices 192.0.2.9").await.unwrap();
     let report = rig.apply().await;
     assert_says(&report.failure.as_ref().unwrap().message, "do not have enough room");
-    assert_eq!((report.run.may_have_changed_anything(), rig.writes().len(), rig.draft().await.len()), (false, 1, 2));
+    assert!(!report.run.may_have_changed_anything());
+    assert_eq!(rig.writes().len(), 1);
+    assert_eq!(rig.draft().await.len(), 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,7 +89,8 @@ async fn more_entries_than_one_call_takes_go_in_several_and_come_back() {
         nets.sort();
         nets
     };
-    assert_eq!((entries(&rig, "big"), rig.writes().len()), (sorted(scattered(220, 250)), 6));
+    assert_eq!(entries(&rig, "big"), sorted(scattered(220, 250)));
+    assert_eq!(rig.writes().len(), 6);
     rig.undo(2).await;
     assert_eq!(entries(&rig, "big"), sorted(scattered(0, 250)));
 }
@@ -101,11 +106,15 @@ async fn a_colleagues_entry_survives_whenever_it_comes() {
         if for_polls(&mut applying, polls).await.is_some() {
             break;
         }
-        let theirs = colleague_adds(&rig, "10.9.0.0/16").then_some("10.9.0.0/16");
+        let colleague_succeeded = colleague_adds(&rig, "10.9.0.0/16");
         applying.await;
         rig.snapshot().await;
         rig.say("prefix-list resize roomy 40").await.unwrap();
-        let expected: Vec<_> = ["10.1.0.0/16"].into_iter().chain(theirs).chain(["198.51.100.0/25"]).collect();
+        let expected = if colleague_succeeded {
+            vec!["10.1.0.0/16", "10.9.0.0/16", "198.51.100.0/25"]
+        } else {
+            vec!["10.1.0.0/16", "198.51.100.0/25"]
+        };
         assert_eq!(entries(&rig, "roomy"), expected, "after {polls} polls");
         overtaken += rig.workspace().await.history().count() - 1;
     }
@@ -125,10 +134,12 @@ async fn a_rule_goes_only_once_the_entry_that_replaces_it_is_in() {
     let rig = web_in_use("list_delay = 5", &["in ssh roomy", "in ssh 10.1.0.0/16"]).await;
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
     rig.say("prefix-list add roomy 10.1.0.0/16").await.unwrap();
-    let see = |_: &str, body: &str, region: &crate::demo::Region| {
-        assert!(!body.contains("Revoke") || body.contains("DryRun") || region.prefix_lists[1].entries.len() == 3);
+    let check_write = |_: &str, body: &str, region: &Region| {
+        if body.contains("Revoke") && !body.contains("DryRun") {
+            assert_eq!(region.prefix_lists[1].entries.len(), 3);
+        }
     };
-    rig.stand_in.witness.set(crate::demo::Witness(Box::new(see))).unwrap();
+    rig.stand_in.witness.set(Witness(Box::new(check_write))).unwrap();
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(rig.actions(), ["ModifyManagedPrefixList", "RevokeSecurityGroupIngress"]);
 }
@@ -143,7 +154,8 @@ async fn a_new_list_and_a_rule_that_uses_it_are_one_plan_and_one_undo() {
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(rig.rules("web").await, ["in tcp 22 offices", "in tcp 443 vendor"]);
     rig.undo(1).await;
-    assert_eq!((rig.state().await, rig.stand_in.truth().prefix_lists.len()), (before, 3));
+    assert_eq!(rig.state().await, before);
+    assert_eq!(rig.stand_in.truth().prefix_lists.len(), 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -154,10 +166,8 @@ async fn the_revert_of_a_deletion_brings_back_the_list_and_its_rule() {
     rig.say("prefix-list delete offices").await.unwrap();
     assert!(rig.apply_for(30).await.run.is_complete());
     rig.pass(90).await;
-    assert_eq!(
-        (rig.rules("web").await, entries(&rig, "offices")),
-        (lines(&["in tcp 22 offices"]), lines(&["10.0.0.0/30", "10.0.0.6/31"]))
-    );
+    assert_eq!(rig.rules("web").await, ["in tcp 22 offices"]);
+    assert_eq!(entries(&rig, "offices"), ["10.0.0.0/30", "10.0.0.6/31"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,17 +186,16 @@ async fn a_route_table_that_uses_the_list_is_named() {
 
 #[tokio::test(start_paused = true)]
 async fn removing_part_of_an_entry_is_refused() {
-    assert_says(
-        offices("").await.refusal("prefix-list remove offices 10.0.0.1").await,
-        "but 10.0.0.0/30 has such addresses",
-    );
+    let rig = offices("").await;
+    assert_says(rig.refusal("prefix-list remove offices 10.0.0.1").await, "but 10.0.0.0/30 has such addresses");
 }
 
 #[tokio::test(start_paused = true)]
 async fn replace_names_the_lists_that_hold_the_range_and_edits_them_if_asked() {
     let rig = offices("").await;
     let replace = |in_lists| {
-        let [old, new] = ["10.0.0.0/30", "10.5.0.0/30"].map(|peer| PeerSpec::parse(peer).unwrap());
+        let old = PeerSpec::parse("10.0.0.0/30").unwrap();
+        let new = PeerSpec::parse("10.5.0.0/30").unwrap();
         rig.stage(Intent::Replace { old, new, among: Among::Matches(Query::default()), keep_old: false, in_lists })
     };
     assert_says(replace(InLists::These(Vec::new())).await.unwrap().concat(), "The list offices holds 10.0.0.0/30 too");
@@ -250,7 +259,7 @@ async fn undoing_half_a_swap_unstages_the_removal_of_the_entry() {
     let rig = web_in_use("", &["in tcp 22 roomy"]).await;
     rig.say("prefix-list add roomy 203.0.113.0/25").await.unwrap();
     rig.say("prefix-list remove roomy 192.0.2.0/25").await.unwrap();
-    rig.inject("write", crate::demo::FaultKind::Deny, 1, 1);
+    rig.inject("write", FaultKind::Deny, 1, 1);
     assert!(!rig.apply().await.run.is_complete());
     rig.undo(1).await;
     assert_eq!(rig.stand_in.truth().settled().prefix_lists[1].entries, ["192.0.2.0/25", "198.51.100.0/25"]);
@@ -258,7 +267,7 @@ async fn undoing_half_a_swap_unstages_the_removal_of_the_entry() {
 
 #[tokio::test(start_paused = true)]
 async fn changing_a_list_that_a_route_table_uses_is_a_danger() {
-    let rig = super::web_in_use("", &[]).await;
+    let rig = web_in_use("", &[]).await;
     rig.stand_in.change(|region| region.prefix_lists[1].users = vec!["rtb-0123".to_owned()]);
     rig.say("prefix-list remove roomy 192.0.2.0/25").await.unwrap();
     assert_eq!(rig.codes().await, ["danger other-users"]);
@@ -266,16 +275,16 @@ async fn changing_a_list_that_a_route_table_uses_is_a_danger() {
 
 #[tokio::test(start_paused = true)]
 async fn opening_ssh_to_a_list_whose_entries_are_unknown_is_a_danger() {
-    let rig = super::web_in_use("", &[]).await;
-    rig.inject("GetManagedPrefixListEntries", crate::demo::FaultKind::Deny, 0, 99);
+    let rig = web_in_use("", &[]).await;
+    rig.inject("GetManagedPrefixListEntries", FaultKind::Deny, 0, 99);
     rig.add("web", "in ssh anyone").await.unwrap();
     assert_eq!(rig.codes().await, ["danger unknown-entries"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn removing_an_address_that_only_a_list_allows_is_refused() {
-    let rig = super::web_in_use("", &["in ssh roomy"]).await;
-    let query = crate::analysis::query::Query::parse("peer:192.0.2.0/25").unwrap();
-    let refusal = rig.stage(crate::engine::Intent::RemoveMatching(query)).await.unwrap_err();
+    let rig = web_in_use("", &["in ssh roomy"]).await;
+    let query = Query::parse("peer:192.0.2.0/25").unwrap();
+    let refusal = rig.stage(Intent::RemoveMatching(query)).await.unwrap_err();
     assert_says(refusal.message, "see prefix-list remove");
 }

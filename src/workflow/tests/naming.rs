@@ -7,7 +7,7 @@ use crate::model::{Problem, traffic_syntax};
 use crate::present::payload::{Destination, View};
 use crate::present::{as_text, review};
 use crate::store::snapshot_file;
-use crate::testing::{Rig, noon};
+use crate::testing::{Rig, assert_says, noon};
 
 async fn review_of(rig: &Rig) -> String {
     as_text(&review::whole(&rig.plan().await, View::Body, &Destination::default(), noon()))
@@ -89,7 +89,8 @@ async fn reach_takes_and_shows_the_names_of_instances() {
 async fn a_name_that_could_not_be_read_is_not_said_to_be_nobodys() {
     let rig = Rig::demo().await;
     rig.inject("DescribeTags", FaultKind::Deny, 0, usize::MAX);
-    assert!(reach_from(&rig, "storefront-2").await.unwrap_err().message.contains("the names of instances are unknown"));
+    let problem = reach_from(&rig, "storefront-2").await.unwrap_err();
+    assert_says(problem.message, "the names of instances are unknown");
 }
 
 #[tokio::test(start_paused = true)]
@@ -105,7 +106,8 @@ async fn the_history_tells_namesakes_apart() {
     let rig = Rig::demo().await;
     rig.add("staging/redis", "in tcp 1 10.0.0.1").await.unwrap();
     rig.apply().await;
-    assert!(crate::present::run::headline(&rig.run(1).await).text().ends_with("1 change to staging/redis"));
+    let headline = crate::present::run::headline(&rig.run(1).await);
+    assert!(headline.text().ends_with("1 change to staging/redis"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,5 +118,6 @@ async fn a_group_and_a_prefix_list_of_one_name_are_told_apart() {
         rig.add(to, &format!("in ssh {peer}")).await.unwrap();
     }
     let review = review_of(&rig).await;
-    assert!(review.contains("c: in tcp 22 main/offices") && !review.contains("the same in"), "{review}");
+    assert!(review.contains("c: in tcp 22 main/offices"), "{review}");
+    assert!(!review.contains("the same in"), "{review}");
 }

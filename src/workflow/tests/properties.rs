@@ -1,4 +1,4 @@
-//! Seeded random plans: every mishap at every step of one run, and rules files.
+//! Seeded random plans: every disruption at every step of one run, and rules files.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -10,17 +10,17 @@ use crate::demo::FaultKind;
 use crate::engine::{Intent, Mode, RuleEdit, RuleRef, RulesFiles, Wants, rows};
 use crate::model::FailureKind;
 use crate::model::line::RuleLine;
-use crate::rollout::{Consent, Fate, Selection};
+use crate::rollout::{Consent, Fate, Prepared, Selection};
 use crate::store::rules_file;
 use crate::testing::{Rig, for_polls, random_line, random_lines, seed, state_of};
 use crate::workflow::{self, Link, Options, Session, load};
 
 const PEERS: [&str; 5] = ["offices", "a", "b", "2001:db8::/32", "::/0"];
 
-/// Two groups, which with `may_be_full` are often at their limit.
-fn random_account(rng: &mut Rng, may_be_full: bool) -> String {
-    let limit = if may_be_full { format!("quota = {}", rng.u8(3..9)) } else { String::new() };
-    seed(&limit, &["a", "b"].map(|name| (name, "", random_lines(rng, 7, &PEERS))))
+/// The seed of two groups with random rules.
+fn random_account(rng: &mut Rng, region_keys: &str) -> String {
+    let groups = ["a", "b"].map(|name| (name, "", random_lines(rng, 7, &PEERS)));
+    seed(region_keys, &groups)
 }
 
 async fn stage_random_edits(rng: &mut Rng, rig: &Rig, most: usize) {
@@ -30,16 +30,19 @@ async fn stage_random_edits(rng: &mut Rng, rig: &Rig, most: usize) {
         let draft = rig.draft().await;
         let line = RuleLine::parse(&random_line(rng, &PEERS)).unwrap();
         let rows = rows(group, draft.of(&group.id));
-        let rules = Vec::from_iter(rng.choice(&rows).map(|row| RuleRef::Row((group.id.clone(), row.id()))));
+        let rules = match rng.choice(&rows) {
+            Some(row) => vec![RuleRef::Row((group.id.clone(), row.id()))],
+            None => Vec::new(),
+        };
         let twin = rng.choice(&rows).map(|row| RuleLine::parse(&row.rule.to_string()).unwrap());
         let intent = match rng.u8(..12) {
             0..=1 => Intent::Remove(rules),
             2..=4 => Intent::Edit(rules, RuleEdit { line: Some(line), ..RuleEdit::default() }),
             5 => Intent::Edit(rules, RuleEdit { line: twin, ..RuleEdit::default() }),
-            6 => Intent::Edit(
-                rules,
-                RuleEdit { description: Some(line.description.unwrap_or_default()), ..RuleEdit::default() },
-            ),
+            6 => {
+                let description = Some(line.description.unwrap_or_default());
+                Intent::Edit(rules, RuleEdit { description, ..RuleEdit::default() })
+            }
             7 => Intent::Edit(rules, RuleEdit { tags: vec![format!("team={}", rng.u8(..3))], ..RuleEdit::default() }),
             8 => Intent::TagGroup { group: group.name.clone(), tags: vec![format!("env={}", rng.u8(..3))] },
             _ => {
@@ -47,7 +50,7 @@ async fn stage_random_edits(rng: &mut Rng, rig: &Rig, most: usize) {
                 Intent::Add { group: group.name.clone(), lines: vec![line], lifetime }
             }
         };
-        // Some are refused, as duplicates for one. That is part of the test.
+        // Some are refused, for example as duplicates. That is part of the test.
         let _ = rig.stage(intent).await;
     }
 }
@@ -56,7 +59,9 @@ async fn stage_random_edits(rng: &mut Rng, rig: &Rig, most: usize) {
 async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_nothing_is_left_to_plan() {
     for number in 0..100 {
         let mut rng = Rng::with_seed(number);
-        let rig = Rig::seeded(&random_account(&mut rng, true)).await;
+        // The quota is so low that the groups are often full.
+        let quota = format!("quota = {}", rng.u8(3..9));
+        let rig = Rig::seeded(&random_account(&mut rng, &quota)).await;
         stage_random_edits(&mut rng, &rig, 8).await;
         let edits = rig.draft().await;
         let prepared = rig.plan().await;
@@ -64,40 +69,68 @@ async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_noth
             continue;
         }
         let bodies: Vec<String> = prepared.payloads.iter().map(|payload| payload.body.clone()).collect();
-        let expected = state_of(&edits.projected(&load::load(&rig.session, &Wants::rules()).await.unwrap()));
+        let snapshot = load::load(&rig.session, &Wants::rules()).await.unwrap();
+        let expected = state_of(&edits.projected(&snapshot));
 
         let read_only = Session::open(Options { read_only: true, ..rig.session.options.clone() }).await.unwrap();
         let approved = prepared.clone().approve(Consent { accepts_risk: true, ..Consent::default() }).unwrap();
-        assert_eq!(workflow::apply(&read_only, approved, Link::new().0).await.unwrap_err().kind, FailureKind::Refused);
+        let (link, _remote) = Link::new();
+        let refusal = workflow::apply(&read_only, approved, link).await.unwrap_err();
+        assert_eq!(refusal.kind, FailureKind::Refused);
         assert!(rig.stand_in.writes().is_empty());
 
         let report = rig.send(prepared).await;
         assert!(report.run.is_complete(), "seed {number}: {:?}", report.run.stop_cause);
-        assert_eq!((rig.writes(), rig.state().await, rig.draft().await.len()), (bodies, expected, 0), "seed {number}");
+        assert_eq!(rig.writes(), bodies, "seed {number}");
+        assert_eq!(rig.state().await, expected, "seed {number}");
+        assert_eq!(rig.draft().await.len(), 0, "seed {number}");
         let again = workflow::prepare(&rig.session, &edits, Selection::alone(), None, None).await.unwrap();
         assert!(again.merged.changeset.is_empty(), "seed {number}");
     }
 }
 
-/// Each with whether the call takes effect.
-const FAULTS: [(FaultKind, bool); 9] = [
-    (FaultKind::Throttle, false),
-    (FaultKind::Deny, false),
-    (FaultKind::ExpireCredentials, false),
-    (FaultKind::FailBefore, false),
-    (FaultKind::LoseRequest, false),
-    (FaultKind::FailAfter, true),
-    (FaultKind::LoseReply, true),
-    (FaultKind::HangAfter, true),
-    (FaultKind::StaleReads(3), true),
+#[derive(Clone, Copy, Debug)]
+enum Disruption {
+    /// A fault that keeps its call from taking effect.
+    FaultBefore(FaultKind),
+    /// A fault that lets its call take effect.
+    FaultAfter(FaultKind),
+    Crash,
+}
+
+const FAULTS: [Disruption; 9] = [
+    Disruption::FaultBefore(FaultKind::Throttle),
+    Disruption::FaultBefore(FaultKind::Deny),
+    Disruption::FaultBefore(FaultKind::ExpireCredentials),
+    Disruption::FaultBefore(FaultKind::FailBefore),
+    Disruption::FaultBefore(FaultKind::LoseRequest),
+    Disruption::FaultAfter(FaultKind::FailAfter),
+    Disruption::FaultAfter(FaultKind::LoseReply),
+    Disruption::FaultAfter(FaultKind::HangAfter),
+    Disruption::FaultAfter(FaultKind::StaleReads(3)),
 ];
 
-/// Applies a random plan with a fault at one call, or else a crash at one step, then finishes it and undoes it.
+/// Sends a plan with a fault at the call, or a crash at the poll, that `step` numbers.
+/// Says whether the plan was long enough for the disruption to happen.
+async fn send_with_disruption(rig: &Rig, prepared: Prepared, step: usize, disruption: Disruption) -> bool {
+    let calls = prepared.payloads.len();
+    let mut sending = Box::pin(rig.try_send(prepared));
+    match disruption {
+        Disruption::FaultBefore(kind) | Disruption::FaultAfter(kind) => {
+            rig.inject("write", kind, step, 1);
+            for_polls(&mut sending, usize::MAX).await;
+            step < calls
+        }
+        Disruption::Crash => for_polls(&mut sending, step).await.is_none(),
+    }
+}
+
+/// Applies a random plan with one disruption, then finishes it and undoes it.
 /// Says whether the plan was long enough for that.
-async fn survive(number: u64, step: usize, fault: Option<(FaultKind, bool)>) -> bool {
+async fn survive(number: u64, step: usize, disruption: Disruption) -> bool {
     let mut rng = Rng::with_seed(number);
-    let context = format!("{fault:?} at step {step} of plan {number}");
-    let rig = Rig::seeded(&random_account(&mut rng, false)).await;
+    let context = format!("{disruption:?} at step {step} of plan {number}");
+    let rig = Rig::seeded(&random_account(&mut rng, "")).await;
     let first = load::load(&rig.session, &Wants::rules()).await.unwrap();
     stage_random_edits(&mut rng, &rig, 4).await;
     let edits = rig.draft().await;
@@ -106,30 +139,27 @@ async fn survive(number: u64, step: usize, fault: Option<(FaultKind, bool)>) -> 
         rig.stage(Intent::Discard(edits.named(&[]).unwrap())).await.unwrap();
         prepared.selection = Selection::alone();
     }
-    fault.inspect(|(kind, _)| rig.inject("write", *kind, step, 1));
-    let calls = prepared.payloads.len();
-    let polls = if fault.is_some() { usize::MAX } else { step };
-    let has_ended = for_polls(&mut Box::pin(rig.try_send(prepared)), polls).await.is_some();
-    if fault.map_or(has_ended, |_| step >= calls) {
+    if !send_with_disruption(&rig, prepared, step, disruption).await {
         return false;
     }
 
     rig.outwait_lag().await;
     let Some(run) = rig.workspace().await.history().next() else { return true };
     let mut landed = rig.writes();
-    fault.filter(|(_, takes_effect)| !takes_effect).map(|_| landed.remove(step));
+    if matches!(disruption, Disruption::FaultBefore(_)) {
+        landed.remove(step);
+    }
     for step in run.unwrap().steps {
-        assert_eq!(
-            (step.fate == Fate::Confirmed, step.fate.is_unsettled()),
-            (landed.contains(&step.body), false),
-            "{context}"
-        );
+        assert_eq!(step.fate == Fate::Confirmed, landed.contains(&step.body), "{context}");
+        assert!(!step.fate.is_unsettled(), "{context}");
     }
     let sent = rig.writes().len();
     assert!(rig.apply().await.run.is_complete(), "{context}");
-    assert_eq!((rig.state().await, rig.draft().await.len()), (state_of(&edits.projected(&first)), 0), "{context}");
+    assert_eq!(rig.state().await, state_of(&edits.projected(&first)), "{context}");
+    assert_eq!(rig.draft().await.len(), 0, "{context}");
     landed.extend(rig.writes().split_off(sent));
-    assert_eq!(HashSet::<_>::from_iter(&landed).len(), landed.len(), "a write was repeated: {context}");
+    let distinct: HashSet<&String> = landed.iter().collect();
+    assert_eq!(distinct.len(), landed.len(), "a write was repeated: {context}");
 
     for run in [2, 1] {
         rig.stage_undo(run).await.unwrap();
@@ -141,10 +171,12 @@ async fn survive(number: u64, step: usize, fault: Option<(FaultKind, bool)>) -> 
 
 #[tokio::test(start_paused = true)]
 async fn every_fault_at_every_call_is_survived() {
-    for (number, fault) in (0..12).flat_map(|number| FAULTS.map(|fault| (number, fault))) {
-        let mut step = 0;
-        while Box::pin(survive(number, step, Some(fault))).await {
-            step += 1;
+    for number in 0..12 {
+        for fault in FAULTS {
+            let mut step = 0;
+            while Box::pin(survive(number, step, fault)).await {
+                step += 1;
+            }
         }
     }
 }
@@ -153,12 +185,13 @@ async fn every_fault_at_every_call_is_survived() {
 async fn a_crash_at_every_step_is_survived() {
     for number in 0..6 {
         let mut step = 1;
-        while Box::pin(survive(number, step, None)).await {
+        while Box::pin(survive(number, step, Disruption::Crash)).await {
             step += 1;
         }
     }
 }
 
+/// Stages a rules file, and returns how many calls its plan has.
 async fn import(rig: &Rig, text: &str) -> usize {
     let mut files = RulesFiles::default();
     rules_file::parse(text, Path::new("-"), &mut files);
@@ -170,8 +203,8 @@ async fn import(rig: &Rig, text: &str) -> usize {
 async fn an_export_plans_nothing_and_a_file_applies_once() {
     for number in 0..40 {
         let mut rng = Rng::with_seed(number);
-        let rig = Rig::seeded(&random_account(&mut rng, false)).await;
-        let other = Rig::seeded(&random_account(&mut rng, false)).await;
+        let rig = Rig::seeded(&random_account(&mut rng, "")).await;
+        let other = Rig::seeded(&random_account(&mut rng, "")).await;
         let snapshot = rig.snapshot().await;
         let mode = if rng.bool() { Mode::Exact } else { Mode::Additive };
         let groups: Vec<_> = snapshot.groups().map(|group| (group, crate::engine::rows(group, &[]))).collect();

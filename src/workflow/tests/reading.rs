@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::web;
+use super::{web, web_in_use};
 use crate::demo::{Account, FaultKind, Shape};
 use crate::engine::{Intent, Wants};
 use crate::model::FailureKind;
@@ -13,9 +13,10 @@ use crate::workflow::load;
 #[tokio::test(start_paused = true)]
 async fn short_and_empty_pages_lose_nothing() {
     let rules: Vec<String> = (1..=7).map(|port| format!("in tcp {port} 10.0.0.0/8")).collect();
-    let rig =
-        Rig::seeded(&seed("page_cap = 2", &["a", "b", "c", "d", "e"].map(|name| (name, "", rules.clone())))).await;
-    assert_eq!(rig.snapshot().await.groups().map(|group| group.live_rules().len()).collect::<Vec<_>>(), [7; 5]);
+    let groups = ["a", "b", "c", "d", "e"].map(|name| (name, "", rules.clone()));
+    let rig = Rig::seeded(&seed("page_cap = 2", &groups)).await;
+    let rule_counts: Vec<usize> = rig.snapshot().await.groups().map(|group| group.live_rules().len()).collect();
+    assert_eq!(rule_counts, [7; 5]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -26,7 +27,8 @@ async fn only_the_two_group_reads_are_required() {
     }
     rig.add("web", "in https app").await.unwrap();
     let report = rig.apply().await;
-    assert!(report.run.is_complete() && report.run.actor.contains("unverified"));
+    assert!(report.run.is_complete());
+    assert!(report.run.actor.contains("unverified"));
     assert_eq!(report.run.site.account.as_str(), "111122223333");
 }
 
@@ -78,7 +80,8 @@ async fn an_undo_is_unsettled_while_reads_lack_its_run() {
         rig.pass(2).await;
         rig.stand_in.lag(None);
     };
-    tokio::join!(rig.stage_undo(1), catch_up).0.unwrap();
+    let (staged, ()) = tokio::join!(rig.stage_undo(1), catch_up);
+    staged.unwrap();
     rig.apply().await;
     assert_eq!(rig.state().await, before);
 }
@@ -98,16 +101,15 @@ async fn a_lagging_read_drops_no_edit_as_done() {
 #[tokio::test(start_paused = true)]
 async fn a_new_group_is_not_gone_because_a_read_lags() {
     let rig = web().await;
-    rig.stage(Intent::CreateGroup { name: "new".to_owned(), description: None, vpc: None, tags: Vec::new() })
-        .await
-        .unwrap();
+    let create = Intent::CreateGroup { name: "new".to_owned(), description: None, vpc: None, tags: Vec::new() };
+    rig.stage(create).await.unwrap();
     apply_and_lag(&rig).await;
     assert_eq!(rig.add("new", "in ssh 10.0.0.1").await.unwrap_err().kind, FailureKind::Unsettled);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_rule_that_only_a_lagging_read_shows_is_no_cover() {
-    let rig = super::web_in_use("", &["in ssh 10.0.0.0/15", "in ssh 10.0.0.0/16"]).await;
+    let rig = web_in_use("", &["in ssh 10.0.0.0/15", "in ssh 10.0.0.0/16"]).await;
     rig.change("web", "in ssh 10.0.0.0/15", None).await.unwrap();
     apply_and_lag(&rig).await;
     rig.change("web", "in ssh 10.0.0.0/16", None).await.unwrap();
@@ -128,24 +130,27 @@ fn sized(groups: usize, interfaces: u32) -> Account {
 }
 
 fn requests(rig: &Rig, action: &str) -> usize {
-    rig.session.options.environment.log.recent().iter().filter(|line| line.contains(&format!(" {action} "))).count()
+    let requests = rig.session.options.environment.log.recent();
+    requests.iter().filter(|line| line.contains(&format!(" {action} "))).count()
 }
 
 #[tokio::test(start_paused = true)]
 async fn references_are_read_for_more_than_200_groups() {
-    assert!(Rig::new(sized(201, 0)).await.snapshot().await.remote_uses.is_read());
+    let rig = Rig::new(sized(201, 0)).await;
+    assert!(rig.snapshot().await.remote_uses.is_read());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_star_in_a_name_is_no_wildcard() {
     let rig = Rig::with_groups(&[("a*", &[]), ("ab", &[])]).await;
     let listed = rig.session.aws().groups_as_listed("a*").await.unwrap();
-    assert_eq!(Vec::from_iter(listed.iter().map(|group| &group.name)), ["a*"]);
+    let names: Vec<_> = listed.iter().map(|group| &group.name).collect();
+    assert_eq!(names, ["a*"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn rules_too_many_for_one_reply_are_read_in_pages() {
-    let rig = super::web_in_use("reply_cap = 1", &["in ssh 10.0.0.1, 10.0.0.2"]).await;
+    let rig = web_in_use("reply_cap = 1", &["in ssh 10.0.0.1, 10.0.0.2"]).await;
     assert_eq!(rig.rules("web").await.len(), 2);
 }
 
@@ -153,16 +158,17 @@ async fn rules_too_many_for_one_reply_are_read_in_pages() {
 async fn an_addition_does_not_wait_for_many_interfaces_and_a_removal_does() {
     let rig = Rig::new(sized(1, 1500)).await;
     rig.add("group-0", "in tcp 1 10.0.0.1").await.unwrap();
-    let effect = async || rig.plan().await.assessment.effects[0].interfaces;
-    assert_eq!((effect().await, requests(&rig, "DescribeNetworkInterfaces")), (None, 2));
+    let affected_interfaces = async || rig.plan().await.assessment.effects[0].interfaces;
+    assert_eq!(affected_interfaces().await, None);
+    assert_eq!(requests(&rig, "DescribeNetworkInterfaces"), 2);
     rig.change("group-0", "out all 0.0.0.0/0", None).await.unwrap();
-    assert_eq!(effect().await, Some(1501));
+    assert_eq!(affected_interfaces().await, Some(1501));
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_urgent_addition_reads_rule_ids_only_if_a_rule_shares_its_traffic() {
     for (line, reads) in [("in ssh 10.1.0.1", 0), ("in https app", 0), ("in ssh 10.0.0.1", 1), ("in ssh app", 1)] {
-        let rig = super::web_in_use("", &["in ssh 10.0.0.0/16"]).await;
+        let rig = web_in_use("", &["in ssh 10.0.0.0/16"]).await;
         let intent =
             Intent::Add { group: "web".to_owned(), lines: vec![RuleLine::parse(line).unwrap()], lifetime: None };
         let snapshot = load::load(&rig.session, &intent.wants_alone()).await.unwrap();
@@ -173,7 +179,7 @@ async fn an_urgent_addition_reads_rule_ids_only_if_a_rule_shares_its_traffic() {
 
 #[tokio::test(start_paused = true)]
 async fn interfaces_are_found_for_a_name_in_another_letter_case() {
-    let rig = super::web_in_use("", &[]).await;
+    let rig = web_in_use("", &[]).await;
     let snapshot = load::load(&rig.session, &Wants::to_edit(["WEB"])).await.unwrap();
     assert_eq!(snapshot.interfaces_of(&rig.group_id("web").await).unwrap().len(), 1);
 }

@@ -25,13 +25,12 @@ async fn a_waiver_covers_one_finding_until_its_time_is_up() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiver_lapses_with_the_traffic_or_the_peer_but_not_the_description() {
-    for (new, holds) in
-        [("in tcp 22 0.0.0.0/0 \"jump\"", true), ("in tcp 22-23 0.0.0.0/0", false), ("in tcp 22 0.0.0.0/1", false)]
-    {
+    let edits = [("in tcp 22 0.0.0.0/0 \"jump\"", 1), ("in tcp 22-23 0.0.0.0/0", 0), ("in tcp 22 0.0.0.0/1", 0)];
+    for (new, still_waived) in edits {
         let rig = waived().await;
         rig.change("web", "in tcp 22 0.0.0.0/0", Some(new)).await.unwrap();
         rig.apply().await;
-        assert_eq!(waived_codes(&rig).await.len(), usize::from(holds), "{new}");
+        assert_eq!(waived_codes(&rig).await.len(), still_waived, "{new}");
     }
 }
 
