@@ -4,6 +4,8 @@ use serde_json::json;
 
 use crate::support::{SGTUI, User, finish};
 
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
 #[test]
 fn a_staged_edit_is_planned_applied_exactly_journalled_and_undone() {
     let user = User::of_stand_in();
@@ -19,12 +21,25 @@ fn a_staged_edit_is_planned_applied_exactly_journalled_and_undone() {
     assert_eq!(user.writes(), [body]);
     let mut row = user.ok("sgtui list INC-42 --output json").json()[0].clone();
     row.as_object_mut().unwrap().retain(|field, _| !field.ends_with("_id"));
-    let expected = json!({"group_name": "vpn", "direction": "in", "protocol": "tcp", "from_port": 22, "to_port": 22, "peer": "203.0.113.77/32",
-        "description": "INC-42", "expires": null, "staged": null, "region": "eu-west-1", "profile": null});
+    let expected = json!({
+        "group_name": "vpn",
+        "direction": "in",
+        "protocol": "tcp",
+        "from_port": 22,
+        "to_port": 22,
+        "peer": "203.0.113.77/32",
+        "description": "INC-42",
+        "expires": null,
+        "staged": null,
+        "region": "eu-west-1",
+        "profile": null,
+    });
     assert_eq!(row, expected);
     user.ok("sgtui plan --exit-code").says("Nothing to do");
     user.ok("sgtui history 1").says("db is down").says("role/oncall").says(body).says("request ID: de300000");
-    user.ok("grep -q AuthorizeSecurityGroupIngress log && ! grep -rE 'made-up-secret|AKIAMADEUP' . && test $(stat -c %a .local/state/sgtui/*/runs/1.jsonl) = 600");
+    user.ok("grep -q AuthorizeSecurityGroupIngress log");
+    user.ok("! grep -rE 'made-up-secret|AKIAMADEUP' .");
+    user.ok("test $(stat -c %a .local/state/sgtui/*/runs/1.jsonl) = 600");
     user.ok("sgtui undo --apply --yes");
     assert!(user.rules("INC-42").is_empty());
 }
@@ -63,7 +78,8 @@ fn incomplete_rules_are_refused_and_nothing_staged_is_lost() {
         user.sh(&format!("sgtui {command}")).exits(3).says(cause);
     }
     user.sh("sgtui add vpn 'in ssh 10.0.0.2' --yes").exits(2);
-    assert_eq!((user.rules("is:staged"), user.writes().len()), (vec!["in tcp 22 22 10.0.0.1/32".to_owned()], 0));
+    assert_eq!(user.rules("is:staged"), ["in tcp 22 22 10.0.0.1/32"]);
+    assert_eq!(user.writes().len(), 0);
 }
 
 #[test]
@@ -72,7 +88,8 @@ fn applying_alone_leaves_old_experiments_and_stages_what_did_not_land() {
     user.ok("sgtui add vpn 'in tcp 1 10.0.0.1'");
     user.inject("write", "do-nothing", 1);
     user.sh("sgtui remove bastion 'in ssh 0.0.0.0/0' --apply --yes").exits(4).says("Not confirmed");
-    assert_eq!((user.rules("is:staged").len(), user.writes().len()), (2, 1));
+    assert_eq!(user.rules("is:staged").len(), 2);
+    assert_eq!(user.writes().len(), 1);
     user.ok(&format!("sgtui apply --yes --only {}", user.rule_id("group:bastion is:world dir:in")));
     user.ok("sgtui discard").says("Discarded 1 edit");
 }
@@ -108,24 +125,28 @@ fn commands_side_by_side_lose_no_edit() {
 #[test]
 fn failures_to_connect_give_one_message_with_the_fix() {
     let user = User::of_stand_in();
-    user.save(".aws/config", "[profile sso]\nsso_session = corp\nsso_account_id = 111122223333\nsso_role_name = r\n[sso-session corp]\nsso_region = eu-west-1\nsso_start_url = http://127.0.0.1:9\n");
-    let failure = |arguments: &[&str], unset: &[&str], fix: &str| {
+    let profile = "[profile sso]\nsso_session = corp\nsso_account_id = 111122223333\nsso_role_name = r\n";
+    let session = "[sso-session corp]\nsso_region = eu-west-1\nsso_start_url = http://127.0.0.1:9\n";
+    user.save(".aws/config", &format!("{profile}{session}"));
+    let assert_fails = |arguments: &[&str], unset: &[&str], fix: &str| {
         let mut command = user.command(SGTUI, arguments);
-        unset.iter().for_each(|name| _ = command.env_remove(name));
+        for name in unset {
+            command.env_remove(name);
+        }
         let ran = finish(&mut command).exits(1).says(fix);
         assert_eq!(ran.err.lines().count(), 1, "{}", ran.err);
     };
-    failure(
+    assert_fails(
         &["list"],
         &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
         "no AWS credentials were found; run: aws login",
     );
-    failure(&["list"], &["AWS_DEFAULT_REGION"], "pass --region");
-    failure(&["list", "--profile", "sso"], &[], "run: aws sso login --profile sso");
-    failure(&["list", "--profile", "ssso"], &[], "did you mean sso?");
-    failure(&["list", "--endpoint-url", "http://127.0.0.1:9"], &[], "cannot reach http://127.0.0.1:9");
+    assert_fails(&["list"], &["AWS_DEFAULT_REGION"], "pass --region");
+    assert_fails(&["list", "--profile", "sso"], &[], "run: aws sso login --profile sso");
+    assert_fails(&["list", "--profile", "ssso"], &[], "did you mean sso?");
+    assert_fails(&["list", "--endpoint-url", "http://127.0.0.1:9"], &[], "cannot reach http://127.0.0.1:9");
     user.inject("DescribeSecurityGroupRules", "deny", 1);
-    failure(&["list"], &[], "not allowed to call DescribeSecurityGroupRules");
+    assert_fails(&["list"], &[], "not allowed to call DescribeSecurityGroupRules");
 }
 
 #[test]
@@ -138,22 +159,26 @@ fn the_config_can_make_an_account_read_only() {
 }
 
 #[test]
-fn questions_are_answered_read_only() {
+fn a_search_of_all_regions_works_read_only_and_fails_if_one_is_denied() {
     let user = User::of_stand_in();
-    let regions: Vec<_> = user
-        .ok("sgtui --read-only groups is:risky port:5432 --all-regions --output json")
-        .json()
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|group| group["region"].clone())
-        .collect();
+    let groups = user.ok("sgtui --read-only groups is:risky port:5432 --all-regions --output json").rows();
+    let regions: Vec<_> = groups.iter().map(|group| group["region"].clone()).collect();
     assert_eq!(regions, ["us-east-1"]);
     user.inject("DescribeSecurityGroups", "deny", 1);
     user.sh("sgtui list --all-regions").exits(1).says("was not searched");
+}
+
+#[test]
+fn audit_usage_and_reach_are_answered_read_only() {
+    let user = User::of_stand_in();
     user.sh("sgtui --read-only audit --exit-code").exits(5).says("open-to-world");
     user.ok("sgtui --read-only usage web").says("load balancer storefront").says("Not checked");
     user.sh("sgtui --read-only reach bastion db-main postgres --exit-code").exits(5).says("Routes");
+}
+
+#[test]
+fn reach_remove_and_replace_stage_their_edits() {
+    let user = User::of_stand_in();
     user.ok("sgtui reach bastion db-main postgres --fix && sgtui reach bastion db-main tcp 5432 --staged --exit-code");
     user.ok("sgtui discard && sgtui remove db-main 'in postgres 10.8.4.0/24' && sgtui plan")
         .says("in tcp 5432 10.8.0.0/16 still admits it");
@@ -228,7 +253,8 @@ fn a_refused_undo_leaves_staged_work_alone() {
     let before = draft();
     for refused in ["--read-only undo --apply --yes", "undo --apply", "undo --apply --yes --expect 00"] {
         user.sh(&format!("sgtui {refused}")).exits(3);
-        assert_eq!((draft(), user.rules("is:staged").len()), (before.clone(), 1));
+        assert_eq!(draft(), before);
+        assert_eq!(user.rules("is:staged").len(), 1);
     }
 }
 
@@ -237,10 +263,8 @@ fn a_clone_and_its_rules_go_under_one_digest() {
     let user = User::of_stand_in();
     let plan = user.ok("sgtui group clone db-main copy >/dev/null && sgtui plan --output json").json();
     user.ok(&format!("sgtui apply --yes --expect {}", plan["digest"]));
-    assert_eq!(
-        (user.rules("group:copy"), user.writes().len()),
-        (user.rules("group:db-main"), plan["calls"].as_array().unwrap().len())
-    );
+    assert_eq!(user.rules("group:copy"), user.rules("group:db-main"));
+    assert_eq!(user.writes().len(), plan["calls"].as_array().unwrap().len());
 }
 
 #[test]
@@ -273,13 +297,9 @@ fn a_read_that_lags_behind_a_run_makes_its_undo_exit_4() {
 #[test]
 fn without_sts_any_owner_that_is_read_only_makes_the_session_so() {
     let user = User::of_stand_in();
-    let owners = user.ok("sgtui groups --output json").json();
-    let other = owners
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|group| group["owner_id"].as_str().unwrap())
-        .find(|owner| *owner != "111122223333");
+    let groups = user.ok("sgtui groups --output json").rows();
+    let mut owners = groups.iter().map(|group| group["owner_id"].as_str().unwrap());
+    let other = owners.find(|owner| *owner != "111122223333");
     user.configure(&format!("[account.{}]\nread_only = true", other.unwrap()));
     user.ok("sgtui add vpn 'in ssh 10.0.0.1' --apply --yes");
     user.inject("GetCallerIdentity", "deny", 9);
@@ -298,10 +318,7 @@ fn a_profile_whose_keys_are_not_used_lends_its_read_only_but_not_its_label() {
 
 fn with_unfinished_version_1_runs() -> User {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
-    user.ok(&format!(
-        "mkdir -p .local/state/sgtui && cp -r '{}/tests/fixtures/v1-unfinished' .local/state/sgtui/demo",
-        env!("CARGO_MANIFEST_DIR")
-    ));
+    user.ok(&format!("mkdir -p .local/state/sgtui && cp -r '{FIXTURES}/v1-unfinished' .local/state/sgtui/demo"));
     user
 }
 
@@ -322,7 +339,7 @@ fn a_version_1_run_that_is_open_is_recovered_finished_and_undone() {
     user.ok("sgtui --demo apply --yes").says("Run 2 ended without knowing").says("1. applied");
     assert_eq!(user.rules("--demo group:copy"), ["in tcp 443 443 10.0.0.0/8 internal"]);
     user.ok("sgtui --demo undo 3 --apply --yes && sgtui --demo undo 2 --apply --yes");
-    assert_eq!(user.ok("sgtui --demo groups --output json").json().as_array().unwrap().len(), 1);
+    assert_eq!(user.ok("sgtui --demo groups --output json").rows().len(), 1);
 }
 
 #[test]
@@ -335,10 +352,7 @@ fn the_edits_of_a_version_1_draft_are_named_by_the_start_of_their_ids() {
 
 fn with_the_files_of(release: &str) -> User {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
-    user.ok(&format!(
-        "cp -r '{}/tests/fixtures/{release}/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui",
-        env!("CARGO_MANIFEST_DIR")
-    ));
+    user.ok(&format!("cp -r '{FIXTURES}/{release}/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui"));
     user
 }
 
@@ -362,7 +376,8 @@ fn the_files_of_the_second_release_open_whole() {
     user.ok("sgtui --demo flows load flows.log").says("skipped 2 records loaded before");
     assert_eq!(user.ok("sgtui --demo flows rules group:vpn port:500 dir:in --output json").json()[0]["records"], 2);
     let calls = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["calls"].clone();
-    assert_eq!((calls("").as_array().unwrap().len(), calls("")), (2, calls("-f change.json")));
+    assert_eq!(calls("").as_array().unwrap().len(), 2);
+    assert_eq!(calls(""), calls("-f change.json"));
     user.ok("sgtui --demo diff snapshot.json --exit-code");
     user.ok("sgtui --demo undo 1 --apply --yes").says("203.0.113.8");
     user.ok("sgtui --demo undo f1 --regions eu-west-1 --apply --yes").says("203.0.113.99");

@@ -4,10 +4,24 @@ use crate::support::{Ran, User, eventually};
 
 const WRITE: &str = "sgtui doctor --write --vpc prod --yes";
 
+/// The names of the checks that did not pass.
 fn failed(ran: &Ran) -> Vec<String> {
-    let checks = ran.json();
-    let failed = checks.as_array().unwrap().iter().filter(|check| check["ok"] == false);
+    let checks = ran.rows();
+    let failed = checks.iter().filter(|check| check["ok"] == false);
     failed.map(|check| check["check"].as_str().unwrap().to_owned()).collect()
+}
+
+/// A body without the fields that hold an ID, or the blank that stands for one in the review.
+fn without_ids(body: &str) -> String {
+    let mut kept = String::new();
+    for field in body.split('&') {
+        let is_group_or_rule_id = field.contains("=sg") && !field.contains("Name=");
+        let is_blank_or_list_id = ["=new-", "=newlist-", "=pl-"].iter().any(|start| field.contains(start));
+        if !is_group_or_rule_id && !is_blank_or_list_id {
+            kept += field;
+        }
+    }
+    kept
 }
 
 fn has_scratch_group(user: &User) -> bool {
@@ -45,15 +59,16 @@ fn no_more_dry_runs_follow_one_that_was_ignored() {
 fn the_stand_in_has_every_behaviour_and_the_table_holds_no_account_data() {
     let user = User::of_stand_in();
     let ran = user.ok(WRITE).says("revoke-atomic");
-    assert!(["111122223333", "sg-0", "vpc-", "prod", "FAIL"].iter().all(|text| !ran.out.contains(text)), "{}", ran.out);
-    let blanked = |body: &str| {
-        body.split('&')
-            .filter(|field| !field.contains("=sg") || field.contains("Name="))
-            .filter(|field| !["=new-", "=newlist-", "=pl-"].iter().any(|id| field.contains(id)))
-            .collect::<String>()
-    };
-    let reviewed: Vec<String> = ran.err.lines().map(blanked).collect();
-    assert!(user.writes().len() > 25 && user.writes().iter().all(|body| reviewed.contains(&blanked(body))));
+    for text in ["111122223333", "sg-0", "vpc-", "prod", "FAIL"] {
+        assert!(!ran.out.contains(text), "{text} in\n{}", ran.out);
+    }
+
+    let reviewed: Vec<String> = ran.err.lines().map(without_ids).collect();
+    let writes = user.writes();
+    assert!(writes.len() > 25);
+    for body in &writes {
+        assert!(reviewed.contains(&without_ids(body)), "{body}");
+    }
     assert!(!has_scratch_group(&user));
 }
 

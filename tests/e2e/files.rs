@@ -2,8 +2,30 @@
 
 use crate::support::User;
 
+/// A rules file for the group `vpn`.
 fn file(mode: &str, rules: &str) -> String {
     format!("version = 1\n[[group]]\nname = \"vpn\"\nmode = \"{mode}\"\nrules = [{rules}]\n")
+}
+
+/// A rule line in shell quotes, whose description is made of signs that a spreadsheet or a shell could misread.
+fn random_rule(number: usize, rng: &mut fastrand::Rng) -> String {
+    let kinds = ["all", "tcp all", "udp 53", "tcp 1-9", "icmp all", "icmp 8", "icmp 3/4", "icmpv6 all", "esp"];
+    let traffic = rng.choice(kinds).unwrap();
+    let peer = if rng.bool() { format!("10.9.{number}.0/24") } else { format!("2001:db8:{number}::/48") };
+    let mut description = String::new();
+    for _ in 0..rng.usize(..5) {
+        description.push(char::from(*rng.choice(b"=+-@,;1a $(){}#").unwrap()));
+    }
+    let direction = rng.choice(["in", "out"]).unwrap();
+    format!("'{direction} {traffic} {peer} \"{description}\"'")
+}
+
+/// No description, which is the cell after the peer, may start as a spreadsheet's formula does.
+fn assert_has_no_formula(csv: &str) {
+    let csv = csv.replace(",-1", "");
+    for formula in [",=", ",+", ",@", ",\"=", ",\"+", ",\"-", ",\"@"] {
+        assert!(!csv.contains(&format!("/24{formula}")), "{formula}");
+    }
 }
 
 #[test]
@@ -20,10 +42,8 @@ fn two_owners_of_one_group_are_an_error_and_additive_entries_merge() {
     assert!(user.rules("is:staged").is_empty());
 
     user.ok("for round in 1 2; do sgtui apply -f a.toml -f - --yes <b.toml; done");
-    assert_eq!(
-        (user.writes().len(), &user.rules("group:vpn")[..2]),
-        (1, &["in tcp 22 22 10.0.0.1/32 b", "in udp 500 500 198.51.100.200/32 IKE"].map(String::from)[..])
-    );
+    assert_eq!(user.writes().len(), 1);
+    assert_eq!(user.rules("group:vpn")[..2], ["in tcp 22 22 10.0.0.1/32 b", "in udp 500 500 198.51.100.200/32 IKE"]);
     user.sh("sgtui plan -f exact.toml --exit-code").exits(5);
     user.sh("sgtui apply -f exact.toml --yes").exits(3).says("mass-removal");
     user.ok("sgtui apply -f exact.toml --yes --accept-risk && sgtui plan -f exact.toml --exit-code");
@@ -35,25 +55,14 @@ fn exports_of_random_rules_plan_nothing_and_rebuild_the_rules() {
     let user = User::of_stand_in();
     let mut rng = fastrand::Rng::with_seed(5);
     for group in ["cache", "endpoints", "vpn"] {
-        let lines = (0..40).map(|number| {
-            let traffic = rng
-                .choice(["all", "tcp all", "udp 53", "tcp 1-9", "icmp all", "icmp 8", "icmp 3/4", "icmpv6 all", "esp"])
-                .unwrap();
-            let peer = if rng.bool() { format!("10.9.{number}.0/24") } else { format!("2001:db8:{number}::/48") };
-            let description: String =
-                (0..rng.usize(..5)).map(|_| char::from(*rng.choice(b"=+-@,;1a $(){}#").unwrap())).collect();
-            format!("'{} {traffic} {peer} \"{description}\"'", rng.choice(["in", "out"]).unwrap())
-        });
-        user.ok(&format!("sgtui add {group} {} --apply --yes", lines.collect::<Vec<_>>().join(" ")));
+        let lines: Vec<String> = (0..40).map(|number| random_rule(number, &mut rng)).collect();
+        user.ok(&format!("sgtui add {group} {} --apply --yes", lines.join(" ")));
     }
     for flags in ["", "--exact", "--output csv"] {
         let text = user.ok(&format!("sgtui export {flags} | tee file")).out;
-        assert!(
-            !flags.contains("csv")
-                || [",=", ",+", ",@", ",\"=", ",\"+", ",\"-", ",\"@"]
-                    .iter()
-                    .all(|formula| !text.replace(",-1", "").contains(&format!("/24{formula}")))
-        );
+        if flags.contains("csv") {
+            assert_has_no_formula(&text);
+        }
         user.ok("sgtui plan -f file --exit-code");
         let fresh = User::of_stand_in();
         fresh.save("file", &text);
@@ -67,7 +76,8 @@ fn a_snapshot_answers_offline_and_restores_a_difference() {
     let user = User::of_stand_in();
     let before = user.rules("");
     user.ok("sgtui snapshot old.json && sgtui diff old.json --exit-code");
-    user.ok("sgtui remove vpn 'in esp 198.51.100.200' && sgtui add web 'in ssh app' && sgtui apply --yes && sgtui snapshot new.json");
+    user.ok("sgtui remove vpn 'in esp 198.51.100.200' && sgtui add web 'in ssh app'");
+    user.ok("sgtui apply --yes && sgtui snapshot new.json");
     let offline =
         |command: &str| user.sh(&format!("unset ${{!AWS_@}}; export AWS_EC2_METADATA_DISABLED=true; sgtui {command}"));
     offline("diff old.json new.json --exit-code")
@@ -89,11 +99,13 @@ fn a_snapshot_answers_offline_and_restores_a_difference() {
 #[test]
 fn users_text_stays_text_in_a_terminal() {
     let user = User::of_stand_in();
-    user.save("odd.json", r#"{"SecurityGroups": [{"GroupId": "sg-0123abcd", "GroupName": "a\u001b[2J\u009b", "Description": "=1+1", "IpPermissions": []}]}"#);
+    let listing = r#"{"SecurityGroups": [
+        {"GroupId": "sg-0123abcd", "GroupName": "a\u001b[2J\u009b", "Description": "=1+1", "IpPermissions": []}
+    ]}"#;
+    user.save("odd.json", listing);
     for format in ["table", "json", "csv"] {
-        assert!(
-            !user.ok(&format!("sgtui --snapshot odd.json groups --output {format}")).out.contains(['\x1b', '\u{9b}'])
-        );
+        let ran = user.ok(&format!("sgtui --snapshot odd.json groups --output {format}"));
+        assert!(!ran.out.contains(['\x1b', '\u{9b}']));
     }
     user.ok("sgtui --snapshot odd.json groups --output csv").says(",'=1+1,");
 }
@@ -115,10 +127,8 @@ fn what_a_file_does_not_know_or_contradicts_changes_nothing() {
     user.save("old.json", &format!(r#"{{"SecurityGroups": [{{"GroupId": {id}, "IpPermissions": []}}]}}"#));
     user.ok("sgtui diff old.json --restore").says("only one direction").says("Nothing to do");
     user.sh("sgtui --snapshot old.json export --exact").exits(3);
-    user.save(
-        "copied.toml",
-        &format!("version = 1\n[[group]]\nid = {id}\nname = \"web\"\nmode = \"exact\"\nrules = []"),
-    );
+    let copied = format!("version = 1\n[[group]]\nid = {id}\nname = \"web\"\nmode = \"exact\"\nrules = []");
+    user.save("copied.toml", &copied);
     user.sh("sgtui import copied.toml").exits(3).says("is vpn, not web");
 }
 

@@ -1,5 +1,7 @@
 //! Many accounts at once, on the stand-in and on moto.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::support::User;
@@ -13,15 +15,11 @@ fn column(rows: &Value, field: &str) -> Vec<String> {
 /// With two profiles for one account, and one for another.
 fn with_profiles() -> User {
     let user = User::of_stand_in();
-    let profile = |(name, account)| {
-        format!("[profile {name}]\naws_access_key_id = AKIA{account}\naws_secret_access_key = made-up\n")
-    };
-    user.save(
-        ".aws/config",
-        &String::from_iter(
-            [("prod-a", "111122223333"), ("prod-b", "111122223333"), ("prod-c", "222233334444")].map(profile),
-        ),
-    );
+    let mut config = String::new();
+    for (name, account) in [("prod-a", "111122223333"), ("prod-b", "111122223333"), ("prod-c", "222233334444")] {
+        config += &format!("[profile {name}]\naws_access_key_id = AKIA{account}\naws_secret_access_key = made-up\n");
+    }
+    user.save(".aws/config", &config);
     user
 }
 
@@ -36,10 +34,8 @@ fn two_profiles_of_one_account_count_once() {
 fn the_config_names_a_set_of_profiles_and_regions() {
     let user = with_profiles();
     user.configure("[fleet.data]\nprofiles = ['prod-c']\nregions = ['eu-west-1', 'us-east-1']");
-    assert_eq!(
-        column(&user.ok("sgtui groups group:bastion --fleet data --output json").json(), "region"),
-        ["eu-west-1", "us-east-1"]
-    );
+    let rows = user.ok("sgtui groups group:bastion --fleet data --output json").json();
+    assert_eq!(column(&rows, "region"), ["eu-west-1", "us-east-1"]);
 }
 
 #[test]
@@ -70,19 +66,14 @@ fn one_read_only_site_stops_the_whole() {
 #[test]
 fn the_question_names_every_account() {
     let user = User::of_stand_in();
-    let mut terminal = user.in_terminal(&[
-        "remove",
-        "--matching",
-        "group:bastion port:22 peer:192.0.2.0/26",
-        "--apply",
-        "--org",
-        "oncall",
-    ]);
+    let query = "group:bastion port:22 peer:192.0.2.0/26";
+    let mut terminal = user.in_terminal(&["remove", "--matching", query, "--apply", "--org", "oncall"]);
     terminal
         .step("", "analytics 222233334444  eu-west-1")
         .step("", "2 sites in 2 accounts?")
         .step("n\r", "not confirmed");
-    assert_eq!((terminal.exit_code(), user.writes().len()), (3, 0));
+    assert_eq!(terminal.exit_code(), 3);
+    assert_eq!(user.writes().len(), 0);
 }
 
 #[test]
@@ -103,10 +94,8 @@ fn a_run_that_failed_partway_is_finished_by_apply_and_taken_back_by_undo() {
 #[test]
 fn hundreds_of_sites_are_read_within_256_open_files() {
     let user = User::serving(&["--groups=1", "--rules=2", "--org-size=60", "--region-count=6", "--latency=20"]);
-    assert_eq!(
-        user.ok(&format!("ulimit -n 256 && sgtui groups {ALL} --output json")).json().as_array().unwrap().len(),
-        360
-    );
+    let groups = user.ok(&format!("ulimit -n 256 && sgtui groups {ALL} --output json")).rows();
+    assert_eq!(groups.len(), 360);
 }
 
 #[test]
@@ -116,16 +105,15 @@ fn an_organisation_on_moto_is_searched_changed_and_changed_back() {
     user.ok("aws organizations create-organization");
     let mut config = String::new();
     for name in ["blue", "green"] {
-        let create = format!(
-            "aws organizations create-account --email {name}@example.com --account-name {name} --query CreateAccountStatus.AccountId --output text"
-        );
-        let account = user.ok(&create).out;
+        let create = format!("aws organizations create-account --email {name}@example.com --account-name {name}");
+        let account = user.ok(&format!("{create} --query CreateAccountStatus.AccountId --output text")).out;
         config += &format!(
             "[profile {name}]\nrole_arn = arn:aws:iam::{}:role/admin\ncredential_source = Environment\n",
             account.trim()
         );
         user.save(".aws/config", &config);
-        user.ok(&format!("aws --profile {name} ec2 authorize-security-group-ingress --group-name default --protocol tcp --port 22 --cidr 192.0.2.0/24"));
+        let rule = "--group-name default --protocol tcp --port 22 --cidr 192.0.2.0/24";
+        user.ok(&format!("aws --profile {name} ec2 authorize-security-group-ingress {rule}"));
     }
     let peers = || {
         let query =
@@ -133,7 +121,8 @@ fn an_organisation_on_moto_is_searched_changed_and_changed_back() {
         user.ok(&format!("aws --profile blue {query} && aws --profile green {query}")).out
     };
     let rows = user.ok("sgtui list port:22 dir:in peer:192.0.2.0/24 --org admin --output json").json();
-    assert_eq!(std::collections::BTreeSet::from_iter(column(&rows, "account_id")).len(), 2);
+    let accounts: BTreeSet<String> = column(&rows, "account_id").into_iter().collect();
+    assert_eq!(accounts.len(), 2);
     user.ok("sgtui replace 192.0.2.0/24 203.0.113.0/24 --org admin --apply --yes");
     assert_eq!(peers(), "203.0.113.0/24\n203.0.113.0/24\n");
     user.ok("sgtui undo --profiles 'blue,green' --apply --yes");

@@ -1,6 +1,6 @@
 //! Flow logs: on the demo, from S3, CloudWatch Logs and Athena on moto, and the query in DuckDB.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::mock::Mock;
 use crate::moto::user_in;
@@ -42,16 +42,16 @@ impl Host {
     /// After this a silent rule is idle, unless a load casts doubt. moto has no CloudTrail to date the rules by.
     fn observe_a_quiet_week(&self) {
         let times = (self.now - 8 * DAY..self.now).step_by(3600);
-        let lines =
-            times.map(|time| format!("2 123456789012 {} - - - - - - - {time} {time} - NODATA\n", self.interface));
-        self.user.save(&format!("quiet/{}-all/0.log", self.interface), &String::from_iter(lines));
+        let interface = &self.interface;
+        let log: String =
+            times.map(|time| format!("2 123456789012 {interface} - - - - - - - {time} {time} - NODATA\n")).collect();
+        self.user.save(&format!("quiet/{interface}-all/0.log"), &log);
         self.user.ok("sgtui flows load quiet --assume-old-rules");
     }
 
     /// Puts these events, each with its age in seconds, into a stream of the log group `flows`.
     fn put_events(&self, stream: &str, events: &[(i64, String)]) {
-        let event =
-            |(ago, line): &(i64, String)| serde_json::json!({"timestamp": (self.now - ago) * 1000, "message": line});
+        let event = |(ago, line): &(i64, String)| json!({"timestamp": (self.now - ago) * 1000, "message": line});
         self.user.save("events.json", &Value::from_iter(events.iter().map(event)).to_string());
         self.user.sh("aws logs create-log-group --log-group-name flows");
         let place = format!("--log-group-name flows --log-stream-name {stream}");
@@ -67,11 +67,8 @@ impl Host {
     }
 
     fn record(&self, port: u16, ago: i64) -> String {
-        format!(
-            "2 123456789012 {} 10.1.2.3 10.0.0.10 50000 {port} 6 1 60 {1} {1} ACCEPT OK",
-            self.interface,
-            self.now - ago
-        )
+        let time = self.now - ago;
+        format!("2 123456789012 {} 10.1.2.3 10.0.0.10 50000 {port} 6 1 60 {time} {time} ACCEPT OK", self.interface)
     }
 
     /// Adds a file to the folder `up`, where AWS would put it.
@@ -91,14 +88,11 @@ impl Host {
 
     /// The verdict and the records of SSH, then of HTTPS.
     fn verdicts(&self) -> String {
-        let rules = self.user.ok("sgtui flows rules group:web dir:in --output json").json();
-        rules
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|rule| format!("{} {}", rule["verdict"].as_str().unwrap(), rule["records"]))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let mut verdicts = Vec::new();
+        for rule in self.user.ok("sgtui flows rules group:web dir:in --output json").rows() {
+            verdicts.push(format!("{} {}", rule["verdict"].as_str().unwrap(), rule["records"]));
+        }
+        verdicts.join(", ")
     }
 }
 
@@ -122,7 +116,9 @@ fn s3_is_found_and_only_the_new_files_of_the_account_and_the_days_are_read() {
         .says("2 new files");
     assert_eq!(host.verdicts(), "used 2, used 1");
     assert_eq!(user.ok("grep -c GetObject requests").out.trim(), "2");
-    user.ok("aws s3 mb s3://paris-archive && aws s3 sync --quiet up s3://paris-archive/old/vpc && aws s3 cp requests s3://paris-archive");
+
+    user.ok("aws s3 mb s3://paris-archive && aws s3 sync --quiet up s3://paris-archive/old/vpc");
+    user.ok("aws s3 cp requests s3://paris-archive");
     user.ok("sgtui flows load s3://paris-archive --since 60d").says("skipped 3 records loaded before");
     user.sh("sgtui flows load s3://paris-logs/nothing").exits(3).says("it holds no logs");
     user.sh("sgtui flows load s3://no-such-bucket").exits(1).says("NoSuchBucket");
@@ -157,12 +153,13 @@ fn no_rule_is_idle_until_a_load_that_failed_is_finished() {
 #[ignore = "needs moto: run tests/run"]
 fn a_log_group_is_read_in_the_format_of_its_flow_log_and_counted_once() {
     let host = Host::new("sa-east-1");
-    let backwards = |line: &str| Vec::from_iter(line.rsplit(' ')).join(" ");
+    let backwards = |line: &str| line.rsplit(' ').collect::<Vec<_>>().join(" ");
     host.put_events("eni", &[20 * 3600, 60].map(|ago| (ago, backwards(&host.record(22, ago)))));
     host.log_to_the_group(&backwards(HEADER));
     host.user.ok("sgtui flows load --since 2d").says("To read from logs:flows");
     let again = host.user.ok("sgtui flows load logs:flows --since 2d --output json").json();
-    assert_eq!((&again["records"], &again["repeated_records"]), (&1.into(), &1.into()));
+    assert_eq!(again["records"], 1);
+    assert_eq!(again["repeated_records"], 1);
     assert_eq!(host.verdicts(), "used 2, idle 0");
 }
 
@@ -200,7 +197,7 @@ fn only_the_days_asked_for_are_fetched_from_firehoses_folders() {
     let host = Host::new("ap-southeast-2");
     for days_ago in [1, 20, 400] {
         let folder = jiff::Timestamp::from_second(host.now - days_ago * DAY).unwrap().strftime("%Y/%m/%d/%H");
-        let line = serde_json::json!({"message": host.record(22, days_ago * DAY)});
+        let line = json!({"message": host.record(22, days_ago * DAY)});
         host.user.save(&format!("up/hose/{folder}/part"), &line.to_string());
     }
     host.user.ok("aws s3 mb s3://sydney-logs && aws s3 sync --quiet up s3://sydney-logs");
@@ -211,10 +208,11 @@ fn only_the_days_asked_for_are_fetched_from_firehoses_folders() {
 fn busy_athena(partition_keys: Value) -> Mock {
     Mock::new(move |request| {
         let reply = if request.contains("GetTableMetadata") {
-            let parameters = serde_json::json!({"projection.day.format": "yyyy/MM/dd"});
-            serde_json::json!({"TableMetadata": {"Name": "flows", "PartitionKeys": partition_keys, "Parameters": parameters}})
+            let parameters = json!({"projection.day.format": "yyyy/MM/dd"});
+            let table = json!({"Name": "flows", "PartitionKeys": partition_keys, "Parameters": parameters});
+            json!({"TableMetadata": table})
         } else {
-            serde_json::json!({"QueryExecutionId": "q-1", "QueryExecution": {"Status": {"State": "RUNNING"}}})
+            json!({"QueryExecutionId": "q-1", "QueryExecution": {"Status": {"State": "RUNNING"}}})
         };
         (200, reply.to_string())
     })
@@ -222,7 +220,7 @@ fn busy_athena(partition_keys: Value) -> Mock {
 
 #[test]
 fn a_query_names_the_tables_partitions_and_stops_with_ctrl_c() {
-    let athena = busy_athena(serde_json::json!([{"Name": "day", "Type": "string"}]));
+    let athena = busy_athena(json!([{"Name": "day", "Type": "string"}]));
     let mut user = User::of_stand_in();
     user.variables.insert("AWS_ENDPOINT_URL_ATHENA", athena.url.clone());
     let mut terminal = user.in_terminal(&["flows", "load", "athena:logs.flows", "--since", "7d", "--yes"]);
@@ -234,7 +232,7 @@ fn a_query_names_the_tables_partitions_and_stops_with_ctrl_c() {
 
 #[test]
 fn a_table_without_partitions_by_date_is_not_scanned_unasked() {
-    let athena = busy_athena(serde_json::json!([]));
+    let athena = busy_athena(json!([]));
     let load = format!("AWS_ENDPOINT_URL_ATHENA={} sgtui flows load athena:logs.flows --yes", athena.url);
     User::of_stand_in().sh(&load).exits(3).says("--partitions none");
     assert_eq!(athena.requests_with("StartQueryExecution"), [""; 0]);
@@ -244,34 +242,55 @@ fn a_table_without_partitions_by_date_is_not_scanned_unasked() {
 #[ignore = "needs moto: run tests/run"]
 fn athena_shows_its_query_and_runs_it_only_with_consent() {
     let host = Host::new("ap-northeast-2");
-    let row = |line: &str| serde_json::json!({"Data": Vec::from_iter(line.split(' ').map(|cell| serde_json::json!({"VarCharValue": cell})))});
+    let row = |line: &str| {
+        let cells: Vec<Value> = line.split(' ').map(|cell| json!({"VarCharValue": cell})).collect();
+        json!({"Data": cells})
+    };
     let rows = [row(&format!("{} records", HEADER.replace('-', "_"))), row(&format!("{} 4112", host.record(22, 60)))];
-    let answer = serde_json::json!({"region": host.user.region, "results": [{"rows": rows, "column_info": []}]});
+    let answer = json!({"region": host.user.region, "results": [{"rows": rows, "column_info": []}]});
     host.user.http("POST /moto-api/static/athena/query-results", &answer.to_string());
     let user = &host.user;
     let load = "sgtui flows load athena:logs.flows";
     user.sh(load).exits(3).says("FROM \"logs\".\"flows\"").says("add --yes");
     user.sh(&format!("{load} --yes --read-only")).exits(3).says("read-only");
     user.in_terminal(&["flows", "load", "athena:logs.flows"]).step("", "[y/N]").step("n\r", "not confirmed");
-    assert_eq!(user.ok("aws athena list-query-executions").json()["QueryExecutionIds"], serde_json::json!([]));
+    assert_eq!(user.ok("aws athena list-query-executions").json()["QueryExecutionIds"], json!([]));
     user.ok(&format!("{load} --yes"));
     assert_eq!(host.verdicts(), "used 4112, idle 0");
 }
 
-/// Saves made-up traffic of the demo as `flows.log`, up to that midnight, and gives the verdicts and the denials once
-/// `load` has run.
-fn judged_after(load: &str, midnight: i64) -> [Value; 2] {
+/// The rows of `flows rules` and of `flows denied`.
+struct Judgement {
+    rules: Vec<Value>,
+    denied: Vec<Value>,
+}
+
+/// Saves made-up traffic of the demo, up to that midnight, as `flows.log`. Then it runs `load`, and asks for the rows.
+fn judged_after(load: &str, midnight: i64) -> Judgement {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
     user.ok(&format!(
         "sgtui --demo snapshot account.json && python3 {TOOLS} simulate account.json flows.log {midnight}"
     ));
     user.ok(load);
-    let lasting = |mut rows: Value| {
-        rows.as_array_mut().unwrap().iter_mut().for_each(|row| _ = row.as_object_mut().unwrap().remove("expires"));
+
+    let rows_of = |command: &str| {
+        let mut rows = user.ok(&format!("sgtui --snapshot account.json flows {command} --output json")).rows();
+        // The demo's expiries depend on when it was first opened.
+        for row in &mut rows {
+            row.as_object_mut().unwrap().remove("expires");
+        }
         rows
     };
-    ["rules", "denied"]
-        .map(|command| lasting(user.ok(&format!("sgtui --snapshot account.json flows {command} --output json")).json()))
+    Judgement { rules: rows_of("rules"), denied: rows_of("denied") }
+}
+
+/// Compares row by row, so that a failure shows only the first row that differs.
+#[track_caller]
+fn assert_same_rows(expected: &[Value], found: &[Value]) {
+    for (expected, found) in expected.iter().zip(found) {
+        assert_eq!(expected, found);
+    }
+    assert_eq!(expected.len(), found.len());
 }
 
 #[track_caller]
@@ -280,16 +299,10 @@ fn assert_judged_as_the_text(load: &str) {
     let expected = judged_after("sgtui --snapshot account.json flows load flows.log --assume-old-rules", midnight);
     let found = judged_after(load, midnight);
     for verdict in ["used", "idle", "unknown"] {
-        assert!(expected[0].as_array().unwrap().iter().any(|rule| rule["verdict"] == verdict));
+        assert!(expected.rules.iter().any(|rule| rule["verdict"] == verdict));
     }
-    for (expected, found) in
-        expected.iter().zip(&found).map(|(one, other)| (one.as_array().unwrap(), other.as_array().unwrap()))
-    {
-        for (expected, found) in expected.iter().zip(found) {
-            assert_eq!(expected, found);
-        }
-        assert_eq!(expected.len(), found.len());
-    }
+    assert_same_rows(&expected.rules, &found.rules);
+    assert_same_rows(&expected.denied, &found.denied);
 }
 
 #[test]

@@ -18,12 +18,12 @@ fn serving(replies: Vec<String>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/meta", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        for (mut stream, reply) in
-            listener.incoming().flatten().zip(replies.iter().chain(std::iter::repeat(replies.last().unwrap())))
-        {
+        for (index, mut stream) in listener.incoming().flatten().enumerate() {
+            let reply = &replies[index.min(replies.len() - 1)];
             let head: Vec<_> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            assert!(head.iter().any(|line| line.starts_with("user-agent: sgtui/")) && !head.concat().contains("AKIA"));
+            assert!(head.iter().any(|line| line.starts_with("user-agent: sgtui/")));
+            assert!(!head.concat().contains("AKIA"));
             let _ = write!(stream, "HTTP/1.1 {}", reply.replacen("\r\n", "\r\nConnection: close\r\n", 1));
         }
     });
@@ -39,7 +39,8 @@ fn from_cron_an_unchanged_source_sends_nothing_and_a_sudden_loss_is_refused() {
     user.ok(&follow);
     user.ok(&follow).says("Nothing to do");
     user.sh(&follow).exits(3).says("mass-removal");
-    assert_eq!((user.writes().len(), user.rules("group:vpn tag:sgtui:follows").len()), (1, 3));
+    assert_eq!(user.writes().len(), 1);
+    assert_eq!(user.rules("group:vpn tag:sgtui:follows").len(), 3);
     assert!(!user.writes()[0].contains("s3cret"));
 }
 
@@ -70,11 +71,8 @@ fn two_colleagues_who_follow_myip_keep_a_rule_each() {
     for user in [&ann, &bob, &bob, &ann] {
         user.ok(follow);
     }
-    let peers: Vec<_> = ann
-        .rules("group:vpn tag:sgtui:follows")
-        .iter()
-        .map(|rule| rule.split(' ').nth(4).unwrap().to_owned())
-        .collect();
+    let rules = ann.rules("group:vpn tag:sgtui:follows");
+    let peers: Vec<&str> = rules.iter().map(|rule| rule.split(' ').nth(4).unwrap()).collect();
     assert_eq!(peers, ["192.0.2.2/32", "203.0.113.77/32"]);
 }
 

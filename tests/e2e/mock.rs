@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
+/// Answers each request with what a function makes of it, and keeps the requests.
 pub struct Mock {
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
@@ -20,11 +21,9 @@ impl Mock {
                 let request = read_request(&stream);
                 let (status, body) = answer(&request);
                 requests.lock().unwrap().push(request);
-                let _ = write!(
-                    stream,
-                    "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-                    body.len()
-                );
+                let head = format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}", body.len());
+                // The client may have gone already.
+                let _ = write!(stream, "{head}\r\n\r\n{body}");
             }
         });
         mock

@@ -8,10 +8,12 @@ pub fn user_in(region: &str) -> User {
 }
 
 impl User {
+    /// Runs `aws ec2` with these arguments, and returns its text.
     pub fn aws(&self, arguments: &str) -> String {
         self.ok(&format!("aws ec2 {arguments} --output text")).out.trim().to_owned()
     }
 
+    /// Creates a security group, and returns its ID.
     pub fn create(&self, name: &str) -> String {
         self.aws(&format!("create-security-group --group-name {name} --description test --query GroupId"))
     }
@@ -28,7 +30,8 @@ impl User {
 
     fn with_three_rules(&self) -> String {
         let group = self.create("web");
-        let ssh = "IpProtocol=tcp,FromPort=22,ToPort=22,IpRanges=[{CidrIp=10.1.0.0/16,Description=ann},{CidrIp=10.2.0.0/16,Description=bob}]";
+        let ranges = "[{CidrIp=10.1.0.0/16,Description=ann},{CidrIp=10.2.0.0/16,Description=bob}]";
+        let ssh = format!("IpProtocol=tcp,FromPort=22,ToPort=22,IpRanges={ranges}");
         let web = "IpProtocol=tcp,FromPort=80,ToPort=80,IpRanges=[{CidrIp=10.0.0.0/8,Description=site}]";
         self.aws(&format!("authorize-security-group-ingress --group-id {group} --ip-permissions '{ssh}' '{web}'"));
         group
@@ -59,26 +62,32 @@ fn the_console_edits_real_groups() {
     ];
     assert_eq!(user.rules_by_cli(&group), expected);
     assert_eq!(user.ok("sgtui plan --output json").json()["calls"], serde_json::json!([]));
-    user.ok("aws ec2 describe-security-groups >cli.json && sgtui diff cli.json --exit-code && sgtui --snapshot cli.json list").says("INC-42").says("no rule IDs");
+    user.ok("aws ec2 describe-security-groups >cli.json");
+    user.ok("sgtui diff cli.json --exit-code && sgtui --snapshot cli.json list").says("INC-42").says("no rule IDs");
+}
+
+/// Stages edits of every kind, sends them with the shell line `send`, and returns the rules that the AWS CLI then sees.
+fn rules_after_sending(region: &str, send: &str) -> Vec<String> {
+    let user = user_in(region);
+    let group = user.with_three_rules();
+    user.ok(r#"sgtui add web 'in icmp 8 10.0.0.0/8, 10.9.0.0/16 "$(touch x) ${y}; *"'"#);
+    user.ok("sgtui add web 'out https 2001:db8::/32'");
+    user.ok("sgtui group create other --description 'file://x'");
+    user.ok(&format!("sgtui edit {} 'in tcp 81 10.0.0.0/8' --tag \"note=it's -x\"", user.rule_id("site")));
+    user.ok(&format!("sgtui edit {} --description 'a & b'", user.rule_id("ann")));
+    user.ok(&format!("sgtui remove {}", user.rule_id("bob")));
+    user.ok(&format!("{send} && sgtui plan --exit-code && ! test -e x"));
+    user.rules_by_cli(&group)
 }
 
 #[test]
 #[ignore = "needs moto: run tests/run"]
 fn the_equivalent_commands_leave_the_same_rules_as_apply() {
-    let results = [("us-west-1", "sgtui apply --yes"), ("us-west-2", "sgtui plan --script >plan.sh && sh plan.sh")].map(|(region, send)| {
-        let user = user_in(region);
-        let group = user.with_three_rules();
-        user.ok(r#"sgtui add web 'in icmp 8 10.0.0.0/8, 10.9.0.0/16 "$(touch x) ${y}; *"' && sgtui add web 'out https 2001:db8::/32' && sgtui group create other --description 'file://x'"#);
-        user.ok(&format!("sgtui edit {} 'in tcp 81 10.0.0.0/8' --tag \"note=it's -x\"", user.rule_id("site")));
-        user.ok(&format!("sgtui edit {} --description 'a & b' && sgtui remove {}", user.rule_id("ann"), user.rule_id("bob")));
-        user.ok(&format!("{send} && sgtui plan --exit-code && ! test -e x"));
-        user.rules_by_cli(&group)
-    });
-    assert_eq!(results[0], results[1]);
-    assert!(
-        results[1].contains(&"False icmp 8 -1 10.0.0.0/8 $(touch x) ${y}; *".to_owned()) && results[1].len() == 6,
-        "{results:?}"
-    );
+    let by_apply = rules_after_sending("us-west-1", "sgtui apply --yes");
+    let by_script = rules_after_sending("us-west-2", "sgtui plan --script >plan.sh && sh plan.sh");
+    assert_eq!(by_apply, by_script);
+    assert!(by_script.contains(&"False icmp 8 -1 10.0.0.0/8 $(touch x) ${y}; *".to_owned()), "{by_script:?}");
+    assert_eq!(by_script.len(), 6, "{by_script:?}");
 }
 
 #[test]
@@ -129,8 +138,10 @@ fn a_change_that_moto_silently_ignores_is_not_confirmed() {
 fn the_life_of_a_prefix_list() {
     let user = user_in("ap-southeast-1");
     user.create("web");
-    user.ok("sgtui prefix-list create offices 192.0.2.0/26 198.51.100.0/26 --size 3 --description 'Lisbon & Porto' && sgtui add web 'in ssh offices' && sgtui apply --yes");
-    let id = user.aws("describe-managed-prefix-lists --filters Name=prefix-list-name,Values=offices --query 'PrefixLists[0].PrefixListId'");
+    user.ok("sgtui prefix-list create offices 192.0.2.0/26 198.51.100.0/26 --size 3 --description 'Lisbon & Porto'");
+    user.ok("sgtui add web 'in ssh offices' && sgtui apply --yes");
+    let describe = "describe-managed-prefix-lists --filters Name=prefix-list-name,Values=offices";
+    let id = user.aws(&format!("{describe} --query 'PrefixLists[0].PrefixListId'"));
     let entries =
         || user.aws(&format!("get-managed-prefix-list-entries --prefix-list-id {id} --query 'sort(Entries[].Cidr)'"));
     user.ok("sgtui replace 192.0.2.0/26 203.0.113.0/26 --lists --apply --yes")
@@ -157,7 +168,8 @@ fn an_interface_is_regrouped_isolated_and_released() {
         "create-network-interface --subnet-id {subnet} --groups {web} --query NetworkInterface.NetworkInterfaceId"
     ));
     let groups = || {
-        user.aws(&format!("describe-network-interfaces --network-interface-ids {eni} --query 'sort(NetworkInterfaces[0].Groups[].GroupName)'"))
+        let query = "sort(NetworkInterfaces[0].Groups[].GroupName)";
+        user.aws(&format!("describe-network-interfaces --network-interface-ids {eni} --query '{query}'"))
     };
     user.ok(&format!(
         "sgtui attach {eni} default && sgtui plan --script >plan.sh && sh plan.sh && sgtui plan --exit-code"
@@ -175,7 +187,8 @@ fn an_address_is_blocked_and_unblocked() {
     let user = user_in("ap-northeast-1");
     user.aws("describe-vpcs");
     let denies = || {
-        user.aws("describe-network-acls --query 'NetworkAcls[].Entries[?RuleNumber<`100`][].[Egress,RuleNumber,CidrBlock||Ipv6CidrBlock]'")
+        let query = "NetworkAcls[].Entries[?RuleNumber<`100`][].[Egress,RuleNumber,CidrBlock||Ipv6CidrBlock]";
+        user.aws(&format!("describe-network-acls --query '{query}'"))
     };
     user.ok("sgtui block 203.0.113.9 --apply --yes");
     user.ok("sgtui block 2001:db8::/48 && sgtui plan --script >plan.sh && sh plan.sh && sgtui plan --exit-code");

@@ -8,8 +8,9 @@ fn every_commands_json_fits_the_schema() {
     let mut compiler = boon::Compiler::new();
     let mut schemas = boon::Schemas::new();
     let document: serde_json::Value = serde_json::from_str(include_str!("../../docs/schema.json")).unwrap();
-    let mut untried: Vec<String> =
-        document["$defs"].as_object().unwrap().keys().filter(|name| **name == name.to_lowercase()).cloned().collect();
+    // The definitions of the commands are in lower case, unlike those of the types that they share.
+    let definitions = document["$defs"].as_object().unwrap().keys();
+    let mut untried: Vec<String> = definitions.filter(|name| **name == name.to_lowercase()).cloned().collect();
     compiler.add_resource("urn:sgtui", document).unwrap();
     user.ok("sgtui snapshot before.json");
     for (definition, command) in [

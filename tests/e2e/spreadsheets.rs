@@ -2,7 +2,7 @@
 
 use crate::support::{Ran, User};
 
-const RULE: &str = "group,direction,protocol,port,cidr";
+const COLUMNS: &str = "group,direction,protocol,port,cidr";
 
 fn plan(user: &User, text: &str) -> Ran {
     user.save("rules.csv", text);
@@ -12,12 +12,10 @@ fn plan(user: &User, text: &str) -> Ran {
 #[track_caller]
 fn changes(user: &User, text: &str) -> Vec<String> {
     let plan = plan(user, text).exits(0).json();
-    let mut changes: Vec<_> = plan["changes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|change| change["summary"].as_str().unwrap().to_owned())
-        .collect();
+    let mut changes = Vec::new();
+    for change in plan["changes"].as_array().unwrap() {
+        changes.push(change["summary"].as_str().unwrap().to_owned());
+    }
     changes.sort();
     changes
 }
@@ -26,7 +24,10 @@ fn changes(user: &User, text: &str) -> Vec<String> {
 fn an_action_column_removes_and_adds_and_then_has_nothing_left_to_do() {
     let user = User::of_stand_in();
     let text = format!(
-        "Action,{RULE}\nREMOVE,vpn,in,udp,500,198.51.100.200\nremove,vpn,in,udp,501,192.0.2.1\nadd,vpn,in,udp,500,198.51.100.0/24\n"
+        "Action,{COLUMNS}\n\
+         REMOVE,vpn,in,udp,500,198.51.100.200\n\
+         remove,vpn,in,udp,501,192.0.2.1\n\
+         add,vpn,in,udp,500,198.51.100.0/24\n"
     );
     assert_eq!(changes(&user, &text), ["+ in udp 500 198.51.100.0/24", "- in udp 500 198.51.100.200/32 \"IKE\""]);
     user.ok("sgtui apply -f rules.csv --yes && sgtui plan -f rules.csv --exit-code");
@@ -65,14 +66,15 @@ fn a_column_that_could_change_a_rows_meaning_is_refused_by_name() {
         ("egress", "true", "both in and out"),
         ("destination", "10.0.0.80", "destination of an inbound rule"),
     ] {
-        plan(&user, &format!("{RULE},{name}\nvpn,in,tcp,22,10.0.0.0/8,{cell}\n")).exits(3).says(named);
+        plan(&user, &format!("{COLUMNS},{name}\nvpn,in,tcp,22,10.0.0.0/8,{cell}\n")).exits(3).says(named);
     }
 }
 
 #[test]
 fn harmless_columns_pass() {
     let text = format!(
-        "{RULE},Ticket,Owner,Change ticket,Notes,#status,Cost centre,enabled,delete,Approved by,Ticket status\nvpn,in,tcp,22,10.0.0.0/8,INC-1,ann,CHG9,remove,denied,42,yes,,bo,Done\n"
+        "{COLUMNS},Ticket,Owner,Change ticket,Notes,#status,Cost centre,enabled,delete,Approved by,Ticket status\n\
+         vpn,in,tcp,22,10.0.0.0/8,INC-1,ann,CHG9,remove,denied,42,yes,,bo,Done\n"
     );
     assert_eq!(changes(&User::of_stand_in(), &text), ["+ in tcp 22 10.0.0.0/8"]);
 }
@@ -90,7 +92,7 @@ fn a_groups_description_never_replaces_a_rules() {
         assert_eq!(changes(&user, &text), [""; 0], "{columns}");
     }
     let late = format!(
-        "{RULE},description\nvpn,in,udp,500,198.51.100.200,Gateways\nvpn,in,udp,4500,198.51.100.200,Gateways\n"
+        "{COLUMNS},description\nvpn,in,udp,500,198.51.100.200,Gateways\nvpn,in,udp,4500,198.51.100.200,Gateways\n"
     );
     assert_eq!(changes(&user, &late), [""; 0]);
     let own =
@@ -118,7 +120,8 @@ fn the_web_consoles_export_gives_each_peer_its_description() {
 
 #[test]
 fn each_of_several_peers_in_a_cell_keeps_its_own_description() {
-    let text = format!("{RULE}\nvpn,in,tcp,22,\"10.7.0.0/16, 10.8.0.0/16 (a, b);10.9.0.0/16 (c :(), 10.10.0.0/16\"\n");
+    let text =
+        format!("{COLUMNS}\nvpn,in,tcp,22,\"10.7.0.0/16, 10.8.0.0/16 (a, b);10.9.0.0/16 (c :(), 10.10.0.0/16\"\n");
     let expected = ["10.10.0.0/16", "10.7.0.0/16", "10.8.0.0/16 \"a, b\"", "10.9.0.0/16 \"c :(\""];
     assert_eq!(changes(&User::of_stand_in(), &text), expected.map(|peer| format!("+ in tcp 22 {peer}")));
 }
@@ -127,9 +130,9 @@ fn each_of_several_peers_in_a_cell_keeps_its_own_description() {
 fn no_row_is_lost_inside_a_quote_or_above_the_header() {
     let user = User::of_stand_in();
     let row = "vpn,in,tcp,22,10.0.0.0/8";
-    plan(&user, &format!("{RULE},notes\n{row},\"open\n{row},next\n")).exits(3).says("rules.csv:2: a quote");
-    plan(&user, &format!("{RULE}\n{row}\n\n{RULE},description\n{row},x\n")).exits(3).says("above the header");
-    let text = format!("Rules,12,by ann\n{RULE},notes\n{row},\"two lines,\nwith one, two, three\"\n");
+    plan(&user, &format!("{COLUMNS},notes\n{row},\"open\n{row},next\n")).exits(3).says("rules.csv:2: a quote");
+    plan(&user, &format!("{COLUMNS}\n{row}\n\n{COLUMNS},description\n{row},x\n")).exits(3).says("above the header");
+    let text = format!("Rules,12,by ann\n{COLUMNS},notes\n{row},\"two lines,\nwith one, two, three\"\n");
     assert_eq!(changes(&user, &text), ["+ in tcp 22 10.0.0.0/8"]);
 }
 
@@ -145,7 +148,7 @@ fn terraforms_columns_and_lists_are_read() {
 #[test]
 fn an_expiry_is_kept_and_a_rule_past_it_is_not_added() {
     let text = format!(
-        "{RULE},expires\nvpn,in,tcp,1,10.0.0.1,2999-01-01T00:00:00Z\nvpn,in,tcp,2,10.0.0.1,2001-01-01T00:00:00Z\n"
+        "{COLUMNS},expires\nvpn,in,tcp,1,10.0.0.1,2999-01-01T00:00:00Z\nvpn,in,tcp,2,10.0.0.1,2001-01-01T00:00:00Z\n"
     );
     assert_eq!(changes(&User::of_stand_in(), &text), ["+ in tcp 1 10.0.0.1/32  until 2999-01-01T00:00:00Z"]);
 }

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 pub const SGTUI: &str = env!("CARGO_BIN_EXE_sgtui");
 
+/// Someone who runs sgtui. Dropping it ends its keepers, and the stand-in that it started.
 pub struct User {
     pub home: TempDir,
     pub endpoint: String,
@@ -22,6 +23,7 @@ pub struct User {
     server: Option<Child>,
 }
 
+/// The exit code and the output of a command that has ended.
 pub struct Ran {
     pub code: i32,
     pub out: String,
@@ -44,8 +46,14 @@ impl Ran {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap()
     }
+
+    /// The output, which must be a JSON array.
+    pub fn rows(&self) -> Vec<Value> {
+        serde_json::from_str(&self.out).unwrap()
+    }
 }
 
+/// Runs a command to its end.
 pub fn finish(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     Ran {
@@ -55,14 +63,25 @@ pub fn finish(command: &mut Command) -> Ran {
     }
 }
 
-/// Waits generously, since a slow machine must not fail a test.
+/// Waits until `holds` is true. The time limit is generous, since a slow machine must not fail a test.
 #[track_caller]
-pub fn eventually(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
+pub fn eventually(failure_message: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "{}", what());
+        assert!(started.elapsed() < Duration::from_secs(60), "{}", failure_message());
         std::thread::sleep(Duration::from_millis(25));
     }
+}
+
+/// A rule of `list --output json` as `in tcp 22 22 PEER description`.
+fn rule_as_text(rule: &Value) -> String {
+    let mut words = Vec::new();
+    for field in ["direction", "protocol", "from_port", "to_port", "peer", "description"] {
+        if !rule[field].is_null() {
+            words.push(rule[field].to_string().replace('"', ""));
+        }
+    }
+    words.join(" ")
 }
 
 impl User {
@@ -107,10 +126,8 @@ impl User {
     }
 
     pub fn configure(&self, more: &str) {
-        self.save(
-            ".config/sgtui/config.toml",
-            &format!("version = 1\nread_back_seconds = 1\nmyip_url = \"{}/myip\"\n{more}", self.endpoint),
-        );
+        let config = format!("version = 1\nread_back_seconds = 1\nmyip_url = \"{}/myip\"\n{more}", self.endpoint);
+        self.save(".config/sgtui/config.toml", &config);
     }
 
     pub fn save(&self, name: &str, text: &str) -> PathBuf {
@@ -128,9 +145,8 @@ impl User {
 
     /// Runs a shell line in which `sgtui` is the binary under test.
     pub fn sh(&self, line: &str) -> Ran {
-        finish(
-            &mut self.command("bash", &["-o", "pipefail", "-c", &format!("sgtui() {{ '{SGTUI}' \"$@\"; }}; {line}")]),
-        )
+        let script = format!("sgtui() {{ '{SGTUI}' \"$@\"; }}; {line}");
+        finish(&mut self.command("bash", &["-o", "pipefail", "-c", &script]))
     }
 
     #[track_caller]
@@ -140,16 +156,8 @@ impl User {
 
     /// The matching rules as `in tcp 22 22 PEER description`.
     pub fn rules(&self, query: &str) -> Vec<String> {
-        let fields = ["direction", "protocol", "from_port", "to_port", "peer", "description"];
-        let text = |rule: &Value| {
-            fields
-                .iter()
-                .filter(|field| !rule[field].is_null())
-                .map(|field| rule[field].to_string().replace('"', ""))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        self.ok(&format!("sgtui list {query} --output json")).json().as_array().unwrap().iter().map(text).collect()
+        let rules = self.ok(&format!("sgtui list {query} --output json")).rows();
+        rules.iter().map(rule_as_text).collect()
     }
 
     pub fn rule_id(&self, query: &str) -> String {
@@ -158,13 +166,11 @@ impl User {
 
     pub fn http(&self, request: &str, body: &str) -> String {
         let mut stream = TcpStream::connect(self.endpoint.trim_start_matches("http://")).unwrap();
-        write!(
-            stream,
-            "{request} HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .unwrap();
-        std::io::read_to_string(stream).unwrap().split_once("\r\n\r\n").unwrap().1.to_owned()
+        let headers = "Host: test\r\nContent-Type: application/json\r\nConnection: close";
+        write!(stream, "{request} HTTP/1.1\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let reply = std::io::read_to_string(stream).unwrap();
+        let (_head, reply_body) = reply.split_once("\r\n\r\n").unwrap();
+        reply_body.to_owned()
     }
 
     pub fn inject(&self, on: &str, kind: impl Into<Value>, times: u32) {
@@ -172,7 +178,7 @@ impl User {
         self.http("POST /faults", &serde_json::json!({"on": on, "kind": kind, "times": times}).to_string());
     }
 
-    /// Only in the account or the region of this name.
+    /// Injects a fault only in the account or the region that `at` names.
     pub fn inject_at(&self, at: &str, on: &str, kind: &str, times: u32) {
         self.http("POST /faults", &serde_json::json!({"at": at, "on": on, "kind": kind, "times": times}).to_string());
     }
@@ -215,8 +221,8 @@ impl User {
     }
 
     pub fn program_in_terminal(&self, program: &str, arguments: &[&str]) -> Terminal {
-        let pair =
-            portable_pty::native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
+        let size = PtySize { rows: 24, cols: 80, ..PtySize::default() };
+        let pair = portable_pty::native_pty_system().openpty(size).unwrap();
         let mut command = CommandBuilder::new(program);
         command.args(arguments);
         command.env_clear();
@@ -225,13 +231,15 @@ impl User {
             command.env(name, value);
         }
         let child = pair.slave.spawn_command(command).unwrap();
+
         let screen = Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0)));
         let mut reader = pair.master.try_clone_reader().unwrap();
         let shared = Arc::downgrade(&screen);
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             // Ends, and lets go of the terminal, at the first output after the screen is dropped.
-            while let (Ok(length @ 1..), Some(screen)) = (reader.read(&mut buffer), shared.upgrade()) {
+            while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                let Some(screen) = shared.upgrade() else { break };
                 screen.lock().unwrap().process(&buffer[..length]);
             }
         });
@@ -251,6 +259,7 @@ impl Drop for User {
     }
 }
 
+/// A program that runs in a pty of 80 by 24, and what it shows there.
 pub struct Terminal {
     pub child: Box<dyn portable_pty::Child + Send + Sync>,
     pub master: Box<dyn MasterPty + Send>,
@@ -263,9 +272,13 @@ impl Terminal {
     #[track_caller]
     pub fn step(&mut self, keys: &str, text: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
-        let contents = || self.screen.lock().unwrap().screen().contents();
-        eventually(|| format!("no {text:?} in\n{}", contents()), || contents().contains(text));
+        eventually(|| format!("no {text:?} in\n{}", self.contents()), || self.contents().contains(text));
         self
+    }
+
+    /// The text on the screen.
+    pub fn contents(&self) -> String {
+        self.screen.lock().unwrap().screen().contents()
     }
 
     pub fn exit_code(&mut self) -> u32 {
@@ -273,8 +286,8 @@ impl Terminal {
     }
 
     pub fn signal(&self, name: &str) {
-        finish(Command::new("bash").args(["-c", &format!("kill -{name} {}", self.child.process_id().unwrap())]))
-            .exits(0);
+        let kill = format!("kill -{name} {}", self.child.process_id().unwrap());
+        finish(Command::new("bash").args(["-c", &kill])).exits(0);
     }
 
     /// Closes the terminal as a lost SSH connection does, and returns the process that was on it.
@@ -283,7 +296,8 @@ impl Terminal {
         drop(screen);
         // The echo wakes the reader, which holds the terminal open too.
         keyboard.write_all(b"x").unwrap();
-        drop((keyboard, master));
+        drop(keyboard);
+        drop(master);
         child
     }
 }

@@ -1,6 +1,16 @@
 //! The real binary in a pty: prompts, signals, crashes and hang-ups.
 
-use crate::support::{SGTUI, User, eventually};
+use crate::support::{SGTUI, Terminal, User, eventually};
+
+fn is_on_alternate_screen(terminal: &Terminal) -> bool {
+    terminal.screen.lock().unwrap().screen().alternate_screen()
+}
+
+/// Whether the terminal reads whole lines, as it does outside raw mode.
+fn is_canonical(terminal: &Terminal) -> bool {
+    let flags = terminal.master.get_termios().unwrap().local_flags;
+    format!("{flags:?}").contains("ICANON")
+}
 
 #[test]
 fn a_kill_in_the_middle_of_an_apply_is_recovered() {
@@ -18,7 +28,8 @@ fn a_kill_in_the_middle_of_an_apply_is_recovered() {
         .step("", "1 staged")
         .step("\x03", "1 edit still staged");
     user.ok("sgtui apply --yes");
-    assert_eq!((user.writes().len(), user.rules("IKE").len()), (2, 1));
+    assert_eq!(user.writes().len(), 2);
+    assert_eq!(user.rules("IKE").len(), 1);
     assert!(user.rules("IKE")[0].starts_with("in udp 500 500 sg-"));
 }
 
@@ -30,7 +41,8 @@ fn a_hang_up_under_confirm_reverts() {
         user.in_terminal(&["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm", "8s"]);
     terminal.step("", "NEW connection").step("", "Action=AuthorizeSecurityGroupIngress").step("", "Type keep");
     assert_eq!(terminal.hang_up().wait().unwrap().exit_code(), 4);
-    assert_eq!((user.writes().len(), user.rules("")), (2, before));
+    assert_eq!(user.writes().len(), 2);
+    assert_eq!(user.rules(""), before);
 }
 
 #[test]
@@ -40,7 +52,8 @@ fn the_consoles_countdown_outlives_its_terminal_and_holds_no_lock() {
     user.ok("sgtui add web 'in ssh app' --apply --yes").says("Run 1 reverts in");
     assert!(child.try_wait().unwrap().is_none());
     user.ok("sgtui confirm");
-    assert_eq!((child.wait().unwrap().exit_code(), user.rules("IKE").len()), (0, 0));
+    assert_eq!(child.wait().unwrap().exit_code(), 0);
+    assert_eq!(user.rules("IKE").len(), 0);
 }
 
 #[test]
@@ -66,11 +79,8 @@ fn the_terminal_is_restored_and_the_next_start_shows_the_cache() {
     eventually(|| "no cache".into(), || user.sh("ls .cache/sgtui/*.json").code == 0);
     terminal.signal("TERM");
     assert_eq!(terminal.exit_code(), 0);
-    eventually(
-        || "still on the alternate screen".into(),
-        || !terminal.screen.lock().unwrap().screen().alternate_screen(),
-    );
-    assert!(format!("{:?}", terminal.master.get_termios().unwrap().local_flags).contains("ICANON"));
+    eventually(|| "still on the alternate screen".into(), || !is_on_alternate_screen(&terminal));
+    assert!(is_canonical(&terminal));
 
     user.inject("any", "hang-before", 1000);
     user.in_terminal(&["vpn"]).step("", "IKE").step("", "old, refreshing").step("q", "").exit_code();
@@ -81,14 +91,11 @@ fn the_console_comes_back_whole_after_ctrl_z_or_a_stop() {
     let user = User::of_stand_in();
     let mut terminal = user.program_in_terminal("bash", &["--norc", "-i"]);
     terminal.step(&format!("{SGTUI} vpn\n"), "overdue").step("\x1a", "Stopped");
-    assert!(!terminal.screen.lock().unwrap().screen().alternate_screen());
+    assert!(!is_on_alternate_screen(&terminal));
     terminal.step("jobs -p > pid; fg\n", "overdue").step("d", "1 staged");
     user.ok("kill -STOP $(cat pid)");
     terminal.step("", "Stopped").step("fg\n", "Inbound");
-    eventually(
-        || "cooked".into(),
-        || !format!("{:?}", terminal.master.get_termios().unwrap().local_flags).contains("ICANON"),
-    );
+    eventually(|| "not back in raw mode".into(), || !is_canonical(&terminal));
     terminal.step("u", "Undone").step("q", "fg").step("exit\n", "").exit_code();
 }
 
@@ -98,7 +105,7 @@ fn ctrl_z_without_a_shell_to_return_to_changes_nothing() {
     let mut terminal = user.in_terminal(&["vpn"]);
     terminal.step("", "overdue").step("\x1a", "");
     // A key that comes while the terminal is being taken back is not the subject here.
-    eventually(|| "deaf".into(), || terminal.step("/", "").screen.lock().unwrap().screen().contents().contains("\n /"));
+    eventually(|| "it takes no keys".into(), || terminal.step("/", "").contents().contains("\n /"));
     assert_eq!(terminal.step("\x03", "").exit_code(), 0);
 }
 
@@ -115,7 +122,7 @@ fn the_c_locale_gets_ascii() {
     user.variables.insert("LANG", "C".to_owned());
     let mut terminal = user.in_terminal(&["payments-platform-prod-ledger-api"]);
     terminal.step("", "overdue").step("", "+ Groups 60 -");
-    assert!(terminal.screen.lock().unwrap().screen().contents().is_ascii());
+    assert!(terminal.contents().is_ascii());
     terminal.step("q", "").exit_code();
 }
 
@@ -137,7 +144,7 @@ fn a_commands_review_opens_with_the_dangers_and_repeats_them_above_the_question(
     assert_eq!(labels, ["danger", "loses", "gains", "affects"]);
     assert!(plan.contains("storefront-1, storefront-2, storefront-3"), "{plan}");
     let mut terminal = user.in_terminal(&["apply"]);
-    let screen = terminal.step("", "Type accept").screen.lock().unwrap().screen().contents();
+    let screen = terminal.step("", "Type accept").contents();
     assert!(screen.split_once("\nPlan ").unwrap().1.contains("danger: app: in tcp 3389"), "{screen}");
     assert_eq!(terminal.step("no\n", "not confirmed").exit_code(), 3);
 }

@@ -5,6 +5,7 @@ use crate::support::User;
 const ALL_BUT_DANGER: &str = "--ignore overdue --ignore wide-range --ignore stale-reference --ignore nearly-full \
     --ignore default-group-rules --ignore covered --ignore unused-group --ignore no-description";
 
+/// The AWS CLI's listing of one group with these `permissions`. `more` holds further fields of the whole listing.
 fn listing(permissions: &str, more: &str) -> String {
     format!(r#"{{"SecurityGroups": [{{"GroupId": "sg-0123abcd", "GroupName": "web", {permissions}}}]{more}}}"#)
 }
@@ -23,14 +24,17 @@ fn a_file_without_rules_is_neither_clean_nor_equal() {
 #[test]
 fn a_listing_that_lacks_something_fails_the_exit_code_only_if_that_could_matter() {
     let user = User::of_stand_in();
-    let of_list = |port| {
-        format!(
-            r#""IpPermissionsEgress": [], "IpPermissions": [{{"IpProtocol": "tcp", "FromPort": {port}, "ToPort": {port}, "PrefixListIds": [{{"PrefixListId": "pl-0123abcd", "Description": "x"}}]}}]"#
-        )
+    let of_list = |port: u16| {
+        let lists = r#"[{"PrefixListId": "pl-0123abcd", "Description": "x"}]"#;
+        let rule =
+            format!(r#"{{"IpProtocol": "tcp", "FromPort": {port}, "ToPort": {port}, "PrefixListIds": {lists}}}"#);
+        format!(r#""IpPermissionsEgress": [], "IpPermissions": [{rule}]"#)
     };
-    const TWO_PEERS: &str = r#", "SecurityGroupRules": [{"GroupId": "sg-0123abcd", "IsEgress": false, "IpProtocol": "-1", "CidrIpv4": "10.0.0.0/24", "CidrIpv6": "::/0", "Description": "x"}]"#;
+    let two_peers = r#", "SecurityGroupRules": [{"GroupId": "sg-0123abcd", "IsEgress": false, "IpProtocol": "-1",
+        "CidrIpv4": "10.0.0.0/24", "CidrIpv6": "::/0", "Description": "x"}]"#;
+    let unknown_field = r#""IpPermissionsEgress": [], "IpPermissions": [{"IpProtocol": "-1", "Cidrs": ["0.0.0.0/0"]}]"#;
     let empty = r#""IpPermissions": [], "IpPermissionsEgress": []"#;
-    for (text, audit, diff) in [
+    for (text, audit_code, diff_code) in [
         (listing(empty, ""), 0, 0),
         (listing(&of_list(443), ""), 0, 3),
         (listing(&of_list(22), ""), 3, 3),
@@ -38,21 +42,13 @@ fn a_listing_that_lacks_something_fails_the_exit_code_only_if_that_could_matter(
         (listing(r#""IpPermissionsEgress": []"#, ""), 3, 3),
         (listing(r#""IpPermissionsEgress": []"#, r#", "SecurityGroupRules": []"#), 3, 3),
         (listing(&of_list(22), "") + &listing(empty, ""), 3, 3),
-        (listing(empty, TWO_PEERS), 5, 0),
-        (
-            listing(
-                r#""IpPermissionsEgress": [], "IpPermissions": [{"IpProtocol": "-1", "Cidrs": ["0.0.0.0/0"]}]"#,
-                "",
-            ),
-            3,
-            3,
-        ),
+        (listing(empty, two_peers), 5, 0),
+        (listing(unknown_field, ""), 3, 3),
         (listing(r#""IpPermissionsEgress": [], "IpPermissions": [{"IpProtocol": "-1"}]"#, ""), 5, 0),
     ] {
         user.save("cli.json", &text);
-        let codes = ["--snapshot cli.json audit", "diff cli.json cli.json"]
-            .map(|line| user.sh(&format!("sgtui {line} --exit-code")).code);
-        assert_eq!(codes, [audit, diff], "{text}");
+        assert_eq!(user.sh("sgtui --snapshot cli.json audit --exit-code").code, audit_code, "{text}");
+        assert_eq!(user.sh("sgtui diff cli.json cli.json --exit-code").code, diff_code, "{text}");
     }
 }
 
@@ -78,7 +74,8 @@ fn a_filtered_list_of_rules_hides_none_that_the_groups_listing_shows() {
 #[test]
 fn entries_that_are_throttled_are_read_again_or_fail_the_exit_code() {
     let user = User::of_stand_in();
-    user.ok("sgtui remove bastion 'in ssh 0.0.0.0/0' && sgtui remove launch-wizard-3 'in tcp 0-1024 ::/0' && sgtui apply --yes");
+    user.ok("sgtui remove bastion 'in ssh 0.0.0.0/0' && sgtui remove launch-wizard-3 'in tcp 0-1024 ::/0'");
+    user.ok("sgtui apply --yes");
     let audit = format!("sgtui audit --exit-code {ALL_BUT_DANGER}");
     user.inject("GetManagedPrefixListEntries", "throttle", 3);
     user.sh(&audit).exits(5).says("windows-admin");
@@ -134,10 +131,8 @@ fn text_that_could_steer_a_terminal_is_escaped_and_reads_back() {
     let rule = r#""IpPermissionsEgress": [], "IpPermissions": [{"IpProtocol": "-1", "IpRanges": [{"CidrIp": "10.0.0.0/8", "Description": "a\u009bb\u202ec"}]}]"#;
     user.save("cli.json", &listing(rule, "").replace("web", r"w\u009b\u202eb"));
     for command in ["export", "export --terraform", "snapshot -", "list --output csv"] {
-        assert!(
-            !user.ok(&format!("sgtui --snapshot cli.json {command}")).out.contains(['\u{9b}', '\u{202e}']),
-            "{command}"
-        );
+        let ran = user.ok(&format!("sgtui --snapshot cli.json {command}"));
+        assert!(!ran.out.contains(['\u{9b}', '\u{202e}']), "{command}");
     }
     user.ok("sgtui --snapshot cli.json export --exact >r.toml && sgtui --snapshot cli.json plan -f r.toml --exit-code");
 }

@@ -13,15 +13,18 @@ use serde_json::json;
 pub const CODE: &str = "493817";
 pub const SECRET: &str = "issued-secret";
 
+/// What the gate has seen, and how a test wants it to behave.
 #[derive(Default)]
 pub struct State {
     /// The key of each request that is not for credentials.
     pub used: Vec<String>,
+    /// How many sessions it has issued.
     pub issued: usize,
     /// How long sessions last, if not as asked.
     pub session_seconds: Option<i64>,
     /// The sessions up to this one are refused as expired.
     pub lapsed: usize,
+    /// How far its clock is ahead. Unless that is 0, it refuses every request.
     pub minutes_ahead: i64,
 }
 
@@ -54,6 +57,11 @@ impl Request {
         self.headers.get(name).map_or("", String::as_str)
     }
 
+    fn is_for_sts(&self) -> bool {
+        self.header("authorization").contains("/sts/")
+    }
+
+    /// The access key ID that it is signed with.
     fn key(&self) -> &str {
         self.header("authorization").split(['=', '/']).nth(1).unwrap_or_default()
     }
@@ -64,16 +72,20 @@ impl Request {
     }
 }
 
-fn refusal(code: &str, is_of_sts: bool) -> (u16, String) {
+/// The temporary credentials that the gate has issued.
+struct IssuedSession {
+    /// The number of the session.
+    token: String,
+    expiry: Timestamp,
+}
+
+fn sts_refusal(code: &str) -> (u16, String) {
+    (400, format!("<ErrorResponse><Error><Code>{code}</Code><Message>refused</Message></Error></ErrorResponse>"))
+}
+
+fn ec2_refusal(code: &str) -> (u16, String) {
     let error = format!("<Error><Code>{code}</Code><Message>refused</Message></Error>");
-    (
-        400,
-        if is_of_sts {
-            format!("<ErrorResponse>{error}</ErrorResponse>")
-        } else {
-            format!("<Response><Errors>{error}</Errors></Response>")
-        },
-    )
+    (400, format!("<Response><Errors>{error}</Errors></Response>"))
 }
 
 impl Gate {
@@ -104,70 +116,86 @@ impl Gate {
         write!(stream, "{head}\r\n\r\n{body}").ok()
     }
 
-    /// The token and the expiry of a new session.
-    fn issue(&self, seconds: i64) -> (String, Timestamp) {
+    fn issue(&self, asked_seconds: i64) -> IssuedSession {
         let mut state = self.state();
         state.issued += 1;
-        (
-            state.issued.to_string(),
-            Timestamp::now() + SignedDuration::from_secs(state.session_seconds.unwrap_or(seconds)),
-        )
+        let seconds = state.session_seconds.unwrap_or(asked_seconds);
+        IssuedSession { token: state.issued.to_string(), expiry: Timestamp::now() + SignedDuration::from_secs(seconds) }
     }
 
     fn answer(&self, request: &Request) -> Option<(u16, String)> {
         let action = request.field("Action").unwrap_or_default();
-        let is_of_sts = request.header("authorization").contains("/sts/");
         if self.state().minutes_ahead != 0 {
-            return Some(refusal(if is_of_sts { "SignatureDoesNotMatch" } else { "RequestExpired" }, is_of_sts));
+            return Some(if request.is_for_sts() {
+                sts_refusal("SignatureDoesNotMatch")
+            } else {
+                ec2_refusal("RequestExpired")
+            });
         }
         if request.path == "/container" {
-            let (token, expiry) = self.issue(3600);
+            let IssuedSession { token, expiry } = self.issue(3600);
             let keys =
                 json!({"AccessKeyId": "CONTAINER", "SecretAccessKey": SECRET, "Token": token, "Expiration": expiry});
             return Some((200, keys.to_string()));
         }
         if request.path.starts_with("/federation/credentials") {
-            let (token, expiry) = self.issue(3600);
+            let IssuedSession { token, expiry } = self.issue(3600);
             let key = format!("SSO.{}.{}", request.field("role_name")?, request.header("x-amz-sso_bearer_token"));
-            let keys = json!({"accessKeyId": key, "secretAccessKey": SECRET, "sessionToken": token, "expiration": expiry.as_millisecond()});
+            let keys = json!({
+                "accessKeyId": key,
+                "secretAccessKey": SECRET,
+                "sessionToken": token,
+                "expiration": expiry.as_millisecond(),
+            });
             return Some((200, json!({"roleCredentials": keys}).to_string()));
         }
         if action.starts_with("AssumeRole") {
             return Some(self.assume(&action, request));
         }
+
         self.state().used.push(request.key().to_owned());
-        if request.header("x-amz-security-token").parse().is_ok_and(|session: usize| session <= self.state().lapsed) {
-            return Some(refusal(if is_of_sts { "ExpiredToken" } else { "RequestExpired" }, is_of_sts));
+        let session_number = request.header("x-amz-security-token").parse::<usize>();
+        if session_number.is_ok_and(|number| number <= self.state().lapsed) {
+            return Some(if request.is_for_sts() {
+                sts_refusal("ExpiredToken")
+            } else {
+                ec2_refusal("RequestExpired")
+            });
         }
+        self.forward(request)
+    }
+
+    /// Passes a request on to the stand-in.
+    fn forward(&self, request: &Request) -> Option<(u16, String)> {
         let mut stream = TcpStream::connect(&self.stand_in).ok()?;
         let head = format!("Host: test\r\nConnection: close\r\nAuthorization: {}", request.header("authorization"));
         write!(stream, "POST / HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n{}", request.body.len(), request.body)
             .ok()?;
         let reply = std::io::read_to_string(stream).ok()?;
-        Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
+        let (head, body) = reply.split_once("\r\n\r\n")?;
+        let status = head.split(' ').nth(1)?.parse().ok()?;
+        Some((status, body.to_owned()))
     }
 
     fn assume(&self, action: &str, request: &Request) -> (u16, String) {
         let role = request.field("RoleArn").unwrap().rsplit('/').next().unwrap().to_owned();
         let has_mfa = request.field("SerialNumber").is_some() && request.field("TokenCode").as_deref() == Some(CODE);
         if role.starts_with("Guarded") && !has_mfa {
-            return refusal("AccessDenied", true);
+            return sts_refusal("AccessDenied");
         }
         // Each client makes up a name of its own where the profile has none.
         let name = request.field("RoleSessionName").filter(|name| !name.contains('-'));
         let asked = ["WebIdentityToken", "ExternalId", "DurationSeconds"].map(|name| request.field(name));
         let parts = [Some(role), Some(request.key().to_owned()), name].into_iter().chain(asked).flatten();
         let key = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".");
-        let (token, expiry) = self.issue(request.field("DurationSeconds").map_or(3600, |text| text.parse().unwrap()));
+
+        let seconds = request.field("DurationSeconds").map_or(3600, |text| text.parse().unwrap());
+        let IssuedSession { token, expiry } = self.issue(seconds);
         let keys = format!(
             "<AccessKeyId>{key}</AccessKeyId><SecretAccessKey>{SECRET}</SecretAccessKey>\
              <SessionToken>{token}</SessionToken><Expiration>{expiry:.3}</Expiration>"
         );
-        (
-            200,
-            format!(
-                "<{action}Response><{action}Result><Credentials>{keys}</Credentials></{action}Result></{action}Response>"
-            ),
-        )
+        let result = format!("<{action}Result><Credentials>{keys}</Credentials></{action}Result>");
+        (200, format!("<{action}Response>{result}</{action}Response>"))
     }
 }

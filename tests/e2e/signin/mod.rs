@@ -36,6 +36,7 @@ impl Visitor {
         Self { user, gate }
     }
 
+    /// Runs sgtui with the profile `p`, answers its question for the MFA code, and waits for the text `then`.
     fn type_the_code(&self, arguments: &[&str], then: &str) -> crate::support::Terminal {
         let mut terminal = self.user.in_terminal(&[&["--profile", "p"], arguments].concat());
         terminal.step("", "MFA code").step(&format!("{CODE}\r"), then);
@@ -114,7 +115,8 @@ fn a_revert_goes_on_with_the_mfa_session_and_asks_nobody() {
     let visitor = Visitor::with_config(&format!("{GUARDED}duration_seconds = 900"));
     let arguments = ["add", "vpn", "in ssh app", "--apply", "--yes", "--confirm", "1s"];
     assert_eq!(visitor.type_the_code(&arguments, "was reverted").exit_code(), 4);
-    assert_eq!((visitor.user.writes().len(), visitor.gate.state().issued), (2, 1));
+    assert_eq!(visitor.user.writes().len(), 2);
+    assert_eq!(visitor.gate.state().issued, 1);
 }
 
 #[test]
@@ -135,7 +137,11 @@ fn a_helper_that_prompts_gets_the_terminal_from_a_command_and_from_the_console()
         let visitor = Visitor::with_config("[default]\ncredential_process = ./helper ask");
         let mut terminal = visitor.user.in_terminal(arguments);
         terminal.step("", "Passphrase:").step("dq:typed\r", then);
-        assert_eq!(if arguments.len() == 1 { terminal.step("q", "") } else { &mut terminal }.exit_code(), 0);
+        let is_console = arguments.len() == 1;
+        if is_console {
+            terminal.step("q", "");
+        }
+        assert_eq!(terminal.exit_code(), 0);
         assert!(visitor.gate.state().used.iter().all(|key| key == "dq:typed"));
     }
 }
@@ -167,7 +173,8 @@ fn the_endpoint_flag_has_no_say_in_assuming_a_role() {
     let visitor = Visitor::with_config("[default]\nrole_arn = arn:aws:iam::1:role/A\ncredential_source = EcsContainer");
     visitor.user.ok(&format!("sgtui groups --endpoint-url {}", visitor.user.endpoint));
     let state = visitor.gate.state();
-    assert_eq!((state.issued, state.used.len()), (2, 0));
+    assert_eq!(state.issued, 2);
+    assert_eq!(state.used.len(), 0);
 }
 
 #[test]
@@ -181,7 +188,8 @@ fn the_profiles_ca_bundle_is_trusted() {
     let mut server =
         user.program_in_terminal("moto_server", &["-H", "127.0.0.1", "-p", &port, "-c", "ca.pem", "-k", "key.pem"]);
     server.step("", "Running on");
-    let [without, with] = ["sgtui groups", "AWS_PROFILE=trusting sgtui groups"].map(|line| user.sh(line));
+    let without = user.sh("sgtui groups");
+    let with = user.sh("AWS_PROFILE=trusting sgtui groups");
     server.child.kill().unwrap();
     without.exits(1).says("certificate");
     with.exits(0).says("default");

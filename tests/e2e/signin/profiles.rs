@@ -127,6 +127,7 @@ fn half_a_profile_never_becomes_the_machines_role() {
         ("[profile p]\nsource_profile = base", "has source_profile"),
         ("[profile p]\nsso_session = corp", "has sso_session"),
     ] {
-        assert!(outcome(&case(files, FLAG, Err(cause)), "sgtui groups").unwrap_err().contains(cause), "{files}");
+        let message = outcome(&case(files, FLAG, Err(cause)), "sgtui groups").unwrap_err();
+        assert!(message.contains(cause), "{files}");
     }
 }
