@@ -6,22 +6,26 @@ use std::collections::BTreeMap;
 /// Keys are in lower case. A value that starts with a line break holds settings of its own.
 pub type Section = BTreeMap<String, String>;
 
-/// Its keys hold in every other section of the file.
-const SHARED: &str = "DEFAULT";
+/// The keys of this section apply to every other section of the file.
+const DEFAULT_SECTION: &str = "DEFAULT";
 
 /// The sections in order, or the line that is wrong and why. No message repeats a value, which may be a secret.
 pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
     let mut sections: Vec<(String, Section)> = Vec::new();
     // A line that is indented further than the last key goes on with that key's value.
     let mut last_key: Option<(String, usize)> = None;
-    for (number, whole) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-        let line = whole.trim();
-        let indent = whole.len() - whole.trim_start().len();
+    for (number, raw_line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        let line = raw_line.trim();
+        let indent = raw_line.len() - raw_line.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }
-        let continued = last_key.as_ref().filter(|(_, own)| indent > *own);
-        if let Some(value) = continued.and_then(|(key, _)| sections.last_mut()?.1.get_mut(key)) {
+
+        if let Some((key, key_indent)) = &last_key
+            && indent > *key_indent
+            && let Some((_, section)) = sections.last_mut()
+            && let Some(value) = section.get_mut(key)
+        {
             value.extend(["\n", line]);
         } else if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             if sections.iter().any(|(other, _)| other == name) {
@@ -41,6 +45,16 @@ pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
             last_key = Some((key, indent));
         }
     }
-    let shared: Section = sections.extract_if(.., |(name, _)| name == SHARED).flat_map(|(_, keys)| keys).collect();
-    Ok(sections.into_iter().map(|(name, own)| (name, shared.clone().into_iter().chain(own).collect())).collect())
+    Ok(with_defaults(sections))
+}
+
+fn with_defaults(mut sections: Vec<(String, Section)>) -> Vec<(String, Section)> {
+    let Some(index) = sections.iter().position(|(name, _)| name == DEFAULT_SECTION) else { return sections };
+    let (_, defaults) = sections.remove(index);
+    for (_, section) in &mut sections {
+        for (key, value) in &defaults {
+            section.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+    }
+    sections
 }

@@ -1,4 +1,4 @@
-//! Follows a recipe once.
+//! Gets one set of credentials from the source that a profile names.
 
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -25,7 +25,7 @@ use crate::model::{AwsError, ErrorKind};
 /// The AWS CLI takes a cached session with less than this left for expired.
 const SHORTEST_CACHED: SignedDuration = SignedDuration::from_mins(15);
 
-/// What the credentials that are asked for must be like.
+/// The conditions that new credentials must meet.
 #[derive(Clone, Debug, Default)]
 pub struct Demand {
     pub lasting: SignedDuration,
@@ -33,10 +33,11 @@ pub struct Demand {
     pub other_than: Option<Keys>,
 }
 
+/// Everything that it takes to get credentials from one source.
 #[derive(Debug)]
 pub struct Issuer {
     pub recipe: Recipe,
-    /// Of a role.
+    /// For a role, the sign-in from which it is assumed.
     pub source: Option<Arc<SignIn>>,
     /// As for the AWS CLI, `--endpoint-url` has no say in signing in.
     pub config: SdkConfig,
@@ -50,9 +51,9 @@ fn session_name(given: Option<&String>) -> String {
 
 impl Issuer {
     pub async fn issue(&self, demand: Demand) -> Result<Issued, AwsError> {
-        let mut shared = ProviderConfig::without_region().with_region(self.config.region().cloned());
+        let mut provider_config = ProviderConfig::without_region().with_region(self.config.region().cloned());
         if let Some(http) = self.config.http_client() {
-            shared = shared.with_http_client(http);
+            provider_config = provider_config.with_http_client(http);
         }
         let issued = match &self.recipe {
             Recipe::Keys(keys, _) => Issued { keys: keys.clone(), expiry: None },
@@ -72,19 +73,28 @@ impl Issuer {
                 self.ask_sts("AssumeRoleWithWebIdentity", request.send(), |reply| reply.credentials).await?
             }
             Recipe::Sso(sso) => {
-                let mut provider = SsoCredentialsProvider::builder().configure(&shared).start_url(&sso.start_url);
+                let mut provider =
+                    SsoCredentialsProvider::builder().configure(&provider_config).start_url(&sso.start_url);
                 provider.set_session_name(sso.session.clone());
                 let provider = provider.region(Region::new(sso.region.clone())).account_id(&sso.account);
                 // The SDK renews the session's token in its file with no lock, so the first profile goes alone.
-                let mut begun = self.prompts.sso_sessions.lock().await;
-                let _alone = begun.insert(sso.start_url.clone()).then_some(begun);
-                self.ask(provider.role_name(&sso.role).build()).await?
+                let mut start_urls = self.prompts.sso_sessions.lock().await;
+                let is_first = start_urls.insert(sso.start_url.clone());
+                if !is_first {
+                    drop(start_urls);
+                }
+                self.ask_provider(provider.role_name(&sso.role).build()).await?
             }
             Recipe::Login { session, .. } => {
-                self.ask(LoginCredentialsProvider::builder(session).configure(&shared).build()).await?
+                self.ask_provider(LoginCredentialsProvider::builder(session).configure(&provider_config).build())
+                    .await?
             }
-            Recipe::Container => self.ask(EcsCredentialsProvider::builder().configure(&shared).build()).await?,
-            Recipe::Instance => self.ask(ImdsCredentialsProvider::builder().configure(&shared).build()).await?,
+            Recipe::Container => {
+                self.ask_provider(EcsCredentialsProvider::builder().configure(&provider_config).build()).await?
+            }
+            Recipe::Instance => {
+                self.ask_provider(ImdsCredentialsProvider::builder().configure(&provider_config).build()).await?
+            }
         };
         if !issued.lasts(SignedDuration::ZERO) {
             return Err(self.failed("its credentials have expired already, unless this machine's clock is wrong"));
@@ -96,7 +106,7 @@ impl Issuer {
         AwsError::new(ErrorKind::Credentials, format!("cannot sign in with {}: {cause}", self.recipe))
     }
 
-    async fn ask(&self, provider: impl ProvideCredentials) -> Result<Issued, AwsError> {
+    async fn ask_provider(&self, provider: impl ProvideCredentials) -> Result<Issued, AwsError> {
         let remedy = self.recipe.remedy();
         let found = provider.provide_credentials().await.map_err(|error| match error {
             CredentialsError::CredentialsNotLoaded(_) if self.recipe == Recipe::Instance => {
@@ -113,28 +123,22 @@ impl Issuer {
     async fn sts_of_source(&self) -> Result<aws_sdk_sts::Client, AwsError> {
         let source = self.source.as_ref().ok_or_else(|| self.failed("it has no source"))?;
         let keys = source.keys(SignedDuration::ZERO).await?.keys.credentials(None);
-        Ok(aws_sdk_sts::Client::from_conf(
-            aws_sdk_sts::config::Builder::from(&self.config).credentials_provider(keys).build(),
-        ))
+        let config = aws_sdk_sts::config::Builder::from(&self.config).credentials_provider(keys).build();
+        Ok(aws_sdk_sts::Client::from_conf(config))
     }
 
     async fn assume(&self, role: &Role, demand: Demand) -> Result<Issued, AwsError> {
-        let will_do = |cached: &Issued| {
+        let is_usable = |cached: &Issued| {
             cached.lasts(demand.lasting.max(SHORTEST_CACHED)) && demand.other_than.as_ref() != Some(&cached.keys)
         };
-        if let Some(cached) = role_cache::load(role).filter(will_do) {
+        if let Some(cached) = role_cache::load(role).filter(is_usable) {
             return Ok(cached);
         }
         // The source goes first, since its own prompt could outlast the code.
         let sts = self.sts_of_source().await?;
         let code = match &role.mfa_device {
             None => None,
-            Some(device) => Some(self.prompts.code(&role.profile, device).await.map_err(|cause| {
-                AwsError::new(
-                    ErrorKind::Credentials,
-                    format!("profile {} needs an MFA code, and {cause}", role.profile),
-                )
-            })?),
+            Some(device) => Some(self.mfa_code(&role.profile, device).await?),
         };
         let request = sts
             .assume_role()
@@ -150,6 +154,12 @@ impl Issuer {
         Ok(issued)
     }
 
+    async fn mfa_code(&self, profile: &str, device: &str) -> Result<String, AwsError> {
+        self.prompts.code(profile, device).await.map_err(|cause| {
+            AwsError::new(ErrorKind::Credentials, format!("profile {profile} needs an MFA code, and {cause}"))
+        })
+    }
+
     async fn ask_sts<O, E: std::error::Error + ProvideErrorMetadata + 'static>(
         &self,
         action: &str,
@@ -159,15 +169,13 @@ impl Issuer {
         let started = Instant::now();
         let caller = Caller { place: "STS".to_owned(), remedy: self.recipe.remedy() };
         let reply = Box::pin(request).await.map_err(|error| explain(&caller, action, &error));
-        self.log.record(
-            action,
-            &reply.as_ref().map_or_else(AwsError::brief, |_| "ok".into()),
-            started.elapsed(),
-            None,
-            None,
-        );
-        let found = credentials(reply.map_err(|error| self.failed(&error.message))?);
-        let found = found.ok_or_else(|| self.failed("STS gave no credentials"))?;
+        match &reply {
+            Ok(_) => self.log.record(action, "ok", started.elapsed(), None, None),
+            Err(error) => self.log.record(action, &error.brief(), started.elapsed(), None, None),
+        }
+
+        let output = reply.map_err(|error| self.failed(&error.message))?;
+        let found = credentials(output).ok_or_else(|| self.failed("STS gave no credentials"))?;
         let keys = Keys { id: found.access_key_id, secret: found.secret_access_key, token: Some(found.session_token) };
         Ok(Issued { keys, expiry: Timestamp::from_second(found.expiration.secs()).ok() })
     }

@@ -20,6 +20,7 @@ const FOR_THE_SDK: [&str; 8] = [
     "ec2_metadata_service_endpoint_mode",
 ];
 
+/// One profile's sections in the config file and in the credentials file.
 #[derive(Clone, Default)]
 pub struct Profile {
     pub name: String,
@@ -37,39 +38,63 @@ impl Profile {
     }
 }
 
+/// Everything in those two files.
 #[derive(Default)]
 pub struct Profiles {
     profiles: BTreeMap<String, Profile>,
     pub sso_sessions: BTreeMap<String, Section>,
     services: BTreeMap<String, Section>,
-    /// The sections of the config file that mean nothing.
+    /// The sections of the config file that lack a prefix such as `profile`. The AWS CLI ignores them.
     unprefixed: Vec<String>,
 }
 
+/// An environment variable, unless it is empty.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Expands a leading `~/`.
 pub fn in_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+    if let Some(rest) = path.strip_prefix("~/")
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
+    }
+    PathBuf::from(path)
 }
 
 /// The AWS CLI expands `$NAME` and `${NAME}` in the paths of its files.
 fn with_variables(path: &str) -> String {
     let mut parts = path.split('$');
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |done, part| {
-        let bare = || part.split_at(part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len()));
-        let (name, rest) = part.strip_prefix('{').and_then(|braced| braced.split_once('}')).unwrap_or_else(bare);
-        done + &std::env::var(name).map_or_else(|_| format!("${part}"), |value| value + rest)
-    })
+    let mut expanded = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (name, rest) = split_variable_name(part);
+        match std::env::var(name) {
+            Ok(value) => expanded.extend([value.as_str(), rest]),
+            Err(_) => expanded.extend(["$", part]),
+        }
+    }
+    expanded
+}
+
+/// Splits the text after a `$` into the name of the variable and what follows it.
+fn split_variable_name(text: &str) -> (&str, &str) {
+    if let Some(braced) = text.strip_prefix('{')
+        && let Some((name, rest)) = braced.split_once('}')
+    {
+        return (name, rest);
+    }
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
+    text.split_at(end)
 }
 
 pub(super) fn sections(variable_name: &str, usual: &str) -> Result<Vec<(String, Section)>, Problem> {
     let path = in_home(&with_variables(variable(variable_name).as_deref().unwrap_or(usual)));
     match std::fs::read(&path) {
-        Ok(bytes) => ini::parse(&encoding_rs::UTF_8.decode(&bytes).0)
-            .map_err(|(line, cause)| Problem::new(format!("{}:{line}: {cause}", path.display()))),
+        Ok(bytes) => {
+            let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            ini::parse(&text).map_err(|(line, cause)| Problem::new(format!("{}:{line}: {cause}", path.display())))
+        }
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
         Err(error) => refuse!("cannot read {}: {error}", path.display()),
     }
@@ -82,8 +107,12 @@ impl Profiles {
             match &shlex::split(&header).unwrap_or_default()[..] {
                 [name] if header == "default" => found.entry(name).config = section,
                 [kind, name] if kind.starts_with("profile") => found.entry(name).config = section,
-                [kind, name] if kind == "sso-session" => _ = found.sso_sessions.insert(name.clone(), section),
-                [kind, name] if kind == "services" => _ = found.services.insert(name.clone(), section),
+                [kind, name] if kind == "sso-session" => {
+                    found.sso_sessions.insert(name.clone(), section);
+                }
+                [kind, name] if kind == "services" => {
+                    found.services.insert(name.clone(), section);
+                }
                 _ => found.unprefixed.push(header),
             }
         }
@@ -102,28 +131,37 @@ impl Profiles {
     }
 
     pub fn named(&self, name: &str) -> Result<&Profile, Problem> {
-        let hint = || match self.unprefixed.iter().any(|header| header == name) {
-            true => format!("; in the config file its section must be [profile {name}]"),
-            false => suggestion(name, self.names()),
+        if let Some(profile) = self.profiles.get(name) {
+            return Ok(profile);
+        }
+        let hint = if self.unprefixed.iter().any(|header| header == name) {
+            format!("; in the config file its section must be [profile {name}]")
+        } else {
+            suggestion(name, self.names())
         };
-        let missing = || Problem::new(format!("there is no AWS profile {name}{}", hint()));
-        self.profiles.get(name).ok_or_else(missing)
+        refuse!("there is no AWS profile {name}{hint}")
     }
 
     /// The default profile need not exist, unless it is asked for by name.
     pub fn chosen(&self, name: Option<&str>) -> Result<Profile, Problem> {
-        let blank = || Profile { name: "default".to_owned(), ..Profile::default() };
-        name.map_or_else(
-            || Ok(self.named("default").cloned().unwrap_or_else(|_| blank())),
-            |name| self.named(name).cloned(),
-        )
+        if let Some(name) = name {
+            return self.named(name).cloned();
+        }
+        match self.profiles.get("default") {
+            Some(profile) => Ok(profile.clone()),
+            None => Ok(Profile { name: "default".to_owned(), ..Profile::default() }),
+        }
     }
 
     /// A config file that the SDK can read, whose default profile has this one's region and endpoints.
     pub fn for_the_sdk(&self, profile: &Profile) -> String {
         let setting = |key: &str, value: &str| format!("{key} = {}\n", value.replace('\n', "\n  "));
         let mut text = "[default]\n".to_owned();
-        text.extend(FOR_THE_SDK.iter().filter_map(|key| Some(setting(key, profile.get(key)?))));
+        for key in FOR_THE_SDK {
+            if let Some(value) = profile.get(key) {
+                text += &setting(key, value);
+            }
+        }
         if let Some((name, services)) = profile.get("services").and_then(|name| self.services.get_key_value(name)) {
             text += &format!("[services {name}]\n");
             text.extend(services.iter().map(|(key, value)| setting(key, value)));

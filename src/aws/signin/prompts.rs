@@ -9,7 +9,7 @@ use crate::model::text::{is_mfa_code, printable};
 
 const TYPING_ATTEMPTS: usize = 3;
 
-/// What the console is asked, since it has the terminal.
+/// A request to the console, which has the terminal and so must do the prompting.
 #[derive(Debug)]
 pub enum Need {
     /// Dropping `answer` declines.
@@ -18,6 +18,7 @@ pub enum Need {
     Terminal { lent: oneshot::Sender<()>, returned: oneshot::Receiver<()> },
 }
 
+/// Asks for MFA codes and lends the terminal to credential helpers, directly or through the console.
 #[derive(Debug, Default)]
 pub struct Prompts {
     console: OnceLock<mpsc::UnboundedSender<Need>>,
@@ -26,7 +27,7 @@ pub struct Prompts {
     pub(super) sso_sessions: Mutex<std::collections::HashSet<String>>,
 }
 
-/// The terminal is a helper's for as long as this lives.
+/// A credential helper has the terminal for as long as this lives.
 pub struct Loan<'a> {
     _returned: oneshot::Sender<()>,
     _turn: MutexGuard<'a, ()>,
@@ -54,13 +55,13 @@ impl Prompts {
         turn
     }
 
-    fn has_person(&self) -> bool {
+    fn can_prompt(&self) -> bool {
         self.console.get().is_some() || std::io::stdin().is_terminal() || std::io::stderr().is_terminal()
     }
 
-    /// The error says why there is none.
+    /// Asks for an MFA code. The error says why there is none.
     pub(super) async fn code(&self, profile: &str, device: &str) -> Result<String, &'static str> {
-        if !self.has_person() {
+        if !self.can_prompt() {
             return Err("there is no terminal to ask on. Sign in on a terminal first, with sgtui or the AWS CLI");
         }
         let _turn = self.take_turn().await;
@@ -70,26 +71,39 @@ impl Prompts {
             code.await.ok()
         } else {
             let question = printable(&format!("MFA code for profile {profile} ({device}): ")).into_owned();
-            let ask = move |attempt| {
-                let hint = if attempt == 0 { "" } else { "A code has six digits.\n" };
-                rpassword::prompt_password(format!("{hint}{question}")).ok().filter(|typed| !typed.is_empty())
-            };
-            let typed = move || (0..TYPING_ATTEMPTS).map_while(ask).find(|typed| is_mfa_code(typed));
-            tokio::task::spawn_blocking(typed).await.ok().flatten()
+            tokio::task::spawn_blocking(move || read_code_from_terminal(&question)).await.ok().flatten()
         };
         code.map(|code| code.replace(' ', "")).ok_or("none was given")
     }
 
-    /// `None` if there is no terminal.
+    /// Lends the terminal to a credential helper. `None` if there is no terminal.
     pub(super) async fn lend(&self) -> Option<Loan<'_>> {
-        if !self.has_person() {
+        if !self.can_prompt() {
             return None;
         }
-        let _turn = self.take_turn().await;
-        let (lent, is_lent) = oneshot::channel();
-        let (_returned, returned) = oneshot::channel();
-        drop(self.console.get().map(|console| console.send(Need::Terminal { lent, returned })));
-        let _ = is_lent.await;
-        Some(Loan { _returned, _turn })
+        let turn = self.take_turn().await;
+        let (on_return, returned) = oneshot::channel();
+        if let Some(console) = self.console.get() {
+            let (lent, is_lent) = oneshot::channel();
+            // The console drops `lent` once it has left the terminal. If it has ended, the failed send drops it.
+            let _ = console.send(Need::Terminal { lent, returned });
+            let _ = is_lent.await;
+        }
+        Some(Loan { _returned: on_return, _turn: turn })
     }
+}
+
+/// An empty answer declines.
+fn read_code_from_terminal(question: &str) -> Option<String> {
+    for attempt in 0..TYPING_ATTEMPTS {
+        let hint = if attempt == 0 { "" } else { "A code has six digits.\n" };
+        let typed = rpassword::prompt_password(format!("{hint}{question}")).ok()?;
+        if typed.is_empty() {
+            return None;
+        }
+        if is_mfa_code(&typed) {
+            return Some(typed);
+        }
+    }
+    None
 }

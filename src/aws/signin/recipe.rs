@@ -7,8 +7,9 @@ use super::profiles::{Profile, Profiles, sections, variable};
 use crate::aws::Keys;
 use crate::model::{Problem, refuse};
 
-/// A profile with a key like one of these means some identity of its own, and never the machine's.
-const SIGNS_OF_AN_IDENTITY: [&str; 14] = [
+/// A profile with one of these keys, or a misspelling of one, is meant to have credentials of its own. It must not fall
+/// back on the machine's.
+const IDENTITY_KEYS: [&str; 14] = [
     "aws_access_key_id",
     "aws_secret_access_key",
     "role_arn",
@@ -25,6 +26,7 @@ const SIGNS_OF_AN_IDENTITY: [&str; 14] = [
     "login_session",
 ];
 
+/// A source of credentials, with the settings that it needs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Recipe {
     /// With the profile that holds them, unless the environment does.
@@ -54,6 +56,7 @@ pub enum Recipe {
     Instance,
 }
 
+/// A role that a profile assumes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Role {
     pub profile: String,
@@ -65,6 +68,7 @@ pub struct Role {
     pub seconds: Option<i32>,
 }
 
+/// The IAM Identity Center settings of a profile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sso {
     pub profile: String,
@@ -112,18 +116,24 @@ impl Recipe {
     pub fn choose(profiles: &Profiles, profile: &Profile, is_from_flag: bool) -> Result<Self, Problem> {
         let found = if environment_wins(profile, is_from_flag) {
             let setting = |name: &str, key| variable(name).or(profile.get(key).map(str::to_owned));
-            keys_in_environment()?.map_or_else(|| web_identity(setting), |keys| Ok(Some(keys)))?
+            match keys_in_environment()? {
+                Some(keys) => Some(keys),
+                None => web_identity(setting)?,
+            }
         } else if assumes_role(profile) {
             Some(role(profiles, profile, &[])?)
         } else if profile.get("role_arn").is_none() && profile.keys().any(|key| key == "role_arn") {
             refuse!("the role_arn of profile {} is empty", profile.name);
         } else {
-            own(profiles, profile)?
+            own_credentials(profiles, profile)?
         };
-        found.map_or_else(|| of_machine(profile), Ok)
+        match found {
+            Some(recipe) => Ok(recipe),
+            None => machine_credentials(profile),
+        }
     }
 
-    /// What the roles, if there are any, start from.
+    /// The source at the start of the chain of roles.
     fn root(&self) -> &Self {
         match self {
             Self::Role(role) => role.source.root(),
@@ -186,27 +196,8 @@ fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe
     let source = match (profile.get("source_profile"), profile.get("credential_source")) {
         (Some(_), Some(_)) => refuse!("profile {name} has both source_profile and credential_source; keep one"),
         (None, None) => refuse!("profile {name} has role_arn, but neither source_profile nor credential_source"),
-        (None, Some(source)) => match source.to_lowercase().as_str() {
-            "environment" => keys_in_environment()?.ok_or_else(|| {
-                Problem::new(format!("profile {name} starts from keys in the environment, and there are none"))
-            })?,
-            "ecscontainer" => Recipe::Container,
-            "ec2instancemetadata" => Recipe::Instance,
-            _ => refuse!("profile {name}: credential_source is Environment, Ec2InstanceMetadata or EcsContainer"),
-        },
-        (Some(source), None) => {
-            let source = profiles.named(source).map_err(|problem| problem.at(format!("source_profile of {name}")))?;
-            let has_keys = source.get("aws_access_key_id").or(source.get("aws_secret_access_key")).is_some();
-            if above.contains(&source.name.as_str()) || (source.name == name && !has_keys) {
-                refuse!("the source_profile of {name} leads round in a circle");
-            } else if assumes_role(source) && !has_keys {
-                role(profiles, source, &[above, &[name]].concat())?
-            } else {
-                let empty =
-                    || Problem::new(format!("profile {}, the source of {name}, has no credentials", source.name));
-                own(profiles, source)?.ok_or_else(empty)?
-            }
-        }
+        (None, Some(source)) => credential_source(source, name)?,
+        (Some(source), None) => source_profile(profiles, source, name, above)?,
     };
     Ok(Recipe::Role(Box::new(Role {
         profile: name.to_owned(),
@@ -220,19 +211,55 @@ fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe
     })))
 }
 
+/// What the `credential_source` of the profile `name` stands for.
+fn credential_source(source: &str, name: &str) -> Result<Recipe, Problem> {
+    match source.to_lowercase().as_str() {
+        "environment" => match keys_in_environment()? {
+            Some(keys) => Ok(keys),
+            None => refuse!("profile {name} starts from keys in the environment, and there are none"),
+        },
+        "ecscontainer" => Ok(Recipe::Container),
+        "ec2instancemetadata" => Ok(Recipe::Instance),
+        _ => refuse!("profile {name}: credential_source is Environment, Ec2InstanceMetadata or EcsContainer"),
+    }
+}
+
+/// The credentials of the `source_profile` of the profile `name`.
+fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str]) -> Result<Recipe, Problem> {
+    let source = profiles.named(source).map_err(|problem| problem.at(format!("source_profile of {name}")))?;
+    let has_keys = source.get("aws_access_key_id").is_some() || source.get("aws_secret_access_key").is_some();
+    if above.contains(&source.name.as_str()) || (source.name == name && !has_keys) {
+        refuse!("the source_profile of {name} leads round in a circle");
+    }
+    if assumes_role(source) && !has_keys {
+        return role(profiles, source, &[above, &[name]].concat());
+    }
+    match own_credentials(profiles, source)? {
+        Some(recipe) => Ok(recipe),
+        None => refuse!("profile {}, the source of {name}, has no credentials", source.name),
+    }
+}
+
 /// The credentials of a profile, leaving aside its role. The order is the AWS CLI's.
-fn own(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem> {
-    let name = || profile.name.clone();
+fn own_credentials(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem> {
+    let name = &profile.name;
     let get = |key: &str| profile.get(key).map(str::to_owned);
-    let sources: [&dyn Fn() -> Result<Option<Recipe>, Problem>; 6] = [
-        &|| web_identity(|_, key| get(key)).map_err(|problem| problem.at(format!("profile {}", name()))),
-        &|| sso(profiles, profile),
-        &|| keys_in(&profile.credentials, profile),
-        &|| Ok(get("login_session").map(|session| Recipe::Login { profile: name(), session })),
-        &|| Ok(get("credential_process").map(|command| Recipe::Helper { profile: name(), command })),
-        &|| keys_in(&profile.config, profile),
-    ];
-    sources.into_iter().find_map(|source| source().transpose()).transpose()
+    if let Some(recipe) = web_identity(|_, key| get(key)).map_err(|problem| problem.at(format!("profile {name}")))? {
+        return Ok(Some(recipe));
+    }
+    if let Some(recipe) = sso(profiles, profile)? {
+        return Ok(Some(recipe));
+    }
+    if let Some(recipe) = keys_in(&profile.credentials, profile)? {
+        return Ok(Some(recipe));
+    }
+    if let Some(session) = get("login_session") {
+        return Ok(Some(Recipe::Login { profile: name.clone(), session }));
+    }
+    if let Some(command) = get("credential_process") {
+        return Ok(Some(Recipe::Helper { profile: name.clone(), command }));
+    }
+    keys_in(&profile.config, profile)
 }
 
 /// `setting` takes a setting's name in the environment and in a profile.
@@ -250,16 +277,20 @@ fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem
     }
     let name = &profile.name;
     let session = profile.get("sso_session");
-    let shared = match session.map(|session| (session, profiles.sso_sessions.get(session))) {
-        Some((session, None)) => refuse!("profile {name}: there is no [sso-session {session}]"),
-        found => found.and_then(|(_, section)| section),
-    };
-    let get = |key: &str| match (profile.get(key), shared.and_then(|section| section.get(key))) {
-        (Some(own), Some(shared)) if own != shared => refuse!("profile {name} and its sso-session differ in {key}"),
-        (own, shared) => own
-            .or(shared.map(String::as_str))
-            .map(str::to_owned)
-            .ok_or_else(|| Problem::new(format!("profile {name} is for SSO, but has no {key}"))),
+    let shared = session.and_then(|session| profiles.sso_sessions.get(session));
+    if let Some(session) = session
+        && shared.is_none()
+    {
+        refuse!("profile {name}: there is no [sso-session {session}]");
+    }
+
+    let get = |key: &str| {
+        let in_session = shared.and_then(|section| section.get(key)).map(String::as_str);
+        match (profile.get(key), in_session) {
+            (Some(own), Some(shared)) if own != shared => refuse!("profile {name} and its sso-session differ in {key}"),
+            (Some(value), _) | (None, Some(value)) => Ok(value.to_owned()),
+            (None, None) => refuse!("profile {name} is for SSO, but has no {key}"),
+        }
     };
     Ok(Some(Recipe::Sso(Sso {
         profile: name.clone(),
@@ -272,9 +303,9 @@ fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem
 }
 
 /// For a profile that only sets such things as a region.
-fn of_machine(profile: &Profile) -> Result<Recipe, Problem> {
+fn machine_credentials(profile: &Profile) -> Result<Recipe, Problem> {
     for key in profile.keys() {
-        match SIGNS_OF_AN_IDENTITY.iter().find(|sign| strsim::damerau_levenshtein(key, sign) <= 2) {
+        match IDENTITY_KEYS.iter().find(|sign| strsim::damerau_levenshtein(key, sign) <= 2) {
             Some(meant) if *meant != key => {
                 refuse!("profile {}: {key} is unknown; did you mean {meant}?", profile.name)
             }
@@ -282,10 +313,15 @@ fn of_machine(profile: &Profile) -> Result<Recipe, Problem> {
             None => {}
         }
     }
+
     let boto = sections("BOTO_CONFIG", "~/.boto")?.into_iter().find(|(name, _)| name == "Credentials");
-    if let Some(keys) = boto.map(|(_, section)| keys_in(&section, profile)).transpose()?.flatten() {
+    if let Some((_, section)) = boto
+        && let Some(keys) = keys_in(&section, profile)?
+    {
         return Ok(keys);
     }
-    let addresses = ["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"];
-    Ok(if addresses.into_iter().any(|name| variable(name).is_some()) { Recipe::Container } else { Recipe::Instance })
+
+    let is_in_container = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").is_some()
+        || variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").is_some();
+    Ok(if is_in_container { Recipe::Container } else { Recipe::Instance })
 }

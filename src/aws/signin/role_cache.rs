@@ -1,6 +1,7 @@
 //! The AWS CLI's cache of role sessions. Sharing it spares either program an MFA code that the other was given.
 
 use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -16,27 +17,30 @@ use crate::model::time::rfc3339;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Entry {
-    credentials: Printed,
+struct CacheEntry {
+    credentials: CredentialsShape,
 }
 
 /// Credentials as the AWS CLI stores them, and as a `credential_process` prints them.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Printed {
+pub struct CredentialsShape {
     access_key_id: String,
     secret_access_key: String,
     session_token: Option<String>,
     expiration: Option<String>,
 }
 
-impl Printed {
-    /// `None` if the expiry is no time.
+impl CredentialsShape {
+    /// `None` if the expiry cannot be parsed.
     pub fn read(self) -> Option<Issued> {
-        let expiry = self.expiration.map(|text| text.replace("UTC", "Z").replace(" Z", "Z").parse::<Timestamp>());
+        let expiry = match self.expiration {
+            Some(text) => Some(text.replace("UTC", "Z").replace(" Z", "Z").parse::<Timestamp>().ok()?),
+            None => None,
+        };
         let token = self.session_token.filter(|token| !token.is_empty());
         let keys = Keys { id: self.access_key_id, secret: self.secret_access_key, token };
-        Some(Issued { keys, expiry: expiry.transpose().ok()? })
+        Some(Issued { keys, expiry })
     }
 }
 
@@ -52,7 +56,8 @@ fn file_name(role: &Role) -> String {
     ];
     let given: Vec<_> =
         arguments.into_iter().filter_map(|(key, value)| Some(format!("\"{key}\": {}", value?))).collect();
-    format!("{}.json", hex::encode(Sha1::digest(format!("{{{}}}", given.join(", ")))))
+    let json = format!("{{{}}}", given.join(", "));
+    format!("{}.json", hex::encode(Sha1::digest(json)))
 }
 
 fn folder() -> PathBuf {
@@ -60,20 +65,28 @@ fn folder() -> PathBuf {
 }
 
 pub fn load(role: &Role) -> Option<Issued> {
-    serde_json::from_slice::<Entry>(&std::fs::read(folder().join(file_name(role))).ok()?).ok()?.credentials.read()
+    let bytes = std::fs::read(folder().join(file_name(role))).ok()?;
+    let entry: CacheEntry = serde_json::from_slice(&bytes).ok()?;
+    entry.credentials.read()
 }
 
 /// Written aside and renamed, because half a file would make the AWS CLI fail. Only its owner can read it.
 pub fn save(role: &Role, Issued { keys, expiry }: Issued) -> std::io::Result<()> {
-    let credentials = Printed {
+    let credentials = CredentialsShape {
         access_key_id: keys.id,
         secret_access_key: keys.secret,
         session_token: keys.token,
         expiration: expiry.map(rfc3339),
     };
-    let folder = Some(folder()).filter(|folder| folder.is_absolute()).ok_or(std::io::ErrorKind::NotFound)?;
-    std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700).create(&folder)?;
+    let folder = folder();
+    // The path is relative if there is no home folder.
+    if !folder.is_absolute() {
+        return Err(std::io::ErrorKind::NotFound.into());
+    }
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+
     let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-    file.write_all(&serde_json::to_vec(&Entry { credentials })?)?;
-    Ok(file.persist(folder.join(file_name(role))).map(drop)?)
+    file.write_all(&serde_json::to_vec(&CacheEntry { credentials })?)?;
+    file.persist(folder.join(file_name(role)))?;
+    Ok(())
 }
