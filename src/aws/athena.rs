@@ -14,21 +14,22 @@ use crate::model::{AwsError, ErrorKind, Site};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// A query to run. Its clones share its state, so one task can stop what another started.
 #[derive(Clone, Debug)]
 pub struct AthenaQuery {
     pub sql: String,
     pub workgroup: Option<String>,
     /// Where in S3 the result goes, unless the workgroup says.
     pub results: Option<String>,
-    /// Starting it again with this gives the same query, and does not run another.
+    /// The idempotency token. A second start with the same token returns the first query instead of running another.
     token: String,
     state: Arc<Mutex<QueryState>>,
 }
 
 #[derive(Clone, Debug)]
 enum QueryState {
-    /// It has not begun, or it has ended.
-    AtRest,
+    /// The query has not started, or it has ended.
+    Idle,
     Starting,
     Running(String),
 }
@@ -36,7 +37,7 @@ enum QueryState {
 impl AthenaQuery {
     pub fn new(sql: String, workgroup: Option<String>, results: Option<String>) -> Self {
         let token = format!("sgtui-{:032x}", fastrand::u128(..));
-        Self { sql, workgroup, results, token, state: Arc::new(Mutex::new(QueryState::AtRest)) }
+        Self { sql, workgroup, results, token, state: Arc::new(Mutex::new(QueryState::Idle)) }
     }
 
     fn state(&self) -> MutexGuard<'_, QueryState> {
@@ -57,28 +58,32 @@ impl Aws {
             found.table_metadata.ok_or_else(|| AwsError::new(ErrorKind::Broken, "Athena described no table"))?;
         let mut keys = Vec::new();
         for key in table.partition_keys() {
-            let pattern = table.parameters().and_then(|all| all.get(&format!("projection.{}.format", key.name())));
             let is_text = key.r#type().is_some_and(|kind| kind == "string" || kind.starts_with("varchar"));
-            keys.push((key.name().to_owned(), if is_text { pattern.cloned() } else { None }));
+            let pattern = match table.parameters() {
+                Some(parameters) if is_text => parameters.get(&format!("projection.{}.format", key.name())).cloned(),
+                _ => None,
+            };
+            keys.push((key.name().to_owned(), pattern));
         }
         Ok(keys)
     }
 
-    /// Says whether it was running.
+    /// Returns whether the query was running.
     pub async fn stop_query(&self, query: &AthenaQuery, access: &WriteAccess, site: &Site) -> Result<bool, AwsError> {
         let state = query.state().clone();
         let id = match state {
-            QueryState::AtRest => return Ok(false),
+            QueryState::Idle => return Ok(false),
             // The first request may have arrived, and only its answer would have told the ID.
             QueryState::Starting => self.start_query(query, access, site).await?,
             QueryState::Running(id) => id,
         };
         let stop = self.athena.stop_query_execution().query_execution_id(id);
         let send = |purpose| stop.clone().customize().interceptor(purpose).send();
-        self.send_with_permit("StopQueryExecution", access, site, send).await.map(|_| true)
+        self.send_with_permit("StopQueryExecution", access, site, send).await?;
+        Ok(true)
     }
 
-    /// Hands over each row of the result, the names of the columns first.
+    /// Runs the query and calls `on_row` for each row of the result. The first row has the column names.
     pub async fn query(
         &self,
         query: &AthenaQuery,
@@ -87,20 +92,28 @@ impl Aws {
         mut on_row: impl FnMut(Vec<String>),
     ) -> Result<(), AwsError> {
         *query.state() = QueryState::Starting;
-        let started = self.start_query(query, access, site).await;
-        let id = started.inspect_err(|error| {
-            if !matches!(error.kind, ErrorKind::Broken | ErrorKind::TimedOut) {
-                *query.state() = QueryState::AtRest;
+        let id = match self.start_query(query, access, site).await {
+            Ok(id) => id,
+            Err(error) => {
+                let may_have_started = matches!(error.kind, ErrorKind::Broken | ErrorKind::TimedOut);
+                if !may_have_started {
+                    *query.state() = QueryState::Idle;
+                }
+                return Err(error);
             }
-        })?;
+        };
+
         *query.state() = QueryState::Running(id.clone());
         let outcome = self.wait_for_query(&id).await?;
-        *query.state() = QueryState::AtRest;
+        *query.state() = QueryState::Idle;
         outcome?;
+
         let request = |token| self.athena.get_query_results().query_execution_id(&id).set_next_token(token).send();
         self.read_pages("GetQueryResults", Need::Required, request, |page| {
-            for row in page.result_set.and_then(|set| set.rows).into_iter().flatten() {
-                on_row(row.data.into_iter().flatten().map(|cell| cell.var_char_value.unwrap_or_default()).collect());
+            let rows = page.result_set.and_then(|set| set.rows).unwrap_or_default();
+            for row in rows {
+                let cells = row.data.unwrap_or_default();
+                on_row(cells.into_iter().map(|cell| cell.var_char_value.unwrap_or_default()).collect());
             }
             page.next_token
         })
@@ -109,9 +122,13 @@ impl Aws {
 
     async fn start_query(&self, query: &AthenaQuery, access: &WriteAccess, site: &Site) -> Result<String, AwsError> {
         let results = query.results.as_ref().map(|place| ResultConfiguration::builder().output_location(place).build());
-        let start =
-            self.athena.start_query_execution().query_string(&query.sql).set_work_group(query.workgroup.clone());
-        let start = start.set_result_configuration(results).client_request_token(&query.token);
+        let start = self
+            .athena
+            .start_query_execution()
+            .query_string(&query.sql)
+            .set_work_group(query.workgroup.clone())
+            .set_result_configuration(results)
+            .client_request_token(&query.token);
         let send = |purpose| start.clone().customize().interceptor(purpose).send();
         let started = self.send_with_permit("StartQueryExecution", access, site, send).await?;
         started.query_execution_id.ok_or_else(|| AwsError::new(ErrorKind::Broken, "Athena gave the query no ID"))
@@ -130,30 +147,31 @@ impl Aws {
         F: Future<Output = SdkResult<O, E>>,
     {
         let slot = Arc::new(OnceLock::new());
-        // It always fails: the interceptor stops it once it has the body.
+        // The preview always fails, because the interceptor stops the request once it has the body.
         let _ = Box::pin(send(Purpose::Preview(Arc::clone(&slot)))).await;
         let body = slot.get().map_or("", String::as_str);
         let permit = access.permit(site.clone(), body, false);
-        self.renewing(|| self.attempt(action, action, Some(body), Box::pin(send(Purpose::Send(permit.clone()))))).await
+
+        let attempt = || {
+            let request = Box::pin(send(Purpose::Send(permit.clone())));
+            self.attempt(action, action, Some(body), request)
+        };
+        self.renewing(attempt).await
     }
 
-    /// The inner error says that it ended without a result.
+    /// The outer error means that polling failed. The inner error means that the query ended without a result.
     async fn wait_for_query(&self, id: &str) -> Result<Result<(), AwsError>, AwsError> {
         let mut pause = Duration::from_millis(250);
         loop {
             let request = || self.athena.get_query_execution().query_execution_id(id).send();
             let found = self.read("GetQueryExecution", Need::Required, request).await?;
-            match found
-                .query_execution
-                .and_then(|query| query.status)
-                .map(|status| (status.state, status.state_change_reason))
-            {
-                Some((Some(QueryExecutionState::Succeeded), _)) => return Ok(Ok(())),
-                Some((Some(QueryExecutionState::Queued | QueryExecutionState::Running), _)) => {
-                    tokio::time::sleep(pause).await
-                }
-                ended => {
-                    let cause = ended.and_then(|(_, cause)| cause).unwrap_or("it was cancelled".to_owned());
+            let status = found.query_execution.and_then(|query| query.status);
+            match status.as_ref().and_then(|status| status.state()) {
+                Some(QueryExecutionState::Succeeded) => return Ok(Ok(())),
+                Some(QueryExecutionState::Queued | QueryExecutionState::Running) => tokio::time::sleep(pause).await,
+                _ => {
+                    let reason = status.as_ref().and_then(|status| status.state_change_reason());
+                    let cause = reason.unwrap_or("it was cancelled");
                     let message = format!("Athena did not finish the query {id}: {cause}");
                     return Ok(Err(AwsError::new(ErrorKind::Rejected, message)));
                 }

@@ -10,7 +10,7 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::SharedCredentialsProvider;
 use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
-use aws_smithy_runtime_api::client::http::HttpConnector;
+use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpClient};
 use aws_types::origin::Origin;
 use aws_types::service_config::ServiceConfigKey;
 use jiff::SignedDuration;
@@ -25,16 +25,17 @@ use super::transport::{self, Disconnected};
 use super::{Connections, Keys, RequestLog};
 use crate::model::{AwsError, ErrorKind, Pacing, Problem, Site};
 
+/// What to connect to and as whom, as the flags give it.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
     pub profile: Option<String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
-    /// An account to go on to from the profile's.
+    /// A member account to reach by assuming a role from the profile's account.
     pub member: Option<OrgMember>,
-    /// To use in place of whatever the profile or the environment has.
+    /// Credentials that replace those of the profile and the environment.
     pub keys: Option<Keys>,
-    /// Nothing may be asked, not even the instance metadata for a region.
+    /// No request may be sent, not even to the instance metadata service for a region.
     pub is_offline: bool,
 }
 
@@ -50,6 +51,7 @@ pub struct OrgMember {
 /// Most sessions of a fleet use few of their clients, so each is built when first needed.
 pub(super) type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 
+/// The SDK clients for one account and region.
 #[derive(Debug)]
 pub struct Aws {
     pub(super) ec2: Lazy<aws_sdk_ec2::Client>,
@@ -75,7 +77,7 @@ pub struct Aws {
     /// The only site whose permits the guard accepts, once the account is known.
     site: Arc<OnceLock<Site>>,
     config: Arc<SdkConfig>,
-    /// The demo and a snapshot have none.
+    /// The demo and a snapshot file do not sign in.
     pub(super) sign_in: Option<Arc<SignIn>>,
     pub skew: LastSkew,
     pub pacing: Pacing,
@@ -98,7 +100,7 @@ pub fn profile_names() -> Vec<String> {
     Profiles::load().iter().flat_map(Profiles::names).map(str::to_owned).collect()
 }
 
-fn setup(problem: Problem) -> AwsError {
+fn setup_error(problem: Problem) -> AwsError {
     AwsError::new(ErrorKind::Setup, problem.message)
 }
 
@@ -110,49 +112,39 @@ impl Aws {
         pacing: Pacing,
         log: RequestLog,
     ) -> Result<Self, AwsError> {
-        let profiles = Profiles::load().map_err(setup)?;
-        let profile = profiles.chosen(target.named_profile().as_deref()).map_err(setup)?;
+        let profiles = Profiles::load().map_err(setup_error)?;
+        let profile = profiles.chosen(target.named_profile().as_deref()).map_err(setup_error)?;
         let is_from_flag = target.profile.is_some();
         let recipe = match target.keys.clone() {
             Some(keys) => Recipe::Keys(keys, None),
-            None => Recipe::choose(&profiles, &profile, is_from_flag).map_err(setup)?,
+            None => Recipe::choose(&profiles, &profile, is_from_flag).map_err(setup_error)?,
         };
+
         let bundle = variable("AWS_CA_BUNDLE").or(profile.get("ca_bundle").map(str::to_owned));
         let connector: Arc<dyn HttpConnector> = if target.is_offline {
             Arc::new(Disconnected)
         } else {
             connections.pool(bundle.as_deref().map(in_home))?
         };
-        let settings =
-            EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, profiles.for_the_sdk(&profile)).build();
-        let mut loader = aws_config::defaults(BehaviorVersion::latest())
-            .profile_files(settings)
-            .profile_name("default")
-            .no_credentials()
-            .identity_cache(IdentityCache::no_cache())
-            .http_client(transport::client(Arc::clone(&connector), connections));
-        if let Some(region) = &target.region {
-            loader = loader.region(Region::new(region.clone()));
-        }
-        let config = loader.load().await;
-        if config.region().is_none() {
-            return Err(AwsError::new(
-                ErrorKind::NoRegion,
-                "no region is set; pass --region, set AWS_REGION, or add one to the profile",
-            ));
-        }
+        let http_client = transport::client(Arc::clone(&connector), connections);
+        let config = load_sdk_config(profiles.for_the_sdk(&profile), target.region.as_deref(), http_client).await?;
+
         let endpoint = target.endpoint.clone().or_else(|| configured_endpoint(&config, "EC2"));
-        if let Some(url) = endpoint.as_ref().filter(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
-            return Err(setup(Problem::new(format!("the endpoint {url} must start with https:// or http://"))));
+        if let Some(url) = &endpoint
+            && !url.starts_with("http://")
+            && !url.starts_with("https://")
+        {
+            return Err(setup_error(Problem::new(format!("the endpoint {url} must start with https:// or http://"))));
         }
+
         let mut sign_in = sign_ins.of(&recipe, &config, &log);
         let mut config = config.into_builder();
         if let Some(url) = &target.endpoint {
             // The origin makes it win over an endpoint that is set for one service.
             config.set_endpoint_url(Some(url.clone())).insert_origin("endpoint_url", Origin::shared_config());
         }
-        if let Some(OrgMember { name, role_arn: Some(arn), .. }) =
-            target.member.as_ref().filter(|_| target.keys.is_none())
+        if target.keys.is_none()
+            && let Some(OrgMember { name, role_arn: Some(arn), .. }) = &target.member
         {
             let role = Recipe::Member { name: name.clone(), arn: arn.clone(), source: Box::new(recipe) };
             let built = config.build();
@@ -160,24 +152,21 @@ impl Aws {
             config = built.into_builder();
         }
         let config = config.credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
-        let profile = (!environment_wins(&profile, is_from_flag)).then_some(profile.name);
-        Ok(Self {
-            endpoint,
-            profile,
-            sign_in: Some(sign_in),
-            ..Self::from_config(config.build(), connector, pacing, log)?
-        })
+
+        let profile = if environment_wins(&profile, is_from_flag) { None } else { Some(profile.name) };
+        let clients = Self::from_config(config.build(), connector, pacing, log)?;
+        Ok(Self { endpoint, profile, sign_in: Some(sign_in), ..clients })
     }
 
-    /// With the same sign-in and the same pool of connections.
+    /// Clients for another region, with the same sign-in and the same connection pool.
     pub fn in_region(&self, region: &str) -> Result<Self, AwsError> {
         let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
-        let there = Self::from_config(config, Arc::clone(&self.connector), self.pacing, self.log.clone())?;
+        let clients = Self::from_config(config, Arc::clone(&self.connector), self.pacing, self.log.clone())?;
         Ok(Self {
             endpoint: self.endpoint.clone(),
             profile: self.profile.clone(),
             sign_in: self.sign_in.clone(),
-            ..there
+            ..clients
         })
     }
 
@@ -201,11 +190,12 @@ impl Aws {
         Self::embedded("NONE", region, Arc::new(Disconnected), Pacing::default(), RequestLog::default())
     }
 
+    /// Tells the guard which site's permits to accept. Only the first call has an effect.
     pub fn bind(&self, site: &Site) {
         self.site.get_or_init(|| site.clone());
     }
 
-    /// For a process that can ask nobody, and may need them that long from now.
+    /// Credentials for a process that cannot prompt, and that may need them for as long as `lasting`.
     pub async fn keys(&self, lasting: SignedDuration) -> Result<Option<Keys>, AwsError> {
         let Some(sign_in) = &self.sign_in else { return Ok(None) };
         let issued = sign_in.keys(lasting).await?;
@@ -228,9 +218,7 @@ impl Aws {
         log: RequestLog,
     ) -> Result<Self, AwsError> {
         let region = config.region().map(ToString::to_string).unwrap_or_default();
-        if region.is_empty()
-            || !region.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-        {
+        if !is_region_name(&region) {
             return Err(AwsError::new(
                 ErrorKind::NoRegion,
                 format!("\"{region}\" is not a region; write it like eu-west-1"),
@@ -245,10 +233,13 @@ impl Aws {
         // The SDK's clients share their method names but no trait.
         macro_rules! client {
             ($sdk:ident, $limit:expr $(, $setting:ident: $value:expr)?) => {{
-                let (config, limit, guard) = (Arc::clone(&config), $limit, Guard(Arc::clone(&site)));
+                let config = Arc::clone(&config);
+                let limit = $limit;
+                let guard = Guard(Arc::clone(&site));
                 let skew = skew.clone();
                 LazyLock::new(Box::new(move || {
-                    let builder = $sdk::config::Builder::from(&waiting(&config, limit)).interceptor(guard)$(.$setting($value))?;
+                    let config = without_retries(&config, limit);
+                    let builder = $sdk::config::Builder::from(&config).interceptor(guard)$(.$setting($value))?;
                     $sdk::Client::from_conf(builder.interceptor(skew).build())
                 }))
             }};
@@ -285,8 +276,37 @@ impl Aws {
     }
 }
 
+/// Loads the region and the endpoints. The SDK is given no credentials here, since sgtui signs in by itself.
+async fn load_sdk_config(
+    config_file: String,
+    region: Option<&str>,
+    http_client: SharedHttpClient,
+) -> Result<SdkConfig, AwsError> {
+    let files = EnvConfigFiles::builder().with_contents(EnvConfigFileKind::Config, config_file).build();
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .profile_files(files)
+        .profile_name("default")
+        .no_credentials()
+        .identity_cache(IdentityCache::no_cache())
+        .http_client(http_client);
+    if let Some(region) = region {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+
+    let config = loader.load().await;
+    if config.region().is_none() {
+        let message = "no region is set; pass --region, set AWS_REGION, or add one to the profile";
+        return Err(AwsError::new(ErrorKind::NoRegion, message));
+    }
+    Ok(config)
+}
+
+fn is_region_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+}
+
 /// The SDK would resend a write whose reply was lost. Retrying is decided in `retry` instead.
-fn waiting(config: &SdkConfig, limit: Duration) -> SdkConfig {
+fn without_retries(config: &SdkConfig, limit: Duration) -> SdkConfig {
     let timeouts = TimeoutConfig::builder().read_timeout(limit).build();
     config.to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts).build()
 }

@@ -12,16 +12,18 @@ fn tags(tags: &[sdk::Tag]) -> Tags {
     tags.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect()
 }
 
-pub fn group(group: sdk::SecurityGroup, with_rules: bool) -> Option<GroupHeader> {
+/// A group and the rules that its listing shows.
+pub fn group_with_rules(group: sdk::SecurityGroup) -> Option<GroupHeader> {
+    let listed_rules = Some(listed_rules(&group));
+    Some(GroupHeader { listed_rules, ..group_header(group)? })
+}
+
+pub fn group_header(group: sdk::SecurityGroup) -> Option<GroupHeader> {
     let permissions = || group.ip_permissions().iter().chain(group.ip_permissions_egress());
-    let rule_count = permissions()
-        .map(|p| {
-            p.ip_ranges().len() + p.ipv6_ranges().len() + p.prefix_list_ids().len() + p.user_id_group_pairs().len()
-        })
-        .sum();
+    let rule_count = permissions().map(peer_count).sum();
     let lists = permissions().flat_map(|permission| permission.prefix_list_ids());
     let prefix_lists = lists.filter_map(|list| list.prefix_list_id().map(PrefixListId::new)).collect();
-    let listed_rules = with_rules.then(|| listed_rules(&group));
+
     let group = Group {
         id: GroupId::new(group.group_id()?),
         tags: tags(group.tags()),
@@ -32,44 +34,64 @@ pub fn group(group: sdk::SecurityGroup, with_rules: bool) -> Option<GroupHeader>
         description: group.description.unwrap_or_default(),
         rules: Known::Unread,
     };
-    Some(GroupHeader { group, rule_count, prefix_lists, listed_rules })
+    Some(GroupHeader { group, rule_count, prefix_lists, listed_rules: None })
+}
+
+/// Each peer of a permission is one rule.
+fn peer_count(permission: &sdk::IpPermission) -> usize {
+    permission.ip_ranges().len()
+        + permission.ipv6_ranges().len()
+        + permission.prefix_list_ids().len()
+        + permission.user_id_group_pairs().len()
+}
+
+/// One source or destination of a permission.
+struct ListedPeer<'a> {
+    peer: Option<&'a str>,
+    account: Option<&'a str>,
+    description: Option<&'a str>,
+}
+
+fn listed_peers(permission: &sdk::IpPermission) -> Vec<ListedPeer<'_>> {
+    let mut peers = Vec::new();
+    for range in permission.ip_ranges() {
+        peers.push(ListedPeer { peer: range.cidr_ip(), account: None, description: range.description() });
+    }
+    for range in permission.ipv6_ranges() {
+        peers.push(ListedPeer { peer: range.cidr_ipv6(), account: None, description: range.description() });
+    }
+    for list in permission.prefix_list_ids() {
+        peers.push(ListedPeer { peer: list.prefix_list_id(), account: None, description: list.description() });
+    }
+    for pair in permission.user_id_group_pairs() {
+        peers.push(ListedPeer { peer: pair.group_id(), account: pair.user_id(), description: pair.description() });
+    }
+    peers
 }
 
 /// A group's listing has no rule IDs or rule tags.
 fn listed_rules(group: &sdk::SecurityGroup) -> Vec<LiveRule> {
     let mut rules = Vec::new();
-    for (direction, permissions) in
-        Direction::BOTH.into_iter().zip([group.ip_permissions(), group.ip_permissions_egress()])
-    {
+    for direction in Direction::BOTH {
+        let permissions = match direction {
+            Direction::In => group.ip_permissions(),
+            Direction::Out => group.ip_permissions_egress(),
+        };
         for permission in permissions {
-            let v4 = permission.ip_ranges().iter().map(|range| (range.cidr_ip(), None, range.description()));
-            let v6 = permission.ipv6_ranges().iter().map(|range| (range.cidr_ipv6(), None, range.description()));
-            let lists =
-                permission.prefix_list_ids().iter().map(|list| (list.prefix_list_id(), None, list.description()));
-            let groups = permission
-                .user_id_group_pairs()
-                .iter()
-                .map(|pair| (pair.group_id(), pair.user_id(), pair.description()));
-            for (peer, peer_account, description) in v4.chain(v6).chain(lists).chain(groups) {
+            for listed in listed_peers(permission) {
                 let id = RuleId::Unnamed(rules.len()).to_string();
-                let protocol = permission.ip_protocol().unwrap_or_default();
-                let from_port = permission.from_port();
-                let to_port = permission.to_port();
-                let peer = peer.unwrap_or_default();
-                rules.push(
-                    WireRule {
-                        id: &id,
-                        direction,
-                        protocol,
-                        from_port,
-                        to_port,
-                        peer,
-                        peer_account,
-                        description,
-                        ..WireRule::default()
-                    }
-                    .read(),
-                );
+                let wire = WireRule {
+                    id: &id,
+                    direction,
+                    protocol: permission.ip_protocol().unwrap_or_default(),
+                    from_port: permission.from_port(),
+                    to_port: permission.to_port(),
+                    peer: listed.peer.unwrap_or_default(),
+                    peer_account: listed.account,
+                    description: listed.description,
+                    ..WireRule::default()
+                };
+                rules.push(wire.read());
             }
         }
     }
@@ -143,15 +165,19 @@ pub fn prefix_list(list: &sdk::ManagedPrefixList) -> Option<PrefixList> {
 }
 
 pub fn launch_template(version: &sdk::LaunchTemplateVersion) -> Option<LaunchTemplate> {
-    let groups = version.launch_template_data().into_iter().flat_map(|data| {
-        let on_interfaces = data.network_interfaces().iter().flat_map(|interface| interface.groups());
-        data.security_group_ids().iter().chain(data.security_groups()).chain(on_interfaces)
-    });
+    let mut groups = Vec::new();
+    if let Some(data) = version.launch_template_data() {
+        groups.extend_from_slice(data.security_group_ids());
+        groups.extend_from_slice(data.security_groups());
+        for interface in data.network_interfaces() {
+            groups.extend_from_slice(interface.groups());
+        }
+    }
     Some(LaunchTemplate {
         id: version.launch_template_id()?.to_owned(),
         name: version.launch_template_name().unwrap_or_default().to_owned(),
         version: version.version_number().unwrap_or_default(),
-        groups: groups.cloned().collect(),
+        groups,
     })
 }
 
@@ -164,20 +190,18 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
     let associations = [eni.association()].into_iter().chain(secondary.map(|address| address.association()));
     let v4_prefixes = eni.ipv4_prefixes().iter().map(|prefix| prefix.ipv4_prefix());
     let v6_prefixes = eni.ipv6_prefixes().iter().map(|prefix| prefix.ipv6_prefix());
+    let is_managed_by_operator = eni.operator().and_then(|operator| operator.managed()) == Some(true);
+    let instance = eni.attachment().and_then(|attachment| attachment.instance_id());
+
     Some(Interface {
         id: InterfaceId::new(eni.network_interface_id()?),
         vpc: eni.vpc_id().map(VpcId::new),
         owner: eni.owner_id().and_then(AccountId::parse),
         forwards_traffic: eni.source_dest_check() == Some(false),
-        is_managed: [eni.requester_managed(), eni.operator().and_then(|operator| operator.managed())]
-            .contains(&Some(true)),
+        is_managed: eni.requester_managed() == Some(true) || is_managed_by_operator,
         kind: eni.interface_type().map(|kind| kind.as_str().to_owned()).unwrap_or_default(),
         description: eni.description().unwrap_or_default().to_owned(),
-        instance: eni
-            .attachment()
-            .and_then(|attachment| attachment.instance_id())
-            .filter(|id| !id.is_empty())
-            .map(str::to_owned),
+        instance: instance.filter(|id| !id.is_empty()).map(str::to_owned),
         subnet: eni.subnet_id().map(str::to_owned),
         addresses: addresses.filter_map(|address| address?.parse().ok()).collect(),
         prefixes: v4_prefixes.chain(v6_prefixes).filter_map(|prefix| prefix?.parse().ok()).collect(),
@@ -186,24 +210,23 @@ pub fn interface(eni: &sdk::NetworkInterface) -> Option<Interface> {
     })
 }
 
-pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
-    let entry = |entry: &sdk::NetworkAclEntry| {
-        let protocol = entry.protocol().unwrap_or_default();
-        let (from, to) = match Traffic::named_protocol(protocol) {
-            Some(Traffic::Icmp(_) | Traffic::IcmpV6(_)) => {
-                entry.icmp_type_code().map(|icmp| (icmp.r#type(), icmp.code()))
-            }
-            _ => entry.port_range().map(|ports| (ports.from(), ports.to())),
-        }
-        .unwrap_or_default();
-        Some(AclEntry {
-            number: entry.rule_number()?,
-            direction: Direction::from_egress(entry.egress().unwrap_or_default()),
-            allows: entry.rule_action() == Some(&sdk::RuleAction::Allow),
-            traffic: Traffic::from_wire(protocol, from, to).unwrap_or(Traffic::Unreadable),
-            net: entry.cidr_block().or(entry.ipv6_cidr_block())?.parse().ok()?,
-        })
+fn acl_entry(entry: &sdk::NetworkAclEntry) -> Option<AclEntry> {
+    let protocol = entry.protocol().unwrap_or_default();
+    let range = match Traffic::named_protocol(protocol) {
+        Some(Traffic::Icmp(_) | Traffic::IcmpV6(_)) => entry.icmp_type_code().map(|icmp| (icmp.r#type(), icmp.code())),
+        _ => entry.port_range().map(|ports| (ports.from(), ports.to())),
     };
+    let (from, to) = range.unwrap_or_default();
+    Some(AclEntry {
+        number: entry.rule_number()?,
+        direction: Direction::from_egress(entry.egress().unwrap_or_default()),
+        allows: entry.rule_action() == Some(&sdk::RuleAction::Allow),
+        traffic: Traffic::from_wire(protocol, from, to).unwrap_or(Traffic::Unreadable),
+        net: entry.cidr_block().or(entry.ipv6_cidr_block())?.parse().ok()?,
+    })
+}
+
+pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
     Some(Acl {
         id: AclId::new(acl.network_acl_id()?),
         vpc: acl.vpc_id().map(VpcId::new),
@@ -214,6 +237,6 @@ pub fn acl(acl: &sdk::NetworkAcl) -> Option<Acl> {
             .iter()
             .filter_map(|association| association.subnet_id().map(str::to_owned))
             .collect(),
-        entries: acl.entries().iter().map(entry).collect::<Option<_>>()?,
+        entries: acl.entries().iter().map(acl_entry).collect::<Option<_>>()?,
     })
 }

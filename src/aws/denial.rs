@@ -27,7 +27,8 @@ pub fn explain(action: &str, said: &str) -> String {
     format!("not allowed to call {action}. {advice} AWS said: {said}")
 }
 
-/// It is not always named like the call: reading an encrypted object also takes `kms:Decrypt`.
+/// The IAM action that is missing. It is not always named like the call: reading an encrypted object also takes
+/// `kms:Decrypt`.
 fn permission<'a>(action: &'a str, said: &'a str) -> &'a str {
     let named = said.split_once("to perform: ").and_then(|(_, rest)| rest.split_whitespace().next());
     named.unwrap_or(match action {

@@ -20,7 +20,7 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// What an explanation says of the one who called.
+/// What an error message needs to know about the session that made the call.
 pub struct Caller {
     pub place: String,
     /// How to get credentials that work.
@@ -40,23 +40,19 @@ pub fn explain<E>(caller: &Caller, action: &str, error: &SdkError<E, HttpRespons
 where
     E: Error + ProvideErrorMetadata + 'static,
 {
-    if let Some(in_signing_in) = causes(error).find_map(|cause| cause.downcast_ref::<AwsError>()) {
-        return in_signing_in.clone();
+    if let Some(sign_in_error) = causes(error).find_map(|cause| cause.downcast_ref::<AwsError>()) {
+        return sign_in_error.clone();
     }
     let place = &caller.place;
     let cause = root_cause(error);
+    let was_blocked = causes(error).any(|cause| cause.is::<Blocked>());
     let (kind, message) = match error {
-        _ if causes(error).any(|cause| cause.is::<Blocked>()) => (ErrorKind::Setup, cause),
+        _ if was_blocked => (ErrorKind::Setup, cause),
         SdkError::ServiceError(_) | SdkError::ResponseError(_) => explain_reply(caller, action, error),
-        _ if causes(error).any(|cause| {
-            cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
-        }) =>
-        {
-            (
-                ErrorKind::Unreachable,
-                format!("cannot reach {place} ({cause}); check the network, the region and any endpoint override"),
-            )
-        }
+        _ if causes(error).any(is_connect_error) => (
+            ErrorKind::Unreachable,
+            format!("cannot reach {place} ({cause}); check the network, the region and any endpoint override"),
+        ),
         SdkError::ConstructionFailure(_) => (ErrorKind::Setup, format!("{action} could not be built: {cause}")),
         SdkError::DispatchFailure(failure) if failure.is_timeout() => {
             (ErrorKind::TimedOut, format!("{place} did not answer {action} in time; check the network"))
@@ -67,6 +63,10 @@ where
     AwsError { kind, message, code: error.code().map(str::to_owned), request_id }
 }
 
+fn is_connect_error(error: &(dyn Error + 'static)) -> bool {
+    error.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect())
+}
+
 fn explain_reply<E: ProvideErrorMetadata>(
     caller: &Caller,
     action: &str,
@@ -75,38 +75,37 @@ fn explain_reply<E: ProvideErrorMetadata>(
     let status = error.raw_response().map_or(0, |response| response.status().as_u16());
     // A denial ends in a long encoded blob that only STS can read.
     let said = error.message().unwrap_or_default().split(" Encoded authorization").next().unwrap_or_default();
-    match error.code().map(|code| (code, ErrorKind::of_code(code))) {
-        Some((_, Some(ErrorKind::Throttled))) => {
-            (ErrorKind::Throttled, format!("AWS is throttling {action}; try again shortly"))
-        }
-        Some((code, Some(ErrorKind::Credentials))) => {
-            match error.raw_response().and_then(Skew::of).filter(|skew| skew.is_too_large()) {
-                Some(skew) => {
-                    (ErrorKind::Setup, format!("{skew}, so AWS refuses its requests ({code}); set the clock"))
-                }
-                None => {
-                    let doubt = match code {
-                        "AuthFailure" => ", or this region is not enabled",
-                        "InvalidClientTokenId" => ", or are for China or GovCloud and need a --region there",
-                        _ => "",
-                    };
-                    let what = format!("AWS refused the credentials, which may have expired{doubt} ({code})");
-                    (ErrorKind::Credentials, format!("{what}; {}", caller.remedy))
-                }
-            }
-        }
+    let Some(code) = error.code() else {
+        let message =
+            format!("the reply to {action} was not AWS's (HTTP {status}); check any endpoint override or proxy");
+        return (ErrorKind::Broken, message);
+    };
+
+    match ErrorKind::of_code(code) {
+        Some(ErrorKind::Throttled) => (ErrorKind::Throttled, format!("AWS is throttling {action}; try again shortly")),
+        Some(ErrorKind::Credentials) => explain_refused_credentials(caller, code, error.raw_response()),
         // A wrong MFA code is a denial too.
-        Some((_, Some(ErrorKind::Denied))) if action.starts_with("AssumeRole") => {
+        Some(ErrorKind::Denied) if action.starts_with("AssumeRole") => {
             (ErrorKind::Denied, format!("STS denied {action}: {said}"))
         }
-        Some((_, Some(ErrorKind::Denied))) => (ErrorKind::Denied, denial::explain(action, said)),
-        Some((code, _)) if (400..500).contains(&status) => {
-            (ErrorKind::Rejected, format!("AWS refused {action}: {said} ({code})"))
-        }
-        Some((code, _)) => (ErrorKind::Broken, format!("AWS failed on {action}: {said} ({code})")),
-        None => (
-            ErrorKind::Broken,
-            format!("the reply to {action} was not AWS's (HTTP {status}); check any endpoint override or proxy"),
-        ),
+        Some(ErrorKind::Denied) => (ErrorKind::Denied, denial::explain(action, said)),
+        _ if (400..500).contains(&status) => (ErrorKind::Rejected, format!("AWS refused {action}: {said} ({code})")),
+        _ => (ErrorKind::Broken, format!("AWS failed on {action}: {said} ({code})")),
     }
+}
+
+/// AWS uses the same codes for bad credentials, a wrong clock and a wrong region.
+fn explain_refused_credentials(caller: &Caller, code: &str, response: Option<&HttpResponse>) -> (ErrorKind, String) {
+    if let Some(skew) = response.and_then(Skew::of)
+        && skew.is_too_large()
+    {
+        return (ErrorKind::Setup, format!("{skew}, so AWS refuses its requests ({code}); set the clock"));
+    }
+    let other_cause = match code {
+        "AuthFailure" => ", or this region is not enabled",
+        "InvalidClientTokenId" => ", or are for China or GovCloud and need a --region there",
+        _ => "",
+    };
+    let refusal = format!("AWS refused the credentials, which may have expired{other_cause} ({code})");
+    (ErrorKind::Credentials, format!("{refusal}; {}", caller.remedy))
 }

@@ -59,7 +59,7 @@ pub struct WriteAccess(());
 
 impl WriteAccess {
     pub fn unless(read_only: bool) -> Option<Self> {
-        (!read_only).then_some(Self(()))
+        if read_only { None } else { Some(Self(())) }
     }
 
     /// A dry run's permit lets out the body with `DryRun=true` added, and not the body itself.
@@ -68,6 +68,7 @@ impl WriteAccess {
     }
 }
 
+/// Permission to send one exact request body to one site.
 #[derive(Clone, Debug)]
 pub struct Permit {
     site: Site,
@@ -78,7 +79,8 @@ pub struct Permit {
 impl Permit {
     fn covers(&self, body: &str) -> bool {
         let has_flag = body.split('&').any(|field| field == DRY_RUN);
-        has_flag == self.is_dry_run && body.split('&').filter(|field| *field != DRY_RUN).eq(self.body.split('&'))
+        let other_fields = body.split('&').filter(|field| *field != DRY_RUN);
+        has_flag == self.is_dry_run && other_fields.eq(self.body.split('&'))
     }
 }
 
@@ -94,6 +96,7 @@ fn body_of<'a>(context: &'a Outgoing<'_>) -> Option<&'a str> {
     std::str::from_utf8(context.request().body().bytes()?).ok()
 }
 
+/// The interceptor on every client. It holds the client's site, once the account is known.
 #[derive(Debug)]
 pub struct Guard(pub Arc<OnceLock<Site>>);
 
@@ -115,7 +118,7 @@ impl Intercept for Guard {
     }
 }
 
-/// Why a write is being built. Rides on that one request.
+/// Why a write is being built. It is an interceptor on that one request.
 #[derive(Clone, Debug)]
 pub enum Purpose {
     /// Keep the serialized body and stop, before credentials are needed.
@@ -170,7 +173,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_the_permitted_bytes_leave() {
         let (rig, Prepared { site, payloads, .. }) = two_calls().await;
-        let (aws, [Payload { call, body }, other]) = (rig.session.aws(), &payloads[..]) else { panic!() };
+        let aws = rig.session.aws();
+        let [Payload { call, body }, other] = &payloads[..] else { panic!() };
 
         let swapped = send(aws, &other.call, permit(&site, body, false)).await.unwrap_err();
         let bypass = aws.ec2.delete_security_group().group_id(call.resource().as_str()).send().await;

@@ -12,18 +12,19 @@ use crate::model::time::rfc3339;
 
 const KEPT_LINES: usize = 2000;
 
+/// The most recent requests, shared by all its clones.
 #[derive(Clone, Debug, Default)]
-pub struct RequestLog(Arc<Mutex<Sink>>);
+pub struct RequestLog(Arc<Mutex<LogOutput>>);
 
 #[derive(Debug, Default)]
-struct Sink {
+struct LogOutput {
     recent: VecDeque<String>,
     file: Option<File>,
 }
 
 impl RequestLog {
     pub fn also_to(file: File) -> Self {
-        Self(Arc::new(Mutex::new(Sink { recent: VecDeque::new(), file: Some(file) })))
+        Self(Arc::new(Mutex::new(LogOutput { recent: VecDeque::new(), file: Some(file) })))
     }
 
     pub(super) fn record(
@@ -36,18 +37,20 @@ impl RequestLog {
     ) {
         let now = rfc3339(Clock::of_system().wall());
         let millis = took.as_millis();
-        let line =
-            format!("{now} {action} {outcome} {millis}ms {} {}", request_id.unwrap_or("-"), body.unwrap_or_default());
+        let request_id = request_id.unwrap_or("-");
+        let body = body.unwrap_or_default();
+        let line = format!("{now} {action} {outcome} {millis}ms {request_id} {body}");
         let line = printable(line.trim_end()).into_owned();
-        let mut sink = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(file) = &mut sink.file {
+
+        let mut output = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = &mut output.file {
             // A full disk must not stop an apply: the journal is the record that counts.
             let _ = file.write_all(format!("{line}\n").as_bytes());
         }
-        if sink.recent.len() == KEPT_LINES {
-            sink.recent.pop_front();
+        if output.recent.len() == KEPT_LINES {
+            output.recent.pop_front();
         }
-        sink.recent.push_back(line);
+        output.recent.push_back(line);
     }
 
     pub fn recent(&self) -> Vec<String> {

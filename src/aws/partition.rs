@@ -3,11 +3,20 @@
 use super::Target;
 use super::signin::profiles::{Profiles, variable};
 
-/// For each of those partitions: how its ARNs begin, how its regions begin, and a region that all its accounts have.
-const PARTITIONS: [(&str, &str, &str); 2] =
-    [("arn:aws-cn:", "cn-", "cn-north-1"), ("arn:aws-us-gov:", "us-gov-", "us-gov-west-1")];
+struct Partition {
+    arn_prefix: &'static str,
+    region_prefix: &'static str,
+    /// A region that every account of the partition has.
+    default_region: &'static str,
+}
+
+const PARTITIONS: [Partition; 2] = [
+    Partition { arn_prefix: "arn:aws-cn:", region_prefix: "cn-", default_region: "cn-north-1" },
+    Partition { arn_prefix: "arn:aws-us-gov:", region_prefix: "us-gov-", default_region: "us-gov-west-1" },
+];
 const COMMERCIAL_REGION: &str = "us-east-1";
-const TELLING_KEYS: [&str; 5] = ["role_arn", "mfa_serial", "login_session", "sso_region", "region"];
+/// The settings of a profile that hold an ARN or a region.
+const HINT_KEYS: [&str; 5] = ["role_arn", "mfa_serial", "login_session", "sso_region", "region"];
 /// Profiles may name each other in a circle.
 const LONGEST_CHAIN: usize = 10;
 
@@ -28,7 +37,7 @@ fn hints_in(profiles: &Profiles, name: Option<String>) -> Vec<String> {
     let mut next = profiles.chosen(name.as_deref()).ok();
     for _ in 0..LONGEST_CHAIN {
         let Some(profile) = next else { break };
-        hints.extend(TELLING_KEYS.iter().filter_map(|key| profile.get(key)).map(str::to_owned));
+        hints.extend(HINT_KEYS.iter().filter_map(|key| profile.get(key)).map(str::to_owned));
         let sso_session = profile.get("sso_session").and_then(|name| profiles.sso_sessions.get(name));
         hints.extend(sso_session.and_then(|session| session.get("sso_region")).cloned());
         next = profile.get("source_profile").and_then(|name| profiles.named(name).ok()).cloned();
@@ -37,6 +46,8 @@ fn hints_in(profiles: &Profiles, name: Option<String>) -> Vec<String> {
 }
 
 fn region_for(hint: &str) -> Option<&'static str> {
-    let is_in = |(arns, regions, _): &(&str, &str, &str)| hint.starts_with(arns) || hint.starts_with(regions);
-    PARTITIONS.into_iter().find(is_in).map(|(_, _, region)| region)
+    let partition = PARTITIONS
+        .iter()
+        .find(|partition| hint.starts_with(partition.arn_prefix) || hint.starts_with(partition.region_prefix))?;
+    Some(partition.default_region)
 }

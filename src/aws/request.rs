@@ -32,11 +32,16 @@ fn unbuildable(call: &Call) -> AwsError {
 }
 
 async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, AwsError> {
-    let permit = if let Purpose::Send(permit) = &purpose { Some(permit.clone()) } else { None };
+    let permit = match &purpose {
+        Purpose::Send(permit) => Some(permit.clone()),
+        Purpose::Preview(_) => None,
+    };
     let is_dry_run = permit.as_ref().is_some_and(|permit| permit.is_dry_run);
     let ec2 = &aws.ec2;
     let resource = call.resource();
-    // The SDK's builders share their method names but no trait.
+
+    // These are macros because the SDK's builders share their method names but no trait.
+    // `send!(builder, output => field: value)` sends the request, and sets one field of the receipt from the reply.
     macro_rules! send {
         ($builder:expr $(, $output:ident => $field:ident: $value:expr)?) => {{
             let request = $builder.set_dry_run(is_dry_run.then_some(true)).customize().interceptor(purpose).send();
@@ -50,7 +55,8 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             Ok(Receipt { request_id, $($field: { let $output = &output; $value },)? ..Receipt::default() })
         }};
     }
-    macro_rules! either_way {
+    // Like `send!`, for an action that has an ingress and an egress form.
+    macro_rules! send_for_direction {
         ($direction:expr, $ingress:ident, $egress:ident, $($rest:tt)*) => {
             match $direction {
                 Direction::In => send!(ec2.$ingress().group_id(resource.as_str())$($rest)*),
@@ -58,6 +64,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             }
         };
     }
+
     let first = call.effects.first().ok_or_else(|| unbuildable(call))?;
     let permissions = || Some(call.effects.iter().filter_map(Change::after).map(permission).collect());
     let rewrites = || call.effects.iter().filter_map(|effect| effect.before().zip(effect.after()));
@@ -76,25 +83,28 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
         }
         Request::Authorize(direction) => {
             let tags = &first.after().ok_or_else(|| unbuildable(call))?.tags;
-            either_way!(
+            send_for_direction!(
                 direction, authorize_security_group_ingress, authorize_security_group_egress,
                 .set_ip_permissions(permissions())
                 .set_tag_specifications(tag_specifications(sdk::ResourceType::SecurityGroupRule, tags)),
-                output => rule_ids: ids_of(&call.effects, output.security_group_rules())
+                output => rule_ids: new_rule_ids(&call.effects, output.security_group_rules())
             )
         }
         Request::Modify => {
             let updates = Some(rewrites().map(update).collect());
             send!(ec2.modify_security_group_rules().group_id(resource.as_str()).set_security_group_rules(updates))
         }
-        Request::DescribeByProperties(direction) => either_way!(
+        Request::DescribeByProperties(direction) => send_for_direction!(
             direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
             .set_ip_permissions(permissions())
         ),
-        Request::DescribeById(direction) => either_way!(
-            direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
-            .set_security_group_rule_descriptions(Some(rewrites().map(description_by_id).collect()))
-        ),
+        Request::DescribeById(direction) => {
+            let descriptions = rewrites().map(description_by_id).collect();
+            send_for_direction!(
+                direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
+                .set_security_group_rule_descriptions(Some(descriptions))
+            )
+        }
         Request::SetTags => {
             let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
             let set = after.iter().filter(|(key, value)| before.get(key) != Some(value)).collect();
@@ -105,10 +115,13 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             let keys = before.differing_keys(after).into_iter().map(|key| sdk::Tag::builder().key(key).build());
             send!(ec2.delete_tags().resources(id).set_tags(Some(keys.collect())))
         }
-        Request::Revoke(direction) => either_way!(
-            direction, revoke_security_group_ingress, revoke_security_group_egress,
-            .set_security_group_rule_ids(Some(call.effects.iter().filter_map(Change::before).map(|live| live.id.to_string()).collect()))
-        ),
+        Request::Revoke(direction) => {
+            let ids = call.effects.iter().filter_map(Change::before).map(|live| live.id.to_string()).collect();
+            send_for_direction!(
+                direction, revoke_security_group_ingress, revoke_security_group_egress,
+                .set_security_group_rule_ids(Some(ids))
+            )
+        }
         Request::DeleteGroup => send!(ec2.delete_security_group().group_id(resource.as_str())),
         Request::CreateList { token } => {
             let Some(ListOp::Create(new)) = first.list_op() else { return Err(unbuildable(call)) };
@@ -120,7 +133,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                     .set_entries(unless_empty(new.all_entries().map(|entry| new_entry(&entry))))
                     .set_tag_specifications(tag_specifications(sdk::ResourceType::PrefixList, &new.tags))
                     .client_token(format!("sgtui-{token:016x}")),
-                output => made: output.prefix_list().and_then(|list| list.prefix_list_id()).map(|id| ResourceId::List(PrefixListId::new(id)))
+                output => made: output.prefix_list().and_then(new_list_id)
             )
         }
         Request::ModifyEntries { version } => {
@@ -149,8 +162,8 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             )
         }
         Request::CreateAclEntry => {
-            let entry =
-                &first.acl_change().filter(|change| change.entry.is_block()).ok_or_else(|| unbuildable(call))?.entry;
+            let change = first.acl_change().filter(|change| change.entry.is_block());
+            let entry = &change.ok_or_else(|| unbuildable(call))?.entry;
             let cidr = |family| (Family::of(&entry.net) == family).then(|| entry.net.to_string());
             send!(
                 ec2.create_network_acl_entry()
@@ -175,8 +188,12 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
     }
 }
 
-/// The reply lists the new rules in no particular order.
-fn ids_of(additions: &[Change], made: &[sdk::SecurityGroupRule]) -> Vec<Option<RuleId>> {
+fn new_list_id(list: &sdk::ManagedPrefixList) -> Option<ResourceId> {
+    Some(ResourceId::List(PrefixListId::new(list.prefix_list_id()?)))
+}
+
+/// The ID that AWS gave to each addition. The reply lists the new rules in no particular order.
+fn new_rule_ids(additions: &[Change], made: &[sdk::SecurityGroupRule]) -> Vec<Option<RuleId>> {
     let named = made.iter().filter(|rule| rule.security_group_rule_id().is_some()).map(convert::rule);
     let mut ids: HashMap<_, _> = named.map(|live| (live.rule.key, live.id)).collect();
     additions.iter().map(|addition| ids.remove(&addition.after()?.key)).collect()
@@ -184,7 +201,8 @@ fn ids_of(additions: &[Change], made: &[sdk::SecurityGroupRule]) -> Vec<Option<R
 
 /// The SDK would send an empty list as an empty field.
 fn unless_empty<T>(items: impl Iterator<Item = T>) -> Option<Vec<T>> {
-    Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
+    let items: Vec<T> = items.collect();
+    if items.is_empty() { None } else { Some(items) }
 }
 
 fn new_entry(entry: &ListEntry) -> sdk::AddPrefixListEntry {
@@ -196,8 +214,11 @@ fn sdk_tags(tags: &Tags) -> Vec<sdk::Tag> {
 }
 
 fn tag_specifications(kind: sdk::ResourceType, tags: &Tags) -> Option<Vec<sdk::TagSpecification>> {
-    (!tags.is_empty())
-        .then(|| vec![sdk::TagSpecification::builder().resource_type(kind).set_tags(Some(sdk_tags(tags))).build()])
+    if tags.is_empty() {
+        return None;
+    }
+    let specification = sdk::TagSpecification::builder().resource_type(kind).set_tags(Some(sdk_tags(tags))).build();
+    Some(vec![specification])
 }
 
 fn description(rule: &Rule) -> Option<String> {
@@ -210,7 +231,7 @@ fn permission(rule: &Rule) -> sdk::IpPermission {
         sdk::IpPermission::builder().ip_protocol(rule.key.traffic.wire_protocol()).set_from_port(from).set_to_port(to);
     let peer = rule.key.peer.to_string();
     let text = description(rule);
-    match &rule.key.peer {
+    let permission = match &rule.key.peer {
         Peer::Net(net) if Family::of(net) == Family::V4 => {
             permission.ip_ranges(sdk::IpRange::builder().cidr_ip(peer).set_description(text).build())
         }
@@ -226,18 +247,22 @@ fn permission(rule: &Rule) -> sdk::IpPermission {
         }
         // Validation blocks any plan that would create such a rule.
         Peer::Unreadable(_) => permission,
-    }
-    .build()
+    };
+    permission.build()
 }
 
 /// Modify replaces the whole rule, so the description goes along even when it stays, and as "" to clear it.
 fn update((before, after): (&LiveRule, &Rule)) -> sdk::SecurityGroupRuleUpdate {
     let (from, to) = after.key.traffic.wire_ports().unzip();
+    let text = match description(after) {
+        None if before.rule.description.is_some() => Some(String::new()),
+        text => text,
+    };
     let rule = sdk::SecurityGroupRuleRequest::builder()
         .ip_protocol(after.key.traffic.wire_protocol())
         .set_from_port(from)
         .set_to_port(to)
-        .set_description(description(after).or_else(|| before.rule.description.as_ref().map(|_| String::new())));
+        .set_description(text);
     let peer = after.key.peer.to_string();
     let rule = match &after.key.peer {
         Peer::Net(net) if Family::of(net) == Family::V4 => rule.cidr_ipv4(peer),

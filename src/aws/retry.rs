@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::model::{AwsError, ErrorKind, Pacing};
 
 /// EC2 allows a burst of 100 reads of one kind, and then 20 a second. Some of both is left for others.
-const READS: Quota =
+const EC2_READ_RATE: Quota =
     Quota::per_second(NonZeroU32::MIN.saturating_add(17)).allow_burst(NonZeroU32::MIN.saturating_add(79));
 
 impl governor::clock::Clock for Clock {
@@ -29,17 +29,18 @@ impl governor::clock::Clock for Clock {
     }
 }
 
+/// A rate limit on one kind of read.
 #[derive(Debug)]
 pub(super) struct ReadPace(RateLimiter<NotKeyed, InMemoryState, Clock, NoOpMiddleware<Duration>>);
 
 impl ReadPace {
     pub fn of_ec2() -> Self {
-        Self(RateLimiter::direct_with_clock(READS, Clock::of_system()))
+        Self(RateLimiter::direct_with_clock(EC2_READ_RATE, Clock::of_system()))
     }
 
-    /// Without a burst.
+    /// One read in each period, with no burst.
     pub fn one_every(period: Duration) -> Self {
-        Self(RateLimiter::direct_with_clock(Quota::with_period(period).unwrap_or(READS), Clock::of_system()))
+        Self(RateLimiter::direct_with_clock(Quota::with_period(period).unwrap_or(EC2_READ_RATE), Clock::of_system()))
     }
 
     pub async fn wait(&self) {
@@ -49,6 +50,7 @@ impl ReadPace {
     }
 }
 
+/// Whether sgtui can do without a read, which decides how often the read is retried.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Need {
     Required,
@@ -80,26 +82,27 @@ impl Aws {
         result
     }
 
-    /// Makes a request once more if it met a session that has lapsed and can be renewed. It did nothing the first time.
+    /// Repeats a request once if the credentials had expired and can be renewed. That is safe even for a write, because
+    /// AWS refused the first request.
     pub(super) async fn renewing<O, F>(&self, request: impl Fn() -> F) -> Result<O, AwsError>
     where
         F: Future<Output = Result<O, AwsError>>,
     {
         let began = Instant::now();
-        let mut is_first = true;
+        let mut has_renewed = false;
         loop {
             let result = request().await;
-            let code = result
-                .as_ref()
-                .err()
-                .filter(|error| error.kind == ErrorKind::Credentials)
-                .and_then(|error| error.code.as_ref());
-            match code.zip(self.sign_in.as_ref()) {
-                Some((code, sign_in)) if is_first && sign_in.was_refused(code.contains("Expired"), began) => {
-                    is_first = false
-                }
-                _ => return result,
+            if !has_renewed
+                && let Err(error) = &result
+                && error.kind == ErrorKind::Credentials
+                && let Some(code) = &error.code
+                && let Some(sign_in) = &self.sign_in
+                && sign_in.was_refused(code.contains("Expired"), began)
+            {
+                has_renewed = true;
+                continue;
             }
+            return result;
         }
     }
 
@@ -109,24 +112,25 @@ impl Aws {
         E: Error + ProvideErrorMetadata + 'static,
         F: Future<Output = SdkResult<O, E>>,
     {
-        let mut made = 0;
+        let mut retries = 0;
         loop {
             let error = match self.renewing(|| self.attempt(action, action, None, Box::pin(request()))).await {
                 Ok(output) => return Ok(output),
                 Err(error) => error,
             };
-            let allowed = match (error.kind, need) {
+            let most_attempts = match (error.kind, need) {
                 (ErrorKind::Throttled, Need::Required) => Pacing::THROTTLED_ATTEMPTS,
                 (ErrorKind::Throttled, Need::Optional) | (ErrorKind::Broken, Need::Required) => 4,
                 (ErrorKind::Unreachable, Need::Required) => 2,
                 _ => 1,
             };
-            if made + 1 >= allowed {
+            if retries + 1 >= most_attempts {
                 return Err(error);
             }
             // Jittered, so that parallel reads do not come back in step.
-            tokio::time::sleep(self.pacing.wait(made).mul_f64(0.75 + fastrand::f64() / 2.0)).await;
-            made += 1;
+            let jitter = 0.75 + fastrand::f64() / 2.0;
+            tokio::time::sleep(self.pacing.wait(retries).mul_f64(jitter)).await;
+            retries += 1;
         }
     }
 
@@ -146,13 +150,14 @@ impl Aws {
         let mut token = None;
         loop {
             let page = self.read(action, need, || request(token.clone())).await?;
-            match take(page).filter(|next| !next.is_empty()) {
-                None => return Ok(()),
-                next if next == token => {
-                    return Err(AwsError::new(ErrorKind::Broken, format!("{action} keeps returning the same page")));
-                }
-                next => token = next,
+            let next_token = take(page).filter(|next| !next.is_empty());
+            if next_token.is_none() {
+                return Ok(());
             }
+            if next_token == token {
+                return Err(AwsError::new(ErrorKind::Broken, format!("{action} keeps returning the same page")));
+            }
+            token = next_token;
         }
     }
 }

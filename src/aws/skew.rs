@@ -13,15 +13,15 @@ use jiff::fmt::rfc2822::DateTimeParser;
 
 use crate::clock::Clock;
 
-/// Positive if this machine is ahead.
+/// The difference between this machine's clock and AWS's. It is positive if this machine is ahead.
 #[derive(Clone, Copy, Debug)]
 pub struct Skew(SignedDuration);
 
 impl Skew {
     pub(super) fn of(response: &HttpResponse) -> Option<Self> {
-        let theirs =
-            DateTimeParser::new().relaxed_weekday(true).parse_timestamp(response.headers().get("date")?).ok()?;
-        Some(Self(theirs.duration_until(Clock::of_system().wall())))
+        let date = response.headers().get("date")?;
+        let aws_time = DateTimeParser::new().relaxed_weekday(true).parse_timestamp(date).ok()?;
+        Some(Self(aws_time.duration_until(Clock::of_system().wall())))
     }
 
     /// AWS starts to refuse at five minutes.
@@ -41,7 +41,7 @@ impl std::fmt::Display for Skew {
     }
 }
 
-/// What the last reply showed.
+/// An interceptor that remembers the skew of the last reply.
 #[derive(Clone, Debug, Default)]
 pub struct LastSkew(Arc<Mutex<Option<Skew>>>);
 

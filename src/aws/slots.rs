@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 /// After this long, work makes way for other work if there is a slot for the slow.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// A concurrency limit. Work starts in a quick slot, and moves to a slow slot if it takes long.
 #[derive(Debug)]
 pub struct Slots {
     quick: Semaphore,
@@ -18,7 +19,7 @@ impl Slots {
         Self { quick: Semaphore::new(quick), slow: Semaphore::new(slow) }
     }
 
-    /// The work is not even made until it has a slot, so waiting takes little memory.
+    /// The future is not created until it has a slot, so waiting takes little memory.
     pub async fn run<F: Future>(&self, work: impl FnOnce() -> F) -> F::Output {
         let quick = self.quick.acquire().await;
         let mut work = Box::pin(work());

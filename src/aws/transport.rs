@@ -22,7 +22,7 @@ use super::slots::Slots;
 use crate::model::{AwsError, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// A long reply earns more time as it comes, so a slow link will do and a drip will not.
+/// The deadline of a reply moves as its bytes arrive, so a slow link works but a trickle times out.
 const SLOWEST_BYTES_PER_SECOND: f64 = 32_000.0;
 pub(super) const LONGEST_REPLY: usize = 256 << 20;
 
@@ -34,7 +34,7 @@ const IDLE_PER_HOST: usize = 3;
 /// What all the sessions of a process share: a pool for each CA bundle, and one bound on their requests.
 #[derive(Debug)]
 pub struct Connections {
-    /// A pool goes with its last session, so that connecting again is a fresh start.
+    /// A pool is dropped with its last session, so that connecting again is a fresh start.
     pools: Mutex<HashMap<Option<PathBuf>, Weak<Network>>>,
     pub(super) slots: Arc<Slots>,
 }
@@ -48,10 +48,10 @@ impl Default for Connections {
 impl Connections {
     pub(super) fn pool(&self, bundle: Option<PathBuf>) -> Result<Arc<Network>, AwsError> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        let pool = pools
-            .get(&bundle)
-            .and_then(Weak::upgrade)
-            .map_or_else(|| Network::new(bundle.clone()).map(Arc::new), Ok)?;
+        let pool = match pools.get(&bundle).and_then(Weak::upgrade) {
+            Some(pool) => pool,
+            None => Arc::new(Network::new(bundle.clone())?),
+        };
         pools.insert(bundle, Arc::downgrade(&pool));
         Ok(pool)
     }
@@ -97,10 +97,12 @@ impl HttpConnector for Network {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let secure =
             || builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).tls_context(self.trust.clone()).build();
-        match request.uri().starts_with("http://") {
-            true => self.plain.get_or_init(|| builder().build_http()).call(request),
-            false => self.secure.get_or_init(secure).call(request),
-        }
+        let connector = if request.uri().starts_with("http://") {
+            self.plain.get_or_init(|| builder().build_http())
+        } else {
+            self.secure.get_or_init(secure)
+        };
+        connector.call(request)
     }
 }
 
@@ -115,29 +117,32 @@ impl aws_sdk_ec2::config::AsyncSleep for TokioSleep {
 
 /// Applies each SDK client's read timeout, which unlike an operation timeout leaves out loading credentials.
 #[derive(Debug)]
-struct Timed {
+struct TimedConnector {
     inner: Arc<dyn HttpConnector>,
     slots: Arc<Slots>,
     limit: Duration,
 }
 
-impl HttpConnector for Timed {
+impl HttpConnector for TimedConnector {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let inner = Arc::clone(&self.inner);
         let slots = Arc::clone(&self.slots);
         let limit = self.limit;
-        HttpConnectorFuture::new(async move { slots.run(|| whole(inner.call(request), Instant::now() + limit)).await })
+        HttpConnectorFuture::new(async move {
+            // The time limit starts only when the request has a slot.
+            slots.run(|| read_whole_reply(inner.call(request), Instant::now() + limit)).await
+        })
     }
 }
 
-async fn whole(reply: HttpConnectorFuture, deadline: Instant) -> Result<HttpResponse, ConnectorError> {
+async fn read_whole_reply(reply: HttpConnectorFuture, deadline: Instant) -> Result<HttpResponse, ConnectorError> {
     let late = |elapsed: tokio::time::error::Elapsed| ConnectorError::timeout(elapsed.into());
     let mut response = timeout_at(deadline, reply).await.map_err(late)??;
     let mut stream = ByteStream::new(response.take_body());
     let mut body = Vec::new();
     loop {
-        let earned = Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
-        match timeout_at(deadline + earned, stream.try_next()).await.map_err(late)? {
+        let extra_time = Duration::from_secs_f64(body.len() as f64 / SLOWEST_BYTES_PER_SECOND);
+        match timeout_at(deadline + extra_time, stream.try_next()).await.map_err(late)? {
             Ok(Some(_)) if body.len() > LONGEST_REPLY => return Err(ConnectorError::io("the reply has no end".into())),
             Ok(Some(chunk)) => body.extend_from_slice(&chunk),
             Ok(None) => break,
@@ -151,7 +156,7 @@ async fn whole(reply: HttpConnectorFuture, deadline: Instant) -> Result<HttpResp
     Ok(response)
 }
 
-/// The SDK's parser takes XML that stops after any element for the whole of it.
+/// Whether an XML reply lacks its closing tag. The SDK's parser would accept it as complete.
 fn is_cut_off(body: &[u8]) -> bool {
     let body = body.trim_ascii();
     if !body.starts_with(b"<") {
@@ -160,7 +165,10 @@ fn is_cut_off(body: &[u8]) -> bool {
     let mut reader = quick_xml::Reader::from_reader(body);
     loop {
         match reader.read_event() {
-            Ok(Event::Start(root)) => return !body.ends_with(&[b"</", root.name().as_ref().as_bytes(), b">"].concat()),
+            Ok(Event::Start(root)) => {
+                let closing_tag = [b"</", root.name().as_ref().as_bytes(), b">"].concat();
+                return !body.ends_with(&closing_tag);
+            }
             Ok(Event::Empty(_)) => return false,
             Ok(Event::Eof) | Err(_) => return true,
             Ok(_) => {}
@@ -172,7 +180,7 @@ pub fn client(connector: Arc<dyn HttpConnector>, connections: &Connections) -> S
     let slots = Arc::clone(&connections.slots);
     http_client_fn(move |settings, _| {
         let limit = settings.read_timeout().unwrap_or(Duration::from_secs(20));
-        SharedHttpConnector::new(Timed { inner: Arc::clone(&connector), slots: Arc::clone(&slots), limit })
+        SharedHttpConnector::new(TimedConnector { inner: Arc::clone(&connector), slots: Arc::clone(&slots), limit })
     })
 }
 

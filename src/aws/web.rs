@@ -15,23 +15,32 @@ use crate::model::{AwsError, ErrorKind, Problem, refuse};
 
 const MOST_REDIRECTS: usize = 5;
 
-/// An address that nobody on the way can answer for.
+/// A URL whose reply cannot be forged on the way: https, or http on loopback.
 #[derive(Clone, Debug)]
 pub struct SafeUrl(Url);
+
+/// Where a URL may use http instead of https.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PlainHttp {
+    OnLoopback,
+    Never,
+}
 
 impl SafeUrl {
     /// No message repeats the text, which may hold a secret.
     pub fn parse(text: &str) -> Result<Self, Problem> {
-        Self::checked(Url::parse(text).map_err(|error| Problem::new(format!("the source is no URL: {error}")))?, true)
+        let url = Url::parse(text).map_err(|error| Problem::new(format!("the source is no URL: {error}")))?;
+        Self::checked(url, PlainHttp::OnLoopback)
     }
 
-    fn checked(url: Url, may_be_plain: bool) -> Result<Self, Problem> {
+    fn checked(url: Url, plain_http: PlainHttp) -> Result<Self, Problem> {
         let is_loopback = match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         };
-        if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback && may_be_plain) {
+        let is_allowed_http = url.scheme() == "http" && is_loopback && plain_http == PlainHttp::OnLoopback;
+        if url.scheme() != "https" && !is_allowed_http {
             refuse!("a source must be https, or http on loopback: anyone on the way could add an address");
         }
         if !url.username().is_empty() || url.password().is_some() {
@@ -59,7 +68,8 @@ impl SafeUrl {
             url = match (response.status().as_u16(), next) {
                 (200, _) => return body(response, most).await.map_err(Problem::new),
                 (300..400, Some(next)) => {
-                    Self::checked(next, url.scheme() == "http").map_err(|problem| problem.at("it redirects"))?.0
+                    let plain_http = if url.scheme() == "http" { PlainHttp::OnLoopback } else { PlainHttp::Never };
+                    Self::checked(next, plain_http).map_err(|problem| problem.at("it redirects"))?.0
                 }
                 (status, _) => refuse!("the answer was HTTP {status}"),
             };
@@ -93,8 +103,11 @@ impl Aws {
         let ask = async {
             let response = get(&*self.connector, url).await?;
             let is_success = response.status().is_success();
-            let address = String::from_utf8_lossy(&body(response, 256).await?).trim().parse().ok();
-            address.filter(|_| is_success).ok_or_else(|| "the answer was not an IP address".to_owned())
+            let bytes = body(response, 256).await?;
+            match String::from_utf8_lossy(&bytes).trim().parse() {
+                Ok(address) if is_success => Ok(address),
+                _ => Err("the answer was not an IP address".to_owned()),
+            }
         };
         let answer = tokio::time::timeout(Duration::from_secs(5), ask)
             .await
@@ -115,12 +128,9 @@ mod tests {
 
     #[test]
     fn plain_http_is_for_loopback_only() {
-        let is_safe = |text| SafeUrl::parse(text).is_ok();
-        assert!(
-            ["https://example.com/a", "http://127.0.0.1:80/", "http://[::1]/", "http://localhost/"]
-                .into_iter()
-                .all(is_safe)
-        );
+        for text in ["https://example.com/a", "http://127.0.0.1:80/", "http://[::1]/", "http://localhost/"] {
+            assert!(SafeUrl::parse(text).is_ok(), "{text}");
+        }
         let unsafe_ones = [
             "http://example.com/",
             "http://localhost.example.com/",
@@ -128,11 +138,13 @@ mod tests {
             "https://a:b@example.com/",
             "ftp://127.0.0.1/",
         ];
-        assert!(!unsafe_ones.into_iter().any(is_safe));
+        for text in unsafe_ones {
+            assert!(SafeUrl::parse(text).is_err(), "{text}");
+        }
     }
 
     #[test]
     fn https_cannot_redirect_to_loopback_http() {
-        assert!(SafeUrl::checked(Url::parse("http://127.0.0.1/").unwrap(), false).is_err());
+        assert!(SafeUrl::checked(Url::parse("http://127.0.0.1/").unwrap(), PlainHttp::Never).is_err());
     }
 }

@@ -12,6 +12,7 @@ use crate::aws::retry::Need;
 use crate::aws::transport::LONGEST_REPLY;
 use crate::model::{AwsError, ErrorKind};
 
+/// A flow log as `DescribeFlowLogs` lists it.
 #[derive(Clone, Debug)]
 pub struct FlowLog {
     pub id: String,
@@ -26,6 +27,7 @@ pub struct FlowLog {
     pub failure: Option<String>,
 }
 
+/// Where a flow log sends its records.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delivery {
     /// The bucket, and any prefix after a slash.
@@ -34,14 +36,16 @@ pub enum Delivery {
     Elsewhere(String),
 }
 
+/// An object in an S3 bucket.
 #[derive(Clone, Debug)]
 pub struct StoredObject {
     pub key: String,
     pub size: u64,
-    /// Changes with its content.
+    /// The ETag, which changes with the content.
     pub tag: String,
 }
 
+/// The size and age of a CloudWatch Logs group.
 #[derive(Clone, Copy, Debug)]
 pub struct LogGroup {
     pub stored_bytes: u64,
@@ -61,7 +65,10 @@ fn flow_log(log: sdk::FlowLog) -> FlowLog {
         }
         Some(_) => None,
     };
-    let has_failed = log.deliver_logs_status.as_deref() == Some("FAILED");
+    let failure = match log.deliver_logs_status.as_deref() {
+        Some("FAILED") => Some(log.deliver_logs_error_message.unwrap_or("no cause is given".to_owned())),
+        _ => None,
+    };
     FlowLog {
         id: log.flow_log_id.unwrap_or_default(),
         resource: log.resource_id.unwrap_or_default(),
@@ -69,8 +76,15 @@ fn flow_log(log: sdk::FlowLog) -> FlowLog {
         format: log.log_format.filter(|format| !format.is_empty()),
         created: log.creation_time.map_or(0, |time| time.secs()),
         is_of_rejects_only: log.traffic_type == Some(TrafficType::Reject),
-        failure: has_failed.then(|| log.deliver_logs_error_message.unwrap_or("no cause is given".to_owned())),
+        failure,
     }
+}
+
+/// `None` for the empty object that stands for a folder.
+fn stored_object(object: aws_sdk_s3::types::Object) -> Option<StoredObject> {
+    let key = object.key.filter(|key| !key.ends_with('/'))?;
+    let size = object.size.unwrap_or_default().unsigned_abs();
+    Some(StoredObject { key, size, tag: object.e_tag.unwrap_or_default() })
 }
 
 impl Aws {
@@ -85,7 +99,7 @@ impl Aws {
         Ok(logs)
     }
 
-    /// A bucket answers only in its own region, which even a refusal names.
+    /// Clients for the bucket's region. A bucket answers only there, and even a refusal names that region.
     pub async fn at_bucket(&self, bucket: &str) -> Result<Self, AwsError> {
         let region = match Box::pin(self.s3.head_bucket().bucket(bucket).send()).await {
             Ok(found) => found.bucket_region,
@@ -105,15 +119,11 @@ impl Aws {
     ) -> Result<(Vec<StoredObject>, Vec<String>), AwsError> {
         let mut objects = Vec::new();
         let mut folders = Vec::new();
-        let list =
-            self.s3.list_objects_v2().bucket(bucket).prefix(prefix).set_delimiter(by_folder.then(|| "/".to_owned()));
+        let delimiter = by_folder.then(|| "/".to_owned());
+        let list = self.s3.list_objects_v2().bucket(bucket).prefix(prefix).set_delimiter(delimiter);
         let request = |token| list.clone().set_continuation_token(token).send();
         self.read_pages("ListObjectsV2", Need::Required, request, |page| {
-            objects.extend(page.contents.into_iter().flatten().filter_map(|object| {
-                let key = object.key.filter(|key| !key.ends_with('/'))?;
-                let size = object.size.unwrap_or_default().unsigned_abs();
-                Some(StoredObject { key, size, tag: object.e_tag.unwrap_or_default() })
-            }));
+            objects.extend(page.contents.into_iter().flatten().filter_map(stored_object));
             folders.extend(page.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix));
             page.next_continuation_token
         })
@@ -135,14 +145,15 @@ impl Aws {
     pub async fn log_group(&self, name: &str) -> Result<Option<LogGroup>, AwsError> {
         let request = || self.logs.describe_log_groups().log_group_name_prefix(name).send();
         let found = self.read("DescribeLogGroups", Need::Optional, request).await?;
-        Ok(found.log_groups().iter().find(|group| group.log_group_name() == Some(name)).map(|group| LogGroup {
+        let group = found.log_groups().iter().find(|group| group.log_group_name() == Some(name));
+        Ok(group.map(|group| LogGroup {
             stored_bytes: group.stored_bytes.unwrap_or_default().unsigned_abs(),
             created: group.creation_time.unwrap_or_default() / 1000,
             retention_days: group.retention_in_days,
         }))
     }
 
-    /// Hands over the stream and the message of each event in these Unix seconds.
+    /// Calls `on_event` with the stream and the message of each event in this range of Unix seconds.
     pub async fn log_events(
         &self,
         group: &str,

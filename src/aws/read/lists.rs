@@ -1,16 +1,32 @@
 //! The reads of prefix lists.
 
+use aws_sdk_ec2::types as sdk;
 use ipnet::IpNet;
 
-use super::whole;
+use super::all_readable;
 use crate::aws::retry::Need;
 use crate::aws::{Aws, convert};
 use crate::model::{AccountId, AwsError, ListEntry, PrefixList};
 
 const PAGE_SIZE: i32 = 100;
 
+fn list_entry(entry: &sdk::PrefixListEntry) -> Option<ListEntry> {
+    let net: IpNet = entry.cidr()?.parse().ok()?;
+    Some(ListEntry::new(net.trunc(), entry.description().unwrap_or_default()))
+}
+
+/// `None` for a security group of the list's own account.
+fn user_name(user: &sdk::PrefixListAssociation, list: &PrefixList) -> Option<String> {
+    let id = user.resource_id()?;
+    match user.resource_owner().and_then(AccountId::parse) {
+        Some(owner) if Some(&owner) != list.owner.as_ref() => Some(format!("{id} of account {owner}")),
+        _ if id.starts_with("sg-") => None,
+        _ => Some(id.to_owned()),
+    }
+}
+
 impl Aws {
-    /// Without their entries.
+    /// The prefix lists, without their entries.
     pub async fn prefix_lists(&self) -> Result<Vec<PrefixList>, AwsError> {
         let mut lists = Vec::new();
         let request = |token| {
@@ -24,23 +40,18 @@ impl Aws {
         Ok(lists)
     }
 
-    /// Those of the very version that was listed, so that a write which names it builds on what was read.
+    /// The entries of the version that was listed, so that a write which names that version builds on what was read.
     pub async fn list_entries(&self, list: &PrefixList) -> Result<Vec<ListEntry>, AwsError> {
         let mut entries = Vec::new();
         let get = self.impatient_ec2.get_managed_prefix_list_entries().prefix_list_id(list.id.as_str());
         let request =
             |token| get.clone().set_target_version(list.version).max_results(PAGE_SIZE).set_next_token(token).send();
         self.read_pages("GetManagedPrefixListEntries", Need::Optional, request, |page| {
-            entries.extend(page.entries().iter().map(|entry| {
-                Some(ListEntry::new(
-                    entry.cidr()?.parse::<IpNet>().ok()?.trunc(),
-                    entry.description().unwrap_or_default(),
-                ))
-            }));
+            entries.extend(page.entries().iter().map(list_entry));
             page.next_token
         })
         .await?;
-        whole(entries, &format!("an entry of {}", list.id))
+        all_readable(entries, &format!("an entry of {}", list.id))
     }
 
     /// What uses a list, apart from its owner's groups.
@@ -49,14 +60,7 @@ impl Aws {
         let get = self.impatient_ec2.get_managed_prefix_list_associations().prefix_list_id(list.id.as_str());
         let request = |token| get.clone().max_results(PAGE_SIZE).set_next_token(token).send();
         self.read_pages("GetManagedPrefixListAssociations", Need::Optional, request, |page| {
-            users.extend(page.prefix_list_associations().iter().filter_map(|user| {
-                let id = user.resource_id()?;
-                let owner = user.resource_owner().and_then(AccountId::parse);
-                match owner.filter(|owner| Some(owner) != list.owner.as_ref()) {
-                    Some(other) => Some(format!("{id} of account {other}")),
-                    None => (!id.starts_with("sg-")).then(|| id.to_owned()),
-                }
-            }));
+            users.extend(page.prefix_list_associations().iter().filter_map(|user| user_name(user, list)));
             page.next_token
         })
         .await?;

@@ -7,7 +7,7 @@ mod trail;
 
 use std::collections::{BTreeMap, HashMap};
 
-use aws_sdk_ec2::types::Filter;
+use aws_sdk_ec2::types::{self as sdk, Filter};
 
 use super::retry::Need;
 use super::{Aws, convert};
@@ -30,6 +30,7 @@ pub struct GroupHeader {
     pub listed_rules: Option<Vec<LiveRule>>,
 }
 
+/// Which security groups a read is for.
 #[derive(Clone, Copy)]
 pub enum GroupFilter<'a> {
     All,
@@ -37,14 +38,14 @@ pub enum GroupFilter<'a> {
     Names(&'a [String]),
 }
 
-/// EC2 takes `*` and `?` for wildcards.
+/// A filter for exactly these values. EC2 takes `*` and `?` for wildcards, so they are escaped.
 fn filter<T: ToString>(name: &str, values: impl IntoIterator<Item = T>) -> Filter {
     let literal = |value: T| value.to_string().replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?");
     Filter::builder().name(name).set_values(Some(values.into_iter().map(literal).collect())).build()
 }
 
 impl GroupFilter<'_> {
-    /// What to send, one request for each.
+    /// The filters of each request that has to be sent.
     fn batches(self) -> Vec<Option<Vec<Filter>>> {
         let (name, values) = match self {
             Self::All => return vec![None],
@@ -55,12 +56,23 @@ impl GroupFilter<'_> {
     }
 }
 
-fn remote(group: Option<&str>, vpc: Option<&str>, is_association: bool) -> Option<RemoteUse> {
-    Some(RemoteUse { group: GroupId::new(group?), vpc: VpcId::new(vpc?), is_association })
+fn reference_use(reference: &sdk::SecurityGroupReference) -> Option<RemoteUse> {
+    let group = GroupId::new(reference.group_id()?);
+    let vpc = VpcId::new(reference.referencing_vpc_id()?);
+    Some(RemoteUse { group, vpc, is_association: false })
 }
 
-/// Leaving out what is not understood could change an answer, so then nothing is known.
-fn whole<T>(items: Vec<Option<T>>, what: &str) -> Result<Vec<T>, AwsError> {
+fn association_use(association: &sdk::SecurityGroupVpcAssociation) -> Option<RemoteUse> {
+    if association.state().is_some_and(|state| state.as_str() == "disassociated") {
+        return None;
+    }
+    let group = GroupId::new(association.group_id()?);
+    let vpc = VpcId::new(association.vpc_id()?);
+    Some(RemoteUse { group, vpc, is_association: true })
+}
+
+/// Fails if any item could not be converted, since leaving it out could change an answer.
+fn all_readable<T>(items: Vec<Option<T>>, what: &str) -> Result<Vec<T>, AwsError> {
     let unreadable = || AwsError::new(ErrorKind::Broken, format!("sgtui cannot read {what}"));
     items.into_iter().collect::<Option<_>>().ok_or_else(unreadable)
 }
@@ -83,6 +95,10 @@ impl Aws {
         which: GroupFilter<'_>,
         mut on_page: impl FnMut(Vec<GroupHeader>),
     ) -> Result<(), AwsError> {
+        let to_header = match which {
+            GroupFilter::Names(_) => convert::group_with_rules,
+            GroupFilter::All | GroupFilter::Ids(_) => convert::group_header,
+        };
         for filters in which.batches() {
             let request = |token| {
                 self.ec2
@@ -93,8 +109,7 @@ impl Aws {
                     .send()
             };
             self.read_pages("DescribeSecurityGroups", Need::Required, request, |page| {
-                let header = |group| convert::group(group, matches!(which, GroupFilter::Names(_)));
-                on_page(page.security_groups.into_iter().flatten().filter_map(header).collect());
+                on_page(page.security_groups.into_iter().flatten().filter_map(to_header).collect());
                 page.next_token
             })
             .await?;
@@ -133,7 +148,9 @@ impl Aws {
         self.read_pages("DescribeSecurityGroupRules", Need::Required, request, |page| {
             for rule in page.security_group_rules() {
                 let id = GroupId::new(rule.group_id().unwrap_or_default());
-                rules.entry(id).and_modify(|rules| rules.push(convert::rule(rule)));
+                if let Some(group_rules) = rules.get_mut(&id) {
+                    group_rules.push(convert::rule(rule));
+                }
             }
             page.next_token
         })
@@ -173,15 +190,15 @@ impl Aws {
 
     /// The interfaces of some groups, or all. With `is_brief` it fails rather than go on past a page's worth.
     pub async fn interfaces(&self, of: GroupFilter<'_>, is_brief: bool) -> Result<Vec<Interface>, AwsError> {
-        self.interfaces_passing(of.batches(), is_brief).await
+        self.interfaces_matching(of.batches(), is_brief).await
     }
 
     pub async fn interfaces_by_id(&self, ids: &[&InterfaceId]) -> Result<Vec<Interface>, AwsError> {
         let batches = ids.chunks(Self::FILTER_VALUES).map(|ids| Some(vec![filter("network-interface-id", ids)]));
-        self.interfaces_passing(batches.collect(), false).await
+        self.interfaces_matching(batches.collect(), false).await
     }
 
-    async fn interfaces_passing(
+    async fn interfaces_matching(
         &self,
         batches: Vec<Option<Vec<Filter>>>,
         is_brief: bool,
@@ -196,7 +213,7 @@ impl Aws {
             self.read_pages("DescribeNetworkInterfaces", Need::Optional, request, |page| {
                 interfaces.extend(page.network_interfaces().iter().map(convert::interface));
                 gave_up = is_brief && page.next_token.is_some() && interfaces.len() >= PAGE_SIZE as usize;
-                page.next_token.filter(|_| !gave_up)
+                if gave_up { None } else { page.next_token }
             })
             .await?;
             if gave_up {
@@ -204,7 +221,7 @@ impl Aws {
                 return Err(AwsError::new(ErrorKind::Setup, cause));
             }
         }
-        whole(interfaces, "a network interface")
+        all_readable(interfaces, "a network interface")
     }
 
     /// The Name tags, by instance ID. With `is_brief` it stops after a page's worth, and the rest go by their IDs.
@@ -217,9 +234,16 @@ impl Aws {
             .filters(filter("key", ["Name"]));
         let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
         self.read_pages("DescribeTags", Need::Optional, request, |page| {
-            let tags = page.tags.into_iter().flatten();
-            names.extend(tags.filter_map(|tag| tag.resource_id.zip(tag.value.filter(|name| !name.is_empty()))));
-            page.next_token.filter(|_| !is_brief || names.len() < PAGE_SIZE as usize)
+            for tag in page.tags.unwrap_or_default() {
+                if let Some(instance) = tag.resource_id
+                    && let Some(name) = tag.value
+                    && !name.is_empty()
+                {
+                    names.insert(instance, name);
+                }
+            }
+            let has_enough = is_brief && names.len() >= PAGE_SIZE as usize;
+            if has_enough { None } else { page.next_token }
         })
         .await?;
         Ok(names)
@@ -234,10 +258,10 @@ impl Aws {
             page.next_token
         })
         .await?;
-        whole(acls, "an entry of a network ACL")
+        all_readable(acls, "an entry of a network ACL")
     }
 
-    /// The latest and the default version of each.
+    /// The latest and the default version of each launch template.
     pub async fn launch_templates(&self) -> Result<Vec<LaunchTemplate>, AwsError> {
         let mut templates = Vec::new();
         let describe = self.impatient_ec2.describe_launch_template_versions().versions("$Latest").versions("$Default");
@@ -248,13 +272,13 @@ impl Aws {
             page.next_token
         })
         .await?;
-        let mut templates = whole(templates, "a launch template")?;
+        let mut templates = all_readable(templates, "a launch template")?;
         templates.sort_by(|a, b| (&a.name, &a.id, a.version).cmp(&(&b.name, &b.id, b.version)));
         templates.dedup();
         Ok(templates)
     }
 
-    /// From other VPCs.
+    /// The references to these groups from other VPCs.
     pub async fn references(&self, groups: &[GroupId]) -> Result<Vec<RemoteUse>, AwsError> {
         let mut uses = Vec::new();
         for ids in groups.chunks(REFERENCES_PER_CALL) {
@@ -265,17 +289,12 @@ impl Aws {
                     .send()
             };
             let found = self.read("DescribeSecurityGroupReferences", Need::Optional, request).await?;
-            uses.extend(
-                found
-                    .security_group_reference_set()
-                    .iter()
-                    .filter_map(|r| remote(r.group_id(), r.referencing_vpc_id(), false)),
-            );
+            uses.extend(found.security_group_reference_set().iter().filter_map(reference_use));
         }
         Ok(uses)
     }
 
-    /// Of groups with other VPCs.
+    /// The associations of groups with other VPCs.
     pub async fn associations(&self) -> Result<Vec<RemoteUse>, AwsError> {
         let mut uses = Vec::new();
         let request = |token| {
@@ -286,11 +305,7 @@ impl Aws {
                 .send()
         };
         self.read_pages("DescribeSecurityGroupVpcAssociations", Need::Optional, request, |page| {
-            let standing = page
-                .security_group_vpc_associations()
-                .iter()
-                .filter(|a| a.state().is_none_or(|state| state.as_str() != "disassociated"));
-            uses.extend(standing.filter_map(|association| remote(association.group_id(), association.vpc_id(), true)));
+            uses.extend(page.security_group_vpc_associations().iter().filter_map(association_use));
             page.next_token
         })
         .await?;
@@ -315,8 +330,11 @@ impl Aws {
                 // `Status` is what servers had before `State`.
                 let state =
                     account.state().map(|state| state.as_str()).or(account.status().map(|status| status.as_str()));
-                let id = account.id().filter(|_| state.is_none_or(|state| state == "ACTIVE"));
-                accounts.extend(id.map(|id| (id.to_owned(), account.name().unwrap_or(id).to_owned())));
+                let is_active = state.is_none_or(|state| state == "ACTIVE");
+                if is_active && let Some(id) = account.id() {
+                    let name = account.name().unwrap_or(id);
+                    accounts.push((id.to_owned(), name.to_owned()));
+                }
             }
             page.next_token
         })
@@ -335,6 +353,7 @@ impl Aws {
     async fn quota(&self, code: &str) -> Result<Option<u32>, AwsError> {
         let request = || self.quotas.get_service_quota().service_code("vpc").quota_code(code).send();
         let found = self.read("GetServiceQuota", Need::Optional, request).await?;
-        Ok(found.quota().and_then(|quota| quota.value()).filter(|value| *value >= 1.0).map(|value| value as u32))
+        let value = found.quota().and_then(|quota| quota.value());
+        Ok(value.filter(|value| *value >= 1.0).map(|value| value as u32))
     }
 }
