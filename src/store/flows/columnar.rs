@@ -22,10 +22,19 @@ impl From<ParquetError> for Fault {
     }
 }
 
-pub fn read(content: impl ChunkReader + 'static, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
-    // The decoders trust some of the lengths in a file, and panic. That is a damaged file, and no crash to report.
+pub fn read(content: impl ChunkReader + 'static, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+    // The decoders trust some of the lengths in a file, and panic. That means a damaged file, not a crash to report.
+    silence_panics_while_decoding();
+    IS_DECODING.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(|| read_groups(&SerializedFileReader::new(content)?, interpreter)));
+    IS_DECODING.set(false);
+    outcome.unwrap_or_else(|_| Err(Fault::Damage("it is damaged".to_owned())))
+}
+
+thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
+
+fn silence_panics_while_decoding() {
     static HOOK: Once = Once::new();
-    thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
     HOOK.call_once(|| {
         let report = take_hook();
         set_hook(Box::new(move |panic| {
@@ -34,43 +43,42 @@ pub fn read(content: impl ChunkReader + 'static, rows: &mut Interpreter<impl Sin
             }
         }));
     });
-    IS_DECODING.set(true);
-    let read = catch_unwind(AssertUnwindSafe(|| read_groups(&SerializedFileReader::new(content)?, rows)));
-    IS_DECODING.set(false);
-    read.unwrap_or_else(|_| Err(Fault::Damage("it is damaged".to_owned())))
 }
 
-fn read_groups(file: &dyn FileReader, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn read_groups(file: &dyn FileReader, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let columns =
         file.metadata().file_metadata().schema_descr().columns().iter().map(|column| column.name().as_bytes());
     if columns.clone().any(is_of_a_transit_gateway) {
         return Ok(());
     }
     let wanted: Vec<_> = columns.enumerate().filter(|(_, name)| column_named(name).is_some()).collect();
-    let mut row = Cells::default();
+
     if wanted.is_empty() {
         return Err(Fault::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
     }
-    for (_, name) in wanted.iter() {
+
+    let mut row = Cells::default();
+    for (_, name) in &wanted {
         row.push(name);
     }
-    rows.take_header(row.fields())?;
-    rows.row_name = "row";
+    interpreter.take_header(row.fields())?;
+    interpreter.row_name = "row";
+
     for group in 0..file.num_row_groups() {
         let group = file.get_row_group(group)?;
         let mut readers =
-            wanted.iter().map(|(place, _)| group.get_column_reader(*place)).collect::<Result<Vec<_>, _>>()?;
+            wanted.iter().map(|(index, _)| group.get_column_reader(*index)).collect::<Result<Vec<_>, _>>()?;
         let mut left = usize::try_from(group.metadata().num_rows()).unwrap_or_default();
         while left > 0 {
             let count = left.min(ROWS_AT_ONCE);
             let mut columns = readers.iter_mut().map(|reader| column(reader, count)).collect::<Result<Vec<_>, _>>()?;
             let columns: Vec<_> = columns.iter_mut().map(Cells::fields).collect();
-            for place in 0..count {
+            for index in 0..count {
                 row.clear();
-                for cell in columns.iter().filter_map(|column| column.get(place)) {
+                for cell in columns.iter().filter_map(|column| column.get(index)) {
                     row.push(cell.bytes());
                 }
-                rows.take(row.fields())?;
+                interpreter.take(row.fields())?;
             }
             left -= count;
         }
@@ -97,12 +105,17 @@ fn cells<T: DataType>(
     let mut levels = Vec::new();
     let mut values = Vec::new();
     let mut cells = Cells::default();
-    if reader.read_records(count, Some(&mut levels), None, &mut values)?.0 < count {
+    let (records_read, ..) = reader.read_records(count, Some(&mut levels), None, &mut values)?;
+    if records_read < count {
         return Err(ParquetError::General("a column is shorter than the others".to_owned()));
     }
+
     let mut values = values.iter();
-    for place in 0..count {
-        match if levels.get(place) == Some(&0) { None } else { values.next() } {
+    for index in 0..count {
+        // A definition level of 0 marks a null, for which there is no value.
+        let is_null = levels.get(index) == Some(&0);
+        let value = if is_null { None } else { values.next() };
+        match value {
             Some(value) => push(&mut cells, value),
             None => cells.push(b""),
         }

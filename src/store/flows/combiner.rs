@@ -13,7 +13,7 @@ use crate::analysis::flows::{HostConversation, Outcome, Own, Tally};
 const MOST_ROWS: usize = 220_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Key {
+struct RowKey {
     interface: u32,
     ends: [u32; 2],
     port: u16,
@@ -21,21 +21,28 @@ struct Key {
     own: u8,
 }
 
+/// One thread's sums, until they are moved to the shared tables.
 #[derive(Default)]
 pub struct Combiner {
-    rows: HashTable<(Key, Tally)>,
-    /// Each with the hash of its key.
-    waiting: Vec<(u64, Key, Tally)>,
+    rows: HashTable<(RowKey, Tally)>,
+    /// The records that `settle` has yet to add, each with the hash of its key.
+    pending: Vec<(u64, RowKey, Tally)>,
 }
 
-impl Key {
+impl RowKey {
     #[inline(always)]
-    fn of(interface: u32, talk: &HostConversation) -> Option<Self> {
-        if talk.outcome != Outcome::Accepted {
+    fn of(interface: u32, conversation: &HostConversation) -> Option<Self> {
+        if conversation.outcome != Outcome::Accepted {
             return None;
         }
-        let ends = [talk.ends[0].ipv4()?.to_bits(), talk.ends[1].ipv4()?.to_bits()];
-        Some(Self { interface, ends, port: talk.port, protocol: talk.protocol, own: talk.own.code() })
+        let ends = [conversation.ends[0].ipv4()?.to_bits(), conversation.ends[1].ipv4()?.to_bits()];
+        Some(Self {
+            interface,
+            ends,
+            port: conversation.port,
+            protocol: conversation.protocol,
+            own: conversation.own.code(),
+        })
     }
 
     #[inline(always)]
@@ -56,25 +63,28 @@ impl Key {
 }
 
 impl Combiner {
-    /// Says whether it took the record. `settle` must follow.
+    /// Returns whether it took the record. Call `settle` after each batch.
     #[inline(always)]
-    pub fn offer(&mut self, interface: u32, talk: &HostConversation, tally: Tally) -> bool {
-        let Some(key) = Key::of(interface, talk) else { return false };
-        self.waiting.push((key.hash(), key, tally));
+    pub fn offer(&mut self, interface: u32, conversation: &HostConversation, tally: Tally) -> bool {
+        let Some(key) = RowKey::of(interface, conversation) else { return false };
+        self.pending.push((key.hash(), key, tally));
         true
     }
 
-    /// Waiting for memory is most of this, so it first touches all the rows, which the processor fetches together.
+    /// Adds the pending records to the rows. Most of the time goes on cache misses, so it first touches every row,
+    /// which lets the processor fetch them in parallel.
     pub fn settle(&mut self) {
-        let touched = self.waiting.iter().filter_map(|(hash, ..)| self.rows.find(*hash, |_| true));
+        let touched = self.pending.iter().filter_map(|(hash, ..)| self.rows.find(*hash, |_| true));
         black_box(touched.fold(0, |sum, (key, tally)| sum ^ key.interface ^ u32::from(tally.is_sure)));
-        for (hash, key, tally) in &self.waiting {
+        for (hash, key, tally) in &self.pending {
             match self.rows.find_mut(*hash, |(known, _)| known == key) {
                 Some((_, known)) => known.add(tally),
-                None => drop(self.rows.insert_unique(*hash, (*key, *tally), |(key, _)| key.hash())),
+                None => {
+                    self.rows.insert_unique(*hash, (*key, *tally), |(key, _)| key.hash());
+                }
             }
         }
-        self.waiting.clear();
+        self.pending.clear();
     }
 
     pub fn is_full(&self) -> bool {

@@ -18,10 +18,11 @@ const MESSAGE_KEYS: [&str; 2] = ["message", "@message"];
 /// Of the CLI's `filter-log-events`, of a subscription, and of `get-query-results`.
 const LIST_KEYS: [&str; 3] = ["events", "logEvents", "results"];
 
+/// What the records are wrapped in.
 #[derive(Clone, Copy)]
 pub enum Kind {
     Json,
-    /// With this delimiter, and a whole record in a cell.
+    /// CSV with this delimiter, in which one cell holds a whole record.
     Table(u8),
 }
 
@@ -49,50 +50,50 @@ fn is_record(cell: &[u8]) -> bool {
     cell.contains(&b' ') && cell.split(|byte| *byte == b' ').any(|word| word.starts_with(b"eni-"))
 }
 
-pub fn read(kind: Kind, stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+pub fn read(kind: Kind, stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     match kind {
-        Kind::Json => json(stream, rows),
-        Kind::Table(delimiter) => table(stream, delimiter, rows),
-    }?;
-    if !rows.has_had_a_line && rows.width().is_none() {
+        Kind::Json => json(stream, interpreter)?,
+        Kind::Table(delimiter) => table(stream, delimiter, interpreter)?,
+    }
+    if !interpreter.has_had_a_line && interpreter.width().is_none() {
         return Err(Fault::NoLog("it has no record of a VPC flow log".to_owned()));
     }
     Ok(())
 }
 
-fn table(stream: &mut dyn Read, delimiter: u8, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
-    log::each_csv_row(stream, delimiter, LONGEST_ITEM, rows, |row, rows| {
-        let line_before = rows.row_number;
+fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+    log::each_csv_row(stream, delimiter, LONGEST_ITEM, interpreter, |row, interpreter| {
+        let line_before = interpreter.row_number;
         for cell in row.iter().filter(|cell| is_record(cell)) {
-            rows.row_number = line_before;
-            rows.take_line(cell)?;
+            interpreter.row_number = line_before;
+            interpreter.take_line(cell)?;
         }
         Ok(())
     })
 }
 
 /// Several documents may follow each other, on lines of their own or not.
-fn json(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
-    rows.row_name = "record";
+fn json(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+    interpreter.row_name = "record";
     let allowance = Cell::new(LONGEST_ITEM);
-    let mut reader = BufReader::new(Limited { stream, allowance: &allowance });
-    let mut walk = Walk { rows, allowance: &allowance, columns: Vec::new(), fault: None };
+    let mut reader = BufReader::new(LimitedReader { stream, allowance: &allowance });
+    let mut visitor = EventVisitor { interpreter, allowance: &allowance, columns: Vec::new(), fault: None };
     while skip_blanks(&mut reader)? {
-        let outcome = (&mut walk).deserialize(&mut serde_json::Deserializer::from_reader(&mut reader));
+        let outcome = (&mut visitor).deserialize(&mut serde_json::Deserializer::from_reader(&mut reader));
         if let Err(error) = outcome {
-            return Err(match walk.fault {
+            return Err(match visitor.fault {
                 Some(fault) => fault,
-                None if allowance.get() == 0 => walk.rows.too_long(LONGEST_ITEM),
+                None if allowance.get() == 0 => visitor.interpreter.too_long(LONGEST_ITEM),
                 None if error.is_io() => io::Error::from(error).into(),
-                None if error.is_eof() => walk.rows.fault_of_the_log("its JSON is cut short".to_owned()),
-                None => walk.rows.fault_of_the_log(format!("it is not the JSON of log events: {error}")),
+                None if error.is_eof() => visitor.interpreter.fault_of_the_log("its JSON is cut short".to_owned()),
+                None => visitor.interpreter.fault_of_the_log(format!("it is not the JSON of log events: {error}")),
             });
         }
     }
     Ok(())
 }
 
-/// Says whether anything follows.
+/// Skips whitespace, and returns whether anything follows it.
 fn skip_blanks(reader: &mut impl BufRead) -> io::Result<bool> {
     loop {
         match reader.fill_buf()?.first() {
@@ -103,12 +104,12 @@ fn skip_blanks(reader: &mut impl BufRead) -> io::Result<bool> {
 }
 
 /// Ends when one item has used up its allowance, so that no value takes the whole file into memory.
-struct Limited<'a> {
+struct LimitedReader<'a> {
     stream: &'a mut dyn Read,
     allowance: &'a Cell<usize>,
 }
 
-impl Read for Limited<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let most = buffer.len().min(self.allowance.get());
         if most == 0 {
@@ -121,15 +122,15 @@ impl Read for Limited<'_> {
 }
 
 /// Goes through a list of events, or through an object that has one, without holding more than one event.
-struct Walk<'r, 'a, S> {
-    rows: &'r mut Interpreter<'a, S>,
+struct EventVisitor<'r, 'a, S> {
+    interpreter: &'r mut Interpreter<'a, S>,
     allowance: &'r Cell<usize>,
-    /// Those of the header that was last handed on.
+    /// The columns of the last header that the interpreter was given.
     columns: Vec<String>,
     fault: Option<Fault>,
 }
 
-impl<S: Sink> Walk<'_, '_, S> {
+impl<S: Sink> EventVisitor<'_, '_, S> {
     fn item<E: de::Error>(&mut self, item: Value) -> Result<(), E> {
         self.allowance.set(LONGEST_ITEM);
         let taken = match item {
@@ -147,7 +148,7 @@ impl<S: Sink> Walk<'_, '_, S> {
     fn message(&mut self, text: &str) -> Result<(), Fault> {
         // A subscription begins with a message that only tests the destination.
         let line = if text.starts_with("CWL CONTROL MESSAGE") { "" } else { text };
-        self.rows.take_line(line.as_bytes())
+        self.interpreter.take_line(line.as_bytes())
     }
 
     fn object(&mut self, fields: &Map<String, Value>) -> Result<(), Fault> {
@@ -155,17 +156,18 @@ impl<S: Sink> Walk<'_, '_, S> {
             return self.message(message);
         }
         // Logs Insights leaves out the fields that an event lacks, so a row may have fewer than the one before.
-        let new = fields.keys().filter(|name| column_named(name.as_bytes()).is_some() && !self.columns.contains(name));
-        let new: Vec<String> = new.cloned().collect();
+        let is_new = |name: &&String| column_named(name.as_bytes()).is_some() && !self.columns.contains(name);
+        let new: Vec<String> = fields.keys().filter(is_new).cloned().collect();
         let mut cells = Cells::default();
         if !new.is_empty() {
             self.columns.extend(new);
             for name in &self.columns {
                 cells.push(name.as_bytes());
             }
-            self.rows.take_header(cells.fields())?;
+            self.interpreter.take_header(cells.fields())?;
             cells.clear();
         }
+
         if self.columns.iter().all(|name| !fields.contains_key(name)) {
             return Ok(());
         }
@@ -176,7 +178,7 @@ impl<S: Sink> Walk<'_, '_, S> {
                 Some(other) => cells.push_number(other),
             }
         }
-        self.rows.take(cells.fields())
+        self.interpreter.take(cells.fields())
     }
 }
 
@@ -185,7 +187,7 @@ fn field_and_value(pair: &Value) -> Option<(String, Value)> {
     Some((pair.get("field")?.as_str()?.to_owned(), pair.get("value")?.clone()))
 }
 
-impl<'de, S: Sink> DeserializeSeed<'de> for &mut Walk<'_, '_, S> {
+impl<'de, S: Sink> DeserializeSeed<'de> for &mut EventVisitor<'_, '_, S> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -193,7 +195,7 @@ impl<'de, S: Sink> DeserializeSeed<'de> for &mut Walk<'_, '_, S> {
     }
 }
 
-impl<'de, S: Sink> Visitor<'de> for &mut Walk<'_, '_, S> {
+impl<'de, S: Sink> Visitor<'de> for &mut EventVisitor<'_, '_, S> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -8,21 +8,23 @@ use wide::u8x16;
 
 use crate::analysis::flows::Address;
 
-/// A text must run on for this many bytes after its last field.
+/// A text needs this many bytes after its last field, because fields are read in whole blocks.
 pub const PADDING: usize = 64;
 
-const ONES: u64 = 0x0101_0101_0101_0101;
+const ONE_IN_EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
+/// The fields of one row, as offsets into its text.
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
     text: &'a [u8],
-    /// Where each begins, and where one more would. One blank parts each from the next.
+    /// The offset of each field, and of where one more would start. Exactly one blank separates two fields.
     starts: &'a [usize],
 }
 
+/// One field of a row.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
-    /// It, and whatever follows.
+    /// The text from the start of the field on, so that whole words can be read from it.
     rest: &'a [u8],
     length: usize,
 }
@@ -31,7 +33,7 @@ pub struct Field<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PackedId(pub u64, pub u64, pub u64);
 
-/// Fields that come one by one.
+/// A buffer in which a row is built one field at a time.
 pub struct Cells {
     text: Vec<u8>,
     starts: Vec<usize>,
@@ -41,24 +43,27 @@ pub struct Cells {
 #[inline(always)]
 fn blanks_in(block: &[u8; 64]) -> u64 {
     let mut blanks = 0;
-    for (place, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
+    for (index, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
         let is_blank = u8x16::from_array(*bytes).saturating_sub(u8x16::splat(b' ')).simd_eq(u8x16::ZERO);
-        blanks |= u64::from(is_blank.to_bitmask()) << (16 * place);
+        blanks |= u64::from(is_blank.to_bitmask()) << (16 * index);
     }
     blanks
 }
 
-/// The runs without blanks in the first `length` bytes, which a blank must follow. `cells` is scratch space.
+/// Splits the first `length` bytes at blanks. The byte after them must be a blank. `cells` is scratch space.
 #[inline(always)]
 pub fn split<'a>(text: &'a [u8], length: usize, cells: &'a mut Cells) -> Fields<'a> {
     cells.clear();
     let mut follows_a_blank = 1;
     for (offset, block) in (0..=length).step_by(64).zip(text.as_chunks::<64>().0) {
-        let mut blanks = blanks_in(block) & !u64::MAX.unbounded_shl((length + 1 - offset) as u32);
-        if blanks & (blanks << 1 | follows_a_blank) != 0 {
+        let within_line = !u64::MAX.unbounded_shl((length + 1 - offset) as u32);
+        let mut blanks = blanks_in(block) & within_line;
+        let has_empty_field = blanks & (blanks << 1 | follows_a_blank) != 0;
+        if has_empty_field {
             return split_unevenly_spaced(&text[..length], cells);
         }
         follows_a_blank = blanks >> 63;
+        // A field starts after each blank. With a range of known length, `extend` checks the capacity only once.
         cells.starts.extend((0..blanks.count_ones()).map(|_| {
             let start = offset + blanks.trailing_zeros() as usize + 1;
             blanks &= blanks.wrapping_sub(1);
@@ -84,13 +89,13 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(always)]
-    pub fn get(self, place: usize) -> Option<Field<'a>> {
-        let &[start, next] = self.starts.get(place..)?.first_chunk()?;
+    pub fn get(self, index: usize) -> Option<Field<'a>> {
+        let &[start, next] = self.starts.get(index..)?.first_chunk()?;
         Some(Field { rest: self.text.get(start..)?, length: next - 1 - start })
     }
 
     pub fn all(self) -> impl Iterator<Item = &'a [u8]> {
-        (0..self.count()).filter_map(move |place| self.get(place)).map(Field::bytes)
+        (0..self.count()).filter_map(move |index| self.get(index)).map(Field::bytes)
     }
 
     pub fn without_first(self) -> Self {
@@ -98,16 +103,21 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// One to eight digits.
+/// Parses one to eight decimal digits at once, as the bytes of one `u64`.
 #[inline(always)]
 fn digits(bytes: &[u8], length: usize) -> Option<u64> {
-    let word = (u64::from_le_bytes(*bytes.first_chunk()?) ^ (ONES * 0x30)) << (64 - 8 * length);
+    // Each byte becomes its digit's value. The shift drops what follows the field and leaves leading zeros.
+    let word = (u64::from_le_bytes(*bytes.first_chunk()?) ^ (ONE_IN_EACH_BYTE * 0x30)) << (64 - 8 * length);
+    // Each multiplication joins neighbours: digits into pairs, pairs into fours, and fours into the number.
     let pairs = word.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
     let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
-    ((word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80) == 0).then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+    let number = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
+    // Adding 0x76 sets the high bit of any byte above 9.
+    let non_digits = (word.wrapping_add(ONE_IN_EACH_BYTE * 0x76) | word) & (ONE_IN_EACH_BYTE * 0x80);
+    (non_digits == 0).then_some(number)
 }
 
-/// From bytes of which the first `length` are digits.
+/// Parses one part of an IPv4 address. The first `length` bytes must be digits.
 #[inline(always)]
 fn octet(bytes: &[u8], length: u32) -> Option<u32> {
     if !(1..=3).contains(&length) {
@@ -136,7 +146,7 @@ impl<'a> Field<'a> {
     pub fn number<T: TryFrom<u64>>(self) -> Option<T> {
         let number = match self.length {
             1..=8 => digits(self.rest, self.length)?,
-            // A time, whose first two digits are not worth a word's arithmetic.
+            // A Unix time. Two digits are quicker to parse one by one than as a word.
             10 if let [tens @ b'0'..=b'9', ones @ b'0'..=b'9', low @ ..] = self.rest => {
                 u64::from((tens - b'0') * 10 + (ones - b'0')) * 100_000_000 + digits(low, 8)?
             }
@@ -166,12 +176,14 @@ impl<'a> Field<'a> {
         }
         let text = self.rest.first_chunk::<20>()?;
         let bytes = u8x16::from_array(*text.first_chunk()?);
+        // Each of these masks has a bit for each byte.
         let inside = (1 << self.length) - 1;
         let dots = bytes.simd_eq(u8x16::splat(b'.')).to_bitmask() & inside;
         let digits = (bytes - u8x16::splat(b'0')).saturating_sub(u8x16::splat(9)).simd_eq(u8x16::ZERO).to_bitmask();
         if (digits | dots) & inside != inside {
             return None;
         }
+
         let mut ends = dots | 1 << self.length;
         let mut start = 0;
         let mut address = 0;
@@ -187,10 +199,14 @@ impl<'a> Field<'a> {
 
     #[inline(always)]
     pub fn packed(self) -> Option<PackedId> {
-        let words = self.rest.first_chunk::<24>().filter(|_| self.length <= 24)?.as_chunks::<8>().0;
-        let word = |place: usize| {
-            let length = self.length.saturating_sub(8 * place);
-            u64::from_le_bytes(words[place]) & !u64::MAX.unbounded_shl(8 * length as u32)
+        let bytes = self.rest.first_chunk::<24>()?;
+        if self.length > 24 {
+            return None;
+        }
+        let (words, _) = bytes.as_chunks::<8>();
+        let word = |index: usize| {
+            let length = self.length.saturating_sub(8 * index);
+            u64::from_le_bytes(words[index]) & !u64::MAX.unbounded_shl(8 * length as u32)
         };
         Some(PackedId(word(0), word(1), word(2)))
     }
@@ -220,9 +236,10 @@ impl Cells {
         self.starts.truncate(1);
     }
 
-    /// An empty one is `-`, as in a text log.
+    /// Adds a field. An empty cell becomes `-`, as in a text log.
     pub fn push(&mut self, cell: &[u8]) {
-        let cell = Some(cell.trim_ascii()).filter(|cell| !cell.is_empty()).unwrap_or(b"-");
+        let cell = cell.trim_ascii();
+        let cell = if cell.is_empty() { b"-" } else { cell };
         self.text.extend_from_slice(cell);
         self.text.push(b' ');
         self.starts.push(self.text.len());

@@ -22,16 +22,17 @@ use crate::store::{Held, StoreError, locks};
 
 const VERSION: u64 = 2;
 
+/// The path of one site's store.
 #[derive(Clone, Debug)]
 pub struct FlowFile(pub(in crate::store) PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct Header {
     version: u64,
-    /// Of all the parts together.
+    /// The length of all the parts together.
     length: u64,
     interface_count: usize,
-    /// Its first and last second, and its hours.
+    /// The first and the last second that was observed, and the number of hours.
     window: Option<[u32; 3]>,
     unfinished: BTreeMap<String, Extent>,
     formats: Vec<UsedFormat>,
@@ -51,7 +52,7 @@ pub struct UsedFormat {
     pub fields: String,
 }
 
-/// Its offset after the header, its length and its CRC-32.
+/// Where a part of the file is: its offset after the header, its length and its CRC-32.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Part(u64, u64, u32);
 
@@ -76,7 +77,7 @@ struct EntryShape {
 /// The subject, the second and whether that is a date.
 type AgeShape = ([u8; 8], u32, bool);
 
-/// All of a store but its interfaces.
+/// Everything in a store except the coverage and the conversations of its interfaces.
 #[derive(Default)]
 pub struct Books {
     pub ledger: Ledger,
@@ -196,15 +197,9 @@ impl FlowFile {
         let line = self.first_line(&mut reader)?;
         let parts = Parts { file: reader.into_inner(), path: self.0.as_path().into(), start: line.len() as u64 };
         if line.starts_with(version_1::START) {
-            let header = files::parse_versioned(&line, 1, &self.0, |header: &version_1::Header| header.version)?;
-            let books = Books {
-                roster: each(header.roster, Interface::from),
-                unfinished: header.unfinished,
-                ..Books::default()
-            };
-            let entries = each(header.interfaces, version_1::entry);
-            return Ok(Some(Contents { parts, entries, books, ledger: header.ledger, version: 1 }));
+            return self.contents_of_version_1(&line, parts).map(Some);
         }
+
         let header = self.header(&line, &parts.file)?;
         let index: Vec<EntryShape> = parts.decode(header.index, |bytes| postcard::from_bytes(bytes).ok())?;
         let roster: Vec<InterfaceShape> = parts.decode(header.roster, |bytes| serde_json::from_slice(bytes).ok())?;
@@ -220,14 +215,24 @@ impl FlowFile {
         Ok(Some(Contents { parts, entries: each(index, Entry::from), books, ledger: header.ledger, version: VERSION }))
     }
 
+    fn contents_of_version_1(&self, first_line: &[u8], parts: Parts) -> Result<Contents, StoreError> {
+        let header = files::parse_versioned(first_line, 1, &self.0, |header: &version_1::Header| header.version)?;
+        let roster = each(header.roster, Interface::from);
+        let books = Books { roster, unfinished: header.unfinished, ..Books::default() };
+        let entries = each(header.interfaces, version_1::entry);
+        Ok(Contents { parts, entries, books, ledger: header.ledger, version: 1 })
+    }
+
     /// `None` if nothing has been loaded. It reads only the start of the file.
     pub fn read(&self) -> Result<Option<LazyEvidence>, StoreError> {
         let Some(mut reader) = self.open()? else { return Ok(None) };
         let start = reader.fill_buf().map_err(cannot("read", &self.0))?;
         let stamp = checksum(start);
-        let window = if start.starts_with(version_1::START_IF_EMPTY) {
+        if start.starts_with(version_1::START_IF_EMPTY) {
             return Ok(None);
-        } else if start.starts_with(version_1::START) {
+        }
+
+        let window = if start.starts_with(version_1::START) {
             None
         } else {
             let line = self.first_line(&mut reader)?;
@@ -252,17 +257,18 @@ impl FlowFile {
         };
         let mut ledger: Ledger = parts.decode(ledger, |bytes| postcard::from_bytes(bytes).ok())?;
         if version == 1 {
-            // Their hours were not counted.
+            // Version 1 did not count observed hours, so its logs have to be read again.
             ledger.forget_logs();
         }
         Ok(Books { ledger, ..books })
     }
 
-    /// Says whether there was anything. An empty store is left, so that the demo does not fill it again.
+    /// Empties the store, and returns whether it had any evidence. The file stays, so that the demo does not fill it
+    /// again.
     pub fn clear(&self) -> Result<bool, StoreError> {
         let _held = self.lock()?;
         let had_any = !matches!(self.read(), Ok(None));
-        // What is known of the rules and the interfaces is no evidence, and could not be had again.
+        // The interfaces, the rule ages and the formats are not traffic, and could not be read again.
         let Books { roster, ages, formats, .. } = self.books().unwrap_or_default();
         self.write(&Books { roster, ages, formats, ..Books::default() }, Vec::new())?;
         Ok(had_any)
@@ -277,7 +283,10 @@ impl FlowFile {
         files::replace(&self.0, |file| {
             serde_json::to_writer(&mut *file, &header)?;
             file.write_all(b"\n")?;
-            parts.iter().try_for_each(|part| file.write_all(part))
+            for part in &parts {
+                file.write_all(part)?;
+            }
+            Ok(())
         })
     }
 }
@@ -285,20 +294,22 @@ impl FlowFile {
 fn lay_out(books: &Books, interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>) -> io::Result<(Header, Vec<Vec<u8>>)> {
     let mut parts = Vec::new();
     let mut length = 0;
-    let mut place = |bytes: Vec<u8>| {
+    let mut append = |bytes: Vec<u8>| {
         let part = Part(length, bytes.len() as u64, checksum(&bytes));
         length += part.1;
         parts.push(bytes);
         part
     };
+
     let window = Hours::union(interfaces.iter().map(|(_, coverage, _)| coverage.extent())).window();
     let mut entries = Vec::new();
     for (id, coverage, bytes) in interfaces {
-        entries.push(EntryShape::from(Entry { id, coverage, part: place(bytes) }));
+        entries.push(EntryShape::from(Entry { id, coverage, part: append(bytes) }));
     }
     let ages: Vec<AgeShape> =
         each(&books.ages.subjects, |(subject, age)| (subject.0.to_le_bytes(), age.since, age.is_dated));
     let roster: Vec<InterfaceShape> = each(books.roster.iter().cloned(), InterfaceShape::from);
+
     let header = Header {
         version: VERSION,
         interface_count: entries.len(),
@@ -306,10 +317,10 @@ fn lay_out(books: &Books, interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>) -> 
         unfinished: books.unfinished.clone(),
         formats: books.formats.clone(),
         trail_read_at: books.ages.trail_read_at,
-        index: place(postcard::to_stdvec(&entries).map_err(io::Error::other)?),
-        roster: place(serde_json::to_vec(&roster)?),
-        ages: place(postcard::to_stdvec(&ages).map_err(io::Error::other)?),
-        ledger: place(postcard::to_stdvec(&books.ledger).map_err(io::Error::other)?),
+        index: append(postcard::to_stdvec(&entries).map_err(io::Error::other)?),
+        roster: append(serde_json::to_vec(&roster)?),
+        ages: append(postcard::to_stdvec(&ages).map_err(io::Error::other)?),
+        ledger: append(postcard::to_stdvec(&books.ledger).map_err(io::Error::other)?),
         length,
     };
     Ok((header, parts))

@@ -14,6 +14,7 @@ pub trait Sink {
     fn take(&mut self, records: &[Record]) -> Result<(), String>;
 }
 
+/// Turns the rows of one log into records, and hands them to a sink in batches.
 pub struct Interpreter<'a, S> {
     layout: Layout,
     /// `None` once a header has said what the format is.
@@ -26,16 +27,19 @@ pub struct Interpreter<'a, S> {
     /// What messages call a row.
     pub row_name: &'static str,
     pub row_number: u64,
-    /// The lines whose format is no longer known.
+    /// How many lines were skipped because their format is no longer known.
     pub passed_over: u64,
-    /// The sink has not had them yet.
-    waiting: Vec<Record>,
+    /// The records that the sink has not been given yet.
+    pending: Vec<Record>,
     sink: &'a mut S,
 }
 
 /// A CloudWatch export puts the time before each record, and `aws logs tail` the stream's name too.
 fn without_prefix(fields: Fields) -> Fields {
-    let Some([_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]) = fields.all().next() else { return fields };
+    let starts_with_time = matches!(fields.all().next(), Some([_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]));
+    if !starts_with_time {
+        return fields;
+    }
     let rest = fields.without_first();
     let is_stream = |name: &[u8]| [&b"-all"[..], b"-accept", b"-reject"].iter().any(|ending| name.ends_with(ending));
     if rest.all().next().is_some_and(is_stream) { rest.without_first() } else { rest }
@@ -57,7 +61,7 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             row_name: "line",
             row_number: 0,
             passed_over: 0,
-            waiting: Vec::with_capacity(RECORDS_AT_ONCE),
+            pending: Vec::with_capacity(RECORDS_AT_ONCE),
             sink,
         }
     }
@@ -71,8 +75,8 @@ impl<'a, S: Sink> Interpreter<'a, S> {
     pub fn take(&mut self, fields: Fields) -> Result<(), Fault> {
         self.row_number += 1;
         match self.layout.record(fields) {
-            Ok(record) => self.pass_on(record),
-            Err(_) => self.take_odd(fields),
+            Ok(record) => self.queue(record),
+            Err(_) => self.take_irregular(fields),
         }
     }
 
@@ -86,34 +90,38 @@ impl<'a, S: Sink> Interpreter<'a, S> {
     }
 
     #[inline(always)]
-    fn pass_on(&mut self, record: Option<Record>) -> Result<(), Fault> {
+    fn queue(&mut self, record: Option<Record>) -> Result<(), Fault> {
         self.has_begun = true;
-        self.waiting.extend(record);
-        if self.waiting.len() == RECORDS_AT_ONCE { self.flush() } else { Ok(()) }
+        self.pending.extend(record);
+        if self.pending.len() == RECORDS_AT_ONCE { self.flush() } else { Ok(()) }
     }
 
-    /// It must follow the last row.
+    /// Hands the pending records to the sink. Call it after the last row.
     pub fn flush(&mut self) -> Result<(), Fault> {
-        let taken = self.sink.take(&self.waiting);
-        self.waiting.clear();
+        let taken = self.sink.take(&self.pending);
+        self.pending.clear();
         taken.map_err(Fault::Damage)
     }
 
+    /// Handles a row that is not a record in the current layout.
     #[inline(never)]
-    fn take_odd(&mut self, fields: Fields) -> Result<(), Fault> {
+    fn take_irregular(&mut self, fields: Fields) -> Result<(), Fault> {
         let fields = without_prefix(fields);
         if fields.count() == 0 {
             return Ok(());
         }
         let flaw = match self.layout.record(fields) {
-            Ok(record) => return self.pass_on(record),
+            Ok(record) => return self.queue(record),
             Err(flaw) => flaw,
         };
-        for layout in self.fallback.iter().flat_map(|fallback| fallback.formats.iter()) {
-            if let Ok(record) = layout.record(fields) {
-                return self.pass_on(record);
+        if let Some(fallback) = self.fallback {
+            for layout in fallback.formats.iter() {
+                if let Ok(record) = layout.record(fields) {
+                    return self.queue(record);
+                }
             }
         }
+
         if fields.all().any(is_of_a_transit_gateway) {
             return Ok(());
         }
@@ -124,6 +132,10 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             self.passed_over += 1;
             return Ok(());
         }
+        Err(self.unreadable_row(fields, flaw))
+    }
+
+    fn unreadable_row(&mut self, fields: Fields, flaw: Flaw) -> Fault {
         let cause = match flaw {
             Flaw::Count => {
                 format!("it has {}, where {} were expected", count(fields.count(), "field"), self.layout.count)
@@ -134,14 +146,13 @@ impl<'a, S: Sink> Interpreter<'a, S> {
             && fields.all().any(|field| field.iter().all(u8::is_ascii_digit));
         let may_be_another_format = is_a_record && !self.has_given_format && !self.has_begun;
         let advice = if may_be_another_format { "; give the fields of its flow log with --format" } else { "" };
-        // Records that cannot be read must not pass for silence.
+        // An unreadable record makes the log damaged. Otherwise the missing traffic would look like none.
         self.has_begun |= is_a_record;
-        Err(self.fault(self.row_number, cause + advice))
+        self.fault(self.row_number, cause + advice)
     }
 
     pub fn take_header(&mut self, names: Fields) -> Result<(), Fault> {
-        let lacking = if self.has_begun { Fault::Damage } else { Fault::NoLog };
-        self.layout = Layout::of(names).complete().map_err(|problem| lacking(problem.message))?;
+        self.layout = Layout::of(names).complete().map_err(|problem| self.fault_of_the_log(problem.message))?;
         self.fallback = None;
         self.has_begun = true;
         Ok(())

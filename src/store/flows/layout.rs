@@ -60,7 +60,7 @@ const NAMES: [&str; 22] = [
 /// This many of the first columns are in AWS's default format. The others are extras.
 const DEFAULT_COLUMNS: usize = 11;
 
-/// Either of each pair will do.
+/// A log must have at least one column of each pair.
 const NEEDED: [[Column; 2]; 8] = [
     [Column::Interface; 2],
     [Column::Source, Column::PacketSource],
@@ -72,14 +72,16 @@ const NEEDED: [[Column; 2]; 8] = [
     [Column::Start, Column::End],
 ];
 
+/// The format of a log: the position of each column among the fields of a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
     /// By column. `usize::MAX` for one that is not there.
-    places: [usize; NAMES.len()],
+    positions: [usize; NAMES.len()],
     pub(super) count: usize,
     has_extras: bool,
 }
 
+/// One row of a log, parsed.
 #[derive(Clone, Copy)]
 pub struct Record {
     pub interface: PackedId,
@@ -90,6 +92,7 @@ pub struct Record {
     pub news: News,
 }
 
+/// What a record reports.
 #[derive(Clone, Copy)]
 pub enum News {
     Packets(Packets),
@@ -100,6 +103,7 @@ pub enum News {
     Skipped,
 }
 
+/// Why a row is not a record: it has the wrong number of fields, or one field cannot be parsed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     Count,
@@ -112,7 +116,7 @@ impl Column {
     }
 }
 
-/// Its place in `NAMES`, however it is spelled: `${log-status}`, `log_status`, `logStatus`.
+/// The index of a column in `NAMES`, however it is spelled: `${log-status}`, `log_status`, `logStatus`.
 pub fn column_named(name: &[u8]) -> Option<usize> {
     fn letters(name: &[u8]) -> impl Iterator<Item = u8> {
         name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase)
@@ -144,26 +148,29 @@ impl Layout {
     }
 
     pub(super) fn of(names: Fields) -> Self {
-        let mut layout = Self { places: [usize::MAX; NAMES.len()], count: names.count(), has_extras: false };
-        for (place, column) in names.all().enumerate().filter_map(|(place, name)| Some((place, column_named(name)?))) {
-            layout.places[column] = place.min(layout.places[column]);
+        let mut layout = Self { positions: [usize::MAX; NAMES.len()], count: names.count(), has_extras: false };
+        for (position, name) in names.all().enumerate() {
+            if let Some(column) = column_named(name) {
+                layout.positions[column] = position.min(layout.positions[column]);
+            }
         }
-        layout.has_extras = layout.places[DEFAULT_COLUMNS..].iter().any(|place| *place < layout.count);
+        layout.has_extras = layout.positions[DEFAULT_COLUMNS..].iter().any(|position| *position < layout.count);
         layout
     }
 
     /// Whether the line that it was made of was a header.
     pub(super) fn has_any(&self) -> bool {
-        self.places.iter().any(|place| *place < self.count)
+        self.positions.iter().any(|position| *position < self.count)
     }
 
     pub(super) fn has(&self, column: Column) -> bool {
-        self.places[column as usize] < self.count
+        self.positions[column as usize] < self.count
     }
 
     pub(super) fn complete(self) -> Result<Self, Problem> {
         let lacking = NEEDED.iter().filter(|pair| !pair.iter().any(|column| self.has(*column)));
-        match &Vec::from_iter(lacking.map(|[column, _]| column.name()))[..] {
+        let names: Vec<&str> = lacking.map(|[column, _]| column.name()).collect();
+        match &names[..] {
             [] => Ok(self),
             [one] => refuse!("the format lacks the field {one}, and nothing can be judged without it"),
             several => {
@@ -174,37 +181,44 @@ impl Layout {
 
     /// Whether a line in one of the two could be misread in the other.
     pub fn can_pass_for(&self, other: &Self) -> bool {
-        let is_at_the_same_places =
-            |[column, _]: &[Column; 2]| self.places[*column as usize] == other.places[*column as usize];
-        let has_interface_there = is_at_the_same_places(&[Column::Interface; 2]);
-        self.count == other.count && has_interface_there && !NEEDED.iter().all(is_at_the_same_places)
+        let has_same_position = |column: Column| self.positions[column as usize] == other.positions[column as usize];
+        let reads_alike = NEEDED.iter().all(|[column, _]| has_same_position(*column));
+        self.count == other.count && has_same_position(Column::Interface) && !reads_alike
     }
 
-    /// The same for two that read a line alike.
+    /// A text that is equal for two layouts that read a line the same way.
     pub(super) fn signature(&self) -> String {
-        format!("{:?}", self.places.map(|place| place.min(self.count)))
+        format!("{:?}", self.positions.map(|position| position.min(self.count)))
     }
 
     pub(super) fn text_of(&self, column: Column, fields: Fields) -> String {
-        let bytes = fields.get(self.places[column as usize]).map(Field::bytes).unwrap_or_default();
+        let bytes = fields.get(self.positions[column as usize]).map(Field::bytes).unwrap_or_default();
         String::from_utf8_lossy(&bytes[..bytes.len().min(60)]).into_owned()
     }
 
-    /// `None` for one that is of no interface.
+    /// Parses a row. `None` for a record that names no interface.
     #[inline(always)]
     pub(super) fn record(&self, fields: Fields) -> Result<Option<Record>, Flaw> {
         if fields.count() != self.count {
             return Err(Flaw::Count);
         }
-        if self.has_extras { Line::<true>(self, fields).record() } else { Line::<false>(self, fields).record() }
+        if self.has_extras {
+            RowParser::<true> { layout: self, fields }.record()
+        } else {
+            RowParser::<false> { layout: self, fields }.record()
+        }
     }
 }
 
-/// Its methods give `None` for a field that is `-` or not logged. The compiler makes a quicker copy for logs without extras.
+/// Its methods give `None` for a field that is `-` or not logged. `HAS_EXTRAS` is a constant so that the compiler makes
+/// a faster copy for logs without extra columns.
 #[derive(Clone, Copy)]
-struct Line<'l, 'a, const HAS_EXTRAS: bool>(&'l Layout, Fields<'a>);
+struct RowParser<'l, 'a, const HAS_EXTRAS: bool> {
+    layout: &'l Layout,
+    fields: Fields<'a>,
+}
 
-impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
+impl<'a, const HAS_EXTRAS: bool> RowParser<'_, 'a, HAS_EXTRAS> {
     #[inline(always)]
     fn record(self) -> Result<Option<Record>, Flaw> {
         let start = self.number(Column::Start)?.unwrap_or(0);
@@ -215,7 +229,7 @@ impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
             [start, end] => Some([u32::min(start, end), start.max(end)]),
         };
         let interface = self.field(Column::Interface).map(|id| id.packed().filter(PackedId::is_of_an_interface));
-        let is_summary = HAS_EXTRAS && self.0.has(Column::Records);
+        let is_summary = HAS_EXTRAS && self.layout.has(Column::Records);
         let news = match self.field(Column::Status).map(Field::bytes) {
             _ if let Some(hours) = self.number(Column::Hours)? => News::Hours(hours),
             Some(b"OK") | None => self.packets(times)?,
@@ -235,7 +249,7 @@ impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
         if !HAS_EXTRAS && column as usize >= DEFAULT_COLUMNS {
             return None;
         }
-        self.1.get(self.0.places[column as usize]).filter(|field| !field.is_dash())
+        self.fields.get(self.layout.positions[column as usize]).filter(|field| !field.is_dash())
     }
 
     #[inline(always)]
@@ -253,7 +267,7 @@ impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
     #[inline(always)]
     fn packets(self, times: Option<[u32; 2]>) -> Result<News, Flaw> {
         let logged = [self.address(Column::Source)?, self.address(Column::Target)?];
-        let carried = [self.address(Column::PacketSource)?, self.address(Column::PacketTarget)?];
+        let of_packet = [self.address(Column::PacketSource)?, self.address(Column::PacketTarget)?];
         let ports = [self.number(Column::SourcePort)?, self.number(Column::TargetPort)?];
         let protocol = self.number(Column::Protocol)?;
         let outcome = match self.field(Column::Action).map(Field::bytes) {
@@ -267,19 +281,22 @@ impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
             Some(b"egress") => Own::Logged(0),
             Some(b"ingress") => Own::Logged(1),
             Some(_) => return Err(Flaw::In(Column::Direction)),
-            None => match [differ(logged[0], carried[0]), differ(logged[1], carried[1])] {
+            None => match [differ(logged[0], of_packet[0]), differ(logged[1], of_packet[1])] {
                 [true, false] => Own::Implied(0),
                 [false, true] => Own::Implied(1),
                 _ => Own::Unknown,
             },
         };
-        let (Some(source), Some(target), Some(protocol), Some(outcome), Some(times)) =
-            (carried[0].or(logged[0]), carried[1].or(logged[1]), protocol, outcome, times)
-        else {
-            return Ok(News::Skipped);
-        };
+
+        let Some(source) = of_packet[0].or(logged[0]) else { return Ok(News::Skipped) };
+        let Some(target) = of_packet[1].or(logged[1]) else { return Ok(News::Skipped) };
+        let Some(protocol) = protocol else { return Ok(News::Skipped) };
+        let Some(outcome) = outcome else { return Ok(News::Skipped) };
+        let Some(times) = times else { return Ok(News::Skipped) };
+
         let [source_port, target_port] = match ports {
             [Some(source), Some(target)] => [source, target],
+            // A TCP or UDP record is of no use without its ports.
             _ if matches!(protocol, 6 | 17) => return Ok(News::Skipped),
             _ => [0; 2],
         };
@@ -300,6 +317,6 @@ impl<'a, const HAS_EXTRAS: bool> Line<'_, 'a, HAS_EXTRAS> {
 }
 
 #[inline(always)]
-fn differ(logged: Option<Address>, carried: Option<Address>) -> bool {
-    logged.is_some() && carried.is_some() && logged != carried
+fn differ(logged: Option<Address>, of_packet: Option<Address>) -> bool {
+    logged.is_some() && of_packet.is_some() && logged != of_packet
 }

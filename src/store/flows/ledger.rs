@@ -13,6 +13,7 @@ use crate::analysis::flows::{Address, Outcome, Packets};
 
 pub const MOST_PRINTS: usize = 1 << 18;
 
+/// The logs and the records that the store already has.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     /// By its key, the time from which each log's records were taken.
@@ -34,32 +35,33 @@ pub struct Extent {
     pub records: u64,
 }
 
-/// Stored, so it must never change.
+/// Hashes two numbers into one. The results are stored, so this must never change.
 #[inline]
 pub fn mix(one: u64, other: u64) -> u64 {
     let product = u128::from(one ^ 0x243f_6a88_85a3_08d3) * u128::from(other ^ 0x1319_8a2e_0370_7344);
     product as u64 ^ (product >> 64) as u64
 }
 
-/// Of only what every format has, so that a record is the same in all of them.
+/// The fingerprint of a record. It uses only the fields that every format has, so that it is the same in all of them.
 #[inline]
 pub fn print_of(interface: u64, packets: &Packets) -> u64 {
     let [source, target] = packets.addresses.map(Address::digest);
     let ports = u64::from(packets.ports[0][0]) << 32 | u64::from(packets.ports[1][0]) << 16;
-    let what = ports | u64::from(packets.protocol) << 8 | u64::from(packets.outcome == Outcome::Accepted);
-    mix(mix(source, target) ^ interface, mix(what, u64::from(packets.times[0]) << 32 | u64::from(packets.times[1])))
+    let traffic = ports | u64::from(packets.protocol) << 8 | u64::from(packets.outcome == Outcome::Accepted);
+    let times = u64::from(packets.times[0]) << 32 | u64::from(packets.times[1]);
+    mix(mix(source, target) ^ interface, mix(traffic, times))
 }
 
 #[inline]
-pub fn is_sampled(print: u64, level: u32) -> bool {
-    print <= u64::MAX.unbounded_shr(level)
+pub fn is_sampled(fingerprint: u64, level: u32) -> bool {
+    fingerprint <= u64::MAX.unbounded_shr(level)
 }
 
 /// Raises the level until the sample fits.
 pub fn thin<T>(prints: &mut FxHashMap<u64, T>, level: &mut u32) {
     while prints.len() > MOST_PRINTS {
         *level += 1;
-        prints.retain(|print, _| is_sampled(*print, *level));
+        prints.retain(|fingerprint, _| is_sampled(*fingerprint, *level));
     }
 }
 
@@ -79,15 +81,16 @@ impl Ledger {
 
     pub fn add(&mut self, prints: impl Iterator<Item = u64>, level: u32) {
         self.level = self.level.max(level);
-        let all = self.prints.drain().chain(prints).filter(|print| is_sampled(*print, self.level));
-        let mut all = FxHashMap::from_iter(all.map(|print| (print, ())));
+        let all = self.prints.drain().chain(prints).filter(|fingerprint| is_sampled(*fingerprint, self.level));
+        let mut all: FxHashMap<u64, ()> = all.map(|fingerprint| (fingerprint, ())).collect();
         thin(&mut all, &mut self.level);
         self.prints = all.into_keys().collect();
     }
 
     pub fn note_extent(&mut self, Extent { first, records }: Extent) {
         if let Some(first) = first {
-            _ = self.lengths.entry(first).and_modify(|most| *most = records.max(*most)).or_insert(records)
+            let most = self.lengths.entry(first).or_default();
+            *most = records.max(*most);
         }
     }
 

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::file::{Books, Contents, FlowFile, UsedFormat};
+use super::file::{Books, Contents, Entry, FlowFile, Parts, UsedFormat};
 use super::ledger::Extent;
 use super::log::Fault;
 use super::pass::{Pass, Reading, Shared};
 use super::rows;
+use super::shards::Shards;
 use super::sighting::Gathered;
 use super::source::{Key, Log};
 use crate::analysis::flows::ages::{Ages, Changes};
@@ -20,6 +21,7 @@ use crate::threads::{locked, on_every_core};
 /// In a sample, logs that share less than one record in this many may do so by chance.
 const BY_CHANCE: usize = 1000;
 
+/// Counters that another thread can show while a load runs.
 #[derive(Debug, Default)]
 pub struct Progress {
     pub expected_logs: AtomicUsize,
@@ -27,6 +29,7 @@ pub struct Progress {
     pub records: AtomicU64,
 }
 
+/// What a load did, and what the store holds after it.
 #[derive(Clone, Debug, Default)]
 pub struct Loaded {
     pub logs: usize,
@@ -47,6 +50,7 @@ pub struct Loaded {
     pub is_foreign: bool,
 }
 
+/// One load. It holds the store's lock for as long as it lives.
 pub struct Loader {
     file: FlowFile,
     _held: Held,
@@ -55,14 +59,15 @@ pub struct Loader {
     progress: Arc<Progress>,
     loaded: Loaded,
     unsaved: Option<Unsaved>,
-    has_news: bool,
+    has_changes: bool,
     /// The VPCs, subnets and interfaces that have a flow log of rejected traffic only.
     pub reject_logs_of: Vec<String>,
 }
 
-/// With its encoded conversations.
+/// An interface with its coverage and its encoded conversations.
 type StoredInterface = (InterfaceId, Coverage, Vec<u8>);
 
+/// A pass whose results are not in the file yet.
 struct Unsaved {
     pass: Pass,
     /// It may count records that the store has.
@@ -83,26 +88,28 @@ impl Loader {
             progress,
             loaded,
             unsaved: None,
-            has_news: false,
+            has_changes: false,
             reject_logs_of: Vec::new(),
         })
     }
 
-    /// Whether it is still to be read. One that is not is counted as known.
+    /// Whether a log still has to be read. If not, it is counted as known.
     pub fn wants(&mut self, name: &str, key: Option<Key>) -> bool {
         let is_known = key.is_some_and(|key| self.books.ledger.has(key, self.since));
-        self.loaded.known_logs += usize::from(is_known);
-        self.has_news |= is_known && self.books.unfinished.remove(name).is_some();
+        if is_known {
+            self.loaded.known_logs += 1;
+            self.mark_finished(name);
+        }
         !is_known
     }
 
-    /// What a load or a source has saved so far may have a hole that would pass for silence.
+    /// Records that a load or a source is incomplete, so that the gap is not taken for a time without traffic.
     pub fn mark_unfinished(&mut self, name: &str) {
-        self.has_news |= self.books.unfinished.insert(name.to_owned(), Extent::default()).is_none();
+        self.has_changes |= self.books.unfinished.insert(name.to_owned(), Extent::default()).is_none();
     }
 
     pub fn mark_finished(&mut self, name: &str) {
-        self.has_news |= self.books.unfinished.remove(name).is_some();
+        self.has_changes |= self.books.unfinished.remove(name).is_some();
     }
 
     /// For a source that cannot be read at all.
@@ -122,13 +129,13 @@ impl Loader {
     pub fn note_format(&mut self, format: UsedFormat) {
         if let Err(index) = self.books.formats.binary_search(&format) {
             self.books.formats.insert(index, format);
-            self.has_news = true;
+            self.has_changes = true;
         }
     }
 
-    /// For a caller that wants to know the store again.
+    /// Stores a marker, by which the caller can recognise this store later.
     pub fn set_flag(&mut self, flag: Key) {
-        self.has_news |= !self.has_flag(flag);
+        self.has_changes |= !self.has_flag(flag);
         self.books.ledger.note(flag, 0);
     }
 
@@ -139,14 +146,14 @@ impl Loader {
     /// Takes note of the rules and the interfaces that are there at `now`.
     pub fn enrol(&mut self, snapshot: &Snapshot, changes: &Changes, now: u32) {
         let ages = self.books.ages.updated(snapshot, &self.books.roster, changes, now);
-        self.has_news |= ages.subjects != self.books.ages.subjects;
+        self.has_changes |= ages.subjects != self.books.ages.subjects;
         self.books.ages = ages;
-        // Those that have gone stay, since a log may yet speak of them.
+        // Deleted interfaces stay in the roster, because a later log may still name them.
         let mut roster: BTreeMap<_, _> = self.books.roster.drain(..).map(|old| (old.id.clone(), old)).collect();
         for interface in snapshot.all_interfaces() {
             let earlier = roster.remove(&interface.id);
             let updated = with_earlier_addresses(interface, earlier.as_ref());
-            self.has_news |= earlier.as_ref() != Some(&updated);
+            self.has_changes |= earlier.as_ref() != Some(&updated);
             roster.insert(interface.id.clone(), updated);
         }
         self.books.roster = roster.into_values().collect();
@@ -155,30 +162,36 @@ impl Loader {
     /// Reads those of the logs that share no records with each other, and gives back the rest. `save` must follow.
     pub fn reduce(&mut self, mut logs: Vec<Log>) -> Vec<Log> {
         let mut keys = HashSet::new();
-        let mut later = Vec::from_iter(logs.extract_if(.., |log| log.key.is_some_and(|key| !keys.insert(key))));
+        let is_duplicate = |log: &mut Log| log.key.is_some_and(|key| !keys.insert(key));
+        let mut later: Vec<Log> = logs.extract_if(.., is_duplicate).collect();
         logs.retain(|log| self.wants(&log.name, log.key));
+
         while !logs.is_empty() {
-            let before = (self.progress.logs.load(Ordering::Relaxed), self.progress.records.load(Ordering::Relaxed));
+            let logs_before = self.progress.logs.load(Ordering::Relaxed);
+            let records_before = self.progress.records.load(Ordering::Relaxed);
             let mut pass = Pass::over(&logs, &self.books.ledger, self.since, &self.progress);
             let shared = pass.shared.get_mut().unwrap_or_else(PoisonError::into_inner);
-            let put_off = clashing(shared);
+            let deferred = overlapping_logs(shared);
+            let readings = std::mem::take(&mut shared.readings);
+
             let mut kept = Vec::new();
-            let mut is_spoiled = false;
-            for (log, (place, reading)) in
-                std::mem::take(&mut logs).into_iter().zip(std::mem::take(&mut shared.readings))
-            {
-                is_spoiled |= put_off.contains(&place) || (reading.fault.is_some() && reading.extent.records > 0);
+            let mut must_repeat = false;
+            for (log, (index, reading)) in std::mem::take(&mut logs).into_iter().zip(readings) {
+                let is_deferred = deferred.contains(&index);
+                let failed_midway = reading.fault.is_some() && reading.extent.records > 0;
+                must_repeat |= is_deferred || failed_midway;
                 match reading.fault {
                     Some(fault) => self.refuse(log.name, fault, reading.extent),
-                    None if put_off.contains(&place) => later.push(log),
+                    None if is_deferred => later.push(log),
                     None => kept.push((log, reading)),
                 }
             }
-            if is_spoiled {
-                // What went into the tables cannot be taken out again.
+
+            if must_repeat {
+                // Records cannot be taken out of the tables, so the pass is repeated with only the logs that are kept.
                 logs = kept.into_iter().map(|(log, _)| log).collect();
-                self.progress.logs.store(before.0, Ordering::Relaxed);
-                self.progress.records.store(before.1, Ordering::Relaxed);
+                self.progress.logs.store(logs_before, Ordering::Relaxed);
+                self.progress.records.store(records_before, Ordering::Relaxed);
             } else if !kept.is_empty() {
                 self.accept(pass, kept);
             }
@@ -187,11 +200,14 @@ impl Loader {
     }
 
     fn refuse(&mut self, name: String, fault: Fault, extent: Extent) {
-        let (Fault::NoLog(cause) | Fault::Damage(cause)) = fault.clone();
-        if let Fault::Damage(_) = fault {
-            self.books.unfinished.insert(name.clone(), extent);
-            self.has_news = true;
-        }
+        let cause = match fault {
+            Fault::NoLog(cause) => cause,
+            Fault::Damage(cause) => {
+                self.books.unfinished.insert(name.clone(), extent);
+                self.has_changes = true;
+                cause
+            }
+        };
         self.loaded.refused.push((name, cause));
     }
 
@@ -203,7 +219,7 @@ impl Loader {
             if let Some(key) = log.key {
                 ledger.note(key, self.since);
             }
-            // Another stream has the same name.
+            // Streams share their names, so this one does not make up for an earlier one that was cut short.
             if !log.is_stream() {
                 self.books.unfinished.remove(&log.name);
             }
@@ -215,15 +231,16 @@ impl Loader {
             self.loaded.records += reading.extent.records;
             self.loaded.repeated += reading.repeated.min(reading.extent.records);
         }
+
         let mut shared = locked(&pass.shared);
         ledger.add(std::mem::take(&mut shared.prints).into_keys(), shared.level);
         drop(shared);
         self.unsaved = Some(Unsaved { pass, overlaps });
-        self.has_news = true;
+        self.has_changes = true;
     }
 
     pub fn save(&mut self) -> Result<(), StoreError> {
-        if !std::mem::take(&mut self.has_news) {
+        if !std::mem::take(&mut self.has_changes) {
             return Ok(());
         }
         let old = self.file.contents()?;
@@ -244,30 +261,26 @@ impl Loader {
         if let Some(Contents { parts, entries, .. }) = old {
             let numbers: Vec<u32> = entries.iter().map(|entry| shared.number_of(entry.id.clone())).collect();
             let merge = if unsaved.overlaps { Tally::join } else { Tally::add };
-            let damage = OnceLock::new();
-            shards.find_high_servers();
-            on_every_core(entries.len(), |places| {
-                for place in places {
-                    match parts.decode(entries[place].part, rows::decode) {
-                        Ok(stored) => shards.put_back(numbers[place], stored, merge),
-                        Err(error) => drop(damage.set(error)),
-                    }
-                }
-            });
-            if let Some(error) = damage.into_inner() {
-                return Err(error);
+            restore_conversations(&shards, &parts, &entries, &numbers, merge)?;
+            for (number, entry) in numbers.into_iter().zip(entries) {
+                earlier.insert(number, entry.coverage);
             }
-            earlier.extend(numbers.into_iter().zip(entries.into_iter().map(|entry| entry.coverage)));
         }
+
         let encoded: Vec<_> = shared.interfaces.iter().map(|_| Mutex::new(Vec::new())).collect();
-        shards.drain(|((number, talk), tally)| rows::encode(&talk, &tally, &mut locked(&encoded[number as usize])));
+        shards.drain(|((number, conversation), tally)| {
+            rows::encode(&conversation, &tally, &mut locked(&encoded[number as usize]))
+        });
+
         let mut interfaces = Vec::new();
         for (id, number) in shared.interfaces {
-            let mut coverage = self.coverage(&id, std::mem::take(&mut shared.gathered[number as usize]));
+            let gathered = std::mem::take(&mut shared.gathered[number as usize]);
+            let mut coverage = self.coverage(&id, gathered);
             if let Some(earlier) = earlier.get(&number) {
                 coverage.add(earlier);
             }
-            interfaces.push((id, coverage, std::mem::take(&mut *locked(&encoded[number as usize]))));
+            let conversations = std::mem::take(&mut *locked(&encoded[number as usize]));
+            interfaces.push((id, coverage, conversations));
         }
         Ok(interfaces)
     }
@@ -307,14 +320,40 @@ impl Loader {
     pub fn finish(mut self) -> Result<Loaded, StoreError> {
         self.save()?;
         let evidence = self.file.evidence()?;
+        let knows_an_interface = evidence.roster.iter().any(|own| evidence.interfaces.contains_key(&own.id));
         Ok(Loaded {
             interfaces: evidence.interfaces.len(),
             window: evidence.window(),
-            is_foreign: !evidence.roster.is_empty()
-                && evidence.roster.iter().all(|own| !evidence.interfaces.contains_key(&own.id)),
+            is_foreign: !evidence.roster.is_empty() && !knows_an_interface,
             unfinished: evidence.unfinished,
             ..self.loaded
         })
+    }
+}
+
+/// Puts the stored conversations into the tables. `numbers` has the number in the tables of each entry's interface.
+fn restore_conversations(
+    shards: &Shards,
+    parts: &Parts,
+    entries: &[Entry],
+    numbers: &[u32],
+    merge: fn(&mut Tally, &Tally),
+) -> Result<(), StoreError> {
+    let first_error = OnceLock::new();
+    shards.find_high_servers();
+    on_every_core(entries.len(), |indices| {
+        for index in indices {
+            match parts.decode(entries[index].part, rows::decode) {
+                Ok(stored) => shards.put_back(numbers[index], stored, merge),
+                Err(error) => {
+                    first_error.get_or_init(|| error);
+                }
+            }
+        }
+    });
+    match first_error.into_inner() {
+        Some(error) => Err(error),
+        None => Ok(()),
     }
 }
 
@@ -336,18 +375,23 @@ fn with_earlier_addresses(interface: &Interface, earlier: Option<&Interface>) ->
 }
 
 /// The logs that must wait for a later pass, because an earlier one in this has some of their records.
-fn clashing(shared: &Shared) -> BTreeSet<usize> {
+fn overlapping_logs(shared: &Shared) -> BTreeSet<usize> {
     let mut sound = shared.readings.iter().filter(|(_, reading)| reading.fault.is_none());
     let is_first_a_summary = sound.next().is_some_and(|(_, first)| first.is_summary);
-    let mut put_off = BTreeSet::from_iter(
-        sound.filter(|(_, reading)| reading.is_summary || is_first_a_summary).map(|(place, _)| *place),
-    );
-    for ((place, earlier), prints) in &shared.clashes {
-        let smaller =
-            [place, earlier].map(|place| shared.readings[place].sampled).into_iter().min().unwrap_or_default();
-        if !put_off.contains(earlier) && (shared.level == 0 || prints * BY_CHANCE >= smaller) {
-            put_off.insert(*place);
+    // A query's sums have no fingerprints to compare, so they never share a pass with another log.
+    let mut deferred = BTreeSet::new();
+    for (index, reading) in sound {
+        if reading.is_summary || is_first_a_summary {
+            deferred.insert(*index);
         }
     }
-    put_off
+
+    for ((index, earlier), prints) in &shared.clashes {
+        let smaller_sample = shared.readings[index].sampled.min(shared.readings[earlier].sampled);
+        let is_real_overlap = shared.level == 0 || prints * BY_CHANCE >= smaller_sample;
+        if is_real_overlap && !deferred.contains(earlier) {
+            deferred.insert(*index);
+        }
+    }
+    deferred
 }

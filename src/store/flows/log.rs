@@ -11,17 +11,18 @@ use super::interpreter::{Interpreter, Sink};
 use super::source::{Content, GZIP, Log};
 use super::{columnar, envelope, pipeline};
 
-/// Also the limit for a line.
+/// How much text is read at once. It is also the limit on the length of a line.
 const CHUNK: usize = 256 << 10;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 /// PNG, JPEG, GIF and PDF.
-const PICTURES: [&[u8]; 4] = [b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"%PDF"];
+const PICTURE_SIGNATURES: [&[u8]; 4] = [b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"%PDF"];
 
+/// Why a log could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// It could never have told anything.
+    /// The file is not a usable flow log, so no evidence is missing.
     NoLog(String),
-    /// Records are lost with it.
+    /// The file may hold records that could not be read.
     Damage(String),
 }
 
@@ -42,31 +43,31 @@ impl From<io::Error> for Fault {
     }
 }
 
-/// Says how many lines it passed over, because their format is no longer known.
+/// Hands the records to `sink`. Returns how many lines were skipped because their format is no longer known.
 pub fn read(log: &Log, inflating: Inflating, sink: &mut impl Sink) -> Result<u64, Fault> {
-    let mut rows = Interpreter::new(log, sink);
-    let outcome = open(log, inflating, &mut rows);
-    rows.flush()?;
-    outcome.map(|()| rows.passed_over)
+    let mut interpreter = Interpreter::new(log, sink);
+    let outcome = open(log, inflating, &mut interpreter);
+    interpreter.flush()?;
+    outcome.map(|()| interpreter.passed_over)
 }
 
-fn open(log: &Log, inflating: Inflating, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn open(log: &Log, inflating: Inflating, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     match &log.content {
         Content::Lost(cause) => Err(Fault::Damage(cause.clone())),
-        content if is_named_as_packed(log) && content.size() == 0 => {
+        content if has_binary_extension(log) && content.size() == 0 => {
             Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
         }
-        Content::Path(path) => unpack(File::open(path)?, log, inflating, rows),
-        Content::Held(bytes) => unpack(bytes.clone(), log, inflating, rows),
+        Content::Path(path) => unpack(File::open(path)?, log, inflating, interpreter),
+        Content::Held(bytes) => unpack(bytes.clone(), log, inflating, interpreter),
         Content::Spooled(spool) => {
             let mut file = spool.try_clone()?;
             file.rewind()?;
-            unpack(file, log, inflating, rows)
+            unpack(file, log, inflating, interpreter)
         }
     }
 }
 
-fn is_named_as_packed(log: &Log) -> bool {
+fn has_binary_extension(log: &Log) -> bool {
     log.name.ends_with(".gz") || log.name.ends_with(".parquet")
 }
 
@@ -74,22 +75,22 @@ fn unpack(
     content: impl ChunkReader<T: Send> + 'static,
     log: &Log,
     inflating: Inflating,
-    rows: &mut Interpreter<impl Sink>,
+    interpreter: &mut Interpreter<impl Sink>,
 ) -> Result<(), Fault> {
     let mut bytes = BufReader::with_capacity(64 << 10, content.get_read(0).map_err(io::Error::other)?);
     match bytes.fill_buf()? {
-        [b'P', b'A', b'R', b'1', ..] => columnar::read(content, rows),
+        [b'P', b'A', b'R', b'1', ..] => columnar::read(content, interpreter),
         start if start.starts_with(GZIP) => {
             let mut inflated = inflate(bytes)?;
             match inflating {
-                Inflating::Inline => text(&mut inflated, rows),
-                Inflating::Ahead => pipeline::read_ahead(inflated, |inflated| text(inflated, rows)),
+                Inflating::Inline => text(&mut inflated, interpreter),
+                Inflating::Ahead => pipeline::read_ahead(inflated, |inflated| text(inflated, interpreter)),
             }
         }
-        start if is_named_as_packed(log) && start.contains(&0) => {
+        start if has_binary_extension(log) && start.contains(&0) => {
             Err(Fault::Damage("it is damaged at its start".to_owned()))
         }
-        _ => text(&mut bytes, rows),
+        _ => text(&mut bytes, interpreter),
     }
 }
 
@@ -102,32 +103,35 @@ fn inflate<'a>(gzip: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send
     Ok(Box::new(inflated))
 }
 
-fn text(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn text(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let mut start = Vec::new();
     stream.take(4096).read_to_end(&mut start)?;
     let start = start.strip_prefix(BOM).unwrap_or(&start);
     let first_line = start.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-    if first_line.contains(&0) || str::from_utf8(first_line).is_err_and(|error| error.error_len().is_some()) {
+    // A character that is only cut off at the end has no `error_len`.
+    let has_invalid_utf8 = str::from_utf8(first_line).is_err_and(|error| error.error_len().is_some());
+    if first_line.contains(&0) || has_invalid_utf8 {
         // Anything but a stray picture may hold records, as an archive or a text in UTF-16 does.
-        let is_picture = PICTURES.iter().any(|magic| start.starts_with(magic));
+        let is_picture = PICTURE_SIGNATURES.iter().any(|magic| start.starts_with(magic));
         let fault = if is_picture { Fault::NoLog } else { Fault::Damage };
         return Err(fault("it is not UTF-8 text, gzip or Parquet; save it as one of those".to_owned()));
     }
+
     if let Some(kind) = envelope::kind_of(start, first_line) {
-        return envelope::read(kind, &mut start.chain(stream), rows);
+        return envelope::read(kind, &mut start.chain(stream), interpreter);
     }
     match b",;\t".iter().find(|mark| memchr::memchr_iter(**mark, first_line).count() >= 3) {
-        Some(delimiter) => table(&mut start.chain(stream), *delimiter, rows),
-        None => lines(&mut start.chain(stream), rows),
+        Some(delimiter) => table(&mut start.chain(stream), *delimiter, interpreter),
+        None => lines(&mut start.chain(stream), interpreter),
     }
 }
 
-fn lines(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn lines(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let mut buffer = vec![0; CHUNK + 1 + PADDING];
     let mut cells = Cells::default();
     // The bytes of a line whose end has not come yet.
     let mut held = 0;
-    let mut was_return = false;
+    let mut follows_cr = false;
     loop {
         let read = stream.read(&mut buffer[held..CHUNK])?;
         // The last line may lack its end.
@@ -135,35 +139,36 @@ fn lines(stream: &mut dyn Read, rows: &mut Interpreter<impl Sink>) -> Result<(),
         let filled = held + read.max(1);
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', &buffer[held..filled]).map(|end| held + end) {
-            if !(was_return && start == end && buffer[end] == b'\n') {
-                rows.take(fields::split(&buffer[start..], end - start, &mut cells))?;
+            let is_rest_of_crlf = follows_cr && start == end && buffer[end] == b'\n';
+            if !is_rest_of_crlf {
+                interpreter.take(fields::split(&buffer[start..], end - start, &mut cells))?;
             }
             start = end + 1;
-            was_return = buffer[end] == b'\r';
+            follows_cr = buffer[end] == b'\r';
         }
+
         buffer.copy_within(start..filled, 0);
         held = filled - start;
-        match (read, held) {
-            (0, _) => return Ok(()),
-            (_, CHUNK) => {
-                return Err(rows.too_long(CHUNK));
-            }
-            _ => {}
+        if read == 0 {
+            return Ok(());
+        }
+        if held == CHUNK {
+            return Err(interpreter.too_long(CHUNK));
         }
     }
 }
 
-fn table(stream: &mut dyn Read, delimiter: u8, rows: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
     let mut cells = Cells::default();
-    each_csv_row(stream, delimiter, CHUNK, rows, |row, rows| {
+    each_csv_row(stream, delimiter, CHUNK, interpreter, |row, interpreter| {
         // A spreadsheet adds empty rows and columns.
         let filled = row.iter().rposition(|cell| !cell.trim_ascii().is_empty()).map_or(0, |last| last + 1);
-        let width = if filled == 0 { 0 } else { filled.max(rows.width().unwrap_or_default()) };
+        let width = if filled == 0 { 0 } else { filled.max(interpreter.width().unwrap_or_default()) };
         cells.clear();
         for cell in row.iter().take(width) {
             cells.push(cell);
         }
-        rows.take(cells.fields())
+        interpreter.take(cells.fields())
     })
 }
 
@@ -171,7 +176,7 @@ pub fn each_csv_row<S: Sink>(
     stream: &mut dyn Read,
     delimiter: u8,
     longest_row: usize,
-    rows: &mut Interpreter<S>,
+    interpreter: &mut Interpreter<S>,
     mut take: impl FnMut(&csv::ByteRecord, &mut Interpreter<S>) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     let mut reader =
@@ -184,12 +189,13 @@ pub fn each_csv_row<S: Sink>(
             csv::ErrorKind::Io(error) => Fault::from(error),
             other => Fault::Damage(format!("{other:?}")),
         })?;
-        rows.row_number = row.position().map_or(0, |position| position.line() - 1);
+        interpreter.row_number = row.position().map_or(0, |position| position.line() - 1);
         if reader.get_ref().limit() == 0 {
-            return Err(rows.too_long(longest_row));
-        } else if !has_row {
+            return Err(interpreter.too_long(longest_row));
+        }
+        if !has_row {
             return Ok(());
         }
-        take(&row, rows)?;
+        take(&row, interpreter)?;
     }
 }

@@ -9,9 +9,11 @@ const DATE_KEYS: [&str; 6] = ["date", "day", "dt", "timestamp", "datehour", "log
 const ACCOUNT_KEYS: [&str; 4] = ["awsaccountid", "accountid", "account", "accid"];
 const REGION_KEYS: [&str; 2] = ["awsregion", "region"];
 
+/// The partition keys of a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Partitions(pub Vec<PartitionKey>);
 
+/// A column by which a table is partitioned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionKey {
     pub name: String,
@@ -59,20 +61,12 @@ impl Partitions {
     /// The condition for the partitions of that day and later.
     pub(super) fn since(&self, day: Date) -> Option<String> {
         if let Some(year) = self.key(&["year"]) {
-            let parts = [Some(year), self.key(&["month"]), self.key(&["day"])].into_iter().map_while(|key| key);
-            let weighted = parts.zip([(10_000, day.year()), (100, day.month().into()), (1, day.day().into())]);
-            let mut terms = Vec::new();
-            let mut least = 0;
-            for (key, (weight, value)) in weighted {
-                terms.push(format!("CAST({} AS integer) * {weight}", key.quoted()));
-                least += i32::from(value) * weight;
-            }
-            return Some(format!("{} >= {least}", terms.join(" + ")));
+            return Some(self.since_by_year(year, day));
         }
         let key = self.key(&DATE_KEYS)?;
-        let separator = ["/", "-", ""].into_iter().find(|separator| {
-            key.pattern.as_ref().is_some_and(|pattern| pattern.starts_with(&["yyyy", "MM", "dd"].join(separator)))
-        });
+        let pattern = key.pattern.as_deref().unwrap_or_default();
+        let is_in_pattern = |separator: &&str| pattern.starts_with(&["yyyy", "MM", "dd"].join(separator));
+        let separator = ["/", "-", ""].into_iter().find(is_in_pattern);
         Some(match separator {
             Some(separator) => format!("{} >= '{}'", key.quoted(), day.strftime(&["%Y", "%m", "%d"].join(separator))),
             // This holds for a date, and for text with either separator.
@@ -84,11 +78,32 @@ impl Partitions {
         })
     }
 
+    /// Compares the date as the number `yyyymmdd`, leaving out the parts for which the table has no key.
+    fn since_by_year(&self, year: &PartitionKey, day: Date) -> String {
+        let parts = [
+            (Some(year), 10_000, i32::from(day.year())),
+            (self.key(&["month"]), 100, i32::from(day.month())),
+            (self.key(&["day"]), 1, i32::from(day.day())),
+        ];
+        let mut terms = Vec::new();
+        let mut least = 0;
+        for (key, weight, value) in parts {
+            let Some(key) = key else { break };
+            terms.push(format!("CAST({} AS integer) * {weight}", key.quoted()));
+            least += value * weight;
+        }
+        format!("{} >= {least}", terms.join(" + "))
+    }
+
+    /// The conditions for the partitions of one account and region.
     pub(super) fn of_site(&self, site: &Site) -> Vec<String> {
         let keys = [(self.key(&ACCOUNT_KEYS), site.account.as_str()), (self.key(&REGION_KEYS), &site.region)];
-        let condition = |(key, value): (Option<&PartitionKey>, &str)| {
-            Some(format!("CAST({} AS varchar) = '{}'", key?.quoted(), value.replace('\'', "''")))
-        };
-        keys.into_iter().filter_map(condition).collect()
+        let mut conditions = Vec::new();
+        for (key, value) in keys {
+            if let Some(key) = key {
+                conditions.push(format!("CAST({} AS varchar) = '{}'", key.quoted(), value.replace('\'', "''")));
+            }
+        }
+        conditions
     }
 }

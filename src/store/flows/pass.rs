@@ -28,18 +28,20 @@ const MOST_INTERFACES: usize = 250_000;
 /// A log of fewer bytes is not worth more threads.
 const SMALL_LOG: u64 = 64 << 10;
 
+/// The result of reading a batch of logs.
 pub struct Pass {
     pub shards: Shards,
     pub shared: Mutex<Shared>,
 }
 
+/// What the workers of a pass add to whenever they finish a log.
 #[derive(Default)]
 pub struct Shared {
-    /// Each with its number in the tables.
+    /// The number by which the tables know each interface.
     pub interfaces: BTreeMap<InterfaceId, u32>,
-    /// By that number.
+    /// The observed hours, indexed by that number.
     pub gathered: Vec<Gathered>,
-    /// Each with the first log that has it.
+    /// The sampled fingerprints, each with the index of the first log that has it.
     pub prints: FxHashMap<u64, usize>,
     pub level: u32,
     /// For a log and an earlier one, how many fingerprints they share.
@@ -51,7 +53,7 @@ pub struct Shared {
 #[derive(Default)]
 pub struct Reading {
     pub extent: Extent,
-    /// Those that had been loaded before. An estimate if the ledger has only a sample.
+    /// How many records had been loaded before. It is an estimate if the ledger has only a sample.
     pub repeated: u64,
     pub passed_over: u64,
     pub sampled: usize,
@@ -59,26 +61,27 @@ pub struct Reading {
     pub fault: Option<Fault>,
 }
 
-/// An interface that the log at hand has named.
-struct Named {
+/// An interface that the current log has named.
+struct SeenInterface {
     number: u32,
-    print: u64,
+    fingerprint: u64,
     sighting: Sighting,
 }
 
+/// One core's part of a pass. It reads one log at a time.
 struct Worker<'a> {
     pass: &'a Pass,
     ledger: &'a Ledger,
     since: u32,
-    /// Of all the logs of the pass.
-    bytes: u64,
+    /// The size of all the logs of the pass.
+    total_bytes: u64,
     progress: &'a Progress,
     combiner: Combiner,
     writer: ShardWriter<'a>,
-    named: Vec<Named>,
-    /// Where each is in `named`.
-    places: FxHashMap<PackedId, u32>,
-    /// How often each has come in this log.
+    interfaces: Vec<SeenInterface>,
+    /// The index of each interface in `interfaces`.
+    indices: FxHashMap<PackedId, u32>,
+    /// How often each fingerprint has occurred in the current log.
     prints: FxHashMap<u64, u32>,
     level: u32,
     reading: Reading,
@@ -88,26 +91,26 @@ impl Pass {
     pub fn over(logs: &[Log], ledger: &Ledger, since: u32, progress: &Progress) -> Self {
         let pass =
             Self { shards: Shards::new(), shared: Mutex::new(Shared { level: ledger.level, ..Shared::default() }) };
-        let bytes = logs.iter().map(|log| log.content.size()).sum();
-        on_every_core(logs.len(), |places| {
+        let total_bytes = logs.iter().map(|log| log.content.size()).sum();
+        on_every_core(logs.len(), |indices| {
             let mut worker = Worker {
                 pass: &pass,
                 ledger,
                 since,
-                bytes,
+                total_bytes,
                 progress,
                 combiner: Combiner::default(),
                 writer: pass.shards.writer(),
-                named: Vec::new(),
-                places: FxHashMap::default(),
+                interfaces: Vec::new(),
+                indices: FxHashMap::default(),
                 prints: FxHashMap::default(),
                 level: ledger.level,
                 reading: Reading::default(),
             };
-            for place in places {
-                worker.read(place, &logs[place]);
+            for index in indices {
+                worker.read(index, &logs[index]);
             }
-            worker.empty_combiner();
+            worker.flush_combiner();
             worker.writer.finish();
         });
         pass
@@ -121,10 +124,43 @@ impl Shared {
         self.gathered.resize_with(self.interfaces.len(), Gathered::default);
         number
     }
+
+    fn raise_level(&mut self, level: u32) {
+        if level > self.level {
+            self.level = level;
+            self.prints.retain(|fingerprint, _| ledger::is_sampled(*fingerprint, level));
+        }
+    }
+
+    /// Adds the fingerprints of the log with this index to the sample, and counts those that another log has too.
+    /// Returns how many were sampled.
+    fn add_fingerprints(&mut self, log: usize, counts: FxHashMap<u64, u32>, ledger: &Ledger) -> usize {
+        let mut sampled = 0;
+        for (fingerprint, count) in counts {
+            // Each repetition of a record gets a fingerprint of its own.
+            for repetition in 0..u64::from(count) {
+                let fingerprint = fingerprint ^ repetition;
+                let is_known = ledger.level == 0 && ledger.prints.contains(&fingerprint);
+                if is_known || !ledger::is_sampled(fingerprint, self.level) {
+                    continue;
+                }
+                let first_log = self.prints.entry(fingerprint).or_insert(log);
+                if *first_log != log {
+                    let earlier = log.min(*first_log);
+                    let later = log.max(*first_log);
+                    *self.clashes.entry((later, earlier)).or_default() += 1;
+                    *first_log = earlier;
+                }
+                sampled += 1;
+            }
+        }
+        ledger::thin(&mut self.prints, &mut self.level);
+        sampled
+    }
 }
 
 impl Worker<'_> {
-    fn read(&mut self, place: usize, log: &Log) {
+    fn read(&mut self, index: usize, log: &Log) {
         let outcome = if self.would_finish_last(log) {
             pipeline::read(log, self)
         } else {
@@ -133,53 +169,41 @@ impl Worker<'_> {
         self.reading.passed_over = outcome.clone().unwrap_or_default();
         let fault = outcome.err();
         let mut reading = std::mem::take(&mut self.reading);
+
         let mut shared = locked(&self.pass.shared);
-        let is_new = |print: &u64| self.ledger.level > 0 || !self.ledger.prints.contains(print);
-        let counted = std::mem::take(&mut self.prints).into_iter();
-        let prints = counted.flat_map(|(print, times)| (0..u64::from(times)).map(move |time| print ^ time));
-        let sightings = self.named.drain(..).map(|named| (named.number, named.sighting)).collect();
-        self.places.clear();
+        let counts = std::mem::take(&mut self.prints);
+        let sightings = self.interfaces.drain(..).map(|seen| (seen.number, seen.sighting)).collect();
+        self.indices.clear();
         if fault.is_none() {
-            let Shared { prints: all, level, clashes, .. } = &mut *shared;
             // Fingerprints that the rest of a large load would crowd out are not worth taking.
-            let expected = reading.extent.records.saturating_mul(self.bytes / log.content.size().max(1));
+            let expected = reading.extent.records.saturating_mul(self.total_bytes / log.content.size().max(1));
             if reading.extent.records > ledger::MOST_PRINTS as u64 / 4 && !reading.is_summary {
                 self.level = self.level.max((expected / ledger::MOST_PRINTS as u64).max(1).ilog2());
             }
-            if self.level > *level {
-                *level = self.level;
-                all.retain(|print, _| ledger::is_sampled(*print, *level));
-            }
-            for print in prints.filter(is_new).filter(|print| ledger::is_sampled(*print, *level)) {
-                let first = all.entry(print).or_insert(place);
-                if *first != place {
-                    *clashes.entry((place.max(*first), place.min(*first))).or_default() += 1;
-                    *first = place.min(*first);
-                }
-                reading.sampled += 1;
-            }
-            ledger::thin(all, level);
+            shared.raise_level(self.level);
+            reading.sampled += shared.add_fingerprints(index, counts, self.ledger);
             sighting::gather(sightings, log.logged, &mut shared.gathered);
         }
+
         self.level = shared.level;
-        shared.readings.insert(place, Reading { fault, ..reading });
+        shared.readings.insert(index, Reading { fault, ..reading });
         self.progress.logs.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Whether the other cores would have to wait for this log.
     fn would_finish_last(&self, log: &Log) -> bool {
         let size = log.content.size();
-        size > SMALL_LOG && size * cores() as u64 > self.bytes
+        size > SMALL_LOG && size * cores() as u64 > self.total_bytes
     }
 
-    fn empty_combiner(&mut self) {
-        for (interface, talk, tally) in self.combiner.drain() {
-            self.writer.add(interface, talk.into(), tally);
+    fn flush_combiner(&mut self) {
+        for (interface, conversation, tally) in self.combiner.drain() {
+            self.writer.add(interface, conversation.into(), tally);
         }
     }
 
     #[cold]
-    fn first_sighting(&mut self, id: PackedId) -> Result<u32, String> {
+    fn add_interface(&mut self, id: PackedId) -> Result<u32, String> {
         let name = id.text();
         if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
             return Err(format!("{name:?} cannot be the ID of an interface"));
@@ -189,25 +213,29 @@ impl Worker<'_> {
             return Err(format!("one load is limited to {} interfaces", grouped(MOST_INTERFACES as u64)));
         }
         let number = shared.number_of(InterfaceId::new(name));
-        let print = ledger::mix(ledger::mix(id.0, id.1), id.2);
-        let place = self.named.len() as u32;
-        self.named.push(Named { number, print, sighting: Sighting::default() });
-        self.places.insert(id, place);
-        Ok(place)
+        let fingerprint = ledger::mix(ledger::mix(id.0, id.1), id.2);
+        let index = self.interfaces.len() as u32;
+        self.interfaces.push(SeenInterface { number, fingerprint, sighting: Sighting::default() });
+        self.indices.insert(id, index);
+        Ok(index)
     }
 
     /// Whether it is certain that the record was loaded before. Equal records in one log are as many records.
     #[inline(never)]
-    fn is_repeated(&mut self, print: u64) -> bool {
-        let times = self.prints.entry(print).or_default();
-        let is_known = self.ledger.prints.contains(&(print ^ u64::from(*times)));
+    fn is_repeated(&mut self, fingerprint: u64) -> bool {
+        let times = self.prints.entry(fingerprint).or_default();
+        let is_known = self.ledger.prints.contains(&(fingerprint ^ u64::from(*times)));
         *times = (*times + 1).min(ledger::MOST_PRINTS as u32);
-        self.reading.repeated +=
-            if is_known { 1 << if self.ledger.level == 0 { 0 } else { self.level.min(40) } } else { 0 };
+        if is_known {
+            // In a sample, one record stands for many.
+            let weight = if self.ledger.level == 0 { 1 } else { 1 << self.level.min(40) };
+            self.reading.repeated += weight;
+        }
         if self.prints.len() > 2 * ledger::MOST_PRINTS {
             self.level += 1;
-            self.prints.retain(|print, _| {
-                ledger::is_sampled(*print, self.level) || (self.ledger.level == 0 && self.ledger.prints.contains(print))
+            self.prints.retain(|fingerprint, _| {
+                ledger::is_sampled(*fingerprint, self.level)
+                    || (self.ledger.level == 0 && self.ledger.prints.contains(fingerprint))
             });
         }
         is_known && self.ledger.level == 0
@@ -218,20 +246,21 @@ impl Sink for Worker<'_> {
     fn take(&mut self, records: &[Record]) -> Result<(), String> {
         let counted_before = self.reading.extent.records;
         for records in records.chunks(RECORDS_AT_ONCE) {
-            let mut places = [None; RECORDS_AT_ONCE];
-            for (record, place) in records.iter().zip(&mut places) {
-                *place = self.place_of(record)?;
+            let mut indices = [None; RECORDS_AT_ONCE];
+            for (record, index) in records.iter().zip(&mut indices) {
+                *index = self.interface_index(record)?;
             }
-            // The processor fetches these together, where `count` would wait for each.
-            black_box(places.iter().flatten().fold(0, |sum, place| sum ^ self.named[*place as usize].number));
-            for (record, place) in records.iter().zip(places) {
-                if let Some(place) = place {
-                    self.count(record, place);
+            // Touching every interface first lets the processor fetch them in parallel. `count` would wait for each.
+            let touched = indices.iter().flatten().fold(0, |sum, index| sum ^ self.interfaces[*index as usize].number);
+            black_box(touched);
+            for (record, index) in records.iter().zip(indices) {
+                if let Some(index) = index {
+                    self.count(record, index);
                 }
             }
             self.combiner.settle();
             if self.combiner.is_full() {
-                self.empty_combiner();
+                self.flush_combiner();
             }
         }
         self.progress.records.fetch_add(self.reading.extent.records - counted_before, Ordering::Relaxed);
@@ -240,48 +269,51 @@ impl Sink for Worker<'_> {
 }
 
 impl Worker<'_> {
-    /// Where its interface is in `named`. `None` for a record that is too old.
+    /// The index of the record's interface in `interfaces`. `None` for a record that is too old.
     #[inline(always)]
-    fn place_of(&mut self, record: &Record) -> Result<Option<u32>, String> {
+    fn interface_index(&mut self, record: &Record) -> Result<Option<u32>, String> {
         if record.times.is_some_and(|[_, end]| end < self.since) {
             return Ok(None);
         }
-        match self.places.get(&record.interface) {
-            Some(place) => Ok(Some(*place)),
-            None => self.first_sighting(record.interface).map(Some),
+        match self.indices.get(&record.interface) {
+            Some(index) => Ok(Some(*index)),
+            None => self.add_interface(record.interface).map(Some),
         }
     }
 
     #[inline(always)]
-    fn count(&mut self, record: &Record, place: u32) {
+    fn count(&mut self, record: &Record, index: u32) {
         let Record { is_summary, times, news, .. } = record;
-        let seen = &mut self.named[place as usize];
+        let seen = &mut self.interfaces[index as usize];
         self.reading.is_summary |= is_summary;
         let News::Packets(packets) = news else {
             note_status(&mut seen.sighting, news, *times);
             return;
         };
+
         let [start, end] = packets.times;
         seen.sighting.hours.note(start);
         let extremes =
             if packets.outcome == Outcome::Accepted { &mut seen.sighting.accepts } else { &mut seen.sighting.rejects };
         extremes.note([start, end]);
         self.reading.extent.records += u64::from(packets.records);
+
         let number = seen.number;
-        let print = ledger::print_of(seen.print, packets);
-        self.reading.extent.first.get_or_insert(print);
-        let may_be_known =
-            ledger::is_sampled(print, self.level) || (self.ledger.level == 0 && self.ledger.prints.contains(&print));
-        let (talk, mut tally) = packets.conversation();
-        if may_be_known && !is_summary && self.is_repeated(print) {
+        let fingerprint = ledger::print_of(seen.fingerprint, packets);
+        self.reading.extent.first.get_or_insert(fingerprint);
+        let may_be_known = ledger::is_sampled(fingerprint, self.level)
+            || (self.ledger.level == 0 && self.ledger.prints.contains(&fingerprint));
+        let (conversation, mut tally) = packets.conversation();
+        if may_be_known && !is_summary && self.is_repeated(fingerprint) {
             // This copy may have the flags that the first lacked.
             if !tally.is_sure {
                 return;
             }
             tally.records = [0; 2];
         }
-        if !self.combiner.offer(number, &talk, tally) {
-            self.writer.add(number, talk.into(), tally);
+
+        if !self.combiner.offer(number, &conversation, tally) {
+            self.writer.add(number, conversation.into(), tally);
         }
     }
 }

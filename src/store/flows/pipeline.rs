@@ -15,13 +15,13 @@ const BYTES_AT_ONCE: usize = 512 << 10;
 const QUEUE_LENGTH: usize = 8;
 
 /// Sends records to another thread.
-struct Relay {
+struct ChannelSink {
     batch: Vec<Record>,
     sender: SyncSender<Vec<Record>>,
 }
 
-/// The bytes that another thread reads.
-struct Received {
+/// Reads the chunks that another thread sends.
+struct ChannelReader {
     chunk: Cursor<Vec<u8>>,
     chunks: Receiver<io::Result<Vec<u8>>>,
 }
@@ -31,9 +31,9 @@ pub fn read(log: &Log, sink: &mut impl Sink) -> Result<u64, Fault> {
     let (sender, batches) = sync_channel(QUEUE_LENGTH);
     thread::scope(|scope| {
         let parser = scope.spawn(|| {
-            let mut relay = Relay { batch: Vec::new(), sender };
-            let outcome = log::read(log, Inflating::Ahead, &mut relay);
-            relay.flush().map_err(Fault::Damage)?;
+            let mut channel = ChannelSink { batch: Vec::new(), sender };
+            let outcome = log::read(log, Inflating::Ahead, &mut channel);
+            channel.flush().map_err(Fault::Damage)?;
             outcome
         });
         for batch in batches {
@@ -55,8 +55,8 @@ pub fn read_ahead<T>(mut stream: impl Read + Send, consume: impl FnOnce(&mut dyn
                 }
             }
         });
-        let mut received = Received { chunk: Cursor::default(), chunks };
-        consume(&mut received)
+        let mut reader = ChannelReader { chunk: Cursor::default(), chunks };
+        consume(&mut reader)
     })
 }
 
@@ -67,7 +67,7 @@ fn next_chunk(stream: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
     Ok((length > 0).then_some(chunk))
 }
 
-impl Read for Received {
+impl Read for ChannelReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let is_used_up = self.chunk.position() == self.chunk.get_ref().len() as u64;
         if is_used_up && let Ok(chunk) = self.chunks.recv() {
@@ -77,14 +77,14 @@ impl Read for Received {
     }
 }
 
-impl Relay {
+impl ChannelSink {
     fn flush(&mut self) -> Result<(), String> {
         let batch = std::mem::replace(&mut self.batch, Vec::with_capacity(RECORDS_AT_ONCE));
         self.sender.send(batch).map_err(|_| "its records are no longer wanted".to_owned())
     }
 }
 
-impl Sink for Relay {
+impl Sink for ChannelSink {
     fn take(&mut self, records: &[Record]) -> Result<(), String> {
         self.batch.extend_from_slice(records);
         if self.batch.len() >= RECORDS_AT_ONCE { self.flush() } else { Ok(()) }

@@ -23,40 +23,49 @@ struct RowShape {
     is_sure: bool,
 }
 
-pub fn encode(talk: &Conversation, tally: &Tally, bytes: &mut Vec<u8>) {
+pub fn encode(conversation: &Conversation, tally: &Tally, bytes: &mut Vec<u8>) {
     let row = RowShape {
-        ends: talk.ends.map(|end| (end.addr(), end.prefix_len())),
-        port: talk.port,
-        protocol: talk.protocol,
-        outcome: OUTCOMES.iter().position(|outcome| *outcome == talk.outcome).unwrap_or_default(),
-        own: talk.own.code().into(),
+        ends: conversation.ends.map(|end| (end.addr(), end.prefix_len())),
+        port: conversation.port,
+        protocol: conversation.protocol,
+        outcome: OUTCOMES.iter().position(|outcome| *outcome == conversation.outcome).unwrap_or_default(),
+        own: conversation.own.code().into(),
         records: tally.records,
         times: [tally.first, tally.last],
         partners: tally.partners,
         has_more_partners: tally.has_more_partners,
         is_sure: tally.is_sure,
     };
-    bytes.extend_from_slice(postcard::to_slice(&row, &mut [0; 96]).map(|row| &*row).unwrap_or_default());
+    let mut buffer = [0; 96];
+    if let Ok(encoded) = postcard::to_slice(&row, &mut buffer) {
+        bytes.extend_from_slice(encoded);
+    }
 }
 
-/// In order, and each once: those that were folded may have been written several times.
+/// Returns the conversations sorted, and each once. Folded conversations may have been written several times.
 pub fn decode(mut bytes: &[u8]) -> Option<Conversations> {
     let mut rows = Conversations::new();
     while !bytes.is_empty() {
-        let row: RowShape;
-        (row, bytes) = postcard::take_from_bytes(bytes).ok()?;
+        let (row, rest) = postcard::take_from_bytes::<RowShape>(bytes).ok()?;
+        bytes = rest;
         let RowShape { port, protocol, records, times: [first, last], partners, has_more_partners, is_sure, .. } = row;
         let [one, other] = row.ends.map(|(address, length)| IpNet::new(address, length).ok());
-        let talk = Conversation {
+        let conversation = Conversation {
             ends: [one?, other?],
             port,
             protocol,
             outcome: *OUTCOMES.get(row.outcome)?,
             own: *Own::ALL.get(row.own)?,
         };
-        rows.push((talk, Tally { records, first, last, partners, has_more_partners, is_sure }));
+        rows.push((conversation, Tally { records, first, last, partners, has_more_partners, is_sure }));
     }
-    rows.sort_unstable_by_key(|(talk, _)| *talk);
-    rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.add(&next.1)).is_some());
+    rows.sort_unstable_by_key(|(conversation, _)| *conversation);
+    rows.dedup_by(|(next, next_tally), (kept, kept_tally)| {
+        let is_same = next == kept;
+        if is_same {
+            kept_tally.add(next_tally);
+        }
+        is_same
+    });
     Some(rows)
 }

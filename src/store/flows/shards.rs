@@ -14,21 +14,26 @@ const ROWS_IN_A_SHARD: usize = 28_672;
 const ROWS_AT_ONCE: usize = 64;
 
 /// The number of an interface, and one of its conversations.
-type Row = ((u32, Conversation), Tally);
+type ShardRow = ((u32, Conversation), Tally);
 
+/// The conversations of a pass, spread over tables by their hash.
 pub struct Shards(Vec<Mutex<Table>>);
 
-/// One thread's way to the shards. It takes a lock only once for many rows. `finish` must follow.
+/// Buffers one thread's rows, so that it takes a shard's lock once for many. Call `finish` at the end.
 pub struct ShardWriter<'a> {
     shards: &'a Shards,
-    waiting: Vec<Vec<Row>>,
+    pending: Vec<Vec<ShardRow>>,
 }
 
-/// Both ways of reading a conversation are in the same one.
+/// The hash ignores which end is the client, so both readings of a conversation land in the same shard.
 #[inline]
-fn shard_of(interface: u32, talk: &Conversation) -> usize {
-    let hash = (talk.pair().wrapping_add(interface.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
-    if talk.outcome == Outcome::Accepted { hash % ACCEPTED_SHARDS } else { ACCEPTED_SHARDS + hash % REJECTED_SHARDS }
+fn shard_of(interface: u32, conversation: &Conversation) -> usize {
+    let hash = (conversation.pair().wrapping_add(interface.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
+    if conversation.outcome == Outcome::Accepted {
+        hash % ACCEPTED_SHARDS
+    } else {
+        ACCEPTED_SHARDS + hash % REJECTED_SHARDS
+    }
 }
 
 impl Shards {
@@ -37,7 +42,7 @@ impl Shards {
     }
 
     pub fn writer(&self) -> ShardWriter<'_> {
-        ShardWriter { shards: self, waiting: vec![Vec::new(); SHARDS] }
+        ShardWriter { shards: self, pending: vec![Vec::new(); SHARDS] }
     }
 
     pub fn find_high_servers(&self) {
@@ -50,13 +55,13 @@ impl Shards {
 
     /// For conversations from the store. `merge` is for those that are here already.
     pub fn put_back(&self, interface: u32, stored: Conversations, merge: fn(&mut Tally, &Tally)) {
-        for (talk, tally) in stored {
-            locked(&self.0[shard_of(interface, &talk)]).put((interface, talk), &tally, merge);
+        for (conversation, tally) in stored {
+            locked(&self.0[shard_of(interface, &conversation)]).put((interface, conversation), &tally, merge);
         }
     }
 
     /// Calls `take` on every core.
-    pub fn drain(self, take: impl Fn(Row) + Sync) {
+    pub fn drain(self, take: impl Fn(ShardRow) + Sync) {
         on_every_core(SHARDS, |shards| {
             for shard in shards {
                 let table = std::mem::replace(&mut *locked(&self.0[shard]), Table::new(0));
@@ -69,17 +74,17 @@ impl Shards {
 }
 
 impl ShardWriter<'_> {
-    pub fn add(&mut self, interface: u32, talk: Conversation, tally: Tally) {
-        let shard = shard_of(interface, &talk);
-        self.waiting[shard].push(((interface, talk), tally));
-        if self.waiting[shard].len() == ROWS_AT_ONCE {
+    pub fn add(&mut self, interface: u32, conversation: Conversation, tally: Tally) {
+        let shard = shard_of(interface, &conversation);
+        self.pending[shard].push(((interface, conversation), tally));
+        if self.pending[shard].len() == ROWS_AT_ONCE {
             self.flush(shard);
         }
     }
 
     fn flush(&mut self, shard: usize) {
-        locked(&self.shards.0[shard]).add_all(&self.waiting[shard]);
-        self.waiting[shard].clear();
+        locked(&self.shards.0[shard]).add_all(&self.pending[shard]);
+        self.pending[shard].clear();
     }
 
     pub fn finish(mut self) {

@@ -112,7 +112,8 @@ pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [G
         all_accepts.note(sighting.accepts.0);
         all_rejects.note(sighting.rejects.0);
     }
-    let of_the_log = time_of_full_logging(all_accepts, all_rejects);
+    let span_of_log = time_of_full_logging(all_accepts, all_rejects);
+
     for (number, sighting) in sightings {
         let into = &mut gathered[number as usize];
         let hours = sighting.hours.into_hours();
@@ -123,8 +124,9 @@ pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [G
         }
         into.has_accepts |= sighting.accepts.span().is_some();
         into.has_doubtful_rejects |= logged != Logged::AcceptedTraffic && sighting.rejects.span().is_some();
-        let of_the_interface = time_of_full_logging(sighting.accepts, sighting.rejects);
-        let (target, [start, end]) = match (logged, of_the_log, of_the_interface) {
+
+        let span_of_interface = time_of_full_logging(sighting.accepts, sighting.rejects);
+        let (target, [start, end]) = match (logged, span_of_log, span_of_interface) {
             (Logged::AcceptedTraffic, ..) => (&mut into.certain, [0, u32::MAX]),
             (Logged::RejectsOnly, ..) | (Logged::Unknown, None, _) => continue,
             (Logged::Unknown, Some(log), Some(own)) => (&mut into.certain, [log[0].max(own[0]), log[1].min(own[1])]),

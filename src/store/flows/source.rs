@@ -14,13 +14,15 @@ use crate::store::files::cannot;
 
 pub const GZIP: &[u8] = &[0x1f, 0x8b];
 const STDIN: &str = "stdin";
-const GLANCE: u64 = 4096;
+/// How many bytes at each end of a file go into its identity.
+const IDENTITY_BYTES: u64 = 4096;
 
+/// One file, object or stream of records to load.
 pub struct Log {
     pub name: String,
     /// The same only for the same bytes. Without one it is read each time.
     pub key: Option<Key>,
-    /// Unless it has a header.
+    /// The format to use if the log has no header.
     pub format: Option<Layout>,
     pub fallback: Fallback,
     pub logged: Logged,
@@ -48,14 +50,16 @@ pub enum Logged {
 /// A file that has no name. A stream is kept in one, since a log may be read twice.
 pub type Spool = File;
 
+/// Where the bytes of a log are.
 pub enum Content {
     Path(PathBuf),
     Held(Bytes),
     Spooled(Spool),
-    /// It cannot be had, for this cause.
+    /// The log could not be fetched, for this reason.
     Lost(String),
 }
 
+/// A hash by which a log that was loaded before is recognised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(pub(super) u64);
 
@@ -92,15 +96,16 @@ impl Content {
     }
 }
 
-/// Gzip ends in a checksum, so its two ends tell all. Any other file may have changed in the middle.
+/// A gzip file ends in a checksum, so its start and its end identify it. Any other file may have changed in the middle,
+/// so its path and modification time count too.
 fn identity(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let mut identity = Vec::new();
     let meta = file.metadata()?;
-    (&file).take(GLANCE).read_to_end(&mut identity)?;
-    file.seek(SeekFrom::Start(meta.len().saturating_sub(GLANCE)))?;
-    file.take(GLANCE).read_to_end(&mut identity)?;
-    let changed = (!identity.starts_with(GZIP)).then(|| meta.modified().map(|time| (path, time))).transpose()?;
+    (&file).take(IDENTITY_BYTES).read_to_end(&mut identity)?;
+    file.seek(SeekFrom::Start(meta.len().saturating_sub(IDENTITY_BYTES)))?;
+    file.take(IDENTITY_BYTES).read_to_end(&mut identity)?;
+    let changed = if identity.starts_with(GZIP) { None } else { Some((path, meta.modified()?)) };
     identity.extend(format!("{} {changed:?}", meta.len()).bytes());
     Ok(identity)
 }
@@ -118,12 +123,12 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
     }
     let meta = path.metadata().map_err(unreadable)?;
     if !meta.is_file() && !meta.is_dir() {
-        return File::open(path)
-            .and_then(|mut pipe| spooled(path.display().to_string(), &mut pipe))
-            .map_err(unreadable);
+        let mut pipe = File::open(path).map_err(unreadable)?;
+        return spooled(path.display().to_string(), &mut pipe).map_err(unreadable);
     }
-    let walk =
-        walkdir::WalkDir::new(std::path::absolute(path).map_err(unreadable)?).follow_links(true).sort_by_file_name();
+
+    let root = std::path::absolute(path).map_err(unreadable)?;
+    let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name();
     let is_shown =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut logs = Vec::new();

@@ -13,7 +13,7 @@ use crate::model::{Problem, Site, refuse};
 const DOCUMENTED: &str = "account-id interface-id srcaddr dstaddr srcport dstport protocol start end action log-status \
                           tcp-flags pkt-srcaddr pkt-dstaddr region flow-direction";
 
-const TEXTS: [Column; 9] = [
+const TEXT_COLUMNS: [Column; 9] = [
     Column::Interface,
     Column::Source,
     Column::Target,
@@ -25,7 +25,7 @@ const TEXTS: [Column; 9] = [
     Column::Status,
 ];
 
-/// Its parts can be nothing but names.
+/// The name of an Athena table. Its parts are plain names, so they are safe to put in SQL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableName(Vec<String>);
 
@@ -54,7 +54,43 @@ impl fmt::Display for TableName {
     }
 }
 
-/// It runs on Athena, Trino and DuckDB. With a site, it leaves out the records that name another account or region.
+fn sql_name(column: Column) -> String {
+    column.name().replace('-', "_")
+}
+
+/// The SQL names of those of `columns` that the table has.
+fn logged_names(layout: &Layout, columns: &[Column]) -> Vec<String> {
+    columns.iter().copied().filter(|column| layout.has(*column)).map(sql_name).collect()
+}
+
+/// What a row must meet to be read. `end` is the SQL expression for its end time.
+fn row_conditions(
+    layout: &Layout,
+    partitions: &Partitions,
+    end: &str,
+    since: Option<u32>,
+    site: Option<&Site>,
+) -> Vec<String> {
+    let mut conditions = Vec::new();
+    if let Some(since) = since {
+        conditions.push(format!("{end} >= {since}"));
+        let first_day = Offset::UTC.to_datetime(instant(since)).date();
+        conditions.extend(partitions.since(first_day));
+    }
+    if let Some(site) = site {
+        conditions.extend(partitions.of_site(site));
+        for (column, value) in [(Column::Account, site.account.as_str()), (Column::Region, site.region.as_str())] {
+            if layout.has(column) {
+                let column = sql_name(column);
+                let value = value.replace('\'', "''");
+                conditions.push(format!("({column} IN ('{value}', 'unknown', '-') OR {column} IS NULL)"));
+            }
+        }
+    }
+    conditions
+}
+
+/// The query runs on Athena, Trino and DuckDB. With a site, it leaves out the records that name another account or region.
 ///
 /// Each record counts twice, so that one scan gives a row for each conversation, and one with the hours of each day.
 pub fn reduction(
@@ -65,34 +101,23 @@ pub fn reduction(
     site: Option<&Site>,
 ) -> String {
     let layout = columns.cloned().or_else(|| Layout::parse(DOCUMENTED).ok()).unwrap_or_default();
-    let name = |column: Column| column.name().replace('-', "_");
+
     let number = |column: Column| {
-        if layout.has(column) { format!("TRY_CAST(\"{}\" AS bigint)", name(column)) } else { "0".to_owned() }
+        if layout.has(column) { format!("TRY_CAST(\"{}\" AS bigint)", sql_name(column)) } else { "0".to_owned() }
     };
     let time = |column, otherwise| number(if layout.has(column) { column } else { otherwise });
     let start = time(Column::Start, Column::End);
     let end = time(Column::End, Column::Start);
-    let texts = TEXTS.into_iter().filter(|column| layout.has(*column)).map(name).collect::<Vec<_>>().join(", ");
+    let texts = logged_names(&layout, &TEXT_COLUMNS).join(", ");
     let [source, target, protocol, flags] =
         [Column::SourcePort, Column::TargetPort, Column::Protocol, Column::Flags].map(number);
 
-    let mut conditions = Vec::from_iter(since.map(|since| format!("{end} >= {since}")));
-    conditions.extend(since.and_then(|since| partitions.since(Offset::UTC.to_datetime(instant(since)).date())));
-    conditions.extend(site.into_iter().flat_map(|site| partitions.of_site(site)));
-    let owners = site
-        .into_iter()
-        .flat_map(|site| [(Column::Account, site.account.as_str()), (Column::Region, site.region.as_str())]);
-    for (column, value) in owners.filter(|(column, _)| layout.has(*column)) {
-        let column = name(column);
-        let value = value.replace('\'', "''");
-        conditions.push(format!("({column} IN ('{value}', 'unknown', '-') OR {column} IS NULL)"));
-    }
+    let conditions = row_conditions(&layout, partitions, &end, since, site);
     let condition =
         if conditions.is_empty() { String::new() } else { format!("\n    WHERE {}", conditions.join("\n      AND ")) };
     let table = table.0.iter().map(|part| format!("\"{part}\"")).collect::<Vec<_>>().join(".");
     let of_conversations = |name: String| format!("CASE WHEN kind = 0 THEN {name} END AS {name}");
-    let split_texts: Vec<_> =
-        TEXTS[1..].iter().copied().filter(|column| layout.has(*column)).map(name).map(of_conversations).collect();
+    let split_texts: Vec<_> = logged_names(&layout, &TEXT_COLUMNS[1..]).into_iter().map(of_conversations).collect();
     let split_texts = split_texts.join(",\n    ");
     let not_skipped = if layout.has(Column::Status) { " AND coalesce(log_status, '') <> 'SKIPDATA'" } else { "" };
     format!(

@@ -18,9 +18,9 @@ const LINES: [&str; 3] = [
 const PARQUET: &[u8] = include_bytes!("../../../tests/fixtures/flows.parquet");
 
 /// The interface, the addresses, the ports and the protocol.
-type Gist = (Vec<u8>, [IpAddr; 2], [u16; 2], u8);
+type RecordSummary = (Vec<u8>, [IpAddr; 2], [u16; 2], u8);
 
-impl Sink for Vec<Gist> {
+impl Sink for Vec<RecordSummary> {
     fn take(&mut self, records: &[Record]) -> Result<(), String> {
         for record in records {
             let News::Packets(packets) = record.news else { continue };
@@ -35,23 +35,22 @@ impl Sink for Vec<Gist> {
     }
 }
 
-fn gists(bytes: Vec<u8>) -> Result<Vec<Gist>, Fault> {
+fn read_summaries(bytes: Vec<u8>) -> Result<Vec<RecordSummary>, Fault> {
     let mut found = Vec::new();
     read(&Log::new("fuzz".to_owned(), Content::Held(bytes.into())), Inflating::Inline, &mut found)?;
     Ok(found)
 }
 
-/// By the standard library alone.
-fn plainly(line: &[u8]) -> Option<Gist> {
-    let [_, _, id, source, target, from, to, protocol, _, _, _, _, _, _] =
-        line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()).collect::<Vec<_>>()[..]
-    else {
+/// The oracle, which uses only the standard library.
+fn parse_with_std(line: &[u8]) -> Option<RecordSummary> {
+    let words: Vec<&[u8]> = line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()).collect();
+    let [_, _, id, source, target, from, to, protocol, _, _, _, _, _, _] = words[..] else {
         return None;
     };
     fn parsed<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
         str::from_utf8(word).ok()?.parse().ok()
     }
-    // It alone takes a leading zero for a fault.
+    // The standard library refuses an octet with a leading zero, and the reader accepts it.
     let octets = |word: &[u8]| {
         <[u8; 4]>::try_from(word.split(|byte| *byte == b'.').map(parsed).collect::<Option<Vec<u8>>>()?).ok()
     };
@@ -69,7 +68,9 @@ fn mutated(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
         match rng.u8(..3) {
             0 => bytes[at] = byte,
             1 => bytes.insert(at, byte),
-            _ => _ = bytes.remove(at),
+            _ => {
+                bytes.remove(at);
+            }
         }
     }
     bytes
@@ -81,8 +82,8 @@ fn a_mutated_line_is_refused_or_read_as_the_standard_library_reads_it() {
     let mut taken = 0;
     for _ in 0..20_000 {
         let line = mutated(rng.choice(LINES).unwrap().as_bytes(), rng);
-        if let Ok([gist]) = gists(line.clone()).as_deref() {
-            assert_eq!(Some(gist), plainly(&line).as_ref(), "{}", String::from_utf8_lossy(&line));
+        if let Ok([summary]) = read_summaries(line.clone()).as_deref() {
+            assert_eq!(Some(summary), parse_with_std(&line).as_ref(), "{}", String::from_utf8_lossy(&line));
             taken += 1;
         }
     }
@@ -114,24 +115,32 @@ fn every_sound_line_is_read() {
             rng.u8(..)
         );
     }
-    assert_eq!(gists(log.clone().into()).ok(), log.lines().map(|line| plainly(line.as_bytes())).collect());
+    assert_eq!(
+        read_summaries(log.clone().into()).ok(),
+        log.lines().map(|line| parse_with_std(line.as_bytes())).collect()
+    );
 }
 
 #[test]
 fn a_mutated_parquet_file_is_read_or_refused() {
     let rng = &mut Rng::with_seed(3);
-    assert_eq!(gists(PARQUET.to_vec()).unwrap().len(), 40);
-    let refused = (0..1500).filter(|_| {
+    assert_eq!(read_summaries(PARQUET.to_vec()).unwrap().len(), 40);
+    let mut refused = 0;
+    for _ in 0..1500 {
         let mut bytes = PARQUET.to_vec();
         bytes[rng.usize(..PARQUET.len())] = rng.u8(..);
-        gists(bytes).is_err()
-    });
-    assert!(refused.count() > 100);
+        if read_summaries(bytes).is_err() {
+            refused += 1;
+        }
+    }
+    assert!(refused > 100);
 }
 
 #[test]
 fn a_line_without_end_is_refused() {
-    let Err(Fault::Damage(cause)) = gists(format!("{}\n{}", LINES[0], "x".repeat(1 << 20)).into()) else { panic!() };
+    let Err(Fault::Damage(cause)) = read_summaries(format!("{}\n{}", LINES[0], "x".repeat(1 << 20)).into()) else {
+        panic!()
+    };
     assert_eq!(cause, "line 2: it is longer than the limit of 256 kB");
 }
 
@@ -140,10 +149,9 @@ fn a_table_name_can_be_nothing_but_names() {
     for text in ["", "a.", "a.b.c.d", "a\".\"b", "a; DROP TABLE b", "a b", "a'", "a/*", "a\n", "é"] {
         assert!(TableName::parse(text).is_err(), "{text}");
     }
-    assert!(
-        super::reduction(&TableName::parse("my-db.a--b").unwrap(), None, &Partitions::documented(), None, None)
-            .contains("FROM \"my-db\".\"a--b\"\n")
-    );
+    let table = TableName::parse("my-db.a--b").unwrap();
+    let sql = super::reduction(&table, None, &Partitions::documented(), None, None);
+    assert!(sql.contains("FROM \"my-db\".\"a--b\"\n"));
 }
 
 #[test]
@@ -177,8 +185,8 @@ fn several_threads_give_the_records_and_the_fault_that_one_does() {
     let whole = large_gzip();
     for length in [whole.len(), whole.len() * 3 / 4] {
         let log = Log::new("large.gz".to_owned(), Content::Held(whole[..length].to_vec().into()));
-        let mut alone: Vec<Gist> = Vec::new();
-        let mut together: Vec<Gist> = Vec::new();
+        let mut alone: Vec<RecordSummary> = Vec::new();
+        let mut together: Vec<RecordSummary> = Vec::new();
         assert_eq!(pipeline::read(&log, &mut together), read(&log, Inflating::Inline, &mut alone));
         assert!(alone.len() > 20_000 && together == alone);
     }

@@ -31,7 +31,8 @@ pub struct EntryShape {
     part: Part,
 }
 
-/// Skipped records had no date. None of this time counts as observed, so loading the logs again brings those that matter.
+/// Version 1 did not record when records were skipped, so none of its time counts as observed until the logs are loaded
+/// again.
 pub fn entry((id, shape): (String, EntryShape)) -> Entry {
     let coverage = Coverage {
         uncounted: Hours::from_spans(shape.spans),
