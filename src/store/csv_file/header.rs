@@ -1,10 +1,11 @@
-//! What each column means. One that could change a row's meaning is honoured or refused, and never passed over.
+//! What each column means. A column that could change a row's meaning is honoured or refused, and never ignored.
 
 use csv::StringRecord;
 
 use super::FORMULA_STARTS;
 use crate::model::{GroupId, PeerSpec, PrefixListId};
 
+/// The columns that sgtui understands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
     GroupId,
@@ -15,7 +16,7 @@ pub enum Column {
     Account,
     RuleId,
     Action,
-    /// The same, but it may be empty.
+    /// Like `Action`, but its cells may be empty.
     Status,
     Enabled,
     Direction,
@@ -67,19 +68,21 @@ const NAMES: [(Column, &str); 24] = [
     (Column::Expires, "expires expiry expiresat"),
 ];
 
-/// A column with one of these words in its name is the user's own, unless its name also has one of those below.
+/// A column with one of these words in its name is the user's own, unless the name also has a word from `VERDICT_NAMES`
+/// or `RULE_NAMES`.
 const HARMLESS: &str = "ticket jira owner note notes comment comments reason justification by contact email team arn";
-/// One with one of these says whether the row counts.
+/// A column with one of these words in its name says whether the row counts.
 const VERDICT_NAMES: &str = "status state approval approved decision verdict needed required";
-/// One with one of these says something about the rule.
-const TELLING_NAMES: &str = "action end enable enabled disable disabled inactive delete deleted remove \
+/// A column with one of these words in its name says something about the rule.
+const RULE_NAMES: &str = "action end enable enabled disable disabled inactive delete deleted remove \
     removed revoke deny denied allow allowed keep skip ignore exclude except mode exact until ttl duration lifetime \
     expire expires expiry expired expiration temporary valid port ports protocol cidr cidrs ip ips ipv4 ipv6 prefix \
     icmp source src destination dst dest peer direction inbound outbound ingress egress region account vpc";
-/// And so does one that holds an address, an ID or one of these.
-const TELLING_CELLS: &str = "deny denied declined drop reject rejected block blocked disabled inactive absent expired";
-/// These count in the middle of a cell too.
-const TELLING_WORDS: &str = "remove removed delete deleted revoke revoked";
+/// A cell that is one of these words says something about the rule, whatever its column is called.
+const SIGNIFICANT_CELLS: &str =
+    "deny denied declined drop reject rejected block blocked disabled inactive absent expired";
+/// Like `SIGNIFICANT_CELLS`, but these words count anywhere in a cell.
+const SIGNIFICANT_WORDS: &str = "remove removed delete deleted revoke revoked";
 /// These only say that the row counts.
 pub const AGREEING: &str = "allow permit accept keep existing active enabled approved done implemented yes true";
 
@@ -87,45 +90,54 @@ pub fn is_among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known.eq_ignore_ascii_case(word))
 }
 
-fn squeezed(name: &str) -> String {
+fn normalized(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
 }
 
 /// Splits at punctuation, and where a capital follows a small letter.
 fn has_word_among(name: &str, words: &str) -> bool {
-    let starts_word = |(before, own): (char, char)| before.is_lowercase() && own.is_uppercase();
-    let pairs = " ".chars().chain(name.chars()).zip(name.chars());
-    let spaced: String = pairs.flat_map(|pair| starts_word(pair).then_some(' ').into_iter().chain([pair.1])).collect();
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for letter in name.chars() {
+        if previous.is_lowercase() && letter.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+        previous = letter;
+    }
     spaced.split(|c: char| !c.is_alphanumeric()).any(|word| is_among(word, words))
 }
 
-/// With an address or an ID, that is. A name could be any word.
+/// Whether the text starts with an address or an ID. Names do not count, since any word could be one.
 pub fn starts_with_peer(text: &str) -> bool {
     let first = text.split([',', ';', ' ', '"', '\n', '[']).find(|word| !word.is_empty()).unwrap_or_default();
     PeerSpec::parse_net(first).is_ok() || GroupId::parse(first).is_some() || PrefixListId::parse(first).is_some()
 }
 
-fn is_telling(cell: &str) -> bool {
+fn is_significant(cell: &str) -> bool {
     starts_with_peer(cell)
-        || is_among(cell, TELLING_CELLS)
-        || has_word_among(cell, TELLING_WORDS)
+        || is_among(cell, SIGNIFICANT_CELLS)
+        || has_word_among(cell, SIGNIFICANT_WORDS)
         || cell.contains(crate::model::EXPIRES_TAG)
 }
 
+/// The header row, and the meaning of each of its columns.
 pub struct Header {
     pub names: StringRecord,
     columns: Vec<Option<Column>>,
 }
 
+/// A name that starts with `#` is commented out.
+fn column_named(name: &str) -> Option<Column> {
+    if name.trim().starts_with('#') {
+        return None;
+    }
+    let word = normalized(name);
+    NAMES.iter().find(|(_, known)| is_among(&word, known)).map(|(column, _)| *column)
+}
+
 impl Header {
     pub fn of(names: StringRecord) -> Self {
-        let column = |name: &str| {
-            let word = squeezed(name);
-            NAMES
-                .iter()
-                .find(|(_, known)| !name.trim().starts_with('#') && is_among(&word, known))
-                .map(|(column, _)| *column)
-        };
         // Only where a comment sign starts the whole line is it no part of the first name.
         let names: StringRecord = names
             .iter()
@@ -135,18 +147,21 @@ impl Header {
                 _ => name,
             })
             .collect();
-        let mut header = Self { columns: names.iter().map(column).collect(), names };
-        // A listing of groups has it between the name and the VPC.
-        let is_among_groups = header.position(&[Column::Description]).zip(header.position(&[Column::Vpc]));
-        if header.has(&[Column::RuleDescription])
-            || (header.describes_early() && is_among_groups.is_some_and(|(description, vpc)| description + 1 == vpc))
-        {
+        let mut header = Self { columns: names.iter().map(column_named).collect(), names };
+
+        if header.has(&[Column::RuleDescription]) || header.is_like_a_group_listing() {
             let plain = header.columns.iter_mut().flatten().filter(|column| **column == Column::Description);
             for column in plain {
                 *column = Column::GroupDescription;
             }
         }
         header
+    }
+
+    /// A listing of groups has the group's description between its name and its VPC.
+    fn is_like_a_group_listing(&self) -> bool {
+        let Some(description) = self.position(&[Column::Description]) else { return false };
+        self.describes_early() && self.position(&[Column::Vpc]) == Some(description + 1)
     }
 
     pub fn known(&self) -> usize {
@@ -172,7 +187,7 @@ impl Header {
     /// What keeps the columns from describing rules beyond doubt.
     pub fn faults(&self) -> Vec<String> {
         use Column::*;
-        if self.names.iter().any(|name| squeezed(name) == "inboundrulescount") {
+        if self.names.iter().any(|name| normalized(name) == "inboundrulescount") {
             return vec!["this export lists groups and holds no rules; export the rules instead".to_owned()];
         }
         let needs: [(&[Column], &str); 4] = [
@@ -183,13 +198,9 @@ impl Header {
         ];
         let lacking = needs.iter().filter(|(columns, _)| !self.has(columns));
         let mut faults: Vec<String> = lacking.map(|(_, name)| format!("the header has no column {name}")).collect();
+
         for (index, (name, column)) in self.names.iter().zip(&self.columns).enumerate() {
-            let word = squeezed(name);
-            let is_typo =
-                |known: &&str| known.len() > 5 && word.len() < 30 && strsim::damerau_levenshtein(&word, known) == 1;
-            let mut unused =
-                NAMES.iter().filter(|(column, _)| !self.has(&[*column])).flat_map(|(_, known)| known.split(' '));
-            match (column, unused.find(is_typo)) {
+            match (column, self.intended_name(name)) {
                 (None, Some(meant)) if !self.is_harmless(index) => {
                     faults.push(format!("the column {name} is unknown; did you mean {meant}?"))
                 }
@@ -203,31 +214,43 @@ impl Header {
         faults
     }
 
+    /// The name of a missing column that is one typing mistake away from `name`.
+    fn intended_name(&self, name: &str) -> Option<&'static str> {
+        let word = normalized(name);
+        let is_typo =
+            |known: &&str| known.len() > 5 && word.len() < 30 && strsim::damerau_levenshtein(&word, known) == 1;
+        let missing = NAMES.iter().filter(|(column, _)| !self.has(&[*column]));
+        missing.flat_map(|(_, known)| known.split(' ')).find(is_typo)
+    }
+
     fn is_harmless(&self, index: usize) -> bool {
         let name = self.names[index].trim();
-        name.starts_with('#') || (has_word_among(name, HARMLESS) && Subject::of(name) == Subject::Unknown)
+        name.starts_with('#') || (has_word_among(name, HARMLESS) && ColumnTopic::of(name) == ColumnTopic::Unknown)
     }
 
     /// The columns that sgtui does not know, and cannot tell to be harmless by their names.
-    pub fn strangers(&self) -> Vec<Stranger> {
+    pub fn unknown_columns(&self) -> Vec<UnknownColumn> {
         let unknown =
             (0..self.columns.len()).filter(|index| self.columns[*index].is_none() && !self.is_harmless(*index));
-        unknown.map(|index| Stranger { index, subject: Subject::of(&self.names[index]) }).collect()
+        unknown.map(|index| UnknownColumn { index, topic: ColumnTopic::of(&self.names[index]) }).collect()
     }
 
-    /// For messages.
+    /// The name of a column for messages, or its number if it has no name.
     pub fn label(&self, index: usize) -> String {
-        Some(self.names[index].trim())
-            .filter(|name| !name.is_empty())
-            .map_or(format!("number {}", index + 1), str::to_owned)
+        let name = self.names[index].trim();
+        if name.is_empty() { format!("number {}", index + 1) } else { name.to_owned() }
     }
 
-    /// Each with its column's place, empty ones too.
+    /// The row's cells in every column of this kind, empty ones too, each with its index.
     pub fn all_cells<'a>(&'a self, record: &'a StringRecord, column: Column) -> impl Iterator<Item = (usize, &'a str)> {
         let own = self.columns.iter().enumerate().filter(move |(_, own)| **own == Some(column));
         own.map(|(index, _)| {
             let cell = record.get(index).unwrap_or_default().trim();
-            (index, cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(cell))
+            match cell.strip_prefix('\'') {
+                // The export put this quote there, so that a spreadsheet would not run the cell.
+                Some(rest) if rest.starts_with(FORMULA_STARTS) => (index, rest),
+                _ => (index, cell),
+            }
         })
     }
 
@@ -238,15 +261,15 @@ impl Header {
 
 /// What an unknown column is about, going by its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Subject {
+enum ColumnTopic {
     Rule,
     Verdict,
     Unknown,
 }
 
-impl Subject {
+impl ColumnTopic {
     fn of(name: &str) -> Self {
-        if has_word_among(name, TELLING_NAMES) {
+        if has_word_among(name, RULE_NAMES) {
             Self::Rule
         } else if has_word_among(name, VERDICT_NAMES) && !has_word_among(name, "by on at date") {
             Self::Verdict
@@ -256,19 +279,20 @@ impl Subject {
     }
 }
 
-pub struct Stranger {
+/// A column that sgtui does not know, and that may matter.
+pub struct UnknownColumn {
     pub index: usize,
-    subject: Subject,
+    topic: ColumnTopic,
 }
 
-impl Stranger {
+impl UnknownColumn {
     pub fn could_matter(&self, record: &StringRecord) -> bool {
         let cell = record.get(self.index).unwrap_or_default().trim();
-        match self.subject {
+        match self.topic {
             _ if cell.is_empty() => false,
-            Subject::Rule => true,
-            Subject::Verdict => !is_among(cell, AGREEING),
-            Subject::Unknown => is_telling(cell),
+            ColumnTopic::Rule => true,
+            ColumnTopic::Verdict => !is_among(cell, AGREEING),
+            ColumnTopic::Unknown => is_significant(cell),
         }
     }
 }

@@ -25,7 +25,7 @@ pub fn harmless(cell: &str) -> Cow<'_, str> {
     if cell.trim_start().starts_with(FORMULA_STARTS) && cell != "-1" { format!("'{cell}").into() } else { cell }
 }
 
-/// Each with its line.
+/// The rows, each with its line number.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)> {
     let reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
@@ -33,21 +33,39 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringReco
     reader.into_records().map_while(Result::ok).map(|record| {
         // A record's position is before any empty lines that lead up to it.
         let (line, byte) = record.position().map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
-        (line + text.as_bytes()[byte..].iter().take_while(|byte| **byte == b'\n').count(), record)
+        let empty_lines = text.as_bytes()[byte..].iter().take_while(|byte| **byte == b'\n').count();
+        (line + empty_lines, record)
     })
 }
 
-/// The row among the first that has the most known names, with its line and its delimiter.
-fn find_header(text: &str) -> Result<(usize, u8, Header), String> {
+/// The header, and what finding it has shown about the file.
+struct FoundHeader {
+    line: usize,
+    delimiter: u8,
+    header: Header,
+}
+
+/// Tries each delimiter on the first rows, and takes the row with the most known column names.
+fn find_header(text: &str) -> Result<FoundHeader, String> {
     let start = &text[..text.floor_char_boundary(super::rules_file::LONGEST_LINE * 2)];
-    let rows = |delimiter| records(start, delimiter).take(50).map(move |(line, record)| (line, delimiter, record));
-    let (narrow, wide): (Vec<_>, Vec<_>) =
-        [b',', b';', b'\t', b'|'].into_iter().flat_map(rows).partition(|(.., record)| record.len() <= MOST_COLUMNS);
-    let headers = narrow.into_iter().map(|(line, delimiter, record)| (line, delimiter, Header::of(record)));
-    let best =
-        headers.filter(|(.., header)| header.known() >= 2).min_by_key(|(.., header)| std::cmp::Reverse(header.known()));
-    best.ok_or_else(|| match wide.first() {
-        Some((.., record)) => format!("{} columns are beyond the limit of {MOST_COLUMNS}", record.len()),
+    let mut best: Option<FoundHeader> = None;
+    let mut excessive_width = None;
+    for delimiter in *b",;\t|" {
+        for (line, record) in records(start, delimiter).take(50) {
+            if record.len() > MOST_COLUMNS {
+                excessive_width.get_or_insert(record.len());
+                continue;
+            }
+            let header = Header::of(record);
+            let is_best = best.as_ref().is_none_or(|best| header.known() > best.header.known());
+            if header.known() >= 2 && is_best {
+                best = Some(FoundHeader { line, delimiter, header });
+            }
+        }
+    }
+
+    best.ok_or_else(|| match excessive_width {
+        Some(width) => format!("{width} columns are beyond the limit of {MOST_COLUMNS}"),
         None => "this is neither a TOML rules file nor CSV with a header such as group,direction,protocol,port,peer"
             .to_owned(),
     })
@@ -62,84 +80,103 @@ fn looks_like_a_rule<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
     cells.len() > 2 && cells.iter().any(|cell| is_traffic(cell) || cell == "-1" || header::starts_with_peer(cell))
 }
 
-/// Says why a record holds a rule that would not be read as one.
-fn hidden_rule(record: &StringRecord, delimiter: u8, is_above_header: bool) -> Option<&'static str> {
+/// Whether a cell has further lines that look like rows, which means that a quote was left open.
+fn has_swallowed_rows(record: &StringRecord, delimiter: u8) -> bool {
     let is_row = |line: &str| {
         let cells = || line.split(char::from(delimiter));
-        looks_like_a_rule(cells()) && !cells().all(|cell| cell.trim().is_empty() || header::starts_with_peer(cell))
+        let is_list_of_peers = cells().all(|cell| cell.trim().is_empty() || header::starts_with_peer(cell));
+        looks_like_a_rule(cells()) && !is_list_of_peers
     };
-    if record.iter().flat_map(|cell| cell.lines().skip(1)).any(is_row) {
-        Some("a quote that opens in this row is not closed, and takes in the rows below")
-    } else if is_above_header && looks_like_a_rule(record.iter()) {
-        Some("this looks like a rule, but is above the header; keep one table in a file")
-    } else {
-        None
-    }
+    record.iter().flat_map(|cell| cell.lines().skip(1)).any(is_row)
 }
 
 /// `text` has only `\n` between its lines.
 pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
     let place = |line| Place { file: Arc::clone(file), line };
-    let (first_line, delimiter, header) = match find_header(text) {
+    let FoundHeader { line: header_line, delimiter, header } = match find_header(text) {
         Ok(found) => found,
         Err(cause) => return parsed.complain(&place(1), cause),
     };
     let faults = header.faults();
     if !faults.is_empty() {
-        return faults.into_iter().for_each(|fault| parsed.complain(&place(first_line), fault));
+        for fault in faults {
+            parsed.complain(&place(header_line), fault);
+        }
+        return;
     }
-    let mut strangers = header.strangers();
+
+    let mut unknown_columns = header.unknown_columns();
     let mut entries = HashMap::<Address, usize>::new();
     let is_filler = |record: &StringRecord| record.iter().all(|cell| cell.trim().is_empty()) || *record == header.names;
     for (line, record) in records(text, delimiter).filter(|(_, record)| !is_filler(record)) {
         let row = Row { header: &header, record: &record };
         let place = place(line);
-        if let Some(cause) = hidden_rule(&record, delimiter, line < first_line) {
-            return parsed.complain(&place, cause);
-        } else if line <= first_line {
+        if has_swallowed_rows(&record, delimiter) {
+            parsed.complain(&place, "a quote that opens in this row is not closed, and takes in the rows below");
+            return;
+        }
+        if line < header_line && looks_like_a_rule(record.iter()) {
+            parsed.complain(&place, "this looks like a rule, but is above the header; keep one table in a file");
+            return;
+        }
+        if line <= header_line {
             continue;
         }
-        for stranger in strangers.extract_if(.., |stranger| stranger.could_matter(&record)) {
-            let name = header.label(stranger.index);
-            let cell = record[stranger.index].trim();
+
+        for unknown in unknown_columns.extract_if(.., |unknown| unknown.could_matter(&record)) {
+            let name = header.label(unknown.index);
+            let cell = record[unknown.index].trim();
             let remedy = "take it out, or start its name with # if it does not matter";
             parsed.complain(
                 &place,
                 format!("the column {name} is unknown, and \"{cell}\" could change what the row means; {remedy}"),
             );
         }
-        match (address(&row), row.lines(&place)) {
-            (None, _) => parsed.complain(&place, "the row names no group"),
-            (_, Err(problem)) => parsed.complain(&place, problem.message),
-            (Some(address), Ok(lines)) => {
-                let index = *entries.entry(address).or_insert_with_key(|address| {
-                    parsed.entries.push(Entry {
-                        place,
-                        address: address.clone(),
-                        mode: Mode::Additive,
-                        lines: Vec::new(),
-                    });
-                    parsed.entries.len() - 1
-                });
-                for line in lines {
-                    parsed.declare(index, line);
-                }
-            }
-        }
+        declare_row(&row, place, &mut entries, parsed);
         if parsed.is_hopeless() {
             return;
         }
     }
-    let left_out = strangers.iter().filter(|stranger| !header.names[stranger.index].trim().is_empty());
-    let left_out = some_of(left_out.map(|stranger| header.label(stranger.index)), 10);
-    parsed.notes.extend((!left_out.is_empty()).then(|| format!("{file}: these columns were not read: {left_out}")));
+
+    let left_out = unknown_columns.iter().filter(|unknown| !header.names[unknown.index].trim().is_empty());
+    let left_out = some_of(left_out.map(|unknown| header.label(unknown.index)), 10);
+    if !left_out.is_empty() {
+        parsed.notes.push(format!("{file}: these columns were not read: {left_out}"));
+    }
+}
+
+/// Adds a row's rules to the entry of its group. `entries` has the index in `parsed` of each group of this file.
+fn declare_row(row: &Row, place: Place, entries: &mut HashMap<Address, usize>, parsed: &mut RulesFiles) {
+    let Some(address) = address(row) else {
+        parsed.complain(&place, "the row names no group");
+        return;
+    };
+    let lines = match row.lines(&place) {
+        Ok(lines) => lines,
+        Err(problem) => {
+            parsed.complain(&place, problem.message);
+            return;
+        }
+    };
+
+    let index = *entries.entry(address).or_insert_with_key(|address| {
+        parsed.entries.push(Entry { place, address: address.clone(), mode: Mode::Additive, lines: Vec::new() });
+        parsed.entries.len() - 1
+    });
+    for line in lines {
+        parsed.declare(index, line);
+    }
 }
 
 fn address(row: &Row) -> Option<Address> {
     let cell = |column| row.cell(column).map(str::to_owned);
+    let (group, name) = match cell(Column::GroupId) {
+        Some(id) => (id, cell(Column::GroupName)),
+        None => (cell(Column::GroupName)?, None),
+    };
     Some(Address {
-        group: cell(Column::GroupId).or_else(|| cell(Column::GroupName))?,
-        name: row.cell(Column::GroupId).and_then(|_| cell(Column::GroupName)),
+        group,
+        name,
         vpcs: row.header.cells(row.record, Column::Vpc).map(str::to_owned).collect(),
         region: cell(Column::Region),
         account: cell(Column::Account),

@@ -11,20 +11,30 @@ use crate::model::{Direction, PeerSpec, Problem, RuleId, Traffic, refuse, traffi
 const ADDING: &str = "add create authorize new edit present +";
 const REMOVING: &str = "remove delete revoke absent -";
 /// What no security group can do, or what does not say whether the rule should go.
-const DISSENTING: &str = "deny denied drop reject rejected block blocked disabled inactive";
+const UNSUPPORTED_ACTIONS: &str = "deny denied drop reject rejected block blocked disabled inactive";
 
+/// One row below the header.
 pub struct Row<'a> {
     pub header: &'a Header,
     pub record: &'a StringRecord,
 }
 
-fn truth(cell: &str) -> Option<bool> {
-    is_among(cell, "true yes y 1 x on").then_some(true).or(is_among(cell, "false no n 0 off").then_some(false))
+fn parse_bool(cell: &str) -> Option<bool> {
+    if is_among(cell, "true yes y 1 x on") {
+        Some(true)
+    } else if is_among(cell, "false no n 0 off") {
+        Some(false)
+    } else {
+        None
+    }
 }
 
 /// AWS's web console writes `Inbound/Ingress`.
-fn direction_in(cell: &str) -> Option<Direction> {
-    let cell = cell.rsplit_once(' ').filter(|(_, last)| is_among(last, "rule rules")).map_or(cell, |(rest, _)| rest);
+fn parse_direction(cell: &str) -> Option<Direction> {
+    let cell = match cell.rsplit_once(' ') {
+        Some((rest, last)) if is_among(last, "rule rules") => rest,
+        _ => cell,
+    };
     let (one, other) = cell.split_once('/').unwrap_or((cell, cell));
     Direction::parse(one).filter(|direction| Direction::parse(other) == Some(*direction))
 }
@@ -65,9 +75,13 @@ fn described_peers(cell: &str) -> Vec<&str> {
 
 /// AWS's web console puts a description after its peer, in brackets. A group's name can end like that too.
 fn split_description(cell: &str) -> (&str, Option<&str>) {
-    let parts = cell.strip_suffix(')').and_then(|rest| rest.split_once(" ("));
-    let parts = parts.filter(|(peer, _)| !matches!(PeerSpec::parse(peer), Ok(PeerSpec::Name(_))));
-    parts.map_or((cell, None), |(peer, description)| (peer, Some(description.trim())))
+    if let Some(rest) = cell.strip_suffix(')')
+        && let Some((peer, description)) = rest.split_once(" (")
+        && !matches!(PeerSpec::parse(peer), Ok(PeerSpec::Name(_)))
+    {
+        return (peer, Some(description.trim()));
+    }
+    (cell, None)
 }
 
 /// A service such as DNS goes by its ports, whichever the protocol.
@@ -80,7 +94,7 @@ impl<'a> Row<'a> {
         self.header.cells(self.record, column).next()
     }
 
-    /// One for each cell of peers, since each can bring its own description.
+    /// The row's rules: one line for each cell of peers, since each cell can have its own description.
     pub fn lines(&self, place: &Place) -> Result<Vec<Declared>, Problem> {
         if self.record.iter().skip(self.header.names.len()).any(|cell| !cell.trim().is_empty()) {
             refuse!("the row has more cells than the header; put double quotes around a cell that holds the separator");
@@ -90,14 +104,22 @@ impl<'a> Row<'a> {
         let traffic = self.traffic()?;
         let given = self.cell(Column::RuleDescription).or(self.cell(Column::Description));
         let is_self = self.flag(Column::IsSelf, "self")? == Some(true);
-        let cells =
-            self.header.cells(self.record, Column::Peer).chain(self.side(direction)?).chain(is_self.then_some("self"));
+        let mut cells: Vec<&str> = self.header.cells(self.record, Column::Peer).collect();
+        cells.extend(self.side(direction)?);
+        if is_self {
+            cells.push("self");
+        }
+
         let mut lines = Vec::new();
-        for (peers, own) in
-            cells.flat_map(described_peers).map(split_description).filter(|(peers, _)| words(peers).next().is_some())
-        {
-            if let Some((own, given)) =
-                own.zip(given).filter(|(own, given)| own != given && !self.header.describes_early())
+        for piece in cells.into_iter().flat_map(described_peers) {
+            let (peers, own) = split_description(piece);
+            if words(peers).next().is_none() {
+                continue;
+            }
+            if let Some(own) = own
+                && let Some(given) = given
+                && own != given
+                && !self.header.describes_early()
             {
                 refuse!("the row has two descriptions, \"{own}\" and \"{given}\"; keep one");
             }
@@ -112,69 +134,94 @@ impl<'a> Row<'a> {
             lines.push(Declared { place: place.clone(), line, ask: ask.clone(), describes });
         }
         if lines.is_empty() {
+            // This fails, with the usual message for a rule that has no peer.
             parse_peers([])?;
         }
         Ok(lines)
     }
 
     fn flag(&self, column: Column, name: &str) -> Result<Option<bool>, Problem> {
-        let read = |cell| truth(cell).ok_or_else(|| Problem::new(format!("{name} is true or false, not {cell}")));
+        let read = |cell| parse_bool(cell).ok_or_else(|| Problem::new(format!("{name} is true or false, not {cell}")));
         self.cell(column).map(read).transpose()
     }
 
     fn ask(&self) -> Result<Ask, Problem> {
+        if self.is_removal()? {
+            return Ok(Ask::Remove);
+        }
+        let rule = self.cell(Column::RuleId).and_then(RuleId::parse);
+        Ok(Ask::Have { expiry: self.expiry()?, rule })
+    }
+
+    fn is_removal(&self) -> Result<bool, Problem> {
         let header = self.header;
-        let mut removes = None;
+
         if let Some((index, cell)) =
-            header.all_cells(self.record, Column::Enabled).find(|(_, cell)| truth(cell) != Some(true))
+            header.all_cells(self.record, Column::Enabled).find(|(_, cell)| parse_bool(cell) != Some(true))
         {
             refuse!("{} is \"{cell}\": take the row out, or say remove in an action column", header.label(index));
         }
         let is_verdict = |(_, cell): &(usize, &str)| {
-            [REMOVING, DISSENTING].iter().any(|words| cell.len() > 1 && is_among(cell, words))
+            [REMOVING, UNSUPPORTED_ACTIONS].iter().any(|words| cell.len() > 1 && is_among(cell, words))
         };
         let verdicts = header.all_cells(self.record, Column::Service).filter(is_verdict);
         // Merged cells are saved as empty ones, which may well stand for the "remove" above them.
         if header.has(&[Column::Action]) && self.cell(Column::Action).is_none() {
             refuse!("the action is empty: write add, remove or keep");
         }
+
+        let mut removes = None;
         let actions = [Column::Action, Column::Status].map(|column| header.all_cells(self.record, column));
         for (index, cell) in actions.into_iter().flatten().chain(verdicts) {
             let is_removal = is_among(cell, REMOVING);
             if cell.is_empty() || is_among(cell, AGREEING) {
                 continue;
-            } else if !is_removal && !is_among(cell, ADDING) {
+            }
+            if !is_removal && !is_among(cell, ADDING) {
                 refuse!("{} is \"{cell}\": write add, keep or remove, or take the row out", header.label(index));
-            } else if *removes.get_or_insert(is_removal) != is_removal {
+            }
+            if removes.is_some_and(|earlier| earlier != is_removal) {
                 refuse!("the row says both add and remove");
             }
+            removes = Some(is_removal);
         }
-        if removes == Some(true) {
-            return Ok(Ask::Remove);
+        Ok(removes == Some(true))
+    }
+
+    fn expiry(&self) -> Result<Option<Timestamp>, Problem> {
+        let Some(cell) = self.cell(Column::Expires) else { return Ok(None) };
+        if is_among(cell, "never permanent none n/a -") {
+            return Ok(None);
         }
-        let time = |cell: &str| {
-            let wrong = || Problem::new(format!("expires takes a time like 2030-01-31T18:00:00Z, not {cell}"));
-            cell.parse::<Timestamp>().map_err(|_| wrong())
-        };
-        let expiry = self.cell(Column::Expires).filter(|cell| !is_among(cell, "never permanent none n/a -"));
-        Ok(Ask::Have { expiry: expiry.map(time).transpose()?, rule: self.cell(Column::RuleId).and_then(RuleId::parse) })
+        match cell.parse() {
+            Ok(time) => Ok(Some(time)),
+            Err(_) => refuse!("expires takes a time like 2030-01-31T18:00:00Z, not {cell}"),
+        }
     }
 
     fn direction(&self) -> Result<Direction, Problem> {
         let read =
-            |word| direction_in(word).ok_or_else(|| Problem::new(format!("the direction is in or out, not {word}")));
+            |word| parse_direction(word).ok_or_else(|| Problem::new(format!("the direction is in or out, not {word}")));
         let given = [
             self.cell(Column::Direction).map(read).transpose()?,
             self.flag(Column::IsEgress, "egress")?.map(Direction::from_egress),
             // Terraform calls the direction "type", and the AWS console calls the service that.
-            self.cell(Column::Service).and_then(direction_in),
+            self.cell(Column::Service).and_then(parse_direction),
         ];
-        match (given.iter().flatten().next(), self.cell(Column::Source), self.cell(Column::Destination)) {
-            (Some(first), ..) if given.iter().flatten().all(|other| other == first) => Ok(*first),
-            (Some(_), ..) => refuse!("the row says both in and out"),
-            _ if self.header.has(&[Column::Direction, Column::IsEgress]) => refuse!("the direction is missing"),
-            (None, Some(_), None) => Ok(Direction::In),
-            (None, None, Some(_)) => Ok(Direction::Out),
+        let mut given = given.into_iter().flatten();
+        if let Some(first) = given.next() {
+            if given.any(|other| other != first) {
+                refuse!("the row says both in and out");
+            }
+            return Ok(first);
+        }
+
+        if self.header.has(&[Column::Direction, Column::IsEgress]) {
+            refuse!("the direction is missing");
+        }
+        match (self.cell(Column::Source), self.cell(Column::Destination)) {
+            (Some(_), None) => Ok(Direction::In),
+            (None, Some(_)) => Ok(Direction::Out),
             _ => refuse!("the direction is missing; add a direction column"),
         }
     }
@@ -199,40 +246,55 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn traffic(&self) -> Result<Traffic, Problem> {
-        let number = |column| {
-            self.cell(column).map(|text| text.replace('–', "-").replace(" - ", "-").trim_end_matches(".0").to_owned())
-        };
-        let protocol = number(Column::Protocol).map(|name| name.to_lowercase().replace("all traffic", "all"));
-        let service = self.cell(Column::Service).filter(|cell| direction_in(cell).is_none());
-        let Some(word) = protocol.as_deref().or(service) else { refuse!("the protocol is missing") };
-        let whole = Traffic::named_protocol(word);
-        let detail = match (number(Column::Ports), number(Column::FromPort), number(Column::ToPort)) {
-            (Some(_), Some(_), _) | (Some(_), _, Some(_)) => {
-                refuse!("the row has both a port and a from or to port; keep one")
-            }
-            (_, None, Some(_)) => refuse!("the row has a to port but no from port"),
-            (_, Some(from), Some(to)) if matches!(whole, Some(Traffic::Icmp(_) | Traffic::IcmpV6(_))) => {
-                Some(format!("{from}/{to}"))
-            }
-            (_, Some(from), Some(to)) if from != to => Some(format!("{from}-{to}")),
-            (ports, from, _) => ports.or(from),
-        };
-        let named = service.and_then(|service| traffic_syntax::parse(service).ok());
-        match (whole, detail) {
-            (Some(whole), detail) => match (traffic_syntax::narrowed(whole, detail.as_deref())?, named.zip(service)) {
-                (traffic, Some((named, service))) if contradicts(named, traffic) => {
-                    refuse!(
-                        "the row says both {service} and {traffic}; start a column's name with # if it is only a label"
-                    )
-                }
-                (traffic, _) => Ok(traffic),
-            },
-            (None, None) => traffic_syntax::parse(word),
-            (None, Some(detail)) => match traffic_syntax::parse(word)? {
-                named if named.ports() == Some(traffic_syntax::parse_ports(&detail)?) => Ok(named),
-                named => refuse!("{word} is {named}, but the row says port {detail}"),
-            },
+    /// A cell without the dashes and decimals that a spreadsheet puts in.
+    fn number_text(&self, column: Column) -> Option<String> {
+        let text = self.cell(column)?.replace('–', "-").replace(" - ", "-");
+        Some(text.trim_end_matches(".0").to_owned())
+    }
+
+    /// The ports, or the ICMP type and code, as a rule line writes them.
+    fn ports_text(&self, protocol: Option<Traffic>) -> Result<Option<String>, Problem> {
+        let ports = self.number_text(Column::Ports);
+        let from = self.number_text(Column::FromPort);
+        let to = self.number_text(Column::ToPort);
+        if ports.is_some() && (from.is_some() || to.is_some()) {
+            refuse!("the row has both a port and a from or to port; keep one");
         }
+        let is_icmp = matches!(protocol, Some(Traffic::Icmp(_) | Traffic::IcmpV6(_)));
+        match (from, to) {
+            (None, Some(_)) => refuse!("the row has a to port but no from port"),
+            (Some(from), Some(to)) if is_icmp => Ok(Some(format!("{from}/{to}"))),
+            (Some(from), Some(to)) if from != to => Ok(Some(format!("{from}-{to}"))),
+            (from, _) => Ok(ports.or(from)),
+        }
+    }
+
+    fn traffic(&self) -> Result<Traffic, Problem> {
+        let protocol_text =
+            self.number_text(Column::Protocol).map(|name| name.to_lowercase().replace("all traffic", "all"));
+        let service = self.cell(Column::Service).filter(|cell| parse_direction(cell).is_none());
+        let Some(word) = protocol_text.as_deref().or(service) else { refuse!("the protocol is missing") };
+        let protocol = Traffic::named_protocol(word);
+        let ports = self.ports_text(protocol)?;
+
+        let Some(protocol) = protocol else {
+            // The word names a service, such as ssh, which has its own ports.
+            let named = traffic_syntax::parse(word)?;
+            if let Some(ports) = ports
+                && named.ports() != Some(traffic_syntax::parse_ports(&ports)?)
+            {
+                refuse!("{word} is {named}, but the row says port {ports}");
+            }
+            return Ok(named);
+        };
+
+        let traffic = traffic_syntax::narrowed(protocol, ports.as_deref())?;
+        if let Some(service) = service
+            && let Ok(named) = traffic_syntax::parse(service)
+            && contradicts(named, traffic)
+        {
+            refuse!("the row says both {service} and {traffic}; start a column's name with # if it is only a label");
+        }
+        Ok(traffic)
     }
 }
