@@ -12,6 +12,7 @@ use crate::model::{AccountId, LabelColor, Ports, traffic_syntax};
 
 const VERSION: u64 = 1;
 
+/// The value of `theme`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ThemeName {
@@ -33,7 +34,7 @@ pub struct Settings {
     pub quota: Option<u32>,
 }
 
-/// Which sites a fleet has. What is not given is as for one site.
+/// Which accounts and regions a fleet has. What is left out is chosen as it is for a single site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Span {
@@ -52,7 +53,7 @@ impl Span {
         !self.profiles.is_empty() || self.org.is_some()
     }
 
-    /// With whatever this leaves open taken from `base`.
+    /// Fills in from `base` whatever this does not set.
     pub fn over(mut self, base: Span) -> Self {
         if !self.has_many_accounts() {
             self.profiles = base.profiles;
@@ -69,6 +70,7 @@ impl Span {
     }
 }
 
+/// The whole config file, with defaults for what it leaves out.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -110,13 +112,15 @@ impl Default for Config {
 }
 
 fn ports<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Ports>, D::Error> {
-    let parse = |value: toml::Value| {
-        traffic_syntax::parse_ports(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-    };
-    Vec::<toml::Value>::deserialize(deserializer)?
-        .into_iter()
-        .map(|value| parse(value).map_err(serde::de::Error::custom))
-        .collect()
+    let mut ports = Vec::new();
+    for value in Vec::<toml::Value>::deserialize(deserializer)? {
+        let text = match value {
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        ports.push(traffic_syntax::parse_ports(&text).map_err(serde::de::Error::custom)?);
+    }
+    Ok(ports)
 }
 
 impl Config {
@@ -128,19 +132,21 @@ impl Config {
         let text = files::read_text(path, 1 << 20).map_err(|problem| StoreError(problem.message))?;
         let version = text.parse::<toml::Table>().ok().and_then(|table| table.get("version")?.as_integer());
         files::check_version(version.unwrap_or(1).unsigned_abs(), VERSION, path)?;
+
         let config: Self = toml::from_str(&text).map_err(|error| {
             let line = error.span().map_or(1, |span| 1 + text[..span.start].matches('\n').count());
             StoreError(format!("{}:{line}: {}", path.display(), error.message()))
         })?;
-        match config.account.keys().find(|account| AccountId::parse(account).is_none()) {
-            Some(account) => {
-                Err(StoreError(format!("{}: [account.{account}] needs an account ID of 12 digits", path.display())))
-            }
-            None => Ok(config),
+        if let Some(account) = config.account.keys().find(|account| AccountId::parse(account).is_none()) {
+            return Err(StoreError(format!(
+                "{}: [account.{account}] needs an account ID of 12 digits",
+                path.display()
+            )));
         }
+        Ok(config)
     }
 
-    /// What holds in any account.
+    /// The part of the policy that is the same for every account.
     pub fn policy(&self) -> Policy {
         Policy { sensitive_ports: self.sensitive_ports.clone(), configured_quota: self.quota, ..Policy::default() }
     }

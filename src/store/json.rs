@@ -14,9 +14,14 @@ impl serde_json::ser::Formatter for SafeJson {
         if fragment.bytes().all(|byte| byte < 0x7f) {
             return writer.write_all(fragment.as_bytes());
         }
-        fragment.chars().try_for_each(|c| {
-            if steers_terminal(c) { write!(writer, "\\u{:04x}", u32::from(c)) } else { write!(writer, "{c}") }
-        })
+        for c in fragment.chars() {
+            if steers_terminal(c) {
+                write!(writer, "\\u{:04x}", u32::from(c))?;
+            } else {
+                write!(writer, "{c}")?;
+            }
+        }
+        Ok(())
     }
 }
 

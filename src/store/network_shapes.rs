@@ -11,10 +11,12 @@ use crate::model::{
     PrefixListId, Traffic, VpcId,
 };
 
+/// Converts every item, and collects the results.
 pub fn each<T, U, C: FromIterator<U>>(items: impl IntoIterator<Item = T>, convert: impl FnMut(T) -> U) -> C {
     items.into_iter().map(convert).collect()
 }
 
+/// A CIDR block, stored as text.
 #[derive(Serialize, Deserialize)]
 pub struct Net(#[serde(with = "as_text")] pub ipnet::IpNet);
 

@@ -8,9 +8,14 @@ use crate::model::{PeerSpec, Problem, refuse};
 
 const MOST_BYTES: u64 = 1 << 20;
 
-/// For a path that no shell has seen.
+/// Expands a leading `~/`, for a path that no shell has seen.
 pub fn with_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").zip(std::env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
+    if let Some(rest) = path.strip_prefix("~/")
+        && let Some(home) = std::env::home_dir()
+    {
+        return home.join(rest);
+    }
+    PathBuf::from(path)
 }
 
 /// `-` is stdin.
@@ -26,16 +31,16 @@ pub fn read_plain(path: &str) -> Result<Vec<PeerSpec>, Problem> {
     read(path)
 }
 
-/// Each with the number of its line.
+/// The words outside comments, each with the number of its line.
 pub(super) fn words(text: &str) -> impl Iterator<Item = (&str, usize)> {
-    text.lines().flat_map(|line| line.split('\r')).zip(1..).flat_map(|(line, number)| {
-        let words = line
-            .split('#')
-            .next()
-            .unwrap_or_default()
-            .split(|c: char| c.is_whitespace() || PEER_SEPARATORS.contains(&c));
-        words.map(|word| word.trim_matches('"')).filter(|word| !word.is_empty()).map(move |word| (word, number))
-    })
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    lines.zip(1..).flat_map(|(line, number)| words_of_line(line).map(move |word| (word, number)))
+}
+
+fn words_of_line(line: &str) -> impl Iterator<Item = &str> {
+    let before_comment = line.split('#').next().unwrap_or_default();
+    let words = before_comment.split(|c: char| c.is_whitespace() || PEER_SEPARATORS.contains(&c));
+    words.map(|word| word.trim_matches('"')).filter(|word| !word.is_empty())
 }
 
 fn parse(text: &str, path: &Path) -> Result<Vec<PeerSpec>, Problem> {

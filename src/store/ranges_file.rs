@@ -18,6 +18,7 @@ const LONGEST_PATH: usize = 500;
 const MOST_COMMAS: usize = 6;
 const MOST_PROBLEMS: usize = 10;
 
+/// The JSONPath of `--select`.
 pub struct Selection {
     path: JsonPath,
     text: String,
@@ -44,9 +45,13 @@ impl Selection {
             ("||", " or "),
             (":", " to "),
         ];
-        let text = SIGNS.iter().fold(self.text.clone(), |text, (sign, word)| text.replace(sign, word));
-        let words = text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
-        Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+        let mut text = self.text.clone();
+        for (sign, word) in SIGNS {
+            text = text.replace(sign, word);
+        }
+        let pieces = text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+        let words: Vec<&str> = pieces.filter(|word| !word.is_empty()).collect();
+        words.join(" ")
     }
 }
 
@@ -76,7 +81,9 @@ fn outside_quotes(path: &str) -> String {
         match (open_quote, letter) {
             (None, '"' | '\'') => open_quote = Some(letter),
             (None, _) => syntax.push(letter),
-            (Some(_), '\\') => _ = letters.next(),
+            (Some(_), '\\') => {
+                letters.next();
+            }
             (Some(quote), _) if letter == quote => open_quote = None,
             (Some(_), _) => {}
         }
@@ -96,13 +103,16 @@ pub fn decode(bytes: &[u8], place: &Path) -> Result<String, Problem> {
 /// Never empty. `place` names the source in messages.
 pub fn parse(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<IpNet>, Problem> {
     let start = text.trim_start();
-    let nets = match select {
-        _ if start.starts_with('<') => refuse!("{place} is a web page or XML, not a list of ranges"),
-        None if !start.starts_with(['{', '[']) => {
-            gathered(peer_file::words(text).map(|(word, line)| (word, move || format!("{place}:{line}"))), place)?
-        }
-        _ if start.is_empty() => Vec::new(),
-        _ => in_json(text, select, place)?,
+    if start.starts_with('<') {
+        refuse!("{place} is a web page or XML, not a list of ranges");
+    }
+    let nets = if start.is_empty() {
+        Vec::new()
+    } else if select.is_some() || start.starts_with(['{', '[']) {
+        in_json(text, select, place)?
+    } else {
+        let words = peer_file::words(text).map(|(word, line)| (word, move || format!("{place}:{line}")));
+        parse_words(words, place)?
     };
     if nets.is_empty() {
         let selected = select.map(|select| format!(" at {}", select.text)).unwrap_or_default();
@@ -125,38 +135,49 @@ fn in_json(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<Ip
         }
         (None, _) => vec![&whole],
     };
+    let values = selected.into_iter().flat_map(|value| match value {
+        Value::Array(items) => items.as_slice(),
+        single => std::slice::from_ref(single),
+    });
+
     let mut words = Vec::new();
-    for value in
-        selected.into_iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
-    {
+    for value in values {
         let Some(word) = value.as_str() else {
             refuse!("{place}: {:.80} is no range; use --select to pick the text in it", value.to_string())
         };
         if words.len() > MOST_RANGES {
             refuse!("{place} is beyond the limit of {MOST_RANGES} ranges");
         }
-        let line = move || text.find(&format!("\"{word}\"")).map(|at| format!(":{}", text[..=at].lines().count()));
-        words.push((word.trim(), move || format!("{place}{}", line().unwrap_or_default())));
+        words.push((word.trim(), move || location_in_json(text, word, place)));
     }
-    gathered(words.into_iter(), place)
+    parse_words(words.into_iter(), place)
 }
 
-/// Each word comes with a way to say where it stands.
-fn gathered<'a>(
+/// The parser keeps no positions, so this looks for the first line that has the word in quotes.
+fn location_in_json(text: &str, word: &str, place: &str) -> String {
+    match text.find(&format!("\"{word}\"")) {
+        Some(offset) => format!("{place}:{}", text[..=offset].lines().count()),
+        None => place.to_owned(),
+    }
+}
+
+/// Each word comes with a function that gives its location. That can be slow, so it is called only for an error.
+fn parse_words<'a>(
     words: impl Iterator<Item = (&'a str, impl Fn() -> String)>,
     place: &str,
 ) -> Result<Vec<IpNet>, Problem> {
     let mut nets = Vec::new();
     let mut problems = Vec::new();
-    for (word, stands_at) in words {
+    for (word, location) in words {
         match PeerSpec::parse_net(word) {
             Ok(_) if nets.len() == MOST_RANGES => refuse!("{place} is beyond the limit of {MOST_RANGES} ranges"),
             Ok(net) => nets.push(net),
             Err(_) if problems.len() == MOST_PROBLEMS => break,
-            Err(problem) => problems.push(problem.at(stands_at())),
+            Err(problem) => problems.push(problem.at(location())),
         }
     }
-    Problem::all(problems).map(|()| nets)
+    Problem::all(problems)?;
+    Ok(nets)
 }
 
 /// Names a file by its folder too, since files of one name in two folders are two sources.
@@ -179,7 +200,9 @@ fn absolute(path: &Path) -> PathBuf {
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir => _ = whole.pop(),
+            Component::ParentDir => {
+                whole.pop();
+            }
             other => whole.push(other),
         }
     }

@@ -23,7 +23,7 @@ pub(super) const LONGEST_LINE: usize = 1 << 20;
 const MOST_LINES: usize = 1_000_000;
 /// TOML takes memory by the token, and an exported rule is four to six of them.
 const MOST_TOKENS: usize = 6_000_000;
-/// A key or a table takes as much as this many, and a group has about six.
+/// A key or a table takes as much memory as this many tokens. A group has about six.
 const KEYS_WEIGHT: usize = 25;
 
 fn is_too_dense(toml: &str) -> bool {
@@ -31,7 +31,14 @@ fn is_too_dense(toml: &str) -> bool {
         TokenKind::Equals | TokenKind::Dot | TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => KEYS_WEIGHT,
         _ => 1,
     };
-    toml_parser::Source::new(toml).lex().try_fold(MOST_TOKENS, |left, token| left.checked_sub(weight(token))).is_none()
+    let mut total = 0;
+    for token in toml_parser::Source::new(toml).lex() {
+        total += weight(token);
+        if total > MOST_TOKENS {
+            return true;
+        }
+    }
+    false
 }
 
 /// Rules files, or one change file.
@@ -53,24 +60,33 @@ pub fn read(paths: &[PathBuf]) -> Result<Intent, Problem> {
     Ok(Intent::Import(Arc::new(parsed)))
 }
 
-pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
-    let file: Arc<str> = if path == Path::new("-") { "stdin".into() } else { path.display().to_string().into() };
+/// Goes by the extension, or else by whether some line looks like TOML.
+fn is_toml(text: &str, path: &Path) -> bool {
     let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase());
-    let is_toml = match extension.as_deref() {
+    let looks_like_toml =
+        |line: &str| line.starts_with("[[") || (line.to_lowercase().starts_with("version") && line.contains('='));
+    match extension.as_deref() {
         Some("toml") => true,
         Some("csv" | "tsv") => false,
-        _ => text
-            .lines()
-            .map(str::trim)
-            .any(|line| line.starts_with("[[") || (line.to_lowercase().starts_with("version") && line.contains('='))),
-    };
-    let text =
-        &*if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { Cow::from(text) };
-    let line_starts: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).take(MOST_LINES + 1).collect();
+        _ => text.lines().map(str::trim).any(looks_like_toml),
+    }
+}
+
+fn with_unix_newlines(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') { Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")) } else { Cow::Borrowed(text) }
+}
+
+pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
+    let file: Arc<str> = if path == Path::new("-") { "stdin".into() } else { path.display().to_string().into() };
+    let is_toml = is_toml(text, path);
+    let text = with_unix_newlines(text);
+    let text: &str = &text;
+    let newline_offsets: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).take(MOST_LINES + 1).collect();
     let place = |line| Place { file: Arc::clone(&file), line };
-    let entries = parsed.entries.len();
-    let problems = parsed.problems.len();
-    if line_starts.len() > MOST_LINES {
+    let entries_before = parsed.entries.len();
+    let problems_before = parsed.problems.len();
+
+    if newline_offsets.len() > MOST_LINES {
         parsed.complain(&place(MOST_LINES + 1), format!("the file is beyond the limit of {MOST_LINES} lines"));
     } else if let Some(index) = text.lines().position(|line| line.len() > LONGEST_LINE) {
         parsed.complain(&place(index + 1), format!("the line is longer than the limit of {} MB", LONGEST_LINE >> 20));
@@ -79,24 +95,25 @@ pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
     } else if is_too_dense(text) {
         parsed.complain(&place(1), format!("the file is beyond the limit of {MOST_TOKENS} values and signs"));
     } else {
-        TomlReader { file: Arc::clone(&file), line_starts, parsed }.document(text, path);
+        TomlReader { file: Arc::clone(&file), newline_offsets, parsed }.document(text, path);
     }
-    if (parsed.entries.len(), parsed.problems.len()) == (entries, problems) {
+
+    if parsed.entries.len() == entries_before && parsed.problems.len() == problems_before {
         parsed.notes.push(format!("{file} names no group"));
     }
 }
 
 struct TomlReader<'a> {
     file: Arc<str>,
-    line_starts: Vec<usize>,
+    newline_offsets: Vec<usize>,
     parsed: &'a mut RulesFiles,
 }
 
-type Value<'a> = Spanned<DeValue<'a>>;
+type TomlValue<'a> = Spanned<DeValue<'a>>;
 
 impl TomlReader<'_> {
     fn place(&self, offset: usize) -> Place {
-        Place { file: Arc::clone(&self.file), line: 1 + self.line_starts.partition_point(|start| *start < offset) }
+        Place { file: Arc::clone(&self.file), line: 1 + self.newline_offsets.partition_point(|start| *start < offset) }
     }
 
     fn complain(&mut self, offset: usize, message: impl Into<String>) {
@@ -108,23 +125,25 @@ impl TomlReader<'_> {
         &mut self,
         table: &'t DeTable<'a>,
         known: [&str; N],
-    ) -> [Option<&'t Value<'a>>; N] {
+    ) -> [Option<&'t TomlValue<'a>>; N] {
         let mut values = [None; N];
         for (key, value) in table {
             let name = key.get_ref();
-            match known.iter().position(|known| known.eq_ignore_ascii_case(name)) {
-                Some(index) if values[index].replace(value).is_none() => {}
-                Some(_) => self.complain(key.span().start, format!("{name} is given twice")),
-                None => self.complain(
-                    key.span().start,
-                    format!("{name} is no key here (only {}){}", known.join(", "), suggestion(name, known)),
-                ),
+            let offset = key.span().start;
+            let Some(index) = known.iter().position(|known| known.eq_ignore_ascii_case(name)) else {
+                let hint = suggestion(name, known);
+                self.complain(offset, format!("{name} is no key here (only {}){hint}", known.join(", ")));
+                continue;
+            };
+            if values[index].is_some() {
+                self.complain(offset, format!("{name} is given twice"));
             }
+            values[index] = Some(value);
         }
         values
     }
 
-    fn text<'t>(&mut self, value: Option<&'t Value>) -> Option<&'t str> {
+    fn text<'t>(&mut self, value: Option<&'t TomlValue>) -> Option<&'t str> {
         let value = value?;
         let text = value.get_ref().as_str().map(str::trim);
         if text.is_none() {
@@ -146,18 +165,25 @@ impl TomlReader<'_> {
         if !errors.is_empty() {
             return;
         }
+
         let problems_before = self.parsed.problems.len();
         let [version, groups] = self.fields(document.get_ref(), ["version", "group"]);
         let number = version.and_then(|version| version.get_ref().as_integer()?.as_str().parse::<u64>().ok());
-        match number.filter(|number| *number > 0).map(|number| files::check_version(number, VERSION, path)) {
-            None => self
-                .complain(version.map_or(0, |version| version.span().start), "a rules file starts with: version = 1"),
-            Some(Err(newer)) => {
-                self.parsed.problems.truncate(problems_before);
-                return self.parsed.problems.push(Problem::new(newer.0));
+        match number {
+            None | Some(0) => {
+                let offset = version.map_or(0, |version| version.span().start);
+                self.complain(offset, "a rules file starts with: version = 1");
             }
-            Some(Ok(())) => {}
+            Some(number) => {
+                if let Err(newer) = files::check_version(number, VERSION, path) {
+                    // A newer version may have more keys, so only the version is reported.
+                    self.parsed.problems.truncate(problems_before);
+                    self.parsed.problems.push(Problem::new(newer.0));
+                    return;
+                }
+            }
         }
+
         let Some(groups) = groups else { return };
         for group in groups.get_ref().as_array().map_or(std::slice::from_ref(groups), |array| array) {
             match group.get_ref().as_table() {
@@ -172,18 +198,7 @@ impl TomlReader<'_> {
         let id = self.text(id);
         let name = self.text(name);
         let vpc = self.text(vpc);
-        let mode = match self.text(mode).map(str::to_lowercase).as_deref() {
-            None | Some("additive") => Mode::Additive,
-            Some("exact") => Mode::Exact,
-            Some(other) => {
-                let message = format!(
-                    "mode is \"exact\" or \"additive\", not \"{other}\"{}",
-                    suggestion(other, ["exact", "additive"])
-                );
-                self.complain(mode.map_or(offset, |mode| mode.span().start), message);
-                Mode::Additive
-            }
-        };
+        let mode = self.mode(mode);
         let items = rules.and_then(|rules| rules.get_ref().as_array());
         if items.is_none() {
             self.complain(
@@ -191,13 +206,16 @@ impl TomlReader<'_> {
                 "the group needs a list of rules; rules = [] means none",
             );
         }
+
         let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
         let name = id.and(name).map(str::to_owned);
         let vpcs = Vec::from_iter(vpc.map(str::to_owned));
         let address = Address { group: group.to_owned(), name, vpcs, ..Address::default() };
         let index = self.parsed.entries.len();
         self.parsed.entries.push(Entry { place: self.place(offset), address, mode, lines: Vec::new() });
-        for item in items.into_iter().flat_map(|items| items.iter()) {
+
+        let Some(items) = items else { return };
+        for item in items.iter() {
             if self.parsed.is_hopeless() {
                 return;
             }
@@ -213,8 +231,21 @@ impl TomlReader<'_> {
         }
     }
 
+    fn mode(&mut self, value: Option<&TomlValue>) -> Mode {
+        let Some(value) = value else { return Mode::Additive };
+        match self.text(Some(value)).map(str::to_lowercase).as_deref() {
+            None | Some("additive") => Mode::Additive,
+            Some("exact") => Mode::Exact,
+            Some(other) => {
+                let hint = suggestion(other, ["exact", "additive"]);
+                self.complain(value.span().start, format!("mode is \"exact\" or \"additive\", not \"{other}\"{hint}"));
+                Mode::Additive
+            }
+        }
+    }
+
     /// A rule line, or a table with a rule line and its expiry.
-    fn rule<'t>(&mut self, item: &'t Value) -> Option<(&'t str, Option<Timestamp>)> {
+    fn rule<'t>(&mut self, item: &'t TomlValue) -> Option<(&'t str, Option<Timestamp>)> {
         let Some(table) = item.get_ref().as_table() else { return Some((self.text(Some(item))?, None)) };
         let [rule, expires] = self.fields(table, ["rule", "expires"]);
         let rule = self.text(rule);
@@ -229,46 +260,50 @@ impl TomlReader<'_> {
 
 /// One rule a line, in the order given. Nothing in it depends on the time, so it diffs well.
 pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> String {
+    let mode = if mode == Mode::Exact { "exact" } else { "additive" };
+    let has_temporary = groups.iter().flat_map(|(_, rows)| rows).any(|row| row.rule.tags.expiry().is_some());
+    let mut text = format!("version = {}\n", if has_temporary { VERSION } else { 1 });
+    for (group, rows) in groups {
+        let id = quoted(group.id.as_str());
+        let name = printable(&group.name);
+        text += &format!("\n[[group]]\nid = {id} # {name}\nmode = \"{mode}\"\nrules = [\n");
+        for row in rows {
+            text += &format!("  {}\n", list_item(row, group, snapshot));
+        }
+        text.push_str("]\n");
+    }
+    text
+}
+
+/// One line of a group's list of rules. It is a comment for a rule that cannot be imported.
+fn list_item(row: &Row, group: &Group, snapshot: &Snapshot) -> String {
+    let rule = row.rule;
+    let line = rule.to_string();
+    if row.result().is_none() {
+        return format!("# staged to go: {}", printable(&line));
+    }
+    if !rule.is_readable() {
+        return format!("# not understood, and left as it is: {}", printable(&line));
+    }
+
+    let needs_escapes = line.contains(|c: char| c == '\'' || steers_terminal(c));
+    let literal = if needs_escapes { quoted(&line) } else { format!("'{line}'") };
+    let item = match rule.tags.expiry() {
+        Some(expiry) => format!("{{ rule = {literal}, expires = \"{}\" }}", time::rfc3339(expiry)),
+        None => literal,
+    };
+    match snapshot.peer_name(&rule.key.peer, &group.id) {
+        Some(name) => format!("{item}, # {}", printable(name)),
+        None => format!("{item},"),
+    }
+}
+
+/// A TOML string in double quotes.
+fn quoted(text: &str) -> String {
     let escaped = |c| match c {
         '"' | '\\' => format!("\\{c}"),
         c if steers_terminal(c) => format!("\\u{:04X}", u32::from(c)),
         c => c.to_string(),
     };
-    let quoted = |text: &str| format!("\"{}\"", text.chars().map(escaped).collect::<String>());
-    let mode = if mode == Mode::Exact { "exact" } else { "additive" };
-    let has_temporary = groups.iter().flat_map(|(_, rows)| rows).any(|row| row.rule.tags.expiry().is_some());
-    let mut text = format!("version = {}\n", if has_temporary { VERSION } else { 1 });
-    for (group, rules) in groups {
-        text += &format!(
-            "\n[[group]]\nid = {} # {}\nmode = \"{mode}\"\nrules = [\n",
-            quoted(group.id.as_str()),
-            printable(&group.name)
-        );
-        for row in rules {
-            let rule = row.rule;
-            let line = row.rule.to_string();
-            if row.result().is_none() {
-                text += &format!("  # staged to go: {}\n", printable(&line));
-                continue;
-            }
-            if !rule.is_readable() {
-                text += &format!("  # not understood, and left as it is: {}\n", printable(&line));
-                continue;
-            }
-            let literal = if line.contains(|c: char| c == '\'' || steers_terminal(c)) {
-                quoted(&line)
-            } else {
-                format!("'{line}'")
-            };
-            let item = match rule.tags.expiry() {
-                Some(expiry) => format!("{{ rule = {literal}, expires = \"{}\" }}", time::rfc3339(expiry)),
-                None => literal,
-            };
-            let name = snapshot.peer_name(&rule.key.peer, &group.id);
-            let comment = name.map(|name| format!(" # {}", printable(name))).unwrap_or_default();
-            text += &format!("  {item},{comment}\n");
-        }
-        text.push_str("]\n");
-    }
-    text
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
 }

@@ -9,6 +9,7 @@ use super::{files, short_hash};
 
 const VERSION: u64 = 1;
 
+/// The result of one CloudTrail lookup.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LookedUp {
     pub until: Timestamp,
@@ -19,11 +20,12 @@ pub struct LookedUp {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Shape<T> {
+struct LookupShape<T> {
     version: u64,
     lookup: T,
 }
 
+/// The folder that holds the lookups of one site.
 pub struct TrailCache(pub(super) PathBuf);
 
 impl TrailCache {
@@ -33,16 +35,16 @@ impl TrailCache {
 
     pub fn load(&self, value: &str) -> Option<LookedUp> {
         let path = self.path(value);
-        let shape = files::parse_versioned(&std::fs::read(&path).ok()?, VERSION, &path, |shape: &Shape<LookedUp>| {
-            shape.version
-        });
-        shape.ok().map(|shape| shape.lookup)
+        let bytes = std::fs::read(&path).ok()?;
+        let shape =
+            files::parse_versioned(&bytes, VERSION, &path, |shape: &LookupShape<LookedUp>| shape.version).ok()?;
+        Some(shape.lookup)
     }
 
     pub fn save(&self, value: &str, lookup: &LookedUp) {
-        let _ = files::replace(&self.path(value), |file| {
-            Ok(serde_json::to_writer(file, &Shape { version: VERSION, lookup })?)
-        });
+        let shape = LookupShape { version: VERSION, lookup };
+        // If the file cannot be written, the lookup is only made again next time.
+        let _ = files::replace(&self.path(value), |file| Ok(serde_json::to_writer(file, &shape)?));
     }
 
     /// When any process last finished a lookup.

@@ -9,9 +9,9 @@ use crate::model::{Direction, Group, Rule, RuleId, WireRule};
 
 /// A part of a record, which may be missing.
 #[derive(Clone, Copy)]
-struct Node<'a>(&'a Value);
+struct JsonNode<'a>(&'a Value);
 
-impl<'a> Node<'a> {
+impl<'a> JsonNode<'a> {
     fn at(self, name: &str) -> Self {
         let found = self.0.as_object().and_then(|fields| fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)));
         Self(found.map_or(&Value::Null, |(_, value)| value))
@@ -31,39 +31,47 @@ impl<'a> Node<'a> {
 
     fn list(self, name: &str) -> Vec<Self> {
         match self.at(name).at("items").or(self.at(name)).0 {
-            Value::Array(items) => items.iter().map(Node).collect(),
-            only @ Value::Object(fields) if !fields.is_empty() => vec![Node(only)],
+            Value::Array(items) => items.iter().map(JsonNode).collect(),
+            only @ Value::Object(fields) if !fields.is_empty() => vec![JsonNode(only)],
             _ => Vec::new(),
         }
     }
 
-    /// With the traffic from this, and the peer and the description from `end`.
-    fn rule(self, end: Self, direction: Direction) -> Option<Rule> {
-        let names = ["cidrIpv4", "cidrIp", "cidrIpv6", "prefixListId", "referencedGroupId"];
-        let peer = names.into_iter().find_map(|name| end.text(name)).or(end.at("referencedGroupInfo").text("groupId"));
-        // In a whole rule, `groupId` is the group that has it.
-        let peer = peer.or(end.text("groupId").filter(|_| !std::ptr::eq(self.0, end.0)))?;
-        let protocol = self
-            .text("ipProtocol")
-            .map(str::to_owned)
-            .or(self.number("ipProtocol").map(|number| number.to_string()))?;
+    /// A rule with the protocol and ports of this node, and with this peer and description.
+    fn rule_with(self, peer: &str, description: Option<&str>, direction: Direction) -> Option<Rule> {
+        let protocol = match self.text("ipProtocol") {
+            Some(name) => name.to_owned(),
+            None => self.number("ipProtocol")?.to_string(),
+        };
         let from_port = self.number("fromPort");
         let to_port = self.number("toPort");
-        let description = end.text("description");
-        Some(
-            WireRule { direction, protocol: &protocol, from_port, to_port, peer, description, ..WireRule::default() }
-                .read()
-                .rule,
-        )
+        let wire =
+            WireRule { direction, protocol: &protocol, from_port, to_port, peer, description, ..WireRule::default() };
+        Some(wire.read().rule)
+    }
+
+    fn peer(self) -> Option<&'a str> {
+        let names = ["cidrIpv4", "cidrIp", "cidrIpv6", "prefixListId", "referencedGroupId"];
+        names.into_iter().find_map(|name| self.text(name)).or(self.at("referencedGroupInfo").text("groupId"))
+    }
+
+    /// For a node that holds a whole rule.
+    fn rule(self, direction: Direction) -> Option<Rule> {
+        self.rule_with(self.peer()?, self.text("description"), direction)
     }
 
     fn permissions(self, name: &str, direction: Direction) -> Vec<Rule> {
-        let rules = self.list(name).into_iter().flat_map(|permission| {
-            let ends = ["ipRanges", "ipv6Ranges", "prefixListIds", "groups", "userIdGroupPairs"]
-                .map(|name| permission.list(name));
-            ends.into_iter().flatten().filter_map(move |end| permission.rule(end, direction))
-        });
-        rules.collect()
+        let mut rules = Vec::new();
+        for permission in self.list(name) {
+            for kind in ["ipRanges", "ipv6Ranges", "prefixListIds", "groups", "userIdGroupPairs"] {
+                for item in permission.list(kind) {
+                    // Here `groupId` is the peer. In a whole rule it is the group that has the rule.
+                    let Some(peer) = item.peer().or(item.text("groupId")) else { continue };
+                    rules.extend(permission.rule_with(peer, item.text("description"), direction));
+                }
+            }
+        }
+        rules
     }
 
     fn rule_id(self) -> Option<RuleId> {
@@ -71,7 +79,7 @@ impl<'a> Node<'a> {
     }
 }
 
-fn event(record: Node) -> Option<Event> {
+fn event(record: JsonNode) -> Option<Event> {
     let caller = record.at("userIdentity");
     let owned = |text: Option<&str>| text.map(str::to_owned);
     let actor = ["arn", "userName", "invokedBy", "principalId", "type"].into_iter().find_map(|name| caller.text(name));
@@ -89,7 +97,7 @@ fn event(record: Node) -> Option<Event> {
 /// The group or the prefix list that a call was made on, unless the call failed.
 pub fn subject(record: &str) -> Option<String> {
     let record = serde_json::from_str(record).unwrap_or_default();
-    let record = Node(&record);
+    let record = JsonNode(&record);
     if record.text("errorCode").is_some() {
         return None;
     }
@@ -103,64 +111,94 @@ pub fn subject(record: &str) -> Option<String> {
 /// What the call did to this group's rules. One that failed did nothing, and a dry run is logged as such.
 pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
     let record = serde_json::from_str(record).unwrap_or_default();
-    let Some(event) = event(Node(&record)).filter(|_| Node(&record).text("errorCode").is_none()).map(Arc::new) else {
-        return Vec::new();
-    };
-    let action = event.action.as_str();
-    let request = Node(&record).at("requestParameters");
-    let response = Node(&record).at("responseElements");
-    let request = request.at(&format!("{action}Request")).or(request);
-    let direction = Direction::from_egress(action.ends_with("Egress"));
-    let told = [response.list("securityGroupRuleSet"), response.list("revokedSecurityGroupRuleSet")].concat();
-    let id = told.iter().chain([&request, &response]).find_map(|node| node.text("groupId"));
-    let is_its = id.map_or(request.text("groupName") == Some(&group.name), |id| id == group.id.as_str());
-    if !is_its || request.at("dryRun").0 == true {
+    let record = JsonNode(&record);
+    if record.text("errorCode").is_some() {
         return Vec::new();
     }
-    let touched: Vec<(Option<RuleId>, Option<Rule>)> = match action
-        .trim_end_matches("Ingress")
-        .trim_end_matches("Egress")
-    {
-        "CreateSecurityGroup" => ["0.0.0.0/0", "::/0"]
-            .into_iter()
-            .map(|peer| {
-                (
-                    None,
-                    Some(
-                        WireRule { direction: Direction::Out, protocol: "-1", peer, ..WireRule::default() }.read().rule,
-                    ),
-                )
-            })
-            .collect::<Vec<_>>(),
-        "ModifySecurityGroupRules" => {
-            let updates = [request.list("SecurityGroupRule"), request.list("SecurityGroupRules")].concat().into_iter();
-            updates
-                .map(|update| (update.rule_id(), update.at("SecurityGroupRule")))
-                .map(|(id, new)| (id, new.rule(new, direction)))
-                .collect()
-        }
-        "AuthorizeSecurityGroup" | "RevokeSecurityGroup" if !told.is_empty() => {
-            told.into_iter().map(|rule| (rule.rule_id(), rule.rule(rule, direction))).collect()
+    let Some(event) = event(record).map(Arc::new) else { return Vec::new() };
+
+    let action = event.action.as_str();
+    let request = record.at("requestParameters");
+    let response = record.at("responseElements");
+    let request = request.at(&format!("{action}Request")).or(request);
+
+    let in_response = [response.list("securityGroupRuleSet"), response.list("revokedSecurityGroupRuleSet")].concat();
+    let id = in_response.iter().chain([&request, &response]).find_map(|node| node.text("groupId"));
+    let is_about_group = match id {
+        Some(id) => id == group.id.as_str(),
+        None => request.text("groupName") == Some(&group.name),
+    };
+    if !is_about_group || request.at("dryRun").0 == true {
+        return Vec::new();
+    }
+
+    let direction = Direction::from_egress(action.ends_with("Egress"));
+    let touched = match action.trim_end_matches("Ingress").trim_end_matches("Egress") {
+        "CreateSecurityGroup" => default_egress_rules(),
+        "ModifySecurityGroupRules" => modified_rules(request, direction),
+        "AuthorizeSecurityGroup" | "RevokeSecurityGroup" if !in_response.is_empty() => {
+            in_response.iter().map(|node| TouchedRule { id: node.rule_id(), rule: node.rule(direction) }).collect()
         }
         "AuthorizeSecurityGroup" | "RevokeSecurityGroup" | "UpdateSecurityGroupRuleDescriptions" => {
-            let by_id = ["securityGroupRuleIds", "SecurityGroupRuleDescription", "SecurityGroupRuleDescriptions"]
-                .map(|name| request.list(name));
-            let unknown = response.permissions("unknownIpPermissionSet", direction);
-            let rules =
-                request.permissions("ipPermissions", direction).into_iter().chain(request.rule(request, direction));
-            let rules = rules.filter(|rule| unknown.iter().all(|other| other.key != rule.key));
-            by_id
-                .into_iter()
-                .flatten()
-                .map(|named| (named.rule_id(), None))
-                .chain(rules.map(|rule| (None, Some(rule))))
-                .collect()
+            requested_rules(request, response, direction)
         }
         _ => Vec::new(),
     };
-    let deed =
-        |(rule_id, rule)| Deed { event: Arc::clone(&event), rule_id, rule, removes: action.starts_with("Revoke") };
-    touched.into_iter().filter(|(id, rule)| id.is_some() || rule.is_some()).map(deed).collect()
+
+    let removes = action.starts_with("Revoke");
+    let mut deeds = Vec::new();
+    for TouchedRule { id, rule } in touched {
+        if id.is_some() || rule.is_some() {
+            deeds.push(Deed { event: Arc::clone(&event), rule_id: id, rule, removes });
+        }
+    }
+    deeds
+}
+
+/// A record names a rule by its ID, by its properties, or by both.
+struct TouchedRule {
+    id: Option<RuleId>,
+    rule: Option<Rule>,
+}
+
+/// The rules that AWS gives to a new group.
+fn default_egress_rules() -> Vec<TouchedRule> {
+    let mut touched = Vec::new();
+    for peer in ["0.0.0.0/0", "::/0"] {
+        let wire = WireRule { direction: Direction::Out, protocol: "-1", peer, ..WireRule::default() };
+        touched.push(TouchedRule { id: None, rule: Some(wire.read().rule) });
+    }
+    touched
+}
+
+fn modified_rules(request: JsonNode, direction: Direction) -> Vec<TouchedRule> {
+    let mut touched = Vec::new();
+    for name in ["SecurityGroupRule", "SecurityGroupRules"] {
+        for update in request.list(name) {
+            touched.push(TouchedRule { id: update.rule_id(), rule: update.at("SecurityGroupRule").rule(direction) });
+        }
+    }
+    touched
+}
+
+/// The rules that a request names, without those that the response says were not found.
+fn requested_rules(request: JsonNode, response: JsonNode, direction: Direction) -> Vec<TouchedRule> {
+    let mut touched = Vec::new();
+    for name in ["securityGroupRuleIds", "SecurityGroupRuleDescription", "SecurityGroupRuleDescriptions"] {
+        for node in request.list(name) {
+            touched.push(TouchedRule { id: node.rule_id(), rule: None });
+        }
+    }
+
+    let not_found = response.permissions("unknownIpPermissionSet", direction);
+    let mut rules = request.permissions("ipPermissions", direction);
+    rules.extend(request.rule(direction));
+    for rule in rules {
+        if not_found.iter().all(|other| other.key != rule.key) {
+            touched.push(TouchedRule { id: None, rule: Some(rule) });
+        }
+    }
+    touched
 }
 
 #[cfg(test)]
@@ -186,11 +224,8 @@ mod tests {
     /// Who last changed the one live rule, and the rules that are gone.
     fn judged(records: &[Value]) -> (Option<String>, Vec<String>) {
         let group = group_of(GROUP, [rule("in tcp 22 10.0.0.0/8")]);
-        let history = History::new(
-            records.iter().flat_map(|record| deeds(&record.to_string(), &group)).collect(),
-            Vec::new(),
-            None,
-        );
+        let all_deeds = records.iter().flat_map(|record| deeds(&record.to_string(), &group)).collect();
+        let history = History::new(all_deeds, Vec::new(), None);
         let removed = history
             .removed(&group)
             .into_iter()
@@ -202,12 +237,12 @@ mod tests {
     #[test]
     fn each_shape_of_record_finds_its_rule() {
         let update = json!({"SecurityGroupRuleId": "sgr-00000000", "SecurityGroupRule": {"IpProtocol": "tcp"}});
-        let told =
+        let in_response =
             json!({"securityGroupRuleSet": {"items": [{"groupId": GROUP, "securityGroupRuleId": "sgr-00000000"}]}});
         let described = json!({"GroupId": GROUP, "IpPermissions": {"IpProtocol": "tcp", "FromPort": "22", "ToPort": "22", "IpRanges": {"CidrIp": "10.0.0.0/8"}}});
         for (name, request, response) in [
             ("AuthorizeSecurityGroupIngress", by_properties(22), Value::Null),
-            ("AuthorizeSecurityGroupIngress", Value::Null, told),
+            ("AuthorizeSecurityGroupIngress", Value::Null, in_response),
             (
                 "AuthorizeSecurityGroupIngress",
                 json!({"groupName": GROUP, "ipProtocol": "6", "fromPort": 22, "toPort": 22, "cidrIp": "10.0.0.0/8"}),
