@@ -10,12 +10,13 @@ use super::form::Refusal;
 
 pub const VERSION: u32 = 1;
 
+/// An account of the stand-in. This is also the format of the demo's file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Account {
     pub(super) version: u32,
     pub(super) id: String,
     pub(super) regions: BTreeMap<String, Region>,
-    /// In its organisation, and as a profile.
+    /// The account's name in its organisation, which is also the name of its profile.
     #[serde(default)]
     pub(super) name: String,
     /// The other accounts of the organisation that it manages.
@@ -47,6 +48,7 @@ impl Account {
     }
 }
 
+/// Everything that an account has in one region.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Region {
@@ -100,6 +102,7 @@ pub struct Group {
     pub rendered: OnceLock<Rendered>,
 }
 
+/// The XML of a group, and of each of its rules.
 #[derive(Clone, Debug)]
 pub struct Rendered {
     pub group: String,
@@ -129,6 +132,11 @@ pub enum PeerKind {
 }
 
 impl Rule {
+    /// The rule that a new group starts with, still without an ID.
+    pub(super) fn all_egress_to(peer: &str) -> Self {
+        Self { egress: true, protocol: "-1".into(), from: -1, to: -1, peer: peer.into(), ..Self::default() }
+    }
+
     pub fn identity(&self) -> (bool, &str, i32, i32, &str) {
         (self.egress, &self.protocol, self.from, self.to, &self.peer)
     }
@@ -250,6 +258,11 @@ pub struct AclEntry {
 }
 
 impl Region {
+    /// How many rules a group may have in each direction and address family.
+    pub(super) fn rule_limit(&self, group: &Group) -> u32 {
+        group.max_rules.or(self.quota).unwrap_or(60)
+    }
+
     /// IDs look random but repeat from run to run.
     pub fn new_id(&mut self, prefix: &str) -> String {
         self.ids_issued += 1;
@@ -269,17 +282,20 @@ impl Region {
 
     /// A copy to change and [`Self::store`], so that a refused call changes nothing.
     pub fn checkout(&self, id: &str, caller: &str) -> Result<Group, Refusal> {
-        match self.group(id)? {
-            group if group.owner == caller => Ok(Group { rendered: OnceLock::new(), ..group.clone() }),
-            _ => Err(Refusal::unauthorized()),
+        let group = self.group(id)?;
+        if group.owner != caller {
+            return Err(Refusal::unauthorized());
         }
+        Ok(Group { rendered: OnceLock::new(), ..group.clone() })
     }
 
     /// As it will be once every change in progress is made.
     #[cfg(test)]
     pub fn settled(&self) -> Self {
         let mut settled = self.clone();
-        (0..=self.list_delay).for_each(|_| super::lists::advance(&mut settled));
+        for _ in 0..=self.list_delay {
+            super::lists::advance(&mut settled);
+        }
         settled
     }
 

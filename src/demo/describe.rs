@@ -7,6 +7,7 @@ use super::form::{Form, Refusal};
 use super::lists;
 use super::network::ACL_QUOTA;
 use super::xml::Xml;
+use crate::model::Direction;
 
 pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -> Result<String, Refusal> {
     let filters = Filters::of(form)?;
@@ -17,17 +18,7 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
             let groups = selected_groups(region, form, &filters)?;
             pages.write(&mut xml, "securityGroupInfo", groups, |xml, group| xml.raw(&rendered(group, region).group))?;
         }
-        "DescribeSecurityGroupRules" => {
-            let rules = selected_groups(region, form, &filters)?
-                .into_iter()
-                .flat_map(|group| group.rules.iter().zip(&rendered(group, region).rules));
-            let rules =
-                rules.filter(|(rule, _)| filters.passes("security-group-rule-id", &rule.id)).map(|(_, xml)| xml);
-            if form.get("MaxResults").is_none() && region.reply_cap.is_some_and(|cap| rules.clone().count() > cap) {
-                return Err(Refusal::invalid("The response would be too large. Ask for pages with MaxResults."));
-            }
-            pages.write(&mut xml, "securityGroupRuleSet", rules, |xml, rule| xml.raw(rule))?;
-        }
+        "DescribeSecurityGroupRules" => describe_rules(&mut xml, region, &filters, &pages)?,
         "DescribeVpcs" => pages.write(&mut xml, "vpcSet", &region.vpcs, write_vpc)?,
         "DescribeManagedPrefixLists" => pages
             .write(&mut xml, "prefixListSet", &region.prefix_lists, |xml, list| lists::describe(xml, list, account))?,
@@ -37,50 +28,15 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
             })?
         }
         "GetManagedPrefixListAssociations" => {
-            let users = lists::users(region, lists::find(region, form.required("PrefixListId")?)?);
-            pages.write(&mut xml, "prefixListAssociationSet", users, |xml, id| {
-                xml.field("resourceId", id)
-                    .field("resourceOwner", region.groups.get(id).map_or(account, |group| &group.owner));
+            let list = lists::find(region, form.required("PrefixListId")?)?;
+            pages.write(&mut xml, "prefixListAssociationSet", lists::users(region, list), |xml, id| {
+                let owner = region.groups.get(id).map_or(account, |group| &group.owner);
+                xml.field("resourceId", id).field("resourceOwner", owner);
             })?;
         }
-        "DescribeLaunchTemplateVersions" => {
-            let versions = form.values("LaunchTemplateVersion");
-            if versions.is_empty() || versions.iter().any(|version| !["$Latest", "$Default"].contains(version)) {
-                return Err(Refusal::invalid("Without a launch template, the versions must be $Latest or $Default"));
-            }
-            pages.write(
-                &mut xml,
-                "launchTemplateVersionSet",
-                region.launch_templates.iter().zip(1..),
-                write_template,
-            )?;
-        }
-        "DescribeNetworkInterfaces" => {
-            let shows_managed = form.get("IncludeManagedResources") == Some("true");
-            let is_asked_for = |id: &String| {
-                filters.passes("group-id", id)
-                    && filters.passes("group-name", region.groups.get(id).map_or("", |group| &group.name))
-            };
-            let interfaces = region.interfaces.iter().filter(|eni| eni.groups.iter().any(is_asked_for));
-            let interfaces = interfaces.filter(|eni| shows_managed || eni.instance.is_some());
-            let interfaces = interfaces.filter(|eni| filters.passes("network-interface-id", &eni.id));
-            pages.write(&mut xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))?;
-        }
-        "DescribeTags" => {
-            let is_asked_for = filters.passes("resource-type", "instance") && filters.passes("key", "Name");
-            let named = region.interfaces.iter().filter_map(|eni| eni.instance.as_ref().zip(eni.name.as_ref()));
-            pages.write(
-                &mut xml,
-                "tagSet",
-                BTreeMap::from_iter(named.filter(|_| is_asked_for)),
-                |xml, (id, name)| {
-                    xml.field("resourceId", id)
-                        .field("resourceType", "instance")
-                        .field("key", "Name")
-                        .field("value", name);
-                },
-            )?;
-        }
+        "DescribeLaunchTemplateVersions" => describe_templates(&mut xml, region, &pages)?,
+        "DescribeNetworkInterfaces" => describe_interfaces(&mut xml, region, &filters, &pages)?,
+        "DescribeTags" => describe_tags(&mut xml, region, &filters, &pages)?,
         "DescribeNetworkAcls" => {
             pages.write(&mut xml, "networkAclSet", &region.acls, |xml, acl| write_acl(xml, acl, account))?
         }
@@ -100,23 +56,71 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
                 xml.field("Account", account).field("Arn", format!("arn:aws:sts::{account}:assumed-role/oncall/demo"));
             });
         }
-        "GetServiceQuota" => {
-            let quota = region.quota.ok_or_else(|| Refusal::new("UnauthorizedOperation", "You are not authorized."))?;
-            let quota = match form.required("QuotaCode")? {
-                "L-0EA8095F" => quota as usize,
-                "L-2AEEBF1A" => region.acl_quota.unwrap_or(ACL_QUOTA),
-                code => return Err(Refusal::new("NoSuchResourceException", format!("There is no quota {code}"))),
-            };
-            xml.raw(&serde_json::json!({"Quota": {"Value": quota}}).to_string());
-        }
-        action => {
-            return Err(Refusal::new(
-                "InvalidAction",
-                format!("The action {action} is not valid for this web service."),
-            ));
-        }
+        "GetServiceQuota" => return service_quota(region, form),
+        action => return Err(Refusal::invalid_action(action)),
     }
     Ok(xml.finish())
+}
+
+fn describe_rules(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
+    let groups = selected_groups(region, pages.form, filters)?;
+    let all = groups.into_iter().flat_map(|group| group.rules.iter().zip(&rendered(group, region).rules));
+    let rules = all.filter(|(rule, _)| filters.passes("security-group-rule-id", &rule.id)).map(|(_, xml)| xml);
+    let is_paged = pages.form.get("MaxResults").is_some();
+    if !is_paged && region.reply_cap.is_some_and(|cap| rules.clone().count() > cap) {
+        return Err(Refusal::invalid("The response would be too large. Ask for pages with MaxResults."));
+    }
+    pages.write(xml, "securityGroupRuleSet", rules, |xml, rule| xml.raw(rule))
+}
+
+fn describe_templates(xml: &mut Xml, region: &Region, pages: &Pages) -> Result<(), Refusal> {
+    let versions = pages.form.values("LaunchTemplateVersion");
+    if versions.is_empty() || versions.iter().any(|version| !["$Latest", "$Default"].contains(version)) {
+        return Err(Refusal::invalid("Without a launch template, the versions must be $Latest or $Default"));
+    }
+    pages.write(xml, "launchTemplateVersionSet", region.launch_templates.iter().zip(1..), write_template)
+}
+
+fn describe_interfaces(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
+    let shows_managed = pages.form.get("IncludeManagedResources") == Some("true");
+    let is_wanted_group = |id: &String| {
+        filters.passes("group-id", id)
+            && filters.passes("group-name", region.groups.get(id).map_or("", |group| &group.name))
+    };
+    let interfaces = region
+        .interfaces
+        .iter()
+        .filter(|eni| eni.groups.iter().any(is_wanted_group))
+        .filter(|eni| shows_managed || eni.instance.is_some())
+        .filter(|eni| filters.passes("network-interface-id", &eni.id));
+    pages.write(xml, "networkInterfaceSet", interfaces, |xml, eni| write_interface(xml, eni, region))
+}
+
+/// The stand-in lists only the Name tags of instances.
+fn describe_tags(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
+    let mut names = BTreeMap::new();
+    if filters.passes("resource-type", "instance") && filters.passes("key", "Name") {
+        for eni in &region.interfaces {
+            if let Some(instance) = &eni.instance
+                && let Some(name) = &eni.name
+            {
+                names.insert(instance, name);
+            }
+        }
+    }
+    pages.write(xml, "tagSet", names, |xml, (id, name)| {
+        xml.field("resourceId", id).field("resourceType", "instance").field("key", "Name").field("value", name);
+    })
+}
+
+fn service_quota(region: &Region, form: &Form) -> Result<String, Refusal> {
+    let rules_quota = region.quota.ok_or_else(|| Refusal::new("UnauthorizedOperation", "You are not authorized."))?;
+    let quota = match form.required("QuotaCode")? {
+        "L-0EA8095F" => rules_quota as usize,
+        "L-2AEEBF1A" => region.acl_quota.unwrap_or(ACL_QUOTA),
+        code => return Err(Refusal::new("NoSuchResourceException", format!("There is no quota {code}"))),
+    };
+    Ok(serde_json::json!({"Quota": {"Value": quota}}).to_string())
 }
 
 struct Filters(BTreeMap<String, Vec<String>>);
@@ -149,17 +153,19 @@ impl Filters {
     }
 
     fn passes(&self, name: &str, value: &str) -> bool {
-        self.0.get(name).is_none_or(|values| values.iter().any(|wanted| fits(value.as_bytes(), wanted.as_bytes())))
+        self.0
+            .get(name)
+            .is_none_or(|values| values.iter().any(|wanted| matches_pattern(value.as_bytes(), wanted.as_bytes())))
     }
 }
 
 /// `*` and `?` are wildcards, unless a backslash comes first.
-fn fits(value: &[u8], pattern: &[u8]) -> bool {
+fn matches_pattern(value: &[u8], pattern: &[u8]) -> bool {
     match (pattern, value) {
-        ([b'*', rest @ ..], _) => (0..=value.len()).any(|skipped| fits(&value[skipped..], rest)),
-        ([b'?', rest @ ..], [_, more @ ..]) => fits(more, rest),
+        ([b'*', rest @ ..], _) => (0..=value.len()).any(|skipped| matches_pattern(&value[skipped..], rest)),
+        ([b'?', rest @ ..], [_, more @ ..]) => matches_pattern(more, rest),
         ([b'\\', wanted, rest @ ..], [own, more @ ..]) | ([wanted, rest @ ..], [own, more @ ..]) => {
-            wanted == own && fits(more, rest)
+            wanted == own && matches_pattern(more, rest)
         }
         _ => pattern.is_empty() && value.is_empty(),
     }
@@ -217,12 +223,14 @@ impl Pages<'_> {
             return Ok(());
         }
         let offset: usize = token.parse().map_err(|_| Refusal::new("InvalidNextToken", "The token is invalid"))?;
-        let size =
-            asked.map(|size| size.unsigned_abs() as usize).into_iter().chain(self.cap).min().unwrap_or(usize::MAX);
+        let asked = asked.map_or(usize::MAX, |size| size.unsigned_abs() as usize);
+        let size = asked.min(self.cap.unwrap_or(usize::MAX));
         let mut items = items.into_iter().skip(offset);
         xml.list(name, items.by_ref().take(size), item);
-        let mark = if offset == 0 && self.cap.is_some() { "!" } else { "" };
-        xml.optional("nextToken", items.next().map(|_| format!("{}{mark}", offset + size)));
+        if items.next().is_some() {
+            let mark = if offset == 0 && self.cap.is_some() { "!" } else { "" };
+            xml.field("nextToken", format!("{}{mark}", offset + size));
+        }
         Ok(())
     }
 }
@@ -235,8 +243,8 @@ pub fn rendered<'a>(group: &'a Group, region: &Region) -> &'a Rendered {
             .field("vpcId", &group.vpc)
             .optional("maxRules", group.max_rules)
             .tags(&group.tags);
-        write_permissions(&mut xml, "ipPermissions", group, false);
-        write_permissions(&mut xml, "ipPermissionsEgress", group, true);
+        write_permissions(&mut xml, group, Direction::In);
+        write_permissions(&mut xml, group, Direction::Out);
         let rule = |rule| {
             let mut xml = Xml::default();
             write_rule(&mut xml, rule, group, region);
@@ -247,7 +255,9 @@ pub fn rendered<'a>(group: &'a Group, region: &Region) -> &'a Rendered {
 }
 
 /// A group's listing merges the peers that share protocol and ports, and omits ports where there are none.
-fn write_permissions(xml: &mut Xml, name: &str, group: &Group, egress: bool) {
+fn write_permissions(xml: &mut Xml, group: &Group, direction: Direction) {
+    let egress = direction == Direction::Out;
+    let name = if egress { "ipPermissionsEgress" } else { "ipPermissions" };
     let mut merged: BTreeMap<(&str, i32, i32), Vec<&Rule>> = BTreeMap::new();
     for rule in group.rules.iter().filter(|rule| rule.egress == egress) {
         merged.entry((&rule.protocol, rule.from, rule.to)).or_default().push(rule);
@@ -301,11 +311,11 @@ fn write_references(xml: &mut Xml, region: &Region, form: &Form) -> Result<(), R
         return Err(Refusal::new("ResourceCountExceeded", "You can specify at most 200 groups in one call."));
     }
     let mut references = std::collections::BTreeSet::new();
-    for group in region
-        .groups
-        .values()
-        .filter(|group| region.vpcs.iter().any(|vpc| vpc.id == group.vpc && !vpc.peers.is_empty()))
-    {
+    for group in region.groups.values() {
+        let is_peered = region.vpcs.iter().any(|vpc| vpc.id == group.vpc && !vpc.peers.is_empty());
+        if !is_peered {
+            continue;
+        }
         let referenced = group.rules.iter().filter_map(|rule| asked.get(rule.peer.as_str()));
         references.extend(referenced.filter(|peer| peer.vpc != group.vpc).map(|peer| (&peer.id, &group.vpc)));
     }
@@ -361,8 +371,8 @@ fn write_acl(xml: &mut Xml, acl: &Acl, account: &str) {
     });
     xml.list("entrySet", &acl.entries, |xml, entry| {
         xml.field("ruleNumber", entry.number).field("egress", entry.egress).field("ruleAction", &entry.action);
-        xml.field("protocol", &entry.protocol)
-            .field(if entry.cidr.contains(':') { "ipv6CidrBlock" } else { "cidrBlock" }, &entry.cidr);
+        let cidr_field = if entry.cidr.contains(':') { "ipv6CidrBlock" } else { "cidrBlock" };
+        xml.field("protocol", &entry.protocol).field(cidr_field, &entry.cidr);
         if let Some((from, to)) = entry.ports {
             xml.nest("portRange", |xml| {
                 xml.field("from", from).field("to", to);

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::form::{Form, Refusal};
 
+/// What goes wrong with a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FaultKind {
@@ -28,6 +29,7 @@ pub enum FaultKind {
     StaleReads(usize),
 }
 
+/// Which requests go wrong, how, and how often.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Fault {
     /// The start of the action's name; or `write`, `dry-run` or `any`.
@@ -53,21 +55,23 @@ impl Fault {
     }
 }
 
-/// Counts the request against every fault, and returns the first that strikes.
+/// Counts the request against every fault, and returns the first that is due. `places` are the names of the request's
+/// account and region.
 pub fn due(faults: &mut [Fault], form: &Form, places: [&str; 2]) -> Option<FaultKind> {
-    let mut striking = None;
-    for fault in faults
-        .iter_mut()
-        .filter(|fault| fault.matches(form) && fault.at.as_deref().is_none_or(|at| places.contains(&at)))
-    {
+    let mut first_due = None;
+    for fault in faults {
+        let applies_here = fault.at.as_deref().is_none_or(|at| places.contains(&at));
+        if !applies_here || !fault.matches(form) {
+            continue;
+        }
         if fault.skip > 0 {
             fault.skip -= 1;
-        } else if fault.times > 0 && striking.is_none() {
+        } else if fault.times > 0 && first_due.is_none() {
             fault.times -= 1;
-            striking = Some(fault.kind);
+            first_due = Some(fault.kind);
         }
     }
-    striking
+    first_due
 }
 
 impl FaultKind {

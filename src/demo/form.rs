@@ -17,6 +17,7 @@ const JSON_ACTIONS: [&str; 12] = [
     "ListProjects",
 ];
 
+/// An error reply, with AWS's code.
 #[derive(Debug)]
 pub struct Refusal {
     pub code: &'static str,
@@ -30,6 +31,10 @@ impl Refusal {
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new("InvalidParameterValue", message)
+    }
+
+    pub fn invalid_action(action: &str) -> Self {
+        Self::new("InvalidAction", format!("The action {action} is not valid for this web service."))
     }
 
     pub fn unauthorized() -> Self {
@@ -92,10 +97,18 @@ impl Form {
             "codebuild" => "ListProjects",
             _ => return Self(form_urlencoded::parse(body.as_bytes()).into_owned().collect()),
         };
-        let fields = serde_json::from_str::<BTreeMap<String, serde_json::Value>>(body).unwrap_or_default().into_iter();
-        let fields =
-            fields.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
-        Self(fields.chain([("Action".to_owned(), action.to_owned())]).collect())
+
+        let json: BTreeMap<String, serde_json::Value> = serde_json::from_str(body).unwrap_or_default();
+        let mut fields = BTreeMap::new();
+        for (name, value) in json {
+            let text = match value {
+                serde_json::Value::String(text) => text,
+                other => other.to_string(),
+            };
+            fields.insert(name, text);
+        }
+        fields.insert("Action".to_owned(), action.to_owned());
+        Self(fields)
     }
 
     pub fn is_json(&self) -> bool {
@@ -112,9 +125,9 @@ impl Form {
     }
 
     pub fn number(&self, name: &str) -> Result<Option<i32>, Refusal> {
-        self.get(name)
-            .map(|text| text.parse().map_err(|_| Refusal::invalid(format!("Invalid value '{text}' for {name}"))))
-            .transpose()
+        let Some(text) = self.get(name) else { return Ok(None) };
+        let number = text.parse().map_err(|_| Refusal::invalid(format!("Invalid value '{text}' for {name}")))?;
+        Ok(Some(number))
     }
 
     pub fn action(&self) -> &str {
@@ -129,15 +142,12 @@ impl Form {
 
     /// The read that shows what this write changes.
     pub fn shown_by(&self) -> &'static str {
-        let reads = [
-            ("PrefixList", "DescribeManagedPrefixLists"),
-            ("NetworkAcl", "DescribeNetworkAcls"),
-            ("NetworkInterface", "DescribeNetworkInterfaces"),
-        ];
-        reads
-            .into_iter()
-            .find(|(noun, _)| self.action().contains(noun))
-            .map_or("DescribeSecurityGroupRules", |(_, read)| read)
+        match self.action() {
+            action if action.contains("PrefixList") => "DescribeManagedPrefixLists",
+            action if action.contains("NetworkAcl") => "DescribeNetworkAcls",
+            action if action.contains("NetworkInterface") => "DescribeNetworkInterfaces",
+            _ => "DescribeSecurityGroupRules",
+        }
     }
 
     pub fn is_dry_run(&self) -> bool {

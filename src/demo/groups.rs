@@ -10,7 +10,10 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
     let mut xml = Xml::default();
     xml.field("return", true);
     match form.action() {
-        "CreateSecurityGroup" => _ = xml.field("groupId", create(region, caller, form)?),
+        "CreateSecurityGroup" => {
+            let id = create(region, caller, form)?;
+            xml.field("groupId", id);
+        }
         "DeleteSecurityGroup" => delete(region, caller, form.required("GroupId")?)?,
         _ => retag(region, caller, form)?,
     }
@@ -20,25 +23,28 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
 pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     const ALLOWED: &str = ". _-:/()#,@[]+=&;{}!$*";
     let is_valid = text.len() < 256 && text.chars().all(|c| c.is_ascii_alphanumeric() || ALLOWED.contains(c));
-    let refusal = || {
-        Refusal::invalid(format!(
+    if !is_valid {
+        return Err(Refusal::invalid(format!(
             "Invalid {what}. Valid ones are strings less than 256 characters from the following set:  a-zA-Z0-9{ALLOWED}"
-        ))
-    };
-    is_valid.then_some(()).ok_or_else(refusal)
+        )));
+    }
+    Ok(())
 }
 
 fn tags(form: &Form) -> Result<BTreeMap<String, String>, Refusal> {
-    let tag = |tag: &Form| match tag.required("Key")? {
-        key if key.starts_with("aws:") => {
-            Err(Refusal::invalid("Tag keys starting with 'aws:' are reserved for internal use"))
+    let mut tags = BTreeMap::new();
+    for tag in form.structures("Tag") {
+        let key = tag.required("Key")?;
+        let value = tag.get("Value").unwrap_or_default();
+        if key.starts_with("aws:") {
+            return Err(Refusal::invalid("Tag keys starting with 'aws:' are reserved for internal use"));
         }
-        key if key.chars().count() > 128 || tag.get("Value").is_some_and(|value| value.chars().count() > 256) => {
-            Err(Refusal::invalid("A tag's key holds 128 characters, and its value 256"))
+        if key.chars().count() > 128 || value.chars().count() > 256 {
+            return Err(Refusal::invalid("A tag's key holds 128 characters, and its value 256"));
         }
-        key => Ok((key.to_owned(), tag.get("Value").unwrap_or_default().to_owned())),
-    };
-    form.structures("Tag").iter().map(tag).collect()
+        tags.insert(key.to_owned(), value.to_owned());
+    }
+    Ok(tags)
 }
 
 pub fn specified_tags(form: &Form, resource_type: &str) -> Result<BTreeMap<String, String>, Refusal> {
@@ -65,20 +71,13 @@ fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refu
             format!("The security group '{name}' already exists for VPC '{}'", vpc.id),
         ));
     }
+
     let id = region.new_id("sg");
     let tags = specified_tags(form, "security-group")?;
-    let everywhere = ["0.0.0.0/0"].into_iter().chain(vpc.ipv6.as_ref().map(|_| "::/0"));
-    let rules = everywhere
-        .map(|peer| Rule {
-            id: region.new_id("sgr"),
-            egress: true,
-            protocol: "-1".into(),
-            from: -1,
-            to: -1,
-            peer: peer.into(),
-            ..Rule::default()
-        })
-        .collect();
+    let mut rules = vec![Rule { id: region.new_id("sgr"), ..Rule::all_egress_to("0.0.0.0/0") }];
+    if vpc.ipv6.is_some() {
+        rules.push(Rule { id: region.new_id("sgr"), ..Rule::all_egress_to("::/0") });
+    }
     region.store(Group {
         id: id.clone(),
         name: name.into(),
@@ -102,9 +101,9 @@ fn delete(region: &mut Region, caller: &str, id: &str) -> Result<(), Refusal> {
         ));
     }
     let neighbours = region.groups.values().filter(|other| other.id != id && other.vpc == group.vpc);
-    if neighbours.flat_map(|other| &other.rules).any(|rule| rule.peer == id)
-        || region.interfaces.iter().any(|eni| eni.groups.contains(&group.id))
-    {
+    let is_referenced = neighbours.flat_map(|other| &other.rules).any(|rule| rule.peer == id);
+    let is_attached = region.interfaces.iter().any(|eni| eni.groups.contains(&group.id));
+    if is_referenced || is_attached {
         return Err(Refusal::new("DependencyViolation", format!("resource {id} has a dependent object")));
     }
     region.groups.remove(id);
@@ -118,11 +117,15 @@ fn retag(region: &mut Region, caller: &str, form: &Form) -> Result<(), Refusal> 
         region.groups.values().find(|group| group.id == resource || group.rules.iter().any(|rule| rule.id == resource));
     let holder = holder.ok_or_else(|| Refusal::new("InvalidID", format!("The ID '{resource}' is not valid")))?;
     let mut group = region.checkout(&holder.id, caller)?;
-    let tags = group.rules.iter_mut().find(|rule| rule.id == resource).map_or(&mut group.tags, |rule| &mut rule.tags);
+    let tags = match group.rules.iter_mut().find(|rule| rule.id == resource) {
+        Some(rule) => &mut rule.tags,
+        None => &mut group.tags,
+    };
     match form.action() {
         "CreateTags" => tags.extend(given),
         // As in EC2, naming no tag removes them all.
-        _ => tags.retain(|key, _| !given.is_empty() && !given.contains_key(key)),
+        _ if given.is_empty() => tags.clear(),
+        _ => tags.retain(|key, _| !given.contains_key(key)),
     }
     if tags.keys().filter(|key| !key.starts_with("aws:")).count() > 50 {
         return Err(Refusal::new("TagLimitExceeded", "The maximum number of tags for a resource has been reached."));

@@ -63,7 +63,8 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
     if deletes && !users(region, &old).is_empty() {
         return Err(Refusal::new("DependencyViolation", format!("The prefix list {} is in use", old.id)));
     }
-    if form.get("AddEntry.1.Cidr").or(form.get("RemoveEntry.1.Cidr")).is_some() {
+    let changes_entries = form.get("AddEntry.1.Cidr").is_some() || form.get("RemoveEntry.1.Cidr").is_some();
+    if changes_entries {
         if form.get("MaxEntries").is_some() {
             return Err(Refusal::new(
                 "InvalidParameterCombination",
@@ -76,6 +77,7 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
         new.earlier.push((old.entries, old.descriptions));
     }
     edit(&mut new, form, "AddEntry")?;
+
     let verb = if deletes { "delete" } else { "modify" }.to_owned();
     let pending = Some(Box::new(Pending { verb, result: new, listings_left: region.list_delay }));
     for list in region.prefix_lists.iter_mut().filter(|list| list.id == old.id) {
@@ -84,25 +86,25 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
     Ok(old.id)
 }
 
-/// `additions` is what the request calls them.
+/// Applies the entries and the size in a request. `additions` is the name of the field that has the new entries.
 fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refusal> {
-    let coming = form.structures(additions);
-    let going = form.structures("RemoveEntry");
+    let added = form.structures(additions);
+    let removed = form.structures("RemoveEntry");
     let before = list.entries.clone();
     let size = form.number("MaxEntries")?;
-    if coming.len().max(going.len()) > 100 || size.is_some_and(|size| !(1..=1000).contains(&size)) {
+    if added.len().max(removed.len()) > 100 || size.is_some_and(|size| !(1..=1000).contains(&size)) {
         return Err(Refusal::invalid("One call takes 100 entries, and a list holds from 1 to 1000"));
     }
     list.max_entries = size.map_or(list.max_entries, i32::unsigned_abs);
     let wrong =
         |cidr: &str, why: &str| Refusal::new("InvalidPrefixListModification", format!("The entry {cidr} {why}"));
-    for entry in going {
+    for entry in removed {
         let cidr = entry.required("Cidr")?;
-        list.entries
-            .remove(list.entries.iter().position(|own| own == cidr).ok_or_else(|| wrong(cidr, "does not exist"))?);
+        let index = list.entries.iter().position(|own| own == cidr).ok_or_else(|| wrong(cidr, "does not exist"))?;
+        list.entries.remove(index);
         list.descriptions.remove(cidr);
     }
-    for entry in coming {
+    for entry in added {
         let cidr = entry.required("Cidr")?.to_owned();
         let description = entry.get("Description");
         let is_sound = cidr.parse::<IpNet>().is_ok_and(|net| net == net.trunc() && net.addr().is_ipv6() == list.ipv6);
@@ -112,7 +114,9 @@ fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refus
         if before.contains(&cidr) || list.entries.contains(&cidr) {
             return Err(wrong(&cidr, "exists already"));
         }
-        list.descriptions.extend(description.map(|text| (cidr.clone(), text.to_owned())));
+        if let Some(description) = description {
+            list.descriptions.insert(cidr.clone(), description.to_owned());
+        }
         list.entries.push(cidr);
     }
     if list.entries.len() > list.max_entries as usize {
@@ -136,7 +140,7 @@ pub fn advance(region: &mut Region) {
         } else {
             let state = Some((format!("{}-complete", pending.verb), String::new()));
             let old = std::mem::replace(&mut region.prefix_lists[index], PrefixList { state, ..pending.result });
-            if let Some(full) = overfull(region, &old) {
+            if let Some(full) = group_over_quota(region, &old) {
                 let cause = format!(
                     "Unable to modify maximum entries. The following resources do not have enough room: {full}"
                 );
@@ -147,17 +151,21 @@ pub fn advance(region: &mut Region) {
 }
 
 /// A group that is past its quota now that the list has grown from `old`.
-fn overfull(region: &Region, old: &PrefixList) -> Option<String> {
-    find(region, &old.id).ok().filter(|new| new.max_entries > old.max_entries)?;
-    let mut groups = region.groups.values().filter(|group| {
+fn group_over_quota(region: &Region, old: &PrefixList) -> Option<String> {
+    let new = find(region, &old.id).ok()?;
+    if new.max_entries <= old.max_entries {
+        return None;
+    }
+    for group in region.groups.values() {
         let used = usage(group, region);
-        let limit = group.max_rules.or(region.quota).unwrap_or(60);
-        group
-            .rules
-            .iter()
-            .any(|rule| rule.peer == old.id && used[2 * usize::from(rule.egress) + usize::from(old.is_ipv6())] > limit)
-    });
-    groups.next().map(|group| group.id.clone())
+        for rule in group.rules.iter().filter(|rule| rule.peer == old.id) {
+            let bucket = 2 * usize::from(rule.egress) + usize::from(old.is_ipv6());
+            if used[bucket] > region.rule_limit(group) {
+                return Some(group.id.clone());
+            }
+        }
+    }
+    None
 }
 
 pub fn users<'a>(region: &'a Region, list: &'a PrefixList) -> Vec<&'a String> {
@@ -184,11 +192,14 @@ pub fn describe(xml: &mut Xml, list: &PrefixList, account: &str) {
 /// Each with its description, as of the version that was asked for.
 pub fn entries<'a>(region: &'a Region, form: &Form) -> Result<Vec<(&'a String, Option<&'a String>)>, Refusal> {
     let list = find(region, form.required("PrefixListId")?)?;
-    let versions =
-        list.earlier.iter().map(|(entries, texts)| (entries, texts)).chain([(&list.entries, &list.descriptions)]);
     let wanted = form.number("TargetVersion")?.map_or(list.version(), |version| version.unsigned_abs() as usize);
-    let found = versions.zip(1..).find(|(_, version)| *version == wanted);
-    let ((entries, descriptions), _) =
-        found.ok_or_else(|| Refusal::invalid(format!("The list has no version {wanted}")))?;
+    let (entries, descriptions) = if wanted == list.version() {
+        (&list.entries, &list.descriptions)
+    } else if (1..list.version()).contains(&wanted) {
+        let (entries, descriptions) = &list.earlier[wanted - 1];
+        (entries, descriptions)
+    } else {
+        return Err(Refusal::invalid(format!("The list has no version {wanted}")));
+    };
     Ok(entries.iter().map(|cidr| (cidr, descriptions.get(cidr))).collect())
 }

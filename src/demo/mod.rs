@@ -47,29 +47,32 @@ pub use traffic::flow_log;
 pub const HOME_REGION: &str = "eu-west-1";
 const MY_ADDRESS: &str = "203.0.113.77";
 
+/// What the stand-in does with a request.
 pub enum Reply {
     Http(u16, String),
     /// The connection drops.
     Dropped,
     /// No reply ever comes.
     Silence,
+    /// The reply comes a byte a second, for ever.
     Drip,
 }
 
+/// The fake AWS: an account, and the faults to inject into its replies.
 #[derive(Debug, Default)]
 pub struct StandIn {
-    state: Mutex<State>,
+    state: Mutex<StandInState>,
     /// Where the account lives between commands.
     file: Option<PathBuf>,
     #[cfg(test)]
     pub witness: std::sync::OnceLock<Witness>,
 }
 
-/// Is shown the account's name and the body of every write once that is handled, with the region as it leaves it.
+/// A callback for tests. After each write it gets the account's name, the request body and the resulting region.
 #[cfg(test)]
-pub struct Witness(pub Box<See>);
+pub struct Witness(pub Box<WitnessFn>);
 #[cfg(test)]
-type See = dyn Fn(&str, &str, &Region) + Send + Sync;
+type WitnessFn = dyn Fn(&str, &str, &Region) + Send + Sync;
 
 #[cfg(test)]
 impl std::fmt::Debug for Witness {
@@ -79,20 +82,30 @@ impl std::fmt::Debug for Witness {
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct StandInState {
     account: Account,
     faults: Vec<Fault>,
-    /// The region as it was before a write, the read that would show the write, and how many more of those will not.
-    lagging: Option<(Region, &'static str, usize)>,
+    lagging: Option<StaleView>,
     writes: Vec<String>,
     requests: u64,
     /// Without one, calls leave no trail.
     clock: Option<Clock>,
 }
 
+/// What reads show while they lag behind a write.
+#[derive(Debug)]
+struct StaleView {
+    /// The region as it was before the write.
+    region: Region,
+    /// The action that would show the write.
+    read: &'static str,
+    /// How many more of those reads are stale.
+    reads_left: usize,
+}
+
 impl StandIn {
     pub fn new(account: Account) -> Self {
-        Self { state: Mutex::new(State { account, ..State::default() }), ..Self::default() }
+        Self { state: Mutex::new(StandInState { account, ..StandInState::default() }), ..Self::default() }
     }
 
     /// The demo account, kept in `file` once it is changed.
@@ -112,11 +125,11 @@ impl StandIn {
         self.state().clock = Some(clock);
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, StandInState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The number and the name of each.
+    /// The number and the name of each account.
     pub fn accounts(&self) -> Vec<(String, String)> {
         self.state().account.all().map(|account| (account.id.clone(), account.name.clone())).collect()
     }
@@ -149,10 +162,10 @@ impl StandIn {
     /// Answers every read from `view`, or with `None` from the truth again.
     #[cfg(test)]
     pub fn lag(&self, view: Option<Region>) {
-        self.state().lagging = view.map(|view| (view, "", usize::MAX));
+        self.state().lagging = view.map(|region| StaleView { region, read: "", reads_left: usize::MAX });
     }
 
-    /// The same of any account.
+    /// The home region of any account, as it really is.
     #[cfg(test)]
     pub fn truth_of(&self, account: &str) -> Region {
         self.state().account.all().find(|own| own.name == account).unwrap().regions[HOME_REGION].clone()
@@ -165,42 +178,45 @@ impl StandIn {
         let Some(file) = &self.file else {
             let reply = state.handle(scope, body);
             #[cfg(test)]
-            if let Some(Witness(see)) =
-                self.witness.get().filter(|_| state.writes.last().is_some_and(|last| last == body))
+            if let Some(Witness(see)) = self.witness.get()
+                && state.writes.last().is_some_and(|last| last == body)
             {
                 let account = state.account.of_key(scope.key_id);
                 see(&account.name, body, &account.regions[scope.region]);
             }
             return reply;
         };
-        state.handle_kept(file, scope, body).unwrap_or_else(|error| {
+        state.handle_with_file(file, scope, body).unwrap_or_else(|error| {
             let cause = format!("the demo account in {} is unusable ({error}); run sgtui --demo reset", file.display());
             state.refuse(&Refusal::new("DemoUnusable", cause))
         })
     }
 }
 
-impl State {
-    fn handle_kept(&mut self, file: &std::path::Path, scope: &Scope, body: &str) -> io::Result<Reply> {
+impl StandInState {
+    fn handle_with_file(&mut self, file: &std::path::Path, scope: &Scope, body: &str) -> io::Result<Reply> {
         let folder = file.parent().unwrap_or(file);
         std::fs::create_dir_all(folder)?;
         let lock = File::create(file.with_extension("lock"))?;
         lock.lock()?;
+
         let is_kept = file.exists();
         if is_kept {
-            let seeded = std::mem::replace(&mut self.account, Account::from_json(&std::fs::read(file)?)?);
+            let stored = Account::from_json(&std::fs::read(file)?)?;
+            let seeded = std::mem::replace(&mut self.account, stored);
             // Version 1 kept one account.
             if self.account.members.is_empty() {
                 self.account.name = seeded.name;
                 self.account.members = seeded.members;
             }
         }
-        let writes = self.writes.len();
+
+        let writes_before = self.writes.len();
         let regions = self.account.all().flat_map(|account| account.regions.values());
         let was_busy = regions.flat_map(|region| &region.prefix_lists).any(|list| list.pending.is_some());
         let reply = self.handle(scope, body);
         // Saving at the first read fixes the demo's expiry times, which count from then.
-        if !is_kept || was_busy || self.writes.len() > writes {
+        if !is_kept || was_busy || self.writes.len() > writes_before {
             let new = tempfile::NamedTempFile::new_in(folder)?;
             std::fs::write(&new, serde_json::to_vec(&self.account)?)?;
             new.persist(file)?;
@@ -214,6 +230,7 @@ impl State {
         if !form.is_read() {
             self.writes.push(body.to_owned());
         }
+
         let fault = fault::due(&mut self.faults, &form, [&self.account.of_key(scope.key_id).name, scope.region]);
         if let Some(refusal) = fault.and_then(FaultKind::refusal) {
             return self.refuse_as(&form, &refusal);
@@ -223,17 +240,13 @@ impl State {
             Some(FaultKind::HangBefore) => return Reply::Silence,
             Some(FaultKind::DoNothing) => return self.succeed(&form, "<return>true</return>"),
             Some(FaultKind::StaleReads(reads)) => {
-                self.lagging = self
-                    .account
-                    .of_key(scope.key_id)
-                    .regions
-                    .get(scope.region)
-                    .cloned()
-                    .map(|old| (old, form.shown_by(), reads))
+                let before = self.account.of_key(scope.key_id).regions.get(scope.region).cloned();
+                self.lagging = before.map(|region| StaleView { region, read: form.shown_by(), reads_left: reads });
             }
             _ => {}
         }
-        let reply = match self.answer_on_record(scope, &form) {
+
+        let reply = match self.answer_and_record(scope, &form) {
             Ok(content) => self.succeed(&form, &content),
             Err(refusal) => self.refuse_as(&form, &refusal),
         };
@@ -242,13 +255,7 @@ impl State {
             Some(FaultKind::HangAfter) => Reply::Silence,
             Some(FaultKind::Drip) => Reply::Drip,
             Some(FaultKind::CutOff) => match reply {
-                Reply::Http(status, body) => Reply::Http(
-                    status,
-                    body.split_inclusive("</item>")
-                        .take(1)
-                        .flat_map(|start| start.split("<requestId>").next())
-                        .collect(),
-                ),
+                Reply::Http(status, body) => Reply::Http(status, cut_off(&body).to_owned()),
                 other => other,
             },
             Some(FaultKind::FailAfter) => self.refuse(&Refusal::internal()),
@@ -256,14 +263,18 @@ impl State {
         }
     }
 
-    fn answer_on_record(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
-        let now = self.clock.filter(|_| !form.is_read()).map(|clock| clock.wall());
+    fn answer_and_record(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
+        let now = match self.clock {
+            Some(clock) if !form.is_read() => Some(clock.wall()),
+            _ => None,
+        };
         let id = self.request_id();
         let group = |region: &Region| region.groups.get(form.get("GroupId")?).cloned();
         let before = self.account.of_key(scope.key_id).regions.get(scope.region).and_then(group);
         let answer = self.answer(scope, form);
-        if let (Some(now), Some(before), Some(region)) =
-            (now, before, self.account.of_key(scope.key_id).regions.get_mut(scope.region))
+        if let Some(now) = now
+            && let Some(before) = before
+            && let Some(region) = self.account.of_key(scope.key_id).regions.get_mut(scope.region)
         {
             trail::record(region, &before, form, answer.as_ref().err(), id, now);
         }
@@ -285,6 +296,7 @@ impl State {
                 format!("this account of the demo has only the regions {}", regions.join(", ")),
             ));
         };
+
         if form.action() == "LookupEvents" {
             return trail::look_up(region, &account.id, form, self.clock.map(|clock| clock.wall()));
         }
@@ -292,16 +304,24 @@ impl State {
             return Ok(reply);
         }
         if form.is_read() {
-            if form.action() == "DescribeManagedPrefixLists" && form.get("NextToken").is_none() {
+            let is_first_page = form.get("NextToken").is_none();
+            if is_first_page && form.action() == "DescribeManagedPrefixLists" {
                 lists::advance(region);
             }
-            self.lagging = self.lagging.take().and_then(|(old, read, left)| {
-                let counts = form.action() == read && form.get("NextToken").is_none();
-                Some((old, read, left.checked_sub(counts.into())?))
-            });
-            let view = self.lagging.as_ref().map_or(&*region, |(old, ..)| old);
+            if is_first_page
+                && let Some(stale) = &mut self.lagging
+                && form.action() == stale.read
+            {
+                if stale.reads_left == 0 {
+                    self.lagging = None;
+                } else {
+                    stale.reads_left -= 1;
+                }
+            }
+            let view = self.lagging.as_ref().map_or(&*region, |stale| &stale.region);
             return describe::answer(view, &account.id, &regions, form);
         }
+
         if form.is_dry_run() {
             return Err(Refusal::new("DryRunOperation", "Request would have succeeded, but DryRun flag is set."));
         }
@@ -323,17 +343,15 @@ impl State {
     }
 
     fn succeed(&self, form: &Form, content: &str) -> Reply {
+        if form.is_json() {
+            return Reply::Http(200, content.to_owned());
+        }
         let action = form.action();
         let id = self.request_id();
-        Reply::Http(
-            200,
-            match action {
-                _ if form.is_json() => content.to_owned(),
-                _ => format!(
-                    "<{action}Response xmlns=\"http://ec2.amazonaws.com/doc/2016-11-15/\">{content}<requestId>{id}</requestId></{action}Response>"
-                ),
-            },
-        )
+        let body = format!(
+            "<{action}Response xmlns=\"http://ec2.amazonaws.com/doc/2016-11-15/\">{content}<requestId>{id}</requestId></{action}Response>"
+        );
+        Reply::Http(200, body)
     }
 
     /// In the protocol of the request's service.
@@ -346,7 +364,9 @@ impl State {
             "AssumeRole" | "DescribeLaunchConfigurations" | "DescribeAutoScalingGroups" => {
                 let mut error = xml::Xml::default();
                 error.nest("ErrorResponse", |xml| {
-                    _ = xml.nest("Error", |xml| _ = xml.field("Code", refusal.code).field("Message", &refusal.message))
+                    xml.nest("Error", |xml| {
+                        xml.field("Code", refusal.code).field("Message", &refusal.message);
+                    });
                 });
                 Reply::Http(refusal.status(), error.finish())
             }
@@ -364,6 +384,12 @@ impl State {
             format!("<Response><Errors><Error>{error}</Error></Errors><RequestID>{id}</RequestID></Response>"),
         )
     }
+}
+
+/// A reply up to the end of its first item, or up to its request ID if it has no item.
+fn cut_off(body: &str) -> &str {
+    let start = body.split_inclusive("</item>").next().unwrap_or_default();
+    start.split("<requestId>").next().unwrap_or_default()
 }
 
 /// EC2 repeats the request ID in a header, where the SDK looks for it.

@@ -52,43 +52,39 @@ pub fn write_acl_entry(region: &mut Region, form: &Form) -> Result<String, Refus
     if acl.owner.is_some() {
         return Err(Refusal::unauthorized());
     }
-    match (form.action(), acl.entries.iter().position(|entry| (entry.egress, entry.number) == (egress, number))) {
-        ("DeleteNetworkAclEntry", Some(index)) => _ = acl.entries.remove(index),
-        ("DeleteNetworkAclEntry", None) => {
-            return Err(Refusal::new(
-                "InvalidNetworkAclEntry.NotFound",
-                format!("The network acl entry identified by {number} does not exist."),
-            ));
-        }
-        (_, Some(_)) => {
-            return Err(Refusal::new(
-                "NetworkAclEntryAlreadyExists",
-                format!("The network acl entry identified by {number} already exists."),
-            ));
-        }
-        (_, None) => {
-            let new = AclEntry { number, egress, ..entry(form)? };
-            let is_alike = |old: &&AclEntry| {
-                old.egress == egress && old.number < 32767 && old.cidr.contains(':') == new.cidr.contains(':')
-            };
-            if acl.entries.iter().filter(is_alike).count() >= region.acl_quota.unwrap_or(ACL_QUOTA) {
-                return Err(Refusal::new(
-                    "NetworkAclEntryLimitExceeded",
-                    "The maximum number of network acl entries has been reached.",
-                ));
-            }
-            acl.entries.push(new);
-        }
+    let existing = acl.entries.iter().position(|entry| entry.egress == egress && entry.number == number);
+
+    if form.action() == "DeleteNetworkAclEntry" {
+        let Some(index) = existing else {
+            let message = format!("The network acl entry identified by {number} does not exist.");
+            return Err(Refusal::new("InvalidNetworkAclEntry.NotFound", message));
+        };
+        acl.entries.remove(index);
+        return Ok(DONE.to_owned());
     }
+
+    if existing.is_some() {
+        let message = format!("The network acl entry identified by {number} already exists.");
+        return Err(Refusal::new("NetworkAclEntryAlreadyExists", message));
+    }
+    let new = AclEntry { number, egress, ..entry(form)? };
+    let shares_quota = |old: &&AclEntry| {
+        old.egress == egress && old.number < 32767 && old.cidr.contains(':') == new.cidr.contains(':')
+    };
+    if acl.entries.iter().filter(shares_quota).count() >= region.acl_quota.unwrap_or(ACL_QUOTA) {
+        let message = "The maximum number of network acl entries has been reached.";
+        return Err(Refusal::new("NetworkAclEntryLimitExceeded", message));
+    }
+    acl.entries.push(new);
     Ok(DONE.to_owned())
 }
 
 fn entry(form: &Form) -> Result<AclEntry, Refusal> {
-    let net = |name| form.get(name).map(str::parse::<IpNet>);
-    let ((Some(Ok(net @ IpNet::V4(_))), None) | (None, Some(Ok(net @ IpNet::V6(_))))) =
-        (net("CidrBlock"), net("Ipv6CidrBlock"))
-    else {
-        return Err(Refusal::invalid("Give one of CidrBlock and Ipv6CidrBlock, with a range of that family"));
+    let block = |name| form.get(name).map(str::parse::<IpNet>);
+    let net = match (block("CidrBlock"), block("Ipv6CidrBlock")) {
+        (Some(Ok(net @ IpNet::V4(_))), None) => net,
+        (None, Some(Ok(net @ IpNet::V6(_)))) => net,
+        _ => return Err(Refusal::invalid("Give one of CidrBlock and Ipv6CidrBlock, with a range of that family")),
     };
     let protocol = form.required("Protocol")?;
     let action = form.required("RuleAction")?;
@@ -100,5 +96,6 @@ fn entry(form: &Form) -> Result<AclEntry, Refusal> {
     let action = action.to_owned();
     let protocol = protocol.to_owned();
     let cidr = net.trunc().to_string();
-    Ok(AclEntry { action, protocol, ports: ports.filter(|_| has_ports), cidr, ..AclEntry::default() })
+    let ports = if has_ports { ports } else { None };
+    Ok(AclEntry { action, protocol, ports, cidr, ..AclEntry::default() })
 }

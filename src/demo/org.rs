@@ -12,14 +12,13 @@ pub fn list_accounts(caller: &Account, form: &Form) -> Result<String, Refusal> {
         return Err(Refusal::new("AccessDeniedException", "You don't have permissions to access this resource."));
     }
     let first = form.number("NextToken")?.unwrap_or_default() as usize;
-    let page = caller
-        .all()
-        .skip(first)
-        .take(ACCOUNTS_PER_PAGE)
-        .map(|account| serde_json::json!({"Id": account.id, "Name": account.name, "State": "ACTIVE"}));
-    let next =
-        Some(first + ACCOUNTS_PER_PAGE).filter(|next| *next <= caller.members.len()).map(|next| next.to_string());
-    Ok(serde_json::json!({"Accounts": Vec::from_iter(page), "NextToken": next}).to_string())
+    let accounts = caller.all().skip(first).take(ACCOUNTS_PER_PAGE);
+    let page: Vec<_> = accounts
+        .map(|account| serde_json::json!({"Id": account.id, "Name": account.name, "State": "ACTIVE"}))
+        .collect();
+    let next = first + ACCOUNTS_PER_PAGE;
+    let next_token = if next <= caller.members.len() { Some(next.to_string()) } else { None };
+    Ok(serde_json::json!({"Accounts": page, "NextToken": next_token}).to_string())
 }
 
 /// The keys name their account, which is how later requests are told apart.

@@ -9,32 +9,30 @@ use super::form::{Form, Refusal};
 use super::groups::{check_text, specified_tags};
 use super::lists;
 use super::xml::Xml;
+use crate::model::Direction;
 
 pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
     let action = form.action();
-    let egress = action.ends_with("Egress");
+    let direction = if action.ends_with("Egress") { Direction::Out } else { Direction::In };
     let mut group = region.checkout(form.required("GroupId")?, caller)?;
     let usage_before = usage(&group, region);
     let existing = group.rules.len();
     match action.trim_end_matches("Ingress").trim_end_matches("Egress") {
-        "AuthorizeSecurityGroup" => authorize(region, &mut group, egress, form)?,
-        "RevokeSecurityGroup" => revoke(&mut group, egress, form)?,
+        "AuthorizeSecurityGroup" => authorize(region, &mut group, direction, form)?,
+        "RevokeSecurityGroup" => revoke(&mut group, direction, form)?,
         "ModifySecurityGroupRules" => modify(region, &mut group, form)?,
-        "UpdateSecurityGroupRuleDescriptions" => describe(&mut group, egress, form)?,
-        _ => {
-            return Err(Refusal::new(
-                "InvalidAction",
-                format!("The action {action} is not valid for this web service."),
-            ));
-        }
+        "UpdateSecurityGroupRuleDescriptions" => describe(&mut group, direction, form)?,
+        _ => return Err(Refusal::invalid_action(action)),
     }
-    let limit = group.max_rules.or(region.quota).unwrap_or(60);
+
+    let limit = region.rule_limit(&group);
     if usage(&group, region).into_iter().zip(usage_before).any(|(after, before)| after > limit.max(before)) {
         return Err(Refusal::new(
             "RulesPerSecurityGroupLimitExceeded",
             "The maximum number of rules per security group has been reached.",
         ));
     }
+
     let mut xml = Xml::default();
     xml.field("return", true);
     if action.starts_with("Authorize") {
@@ -46,20 +44,28 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
     Ok(xml.finish())
 }
 
-/// The four buckets: each direction, for each address family.
+/// How much of the quota a group uses: inbound IPv4, inbound IPv6, outbound IPv4 and outbound IPv6.
 pub fn usage(group: &Group, region: &Region) -> [u32; 4] {
-    [(false, false), (false, true), (true, false), (true, true)].map(|(egress, ipv6)| {
-        let weight = |rule: &Rule| match rule.peer_kind() {
-            PeerKind::Group => 1,
-            PeerKind::List => region
-                .prefix_lists
-                .iter()
-                .find(|list| list.id == rule.peer && list.is_ipv6() == ipv6)
-                .map_or(0, |list| list.max_entries),
-            kind => ((kind == PeerKind::V6) == ipv6).into(),
-        };
-        group.rules.iter().filter(|rule| rule.egress == egress).map(weight).sum()
-    })
+    let mut used = [0; 4];
+    for rule in &group.rules {
+        let v4 = if rule.egress { 2 } else { 0 };
+        let v6 = v4 + 1;
+        match rule.peer_kind() {
+            PeerKind::V4 => used[v4] += 1,
+            PeerKind::V6 => used[v6] += 1,
+            PeerKind::Group => {
+                used[v4] += 1;
+                used[v6] += 1;
+            }
+            PeerKind::List => {
+                if let Ok(list) = lists::find(region, &rule.peer) {
+                    let bucket = if list.is_ipv6() { v6 } else { v4 };
+                    used[bucket] += list.max_entries;
+                }
+            }
+        }
+    }
+    used
 }
 
 fn duplicate(rule: &Rule) -> Refusal {
@@ -70,9 +76,9 @@ fn duplicate(rule: &Rule) -> Refusal {
     Refusal::new("InvalidPermission.Duplicate", message)
 }
 
-fn authorize(region: &mut Region, group: &mut Group, egress: bool, form: &Form) -> Result<(), Refusal> {
+fn authorize(region: &mut Region, group: &mut Group, direction: Direction, form: &Form) -> Result<(), Refusal> {
     let tags = specified_tags(form, "security-group-rule")?;
-    let rules = permissions(form, egress, PortsOnAll::Ignored)?;
+    let rules = permissions(form, direction, PortsOnAll::Ignored)?;
     if rules.iter().map(Rule::identity).collect::<HashSet<_>>().len() < rules.len() {
         return Err(Refusal::invalid("The same permission must not appear multiple times"));
     }
@@ -86,12 +92,20 @@ fn authorize(region: &mut Region, group: &mut Group, egress: bool, form: &Form) 
     Ok(())
 }
 
-fn position(group: &Group, id: &str, egress: Option<bool>) -> Result<usize, Refusal> {
+fn position(group: &Group, id: &str) -> Result<usize, Refusal> {
     let found = group.rules.iter().position(|rule| rule.id == id);
-    let index = found.ok_or_else(|| {
+    found.ok_or_else(|| {
         Refusal::new("InvalidSecurityGroupRuleId.NotFound", format!("The security group rule ID '{id}' does not exist"))
-    })?;
-    if egress.is_some_and(|egress| group.rules[index].egress != egress) {
+    })
+}
+
+fn direction_of(rule: &Rule) -> Direction {
+    if rule.egress { Direction::Out } else { Direction::In }
+}
+
+fn position_in_direction(group: &Group, id: &str, direction: Direction) -> Result<usize, Refusal> {
+    let index = position(group, id)?;
+    if direction_of(&group.rules[index]) != direction {
         return Err(Refusal::invalid(format!("The rule '{id}' has the other direction")));
     }
     Ok(index)
@@ -104,15 +118,15 @@ fn position_by_properties(group: &Group, wanted: &Rule) -> Result<usize, Refusal
     })
 }
 
-fn revoke(group: &mut Group, egress: bool, form: &Form) -> Result<(), Refusal> {
+fn revoke(group: &mut Group, direction: Direction, form: &Form) -> Result<(), Refusal> {
     let ids = form.values("SecurityGroupRuleId");
     if ids.is_empty() {
-        for wanted in permissions(form, egress, PortsOnAll::Ignored)? {
+        for wanted in permissions(form, direction, PortsOnAll::Ignored)? {
             group.rules.remove(position_by_properties(group, &wanted)?);
         }
     }
     for id in ids {
-        group.rules.remove(position(group, id, Some(egress))?);
+        group.rules.remove(position_in_direction(group, id, direction)?);
     }
     Ok(())
 }
@@ -121,36 +135,16 @@ fn modify(region: &Region, group: &mut Group, form: &Form) -> Result<(), Refusal
     // Judged against the rules as they were, so that nothing can rely on a swap within one call.
     let original = group.rules.clone();
     for update in form.structures("SecurityGroupRule") {
-        let index = position(group, update.required("SecurityGroupRuleId")?, None)?;
+        let index = position(group, update.required("SecurityGroupRuleId")?)?;
         let fields = update.structure("SecurityGroupRule");
-        let kinds = [
-            ("CidrIpv4", PeerKind::V4),
-            ("CidrIpv6", PeerKind::V6),
-            ("PrefixListId", PeerKind::List),
-            ("ReferencedGroupId", PeerKind::Group),
-        ];
-        let (field, kind) =
-            match kinds.into_iter().filter(|(field, _)| fields.get(field).is_some()).collect::<Vec<_>>()[..] {
-                [one] => one,
-                [] => {
-                    return Err(Refusal::new(
-                        "MissingParameter",
-                        "The request must contain exactly one of: cidrIp, cidrIpv6, prefixListId, or referencedGroupId",
-                    ));
-                }
-                _ => {
-                    return Err(Refusal::new(
-                        "InvalidParameterCombination",
-                        "Only one of cidrIp, cidrIpv6, prefixListId, or referencedGroupId can be specified",
-                    ));
-                }
-            };
+        let (field, kind) = peer_field(&fields)?;
         let old = &group.rules[index];
         if kind != old.peer_kind() {
             return Err(Refusal::invalid("You may not specify another kind of peer for an existing rule."));
         }
-        let rule = with_peer(&traffic(&fields, old.egress, PortsOnAll::Refused)?, &fields, field, kind)?;
-        let peer_account = old.peer_account.clone().filter(|_| old.peer == rule.peer);
+        let template = traffic(&fields, direction_of(old), PortsOnAll::Refused)?;
+        let rule = with_peer(&template, &fields, field, kind)?;
+        let peer_account = if old.peer == rule.peer { old.peer_account.clone() } else { None };
         let rule = Rule { id: old.id.clone(), tags: old.tags.clone(), peer_account, ..rule };
         if rule.peer != old.peer {
             check_peer(region, group, &rule)?;
@@ -163,16 +157,38 @@ fn modify(region: &Region, group: &mut Group, form: &Form) -> Result<(), Refusal
     Ok(())
 }
 
-fn describe(group: &mut Group, egress: bool, form: &Form) -> Result<(), Refusal> {
+/// The one field of an update that names the peer.
+fn peer_field(fields: &Form) -> Result<(&'static str, PeerKind), Refusal> {
+    let kinds = [
+        ("CidrIpv4", PeerKind::V4),
+        ("CidrIpv6", PeerKind::V6),
+        ("PrefixListId", PeerKind::List),
+        ("ReferencedGroupId", PeerKind::Group),
+    ];
+    let given: Vec<_> = kinds.into_iter().filter(|(field, _)| fields.get(field).is_some()).collect();
+    match given[..] {
+        [one] => Ok(one),
+        [] => Err(Refusal::new(
+            "MissingParameter",
+            "The request must contain exactly one of: cidrIp, cidrIpv6, prefixListId, or referencedGroupId",
+        )),
+        _ => Err(Refusal::new(
+            "InvalidParameterCombination",
+            "Only one of cidrIp, cidrIpv6, prefixListId, or referencedGroupId can be specified",
+        )),
+    }
+}
+
+fn describe(group: &mut Group, direction: Direction, form: &Form) -> Result<(), Refusal> {
     let by_id = form.structures("SecurityGroupRuleDescription");
     if by_id.is_empty() {
-        for wanted in permissions(form, egress, PortsOnAll::Refused)? {
+        for wanted in permissions(form, direction, PortsOnAll::Refused)? {
             let index = position_by_properties(group, &wanted)?;
             group.rules[index].description = wanted.description;
         }
     }
     for entry in by_id {
-        let index = position(group, entry.required("SecurityGroupRuleId")?, Some(egress))?;
+        let index = position_in_direction(group, entry.required("SecurityGroupRuleId")?, direction)?;
         group.rules[index].description = description(&entry)?;
     }
     Ok(())
@@ -185,10 +201,10 @@ enum PortsOnAll {
     Refused,
 }
 
-fn permissions(form: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Vec<Rule>, Refusal> {
+fn permissions(form: &Form, direction: Direction, ports_on_all: PortsOnAll) -> Result<Vec<Rule>, Refusal> {
     let mut rules = Vec::new();
     for permission in form.structures("IpPermissions") {
-        let template = traffic(&permission, egress, ports_on_all)?;
+        let template = traffic(&permission, direction, ports_on_all)?;
         for (list, field, kind) in [
             ("IpRanges", "CidrIp", PeerKind::V4),
             ("Ipv6Ranges", "CidrIpv6", PeerKind::V6),
@@ -207,7 +223,7 @@ fn permissions(form: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Ve
     }
 }
 
-fn traffic(fields: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Rule, Refusal> {
+fn traffic(fields: &Form, direction: Direction, ports_on_all: PortsOnAll) -> Result<Rule, Refusal> {
     let given = fields.get("IpProtocol").unwrap_or("null").to_ascii_lowercase();
     let protocol = match given.as_str() {
         "-1" | "all" => "-1",
@@ -220,11 +236,7 @@ fn traffic(fields: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Rule
     };
     let (from, to) = match (protocol, fields.number("FromPort")?, fields.number("ToPort")?) {
         ("tcp" | "udp", Some(from), Some(to)) if 0 <= from && from <= to && to <= 65535 => (from, to),
-        ("icmp" | "icmpv6", Some(kind), Some(code))
-            if (-1..=255).contains(&kind) && (-1..=255).contains(&code) && (kind, code.min(0)) != (-1, 0) =>
-        {
-            (kind, code)
-        }
+        ("icmp" | "icmpv6", Some(kind), Some(code)) if is_valid_icmp(kind, code) => (kind, code),
         ("icmpv6", None, None) => (-1, -1),
         ("tcp" | "udp" | "icmp" | "icmpv6", from, to) => {
             return Err(Refusal::invalid(format!("Invalid value for portRange ({from:?}:{to:?}) with {protocol}.")));
@@ -234,12 +246,19 @@ fn traffic(fields: &Form, egress: bool, ports_on_all: PortsOnAll) -> Result<Rule
         }
         _ => (-1, -1),
     };
-    Ok(Rule { egress, protocol: protocol.to_owned(), from, to, ..Rule::default() })
+    Ok(Rule { egress: direction == Direction::Out, protocol: protocol.to_owned(), from, to, ..Rule::default() })
+}
+
+/// -1 stands for all, and all types cannot go with one code.
+fn is_valid_icmp(kind: i32, code: i32) -> bool {
+    let is_code_without_type = kind == -1 && code >= 0;
+    (-1..=255).contains(&kind) && (-1..=255).contains(&code) && !is_code_without_type
 }
 
 fn description(fields: &Form) -> Result<Option<String>, Refusal> {
-    let text = fields.get("Description").filter(|text| !text.is_empty());
-    text.map(|text| check_text("rule description", text).map(|()| text.to_owned())).transpose()
+    let Some(text) = fields.get("Description").filter(|text| !text.is_empty()) else { return Ok(None) };
+    check_text("rule description", text)?;
+    Ok(Some(text.to_owned()))
 }
 
 fn with_peer(template: &Rule, fields: &Form, field: &str, kind: PeerKind) -> Result<Rule, Refusal> {
@@ -277,12 +296,11 @@ fn check_peer(region: &Region, group: &Group, rule: &Rule) -> Result<(), Refusal
             let peer_vpc = &region.group(&rule.peer)?.vpc;
             let is_linked = *peer_vpc == group.vpc
                 || region.vpcs.iter().any(|vpc| vpc.id == group.vpc && vpc.peers.contains(peer_vpc));
-            is_linked.then_some(()).ok_or_else(|| {
-                Refusal::new(
-                    "InvalidGroup.NotFound",
-                    "You have specified two resources that belong to different networks.",
-                )
-            })
+            if !is_linked {
+                let message = "You have specified two resources that belong to different networks.";
+                return Err(Refusal::new("InvalidGroup.NotFound", message));
+            }
+            Ok(())
         }
         _ => Ok(()),
     }

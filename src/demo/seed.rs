@@ -53,8 +53,8 @@ impl Account {
         // A test proves that the embedded seeds are valid.
         let members = MEMBERS.into_iter().flat_map(|(id, name, seed)| Self::named(id, name, &[seed], now)).collect();
         let mut demo = Self { members, ..Self::from_seeds(&seeds, now).unwrap_or_default() };
-        let regions =
-            demo.regions.values_mut().chain(demo.members.iter_mut().flat_map(|member| member.regions.values_mut()));
+        let member_regions = demo.members.iter_mut().flat_map(|member| member.regions.values_mut());
+        let regions = demo.regions.values_mut().chain(member_regions);
         for region in regions {
             super::trail::seed(region, now);
         }
@@ -71,78 +71,107 @@ impl Account {
         for text in texts {
             let seeds: BTreeMap<String, RegionSeed> = toml::from_str(text).map_err(|error| error.to_string())?;
             for (name, RegionSeed { region, group }) in seeds {
-                let lists = region.prefix_lists.clone();
-                let known = regions.entry(name).and_modify(|known| known.prefix_lists.extend(lists));
-                grow(known.or_insert(region), group, id, now)?;
+                if let Some(known) = regions.get_mut(&name) {
+                    known.prefix_lists.extend_from_slice(&region.prefix_lists);
+                }
+                add_groups(regions.entry(name).or_insert(region), group, id, now)?;
             }
         }
         Ok(Self { version: VERSION, id: id.into(), name: name.into(), regions, members: Vec::new() })
     }
 }
 
-fn grow(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestamp) -> Result<(), String> {
-    let ids: Vec<String> = seeds.iter().map(|_| region.new_id("sg")).collect();
-    let groups = seeds.iter().zip(&ids).map(|(seed, id)| (seed.name.clone(), seed.vpc.clone(), id.clone()));
-    let lists = region.prefix_lists.iter().map(|list| (list.name.clone(), None, list.id.clone()));
-    let named: Vec<_> = groups.chain(lists).collect();
-    for (seed, id) in seeds.into_iter().zip(ids) {
-        let id_of = |name: &str| {
-            let namesakes = named.iter().filter(|(known, ..)| known == name);
-            let nearest = namesakes.min_by_key(|(_, vpc, _)| *vpc != seed.vpc);
-            nearest.map(|(.., id)| id.clone()).ok_or_else(|| format!("nothing is named {name}"))
-        };
-        let mut rules = seed.raw;
-        let permanent = seed.rules.iter().map(|line| (line, None));
-        for (text, minutes) in permanent.chain(seed.temporary.iter().map(|(line, minutes)| (line, Some(*minutes)))) {
-            let line = RuleLine::parse(text).map_err(|problem| format!("{text}: {problem}"))?;
-            let expiry = minutes.map(|minutes| time::rfc3339(time::after(now, SignedDuration::from_mins(minutes))));
-            for (traffic, spec) in
-                line.traffic.iter().flat_map(|traffic| line.peers.iter().map(move |spec| (traffic, spec)))
-            {
-                let (from, to) = traffic.wire_ports().unwrap_or((-1, -1));
+/// A group or a prefix list that a seed can refer to by name.
+struct NamedId {
+    name: String,
+    vpc: Option<String>,
+    id: String,
+}
+
+/// Of several with the same name, the one in `vpc` wins.
+fn id_of(known: &[NamedId], name: &str, vpc: Option<&str>) -> Result<String, String> {
+    let namesakes = known.iter().filter(|named| named.name == name);
+    let nearest = namesakes.min_by_key(|named| named.vpc.as_deref() != vpc);
+    nearest.map(|named| named.id.clone()).ok_or_else(|| format!("nothing is named {name}"))
+}
+
+impl GroupSeed {
+    /// The rules of the group whose ID is `own_id`, still without IDs of their own.
+    fn all_rules(&self, own_id: &str, known: &[NamedId], now: Timestamp) -> Result<Vec<Rule>, String> {
+        let mut rules = self.raw.clone();
+        for text in &self.rules {
+            rules.extend(self.rules_of_line(text, own_id, known)?);
+        }
+        for (text, minutes) in &self.temporary {
+            let expiry = time::rfc3339(time::after(now, SignedDuration::from_mins(*minutes)));
+            for mut rule in self.rules_of_line(text, own_id, known)? {
+                rule.tags.insert(EXPIRES_TAG.to_owned(), expiry.clone());
+                rules.push(rule);
+            }
+        }
+        Ok(rules)
+    }
+
+    fn rules_of_line(&self, text: &str, own_id: &str, known: &[NamedId]) -> Result<Vec<Rule>, String> {
+        let line = RuleLine::parse(text).map_err(|problem| format!("{text}: {problem}"))?;
+        let mut rules = Vec::new();
+        for traffic in &line.traffic {
+            let (from, to) = traffic.wire_ports().unwrap_or((-1, -1));
+            for spec in &line.peers {
                 let (peer, peer_account) = match spec {
                     PeerSpec::Known(peer, account) => (peer.to_string(), account.as_ref().map(ToString::to_string)),
-                    PeerSpec::Name(name) => (id_of(name)?, None),
-                    PeerSpec::OwnGroup | PeerSpec::MyIp => (id.clone(), None),
+                    PeerSpec::Name(name) => (id_of(known, name, self.vpc.as_deref())?, None),
+                    PeerSpec::OwnGroup | PeerSpec::MyIp => (own_id.to_owned(), None),
                 };
-                let egress = line.direction == Direction::Out;
-                let protocol = traffic.wire_protocol().into_owned();
-                let tags = expiry.iter().map(|expiry| (EXPIRES_TAG.to_owned(), expiry.clone())).collect();
                 rules.push(Rule {
-                    id: String::new(),
-                    egress,
-                    protocol,
+                    egress: line.direction == Direction::Out,
+                    protocol: traffic.wire_protocol().into_owned(),
                     from,
                     to,
                     peer,
                     peer_account,
                     description: line.description.clone(),
-                    tags,
+                    ..Rule::default()
                 });
             }
         }
-        for rule in rules.iter_mut() {
+        Ok(rules)
+    }
+}
+
+fn add_groups(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestamp) -> Result<(), String> {
+    // Every group gets its ID first, since a rule may name a group that comes later.
+    let ids: Vec<String> = seeds.iter().map(|_| region.new_id("sg")).collect();
+    let mut known = Vec::new();
+    for (seed, id) in seeds.iter().zip(&ids) {
+        known.push(NamedId { name: seed.name.clone(), vpc: seed.vpc.clone(), id: id.clone() });
+    }
+    for list in &region.prefix_lists {
+        known.push(NamedId { name: list.name.clone(), vpc: None, id: list.id.clone() });
+    }
+
+    for (seed, id) in seeds.into_iter().zip(ids) {
+        let mut rules = seed.all_rules(&id, &known, now)?;
+        for rule in &mut rules {
             rule.id = region.new_id("sgr");
         }
-        region
-            .launch_templates
-            .extend(seed.launch_templates.into_iter().map(|name| LaunchTemplate { name, group: id.clone() }));
-        region.dormant.extend(seed.named_by.into_iter().map(|(kind, name)| Dormant { kind, name, group: id.clone() }));
-        for mut eni in seed.interfaces {
-            eni.id = region.new_id("eni");
-            eni.groups = [Ok(id.clone())]
-                .into_iter()
-                .chain(eni.groups.iter().map(|name| id_of(name)))
-                .collect::<Result<_, _>>()?;
-            region.interfaces.push(eni);
+        for name in seed.launch_templates {
+            region.launch_templates.push(LaunchTemplate { name, group: id.clone() });
         }
-        let vpc = region
-            .vpcs
-            .iter()
-            .find(|vpc| seed.vpc.as_ref().is_none_or(|name| *name == vpc.name))
-            .ok_or("a group has no VPC")?
-            .id
-            .clone();
+        for (kind, name) in seed.named_by {
+            region.dormant.push(Dormant { kind, name, group: id.clone() });
+        }
+        for interface in seed.interfaces {
+            let mut groups = vec![id.clone()];
+            for name in &interface.groups {
+                groups.push(id_of(&known, name, seed.vpc.as_deref())?);
+            }
+            let id = region.new_id("eni");
+            region.interfaces.push(Interface { id, groups, ..interface });
+        }
+
+        let vpc = region.vpcs.iter().find(|vpc| seed.vpc.as_ref().is_none_or(|name| *name == vpc.name));
+        let vpc = vpc.ok_or("a group has no VPC")?.id.clone();
         let GroupSeed { name, description, owner, max_rules, tags, .. } = seed;
         region.store(Group {
             id,

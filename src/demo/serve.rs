@@ -32,9 +32,8 @@ pub async fn serve(
         stream.set_nodelay(true)?;
         let stand_in = Arc::clone(&stand_in);
         let service = hyper::service::service_fn(move |request| respond(Arc::clone(&stand_in), latency, request));
-        tokio::spawn(
-            hyper::server::conn::http1::Builder::new().serve_connection(hyper_util::rt::TokioIo::new(stream), service),
-        );
+        let connection = hyper_util::rt::TokioIo::new(stream);
+        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(connection, service));
     }
 }
 
@@ -47,7 +46,10 @@ async fn respond(
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let done = || Reply::Http(200, String::new());
     let reply = match (head.method.as_str(), head.uri.path()) {
-        ("POST", "/faults") => serde_json::from_slice(&body).map(|fault| stand_in.inject(fault)).map(|()| done())?,
+        ("POST", "/faults") => {
+            stand_in.inject(serde_json::from_slice(&body)?);
+            done()
+        }
         ("DELETE", "/faults") => {
             stand_in.clear_faults();
             done()

@@ -12,6 +12,7 @@ const CLUSTER: &str = "main";
 /// The version of a launch template that an Auto Scaling group is pinned to.
 const OLD_VERSION: &str = "1";
 
+/// The kinds of resource in other services that can name a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -39,7 +40,11 @@ pub fn answer(region: &Region, form: &Form) -> Option<String> {
     let reply = match form.action() {
         "FilterLogEvents" | "DescribeLogGroups" => json!({}),
         "ListFunctions" => json!({"Functions": each(Kind::Function, function)}),
-        "ListClusters" => json!({"clusterArns": Vec::from_iter(of_kind(Kind::EcsService).next().map(|_| CLUSTER))}),
+        "ListClusters" => {
+            let has_services = of_kind(Kind::EcsService).next().is_some();
+            let clusters = if has_services { vec![CLUSTER] } else { Vec::new() };
+            json!({"clusterArns": clusters})
+        }
         "ListServices" => json!({"serviceArns": each(Kind::EcsService, name)}),
         "DescribeServices" => json!({"services": each(Kind::EcsService, ecs_service)}),
         "DescribeComputeEnvironments" => json!({"computeEnvironments": each(Kind::ComputeEnvironment, environment)}),
@@ -82,7 +87,9 @@ fn project(dormant: &Dormant) -> Value {
 
 fn configuration(xml: &mut Xml, dormant: &Dormant) {
     xml.field("LaunchConfigurationName", &dormant.name);
-    xml.nest("SecurityGroups", |xml| _ = xml.field("member", &dormant.group));
+    xml.nest("SecurityGroups", |xml| {
+        xml.field("member", &dormant.group);
+    });
 }
 
 fn template_id(dormant: &Dormant) -> String {
@@ -92,13 +99,15 @@ fn template_id(dormant: &Dormant) -> String {
 fn scaling_group(xml: &mut Xml, dormant: &Dormant) {
     xml.field("AutoScalingGroupName", &dormant.name);
     xml.nest("LaunchTemplate", |xml| {
-        _ = xml.field("LaunchTemplateId", template_id(dormant)).field("Version", OLD_VERSION)
+        xml.field("LaunchTemplateId", template_id(dormant)).field("Version", OLD_VERSION);
     });
 }
 
 fn old_template(xml: &mut Xml, dormant: &Dormant) {
     xml.field("launchTemplateId", template_id(dormant)).field("versionNumber", OLD_VERSION);
-    xml.nest("launchTemplateData", |xml| _ = xml.list("securityGroupIdSet", [&dormant.group], |xml, id| xml.raw(id)));
+    xml.nest("launchTemplateData", |xml| {
+        xml.list("securityGroupIdSet", [&dormant.group], |xml, id| xml.raw(id));
+    });
 }
 
 /// A list as Auto Scaling writes it.

@@ -6,6 +6,7 @@ use super::HOME_REGION;
 use super::account::{Account, Group, Interface, PrefixList, Region, Rule, VERSION, Vpc};
 use super::seed::ACCOUNT;
 
+/// How much a synthetic region holds.
 #[derive(Clone, Copy)]
 pub struct Shape {
     /// Named `group-0` and up.
@@ -21,19 +22,20 @@ pub struct Shape {
 
 /// Half of their entries are the same, and no two touch.
 fn prefix_lists(entries: u32) -> Vec<PrefixList> {
-    let list = |(number, name): (u32, &str)| {
+    if entries == 0 {
+        return Vec::new();
+    }
+    let list = |number: u32, name: &str| {
         let entry = |index| format!("{}/32", Ipv4Addr::from_bits(0xc612_0000 + 2 * index + number * entries));
-        let id = format!("pl-0000000{number}");
-        let name = name.to_owned();
         PrefixList {
-            id,
-            name,
+            id: format!("pl-0000000{number}"),
+            name: name.to_owned(),
             max_entries: entries,
             entries: (0..entries).map(entry).collect(),
             ..PrefixList::default()
         }
     };
-    (0..).zip(["old", "new"]).filter(|_| entries > 0).map(list).collect()
+    vec![list(0, "old"), list(1, "new")]
 }
 
 impl Account {
@@ -50,7 +52,26 @@ impl Account {
     }
 }
 
-fn region(Shape { groups, rules, quota, entries, interfaces }: Shape, account: &str) -> Region {
+/// The rule with this number in the group at `index`. `ids` are those of all the groups.
+fn rule(shape: Shape, ids: &[String], index: usize, number: usize) -> Rule {
+    if number == 0 {
+        return Rule::all_egress_to("0.0.0.0/0");
+    }
+    let port = [22, 80, 443, 5432, 8080, 9090, 6379][(index + number) % 7];
+    let (peer, description) = match number {
+        1 if shape.entries > 0 => ("pl-00000000".to_owned(), None),
+        1 if index.is_multiple_of(50) => ("0.0.0.0/0".to_owned(), None),
+        _ if number % 10 == 2 => (ids[(index + number) % ids.len()].clone(), Some(format!("service {number}"))),
+        _ if number % 10 == 3 => (format!("2001:db8:{:x}:{number:x}::/64", index + 1), None),
+        _ => {
+            (format!("10.{}.{}.0/24", index % 256, number % 256), Some(format!("team {} office {number}", index % 97)))
+        }
+    };
+    Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
+}
+
+fn region(shape: Shape, account: &str) -> Region {
+    let Shape { groups, rules, quota, entries, interfaces } = shape;
     let vpc =
         Vpc { id: "vpc-0123456789abcdef0".into(), name: "large".into(), cidr: "10.0.0.0/8".into(), ..Vpc::default() };
     let mut region = Region {
@@ -61,31 +82,9 @@ fn region(Shape { groups, rules, quota, entries, interfaces }: Shape, account: &
     };
     let ids: Vec<String> = (0..groups).map(|_| region.new_id("sg")).collect();
     for (index, id) in ids.iter().enumerate() {
-        let rules = (0..rules / groups).map(|number| {
-            let port = [22, 80, 443, 5432, 8080, 9090, 6379][(index + number) % 7];
-            let (peer, description) = match number {
-                0 => {
-                    return Rule {
-                        egress: true,
-                        protocol: "-1".into(),
-                        from: -1,
-                        to: -1,
-                        peer: "0.0.0.0/0".into(),
-                        ..Rule::default()
-                    };
-                }
-                1 if entries > 0 => ("pl-00000000".to_owned(), None),
-                1 if index % 50 == 0 => ("0.0.0.0/0".to_owned(), None),
-                _ if number % 10 == 2 => (ids[(index + number) % groups].clone(), Some(format!("service {number}"))),
-                _ if number % 10 == 3 => (format!("2001:db8:{:x}:{number:x}::/64", index + 1), None),
-                _ => (
-                    format!("10.{}.{}.0/24", index % 256, number % 256),
-                    Some(format!("team {} office {number}", index % 97)),
-                ),
-            };
-            Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
-        });
-        let rules = rules.map(|rule| Rule { id: region.new_id("sgr"), ..rule }).collect();
+        let rules = (0..rules / groups)
+            .map(|number| Rule { id: region.new_id("sgr"), ..rule(shape, &ids, index, number) })
+            .collect();
         let name = format!("group-{index}");
         let description = format!("Service {index}");
         region.store(Group {
@@ -113,6 +112,8 @@ fn region(Shape { groups, rules, quota, entries, interfaces }: Shape, account: &
         let address = Ipv4Addr::from_bits(0x0a80_0000 + number).to_string();
         region.interfaces.push(Interface { id, address, ..region.interfaces[0].clone() });
     }
+
+    // Rendering now keeps that work out of the benchmark's first request.
     for group in region.groups.values() {
         super::describe::rendered(group, &region);
     }

@@ -17,7 +17,7 @@ const IDLE: [&str; 5] = ["analysts", "old workers", "RDP from desktops", "load t
 /// The tools VPC has no flow log.
 const UNLOGGED: &str = "10.2.";
 const INTERNET: [&str; 3] = ["198.51.100.77", "203.0.113.9", "192.0.2.201"];
-/// Who keeps knocking at which address and port, and every how many hours.
+/// The connections that are rejected: the client, the server, the port, and the hours between attempts.
 const REJECTED: [(&str, &str, u16, i64); 4] = [
     ("10.0.1.130", "10.0.2.40", 6379, 1),
     ("10.0.0.50", "10.0.2.15", 5432, 9),
@@ -25,7 +25,8 @@ const REJECTED: [(&str, &str, u16, i64); 4] = [
     ("198.51.100.99", "10.0.0.10", 8443, 24),
 ];
 
-struct Talk<'a> {
+/// A connection that recurs every few hours, as one interface logs it.
+struct DemoConnection<'a> {
     interface: &'a Interface,
     peer: String,
     protocol: &'a str,
@@ -41,22 +42,21 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
     let region = demo.all().find(|own| own.id == account)?.regions.get(region)?;
     let logged: Vec<_> =
         region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)).collect();
-    let mut talks: Vec<_> = logged.iter().flat_map(|interface| talks(interface, region)).collect();
-    // The end that opens a conversation logs it too.
-    let inbound = talks.iter().filter(|talk| !talk.is_outbound);
-    let opened: Vec<_> = inbound
-        .filter_map(|talk| {
-            let interface = *logged.iter().find(|other| other.address == talk.peer)?;
-            Some(Talk {
-                interface,
-                peer: talk.interface.address.clone(),
-                is_outbound: true,
-                is_accepted: true,
-                ..*talk
-            })
-        })
-        .collect();
-    talks.extend(opened);
+    if logged.is_empty() {
+        return None;
+    }
+    let mut connections: Vec<_> = logged.iter().flat_map(|interface| connections(interface, region)).collect();
+
+    // The end that opens a connection logs it too.
+    let mut client_sides = Vec::new();
+    for inbound in connections.iter().filter(|connection| !connection.is_outbound) {
+        if let Some(interface) = logged.iter().find(|other| other.address == inbound.peer) {
+            let peer = inbound.interface.address.clone();
+            client_sides.push(DemoConnection { interface, peer, is_outbound: true, is_accepted: true, ..*inbound });
+        }
+    }
+    connections.extend(client_sides);
+
     let mut log = HEADER.to_owned();
     let last = (now.as_second() - 60) / HOUR;
     for hour in last - HOURS..=last {
@@ -64,19 +64,22 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
         for Interface { id, .. } in &logged {
             writeln!(log, "{id} - - - - - {times} - NODATA - -").ok()?;
         }
-        for (talk, number) in talks.iter().zip(0..).filter(|(talk, number)| (hour + number) % talk.every_hours == 0) {
-            talk.write(&mut log, 32_768 + (hour * 131 + number * 977) % 28_000, &times).ok()?;
+        for (connection, number) in connections.iter().zip(0..) {
+            if (hour + number) % connection.every_hours == 0 {
+                let client_port = 32_768 + (hour * 131 + number * 977) % 28_000;
+                connection.write(&mut log, client_port, &times).ok()?;
+            }
         }
     }
-    (!logged.is_empty()).then_some(log)
+    Some(log)
 }
 
-fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {
+fn connections<'a>(interface: &'a Interface, region: &'a Region) -> Vec<DemoConnection<'a>> {
     let rules = interface.groups.iter().filter_map(|id| region.groups.get(id)).flat_map(|group| &group.rules);
     let is_used =
         |rule: &&Rule| rule.tags.is_empty() && !IDLE.contains(&rule.description.as_deref().unwrap_or_default());
-    let mut talks = Vec::new();
-    // Of a long list of partners, some have left.
+    let mut connections = Vec::new();
+    // Every ninth rule gets no traffic, as if a partner on a long list had left.
     for (rule, _) in rules.filter(is_used).zip(1..).filter(|(_, place)| place % 9 != 0) {
         let (protocol, port) = match (rule.protocol.as_str(), u16::try_from(rule.from).unwrap_or_default()) {
             ("-1", _) => ("6", 443),
@@ -86,8 +89,8 @@ fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {
             (other, _) => (other, 0),
         };
         for peer in peers(&rule.peer, region).into_iter().filter(|peer| *peer != interface.address) {
-            let every_hours = [2, 3, 12, 6, 24][talks.len() % 5];
-            talks.push(Talk {
+            let every_hours = [2, 3, 12, 6, 24][connections.len() % 5];
+            connections.push(DemoConnection {
                 interface,
                 peer,
                 protocol,
@@ -99,7 +102,7 @@ fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {
         }
     }
     for (peer, _, port, every_hours) in REJECTED.into_iter().filter(|(_, address, ..)| *address == interface.address) {
-        talks.push(Talk {
+        connections.push(DemoConnection {
             interface,
             peer: peer.to_owned(),
             protocol: "6",
@@ -109,7 +112,7 @@ fn talks<'a>(interface: &'a Interface, region: &'a Region) -> Vec<Talk<'a>> {
             every_hours,
         });
     }
-    talks
+    connections
 }
 
 /// A few of the IPv4 addresses that a rule's peer stands for.
@@ -128,12 +131,13 @@ fn peers(peer: &str, region: &Region) -> Vec<String> {
     }
 }
 
-impl Talk<'_> {
+impl DemoConnection<'_> {
     fn write(&self, log: &mut String, client_port: i64, times: &str) -> std::fmt::Result {
         let Self { interface: Interface { id, address, .. }, peer, protocol, port, .. } = self;
         let (client, server, there, back) =
             if self.is_outbound { (address, peer, "egress", "ingress") } else { (peer, address, "ingress", "egress") };
         let own_port = if *port == 0 { 0 } else { client_port };
+        // The TCP flags: SYN and FIN from the client, and SYN-ACK and FIN from the server.
         let [asks, answers] = if *protocol == "6" { [3, 19] } else { [0, 0] };
         if !self.is_accepted {
             return writeln!(log, "{id} {client} {server} {own_port} {port} {protocol} {times} REJECT OK 2 {there}");

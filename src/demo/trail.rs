@@ -17,6 +17,7 @@ const CALLERS: [&str; 4] =
     [PIPELINE, "AWSReservedSSO_NetworkAdmin_5f1c0de2a97b4e36/network-team", PIPELINE, "developer/release"];
 const ON_CALL: &str = "oncall/demo";
 
+/// One API call in the stand-in's trail.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     second: i64,
@@ -24,62 +25,49 @@ pub struct Call {
     caller: String,
     request_id: String,
     group: String,
-    /// As it left them, or as they were if it removed them.
+    /// The rules as the call left them, or as they were if it removed them.
     rules: Vec<Rule>,
     error: Option<String>,
 }
 
-/// Most rules were added within the 90 days, the careless ones by hand, and some groups have lost one.
+/// Makes up a past. Most rules were added within the 90 days, the careless ones by hand, and some groups have lost one.
 pub fn seed(region: &mut Region, now: Timestamp) {
-    for (place, group) in region.groups.values().enumerate() {
-        let mut call = |verb: &str, rule: &Rule, caller: &str, age: i64| {
-            let way = if verb.starts_with("Modify") {
-                ""
-            } else if rule.egress {
-                "Egress"
-            } else {
-                "Ingress"
-            };
-            let action = format!("{verb}{way}");
+    const AUTHORIZE: &str = "AuthorizeSecurityGroupIngress";
+    for (group_index, group) in region.groups.values().enumerate() {
+        let mut add_call = |action: &str, rule: &Rule, caller: &str, age: i64| {
             let request_id = format!("de300000-0000-4000-9000-{:012x}", region.trail.len());
-            let second = now.as_second() - age;
-            let rules = vec![rule.clone()];
             region.trail.push(Call {
-                second,
-                action,
+                second: now.as_second() - age,
+                action: action.to_owned(),
                 caller: caller.to_owned(),
                 request_id,
                 group: group.id.clone(),
-                rules,
+                rules: vec![rule.clone()],
                 error: None,
             });
         };
         for (index, rule) in group.rules.iter().enumerate().filter(|(_, rule)| !rule.egress).take(12) {
-            let mix = place * 7 + index * 13;
+            let mix = group_index * 7 + index * 13;
             let expiry = rule.tags.get("sgtui:expires").and_then(|time| time.parse::<Timestamp>().ok());
             let age = (mix as i64 * 37 % 110 + 9) * DAY + mix as i64 * 600;
+            let is_careless = rule.peer.ends_with("/0") && rule.from != 443;
             match expiry {
-                Some(expiry) => call(
-                    "AuthorizeSecurityGroup",
-                    rule,
-                    ON_CALL,
-                    (now.as_second() - expiry.as_second()).max(0) + DAY / 12,
-                ),
-                None if rule.peer.ends_with("/0") && rule.from != 443 => {
-                    call("AuthorizeSecurityGroup", rule, CALLERS[3], age / 9)
+                Some(expiry) => {
+                    let overdue = (now.as_second() - expiry.as_second()).max(0);
+                    add_call(AUTHORIZE, rule, ON_CALL, overdue + DAY / 12);
                 }
-                None if mix % 5 == 0 => call("ModifySecurityGroupRules", rule, CALLERS[1], age / 2),
-                None => call("AuthorizeSecurityGroup", rule, CALLERS[mix % 3], age),
+                None if is_careless => add_call(AUTHORIZE, rule, CALLERS[3], age / 9),
+                None if mix % 5 == 0 => add_call("ModifySecurityGroupRules", rule, CALLERS[1], age / 2),
+                None => add_call(AUTHORIZE, rule, CALLERS[mix % 3], age),
             }
             if index == 1 {
-                let id = format!("sgr-0dead{place:012x}");
-                let description = Some("old office".to_owned());
-                call(
-                    "RevokeSecurityGroup",
-                    &Rule { id, peer: "198.51.100.192/26".to_owned(), description, ..rule.clone() },
-                    CALLERS[1],
-                    age / 3,
-                );
+                let removed = Rule {
+                    id: format!("sgr-0dead{group_index:012x}"),
+                    peer: "198.51.100.192/26".to_owned(),
+                    description: Some("old office".to_owned()),
+                    ..rule.clone()
+                };
+                add_call("RevokeSecurityGroupIngress", &removed, CALLERS[1], age / 3);
             }
         }
     }
@@ -94,12 +82,12 @@ pub fn record(
     request_id: String,
     now: Timestamp,
 ) {
-    let Some(after) = region.groups.get(&before.id).filter(|_| form.action().contains("SecurityGroup")) else { return };
-    let (one, other) = if form.action().starts_with("Revoke") { (before, &**after) } else { (&**after, before) };
-    let is_same = |rule: &Rule, twin: &Rule| {
-        (&rule.id, rule.identity(), &rule.description) == (&twin.id, twin.identity(), &twin.description)
-    };
-    let rules = one.rules.iter().filter(|rule| !other.rules.iter().any(|twin| is_same(rule, twin))).cloned().collect();
+    if !form.action().contains("SecurityGroup") {
+        return;
+    }
+    let Some(after) = region.groups.get(&before.id) else { return };
+    let rules =
+        if form.action().starts_with("Revoke") { rules_only_in(before, after) } else { rules_only_in(after, before) };
     let action = form.action().to_owned();
     let error = error.map(|refusal| format!("Client.{}", refusal.code));
     region.trail.push(Call {
@@ -113,14 +101,24 @@ pub fn record(
     });
 }
 
+/// The rules of `group` that `other` lacks, or has with other properties.
+fn rules_only_in(group: &Group, other: &Group) -> Vec<Rule> {
+    let is_in_other = |rule: &Rule| {
+        other.rules.iter().any(|twin| {
+            twin.id == rule.id && twin.identity() == rule.identity() && twin.description == rule.description
+        })
+    };
+    group.rules.iter().filter(|rule| !is_in_other(rule)).cloned().collect()
+}
+
 impl Call {
-    /// Looking a group up does not find these.
+    /// CloudTrail logs these calls in another format, and a lookup by group does not find them.
     fn is_in_pascal_case(&self) -> bool {
         self.action.starts_with("Modify") || self.action.starts_with("Update")
     }
 
     fn record(&self, account: &str) -> Value {
-        let told = |rule: &Rule| {
+        let rule_json = |rule: &Rule| {
             let field = match rule.peer_kind() {
                 PeerKind::V4 => "cidrIpv4",
                 PeerKind::V6 => "cidrIpv6",
@@ -138,12 +136,18 @@ impl Call {
         } else {
             let list =
                 if self.action.starts_with("Revoke") { "revokedSecurityGroupRuleSet" } else { "securityGroupRuleSet" };
-            (json!({"groupId": self.group}), json!({list: {"items": Vec::from_iter(self.rules.iter().map(told))}}))
+            let items: Vec<_> = self.rules.iter().map(rule_json).collect();
+            (json!({"groupId": self.group}), json!({list: {"items": items}}))
+        };
+        let source_address = if self.caller == ON_CALL {
+            super::MY_ADDRESS.to_owned()
+        } else {
+            Ipv4Addr::new(192, 0, 2, self.caller.len() as u8).to_string()
         };
         json!({
             "eventName": self.action, "eventTime": Timestamp::from_second(self.second).ok(), "requestID": self.request_id,
             "userIdentity": {"type": "AssumedRole", "arn": format!("arn:aws:sts::{account}:assumed-role/{}", self.caller)},
-            "sourceIPAddress": if self.caller == ON_CALL { super::MY_ADDRESS.to_owned() } else { Ipv4Addr::new(192, 0, 2, self.caller.len() as u8).to_string() },
+            "sourceIPAddress": source_address,
             "errorCode": self.error, "requestParameters": request, "responseElements": response,
         })
     }
@@ -153,17 +157,23 @@ pub fn look_up(region: &Region, account: &str, form: &Form, now: Option<Timestam
     let attributes: Value = serde_json::from_str(form.required("LookupAttributes")?).unwrap_or_default();
     let key = &attributes[0]["AttributeKey"];
     let value = &attributes[0]["AttributeValue"];
-    let since =
-        form.get("StartTime").and_then(|second| second.parse().ok()).max(now.map(|now| now.as_second() - 90 * DAY));
+    let start_time = form.get("StartTime").and_then(|second| second.parse().ok());
+    let oldest_kept = now.map(|now| now.as_second() - 90 * DAY);
+    let since = start_time.max(oldest_kept);
     let is_found = |call: &&Call| {
         if key == "EventName" { *value == call.action } else { *value == call.group && !call.is_in_pascal_case() }
     };
     let mut calls: Vec<_> =
         region.trail.iter().rev().filter(is_found).filter(|call| Some(call.second) >= since).collect();
     calls.sort_by_key(|call| -call.second);
+
     let first = form.number("NextToken")?.unwrap_or_default() as usize;
-    let event = |call: &&Call| json!({"EventName": call.action, "EventTime": call.second, "CloudTrailEvent": call.record(account).to_string()});
-    let next = Some(first + PAGE_SIZE).filter(|next| *next < calls.len()).map(|next| next.to_string());
-    Ok(json!({"Events": Vec::from_iter(calls.iter().skip(first).take(PAGE_SIZE).map(event)), "NextToken": next})
-        .to_string())
+    let mut events = Vec::new();
+    for call in calls.iter().skip(first).take(PAGE_SIZE) {
+        let record = call.record(account).to_string();
+        events.push(json!({"EventName": call.action, "EventTime": call.second, "CloudTrailEvent": record}));
+    }
+    let next = first + PAGE_SIZE;
+    let next_token = if next < calls.len() { Some(next.to_string()) } else { None };
+    Ok(json!({"Events": events, "NextToken": next_token}).to_string())
 }

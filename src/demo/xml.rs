@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+/// XML that is being written, one element after another.
 #[derive(Default)]
 pub struct Xml(String);
 
