@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use crate::model::Now;
 
+/// Gives the wall time, and the monotonic time since the clock was made.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     began: Instant,

@@ -5,6 +5,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 const MOST_CORES: usize = 16;
 
+/// Locks a mutex, even if another thread panicked while it held the lock.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -17,7 +18,10 @@ pub fn cores() -> usize {
 /// Calls `work` on each core, with the numbers below `count` that fall to it.
 pub fn on_every_core(count: usize, work: impl Fn(&mut dyn Iterator<Item = usize>) + Sync) {
     let next = AtomicUsize::new(0);
-    let take_next = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|taken| *taken < count);
+    let take_next = || {
+        let index = next.fetch_add(1, Ordering::Relaxed);
+        if index < count { Some(index) } else { None }
+    };
     std::thread::scope(|scope| {
         for _ in 0..cores().min(count) {
             scope.spawn(|| work(&mut std::iter::from_fn(take_next)));
