@@ -15,6 +15,8 @@ mod retry;
 mod signin;
 mod skew;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod web;
 
