@@ -18,7 +18,7 @@ use jiff::SignedDuration;
 use super::guard::Guard;
 use super::retry::ReadPace;
 use super::signin::profiles::{Profiles, in_home, variable};
-use super::signin::recipe::{Recipe, environment_wins};
+use super::signin::recipe::{ChosenBy, Recipe, environment_wins};
 use super::signin::{Provider, SignIn, SignIns};
 use super::skew::LastSkew;
 use super::transport::{self, Disconnected};
@@ -114,10 +114,10 @@ impl Aws {
     ) -> Result<Self, AwsError> {
         let profiles = Profiles::load().map_err(setup_error)?;
         let profile = profiles.chosen(target.named_profile().as_deref()).map_err(setup_error)?;
-        let is_from_flag = target.profile.is_some();
+        let chosen_by = if target.profile.is_some() { ChosenBy::Flag } else { ChosenBy::EnvironmentOrDefault };
         let recipe = match target.keys.clone() {
             Some(keys) => Recipe::Keys(keys, None),
-            None => Recipe::choose(&profiles, &profile, is_from_flag).map_err(setup_error)?,
+            None => Recipe::choose(&profiles, &profile, chosen_by).map_err(setup_error)?,
         };
 
         let bundle = variable("AWS_CA_BUNDLE").or(profile.get("ca_bundle").map(str::to_owned));
@@ -153,7 +153,7 @@ impl Aws {
         }
         let config = config.credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
 
-        let profile = if environment_wins(&profile, is_from_flag) { None } else { Some(profile.name) };
+        let profile = if environment_wins(&profile, chosen_by) { None } else { Some(profile.name) };
         let clients = Self::from_config(config.build(), connector, pacing, log)?;
         Ok(Self { endpoint, profile, sign_in: Some(sign_in), ..clients })
     }

@@ -106,15 +106,22 @@ fn assumes_role(profile: &Profile) -> bool {
     profile.get("role_arn").is_some() && profile.get("web_identity_token_file").is_none()
 }
 
+/// What selected the profile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ChosenBy {
+    Flag,
+    EnvironmentOrDefault,
+}
+
 /// Whether the environment's credentials win over the profile's. They never win over `--profile`.
-pub fn environment_wins(profile: &Profile, is_from_flag: bool) -> bool {
+pub fn environment_wins(profile: &Profile, chosen_by: ChosenBy) -> bool {
     let has_token = variable("AWS_WEB_IDENTITY_TOKEN_FILE").is_some() && !assumes_role(profile);
-    !is_from_flag && (variable("AWS_ACCESS_KEY_ID").is_some() || has_token)
+    chosen_by != ChosenBy::Flag && (variable("AWS_ACCESS_KEY_ID").is_some() || has_token)
 }
 
 impl Recipe {
-    pub fn choose(profiles: &Profiles, profile: &Profile, is_from_flag: bool) -> Result<Self, Problem> {
-        let found = if environment_wins(profile, is_from_flag) {
+    pub fn choose(profiles: &Profiles, profile: &Profile, chosen_by: ChosenBy) -> Result<Self, Problem> {
+        let found = if environment_wins(profile, chosen_by) {
             let setting = |name: &str, key| variable(name).or(profile.get(key).map(str::to_owned));
             match keys_in_environment()? {
                 Some(keys) => Some(keys),
