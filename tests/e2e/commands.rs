@@ -347,13 +347,34 @@ fn the_edits_of_a_version_1_draft_are_named_by_the_start_of_their_ids() {
     let user = with_unfinished_version_1_runs();
     let plan = user.ok("rm -r .local/state/sgtui/demo/*/runs && sgtui --demo plan --output json").json();
     let short_id = |index: usize| plan["changes"][index]["id"].as_str().unwrap()[..7].to_owned();
-    user.ok(&format!("sgtui --demo discard {}", short_id(3))).says("Discarded 1 edit; 3 left");
+    user.ok(&format!("sgtui --demo discard {}", short_id(2))).says("Discarded 1 edit; 2 left");
 }
 
 fn with_the_files_of(release: &str) -> User {
     let user = User::at("http://127.0.0.1:9", "eu-west-1");
     user.ok(&format!("cp -r '{FIXTURES}/{release}/.' . && mkdir -p .local/state/sgtui && mv demo .local/state/sgtui"));
     user
+}
+
+#[test]
+fn the_files_of_the_fourth_release_open_whole() {
+    let user = with_the_files_of("v4");
+    let changes = |line: &str| user.ok(&format!("sgtui --demo plan {line} --output json")).json()["changes"].clone();
+    let only_change = |line: &str| {
+        let changes = changes(line);
+        assert_eq!(changes.as_array().unwrap().len(), 1, "{changes}");
+        format!("{} {}", changes[0]["id"].as_str().unwrap(), changes[0]["after"].as_str().unwrap())
+    };
+    assert_eq!(only_change(""), "efb56765452f4 in tcp 8446 10.4.0.0/16 \"by hand\"");
+    assert_eq!(only_change("-f change.json"), "e7caba31af9a9 in tcp 8445 10.3.0.0/16 \"handed over\"");
+    user.ok("sgtui --demo plan")
+        .says("1 edit that run 2 did not send: e5783d74d4cac")
+        .says("1 edit that you handed over in a change file: e7caba31af9a9");
+
+    user.ok("sgtui --demo plan --only e5783d7").says("--confirm 5m");
+    user.ok("sgtui --demo undo --apply --yes --accept-risk").says("Run 2 changed nothing").says("10.1.0.0/16");
+    user.sh("sgtui --demo apply --only e5783d7 --yes --confirm 1s").exits(4);
+    assert_eq!(user.ok("sgtui --demo history 4 --output json").json()["reason"], "INC-2");
 }
 
 #[test]
