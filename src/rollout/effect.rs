@@ -42,18 +42,14 @@ pub enum Effect {
     Read(Wants),
     /// `Prepared`: these edits, on the terms of that plan and from a new read.
     PrepareAgain(Arc<Prepared>, Changeset),
-    /// `PreparedRevert`. A preview gives up after a few seconds.
-    PrepareRevert {
-        run: RunId,
-        is_preview: bool,
-    },
+    /// `PreparedRevert`.
+    PrepareRevert(RunId),
+    /// `PreparedRevert`, or a failure after a few seconds.
+    PreviewRevert(RunId),
     /// `Answered`.
-    Send {
-        site: Site,
-        call: Call,
-        body: String,
-        is_dry_run: bool,
-    },
+    DryRun(Box<ApiWrite>),
+    /// `Answered`.
+    Send(Box<ApiWrite>),
     /// `Done`, once the keeper stands on its own.
     StartKeeper {
         run: RunId,
@@ -71,6 +67,14 @@ pub enum Effect {
     /// `Woke`.
     Sleep(Duration),
     End(Ending),
+}
+
+/// A call for one site, with the only body that it may be sent with.
+#[derive(Debug)]
+pub struct ApiWrite {
+    pub site: Site,
+    pub call: Call,
+    pub body: String,
 }
 
 /// The answer to the last effect.

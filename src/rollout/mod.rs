@@ -35,7 +35,7 @@ mod watch;
 mod tests;
 
 pub use apply::Applied;
-pub use effect::{Amendment, Effect, Ending, Event, Lock, Notice, Progress, Wish};
+pub use effect::{Amendment, ApiWrite, Effect, Ending, Event, Lock, Notice, Progress, Wish};
 pub use fleet::{FleetPart, FleetRun, Gate, OnFailure, RunName, Turns};
 pub use journal::{Decision, Entry, Line, Outcome, Recorded, StopCause};
 pub use keeper::RevertTime;

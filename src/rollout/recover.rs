@@ -159,7 +159,7 @@ impl Recovering {
         let is_last = self.queue.iter().all(|(later, _)| later.hold.is_none() || !later.needs_attention());
         if self.occasion == Occasion::Start && is_overdue && is_last && !self.presence.has_keeper {
             self.state = RecoveryState::Closing;
-            return Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: true });
+            return Next::Do(Effect::PreviewRevert(self.run.id));
         }
         self.close(turn)
     }

@@ -175,7 +175,7 @@ impl Phase for Reverting {
             (RevertState::Planning, Event::Ended(Ending::Recovered(_))) => Next::Do(self.run.look()),
             (RevertState::Planning, Event::Looked(recorded, _)) => match self.run.absorb(recorded) {
                 Err(failure) => Next::fail(failure),
-                Ok(()) => Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: false }),
+                Ok(()) => Next::Do(Effect::PrepareRevert(self.run.id)),
             },
             (RevertState::Planning, Event::PreparedRevert(Ok(revert))) => {
                 self.wait_for(RevertState::Reconsidering(revert), Effect::ReadJournals(Some(self.due.id)))

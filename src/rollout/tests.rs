@@ -132,15 +132,15 @@ impl Stepper {
     #[track_caller]
     fn send(&mut self, answer: Event) -> String {
         assert!(matches!(self.record()[..], [Entry::Sending { .. }]));
-        let Effect::Send { body, is_dry_run: false, .. } = &self.pending else { panic!("{:?}", self.pending) };
-        let body = body.clone();
+        let Effect::Send(write) = &self.pending else { panic!("{:?}", self.pending) };
+        let body = write.body.clone();
         self.answer(answer);
         self.record();
         body
     }
 
     fn pass_dry_runs(&mut self) {
-        while matches!(self.pending, Effect::Send { is_dry_run: true, .. }) {
+        while matches!(self.pending, Effect::DryRun(_)) {
             self.answer(refusal(ErrorKind::Rejected, "DryRunOperation"));
             self.record();
         }

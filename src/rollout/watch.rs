@@ -209,7 +209,7 @@ impl Phase for Watching {
     fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
         match event {
             Event::Start if self.wanted(turn).is_none() && self.run.standing == Standing::Undecided => {
-                Next::Do(Effect::PrepareRevert { run: self.run.id, is_preview: true })
+                Next::Do(Effect::PreviewRevert(self.run.id))
             }
             Event::PreparedRevert(revert) => {
                 turn.show(Notice::Preview(revert.map(|revert| Arc::new(revert.prepared))));

@@ -82,14 +82,17 @@ pub fn lines(lines: &[&str]) -> Vec<String> {
     lines.iter().map(ToString::to_string).collect()
 }
 
+/// Every group and rule with its tags, by name, so that it compares across changes of ID.
 pub fn state_of(snapshot: &Snapshot) -> BTreeSet<String> {
-    let of_group = |group: &Group| {
-        let rules = group.plain_rules().map(|rule| {
-            format!("{}: {} [{}]", group.name, crate::present::edits::rule_text(rule, &group.id, snapshot), rule.tags)
-        });
-        rules.chain([format!("{} [{}]", group.name, group.tags)]).collect::<Vec<_>>()
-    };
-    snapshot.groups().flat_map(of_group).collect()
+    let mut state = BTreeSet::new();
+    for group in snapshot.groups() {
+        state.insert(format!("{} [{}]", group.name, group.tags));
+        for rule in group.plain_rules() {
+            let text = crate::present::edits::rule_text(rule, &group.id, snapshot);
+            state.insert(format!("{}: {text} [{}]", group.name, rule.tags));
+        }
+    }
+    state
 }
 
 /// The run in the version 1 fixture.

@@ -11,11 +11,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::prepare::{RevertUse, prepare, prepare_revert};
 use super::{Order, Session, Workspace, draft, load};
-use crate::engine::{Call, Receipt};
-use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId, Site};
+use crate::engine::Receipt;
+use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
 use crate::rollout::{
-    Applied, Approved, Decision, Effect, Ending, Event, Gate, Lock, Notice, PreparedRevert, Recovery, RevertTime, Role,
-    Rollout, Run, Turns, Verdict, Wish,
+    ApiWrite, Applied, Approved, Decision, Effect, Ending, Event, Gate, Lock, Notice, PreparedRevert, Recovery,
+    RevertTime, Role, Rollout, Run, Turns, Verdict, Wish,
 };
 use crate::store::{BegunRun, Held};
 
@@ -118,6 +118,12 @@ pub(super) async fn drive(session: &Session, rollout: Rollout, link: Link) -> Re
         keepers: Vec::new(),
     };
     Ok(Box::pin(driver.run()).await)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SendMode {
+    DryRun,
+    Real,
 }
 
 struct Driver<'a> {
@@ -240,13 +246,13 @@ impl Driver<'_> {
                 let prepared = prepare(self.session(), &edits, reviewed.selection.clone(), reviewed.window(), None);
                 Event::Prepared(Box::pin(prepared).await.map(Box::new))
             }
-            Effect::PrepareRevert { run, is_preview } => {
-                let purpose = if is_preview { RevertUse::Preview } else { RevertUse::Attempt };
-                Event::PreparedRevert(self.prepare_revert(run, purpose).await.map(Box::new))
+            Effect::PrepareRevert(run) => {
+                let prepared = Box::pin(prepare_revert(self.session(), run, RevertUse::Attempt));
+                Event::PreparedRevert(prepared.await.map(Box::new))
             }
-            Effect::Send { site, call, body, is_dry_run } => {
-                Event::Answered(self.send(site, &call, &body, is_dry_run).await)
-            }
+            Effect::PreviewRevert(run) => Event::PreparedRevert(self.preview_revert(run).await.map(Box::new)),
+            Effect::DryRun(write) => Event::Answered(self.send(*write, SendMode::DryRun).await),
+            Effect::Send(write) => Event::Answered(self.send(*write, SendMode::Real).await),
         };
         Some(event)
     }
@@ -322,21 +328,19 @@ impl Driver<'_> {
         }
     }
 
-    async fn prepare_revert(&self, run: RunId, purpose: RevertUse) -> Result<PreparedRevert, Failure> {
-        let prepared = Box::pin(prepare_revert(self.session(), run, purpose));
-        if purpose == RevertUse::Attempt {
-            return prepared.await;
-        }
+    async fn preview_revert(&self, run: RunId) -> Result<PreparedRevert, Failure> {
+        let prepared = Box::pin(prepare_revert(self.session(), run, RevertUse::Preview));
         match timeout(PREVIEW_TIMEOUT, prepared).await {
             Ok(prepared) => prepared,
             Err(_) => Err(Failure::new(FailureKind::Connection, "AWS did not answer in time")),
         }
     }
 
-    async fn send(&self, site: Site, call: &Call, body: &str, is_dry_run: bool) -> Result<Receipt, AwsError> {
+    async fn send(&self, write: ApiWrite, mode: SendMode) -> Result<Receipt, AwsError> {
         let access =
             self.workspace.write_access().map_err(|failure| AwsError::new(ErrorKind::Setup, failure.message))?;
-        let mut request = Box::pin(crate::aws::send(&self.session().aws, call, access.permit(site, body, is_dry_run)));
+        let permit = access.permit(write.site, &write.body, mode == SendMode::DryRun);
+        let mut request = Box::pin(crate::aws::send(&self.session().aws, &write.call, permit));
 
         // A sender that was stopped in the middle of a call must not finish making it after the run's revert has begun.
         // The heartbeat polls this future all the time, so a long gap between two polls means that it was stopped.

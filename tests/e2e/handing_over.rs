@@ -18,7 +18,8 @@ fn a_change_file_sends_on_another_machine_what_its_author_saw() {
         approver.ok(&format!("sgtui apply -f c.json --yes {flags}"));
         let file = approver.ok("cat c.json").json();
         let bodies = file["sites"].as_array().unwrap().iter().flat_map(|site| site["payloads"].as_array().unwrap());
-        assert_eq!(author.writes(), Vec::from_iter(bodies.map(|body| body.as_str().unwrap())));
+        let bodies: Vec<&str> = bodies.map(|body| body.as_str().unwrap()).collect();
+        assert_eq!(author.writes(), bodies);
     }
 }
 

@@ -12,8 +12,8 @@ use needs::{PendingFacts, Readiness};
 
 use super::settle::Settling;
 use super::{
-    Amendment, Approved, Effect, Ending, Entry, Event, Fate, Gate, Next, OnFailure, Payload, Phase, Prepared, Progress,
-    Recorded, RevertTime, Run, Step, StopCause, Turn,
+    Amendment, ApiWrite, Approved, Effect, Ending, Entry, Event, Fate, Gate, Next, OnFailure, Payload, Phase, Prepared,
+    Progress, Recorded, RevertTime, Run, Step, StopCause, Turn,
 };
 use crate::engine::{Change, OwnWrite, OwnWrites, Wants};
 use crate::model::{Failure, FailureKind, Snapshot};
@@ -127,10 +127,11 @@ impl Sending {
         self.attempts = 0;
     }
 
-    fn request(&self, index: usize, is_dry_run: bool) -> Effect {
+    /// The step's call, with the blanks filled that earlier calls have brought IDs for.
+    fn request(&self, index: usize) -> Box<ApiWrite> {
         let step = &self.run.steps[index];
         let call = self.prepared.payloads[index].call.with_effects(step.effects.clone());
-        Effect::Send { site: self.prepared.site.clone(), call, body: step.body.clone(), is_dry_run }
+        Box::new(ApiWrite { site: self.prepared.site.clone(), call, body: step.body.clone() })
     }
 
     fn unstage_obsolete(&mut self, turn: &mut Turn) -> Next {
@@ -168,7 +169,7 @@ impl Sending {
             return self.read_back();
         }
         if let Some(&index) = self.dry_runs.front() {
-            return self.wait_for(SendState::DryRunning(index), self.request(index, true));
+            return self.wait_for(SendState::DryRunning(index), Effect::DryRun(self.request(index)));
         }
         if !self.has_turn {
             return self.wait_for(SendState::AwaitingTurn, Effect::Gate(Gate::Rehearsed));
@@ -241,7 +242,7 @@ impl Sending {
     fn announced(&mut self, step: usize, recorded: Recorded, turn: &mut Turn) -> Next {
         match self.run.absorb(recorded) {
             Ok(()) if self.run.steps[step].fate == Fate::Unknown && !self.run.is_taken_back() => {
-                return self.wait_for(SendState::Sending(step), self.request(step, false));
+                return self.wait_for(SendState::Sending(step), Effect::Send(self.request(step)));
             }
             Ok(()) => self.stop(Failure::failed("its revert has begun")),
             Err(failure) => self.stop(failure),

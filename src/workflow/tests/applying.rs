@@ -187,7 +187,8 @@ async fn a_groups_own_limit_is_kept_by_a_clone_and_by_the_undo_of_a_deletion() {
     rig.apply().await;
     rig.stage_undo(2).await.unwrap();
     rig.apply().await;
-    assert_eq!(Vec::from_iter(rig.snapshot().await.groups().map(|group| group.max_rules)), [Some(200); 2]);
+    let limits: Vec<_> = rig.snapshot().await.groups().map(|group| group.max_rules).collect();
+    assert_eq!(limits, [Some(200); 2]);
 }
 
 #[tokio::test(start_paused = true)]
