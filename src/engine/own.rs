@@ -54,7 +54,7 @@ impl OwnWrites {
             let known = lag.as_ref().map_or(read, |lag| &lag.expected);
             if kind.is_lacking(rule_id, read, known) {
                 let lag = lag.get_or_insert_with(|| Lag { expected: read.clone(), lacking: BTreeMap::new() });
-                kind.land(rule_id, &mut lag.expected);
+                kind.replay(rule_id, read, &mut lag.expected);
                 lag.lacking.insert(kind.resource(), (*run, *at));
             }
         }

@@ -66,6 +66,12 @@ impl AttachmentChange {
         self.applied_to(live) == BTreeSet::from_iter(live)
     }
 
+    fn set_groups(&self, groups: Vec<GroupId>, snapshot: &mut Snapshot) {
+        if let Some(interfaces) = snapshot.interfaces.get_mut() {
+            Arc::make_mut(interfaces).set_groups(&self.interface, groups);
+        }
+    }
+
     fn part(&self, group: &GroupId) -> AccessPart {
         AccessPart::Attachment { interface: self.interface.clone(), group: group.clone() }
     }
@@ -157,20 +163,26 @@ impl Kind for AttachmentChange {
         self.shows_in(self.live_in(snapshot)?).then(Receipt::default)
     }
 
-    fn is_lacking(&self, _: Option<&RuleId>, _: &Snapshot, known: &Snapshot) -> bool {
-        self.live_in(known).is_some_and(|live| {
-            !self.shows_in(live)
-                && self.detached().all(|id| live.contains(id))
-                && !self.attached().any(|id| live.contains(id))
-        })
+    fn is_lacking(&self, _: Option<&RuleId>, read: &Snapshot, known: &Snapshot) -> bool {
+        let Some(live) = self.live_in(known) else { return false };
+        // This call set all the groups, so it overrides an earlier call that was put in.
+        let follows_a_replay = !read.agrees_on(&self.resource(), known);
+        let shows_the_state_before =
+            self.detached().all(|id| live.contains(id)) && !self.attached().any(|id| live.contains(id));
+        follows_a_replay || shows_the_state_before
     }
 
     fn land(&self, _: Option<&RuleId>, snapshot: &mut Snapshot) {
-        let Some(live) = self.live_in(snapshot) else { return };
-        let groups = self.applied_to(live).into_iter().cloned().collect();
-        if let Some(interfaces) = snapshot.interfaces.get_mut() {
-            Arc::make_mut(interfaces).set_groups(&self.interface, groups);
+        if let Some(live) = self.live_in(snapshot) {
+            self.set_groups(sorted(self.applied_to(live)), snapshot);
         }
+    }
+
+    /// The interface gets the groups that the call set, and keeps any that someone else may have attached since.
+    fn replay(&self, _: Option<&RuleId>, read: &Snapshot, known: &mut Snapshot) {
+        let Some((seen, live)) = self.live_in(read).zip(self.live_in(known)) else { return };
+        let theirs = live.iter().filter(|id| seen.contains(id) && !self.before.contains(id));
+        self.set_groups(sorted(theirs.chain(&self.after)), known);
     }
 
     fn left_after(&self, landed: &Change) -> Left {

@@ -81,6 +81,11 @@ pub trait Kind {
     /// Makes the change in a snapshot.
     fn land(&self, rule_id: Option<&RuleId>, snapshot: &mut Snapshot);
 
+    /// Makes it in `known`, for a call that has landed and that [`Self::is_lacking`] there.
+    fn replay(&self, rule_id: Option<&RuleId>, _read: &Snapshot, known: &mut Snapshot) {
+        self.land(rule_id, known);
+    }
+
     /// What is left to do once `landed`, a change of the same resource by the same plan, has taken effect.
     fn left_after(&self, landed: &Change) -> Left;
 

@@ -192,6 +192,17 @@ async fn a_revert_does_not_end_an_isolation() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_revert_keeps_a_group_that_a_colleague_put_back_after_an_earlier_run() {
+    let rig = host().await;
+    rig.carry_out("attach host metrics --instead-of web").await;
+    colleague_attaches(&rig, "web");
+    rig.say("detach host metrics").await.unwrap();
+    rig.apply_for(30).await;
+    rig.pass(60).await;
+    assert_eq!(groups_of(&rig, "host"), ["metrics", "web"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn attaching_to_an_isolated_interface_is_a_danger() {
     let rig = host().await;
     rig.carry_out("isolate host").await;
