@@ -254,8 +254,11 @@ impl Oracle {
         self.owed = self.owed - (withdrawn - still_owed);
         self.way_back = None;
 
-        for (_, rule) in rules(region) {
+        for (group, rule) in rules(region) {
+            // Whatever an isolation allows must not keep it from being lifted, so its group is deleted as it is.
+            let isolates = region.groups[group].name.starts_with("sgtui-isolated-");
             if let Some(text) = &rule.description
+                && !isolates
                 && text.starts_with("theirs")
                 && body.ends_with(text.as_str())
             {
