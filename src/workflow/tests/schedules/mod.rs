@@ -2,8 +2,10 @@
 //! crashes, on small groups that are often full.
 //!
 //! [`steps`] says what can happen, [`play`] has the product do it, and [`oracle`] judges every write.
+//! [`acts`] judges whether `undo` and `apply` do what their user meant.
 //! [`fleet`] does the same over three accounts. `SGTUI_SCHEDULES` sets how many there are, and `SGTUI_SEED` which.
 
+mod acts;
 mod colleague;
 mod commands;
 mod fleet;
@@ -21,7 +23,10 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use steps::Reach;
 
 /// The hard cases, each of which must come up.
-const WANTED: [&str; 14] = [
+const WANTED: [&str; 17] = [
+    "bare undo",
+    "undone",
+    "leftovers stay behind",
     "IPv6",
     "ICMP",
     "repeated",

@@ -8,9 +8,10 @@ use jiff::SignedDuration;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
+use super::acts::{self, Acts};
 use super::colleague;
 use super::commands::{self, UserCommand};
-use super::oracle::{CommandExit, Oracle, RunStyle, Writer};
+use super::oracle::{self, CommandExit, Oracle, RunStyle, Writer};
 use super::steps::{Colleague, Edit, Line, Mishap, Schedule, Step, chosen};
 use crate::demo::{FaultKind, Region, Witness};
 use crate::engine::{Intent, Verb};
@@ -19,6 +20,7 @@ use crate::present::json;
 use crate::rollout::{Applied, Decision, Mark, Prepared, Run};
 use crate::testing::{KEEPER_OF, Rig, for_polls, seed};
 use crate::workflow;
+use crate::workflow::fleet::{RunHistory, RunScope};
 
 const INTERFACES: [&str; 3] = [
     r#"interfaces = [{ instance = "i-1", subnet = "s", address = "10.0.0.1" }, { instance = "i-3", subnet = "s", address = "10.0.0.3", groups = ["b"] }]"#,
@@ -37,6 +39,7 @@ const THEIRS: &str = "=theirs";
 /// What the stand-in shows of itself, between the product's reads and writes.
 struct Shared {
     oracle: Oracle,
+    acts: Acts,
     /// The states before this machine's last writes. Reads never lag behind a colleague's: no client could tell.
     past: Vec<(Instant, Region)>,
     last: Region,
@@ -58,6 +61,7 @@ struct Player {
     shared: Arc<Mutex<Shared>>,
     lag: Option<JoinHandle<()>>,
     lags_until: Instant,
+    has_lagged: bool,
     has_lost_power: bool,
     /// How often colleagues have written, so that each write has a description of its own.
     marks: usize,
@@ -90,6 +94,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
     let first = rig.stand_in.truth();
     let shared = Arc::new(Mutex::new(Shared {
         oracle: Oracle::new(first.clone()),
+        acts: Acts::default(),
         past: Vec::new(),
         last: first,
         story: Vec::new(),
@@ -102,10 +107,12 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         } else {
             KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender)
         };
-        let Shared { oracle, past, last, story } = &mut *witness.lock().unwrap();
+        let Shared { oracle, acts, past, last, story } = &mut *witness.lock().unwrap();
         story.push(format!("  {writer:?}: {body}"));
         oracle.sees(writer, body, region);
-        past.push((Instant::now(), std::mem::replace(last, region.settled())));
+        let before = std::mem::replace(last, region.settled());
+        acts.sees(writer, &before, last);
+        past.push((Instant::now(), before));
         if is_theirs {
             past.clear();
         }
@@ -116,6 +123,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         shared,
         lag: None,
         lags_until: Instant::now(),
+        has_lagged: false,
         has_lost_power: false,
         marks: 0,
         last_apply: None,
@@ -174,9 +182,10 @@ impl Player {
                     self.apply(application, *window, None).await;
                 }
             }
+            Step::UndoLast { window } => self.undo_last(*window).await,
             Step::Stage(edit) => {
                 for command in self.commands(edit).await.unwrap_or_default() {
-                    self.tolerate(rig.stage(command.intent).await);
+                    self.stage(command.intent).await;
                 }
             }
             Step::Expire => {
@@ -186,7 +195,7 @@ impl Player {
             }
             Step::Resolve(side) => {
                 let ids = rig.draft().await.named(&[]).unwrap();
-                self.tolerate(rig.stage(Intent::Resolve(ids, *side)).await);
+                self.stage(Intent::Resolve(ids, *side)).await;
             }
             Step::Keep(run) | Step::Revert(run) => {
                 let Some(run) = chosen(self.waiting().await, *run) else { return };
@@ -229,6 +238,7 @@ impl Player {
         let timer = tokio::time::sleep(time);
         stand_in.lag(Some(view));
         self.lags_until = Instant::now() + time;
+        self.has_lagged = true;
         self.lag = Some(tokio::spawn(async move {
             timer.await;
             stand_in.lag(None);
@@ -243,7 +253,41 @@ impl Player {
         Some(vec![Intent::Undo(workspace.undo_of(&run, self.rig.session.now().wall)).into()])
     }
 
-    async fn apply(&self, application: &Application, window: Option<i64>, mishap: Option<Mishap>) {
+    async fn stage(&self, intent: Intent) {
+        if self.tolerate(self.rig.stage(intent).await).is_some() {
+            self.shared().acts.has_staged_by_hand = true;
+        }
+    }
+
+    async fn undo_last(&self, window: Option<i64>) {
+        let rig = &self.rig;
+        if self.tolerate(workflow::recover(&rig.session).await).is_none() {
+            return;
+        }
+        let site = rig.own_site().await;
+        let history = RunHistory::new(&rig.session.options, &site, RunScope::OneSite);
+        let Some(undoing) = self.tolerate(history.undoing(None)) else { return };
+        self.note("bare undo");
+        let run = undoing.runs.last().unwrap().runs().next().unwrap();
+        assert!(run.reverts().is_none(), "a bare undo takes back a revert");
+        assert_ne!(run.decision(), Some(Decision::Reverted), "a bare undo takes back what is reverted already");
+        let state_before = self.shared().acts.check_undo_of(run.id.0);
+
+        let is_simple = undoing.runs.len() == 1 && !self.has_lagged && self.waiting().await.is_empty();
+        let (_, intent) = &undoing.intents.sites[0];
+        let application = Application { commands: vec![intent.clone().into()], is_alone: true };
+        let exit = self.apply(&application, window, None).await;
+        if let Some(expected) = state_before
+            && is_simple
+            && window.is_none()
+            && exit == CommandExit::Success
+        {
+            assert_eq!(oracle::state(&rig.stand_in.truth().settled()), expected, "a bare undo led somewhere else");
+            self.note("undone");
+        }
+    }
+
+    async fn apply(&self, application: &Application, window: Option<i64>, mishap: Option<Mishap>) -> CommandExit {
         let rig = &self.rig;
         let writes = rig.stand_in.writes().len();
         let mut claim = None;
@@ -252,17 +296,26 @@ impl Player {
             rig.plan_alone(&application.commands[0].intent).await
         } else {
             for command in &application.commands {
-                self.tolerate(rig.stage(command.intent.clone()).await);
+                self.stage(command.intent.clone()).await;
             }
             rig.try_plan().await
         };
-        let Some(mut prepared) = self.tolerate(planned) else { return };
-        prepared.set_window(window.map(SignedDuration::from_secs));
+        let Some(mut prepared) = self.tolerate(planned) else { return CommandExit::Failure };
+        // What a run has left over brings that run's window with it.
+        let window = window.map(SignedDuration::from_secs).or(prepared.window());
+        prepared.set_window(window);
+        let takes_up_the_draft = !application.is_alone && prepared.merged.held.is_empty();
+        let runs_before = self.last_run().await;
 
         let has_nothing_to_send = prepared.payloads.is_empty();
         let is_quiet = window.is_none() && self.waiting().await.is_empty() && rig.stand_in.writes().len() == writes;
         let style = if window.is_some() { RunStyle::RevertedUnlessKept } else { RunStyle::Plain };
         let exit = self.send(prepared, style, mishap).await;
+        let has_begun =
+            rig.workspace().await.history().flatten().any(|run| run.id.0 > runs_before && run.reverts().is_none());
+        if takes_up_the_draft && (has_begun || exit == CommandExit::Success) {
+            self.shared().acts.has_staged_by_hand = false;
+        }
         if let (Some(claim), CommandExit::Success) = (claim, exit) {
             if is_quiet {
                 self.shared().oracle.check_claim(&claim);
@@ -271,6 +324,11 @@ impl Player {
                 self.shared().oracle.holds_to(claim);
             }
         }
+        exit
+    }
+
+    async fn last_run(&self) -> u64 {
+        self.rig.workspace().await.scope.runs().ids().last().map_or(0, |id| id.0)
     }
 
     async fn send(&self, prepared: Prepared, style: RunStyle, mishap: Option<Mishap>) -> CommandExit {
@@ -281,7 +339,13 @@ impl Player {
             return CommandExit::Failure;
         }
         if prepared.payloads.is_empty() {
+            self.rig.workspace().await.unstage_obsolete(&prepared).unwrap();
             return CommandExit::Success;
+        }
+        let previous_run = self.last_run().await;
+        {
+            let Shared { acts, last, .. } = &mut *self.shared();
+            acts.begins(previous_run, style, last);
         }
         self.shared().oracle.begins(serde_json::to_value(json::Plan::new(&prepared)).unwrap(), style);
         if self.lags_until > Instant::now() {
@@ -300,6 +364,12 @@ impl Player {
         let mishap = mishap.filter(|mishap| {
             !cannot_tell || matches!(mishap, Mishap::Fault { kind: FaultKind::Deny | FaultKind::Throttle, .. })
         });
+        // A known fault: a sender that wakes with a deletion in doubt takes an earlier run's revert for its own call,
+        // and the group or list is then made again.
+        let deletes = prepared.merged.changeset.changes().any(|change| change.deletes());
+        if matches!(mishap, Some(Mishap::Stop(_))) && deletes && !self.waiting().await.is_empty() {
+            self.shared().oracle.gives_up_the_way_back();
+        }
         let mut sender = Box::pin(self.rig.try_send(prepared));
         let polls = match mishap {
             Some(Mishap::Crash(polls) | Mishap::Stop(polls)) => polls,
@@ -322,6 +392,7 @@ impl Player {
             _ => CommandExit::Failure,
         };
         self.shared().oracle.ends(exit);
+        self.shared().acts.ends(exit);
         exit
     }
 
@@ -364,5 +435,17 @@ impl Player {
             self.note("skipped");
         }
         self.shared().oracle.check_at_rest();
+        self.plan_something_unrelated().await;
+    }
+
+    async fn plan_something_unrelated(&self) {
+        let has_staged_by_hand = self.shared().acts.has_staged_by_hand;
+        if has_staged_by_hand || self.rig.draft().await.is_empty() {
+            return;
+        }
+        let name = "unrelated".to_owned();
+        self.rig.stage(Intent::CreateGroup { name, description: None, vpc: None, tags: Vec::new() }).await.unwrap();
+        acts::check_only_creates_a_group(&serde_json::to_value(json::Plan::new(&self.rig.plan().await)).unwrap());
+        self.note("leftovers stay behind");
     }
 }

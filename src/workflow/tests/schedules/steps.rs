@@ -117,6 +117,10 @@ pub enum Step {
     Repeat {
         window: Option<i64>,
     },
+    /// `undo --apply`, without a run's number.
+    UndoLast {
+        window: Option<i64>,
+    },
     Stage(Edit),
     Expire,
     Resolve(Side),
@@ -257,6 +261,7 @@ fn step(reach: Reach) -> impl Strategy<Value = Step> {
         1 => Just(Step::Expire),
         1 => select(vec![Side::Mine, Side::Theirs]).prop_map(Step::Resolve),
         2 => weighted(0.3, 3..30_i64).prop_map(|window| Step::Repeat { window }),
+        2 => weighted(0.3, 3..30_i64).prop_map(|window| Step::UndoLast { window }),
         1 => pick().prop_map(Step::Keep),
         1 => pick().prop_map(Step::Revert),
         3 => (1..40_u64).prop_map(Step::Wait),
