@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::kinds::{AclChange, AttachmentChange, GroupChange, GroupOp, Kind, ListChange, ListOp, RuleChange, RuleOp};
 use super::{Binding, Provenance, fingerprint};
-use crate::model::{GroupId, LiveRule, PrefixList, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
+use crate::model::{GroupId, ListEntry, LiveRule, PrefixList, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
 
 /// One variant for each kind of resource. What a kind does is in its file under `kinds`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,11 +69,19 @@ impl Change {
 
     /// Whether it makes a resource, whose ID AWS will choose.
     pub fn creates(&self) -> bool {
-        matches!(self.group_op(), Some(GroupOp::Create(_))) || matches!(self.list_op(), Some(ListOp::Create(_)))
+        match self {
+            Self::Group(change) => matches!(change.op, GroupOp::Create(_)),
+            Self::List(change) => matches!(change.op, ListOp::Create(_)),
+            Self::Rule(_) | Self::Attachment(_) | Self::Acl(_) => false,
+        }
     }
 
     pub fn deletes(&self) -> bool {
-        matches!(self.group_op(), Some(GroupOp::Delete(_))) || matches!(self.list_op(), Some(ListOp::Delete(_)))
+        match self {
+            Self::Group(change) => matches!(change.op, GroupOp::Delete(_)),
+            Self::List(change) => matches!(change.op, ListOp::Delete(_)),
+            Self::Rule(_) | Self::Attachment(_) | Self::Acl(_) => false,
+        }
     }
 
     /// Whether it creates a group or list with the name of the one that `earlier` deleted.
@@ -131,11 +139,25 @@ impl Change {
     }
 
     pub fn before(&self) -> Option<&LiveRule> {
-        self.rule_op()?.1.before()
+        match self {
+            Self::Rule(change) => change.op.before(),
+            Self::Group(_) | Self::List(_) | Self::Attachment(_) | Self::Acl(_) => None,
+        }
     }
 
     pub fn after(&self) -> Option<&Rule> {
-        self.rule_op()?.1.after()
+        match self {
+            Self::Rule(change) => change.op.after(),
+            Self::Group(_) | Self::List(_) | Self::Attachment(_) | Self::Acl(_) => None,
+        }
+    }
+
+    /// The entry of a prefix list that it adds or removes.
+    pub fn list_entry(&self) -> Option<&ListEntry> {
+        match self {
+            Self::List(change) => change.op.entry(),
+            Self::Rule(_) | Self::Group(_) | Self::Attachment(_) | Self::Acl(_) => None,
+        }
     }
 
     /// The ID of the rule or resource that it changes, with its tags before and after.

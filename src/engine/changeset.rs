@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::kinds::Left;
-use super::{Binding, Change, Edit, EditId, GroupOp, Landed, ListOp, Provenance};
+use super::{AclChange, Binding, Change, Edit, EditId, GroupChange, GroupOp, Landed, ListChange, ListOp, Provenance};
 use crate::model::text::some_of;
 use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, Snapshot, refuse};
 
@@ -141,21 +141,33 @@ impl Changeset {
     }
 
     pub fn new_groups(&self) -> impl Iterator<Item = &Group> {
-        self.changes_to_new_resources().filter_map(|change| match change.group_op() {
-            Some(GroupOp::Create(group)) => Some(&**group),
-            _ => None,
+        self.changes_to_new_resources().filter_map(|change| match change {
+            Change::Group(GroupChange { op: GroupOp::Create(group), .. }) => Some(&**group),
+            Change::Group(_) | Change::Rule(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => None,
         })
     }
 
     pub fn new_lists(&self) -> impl Iterator<Item = &PrefixList> {
-        self.changes_to_new_resources().filter_map(|change| match change.list_op() {
-            Some(ListOp::Create(list)) => Some(&**list),
-            _ => None,
+        self.changes_to_new_resources().filter_map(|change| match change {
+            Change::List(ListChange { op: ListOp::Create(list), .. }) => Some(&**list),
+            Change::List(_) | Change::Rule(_) | Change::Group(_) | Change::Attachment(_) | Change::Acl(_) => None,
         })
     }
 
     pub fn moved_interfaces(&self) -> Vec<InterfaceId> {
-        self.changes().filter_map(Change::attachment).map(|change| change.interface.clone()).collect()
+        let moved = |change: &Change| match change {
+            Change::Attachment(change) => Some(change.interface.clone()),
+            Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Acl(_) => None,
+        };
+        self.changes().filter_map(moved).collect()
+    }
+
+    /// The denies that come or go. They make no access path, so a review shows and checks them apart.
+    pub fn acl_changes(&self) -> impl Iterator<Item = &AclChange> {
+        self.changes().filter_map(|change| match change {
+            Change::Acl(change) => Some(change),
+            Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) => None,
+        })
     }
 
     /// The snapshot with the staged groups and lists in it as EC2 will create them, so that they can be edited.

@@ -29,7 +29,7 @@ pub use change::{Change, Edit, EditId, Landed, Origin, Verb};
 pub use changeset::{Changeset, Delta};
 pub use compare::{Difference, compare, uncompared};
 pub use intent::{Among, Basis, Intent, RuleEdit, RuleRef, Staging, Undo};
-pub use kinds::{AclChange, AclOp, AttachmentChange, GroupOp, ListChange, ListOp, RuleOp};
+pub use kinds::{AclChange, AclOp, AttachmentChange, GroupChange, GroupOp, ListChange, ListOp, RuleChange, RuleOp};
 pub use merge::{Conflict, Merged, Side, merge};
 pub use own::{Lag, OwnWrite, OwnWrites};
 pub use plan::{Call, Fact, Plan, Receipt, Request};

@@ -6,7 +6,7 @@ use super::{Line, Tone, answers, line, name, plain};
 use crate::analysis::access::Cover;
 use crate::analysis::effect::{AccessChange, Connections, Shift};
 use crate::analysis::passage::Via;
-use crate::engine::{AclChange, Change};
+use crate::engine::AclChange;
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, Interface, ResourceId, Rule, RuleKey, Snapshot};
 use crate::rollout::Prepared;
@@ -146,7 +146,7 @@ pub fn of_deny(change: &AclChange, directions: &str) -> Line {
 /// The access that a plan's deny entries take away or give back. There is one line for each ACL and range, which
 /// covers both directions.
 pub fn of_denies(prepared: &Prepared, shift: Shift) -> Vec<(ResourceId, Line)> {
-    let acl_changes = prepared.merged.changeset.changes().filter_map(Change::acl_change);
+    let acl_changes = prepared.merged.changeset.acl_changes();
     let shift_of = |change: &AclChange| if change.adds() { Shift::Lost } else { Shift::Gained };
     let mut changes: Vec<_> = acl_changes.filter(|change| shift_of(change) == shift).collect();
     changes.sort_by_key(|change| (&change.acl, change.entry.net, change.entry.direction));
@@ -180,7 +180,7 @@ pub fn affected(prepared: &Prepared) -> Vec<Line> {
     interfaces.sort_by_key(|interface| &interface.id);
     interfaces.dedup_by(|a, b| a.id == b.id);
 
-    let acl_changes = prepared.merged.changeset.changes().filter_map(Change::acl_change);
+    let acl_changes = prepared.merged.changeset.acl_changes();
     let acls = acl_changes.filter_map(|change| snapshot.acl(&change.acl));
     let subnets: BTreeSet<_> = acls.flat_map(|acl| &acl.subnets).collect();
 

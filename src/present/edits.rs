@@ -7,7 +7,7 @@ use std::hash::Hash;
 use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
-use crate::engine::{AttachmentChange, Change, Changeset, Edit, GroupOp, ListOp, RuleOp, Verb};
+use crate::engine::{AttachmentChange, Change, Changeset, Edit, GroupOp, ListOp, RuleChange, RuleOp, Verb};
 use crate::model::text::{count, some_of};
 use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
 
@@ -220,10 +220,16 @@ pub fn entries_of(peer: &Peer, snapshot: &Snapshot) -> Option<String> {
 
 /// A change for JSON and CSV, where no colour can pick out a field: the whole old rule, and then what it becomes.
 pub fn summary(change: &Change, snapshot: &Snapshot) -> String {
-    match change.rule_op() {
-        Some((group, RuleOp::Update { before, after })) => update_summary(&before.rule, after, group, snapshot),
-        Some((group, RuleOp::Remove(before))) => format!("- {}", rule_text(&before.rule, group, snapshot)),
-        _ => change_at(change, snapshot, None).text(),
+    match change {
+        Change::Rule(RuleChange { group, op: RuleOp::Update { before, after } }) => {
+            update_summary(&before.rule, after, group, snapshot)
+        }
+        Change::Rule(RuleChange { group, op: RuleOp::Remove(before) }) => {
+            format!("- {}", rule_text(&before.rule, group, snapshot))
+        }
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => {
+            change_at(change, snapshot, None).text()
+        }
     }
 }
 
@@ -282,12 +288,14 @@ pub fn folded<T, K: Hash + Eq>(items: Vec<T>, key_and_resource: impl Fn(&T) -> (
 
 /// Drops a description that the change leaves as it is. Edits that differ only in that still count as the same.
 fn without_kept_description(change: &Change) -> Change {
-    match change.rule_op() {
-        Some((group, RuleOp::Update { before, after })) if before.rule.description == after.description => {
+    match change {
+        Change::Rule(RuleChange { group, op: RuleOp::Update { before, after } })
+            if before.rule.description == after.description =>
+        {
             let before = LiveRule { rule: before.rule.described(""), ..before.clone() };
             Change::of_rule(group, RuleOp::Update { before, after: after.described("") })
         }
-        _ => change.clone(),
+        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => change.clone(),
     }
 }
 
@@ -298,7 +306,7 @@ pub fn in_folds<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<Vec<&'
         let resource = edit.change.resource();
         let resource_name = snapshot.label_of(&resource).to_lowercase();
         let rule_key = edit.change.rule().map(|rule| &rule.key);
-        let list_entry = edit.change.list_op().and_then(ListOp::entry).map(|entry| entry.net);
+        let list_entry = edit.change.list_entry().map(|entry| entry.net);
         (resource_name, resource, rule_key, list_entry)
     });
 

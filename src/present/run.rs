@@ -88,8 +88,9 @@ pub fn report(run: &Run) -> Vec<Line> {
         ". What did not land is staged; apply again to finish"
     };
     lines.push(standing(run).and(Tone::Plain, advice));
-    let mut moves = run.steps.iter().flat_map(|step| &step.effects).filter_map(Change::attachment);
-    if run.is_complete() && run.hold.is_none() && moves.any(|moved| moved.is_exclusive) {
+    let mut effects = run.steps.iter().flat_map(|step| &step.effects);
+    let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
+    if run.is_complete() && run.hold.is_none() && isolates {
         lines.push(plain(format!("To release it: sgtui undo {}", run.id)));
     }
     lines

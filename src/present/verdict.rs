@@ -264,7 +264,7 @@ fn reminders(prepared: &Prepared) -> Vec<&'static str> {
     if blanks(prepared).any(|blank| blank.list().is_some()) {
         reminders.push("In the payloads, newlist-… is a blank for the ID that AWS gives the new list.");
     }
-    if changeset.changes().filter_map(Change::acl_change).any(AclChange::adds) {
+    if changeset.acl_changes().any(AclChange::adds) {
         reminders.push("A network ACL does not filter traffic that stays within one subnet.");
     }
     reminders

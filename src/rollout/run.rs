@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, Effect, Entry, Line, Outcome, Recorded, RunName, StopCause};
 use crate::engine::revert::Outlook;
-use crate::engine::{Binding, Change, Changeset, GroupOp, Landed, OwnWrites, RunCause, UnsentChanges};
+use crate::engine::{Binding, Change, Changeset, GroupChange, GroupOp, Landed, OwnWrites, RunCause, UnsentChanges};
 use crate::model::{Failure, FleetRunId, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
 /// What is known of one call.
@@ -440,11 +440,13 @@ impl Run {
     pub fn rules_made(&self) -> Vec<RuleId> {
         let mut made = Vec::new();
         for Landed { change, rule_id } in self.landed() {
-            if let Some((_, op)) = change.rule_op()
-                && op.arrival().is_some()
-            {
-                let modified = op.before().map(|before| before.id.clone());
-                made.extend(modified.or(rule_id));
+            match change {
+                Change::Rule(change) if change.op.arrival().is_some() => {
+                    let modified = change.op.before().map(|before| before.id.clone());
+                    made.extend(modified.or(rule_id));
+                }
+                // The rules that a new group comes with are in its binding.
+                Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => {}
             }
         }
         for binding in &self.bindings {
@@ -456,8 +458,12 @@ impl Run {
 
 /// Fills the blank of a new group or list with the ID that AWS gave it. A group comes with rules, which have blanks too.
 fn binding_for(creation: &Change, made: &str, rule_ids: Vec<Option<RuleId>>) -> Binding {
-    let Some(GroupOp::Create(group)) = creation.group_op() else {
-        return Binding::new(creation.resource(), &PrefixListId::new(made));
+    let group = match creation {
+        Change::Group(GroupChange { op: GroupOp::Create(group), .. }) => group,
+        // Of these, only a list can be created.
+        Change::List(_) | Change::Group(_) | Change::Rule(_) | Change::Attachment(_) | Change::Acl(_) => {
+            return Binding::new(creation.resource(), &PrefixListId::new(made));
+        }
     };
     let mut binding = Binding::new(&group.id, &GroupId::new(made));
     for (default_rule, id) in group.live_rules().iter().zip(rule_ids) {

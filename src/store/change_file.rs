@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, StoreError};
 use super::shapes::{EditShape, SiteShape};
-use crate::engine::{Changeset, Edit, ListOp, Proposal, ProposedPart};
+use crate::engine::{Change, Changeset, Edit, ListChange, ListOp, Proposal, ProposedPart};
 use crate::model::text::steers_terminal;
 use crate::model::{Problem, refuse};
 use crate::rollout::{Prepared, joint_digest};
@@ -55,7 +55,7 @@ fn with_reviewed_tokens(edits: &Changeset, payloads: &[String]) -> Changeset {
     let mut tokens = payloads.iter().filter_map(|body| client_token_in(body));
     let mut result = Changeset::default();
     for edit in edits.edits() {
-        let creates_a_list = matches!(edit.change.list_op(), Some(ListOp::Create(_)));
+        let creates_a_list = matches!(edit.change, Change::List(ListChange { op: ListOp::Create(_), .. }));
         if creates_a_list && let Some(token) = tokens.next() {
             result.push(edit.clone().with_client_token(token));
         } else {

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use super::declare::{Declaration, Mode, declare_or_refuse};
 use super::{Stager, groups};
+use crate::analysis::passage::AccessPart;
 use crate::engine::validate::check_unmanaged;
 use crate::engine::{AttachmentChange, Change, Origin, Wants};
 use crate::model::line::RuleLine;
@@ -109,9 +110,7 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     for (action, word) in attachments.chain(detachments) {
         let id = find_group_for(stager, interface, word)?;
         let label = stager.snapshot.group_label(&id).into_owned();
-        let caveat = stager.unless_kept(|change| {
-            change.attachment().is_some_and(|moved| moved.interface == interface.id && moved.moves(&id))
-        });
+        let caveat = unless_kept(stager, interface, &id);
         match action {
             AttachAction::Attach if stager.changeset.deletes(&id) => {
                 refuse!("{label} is staged to be deleted; discard that first")
@@ -142,7 +141,7 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
             stager.stage(change, Origin::Asked);
         } else if stager.changeset.of(&group).is_empty() {
             let name = interface_label(stager, &interface.id);
-            let caveat = stager.unless_kept(|change| change.resource() == (&interface.id).into());
+            let caveat = unless_kept(stager, interface, &group);
             stager.note(format!("{name} is isolated already{caveat}"));
         }
     }
@@ -198,4 +197,10 @@ fn isolation_group(
     let declaration = Declaration { group: id.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
     declare_or_refuse(stager, &declaration)?;
     Ok(id)
+}
+
+/// The end of a note about a group on an interface, if a run that is not yet kept attached or detached that group.
+fn unless_kept(stager: &Stager, interface: &Interface, group: &GroupId) -> String {
+    let attachment = AccessPart::Attachment { interface: interface.id.clone(), group: group.clone() };
+    stager.unless_kept(|part| *part == attachment)
 }

@@ -6,6 +6,7 @@ use ipnet::IpNet;
 
 use super::Stager;
 use super::groups::find_vpc;
+use crate::analysis::passage::AccessPart;
 use crate::analysis::quota;
 use crate::engine::validate::acl_overflow;
 use crate::engine::{AclChange, AclOp, Change, Edit, Origin};
@@ -29,7 +30,7 @@ fn editable_acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Pro
         refuse!("the network ACLs are unknown: {}", stager.snapshot.acls.failure().unwrap_or("they were not read"));
     }
     let vpc = vpc.map(|word| find_vpc(&stager.snapshot, Some(word))).transpose()?;
-    let acl_edits = stager.changeset.only(|edit| edit.change.acl_change().is_some());
+    let acl_edits = stager.changeset.only(|edit| matches!(edit.change, Change::Acl(_)));
     let projected = acl_edits.projected(&stager.snapshot);
 
     let is_foreign = |acl: &Acl| match (&acl.owner, stager.account()) {
@@ -53,7 +54,7 @@ fn editable_acls(stager: &mut Stager, vpc: Option<&str>) -> Result<Vec<Acl>, Pro
 
 /// Stages the change to an entry. If the opposite change is staged, the two cancel out.
 fn stage(stager: &mut Stager, acl: &Acl, entry: AclEntry, op: AclOp) {
-    let is_of_same_entry = |edit: &Edit| edit.change.acl_change().is_some_and(|other| other.entry == entry);
+    let is_of_same_entry = |edit: &Edit| matches!(&edit.change, Change::Acl(other) if other.entry == entry);
     let opposite = stager.changeset.take(&acl.id, is_of_same_entry);
     if opposite.is_none() {
         stager.stage(Change::Acl(AclChange { acl: acl.id.clone(), entry, op }), Origin::Asked);
@@ -83,9 +84,8 @@ fn block_in(stager: &mut Stager, mut acl: Acl, net: IpNet) -> Result<(), Problem
     for direction in Direction::BOTH {
         // A wider block does not stand in for this one, since it may be lifted first.
         if let Some(existing) = acl.blocks_of(direction, net).find(|entry| entry.net == net) {
-            let caveat = stager.unless_kept(|change| {
-                change.acl_change().is_some_and(|made| made.acl == acl.id && made.entry == *existing)
-            });
+            let deny = AccessPart::Deny { acl: acl.id.clone(), direction, net };
+            let caveat = stager.unless_kept(|part| *part == deny);
             stager.note(format!("{}: {net} is blocked already, by {existing}{caveat}", acl.id));
             continue;
         }
@@ -135,7 +135,8 @@ pub fn unblock(stager: &mut Stager, net: IpNet, vpc: Option<&str>) -> Result<(),
         Some(wider) if is_unchanged => refuse!("{net} is blocked only as a part of {wider}; unblock that range"),
         Some(wider) => stager.note(format!("{net} stays blocked, as a part of {wider}")),
         None if is_unchanged => {
-            let caveat = stager.unless_kept(|change| change.acl_change().is_some_and(|made| made.entry.net == net));
+            let caveat =
+                stager.unless_kept(|part| matches!(part, AccessPart::Deny { net: denied, .. } if *denied == net));
             stager.note(format!("{net} is not blocked{caveat}. {}", describe_blocked_ranges(&acls)));
         }
         None => {}

@@ -2,7 +2,7 @@
 
 use super::Stager;
 use crate::engine::kinds::creation;
-use crate::engine::{Change, Edit, GroupOp, Verb, validate};
+use crate::engine::{Change, Edit, GroupChange, GroupOp, Verb, validate};
 use crate::model::text::{check_aws_text, count, some_of};
 use crate::model::{Group, GroupId, Problem, Snapshot, Tags, VpcId, refuse};
 
@@ -114,9 +114,12 @@ pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
 /// Applies `KEY=VALUE` and `KEY-` edits to a group's tags.
 pub fn tag(stager: &mut Stager, id: &GroupId, edits: &[String]) -> Result<(), Problem> {
     let live = stager.check_editable(id)?.tags.clone();
-    let earlier = stager.changeset.take(id, |edit| matches!(edit.change.group_op(), Some(GroupOp::Tag { .. })));
-    let (before, after) = match earlier.as_ref().and_then(|edit| edit.change.group_op()) {
-        Some(GroupOp::Tag { before, after }) => (before.clone(), after.edited_by(edits)?),
+    let is_retagging = |edit: &Edit| matches!(edit.change, Change::Group(GroupChange { op: GroupOp::Tag { .. }, .. }));
+    let earlier = stager.changeset.take(id, is_retagging).map(|edit| edit.change);
+    let (before, after) = match earlier {
+        Some(Change::Group(GroupChange { op: GroupOp::Tag { before, after }, .. })) => {
+            (before, after.edited_by(edits)?)
+        }
         _ => (live.clone(), live.edited_by(edits)?),
     };
     if before != after {

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Stager;
 use crate::analysis::access::{Access, Remainder};
+use crate::analysis::passage::AccessPart;
 use crate::engine::{Change, RowRef, RuleEdit};
 use crate::model::line::RuleLine;
 use crate::model::{GroupId, Problem, Rule, RuleKey, refuse};
@@ -99,6 +100,6 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
 }
 
 fn removes_rule(change: &Change, id: &GroupId, key: &RuleKey) -> bool {
-    let Some((group, op)) = change.rule_op() else { return false };
-    group == id && op.departure().is_some_and(|gone| gone.rule.key == *key)
+    let is_it = |part: &AccessPart| matches!(part, AccessPart::Rule { group, rule } if group == id && rule.key == *key);
+    change.parts_removed().iter().any(is_it)
 }

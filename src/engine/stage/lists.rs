@@ -7,9 +7,10 @@ use ipnet::IpNet;
 use super::Stager;
 use super::bulk::OldPeer;
 use super::follow::source_of;
+use crate::analysis::passage::AccessPart;
 use crate::engine::kinds::list_creation;
 use crate::engine::validate::list_holders;
-use crate::engine::{Change, Edit, ListOp, Origin, Wants};
+use crate::engine::{Change, Edit, ListChange, ListOp, Origin, Wants};
 use crate::model::text::{count, some_of, steers_terminal};
 use crate::model::{Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
 
@@ -130,10 +131,8 @@ fn create(
 
 /// The end of a note about an entry, if a run that is not yet kept added or removed that entry.
 fn unless_kept(stager: &Stager, list: &PrefixList, net: IpNet) -> String {
-    stager.unless_kept(|change| {
-        change.resource().list() == Some(&list.id)
-            && change.list_op().and_then(ListOp::entry).is_some_and(|entry| entry.net == net)
-    })
+    let entry = AccessPart::Entry { list: list.id.clone(), net };
+    stager.unless_kept(|part| *part == entry)
 }
 
 fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<(), Problem> {
@@ -194,7 +193,7 @@ pub(super) fn change_entries(
     id: &PrefixListId,
     ops: Vec<(ListOp, Origin)>,
 ) -> Result<(), Problem> {
-    let net_of = |edit: &Edit| Some(edit.change.list_op()?.entry()?.net);
+    let net_of = |edit: &Edit| edit.change.list_entry().map(|entry| entry.net);
     let staged: HashSet<IpNet> = stager.changeset.of(id).iter().filter_map(net_of).collect();
     for (op, origin) in ops {
         match op.entry() {
@@ -208,7 +207,7 @@ pub(super) fn change_entries(
 }
 
 fn is_resize(edit: &Edit) -> bool {
-    matches!(edit.change.list_op(), Some(ListOp::Resize { .. }))
+    matches!(edit.change, Change::List(ListChange { op: ListOp::Resize { .. }, .. }))
 }
 
 fn resize_to_fit(stager: &mut Stager, id: &PrefixListId) -> Result<(), Problem> {
@@ -260,7 +259,7 @@ pub fn replace(
     old_peer: OldPeer,
     in_lists: &InLists,
 ) -> Result<(), Problem> {
-    let list_edits = stager.changeset.only(|edit| edit.change.list_op().is_some());
+    let list_edits = stager.changeset.only(|edit| matches!(edit.change, Change::List(_)));
     let projected = list_edits.projected(&stager.snapshot);
     for list in projected.lists() {
         let Some(entry) = list.entry(&old) else { continue };

@@ -27,6 +27,7 @@ use jiff::Timestamp;
 use super::{Basis, Change, Changeset, Edit, Origin, Row, RowId, RuleOp, rows};
 use crate::analysis::Policy;
 use crate::analysis::access::Doubt;
+use crate::analysis::passage::AccessPart;
 use crate::model::line::Names;
 use crate::model::text::check_aws_text;
 use crate::model::{
@@ -77,8 +78,9 @@ impl<'a> Stager<'a> {
         self.notes.push(note);
     }
 
-    /// The end of such a note, if the state that it reports was made by a run that is not yet kept. Otherwise empty.
-    fn unless_kept(&self, is_cause: impl Fn(&Change) -> bool) -> String {
+    /// The end of such a note, if a run that is not yet kept added or removed what it is about. Otherwise empty.
+    fn unless_kept(&self, is_meant: impl Fn(&AccessPart) -> bool) -> String {
+        let is_cause = |change: &Change| change.parts_added().iter().chain(&change.parts_removed()).any(&is_meant);
         let run = self.basis.own.waiting.iter().rfind(|(_, change)| is_cause(change));
         match run {
             Some((run, _)) => format!(", but only if run {run} is kept"),
@@ -398,8 +400,10 @@ impl<'a> Stager<'a> {
 
 /// Whether the edit removes the live rule with this identity, or gives it another.
 fn vacates(edit: &Edit, key: &RuleKey) -> bool {
-    let old = edit.change.rule_op().and_then(|(_, op)| op.departure());
-    old.is_some_and(|old| old.rule.key == *key)
+    match &edit.change {
+        Change::Rule(change) => change.op.departure().is_some_and(|old| old.rule.key == *key),
+        Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => false,
+    }
 }
 
 /// `wanted`, taking the place of the live rule with its identity: tags are kept, and so is being permanent.

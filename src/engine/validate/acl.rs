@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::Checks;
 use crate::analysis::{Severity, exposure, quota};
-use crate::engine::{AclChange, Change, Edit};
+use crate::engine::AclChange;
 use crate::model::text::some_of;
 use crate::model::{Acl, AclEntry, AclId, Family, Rule};
 
@@ -18,21 +18,14 @@ pub fn acl_overflow(acl: &Acl, new: &AclEntry, limit: usize) -> Option<String> {
         .then(|| format!("the ACL is full: it takes {limit} {direction} entries; remove one, or raise the quota"))
 }
 
-/// Those of the edits that add a deny.
-pub(super) fn denies_added<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> impl Iterator<Item = &'a AclChange> {
-    edits.into_iter().filter_map(|edit| match &edit.change {
-        Change::Acl(change) => change.adds().then_some(change),
-        Change::Rule(_) | Change::Group(_) | Change::List(_) | Change::Attachment(_) => None,
-    })
-}
-
 impl Checks<'_> {
-    pub(super) fn acl(&mut self, id: &AclId, edits: &[Edit]) {
+    pub(super) fn acl(&mut self, id: &AclId) {
         let Some((before, after)) = self.snapshot.acl(id).zip(self.projected.acl(id)) else {
             return self.report(Severity::Error, "not-loaded", id, None, "the ACL has not been read; refresh");
         };
         self.owner(id.into(), before.owner.as_ref(), "foreign-acl", "ACL");
-        let added: Vec<&AclChange> = denies_added(edits).collect();
+        let added: Vec<&AclChange> =
+            self.changeset.acl_changes().filter(|change| change.acl == *id && change.adds()).collect();
         let limit = quota::acl_limit(before, self.snapshot);
         if let Some(message) = added.iter().find_map(|change| acl_overflow(after, &change.entry, limit)) {
             self.report(Severity::Error, "acl-full", id, None, message);

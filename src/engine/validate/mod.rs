@@ -90,7 +90,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
             ResourceId::Group(id) => checks.group(id, edits),
             ResourceId::List(id) => checks.list(id, edits),
             ResourceId::Interface(id) => checks.attachment(id, edits),
-            ResourceId::Acl(id) => checks.acl(id, edits),
+            ResourceId::Acl(id) => checks.acl(id),
         }
     }
     checks.order_of_calls(&plan);

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::acl::denies_added;
 use super::{Checks, GroupEffect};
 use crate::analysis::Severity;
 use crate::analysis::effect::{AccessChange, Shift};
@@ -48,8 +47,8 @@ impl Checks<'_> {
 
     fn replay(&mut self, losses: &[Loss]) -> Option<Replayed> {
         let policy = self.policy;
-        let blocks: BTreeSet<_> =
-            denies_added(self.changeset.edits()).map(|deny| (&deny.acl, deny.entry.net)).collect();
+        let denies = self.changeset.acl_changes().filter(|change| change.adds());
+        let blocks: BTreeSet<_> = denies.map(|deny| (&deny.acl, deny.entry.net)).collect();
         match &policy.evidence {
             Known::Unread => return None,
             Known::Read(evidence) if losses.is_empty() && blocks.is_empty() => {

@@ -251,7 +251,7 @@ impl Plan {
             .iter()
             .flat_map(|effect| effect.changes.iter().map(|change| Effect::new(change, effect, snapshot)));
         let window = assessment.replayed.as_ref().and_then(|replayed| replayed.window);
-        let denies = prepared.merged.changeset.changes().filter_map(engine::Change::acl_change);
+        let denies = prepared.merged.changeset.acl_changes();
         Self {
             digest: prepared.digest(),
             changes: edits(prepared.merged.changeset.edits(), snapshot),
