@@ -8,7 +8,7 @@ use aws_types::request_id::RequestId;
 
 use super::guard::Purpose;
 use super::{Aws, Permit, convert};
-use crate::engine::{Call, Change, GroupOp, ListOp, Receipt, Request};
+use crate::engine::{AclChange, Call, Change, GroupChange, GroupOp, ListChange, ListOp, Receipt, Request, Verb};
 use crate::model::{
     AwsError, Direction, ErrorKind, Family, GroupId, ListEntry, LiveRule, Peer, PrefixListId, ResourceId, Rule, RuleId,
     Tags,
@@ -70,7 +70,9 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
     let rewrites = || call.effects.iter().filter_map(|effect| effect.before().zip(effect.after()));
     match call.request {
         Request::CreateGroup => {
-            let Some(GroupOp::Create(new)) = first.group_op() else { return Err(unbuildable(call)) };
+            let Change::Group(GroupChange { op: GroupOp::Create(new), .. }) = first else {
+                return Err(unbuildable(call));
+            };
             send!(
                 ec2.create_security_group()
                     .group_name(&new.name)
@@ -124,7 +126,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
         }
         Request::DeleteGroup => send!(ec2.delete_security_group().group_id(resource.as_str())),
         Request::CreateList { token } => {
-            let Some(ListOp::Create(new)) = first.list_op() else { return Err(unbuildable(call)) };
+            let Change::List(ListChange { op: ListOp::Create(new), .. }) = first else { return Err(unbuildable(call)) };
             send!(
                 ec2.create_managed_prefix_list()
                     .prefix_list_name(&new.name)
@@ -137,24 +139,28 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             )
         }
         Request::ModifyEntries { version } => {
-            let ops = || call.effects.iter().filter_map(Change::list_op);
+            let entries =
+                |verb| call.effects.iter().filter(move |effect| effect.verb() == verb).filter_map(Change::list_entry);
             let old_entry =
                 |entry: &ListEntry| sdk::RemovePrefixListEntry::builder().cidr(entry.net.to_string()).build();
             send!(
                 ec2.modify_managed_prefix_list()
                     .prefix_list_id(resource.as_str())
                     .current_version(version)
-                    .set_add_entries(unless_empty(ops().filter_map(ListOp::added).map(new_entry)))
-                    .set_remove_entries(unless_empty(ops().filter_map(ListOp::removed).map(old_entry)))
+                    .set_add_entries(unless_empty(entries(Verb::Add).map(new_entry)))
+                    .set_remove_entries(unless_empty(entries(Verb::Remove).map(old_entry)))
             )
         }
         Request::ResizeList => {
-            let Some(ListOp::Resize { after, .. }) = first.list_op() else { return Err(unbuildable(call)) };
+            let Change::List(ListChange { op: ListOp::Resize { after, .. }, .. }) = first else {
+                return Err(unbuildable(call));
+            };
             send!(ec2.modify_managed_prefix_list().prefix_list_id(resource.as_str()).max_entries(after.cast_signed()))
         }
         Request::DeleteList => send!(ec2.delete_managed_prefix_list().prefix_list_id(resource.as_str())),
         Request::SetGroups => {
-            let groups = first.attachment().ok_or_else(|| unbuildable(call))?.after.iter().map(ToString::to_string);
+            let Change::Attachment(change) = first else { return Err(unbuildable(call)) };
+            let groups = change.after.iter().map(ToString::to_string);
             send!(
                 ec2.modify_network_interface_attribute()
                     .network_interface_id(resource.as_str())
@@ -162,8 +168,10 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             )
         }
         Request::CreateAclEntry => {
-            let change = first.acl_change().filter(|change| change.entry.is_block());
-            let entry = &change.ok_or_else(|| unbuildable(call))?.entry;
+            let Change::Acl(AclChange { entry, .. }) = first else { return Err(unbuildable(call)) };
+            if !entry.is_block() {
+                return Err(unbuildable(call));
+            }
             let cidr = |family| (Family::of(&entry.net) == family).then(|| entry.net.to_string());
             send!(
                 ec2.create_network_acl_entry()
@@ -177,7 +185,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
             )
         }
         Request::DeleteAclEntry => {
-            let entry = &first.acl_change().ok_or_else(|| unbuildable(call))?.entry;
+            let Change::Acl(AclChange { entry, .. }) = first else { return Err(unbuildable(call)) };
             send!(
                 ec2.delete_network_acl_entry()
                     .network_acl_id(resource.as_str())

@@ -118,26 +118,6 @@ impl Change {
         self.kind().builds_on(other) || other.kind().builds_on(self)
     }
 
-    pub fn rule_op(&self) -> Option<(&GroupId, &RuleOp)> {
-        if let Self::Rule(RuleChange { group, op }) = self { Some((group, op)) } else { None }
-    }
-
-    pub fn group_op(&self) -> Option<&GroupOp> {
-        if let Self::Group(change) = self { Some(&change.op) } else { None }
-    }
-
-    pub fn list_op(&self) -> Option<&ListOp> {
-        if let Self::List(change) = self { Some(&change.op) } else { None }
-    }
-
-    pub fn attachment(&self) -> Option<&AttachmentChange> {
-        if let Self::Attachment(change) = self { Some(change) } else { None }
-    }
-
-    pub fn acl_change(&self) -> Option<&AclChange> {
-        if let Self::Acl(change) = self { Some(change) } else { None }
-    }
-
     pub fn before(&self) -> Option<&LiveRule> {
         match self {
             Self::Rule(change) => change.op.before(),

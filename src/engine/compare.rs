@@ -127,7 +127,7 @@ fn own_lists_only_in<'a>(one: &'a Snapshot, other: &Snapshot) -> Vec<&'a PrefixL
 /// Interfaces come and go with their instances, and services see to their own.
 fn compare_attachments(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     let own = new.all_interfaces().iter().filter(|is| is.managed_through().is_none());
-    own.filter_map(|is| AttachmentChange::between(&is.id, &old.interface(&is.id)?.groups, &is.groups, false)).collect()
+    own.filter_map(|is| AttachmentChange::between(&is.id, &old.interface(&is.id)?.groups, &is.groups)).collect()
 }
 
 /// Of an ACL's entries, only the sort that `block` makes.

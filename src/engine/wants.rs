@@ -71,8 +71,14 @@ impl Wants {
     }
 
     /// Only the rules tell which addresses beyond the VPCs are in use.
-    pub fn to_block(adds: bool) -> Self {
-        let mut wants = if adds { Self::rules().with(Dataset::NAMES) } else { Self::default() };
+    pub fn to_block() -> Self {
+        let mut wants = Self::rules().with(Dataset::NAMES);
+        wants.add(Self::to_unblock());
+        wants
+    }
+
+    pub fn to_unblock() -> Self {
+        let mut wants = Self::default();
         wants.need(Dataset::Acls);
         wants.with([Dataset::Vpcs, Dataset::AclQuota])
     }

@@ -85,7 +85,7 @@ impl Kind for AclChange {
     }
 
     fn want(&self, wants: &mut Wants) {
-        wants.add(Wants::to_block(self.adds()));
+        wants.add(if self.adds() { Wants::to_block() } else { Wants::to_unblock() });
     }
 
     fn want_seen(&self, wants: &mut Wants) {

@@ -25,16 +25,26 @@ impl AttachmentChange {
     /// The change from one set of groups to another, if they differ.
     pub fn between<'a>(
         interface: &InterfaceId,
-        before: &'a [GroupId],
+        before: &[GroupId],
         after: impl IntoIterator<Item = &'a GroupId>,
-        is_exclusive: bool,
     ) -> Option<Change> {
-        let before = sorted(before);
-        let after = sorted(after);
-        if before == after {
-            return None;
-        }
-        Some(Change::Attachment(Self { interface: interface.clone(), before, after, is_exclusive }))
+        Self { interface: interface.clone(), before: sorted(before), after: sorted(after), is_exclusive: false }
+            .unless_empty()
+    }
+
+    /// The change that leaves the interface with this group and no other, unless it is so already.
+    pub fn to_only(interface: &InterfaceId, before: &[GroupId], group: &GroupId) -> Option<Change> {
+        Self { interface: interface.clone(), before: sorted(before), after: vec![group.clone()], is_exclusive: true }
+            .unless_empty()
+    }
+
+    /// The same change between other sets of groups, if they differ.
+    fn revised<'a>(&self, before: &[GroupId], after: impl IntoIterator<Item = &'a GroupId>) -> Option<Change> {
+        Self { before: sorted(before), after: sorted(after), ..self.clone() }.unless_empty()
+    }
+
+    fn unless_empty(self) -> Option<Change> {
+        (self.before != self.after).then_some(Change::Attachment(self))
     }
 
     pub fn attached(&self) -> impl Iterator<Item = &GroupId> {
@@ -118,7 +128,7 @@ impl Kind for AttachmentChange {
                 Outcome::Keep(Change::Attachment(self.clone()))
             };
         };
-        let towards = |groups: Vec<&GroupId>| Self::between(&self.interface, live, groups, self.is_exclusive);
+        let towards = |groups: Vec<&GroupId>| self.revised(live, groups);
         let wanted = self.applied_to(live);
         let existing: Vec<&GroupId> =
             wanted.iter().copied().filter(|id| live.contains(id) || !snapshot.lacks(id)).collect();
@@ -188,11 +198,11 @@ impl Kind for AttachmentChange {
     fn left_after(&self, landed: &Change) -> Left {
         let Some(landed) = landed.attachment() else { return Left::All };
         let before: Vec<GroupId> = landed.applied_to(&self.before).into_iter().cloned().collect();
-        Self::between(&self.interface, &before, self.applied_to(&before), self.is_exclusive).into()
+        self.revised(&before, self.applied_to(&before)).into()
     }
 
     fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
-        reversal.push(Self::between(&self.interface, &self.after, &self.before, false));
+        reversal.push(Self::between(&self.interface, &self.after, &self.before));
     }
 
     /// The order stays, since a reviewed body lists the groups in it.
@@ -203,7 +213,7 @@ impl Kind for AttachmentChange {
     }
 
     fn without_withdrawal(&self) -> Option<Change> {
-        Self::between(&self.interface, &self.before, self.before.iter().chain(&self.after), false)
+        Self::between(&self.interface, &self.before, self.before.iter().chain(&self.after))
     }
 
     fn starts_from(&self, read: &Snapshot) -> bool {

@@ -21,7 +21,7 @@ use super::reversal::Reversal;
 use super::{Binding, Change, Changeset, Edit, Plan, Receipt, Verb, Wants};
 use crate::analysis::Policy;
 use crate::analysis::passage::AccessPart;
-use crate::model::{Direction, ResourceId, RuleId, RuleKey, Snapshot};
+use crate::model::{Direction, GroupId, ResourceId, RuleId, RuleKey, Snapshot};
 
 /// What is left of an edit after one of its run's calls.
 pub enum Left {
@@ -130,6 +130,30 @@ impl Change {
     /// See [`Kind::parts_removed`].
     pub fn parts_removed(&self) -> Vec<AccessPart> {
         self.kind().parts_removed()
+    }
+}
+
+// With these a kind finds its own changes. Other code matches on `Change`, so that the compiler points it out when a
+// kind is added.
+impl Change {
+    pub fn rule_op(&self) -> Option<(&GroupId, &RuleOp)> {
+        if let Self::Rule(RuleChange { group, op }) = self { Some((group, op)) } else { None }
+    }
+
+    pub fn group_op(&self) -> Option<&GroupOp> {
+        if let Self::Group(change) = self { Some(&change.op) } else { None }
+    }
+
+    pub fn list_op(&self) -> Option<&ListOp> {
+        if let Self::List(change) = self { Some(&change.op) } else { None }
+    }
+
+    fn attachment(&self) -> Option<&AttachmentChange> {
+        if let Self::Attachment(change) = self { Some(change) } else { None }
+    }
+
+    fn acl_change(&self) -> Option<&AclChange> {
+        if let Self::Acl(change) = self { Some(change) } else { None }
     }
 }
 

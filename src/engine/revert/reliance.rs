@@ -260,7 +260,7 @@ fn put_back(part: &AccessPart, state: &mut Snapshot) {
         AccessPart::Attachment { interface, group } => {
             let Some(live) = state.interface(interface) else { return };
             let with_group = live.groups.iter().chain([group]);
-            if let Some(attach) = AttachmentChange::between(interface, &live.groups, with_group, false) {
+            if let Some(attach) = AttachmentChange::between(interface, &live.groups, with_group) {
                 attach.kind().land(None, state);
             }
         }

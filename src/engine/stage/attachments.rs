@@ -125,7 +125,7 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
     if after.is_empty() {
         refuse!("{name} must keep one group; attach another in its place, or isolate it");
     }
-    if let Some(change) = AttachmentChange::between(&interface.id, &before, &after, false) {
+    if let Some(change) = AttachmentChange::between(&interface.id, &before, &after) {
         stager.stage(change, Origin::Asked);
     }
     Ok(())
@@ -137,7 +137,7 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
     for interface in &interfaces {
         let group = isolation_group(stager, interface, &interfaces, allowed)?;
         let before = unstage(stager, interface).before;
-        if let Some(change) = AttachmentChange::between(&interface.id, &before, [&group], true) {
+        if let Some(change) = AttachmentChange::to_only(&interface.id, &before, &group) {
             stager.stage(change, Origin::Asked);
         } else if stager.changeset.of(&group).is_empty() {
             let name = interface_label(stager, &interface.id);

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use crate::analysis::flows::ages::{Changes, Subject};
 use crate::analysis::flows::hours::{DAY, HOUR, second_of};
 use crate::analysis::flows::instant;
-use crate::engine::{Change, ListOp, Wants};
+use crate::analysis::passage::AccessPart;
+use crate::engine::{Change, Wants};
 use crate::model::{AwsError, Dataset, Failure, GroupId, PrefixListId, Snapshot};
 use crate::store::flows::Loader;
 use crate::store::trail_event;
@@ -155,19 +156,12 @@ fn note_journals(workspace: &Workspace, changes: &mut Changes) {
 }
 
 fn note_change(change: &Change, second: u32, changes: &mut Changes) {
-    if let Some((group, op)) = change.rule_op()
-        && let Some(rule) = op.arrival()
-    {
-        changes.note(Subject::rule(group, &rule.key), second);
-    }
-    if let Some(list) = change.resource().list()
-        && change.list_op().and_then(ListOp::added).is_some()
-    {
-        changes.note_list(list, second);
-    }
-    if let Some(attachment) = change.attachment() {
-        for group in attachment.attached() {
-            changes.note(Subject::attachment(&attachment.interface, group), second);
+    for part in change.parts_added() {
+        match &part {
+            AccessPart::Rule { group, rule } => changes.note(Subject::rule(group, &rule.key), second),
+            AccessPart::Entry { list, .. } => changes.note_list(list, second),
+            AccessPart::Attachment { interface, group } => changes.note(Subject::attachment(interface, group), second),
+            AccessPart::Deny { .. } => {}
         }
     }
 }
