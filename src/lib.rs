@@ -7,6 +7,7 @@ mod analysis;
 mod aws;
 mod cli;
 mod clock;
+mod commands;
 mod demo;
 mod engine;
 mod model;
@@ -18,7 +19,6 @@ mod store;
 mod testing;
 mod threads;
 mod tui;
-mod verbs;
 mod workflow;
 
 pub use cli::run;

@@ -1,67 +1,44 @@
-//! `apply`, which `--apply` on a staging command ends in too: show, ask, send, report.
+//! Sending a plan from a shell: show it, ask, send it, and report. `apply` and every `--apply` end here.
 
-use clap::Args;
-
-use super::args::{ConsentFlags, Format};
 use super::attend::attend;
-use super::plan::{self, Which};
-use super::prompt::Prompt;
-use super::sites::Sites;
-use super::{Context, Exit, Outcome};
+use super::output::Output;
+use super::prompt::{Agreement, Prompt};
+use super::shell::Shell;
 use crate::analysis::Severity;
-use crate::engine::Intent;
+use crate::commands::run::apply::ConsentFlags;
+use crate::commands::run::confirm::ConfirmArgs;
+use crate::commands::{CommandResult, Exit, Format};
 use crate::model::Failure;
 use crate::present::payload::View;
-use crate::present::{self, Tone, json, plain, review, verdict};
-use crate::rollout::{Applied, Consent, Decision, Prepared, Run};
-use crate::workflow;
-
-#[derive(Debug, Args)]
-pub struct ApplyArgs {
-    #[command(flatten)]
-    pub which: Which,
-    #[command(flatten)]
-    pub consent: ConsentFlags,
-}
-
-impl ApplyArgs {
-    /// A change file's digest holds through every round, unless another is expected.
-    pub fn flags_for(&self, files: Option<&Intent>) -> Result<ConsentFlags, Failure> {
-        let mut flags = self.consent.clone();
-        if let Some(Intent::Adopt(proposal)) = files {
-            if flags.expect.is_some() && proposal.has_unchecked_text {
-                return Err(Failure::refused(
-                    "this change file has a summary that --expect cannot check. Read the real review with \
-                     sgtui plan -f FILE --out NEW, and then apply NEW",
-                ));
-            }
-            flags.expect.get_or_insert_with(|| proposal.digest.clone());
-        }
-        Ok(flags)
-    }
-}
-
-pub async fn run(context: &Context, args: ApplyArgs) -> Outcome {
-    let files = args.which.files()?;
-    let flags = args.flags_for(files.as_ref())?;
-    review_and_apply(context, args.which.prepare(context, files, flags.confirm).await?, &flags).await
-}
+use crate::present::verdict::Part;
+use crate::present::{self, Tone, fleet_run, json, line, plain, review};
+use crate::rollout::{Consent, FleetRun};
+use crate::workflow::Link;
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan, FleetVerdict, RunStatus};
 
 /// Others may keep getting there first, and nobody may be watching.
-pub const MOST_ROUNDS: usize = 6;
+const MOST_ROUNDS: usize = 6;
 
-pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &ConsentFlags) -> Outcome {
-    let plan = (context.out.format == Format::Json).then(|| json::Plan::new(&prepared));
+pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFlags) -> CommandResult {
+    let out = &shell.out;
+    let first_plan = (out.format == Format::Json).then(|| json::AnyPlan::new(&plan));
     let mut runs = Vec::new();
-    let outcome = rounds(context, prepared, flags, &mut runs).await;
-    if let Some(plan) = plan {
-        let out = if runs.is_empty() { context.out.clone() } else { context.out.detached() };
-        out.json(|| json::Applied { plan, runs: runs.iter().map(json::Run::new).collect() });
+    let missed = plan.missed.clone();
+    let mut outcome = rounds(shell, plan, flags, &mut runs).await;
+    if !missed.is_empty() {
+        out.notes(present::fleet::missed(&missed, "changed"));
+        outcome = outcome.and(Ok(Exit::Failed));
+    }
+    if let Some(first_plan) = first_plan {
+        let out = if runs.is_empty() { out.clone() } else { out.detached() };
+        out.json(|| first_plan.applied(&runs));
     }
     match outcome {
         Ok(Exit::Done) => Ok(Exit::Done),
-        _ if runs.iter().any(Run::may_have_changed_anything) => {
-            outcome.err().inspect(|failure| context.out.error(&failure.message));
+        outcome if runs.iter().any(FleetRun::may_have_changed_anything) => {
+            if let Err(failure) = outcome {
+                out.failure(&failure);
+            }
             Ok(Exit::Incomplete)
         }
         outcome => outcome,
@@ -69,97 +46,107 @@ pub async fn review_and_apply(context: &Context, prepared: Prepared, flags: &Con
 }
 
 /// A review and its run, and another review for as long as something changed meanwhile.
-async fn rounds(context: &Context, mut prepared: Prepared, flags: &ConsentFlags, runs: &mut Vec<Run>) -> Outcome {
-    let session = &context.session;
-    let out = context.out.detached();
+async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: &mut Vec<FleetRun>) -> CommandResult {
+    let out = shell.out.detached();
     let mut prompt = Prompt::new()?;
     for _ in 0..MOST_ROUNDS {
-        let was_seen = plan::show(context, &prepared, View::Body);
-        prepared.check(flags.expect.as_deref())?;
-        if prepared.payloads.is_empty() {
-            session.workspace().await?.unstage_obsolete(&prepared)?;
+        out.notes(fleet_run::preface(&plan));
+        shell.out.review(fleet_run::review(&plan, View::Body, shell.sites.now()));
+        plan.check(flags.expect.as_deref())?;
+        let scope = plan.spread.into();
+        if !plan.has_calls() {
+            // The request may still make staged edits obsolete.
+            fleet::apply(plan, Consent::default(), scope, Link::new().0).await?;
+            return Ok(Exit::Done);
         }
-        if prepared.payloads.is_empty() || !was_seen {
-            return Ok(if prepared.payloads.is_empty() { Exit::Done } else { Exit::Failed });
+        if !shell.out.is_intact() {
+            return Ok(Exit::Failed);
         }
-        session.workspace().await?.write_access()?;
-        let consent = consent(context, &prepared, flags, &mut prompt).await?;
-        let approved = prepared.approve(consent)?;
-        let (applied, has_quit) =
-            attend(Sites::One(context), &mut prompt, |link| workflow::apply(session, approved, link)).await;
-        match applied? {
-            Applied::Ran(report, verdict) => {
-                if let Some(told) = verdict.as_deref().map(present::run::verdict) {
-                    told.map_or_else(|message| out.error(&message), |lines| out.prose(lines));
-                }
-                let run = verdict.map_or_else(|| report.run.clone(), |verdict| verdict.run);
-                let is_done = run.is_complete() && (run.hold.is_none() || run.decision() == Some(Decision::Kept));
-                runs.push(run);
-                return Ok(if is_done { Exit::Done } else { Exit::Failed });
+        plan.check_writable()?;
+        let consent = ask(&plan, flags, &mut prompt, &out).await?;
+        let attended = attend(shell, &mut prompt, |link| fleet::apply(plan, consent, scope, link)).await;
+
+        match attended.result? {
+            FleetApplied::NothingToDo => return Ok(Exit::Done),
+            FleetApplied::Ran(ending) => {
+                let exit = report(&ending, &out);
+                runs.push(ending.run);
+                return Ok(exit);
             }
-            Applied::NeedsReview(current, overtaken) => {
+            FleetApplied::NeedsReview(current, overtaken) => {
                 let overtaken = overtaken.map(|report| report.run.clone());
                 let why = present::run::review_again(overtaken.as_ref());
-                runs.extend(overtaken);
-                out.note(why.and(Tone::Warning, if has_quit { "" } else { " The plan is now:" }));
-                if has_quit {
+                if let (Some(run), Some((member, _))) = (overtaken, current.only_site()) {
+                    runs.push(FleetRun::of_site(member.name.clone(), run));
+                }
+                if attended.has_quit {
+                    out.note(why);
                     return Ok(Exit::Failed);
                 }
-                prepared = *current;
+                out.note(why.and(Tone::Warning, " The plan is now:"));
+                plan = current;
             }
         }
     }
     Err(Failure::failed("it keeps being changed by someone else; try again later"))
 }
 
-async fn consent(
-    context: &Context,
-    prepared: &Prepared,
-    flags: &ConsentFlags,
-    prompt: &mut Prompt,
-) -> Result<Consent, Failure> {
-    let needs_word = flags.needs_word(prepared.assessment.has(Severity::Danger));
-    // The payloads have scrolled them off the screen.
-    context.out.notes(verdict::findings(prepared, Severity::Danger).lines().filter(|_| !flags.yes));
-    context.ask(prompt, &format!("Apply {} to", review::counts([prepared])), needs_word, flags.yes).await?;
-    Ok(flags.given(needs_word))
+/// Names every account that the plan goes to, and unless `--yes` was given asks whether to send it.
+async fn ask(plan: &FleetPlan, flags: &ConsentFlags, prompt: &mut Prompt, out: &Output) -> Result<Consent, Failure> {
+    if !flags.yes {
+        // The payloads have scrolled them off the screen.
+        out.notes(fleet_run::dangers(plan).iter().flat_map(Part::lines));
+    }
+    let target = match plan.only_site() {
+        Some((member, _)) => {
+            let target = fleet_run::target(member);
+            if flags.yes {
+                out.note(plain(format!("Target: {target}")));
+            }
+            target
+        }
+        None => {
+            out.note(line(Tone::Strong, "Target:"));
+            out.notes(fleet_run::accounts(plan).into_iter().map(|account| account.indented(2)));
+            format!("these {}", fleet_run::extent(plan))
+        }
+    };
+
+    let mut accepts_risk = flags.accept_risk;
+    if !flags.yes {
+        let needs_accepting = plan.has(Severity::Danger) && !flags.accept_risk;
+        let agreement = if needs_accepting { Agreement::AcceptDanger } else { Agreement::Yes };
+        prompt.consent(&format!("Apply {} to {target}?", review::counts(plan.plans())), agreement).await?;
+        accepts_risk |= needs_accepting;
+    }
+    Ok(Consent {
+        accepts_risk,
+        is_unattended: flags.yes,
+        reason: flags.reason.clone(),
+        expected_digest: flags.expect.clone(),
+    })
 }
 
-impl ConsentFlags {
-    pub fn needs_word(&self, has_danger: bool) -> bool {
-        has_danger && !self.accept_risk && !self.yes
+fn report(ending: &FleetVerdict, out: &Output) -> Exit {
+    match fleet_run::ending(ending) {
+        Ok(lines) => out.prose(lines),
+        Err(message) => out.error(&message),
     }
-
-    /// Once the question has been answered.
-    pub fn given(&self, has_typed_accept: bool) -> Consent {
-        Consent {
-            accepts_risk: self.accept_risk || has_typed_accept,
-            is_unattended: self.yes,
-            reason: self.reason.clone(),
-            expected_digest: self.expect.clone(),
-        }
+    out.notes(ending.warnings.iter().map(|warning| line(Tone::Warning, warning)));
+    match ending.status() {
+        RunStatus::Done => Exit::Done,
+        RunStatus::Incomplete => Exit::Incomplete,
+        RunStatus::NothingChanged => Exit::Failed,
     }
 }
 
-impl Context {
-    /// The question ends with the site. `needs_word` if there is a danger to accept.
-    pub(super) async fn ask(
-        &self,
-        prompt: &mut Prompt,
-        question: &str,
-        needs_word: bool,
-        is_unattended: bool,
-    ) -> Result<(), Failure> {
-        let workspace = self.session.workspace().await?;
-        let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
-        let doubt = if workspace.identity.arn.is_none() { " (unverified)" } else { "" };
-        let endpoint = self.session.endpoint().map(|url| format!(" at {url}")).unwrap_or_default();
-        let place =
-            format!("{label}account {}{doubt}, {}{endpoint}", workspace.identity.account, self.session.region());
-        if is_unattended {
-            self.out.note(plain(format!("Target: {place}")));
-            return Ok(());
-        }
-        prompt.consent(&format!("{question} {place}?"), needs_word).await
+pub async fn confirm(shell: &Shell, args: &ConfirmArgs) -> CommandResult {
+    let decision = args.find(&shell.sites).await;
+    // The run that is being decided needs no reminder.
+    if decision.is_err() || shell.sites.spread().is_fleet() {
+        shell.report_recoveries();
     }
+    let decision = decision?;
+    let ending = attend(shell, &mut Prompt::new()?, |link| decision.make(link)).await.result?;
+    shell.out.detached().reply(|reply| decision.show(&ending, reply))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::prompt::{Heard, Prompt};
-use super::sites::Sites;
+use super::shell::Shell;
 use crate::present::{self, Tone, fleet_run, line, plain};
 use crate::rollout::{Decision, Notice, Run, Wish};
 use crate::signals::Interruption;
@@ -11,42 +11,50 @@ use crate::workflow::{Link, Remote};
 
 const REMINDER: Duration = Duration::from_secs(30);
 
-/// Also says whether the user asked to quit meanwhile.
-pub async fn attend<T, F: Future<Output = T>>(
-    sites: Sites<'_>,
-    prompt: &mut Prompt,
-    rollout: impl FnOnce(Link) -> F,
-) -> (T, bool) {
+pub struct Attended<T> {
+    pub result: T,
+    /// Whether the user asked to quit meanwhile.
+    pub has_quit: bool,
+}
+
+pub async fn attend<T, F>(shell: &Shell, prompt: &mut Prompt, rollout: impl FnOnce(Link) -> F) -> Attended<T>
+where
+    F: Future<Output = T>,
+{
     let (link, Remote { mut notices, wishes }) = Link::new();
     let mut rollout = Box::pin(rollout(link));
     let mut screen =
-        Attendant { sites, waiting: None, is_sending: true, has_terminal: Prompt::is_possible(), has_quit: false };
+        Attendant { shell, waiting: None, is_sending: true, has_terminal: Prompt::is_possible(), has_quit: false };
     loop {
         let is_asking = screen.has_terminal && screen.waiting.is_some();
-        let wish = tokio::select! {
+        let listen =
+            async { if is_asking { prompt.line_or_signal().await } else { Heard::Signal(prompt.signal().await) } };
+        tokio::select! {
             biased;
-            Some(notice) = notices.recv() => {
-                screen.show(notice);
-                None
+            Some(notice) = notices.recv() => screen.show(notice),
+            heard = listen => {
+                if let Some(wish) = screen.hear(heard) {
+                    // The rollout may just have ended.
+                    wishes.send(wish).ok();
+                }
             }
-            heard = prompt.listen(is_asking) => screen.hear(heard),
             result = &mut rollout => {
-                std::iter::from_fn(|| notices.try_recv().ok()).for_each(|notice| screen.show(notice));
+                while let Ok(notice) = notices.try_recv() {
+                    screen.show(notice);
+                }
                 screen.stop_asking();
-                return (result, screen.has_quit);
+                return Attended { result, has_quit: screen.has_quit };
             }
             () = tokio::time::sleep(REMINDER), if screen.waiting.is_some() => {
                 screen.end_line();
                 screen.ask();
-                None
             }
-        };
-        wish.map(|wish| wishes.send(wish));
+        }
     }
 }
 
 struct Attendant<'a> {
-    sites: Sites<'a>,
+    shell: &'a Shell,
     /// The run, while it can be kept.
     waiting: Option<Box<Run>>,
     is_sending: bool,
@@ -56,7 +64,7 @@ struct Attendant<'a> {
 
 impl Attendant<'_> {
     fn show(&mut self, notice: Notice) {
-        let out = self.sites.out().detached();
+        let out = self.shell.out.detached();
         self.stop_asking();
         match notice {
             Notice::Progress(progress) => out.note(line(Tone::Dim, present::run::progress(&progress))),
@@ -85,17 +93,17 @@ impl Attendant<'_> {
 
     fn ask(&self) {
         let Some(run) = &self.waiting else { return };
-        let countdown = present::run::countdown(run, self.sites.now());
+        let countdown = present::run::countdown(run, self.shell.sites.now());
         if self.has_terminal {
             Prompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
         } else {
-            self.sites.out().note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.title())));
+            self.shell.out.note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.title())));
         }
     }
 
     fn end_line(&self) {
         if self.has_terminal && self.waiting.is_some() {
-            self.sites.out().note(plain(""));
+            self.shell.out.note(plain(""));
         }
     }
 
@@ -113,7 +121,9 @@ impl Attendant<'_> {
             }
             Heard::Signal(Interruption::Quit) => {
                 self.stop_asking();
-                self.sites.out().notes(self.is_sending.then(|| plain("Stopping before the next call.")));
+                if self.is_sending {
+                    self.shell.out.note(plain("Stopping before the next call."));
+                }
                 self.has_quit = true;
                 return Some(Wish::Quit);
             }

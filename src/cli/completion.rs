@@ -10,8 +10,8 @@ use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell}
 
 use super::args::{Cli, Global};
 use super::output::Output;
-use super::{Exit, Outcome};
 use crate::aws;
+use crate::commands::{CommandResult, Exit};
 use crate::engine::Wants;
 use crate::model::text::printable;
 use crate::model::{Group, Snapshot, regions};
@@ -23,7 +23,7 @@ const TAKE_A_GROUP: [&str; 3] = ["GROUP", "SOURCE", "TARGET"];
 /// Loaded from a folder in `$fpath`, the script is itself the first call.
 const ZSH_AUTOLOAD: &str = "[[ $funcstack[1] != _sgtui ]] || _clap_dynamic_completer_sgtui \"$@\"";
 
-pub fn script(shell: Shell, out: &Output) -> Outcome {
+pub fn script(shell: Shell, out: &Output) -> CommandResult {
     out.write(|stdout| {
         if let Some(completer) = Shells::builtins().completer(&shell.to_string()) {
             completer.write_registration(VARIABLE, "sgtui", "sgtui", "sgtui", stdout)?;

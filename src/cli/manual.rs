@@ -7,7 +7,7 @@ use clap_mangen::Man;
 
 use super::args::Cli;
 use super::output::Output;
-use super::{Exit, Outcome};
+use crate::commands::{CommandResult, Exit};
 
 /// Every command that does something itself, with its full name.
 fn leaves(command: &clap::Command, name: &str) -> Vec<(String, clap::Command)> {
@@ -16,7 +16,7 @@ fn leaves(command: &clap::Command, name: &str) -> Vec<(String, clap::Command)> {
 }
 
 /// One page, with a section for each command.
-pub fn man(out: &Output) -> Outcome {
+pub fn man(out: &Output) -> CommandResult {
     out.write(|stdout| {
         let main = Man::new(Cli::command());
         main.render_title(stdout)?;

@@ -4,102 +4,60 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::{Arc, OnceLock};
 
-use crossterm::style::Stylize;
+use crossterm::style::{StyledContent, Stylize};
 use serde::Serialize;
 
-use super::args::Format;
-use crate::model::{Failure, LabelColor};
-use crate::present::json::Record;
-use crate::present::{Line, Piece, Tone, ascii, line, plain};
-use crate::store::{csv_file, write_json};
+use crate::commands::{Format, FrontEnd, Reply, ReplyPart, caveat};
+use crate::model::{Failure, Hint, LabelColor};
+use crate::present::{Line, Piece, Tone, ascii, error_lines, plain};
 
 #[derive(Clone)]
 pub struct Output {
     pub format: Format,
-    failure: Arc<OnceLock<io::Error>>,
+    /// The first write that failed.
+    write_error: Arc<OnceLock<io::Error>>,
 }
 
-fn write_lines(to: &mut impl Write, lines: impl IntoIterator<Item = Line>, is_terminal: bool) -> io::Result<()> {
-    let in_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let in_ascii = is_terminal && ascii::is_needed();
+fn styled(text: &str, tone: Tone) -> StyledContent<&str> {
+    match tone {
+        Tone::Plain | Tone::Group | Tone::List => text.stylize(),
+        Tone::Dim => text.dim(),
+        Tone::Strong | Tone::Accent => text.bold(),
+        Tone::Added => text.dark_green(),
+        Tone::Changed => text.dark_cyan(),
+        Tone::Removed => text.dark_red(),
+        Tone::Danger => text.dark_red().bold(),
+        Tone::Label(LabelColor::Red) => text.dark_red().reverse(),
+        Tone::Label(LabelColor::Yellow) => text.dark_yellow().reverse(),
+        Tone::Label(LabelColor::Green) => text.dark_green().reverse(),
+        Tone::Label(LabelColor::Blue) => text.dark_blue().reverse(),
+        Tone::Label(LabelColor::Magenta) => text.dark_magenta().reverse(),
+        Tone::Label(LabelColor::Cyan) => text.dark_cyan().reverse(),
+        Tone::Warning => text.dark_magenta(),
+    }
+}
+
+fn write_lines(to: impl Write + IsTerminal, lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
+    let in_colour = to.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let in_ascii = to.is_terminal() && ascii::is_needed();
+    let mut to = BufWriter::with_capacity(1 << 16, to);
     for line in lines {
         for Piece { tone, text, .. } in line.pieces() {
-            let text = &*if in_ascii {
-                Cow::Owned(text.chars().map(ascii::of).collect())
+            let text: Cow<str> = if in_ascii { text.chars().map(ascii::of).collect() } else { text.into() };
+            if in_colour {
+                write!(to, "{}", styled(&text, *tone))?;
             } else {
-                Cow::Borrowed(text.as_str())
-            };
-            let styled = match tone {
-                _ if !in_colour => {
-                    to.write_all(text.as_bytes())?;
-                    continue;
-                }
-                Tone::Plain | Tone::Group | Tone::List => text.stylize(),
-                Tone::Dim => text.dim(),
-                Tone::Strong | Tone::Accent => text.bold(),
-                Tone::Added => text.dark_green(),
-                Tone::Changed => text.dark_cyan(),
-                Tone::Removed => text.dark_red(),
-                Tone::Danger => text.dark_red().bold(),
-                Tone::Label(LabelColor::Red) => text.dark_red().reverse(),
-                Tone::Label(LabelColor::Yellow) => text.dark_yellow().reverse(),
-                Tone::Label(LabelColor::Green) => text.dark_green().reverse(),
-                Tone::Label(LabelColor::Blue) => text.dark_blue().reverse(),
-                Tone::Label(LabelColor::Magenta) => text.dark_magenta().reverse(),
-                Tone::Label(LabelColor::Cyan) => text.dark_cyan().reverse(),
-                Tone::Warning => text.dark_magenta(),
-            };
-            write!(to, "{styled}")?;
+                to.write_all(text.as_bytes())?;
+            }
         }
         to.write_all(b"\n")?;
     }
-    Ok(())
-}
-
-fn to_stderr(lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
-    let mut stderr = BufWriter::new(io::stderr().lock());
-    write_lines(&mut stderr, lines, io::stderr().is_terminal()).and_then(|()| stderr.flush())
-}
-
-fn write_csv<C: AsRef<str>>(to: impl Write, columns: &[&str], rows: impl Iterator<Item = Vec<C>>) -> io::Result<()> {
-    let as_io = |error: csv::Error| {
-        if let csv::ErrorKind::Io(error) = error.into_kind() { error } else { io::ErrorKind::Other.into() }
-    };
-    let mut csv = csv::Writer::from_writer(to);
-    csv.write_record(columns).map_err(as_io)?;
-    for row in rows {
-        csv.write_record(row.iter().map(AsRef::as_ref)).map_err(as_io)?;
-    }
-    csv.flush()
+    to.flush()
 }
 
 impl Output {
     pub fn new(format: Format) -> Self {
-        Self { format, failure: Arc::default() }
-    }
-
-    pub fn write(&self, write: impl FnOnce(&mut BufWriter<io::StdoutLock>) -> io::Result<()>) {
-        let mut stdout = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        if let Err(error) = write(&mut stdout).and_then(|()| stdout.flush()) {
-            self.failure.get_or_init(|| error);
-        }
-    }
-
-    /// Like [`Self::prose`], and says whether it could be written. So must all before it on stdout have been.
-    pub fn shows(&self, lines: impl IntoIterator<Item = Line>) -> bool {
-        if self.format != Format::Table {
-            return self.warns(lines);
-        }
-        self.lines(lines);
-        self.failure.get().is_none()
-    }
-
-    /// The same, always on stderr.
-    pub fn warns(&self, lines: impl IntoIterator<Item = Line>) -> bool {
-        if let Err(error) = to_stderr(lines) {
-            self.failure.get_or_init(|| error);
-        }
-        self.failure.get().is_none()
+        Self { format, write_error: Arc::default() }
     }
 
     /// Once something was sent, the exit code must tell how that went, whatever became of the output.
@@ -107,14 +65,34 @@ impl Output {
         Self::new(self.format)
     }
 
+    fn remember(&self, written: io::Result<()>) {
+        if let Err(error) = written {
+            self.write_error.get_or_init(|| error);
+        }
+    }
+
+    /// Whether all that had to be seen so far could be written.
+    pub fn is_intact(&self) -> bool {
+        self.write_error.get().is_none()
+    }
+
     /// A closed pipe is no failure, but a full disk is.
     pub fn finish(&self) -> Result<(), Failure> {
-        let failure = self.failure.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-        failure.map_or(Ok(()), |error| Err(Failure::failed(format!("cannot write the output: {error}"))))
+        match self.write_error.get() {
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::failed(format!("cannot write the output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write(&self, write: impl FnOnce(&mut BufWriter<io::StdoutLock>) -> io::Result<()>) {
+        let mut stdout = BufWriter::new(io::stdout().lock());
+        self.remember(write(&mut stdout).and_then(|()| stdout.flush()));
     }
 
     pub fn lines(&self, lines: impl IntoIterator<Item = Line>) {
-        self.write(|stdout| write_lines(stdout, lines, io::stdout().is_terminal()));
+        self.remember(write_lines(io::stdout().lock(), lines));
     }
 
     /// For people: on stdout, unless that is kept for JSON or CSV.
@@ -122,71 +100,66 @@ impl Output {
         if self.format == Format::Table { self.lines(lines) } else { self.notes(lines) }
     }
 
+    /// Like [`Self::prose`], for a review. Nothing may be sent unless it was seen, wherever it went.
+    pub fn review(&self, lines: impl IntoIterator<Item = Line>) {
+        if self.format == Format::Table { self.lines(lines) } else { self.review_on_stderr(lines) }
+    }
+
+    pub fn review_on_stderr(&self, lines: impl IntoIterator<Item = Line>) {
+        self.remember(write_lines(io::stderr().lock(), lines));
+    }
+
     pub fn notes(&self, lines: impl IntoIterator<Item = Line>) {
-        let _ = to_stderr(lines);
+        // There is nowhere left to report a failure of stderr.
+        write_lines(io::stderr().lock(), lines).ok();
     }
 
     pub fn note(&self, line: Line) {
         self.notes([line]);
     }
 
-    pub fn gaps(&self, gaps: &[String]) {
-        self.notes(gaps.iter().map(|gap| line(Tone::Warning, "note: ").and(Tone::Plain, gap)));
+    pub fn caveats(&self, caveats: &[String]) {
+        self.notes(caveats.iter().cloned().map(caveat));
     }
 
     pub fn error(&self, message: &str) {
-        let mut lines = message.lines();
-        let first = line(Tone::Danger, "error: ").and(Tone::Plain, lines.next().unwrap_or_default());
-        self.notes([first].into_iter().chain(lines.map(plain)));
+        self.notes(error_lines(message));
     }
 
-    /// Does nothing unless JSON was asked for.
-    pub fn json<T: Serialize>(&self, value: impl FnOnce() -> T) {
-        if self.format == Format::Json {
-            self.write(|stdout| write_json(stdout, &value()).and_then(|()| stdout.write_all(b"\n")));
+    /// What went wrong, and what to do about it in a shell.
+    pub fn failure(&self, failure: &Failure) {
+        match failure.hint {
+            Some(Hint::ChooseOneSite) => self.error(&format!("{failure}; narrow them with --accounts and --regions")),
+            None => self.error(&failure.message),
         }
     }
 
-    /// JSON or CSV, a record a line, as they come.
-    pub fn records<R: Record>(&self, records: impl Iterator<Item = R>) {
-        self.write(|stdout| {
-            if self.format != Format::Json {
-                let cells = |record: R| record.cells().into_iter().map(String::from).collect();
-                return write_csv(stdout, &R::columns(), records.map(cells));
-            }
-            stdout.write_all(b"[")?;
-            for (index, record) in records.enumerate() {
-                stdout.write_all(if index == 0 { b"\n" } else { b",\n" })?;
-                write_json(stdout, &record)?;
-            }
-            stdout.write_all(b"\n]\n")
-        });
+    /// Does nothing unless JSON was asked for.
+    pub fn json<T: Serialize>(&self, document: impl FnOnce() -> T) {
+        self.reply(|reply| reply.json(document));
     }
 
-    /// For the commands whose JSON is not flat.
-    pub fn csv<const N: usize>(&self, columns: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-        let cells = |row: [String; N]| row.iter().map(|cell| csv_file::harmless(cell).into_owned()).collect();
-        self.write(|stdout| write_csv(stdout, &columns, rows.map(cells)));
+    /// Prints what `fill` puts into a reply.
+    pub fn reply<T>(&self, fill: impl FnOnce(&mut Reply) -> T) -> T {
+        let mut stdout = BufWriter::new(io::stdout());
+        let mut reply = Reply::new(FrontEnd::Shell, self.format, &mut stdout);
+        let outcome = fill(&mut reply);
+        self.print(reply);
+        outcome
     }
 
-    /// Aligned columns. One without any content is left out.
-    pub fn table<const N: usize>(&self, headings: [&str; N], rows: Vec<[Line; N]>) {
-        let widths: [usize; N] =
-            std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or_default());
-        let aligned = |cells: [Line; N]| {
-            let shown = cells.into_iter().zip(widths.iter().zip(headings)).filter(|(_, (width, _))| **width > 0);
-            let (row, _) = shown.fold((Line::default(), 0), |(row, padding), (cell, (width, heading))| {
-                let room = (*width).max(heading.len()) + 2;
-                if cell.width() == 0 {
-                    (row, padding + room)
-                } else {
-                    (row.then(cell.clone().indented(padding)), room - cell.width())
-                }
-            });
-            row
-        };
-        if !rows.is_empty() {
-            self.lines([headings.map(|heading| line(Tone::Strong, heading))].into_iter().chain(rows).map(aligned));
+    pub fn print(&self, reply: Reply) {
+        if let Some(error) = reply.write_error {
+            self.remember(Err(error));
+        }
+        for part in reply.parts {
+            match part {
+                ReplyPart::Note(note) => self.note(note),
+                ReplyPart::Text(lines) => self.prose(lines),
+                ReplyPart::Table(table) if !table.rows.is_empty() => self.lines(table.into_lines()),
+                ReplyPart::Table(table) if !table.if_empty.is_empty() => self.note(plain(table.if_empty)),
+                ReplyPart::Table(_) => {}
+            }
         }
     }
 }

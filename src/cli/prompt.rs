@@ -14,6 +14,14 @@ pub enum Heard {
     Signal(Interruption),
 }
 
+/// What the user has to type to agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agreement {
+    Yes,
+    /// The word `accept`, which nobody types by habit.
+    AcceptDanger,
+}
+
 pub struct Prompt {
     signals: Signals,
     /// A read that is still waiting, after something else ended the last question.
@@ -35,28 +43,27 @@ impl Prompt {
         let _ = write!(std::io::stderr(), "{}", crate::model::text::printable(question));
     }
 
-    /// `needs_word` if there is a danger to accept.
-    pub async fn consent(&mut self, question: &str, needs_word: bool) -> Result<(), Failure> {
+    /// Fails unless the user agrees.
+    pub async fn consent(&mut self, question: &str, agreement: Agreement) -> Result<(), Failure> {
         if !Self::is_possible() {
             return Err(Failure::refused("there is no terminal to ask on, so nothing was sent; add --yes to apply"));
         }
-        let (how, answers) = if needs_word {
-            ("There is a danger. Type accept to go ahead:", &["accept"][..])
-        } else {
-            ("[y/N]", &["y", "yes"][..])
+        let (how, answers): (&str, &[&str]) = match agreement {
+            Agreement::Yes => ("[y/N]", &["y", "yes"]),
+            Agreement::AcceptDanger => ("There is a danger. Type accept to go ahead:", &["accept"]),
         };
         Self::put(&format!("{question} {how} "));
-        match self.listen(true).await {
+        match self.line_or_signal().await {
             Heard::Line(answer) if answers.contains(&answer.as_str()) => Ok(()),
             _ => Err(Failure::refused("not confirmed; nothing was sent")),
         }
     }
 
-    /// Waits for a signal, and if `for_a_line` for that too.
-    pub async fn listen(&mut self, for_a_line: bool) -> Heard {
-        if !for_a_line {
-            return Heard::Signal(self.signals.next().await);
-        }
+    pub async fn signal(&mut self) -> Interruption {
+        self.signals.next().await
+    }
+
+    pub async fn line_or_signal(&mut self) -> Heard {
         let answer = self.pending.get_or_insert_with(|| {
             let (sender, receiver) = mpsc::channel(1);
             std::thread::spawn(move || sender.blocking_send(std::io::stdin().lines().next().and_then(Result::ok)));
@@ -65,7 +72,10 @@ impl Prompt {
         tokio::select! {
             line = answer.recv() => {
                 self.pending = None;
-                line.flatten().map_or(Heard::Nothing, |line| Heard::Line(line.trim().to_lowercase()))
+                match line.flatten() {
+                    Some(line) => Heard::Line(line.trim().to_lowercase()),
+                    None => Heard::Nothing,
+                }
             }
             signal = self.signals.next() => Heard::Signal(signal),
         }

@@ -31,18 +31,29 @@ pub enum Lack {
     Region,
 }
 
+/// What to do about a failure, where a shell and the console need different words for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    ChooseOneSite,
+}
+
 /// An operation that could not be completed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
+    pub hint: Option<Hint>,
     pub lack: Option<Lack>,
     pub message: String,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, lack: None, message: message.into() }
+        Self { kind, hint: None, lack: None, message: message.into() }
+    }
+
+    pub fn with_hint(self, hint: Hint) -> Self {
+        Self { hint: Some(hint), ..self }
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
@@ -152,6 +163,6 @@ impl From<AwsError> for Failure {
             ErrorKind::Credentials => (FailureKind::Connection, Some(Lack::Profile)),
             _ => (FailureKind::Connection, None),
         };
-        Self { kind, lack, message: error.message }
+        Self { kind, hint: None, lack, message: error.message }
     }
 }

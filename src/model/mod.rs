@@ -27,7 +27,7 @@ pub mod traffic_syntax;
 mod tests;
 
 pub use acl::{Acl, AclEntry};
-pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Lack};
+pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Hint, Lack};
 pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
 pub use ids::{

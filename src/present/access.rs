@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Line, Tone, answers, line, name, plain};
+use super::{Line, Tone, line, name, plain, usage};
 use crate::analysis::access::Cover;
 use crate::analysis::effect::{AccessChange, Connections, Shift};
 use crate::analysis::passage::Via;
@@ -192,7 +192,7 @@ pub fn affected(prepared: &Prepared) -> Vec<Line> {
         lines.push(line(Tone::Warning, format!("interfaces unknown, of {}", some_of(&unknown, 3))));
     }
     if !interfaces.is_empty() {
-        lines.push(plain(answers::holders(&interfaces, snapshot, MOST_NAMED)));
+        lines.push(plain(usage::holders(&interfaces, snapshot, MOST_NAMED)));
     }
     if lines.is_empty() {
         let nobody = if subjects.is_empty() { "nobody: no change in access" } else { "nobody yet: 0 interfaces" };

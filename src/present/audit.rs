@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::{Line, Tone, line, verdict};
+use super::{Line, Tone, line};
 use crate::analysis::Severity;
 use crate::analysis::audit::{Issue, audit};
 use crate::analysis::exposure::Exposure;
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::model::text::count;
-use crate::model::{Snapshot, time};
+use crate::model::time;
 use crate::workflow::fleet::Reading;
 
 /// The findings that match, in the order of their rank across the sites.
@@ -62,15 +62,6 @@ pub fn waiver(issue: &Issue) -> Option<String> {
         waiver.until.map(|until| format!(" until {}", time::rfc3339(until))).unwrap_or_default(),
         waiver.why
     ))
-}
-
-/// With the rule's ID, which is what `waive` and `remove` take.
-pub fn issue(issue: &Issue, snapshot: &Snapshot) -> Line {
-    let id = issue.rule_id.as_ref().and_then(|id| id.named()).map(|id| format!(" {id}"));
-    let told = verdict::finding(&issue.finding, snapshot)
-        .then(exposure(issue.exposure).indented(1))
-        .and(Tone::Dim, id.unwrap_or_default());
-    told.and(Tone::Plain, waiver(issue).map(|waiver| format!("; {waiver}")).unwrap_or_default())
 }
 
 /// `danger: TEXT`, which recedes if it is waived.

@@ -3,6 +3,7 @@
 use super::{Line, Tone, line, name};
 use crate::model::SiteName;
 use crate::model::text::some_of;
+use crate::workflow::FleetData;
 use crate::workflow::fleet::{Miss, Reading};
 
 /// Its label in its colour, or else its number.
@@ -45,9 +46,19 @@ pub fn missed(missed: &[Miss], undone: &str) -> Vec<Line> {
     causes.into_iter().map(told).collect()
 }
 
+/// What `say` has to say of each site. On a fleet, each text comes once, after the sites that it is about.
+pub fn of_each_site(data: &FleetData, say: impl Fn(&Reading) -> Vec<String>) -> Vec<String> {
+    if !data.spread.is_fleet() {
+        return data.sites.iter().flat_map(say).collect();
+    }
+    let mut said = Vec::new();
+    for site in &data.sites {
+        said.extend(say(site).into_iter().map(|text| (site.name.to_string(), text)));
+    }
+    gathered(said, 3).into_iter().map(|(places, text)| format!("{places}: {text}")).collect()
+}
+
 /// What could not be read at sites that did answer.
-pub fn gaps<'a>(readings: impl IntoIterator<Item = &'a Reading>, most: usize) -> Vec<String> {
-    let gaps =
-        readings.into_iter().flat_map(|read| read.snapshot.gaps().into_iter().map(|gap| (read.name.to_string(), gap)));
-    gathered(gaps, most).into_iter().map(|(places, gap)| format!("{places}: {gap}")).collect()
+pub fn gaps(data: &FleetData) -> Vec<String> {
+    of_each_site(data, |site| site.snapshot.gaps())
 }

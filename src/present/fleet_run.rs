@@ -9,21 +9,49 @@ use super::payload::{Destination, View};
 use super::verdict::{self, Part, Point};
 use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
+use crate::model::SiteName;
 use crate::model::text::{count, some_of};
-use crate::model::{SiteName, time};
-use crate::rollout::{Decision, FleetPart, FleetRun, Notice, Run, StopCause};
-use crate::workflow::fleet::{FleetPlan, FleetVerdict, Recovered};
+use crate::rollout::{Decision, FleetPart, FleetRun, Notice, Recovery, Run, RunName, StopCause};
+use crate::workflow::fleet::{self, Fleet, FleetPlan, FleetVerdict, Member, Recovered};
+use crate::workflow::{Options, Spread};
 
 pub fn at(name: &SiteName, told: Line) -> Line {
     site(name).then(told.indented(2))
 }
 
-/// Says once what several sites say alike.
-pub fn notes(notes: &[(String, String)]) -> Vec<Line> {
-    gathered(notes.iter().cloned(), 3)
-        .into_iter()
-        .map(|(places, note)| plain(format!("{places}: {note}")))
-        .collect::<Vec<_>>()
+/// On a fleet, puts the site before each line.
+pub fn at_each(name: &SiteName, lines: Vec<Line>, spread: Spread) -> Vec<Line> {
+    if spread.is_fleet() { lines.into_iter().map(|told| at(name, told)).collect() } else { lines }
+}
+
+/// Notes, each with the name of its site. On a fleet, what several sites say alike is said once.
+pub fn notes(notes: &[(String, String)], spread: Spread) -> Vec<Line> {
+    if !spread.is_fleet() {
+        return notes.iter().map(|(_, note)| plain(note)).collect();
+    }
+    let gathered = gathered(notes.iter().cloned(), 3);
+    gathered.into_iter().map(|(places, note)| plain(format!("{places}: {note}"))).collect()
+}
+
+/// What is said before a review: what the plan leaves out, and what needed no edit.
+pub fn preface(plan: &FleetPlan) -> Vec<Line> {
+    let mut lines: Vec<Line> = plan.remarks.iter().map(plain).collect();
+    lines.extend(notes(&plan.notes, plan.spread));
+    lines
+}
+
+/// Where an AWS CLI command must be aimed to reach this site.
+pub fn destination(member: &Member) -> Destination {
+    Destination::of(&member.session)
+}
+
+/// The site, as a question before sending names it.
+pub fn target(member: &Member) -> String {
+    let workspace = &member.workspace;
+    let label = workspace.settings.label.as_ref().map(|label| format!("{label} ")).unwrap_or_default();
+    let doubt = if workspace.identity.arn.is_none() { " (unverified)" } else { "" };
+    let endpoint = member.session.endpoint().map(|url| format!(" at {url}")).unwrap_or_default();
+    format!("{label}account {}{doubt}, {}{endpoint}", workspace.identity.account, member.session.region())
 }
 
 /// `3 sites in 2 accounts`.
@@ -49,6 +77,9 @@ pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
 /// Joins the parts that have the same label, and puts its site before each point. A remark that several sites share
 /// is made once.
 pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&crate::rollout::Prepared) -> Vec<Part>) -> Vec<Part> {
+    if let Some((_, prepared)) = plan.only_site() {
+        return parts_of(prepared);
+    }
     type Said<'a> = Vec<(Point, Vec<&'a SiteName>)>;
     let mut all: Vec<(Part, Said)> = Vec::new();
     for (member, prepared) in &plan.parts {
@@ -84,12 +115,18 @@ pub fn dangers(plan: &FleetPlan) -> Vec<Part> {
 }
 
 pub fn review(plan: &FleetPlan, view: View, now: Timestamp) -> Vec<Line> {
+    if plan.parts.is_empty() {
+        return vec![plain("Nothing to do.")];
+    }
+    if let Some((member, prepared)) = plan.only_site() {
+        return review::whole(prepared, view, &destination(member), now);
+    }
     let mut lines = Vec::new();
     for ((member, prepared), number) in plan.parts.iter().zip(1..) {
         lines.push(
             line(Tone::Strong, format!("Site {number} of {}: ", plan.parts.len())).then(site_in_full(&member.name)),
         );
-        lines.extend(review::sections(prepared, view, &Destination::of(&member.session), now));
+        lines.extend(review::sections(prepared, view, &destination(member), now));
         lines.push(Line::default());
     }
     lines.push(line(
@@ -186,7 +223,35 @@ pub fn verdict(FleetVerdict { run: fleet_run, verdicts, .. }: &FleetVerdict) -> 
     verdicts.iter().flat_map(of_site).chain([total]).collect()
 }
 
-pub fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Timestamp) -> Vec<Line> {
+/// The same for any run. For a site's own run, the error says why its revert has not ended.
+pub fn ending(ending: &FleetVerdict) -> Result<Vec<Line>, String> {
+    match (ending.run.id, ending.verdicts.first()) {
+        (RunName::Own(_), Some((_, own))) => run::verdict(own),
+        _ => Ok(verdict(ending)),
+    }
+}
+
+/// What has become of interrupted runs, and which runs wait to be kept.
+pub fn recoveries(options: &Options, recoveries: Fleet<Recovery>) -> Vec<Line> {
+    let now = options.environment.clock.wall();
+    if recoveries.spread.is_fleet() {
+        return recovered(&fleet::recover(options, recoveries).1, now);
+    }
+    let mut lines = Vec::new();
+    for (member, recovery) in &recoveries.sites {
+        let identity = &member.workspace.identity;
+        if identity.arn.is_none() && !options.source.is_snapshot() {
+            let account = &identity.account;
+            let doubt = format!("STS did not name the account; using the draft and history of {account} (unverified)");
+            lines.push(line(Tone::Warning, "note: ").and(Tone::Plain, doubt));
+        }
+        lines.extend(run::recovery(recovery));
+        lines.extend(recovery.waiting.iter().map(|(run, presence)| run::reminder(run, presence.has_keeper, now)));
+    }
+    lines
+}
+
+fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Timestamp) -> Vec<Line> {
     let mut lines = Vec::new();
     for (name, recovery) in sites {
         let reminders = recovery.waiting.iter().map(|(run, presence)| run::reminder(run, presence.has_keeper, now));
@@ -209,39 +274,11 @@ pub fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Times
     lines
 }
 
-/// The runs with the parts of each run over many sites together, in their order. Its status tells of its reverts.
-pub fn by_run(runs: &[(SiteName, Run)]) -> Vec<Vec<&(SiteName, Run)>> {
-    let mut all: Vec<Vec<&(SiteName, Run)>> = Vec::new();
-    let parts: BTreeSet<_> =
-        runs.iter().filter(|(_, run)| run.fleet.is_some()).map(|(_, run)| (&run.site, Some(run.id))).collect();
-    for part in runs.iter().filter(|(_, run)| !parts.contains(&(&run.site, run.reverts()))) {
-        match all.iter_mut().rev().find(|parts| part.1.fleet.is_some() && parts[0].1.fleet == part.1.fleet) {
-            Some(parts) => parts.push(part),
-            None => all.push(vec![part]),
-        }
-    }
-    all
-}
-
-pub const HISTORY: [&str; 6] = ["RUN", "WHEN", "STATUS", "CHANGES", "WHERE", "WHY"];
-
-pub fn history_row(parts: &[&(SiteName, Run)]) -> [Line; 6] {
-    let (name, first) = parts[0];
-    let (tone, status) = status(parts.iter().map(|(_, run)| run));
-    let changes: usize = parts.iter().flat_map(|(_, run)| &run.steps).map(|step| step.effects.len()).sum();
-    let place = if parts.len() == 1 { site(name) } else { plain(count(parts.len(), "site")) };
-    [
-        line(Tone::Strong, first.title()),
-        line(Tone::Dim, time::rfc3339(first.started)),
-        line(tone, status),
-        plain(changes.to_string()),
-        place,
-        plain(first.reason.as_deref().unwrap_or_default()),
-    ]
-}
-
 /// Everything about a run, to paste into a ticket.
 pub fn summary(fleet_run: &FleetRun) -> Vec<Line> {
+    if let (RunName::Own(_), Some(own)) = (fleet_run.id, fleet_run.runs().next()) {
+        return run::summary(own);
+    }
     let parts = fleet_run
         .parts
         .iter()

@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::payload::{Destination, aimed};
-use super::{Line, Tone, line, name, plain};
+use super::{Line, Tone, line, plain};
 use crate::analysis::Policy;
-use crate::analysis::flows::denied::{Cause, Denial};
+use crate::analysis::flows::denied::Denial;
 use crate::analysis::flows::{Evidence, Usage, Verdict, Window};
 use crate::engine::Replayed;
 use crate::model::text::{count, grouped, printable, some_of};
@@ -122,10 +122,10 @@ pub fn address(peer: &IpNet) -> String {
 }
 
 /// Names the addresses of interfaces by a group that each is in.
-struct Holders<'a>(HashMap<IpNet, Option<&'a GroupId>>, &'a Snapshot);
+pub struct Holders<'a>(HashMap<IpNet, Option<&'a GroupId>>, &'a Snapshot);
 
 impl<'a> Holders<'a> {
-    fn new(snapshot: &'a Snapshot, is_wanted: impl Fn(&IpNet) -> bool) -> Self {
+    pub fn new(snapshot: &'a Snapshot, is_wanted: impl Fn(&IpNet) -> bool) -> Self {
         let mut holders = HashMap::new();
         for interface in snapshot.all_interfaces() {
             for net in interface.private_nets().into_iter().filter(&is_wanted) {
@@ -136,7 +136,7 @@ impl<'a> Holders<'a> {
         Self(holders, snapshot)
     }
 
-    fn label(&self, peer: &IpNet) -> String {
+    pub fn label(&self, peer: &IpNet) -> String {
         let group = self.0.get(peer).copied().flatten();
         group.map_or_else(|| address(peer), |group| format!("{} ({})", address(peer), self.1.group_label(group)))
     }
@@ -144,24 +144,6 @@ impl<'a> Holders<'a> {
 
 fn records(number: u64) -> String {
     format!("{} record{}", grouped(number), if number == 1 { "" } else { "s" })
-}
-
-pub fn denials<'a>(
-    denials: &'a [Denial],
-    snapshot: &'a Snapshot,
-    now: Timestamp,
-) -> impl Iterator<Item = [Line; 6]> + 'a {
-    let holders = Holders::new(snapshot, |_| true);
-    denials.iter().map(move |denial| {
-        [
-            name(Tone::Plain, snapshot.group_label(&denial.group)),
-            plain(format!("{:<3} {}", denial.flow.direction, denial.flow.traffic())),
-            plain(holders.label(&denial.flow.peer)),
-            plain(grouped(denial.records)),
-            plain(ago(denial.last_seen, now)),
-            line(if denial.cause == Cause::Group { Tone::Plain } else { Tone::Dim }, denial.cause.word()),
-        ]
-    })
 }
 
 pub fn denials_basis(

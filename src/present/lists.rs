@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Line, Tone, edits, line, plain, review};
-use crate::model::text::count;
-use crate::model::{Group, Known, ListState, PrefixList, PrefixListId, Snapshot};
+use super::{Line, Tone, line};
+use crate::model::{Group, ListState, PrefixList, PrefixListId, Snapshot};
 
 /// How full the list is, such as `3 of 10`.
 pub fn fill(list: &PrefixList) -> String {
@@ -45,42 +44,4 @@ pub fn by_name(snapshot: &Snapshot) -> Vec<&PrefixList> {
         (is_read_only, list.name.to_lowercase())
     });
     lists
-}
-
-/// Everything about one list: its state, its entries and what uses it.
-pub fn whole(list: &PrefixList, snapshot: &Snapshot) -> Vec<Line> {
-    let version = list.version.map(|version| format!(", version {version}")).unwrap_or_default();
-    let heading = review::heading(&(&list.id).into(), snapshot).and(Tone::Dim, format!(", {}{version}", list.family));
-    let mut lines = vec![heading];
-
-    let state = standing(list, snapshot);
-    if state.width() > 0 {
-        lines.push(state);
-    }
-
-    lines.push(line(Tone::Strong, format!("Entries: {}", fill(list))));
-    lines.extend(list.all_entries().map(|entry| plain(entry.to_string()).indented(2)));
-
-    lines.extend(rules_using(list, snapshot));
-    match &list.other_users {
-        Known::Read(users) if !users.is_empty() => {
-            lines.push(line(Tone::Strong, "Also used by ").and(Tone::Plain, users.join(", ")))
-        }
-        Known::Failed(cause) => lines.push(line(Tone::Warning, format!("What else uses it is unknown: {cause}"))),
-        _ => {}
-    }
-    lines
-}
-
-/// A heading, and then each rule that has the list as its peer.
-fn rules_using(list: &PrefixList, snapshot: &Snapshot) -> Vec<Line> {
-    let rules: Vec<_> = snapshot.rules_using(&list.id).collect();
-    let at_least = if snapshot.has_every_rule() { "" } else { "at least " };
-
-    let mut lines = vec![line(Tone::Strong, format!("Used by {at_least}{}", count(rules.len(), "rule")))];
-    for (group, live) in rules {
-        let rule = edits::rule_text(&live.rule, &group.id, snapshot);
-        lines.push(plain(snapshot.group_label(&group.id)).and(Tone::Dim, format!("  {rule}")).indented(2));
-    }
-    lines
 }

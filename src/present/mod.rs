@@ -1,7 +1,6 @@
 //! What the console and the commands both show, as lines of toned text. Pure, and free of any terminal library.
 
 pub mod access;
-pub mod answers;
 pub mod ascii;
 pub mod audit;
 pub mod blame;
@@ -19,6 +18,7 @@ pub mod report;
 pub mod review;
 pub mod run;
 pub mod terraform;
+pub mod usage;
 pub mod verdict;
 
 use unicode_width::UnicodeWidthStr;
@@ -134,6 +134,19 @@ pub fn peer(rule: &Rule, own: &GroupId, snapshot: &Snapshot) -> Line {
         Peer::Net(_) | Peer::Unreadable(_) => Tone::Plain,
     };
     name(tone, snapshot.peer_label(rule, own))
+}
+
+/// `error:` and the message, which may have several lines.
+pub fn error_lines(message: &str) -> Vec<Line> {
+    let (first, rest) = message.split_once('\n').unwrap_or((message, ""));
+    let mut lines = vec![line(Tone::Danger, "error: ").and(Tone::Plain, first)];
+    lines.extend(rest.lines().map(plain));
+    lines
+}
+
+/// A dim name, and its value.
+pub fn fact(name: &str, value: impl AsRef<str>) -> Line {
+    line(Tone::Dim, format!("{name} ")).and(Tone::Plain, value)
 }
 
 pub fn as_text(lines: &[Line]) -> String {

@@ -31,8 +31,22 @@ pub fn rule(line: &str) -> Rule {
     RuleLine::parse(line).unwrap().rules(&Group::default(), &names).unwrap().remove(0)
 }
 
-pub fn command(text: &str) -> Result<crate::engine::Intent, crate::model::Problem> {
-    crate::verbs::parse(shlex::split(text).unwrap(), &mut crate::store::peer_file::read)
+/// The intent of an edit command, written as in a shell.
+pub fn command(text: &str) -> Result<crate::engine::Intent, crate::model::Failure> {
+    match parse(text).into_task(&mut crate::store::peer_file::read)? {
+        crate::commands::Task::Edit(request) => Ok(request.intent),
+        _ => panic!("{text} stages nothing"),
+    }
+}
+
+pub fn parse(text: &str) -> crate::commands::Command {
+    #[derive(clap::Parser)]
+    #[command(no_binary_name = true)]
+    struct CommandLine {
+        #[command(subcommand)]
+        command: crate::commands::Command,
+    }
+    <CommandLine as clap::Parser>::try_parse_from(shlex::split(text).unwrap()).unwrap().command
 }
 
 #[track_caller]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::fleet_jobs::FleetJob;
+use super::command_line::{self, ConsoleCommand};
+use super::jobs::Job;
 use super::keymap::{Action, Context};
 use super::lookups::{Lookup, Progress};
-use super::message::Job;
 use super::screens::Screen;
+use super::screens::browse::Focus;
 use super::screens::list::fleet::Spot;
 use super::screens::list::pickers;
 use super::world::{Choices, World};
@@ -14,13 +15,14 @@ use crate::engine::{Changeset, Delta, EditId, Intent, RowId, Staging};
 use crate::model::line::RuleLine;
 use crate::model::{Failure, GroupId, PeerSpec, Problem, Site};
 use crate::present::{Line, plain};
-use crate::rollout::{Approved, Consent, Wish};
+use crate::rollout::{Consent, Wish};
 use crate::workflow::Options;
 use crate::workflow::fleet::FleetPlan;
 
 pub enum Request {
     Say(Line),
-    Complain(Failure),
+    /// The title is that of the page which a long message gets.
+    Complain(&'static str, Failure),
     /// What it is, and the text.
     Copy(String, String),
     Open(Box<dyn Screen>),
@@ -28,23 +30,24 @@ pub enum Request {
     /// On the screen that is then on top.
     Act(Action),
     /// Runs a `:` line on the current selection.
-    Command(String),
+    RunLine(String),
     Show(Place),
     /// Works out the panes' contents again.
     Search,
+    /// Saves what was staged at the open site.
     Commit(Staging),
+    /// Takes these edits out of the drafts of the fleet's sites.
+    Unstage(Vec<(Site, Delta)>),
     Unmark,
     Undo,
     Redo,
     /// Says what is being done until the job's answer comes.
-    WaitFor(&'static str, Job),
+    Start(Job),
     ForgetLookups,
-    /// With the command to run again once it is known.
+    /// With the line to run again once it is known.
     LookUp(Lookup, Option<String>),
     Choose(Choices),
-    Apply(Box<Approved>),
-    ApplyAcross(FleetPlan, Consent),
-    CommitAcross(Vec<(Site, Delta)>),
+    Apply(Box<FleetPlan>, Consent),
     /// Shows the fleet that the flags name, or without those the account's regions.
     Fleet,
     /// The account's regions in any case.
@@ -60,6 +63,11 @@ pub enum Request {
     Quit,
 }
 
+/// Titles for [`Request::Complain`].
+pub const ERROR: &str = "Error";
+pub const NOT_STAGED: &str = "Nothing was staged";
+pub const NOT_SENT: &str = "Nothing was sent";
+
 /// What the panes can be told to show.
 pub enum Place {
     Group(GroupId, Option<RowId>),
@@ -70,10 +78,11 @@ pub enum Place {
     EveryRule,
     /// The right pane, as it is.
     Rules,
-    /// The search line, or the command line, with this typed.
+    /// The search line, with this typed.
     Search(&'static str),
+    /// The command line, with this typed.
     Command(String),
-    /// Of a fleet.
+    /// The fleet's findings.
     Audit,
 }
 
@@ -92,20 +101,29 @@ impl Desk<'_> {
     }
 
     pub fn complain(&mut self, failure: impl Into<Failure>) {
-        self.ask(Request::Complain(failure.into()));
+        self.ask(Request::Complain(ERROR, failure.into()));
     }
 
     pub fn open(&mut self, screen: impl Screen + 'static) {
         self.ask(Request::Open(Box::new(screen)));
     }
 
+    /// Runs a command for a key. Its arguments name what it is about, so it needs no selection.
+    pub fn run(&mut self, command: impl Into<ConsoleCommand>) {
+        if let Err(failure) = command_line::execute(command.into(), None, &Focus::default(), self) {
+            self.complain(failure);
+        }
+    }
+
+    /// Stages the reverse of a run, and goes back to the panes to show it.
+    pub fn undo_run(&mut self, name: &str) {
+        self.ask(Request::CloseAll);
+        self.ask(Request::Start(Job::Undo(Some(name.to_owned()))));
+    }
+
     /// Works out a screen off the drawing thread.
-    pub fn work_out<S: Screen + 'static>(
-        &mut self,
-        doing: &'static str,
-        work: impl FnOnce() -> Result<S, Problem> + Send + 'static,
-    ) {
-        self.ask(Request::WaitFor(doing, Job::Screen(Box::new(|| Ok(Box::new(work()?))))));
+    pub fn work_out<S: Screen + 'static>(&mut self, work: impl FnOnce() -> Result<S, Problem> + Send + 'static) {
+        self.ask(Request::Start(Job::Screen(Box::new(|| Ok(Box::new(work()?))))));
     }
 
     /// The actions that a screen leaves to the console.
@@ -113,12 +131,10 @@ impl Desk<'_> {
         match action {
             Action::Help => self.open(pickers::actions(&self.world.keymap, context)),
             Action::Review => {
-                self.requests.extend((self.world.staged() > 0).then_some(Request::CloseAll));
-                if self.world.estate.is_shown {
-                    self.review_across(None)
-                } else {
-                    self.review(self.world.changeset.clone())
+                if self.world.staged() > 0 {
+                    self.ask(Request::CloseAll);
                 }
+                self.review();
             }
             Action::UndoRun => self.ask(Request::Undo),
             Action::Suspend => self.ask(Request::Suspend),
@@ -126,19 +142,24 @@ impl Desk<'_> {
         }
     }
 
-    /// Starts the lookup if need be, and until it is done says so. `then` is the command to run again.
+    /// Starts the lookup if need be, and until it is done says so. `then` is the line to run again.
     pub fn look_up(&mut self, lookup: Lookup, then: Option<&str>) -> Result<Vec<PeerSpec>, Problem> {
         let waiting = if lookup == Lookup::MyIp { "myip is being looked up" } else { "the file is being read" };
+        // A line waits for one lookup at a time, so that it is run again only once.
+        let is_line_waiting = matches!(self.requests.last(), Some(Request::LookUp(_, Some(_))));
         match self.world.lookups.0.get(&lookup) {
             Some(Progress::Known(found)) => return found.clone(),
-            Some(Progress::Asking(_)) => {}
-            None => self.ask(Request::LookUp(lookup, then.map(str::to_owned))),
+            None if !is_line_waiting => self.ask(Request::LookUp(lookup, then.map(str::to_owned))),
+            Some(Progress::Asking(_)) | None => {}
         }
         Err(Problem::new(waiting))
     }
 
     pub fn await_my_ip(&mut self, peers: &[&PeerSpec], then: Option<&str>) -> Result<(), Problem> {
-        if peers.contains(&&PeerSpec::MyIp) { self.look_up(Lookup::MyIp, then).map(drop) } else { Ok(()) }
+        if peers.contains(&&PeerSpec::MyIp) {
+            self.look_up(Lookup::MyIp, then)?;
+        }
+        Ok(())
     }
 
     pub fn await_files(&mut self, line: RuleLine, then: Option<&str>) -> Result<RuleLine, Problem> {
@@ -151,39 +172,67 @@ impl Desk<'_> {
     }
 
     pub fn commit(&mut self, staging: Staging) -> Result<(), Failure> {
-        self.world
-            .workspace
-            .as_ref()
-            .ok_or_else(|| Failure::refused("the account is not known yet, so nothing can be staged"))?;
+        if self.world.workspace.is_none() {
+            return Err(Failure::refused("the account is not known yet, so nothing can be staged"));
+        }
         self.ask(Request::Commit(staging));
         Ok(())
     }
 
-    /// Returns all that is staged afterwards. If that fails, the user is told why.
+    /// Stages at the open site, and returns all that is staged afterwards. If that fails, the user is told why.
     pub fn stage(&mut self, intent: &Intent) -> Option<Changeset> {
-        let staged = self.trial(intent).and_then(|staging| {
-            let changeset = staging.changeset.clone();
-            self.commit(staging).map(|()| changeset)
-        });
-        staged.map_err(|failure| self.complain(failure)).ok()
-    }
-
-    pub fn wait_for_fleet(&mut self, doing: &'static str, job: FleetJob) {
-        self.ask(Request::WaitFor(doing, Job::Fleet(Box::new(self.world.options.clone()), Box::new(job))));
-    }
-
-    /// Of these edits, or of all that the fleet has.
-    pub fn review_across(&mut self, only: Option<BTreeSet<(Site, EditId)>>) {
-        if only.as_ref().map_or(self.world.staged(), BTreeSet::len) == 0 {
-            return self.say("Nothing is staged.");
+        match self.try_to_stage(intent) {
+            Ok(staged) => Some(staged),
+            Err(failure) => {
+                self.ask(Request::Complain(NOT_STAGED, failure));
+                None
+            }
         }
-        self.wait_for_fleet("Reading the sites again", FleetJob::Prepare(self.world.estate.only(|_| true), only));
     }
 
-    pub fn review(&mut self, edits: Changeset) {
+    fn try_to_stage(&mut self, intent: &Intent) -> Result<Changeset, Failure> {
+        let staging = self.trial(intent)?;
+        let staged = staging.changeset.clone();
+        self.commit(staging)?;
+        Ok(staged)
+    }
+
+    /// Stages an intent of its own at each of some sites that are on screen.
+    pub fn stage_at(&mut self, intents: Vec<(Site, Intent)>) -> Result<(), Failure> {
+        if intents.is_empty() {
+            self.say("Nothing is staged.");
+        } else if self.world.estate.is_shown {
+            self.ask(Request::Start(Job::StageAt(intents)));
+        } else {
+            for (_, intent) in &intents {
+                self.try_to_stage(intent)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reviews what a plain `apply` would send.
+    pub fn review(&mut self) {
+        if self.world.staged() == 0 {
+            self.say_nothing_is_staged();
+        } else {
+            self.ask(Request::Start(Job::Review(None)));
+        }
+    }
+
+    pub fn review_only(&mut self, edits: BTreeSet<(Site, EditId)>) {
         if edits.is_empty() {
-            return self.say(format!("Nothing is staged. {} adds a rule.", self.world.keymap.key(Action::Add)));
+            self.say_nothing_is_staged();
+        } else {
+            self.ask(Request::Start(Job::Review(Some(edits))));
         }
-        self.ask(Request::WaitFor("Reading the groups again", Job::Prepare(edits)));
+    }
+
+    fn say_nothing_is_staged(&mut self) {
+        if self.world.estate.is_shown {
+            self.say("Nothing is staged.");
+        } else {
+            self.say(format!("Nothing is staged. {} adds a rule.", self.world.keymap.key(Action::Add)));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What the console knows of the sites of a fleet. It fills as they answer.
+//! What the console knows of the sites of a fleet. It fills as they answer, and holds no connection to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use crate::analysis::{Severity, audit, unknown};
 use crate::engine::{Changeset, Delta};
-use crate::model::{AccountId, Failure, Known, Site};
-use crate::workflow::fleet::{Fleet, Member, Miss, Reading};
+use crate::model::{AccountId, Failure, Known, Site, SiteName};
+use crate::workflow::fleet::{Miss, Reading};
+use crate::workflow::{FleetData, Spread, Workspace};
 
 /// Which sites were asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +18,7 @@ pub enum Breadth {
     RegionsOf(AccountId),
 }
 
+/// A read of one site, with the numbers that the fleet's screen shows for it.
 #[derive(Debug)]
 pub struct Survey {
     pub reading: Reading,
@@ -27,9 +29,29 @@ pub struct Survey {
     pub has_waiting_run: bool,
 }
 
+impl Survey {
+    pub fn of(reading: Reading, workspace: &Workspace, now: Timestamp) -> Self {
+        let Reading { snapshot, policy, .. } = &reading;
+        let mut dangers = 0;
+        let mut overdue = 0;
+        for group in snapshot.groups() {
+            for issue in audit::of_rules(group, snapshot, policy, now) {
+                if issue.waiver.is_none() {
+                    dangers += usize::from(issue.finding.severity == Severity::Danger);
+                    overdue += usize::from(issue.finding.code == "overdue");
+                }
+            }
+        }
+        let has_waiting_run = workspace.ledger(now).waiting().next().is_some();
+        Self { dangers, overdue, doubt: unknown::in_audit(snapshot, policy), has_waiting_run, reading }
+    }
+}
+
+/// One site of the fleet.
 #[derive(Clone, Debug)]
 pub struct Post {
-    pub member: Arc<Member>,
+    pub name: SiteName,
+    pub workspace: Arc<Workspace>,
     pub survey: Known<Arc<Survey>>,
     pub staged: Arc<Changeset>,
 }
@@ -51,32 +73,14 @@ pub struct Estate {
     pub undo: Vec<Vec<(Site, Delta)>>,
 }
 
-impl Survey {
-    pub fn of(reading: Reading, has_waiting_run: bool, now: Timestamp) -> Self {
-        let Reading { snapshot, policy, .. } = &reading;
-        let issues: Vec<_> = snapshot
-            .groups()
-            .flat_map(|group| audit::of_rules(group, snapshot, policy, now))
-            .filter(|issue| issue.waiver.is_none())
-            .collect();
-        Self {
-            dangers: issues.iter().filter(|issue| issue.finding.severity == Severity::Danger).count(),
-            overdue: issues.iter().filter(|issue| issue.finding.code == "overdue").count(),
-            doubt: unknown::in_audit(snapshot, policy),
-            has_waiting_run,
-            reading,
-        }
-    }
-}
-
 impl Estate {
     pub fn staged(&self) -> usize {
         self.posts.values().map(|post| post.staged.len()).sum()
     }
 
-    pub fn set_staged(&mut self, site: &Site, staged: impl Fn(&Changeset) -> Changeset) {
+    pub fn set_staged(&mut self, site: &Site, staged: Changeset) {
         if let Some(post) = self.posts.get_mut(site) {
-            post.staged = Arc::new(staged(&post.staged));
+            post.staged = Arc::new(staged);
         }
         self.revision += 1;
     }
@@ -84,38 +88,35 @@ impl Estate {
     /// In the order of their names.
     pub fn ranked(&self) -> Vec<&Post> {
         let mut posts: Vec<_> = self.posts.values().collect();
-        posts.sort_by_cached_key(|post| post.member.name.rank());
+        posts.sort_by_cached_key(|post| post.name.rank());
         posts
     }
 
-    /// Whatever an answer about the whole would lack.
+    /// Whatever an answer about the whole fleet would lack.
     pub fn misses(&self) -> Vec<Miss> {
+        const PENDING: &str = "no answer yet";
         let miss = |place: String, cause: &str| Miss { place, failure: Failure::failed(cause) };
-        let unread = self.ranked().into_iter().filter(|post| !post.survey.is_read());
-        let unread = Vec::from_iter(
-            unread.map(|post| miss(post.member.name.to_string(), post.survey.failure().unwrap_or("no answer yet"))),
-        );
-        let is_signing_in =
-            self.is_reading && self.posts.values().all(|post| post.survey.is_read() || post.survey.failure().is_some());
-        [
-            self.missed.clone(),
-            unread,
-            Vec::from_iter(is_signing_in.then(|| miss("some account".to_owned(), "no answer yet"))),
-        ]
-        .concat()
+        let mut misses = self.missed.clone();
+        for post in self.ranked() {
+            if !post.survey.is_read() {
+                misses.push(miss(post.name.to_string(), post.survey.failure().unwrap_or(PENDING)));
+            }
+        }
+        let awaits_a_known_site = self.posts.values().any(|post| matches!(post.survey, Known::Unread));
+        if self.is_reading && !awaits_a_known_site {
+            misses.push(miss("some account".to_owned(), PENDING));
+        }
+        misses
     }
 
-    pub fn only(&self, is_wanted: impl Fn(&Post) -> bool) -> Fleet<()> {
-        Fleet::known(
-            self.posts.values().filter(|post| is_wanted(post)).map(|post| Member::clone(&post.member)),
-            Vec::new(),
-        )
-    }
-
-    /// The sites that have answered, with the others as missed.
-    pub fn whole(&self) -> Fleet<()> {
-        let mut fleet = self.only(|post| post.survey.is_read());
-        fleet.missed = self.misses();
-        fleet
+    /// What has been read so far, with the staged edits.
+    pub fn data(&self) -> FleetData {
+        let mut sites = Vec::new();
+        for post in self.ranked() {
+            if let Some(survey) = post.survey.get() {
+                sites.push(Reading { staged: Changeset::clone(&post.staged), ..survey.reading.clone() });
+            }
+        }
+        FleetData { sites, missed: self.misses(), spread: Spread::Accounts }
     }
 }

@@ -1,15 +1,13 @@
 //! What comes into the console, and what it asks to have done.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::Event;
 
-use super::fleet_jobs::{FleetJob, FleetNews};
+use super::estate::Survey;
+use super::jobs::{Aim, Job, JobAnswer};
 use super::lookups::Lookup;
-use super::reviewed::Reviewed;
-use super::screens::Screen;
 use super::screens::browse::{Results, SearchJob};
 use super::screens::code::Code;
 use super::screens::list::Listing;
@@ -17,18 +15,16 @@ use super::world::LastChange;
 use crate::analysis::Policy;
 use crate::analysis::blame::History;
 use crate::analysis::flows::Verdicts;
-use crate::engine::{Changeset, Delta, Intent};
-use crate::model::{Failure, Group, GroupId, PeerSpec, Problem, ResourceId, Snapshot};
+use crate::engine::{Changeset, Delta};
+use crate::model::{Failure, Group, GroupId, PeerSpec, ResourceId, Site, Snapshot};
 use crate::present::Line;
 use crate::present::payload::Destination;
-use crate::rollout::{Applied, Approved, Consent, Notice, Recovery, Run, Verdict, Wish};
+use crate::rollout::{Consent, Notice, Recovery, Run, Verdict, Wish};
 use crate::signals::Interruption;
 use crate::store::Scope;
 use crate::store::config::Span;
-use crate::store::flows::Progress;
-use crate::workflow::fleet::{Fleet, FleetApplied, FleetPlan};
-use crate::workflow::flows;
-use crate::workflow::{Memory, Options, Staged, Workspace};
+use crate::workflow::fleet::{Fleet, FleetApplied, FleetPlan, Member, Miss};
+use crate::workflow::{Memory, Options, Workspace};
 
 pub enum Message {
     Input(Event),
@@ -50,6 +46,21 @@ pub enum Message {
 pub struct Ticket(pub u64);
 
 pub enum Reply {
+    Site(Box<SiteNews>),
+    Run(Ticket, RunNews),
+    Recovered(Recovery),
+    /// What has become of runs that were interrupted.
+    SinceLastTime(Vec<Line>),
+    Found(Ticket, Results),
+    Judged(Ticket, Verdicts),
+    History(GroupId, History),
+    Answer(Ticket, Result<JobAnswer, Failure>),
+    LookedUp(Lookup, Result<Vec<PeerSpec>, Failure>),
+    Failed(Failure),
+}
+
+/// What connecting to the open site, and reading it, finds out.
+pub enum SiteNews {
     Opened(Destination),
     Workspace(Workspace),
     Memory(Scope, Memory),
@@ -58,19 +69,34 @@ pub enum Reply {
     Profiles(Vec<String>),
     Cached(Scope, Snapshot),
     Partial(Snapshot),
+    /// With what merging the draft with it did.
     Loaded(Result<(Snapshot, Vec<String>), Failure>),
     Draft(Changeset),
-    Recovered(Recovery),
-    Found(Ticket, Results),
-    Answer(Ticket, Result<Answer, Failure>),
-    LookedUp(Lookup, Result<Vec<PeerSpec>, Failure>),
-    Told(Ticket, Notice),
-    Applied(Ticket, Result<Applied, Failure>),
-    Watched(Ticket, Result<Verdict, Failure>),
-    AppliedAcross(Ticket, Result<FleetApplied, Failure>),
-    History(GroupId, History),
-    Judged(Ticket, Verdicts),
-    Failed(Failure),
+}
+
+/// How a run gets on.
+pub enum RunNews {
+    Told(Notice),
+    Applied(Result<Box<FleetApplied>, Failure>),
+    Watched(Result<Box<Verdict>, Failure>),
+}
+
+/// How reading the fleet gets on.
+pub enum FleetNews {
+    Found(Box<Member>),
+    Answered(Site, Result<Arc<Survey>, Failure>, Changeset),
+    Missed(Miss),
+    /// With what has become of interrupted runs.
+    Done(Result<Vec<Line>, Failure>),
+}
+
+/// What connecting to a site starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// Shows the rules that were cached last time, until fresh ones come.
+    FromCache,
+    /// Keeps what is on screen until then.
+    FromScreen,
 }
 
 pub enum Effect {
@@ -79,7 +105,7 @@ pub enum Effect {
         epoch: u64,
         options: Options,
         focus: Option<String>,
-        from_cache: bool,
+        start: Start,
     },
     Search(Ticket, Box<SearchJob>),
     /// Works out which rules are used, which takes too long for a search to wait.
@@ -87,12 +113,11 @@ pub enum Effect {
     Save(Scope, Delta),
     Copy(String),
     Suspend,
-    Job(Ticket, Job),
+    Job(Ticket, Job, Box<Aim>),
     /// Looks for runs that wait to be kept.
     Recover,
     LookUp(Lookup),
-    Apply(Ticket, Box<Approved>),
-    ApplyAcross(Ticket, FleetPlan, Consent),
+    Apply(Ticket, Box<FleetPlan>, Consent),
     ReadFleet(Ticket, Options, Span),
     ReadSites(Ticket, Fleet<()>),
     /// Works out what the fleet's screen lists.
@@ -103,35 +128,4 @@ pub enum Effect {
     Watch(Ticket, Box<Run>),
     /// To the last rollout that was started.
     Wish(Wish),
-}
-
-pub type Work = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
-
-/// Whatever takes I/O or a pass over every rule, while the user waits.
-pub enum Job {
-    Screen(Box<Work>),
-    Fleet(Box<Options>, Box<FleetJob>),
-    Blame(Arc<Snapshot>, GroupId),
-    /// The other group as it was typed.
-    Compare(Arc<Snapshot>, GroupId, String),
-    History(Arc<Snapshot>),
-    /// With the group to dry-run writes on.
-    Doctor(Option<String>),
-    Log,
-    Import(PathBuf),
-    LoadFlows(Box<flows::Order>, Arc<Progress>),
-    ClearFlows,
-    /// An intent that has a source to read.
-    Stage(Box<Intent>),
-    Undo(Option<String>),
-    Prepare(Changeset),
-}
-
-pub enum Answer {
-    Screen(Box<dyn Screen>),
-    Staged(Box<Staged>),
-    StagedAcross(Fleet<Staged>),
-    Prepared(Reviewed),
-    /// Shown even if nobody waits any more.
-    Said(Vec<Line>),
 }

@@ -2,22 +2,23 @@
 //! serves their requests, and [`effects`] does the I/O in the background. This file connects all that to a terminal.
 
 mod canvas;
+mod command_line;
 mod console;
 mod desk;
 mod document;
 mod effects;
 mod estate;
 mod fit;
-mod fleet_jobs;
 mod footer;
 mod header;
+mod hints;
 mod input;
+mod jobs;
 mod keymap;
 mod layout;
 mod lexicon;
 mod lookups;
 mod message;
-mod reviewed;
 mod screens;
 mod surroundings;
 mod table;
@@ -102,8 +103,8 @@ pub async fn run(options: Options, span: Option<Span>, group: Option<String>) ->
             message = replies.recv().now_or_never().flatten();
         }
         // A draft read now would lack what is about to be saved.
-        if let Some(reply) =
-            effects.is_empty().then(|| runner.changed_draft(console.world.workspace.as_ref())).flatten()
+        if effects.is_empty()
+            && let Some(reply) = runner.changed_draft(console.ui.world.workspace.as_ref())
         {
             effects.extend(console.update(reply, clock.wall()));
         }

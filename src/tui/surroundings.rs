@@ -9,7 +9,7 @@ use crate::analysis::audit;
 use crate::model::text::some_of;
 use crate::model::{Direction, Group, Interface, time};
 use crate::present::neighbours::Neighbour;
-use crate::present::{self, Line, Tone, edits, flows, line, name, plain};
+use crate::present::{self, Line, Tone, edits, fact, flows, line, name, plain};
 use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::fit;
@@ -197,11 +197,6 @@ impl Surroundings<'_> {
         }
         Section::new("Last run", 0, wrapped(&lines, self.width), "none from this machine")
     }
-}
-
-/// A value after its dimmed name.
-pub fn fact(name: &str, value: impl AsRef<str>) -> Line {
-    line(Tone::Dim, format!("{name} ")).and(Tone::Plain, value)
 }
 
 /// The staged edits of the group itself, and then its description, owner, tags and VPC.

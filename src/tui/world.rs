@@ -16,11 +16,13 @@ use super::theme::Theme;
 use crate::analysis::Policy;
 use crate::analysis::blame::History;
 use crate::analysis::flows::{Usage, Verdicts};
+use crate::commands::run::SiteDraft;
 use crate::engine::{Basis, Change, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
-use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Snapshot, refuse};
+use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Site, Snapshot, refuse};
 use crate::present::payload::{Destination, View};
 use crate::present::{Line, plain, verdict};
 use crate::rollout::{Fate, Run};
+use crate::workflow::fleet::Reading;
 use crate::workflow::{Memory, Options, Workspace};
 
 /// How far the rules on screen can be trusted.
@@ -37,6 +39,14 @@ pub struct Choices {
     pub view: View,
     pub reason: Option<String>,
     pub window: Option<SignedDuration>,
+}
+
+impl Choices {
+    /// A timer left on would revert the next run, which nobody asked for.
+    pub fn forget_terms(&mut self) {
+        self.reason = None;
+        self.window = None;
+    }
 }
 
 /// The last run on this machine that may have changed something.
@@ -125,8 +135,13 @@ impl World {
     }
 
     pub fn forget_site(&mut self) {
-        (self.workspace, self.changeset, self.undo, self.redo, self.conflicts, self.last_changes, self.histories) =
-            Default::default();
+        self.workspace = None;
+        self.changeset = Changeset::default();
+        self.undo.clear();
+        self.redo.clear();
+        self.conflicts.clear();
+        self.last_changes.clear();
+        self.histories.clear();
         self.set_snapshot(&Snapshot::default());
         self.memory = Memory { policy: self.options.environment.config.policy(), ..Memory::default() };
         self.policy = self.memory.policy.clone();
@@ -169,11 +184,39 @@ impl World {
         if self.estate.is_shown { self.estate.staged() } else { self.changeset.len() }
     }
 
+    /// Of the site or the fleet that is on screen.
+    pub fn drafts(&self) -> Vec<SiteDraft> {
+        if self.estate.is_shown {
+            let posts = self.estate.posts.iter();
+            return posts.map(|(site, post)| (site.clone(), Changeset::clone(&post.staged))).collect();
+        }
+        Vec::from_iter(self.site().map(|site| (site.clone(), self.changeset.clone())))
+    }
+
+    /// The site whose groups the panes show, once its account is known.
+    pub fn site(&self) -> Option<&Site> {
+        self.workspace.as_ref().map(Workspace::site)
+    }
+
+    /// What has been read of that site so far.
+    pub fn site_data(&self) -> Reading {
+        Reading {
+            name: self.workspace.as_ref().map(Workspace::name).unwrap_or_default(),
+            snapshot: Snapshot::clone(&self.snapshot),
+            policy: self.policy.clone(),
+            staged: self.changeset.clone(),
+        }
+    }
+
+    pub fn has_temporary_rules(&self) -> bool {
+        self.snapshot.groups().flat_map(Group::plain_rules).any(|rule| rule.tags.expiry().is_some())
+    }
+
     pub fn is_read_only(&self) -> bool {
-        self.workspace
-            .as_ref()
-            .filter(|_| !self.estate.is_shown)
-            .map_or(self.options.read_only, |workspace| workspace.read_only)
+        match &self.workspace {
+            Some(workspace) if !self.estate.is_shown => workspace.read_only,
+            _ => self.options.read_only,
+        }
     }
 
     /// An answer about the whole account must not come from a part of it.

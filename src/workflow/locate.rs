@@ -1,83 +1,126 @@
 //! Finds a group that is written `[PROFILE:][REGION:]GROUP`.
 
-use super::fleet::only_site;
-use super::{Options, Session, load};
+use super::fleet::Reading;
+use super::{Sites, StagedEdits};
+use crate::analysis::likeness::Side;
 use crate::engine::{Intent, Resemble, Wants};
-use crate::model::{Dataset, Failure, GroupId, Snapshot, regions};
+use crate::model::{Dataset, Failure, GroupId, regions};
 use crate::store::config::Span;
 
+/// A group, and the site that it was found at.
 pub struct Located {
-    pub session: Session,
-    pub snapshot: Snapshot,
+    pub sites: Sites,
+    pub site: Reading,
     pub group: GroupId,
+    /// Whether it took more than the command's own site to find it.
+    pub is_elsewhere: bool,
+}
+
+/// The parts of `[PROFILE:][REGION:]GROUP`.
+#[derive(Debug, PartialEq, Eq)]
+struct GroupAddress<'a> {
+    account: Option<&'a str>,
+    region: Option<&'a str>,
+    group: &'a str,
+}
+
+impl<'a> GroupAddress<'a> {
+    /// A group's name may have colons too, so a start that is no profile or region is part of it.
+    fn parse(word: &'a str, is_account: impl Fn(&str) -> bool) -> Self {
+        let Some((first, rest)) = word.split_once(':') else {
+            return Self { account: None, region: None, group: word };
+        };
+        match rest.split_once(':') {
+            Some((region, group)) if is_region(region) => Self { account: Some(first), region: Some(region), group },
+            _ if is_region(first) => Self { account: None, region: Some(first), group: rest },
+            _ if is_account(first) => Self { account: Some(first), region: None, group: rest },
+            _ => Self { account: None, region: None, group: word },
+        }
+    }
 }
 
 fn is_region(word: &str) -> bool {
-    let is_shaped = matches!(Vec::from_iter(word.split('-'))[..], [area, _, .., number] if area.len() == 2 && number.parse::<u8>().is_ok());
-    is_shaped || regions().any(|(name, _)| name == word)
+    let parts: Vec<&str> = word.split('-').collect();
+    let looks_like_one = matches!(parts[..], [area, _, .., number] if area.len() == 2 && number.parse::<u8>().is_ok());
+    looks_like_one || regions().any(|(name, _)| name == word)
 }
 
-/// A group's name may have colons too, so a start that is no profile or region is part of it.
-fn split(word: &str, is_account: impl Fn(&str) -> bool) -> (Option<&str>, Option<&str>, &str) {
-    match Vec::from_iter(word.splitn(3, ':'))[..] {
-        [account, region, group] if is_region(region) => (Some(account), Some(region), group),
-        [region, _, ..] if is_region(region) => (None, Some(region), &word[region.len() + 1..]),
-        [account, _, ..] if is_account(account) => (Some(account), None, &word[account.len() + 1..]),
-        _ => (None, None, word),
-    }
-}
-
-/// Within a span, the first part names one of its accounts.
-pub async fn locate(options: &Options, span: Option<&Span>, word: &str) -> Result<Located, Failure> {
-    let profiles = options.profile_names();
-    let span = span.filter(|span| span.has_many_accounts());
-    let (account, region, name) =
-        split(word, |first| span.is_some() || profiles.iter().any(|profile| profile == first));
-    if options.source.is_snapshot() && account.or(region).is_some() {
+/// If the flags name many accounts, the first part is one of those. Otherwise it is a profile.
+pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
+    let profiles = sites.options.profile_names();
+    let accounts = sites.flags.as_ref().filter(|(_, span)| span.has_many_accounts());
+    let address = GroupAddress::parse(word, |first| accounts.is_some() || profiles.iter().any(|name| name == first));
+    let names_a_site = address.account.is_some() || address.region.is_some();
+    if names_a_site && sites.options.source.is_snapshot() {
         return Err(Failure::usage("a snapshot holds one account and region"));
     }
-    let options = match span {
-        Some(span) => {
-            let own = Span {
-                accounts: Vec::from_iter(account.map(str::to_owned)),
-                regions: Vec::from_iter(region.map(str::to_owned)),
-                ..Span::default()
-            };
-            let regions = if span.regions.len() == 1 { span.regions.clone() } else { Vec::new() };
-            only_site(options, &own.over(Span { regions, all_regions: false, ..span.clone() }), None).await?
+
+    let is_fleet = sites.spread().is_fleet();
+    let is_elsewhere = names_a_site || is_fleet;
+    let there = match accounts {
+        _ if !is_elsewhere => sites.clone(),
+        Some((options, span)) if is_fleet || address.account.is_some() => {
+            sites.elsewhere(options.clone(), Some(span_of(&address, span))).only_one(None).await?
         }
-        None => account.map_or(options.clone(), |profile| options.with_profile(profile)),
+        _ => {
+            let mut options = sites.options.clone();
+            if let Some(profile) = address.account {
+                options = options.with_profile(profile);
+            }
+            if let Some(region) = address.region {
+                options = options.in_region(region);
+            }
+            sites.elsewhere(options, None)
+        }
     };
-    let session = Session::open(region.map_or(options.clone(), |region| options.in_region(region))).await?;
-    let snapshot = load::read(&session, &Wants::rules().with([Dataset::Vpcs, Dataset::PrefixLists])).await?.snapshot;
-    let hint = name.split_once(':').map(|(first, _)| format!(" ({first} is no profile or region)")).unwrap_or_default();
-    let group = snapshot.find_group(name).map_err(|problem| Failure::refused(format!("{problem}{hint}")))?.id.clone();
-    Ok(Located { session, snapshot, group })
+
+    let wants = Wants::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
+    let site = there.read(&wants, StagedEdits::LeftOut).await?.into_only()?;
+    let group = match (site.snapshot.find_group(address.group), address.group.split_once(':')) {
+        (Ok(group), _) => group.id.clone(),
+        (Err(problem), Some((first, _))) => {
+            return Err(Failure::refused(format!("{problem} ({first} is no profile or region)")));
+        }
+        (Err(problem), None) => return Err(problem.into()),
+    };
+    Ok(Located { sites: there, site, group, is_elsewhere })
+}
+
+/// The part of the flags' fleet that the address names. Of several regions, the usual one is meant.
+fn span_of(address: &GroupAddress, flags: &Span) -> Span {
+    let named = Span {
+        accounts: Vec::from_iter(address.account.map(str::to_owned)),
+        regions: Vec::from_iter(address.region.map(str::to_owned)),
+        ..Span::default()
+    };
+    let regions = if flags.regions.len() == 1 { flags.regions.clone() } else { Vec::new() };
+    named.over(Span { regions, all_regions: false, ..flags.clone() })
 }
 
 impl Located {
-    pub fn side(&self) -> Result<crate::analysis::likeness::Side<'_>, Failure> {
-        Ok(crate::analysis::likeness::Side {
-            group: self.snapshot.find_group(self.group.as_str())?,
-            snapshot: &self.snapshot,
-        })
+    pub fn side(&self) -> Result<Side<'_>, Failure> {
+        let snapshot = &self.site.snapshot;
+        Ok(Side { group: snapshot.find_group(self.group.as_str())?, snapshot })
     }
 
     /// What makes `group` like this one.
     pub fn as_model_for(&self, group: &GroupId) -> Result<Intent, Failure> {
         let model = self.side()?.group.clone().into();
-        let surroundings = self.snapshot.clone().into();
+        let surroundings = self.site.snapshot.clone().into();
         Ok(Intent::Resemble(Resemble { group: group.clone(), model, surroundings }))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::split;
+    use super::GroupAddress;
 
     #[test]
     fn a_colon_in_a_name_is_not_taken_for_a_profile() {
-        let split = |word| split(word, |first| first == "prod");
+        let split = |word| {
+            let address = GroupAddress::parse(word, |first| first == "prod");
+            (address.account, address.region, address.group)
+        };
         assert_eq!(split("prod:us-east-1:team:db"), (Some("prod"), Some("us-east-1"), "team:db"));
         assert_eq!(split("us-gov-west-1:team:db"), (None, Some("us-gov-west-1"), "team:db"));
         assert_eq!(split("prod:team:db"), (Some("prod"), None, "team:db"));

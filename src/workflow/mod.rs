@@ -18,6 +18,8 @@ mod locate;
 mod options;
 mod prepare;
 mod session;
+mod site_data;
+mod sites;
 mod stage;
 mod workspace;
 
@@ -35,6 +37,8 @@ pub use locate::{Located, locate};
 pub use options::{Environment, Options, Source};
 pub use prepare::prepare;
 pub use session::Session;
+pub use site_data::{FleetData, StagedEdits};
+pub use sites::{Sites, Spread};
 pub use stage::{Destination, Staged, refresh, stage};
 pub use workspace::{Memory, Workspace};
 

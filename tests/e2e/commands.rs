@@ -417,3 +417,11 @@ fn an_audit_whose_query_is_probably_a_mistake_does_not_pass() {
         user.sh(&format!("sgtui audit port:22 {word} --exit-code")).exits(3).says(term);
     }
 }
+
+#[test]
+fn a_group_whose_name_starts_like_a_rule_id_is_taken_for_a_group() {
+    let user = User::of_stand_in();
+    user.ok("sgtui group create sgr-web --vpc prod --apply --yes");
+    user.ok("sgtui group tag sgr-web Team=shop").says("1 edit staged");
+    user.ok("sgtui remove sgr-web 'out all 0.0.0.0/0'").says("2 edits staged");
+}

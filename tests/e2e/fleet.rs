@@ -187,3 +187,25 @@ fn without_a_region_a_role_in_china_or_govcloud_is_assumed_in_its_own_partition(
         assert_ne!(sts.requests_with(&format!("/{region}/sts/aws4_request")), [""; 0], "{partition}");
     }
 }
+
+#[test]
+fn a_question_about_a_name_is_answered_at_every_site_that_has_it() {
+    let rows = User::of_stand_in().ok(&format!("sgtui usage bastion {ALL} --output json")).json();
+    assert_eq!(column(&rows, "group_name"), ["bastion"; 3]);
+    assert_eq!(BTreeSet::from_iter(column(&rows, "account_id")).len(), 2);
+}
+
+#[test]
+fn an_empty_rules_file_is_refused_on_a_fleet_too() {
+    let user = User::of_stand_in();
+    user.save("empty.toml", "version = 1\n");
+    user.sh("sgtui --regions us-east-1 plan -f empty.toml --exit-code").exits(3).says("the files name no group");
+}
+
+#[test]
+fn expire_goes_on_past_a_site_that_cannot_be_read() {
+    let user = User::of_stand_in();
+    user.inject_at("sandbox", "DescribeSecurityGroups", "deny", 1000);
+    user.sh(&format!("sgtui expire --yes {ALL}")).exits(4).says("not changed");
+    assert!(user.rules("is:expired").is_empty());
+}

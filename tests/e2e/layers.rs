@@ -8,14 +8,14 @@ const LAYERS: [(&str, &str); 12] = [
     ("analysis", "model threads"),
     ("engine", "model analysis"),
     ("rollout", "model analysis engine"),
-    ("verbs", "model engine"),
     ("aws", "model engine clock"),
     ("demo", "model clock"),
     ("store", "model analysis engine rollout threads"),
     ("workflow", "model analysis engine rollout aws demo store clock"),
     ("present", "model analysis engine rollout store workflow"),
-    ("tui", "model analysis engine rollout store workflow present verbs signals"),
-    ("cli", "model analysis engine rollout aws demo store workflow present verbs signals clock tui"),
+    ("commands", "model analysis engine rollout store workflow present"),
+    ("tui", "model analysis engine rollout store workflow present commands signals"),
+    ("cli", "model analysis engine rollout aws demo store workflow present commands signals clock tui"),
 ];
 
 /// Paths into other crates, and the only layers that may use them.
@@ -25,7 +25,7 @@ const OUTSIDE: [(&str, &[&str]); 7] = [
     ("ratatui::", &["tui"]),
     ("crossterm::", &["tui", "cli"]),
     ("std::fs", &["aws", "demo", "store"]),
-    ("tokio::", &["aws", "demo", "workflow", "tui", "cli"]),
+    ("tokio::", &["aws", "demo", "workflow", "commands", "tui", "cli"]),
     ("Timestamp::now", &[]),
 ];
 
@@ -35,6 +35,18 @@ fn sources(path: &Path) -> Vec<PathBuf> {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
         Err(_) => {
             path.extension().filter(|extension| *extension == "rs").map(|_| path.to_owned()).into_iter().collect()
+        }
+    }
+}
+
+#[test]
+fn no_screen_reaches_a_session() {
+    for file in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tui/screens")) {
+        let code = std::fs::read_to_string(&file).unwrap();
+        for way in [".session", "Session", "Sites"] {
+            let is_used =
+                code.lines().any(|line| line.contains(way) && (line.starts_with("use ") || way == ".session"));
+            assert!(!is_used, "{} uses {way}", file.display());
         }
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Plan, Run, Staged};
+use super::{Applied, Plan, Run, Staged};
 use crate::model::SiteName;
 use crate::present::fleet_run::status_of;
 use crate::rollout;
@@ -12,11 +12,11 @@ use crate::workflow;
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "{T}AtSite")]
 pub struct AtSite<T> {
-    account_id: String,
-    profile: Option<String>,
+    pub account_id: String,
+    pub profile: Option<String>,
     #[serde(flatten)]
-    there: T,
-    region: String,
+    pub there: T,
+    pub region: String,
 }
 
 impl<T> AtSite<T> {
@@ -64,6 +64,41 @@ impl FleetPlan {
             sites: plan.parts.iter().map(|(member, prepared)| AtSite::new(&member.name, Plan::new(prepared))).collect(),
         }
     }
+}
+
+/// A plan has one shape for one site, and another if a fleet was asked for.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum AnyPlan {
+    OfSite(Plan),
+    OfFleet(FleetPlan),
+}
+
+impl AnyPlan {
+    pub fn new(plan: &workflow::fleet::FleetPlan) -> Self {
+        match plan.only_site() {
+            Some((_, prepared)) => Self::OfSite(Plan::new(prepared)),
+            None => Self::OfFleet(FleetPlan::new(plan)),
+        }
+    }
+
+    /// With the runs that sending it came to. Only one site's plan can take several.
+    pub fn applied(self, runs: &[rollout::FleetRun]) -> impl Serialize {
+        match self {
+            Self::OfSite(plan) => {
+                let runs = runs.iter().flat_map(rollout::FleetRun::runs).map(Run::new).collect();
+                AnyApplied::AtSite(Applied { plan, runs })
+            }
+            Self::OfFleet(plan) => AnyApplied::AtFleet(FleetApplied { plan, run: FleetRun::new(runs.last()) }),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum AnyApplied {
+    AtSite(Applied),
+    AtFleet(FleetApplied),
 }
 
 #[derive(Serialize, JsonSchema)]

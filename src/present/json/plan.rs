@@ -236,8 +236,6 @@ pub struct Plan {
     findings: Vec<Finding>,
     effects: Vec<Effect>,
     calls: Vec<Call>,
-    /// Always 0: one plan holds a new group and its rules.
-    deferred_edits: usize,
     /// Of the flow logs that it was checked against.
     observed_from: Option<String>,
     observed_to: Option<String>,
@@ -261,7 +259,6 @@ impl Plan {
                 .iter()
                 .map(|payload| Call { action: payload.call.action(), body: payload.body.clone() })
                 .collect(),
-            deferred_edits: 0,
             observed_from: window.map(|window| time::rfc3339(window.from)),
             observed_to: window.map(|window| time::rfc3339(window.to)),
         }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use ratatui::layout::{Position, Rect};
 pub use view::{Cursor, Sheet};
-pub use widths::{Column, Width};
 
 use super::keymap::{Action, Motion};
 use super::layout::{moved, scrolled};

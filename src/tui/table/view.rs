@@ -1,7 +1,8 @@
 //! Draws a table: its header, the rows and headings that are on screen, and its caption.
 
-use super::widths::{Column, ColumnSize, Width, column_sizes};
+use super::widths::{ColumnSize, column_sizes};
 use super::{Slot, Table};
+use crate::commands::table::{Column, Width};
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::fit;

@@ -1,5 +1,6 @@
 //! Shares a table's width among its columns, by what they hold.
 
+use crate::commands::table::{Column, Width};
 use crate::tui::fit;
 
 /// Every column gets this much before any gets more. It is the width of an IPv4 CIDR.
@@ -13,29 +14,6 @@ const COMFORTABLE_SPARE: usize = 42;
 
 const WIDE_GAP: usize = 2;
 const NARROW_GAP: usize = 1;
-
-/// How a column competes for room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Width {
-    /// Is never cut.
-    Whole,
-    /// Is never cut, and is aligned to the right.
-    Number,
-    /// Gets room before text does.
-    Name,
-    Text,
-    /// Gets all that it needs before the others get more than they must.
-    Main,
-    /// Is left out unless there is room for it.
-    Spare,
-    /// Is left out unless there is room for it. Its few cells then stand at the end of their rows, in room taken from
-    /// the cell before.
-    Aside,
-}
-
-/// A column's title and how it competes for room. A column without a title cannot be sorted by.
-#[derive(Clone, Copy, Debug)]
-pub struct Column(pub &'static str, pub Width);
 
 /// The room that a column gets. Both figures are zero for a column that is left out.
 #[derive(Clone, Copy)]
@@ -66,7 +44,7 @@ impl Round {
         match (self, kind) {
             (Self::Essentials, Width::Name | Width::Text | Width::Main) => title.len().min(8),
             (Self::Essentials, Width::Spare) => COMFORTABLE_SPARE,
-            (Self::Essentials, Width::Whole | Width::Number | Width::Aside) => usize::MAX,
+            (Self::Essentials, Width::ShellOnly | Width::Whole | Width::Number | Width::Aside) => usize::MAX,
             (Self::LeastForNames, Width::Name) | (Self::LeastForAll, _) => LEAST_NAME,
             (Self::BesideMain, _) => BESIDE_MAIN,
             (Self::Main, Width::Main) | (Self::Rest, _) => usize::MAX,
@@ -121,7 +99,7 @@ fn fits_comfortably(columns: &[Column], needs: &[usize], room: usize) -> bool {
             Width::Name => COMFORTABLE_NAME,
             Width::Text => COMFORTABLE_TEXT,
             Width::Spare => COMFORTABLE_SPARE,
-            Width::Whole | Width::Number | Width::Main | Width::Aside => usize::MAX,
+            Width::ShellOnly | Width::Whole | Width::Number | Width::Main | Width::Aside => usize::MAX,
         };
         if need > 0 {
             total += need.min(comfortable) + WIDE_GAP;

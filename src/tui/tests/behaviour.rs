@@ -11,7 +11,7 @@ const APPLY: &str = "c<enter>y<enter>";
 async fn pasted_peers_become_rules_and_a_paste_is_never_keys() {
     let mut console = Console::on("endpoints").await;
     console.input(Event::Paste("dcq".into())).await;
-    assert!(console.state.world.changeset.is_empty() && !console.state.has_ended());
+    assert!(console.state.ui.world.changeset.is_empty() && !console.state.has_ended());
     console.input(Event::Paste("i-0ba5710000000001\n".into())).await;
     console.shows("What guards jump-1");
     console.keys("/<ctrl-u>group:billing-jobs<enter><esc>assh<enter>").await;
@@ -229,7 +229,7 @@ async fn a_glimpse_shows_the_rules_but_editing_waits_for_their_ids() {
     crate::workflow::load::glimpse(&console.rig.session, "db-main", |snapshot| shown.lock().unwrap().push(snapshot))
         .await
         .unwrap();
-    console.state.world.freshness = crate::tui::world::Freshness::Loading;
+    console.state.ui.world.freshness = crate::tui::world::Freshness::Loading;
     for (snapshot, answer) in shown.into_inner().unwrap().into_iter().zip(["still being read", "Staged 1 edit"]) {
         console.receive(snapshot).await;
         console.keys("d").await;
@@ -297,9 +297,9 @@ async fn a_run_that_waits_is_offered_and_can_be_left_or_kept() {
 async fn a_search_ends_on_its_first_match() {
     let mut console = Console::on("web").await;
     console.keys("/dir:in<enter>").await;
-    let after_typing = console.state.screens.browse.row().cloned();
+    let after_typing = console.state.ui.screens.browse.row().cloned();
     console.keys("g").await;
-    assert!(after_typing.is_some() && after_typing.as_ref() == console.state.screens.browse.row());
+    assert!(after_typing.is_some() && after_typing.as_ref() == console.state.ui.screens.browse.row());
 }
 
 #[tokio::test(start_paused = true)]

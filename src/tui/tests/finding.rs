@@ -6,12 +6,11 @@ use crossterm::event::Event;
 
 use super::Console;
 use crate::testing::Rig;
-use crate::tui::screens::prompt::commands;
 
 /// The rules that the middle pane lists, in order.
 fn listed(console: &Console) -> Vec<String> {
-    let world = &console.state.world;
-    console.state.screens.browse.rows().iter().map(|row| world.find(row).unwrap().1.rule.key.to_string()).collect()
+    let world = &console.state.ui.world;
+    console.state.ui.screens.browse.rows().iter().map(|row| world.find(row).unwrap().1.rule.key.to_string()).collect()
 }
 
 #[tokio::test(start_paused = true)]
@@ -127,18 +126,6 @@ async fn nothing_is_called_clear_while_something_is_unread() {
     Console::of(rig, "web").await.shows("Not all could be checked");
 }
 
-#[test]
-fn a_command_cut_short_means_what_it_meant_in_version_1() {
-    let names = "add region profile audit history reach usage rules all-regions replace describe copy tag create clone \
-                 delete-group import diff undo expire discard conflicts doctor log quit";
-    for name in names.split(' ') {
-        let starts = (1..=name.len()).map(|length| &name[..length]);
-        for start in starts.filter(|start| names.split(' ').filter(|other| other.starts_with(start)).count() == 1) {
-            assert_eq!(commands::find(start).unwrap().1, name);
-        }
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_fix_shows_in_the_audit_and_is_undone_or_reviewed_from_there() {
     let mut console = Console::on("app").await;
@@ -163,7 +150,15 @@ async fn a_match_stays_listed_when_an_edit_makes_it_match_no_more() {
 async fn the_rules_of_groups_with_the_word_in_their_name_come_first() {
     let mut console = Console::on("app").await;
     console.keys("/ledger<enter>").await;
-    assert!(console.state.world.snapshot.group_label(console.state.screens.browse.group().unwrap()).contains("ledger"));
+    assert!(
+        console
+            .state
+            .ui
+            .world
+            .snapshot
+            .group_label(console.state.ui.screens.browse.group().unwrap())
+            .contains("ledger")
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -58,15 +58,6 @@ async fn a_wrong_flag_keeps_the_line_open_and_says_why() {
     }
 }
 
-#[test]
-fn a_short_form_of_version_1_keeps_its_meaning() {
-    for (short, name) in
-        [("p", "profile"), ("pr", "profile"), ("un", "undo"), ("cop", "copy"), ("l", "log"), ("rep", "replace")]
-    {
-        assert_eq!(crate::tui::screens::prompt::commands::find(short).unwrap().1, name);
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn replace_offers_the_lists_that_hold_the_range() {
     let mut console = Console::on("vpn").await;

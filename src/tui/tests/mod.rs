@@ -13,11 +13,11 @@ use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::command_line::catalog;
 use super::console;
 use super::effects::Runner;
 use super::keymap::{Context, Keymap, YIELDING, parse_key};
-use super::message::{Effect, Message, Reply};
-use super::screens::prompt::commands::COMMANDS;
+use super::message::{Effect, Message, Reply, SiteNews};
 use crate::testing::Rig;
 
 struct Console {
@@ -65,12 +65,12 @@ impl Console {
             while let Some(ended) = self.runner.tasks.try_join_next() {
                 assert!(!ended.is_err_and(|error| error.is_panic()));
             }
-            let counts_down = self.state.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
+            let counts_down = self.state.ui.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
             match self
                 .replies
                 .try_recv()
                 .ok()
-                .or_else(|| self.runner.changed_draft(self.state.world.workspace.as_ref()))
+                .or_else(|| self.runner.changed_draft(self.state.ui.world.workspace.as_ref()))
             {
                 Some(message) => effects = self.update(message),
                 None if self.runner.tasks.len() <= usize::from(counts_down) => return,
@@ -93,7 +93,10 @@ impl Console {
 
     /// Delivers a read as a refresh in progress would.
     async fn receive(&mut self, snapshot: crate::model::Snapshot) {
-        let message = Message::Reply { epoch: self.state.epoch, reply: Box::new(Reply::Partial(snapshot)) };
+        let message = Message::Reply {
+            epoch: self.state.site.epoch,
+            reply: Box::new(Reply::Site(Box::new(SiteNews::Partial(snapshot)))),
+        };
         let effects = self.update(message);
         self.settle(effects).await;
     }
@@ -112,7 +115,8 @@ impl Console {
     }
 
     fn screen(&self) -> String {
-        let mut terminal = Terminal::new(TestBackend::new(self.state.world.size.0, self.state.world.size.1)).unwrap();
+        let mut terminal =
+            Terminal::new(TestBackend::new(self.state.ui.world.size.0, self.state.ui.world.size.1)).unwrap();
         let buffer = terminal.draw(|frame| self.state.draw(frame)).unwrap().buffer;
         let rows = buffer
             .content
@@ -153,9 +157,9 @@ fn the_key_reference_is_current() {
     );
     page +=
         "\n## The command line\n\nA command can be cut short while it stays unique.\n\n| Command | Does |\n|---|---|\n";
-    page.extend(COMMANDS.map(|(_, name, arguments, help)| {
-        format!("| `{}` | {help} |\n", format!(":{name} {arguments}").trim_end().replace('|', "\\|"))
-    }));
+    for command in catalog() {
+        page += &format!("| `{}` | {} |\n", command.usage().replace('|', "\\|"), command.help);
+    }
     crate::testing::assert_generated("docs/keys.md", &page);
 }
 

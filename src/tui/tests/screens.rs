@@ -60,14 +60,15 @@ async fn the_screens_that_need_a_past_look_right() {
         insta::assert_snapshot!(name, masked(&console.screen()));
     };
     let saved = console.rig.home.path().join("before.json");
-    crate::store::snapshot_file::save(&console.state.world.snapshot, &saved).unwrap();
+    crate::store::snapshot_file::save(&console.state.ui.world.snapshot, &saved).unwrap();
     console.keys("e<ctrl-u>udp 501<enter>").await;
     let (group, rule) = console
         .state
+        .ui
         .screens
         .browse
         .row()
-        .map(|row| console.state.world.find(row).unwrap())
+        .map(|row| console.state.ui.world.find(row).unwrap())
         .map(|(group, row)| (group.id.clone(), row.live.unwrap().id.clone()))
         .unwrap();
     let entry = "SecurityGroupRule.1.SecurityGroupRule";
@@ -78,10 +79,7 @@ async fn the_screens_that_need_a_past_look_right() {
     look(&mut console, "conflicts");
 
     console.keys("m").await;
-    let old = crate::store::snapshot_file::load(&saved).unwrap();
-    let diff = crate::tui::screens::list::answers::diff("before.json".as_ref(), &old, &console.state.world.snapshot);
-    console.state.screens.stack.push(Box::new(diff.unwrap()));
-    console.keys("g").await;
+    console.keys(&format!(":diff {}<enter>", saved.display())).await;
     look(&mut console, "diff");
 
     console.keys("<esc>ct<enter>y").await;
@@ -99,8 +97,9 @@ async fn the_screens_that_need_a_past_look_right() {
 #[tokio::test(start_paused = true)]
 async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right() {
     use crate::rollout::{Notice, Progress, Recovery};
-    use crate::tui::message::{Message, Reply};
-    use crate::tui::screens::list::answers;
+    use crate::tui::message::{Message, Reply, RunNews};
+    use crate::tui::screens::list::pickers;
+    use crate::tui::screens::page::{Page, Subject};
     let mut console = Console::on("vpn").await;
     console.keys("dc<enter>").await;
     // The effects are held back, so the run stays where the replies put it.
@@ -111,27 +110,25 @@ async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right()
         Progress::Throttled { wait: std::time::Duration::from_millis(500) },
     ];
     console.update(Message::Input(Event::Key(crossterm::event::KeyCode::Char('y').into())));
-    let ticket = console.state.screens.run.as_ref().unwrap().0;
+    let ticket = console.state.ui.screens.run.as_ref().unwrap().0;
     for step in progress {
-        console.update(reply(Reply::Told(ticket, Notice::Progress(step))));
+        console.update(reply(Reply::Run(ticket, RunNews::Told(Notice::Progress(step)))));
     }
     insta::assert_snapshot!("applying", masked(&console.screen()));
 
     let run = crate::testing::stored_run();
-    console.state.screens.run = None;
+    console.state.ui.screens.run = None;
     console.update(reply(Reply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() })));
     insta::assert_snapshot!("recovered", console.screen());
-    let log = answers::log(vec!["2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned()]);
-    for (name, listing, keys) in [
-        (
-            "run_summary",
-            answers::history([Ok(run)].into_iter(), &Default::default(), crate::testing::noon()),
-            "<enter>",
-        ),
-        ("log", log, "g"),
-    ] {
-        console.state.screens.stack = vec![Box::new(listing)];
-        console.keys(keys).await;
-        insta::assert_snapshot!(name, console.screen());
-    }
+
+    let name = run.id.to_string();
+    let summary = Page::new(format!("Run {name}"), crate::present::run::summary(&run)).about(Subject::Run(name));
+    console.state.ui.screens.stack = vec![Box::new(summary)];
+    console.keys("g").await;
+    insta::assert_snapshot!("run_summary", console.screen());
+
+    let log = pickers::request_log(vec!["2100-01-01T12:00:00Z DescribeVpcs ok 3ms de300000".to_owned()]);
+    console.state.ui.screens.stack = vec![Box::new(log)];
+    console.keys("g").await;
+    insta::assert_snapshot!("log", console.screen());
 }

@@ -13,7 +13,7 @@ use crate::aws::{OrgMember, Target};
 use crate::model::text::suggestion;
 use crate::model::{Failure, Lack, Site};
 use crate::store::config::Span;
-use crate::workflow::{Options, Session};
+use crate::workflow::{Options, Session, Spread};
 
 /// Of two profiles for one account the first is used, unless it takes longer than this to sign in.
 const FOR_EARLIER_PROFILES: Duration = Duration::from_secs(2);
@@ -89,7 +89,7 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
         None if !span.accounts.is_empty() && !span.profiles.is_empty() => missed.clear(),
         _ => {}
     }
-    Ok(Fleet::of(answers, missed, Arc::clone(&tally)))
+    Ok(Fleet { tally: Arc::clone(&tally), ..Fleet::of(answers, missed, Spread::of(span)) })
 }
 
 fn is_called(member: &Member, word: &str) -> bool {
@@ -184,7 +184,7 @@ async fn sites_behind(door: &Door, span: &Span) -> Result<Vec<Member>, Failure> 
     for region in regions.into_iter().chain(own) {
         let session = home.in_region(&region)?;
         session.enter(async { Ok(workspace.identity.clone()) }).await?;
-        members.push(Member::of(session).await?);
+        members.push(Member::of(Arc::new(session)).await?);
     }
     if members.is_empty() {
         return Err(Failure::failed("AWS names no enabled region"));

@@ -1,156 +1,157 @@
-//! Staging one intent at many sites, and the one plan that their edits make.
-
-use std::collections::BTreeSet;
+//! The one plan that the edits of 1..n sites make: one review, one digest and one consent.
 
 use jiff::SignedDuration;
 
-use super::{Fleet, Member, Miss};
+use super::staging::try_at_each;
+use super::{Fleet, Member, Miss, TriedIntent};
 use crate::analysis::Severity;
-use crate::analysis::query::unknown_everywhere;
-use crate::engine::{Changeset, Delta, Edit, EditId, Intent};
-use crate::model::{Failure, FailureKind, Site};
+use crate::engine::{Changeset, Edit, Intent};
+use crate::model::{Failure, Site};
 use crate::rollout::{self, Prepared, Selection};
-use crate::workflow::{self, Destination, Staged};
-
-const NOT_ALL: &str = "not every site could be read and checked, so nothing was sent";
+use crate::workflow::{self, Destination, Spread};
 
 #[derive(Clone, Debug, Default)]
 pub struct FleetPlan {
     /// The sites with edits, in the order of sending.
     pub parts: Vec<(Member, Prepared)>,
-    /// The sites without edits. The request may still make staged edits obsolete there.
+    /// The sites at which nothing is left to do.
     pub idle: Vec<(Member, Prepared)>,
-    /// Of whatever needed no edit, each with its site.
+    /// On whatever needed no edit, each with the name of its site.
     pub notes: Vec<(String, String)>,
+    /// On the plan as a whole, such as which staged edits it leaves out.
+    pub remarks: Vec<String>,
+    /// The sites that an expiry goes on without. Any other plan fails with such a site.
+    pub missed: Vec<Miss>,
+    pub spread: Spread,
 }
 
 impl FleetPlan {
-    pub(super) fn of(sites: Vec<(Member, Prepared)>) -> Self {
+    pub(super) fn of(sites: Vec<(Member, Prepared)>, spread: Spread) -> Self {
         let (idle, parts): (Vec<_>, Vec<_>) =
             sites.into_iter().partition(|(_, prepared)| prepared.merged.changeset.is_empty());
-        let notes = idle.iter().flat_map(|(member, prepared)| {
-            prepared.merged.notes.iter().map(|note| (member.name.to_string(), note.clone()))
-        });
-        Self { notes: notes.collect(), parts, idle }
+        let mut notes = Vec::new();
+        for (member, prepared) in &idle {
+            notes.extend(prepared.merged.notes.iter().map(|note| (member.name.to_string(), note.clone())));
+        }
+        Self { parts, idle, notes, remarks: Vec::new(), missed: Vec::new(), spread }
+    }
+
+    fn of_whole(prepared: Fleet<Prepared>) -> Result<Self, Failure> {
+        let spread = prepared.spread;
+        Ok(Self::of(prepared.whole("not every site could be read and checked, so nothing was sent")?, spread))
+    }
+
+    /// Overdue access must be closed wherever it can be, so one site does not hold up the others.
+    fn of_what_can_be_sent(prepared: Fleet<Prepared>) -> Self {
+        let mut missed = prepared.missed;
+        let mut sites = Vec::new();
+        for (member, prepared) in prepared.sites {
+            match member.workspace.write_access() {
+                Err(failure) if !prepared.payloads.is_empty() && !member.session.options.read_only => {
+                    missed.push(Miss { place: member.name.to_string(), failure });
+                }
+                _ => sites.push((member, prepared)),
+            }
+        }
+        Self { missed, ..Self::of(sites, prepared.spread) }
+    }
+
+    /// The plan's site, unless a fleet was asked for.
+    pub fn only_site(&self) -> Option<&(Member, Prepared)> {
+        if self.spread.is_fleet() { None } else { self.parts.first().or(self.idle.first()) }
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Prepared> {
         self.parts.iter().map(|(_, prepared)| prepared)
     }
 
-    pub fn digest(&self) -> String {
-        rollout::joint_digest(self.plans().map(|prepared| (&prepared.site, prepared.digest())))
+    pub fn has_calls(&self) -> bool {
+        self.plans().any(|prepared| !prepared.payloads.is_empty())
     }
 
     pub fn has(&self, severity: Severity) -> bool {
         self.plans().any(|prepared| prepared.assessment.has(severity))
     }
 
+    pub fn digest(&self) -> String {
+        match self.only_site() {
+            Some((_, prepared)) => prepared.digest(),
+            None => rollout::joint_digest(self.plans().map(|prepared| (&prepared.site, prepared.digest()))),
+        }
+    }
+
+    /// That of confirm-or-revert, which is the same at every site.
+    pub fn window(&self) -> Option<SignedDuration> {
+        self.plans().next()?.window()
+    }
+
+    pub fn set_window(&mut self, window: Option<SignedDuration>) {
+        for (_, prepared) in &mut self.parts {
+            prepared.set_window(window);
+        }
+    }
+
     /// What stands in the way whatever the user says.
     pub fn check(&self, expected_digest: Option<&str>) -> Result<(), Failure> {
-        self.parts
-            .iter()
-            .try_for_each(|(member, prepared)| prepared.check(None).map_err(|failure| member.blame(failure)))?;
+        for (member, prepared) in self.parts.iter().chain(&self.idle) {
+            prepared.check(None).map_err(|failure| self.at(member, failure))?;
+        }
         rollout::check_digest(&self.digest(), expected_digest)
     }
 
     pub fn check_writable(&self) -> Result<(), Failure> {
-        self.parts.iter().try_for_each(|(member, _)| {
-            let advice = |failure| {
-                Failure::refused(format!("{failure}. To change only the other sites, choose those with --accounts"))
-            };
-            member.workspace.write_access().map(drop).map_err(|failure| {
-                member.blame(if member.session.options.read_only { failure } else { advice(failure) })
-            })
-        })
+        for (member, _) in &self.parts {
+            let Err(mut failure) = member.workspace.write_access() else { continue };
+            if self.spread.is_fleet() && !member.session.options.read_only {
+                failure.message += ". To change only the other sites, choose those with --accounts";
+            }
+            return Err(self.at(member, failure));
+        }
+        Ok(())
+    }
+
+    fn at(&self, member: &Member, failure: Failure) -> Failure {
+        if self.spread.is_fleet() { member.named_in(failure) } else { failure }
     }
 }
 
-/// The same intent for every site.
-pub async fn with_intent(fleet: Fleet<()>, intent: &Intent) -> Result<Fleet<Intent>, Failure> {
-    let my_ip = match fleet.sites.first().filter(|_| intent.needs_my_ip()) {
-        Some((member, ())) => Some(member.session.my_ip().await?),
-        None => None,
+/// Of an intent of its own at each site, whatever else is staged.
+pub async fn prepare_alone(intents: Fleet<Intent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
+    prepare_tried(Box::pin(try_at_each(intents, Destination::Alone, window)).await?, window).await
+}
+
+/// Of just the edits that were tried.
+pub async fn prepare_tried(tried: Fleet<TriedIntent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
+    let notes = tried.notes(|tried| &tried.staged.staging.notes);
+    let is_expiry = tried.sites.iter().any(|(_, tried)| matches!(tried.intent, Intent::Expire));
+    let prepare_at = |member: Member, TriedIntent { staged, .. }| async move {
+        let edits = &staged.staging.changeset;
+        workflow::prepare(&member.session, edits, staged.selection, window, Some(staged.read)).await
     };
-    let intent = intent.clone().spanning_sites(my_ip);
-    Ok(fleet.filter_map(|_, ()| Some(intent.clone())))
-}
-
-/// It saves nothing. A name that no site has is refused, and so is the whole if any site refuses it.
-async fn try_at_each(
-    fleet: Fleet<Intent>,
-    destination: Destination,
-    window: Option<SignedDuration>,
-) -> Result<Fleet<(Intent, Staged)>, Failure> {
-    let tried = fleet
-        .then(|member, intent| async move {
-            let wants = intent.wants(&Changeset::default()).with_revert_if(window.is_some());
-            let staged = workflow::stage(&member.session, &intent, &wants, destination, async { Ok(()) }).await?;
-            Ok((intent, staged))
-        })
-        .await;
-    let is_refusal = |miss: &&Miss| miss.failure.kind == FailureKind::Refused;
-    Miss::any(&tried.missed.iter().filter(is_refusal).cloned().collect::<Vec<_>>(), "nothing was staged")?;
-    let unknown = |(member, (intent, staged)): &(Member, (Intent, Staged))| {
-        intent.unknown_names(&staged.read.snapshot, &staged.policy, member.session.now().wall)
+    let prepared = Box::pin(tried.then(prepare_at)).await;
+    let mut plan = if is_expiry && prepared.spread.is_fleet() {
+        FleetPlan::of_what_can_be_sent(prepared)
+    } else {
+        FleetPlan::of_whole(prepared)?
     };
-    match unknown_everywhere(tried.sites.iter().map(unknown)).first() {
-        Some(unknown) => Err(Failure::refused(format!("at every site that was read, {unknown}"))),
-        None => Ok(tried),
-    }
+    plan.notes.splice(..0, notes);
+    Ok(plan)
 }
 
-/// Stages into the draft of every site that can be read.
-pub async fn stage(fleet: Fleet<Intent>) -> Result<Fleet<Staged>, Failure> {
-    let tried = try_at_each(fleet, Destination::Trial, None).await?;
-    Ok(
-        tried
-            .then(|member, (_, staged)| async move {
-                Ok(member.workspace.scope.draft().save(&staged.to_save).map(|_| staged)?)
-            })
-            .await,
-    )
-}
-
-/// The edits, at any site, that these words name. `None` if there are no words.
-pub fn named_edits(fleet: &Fleet<()>, words: &[String]) -> Result<Option<BTreeSet<EditId>>, Failure> {
-    let drafts = fleet.sites.iter().filter_map(|(member, ())| member.workspace.staged().ok());
-    let all = || Changeset::from_iter(drafts.flat_map(|draft| Vec::from_iter(draft.edits().cloned())));
-    Ok((!words.is_empty()).then(|| all().named(words)).transpose()?)
-}
-
-/// Returns how many edits each site lost, and how many it has left.
-pub async fn discard(fleet: Fleet<()>, goes: impl Fn(&Edit) -> bool) -> Fleet<(usize, usize)> {
-    let goes = &goes;
-    fleet
-        .then(|member, ()| async move {
-            let staged = member.workspace.staged()?;
-            let delta = Delta::between(&staged, &staged.without(goes));
-            Ok((delta.removed.len(), member.workspace.scope.draft().save(&delta)?.changeset.len()))
-        })
-        .await
-}
-
-pub async fn prepare_alone(fleet: Fleet<Intent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
-    let tried = try_at_each(fleet, Destination::Alone, window).await?;
-    let notes = tried.notes(|(_, staged)| &staged.staging.notes);
-    let prepared = tried.then(|member, (_, Staged { staging, read, selection, .. })| async move {
-        workflow::prepare(&member.session, &staging.changeset, selection, window, Some(read)).await
-    });
-    let plan = FleetPlan::of(prepared.await.whole(NOT_ALL)?);
-    Ok(FleetPlan { notes: [notes, plan.notes].concat(), ..plan })
-}
-
-/// Of the staged edits that `pick` chooses.
+/// Of the staged edits that `pick` chooses. Without a `window`, edits that a run left over bring that of their run.
 pub async fn prepare_staged(
     fleet: Fleet<()>,
     pick: impl Fn(&Site, &Edit) -> bool,
     window: Option<SignedDuration>,
 ) -> Result<FleetPlan, Failure> {
     let pick = &pick;
-    let prepared = fleet.then(|member, ()| async move {
-        let edits = member.workspace.staged()?.only(|edit| pick(&member.name.site, edit));
+    let choose_at =
+        |member: Member, ()| async move { Ok(member.workspace.staged()?.only(|edit| pick(&member.name.site, edit))) };
+    let chosen = fleet.then(choose_at).await;
+    let everywhere: Changeset = chosen.sites.iter().flat_map(|(_, edits)| edits.edits().cloned()).collect();
+    let window = window.or(everywhere.terms().window);
+    let prepare_at = |member: Member, edits: Changeset| async move {
         workflow::prepare(&member.session, &edits, Selection::Staged, window, None).await
-    });
-    Ok(FleetPlan::of(prepared.await.whole(NOT_ALL)?))
+    };
+    FleetPlan::of_whole(Box::pin(chosen.then(prepare_at)).await)
 }

@@ -1,9 +1,8 @@
 //! Runs that were interrupted, or whose countdown was.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::{Fleet, Member};
+use super::Fleet;
 use crate::model::{Failure, SiteName};
 use crate::rollout::{Decision, FleetRun, Recovery, Role, Standing, Verdict, Wish};
 use crate::workflow::{self, Link, Options, Session};
@@ -19,11 +18,12 @@ pub struct Recovered {
     pub lacks_keeper: bool,
 }
 
+#[cfg(test)]
 impl Fleet<()> {
     /// A fleet of one.
-    pub async fn of_session(session: &Arc<Session>) -> Result<Self, Failure> {
+    pub async fn of_session(session: &std::sync::Arc<Session>) -> Result<Self, Failure> {
         let workspace = session.workspace().await?.clone();
-        let member = Member { name: workspace.name(), workspace, session: Arc::clone(session) };
+        let member = super::Member { name: workspace.name(), workspace, session: session.clone() };
         Ok(Self::known([member], Vec::new()))
     }
 }

@@ -12,7 +12,7 @@ use crate::rollout::{
     Applied, Approved, Consent, Decision, FleetPart, FleetRun, OnFailure, Report, Role, Run, RunName, Turns, Verdict,
 };
 use crate::workflow::drive::apply_unless_called_off;
-use crate::workflow::{self, Link};
+use crate::workflow::{self, Link, Spread};
 
 /// What macOS allows at most, where the hard limit is "unlimited".
 const ENOUGH_OPEN_FILES: u64 = 10_240;
@@ -113,7 +113,7 @@ async fn apply_as_own_run(member: &Member, approved: Approved, link: Link) -> Re
             Ok(FleetApplied::Ran(FleetVerdict::new(run, [verdict.map(|verdict| *verdict)])))
         }
         Applied::NeedsReview(current, overtaken) => {
-            Ok(FleetApplied::NeedsReview(FleetPlan::of(vec![(member.clone(), *current)]), overtaken))
+            Ok(FleetApplied::NeedsReview(FleetPlan::of(vec![(member.clone(), *current)], Spread::OneSite), overtaken))
         }
     }
 }
@@ -201,7 +201,7 @@ fn plan_to_review_again(
         }
     }
     sites.extend(plan.idle);
-    Ok(FleetApplied::NeedsReview(FleetPlan { notes: plan.notes, ..FleetPlan::of(sites) }, None))
+    Ok(FleetApplied::NeedsReview(FleetPlan { notes: plan.notes, ..FleetPlan::of(sites, plan.spread) }, None))
 }
 
 /// Stays with a run at those of its sites that are among `members`, and passes on the decision of `role` or the user.
@@ -238,7 +238,7 @@ pub async fn watch(
     let (run, endings) = together(run, &turns, link, rollout_at).await;
     let mut verdicts = Vec::new();
     for ((member, _), ending) in watched.iter().zip(endings) {
-        verdicts.push(Some(ending.map_err(|failure| member.blame(failure))?));
+        verdicts.push(Some(ending.map_err(|failure| member.named_in(failure))?));
     }
     Ok(FleetVerdict::new(run, verdicts))
 }

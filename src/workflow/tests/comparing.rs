@@ -3,15 +3,16 @@
 use crate::analysis::likeness::differences;
 use crate::present::{as_text, likeness};
 use crate::testing::{Rig, assert_says, lines, seed};
-use crate::workflow::{Located, locate};
+use crate::workflow::{Located, Sites, locate};
 
 /// `db` in the first account and in the second, which has its groups in another order and so under other IDs.
 async fn twins(own: &[&str], model: &[&str]) -> (Rig, [Located; 2]) {
     let first = seed("", &[("db", "", lines(own)), ("app", "", Vec::new())]);
     let second = seed("", &[("jobs", "", Vec::new()), ("app", "", Vec::new()), ("db", "", lines(model))]);
     let rig = Rig::of_fleet([first, second.clone(), second]).await;
-    let a = locate(&rig.session.options, None, "two:eu-west-1:db").await.unwrap();
-    let b = locate(&rig.session.options, None, "db").await.unwrap();
+    let sites = Sites::new(rig.session.options.clone(), None);
+    let a = locate(&sites, "two:eu-west-1:db").await.unwrap();
+    let b = locate(&sites, "db").await.unwrap();
     (rig, [a, b])
 }
 

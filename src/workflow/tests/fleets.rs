@@ -57,7 +57,9 @@ async fn a_site_that_hangs_holds_up_no_other_and_is_named() {
             answered.lock().unwrap().push((member.name.label.clone().unwrap(), rig.session.now().steady.as_secs()));
         }
     };
-    let read = |member: Member| async move { Reading::of(&member.session, &Wants::rules(), false).await };
+    let read = |member: Member| async move {
+        Reading::of(&member.session, &Wants::rules(), crate::workflow::StagedEdits::LeftOut).await
+    };
     let found = fleet::visit(&rig.session.options, &organisation(), Arc::default(), read, tell).await.unwrap();
     assert_eq!(
         BTreeSet::from_iter(answered.into_inner().unwrap()),

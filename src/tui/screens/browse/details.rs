@@ -8,9 +8,9 @@ use crate::analysis::flows::Usage;
 use crate::engine::Row;
 use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
-use crate::present::{self, Line, Tone, answers, edits, line, plain, review};
+use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
 use crate::tui::canvas::Canvas;
-use crate::tui::surroundings::{about_group, fact};
+use crate::tui::surroundings::about_group;
 use crate::tui::world::World;
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
@@ -133,6 +133,6 @@ fn used_by(world: &World, group: &Group) -> Line {
     match world.snapshot.interfaces_of(&group.id) {
         None => fact("used by", "unknown"),
         Some(found) if found.is_empty() => fact("used by", "no interface"),
-        Some(found) => fact("used by", answers::holders(&found, &world.snapshot, 2)),
+        Some(found) => fact("used by", usage::holders(&found, &world.snapshot, 2)),
     }
 }

@@ -6,11 +6,12 @@ use ratatui::layout::Rect;
 
 use super::search::{Matches, Rows};
 use super::{Browse, Entry, Pane};
+use crate::commands::table::{Column, Width};
 use crate::model::text::some_of;
 use crate::model::{Direction, Group, Snapshot};
 use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::canvas::Canvas;
-use crate::tui::table::{Column, Cursor, Order, Sheet, Width};
+use crate::tui::table::{Cursor, Order, Sheet};
 use crate::tui::world::World;
 
 const COLUMNS: [Column; 4] =

@@ -4,12 +4,20 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
 use super::{Areas, Browse, Entry, Pane, attention, details, groups, locate, map, rules};
+use crate::commands::ask::audit::AuditArgs;
+use crate::commands::ask::blame::BlameArgs;
+use crate::commands::ask::flow_denials::DeniedArgs;
+use crate::commands::ask::usage::UsageArgs;
+use crate::commands::edit::tighten::DEFAULT_MIN_DAYS;
+use crate::commands::run::history::HistoryArgs;
+use crate::commands::{Command, FlowsCommand};
 use crate::engine::{Edit, Intent, RuleRef, Status};
 use crate::model::Peer;
 use crate::model::line::Names;
 use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::Canvas;
+use crate::tui::command_line::{self, ConsoleCommand};
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, Context, Motion};
@@ -92,21 +100,34 @@ impl Browse {
             Action::Undo => desk.ask(Request::Undo),
             Action::Redo => desk.ask(Request::Redo),
             Action::Refresh => desk.ask(Request::Refresh),
-            Action::Review => desk.review(world.changeset.clone()),
-            Action::Usage => desk.ask(Request::Command("usage".to_owned())),
-            Action::Audit => desk.ask(Request::Command("audit".to_owned())),
-            Action::History => desk.ask(Request::Command("history".to_owned())),
-            Action::Blame => desk.ask(Request::Command("blame".to_owned())),
+            Action::Review => desk.review(),
+            Action::Usage | Action::Blame | Action::Tighten => self.run_on_group(action, desk),
+            Action::Audit => desk.run(Command::Audit(AuditArgs::default())),
+            Action::History => desk.run(Command::History(HistoryArgs { run: None })),
             Action::Denied => {
-                desk.ask(Request::Command(format!("flows denied {}", self.group().map_or("", |id| id.as_str()))))
+                let group = self.group().map(ToString::to_string);
+                desk.run(Command::Flows(FlowsCommand::Denied(DeniedArgs { group })));
             }
-            Action::Tighten => desk.ask(Request::Command("tighten".to_owned())),
             Action::Fleet => desk.ask(Request::Fleet),
-            Action::Conflicts => desk.ask(Request::Command("conflicts".to_owned())),
-            Action::Instances => desk.ask(Request::Command("instance".to_owned())),
-            Action::Lists => desk.ask(Request::Command("prefix-list".to_owned())),
+            Action::Conflicts => desk.run(ConsoleCommand::Conflicts),
+            Action::Instances => desk.run(ConsoleCommand::Instance { name: None }),
+            Action::Lists => desk.open(prefix_lists::all(world)),
             Action::Quit => desk.ask(Request::Quit),
             _ => desk.act_anywhere(action, Context::Browse),
+        }
+    }
+
+    fn run_on_group(&self, action: Action, desk: &mut Desk) {
+        let Some(group) = self.group().map(ToString::to_string) else { return desk.say("Pick a group first.") };
+        match action {
+            Action::Usage => desk.run(Command::Usage(UsageArgs { group })),
+            Action::Blame => desk.run(Command::Blame(BlameArgs { target: group, removed: true })),
+            _ => {
+                let intent = Intent::Tighten { group, least_days: DEFAULT_MIN_DAYS };
+                if let Err(failure) = command_line::stage(intent, None, desk) {
+                    desk.complain(failure);
+                }
+            }
         }
     }
 
@@ -193,7 +214,7 @@ impl Browse {
         if group.is_staged() || desk.world.changeset.deletes(group) {
             desk.stage(&Intent::Discard(staged.iter().map(Edit::id).collect()));
         } else {
-            desk.ask(Request::Command("delete-group".to_owned()));
+            desk.run(ConsoleCommand::DeleteGroup { group: Some(group.to_string()) });
         }
     }
 

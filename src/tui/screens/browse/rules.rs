@@ -8,6 +8,7 @@ use ratatui::layout::Rect;
 use super::search::Rows;
 use super::{Browse, Pane};
 use crate::analysis::{exposure, quota};
+use crate::commands::table::{Column, Width};
 use crate::engine::{Row, RowRef, Status, Verb, rows};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Group, Interface, LiveRule, time};
@@ -16,7 +17,7 @@ use crate::tui::canvas::Canvas;
 use crate::tui::fit;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{inside, split_top};
-use crate::tui::table::{Column, Cursor, Order, Sheet, Width};
+use crate::tui::table::{Cursor, Order, Sheet};
 use crate::tui::world::World;
 
 const COLUMNS: [Column; 9] = [

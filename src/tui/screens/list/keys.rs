@@ -1,14 +1,19 @@
 //! What the keys do in a list.
 
+use std::collections::BTreeSet;
+
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
-use super::{Entry, Item, Kind, Listing, answers, prefix_lists, view};
+use super::{Entry, Item, Kind, Listing, conflicts, prefix_lists, view};
 use crate::analysis::audit::Fix;
-use crate::engine::{Among, InLists, Intent, RowId, Side, merge};
+use crate::commands::Command;
+use crate::commands::ask::usage::UsageArgs;
+use crate::commands::table::RowSubject;
+use crate::engine::{Intent, RowId, Side, merge};
 use crate::model::text::count;
 use crate::model::{GroupId, Problem};
-use crate::present::as_text;
+use crate::present::{Line, as_text};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
@@ -20,125 +25,209 @@ use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::World;
 use crate::workflow::{Options, Source};
 
+/// Starts the command that waives a finding, for the reason to be typed.
+pub fn waive_prompt(group: &GroupId, row: Option<&RowId>, code: &str) -> Request {
+    let target = match row {
+        Some(RowId::Live(id)) => id.to_string(),
+        _ => group.to_string(),
+    };
+    Request::Show(Place::Command(format!("waive {target} {code} --for 90d --why ")))
+}
+
+/// What Enter does on a row of an answer.
+fn open_subject(subject: RowSubject, desk: &mut Desk) {
+    let place = match subject {
+        RowSubject::Group(group) => Place::Group(group, None),
+        RowSubject::Finding { group, row, .. } => Place::Group(group, row),
+        RowSubject::Rule((group, row)) => Place::Group(group, Some(row)),
+        RowSubject::Denial(denial) => Place::Group(denial.group, None),
+        RowSubject::Interface(id) => Place::Matches(id),
+        RowSubject::Difference(found) => match found.landed.change.resource().group() {
+            Some(id) if desk.world.snapshot.group(id).is_some() => Place::Group(id.clone(), None),
+            _ => return,
+        },
+        RowSubject::Reference(group) => return desk.run(Command::Usage(UsageArgs { group: group.to_string() })),
+        RowSubject::Run(id, summary) => {
+            return desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id)));
+        }
+        RowSubject::PrefixList(id) => return desk.open(prefix_lists::one(&id, desk.world)),
+        RowSubject::Nothing | RowSubject::ListEntry(_) => return,
+    };
+    desk.ask(Request::CloseAll);
+    desk.ask(Request::Show(place));
+}
+
+/// A run's summary, or else the row's cells on one line.
+fn text_to_copy(entry: &Entry) -> String {
+    if let RowSubject::Run(_, summary) = entry.item.subject() {
+        return as_text(summary);
+    }
+    let cells: Vec<String> = entry.cells.iter().map(Line::text).filter(|cell| !cell.is_empty()).collect();
+    cells.join("  ") + "\n"
+}
+
 impl Listing {
     fn open(&self, desk: &mut Desk) -> Flow {
-        let world = desk.world;
+        let options = &desk.world.options;
+        if let Kind::Replace(replacement) = &self.kind {
+            let ticked = self.table.marks.iter().map(|index| self.entries[*index].item.subject());
+            return Flow::close_if(desk.stage(&replacement.intent(ticked)).is_some());
+        }
         let leaving = match self.item().clone() {
-            _ if matches!(self.kind, Kind::Replace { .. }) => return self.replace(desk),
-            Item::Group(group) => Request::Show(Place::Group(group, None)),
-            Item::Issue { group, row, .. } => Request::Show(Place::Group(group, row)),
-            Item::Row((group, row)) => Request::Show(Place::Group(group, Some(row))),
-            Item::Denial(denial) => Request::Show(Place::Group(denial.group, None)),
-            Item::Difference(found) => match found.landed.change.resource().group() {
-                Some(id) if world.snapshot.group(id).is_some() => Request::Show(Place::Group(id.clone(), None)),
-                _ => return Flow::Stay,
-            },
-            Item::Search(query) => Request::Show(Place::Matches(query)),
             Item::Term(start) => Request::Show(Place::Search(start)),
-            Item::Command(command) => Request::Command(command),
-            Item::Prompt(start) => Request::Show(Place::Command(start)),
+            Item::Command(name) => Request::RunLine(name.to_owned()),
+            Item::Prompt(name) => Request::Show(Place::Command(format!("{name} "))),
+            Item::Profile(profile) => Request::Switch(options.with_profile(&profile)),
+            Item::Region(region) => Request::Switch(options.in_region(&region)),
             Item::There(spot) => Request::Visit(Some(*spot)),
             Item::Demo => {
-                let source = Source::demo(&world.options.environment);
-                Request::Switch(Options { source, target: Default::default(), ..world.options.clone() })
+                let source = Source::demo(&options.environment);
+                Request::Switch(Options { source, target: Default::default(), ..options.clone() })
             }
             Item::Action(action) => {
                 desk.ask(Request::Act(action));
                 return Flow::Close;
             }
-            item => {
-                self.look_into(item, desk);
+            Item::ActionOf(context) => {
+                desk.say(format!("That key is for {}.", context.place()));
                 return Flow::Stay;
             }
+            Item::Answer(subject) => {
+                open_subject(subject, desk);
+                return Flow::Stay;
+            }
+            Item::Conflict(_) => return Flow::Stay,
         };
-        desk.requests.extend([Request::CloseAll, leaving]);
+        desk.ask(Request::CloseAll);
+        desk.ask(leaving);
         Flow::Stay
     }
 
-    fn look_into(&self, item: Item, desk: &mut Desk) {
-        match item {
-            Item::Usage(group) => desk.ask(Request::Command(format!("usage {group}"))),
-            Item::Run(id, summary) => {
-                desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id.clone())))
-            }
-            Item::PrefixList(id) => desk.open(prefix_lists::one(&id, desk.world)),
-            Item::ActionOf(context) => desk.say(format!("That key is for {}.", context.place())),
-            _ => {}
+    fn fix(&mut self, desk: &mut Desk) -> Flow {
+        if let Some(offer) = &self.offer {
+            return Flow::close_if(desk.stage(&offer.intent).is_some());
         }
-    }
-
-    fn replace(&self, desk: &mut Desk) -> Flow {
-        let Kind::Replace { peers: [old, new], keep_old } = self.kind.clone() else { return Flow::Stay };
-        let ticked = || self.table.marks.iter().map(|index| &self.entries[*index].item);
-        let rows = ticked().filter_map(|item| if let Item::Row(row) = item { Some(row.clone()) } else { None });
-        let lists = ticked().filter_map(|item| if let Item::PrefixList(id) = item { Some(id.clone()) } else { None });
-        let in_lists = InLists::These(lists.collect());
-        Flow::close_if(
-            desk.stage(&Intent::Replace { old, new, among: Among::Rows(rows.collect()), keep_old, in_lists }).is_some(),
-        )
-    }
-
-    fn fix(&mut self, desk: &mut Desk) {
-        if let (Item::Issue { group, row, fix: Some(Fix::EditRule(_)), .. }, true) =
-            (self.item(), self.table.marks.is_empty())
+        if let RowSubject::Finding { group, row, fix: Some(Fix::EditRule(_)), .. } = self.item().subject()
+            && !self.has_marks()
         {
-            return edit_rule(group, row, desk);
+            edit_rule(group, row.as_ref(), desk);
+            return Flow::Stay;
         }
+        match self.fixes() {
+            Ok(Some(intent)) if desk.stage(&intent).is_some() => {
+                if !self.has_marks() {
+                    self.table.travel(Motion::Down);
+                }
+                self.unmark();
+            }
+            Ok(_) => {}
+            Err(problem) => desk.complain(problem),
+        }
+        Flow::Stay
+    }
+
+    /// What would mend the chosen rows, if anything would.
+    fn fixes(&self) -> Result<Option<Intent>, Problem> {
         let mut fixes = Vec::new();
         let mut differences = Vec::new();
         let mut missing = Vec::new();
         for entry in self.chosen() {
-            match &entry.item {
-                Item::Issue { group, fix: Some(fix), .. } => fixes.push((group.clone(), fix.clone())),
-                Item::Difference(found) => differences.push((**found).clone()),
-                Item::Denial(denial) => match denial.rule() {
-                    Ok(rule) => missing.push((denial.group.clone(), rule)),
-                    Err(why) => return desk.complain(Problem::new(why)),
-                },
+            match entry.item.subject() {
+                RowSubject::Finding { group, fix: Some(fix), .. } => fixes.push((group.clone(), fix.clone())),
+                RowSubject::Difference(found) => differences.push((**found).clone()),
+                RowSubject::Denial(denial) => {
+                    missing.push((denial.group.clone(), denial.rule().map_err(Problem::new)?))
+                }
                 _ => {}
             }
         }
-        let intent = match (&fixes[..], &differences[..]) {
-            _ if !missing.is_empty() => Intent::Admit(missing),
-            ([], []) => return,
-            (_, []) => Intent::Fix(fixes),
-            _ => Intent::Restore(differences),
-        };
-        if desk.stage(&intent).is_some() && std::mem::take(&mut self.table.marks).is_empty() {
-            self.table.travel(Motion::Down);
-        }
+        Ok(if !missing.is_empty() {
+            Some(Intent::Admit(missing))
+        } else if !differences.is_empty() {
+            Some(Intent::Restore(differences))
+        } else if !fixes.is_empty() {
+            Some(Intent::Fix(fixes))
+        } else {
+            None
+        })
     }
 
     fn resolve(&mut self, side: Side, desk: &mut Desk) -> Flow {
-        let ids = self.chosen().filter_map(|entry| if let Item::Conflict(id) = entry.item { Some(id) } else { None });
-        let Some(staged) = desk.stage(&Intent::Resolve(ids.collect(), side)) else { return Flow::Stay };
+        let mut ids = BTreeSet::new();
+        for entry in self.chosen() {
+            if let Item::Conflict(id) = entry.item {
+                ids.insert(id);
+            }
+        }
+        let Some(staged) = desk.stage(&Intent::Resolve(ids, side)) else { return Flow::Stay };
         let left = merge(&staged, &desk.world.snapshot).conflicts;
-        *self = answers::conflicts(&left, &desk.world.snapshot);
+        *self = conflicts::listing(&left, &desk.world.snapshot);
         Flow::close_if(left.is_empty())
     }
 
     /// The marked rows, or a run's summary, or else all that the filter shows.
     fn copy(&self, desk: &mut Desk) {
-        let text = |entry: &Entry| match &entry.item {
-            Item::Run(_, summary) => as_text(summary),
-            _ => {
-                entry
-                    .cells
-                    .iter()
-                    .map(|cell| cell.text())
-                    .filter(|cell| !cell.is_empty())
-                    .collect::<Vec<_>>()
-                    .join("  ")
-                    + "\n"
-            }
+        let run = match self.item().subject() {
+            RowSubject::Run(id, _) if !self.has_marks() => Some(id),
+            _ => None,
         };
-        let is_of_all = self.table.marks.is_empty() && !matches!(self.item(), Item::Run(..));
-        let rows = if is_of_all { self.table.rows().to_vec() } else { self.table.chosen() };
-        let what = match self.item() {
-            Item::Run(id, _) if self.table.marks.is_empty() => format!("the summary of run {id}"),
-            _ => count(rows.len(), "row"),
+        let rows = if self.has_marks() || run.is_some() { self.table.chosen() } else { self.table.rows().to_vec() };
+        let what = match run {
+            Some(id) => format!("the summary of run {id}"),
+            None => count(rows.len(), "row"),
         };
-        desk.ask(Request::Copy(what, rows.into_iter().map(|index| text(&self.entries[index])).collect()));
+        let text = rows.into_iter().map(|index| text_to_copy(&self.entries[index])).collect();
+        desk.ask(Request::Copy(what, text));
+    }
+
+    fn sort(&mut self, action: Action) {
+        let is_sortable = |column: &usize| {
+            let has_title = !self.columns[*column].0.is_empty();
+            has_title && self.entries.iter().any(|entry| entry.cells[*column].width() > 0)
+        };
+        let sortable: Vec<usize> = (0..self.columns.len()).filter(is_sortable).collect();
+        self.table.order = self.table.order.after(action, &sortable);
+        self.relist();
+    }
+
+    fn clear_filter(&mut self) {
+        self.set_filter(|filter| *filter = Field::new(""));
+    }
+
+    /// What the footer calls Enter on this row. Empty if it does nothing.
+    fn open_label(&self) -> &'static str {
+        match self.item() {
+            _ if matches!(self.kind, Kind::Replace(_)) => "stage the marked",
+            Item::Answer(RowSubject::Nothing | RowSubject::ListEntry(_)) | Item::Conflict(_) | Item::ActionOf(_) => "",
+            Item::Answer(RowSubject::Reference(_)) => "follow",
+            Item::Answer(RowSubject::PrefixList(_)) => "entries",
+            Item::Answer(RowSubject::Run(..)) => "details",
+            Item::Answer(RowSubject::Interface(_)) => "what guards it",
+            Item::Answer(_) | Item::There(_) => "go there",
+            Item::Command(_)
+            | Item::Prompt(_)
+            | Item::Term(_)
+            | Item::Profile(_)
+            | Item::Region(_)
+            | Item::Action(_)
+            | Item::Demo => "choose",
+        }
+    }
+
+    /// The same for the fix key.
+    fn fix_label(&self) -> &'static str {
+        if let Some(offer) = &self.offer {
+            return offer.label;
+        }
+        match self.item().subject() {
+            RowSubject::Finding { .. } if self.has_marks() => "stage the marked fixes",
+            RowSubject::Finding { fix: Some(Fix::RemoveRules(_)), .. } => "stage the removal",
+            RowSubject::Finding { fix: Some(Fix::EditRule(_)), .. } => "edit the rule",
+            RowSubject::Finding { fix: Some(Fix::DeleteGroup), .. } => "stage deleting the group",
+            RowSubject::Difference(_) => "stage the earlier state",
+            RowSubject::Denial(denial) if denial.rule().is_ok() => "stage the rule",
+            _ => "",
+        }
     }
 
     fn set_filter(&mut self, change: impl FnOnce(&mut Field)) {
@@ -146,7 +235,9 @@ impl Listing {
         change(&mut self.filter);
         if self.filter.text() != before {
             // Rows that a new filter hides must not be swept up by a bulk action, nor a tick be lost unseen.
-            self.table.marks.retain(|_| matches!(self.kind, Kind::Replace { .. }));
+            if !matches!(self.kind, Kind::Replace(_)) {
+                self.unmark();
+            }
             self.relist();
         }
     }
@@ -155,8 +246,8 @@ impl Listing {
         let is_menu = matches!(self.kind, Kind::Menu | Kind::Start);
         let action = desk.world.keymap.action(Context::List, key);
         let is_unfiltered_start = matches!(self.kind, Kind::Start) && self.filter.text().is_empty();
-        if let (Some(action @ (Action::Refresh | Action::Command)), true) =
-            (desk.world.keymap.action(Context::Browse, key), is_unfiltered_start)
+        if is_unfiltered_start
+            && let Some(action @ (Action::Refresh | Action::Command)) = desk.world.keymap.action(Context::Browse, key)
         {
             desk.ask(Request::Act(action));
             return Flow::Close;
@@ -167,7 +258,7 @@ impl Listing {
             (KeyCode::Enter | KeyCode::Tab, _) => self.is_typing = false,
             (KeyCode::Esc, _) => {
                 self.is_typing = false;
-                self.set_filter(|filter| *filter = Field::new(""));
+                self.clear_filter();
             }
             (KeyCode::Up | KeyCode::Down | KeyCode::PageUp | KeyCode::PageDown, Some(Action::Move(motion))) => {
                 self.table.travel(motion)
@@ -181,10 +272,10 @@ impl Listing {
     }
 }
 
-fn edit_rule(group: &GroupId, row: &Option<RowId>, desk: &mut Desk) {
-    desk.ask(Request::Show(Place::Group(group.clone(), row.clone())));
+fn edit_rule(group: &GroupId, row: Option<&RowId>, desk: &mut Desk) {
+    desk.ask(Request::Show(Place::Group(group.clone(), row.cloned())));
     if let Some(group) = desk.world.snapshot.group(group) {
-        Form::open(Purpose::Edit, group, row.as_ref(), desk);
+        Form::open(Purpose::Edit, group, row, desk);
     }
 }
 
@@ -197,40 +288,33 @@ impl Screen for Listing {
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
-        match (action, self.item()) {
-            (Action::Back, _) if !self.filter.text().is_empty() => self.set_filter(|filter| *filter = Field::new("")),
+        let is_conflict = matches!(self.item(), Item::Conflict(_));
+        match (action, self.item().subject()) {
+            (Action::Back, _) if self.is_filtered() => self.clear_filter(),
             (Action::Back | Action::Quit, _) => return Flow::Close,
             (Action::Move(motion), _) => self.table.travel(motion),
             (Action::Search, _) => self.is_typing = true,
-            (Action::Sort | Action::Reverse, _) => {
-                let is_filled = |column: usize| self.entries.iter().any(|entry| entry.cells[column].width() > 0);
-                let titled =
-                    (0..self.columns.len()).filter(|column| !self.columns[*column].0.is_empty() && is_filled(*column));
-                self.table.order = self.table.order.after(action, &Vec::from_iter(titled));
-                self.relist();
-            }
-            (Action::Zoom, _) => self.is_zoomed ^= true,
+            (Action::Sort | Action::Reverse, _) => self.sort(action),
+            (Action::Zoom, _) => self.is_zoomed = !self.is_zoomed,
             (Action::Mark, _) => self.table.mark(),
             (Action::MarkAll, _) => self.table.mark_all(),
             (Action::Copy, _) => self.copy(desk),
             (Action::Open, _) => return self.open(desk),
             (Action::AddEntry, _) => self.add_entry(desk),
             (Action::RemoveEntry, _) => self.remove_entries(desk),
-            (Action::Replace, Item::ListEntry(net)) => {
-                desk.ask(Request::Show(Place::Command(format!("replace {net} "))))
+            (Action::Replace, RowSubject::ListEntry(net)) => {
+                desk.ask(Request::Show(Place::Command(format!("replace {net} "))));
             }
-            (Action::Fix, _) => self.fix(desk),
-            (Action::Waive, Item::Issue { group, row, code, .. }) => {
-                desk.ask(answers::waiving(group, row.as_ref(), code))
+            (Action::Fix, _) => return self.fix(desk),
+            (Action::Waive, RowSubject::Finding { group, row, code, .. }) => {
+                desk.ask(waive_prompt(group, row.as_ref(), code));
             }
-            (Action::UndoRun, Item::Run(..)) if !self.table.marks.is_empty() => {
-                desk.say("Runs are undone one at a time; unmark these first.")
+            (Action::UndoRun, RowSubject::Run(..)) if self.has_marks() => {
+                desk.say("Runs are undone one at a time; unmark these first.");
             }
-            (Action::UndoRun, Item::Run(id, _)) => {
-                desk.requests.extend([Request::CloseAll, Request::Command(format!("undo {id}"))])
-            }
-            (Action::Mine, Item::Conflict(_)) => return self.resolve(Side::Mine, desk),
-            (Action::Theirs, Item::Conflict(_)) => return self.resolve(Side::Theirs, desk),
+            (Action::UndoRun, RowSubject::Run(id, _)) => desk.undo_run(id),
+            (Action::Mine, _) if is_conflict => return self.resolve(Side::Mine, desk),
+            (Action::Theirs, _) if is_conflict => return self.resolve(Side::Theirs, desk),
             _ => desk.act_anywhere(action, Context::List),
         }
         Flow::Stay
@@ -259,23 +343,9 @@ impl Screen for Listing {
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let is_replace = matches!(self.kind, Kind::Replace { .. });
-        let item = self.item();
-        let open = match item {
-            _ if is_replace => "stage the marked",
-            Item::Usage(_) => "follow",
-            Item::Group(_)
-            | Item::Issue { .. }
-            | Item::Difference(_)
-            | Item::There(_)
-            | Item::Row(_)
-            | Item::Denial(_) => "go there",
-            Item::PrefixList(_) => "entries",
-            Item::Run(..) => "details",
-            Item::Search(_) => "what guards it",
-            Item::Command(_) | Item::Prompt(_) | Item::Term(_) | Item::Action(_) | Item::Demo => "choose",
-            Item::Text | Item::Conflict(_) | Item::ListEntry(_) | Item::ActionOf(_) => "",
-        };
+        let is_replace = matches!(self.kind, Kind::Replace(_));
+        let subject = self.item().subject();
+        let open = self.open_label();
         if self.is_typing {
             let hints = match self.kind {
                 Kind::Menu | Kind::Start => vec![("↑ ↓", "move"), ("enter", open), ("esc", "close")],
@@ -283,16 +353,8 @@ impl Screen for Listing {
             };
             return Footer::Filter { field: &self.filter, hints };
         }
-        let fix = match item {
-            Item::Issue { .. } if !self.table.marks.is_empty() => "stage the marked fixes",
-            Item::Issue { fix: Some(Fix::RemoveRules(_)), .. } => "stage the removal",
-            Item::Issue { fix: Some(Fix::EditRule(_)), .. } => "edit the rule",
-            Item::Issue { fix: Some(Fix::DeleteGroup), .. } => "stage deleting the group",
-            Item::Difference(_) => "stage the earlier state",
-            Item::Denial(denial) if denial.rule().is_ok() => "stage the rule",
-            _ => "",
-        };
-        let is_conflict = matches!(item, Item::Conflict(_));
+        let fix = self.fix_label();
+        let is_conflict = matches!(self.item(), Item::Conflict(_));
         let has_rows = !self.entries.is_empty();
         Footer::of(
             &world.keymap,
@@ -300,15 +362,15 @@ impl Screen for Listing {
                 (world.staged() > 0 && !is_conflict, Action::Review, "review"),
                 (!open.is_empty(), Action::Open, open),
                 (!fix.is_empty(), Action::Fix, fix),
-                (matches!(item, Item::Issue { .. }), Action::Waive, "waive"),
-                (matches!(item, Item::Run(..)), Action::UndoRun, "take it back"),
+                (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
+                (matches!(subject, RowSubject::Run(..)), Action::UndoRun, "take it back"),
                 (matches!(self.kind, Kind::PrefixLists { .. }), Action::AddEntry, "add"),
                 (
-                    !is_replace && matches!(item, Item::PrefixList(_) | Item::ListEntry(_)),
+                    !is_replace && matches!(subject, RowSubject::PrefixList(_) | RowSubject::ListEntry(_)),
                     Action::RemoveEntry,
                     "delete",
                 ),
-                (matches!(item, Item::ListEntry(_)), Action::Replace, "replace"),
+                (matches!(subject, RowSubject::ListEntry(_)), Action::Replace, "replace"),
                 (is_conflict, Action::Mine, "keep mine"),
                 (is_conflict, Action::Theirs, "keep theirs"),
                 (is_replace, Action::Mark, "mark"),

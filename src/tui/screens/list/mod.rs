@@ -1,57 +1,49 @@
 //! A list on top of the panes: a table that can be sorted, filtered and marked, with the selected row's full text.
-//! [`answers`], [`pickers`] and [`prefix_lists`] fill one.
+//!
+//! A command's table becomes one through [`Listing::of_table`]. The other modules here make those that only the console
+//! has.
 
-pub mod answers;
+pub mod conflicts;
 pub mod fleet;
-pub mod flows;
 mod keys;
 pub mod pickers;
 pub mod prefix_lists;
+pub mod replacement;
 mod view;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
-use ipnet::IpNet;
 use memchr::memmem::Finder;
 
-use crate::analysis::audit::Fix;
-use crate::analysis::flows::denied::Denial;
-use crate::engine::{Changeset, Difference, EditId, RowId, RowRef};
-use crate::model::{GroupId, PeerSpec, PrefixListId, Snapshot};
+use crate::commands::table::{Column, RenderedRow, RenderedTable, RowSubject};
+use crate::commands::{Format, FrontEnd, Offer, Reply, ReplyPart};
+use crate::engine::{Changeset, EditId};
+use crate::model::{GroupId, PrefixListId, Snapshot};
 use crate::present::Line;
 use crate::tui::input::Field;
 use crate::tui::keymap::{Action, Context, Motion};
-use crate::tui::table::{Column, Table};
+use crate::tui::table::Table;
+use fleet::Spot;
+pub use keys::waive_prompt;
+use replacement::Replacement;
 
 /// What a row stands for.
 #[derive(Clone, Debug)]
 pub enum Item {
-    Text,
-    /// To ask what uses it.
-    Usage(GroupId),
-    Group(GroupId),
-    Issue {
-        group: GroupId,
-        row: Option<RowId>,
-        code: &'static str,
-        fix: Option<Fix>,
-    },
-    /// By the name that `undo` takes, with its summary.
-    Run(String, Vec<Line>),
+    /// A row of a command's answer, about the site that is open.
+    Answer(RowSubject),
+    /// Something at a site of the fleet.
+    There(Box<Spot>),
     Conflict(EditId),
-    Difference(Box<Difference>),
-    Row(RowRef),
-    Denial(Box<Denial>),
-    PrefixList(PrefixListId),
-    ListEntry(IpNet),
-    There(Box<fleet::Spot>),
-    Search(String),
+    Profile(String),
+    Region(String),
     /// The start of a search, to go on typing.
     Term(&'static str),
-    Command(String),
-    /// The start of a command, to go on typing.
-    Prompt(String),
+    /// A `:` command that needs no arguments, by its name.
+    Command(&'static str),
+    /// A `:` command that needs arguments, by its name.
+    Prompt(&'static str),
     Action(Action),
     /// An action that is for another screen.
     ActionOf(Context),
@@ -59,11 +51,23 @@ pub enum Item {
 }
 
 impl Item {
-    /// The group of this site that it concerns.
-    fn group(&self) -> Option<&GroupId> {
+    pub const TEXT: Self = Self::Answer(RowSubject::Nothing);
+
+    fn subject(&self) -> &RowSubject {
         match self {
-            Self::Usage(group) | Self::Group(group) | Self::Issue { group, .. } | Self::Row((group, _)) => Some(group),
-            Self::Denial(denial) => Some(&denial.group),
+            Self::Answer(subject) => subject,
+            _ => &RowSubject::Nothing,
+        }
+    }
+
+    /// The group of the open site that it concerns.
+    fn group(&self) -> Option<&GroupId> {
+        match self.subject() {
+            RowSubject::Group(group)
+            | RowSubject::Reference(group)
+            | RowSubject::Finding { group, .. }
+            | RowSubject::Rule((group, _)) => Some(group),
+            RowSubject::Denial(denial) => Some(&denial.group),
             _ => None,
         }
     }
@@ -76,11 +80,7 @@ pub enum Kind {
     Menu,
     /// A menu in place of the groups, whose keys for connecting still work.
     Start,
-    Replace {
-        /// The old and the new.
-        peers: [PeerSpec; 2],
-        keep_old: bool,
-    },
+    Replace(Replacement),
     /// All prefix lists or one, as of this snapshot and these edits.
     PrefixLists {
         only: Option<PrefixListId>,
@@ -101,12 +101,28 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(cells: Vec<Line>, item: Item) -> Self {
-        let text = cells.iter().fold("\n".to_owned(), |text, cell| text + &cell.text().to_lowercase() + "\n");
+        let mut text = "\n".to_owned();
+        for cell in &cells {
+            text += &cell.text().to_lowercase();
+            text.push('\n');
+        }
         Self { cells, details: Vec::new(), item, text }
     }
 
-    fn spot(&self) -> Option<&fleet::Spot> {
-        if let Item::There(spot) = &self.item { Some(spot) } else { None }
+    fn of_row(row: RenderedRow) -> Self {
+        let item = match (row.site, row.subject) {
+            // A run may be over many sites, and opens the same way from anywhere.
+            (None, subject) | (_, subject @ RowSubject::Run(..)) => Item::Answer(subject),
+            (Some(site), subject) => Item::There(Box::new(Spot::new(site, subject))),
+        };
+        Self::new(row.cells, item).with_details(row.details)
+    }
+
+    fn spot(&self) -> Option<&Spot> {
+        match &self.item {
+            Item::There(spot) => Some(spot),
+            _ => None,
+        }
     }
 
     pub fn with_details(self, details: Vec<Line>) -> Self {
@@ -118,47 +134,51 @@ impl Entry {
 pub struct Listing {
     title: Line,
     kind: Kind,
-    columns: &'static [Column],
-    /// Stand above the table.
+    columns: Vec<Column>,
+    /// They stand above the table.
     notes: Vec<Line>,
     entries: Vec<Entry>,
     /// For each column, the entries in its order, so that no key waits for a sort.
     orders: Vec<Vec<usize>>,
     if_empty: String,
+    /// What the fix key stages, if that is about the whole list.
+    offer: Option<Box<Offer>>,
     table: Table<usize>,
     filter: Field,
     is_typing: bool,
     is_zoomed: bool,
 }
 
-/// Orders `22` before `443`, and `10.0.0.9` before `10.0.0.10`.
+/// Orders `22` before `443`, and `10.0.0.9` before `10.0.0.10`, by putting its length before each number.
 fn sort_key(text: &str) -> Vec<u8> {
-    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let length = |run: &[u8]| run[0].is_ascii_digit().then(|| [b'0', u8::try_from(run.len()).unwrap_or(u8::MAX)]);
-    runs.flat_map(|run| length(run).into_iter().flatten().chain(run.iter().copied())).collect()
+    let mut key = Vec::with_capacity(text.len());
+    for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            key.extend([b'0', u8::try_from(run.len()).unwrap_or(u8::MAX)]);
+        }
+        key.extend(run);
+    }
+    key
+}
+
+fn order_by(column: usize, entries: &[Entry]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..entries.len()).collect();
+    order.sort_by_cached_key(|index| entries[*index].text.split('\n').nth(column + 1).map(sort_key));
+    order
 }
 
 impl Listing {
-    pub fn new(
-        title: Line,
-        columns: &'static [Column],
-        entries: impl IntoIterator<Item = Entry>,
-        if_empty: &str,
-    ) -> Self {
-        let entries = Vec::from_iter(entries);
-        let order = |column: usize| {
-            let mut order = Vec::from_iter(0..entries.len());
-            order.sort_by_cached_key(|index| entries[*index].text.split('\n').nth(column + 1).map(sort_key));
-            order
-        };
+    pub fn new(title: Line, columns: &[Column], entries: impl IntoIterator<Item = Entry>, if_empty: &str) -> Self {
+        let entries: Vec<Entry> = entries.into_iter().collect();
         let mut listing = Self {
             title,
             kind: Kind::Plain,
-            columns,
+            columns: columns.to_vec(),
             notes: Vec::new(),
-            orders: (0..columns.len()).map(order).collect(),
+            orders: (0..columns.len()).map(|column| order_by(column, &entries)).collect(),
             entries,
             if_empty: if_empty.to_owned(),
+            offer: None,
             table: Table::default(),
             filter: Field::new(""),
             is_typing: false,
@@ -166,6 +186,32 @@ impl Listing {
         };
         listing.relist();
         listing
+    }
+
+    pub fn of_table(table: RenderedTable) -> Self {
+        Self::new(table.title, &table.columns, table.rows.into_iter().map(Entry::of_row), &table.if_empty)
+    }
+
+    /// The reply's table, with all its other text above that.
+    pub fn of_parts(parts: Vec<ReplyPart>, offer: Option<Offer>) -> Self {
+        let mut listing = Self::new(Line::default(), &[], [], "");
+        let mut notes = Vec::new();
+        for part in parts {
+            match part {
+                ReplyPart::Note(note) => notes.push(note),
+                ReplyPart::Text(lines) => notes.extend(lines),
+                ReplyPart::Table(table) => listing = Self::of_table(table),
+            }
+        }
+        Self { notes, offer: offer.map(Box::new), ..listing }
+    }
+
+    /// For a part of a command that needs no I/O.
+    pub fn of_reply(show: impl FnOnce(&mut Reply)) -> Self {
+        let mut no_data = std::io::sink();
+        let mut reply = Reply::new(FrontEnd::Console, Format::Table, &mut no_data);
+        show(&mut reply);
+        Self::of_parts(reply.parts, reply.offer)
     }
 
     pub fn with_notes(self, notes: impl IntoIterator<Item = Line>) -> Self {
@@ -176,30 +222,34 @@ impl Listing {
         Self { kind: Kind::Menu, is_typing: true, ..self }
     }
 
-    /// Every word of the filter must be in the row, and a row with a cell that is just that comes first.
+    /// Every word of the filter must be in the row. A row with a cell that is exactly the filter comes first.
     fn relist(&mut self) {
         let filter = self.filter.text().trim().to_lowercase();
-        let words: Vec<_> = filter.split_whitespace().map(Finder::new).collect();
-        let whole = Finder::new(&format!("\n{filter}\n")).into_owned();
-        let mut rows = self
-            .table
-            .order
-            .column
-            .map_or_else(|| (0..self.entries.len()).collect(), |column| self.orders[column].clone());
+        let words: Vec<Finder> = filter.split_whitespace().map(Finder::new).collect();
+        let whole_cell = format!("\n{filter}\n");
+        let whole_cell = Finder::new(&whole_cell);
+        let mut order = match self.table.order.column {
+            Some(column) => self.orders[column].clone(),
+            None => (0..self.entries.len()).collect(),
+        };
         if self.table.order.is_reversed {
-            rows.reverse();
+            order.reverse();
         }
-        // One pass, since fetching each row's text is most of the time.
-        let mut first = Vec::new();
         let is_ranked = !words.is_empty() && self.table.order.column.is_none();
-        rows.retain(|index| {
-            let has = |part: &Finder| part.find(self.entries[*index].text.as_bytes()).is_some();
-            let matches = words.iter().all(has);
-            let is_first = matches && is_ranked && has(&whole);
-            first.extend(is_first.then_some(*index));
-            matches && !is_first
-        });
-        rows.splice(..0, first);
+        let mut rows = Vec::new();
+        let mut others = Vec::with_capacity(order.len());
+        for index in order {
+            let has = |part: &Finder| part.find(self.entries[index].text.as_bytes()).is_some();
+            if !words.iter().all(has) {
+                continue;
+            }
+            if is_ranked && has(&whole_cell) {
+                rows.push(index);
+            } else {
+                others.push(index);
+            }
+        }
+        rows.append(&mut others);
         self.table.set_rows(Arc::new(rows), Vec::new(), None);
         self.table.travel(Motion::Top);
     }
@@ -220,42 +270,50 @@ impl Listing {
         !self.filter.text().is_empty()
     }
 
-    /// Takes the rows of a newer list. The cursor and the marks stay with the spots of a fleet that they are on.
+    /// Takes the rows of a newer list. In a fleet's list, the cursor and the marks stay with what they are on.
     pub fn refill(&mut self, new: Self) {
         let cursor = self.table.current().copied();
+        let was_on_top = cursor.as_ref() == self.table.rows().first();
         let spot = self.entry().and_then(Entry::spot).cloned();
         let marked = self.spots(self.table.marks.clone());
-        let is_on_top = cursor.as_ref() == self.table.rows().first();
-        let Self { title, kind, columns, notes, entries, orders, if_empty, .. } = new;
-        self.title = title;
-        self.kind = kind;
-        self.columns = columns;
-        self.notes = notes;
-        self.entries = entries;
-        self.orders = orders;
-        self.if_empty = if_empty;
-        self.table.order.column.take_if(|column| *column >= columns.len());
+
+        self.title = new.title;
+        self.kind = new.kind;
+        self.columns = new.columns;
+        self.notes = new.notes;
+        self.entries = new.entries;
+        self.orders = new.orders;
+        self.if_empty = new.if_empty;
+        self.table.order.column.take_if(|column| *column >= self.columns.len());
         self.relist();
-        let marked: BTreeSet<_> = marked.iter().map(fleet::Spot::key).collect();
-        let places = || self.entries.iter().enumerate();
-        self.table.marks = places()
-            .filter(|(_, entry)| entry.spot().is_some_and(|spot| marked.contains(&spot.key())))
-            .map(|(row, _)| row)
-            .collect();
+
+        self.table.marks = self.rows_at(&marked).into_iter().collect();
         // Among sites that are still coming in, a cursor that was never moved stays on top.
-        let same = spot
-            .filter(|spot| spot.group.is_some() || !is_on_top)
-            .and_then(|spot| places().find(|(_, entry)| entry.spot().is_some_and(|other| other.key() == spot.key())))
-            .map(|(row, _)| row);
-        same.or(cursor.filter(|_| !is_on_top)).iter().for_each(|row| self.table.go_to(row));
+        let followed = spot.filter(|spot| spot.group.is_some() || !was_on_top);
+        if let Some(row) = self.rows_at(followed.as_slice()).first() {
+            self.table.go_to(row);
+        } else if let Some(row) = cursor
+            && !was_on_top
+        {
+            self.table.go_to(&row);
+        }
     }
 
-    fn spots(&self, rows: impl IntoIterator<Item = usize>) -> Vec<fleet::Spot> {
+    fn rows_at(&self, spots: &[Spot]) -> Vec<usize> {
+        if spots.is_empty() {
+            return Vec::new();
+        }
+        let keys: BTreeSet<_> = spots.iter().map(Spot::key).collect();
+        let is_wanted = |row: &usize| self.entries[*row].spot().is_some_and(|spot| keys.contains(&spot.key()));
+        (0..self.entries.len()).filter(is_wanted).collect()
+    }
+
+    fn spots(&self, rows: impl IntoIterator<Item = usize>) -> Vec<Spot> {
         rows.into_iter().filter_map(|row| self.entries[row].spot().cloned()).collect()
     }
 
     /// The marked ones, or else the one under the cursor.
-    pub fn chosen_spots(&self) -> Vec<fleet::Spot> {
+    pub fn chosen_spots(&self) -> Vec<Spot> {
         self.spots(self.table.chosen())
     }
 
@@ -264,7 +322,8 @@ impl Listing {
     }
 
     pub fn item(&self) -> &Item {
-        self.entry().map_or(&Item::Text, |entry| &entry.item)
+        static NOTHING: Item = Item::TEXT;
+        self.entry().map_or(&NOTHING, |entry| &entry.item)
     }
 
     /// The marked ones, whether or not the filter shows them, or else the one under the cursor.

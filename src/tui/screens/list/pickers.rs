@@ -1,13 +1,13 @@
-//! The lists to choose from: actions, instances, profiles and regions.
+//! The lists to choose from: actions, instances, profiles and regions. Also the log of requests.
 
 use super::{Entry, Item, Kind, Listing};
+use crate::commands::table::Width::{Name, Spare, Text, Whole};
+use crate::commands::table::{Column, RowSubject};
 use crate::model::text::some_of;
 use crate::model::{Failure, Interface, Lack, Snapshot, regions};
 use crate::present::{Line, Tone, line, name, plain};
+use crate::tui::command_line::catalog;
 use crate::tui::keymap::{Action, Binding, Context, Keymap};
-use crate::tui::screens::prompt::commands::COMMANDS;
-use crate::tui::table::Column;
-use crate::tui::table::Width::{Name, Spare, Text, Whole};
 use crate::tui::world::World;
 
 /// Each with how it starts, an example, and what it finds.
@@ -31,24 +31,27 @@ pub fn actions(keymap: &Keymap, context: Context) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("KEY", Whole), Column("DOES", Text), Column("WHERE", Spare), Column("ACTION", Spare)];
     let of_binding = |binding: &Binding| {
-        let (item, tones) = match binding.works_in(context) {
-            true => (Item::Action(binding.action), [Tone::Accent, Tone::Plain]),
-            false => (Item::ActionOf(binding.context), [Tone::Dim; 2]),
+        let (item, key_tone, help_tone) = if binding.works_in(context) {
+            (Item::Action(binding.action), Tone::Accent, Tone::Plain)
+        } else {
+            (Item::ActionOf(binding.context), Tone::Dim, Tone::Dim)
         };
-        let keys = line(tones[0], binding.keys.join(" "));
+        let keys = line(key_tone, binding.keys.join(" "));
         let place = line(Tone::Dim, binding.context.place());
         let about = line(Tone::Dim, format!("For {}. In the config it is {}.", binding.context.place(), binding.name));
-        Entry::new(vec![keys, line(tones[1], binding.help), place, line(Tone::Dim, binding.name)], item)
+        Entry::new(vec![keys, line(help_tone, binding.help), place, line(Tone::Dim, binding.name)], item)
             .with_details(vec![plain(binding.help), about])
     };
     let typed = |keys: String, help: &str, usage: String, name: &str, item| {
         Entry::new(vec![line(Tone::Accent, keys), plain(help), Line::default(), line(Tone::Dim, name)], item)
             .with_details(vec![plain(help), line(Tone::Accent, usage)])
     };
-    let commands = COMMANDS.iter().map(|(_, name, arguments, help)| {
-        let needs_more = arguments.starts_with(char::is_alphabetic) || *name == "describe";
-        let item = if needs_more { Item::Prompt(format!("{name} ")) } else { Item::Command((*name).to_owned()) };
-        typed(format!(":{name}"), help, format!(":{name} {arguments}"), name, item)
+    let commands = catalog().iter().map(|command| {
+        let name = command.name.as_str();
+        // Without a text, `describe` would clear the description.
+        let needs_more = command.needs_arguments() || name == "describe";
+        let item = if needs_more { Item::Prompt(name) } else { Item::Command(name) };
+        typed(format!(":{name}"), &command.help, command.usage(), name, item)
     });
     let terms =
         TERMS.map(|(start, example, help)| typed(example.to_owned(), help, example.to_owned(), "", Item::Term(start)));
@@ -96,7 +99,7 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
             line(Tone::Warning, some_of(eni.public_addresses.first(), 1)),
             line(Tone::Dim, ids),
         ];
-        Entry::new(cells, Item::Search(eni.id.to_string())).with_details(details)
+        Entry::new(cells, Item::Answer(RowSubject::Interface(eni.id.to_string()))).with_details(details)
     };
     let mut guarded: Vec<_> = interfaces.into_iter().filter(|eni| !eni.groups.is_empty()).collect();
     guarded.sort_by_cached_key(|eni| {
@@ -113,23 +116,32 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
 
 const CHOICES: &[Column] = &[Column("KIND", Whole), Column("NAME", Name), Column("ABOUT", Text)];
 
-fn choice(kind: &str, chosen: &str, about: &str) -> Entry {
-    let cells = vec![line(Tone::Dim, kind), name(Tone::Plain, chosen), line(Tone::Dim, about)];
-    Entry::new(cells, Item::Command(format!("{kind} {chosen}")))
+fn choice(kind: &str, chosen: &str, about: &str, item: Item) -> Entry {
+    Entry::new(vec![line(Tone::Dim, kind), name(Tone::Plain, chosen), line(Tone::Dim, about)], item)
 }
 
 fn profile_choices(world: &World) -> impl Iterator<Item = Entry> {
-    let label = |profile| world.options.environment.config.settings(None, Some(profile)).label;
-    world.profiles.iter().map(move |profile| choice("profile", profile, &label(profile).unwrap_or_default()))
+    world.profiles.iter().map(|profile| {
+        let label = world.options.environment.config.settings(None, Some(profile)).label;
+        choice("profile", profile, &label.unwrap_or_default(), Item::Profile(profile.clone()))
+    })
 }
 
 /// The account's own, or until those are known the usual ones.
 fn region_choices(world: &World) -> Vec<Entry> {
-    let place = |name: &str| regions().find(|(known, _)| *known == name).map_or("", |(_, place)| place);
-    match &world.regions[..] {
-        [] => regions().map(|(name, place)| choice("region", name, place)).collect(),
-        enabled => enabled.iter().map(|name| choice("region", name, place(name))).collect(),
+    let entry = |region: &str| {
+        let place = regions().find(|(known, _)| *known == region).map_or("", |(_, place)| place);
+        choice("region", region, place, Item::Region(region.to_owned()))
+    };
+    if world.regions.is_empty() {
+        return regions().map(|(region, _)| entry(region)).collect();
     }
+    world.regions.iter().map(|region| entry(region)).collect()
+}
+
+pub fn request_log(requests: Vec<String>) -> Listing {
+    let entries = requests.into_iter().rev().map(|request| Entry::new(vec![plain(request)], Item::TEXT));
+    Listing::new(line(Tone::Strong, "Requests, newest first"), &[Column("REQUEST", Text)], entries, "None yet.")
 }
 
 pub fn profile(world: &World) -> Listing {

@@ -1,132 +1,34 @@
-//! The prefix lists, and one list with its entries and the rules that use it. Both show the staged edits.
+//! The lists of prefix lists and of their entries. They follow the staged edits, and have keys that stage more.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Entry, Item, Kind, Listing};
-use crate::analysis::exposure::is_world;
-use crate::engine::{Edit, Intent, ListEdit, ListOp, RowId, Verb};
+use ipnet::IpNet;
+
+use super::{Kind, Listing};
+use crate::commands::ask::prefix_lists::{show_all, show_one};
+use crate::commands::table::RowSubject;
+use crate::engine::{Change, Edit, Intent, ListEdit, ListOp};
+use crate::model::PrefixListId;
 use crate::model::line::Names;
-use crate::model::text::some_of;
-use crate::model::{PrefixList, PrefixListId, Snapshot};
-use crate::present::{Tone, edits, line, lists, name, plain, review};
 use crate::tui::desk::{Desk, Place, Request};
-use crate::tui::table::Column;
-use crate::tui::table::Width::{Name, Number, Spare, Text, Whole};
 use crate::tui::world::World;
-
-fn live(listing: Listing, only: Option<&PrefixListId>, world: &World) -> Listing {
-    let snapshot = Arc::downgrade(&world.snapshot);
-    let edits = world.changeset.clone();
-    Listing { kind: Kind::PrefixLists { only: only.cloned(), snapshot, edits }, ..listing }
-}
-
-/// The lists as they will be.
-fn projected(world: &World) -> Snapshot {
-    world.changeset.only(|edit| edit.change.list_op().is_some()).projected(&world.snapshot)
-}
+use crate::workflow::Spread;
 
 pub fn all(world: &World) -> Listing {
-    const COLUMNS: &[Column] = &[
-        Column("", Whole),
-        Column("NAME", Name),
-        Column("ENTRIES", Whole),
-        Column("RULES", Number),
-        Column("NOTE", Text),
-        Column("FAMILY", Spare),
-        Column("ID", Spare),
-    ];
-    let snapshot = &*world.snapshot;
-    let after = projected(world);
-    let uses = lists::uses(snapshot);
-    let entry = |list: &PrefixList| {
-        let (sign, shown) = match after.prefix_list(&list.id) {
-            None => (edits::sign(Verb::Remove), list),
-            Some(new) if list.id.is_staged() => (edits::sign(Verb::Add), new),
-            Some(new) if new != list => (edits::sign(Verb::Change), new),
-            Some(_) => (plain(" "), list),
-        };
-        let cells = vec![
-            sign,
-            name(Tone::List, &list.name),
-            plain(lists::fill(shown)),
-            plain(uses.get(&list.id).unwrap_or(&0).to_string()),
-            lists::standing(list, snapshot),
-            line(Tone::Dim, list.family.to_string()),
-            line(Tone::Dim, list.id.as_str()),
-        ];
-        let details = [
-            review::heading(&(&list.id).into(), snapshot),
-            lists::standing(list, snapshot),
-            plain(some_of(shown.nets(), 24)),
-        ];
-        Entry::new(cells, Item::PrefixList(list.id.clone()))
-            .with_details(details.into_iter().filter(|line| line.width() > 0).collect())
-    };
-    let if_empty = snapshot.check_lists().map_or_else(|problem| problem.message, |()| "There are none.".to_owned());
-    live(
-        Listing::new(
-            line(Tone::Strong, "Prefix lists"),
-            COLUMNS,
-            lists::by_name(snapshot).into_iter().map(entry),
-            &if_empty,
-        ),
-        None,
-        world,
-    )
+    let site = world.site_data();
+    following_edits(Listing::of_reply(|reply| show_all(&[site], Spread::OneSite, reply)), None, world)
 }
 
 pub fn one(id: &PrefixListId, world: &World) -> Listing {
-    const COLUMNS: &[Column] =
-        &[Column("", Whole), Column("KIND", Whole), Column("WHAT", Name), Column("DETAIL", Text)];
-    let snapshot = &*world.snapshot;
-    let after = projected(world);
-    let Some(list) = snapshot.prefix_list(id) else { return all(world) };
-    let mut entries = BTreeMap::from_iter(list.all_entries().map(|entry| (entry.net, (entry, None))));
-    for change in world.changeset.of(id).iter().map(|edit| &edit.change) {
-        entries.extend(
-            change.list_op().and_then(ListOp::entry).map(|entry| (entry.net, (entry.clone(), Some(change.verb())))),
-        );
-    }
-    let entries = entries.into_values().map(|(entry, verb)| {
-        let tone = verb.map_or(if is_world(&entry.net) { Tone::Warning } else { Tone::Plain }, edits::tone);
-        let cells = vec![
-            verb.map_or(plain(" "), edits::sign),
-            line(Tone::Dim, "entry"),
-            name(tone, entry.net.to_string()),
-            line(tone, entry.description_text()),
-        ];
-        Entry::new(cells, Item::ListEntry(entry.net))
-    });
-    let users = snapshot.rules_using(id).map(|(group, live)| {
-        let rule = &live.rule;
-        let label = name(Tone::Group, snapshot.group_label(&group.id));
-        let detail = plain(format!("{} {}", rule.key.direction, rule.key.traffic))
-            .and(Tone::Dim, format!("  {}", rule.description_text()));
-        Entry::new(
-            vec![plain(" "), line(Tone::Dim, "used by"), label, detail],
-            Item::Row((group.id.clone(), RowId::Live(live.id.clone()))),
-        )
-    });
-    let fill = after
-        .prefix_list(id)
-        .map_or("staged to be deleted".to_owned(), |list| format!("{} entries", lists::fill(list)));
-    let title = name(Tone::Strong, &list.name)
-        .and(Tone::Plain, format!("  {fill}"))
-        .and(Tone::Dim, format!("  {}  {id}", list.family));
-    let unread = (!list.entries.is_read()).then(|| {
-        let cause = list
-            .entries
-            .failure()
-            .unwrap_or("no rule uses it, so they were not read; sgtui prefix-list show reads them");
-        line(Tone::Warning, format!("Its entries are unknown: {cause}"))
-    });
-    let notes = Some(lists::standing(list, snapshot)).filter(|standing| standing.width() > 0).into_iter().chain(unread);
-    live(
-        Listing::new(title, COLUMNS, entries.chain(users), "It has no entries, and no rule uses it.").with_notes(notes),
-        Some(id),
-        world,
-    )
+    let site = world.site_data();
+    let Some(list) = site.snapshot.prefix_list(id) else { return all(world) };
+    let listing = Listing::of_reply(|reply| show_one(&[(&site, list)], Spread::OneSite, reply));
+    following_edits(listing, Some(id.clone()), world)
+}
+
+fn following_edits(listing: Listing, only: Option<PrefixListId>, world: &World) -> Listing {
+    let snapshot = Arc::downgrade(&world.snapshot);
+    Listing { kind: Kind::PrefixLists { only, snapshot, edits: world.changeset.clone() }, ..listing }
 }
 
 impl Listing {
@@ -136,9 +38,14 @@ impl Listing {
         if snapshot.ptr_eq(&Arc::downgrade(&world.snapshot)) && *edits == world.changeset {
             return;
         }
-        self.refill(only.as_ref().map_or_else(|| all(world), |id| one(id, world)));
+        let current = match only {
+            Some(id) => one(id, world),
+            None => all(world),
+        };
+        self.refill(current);
     }
 
+    /// Starts the command that adds an entry to this list, or that creates a list.
     pub(super) fn add_entry(&self, desk: &mut Desk) {
         let Kind::PrefixLists { only, .. } = &self.kind else { return };
         let snapshot = &desk.world.snapshot;
@@ -158,27 +65,39 @@ impl Listing {
     /// Rows that are staged to go are restored instead.
     pub(super) fn remove_entries(&self, desk: &mut Desk) {
         let Kind::PrefixLists { only, .. } = &self.kind else { return };
-        let nets: Vec<_> = self
-            .chosen()
-            .filter_map(|entry| if let Item::ListEntry(net) = entry.item { Some(net) } else { None })
-            .collect();
-        let (id, edit) = match (only, self.item()) {
-            (Some(id), _) if !nets.is_empty() => (id, ListEdit::Remove(nets.clone())),
-            (None, Item::PrefixList(id)) if self.table.marks.is_empty() => (id, ListEdit::Delete),
+        let mut nets = Vec::new();
+        for entry in self.chosen() {
+            if let RowSubject::ListEntry(net) = entry.item.subject() {
+                nets.push(*net);
+            }
+        }
+        let staged = &desk.world.changeset;
+        let intent = match (only, self.item().subject()) {
+            (Some(id), _) if !nets.is_empty() => remove_or_restore(id, nets, staged.of(id)),
+            (None, RowSubject::PrefixList(id)) if !self.has_marks() => delete_or_restore(id, staged.of(id)),
             _ => return desk.say("Pick an entry, or one list."),
         };
-        let is_its_removal = |edit: &&Edit| match edit.change.list_op() {
-            Some(ListOp::Remove(entry)) => nets.contains(&entry.net),
-            _ => nets.is_empty() && edit.change.deletes(),
-        };
-        let staged: Vec<_> = desk.world.changeset.of(id).iter().filter(is_its_removal).collect();
-        let restored: Vec<_> = staged.iter().filter_map(|edit| edit.change.list_op()?.removed().cloned()).collect();
-        desk.stage(&match edit {
-            ListEdit::Delete if !staged.is_empty() => Intent::Discard(staged.iter().map(|edit| edit.id()).collect()),
-            ListEdit::Remove(_) if restored.len() == nets.len() => {
-                Intent::EditList { list: id.to_string(), edit: ListEdit::Add(restored) }
-            }
-            edit => Intent::EditList { list: id.to_string(), edit },
-        });
+        desk.stage(&intent);
+    }
+}
+
+fn remove_or_restore(id: &PrefixListId, nets: Vec<IpNet>, staged: &[Edit]) -> Intent {
+    let mut going = Vec::new();
+    for edit in staged {
+        if let Change::List(change) = &edit.change
+            && let ListOp::Remove(entry) = &change.op
+            && nets.contains(&entry.net)
+        {
+            going.push(entry.clone());
+        }
+    }
+    let edit = if going.len() == nets.len() { ListEdit::Add(going) } else { ListEdit::Remove(nets) };
+    Intent::EditList { list: id.to_string(), edit }
+}
+
+fn delete_or_restore(id: &PrefixListId, staged: &[Edit]) -> Intent {
+    match staged.iter().find(|edit| edit.change.deletes()) {
+        Some(deletion) => Intent::Discard([deletion.id()].into()),
+        None => Intent::EditList { list: id.to_string(), edit: ListEdit::Delete },
     }
 }

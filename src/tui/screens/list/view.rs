@@ -4,6 +4,7 @@ use ratatui::layout::Rect;
 
 use super::{Entry, Item, Listing};
 use crate::analysis::audit::Fix;
+use crate::commands::table::{Column, RowSubject};
 use crate::engine::{Changeset, Edit, RowId};
 use crate::model::GroupId;
 use crate::model::text::count;
@@ -12,7 +13,7 @@ use crate::tui::canvas::Canvas;
 use crate::tui::document::wrapped;
 use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
 use crate::tui::surroundings;
-use crate::tui::table::{Column, Cursor, Sheet};
+use crate::tui::table::{Cursor, Sheet};
 use crate::tui::world::World;
 
 /// The rows of the full text, when the rest of the third pane tells of the row's group.
@@ -25,20 +26,23 @@ pub struct Areas {
     details: Rect,
 }
 
+fn rows(number: usize) -> u16 {
+    u16::try_from(number).unwrap_or(u16::MAX)
+}
+
 pub fn areas(listing: &Listing, body: Rect) -> Areas {
-    let rows = |number: usize| u16::try_from(number).unwrap_or(u16::MAX);
-    let notes = |panel: Rect| rows(wrapped(&listing.notes, inside(panel).width).len()).min(body.height / 3);
+    let notes_height = |panel: Rect| rows(wrapped(&listing.notes, inside(panel).width).len()).min(body.height / 3);
     let (panel, details) = if listing.is_zoomed || listing.entries.is_empty() || body.height < 14 {
         split_bottom(body, 0)
     } else if body.width >= THIRD_PANE {
-        split_left(body, body.width - (body.width / 3).min(64))
+        let details_width = (body.width / 3).min(64);
+        split_left(body, body.width - details_width)
     } else {
-        split_top(
-            body,
-            rows(listing.entries.len() + 3).saturating_add(notes(body)).clamp(body.height - 11, body.height - 6),
-        )
+        // The borders and the titles take three rows.
+        let wanted = rows(listing.entries.len() + 3).saturating_add(notes_height(body));
+        split_top(body, wanted.clamp(body.height - 11, body.height - 6))
     };
-    let (notes, table) = split_top(inside(panel), notes(panel));
+    let (notes, table) = split_top(inside(panel), notes_height(panel));
     Areas { panel, notes, table, details }
 }
 
@@ -54,27 +58,34 @@ fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
 }
 
 /// The edit that is staged for a finding's rule or group.
-pub fn staged_fix<'a>(
-    group: &GroupId,
-    row: Option<&RowId>,
-    fix: Option<&Fix>,
-    staged: &'a Changeset,
-) -> Option<&'a Edit> {
-    let first = if let Some(Fix::RemoveRules(ids)) = fix { ids.first().cloned().map(RowId::Live) } else { None };
-    match first.as_ref().or(row) {
+fn staged_fix<'a>(group: &GroupId, row: Option<&RowId>, fix: Option<&Fix>, staged: &'a Changeset) -> Option<&'a Edit> {
+    let first_to_remove = match fix {
+        Some(Fix::RemoveRules(ids)) => ids.first().cloned().map(RowId::Live),
+        _ => None,
+    };
+    match first_to_remove.as_ref().or(row) {
         Some(row) => staged.of(group).iter().find(|edit| row.is_changed_by(edit)),
-        None => staged.of(group).last().filter(|_| staged.deletes(group)),
+        None if staged.deletes(group) => staged.of(group).last(),
+        None => None,
     }
 }
 
 /// A finding whose rule or group has a staged edit recedes, with that edit's sign.
 fn cells(entry: &Entry, world: &World) -> Vec<Line> {
-    let Item::Issue { group, row, fix, .. } = &entry.item else { return entry.cells.clone() };
-    let Some(edit) = staged_fix(group, row.as_ref(), fix.as_ref(), &world.changeset) else {
-        return entry.cells.clone();
+    let edit = match &entry.item {
+        Item::Answer(RowSubject::Finding { group, row, fix, .. }) => {
+            staged_fix(group, row.as_ref(), fix.as_ref(), &world.changeset)
+        }
+        Item::There(spot) if spot.code.is_some() => match (&spot.group, world.estate.posts.get(&spot.site)) {
+            (Some(group), Some(post)) => staged_fix(group, spot.row.as_ref(), spot.fix.as_ref(), &post.staged),
+            _ => None,
+        },
+        _ => None,
     };
-    let rest = entry.cells.iter().skip(1).map(|cell| cell.clone().in_tone(Tone::Dim));
-    [edits::sign(edit.change.verb())].into_iter().chain(rest).collect()
+    let Some(edit) = edit else { return entry.cells.clone() };
+    let mut cells = vec![edits::sign(edit.change.verb())];
+    cells.extend(entry.cells.iter().skip(1).map(|cell| cell.clone().in_tone(Tone::Dim)));
+    cells
 }
 
 pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
@@ -98,15 +109,15 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
         let heading = |_| Line::default();
         listing.table.draw(
             canvas,
-            Sheet { columns: listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
+            Sheet { columns: &listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
         );
     }
     let is_beside = details.x > panel.x;
-    let group = listing.item().group().and_then(|id| world.snapshot.group(id)).filter(|_| is_beside);
+    let group = if is_beside { listing.item().group().and_then(|id| world.snapshot.group(id)) } else { None };
     let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
     if let Some(group) = group {
         surroundings::draw(canvas, below, group, None);
     }
     let inner = canvas.panel(details, Line::default(), false);
-    canvas.text(inner, &listing.entry().map(|entry| full_text(entry, listing.columns)).unwrap_or_default());
+    canvas.text(inner, &listing.entry().map(|entry| full_text(entry, &listing.columns)).unwrap_or_default());
 }

@@ -7,17 +7,21 @@ use ratatui::layout::{Position, Rect};
 
 use super::browse::Focus;
 use super::list::fleet::{self, Spot};
-use super::list::{Item, Listing, answers};
+use super::list::{Item, Listing, waive_prompt};
 use super::prompt::{Prompt, PromptKind};
 use super::{Flow, Screen};
 use crate::analysis::audit::Fix;
 use crate::analysis::query::Query;
+use crate::commands::Command;
+use crate::commands::run::history::HistoryArgs;
 use crate::engine::{Intent, RowId, RuleRef};
 use crate::model::Site;
+use crate::model::line::Names;
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
-use crate::tui::fleet_jobs::FleetJob;
+use crate::tui::estate::{Breadth, Estate};
 use crate::tui::footer::Footer;
+use crate::tui::jobs::Job;
 use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::world::World;
 
@@ -43,7 +47,7 @@ impl Default for Overview {
     fn default() -> Self {
         Self {
             view: View::Sites,
-            listing: fleet::sites(&crate::tui::estate::Estate { is_reading: true, ..Default::default() }),
+            listing: fleet::sites(&Estate { is_reading: true, ..Default::default() }),
             listed: View::Sites,
             asked: None,
         }
@@ -52,7 +56,23 @@ impl Default for Overview {
 
 /// Whoever started on a fleet must not slip into one site, and take it for all.
 fn leads_back(world: &World) -> bool {
-    world.estate.breadth != Some(crate::tui::estate::Breadth::Flags)
+    world.estate.breadth != Some(Breadth::Flags)
+}
+
+fn is_staged_to_go(spot: &Spot, world: &World) -> bool {
+    let (Some(group), Some(row), Some(post)) = (&spot.group, &spot.row, world.estate.posts.get(&spot.site)) else {
+        return false;
+    };
+    post.staged.of(group).iter().any(|edit| edit.change.after().is_none() && row.is_changed_by(edit))
+}
+
+/// The peer of a live rule, as it would be typed.
+fn peer_at(spot: &Spot, world: &World) -> Option<String> {
+    let Some(RowId::Live(id)) = &spot.row else { return None };
+    let snapshot = &world.estate.posts.get(&spot.site)?.survey.get()?.reading.snapshot;
+    let group = snapshot.group(spot.group.as_ref()?)?;
+    let names = Names { snapshot, my_ip: None };
+    Some(names.spelling(&group.rule(id)?.rule, group))
 }
 
 impl Overview {
@@ -80,15 +100,18 @@ impl Overview {
         let now = world.now;
         Some(Box::new(move || match wanted.0 {
             View::Sites => fleet::sites(&estate),
-            View::Rules(text) => fleet::matches(&estate, &text, &query, now),
-            View::Audit(text) => fleet::audit(&estate, &text, &query, now),
+            View::Rules(text) => fleet::matches(&estate, &text, query, now),
+            View::Audit(text) => fleet::audit(&estate, &text, query, now),
         }))
     }
 
     pub fn take(&mut self, listing: Listing) {
         match self.asked.clone() {
             Some((view, _)) if view == self.listed => self.listing.refill(listing),
-            Some((view, _)) => (self.listed, self.listing) = (view, listing),
+            Some((view, _)) => {
+                self.listed = view;
+                self.listing = listing;
+            }
             None => {}
         }
     }
@@ -119,49 +142,45 @@ impl Overview {
         for spot in self.listing.chosen_spots() {
             by_site.entry(spot.site.clone()).or_default().push(spot);
         }
-        let intents =
-            desk.world.estate.only(|_| true).filter_map(|member, ()| intent(by_site.remove(&member.name.site)?));
-        if intents.sites.is_empty() {
+        let intents: Vec<(Site, Intent)> =
+            by_site.into_iter().filter_map(|(site, spots)| Some((site, intent(spots)?))).collect();
+        if intents.is_empty() {
             return desk.say("That does not apply here. Search or audit, and pick a row.");
         }
         self.listing.unmark();
-        desk.wait_for_fleet("Staging", FleetJob::Stage(intents));
+        desk.ask(Request::Start(Job::StageAt(intents)));
     }
 
     /// Rules that are all staged to go are restored instead.
     fn delete(&mut self, desk: &mut Desk) {
-        let posts = &desk.world.estate.posts;
-        let row_of = |spot: Spot| spot.group.zip(spot.row);
-        let is_going = |spot: &Spot| {
-            let edits =
-                spot.group.as_ref().zip(posts.get(&spot.site)).map_or(&[][..], |(group, post)| post.staged.of(group));
-            edits.iter().any(|edit| {
-                edit.change.after().is_none() && spot.row.as_ref().is_some_and(|row| row.is_changed_by(edit))
-            })
+        let restores = self.listing.chosen_spots().iter().all(|spot| is_staged_to_go(spot, desk.world));
+        let intent = |spots: Vec<Spot>| {
+            let rows: Vec<_> = spots.into_iter().filter_map(|spot| spot.group.zip(spot.row)).collect();
+            if rows.is_empty() {
+                None
+            } else if restores {
+                Some(Intent::Unstage(rows))
+            } else {
+                Some(Intent::Remove(rows.into_iter().map(RuleRef::Row).collect()))
+            }
         };
-        let restores = self.listing.chosen_spots().iter().all(is_going);
-        let intent = |spots: Vec<Spot>| match spots.into_iter().filter_map(row_of).collect::<Vec<_>>() {
-            rows if rows.is_empty() => None,
-            rows if restores => Some(Intent::Unstage(rows)),
-            rows => Some(Intent::Remove(rows.into_iter().map(RuleRef::Row).collect())),
+        self.stage(intent, desk);
+    }
+
+    fn fix(&mut self, desk: &mut Desk) {
+        let intent = |spots: Vec<Spot>| {
+            let fixes: Vec<_> = spots.into_iter().filter_map(|spot| spot.group.zip(spot.fix)).collect();
+            (!fixes.is_empty()).then_some(Intent::Fix(fixes))
         };
         self.stage(intent, desk);
     }
 
     fn replace(&mut self, desk: &mut Desk) {
-        let peer = self.spot().and_then(|Spot { site, group, row, .. }| {
-            let (snapshot, Some(RowId::Live(id))) =
-                (&desk.world.estate.posts.get(site)?.survey.get()?.reading.snapshot, row)
-            else {
-                return None;
-            };
-            let group = snapshot.group(group.as_ref()?)?;
-            Some(format!(
-                "{} ",
-                crate::model::line::Names { snapshot, my_ip: None }.spelling(&group.rule(id)?.rule, group)
-            ))
-        });
-        self.show(Place::Command(format!("replace {}", peer.unwrap_or_default())), desk);
+        let start = match self.spot().and_then(|spot| peer_at(spot, desk.world)) {
+            Some(peer) => format!("replace {peer} "),
+            None => "replace ".to_owned(),
+        };
+        self.show(Place::Command(start), desk);
     }
 
     fn back(&mut self, desk: &mut Desk) {
@@ -200,22 +219,22 @@ impl Screen for Overview {
             Action::Exposed => self.view = View::Rules("is:risky".to_owned()),
             Action::Overdue => self.view = View::Rules("is:expired".to_owned()),
             Action::Audit => self.show(Place::Audit, desk),
-            Action::History => desk.ask(Request::Command("history".to_owned())),
+            Action::History => desk.run(Command::History(HistoryArgs { run: None })),
             Action::Refresh => desk.ask(Request::Refresh),
             Action::Undo => desk.ask(Request::Undo),
             Action::Delete => self.delete(desk),
             Action::Replace => self.replace(desk),
-            Action::Fix => {
-                let fixes = |spots: Vec<Spot>| {
-                    spots.into_iter().filter_map(|spot| spot.group.zip(spot.fix)).collect::<Vec<_>>()
-                };
-                self.stage(|spots| Some(fixes(spots)).filter(|fixes| !fixes.is_empty()).map(Intent::Fix), desk);
+            Action::Fix => self.fix(desk),
+            Action::Waive => {
+                if let (Some(group), Some(code)) = (&spot.group, spot.code) {
+                    desk.ask(waive_prompt(group, spot.row.as_ref(), code));
+                }
             }
-            Action::Waive => desk.requests.extend(
-                spot.group.zip(spot.code).map(|(group, code)| answers::waiving(&group, spot.row.as_ref(), code)),
-            ),
             Action::Help => desk.act_anywhere(action, Context::Fleet),
-            _ => _ = self.listing.act(action, desk),
+            // The fleet's screen stays open whatever its list says.
+            _ => {
+                self.listing.act(action, desk);
+            }
         }
         Flow::Stay
     }

@@ -4,11 +4,9 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
 use super::{Flow, Screen};
-use crate::analysis::likeness::{self, Side};
-use crate::analysis::{self, Policy};
-use crate::engine::{Changeset, Intent, RowId};
-use crate::model::{Failure, Group, GroupId, Problem, Rule, Snapshot, Traffic};
-use crate::present::{self, Line, Tone, answers, as_text, line};
+use crate::commands::Offer;
+use crate::engine::{Intent, RowId};
+use crate::present::{Line, Tone, as_text, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::document::Document;
@@ -16,15 +14,12 @@ use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::inside;
 use crate::tui::world::World;
-use crate::workflow::Located;
 
 /// What the page lets one act on.
 pub enum Subject {
     Nothing,
     Run(String),
-    /// What would make two groups alike.
-    Likeness(Box<Intent>),
-    Missing(Vec<(GroupId, Rule)>),
+    Offer(Box<Offer>),
 }
 
 pub struct Page {
@@ -41,53 +36,20 @@ impl Page {
     pub fn about(self, subject: Subject) -> Self {
         Self { subject, ..self }
     }
+}
 
-    pub fn comparison(model: &Located, group: &Group, snapshot: &Snapshot) -> Result<Self, Failure> {
-        let sides = [model.side()?, Side { group, snapshot }];
-        let differences = likeness::differences(sides)?;
-        let headings = [present::likeness::heading("A", sides[0]), present::likeness::heading("B", sides[1])];
-        let rows = differences
-            .iter()
-            .map(|unlike| present::likeness::cells(unlike, sides))
-            .map(|[place, rule]| place.clone().then(rule.indented(8 - place.width())));
-        let remarks =
-            differences.is_empty().then(|| "No differences.".to_owned()).into_iter().chain(likeness::remarks(sides));
-        let page = Self::new(
-            "Compare",
-            headings
-                .into_iter()
-                .chain([Line::default()])
-                .chain(rows)
-                .chain(remarks.map(|remark| line(Tone::Dim, remark)))
-                .collect(),
-        );
-        Ok(if differences.is_empty() {
-            page
-        } else {
-            page.about(Subject::Likeness(Box::new(model.as_model_for(&group.id)?)))
-        })
+/// Stages the edits. If they add rules, it goes to the last of those.
+fn accept(offer: &Offer, desk: &mut Desk) -> Flow {
+    if desk.stage(&offer.intent).is_none() {
+        return Flow::Stay;
     }
-
-    /// The live answer, and the one after the staged edits where that differs.
-    pub fn reach(
-        ends: [&str; 2],
-        traffic: Traffic,
-        live: &Snapshot,
-        staged: &Changeset,
-        policy: &Policy,
-    ) -> Result<Self, Problem> {
-        let projected = staged.projected(live);
-        let reach = |snapshot| analysis::reach::reach(ends[0], ends[1], traffic, snapshot, policy);
-        let now = reach(live)?;
-        let then = reach(&projected)?;
-        let mut lines = answers::reach(&now, live);
-        if then.steps != now.steps {
-            lines.extend([Line::default(), line(Tone::Strong, "With the staged edits:")]);
-            lines.extend(answers::reach(&then, &projected));
-        }
-        let subject = if then.missing.is_empty() { Subject::Nothing } else { Subject::Missing(then.missing) };
-        Ok(Self::new("Reach", lines).about(subject))
+    if let Intent::Admit(rules) = &offer.intent
+        && let Some((group, rule)) = rules.last()
+    {
+        desk.ask(Request::CloseAll);
+        desk.ask(Request::Show(Place::Group(group.clone(), Some(RowId::Added(rule.key.clone())))));
     }
+    Flow::Close
 }
 
 impl Screen for Page {
@@ -100,16 +62,8 @@ impl Screen for Page {
             (Action::Back | Action::Quit, _) | (Action::Open, Subject::Nothing) => return Flow::Close,
             (Action::Move(motion), _) => self.document.travel(motion),
             (Action::Copy, _) => desk.ask(Request::Copy("the text".to_owned(), as_text(&self.document.lines))),
-            (Action::UndoRun, Subject::Run(id)) => {
-                desk.requests.extend([Request::CloseAll, Request::Command(format!("undo {id}"))])
-            }
-            (Action::Fix, Subject::Missing(missing)) => {
-                if let Some((_, (group, rule))) = desk.stage(&Intent::Admit(missing.clone())).zip(missing.last()) {
-                    let place = Place::Group(group.clone(), Some(RowId::Added(rule.key.clone())));
-                    desk.requests.extend([Request::CloseAll, Request::Show(place)]);
-                }
-            }
-            (Action::Fix, Subject::Likeness(intent)) => return Flow::close_if(desk.stage(intent).is_some()),
+            (Action::UndoRun, Subject::Run(id)) => desk.undo_run(id),
+            (Action::Fix, Subject::Offer(offer)) => return accept(offer, desk),
             _ => desk.act_anywhere(action, Context::List),
         }
         Flow::Stay
@@ -135,11 +89,14 @@ impl Screen for Page {
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+        let offer = match &self.subject {
+            Subject::Offer(offer) => offer.label,
+            Subject::Nothing | Subject::Run(_) => "",
+        };
         Footer::of(
             &world.keymap,
             &[
-                (matches!(self.subject, Subject::Missing(_)), Action::Fix, "stage the missing rule"),
-                (matches!(self.subject, Subject::Likeness(_)), Action::Fix, "stage making B like A"),
+                (!offer.is_empty(), Action::Fix, offer),
                 (matches!(self.subject, Subject::Run(_)), Action::UndoRun, "take it back"),
                 (true, Action::Copy, "copy"),
                 (true, Action::Back, "back"),

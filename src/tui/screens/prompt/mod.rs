@@ -1,12 +1,5 @@
 //! The line at the bottom: a search as it is typed, a command with completion, or a run's reason.
 
-mod across;
-pub mod commands;
-mod complete;
-mod flows;
-mod verbs;
-
-use commands::COMMANDS;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 
@@ -15,6 +8,7 @@ use super::{Flow, Screen};
 use crate::analysis::query::Query;
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
+use crate::tui::command_line::{self, catalog};
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
 use crate::tui::input::{Field, Suggestions};
@@ -46,7 +40,7 @@ impl Prompt {
     fn suggest(&mut self, world: &World) {
         let word = self.field.last_word().trim_start_matches('!');
         self.suggestions = match &self.kind {
-            PromptKind::Command(focus) => complete::command(&self.field, focus, world),
+            PromptKind::Command(focus) => command_line::suggestions(&self.field, focus, world),
             PromptKind::Search(_) if word.len() >= 2 => {
                 let terms = Query::vocabulary().filter(|term| term.starts_with(word) && term != word);
                 Suggestions::matching(word, terms.map(|term| (term.clone(), term, String::new())))
@@ -58,7 +52,10 @@ impl Prompt {
     fn changed(&mut self, desk: &mut Desk) {
         self.error = None;
         self.suggest(desk.world);
-        let (PromptKind::Search(_), text) = (&self.kind, self.field.text()) else { return };
+        if !matches!(self.kind, PromptKind::Search(_)) {
+            return;
+        }
+        let text = self.field.text();
         match Query::parse(text) {
             Ok(_) => desk.ask(Request::Show(Place::Matches(text.to_owned()))),
             // Half a term is not yet a mistake.
@@ -74,14 +71,14 @@ impl Prompt {
             PromptKind::Search(_) => {
                 Query::parse(text).map(|_| desk.ask(Request::Show(Place::Id(text.to_owned())))).map_err(Into::into)
             }
-            PromptKind::Command(focus) => commands::run(text, focus, desk),
+            PromptKind::Command(focus) => command_line::run(text, focus, desk),
             PromptKind::Reason => {
                 let reason = Some(text.trim().to_owned()).filter(|reason| !reason.is_empty());
                 desk.ask(Request::Choose(Choices { reason, ..desk.world.choices.clone() }));
                 Ok(())
             }
         };
-        self.error = done.err().map(|failure| failure.message);
+        self.error = done.err().map(|failure| crate::tui::hints::message(&failure));
         Flow::close_if(self.error.is_none())
     }
 
@@ -90,15 +87,20 @@ impl Prompt {
             return error.lines().map(|text| line(Tone::Danger, "error: ").and(Tone::Plain, text)).collect();
         }
         let text = self.field.text();
-        let is_command = matches!(self.kind, PromptKind::Command(_));
-        let typed = COMMANDS.iter().find(|(_, name, ..)| is_command && text.starts_with(&format!("{name} ")));
-        let usage = typed.map(|(_, name, arguments, help)| {
-            line(Tone::Strong, format!(":{name} {arguments}  ")).and(Tone::Dim, help)
-        });
-        let is_new_search = matches!(self.kind, PromptKind::Search(_)) && text.is_empty();
-        let example = is_new_search
-            .then(|| line(Tone::Dim, "A name, an address, or terms: port:22 dir:in is:world peer:app !is:stale"));
-        self.suggestions.lines().chain(usage).chain(example).collect()
+        let mut help: Vec<Line> = self.suggestions.lines().collect();
+        match self.kind {
+            PromptKind::Command(_) => {
+                let name = text.split_once(' ').map(|(name, _)| name);
+                if let Some(command) = catalog().iter().find(|command| Some(command.name.as_str()) == name) {
+                    help.push(line(Tone::Strong, command.usage()).and(Tone::Dim, format!("  {}", command.help)));
+                }
+            }
+            PromptKind::Search(_) if text.is_empty() => {
+                help.push(line(Tone::Dim, "A name, an address, or terms: port:22 dir:in is:world peer:app !is:stale"));
+            }
+            PromptKind::Search(_) | PromptKind::Reason => {}
+        }
+        help
     }
 }
 

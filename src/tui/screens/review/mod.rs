@@ -14,20 +14,21 @@ use super::confirm::Confirm;
 use super::prompt::{Prompt, PromptKind};
 use super::{Flow, Screen};
 use crate::engine::{Changeset, Delta, Edit, EditId, Intent};
-use crate::model::Site;
+use crate::model::{Failure, Site, SiteName};
 use crate::present::payload::View;
 use crate::present::verdict::{self, Part};
-use crate::present::{as_text, edits};
+use crate::present::{Line, as_text, edits, fleet, fleet_run, review};
 use crate::rollout::Prepared;
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, Request};
+use crate::tui::command_line::ConsoleCommand;
+use crate::tui::desk::{Desk, NOT_SENT, Request};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
 use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::inside;
-use crate::tui::reviewed::Reviewed;
 use crate::tui::table::Table;
 use crate::tui::world::{Choices, World};
+use crate::workflow::fleet::FleetPlan;
 
 const TIMER_MINUTES: [i64; 3] = [1, 5, 15];
 
@@ -40,117 +41,154 @@ enum Pane {
 
 type Edits = BTreeSet<(Site, EditId)>;
 
+/// Whether like edits in several groups share a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Folding {
+    Folded,
+    Unfolded,
+}
+
+/// One edit, or like edits folded.
+struct EditRow {
+    /// The index of its site's part of the plan.
+    part: usize,
+    edits: Vec<Edit>,
+}
+
 pub struct Review {
-    reviewed: Arc<Reviewed>,
+    plan: Arc<FleetPlan>,
     parts: Vec<Part>,
     /// The parts in full, wrapped to `verdict_width`.
     verdict: Document,
     verdict_width: u16,
-    /// Each is one edit, or like edits folded, with the place of their plan.
-    rows: Vec<(usize, Vec<Edit>)>,
+    rows: Vec<EditRow>,
     table: Table<usize>,
     payloads: Document,
     pane: Pane,
     is_zoomed: bool,
 }
 
+/// Each call with a heading, and on a fleet each site too.
+fn titled_calls(plan: &FleetPlan, view: View) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for (member, prepared) in &plan.parts {
+        if plan.spread.is_fleet() {
+            lines.push(fleet::site_in_full(&member.name));
+        }
+        lines.extend(review::calls(prepared, view, &fleet_run::destination(member)));
+    }
+    lines
+}
+
+/// Bodies and commands are copied bare, so that they can be used as they are.
+fn calls_to_copy(plan: &FleetPlan, view: View) -> Vec<Line> {
+    if view == View::Fields {
+        return titled_calls(plan, view);
+    }
+    let mut lines = Vec::new();
+    for (member, prepared) in &plan.parts {
+        let destination = fleet_run::destination(member);
+        lines.extend(prepared.payloads.iter().flat_map(|payload| view.lines(&payload.body, &destination)));
+    }
+    lines
+}
+
 impl Review {
-    pub fn new(reviewed: Reviewed, world: &World) -> Self {
-        let (parts, verdict, verdict_width, rows, table, payloads, is_zoomed) = Default::default();
-        let reviewed = Arc::new(reviewed);
-        let pane = Pane::Edits;
-        let mut review = Self { reviewed, parts, verdict, verdict_width, rows, table, payloads, pane, is_zoomed };
-        review.lay_out(&world.choices, world);
-        review.list_edits(true);
+    pub fn new(mut plan: FleetPlan, world: &World) -> Self {
+        // Without a choice, edits that a run left over keep the timer of that run.
+        if world.choices.window.is_some() {
+            plan.set_window(world.choices.window);
+        }
+        let mut review = Self {
+            parts: fleet_run::joined(&plan, verdict::parts),
+            payloads: Document::new(titled_calls(&plan, world.choices.view)),
+            plan: Arc::new(plan),
+            verdict: Document::default(),
+            verdict_width: 0,
+            rows: Vec::new(),
+            table: Table::default(),
+            pane: Pane::Edits,
+            is_zoomed: false,
+        };
+        review.list_edits(Folding::Folded);
         review
     }
 
-    fn lay_out(&mut self, choices: &Choices, world: &World) {
-        if self.reviewed.window() != choices.window {
-            Arc::make_mut(&mut self.reviewed).set_window(choices.window);
-        }
-        self.parts = self.reviewed.parts(verdict::parts);
-        self.verdict_width = 0;
-        self.payloads = Document::new(self.reviewed.calls(choices.view, true, world));
+    /// One site's part of the plan, with the site unless that is the one in the header.
+    fn part(&self, index: usize) -> (Option<&SiteName>, &Prepared) {
+        let (member, prepared) = &self.plan.parts[index];
+        (self.plan.spread.is_fleet().then_some(&member.name), prepared)
     }
 
     /// The cursor and the marks stay with their edits. Like edits stay apart if only some are marked.
-    fn list_edits(&mut self, is_folded: bool) {
+    fn list_edits(&mut self, folding: Folding) {
         let marked = self.edits_in(self.table.marks.clone());
         let current = self.edits_in(self.table.current().copied());
-        let folds = self.reviewed.plans().into_iter().enumerate().flat_map(|(place, prepared)| {
-            edits::in_folds(&prepared.merged.changeset, &prepared.snapshot)
-                .into_iter()
-                .map(move |fold| (place, &prepared.site, fold))
-        });
-        let rows = folds.flat_map(|(place, site, fold)| {
-            let is_marked = |edit: &Edit| !marked.is_empty() && marked.contains(&(site.clone(), edit.id()));
-            let is_whole = is_folded && fold.iter().all(|edit| is_marked(edit) == is_marked(fold[0]));
-            fold.chunks(if is_whole { fold.len() } else { 1 })
-                .map(|row| (place, row.iter().copied().cloned().collect()))
-                .collect::<Vec<_>>()
-        });
-        self.rows = rows.collect();
-        let rows_with = |ids: &Edits| {
-            (0..self.rows.len())
-                .filter(|row| !ids.is_empty() && !self.edits_in([*row]).is_disjoint(ids))
-                .collect::<BTreeSet<_>>()
-        };
-        let marks = rows_with(&marked);
-        let current = rows_with(&current);
-        self.table.set_rows(Arc::new((0..self.rows.len()).collect()), Vec::new(), current.first());
-        self.table.marks = marks;
+        self.rows.clear();
+        for (part, prepared) in self.plan.plans().enumerate() {
+            let is_marked = |edit: &Edit| !marked.is_empty() && marked.contains(&(prepared.site.clone(), edit.id()));
+            for fold in edits::in_folds(&prepared.merged.changeset, &prepared.snapshot) {
+                let is_marked_alike = fold.iter().all(|edit| is_marked(edit) == is_marked(fold[0]));
+                let row_size = if folding == Folding::Folded && is_marked_alike { fold.len() } else { 1 };
+                for edits in fold.chunks(row_size) {
+                    self.rows.push(EditRow { part, edits: edits.iter().copied().cloned().collect() });
+                }
+            }
+        }
+        let cursor = self.rows_with(&current);
+        self.table.set_rows(Arc::new((0..self.rows.len()).collect()), Vec::new(), cursor.first());
+        self.table.marks = self.rows_with(&marked);
     }
 
-    fn choose(&mut self, choices: Choices, desk: &mut Desk) {
-        self.lay_out(&choices, desk.world);
-        desk.ask(Request::Choose(choices));
+    fn rows_with(&self, edits: &Edits) -> BTreeSet<usize> {
+        if edits.is_empty() {
+            return BTreeSet::new();
+        }
+        (0..self.rows.len()).filter(|row| !self.edits_in([*row]).is_disjoint(edits)).collect()
     }
 
     fn edits_in(&self, rows: impl IntoIterator<Item = usize>) -> Edits {
-        let rows = rows.into_iter().map(|row| &self.rows[row]);
-        rows.flat_map(|(place, edits)| edits.iter().map(|edit| (self.reviewed.plan(*place).1.site.clone(), edit.id())))
-            .collect()
+        let mut edits = Edits::new();
+        for row in rows {
+            let row = &self.rows[row];
+            let (_, prepared) = self.part(row.part);
+            edits.extend(row.edits.iter().map(|edit| (prepared.site.clone(), edit.id())));
+        }
+        edits
+    }
+
+    fn next_view(&mut self, desk: &mut Desk) {
+        let choices = Choices { view: desk.world.choices.view.next(), ..desk.world.choices.clone() };
+        self.payloads = Document::new(titled_calls(&self.plan, choices.view));
+        desk.ask(Request::Choose(choices));
+    }
+
+    /// After the longest, the timer is off.
+    fn next_timer(&mut self, desk: &mut Desk) {
+        let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
+        let window = windows.find(|window| Some(*window) > self.plan.window());
+        Arc::make_mut(&mut self.plan).set_window(window);
+        self.parts = fleet_run::joined(&self.plan, verdict::parts);
+        self.verdict_width = 0;
+        desk.ask(Request::Choose(Choices { window, ..desk.world.choices.clone() }));
     }
 
     fn has_conflicts(&self) -> bool {
-        self.reviewed.plans().iter().any(|prepared| !prepared.merged.conflicts.is_empty())
-    }
-
-    /// Reviews again what `part` leaves of each site's edits.
-    fn narrow(&self, part: impl Fn(&Prepared) -> Changeset, desk: &mut Desk) {
-        match &*self.reviewed {
-            Reviewed::Site(prepared) => desk.review(part(prepared)),
-            Reviewed::Fleet(plan) => {
-                let edits = plan.plans().flat_map(|prepared| {
-                    Vec::from_iter(part(prepared).edits().map(|edit| (prepared.site.clone(), edit.id())))
-                });
-                desk.review_across(Some(edits.collect()));
-            }
-        }
+        self.plan.plans().any(|prepared| !prepared.merged.conflicts.is_empty())
     }
 
     fn discard(&self, desk: &mut Desk) -> Flow {
         let dropped = self.edits_in(self.table.chosen());
-        let left = |prepared: &Prepared| {
-            prepared.merged.changeset.without(|edit| dropped.contains(&(prepared.site.clone(), edit.id())))
-        };
-        match &*self.reviewed {
-            _ if dropped.is_empty() => return Flow::Stay,
-            Reviewed::Site(_)
-                if desk.stage(&Intent::Discard(dropped.iter().map(|(_, id)| *id).collect())).is_none() =>
-            {
-                return Flow::Stay;
-            }
-            Reviewed::Site(_) => {}
-            Reviewed::Fleet(plan) => {
-                let delta = |prepared: &Prepared| {
-                    (prepared.site.clone(), Delta::between(&prepared.merged.changeset, &left(prepared)))
-                };
-                desk.ask(Request::CommitAcross(plan.plans().map(delta).collect()));
-            }
+        if dropped.is_empty() {
+            return Flow::Stay;
         }
-        self.narrow(left, desk);
+        if self.plan.spread.is_fleet() {
+            desk.ask(Request::Unstage(self.plan.plans().map(|prepared| unstaging(prepared, &dropped)).collect()));
+        } else if desk.stage(&Intent::Discard(dropped.iter().map(|(_, id)| *id).collect())).is_none() {
+            return Flow::Stay;
+        }
+        let all = self.edits_in(0..self.rows.len());
+        desk.review_only(&all - &dropped);
         Flow::Close
     }
 
@@ -163,36 +201,45 @@ impl Review {
     }
 
     fn settle_conflicts(&self, desk: &mut Desk) -> Flow {
-        if !self.has_conflicts() || desk.world.estate.is_shown {
-            desk.say(if self.has_conflicts() {
-                "A conflict is settled at its site: go back, and open that."
-            } else {
-                "No edit here is in conflict."
-            });
+        if !self.has_conflicts() {
+            desk.say("No edit here is in conflict.");
             return Flow::Stay;
         }
-        desk.ask(Request::Command("conflicts".to_owned()));
+        if self.plan.spread.is_fleet() {
+            desk.say("A conflict is settled at its site: go back, and open that.");
+            return Flow::Stay;
+        }
+        desk.run(ConsoleCommand::Conflicts);
         Flow::Close
     }
 
     fn go_on(&self, desk: &mut Desk) -> Flow {
         let marked = self.edits_in(self.table.marks.clone());
         if !marked.is_empty() {
-            self.narrow(
-                |prepared| prepared.merged.changeset.only(|edit| marked.contains(&(prepared.site.clone(), edit.id()))),
-                desk,
-            );
-        } else if self.has_conflicts() {
-            return self.settle_conflicts(desk);
-        } else {
-            match self.reviewed.check(desk.world) {
-                Ok(()) => desk.open(Confirm::new(Arc::clone(&self.reviewed))),
-                Err(failure) => desk.complain(failure),
-            }
-            return Flow::Stay;
+            desk.review_only(marked);
+            return Flow::Close;
         }
-        Flow::Close
+        if self.has_conflicts() {
+            return self.settle_conflicts(desk);
+        }
+        match self.check() {
+            Ok(()) => desk.open(Confirm::new(Arc::clone(&self.plan))),
+            Err(failure) => desk.ask(Request::Complain(NOT_SENT, failure)),
+        }
+        Flow::Stay
     }
+
+    /// What stands in the way whatever the user says.
+    fn check(&self) -> Result<(), Failure> {
+        self.plan.check_writable()?;
+        self.plan.check(None)
+    }
+}
+
+fn unstaging(prepared: &Prepared, dropped: &Edits) -> (Site, Delta) {
+    let before = &prepared.merged.changeset;
+    let after: Changeset = before.without(|edit| dropped.contains(&(prepared.site.clone(), edit.id())));
+    (prepared.site.clone(), Delta::between(before, &after))
 }
 
 impl Screen for Review {
@@ -201,7 +248,6 @@ impl Screen for Review {
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
-        let world = desk.world;
         let choices = desk.world.choices.clone();
         match action {
             Action::Back if self.is_zoomed => self.is_zoomed = false,
@@ -214,20 +260,15 @@ impl Screen for Review {
                     Pane::Verdict => Pane::Edits,
                 }
             }
-            Action::Zoom => self.is_zoomed ^= true,
-            Action::Left | Action::Right => self.list_edits(action == Action::Left),
+            Action::Zoom => self.is_zoomed = !self.is_zoomed,
+            Action::Left => self.list_edits(Folding::Folded),
+            Action::Right => self.list_edits(Folding::Unfolded),
             Action::Conflicts => return self.settle_conflicts(desk),
-            Action::View => self.choose(Choices { view: choices.view.next(), ..choices }, desk),
-            Action::Timer => {
-                let longer = TIMER_MINUTES
-                    .map(SignedDuration::from_mins)
-                    .into_iter()
-                    .find(|window| Some(*window) > choices.window);
-                self.choose(Choices { window: longer, ..choices }, desk);
-            }
+            Action::View => self.next_view(desk),
+            Action::Timer => self.next_timer(desk),
             Action::Reason => Prompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), desk),
             Action::Copy => {
-                let lines = self.reviewed.calls(choices.view, choices.view == View::Fields, world);
+                let lines = calls_to_copy(&self.plan, choices.view);
                 desk.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
             }
             // The edits must be in sight to be acted on.
@@ -256,7 +297,8 @@ impl Screen for Review {
     fn fit(&mut self, world: &World) {
         let areas = view::areas(self, world.body());
         let verdict = inside(areas.verdict);
-        if !verdict.is_empty() && std::mem::replace(&mut self.verdict_width, verdict.width) != verdict.width {
+        if !verdict.is_empty() && self.verdict_width != verdict.width {
+            self.verdict_width = verdict.width;
             self.verdict = Document::new(brief::in_full(&self.parts, verdict.width.into()));
         }
         self.verdict.fit(verdict);
@@ -282,7 +324,7 @@ impl Screen for Review {
             &world.keymap,
             &[
                 (!world.is_read_only() || go_on != "apply", Action::Open, go_on),
-                (self.table.current().is_some_and(|row| self.rows[*row].1.len() > 1), Action::Right, "unfold"),
+                (self.table.current().is_some_and(|row| self.rows[*row].edits.len() > 1), Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
                 (true, Action::Zoom, "zoom"),
                 (!world.is_read_only(), Action::Timer, "auto-revert"),

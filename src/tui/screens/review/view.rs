@@ -4,13 +4,14 @@ use ratatui::layout::Rect;
 
 use super::{Pane, Review, brief};
 use crate::analysis::Severity;
+use crate::commands::table::{Column, Width};
 use crate::model::text::count;
 use crate::model::time;
 use crate::present::{Line, Tone, edits, fleet, line, name, review};
 use crate::tui::canvas::Canvas;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{WIDE, inside, split_left, split_top};
-use crate::tui::table::{Column, Cursor, Sheet, Width};
+use crate::tui::table::{Cursor, Sheet};
 use crate::tui::world::World;
 
 const COLUMNS: [Column; 4] =
@@ -60,69 +61,72 @@ pub fn areas(review: &Review, body: Rect) -> Areas {
 }
 
 pub fn draw(review: &Review, canvas: &mut Canvas, body: Rect) {
-    let world = canvas.world;
-    let reviewed = &review.reviewed;
     let areas = areas(review, body);
     draw_verdict(review, canvas, areas.verdict);
+    draw_edits(review, canvas, areas.edits);
+    draw_details(review, canvas, areas.details);
+    draw_payloads(review, canvas, areas.payloads);
+}
 
-    let others =
-        world.staged().saturating_sub(reviewed.plans().iter().map(|prepared| prepared.merged.changeset.len()).sum());
-    let title = line(Tone::Strong, "Edits")
-        .and(Tone::Plain, format!("  {}", review::counts(reviewed.plans())))
-        .and(Tone::Changed, if others > 0 { format!("  {others} more left staged") } else { String::new() });
+fn draw_edits(review: &Review, canvas: &mut Canvas, area: Rect) {
+    let world = canvas.world;
+    let mut title = line(Tone::Strong, "Edits").and(Tone::Plain, format!("  {}", review::counts(review.plan.plans())));
+    let planned: usize = review.plan.plans().map(|prepared| prepared.merged.changeset.len()).sum();
+    if world.staged() > planned {
+        title = title.and(Tone::Changed, format!("  {} more left staged", world.staged() - planned));
+    }
     let has_focus = review.pane == Pane::Edits;
-    canvas.panel(areas.edits, title, has_focus);
-    let cells = |row: &usize| cells(review, *row, world);
-    let heading = |_| Line::default();
-    review.table.draw(
-        canvas,
-        Sheet {
-            columns: &COLUMNS,
-            cells: &cells,
-            heading: &heading,
-            cursor: if has_focus { Cursor::Focused } else { Cursor::Resting },
-        },
-    );
+    canvas.panel(area, title, has_focus);
+    let sheet = Sheet {
+        columns: &COLUMNS,
+        cells: &|row: &usize| cells(review, *row, world),
+        heading: &|_| Line::default(),
+        cursor: if has_focus { Cursor::Focused } else { Cursor::Resting },
+    };
+    review.table.draw(canvas, sheet);
+}
 
-    let inner = canvas.panel(areas.details, Line::default(), false);
-    let details = review.table.current().map(|row| &review.rows[*row]).into_iter().flat_map(|(place, fold)| {
-        let (site, prepared) = reviewed.plan(*place);
-        site.map(fleet::site_in_full).into_iter().chain(fold.iter().take(inner.height.into()).flat_map(|edit| {
-            let change =
-                edits::change(&edit.change, &prepared.snapshot).indented(2).then(edits::stamp(edit, world.now));
-            [review::heading(&edit.change.resource(), &prepared.snapshot), change]
-        }))
-    });
-    canvas.text(inner, &Vec::from_iter(details));
+/// The edits of the selected row in full.
+fn draw_details(review: &Review, canvas: &mut Canvas, area: Rect) {
+    let inner = canvas.panel(area, Line::default(), false);
+    let Some(row) = review.table.current().map(|row| &review.rows[*row]) else { return };
+    let (site, prepared) = review.part(row.part);
+    let mut lines = Vec::from_iter(site.map(fleet::site_in_full));
+    for edit in row.edits.iter().take(inner.height.into()) {
+        lines.push(review::heading(&edit.change.resource(), &prepared.snapshot));
+        let change = edits::change(&edit.change, &prepared.snapshot).indented(2);
+        lines.push(change.then(edits::stamp(edit, canvas.world.now)));
+    }
+    canvas.text(inner, &lines);
+}
 
-    let timer =
-        world.choices.window.map(|window| format!("  reverts after {window:#} unless kept")).unwrap_or_default();
-    let title = line(Tone::Strong, "Payloads")
-        .and(Tone::Plain, format!("  {}", world.choices.view.name()))
-        .and(Tone::Warning, timer)
-        .and(Tone::Dim, format!("  plan {}", reviewed.digest()));
-    let inner = canvas.panel(areas.payloads, title, review.pane == Pane::Payloads);
+fn draw_payloads(review: &Review, canvas: &mut Canvas, area: Rect) {
+    let mut title = line(Tone::Strong, "Payloads").and(Tone::Plain, format!("  {}", canvas.world.choices.view.name()));
+    if let Some(window) = review.plan.window() {
+        title = title.and(Tone::Warning, format!("  reverts after {window:#} unless kept"));
+    }
+    title = title.and(Tone::Dim, format!("  plan {}", review.plan.digest()));
+    let inner = canvas.panel(area, title, review.pane == Pane::Payloads);
     canvas.document(&review.payloads, inner);
+}
+
+fn verdict_title(review: &Review) -> Line {
+    let mut title = line(Tone::Strong, "Review");
+    for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
+        let found = review.plan.plans().flat_map(|prepared| prepared.assessment.with(severity)).count();
+        if found > 0 {
+            title = title.and(severity.into(), format!("  {}", count(found, &severity.to_string())));
+        } else if severity == Severity::Danger {
+            title = title.and(Tone::Added, "  no danger");
+        }
+    }
+    title
 }
 
 fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
     let has_focus = review.pane == Pane::Verdict;
-    let title = [Severity::Error, Severity::Danger, Severity::Warning].into_iter().fold(
-        line(Tone::Strong, "Review"),
-        |title, severity| match review
-            .reviewed
-            .plans()
-            .iter()
-            .flat_map(|prepared| prepared.assessment.with(severity))
-            .count()
-        {
-            0 if severity == Severity::Danger => title.and(Tone::Added, "  no danger"),
-            0 => title,
-            found => title.and(severity.into(), format!("  {}", count(found, &severity.to_string()))),
-        },
-    );
-    let inner = canvas.panel(area, title, has_focus);
+    let inner = canvas.panel(area, verdict_title(review), has_focus);
     if has_focus {
         return canvas.document(&review.verdict, inner);
     }
@@ -134,8 +138,8 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
 }
 
 fn cells(review: &Review, row: usize, world: &World) -> Vec<Line> {
-    let (site, prepared) = review.reviewed.plan(review.rows[row].0);
-    let fold = Vec::from_iter(&review.rows[row].1);
+    let (site, prepared) = review.part(review.rows[row].part);
+    let fold = Vec::from_iter(&review.rows[row].edits);
     let snapshot = &prepared.snapshot;
     let place = match fold[..] {
         [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),

@@ -1,4 +1,4 @@
-//! Something is being fetched. Closing this drops the answer.
+//! A job is at work. Closing this drops its answer.
 
 use std::sync::Arc;
 
@@ -9,14 +9,45 @@ use super::{Flow, Screen};
 use crate::present::{flows, plain};
 use crate::store::flows::Progress;
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::Desk;
+use crate::tui::desk::{Desk, ERROR, NOT_SENT, NOT_STAGED};
 use crate::tui::footer::Footer;
+use crate::tui::jobs::Job;
 use crate::tui::keymap::{Action, Context};
 use crate::tui::layout::centered;
 use crate::tui::world::World;
 
-/// With how far a load of flow logs has come.
-pub struct Waiting(pub &'static str, pub Option<Arc<Progress>>);
+pub struct Waiting {
+    doing: &'static str,
+    /// The title of its error.
+    pub if_it_fails: &'static str,
+    /// How far a load of flow logs has come.
+    progress: Option<Arc<Progress>>,
+}
+
+impl Waiting {
+    pub fn for_job(job: &Job) -> Self {
+        let (doing, if_it_fails) = match job {
+            Job::Screen(_) => ("Looking", ERROR),
+            Job::Ask(question) => (question.doing(), ERROR),
+            Job::Log => ("Reading the log", ERROR),
+            Job::LoadFlows(..) => ("Loading flow logs", ERROR),
+            Job::Stage(_) | Job::StageAt(_) => ("Staging", NOT_STAGED),
+            Job::Import(_) => ("Importing", NOT_STAGED),
+            Job::Undo(_) => ("Reading the run's groups", NOT_STAGED),
+            Job::Review(_) => ("Reading the groups again", NOT_SENT),
+            Job::Confirm(_) => ("Deciding the run", ERROR),
+        };
+        let progress = match job {
+            Job::LoadFlows(_, progress) => Some(Arc::clone(progress)),
+            _ => None,
+        };
+        Self { doing, if_it_fails, progress }
+    }
+
+    pub fn shows_progress(&self) -> bool {
+        self.progress.is_some()
+    }
+}
 
 impl Screen for Waiting {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
@@ -24,17 +55,18 @@ impl Screen for Waiting {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let progress =
-            self.1.as_deref().map(flows::progress).map(|(done, all, what)| plain(format!("{done}/{all} {what}")));
-        let (width, height) = if progress.is_some() { (48, 4) } else { (36, 3) };
-        let lines: Vec<_> = [plain(format!("{}…", self.0))].into_iter().chain(progress).collect();
-        canvas.dialog(centered(body, width, height), "", &lines, 0);
+        let mut lines = vec![plain(format!("{}…", self.doing))];
+        let mut area = centered(body, 36, 3);
+        if let Some(progress) = &self.progress {
+            let (done, all, what) = flows::progress(progress);
+            lines.push(plain(format!("{done}/{all} {what}")));
+            area = centered(body, 48, 4);
+        }
+        canvas.dialog(area, "", &lines, 0);
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        Footer::of(
-            &world.keymap,
-            &[(true, Action::Back, if self.1.is_some() { "let it go on unseen" } else { "cancel" })],
-        )
+        let label = if self.shows_progress() { "let it go on unseen" } else { "cancel" };
+        Footer::of(&world.keymap, &[(true, Action::Back, label)])
     }
 }

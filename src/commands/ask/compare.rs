@@ -1,0 +1,143 @@
+//! `compare`: how two groups differ, and the edits that make the second like the first.
+
+use std::borrow::Cow;
+
+use clap::Args;
+
+use super::Question;
+use crate::analysis::likeness::{self, Side, Unlike};
+use crate::commands::edit::ThenApply;
+use crate::commands::record::record;
+use crate::commands::table::Width::{Main, Whole};
+use crate::commands::table::{Caption, Column, TableRow};
+use crate::commands::{CommandResult, Exit, FollowUp, Offer, Reply};
+use crate::model::{Failure, SiteName};
+use crate::present::{self, Line};
+use crate::workflow::{Located, Sites, Spread, locate};
+
+#[derive(Debug, Args)]
+pub struct CompareArgs {
+    /// [PROFILE:][REGION:]GROUP; with --org, an account's name or number stands for the profile
+    a: String,
+    /// The other group, written in the same way
+    b: String,
+    /// Stage making B like A
+    #[arg(long, conflicts_with = "exit_code")]
+    sync: bool,
+    /// Exit with 5 if they differ
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    then: ThenApply,
+}
+
+impl Question for CompareArgs {
+    const DOING: &'static str = "Comparing";
+
+    async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
+        self.then.check()?;
+        if self.then.apply && !self.sync {
+            return Err(Failure::usage("--apply goes with --sync"));
+        }
+        let (a, b) = tokio::try_join!(Box::pin(locate(sites, &self.a)), Box::pin(locate(sites, &self.b)))?;
+        let sides = [a.side()?, b.side()?];
+        reply.caveats(a.site.snapshot.gaps());
+        reply.caveats(b.site.snapshot.gaps());
+        reply.caveats(likeness::remarks(sides));
+        if self.sync {
+            reply.follow_up = Some(FollowUp {
+                intent: a.as_model_for(&b.group)?,
+                then: self.then.clone(),
+                flags: b.is_elsewhere.then(|| flags_to_reach(&b, sites.spread())),
+                sites: b.sites,
+            });
+            return Ok(Exit::Done);
+        }
+
+        let differences = likeness::differences(sides)?;
+        reply.note(present::likeness::heading("A", sides[0]));
+        reply.note(present::likeness::heading("B", sides[1]));
+        let rows = differences.iter().map(|unlike| ComparisonRow { site: &b.site.name, unlike, sides });
+        reply.table(Spread::OneSite, Caption::new("Compare", "No differences."), rows);
+        if differences.is_empty() {
+            return Ok(Exit::Done);
+        }
+        if !b.is_elsewhere {
+            reply.offer = Some(Offer { label: "stage making B like A", intent: a.as_model_for(&b.group)? });
+        }
+        Ok(if self.exit_code { Exit::Differences } else { Exit::Done })
+    }
+}
+
+/// The flags that choose this group's account and region.
+fn flags_to_reach(group: &Located, spread: Spread) -> String {
+    let name = &group.site.name;
+    let account = match (spread, &name.profile) {
+        (Spread::Accounts, _) => format!("--accounts {} ", name.site.account),
+        (Spread::OneSite, Some(profile)) => format!("--profile {} ", shlex::try_quote(profile).unwrap_or_default()),
+        (Spread::OneSite, None) | (Spread::Regions, _) => String::new(),
+    };
+    format!("{account}--region {}", name.site.region)
+}
+
+struct ComparisonRow<'a> {
+    site: &'a SiteName,
+    unlike: &'a Unlike<'a>,
+    sides: [Side<'a>; 2],
+}
+
+record!(ComparisonRecord<'a> {
+    /// `only_a`, `only_b` or `description`.
+    difference: &'a str,
+    direction: &'a str,
+    protocol: Cow<'a, str>,
+    from_port: Option<i32>,
+    to_port: Option<i32>,
+    /// By name, where it has one.
+    peer: String,
+    rule_id_a: Option<&'a str>,
+    rule_id_b: Option<&'a str>,
+    description_a: Option<&'a str>,
+    description_b: Option<&'a str>,
+});
+
+impl<'a> TableRow for ComparisonRow<'a> {
+    const COLUMNS: &'static [Column] = &[Column("IN", Whole), Column("RULE", Main)];
+
+    type Record = ComparisonRecord<'a>;
+
+    fn site(&self) -> &SiteName {
+        self.site
+    }
+
+    fn cells(&self) -> Vec<Line> {
+        present::likeness::cells(self.unlike, self.sides).into()
+    }
+
+    fn record(&self) -> ComparisonRecord<'a> {
+        let (side, live) = self.unlike.shown(self.sides);
+        let [a, b] = self.unlike.rules();
+        let key = &live.rule.key;
+        let (from_port, to_port) = key.traffic.wire_ports().unzip();
+        let peer = match side.snapshot.peer_name(&key.peer, &side.group.id) {
+            Some(name) => name.to_owned(),
+            None => live.rule.peer_text(),
+        };
+        ComparisonRecord {
+            difference: match self.unlike {
+                Unlike::OnlyInA(_) => "only_a",
+                Unlike::OnlyInB(_) => "only_b",
+                Unlike::Described(..) => "description",
+            },
+            direction: key.direction.pick("in", "out"),
+            protocol: key.traffic.protocol(),
+            from_port,
+            to_port,
+            peer,
+            rule_id_a: a.and_then(|live| live.id.named()),
+            rule_id_b: b.and_then(|live| live.id.named()),
+            description_a: a.and_then(|live| live.rule.description.as_deref()),
+            description_b: b.and_then(|live| live.rule.description.as_deref()),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! `list`: the rules that match a query, one row for each peer.
+
+use std::borrow::Cow;
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::Question;
+use super::search::{GroupMatch, Search};
+use crate::analysis::exposure;
+use crate::commands::record::record;
+use crate::commands::table::Width::{Name, ShellOnly, Spare, Whole};
+use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
+use crate::commands::{CommandResult, Exit, Reply};
+use crate::engine::{Row, Status};
+use crate::model::{AccountId, Group, SiteName, time};
+use crate::present::{self, Line, Tone, edits, line, name, plain, review};
+use crate::workflow::Sites;
+use crate::workflow::fleet::Reading;
+
+#[derive(Debug, Args)]
+pub struct ListArgs {
+    /// Terms that must all hold for one rule, such as port:22 is:world
+    query: Vec<String>,
+}
+
+impl Question for ListArgs {
+    async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
+        let search = Search::read_to_list(sites, &self.query, reply).await?;
+        Ok(show(&search, reply))
+    }
+}
+
+pub fn show(search: &Search, reply: &mut Reply) -> Exit {
+    reply.caveats(search.unknown_names());
+    let caption = Caption::new("Rules", search.no_match("rule"));
+    search.with_matches(|matches| {
+        let rows = matches.flat_map(|found| RuleRow::all(found, search.now));
+        reply.table(search.data.spread, caption, rows);
+    });
+    search.finish(reply)
+}
+
+pub struct RuleRow<'a> {
+    pub site: &'a Reading,
+    pub group: &'a Group,
+    pub row: Row<'a>,
+    pub now: Timestamp,
+}
+
+impl<'a> RuleRow<'a> {
+    pub fn all(GroupMatch { site, group, rows }: GroupMatch<'a>, now: Timestamp) -> impl Iterator<Item = Self> {
+        rows.into_iter().map(move |row| Self { site, group, row, now })
+    }
+
+    pub fn group_cell(&self) -> Line {
+        name(Tone::Plain, self.site.snapshot.group_label(&self.group.id))
+    }
+
+    pub fn id_cell(&self) -> Line {
+        line(Tone::Dim, self.row.live.and_then(|live| live.id.named()).unwrap_or_default())
+    }
+
+    pub fn peer_cell(&self) -> Line {
+        present::peer(self.row.rule, &self.group.id, &self.site.snapshot)
+    }
+
+    /// The whole rule, as it would be typed.
+    pub fn text(&self) -> Line {
+        plain(edits::rule_text(self.row.rule, &self.group.id, &self.site.snapshot))
+    }
+
+    fn is_risky(&self) -> bool {
+        exposure::is_risky(&self.row.rule.key, &self.site.snapshot, &self.site.policy)
+    }
+
+    fn staged_word(&self) -> Option<&'static str> {
+        match self.row.status() {
+            Status::Unchanged => None,
+            Status::Added => Some("add"),
+            Status::Changed => Some("edit"),
+            Status::Removed => Some("remove"),
+        }
+    }
+
+    fn note_cell(&self) -> Line {
+        let mut notes = Vec::new();
+        if self.is_risky() {
+            notes.push("risky".to_owned());
+        }
+        if let Some(expiry) = self.row.rule.tags.expiry() {
+            notes.push(time::time_left(expiry, self.now));
+        }
+        if let Some(word) = self.staged_word() {
+            notes.push(format!("staged: {word}"));
+        }
+        line(Tone::Warning, notes.join(", "))
+    }
+}
+
+record!(RuleRecord<'a> {
+    group_id: &'a str,
+    group_name: &'a str,
+    rule_id: Option<&'a str>,
+    /// `in` or `out`.
+    direction: &'a str,
+    /// `all`, `tcp`, `udp`, `icmp`, `icmpv6`, a number as text, or `unknown`.
+    protocol: Cow<'a, str>,
+    /// For ICMP the type, with -1 for any.
+    from_port: Option<i32>,
+    /// For ICMP the code, with -1 for any.
+    to_port: Option<i32>,
+    peer: String,
+    description: Option<&'a str>,
+    expires: Option<String>,
+    /// `add`, `edit` or `remove`. Set only if the query has `is:staged`.
+    staged: Option<&'a str>,
+    vpc_id: Option<&'a str>,
+    region: Option<&'a str>,
+    account_id: Option<&'a str>,
+    profile: Option<&'a str>,
+});
+
+impl<'a> TableRow for RuleRow<'a> {
+    const COLUMNS: &'static [Column] = &[
+        Column("GROUP", Name),
+        Column("RULE", ShellOnly),
+        Column("TRAFFIC", Whole),
+        Column("PEER", Name),
+        Column("DESCRIPTION", Spare),
+        Column("NOTE", Spare),
+    ];
+
+    type Record = RuleRecord<'a>;
+
+    fn site(&self) -> &SiteName {
+        &self.site.name
+    }
+
+    fn cells(&self) -> Vec<Line> {
+        let rule = self.row.rule;
+        let description = plain(rule.description_text());
+        vec![self.group_cell(), self.id_cell(), traffic_cell(rule), self.peer_cell(), description, self.note_cell()]
+    }
+
+    fn record(&self) -> RuleRecord<'a> {
+        let rule = self.row.rule;
+        let snapshot = &self.site.snapshot;
+        let (from_port, to_port) = rule.key.traffic.wire_ports().unzip();
+        RuleRecord {
+            group_id: self.group.id.as_str(),
+            group_name: &self.group.name,
+            rule_id: self.row.live.and_then(|live| live.id.named()),
+            direction: rule.key.direction.pick("in", "out"),
+            protocol: rule.key.traffic.protocol(),
+            from_port,
+            to_port,
+            peer: rule.peer_text(),
+            description: rule.description.as_deref(),
+            expires: rule.tags.expiry().map(time::rfc3339),
+            staged: self.staged_word(),
+            vpc_id: self.group.vpc.as_ref().map(|vpc| vpc.as_str()),
+            region: snapshot.region.as_deref(),
+            account_id: snapshot.account.as_ref().map(AccountId::as_str),
+            profile: self.site.name.profile.as_deref(),
+        }
+    }
+
+    fn sign(&self) -> Line {
+        match self.row.edit {
+            Some(edit) => edits::sign(edit.change.verb()),
+            None if self.is_risky() => line(Tone::Danger, "!"),
+            None => plain(" "),
+        }
+    }
+
+    fn details(&self) -> Vec<Line> {
+        let snapshot = &self.site.snapshot;
+        let whole = match self.row.edit {
+            Some(edit) => edits::change(&edit.change, snapshot),
+            None => self.text(),
+        };
+        vec![whole, review::group_heading(&self.group.id, snapshot)]
+    }
+
+    fn subject(&self) -> RowSubject {
+        RowSubject::Rule((self.group.id.clone(), self.row.id()))
+    }
+}

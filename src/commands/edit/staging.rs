@@ -1,0 +1,98 @@
+//! What every edit does with its intent: stage it and say so, or make a plan of it alone.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::analysis::Finding;
+use crate::commands::{CommandResult, Reply};
+use crate::engine::{Changeset, Intent, news};
+use crate::model::text::count;
+use crate::model::{Failure, Snapshot};
+use crate::present::{Line, Tone, edits, fleet_run, json, plain, verdict};
+use crate::workflow::fleet::{self, Fleet, FleetPlan};
+use crate::workflow::{Destination, Sites, Staged};
+
+/// Saves the edits in the draft of each site that they belong to.
+pub async fn stage(sites: &Sites, intent: &Intent) -> Result<Fleet<Staged>, Failure> {
+    let tried = fleet::try_intent(sites, intent, Destination::Trial, None).await?;
+    fleet::save(tried).await
+}
+
+/// Saves nothing. `window` is that of confirm-or-revert.
+pub async fn prepare_alone(
+    sites: &Sites,
+    intent: &Intent,
+    window: Option<SignedDuration>,
+) -> Result<FleetPlan, Failure> {
+    let tried = fleet::try_intent(sites, intent, Destination::Alone, window).await?;
+    fleet::prepare_tried(tried, window).await
+}
+
+/// The findings on what was just staged at one site.
+pub struct NewFindings {
+    findings: Vec<Finding>,
+    /// With the groups and lists that are only staged.
+    snapshot: Snapshot,
+}
+
+impl NewFindings {
+    pub fn lines(&self) -> Vec<Line> {
+        verdict::condensed(&self.findings).iter().map(|finding| verdict::finding(finding, &self.snapshot)).collect()
+    }
+}
+
+pub fn new_findings(Staged { staging, read, policy, .. }: &Staged, now: Timestamp) -> NewFindings {
+    let snapshot = staging.changeset.with_new_resources(&read.snapshot);
+    NewFindings { findings: news(&staging.delta, &staging.changeset, &snapshot, policy, now), snapshot }
+}
+
+/// Lists the new edits and their findings, and says what to do next.
+pub fn show_staged(staged: &Fleet<Staged>, now: Timestamp, reply: &mut Reply) -> CommandResult {
+    let spread = staged.spread;
+    reply.notes(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), spread));
+    let mut documents = Vec::new();
+    for (member, at_site) in &staged.sites {
+        let staging = &at_site.staging;
+        if spread.is_fleet() && staging.delta.is_empty() {
+            continue;
+        }
+        let found = new_findings(at_site, now);
+        let added: Changeset = staging.delta.added.iter().cloned().collect();
+        let mut lines = Vec::new();
+        for edit in edits::in_folds(&added, &found.snapshot).into_iter().flatten() {
+            lines.push(edits::named_change(&edit.change, &found.snapshot).and(Tone::Dim, format!("  {}", edit.id())));
+        }
+        lines.extend(found.lines());
+        reply.text(fleet_run::at_each(&member.name, lines, spread));
+        documents.push((&member.name, json::Staged::new(staging, &found.findings, &found.snapshot)));
+    }
+    if spread.is_fleet() {
+        let sites = documents.into_iter().map(|(site, document)| json::AtSite::new(site, document)).collect();
+        reply.json(|| json::FleetStaged { sites });
+    } else {
+        reply.json_by_site(spread, documents);
+    }
+    reply.note(plain(next_step(staged)));
+    let exit = reply.missed(&staged.missed, "changed");
+    for (_, at_site) in &staged.sites {
+        at_site.check_conflicts()?;
+    }
+    Ok(exit)
+}
+
+fn next_step(staged: &Fleet<Staged>) -> String {
+    let stagings = || staged.sites.iter().map(|(_, staged)| &staged.staging);
+    if stagings().all(|staging| staging.delta.is_empty()) {
+        let place = if staged.missed.is_empty() { "" } else { " at the sites that answered" };
+        return format!("Nothing to do{place}.");
+    }
+    let drafts: Vec<usize> = stagings().map(|staging| staging.changeset.len()).filter(|edits| *edits > 0).collect();
+    let edits = count(drafts.iter().sum(), "edit");
+    if drafts.is_empty() {
+        "That cancels out: nothing is staged now.".to_owned()
+    } else if staged.spread.is_fleet() {
+        let sites = count(drafts.len(), "site");
+        format!("{edits} staged at {sites}; nothing was sent. With the same flags, plan reviews and apply sends.")
+    } else {
+        format!("{edits} staged; nothing was sent. Review with sgtui plan, send with sgtui apply.")
+    }
+}

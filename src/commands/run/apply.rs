@@ -1,0 +1,58 @@
+//! `apply`, and the flags with which any command gives consent to send a plan.
+
+use clap::Args;
+use jiff::SignedDuration;
+
+use super::plan::EditSelection;
+use crate::engine::Intent;
+use crate::model::Failure;
+use crate::model::time::parse_duration;
+use crate::workflow::Sites;
+use crate::workflow::fleet::FleetPlan;
+
+#[derive(Debug, Args)]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    pub selection: EditSelection,
+    #[command(flatten)]
+    pub consent: ConsentFlags,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Args)]
+#[command(next_help_heading = "Applying")]
+pub struct ConsentFlags {
+    /// Do not ask; the payloads are still printed first
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Go ahead despite a danger
+    #[arg(long)]
+    pub accept_risk: bool,
+    /// Apply only if the plan has this digest
+    #[arg(long, value_name = "DIGEST")]
+    pub expect: Option<String>,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Revert unless the change is kept within this time, such as 5m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub confirm: Option<SignedDuration>,
+}
+
+impl ApplyArgs {
+    /// The plan, and the flags to send it under. A change file's digest is expected, unless the user names another.
+    pub async fn prepare(&self, sites: &Sites) -> Result<(FleetPlan, ConsentFlags), Failure> {
+        let files = self.selection.read_files()?;
+        let mut flags = self.consent.clone();
+        if let Some(Intent::Adopt(proposal)) = &files {
+            if flags.expect.is_some() && proposal.has_unchecked_text {
+                return Err(Failure::refused(
+                    "this change file has a summary that --expect cannot check. Read the real review with \
+                     sgtui plan -f FILE --out NEW, and then apply NEW",
+                ));
+            }
+            flags.expect.get_or_insert_with(|| proposal.digest.clone());
+        }
+        let plan = self.selection.prepare(sites, files, flags.confirm).await?;
+        Ok((plan, flags))
+    }
+}

@@ -1,0 +1,85 @@
+//! `confirm`: keeps a run that waits under `--confirm`, or reverts it now.
+
+use clap::Args;
+
+use super::{history_of, members_for_run};
+use crate::commands::{CommandResult, Exit, Reply};
+use crate::model::Failure;
+use crate::present::{self, fleet_run, json, plain};
+use crate::rollout::{Decision, FleetRun, Role, Run, RunName, Standing, Verdict};
+use crate::workflow::fleet::{self, Fleet, FleetVerdict};
+use crate::workflow::{Link, Sites};
+
+#[derive(Debug, Args)]
+pub struct ConfirmArgs {
+    /// The run's number, if several wait
+    run: Option<String>,
+    /// Revert it now instead
+    #[arg(long)]
+    revert: bool,
+}
+
+/// A run, and what the user wants done with it.
+pub struct PendingDecision {
+    members: Fleet<()>,
+    run: FleetRun,
+    wanted: Decision,
+}
+
+impl ConfirmArgs {
+    pub async fn find(&self, sites: &Sites) -> Result<PendingDecision, Failure> {
+        let members = members_for_run(sites, self.run.as_deref()).await?;
+        let run = history_of(sites, &members).waiting(self.run.as_deref())?;
+        let wanted = if self.revert { Decision::Reverted } else { Decision::Kept };
+        Ok(PendingDecision { members, run, wanted })
+    }
+}
+
+impl PendingDecision {
+    /// A site that cannot be reached has a keeper of its own, which follows the decision.
+    pub async fn make(&self, link: Link) -> Result<FleetVerdict, Failure> {
+        Box::pin(fleet::watch(self.run.clone(), &self.members.sites, Role::Messenger(self.wanted), link)).await
+    }
+
+    pub fn show(&self, ending: &FleetVerdict, reply: &mut Reply) -> CommandResult {
+        let run = &ending.run;
+        match (run.id, ending.verdicts.first()) {
+            (RunName::Own(_), Some((_, verdict))) => self.show_own(verdict, reply)?,
+            _ => reply.text(fleet_run::verdict(ending)),
+        }
+        if let Some(decision) = run.decision() {
+            let skipped = run.runs().flat_map(|part| part.skipped.clone()).collect();
+            reply.json(|| json::Confirmed { run: run.id.to_string(), decision, skipped });
+        }
+        let has_reached_all = reply.missed(&self.members.missed, "reached") == Exit::Done;
+        Ok(if run.decision() == Some(self.wanted) && has_reached_all { Exit::Done } else { Exit::Incomplete })
+    }
+
+    /// Fails if nothing was changed and nothing is under way.
+    fn show_own(&self, verdict: &Verdict, reply: &mut Reply) -> Result<(), Failure> {
+        let run = &verdict.run;
+        let id = run.id;
+        match (present::run::verdict(verdict), self.wanted, run.decision()) {
+            (_, Decision::Kept, Some(Decision::Reverted)) => {
+                reply.text(vec![plain(format!("Run {id} was reverted already."))]);
+            }
+            (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!("Run {id} was kept."))]),
+            (Ok(lines), ..) => reply.text(lines),
+            (Err(_), Decision::Kept, _) if run.standing == Standing::Reverting => reply.error(&format!(
+                "run {id} cannot be kept: its revert has begun. To see that through: sgtui confirm {id} --revert"
+            )),
+            (Err(message), Decision::Kept, _) => {
+                return Err(verdict.failure.clone().unwrap_or_else(|| Failure::failed(message)));
+            }
+            (Err(message), Decision::Reverted, _) => {
+                let is_lasting = run.revert_failure.as_ref().is_some_and(|failure| failure.is_lasting);
+                let is_given_up = is_lasting || !verdict.has_keeper;
+                if is_given_up && !verdict.attempts.iter().any(Run::may_have_changed_anything) {
+                    return Err(Failure::failed(message));
+                }
+                reply.error(&message);
+            }
+        }
+        Ok(())
+    }
+}

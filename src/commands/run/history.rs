@@ -1,0 +1,222 @@
+//! `history`: the past runs, or everything about one of them.
+
+use std::collections::BTreeSet;
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::{history_of, members_for_run};
+use crate::commands::ask::Question;
+use crate::commands::record::record;
+use crate::commands::table::Width::{Name, Number, Spare, Text, Whole};
+use crate::commands::table::{Caption, Column, RowSubject, TableRow};
+use crate::commands::{CommandResult, Format, FrontEnd, Reply};
+use crate::model::text::count;
+use crate::model::{SiteName, Snapshot, time};
+use crate::present::{self, Line, Tone, edits, fleet_run, json, line, name, plain};
+use crate::rollout::{FleetRun, Run, RunName};
+use crate::workflow::fleet::RunList;
+use crate::workflow::{Sites, Spread};
+
+/// The console lists only the latest runs, since it works out the summary of each.
+pub const MOST_IN_CONSOLE: usize = 200;
+const MOST_CHANGES_IN_DETAILS: usize = 50;
+
+#[derive(Debug, Args)]
+pub struct HistoryArgs {
+    /// A run's number, or for one over many sites its name, such as f1
+    pub run: Option<String>,
+}
+
+impl Question for HistoryArgs {
+    const DOING: &'static str = "Reading the journals";
+
+    async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
+        let members = members_for_run(sites, self.run.as_deref()).await?;
+        let history = history_of(sites, &members);
+        match &self.run {
+            Some(name) => show_one(history.find(name)?, members.spread, reply),
+            None => show_all(&history.list(), members.spread, sites, reply),
+        }
+        Ok(reply.missed(&members.missed, "looked at"))
+    }
+}
+
+fn show_one(run: FleetRun, spread: Spread, reply: &mut Reply) {
+    reply.title = format!("Run {}", run.id);
+    match (reply.format, run.runs().next()) {
+        (Format::Table, _) => reply.text(fleet_run::summary(&run)),
+        (Format::Json, Some(own)) if !spread.is_fleet() => reply.json(|| json::Run::new(own)),
+        (Format::Json, _) => reply.json(|| json::FleetRun::new(Some(&run))),
+        (Format::Csv, _) => write_csv(&RunList(vec![Ok(run.clone())]).site_runs(), spread, reply),
+    }
+}
+
+fn show_all(list: &RunList, spread: Spread, sites: &Sites, reply: &mut Reply) {
+    for failure in list.unreadable() {
+        reply.error(&failure.message);
+    }
+    match reply.format {
+        Format::Csv => write_csv(&list.site_runs(), spread, reply),
+        Format::Json if spread.is_fleet() => {
+            reply.json(|| {
+                list.site_runs().iter().map(|(site, run)| json::RunAtSite::new(site, run)).collect::<Vec<_>>()
+            });
+        }
+        Format::Json => reply.json(|| list.runs().flat_map(FleetRun::runs).map(json::Run::new).collect::<Vec<_>>()),
+        Format::Table => {
+            let most = if reply.front_end == FrontEnd::Console { MOST_IN_CONSOLE } else { usize::MAX };
+            let rows = rows(list, spread, sites).into_iter().take(most);
+            let place = if spread.is_fleet() { "at these sites" } else { "in this account and region" };
+            // A run may be over many sites, so it has a column of its own for where it was.
+            reply.table(Spread::OneSite, Caption::new("History", format!("No runs yet {place}.")), rows);
+        }
+    }
+}
+
+/// The status of a run over many sites tells of its reverts, so those get no rows.
+fn rows<'a>(list: &'a RunList, spread: Spread, sites: &'a Sites) -> Vec<RunRow<'a>> {
+    let over_many = list.runs().filter(|run| matches!(run.id, RunName::Fleet(_)));
+    let parts: BTreeSet<_> = over_many.flat_map(FleetRun::runs).map(|part| (&part.site, part.id)).collect();
+    let mut rows = Vec::new();
+    for run in list.runs() {
+        let Some((site, first)) = run.parts.iter().find_map(|part| Some((&part.name, part.run()?))) else { continue };
+        let reverts_a_part = first.reverts().is_some_and(|reverted| parts.contains(&(&first.site, reverted)));
+        if !reverts_a_part {
+            rows.push(RunRow { run, site, first, spread, names: sites.loaded_snapshot(&site.site), now: sites.now() });
+        }
+    }
+    rows
+}
+
+fn write_csv(runs: &[(SiteName, Run)], spread: Spread, reply: &mut Reply) {
+    if !spread.is_fleet() {
+        return reply.records(runs.iter().map(|(_, run)| RunRecord::new(run)));
+    }
+    reply.records(runs.iter().map(|(site, run)| FleetRunRecord {
+        own: RunRecord::new(run),
+        fleet_run: run.fleet.map(|id| id.to_string()),
+        account_id: run.site.account.as_str(),
+        profile: site.profile.as_deref(),
+        region: &run.site.region,
+    }));
+}
+
+record!(RunRecord<'a> {
+    run: String,
+    started: String,
+    status: &'a str,
+    actor: &'a str,
+    reason: Option<&'a str>,
+    digest: &'a str,
+});
+
+impl<'a> RunRecord<'a> {
+    fn new(run: &'a Run) -> Self {
+        let (_, status) = present::run::status(run);
+        Self {
+            run: run.id.to_string(),
+            started: time::rfc3339(run.started),
+            status,
+            actor: &run.actor,
+            reason: run.reason.as_deref(),
+            digest: &run.digest,
+        }
+    }
+}
+
+record!(FleetRunRecord<'a> after own: RunRecord {
+    fleet_run: Option<String>,
+    account_id: &'a str,
+    profile: Option<&'a str>,
+    region: &'a str,
+});
+
+struct RunRow<'a> {
+    run: &'a FleetRun,
+    /// The first of its sites, and its part there.
+    site: &'a SiteName,
+    first: &'a Run,
+    spread: Spread,
+    /// To show peers by name, if the console has read the site.
+    names: Option<&'a Snapshot>,
+    now: Timestamp,
+}
+
+impl RunRow<'_> {
+    fn where_cell(&self) -> Line {
+        match (self.spread.is_fleet(), self.run.parts.len(), self.first.fleet) {
+            (true, 1, _) => present::fleet::site(self.site),
+            (true, sites, _) => plain(count(sites, "site")),
+            (false, _, Some(whole)) => line(Tone::Dim, format!("part of {whole}")),
+            (false, _, None) => Line::default(),
+        }
+    }
+
+    /// The first of the groups, lists and interfaces that it changed, and how many more there are.
+    fn to_cell(&self) -> Line {
+        let labels: BTreeSet<&String> = self.run.runs().flat_map(|part| &part.steps).map(|step| &step.label).collect();
+        let first = labels.first().map(|label| name(Tone::Plain, label)).unwrap_or_default();
+        if labels.len() > 1 { first.and(Tone::Dim, format!(" +{}", labels.len() - 1)) } else { first }
+    }
+}
+
+impl<'a> TableRow for RunRow<'a> {
+    const COLUMNS: &'static [Column] = &[
+        Column("RUN", Number),
+        Column("AGO", Number),
+        Column("STATUS", Whole),
+        Column("CHANGES", Number),
+        Column("WHERE", Name),
+        Column("TO", Name),
+        Column("WHY", Text),
+        Column("WHEN", Spare),
+    ];
+
+    type Record = RunRecord<'a>;
+
+    fn site(&self) -> &SiteName {
+        self.site
+    }
+
+    fn cells(&self) -> Vec<Line> {
+        let (tone, status) = fleet_run::status(self.run.runs());
+        let changes: usize = self.run.runs().flat_map(|part| &part.steps).map(|step| step.effects.len()).sum();
+        vec![
+            line(Tone::Strong, self.run.id.to_string()),
+            line(Tone::Dim, time::between(self.first.started, self.now)),
+            line(tone, status),
+            plain(changes.to_string()),
+            self.where_cell(),
+            self.to_cell(),
+            plain(self.first.reason.as_deref().unwrap_or_default()),
+            line(Tone::Dim, time::rfc3339(self.first.started)),
+        ]
+    }
+
+    fn record(&self) -> RunRecord<'a> {
+        RunRecord::new(self.first)
+    }
+
+    fn details(&self) -> Vec<Line> {
+        let no_names = Snapshot::default();
+        let mut details = Vec::from_iter(self.first.reason.as_ref().map(plain));
+        let mut changes = Vec::new();
+        for part in &self.run.parts {
+            for step in part.run().iter().flat_map(|run| &run.steps) {
+                let label = line(Tone::Strong, format!("{}  ", step.label));
+                let effects = step.effects.iter().take(MOST_CHANGES_IN_DETAILS.saturating_sub(changes.len()));
+                let lines =
+                    effects.map(|change| label.clone().then(edits::change(change, self.names.unwrap_or(&no_names))));
+                changes.extend(fleet_run::at_each(&part.name, lines.collect(), self.spread));
+            }
+        }
+        details.extend(changes);
+        details.push(line(Tone::Dim, format!("{} by {}", time::rfc3339(self.first.started), self.first.actor)));
+        details
+    }
+
+    fn subject(&self) -> RowSubject {
+        RowSubject::Run(self.run.id.to_string(), fleet_run::summary(self.run))
+    }
+}

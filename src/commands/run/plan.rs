@@ -1,0 +1,191 @@
+//! `plan`: shows what an `apply` would send, and writes it to a change file.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use jiff::SignedDuration;
+
+use crate::analysis::Severity;
+use crate::commands::edit::prepare_alone;
+use crate::commands::record::record;
+use crate::commands::{CommandResult, Exit, Format, Reply};
+use crate::engine::{Edit, Intent, Proposal};
+use crate::model::{Failure, Hint, Site};
+use crate::present::payload::{self, View};
+use crate::present::{Line, fleet_run, json, plain, verdict};
+use crate::rollout::{Payload, Prepared, check_digest};
+use crate::store::{change_file, is_stdout, rules_file};
+use crate::workflow::fleet::{self, Fleet, FleetPlan};
+use crate::workflow::{Sites, choose_edits};
+
+// Which edits a plan is made of.
+#[derive(Debug, Args)]
+pub struct EditSelection {
+    /// Use this rules file or change file instead of what is staged; repeatable, and - is stdin
+    #[arg(long, short, value_name = "FILE")]
+    file: Vec<PathBuf>,
+    /// Use only this staged edit, by its ID or its rule's; repeatable
+    #[arg(long, value_name = "ID", conflicts_with = "file")]
+    pub only: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub selection: EditSelection,
+    /// Exit with 5 if there is anything to do
+    #[arg(long)]
+    exit_code: bool,
+    /// How to show each payload
+    #[arg(long, value_enum, default_value_t)]
+    view: View,
+    /// Print only a shell script of equivalent AWS CLI commands
+    #[arg(long, conflicts_with = "view")]
+    script: bool,
+    /// Also write the change to a file, for someone else to read and apply
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+impl EditSelection {
+    pub fn read_files(&self) -> Result<Option<Intent>, Failure> {
+        if self.file.is_empty() { Ok(None) } else { Ok(Some(rules_file::read(&self.file)?)) }
+    }
+
+    /// `window` is that of confirm-or-revert.
+    pub async fn prepare(
+        &self,
+        sites: &Sites,
+        files: Option<Intent>,
+        window: Option<SignedDuration>,
+    ) -> Result<FleetPlan, Failure> {
+        if let Some(files) = files {
+            let plan = prepare_alone(sites, &files, window).await?;
+            if let Intent::Adopt(proposal) = &files {
+                check_proposal(proposal, &plan)?;
+            }
+            return Ok(plan);
+        }
+        of_staged(sites.members().await?, &self.only, window).await
+    }
+}
+
+/// The plan of the staged edits that `only` names, or without names of those that belong together.
+pub async fn of_staged(
+    members: Fleet<()>,
+    only: &[String],
+    window: Option<SignedDuration>,
+) -> Result<FleetPlan, Failure> {
+    let chosen = choose_edits(&members, only)?;
+    let is_chosen = |site: &Site, edit: &Edit| chosen.includes(site, edit);
+    let plan = fleet::prepare_staged(members, is_chosen, window).await?;
+    Ok(FleetPlan { remarks: chosen.notes(), ..plan })
+}
+
+/// Refuses a plan that is not the very one in a change file.
+fn check_proposal(proposal: &Proposal, plan: &FleetPlan) -> Result<(), Failure> {
+    let bodies_at = |site: &Site| {
+        let payloads = plan.plans().filter(|prepared| prepared.site == *site).flat_map(|prepared| &prepared.payloads);
+        payloads.map(|payload| payload.body.as_str()).collect()
+    };
+    proposal.check_bodies(bodies_at)?;
+    check_digest(&plan.digest(), Some(&proposal.digest))
+}
+
+impl PlanArgs {
+    pub async fn run(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
+        let files = self.selection.read_files()?;
+        if let Some(Intent::Import(rules)) = &files
+            && self.exit_code
+            && rules.entries.is_empty()
+        {
+            return Err(Failure::refused("the files name no group, so there is nothing to check"));
+        }
+        let sites = if self.script { sites.only_one(None).await? } else { sites.clone() };
+        let plan = self.selection.prepare(&sites, files, None).await?;
+        reply.notes(fleet_run::preface(&plan));
+
+        if self.out.as_deref().is_some_and(is_stdout) {
+            note_findings(&plan, reply);
+        } else if self.script {
+            note_findings(&plan, reply);
+            write_script(&plan, reply)?;
+        } else {
+            self.show(&plan, &sites, reply);
+        }
+        plan.check(None)?;
+        if let Some(path) = &self.out {
+            hand_over(&plan, path, &sites, reply)?;
+        }
+        Ok(if self.exit_code && plan.has_calls() { Exit::Differences } else { Exit::Done })
+    }
+
+    fn show(&self, plan: &FleetPlan, sites: &Sites, reply: &mut Reply) {
+        match reply.format {
+            Format::Table => reply.text(fleet_run::review(plan, self.view, sites.now())),
+            Format::Json => reply.json(|| json::AnyPlan::new(plan)),
+            Format::Csv => {
+                let mut rows = Vec::new();
+                for (member, prepared) in &plan.parts {
+                    rows.extend(prepared.payloads.iter().map(|payload| (&member.name, CallRecord::new(payload))));
+                }
+                reply.records_by_site(plan.spread, rows);
+            }
+        }
+    }
+}
+
+/// For when stdout holds something else than the review.
+fn note_findings(plan: &FleetPlan, reply: &mut Reply) {
+    for prepared in plan.plans() {
+        for severity in [Severity::Error, Severity::Danger, Severity::Warning] {
+            reply.notes(verdict::findings(prepared, severity).lines());
+        }
+    }
+}
+
+fn write_script(plan: &FleetPlan, reply: &mut Reply) -> Result<(), Failure> {
+    plan.check(None)?;
+    let Some((member, prepared)) = plan.only_site() else {
+        return Err(Failure::usage("a script is for one site").with_hint(Hint::ChooseOneSite));
+    };
+    if prepared.has_blanks() {
+        return Err(Failure::refused(
+            "some calls need the ID of a new group or list, so no script can hold them; apply that first",
+        ));
+    }
+    let bodies = prepared.payloads.iter().map(|payload| payload.body.as_str());
+    let script: Vec<Line> = payload::script(bodies, &prepared.digest(), &fleet_run::destination(member));
+    reply.write(|data| data.write_all(crate::present::as_text(&script).as_bytes()));
+    Ok(())
+}
+
+fn hand_over(plan: &FleetPlan, path: &Path, sites: &Sites, reply: &mut Reply) -> Result<(), Failure> {
+    if !plan.has_calls() {
+        return Err(Failure::refused("there is nothing to do, so no change file was written"));
+    }
+    let plans: Vec<&Prepared> = plan.plans().collect();
+    change_file::save(path, &plans, sites.now())?;
+    for (member, prepared) in &plan.parts {
+        member.workspace.mark_handed_over(prepared)?;
+    }
+    if !is_stdout(path) {
+        let path = path.display();
+        reply.note(plain(format!(
+            "The change is in {path}. sgtui plan -f {path} shows its review, and sgtui apply -f {path} sends it."
+        )));
+    }
+    Ok(())
+}
+
+record!(CallRecord<'a> {
+    action: &'a str,
+    group_id: String,
+    body: &'a str,
+});
+
+impl<'a> CallRecord<'a> {
+    fn new(Payload { call, body }: &'a Payload) -> Self {
+        Self { action: call.action(), group_id: call.resource().to_string(), body }
+    }
+}

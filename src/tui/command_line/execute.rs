@@ -1,0 +1,285 @@
+//! Turns a parsed command into requests of the console.
+
+use std::sync::Arc;
+
+use super::ConsoleCommand;
+use crate::analysis::query::Query;
+use crate::commands::ask::prefix_lists::ShowListArgs;
+use crate::commands::edit::EditCommand;
+use crate::commands::edit::replace::ReplaceArgs;
+use crate::commands::run::edits_by_site;
+use crate::commands::setup::LoadFlowsArgs;
+use crate::commands::{Command, PrefixListCommand, Task, query_text};
+use crate::engine::{Among, InLists, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
+use crate::model::text::suggestion;
+use crate::model::{Failure, Group, Interface, Problem, Snapshot, refuse};
+use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::jobs::Job;
+use crate::tui::lookups::Lookup;
+use crate::tui::screens::browse::Focus;
+use crate::tui::screens::list::replacement::{self, Replacement};
+use crate::tui::screens::list::{conflicts, pickers, prefix_lists};
+use crate::tui::world::World;
+use crate::workflow::flows::Origin;
+
+/// `line` is the command as it was typed, to run again once `myip` or a file is known.
+pub fn execute(command: ConsoleCommand, line: Option<&str>, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
+    let world = desk.world;
+    let intent = match command {
+        ConsoleCommand::Shared(command) => return execute_shared(*command, line, focus, desk),
+        ConsoleCommand::Describe { text } => {
+            edit_rows(focus, RuleEdit { description: Some(text.unwrap_or_default()), ..RuleEdit::default() })?
+        }
+        ConsoleCommand::Copy { .. } if focus.targets.is_empty() => refuse!("pick or mark some rules first"),
+        ConsoleCommand::Copy { mut groups } => {
+            groups.retain(|group| !group.is_empty());
+            Intent::Copy { rows: focus.targets.clone(), to: groups }
+        }
+        ConsoleCommand::Tag { tag } if focus.targets.is_empty() => {
+            Intent::TagGroup { group: selected(focus, world)?.id.to_string(), tags: vec![tag] }
+        }
+        ConsoleCommand::Tag { tag } => edit_rows(focus, RuleEdit { tags: vec![tag], ..RuleEdit::default() })?,
+        ConsoleCommand::Create { name, description } => {
+            let vpc = selected(focus, world).ok().and_then(|group| group.vpc.as_ref()).map(ToString::to_string);
+            Intent::CreateGroup { name, description, vpc, tags: Vec::new() }
+        }
+        ConsoleCommand::Clone { name, description } => {
+            Intent::CloneGroup { source: selected(focus, world)?.id.to_string(), name, description, vpc: None }
+        }
+        ConsoleCommand::DeleteGroup { group: Some(group) } => Intent::DeleteGroup(group),
+        ConsoleCommand::DeleteGroup { group: None } => Intent::DeleteGroup(selected(focus, world)?.id.to_string()),
+
+        ConsoleCommand::Region { name } => return Ok(switch_region(name, desk)?),
+        ConsoleCommand::Profile { name } => return Ok(switch_profile(name, desk)?),
+        ConsoleCommand::Instance { name } => return Ok(show_instances(name, desk)?),
+        ConsoleCommand::Conflicts => return Ok(show_conflicts(desk)?),
+        ConsoleCommand::Fleet { query } => {
+            let query = query.unwrap_or_default();
+            Query::parse(&query)?;
+            return ask([Request::Fleet, Request::Show(Place::Matches(query))], desk);
+        }
+        ConsoleCommand::AllRegions { query } => {
+            let query = query.unwrap_or_else(|| focus.query.clone());
+            Query::parse(&query)?;
+            let place = if query.is_empty() { Place::EveryRule } else { Place::Matches(query) };
+            return ask([Request::AllRegions, Request::Show(place)], desk);
+        }
+        ConsoleCommand::Rules => return ask([Request::Show(Place::EveryRule)], desk),
+        ConsoleCommand::Log => return ask([Request::Start(Job::Log)], desk),
+        ConsoleCommand::Quit => return ask([Request::Quit], desk),
+    };
+    stage(intent, line, desk)
+}
+
+fn ask<const N: usize>(requests: [Request; N], desk: &mut Desk) -> Result<(), Failure> {
+    desk.requests.extend(requests);
+    Ok(())
+}
+
+fn execute_shared(command: Command, line: Option<&str>, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
+    let shows_fleet = desk.world.estate.is_shown;
+    // Three commands have a screen that does more than show their answer.
+    let task = match command {
+        Command::Audit(args) if shows_fleet && args.is_plain() => {
+            let query = if args.query.is_empty() { focus.query.clone() } else { query_text(&args.query) };
+            return ask([Request::Show(Place::Audit), Request::Show(Place::Matches(query))], desk);
+        }
+        Command::PrefixList(PrefixListCommand::Show(args)) if !shows_fleet => return Ok(show_lists(&args, desk)?),
+        Command::Replace(args) if !shows_fleet => return offer_replacement(args.edit, line, desk),
+        command => command.into_task(&mut |path| desk.look_up(Lookup::File(path.to_owned()), line))?,
+    };
+    let job = match task {
+        Task::Edit(request) => return stage(request.intent, line, desk),
+        Task::Discard(args) => return desk.stage_at(args.intents(&desk.world.drafts())?),
+        Task::Resolve(args) => return desk.stage_at(args.intents(&desk.world.drafts())?),
+        Task::Plan(args) => return review(&args.selection.only, desk),
+        Task::Apply(args) => return review(&args.selection.only, desk),
+        Task::Ask(question) => Job::Ask(question),
+        Task::Import(args) => Job::Import(args),
+        Task::Undo(args) => Job::Undo(args.run),
+        Task::Confirm(args) => Job::Confirm(args),
+        Task::LoadFlows(args) => load_flows(*args, line)?,
+        Task::TryWrites(_) | Task::Setup(_) => refuse!("that is for a shell: sgtui {}", line.unwrap_or_default()),
+    };
+    ask([Request::Start(job)], desk)
+}
+
+/// Stages at once from what is on screen where it can, and otherwise in the background.
+pub fn stage(intent: Intent, line: Option<&str>, desk: &mut Desk) -> Result<(), Failure> {
+    let world = desk.world;
+    let has_source_to_read = matches!(intent, Intent::Follow(_));
+    if world.estate.is_shown || has_source_to_read {
+        return ask([Request::Start(Job::Stage(Box::new(intent)))], desk);
+    }
+    if needs_whole_account(&intent) {
+        world.whole_snapshot()?;
+    }
+    desk.await_my_ip(&intent.peers(), line)?;
+    let staging = desk.trial(&intent)?;
+    let is_new = |group: &&Group| world.snapshot.group(&group.id).is_none();
+    let created = staging.changeset.new_groups().find(is_new).map(|group| group.id.clone());
+    desk.commit(staging)?;
+    desk.ask(Request::Unmark);
+    if let Some(group) = created {
+        desk.ask(Request::Show(Place::Group(group, None)));
+    }
+    Ok(())
+}
+
+/// The others are about one group, and an urgent one must not wait for a large account to be read.
+fn needs_whole_account(intent: &Intent) -> bool {
+    !matches!(
+        intent,
+        Intent::Add { .. }
+            | Intent::Edit(..)
+            | Intent::Remove(_)
+            | Intent::RemoveLines { .. }
+            | Intent::Copy { .. }
+            | Intent::TagGroup { .. }
+            | Intent::CreateGroup { .. }
+            | Intent::CloneGroup { .. }
+    )
+}
+
+fn selected<'a>(focus: &Focus, world: &'a World) -> Result<&'a Group, Problem> {
+    let group = focus.group.as_ref().and_then(|id| world.snapshot.group(id));
+    group.ok_or_else(|| Problem::new("pick a group first"))
+}
+
+fn edit_rows(focus: &Focus, edit: RuleEdit) -> Result<Intent, Problem> {
+    if focus.targets.is_empty() {
+        refuse!("pick or mark some rules first");
+    }
+    Ok(Intent::Edit(focus.targets.iter().cloned().map(RuleRef::Row).collect(), edit))
+}
+
+fn review(only: &[String], desk: &mut Desk) -> Result<(), Failure> {
+    if only.is_empty() {
+        desk.review();
+        return Ok(());
+    }
+    let mut edits = std::collections::BTreeSet::new();
+    for (site, ids) in edits_by_site(&desk.world.drafts(), only)? {
+        edits.extend(ids.into_iter().map(|id| (site.clone(), id)));
+    }
+    desk.review_only(edits);
+    Ok(())
+}
+
+fn load_flows(args: LoadFlowsArgs, line: Option<&str>) -> Result<Job, Problem> {
+    if args.order.origins.iter().any(|origin| matches!(origin, Origin::Athena(_))) {
+        refuse!("a query costs money, so it is for a shell: sgtui {}", line.unwrap_or_default());
+    }
+    Ok(Job::LoadFlows(Box::new(args.order), Arc::default()))
+}
+
+fn require_open_site(name: &str, world: &World) -> Result<(), Problem> {
+    if world.estate.is_shown {
+        refuse!(":{name} is for one site; open one first");
+    }
+    Ok(())
+}
+
+fn require_aws(world: &World) -> Result<(), Problem> {
+    if world.options.source.is_snapshot() {
+        refuse!("a snapshot holds one account and region");
+    }
+    Ok(())
+}
+
+fn switch_region(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
+    let world = desk.world;
+    require_open_site("region", world)?;
+    require_aws(world)?;
+    match name {
+        Some(region) => desk.ask(Request::Switch(world.options.in_region(&region))),
+        None => desk.open(pickers::region(world)),
+    }
+    Ok(())
+}
+
+fn switch_profile(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
+    let world = desk.world;
+    require_aws(world)?;
+    let Some(profile) = name else {
+        desk.open(pickers::profile(world));
+        return Ok(());
+    };
+    if !world.profiles.is_empty() && !world.profiles.contains(&profile) {
+        let advice = suggestion(&profile, world.profiles.iter().map(String::as_str));
+        refuse!("there is no AWS profile {profile}{advice}");
+    }
+    desk.ask(Request::Switch(world.options.with_profile(&profile)));
+    Ok(())
+}
+
+fn show_conflicts(desk: &mut Desk) -> Result<(), Problem> {
+    let world = desk.world;
+    require_open_site("conflicts", world)?;
+    let merged = merge(&world.changeset, &world.snapshot);
+    desk.open(conflicts::listing(&merged.conflicts, &world.snapshot));
+    Ok(())
+}
+
+fn show_lists(args: &ShowListArgs, desk: &mut Desk) -> Result<(), Problem> {
+    let world = desk.world;
+    let listing = match &args.list {
+        Some(word) => prefix_lists::one(&world.whole_snapshot()?.find_list(word)?.id, world),
+        None => prefix_lists::all(world),
+    };
+    desk.open(listing);
+    Ok(())
+}
+
+/// Lists the rules that have the old peer, for the user to tick. With a query the user has chosen them already.
+fn offer_replacement(args: ReplaceArgs, line: Option<&str>, desk: &mut Desk) -> Result<(), Failure> {
+    let world = desk.world;
+    let title = format!("Replace {} with {}", args.old_peer, args.new_peer);
+    let intent = args.intent(&mut |path| desk.look_up(Lookup::File(path.to_owned()), line))?;
+    match intent {
+        Intent::Replace { old, new, among: Among::Matches(query), keep_old, in_lists } if query.is_empty() => {
+            world.whole_snapshot()?;
+            desk.await_my_ip(&[&old, &new], line)?;
+            let rows = rows_with_peer(&Stager::new(world.basis()), &old)?;
+            let includes_lists = matches!(in_lists, InLists::All);
+            desk.open(replacement::listing(&title, rows, Replacement { old, new, keep_old, includes_lists }, world));
+            Ok(())
+        }
+        intent => stage(intent, line, desk),
+    }
+}
+
+fn show_instances(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
+    require_open_site("instance", desk.world)?;
+    let snapshot = desk.world.whole_snapshot()?;
+    if let Some(word) = &name
+        && let [only] = interfaces_called(word, &snapshot)?[..]
+    {
+        desk.ask(Request::Show(Place::Matches(only.id.to_string())));
+        return Ok(());
+    }
+    desk.work_out(move || {
+        let interfaces = match &name {
+            Some(word) => interfaces_called(word, &snapshot)?,
+            None => snapshot.all_interfaces().iter().collect(),
+        };
+        Ok(pickers::instances(interfaces, &snapshot))
+    });
+    Ok(())
+}
+
+/// By an address, an interface's ID, or an instance's name or ID.
+fn interfaces_called<'a>(word: &str, snapshot: &'a Snapshot) -> Result<Vec<&'a Interface>, Problem> {
+    let all = snapshot.all_interfaces();
+    let found = match word.parse() {
+        Ok(address) => all.iter().filter(|interface| interface.has_address(address)).collect(),
+        Err(_) => snapshot.interfaces_called(word),
+    };
+    if found.is_empty() {
+        let is_certain = snapshot.interfaces.is_read() && snapshot.instance_names.is_read();
+        let doubt = if is_certain { "" } else { " that is known" };
+        let names = all.iter().filter_map(|interface| snapshot.instance_name(interface));
+        refuse!("{word} is no instance or interface{doubt}{}", suggestion(word, names));
+    }
+    Ok(found)
+}

@@ -1,0 +1,105 @@
+//! What the panes have worked out in the background: the matches, the use of each rule, and who changed a group.
+
+use std::sync::{Arc, Weak};
+
+use super::Ui;
+use crate::analysis::blame::History;
+use crate::analysis::flows::Verdicts;
+use crate::model::text::count;
+use crate::model::{GroupId, Snapshot};
+use crate::present::{Tone, line};
+use crate::tui::keymap::Action;
+use crate::tui::message::{Effect, Ticket};
+use crate::tui::screens::browse::Results;
+use crate::tui::world::Freshness;
+
+/// The verdicts that were asked for, and what they are about.
+struct Judging {
+    ticket: Ticket,
+    snapshot: Weak<Snapshot>,
+    evidence_stamp: u32,
+}
+
+/// Only the answers to the newest questions are taken.
+#[derive(Default)]
+pub struct Searches {
+    search: Ticket,
+    judging: Option<Judging>,
+    blamed: Option<GroupId>,
+}
+
+impl Searches {
+    pub fn start_if_needed(&mut self, ui: &mut Ui) {
+        if !std::mem::take(&mut ui.needs_search) {
+            return;
+        }
+        self.search = ui.ticket();
+        let job = ui.screens.browse.search_job(&ui.world);
+        ui.perform(Effect::Search(self.search, Box::new(job)));
+        self.judge(ui);
+    }
+
+    pub fn take_results(&self, ticket: Ticket, mut results: Results, ui: &mut Ui) {
+        if ticket != self.search {
+            return;
+        }
+        if results.conflicts.len() > ui.world.conflicts.len() && ui.screens.are_only_panes() {
+            let conflicts = count(results.conflicts.len(), "conflict");
+            let key = ui.world.keymap.key(Action::Conflicts);
+            let warning = format!("{conflicts} with what is live now. {key} shows mine and theirs.");
+            ui.notices.insert(0, line(Tone::Danger, warning));
+        }
+        ui.world.conflicts = std::mem::take(&mut results.conflicts);
+        ui.screens.browse.take_results(results, &ui.world);
+    }
+
+    /// Asks for verdicts if the rules or the flow logs have changed. None may come from a part of the account.
+    fn judge(&mut self, ui: &mut Ui) {
+        let (Some(evidence), Ok(snapshot)) = (ui.world.policy.evidence.get(), ui.world.whole_snapshot()) else {
+            self.judging = None;
+            ui.world.verdicts = Verdicts::default();
+            return;
+        };
+        let evidence_stamp = evidence.stamp;
+        let read = Arc::downgrade(&snapshot);
+        let is_current = |asked: &Judging| asked.snapshot.ptr_eq(&read) && asked.evidence_stamp == evidence_stamp;
+        if self.judging.as_ref().is_some_and(is_current) {
+            return;
+        }
+        let ticket = ui.ticket();
+        self.judging = Some(Judging { ticket, snapshot: read, evidence_stamp });
+        ui.perform(Effect::Judge(ticket, snapshot, Box::new(ui.world.policy.clone()), ui.world.now));
+    }
+
+    pub fn take_verdicts(&self, ticket: Ticket, verdicts: Verdicts, ui: &mut Ui) {
+        if self.judging.as_ref().is_some_and(|asked| asked.ticket == ticket) {
+            ui.world.verdicts = verdicts;
+        }
+    }
+
+    /// Of the group whose rule the cursor is on.
+    pub fn ask_for_history(&mut self, ui: &mut Ui) {
+        let world = &ui.world;
+        let can_ask = world.freshness == Freshness::Live
+            && !world.options.source.is_snapshot()
+            && !world.estate.is_shown
+            && ui.screens.run.is_none();
+        let wanted = match ui.screens.browse.selected_row() {
+            Some((id, _)) if can_ask && !id.is_staged() && !world.histories.contains_key(id) => Some(id.clone()),
+            _ => None,
+        };
+        if self.blamed == wanted {
+            return;
+        }
+        self.blamed = wanted;
+        if let Some(group) = self.blamed.as_ref().and_then(|id| world.snapshot.groups.get(id)) {
+            ui.perform(Effect::History(Arc::clone(group)));
+        }
+    }
+
+    pub fn take_history(&self, group: GroupId, history: History, ui: &mut Ui) {
+        if self.blamed.as_ref() == Some(&group) {
+            ui.world.histories.insert(group, history);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Changes to the staged edits. Each is saved as a delta, told to the user, and can be undone.
+
+use std::sync::Arc;
+
+use super::Ui;
+use super::site::OpenSite;
+use crate::commands::edit::new_findings;
+use crate::engine::{Change, Changeset, Delta, RowId, RowRef, RuleOp, Staging};
+use crate::model::Site;
+use crate::model::text::count;
+use crate::present::{self, Line, edits, fleet_run};
+use crate::tui::keymap::Action;
+use crate::tui::message::Effect;
+use crate::workflow::Staged;
+use crate::workflow::fleet::Fleet;
+
+pub fn set_changeset(changeset: Changeset, ui: &mut Ui) {
+    let world = &mut ui.world;
+    let has_other_resources = changeset.new_groups().ne(world.changeset.new_groups())
+        || changeset.new_lists().ne(world.changeset.new_lists());
+    world.changeset = changeset;
+    if has_other_resources {
+        world.set_snapshot(&Arc::clone(&world.snapshot));
+    }
+    ui.screens.browse.relist(world);
+    ui.search_again();
+}
+
+fn save(delta: &Delta, ui: &mut Ui) {
+    if let Some(workspace) = &ui.world.workspace
+        && !delta.is_empty()
+    {
+        ui.perform(Effect::Save(workspace.scope.clone(), delta.clone()));
+        set_changeset(delta.applied_to(&ui.world.changeset), ui);
+    }
+}
+
+/// Saves what a screen has staged at the open site.
+pub fn commit(staging: Staging, ui: &mut Ui) {
+    let remarks = ui.world.remarks(&staging);
+    save(&staging.delta, ui);
+    announce(staging.delta, remarks, ui);
+}
+
+/// Takes in what a job has staged, which is saved already.
+pub fn take_staged(staged: Fleet<Staged>, site: &mut OpenSite, ui: &mut Ui) {
+    match &staged.sites[..] {
+        [(member, Staged { staging, read, .. })]
+            if !ui.world.estate.is_shown && ui.world.site() == Some(&member.name.site) =>
+        {
+            site.absorb(&read.snapshot, ui);
+            set_changeset(staging.changeset.clone(), ui);
+            announce(staging.delta.clone(), ui.world.remarks(staging), ui);
+        }
+        _ => announce_at_sites(&staged, ui),
+    }
+}
+
+fn next_keys(ui: &Ui) -> String {
+    let keymap = &ui.world.keymap;
+    format!("{} reviews, {} undoes.", keymap.key(Action::Review), keymap.key(Action::Undo))
+}
+
+/// Tells what was staged at the open site, and puts the cursor on it.
+fn announce(delta: Delta, remarks: Vec<Line>, ui: &mut Ui) {
+    match (delta.added.len(), delta.removed.len()) {
+        (0, 0) => ui.say("Nothing to change."),
+        (0, dropped) => ui.say(format!("Unstaged {}.", count(dropped, "edit"))),
+        (staged, _) => ui.say(format!("Staged {}; nothing is sent yet. {}", count(staged, "edit"), next_keys(ui))),
+    }
+    let browse = &mut ui.screens.browse;
+    let out_of_sight = delta.added.iter().filter(|edit| edit.change.resource().group() != browse.group());
+    for edit in out_of_sight.take(2) {
+        ui.notices.push(edits::named_change(&edit.change, &ui.world.snapshot));
+    }
+    ui.notices.extend(remarks);
+    if let Some(row) = delta.added.iter().find_map(|edit| added_row(&edit.change)) {
+        browse.list_rows(&ui.world, Some(row));
+    }
+    if !delta.is_empty() {
+        ui.world.undo.push(delta);
+        ui.world.redo.clear();
+    }
+}
+
+fn added_row(change: &Change) -> Option<RowRef> {
+    let Change::Rule(change) = change else { return None };
+    let RuleOp::Add(rule) = &change.op else { return None };
+    Some((change.group.clone(), RowId::Added(rule.key.clone())))
+}
+
+fn announce_at_sites(staged: &Fleet<Staged>, ui: &mut Ui) {
+    let mut deltas = Vec::new();
+    let mut remarks = Vec::new();
+    for (member, staged) in &staged.sites {
+        let Staging { changeset, delta, .. } = &staged.staging;
+        ui.world.estate.set_staged(&member.name.site, changeset.clone());
+        if !delta.is_empty() {
+            deltas.push((member.name.site.clone(), delta.clone()));
+        }
+        let findings = new_findings(staged, ui.world.now);
+        remarks.extend(findings.lines().into_iter().map(|finding| fleet_run::at(&member.name, finding)));
+    }
+
+    let added: usize = deltas.iter().map(|(_, delta)| delta.added.len()).sum();
+    let changed = deltas.iter().map(|(_, delta)| delta.added.len().max(delta.removed.len())).sum();
+    let edits = count(changed, "edit");
+    let sites = count(deltas.len(), "site");
+    match &deltas[..] {
+        [] => ui.say("Nothing to change."),
+        [(site, _)] if !ui.world.estate.is_shown => {
+            ui.say(format!("Staged {edits} in {site}; nothing is sent yet. Switch there for the review."));
+        }
+        _ if added == 0 => ui.say(format!("Unstaged {edits} at {sites}.")),
+        _ => ui.say(format!("Staged {edits} at {sites}; nothing is sent yet. {}", next_keys(ui))),
+    }
+    if !deltas.is_empty() && ui.world.estate.is_shown {
+        ui.world.estate.undo.push(deltas);
+    }
+    ui.notices.extend(present::fleet::missed(&staged.missed, "changed"));
+    ui.notices.extend(remarks);
+    ui.notices.extend(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), staged.spread));
+}
+
+pub fn undo(ui: &mut Ui) {
+    let Some(step) = ui.world.undo.pop() else { return ui.say("Nothing to undo.") };
+    let delta = step.reversed();
+    if !delta.can_be_applied_to(&ui.world.changeset) {
+        return ui.say("Cannot undo that step: its edits were applied or changed since.");
+    }
+    save(&delta, ui);
+    ui.world.redo.push(delta);
+    ui.say("Undone.");
+}
+
+pub fn redo(ui: &mut Ui) {
+    let Some(step) = ui.world.redo.pop() else { return ui.say("Nothing to redo.") };
+    let delta = step.reversed();
+    if !delta.can_be_applied_to(&ui.world.changeset) {
+        return ui.say("Cannot redo that step: its edits were applied or changed since.");
+    }
+    save(&delta, ui);
+    ui.world.undo.push(delta);
+    ui.say("Redone.");
+}
+
+fn save_at_sites(deltas: &[(Site, Delta)], ui: &mut Ui) {
+    for (site, delta) in deltas {
+        let Some(post) = ui.world.estate.posts.get(site) else { continue };
+        let staged = delta.applied_to(&post.staged);
+        ui.perform(Effect::Save(post.workspace.scope.clone(), delta.clone()));
+        ui.world.estate.set_staged(site, staged);
+    }
+}
+
+pub fn commit_at_sites(deltas: Vec<(Site, Delta)>, ui: &mut Ui) {
+    save_at_sites(&deltas, ui);
+    ui.world.estate.undo.push(deltas);
+}
+
+pub fn undo_at_sites(ui: &mut Ui) {
+    let Some(step) = ui.world.estate.undo.pop() else { return ui.say("Nothing to undo.") };
+    let deltas: Vec<(Site, Delta)> = step.into_iter().map(|(site, delta)| (site, delta.reversed())).collect();
+    let posts = &ui.world.estate.posts;
+    let is_intact =
+        |(site, delta): &(Site, Delta)| posts.get(site).is_some_and(|at| delta.can_be_applied_to(&at.staged));
+    if !deltas.iter().all(is_intact) {
+        return ui.say("Cannot undo that step: its edits were applied or changed since.");
+    }
+    save_at_sites(&deltas, ui);
+    ui.say("Undone.");
+}

@@ -1,0 +1,11 @@
+//! The console's words for what to do about a failure. A shell has its own, which name flags.
+
+use crate::model::{Failure, Hint};
+
+/// What went wrong, and what to do about it.
+pub fn message(failure: &Failure) -> String {
+    match failure.hint {
+        Some(Hint::ChooseOneSite) => format!("{}; open one first", failure.message),
+        None => failure.message.clone(),
+    }
+}

@@ -1,0 +1,201 @@
+//! The work that takes I/O or a pass over every rule, while the user waits. Commands run here as they do in a shell.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::estate::Estate;
+use super::screens::Screen;
+use super::screens::list::{Listing, pickers};
+use super::screens::page::{Page, Subject};
+use super::world::World;
+use crate::commands::ask::AnyQuestion;
+use crate::commands::edit::import::ImportArgs;
+use crate::commands::run::confirm::ConfirmArgs;
+use crate::commands::run::{self, undo};
+use crate::commands::{Format, FrontEnd, Reply, ReplyPart, edit};
+use crate::engine::{Edit, EditId, Intent, Wants};
+use crate::model::{Failure, Problem, Site, refuse};
+use crate::present::{self, Line, Tone, line, plain};
+use crate::store::config::Span;
+use crate::store::flows::Progress;
+use crate::workflow::fleet::{self, Fleet, FleetPlan, Reading};
+use crate::workflow::{FleetData, Link, Options, Session, Sites, Spread, Staged, flows};
+
+pub type ScreenWork = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
+
+pub enum Job {
+    Screen(Box<ScreenWork>),
+    Ask(Box<dyn AnyQuestion>),
+    Log,
+    LoadFlows(Box<flows::Order>, Arc<Progress>),
+    Stage(Box<Intent>),
+    /// An intent of its own at each site.
+    StageAt(Vec<(Site, Intent)>),
+    Import(ImportArgs),
+    Undo(Option<String>),
+    /// Of these edits, or of those that a plain `apply` would send.
+    Review(Option<BTreeSet<(Site, EditId)>>),
+    Confirm(ConfirmArgs),
+}
+
+pub enum JobAnswer {
+    Screen(Box<dyn Screen>),
+    /// With what else there is to say of it.
+    Staged(Fleet<Staged>, Vec<Line>),
+    Review(Box<FleetPlan>),
+    Said(Vec<Line>),
+    /// A run was kept or reverted.
+    Decided(Vec<Line>),
+}
+
+/// The sites that a job is about, and what the console has read of them.
+pub struct Aim {
+    options: Options,
+    flags: Option<(Options, Span)>,
+    shown: Shown,
+}
+
+enum Shown {
+    /// With its data, once all of that is in.
+    OpenSite(Option<Box<Reading>>),
+    Fleet(Fleet<()>, Estate),
+}
+
+impl Aim {
+    pub fn at_open_site(world: &World, flags: Option<(Options, Span)>) -> Self {
+        let data = world.whole_snapshot().is_ok().then(|| Box::new(world.site_data()));
+        Self { options: world.options.clone(), flags, shown: Shown::OpenSite(data) }
+    }
+
+    pub fn at_fleet(world: &World, members: Fleet<()>, flags: Option<(Options, Span)>) -> Self {
+        Self { options: world.options.clone(), flags, shown: Shown::Fleet(members, world.estate.clone()) }
+    }
+
+    pub fn is_open_site(&self) -> bool {
+        matches!(self.shown, Shown::OpenSite(_))
+    }
+
+    /// `session` is that of the open site.
+    pub fn into_sites(self, session: Result<Arc<Session>, Failure>) -> Result<Sites, Failure> {
+        let sites = match self.shown {
+            Shown::OpenSite(None) => Sites::of_session(session?),
+            Shown::OpenSite(Some(site)) => {
+                let data = FleetData { sites: vec![*site], missed: Vec::new(), spread: Spread::OneSite };
+                Sites::of_session(session?).with_data(data, Wants::everything())
+            }
+            Shown::Fleet(members, estate) => {
+                Sites::of_members(self.options, members).with_data(estate.data(), Wants::to_delete())
+            }
+        };
+        Ok(sites.with_flags(self.flags))
+    }
+}
+
+impl Job {
+    pub async fn run(self, sites: &Sites) -> Result<JobAnswer, Failure> {
+        let staged = match self {
+            Self::Stage(intent) => edit::stage(sites, &intent).await?,
+            Self::StageAt(intents) => run::stage_at(sites.members().await?, intents).await?,
+            Self::Import(args) => edit::stage(sites, &args.read()?.intent).await?,
+            Self::Undo(name) => {
+                let (intents, lines) = undo::intents(sites, name.as_deref()).await?;
+                return Ok(JobAnswer::Staged(fleet::stage(intents).await?, lines));
+            }
+            Self::Screen(work) => return Ok(JobAnswer::Screen(work()?)),
+            Self::Ask(question) => return ask(question, sites).await,
+            Self::Log => {
+                let requests = sites.options.environment.log.recent();
+                return Ok(JobAnswer::Screen(Box::new(pickers::request_log(requests))));
+            }
+            // The user may have left it to go on unseen, and must still hear that it failed.
+            Self::LoadFlows(order, progress) => {
+                let said = Box::pin(load_flows(sites, *order, progress)).await;
+                return Ok(JobAnswer::Said(said.unwrap_or_else(|failure| in_red(&failure))));
+            }
+            Self::Review(only) => return Ok(JobAnswer::Review(Box::new(review(sites, only).await?))),
+            Self::Confirm(args) => return Ok(JobAnswer::Decided(decide(&args, sites).await?)),
+        };
+        Ok(JobAnswer::Staged(staged, Vec::new()))
+    }
+}
+
+fn in_red(failure: &Failure) -> Vec<Line> {
+    super::hints::message(failure).lines().map(|text| line(Tone::Danger, text)).collect()
+}
+
+fn all_lines(parts: Vec<ReplyPart>) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for part in parts {
+        match part {
+            ReplyPart::Note(note) => lines.push(note),
+            ReplyPart::Text(text) => lines.extend(text),
+            ReplyPart::Table(table) => lines.extend(table.into_lines()),
+        }
+    }
+    lines
+}
+
+/// A table becomes a list, an answer with a title a page, and anything else a notice.
+async fn ask(question: Box<dyn AnyQuestion>, sites: &Sites) -> Result<JobAnswer, Failure> {
+    let mut data = Vec::new();
+    let mut reply = Reply::new(FrontEnd::Console, Format::Table, &mut data);
+    let outcome = question.ask(sites, &mut reply).await;
+    let Reply { mut parts, title, offer, follow_up, .. } = reply;
+
+    if parts.iter().any(|part| matches!(part, ReplyPart::Table(_))) {
+        if let Err(failure) = &outcome {
+            parts.push(ReplyPart::Text(in_red(failure)));
+        }
+        return Ok(JobAnswer::Screen(Box::new(Listing::of_parts(parts, offer))));
+    }
+    outcome?;
+    if let Some(follow_up) = follow_up {
+        parts.retain(|part| matches!(part, ReplyPart::Note(_)));
+        let staged = edit::stage(&follow_up.sites, &follow_up.intent).await?;
+        return Ok(JobAnswer::Staged(staged, all_lines(parts)));
+    }
+    let mut lines = all_lines(parts);
+    lines.extend(String::from_utf8_lossy(&data).lines().map(plain));
+    if title.is_empty() {
+        return Ok(JobAnswer::Said(lines));
+    }
+    let subject = offer.map_or(Subject::Nothing, |offer| Subject::Offer(Box::new(offer)));
+    Ok(JobAnswer::Screen(Box::new(Page::new(title, lines).about(subject))))
+}
+
+async fn review(sites: &Sites, only: Option<BTreeSet<(Site, EditId)>>) -> Result<FleetPlan, Failure> {
+    let members = sites.members().await?;
+    let Some(only) = only else { return run::plan::of_staged(members, &[], None).await };
+    let is_chosen = move |site: &Site, edit: &Edit| only.contains(&(site.clone(), edit.id()));
+    fleet::prepare_staged(members, is_chosen, None).await
+}
+
+async fn decide(args: &ConfirmArgs, sites: &Sites) -> Result<Vec<Line>, Failure> {
+    let decision = args.find(sites).await?;
+    let (link, _remote) = Link::new();
+    let ending = decision.make(link).await?;
+    let mut no_data = std::io::sink();
+    let mut reply = Reply::new(FrontEnd::Console, Format::Table, &mut no_data);
+    decision.show(&ending, &mut reply)?;
+    Ok(all_lines(reply.parts))
+}
+
+async fn load_flows(sites: &Sites, order: flows::Order, progress: Arc<Progress>) -> Result<Vec<Line>, Failure> {
+    let session = sites.only_one(None).await?.session().await?;
+    let load = match flows::plan(&session, order, progress).await? {
+        flows::Planned::Ready(load) => load,
+        flows::Planned::Unlogged(_) => {
+            refuse!("there are no flow logs here; sgtui flows load in a shell prints the command that turns them on")
+        }
+    };
+    if load.download.is_large() {
+        let size = present::flows::download(&load.download).join(" ");
+        refuse!("{size} That much is for a shell, which asks first: sgtui flows load");
+    }
+    let earlier_notes = load.notes.clone();
+    let (loaded, later_notes) = load.run().await?;
+    let mut lines: Vec<Line> = present::flows::loaded(&loaded, sites.now()).into_iter().map(plain).collect();
+    let doubts = present::flows::left_out(&loaded).chain(earlier_notes).chain(later_notes);
+    lines.extend(doubts.map(|doubt| line(Tone::Warning, doubt)));
+    Ok(lines)
+}

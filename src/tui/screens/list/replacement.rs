@@ -1,0 +1,95 @@
+//! The tick list of `replace`: the rules and prefix lists that have the old peer.
+
+use super::{Entry, Item, Kind, Listing};
+use crate::commands::table::Width::{Name, Text, Whole};
+use crate::commands::table::{Column, RowSubject, traffic_cell};
+use crate::engine::{Among, InLists, Intent, RowRef};
+use crate::model::PeerSpec;
+use crate::model::line::Names;
+use crate::model::text::count;
+use crate::present::{self, Tone, line, name, plain};
+use crate::tui::world::World;
+
+const COLUMNS: &[Column] =
+    &[Column("IN", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
+
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    pub old: PeerSpec,
+    pub new: PeerSpec,
+    pub keep_old: bool,
+    /// Whether the prefix lists start out ticked. The rules always do.
+    pub includes_lists: bool,
+}
+
+impl Replacement {
+    pub(super) fn intent<'a>(&self, ticked: impl Iterator<Item = &'a RowSubject>) -> Intent {
+        let mut rows = Vec::new();
+        let mut lists = Vec::new();
+        for subject in ticked {
+            match subject {
+                RowSubject::Rule(row) => rows.push(row.clone()),
+                RowSubject::PrefixList(list) => lists.push(list.clone()),
+                _ => {}
+            }
+        }
+        Intent::Replace {
+            old: self.old.clone(),
+            new: self.new.clone(),
+            among: Among::Rows(rows),
+            keep_old: self.keep_old,
+            in_lists: InLists::These(lists),
+        }
+    }
+}
+
+pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, world: &World) -> Listing {
+    let mut entries: Vec<Entry> = rows.into_iter().filter_map(|row| rule_entry(row, world)).collect();
+    let rules = entries.len();
+    entries.extend(list_entries(&replacement.old, world));
+    let lists = entries.len() - rules;
+
+    let mut title = format!("{title} in {}", count(rules, "rule"));
+    if lists > 0 {
+        title += &format!(" and {}", count(lists, "list"));
+    }
+    let mut listing = Listing::new(line(Tone::Strong, title), COLUMNS, entries, "No rule has that peer.");
+    listing.table.mark_all();
+    if !replacement.includes_lists && rules > 0 {
+        listing.table.marks.retain(|row| *row < rules);
+    }
+    Listing { kind: Kind::Replace(replacement), ..listing }
+}
+
+fn rule_entry(row: RowRef, world: &World) -> Option<Entry> {
+    let (group, found) = world.find(&row)?;
+    let cells = vec![
+        name(Tone::Plain, world.snapshot.group_label(&group.id)),
+        traffic_cell(found.rule),
+        present::peer(found.rule, &group.id, &world.snapshot),
+        plain(found.rule.description_text()),
+    ];
+    Some(Entry::new(cells, Item::Answer(RowSubject::Rule(row))))
+}
+
+/// The account's own lists that hold the old peer.
+fn list_entries(old: &PeerSpec, world: &World) -> Vec<Entry> {
+    let snapshot = &*world.snapshot;
+    let names = Names { snapshot, my_ip: world.lookups.my_ip() };
+    let Some(net) = names.net_of(old) else { return Vec::new() };
+    let mut entries = Vec::new();
+    for list in snapshot.lists() {
+        if list.why_read_only(snapshot.account.as_ref()).is_none()
+            && let Some(entry) = list.entry(&net)
+        {
+            let cells = vec![
+                name(Tone::List, &list.name),
+                line(Tone::Dim, "list entry"),
+                plain(entry.net.to_string()),
+                plain(entry.description_text()),
+            ];
+            entries.push(Entry::new(cells, Item::Answer(RowSubject::PrefixList(list.id.clone()))));
+        }
+    }
+    entries
+}

@@ -1,0 +1,77 @@
+//! What questions are answered from: a read of each site, with what this machine knows about it.
+
+use super::fleet::{Fleet, Miss};
+use super::{Session, Spread, load};
+use crate::analysis::Policy;
+use crate::engine::{Changeset, Wants};
+use crate::model::{AccountId, Failure, Site, SiteName, Snapshot};
+
+/// Whether an answer takes the staged edits into account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StagedEdits {
+    Included,
+    LeftOut,
+}
+
+/// What is known of one site.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub name: SiteName,
+    pub snapshot: Snapshot,
+    pub policy: Policy,
+    /// Empty unless the staged edits were asked for.
+    pub staged: Changeset,
+}
+
+impl Reading {
+    /// It works without the account too, unless the staged edits are needed.
+    pub async fn of(session: &Session, wants: &Wants, staged: StagedEdits) -> Result<Self, Failure> {
+        let identify = async { Ok(session.workspace().await) };
+        let (mut snapshot, workspace) = tokio::try_join!(load::load(session, wants), identify)?;
+        let staged = match staged {
+            StagedEdits::Included => workspace.clone()?.staged()?,
+            StagedEdits::LeftOut => Changeset::default(),
+        };
+        let (name, policy) = match workspace {
+            Ok(workspace) => (workspace.name(), workspace.memory(session.now().wall).policy),
+            Err(_) => (SiteName::default(), session.config().policy()),
+        };
+        snapshot.account = snapshot.account.or(AccountId::parse(name.site.account.as_str()));
+        Ok(Self { name, snapshot: staged.with_new_resources(&snapshot), policy, staged })
+    }
+}
+
+/// What is known of the sites that answered, and why the others did not.
+#[derive(Clone, Debug)]
+pub struct FleetData {
+    pub sites: Vec<Reading>,
+    pub missed: Vec<Miss>,
+    pub spread: Spread,
+}
+
+impl FleetData {
+    pub fn of_site(&self, site: &Site) -> Option<&Reading> {
+        self.sites.iter().find(|known| known.name.site == *site)
+    }
+
+    /// For data that was read from one site.
+    pub fn into_only(self) -> Result<Reading, Failure> {
+        self.sites.into_iter().next().ok_or_else(|| Failure::failed("the account could not be read"))
+    }
+
+    pub(super) fn copy(&self, staged: StagedEdits) -> Self {
+        let mut copy = self.clone();
+        if staged == StagedEdits::LeftOut {
+            for site in &mut copy.sites {
+                site.staged = Changeset::default();
+            }
+        }
+        copy
+    }
+
+    /// The part that is about these members.
+    pub(super) fn at(&self, members: &Fleet<()>, spread: Spread) -> Self {
+        let sites = members.sites.iter().filter_map(|(member, ())| self.of_site(&member.name.site));
+        Self { sites: sites.cloned().collect(), missed: members.missed.clone(), spread }
+    }
+}

@@ -1,0 +1,289 @@
+//! The accounts and regions that a command is aimed at. One site is a fleet of one, so a command is written once.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+use tokio::sync::OnceCell;
+
+use super::fleet::{self, Fleet, Member, Tally};
+use super::{FleetData, Options, Session, StagedEdits, load};
+use crate::engine::Wants;
+use crate::model::{Failure, GroupId, Hint, RuleId, Site, Snapshot};
+use crate::rollout::Recovery;
+use crate::store::config::Span;
+
+/// What can differ between the sites of a command. It decides how answers are worded, and the shape of their JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Spread {
+    /// No flag asked for a fleet.
+    OneSite,
+    Regions,
+    #[default]
+    Accounts,
+}
+
+impl Spread {
+    pub fn of(span: &Span) -> Self {
+        if span.has_many_accounts() { Self::Accounts } else { Self::Regions }
+    }
+
+    pub fn is_fleet(self) -> bool {
+        self != Self::OneSite
+    }
+}
+
+impl From<Spread> for fleet::RunScope {
+    fn from(spread: Spread) -> Self {
+        if spread.is_fleet() { Self::Fleet } else { Self::OneSite }
+    }
+}
+
+#[derive(Clone)]
+enum Choice {
+    /// It is opened when it is first needed, since some commands need no account.
+    One(Arc<OnceCell<Arc<Session>>>),
+    /// The sites are yet to be found.
+    Span(Span),
+    Found(Fleet<()>),
+}
+
+/// What settling the interrupted runs has come to so far.
+#[derive(Default)]
+struct Recoveries {
+    done: HashSet<Site>,
+    untold: Vec<(Member, Recovery)>,
+}
+
+#[derive(Clone)]
+pub struct Sites {
+    pub options: Options,
+    /// For a progress bar.
+    pub tally: Arc<Tally>,
+    /// The flags that sgtui was started with, if they name a fleet. `ACCOUNT:GROUP` is looked for there.
+    pub(super) flags: Option<(Options, Span)>,
+    choice: Choice,
+    /// What the console has read already, and which datasets that has.
+    loaded: Option<Arc<(FleetData, Wants)>>,
+    recoveries: Arc<Mutex<Recoveries>>,
+}
+
+impl Sites {
+    /// The fleet that `span` names, or without one the usual account and region.
+    pub fn new(options: Options, span: Option<Span>) -> Self {
+        let flags = span.clone().map(|span| (options.clone(), span));
+        let choice = span.map_or(Choice::One(Arc::default()), Choice::Span);
+        Self { options, tally: Arc::default(), flags, choice, loaded: None, recoveries: Arc::default() }
+    }
+
+    pub fn of_session(session: Arc<Session>) -> Self {
+        Self::new(session.options.clone(), None).at_session(session)
+    }
+
+    pub fn of_members(options: Options, members: Fleet<()>) -> Self {
+        Self { choice: Choice::Found(members), ..Self::new(options, None) }
+    }
+
+    pub fn with_flags(self, flags: Option<(Options, Span)>) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// Questions are answered from `data`, unless they need more than `has`.
+    pub fn with_data(self, data: FleetData, has: Wants) -> Self {
+        Self { loaded: Some(Arc::new((data, has))), ..self }
+    }
+
+    /// What the console has read at a site.
+    pub fn loaded_snapshot(&self, site: &Site) -> Option<&Snapshot> {
+        let (data, _) = self.loaded.as_deref()?;
+        Some(&data.of_site(site)?.snapshot)
+    }
+
+    pub fn read_afresh(self) -> Self {
+        Self { loaded: None, ..self }
+    }
+
+    /// Other sites, whose progress and recoveries count with these.
+    pub(super) fn elsewhere(&self, options: Options, span: Option<Span>) -> Self {
+        Self { tally: Arc::clone(&self.tally), recoveries: Arc::clone(&self.recoveries), ..Self::new(options, span) }
+    }
+
+    fn at_session(&self, session: Arc<Session>) -> Self {
+        let options = session.options.clone();
+        Self { options, choice: Choice::One(Arc::new(OnceCell::new_with(Some(session)))), ..self.clone() }
+    }
+
+    pub fn spread(&self) -> Spread {
+        match &self.choice {
+            Choice::One(_) => Spread::OneSite,
+            Choice::Span(span) => Spread::of(span),
+            Choice::Found(members) => members.spread,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.options.environment.clock.wall()
+    }
+
+    /// The session of the only site. Opening it sends nothing.
+    pub async fn session(&self) -> Result<Arc<Session>, Failure> {
+        let Choice::One(session) = &self.choice else {
+            return Err(Failure::usage("this command works on one account and region").with_hint(Hint::ChooseOneSite));
+        };
+        let open = || async { Session::open(self.options.clone()).await.map(Arc::new) };
+        session.get_or_try_init(open).await.cloned()
+    }
+
+    /// The only site, once its account is known.
+    pub async fn member(&self) -> Result<Member, Failure> {
+        Member::of(self.session().await?).await
+    }
+
+    pub async fn session_at(&self, site: &Site) -> Result<Arc<Session>, Failure> {
+        if !self.spread().is_fleet() {
+            return self.session().await;
+        }
+        let members = self.find().await?;
+        let found = members.sites.into_iter().find(|(member, ())| member.name.site == *site);
+        found.map(|(member, ())| member.session).ok_or_else(|| Failure::failed(format!("{site} cannot be reached")))
+    }
+
+    /// Does `work` at every site. On a fleet it begins at each as soon as that is found, and a site that fails is missed.
+    async fn visit<T, F>(&self, work: impl Fn(Member) -> F) -> Result<Fleet<T>, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        match &self.choice {
+            Choice::One(_) => {
+                let member = self.member().await?;
+                let answer = work(member.clone()).await?;
+                Ok(Fleet::of_one(member, answer))
+            }
+            Choice::Span(span) => fleet::visit(&self.options, span, Arc::clone(&self.tally), work, |_| ()).await,
+            Choice::Found(members) => Ok(members.clone().then(|member, ()| work(member)).await),
+        }
+    }
+
+    /// Every site, without looking at its runs.
+    pub async fn find(&self) -> Result<Fleet<()>, Failure> {
+        self.visit(|_| async { Ok(()) }).await
+    }
+
+    /// Every site, with its interrupted runs settled.
+    pub async fn members(&self) -> Result<Fleet<()>, Failure> {
+        self.visit(|member| self.recover(member.session)).await
+    }
+
+    /// Settles the site's interrupted runs, once.
+    pub(super) async fn recover(&self, session: Arc<Session>) -> Result<(), Failure> {
+        let member = Member::of(session).await?;
+        if self.recoveries().done.contains(&member.name.site) {
+            return Ok(());
+        }
+        let recovery = Box::pin(super::recover(&member.session)).await?;
+        let mut recoveries = self.recoveries();
+        recoveries.done.insert(member.name.site.clone());
+        recoveries.untold.push((member, recovery));
+        Ok(())
+    }
+
+    fn recoveries(&self) -> MutexGuard<'_, Recoveries> {
+        self.recoveries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What recovery has found since this was last called, for the user to be told.
+    pub fn take_recoveries(&self) -> Fleet<Recovery> {
+        let untold = std::mem::take(&mut self.recoveries().untold);
+        Fleet::of_answers(untold, self.spread())
+    }
+
+    /// The one way in which a question gets its data.
+    pub async fn read(&self, wants: &Wants, staged: StagedEdits) -> Result<FleetData, Failure> {
+        if let Some((data, has)) = self.loaded.as_deref()
+            && wants.datasets.is_subset(&has.datasets)
+        {
+            return Ok(data.copy(staged));
+        }
+        let read_at = |session: Arc<Session>| async move {
+            // A question neither depends on recovery nor fails with it.
+            let recover = async { self.recover(Arc::clone(&session)).await.or(Ok(())) };
+            let (site, ()) = tokio::try_join!(fleet::Reading::of(&session, wants, staged), recover)?;
+            Ok::<_, Failure>(site)
+        };
+        let spread = self.spread();
+        // One site is read while STS is still being asked, and even if STS cannot name the account.
+        if !spread.is_fleet() {
+            let site = read_at(self.session().await?).await?;
+            return Ok(FleetData { sites: vec![site], missed: Vec::new(), spread });
+        }
+        let read = self.visit(|member| read_at(member.session)).await?;
+        let sites = read.sites.into_iter().map(|(_, site)| site).collect();
+        Ok(FleetData { sites, missed: read.missed, spread })
+    }
+
+    /// One site if the fleet has just one, or if `target` is the ID of a rule or a group. Otherwise still the fleet.
+    pub async fn narrowed(&self, target: Option<&str>) -> Result<Self, Failure> {
+        let is_id = |word: &&str| RuleId::parse(word).is_some() || GroupId::parse(word).is_some();
+        self.narrowed_to(target.filter(is_id)).await
+    }
+
+    /// For a command that works on one site. A fleet must come down to one, by itself or because only one of its sites
+    /// has `target`, which is a rule or a group.
+    pub async fn only_one(&self, target: Option<&str>) -> Result<Self, Failure> {
+        let narrowed = self.narrowed_to(target).await?;
+        let Choice::Found(members) = narrowed.choice else { return Ok(narrowed) };
+        let sites = members.whole("the site is not known")?.len();
+        let message = format!("this command works on one site, and these are {sites}");
+        Err(Failure::usage(message).with_hint(Hint::ChooseOneSite))
+    }
+
+    async fn narrowed_to(&self, target: Option<&str>) -> Result<Self, Failure> {
+        if !self.spread().is_fleet() {
+            return Ok(self.clone());
+        }
+        let mut members = self.find().await?;
+        if let Some(target) = target
+            && members.sites.len() > 1
+        {
+            members = self.those_with(target, members).await?;
+        }
+        let mut narrowed = match (&members.sites[..], &members.missed[..]) {
+            ([(only, ())], []) => self.at_session(Arc::clone(&only.session)),
+            _ => Self { choice: Choice::Found(members.clone()), ..self.clone() },
+        };
+        if let Some((data, has)) = self.loaded.as_deref() {
+            let data = data.at(&members, narrowed.spread());
+            narrowed = narrowed.with_data(data, has.clone());
+        }
+        Ok(narrowed)
+    }
+
+    /// The sites that have this rule or group.
+    async fn those_with(&self, target: &str, members: Fleet<()>) -> Result<Fleet<()>, Failure> {
+        let rule = RuleId::parse(target);
+        let is_id = rule.is_some() || GroupId::parse(target).is_some();
+        let wants = &match &rule {
+            Some(rule) => Wants { rules: [rule.clone()].into(), ..Wants::default() },
+            None => Wants::groups([target]),
+        };
+        let is_in = &|snapshot: &Snapshot| match &rule {
+            Some(rule) => snapshot.find_rule(rule).is_some(),
+            None => !snapshot.groups_called(target).is_empty(),
+        };
+        let look = |member: Member, ()| async move {
+            match self.loaded_snapshot(&member.name.site) {
+                Some(snapshot) => Ok(is_in(snapshot)),
+                None => Ok(is_in(&load::load(&member.session, wants).await?)),
+            }
+        };
+        let mut found = members.then(look).await.filter_map(|_, has_it| has_it.then_some(()));
+        if found.sites.is_empty() && found.missed.is_empty() {
+            return Err(Failure::refused(format!("none of these sites has {target}")));
+        }
+        // An ID is unique, but a site that was missed may have a group of the same name.
+        if is_id && !found.sites.is_empty() {
+            found.missed.clear();
+        }
+        Ok(found)
+    }
+}
