@@ -1,6 +1,7 @@
 //! The console driven by keys, on the stand-in, with the clock fixed.
 
 mod behaviour;
+mod command_line;
 mod finding;
 mod fleet;
 mod flows;
