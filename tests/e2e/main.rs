@@ -14,6 +14,7 @@ mod layers;
 mod limits;
 mod mock;
 mod moto;
+mod parity;
 mod schema;
 mod signin;
 mod spreadsheets;

@@ -276,6 +276,17 @@ impl Terminal {
         self
     }
 
+    #[track_caller]
+    pub fn wait_until_gone(&self, text: &str) {
+        eventually(|| format!("{text:?} is still in\n{}", self.contents()), || !self.contents().contains(text));
+    }
+
+    #[track_caller]
+    pub fn wait_until_any(&self, texts: &[&str]) {
+        let shows_one = || texts.iter().any(|text| self.contents().contains(text));
+        eventually(|| format!("none of {texts:?} in\n{}", self.contents()), shows_one);
+    }
+
     /// The text on the screen.
     pub fn contents(&self) -> String {
         self.screen.lock().unwrap().screen().contents()
