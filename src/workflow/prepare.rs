@@ -41,6 +41,9 @@ pub async fn prepare(
         }
         let policy = memory.policy_for(&read.snapshot, now);
         let mut prepared = assessed(workspace.site(), selection.clone(), merged, &read, policy);
+        if let Some(lag) = memory.own.lag(&read.snapshot, now) {
+            prepared.assessment.check_names_every_loss(&prepared.merged.clean(), &lag, &prepared.policy)?;
+        }
         prepared.mark = ledger.mark_as_of(read.began.wall);
         prepared.is_blind = memory.own.may_have_done(&prepared.merged.changeset, &read.snapshot, now);
         Ok(prepared)

@@ -4,6 +4,7 @@ mod access;
 mod acl;
 mod attachment;
 mod group;
+mod lag;
 mod list;
 mod traffic;
 

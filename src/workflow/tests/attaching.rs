@@ -3,6 +3,7 @@
 use super::apply_to_the_end;
 use crate::demo::FaultKind;
 use crate::engine::Intent;
+use crate::model::FailureKind;
 use crate::rollout::{Applied, Consent, Notice, Progress};
 use crate::testing::{Rig, assert_says, lines, seed};
 use crate::workflow::{Link, apply};
@@ -95,6 +96,20 @@ async fn detaching_loses_what_other_groups_admit_by_naming_the_group() {
     let rig = host().await;
     rig.say("attach host metrics --instead-of web").await.unwrap();
     assert_says(rig.verdict().await, "loses: db: in tcp 5432 host as one of web");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_detachment_is_not_reviewed_on_a_read_that_lacks_a_new_rule_of_the_group() {
+    let rig = host().await;
+    rig.carry_out("attach host metrics").await;
+    let without_the_rule = rig.stand_in.truth();
+    rig.add("metrics", "in tcp 9200 10.0.0.0/16").await.unwrap();
+    rig.apply().await;
+    rig.stand_in.lag(Some(without_the_rule));
+    rig.say("detach host metrics").await.unwrap();
+    assert_eq!(rig.try_plan().await.unwrap_err().kind, FailureKind::Unsettled);
+    rig.stand_in.lag(None);
+    assert_says(rig.verdict().await, "in tcp 9200");
 }
 
 #[tokio::test(start_paused = true)]
