@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::fleet::{gathered, site, site_in_full};
 use super::payload::{Destination, View};
+use super::run::RunStatusLabel;
 use super::verdict::{self, Part, Point};
 use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
@@ -136,26 +137,24 @@ pub fn review(plan: &FleetPlan, view: View, now: Timestamp) -> Vec<Line> {
     lines
 }
 
-/// Of all these parts of one run together.
-pub fn status<'a>(runs: impl Iterator<Item = &'a Run>) -> (Tone, &'static str) {
-    let statuses = Vec::from_iter(runs.map(run::status));
-    let changed: Vec<_> = statuses.iter().copied().filter(|(_, word)| *word != run::UNCHANGED).collect();
-    let is_pending = |(_, word): &&(Tone, &str)| ["waiting to be kept", "being reverted"].contains(word);
-    match changed[..] {
-        [] => (Tone::Danger, run::UNCHANGED),
-        _ if let Some(pending) = changed.iter().find(is_pending) => *pending,
-        [first, ..]
-            if statuses.iter().all(|other| *other == first) || changed.iter().all(|(_, word)| *word == "reverted") =>
-        {
-            first
-        }
-        _ => (Tone::Warning, "partly applied"),
+/// The status of these parts of one run, taken together.
+pub fn status<'a>(runs: impl Iterator<Item = &'a Run>) -> RunStatusLabel {
+    let statuses: Vec<_> = runs.map(run::status).collect();
+    let changed: Vec<_> = statuses.iter().copied().filter(|status| *status != RunStatusLabel::NothingChanged).collect();
+    let Some(&first) = changed.first() else { return RunStatusLabel::NothingChanged };
+    if let Some(&pending) = changed.iter().find(|status| status.is_pending()) {
+        return pending;
     }
+
+    let are_all_alike = statuses.iter().all(|status| *status == first);
+    let are_all_changes_reverted = changed.iter().all(|status| *status == RunStatusLabel::Reverted);
+    if are_all_alike || are_all_changes_reverted { first } else { RunStatusLabel::PartlyApplied }
 }
 
-pub fn status_of(run: &FleetRun) -> (Tone, &'static str) {
+/// The status of a whole run, which counts the sites at which it never began.
+pub fn status_of(run: &FleetRun) -> RunStatusLabel {
     match status(run.runs()) {
-        (_, "applied") if !run.is_complete() => (Tone::Warning, "partly applied"),
+        RunStatusLabel::Applied if !run.is_complete() => RunStatusLabel::PartlyApplied,
         status => status,
     }
 }
@@ -163,32 +162,46 @@ pub fn status_of(run: &FleetRun) -> (Tone, &'static str) {
 /// Which sites are done, and what to do about the others.
 pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
     let width = fleet_run.parts.iter().map(|part| site_in_full(&part.name).width()).max().unwrap_or_default();
-    let row = |FleetPart { name, run }: &FleetPart| {
-        let outcome = match run {
-            Ok(Some(run)) => {
-                let cause = run.stop_cause.clone().filter(|cause| *cause != StopCause::CalledOff).map(String::from);
-                let (tone, status) = run::status(run);
-                line(tone, status)
-                    .and(Tone::Dim, format!(" (its run {})", run.id))
-                    .and(Tone::Plain, cause.map(|cause| format!(": {cause}")).unwrap_or_default())
-            }
-            Ok(None) => line(Tone::Danger, "not begun"),
-            Err(failure) => line(Tone::Danger, format!("failed: {failure}")),
-        };
-        site_in_full(name).then(outcome.indented(2 + width - site_in_full(name).width()))
+    let mut lines = Vec::new();
+    for part in &fleet_run.parts {
+        let name = site_in_full(&part.name);
+        let gap = 2 + width - name.width();
+        lines.push(name.then(outcome_at_site(part).indented(gap)));
+    }
+
+    let status = status_of(fleet_run);
+    let total = line(Tone::Strong, format!("Run {}: ", fleet_run.id)).and(status.tone(), status.word());
+    lines.push(total.and(Tone::Plain, advice(fleet_run, status)));
+    lines
+}
+
+fn outcome_at_site(part: &FleetPart) -> Line {
+    let run = match &part.run {
+        Ok(Some(run)) => run,
+        Ok(None) => return line(Tone::Danger, "not begun"),
+        Err(failure) => return line(Tone::Danger, format!("failed: {failure}")),
     };
+    let cause = match &run.stop_cause {
+        None | Some(StopCause::CalledOff) => String::new(),
+        Some(cause) => format!(": {}", String::from(cause.clone())),
+    };
+    run::status(run).line().and(Tone::Dim, format!(" (its run {})", run.id)).and(Tone::Plain, cause)
+}
+
+/// What to do next, worded to follow the status. It is empty if there is nothing to do.
+fn advice(fleet_run: &FleetRun, status: RunStatusLabel) -> String {
     let id = fleet_run.id;
-    let (tone, status) = status_of(fleet_run);
-    let advice = match status {
-        "partly applied" | "unknown" | "not confirmed" => {
+    let began_everywhere = fleet_run.runs().count() == fleet_run.parts.len();
+    match status {
+        RunStatusLabel::PartlyApplied | RunStatusLabel::Unknown | RunStatusLabel::NotConfirmed => {
             format!(". The rest is staged: with the same flags, apply finishes it and undo {id} takes it back")
         }
-        run::UNCHANGED if fleet_run.runs().count() < fleet_run.parts.len() => ". Give the command again".to_owned(),
-        run::UNCHANGED => ". It is staged: with the same flags, apply tries again and discard drops it".to_owned(),
+        RunStatusLabel::NothingChanged if began_everywhere => {
+            ". It is staged: with the same flags, apply tries again and discard drops it".to_owned()
+        }
+        RunStatusLabel::NothingChanged => ". Give the command again".to_owned(),
         _ => String::new(),
-    };
-    let total = line(Tone::Strong, format!("Run {id}: ")).and(tone, status).and(Tone::Plain, advice);
-    fleet_run.parts.iter().map(row).chain([total]).collect()
+    }
 }
 
 /// What a notice from one site comes to.

@@ -11,7 +11,52 @@ use crate::rollout::{Decision, Fate, Prepared, Progress, Recovery, Run, Standing
 
 pub const TEST_AFRESH: &str = "Test with a NEW connection: open ones can outlive their rule.";
 
-pub const UNCHANGED: &str = "nothing changed";
+/// How a run stands, as lists, reports and the JSON put it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunStatusLabel {
+    Applied,
+    PartlyApplied,
+    NotConfirmed,
+    Unknown,
+    NothingChanged,
+    WaitingToBeKept,
+    BeingReverted,
+    Reverted,
+}
+
+impl RunStatusLabel {
+    /// Scripts match on these words, so they must not change.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Applied => "applied",
+            Self::PartlyApplied => "partly applied",
+            Self::NotConfirmed => "not confirmed",
+            Self::Unknown => "unknown",
+            Self::NothingChanged => "nothing changed",
+            Self::WaitingToBeKept => "waiting to be kept",
+            Self::BeingReverted => "being reverted",
+            Self::Reverted => "reverted",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Applied => Tone::Added,
+            Self::NothingChanged => Tone::Danger,
+            _ => Tone::Warning,
+        }
+    }
+
+    /// The word in its tone.
+    pub fn line(self) -> Line {
+        line(self.tone(), self.word())
+    }
+
+    /// Whether confirm-or-revert has yet to end.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::WaitingToBeKept | Self::BeingReverted)
+    }
+}
 
 pub fn progress(progress: &Progress) -> String {
     match progress {
@@ -44,17 +89,25 @@ pub fn outcome(step: &Step) -> (Tone, &'static str) {
     }
 }
 
-pub fn status(run: &Run) -> (Tone, &'static str) {
+pub fn status(run: &Run) -> RunStatusLabel {
     let has = |fate| run.steps.iter().any(|step| step.fate == fate);
-    match run.standing {
-        Standing::Decided(Decision::Reverted) => (Tone::Warning, "reverted"),
-        Standing::Reverting if run.revert_due().is_some() => (Tone::Warning, "being reverted"),
-        _ if run.revert_due().is_some() => (Tone::Warning, "waiting to be kept"),
-        _ if run.is_complete() => (Tone::Added, "applied"),
-        _ if has(Fate::Unknown) => (Tone::Warning, "unknown"),
-        _ if has(Fate::Accepted) => (Tone::Warning, "not confirmed"),
-        _ if has(Fate::Confirmed) => (Tone::Warning, "partly applied"),
-        _ => (Tone::Danger, UNCHANGED),
+    let has_revert_due = run.revert_due().is_some();
+    if run.standing == Standing::Decided(Decision::Reverted) {
+        RunStatusLabel::Reverted
+    } else if has_revert_due && run.standing == Standing::Reverting {
+        RunStatusLabel::BeingReverted
+    } else if has_revert_due {
+        RunStatusLabel::WaitingToBeKept
+    } else if run.is_complete() {
+        RunStatusLabel::Applied
+    } else if has(Fate::Unknown) {
+        RunStatusLabel::Unknown
+    } else if has(Fate::Accepted) {
+        RunStatusLabel::NotConfirmed
+    } else if has(Fate::Confirmed) {
+        RunStatusLabel::PartlyApplied
+    } else {
+        RunStatusLabel::NothingChanged
     }
 }
 
@@ -64,8 +117,8 @@ fn step_line(step: &Step, number: usize) -> Line {
 }
 
 fn standing(run: &Run) -> Line {
-    let (tone, status) = status(run);
-    line(Tone::Strong, format!("Run {}: ", run.id)).and(tone, status)
+    let status = status(run);
+    line(Tone::Strong, format!("Run {}: ", run.id)).and(status.tone(), status.word())
 }
 
 /// What a run did, call by call, and what to do about it.
@@ -112,10 +165,10 @@ pub fn headline(run: &Run) -> Line {
     groups.sort_unstable();
     groups.dedup();
     let changes = count(run.steps.iter().map(|step| step.effects.len()).sum(), "change");
-    let (tone, status) = status(run);
+    let status = status(run);
     line(Tone::Strong, format!("{:>3}  ", run.id))
         .and(Tone::Dim, format!("{}  ", time::rfc3339(run.started)))
-        .and(tone, format!("{status:<8}"))
+        .and(status.tone(), format!("{:<8}", status.word()))
         .and(Tone::Plain, format!("  {changes} to {}", some_of(groups, 3)))
         .and(Tone::Dim, run.fleet.map(|fleet| format!("  part of {fleet}")).unwrap_or_default())
         .and(Tone::Dim, run.reason.as_ref().map(|reason| format!("  {reason}")).unwrap_or_default())

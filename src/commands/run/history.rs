@@ -113,7 +113,7 @@ record!(RunRecord<'a> {
 
 impl<'a> RunRecord<'a> {
     fn new(run: &'a Run) -> Self {
-        let (_, status) = present::run::status(run);
+        let status = present::run::status(run).word();
         Self {
             run: run.id.to_string(),
             started: time::rfc3339(run.started),
@@ -180,12 +180,12 @@ impl<'a> TableRow for RunRow<'a> {
     }
 
     fn cells(&self) -> Vec<Line> {
-        let (tone, status) = fleet_run::status(self.run.runs());
+        let status = fleet_run::status(self.run.runs());
         let changes: usize = self.run.runs().flat_map(|part| &part.steps).map(|step| step.effects.len()).sum();
         vec![
             line(Tone::Strong, self.run.id.to_string()),
             line(Tone::Dim, time::between(self.first.started, self.now)),
-            line(tone, status),
+            status.line(),
             plain(changes.to_string()),
             self.where_cell(),
             self.to_cell(),

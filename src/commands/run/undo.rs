@@ -36,6 +36,6 @@ fn heading(run: &FleetRun) -> Line {
         return plain("Undoing run").then(present::run::headline(own));
     }
     let sites = count(run.parts.len(), "site");
-    let (_, status) = fleet_run::status_of(run);
+    let status = fleet_run::status_of(run).word();
     plain(format!("Undoing run {} of {}, at {sites}: {status}", run.id, time::rfc3339(run.started)))
 }

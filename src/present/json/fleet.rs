@@ -118,7 +118,7 @@ impl FleetRun {
         Self {
             runs: parts.collect(),
             fleet_run: run.map(|run| run.id.to_string()),
-            status: status_of(run.unwrap_or(&Default::default())).1,
+            status: status_of(run.unwrap_or(&Default::default())).word(),
         }
     }
 }

@@ -54,7 +54,7 @@ impl Run {
         };
         Self {
             run: run.id.to_string(),
-            status: status(run).1,
+            status: status(run).word(),
             started: time::rfc3339(run.started),
             actor: run.actor.clone(),
             account: run.site.account.to_string(),

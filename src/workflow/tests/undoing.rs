@@ -125,7 +125,7 @@ async fn a_journal_that_is_cut_after_its_first_line_is_unknown() {
     let text = std::fs::read_to_string(journal(&rig, 2)).unwrap();
     std::fs::write(journal(&rig, 2), text.split_inclusive('\n').next().unwrap()).unwrap();
 
-    assert_eq!(status(&rig.run(2).await).1, "unknown");
+    assert_eq!(status(&rig.run(2).await).word(), "unknown");
     assert_says(bare_undo(&rig).await.unwrap_err().message, "is cut short");
 }
 

@@ -79,8 +79,8 @@ impl Running {
             Notice::Ran(report) => {
                 let run = &report.run;
                 let key = |action| world.keymap.key(action);
-                let (tone, status) = present::run::status(run);
-                self.outcome = line(tone, format!("  {status}"));
+                let status = present::run::status(run);
+                self.outcome = line(status.tone(), format!("  {}", status.word()));
                 let advice = match run.is_complete() {
                     true => format!(
                         "After closing this, {} shows the history, where a run can be undone.",
@@ -104,8 +104,8 @@ impl Running {
             Notice::Reverting => self.deciding("Reverting"),
             Notice::At(told) => self.append(fleet_run::told(&told.0, &told.1)),
             Notice::FleetRan(fleet_run) => {
-                let (tone, status) = fleet_run::status_of(fleet_run);
-                self.outcome = line(tone, format!("  {status}"));
+                let status = fleet_run::status_of(fleet_run);
+                self.outcome = line(status.tone(), format!("  {}", status.word()));
                 self.log = Document::new(fleet_run::report(fleet_run));
                 if let Some(run) = fleet_run.runs().find(|run| run.revert_due().is_some()) {
                     self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
