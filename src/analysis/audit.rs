@@ -57,7 +57,7 @@ pub const IDLE: &str = "idle";
 /// Among findings that are equally exposed, what exposes something comes before housekeeping.
 pub const CODES: [&str; 13] = [
     "open-to-world",
-    "overdue",
+    Finding::OVERDUE,
     exposure::WIDE_RANGE,
     exposure::PUBLIC_PORT,
     "stale-reference",
@@ -68,7 +68,7 @@ pub const CODES: [&str; 13] = [
     "covered",
     "unused-group",
     "maybe-unused-group",
-    "no-description",
+    Finding::NO_DESCRIPTION,
 ];
 
 /// All the findings, waived ones included, in the order of their rank.
@@ -125,7 +125,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
         }
         if let Some(expiry) = rule.tags.expiry().filter(|expiry| *expiry <= now) {
             let message = format!("expired {} ago and still admits traffic; remove it", time::between(expiry, now));
-            report(Severity::Warning, "overdue", message, Some(remove()));
+            report(Severity::Warning, Finding::OVERDUE, message, Some(remove()));
         }
         if snapshot.is_stale(live) {
             let message = "the peer group or the link to its VPC is gone; remove the rule".to_owned();
@@ -145,7 +145,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
         }
         if rule.description.is_none() && key.direction == Direction::In && !group.is_default() {
             let message = "has no description; say who needs it".to_owned();
-            report(Severity::Warning, "no-description", message, Some(edit()));
+            report(Severity::Warning, Finding::NO_DESCRIPTION, message, Some(edit()));
         }
     }
     issues

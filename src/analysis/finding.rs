@@ -37,6 +37,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    // The codes that other parts of the program treat specially.
+    pub const CONFLICT: &'static str = "conflict";
+    pub const NO_DESCRIPTION: &'static str = "no-description";
+    pub const OVERDUE: &'static str = "overdue";
+
     pub fn new(
         severity: Severity,
         code: &'static str,
@@ -48,5 +53,17 @@ impl Finding {
 
     pub fn on(self, rule: &Rule) -> Self {
         Self { rule: Some(rule.clone()), ..self }
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == Self::CONFLICT
+    }
+
+    pub fn is_missing_description(&self) -> bool {
+        self.code == Self::NO_DESCRIPTION
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.code == Self::OVERDUE
     }
 }

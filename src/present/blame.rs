@@ -24,9 +24,18 @@ pub fn actor(event: &Event) -> Line {
     name(Tone::Plain, who).and(Tone::Dim, service.unwrap_or_default())
 }
 
-pub fn deed(event: &Event) -> &'static str {
-    let verbs = [("Authorize", "added"), ("Create", "added"), ("Revoke", "removed"), ("Update", "described")];
-    verbs.into_iter().find(|(start, _)| event.action.starts_with(start)).map_or("changed", |(_, verb)| verb)
+/// What the call did to the rule, in one word.
+fn verb(event: &Event) -> Line {
+    let action = &event.action;
+    if action.starts_with("Authorize") || action.starts_with("Create") {
+        plain("added")
+    } else if action.starts_with("Revoke") {
+        line(Tone::Removed, "removed")
+    } else if action.starts_with("Update") {
+        plain("described")
+    } else {
+        plain("changed")
+    }
 }
 
 fn run(event: &Event) -> Option<String> {
@@ -39,7 +48,7 @@ pub fn cells(event: Option<&Event>, history: &History, now: Timestamp) -> [Line;
         return [line(Tone::Dim, nothing(history)), plain(""), plain(""), plain(""), plain("")];
     };
     [
-        line(if deed(event) == "removed" { Tone::Removed } else { Tone::Plain }, deed(event)),
+        verb(event),
         plain(time::between(event.time, now)),
         actor(event),
         line(Tone::Dim, event.source_ip.as_deref().filter(|_| event.through.is_none()).unwrap_or_default()),

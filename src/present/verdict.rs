@@ -177,7 +177,7 @@ pub fn findings(prepared: &Prepared, severity: Severity) -> Part {
         }
     }
 
-    let other_findings = prepared.assessment.with(severity).filter(|finding| finding.code != "conflict");
+    let other_findings = prepared.assessment.with(severity).filter(|finding| !finding.is_conflict());
     let mut by_resource = Vec::new();
     for finding in condensed(other_findings) {
         let point = Point { line: statement(&finding, snapshot), code: Some(finding.code), more: Vec::new() };

@@ -38,7 +38,7 @@ impl Survey {
             for issue in audit::of_rules(group, snapshot, policy, now) {
                 if issue.waiver.is_none() {
                     dangers += usize::from(issue.finding.severity == Severity::Danger);
-                    overdue += usize::from(issue.finding.code == "overdue");
+                    overdue += usize::from(issue.finding.is_overdue());
                 }
             }
         }

@@ -83,7 +83,7 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
     };
     for Conflict { edit, cause, .. } in &merged.conflicts {
         let message = format!("{cause}; choose mine or theirs with resolve");
-        checks.report(Severity::Error, "conflict", edit.change.resource(), edit.change.rule(), message);
+        checks.report(Severity::Error, Finding::CONFLICT, edit.change.resource(), edit.change.rule(), message);
     }
 
     for (resource, edits) in changeset.by_resource() {

@@ -83,7 +83,7 @@ fn rule_or_edit(group: &Group, row: &Row, snapshot: &Snapshot) -> Line {
 fn findings(world: &World, group: &Group, live: &LiveRule) -> Vec<Line> {
     audit::of_rules(group, &world.snapshot, &world.policy, world.now)
         .iter()
-        .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && issue.finding.code != "no-description")
+        .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && !issue.finding.is_missing_description())
         .map(|issue| present::audit::remark(issue, &issue.finding.message))
         .collect()
 }

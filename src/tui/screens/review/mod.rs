@@ -48,6 +48,24 @@ enum Folding {
     Unfolded,
 }
 
+/// What the key that goes on from the review does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum NextStep {
+    ReviewMarked,
+    SettleConflicts,
+    Apply,
+}
+
+impl NextStep {
+    fn hint(self) -> &'static str {
+        match self {
+            Self::ReviewMarked => "only marked",
+            Self::SettleConflicts => "conflicts",
+            Self::Apply => "apply",
+        }
+    }
+}
+
 /// One edit, or like edits folded.
 struct EditRow {
     /// The index of its site's part of the plan.
@@ -213,20 +231,31 @@ impl Review {
         Flow::Close
     }
 
+    fn next_step(&self) -> NextStep {
+        if !self.table.marks.is_empty() {
+            NextStep::ReviewMarked
+        } else if self.has_conflicts() {
+            NextStep::SettleConflicts
+        } else {
+            NextStep::Apply
+        }
+    }
+
     fn go_on(&self, desk: &mut Desk) -> Flow {
-        let marked = self.edits_in(self.table.marks.clone());
-        if !marked.is_empty() {
-            desk.review_only(marked);
-            return Flow::Close;
+        match self.next_step() {
+            NextStep::ReviewMarked => {
+                desk.review_only(self.edits_in(self.table.marks.clone()));
+                Flow::Close
+            }
+            NextStep::SettleConflicts => self.settle_conflicts(desk),
+            NextStep::Apply => {
+                match self.check() {
+                    Ok(()) => desk.open(Confirm::new(Arc::clone(&self.plan))),
+                    Err(failure) => desk.ask(Request::Complain(NOT_SENT, failure)),
+                }
+                Flow::Stay
+            }
         }
-        if self.has_conflicts() {
-            return self.settle_conflicts(desk);
-        }
-        match self.check() {
-            Ok(()) => desk.open(Confirm::new(Arc::clone(&self.plan))),
-            Err(failure) => desk.ask(Request::Complain(NOT_SENT, failure)),
-        }
-        Flow::Stay
     }
 
     /// What stands in the way whatever the user says.
@@ -315,16 +344,14 @@ impl Screen for Review {
     }
 
     fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let go_on = match (self.table.marks.is_empty(), !self.has_conflicts()) {
-            (false, _) => "only marked",
-            (true, false) => "conflicts",
-            (true, true) => "apply",
-        };
+        let next_step = self.next_step();
+        let can_go_on = next_step != NextStep::Apply || !world.is_read_only();
+        let is_on_fold = self.table.current().is_some_and(|row| self.rows[*row].edits.len() > 1);
         Footer::of(
             &world.keymap,
             &[
-                (!world.is_read_only() || go_on != "apply", Action::Open, go_on),
-                (self.table.current().is_some_and(|row| self.rows[*row].edits.len() > 1), Action::Right, "unfold"),
+                (can_go_on, Action::Open, next_step.hint()),
+                (is_on_fold, Action::Right, "unfold"),
                 (true, Action::SwitchPane, "pane"),
                 (true, Action::Zoom, "zoom"),
                 (!world.is_read_only(), Action::Timer, "auto-revert"),
