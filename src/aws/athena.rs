@@ -150,7 +150,7 @@ impl Aws {
         // The preview always fails, because the interceptor stops the request once it has the body.
         let _ = Box::pin(send(Purpose::Preview(Arc::clone(&slot)))).await;
         let body = slot.get().map_or("", String::as_str);
-        let permit = access.permit(site.clone(), body, false);
+        let permit = access.permit(site.clone(), body);
 
         let attempt = || {
             let request = Box::pin(send(Purpose::Send(permit.clone())));

@@ -54,17 +54,32 @@ pub(super) const READS: &[&str] = &[
 
 const DRY_RUN: &str = "DryRun=true";
 
+/// Whether a session may change anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionMode {
+    ReadOnly,
+    ReadWrite,
+}
+
 /// Proof that the session is not read-only.
 pub struct WriteAccess(());
 
 impl WriteAccess {
-    pub fn unless(read_only: bool) -> Option<Self> {
-        if read_only { None } else { Some(Self(())) }
+    pub fn of(mode: SessionMode) -> Option<Self> {
+        match mode {
+            SessionMode::ReadOnly => None,
+            SessionMode::ReadWrite => Some(Self(())),
+        }
     }
 
-    /// A dry run's permit lets out the body with `DryRun=true` added, and not the body itself.
-    pub fn permit(&self, site: Site, body: &str, is_dry_run: bool) -> Permit {
-        Permit { site, body: body.into(), is_dry_run }
+    /// Lets out exactly this body.
+    pub fn permit(&self, site: Site, body: &str) -> Permit {
+        Permit { site, body: body.into(), is_dry_run: false }
+    }
+
+    /// Lets out the body with `DryRun=true` added, and not the body itself.
+    pub fn permit_dry_run(&self, site: Site, body: &str) -> Permit {
+        Permit { site, body: body.into(), is_dry_run: true }
     }
 }
 
@@ -166,8 +181,12 @@ mod tests {
         (rig, prepared)
     }
 
-    fn permit(site: &Site, body: &str, is_dry_run: bool) -> Permit {
-        WriteAccess::unless(false).unwrap().permit(site.clone(), body, is_dry_run)
+    fn write_access() -> WriteAccess {
+        WriteAccess::of(SessionMode::ReadWrite).unwrap()
+    }
+
+    fn permit(site: &Site, body: &str) -> Permit {
+        write_access().permit(site.clone(), body)
     }
 
     #[tokio::test(start_paused = true)]
@@ -176,13 +195,13 @@ mod tests {
         let aws = rig.session.aws();
         let [Payload { call, body }, other] = &payloads[..] else { panic!() };
 
-        let swapped = send(aws, &other.call, permit(&site, body, false)).await.unwrap_err();
+        let swapped = send(aws, &other.call, permit(&site, body)).await.unwrap_err();
         let bypass = aws.ec2.delete_security_group().group_id(call.resource().as_str()).send().await;
         assert_eq!(swapped.message, Blocked.to_string());
         assert!(bypass.is_err());
         assert!(rig.writes().is_empty());
 
-        send(aws, call, permit(&site, body, false)).await.unwrap();
+        send(aws, call, permit(&site, body)).await.unwrap();
         assert_eq!(rig.writes(), [body.as_str()]);
     }
 
@@ -194,7 +213,7 @@ mod tests {
             Site { region: "us-east-1".to_owned(), ..site.clone() },
             Site { endpoint: Some("http://127.0.0.1:9".to_owned()), ..site.clone() },
         ] {
-            let sent = send(rig.session.aws(), &payloads[0].call, permit(&other, &payloads[0].body, false)).await;
+            let sent = send(rig.session.aws(), &payloads[0].call, permit(&other, &payloads[0].body)).await;
             assert_eq!(sent.unwrap_err().message, Blocked.to_string());
         }
         assert!(rig.writes().is_empty());
@@ -202,9 +221,9 @@ mod tests {
 
     #[test]
     fn a_dry_run_permit_does_not_cover_the_real_call() {
-        let permit = permit(&Site::default(), "Action=A&GroupId=g", true);
+        let permit = write_access().permit_dry_run(Site::default(), "Action=A&GroupId=g");
         assert!(permit.covers("Action=A&DryRun=true&GroupId=g"));
         assert!(!permit.covers("Action=A&GroupId=g"));
-        assert!(WriteAccess::unless(true).is_none());
+        assert!(WriteAccess::of(SessionMode::ReadOnly).is_none());
     }
 }

@@ -22,11 +22,11 @@ mod web;
 
 pub use athena::AthenaQuery;
 pub use connect::{Aws, OrgMember, Target, profile_names};
-pub use guard::{Permit, WriteAccess};
+pub use guard::{Permit, SessionMode, WriteAccess};
 pub use keys::Keys;
 pub use log::RequestLog;
-pub use read::flows::{Delivery, FlowLog, StoredObject};
-pub use read::{GroupFilter, GroupHeader};
+pub use read::flows::{Delivery, FlowLog, ListDepth, StoredObject};
+pub use read::{GroupFilter, GroupHeader, PageLimit};
 pub use request::{preview, send};
 pub use signin::{Need, SignIns};
 pub use slots::Slots;

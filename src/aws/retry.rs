@@ -97,7 +97,7 @@ impl Aws {
                 && error.kind == ErrorKind::Credentials
                 && let Some(code) = &error.code
                 && let Some(sign_in) = &self.sign_in
-                && sign_in.was_refused(code.contains("Expired"), began)
+                && sign_in.was_refused(code, began)
             {
                 has_renewed = true;
                 continue;

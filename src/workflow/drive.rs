@@ -339,7 +339,11 @@ impl Driver<'_> {
     async fn send(&self, write: ApiWrite, mode: SendMode) -> Result<Receipt, AwsError> {
         let access =
             self.workspace.write_access().map_err(|failure| AwsError::new(ErrorKind::Setup, failure.message))?;
-        let permit = access.permit(write.site, &write.body, mode == SendMode::DryRun);
+        let permit = if mode == SendMode::DryRun {
+            access.permit_dry_run(write.site, &write.body)
+        } else {
+            access.permit(write.site, &write.body)
+        };
         let mut request = Box::pin(crate::aws::send(&self.session().aws, &write.call, permit));
 
         // A sender that was stopped in the middle of a call must not finish making it after the run's revert has begun.

@@ -8,7 +8,7 @@ use super::identity::Identity;
 use super::{Session, Source};
 use crate::analysis::Policy;
 use crate::analysis::flows::LazyEvidence;
-use crate::aws::WriteAccess;
+use crate::aws::{SessionMode, WriteAccess};
 use crate::engine::{OwnWrites, Undo};
 use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
 use crate::rollout::{Ledger, Run};
@@ -102,7 +102,8 @@ impl Workspace {
         } else {
             "this session is read-only, so nothing can be sent"
         };
-        WriteAccess::unless(self.read_only).ok_or_else(|| Failure::refused(refusal))
+        let mode = if self.read_only { SessionMode::ReadOnly } else { SessionMode::ReadWrite };
+        WriteAccess::of(mode).ok_or_else(|| Failure::refused(refusal))
     }
 
     /// Who is acting, for the journal.

@@ -12,6 +12,14 @@ use crate::aws::retry::Need;
 use crate::aws::transport::LONGEST_REPLY;
 use crate::model::{AwsError, ErrorKind};
 
+/// How far below a prefix a listing of a bucket goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListDepth {
+    /// Leaves out the objects in subfolders, and gives the subfolders instead.
+    OneLevel,
+    Recursive,
+}
+
 /// A flow log as `DescribeFlowLogs` lists it.
 #[derive(Clone, Debug)]
 pub struct FlowLog {
@@ -110,16 +118,19 @@ impl Aws {
         self.in_region(region.as_deref().unwrap_or(&self.region))
     }
 
-    /// The objects with this prefix. With `by_folder` those in folders are left out, and the folders are given instead.
+    /// The objects with this prefix, and the subfolders that the listing did not enter.
     pub async fn objects(
         &self,
         bucket: &str,
         prefix: &str,
-        by_folder: bool,
+        depth: ListDepth,
     ) -> Result<(Vec<StoredObject>, Vec<String>), AwsError> {
         let mut objects = Vec::new();
         let mut folders = Vec::new();
-        let delimiter = by_folder.then(|| "/".to_owned());
+        let delimiter = match depth {
+            ListDepth::OneLevel => Some("/".to_owned()),
+            ListDepth::Recursive => None,
+        };
         let list = self.s3.list_objects_v2().bucket(bucket).prefix(prefix).set_delimiter(delimiter);
         let request = |token| list.clone().set_continuation_token(token).send();
         self.read_pages("ListObjectsV2", Need::Required, request, |page| {

@@ -30,6 +30,13 @@ pub struct GroupHeader {
     pub listed_rules: Option<Vec<LiveRule>>,
 }
 
+/// How much a read that could be long may fetch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageLimit {
+    OnePage,
+    AllPages,
+}
+
 /// Which security groups a read is for.
 #[derive(Clone, Copy)]
 pub enum GroupFilter<'a> {
@@ -188,20 +195,20 @@ impl Aws {
         Ok(vpcs)
     }
 
-    /// The interfaces of some groups, or all. With `is_brief` it fails rather than go on past a page's worth.
-    pub async fn interfaces(&self, of: GroupFilter<'_>, is_brief: bool) -> Result<Vec<Interface>, AwsError> {
-        self.interfaces_matching(of.batches(), is_brief).await
+    /// The interfaces of some groups, or all. It fails if there are more than the limit allows.
+    pub async fn interfaces(&self, of: GroupFilter<'_>, limit: PageLimit) -> Result<Vec<Interface>, AwsError> {
+        self.interfaces_matching(of.batches(), limit).await
     }
 
     pub async fn interfaces_by_id(&self, ids: &[&InterfaceId]) -> Result<Vec<Interface>, AwsError> {
         let batches = ids.chunks(Self::FILTER_VALUES).map(|ids| Some(vec![filter("network-interface-id", ids)]));
-        self.interfaces_matching(batches.collect(), false).await
+        self.interfaces_matching(batches.collect(), PageLimit::AllPages).await
     }
 
     async fn interfaces_matching(
         &self,
         batches: Vec<Option<Vec<Filter>>>,
-        is_brief: bool,
+        limit: PageLimit,
     ) -> Result<Vec<Interface>, AwsError> {
         let mut interfaces = Vec::new();
         let mut gave_up = false;
@@ -212,7 +219,8 @@ impl Aws {
             let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
             self.read_pages("DescribeNetworkInterfaces", Need::Optional, request, |page| {
                 interfaces.extend(page.network_interfaces().iter().map(convert::interface));
-                gave_up = is_brief && page.next_token.is_some() && interfaces.len() >= PAGE_SIZE as usize;
+                gave_up =
+                    limit == PageLimit::OnePage && page.next_token.is_some() && interfaces.len() >= PAGE_SIZE as usize;
                 if gave_up { None } else { page.next_token }
             })
             .await?;
@@ -224,8 +232,8 @@ impl Aws {
         all_readable(interfaces, "a network interface")
     }
 
-    /// The Name tags, by instance ID. With `is_brief` it stops after a page's worth, and the rest go by their IDs.
-    pub async fn instance_names(&self, is_brief: bool) -> Result<BTreeMap<String, String>, AwsError> {
+    /// The Name tags, by instance ID. It stops at the limit, and the other instances go by their IDs.
+    pub async fn instance_names(&self, limit: PageLimit) -> Result<BTreeMap<String, String>, AwsError> {
         let mut names = BTreeMap::new();
         let describe = self
             .impatient_ec2
@@ -242,7 +250,7 @@ impl Aws {
                     names.insert(instance, name);
                 }
             }
-            let has_enough = is_brief && names.len() >= PAGE_SIZE as usize;
+            let has_enough = limit == PageLimit::OnePage && names.len() >= PAGE_SIZE as usize;
             if has_enough { None } else { page.next_token }
         })
         .await?;

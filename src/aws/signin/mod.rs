@@ -203,7 +203,8 @@ impl SignIn {
     }
 
     /// Hears that AWS refused a request that began at `began`, and says whether it may work with the next keys.
-    pub fn was_refused(&self, has_expired: bool, began: Instant) -> bool {
+    pub fn was_refused(&self, error_code: &str, began: Instant) -> bool {
+        let has_expired = error_code.contains("Expired");
         let mut state = self.state();
         if state.renewed_at.is_some_and(|renewed| renewed > began) {
             return has_expired;

@@ -1,7 +1,7 @@
 //! Who the caller is, and which reads and writes it is allowed. Nothing is changed.
 
 use super::{Check, Health, send};
-use crate::aws::{Aws, GroupFilter, preview};
+use crate::aws::{Aws, GroupFilter, PageLimit, preview};
 use crate::engine::Wants;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
@@ -103,7 +103,7 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     let (listing, vpcs, names, lists, acls, associations, templates, regions, quota) = tokio::join!(
         listing,
         aws.vpcs(),
-        aws.instance_names(true),
+        aws.instance_names(PageLimit::OnePage),
         aws.prefix_lists(),
         aws.acls(),
         aws.associations(),
@@ -142,8 +142,11 @@ async fn check_reads(aws: &Aws) -> Vec<Check> {
     };
     let ids = [group.id.clone()];
     let words = [group.id.to_string()];
-    let (rules, interfaces, references) =
-        tokio::join!(aws.rules(&ids), aws.interfaces(GroupFilter::Ids(&words), false), aws.references(&ids));
+    let (rules, interfaces, references) = tokio::join!(
+        aws.rules(&ids),
+        aws.interfaces(GroupFilter::Ids(&words), PageLimit::AllPages),
+        aws.references(&ids)
+    );
     // The two required reads are shown together, at the top.
     checks.insert(1, required("DescribeSecurityGroupRules", &rules));
     checks.push(optional("DescribeNetworkInterfaces", &interfaces, "usage, and whom a change affects"));
@@ -197,7 +200,7 @@ async fn check_writes(session: &Session, group: &Group, snapshot: &Snapshot) -> 
     for (call, lost) in rights(group, snapshot) {
         let action = call.action();
         let body = preview(&session.aws, &call).await?;
-        let dry_run_permit = access.permit(workspace.site().clone(), &body, true);
+        let dry_run_permit = access.permit_dry_run(workspace.site().clone(), &body);
         match send(session, &call, dry_run_permit).await {
             Err(error) if error.has_code("DryRunOperation") => checks.push(allowed(action)),
             Err(error) if error.kind == ErrorKind::Denied => checks.push(unavailable(action, &error, lost)),

@@ -8,7 +8,7 @@ use jiff::tz::Offset;
 
 use super::Load;
 use super::piece::{Bucket, Piece};
-use crate::aws::StoredObject;
+use crate::aws::{ListDepth, StoredObject};
 use crate::model::{AwsError, Failure, Site};
 use crate::store::flows::Key;
 
@@ -42,11 +42,11 @@ impl Folder {
     }
 
     /// Whether its subfolders are listed one by one. Otherwise everything below it is listed at once.
-    fn is_listed_by_folder(&self, depth: usize) -> bool {
+    fn list_depth(&self, depth: usize) -> ListDepth {
         match self {
-            Self::OnTheWay | Self::Dated => true,
-            Self::Loose => depth < DEEPEST_ROOT,
-            Self::Day | Self::Unwanted => false,
+            Self::OnTheWay | Self::Dated => ListDepth::OneLevel,
+            Self::Loose if depth < DEEPEST_ROOT => ListDepth::OneLevel,
+            Self::Loose | Self::Day | Self::Unwanted => ListDepth::Recursive,
         }
     }
 }
@@ -168,7 +168,7 @@ async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Re
 
         let mut requests = Vec::new();
         for (kind, folder) in &wanted {
-            requests.push(Box::pin(bucket.aws.objects(&bucket.name, folder, kind.is_listed_by_folder(depth))));
+            requests.push(Box::pin(bucket.aws.objects(&bucket.name, folder, kind.list_depth(depth))));
         }
         let listed: Vec<_> = stream::iter(requests).buffered(LISTINGS_AT_ONCE).try_collect().await?;
 
@@ -187,7 +187,7 @@ async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Re
     let mut objects = if has_root { objects_below_root } else { loose_objects };
     if objects.is_empty() && prefix != given {
         // The prefix is no folder. It may be one object's key, or the start of several.
-        let (matching, _subfolders) = bucket.aws.objects(&bucket.name, prefix, true).await?;
+        let (matching, _subfolders) = bucket.aws.objects(&bucket.name, prefix, ListDepth::OneLevel).await?;
         objects = matching;
     }
     Ok(Listing { objects, has_root })

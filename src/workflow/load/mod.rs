@@ -13,7 +13,7 @@ use groups::{Found, id_filter, is_name, name_filter};
 use tokio::sync::oneshot;
 
 use super::{Session, Source};
-use crate::aws::{Aws, GroupFilter};
+use crate::aws::{Aws, GroupFilter, PageLimit};
 use crate::engine::{Groups, Wants};
 use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, Patience, Snapshot};
 
@@ -125,8 +125,8 @@ async fn read_datasets(
         if !wants.has(Dataset::Interfaces) {
             return Ok(Known::Unread);
         }
-        let is_brief = matches!(wants.groups, Groups::Named(_));
-        Ok(Known::from(aws.instance_names(is_brief).await))
+        let limit = if matches!(wants.groups, Groups::Named(_)) { PageLimit::OnePage } else { PageLimit::AllPages };
+        Ok(Known::from(aws.instance_names(limit).await))
     };
     let services = async {
         if !wants.has(Dataset::ServiceUses) {
@@ -208,16 +208,17 @@ async fn namesakes(aws: &Aws, names: Vec<String>) -> Vec<Group> {
 /// this asks once more, by ID.
 async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>) -> Result<Interfaces, AwsError> {
     let Groups::Named(words) = &wants.groups else {
-        let all = aws.interfaces(GroupFilter::All, false).await?;
+        let all = aws.interfaces(GroupFilter::All, PageLimit::AllPages).await?;
         return Ok(Interfaces::new(all, None));
     };
 
     let group_names = name_filter(words);
     let group_ids = id_filter(words);
     let interface_ids: Vec<_> = wants.interfaces.iter().collect();
+    let limit = if wants.only_adds { PageLimit::OnePage } else { PageLimit::AllPages };
     let (by_group_id, by_group_name, by_own_id, found) = tokio::join!(
-        aws.interfaces(GroupFilter::Ids(&group_ids), wants.only_adds),
-        aws.interfaces(GroupFilter::Names(&group_names), wants.only_adds),
+        aws.interfaces(GroupFilter::Ids(&group_ids), limit),
+        aws.interfaces(GroupFilter::Names(&group_names), limit),
         aws.interfaces_by_id(&interface_ids),
         found
     );
@@ -228,7 +229,7 @@ async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>
         Err(error) if !matches!(error.kind, ErrorKind::Rejected | ErrorKind::Broken) => return Err(error),
         _ => {
             let found_ids: Vec<String> = found.groups.iter().map(GroupId::to_string).collect();
-            aws.interfaces(GroupFilter::Ids(&found_ids), wants.only_adds).await?
+            aws.interfaces(GroupFilter::Ids(&found_ids), limit).await?
         }
     };
     let all = [by_own_id?, of_groups].concat();

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use jiff::SignedDuration;
 
 use super::schedules::oracle;
-use crate::aws::WriteAccess;
+use crate::aws::{SessionMode, WriteAccess};
 use crate::demo::FaultKind;
 use crate::engine::{Among, InLists, Intent, Wants};
 use crate::model::PeerSpec;
@@ -76,7 +76,7 @@ async fn the_guard_of_one_site_refuses_the_permit_of_another() {
     let own = &parts[0].1.site;
     let payload = &parts[0].1.payloads[0];
     for (other, _) in &parts[1..] {
-        let permit = WriteAccess::unless(false).unwrap().permit(own.clone(), &payload.body, false);
+        let permit = WriteAccess::of(SessionMode::ReadWrite).unwrap().permit(own.clone(), &payload.body);
         assert_says(
             crate::aws::send(other.session.aws(), &payload.call, permit).await.unwrap_err().message,
             "not exactly what was reviewed",

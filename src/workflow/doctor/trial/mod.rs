@@ -108,7 +108,12 @@ impl<'a> Trial<'a> {
         let Payload { call, body } = &self.payloads[index];
         let workspace = self.session.workspace().await?;
         let body = binding.body(&call.resource(), body);
-        let permit = workspace.write_access()?.permit(workspace.site().clone(), &body, mode == Mode::DryRun);
+        let access = workspace.write_access()?;
+        let site = workspace.site().clone();
+        let permit = match mode {
+            Mode::DryRun => access.permit_dry_run(site, &body),
+            Mode::Real => access.permit(site, &body),
+        };
 
         let effects = call.effects.iter().map(|effect| effect.bound(binding)).collect();
         let call = call.with_effects(effects);
