@@ -12,6 +12,24 @@ use super::layout::{centered, inside, nth_row, split_bottom, split_left};
 use super::world::World;
 use crate::present::{Line, Tone, line, plain};
 
+/// Whether a panel or a field is the one that takes the keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FocusState {
+    Focused,
+    Unfocused,
+}
+
+impl FocusState {
+    /// The state of one pane or field, given the one that has the focus.
+    pub fn of<T: PartialEq>(this: T, focused: T) -> Self {
+        if this == focused { Self::Focused } else { Self::Unfocused }
+    }
+
+    pub fn is_focused(self) -> bool {
+        self == Self::Focused
+    }
+}
+
 /// The frame that is being drawn, and the state that it is drawn from.
 pub struct Canvas<'a, 'f> {
     pub world: &'a World,
@@ -60,8 +78,8 @@ impl Canvas<'_, '_> {
     }
 
     /// Clears the area, draws a border around it, and returns the inside.
-    pub fn panel(&mut self, area: Rect, title: Line, has_focus: bool) -> Rect {
-        let border_tone = if has_focus { Tone::Group } else { Tone::Dim };
+    pub fn panel(&mut self, area: Rect, title: Line, focus: FocusState) -> Rect {
+        let border_tone = if focus.is_focused() { Tone::Group } else { Tone::Dim };
         let border_style = self.world.theme.style(border_tone);
         let border = Block::bordered().border_type(BorderType::Rounded).border_style(border_style);
         self.frame.render_widget(Clear, area);
@@ -111,19 +129,19 @@ impl Canvas<'_, '_> {
         let rows = wrapped(lines, width.saturating_sub(4));
         let height = u16::try_from(rows.len()).unwrap_or(u16::MAX).saturating_add(spare_rows + 2);
 
-        let inner = self.panel(centered(within, width, height), line(Tone::Strong, title), true);
+        let inner = self.panel(centered(within, width, height), line(Tone::Strong, title), FocusState::Focused);
         let (text_area, spare_area) = split_bottom(inner, spare_rows);
         self.rows(text_area, &rows);
         spare_area
     }
 
     /// Draws a text field after its label. Only a field with the focus shows its cursor.
-    pub fn field(&mut self, area: Rect, label: &Line, field: &Field, has_focus: bool) {
+    pub fn field(&mut self, area: Rect, label: &Line, field: &Field, focus: FocusState) {
         let label_width = u16::try_from(label.width()).unwrap_or(u16::MAX);
         let (label_area, input_area) = split_left(area, label_width);
         self.row(label_area, 0, label);
         match nth_row(input_area, 0) {
-            Some(row) if has_focus && row.width > 1 => self.frame.render_widget(&field.0, row),
+            Some(row) if focus.is_focused() && row.width > 1 => self.frame.render_widget(&field.0, row),
             _ => self.row(input_area, 0, &plain(field.text())),
         }
     }

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::canvas::Canvas;
+use super::canvas::{Canvas, FocusState};
 use super::document::wrapped;
 use super::input::Field;
 use super::keymap::{Action, Keymap};
@@ -43,7 +43,7 @@ impl<'a> Footer<'a> {
         let box_width = body.width.saturating_sub(4);
         let box_rows = match self {
             Self::Typing { sign, field, help } => {
-                canvas.field(area, &line(Tone::Strong, sign), field, true);
+                canvas.field(area, &line(Tone::Strong, sign), field, FocusState::Focused);
                 wrapped(&help, box_width)
             }
             Self::Hints(hints) => {
@@ -59,7 +59,7 @@ impl<'a> Footer<'a> {
         if !box_rows.is_empty() {
             let box_height = u16::try_from(box_rows.len()).unwrap_or(u16::MAX).saturating_add(2);
             let (_, box_area) = split_bottom(body, box_height);
-            let inner = canvas.panel(box_area, Line::default(), true);
+            let inner = canvas.panel(box_area, Line::default(), FocusState::Focused);
             canvas.rows(inner, &box_rows);
         }
     }
@@ -80,7 +80,7 @@ fn draw_filter(canvas: &mut Canvas, area: Rect, field: &Field, mut hints: Vec<(&
     let hints_width = u16::try_from(hints.width()).unwrap_or_default();
 
     let (field_area, hints_area) = split_left(area, area.width.saturating_sub(hints_width));
-    canvas.field(field_area, &line(Tone::Strong, " /"), field, true);
+    canvas.field(field_area, &line(Tone::Strong, " /"), field, FocusState::Focused);
     canvas.row(hints_area, 0, &hints);
 }
 

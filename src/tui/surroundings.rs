@@ -10,7 +10,7 @@ use crate::model::text::some_of;
 use crate::model::{Direction, Group, Interface, time};
 use crate::present::neighbours::Neighbour;
 use crate::present::{self, Line, Tone, edits, fact, flows, line, name, plain};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::fit;
 use crate::tui::world::World;
@@ -39,7 +39,7 @@ struct RemarkedName {
 /// `neighbours` holds those that call the group and those that it calls, if the caller has worked them out.
 pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[Vec<Neighbour>; 2]>) {
     let world = canvas.world;
-    let inner = canvas.panel(area, name(Tone::Strong, world.snapshot.group_label(&group.id)), false);
+    let inner = canvas.panel(area, name(Tone::Strong, world.snapshot.group_label(&group.id)), FocusState::Unfocused);
     if inner.is_empty() {
         return;
     }

@@ -29,12 +29,6 @@ pub enum Flow {
     Close,
 }
 
-impl Flow {
-    fn close_if(is_done: bool) -> Self {
-        if is_done { Self::Close } else { Self::Stay }
-    }
-}
-
 pub trait Screen: Send {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow;
 

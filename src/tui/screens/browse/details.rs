@@ -9,7 +9,7 @@ use crate::engine::Row;
 use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::surroundings::about_group;
 use crate::tui::world::World;
 
@@ -33,7 +33,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         lines.insert(2, used_by(world, group));
     }
 
-    let inner = canvas.panel(area, line(Tone::Dim, title), false);
+    let inner = canvas.panel(area, line(Tone::Dim, title), FocusState::Unfocused);
     canvas.text(inner, &lines);
 }
 

@@ -10,7 +10,7 @@ use crate::commands::table::{Column, Width};
 use crate::model::text::some_of;
 use crate::model::{Direction, Group, Snapshot};
 use crate::present::{Line, Tone, line, name, plain};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::table::{Cursor, Order, Sheet};
 use crate::tui::world::World;
 
@@ -56,8 +56,8 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         return;
     }
     let world = canvas.world;
-    let has_focus = browse.pane == Pane::Groups;
-    canvas.panel(area, title(browse, world), has_focus);
+    let focus = FocusState::of(Pane::Groups, browse.pane);
+    canvas.panel(area, title(browse, world), focus);
 
     let shows_counts = browse.shows_counts(world.body());
     let cells = |entry: &Entry| {
@@ -73,7 +73,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         }
     };
     let heading = |section| vpc_heading(browse, world, section, area.width.into());
-    let cursor = if has_focus { Cursor::Focused } else { Cursor::Resting };
+    let cursor = if focus.is_focused() { Cursor::Focused } else { Cursor::Resting };
     browse.groups.draw(canvas, Sheet { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }
 

@@ -16,7 +16,7 @@ use crate::model::Peer;
 use crate::model::line::Names;
 use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::command_line::{self, ConsoleCommand};
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::footer::Footer;
@@ -284,11 +284,13 @@ impl Screen for Browse {
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);
         details::draw(self, canvas, details);
-        canvas.panel(surroundings, Line::default(), false);
-        if let Some(group) = self.group_in(world).filter(|_| !(map.is_empty() && surroundings.is_empty())) {
-            let (neighbours, are_all) = map::neighbours_of(self, group, world);
-            map::draw(canvas, map, group, &neighbours, are_all);
-            surroundings::draw(canvas, surroundings, group, Some(neighbours));
+        canvas.panel(surroundings, Line::default(), FocusState::Unfocused);
+
+        let shows_neighbours = !map.is_empty() || !surroundings.is_empty();
+        if shows_neighbours && let Some(group) = self.group_in(world) {
+            let neighbourhood = map::neighbours_of(self, group, world);
+            map::draw(canvas, map, group, &neighbourhood);
+            surroundings::draw(canvas, surroundings, group, Some(neighbourhood.sides));
         }
     }
 

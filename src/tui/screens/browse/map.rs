@@ -6,30 +6,37 @@ use super::Browse;
 use crate::model::{Direction, Group};
 use crate::present::neighbours::{self, Neighbour};
 use crate::present::{Tone, line};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
 use crate::tui::world::World;
 
 /// Every frame takes a pass over the rules of the groups that name the selected one, so only this many are looked at.
 const MOST_REFERRERS: usize = 100;
 
-/// The neighbours that call the group and those that it calls, and whether the two lists are complete.
-pub fn neighbours_of(browse: &Browse, group: &Group, world: &World) -> ([Vec<Neighbour>; 2], bool) {
+/// The neighbours of one group.
+pub struct Neighbourhood {
+    /// Those that call the group, and those that it calls.
+    pub sides: [Vec<Neighbour>; 2],
+    /// False if too many groups name it for all of them to be looked at.
+    is_complete: bool,
+}
+
+pub fn neighbours_of(browse: &Browse, group: &Group, world: &World) -> Neighbourhood {
     let all_referrers = browse.referrers(&group.id);
     let is_complete = all_referrers.len() <= MOST_REFERRERS;
     let referrers = if is_complete { all_referrers } else { &all_referrers[..MOST_REFERRERS] };
     let sides = Direction::BOTH.map(|direction| neighbours::of(group, direction, referrers, &world.snapshot));
-    (sides, is_complete)
+    Neighbourhood { sides, is_complete }
 }
 
-pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, sides: &[Vec<Neighbour>; 2], is_complete: bool) {
+pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbourhood: &Neighbourhood) {
     let world = canvas.world;
     let title = line(Tone::Strong, "Neighbours").and(Tone::Dim, "  by a live rule at either end");
-    let inner = canvas.panel(area, title, false);
+    let inner = canvas.panel(area, title, FocusState::Unfocused);
     let height = usize::from(inner.height);
 
     // The group's name and the arrow above it take two rows.
-    let [callers, called] = sides;
+    let [callers, called] = &neighbourhood.sides;
     let totals = [callers.len(), called.len()];
     let shown = fit::shares(&totals, height.saturating_sub(2));
     let shown_sides = [&callers[..shown[0]], &called[..shown[1]]];
@@ -41,7 +48,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, sides: &[Vec<Neighbo
     for (index, line) in lines.iter().enumerate() {
         canvas.row(inner, top_margin + index, line);
     }
-    if !is_complete || shown != totals {
+    if !neighbourhood.is_complete || shown != totals {
         canvas.caption(inner, line(Tone::Dim, "and more"));
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::{Row, RowRef, Status, Verb, rows};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Group, Interface, LiveRule, time};
 use crate::present::{self, Line, Tone, edits, line, name, plain};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{inside, split_top};
@@ -67,9 +67,9 @@ pub fn areas(browse: &Browse, area: Rect) -> (Rect, Rect) {
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
-    let has_focus = browse.pane == Pane::Rules;
+    let focus = FocusState::of(Pane::Rules, browse.pane);
     let (about_area, table_area) = areas(browse, area);
-    canvas.panel(area, title(browse, world), has_focus);
+    canvas.panel(area, title(browse, world), focus);
 
     let about = about_interfaces(browse.shown_interfaces(), world);
     canvas.row(about_area, 0, &fit::one(&about, about_area.width.into(), world));
@@ -87,7 +87,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         Some((group, row)) => cells(browse, world, group, &row),
         None => vec![Line::default(); COLUMNS.len()],
     };
-    let cursor = if has_focus { Cursor::Focused } else { Cursor::Hidden };
+    let cursor = if focus.is_focused() { Cursor::Focused } else { Cursor::Hidden };
     let heading = |section| heading(browse, world, Direction::BOTH[section]);
     browse.rules.draw(canvas, Sheet { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::{Flow, Screen};
 use crate::model::text::is_mfa_code;
 use crate::present::{Line, Tone, line, plain};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::desk::Desk;
 use crate::tui::footer::Footer;
 use crate::tui::input::Field;
@@ -55,7 +55,7 @@ impl Screen for Code {
         let request = plain("Profile ").and(Tone::Strong, &self.profile).and(Tone::Plain, " needs an MFA code, from");
         let lines = [request, line(Tone::Dim, &self.device), Line::default()];
         let input_row = canvas.dialog(body, "Sign in", &lines, 1);
-        canvas.field(input_row, &line(Tone::Strong, "MFA code: "), &self.field, true);
+        canvas.field(input_row, &line(Tone::Strong, "MFA code: "), &self.field, FocusState::Focused);
     }
 
     fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {

@@ -10,7 +10,7 @@ use crate::analysis::Severity;
 use crate::model::text::some_of;
 use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review};
 use crate::rollout::{Consent, Prepared};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::desk::{Desk, Request};
 use crate::tui::footer::Footer;
 use crate::tui::input::Field;
@@ -125,7 +125,9 @@ impl Screen for Confirm {
         lines.extend(self.dangers());
         let last = canvas.dialog(body, "Send this?", &lines, 1);
         match &self.field {
-            Some(field) => canvas.field(last, &line(Tone::Danger, "Type accept to go ahead: "), field, true),
+            Some(field) => {
+                canvas.field(last, &line(Tone::Danger, "Type accept to go ahead: "), field, FocusState::Focused)
+            }
             None => canvas.row(last, 0, &line(Tone::Strong, "y").and(Tone::Plain, " sends it now.")),
         }
     }

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::Editor;
 use crate::present::{Line, Tone, line, name};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::layout::{split_bottom, split_left};
 
@@ -15,7 +15,7 @@ pub fn draw(editor: &Editor, canvas: &mut Canvas, body: Rect) {
         .and(Tone::Dim, "  one rule a line; a line taken out is removed");
     let (top, bottom) = split_bottom(body, 5);
 
-    let inner = canvas.panel(top, title, true);
+    let inner = canvas.panel(top, title, FocusState::Focused);
     let (gutter, text) = split_left(inner, 5);
     if text.width > 1 && text.height > 0 {
         canvas.frame.render_widget(&editor.area, text);
@@ -23,7 +23,7 @@ pub fn draw(editor: &Editor, canvas: &mut Canvas, body: Rect) {
     // The text area works out its scroll position as it is drawn, so the numbers must come after it.
     draw_line_numbers(editor, canvas, gutter);
 
-    let inner = canvas.panel(bottom, Line::default(), false);
+    let inner = canvas.panel(bottom, Line::default(), FocusState::Unfocused);
     canvas.rows(inner, &wrapped(&status_lines(editor), inner.width));
 }
 

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::{Form, FormField};
 use crate::model::Direction;
 use crate::present::{Line, Tone, line, name, plain};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::fit;
 use crate::tui::input::Field;
@@ -26,7 +26,7 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
     let world = canvas.world;
     let purpose = if form.row.is_some() { "Edit a rule of " } else { "Add rules to " };
     let title = line(Tone::Strong, purpose).then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
-    let inner = canvas.panel(centered(body, 80.max(body.width / 2), 17), title, true);
+    let inner = canvas.panel(centered(body, 80.max(body.width / 2), 17), title, FocusState::Focused);
     let (fields, below) = split_top(inner, FormField::ALL.len() as u16 + 1);
 
     let direction_row = label_line(form, FormField::Direction, "Direction")
@@ -81,11 +81,11 @@ fn input_rows(form: &Form) -> [InputRow<'_>; 4] {
 
 fn draw_input(form: &Form, canvas: &mut Canvas, fields: Rect, input: &InputRow) {
     let Some(row) = nth_row(fields, input.which as usize) else { return };
-    let has_focus = form.focus == input.which;
-    canvas.field(row, &label_line(form, input.which, input.label), input.field, has_focus);
+    let focus = FocusState::of(input.which, form.focus);
+    canvas.field(row, &label_line(form, input.which, input.label), input.field, focus);
 
     if input.field.text().is_empty() {
-        let cursor_width = u16::from(has_focus);
+        let cursor_width = u16::from(focus.is_focused());
         let (_, placeholder_area) = split_left(row, LABEL_WIDTH as u16 + cursor_width);
         canvas.row(placeholder_area, 0, &line(Tone::Dim, input.placeholder));
     }

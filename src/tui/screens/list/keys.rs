@@ -71,7 +71,8 @@ impl Listing {
         let options = &desk.world.options;
         if let Kind::Replace(replacement) = &self.kind {
             let ticked = self.table.marks.iter().map(|index| self.entries[*index].item.subject());
-            return Flow::close_if(desk.stage(&replacement.intent(ticked)).is_some());
+            let is_staged = desk.stage(&replacement.intent(ticked)).is_some();
+            return if is_staged { Flow::Close } else { Flow::Stay };
         }
         let leaving = match self.item().clone() {
             Item::Term(start) => Request::Show(Place::Search(start)),
@@ -105,7 +106,8 @@ impl Listing {
 
     fn fix(&mut self, desk: &mut Desk) -> Flow {
         if let Some(offer) = &self.offer {
-            return Flow::close_if(desk.stage(&offer.intent).is_some());
+            let is_staged = desk.stage(&offer.intent).is_some();
+            return if is_staged { Flow::Close } else { Flow::Stay };
         }
         if let RowSubject::Finding { group, row, fix: Some(Fix::EditRule(_)), .. } = self.item().subject()
             && !self.has_marks()
@@ -162,7 +164,7 @@ impl Listing {
         let Some(staged) = desk.stage(&Intent::Resolve(ids, side)) else { return Flow::Stay };
         let left = merge(&staged, &desk.world.snapshot).conflicts;
         *self = conflicts::listing(&left, &desk.world.snapshot);
-        Flow::close_if(left.is_empty())
+        if left.is_empty() { Flow::Close } else { Flow::Stay }
     }
 
     /// The marked rows, or a run's summary, or else all that the filter shows.

@@ -9,7 +9,7 @@ use crate::engine::{Changeset, Edit, RowId};
 use crate::model::GroupId;
 use crate::model::text::count;
 use crate::present::{Line, Tone, edits, line};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
 use crate::tui::surroundings;
@@ -99,7 +99,7 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
             listing.title.clone().and(Tone::Accent, format!("  /{filter}")).and(Tone::Dim, shown)
         }
     };
-    canvas.panel(panel, title, true);
+    canvas.panel(panel, title, FocusState::Focused);
     canvas.text(notes, &listing.notes);
     if listing.table.rows().is_empty() {
         let why = if listing.entries.is_empty() { &listing.if_empty } else { "No row matches." };
@@ -118,6 +118,6 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
     if let Some(group) = group {
         surroundings::draw(canvas, below, group, None);
     }
-    let inner = canvas.panel(details, Line::default(), false);
+    let inner = canvas.panel(details, Line::default(), FocusState::Unfocused);
     canvas.text(inner, &listing.entry().map(|entry| full_text(entry, &listing.columns)).unwrap_or_default());
 }

@@ -7,7 +7,7 @@ use super::{Flow, Screen};
 use crate::commands::Offer;
 use crate::engine::{Intent, RowId};
 use crate::present::{Line, Tone, as_text, line};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::desk::{Desk, Place, Request};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
@@ -84,7 +84,7 @@ impl Screen for Page {
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
-        let inner = canvas.panel(body, line(Tone::Strong, &self.title), true);
+        let inner = canvas.panel(body, line(Tone::Strong, &self.title), FocusState::Focused);
         canvas.document(&self.document, inner);
     }
 

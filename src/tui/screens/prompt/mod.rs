@@ -79,7 +79,7 @@ impl Prompt {
             }
         };
         self.error = done.err().map(|failure| crate::tui::hints::message(&failure));
-        Flow::close_if(self.error.is_none())
+        if self.error.is_none() { Flow::Close } else { Flow::Stay }
     }
 
     fn help(&self) -> Vec<Line> {

@@ -8,7 +8,7 @@ use crate::commands::table::{Column, Width};
 use crate::model::text::count;
 use crate::model::time;
 use crate::present::{Line, Tone, edits, fleet, line, name, review};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
 use crate::tui::layout::{WIDE, inside, split_left, split_top};
 use crate::tui::table::{Cursor, Sheet};
@@ -75,20 +75,20 @@ fn draw_edits(review: &Review, canvas: &mut Canvas, area: Rect) {
     if world.staged() > planned {
         title = title.and(Tone::Changed, format!("  {} more left staged", world.staged() - planned));
     }
-    let has_focus = review.pane == Pane::Edits;
-    canvas.panel(area, title, has_focus);
+    let focus = FocusState::of(Pane::Edits, review.pane);
+    canvas.panel(area, title, focus);
     let sheet = Sheet {
         columns: &COLUMNS,
         cells: &|row: &usize| cells(review, *row, world),
         heading: &|_| Line::default(),
-        cursor: if has_focus { Cursor::Focused } else { Cursor::Resting },
+        cursor: if focus.is_focused() { Cursor::Focused } else { Cursor::Resting },
     };
     review.table.draw(canvas, sheet);
 }
 
 /// The edits of the selected row in full.
 fn draw_details(review: &Review, canvas: &mut Canvas, area: Rect) {
-    let inner = canvas.panel(area, Line::default(), false);
+    let inner = canvas.panel(area, Line::default(), FocusState::Unfocused);
     let Some(row) = review.table.current().map(|row| &review.rows[*row]) else { return };
     let (site, prepared) = review.part(row.part);
     let mut lines = Vec::from_iter(site.map(fleet::site_in_full));
@@ -106,7 +106,7 @@ fn draw_payloads(review: &Review, canvas: &mut Canvas, area: Rect) {
         title = title.and(Tone::Warning, format!("  reverts after {window:#} unless kept"));
     }
     title = title.and(Tone::Dim, format!("  plan {}", review.plan.digest()));
-    let inner = canvas.panel(area, title, review.pane == Pane::Payloads);
+    let inner = canvas.panel(area, title, FocusState::of(Pane::Payloads, review.pane));
     canvas.document(&review.payloads, inner);
 }
 
@@ -125,9 +125,9 @@ fn verdict_title(review: &Review) -> Line {
 
 fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
-    let has_focus = review.pane == Pane::Verdict;
-    let inner = canvas.panel(area, verdict_title(review), has_focus);
-    if has_focus {
+    let focus = FocusState::of(Pane::Verdict, review.pane);
+    let inner = canvas.panel(area, verdict_title(review), focus);
+    if focus.is_focused() {
         return canvas.document(&review.verdict, inner);
     }
     canvas.rows(inner, &brief::in_rows(&review.parts, inner.width.into(), inner.height.into(), world));

@@ -7,7 +7,7 @@ use ratatui::layout::{Position, Rect};
 use super::{Flow, Screen};
 use crate::present::{self, Line, Tone, fleet_run, line, plain, verdict};
 use crate::rollout::{Decision, Notice, Presence, Run, Wish};
-use crate::tui::canvas::Canvas;
+use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::desk::{Desk, Request};
 use crate::tui::document::{Document, wrapped};
 use crate::tui::footer::Footer;
@@ -184,8 +184,11 @@ impl Screen for Running {
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
         let (top, log) = self.areas(body);
         if let Phase::Holding(holding) = &self.phase {
-            let inner =
-                canvas.panel(top, line(Tone::Danger, present::run::countdown(&holding.0, canvas.world.now)), true);
+            let inner = canvas.panel(
+                top,
+                line(Tone::Danger, present::run::countdown(&holding.0, canvas.world.now)),
+                FocusState::Focused,
+            );
             let how = match self.visited {
                 None => "Quitting reverts. If this terminal is lost, the countdown goes on.",
                 Some(presence) if presence.has_keeper => {
@@ -195,14 +198,15 @@ impl Screen for Running {
             };
             let (text, answer) = split_bottom(inner, 1);
             canvas.rows(text, &wrapped(&[line(Tone::Warning, present::run::TEST_AFRESH), plain(how)], text.width));
-            canvas.field(answer, &line(Tone::Strong, "Type keep or revert: "), &holding.1, true);
+            canvas.field(answer, &line(Tone::Strong, "Type keep or revert: "), &holding.1, FocusState::Focused);
         }
         let title = match self.phase {
             Phase::Sending => "Applying",
             Phase::Deciding => "Working",
             Phase::Done | Phase::Holding(_) => "Result",
         };
-        let inner = canvas.panel(log, line(Tone::Strong, title).then(self.outcome.clone()), top.height == 0);
+        let focus = if top.height == 0 { FocusState::Focused } else { FocusState::Unfocused };
+        let inner = canvas.panel(log, line(Tone::Strong, title).then(self.outcome.clone()), focus);
         canvas.document(&self.log, inner);
     }
 

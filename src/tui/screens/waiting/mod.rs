@@ -51,7 +51,10 @@ impl Waiting {
 
 impl Screen for Waiting {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        Flow::close_if(matches!(desk.world.keymap.action(Context::List, key), Some(Action::Back | Action::Quit)))
+        match desk.world.keymap.action(Context::List, key) {
+            Some(Action::Back | Action::Quit) => Flow::Close,
+            _ => Flow::Stay,
+        }
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
