@@ -31,9 +31,8 @@ impl<'a> Findings<'a> {
                 !ignored.iter().any(|code| code == issue.finding.code)
                     && (query.is_empty() || issue.matches(&matcher, &read.snapshot))
             };
-            all.extend(
-                audit(&read.snapshot, &read.policy, now).into_iter().filter(is_wanted).map(|issue| (read, issue)),
-            );
+            let issues = audit(&read.snapshot, &read.policy, now);
+            all.extend(issues.into_iter().filter(is_wanted).map(|issue| (read, issue)));
         }
         all.sort_by_cached_key(|(_, issue)| issue.rank());
         let (open, waived) = all.into_iter().partition(|(_, issue)| issue.waiver.is_none());
@@ -51,20 +50,18 @@ impl<'a> Findings<'a> {
 }
 
 pub fn exposure(exposure: Exposure) -> Line {
-    line(if exposure <= Exposure::Unknown { Tone::Warning } else { Tone::Dim }, exposure.word())
+    let tone = if exposure <= Exposure::Unknown { Tone::Warning } else { Tone::Dim };
+    line(tone, exposure.word())
 }
 
 /// `waived until …: why`.
 pub fn waiver(issue: &Issue) -> Option<String> {
     let waiver = issue.waiver.as_ref()?;
-    Some(format!(
-        "waived{}: {}",
-        waiver.until.map(|until| format!(" until {}", time::rfc3339(until))).unwrap_or_default(),
-        waiver.why
-    ))
+    let until = waiver.until.map(|until| format!(" until {}", time::rfc3339(until))).unwrap_or_default();
+    Some(format!("waived{until}: {}", waiver.why))
 }
 
-/// `danger: TEXT`, which recedes if it is waived.
+/// `danger: TEXT`, or the waiver, dimmed, if there is one.
 pub fn remark(issue: &Issue, text: &str) -> Line {
     match waiver(issue) {
         Some(waiver) => line(Tone::Dim, format!("{} {waiver}", issue.finding.code)),

@@ -10,18 +10,25 @@ pub const REACH: &str = "CloudTrail keeps only 90 days, and lags by some minutes
 
 /// The name of a session before its role, since that is often the person.
 pub fn actor(event: &Event) -> Line {
-    let (user, arn) =
-        event.actor.rsplit_once(" as ").map_or((None, event.actor.as_str()), |(user, arn)| (Some(user), arn));
+    let (user, arn) = match event.actor.rsplit_once(" as ") {
+        Some((user, arn)) => (Some(user), arn),
+        None => (None, event.actor.as_str()),
+    };
     let resource: Vec<_> = arn.splitn(6, ':').last().unwrap_or(arn).split('/').collect();
     let who = match resource[..] {
         ["assumed-role", role, session] => {
-            let permission_set = role.strip_prefix("AWSReservedSSO_").and_then(|rest| Some(rest.rsplit_once('_')?.0));
-            format!("{} ({})", user.unwrap_or(session), permission_set.unwrap_or(role))
+            format!("{} ({})", user.unwrap_or(session), permission_set(role).unwrap_or(role))
         }
         _ => resource.last().copied().unwrap_or(arn).to_owned(),
     };
     let service = event.through.as_ref().map(|service| format!(" via {}", service.trim_end_matches(".amazonaws.com")));
     name(Tone::Plain, who).and(Tone::Dim, service.unwrap_or_default())
+}
+
+/// IAM Identity Center names its roles `AWSReservedSSO_NAME_SUFFIX`.
+fn permission_set(role: &str) -> Option<&str> {
+    let (name, _suffix) = role.strip_prefix("AWSReservedSSO_")?.rsplit_once('_')?;
+    Some(name)
 }
 
 /// What the call did to the rule, in one word.
@@ -39,38 +46,44 @@ fn verb(event: &Event) -> Line {
 }
 
 fn run(event: &Event) -> Option<String> {
-    Some(format!("run {}{}", event.run?, event.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()))
+    let id = event.run?;
+    let reason = event.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    Some(format!("run {id}{reason}"))
 }
 
 /// What was done, when, by whom, from where, and in which run.
 pub fn cells(event: Option<&Event>, history: &History, now: Timestamp) -> [Line; 5] {
     let Some(event) = event else {
-        return [line(Tone::Dim, nothing(history)), plain(""), plain(""), plain(""), plain("")];
+        return [line(Tone::Dim, why_no_event(history)), plain(""), plain(""), plain(""), plain("")];
     };
+    // A call through a service comes from that service's address, which says nothing about the person.
+    let source_ip = if event.through.is_none() { event.source_ip.as_deref() } else { None };
     [
         verb(event),
         plain(time::between(event.time, now)),
         actor(event),
-        line(Tone::Dim, event.source_ip.as_deref().filter(|_| event.through.is_none()).unwrap_or_default()),
+        line(Tone::Dim, source_ip.unwrap_or_default()),
         plain(run(event).unwrap_or_default()),
     ]
 }
 
-fn nothing(history: &History) -> &'static str {
+fn why_no_event(history: &History) -> &'static str {
     if history.gap.is_some() { "unknown" } else { "none in 90 days" }
 }
 
 /// `added 3d ago by oncall (Admin), from 192.0.2.7`.
 pub fn sentence(live: &LiveRule, history: &History, now: Timestamp) -> Line {
     let Some(event) = history.last_change(live) else {
-        return line(Tone::Dim, format!("last change: {}", nothing(history)));
+        return line(Tone::Dim, format!("last change: {}", why_no_event(history)));
     };
-    let [deed, ago, actor, source, run] = cells(Some(event), history, now);
-    let rest = [source, run]
-        .into_iter()
-        .filter(|part| part.width() > 0)
-        .fold(actor, |all, part| all.and(Tone::Dim, ", ").then(part));
-    line(Tone::Dim, format!("{} ", deed.text())).then(ago).and(Tone::Dim, " ago by ").then(rest)
+    let [verb, ago, actor, source, run] = cells(Some(event), history, now);
+    let mut sentence = line(Tone::Dim, format!("{} ", verb.text())).then(ago).and(Tone::Dim, " ago by ").then(actor);
+    for detail in [source, run] {
+        if detail.width() > 0 {
+            sentence = sentence.and(Tone::Dim, ", ").then(detail);
+        }
+    }
+    sentence
 }
 
 pub fn gap(gap: &Gap) -> String {

@@ -6,14 +6,15 @@ use crate::model::text::some_of;
 use crate::workflow::FleetData;
 use crate::workflow::fleet::{Miss, Reading};
 
-/// Its label in its colour, or else its number.
+/// The account's label in its colour, or else its number.
 pub fn account(site: &SiteName) -> Line {
     name(site.color.map_or(Tone::Strong, Tone::Label), site.nickname().unwrap_or(site.site.account.as_str()))
 }
 
-/// With the number too.
+/// The account's label and its number.
 pub fn account_in_full(site: &SiteName) -> Line {
-    account(site).and(Tone::Dim, site.nickname().map(|_| format!(" {}", site.site.account)).unwrap_or_default())
+    let number = if site.nickname().is_some() { format!(" {}", site.site.account) } else { String::new() };
+    account(site).and(Tone::Dim, number)
 }
 
 pub fn site(site: &SiteName) -> Line {
@@ -36,7 +37,8 @@ pub fn gathered(said: impl IntoIterator<Item = (String, String)>, most: usize) -
     texts.into_iter().map(|(places, text)| (some_of(places, most), text)).collect()
 }
 
-/// Names every one. `undone` is what was not done there, such as `searched`.
+/// An error for each cause, naming every place that it kept out.
+/// `undone` is what was not done there, such as `searched`.
 pub fn missed(missed: &[Miss], undone: &str) -> Vec<Line> {
     let causes = gathered(missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone())), usize::MAX);
     let told = |(places, cause): (String, String)| {

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::fleet::{gathered, site, site_in_full};
+use super::fleet::{account_in_full, gathered, site, site_in_full};
 use super::payload::{Destination, View};
-use super::run::RunStatusLabel;
+use super::run::{Countdown, RunStatusLabel};
 use super::verdict::{self, Part, Point};
 use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
 use crate::model::SiteName;
 use crate::model::text::{count, some_of};
-use crate::rollout::{Decision, FleetPart, FleetRun, Notice, Recovery, Run, RunName, StopCause};
+use crate::rollout::{Decision, FleetPart, FleetRun, Notice, Prepared, Recovery, Run, RunName, StopCause};
 use crate::workflow::fleet::{self, Fleet, FleetPlan, FleetVerdict, Member, Recovered};
 use crate::workflow::{Options, Spread};
 
+/// Puts the site before the line.
 pub fn at(name: &SiteName, told: Line) -> Line {
     site(name).then(told.indented(2))
 }
@@ -57,58 +58,102 @@ pub fn target(member: &Member) -> String {
 
 /// `3 sites in 2 accounts`.
 pub fn extent(plan: &FleetPlan) -> String {
-    let accounts = BTreeSet::from_iter(plan.plans().map(|prepared| &prepared.site.account));
+    let accounts: BTreeSet<_> = plan.plans().map(|prepared| &prepared.site.account).collect();
     format!("{} in {}", count(plan.parts.len(), "site"), count(accounts.len(), "account"))
 }
 
 /// Each account on a line, with its regions.
 pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
     let of_account = plan.parts.chunk_by(|(a, _), (b, _)| a.name.site.account == b.name.site.account);
-    of_account
-        .map(|parts| {
-            let first = &parts[0].0;
-            let regions = some_of(parts.iter().map(|(member, _)| &member.name.site.region), usize::MAX);
-            let doubt = if first.workspace.identity.arn.is_none() { " (unverified)" } else { "" };
-            let endpoint = first.name.site.endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
-            super::fleet::account_in_full(&first.name).and(Tone::Plain, format!("{doubt}  {regions}{endpoint}"))
-        })
-        .collect()
+    let mut lines = Vec::new();
+    for parts in of_account {
+        let first = &parts[0].0;
+        let regions = some_of(parts.iter().map(|(member, _)| &member.name.site.region), usize::MAX);
+        let doubt = if first.workspace.identity.arn.is_none() { " (unverified)" } else { "" };
+        let endpoint = first.name.site.endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
+        lines.push(account_in_full(&first.name).and(Tone::Plain, format!("{doubt}  {regions}{endpoint}")));
+    }
+    lines
+}
+
+/// A point of the verdict, and the sites at which it applies.
+struct SharedPoint<'a> {
+    point: Point,
+    sites: Vec<&'a SiteName>,
+}
+
+impl SharedPoint<'_> {
+    /// Puts the sites before the point. That there is nothing to say is kept only if it is so at every site.
+    fn with_sites(self, site_count: usize) -> Option<Point> {
+        let Self { mut point, sites } = self;
+        if point.line.text() == verdict::NOTHING {
+            return if sites.len() == site_count { Some(point) } else { None };
+        }
+        if let [only] = sites[..] {
+            point.line = at(only, point.line);
+        } else {
+            point.line = line(Tone::Strong, count(sites.len(), "site")).then(point.line.indented(2));
+            point.more.push(line(Tone::Dim, format!("  at {}", some_of(sites, 20))));
+        }
+        Some(point)
+    }
+}
+
+/// A part of the verdict, with its points from all sites kept apart until every site has been seen.
+struct SharedPart<'a> {
+    part: Part,
+    points: Vec<SharedPoint<'a>>,
+}
+
+impl<'a> SharedPart<'a> {
+    fn add_remark(&mut self, point: Point, site: &'a SiteName) {
+        match self.points.iter_mut().find(|known| known.point.line == point.line) {
+            Some(known) => known.sites.push(site),
+            None => self.add(point, site),
+        }
+    }
+
+    fn add(&mut self, point: Point, site: &'a SiteName) {
+        self.points.push(SharedPoint { point, sites: vec![site] });
+    }
+
+    fn with_sites(self, site_count: usize) -> Part {
+        let points = self.points.into_iter().filter_map(|point| point.with_sites(site_count)).collect();
+        Part { points, ..self.part }
+    }
 }
 
 /// Joins the parts that have the same label, and puts its site before each point. A remark that several sites share
 /// is made once.
-pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&crate::rollout::Prepared) -> Vec<Part>) -> Vec<Part> {
+pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&Prepared) -> Vec<Part>) -> Vec<Part> {
     if let Some((_, prepared)) = plan.only_site() {
         return parts_of(prepared);
     }
-    type Said<'a> = Vec<(Point, Vec<&'a SiteName>)>;
-    let mut all: Vec<(Part, Said)> = Vec::new();
+
+    let mut all: Vec<SharedPart> = Vec::new();
     for (member, prepared) in &plan.parts {
         for mut part in parts_of(prepared) {
             let points = std::mem::take(&mut part.points);
-            let place = all.iter().position(|(known, _)| known.label == part.label).unwrap_or(all.len());
-            all.extend((place == all.len()).then(|| (part.clone(), Vec::new())));
+            let is_aside = part.is_aside;
+            let index = match all.iter().position(|known| known.part.label == part.label) {
+                Some(index) => index,
+                None => {
+                    all.push(SharedPart { part, points: Vec::new() });
+                    all.len() - 1
+                }
+            };
             for point in points {
-                let said = &mut all[place].1;
-                let is_remark = part.is_aside || point.line.text() == verdict::NOTHING;
-                match is_remark.then(|| said.iter_mut().find(|(known, _)| known.line == point.line)).flatten() {
-                    Some((_, sites)) => sites.push(&member.name),
-                    None => said.push((point, vec![&member.name])),
+                if is_aside || point.line.text() == verdict::NOTHING {
+                    all[index].add_remark(point, &member.name);
+                } else {
+                    all[index].add(point, &member.name);
                 }
             }
         }
     }
-    all.sort_by_key(|(part, _)| verdict::ORDER.iter().position(|label| part.label.text().contains(label)));
-    let placed = |(mut point, sites): (Point, Vec<&SiteName>)| {
-        point.line = match sites[..] {
-            _ if point.line.text() == verdict::NOTHING => return (sites.len() == plan.parts.len()).then_some(point),
-            [only] => at(only, point.line),
-            _ => line(Tone::Strong, count(sites.len(), "site")).then(point.line.indented(2)),
-        };
-        point.more.extend((sites.len() > 1).then(|| line(Tone::Dim, format!("  at {}", some_of(sites, 20)))));
-        Some(point)
-    };
-    all.into_iter().map(|(part, said)| Part { points: said.into_iter().filter_map(placed).collect(), ..part }).collect()
+
+    all.sort_by_key(|shared| verdict::ORDER.iter().position(|label| shared.part.label.text().contains(label)));
+    all.into_iter().map(|shared| shared.with_sites(plan.parts.len())).collect()
 }
 
 pub fn dangers(plan: &FleetPlan) -> Vec<Part> {
@@ -124,16 +169,13 @@ pub fn review(plan: &FleetPlan, view: View, now: Timestamp) -> Vec<Line> {
     }
     let mut lines = Vec::new();
     for ((member, prepared), number) in plan.parts.iter().zip(1..) {
-        lines.push(
-            line(Tone::Strong, format!("Site {number} of {}: ", plan.parts.len())).then(site_in_full(&member.name)),
-        );
+        let heading = line(Tone::Strong, format!("Site {number} of {}: ", plan.parts.len()));
+        lines.push(heading.then(site_in_full(&member.name)));
         lines.extend(review::sections(prepared, view, &destination(member), now));
         lines.push(Line::default());
     }
-    lines.push(line(
-        Tone::Strong,
-        format!("Plan {}: {}, at {}", plan.digest(), review::counts(plan.plans()), extent(plan)),
-    ));
+    let total = format!("Plan {}: {}, at {}", plan.digest(), review::counts(plan.plans()), extent(plan));
+    lines.push(line(Tone::Strong, total));
     lines
 }
 
@@ -204,28 +246,38 @@ fn advice(fleet_run: &FleetRun, status: RunStatusLabel) -> String {
     }
 }
 
-/// What a notice from one site comes to.
+/// The lines for a notice from one site. Only the first names the site.
 pub fn told(name: &SiteName, notice: &Notice) -> Vec<Line> {
-    let lines = match notice {
+    let mut lines = match notice {
         Notice::Progress(progress) => vec![line(Tone::Dim, run::progress(progress))],
         Notice::Preview(revert) => run::preview(revert),
         _ => Vec::new(),
     };
-    let mut lines = lines.into_iter();
-    lines.next().map(|first| at(name, first)).into_iter().chain(lines).collect()
+    if let Some(first) = lines.first_mut() {
+        *first = at(name, std::mem::take(first));
+    }
+    lines
 }
 
 /// How confirm-or-revert ended. There is nothing to say of a run that did not wait.
 pub fn verdict(FleetVerdict { run: fleet_run, verdicts, .. }: &FleetVerdict) -> Vec<Line> {
-    let id = fleet_run.id;
+    if verdicts.is_empty() {
+        return Vec::new();
+    }
     let decision = fleet_run.decision();
-    let of_site = |(name, verdict): &(SiteName, crate::rollout::Verdict)| {
-        let lines = run::verdict(verdict).unwrap_or_else(|message| vec![line(Tone::Danger, message)]);
-        let is_plain = decision.is_some() && verdict.run.skipped.is_empty() && verdict.run.notes.is_empty();
-        lines.into_iter().filter(|_| !is_plain).map(|told| at(name, told)).collect::<Vec<_>>()
-    };
+
+    let mut lines = Vec::new();
+    for (name, verdict) in verdicts {
+        let total_says_it_all = decision.is_some() && verdict.run.skipped.is_empty() && verdict.run.notes.is_empty();
+        if total_says_it_all {
+            continue;
+        }
+        let of_site = run::verdict(verdict).unwrap_or_else(|message| vec![line(Tone::Danger, message)]);
+        lines.extend(of_site.into_iter().map(|told| at(name, told)));
+    }
+
+    let id = fleet_run.id;
     let total = match decision {
-        _ if verdicts.is_empty() => return Vec::new(),
         Some(Decision::Kept) => line(Tone::Added, format!("Run {id} is kept.")),
         Some(Decision::Reverted) => line(
             Tone::Warning,
@@ -233,10 +285,12 @@ pub fn verdict(FleetVerdict { run: fleet_run, verdicts, .. }: &FleetVerdict) -> 
         ),
         None => line(Tone::Danger, format!("Run {id} has not ended alike at every site; see sgtui history {id}")),
     };
-    verdicts.iter().flat_map(of_site).chain([total]).collect()
+    lines.push(total);
+    lines
 }
 
-/// The same for any run. For a site's own run, the error says why its revert has not ended.
+/// How confirm-or-revert ended, for a run at one site or at many.
+/// For a site's own run, the error says why its revert has not ended.
 pub fn ending(ending: &FleetVerdict) -> Result<Vec<Line>, String> {
     match (ending.run.id, ending.verdicts.first()) {
         (RunName::Own(_), Some((_, own))) => run::verdict(own),
@@ -248,7 +302,8 @@ pub fn ending(ending: &FleetVerdict) -> Result<Vec<Line>, String> {
 pub fn recoveries(options: &Options, recoveries: Fleet<Recovery>) -> Vec<Line> {
     let now = options.environment.clock.wall();
     if recoveries.spread.is_fleet() {
-        return recovered(&fleet::recover(options, recoveries).1, now);
+        let (_, recovered) = fleet::recover(options, recoveries);
+        return fleet_recovery(&recovered, now);
     }
     let mut lines = Vec::new();
     for (member, recovery) in &recoveries.sites {
@@ -258,30 +313,36 @@ pub fn recoveries(options: &Options, recoveries: Fleet<Recovery>) -> Vec<Line> {
             let doubt = format!("STS did not name the account; using the draft and history of {account} (unverified)");
             lines.push(line(Tone::Warning, "note: ").and(Tone::Plain, doubt));
         }
-        lines.extend(run::recovery(recovery));
-        lines.extend(recovery.waiting.iter().map(|(run, presence)| run::reminder(run, presence.has_keeper, now)));
+        lines.extend(site_recovery(recovery, now));
     }
     lines
 }
 
-fn recovered(Recovered { sites, runs, lacks_keeper }: &Recovered, now: Timestamp) -> Vec<Line> {
-    let mut lines = Vec::new();
-    for (name, recovery) in sites {
-        let reminders = recovery.waiting.iter().map(|(run, presence)| run::reminder(run, presence.has_keeper, now));
-        lines.extend(run::recovery(recovery).into_iter().chain(reminders).map(|told| at(name, told)));
+fn site_recovery(recovery: &Recovery, now: Timestamp) -> Vec<Line> {
+    let mut lines = run::recovery(recovery);
+    for (waiting, presence) in &recovery.waiting {
+        lines.push(run::reminder(waiting, Countdown::of(presence), now));
     }
-    for fleet_run in runs {
-        match fleet_run.runs().find(|run| run.revert_due().is_some()) {
-            Some(waiting) if fleet_run.is_complete() => lines.push(run::reminder(waiting, !lacks_keeper, now)),
-            waiting => {
-                lines.push(line(
-                    Tone::Warning,
-                    format!("Run {} did not end as planned. This is how it stands:", fleet_run.id),
-                ));
-                lines.extend(
-                    report(fleet_run).into_iter().chain(waiting.map(|run| run::reminder(run, !lacks_keeper, now))),
-                );
-            }
+    lines
+}
+
+fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for (name, recovery) in &recovered.sites {
+        lines.extend(site_recovery(recovery, now).into_iter().map(|told| at(name, told)));
+    }
+
+    let countdown = if recovered.lacks_keeper { Countdown::Dead } else { Countdown::Running };
+    for fleet_run in &recovered.runs {
+        let waiting = fleet_run.runs().find(|run| run.revert_due().is_some());
+        let only_waits = waiting.is_some() && fleet_run.is_complete();
+        if !only_waits {
+            let opening = format!("Run {} did not end as planned. This is how it stands:", fleet_run.id);
+            lines.push(line(Tone::Warning, opening));
+            lines.extend(report(fleet_run));
+        }
+        if let Some(waiting) = waiting {
+            lines.push(run::reminder(waiting, countdown, now));
         }
     }
     lines
@@ -292,13 +353,13 @@ pub fn summary(fleet_run: &FleetRun) -> Vec<Line> {
     if let (RunName::Own(_), Some(own)) = (fleet_run.id, fleet_run.runs().next()) {
         return run::summary(own);
     }
-    let parts = fleet_run
-        .parts
-        .iter()
-        .filter_map(|part| Some([vec![Line::default(), site_in_full(&part.name)], run::summary(part.run()?)].concat()));
-    report(fleet_run)
-        .into_iter()
-        .chain([line(Tone::Dim, format!("Plan {}", fleet_run.digest))])
-        .chain(parts.flatten())
-        .collect()
+    let mut lines = report(fleet_run);
+    lines.push(line(Tone::Dim, format!("Plan {}", fleet_run.digest)));
+    for part in &fleet_run.parts {
+        let Some(run) = part.run() else { continue };
+        lines.push(Line::default());
+        lines.push(site_in_full(&part.name));
+        lines.extend(run::summary(run));
+    }
+    lines
 }

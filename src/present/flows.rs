@@ -25,12 +25,12 @@ pub fn ago(then: Timestamp, now: Timestamp) -> String {
     format!("{} ago", time::between(then.min(now), now))
 }
 
-/// With its age.
+/// The period that the logs cover, and the age of their last record.
 pub fn window(window: Window, now: Timestamp) -> String {
     format!("{window} (last record {})", ago(window.to, now))
 }
 
-/// What a review's silence on traffic is worth.
+/// Which flow logs a plan was checked against, and what they do not show.
 pub fn basis(replayed: &Replayed, now: Timestamp) -> Option<String> {
     let mut parts = Vec::new();
     if let Some(cause) = &replayed.failure {
@@ -57,33 +57,24 @@ fn verdict(usage: &Usage) -> Line {
     line(tone(usage.verdict), usage.verdict.word())
 }
 
-/// The verdict, the records, the sole ones, the peers, the last time and the window.
+/// The verdict, the records, the records that only this rule admits, the peers, the last time and the window.
 pub fn use_cells(usage: &Usage, now: Timestamp) -> [Line; 6] {
     let number = |number: u64| if usage.verdict == Verdict::Used { plain(grouped(number)) } else { Line::default() };
+    let period = |window: Window| format!("{} up to {}", window.length_text(), window.to.strftime("%F %R"));
     [
         verdict(usage),
         number(usage.records),
         number(usage.sole_records),
         number(usage.peers as u64),
         plain(usage.last_seen.map(|last| ago(last, now)).unwrap_or_default()),
-        plain(
-            usage
-                .window
-                .map(|window| format!("{} up to {}", window.length_text(), window.to.strftime("%F %R")))
-                .unwrap_or_default(),
-        ),
+        plain(usage.window.map(period).unwrap_or_default()),
     ]
 }
 
-pub fn cleared(had_any: bool) -> &'static str {
-    if had_any {
-        "The loaded flow logs of this account and region were deleted from this machine."
-    } else {
-        "No flow logs were loaded."
-    }
-}
+pub const CLEARED: &str = "The loaded flow logs of this account and region were deleted from this machine.";
+pub const NOTHING_TO_CLEAR: &str = "No flow logs were loaded.";
 
-/// For a narrow column.
+/// When the rule was last used, short enough for a narrow column.
 pub fn seen(usage: &Usage, now: Timestamp) -> Line {
     match (usage.verdict, usage.last_seen) {
         (Verdict::Used, Some(last)) => plain(time::between(last.min(now), now)),
@@ -92,7 +83,7 @@ pub fn seen(usage: &Usage, now: Timestamp) -> Line {
     }
 }
 
-/// With the window that it rests on.
+/// The verdict on a rule's use, with the period that it rests on.
 pub fn use_sentence(usage: &Usage, now: Timestamp) -> Line {
     let more = match (usage.last_seen, usage.reason()) {
         (Some(last), _) => format!(
@@ -109,36 +100,42 @@ pub fn use_sentence(usage: &Usage, now: Timestamp) -> Line {
     verdict(usage).and(Tone::Plain, more).and(Tone::Dim, basis.unwrap_or_default())
 }
 
-/// Each with its records.
+/// Each peer's label and its number of records.
 pub fn top_peers(peers: impl Iterator<Item = (IpNet, u64)>, snapshot: &Snapshot) -> Vec<(String, String)> {
-    let peers = Vec::from_iter(peers);
+    let peers: Vec<_> = peers.collect();
     let holders = Holders::new(snapshot, |net| peers.iter().any(|(peer, _)| peer == net));
     peers.iter().map(|(peer, records)| (holders.label(peer), grouped(*records))).collect()
 }
 
-/// One address stands bare.
+/// A single address is written without its prefix length.
 pub fn address(peer: &IpNet) -> String {
     if peer.prefix_len() == peer.max_prefix_len() { peer.addr().to_string() } else { peer.to_string() }
 }
 
 /// Names the addresses of interfaces by a group that each is in.
-pub struct Holders<'a>(HashMap<IpNet, Option<&'a GroupId>>, &'a Snapshot);
+pub struct Holders<'a> {
+    /// An address that several interfaces have is named by no group.
+    groups: HashMap<IpNet, Option<&'a GroupId>>,
+    snapshot: &'a Snapshot,
+}
 
 impl<'a> Holders<'a> {
     pub fn new(snapshot: &'a Snapshot, is_wanted: impl Fn(&IpNet) -> bool) -> Self {
-        let mut holders = HashMap::new();
+        let mut groups = HashMap::new();
         for interface in snapshot.all_interfaces() {
             for net in interface.private_nets().into_iter().filter(&is_wanted) {
                 // Two VPCs may have the same addresses.
-                holders.entry(net).and_modify(|group| *group = None).or_insert(interface.groups.first());
+                groups.entry(net).and_modify(|group| *group = None).or_insert(interface.groups.first());
             }
         }
-        Self(holders, snapshot)
+        Self { groups, snapshot }
     }
 
     pub fn label(&self, peer: &IpNet) -> String {
-        let group = self.0.get(peer).copied().flatten();
-        group.map_or_else(|| address(peer), |group| format!("{} ({})", address(peer), self.1.group_label(group)))
+        match self.groups.get(peer) {
+            Some(Some(group)) => format!("{} ({})", address(peer), self.snapshot.group_label(group)),
+            _ => address(peer),
+        }
     }
 }
 
@@ -153,13 +150,14 @@ pub fn denials_basis(
     evidence: &Evidence,
     now: Timestamp,
 ) -> String {
-    let logs = evidence
-        .window()
-        .map_or("the flow logs".to_owned(), |observed| format!("flow logs of {}", window(observed, now)));
+    let logs = match evidence.window() {
+        Some(observed) => format!("flow logs of {}", window(observed, now)),
+        None => "the flow logs".to_owned(),
+    };
     let concerned =
         snapshot.all_interfaces().iter().filter(|interface| only.is_none_or(|group| interface.groups.contains(group)));
-    let unobserved =
-        Vec::from_iter(concerned.map(|interface| &interface.id).filter(|id| !evidence.interfaces.contains_key(*id)));
+    let unobserved: Vec<_> =
+        concerned.map(|interface| &interface.id).filter(|id| !evidence.interfaces.contains_key(*id)).collect();
     let basis =
         if denials.is_empty() { format!("There is no rejected attempt in {logs}.") } else { format!("From {logs}.") };
     if unobserved.is_empty() {
@@ -186,61 +184,76 @@ fn size(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()
 }
 
-/// Before anything is fetched.
-pub fn download(Download { objects, object_bytes, log_groups, .. }: &Download) -> Vec<String> {
-    let from_s3 =
-        (*objects > 0).then(|| format!("{} to read from S3: {}.", count(*objects, "new file"), size(*object_bytes)));
-    let from_groups = log_groups.iter().map(|(group, bytes)| match bytes {
-        Some(bytes) => format!("To read from logs:{group}: about {} as it is stored.", size(*bytes)),
-        None => format!("To read from logs:{group}: an unknown amount."),
-    });
-    from_s3.into_iter().chain(from_groups).collect()
+/// How much a load will fetch, to say before it begins.
+pub fn download(download: &Download) -> Vec<String> {
+    let mut lines = Vec::new();
+    if download.objects > 0 {
+        lines.push(format!(
+            "{} to read from S3: {}.",
+            count(download.objects, "new file"),
+            size(download.object_bytes)
+        ));
+    }
+    for (group, bytes) in &download.log_groups {
+        let amount = match bytes {
+            Some(bytes) => format!("about {} as it is stored", size(*bytes)),
+            None => "an unknown amount".to_owned(),
+        };
+        lines.push(format!("To read from logs:{group}: {amount}."));
+    }
+    lines
 }
 
 /// How many are done, of how many, and of what.
 pub fn progress(progress: &Progress) -> (u64, u64, String) {
-    let [done, all] = [&progress.logs, &progress.expected_logs].map(|count| count.load(Relaxed) as u64);
+    let done = progress.logs.load(Relaxed) as u64;
+    let all = progress.expected_logs.load(Relaxed) as u64;
     (done, all, format!("files, {}", records(progress.records.load(Relaxed))))
 }
 
+/// The report of a load.
 pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
-    let known = (loaded.known_logs > 0).then(|| format!("; {} had been read before", count(loaded.known_logs, "file")));
-    let repeated = (loaded.repeated > 0).then(|| format!(", and skipped {} loaded before", records(loaded.repeated)));
-    let read = match loaded.logs {
-        0 => "Nothing new was read".to_owned(),
-        logs => {
-            format!("Read {} with {}{}", count(logs, "file"), records(loaded.records), repeated.unwrap_or_default())
-        }
-    };
-    let evidence = match loaded.window {
-        Some(observed) => {
-            format!("The flow logs cover {}, for {}.", count(loaded.interfaces, "interface"), window(observed, now))
-        }
-        None if loaded.interfaces > 0 => {
-            format!("The flow logs cover {}, but show no accepted traffic.", count(loaded.interfaces, "interface"))
-        }
-        None => "There is no evidence.".to_owned(),
-    };
-    let hole = (!loaded.unfinished.is_empty()).then(|| {
-        format!(
+    let mut lines = vec![what_was_read(loaded), what_is_covered(loaded, now)];
+    if loaded.passed_over > 0 {
+        lines.push(format!(
+"Passed over {} from an earlier flow log, whose format AWS no longer tells. To load those too, give it with --format.",
+records(loaded.passed_over)
+));
+    }
+    if loaded.is_foreign && loaded.interfaces > 0 {
+        let warning = "None of those interfaces is in this account and region. If you loaded the wrong logs, run sgtui flows clear.";
+        lines.push(warning.to_owned());
+    }
+    if !loaded.unfinished.is_empty() {
+        lines.push(format!(
             "sgtui reports no rule as idle until {} has loaded completely. To start over, run sgtui flows clear.",
             some_of(&loaded.unfinished, 3)
-        )
-    });
-    let foreign = (loaded.is_foreign && loaded.interfaces > 0)
-        .then(|| {"None of those interfaces is in this account and region. If you loaded the wrong logs, run sgtui flows clear.".to_owned()});
-    let forgotten = (loaded.passed_over > 0).then(|| {
-        format!(
-            "Passed over {} from an earlier flow log, whose format AWS no longer tells. To load those too, give it with --format.",
-            records(loaded.passed_over)
-        )
-    });
-    [format!("{read}{}.", known.unwrap_or_default()), evidence]
-        .into_iter()
-        .chain(forgotten)
-        .chain(foreign)
-        .chain(hole)
-        .collect()
+        ));
+    }
+    lines
+}
+
+fn what_was_read(loaded: &Loaded) -> String {
+    let mut text = match loaded.logs {
+        0 => "Nothing new was read".to_owned(),
+        logs => format!("Read {} with {}", count(logs, "file"), records(loaded.records)),
+    };
+    if loaded.logs > 0 && loaded.repeated > 0 {
+        text += &format!(", and skipped {} loaded before", records(loaded.repeated));
+    }
+    if loaded.known_logs > 0 {
+        text += &format!("; {} had been read before", count(loaded.known_logs, "file"));
+    }
+    text + "."
+}
+
+fn what_is_covered(loaded: &Loaded, now: Timestamp) -> String {
+    let interfaces = count(loaded.interfaces, "interface");
+    match loaded.window {
+        Some(observed) => format!("The flow logs cover {interfaces}, for {}.", window(observed, now)),
+        None if loaded.interfaces > 0 => format!("The flow logs cover {interfaces}, but show no accepted traffic."),
+        None => "There is no evidence.".to_owned(),
+    }
 }
 
 pub fn left_out(loaded: &Loaded) -> impl Iterator<Item = String> {
@@ -248,29 +261,21 @@ pub fn left_out(loaded: &Loaded) -> impl Iterator<Item = String> {
 }
 
 /// The command that would turn flow logs on.
-fn switch_on(vpcs: &[VpcId], destination: &Destination) -> String {
+fn create_flow_logs_command(vpcs: &[VpcId], destination: &Destination) -> String {
     let format = BEST_FORMAT.split_whitespace().map(|field| format!("${{{field}}}")).collect::<Vec<_>>().join(" ");
     let ids = if vpcs.is_empty() { vec!["VPC-ID"] } else { vpcs.iter().map(VpcId::as_str).collect() };
-    let words = [
-        &["ec2", "create-flow-logs", "--resource-type", "VPC", "--resource-ids"][..],
-        &ids,
-        &[
-            "--traffic-type",
-            "ALL",
-            "--log-destination-type",
-            "s3",
-            "--log-destination",
-            "arn:aws:s3:::YOUR-BUCKET",
-            "--log-format",
-            &format,
-        ],
-    ];
-    aimed("aws", words.concat().into_iter().map(str::to_owned).collect(), destination)
+    let mut words = vec!["ec2", "create-flow-logs", "--resource-type", "VPC", "--resource-ids"];
+    words.extend(ids);
+    words.extend(["--traffic-type", "ALL"]);
+    words.extend(["--log-destination-type", "s3"]);
+    words.extend(["--log-destination", "arn:aws:s3:::YOUR-BUCKET"]);
+    words.extend(["--log-format", &format]);
+    aimed("aws", words.into_iter().map(str::to_owned).collect(), destination)
 }
 
 pub fn unlogged(vpcs: &[VpcId], destination: &Destination) -> String {
     format!(
         "there are no flow logs in this account and region. To turn them on, name a bucket of yours in:\n{}",
-        switch_on(vpcs, destination)
+        create_flow_logs_command(vpcs, destination)
     )
 }

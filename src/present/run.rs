@@ -7,7 +7,7 @@ use super::{Line, Tone, edits, line, plain, review};
 use crate::engine::Change;
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot, time};
-use crate::rollout::{Decision, Fate, Prepared, Progress, Recovery, Run, Standing, Step, Verdict};
+use crate::rollout::{Decision, Fate, Prepared, Presence, Progress, Recovery, Run, Standing, Step, Verdict};
 
 pub const TEST_AFRESH: &str = "Test with a NEW connection: open ones can outlive their rule.";
 
@@ -116,7 +116,7 @@ fn step_line(step: &Step, number: usize) -> Line {
     plain(format!("{number}. ")).and(tone, word).and(Tone::Plain, format!("  {}  {}", step.action, step.label))
 }
 
-fn standing(run: &Run) -> Line {
+fn status_line(run: &Run) -> Line {
     let status = status(run);
     line(Tone::Strong, format!("Run {}: ", run.id)).and(status.tone(), status.word())
 }
@@ -124,23 +124,21 @@ fn standing(run: &Run) -> Line {
 /// What a run did, call by call, and what to do about it.
 pub fn report(run: &Run) -> Vec<Line> {
     let mut lines: Vec<Line> = run.steps.iter().zip(1..).map(|(step, number)| step_line(step, number)).collect();
-    lines.extend(run.stop_cause.as_ref().map(|cause| line(Tone::Danger, "Stopped: ").and(Tone::Plain, cause)));
-    if run.steps.iter().any(|step| step.fate == Fate::Accepted) {
-        lines.push(
-            line(Tone::Warning, "Not confirmed: ")
-                .and(Tone::Plain, "AWS reported success, but reading does not show the change yet."),
-        );
+    if let Some(cause) = &run.stop_cause {
+        lines.push(line(Tone::Danger, "Stopped: ").and(Tone::Plain, cause));
     }
-    let advice = if run.is_complete()
-        || run.reverts().is_some()
-        || run.revert_due().is_some()
-        || run.standing != Standing::Undecided
-    {
-        ""
-    } else {
-        ". What did not land is staged; apply again to finish"
-    };
-    lines.push(standing(run).and(Tone::Plain, advice));
+    if run.steps.iter().any(|step| step.fate == Fate::Accepted) {
+        let explanation = "AWS reported success, but reading does not show the change yet.";
+        lines.push(line(Tone::Warning, "Not confirmed: ").and(Tone::Plain, explanation));
+    }
+
+    let can_be_finished = !run.is_complete()
+        && run.reverts().is_none()
+        && run.revert_due().is_none()
+        && run.standing == Standing::Undecided;
+    let advice = if can_be_finished { ". What did not land is staged; apply again to finish" } else { "" };
+    lines.push(status_line(run).and(Tone::Plain, advice));
+
     let mut effects = run.steps.iter().flat_map(|step| &step.effects);
     let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
     if run.is_complete() && run.hold.is_none() && isolates {
@@ -151,15 +149,16 @@ pub fn report(run: &Run) -> Vec<Line> {
 
 /// Why a plan is up for review again. `overtaken` is the run that got part of the way, if one began.
 pub fn review_again(overtaken: Option<&Run>) -> Line {
-    line(
-        Tone::Warning,
-        match overtaken.filter(|run| run.may_have_changed_anything()) {
-            Some(run) => format!("Someone else was there first, so run {} stopped partway.", run.id),
-            None => "Something changed since the review, so nothing was sent.".to_owned(),
-        },
-    )
+    let text = match overtaken {
+        Some(run) if run.may_have_changed_anything() => {
+            format!("Someone else was there first, so run {} stopped partway.", run.id)
+        }
+        _ => "Something changed since the review, so nothing was sent.".to_owned(),
+    };
+    line(Tone::Warning, text)
 }
 
+/// A run on one line.
 pub fn headline(run: &Run) -> Line {
     let mut groups: Vec<&str> = run.steps.iter().map(|step| step.label.as_str()).collect();
     groups.sort_unstable();
@@ -177,21 +176,40 @@ pub fn headline(run: &Run) -> Line {
 /// Everything about a run, to paste into a ticket.
 pub fn summary(run: &Run) -> Vec<Line> {
     let fact = |name: &str, value: &str| line(Tone::Dim, format!("{name:<7}")).and(Tone::Plain, value);
-    let mut lines = vec![standing(run), fact("When", &time::rfc3339(run.started)), fact("Who", &run.actor)];
-    lines.push(fact("Where", &format!("account {}, {}", run.site.account, run.site.region)));
-    lines.extend(run.reason.as_ref().map(|reason| fact("Why", reason)));
+    let mut lines = vec![
+        status_line(run),
+        fact("When", &time::rfc3339(run.started)),
+        fact("Who", &run.actor),
+        fact("Where", &format!("account {}, {}", run.site.account, run.site.region)),
+    ];
+    if let Some(reason) = &run.reason {
+        lines.push(fact("Why", reason));
+    }
     lines.push(fact("Plan", &run.digest));
+
     for (step, number) in run.steps.iter().zip(1..) {
-        let id = (!step.label.contains(step.resource.as_str())).then(|| format!(" ({})", step.resource));
-        lines.extend([Line::default(), step_line(step, number).and(Tone::Dim, id.unwrap_or_default())]);
-        lines.extend(step.effects.iter().map(|effect| edits::change(effect, &Snapshot::default()).indented(3)));
-        let details =
-            [("body", Some(&step.body)), ("request ID", step.request_id.as_ref()), ("error", step.error.as_ref())];
-        lines.extend(
-            details.into_iter().filter_map(|(name, value)| Some(line(Tone::Dim, format!("   {name}: {}", value?)))),
-        );
+        lines.push(Line::default());
+        lines.extend(step_details(step, number));
     }
     lines.extend(skipped(run));
+    lines
+}
+
+fn step_details(step: &Step, number: usize) -> Vec<Line> {
+    let label_has_id = step.label.contains(step.resource.as_str());
+    let id = if label_has_id { String::new() } else { format!(" ({})", step.resource) };
+    let mut lines = vec![step_line(step, number).and(Tone::Dim, id)];
+    for effect in &step.effects {
+        lines.push(edits::change(effect, &Snapshot::default()).indented(3));
+    }
+
+    lines.push(line(Tone::Dim, format!("   body: {}", step.body)));
+    if let Some(request_id) = &step.request_id {
+        lines.push(line(Tone::Dim, format!("   request ID: {request_id}")));
+    }
+    if let Some(error) = &step.error {
+        lines.push(line(Tone::Dim, format!("   error: {error}")));
+    }
     lines
 }
 
@@ -199,31 +217,34 @@ fn skipped(run: &Run) -> impl Iterator<Item = Line> {
     run.skipped.iter().map(|what| line(Tone::Warning, "Skipped: ").and(Tone::Plain, what))
 }
 
+/// What became of the runs that were interrupted.
 pub fn recovery(recovery: &Recovery) -> Vec<Line> {
-    let warnings = recovery.warnings.iter().map(|warning| line(Tone::Warning, "warning: ").and(Tone::Plain, warning));
-    let recovered = recovery.recovered.iter().flat_map(|run| {
-        let opening = line(Tone::Warning, format!("Run {} ended without knowing its outcome. Reading shows:", run.id));
+    let mut lines = Vec::new();
+    for warning in &recovery.warnings {
+        lines.push(line(Tone::Warning, "warning: ").and(Tone::Plain, warning));
+    }
+    for run in &recovery.recovered {
+        lines.push(line(Tone::Warning, format!("Run {} ended without knowing its outcome. Reading shows:", run.id)));
+        // The line above already says why it stopped.
         let mut run = run.clone();
         run.stop_cause = None;
-        [opening].into_iter().chain(report(&run))
-    });
-    warnings.chain(recovered).collect()
+        lines.extend(report(&run));
+    }
+    lines
 }
 
 /// `Run 3 reverts in 4m`, or that it should have.
 pub fn countdown(run: &Run, now: Timestamp) -> String {
-    match run.revert_due() {
-        _ if run.standing == Standing::Reverting => {
-            format!("Run {} was not kept, and its revert is not finished", run.title())
-        }
-        Some(due) if due > now => {
-            let seconds = now.duration_until(due).as_secs_f64().ceil() as u64;
-            format!("Run {} reverts in {}:{:02}", run.title(), seconds / 60, seconds % 60)
-        }
-        due => {
-            format!("Run {} was not kept, and its revert is {}", run.title(), time::time_left(due.unwrap_or(now), now))
-        }
+    let title = run.title();
+    if run.standing == Standing::Reverting {
+        return format!("Run {title} was not kept, and its revert is not finished");
     }
+    let due = run.revert_due().unwrap_or(now);
+    if due <= now {
+        return format!("Run {title} was not kept, and its revert is {}", time::time_left(due, now));
+    }
+    let seconds = now.duration_until(due).as_secs_f64().ceil() as u64;
+    format!("Run {title} reverts in {}:{:02}", seconds / 60, seconds % 60)
 }
 
 /// For a run that waits although no keeper is left, as after a restart of the machine.
@@ -234,44 +255,72 @@ pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>) -> Vec<Line> {
         Ok(revert) => review::calls(revert.as_ref(), View::Body, &Destination::default()),
         Err(failure) => vec![line(Tone::Warning, format!("unknown for now: {failure}"))],
     };
-    [line(Tone::Strong, "The revert will send:")].into_iter().chain(calls).collect()
+    let mut lines = vec![line(Tone::Strong, "The revert will send:")];
+    lines.extend(calls);
+    lines
 }
 
 /// How confirm-or-revert ended, or why it has not.
-pub fn verdict(Verdict { run, attempts, has_keeper, failure }: &Verdict) -> Result<Vec<Line>, String> {
-    let id = run.id;
-    match run.decision() {
+pub fn verdict(verdict: &Verdict) -> Result<Vec<Line>, String> {
+    let id = verdict.run.id;
+    match verdict.run.decision() {
         Some(Decision::Kept) => Ok(vec![line(Tone::Added, format!("Run {id} is kept."))]),
-        Some(Decision::Reverted) => {
-            let but = if run.skipped.is_empty() { "" } else { ", but for what was skipped" };
-            let opening = line(Tone::Warning, format!("Run {id} was not kept, so it was reverted{but}."));
-            let reports = attempts.iter().flat_map(report).map(|line| line.indented(2));
-            Ok([opening].into_iter().chain(skipped(run)).chain(run.notes.iter().map(plain)).chain(reports).collect())
-        }
-        None if run.revert_due().is_none() => {
+        Some(Decision::Reverted) => Ok(revert_report(verdict)),
+        None if verdict.run.revert_due().is_none() => {
             Ok(vec![plain(format!("Run {id} changed nothing, so there is nothing to revert."))])
         }
-        None => {
-            let cause = failure
-                .as_ref()
-                .map(|failure| &failure.message)
-                .or(run.revert_failure.as_ref().map(|failure| &failure.cause));
-            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-            let next = match has_keeper {
-                true => "It is tried again in the background. To try with a new login",
-                false => "Try again with",
-            };
-            Err(format!("run {id} is NOT reverted{cause}. {next}: sgtui confirm {id} --revert"))
-        }
+        None => Err(why_not_reverted(verdict)),
+    }
+}
+
+fn revert_report(verdict: &Verdict) -> Vec<Line> {
+    let run = &verdict.run;
+    let exception = if run.skipped.is_empty() { "" } else { ", but for what was skipped" };
+    let mut lines = vec![line(Tone::Warning, format!("Run {} was not kept, so it was reverted{exception}.", run.id))];
+    lines.extend(skipped(run));
+    lines.extend(run.notes.iter().map(plain));
+    lines.extend(verdict.attempts.iter().flat_map(report).map(|line| line.indented(2)));
+    lines
+}
+
+fn why_not_reverted(verdict: &Verdict) -> String {
+    let id = verdict.run.id;
+    let cause = match (&verdict.failure, &verdict.run.revert_failure) {
+        (Some(failure), _) => format!(": {}", failure.message),
+        (None, Some(recorded)) => format!(": {}", recorded.cause),
+        (None, None) => String::new(),
+    };
+    let next = if verdict.has_keeper {
+        "It is tried again in the background. To try with a new login"
+    } else {
+        "Try again with"
+    };
+    format!("run {id} is NOT reverted{cause}. {next}: sgtui confirm {id} --revert")
+}
+
+/// Whether some process still counts down for a run that waits to be kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Countdown {
+    Running,
+    Dead,
+}
+
+impl Countdown {
+    pub fn of(presence: &Presence) -> Self {
+        if presence.has_keeper { Self::Running } else { Self::Dead }
     }
 }
 
 /// For a run that some other process made, and that waits.
-pub fn reminder(run: &Run, has_keeper: bool, now: Timestamp) -> Line {
+pub fn reminder(run: &Run, state: Countdown, now: Timestamp) -> Line {
     let title = run.title();
-    let orphan = (!has_keeper).then(|| format!(" {NO_KEEPER}"));
-    let keep = (run.standing == Standing::Undecided).then(|| format!(" Keep it: sgtui confirm {title}."));
-    let advice: String = orphan.into_iter().chain(keep).collect();
-    line(Tone::Warning, countdown(run, now))
-        .and(Tone::Plain, format!(".{advice} Revert it now: sgtui confirm {title} --revert"))
+    let mut advice = ".".to_owned();
+    if state == Countdown::Dead {
+        advice += &format!(" {NO_KEEPER}");
+    }
+    if run.standing == Standing::Undecided {
+        advice += &format!(" Keep it: sgtui confirm {title}.");
+    }
+    advice += &format!(" Revert it now: sgtui confirm {title} --revert");
+    line(Tone::Warning, countdown(run, now)).and(Tone::Plain, advice)
 }

@@ -16,9 +16,10 @@ pub fn verdict(verdict: Verdict) -> &'static str {
 
 /// `4 interfaces: ledger-1, ledger-2, node ×2`, with up to `most` names.
 pub fn holders(interfaces: &[&Interface], snapshot: &Snapshot, most: usize) -> String {
-    const LOOKED_AT: usize = 1000;
+    // A group can have very many interfaces, and this may be called for every frame.
+    const MOST_LOOKED_AT: usize = 1000;
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-    for eni in interfaces.iter().take(LOOKED_AT) {
+    for eni in interfaces.iter().take(MOST_LOOKED_AT) {
         *counts.entry(snapshot.holder_of(eni)).or_default() += 1;
     }
     let named: usize = counts.values().take(most).sum();

@@ -17,7 +17,8 @@ impl Question for ClearFlowsArgs {
         // Loading the logs again may cost money, so a wide flag does not forget those of many sites.
         let member = sites.only_one(None).await?.member().await?;
         let cleared = member.workspace.scope.flows().clear()?;
-        reply.text(vec![plain(flows::cleared(cleared))]);
+        let text = if cleared { flows::CLEARED } else { flows::NOTHING_TO_CLEAR };
+        reply.text(vec![plain(text)]);
         reply.json(|| json::FlowsCleared { cleared });
         Ok(Exit::Done)
     }

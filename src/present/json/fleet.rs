@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{Applied, Plan, Run, Staged};
 use crate::model::SiteName;
 use crate::present::fleet_run::status_of;
+use crate::present::run::RunStatusLabel;
 use crate::rollout;
 use crate::workflow;
 
@@ -113,13 +114,11 @@ pub struct FleetRun {
 
 impl FleetRun {
     pub fn new(run: Option<&rollout::FleetRun>) -> Self {
-        let parts =
-            run.iter().flat_map(|run| &run.parts).filter_map(|part| Some(RunAtSite::new(&part.name, part.run()?)));
-        Self {
-            runs: parts.collect(),
-            fleet_run: run.map(|run| run.id.to_string()),
-            status: status_of(run.unwrap_or(&Default::default())).word(),
-        }
+        let Some(run) = run else {
+            return Self { fleet_run: None, status: RunStatusLabel::NothingChanged.word(), runs: Vec::new() };
+        };
+        let runs = run.parts.iter().filter_map(|part| Some(RunAtSite::new(&part.name, part.run()?))).collect();
+        Self { fleet_run: Some(run.id.to_string()), status: status_of(run).word(), runs }
     }
 }
 

@@ -32,6 +32,29 @@ enum Kind {
     Unblock,
 }
 
+impl Kind {
+    fn of(change: &engine::Change) -> Self {
+        match (change, change.verb()) {
+            (engine::Change::Rule(_), Verb::Add) => Self::Add,
+            (engine::Change::Rule(_), Verb::Change) => Self::Edit,
+            (engine::Change::Rule(_), Verb::Remove) => Self::Remove,
+            (engine::Change::Group(_), Verb::Add) => Self::CreateGroup,
+            (engine::Change::Group(_), Verb::Change) => Self::TagGroup,
+            (engine::Change::Group(_), Verb::Remove) => Self::DeleteGroup,
+            (engine::Change::List(list), Verb::Add) if list.op.entry().is_some() => Self::AddEntry,
+            (engine::Change::List(list), Verb::Remove) if list.op.entry().is_some() => Self::RemoveEntry,
+            (engine::Change::List(_), Verb::Add) => Self::CreateList,
+            (engine::Change::List(_), Verb::Change) => Self::ResizeList,
+            (engine::Change::List(_), Verb::Remove) => Self::DeleteList,
+            (engine::Change::Attachment(_), Verb::Add) => Self::Attach,
+            (engine::Change::Attachment(_), Verb::Change) => Self::SwapGroups,
+            (engine::Change::Attachment(_), Verb::Remove) => Self::Detach,
+            (engine::Change::Acl(_), Verb::Add | Verb::Change) => Self::Block,
+            (engine::Change::Acl(_), Verb::Remove) => Self::Unblock,
+        }
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Change {
     kind: Kind,
@@ -49,23 +72,9 @@ pub struct Change {
 impl Change {
     /// `name` is that of its resource.
     pub fn new(change: &engine::Change, name: &str) -> Self {
-        let [add, edit, remove] = match change {
-            engine::Change::Rule(_) => [Kind::Add, Kind::Edit, Kind::Remove],
-            engine::Change::Group(_) => [Kind::CreateGroup, Kind::TagGroup, Kind::DeleteGroup],
-            engine::Change::List(list) if list.op.entry().is_some() => {
-                [Kind::AddEntry, Kind::ResizeList, Kind::RemoveEntry]
-            }
-            engine::Change::List(_) => [Kind::CreateList, Kind::ResizeList, Kind::DeleteList],
-            engine::Change::Attachment(_) => [Kind::Attach, Kind::SwapGroups, Kind::Detach],
-            engine::Change::Acl(_) => [Kind::Block, Kind::Block, Kind::Unblock],
-        };
-        let [before, after] = states(change);
+        let [before, after] = before_and_after(change);
         Self {
-            kind: match change.verb() {
-                Verb::Add => add,
-                Verb::Change => edit,
-                Verb::Remove => remove,
-            },
+            kind: Kind::of(change),
             group_id: change.resource().to_string(),
             group_name: name.to_owned(),
             rule_id: change.before().and_then(|before| before.id.named()).map(str::to_owned),
@@ -76,8 +85,8 @@ impl Change {
     }
 }
 
-/// Before and after.
-fn states(change: &engine::Change) -> [Option<String>; 2] {
+/// What the change is about, as text: before it, and after it.
+fn before_and_after(change: &engine::Change) -> [Option<String>; 2] {
     let comes_or_goes = |text: String| if change.verb() == Verb::Add { [None, Some(text)] } else { [Some(text), None] };
     match change {
         engine::Change::List(list) => match list.op {
@@ -194,10 +203,9 @@ impl Effect {
                 Via::Member(_) => Through::Membership,
                 Via::At(_) => Through::Attachment,
             },
-            entries: if let Via::Entries(nets) = &change.via {
-                nets.iter().map(ToString::to_string).collect()
-            } else {
-                Vec::new()
+            entries: match &change.via {
+                Via::Entries(nets) => nets.iter().map(ToString::to_string).collect(),
+                _ => Vec::new(),
             },
             subnets: Vec::new(),
         }
@@ -244,17 +252,20 @@ pub struct Plan {
 impl Plan {
     pub fn new(prepared: &Prepared) -> Self {
         let Prepared { snapshot, assessment, payloads, .. } = prepared;
-        let effects = assessment
-            .effects
-            .iter()
-            .flat_map(|effect| effect.changes.iter().map(|change| Effect::new(change, effect, snapshot)));
+        let mut effects = Vec::new();
+        for effect in &assessment.effects {
+            effects.extend(effect.changes.iter().map(|change| Effect::new(change, effect, snapshot)));
+        }
+        for deny in prepared.merged.changeset.acl_changes() {
+            effects.push(Effect::of_deny(deny, snapshot));
+        }
+
         let window = assessment.replayed.as_ref().and_then(|replayed| replayed.window);
-        let denies = prepared.merged.changeset.acl_changes();
         Self {
             digest: prepared.digest(),
             changes: edits(prepared.merged.changeset.edits(), snapshot),
             findings: findings(&assessment.findings, snapshot),
-            effects: effects.chain(denies.map(|change| Effect::of_deny(change, snapshot))).collect(),
+            effects,
             calls: payloads
                 .iter()
                 .map(|payload| Call { action: payload.call.action(), body: payload.body.clone() })
