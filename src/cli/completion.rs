@@ -28,7 +28,10 @@ pub fn script(shell: Shell, out: &Output) -> CommandResult {
         if let Some(completer) = Shells::builtins().completer(&shell.to_string()) {
             completer.write_registration(VARIABLE, "sgtui", "sgtui", "sgtui", stdout)?;
         }
-        if shell == Shell::Zsh { writeln!(stdout, "{ZSH_AUTOLOAD}") } else { Ok(()) }
+        if shell == Shell::Zsh {
+            writeln!(stdout, "{ZSH_AUTOLOAD}")?;
+        }
+        Ok(())
     });
     Ok(Exit::Done)
 }
@@ -65,39 +68,43 @@ fn profiles() -> Vec<CompletionCandidate> {
 }
 
 fn groups() -> Vec<CompletionCandidate> {
-    let snapshot = known().unwrap_or_default();
+    let snapshot = cached_snapshot().unwrap_or_default();
     let is_qualified = std::env::args_os().next_back().is_some_and(|word| word.to_string_lossy().contains('/'));
-    let spell = |group: &Group| {
+    // A name that the shell could misread is offered as the ID, with the name as its help.
+    let word_and_help = |group: &Group| {
         let label = if is_qualified { snapshot.qualified_name(group) } else { snapshot.group_label(&group.id).into() };
-        match is_shell_word(&label) {
-            true => (label, printable(&group.description).into_owned()),
-            false => (group.id.to_string(), printable(&label).into_owned()),
+        if is_shell_word(&label) {
+            (label, printable(&group.description).into_owned())
+        } else {
+            (group.id.to_string(), printable(&label).into_owned())
         }
     };
-    let words = BTreeSet::from_iter(snapshot.groups().map(spell).filter(|(word, _)| is_shell_word(word)));
+    let words: BTreeSet<_> = snapshot.groups().map(word_and_help).filter(|(word, _)| is_shell_word(word)).collect();
     words.into_iter().map(|(word, about)| CompletionCandidate::new(word).help(Some(about.into()))).collect()
 }
 
 fn candidates<'a>(names: impl Iterator<Item = &'a str>) -> Vec<CompletionCandidate> {
-    BTreeSet::from_iter(names.filter(|name| is_shell_word(name))).into_iter().map(Into::into).collect()
+    let sorted: BTreeSet<_> = names.filter(|name| is_shell_word(name)).collect();
+    sorted.into_iter().map(Into::into).collect()
 }
 
 fn lists() -> Vec<CompletionCandidate> {
-    candidates(known().unwrap_or_default().lists().map(|list| list.name.as_str()))
+    candidates(cached_snapshot().unwrap_or_default().lists().map(|list| list.name.as_str()))
 }
 
 fn instances() -> Vec<CompletionCandidate> {
-    let snapshot = known().unwrap_or_default();
+    let snapshot = cached_snapshot().unwrap_or_default();
     candidates(
         snapshot.all_interfaces().iter().filter_map(|eni| snapshot.instance_name(eni).or(eni.instance.as_deref())),
     )
 }
 
 /// What is known of the site that the line typed so far would reach.
-fn known() -> Option<Snapshot> {
+fn cached_snapshot() -> Option<Snapshot> {
     let mut options = super::options(&Global { log_file: None, ..flags_so_far()? }).ok()?;
     options.target.is_offline = true;
-    tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?.block_on(async {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+    runtime.block_on(async {
         let session = Session::open(options).await.ok()?;
         match session.options.source {
             Source::Aws => session.last_workspace()?.cached(),

@@ -17,21 +17,23 @@ pub fn reset(out: &Output) -> CommandResult {
     Ok(Exit::Done)
 }
 
+/// A synthetic account if the flags give its size, and otherwise the demo's.
+fn account_to_serve(args: &ServeArgs) -> Account {
+    let (Some(groups), Some(rules)) = (args.groups, args.rules) else {
+        return Account::demo(Clock::of_system().wall());
+    };
+    let shape = Shape {
+        groups: groups as usize,
+        rules: rules as usize,
+        quota: args.quota,
+        entries: args.entries,
+        interfaces: args.interfaces,
+    };
+    Account::synthetic(shape, args.org_size, args.region_count.into())
+}
+
 pub async fn serve(args: ServeArgs, out: &Output) -> CommandResult {
-    let account = args.groups.zip(args.rules).map_or_else(
-        || Account::demo(Clock::of_system().wall()),
-        |(groups, rules)| {
-            let groups = groups as usize;
-            let rules = rules as usize;
-            let ServeArgs { quota, entries, interfaces, .. } = args;
-            Account::synthetic(
-                Shape { groups, rules, quota, entries, interfaces },
-                args.org_size,
-                args.region_count.into(),
-            )
-        },
-    );
-    let stand_in = StandIn::new(account);
+    let stand_in = StandIn::new(account_to_serve(&args));
     stand_in.keep_trail(Clock::of_system());
     let announce = |address| out.lines([plain(format!("http://{address}"))]);
     let served = crate::demo::serve::serve(stand_in, args.port, Duration::from_millis(args.latency), announce).await;

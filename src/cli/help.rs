@@ -15,11 +15,17 @@ const JOBS: [(&str, &str); 7] = [
     ("Set up", "doctor completions man reset serve"),
 ];
 
+/// Parses the command line, or ends the process with the help or an error.
 pub fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| match error.kind() {
-        ErrorKind::DisplayHelp => grouped().try_get_matches().err().unwrap_or(error).exit(),
-        _ => error.exit(),
-    })
+    match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(plain_help) if plain_help.kind() == ErrorKind::DisplayHelp => {
+            // clap hands over its help as an error, so parsing again is the way to get the grouped help.
+            let help = grouped().try_get_matches().err().unwrap_or(plain_help);
+            help.exit()
+        }
+        Err(error) => error.exit(),
+    }
 }
 
 /// clap has one heading for all commands, so they are hidden from it and listed here.
@@ -45,7 +51,7 @@ mod tests {
     #[test]
     fn every_command_has_one_job() {
         let mut listed: Vec<_> = JOBS.iter().flat_map(|(_, names)| names.split(' ')).map(str::to_owned).collect();
-        let mut all = Vec::from_iter(Cli::command().get_subcommands().map(|command| command.get_name().to_owned()));
+        let mut all: Vec<_> = Cli::command().get_subcommands().map(|command| command.get_name().to_owned()).collect();
         listed.sort();
         all.sort();
         assert_eq!(listed, all);

@@ -12,8 +12,13 @@ pub fn is_asked_for() -> bool {
 }
 
 pub fn run() -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.ok().and_then(|runtime| runtime.block_on(keep_time())).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else {
+        return ExitCode::FAILURE;
+    };
+    match runtime.block_on(keep_time()) {
+        Some(()) => ExitCode::SUCCESS,
+        None => ExitCode::FAILURE,
+    }
 }
 
 async fn keep_time() -> Option<()> {
@@ -24,7 +29,15 @@ async fn keep_time() -> Option<()> {
     let (link, remote) = Link::new();
     drop(remote.notices);
     tokio::spawn(async move {
-        while signals.next().await == Interruption::Hangup || remote.wishes.send(Wish::Quit).is_ok() {}
+        loop {
+            // The countdown must outlive the terminal.
+            if signals.next().await == Interruption::Hangup {
+                continue;
+            }
+            if remote.wishes.send(Wish::Quit).is_err() {
+                break;
+            }
+        }
     });
     keeper.ok()?.keep_time(link).await.ok()
 }

@@ -11,8 +11,10 @@ use crate::commands::{CommandResult, Exit};
 
 /// Every command that does something itself, with its full name.
 fn leaves(command: &clap::Command, name: &str) -> Vec<(String, clap::Command)> {
-    let nested = command.get_subcommands().flat_map(|inner| leaves(inner, &format!("{name} {}", inner.get_name())));
-    if command.has_subcommands() { nested.collect() } else { vec![(name.to_owned(), command.clone().bin_name(name))] }
+    if !command.has_subcommands() {
+        return vec![(name.to_owned(), command.clone().bin_name(name))];
+    }
+    command.get_subcommands().flat_map(|inner| leaves(inner, &format!("{name} {}", inner.get_name()))).collect()
 }
 
 /// One page, with a section for each command.
@@ -26,7 +28,9 @@ pub fn man(out: &Output) -> CommandResult {
         for (name, command) in leaves(&Cli::command(), "sgtui") {
             let help = command.disable_help_flag(true).term_width(72).render_help().to_string().replace('\\', "\\e");
             writeln!(stdout, ".SH \"{}\"\n.nf", name.to_uppercase())?;
-            help.lines().try_for_each(|line| writeln!(stdout, "\\&{}", line.replace('-', "\\-")))?;
+            for line in help.lines() {
+                writeln!(stdout, "\\&{}", line.replace('-', "\\-"))?;
+            }
             writeln!(stdout, ".fi")?;
         }
         main.render_extra_section(stdout)
