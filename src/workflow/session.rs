@@ -9,17 +9,36 @@ use tokio::sync::OnceCell;
 use super::identity::{self, Identity};
 use super::{Environment, Options, Source, Workspace};
 use crate::aws::{Aws, Target};
-use crate::demo::HOME_REGION;
+use crate::demo::{HOME_REGION, StandIn};
 use crate::model::{Failure, Now, Pacing};
 use crate::store::config::Config;
 
+/// The client for one region. It learns its account when it first needs to.
 #[derive(Debug)]
 pub struct Session {
     pub options: Options,
     pub(super) aws: Arc<Aws>,
     workspace: OnceCell<Workspace>,
-    /// Holding it is the turn to ask CloudTrail.
+    /// Locked while CloudTrail is asked, so that lookups take turns.
     pub(super) lookups: tokio::sync::Mutex<super::blame::Lookups>,
+}
+
+/// A client of the stand-in, signed in to the account that the options name.
+fn connect_to_demo(stand_in: &Arc<StandIn>, options: &Options) -> Result<Aws, Failure> {
+    let Environment { log, pacing, .. } = &*options.environment;
+    let Target { profile, member, region, .. } = &options.target;
+    let name = member.as_ref().map(|member| &member.name).or(profile.as_ref());
+    let account = stand_in.accounts().into_iter().find(|(_, own)| Some(own) == name);
+    let key_id = account.as_ref().map_or("DEMO", |(id, _)| id);
+    let region = region.as_deref().unwrap_or(HOME_REGION);
+
+    // The demo has no limit on lookups, and should open at once.
+    let between_lookups = if stand_in.is_kept() { Duration::from_nanos(1) } else { pacing.between_lookups };
+    let pacing = Pacing { between_lookups, ..*pacing };
+
+    let mut aws = Aws::embedded(key_id, region, stand_in.clone(), pacing, log.clone())?;
+    aws.profile = if account.is_some() { profile.clone() } else { None };
+    Ok(aws)
 }
 
 impl Session {
@@ -27,27 +46,14 @@ impl Session {
     pub async fn open(options: Options) -> Result<Self, Failure> {
         let Environment { log, pacing, sign_ins, connections, .. } = &*options.environment;
         let aws = match &options.source {
-            Source::Aws => Box::pin(Aws::connect(&options.target, sign_ins, connections, *pacing, log.clone())).await,
-            Source::Demo(stand_in) => {
-                let Target { profile, member, region, .. } = &options.target;
-                let name = member.as_ref().map(|member| &member.name).or(profile.as_ref());
-                let account = stand_in.accounts().into_iter().find(|(_, own)| Some(own) == name);
-                let key_id = account.as_ref().map_or("DEMO", |(id, _)| id);
-                // The demo has no limit on lookups, and should open at once.
-                let between_lookups = if stand_in.is_kept() { Duration::from_nanos(1) } else { pacing.between_lookups };
-                let pacing = Pacing { between_lookups, ..*pacing };
-                Aws::embedded(key_id, region.as_deref().unwrap_or(HOME_REGION), stand_in.clone(), pacing, log.clone())
-                    .map(|mut aws| {
-                        aws.profile = profile.clone().filter(|_| account.is_some());
-                        aws
-                    })
-            }
-            Source::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown")),
+            Source::Aws => Box::pin(Aws::connect(&options.target, sign_ins, connections, *pacing, log.clone())).await?,
+            Source::Demo(stand_in) => connect_to_demo(stand_in, &options)?,
+            Source::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown"))?,
         };
-        Ok(Self { options, aws: Arc::new(aws?), workspace: OnceCell::new(), lookups: Default::default() })
+        Ok(Self { options, aws: Arc::new(aws), workspace: OnceCell::new(), lookups: Default::default() })
     }
 
-    /// Asks for no other sign-in.
+    /// A session in another region, which shares this sign-in.
     pub fn in_region(&self, region: &str) -> Result<Self, Failure> {
         let aws = Arc::new(self.aws.in_region(region)?);
         Ok(Self {
@@ -89,7 +95,7 @@ impl Session {
         Some(Workspace::new(self, Identity::new(identity::last_account(self)?, None)))
     }
 
-    /// Asks STS once.
+    /// The account's workspace. The first call asks STS which account it is.
     pub async fn workspace(&self) -> Result<&Workspace, Failure> {
         self.enter(identity::identify(self)).await
     }

@@ -24,6 +24,7 @@ struct Door {
     options: Options,
 }
 
+/// Does `work` at each site of the span, and passes news of its progress to `tell`.
 pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     options: &Options,
     span: &Span,
@@ -37,13 +38,16 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     let doors = doors(options, span).await?;
     let sign_ins = &super::slots();
     let slots = &super::slots();
-    let taken = &Mutex::new(HashSet::<Site>::new());
+    let claimed_sites = &Mutex::new(HashSet::<Site>::new());
     let found: Vec<_> = doors.iter().map(|door| sign_ins.run(move || sites_behind(door, span)).shared()).collect();
+
+    // The futures below move what they use, so they are given references.
     let found = &found;
     let work = &work;
     let tell = &tell;
     let counts = &*tally;
-    let answer = |member: Member| async move {
+
+    let work_at = |member: Member| async move {
         tell(News::Found(&member));
         counts.sites.fetch_add(1, Relaxed);
         let answer = slots.run(|| work(member.clone())).await;
@@ -51,33 +55,39 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
         counts.answered.fetch_add(1, Relaxed);
         (member, answer)
     };
-    let account = |(index, door): (usize, &Door)| {
+    let visit_account = |(index, door): (usize, &Door)| {
         let place = door.name.clone();
         async move {
             let own = found[index].clone().await.map_err(|failure| Miss { place, failure });
             let mut own = own.inspect_err(|miss| tell(News::Missed(miss)))?;
             if !span.profiles.is_empty() {
-                let unknown = found[..index].iter().filter(|earlier| earlier.peek().is_none()).cloned();
-                let _ = tokio::time::timeout(FOR_EARLIER_PROFILES, join_all(unknown)).await;
-                let earlier = found[..index].iter().filter_map(|earlier| earlier.peek()?.as_ref().ok());
-                let same = earlier.filter(|sites| {
-                    sites.first().zip(own.first()).is_some_and(|(a, b)| a.name.site.account == b.name.site.account)
-                });
-                let theirs = Vec::from_iter(same.flatten().map(|member| &member.name.site));
-                own.retain(|member| !theirs.contains(&&member.name.site));
+                let earlier = &found[..index];
+                let signing_in = earlier.iter().filter(|sites| sites.peek().is_none()).cloned();
+                // A profile that is still signing in after this wait loses its precedence.
+                let _ = tokio::time::timeout(FOR_EARLIER_PROFILES, join_all(signing_in)).await;
+                for sites in earlier {
+                    if let Some(Ok(theirs)) = sites.peek() {
+                        drop_shared_sites(&mut own, theirs);
+                    }
+                }
             }
-            own.retain(|member| taken.lock().unwrap_or_else(PoisonError::into_inner).insert(member.name.site.clone()));
-            Ok(join_all(own.into_iter().map(answer)).await)
+            own.retain(|member| {
+                let mut claimed = claimed_sites.lock().unwrap_or_else(PoisonError::into_inner);
+                claimed.insert(member.name.site.clone())
+            });
+            Ok(join_all(own.into_iter().map(work_at)).await)
         }
     };
+
     let mut answers = Vec::new();
     let mut missed = Vec::new();
-    for account in join_all(doors.iter().enumerate().map(account)).await {
+    for account in join_all(doors.iter().enumerate().map(visit_account)).await {
         match account {
             Ok(sites) => answers.extend(sites),
             Err(miss) => missed.push(miss),
         }
     }
+
     let unknown = span.accounts.iter().find(|word| answers.iter().all(|(member, _)| !is_called(member, word)));
     let hint =
         if span.has_many_accounts() { "give its number, its name or its label" } else { "add --org or --profiles" };
@@ -92,6 +102,15 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     Ok(Fleet { tally: Arc::clone(&tally), ..Fleet::of(answers, missed, Spread::of(span)) })
 }
 
+/// Leaves to another profile the sites that it reaches too. Each list is of one account.
+fn drop_shared_sites(own: &mut Vec<Member>, theirs: &[Member]) {
+    let (Some(own_first), Some(their_first)) = (own.first(), theirs.first()) else { return };
+    if own_first.name.site.account == their_first.name.site.account {
+        own.retain(|member| theirs.iter().all(|other| other.name.site != member.name.site));
+    }
+}
+
+/// Whether the word is the account's number, label, profile or name in the organisation.
 fn is_called(member: &Member, word: &str) -> bool {
     let Member { name, session, .. } = member;
     let in_org = session.options.target.member.as_ref().map(|member| member.name.as_str());
@@ -106,35 +125,44 @@ async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
         (Some(_), [_, ..]) => Err(Failure::usage("choose the accounts by profiles or by organisation, not both")),
         (Some(role), []) => organisation(options, span, role).await,
         (None, []) => Ok(vec![Door { name: "the account".to_owned(), options: options.clone() }]),
-        (None, globs) => {
-            let names = options.profile_names();
-            let mut chosen = Vec::new();
-            for word in globs {
-                let glob = word.strip_prefix('!').unwrap_or(word);
-                let pattern = globset::Glob::new(glob).ok().map(|pattern| pattern.compile_matcher());
-                let matching: Vec<_> = names
-                    .iter()
-                    .filter(|name| {
-                        name.as_str() == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name))
-                    })
-                    .collect();
-                if matching.is_empty() {
-                    // A config file that cannot be read has no names either, and connecting says why.
-                    Session::open(options.with_profile(glob)).await?;
-                    return Err(Failure::failed(format!(
-                        "no profile matches {glob}{}",
-                        suggestion(glob, names.iter().map(String::as_str))
-                    )));
-                }
-                if glob == word { chosen.extend(matching) } else { chosen.retain(|name| !matching.contains(name)) }
-            }
-            let mut seen = HashSet::new();
-            let door = |name: &String| Door { name: format!("profile {name}"), options: options.with_profile(name) };
-            Ok(chosen.into_iter().filter(|name| seen.insert(*name)).map(door).collect())
-        }
+        (None, globs) => profiles(options, globs).await,
     }
 }
 
+/// The profiles that the globs choose, each once. A glob that starts with `!` takes its matches out again.
+async fn profiles(options: &Options, globs: &[String]) -> Result<Vec<Door>, Failure> {
+    let names = options.profile_names();
+    let mut chosen = Vec::new();
+    for word in globs {
+        let excluded = word.strip_prefix('!');
+        let glob = excluded.unwrap_or(word);
+        let matching = names_matching(glob, &names);
+        if matching.is_empty() {
+            // A config file that cannot be read has no names either, and connecting says why.
+            Session::open(options.with_profile(glob)).await?;
+            let hint = suggestion(glob, names.iter().map(String::as_str));
+            return Err(Failure::failed(format!("no profile matches {glob}{hint}")));
+        }
+        if excluded.is_some() {
+            chosen.retain(|name| !matching.contains(name));
+        } else {
+            chosen.extend(matching);
+        }
+    }
+
+    let mut seen = HashSet::new();
+    let door = |name: &String| Door { name: format!("profile {name}"), options: options.with_profile(name) };
+    Ok(chosen.into_iter().filter(|name| seen.insert(*name)).map(door).collect())
+}
+
+/// A name also matches itself, even if it has characters that are special in a glob.
+fn names_matching<'a>(glob: &str, names: &'a [String]) -> Vec<&'a String> {
+    let pattern = globset::Glob::new(glob).ok().map(|pattern| pattern.compile_matcher());
+    let matches = |name: &str| name == glob || pattern.as_ref().is_some_and(|pattern| pattern.is_match(name));
+    names.iter().filter(|name| matches(name)).collect()
+}
+
+/// The accounts of the organisation. The caller's own needs no role.
 async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<Door>, Failure> {
     let home = open(options, span).await?;
     let (own, arn) = home.aws.caller().await?;
@@ -151,16 +179,14 @@ async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<
     // An account that was not asked for is not signed in to.
     let is_wanted = |(account, name): &(String, String)| {
         let label = home.config().settings(crate::model::AccountId::parse(account).as_ref(), None).label;
-        span.accounts.is_empty()
-            || span
-                .accounts
-                .iter()
-                .any(|word| [account, name].into_iter().chain(&label).any(|own| own.eq_ignore_ascii_case(word)))
+        let is_called =
+            |word: &String| [account, name].into_iter().chain(&label).any(|own| own.eq_ignore_ascii_case(word));
+        span.accounts.is_empty() || span.accounts.iter().any(is_called)
     };
     Ok(home.aws.org_accounts().await?.into_iter().filter(is_wanted).map(door).collect())
 }
 
-/// In the profile's own region if it has one, since a region that was asked for may not be enabled.
+/// Opens a session in the profile's own region if it has one, since a region that was asked for may not be enabled.
 async fn open(options: &Options, span: &Span) -> Result<Session, Failure> {
     match Session::open(options.clone()).await {
         Err(failure)
@@ -178,10 +204,13 @@ async fn open(options: &Options, span: &Span) -> Result<Session, Failure> {
 async fn sites_behind(door: &Door, span: &Span) -> Result<Vec<Member>, Failure> {
     let home = open(&door.options, span).await?;
     let enabled = async { if span.all_regions { home.enabled_regions().await } else { Ok(span.regions.clone()) } };
-    let (workspace, regions) = tokio::try_join!(home.workspace(), enabled)?;
-    let own = (regions.is_empty() && !span.all_regions).then(|| home.region().to_owned());
+    let (workspace, mut regions) = tokio::try_join!(home.workspace(), enabled)?;
+    if regions.is_empty() && !span.all_regions {
+        regions.push(home.region().to_owned());
+    }
+
     let mut members = Vec::new();
-    for region in regions.into_iter().chain(own) {
+    for region in regions {
         let session = home.in_region(&region)?;
         session.enter(async { Ok(workspace.identity.clone()) }).await?;
         members.push(Member::of(Arc::new(session)).await?);
