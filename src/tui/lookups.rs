@@ -5,19 +5,22 @@ use std::net::IpAddr;
 
 use crate::model::{Peer, PeerSpec, Problem};
 
+/// Something that must be fetched or read before a peer is known.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Lookup {
     MyIp,
     File(String),
 }
 
+/// How far a lookup has got.
 #[derive(Clone, Debug)]
 pub enum Progress {
-    /// With the command to run again once it is known.
+    /// Holds the command to run again once the answer is known.
     Asking(Option<String>),
     Known(Result<Vec<PeerSpec>, Problem>),
 }
 
+/// The lookups of the open form or command line.
 #[derive(Clone, Debug, Default)]
 pub struct Lookups(pub HashMap<Lookup, Progress>);
 

@@ -59,12 +59,13 @@ pub struct LastChange {
 }
 
 impl LastChange {
-    /// One for each resource.
+    /// What the run may have changed, by resource.
     pub fn of(run: &Run) -> HashMap<ResourceId, Self> {
         let mut all = HashMap::new();
-        for step in
-            run.steps.iter().filter(|step| matches!(step.fate, Fate::Confirmed | Fate::Accepted | Fate::Unknown))
-        {
+        for step in &run.steps {
+            if !matches!(step.fate, Fate::Confirmed | Fate::Accepted | Fate::Unknown) {
+                continue;
+            }
             let new = || Self { run: run.id, at: run.started, reason: run.reason.clone(), changes: Vec::new() };
             all.entry(step.resource.clone()).or_insert_with(new).changes.extend(step.effects.iter().cloned());
         }
@@ -72,6 +73,7 @@ impl LastChange {
     }
 }
 
+/// The state that all screens share.
 pub struct World {
     pub options: Options,
     pub keymap: Keymap,
@@ -88,7 +90,7 @@ pub struct World {
     pub freshness: Freshness,
     pub workspace: Option<Workspace>,
     pub memory: Memory,
-    /// The memory's, for this snapshot.
+    /// The policy in `memory`, with the evidence that applies to this snapshot.
     pub policy: Policy,
     /// Includes the staged groups.
     pub snapshot: Arc<Snapshot>,
@@ -98,7 +100,7 @@ pub struct World {
     pub conflicts: Vec<Conflict>,
     pub last_changes: HashMap<ResourceId, LastChange>,
     pub histories: HashMap<GroupId, History>,
-    /// They come a moment after the rules.
+    /// Which rules the flow logs show in use. These arrive a moment after the rules.
     pub verdicts: Verdicts,
     names: OnceCell<Names>,
 }
@@ -147,7 +149,7 @@ impl World {
         self.policy = self.memory.policy.clone();
     }
 
-    /// Adds the staged groups to it.
+    /// Shows this snapshot, with the staged groups added.
     pub fn set_snapshot(&mut self, snapshot: &Snapshot) {
         self.snapshot = Arc::new(self.changeset.with_new_resources(snapshot));
         self.names = OnceCell::new();
@@ -159,14 +161,16 @@ impl World {
 
     /// The header, the body and the footer.
     pub fn areas(&self) -> [Rect; 3] {
-        let (header, rest) =
-            split_top(Rect::new(0, 0, self.size.0, self.size.1), super::header::lines(self).len() as u16);
+        let (width, height) = self.size;
+        let header_height = super::header::lines(self).len() as u16;
+        let (header, rest) = split_top(Rect::new(0, 0, width, height), header_height);
         let (body, footer) = split_bottom(rest, 1);
         [header, body, footer]
     }
 
     pub fn body(&self) -> Rect {
-        self.areas()[1]
+        let [_, body, _] = self.areas();
+        body
     }
 
     pub fn find(&self, (group, row): &RowRef) -> Option<(&Group, Row<'_>)> {
@@ -174,23 +178,27 @@ impl World {
         Some((group, row.find(group, self.changeset.of(&group.id))?))
     }
 
-    /// Of the live rule, unless an edit makes it another.
+    /// What the flow logs show of the live rule, unless an edit changes what the rule admits.
     pub fn use_of(&self, group: &Group, row: &Row) -> Option<&Usage> {
-        self.verdicts.of(&group.id, &row.live.filter(|live| live.rule.key == row.rule.key)?.id)
+        let live = row.live.filter(|live| live.rule.key == row.rule.key)?;
+        self.verdicts.of(&group.id, &live.id)
     }
 
-    /// At the site or the fleet that is on screen.
+    /// How many edits are staged at the site or the fleet that is on screen.
     pub fn staged(&self) -> usize {
         if self.estate.is_shown { self.estate.staged() } else { self.changeset.len() }
     }
 
-    /// Of the site or the fleet that is on screen.
+    /// The drafts of the site or the fleet that is on screen.
     pub fn drafts(&self) -> Vec<SiteDraft> {
         if self.estate.is_shown {
             let posts = self.estate.posts.iter();
             return posts.map(|(site, post)| (site.clone(), Changeset::clone(&post.staged))).collect();
         }
-        Vec::from_iter(self.site().map(|site| (site.clone(), self.changeset.clone())))
+        match self.site() {
+            Some(site) => vec![(site.clone(), self.changeset.clone())],
+            None => Vec::new(),
+        }
     }
 
     /// The site whose groups the panes show, once its account is known.
@@ -251,7 +259,9 @@ impl World {
     pub fn trial(&self, intent: &Intent) -> Result<Staging, Failure> {
         let staging = intent.stage(self.basis())?;
         for edit in &staging.delta.added {
-            edit.change.resource().group().map_or(Ok(()), |group| self.check_rule_ids(group))?;
+            if let Some(group) = edit.change.resource().group() {
+                self.check_rule_ids(group)?;
+            }
         }
         Ok(staging)
     }

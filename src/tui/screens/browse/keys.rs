@@ -30,7 +30,7 @@ use crate::tui::screens::{Flow, Screen};
 use crate::tui::world::{Freshness, World};
 use crate::tui::{fit, input, surroundings};
 
-/// By name, if that means this peer in every VPC.
+/// The peer as it would be typed: by name if that means this peer in every VPC, and otherwise by ID.
 fn spelling(peer: &Peer, world: &World) -> String {
     let snapshot = &world.snapshot;
     let name = match peer {
@@ -42,15 +42,16 @@ fn spelling(peer: &Peer, world: &World) -> String {
         snapshot.groups_called(name).len()
             + snapshot.lists().filter(|list| list.name.eq_ignore_ascii_case(name)).count()
     };
-    name.filter(|name| Names::can_be_written(name) && meanings(name) == 1).map_or_else(|| peer.to_string(), Into::into)
+    match name {
+        Some(name) if Names::can_be_written(&name) && meanings(&name) == 1 => name.into(),
+        _ => peer.to_string(),
+    }
 }
 
 impl Browse {
     fn perform(&mut self, action: Action, desk: &mut Desk) {
         let world = desk.world;
         let has_marks = !self.rules.marks.is_empty();
-        let prompt =
-            |browse: &Self, text: &str, desk: &mut Desk| Prompt::open(PromptKind::Command(browse.focus()), text, desk);
         match action {
             Action::Move(motion) => self.travel(motion, world),
             Action::Left => self.pane = Pane::Groups,
@@ -60,9 +61,9 @@ impl Browse {
             Action::Open => self.follow(desk),
             Action::Back => self.back(desk),
             Action::Search => Prompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, desk),
-            Action::Command => prompt(self, "", desk),
+            Action::Command => self.prompt("", desk),
             Action::Sort | Action::Reverse => self.sort(action, desk),
-            Action::Zoom => self.is_zoomed ^= true,
+            Action::Zoom => self.is_zoomed = !self.is_zoomed,
             Action::Exposed => self.show(Place::Matches("is:risky".to_owned()), desk),
             Action::Overdue => {
                 self.show(Place::Matches("is:expired".to_owned()), desk);
@@ -81,21 +82,15 @@ impl Browse {
             }
             Action::Mark => self.rules.mark(),
             Action::MarkAll => self.rules.mark_all(),
-            Action::Edit if has_marks => prompt(self, "describe ", desk),
-            Action::Duplicate if has_marks => prompt(self, "copy ", desk),
+            Action::Edit if has_marks => self.prompt("describe ", desk),
+            Action::Duplicate if has_marks => self.prompt("copy ", desk),
             Action::Add => self.open_form(Purpose::Add, desk),
             Action::Edit => self.open_form(Purpose::Edit, desk),
             Action::Duplicate => self.open_form(Purpose::Duplicate, desk),
             Action::EditText => Editor::open(self.group_in(world), desk),
             Action::Delete => self.delete(desk),
-            Action::Replace => {
-                let peer = self
-                    .row()
-                    .and_then(|row| world.find(row))
-                    .map(|(_, row)| spelling(&row.rule.key.peer, world) + " ");
-                prompt(self, &format!("replace {}", peer.unwrap_or_default()), desk);
-            }
-            Action::Reach => prompt(self, "reach ", desk),
+            Action::Replace => self.replace_peer(desk),
+            Action::Reach => self.prompt("reach ", desk),
             Action::Copy => self.copy(desk),
             Action::Undo => desk.ask(Request::Undo),
             Action::Redo => desk.ask(Request::Redo),
@@ -115,6 +110,20 @@ impl Browse {
             Action::Quit => desk.ask(Request::Quit),
             _ => desk.act_anywhere(action, Context::Browse),
         }
+    }
+
+    /// Opens the command line with this text already typed.
+    fn prompt(&self, text: &str, desk: &mut Desk) {
+        Prompt::open(PromptKind::Command(self.focus()), text, desk);
+    }
+
+    fn replace_peer(&self, desk: &mut Desk) {
+        let world = desk.world;
+        let text = match self.row().and_then(|row| world.find(row)) {
+            Some((_, row)) => format!("replace {} ", spelling(&row.rule.key.peer, world)),
+            None => "replace ".to_owned(),
+        };
+        self.prompt(&text, desk);
     }
 
     fn run_on_group(&self, action: Action, desk: &mut Desk) {
@@ -163,19 +172,22 @@ impl Browse {
     /// From a match to its group; from a rule to the group or list that it names; otherwise into the form.
     fn follow(&mut self, desk: &mut Desk) {
         let world = desk.world;
-        let Some((here, (group, row))) = self.row().and_then(|here| Some((here.clone(), world.find(here)?))) else {
-            return;
-        };
-        match row.rule.key.peer.group().filter(|peer| **peer != group.id && world.snapshot.group(peer).is_some()) {
-            _ if self.shows_matches() => self.select(Entry::Group(here.0), Some(here.1), world),
-            Some(peer) => {
-                self.trail.push(here);
-                self.show(Place::Group(peer.clone(), None), desk);
-            }
-            None if let Some(list) = row.rule.key.peer.prefix_list().and_then(|id| world.snapshot.prefix_list(id)) => {
-                desk.open(prefix_lists::one(&list.id, world))
-            }
-            None => self.open_form(Purpose::Edit, desk),
+        let Some(here) = self.row().cloned() else { return };
+        let Some((group, row)) = world.find(&here) else { return };
+        let peer = &row.rule.key.peer;
+        let other_group = peer.group().filter(|id| **id != group.id && world.snapshot.group(id).is_some());
+        let list = peer.prefix_list().and_then(|id| world.snapshot.prefix_list(id));
+
+        if self.shows_matches() {
+            let (group_id, row_id) = here;
+            self.select(Entry::Group(group_id), Some(row_id), world);
+        } else if let Some(other_group) = other_group {
+            self.trail.push(here);
+            self.show(Place::Group(other_group.clone(), None), desk);
+        } else if let Some(list) = list {
+            desk.open(prefix_lists::one(&list.id, world));
+        } else {
+            self.open_form(Purpose::Edit, desk);
         }
     }
 
@@ -235,7 +247,8 @@ impl Browse {
 
 impl Screen for Browse {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        desk.world.keymap.action(Context::Browse, key).map_or(Flow::Stay, |action| self.act(action, desk))
+        let Some(action) = desk.world.keymap.action(Context::Browse, key) else { return Flow::Stay };
+        self.act(action, desk)
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
@@ -274,13 +287,16 @@ impl Screen for Browse {
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
         let world = canvas.world;
-        if let (Freshness::Failed(cause), true) = (&world.freshness, world.snapshot.groups.is_empty()) {
+        if let Freshness::Failed(cause) = &world.freshness
+            && world.snapshot.groups.is_empty()
+        {
             let advice = format!("{} tries again. :profile and :region switch.", world.keymap.key(Action::Refresh));
             canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
             return;
         }
         let Areas { attention, groups, rules, details, map, surroundings } = self.areas(body);
-        canvas.row(attention, 0, &fit::one(&attention::summary(&self.results.survey, world), body.width.into(), world));
+        let summary = attention::summary(&self.results.survey, world);
+        canvas.row(attention, 0, &fit::one(&summary, body.width.into(), world));
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);
         details::draw(self, canvas, details);

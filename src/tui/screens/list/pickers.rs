@@ -10,7 +10,7 @@ use crate::tui::command_line::catalog;
 use crate::tui::keymap::{Action, Binding, Context, Keymap};
 use crate::tui::world::World;
 
-/// Each with how it starts, an example, and what it finds.
+/// The search terms, each with how it starts, an example, and what it finds.
 const TERMS: [(&str, &str, &str); 12] = [
     ("", "/WORD", "Search names, IDs, descriptions and tags; or an instance's name"),
     ("", "/10.1.2.3", "Search the rules that cover an address, the narrowest first"),
@@ -26,7 +26,7 @@ const TERMS: [(&str, &str, &str); 12] = [
     ("!", "/!TERM", "Search for what a term does not match"),
 ];
 
-/// Those of `context` come first.
+/// Every key, command and search term. The keys of `context` come first.
 pub fn actions(keymap: &Keymap, context: Context) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("KEY", Whole), Column("DOES", Text), Column("WHERE", Spare), Column("ACTION", Spare)];
@@ -83,12 +83,10 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
         let labels: Vec<_> = eni.groups.iter().map(|id| snapshot.group_label(id)).collect();
         let others = if labels.len() > 1 { format!(" +{}", labels.len() - 1) } else { String::new() };
         let ids = eni.ids();
+        let public: String = eni.public_addresses.iter().map(|address| format!("  public {address}")).collect();
         let details = vec![
             line(Tone::Strong, snapshot.holder_of(eni)).and(Tone::Dim, format!("  {ids}")),
-            plain(some_of(&eni.addresses, 8)).and(
-                Tone::Warning,
-                String::from_iter(eni.public_addresses.iter().map(|address| format!("  public {address}"))),
-            ),
+            plain(some_of(&eni.addresses, 8)).and(Tone::Warning, public),
             line(Tone::Group, labels.join(", ")),
         ];
         let cells = vec![
@@ -101,15 +99,15 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
         ];
         Entry::new(cells, Item::Answer(RowSubject::Interface(eni.id.to_string()))).with_details(details)
     };
-    let mut guarded: Vec<_> = interfaces.into_iter().filter(|eni| !eni.groups.is_empty()).collect();
-    guarded.sort_by_cached_key(|eni| {
+    let mut with_groups: Vec<_> = interfaces.into_iter().filter(|eni| !eni.groups.is_empty()).collect();
+    with_groups.sort_by_cached_key(|eni| {
         (eni.instance.is_none(), super::sort_key(&snapshot.holder_of(eni).to_lowercase()), eni.addresses.first())
     });
     let if_empty =
         if snapshot.interfaces.is_read() { "No interface has a group." } else { "The interfaces are unknown." };
     let causes = [snapshot.interfaces.failure(), snapshot.instance_names.failure()].into_iter().flatten();
     let title = line(Tone::Strong, "Instances and interfaces").and(Tone::Dim, "  type to search");
-    Listing::new(title, COLUMNS, guarded.into_iter().map(entry), if_empty)
+    Listing::new(title, COLUMNS, with_groups.into_iter().map(entry), if_empty)
         .into_menu()
         .with_notes(causes.map(|cause| line(Tone::Warning, cause)))
 }
@@ -127,7 +125,7 @@ fn profile_choices(world: &World) -> impl Iterator<Item = Entry> {
     })
 }
 
-/// The account's own, or until those are known the usual ones.
+/// The account's enabled regions, or the usual ones until those are known.
 fn region_choices(world: &World) -> Vec<Entry> {
     let entry = |region: &str| {
         let place = regions().find(|(known, _)| *known == region).map_or("", |(_, place)| place);
@@ -168,7 +166,7 @@ pub fn start(lack: Lack, failure: &Failure, world: &World) -> Listing {
         Lack::Region if may_switch => ("Choose a profile or a region", profiles.chain(region_choices(world)).collect()),
         Lack::Region => ("Choose a region", region_choices(world)),
         Lack::Profile => {
-            let mut entries = Vec::from_iter(profiles);
+            let mut entries: Vec<_> = profiles.collect();
             // Whoever named a profile that exists more likely wants it than another account.
             let is_meant = world.options.named_profile().is_some_and(|name| world.profiles.contains(&name));
             let again = other("try again", "after signing in elsewhere", Item::Action(Action::Refresh));

@@ -19,6 +19,7 @@ use crate::tui::world::World;
 /// The rows of the full text, when the rest of the third pane tells of the row's group.
 const DETAILS_BESIDE: u16 = 10;
 
+/// Where the parts of a list's screen go.
 pub struct Areas {
     panel: Rect,
     notes: Rect,
@@ -70,7 +71,7 @@ fn staged_fix<'a>(group: &GroupId, row: Option<&RowId>, fix: Option<&Fix>, stage
     }
 }
 
-/// A finding whose rule or group has a staged edit recedes, with that edit's sign.
+/// A finding whose rule or group has a staged edit is dimmed, and shows that edit's sign.
 fn cells(entry: &Entry, world: &World) -> Vec<Line> {
     let edit = match &entry.item {
         Item::Answer(RowSubject::Finding { group, row, fix, .. }) => {
@@ -112,6 +113,7 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
             Sheet { columns: &listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
         );
     }
+
     let is_beside = details.x > panel.x;
     let group = if is_beside { listing.item().group().and_then(|id| world.snapshot.group(id)) } else { None };
     let (details, below) = split_top(details, if group.is_some() { DETAILS_BESIDE } else { details.height });
@@ -119,5 +121,6 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
         surroundings::draw(canvas, below, group, None);
     }
     let inner = canvas.panel(details, Line::default(), FocusState::Unfocused);
-    canvas.text(inner, &listing.entry().map(|entry| full_text(entry, &listing.columns)).unwrap_or_default());
+    let text = listing.entry().map(|entry| full_text(entry, &listing.columns)).unwrap_or_default();
+    canvas.text(inner, &text);
 }

@@ -25,7 +25,7 @@ use crate::tui::jobs::Job;
 use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::world::World;
 
-/// Each with the text of its query.
+/// What the screen lists. Rules and findings come with the text of their query.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 enum View {
     #[default]
@@ -34,13 +34,14 @@ enum View {
     Audit(String),
 }
 
+/// The main screen of a fleet.
 pub struct Overview {
     view: View,
     listing: Listing,
     /// What the listing is of.
     listed: View,
-    /// What was last worked out, or is being.
-    asked: Option<(View, u64)>,
+    /// The view and the fleet's revision for which a listing was last requested.
+    requested: Option<(View, u64)>,
 }
 
 impl Default for Overview {
@@ -49,13 +50,13 @@ impl Default for Overview {
             view: View::Sites,
             listing: fleet::sites(&Estate { is_reading: true, ..Default::default() }),
             listed: View::Sites,
-            asked: None,
+            requested: None,
         }
     }
 }
 
 /// Whoever started on a fleet must not slip into one site, and take it for all.
-fn leads_back(world: &World) -> bool {
+fn can_go_back_to_site(world: &World) -> bool {
     world.estate.breadth != Some(Breadth::Flags)
 }
 
@@ -89,30 +90,33 @@ impl Overview {
         self.view != self.listed
     }
 
-    /// How to list what it should show, unless it shows that.
+    /// The job that builds the listing, unless that has been requested already.
     pub fn work(&mut self, world: &World) -> Option<Box<dyn FnOnce() -> Listing + Send>> {
-        let wanted = (self.view.clone(), world.estate.revision);
-        if self.asked.replace(wanted.clone()).as_ref() == Some(&wanted) {
+        let wanted = Some((self.view.clone(), world.estate.revision));
+        if self.requested == wanted {
             return None;
         }
+        self.requested = wanted;
+
+        let view = self.view.clone();
         let estate = world.estate.clone();
         let query = Query::parse(self.query()).unwrap_or_default();
         let now = world.now;
-        Some(Box::new(move || match wanted.0 {
+        Some(Box::new(move || match view {
             View::Sites => fleet::sites(&estate),
             View::Rules(text) => fleet::matches(&estate, &text, query, now),
             View::Audit(text) => fleet::audit(&estate, &text, query, now),
         }))
     }
 
+    /// Shows the listing that was last requested. A new listing of the same view keeps the cursor.
     pub fn take(&mut self, listing: Listing) {
-        match self.asked.clone() {
-            Some((view, _)) if view == self.listed => self.listing.refill(listing),
-            Some((view, _)) => {
-                self.listed = view;
-                self.listing = listing;
-            }
-            None => {}
+        let Some((view, _)) = &self.requested else { return };
+        if *view == self.listed {
+            self.listing.refill(listing);
+        } else {
+            self.listed = view.clone();
+            self.listing = listing;
         }
     }
 
@@ -186,7 +190,7 @@ impl Overview {
     fn back(&mut self, desk: &mut Desk) {
         match std::mem::take(&mut self.view) {
             View::Audit(text) if !text.is_empty() => self.view = View::Rules(text),
-            View::Sites if leads_back(desk.world) => desk.ask(Request::Visit(None)),
+            View::Sites if can_go_back_to_site(desk.world) => desk.ask(Request::Visit(None)),
             View::Sites | View::Rules(_) | View::Audit(_) => {}
         }
     }
@@ -197,16 +201,17 @@ impl Screen for Overview {
         if self.listing.is_typing() {
             return self.listing.key(key, desk);
         }
-        desk.world.keymap.action(Context::Fleet, key).map_or(Flow::Stay, |action| self.act(action, desk))
+        let Some(action) = desk.world.keymap.action(Context::Fleet, key) else { return Flow::Stay };
+        self.act(action, desk)
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
         let spot = self.spot().cloned().unwrap_or_default();
         let has_marks = self.listing.has_marks();
-        let needs_words = action == Action::Edit
+        let needs_form = action == Action::Edit
             || (action == Action::Fix && !has_marks && matches!(spot.fix, Some(Fix::EditRule(_))));
         match action {
-            _ if needs_words && spot.row.is_some() => {
+            _ if needs_form && spot.row.is_some() => {
                 desk.requests.extend([Request::Visit(Some(spot)), Request::Act(Action::Edit)])
             }
             Action::Back if has_marks => self.listing.unmark(),
@@ -280,7 +285,7 @@ impl Screen for Overview {
                 (true, Action::Search, if is_top { "search all" } else { "search" }),
                 (spot.code.is_none(), Action::Audit, "audit"),
                 (!is_top, Action::Mark, "mark"),
-                (!is_top || leads_back(world), Action::Back, "back"),
+                (!is_top || can_go_back_to_site(world), Action::Back, "back"),
                 (true, Action::Command, "command"),
                 (true, Action::Filter, "filter"),
                 (true, Action::Sort, "sort"),

@@ -14,6 +14,7 @@ use crate::tui::footer::Footer;
 use crate::tui::input::{Field, Suggestions};
 use crate::tui::world::{Choices, World};
 
+/// What the line is for.
 #[derive(Clone, Debug)]
 pub enum PromptKind {
     /// With the query to go back to.
@@ -22,6 +23,7 @@ pub enum PromptKind {
     Reason,
 }
 
+/// A line of input in the footer.
 pub struct Prompt {
     kind: PromptKind,
     field: Field,
@@ -49,7 +51,7 @@ impl Prompt {
         };
     }
 
-    fn changed(&mut self, desk: &mut Desk) {
+    fn text_changed(&mut self, desk: &mut Desk) {
         self.error = None;
         self.suggest(desk.world);
         if !matches!(self.kind, PromptKind::Search(_)) {
@@ -68,9 +70,13 @@ impl Prompt {
     fn submit(&mut self, desk: &mut Desk) -> Flow {
         let text = self.field.text();
         let done = match &self.kind {
-            PromptKind::Search(_) => {
-                Query::parse(text).map(|_| desk.ask(Request::Show(Place::Id(text.to_owned())))).map_err(Into::into)
-            }
+            PromptKind::Search(_) => match Query::parse(text) {
+                Ok(_) => {
+                    desk.ask(Request::Show(Place::Id(text.to_owned())));
+                    Ok(())
+                }
+                Err(problem) => Err(problem.into()),
+            },
             PromptKind::Command(focus) => command_line::run(text, focus, desk),
             PromptKind::Reason => {
                 let reason = Some(text.trim().to_owned()).filter(|reason| !reason.is_empty());
@@ -121,14 +127,14 @@ impl Screen for Prompt {
             _ => self.field.key(key),
         }
         if self.field.text() != text {
-            self.changed(desk);
+            self.text_changed(desk);
         }
         Flow::Stay
     }
 
     fn paste(&mut self, text: &str, desk: &mut Desk) {
         self.field.paste(text, " ");
-        self.changed(desk);
+        self.text_changed(desk);
     }
 
     /// It is all in the footer.

@@ -1,4 +1,4 @@
-//! The verdict in so many rows. Every part of it shows, however much another has to say.
+//! Fits the verdict into a given number of rows. Every part of it shows, however long another is.
 
 use crate::present::verdict::{LABEL_WIDTH, Part, Point};
 use crate::present::{Line, Tone, line};
@@ -13,7 +13,7 @@ fn wrapped(line: &Line, width: usize) -> Vec<Line> {
     wrap(line, width.saturating_sub(LABEL_WIDTH))
 }
 
-fn whole(point: &Point, width: usize) -> impl Iterator<Item = Line> {
+fn point_in_full(point: &Point, width: usize) -> impl Iterator<Item = Line> {
     [&point.line].into_iter().chain(&point.more).flat_map(move |line| wrapped(line, width))
 }
 
@@ -22,20 +22,23 @@ fn labelled(part: &Part, rows: impl IntoIterator<Item = Line>) -> impl Iterator<
     rows.into_iter().enumerate().map(move |(index, row)| label(index).then(row))
 }
 
-/// Without what only the whole verdict has.
-fn need(part: &Part, width: usize) -> usize {
+/// The rows that the part's points take when wrapped, without their details.
+fn rows_needed(part: &Part, width: usize) -> usize {
     part.points.iter().flat_map(|point| wrapped(&point.line, width)).take(MOST_ROWS).count()
 }
 
 pub fn height(parts: &[Part], width: usize) -> usize {
-    parts.iter().flat_map(|part| &part.points).flat_map(|point| whole(point, width)).take(MOST_ROWS).count()
+    parts.iter().flat_map(|part| &part.points).flat_map(|point| point_in_full(point, width)).take(MOST_ROWS).count()
 }
 
 pub fn in_full(parts: &[Part], width: usize) -> Vec<Line> {
-    parts.iter().flat_map(|part| labelled(part, part.points.iter().flat_map(|point| whole(point, width)))).collect()
+    parts
+        .iter()
+        .flat_map(|part| labelled(part, part.points.iter().flat_map(|point| point_in_full(point, width))))
+        .collect()
 }
 
-/// Each part gets a row, then each of its points gets one, and then they get to wrap. Asides wait their turn.
+/// Each part gets a row, then each of its points gets one, and then they get to wrap. Asides come last each time.
 pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Vec<Line> {
     if self::height(parts, width) <= height {
         return in_full(parts, width);
@@ -43,12 +46,13 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
     let mut rows = vec![1; parts.len()];
     let mut room = height.saturating_sub(parts.len());
 
+    // In each round the parts share the spare rows, up to the number that the round allows each.
     let rounds: [&dyn Fn(&Part) -> usize; 5] = [
-        &|part| if part.is_grave { need(part, width).min(height / 2) } else { 0 },
+        &|part| if part.is_grave { rows_needed(part, width).min(height / 2) } else { 0 },
         &|part| if part.is_aside { 0 } else { part.points.len() },
         &|part| part.points.len(),
-        &|part| if part.is_aside { 0 } else { need(part, width) },
-        &|part| need(part, width),
+        &|part| if part.is_aside { 0 } else { rows_needed(part, width) },
+        &|part| rows_needed(part, width),
     ];
     for wanted in rounds {
         let lacks: Vec<_> = parts.iter().zip(&rows).map(|(part, rows)| wanted(part).saturating_sub(*rows)).collect();
@@ -60,22 +64,27 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
     parts.iter().zip(rows).flat_map(|(part, rows)| labelled(part, shortened(part, width, rows, world))).collect()
 }
 
+/// The part's points in at most `rows` rows. Earlier points may wrap, as long as each later one still gets a row.
 fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<Line> {
     let shown = part.points.len().min(rows);
+    let hidden = part.points.len() - shown;
+    let more = line(Tone::Strong, if hidden > 0 { format!("  +{hidden} more") } else { String::new() });
+
+    // Each point cut to a single row. The last leaves room for the count of the hidden ones.
     let room = width.saturating_sub(LABEL_WIDTH);
-    let hidden = line(
-        Tone::Strong,
-        if shown < part.points.len() { format!("  +{} more", part.points.len() - shown) } else { String::new() },
-    );
-    let widths = (1..=shown).map(|number| room.saturating_sub(if number == shown { hidden.width() } else { 0 }));
-    let cut = fit::column(&part.points.iter().map(|point| &point.line).zip(widths).collect::<Vec<_>>(), world);
+    let widths = (1..=shown).map(|number| if number == shown { room.saturating_sub(more.width()) } else { room });
+    let to_cut: Vec<_> = part.points.iter().map(|point| &point.line).zip(widths).collect();
+    let single_rows = fit::column(&to_cut, world);
+
     let mut lines = Vec::new();
-    for ((point, cut), later) in part.points.iter().zip(cut).zip((0..shown).rev()) {
+    for (index, (point, single_row)) in part.points.iter().zip(single_rows).enumerate() {
+        let later_points = shown - index - 1;
+        let allowed_rows = rows - later_points;
         let mut text = wrapped(&point.line, width);
-        if rows - later == 1 {
-            text = vec![if later == 0 { cut.then(hidden.clone()) } else { cut }];
-        } else if text.len() > rows - later {
-            text.truncate(rows - later);
+        if allowed_rows == 1 {
+            text = vec![if later_points == 0 { single_row.then(more.clone()) } else { single_row }];
+        } else if text.len() > allowed_rows {
+            text.truncate(allowed_rows);
             if let Some(last) = text.last_mut() {
                 *last = fit::one(&last.clone().and(Tone::Dim, " …"), room, world);
             }

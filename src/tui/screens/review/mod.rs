@@ -73,6 +73,7 @@ struct EditRow {
     edits: Vec<Edit>,
 }
 
+/// The screen on which a plan is read before it is applied.
 pub struct Review {
     plan: Arc<FleetPlan>,
     parts: Vec<Part>,
@@ -181,7 +182,7 @@ impl Review {
         desk.ask(Request::Choose(choices));
     }
 
-    /// After the longest, the timer is off.
+    /// Steps to the next longer timer. After the longest, the timer is off.
     fn next_timer(&mut self, desk: &mut Desk) {
         let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
         let window = windows.find(|window| Some(*window) > self.plan.window());
@@ -265,6 +266,7 @@ impl Review {
     }
 }
 
+/// The change to one site's draft that drops these edits.
 fn unstaging(prepared: &Prepared, dropped: &Edits) -> (Site, Delta) {
     let before = &prepared.merged.changeset;
     let after: Changeset = before.without(|edit| dropped.contains(&(prepared.site.clone(), edit.id())));
@@ -273,7 +275,8 @@ fn unstaging(prepared: &Prepared, dropped: &Edits) -> (Site, Delta) {
 
 impl Screen for Review {
     fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        desk.world.keymap.action(Context::Review, key).map_or(Flow::Stay, |action| self.act(action, desk))
+        let Some(action) = desk.world.keymap.action(Context::Review, key) else { return Flow::Stay };
+        self.act(action, desk)
     }
 
     fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
@@ -316,7 +319,9 @@ impl Screen for Review {
     fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
         let areas = view::areas(self, world.body());
         let panes = [(areas.verdict, Pane::Verdict), (areas.edits, Pane::Edits), (areas.payloads, Pane::Payloads)];
-        self.pane = panes.into_iter().find(|(area, _)| area.contains(at)).map_or(self.pane, |(_, pane)| pane);
+        if let Some((_, pane)) = panes.into_iter().find(|(area, _)| area.contains(at)) {
+            self.pane = pane;
+        }
         match motion {
             Some(motion) => self.travel(motion),
             None => self.table.point(at, None),

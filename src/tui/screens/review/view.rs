@@ -16,12 +16,18 @@ use crate::tui::world::World;
 
 const COLUMNS: [Column; 4] =
     [Column("SITE", Width::Name), Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
-// Heights, with borders. The payloads always show. So do a few edits, all of them, and of more only the first.
-const LEAST_PAYLOADS: u16 = 4;
-const FEW_EDITS: u16 = 10;
-const LEAST_EDITS: u16 = 7;
 
-/// A pane that does not show has an empty one.
+// These heights include the borders.
+/// The payloads always get this much.
+const LEAST_PAYLOADS: u16 = 4;
+/// A table of edits up to this height shows in full.
+const FEW_EDITS: u16 = 10;
+/// A taller table gets at least this much.
+const LEAST_EDITS: u16 = 7;
+/// With less room than this, the details do not show.
+const LEAST_DETAILS: u16 = 4;
+
+/// Where the panes go. A pane that does not show has an empty area.
 #[derive(Default)]
 pub struct Areas {
     pub verdict: Rect,
@@ -30,33 +36,46 @@ pub struct Areas {
     pub payloads: Rect,
 }
 
-pub fn areas(review: &Review, body: Rect) -> Areas {
-    let framed = |rows: usize| u16::try_from(rows + 2).unwrap_or(u16::MAX);
-    let for_edits = framed(review.table.height());
+/// The height of a pane with this many rows.
+fn framed(rows: usize) -> u16 {
+    u16::try_from(rows + 2).unwrap_or(u16::MAX)
+}
+
+fn zoomed_areas(review: &Review, body: Rect) -> Areas {
     match review.pane {
-        _ if !review.is_zoomed => {}
-        Pane::Verdict => return Areas { verdict: body, ..Areas::default() },
-        Pane::Payloads => return Areas { payloads: body, ..Areas::default() },
+        Pane::Verdict => Areas { verdict: body, ..Areas::default() },
+        Pane::Payloads => Areas { payloads: body, ..Areas::default() },
         Pane::Edits => {
-            let (edits, details) = split_top(body, for_edits.min(body.height - body.height / 4));
-            return Areas { edits, details, ..Areas::default() };
+            let edits_height = framed(review.table.height()).min(body.height - body.height / 4);
+            let (edits, details) = split_top(body, edits_height);
+            Areas { edits, details, ..Areas::default() }
         }
+    }
+}
+
+pub fn areas(review: &Review, body: Rect) -> Areas {
+    if review.is_zoomed {
+        return zoomed_areas(review, body);
     }
     let is_wide = body.width >= WIDE;
     let (column, beside) = split_left(body, if is_wide { body.width * 3 / 5 } else { body.width });
     let room = column.height.saturating_sub(if is_wide { 0 } else { LEAST_PAYLOADS });
-    let most = room
-        .saturating_sub(if for_edits <= FEW_EDITS { for_edits } else { for_edits.min(LEAST_EDITS.max(room * 2 / 5)) })
-        .max(framed(review.parts.len()));
-    let (verdict, rest) =
-        split_top(column, framed(brief::height(&review.parts, inside(column).width.into())).min(most));
-    let (edits, rest) = split_top(rest, for_edits.min(room.saturating_sub(verdict.height)));
-    match is_wide {
-        true if rest.height < 4 => {
-            Areas { verdict, edits: edits.union(rest), details: Rect::default(), payloads: beside }
-        }
-        true => Areas { verdict, edits, details: rest, payloads: beside },
-        false => Areas { verdict, edits, details: Rect::default(), payloads: rest },
+
+    // The verdict gets what is not reserved for the edits, and at least a row for each of its parts.
+    let edits_wanted = framed(review.table.height());
+    let edits_reserved =
+        if edits_wanted <= FEW_EDITS { edits_wanted } else { edits_wanted.min(LEAST_EDITS.max(room * 2 / 5)) };
+    let verdict_wanted = framed(brief::height(&review.parts, inside(column).width.into()));
+    let verdict_limit = room.saturating_sub(edits_reserved).max(framed(review.parts.len()));
+    let (verdict, rest) = split_top(column, verdict_wanted.min(verdict_limit));
+    let (edits, rest) = split_top(rest, edits_wanted.min(room.saturating_sub(verdict.height)));
+
+    if !is_wide {
+        Areas { verdict, edits, details: Rect::default(), payloads: rest }
+    } else if rest.height < LEAST_DETAILS {
+        Areas { verdict, edits: edits.union(rest), details: Rect::default(), payloads: beside }
+    } else {
+        Areas { verdict, edits, details: rest, payloads: beside }
     }
 }
 
@@ -91,7 +110,10 @@ fn draw_details(review: &Review, canvas: &mut Canvas, area: Rect) {
     let inner = canvas.panel(area, Line::default(), FocusState::Unfocused);
     let Some(row) = review.table.current().map(|row| &review.rows[*row]) else { return };
     let (site, prepared) = review.part(row.part);
-    let mut lines = Vec::from_iter(site.map(fleet::site_in_full));
+    let mut lines = Vec::new();
+    if let Some(site) = site {
+        lines.push(fleet::site_in_full(site));
+    }
     for edit in row.edits.iter().take(inner.height.into()) {
         lines.push(review::heading(&edit.change.resource(), &prepared.snapshot));
         let change = edits::change(&edit.change, &prepared.snapshot).indented(2);
@@ -139,7 +161,7 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
 
 fn cells(review: &Review, row: usize, world: &World) -> Vec<Line> {
     let (site, prepared) = review.part(review.rows[row].part);
-    let fold = Vec::from_iter(&review.rows[row].edits);
+    let fold: Vec<_> = review.rows[row].edits.iter().collect();
     let snapshot = &prepared.snapshot;
     let place = match fold[..] {
         [only] => name(Tone::Plain, snapshot.label_of(&only.change.resource())),

@@ -16,14 +16,27 @@ use crate::tui::keymap::{Action, Context, Motion};
 use crate::tui::layout::{inside, split_bottom, split_top};
 use crate::tui::world::World;
 
+/// A run that waits to be kept, and the answer that is being typed.
+struct Question {
+    run: Run,
+    answer: Field,
+}
+
 enum Phase {
     Sending,
     /// Waits for `keep` or `revert`.
-    Holding(Box<(Run, Field)>),
+    Holding(Box<Question>),
     Deciding,
     Done,
 }
 
+impl Phase {
+    fn holding(run: Run) -> Self {
+        Self::Holding(Box::new(Question { run, answer: Field::new("") }))
+    }
+}
+
+/// The screen that follows a run from its first call to its end.
 pub struct Running {
     phase: Phase,
     /// Who is at work on a run that another process made.
@@ -40,12 +53,7 @@ impl Running {
 
     pub fn visiting(run: Run, presence: Presence) -> Self {
         let log = Document::new(vec![present::run::headline(&run)]);
-        Self {
-            phase: Phase::Holding(Box::new((run, Field::new("")))),
-            visited: Some(presence),
-            outcome: Line::default(),
-            log,
-        }
+        Self { phase: Phase::holding(run), visited: Some(presence), outcome: Line::default(), log }
     }
 
     /// Whether ending now would abandon a call, or leave the user without its outcome.
@@ -73,34 +81,35 @@ impl Running {
         self.log = Document::new(vec![plain(format!("{doing} the run…"))]);
     }
 
+    fn show_report(&mut self, run: &Run, world: &World) {
+        let status = present::run::status(run);
+        self.outcome = line(status.tone(), format!("  {}", status.word()));
+
+        let mut lines = present::run::report(run);
+        if run.landed().iter().any(|landed| verdict::adds_expiry(&landed.change)) {
+            lines.push(line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " Here that is :expire."));
+        }
+        if run.revert_due().is_some() {
+            self.phase = Phase::holding(run.clone());
+        } else if run.is_complete() {
+            let key = world.keymap.key(Action::History);
+            let advice = format!("After closing this, {key} shows the history, where a run can be undone.");
+            lines.push(line(Tone::Dim, advice));
+        } else {
+            let key = world.keymap.key(Action::Refresh);
+            lines.push(line(Tone::Dim, format!("If you had to log in again, close this and {key} reconnects.")));
+        }
+        self.log = Document::new(lines);
+    }
+
     pub fn hear(&mut self, notice: &Notice, world: &World) {
         match notice {
             Notice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
-            Notice::Ran(report) => {
-                let run = &report.run;
-                let key = |action| world.keymap.key(action);
-                let status = present::run::status(run);
-                self.outcome = line(status.tone(), format!("  {}", status.word()));
-                let advice = match run.is_complete() {
-                    true => format!(
-                        "After closing this, {} shows the history, where a run can be undone.",
-                        key(Action::History)
-                    ),
-                    false => format!("If you had to log in again, close this and {} reconnects.", key(Action::Refresh)),
-                };
-                let advice = run.revert_due().is_none().then(|| line(Tone::Dim, advice));
-                let has_expiry = run.landed().iter().any(|landed| verdict::adds_expiry(&landed.change));
-                let expiry =
-                    has_expiry.then(|| line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " Here that is :expire."));
-                self.log = Document::new(present::run::report(run).into_iter().chain(expiry).chain(advice).collect());
-                if run.revert_due().is_some() {
-                    self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
-                }
-            }
+            Notice::Ran(report) => self.show_report(&report.run, world),
             Notice::Preview(revert) if self.is_holding() => {
                 self.append([Line::default()].into_iter().chain(present::run::preview(revert)));
             }
-            Notice::Waiting(_, presence) => self.visited = self.visited.and(Some(*presence)),
+            Notice::Waiting(_, presence) if self.visited.is_some() => self.visited = Some(*presence),
             Notice::Reverting => self.deciding("Reverting"),
             Notice::At(told) => self.append(fleet_run::told(&told.0, &told.1)),
             Notice::FleetRan(fleet_run) => {
@@ -108,10 +117,10 @@ impl Running {
                 self.outcome = line(status.tone(), format!("  {}", status.word()));
                 self.log = Document::new(fleet_run::report(fleet_run));
                 if let Some(run) = fleet_run.runs().find(|run| run.revert_due().is_some()) {
-                    self.phase = Phase::Holding(Box::new((run.clone(), Field::new(""))));
+                    self.phase = Phase::holding(run.clone());
                 }
             }
-            Notice::Preview(_) => {}
+            Notice::Preview(_) | Notice::Waiting(..) => {}
         }
     }
 
@@ -119,7 +128,8 @@ impl Running {
     pub fn finish(&mut self, lines: Option<Vec<Line>>) {
         self.phase = Phase::Done;
         if let Some(lines) = lines {
-            (self.outcome, self.log) = (Line::default(), Document::new(lines));
+            self.outcome = Line::default();
+            self.log = Document::new(lines);
         }
     }
 
@@ -138,7 +148,9 @@ impl Running {
 
     /// The countdown, which is empty unless there is one, and the log.
     fn areas(&self, body: Rect) -> (Rect, Rect) {
-        split_top(body, if self.is_holding() { 6 + u16::from(body.width < 76) } else { 0 })
+        // On a narrow screen its text wraps to one more row.
+        let countdown_height = if body.width < 76 { 7 } else { 6 };
+        split_top(body, if self.is_holding() { countdown_height } else { 0 })
     }
 }
 
@@ -149,13 +161,13 @@ impl Screen for Running {
                 desk.ask(Request::Wish(Wish::Leave));
                 return Flow::Close;
             }
-            (Phase::Holding(holding), KeyCode::Enter, _) => {
-                let typed = std::mem::replace(&mut holding.1, Field::new(""));
+            (Phase::Holding(question), KeyCode::Enter, _) => {
+                let typed = std::mem::replace(&mut question.answer, Field::new(""));
                 self.answer(typed.text(), desk);
             }
             (Phase::Holding(_), KeyCode::Up | KeyCode::PageUp, _) => self.log.travel(Motion::Up),
             (Phase::Holding(_), KeyCode::Down | KeyCode::PageDown, _) => self.log.travel(Motion::Down),
-            (Phase::Holding(holding), ..) => holding.1.key(key),
+            (Phase::Holding(question), ..) => question.answer.key(key),
             (Phase::Sending, _, Some(Action::Back)) => {
                 desk.ask(Request::Wish(Wish::Halt));
                 self.append([plain("Stopping before the next call.")]);
@@ -174,7 +186,8 @@ impl Screen for Running {
     }
 
     fn fit(&mut self, world: &World) {
-        self.log.fit(inside(self.areas(world.body()).1));
+        let (_, log) = self.areas(world.body());
+        self.log.fit(inside(log));
     }
 
     fn covers_all(&self) -> bool {
@@ -183,10 +196,10 @@ impl Screen for Running {
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
         let (top, log) = self.areas(body);
-        if let Phase::Holding(holding) = &self.phase {
+        if let Phase::Holding(question) = &self.phase {
             let inner = canvas.panel(
                 top,
-                line(Tone::Danger, present::run::countdown(&holding.0, canvas.world.now)),
+                line(Tone::Danger, present::run::countdown(&question.run, canvas.world.now)),
                 FocusState::Focused,
             );
             let how = match self.visited {
@@ -198,7 +211,7 @@ impl Screen for Running {
             };
             let (text, answer) = split_bottom(inner, 1);
             canvas.rows(text, &wrapped(&[line(Tone::Warning, present::run::TEST_AFRESH), plain(how)], text.width));
-            canvas.field(answer, &line(Tone::Strong, "Type keep or revert: "), &holding.1, FocusState::Focused);
+            canvas.field(answer, &line(Tone::Strong, "Type keep or revert: "), &question.answer, FocusState::Focused);
         }
         let title = match self.phase {
             Phase::Sending => "Applying",
