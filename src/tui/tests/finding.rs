@@ -166,8 +166,8 @@ async fn keys_typed_ahead_of_a_search_act_on_its_results() {
     let mut console = Console::on("app").await;
     console.keys("/port:5432<enter>").await;
     console.burst("O*d").await;
-    let removed =
-        Vec::from_iter(console.rig.draft().await.changes().map(|change| change.rule().unwrap().key.to_string()));
+    let draft = console.rig.draft().await;
+    let removed: Vec<_> = draft.changes().map(|change| change.rule().unwrap().key.to_string()).collect();
     assert_eq!(removed, ["in udp 60000-60010 203.0.113.9/32"]);
 }
 

@@ -21,6 +21,7 @@ use super::keymap::{Context, Keymap, YIELDING, parse_key};
 use super::message::{Effect, Message, Reply, SiteNews};
 use crate::testing::Rig;
 
+/// A console under test, with the stand-in behind it.
 struct Console {
     rig: Rig,
     state: console::Console,
@@ -67,12 +68,8 @@ impl Console {
                 assert!(!ended.is_err_and(|error| error.is_panic()));
             }
             let counts_down = self.state.ui.screens.run.as_ref().is_some_and(|(_, run)| run.is_holding());
-            match self
-                .replies
-                .try_recv()
-                .ok()
-                .or_else(|| self.runner.changed_draft(self.state.ui.world.workspace.as_ref()))
-            {
+            let reply = self.replies.try_recv().ok();
+            match reply.or_else(|| self.runner.changed_draft(self.state.ui.world.workspace.as_ref())) {
                 Some(message) => effects = self.update(message),
                 None if self.runner.tasks.len() <= usize::from(counts_down) => return,
                 None => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
@@ -106,18 +103,18 @@ impl Console {
     async fn keys(&mut self, mut text: &str) {
         while let Some(first) = text.chars().next() {
             let named = text.strip_prefix('<').and_then(|rest| rest.split_once('>'));
-            let (key, rest) = named.map_or_else(
-                || (KeyEvent::from(KeyCode::Char(first)), &text[first.len_utf8()..]),
-                |(name, rest)| (parse_key(name).unwrap(), rest),
-            );
+            let (key, rest) = match named {
+                Some((name, rest)) => (parse_key(name).unwrap(), rest),
+                None => (KeyEvent::from(KeyCode::Char(first)), &text[first.len_utf8()..]),
+            };
             self.input(Event::Key(key)).await;
             text = rest;
         }
     }
 
     fn screen(&self) -> String {
-        let mut terminal =
-            Terminal::new(TestBackend::new(self.state.ui.world.size.0, self.state.ui.world.size.1)).unwrap();
+        let (width, height) = self.state.ui.world.size;
+        let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let buffer = terminal.draw(|frame| self.state.draw(frame)).unwrap().buffer;
         let rows = buffer
             .content
