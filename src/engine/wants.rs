@@ -98,12 +98,8 @@ impl Wants {
     }
 
     /// A revert must know all else that admits the same traffic.
-    pub fn with_revert_if(self, may_be_reverted: bool) -> Self {
-        if may_be_reverted {
-            Self { only_adds: false, urgent: Vec::new(), ..self.with([Dataset::Neighbours]) }
-        } else {
-            self
-        }
+    pub fn with_revert(self) -> Self {
+        Self { only_adds: false, urgent: Vec::new(), ..self.with([Dataset::Neighbours]) }
     }
 
     /// A group's listing has its rules a round trip sooner, but without IDs or tags. Those matter only for a rule that

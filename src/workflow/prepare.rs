@@ -19,7 +19,10 @@ pub async fn prepare(
     window: Option<SignedDuration>,
     read: Option<Read>,
 ) -> Result<Prepared, Failure> {
-    let wants = Wants::to_check(edits).with_revert_if(window.is_some());
+    let mut wants = Wants::to_check(edits);
+    if window.is_some() {
+        wants = wants.with_revert();
+    }
     // A first read that fails may only lag, so its failure does not end the join.
     let first_read = async {
         let read = match read {

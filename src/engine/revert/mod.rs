@@ -63,7 +63,7 @@ impl Revert {
 
     /// What must be read to plan the revert.
     pub fn wants(&self) -> Wants {
-        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default())).with_revert_if(true);
+        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default())).with_revert();
         for part in &self.outlook.relied {
             match part {
                 AccessPart::Rule { group, rule } => {

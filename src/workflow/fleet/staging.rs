@@ -49,7 +49,8 @@ fn scope_of(intent: &Intent) -> IntentScope<'_> {
 /// `window` is that of confirm-or-revert, if the edits are to be applied at once.
 fn wants_for(intent: &Intent, draft: &Changeset, destination: Destination, window: Option<SignedDuration>) -> Wants {
     match destination {
-        Destination::Alone => intent.wants_alone().with_revert_if(window.is_some()),
+        Destination::Alone if window.is_some() => intent.wants_alone().with_revert(),
+        Destination::Alone => intent.wants_alone(),
         Destination::Draft | Destination::Trial => intent.wants(draft),
     }
 }
