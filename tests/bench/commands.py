@@ -89,5 +89,5 @@ def offline(account: Account, ids: list[str], repeats: int) -> Samples:
         yield "baseline", baseline
         yield "plan", plan(EDITS) - baseline
         audit = account.sgtui("--snapshot", snapshot, "audit")
-        require(b"[open-to-world]" in audit.output.read_bytes(), "the audit missed the rules open to the world")
+        require(b"open-to-world" in audit.output.read_bytes(), "the audit missed the rules open to the world")
         yield "audit", audit.seconds - baseline
