@@ -1,7 +1,6 @@
 //! AWS identifiers, one type each so that they cannot be mixed up. Short ones need no allocation.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -55,7 +54,7 @@ fn blank(start: &str, name: &str, seed: u64) -> String {
 }
 
 /// The ID of a security group.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum GroupId {
     /// The blank that stands for a staged group until AWS has created it.
     Staged(Arc<str>),
@@ -101,7 +100,7 @@ impl fmt::Display for GroupId {
 }
 
 /// The ID of a security group rule.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum RuleId {
     /// For a rule whose ID is not known, which is then matched by its identity. Unique within its group.
     Unnamed(usize),
@@ -132,22 +131,6 @@ impl fmt::Display for RuleId {
         match self {
             Self::Unnamed(number) => write!(f, "{BLANK}{number}"),
             Self::Aws(id) => f.pad(id),
-        }
-    }
-}
-
-// Both hash as their text, because the IDs of stored edits are made from it.
-impl Hash for GroupId {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.as_str().hash(state);
-    }
-}
-
-impl Hash for RuleId {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Unnamed(_) => self.to_string().hash(state),
-            Self::Aws(id) => id.hash(state),
         }
     }
 }

@@ -1,11 +1,10 @@
 //! What was read, or why it was not. "Not read" is never "none".
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// A value that sgtui may not have read.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Known<T> {
     Read(T),
     /// Nobody asked, or the source does not hold it.
@@ -43,13 +42,6 @@ impl<T> Known<T> {
     /// From a file, where absent means unknown.
     pub fn if_present(value: Option<T>) -> Self {
         value.map_or(Self::Unread, Self::Read)
-    }
-}
-
-/// Hashes as an `Option`, because the IDs of stored edits are made from it.
-impl<T: Hash> Hash for Known<T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.get().hash(state);
     }
 }
 
