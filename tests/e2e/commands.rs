@@ -425,3 +425,9 @@ fn a_group_whose_name_starts_like_a_rule_id_is_taken_for_a_group() {
     user.ok("sgtui group tag sgr-web Team=shop").says("1 edit staged");
     user.ok("sgtui remove sgr-web 'out all 0.0.0.0/0'").says("2 edits staged");
 }
+
+#[test]
+fn a_clone_leaves_out_a_rule_whose_peer_is_gone() {
+    let user = User::of_stand_in();
+    user.ok("sgtui group clone cache cache-2 --apply --yes").says("The copy leaves out in tcp 6379 sg-0dead");
+}

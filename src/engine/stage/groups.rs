@@ -47,7 +47,20 @@ pub fn clone(
     let is_copied = |key: &str| key != "Name" && !key.contains("k8s.aws/") && !key.starts_with("kubernetes.io/");
     let tags = source.tags.iter().filter(|(key, _)| is_copied(key)).collect();
 
-    let wanted = Group { name: name.trim().into(), description, vpc, tags, ..source.clone() };
+    // AWS refuses a new rule whose peer is gone, and the run would stop with the copy half made.
+    let mut rules = Vec::new();
+    for live in source.live_rules() {
+        if projected.is_stale(live) {
+            stager.note(format!(
+                "The copy leaves out {}, because that peer group is gone or no longer linked",
+                live.rule
+            ));
+        } else {
+            rules.push(live.clone());
+        }
+    }
+
+    let wanted = Group { name: name.trim().into(), description, vpc, tags, ..source.clone() }.with_rules(rules);
     stage_creation(stager, wanted)?;
     Ok(())
 }
