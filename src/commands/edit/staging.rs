@@ -85,9 +85,14 @@ fn next_step(staged: &Fleet<Staged>) -> String {
         let place = if staged.missed.is_empty() { "" } else { " at the sites that answered" };
         return format!("Nothing to do{place}.");
     }
-    let drafts: Vec<usize> = stagings().map(|staging| staging.changeset.len()).filter(|edits| *edits > 0).collect();
+    // Leftover and handed-over edits are not counted, because the next `apply` leaves them out.
+    let by_hand = stagings().map(|staging| staging.changeset.edits().filter(|edit| edit.is_by_hand()).count());
+    let drafts: Vec<usize> = by_hand.filter(|edits| *edits > 0).collect();
+    let has_others = stagings().any(|staging| !staging.changeset.is_empty());
     let edits = count(drafts.iter().sum(), "edit");
-    if drafts.is_empty() {
+    if drafts.is_empty() && has_others {
+        "Nothing new is staged, but earlier edits still are. sgtui plan shows them.".to_owned()
+    } else if drafts.is_empty() {
         "That cancels out: nothing is staged now.".to_owned()
     } else if staged.spread.is_fleet() {
         let sites = count(drafts.len(), "site");
