@@ -162,7 +162,7 @@ impl<'a> Access<'a> {
     pub fn beside<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
         let mut access = Self::through(groups, snapshot, policy);
         for grant in &mut access.0 {
-            if let Some(doubt) = policy.attachment_doubts.get(&grant.group.id) {
+            if let Some(doubt) = policy.unconfirmed.attachments.get(&grant.group.id) {
                 grant.tenure = Tenure::Doubtful(*doubt);
             }
         }
@@ -215,12 +215,12 @@ fn push_grants<'a>(
 ) {
     let key = &live.rule.key;
     let traffic = Interval::of_traffic(key.traffic);
-    let tenure = match policy.doubt(&group.id, key) {
+    let tenure = match policy.unconfirmed.of_rule(&group.id, key) {
         Some(doubt) => Tenure::Doubtful(doubt),
         None => Tenure::of(&live.rule),
     };
 
-    let entry_doubts = key.peer.prefix_list().and_then(|list| policy.entry_doubts.get(list));
+    let entry_doubts = key.peer.prefix_list().and_then(|list| policy.unconfirmed.entries.get(list));
     let Some((entry_doubts, nets)) = entry_doubts.zip(snapshot.nets_of(&key.peer)) else {
         grants.push(Grant { group, live, tenure, zones: zones(key, group, snapshot), traffic });
         return;

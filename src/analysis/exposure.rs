@@ -86,7 +86,7 @@ pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
 }
 
 pub fn is_sensitive(key: &RuleKey, policy: &Policy) -> bool {
-    let overlaps = |ports: Ports| policy.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
+    let overlaps = |ports: Ports| policy.settings.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
     key.direction == Direction::In && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(overlaps))
 }
 
@@ -126,7 +126,7 @@ pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Poli
 
     let own = key.traffic.ports()?;
     let mut names = Vec::new();
-    for sensitive in &policy.sensitive_ports {
+    for sensitive in &policy.settings.sensitive_ports {
         let Some(ports) = Ports::new(sensitive.first().max(own.first()), sensitive.last().min(own.last())) else {
             continue;
         };

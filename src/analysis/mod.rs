@@ -33,23 +33,34 @@ use jiff::Timestamp;
 
 use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, RuleKey, Snapshot};
 
-/// What the analyses need besides a snapshot: the config, what recent runs did, and the flow logs.
+/// What the analyses need besides a snapshot.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    pub settings: CheckSettings,
+    pub unconfirmed: UnconfirmedAccess,
+    /// What flow logs have shown, if any were loaded.
+    pub evidence: Known<Arc<flows::LazyEvidence>>,
+}
+
+/// What the checks go by: the config, and what is known about the account.
+#[derive(Clone, Debug, Default)]
+pub struct CheckSettings {
     pub sensitive_ports: Vec<Ports>,
     pub configured_quota: Option<u32>,
     /// Limits that AWS revealed by refusing a call.
     pub learned_quotas: BTreeMap<GroupId, u32>,
     /// The caller's account, only if STS confirmed it.
     pub verified_account: Option<AccountId>,
-    /// The rules that may go at any moment, whatever they say themselves.
-    pub doubts: HashMap<GroupId, HashMap<RuleKey, Doubt>>,
-    /// The same for the entries of lists.
-    pub entry_doubts: HashMap<PrefixListId, HashMap<IpNet, Doubt>>,
-    /// The groups that may be taken off an interface at any moment.
-    pub attachment_doubts: HashMap<GroupId, Doubt>,
-    /// What flow logs have shown, if any were loaded.
-    pub evidence: Known<Arc<flows::LazyEvidence>>,
+}
+
+/// Access that a read shows but that may go at any moment, because of what a recent run did.
+#[derive(Clone, Debug, Default)]
+pub struct UnconfirmedAccess {
+    rules: HashMap<GroupId, HashMap<RuleKey, Doubt>>,
+    /// The entries of prefix lists.
+    pub entries: HashMap<PrefixListId, HashMap<IpNet, Doubt>>,
+    /// The groups that may be taken off an interface.
+    pub attachments: HashMap<GroupId, Doubt>,
 }
 
 impl Policy {
@@ -70,16 +81,18 @@ impl Policy {
             Err(_) => flows::Verdicts::default(),
         }
     }
+}
 
-    pub fn doubt(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {
-        self.doubts.get(group)?.get(key).copied()
+impl UnconfirmedAccess {
+    pub fn of_rule(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {
+        self.rules.get(group)?.get(key).copied()
     }
 
-    pub fn cast_doubt(&mut self, group: &GroupId, key: &RuleKey, doubt: Doubt) {
-        self.doubts.entry(group.clone()).or_default().insert(key.clone(), doubt);
+    pub fn add_rule(&mut self, group: &GroupId, key: &RuleKey, why: Doubt) {
+        self.rules.entry(group.clone()).or_default().insert(key.clone(), why);
     }
 
-    pub fn doubt_entry(&mut self, list: &PrefixListId, net: IpNet, doubt: Doubt) {
-        self.entry_doubts.entry(list.clone()).or_default().insert(net, doubt);
+    pub fn add_entry(&mut self, list: &PrefixListId, net: IpNet, why: Doubt) {
+        self.entries.entry(list.clone()).or_default().insert(net, why);
     }
 }

@@ -35,8 +35,8 @@ pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
 
 /// The figure that the group, the config or AWS gives, even if the group holds more.
 pub fn stated_limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Option<u32> {
-    let learned = policy.learned_quotas.get(&group.id).copied();
-    group.max_rules.or(policy.configured_quota).or(snapshot.quota.get().copied()).or(learned)
+    let learned = policy.settings.learned_quotas.get(&group.id).copied();
+    group.max_rules.or(policy.settings.configured_quota).or(snapshot.quota.get().copied()).or(learned)
 }
 
 /// How much of one family's quota a peer takes.

@@ -123,9 +123,9 @@ impl Lag {
     }
 
     /// What the read shows only because it lags must not count as allowing any traffic.
-    pub fn cast_doubt(&self, read: &Snapshot, policy: &mut Policy) {
+    pub fn mark_unconfirmed(&self, read: &Snapshot, policy: &mut Policy) {
         for (run, group, rule) in self.only_in(read, &self.expected) {
-            policy.cast_doubt(group, &rule.key, Doubt::Lagging(run));
+            policy.unconfirmed.add_rule(group, &rule.key, Doubt::Lagging(run));
         }
         for (resource, (run, _)) in &self.lacking {
             let doubt = Doubt::Lagging(*run);
@@ -142,7 +142,7 @@ impl Lag {
         let expected = self.expected.prefix_list(id);
         for net in as_read.nets() {
             if !expected.is_some_and(|list| list.has(net)) {
-                policy.doubt_entry(id, *net, doubt);
+                policy.unconfirmed.add_entry(id, *net, doubt);
             }
         }
     }
@@ -151,7 +151,7 @@ impl Lag {
         let Some(as_read) = read.interface(id) else { return };
         let expected = self.expected.interface(id);
         let detached = as_read.groups.iter().filter(|group| !expected.is_some_and(|eni| eni.groups.contains(group)));
-        policy.attachment_doubts.extend(detached.map(|group| (group.clone(), doubt)));
+        policy.unconfirmed.attachments.extend(detached.map(|group| (group.clone(), doubt)));
     }
 
     /// The rules that only the journals show, each with its run and group.

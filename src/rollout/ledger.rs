@@ -144,7 +144,7 @@ impl Ledger {
 
     /// Tells the policy that what a waiting run has added, or made to last longer, may not last. What the revert of
     /// `except` leaves in place will last.
-    pub fn cast_doubt(&self, except: Option<RunId>, policy: &mut Policy) {
+    pub fn mark_unconfirmed(&self, except: Option<RunId>, policy: &mut Policy) {
         for (run, change) in self.waiting_changes() {
             if Some(run) == except {
                 continue;
@@ -153,16 +153,16 @@ impl Ledger {
             match change {
                 Change::Rule(change) => {
                     if let Some(rule) = new_or_extended_rule(&change.op) {
-                        policy.cast_doubt(&change.group, &rule.key, doubt);
+                        policy.unconfirmed.add_rule(&change.group, &rule.key, doubt);
                     }
                 }
                 Change::List(change) => {
                     if let ListOp::Add(entry) = &change.op {
-                        policy.doubt_entry(&change.list, entry.net, doubt);
+                        policy.unconfirmed.add_entry(&change.list, entry.net, doubt);
                     }
                 }
                 Change::Attachment(change) => {
-                    policy.attachment_doubts.extend(change.attached().map(|group| (group.clone(), doubt)));
+                    policy.unconfirmed.attachments.extend(change.attached().map(|group| (group.clone(), doubt)));
                 }
                 Change::Group(_) | Change::Acl(_) => {}
             }

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{StoreError, files};
-use crate::analysis::Policy;
 use crate::analysis::exposure::DEFAULT_SENSITIVE_PORTS;
+use crate::analysis::{CheckSettings, Policy};
 use crate::model::{AccountId, LabelColor, Ports, traffic_syntax};
 
 const VERSION: u64 = 1;
@@ -148,7 +148,12 @@ impl Config {
 
     /// The part of the policy that is the same for every account.
     pub fn policy(&self) -> Policy {
-        Policy { sensitive_ports: self.sensitive_ports.clone(), configured_quota: self.quota, ..Policy::default() }
+        let settings = CheckSettings {
+            sensitive_ports: self.sensitive_ports.clone(),
+            configured_quota: self.quota,
+            ..CheckSettings::default()
+        };
+        Policy { settings, ..Policy::default() }
     }
 
     pub fn has_read_only_account(&self) -> bool {

@@ -43,7 +43,7 @@ impl Memory {
     pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> Policy {
         let mut policy = self.policy.clone();
         if let Some(lag) = self.own.lag(read, now) {
-            lag.cast_doubt(read, &mut policy);
+            lag.mark_unconfirmed(read, &mut policy);
         }
         policy
     }
@@ -71,14 +71,13 @@ impl Workspace {
 
         // What is staged against a snapshot must never ride along with a live apply.
         let endpoint = if options.source.is_snapshot() { Some("snapshot") } else { session.endpoint() };
+        let mut policy = config.policy();
+        policy.settings.configured_quota = settings.quota;
+        policy.settings.verified_account = identity.arn.as_ref().map(|_| identity.account.clone());
         Self {
             scope: options.folders().scope(Site::new(identity.account.clone(), session.region(), endpoint)),
             read_only,
-            policy: Policy {
-                configured_quota: settings.quota,
-                verified_account: identity.arn.as_ref().map(|_| identity.account.clone()),
-                ..config.policy()
-            },
+            policy,
             uses_cache: config.cache && matches!(options.source, Source::Aws),
             profile: profile.map(str::to_owned),
             identity,
@@ -126,8 +125,9 @@ impl Workspace {
         let learned_quotas = self.scope.draft().load().unwrap_or_default().learned_quotas;
         // A revert puts back what was there, and asks nobody.
         let evidence = if reverting.is_some() { Known::default() } else { self.evidence() };
-        let mut policy = Policy { learned_quotas, evidence, ..self.policy.clone() };
-        ledger.cast_doubt(reverting, &mut policy);
+        let mut policy = Policy { evidence, ..self.policy.clone() };
+        policy.settings.learned_quotas = learned_quotas;
+        ledger.mark_unconfirmed(reverting, &mut policy);
         let own = match reverting {
             Some(run) => ledger.writes_to_revert(run),
             None => ledger.own_writes(),

@@ -112,7 +112,7 @@ impl Revert {
                 change.resource().group() == Some(group) && change.after().is_some_and(|after| after.key == rule.key)
             };
             if !brought_back.iter().any(results_in_it) {
-                wary.cast_doubt(group, &rule.key, Doubt::Unseen(run));
+                wary.unconfirmed.add_rule(group, &rule.key, Doubt::Unseen(run));
             }
         }
 

@@ -224,7 +224,7 @@ fn missing_deny_around(part: &AccessPart, missing: &[&(AccessPart, Role)]) -> Op
 fn is_missing(part: &AccessPart, state: &Snapshot, policy: &Policy) -> bool {
     match part {
         AccessPart::Rule { group, rule } => {
-            let is_unseen = matches!(policy.doubt(group, &rule.key), Some(Doubt::Unseen(_)));
+            let is_unseen = matches!(policy.unconfirmed.of_rule(group, &rule.key), Some(Doubt::Unseen(_)));
             let live = state.group(group).and_then(|group| group.rule_with_key(&rule.key));
             is_unseen || live.is_none_or(|live| Tenure::of(&live.rule) < Tenure::of(rule))
         }

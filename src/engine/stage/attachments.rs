@@ -55,7 +55,7 @@ fn interface_label(stager: &Stager, id: &InterfaceId) -> String {
 }
 
 fn check_editable(stager: &Stager, interface: &Interface) -> Result<(), Problem> {
-    if let (Some(owner), Some(caller)) = (&interface.owner, &stager.policy().verified_account)
+    if let (Some(owner), Some(caller)) = (&interface.owner, &stager.policy().settings.verified_account)
         && owner != caller
     {
         refuse!("account {owner} owns {}, and only that account can change its groups", interface.id);

@@ -133,7 +133,7 @@ fn classes(stager: &Stager, id: &GroupId, rows: &Rows, direction: Direction, how
             continue;
         }
         // A controller would not recognise its rule once merged, nor would the revert of a run that is not yet kept.
-        if rule.automation().is_some() || stager.policy().doubt(id, &rule.key).is_some() {
+        if rule.automation().is_some() || stager.policy().unconfirmed.of_rule(id, &rule.key).is_some() {
             continue;
         }
         let description = if how.merges_descriptions { None } else { rule.description.as_ref() };

@@ -178,7 +178,7 @@ impl<'a> Stager<'a> {
             (None, None) => String::new(),
         };
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
-        let caveat = match self.policy().doubt(group, &rule.key) {
+        let caveat = match self.policy().unconfirmed.of_rule(group, &rule.key) {
             Some(Doubt::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
             _ => String::new(),
         };
@@ -360,7 +360,7 @@ impl<'a> Stager<'a> {
 
     /// The caller's account, as far as it is known.
     fn account(&self) -> Option<&AccountId> {
-        self.policy().verified_account.as_ref().or(self.snapshot.account.as_ref())
+        self.policy().settings.verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
     /// The group, unless it is unread, another account's or staged to be deleted.
@@ -370,7 +370,7 @@ impl<'a> Stager<'a> {
             refuse!("{}: its rules have not been read yet", self.snapshot.group_label(&group.id));
         }
         // An account that was only guessed is not enough to refuse a group as another account's.
-        if let Some(caller) = &self.policy().verified_account
+        if let Some(caller) = &self.policy().settings.verified_account
             && let Some(owner) = &group.owner
             && owner != caller
         {

@@ -94,7 +94,9 @@ impl Checks<'_> {
 
     fn rule(&mut self, group: &Group, edit: &Edit) {
         let mut touched = edit.change.before().map(|before| &before.rule).into_iter().chain(edit.change.after());
-        if let Some(Doubt::Waiting(run)) = touched.find_map(|rule| self.policy.doubt(&group.id, &rule.key)) {
+        if let Some(Doubt::Waiting(run)) =
+            touched.find_map(|rule| self.policy.unconfirmed.of_rule(&group.id, &rule.key))
+        {
             let message =
                 format!("run {run} made this rule and waits to be kept; its revert may take this edit back too");
             self.report(Severity::Warning, "waiting-run", &group.id, edit.change.rule(), message);

@@ -193,14 +193,15 @@ impl Checks<'_> {
     }
 
     fn caller(&self) -> Option<&AccountId> {
-        self.policy.verified_account.as_ref().or(self.snapshot.account.as_ref())
+        self.policy.settings.verified_account.as_ref().or(self.snapshot.account.as_ref())
     }
 
     /// Only a verified account makes another's ownership an error.
     fn owner(&mut self, resource: ResourceId, owner: Option<&AccountId>, code: &'static str, noun: &str) {
         let Some((owner, caller)) = owner.zip(self.caller()) else { return };
         if owner != caller {
-            let severity = if self.policy.verified_account.is_some() { Severity::Error } else { Severity::Warning };
+            let severity =
+                if self.policy.settings.verified_account.is_some() { Severity::Error } else { Severity::Warning };
             let message = format!("account {owner} owns this {noun}, and only it can edit it");
             self.report(severity, code, resource, None, message);
         }
