@@ -53,10 +53,9 @@ async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: 
         out.notes(fleet_run::preface(&plan));
         shell.out.review(fleet_run::review(&plan, View::Body, shell.sites.now()));
         plan.check(flags.expect.as_deref())?;
-        let scope = plan.spread.into();
         if !plan.has_calls() {
             // The request may still make staged edits obsolete.
-            fleet::apply(plan, Consent::default(), scope, Link::new().0).await?;
+            fleet::apply(plan, Consent::default(), Link::new().0).await?;
             return Ok(Exit::Done);
         }
         if !shell.out.is_intact() {
@@ -64,7 +63,7 @@ async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: 
         }
         plan.check_writable()?;
         let consent = ask(&plan, flags, &mut prompt, &out).await?;
-        let attended = attend(shell, &mut prompt, |link| fleet::apply(plan, consent, scope, link)).await;
+        let attended = attend(shell, &mut prompt, |link| fleet::apply(plan, consent, link)).await;
 
         match attended.result? {
             FleetApplied::NothingToDo => return Ok(Exit::Done),

@@ -10,7 +10,7 @@ use crate::engine::Intent;
 use crate::model::Failure;
 use crate::rollout::{Consent, Wish};
 use crate::store::config::Span;
-use crate::workflow::fleet::{self, Fleet, FleetApplied, FleetPlan, RunHistory, RunScope};
+use crate::workflow::fleet::{self, Fleet, FleetApplied, FleetPlan, RunHistory};
 use crate::workflow::{self, Link};
 
 /// In the order of sending.
@@ -65,13 +65,13 @@ impl Rig {
     /// Plans a bare `undo`.
     pub async fn plan_undo_across(&self, seconds: Option<i64>) -> Result<FleetPlan, Failure> {
         let sites = self.sites().await;
-        let undoing = RunHistory::new(&self.session.options, &sites, RunScope::Fleet).undoing(None)?;
+        let undoing = RunHistory::new(&self.session.options, &sites).undoing(None)?;
         Box::pin(fleet::prepare_alone(undoing.intents, seconds.map(SignedDuration::from_secs))).await
     }
 
     /// Accepts any danger, and leaves a run that waits to its keepers.
     pub async fn send_across(&self, plan: FleetPlan) -> Result<FleetApplied, Failure> {
-        send(plan, RunScope::Fleet).await
+        send(plan).await
     }
 
     /// Plans an intent for the rig's own site, as a command with `--apply` does.
@@ -84,13 +84,13 @@ impl Rig {
 
     /// As a command with `--apply --yes` does, and with `--confirm` if there are `seconds`.
     pub async fn apply_here(&self, intent: &Intent, seconds: Option<i64>) -> FleetApplied {
-        send(self.plan_here(intent, seconds).await.unwrap(), RunScope::OneSite).await.unwrap()
+        send(self.plan_here(intent, seconds).await.unwrap()).await.unwrap()
     }
 }
 
-async fn send(plan: FleetPlan, scope: RunScope) -> Result<FleetApplied, Failure> {
+async fn send(plan: FleetPlan) -> Result<FleetApplied, Failure> {
     let (link, remote) = Link::new();
     remote.wishes.send(Wish::Leave).unwrap();
     let consent = Consent { accepts_risk: true, is_unattended: true, ..Consent::default() };
-    Box::pin(fleet::apply(plan, consent, scope, link)).await
+    Box::pin(fleet::apply(plan, consent, link)).await
 }

@@ -20,7 +20,7 @@ use crate::model::{Failure, GroupId, Pacing, RunId, Snapshot};
 use crate::rollout::{Applied, Consent, Decision, Prepared, Report, Role, Run, Selection, Verdict, Wish};
 use crate::store::Folders;
 use crate::store::config::Config;
-use crate::workflow::fleet::Fleet;
+use crate::workflow::fleet::{Fleet, Member};
 use crate::workflow::{
     self, Destination, Environment, Keeper, Launcher, Link, Options, Order, Session, Source, Staged, Workspace, load,
 };
@@ -166,7 +166,7 @@ impl Rig {
     }
 
     pub async fn own_site(&self) -> Fleet<()> {
-        Fleet::of_session(&self.session).await.unwrap()
+        Fleet::of_one(Member::of(Arc::clone(&self.session)).await.unwrap(), ())
     }
 
     pub async fn workspace(&self) -> &Workspace {

@@ -33,12 +33,6 @@ impl Spread {
     }
 }
 
-impl From<Spread> for fleet::RunScope {
-    fn from(spread: Spread) -> Self {
-        if spread.is_fleet() { Self::Fleet } else { Self::OneSite }
-    }
-}
-
 #[derive(Clone)]
 enum Choice {
     /// It is opened when it is first needed, since some commands need no account.

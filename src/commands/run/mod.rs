@@ -50,7 +50,7 @@ pub async fn stage_at(members: Fleet<()>, intents: Vec<(Site, Intent)>) -> Resul
 }
 
 fn history_of<'a>(sites: &'a Sites, members: &'a Fleet<()>) -> RunHistory<'a> {
-    RunHistory::new(&sites.options, members, members.spread.into())
+    RunHistory::new(&sites.options, members)
 }
 
 /// The sites of a command that names a run. A plain number is one site's own run, so the command is about that site.

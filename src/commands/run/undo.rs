@@ -26,9 +26,7 @@ pub async fn intents(sites: &Sites, run: Option<&str>) -> Result<(Fleet<Intent>,
     let undoing = history_of(sites, &members).undoing(run)?;
     let mut lines: Vec<Line> = undoing.notes.iter().map(plain).collect();
     lines.extend(undoing.runs.iter().map(heading));
-    let mut intents = undoing.intents;
-    intents.spread = members.spread;
-    Ok((intents, lines))
+    Ok((undoing.intents, lines))
 }
 
 fn heading(run: &FleetRun) -> Line {

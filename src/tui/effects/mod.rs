@@ -168,8 +168,7 @@ impl Runner {
                 });
             }
             Effect::Apply(ticket, plan, consent) => self.follow_run(ticket, |link| async move {
-                let scope = plan.spread.into();
-                RunNews::Applied(workflow::fleet::apply(*plan, consent, scope, link).await.map(Box::new))
+                RunNews::Applied(workflow::fleet::apply(*plan, consent, link).await.map(Box::new))
             }),
             Effect::Watch(ticket, run) => self.follow_run(ticket, |link| async move {
                 RunNews::Watched(match replier.session() {

@@ -10,23 +10,15 @@ use crate::engine::RunCause;
 use crate::model::text::some_of;
 use crate::model::{Failure, FleetRunId, RunId, SiteName};
 use crate::rollout::{FleetPart, FleetRun, Run, RunName};
-use crate::workflow::Options;
-
-/// Whether a command is aimed at one site or at a fleet, even a fleet that turns out to have one site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RunScope {
-    /// A new run is the site's own, with a plain number. Of a run over many sites, only this site's part is seen.
-    OneSite,
-    /// A new run is one over many sites, such as `f1`.
-    Fleet,
-}
+use crate::workflow::{Options, Spread};
 
 /// The past runs of some sites. Each question reads the journals afresh.
+///
+/// Unless a fleet was asked for, only this site's part of a run over many sites is seen, under its own number.
 #[derive(Clone, Copy)]
 pub struct RunHistory<'a> {
     pub(super) options: &'a Options,
     pub(super) fleet: &'a Fleet<()>,
-    pub(super) scope: RunScope,
 }
 
 /// Runs, newest first. A journal that cannot be read is an error in its place.
@@ -57,8 +49,8 @@ struct DatedJournal<'a> {
 }
 
 impl<'a> RunHistory<'a> {
-    pub fn new(options: &'a Options, fleet: &'a Fleet<()>, scope: RunScope) -> Self {
-        Self { options, fleet, scope }
+    pub fn new(options: &'a Options, fleet: &'a Fleet<()>) -> Self {
+        Self { options, fleet }
     }
 
     fn members(&self) -> impl Iterator<Item = &'a Member> + use<'a> {
@@ -113,9 +105,9 @@ impl<'a> RunHistory<'a> {
     }
 
     fn name_of(&self, run: &Run) -> RunName {
-        match self.scope {
-            RunScope::OneSite => RunName::Own(run.id),
-            RunScope::Fleet => RunName::of(run.id, run.fleet),
+        match self.fleet.spread {
+            Spread::OneSite => RunName::Own(run.id),
+            Spread::Regions | Spread::Accounts => RunName::of(run.id, run.fleet),
         }
     }
 
@@ -161,7 +153,7 @@ impl<'a> RunHistory<'a> {
     }
 
     fn find_over_many(&self, id: FleetRunId) -> Result<Option<FleetRun>, Failure> {
-        if self.scope == RunScope::OneSite {
+        if !self.fleet.spread.is_fleet() {
             let is_its_part = |entry: &&FleetRun| entry.runs().any(|run| run.fleet == Some(id));
             return Ok(self.list().runs().find(is_its_part).cloned());
         }
@@ -226,16 +218,16 @@ impl<'a> RunHistory<'a> {
 
     /// On a fleet, a site's own run is named with its site.
     pub(super) fn full_name(&self, run: &FleetRun) -> String {
-        match (self.scope, run.id, run.parts.first()) {
-            (RunScope::Fleet, RunName::Own(id), Some(part)) => format!("{id} of {}", part.name),
+        match (self.fleet.spread, run.id, run.parts.first()) {
+            (Spread::Regions | Spread::Accounts, RunName::Own(id), Some(part)) => format!("{id} of {}", part.name),
             _ => run.id.to_string(),
         }
     }
 
     pub(super) fn place(&self) -> &'static str {
-        match self.scope {
-            RunScope::OneSite => "this account and region",
-            RunScope::Fleet => "these accounts and regions",
+        match self.fleet.spread {
+            Spread::OneSite => "this account and region",
+            Spread::Regions | Spread::Accounts => "these accounts and regions",
         }
     }
 }

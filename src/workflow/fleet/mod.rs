@@ -22,7 +22,7 @@ use crate::model::{Failure, Site, SiteName};
 
 pub use super::site_data::Reading;
 pub use discover::visit;
-pub use history::{RunHistory, RunList, RunScope};
+pub use history::{RunHistory, RunList};
 pub use plan::{FleetPlan, prepare_alone, prepare_staged, prepare_tried};
 pub use runs::{Recovered, recover, resume_countdowns};
 pub use send::{FleetApplied, FleetVerdict, RunStatus, apply, watch};

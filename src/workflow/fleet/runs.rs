@@ -18,16 +18,6 @@ pub struct Recovered {
     pub lacks_keeper: bool,
 }
 
-#[cfg(test)]
-impl Fleet<()> {
-    /// A fleet of one.
-    pub async fn of_session(session: &std::sync::Arc<Session>) -> Result<Self, Failure> {
-        let workspace = session.workspace().await?.clone();
-        let member = super::Member { name: workspace.name(), workspace, session: session.clone() };
-        Ok(Self::known([member], Vec::new()))
-    }
-}
-
 /// Gathers what recovering each site came to.
 pub fn recover(options: &Options, fleet: Fleet<Recovery>) -> (Fleet<()>, Recovered) {
     let mut found = Recovered::default();

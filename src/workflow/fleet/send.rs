@@ -6,7 +6,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::sync::watch;
 
 use super::relay::together;
-use super::{FleetPlan, Member, Miss, RunScope};
+use super::{FleetPlan, Member, Miss};
 use crate::model::{Failure, SiteName};
 use crate::rollout::{
     Applied, Approved, Consent, Decision, FleetPart, FleetRun, OnFailure, Report, Role, Run, RunName, Turns, Verdict,
@@ -74,9 +74,11 @@ impl FleetVerdict {
 
 /// Sends the plan, and under confirm-or-revert stays until the run is decided or the user leaves.
 ///
+/// Unless a fleet was asked for, the run is the site's own, with a plain number. Otherwise it is named like `f1`.
+///
 /// Call it for a plan without calls too: the request may still make staged edits obsolete.
-pub async fn apply(plan: FleetPlan, consent: Consent, scope: RunScope, link: Link) -> Result<FleetApplied, Failure> {
-    let consent = check(&plan, consent, scope)?;
+pub async fn apply(plan: FleetPlan, consent: Consent, link: Link) -> Result<FleetApplied, Failure> {
+    let consent = check(&plan, consent)?;
     if plan.plans().all(|prepared| prepared.payloads.is_empty()) {
         for (member, prepared) in plan.parts.iter().chain(&plan.idle) {
             member.workspace.unstage_obsolete(prepared)?;
@@ -88,7 +90,7 @@ pub async fn apply(plan: FleetPlan, consent: Consent, scope: RunScope, link: Lin
     for prepared in plan.plans() {
         approved.push(prepared.clone().approve(consent.clone())?);
     }
-    if scope == RunScope::OneSite
+    if !plan.spread.is_fleet()
         && let [(member, _)] = &plan.parts[..]
     {
         return Box::pin(apply_as_own_run(member, approved.remove(0), link)).await;
@@ -97,8 +99,8 @@ pub async fn apply(plan: FleetPlan, consent: Consent, scope: RunScope, link: Lin
 }
 
 /// Returns the consent for each site. The errors of a command on one site do not name that site.
-fn check(plan: &FleetPlan, consent: Consent, scope: RunScope) -> Result<Consent, Failure> {
-    if scope == RunScope::OneSite && plan.parts.len() == 1 {
+fn check(plan: &FleetPlan, consent: Consent) -> Result<Consent, Failure> {
+    if !plan.spread.is_fleet() && plan.parts.len() == 1 {
         return Ok(consent);
     }
     plan.check(consent.expected_digest.as_deref())?;

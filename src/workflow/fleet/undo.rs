@@ -35,9 +35,7 @@ impl RunHistory<'_> {
         sites.sort();
         sites.dedup();
         let names = some_of(runs.iter().map(|run| run.id), 5);
-        let members =
-            Fleet::known(self.fleet.sites.iter().map(|(member, ())| member.clone()), self.fleet.missed.clone());
-        let members = members.exactly(&sites, &format!("run {names}"))?;
+        let members = self.fleet.clone().exactly(&sites, &format!("run {names}"))?;
         let intents = members.filter_map(|member, ()| undo_at(member, &parts).map(Intent::Undo));
         Ok(Undoing { runs, notes, intents })
     }

@@ -14,7 +14,7 @@ use crate::model::line::RuleLine;
 use crate::present::{as_text, fleet_run};
 use crate::rollout::Lock;
 use crate::testing::{ACCOUNTS, Rig, assert_says, for_polls, lines, organisation, seed};
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, Reading, RunHistory, RunScope, RunStatus};
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, Reading, RunHistory, RunStatus};
 
 async fn offices() -> Rig {
     let groups = [("web", "", lines(&["in tcp 22 192.0.2.0/24"])), ("db", "", lines(&["in tcp 5432 192.0.2.0/24"]))];
@@ -185,7 +185,7 @@ async fn a_bare_undo_means_a_sites_own_run_if_that_is_newer_than_the_fleets() {
     rig.apply_here(&super::addition("web", "in https 10.0.0.0/8"), None).await;
 
     let sites = rig.sites().await;
-    let list = RunHistory::new(&rig.session.options, &sites, RunScope::Fleet).list();
+    let list = RunHistory::new(&rig.session.options, &sites).list();
     let names: Vec<_> = list.runs().map(|run| (run.id.to_string(), run.parts.len())).collect();
     assert_eq!(names, [("2".to_owned(), 1), ("f1".to_owned(), 3)]);
     report(&rig, rig.plan_undo_across(None).await.unwrap()).await;

@@ -6,7 +6,7 @@ use crate::engine::Intent;
 use crate::model::FailureKind;
 use crate::rollout::{Decision, Fate};
 use crate::testing::Rig;
-use crate::workflow::fleet::{RunHistory, RunScope};
+use crate::workflow::fleet::RunHistory;
 use crate::workflow::recover;
 
 const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
@@ -66,7 +66,7 @@ async fn an_unknown_call_stays_unknown_while_reads_may_lag_and_can_be_undone_onc
     recover(&rig.session).await.unwrap();
     assert_eq!(fate(&rig).await, Fate::Unknown);
     let sites = rig.own_site().await;
-    let undoing = RunHistory::new(&rig.session.options, &sites, RunScope::OneSite).undoing(None);
+    let undoing = RunHistory::new(&rig.session.options, &sites).undoing(None);
     assert_eq!(undoing.err().unwrap().kind, FailureKind::Unsettled);
 
     rig.stand_in.lag(None);

@@ -7,7 +7,7 @@ use crate::model::{Failure, FailureKind};
 use crate::present::run::status;
 use crate::testing::{Rig, assert_says};
 use crate::workflow::Destination;
-use crate::workflow::fleet::{RunHistory, RunScope};
+use crate::workflow::fleet::RunHistory;
 
 const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
 
@@ -21,7 +21,7 @@ struct BareUndo {
 
 async fn bare_undo(rig: &Rig) -> Result<BareUndo, Failure> {
     let sites = rig.own_site().await;
-    let mut undoing = RunHistory::new(&rig.session.options, &sites, RunScope::OneSite).undoing(None)?;
+    let mut undoing = RunHistory::new(&rig.session.options, &sites).undoing(None)?;
     Ok(BareUndo {
         runs: undoing.runs.iter().map(|run| run.id.to_string()).collect(),
         notes: undoing.notes.concat(),

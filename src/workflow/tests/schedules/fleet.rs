@@ -20,7 +20,7 @@ use crate::present::json;
 use crate::rollout::{Decision, Role, Run};
 use crate::testing::{ACCOUNTS, KEEPER_OF, Rig, command, for_polls};
 use crate::workflow::Link;
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, RunHistory, RunScope};
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan, RunHistory};
 
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -179,7 +179,7 @@ async fn decide(rig: &Rig, decision: Decision) {
         member.workspace.ledger(rig.session.now().wall).waiting().filter_map(|run| run.fleet).collect::<Vec<_>>()
     });
     if let Some(id) = waiting.min() {
-        let run = RunHistory::new(options, &sites, RunScope::Fleet).waiting(Some(&id.to_string())).unwrap();
+        let run = RunHistory::new(options, &sites).waiting(Some(&id.to_string())).unwrap();
         let _ = Box::pin(fleet::watch(run, &sites.sites, Role::Messenger(decision), Link::new().0)).await;
     }
 }
@@ -199,9 +199,7 @@ async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
         sites.sites.iter().all(|(member, ())| !member.workspace.scope.runs().has_open()),
         "a run still needs attention"
     );
-    let runs = runs
-        .into_iter()
-        .map(|id| RunHistory::new(&rig.session.options, &sites, RunScope::Fleet).find(&id.to_string()).unwrap());
+    let runs = runs.into_iter().map(|id| RunHistory::new(&rig.session.options, &sites).find(&id.to_string()).unwrap());
     let held = runs.filter(|run| run.may_have_changed_anything() && run.runs().any(|part| part.hold.is_some()));
     let mut cases = Vec::new();
     for run in held {

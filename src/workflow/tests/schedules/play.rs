@@ -20,7 +20,7 @@ use crate::present::json;
 use crate::rollout::{Applied, Decision, Mark, Prepared, Run};
 use crate::testing::{KEEPER_OF, Rig, for_polls, seed};
 use crate::workflow;
-use crate::workflow::fleet::{RunHistory, RunScope};
+use crate::workflow::fleet::RunHistory;
 
 const INTERFACES: [&str; 3] = [
     r#"interfaces = [{ instance = "i-1", subnet = "s", address = "10.0.0.1" }, { instance = "i-3", subnet = "s", address = "10.0.0.3", groups = ["b"] }]"#,
@@ -265,7 +265,7 @@ impl Player {
             return;
         }
         let site = rig.own_site().await;
-        let history = RunHistory::new(&rig.session.options, &site, RunScope::OneSite);
+        let history = RunHistory::new(&rig.session.options, &site);
         let Some(undoing) = self.tolerate(history.undoing(None)) else { return };
         self.note("bare undo");
         let run = undoing.runs.last().unwrap().runs().next().unwrap();
