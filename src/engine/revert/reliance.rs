@@ -80,15 +80,16 @@ impl Baseline {
             }
         }
 
-        // The review of a later run has told the user what that run takes away.
-        let given_up: HashSet<AccessPart> =
-            revert.since.iter().flat_map(Change::parts_removed).map(|part| part.identity()).collect();
-        parts.retain(|(part, _)| !given_up.contains(&part.identity()));
-
         let mut state = reversal.projected(snapshot);
         for (part, _) in &parts {
             put_back(part, &mut state);
         }
+
+        // The review of a later run has told the user what that run takes away, so those parts are not missed. They stay
+        // in `state`, because that review said nothing of a path that a colleague had already cut at another part.
+        let given_up: HashSet<AccessPart> =
+            revert.since.iter().flat_map(Change::parts_removed).map(|part| part.identity()).collect();
+        parts.retain(|(part, _)| !given_up.contains(&part.identity()));
         Self { parts, state, moved: reversal.moved_interfaces() }
     }
 

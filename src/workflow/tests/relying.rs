@@ -128,6 +128,18 @@ async fn removing_a_range_from_an_unrelated_prefix_list_does_not_give_up_a_rule_
 }
 
 #[tokio::test(start_paused = true)]
+async fn editing_a_group_that_a_colleague_has_detached_gives_up_nothing_at_that_interface() {
+    let rig = host().await;
+    rig.say("attach host wide").await.unwrap();
+    rig.apply_for(60).await;
+    colleague_detaches(&rig, "web");
+    rig.change("web", "in https 10.1.0.0/16", None).await.unwrap();
+    rig.apply().await;
+    rig.pass(70).await;
+    assert_eq!(groups_of_host(&rig), ["common", "wide"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_block_stays_if_the_wider_block_that_it_replaced_cannot_be_put_back() {
     let acl = r#"acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a"], entries = [
       { number = 50, action = "deny", protocol = "-1", cidr = "203.0.113.0/24" },
