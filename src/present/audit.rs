@@ -9,7 +9,7 @@ use crate::analysis::exposure::Exposure;
 use crate::analysis::query::{Matcher, Naming, Query};
 use crate::model::text::count;
 use crate::model::time;
-use crate::workflow::fleet::Reading;
+use crate::workflow::Reading;
 
 /// The findings that match, in the order of their rank across the sites.
 pub struct Findings<'a> {

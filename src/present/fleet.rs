@@ -3,8 +3,8 @@
 use super::{Line, Tone, line, name};
 use crate::model::SiteName;
 use crate::model::text::some_of;
-use crate::workflow::FleetData;
-use crate::workflow::fleet::{Miss, Reading};
+use crate::workflow::fleet::Miss;
+use crate::workflow::{FleetData, Reading};
 
 /// The account's label in its colour, or else its number.
 pub fn account(site: &SiteName) -> Line {

@@ -9,7 +9,8 @@ use crate::analysis::audit::Issue;
 use crate::analysis::{Severity, unknown};
 use crate::model::text::{count, printable};
 use crate::model::{SiteName, time};
-use crate::workflow::fleet::{Miss, Reading};
+use crate::workflow::Reading;
+use crate::workflow::fleet::Miss;
 
 const STYLE: &str = include_str!("../../assets/report.css");
 

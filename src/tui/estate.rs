@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use crate::analysis::{Severity, audit, unknown};
 use crate::engine::{Changeset, Delta};
 use crate::model::{AccountId, Failure, Known, Site, SiteName};
-use crate::workflow::fleet::{Miss, Reading};
-use crate::workflow::{FleetData, Spread, Workspace};
+use crate::workflow::fleet::Miss;
+use crate::workflow::{FleetData, Reading, Spread, Workspace};
 
 /// Which sites were asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]

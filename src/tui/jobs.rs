@@ -18,8 +18,8 @@ use crate::model::{Failure, Problem, Site, refuse};
 use crate::present::{self, Line, Tone, line, plain};
 use crate::store::config::Span;
 use crate::store::flows::Progress;
-use crate::workflow::fleet::{self, Fleet, FleetPlan, Reading};
-use crate::workflow::{FleetData, Link, Options, Session, Sites, Spread, Staged, flows};
+use crate::workflow::fleet::{self, Fleet, FleetPlan};
+use crate::workflow::{FleetData, Link, Options, Reading, Session, Sites, Spread, Staged, flows};
 
 pub type ScreenWork = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
 

@@ -22,8 +22,7 @@ use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Site, Sn
 use crate::present::payload::{Destination, View};
 use crate::present::{Line, plain, verdict};
 use crate::rollout::{Fate, Run};
-use crate::workflow::fleet::Reading;
-use crate::workflow::{Memory, Options, Workspace};
+use crate::workflow::{Memory, Options, Reading, Workspace};
 
 /// How far the rules on screen can be trusted.
 #[derive(Clone, Debug, PartialEq, Eq)]

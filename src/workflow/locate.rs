@@ -1,6 +1,6 @@
 //! Finds a group that is written `[PROFILE:][REGION:]GROUP`.
 
-use super::fleet::Reading;
+use super::site_data::Reading;
 use super::{Sites, StagedEdits};
 use crate::analysis::likeness::Side;
 use crate::engine::{Intent, Resemble, Wants};

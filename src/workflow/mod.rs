@@ -37,7 +37,7 @@ pub use locate::{Located, locate};
 pub use options::{Environment, Options, Source};
 pub use prepare::prepare;
 pub use session::Session;
-pub use site_data::{FleetData, StagedEdits};
+pub use site_data::{FleetData, Reading, StagedEdits};
 pub use sites::{Sites, Spread};
 pub use stage::{Destination, Staged, refresh, stage};
 pub use workspace::{Memory, Workspace};

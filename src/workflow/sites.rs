@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::fleet::{self, Fleet, Member, Tally};
-use super::{FleetData, Options, Session, StagedEdits, load};
+use super::{FleetData, Options, Reading, Session, StagedEdits, load};
 use crate::engine::Wants;
 use crate::model::{Failure, GroupId, Hint, RuleId, Site, Snapshot};
 use crate::rollout::Recovery;
@@ -201,7 +201,7 @@ impl Sites {
         let read_at = |session: Arc<Session>| async move {
             // A question neither depends on recovery nor fails with it.
             let recover = async { self.recover(Arc::clone(&session)).await.or(Ok(())) };
-            let (site, ()) = tokio::try_join!(fleet::Reading::of(&session, wants, staged), recover)?;
+            let (site, ()) = tokio::try_join!(Reading::of(&session, wants, staged), recover)?;
             Ok::<_, Failure>(site)
         };
         let spread = self.spread();

@@ -19,8 +19,7 @@ use crate::present::audit::Findings;
 use crate::present::report::Report;
 use crate::present::{self, Line, Tone, edits, line, name, plain, review};
 use crate::store::{is_stdout, write_output};
-use crate::workflow::Sites;
-use crate::workflow::fleet::Reading;
+use crate::workflow::{Reading, Sites};
 
 #[derive(Debug, Default, Args)]
 pub struct AuditArgs {

@@ -16,8 +16,8 @@ use crate::model::text::grouped;
 use crate::model::{Dataset, Failure, GroupId, SiteName, time};
 use crate::present::flows::Holders;
 use crate::present::{Line, Tone, edits, fleet_run, flows, line, name, plain};
-use crate::workflow::fleet::{Miss, Reading};
-use crate::workflow::{Sites, StagedEdits};
+use crate::workflow::fleet::Miss;
+use crate::workflow::{Reading, Sites, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct DeniedArgs {

@@ -15,8 +15,7 @@ use crate::commands::{CommandResult, Reply};
 use crate::engine::Wants;
 use crate::model::{Dataset, Group, Site, SiteName, time};
 use crate::present::{Line, Tone, flows, line};
-use crate::workflow::Sites;
-use crate::workflow::fleet::Reading;
+use crate::workflow::{Reading, Sites};
 
 #[derive(Debug, Args)]
 pub struct FlowRulesArgs {

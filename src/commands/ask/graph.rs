@@ -8,8 +8,7 @@ use crate::commands::{CommandResult, Format, Reply};
 use crate::model::{Failure, Group, Peer};
 use crate::present::graph::{Graph, Notation};
 use crate::present::{self, Line, neighbours};
-use crate::workflow::fleet::Reading;
-use crate::workflow::{Sites, Spread, StagedEdits};
+use crate::workflow::{Reading, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct GraphArgs {

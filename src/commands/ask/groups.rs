@@ -10,8 +10,7 @@ use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Reply};
 use crate::model::{AccountId, Direction, Group, SiteName};
 use crate::present::{Line, Tone, line, name, plain};
-use crate::workflow::Sites;
-use crate::workflow::fleet::Reading;
+use crate::workflow::{Reading, Sites};
 
 #[derive(Debug, Args)]
 pub struct GroupsArgs {

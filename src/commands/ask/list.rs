@@ -15,8 +15,7 @@ use crate::commands::{CommandResult, Exit, Reply};
 use crate::engine::{Row, Status};
 use crate::model::{AccountId, Group, SiteName, time};
 use crate::present::{self, Line, Tone, edits, line, name, plain, review};
-use crate::workflow::Sites;
-use crate::workflow::fleet::Reading;
+use crate::workflow::{Reading, Sites};
 
 #[derive(Debug, Args)]
 pub struct ListArgs {

@@ -25,8 +25,7 @@ use super::{CommandResult, Exit, Reply};
 use crate::engine::Wants;
 use crate::model::{Dataset, Failure, FailureKind, Problem};
 use crate::present;
-use crate::workflow::fleet::Reading;
-use crate::workflow::{FleetData, Sites, StagedEdits};
+use crate::workflow::{FleetData, Reading, Sites, StagedEdits};
 
 /// The arguments of a command that shows something and sends nothing. It works in a shell and in the console, for one
 /// site and for a fleet, without knowing which.

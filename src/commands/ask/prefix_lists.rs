@@ -17,8 +17,7 @@ use crate::engine::{Change, RowId, Verb, Wants};
 use crate::model::text::{count, some_of};
 use crate::model::{Dataset, Group, Known, ListEntry, LiveRule, PrefixList, SiteName, Snapshot};
 use crate::present::{Line, Tone, edits, line, lists, name, plain, review};
-use crate::workflow::fleet::Reading;
-use crate::workflow::{Sites, Spread, StagedEdits};
+use crate::workflow::{Reading, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct ShowListArgs {

@@ -12,8 +12,7 @@ use crate::commands::{CommandResult, Exit, FollowUp, Format, FrontEnd, Offer, Re
 use crate::engine::{Intent, Wants};
 use crate::model::{Dataset, Failure, Problem, Snapshot, Traffic, traffic_syntax};
 use crate::present::{self, Line, Tone, edits, line, plain};
-use crate::workflow::fleet::Reading;
-use crate::workflow::{Sites, Spread, StagedEdits};
+use crate::workflow::{Reading, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct ReachArgs {

@@ -8,8 +8,8 @@ use crate::commands::{Exit, Format, Reply, query_text};
 use crate::engine::{Row, Wants, search};
 use crate::model::{Dataset, Failure, Group};
 use crate::present::flows;
-use crate::workflow::fleet::{Miss, Reading};
-use crate::workflow::{FleetData, Sites, StagedEdits};
+use crate::workflow::fleet::Miss;
+use crate::workflow::{FleetData, Reading, Sites, StagedEdits};
 
 pub struct Search {
     pub query: Query,

@@ -17,8 +17,7 @@ use crate::model::text::some_of;
 use crate::model::{Group, GroupId, Interface, LaunchTemplate, RemoteUse, Rule, ServiceUse, SiteName, Snapshot};
 use crate::present::usage::verdict;
 use crate::present::{Line, Tone, line, name, plain};
-use crate::workflow::fleet::Reading;
-use crate::workflow::{Sites, StagedEdits};
+use crate::workflow::{Reading, Sites, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct UsageArgs {

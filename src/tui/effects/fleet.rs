@@ -8,8 +8,8 @@ use crate::present::fleet_run;
 use crate::store::config::Span;
 use crate::tui::estate::Survey;
 use crate::tui::message::FleetNews;
-use crate::workflow::fleet::{self, Fleet, Member, News, Reading};
-use crate::workflow::{self, Options, StagedEdits};
+use crate::workflow::fleet::{self, Fleet, Member, News};
+use crate::workflow::{self, Options, Reading, StagedEdits};
 
 async fn survey(member: &Member) -> Result<Arc<Survey>, Failure> {
     let reading = Reading::of(&member.session, &Wants::to_delete(), StagedEdits::LeftOut).await?;

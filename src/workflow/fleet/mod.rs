@@ -20,7 +20,6 @@ use crate::aws::Slots;
 use crate::model::text::some_of;
 use crate::model::{Failure, Site, SiteName};
 
-pub use super::site_data::Reading;
 pub use discover::visit;
 pub use history::{RunHistory, RunList};
 pub use plan::{FleetPlan, prepare_alone, prepare_staged, prepare_tried};

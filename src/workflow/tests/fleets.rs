@@ -14,7 +14,8 @@ use crate::model::line::RuleLine;
 use crate::present::{as_text, fleet_run};
 use crate::rollout::Lock;
 use crate::testing::{ACCOUNTS, Rig, assert_says, for_polls, lines, organisation, seed};
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, Reading, RunHistory, RunStatus};
+use crate::workflow::Reading;
+use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, RunHistory, RunStatus};
 
 async fn offices() -> Rig {
     let groups = [("web", "", lines(&["in tcp 22 192.0.2.0/24"])), ("db", "", lines(&["in tcp 5432 192.0.2.0/24"]))];
