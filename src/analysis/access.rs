@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::Policy;
+use super::ReviewContext;
 use super::coverage::{Interval, Zone, cut_all, zones};
 use crate::model::{Direction, Group, GroupId, Interface, LiveRule, Rule, RuleId, RuleKey, RunId, Snapshot, time};
 
 /// Why a rule may go at any moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
+pub enum Unconfirmed {
     /// The run made it, and waits to be kept.
     Waiting(RunId),
     /// The run took it away, and the read that still shows it may lag.
@@ -25,26 +25,28 @@ pub enum Doubt {
 
 /// How long a rule stays if nobody does anything more. The longer is the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tenure {
-    Doubtful(Doubt),
+pub enum RuleLifetime {
+    Doubtful(Unconfirmed),
     Until(Timestamp),
-    Lasting,
+    Permanent,
 }
 
-impl Tenure {
+impl RuleLifetime {
     /// Going by the rule's own expiry alone.
     pub fn of(rule: &Rule) -> Self {
-        rule.tags.expiry().map_or(Self::Lasting, Self::Until)
+        rule.tags.expiry().map_or(Self::Permanent, Self::Until)
     }
 
     /// What will become of the rule, to follow "which". `None` if it stays.
-    pub fn fate(self) -> Option<String> {
+    pub fn describe_end(self) -> Option<String> {
         match self {
-            Self::Doubtful(Doubt::Waiting(run)) => Some(format!("goes unless run {run} is kept")),
-            Self::Doubtful(Doubt::Lagging(run)) => Some(format!("run {run} took away, though reads still show it")),
-            Self::Doubtful(Doubt::Unseen(run)) => Some(format!("run {run} made, though reads do not show it")),
+            Self::Doubtful(Unconfirmed::Waiting(run)) => Some(format!("goes unless run {run} is kept")),
+            Self::Doubtful(Unconfirmed::Lagging(run)) => {
+                Some(format!("run {run} took away, though reads still show it"))
+            }
+            Self::Doubtful(Unconfirmed::Unseen(run)) => Some(format!("run {run} made, though reads do not show it")),
             Self::Until(expiry) => Some(format!("expires at {}", time::rfc3339(expiry))),
-            Self::Lasting => None,
+            Self::Permanent => None,
         }
     }
 }
@@ -53,20 +55,20 @@ impl Tenure {
 pub struct Grant<'a> {
     pub group: &'a Group,
     pub live: &'a LiveRule,
-    pub tenure: Tenure,
+    pub lifetime: RuleLifetime,
     pub zones: Vec<Zone>,
     traffic: Interval,
 }
 
 /// A rule that admits some traffic. Unlike a [`Grant`], it does not borrow from the snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cover {
+pub struct CoveringRule {
     pub group: GroupId,
     pub rule: Rule,
-    pub tenure: Tenure,
+    pub lifetime: RuleLifetime,
 }
 
-impl Cover {
+impl CoveringRule {
     /// For people who are looking at group `own`.
     pub fn label(&self, own: &GroupId, snapshot: &Snapshot) -> String {
         let rule = snapshot.rule_label(&self.rule, &self.group);
@@ -75,8 +77,8 @@ impl Cover {
 }
 
 impl Grant<'_> {
-    pub fn cover(&self) -> Cover {
-        Cover { group: self.group.id.clone(), rule: self.live.rule.clone(), tenure: self.tenure }
+    pub fn cover(&self) -> CoveringRule {
+        CoveringRule { group: self.group.id.clone(), rule: self.live.rule.clone(), lifetime: self.lifetime }
     }
 }
 
@@ -87,7 +89,7 @@ pub struct Remainder {
     traffic: Interval,
     pub zones: Vec<Zone>,
     /// The rules that admit some of it.
-    pub shared_with: Vec<Cover>,
+    pub shared_with: Vec<CoveringRule>,
 }
 
 impl Remainder {
@@ -106,14 +108,14 @@ impl Remainder {
     }
 
     /// Takes out the traffic that is admitted by the grants for which `counts` is true.
-    pub fn beyond(mut self, access: &Access, counts: impl Fn(&Grant) -> bool) -> Self {
-        for grant in access.towards(self.direction) {
+    pub fn subtract(mut self, access: &Access, counts: impl Fn(&Grant) -> bool) -> Self {
+        for grant in access.grants(self.direction) {
             if self.zones.is_empty() {
                 break;
             }
-            let touches = |hole: &Zone| self.zones.iter().any(|zone| zone.within(hole).is_some());
+            let touches = |hole: &Zone| self.zones.iter().any(|zone| zone.intersection(hole).is_some());
             let is_relevant =
-                self.traffic.shared(grant.traffic).is_some() && grant.zones.iter().any(touches) && counts(grant);
+                self.traffic.intersection(grant.traffic).is_some() && grant.zones.iter().any(touches) && counts(grant);
             if is_relevant && cut_all(&mut self.zones, &grant.zones) {
                 self.shared_with.push(grant.cover());
             }
@@ -128,7 +130,7 @@ impl Remainder {
 
     /// Whether some packet is certain to be in both.
     pub fn meets(&self, other: &Self) -> bool {
-        self.any_pair(other, |own, others| own.within(others).or_else(|| others.within(own)).is_some())
+        self.any_pair(other, |own, others| own.intersection(others).or_else(|| others.intersection(own)).is_some())
     }
 
     /// Whether some packet can be in both, whoever is behind a group or an unread list.
@@ -138,7 +140,7 @@ impl Remainder {
 
     fn any_pair(&self, other: &Self, holds: impl Fn(&Zone, &Zone) -> bool) -> bool {
         self.direction == other.direction
-            && self.traffic.shared(other.traffic).is_some()
+            && self.traffic.intersection(other.traffic).is_some()
             && self.zones.iter().any(|own| other.zones.iter().any(|others| holds(own, others)))
     }
 }
@@ -148,7 +150,11 @@ pub struct Access<'a>(Vec<Grant<'a>>);
 
 impl<'a> Access<'a> {
     /// A group whose rules were not read admits nothing here.
-    pub fn through<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
+    pub fn of_groups<'i>(
+        groups: impl IntoIterator<Item = &'i GroupId>,
+        snapshot: &'a Snapshot,
+        policy: &ReviewContext,
+    ) -> Self {
         let mut grants = Vec::new();
         for group in groups.into_iter().filter_map(|id| snapshot.group(id)) {
             for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
@@ -158,19 +164,23 @@ impl<'a> Access<'a> {
         Self(grants)
     }
 
-    /// Like [`Self::through`], but a group that may be taken off its interface makes all its rules doubtful.
-    pub fn beside<'i>(groups: impl IntoIterator<Item = &'i GroupId>, snapshot: &'a Snapshot, policy: &Policy) -> Self {
-        let mut access = Self::through(groups, snapshot, policy);
+    /// Like [`Self::of_groups`], but a group that may be taken off its interface makes all its rules doubtful.
+    pub fn of_attached_groups<'i>(
+        groups: impl IntoIterator<Item = &'i GroupId>,
+        snapshot: &'a Snapshot,
+        policy: &ReviewContext,
+    ) -> Self {
+        let mut access = Self::of_groups(groups, snapshot, policy);
         for grant in &mut access.0 {
             if let Some(doubt) = policy.unconfirmed.attachments.get(&grant.group.id) {
-                grant.tenure = Tenure::Doubtful(*doubt);
+                grant.lifetime = RuleLifetime::Doubtful(*doubt);
             }
         }
         access
     }
 
     /// A rule that names a group of one of these interfaces admits that interface's addresses.
-    pub fn knowing<'i>(mut self, members: impl IntoIterator<Item = &'i Interface>) -> Self {
+    pub fn with_members<'i>(mut self, members: impl IntoIterator<Item = &'i Interface>) -> Self {
         for member in members {
             for grant in self.0.iter_mut().filter(|grant| member.is_behind(&grant.live.rule.key.peer)) {
                 grant.zones.extend(Zone::of_nets(grant.live.rule.key.traffic, &member.private_nets()));
@@ -191,7 +201,7 @@ impl<'a> Access<'a> {
             let within_reach = hulls[index + 1..].iter().take_while(|(later, _)| later.low <= hull.high);
             for (_, other) in within_reach {
                 let is_same_way = grant.live.rule.key.direction == other.live.rule.key.direction;
-                if is_same_way && grant.traffic.shared(other.traffic).is_some() {
+                if is_same_way && grant.traffic.intersection(other.traffic).is_some() {
                     found.insert(&grant.live.id);
                     found.insert(&other.live.id);
                 }
@@ -200,7 +210,7 @@ impl<'a> Access<'a> {
         found
     }
 
-    pub fn towards(&self, direction: Direction) -> impl Iterator<Item = &Grant<'a>> {
+    pub fn grants(&self, direction: Direction) -> impl Iterator<Item = &Grant<'a>> {
         self.0.iter().filter(move |grant| grant.live.rule.key.direction == direction)
     }
 }
@@ -211,39 +221,39 @@ fn push_grants<'a>(
     group: &'a Group,
     live: &'a LiveRule,
     snapshot: &Snapshot,
-    policy: &Policy,
+    policy: &ReviewContext,
 ) {
     let key = &live.rule.key;
     let traffic = Interval::of_traffic(key.traffic);
     let tenure = match policy.unconfirmed.of_rule(&group.id, key) {
-        Some(doubt) => Tenure::Doubtful(doubt),
-        None => Tenure::of(&live.rule),
+        Some(doubt) => RuleLifetime::Doubtful(doubt),
+        None => RuleLifetime::of(&live.rule),
     };
 
     let entry_doubts = key.peer.prefix_list().and_then(|list| policy.unconfirmed.entries.get(list));
     let Some((entry_doubts, nets)) = entry_doubts.zip(snapshot.nets_of(&key.peer)) else {
-        grants.push(Grant { group, live, tenure, zones: zones(key, group, snapshot), traffic });
+        grants.push(Grant { group, live, lifetime: tenure, zones: zones(key, group, snapshot), traffic });
         return;
     };
 
-    let mut nets_by_tenure: BTreeMap<Tenure, Vec<IpNet>> = BTreeMap::new();
+    let mut nets_by_tenure: BTreeMap<RuleLifetime, Vec<IpNet>> = BTreeMap::new();
     for net in nets {
-        let entry_tenure = entry_doubts.get(net).map_or(tenure, |doubt| Tenure::Doubtful(*doubt));
+        let entry_tenure = entry_doubts.get(net).map_or(tenure, |doubt| RuleLifetime::Doubtful(*doubt));
         nets_by_tenure.entry(entry_tenure).or_default().push(*net);
     }
     for (tenure, nets) in nets_by_tenure {
-        grants.push(Grant { group, live, tenure, zones: Zone::of_nets(key.traffic, &nets), traffic });
+        grants.push(Grant { group, live, lifetime: tenure, zones: Zone::of_nets(key.traffic, &nets), traffic });
     }
 }
 
 /// Each set of other groups that shares an interface with `group`, and on how many interfaces.
 /// A group without known interfaces stands alone, since that is how it may be attached.
-pub fn company<'a>(group: &GroupId, snapshot: &'a Snapshot) -> BTreeMap<Vec<&'a GroupId>, usize> {
-    company_in_both(group, snapshot, snapshot)
+pub fn co_attached_groups<'a>(group: &GroupId, snapshot: &'a Snapshot) -> BTreeMap<Vec<&'a GroupId>, usize> {
+    co_attached_groups_in_both(group, snapshot, snapshot)
 }
 
-/// Like [`company`], but leaves out the interfaces that do not have the group in `other`.
-pub fn company_in_both<'a>(
+/// Like [`co_attached_groups`], but leaves out the interfaces that do not have the group in `other`.
+pub fn co_attached_groups_in_both<'a>(
     group: &GroupId,
     snapshot: &'a Snapshot,
     other: &Snapshot,

@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::access::{Access, Grant, Remainder, Tenure};
+use super::access::{Access, Grant, Remainder, RuleLifetime};
 use super::coverage;
 use super::exposure::Exposure;
 use super::flows::{self, Verdicts};
 use super::query::{Candidate, Matcher};
-use super::usage::{NOT_CHECKED, UsageIndex, Verdict};
+use super::usage::{GroupVerdict, NOT_CHECKED, UsageIndex};
 use super::waiver::Waiver;
-use super::{Finding, Policy, Severity, exposure, quota};
+use super::{Finding, ReviewContext, Severity, exposure, quota};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, FOLLOWS_TAG, Group, LiveRule, RuleId, Snapshot, time};
 
@@ -24,7 +24,7 @@ pub enum Fix {
 
 /// A finding of the audit, with what it takes to rank, fix or waive it.
 #[derive(Clone, Debug)]
-pub struct Issue {
+pub struct AuditIssue {
     pub finding: Finding,
     pub rule_id: Option<RuleId>,
     pub fix: Option<Fix>,
@@ -32,7 +32,7 @@ pub struct Issue {
     pub waiver: Option<Waiver>,
 }
 
-impl Issue {
+impl AuditIssue {
     /// Dangers first, and of each severity what is nearest to the internet.
     pub fn rank(&self) -> (Severity, Exposure, Option<usize>) {
         (self.finding.severity, self.exposure, CODES.iter().position(|code| *code == self.finding.code))
@@ -72,7 +72,7 @@ pub const CODES: [&str; 13] = [
 ];
 
 /// All the findings, waived ones included, in the order of their rank.
-pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
+pub fn audit(snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
     let usage = UsageIndex::with_evidence(snapshot, policy);
     let verdicts = policy.verdicts(snapshot, now);
     let mut issues = Vec::new();
@@ -81,19 +81,19 @@ pub fn audit(snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue>
         issues.extend(of_group(group, &usage, snapshot, policy, now));
         issues.extend(idle(group, &verdicts, snapshot, now));
     }
-    issues.sort_by_cached_key(Issue::rank);
+    issues.sort_by_cached_key(AuditIssue::rank);
     issues
 }
 
 /// The findings on the rules of one group that need no flow logs.
-pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
+pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec<AuditIssue> {
     let mut issues = Vec::new();
     // Other groups do not count: the rule goes with its group to whatever that is attached to next.
-    let access = Access::through([&group.id], snapshot, policy);
+    let access = Access::of_groups([&group.id], snapshot, policy);
     // Nobody should lean on a list or a source that others can edit, or on a rule that ought to go.
     let is_reliable = |grant: &Grant| {
         let key = &grant.live.rule.key;
-        grant.tenure == Tenure::Lasting
+        grant.lifetime == RuleLifetime::Permanent
             && key.peer.prefix_list().is_none()
             && grant.live.rule.tags.get(FOLLOWS_TAG).is_none()
             && !exposure::is_risky(key, snapshot, policy)
@@ -109,7 +109,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
         let mut report = |severity, code, message: String, fix: Option<Fix>| {
             let finding = Finding::new(severity, code, &group.id, message).on(rule);
             let waiver = Waiver::find(&rule.tags, code, &group.id, Some(key), now);
-            issues.push(Issue { finding, rule_id: Some(live.id.clone()), fix, exposure, waiver });
+            issues.push(AuditIssue { finding, rule_id: Some(live.id.clone()), fix, exposure, waiver });
         };
 
         if !rule.is_readable() {
@@ -136,7 +136,7 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
             let is_other =
                 |grant: &Grant| grant.live.id != live.id && covered.iter().all(|reported| reported.id != grant.live.id);
             let whole = Remainder::whole(key, group, snapshot);
-            let left = whole.beyond(&access, |grant| is_reliable(grant) && is_other(grant));
+            let left = whole.subtract(&access, |grant| is_reliable(grant) && is_other(grant));
             if left.is_covered() {
                 let wider = some_of(left.shared_with.iter().map(|other| other.label(&group.id, snapshot)), 2);
                 report(Severity::Warning, "covered", format!("already covered by {wider}; it can go"), Some(remove()));
@@ -152,16 +152,16 @@ pub fn of_rules(group: &Group, snapshot: &Snapshot, policy: &Policy, now: Timest
 }
 
 /// The rules that the flow logs show to be idle. Temporary rules are left out, since they go in any case.
-pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<Issue> {
+pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timestamp) -> Vec<AuditIssue> {
     let Some(usages) = verdicts.0.get(&group.id) else { return Vec::new() };
     let exposure = Exposure::of(&group.id, snapshot);
     let mut issues = Vec::new();
     for LiveRule { id, rule, .. } in group.live_rules().iter().filter(|live| live.rule.tags.expiry().is_none()) {
-        let idle = usages.get(id).filter(|usage| usage.verdict == flows::Verdict::Idle);
+        let idle = usages.get(id).filter(|usage| usage.verdict == flows::RuleVerdict::Idle);
         let Some(window) = idle.and_then(|usage| usage.window) else { continue };
         let message =
             format!("admitted nothing in {window}; remove the rule, unless it is for rare use such as a quarterly job");
-        issues.push(Issue {
+        issues.push(AuditIssue {
             finding: Finding::new(Severity::Warning, IDLE, &group.id, message).on(rule),
             rule_id: Some(id.clone()),
             fix: Some(Fix::RemoveRules(vec![id.clone()])),
@@ -172,12 +172,18 @@ pub fn idle(group: &Group, verdicts: &Verdicts, snapshot: &Snapshot, now: Timest
     issues
 }
 
-fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<Issue> {
+fn of_group(
+    group: &Group,
+    usage: &UsageIndex,
+    snapshot: &Snapshot,
+    policy: &ReviewContext,
+    now: Timestamp,
+) -> Vec<AuditIssue> {
     let mut issues = Vec::new();
     let mut report = |code, message: String, fix| {
         let exposure = Exposure::of(&group.id, snapshot);
         let waiver = Waiver::find(&group.tags, code, &group.id, None, now);
-        issues.push(Issue {
+        issues.push(AuditIssue {
             finding: Finding::new(Severity::Warning, code, &group.id, message),
             rule_id: None,
             fix,
@@ -215,14 +221,14 @@ fn of_group(group: &Group, usage: &UsageIndex, snapshot: &Snapshot, policy: &Pol
 
     let usage = usage.of(&group.id);
     match usage.verdict() {
-        Verdict::Unused => {
+        GroupVerdict::Unused => {
             let message = format!("no interface, rule or service uses this group; not checked: {NOT_CHECKED}");
             report("unused-group", message, Some(Fix::DeleteGroup));
         }
-        Verdict::Unknown if usage.interfaces.is_some() => {
+        GroupVerdict::Unknown if usage.interfaces.is_some() => {
             report("maybe-unused-group", format!("has no interfaces; unknown: {}", usage.unknown.join(", ")), None);
         }
-        Verdict::Unknown | Verdict::Used => {}
+        GroupVerdict::Unknown | GroupVerdict::Used => {}
     }
     issues
 }

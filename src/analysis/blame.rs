@@ -9,7 +9,7 @@ use crate::model::{Direction, Group, LiveRule, Rule, RuleId, RunId, Traffic, Wir
 
 /// One call that succeeded.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Event {
+pub struct ApiCall {
     pub action: String,
     pub time: Timestamp,
     /// An ARN where there is one.
@@ -25,8 +25,8 @@ pub struct Event {
 
 /// What an event did to one rule. A record may name the rule by its ID, by what it admits, or both.
 #[derive(Clone, Debug)]
-pub struct Deed {
-    pub event: Arc<Event>,
+pub struct AuditEvent {
+    pub event: Arc<ApiCall>,
     pub rule_id: Option<RuleId>,
     pub rule: Option<Rule>,
     pub removes: bool,
@@ -36,21 +36,21 @@ pub struct Deed {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// Oldest first.
-    deeds: Vec<Deed>,
+    deeds: Vec<AuditEvent>,
     /// Why some calls may be missing.
-    pub gap: Option<Gap>,
+    pub gap: Option<HistoryGap>,
 }
 
 /// Why a history may be incomplete.
 #[derive(Clone, Debug)]
-pub enum Gap {
+pub enum HistoryGap {
     /// There were too many events to read those before.
     Before(Timestamp),
     Unread(String),
 }
 
-impl Event {
-    fn is_same_call(&self, other: &Event) -> bool {
+impl ApiCall {
+    fn is_same_call(&self, other: &ApiCall) -> bool {
         self.request_id.is_some() && self.request_id == other.request_id && self.action == other.action
     }
 }
@@ -58,13 +58,13 @@ impl Event {
 impl History {
     /// Joins CloudTrail's records and the journal's. A call that both have keeps CloudTrail's details, with the
     /// journal's run and reason.
-    pub fn new(mut trail: Vec<Deed>, mut journal: Vec<Deed>, gap: Option<Gap>) -> Self {
+    pub fn new(mut trail: Vec<AuditEvent>, mut journal: Vec<AuditEvent>, gap: Option<HistoryGap>) -> Self {
         for deed in &mut trail {
             if let Some(own) = journal.iter().find(|own| own.event.is_same_call(&deed.event)) {
-                deed.event = Arc::new(Event {
+                deed.event = Arc::new(ApiCall {
                     run: own.event.run,
                     reason: own.event.reason.clone(),
-                    ..Event::clone(&deed.event)
+                    ..ApiCall::clone(&deed.event)
                 });
             }
         }
@@ -75,8 +75,8 @@ impl History {
         Self { deeds, gap }
     }
 
-    pub fn last_change(&self, live: &LiveRule) -> Option<&Event> {
-        let is_about = |deed: &&Deed| match (&deed.rule_id, live.id.named()) {
+    pub fn last_change(&self, live: &LiveRule) -> Option<&ApiCall> {
+        let is_about = |deed: &&AuditEvent| match (&deed.rule_id, live.id.named()) {
             (Some(id), Some(_)) => *id == live.id,
             _ => deed.rule.as_ref().is_some_and(|rule| rule.key == live.rule.key),
         };
@@ -84,7 +84,7 @@ impl History {
     }
 
     /// The rules that the group no longer has, the last to go first.
-    pub fn removed(&self, group: &Group) -> Vec<(LiveRule, &Event)> {
+    pub fn removed(&self, group: &Group) -> Vec<(LiveRule, &ApiCall)> {
         let mut removed = Vec::new();
         let mut seen = HashSet::new();
         for (index, deed) in self.deeds.iter().enumerate().rev() {
@@ -102,7 +102,7 @@ impl History {
 }
 
 /// A revoke by ID does not say what the rule was, so that is taken from the last earlier record of the same ID.
-fn removed_rule(removal: &Deed, earlier: &[Deed]) -> Rule {
+fn removed_rule(removal: &AuditEvent, earlier: &[AuditEvent]) -> Rule {
     if let Some(rule) = &removal.rule {
         return rule.clone();
     }

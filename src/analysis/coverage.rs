@@ -8,7 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 
 pub use super::ranges::Interval;
-use super::ranges::Ranges;
+use super::ranges::IntervalSet;
 use crate::model::{Family, Group, Icmp, Peer, Ports, RuleKey, Snapshot, Traffic};
 
 impl Interval {
@@ -50,8 +50,8 @@ impl Interval {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Who {
-    Addresses(Ranges),
+enum ZonePeers {
+    Addresses(IntervalSet),
     /// A group or an unread prefix list. Only itself or the whole address space is sure to include it.
     Named(Peer),
 }
@@ -61,7 +61,7 @@ enum Who {
 pub struct Zone {
     traffic: Interval,
     family: Family,
-    who: Who,
+    who: ZonePeers,
 }
 
 impl Zone {
@@ -69,7 +69,7 @@ impl Zone {
         Self {
             traffic: Interval::of_traffic(traffic),
             family: Family::of(net),
-            who: Who::Addresses(Ranges::One(Interval::of_net(net))),
+            who: ZonePeers::Addresses(IntervalSet::One(Interval::of_net(net))),
         }
     }
 
@@ -79,8 +79,8 @@ impl Zone {
             return vec![Self::new(traffic, net)];
         }
         let zone = |family| {
-            let ranges = Ranges::of(nets.iter().filter(|net| Family::of(net) == family).map(Interval::of_net))?;
-            Some(Self { traffic: Interval::of_traffic(traffic), family, who: Who::Addresses(ranges) })
+            let ranges = IntervalSet::of(nets.iter().filter(|net| Family::of(net) == family).map(Interval::of_net))?;
+            Some(Self { traffic: Interval::of_traffic(traffic), family, who: ZonePeers::Addresses(ranges) })
         };
         Family::BOTH.into_iter().filter_map(zone).collect()
     }
@@ -91,12 +91,12 @@ impl Zone {
     }
 
     pub fn has_traffic(&self, traffic: Traffic) -> bool {
-        self.traffic.shared(Interval::of_traffic(traffic)).is_some()
+        self.traffic.intersection(Interval::of_traffic(traffic)).is_some()
     }
 
     /// From its lowest address to its highest. Only a range that begins at zero can include a named peer, so that is zero.
     pub fn hull(&self) -> Interval {
-        let Who::Addresses(ranges) = &self.who else { return Interval { low: 0, high: 0 } };
+        let ZonePeers::Addresses(ranges) = &self.who else { return Interval { low: 0, high: 0 } };
         let intervals = ranges.intervals();
         Interval {
             low: intervals.first().map_or(0, |first| first.low),
@@ -106,27 +106,31 @@ impl Zone {
 
     /// How many addresses it is known to have, as far as that can be counted.
     pub fn addresses(&self) -> u128 {
-        let Who::Addresses(ranges) = &self.who else { return 0 };
+        let ZonePeers::Addresses(ranges) = &self.who else { return 0 };
         let sizes = ranges.intervals().iter().map(|range| (range.high - range.low).saturating_add(1));
         sizes.fold(0, u128::saturating_add)
     }
 
     /// How many addresses of `net` are in none of `others`.
-    pub fn beyond(net: &IpNet, others: &[IpNet]) -> u128 {
+    pub fn count_uncovered(net: &IpNet, others: &[IpNet]) -> u128 {
         let mut left = vec![Self::new(Traffic::All, net)];
         cut_all(&mut left, &Self::of_nets(Traffic::All, others));
         left.iter().map(Self::addresses).sum()
     }
 
     /// The part of `self` that `other` certainly includes.
-    pub fn within(&self, other: &Zone) -> Option<Zone> {
+    pub fn intersection(&self, other: &Zone) -> Option<Zone> {
         if self.family != other.family {
             return None;
         }
-        let traffic = self.traffic.shared(other.traffic)?;
+        let traffic = self.traffic.intersection(other.traffic)?;
         let who = match (&self.who, &other.who) {
-            (Who::Addresses(own), Who::Addresses(others)) => Who::Addresses(own.shared(others)?),
-            (Who::Named(_), Who::Addresses(all)) if *all == Ranges::One(Interval::of_family(self.family)) => {
+            (ZonePeers::Addresses(own), ZonePeers::Addresses(others)) => {
+                ZonePeers::Addresses(own.intersection(others)?)
+            }
+            (ZonePeers::Named(_), ZonePeers::Addresses(all))
+                if *all == IntervalSet::One(Interval::of_family(self.family)) =>
+            {
                 self.who.clone()
             }
             (own, others) if own == others => own.clone(),
@@ -138,17 +142,18 @@ impl Zone {
     /// Whether some packet can be in both. A group's members have addresses of its VPC.
     pub fn may_meet(&self, other: &Zone, snapshot: &Snapshot) -> bool {
         let is_shared = match (&self.who, &other.who) {
-            (Who::Addresses(own), Who::Addresses(others)) => own.meets(others),
-            (Who::Named(peer), Who::Addresses(addresses)) | (Who::Addresses(addresses), Who::Named(peer)) => {
+            (ZonePeers::Addresses(own), ZonePeers::Addresses(others)) => own.intersects(others),
+            (ZonePeers::Named(peer), ZonePeers::Addresses(addresses))
+            | (ZonePeers::Addresses(addresses), ZonePeers::Named(peer)) => {
                 let has_some = |net: &IpNet| {
-                    Family::of(net) == self.family && addresses.meets(&Ranges::One(Interval::of_net(net)))
+                    Family::of(net) == self.family && addresses.intersects(&IntervalSet::One(Interval::of_net(net)))
                 };
                 let vpc = peer.group().and_then(|id| snapshot.vpc_of(snapshot.group(id)?));
                 vpc.is_none_or(|vpc| vpc.cidrs.iter().any(has_some))
             }
-            (Who::Named(_), Who::Named(_)) => true,
+            (ZonePeers::Named(_), ZonePeers::Named(_)) => true,
         };
-        is_shared && self.family == other.family && self.traffic.shared(other.traffic).is_some()
+        is_shared && self.family == other.family && self.traffic.intersection(other.traffic).is_some()
     }
 
     /// Adds to `pieces` what is left of this zone without `hole`, which must lie within it.
@@ -156,11 +161,11 @@ impl Zone {
         for traffic in self.traffic.around(hole.traffic).into_iter().flatten() {
             pieces.push(Zone { traffic, ..self.clone() });
         }
-        if let Who::Addresses(own) = &self.who
-            && let Who::Addresses(inner) = &hole.who
+        if let ZonePeers::Addresses(own) = &self.who
+            && let ZonePeers::Addresses(inner) = &hole.who
             && let Some(rest) = own.without(inner)
         {
-            pieces.push(Zone { who: Who::Addresses(rest), ..hole.clone() });
+            pieces.push(Zone { who: ZonePeers::Addresses(rest), ..hole.clone() });
         }
     }
 
@@ -171,8 +176,8 @@ impl Zone {
         let candidates = [Traffic::All, Traffic::whole_protocol(protocol), Traffic::Tcp(ports), Traffic::Udp(ports)];
         let traffic = candidates.into_iter().find(|traffic| Interval::of_traffic(*traffic) == self.traffic)?;
         match &self.who {
-            Who::Named(peer) => Some(vec![(traffic, peer.clone())]),
-            Who::Addresses(ranges) => {
+            ZonePeers::Named(peer) => Some(vec![(traffic, peer.clone())]),
+            ZonePeers::Addresses(ranges) => {
                 ranges.intervals().iter().map(|range| Some((traffic, Peer::Net(range.as_net(self.family)?)))).collect()
             }
         }
@@ -184,7 +189,7 @@ pub fn cut(zones: &mut Vec<Zone>, hole: &Zone) -> bool {
     let mut pieces = Vec::new();
     let before = zones.len();
     zones.retain(|zone| {
-        let Some(shared) = zone.within(hole) else { return true };
+        let Some(shared) = zone.intersection(hole) else { return true };
         zone.push_around(&shared, &mut pieces);
         false
     });
@@ -211,6 +216,7 @@ pub fn zones(key: &RuleKey, group: &Group, snapshot: &Snapshot) -> Vec<Zone> {
         Peer::PrefixList(id) => snapshot.prefix_list(id).is_none_or(|list| list.family == *family),
         _ => *family == Family::V4 || snapshot.has_ipv6(group) != Some(false),
     };
-    let zone = |family| Zone { traffic: Interval::of_traffic(key.traffic), family, who: Who::Named(key.peer.clone()) };
+    let zone =
+        |family| Zone { traffic: Interval::of_traffic(key.traffic), family, who: ZonePeers::Named(key.peer.clone()) };
     Family::BOTH.into_iter().filter(applies).map(zone).collect()
 }

@@ -1,21 +1,21 @@
 //! The access that a change really gains and loses, at each interface that it concerns.
 
-use super::Policy;
-use super::access::{Access, Cover, Grant, Remainder, Tenure, company_in_both};
+use super::ReviewContext;
+use super::access::{Access, CoveringRule, Grant, Remainder, RuleLifetime, co_attached_groups_in_both};
 use super::coverage::Zone;
-use super::passage::{self, Passage, Via};
+use super::passage::{self, AccessPath, PathScope};
 use crate::model::{Family, GroupId, Peer, Ports, ResourceId, Rule, RuleKey, Snapshot, Traffic};
 
 /// Whether access comes or goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shift {
+pub enum AccessShift {
     Gained,
     Lost,
 }
 
 /// What happens to connections that are open when access is lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Connections {
+pub enum OpenConnections {
     /// EC2 does not track flows that are open to every address in both directions, so nothing remembers them.
     CutAtOnce,
     LiveOn,
@@ -24,21 +24,21 @@ pub enum Connections {
 /// One passage that comes or goes, and what difference that makes. Only cover that lasts as long as its rule counts.
 #[derive(Clone, Debug)]
 pub struct AccessChange {
-    pub shift: Shift,
+    pub shift: AccessShift,
     pub group: GroupId,
     pub rule: Rule,
-    pub via: Via,
+    pub via: PathScope,
     /// Empty if other rules admit it all at every interface.
     pub zones: Vec<Zone>,
     /// The rules on the other side of the change that admit some or all of it.
-    pub shared_with: Vec<Cover>,
+    pub shared_with: Vec<CoveringRule>,
     /// What would be gained or lost at an interface that has this group alone.
     pub alone: Remainder,
     /// How many interfaces are unaffected thanks to another group, while others are affected.
     pub spared: usize,
     /// The rules that admit lost traffic for now, and will not last.
-    pub stopgaps: Vec<Cover>,
-    pub connections: Option<Connections>,
+    pub temporary_covers: Vec<CoveringRule>,
+    pub connections: Option<OpenConnections>,
 }
 
 /// The other groups that some interfaces of a group have.
@@ -48,24 +48,29 @@ struct CoAttached<'a> {
 }
 
 /// In the order of the groups whose rules are concerned, gains first.
-pub fn of_change(resource: &ResourceId, before: &Snapshot, after: &Snapshot, policy: &Policy) -> Vec<AccessChange> {
+pub fn of_change(
+    resource: &ResourceId,
+    before: &Snapshot,
+    after: &Snapshot,
+    policy: &ReviewContext,
+) -> Vec<AccessChange> {
     let mut changes = Vec::new();
-    for (shift, side, other) in [(Shift::Gained, after, before), (Shift::Lost, before, after)] {
+    for (shift, side, other) in [(AccessShift::Gained, after, before), (AccessShift::Lost, before, after)] {
         let passages = passage::only_in(resource, side, other);
         for alike in passages.chunk_by(|a, b| a.group.id == b.group.id && a.via == b.via) {
-            let Passage { group, via, .. } = &alike[0];
-            let member = if let Via::Member(id) = via { other.interface(id) } else { None };
+            let AccessPath { group, via, .. } = &alike[0];
+            let member = if let PathScope::Member(id) = via { other.interface(id) } else { None };
             let mut neighbours = Vec::new();
-            let own = if let Via::At(id) = via {
-                neighbours.push(CoAttached { access: Access::through([], other, policy), interface_count: 1 });
+            let own = if let PathScope::At(id) = via {
+                neighbours.push(CoAttached { access: Access::of_groups([], other, policy), interface_count: 1 });
                 let groups = other.interface(id).into_iter().flat_map(|eni| &eni.groups);
-                Access::beside(groups, other, policy)
+                Access::of_attached_groups(groups, other, policy)
             } else {
-                for (groups, interface_count) in company_in_both(&group.id, other, side) {
-                    let access = Access::beside(groups, other, policy).knowing(member);
+                for (groups, interface_count) in co_attached_groups_in_both(&group.id, other, side) {
+                    let access = Access::of_attached_groups(groups, other, policy).with_members(member);
                     neighbours.push(CoAttached { access, interface_count });
                 }
-                Access::through([&group.id], other, policy).knowing(member)
+                Access::of_groups([&group.id], other, policy).with_members(member)
             };
             for passage in alike {
                 changes.push(measure(shift, passage, &own, &neighbours, side, policy));
@@ -77,29 +82,29 @@ pub fn of_change(resource: &ResourceId, before: &Snapshot, after: &Snapshot, pol
 
 /// Sets a passage of `side` against the rules on the other side of the change, which are `own` and `neighbours`.
 fn measure(
-    shift: Shift,
-    passage: &Passage,
+    shift: AccessShift,
+    passage: &AccessPath,
     own: &Access,
     neighbours: &[CoAttached],
     side: &Snapshot,
-    policy: &Policy,
+    policy: &ReviewContext,
 ) -> AccessChange {
-    let lasts = |grant: &Grant| grant.tenure >= Tenure::of(passage.rule);
-    let alone = passage.traffic(side).beyond(own, lasts);
+    let lasts = |grant: &Grant| grant.lifetime >= RuleLifetime::of(passage.rule);
+    let alone = passage.traffic(side).subtract(own, lasts);
     let remainders: Vec<Remainder> =
-        neighbours.iter().map(|others| alone.clone().beyond(&others.access, lasts)).collect();
+        neighbours.iter().map(|others| alone.clone().subtract(&others.access, lasts)).collect();
     let mut change = over_interfaces(shift, passage, alone, &remainders, neighbours);
-    if shift == Shift::Gained {
+    if shift == AccessShift::Gained {
         return change;
     }
 
     let mut cut_now = Vec::new();
     for (remainder, others) in remainders.into_iter().zip(neighbours) {
         let lasting_count = remainder.shared_with.len();
-        let remainder = remainder.beyond(own, |_| true).beyond(&others.access, |_| true);
+        let remainder = remainder.subtract(own, |_| true).subtract(&others.access, |_| true);
         let stopgaps = remainder.shared_with.into_iter().skip(lasting_count);
-        let new: Vec<Cover> = stopgaps.filter(|cover| !change.stopgaps.contains(cover)).collect();
-        change.stopgaps.extend(new);
+        let new: Vec<CoveringRule> = stopgaps.filter(|cover| !change.temporary_covers.contains(cover)).collect();
+        change.temporary_covers.extend(new);
         cut_now.extend(remainder.zones);
     }
     let is_unattached = || side.interfaces_of(&passage.group.id).is_some_and(|interfaces| interfaces.is_empty());
@@ -111,8 +116,8 @@ fn measure(
 
 /// Sums up what is left at each kind of interface. Where they differ, the group's own share includes them all.
 fn over_interfaces(
-    shift: Shift,
-    passage: &Passage,
+    shift: AccessShift,
+    passage: &AccessPath,
     alone: Remainder,
     remainders: &[Remainder],
     neighbours: &[CoAttached],
@@ -139,37 +144,37 @@ fn over_interfaces(
         shared_with: shown.shared_with.clone(),
         spared,
         alone,
-        stopgaps: Vec::new(),
+        temporary_covers: Vec::new(),
         connections: None,
     }
 }
 
 /// A flow is untracked if it is admitted from everywhere, and its replies to everywhere on every port. The rule that
 /// goes may be either of the two.
-fn connections(passage: &Passage, lost: &[Zone], snapshot: &Snapshot, policy: &Policy) -> Connections {
+fn connections(passage: &AccessPath, lost: &[Zone], snapshot: &Snapshot, policy: &ReviewContext) -> OpenConnections {
     let key = &passage.rule.key;
     let group = passage.group;
     let family_of_whole_internet = |peer: &Peer| match peer {
         Peer::Net(net) if net.prefix_len() == 0 => Some(Family::of(net)),
         _ => None,
     };
-    let Some(family) = family_of_whole_internet(&key.peer) else { return Connections::LiveOn };
+    let Some(family) = family_of_whole_internet(&key.peer) else { return OpenConnections::LiveOn };
     if snapshot.interfaces_of(&group.id).is_some_and(|all| all.iter().all(|interface| interface.tracks_every_flow())) {
-        return Connections::LiveOn;
+        return OpenConnections::LiveOn;
     }
 
     let is_open = |grant: &Grant| family_of_whole_internet(&grant.live.rule.key.peer) == Some(family);
     let has_untracked = |access: &Access, traffic| {
         let whole =
             |direction| Remainder::whole(&RuleKey { direction, traffic, peer: key.peer.clone() }, group, snapshot);
-        let own = whole(key.direction).beyond(access, is_open);
-        let opposite = whole(key.direction.opposite()).beyond(access, is_open);
+        let own = whole(key.direction).subtract(access, is_open);
+        let opposite = whole(key.direction.opposite()).subtract(access, is_open);
         lost.iter().any(|zone| zone.has_traffic(traffic))
             && (opposite.is_covered() || (own.is_covered() && !opposite.shared_with.is_empty()))
     };
     let is_untracked = passage.places(snapshot, [snapshot]).iter().any(|[groups]| {
-        let access = Access::through(groups, snapshot, policy);
+        let access = Access::of_groups(groups, snapshot, policy);
         [Traffic::Tcp(Ports::ALL), Traffic::Udp(Ports::ALL)].into_iter().any(|traffic| has_untracked(&access, traffic))
     });
-    if is_untracked { Connections::CutAtOnce } else { Connections::LiveOn }
+    if is_untracked { OpenConnections::CutAtOnce } else { OpenConnections::LiveOn }
 }

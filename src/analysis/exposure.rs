@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
-use super::Policy;
+use super::ReviewContext;
 use super::coverage::Zone;
 use crate::model::text::some_of;
 use crate::model::{Direction, GroupId, Interface, Peer, Ports, RuleKey, Snapshot, Traffic};
@@ -85,18 +85,18 @@ pub fn is_open_to_world(peer: &Peer, snapshot: &Snapshot) -> bool {
     world_nets(peer, snapshot).next().is_some()
 }
 
-pub fn is_sensitive(key: &RuleKey, policy: &Policy) -> bool {
+pub fn is_sensitive(key: &RuleKey, policy: &ReviewContext) -> bool {
     let overlaps = |ports: Ports| policy.settings.sensitive_ports.iter().any(|sensitive| sensitive.overlaps(ports));
     key.direction == Direction::In && (key.traffic == Traffic::All || key.traffic.ports().is_some_and(overlaps))
 }
 
 /// Whether the rule lets the world reach a sensitive port, or everything.
-pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, policy: &Policy) -> bool {
+pub fn is_risky(key: &RuleKey, snapshot: &Snapshot, policy: &ReviewContext) -> bool {
     key.direction == Direction::In && is_open_to_world(&key.peer, snapshot) && is_sensitive(key, policy)
 }
 
 /// Whether the rule would be a finding if its peer were the world.
-pub fn is_not_for_the_public(key: &RuleKey, policy: &Policy) -> bool {
+pub fn is_not_for_the_public(key: &RuleKey, policy: &ReviewContext) -> bool {
     is_sensitive(key, policy) || (key.direction == Direction::In && !is_public_traffic(key.traffic))
 }
 
@@ -111,14 +111,14 @@ fn is_public_traffic(traffic: Traffic) -> bool {
 }
 
 /// Names the sensitive things that the world can reach through `zones`, a part of what `key` admits.
-pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &Policy) -> Option<String> {
+pub fn exposed(key: &RuleKey, zones: &[Zone], snapshot: &Snapshot, policy: &ReviewContext) -> Option<String> {
     if !is_risky(key, snapshot, policy) {
         return None;
     }
     let mut open = Vec::new();
     for net in world_nets(&key.peer, snapshot) {
         let world = Zone::new(Traffic::All, net);
-        open.extend(zones.iter().filter_map(|zone| zone.within(&world)));
+        open.extend(zones.iter().filter_map(|zone| zone.intersection(&world)));
     }
     if key.traffic == Traffic::All {
         return (!open.is_empty()).then(|| "every port".to_owned());

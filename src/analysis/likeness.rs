@@ -6,19 +6,19 @@ use crate::model::{Group, LiveRule, Peer, PrefixList, Problem, Rule, RuleKey, Sn
 
 /// One of the two groups, with the snapshot that names its peers.
 #[derive(Clone, Copy)]
-pub struct Side<'a> {
+pub struct ComparedGroup<'a> {
     pub group: &'a Group,
     pub snapshot: &'a Snapshot,
 }
 
 /// A rule in which the two groups differ.
-pub enum Unlike<'a> {
+pub enum RuleDifference<'a> {
     OnlyInA(&'a LiveRule),
     OnlyInB(&'a LiveRule),
     Described(&'a LiveRule, &'a LiveRule),
 }
 
-impl<'a> Unlike<'a> {
+impl<'a> RuleDifference<'a> {
     pub fn rules(&self) -> [Option<&'a LiveRule>; 2] {
         match *self {
             Self::OnlyInA(a) => [Some(a), None],
@@ -28,7 +28,7 @@ impl<'a> Unlike<'a> {
     }
 
     /// A rule of it, with the side that has the names for that.
-    pub fn shown(&self, [a, b]: [Side<'a>; 2]) -> (Side<'a>, &'a LiveRule) {
+    pub fn shown(&self, [a, b]: [ComparedGroup<'a>; 2]) -> (ComparedGroup<'a>, &'a LiveRule) {
         match *self {
             Self::OnlyInA(live) | Self::Described(live, _) => (a, live),
             Self::OnlyInB(live) => (b, live),
@@ -49,7 +49,7 @@ fn list_name(list: &PrefixList, snapshot: &Snapshot) -> String {
 ///
 /// A peer in the group's own VPC stands for its namesake in the other group's VPC. A peer in another VPC stands for
 /// the first that exists of: itself, a namesake in a VPC of the same name, one in the other group's VPC, and any.
-fn counterpart_groups<'a>(peer: &Group, from: Side, to: Side<'a>) -> Vec<&'a Group> {
+fn counterpart_groups<'a>(peer: &Group, from: ComparedGroup, to: ComparedGroup<'a>) -> Vec<&'a Group> {
     let namesakes: Vec<&Group> =
         to.snapshot.groups().filter(|other| other.name.eq_ignore_ascii_case(&peer.name)).collect();
     let in_own_vpc: Vec<&Group> = namesakes.iter().copied().filter(|other| other.vpc == to.group.vpc).collect();
@@ -67,7 +67,7 @@ fn counterpart_groups<'a>(peer: &Group, from: Side, to: Side<'a>) -> Vec<&'a Gro
 }
 
 /// What a peer of `from` stands for in `to`.
-fn counterpart(peer: &Peer, from: Side, to: Side) -> Result<Peer, Problem> {
+fn counterpart(peer: &Peer, from: ComparedGroup, to: ComparedGroup) -> Result<Peer, Problem> {
     let is_same_region = from.snapshot.region == to.snapshot.region;
     let is_used_there = is_same_region && to.group.plain_rules().any(|rule| rule.key.peer == *peer);
     let (name, found): (&str, Vec<Peer>) = match peer {
@@ -95,7 +95,7 @@ fn counterpart(peer: &Peer, from: Side, to: Side) -> Result<Peer, Problem> {
 }
 
 /// The rule of `from` as `to` would have it. Of its tags only an expiry goes with it.
-pub fn translated(rule: &Rule, from: Side, to: Side) -> Result<Rule, Problem> {
+pub fn translated(rule: &Rule, from: ComparedGroup, to: ComparedGroup) -> Result<Rule, Problem> {
     let peer = counterpart(&rule.key.peer, from, to)?;
     let peer_owner = peer.group().and_then(|id| match to.snapshot.group(id) {
         Some(group) => group.owner.clone(),
@@ -106,7 +106,7 @@ pub fn translated(rule: &Rule, from: Side, to: Side) -> Result<Rule, Problem> {
     Ok(Rule { key: RuleKey { peer, ..rule.key.clone() }, peer_account, description: rule.description.clone(), tags })
 }
 
-pub fn differences<'a>([a, b]: [Side<'a>; 2]) -> Result<Vec<Unlike<'a>>, Problem> {
+pub fn differences<'a>([a, b]: [ComparedGroup<'a>; 2]) -> Result<Vec<RuleDifference<'a>>, Problem> {
     if let Some(side) = [a, b].into_iter().find(|side| !side.group.rules.is_read()) {
         refuse!("the rules of {} are unknown", side.group.name);
     }
@@ -117,13 +117,15 @@ pub fn differences<'a>([a, b]: [Side<'a>; 2]) -> Result<Vec<Unlike<'a>>, Problem
             Some(twin) => {
                 matched.insert(&twin.rule.key);
                 if twin.rule.description != live.rule.description {
-                    unlike.push(Unlike::Described(live, twin));
+                    unlike.push(RuleDifference::Described(live, twin));
                 }
             }
-            None => unlike.push(Unlike::OnlyInA(live)),
+            None => unlike.push(RuleDifference::OnlyInA(live)),
         }
     }
-    unlike.extend(b.group.live_rules().iter().filter(|live| !matched.contains(&live.rule.key)).map(Unlike::OnlyInB));
+    unlike.extend(
+        b.group.live_rules().iter().filter(|live| !matched.contains(&live.rule.key)).map(RuleDifference::OnlyInB),
+    );
     unlike.sort_by_key(|difference| {
         let (_, live) = difference.shown([a, b]);
         (live.rule.key.direction, live.rule.key.traffic)
@@ -132,7 +134,7 @@ pub fn differences<'a>([a, b]: [Side<'a>; 2]) -> Result<Vec<Unlike<'a>>, Problem
 }
 
 /// What a match by name does not show: peers without a counterpart, and lists that differ in their entries.
-pub fn remarks([a, b]: [Side; 2]) -> BTreeSet<String> {
+pub fn remarks([a, b]: [ComparedGroup; 2]) -> BTreeSet<String> {
     let remark = |rule: &Rule| match counterpart(&rule.key.peer, a, b) {
         Err(problem) => Some(problem.message),
         Ok(twin) => {

@@ -26,7 +26,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use access::Doubt;
+use access::Unconfirmed;
 pub use finding::{Finding, Severity};
 use ipnet::IpNet;
 use jiff::Timestamp;
@@ -35,7 +35,7 @@ use crate::model::{AccountId, GroupId, Known, Ports, PrefixListId, Problem, Rule
 
 /// What the analyses need besides a snapshot.
 #[derive(Clone, Debug, Default)]
-pub struct Policy {
+pub struct ReviewContext {
     pub settings: CheckSettings,
     pub unconfirmed: UnconfirmedAccess,
     /// What flow logs have shown, if any were loaded.
@@ -56,14 +56,14 @@ pub struct CheckSettings {
 /// Access that a read shows but that may go at any moment, because of what a recent run did.
 #[derive(Clone, Debug, Default)]
 pub struct UnconfirmedAccess {
-    rules: HashMap<GroupId, HashMap<RuleKey, Doubt>>,
+    rules: HashMap<GroupId, HashMap<RuleKey, Unconfirmed>>,
     /// The entries of prefix lists.
-    pub entries: HashMap<PrefixListId, HashMap<IpNet, Doubt>>,
+    pub entries: HashMap<PrefixListId, HashMap<IpNet, Unconfirmed>>,
     /// The groups that may be taken off an interface.
-    pub attachments: HashMap<GroupId, Doubt>,
+    pub attachments: HashMap<GroupId, Unconfirmed>,
 }
 
-impl Policy {
+impl ReviewContext {
     pub fn evidence_or_why(&self) -> Result<&flows::Evidence, Problem> {
         match &self.evidence {
             Known::Read(evidence) => evidence.get().map_err(Problem::new),
@@ -77,22 +77,22 @@ impl Policy {
     /// Whether each rule is used or idle. Empty if no flow logs are loaded.
     pub fn verdicts(&self, snapshot: &Snapshot, now: Timestamp) -> flows::Verdicts {
         match self.evidence_or_why() {
-            Ok(evidence) => flows::Judge::new(snapshot, evidence, now).all(),
+            Ok(evidence) => flows::UsageAnalyzer::new(snapshot, evidence, now).all(),
             Err(_) => flows::Verdicts::default(),
         }
     }
 }
 
 impl UnconfirmedAccess {
-    pub fn of_rule(&self, group: &GroupId, key: &RuleKey) -> Option<Doubt> {
+    pub fn of_rule(&self, group: &GroupId, key: &RuleKey) -> Option<Unconfirmed> {
         self.rules.get(group)?.get(key).copied()
     }
 
-    pub fn add_rule(&mut self, group: &GroupId, key: &RuleKey, why: Doubt) {
+    pub fn add_rule(&mut self, group: &GroupId, key: &RuleKey, why: Unconfirmed) {
         self.rules.entry(group.clone()).or_default().insert(key.clone(), why);
     }
 
-    pub fn add_entry(&mut self, list: &PrefixListId, net: IpNet, why: Doubt) {
+    pub fn add_entry(&mut self, list: &PrefixListId, net: IpNet, why: Unconfirmed) {
         self.entries.entry(list.clone()).or_default().insert(net, why);
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use super::Policy;
+use super::ReviewContext;
 use super::access::{Access, Remainder};
 use super::coverage::Zone;
 use crate::model::{
@@ -16,7 +16,7 @@ use crate::model::{
 
 /// Which part of what a rule admits is meant.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Via {
+pub enum PathScope {
     Whole,
     /// These entries of its prefix list.
     Entries(Vec<IpNet>),
@@ -28,20 +28,20 @@ pub enum Via {
 
 /// An access path: some or all of what one rule admits.
 #[derive(Clone, Debug)]
-pub struct Passage<'a> {
+pub struct AccessPath<'a> {
     pub group: &'a Group,
     pub rule: &'a Rule,
-    pub via: Via,
+    pub via: PathScope,
 }
 
-impl Passage<'_> {
+impl AccessPath<'_> {
     /// `state` is the snapshot that has this path.
     pub fn traffic(&self, state: &Snapshot) -> Remainder {
         let key = &self.rule.key;
         match &self.via {
-            Via::Whole | Via::At(_) => Remainder::whole(key, self.group, state),
-            Via::Entries(nets) => Remainder::for_nets(key, nets),
-            Via::Member(id) => {
+            PathScope::Whole | PathScope::At(_) => Remainder::whole(key, self.group, state),
+            PathScope::Entries(nets) => Remainder::for_nets(key, nets),
+            PathScope::Member(id) => {
                 let addresses = state.interface(id).map(Interface::private_nets).unwrap_or_default();
                 Remainder::for_nets(key, &addresses)
             }
@@ -52,7 +52,7 @@ impl Passage<'_> {
     pub fn traffic_with_members(&self, state: &Snapshot, members: &[InterfaceId]) -> Remainder {
         let key = &self.rule.key;
         let mut traffic = self.traffic(state);
-        if matches!(self.via, Via::Whole | Via::At(_)) {
+        if matches!(self.via, PathScope::Whole | PathScope::At(_)) {
             for member in members.iter().filter_map(|id| state.interface(id)) {
                 if member.is_behind(&key.peer) {
                     traffic.zones.extend(Zone::of_nets(key.traffic, &member.private_nets()));
@@ -65,8 +65,10 @@ impl Passage<'_> {
     /// The known interfaces at which the path applies.
     pub fn interfaces<'s>(&self, state: &'s Snapshot) -> Vec<&'s Interface> {
         match &self.via {
-            Via::At(id) => state.interface(id).into_iter().collect(),
-            Via::Whole | Via::Entries(_) | Via::Member(_) => state.interfaces_of(&self.group.id).unwrap_or_default(),
+            PathScope::At(id) => state.interface(id).into_iter().collect(),
+            PathScope::Whole | PathScope::Entries(_) | PathScope::Member(_) => {
+                state.interfaces_of(&self.group.id).unwrap_or_default()
+            }
         }
     }
 
@@ -90,13 +92,13 @@ impl Passage<'_> {
         state: &Snapshot,
         [meanwhile, end]: [&Snapshot; 2],
         moved: &[InterfaceId],
-        policy: &Policy,
+        policy: &ReviewContext,
     ) -> bool {
         let traffic = self.traffic_with_members(state, moved);
         let beyond = |traffic: Remainder, groups: &[GroupId], state: &Snapshot| {
             let members = moved.iter().filter_map(|id| state.interface(id));
-            let access = Access::through(groups, state, policy).knowing(members);
-            traffic.beyond(&access, |_| true)
+            let access = Access::of_groups(groups, state, policy).with_members(members);
+            traffic.subtract(&access, |_| true)
         };
         self.places(state, [meanwhile, end]).iter().any(|[groups_meanwhile, groups_in_the_end]| {
             let mut cut = beyond(traffic.clone(), groups_meanwhile, meanwhile);
@@ -126,24 +128,24 @@ impl AccessPart {
     }
 
     /// The paths in `state` that would end without this part.
-    pub fn paths<'a>(&'a self, state: &'a Snapshot) -> Vec<Passage<'a>> {
+    pub fn paths<'a>(&'a self, state: &'a Snapshot) -> Vec<AccessPath<'a>> {
         let mut paths = Vec::new();
         match self {
             Self::Rule { group, rule } => {
-                paths.extend(state.group(group).map(|group| Passage { group, rule, via: Via::Whole }));
+                paths.extend(state.group(group).map(|group| AccessPath { group, rule, via: PathScope::Whole }));
             }
             Self::Entry { list, net } => {
                 for (group, live) in state.rules_using(list) {
-                    paths.push(Passage { group, rule: &live.rule, via: Via::Entries(vec![*net]) });
+                    paths.push(AccessPath { group, rule: &live.rule, via: PathScope::Entries(vec![*net]) });
                 }
             }
             Self::Attachment { interface, group: attached } => {
                 for (group, live) in state.group(attached).into_iter().flat_map(readable_rules) {
-                    paths.push(Passage { group, rule: &live.rule, via: Via::At(interface.clone()) });
+                    paths.push(AccessPath { group, rule: &live.rule, via: PathScope::At(interface.clone()) });
                 }
                 for (group, live) in state.groups().flat_map(readable_rules) {
                     if live.rule.key.peer.group() == Some(attached) {
-                        paths.push(Passage { group, rule: &live.rule, via: Via::Member(interface.clone()) });
+                        paths.push(AccessPath { group, rule: &live.rule, via: PathScope::Member(interface.clone()) });
                     }
                 }
             }
@@ -154,7 +156,7 @@ impl AccessPart {
 }
 
 /// The paths that `resource` makes in `one` and not in `other`, group by group.
-pub fn only_in<'a>(resource: &ResourceId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+pub fn only_in<'a>(resource: &ResourceId, one: &'a Snapshot, other: &Snapshot) -> Vec<AccessPath<'a>> {
     match resource {
         ResourceId::Group(id) => of_group(id, one, other),
         ResourceId::List(id) => of_list(id, one, other),
@@ -179,34 +181,36 @@ fn is_on_both_sides(group: &Group, live: &LiveRule, other: &Snapshot) -> bool {
     other.group(&group.id).is_some_and(|twin| stays(live, twin))
 }
 
-fn of_group<'a>(id: &GroupId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+fn of_group<'a>(id: &GroupId, one: &'a Snapshot, other: &Snapshot) -> Vec<AccessPath<'a>> {
     let Some((group, twin)) = one.group(id).zip(other.group(id)) else { return Vec::new() };
     let own_rules = group.live_rules().iter().filter(|live| !stays(live, twin));
-    own_rules.map(|live| Passage { group, rule: &live.rule, via: Via::Whole }).collect()
+    own_rules.map(|live| AccessPath { group, rule: &live.rule, via: PathScope::Whole }).collect()
 }
 
-fn of_list<'a>(id: &PrefixListId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+fn of_list<'a>(id: &PrefixListId, one: &'a Snapshot, other: &Snapshot) -> Vec<AccessPath<'a>> {
     let Some((list, twin)) = one.prefix_list(id).zip(other.prefix_list(id)) else { return Vec::new() };
     let own_nets: Vec<IpNet> = list.nets().iter().filter(|net| !twin.has(net)).copied().collect();
     if own_nets.is_empty() {
         return Vec::new();
     }
     let users = one.rules_using(id).filter(|(group, live)| is_on_both_sides(group, live, other));
-    users.map(|(group, live)| Passage { group, rule: &live.rule, via: Via::Entries(own_nets.clone()) }).collect()
+    users
+        .map(|(group, live)| AccessPath { group, rule: &live.rule, via: PathScope::Entries(own_nets.clone()) })
+        .collect()
 }
 
-fn of_interface<'a>(id: &InterfaceId, one: &'a Snapshot, other: &Snapshot) -> Vec<Passage<'a>> {
+fn of_interface<'a>(id: &InterfaceId, one: &'a Snapshot, other: &Snapshot) -> Vec<AccessPath<'a>> {
     let Some((interface, twin)) = one.interface(id).zip(other.interface(id)) else { return Vec::new() };
     let own_groups: Vec<&GroupId> = interface.groups.iter().filter(|group| !twin.groups.contains(group)).collect();
 
     let mut paths = Vec::new();
     for (group, live) in own_groups.iter().filter_map(|group| one.group(group)).flat_map(readable_rules) {
-        paths.push(Passage { group, rule: &live.rule, via: Via::At(id.clone()) });
+        paths.push(AccessPath { group, rule: &live.rule, via: PathScope::At(id.clone()) });
     }
     for (group, live) in one.groups().flat_map(readable_rules) {
         let names_an_own_group = live.rule.key.peer.group().is_some_and(|peer| own_groups.contains(&peer));
         if names_an_own_group && is_on_both_sides(group, live, other) && may_be_elsewhere_too(group, id, one) {
-            paths.push(Passage { group, rule: &live.rule, via: Via::Member(id.clone()) });
+            paths.push(AccessPath { group, rule: &live.rule, via: PathScope::Member(id.clone()) });
         }
     }
     paths

@@ -1,6 +1,6 @@
 //! How full a group is. EC2 counts each direction and each address family separately.
 
-use super::Policy;
+use super::ReviewContext;
 use crate::model::{Acl, Direction, Family, Group, Peer, Rule, Snapshot};
 
 const ASSUMED_LIMIT: u32 = 60;
@@ -24,7 +24,7 @@ pub struct Limit {
     pub is_known: bool,
 }
 
-pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
+pub fn limit(group: &Group, snapshot: &Snapshot, policy: &ReviewContext) -> Limit {
     let held = Direction::BOTH.map(|direction| fullest(group.plain_rules(), direction, snapshot));
     match stated_limit(group, snapshot, policy) {
         // A group that holds more shows the figure to be wrong, and a revoke must not go first on a wrong figure.
@@ -34,7 +34,7 @@ pub fn limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Limit {
 }
 
 /// The figure that the group, the config or AWS gives, even if the group holds more.
-pub fn stated_limit(group: &Group, snapshot: &Snapshot, policy: &Policy) -> Option<u32> {
+pub fn stated_limit(group: &Group, snapshot: &Snapshot, policy: &ReviewContext) -> Option<u32> {
     let learned = policy.settings.learned_quotas.get(&group.id).copied();
     group.max_rules.or(policy.settings.configured_quota).or(snapshot.quota.get().copied()).or(learned)
 }

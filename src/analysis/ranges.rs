@@ -10,7 +10,7 @@ pub struct Interval {
 }
 
 impl Interval {
-    pub fn shared(self, other: Self) -> Option<Self> {
+    pub fn intersection(self, other: Self) -> Option<Self> {
         let low = self.low.max(other.low);
         let high = self.high.min(other.high);
         (low <= high).then_some(Self { low, high })
@@ -30,12 +30,12 @@ impl Interval {
 
 /// Never empty. The ranges are in order, and none touches the next.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ranges {
+pub enum IntervalSet {
     One(Interval),
     Many(Arc<[Interval]>),
 }
 
-impl Ranges {
+impl IntervalSet {
     pub fn of(intervals: impl Iterator<Item = Interval>) -> Option<Self> {
         let mut sorted: Vec<Interval> = intervals.collect();
         sorted.sort_unstable();
@@ -68,7 +68,7 @@ impl Ranges {
     fn inside(&self, interval: Interval) -> impl Iterator<Item = Interval> {
         let all = self.intervals();
         let start = all.partition_point(|own| own.high < interval.low);
-        all[start..].iter().map_while(move |own| own.shared(interval))
+        all[start..].iter().map_while(move |own| own.intersection(interval))
     }
 
     fn overlaps<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Interval> {
@@ -76,13 +76,13 @@ impl Ranges {
         few.intervals().iter().flat_map(|interval| many.inside(*interval))
     }
 
-    pub fn meets(&self, other: &Self) -> bool {
+    pub fn intersects(&self, other: &Self) -> bool {
         self.overlaps(other).next().is_some()
     }
 
-    pub fn shared(&self, other: &Self) -> Option<Self> {
+    pub fn intersection(&self, other: &Self) -> Option<Self> {
         match (self, other) {
-            (Self::One(own), Self::One(others)) => own.shared(*others).map(Self::One),
+            (Self::One(own), Self::One(others)) => own.intersection(*others).map(Self::One),
             _ => Self::from_disjoint(self.overlaps(other).collect()),
         }
     }

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::access::{Access, Remainder};
-use super::effect::{self, Shift};
-use super::query::{Matcher, Naming, Query};
-use super::reach::{Answer, reach};
-use super::usage::{UsageIndex, Verdict};
+use super::effect::{self, AccessShift};
+use super::query::{Matcher, NameMatching, Query};
+use super::reach::{Reachability, reach};
+use super::usage::{GroupVerdict, UsageIndex};
 use super::*;
 use crate::demo::FaultKind;
 use crate::engine::Intent;
@@ -38,19 +38,19 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
         let mut is = snapshot.clone();
         is.insert(after.clone());
 
-        let access = Access::through([&before.id], &was, &Policy::default());
+        let access = Access::of_groups([&before.id], &was, &ReviewContext::default());
         for rule in after.plain_rules() {
             let is_covered = packets.iter().all(|packet| {
                 !packet.is_admitted_by(rule, &snapshot) || admits(&before, rule.key.direction, packet, &snapshot)
             });
             assert_eq!(
-                Remainder::whole(&rule.key, &before, &was).beyond(&access, |_| true).is_covered(),
+                Remainder::whole(&rule.key, &before, &was).subtract(&access, |_| true).is_covered(),
                 is_covered,
                 "{rule} by {before:?}"
             );
             covered += usize::from(is_covered);
         }
-        let changes = effect::of_change(&(&before.id).into(), &was, &is, &Policy::default());
+        let changes = effect::of_change(&(&before.id).into(), &was, &is, &ReviewContext::default());
         for (packet, direction) in
             packets.iter().flat_map(|packet| Direction::BOTH.map(|direction| (packet, direction)))
         {
@@ -60,12 +60,16 @@ async fn coverage_and_effect_agree_with_checking_every_packet() {
             let reported = |shift| {
                 changes.iter().any(|change| {
                     (change.shift, change.rule.key.direction) == (shift, direction)
-                        && change.zones.iter().any(|zone| point.within(zone).is_some())
+                        && change.zones.iter().any(|zone| point.intersection(zone).is_some())
                 })
             };
             let was = admits(&before, direction, packet, &snapshot);
             let is = admits(&after, direction, packet, &snapshot);
-            assert_eq!((reported(Shift::Gained), reported(Shift::Lost)), (is && !was, was && !is), "{packet:?}");
+            assert_eq!(
+                (reported(AccessShift::Gained), reported(AccessShift::Lost)),
+                (is && !was, was && !is),
+                "{packet:?}"
+            );
         }
     }
     assert!(covered > 100, "only {covered} covered rules were tried");
@@ -137,13 +141,13 @@ fn reach_agrees_with_following_a_packet() {
             && passes_acl(1, Direction::In, port);
         let is_answered = passes_acl(1, Direction::Out, 40_000) && passes_acl(0, Direction::In, 40_000);
         let answer = ask("eni-0", "eni-1", &format!("tcp {port}"), &snapshot).answer;
-        assert_eq!(answer, if arrives && is_answered { Answer::Yes } else { Answer::No }, "{snapshot:?}");
+        assert_eq!(answer, if arrives && is_answered { Reachability::Yes } else { Reachability::No }, "{snapshot:?}");
         answers[answer as usize] += 1;
     }
-    assert!(answers[Answer::Yes as usize] > 200 && answers[Answer::No as usize] > 200, "{answers:?}");
+    assert!(answers[Reachability::Yes as usize] > 200 && answers[Reachability::No as usize] > 200, "{answers:?}");
 }
 
-fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: Naming) -> Vec<String> {
+fn groups_matching(rig: &Rig, snapshot: &Snapshot, query: &str, naming: NameMatching) -> Vec<String> {
     let query = Query::parse(query).unwrap();
     let policy = rig.session.config().policy();
     let staged = Default::default();
@@ -165,7 +169,7 @@ async fn who_exposes_22() {
     ])
     .await;
     assert_eq!(
-        groups_matching(&rig, &rig.snapshot().await, "proto:tcp port:22 dir:in is:world", Naming::Exact),
+        groups_matching(&rig, &rig.snapshot().await, "proto:tcp port:22 dir:in is:world", NameMatching::Exact),
         ["a", "b", "c", "d", "e", "f"]
     );
 }
@@ -181,8 +185,8 @@ async fn a_bare_service_or_port_finds_the_ranges_that_hold_it() {
     ])
     .await;
     let snapshot = rig.snapshot().await;
-    assert_eq!(groups_matching(&rig, &snapshot, "ssh", Naming::Exact), ["exact", "range", "whole"]);
-    assert_eq!(groups_matching(&rig, &snapshot, "22", Naming::Exact), ["exact", "range", "udp", "whole"]);
+    assert_eq!(groups_matching(&rig, &snapshot, "ssh", NameMatching::Exact), ["exact", "range", "whole"]);
+    assert_eq!(groups_matching(&rig, &snapshot, "22", NameMatching::Exact), ["exact", "range", "udp", "whole"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -207,10 +211,10 @@ async fn each_term_finds_its_groups_in_the_demo() {
         ("jump-", &[]),
         ("dbmn", &[]),
     ] {
-        assert_eq!(groups_matching(&rig, &snapshot, query, Naming::Exact), expected, "{query}");
+        assert_eq!(groups_matching(&rig, &snapshot, query, NameMatching::Exact), expected, "{query}");
     }
-    assert_eq!(groups_matching(&rig, &snapshot, "jump-", Naming::Partial), ["bastion"]);
-    assert_eq!(groups_matching(&rig, &snapshot, "dbmn", Naming::Fuzzy), ["db-main"]);
+    assert_eq!(groups_matching(&rig, &snapshot, "jump-", NameMatching::Partial), ["bastion"]);
+    assert_eq!(groups_matching(&rig, &snapshot, "dbmn", NameMatching::Fuzzy), ["db-main"]);
     for (query, advice) in [
         ("dir:in prot:tcp", "in \"prot:tcp\": prot: is no field; did you mean proto:tcp?"),
         ("is:wrold", "did you mean is:world?"),
@@ -223,7 +227,7 @@ async fn each_term_finds_its_groups_in_the_demo() {
 async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
     let rig = Rig::demo().await;
     let audit = async || audit::audit(&rig.snapshot().await, &rig.session.config().policy(), noon());
-    let codes = |issues: &[audit::Issue]| {
+    let codes = |issues: &[audit::AuditIssue]| {
         audit::CODES
             .into_iter()
             .filter(|code| issues.iter().any(|issue| issue.finding.code == *code))
@@ -257,20 +261,20 @@ async fn the_demo_shows_every_kind_of_audit_finding_and_the_fixes_clear_them() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_lookup_is_unknown_and_never_unused() {
     for (denied, expected) in [
-        ("Nothing", Verdict::Unused),
-        ("DescribeNetworkInterfaces", Verdict::Unknown),
-        ("DescribeSecurityGroupReferences", Verdict::Unknown),
-        ("ListFunctions", Verdict::Unknown),
-        ("ListClusters", Verdict::Unknown),
-        ("DescribeComputeEnvironments", Verdict::Unknown),
-        ("ListProjects", Verdict::Unknown),
-        ("DescribeAutoScalingGroups", Verdict::Unknown),
+        ("Nothing", GroupVerdict::Unused),
+        ("DescribeNetworkInterfaces", GroupVerdict::Unknown),
+        ("DescribeSecurityGroupReferences", GroupVerdict::Unknown),
+        ("ListFunctions", GroupVerdict::Unknown),
+        ("ListClusters", GroupVerdict::Unknown),
+        ("DescribeComputeEnvironments", GroupVerdict::Unknown),
+        ("ListProjects", GroupVerdict::Unknown),
+        ("DescribeAutoScalingGroups", GroupVerdict::Unknown),
     ] {
         let rig = Rig::with_groups(&[("idle", &["in all self"])]).await;
         rig.inject(denied, FaultKind::Deny, 0, 9);
         let snapshot = rig.snapshot().await;
         assert_eq!(UsageIndex::new(&snapshot).of(&rig.group_id("idle").await).verdict(), expected);
-        assert_eq!(snapshot.gaps().len(), usize::from(expected == Verdict::Unknown));
+        assert_eq!(snapshot.gaps().len(), usize::from(expected == GroupVerdict::Unknown));
     }
 }
 
@@ -312,12 +316,13 @@ async fn reach_names_what_decides_and_what_is_missing() {
     let rig = Rig::demo().await;
     let snapshot = rig.snapshot().await;
     let ask = |source, snapshot| {
-        reach(source, "db-main", traffic_syntax::parse("postgres").unwrap(), snapshot, &Policy::default()).unwrap()
+        reach(source, "db-main", traffic_syntax::parse("postgres").unwrap(), snapshot, &ReviewContext::default())
+            .unwrap()
     };
-    assert_eq!(ask("app", &snapshot).answer, Answer::Yes);
+    assert_eq!(ask("app", &snapshot).answer, Reachability::Yes);
     let from_vpn = ask("10.8.0.1", &snapshot);
     assert_eq!(
-        from_vpn.steps.iter().find(|step| step.answer == Answer::No).unwrap().checkpoint,
+        from_vpn.steps.iter().find(|step| step.answer == Reachability::No).unwrap().checkpoint,
         "reply out of acl-0da7a002"
     );
     let missing = ask("bastion", &snapshot).missing;
@@ -325,7 +330,7 @@ async fn reach_names_what_decides_and_what_is_missing() {
         missing.iter().map(|(group, rule)| snapshot.rule_label(rule, group)).collect::<Vec<_>>(),
         ["in tcp 5432 bastion"]
     );
-    assert_eq!(ask("app", &Snapshot { acls: Known::Unread, ..snapshot.clone() }).answer, Answer::Unknown);
+    assert_eq!(ask("app", &Snapshot { acls: Known::Unread, ..snapshot.clone() }).answer, Reachability::Unknown);
 }
 
 #[test]
@@ -351,8 +356,8 @@ fn an_acl_that_allows_some_of_the_ports_denies_a_request_and_leaves_a_reply_unkn
     snapshot.acls = Known::Read(Arc::new(vec![acl]));
 
     let steps = ask("192.0.2.1", "10.0.0.1", "tcp 80-81", &snapshot).steps;
-    assert_eq!((steps[0].checkpoint.as_str(), steps[0].answer), ("request into acl-1", Answer::No));
-    assert_eq!((steps[1].checkpoint.as_str(), steps[1].answer), ("reply out of acl-1", Answer::Unknown));
+    assert_eq!((steps[0].checkpoint.as_str(), steps[0].answer), ("request into acl-1", Reachability::No));
+    assert_eq!((steps[1].checkpoint.as_str(), steps[1].answer), ("reply out of acl-1", Reachability::Unknown));
 }
 
 #[test]
@@ -360,7 +365,7 @@ fn reach_suggests_a_group_whose_name_starts_like_an_id() {
     let mut snapshot = Snapshot::default();
     snapshot.insert(group_of("i-web", [rule("in ssh 10.0.0.0/8")]));
     let ssh = traffic_syntax::parse("ssh").unwrap();
-    let refusal = reach("10.0.0.1", "i-wbe", ssh, &snapshot, &Policy::default()).unwrap_err();
+    let refusal = reach("10.0.0.1", "i-wbe", ssh, &snapshot, &ReviewContext::default()).unwrap_err();
     crate::testing::assert_says(refusal.message, "did you mean i-web?");
 }
 
@@ -424,23 +429,23 @@ async fn app_and_db(more_of_app: usize) -> Snapshot {
     Rig::seeded(&seed("", &groups)).await.snapshot().await
 }
 
-fn ask(source: &str, target: &str, service: &str, snapshot: &Snapshot) -> reach::Reach {
-    reach(source, target, traffic_syntax::parse(service).unwrap(), snapshot, &Policy::default()).unwrap()
+fn ask(source: &str, target: &str, service: &str, snapshot: &Snapshot) -> reach::ReachReport {
+    reach(source, target, traffic_syntax::parse(service).unwrap(), snapshot, &ReviewContext::default()).unwrap()
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_group_as_a_peer_matches_no_public_address() {
     let snapshot = app_and_db(0).await;
-    assert_eq!(ask("app", "10.0.0.2", "ssh", &snapshot).answer, Answer::Yes);
+    assert_eq!(ask("app", "10.0.0.2", "ssh", &snapshot).answer, Reachability::Yes);
     for (source, target) in [("app", "203.0.113.2"), ("203.0.113.1", "db")] {
         let found = ask(source, target, "ssh", &snapshot);
-        assert_eq!((found.answer, &found.missing[0].1), (Answer::No, &rule("in ssh 203.0.113.1")));
+        assert_eq!((found.answer, &found.missing[0].1), (Reachability::No, &rule("in ssh 203.0.113.1")));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_address_in_a_delegated_prefix_is_its_interfaces() {
-    assert_eq!(ask("10.0.0.20", "db", "ssh", &app_and_db(0).await).answer, Answer::Yes);
+    assert_eq!(ask("10.0.0.20", "db", "ssh", &app_and_db(0).await).answer, Reachability::Yes);
 }
 
 #[tokio::test(start_paused = true)]
@@ -448,15 +453,15 @@ async fn every_interface_of_a_large_group_counts_in_reach() {
     let snapshot = app_and_db(129).await;
     assert_eq!(
         ["ssh", "https"].map(|service| ask("app", "db", service, &snapshot).answer),
-        [Answer::Yes, Answer::Unknown]
+        [Reachability::Yes, Reachability::Unknown]
     );
 }
 
 #[test]
 fn sets_of_ranges_agree_with_sets_of_bits() {
-    use ranges::{Interval, Ranges};
+    use ranges::{Interval, IntervalSet};
     let of = |bits: u16| {
-        Ranges::of((0..16).rev().filter(|bit| bits >> bit & 1 == 1).map(|bit| Interval { low: bit, high: bit }))
+        IntervalSet::of((0..16).rev().filter(|bit| bits >> bit & 1 == 1).map(|bit| Interval { low: bit, high: bit }))
     };
     let mut rng = Rng::with_seed(4);
     for _ in 0..2000 {
@@ -464,6 +469,9 @@ fn sets_of_ranges_agree_with_sets_of_bits() {
         let other = (rng.u16(1..) >> rng.u8(..12)) | (1 << rng.u8(..16));
         let a = of(one).unwrap();
         let b = of(other).unwrap();
-        assert_eq!((a.shared(&b), a.without(&b), a.meets(&b)), (of(one & other), of(one & !other), one & other != 0));
+        assert_eq!(
+            (a.intersection(&b), a.without(&b), a.intersects(&b)),
+            (of(one & other), of(one & !other), one & other != 0)
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Policy, exposure};
+use super::{ReviewContext, exposure};
 use crate::model::text::some_of;
 use crate::model::{Extent, Rule, Snapshot};
 
@@ -11,7 +11,7 @@ pub fn has_no_rules(snapshot: &Snapshot) -> bool {
 }
 
 /// What could hide a danger from the audit.
-pub fn in_audit(snapshot: &Snapshot, policy: &Policy) -> Option<String> {
+pub fn in_audit(snapshot: &Snapshot, policy: &ReviewContext) -> Option<String> {
     rules(snapshot).or_else(|| entries(snapshot, |rule| exposure::is_not_for_the_public(&rule.key, policy)))
 }
 

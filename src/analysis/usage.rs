@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Policy;
+use super::ReviewContext;
 use crate::model::{
     Dataset, Group, GroupId, Interface, LaunchTemplate, LiveRule, RemoteUse, Service, ServiceUse, Snapshot,
 };
@@ -32,14 +32,14 @@ type References<'a> = HashMap<&'a GroupId, Vec<(&'a Group, &'a LiveRule)>>;
 
 /// Whether anything uses a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum GroupVerdict {
     Used,
     Unused,
     Unknown,
 }
 
 /// Everything that is known to use one group.
-pub struct Usage<'a> {
+pub struct GroupUsage<'a> {
     pub interfaces: Option<Vec<&'a Interface>>,
     pub referenced_by: Vec<(&'a Group, &'a LiveRule)>,
     pub remote: Vec<&'a RemoteUse>,
@@ -49,16 +49,16 @@ pub struct Usage<'a> {
     pub unknown: Vec<&'static str>,
 }
 
-impl Usage<'_> {
-    pub fn verdict(&self) -> Verdict {
+impl GroupUsage<'_> {
+    pub fn verdict(&self) -> GroupVerdict {
         let has_interfaces = self.interfaces.as_ref().is_some_and(|interfaces| !interfaces.is_empty());
         let is_named = !self.templates.is_empty() || !self.services.is_empty();
         if has_interfaces || is_named || !self.referenced_by.is_empty() || !self.remote.is_empty() {
-            Verdict::Used
+            GroupVerdict::Used
         } else if self.unknown.is_empty() {
-            Verdict::Unused
+            GroupVerdict::Unused
         } else {
-            Verdict::Unknown
+            GroupVerdict::Unknown
         }
     }
 }
@@ -85,13 +85,13 @@ impl<'a> UsageIndex<'a> {
     }
 
     /// Also takes the flow logs into account, since a scheduled task has an interface only while it runs.
-    pub fn with_evidence(snapshot: &'a Snapshot, policy: &'a Policy) -> Self {
+    pub fn with_evidence(snapshot: &'a Snapshot, policy: &'a ReviewContext) -> Self {
         let evidence = policy.evidence_or_why().ok();
         let recently_used = evidence.map(|evidence| evidence.groups_of_deleted_interfaces(snapshot));
         Self { recently_used: recently_used.unwrap_or_default(), ..Self::new(snapshot) }
     }
 
-    pub fn of(&self, group: &GroupId) -> Usage<'a> {
+    pub fn of(&self, group: &GroupId) -> GroupUsage<'a> {
         let interfaces = self.snapshot.interfaces_of(group);
         let remote_uses = self.snapshot.remote_uses.get().map(|uses| uses.as_slice());
         let mut unknown = Vec::new();
@@ -109,7 +109,7 @@ impl<'a> UsageIndex<'a> {
         let name = self.snapshot.group(group).map(|group| group.name.as_str());
         let templates = self.snapshot.launch_templates.get().into_iter().flat_map(|templates| templates.iter());
         let names_it = |word: &String| word == group.as_str() || Some(word.as_str()) == name;
-        Usage {
+        GroupUsage {
             interfaces,
             referenced_by: self.references.get(group).cloned().unwrap_or_default(),
             remote: remote_uses.into_iter().flatten().filter(|remote| remote.group == *group).collect(),

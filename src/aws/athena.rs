@@ -7,8 +7,8 @@ use aws_sdk_athena::error::ProvideErrorMetadata;
 use aws_sdk_athena::types::{QueryExecutionState, ResultConfiguration};
 use aws_types::request_id::RequestId;
 
-use super::guard::Purpose;
-use super::retry::{Need, SdkResult};
+use super::guard::RequestPurpose;
+use super::retry::{ReadImportance, SdkResult};
 use super::{Aws, WriteAccess};
 use crate::model::{AwsError, ErrorKind, Site};
 
@@ -53,7 +53,7 @@ impl Aws {
     ) -> Result<Vec<(String, Option<String>)>, AwsError> {
         let request =
             || self.athena.get_table_metadata().catalog_name(catalog).database_name(database).table_name(table).send();
-        let found = self.read("GetTableMetadata", Need::Optional, request).await?;
+        let found = self.read("GetTableMetadata", ReadImportance::Optional, request).await?;
         let table =
             found.table_metadata.ok_or_else(|| AwsError::new(ErrorKind::Broken, "Athena described no table"))?;
         let mut keys = Vec::new();
@@ -109,7 +109,7 @@ impl Aws {
         outcome?;
 
         let request = |token| self.athena.get_query_results().query_execution_id(&id).set_next_token(token).send();
-        self.read_pages("GetQueryResults", Need::Required, request, |page| {
+        self.read_pages("GetQueryResults", ReadImportance::Required, request, |page| {
             let rows = page.result_set.and_then(|set| set.rows).unwrap_or_default();
             for row in rows {
                 let cells = row.data.unwrap_or_default();
@@ -139,7 +139,7 @@ impl Aws {
         action: &str,
         access: &WriteAccess,
         site: &Site,
-        send: impl Fn(Purpose) -> F,
+        send: impl Fn(RequestPurpose) -> F,
     ) -> Result<O, AwsError>
     where
         O: RequestId,
@@ -148,12 +148,12 @@ impl Aws {
     {
         let slot = Arc::new(OnceLock::new());
         // The preview always fails, because the interceptor stops the request once it has the body.
-        let _ = Box::pin(send(Purpose::Preview(Arc::clone(&slot)))).await;
+        let _ = Box::pin(send(RequestPurpose::Preview(Arc::clone(&slot)))).await;
         let body = slot.get().map_or("", String::as_str);
         let permit = access.permit(site.clone(), body);
 
         let attempt = || {
-            let request = Box::pin(send(Purpose::Send(permit.clone())));
+            let request = Box::pin(send(RequestPurpose::Send(permit.clone())));
             self.attempt(action, action, Some(body), request)
         };
         self.renewing(attempt).await
@@ -164,7 +164,7 @@ impl Aws {
         let mut pause = Duration::from_millis(250);
         loop {
             let request = || self.athena.get_query_execution().query_execution_id(id).send();
-            let found = self.read("GetQueryExecution", Need::Required, request).await?;
+            let found = self.read("GetQueryExecution", ReadImportance::Required, request).await?;
             let status = found.query_execution.and_then(|query| query.status);
             match status.as_ref().and_then(|status| status.state()) {
                 Some(QueryExecutionState::Succeeded) => return Ok(Ok(())),

@@ -16,18 +16,18 @@ use aws_types::service_config::ServiceConfigKey;
 use jiff::SignedDuration;
 
 use super::guard::Guard;
-use super::retry::ReadPace;
+use super::retry::ReadRateLimiter;
 use super::signin::profiles::{Profiles, in_home, variable};
-use super::signin::recipe::{ChosenBy, Recipe, environment_wins};
-use super::signin::{Provider, SignIn, SignIns};
+use super::signin::recipe::{ChosenBy, CredentialSource, environment_wins};
+use super::signin::{SdkCredentials, SignIn, SignIns};
 use super::skew::LastSkew;
 use super::transport::{self, Disconnected};
-use super::{Connections, Keys, RequestLog};
+use super::{ConnectionPools, Keys, RequestLog};
 use crate::model::{AwsError, ErrorKind, Pacing, Problem, Site};
 
 /// What to connect to and as whom, as the flags give it.
 #[derive(Clone, Debug, Default)]
-pub struct Target {
+pub struct ConnectOptions {
     pub profile: Option<String>,
     pub region: Option<String>,
     pub endpoint: Option<String>,
@@ -49,31 +49,31 @@ pub struct OrgMember {
 }
 
 /// Most sessions of a fleet use few of their clients, so each is built when first needed.
-pub(super) type Lazy<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
+pub(super) type LazyClient<T> = LazyLock<T, Box<dyn FnOnce() -> T + Send>>;
 
 /// The SDK clients for one account and region.
 #[derive(Debug)]
 pub struct Aws {
-    pub(super) ec2: Lazy<aws_sdk_ec2::Client>,
+    pub(super) ec2: LazyClient<aws_sdk_ec2::Client>,
     /// For reads that sgtui can do without, which must not hold anything up for long.
-    pub(super) impatient_ec2: Lazy<aws_sdk_ec2::Client>,
-    pub(super) sts: Lazy<aws_sdk_sts::Client>,
-    pub(super) quotas: Lazy<aws_sdk_servicequotas::Client>,
-    pub(super) organizations: Lazy<aws_sdk_organizations::Client>,
-    pub(super) cloudtrail: Lazy<aws_sdk_cloudtrail::Client>,
-    pub(super) s3: Lazy<aws_sdk_s3::Client>,
-    pub(super) logs: Lazy<aws_sdk_cloudwatchlogs::Client>,
-    pub(super) athena: Lazy<aws_sdk_athena::Client>,
-    pub(super) lambda: Lazy<aws_sdk_lambda::Client>,
-    pub(super) ecs: Lazy<aws_sdk_ecs::Client>,
-    pub(super) batch: Lazy<aws_sdk_batch::Client>,
-    pub(super) codebuild: Lazy<aws_sdk_codebuild::Client>,
-    pub(super) autoscaling: Lazy<aws_sdk_autoscaling::Client>,
+    pub(super) impatient_ec2: LazyClient<aws_sdk_ec2::Client>,
+    pub(super) sts: LazyClient<aws_sdk_sts::Client>,
+    pub(super) quotas: LazyClient<aws_sdk_servicequotas::Client>,
+    pub(super) organizations: LazyClient<aws_sdk_organizations::Client>,
+    pub(super) cloudtrail: LazyClient<aws_sdk_cloudtrail::Client>,
+    pub(super) s3: LazyClient<aws_sdk_s3::Client>,
+    pub(super) logs: LazyClient<aws_sdk_cloudwatchlogs::Client>,
+    pub(super) athena: LazyClient<aws_sdk_athena::Client>,
+    pub(super) lambda: LazyClient<aws_sdk_lambda::Client>,
+    pub(super) ecs: LazyClient<aws_sdk_ecs::Client>,
+    pub(super) batch: LazyClient<aws_sdk_batch::Client>,
+    pub(super) codebuild: LazyClient<aws_sdk_codebuild::Client>,
+    pub(super) autoscaling: LazyClient<aws_sdk_autoscaling::Client>,
     pub(super) connector: Arc<dyn HttpConnector>,
     pub(super) log: RequestLog,
-    pub(super) pace: ReadPace,
-    pub(super) trail_pace: ReadPace,
-    pub(super) log_events_pace: ReadPace,
+    pub(super) pace: ReadRateLimiter,
+    pub(super) trail_pace: ReadRateLimiter,
+    pub(super) log_events_pace: ReadRateLimiter,
     /// The only site whose permits the guard accepts, once the account is known.
     site: Arc<OnceLock<Site>>,
     config: Arc<SdkConfig>,
@@ -88,7 +88,7 @@ pub struct Aws {
     pub profile: Option<String>,
 }
 
-impl Target {
+impl ConnectOptions {
     /// The profile that the flag or the environment names.
     pub fn named_profile(&self) -> Option<String> {
         let from_environment = || ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"].into_iter().find_map(variable);
@@ -106,9 +106,9 @@ fn setup_error(problem: Problem) -> AwsError {
 
 impl Aws {
     pub async fn connect(
-        target: &Target,
+        target: &ConnectOptions,
         sign_ins: &SignIns,
-        connections: &Connections,
+        connections: &ConnectionPools,
         pacing: Pacing,
         log: RequestLog,
     ) -> Result<Self, AwsError> {
@@ -116,8 +116,8 @@ impl Aws {
         let profile = profiles.chosen(target.named_profile().as_deref()).map_err(setup_error)?;
         let chosen_by = if target.profile.is_some() { ChosenBy::Flag } else { ChosenBy::EnvironmentOrDefault };
         let recipe = match target.keys.clone() {
-            Some(keys) => Recipe::Keys(keys, None),
-            None => Recipe::choose(&profiles, &profile, chosen_by).map_err(setup_error)?,
+            Some(keys) => CredentialSource::Keys(keys, None),
+            None => CredentialSource::choose(&profiles, &profile, chosen_by).map_err(setup_error)?,
         };
 
         let bundle = variable("AWS_CA_BUNDLE").or(profile.get("ca_bundle").map(str::to_owned));
@@ -146,12 +146,12 @@ impl Aws {
         if target.keys.is_none()
             && let Some(OrgMember { name, role_arn: Some(arn), .. }) = &target.member
         {
-            let role = Recipe::Member { name: name.clone(), arn: arn.clone(), source: Box::new(recipe) };
+            let role = CredentialSource::Member { name: name.clone(), arn: arn.clone(), source: Box::new(recipe) };
             let built = config.build();
             sign_in = sign_ins.through(Some(sign_in), &role, &built, &log);
             config = built.into_builder();
         }
-        let config = config.credentials_provider(SharedCredentialsProvider::new(Provider(Arc::clone(&sign_in))));
+        let config = config.credentials_provider(SharedCredentialsProvider::new(SdkCredentials(Arc::clone(&sign_in))));
 
         let profile = if environment_wins(&profile, chosen_by) { None } else { Some(profile.name) };
         let clients = Self::from_config(config.build(), connector, pacing, log)?;
@@ -182,7 +182,7 @@ impl Aws {
             .behavior_version(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
             .credentials_provider(SharedCredentialsProvider::new(Credentials::new(key_id, "demo", None, None, "demo")))
-            .http_client(transport::client(Arc::clone(&connector), &Connections::default()));
+            .http_client(transport::client(Arc::clone(&connector), &ConnectionPools::default()));
         Self::from_config(config.build(), connector, pacing, log)
     }
 
@@ -199,7 +199,7 @@ impl Aws {
     pub async fn keys(&self, lasting: SignedDuration) -> Result<Option<Keys>, AwsError> {
         let Some(sign_in) = &self.sign_in else { return Ok(None) };
         let issued = sign_in.keys(lasting).await?;
-        if sign_in.recipe().needs_a_code() && !issued.lasts(lasting) {
+        if sign_in.recipe().needs_mfa_code() && !issued.lasts(lasting) {
             let cause = "the MFA session ends before the revert is due; shorten the wait, or raise duration_seconds";
             return Err(AwsError::new(ErrorKind::Setup, cause));
         }
@@ -207,7 +207,7 @@ impl Aws {
     }
 
     /// Where the credentials come from, in words.
-    pub fn origin(&self) -> String {
+    pub fn credential_origin(&self) -> String {
         self.sign_in.as_ref().map_or("made-up keys".to_owned(), |sign_in| sign_in.recipe().to_string())
     }
 
@@ -252,9 +252,9 @@ impl Aws {
             organizations: client!(aws_sdk_organizations, pacing.reply_timeout),
             connector,
             log,
-            pace: ReadPace::of_ec2(),
-            trail_pace: ReadPace::one_every(pacing.between_lookups),
-            log_events_pace: ReadPace::one_every(Pacing::BETWEEN_LOG_READS),
+            pace: ReadRateLimiter::of_ec2(),
+            trail_pace: ReadRateLimiter::one_every(pacing.between_lookups),
+            log_events_pace: ReadRateLimiter::one_every(Pacing::BETWEEN_LOG_READS),
             cloudtrail: client!(aws_sdk_cloudtrail, pacing.reply_timeout),
             s3: client!(aws_sdk_s3, pacing.reply_timeout, force_path_style: has_own_s3),
             logs: client!(aws_sdk_cloudwatchlogs, pacing.reply_timeout),

@@ -135,13 +135,13 @@ impl Intercept for Guard {
 
 /// Why a write is being built. It is an interceptor on that one request.
 #[derive(Clone, Debug)]
-pub enum Purpose {
+pub enum RequestPurpose {
     /// Keep the serialized body and stop, before credentials are needed.
     Preview(Arc<OnceLock<String>>),
     Send(Permit),
 }
 
-impl Intercept for Purpose {
+impl Intercept for RequestPurpose {
     fn name(&self) -> &'static str {
         "Purpose"
     }

@@ -1,6 +1,6 @@
 //! Where to sign in when nothing names a region. Credentials for China or GovCloud work nowhere else.
 
-use super::Target;
+use super::ConnectOptions;
 use super::signin::profiles::{Profiles, variable};
 
 struct Partition {
@@ -20,7 +20,7 @@ const HINT_KEYS: [&str; 5] = ["role_arn", "mfa_serial", "login_session", "sso_re
 /// Profiles may name each other in a circle.
 const LONGEST_CHAIN: usize = 10;
 
-impl Target {
+impl ConnectOptions {
     /// A region in the partition of the credentials.
     pub fn first_region(&self) -> &'static str {
         let mut hints = Vec::from_iter(variable("AWS_ROLE_ARN"));

@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 use aws_sdk_ec2::types as sdk;
 use aws_types::request_id::RequestId;
 
-use super::guard::Purpose;
+use super::guard::RequestPurpose;
 use super::{Aws, Permit, convert};
-use crate::engine::{AclChange, Call, Change, GroupChange, GroupOp, ListChange, ListOp, Receipt, Request, Verb};
+use crate::engine::{
+    AclChange, ApiRequest, Call, Change, ChangeVerb, GroupChange, GroupOp, ListChange, ListOp, Receipt,
+};
 use crate::model::{
     AwsError, Direction, ErrorKind, Family, GroupId, ListEntry, LiveRule, Peer, PrefixListId, ResourceId, Rule, RuleId,
     Tags,
@@ -18,23 +20,23 @@ use crate::model::{
 pub async fn preview(aws: &Aws, call: &Call) -> Result<String, AwsError> {
     let slot = Arc::new(OnceLock::new());
     // The request always fails: the interceptor stops it once it has the body.
-    let _ = Box::pin(dispatch(aws, call, Purpose::Preview(Arc::clone(&slot)))).await;
+    let _ = Box::pin(dispatch(aws, call, RequestPurpose::Preview(Arc::clone(&slot)))).await;
     slot.get().cloned().ok_or_else(|| unbuildable(call))
 }
 
 /// Sends the call once, or once more if that met an expired session.
 pub async fn send(aws: &Aws, call: &Call, permit: Permit) -> Result<Receipt, AwsError> {
-    aws.renewing(|| Box::pin(dispatch(aws, call, Purpose::Send(permit.clone())))).await
+    aws.renewing(|| Box::pin(dispatch(aws, call, RequestPurpose::Send(permit.clone())))).await
 }
 
 fn unbuildable(call: &Call) -> AwsError {
     AwsError::new(ErrorKind::Setup, format!("{} could not be built", call.action()))
 }
 
-async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, AwsError> {
+async fn dispatch(aws: &Aws, call: &Call, purpose: RequestPurpose) -> Result<Receipt, AwsError> {
     let permit = match &purpose {
-        Purpose::Send(permit) => Some(permit.clone()),
-        Purpose::Preview(_) => None,
+        RequestPurpose::Send(permit) => Some(permit.clone()),
+        RequestPurpose::Preview(_) => None,
     };
     let is_dry_run = permit.as_ref().is_some_and(|permit| permit.is_dry_run);
     let ec2 = &aws.ec2;
@@ -69,7 +71,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
     let permissions = || Some(call.effects.iter().filter_map(Change::after).map(permission).collect());
     let rewrites = || call.effects.iter().filter_map(|effect| effect.before().zip(effect.after()));
     match call.request {
-        Request::CreateGroup => {
+        ApiRequest::CreateGroup => {
             let Change::Group(GroupChange { op: GroupOp::Create(new), .. }) = first else {
                 return Err(unbuildable(call));
             };
@@ -83,7 +85,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                 output => made: output.group_id().map(|id| ResourceId::Group(GroupId::new(id)))
             )
         }
-        Request::Authorize(direction) => {
+        ApiRequest::Authorize(direction) => {
             let tags = &first.after().ok_or_else(|| unbuildable(call))?.tags;
             send_for_direction!(
                 direction, authorize_security_group_ingress, authorize_security_group_egress,
@@ -92,40 +94,40 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                 output => rule_ids: new_rule_ids(&call.effects, output.security_group_rules())
             )
         }
-        Request::Modify => {
+        ApiRequest::Modify => {
             let updates = Some(rewrites().map(update).collect());
             send!(ec2.modify_security_group_rules().group_id(resource.as_str()).set_security_group_rules(updates))
         }
-        Request::DescribeByProperties(direction) => send_for_direction!(
+        ApiRequest::DescribeByProperties(direction) => send_for_direction!(
             direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
             .set_ip_permissions(permissions())
         ),
-        Request::DescribeById(direction) => {
+        ApiRequest::DescribeById(direction) => {
             let descriptions = rewrites().map(description_by_id).collect();
             send_for_direction!(
                 direction, update_security_group_rule_descriptions_ingress, update_security_group_rule_descriptions_egress,
                 .set_security_group_rule_descriptions(Some(descriptions))
             )
         }
-        Request::SetTags => {
+        ApiRequest::SetTags => {
             let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
             let set = after.iter().filter(|(key, value)| before.get(key) != Some(value)).collect();
             send!(ec2.create_tags().resources(id).set_tags(Some(sdk_tags(&set))))
         }
-        Request::RemoveTags => {
+        ApiRequest::RemoveTags => {
             let (id, before, after) = first.retagging().ok_or_else(|| unbuildable(call))?;
             let keys = before.differing_keys(after).into_iter().map(|key| sdk::Tag::builder().key(key).build());
             send!(ec2.delete_tags().resources(id).set_tags(Some(keys.collect())))
         }
-        Request::Revoke(direction) => {
+        ApiRequest::Revoke(direction) => {
             let ids = call.effects.iter().filter_map(Change::before).map(|live| live.id.to_string()).collect();
             send_for_direction!(
                 direction, revoke_security_group_ingress, revoke_security_group_egress,
                 .set_security_group_rule_ids(Some(ids))
             )
         }
-        Request::DeleteGroup => send!(ec2.delete_security_group().group_id(resource.as_str())),
-        Request::CreateList { token } => {
+        ApiRequest::DeleteGroup => send!(ec2.delete_security_group().group_id(resource.as_str())),
+        ApiRequest::CreateList { token } => {
             let Change::List(ListChange { op: ListOp::Create(new), .. }) = first else { return Err(unbuildable(call)) };
             send!(
                 ec2.create_managed_prefix_list()
@@ -138,7 +140,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                 output => made: output.prefix_list().and_then(new_list_id)
             )
         }
-        Request::ModifyEntries { version } => {
+        ApiRequest::ModifyEntries { version } => {
             let entries =
                 |verb| call.effects.iter().filter(move |effect| effect.verb() == verb).filter_map(Change::list_entry);
             let old_entry =
@@ -147,18 +149,18 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                 ec2.modify_managed_prefix_list()
                     .prefix_list_id(resource.as_str())
                     .current_version(version)
-                    .set_add_entries(unless_empty(entries(Verb::Add).map(new_entry)))
-                    .set_remove_entries(unless_empty(entries(Verb::Remove).map(old_entry)))
+                    .set_add_entries(unless_empty(entries(ChangeVerb::Add).map(new_entry)))
+                    .set_remove_entries(unless_empty(entries(ChangeVerb::Remove).map(old_entry)))
             )
         }
-        Request::ResizeList => {
+        ApiRequest::ResizeList => {
             let Change::List(ListChange { op: ListOp::Resize { after, .. }, .. }) = first else {
                 return Err(unbuildable(call));
             };
             send!(ec2.modify_managed_prefix_list().prefix_list_id(resource.as_str()).max_entries(after.cast_signed()))
         }
-        Request::DeleteList => send!(ec2.delete_managed_prefix_list().prefix_list_id(resource.as_str())),
-        Request::SetGroups => {
+        ApiRequest::DeleteList => send!(ec2.delete_managed_prefix_list().prefix_list_id(resource.as_str())),
+        ApiRequest::SetGroups => {
             let Change::Attachment(change) = first else { return Err(unbuildable(call)) };
             let groups = change.after.iter().map(ToString::to_string);
             send!(
@@ -167,7 +169,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                     .set_groups(Some(groups.collect()))
             )
         }
-        Request::CreateAclEntry => {
+        ApiRequest::CreateAclEntry => {
             let Change::Acl(AclChange { entry, .. }) = first else { return Err(unbuildable(call)) };
             if !entry.is_block() {
                 return Err(unbuildable(call));
@@ -184,7 +186,7 @@ async fn dispatch(aws: &Aws, call: &Call, purpose: Purpose) -> Result<Receipt, A
                     .set_ipv6_cidr_block(cidr(Family::V6))
             )
         }
-        Request::DeleteAclEntry => {
+        ApiRequest::DeleteAclEntry => {
             let Change::Acl(AclChange { entry, .. }) = first else { return Err(unbuildable(call)) };
             send!(
                 ec2.delete_network_acl_entry()

@@ -31,9 +31,9 @@ impl governor::clock::Clock for Clock {
 
 /// A rate limit on one kind of read.
 #[derive(Debug)]
-pub(super) struct ReadPace(RateLimiter<NotKeyed, InMemoryState, Clock, NoOpMiddleware<Duration>>);
+pub(super) struct ReadRateLimiter(RateLimiter<NotKeyed, InMemoryState, Clock, NoOpMiddleware<Duration>>);
 
-impl ReadPace {
+impl ReadRateLimiter {
     pub fn of_ec2() -> Self {
         Self(RateLimiter::direct_with_clock(EC2_READ_RATE, Clock::of_system()))
     }
@@ -52,7 +52,7 @@ impl ReadPace {
 
 /// Whether sgtui can do without a read, which decides how often the read is retried.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub(super) enum ReadImportance {
     Required,
     /// Fails at once, so that its answer is simply unknown.
     Optional,
@@ -106,7 +106,12 @@ impl Aws {
         }
     }
 
-    pub(super) async fn read<O, E, F>(&self, action: &str, need: Need, request: impl Fn() -> F) -> Result<O, AwsError>
+    pub(super) async fn read<O, E, F>(
+        &self,
+        action: &str,
+        need: ReadImportance,
+        request: impl Fn() -> F,
+    ) -> Result<O, AwsError>
     where
         O: RequestId,
         E: Error + ProvideErrorMetadata + 'static,
@@ -119,9 +124,9 @@ impl Aws {
                 Err(error) => error,
             };
             let most_attempts = match (error.kind, need) {
-                (ErrorKind::Throttled, Need::Required) => Pacing::THROTTLED_ATTEMPTS,
-                (ErrorKind::Throttled, Need::Optional) | (ErrorKind::Broken, Need::Required) => 4,
-                (ErrorKind::Unreachable, Need::Required) => 2,
+                (ErrorKind::Throttled, ReadImportance::Required) => Pacing::THROTTLED_ATTEMPTS,
+                (ErrorKind::Throttled, ReadImportance::Optional) | (ErrorKind::Broken, ReadImportance::Required) => 4,
+                (ErrorKind::Unreachable, ReadImportance::Required) => 2,
                 _ => 1,
             };
             if retries + 1 >= most_attempts {
@@ -138,7 +143,7 @@ impl Aws {
     pub(super) async fn read_pages<O, E, F>(
         &self,
         action: &str,
-        need: Need,
+        need: ReadImportance,
         request: impl Fn(Option<String>) -> F,
         mut take: impl FnMut(O) -> Option<String>,
     ) -> Result<(), AwsError>

@@ -9,12 +9,12 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A concurrency limit. Work starts in a quick slot, and moves to a slow slot if it takes long.
 #[derive(Debug)]
-pub struct Slots {
+pub struct ConcurrencyLimit {
     quick: Semaphore,
     slow: Semaphore,
 }
 
-impl Slots {
+impl ConcurrencyLimit {
     pub fn new(quick: usize, slow: usize) -> Self {
         Self { quick: Semaphore::new(quick), slow: Semaphore::new(slow) }
     }
@@ -44,7 +44,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn work_that_never_ends_makes_way() {
-        let slots = Slots::new(1, 1);
+        let slots = ConcurrencyLimit::new(1, 1);
         let first = tokio::select! {
             biased;
             () = slots.run(std::future::pending) => "stuck",

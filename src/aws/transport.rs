@@ -18,7 +18,7 @@ use aws_smithy_types::byte_stream::ByteStream;
 use quick_xml::events::Event;
 use tokio::time::{Instant, timeout_at};
 
-use super::slots::Slots;
+use super::slots::ConcurrencyLimit;
 use crate::model::{AwsError, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -33,24 +33,24 @@ const IDLE_PER_HOST: usize = 3;
 
 /// What all the sessions of a process share: a pool for each CA bundle, and one bound on their requests.
 #[derive(Debug)]
-pub struct Connections {
+pub struct ConnectionPools {
     /// A pool is dropped with its last session, so that connecting again is a fresh start.
-    pools: Mutex<HashMap<Option<PathBuf>, Weak<Network>>>,
-    pub(super) slots: Arc<Slots>,
+    pools: Mutex<HashMap<Option<PathBuf>, Weak<ConnectionPool>>>,
+    pub(super) slots: Arc<ConcurrencyLimit>,
 }
 
-impl Default for Connections {
+impl Default for ConnectionPools {
     fn default() -> Self {
-        Self { pools: Mutex::default(), slots: Arc::new(Slots::new(QUICK_REQUESTS, SLOW_REQUESTS)) }
+        Self { pools: Mutex::default(), slots: Arc::new(ConcurrencyLimit::new(QUICK_REQUESTS, SLOW_REQUESTS)) }
     }
 }
 
-impl Connections {
-    pub(super) fn pool(&self, bundle: Option<PathBuf>) -> Result<Arc<Network>, AwsError> {
+impl ConnectionPools {
+    pub(super) fn pool(&self, bundle: Option<PathBuf>) -> Result<Arc<ConnectionPool>, AwsError> {
         let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
         let pool = match pools.get(&bundle).and_then(Weak::upgrade) {
             Some(pool) => pool,
-            None => Arc::new(Network::new(bundle.clone())?),
+            None => Arc::new(ConnectionPool::new(bundle.clone())?),
         };
         pools.insert(bundle, Arc::downgrade(&pool));
         Ok(pool)
@@ -59,13 +59,13 @@ impl Connections {
 
 /// Loading root certificates takes longer than the first frame may, so each pool is built when first needed.
 #[derive(Debug)]
-pub struct Network {
+pub struct ConnectionPool {
     trust: TlsContext,
     plain: OnceLock<Connector>,
     secure: OnceLock<Connector>,
 }
 
-impl Network {
+impl ConnectionPool {
     /// The certificates in `bundle` replace the system's.
     pub fn new(bundle: Option<PathBuf>) -> Result<Self, AwsError> {
         let unusable = |cause: &dyn std::fmt::Display| {
@@ -93,7 +93,7 @@ fn builder() -> ConnectorBuilder {
         .pool_max_idle_per_host(IDLE_PER_HOST)
 }
 
-impl HttpConnector for Network {
+impl HttpConnector for ConnectionPool {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let secure =
             || builder().tls_provider(Provider::Rustls(CryptoMode::AwsLc)).tls_context(self.trust.clone()).build();
@@ -119,7 +119,7 @@ impl aws_sdk_ec2::config::AsyncSleep for TokioSleep {
 #[derive(Debug)]
 struct TimedConnector {
     inner: Arc<dyn HttpConnector>,
-    slots: Arc<Slots>,
+    slots: Arc<ConcurrencyLimit>,
     limit: Duration,
 }
 
@@ -176,7 +176,7 @@ fn is_cut_off(body: &[u8]) -> bool {
     }
 }
 
-pub fn client(connector: Arc<dyn HttpConnector>, connections: &Connections) -> SharedHttpClient {
+pub fn client(connector: Arc<dyn HttpConnector>, connections: &ConnectionPools) -> SharedHttpClient {
     let slots = Arc::clone(&connections.slots);
     http_client_fn(move |settings, _| {
         let limit = settings.read_timeout().unwrap_or(Duration::from_secs(20));

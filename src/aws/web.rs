@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use super::Aws;
 use super::error::root_cause;
-use super::transport::Network;
+use super::transport::ConnectionPool;
 use crate::model::{AwsError, ErrorKind, Problem, refuse};
 
 const MOST_REDIRECTS: usize = 5;
@@ -60,7 +60,7 @@ impl SafeUrl {
 
     /// The body, or its start if it has over `most` bytes. It sets no time limit of its own.
     pub async fn fetch(&self, most: usize) -> Result<Vec<u8>, Problem> {
-        let network = Network::new(None).map_err(|error| Problem::new(error.message))?;
+        let network = ConnectionPool::new(None).map_err(|error| Problem::new(error.message))?;
         let mut url = self.0.clone();
         for _ in 0..=MOST_REDIRECTS {
             let response = get(&network, url.as_str()).await.map_err(Problem::new)?;

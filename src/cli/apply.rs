@@ -2,19 +2,19 @@
 
 use super::attend::attend;
 use super::output::Output;
-use super::prompt::{Agreement, Prompt};
+use super::prompt::{Agreement, TerminalPrompt};
 use super::shell::Shell;
 use crate::analysis::Severity;
 use crate::commands::run::apply::ConsentFlags;
 use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::{CommandResult, Exit, Format};
 use crate::model::Failure;
-use crate::present::payload::View;
-use crate::present::verdict::Part;
+use crate::present::payload::PayloadView;
+use crate::present::verdict::VerdictSection;
 use crate::present::{self, Tone, fleet_run, json, line, plain, review};
-use crate::rollout::{Consent, FleetRun};
-use crate::workflow::Link;
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, FleetVerdict, RunStatus};
+use crate::rollout::{Consent, RunRecord};
+use crate::workflow::RolloutChannel;
+use crate::workflow::fleet::{self, FinishedRun, FleetPlan, RunOutcome, RunStatus};
 
 /// Others may keep getting there first, and nobody may be watching.
 const MOST_ROUNDS: usize = 6;
@@ -35,7 +35,7 @@ pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFla
     }
     match outcome {
         Ok(Exit::Done) => Ok(Exit::Done),
-        outcome if runs.iter().any(FleetRun::may_have_changed_anything) => {
+        outcome if runs.iter().any(RunRecord::may_have_changed_anything) => {
             if let Err(failure) = outcome {
                 out.failure(&failure);
             }
@@ -46,16 +46,16 @@ pub async fn review_and_apply(shell: &Shell, plan: FleetPlan, flags: &ConsentFla
 }
 
 /// A review and its run, and another review for as long as something changed meanwhile.
-async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: &mut Vec<FleetRun>) -> CommandResult {
+async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: &mut Vec<RunRecord>) -> CommandResult {
     let out = shell.out.detached();
-    let mut prompt = Prompt::new()?;
+    let mut prompt = TerminalPrompt::new()?;
     for _ in 0..MOST_ROUNDS {
         out.notes(fleet_run::preface(&plan));
-        shell.out.review(fleet_run::review(&plan, View::Body, shell.sites.now()));
+        shell.out.review(fleet_run::review(&plan, PayloadView::Body, shell.sites.now()));
         plan.check(flags.expect.as_deref())?;
         if !plan.has_calls() {
             // The request may still make staged edits obsolete.
-            fleet::apply(plan, Consent::default(), Link::new().0).await?;
+            fleet::apply(plan, Consent::default(), RolloutChannel::new().0).await?;
             return Ok(Exit::Done);
         }
         if !shell.out.is_intact() {
@@ -66,17 +66,17 @@ async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: 
         let attended = attend(shell, &mut prompt, |link| fleet::apply(plan, consent, link)).await;
 
         match attended.result? {
-            FleetApplied::NothingToDo => return Ok(Exit::Done),
-            FleetApplied::Ran(ending) => {
+            RunOutcome::NothingToDo => return Ok(Exit::Done),
+            RunOutcome::Ran(ending) => {
                 let exit = report(&ending, &out);
                 runs.push(ending.run);
                 return Ok(exit);
             }
-            FleetApplied::NeedsReview(current, overtaken) => {
+            RunOutcome::NeedsReview(current, overtaken) => {
                 let overtaken = overtaken.map(|report| report.run.clone());
                 let why = present::run::review_again(overtaken.as_ref());
                 if let (Some(run), Some((member, _))) = (overtaken, current.only_site()) {
-                    runs.push(FleetRun::of_site(member.name.clone(), run));
+                    runs.push(RunRecord::of_site(member.name.clone(), run));
                 }
                 if attended.has_quit {
                     out.note(why);
@@ -91,10 +91,15 @@ async fn rounds(shell: &Shell, mut plan: FleetPlan, flags: &ConsentFlags, runs: 
 }
 
 /// Names every account that the plan goes to, and unless `--yes` was given asks whether to send it.
-async fn ask(plan: &FleetPlan, flags: &ConsentFlags, prompt: &mut Prompt, out: &Output) -> Result<Consent, Failure> {
+async fn ask(
+    plan: &FleetPlan,
+    flags: &ConsentFlags,
+    prompt: &mut TerminalPrompt,
+    out: &Output,
+) -> Result<Consent, Failure> {
     if !flags.yes {
         // The payloads have scrolled them off the screen.
-        out.notes(fleet_run::dangers(plan).iter().flat_map(Part::lines));
+        out.notes(fleet_run::dangers(plan).iter().flat_map(VerdictSection::lines));
     }
     let target = match plan.only_site() {
         Some((member, _)) => {
@@ -126,7 +131,7 @@ async fn ask(plan: &FleetPlan, flags: &ConsentFlags, prompt: &mut Prompt, out: &
     })
 }
 
-fn report(ending: &FleetVerdict, out: &Output) -> Exit {
+fn report(ending: &FinishedRun, out: &Output) -> Exit {
     match fleet_run::ending(ending) {
         Ok(lines) => out.prose(lines),
         Err(message) => out.error(&message),
@@ -146,6 +151,6 @@ pub async fn confirm(shell: &Shell, args: &ConfirmArgs) -> CommandResult {
         shell.report_recoveries();
     }
     let decision = decision?;
-    let ending = attend(shell, &mut Prompt::new()?, |link| decision.make(link)).await.result?;
+    let ending = attend(shell, &mut TerminalPrompt::new()?, |link| decision.make(link)).await.result?;
     shell.out.detached().reply(|reply| decision.show(&ending, reply))
 }

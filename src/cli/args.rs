@@ -7,7 +7,7 @@ use clap::{Args, Parser};
 use crate::commands::{Command, Format};
 use crate::model::Failure;
 use crate::model::text::suggestion;
-use crate::store::config::{Config, Span};
+use crate::store::config::{Config, TargetSelector};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -87,10 +87,10 @@ pub struct Many {
 
 impl Global {
     /// `None` unless a flag asks for a fleet.
-    pub fn span(&self, config: &Config) -> Result<Option<Span>, Failure> {
+    pub fn span(&self, config: &Config) -> Result<Option<TargetSelector>, Failure> {
         let many = &self.many;
         let trimmed = |words: &[String]| words.iter().map(|word| word.trim().to_owned()).collect();
-        let mut span = Span {
+        let mut span = TargetSelector {
             profiles: trimmed(&many.profiles),
             org: many.org.clone(),
             accounts: trimmed(&many.accounts),
@@ -110,12 +110,12 @@ impl Global {
         if self.region.is_some() && !span.regions.is_empty() {
             return clash("--region and --regions");
         }
-        let is_fleet = many.fleet.is_some() || span != Span::default();
+        let is_fleet = many.fleet.is_some() || span != TargetSelector::default();
         Ok(is_fleet.then_some(span))
     }
 
     /// `--region` replaces the regions that the config gives it.
-    fn named_fleet(&self, name: &str, config: &Config) -> Result<Span, Failure> {
+    fn named_fleet(&self, name: &str, config: &Config) -> Result<TargetSelector, Failure> {
         let Some(mut span) = config.fleet.get(name).cloned() else {
             let advice = suggestion(name, config.fleet.keys().map(String::as_str));
             return Err(Failure::usage(format!("the config has no [fleet.{name}]{advice}")));

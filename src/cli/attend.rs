@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::prompt::{Heard, Prompt};
+use super::prompt::{Heard, TerminalPrompt};
 use super::shell::Shell;
 use crate::present::{self, Tone, fleet_run, line, plain};
-use crate::rollout::{Decision, Notice, Run, Wish};
+use crate::rollout::{Control, Decision, Run, RunNotice};
 use crate::signals::Interruption;
-use crate::workflow::{Link, Remote};
+use crate::workflow::{RolloutChannel, RolloutHandle};
 
 const REMINDER: Duration = Duration::from_secs(30);
 
@@ -17,14 +17,23 @@ pub struct Attended<T> {
     pub has_quit: bool,
 }
 
-pub async fn attend<T, F>(shell: &Shell, prompt: &mut Prompt, rollout: impl FnOnce(Link) -> F) -> Attended<T>
+pub async fn attend<T, F>(
+    shell: &Shell,
+    prompt: &mut TerminalPrompt,
+    rollout: impl FnOnce(RolloutChannel) -> F,
+) -> Attended<T>
 where
     F: Future<Output = T>,
 {
-    let (link, Remote { mut notices, wishes }) = Link::new();
+    let (link, RolloutHandle { mut notices, wishes }) = RolloutChannel::new();
     let mut rollout = Box::pin(rollout(link));
-    let mut screen =
-        Attendant { shell, waiting: None, is_sending: true, has_terminal: Prompt::is_possible(), has_quit: false };
+    let mut screen = Attendant {
+        shell,
+        waiting: None,
+        is_sending: true,
+        has_terminal: TerminalPrompt::is_possible(),
+        has_quit: false,
+    };
     loop {
         let is_asking = screen.has_terminal && screen.waiting.is_some();
         let listen =
@@ -63,28 +72,30 @@ struct Attendant<'a> {
 }
 
 impl Attendant<'_> {
-    fn show(&mut self, notice: Notice) {
+    fn show(&mut self, notice: RunNotice) {
         let out = self.shell.out.detached();
         self.stop_asking();
         match notice {
-            Notice::Progress(progress) => out.note(line(Tone::Dim, present::run::progress(&progress))),
-            Notice::Ran(report) => {
+            RunNotice::Progress(progress) => out.note(line(Tone::Dim, present::run::progress(&progress))),
+            RunNotice::Ran(report) => {
                 self.is_sending = false;
                 out.prose(present::run::report(&report.run));
             }
-            Notice::Preview(revert) => out.prose(present::run::preview(&revert)),
-            Notice::Waiting(run, _) => {
+            RunNotice::Preview(revert) => out.prose(present::run::preview(&revert)),
+            RunNotice::Waiting(run, _) => {
                 out.note(line(Tone::Warning, present::run::TEST_AFRESH));
                 self.waiting = Some(run);
                 self.ask();
             }
-            Notice::At(told) if matches!(told.1, Notice::Progress(_)) => out.notes(fleet_run::told(&told.0, &told.1)),
-            Notice::At(told) => out.prose(fleet_run::told(&told.0, &told.1)),
-            Notice::FleetRan(run) => {
+            RunNotice::At(told) if matches!(told.1, RunNotice::Progress(_)) => {
+                out.notes(fleet_run::notice_lines(&told.0, &told.1))
+            }
+            RunNotice::At(told) => out.prose(fleet_run::notice_lines(&told.0, &told.1)),
+            RunNotice::FleetRan(run) => {
                 self.is_sending = false;
                 out.prose(fleet_run::report(&run));
             }
-            Notice::Reverting => {
+            RunNotice::Reverting => {
                 self.is_sending = false;
                 out.note(line(Tone::Dim, "Reverting"));
             }
@@ -95,7 +106,7 @@ impl Attendant<'_> {
         let Some(run) = &self.waiting else { return };
         let countdown = present::run::countdown(run, self.shell.sites.now());
         if self.has_terminal {
-            Prompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
+            TerminalPrompt::put(&format!("{countdown}. Type keep to keep it, or revert: "));
         } else {
             self.shell.out.note(plain(format!("{countdown} unless you run: sgtui confirm {}", run.title())));
         }
@@ -113,11 +124,11 @@ impl Attendant<'_> {
     }
 
     /// A lost terminal wants nothing: the countdown goes on without it.
-    fn hear(&mut self, heard: Heard) -> Option<Wish> {
+    fn hear(&mut self, heard: Heard) -> Option<Control> {
         match heard {
             Heard::Line(word) if word == "keep" || word == "revert" => {
                 self.waiting = None;
-                return Some(Wish::Decide(if word == "keep" { Decision::Kept } else { Decision::Reverted }));
+                return Some(Control::Decide(if word == "keep" { Decision::Kept } else { Decision::Reverted }));
             }
             Heard::Signal(Interruption::Quit) => {
                 self.stop_asking();
@@ -125,7 +136,7 @@ impl Attendant<'_> {
                     self.shell.out.note(plain("Stopping before the next call."));
                 }
                 self.has_quit = true;
-                return Some(Wish::Quit);
+                return Some(Control::Quit);
             }
             Heard::Nothing | Heard::Signal(Interruption::Hangup) => self.has_terminal = false,
             Heard::Line(_) => {}

@@ -12,10 +12,10 @@ use super::args::{Cli, Global};
 use super::output::Output;
 use crate::aws;
 use crate::commands::{CommandResult, Exit};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::model::text::printable;
 use crate::model::{Group, Snapshot, regions};
-use crate::workflow::{Session, Source, load};
+use crate::workflow::{DataSource, Session, load};
 
 const VARIABLE: &str = "SGTUI_COMPLETE";
 /// The arguments that take a group, by how the help calls them.
@@ -107,8 +107,8 @@ fn cached_snapshot() -> Option<Snapshot> {
     runtime.block_on(async {
         let session = Session::open(options).await.ok()?;
         match session.options.source {
-            Source::Aws => session.last_workspace()?.cached(),
-            Source::Demo(_) | Source::Snapshot(_) => load::load(&session, &Wants::to_edit_any()).await.ok(),
+            DataSource::Aws => session.last_workspace()?.cached(),
+            DataSource::Demo(_) | DataSource::Snapshot(_) => load::load(&session, &ReadSet::to_edit_any()).await.ok(),
         }
     })
 }

@@ -6,7 +6,7 @@ use super::output::Output;
 use crate::clock::Clock;
 use crate::commands::setup::ServeArgs;
 use crate::commands::{CommandResult, Exit};
-use crate::demo::{Account, Shape, StandIn};
+use crate::demo::{FakeAccount, StandIn, SyntheticSize};
 use crate::model::Failure;
 use crate::present::plain;
 use crate::store::Folders;
@@ -18,18 +18,18 @@ pub fn reset(out: &Output) -> CommandResult {
 }
 
 /// A synthetic account if the flags give its size, and otherwise the demo's.
-fn account_to_serve(args: &ServeArgs) -> Account {
+fn account_to_serve(args: &ServeArgs) -> FakeAccount {
     let (Some(groups), Some(rules)) = (args.groups, args.rules) else {
-        return Account::demo(Clock::of_system().wall());
+        return FakeAccount::demo(Clock::of_system().wall());
     };
-    let shape = Shape {
+    let shape = SyntheticSize {
         groups: groups as usize,
         rules: rules as usize,
         quota: args.quota,
         entries: args.entries,
         interfaces: args.interfaces,
     };
-    Account::synthetic(shape, args.org_size, args.region_count.into())
+    FakeAccount::synthetic(shape, args.org_size, args.region_count.into())
 }
 
 pub async fn serve(args: ServeArgs, out: &Output) -> CommandResult {

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use crate::rollout::Wish;
+use crate::rollout::Control;
 use crate::signals::{Interruption, Signals};
-use crate::workflow::{KEEPER_COMMAND, Keeper, Link};
+use crate::workflow::{KEEPER_COMMAND, RolloutChannel, Watchdog};
 
 pub fn is_asked_for() -> bool {
     std::env::args_os().nth(1).is_some_and(|word| word == KEEPER_COMMAND)
@@ -22,11 +22,11 @@ pub fn run() -> ExitCode {
 }
 
 async fn keep_time() -> Option<()> {
-    let keeper = Keeper::detach().await;
+    let keeper = Watchdog::detach().await;
     let mut signals = Signals::take_over().ok()?;
     // If whoever asked has died meanwhile, its run may need a keeper all the more.
-    let _ = writeln!(std::io::stdout(), "{}", Keeper::answer(&keeper));
-    let (link, remote) = Link::new();
+    let _ = writeln!(std::io::stdout(), "{}", Watchdog::answer(&keeper));
+    let (link, remote) = RolloutChannel::new();
     drop(remote.notices);
     tokio::spawn(async move {
         loop {
@@ -34,10 +34,10 @@ async fn keep_time() -> Option<()> {
             if signals.next().await == Interruption::Hangup {
                 continue;
             }
-            if remote.wishes.send(Wish::Quit).is_err() {
+            if remote.wishes.send(Control::Quit).is_err() {
                 break;
             }
         }
     });
-    keeper.ok()?.keep_time(link).await.ok()
+    keeper.ok()?.count_down(link).await.ok()
 }

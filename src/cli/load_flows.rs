@@ -3,30 +3,30 @@
 use std::sync::Arc;
 
 use super::progress::ReadingBar;
-use super::prompt::{Agreement, Prompt};
+use super::prompt::{Agreement, TerminalPrompt};
 use super::shell::Shell;
 use crate::commands::setup::LoadFlowsArgs;
 use crate::commands::{CommandResult, Exit};
 use crate::model::Failure;
 use crate::present::{fleet_run, flows, json, plain};
-use crate::store::flows::Progress;
-use crate::workflow::flows::{Planned, plan, stop_queries};
+use crate::store::flows::LoadProgress;
+use crate::workflow::flows::{FlowLoadPlan, plan, stop_queries};
 
 pub async fn run(shell: &Shell, args: LoadFlowsArgs) -> CommandResult {
     let out = &shell.out;
     let sites = shell.working(shell.sites.only_one(None)).await?;
     let session = sites.session().await?;
-    let progress = Arc::<Progress>::default();
+    let progress = Arc::<LoadProgress>::default();
     let load = match plan(&session, args.order, Arc::clone(&progress)).await? {
-        Planned::Ready(load) => load,
-        Planned::Unlogged(vpcs) => {
+        FlowLoadPlan::Ready(load) => load,
+        FlowLoadPlan::NoFlowLogs(vpcs) => {
             let destination = fleet_run::destination(&sites.member().await?);
             return Err(Failure::failed(flows::unlogged(&vpcs, &destination)));
         }
     };
     out.caveats(&load.notes);
     out.notes(flows::download(&load.download).iter().map(plain));
-    let mut prompt = Prompt::new()?;
+    let mut prompt = TerminalPrompt::new()?;
     let target = fleet_run::target(&sites.member().await?);
     for query in &load.download.queries {
         out.notes(query.sql.lines().map(plain));
@@ -36,7 +36,7 @@ pub async fn run(shell: &Shell, args: LoadFlowsArgs) -> CommandResult {
             ask_about_query(&target, &mut prompt).await?;
         }
     }
-    if load.download.is_large() && !args.yes && Prompt::is_possible() {
+    if load.download.is_large() && !args.yes && TerminalPrompt::is_possible() {
         prompt.consent("AWS may charge for the transfer. Download it?", Agreement::Yes).await?;
     }
 
@@ -57,8 +57,8 @@ pub async fn run(shell: &Shell, args: LoadFlowsArgs) -> CommandResult {
     Ok(if loaded.refused.is_empty() { Exit::Done } else { Exit::Refused })
 }
 
-async fn ask_about_query(target: &str, prompt: &mut Prompt) -> Result<(), Failure> {
-    if !Prompt::is_possible() {
+async fn ask_about_query(target: &str, prompt: &mut TerminalPrompt) -> Result<(), Failure> {
+    if !TerminalPrompt::is_possible() {
         return Err(Failure::refused(
             "Athena charges for what it scans, and there is no terminal to ask on; add --yes to run it",
         ));

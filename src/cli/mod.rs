@@ -23,12 +23,12 @@ use args::{Cli, Global};
 use output::Output;
 use shell::Shell;
 
-use crate::aws::Target;
+use crate::aws::ConnectOptions;
 use crate::commands::setup::SetupCommand;
 use crate::commands::{CommandResult, Exit, Task};
 use crate::model::{Failure, FailureKind};
 use crate::store::{peer_file, snapshot_file};
-use crate::workflow::{Environment, Options, Sites, Source};
+use crate::workflow::{DataSource, Environment, SessionOptions, Sites};
 
 /// Runs sgtui with the process's arguments.
 pub fn run() -> ExitCode {
@@ -99,19 +99,19 @@ async fn set_up(command: SetupCommand, global: &Global, out: &Output) -> Command
     }
 }
 
-fn options(global: &Global) -> Result<Options, Failure> {
+fn options(global: &Global) -> Result<SessionOptions, Failure> {
     let environment = Arc::new(Environment::of_user(global.log_file.as_deref())?);
-    let target = Target {
+    let target = ConnectOptions {
         profile: global.profile.clone(),
         region: global.region.clone(),
         endpoint: global.endpoint_url.clone(),
-        ..Target::default()
+        ..ConnectOptions::default()
     };
     let source = match (global.demo, &global.snapshot) {
         (true, Some(_)) => return Err(Failure::usage("--demo and --snapshot cannot be used together")),
-        (true, None) => Source::demo(&environment),
-        (false, Some(file)) => Source::Snapshot(Arc::new(snapshot_file::load(file)?)),
-        (false, None) => Source::Aws,
+        (true, None) => DataSource::demo(&environment),
+        (false, Some(file)) => DataSource::Snapshot(Arc::new(snapshot_file::load(file)?)),
+        (false, None) => DataSource::Aws,
     };
-    Ok(Options { environment, source, target, read_only: global.read_only })
+    Ok(SessionOptions { environment, source, target, read_only: global.read_only })
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::commands::{Format, FrontEnd, Reply, ReplyPart, caveat};
 use crate::model::{Failure, Hint, LabelColor};
-use crate::present::{Line, Piece, Tone, ascii, error_lines, plain};
+use crate::present::{Line, TextSpan, Tone, ascii, error_lines, plain};
 
 #[derive(Clone)]
 pub struct Output {
@@ -42,7 +42,7 @@ fn write_lines(to: impl Write + IsTerminal, lines: impl IntoIterator<Item = Line
     let in_ascii = to.is_terminal() && ascii::is_needed();
     let mut to = BufWriter::with_capacity(1 << 16, to);
     for line in lines {
-        for Piece { tone, text, .. } in line.pieces() {
+        for TextSpan { tone, text, .. } in line.pieces() {
             let text: Cow<str> = if in_ascii { text.chars().map(ascii::of).collect() } else { text.into() };
             if in_colour {
                 write!(to, "{}", styled(&text, *tone))?;

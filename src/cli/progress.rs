@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::workflow::Options;
+use crate::workflow::SessionOptions;
 
 pub struct ReadingBar(ProgressBar);
 
@@ -19,7 +19,7 @@ impl ReadingBar {
     /// Shows until the work is done. `state` says how many are done, of how many, and of what.
     pub async fn during<T>(
         &self,
-        options: &Options,
+        options: &SessionOptions,
         state: impl Fn() -> (u64, u64, String),
         work: impl Future<Output = T>,
     ) -> T {

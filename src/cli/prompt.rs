@@ -22,13 +22,13 @@ pub enum Agreement {
     AcceptDanger,
 }
 
-pub struct Prompt {
+pub struct TerminalPrompt {
     signals: Signals,
     /// A read that is still waiting, after something else ended the last question.
     pending: Option<mpsc::Receiver<Option<String>>>,
 }
 
-impl Prompt {
+impl TerminalPrompt {
     pub fn new() -> Result<Self, Failure> {
         let signals =
             Signals::take_over().map_err(|error| Failure::failed(format!("cannot handle signals: {error}")))?;

@@ -1,28 +1,28 @@
 //! `doctor --write`: shows the calls of the trial, asks, makes them in a scratch group, and cleans up.
 
-use super::prompt::{Agreement, Prompt};
+use super::prompt::{Agreement, TerminalPrompt};
 use super::shell::Shell;
-use crate::commands::ask::doctor::{self, WriteTrial};
+use crate::commands::ask::doctor::{self, TrialRequest};
 use crate::commands::{CommandResult, Exit};
 use crate::model::Failure;
 use crate::model::text::count;
-use crate::present::payload::{Destination, View};
+use crate::present::payload::{CliTarget, PayloadView};
 use crate::present::{Line, Tone, fleet_run, line, plain};
 use crate::workflow::Spread;
-use crate::workflow::doctor::Trial;
+use crate::workflow::doctor::WriteTrial;
 
-pub async fn run(shell: &Shell, args: WriteTrial) -> CommandResult {
+pub async fn run(shell: &Shell, args: TrialRequest) -> CommandResult {
     let sites = shell.working(shell.sites.only_one(None)).await?;
     let member = sites.member().await?;
     let session = &member.session;
-    let mut trial = Trial::prepare(session, &args.vpc).await?;
+    let mut trial = WriteTrial::prepare(session, &args.vpc).await?;
     let out = shell.out.detached();
     // The review names the account's IDs, so it stays out of the table that gets pasted.
     out.review_on_stderr(review(&trial, &fleet_run::destination(&member)));
     if !out.is_intact() {
         return Ok(Exit::Failed);
     }
-    let mut prompt = Prompt::new()?;
+    let mut prompt = TerminalPrompt::new()?;
     let target = fleet_run::target(&member);
     if args.is_unattended {
         out.note(plain(format!("Target: {target}")));
@@ -50,11 +50,11 @@ pub async fn run(shell: &Shell, args: WriteTrial) -> CommandResult {
     }
 }
 
-fn review(trial: &Trial, destination: &Destination) -> Vec<Line> {
+fn review(trial: &WriteTrial, destination: &CliTarget) -> Vec<Line> {
     let mut lines = Vec::new();
     for (payload, number) in trial.payloads.iter().zip(1..) {
         lines.push(line(Tone::Strong, format!("{number}. {}", payload.call.action())));
-        lines.extend(View::Body.lines(&payload.body, destination));
+        lines.extend(PayloadView::Body.lines(&payload.body, destination));
     }
     let name = trial.scratch_name();
     let calls = count(trial.payloads.len(), "call");
@@ -65,12 +65,12 @@ fn review(trial: &Trial, destination: &Destination) -> Vec<Line> {
     lines
 }
 
-async fn try_each(trial: &mut Trial<'_>, prompt: &mut Prompt) -> Result<(), Failure> {
+async fn try_each(trial: &mut WriteTrial<'_>, prompt: &mut TerminalPrompt) -> Result<(), Failure> {
     // Creating is not interrupted, so that the group's ID is known when it has to go.
     trial.create().await?;
     tokio::select! {
         biased;
         _ = prompt.signal() => Err(Failure::failed("stopped on request")),
-        tried = trial.try_each() => tried,
+        tried = trial.run_probes() => tried,
     }
 }

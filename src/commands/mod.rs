@@ -163,7 +163,7 @@ pub enum Task {
     Confirm(run::confirm::ConfirmArgs),
     LoadFlows(Box<setup::LoadFlowsArgs>),
     /// `doctor --write`.
-    TryWrites(ask::doctor::WriteTrial),
+    TryWrites(ask::doctor::TrialRequest),
     Setup(setup::SetupCommand),
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use crate::store::csv_file::harmless;
+use crate::store::csv_file::escape_formula;
 
 pub trait Record: Serialize {
     fn columns() -> Vec<&'static str>;
@@ -22,7 +22,7 @@ macro_rules! text_cells {
     ($($kind:ty),*) => {$(
         impl CsvCell for $kind {
             fn cell(&self) -> Cow<'_, str> {
-                harmless(self)
+                escape_formula(self)
             }
         }
     )*};

@@ -14,9 +14,9 @@ use crate::engine::Intent;
 use crate::model::SiteName;
 use crate::present::json::AtSite;
 use crate::present::{self, Line, Tone, line};
-use crate::store::csv_file::harmless;
+use crate::store::csv_file::escape_formula;
 use crate::store::write_json;
-use crate::workflow::fleet::Miss;
+use crate::workflow::fleet::SiteError;
 use crate::workflow::{Sites, Spread};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -102,7 +102,7 @@ impl<'a> Reply<'a> {
     }
 
     /// Names the sites at which something was not done, such as `searched`. Any such site fails the command.
-    pub fn missed(&mut self, missed: &[Miss], undone: &str) -> Exit {
+    pub fn missed(&mut self, missed: &[SiteError], undone: &str) -> Exit {
         self.notes(present::fleet::missed(missed, undone));
         if missed.is_empty() { Exit::Done } else { Exit::Failed }
     }
@@ -185,9 +185,9 @@ impl<R: Record> Record for AtSite<R> {
 
     fn cells(&self) -> Vec<Cow<'_, str>> {
         let mut cells = self.there.cells();
-        cells.push(harmless(&self.account_id));
-        cells.push(harmless(self.profile.as_deref().unwrap_or_default()));
-        cells.push(harmless(&self.region));
+        cells.push(escape_formula(&self.account_id));
+        cells.push(escape_formula(self.profile.as_deref().unwrap_or_default()));
+        cells.push(escape_formula(&self.region));
         cells
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 
-use crate::workflow::flows::Order;
+use crate::workflow::flows::FlowLoadOptions;
 
 #[derive(Debug, Subcommand)]
 pub enum SetupCommand {
@@ -22,7 +22,7 @@ pub enum SetupCommand {
 #[derive(Debug, Args)]
 pub struct LoadFlowsArgs {
     #[command(flatten)]
-    pub order: Order,
+    pub order: FlowLoadOptions,
     /// Do not ask before a query or a download of over 1 GB
     #[arg(long, short)]
     pub yes: bool,

@@ -5,7 +5,7 @@ use ipnet::IpNet;
 use super::FrontEnd;
 use super::record::Record;
 use crate::analysis::audit::Fix;
-use crate::analysis::flows::denied::Denial;
+use crate::analysis::flows::denied::RejectedFlow;
 use crate::engine::{Difference, RowId, RowRef};
 use crate::model::{GroupId, PrefixListId, Rule, Site, SiteName};
 use crate::present::{self, Line, Tone, line, plain};
@@ -84,7 +84,7 @@ pub enum RowSubject {
     /// By the name that `undo` takes, with its summary.
     Run(String, Vec<Line>),
     Difference(Box<Difference>),
-    Denial(Box<Denial>),
+    Denial(Box<RejectedFlow>),
     PrefixList(PrefixListId),
     ListEntry(IpNet),
     /// An interface, by the word that a search finds it with.

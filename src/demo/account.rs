@@ -12,19 +12,19 @@ pub const VERSION: u32 = 1;
 
 /// An account of the stand-in. This is also the format of the demo's file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Account {
+pub struct FakeAccount {
     pub(super) version: u32,
     pub(super) id: String,
-    pub(super) regions: BTreeMap<String, Region>,
+    pub(super) regions: BTreeMap<String, FakeRegion>,
     /// The account's name in its organisation, which is also the name of its profile.
     #[serde(default)]
     pub(super) name: String,
     /// The other accounts of the organisation that it manages.
     #[serde(default)]
-    pub(super) members: Vec<Account>,
+    pub(super) members: Vec<FakeAccount>,
 }
 
-impl Account {
+impl FakeAccount {
     /// The account whose number is in this key ID, or else this one.
     pub(super) fn of_key(&mut self, key_id: &str) -> &mut Self {
         match self.members.iter().position(|member| key_id.ends_with(&member.id)) {
@@ -38,7 +38,7 @@ impl Account {
     }
 
     #[cfg(test)]
-    pub fn managing(self, members: Vec<Account>) -> Self {
+    pub fn managing(self, members: Vec<FakeAccount>) -> Self {
         Self { members, ..self }
     }
 
@@ -51,7 +51,7 @@ impl Account {
 /// Everything that an account has in one region.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Region {
+pub struct FakeRegion {
     /// What Service Quotas says. Without it, that call is denied and the real limit is 60.
     pub quota: Option<u32>,
     /// Cuts pages short and slips in an empty one, as EC2 may.
@@ -59,24 +59,24 @@ pub struct Region {
     /// How many rules one reply can hold.
     pub reply_cap: Option<usize>,
     pub ids_issued: u64,
-    pub vpcs: Vec<Vpc>,
-    pub groups: BTreeMap<String, Arc<Group>>,
-    pub prefix_lists: Vec<PrefixList>,
-    pub interfaces: Vec<Interface>,
-    pub acls: Vec<Acl>,
+    pub vpcs: Vec<FakeVpc>,
+    pub groups: BTreeMap<String, Arc<FakeGroup>>,
+    pub prefix_lists: Vec<FakePrefixList>,
+    pub interfaces: Vec<FakeInterface>,
+    pub acls: Vec<FakeAcl>,
     /// Entries in one direction and family of an ACL; by default 20.
     pub acl_quota: Option<usize>,
     /// How many listings show a change to a prefix list as still in progress.
     pub list_delay: usize,
-    pub launch_templates: Vec<LaunchTemplate>,
-    pub flow_logs: Vec<FlowLog>,
-    pub dormant: Vec<super::services::Dormant>,
-    pub trail: Vec<super::trail::Call>,
+    pub launch_templates: Vec<FakeLaunchTemplate>,
+    pub flow_logs: Vec<FakeFlowLog>,
+    pub dormant: Vec<super::services::FakeServiceUse>,
+    pub trail: Vec<super::trail::FakeTrailEvent>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Vpc {
+pub struct FakeVpc {
     pub id: String,
     pub name: String,
     pub cidr: String,
@@ -88,7 +88,7 @@ pub struct Vpc {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Group {
+pub struct FakeGroup {
     pub id: String,
     pub name: String,
     pub description: String,
@@ -96,22 +96,22 @@ pub struct Group {
     pub owner: String,
     pub max_rules: Option<u32>,
     pub tags: BTreeMap<String, String>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<FakeRule>,
     /// Rendered once, so that a benchmark measures the client.
     #[serde(skip)]
-    pub rendered: OnceLock<Rendered>,
+    pub rendered: OnceLock<RenderedGroup>,
 }
 
 /// The XML of a group, and of each of its rules.
 #[derive(Clone, Debug)]
-pub struct Rendered {
+pub struct RenderedGroup {
     pub group: String,
     pub rules: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Rule {
+pub struct FakeRule {
     pub id: String,
     pub egress: bool,
     pub protocol: String,
@@ -124,14 +124,14 @@ pub struct Rule {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PeerKind {
+pub enum FakePeerKind {
     V4,
     V6,
     List,
     Group,
 }
 
-impl Rule {
+impl FakeRule {
     /// The rule that a new group starts with, still without an ID.
     pub(super) fn all_egress_to(peer: &str) -> Self {
         Self { egress: true, protocol: "-1".into(), from: -1, to: -1, peer: peer.into(), ..Self::default() }
@@ -141,19 +141,19 @@ impl Rule {
         (self.egress, &self.protocol, self.from, self.to, &self.peer)
     }
 
-    pub fn peer_kind(&self) -> PeerKind {
+    pub fn peer_kind(&self) -> FakePeerKind {
         match self.peer.get(..3) {
-            Some("sg-") => PeerKind::Group,
-            Some("pl-") => PeerKind::List,
-            _ if self.peer.contains(':') => PeerKind::V6,
-            _ => PeerKind::V4,
+            Some("sg-") => FakePeerKind::Group,
+            Some("pl-") => FakePeerKind::List,
+            _ if self.peer.contains(':') => FakePeerKind::V6,
+            _ => FakePeerKind::V4,
         }
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct PrefixList {
+pub struct FakePrefixList {
     pub id: String,
     pub name: String,
     /// For a list that AWS manages, its weight.
@@ -171,29 +171,29 @@ pub struct PrefixList {
     pub token: Option<String>,
     /// The entries and descriptions of each version before this one.
     pub earlier: Vec<(Vec<String>, BTreeMap<String, String>)>,
-    pub pending: Option<Box<Pending>>,
+    pub pending: Option<Box<PendingListChange>>,
     /// How the last change ended, and why.
     pub state: Option<(String, String)>,
 }
 
 /// A change that was accepted, and is not made yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pending {
+pub struct PendingListChange {
     /// `create`, `modify` or `delete`.
     pub verb: String,
-    pub result: PrefixList,
+    pub result: FakePrefixList,
     pub listings_left: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LaunchTemplate {
+pub struct FakeLaunchTemplate {
     pub name: String,
     pub group: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct FlowLog {
+pub struct FakeFlowLog {
     pub id: String,
     pub resource: String,
     /// `ALL`, `ACCEPT` or `REJECT`.
@@ -202,7 +202,7 @@ pub struct FlowLog {
     pub format: Option<String>,
 }
 
-impl PrefixList {
+impl FakePrefixList {
     pub fn is_ipv6(&self) -> bool {
         self.ipv6 || self.entries.iter().any(|cidr| cidr.contains(':'))
     }
@@ -218,7 +218,7 @@ impl PrefixList {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Interface {
+pub struct FakeInterface {
     pub id: String,
     pub kind: Option<String>,
     pub description: String,
@@ -236,19 +236,19 @@ pub struct Interface {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Acl {
+pub struct FakeAcl {
     pub id: String,
     pub vpc: Option<String>,
     pub is_default: bool,
     /// If it is another account's.
     pub owner: Option<String>,
     pub subnets: Vec<String>,
-    pub entries: Vec<AclEntry>,
+    pub entries: Vec<FakeAclEntry>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct AclEntry {
+pub struct FakeAclEntry {
     pub number: i32,
     pub egress: bool,
     pub action: String,
@@ -257,9 +257,9 @@ pub struct AclEntry {
     pub cidr: String,
 }
 
-impl Region {
+impl FakeRegion {
     /// How many rules a group may have in each direction and address family.
-    pub(super) fn rule_limit(&self, group: &Group) -> u32 {
+    pub(super) fn rule_limit(&self, group: &FakeGroup) -> u32 {
         group.max_rules.or(self.quota).unwrap_or(60)
     }
 
@@ -269,7 +269,7 @@ impl Region {
         format!("{prefix}-0{:016x}", self.ids_issued.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
-    pub fn group(&self, id: &str) -> Result<&Group, Refusal> {
+    pub fn group(&self, id: &str) -> Result<&FakeGroup, Refusal> {
         if !id.starts_with("sg-") {
             return Err(Refusal::new(
                 "InvalidGroupId.Malformed",
@@ -281,12 +281,12 @@ impl Region {
     }
 
     /// A copy to change and [`Self::store`], so that a refused call changes nothing.
-    pub fn checkout(&self, id: &str, caller: &str) -> Result<Group, Refusal> {
+    pub fn checkout(&self, id: &str, caller: &str) -> Result<FakeGroup, Refusal> {
         let group = self.group(id)?;
         if group.owner != caller {
             return Err(Refusal::unauthorized());
         }
-        Ok(Group { rendered: OnceLock::new(), ..group.clone() })
+        Ok(FakeGroup { rendered: OnceLock::new(), ..group.clone() })
     }
 
     /// As it will be once every change in progress is made.
@@ -299,7 +299,7 @@ impl Region {
         settled
     }
 
-    pub fn store(&mut self, group: Group) {
+    pub fn store(&mut self, group: FakeGroup) {
         self.groups.insert(group.id.clone(), Arc::new(group));
     }
 }

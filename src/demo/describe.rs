@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::account::{Acl, Group, Interface, LaunchTemplate, PeerKind, Region, Rendered, Rule, Vpc};
-use super::form::{Form, Refusal};
+use super::account::{
+    FakeAcl, FakeGroup, FakeInterface, FakeLaunchTemplate, FakePeerKind, FakeRegion, FakeRule, FakeVpc, RenderedGroup,
+};
+use super::form::{Refusal, RequestForm};
 use super::lists;
 use super::network::ACL_QUOTA;
 use super::xml::Xml;
 use crate::model::Direction;
 
-pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -> Result<String, Refusal> {
+pub fn answer(region: &FakeRegion, account: &str, regions: &[String], form: &RequestForm) -> Result<String, Refusal> {
     let filters = Filters::of(form)?;
     let mut xml = Xml::default();
     let pages = Pages { form, cap: region.page_cap };
@@ -62,7 +64,7 @@ pub fn answer(region: &Region, account: &str, regions: &[String], form: &Form) -
     Ok(xml.finish())
 }
 
-fn describe_rules(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
+fn describe_rules(xml: &mut Xml, region: &FakeRegion, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
     let groups = selected_groups(region, pages.form, filters)?;
     let all = groups.into_iter().flat_map(|group| group.rules.iter().zip(&rendered(group, region).rules));
     let rules = all.filter(|(rule, _)| filters.passes("security-group-rule-id", &rule.id)).map(|(_, xml)| xml);
@@ -73,7 +75,7 @@ fn describe_rules(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pag
     pages.write(xml, "securityGroupRuleSet", rules, |xml, rule| xml.raw(rule))
 }
 
-fn describe_templates(xml: &mut Xml, region: &Region, pages: &Pages) -> Result<(), Refusal> {
+fn describe_templates(xml: &mut Xml, region: &FakeRegion, pages: &Pages) -> Result<(), Refusal> {
     let versions = pages.form.values("LaunchTemplateVersion");
     if versions.is_empty() || versions.iter().any(|version| !["$Latest", "$Default"].contains(version)) {
         return Err(Refusal::invalid("Without a launch template, the versions must be $Latest or $Default"));
@@ -81,7 +83,7 @@ fn describe_templates(xml: &mut Xml, region: &Region, pages: &Pages) -> Result<(
     pages.write(xml, "launchTemplateVersionSet", region.launch_templates.iter().zip(1..), write_template)
 }
 
-fn describe_interfaces(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
+fn describe_interfaces(xml: &mut Xml, region: &FakeRegion, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
     let shows_managed = pages.form.get("IncludeManagedResources") == Some("true");
     let is_wanted_group = |id: &String| {
         filters.passes("group-id", id)
@@ -97,7 +99,7 @@ fn describe_interfaces(xml: &mut Xml, region: &Region, filters: &Filters, pages:
 }
 
 /// The stand-in lists only the Name tags of instances.
-fn describe_tags(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
+fn describe_tags(xml: &mut Xml, region: &FakeRegion, filters: &Filters, pages: &Pages) -> Result<(), Refusal> {
     let mut names = BTreeMap::new();
     if filters.passes("resource-type", "instance") && filters.passes("key", "Name") {
         for eni in &region.interfaces {
@@ -113,7 +115,7 @@ fn describe_tags(xml: &mut Xml, region: &Region, filters: &Filters, pages: &Page
     })
 }
 
-fn service_quota(region: &Region, form: &Form) -> Result<String, Refusal> {
+fn service_quota(region: &FakeRegion, form: &RequestForm) -> Result<String, Refusal> {
     let rules_quota = region.quota.ok_or_else(|| Refusal::new("UnauthorizedOperation", "You are not authorized."))?;
     let quota = match form.required("QuotaCode")? {
         "L-0EA8095F" => rules_quota as usize,
@@ -126,7 +128,7 @@ fn service_quota(region: &Region, form: &Form) -> Result<String, Refusal> {
 struct Filters(BTreeMap<String, Vec<String>>);
 
 impl Filters {
-    fn of(form: &Form) -> Result<Self, Refusal> {
+    fn of(form: &RequestForm) -> Result<Self, Refusal> {
         let mut filters = BTreeMap::new();
         for filter in form.structures("Filter") {
             let name = filter.required("Name")?;
@@ -171,7 +173,11 @@ fn matches_pattern(value: &[u8], pattern: &[u8]) -> bool {
     }
 }
 
-fn selected_groups<'a>(region: &'a Region, form: &Form, filters: &Filters) -> Result<Vec<&'a Group>, Refusal> {
+fn selected_groups<'a>(
+    region: &'a FakeRegion,
+    form: &RequestForm,
+    filters: &Filters,
+) -> Result<Vec<&'a FakeGroup>, Refusal> {
     let ids = form.values("GroupId");
     if !ids.is_empty() && form.get("MaxResults").is_some() {
         return Err(Refusal::new(
@@ -179,7 +185,7 @@ fn selected_groups<'a>(region: &'a Region, form: &Form, filters: &Filters) -> Re
             "The parameter groupIdSet cannot be used with the parameter maxResults",
         ));
     }
-    let mut groups: Vec<&Group> = match filters.0.get("group-id") {
+    let mut groups: Vec<&FakeGroup> = match filters.0.get("group-id") {
         _ if !ids.is_empty() => ids.iter().map(|id| region.group(id)).collect::<Result<_, _>>()?,
         Some(ids) if ids.iter().any(|id| !id.starts_with("sg-")) => {
             return Err(Refusal::new("InvalidGroupId.Malformed", "The security group ID is malformed"));
@@ -194,7 +200,7 @@ fn selected_groups<'a>(region: &'a Region, form: &Form, filters: &Filters) -> Re
 }
 
 struct Pages<'a> {
-    form: &'a Form,
+    form: &'a RequestForm,
     cap: Option<usize>,
 }
 
@@ -235,7 +241,7 @@ impl Pages<'_> {
     }
 }
 
-pub fn rendered<'a>(group: &'a Group, region: &Region) -> &'a Rendered {
+pub fn rendered<'a>(group: &'a FakeGroup, region: &FakeRegion) -> &'a RenderedGroup {
     group.rendered.get_or_init(|| {
         let mut xml = Xml::default();
         xml.field("ownerId", &group.owner).field("groupId", &group.id).field("groupName", &group.name);
@@ -250,15 +256,15 @@ pub fn rendered<'a>(group: &'a Group, region: &Region) -> &'a Rendered {
             write_rule(&mut xml, rule, group, region);
             xml.finish()
         };
-        Rendered { group: xml.finish(), rules: group.rules.iter().map(rule).collect() }
+        RenderedGroup { group: xml.finish(), rules: group.rules.iter().map(rule).collect() }
     })
 }
 
 /// A group's listing merges the peers that share protocol and ports, and omits ports where there are none.
-fn write_permissions(xml: &mut Xml, group: &Group, direction: Direction) {
+fn write_permissions(xml: &mut Xml, group: &FakeGroup, direction: Direction) {
     let egress = direction == Direction::Out;
     let name = if egress { "ipPermissionsEgress" } else { "ipPermissions" };
-    let mut merged: BTreeMap<(&str, i32, i32), Vec<&Rule>> = BTreeMap::new();
+    let mut merged: BTreeMap<(&str, i32, i32), Vec<&FakeRule>> = BTreeMap::new();
     for rule in group.rules.iter().filter(|rule| rule.egress == egress) {
         merged.entry((&rule.protocol, rule.from, rule.to)).or_default().push(rule);
     }
@@ -268,13 +274,13 @@ fn write_permissions(xml: &mut Xml, group: &Group, direction: Direction) {
             .optional("fromPort", has_ports.then_some(from))
             .optional("toPort", has_ports.then_some(to));
         for (kind, list, field) in [
-            (PeerKind::Group, "groups", "groupId"),
-            (PeerKind::V4, "ipRanges", "cidrIp"),
-            (PeerKind::V6, "ipv6Ranges", "cidrIpv6"),
-            (PeerKind::List, "prefixListIds", "prefixListId"),
+            (FakePeerKind::Group, "groups", "groupId"),
+            (FakePeerKind::V4, "ipRanges", "cidrIp"),
+            (FakePeerKind::V6, "ipv6Ranges", "cidrIpv6"),
+            (FakePeerKind::List, "prefixListIds", "prefixListId"),
         ] {
             xml.list(list, rules.iter().filter(|rule| rule.peer_kind() == kind), |xml, rule| {
-                let account = (kind == PeerKind::Group).then(|| rule.peer_account.as_ref().unwrap_or(&group.owner));
+                let account = (kind == FakePeerKind::Group).then(|| rule.peer_account.as_ref().unwrap_or(&group.owner));
                 xml.field(field, &rule.peer)
                     .optional("userId", account)
                     .optional("description", rule.description.as_ref());
@@ -283,17 +289,17 @@ fn write_permissions(xml: &mut Xml, group: &Group, direction: Direction) {
     });
 }
 
-pub fn write_rule(xml: &mut Xml, rule: &Rule, group: &Group, region: &Region) {
+pub fn write_rule(xml: &mut Xml, rule: &FakeRule, group: &FakeGroup, region: &FakeRegion) {
     xml.field("securityGroupRuleId", &rule.id).field("groupId", &group.id).field("groupOwnerId", &group.owner);
     xml.field("isEgress", rule.egress)
         .field("ipProtocol", &rule.protocol)
         .field("fromPort", rule.from)
         .field("toPort", rule.to);
     match rule.peer_kind() {
-        PeerKind::V4 => xml.field("cidrIpv4", &rule.peer),
-        PeerKind::V6 => xml.field("cidrIpv6", &rule.peer),
-        PeerKind::List => xml.field("prefixListId", &rule.peer),
-        PeerKind::Group => xml.nest("referencedGroupInfo", |xml| {
+        FakePeerKind::V4 => xml.field("cidrIpv4", &rule.peer),
+        FakePeerKind::V6 => xml.field("cidrIpv6", &rule.peer),
+        FakePeerKind::List => xml.field("prefixListId", &rule.peer),
+        FakePeerKind::Group => xml.nest("referencedGroupInfo", |xml| {
             let account = rule.peer_account.as_ref().or(region.groups.get(&rule.peer).map(|peer| &peer.owner));
             xml.field("groupId", &rule.peer)
                 .optional("userId", account)
@@ -304,8 +310,8 @@ pub fn write_rule(xml: &mut Xml, rule: &Rule, group: &Group, region: &Region) {
     xml.optional("description", rule.description.as_ref()).tags(&rule.tags).field("securityGroupRuleArn", arn);
 }
 
-fn write_references(xml: &mut Xml, region: &Region, form: &Form) -> Result<(), Refusal> {
-    let asked: BTreeMap<&str, &Group> =
+fn write_references(xml: &mut Xml, region: &FakeRegion, form: &RequestForm) -> Result<(), Refusal> {
+    let asked: BTreeMap<&str, &FakeGroup> =
         form.values("GroupId").into_iter().map(|id| Ok((id, region.group(id)?))).collect::<Result<_, Refusal>>()?;
     if asked.len() > 200 {
         return Err(Refusal::new("ResourceCountExceeded", "You can specify at most 200 groups in one call."));
@@ -325,7 +331,7 @@ fn write_references(xml: &mut Xml, region: &Region, form: &Form) -> Result<(), R
     Ok(())
 }
 
-fn write_vpc(xml: &mut Xml, vpc: &Vpc) {
+fn write_vpc(xml: &mut Xml, vpc: &FakeVpc) {
     xml.field("vpcId", &vpc.id).field("cidrBlock", &vpc.cidr).field("isDefault", vpc.is_default);
     xml.tags(&BTreeMap::from([("Name".to_owned(), vpc.name.clone())]));
     xml.list("ipv6CidrBlockAssociationSet", &vpc.ipv6, |xml, cidr| {
@@ -333,14 +339,14 @@ fn write_vpc(xml: &mut Xml, vpc: &Vpc) {
     });
 }
 
-fn write_template(xml: &mut Xml, (template, number): (&LaunchTemplate, u64)) {
+fn write_template(xml: &mut Xml, (template, number): (&FakeLaunchTemplate, u64)) {
     xml.field("launchTemplateId", format!("lt-{number:017x}")).field("launchTemplateName", &template.name);
     xml.field("versionNumber", 1).nest("launchTemplateData", |xml| {
         xml.list("securityGroupIdSet", [&template.group], |xml, id| xml.raw(id));
     });
 }
 
-fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
+fn write_interface(xml: &mut Xml, eni: &FakeInterface, region: &FakeRegion) {
     let vpc = eni.groups.iter().find_map(|id| region.groups.get(id)).map(|group| &group.vpc);
     xml.field("networkInterfaceId", &eni.id).field("interfaceType", eni.kind.as_deref().unwrap_or("interface"));
     xml.field("description", &eni.description)
@@ -362,7 +368,7 @@ fn write_interface(xml: &mut Xml, eni: &Interface, region: &Region) {
     });
 }
 
-fn write_acl(xml: &mut Xml, acl: &Acl, account: &str) {
+fn write_acl(xml: &mut Xml, acl: &FakeAcl, account: &str) {
     xml.optional("vpcId", acl.vpc.as_ref())
         .field("default", acl.is_default)
         .field("ownerId", acl.owner.as_deref().unwrap_or(account));

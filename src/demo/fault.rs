@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::form::{Form, Refusal};
+use super::form::{Refusal, RequestForm};
 
 /// What goes wrong with a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -31,7 +31,7 @@ pub enum FaultKind {
 
 /// Which requests go wrong, how, and how often.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Fault {
+pub struct InjectedFault {
     /// The start of the action's name; or `write`, `dry-run` or `any`.
     pub on: String,
     pub kind: FaultKind,
@@ -44,8 +44,8 @@ pub struct Fault {
     pub times: usize,
 }
 
-impl Fault {
-    fn matches(&self, form: &Form) -> bool {
+impl InjectedFault {
+    fn matches(&self, form: &RequestForm) -> bool {
         match self.on.as_str() {
             "any" => true,
             "dry-run" => form.is_dry_run(),
@@ -57,7 +57,7 @@ impl Fault {
 
 /// Counts the request against every fault, and returns the first that is due. `places` are the names of the request's
 /// account and region.
-pub fn due(faults: &mut [Fault], form: &Form, places: [&str; 2]) -> Option<FaultKind> {
+pub fn due(faults: &mut [InjectedFault], form: &RequestForm, places: [&str; 2]) -> Option<FaultKind> {
     let mut first_due = None;
     for fault in faults {
         let applies_here = fault.at.as_deref().is_none_or(|at| places.contains(&at));

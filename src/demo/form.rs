@@ -57,13 +57,13 @@ impl Refusal {
 }
 
 /// What a request's signature says of it.
-pub struct Scope<'a> {
+pub struct SigningScope<'a> {
     pub key_id: &'a str,
     pub region: &'a str,
     pub service: &'a str,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> SigningScope<'a> {
     pub fn of(authorization: &'a str) -> Self {
         let part = |index| authorization.split('/').nth(index);
         Self {
@@ -76,9 +76,9 @@ impl<'a> Scope<'a> {
 
 /// The fields of a request, or of one structure within it.
 #[derive(Debug, Default)]
-pub struct Form(BTreeMap<String, String>);
+pub struct RequestForm(BTreeMap<String, String>);
 
-impl Form {
+impl RequestForm {
     pub fn parse(service: &str, body: &str) -> Self {
         // The services that speak JSON name the action in a header. For the few that matter here, the body tells it too.
         let has = |field: &str| body.contains(&format!("\"{field}\":"));
@@ -154,17 +154,17 @@ impl Form {
         self.get("DryRun") == Some("true")
     }
 
-    pub fn structure(&self, name: &str) -> Form {
+    pub fn structure(&self, name: &str) -> RequestForm {
         let prefix = format!("{name}.");
         let fields = self
             .0
             .range(prefix.clone()..)
             .map_while(|(key, value)| Some((key.strip_prefix(&prefix)?.to_owned(), value.clone())));
-        Form(fields.collect())
+        RequestForm(fields.collect())
     }
 
     /// The structures `NAME.1`, `NAME.2` and so on.
-    pub fn structures(&self, name: &str) -> Vec<Form> {
+    pub fn structures(&self, name: &str) -> Vec<RequestForm> {
         (1..).map(|number| self.structure(&format!("{name}.{number}"))).take_while(|form| !form.0.is_empty()).collect()
     }
 

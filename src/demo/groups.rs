@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::account::{Group, Region, Rule};
-use super::form::{Form, Refusal};
+use super::account::{FakeGroup, FakeRegion, FakeRule};
+use super::form::{Refusal, RequestForm};
 use super::xml::Xml;
 
-pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
+pub fn write(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<String, Refusal> {
     let mut xml = Xml::default();
     xml.field("return", true);
     match form.action() {
@@ -31,7 +31,7 @@ pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn tags(form: &Form) -> Result<BTreeMap<String, String>, Refusal> {
+fn tags(form: &RequestForm) -> Result<BTreeMap<String, String>, Refusal> {
     let mut tags = BTreeMap::new();
     for tag in form.structures("Tag") {
         let key = tag.required("Key")?;
@@ -47,7 +47,7 @@ fn tags(form: &Form) -> Result<BTreeMap<String, String>, Refusal> {
     Ok(tags)
 }
 
-pub fn specified_tags(form: &Form, resource_type: &str) -> Result<BTreeMap<String, String>, Refusal> {
+pub fn specified_tags(form: &RequestForm, resource_type: &str) -> Result<BTreeMap<String, String>, Refusal> {
     match &form.structures("TagSpecification")[..] {
         [] => Ok(BTreeMap::new()),
         [specification] if specification.get("ResourceType") == Some(resource_type) => tags(specification),
@@ -55,7 +55,7 @@ pub fn specified_tags(form: &Form, resource_type: &str) -> Result<BTreeMap<Strin
     }
 }
 
-fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
+fn create(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<String, Refusal> {
     let name = form.required("GroupName")?.trim_end();
     let description = form.required("GroupDescription")?;
     check_text("security group name", name)?;
@@ -74,11 +74,11 @@ fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refu
 
     let id = region.new_id("sg");
     let tags = specified_tags(form, "security-group")?;
-    let mut rules = vec![Rule { id: region.new_id("sgr"), ..Rule::all_egress_to("0.0.0.0/0") }];
+    let mut rules = vec![FakeRule { id: region.new_id("sgr"), ..FakeRule::all_egress_to("0.0.0.0/0") }];
     if vpc.ipv6.is_some() {
-        rules.push(Rule { id: region.new_id("sgr"), ..Rule::all_egress_to("::/0") });
+        rules.push(FakeRule { id: region.new_id("sgr"), ..FakeRule::all_egress_to("::/0") });
     }
-    region.store(Group {
+    region.store(FakeGroup {
         id: id.clone(),
         name: name.into(),
         description: description.into(),
@@ -87,12 +87,12 @@ fn create(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refu
         max_rules: form.number("MaxRules")?.map(i32::unsigned_abs),
         tags,
         rules,
-        ..Group::default()
+        ..FakeGroup::default()
     });
     Ok(id)
 }
 
-fn delete(region: &mut Region, caller: &str, id: &str) -> Result<(), Refusal> {
+fn delete(region: &mut FakeRegion, caller: &str, id: &str) -> Result<(), Refusal> {
     let group = region.checkout(id, caller)?;
     if group.name == "default" {
         return Err(Refusal::new(
@@ -110,7 +110,7 @@ fn delete(region: &mut Region, caller: &str, id: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn retag(region: &mut Region, caller: &str, form: &Form) -> Result<(), Refusal> {
+fn retag(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<(), Refusal> {
     let resource = form.required("ResourceId.1")?;
     let given = tags(form)?;
     let holder =

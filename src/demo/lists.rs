@@ -2,8 +2,8 @@
 
 use ipnet::IpNet;
 
-use super::account::{Pending, PrefixList, Region};
-use super::form::{Form, Refusal};
+use super::account::{FakePrefixList, FakeRegion, PendingListChange};
+use super::form::{Refusal, RequestForm};
 use super::groups::specified_tags;
 use super::rules::usage;
 use super::xml::Xml;
@@ -12,11 +12,11 @@ pub fn not_found(id: &str) -> Refusal {
     Refusal::new("InvalidPrefixListID.NotFound", format!("The prefix list ID '{id}' does not exist"))
 }
 
-pub fn find<'a>(region: &'a Region, id: &str) -> Result<&'a PrefixList, Refusal> {
+pub fn find<'a>(region: &'a FakeRegion, id: &str) -> Result<&'a FakePrefixList, Refusal> {
     region.prefix_lists.iter().find(|list| list.id == id).ok_or_else(|| not_found(id))
 }
 
-pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
+pub fn write(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<String, Refusal> {
     let token = form.get("ClientToken");
     let id = match region.prefix_lists.iter().find(|list| token.is_some() && list.token.as_deref() == token) {
         Some(made) => made.id.clone(),
@@ -29,7 +29,7 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
     Ok(xml.finish())
 }
 
-fn create(region: &mut Region, form: &Form) -> Result<String, Refusal> {
+fn create(region: &mut FakeRegion, form: &RequestForm) -> Result<String, Refusal> {
     let name = form.required("PrefixListName")?;
     let family = form.required("AddressFamily")?;
     if name.starts_with("com.amazonaws") || name.chars().count() > 255 || !["IPv4", "IPv6"].contains(&family) {
@@ -38,15 +38,17 @@ fn create(region: &mut Region, form: &Form) -> Result<String, Refusal> {
     form.required("MaxEntries")?;
     let tags = specified_tags(form, "prefix-list")?;
     let token = form.get("ClientToken").map(str::to_owned);
-    let mut list = PrefixList { name: name.to_owned(), ipv6: family == "IPv6", tags, token, ..PrefixList::default() };
+    let mut list =
+        FakePrefixList { name: name.to_owned(), ipv6: family == "IPv6", tags, token, ..FakePrefixList::default() };
     edit(&mut list, form, "Entry")?;
     list.id = region.new_id("pl");
-    let pending = Pending { verb: "create".to_owned(), result: list.clone(), listings_left: region.list_delay };
-    region.prefix_lists.push(PrefixList { pending: Some(Box::new(pending)), ..list.clone() });
+    let pending =
+        PendingListChange { verb: "create".to_owned(), result: list.clone(), listings_left: region.list_delay };
+    region.prefix_lists.push(FakePrefixList { pending: Some(Box::new(pending)), ..list.clone() });
     Ok(list.id)
 }
 
-fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
+fn change(region: &mut FakeRegion, form: &RequestForm) -> Result<String, Refusal> {
     let old = find(region, form.required("PrefixListId")?)?.clone();
     if old.is_aws() || old.owner.is_some() {
         return Err(Refusal::unauthorized());
@@ -58,7 +60,7 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
             "The request cannot be completed while the prefix list is being modified.",
         ));
     }
-    let mut new = PrefixList { ipv6: old.is_ipv6(), ..old.clone() };
+    let mut new = FakePrefixList { ipv6: old.is_ipv6(), ..old.clone() };
     let deletes = form.action() == "DeleteManagedPrefixList";
     if deletes && !users(region, &old).is_empty() {
         return Err(Refusal::new("DependencyViolation", format!("The prefix list {} is in use", old.id)));
@@ -79,7 +81,7 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
     edit(&mut new, form, "AddEntry")?;
 
     let verb = if deletes { "delete" } else { "modify" }.to_owned();
-    let pending = Some(Box::new(Pending { verb, result: new, listings_left: region.list_delay }));
+    let pending = Some(Box::new(PendingListChange { verb, result: new, listings_left: region.list_delay }));
     for list in region.prefix_lists.iter_mut().filter(|list| list.id == old.id) {
         list.pending.clone_from(&pending);
     }
@@ -87,7 +89,7 @@ fn change(region: &mut Region, form: &Form) -> Result<String, Refusal> {
 }
 
 /// Applies the entries and the size in a request. `additions` is the name of the field that has the new entries.
-fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refusal> {
+fn edit(list: &mut FakePrefixList, form: &RequestForm, additions: &str) -> Result<(), Refusal> {
     let added = form.structures(additions);
     let removed = form.structures("RemoveEntry");
     let before = list.entries.clone();
@@ -129,7 +131,7 @@ fn edit(list: &mut PrefixList, form: &Form, additions: &str) -> Result<(), Refus
 }
 
 /// Lets some time pass for every change in progress.
-pub fn advance(region: &mut Region) {
+pub fn advance(region: &mut FakeRegion) {
     for index in (0..region.prefix_lists.len()).rev() {
         let Some(mut pending) = region.prefix_lists[index].pending.take() else { continue };
         if let Some(left) = pending.listings_left.checked_sub(1) {
@@ -139,19 +141,19 @@ pub fn advance(region: &mut Region) {
             region.prefix_lists.remove(index);
         } else {
             let state = Some((format!("{}-complete", pending.verb), String::new()));
-            let old = std::mem::replace(&mut region.prefix_lists[index], PrefixList { state, ..pending.result });
+            let old = std::mem::replace(&mut region.prefix_lists[index], FakePrefixList { state, ..pending.result });
             if let Some(full) = group_over_quota(region, &old) {
                 let cause = format!(
                     "Unable to modify maximum entries. The following resources do not have enough room: {full}"
                 );
-                region.prefix_lists[index] = PrefixList { state: Some(("modify-failed".to_owned(), cause)), ..old };
+                region.prefix_lists[index] = FakePrefixList { state: Some(("modify-failed".to_owned(), cause)), ..old };
             }
         }
     }
 }
 
 /// A group that is past its quota now that the list has grown from `old`.
-fn group_over_quota(region: &Region, old: &PrefixList) -> Option<String> {
+fn group_over_quota(region: &FakeRegion, old: &FakePrefixList) -> Option<String> {
     let new = find(region, &old.id).ok()?;
     if new.max_entries <= old.max_entries {
         return None;
@@ -168,12 +170,12 @@ fn group_over_quota(region: &Region, old: &PrefixList) -> Option<String> {
     None
 }
 
-pub fn users<'a>(region: &'a Region, list: &'a PrefixList) -> Vec<&'a String> {
+pub fn users<'a>(region: &'a FakeRegion, list: &'a FakePrefixList) -> Vec<&'a String> {
     let groups = region.groups.values().filter(|group| group.rules.iter().any(|rule| rule.peer == list.id));
     groups.map(|group| &group.id).chain(&list.users).collect()
 }
 
-pub fn describe(xml: &mut Xml, list: &PrefixList, account: &str) {
+pub fn describe(xml: &mut Xml, list: &FakePrefixList, account: &str) {
     xml.field("prefixListId", &list.id).field("prefixListName", &list.name);
     xml.field("addressFamily", if list.is_ipv6() { "IPv6" } else { "IPv4" });
     match (&list.pending, &list.state) {
@@ -190,7 +192,10 @@ pub fn describe(xml: &mut Xml, list: &PrefixList, account: &str) {
 }
 
 /// Each with its description, as of the version that was asked for.
-pub fn entries<'a>(region: &'a Region, form: &Form) -> Result<Vec<(&'a String, Option<&'a String>)>, Refusal> {
+pub fn entries<'a>(
+    region: &'a FakeRegion,
+    form: &RequestForm,
+) -> Result<Vec<(&'a String, Option<&'a String>)>, Refusal> {
     let list = find(region, form.required("PrefixListId")?)?;
     let wanted = form.number("TargetVersion")?.map_or(list.version(), |version| version.unsigned_abs() as usize);
     let (entries, descriptions) = if wanted == list.version() {

@@ -26,29 +26,29 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use account::Account;
-pub use account::Region;
+pub use account::FakeAccount;
+pub use account::FakeRegion;
 #[cfg(test)]
-pub use account::{Interface, Rule};
+pub use account::{FakeInterface, FakeRule};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
-pub use fault::{Fault, FaultKind};
-use form::{Form, Refusal, Scope};
+pub use fault::{FaultKind, InjectedFault};
+use form::{Refusal, RequestForm, SigningScope};
 use http_body_util::StreamBody;
 use http_body_util::combinators::BoxBody;
 
 use crate::clock::Clock;
-pub use synthetic::Shape;
+pub use synthetic::SyntheticSize;
 pub use traffic::flow_log;
 
 pub const HOME_REGION: &str = "eu-west-1";
 const MY_ADDRESS: &str = "203.0.113.77";
 
 /// What the stand-in does with a request.
-pub enum Reply {
+pub enum FakeReply {
     Http(u16, String),
     /// The connection drops.
     Dropped,
@@ -65,17 +65,17 @@ pub struct StandIn {
     /// Where the account lives between commands.
     file: Option<PathBuf>,
     #[cfg(test)]
-    pub witness: std::sync::OnceLock<Witness>,
+    pub witness: std::sync::OnceLock<WriteObserver>,
 }
 
 /// A callback for tests. After each write it gets the account's name, the request body and the resulting region.
 #[cfg(test)]
-pub struct Witness(pub Box<WitnessFn>);
+pub struct WriteObserver(pub Box<WitnessFn>);
 #[cfg(test)]
-type WitnessFn = dyn Fn(&str, &str, &Region) + Send + Sync;
+type WitnessFn = dyn Fn(&str, &str, &FakeRegion) + Send + Sync;
 
 #[cfg(test)]
-impl std::fmt::Debug for Witness {
+impl std::fmt::Debug for WriteObserver {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Witness")
     }
@@ -83,8 +83,8 @@ impl std::fmt::Debug for Witness {
 
 #[derive(Debug, Default)]
 struct StandInState {
-    account: Account,
-    faults: Vec<Fault>,
+    account: FakeAccount,
+    faults: Vec<InjectedFault>,
     lagging: Option<StaleView>,
     writes: Vec<String>,
     requests: u64,
@@ -96,7 +96,7 @@ struct StandInState {
 #[derive(Debug)]
 struct StaleView {
     /// The region as it was before the write.
-    region: Region,
+    region: FakeRegion,
     /// The action that would show the write.
     read: &'static str,
     /// How many more of those reads are stale.
@@ -104,20 +104,20 @@ struct StaleView {
 }
 
 impl StandIn {
-    pub fn new(account: Account) -> Self {
+    pub fn new(account: FakeAccount) -> Self {
         Self { state: Mutex::new(StandInState { account, ..StandInState::default() }), ..Self::default() }
     }
 
     /// The demo account, kept in `file` once it is changed.
-    pub fn kept_in(file: PathBuf, clock: Clock) -> Self {
-        let stand_in = Self { file: Some(file), ..Self::new(Account::demo(clock.wall())) };
+    pub fn stored_in(file: PathBuf, clock: Clock) -> Self {
+        let stand_in = Self { file: Some(file), ..Self::new(FakeAccount::demo(clock.wall())) };
         stand_in.keep_trail(clock);
         // Request IDs must not repeat from one command to the next.
         stand_in.state().requests = fastrand::u64(..1 << 47);
         stand_in
     }
 
-    pub fn is_kept(&self) -> bool {
+    pub fn is_stored(&self) -> bool {
         self.file.is_some()
     }
 
@@ -134,7 +134,7 @@ impl StandIn {
         self.state().account.all().map(|account| (account.id.clone(), account.name.clone())).collect()
     }
 
-    pub fn inject(&self, fault: Fault) {
+    pub fn inject(&self, fault: InjectedFault) {
         self.state().faults.push(fault);
     }
 
@@ -149,36 +149,36 @@ impl StandIn {
 
     /// The home region as it really is.
     #[cfg(test)]
-    pub fn truth(&self) -> Region {
+    pub fn truth(&self) -> FakeRegion {
         self.state().account.regions[HOME_REGION].clone()
     }
 
     /// Changes the home region as AWS's other services would.
     #[cfg(test)]
-    pub fn change(&self, change: impl FnOnce(&mut Region)) {
+    pub fn change(&self, change: impl FnOnce(&mut FakeRegion)) {
         change(self.state().account.regions.get_mut(HOME_REGION).unwrap());
     }
 
     /// Answers every read from `view`, or with `None` from the truth again.
     #[cfg(test)]
-    pub fn lag(&self, view: Option<Region>) {
+    pub fn lag(&self, view: Option<FakeRegion>) {
         self.state().lagging = view.map(|region| StaleView { region, read: "", reads_left: usize::MAX });
     }
 
     /// The home region of any account, as it really is.
     #[cfg(test)]
-    pub fn truth_of(&self, account: &str) -> Region {
+    pub fn truth_of(&self, account: &str) -> FakeRegion {
         self.state().account.all().find(|own| own.name == account).unwrap().regions[HOME_REGION].clone()
     }
 
     /// The account and the region are those of the request's signature.
-    pub fn handle(&self, authorization: &str, body: &str) -> Reply {
-        let scope = &Scope::of(authorization);
+    pub fn handle(&self, authorization: &str, body: &str) -> FakeReply {
+        let scope = &SigningScope::of(authorization);
         let mut state = self.state();
         let Some(file) = &self.file else {
             let reply = state.handle(scope, body);
             #[cfg(test)]
-            if let Some(Witness(see)) = self.witness.get()
+            if let Some(WriteObserver(see)) = self.witness.get()
                 && state.writes.last().is_some_and(|last| last == body)
             {
                 let account = state.account.of_key(scope.key_id);
@@ -194,7 +194,7 @@ impl StandIn {
 }
 
 impl StandInState {
-    fn handle_with_file(&mut self, file: &std::path::Path, scope: &Scope, body: &str) -> io::Result<Reply> {
+    fn handle_with_file(&mut self, file: &std::path::Path, scope: &SigningScope, body: &str) -> io::Result<FakeReply> {
         let folder = file.parent().unwrap_or(file);
         std::fs::create_dir_all(folder)?;
         let lock = File::create(file.with_extension("lock"))?;
@@ -202,7 +202,7 @@ impl StandInState {
 
         let is_kept = file.exists();
         if is_kept {
-            let stored = Account::from_json(&std::fs::read(file)?)?;
+            let stored = FakeAccount::from_json(&std::fs::read(file)?)?;
             let seeded = std::mem::replace(&mut self.account, stored);
             // Version 1 kept one account.
             if self.account.members.is_empty() {
@@ -224,9 +224,9 @@ impl StandInState {
         Ok(reply)
     }
 
-    fn handle(&mut self, scope: &Scope, body: &str) -> Reply {
+    fn handle(&mut self, scope: &SigningScope, body: &str) -> FakeReply {
         self.requests += 1;
-        let form = Form::parse(scope.service, body);
+        let form = RequestForm::parse(scope.service, body);
         if !form.is_read() {
             self.writes.push(body.to_owned());
         }
@@ -236,8 +236,8 @@ impl StandInState {
             return self.refuse_as(&form, &refusal);
         }
         match fault {
-            Some(FaultKind::LoseRequest) => return Reply::Dropped,
-            Some(FaultKind::HangBefore) => return Reply::Silence,
+            Some(FaultKind::LoseRequest) => return FakeReply::Dropped,
+            Some(FaultKind::HangBefore) => return FakeReply::Silence,
             Some(FaultKind::DoNothing) => return self.succeed(&form, "<return>true</return>"),
             Some(FaultKind::StaleReads(reads)) => {
                 let before = self.account.of_key(scope.key_id).regions.get(scope.region).cloned();
@@ -251,11 +251,11 @@ impl StandInState {
             Err(refusal) => self.refuse_as(&form, &refusal),
         };
         match fault {
-            Some(FaultKind::LoseReply) => Reply::Dropped,
-            Some(FaultKind::HangAfter) => Reply::Silence,
-            Some(FaultKind::Drip) => Reply::Drip,
+            Some(FaultKind::LoseReply) => FakeReply::Dropped,
+            Some(FaultKind::HangAfter) => FakeReply::Silence,
+            Some(FaultKind::Drip) => FakeReply::Drip,
             Some(FaultKind::CutOff) => match reply {
-                Reply::Http(status, body) => Reply::Http(status, cut_off(&body).to_owned()),
+                FakeReply::Http(status, body) => FakeReply::Http(status, cut_off(&body).to_owned()),
                 other => other,
             },
             Some(FaultKind::FailAfter) => self.refuse(&Refusal::internal()),
@@ -263,13 +263,13 @@ impl StandInState {
         }
     }
 
-    fn answer_and_record(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
+    fn answer_and_record(&mut self, scope: &SigningScope, form: &RequestForm) -> Result<String, Refusal> {
         let now = match self.clock {
             Some(clock) if !form.is_read() => Some(clock.wall()),
             _ => None,
         };
         let id = self.request_id();
-        let group = |region: &Region| region.groups.get(form.get("GroupId")?).cloned();
+        let group = |region: &FakeRegion| region.groups.get(form.get("GroupId")?).cloned();
         let before = self.account.of_key(scope.key_id).regions.get(scope.region).and_then(group);
         let answer = self.answer(scope, form);
         if let Some(now) = now
@@ -281,7 +281,7 @@ impl StandInState {
         answer
     }
 
-    fn answer(&mut self, scope: &Scope, form: &Form) -> Result<String, Refusal> {
+    fn answer(&mut self, scope: &SigningScope, form: &RequestForm) -> Result<String, Refusal> {
         match form.action() {
             "AssumeRole" => return org::assume_role(&self.account, form),
             "ListAccounts" => return org::list_accounts(self.account.of_key(scope.key_id), form),
@@ -342,22 +342,22 @@ impl StandInState {
         format!("de300000-0000-4000-8000-{:012x}", self.requests)
     }
 
-    fn succeed(&self, form: &Form, content: &str) -> Reply {
+    fn succeed(&self, form: &RequestForm, content: &str) -> FakeReply {
         if form.is_json() {
-            return Reply::Http(200, content.to_owned());
+            return FakeReply::Http(200, content.to_owned());
         }
         let action = form.action();
         let id = self.request_id();
         let body = format!(
             "<{action}Response xmlns=\"http://ec2.amazonaws.com/doc/2016-11-15/\">{content}<requestId>{id}</requestId></{action}Response>"
         );
-        Reply::Http(200, body)
+        FakeReply::Http(200, body)
     }
 
     /// In the protocol of the request's service.
-    fn refuse_as(&self, form: &Form, refusal: &Refusal) -> Reply {
+    fn refuse_as(&self, form: &RequestForm, refusal: &Refusal) -> FakeReply {
         match form.action() {
-            _ if form.is_json() => Reply::Http(
+            _ if form.is_json() => FakeReply::Http(
                 refusal.status(),
                 serde_json::json!({"__type": refusal.code, "message": refusal.message}).to_string(),
             ),
@@ -368,18 +368,18 @@ impl StandInState {
                         xml.field("Code", refusal.code).field("Message", &refusal.message);
                     });
                 });
-                Reply::Http(refusal.status(), error.finish())
+                FakeReply::Http(refusal.status(), error.finish())
             }
             _ => self.refuse(refusal),
         }
     }
 
-    fn refuse(&self, refusal: &Refusal) -> Reply {
+    fn refuse(&self, refusal: &Refusal) -> FakeReply {
         let mut error = xml::Xml::default();
         error.field("Code", refusal.code).field("Message", &refusal.message);
         let error = error.finish();
         let id = self.request_id();
-        Reply::Http(
+        FakeReply::Http(
             refusal.status(),
             format!("<Response><Errors><Error>{error}</Error></Errors><RequestID>{id}</RequestID></Response>"),
         )
@@ -411,14 +411,14 @@ impl HttpConnector for StandIn {
         let body = String::from_utf8_lossy(request.body().bytes().unwrap_or_default());
         let reply = match request.headers().get("authorization") {
             Some(authorization) => self.handle(authorization, &body),
-            None => Reply::Http(200, MY_ADDRESS.to_owned()),
+            None => FakeReply::Http(200, MY_ADDRESS.to_owned()),
         };
         HttpConnectorFuture::new(async move {
             let (status, body) = match reply {
-                Reply::Http(status, body) => (status, body),
-                Reply::Dropped => return Err(ConnectorError::io("connection reset".into())),
-                Reply::Silence => std::future::pending().await,
-                Reply::Drip => {
+                FakeReply::Http(status, body) => (status, body),
+                FakeReply::Dropped => return Err(ConnectorError::io("connection reset".into())),
+                FakeReply::Silence => std::future::pending().await,
+                FakeReply::Drip => {
                     return Ok(HttpResponse::new(hyper::StatusCode::OK.into(), SdkBody::from_body_1_x(drip())));
                 }
             };

@@ -2,14 +2,14 @@
 
 use ipnet::IpNet;
 
-use super::account::{AclEntry, Region};
-use super::form::{Form, Refusal};
+use super::account::{FakeAclEntry, FakeRegion};
+use super::form::{Refusal, RequestForm};
 
 const DONE: &str = "<return>true</return>";
 pub const ACL_QUOTA: usize = 20;
 
 /// Replaces the whole set, whatever it finds there.
-pub fn set_groups(region: &mut Region, form: &Form) -> Result<String, Refusal> {
+pub fn set_groups(region: &mut FakeRegion, form: &RequestForm) -> Result<String, Refusal> {
     let id = form.required("NetworkInterfaceId")?;
     let groups = form.values("SecurityGroupId");
     let missing =
@@ -42,7 +42,7 @@ pub fn set_groups(region: &mut Region, form: &Form) -> Result<String, Refusal> {
     Ok(DONE.to_owned())
 }
 
-pub fn write_acl_entry(region: &mut Region, form: &Form) -> Result<String, Refusal> {
+pub fn write_acl_entry(region: &mut FakeRegion, form: &RequestForm) -> Result<String, Refusal> {
     let id = form.required("NetworkAclId")?;
     let egress = form.required("Egress")? == "true";
     let number = form.number("RuleNumber")?.filter(|number| (1..=32766).contains(number));
@@ -67,8 +67,8 @@ pub fn write_acl_entry(region: &mut Region, form: &Form) -> Result<String, Refus
         let message = format!("The network acl entry identified by {number} already exists.");
         return Err(Refusal::new("NetworkAclEntryAlreadyExists", message));
     }
-    let new = AclEntry { number, egress, ..entry(form)? };
-    let shares_quota = |old: &&AclEntry| {
+    let new = FakeAclEntry { number, egress, ..entry(form)? };
+    let shares_quota = |old: &&FakeAclEntry| {
         old.egress == egress && old.number < 32767 && old.cidr.contains(':') == new.cidr.contains(':')
     };
     if acl.entries.iter().filter(shares_quota).count() >= region.acl_quota.unwrap_or(ACL_QUOTA) {
@@ -79,7 +79,7 @@ pub fn write_acl_entry(region: &mut Region, form: &Form) -> Result<String, Refus
     Ok(DONE.to_owned())
 }
 
-fn entry(form: &Form) -> Result<AclEntry, Refusal> {
+fn entry(form: &RequestForm) -> Result<FakeAclEntry, Refusal> {
     let block = |name| form.get(name).map(str::parse::<IpNet>);
     let net = match (block("CidrBlock"), block("Ipv6CidrBlock")) {
         (Some(Ok(net @ IpNet::V4(_))), None) => net,
@@ -97,5 +97,5 @@ fn entry(form: &Form) -> Result<AclEntry, Refusal> {
     let protocol = protocol.to_owned();
     let cidr = net.trunc().to_string();
     let ports = if has_ports { ports } else { None };
-    Ok(AclEntry { action, protocol, ports, cidr, ..AclEntry::default() })
+    Ok(FakeAclEntry { action, protocol, ports, cidr, ..FakeAclEntry::default() })
 }

@@ -1,13 +1,13 @@
 //! The organisation: listing its accounts, and assuming a role in one.
 
-use super::account::Account;
-use super::form::{Form, Refusal};
+use super::account::FakeAccount;
+use super::form::{Refusal, RequestForm};
 use super::xml::Xml;
 
 const ACCOUNTS_PER_PAGE: usize = 20;
 
 /// Any account but the one that manages them is denied.
-pub fn list_accounts(caller: &Account, form: &Form) -> Result<String, Refusal> {
+pub fn list_accounts(caller: &FakeAccount, form: &RequestForm) -> Result<String, Refusal> {
     if caller.members.is_empty() {
         return Err(Refusal::new("AccessDeniedException", "You don't have permissions to access this resource."));
     }
@@ -22,7 +22,7 @@ pub fn list_accounts(caller: &Account, form: &Form) -> Result<String, Refusal> {
 }
 
 /// The keys name their account, which is how later requests are told apart.
-pub fn assume_role(root: &Account, form: &Form) -> Result<String, Refusal> {
+pub fn assume_role(root: &FakeAccount, form: &RequestForm) -> Result<String, Refusal> {
     let arn = form.required("RoleArn")?;
     let account = root.all().find(|account| arn.split(':').nth(4) == Some(&account.id));
     let account =

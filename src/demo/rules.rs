@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use ipnet::IpNet;
 
-use super::account::{Group, PeerKind, Region, Rule};
-use super::form::{Form, Refusal};
+use super::account::{FakeGroup, FakePeerKind, FakeRegion, FakeRule};
+use super::form::{Refusal, RequestForm};
 use super::groups::{check_text, specified_tags};
 use super::lists;
 use super::xml::Xml;
 use crate::model::Direction;
 
-pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, Refusal> {
+pub fn write(region: &mut FakeRegion, caller: &str, form: &RequestForm) -> Result<String, Refusal> {
     let action = form.action();
     let direction = if action.ends_with("Egress") { Direction::Out } else { Direction::In };
     let mut group = region.checkout(form.required("GroupId")?, caller)?;
@@ -45,19 +45,19 @@ pub fn write(region: &mut Region, caller: &str, form: &Form) -> Result<String, R
 }
 
 /// How much of the quota a group uses: inbound IPv4, inbound IPv6, outbound IPv4 and outbound IPv6.
-pub fn usage(group: &Group, region: &Region) -> [u32; 4] {
+pub fn usage(group: &FakeGroup, region: &FakeRegion) -> [u32; 4] {
     let mut used = [0; 4];
     for rule in &group.rules {
         let v4 = if rule.egress { 2 } else { 0 };
         let v6 = v4 + 1;
         match rule.peer_kind() {
-            PeerKind::V4 => used[v4] += 1,
-            PeerKind::V6 => used[v6] += 1,
-            PeerKind::Group => {
+            FakePeerKind::V4 => used[v4] += 1,
+            FakePeerKind::V6 => used[v6] += 1,
+            FakePeerKind::Group => {
                 used[v4] += 1;
                 used[v6] += 1;
             }
-            PeerKind::List => {
+            FakePeerKind::List => {
                 if let Ok(list) = lists::find(region, &rule.peer) {
                     let bucket = if list.is_ipv6() { v6 } else { v4 };
                     used[bucket] += list.max_entries;
@@ -68,18 +68,23 @@ pub fn usage(group: &Group, region: &Region) -> [u32; 4] {
     used
 }
 
-fn duplicate(rule: &Rule) -> Refusal {
-    let Rule { peer, protocol, from, to, .. } = rule;
+fn duplicate(rule: &FakeRule) -> Refusal {
+    let FakeRule { peer, protocol, from, to, .. } = rule;
     let message = format!(
         "the specified rule \"peer: {peer}, {protocol}, from port: {from}, to port: {to}, ALLOW\" already exists"
     );
     Refusal::new("InvalidPermission.Duplicate", message)
 }
 
-fn authorize(region: &mut Region, group: &mut Group, direction: Direction, form: &Form) -> Result<(), Refusal> {
+fn authorize(
+    region: &mut FakeRegion,
+    group: &mut FakeGroup,
+    direction: Direction,
+    form: &RequestForm,
+) -> Result<(), Refusal> {
     let tags = specified_tags(form, "security-group-rule")?;
     let rules = permissions(form, direction, PortsOnAll::Ignored)?;
-    if rules.iter().map(Rule::identity).collect::<HashSet<_>>().len() < rules.len() {
+    if rules.iter().map(FakeRule::identity).collect::<HashSet<_>>().len() < rules.len() {
         return Err(Refusal::invalid("The same permission must not appear multiple times"));
     }
     for rule in rules {
@@ -87,23 +92,23 @@ fn authorize(region: &mut Region, group: &mut Group, direction: Direction, form:
         if group.rules.iter().any(|other| other.identity() == rule.identity()) {
             return Err(duplicate(&rule));
         }
-        group.rules.push(Rule { id: region.new_id("sgr"), tags: tags.clone(), ..rule });
+        group.rules.push(FakeRule { id: region.new_id("sgr"), tags: tags.clone(), ..rule });
     }
     Ok(())
 }
 
-fn position(group: &Group, id: &str) -> Result<usize, Refusal> {
+fn position(group: &FakeGroup, id: &str) -> Result<usize, Refusal> {
     let found = group.rules.iter().position(|rule| rule.id == id);
     found.ok_or_else(|| {
         Refusal::new("InvalidSecurityGroupRuleId.NotFound", format!("The security group rule ID '{id}' does not exist"))
     })
 }
 
-fn direction_of(rule: &Rule) -> Direction {
+fn direction_of(rule: &FakeRule) -> Direction {
     if rule.egress { Direction::Out } else { Direction::In }
 }
 
-fn position_in_direction(group: &Group, id: &str, direction: Direction) -> Result<usize, Refusal> {
+fn position_in_direction(group: &FakeGroup, id: &str, direction: Direction) -> Result<usize, Refusal> {
     let index = position(group, id)?;
     if direction_of(&group.rules[index]) != direction {
         return Err(Refusal::invalid(format!("The rule '{id}' has the other direction")));
@@ -111,14 +116,14 @@ fn position_in_direction(group: &Group, id: &str, direction: Direction) -> Resul
     Ok(index)
 }
 
-fn position_by_properties(group: &Group, wanted: &Rule) -> Result<usize, Refusal> {
+fn position_by_properties(group: &FakeGroup, wanted: &FakeRule) -> Result<usize, Refusal> {
     let found = group.rules.iter().position(|rule| rule.identity() == wanted.identity());
     found.ok_or_else(|| {
         Refusal::new("InvalidPermission.NotFound", "The specified rule does not exist in this security group.")
     })
 }
 
-fn revoke(group: &mut Group, direction: Direction, form: &Form) -> Result<(), Refusal> {
+fn revoke(group: &mut FakeGroup, direction: Direction, form: &RequestForm) -> Result<(), Refusal> {
     let ids = form.values("SecurityGroupRuleId");
     if ids.is_empty() {
         for wanted in permissions(form, direction, PortsOnAll::Ignored)? {
@@ -131,7 +136,7 @@ fn revoke(group: &mut Group, direction: Direction, form: &Form) -> Result<(), Re
     Ok(())
 }
 
-fn modify(region: &Region, group: &mut Group, form: &Form) -> Result<(), Refusal> {
+fn modify(region: &FakeRegion, group: &mut FakeGroup, form: &RequestForm) -> Result<(), Refusal> {
     // Judged against the rules as they were, so that nothing can rely on a swap within one call.
     let original = group.rules.clone();
     for update in form.structures("SecurityGroupRule") {
@@ -145,7 +150,7 @@ fn modify(region: &Region, group: &mut Group, form: &Form) -> Result<(), Refusal
         let template = traffic(&fields, direction_of(old), PortsOnAll::Refused)?;
         let rule = with_peer(&template, &fields, field, kind)?;
         let peer_account = if old.peer == rule.peer { old.peer_account.clone() } else { None };
-        let rule = Rule { id: old.id.clone(), tags: old.tags.clone(), peer_account, ..rule };
+        let rule = FakeRule { id: old.id.clone(), tags: old.tags.clone(), peer_account, ..rule };
         if rule.peer != old.peer {
             check_peer(region, group, &rule)?;
         }
@@ -158,12 +163,12 @@ fn modify(region: &Region, group: &mut Group, form: &Form) -> Result<(), Refusal
 }
 
 /// The one field of an update that names the peer.
-fn peer_field(fields: &Form) -> Result<(&'static str, PeerKind), Refusal> {
+fn peer_field(fields: &RequestForm) -> Result<(&'static str, FakePeerKind), Refusal> {
     let kinds = [
-        ("CidrIpv4", PeerKind::V4),
-        ("CidrIpv6", PeerKind::V6),
-        ("PrefixListId", PeerKind::List),
-        ("ReferencedGroupId", PeerKind::Group),
+        ("CidrIpv4", FakePeerKind::V4),
+        ("CidrIpv6", FakePeerKind::V6),
+        ("PrefixListId", FakePeerKind::List),
+        ("ReferencedGroupId", FakePeerKind::Group),
     ];
     let given: Vec<_> = kinds.into_iter().filter(|(field, _)| fields.get(field).is_some()).collect();
     match given[..] {
@@ -179,7 +184,7 @@ fn peer_field(fields: &Form) -> Result<(&'static str, PeerKind), Refusal> {
     }
 }
 
-fn describe(group: &mut Group, direction: Direction, form: &Form) -> Result<(), Refusal> {
+fn describe(group: &mut FakeGroup, direction: Direction, form: &RequestForm) -> Result<(), Refusal> {
     let by_id = form.structures("SecurityGroupRuleDescription");
     if by_id.is_empty() {
         for wanted in permissions(form, direction, PortsOnAll::Refused)? {
@@ -201,15 +206,15 @@ enum PortsOnAll {
     Refused,
 }
 
-fn permissions(form: &Form, direction: Direction, ports_on_all: PortsOnAll) -> Result<Vec<Rule>, Refusal> {
+fn permissions(form: &RequestForm, direction: Direction, ports_on_all: PortsOnAll) -> Result<Vec<FakeRule>, Refusal> {
     let mut rules = Vec::new();
     for permission in form.structures("IpPermissions") {
         let template = traffic(&permission, direction, ports_on_all)?;
         for (list, field, kind) in [
-            ("IpRanges", "CidrIp", PeerKind::V4),
-            ("Ipv6Ranges", "CidrIpv6", PeerKind::V6),
-            ("PrefixListIds", "PrefixListId", PeerKind::List),
-            ("Groups", "GroupId", PeerKind::Group),
+            ("IpRanges", "CidrIp", FakePeerKind::V4),
+            ("Ipv6Ranges", "CidrIpv6", FakePeerKind::V6),
+            ("PrefixListIds", "PrefixListId", FakePeerKind::List),
+            ("Groups", "GroupId", FakePeerKind::Group),
         ] {
             for peer in permission.structures(list) {
                 rules.push(with_peer(&template, &peer, field, kind)?);
@@ -223,7 +228,7 @@ fn permissions(form: &Form, direction: Direction, ports_on_all: PortsOnAll) -> R
     }
 }
 
-fn traffic(fields: &Form, direction: Direction, ports_on_all: PortsOnAll) -> Result<Rule, Refusal> {
+fn traffic(fields: &RequestForm, direction: Direction, ports_on_all: PortsOnAll) -> Result<FakeRule, Refusal> {
     let given = fields.get("IpProtocol").unwrap_or("null").to_ascii_lowercase();
     let protocol = match given.as_str() {
         "-1" | "all" => "-1",
@@ -246,7 +251,7 @@ fn traffic(fields: &Form, direction: Direction, ports_on_all: PortsOnAll) -> Res
         }
         _ => (-1, -1),
     };
-    Ok(Rule { egress: direction == Direction::Out, protocol: protocol.to_owned(), from, to, ..Rule::default() })
+    Ok(FakeRule { egress: direction == Direction::Out, protocol: protocol.to_owned(), from, to, ..FakeRule::default() })
 }
 
 /// -1 stands for all, and all types cannot go with one code.
@@ -255,20 +260,24 @@ fn is_valid_icmp(kind: i32, code: i32) -> bool {
     (-1..=255).contains(&kind) && (-1..=255).contains(&code) && !is_code_without_type
 }
 
-fn description(fields: &Form) -> Result<Option<String>, Refusal> {
+fn description(fields: &RequestForm) -> Result<Option<String>, Refusal> {
     let Some(text) = fields.get("Description").filter(|text| !text.is_empty()) else { return Ok(None) };
     check_text("rule description", text)?;
     Ok(Some(text.to_owned()))
 }
 
-fn with_peer(template: &Rule, fields: &Form, field: &str, kind: PeerKind) -> Result<Rule, Refusal> {
+fn with_peer(template: &FakeRule, fields: &RequestForm, field: &str, kind: FakePeerKind) -> Result<FakeRule, Refusal> {
     let given = fields.required(field)?;
     let peer = match (kind, given.parse::<IpNet>()) {
-        (PeerKind::V4, Ok(net @ IpNet::V4(_))) | (PeerKind::V6, Ok(net @ IpNet::V6(_))) => net.trunc().to_string(),
-        (PeerKind::V4 | PeerKind::V6, _) => return Err(Refusal::invalid(format!("CIDR block {given} is malformed"))),
+        (FakePeerKind::V4, Ok(net @ IpNet::V4(_))) | (FakePeerKind::V6, Ok(net @ IpNet::V6(_))) => {
+            net.trunc().to_string()
+        }
+        (FakePeerKind::V4 | FakePeerKind::V6, _) => {
+            return Err(Refusal::invalid(format!("CIDR block {given} is malformed")));
+        }
         _ => given.to_owned(),
     };
-    let rule = Rule {
+    let rule = FakeRule {
         peer,
         peer_account: fields.get("UserId").map(str::to_owned),
         description: description(fields)?,
@@ -277,7 +286,7 @@ fn with_peer(template: &Rule, fields: &Form, field: &str, kind: PeerKind) -> Res
     if rule.peer_kind() != kind {
         return Err(Refusal::new("InvalidGroupId.Malformed", format!("Invalid id: \"{given}\"")));
     }
-    if rule.protocol == "icmpv6" && kind == PeerKind::V4 && rule.from != -1 {
+    if rule.protocol == "icmpv6" && kind == FakePeerKind::V4 && rule.from != -1 {
         return Err(Refusal::invalid(
             "When protocol is 58 and remote-ip-range is specified, port range must be from=-1 and to=-1.",
         ));
@@ -285,14 +294,14 @@ fn with_peer(template: &Rule, fields: &Form, field: &str, kind: PeerKind) -> Res
     Ok(rule)
 }
 
-fn check_peer(region: &Region, group: &Group, rule: &Rule) -> Result<(), Refusal> {
+fn check_peer(region: &FakeRegion, group: &FakeGroup, rule: &FakeRule) -> Result<(), Refusal> {
     match rule.peer_kind() {
-        PeerKind::List => match &lists::find(region, &rule.peer)?.pending {
+        FakePeerKind::List => match &lists::find(region, &rule.peer)?.pending {
             Some(pending) if pending.verb != "modify" => Err(lists::not_found(&rule.peer)),
             _ => Ok(()),
         },
         // Another account's groups cannot be seen from here, so any is taken to be peered.
-        PeerKind::Group if rule.peer_account.as_ref().is_none_or(|account| *account == group.owner) => {
+        FakePeerKind::Group if rule.peer_account.as_ref().is_none_or(|account| *account == group.owner) => {
             let peer_vpc = &region.group(&rule.peer)?.vpc;
             let is_linked = *peer_vpc == group.vpc
                 || region.vpcs.iter().any(|vpc| vpc.id == group.vpc && vpc.peers.contains(peer_vpc));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::account::{Account, Group, Interface, LaunchTemplate, Region, Rule, VERSION};
-use super::services::{Dormant, Kind};
+use super::account::{FakeAccount, FakeGroup, FakeInterface, FakeLaunchTemplate, FakeRegion, FakeRule, VERSION};
+use super::services::{FakeServiceKind, FakeServiceUse};
 use crate::model::line::RuleLine;
 use crate::model::{Direction, EXPIRES_TAG, PeerSpec, time};
 
@@ -22,7 +22,7 @@ const MEMBERS: [(&str, &str, &str); 3] = [
 #[derive(Deserialize)]
 struct RegionSeed {
     #[serde(flatten)]
-    region: Region,
+    region: FakeRegion,
     group: Vec<GroupSeed>,
 }
 
@@ -39,14 +39,14 @@ struct GroupSeed {
     /// Rules with the minutes until they expire.
     temporary: Vec<(String, i64)>,
     /// Rules as EC2 would hold them, for what no rule line can say.
-    raw: Vec<Rule>,
-    interfaces: Vec<Interface>,
+    raw: Vec<FakeRule>,
+    interfaces: Vec<FakeInterface>,
     launch_templates: Vec<String>,
     /// What names the group without having an interface.
-    named_by: Vec<(Kind, String)>,
+    named_by: Vec<(FakeServiceKind, String)>,
 }
 
-impl Account {
+impl FakeAccount {
     pub fn demo(now: Timestamp) -> Self {
         let seeds =
             [include_str!("../../assets/demo/storefront.toml"), include_str!("../../assets/demo/services.toml")];
@@ -67,7 +67,7 @@ impl Account {
 
     /// A later seed adds groups and prefix lists to the regions of an earlier one.
     pub fn named(id: &str, name: &str, texts: &[&str], now: Timestamp) -> Result<Self, String> {
-        let mut regions: BTreeMap<String, Region> = BTreeMap::new();
+        let mut regions: BTreeMap<String, FakeRegion> = BTreeMap::new();
         for text in texts {
             let seeds: BTreeMap<String, RegionSeed> = toml::from_str(text).map_err(|error| error.to_string())?;
             for (name, RegionSeed { region, group }) in seeds {
@@ -97,7 +97,7 @@ fn id_of(known: &[NamedId], name: &str, vpc: Option<&str>) -> Result<String, Str
 
 impl GroupSeed {
     /// The rules of the group whose ID is `own_id`, still without IDs of their own.
-    fn all_rules(&self, own_id: &str, known: &[NamedId], now: Timestamp) -> Result<Vec<Rule>, String> {
+    fn all_rules(&self, own_id: &str, known: &[NamedId], now: Timestamp) -> Result<Vec<FakeRule>, String> {
         let mut rules = self.raw.clone();
         for text in &self.rules {
             rules.extend(self.rules_of_line(text, own_id, known)?);
@@ -112,7 +112,7 @@ impl GroupSeed {
         Ok(rules)
     }
 
-    fn rules_of_line(&self, text: &str, own_id: &str, known: &[NamedId]) -> Result<Vec<Rule>, String> {
+    fn rules_of_line(&self, text: &str, own_id: &str, known: &[NamedId]) -> Result<Vec<FakeRule>, String> {
         let line = RuleLine::parse(text).map_err(|problem| format!("{text}: {problem}"))?;
         let mut rules = Vec::new();
         for traffic in &line.traffic {
@@ -123,7 +123,7 @@ impl GroupSeed {
                     PeerSpec::Name(name) => (id_of(known, name, self.vpc.as_deref())?, None),
                     PeerSpec::OwnGroup | PeerSpec::MyIp => (own_id.to_owned(), None),
                 };
-                rules.push(Rule {
+                rules.push(FakeRule {
                     egress: line.direction == Direction::Out,
                     protocol: traffic.wire_protocol().into_owned(),
                     from,
@@ -131,7 +131,7 @@ impl GroupSeed {
                     peer,
                     peer_account,
                     description: line.description.clone(),
-                    ..Rule::default()
+                    ..FakeRule::default()
                 });
             }
         }
@@ -139,7 +139,7 @@ impl GroupSeed {
     }
 }
 
-fn add_groups(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Timestamp) -> Result<(), String> {
+fn add_groups(region: &mut FakeRegion, seeds: Vec<GroupSeed>, account: &str, now: Timestamp) -> Result<(), String> {
     // Every group gets its ID first, since a rule may name a group that comes later.
     let ids: Vec<String> = seeds.iter().map(|_| region.new_id("sg")).collect();
     let mut known = Vec::new();
@@ -156,10 +156,10 @@ fn add_groups(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Ti
             rule.id = region.new_id("sgr");
         }
         for name in seed.launch_templates {
-            region.launch_templates.push(LaunchTemplate { name, group: id.clone() });
+            region.launch_templates.push(FakeLaunchTemplate { name, group: id.clone() });
         }
         for (kind, name) in seed.named_by {
-            region.dormant.push(Dormant { kind, name, group: id.clone() });
+            region.dormant.push(FakeServiceUse { kind, name, group: id.clone() });
         }
         for interface in seed.interfaces {
             let mut groups = vec![id.clone()];
@@ -167,13 +167,13 @@ fn add_groups(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Ti
                 groups.push(id_of(&known, name, seed.vpc.as_deref())?);
             }
             let id = region.new_id("eni");
-            region.interfaces.push(Interface { id, groups, ..interface });
+            region.interfaces.push(FakeInterface { id, groups, ..interface });
         }
 
         let vpc = region.vpcs.iter().find(|vpc| seed.vpc.as_ref().is_none_or(|name| *name == vpc.name));
         let vpc = vpc.ok_or("a group has no VPC")?.id.clone();
         let GroupSeed { name, description, owner, max_rules, tags, .. } = seed;
-        region.store(Group {
+        region.store(FakeGroup {
             id,
             name,
             description,
@@ -182,7 +182,7 @@ fn add_groups(region: &mut Region, seeds: Vec<GroupSeed>, account: &str, now: Ti
             max_rules,
             tags,
             rules,
-            ..Group::default()
+            ..FakeGroup::default()
         });
     }
     Ok(())

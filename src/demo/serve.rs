@@ -16,7 +16,7 @@ use hyper::body::Incoming;
 use hyper::{Request, Response};
 use tokio::net::TcpListener;
 
-use super::{MY_ADDRESS, Reply, StandIn};
+use super::{FakeReply, MY_ADDRESS, StandIn};
 
 pub async fn serve(
     stand_in: StandIn,
@@ -44,7 +44,7 @@ async fn respond(
 ) -> io::Result<Response<BoxBody<Bytes, Infallible>>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-    let done = || Reply::Http(200, String::new());
+    let done = || FakeReply::Http(200, String::new());
     let reply = match (head.method.as_str(), head.uri.path()) {
         ("POST", "/faults") => {
             stand_in.inject(serde_json::from_slice(&body)?);
@@ -54,8 +54,8 @@ async fn respond(
             stand_in.clear_faults();
             done()
         }
-        ("GET", "/writes") => Reply::Http(200, stand_in.writes().join("\n")),
-        ("GET", "/myip") => Reply::Http(200, format!("{MY_ADDRESS}\n")),
+        ("GET", "/writes") => FakeReply::Http(200, stand_in.writes().join("\n")),
+        ("GET", "/myip") => FakeReply::Http(200, format!("{MY_ADDRESS}\n")),
         _ => {
             tokio::time::sleep(latency).await;
             let authorization = head.headers.get("authorization").and_then(|value| value.to_str().ok());
@@ -63,14 +63,14 @@ async fn respond(
         }
     };
     match reply {
-        Reply::Http(status, body) => {
+        FakeReply::Http(status, body) => {
             let response = Response::builder()
                 .status(status)
                 .header("x-amzn-requestid", super::request_id_in(&body).unwrap_or_default());
             response.body(Full::from(body).boxed()).map_err(io::Error::other)
         }
-        Reply::Drip => Ok(Response::new(super::drip())),
-        Reply::Dropped => Err(io::ErrorKind::ConnectionReset.into()),
-        Reply::Silence => std::future::pending().await,
+        FakeReply::Drip => Ok(Response::new(super::drip())),
+        FakeReply::Dropped => Err(io::ErrorKind::ConnectionReset.into()),
+        FakeReply::Silence => std::future::pending().await,
     }
 }

@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::account::Region;
-use super::form::Form;
+use super::account::FakeRegion;
+use super::form::RequestForm;
 use super::xml::Xml;
 
 const CLUSTER: &str = "main";
@@ -15,7 +15,7 @@ const OLD_VERSION: &str = "1";
 /// The kinds of resource in other services that can name a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum FakeServiceKind {
     Function,
     EcsService,
     ComputeEnvironment,
@@ -26,40 +26,47 @@ pub enum Kind {
 
 /// Something that names a group, and has no interface.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Dormant {
-    pub kind: Kind,
+pub struct FakeServiceUse {
+    pub kind: FakeServiceKind,
     pub name: String,
     pub group: String,
 }
 
 /// `None` if the request is for another service.
-pub fn answer(region: &Region, form: &Form) -> Option<String> {
+pub fn answer(region: &FakeRegion, form: &RequestForm) -> Option<String> {
     let of_kind = |kind| region.dormant.iter().filter(move |dormant| dormant.kind == kind);
-    let each = |kind, describe: fn(&Dormant) -> Value| Value::from_iter(of_kind(kind).map(describe));
-    let name = |dormant: &Dormant| json!(dormant.name);
+    let each = |kind, describe: fn(&FakeServiceUse) -> Value| Value::from_iter(of_kind(kind).map(describe));
+    let name = |dormant: &FakeServiceUse| json!(dormant.name);
     let reply = match form.action() {
         "FilterLogEvents" | "DescribeLogGroups" => json!({}),
-        "ListFunctions" => json!({"Functions": each(Kind::Function, function)}),
+        "ListFunctions" => json!({"Functions": each(FakeServiceKind::Function, function)}),
         "ListClusters" => {
-            let has_services = of_kind(Kind::EcsService).next().is_some();
+            let has_services = of_kind(FakeServiceKind::EcsService).next().is_some();
             let clusters = if has_services { vec![CLUSTER] } else { Vec::new() };
             json!({"clusterArns": clusters})
         }
-        "ListServices" => json!({"serviceArns": each(Kind::EcsService, name)}),
-        "DescribeServices" => json!({"services": each(Kind::EcsService, ecs_service)}),
-        "DescribeComputeEnvironments" => json!({"computeEnvironments": each(Kind::ComputeEnvironment, environment)}),
-        "ListProjects" => json!({"projects": each(Kind::BuildProject, name)}),
-        "BatchGetProjects" => json!({"projects": each(Kind::BuildProject, project)}),
+        "ListServices" => json!({"serviceArns": each(FakeServiceKind::EcsService, name)}),
+        "DescribeServices" => json!({"services": each(FakeServiceKind::EcsService, ecs_service)}),
+        "DescribeComputeEnvironments" => {
+            json!({"computeEnvironments": each(FakeServiceKind::ComputeEnvironment, environment)})
+        }
+        "ListProjects" => json!({"projects": each(FakeServiceKind::BuildProject, name)}),
+        "BatchGetProjects" => json!({"projects": each(FakeServiceKind::BuildProject, project)}),
         "DescribeLaunchConfigurations" => {
-            return Some(members(form, "LaunchConfigurations", of_kind(Kind::LaunchConfiguration), configuration));
+            return Some(members(
+                form,
+                "LaunchConfigurations",
+                of_kind(FakeServiceKind::LaunchConfiguration),
+                configuration,
+            ));
         }
         "DescribeAutoScalingGroups" => {
-            return Some(members(form, "AutoScalingGroups", of_kind(Kind::AutoScalingGroup), scaling_group));
+            return Some(members(form, "AutoScalingGroups", of_kind(FakeServiceKind::AutoScalingGroup), scaling_group));
         }
         "DescribeLaunchTemplateVersions" => {
             let id = form.get("LaunchTemplateId")?;
             let mut xml = Xml::default();
-            let pinned = of_kind(Kind::AutoScalingGroup).filter(|group| template_id(group) == id);
+            let pinned = of_kind(FakeServiceKind::AutoScalingGroup).filter(|group| template_id(group) == id);
             xml.list("launchTemplateVersionSet", pinned, old_template);
             return Some(xml.finish());
         }
@@ -68,42 +75,42 @@ pub fn answer(region: &Region, form: &Form) -> Option<String> {
     Some(reply.to_string())
 }
 
-fn function(dormant: &Dormant) -> Value {
+fn function(dormant: &FakeServiceUse) -> Value {
     json!({"FunctionName": dormant.name, "VpcConfig": {"SecurityGroupIds": [dormant.group]}})
 }
 
-fn ecs_service(dormant: &Dormant) -> Value {
+fn ecs_service(dormant: &FakeServiceUse) -> Value {
     let network = json!({"awsvpcConfiguration": {"subnets": [], "securityGroups": [dormant.group]}});
     json!({"serviceName": dormant.name, "networkConfiguration": network})
 }
 
-fn environment(dormant: &Dormant) -> Value {
+fn environment(dormant: &FakeServiceUse) -> Value {
     json!({"computeEnvironmentName": dormant.name, "computeResources": {"securityGroupIds": [dormant.group]}})
 }
 
-fn project(dormant: &Dormant) -> Value {
+fn project(dormant: &FakeServiceUse) -> Value {
     json!({"name": dormant.name, "vpcConfig": {"securityGroupIds": [dormant.group]}})
 }
 
-fn configuration(xml: &mut Xml, dormant: &Dormant) {
+fn configuration(xml: &mut Xml, dormant: &FakeServiceUse) {
     xml.field("LaunchConfigurationName", &dormant.name);
     xml.nest("SecurityGroups", |xml| {
         xml.field("member", &dormant.group);
     });
 }
 
-fn template_id(dormant: &Dormant) -> String {
+fn template_id(dormant: &FakeServiceUse) -> String {
     format!("lt-{}", dormant.name)
 }
 
-fn scaling_group(xml: &mut Xml, dormant: &Dormant) {
+fn scaling_group(xml: &mut Xml, dormant: &FakeServiceUse) {
     xml.field("AutoScalingGroupName", &dormant.name);
     xml.nest("LaunchTemplate", |xml| {
         xml.field("LaunchTemplateId", template_id(dormant)).field("Version", OLD_VERSION);
     });
 }
 
-fn old_template(xml: &mut Xml, dormant: &Dormant) {
+fn old_template(xml: &mut Xml, dormant: &FakeServiceUse) {
     xml.field("launchTemplateId", template_id(dormant)).field("versionNumber", OLD_VERSION);
     xml.nest("launchTemplateData", |xml| {
         xml.list("securityGroupIdSet", [&dormant.group], |xml, id| xml.raw(id));
@@ -112,10 +119,10 @@ fn old_template(xml: &mut Xml, dormant: &Dormant) {
 
 /// A list as Auto Scaling writes it.
 fn members<'a>(
-    form: &Form,
+    form: &RequestForm,
     name: &str,
-    items: impl Iterator<Item = &'a Dormant>,
-    write: fn(&mut Xml, &Dormant),
+    items: impl Iterator<Item = &'a FakeServiceUse>,
+    write: fn(&mut Xml, &FakeServiceUse),
 ) -> String {
     let mut xml = Xml::default();
     xml.nest(&format!("{}Result", form.action()), |xml| {

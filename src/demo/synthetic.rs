@@ -3,12 +3,12 @@
 use std::net::Ipv4Addr;
 
 use super::HOME_REGION;
-use super::account::{Account, Group, Interface, PrefixList, Region, Rule, VERSION, Vpc};
+use super::account::{FakeAccount, FakeGroup, FakeInterface, FakePrefixList, FakeRegion, FakeRule, FakeVpc, VERSION};
 use super::seed::ACCOUNT;
 
 /// How much a synthetic region holds.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct SyntheticSize {
     /// Named `group-0` and up.
     pub groups: usize,
     /// In all of them together.
@@ -21,26 +21,26 @@ pub struct Shape {
 }
 
 /// Half of their entries are the same, and no two touch.
-fn prefix_lists(entries: u32) -> Vec<PrefixList> {
+fn prefix_lists(entries: u32) -> Vec<FakePrefixList> {
     if entries == 0 {
         return Vec::new();
     }
     let list = |number: u32, name: &str| {
         let entry = |index| format!("{}/32", Ipv4Addr::from_bits(0xc612_0000 + 2 * index + number * entries));
-        PrefixList {
+        FakePrefixList {
             id: format!("pl-0000000{number}"),
             name: name.to_owned(),
             max_entries: entries,
             entries: (0..entries).map(entry).collect(),
-            ..PrefixList::default()
+            ..FakePrefixList::default()
         }
     };
     vec![list(0, "old"), list(1, "new")]
 }
 
-impl Account {
+impl FakeAccount {
     /// Each account has the shape in each of its regions.
-    pub fn synthetic(shape: Shape, accounts: u64, regions: usize) -> Self {
+    pub fn synthetic(shape: SyntheticSize, accounts: u64, regions: usize) -> Self {
         let others = crate::model::regions().map(|(name, _)| name).filter(|name| *name != HOME_REGION);
         let names: Vec<_> = [HOME_REGION].into_iter().chain(others).take(regions).collect();
         let account = |number: u64| {
@@ -53,9 +53,9 @@ impl Account {
 }
 
 /// The rule with this number in the group at `index`. `ids` are those of all the groups.
-fn rule(shape: Shape, ids: &[String], index: usize, number: usize) -> Rule {
+fn rule(shape: SyntheticSize, ids: &[String], index: usize, number: usize) -> FakeRule {
     if number == 0 {
-        return Rule::all_egress_to("0.0.0.0/0");
+        return FakeRule::all_egress_to("0.0.0.0/0");
     }
     let port = [22, 80, 443, 5432, 8080, 9090, 6379][(index + number) % 7];
     let (peer, description) = match number {
@@ -67,50 +67,54 @@ fn rule(shape: Shape, ids: &[String], index: usize, number: usize) -> Rule {
             (format!("10.{}.{}.0/24", index % 256, number % 256), Some(format!("team {} office {number}", index % 97)))
         }
     };
-    Rule { protocol: "tcp".into(), from: port, to: port, peer, description, ..Rule::default() }
+    FakeRule { protocol: "tcp".into(), from: port, to: port, peer, description, ..FakeRule::default() }
 }
 
-fn region(shape: Shape, account: &str) -> Region {
-    let Shape { groups, rules, quota, entries, interfaces } = shape;
-    let vpc =
-        Vpc { id: "vpc-0123456789abcdef0".into(), name: "large".into(), cidr: "10.0.0.0/8".into(), ..Vpc::default() };
-    let mut region = Region {
+fn region(shape: SyntheticSize, account: &str) -> FakeRegion {
+    let SyntheticSize { groups, rules, quota, entries, interfaces } = shape;
+    let vpc = FakeVpc {
+        id: "vpc-0123456789abcdef0".into(),
+        name: "large".into(),
+        cidr: "10.0.0.0/8".into(),
+        ..FakeVpc::default()
+    };
+    let mut region = FakeRegion {
         quota: Some(quota),
         vpcs: vec![vpc.clone()],
         prefix_lists: prefix_lists(entries),
-        ..Region::default()
+        ..FakeRegion::default()
     };
     let ids: Vec<String> = (0..groups).map(|_| region.new_id("sg")).collect();
     for (index, id) in ids.iter().enumerate() {
         let rules = (0..rules / groups)
-            .map(|number| Rule { id: region.new_id("sgr"), ..rule(shape, &ids, index, number) })
+            .map(|number| FakeRule { id: region.new_id("sgr"), ..rule(shape, &ids, index, number) })
             .collect();
         let name = format!("group-{index}");
         let description = format!("Service {index}");
-        region.store(Group {
+        region.store(FakeGroup {
             id: id.clone(),
             name,
             description,
             vpc: vpc.id.clone(),
             owner: account.into(),
             rules,
-            ..Group::default()
+            ..FakeGroup::default()
         });
-        let eni = Interface {
+        let eni = FakeInterface {
             id: region.new_id("eni"),
             instance: Some(region.new_id("i")),
             name: Some(format!("server-{index}")),
             subnet: "subnet-0123456789abcdef0".into(),
             address: format!("10.200.{}.{}", index / 250, index % 250 + 4),
             groups: vec![id.clone()],
-            ..Interface::default()
+            ..FakeInterface::default()
         };
         region.interfaces.push(eni);
     }
     for number in 0..interfaces {
         let id = region.new_id("eni");
         let address = Ipv4Addr::from_bits(0x0a80_0000 + number).to_string();
-        region.interfaces.push(Interface { id, address, ..region.interfaces[0].clone() });
+        region.interfaces.push(FakeInterface { id, address, ..region.interfaces[0].clone() });
     }
 
     // Rendering now keeps that work out of the benchmark's first request.

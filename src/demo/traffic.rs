@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::account::{Account, Interface, Region, Rule};
+use super::account::{FakeAccount, FakeInterface, FakeRegion, FakeRule};
 
 const HEADER: &str =
     "interface-id srcaddr dstaddr srcport dstport protocol start end action log-status tcp-flags flow-direction\n";
@@ -27,7 +27,7 @@ const REJECTED: [(&str, &str, u16, i64); 4] = [
 
 /// A connection that recurs every few hours, as one interface logs it.
 struct DemoConnection<'a> {
-    interface: &'a Interface,
+    interface: &'a FakeInterface,
     peer: String,
     protocol: &'a str,
     port: u16,
@@ -38,7 +38,7 @@ struct DemoConnection<'a> {
 
 /// The same hour has the same records whenever it is asked for. `None` for a region without interfaces.
 pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
-    let demo = Account::demo(now);
+    let demo = FakeAccount::demo(now);
     let region = demo.all().find(|own| own.id == account)?.regions.get(region)?;
     let logged: Vec<_> =
         region.interfaces.iter().filter(|interface| !interface.address.starts_with(UNLOGGED)).collect();
@@ -61,7 +61,7 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
     let last = (now.as_second() - 60) / HOUR;
     for hour in last - HOURS..=last {
         let times = format!("{} {}", hour * HOUR, hour * HOUR + 60);
-        for Interface { id, .. } in &logged {
+        for FakeInterface { id, .. } in &logged {
             writeln!(log, "{id} - - - - - {times} - NODATA - -").ok()?;
         }
         for (connection, number) in connections.iter().zip(0..) {
@@ -74,10 +74,10 @@ pub fn flow_log(account: &str, region: &str, now: Timestamp) -> Option<String> {
     Some(log)
 }
 
-fn connections<'a>(interface: &'a Interface, region: &'a Region) -> Vec<DemoConnection<'a>> {
+fn connections<'a>(interface: &'a FakeInterface, region: &'a FakeRegion) -> Vec<DemoConnection<'a>> {
     let rules = interface.groups.iter().filter_map(|id| region.groups.get(id)).flat_map(|group| &group.rules);
     let is_used =
-        |rule: &&Rule| rule.tags.is_empty() && !IDLE.contains(&rule.description.as_deref().unwrap_or_default());
+        |rule: &&FakeRule| rule.tags.is_empty() && !IDLE.contains(&rule.description.as_deref().unwrap_or_default());
     let mut connections = Vec::new();
     // Every ninth rule gets no traffic, as if a partner on a long list had left.
     for (rule, _) in rules.filter(is_used).zip(1..).filter(|(_, place)| place % 9 != 0) {
@@ -116,7 +116,7 @@ fn connections<'a>(interface: &'a Interface, region: &'a Region) -> Vec<DemoConn
 }
 
 /// A few of the IPv4 addresses that a rule's peer stands for.
-fn peers(peer: &str, region: &Region) -> Vec<String> {
+fn peers(peer: &str, region: &FakeRegion) -> Vec<String> {
     let list = region.prefix_lists.iter().find(|list| list.id == peer);
     match list.and_then(|list| list.entries.first()).map_or(peer, String::as_str).parse::<IpNet>() {
         Ok(net) if net.addr().is_ipv6() || net.addr() == Ipv4Addr::BROADCAST => Vec::new(),
@@ -133,7 +133,7 @@ fn peers(peer: &str, region: &Region) -> Vec<String> {
 
 impl DemoConnection<'_> {
     fn write(&self, log: &mut String, client_port: i64, times: &str) -> std::fmt::Result {
-        let Self { interface: Interface { id, address, .. }, peer, protocol, port, .. } = self;
+        let Self { interface: FakeInterface { id, address, .. }, peer, protocol, port, .. } = self;
         let (client, server, there, back) =
             if self.is_outbound { (address, peer, "egress", "ingress") } else { (peer, address, "ingress", "egress") };
         let own_port = if *port == 0 { 0 } else { client_port };

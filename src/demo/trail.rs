@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::account::{Group, PeerKind, Region, Rule};
-use super::form::{Form, Refusal};
+use super::account::{FakeGroup, FakePeerKind, FakeRegion, FakeRule};
+use super::form::{Refusal, RequestForm};
 
 const DAY: i64 = 86_400;
 const PAGE_SIZE: usize = 50;
@@ -19,24 +19,24 @@ const ON_CALL: &str = "oncall/demo";
 
 /// One API call in the stand-in's trail.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
+pub struct FakeTrailEvent {
     second: i64,
     action: String,
     caller: String,
     request_id: String,
     group: String,
     /// The rules as the call left them, or as they were if it removed them.
-    rules: Vec<Rule>,
+    rules: Vec<FakeRule>,
     error: Option<String>,
 }
 
 /// Makes up a past. Most rules were added within the 90 days, the careless ones by hand, and some groups have lost one.
-pub fn seed(region: &mut Region, now: Timestamp) {
+pub fn seed(region: &mut FakeRegion, now: Timestamp) {
     const AUTHORIZE: &str = "AuthorizeSecurityGroupIngress";
     for (group_index, group) in region.groups.values().enumerate() {
-        let mut add_call = |action: &str, rule: &Rule, caller: &str, age: i64| {
+        let mut add_call = |action: &str, rule: &FakeRule, caller: &str, age: i64| {
             let request_id = format!("de300000-0000-4000-9000-{:012x}", region.trail.len());
-            region.trail.push(Call {
+            region.trail.push(FakeTrailEvent {
                 second: now.as_second() - age,
                 action: action.to_owned(),
                 caller: caller.to_owned(),
@@ -61,7 +61,7 @@ pub fn seed(region: &mut Region, now: Timestamp) {
                 None => add_call(AUTHORIZE, rule, CALLERS[mix % 3], age),
             }
             if index == 1 {
-                let removed = Rule {
+                let removed = FakeRule {
                     id: format!("sgr-0dead{group_index:012x}"),
                     peer: "198.51.100.192/26".to_owned(),
                     description: Some("old office".to_owned()),
@@ -75,9 +75,9 @@ pub fn seed(region: &mut Region, now: Timestamp) {
 
 /// Failed calls and dry runs are logged too.
 pub fn record(
-    region: &mut Region,
-    before: &Group,
-    form: &Form,
+    region: &mut FakeRegion,
+    before: &FakeGroup,
+    form: &RequestForm,
     error: Option<&Refusal>,
     request_id: String,
     now: Timestamp,
@@ -90,7 +90,7 @@ pub fn record(
         if form.action().starts_with("Revoke") { rules_only_in(before, after) } else { rules_only_in(after, before) };
     let action = form.action().to_owned();
     let error = error.map(|refusal| format!("Client.{}", refusal.code));
-    region.trail.push(Call {
+    region.trail.push(FakeTrailEvent {
         second: now.as_second(),
         action,
         caller: ON_CALL.to_owned(),
@@ -102,8 +102,8 @@ pub fn record(
 }
 
 /// The rules of `group` that `other` lacks, or has with other properties.
-fn rules_only_in(group: &Group, other: &Group) -> Vec<Rule> {
-    let is_in_other = |rule: &Rule| {
+fn rules_only_in(group: &FakeGroup, other: &FakeGroup) -> Vec<FakeRule> {
+    let is_in_other = |rule: &FakeRule| {
         other.rules.iter().any(|twin| {
             twin.id == rule.id && twin.identity() == rule.identity() && twin.description == rule.description
         })
@@ -111,19 +111,19 @@ fn rules_only_in(group: &Group, other: &Group) -> Vec<Rule> {
     group.rules.iter().filter(|rule| !is_in_other(rule)).cloned().collect()
 }
 
-impl Call {
+impl FakeTrailEvent {
     /// CloudTrail logs these calls in another format, and a lookup by group does not find them.
     fn is_in_pascal_case(&self) -> bool {
         self.action.starts_with("Modify") || self.action.starts_with("Update")
     }
 
     fn record(&self, account: &str) -> Value {
-        let rule_json = |rule: &Rule| {
+        let rule_json = |rule: &FakeRule| {
             let field = match rule.peer_kind() {
-                PeerKind::V4 => "cidrIpv4",
-                PeerKind::V6 => "cidrIpv6",
-                PeerKind::List => "prefixListId",
-                PeerKind::Group => "referencedGroupId",
+                FakePeerKind::V4 => "cidrIpv4",
+                FakePeerKind::V6 => "cidrIpv6",
+                FakePeerKind::List => "prefixListId",
+                FakePeerKind::Group => "referencedGroupId",
             };
             json!({"groupId": self.group, "securityGroupRuleId": rule.id, "isEgress": rule.egress, "ipProtocol": rule.protocol,
                 "fromPort": rule.from, "toPort": rule.to, field: rule.peer, "description": rule.description})
@@ -153,14 +153,19 @@ impl Call {
     }
 }
 
-pub fn look_up(region: &Region, account: &str, form: &Form, now: Option<Timestamp>) -> Result<String, Refusal> {
+pub fn look_up(
+    region: &FakeRegion,
+    account: &str,
+    form: &RequestForm,
+    now: Option<Timestamp>,
+) -> Result<String, Refusal> {
     let attributes: Value = serde_json::from_str(form.required("LookupAttributes")?).unwrap_or_default();
     let key = &attributes[0]["AttributeKey"];
     let value = &attributes[0]["AttributeValue"];
     let start_time = form.get("StartTime").and_then(|second| second.parse().ok());
     let oldest_kept = now.map(|now| now.as_second() - 90 * DAY);
     let since = start_time.max(oldest_kept);
-    let is_found = |call: &&Call| {
+    let is_found = |call: &&FakeTrailEvent| {
         if key == "EventName" { *value == call.action } else { *value == call.group && !call.is_in_pascal_case() }
     };
     let mut calls: Vec<_> =

@@ -6,14 +6,14 @@ use crate::model::{GroupId, LiveRule, Peer, PrefixListId, ResourceId, Rule, Rule
 
 /// A replacement of one ID by another.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Binding {
+pub struct IdBinding {
     pub old: ResourceId,
     pub new: ResourceId,
     /// The same for the rules that EC2 gave the new group.
     pub rules: Vec<(RuleId, RuleId)>,
 }
 
-impl Binding {
+impl IdBinding {
     pub fn new(old: impl Into<ResourceId>, new: impl Into<ResourceId>) -> Self {
         Self { old: old.into(), new: new.into(), rules: Vec::new() }
     }

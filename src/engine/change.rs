@@ -4,8 +4,10 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::kinds::{AclChange, AttachmentChange, GroupChange, GroupOp, Kind, ListChange, ListOp, RuleChange, RuleOp};
-use super::{Binding, Provenance, fingerprint};
+use super::kinds::{
+    AclChange, AttachmentChange, ChangeKind, GroupChange, GroupOp, ListChange, ListOp, RuleChange, RuleOp,
+};
+use super::{IdBinding, Provenance, fingerprint};
 use crate::model::{GroupId, ListEntry, LiveRule, PrefixList, PrefixListId, ResourceId, Rule, RuleId, Snapshot, Tags};
 
 /// One variant for each kind of resource. What a kind does is in its file under `kinds`.
@@ -20,7 +22,7 @@ pub enum Change {
 
 /// Whether a change adds, alters or removes something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
+pub enum ChangeVerb {
     Add,
     Change,
     Remove,
@@ -44,7 +46,7 @@ impl Change {
         RuleOp::between(before, after).map(|op| Self::of_rule(group, op))
     }
 
-    pub(super) fn kind(&self) -> &dyn Kind {
+    pub(super) fn kind(&self) -> &dyn ChangeKind {
         match self {
             Self::Rule(change) => change,
             Self::Group(change) => change,
@@ -58,7 +60,7 @@ impl Change {
         self.kind().resource()
     }
 
-    pub fn verb(&self) -> Verb {
+    pub fn verb(&self) -> ChangeVerb {
         self.kind().verb()
     }
 
@@ -90,8 +92,8 @@ impl Change {
     }
 
     /// Whether AWS refuses it with this code when the change is already in place.
-    pub fn is_moot_by(&self, code: &str) -> bool {
-        self.kind().moot_codes().contains(&code)
+    pub fn is_noop_error(&self, code: &str) -> bool {
+        self.kind().noop_error_codes().contains(&code)
     }
 
     /// Whether a read shows the very state that it starts from.
@@ -109,7 +111,7 @@ impl Change {
         self.kind().seen_in(snapshot)
     }
 
-    pub fn bound(&self, binding: &Binding) -> Self {
+    pub fn bound(&self, binding: &IdBinding) -> Self {
         self.kind().bound(binding)
     }
 
@@ -178,7 +180,7 @@ impl fmt::Display for EditId {
 
 /// How an edit follows from what the user asked for. Some dangers depend on that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum EditOrigin {
     /// Someone asked for this very change.
     #[default]
     Asked,
@@ -204,7 +206,7 @@ pub enum Origin {
     Pinned,
 }
 
-impl Origin {
+impl EditOrigin {
     pub fn is_added_by_a_source(self) -> bool {
         matches!(self, Self::Followed | Self::Grown)
     }
@@ -220,7 +222,7 @@ pub struct Edit {
     id: EditId,
     pub change: Change,
     pub staged_at: Timestamp,
-    pub origin: Origin,
+    pub origin: EditOrigin,
     pub provenance: Provenance,
     /// The client token that a change file's payload has for this creation of a prefix list.
     reviewed_token: Option<u64>,
@@ -232,7 +234,7 @@ impl Edit {
 
     pub fn new(change: Change, staged_at: Timestamp) -> Self {
         let id = EditId(fingerprint::of_edit(&change, staged_at));
-        Self { id, change, staged_at, origin: Origin::Asked, provenance: Provenance::ByHand, reviewed_token: None }
+        Self { id, change, staged_at, origin: EditOrigin::Asked, provenance: Provenance::ByHand, reviewed_token: None }
     }
 
     pub fn id(&self) -> EditId {
@@ -243,7 +245,7 @@ impl Edit {
         self.provenance == Provenance::ByHand
     }
 
-    pub fn with_origin(self, origin: Origin) -> Self {
+    pub fn with_origin(self, origin: EditOrigin) -> Self {
         Self { origin, ..self }
     }
 

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::kinds::Left;
-use super::{AclChange, Binding, Change, Edit, EditId, GroupChange, GroupOp, Landed, ListChange, ListOp, Provenance};
+use super::kinds::RemainingChange;
+use super::{AclChange, Change, Edit, EditId, GroupChange, GroupOp, IdBinding, Landed, ListChange, ListOp, Provenance};
 use crate::model::text::some_of;
 use crate::model::{Group, InterfaceId, PrefixList, Problem, ResourceId, Snapshot, refuse};
 
@@ -195,12 +195,12 @@ impl Changeset {
     }
 
     /// Makes every edit of, or reference to, one resource concern another.
-    pub fn bound(&self, binding: &Binding) -> Self {
+    pub fn bound(&self, binding: &IdBinding) -> Self {
         self.edits().map(|edit| edit.revised(edit.change.bound(binding))).collect()
     }
 
     /// The same for several bindings, in order.
-    pub fn bound_all(&self, bindings: &[Binding]) -> Self {
+    pub fn bound_all(&self, bindings: &[IdBinding]) -> Self {
         bindings.iter().fold(self.clone(), |edits, binding| edits.bound(binding))
     }
 
@@ -233,9 +233,9 @@ fn rest_of(change: &Change, landed: &[&Change]) -> Option<Change> {
     let mut rest = change.clone();
     for effect in landed {
         match rest.kind().left_after(effect) {
-            Left::All => {}
-            Left::Part(part) => rest = *part,
-            Left::Nothing => return None,
+            RemainingChange::All => {}
+            RemainingChange::Part(part) => rest = *part,
+            RemainingChange::Nothing => return None,
         }
     }
     Some(rest)

@@ -12,12 +12,13 @@ use super::reversal::reversal;
 use super::stage::bulk::OldPeer;
 use super::stage::{attachments, blocks, bulk, compact, groups, lines, lists, tighten};
 use super::{
-    Binding, Changeset, Compaction, Delta, Difference, EditId, Follow, GroupText, InLists, Landed, ListEdit, OwnWrites,
-    Proposal, Resemble, RowId, RowRef, RulesFiles, Side, Stager, UnsentChanges, Waive, Wants, compare, merge,
+    ChangeFile, Changeset, CompactOptions, ConflictSide, Delta, Difference, EditId, Follow, GroupText, IdBinding,
+    InLists, Landed, ListEdit, MatchGroup, OwnWrites, ReadSet, RowId, RowRef, RulesFiles, Stager, UnsentChanges, Waive,
+    compare, merge,
 };
-use crate::analysis::Policy;
+use crate::analysis::ReviewContext;
 use crate::analysis::audit::Fix;
-use crate::analysis::query::{Matcher, Naming, Query};
+use crate::analysis::query::{Matcher, NameMatching, Query};
 use crate::model::line::RuleLine;
 use crate::model::{Dataset, Failure, GroupId, Peer, PeerSpec, Problem, Rule, RuleId, Snapshot, refuse, time};
 
@@ -43,7 +44,7 @@ pub enum Intent {
     Replace {
         old: PeerSpec,
         new: PeerSpec,
-        among: Among,
+        among: ReplaceScope,
         keep_old: bool,
         in_lists: InLists,
     },
@@ -52,10 +53,10 @@ pub enum Intent {
         to: Vec<String>,
     },
     Rewrite(GroupText),
-    Resemble(Resemble),
+    Resemble(MatchGroup),
     Import(Arc<RulesFiles>),
     /// The edits of a change file, which must be for this site alone.
-    Adopt(Arc<Proposal>),
+    Adopt(Arc<ChangeFile>),
     Fix(Vec<(GroupId, Fix)>),
     Expire,
     CreateGroup {
@@ -77,7 +78,7 @@ pub enum Intent {
     },
     Compact {
         group: String,
-        how: Compaction,
+        how: CompactOptions,
     },
     Tighten {
         group: String,
@@ -118,7 +119,7 @@ pub enum Intent {
     /// Takes back all that differs from this.
     RestoreSnapshot(Arc<Snapshot>),
     Discard(BTreeSet<EditId>),
-    Resolve(BTreeSet<EditId>, Side),
+    Resolve(BTreeSet<EditId>, ConflictSide),
 }
 
 /// A rule, by the ID that the user typed or by the row that they selected.
@@ -139,7 +140,7 @@ pub struct RuleEdit {
 
 /// The rules in which a peer is to be replaced.
 #[derive(Clone, Debug)]
-pub enum Among {
+pub enum ReplaceScope {
     Matches(Query),
     Rows(Vec<RowRef>),
 }
@@ -149,7 +150,7 @@ pub enum Among {
 pub struct Undo {
     pub landed: Vec<Landed>,
     /// Its groups that were deleted since and made again.
-    pub remade: Vec<Binding>,
+    pub remade: Vec<IdBinding>,
     /// What it never got to.
     pub unsent: Vec<UnsentChanges>,
 }
@@ -166,10 +167,10 @@ impl Undo {
 
 /// What an intent is staged against.
 #[derive(Clone, Copy)]
-pub struct Basis<'a> {
+pub struct StagingContext<'a> {
     pub snapshot: &'a Snapshot,
     pub staged: &'a Changeset,
-    pub policy: &'a Policy,
+    pub policy: &'a ReviewContext,
     pub own: &'a OwnWrites,
     pub now: Timestamp,
     pub my_ip: Option<IpAddr>,
@@ -177,7 +178,7 @@ pub struct Basis<'a> {
 
 /// The result of staging an intent.
 #[derive(Clone, Debug, Default)]
-pub struct Staging {
+pub struct StagingResult {
     /// All that is staged afterwards.
     pub changeset: Changeset,
     pub delta: Delta,
@@ -201,7 +202,7 @@ impl Intent {
 
     /// For a fleet, where a name that some site lacks is no mistake. `myip` is looked up once for all of them.
     pub fn spanning_sites(mut self, my_ip: Option<IpAddr>) -> Self {
-        if let Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) = &mut self {
+        if let Self::Replace { among: ReplaceScope::Matches(query), .. } | Self::RemoveMatching(query) = &mut self {
             query.spans_sites = true;
         }
         if let Self::Replace { old, new, .. } = &mut self
@@ -222,12 +223,12 @@ impl Intent {
     }
 
     /// Notes on the names in it that this site lacks.
-    pub fn unknown_names(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Vec<String> {
-        let in_query = |query| Matcher::new(query, snapshot, policy, now, Naming::Exact).unknown_names();
+    pub fn unknown_names(&self, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Vec<String> {
+        let in_query = |query| Matcher::new(query, snapshot, policy, now, NameMatching::Exact).unknown_names();
         let mut notes = Vec::new();
         match self {
             Self::WhereThereAreAcls(_, vpc) => notes.extend(blocks::why_nowhere_to_block(snapshot, vpc.as_deref())),
-            Self::Replace { old, among: Among::Matches(query), .. } => {
+            Self::Replace { old, among: ReplaceScope::Matches(query), .. } => {
                 notes.extend(bulk::unknown_name(old, snapshot));
                 notes.extend(in_query(query));
             }
@@ -242,18 +243,18 @@ impl Intent {
     }
 
     /// What must be read to stage it, and to review it on the same read.
-    pub fn wants(&self, staged: &Changeset) -> Wants {
-        let of_rows = |rows: &[RowRef]| Wants::to_edit(rows.iter().map(|(group, _)| group));
+    pub fn wants(&self, staged: &Changeset) -> ReadSet {
+        let of_rows = |rows: &[RowRef]| ReadSet::to_edit(rows.iter().map(|(group, _)| group));
         let wants = match self {
             // Other groups can only make an addition matter less, so an urgent one does not wait for them.
             Self::Add { group, .. } => {
-                Wants { only_adds: true, ..Wants::to_edit([group]).without(Dataset::Neighbours) }
+                ReadSet { only_adds: true, ..ReadSet::to_edit([group]).without(Dataset::Neighbours) }
             }
             Self::RemoveLines { group, .. } | Self::TagGroup { group, .. } | Self::Compact { group, .. } => {
-                Wants::to_edit([group])
+                ReadSet::to_edit([group])
             }
             Self::Admit(rules) => {
-                Wants::to_edit(rules.iter().flat_map(|(group, rule)| [Some(group), rule.key.peer.group()]).flatten())
+                ReadSet::to_edit(rules.iter().flat_map(|(group, rule)| [Some(group), rule.key.peer.group()]).flatten())
             }
             Self::Edit(rules, _) | Self::Remove(rules) => {
                 let mut wants = of_rows(&[]);
@@ -267,50 +268,50 @@ impl Intent {
                 }
                 wants
             }
-            Self::Unstage(rows) | Self::Replace { among: Among::Rows(rows), .. } => of_rows(rows),
+            Self::Unstage(rows) | Self::Replace { among: ReplaceScope::Rows(rows), .. } => of_rows(rows),
             Self::Copy { rows, to } => {
                 let sources = rows.iter().map(|(group, _)| group.as_str());
-                Wants::to_edit(sources.chain(to.iter().map(String::as_str)))
+                ReadSet::to_edit(sources.chain(to.iter().map(String::as_str)))
             }
-            Self::Rewrite(text) => Wants::to_edit([&text.group]),
+            Self::Rewrite(text) => ReadSet::to_edit([&text.group]),
             Self::Import(files) => files.wants(),
             Self::Adopt(proposal) => {
-                proposal.parts.first().map(|part| Wants::to_check(&part.edits)).unwrap_or_default()
+                proposal.parts.first().map(|part| ReadSet::to_check(&part.edits)).unwrap_or_default()
             }
-            Self::Replace { among: Among::Matches(query), .. } | Self::RemoveMatching(query) => {
-                let wants = if query.needs_usage() { Wants::to_delete() } else { Wants::to_edit_any() };
+            Self::Replace { among: ReplaceScope::Matches(query), .. } | Self::RemoveMatching(query) => {
+                let wants = if query.needs_usage() { ReadSet::to_delete() } else { ReadSet::to_edit_any() };
                 wants.with([Dataset::AllEntries])
             }
-            Self::Expire | Self::Resemble(_) | Self::Tighten { .. } => Wants::to_edit_any(),
-            Self::Restore(_) | Self::RestoreSnapshot(_) => Wants::to_compare(),
+            Self::Expire | Self::Resemble(_) | Self::Tighten { .. } => ReadSet::to_edit_any(),
+            Self::Restore(_) | Self::RestoreSnapshot(_) => ReadSet::to_compare(),
             Self::Follow(follow) => follow.wants(),
             Self::EditList { list, .. } => lists::wants(list),
             Self::Attach { .. } | Self::Isolate { .. } => attachments::wants(),
-            Self::Block { .. } => Wants::to_block(),
+            Self::Block { .. } => ReadSet::to_block(),
             Self::WhereThereAreAcls(intent, _) => intent.wants(staged),
-            Self::Unblock { .. } => Wants::to_unblock(),
-            Self::Fix(_) | Self::DeleteGroup(_) | Self::Waive(_) => Wants::to_delete(),
-            Self::CreateGroup { name, .. } => Wants::to_edit([name]),
-            Self::CloneGroup { source, name, .. } => Wants::to_edit([source, name]),
-            Self::Undo(undo) => Wants::to_check(&undo.edits(&Snapshot::default(), Timestamp::default())),
-            Self::Discard(_) => Wants::default(),
-            Self::Resolve(..) => Wants::to_check(staged),
+            Self::Unblock { .. } => ReadSet::to_unblock(),
+            Self::Fix(_) | Self::DeleteGroup(_) | Self::Waive(_) => ReadSet::to_delete(),
+            Self::CreateGroup { name, .. } => ReadSet::to_edit([name]),
+            Self::CloneGroup { source, name, .. } => ReadSet::to_edit([source, name]),
+            Self::Undo(undo) => ReadSet::to_check(&undo.edits(&Snapshot::default(), Timestamp::default())),
+            Self::Discard(_) => ReadSet::default(),
+            Self::Resolve(..) => ReadSet::to_check(staged),
         };
         wants.with_peers(self.peers())
     }
 
     /// What must be read to apply it alone, when no draft has to be merged with the read.
-    pub fn wants_alone(&self) -> Wants {
+    pub fn wants_alone(&self) -> ReadSet {
         let urgent = if let Self::Add { lines, .. } = self { lines.clone() } else { Vec::new() };
-        Wants { urgent, ..self.wants(&Changeset::default()) }
+        ReadSet { urgent, ..self.wants(&Changeset::default()) }
     }
 
     /// Stages the intent, or nothing if AWS would refuse a part of it. Fails as unsettled if the snapshot lags behind
     /// sgtui's own writes and the result depends on that.
-    pub fn stage(&self, basis: Basis) -> Result<Staging, Failure> {
+    pub fn stage(&self, basis: StagingContext) -> Result<StagingResult, Failure> {
         let found = self.stage_on(basis);
         if let Some(lag) = basis.own.lag(basis.snapshot, basis.now) {
-            match (&found, self.stage_on(Basis { snapshot: &lag.expected, ..basis })) {
+            match (&found, self.stage_on(StagingContext { snapshot: &lag.expected, ..basis })) {
                 (Ok(found), Ok(needed)) => lag.check(&needed.changeset, &found.changeset)?,
                 (Err(_), Ok(_)) => return Err(lag.failure(None)),
                 (_, Err(_)) => {}
@@ -322,11 +323,11 @@ impl Intent {
     }
 
     /// Stages the intent on the snapshot as it is, whether or not that lags.
-    pub fn stage_on(&self, basis: Basis) -> Result<Staging, Problem> {
+    pub fn stage_on(&self, basis: StagingContext) -> Result<StagingResult, Problem> {
         let mut stager = Stager::new(basis);
         self.perform(&mut stager)?;
         let (changeset, notes) = stager.finish();
-        Ok(Staging { delta: Delta::between(basis.staged, &changeset), changeset, notes })
+        Ok(StagingResult { delta: Delta::between(basis.staged, &changeset), changeset, notes })
     }
 
     fn perform(&self, stager: &mut Stager) -> Result<(), Problem> {
@@ -449,7 +450,7 @@ fn stage_undo(stager: &mut Stager, undo: &Undo) -> Result<(), Problem> {
     stager.include(&undo.edits(stager.snapshot(), stager.now()))
 }
 
-fn resolve_conflicts(stager: &mut Stager, ids: &BTreeSet<EditId>, side: Side) -> Result<(), Problem> {
+fn resolve_conflicts(stager: &mut Stager, ids: &BTreeSet<EditId>, side: ConflictSide) -> Result<(), Problem> {
     for conflict in merge(stager.changeset(), stager.snapshot()).conflicts {
         let id = conflict.edit.id();
         if ids.contains(&id) {

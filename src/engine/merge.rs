@@ -4,8 +4,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::kinds::{Claim, twin_list, twin_of};
-use super::{Binding, Change, Changeset, Edit, EditId};
+use super::kinds::{EditedPart, twin_list, twin_of};
+use super::{Change, Changeset, Edit, EditId, IdBinding};
 use crate::model::{LiveRule, Problem, Rule, RunId, Snapshot, Tags, refuse};
 
 /// An edit that cannot be sent as it is, because of what is live now.
@@ -21,7 +21,7 @@ pub struct Conflict {
 
 /// Who wins a conflict: the staged edit, or what is live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
+pub enum ConflictSide {
     Mine,
     Theirs,
 }
@@ -39,7 +39,7 @@ pub struct Merged {
 }
 
 /// What the merge makes of one edit.
-pub enum Outcome {
+pub enum MergeOutcome {
     /// Nothing that matters to the edit has changed.
     Keep(Change),
     /// The edit is combined with someone else's change.
@@ -53,7 +53,7 @@ pub enum Outcome {
     },
 }
 
-impl Outcome {
+impl MergeOutcome {
     pub fn conflict(cause: &'static str, theirs: Option<&LiveRule>, if_mine: impl IntoIterator<Item = Change>) -> Self {
         Self::Conflict { cause, theirs: theirs.cloned(), if_mine: Some(if_mine.into_iter().collect()) }
     }
@@ -79,23 +79,23 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
     }
     let working = pending.with_new_resources(snapshot);
     for (resource, edits) in pending.by_resource() {
-        let mut claims: HashMap<Claim, Change> = HashMap::new();
+        let mut claims: HashMap<EditedPart, Change> = HashMap::new();
         for edit in edits {
             let note = |what: &str| format!("{}: {} {what}", working.label_of(resource), edit.change.subject());
             match edit.change.kind().merge(edits, &working) {
-                Outcome::Done => match done_by(&edit.change) {
+                MergeOutcome::Done => match done_by(&edit.change) {
                     Some(run) => {
                         merged.notes.push(note(&format!("is done already, but only if run {run} is kept")));
                         merged.held.push(edit.clone());
                     }
                     None => merged.notes.push(note("is done already")),
                 },
-                Outcome::Keep(change) => merged.claim(edit, vec![change], &mut claims),
-                Outcome::Combined(changes) => {
+                MergeOutcome::Keep(change) => merged.claim(edit, vec![change], &mut claims),
+                MergeOutcome::Combined(changes) => {
                     merged.notes.push(note("was merged with a change made meanwhile"));
                     merged.claim(edit, changes, &mut claims);
                 }
-                Outcome::Conflict { cause, theirs, if_mine } => {
+                MergeOutcome::Conflict { cause, theirs, if_mine } => {
                     merged.push_conflict(Conflict { edit: edit.clone(), cause, theirs, if_mine });
                 }
             }
@@ -105,11 +105,11 @@ pub fn merge_holding(changeset: &Changeset, snapshot: &Snapshot, done_by: impl F
 }
 
 /// The staged groups and lists that exist by now, each with its name and the binding to its real ID.
-fn already_created<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<(&'a str, Binding)> {
+fn already_created<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<(&'a str, IdBinding)> {
     let mut created = Vec::new();
     for new in changeset.new_groups() {
         let Some(real) = twin_of(new, snapshot).filter(|real| real.description == new.description) else { continue };
-        let binding = Binding::new(&new.id, &real.id);
+        let binding = IdBinding::new(&new.id, &real.id);
         let is_wanted = |live: &Rule| {
             let staged_rules = changeset.of(&new.id).iter().filter_map(|edit| edit.change.after());
             new.plain_rules().chain(staged_rules).any(|own| binding.rule(own).key == live.key)
@@ -124,7 +124,7 @@ fn already_created<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<(&'
             && real.family == new.family
             && real.size() == new.size()
         {
-            created.push((new.name.as_str(), Binding::new(&new.id, &real.id)));
+            created.push((new.name.as_str(), IdBinding::new(&new.id, &real.id)));
         }
     }
     created
@@ -132,7 +132,7 @@ fn already_created<'a>(changeset: &'a Changeset, snapshot: &Snapshot) -> Vec<(&'
 
 impl Merged {
     /// Two processes can stage edits of one rule at once. Both are kept, and the user picks.
-    fn claim(&mut self, edit: &Edit, mut changes: Vec<Change>, claims: &mut HashMap<Claim, Change>) {
+    fn claim(&mut self, edit: &Edit, mut changes: Vec<Change>, claims: &mut HashMap<EditedPart, Change>) {
         let earlier = |change: &Change| change.kind().claims().iter().find_map(|claim| claims.get(claim));
         if changes.iter().any(|change| earlier(change).is_some_and(|earlier| earlier != change)) {
             let cause = "an earlier staged edit changes the same thing";
@@ -167,9 +167,9 @@ impl Merged {
 
 impl Conflict {
     /// The changeset with this conflict settled.
-    pub fn resolve(&self, side: Side, changeset: &Changeset) -> Result<Changeset, Problem> {
+    pub fn resolve(&self, side: ConflictSide, changeset: &Changeset) -> Result<Changeset, Problem> {
         let mut resolved = changeset.without(|edit| edit.id() == self.edit.id());
-        if side == Side::Mine {
+        if side == ConflictSide::Mine {
             let Some(changes) = &self.if_mine else {
                 refuse!("{}, so the edit can only be dropped: take theirs", self.cause)
             };

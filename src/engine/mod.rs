@@ -24,28 +24,30 @@ mod wants;
 #[cfg(test)]
 mod tests;
 
-pub use binding::Binding;
-pub use change::{Change, Edit, EditId, Landed, Origin, Verb};
+pub use binding::IdBinding;
+pub use change::{Change, ChangeVerb, Edit, EditId, EditOrigin, Landed};
 pub use changeset::{Changeset, Delta};
 pub use compare::{Difference, compare, uncompared};
-pub use intent::{Among, Basis, Intent, RuleEdit, RuleRef, Staging, Undo};
+pub use intent::{Intent, ReplaceScope, RuleEdit, RuleRef, StagingContext, StagingResult, Undo};
 pub use kinds::{AclChange, AclOp, AttachmentChange, GroupChange, GroupOp, ListChange, ListOp, RuleChange, RuleOp};
-pub use merge::{Conflict, Merged, Side, merge};
+pub use merge::{Conflict, ConflictSide, Merged, merge};
 pub use own::{Lag, OwnWrite, OwnWrites};
-pub use plan::{Call, Fact, Plan, Receipt, Request};
-pub use proposal::{Proposal, ProposedPart};
+pub use plan::{ApiRequest, Call, Plan, Precondition, Receipt};
+pub use proposal::{ChangeFile, ChangeFilePart};
 pub use provenance::{Provenance, RunCause, RunTerms, UnfinishedRun, UnsentChanges, obsolete_edits};
-pub use rows::{Row, RowId, RowRef, Status, rows, search};
+pub use rows::{RowId, RowRef, RowStatus, RuleRow, rows, search};
 pub use stage::bulk::rows_with_peer;
-pub use stage::compact::Compaction;
-pub use stage::files::{Address, Ask, Declared, Describes, Entry, Place, RulesFiles};
-pub use stage::follow::{Feed, Follow, Follower, Ranges};
+pub use stage::compact::CompactOptions;
+pub use stage::files::{
+    DeclaredLine, DescriptionOwner, FileLine, GroupDeclaration, GroupLocator, LineAction, RulesFiles,
+};
+pub use stage::follow::{Feed, Follow, FollowTarget, SourceRanges};
 pub use stage::groups::find_vpc;
 pub use stage::label::FileIdentity;
 pub use stage::lists::{InLists, ListEdit};
-pub use stage::resemble::Resemble;
+pub use stage::resemble::MatchGroup;
 pub use stage::text::GroupText;
 pub use stage::waivers::Waive;
-pub use stage::{Mode, Stager};
-pub use validate::{Assessment, CUTS_TRAFFIC, GroupEffect, Replayed, TRACKED, assess, news};
-pub use wants::{Groups, Wants};
+pub use stage::{DeclareMode, Stager};
+pub use validate::{Assessment, CUTS_TRAFFIC, FlowCheck, GroupEffect, TRACKED, assess, findings_added};
+pub use wants::{GroupsToRead, ReadSet};

@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::merge::merge_holding;
 use super::{Change, Changeset, Landed, Merged, merge};
-use crate::analysis::Policy;
-use crate::analysis::access::Doubt;
+use crate::analysis::ReviewContext;
+use crate::analysis::access::Unconfirmed;
 use crate::model::{Failure, FailureKind, GroupId, InterfaceId, PrefixListId, ResourceId, Rule, RunId, Snapshot, time};
 
 /// One change that a journal says landed.
@@ -123,12 +123,12 @@ impl Lag {
     }
 
     /// What the read shows only because it lags must not count as allowing any traffic.
-    pub fn mark_unconfirmed(&self, read: &Snapshot, policy: &mut Policy) {
+    pub fn mark_unconfirmed(&self, read: &Snapshot, policy: &mut ReviewContext) {
         for (run, group, rule) in self.only_in(read, &self.expected) {
-            policy.unconfirmed.add_rule(group, &rule.key, Doubt::Lagging(run));
+            policy.unconfirmed.add_rule(group, &rule.key, Unconfirmed::Lagging(run));
         }
         for (resource, (run, _)) in &self.lacking {
-            let doubt = Doubt::Lagging(*run);
+            let doubt = Unconfirmed::Lagging(*run);
             match resource {
                 ResourceId::List(id) => self.doubt_entries(id, read, doubt, policy),
                 ResourceId::Interface(id) => self.doubt_attachments(id, read, doubt, policy),
@@ -137,7 +137,7 @@ impl Lag {
         }
     }
 
-    fn doubt_entries(&self, id: &PrefixListId, read: &Snapshot, doubt: Doubt, policy: &mut Policy) {
+    fn doubt_entries(&self, id: &PrefixListId, read: &Snapshot, doubt: Unconfirmed, policy: &mut ReviewContext) {
         let Some(as_read) = read.prefix_list(id) else { return };
         let expected = self.expected.prefix_list(id);
         for net in as_read.nets() {
@@ -147,7 +147,7 @@ impl Lag {
         }
     }
 
-    fn doubt_attachments(&self, id: &InterfaceId, read: &Snapshot, doubt: Doubt, policy: &mut Policy) {
+    fn doubt_attachments(&self, id: &InterfaceId, read: &Snapshot, doubt: Unconfirmed, policy: &mut ReviewContext) {
         let Some(as_read) = read.interface(id) else { return };
         let expected = self.expected.interface(id);
         let detached = as_read.groups.iter().filter(|group| !expected.is_some_and(|eni| eni.groups.contains(group)));

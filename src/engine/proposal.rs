@@ -6,23 +6,23 @@ use crate::model::{Problem, Site, refuse};
 
 /// The contents of a change file.
 #[derive(Clone, Debug)]
-pub struct Proposal {
+pub struct ChangeFile {
     pub digest: String,
-    pub parts: Vec<ProposedPart>,
+    pub parts: Vec<ChangeFilePart>,
     /// The file also says things that its digest does not cover.
     pub has_unchecked_text: bool,
 }
 
 /// What a change file has for one site.
 #[derive(Clone, Debug)]
-pub struct ProposedPart {
+pub struct ChangeFilePart {
     pub site: Site,
     pub edits: Changeset,
     /// What its author reviewed.
     pub bodies: Vec<String>,
 }
 
-impl Proposal {
+impl ChangeFile {
     pub fn sites(&self) -> Vec<&Site> {
         self.parts.iter().map(|part| &part.site).collect()
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Basis, Change, Changeset, Delta, Edit, EditId, Intent, Landed, ListOp, Origin, Staging};
+use super::{
+    Change, Changeset, Delta, Edit, EditId, EditOrigin, Intent, Landed, ListOp, StagingContext, StagingResult,
+};
 use crate::model::{FleetRunId, RunId};
 
 /// How an edit came to be in the draft.
@@ -149,12 +151,12 @@ impl Changeset {
 
 /// Asking for what a leftover or handed-over edit already does stages nothing new, and a plain `apply` would then leave
 /// it out. So the edit that the intent would have staged takes that edit's place.
-pub(super) fn restage_by_hand(intent: &Intent, basis: Basis, staging: Staging) -> Staging {
+pub(super) fn restage_by_hand(intent: &Intent, basis: StagingContext, staging: StagingResult) -> StagingResult {
     if staging.changeset.edits().all(Edit::is_by_hand) {
         return staging;
     }
     let by_hand = basis.staged.only(Edit::is_by_hand);
-    let Ok(trial) = intent.stage_on(Basis { staged: &by_hand, ..basis }) else { return staging };
+    let Ok(trial) = intent.stage_on(StagingContext { staged: &by_hand, ..basis }) else { return staging };
 
     let mut changeset = staging.changeset;
     for asked in trial.delta.added {
@@ -165,12 +167,12 @@ pub(super) fn restage_by_hand(intent: &Intent, basis: Basis, staging: Staging) -
             changeset.push(asked);
         }
     }
-    Staging { delta: Delta::between(basis.staged, &changeset), changeset, notes: staging.notes }
+    StagingResult { delta: Delta::between(basis.staged, &changeset), changeset, notes: staging.notes }
 }
 
 /// The staged edits that must go if `intent` is applied at once, as the edits `alone`. They would otherwise reverse it
 /// at the next `apply`, as a staged `unblock` would a later `block`. `basis` has the draft.
-pub fn obsolete_edits(intent: &Intent, alone: &Changeset, basis: Basis) -> Vec<Edit> {
+pub fn obsolete_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) -> Vec<Edit> {
     if basis.staged.is_empty() {
         return Vec::new();
     }
@@ -182,7 +184,7 @@ pub fn obsolete_edits(intent: &Intent, alone: &Changeset, basis: Basis) -> Vec<E
         Intent::Follow(_) => {
             let mut obsolete = followed_and_done(basis);
             let rest = Delta { removed: obsolete.clone(), added: Vec::new() }.applied_to(basis.staged);
-            obsolete.extend(cancelled_edits(intent, alone, Basis { staged: &rest, ..basis }));
+            obsolete.extend(cancelled_edits(intent, alone, StagingContext { staged: &rest, ..basis }));
             obsolete
         }
         Intent::Add { .. }
@@ -199,7 +201,7 @@ pub fn obsolete_edits(intent: &Intent, alone: &Changeset, basis: Basis) -> Vec<E
 }
 
 /// The edits of an earlier `follow` that need no call any more.
-fn followed_and_done(basis: Basis) -> Vec<Edit> {
+fn followed_and_done(basis: StagingContext) -> Vec<Edit> {
     let followed = basis.staged.only(|edit| edit.origin.is_added_by_a_source() || edit.origin.is_removed_by_a_source());
     let Ok(merged) = basis.own.merge(&followed, basis.snapshot, basis.now) else { return Vec::new() };
     let needed = merged.still_staged();
@@ -211,13 +213,13 @@ fn followed_and_done(basis: Basis) -> Vec<Edit> {
 }
 
 /// The edits that staging the intent would cancel out. One that it would only alter is the user's work, and stays.
-fn cancelled_edits(intent: &Intent, alone: &Changeset, basis: Basis) -> Vec<Edit> {
-    let Ok(Staging { delta, .. }) = intent.stage_on(basis) else { return Vec::new() };
+fn cancelled_edits(intent: &Intent, alone: &Changeset, basis: StagingContext) -> Vec<Edit> {
+    let Ok(StagingResult { delta, .. }) = intent.stage_on(basis) else { return Vec::new() };
     let mut altered: HashSet<EditId> = HashSet::new();
     for added in &delta.added {
         let is_applied_now = alone.of(added.change.resource()).iter().any(|edit| edit.change == added.change);
         // Staged entries may still need the room that an implied resize makes.
-        if !is_applied_now || added.origin == Origin::Implied {
+        if !is_applied_now || added.origin == EditOrigin::Implied {
             let sources = delta.removed.iter().filter(|removed| added.change.supersedes(&removed.change));
             altered.extend(sources.map(Edit::id));
         }

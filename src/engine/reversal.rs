@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::kinds::{Kind, ListOp, creation, list_creation};
-use super::{Binding, Change, Changeset, Edit, GroupOp, Landed};
+use super::kinds::{ChangeKind, ListOp, creation, list_creation};
+use super::{Change, Changeset, Edit, GroupOp, IdBinding, Landed};
 use crate::model::{Group, GroupId, Known, LiveRule, PrefixList, ResourceId, RuleId, Snapshot};
 
 /// Collects the reverse edits, which each kind of change works out for itself.
@@ -13,7 +13,7 @@ pub struct Reversal<'a> {
     changeset: Changeset,
     /// The groups and lists that were created, with what was done to them since.
     created: Snapshot,
-    recreated: Vec<Binding>,
+    recreated: Vec<IdBinding>,
     unnamed_rules: usize,
     snapshot: &'a Snapshot,
     now: Timestamp,
@@ -37,7 +37,7 @@ impl Reversal<'_> {
     }
 
     /// Deleting what was created takes back whatever else was done to it.
-    pub fn delete_as_left(&mut self, creation: &dyn Kind) {
+    pub fn delete_as_left(&mut self, creation: &dyn ChangeKind) {
         creation.land(None, &mut self.created);
     }
 
@@ -46,7 +46,7 @@ impl Reversal<'_> {
         for edit in edits.edits() {
             self.changeset.push(edit.clone());
         }
-        self.recreated.push(Binding::new(&image.id, &blank));
+        self.recreated.push(IdBinding::new(&image.id, &blank));
     }
 
     pub fn recreate(&mut self, image: &Group) {
@@ -61,7 +61,7 @@ impl Reversal<'_> {
         for edit in edits.edits() {
             self.changeset.push(edit.clone());
         }
-        self.recreated.push(Binding::new(&image.id, &blank));
+        self.recreated.push(IdBinding::new(&image.id, &blank));
     }
 
     fn was_created(&self, resource: &ResourceId) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Changeset, Edit, Verb};
+use super::{ChangeVerb, Changeset, Edit};
 use crate::analysis::query::{Candidate, Matcher};
 use crate::model::{Group, GroupId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
@@ -25,7 +25,7 @@ impl RowId {
         }
     }
 
-    pub fn find<'a>(&self, group: &'a Group, edits: &'a [Edit]) -> Option<Row<'a>> {
+    pub fn find<'a>(&self, group: &'a Group, edits: &'a [Edit]) -> Option<RuleRow<'a>> {
         let edit = edits.iter().find(|edit| self.is_changed_by(edit));
         let live = match self {
             Self::Added(_) => None,
@@ -33,13 +33,13 @@ impl RowId {
         };
         let staged_rule = edit.and_then(|edit| edit.change.after());
         let rule = staged_rule.or(live.map(|live| &live.rule))?;
-        Some(Row { rule, live, edit })
+        Some(RuleRow { rule, live, edit })
     }
 }
 
 /// What is staged for a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
+pub enum RowStatus {
     Unchanged,
     Added,
     Changed,
@@ -48,14 +48,14 @@ pub enum Status {
 
 /// A live or staged rule, with its edit if it has one.
 #[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
+pub struct RuleRow<'a> {
     /// The rule as it will be, or as it last was if it is being removed.
     pub rule: &'a Rule,
     pub live: Option<&'a LiveRule>,
     pub edit: Option<&'a Edit>,
 }
 
-impl<'a> Row<'a> {
+impl<'a> RuleRow<'a> {
     pub fn id(&self) -> RowId {
         match self.live {
             Some(live) => RowId::Live(live.id.clone()),
@@ -63,18 +63,18 @@ impl<'a> Row<'a> {
         }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> RowStatus {
         match self.edit.map(|edit| edit.change.verb()) {
-            None => Status::Unchanged,
-            Some(Verb::Add) => Status::Added,
-            Some(Verb::Remove) => Status::Removed,
-            Some(Verb::Change) => Status::Changed,
+            None => RowStatus::Unchanged,
+            Some(ChangeVerb::Add) => RowStatus::Added,
+            Some(ChangeVerb::Remove) => RowStatus::Removed,
+            Some(ChangeVerb::Change) => RowStatus::Changed,
         }
     }
 
     /// The rule that will exist, if one will.
     pub fn result(&self) -> Option<&'a Rule> {
-        (self.status() != Status::Removed).then_some(self.rule)
+        (self.status() != RowStatus::Removed).then_some(self.rule)
     }
 
     pub fn candidate(&self) -> Candidate<'a> {
@@ -83,8 +83,8 @@ impl<'a> Row<'a> {
 }
 
 /// In rule order. An edit whose live rule has vanished still gets a row.
-pub fn rows<'a>(group: &'a Group, edits: &'a [Edit]) -> Vec<Row<'a>> {
-    let untouched = |live: &'a LiveRule| Row { rule: &live.rule, live: Some(live), edit: None };
+pub fn rows<'a>(group: &'a Group, edits: &'a [Edit]) -> Vec<RuleRow<'a>> {
+    let untouched = |live: &'a LiveRule| RuleRow { rule: &live.rule, live: Some(live), edit: None };
     if edits.is_empty() {
         return group.live_rules().iter().map(untouched).collect();
     }
@@ -93,7 +93,7 @@ pub fn rows<'a>(group: &'a Group, edits: &'a [Edit]) -> Vec<Row<'a>> {
     for edit in edits {
         let live = edit.change.before().map(|before| unedited.remove(&before.id).unwrap_or(before));
         if let Some(rule) = edit.change.rule() {
-            rows.push(Row { rule, live, edit: Some(edit) });
+            rows.push(RuleRow { rule, live, edit: Some(edit) });
         }
     }
     rows.extend(unedited.into_values().map(untouched));
@@ -106,12 +106,12 @@ pub fn search<'a>(
     matcher: &'a Matcher,
     snapshot: &'a Snapshot,
     changeset: &'a Changeset,
-) -> impl Iterator<Item = (&'a Group, Vec<Row<'a>>)> {
+) -> impl Iterator<Item = (&'a Group, Vec<RuleRow<'a>>)> {
     snapshot.groups_by_name().into_iter().filter_map(|group| {
         let matches = matcher.within(group);
         let mut rows = rows(group, changeset.of(&group.id));
         // A rule does not vanish from a search by being edited.
-        let matched_before_its_edit = |row: &Row<'a>| {
+        let matched_before_its_edit = |row: &RuleRow<'a>| {
             row.edit.is_some()
                 && row.live.is_some_and(|live| matches(&Candidate { rule: &live.rule, ..row.candidate() }))
         };

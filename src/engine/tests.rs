@@ -13,7 +13,13 @@ async fn one_group(rules: &[&str]) -> Rig {
 
 fn replace(old: &str, new: &str) -> Intent {
     let [old, new] = [old, new].map(|peer| PeerSpec::parse(peer).unwrap());
-    Intent::Replace { old, new, among: Among::Matches(Default::default()), keep_old: false, in_lists: InLists::All }
+    Intent::Replace {
+        old,
+        new,
+        among: ReplaceScope::Matches(Default::default()),
+        keep_old: false,
+        in_lists: InLists::All,
+    }
 }
 
 async fn rule_ids(rig: &Rig) -> Vec<String> {
@@ -304,8 +310,11 @@ fn the_merge_table() {
         let outcome = match (merged.conflicts.first(), merged.changeset.edits().next()) {
             (Some(conflict), _) => {
                 let settled = |side| merge(&conflict.resolve(side, &merged.changeset).unwrap(), &snapshot);
-                assert!(settled(Side::Theirs).changeset.is_empty());
-                assert_eq!((settled(Side::Mine).conflicts.len(), settled(Side::Mine).changeset.len()), (0, 1));
+                assert!(settled(ConflictSide::Theirs).changeset.is_empty());
+                assert_eq!(
+                    (settled(ConflictSide::Mine).conflicts.len(), settled(ConflictSide::Mine).changeset.len()),
+                    (0, 1)
+                );
                 "conflict".to_owned()
             }
             (None, Some(edit)) => {

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::reversal::reversal;
-use super::{Basis, Change, Changeset, Intent, Landed};
+use super::{Change, Changeset, Intent, Landed, StagingContext};
 use crate::model::{Problem, RunId, refuse};
 
 /// `staged` is all that is staged once the intent is.
-pub fn check_outlasts_reverts(intent: &Intent, basis: Basis, staged: &Changeset) -> Result<(), Problem> {
+pub fn check_outlasts_reverts(intent: &Intent, basis: StagingContext, staged: &Changeset) -> Result<(), Problem> {
     if !asks_for_a_state(intent) {
         return Ok(());
     }
@@ -22,7 +22,9 @@ pub fn check_outlasts_reverts(intent: &Intent, basis: Basis, staged: &Changeset)
     for (run, landed) in &runs {
         let reverted = reversal(landed, basis.snapshot, basis.now).projected(basis.snapshot);
         let nothing = Changeset::default();
-        let Ok(needed) = intent.stage_on(Basis { snapshot: &reverted, staged: &nothing, ..basis }) else { continue };
+        let Ok(needed) = intent.stage_on(StagingContext { snapshot: &reverted, staged: &nothing, ..basis }) else {
+            continue;
+        };
 
         for change in needed.changeset.changes() {
             let is_done_by_the_run = landed.iter().any(|landed| landed.change.clashes_with(change));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Change, Changeset, Verb};
+use super::{Change, ChangeVerb, Changeset};
 use crate::analysis::coverage::Interval;
 use crate::analysis::query::Query;
 use crate::model::line::RuleLine;
@@ -10,13 +10,13 @@ use crate::model::{Dataset, Group, GroupId, InterfaceId, LiveRule, Peer, PeerSpe
 
 /// The groups to read with their rules.
 #[derive(Clone, Debug)]
-pub enum Groups {
+pub enum GroupsToRead {
     All,
     /// By ID, name or `VPC/NAME`.
     Named(BTreeSet<String>),
 }
 
-impl Default for Groups {
+impl Default for GroupsToRead {
     fn default() -> Self {
         Self::Named(BTreeSet::new())
     }
@@ -24,8 +24,8 @@ impl Default for Groups {
 
 /// What to read from AWS.
 #[derive(Clone, Debug, Default)]
-pub struct Wants {
-    pub groups: Groups,
+pub struct ReadSet {
+    pub groups: GroupsToRead,
     /// The groups of these rules, too.
     pub rules: BTreeSet<RuleId>,
     /// These groups and prefix lists, by ID or name, to use as peers.
@@ -42,10 +42,10 @@ pub struct Wants {
     pub urgent: Vec<RuleLine>,
 }
 
-impl Wants {
+impl ReadSet {
     /// Every group with its rules, and nothing else.
     pub fn rules() -> Self {
-        Self { groups: Groups::All, ..Self::default() }
+        Self { groups: GroupsToRead::All, ..Self::default() }
     }
 
     pub fn everything() -> Self {
@@ -53,7 +53,10 @@ impl Wants {
     }
 
     pub fn groups<T: ToString>(words: impl IntoIterator<Item = T>) -> Self {
-        Self { groups: Groups::Named(words.into_iter().map(|word| word.to_string()).collect()), ..Self::default() }
+        Self {
+            groups: GroupsToRead::Named(words.into_iter().map(|word| word.to_string()).collect()),
+            ..Self::default()
+        }
     }
 
     /// What checking an edit of these groups takes.
@@ -93,7 +96,7 @@ impl Wants {
         for change in changeset.changes() {
             change.kind().want(&mut wants);
         }
-        wants.only_adds = changeset.changes().all(|change| change.rule().is_some() && change.verb() == Verb::Add);
+        wants.only_adds = changeset.changes().all(|change| change.rule().is_some() && change.verb() == ChangeVerb::Add);
         wants
     }
 
@@ -114,7 +117,7 @@ impl Wants {
         let names_it = |word: &String| {
             word.eq_ignore_ascii_case(group.id.as_str()) || possible_names(word).any(|name| name == group.name)
         };
-        matches!(&self.groups, Groups::Named(words) if words.contains(&group.name) || words.iter().any(names_it))
+        matches!(&self.groups, GroupsToRead::Named(words) if words.contains(&group.name) || words.iter().any(names_it))
     }
 
     /// Only what shows whether these changes were made.
@@ -168,8 +171,8 @@ impl Wants {
 
     pub fn add(&mut self, other: Self) {
         match other.groups {
-            Groups::All => self.groups = Groups::All,
-            Groups::Named(words) => {
+            GroupsToRead::All => self.groups = GroupsToRead::All,
+            GroupsToRead::Named(words) => {
                 for word in &words {
                     self.add_group(word);
                 }
@@ -184,7 +187,7 @@ impl Wants {
     }
 
     pub fn add_group(&mut self, word: &str) {
-        if let Groups::Named(words) = &mut self.groups {
+        if let GroupsToRead::Named(words) = &mut self.groups {
             words.insert(word.to_owned());
         }
     }
@@ -219,14 +222,14 @@ impl Wants {
 
     pub fn has(&self, dataset: Dataset) -> bool {
         let names_a_vpc =
-            || matches!(&self.groups, Groups::Named(words) if words.iter().any(|word| word.contains('/')));
+            || matches!(&self.groups, GroupsToRead::Named(words) if words.iter().any(|word| word.contains('/')));
         self.datasets.contains(&dataset) || (dataset == Dataset::Vpcs && names_a_vpc())
     }
 
     pub fn wants_rules_of(&self, group: &Group) -> bool {
         match &self.groups {
-            Groups::All => true,
-            Groups::Named(words) => {
+            GroupsToRead::All => true,
+            GroupsToRead::Named(words) => {
                 words.contains(group.id.as_str())
                     || words.iter().any(|word| {
                         word.eq_ignore_ascii_case(group.id.as_str())
@@ -244,7 +247,8 @@ fn may_overlap(line: &RuleLine, key: &RuleKey) -> bool {
         (PeerSpec::Known(Peer::Net(_), _), Peer::Group(_)) => true,
         _ => false,
     };
-    let shares_ports = |traffic| Interval::of_traffic(traffic).shared(Interval::of_traffic(key.traffic)).is_some();
+    let shares_ports =
+        |traffic| Interval::of_traffic(traffic).intersection(Interval::of_traffic(key.traffic)).is_some();
     line.direction == key.direction
         && line.traffic.iter().copied().any(shares_ports)
         && !line.peers.iter().all(is_apart)

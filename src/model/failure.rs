@@ -26,7 +26,7 @@ impl FailureKind {
 
 /// What the user could choose, to get past a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
+pub enum MissingSetting {
     Profile,
     Region,
 }
@@ -43,7 +43,7 @@ pub enum Hint {
 pub struct Failure {
     pub kind: FailureKind,
     pub hint: Option<Hint>,
-    pub lack: Option<Lack>,
+    pub lack: Option<MissingSetting>,
     pub message: String,
 }
 
@@ -157,10 +157,10 @@ impl AwsError {
 impl From<AwsError> for Failure {
     fn from(error: AwsError) -> Self {
         let (kind, lack) = match error.kind {
-            ErrorKind::NoRegion => (FailureKind::Failed, Some(Lack::Region)),
-            ErrorKind::Setup | ErrorKind::Denied => (FailureKind::Failed, Some(Lack::Profile)),
+            ErrorKind::NoRegion => (FailureKind::Failed, Some(MissingSetting::Region)),
+            ErrorKind::Setup | ErrorKind::Denied => (FailureKind::Failed, Some(MissingSetting::Profile)),
             ErrorKind::Rejected => (FailureKind::Failed, None),
-            ErrorKind::Credentials => (FailureKind::Connection, Some(Lack::Profile)),
+            ErrorKind::Credentials => (FailureKind::Connection, Some(MissingSetting::Profile)),
             _ => (FailureKind::Connection, None),
         };
         Self { kind, hint: None, lack, message: error.message }

@@ -93,7 +93,7 @@ impl Group {
     }
 
     /// EC2 lets only one of two such groups exist at a time.
-    pub fn is_namesake_of(&self, other: &Group) -> bool {
+    pub fn has_same_name_as(&self, other: &Group) -> bool {
         self.name.eq_ignore_ascii_case(&other.name) && self.vpc == other.vpc
     }
 

@@ -62,7 +62,7 @@ impl RuleLine {
     }
 
     /// A rule for each peer and each kind of traffic, in `group`. Identical repeats collapse.
-    pub fn rules(&self, group: &Group, names: &Names) -> Result<Vec<Rule>, Problem> {
+    pub fn rules(&self, group: &Group, names: &NameResolver) -> Result<Vec<Rule>, Problem> {
         if self.traffic.len() > 1 && self.rule_count() > MOST_RULES {
             refuse!("that line would make {} rules; the limit is {MOST_RULES}", self.rule_count());
         }
@@ -109,12 +109,12 @@ fn split_description(text: &str) -> Result<(&str, Option<&str>), Problem> {
 }
 
 /// What it takes to turn the names in a line into IDs.
-pub struct Names<'a> {
+pub struct NameResolver<'a> {
     pub snapshot: &'a Snapshot,
     pub my_ip: Option<IpAddr>,
 }
 
-impl Names<'_> {
+impl NameResolver<'_> {
     /// The peer in a rule of `group`, with its account if that is not the group's own.
     pub fn resolve(&self, spec: &PeerSpec, group: &Group) -> Result<(Peer, Option<AccountId>), Problem> {
         let peer = match spec {

@@ -139,7 +139,7 @@ impl PrefixList {
         self.is_filled_by_ipam.then(|| "an IPAM resolver fills it".to_owned())
     }
 
-    pub fn is_namesake_of(&self, other: &PrefixList) -> bool {
+    pub fn has_same_name_as(&self, other: &PrefixList) -> bool {
         self.name.eq_ignore_ascii_case(&other.name) && (self.owner.is_none() || self.owner == other.owner)
     }
 }

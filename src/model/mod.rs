@@ -27,7 +27,7 @@ pub mod traffic_syntax;
 mod tests;
 
 pub use acl::{Acl, AclEntry};
-pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Hint, Lack};
+pub use failure::{AwsError, ErrorKind, Failure, FailureKind, Hint, MissingSetting};
 pub use group::Group;
 pub use group_map::{GroupMap, possible_names, qualified_readings};
 pub use ids::{
@@ -37,7 +37,7 @@ pub use ids::{
 pub use known::{Dataset, Known};
 pub use list::{ListEntry, ListState, PrefixList};
 pub use network::{Interface, Interfaces, LaunchTemplate, RemoteUse, Vpc};
-pub use pacing::{Now, Pacing, Patience};
+pub use pacing::{Now, Pacing, ReadRetry};
 pub use peer::{Family, Peer, PeerKind, PeerSpec};
 pub use problem::Problem;
 pub(crate) use problem::refuse;

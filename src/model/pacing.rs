@@ -50,12 +50,12 @@ pub struct Now {
 
 /// Reading again until something shows or the time is up.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct ReadRetry {
     until: Duration,
     reads: u32,
 }
 
-impl Patience {
+impl ReadRetry {
     /// However long ago a call was sent, one lagging read must not decide anything.
     const FEWEST_READS: u32 = 4;
 

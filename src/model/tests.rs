@@ -49,7 +49,7 @@ fn a_list_of_ports_is_a_rule_for_each() {
     for list in
         ["tcp 80,443", "tcp 80, 443", "tcp/80,443", "80,443/tcp", "80/tcp, 443/tcp", "http,https", "tcp 80,443,80"]
     {
-        let names = line::Names { snapshot: &Snapshot::default(), my_ip: None };
+        let names = line::NameResolver { snapshot: &Snapshot::default(), my_ip: None };
         let rules = RuleLine::parse(&format!("in {list} 10.0.0.1")).unwrap().rules(&Group::default(), &names).unwrap();
         assert_eq!(
             rules.iter().map(Rule::to_string).collect::<Vec<_>>(),

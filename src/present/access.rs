@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Line, Tone, line, name, plain, usage};
-use crate::analysis::access::Cover;
-use crate::analysis::effect::{AccessChange, Connections, Shift};
-use crate::analysis::passage::Via;
+use crate::analysis::access::CoveringRule;
+use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
+use crate::analysis::passage::PathScope;
 use crate::engine::AclChange;
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, Interface, ResourceId, Rule, RuleKey, Snapshot};
@@ -34,8 +34,8 @@ pub fn extent(change: &AccessChange, snapshot: &Snapshot) -> Line {
 
     let mut extent = changed_traffic(change, snapshot);
     let mut remarks = String::new();
-    if !change.stopgaps.is_empty() {
-        let stopgaps = change.stopgaps.iter().map(|cover| cover.label(&change.group, snapshot));
+    if !change.temporary_covers.is_empty() {
+        let stopgaps = change.temporary_covers.iter().map(|cover| cover.label(&change.group, snapshot));
         remarks += &format!("; {} admits it only for now", some_of(stopgaps, 2));
     }
     if change.spared > 0 {
@@ -43,7 +43,7 @@ pub fn extent(change: &AccessChange, snapshot: &Snapshot) -> Line {
     }
     extent = extent.and(Tone::Plain, remarks);
 
-    if change.connections == Some(Connections::CutAtOnce) {
+    if change.connections == Some(OpenConnections::CutAtOnce) {
         extent = extent.and(Tone::Warning, "; open connections are cut at once");
     }
     extent
@@ -78,24 +78,24 @@ fn remainder_as_rules(change: &AccessChange) -> Option<Vec<Rule>> {
 
 /// Names the other rules that admit the traffic, followed by "already admits" or "still admits".
 fn others_admit(change: &AccessChange, snapshot: &Snapshot) -> String {
-    let label = |cover: &Cover| {
+    let label = |cover: &CoveringRule| {
         let is_same_rule = cover.group == change.group && cover.rule.key == change.rule.key;
-        if is_same_rule && matches!(change.via, Via::Entries(_)) {
+        if is_same_rule && matches!(change.via, PathScope::Entries(_)) {
             "another entry".to_owned()
         } else {
             cover.label(&change.group, snapshot)
         }
     };
     let others = some_of(change.shared_with.iter().map(label), 2);
-    let tense = if change.shift == Shift::Gained { "already" } else { "still" };
+    let tense = if change.shift == AccessShift::Gained { "already" } else { "still" };
     format!("{others} {tense} admits")
 }
 
 /// The change as a sentence that stands alone.
 pub fn access_change(change: &AccessChange, snapshot: &Snapshot) -> String {
-    let verb = if change.shift == Shift::Gained { "gains" } else { "loses" };
+    let verb = if change.shift == AccessShift::Gained { "gains" } else { "loses" };
     let mut sentence = format!("{verb} {}", extent(change, snapshot).text());
-    if change.connections == Some(Connections::LiveOn) && !has_no_effect(change) {
+    if change.connections == Some(OpenConnections::LiveOn) && !has_no_effect(change) {
         sentence += "; open connections live on";
     }
     sentence
@@ -110,16 +110,16 @@ fn changed_rule(change: &AccessChange, snapshot: &Snapshot) -> Line {
             .then(name(Tone::Dim, snapshot.peer_label(rule, group)))
     };
     match via {
-        Via::Whole => rule_line(rule, group, snapshot),
-        Via::Entries(nets) => part_of_peer(some_of(nets, 3), "through"),
-        Via::Member(id) => {
+        PathScope::Whole => rule_line(rule, group, snapshot),
+        PathScope::Entries(nets) => part_of_peer(some_of(nets, 3), "through"),
+        PathScope::Member(id) => {
             let member = match snapshot.interface(id) {
                 Some(interface) => snapshot.holder_of(interface),
                 None => id.to_string(),
             };
             part_of_peer(member, "as one of")
         }
-        Via::At(_) => {
+        PathScope::At(_) => {
             rule_line(rule, group, snapshot).and(Tone::Dim, " by ").then(name(Tone::Dim, snapshot.group_label(group)))
         }
     }
@@ -128,7 +128,7 @@ fn changed_rule(change: &AccessChange, snapshot: &Snapshot) -> Line {
 /// The interface or group that gains or loses the access.
 pub fn subject(change: &AccessChange) -> ResourceId {
     match &change.via {
-        Via::At(interface) => interface.into(),
+        PathScope::At(interface) => interface.into(),
         _ => (&change.group).into(),
     }
 }
@@ -145,9 +145,9 @@ pub fn of_deny(change: &AclChange, directions: &str) -> Line {
 
 /// The access that a plan's deny entries take away or give back. There is one line for each ACL and range, which
 /// covers both directions.
-pub fn of_denies(prepared: &Prepared, shift: Shift) -> Vec<(ResourceId, Line)> {
+pub fn of_denies(prepared: &Prepared, shift: AccessShift) -> Vec<(ResourceId, Line)> {
     let acl_changes = prepared.merged.changeset.acl_changes();
-    let shift_of = |change: &AclChange| if change.adds() { Shift::Lost } else { Shift::Gained };
+    let shift_of = |change: &AclChange| if change.adds() { AccessShift::Lost } else { AccessShift::Gained };
     let mut changes: Vec<_> = acl_changes.filter(|change| shift_of(change) == shift).collect();
     changes.sort_by_key(|change| (&change.acl, change.entry.net, change.entry.direction));
 

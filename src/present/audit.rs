@@ -4,30 +4,30 @@ use jiff::Timestamp;
 
 use super::{Line, Tone, line};
 use crate::analysis::Severity;
-use crate::analysis::audit::{Issue, audit};
+use crate::analysis::audit::{AuditIssue, audit};
 use crate::analysis::exposure::Exposure;
-use crate::analysis::query::{Matcher, Naming, Query};
+use crate::analysis::query::{Matcher, NameMatching, Query};
 use crate::model::text::count;
 use crate::model::time;
-use crate::workflow::Reading;
+use crate::workflow::SiteData;
 
 /// The findings that match, in the order of their rank across the sites.
-pub struct Findings<'a> {
-    pub open: Vec<(&'a Reading, Issue)>,
-    pub waived: Vec<(&'a Reading, Issue)>,
+pub struct AuditFindings<'a> {
+    pub open: Vec<(&'a SiteData, AuditIssue)>,
+    pub waived: Vec<(&'a SiteData, AuditIssue)>,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> AuditFindings<'a> {
     pub fn of(
-        readings: impl IntoIterator<Item = &'a Reading>,
+        readings: impl IntoIterator<Item = &'a SiteData>,
         query: &Query,
         ignored: &[String],
         now: Timestamp,
     ) -> Self {
         let mut all = Vec::new();
         for read in readings {
-            let matcher = Matcher::new(query, &read.snapshot, &read.policy, now, Naming::Exact);
-            let is_wanted = |issue: &Issue| {
+            let matcher = Matcher::new(query, &read.snapshot, &read.policy, now, NameMatching::Exact);
+            let is_wanted = |issue: &AuditIssue| {
                 !ignored.iter().any(|code| code == issue.finding.code)
                     && (query.is_empty() || issue.matches(&matcher, &read.snapshot))
             };
@@ -55,14 +55,14 @@ pub fn exposure(exposure: Exposure) -> Line {
 }
 
 /// `waived until …: why`.
-pub fn waiver(issue: &Issue) -> Option<String> {
+pub fn waiver(issue: &AuditIssue) -> Option<String> {
     let waiver = issue.waiver.as_ref()?;
     let until = waiver.until.map(|until| format!(" until {}", time::rfc3339(until))).unwrap_or_default();
     Some(format!("waived{until}: {}", waiver.why))
 }
 
 /// `danger: TEXT`, or the waiver, dimmed, if there is one.
-pub fn remark(issue: &Issue, text: &str) -> Line {
+pub fn remark(issue: &AuditIssue, text: &str) -> Line {
     match waiver(issue) {
         Some(waiver) => line(Tone::Dim, format!("{} {waiver}", issue.finding.code)),
         None => line(issue.finding.severity.into(), format!("{}: ", issue.finding.severity)).and(Tone::Plain, text),

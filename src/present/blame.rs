@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
-use crate::analysis::blame::{Event, Gap, History};
+use crate::analysis::blame::{ApiCall, History, HistoryGap};
 use crate::model::{LiveRule, time};
 
 pub const REACH: &str = "CloudTrail keeps only 90 days, and lags by some minutes. Changes to tags are not counted.";
 
 /// The name of a session before its role, since that is often the person.
-pub fn actor(event: &Event) -> Line {
+pub fn actor(event: &ApiCall) -> Line {
     let (user, arn) = match event.actor.rsplit_once(" as ") {
         Some((user, arn)) => (Some(user), arn),
         None => (None, event.actor.as_str()),
@@ -32,7 +32,7 @@ fn permission_set(role: &str) -> Option<&str> {
 }
 
 /// What the call did to the rule, in one word.
-fn verb(event: &Event) -> Line {
+fn verb(event: &ApiCall) -> Line {
     let action = &event.action;
     if action.starts_with("Authorize") || action.starts_with("Create") {
         plain("added")
@@ -45,14 +45,14 @@ fn verb(event: &Event) -> Line {
     }
 }
 
-fn run(event: &Event) -> Option<String> {
+fn run(event: &ApiCall) -> Option<String> {
     let id = event.run?;
     let reason = event.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     Some(format!("run {id}{reason}"))
 }
 
 /// What was done, when, by whom, from where, and in which run.
-pub fn cells(event: Option<&Event>, history: &History, now: Timestamp) -> [Line; 5] {
+pub fn cells(event: Option<&ApiCall>, history: &History, now: Timestamp) -> [Line; 5] {
     let Some(event) = event else {
         return [line(Tone::Dim, why_no_event(history)), plain(""), plain(""), plain(""), plain("")];
     };
@@ -86,12 +86,12 @@ pub fn sentence(live: &LiveRule, history: &History, now: Timestamp) -> Line {
     sentence
 }
 
-pub fn gap(gap: &Gap) -> String {
+pub fn gap(gap: &HistoryGap) -> String {
     match gap {
-        Gap::Before(time) => {
+        HistoryGap::Before(time) => {
             format!("there are too many events, so those before {} were not read", time::rfc3339(*time))
         }
-        Gap::Unread(cause) => {
+        HistoryGap::Unread(cause) => {
             format!("CloudTrail could not be read, so changes made elsewhere may be missing: {cause}")
         }
     }

@@ -7,7 +7,7 @@ use std::hash::Hash;
 use jiff::Timestamp;
 
 use super::{Line, Tone, line, name, plain};
-use crate::engine::{AttachmentChange, Change, Changeset, Edit, GroupOp, ListOp, RuleChange, RuleOp, Verb};
+use crate::engine::{AttachmentChange, Change, ChangeVerb, Changeset, Edit, GroupOp, ListOp, RuleChange, RuleOp};
 use crate::model::text::{count, some_of};
 use crate::model::{EXPIRES_TAG, GroupId, LiveRule, Peer, ResourceId, Rule, Snapshot, Tags, time};
 
@@ -181,7 +181,7 @@ pub fn change(change: &Change, snapshot: &Snapshot) -> Line {
 pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -> Line {
     let verb = change.verb();
     // A modification keeps the tones that pick out its old and new values.
-    let toned = |line: Line| if verb == Verb::Change { line } else { line.in_tone(tone(verb)) };
+    let toned = |line: Line| if verb == ChangeVerb::Change { line } else { line.in_tone(tone(verb)) };
     let text = match change {
         Change::Rule(change) => RuleDiff::of(&change.op, now).into_line(&change.group, snapshot),
         Change::Group(change) => group_change(&change.op, snapshot).in_tone(tone(verb)),
@@ -192,19 +192,19 @@ pub fn change_at(change: &Change, snapshot: &Snapshot, now: Option<Timestamp>) -
     sign(verb).and(Tone::Plain, " ").then(text)
 }
 
-pub fn tone(verb: Verb) -> Tone {
+pub fn tone(verb: ChangeVerb) -> Tone {
     match verb {
-        Verb::Add => Tone::Added,
-        Verb::Change => Tone::Changed,
-        Verb::Remove => Tone::Removed,
+        ChangeVerb::Add => Tone::Added,
+        ChangeVerb::Change => Tone::Changed,
+        ChangeVerb::Remove => Tone::Removed,
     }
 }
 
-pub fn sign(verb: Verb) -> Line {
+pub fn sign(verb: ChangeVerb) -> Line {
     let sign = match verb {
-        Verb::Add => "+",
-        Verb::Change => "~",
-        Verb::Remove => "-",
+        ChangeVerb::Add => "+",
+        ChangeVerb::Change => "~",
+        ChangeVerb::Remove => "-",
     };
     line(tone(verb), sign)
 }

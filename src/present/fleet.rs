@@ -3,8 +3,8 @@
 use super::{Line, Tone, line, name};
 use crate::model::SiteName;
 use crate::model::text::some_of;
-use crate::workflow::fleet::Miss;
-use crate::workflow::{FleetData, Reading};
+use crate::workflow::fleet::SiteError;
+use crate::workflow::{FleetData, SiteData};
 
 /// The account's label in its colour, or else its number.
 pub fn account(site: &SiteName) -> Line {
@@ -26,7 +26,7 @@ pub fn site_in_full(site: &SiteName) -> Line {
 }
 
 /// Each text once, with up to `most` of the places of which it is said.
-pub fn gathered(said: impl IntoIterator<Item = (String, String)>, most: usize) -> Vec<(String, String)> {
+pub fn group_by_text(said: impl IntoIterator<Item = (String, String)>, most: usize) -> Vec<(String, String)> {
     let mut texts: Vec<(Vec<String>, String)> = Vec::new();
     for (place, text) in said {
         match texts.iter_mut().find(|(_, known)| *known == text) {
@@ -39,8 +39,9 @@ pub fn gathered(said: impl IntoIterator<Item = (String, String)>, most: usize) -
 
 /// An error for each cause, naming every place that it kept out.
 /// `undone` is what was not done there, such as `searched`.
-pub fn missed(missed: &[Miss], undone: &str) -> Vec<Line> {
-    let causes = gathered(missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone())), usize::MAX);
+pub fn missed(missed: &[SiteError], undone: &str) -> Vec<Line> {
+    let causes =
+        group_by_text(missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone())), usize::MAX);
     let told = |(places, cause): (String, String)| {
         let was = if places.contains(", ") { "were" } else { "was" };
         line(Tone::Danger, "error: ").and(Tone::Plain, format!("{places} {was} not {undone}: {cause}"))
@@ -49,7 +50,7 @@ pub fn missed(missed: &[Miss], undone: &str) -> Vec<Line> {
 }
 
 /// What `say` has to say of each site. On a fleet, each text comes once, after the sites that it is about.
-pub fn of_each_site(data: &FleetData, say: impl Fn(&Reading) -> Vec<String>) -> Vec<String> {
+pub fn of_each_site(data: &FleetData, say: impl Fn(&SiteData) -> Vec<String>) -> Vec<String> {
     if !data.spread.is_fleet() {
         return data.sites.iter().flat_map(say).collect();
     }
@@ -57,7 +58,7 @@ pub fn of_each_site(data: &FleetData, say: impl Fn(&Reading) -> Vec<String>) -> 
     for site in &data.sites {
         said.extend(say(site).into_iter().map(|text| (site.name.to_string(), text)));
     }
-    gathered(said, 3).into_iter().map(|(places, text)| format!("{places}: {text}")).collect()
+    group_by_text(said, 3).into_iter().map(|(places, text)| format!("{places}: {text}")).collect()
 }
 
 /// What could not be read at sites that did answer.

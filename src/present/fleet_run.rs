@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::fleet::{account_in_full, gathered, site, site_in_full};
-use super::payload::{Destination, View};
-use super::run::{Countdown, RunStatusLabel};
-use super::verdict::{self, Part, Point};
+use super::fleet::{account_in_full, group_by_text, site, site_in_full};
+use super::payload::{CliTarget, PayloadView};
+use super::run::{CountdownState, RunStatusLabel};
+use super::verdict::{self, VerdictItem, VerdictSection};
 use super::{Line, Tone, line, plain, review, run};
 use crate::analysis::Severity;
 use crate::model::SiteName;
 use crate::model::text::{count, some_of};
-use crate::rollout::{Decision, FleetPart, FleetRun, Notice, Prepared, Recovery, Run, RunName, StopCause};
-use crate::workflow::fleet::{self, Fleet, FleetPlan, FleetVerdict, Member, Recovered};
-use crate::workflow::{Options, Spread};
+use crate::rollout::{Decision, Prepared, Recovery, Run, RunName, RunNotice, RunRecord, SitePart, StopCause};
+use crate::workflow::fleet::{self, FinishedRun, Fleet, FleetPlan, Member, Recovered};
+use crate::workflow::{SessionOptions, Spread};
 
 /// Puts the site before the line.
 pub fn at(name: &SiteName, told: Line) -> Line {
@@ -31,7 +31,7 @@ pub fn notes(notes: &[(String, String)], spread: Spread) -> Vec<Line> {
     if !spread.is_fleet() {
         return notes.iter().map(|(_, note)| plain(note)).collect();
     }
-    let gathered = gathered(notes.iter().cloned(), 3);
+    let gathered = group_by_text(notes.iter().cloned(), 3);
     gathered.into_iter().map(|(places, note)| plain(format!("{places}: {note}"))).collect()
 }
 
@@ -43,8 +43,8 @@ pub fn preface(plan: &FleetPlan) -> Vec<Line> {
 }
 
 /// Where an AWS CLI command must be aimed to reach this site.
-pub fn destination(member: &Member) -> Destination {
-    Destination::of(&member.session)
+pub fn destination(member: &Member) -> CliTarget {
+    CliTarget::of(&member.session)
 }
 
 /// The site, as a question before sending names it.
@@ -78,13 +78,13 @@ pub fn accounts(plan: &FleetPlan) -> Vec<Line> {
 
 /// A point of the verdict, and the sites at which it applies.
 struct SharedPoint<'a> {
-    point: Point,
+    point: VerdictItem,
     sites: Vec<&'a SiteName>,
 }
 
 impl SharedPoint<'_> {
     /// Puts the sites before the point. That there is nothing to say is kept only if it is so at every site.
-    fn with_sites(self, site_count: usize) -> Option<Point> {
+    fn with_sites(self, site_count: usize) -> Option<VerdictItem> {
         let Self { mut point, sites } = self;
         if point.line.text() == verdict::NOTHING {
             return if sites.len() == site_count { Some(point) } else { None };
@@ -101,31 +101,31 @@ impl SharedPoint<'_> {
 
 /// A part of the verdict, with its points from all sites kept apart until every site has been seen.
 struct SharedPart<'a> {
-    part: Part,
+    part: VerdictSection,
     points: Vec<SharedPoint<'a>>,
 }
 
 impl<'a> SharedPart<'a> {
-    fn add_remark(&mut self, point: Point, site: &'a SiteName) {
+    fn add_remark(&mut self, point: VerdictItem, site: &'a SiteName) {
         match self.points.iter_mut().find(|known| known.point.line == point.line) {
             Some(known) => known.sites.push(site),
             None => self.add(point, site),
         }
     }
 
-    fn add(&mut self, point: Point, site: &'a SiteName) {
+    fn add(&mut self, point: VerdictItem, site: &'a SiteName) {
         self.points.push(SharedPoint { point, sites: vec![site] });
     }
 
-    fn with_sites(self, site_count: usize) -> Part {
+    fn with_sites(self, site_count: usize) -> VerdictSection {
         let points = self.points.into_iter().filter_map(|point| point.with_sites(site_count)).collect();
-        Part { points, ..self.part }
+        VerdictSection { points, ..self.part }
     }
 }
 
 /// Joins the parts that have the same label, and puts its site before each point. A remark that several sites share
 /// is made once.
-pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&Prepared) -> Vec<Part>) -> Vec<Part> {
+pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&Prepared) -> Vec<VerdictSection>) -> Vec<VerdictSection> {
     if let Some((_, prepared)) = plan.only_site() {
         return parts_of(prepared);
     }
@@ -134,7 +134,7 @@ pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&Prepared) -> Vec<Part>) -> Ve
     for (member, prepared) in &plan.parts {
         for mut part in parts_of(prepared) {
             let points = std::mem::take(&mut part.points);
-            let is_aside = part.is_aside;
+            let is_aside = part.is_minor;
             let index = match all.iter().position(|known| known.part.label == part.label) {
                 Some(index) => index,
                 None => {
@@ -156,11 +156,11 @@ pub fn joined(plan: &FleetPlan, parts_of: impl Fn(&Prepared) -> Vec<Part>) -> Ve
     all.into_iter().map(|shared| shared.with_sites(plan.parts.len())).collect()
 }
 
-pub fn dangers(plan: &FleetPlan) -> Vec<Part> {
+pub fn dangers(plan: &FleetPlan) -> Vec<VerdictSection> {
     joined(plan, |prepared| vec![verdict::findings(prepared, Severity::Danger)])
 }
 
-pub fn review(plan: &FleetPlan, view: View, now: Timestamp) -> Vec<Line> {
+pub fn review(plan: &FleetPlan, view: PayloadView, now: Timestamp) -> Vec<Line> {
     if plan.parts.is_empty() {
         return vec![plain("Nothing to do.")];
     }
@@ -194,7 +194,7 @@ pub fn status<'a>(runs: impl Iterator<Item = &'a Run>) -> RunStatusLabel {
 }
 
 /// The status of a whole run, which counts the sites at which it never began.
-pub fn status_of(run: &FleetRun) -> RunStatusLabel {
+pub fn status_of(run: &RunRecord) -> RunStatusLabel {
     match status(run.runs()) {
         RunStatusLabel::Applied if !run.is_complete() => RunStatusLabel::PartlyApplied,
         status => status,
@@ -202,7 +202,7 @@ pub fn status_of(run: &FleetRun) -> RunStatusLabel {
 }
 
 /// Which sites are done, and what to do about the others.
-pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
+pub fn report(fleet_run: &RunRecord) -> Vec<Line> {
     let width = fleet_run.parts.iter().map(|part| site_in_full(&part.name).width()).max().unwrap_or_default();
     let mut lines = Vec::new();
     for part in &fleet_run.parts {
@@ -217,7 +217,7 @@ pub fn report(fleet_run: &FleetRun) -> Vec<Line> {
     lines
 }
 
-fn outcome_at_site(part: &FleetPart) -> Line {
+fn outcome_at_site(part: &SitePart) -> Line {
     let run = match &part.run {
         Ok(Some(run)) => run,
         Ok(None) => return line(Tone::Danger, "not begun"),
@@ -231,7 +231,7 @@ fn outcome_at_site(part: &FleetPart) -> Line {
 }
 
 /// What to do next, worded to follow the status. It is empty if there is nothing to do.
-fn advice(fleet_run: &FleetRun, status: RunStatusLabel) -> String {
+fn advice(fleet_run: &RunRecord, status: RunStatusLabel) -> String {
     let id = fleet_run.id;
     let began_everywhere = fleet_run.runs().count() == fleet_run.parts.len();
     match status {
@@ -247,10 +247,10 @@ fn advice(fleet_run: &FleetRun, status: RunStatusLabel) -> String {
 }
 
 /// The lines for a notice from one site. Only the first names the site.
-pub fn told(name: &SiteName, notice: &Notice) -> Vec<Line> {
+pub fn notice_lines(name: &SiteName, notice: &RunNotice) -> Vec<Line> {
     let mut lines = match notice {
-        Notice::Progress(progress) => vec![line(Tone::Dim, run::progress(progress))],
-        Notice::Preview(revert) => run::preview(revert),
+        RunNotice::Progress(progress) => vec![line(Tone::Dim, run::progress(progress))],
+        RunNotice::Preview(revert) => run::preview(revert),
         _ => Vec::new(),
     };
     if let Some(first) = lines.first_mut() {
@@ -260,7 +260,7 @@ pub fn told(name: &SiteName, notice: &Notice) -> Vec<Line> {
 }
 
 /// How confirm-or-revert ended. There is nothing to say of a run that did not wait.
-pub fn verdict(FleetVerdict { run: fleet_run, verdicts, .. }: &FleetVerdict) -> Vec<Line> {
+pub fn verdict(FinishedRun { run: fleet_run, verdicts, .. }: &FinishedRun) -> Vec<Line> {
     if verdicts.is_empty() {
         return Vec::new();
     }
@@ -291,7 +291,7 @@ pub fn verdict(FleetVerdict { run: fleet_run, verdicts, .. }: &FleetVerdict) -> 
 
 /// How confirm-or-revert ended, for a run at one site or at many.
 /// For a site's own run, the error says why its revert has not ended.
-pub fn ending(ending: &FleetVerdict) -> Result<Vec<Line>, String> {
+pub fn ending(ending: &FinishedRun) -> Result<Vec<Line>, String> {
     match (ending.run.id, ending.verdicts.first()) {
         (RunName::Own(_), Some((_, own))) => run::verdict(own),
         _ => Ok(verdict(ending)),
@@ -299,7 +299,7 @@ pub fn ending(ending: &FleetVerdict) -> Result<Vec<Line>, String> {
 }
 
 /// What has become of interrupted runs, and which runs wait to be kept.
-pub fn recoveries(options: &Options, recoveries: Fleet<Recovery>) -> Vec<Line> {
+pub fn recoveries(options: &SessionOptions, recoveries: Fleet<Recovery>) -> Vec<Line> {
     let now = options.environment.clock.wall();
     if recoveries.spread.is_fleet() {
         let (_, recovered) = fleet::recover(options, recoveries);
@@ -321,7 +321,7 @@ pub fn recoveries(options: &Options, recoveries: Fleet<Recovery>) -> Vec<Line> {
 fn site_recovery(recovery: &Recovery, now: Timestamp) -> Vec<Line> {
     let mut lines = run::recovery(recovery);
     for (waiting, presence) in &recovery.waiting {
-        lines.push(run::reminder(waiting, Countdown::of(presence), now));
+        lines.push(run::reminder(waiting, CountdownState::of(presence), now));
     }
     lines
 }
@@ -332,7 +332,7 @@ fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
         lines.extend(site_recovery(recovery, now).into_iter().map(|told| at(name, told)));
     }
 
-    let countdown = if recovered.lacks_keeper { Countdown::Dead } else { Countdown::Running };
+    let countdown = if recovered.lacks_keeper { CountdownState::Dead } else { CountdownState::Running };
     for fleet_run in &recovered.runs {
         let waiting = fleet_run.runs().find(|run| run.revert_due().is_some());
         let only_waits = waiting.is_some() && fleet_run.is_complete();
@@ -349,7 +349,7 @@ fn fleet_recovery(recovered: &Recovered, now: Timestamp) -> Vec<Line> {
 }
 
 /// Everything about a run, to paste into a ticket.
-pub fn summary(fleet_run: &FleetRun) -> Vec<Line> {
+pub fn summary(fleet_run: &RunRecord) -> Vec<Line> {
     if let (RunName::Own(_), Some(own)) = (fleet_run.id, fleet_run.runs().next()) {
         return run::summary(own);
     }

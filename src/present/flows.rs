@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::payload::{Destination, aimed};
+use super::payload::{CliTarget, command_line};
 use super::{Line, Tone, line, plain};
-use crate::analysis::Policy;
-use crate::analysis::flows::denied::Denial;
-use crate::analysis::flows::{Evidence, Usage, Verdict, Window};
-use crate::engine::Replayed;
+use crate::analysis::ReviewContext;
+use crate::analysis::flows::denied::RejectedFlow;
+use crate::analysis::flows::{Evidence, RuleUsage, RuleVerdict, Window};
+use crate::engine::FlowCheck;
 use crate::model::text::{count, grouped, printable, some_of};
 use crate::model::{GroupId, Snapshot, VpcId, time};
-use crate::store::flows::{Loaded, Progress};
-use crate::workflow::flows::Download;
+use crate::store::flows::{LoadProgress, LoadReport};
+use crate::workflow::flows::DownloadEstimate;
 
 /// The default's fields, and those that tell a request from its reply and a pod from its node.
 const BEST_FORMAT: &str = "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end \
@@ -31,7 +31,7 @@ pub fn window(window: Window, now: Timestamp) -> String {
 }
 
 /// Which flow logs a plan was checked against, and what they do not show.
-pub fn basis(replayed: &Replayed, now: Timestamp) -> Option<String> {
+pub fn basis(replayed: &FlowCheck, now: Timestamp) -> Option<String> {
     let mut parts = Vec::new();
     if let Some(cause) = &replayed.failure {
         parts.push(format!("not checked in full against flow logs: {cause}"));
@@ -45,21 +45,22 @@ pub fn basis(replayed: &Replayed, now: Timestamp) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
-fn tone(verdict: Verdict) -> Tone {
+fn tone(verdict: RuleVerdict) -> Tone {
     match verdict {
-        Verdict::Used => Tone::Plain,
-        Verdict::Idle => Tone::Warning,
-        Verdict::Unknown => Tone::Dim,
+        RuleVerdict::Used => Tone::Plain,
+        RuleVerdict::Idle => Tone::Warning,
+        RuleVerdict::Unknown => Tone::Dim,
     }
 }
 
-fn verdict(usage: &Usage) -> Line {
+fn verdict(usage: &RuleUsage) -> Line {
     line(tone(usage.verdict), usage.verdict.word())
 }
 
 /// The verdict, the records, the records that only this rule admits, the peers, the last time and the window.
-pub fn use_cells(usage: &Usage, now: Timestamp) -> [Line; 6] {
-    let number = |number: u64| if usage.verdict == Verdict::Used { plain(grouped(number)) } else { Line::default() };
+pub fn use_cells(usage: &RuleUsage, now: Timestamp) -> [Line; 6] {
+    let number =
+        |number: u64| if usage.verdict == RuleVerdict::Used { plain(grouped(number)) } else { Line::default() };
     let period = |window: Window| format!("{} up to {}", window.length_text(), window.to.strftime("%F %R"));
     [
         verdict(usage),
@@ -75,16 +76,16 @@ pub const CLEARED: &str = "The loaded flow logs of this account and region were 
 pub const NOTHING_TO_CLEAR: &str = "No flow logs were loaded.";
 
 /// When the rule was last used, short enough for a narrow column.
-pub fn seen(usage: &Usage, now: Timestamp) -> Line {
+pub fn seen(usage: &RuleUsage, now: Timestamp) -> Line {
     match (usage.verdict, usage.last_seen) {
-        (Verdict::Used, Some(last)) => plain(time::between(last.min(now), now)),
-        (Verdict::Idle, _) => verdict(usage),
+        (RuleVerdict::Used, Some(last)) => plain(time::between(last.min(now), now)),
+        (RuleVerdict::Idle, _) => verdict(usage),
         _ => line(Tone::Dim, "?"),
     }
 }
 
 /// The verdict on a rule's use, with the period that it rests on.
-pub fn use_sentence(usage: &Usage, now: Timestamp) -> Line {
+pub fn use_sentence(usage: &RuleUsage, now: Timestamp) -> Line {
     let more = match (usage.last_seen, usage.reason()) {
         (Some(last), _) => format!(
             " {}: {} of {}, {} by this rule alone",
@@ -103,7 +104,7 @@ pub fn use_sentence(usage: &Usage, now: Timestamp) -> Line {
 /// Each peer's label and its number of records.
 pub fn top_peers(peers: impl Iterator<Item = (IpNet, u64)>, snapshot: &Snapshot) -> Vec<(String, String)> {
     let peers: Vec<_> = peers.collect();
-    let holders = Holders::new(snapshot, |net| peers.iter().any(|(peer, _)| peer == net));
+    let holders = AddressLabels::new(snapshot, |net| peers.iter().any(|(peer, _)| peer == net));
     peers.iter().map(|(peer, records)| (holders.label(peer), grouped(*records))).collect()
 }
 
@@ -113,13 +114,13 @@ pub fn address(peer: &IpNet) -> String {
 }
 
 /// Names the addresses of interfaces by a group that each is in.
-pub struct Holders<'a> {
+pub struct AddressLabels<'a> {
     /// An address that several interfaces have is named by no group.
     groups: HashMap<IpNet, Option<&'a GroupId>>,
     snapshot: &'a Snapshot,
 }
 
-impl<'a> Holders<'a> {
+impl<'a> AddressLabels<'a> {
     pub fn new(snapshot: &'a Snapshot, is_wanted: impl Fn(&IpNet) -> bool) -> Self {
         let mut groups = HashMap::new();
         for interface in snapshot.all_interfaces() {
@@ -144,7 +145,7 @@ fn records(number: u64) -> String {
 }
 
 pub fn denials_basis(
-    denials: &[Denial],
+    denials: &[RejectedFlow],
     only: Option<&GroupId>,
     snapshot: &Snapshot,
     evidence: &Evidence,
@@ -167,7 +168,7 @@ pub fn denials_basis(
 }
 
 /// What `is:idle` rests on.
-pub fn search_basis(policy: &Policy, now: Timestamp) -> String {
+pub fn search_basis(policy: &ReviewContext, now: Timestamp) -> String {
     match policy.evidence_or_why().map(Evidence::window) {
         Ok(Some(observed)) => {
             format!(
@@ -185,7 +186,7 @@ fn size(bytes: u64) -> String {
 }
 
 /// How much a load will fetch, to say before it begins.
-pub fn download(download: &Download) -> Vec<String> {
+pub fn download(download: &DownloadEstimate) -> Vec<String> {
     let mut lines = Vec::new();
     if download.objects > 0 {
         lines.push(format!(
@@ -205,14 +206,14 @@ pub fn download(download: &Download) -> Vec<String> {
 }
 
 /// How many are done, of how many, and of what.
-pub fn progress(progress: &Progress) -> (u64, u64, String) {
+pub fn progress(progress: &LoadProgress) -> (u64, u64, String) {
     let done = progress.logs.load(Relaxed) as u64;
     let all = progress.expected_logs.load(Relaxed) as u64;
     (done, all, format!("files, {}", records(progress.records.load(Relaxed))))
 }
 
 /// The report of a load.
-pub fn loaded(loaded: &Loaded, now: Timestamp) -> Vec<String> {
+pub fn loaded(loaded: &LoadReport, now: Timestamp) -> Vec<String> {
     let mut lines = vec![what_was_read(loaded), what_is_covered(loaded, now)];
     if loaded.passed_over > 0 {
         lines.push(format!(
@@ -233,7 +234,7 @@ records(loaded.passed_over)
     lines
 }
 
-fn what_was_read(loaded: &Loaded) -> String {
+fn what_was_read(loaded: &LoadReport) -> String {
     let mut text = match loaded.logs {
         0 => "Nothing new was read".to_owned(),
         logs => format!("Read {} with {}", count(logs, "file"), records(loaded.records)),
@@ -247,7 +248,7 @@ fn what_was_read(loaded: &Loaded) -> String {
     text + "."
 }
 
-fn what_is_covered(loaded: &Loaded, now: Timestamp) -> String {
+fn what_is_covered(loaded: &LoadReport, now: Timestamp) -> String {
     let interfaces = count(loaded.interfaces, "interface");
     match loaded.window {
         Some(observed) => format!("The flow logs cover {interfaces}, for {}.", window(observed, now)),
@@ -256,12 +257,12 @@ fn what_is_covered(loaded: &Loaded, now: Timestamp) -> String {
     }
 }
 
-pub fn left_out(loaded: &Loaded) -> impl Iterator<Item = String> {
+pub fn left_out(loaded: &LoadReport) -> impl Iterator<Item = String> {
     loaded.refused.iter().map(|(name, cause)| format!("{} was left out: {cause}", printable(name)))
 }
 
 /// The command that would turn flow logs on.
-fn create_flow_logs_command(vpcs: &[VpcId], destination: &Destination) -> String {
+fn create_flow_logs_command(vpcs: &[VpcId], destination: &CliTarget) -> String {
     let format = BEST_FORMAT.split_whitespace().map(|field| format!("${{{field}}}")).collect::<Vec<_>>().join(" ");
     let ids = if vpcs.is_empty() { vec!["VPC-ID"] } else { vpcs.iter().map(VpcId::as_str).collect() };
     let mut words = vec!["ec2", "create-flow-logs", "--resource-type", "VPC", "--resource-ids"];
@@ -270,10 +271,10 @@ fn create_flow_logs_command(vpcs: &[VpcId], destination: &Destination) -> String
     words.extend(["--log-destination-type", "s3"]);
     words.extend(["--log-destination", "arn:aws:s3:::YOUR-BUCKET"]);
     words.extend(["--log-format", &format]);
-    aimed("aws", words.into_iter().map(str::to_owned).collect(), destination)
+    command_line("aws", words.into_iter().map(str::to_owned).collect(), destination)
 }
 
-pub fn unlogged(vpcs: &[VpcId], destination: &Destination) -> String {
+pub fn unlogged(vpcs: &[VpcId], destination: &CliTarget) -> String {
     format!(
         "there are no flow logs in this account and region. To turn them on, name a bucket of yours in:\n{}",
         create_flow_logs_command(vpcs, destination)

@@ -15,7 +15,7 @@ pub enum Notation {
     Dot,
 }
 
-struct Node {
+struct GraphNode {
     number: usize,
     label: String,
     vpc: Option<String>,
@@ -23,12 +23,12 @@ struct Node {
 
 /// Groups and their peers, linked by the traffic that rules allow between them.
 pub struct Graph {
-    nodes: BTreeMap<Peer, Node>,
+    nodes: BTreeMap<Peer, GraphNode>,
     /// The traffic by source and destination. The source is the end that may open connections.
     links: BTreeMap<[Peer; 2], BTreeSet<Traffic>>,
 }
 
-impl Node {
+impl GraphNode {
     fn new(number: usize, peer: &Peer, snapshot: &Snapshot) -> Self {
         let label = match peer.resource() {
             Some(resource) => snapshot.name_of(&resource).to_owned(),
@@ -61,7 +61,7 @@ impl Graph {
         let peers: BTreeSet<_> = groups.chain(links.keys().flatten().cloned()).collect();
         let mut nodes = BTreeMap::new();
         for (number, peer) in peers.into_iter().enumerate() {
-            let node = Node::new(number, &peer, snapshot);
+            let node = GraphNode::new(number, &peer, snapshot);
             nodes.insert(peer, node);
         }
         Self { nodes, links }
@@ -103,7 +103,7 @@ impl Graph {
 
 impl Notation {
     /// A group is a box, and any other peer is rounded.
-    fn node(self, peer: &Peer, node: &Node) -> String {
+    fn node(self, peer: &Peer, node: &GraphNode) -> String {
         let number = node.number;
         let label = self.quoted(&node.label);
         match (self, peer) {

@@ -6,7 +6,7 @@ use super::{Line, Tone, line};
 use crate::model::{Group, ListState, PrefixList, PrefixListId, Snapshot};
 
 /// How full the list is, such as `3 of 10`.
-pub fn fill(list: &PrefixList) -> String {
+pub fn fullness(list: &PrefixList) -> String {
     let entries = match list.entries.get() {
         Some(nets) => nets.len().to_string(),
         None => "?".to_owned(),
@@ -18,7 +18,7 @@ pub fn fill(list: &PrefixList) -> String {
 }
 
 /// Why the list cannot be edited, or that its last change is unfinished or failed. Otherwise the line is empty.
-pub fn standing(list: &PrefixList, snapshot: &Snapshot) -> Line {
+pub fn state_note(list: &PrefixList, snapshot: &Snapshot) -> Line {
     match (list.why_read_only(snapshot.account.as_ref()), &list.state) {
         (Some(cause), _) => line(Tone::Dim, format!("read-only: {cause}")),
         (None, ListState::Busy) => line(Tone::Warning, "AWS is still changing it"),

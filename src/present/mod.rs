@@ -57,7 +57,7 @@ impl From<Severity> for Tone {
 
 /// A run of text in one tone.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct TextSpan {
     pub tone: Tone,
     pub text: String,
     /// Where room is short, a name is abbreviated so that it stays distinct from similar names.
@@ -66,7 +66,7 @@ pub struct Piece {
 
 /// One line of toned text. It holds no character that could steer a terminal, whatever it was given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Line(Vec<Piece>);
+pub struct Line(Vec<TextSpan>);
 
 pub fn line(tone: Tone, text: impl AsRef<str>) -> Line {
     Line::default().and(tone, text)
@@ -76,7 +76,7 @@ pub fn plain(text: impl AsRef<str>) -> Line {
     line(Tone::Plain, text)
 }
 
-/// A line that is one name. See [`Piece::is_name`].
+/// A line that is one name. See [`TextSpan::is_name`].
 pub fn name(tone: Tone, text: impl AsRef<str>) -> Line {
     let mut name = line(tone, text);
     if let Some(piece) = name.0.first_mut() {
@@ -90,7 +90,7 @@ impl Line {
     pub fn and(mut self, tone: Tone, text: impl AsRef<str>) -> Self {
         let text = text.as_ref();
         if !text.is_empty() {
-            self.0.push(Piece { tone, text: printable(text).into_owned(), is_name: false });
+            self.0.push(TextSpan { tone, text: printable(text).into_owned(), is_name: false });
         }
         self
     }
@@ -112,7 +112,7 @@ impl Line {
         self
     }
 
-    pub fn pieces(&self) -> &[Piece] {
+    pub fn pieces(&self) -> &[TextSpan] {
         &self.0
     }
 

@@ -8,7 +8,7 @@ use crate::workflow::Session;
 
 /// How a request is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum View {
+pub enum PayloadView {
     /// The request body, byte for byte
     #[default]
     Body,
@@ -20,7 +20,7 @@ pub enum View {
 
 /// The region, profile and endpoint that an AWS CLI command needs in order to have the same effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Destination {
+pub struct CliTarget {
     pub region: String,
     pub profile: Option<String>,
     pub endpoint: Option<String>,
@@ -50,7 +50,7 @@ const LONGEST_ARGUMENT: usize = 100_000;
 /// Version 2 of the AWS CLI would stop in its pager, and version 1 has no flag against that.
 const NO_PAGER: &str = "AWS_PAGER=";
 
-impl View {
+impl PayloadView {
     pub fn next(self) -> Self {
         match self {
             Self::Body => Self::Fields,
@@ -67,7 +67,7 @@ impl View {
         }
     }
 
-    pub fn lines(self, body: &str, destination: &Destination) -> Vec<Line> {
+    pub fn lines(self, body: &str, destination: &CliTarget) -> Vec<Line> {
         match self {
             Self::Body => vec![plain(body)],
             Self::Fields => fields(body)
@@ -155,7 +155,7 @@ fn kebab_case(name: &str) -> String {
 
 /// The request as a command. It is one line, unless the input has to go through a file. `aws` is how the program is
 /// started.
-fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> {
+fn cli_command(aws: &str, body: &str, destination: &CliTarget) -> Vec<String> {
     let mut input = as_json(body);
     input.remove("Version");
     let action = input.remove("Action");
@@ -164,7 +164,7 @@ fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> 
 
     let json = ascii_json(&Value::Object(input.clone()));
     if json.len() > LONGEST_ARGUMENT {
-        return with_input_file(&aimed(aws, words, destination), json);
+        return with_input_file(&command_line(aws, words, destination), json);
     }
 
     if input.contains_key("GroupName") || input.contains_key("PrefixListName") {
@@ -176,7 +176,7 @@ fn cli_command(aws: &str, body: &str, destination: &Destination) -> Vec<String> 
             words.extend(option_words(&name, value));
         }
     }
-    vec![aimed(aws, words, destination)]
+    vec![command_line(aws, words, destination)]
 }
 
 /// One field of the input as an option and its arguments.
@@ -209,7 +209,7 @@ fn with_input_file(command: &str, json: String) -> Vec<String> {
 }
 
 /// A command line of these words, quoted for a shell, with the options that send it to the destination.
-pub(super) fn aimed(aws: &str, mut words: Vec<String>, destination: &Destination) -> String {
+pub(super) fn command_line(aws: &str, mut words: Vec<String>, destination: &CliTarget) -> String {
     words.extend(["--region".to_owned(), destination.region.clone()]);
     if let Some(profile) = &destination.profile {
         words.extend(["--profile".to_owned(), profile.clone()]);
@@ -223,7 +223,7 @@ pub(super) fn aimed(aws: &str, mut words: Vec<String>, destination: &Destination
 
 /// Shell lines that wait until a prefix list is modified. AWS does that in the background, and the calls that follow
 /// count on it being done. Any other request needs no lines.
-fn wait_for_list(body: &str, destination: &Destination) -> Vec<String> {
+fn wait_for_list(body: &str, destination: &CliTarget) -> Vec<String> {
     if !body.starts_with("Action=ModifyManagedPrefixList") {
         return Vec::new();
     }
@@ -239,7 +239,7 @@ fn wait_for_list(body: &str, destination: &Destination) -> Vec<String> {
         "--output",
         "text",
     ];
-    let read_state = aimed("aws", words.map(str::to_owned).into(), destination);
+    let read_state = command_line("aws", words.map(str::to_owned).into(), destination);
     vec![
         format!(r#"while state=$({read_state}) && [ "$state" = modify-in-progress ]; do sleep 1; done"#),
         r#"[ "$state" = modify-complete ]"#.to_owned(),
@@ -253,7 +253,7 @@ fn shell_word(word: &str) -> String {
 }
 
 /// A plan as a script that stops at the first failure.
-pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destination: &Destination) -> Vec<Line> {
+pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destination: &CliTarget) -> Vec<Line> {
     let mut lines = vec![
         "#!/bin/sh".to_owned(),
         format!("# sgtui plan {digest}. Keep the order: it is what avoids a gap in access."),
@@ -267,7 +267,7 @@ pub fn script<'a>(bodies: impl Iterator<Item = &'a str>, digest: &str, destinati
     lines.into_iter().map(plain).collect()
 }
 
-impl Destination {
+impl CliTarget {
     pub fn of(session: &Session) -> Self {
         let profile = match &session.options.target.member {
             // The AWS CLI has no flag to assume a role, so the user needs a profile with the account's name.

@@ -3,22 +3,22 @@
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::audit::{Findings, waiver};
+use super::audit::{AuditFindings, waiver};
 use super::edits::rule_text;
-use crate::analysis::audit::Issue;
+use crate::analysis::audit::AuditIssue;
 use crate::analysis::{Severity, unknown};
 use crate::model::text::{count, printable};
 use crate::model::{SiteName, time};
-use crate::workflow::Reading;
-use crate::workflow::fleet::Miss;
+use crate::workflow::SiteData;
+use crate::workflow::fleet::SiteError;
 
 const STYLE: &str = include_str!("../../assets/report.css");
 
 /// An audit of one or more sites, with all that its page shows.
-pub struct Report<'a> {
-    pub readings: &'a [Reading],
-    pub missed: &'a [Miss],
-    pub findings: &'a Findings<'a>,
+pub struct HtmlReport<'a> {
+    pub readings: &'a [SiteData],
+    pub missed: &'a [SiteError],
+    pub findings: &'a AuditFindings<'a>,
     /// The search that narrowed the audit, which may be empty.
     pub query: &'a str,
     pub ignored: &'a [String],
@@ -43,7 +43,7 @@ fn account_cell(site: &SiteName) -> Markup {
     }
 }
 
-fn findings_table(issues: &[(&Reading, Issue)]) -> Markup {
+fn findings_table(issues: &[(&SiteData, AuditIssue)]) -> Markup {
     let titles = ["Finding", "Exposure", "Account", "Region", "Group", "Rule", "What to do"];
     html! {
         table {
@@ -59,7 +59,7 @@ fn findings_table(issues: &[(&Reading, Issue)]) -> Markup {
     }
 }
 
-fn finding_row(reading: &Reading, issue: &Issue) -> Markup {
+fn finding_row(reading: &SiteData, issue: &AuditIssue) -> Markup {
     let finding = &issue.finding;
     let group = finding.resource.group().cloned().unwrap_or_default();
     let rule_id = issue.rule_id.as_ref().and_then(|id| id.named()).unwrap_or_default();
@@ -97,7 +97,7 @@ fn finding_row(reading: &Reading, issue: &Issue) -> Markup {
     }
 }
 
-impl Report<'_> {
+impl HtmlReport<'_> {
     pub fn html(&self) -> String {
         let date = time::rfc3339(self.now);
         let page = html! {
@@ -154,7 +154,7 @@ impl Report<'_> {
                 unread.push((reading.name.to_string(), gap));
             }
         }
-        super::fleet::gathered(unread, usize::MAX)
+        super::fleet::group_by_text(unread, usize::MAX)
     }
 
     fn unread_section(&self) -> Markup {
@@ -176,7 +176,7 @@ impl Report<'_> {
     }
 
     fn findings_section(&self) -> Markup {
-        let Findings { open, waived } = self.findings;
+        let AuditFindings { open, waived } = self.findings;
         html! {
             h2 { "Findings" }
             @if open.is_empty() {
@@ -218,7 +218,7 @@ impl Report<'_> {
         }
     }
 
-    fn site_row(&self, reading: &Reading) -> Markup {
+    fn site_row(&self, reading: &SiteData) -> Markup {
         let read_at = reading.snapshot.taken_at.map_or("unknown".to_owned(), time::rfc3339);
         let dangers = self.count_open(reading, Severity::Danger);
         let warnings = self.count_open(reading, Severity::Warning);
@@ -235,7 +235,7 @@ impl Report<'_> {
     }
 
     /// How many findings of this severity a site has that are not waived.
-    fn count_open(&self, reading: &Reading, severity: Severity) -> usize {
+    fn count_open(&self, reading: &SiteData, severity: Severity) -> usize {
         let at_site = self.findings.open.iter().filter(|(found_in, _)| std::ptr::eq(*found_in, reading));
         at_site.filter(|(_, issue)| issue.finding.severity == severity).count()
     }

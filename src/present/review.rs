@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::payload::{Destination, View};
-use super::verdict::{self, Part};
+use super::payload::{CliTarget, PayloadView};
+use super::verdict::{self, VerdictSection};
 use super::{Line, Tone, edits, line, plain};
-use crate::engine::Verb;
+use crate::engine::ChangeVerb;
 use crate::model::text::{count, some_of};
 use crate::model::{GroupId, ResourceId, Snapshot};
 use crate::rollout::Prepared;
@@ -56,7 +56,7 @@ fn changes(prepared: &Prepared, now: Timestamp) -> Vec<Line> {
 }
 
 /// The plan's calls, each under a numbered heading.
-pub fn calls(prepared: &Prepared, view: View, destination: &Destination) -> Vec<Line> {
+pub fn calls(prepared: &Prepared, view: PayloadView, destination: &CliTarget) -> Vec<Line> {
     let mut lines = Vec::new();
     for (payload, number) in prepared.payloads.iter().zip(1..) {
         let heading = line(Tone::Strong, format!("{number}. {}", payload.call.action()))
@@ -72,7 +72,9 @@ pub fn counts<'a>(plans: impl IntoIterator<Item = &'a Prepared>) -> String {
     let plans: Vec<&Prepared> = plans.into_iter().collect();
 
     let mut text = String::new();
-    for (verb, words) in [(Verb::Add, "to add"), (Verb::Change, "to change"), (Verb::Remove, "to remove")] {
+    for (verb, words) in
+        [(ChangeVerb::Add, "to add"), (ChangeVerb::Change, "to change"), (ChangeVerb::Remove, "to remove")]
+    {
         let changes = plans.iter().flat_map(|prepared| prepared.merged.changeset.changes());
         let number = changes.filter(|change| change.verb() == verb).count();
         if number > 0 {
@@ -84,8 +86,8 @@ pub fn counts<'a>(plans: impl IntoIterator<Item = &'a Prepared>) -> String {
 }
 
 /// The verdict, the edits and the calls, with a blank line between them.
-pub fn sections(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
-    let mut lines: Vec<_> = verdict::parts(prepared).iter().flat_map(Part::lines).collect();
+pub fn sections(prepared: &Prepared, view: PayloadView, destination: &CliTarget, now: Timestamp) -> Vec<Line> {
+    let mut lines: Vec<_> = verdict::parts(prepared).iter().flat_map(VerdictSection::lines).collect();
     lines.push(Line::default());
     lines.extend(changes(prepared, now));
     lines.push(Line::default());
@@ -94,7 +96,7 @@ pub fn sections(prepared: &Prepared, view: View, destination: &Destination, now:
 }
 
 /// The sections, and a last line with the plan's digest and counts.
-pub fn whole(prepared: &Prepared, view: View, destination: &Destination, now: Timestamp) -> Vec<Line> {
+pub fn whole(prepared: &Prepared, view: PayloadView, destination: &CliTarget, now: Timestamp) -> Vec<Line> {
     let mut lines = sections(prepared, view, destination, now);
     lines.push(Line::default());
     lines.push(line(Tone::Strong, format!("Plan {}: {}", prepared.digest(), counts([prepared]))));

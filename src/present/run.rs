@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::payload::{Destination, View};
+use super::payload::{CliTarget, PayloadView};
 use super::{Line, Tone, edits, line, plain, review};
 use crate::engine::Change;
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot, time};
-use crate::rollout::{Decision, Fate, Prepared, Presence, Progress, Recovery, Run, Standing, Step, Verdict};
+use crate::rollout::{
+    CallStatus, ConfirmState, Decision, Liveness, Prepared, Recovery, Run, RunProgress, RunStep, WatchResult,
+};
 
 pub const TEST_AFRESH: &str = "Test with a NEW connection: open ones can outlive their rule.";
 
@@ -58,17 +60,17 @@ impl RunStatusLabel {
     }
 }
 
-pub fn progress(progress: &Progress) -> String {
+pub fn progress(progress: &RunProgress) -> String {
     match progress {
-        Progress::Rereading => "Reading the groups again".to_owned(),
-        Progress::CheckingRights => "Checking permissions by dry run".to_owned(),
-        Progress::Sending { step, of, action } => format!("Sending {} of {of}: {action}", step + 1),
-        Progress::Throttled { wait } => {
+        RunProgress::Rereading => "Reading the groups again".to_owned(),
+        RunProgress::CheckingPermissions => "Checking permissions by dry run".to_owned(),
+        RunProgress::Sending { step, of, action } => format!("Sending {} of {of}: {action}", step + 1),
+        RunProgress::Throttled { wait } => {
             format!("Throttled by AWS; sending the same call again in {:.1}s", wait.as_secs_f32())
         }
-        Progress::Reading { again: false } => "Reading back".to_owned(),
-        Progress::Reading { again: true } => "Not visible yet; reading again".to_owned(),
-        Progress::Retrying { cause } => {
+        RunProgress::Reading { again: false } => "Reading back".to_owned(),
+        RunProgress::Reading { again: true } => "Not visible yet; reading again".to_owned(),
+        RunProgress::Retrying { cause } => {
             format!(
                 "Not reverted yet: {}. It is tried again for an hour, even if you quit",
                 cause.trim_end_matches('.')
@@ -77,41 +79,41 @@ pub fn progress(progress: &Progress) -> String {
     }
 }
 
-pub fn outcome(step: &Step) -> (Tone, &'static str) {
-    match step.fate {
-        Fate::Confirmed => (Tone::Added, "applied"),
-        Fate::Accepted => (Tone::Warning, "not confirmed"),
-        Fate::Unknown => (Tone::Warning, "unknown"),
-        Fate::Rejected if step.was_moot() => (Tone::Warning, "rejected, being so already"),
-        Fate::Rejected => (Tone::Danger, "rejected"),
-        Fate::NotApplied => (Tone::Danger, "not applied"),
-        Fate::NotSent => (Tone::Dim, "not sent"),
+pub fn outcome(step: &RunStep) -> (Tone, &'static str) {
+    match step.status {
+        CallStatus::Confirmed => (Tone::Added, "applied"),
+        CallStatus::Accepted => (Tone::Warning, "not confirmed"),
+        CallStatus::Unknown => (Tone::Warning, "unknown"),
+        CallStatus::Rejected if step.was_noop() => (Tone::Warning, "rejected, being so already"),
+        CallStatus::Rejected => (Tone::Danger, "rejected"),
+        CallStatus::NotApplied => (Tone::Danger, "not applied"),
+        CallStatus::NotSent => (Tone::Dim, "not sent"),
     }
 }
 
 pub fn status(run: &Run) -> RunStatusLabel {
-    let has = |fate| run.steps.iter().any(|step| step.fate == fate);
+    let has = |fate| run.steps.iter().any(|step| step.status == fate);
     let has_revert_due = run.revert_due().is_some();
-    if run.standing == Standing::Decided(Decision::Reverted) {
+    if run.confirm_state == ConfirmState::Decided(Decision::Reverted) {
         RunStatusLabel::Reverted
-    } else if has_revert_due && run.standing == Standing::Reverting {
+    } else if has_revert_due && run.confirm_state == ConfirmState::Reverting {
         RunStatusLabel::BeingReverted
     } else if has_revert_due {
         RunStatusLabel::WaitingToBeKept
     } else if run.is_complete() {
         RunStatusLabel::Applied
-    } else if has(Fate::Unknown) {
+    } else if has(CallStatus::Unknown) {
         RunStatusLabel::Unknown
-    } else if has(Fate::Accepted) {
+    } else if has(CallStatus::Accepted) {
         RunStatusLabel::NotConfirmed
-    } else if has(Fate::Confirmed) {
+    } else if has(CallStatus::Confirmed) {
         RunStatusLabel::PartlyApplied
     } else {
         RunStatusLabel::NothingChanged
     }
 }
 
-fn step_line(step: &Step, number: usize) -> Line {
+fn step_line(step: &RunStep, number: usize) -> Line {
     let (tone, word) = outcome(step);
     plain(format!("{number}. ")).and(tone, word).and(Tone::Plain, format!("  {}  {}", step.action, step.label))
 }
@@ -127,7 +129,7 @@ pub fn report(run: &Run) -> Vec<Line> {
     if let Some(cause) = &run.stop_cause {
         lines.push(line(Tone::Danger, "Stopped: ").and(Tone::Plain, cause));
     }
-    if run.steps.iter().any(|step| step.fate == Fate::Accepted) {
+    if run.steps.iter().any(|step| step.status == CallStatus::Accepted) {
         let explanation = "AWS reported success, but reading does not show the change yet.";
         lines.push(line(Tone::Warning, "Not confirmed: ").and(Tone::Plain, explanation));
     }
@@ -135,13 +137,13 @@ pub fn report(run: &Run) -> Vec<Line> {
     let can_be_finished = !run.is_complete()
         && run.reverts().is_none()
         && run.revert_due().is_none()
-        && run.standing == Standing::Undecided;
+        && run.confirm_state == ConfirmState::Undecided;
     let advice = if can_be_finished { ". What did not land is staged; apply again to finish" } else { "" };
     lines.push(status_line(run).and(Tone::Plain, advice));
 
     let mut effects = run.steps.iter().flat_map(|step| &step.effects);
     let isolates = effects.any(|change| matches!(change, Change::Attachment(moved) if moved.is_exclusive));
-    if run.is_complete() && run.hold.is_none() && isolates {
+    if run.is_complete() && run.confirm_window.is_none() && isolates {
         lines.push(plain(format!("To release it: sgtui undo {}", run.id)));
     }
     lines
@@ -195,7 +197,7 @@ pub fn summary(run: &Run) -> Vec<Line> {
     lines
 }
 
-fn step_details(step: &Step, number: usize) -> Vec<Line> {
+fn step_details(step: &RunStep, number: usize) -> Vec<Line> {
     let label_has_id = step.label.contains(step.resource.as_str());
     let id = if label_has_id { String::new() } else { format!(" ({})", step.resource) };
     let mut lines = vec![step_line(step, number).and(Tone::Dim, id)];
@@ -236,7 +238,7 @@ pub fn recovery(recovery: &Recovery) -> Vec<Line> {
 /// `Run 3 reverts in 4m`, or that it should have.
 pub fn countdown(run: &Run, now: Timestamp) -> String {
     let title = run.title();
-    if run.standing == Standing::Reverting {
+    if run.confirm_state == ConfirmState::Reverting {
         return format!("Run {title} was not kept, and its revert is not finished");
     }
     let due = run.revert_due().unwrap_or(now);
@@ -252,7 +254,7 @@ pub const NO_KEEPER: &str = "Its countdown has died, so nothing reverts it by it
 
 pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>) -> Vec<Line> {
     let calls = match revert {
-        Ok(revert) => review::calls(revert.as_ref(), View::Body, &Destination::default()),
+        Ok(revert) => review::calls(revert.as_ref(), PayloadView::Body, &CliTarget::default()),
         Err(failure) => vec![line(Tone::Warning, format!("unknown for now: {failure}"))],
     };
     let mut lines = vec![line(Tone::Strong, "The revert will send:")];
@@ -261,7 +263,7 @@ pub fn preview(revert: &Result<impl AsRef<Prepared>, Failure>) -> Vec<Line> {
 }
 
 /// How confirm-or-revert ended, or why it has not.
-pub fn verdict(verdict: &Verdict) -> Result<Vec<Line>, String> {
+pub fn verdict(verdict: &WatchResult) -> Result<Vec<Line>, String> {
     let id = verdict.run.id;
     match verdict.run.decision() {
         Some(Decision::Kept) => Ok(vec![line(Tone::Added, format!("Run {id} is kept."))]),
@@ -273,7 +275,7 @@ pub fn verdict(verdict: &Verdict) -> Result<Vec<Line>, String> {
     }
 }
 
-fn revert_report(verdict: &Verdict) -> Vec<Line> {
+fn revert_report(verdict: &WatchResult) -> Vec<Line> {
     let run = &verdict.run;
     let exception = if run.skipped.is_empty() { "" } else { ", but for what was skipped" };
     let mut lines = vec![line(Tone::Warning, format!("Run {} was not kept, so it was reverted{exception}.", run.id))];
@@ -283,14 +285,14 @@ fn revert_report(verdict: &Verdict) -> Vec<Line> {
     lines
 }
 
-fn why_not_reverted(verdict: &Verdict) -> String {
+fn why_not_reverted(verdict: &WatchResult) -> String {
     let id = verdict.run.id;
     let cause = match (&verdict.failure, &verdict.run.revert_failure) {
         (Some(failure), _) => format!(": {}", failure.message),
         (None, Some(recorded)) => format!(": {}", recorded.cause),
         (None, None) => String::new(),
     };
-    let next = if verdict.has_keeper {
+    let next = if verdict.has_watchdog {
         "It is tried again in the background. To try with a new login"
     } else {
         "Try again with"
@@ -300,25 +302,25 @@ fn why_not_reverted(verdict: &Verdict) -> String {
 
 /// Whether some process still counts down for a run that waits to be kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Countdown {
+pub enum CountdownState {
     Running,
     Dead,
 }
 
-impl Countdown {
-    pub fn of(presence: &Presence) -> Self {
-        if presence.has_keeper { Self::Running } else { Self::Dead }
+impl CountdownState {
+    pub fn of(presence: &Liveness) -> Self {
+        if presence.has_watchdog { Self::Running } else { Self::Dead }
     }
 }
 
 /// For a run that some other process made, and that waits.
-pub fn reminder(run: &Run, state: Countdown, now: Timestamp) -> Line {
+pub fn reminder(run: &Run, state: CountdownState, now: Timestamp) -> Line {
     let title = run.title();
     let mut advice = ".".to_owned();
-    if state == Countdown::Dead {
+    if state == CountdownState::Dead {
         advice += &format!(" {NO_KEEPER}");
     }
-    if run.standing == Standing::Undecided {
+    if run.confirm_state == ConfirmState::Undecided {
         advice += &format!(" Keep it: sgtui confirm {title}.");
     }
     advice += &format!(" Revert it now: sgtui confirm {title} --revert");

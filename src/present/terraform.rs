@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::engine::Row;
+use crate::engine::RuleRow;
 use crate::model::text::{printable, steers_terminal};
 use crate::model::{Family, Group, Peer, Rule};
 
-pub fn export(groups: &[(&Group, Vec<Row>)]) -> String {
+pub fn export(groups: &[(&Group, Vec<RuleRow>)]) -> String {
     let mut taken_names = HashSet::new();
     let mut blocks = Vec::new();
     for (group, rows) in groups {
@@ -29,7 +29,7 @@ pub fn export(groups: &[(&Group, Vec<Row>)]) -> String {
     blocks.join("\n")
 }
 
-fn why_left_out(row: &Row) -> Option<&'static str> {
+fn why_left_out(row: &RuleRow) -> Option<&'static str> {
     if row.result().is_none() {
         Some("Staged to go")
     } else if !row.rule.is_readable() {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::usage::Verdict;
+use crate::analysis::usage::GroupVerdict;
 use crate::model::text::{count, some_of};
 use crate::model::{Interface, Snapshot};
 
-pub fn verdict(verdict: Verdict) -> &'static str {
+pub fn verdict(verdict: GroupVerdict) -> &'static str {
     match verdict {
-        Verdict::Used => "used",
-        Verdict::Unused => "unused",
-        Verdict::Unknown => "unknown",
+        GroupVerdict::Used => "used",
+        GroupVerdict::Unused => "unused",
+        GroupVerdict::Unknown => "unknown",
     }
 }
 

@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::access::{MOST_NAMED, affected, extent, has_no_effect, of_denies, rule_line, subject};
 use super::edits::{change, entries_of, folded, retagging, rule_text};
 use super::{Line, Tone, line, name, plain};
-use crate::analysis::effect::{AccessChange, Connections, Shift};
-use crate::analysis::passage::Via;
+use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
+use crate::analysis::passage::PathScope;
 use crate::analysis::{Finding, Severity, exposure};
-use crate::engine::{AclChange, Change, Conflict, Fact, TRACKED, Verb};
+use crate::engine::{AclChange, Change, ChangeVerb, Conflict, Precondition, TRACKED};
 use crate::model::text::{count, some_of};
 use crate::model::{ResourceId, Snapshot, Tags};
 use crate::rollout::Prepared;
@@ -28,7 +28,7 @@ const COUNTED_FROM: usize = 3;
 
 /// One statement of the verdict.
 #[derive(Clone, Debug, Default)]
-pub struct Point {
+pub struct VerdictItem {
     pub line: Line,
     /// The finding's code, for scripts and the manual.
     pub code: Option<&'static str>,
@@ -38,34 +38,34 @@ pub struct Point {
 
 /// The points under one label of the verdict, such as `danger` or `loses`.
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct VerdictSection {
     pub label: Line,
     /// Whether it gets room before the others.
-    pub is_grave: bool,
+    pub is_urgent: bool,
     /// Whether it may wait for room until the others have all that they need.
-    pub is_aside: bool,
-    pub points: Vec<Point>,
+    pub is_minor: bool,
+    pub points: Vec<VerdictItem>,
 }
 
-impl Point {
+impl VerdictItem {
     fn of(line: Line) -> Self {
         Self { line, ..Self::default() }
     }
 }
 
-impl Part {
-    fn new(label: &str, tone: Tone, points: Vec<Point>) -> Self {
+impl VerdictSection {
+    fn new(label: &str, tone: Tone, points: Vec<VerdictItem>) -> Self {
         let is_grave = tone == Tone::Danger || points.iter().any(|point| point.code == Some(TRACKED));
         let is_aside = matches!(tone, Tone::Warning | Tone::Dim) && !is_grave;
         let label = format!("{label}: ");
-        Self { label: line(tone, format!("{label:>LABEL_WIDTH$}")), is_grave, is_aside, points }
+        Self { label: line(tone, format!("{label:>LABEL_WIDTH$}")), is_urgent: is_grave, is_minor: is_aside, points }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line> {
         self.points.iter().flat_map(|point| self.lines_of(point))
     }
 
-    fn lines_of(&self, point: &Point) -> Vec<Line> {
+    fn lines_of(&self, point: &VerdictItem) -> Vec<Line> {
         let mut first = self.label.clone().then(point.line.clone());
         if let Some(code) = point.code {
             first = first.and(Tone::Dim, format!(" [{code}]"));
@@ -143,7 +143,7 @@ pub fn conflict(conflict: &Conflict, snapshot: &Snapshot) -> Vec<Line> {
 }
 
 /// Puts each resource's name before its point. A point that holds for many resources is said only once.
-fn with_resource_names(points: Vec<(ResourceId, Point)>, snapshot: &Snapshot) -> Vec<Point> {
+fn with_resource_names(points: Vec<(ResourceId, VerdictItem)>, snapshot: &Snapshot) -> Vec<VerdictItem> {
     let folds = folded(points, |(resource, point)| {
         let key = (resource.noun(), point.line.text());
         (key, resource.clone())
@@ -151,7 +151,7 @@ fn with_resource_names(points: Vec<(ResourceId, Point)>, snapshot: &Snapshot) ->
     folds.iter().filter_map(|fold| point_of_fold(fold, snapshot)).collect()
 }
 
-fn point_of_fold(fold: &[(ResourceId, Point)], snapshot: &Snapshot) -> Option<Point> {
+fn point_of_fold(fold: &[(ResourceId, VerdictItem)], snapshot: &Snapshot) -> Option<VerdictItem> {
     let (resource, point) = fold.first()?;
     let labels: BTreeSet<_> = fold.iter().map(|(resource, _)| snapshot.label_of(resource)).collect();
 
@@ -162,30 +162,30 @@ fn point_of_fold(fold: &[(ResourceId, Point)], snapshot: &Snapshot) -> Option<Po
         more.push(line(Tone::Dim, format!("  in {}", some_of(&labels, MOST_NAMED))));
         line(Tone::Strong, count(labels.len(), resource.noun()))
     };
-    Some(Point { line: subject.and(Tone::Plain, ": ").then(point.line.clone()), code: point.code, more })
+    Some(VerdictItem { line: subject.and(Tone::Plain, ": ").then(point.line.clone()), code: point.code, more })
 }
 
 /// The part with a plan's findings of one severity. Conflicts come first among the errors.
-pub fn findings(prepared: &Prepared, severity: Severity) -> Part {
+pub fn findings(prepared: &Prepared, severity: Severity) -> VerdictSection {
     let snapshot = &prepared.snapshot;
     let mut points = Vec::new();
     if severity == Severity::Error {
         for found in &prepared.merged.conflicts {
             let mut lines = conflict(found, snapshot).into_iter();
             let first = lines.next().unwrap_or_default();
-            points.push(Point { line: first, code: None, more: lines.collect() });
+            points.push(VerdictItem { line: first, code: None, more: lines.collect() });
         }
     }
 
     let other_findings = prepared.assessment.with(severity).filter(|finding| !finding.is_conflict());
     let mut by_resource = Vec::new();
     for finding in condensed(other_findings) {
-        let point = Point { line: statement(&finding, snapshot), code: Some(finding.code), more: Vec::new() };
+        let point = VerdictItem { line: statement(&finding, snapshot), code: Some(finding.code), more: Vec::new() };
         by_resource.push((finding.resource, point));
     }
     points.extend(with_resource_names(by_resource, snapshot));
 
-    Part::new(&severity.to_string(), severity.into(), points)
+    VerdictSection::new(&severity.to_string(), severity.into(), points)
 }
 
 fn access_changes(prepared: &Prepared) -> impl Iterator<Item = &AccessChange> {
@@ -193,10 +193,10 @@ fn access_changes(prepared: &Prepared) -> impl Iterator<Item = &AccessChange> {
 }
 
 /// The access that a plan loses or gains, with what matters most first.
-fn sorted_access_changes(prepared: &Prepared, shift: Shift) -> Vec<&AccessChange> {
+fn sorted_access_changes(prepared: &Prepared, shift: AccessShift) -> Vec<&AccessChange> {
     let mut changes: Vec<_> = access_changes(prepared).filter(|change| change.shift == shift).collect();
     changes.sort_by_cached_key(|change| {
-        let is_cut = change.connections == Some(Connections::CutAtOnce);
+        let is_cut = change.connections == Some(OpenConnections::CutAtOnce);
         let is_sensitive = exposure::is_sensitive(&change.rule.key, &prepared.policy);
         let subject = subject(change);
         let is_of_group = subject.group().is_some();
@@ -207,32 +207,32 @@ fn sorted_access_changes(prepared: &Prepared, shift: Shift) -> Vec<&AccessChange
     changes
 }
 
-fn access_points(prepared: &Prepared, shift: Shift) -> Vec<Point> {
+fn access_points(prepared: &Prepared, shift: AccessShift) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
     let mut by_resource = Vec::new();
     for (acl, line) in of_denies(prepared, shift) {
-        by_resource.push((acl, Point::of(line)));
+        by_resource.push((acl, VerdictItem::of(line)));
     }
 
     let changes = sorted_access_changes(prepared, shift);
     for chunk in changes.chunk_by(|a, b| has_no_effect(a) && has_no_effect(b) && subject(a) == subject(b)) {
         if chunk.len() >= COUNTED_FROM {
             let text = format!("nothing by {} rules: others admit all of that", chunk.len());
-            by_resource.push((subject(chunk[0]), Point::of(line(Tone::Dim, text))));
+            by_resource.push((subject(chunk[0]), VerdictItem::of(line(Tone::Dim, text))));
             continue;
         }
         for change in chunk {
-            by_resource.push((subject(change), Point::of(extent(change, snapshot))));
+            by_resource.push((subject(change), VerdictItem::of(extent(change, snapshot))));
         }
     }
 
     if by_resource.is_empty() {
-        return vec![Point::of(line(Tone::Dim, NOTHING))];
+        return vec![VerdictItem::of(line(Tone::Dim, NOTHING))];
     }
     with_resource_names(by_resource, snapshot)
 }
 
-fn notes(prepared: &Prepared) -> Vec<Point> {
+fn notes(prepared: &Prepared) -> Vec<VerdictItem> {
     let snapshot = &prepared.snapshot;
     let replays = prepared.assessment.replayed.iter();
     let mut notes: Vec<String> =
@@ -241,11 +241,11 @@ fn notes(prepared: &Prepared) -> Vec<Point> {
     notes.extend(snapshot.gaps());
     notes.extend(reminders(prepared).into_iter().map(str::to_owned));
 
-    let whole_rules = access_changes(prepared).filter(|change| change.via == Via::Whole);
+    let whole_rules = access_changes(prepared).filter(|change| change.via == PathScope::Whole);
     let peers: BTreeSet<_> = whole_rules.map(|change| &change.rule.key.peer).collect();
     notes.extend(peers.into_iter().filter_map(|peer| entries_of(peer, snapshot)));
 
-    notes.into_iter().map(|note| Point::of(plain(note))).collect()
+    notes.into_iter().map(|note| VerdictItem::of(plain(note))).collect()
 }
 
 /// The fixed remarks that apply to this plan.
@@ -255,7 +255,7 @@ fn reminders(prepared: &Prepared) -> Vec<&'static str> {
     if changeset.changes().any(adds_expiry) {
         reminders.push(EXPIRY);
     }
-    if access_changes(prepared).any(|change| change.connections == Some(Connections::LiveOn)) {
+    if access_changes(prepared).any(|change| change.connections == Some(OpenConnections::LiveOn)) {
         reminders.push("Where access is lost, open connections live on.");
     }
     if blanks(prepared).any(|blank| blank.group().is_some()) {
@@ -274,26 +274,26 @@ fn reminders(prepared: &Prepared) -> Vec<&'static str> {
 fn blanks(prepared: &Prepared) -> impl Iterator<Item = &ResourceId> {
     let needs = prepared.payloads.iter().flat_map(|payload| &payload.call.needs);
     needs.filter_map(|fact| match fact {
-        Fact::Exists(resource) => Some(resource),
+        Precondition::Exists(resource) => Some(resource),
         _ => None,
     })
 }
 
 /// Whether the change adds a temporary rule.
 pub fn adds_expiry(change: &Change) -> bool {
-    change.verb() == Verb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
+    change.verb() == ChangeVerb::Add && change.after().is_some_and(|rule| rule.tags.expiry().is_some())
 }
 
 /// The parts of a plan's verdict that have something to say.
-pub fn parts(prepared: &Prepared) -> Vec<Part> {
+pub fn parts(prepared: &Prepared) -> Vec<VerdictSection> {
     let parts = [
         findings(prepared, Severity::Error),
         findings(prepared, Severity::Danger),
-        Part::new("loses", Tone::Removed, access_points(prepared, Shift::Lost)),
-        Part::new("gains", Tone::Added, access_points(prepared, Shift::Gained)),
-        Part::new("affects", Tone::Strong, affected(prepared).into_iter().map(Point::of).collect()),
+        VerdictSection::new("loses", Tone::Removed, access_points(prepared, AccessShift::Lost)),
+        VerdictSection::new("gains", Tone::Added, access_points(prepared, AccessShift::Gained)),
+        VerdictSection::new("affects", Tone::Strong, affected(prepared).into_iter().map(VerdictItem::of).collect()),
         findings(prepared, Severity::Warning),
-        Part::new("note", Tone::Dim, notes(prepared)),
+        VerdictSection::new("note", Tone::Dim, notes(prepared)),
     ];
     parts.into_iter().filter(|part| !part.points.is_empty()).collect()
 }

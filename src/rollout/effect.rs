@@ -4,42 +4,42 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    Applied, Decision, Entry, FleetRun, Gate, Ledger, Prepared, PreparedRevert, Presence, Recorded, Recovery, Report,
-    RevertTime, Run, Verdict,
+    Decision, Gate, JournalEntry, JournalTail, Liveness, Prepared, PreparedRevert, RecentRuns, Recovery, RevertTime,
+    Run, RunRecord, SendReport, SiteOutcome, WatchResult,
 };
-use crate::engine::{Call, Changeset, Edit, Receipt, Wants};
+use crate::engine::{Call, Changeset, Edit, ReadSet, Receipt};
 use crate::model::{AwsError, Failure, FleetRunId, GroupId, RunId, Site, SiteName, Snapshot};
 
 /// What the driver is to do. The comment on each names the event that answers it.
 #[derive(Debug)]
-pub enum Effect {
+pub enum RolloutEffect {
     /// No answer.
-    Show(Notice),
+    Show(RunNotice),
     /// No answer.
     Unlock,
     /// No answer. Lets go of the run, and stops start-up from looking at it unless it needs attention.
     Close(RunId),
     /// `Locked`, at once.
-    Lock(Lock),
+    Lock(SiteLock),
     /// `Journals`: the open runs, the recent ones, and all from this one or from the oldest that waits.
     ReadJournals(Option<RunId>),
     /// `Begun`. The run is this process's until it is closed.
     Begin(Box<Run>),
-    /// `Recorded`, with every line from byte `from` on, whoever wrote it.
+    /// `JournalTail`, with every line from byte `from` on, whoever wrote it.
     Record {
         run: RunId,
         from: u64,
-        entries: Vec<Entry>,
+        entries: Vec<JournalEntry>,
     },
-    /// `Looked`.
-    Look {
+    /// `JournalTail`.
+    ReadJournalTail {
         run: RunId,
         from: u64,
     },
     /// `Done`.
-    Amend(Amendment),
+    Amend(DraftUpdate),
     /// `Read`.
-    Read(Wants),
+    Read(ReadSet),
     /// `Prepared`: these edits, on the terms of that plan and from a new read.
     PrepareAgain(Arc<Prepared>, Changeset),
     /// `PreparedRevert`.
@@ -51,7 +51,7 @@ pub enum Effect {
     /// `Answered`.
     Send(Box<ApiWrite>),
     /// `Done`, once the keeper stands on its own.
-    StartKeeper {
+    StartWatchdog {
         run: RunId,
         time: RevertTime,
     },
@@ -66,7 +66,7 @@ pub enum Effect {
     },
     /// `Woke`.
     Sleep(Duration),
-    End(Ending),
+    End(RolloutEnd),
 }
 
 /// A call for one site, with the only body that it may be sent with.
@@ -79,13 +79,13 @@ pub struct ApiWrite {
 
 /// The answer to the last effect.
 #[derive(Debug)]
-pub enum Event {
+pub enum RolloutEvent {
     Start,
     Locked(Result<bool, Failure>),
-    Journals(Ledger),
+    Journals(RecentRuns),
     Begun(Result<(RunId, u64), Failure>),
-    Recorded(Recorded),
-    Looked(Recorded, Presence),
+    Recorded(JournalTail),
+    JournalTail(JournalTail, Liveness),
     /// With what the user should hear of it.
     Done(Result<Vec<String>, Failure>),
     Read(Result<Box<Snapshot>, Failure>),
@@ -96,27 +96,27 @@ pub enum Event {
     Passed(bool),
     Agreed(Result<Option<Decision>, Failure>),
     Woke,
-    Ended(Ending),
+    Ended(RolloutEnd),
 }
 
 /// How a phase or a whole rollout ended.
 #[derive(Debug)]
-pub enum Ending {
+pub enum RolloutEnd {
     /// Nothing was sent.
     Failed(Failure),
     /// Nothing was sent, because another site of the same run failed first.
     CalledOff,
-    Applied(Applied),
-    Sent(Box<Report>),
+    Applied(SiteOutcome),
+    Sent(Box<SendReport>),
     /// With the last read.
     Settled(Box<Run>, Result<Box<Snapshot>, Failure>),
     Recovered(Recovery),
-    Watched(Box<Verdict>),
+    Watched(Box<WatchResult>),
     /// The run is kept or reverted, or has nothing to revert.
     Decided,
 }
 
-impl Ending {
+impl RolloutEnd {
     /// For any ending but the one that was hoped for.
     pub fn into_failure(self) -> Failure {
         match self {
@@ -132,7 +132,7 @@ pub(super) fn lost_track() -> Failure {
 
 /// A lock on one site, shared by the processes of this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lock {
+pub enum SiteLock {
     /// One process sends at a time.
     Apply,
     /// One keeper reverts at a time. Nothing that has a terminal takes this, so nothing can stop while holding it.
@@ -141,7 +141,7 @@ pub enum Lock {
 
 /// A change to the draft.
 #[derive(Debug)]
-pub enum Amendment {
+pub enum DraftUpdate {
     /// Leaves staged what the run did not get done.
     Leftovers(Box<Run>),
     /// Unstages edits that the run's request replaces.
@@ -153,7 +153,7 @@ pub enum Amendment {
 
 /// What the user wants of a rollout that is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum Control {
     /// Stop before the next call.
     Halt,
     Decide(Decision),
@@ -165,9 +165,9 @@ pub enum Wish {
 
 /// What a rollout is busy with. Steps count from zero.
 #[derive(Clone, Debug)]
-pub enum Progress {
+pub enum RunProgress {
     Rereading,
-    CheckingRights,
+    CheckingPermissions,
     Sending { step: usize, of: usize, action: &'static str },
     Throttled { wait: Duration },
     Reading { again: bool },
@@ -176,23 +176,23 @@ pub enum Progress {
 
 /// What a rollout tells whoever shows it.
 #[derive(Clone, Debug)]
-pub enum Notice {
-    Progress(Progress),
+pub enum RunNotice {
+    Progress(RunProgress),
     /// Sending is over.
-    Ran(Arc<Report>),
+    Ran(Arc<SendReport>),
     /// What the revert would send now.
     Preview(Result<Arc<Prepared>, Failure>),
     /// The run can be kept or reverted.
-    Waiting(Box<Run>, Presence),
+    Waiting(Box<Run>, Liveness),
     Reverting,
     /// What one site of a fleet tells.
-    At(Box<(SiteName, Notice)>),
+    At(Box<(SiteName, RunNotice)>),
     /// Sending is over at every site.
-    FleetRan(Arc<FleetRun>),
+    FleetRan(Arc<RunRecord>),
 }
 
-impl From<Progress> for Notice {
-    fn from(progress: Progress) -> Self {
+impl From<RunProgress> for RunNotice {
+    fn from(progress: RunProgress) -> Self {
         Self::Progress(progress)
     }
 }

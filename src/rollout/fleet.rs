@@ -14,7 +14,7 @@ pub enum Gate {
     /// Its plan is still the one reviewed. No journal is begun until that holds everywhere.
     Checked,
     /// Its journal is begun and its dry runs have passed. It goes on when all have, and the sites before it are done.
-    Rehearsed,
+    DryRunsPassed,
     /// It will send no more. It waits for the others, so that all the countdowns start together.
     Sent { is_whole: bool },
 }
@@ -33,20 +33,20 @@ pub enum OnFailure {
 enum Reached {
     Nothing,
     Checked,
-    Rehearsed,
+    DryRunsPassed,
     Sent,
 }
 
 /// How far the sites of a run have got. A site is known by its place in the order of sending.
 #[derive(Debug)]
-pub struct Turns {
+pub struct FleetProgress {
     reached: Vec<Reached>,
     journals: usize,
     on_failure: OnFailure,
     is_called_off: bool,
 }
 
-impl Turns {
+impl FleetProgress {
     pub fn new(sites: usize, on_failure: OnFailure) -> Self {
         Self { reached: vec![Reached::Nothing; sites], journals: 0, on_failure, is_called_off: false }
     }
@@ -58,7 +58,7 @@ impl Turns {
         }
         self.reached[place] = match gate {
             Gate::Checked => Reached::Checked,
-            Gate::Rehearsed => Reached::Rehearsed,
+            Gate::DryRunsPassed => Reached::DryRunsPassed,
             Gate::Sent { .. } => Reached::Sent,
         };
         if gate == (Gate::Sent { is_whole: false }) && self.on_failure == OnFailure::Stop {
@@ -81,8 +81,9 @@ impl Turns {
             Gate::Sent { .. } => have_reached(&self.reached, Reached::Sent),
             _ if self.is_called_off => return Some(false),
             Gate::Checked => have_reached(&self.reached, Reached::Checked),
-            Gate::Rehearsed => {
-                have_reached(&self.reached[..place], Reached::Sent) && have_reached(&self.reached, Reached::Rehearsed)
+            Gate::DryRunsPassed => {
+                have_reached(&self.reached[..place], Reached::Sent)
+                    && have_reached(&self.reached, Reached::DryRunsPassed)
             }
         };
         is_open.then_some(true)
@@ -127,41 +128,41 @@ impl fmt::Display for RunName {
 
 /// A run at one site or many, as the journals of its sites tell it.
 #[derive(Clone, Debug, Default)]
-pub struct FleetRun {
+pub struct RunRecord {
     pub id: RunName,
     pub started: Timestamp,
     pub digest: String,
     /// In the order of sending.
-    pub parts: Vec<FleetPart>,
+    pub parts: Vec<SitePart>,
 }
 
 /// One site of a run.
 #[derive(Clone, Debug)]
-pub struct FleetPart {
+pub struct SitePart {
     pub name: SiteName,
     /// `None` if the run was never begun there. An error if it could not be begun, or its journal cannot be read.
     pub run: Result<Option<Run>, Failure>,
 }
 
-impl FleetPart {
+impl SitePart {
     pub fn run(&self) -> Option<&Run> {
         self.run.as_ref().ok()?.as_ref()
     }
 }
 
-impl FleetRun {
+impl RunRecord {
     /// One site's run by itself, under its number.
     pub fn of_site(name: SiteName, run: Run) -> Self {
         Self {
             id: RunName::Own(run.id),
             started: run.started,
             digest: run.digest.clone(),
-            parts: vec![FleetPart { name, run: Ok(Some(run)) }],
+            parts: vec![SitePart { name, run: Ok(Some(run)) }],
         }
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
-        self.parts.iter().filter_map(FleetPart::run)
+        self.parts.iter().filter_map(SitePart::run)
     }
 
     pub fn cause(&self) -> RunCause {
@@ -178,7 +179,7 @@ impl FleetRun {
 
     /// Whether it was sent under confirm-or-revert.
     pub fn has_window(&self) -> bool {
-        self.runs().any(|run| run.hold.is_some())
+        self.runs().any(|run| run.confirm_window.is_some())
     }
 
     /// The decision, if it is the same at every site where something was changed.

@@ -61,7 +61,7 @@ impl From<StopCause> for String {
 /// One event in the life of a run. Steps count from zero.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Entry {
+pub enum JournalEntry {
     /// The step's body went out with `DryRun=true`.
     DryRun {
         step: usize,
@@ -112,7 +112,7 @@ pub enum Entry {
     },
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn kept() -> Self {
         Self::Decided { decision: Decision::Kept, skipped: Vec::new(), notes: Vec::new() }
     }
@@ -146,16 +146,16 @@ fn rule_ids_in(receipt: &Receipt) -> Vec<Option<String>> {
 
 /// An entry with its time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line {
+pub struct JournalLine {
     pub at: Timestamp,
     #[serde(flatten)]
-    pub entry: Entry,
+    pub entry: JournalEntry,
 }
 
 /// The lines that a journal has gained.
 #[derive(Debug)]
-pub struct Recorded {
-    pub lines: Vec<Line>,
+pub struct JournalTail {
+    pub lines: Vec<JournalLine>,
     pub length: u64,
     /// If the new lines could not be written, `lines` still has those that are past facts.
     pub result: Result<(), Failure>,

@@ -5,7 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::revert::Reverting;
-use super::{Decision, Effect, Ending, Entry, Event, Next, Phase, Presence, Run, Standing, Turn};
+use super::{
+    ConfirmState, Decision, JournalEntry, Liveness, PhaseStep, RolloutEffect, RolloutEnd, RolloutEvent, RolloutPhase,
+    Run, StepContext,
+};
 use crate::model::{Failure, FailureKind, RunId};
 
 /// The network may be the very thing that broke, so a revert keeps trying for this long.
@@ -65,50 +68,50 @@ impl Countdown {
 
     /// The time counts from the run's end, or from when its sender fell silent. It is kept on the steady clock, which
     /// cannot be set back, and on the wall clock too, which alone runs on while the machine sleeps.
-    fn has_run_out(&mut self, presence: Presence, turn: &Turn) -> bool {
+    fn has_run_out(&mut self, presence: Liveness, turn: &StepContext) -> bool {
         let signs = Some(SignsOfLife { heartbeat: presence.sender, ended_at: self.run.ended_at });
         if signs != self.signs {
             self.signs = signs;
             self.quiet_since = turn.now.steady;
         }
         let quiet_for = turn.now.steady - self.quiet_since;
-        let window = self.run.hold.as_ref().map(|hold| hold.window.unsigned_abs()).unwrap_or_default();
+        let window = self.run.confirm_window.as_ref().map(|hold| hold.window.unsigned_abs()).unwrap_or_default();
         if presence.sender.is_some() {
             return quiet_for >= window.max(SHORTEST_SILENCE);
         }
         quiet_for >= window || self.run.revert_due().is_some_and(|due| due <= turn.now.wall)
     }
 
-    fn looked(&mut self, presence: Presence, turn: &mut Turn) -> Next {
+    fn looked(&mut self, presence: Liveness, turn: &mut StepContext) -> PhaseStep {
         let has_nothing_to_revert = presence.sender.is_none() && self.run.revert_due().is_none();
         if self.run.decision().is_some() || has_nothing_to_revert {
-            return Next::Leave(Ending::Decided);
+            return PhaseStep::Leave(RolloutEnd::Decided);
         }
         // A keeper that is told to end, as when the machine shuts down, reverts while it still can.
         let must_end = turn.wishes.quits > 0;
-        let has_begun = self.run.standing == Standing::Reverting || self.attempts.is_some();
+        let has_begun = self.run.confirm_state == ConfirmState::Reverting || self.attempts.is_some();
         let is_due = self.has_run_out(presence, turn) || self.time == RevertTime::AtOnce || must_end || has_begun;
 
         if !self.has_agreed
             && let Some(run) = self.run.fleet
         {
             self.has_agreed = is_due;
-            return Next::Do(Effect::Agree { run, proposal: is_due.then_some(Decision::Reverted) });
+            return PhaseStep::Do(RolloutEffect::Agree { run, proposal: is_due.then_some(Decision::Reverted) });
         }
         let is_backing_off = self.attempts.is_some_and(|attempts| turn.now.steady < attempts.next_at) && !must_end;
         if !is_due || is_backing_off {
-            return Next::Do(Effect::Sleep(turn.pacing.poll));
+            return PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll));
         }
         self.attempts.get_or_insert(Attempts { first_at: turn.now.steady, ..Attempts::default() });
-        Next::enter(Reverting::new(self.run.clone(), self.actor.clone()))
+        PhaseStep::enter(Reverting::new(self.run.clone(), self.actor.clone()))
     }
 
-    fn attempt_failed(&mut self, failure: Failure, turn: &mut Turn) -> Next {
-        turn.effects.push(Effect::Unlock);
+    fn attempt_failed(&mut self, failure: Failure, turn: &mut StepContext) -> PhaseStep {
+        turn.effects.push(RolloutEffect::Unlock);
         let Attempts { first_at, failures, .. } = self.attempts.unwrap_or_default();
         let spent = turn.now.steady - first_at;
         if spent > RETRY_FOR || turn.wishes.quits > 0 {
-            return Next::fail(failure);
+            return PhaseStep::fail(failure);
         }
         let wait = turn.pacing.wait(failures).max(spent / 8).min(LONGEST_WAIT);
         self.attempts = Some(Attempts { first_at, failures: failures + 1, next_at: turn.now.steady + wait });
@@ -116,53 +119,55 @@ impl Countdown {
         let cause = failure.for_journal();
         let is_recorded = failures > 0 && self.run.revert_failure.as_ref().is_some_and(|known| known.cause == cause);
         if is_recorded {
-            return Next::Do(self.run.record([]));
+            return PhaseStep::Do(self.run.record([]));
         }
         let is_lasting = failure.kind != FailureKind::Connection && !failure.kind.may_be_lag();
-        Next::Do(self.run.record([Entry::RevertFailed { cause, is_lasting }]))
+        PhaseStep::Do(self.run.record([JournalEntry::RevertFailed { cause, is_lasting }]))
     }
 }
 
-impl Phase for Countdown {
-    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+impl RolloutPhase for Countdown {
+    fn step(&mut self, event: RolloutEvent, turn: &mut StepContext) -> PhaseStep {
         match event {
-            Event::Start => Next::Do(Effect::ReadJournals(Some(self.id))),
-            Event::Journals(ledger) => match ledger.run(self.id) {
+            RolloutEvent::Start => PhaseStep::Do(RolloutEffect::ReadJournals(Some(self.id))),
+            RolloutEvent::Journals(ledger) => match ledger.run(self.id) {
                 Some(run) => {
                     self.run = run.clone();
-                    Next::Do(self.run.look())
+                    PhaseStep::Do(self.run.look())
                 }
-                None => Next::fail(Failure::failed(format!("run {} has no journal", self.id))),
+                None => PhaseStep::fail(Failure::failed(format!("run {} has no journal", self.id))),
             },
-            Event::Looked(recorded, presence) => match self.run.absorb(recorded) {
+            RolloutEvent::JournalTail(recorded, presence) => match self.run.absorb(recorded) {
                 // The journal was removed, and with it the way back.
-                Err(failure) if !presence.has_keeper => Next::fail(failure),
+                Err(failure) if !presence.has_watchdog => PhaseStep::fail(failure),
                 _ => self.looked(presence, turn),
             },
-            Event::Agreed(Ok(Some(Decision::Kept))) if self.run.standing == Standing::Undecided => {
+            RolloutEvent::Agreed(Ok(Some(Decision::Kept))) if self.run.confirm_state == ConfirmState::Undecided => {
                 self.has_agreed = false;
-                Next::Do(self.run.record([Entry::kept()]))
+                PhaseStep::Do(self.run.record([JournalEntry::kept()]))
             }
-            Event::Agreed(Ok(None) | Err(_)) if !self.has_agreed => Next::Do(Effect::Sleep(turn.pacing.poll)),
+            RolloutEvent::Agreed(Ok(None) | Err(_)) if !self.has_agreed => {
+                PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll))
+            }
             // A decision that cannot be written must not hold up a revert.
-            Event::Agreed(_) => {
+            RolloutEvent::Agreed(_) => {
                 self.has_agreed = true;
                 self.time = RevertTime::AtOnce;
-                Next::Do(self.run.look())
+                PhaseStep::Do(self.run.look())
             }
-            Event::Ended(Ending::Decided) => Next::Leave(Ending::Decided),
-            Event::Ended(Ending::Failed(failure)) => self.attempt_failed(failure, turn),
-            Event::Recorded(recorded) => {
+            RolloutEvent::Ended(RolloutEnd::Decided) => PhaseStep::Leave(RolloutEnd::Decided),
+            RolloutEvent::Ended(RolloutEnd::Failed(failure)) => self.attempt_failed(failure, turn),
+            RolloutEvent::Recorded(recorded) => {
                 // Whatever could not be written is written on the next round.
                 let _ = self.run.absorb(recorded);
                 if self.attempts.is_some() {
-                    Next::Do(Effect::SignInAgain)
+                    PhaseStep::Do(RolloutEffect::SignInAgain)
                 } else {
-                    Next::Do(Effect::Sleep(turn.pacing.poll / 4))
+                    PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll / 4))
                 }
             }
-            Event::Woke | Event::Done(_) => Next::Do(self.run.look()),
-            _ => Next::unexpected(),
+            RolloutEvent::Woke | RolloutEvent::Done(_) => PhaseStep::Do(self.run.look()),
+            _ => PhaseStep::unexpected(),
         }
     }
 }

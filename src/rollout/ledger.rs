@@ -2,32 +2,32 @@
 
 use jiff::Timestamp;
 
-use super::{Decision, Fate, Run, Standing, Step};
-use crate::analysis::Policy;
-use crate::analysis::access::Doubt;
-use crate::engine::revert::Revert;
-use crate::engine::{Binding, Change, ListOp, OwnWrite, OwnWrites, Request, RuleOp, Undo};
+use super::{CallStatus, ConfirmState, Decision, Run, RunStep};
+use crate::analysis::ReviewContext;
+use crate::analysis::access::Unconfirmed;
+use crate::engine::revert::RunToRevert;
+use crate::engine::{ApiRequest, Change, IdBinding, ListOp, OwnWrite, OwnWrites, RuleOp, Undo};
 use crate::model::{ErrorKind, ResourceId, Rule, RunId};
 
 /// Which processes are at work on a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Presence {
+pub struct Liveness {
     /// The last heartbeat of the process that is sending it, if there is one. A stopped process gives no new one.
     pub sender: Option<Timestamp>,
-    pub has_keeper: bool,
+    pub has_watchdog: bool,
 }
 
 /// A run, and who was at work on it when its journal was read.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct RunState {
     pub run: Run,
     /// `None` once the run needs no more attention.
-    pub presence: Option<Presence>,
+    pub presence: Option<Liveness>,
 }
 
 /// Tells whether a run has come between two looks at the journals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mark {
+pub enum JournalVersion {
     /// The last run, when none was being sent.
     Quiet(Option<RunId>),
     #[default]
@@ -36,31 +36,31 @@ pub enum Mark {
 
 /// The recent and the open runs of one site.
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
+pub struct RecentRuns {
     /// Oldest first.
-    pub sightings: Vec<Sighting>,
-    pub mark: Mark,
+    pub states: Vec<RunState>,
+    pub mark: JournalVersion,
     /// Journals that could not be read.
     pub warnings: Vec<String>,
 }
 
-impl Ledger {
-    pub fn new(mut sightings: Vec<Sighting>, last: Option<RunId>, warnings: Vec<String>) -> Self {
+impl RecentRuns {
+    pub fn new(mut sightings: Vec<RunState>, last: Option<RunId>, warnings: Vec<String>) -> Self {
         // Version 1 journals do not say when a revert has begun, so that is told by the revert's own journal.
         let attempts = sightings.iter().map(|sighting| &sighting.run).filter(|run| run.may_have_changed_anything());
         let being_reverted: Vec<RunId> = attempts.filter_map(Run::reverts).collect();
-        for Sighting { run, .. } in &mut sightings {
-            if run.standing == Standing::Undecided && being_reverted.contains(&run.id) {
-                run.standing = Standing::Reverting;
+        for RunState { run, .. } in &mut sightings {
+            if run.confirm_state == ConfirmState::Undecided && being_reverted.contains(&run.id) {
+                run.confirm_state = ConfirmState::Reverting;
             }
         }
         let is_busy = sightings.iter().any(|sighting| sighting.run.needs_recovery());
-        let mark = if is_busy { Mark::Busy } else { Mark::Quiet(last) };
-        Self { sightings, mark, warnings }
+        let mark = if is_busy { JournalVersion::Busy } else { JournalVersion::Quiet(last) };
+        Self { states: sightings, mark, warnings }
     }
 
     fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
-        self.sightings.iter().map(|sighting| &sighting.run)
+        self.states.iter().map(|sighting| &sighting.run)
     }
 
     fn runs_after(&self, id: RunId) -> impl DoubleEndedIterator<Item = &Run> {
@@ -82,21 +82,21 @@ impl Ledger {
     }
 
     /// The mark for a read that began at `began`, before these journals were read.
-    pub fn mark_as_of(&self, began: Timestamp) -> Mark {
+    pub fn mark_as_of(&self, began: Timestamp) -> JournalVersion {
         let overlaps_the_read = |run: &Run| run.ended_at.is_some_and(|ended| ended >= began);
-        if self.runs().any(overlaps_the_read) { Mark::Busy } else { self.mark }
+        if self.runs().any(overlaps_the_read) { JournalVersion::Busy } else { self.mark }
     }
 
     /// The unknown steps of a run whose subject a later run may have changed too. A read cannot tell whose work it shows.
     pub(super) fn repeated_steps(&self, run: &Run) -> Vec<usize> {
         let later_runs = self.runs_after(run.id).filter(|later| later.reverts() != Some(run.id));
-        let later_steps = later_runs.flat_map(|later| &later.steps).filter(|step| step.fate.may_have_landed());
+        let later_steps = later_runs.flat_map(|later| &later.steps).filter(|step| step.status.may_have_landed());
         let later_effects: Vec<&Change> = later_steps.flat_map(|step| &step.effects).collect();
         let is_repeated = |effect: &Change| later_effects.iter().any(|later| later.supersedes(effect));
 
         let mut repeated = Vec::new();
         for (index, step) in run.steps.iter().enumerate() {
-            if step.fate == Fate::Unknown && step.effects.iter().any(is_repeated) {
+            if step.status == CallStatus::Unknown && step.effects.iter().any(is_repeated) {
                 repeated.push(index);
             }
         }
@@ -114,12 +114,12 @@ impl Ledger {
                 return true;
             }
             // A revert does not take AWS's word for its own calls. It goes on until a read or a refusal bears them out.
-            let is_unverified_attempt = run.reverts() == Some(id) && step.fate == Fate::Accepted;
+            let is_unverified_attempt = run.reverts() == Some(id) && step.status == CallStatus::Accepted;
             is_known_write(run, step) && !is_unverified_attempt
         })
     }
 
-    fn writes_where(&self, counts: impl Fn(&Run, &Step) -> bool) -> OwnWrites {
+    fn writes_where(&self, counts: impl Fn(&Run, &RunStep) -> bool) -> OwnWrites {
         let mut writes = OwnWrites::default();
         for run in self.runs() {
             for step in run.steps.iter().filter(|step| counts(run, step)) {
@@ -137,19 +137,19 @@ impl Ledger {
     /// What the runs that wait may have done.
     fn waiting_changes(&self) -> impl Iterator<Item = (RunId, &Change)> {
         self.waiting().flat_map(|run| {
-            let sent = run.steps.iter().filter(|step| step.fate.may_have_landed());
+            let sent = run.steps.iter().filter(|step| step.status.may_have_landed());
             sent.flat_map(|step| &step.effects).map(|change| (run.id, change))
         })
     }
 
     /// Tells the policy that what a waiting run has added, or made to last longer, may not last. What the revert of
     /// `except` leaves in place will last.
-    pub fn mark_unconfirmed(&self, except: Option<RunId>, policy: &mut Policy) {
+    pub fn mark_unconfirmed(&self, except: Option<RunId>, policy: &mut ReviewContext) {
         for (run, change) in self.waiting_changes() {
             if Some(run) == except {
                 continue;
             }
-            let doubt = Doubt::Waiting(run);
+            let doubt = Unconfirmed::Waiting(run);
             match change {
                 Change::Rule(change) => {
                     if let Some(rule) = new_or_extended_rule(&change.op) {
@@ -170,12 +170,12 @@ impl Ledger {
     }
 
     /// The groups and lists that were deleted after this run and then made again, under another ID.
-    fn remade_after(&self, id: RunId) -> Vec<Binding> {
+    fn remade_after(&self, id: RunId) -> Vec<IdBinding> {
         remade_by(self.runs_after(id))
     }
 
     /// The same, with those that the run itself deleted.
-    pub fn remade_from(&self, id: RunId) -> Vec<Binding> {
+    pub fn remade_from(&self, id: RunId) -> Vec<IdBinding> {
         remade_by(self.runs().filter(|run| run.id >= id))
     }
 
@@ -183,9 +183,9 @@ impl Ledger {
         Undo { landed: run.landed(), remade: self.remade_after(run.id), unsent: vec![run.unsent()] }
     }
 
-    pub fn revert(&self, run: &Run) -> Revert {
-        let attempted: Vec<&Step> = self.attempts_on(run.id).flat_map(|attempt| &attempt.steps).collect();
-        let taken_back = attempted.iter().filter(|step| step.is_borne_out()).flat_map(|step| step.landed());
+    pub fn revert(&self, run: &Run) -> RunToRevert {
+        let attempted: Vec<&RunStep> = self.attempts_on(run.id).flat_map(|attempt| &attempt.steps).collect();
+        let taken_back = attempted.iter().filter(|step| step.is_verified()).flat_map(|step| step.landed());
 
         let later_runs = self
             .runs_after(run.id)
@@ -194,10 +194,10 @@ impl Ledger {
             self.runs_after(run.id).filter(|later| later.reverts().is_some_and(|reverted| reverted < run.id));
         let since = later_runs.chain(reverts_of_earlier_runs).flat_map(Run::landed).map(|landed| landed.change);
 
-        Revert {
+        RunToRevert {
             started: run.started,
-            landed: run.effects_where(|step| step.fate.has_landed() || step.is_unanswered_removal()),
-            outlook: run.hold.as_ref().map(|hold| hold.outlook.clone()).unwrap_or_default(),
+            landed: run.effects_where(|step| step.status.has_landed() || step.is_unanswered_removal()),
+            outlook: run.confirm_window.as_ref().map(|hold| hold.outlook.clone()).unwrap_or_default(),
             remade: self.remade_after(run.id),
             taken_back: taken_back.collect(),
             refused: refused_for_good(&attempted),
@@ -216,7 +216,7 @@ impl Ledger {
     /// `crowded` is where its revert lacks room, which a later run may have taken.
     pub fn next_to_revert<'a>(&'a self, run: &'a Run, crowded: &[ResourceId]) -> &'a Run {
         let own_changes = self.changes_under_every_id(run);
-        let relied_parts = run.hold.iter().flat_map(|hold| &hold.outlook.relied);
+        let relied_parts = run.confirm_window.iter().flat_map(|hold| &hold.outlook.relied);
         let relied: Vec<_> = relied_parts.map(|part| part.identity()).collect();
         let builds_on_it = |change: &Change| {
             crowded.contains(&change.resource())
@@ -224,7 +224,7 @@ impl Ledger {
                 || change.parts_removed().iter().any(|part| relied.contains(&part.identity()))
         };
         for later in self.runs_after(run.id).rev() {
-            let is_waiting = later.hold.is_some() && later.decision().is_none() && later.needs_attention();
+            let is_waiting = later.confirm_window.is_some() && later.decision().is_none() && later.needs_attention();
             if is_waiting && later.steps.iter().flat_map(|step| &step.effects).any(builds_on_it) {
                 return self.next_to_revert(later, &[]);
             }
@@ -234,7 +234,7 @@ impl Ledger {
 
     /// A group of the run may have been deleted since and made again, more than once.
     fn changes_under_every_id(&self, run: &Run) -> Vec<Change> {
-        let effects = run.effects_where(|step| step.fate.may_have_landed());
+        let effects = run.effects_where(|step| step.status.may_have_landed());
         let mut changes: Vec<Change> = effects.into_iter().map(|effect| effect.change).collect();
         for binding in self.remade_after(run.id) {
             let rebound = changes.iter().map(|change| change.bound(&binding));
@@ -245,8 +245,8 @@ impl Ledger {
     }
 }
 
-fn is_known_write(run: &Run, step: &Step) -> bool {
-    step.fate.has_landed() || (step.was_moot() && run.reverts().is_some())
+fn is_known_write(run: &Run, step: &RunStep) -> bool {
+    step.status.has_landed() || (step.was_noop() && run.reverts().is_some())
 }
 
 /// The rule that a change adds, or gives another expiry.
@@ -257,13 +257,13 @@ fn new_or_extended_rule(op: &RuleOp) -> Option<&Rule> {
     }
 }
 
-fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
+fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<IdBinding> {
     let mut deletions: Vec<&Change> = Vec::new();
     let mut remade = Vec::new();
-    let landed_steps = runs.flat_map(|run| &run.steps).filter(|step| step.fate.has_landed());
+    let landed_steps = runs.flat_map(|run| &run.steps).filter(|step| step.status.has_landed());
     for change in landed_steps.flat_map(|step| &step.effects) {
         for deletion in deletions.extract_if(.., |deletion| change.remakes(deletion)) {
-            remade.push(Binding::new(deletion.resource(), change.resource()));
+            remade.push(IdBinding::new(deletion.resource(), change.resource()));
         }
         if change.deletes() {
             deletions.push(change);
@@ -273,8 +273,8 @@ fn remade_by<'a>(runs: impl Iterator<Item = &'a Run>) -> Vec<Binding> {
 }
 
 /// The changes of a revert that AWS keeps refusing, each with AWS's message.
-fn refused_for_good(attempted: &[&Step]) -> Vec<(Change, String)> {
-    let refusals: Vec<&Step> = attempted.iter().copied().filter(|step| is_final_refusal(step)).collect();
+fn refused_for_good(attempted: &[&RunStep]) -> Vec<(Change, String)> {
+    let refusals: Vec<&RunStep> = attempted.iter().copied().filter(|step| is_final_refusal(step)).collect();
     let mut refused = Vec::new();
     for step in &refusals {
         // A single refusal may only have taught the quota.
@@ -289,16 +289,16 @@ fn refused_for_good(attempted: &[&Step]) -> Vec<(Change, String)> {
 
 /// A denial is never final, because the permission may yet be granted. Nor is a name that is taken, because a read that
 /// no longer lags will show which group has it. A refused batch of rules does not say which rule is at fault.
-fn is_final_refusal(step: &Step) -> bool {
+fn is_final_refusal(step: &RunStep) -> bool {
     let code = step.code.as_deref().unwrap_or_default();
-    let may_pass = code == "InvalidGroup.Duplicate" || Request::OVERTAKEN.contains(&code);
+    let may_pass = code == "InvalidGroup.Duplicate" || ApiRequest::OVERTAKEN.contains(&code);
     let names_its_change = step.effects.len() == 1 || step.resource.list().is_some();
-    refusal_of(step) == Some(ErrorKind::Rejected) && names_its_change && !step.was_moot() && !may_pass
+    refusal_of(step) == Some(ErrorKind::Rejected) && names_its_change && !step.was_noop() && !may_pass
 }
 
 /// What AWS had against a call that it refused.
-fn refusal_of(step: &Step) -> Option<ErrorKind> {
-    if step.fate != Fate::Rejected {
+fn refusal_of(step: &RunStep) -> Option<ErrorKind> {
+    if step.status != CallStatus::Rejected {
         return None;
     }
     Some(ErrorKind::of_code(step.code.as_deref()?).unwrap_or(ErrorKind::Rejected))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Fate, Purpose, Run};
+use super::{CallStatus, Run, RunSource};
 use crate::engine::{Change, Changeset, Edit, Provenance, RunTerms, UnfinishedRun};
 use crate::model::ResourceId;
 
@@ -15,13 +15,13 @@ impl Run {
         let draft = draft.bound_all(&self.bindings);
         // An edit keeps the time of its staging through every merge, so that time tells whose it is.
         let own_times: HashSet<Timestamp> = match &self.purpose {
-            Purpose::Alone(edits) => edits.edits().map(|edit| edit.staged_at).collect(),
-            Purpose::Staged | Purpose::Revert(_) => HashSet::new(),
+            RunSource::Alone(edits) => edits.edits().map(|edit| edit.staged_at).collect(),
+            RunSource::Staged | RunSource::Revert(_) => HashSet::new(),
         };
         let may_be_own = |edit: &Edit| match &self.purpose {
-            Purpose::Staged => edit.staged_at <= self.started,
-            Purpose::Alone(_) => own_times.contains(&edit.staged_at),
-            Purpose::Revert(_) => false,
+            RunSource::Staged => edit.staged_at <= self.started,
+            RunSource::Alone(_) => own_times.contains(&edit.staged_at),
+            RunSource::Revert(_) => false,
         };
         let own = draft.only(may_be_own);
         let others = draft.only(|edit| !may_be_own(edit));
@@ -32,8 +32,8 @@ impl Run {
             return others.edits().chain(left.edits()).cloned().collect();
         }
         let left = match &self.purpose {
-            Purpose::Alone(edits) => self.rest_of(edits),
-            Purpose::Staged | Purpose::Revert(_) => self.rest_of(&own),
+            RunSource::Alone(edits) => self.rest_of(edits),
+            RunSource::Staged | RunSource::Revert(_) => self.rest_of(&own),
         };
         self.without_superseded(&others.edits().chain(left.edits()).cloned().collect())
     }
@@ -42,17 +42,18 @@ impl Run {
     pub(super) fn rest_of(&self, edits: &Changeset) -> Changeset {
         let left = edits.bound_all(&self.bindings).left_after(&self.confirmed());
         let own = match self.purpose {
-            Purpose::Alone(_) => left.ids(),
+            RunSource::Alone(_) => left.ids(),
             // The draft may also hold edits that were not chosen for this run.
-            Purpose::Staged | Purpose::Revert(_) => {
-                left.covered_by(&self.effects_where(|step| step.fate != Fate::Confirmed))
+            RunSource::Staged | RunSource::Revert(_) => {
+                left.covered_by(&self.effects_where(|step| step.status != CallStatus::Confirmed))
             }
         };
         left.marked(&own, &Provenance::LeftOver(Arc::new(self.as_unfinished())))
     }
 
     fn as_unfinished(&self) -> UnfinishedRun {
-        let terms = RunTerms { window: self.hold.as_ref().map(|hold| hold.window), reason: self.reason.clone() };
+        let terms =
+            RunTerms { window: self.confirm_window.as_ref().map(|hold| hold.window), reason: self.reason.clone() };
         UnfinishedRun { id: self.id, fleet: self.fleet, started: self.started, cause: self.cause, terms }
     }
 

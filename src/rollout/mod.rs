@@ -12,8 +12,8 @@
 //!
 //! A run over many sites is one rollout for each, which [`fleet`] keeps in step.
 //!
-//! Call [`Rollout::step`] with [`Event::Start`], perform the effects in order, and call it again with the answer to
-//! the last, until that is [`Effect::End`]. A [`Wish`] may be put in at any time. Everything that outlasts a step is in
+//! Call [`Rollout::step`] with [`RolloutEvent::Start`], perform the effects in order, and call it again with the answer to
+//! the last, until that is [`RolloutEffect::End`]. A [`Control`] may be put in at any time. Everything that outlasts a step is in
 //! the journal, so any process can take up a run where another left it.
 
 mod apply;
@@ -34,44 +34,46 @@ mod watch;
 #[cfg(test)]
 mod tests;
 
-pub use apply::Applied;
-pub use effect::{Amendment, ApiWrite, Effect, Ending, Event, Lock, Notice, Progress, Wish};
-pub use fleet::{FleetPart, FleetRun, Gate, OnFailure, RunName, Turns};
-pub use journal::{Decision, Entry, Line, Outcome, Recorded, StopCause};
+pub use apply::SiteOutcome;
+pub use effect::{
+    ApiWrite, Control, DraftUpdate, RolloutEffect, RolloutEnd, RolloutEvent, RunNotice, RunProgress, SiteLock,
+};
+pub use fleet::{FleetProgress, Gate, OnFailure, RunName, RunRecord, SitePart};
+pub use journal::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, StopCause};
 pub use keeper::RevertTime;
-pub use ledger::{Ledger, Mark, Presence, Sighting};
-pub use prepared::{Approved, Consent, Payload, Prepared, PreparedRevert, Selection, check_digest, joint_digest};
+pub use ledger::{JournalVersion, Liveness, RecentRuns, RunState};
+pub use prepared::{Approved, Consent, EditSource, Payload, Prepared, PreparedRevert, check_digest, joint_digest};
 pub use recover::Recovery;
-pub use run::{Fate, Hold, Purpose, Run, Standing, Step};
-pub use send::Report;
-pub use watch::{Role, Verdict};
+pub use run::{CallStatus, ConfirmState, ConfirmWindow, Run, RunSource, RunStep};
+pub use send::SendReport;
+pub use watch::{WatchResult, WatchRole};
 
 use crate::model::{Failure, Now, Pacing, RunId};
 
 /// A stack of phases that takes events and gives effects.
 pub struct Rollout {
     /// The phase at work is last, and those before it wait for it.
-    phases: Vec<Box<dyn Phase>>,
-    wishes: Wishes,
+    phases: Vec<Box<dyn RolloutPhase>>,
+    wishes: Controls,
     pacing: Pacing,
 }
 
 /// One part of the life of a run.
-trait Phase: Send + Sync {
-    fn step(&mut self, event: Event, turn: &mut Turn) -> Next;
+trait RolloutPhase: Send + Sync {
+    fn step(&mut self, event: RolloutEvent, turn: &mut StepContext) -> PhaseStep;
 }
 
 /// What a phase wants to happen after a step.
-enum Next {
-    Do(Effect),
-    /// Its ending comes back as [`Event::Ended`].
-    Enter(Box<dyn Phase>),
-    Leave(Ending),
+enum PhaseStep {
+    Do(RolloutEffect),
+    /// Its ending comes back as [`RolloutEvent::Ended`].
+    Enter(Box<dyn RolloutPhase>),
+    Leave(RolloutEnd),
 }
 
 /// What the user has asked for so far.
 #[derive(Clone, Copy, Debug, Default)]
-struct Wishes {
+struct Controls {
     halts: bool,
     decision: Option<Decision>,
     quits: u32,
@@ -79,26 +81,26 @@ struct Wishes {
 }
 
 /// What a phase may know and say during one step.
-struct Turn {
+struct StepContext {
     now: Now,
     pacing: Pacing,
-    wishes: Wishes,
-    effects: Vec<Effect>,
+    wishes: Controls,
+    effects: Vec<RolloutEffect>,
 }
 
-impl Turn {
-    fn show(&mut self, notice: impl Into<Notice>) {
-        self.effects.push(Effect::Show(notice.into()));
+impl StepContext {
+    fn show(&mut self, notice: impl Into<RunNotice>) {
+        self.effects.push(RolloutEffect::Show(notice.into()));
     }
 }
 
-impl Next {
-    fn enter(phase: impl Phase + 'static) -> Self {
+impl PhaseStep {
+    fn enter(phase: impl RolloutPhase + 'static) -> Self {
         Self::Enter(Box::new(phase))
     }
 
     fn fail(failure: Failure) -> Self {
-        Self::Leave(Ending::Failed(failure))
+        Self::Leave(RolloutEnd::Failed(failure))
     }
 
     /// For an event that answers nothing that the phase asked.
@@ -119,51 +121,51 @@ impl Rollout {
     }
 
     /// Stays with a run that waits to be kept.
-    pub fn watch(run: Run, role: Role, pacing: Pacing) -> Self {
+    pub fn watch(run: Run, role: WatchRole, pacing: Pacing) -> Self {
         Self::of(watch::Watching::new(run, role), pacing)
     }
 
     /// Counts down, and reverts the run unless it is kept.
-    pub fn keep_time(run: RunId, time: RevertTime, actor: String, pacing: Pacing) -> Self {
+    pub fn count_down(run: RunId, time: RevertTime, actor: String, pacing: Pacing) -> Self {
         Self::of(keeper::Countdown::new(run, time, actor), pacing)
     }
 
-    fn of(phase: impl Phase + 'static, pacing: Pacing) -> Self {
-        Self { phases: vec![Box::new(phase)], wishes: Wishes::default(), pacing }
+    fn of(phase: impl RolloutPhase + 'static, pacing: Pacing) -> Self {
+        Self { phases: vec![Box::new(phase)], wishes: Controls::default(), pacing }
     }
 
-    pub fn hear(&mut self, wish: Wish) {
+    pub fn control(&mut self, wish: Control) {
         let wishes = &mut self.wishes;
         match wish {
-            Wish::Halt => wishes.halts = true,
-            Wish::Decide(decision) => wishes.decision = wishes.decision.or(Some(decision)),
-            Wish::Quit => {
+            Control::Halt => wishes.halts = true,
+            Control::Decide(decision) => wishes.decision = wishes.decision.or(Some(decision)),
+            Control::Quit => {
                 wishes.halts = true;
                 wishes.quits += 1;
             }
-            Wish::Leave => wishes.leaves = true,
+            Control::Leave => wishes.leaves = true,
         }
     }
 
-    pub fn step(&mut self, now: Now, mut event: Event) -> Vec<Effect> {
-        let mut turn = Turn { now, pacing: self.pacing, wishes: self.wishes, effects: Vec::new() };
+    pub fn step(&mut self, now: Now, mut event: RolloutEvent) -> Vec<RolloutEffect> {
+        let mut turn = StepContext { now, pacing: self.pacing, wishes: self.wishes, effects: Vec::new() };
         let last = loop {
             let next = match self.phases.last_mut() {
                 Some(phase) => phase.step(event, &mut turn),
-                None => Next::unexpected(),
+                None => PhaseStep::unexpected(),
             };
             match next {
-                Next::Do(effect) => break effect,
-                Next::Enter(phase) => {
+                PhaseStep::Do(effect) => break effect,
+                PhaseStep::Enter(phase) => {
                     self.phases.push(phase);
-                    event = Event::Start;
+                    event = RolloutEvent::Start;
                 }
-                Next::Leave(ending) => {
+                PhaseStep::Leave(ending) => {
                     self.phases.pop();
                     if self.phases.is_empty() {
-                        break Effect::End(ending);
+                        break RolloutEffect::End(ending);
                     }
-                    event = Event::Ended(ending);
+                    event = RolloutEvent::Ended(ending);
                 }
             }
         };

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
-use super::{Hold, Mark, OnFailure, Purpose, Run, Step};
-use crate::analysis::{Finding, Policy, Severity};
+use super::{ConfirmWindow, JournalVersion, OnFailure, Run, RunSource, RunStep};
+use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::engine::{Assessment, CUTS_TRAFFIC, Call, Edit, Merged, RunCause, revert};
 use crate::model::text::count;
 use crate::model::{Failure, FleetRunId, Now, ResourceId, RunId, Site, Snapshot};
@@ -18,7 +18,7 @@ const FRESH: Duration = Duration::from_secs(1);
 
 /// Where the edits of a plan came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
+pub enum EditSource {
     Staged,
     /// Sent without being staged.
     Alone {
@@ -29,7 +29,7 @@ pub enum Selection {
     Revert(RunId),
 }
 
-impl Selection {
+impl EditSource {
     /// For a user's request that leaves the draft alone.
     #[cfg(test)]
     pub fn alone() -> Self {
@@ -62,20 +62,20 @@ pub struct Payload {
 #[derive(Clone, Debug)]
 pub struct Prepared {
     pub site: Site,
-    pub selection: Selection,
+    pub selection: EditSource,
     pub merged: Merged,
     /// Includes the staged groups.
     pub snapshot: Snapshot,
-    pub policy: Policy,
+    pub policy: ReviewContext,
     pub assessment: Assessment,
     pub payloads: Vec<Payload>,
-    pub hold: Option<Hold>,
+    pub confirm_window: Option<ConfirmWindow>,
     /// When the read began.
     pub read_at: Now,
     /// What the journals held then.
-    pub mark: Mark,
-    /// See [`super::Run::is_blind`].
-    pub is_blind: bool,
+    pub mark: JournalVersion,
+    /// See [`super::Run::read_was_stale`].
+    pub read_was_stale: bool,
 }
 
 /// The plan for one attempt at a revert.
@@ -133,26 +133,26 @@ impl Approved {
         run.actor = actor;
         run.reason = self.consent.reason.clone().or_else(|| edits.terms().reason);
         run.digest = prepared.digest();
-        run.hold = prepared.hold.clone();
+        run.confirm_window = prepared.confirm_window.clone();
         run.steps = prepared.payloads.iter().map(|payload| prepared.step_for(payload)).collect();
         run.purpose = match prepared.selection {
-            Selection::Staged => Purpose::Staged,
-            Selection::Alone { .. } => Purpose::Alone(edits.clone()),
-            Selection::Revert(reverted) => Purpose::Revert(reverted),
+            EditSource::Staged => RunSource::Staged,
+            EditSource::Alone { .. } => RunSource::Alone(edits.clone()),
+            EditSource::Revert(reverted) => RunSource::Revert(reverted),
         };
         run.cause = self.cause();
         run.finishes = edits.unfinished_run().map(|earlier| earlier.id);
-        run.is_blind = prepared.is_blind;
+        run.read_was_stale = prepared.read_was_stale;
         run.fleet = self.fleet;
         run
     }
 
     fn cause(&self) -> RunCause {
         match self.prepared.selection {
-            Selection::Revert(_) => RunCause::Revert,
-            Selection::Alone { cause, .. } if self.consent.is_unattended => cause,
+            EditSource::Revert(_) => RunCause::Revert,
+            EditSource::Alone { cause, .. } if self.consent.is_unattended => cause,
             // Whatever someone has read and agreed to at a prompt is their own act.
-            Selection::Alone { .. } | Selection::Staged => RunCause::User,
+            EditSource::Alone { .. } | EditSource::Staged => RunCause::User,
         }
     }
 }
@@ -173,19 +173,19 @@ impl Prepared {
     }
 
     pub fn window(&self) -> Option<SignedDuration> {
-        self.hold.as_ref().map(|hold| hold.window)
+        self.confirm_window.as_ref().map(|hold| hold.window)
     }
 
     /// Has the run reverted unless it is kept within `window`. The revert's dangers are then the plan's own.
     pub fn set_window(&mut self, window: Option<SignedDuration>) {
         let findings = &mut self.assessment.findings;
         findings.retain(|finding| !revert::is_about_the_revert(finding));
-        self.hold = None;
+        self.confirm_window = None;
         if let Some(window) = window {
             let (outlook, dangers) =
                 revert::foresee(&self.assessment.plan, &self.snapshot, &self.policy, self.read_at.wall);
             findings.extend(dangers);
-            self.hold = Some(Hold { window, outlook });
+            self.confirm_window = Some(ConfirmWindow { window, outlook });
         }
         findings.sort_by_key(|finding| finding.severity);
     }
@@ -193,7 +193,7 @@ impl Prepared {
     /// Refuses for whatever stands in the way, no matter what the user says.
     pub fn check(&self, expected_digest: Option<&str>) -> Result<(), Failure> {
         if !self.merged.conflicts.is_empty() {
-            let remedy = if self.selection == Selection::Staged {
+            let remedy = if self.selection == EditSource::Staged {
                 "settle with resolve --mine or resolve --theirs"
             } else {
                 "stage it without --apply, then resolve"
@@ -232,16 +232,16 @@ impl Prepared {
         self.assessment.findings.iter().filter(|finding| finding.severity != Severity::Warning).all(was_seen)
     }
 
-    fn step_for(&self, payload: &Payload) -> Step {
+    fn step_for(&self, payload: &Payload) -> RunStep {
         let resource = payload.call.resource();
-        Step {
+        RunStep {
             action: payload.call.action().to_owned(),
             body: payload.body.clone(),
             name: self.snapshot.name_of(&resource).to_owned(),
             label: self.snapshot.label_of(&resource).into_owned(),
             resource,
             effects: payload.call.effects.clone(),
-            ..Step::default()
+            ..RunStep::default()
         }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::settle::Settling;
 use super::{
-    Amendment, Decision, Effect, Ending, Entry, Event, Fate, Ledger, Mark, Next, Phase, PreparedRevert, Presence, Run,
-    Standing, Step, Turn,
+    CallStatus, ConfirmState, Decision, DraftUpdate, JournalEntry, JournalVersion, Liveness, PhaseStep, PreparedRevert,
+    RecentRuns, RolloutEffect, RolloutEnd, RolloutEvent, RolloutPhase, Run, RunStep, StepContext,
 };
 use crate::engine::OwnWrites;
 use crate::model::Failure;
@@ -16,11 +16,11 @@ pub struct Recovery {
     /// Runs that were just settled by reading.
     pub recovered: Vec<Run>,
     /// Runs that are neither kept nor reverted.
-    pub waiting: Vec<(Run, Presence)>,
+    pub waiting: Vec<(Run, Liveness)>,
     /// Whether another process is sending a run.
     pub is_sending: bool,
     pub warnings: Vec<String>,
-    pub mark: Mark,
+    pub mark: JournalVersion,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,11 +44,11 @@ pub struct Recovering {
     occasion: Occasion,
     state: RecoveryState,
     /// The open runs that are still to be looked at, oldest first.
-    queue: VecDeque<(Run, Presence)>,
-    ledger: Ledger,
+    queue: VecDeque<(Run, Liveness)>,
+    ledger: RecentRuns,
     /// The run that is being looked at.
     run: Run,
-    presence: Presence,
+    presence: Liveness,
     recovery: Recovery,
 }
 
@@ -70,17 +70,17 @@ impl Recovering {
             occasion,
             state: RecoveryState::Settling,
             queue: VecDeque::new(),
-            ledger: Ledger::default(),
+            ledger: RecentRuns::default(),
             run: Run::default(),
-            presence: Presence::default(),
+            presence: Liveness::default(),
             recovery: Recovery::default(),
         }
     }
 
-    fn begin(&mut self, ledger: Ledger, turn: &mut Turn) -> Next {
+    fn begin(&mut self, ledger: RecentRuns, turn: &mut StepContext) -> PhaseStep {
         self.recovery.warnings = ledger.warnings.clone();
         self.recovery.mark = ledger.mark;
-        for sighting in &ledger.sightings {
+        for sighting in &ledger.states {
             if let Some(presence) = sighting.presence {
                 self.queue.push_back((sighting.run.clone(), presence));
             }
@@ -89,11 +89,11 @@ impl Recovering {
         self.take_next(turn)
     }
 
-    fn take_next(&mut self, turn: &mut Turn) -> Next {
+    fn take_next(&mut self, turn: &mut StepContext) -> PhaseStep {
         let Some((run, presence)) = self.queue.pop_front() else {
-            return Next::Leave(Ending::Recovered(std::mem::take(&mut self.recovery)));
+            return PhaseStep::Leave(RolloutEnd::Recovered(std::mem::take(&mut self.recovery)));
         };
-        let takes_over = self.occasion == Occasion::Reverting && run.standing == Standing::Reverting;
+        let takes_over = self.occasion == Occasion::Reverting && run.confirm_state == ConfirmState::Reverting;
         if presence.sender.is_some() && !takes_over {
             self.recovery.is_sending |= run.is_unfinished();
             return self.take_next(turn);
@@ -102,72 +102,72 @@ impl Recovering {
         self.state = RecoveryState::Settling;
         if run.needs_recovery() {
             let repeated = self.ledger.repeated_steps(&run);
-            return Next::enter(Settling::new(run).ignoring(repeated));
+            return PhaseStep::enter(Settling::new(run).ignoring(repeated));
         }
         self.run = run;
         self.look_at_countdown(turn)
     }
 
     /// The reads are done, and the journal has been read again.
-    fn settled(&mut self, turn: &mut Turn) -> Next {
+    fn settled(&mut self, turn: &mut StepContext) -> PhaseStep {
         let was_recovered = self.ledger.run(self.run.id).is_some_and(Run::is_recovered);
         let another_process_was_first = self.run.is_recovered() && !was_recovered;
         let is_as_before = was_recovered && !self.has_new_confirmations() && self.verdicts(turn).is_empty();
         if another_process_was_first || is_as_before {
             return self.look_at_countdown(turn);
         }
-        Next::Do(Effect::Amend(Amendment::Leftovers(Box::new(self.run.clone()))))
+        PhaseStep::Do(RolloutEffect::Amend(DraftUpdate::Leftovers(Box::new(self.run.clone()))))
     }
 
     fn has_new_confirmations(&self) -> bool {
-        let confirmed = |run: &Run| run.steps.iter().filter(|step| step.fate == Fate::Confirmed).count();
+        let confirmed = |run: &Run| run.steps.iter().filter(|step| step.status == CallStatus::Confirmed).count();
         self.ledger.run(self.run.id).is_some_and(|earlier| confirmed(earlier) != confirmed(&self.run))
     }
 
     /// Gives up on the unknown calls about which later reads could tell no more.
-    fn verdicts(&self, turn: &Turn) -> Vec<Entry> {
+    fn verdicts(&self, turn: &StepContext) -> Vec<JournalEntry> {
         let repeated = self.ledger.repeated_steps(&self.run);
         // A revert plans again instead of waiting, and no read can tell for a run that was planned on lagging reads.
-        let can_wait = self.run.reverts().is_none() && !self.run.is_blind;
-        let may_yet_show = |index: usize, step: &Step| {
+        let can_wait = self.run.reverts().is_none() && !self.run.read_was_stale;
+        let may_yet_show = |index: usize, step: &RunStep| {
             can_wait && !repeated.contains(&index) && OwnWrites::is_recent(step.answered_at, turn.now.wall)
         };
         let mut verdicts = Vec::new();
         for (index, step) in self.run.steps.iter().enumerate() {
-            if step.fate == Fate::Unknown && !may_yet_show(index, step) {
-                verdicts.push(Entry::NotApplied { step: index });
+            if step.status == CallStatus::Unknown && !may_yet_show(index, step) {
+                verdicts.push(JournalEntry::NotApplied { step: index });
             }
         }
         verdicts
     }
 
-    fn draft_amended(&mut self, saved: Result<Vec<String>, Failure>, turn: &Turn) -> Next {
+    fn draft_amended(&mut self, saved: Result<Vec<String>, Failure>, turn: &StepContext) -> PhaseStep {
         let mut entries = self.verdicts(turn);
         match saved {
-            Ok(_) => entries.push(Entry::Recovered),
+            Ok(_) => entries.push(JournalEntry::Recovered),
             // A damaged draft must not block an urgent fix. The run is then recovered again next time.
             Err(failure) => {
                 self.recovery.warnings.push(format!("the rest of run {} is not staged: {failure}", self.run.id));
             }
         }
-        Next::Do(self.run.record(entries))
+        PhaseStep::Do(self.run.record(entries))
     }
 
-    fn look_at_countdown(&mut self, turn: &mut Turn) -> Next {
+    fn look_at_countdown(&mut self, turn: &mut StepContext) -> PhaseStep {
         let is_overdue = self.run.revert_due().is_some_and(|due| due <= turn.now.wall);
         // Whatever undid the run must not be waiting for a revert itself.
-        let is_last = self.queue.iter().all(|(later, _)| later.hold.is_none() || !later.needs_attention());
-        if self.occasion == Occasion::Start && is_overdue && is_last && !self.presence.has_keeper {
+        let is_last = self.queue.iter().all(|(later, _)| later.confirm_window.is_none() || !later.needs_attention());
+        if self.occasion == Occasion::Start && is_overdue && is_last && !self.presence.has_watchdog {
             self.state = RecoveryState::Closing;
-            return Next::Do(Effect::PreviewRevert(self.run.id));
+            return PhaseStep::Do(RolloutEffect::PreviewRevert(self.run.id));
         }
         self.close(turn)
     }
 
-    fn close(&mut self, turn: &mut Turn) -> Next {
+    fn close(&mut self, turn: &mut StepContext) -> PhaseStep {
         let run = std::mem::take(&mut self.run);
         if !run.needs_attention() {
-            turn.effects.push(Effect::Close(run.id));
+            turn.effects.push(RolloutEffect::Close(run.id));
         } else if run.revert_due().is_some() {
             self.recovery.waiting.push((run, self.presence));
         }
@@ -182,43 +182,49 @@ fn has_nothing_to_do(revert: &PreparedRevert) -> bool {
         && revert.unknown_call.is_none()
 }
 
-impl Phase for Recovering {
-    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+impl RolloutPhase for Recovering {
+    fn step(&mut self, event: RolloutEvent, turn: &mut StepContext) -> PhaseStep {
         match (self.state, event) {
-            (_, Event::Start) => Next::Do(Effect::ReadJournals(None)),
-            (_, Event::Journals(ledger)) => self.begin(ledger, turn),
+            (_, RolloutEvent::Start) => PhaseStep::Do(RolloutEffect::ReadJournals(None)),
+            (_, RolloutEvent::Journals(ledger)) => self.begin(ledger, turn),
 
-            (RecoveryState::Settling, Event::Ended(Ending::Settled(_, Err(failure)))) => Next::fail(failure),
-            (RecoveryState::Settling, Event::Ended(Ending::Settled(run, Ok(_)))) => {
-                self.run = *run;
-                Next::Do(self.run.look())
+            (RecoveryState::Settling, RolloutEvent::Ended(RolloutEnd::Settled(_, Err(failure)))) => {
+                PhaseStep::fail(failure)
             }
-            (RecoveryState::Settling, Event::Looked(recorded, _)) => match self.run.absorb(recorded) {
+            (RecoveryState::Settling, RolloutEvent::Ended(RolloutEnd::Settled(run, Ok(_)))) => {
+                self.run = *run;
+                PhaseStep::Do(self.run.look())
+            }
+            (RecoveryState::Settling, RolloutEvent::JournalTail(recorded, _)) => match self.run.absorb(recorded) {
                 Ok(()) => self.settled(turn),
-                Err(failure) => Next::fail(failure),
+                Err(failure) => PhaseStep::fail(failure),
             },
-            (RecoveryState::Settling, Event::Done(saved)) => self.draft_amended(saved, turn),
-            (RecoveryState::Settling, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
+            (RecoveryState::Settling, RolloutEvent::Done(saved)) => self.draft_amended(saved, turn),
+            (RecoveryState::Settling, RolloutEvent::Recorded(recorded)) => match self.run.absorb(recorded) {
                 Ok(()) => {
                     self.recovery.recovered.push(self.run.clone());
                     self.look_at_countdown(turn)
                 }
-                Err(failure) => Next::fail(failure),
+                Err(failure) => PhaseStep::fail(failure),
             },
 
-            (RecoveryState::Closing, Event::PreparedRevert(Ok(revert))) if has_nothing_to_do(&revert) => {
-                Next::Do(Effect::Amend(Amendment::TakenBack(self.run.id)))
+            (RecoveryState::Closing, RolloutEvent::PreparedRevert(Ok(revert))) if has_nothing_to_do(&revert) => {
+                PhaseStep::Do(RolloutEffect::Amend(DraftUpdate::TakenBack(self.run.id)))
             }
-            (RecoveryState::Closing, Event::PreparedRevert(_)) => self.close(turn),
-            (RecoveryState::Closing, Event::Done(notes)) => {
+            (RecoveryState::Closing, RolloutEvent::PreparedRevert(_)) => self.close(turn),
+            (RecoveryState::Closing, RolloutEvent::Done(notes)) => {
                 let notes = notes.unwrap_or_default();
-                Next::Do(self.run.record([Entry::Decided { decision: Decision::Reverted, skipped: Vec::new(), notes }]))
+                PhaseStep::Do(self.run.record([JournalEntry::Decided {
+                    decision: Decision::Reverted,
+                    skipped: Vec::new(),
+                    notes,
+                }]))
             }
-            (RecoveryState::Closing, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
+            (RecoveryState::Closing, RolloutEvent::Recorded(recorded)) => match self.run.absorb(recorded) {
                 Ok(()) => self.close(turn),
-                Err(failure) => Next::fail(failure),
+                Err(failure) => PhaseStep::fail(failure),
             },
-            _ => Next::unexpected(),
+            _ => PhaseStep::unexpected(),
         }
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::recover::Recovering;
 use super::send::Sending;
 use super::{
-    Amendment, Consent, Decision, Effect, Ending, Entry, Event, Ledger, Lock, Next, Phase, PreparedRevert, Report, Run,
-    Standing, Step, Turn,
+    ConfirmState, Consent, Decision, DraftUpdate, JournalEntry, PhaseStep, PreparedRevert, RecentRuns, RolloutEffect,
+    RolloutEnd, RolloutEvent, RolloutPhase, Run, RunStep, SendReport, SiteLock, StepContext,
 };
 use crate::model::{Failure, FailureKind};
 
@@ -22,7 +22,7 @@ enum RevertState {
     /// Saying in the journal that the due run can no longer be kept.
     Announcing,
     /// With the time of the first try.
-    Locking(Lock, Duration),
+    Locking(SiteLock, Duration),
     /// Finding the newest run that must go back.
     Choosing,
     /// Saying in that run's journal that it can no longer be kept either.
@@ -56,43 +56,43 @@ impl Reverting {
         Self { due, run: Run::default(), actor, state: RevertState::Announcing }
     }
 
-    fn wait_for(&mut self, state: RevertState, effect: Effect) -> Next {
+    fn wait_for(&mut self, state: RevertState, effect: RolloutEffect) -> PhaseStep {
         self.state = state;
-        Next::Do(effect)
+        PhaseStep::Do(effect)
     }
 
-    fn try_lock(&mut self, lock: Lock, since: Duration) -> Next {
-        self.wait_for(RevertState::Locking(lock, since), Effect::Lock(lock))
+    fn try_lock(&mut self, lock: SiteLock, since: Duration) -> PhaseStep {
+        self.wait_for(RevertState::Locking(lock, since), RolloutEffect::Lock(lock))
     }
 
-    fn lock_is_busy(&mut self, lock: Lock, since: Duration, turn: &Turn) -> Next {
+    fn lock_is_busy(&mut self, lock: SiteLock, since: Duration, turn: &StepContext) -> PhaseStep {
         let waited = turn.now.steady - since;
         match lock {
-            Lock::Revert if waited > WAIT_FOR_REVERT_LOCK => {
-                Next::fail(Failure::new(FailureKind::Unsettled, "another revert is still under way"))
+            SiteLock::Revert if waited > WAIT_FOR_REVERT_LOCK => {
+                PhaseStep::fail(Failure::new(FailureKind::Unsettled, "another revert is still under way"))
             }
-            Lock::Apply if waited > WAIT_FOR_APPLY_LOCK => self.choose(),
-            _ => self.wait_for(RevertState::Locking(lock, since), Effect::Sleep(turn.pacing.poll)),
+            SiteLock::Apply if waited > WAIT_FOR_APPLY_LOCK => self.choose(),
+            _ => self.wait_for(RevertState::Locking(lock, since), RolloutEffect::Sleep(turn.pacing.poll)),
         }
     }
 
-    fn choose(&mut self) -> Next {
-        self.wait_for(RevertState::Choosing, Effect::ReadJournals(Some(self.due.id)))
+    fn choose(&mut self) -> PhaseStep {
+        self.wait_for(RevertState::Choosing, RolloutEffect::ReadJournals(Some(self.due.id)))
     }
 
-    fn chosen(&mut self, ledger: &Ledger) -> Next {
+    fn chosen(&mut self, ledger: &RecentRuns) -> PhaseStep {
         match ledger.run(self.due.id) {
             Some(due) if due.decision().is_none() => self.claim(ledger.next_to_revert(due, &[]).clone()),
-            _ => Next::Leave(Ending::Decided),
+            _ => PhaseStep::Leave(RolloutEnd::Decided),
         }
     }
 
-    fn claim(&mut self, run: Run) -> Next {
+    fn claim(&mut self, run: Run) -> PhaseStep {
         self.run = run;
         self.wait_for(RevertState::Claiming, announcement(&self.run))
     }
 
-    fn send(&mut self, revert: PreparedRevert) -> Next {
+    fn send(&mut self, revert: PreparedRevert) -> PhaseStep {
         let PreparedRevert { prepared, mut skipped, mut held_up, unknown_call, .. } = revert;
         if let Some(message) = unknown_call {
             if self.run.id == self.due.id {
@@ -113,91 +113,98 @@ impl Reverting {
         self.state = RevertState::Sending(after_sending);
         let reason = Some(format!("revert of run {}", self.run.id));
         match prepared.approve(Consent { accepts_risk: true, reason, ..Consent::default() }) {
-            Ok(approved) => Next::enter(Sending::new(&approved, self.actor.clone())),
-            Err(failure) => Next::fail(failure),
+            Ok(approved) => PhaseStep::enter(Sending::new(&approved, self.actor.clone())),
+            Err(failure) => PhaseStep::fail(failure),
         }
     }
 
-    fn sent(&mut self, report: Report, after_sending: AfterSending) -> Next {
-        if report.run.steps.iter().all(Step::is_borne_out) {
+    fn sent(&mut self, report: SendReport, after_sending: AfterSending) -> PhaseStep {
+        if report.run.steps.iter().all(RunStep::is_verified) {
             return self.conclude(after_sending);
         }
         let unseen = || Failure::new(FailureKind::Unsettled, "reads do not show the revert yet");
-        Next::fail(report.failure.unwrap_or_else(unseen))
+        PhaseStep::fail(report.failure.unwrap_or_else(unseen))
     }
 
-    fn conclude(&mut self, after_sending: AfterSending) -> Next {
+    fn conclude(&mut self, after_sending: AfterSending) -> PhaseStep {
         match after_sending {
-            AfterSending::TryAgain(failure) => Next::fail(failure),
-            AfterSending::Decide { skipped } => {
-                self.wait_for(RevertState::AmendingDraft(skipped), Effect::Amend(Amendment::TakenBack(self.run.id)))
-            }
+            AfterSending::TryAgain(failure) => PhaseStep::fail(failure),
+            AfterSending::Decide { skipped } => self.wait_for(
+                RevertState::AmendingDraft(skipped),
+                RolloutEffect::Amend(DraftUpdate::TakenBack(self.run.id)),
+            ),
         }
     }
 
-    fn decide(&mut self, skipped: Vec<String>, amended: Result<Vec<String>, Failure>) -> Next {
+    fn decide(&mut self, skipped: Vec<String>, amended: Result<Vec<String>, Failure>) -> PhaseStep {
         let notes = match amended {
             Ok(notes) => notes,
             Err(failure) => vec![format!("Discard what is left of the run before applying: {failure}")],
         };
-        let decided = Entry::Decided { decision: Decision::Reverted, skipped, notes };
+        let decided = JournalEntry::Decided { decision: Decision::Reverted, skipped, notes };
         self.wait_for(RevertState::Deciding, self.run.record([decided]))
     }
 }
 
-fn announcement(run: &Run) -> Effect {
-    if run.standing == Standing::Undecided { run.record([Entry::Reverting]) } else { run.record([]) }
+fn announcement(run: &Run) -> RolloutEffect {
+    if run.confirm_state == ConfirmState::Undecided { run.record([JournalEntry::Reverting]) } else { run.record([]) }
 }
 
-impl Phase for Reverting {
-    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+impl RolloutPhase for Reverting {
+    fn step(&mut self, event: RolloutEvent, turn: &mut StepContext) -> PhaseStep {
         match (std::mem::replace(&mut self.state, RevertState::Planning), event) {
-            (RevertState::Announcing, Event::Start) => self.wait_for(RevertState::Announcing, announcement(&self.due)),
-            (RevertState::Announcing, Event::Recorded(recorded)) => match self.due.absorb(recorded) {
-                Err(failure) => Next::fail(failure),
-                Ok(()) if self.due.decision().is_some() => Next::Leave(Ending::Decided),
-                Ok(()) => self.try_lock(Lock::Revert, turn.now.steady),
+            (RevertState::Announcing, RolloutEvent::Start) => {
+                self.wait_for(RevertState::Announcing, announcement(&self.due))
+            }
+            (RevertState::Announcing, RolloutEvent::Recorded(recorded)) => match self.due.absorb(recorded) {
+                Err(failure) => PhaseStep::fail(failure),
+                Ok(()) if self.due.decision().is_some() => PhaseStep::Leave(RolloutEnd::Decided),
+                Ok(()) => self.try_lock(SiteLock::Revert, turn.now.steady),
             },
 
-            (RevertState::Locking(Lock::Revert, _), Event::Locked(Ok(true))) => {
-                self.try_lock(Lock::Apply, turn.now.steady)
+            (RevertState::Locking(SiteLock::Revert, _), RolloutEvent::Locked(Ok(true))) => {
+                self.try_lock(SiteLock::Apply, turn.now.steady)
             }
-            (RevertState::Locking(Lock::Apply, _), Event::Locked(Ok(true))) => self.choose(),
-            (RevertState::Locking(lock, since), Event::Locked(Ok(false))) => self.lock_is_busy(lock, since, turn),
-            (RevertState::Locking(lock, since), Event::Woke) => self.try_lock(lock, since),
+            (RevertState::Locking(SiteLock::Apply, _), RolloutEvent::Locked(Ok(true))) => self.choose(),
+            (RevertState::Locking(lock, since), RolloutEvent::Locked(Ok(false))) => {
+                self.lock_is_busy(lock, since, turn)
+            }
+            (RevertState::Locking(lock, since), RolloutEvent::Woke) => self.try_lock(lock, since),
 
-            (RevertState::Choosing, Event::Journals(ledger)) => self.chosen(&ledger),
-            (RevertState::Claiming, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
-                Err(failure) => Next::fail(failure),
+            (RevertState::Choosing, RolloutEvent::Journals(ledger)) => self.chosen(&ledger),
+            (RevertState::Claiming, RolloutEvent::Recorded(recorded)) => match self.run.absorb(recorded) {
+                Err(failure) => PhaseStep::fail(failure),
                 Ok(()) if self.run.decision().is_some() => self.choose(),
-                Ok(()) => Next::enter(Recovering::before_reverting()),
+                Ok(()) => PhaseStep::enter(Recovering::before_reverting()),
             },
-            (RevertState::Planning, Event::Ended(Ending::Recovered(_))) => Next::Do(self.run.look()),
-            (RevertState::Planning, Event::Looked(recorded, _)) => match self.run.absorb(recorded) {
-                Err(failure) => Next::fail(failure),
-                Ok(()) => Next::Do(Effect::PrepareRevert(self.run.id)),
+            (RevertState::Planning, RolloutEvent::Ended(RolloutEnd::Recovered(_))) => PhaseStep::Do(self.run.look()),
+            (RevertState::Planning, RolloutEvent::JournalTail(recorded, _)) => match self.run.absorb(recorded) {
+                Err(failure) => PhaseStep::fail(failure),
+                Ok(()) => PhaseStep::Do(RolloutEffect::PrepareRevert(self.run.id)),
             },
-            (RevertState::Planning, Event::PreparedRevert(Ok(revert))) => {
-                self.wait_for(RevertState::Reconsidering(revert), Effect::ReadJournals(Some(self.due.id)))
+            (RevertState::Planning, RolloutEvent::PreparedRevert(Ok(revert))) => {
+                self.wait_for(RevertState::Reconsidering(revert), RolloutEffect::ReadJournals(Some(self.due.id)))
             }
-            (RevertState::Reconsidering(revert), Event::Journals(ledger)) => {
+            (RevertState::Reconsidering(revert), RolloutEvent::Journals(ledger)) => {
                 let next = ledger.next_to_revert(&self.run, &revert.crowded).clone();
                 if next.id == self.run.id { self.send(*revert) } else { self.claim(next) }
             }
 
-            (RevertState::Sending(after), Event::Ended(Ending::Sent(report))) => self.sent(*report, after),
-            (RevertState::AmendingDraft(skipped), Event::Done(amended)) => self.decide(skipped, amended),
-            (RevertState::Deciding, Event::Recorded(recorded)) => match self.run.absorb(recorded) {
-                Err(failure) => Next::fail(failure),
+            (RevertState::Sending(after), RolloutEvent::Ended(RolloutEnd::Sent(report))) => self.sent(*report, after),
+            (RevertState::AmendingDraft(skipped), RolloutEvent::Done(amended)) => self.decide(skipped, amended),
+            (RevertState::Deciding, RolloutEvent::Recorded(recorded)) => match self.run.absorb(recorded) {
+                Err(failure) => PhaseStep::fail(failure),
                 Ok(()) => {
-                    turn.effects.push(Effect::Close(self.run.id));
-                    if self.run.id == self.due.id { Next::Leave(Ending::Decided) } else { self.choose() }
+                    turn.effects.push(RolloutEffect::Close(self.run.id));
+                    if self.run.id == self.due.id { PhaseStep::Leave(RolloutEnd::Decided) } else { self.choose() }
                 }
             },
 
-            (_, Event::Locked(Err(failure)) | Event::PreparedRevert(Err(failure))) => Next::fail(failure),
-            (_, Event::Ended(Ending::Failed(failure))) => Next::fail(failure),
-            _ => Next::unexpected(),
+            (_, RolloutEvent::Locked(Err(failure)) | RolloutEvent::PreparedRevert(Err(failure))) => {
+                PhaseStep::fail(failure)
+            }
+            (_, RolloutEvent::Ended(RolloutEnd::Failed(failure))) => PhaseStep::fail(failure),
+            _ => PhaseStep::unexpected(),
         }
     }
 }

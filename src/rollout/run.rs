@@ -5,14 +5,14 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Decision, Effect, Entry, Line, Outcome, Recorded, RunName, StopCause};
-use crate::engine::revert::Outlook;
-use crate::engine::{Binding, Change, Changeset, GroupChange, GroupOp, Landed, OwnWrites, RunCause, UnsentChanges};
+use super::{Decision, JournalEntry, JournalLine, JournalTail, Outcome, RolloutEffect, RunName, StopCause};
+use crate::engine::revert::RevertForecast;
+use crate::engine::{Change, Changeset, GroupChange, GroupOp, IdBinding, Landed, OwnWrites, RunCause, UnsentChanges};
 use crate::model::{Failure, FleetRunId, GroupId, PrefixListId, ResourceId, RuleId, RunId, Site, time};
 
 /// What is known of one call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Fate {
+pub enum CallStatus {
     #[default]
     NotSent,
     /// Sent, or about to be, with no answer.
@@ -25,7 +25,7 @@ pub enum Fate {
     NotApplied,
 }
 
-impl Fate {
+impl CallStatus {
     pub fn has_landed(self) -> bool {
         matches!(self, Self::Accepted | Self::Confirmed)
     }
@@ -52,7 +52,7 @@ impl Fate {
 
 /// One call of a run.
 #[derive(Clone, Debug, Default)]
-pub struct Step {
+pub struct RunStep {
     pub action: String,
     /// With its blanks filled, as far as they are known. So are the resource and the effects.
     pub body: String,
@@ -61,7 +61,7 @@ pub struct Step {
     /// The name for people, with the VPC if the name alone was ambiguous at the time.
     pub label: String,
     pub effects: Vec<Change>,
-    pub fate: Fate,
+    pub status: CallStatus,
     pub answered_at: Timestamp,
     pub request_id: Option<String>,
     pub error: Option<String>,
@@ -69,7 +69,7 @@ pub struct Step {
     pub rule_ids: Vec<Option<RuleId>>,
 }
 
-impl Step {
+impl RunStep {
     /// In place of an error code, for a call that AWS accepted and then gave up on.
     pub const FAILED_LATER: &str = "FailedLater";
 
@@ -82,14 +82,14 @@ impl Step {
     }
 
     /// Whether a read or a refusal shows that its change holds. AWS accepting the call does not show that.
-    pub fn is_borne_out(&self) -> bool {
-        self.fate == Fate::Confirmed || self.was_moot()
+    pub fn is_verified(&self) -> bool {
+        self.status == CallStatus::Confirmed || self.was_noop()
     }
 
     /// Whether AWS refused its one change because that change was already in place. Such an answer never lags.
-    pub fn was_moot(&self) -> bool {
+    pub fn was_noop(&self) -> bool {
         match (&self.effects[..], &self.code) {
-            ([effect], Some(code)) => self.fate == Fate::Rejected && effect.is_moot_by(code),
+            ([effect], Some(code)) => self.status == CallStatus::Rejected && effect.is_noop_error(code),
             _ => false,
         }
     }
@@ -98,7 +98,7 @@ impl Step {
     /// AWS refuses a duplicate.
     pub fn is_unanswered_removal(&self) -> bool {
         let removes_a_rule = |effect: &Change| effect.before().is_some() && effect.after().is_none();
-        self.fate == Fate::Unknown && self.effects.iter().all(removes_a_rule)
+        self.status == CallStatus::Unknown && self.effects.iter().all(removes_a_rule)
     }
 
     /// When a read that does not show this call can no longer be put down to lag.
@@ -109,7 +109,7 @@ impl Step {
 
 /// Where a run's edits came from, which decides what becomes of any that do not land.
 #[derive(Clone, Debug, Default)]
-pub enum Purpose {
+pub enum RunSource {
     /// From the draft, where they stay.
     #[default]
     Staged,
@@ -129,9 +129,9 @@ pub struct RevertFailure {
 
 /// The terms of confirm-or-revert.
 #[derive(Clone, Debug)]
-pub struct Hold {
+pub struct ConfirmWindow {
     pub window: SignedDuration,
-    pub outlook: Outlook,
+    pub outlook: RevertForecast,
 }
 
 /// How far the journal goes.
@@ -147,7 +147,7 @@ enum JournalStage {
 
 /// Where a run stands under confirm-or-revert.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum ConfirmState {
     #[default]
     Undecided,
     Reverting,
@@ -164,7 +164,7 @@ pub struct Run {
     pub actor: String,
     pub reason: Option<String>,
     pub digest: String,
-    pub purpose: Purpose,
+    pub purpose: RunSource,
     pub cause: RunCause,
     /// The earlier run whose leftover edits were all that this one set out to send.
     pub finishes: Option<RunId>,
@@ -172,12 +172,12 @@ pub struct Run {
     pub fleet: Option<FleetRunId>,
     /// It was planned on reads that lagged. What later reads show may be an earlier run's work, so they cannot tell
     /// whether a lost call landed.
-    pub is_blind: bool,
-    pub hold: Option<Hold>,
-    pub steps: Vec<Step>,
+    pub read_was_stale: bool,
+    pub confirm_window: Option<ConfirmWindow>,
+    pub steps: Vec<RunStep>,
     /// The blanks that were filled.
-    pub bindings: Vec<Binding>,
-    pub standing: Standing,
+    pub bindings: Vec<IdBinding>,
+    pub confirm_state: ConfirmState,
     /// When it finished, or else last sent something.
     pub ended_at: Option<Timestamp>,
     pub stop_cause: Option<StopCause>,
@@ -193,17 +193,17 @@ pub struct Run {
 
 impl Run {
     /// Takes in one line of the journal. Returns `None` if the line names a step that the run does not have.
-    pub fn fold(&mut self, Line { at, entry }: Line) -> Option<()> {
+    pub fn fold(&mut self, JournalLine { at, entry }: JournalLine) -> Option<()> {
         match entry {
-            Entry::DryRun { .. } => {}
-            Entry::Sending { .. } if self.is_taken_back() => {}
-            Entry::Sending { step } => {
+            JournalEntry::DryRun { .. } => {}
+            JournalEntry::Sending { .. } if self.revert_has_begun() => {}
+            JournalEntry::Sending { step } => {
                 let step = self.steps.get_mut(step)?;
-                step.fate = Fate::Unknown;
+                step.status = CallStatus::Unknown;
                 step.answered_at = at;
                 self.ended_at = Some(at);
             }
-            Entry::Answered { step: index, outcome, request_id, error, made, code, rule_ids } => {
+            JournalEntry::Answered { step: index, outcome, request_id, error, made, code, rule_ids } => {
                 let step = self.steps.get_mut(index)?;
                 step.request_id = request_id;
                 step.error = error;
@@ -211,66 +211,66 @@ impl Run {
                 step.answered_at = at;
                 self.ended_at = Some(at);
                 match outcome {
-                    _ if step.fate == Fate::Confirmed => {}
-                    Outcome::Applied => self.land(index, Fate::Accepted, made, rule_ids),
+                    _ if step.status == CallStatus::Confirmed => {}
+                    Outcome::Applied => self.land(index, CallStatus::Accepted, made, rule_ids),
                     // Its keeper found that out while the sender was stopped. Later reads would show the revert's work.
-                    Outcome::Unknown if step.fate == Fate::NotApplied => {}
-                    Outcome::Unknown => step.fate = Fate::Unknown,
-                    Outcome::Rejected => step.fate = Fate::Rejected,
-                    Outcome::NotSent | Outcome::NotApplied => step.fate = Fate::NotSent,
+                    Outcome::Unknown if step.status == CallStatus::NotApplied => {}
+                    Outcome::Unknown => step.status = CallStatus::Unknown,
+                    Outcome::Rejected => step.status = CallStatus::Rejected,
+                    Outcome::NotSent | Outcome::NotApplied => step.status = CallStatus::NotSent,
                 }
             }
             // Two processes may settle one run. The first verdict stands, since others act on it.
-            Entry::Confirmed { step, rule_ids, made } => {
-                if self.steps.get(step)?.fate.is_unsettled() {
-                    self.land(step, Fate::Confirmed, made, rule_ids);
+            JournalEntry::Confirmed { step, rule_ids, made } => {
+                if self.steps.get(step)?.status.is_unsettled() {
+                    self.land(step, CallStatus::Confirmed, made, rule_ids);
                 }
             }
-            Entry::NotApplied { step } => {
+            JournalEntry::NotApplied { step } => {
                 let step = self.steps.get_mut(step)?;
-                if step.fate == Fate::Unknown {
-                    step.fate = Fate::NotApplied;
+                if step.status == CallStatus::Unknown {
+                    step.status = CallStatus::NotApplied;
                 }
             }
-            Entry::Finished { cause } => {
+            JournalEntry::Finished { cause } => {
                 self.stage = JournalStage::Finished;
                 self.ended_at = Some(at);
                 self.stop_cause = cause;
             }
-            Entry::Recovered => self.stage = JournalStage::Recovered,
-            Entry::Reverting => {
-                if self.standing == Standing::Undecided {
-                    self.standing = Standing::Reverting;
+            JournalEntry::Recovered => self.stage = JournalStage::Recovered,
+            JournalEntry::Reverting => {
+                if self.confirm_state == ConfirmState::Undecided {
+                    self.confirm_state = ConfirmState::Reverting;
                 }
             }
-            Entry::RevertFailed { cause, is_lasting } => {
+            JournalEntry::RevertFailed { cause, is_lasting } => {
                 self.revert_failure = Some(RevertFailure { cause, is_lasting })
             }
-            Entry::Decided { decision, skipped, notes } => self.decide(decision, skipped, notes),
+            JournalEntry::Decided { decision, skipped, notes } => self.decide(decision, skipped, notes),
         }
         Some(())
     }
 
     fn decide(&mut self, decision: Decision, skipped: Vec<String>, notes: Vec<String>) {
-        let is_too_late = match self.standing {
-            Standing::Undecided => false,
-            Standing::Reverting => decision == Decision::Kept,
-            Standing::Decided(_) => true,
+        let is_too_late = match self.confirm_state {
+            ConfirmState::Undecided => false,
+            ConfirmState::Reverting => decision == Decision::Kept,
+            ConfirmState::Decided(_) => true,
         };
         if !is_too_late {
-            self.standing = Standing::Decided(decision);
+            self.confirm_state = ConfirmState::Decided(decision);
             self.skipped = skipped;
             self.notes = notes;
         }
     }
 
-    fn land(&mut self, index: usize, fate: Fate, made: Option<String>, rule_ids: Vec<Option<String>>) {
+    fn land(&mut self, index: usize, fate: CallStatus, made: Option<String>, rule_ids: Vec<Option<String>>) {
         let step = &mut self.steps[index];
         // A sender that was stopped can land a call after its run was reverted, and that must go back as well.
-        if !step.fate.has_landed() && self.standing == Standing::Decided(Decision::Reverted) {
-            self.standing = Standing::Reverting;
+        if !step.status.has_landed() && self.confirm_state == ConfirmState::Decided(Decision::Reverted) {
+            self.confirm_state = ConfirmState::Reverting;
         }
-        step.fate = fate;
+        step.status = fate;
 
         let mut rule_ids: Vec<Option<RuleId>> = rule_ids.into_iter().map(|id| id.map(RuleId::new)).collect();
         if let Some(made) = made
@@ -290,7 +290,7 @@ impl Run {
         step.rule_ids = rule_ids;
     }
 
-    fn bind(&mut self, binding: Binding) {
+    fn bind(&mut self, binding: IdBinding) {
         let blank = &binding.old;
         for step in &mut self.steps {
             if step.resource == *blank || step.body.contains(blank.as_str()) {
@@ -306,24 +306,24 @@ impl Run {
     pub fn mark_cut_short(&mut self) {
         self.stage = JournalStage::CutShort;
         for step in &mut self.steps {
-            if matches!(step.fate, Fate::NotSent | Fate::Rejected) {
-                step.fate = Fate::Unknown;
+            if matches!(step.status, CallStatus::NotSent | CallStatus::Rejected) {
+                step.status = CallStatus::Unknown;
             }
         }
     }
 
     /// The effect that appends these entries to the journal.
-    pub(super) fn record(&self, entries: impl IntoIterator<Item = Entry>) -> Effect {
-        Effect::Record { run: self.id, from: self.length, entries: entries.into_iter().collect() }
+    pub(super) fn record(&self, entries: impl IntoIterator<Item = JournalEntry>) -> RolloutEffect {
+        RolloutEffect::Record { run: self.id, from: self.length, entries: entries.into_iter().collect() }
     }
 
     /// The effect that reads what others have appended.
-    pub(super) fn look(&self) -> Effect {
-        Effect::Look { run: self.id, from: self.length }
+    pub(super) fn look(&self) -> RolloutEffect {
+        RolloutEffect::ReadJournalTail { run: self.id, from: self.length }
     }
 
     /// Folds in the answer to either of those effects.
-    pub(super) fn absorb(&mut self, recorded: Recorded) -> Result<(), Failure> {
+    pub(super) fn absorb(&mut self, recorded: JournalTail) -> Result<(), Failure> {
         for line in recorded.lines {
             self.fold(line);
         }
@@ -337,27 +337,27 @@ impl Run {
     }
 
     pub fn decision(&self) -> Option<Decision> {
-        match self.standing {
-            Standing::Decided(decision) => Some(decision),
-            Standing::Undecided | Standing::Reverting => None,
+        match self.confirm_state {
+            ConfirmState::Decided(decision) => Some(decision),
+            ConfirmState::Undecided | ConfirmState::Reverting => None,
         }
     }
 
     /// Whether its revert has begun.
-    pub fn is_taken_back(&self) -> bool {
-        matches!(self.standing, Standing::Reverting | Standing::Decided(Decision::Reverted))
+    pub fn revert_has_begun(&self) -> bool {
+        matches!(self.confirm_state, ConfirmState::Reverting | ConfirmState::Decided(Decision::Reverted))
     }
 
     /// The run that this one reverts.
     pub fn reverts(&self) -> Option<RunId> {
         match self.purpose {
-            Purpose::Revert(run) => Some(run),
-            Purpose::Staged | Purpose::Alone(_) => None,
+            RunSource::Revert(run) => Some(run),
+            RunSource::Staged | RunSource::Alone(_) => None,
         }
     }
 
     pub fn is_complete(&self) -> bool {
-        self.steps.iter().all(|step| step.fate == Fate::Confirmed)
+        self.steps.iter().all(|step| step.status == CallStatus::Confirmed)
     }
 
     pub fn is_unfinished(&self) -> bool {
@@ -373,15 +373,15 @@ impl Run {
     }
 
     pub fn is_unsettled(&self) -> bool {
-        self.steps.iter().any(|step| step.fate.is_unsettled())
+        self.steps.iter().any(|step| step.status.is_unsettled())
     }
 
-    pub fn unknown_steps(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(|step| step.fate == Fate::Unknown)
+    pub fn unknown_steps(&self) -> impl Iterator<Item = &RunStep> {
+        self.steps.iter().filter(|step| step.status == CallStatus::Unknown)
     }
 
     pub fn may_have_changed_anything(&self) -> bool {
-        self.steps.iter().any(|step| step.fate.may_have_landed())
+        self.steps.iter().any(|step| step.status.may_have_landed())
     }
 
     pub fn needs_recovery(&self) -> bool {
@@ -397,7 +397,7 @@ impl Run {
 
     /// When the run is due to be reverted, for as long as it is neither kept nor reverted.
     pub fn revert_due(&self) -> Option<Timestamp> {
-        let hold = self.hold.as_ref()?;
+        let hold = self.confirm_window.as_ref()?;
         if self.decision().is_some() || self.is_cut_short() {
             return None;
         }
@@ -409,7 +409,8 @@ impl Run {
     }
 
     fn is_reverting_a_lost_call(&self) -> bool {
-        self.standing == Standing::Reverting && self.steps.iter().any(|step| step.fate == Fate::NotApplied)
+        self.confirm_state == ConfirmState::Reverting
+            && self.steps.iter().any(|step| step.status == CallStatus::NotApplied)
     }
 
     pub fn needs_attention(&self) -> bool {
@@ -417,22 +418,22 @@ impl Run {
     }
 
     /// The effects of the steps that `is_wanted` accepts, in order.
-    pub(super) fn effects_where(&self, is_wanted: impl Fn(&Step) -> bool) -> Vec<Landed> {
-        self.steps.iter().filter(|step| is_wanted(step)).flat_map(Step::landed).collect()
+    pub(super) fn effects_where(&self, is_wanted: impl Fn(&RunStep) -> bool) -> Vec<Landed> {
+        self.steps.iter().filter(|step| is_wanted(step)).flat_map(RunStep::landed).collect()
     }
 
     /// The changes that took effect, in order.
     pub fn landed(&self) -> Vec<Landed> {
-        self.effects_where(|step| step.fate.has_landed())
+        self.effects_where(|step| step.status.has_landed())
     }
 
     /// The changes that reads have shown, in order.
     pub fn confirmed(&self) -> Vec<Landed> {
-        self.effects_where(|step| step.fate == Fate::Confirmed)
+        self.effects_where(|step| step.status == CallStatus::Confirmed)
     }
 
     pub fn unsent(&self) -> UnsentChanges {
-        let changes = self.effects_where(|step| !step.fate.has_landed());
+        let changes = self.effects_where(|step| !step.status.has_landed());
         UnsentChanges { run: self.id, started: self.started, changes }
     }
 
@@ -457,15 +458,15 @@ impl Run {
 }
 
 /// Fills the blank of a new group or list with the ID that AWS gave it. A group comes with rules, which have blanks too.
-fn binding_for(creation: &Change, made: &str, rule_ids: Vec<Option<RuleId>>) -> Binding {
+fn binding_for(creation: &Change, made: &str, rule_ids: Vec<Option<RuleId>>) -> IdBinding {
     let group = match creation {
         Change::Group(GroupChange { op: GroupOp::Create(group), .. }) => group,
         // Of these, only a list can be created.
         Change::List(_) | Change::Group(_) | Change::Rule(_) | Change::Attachment(_) | Change::Acl(_) => {
-            return Binding::new(creation.resource(), &PrefixListId::new(made));
+            return IdBinding::new(creation.resource(), &PrefixListId::new(made));
         }
     };
-    let mut binding = Binding::new(&group.id, &GroupId::new(made));
+    let mut binding = IdBinding::new(&group.id, &GroupId::new(made));
     for (default_rule, id) in group.live_rules().iter().zip(rule_ids) {
         if let Some(id) = id {
             binding.rules.push((default_rule.id.clone(), id));

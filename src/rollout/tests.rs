@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::*;
-use crate::analysis::Policy;
+use crate::analysis::ReviewContext;
 use crate::engine::{Change, Changeset, Edit, Merged, Receipt, RuleOp, RunCause, assess};
 use crate::model::{AwsError, ErrorKind, FleetRunId, GroupId, Snapshot};
 use crate::testing::{demo_site, group_of, noon, rule};
@@ -40,22 +40,22 @@ fn remove_ssh(group: usize) -> Change {
 fn plan(changes: &[Change]) -> Prepared {
     let changeset: Changeset = changes.iter().map(|change| Edit::new(change.clone(), noon())).collect();
     let merged = Merged { changeset, ..Merged::default() };
-    let assessment = assess(&merged, &before(), &Policy::default(), noon());
+    let assessment = assess(&merged, &before(), &ReviewContext::default(), noon());
     let calls = assessment.plan.calls.iter();
     let payloads =
         calls.map(|call| Payload { call: call.clone(), body: format!("{} {}", call.action(), call.resource()) });
     Prepared {
         site: demo_site(),
-        selection: Selection::alone(),
+        selection: EditSource::alone(),
         merged,
         snapshot: before(),
-        policy: Policy::default(),
+        policy: ReviewContext::default(),
         payloads: payloads.collect(),
         assessment,
-        hold: None,
+        confirm_window: None,
         read_at: Now { wall: noon(), steady: Duration::ZERO },
-        mark: Mark::Quiet(None),
-        is_blind: false,
+        mark: JournalVersion::Quiet(None),
+        read_was_stale: false,
     }
 }
 
@@ -63,50 +63,50 @@ fn approve(prepared: Prepared) -> Approved {
     prepared.approve(Consent { accepts_risk: true, is_unattended: true, ..Consent::default() }).unwrap()
 }
 
-fn refusal(kind: ErrorKind, code: &str) -> Event {
-    Event::Answered(Err(AwsError { code: Some(code.to_owned()), ..AwsError::new(kind, code) }))
+fn refusal(kind: ErrorKind, code: &str) -> RolloutEvent {
+    RolloutEvent::Answered(Err(AwsError { code: Some(code.to_owned()), ..AwsError::new(kind, code) }))
 }
 
-fn success() -> Event {
-    Event::Answered(Ok(Receipt::default()))
+fn success() -> RolloutEvent {
+    RolloutEvent::Answered(Ok(Receipt::default()))
 }
 
-fn nothing_new() -> Recorded {
-    Recorded { lines: Vec::new(), length: 0, result: Ok(()) }
+fn nothing_new() -> JournalTail {
+    JournalTail { lines: Vec::new(), length: 0, result: Ok(()) }
 }
 
-fn ledger_of(run: &Run, presence: Presence) -> Event {
-    let sighting = Sighting { run: run.clone(), presence: Some(presence) };
-    Event::Journals(Ledger::new(vec![sighting], Some(run.id), Vec::new()))
+fn ledger_of(run: &Run, presence: Liveness) -> RolloutEvent {
+    let sighting = RunState { run: run.clone(), presence: Some(presence) };
+    RolloutEvent::Journals(RecentRuns::new(vec![sighting], Some(run.id), Vec::new()))
 }
 
 /// A rollout, a clock, and the effect that awaits its answer.
 struct Stepper {
     rollout: Rollout,
     elapsed: Duration,
-    pending: Effect,
+    pending: RolloutEffect,
 }
 
 impl Stepper {
     fn start(rollout: Rollout) -> Self {
-        let mut stepper = Self { rollout, elapsed: Duration::ZERO, pending: Effect::Unlock };
-        stepper.answer(Event::Start);
+        let mut stepper = Self { rollout, elapsed: Duration::ZERO, pending: RolloutEffect::Unlock };
+        stepper.answer(RolloutEvent::Start);
         stepper
     }
 
     /// Goes as far as the first effect after the apply lock and recovery.
     fn applying(approved: Approved) -> Self {
         let mut stepper = Self::start(Rollout::apply(approved, "ann".to_owned(), Pacing::default()));
-        stepper.answer(Event::Locked(Ok(true)));
-        stepper.answer(Event::Journals(Ledger::new(Vec::new(), None, Vec::new())));
+        stepper.answer(RolloutEvent::Locked(Ok(true)));
+        stepper.answer(RolloutEvent::Journals(RecentRuns::new(Vec::new(), None, Vec::new())));
         stepper
     }
 
     /// Goes as far as the first effect after the journal is begun.
     fn begun(prepared: Prepared) -> Self {
         let mut stepper = Self::applying(approve(prepared));
-        assert!(matches!(stepper.pending, Effect::Begin(_)));
-        stepper.answer(Event::Begun(Ok((RunId(1), 0))));
+        assert!(matches!(stepper.pending, RolloutEffect::Begin(_)));
+        stepper.answer(RolloutEvent::Begun(Ok((RunId(1), 0))));
         stepper
     }
 
@@ -114,25 +114,25 @@ impl Stepper {
         Now { wall: noon() + self.elapsed, steady: self.elapsed }
     }
 
-    fn answer(&mut self, event: Event) {
+    fn answer(&mut self, event: RolloutEvent) {
         self.pending = self.rollout.step(self.now(), event).pop().unwrap();
     }
 
     /// Answers a `Record` as the journal would, and returns its entries.
     #[track_caller]
-    fn record(&mut self) -> Vec<Entry> {
-        let Effect::Record { entries, .. } = &self.pending else { panic!("{:?}", self.pending) };
+    fn record(&mut self) -> Vec<JournalEntry> {
+        let RolloutEffect::Record { entries, .. } = &self.pending else { panic!("{:?}", self.pending) };
         let entries = entries.clone();
-        let lines = entries.iter().map(|entry| Line { at: self.now().wall, entry: entry.clone() }).collect();
-        self.answer(Event::Recorded(Recorded { lines, length: 0, result: Ok(()) }));
+        let lines = entries.iter().map(|entry| JournalLine { at: self.now().wall, entry: entry.clone() }).collect();
+        self.answer(RolloutEvent::Recorded(JournalTail { lines, length: 0, result: Ok(()) }));
         entries
     }
 
     /// Takes the next real call from its announcement to its recorded answer, and returns its body.
     #[track_caller]
-    fn send(&mut self, answer: Event) -> String {
-        assert!(matches!(self.record()[..], [Entry::Sending { .. }]));
-        let Effect::Send(write) = &self.pending else { panic!("{:?}", self.pending) };
+    fn send(&mut self, answer: RolloutEvent) -> String {
+        assert!(matches!(self.record()[..], [JournalEntry::Sending { .. }]));
+        let RolloutEffect::Send(write) = &self.pending else { panic!("{:?}", self.pending) };
         let body = write.body.clone();
         self.answer(answer);
         self.record();
@@ -140,7 +140,7 @@ impl Stepper {
     }
 
     fn pass_dry_runs(&mut self) {
-        while matches!(self.pending, Effect::DryRun(_)) {
+        while matches!(self.pending, RolloutEffect::DryRun(_)) {
             self.answer(refusal(ErrorKind::Rejected, "DryRunOperation"));
             self.record();
         }
@@ -148,57 +148,58 @@ impl Stepper {
 
     /// Answers everything but a call as a healthy machine would, with `read` for every read. Returns the last report.
     #[track_caller]
-    fn finish(mut self, read: &Snapshot) -> std::sync::Arc<Report> {
+    fn finish(mut self, read: &Snapshot) -> std::sync::Arc<SendReport> {
         loop {
             match self.pending {
-                Effect::Read(_) => self.answer(Event::Read(Ok(Box::new(read.clone())))),
-                Effect::Sleep(wait) => {
+                RolloutEffect::Read(_) => self.answer(RolloutEvent::Read(Ok(Box::new(read.clone())))),
+                RolloutEffect::Sleep(wait) => {
                     self.elapsed += wait;
-                    self.answer(Event::Woke);
+                    self.answer(RolloutEvent::Woke);
                 }
-                Effect::Record { .. } => drop(self.record()),
-                Effect::Amend(_) => self.answer(Event::Done(Ok(Vec::new()))),
-                Effect::Gate(_) => self.answer(Event::Passed(true)),
-                Effect::End(Ending::Applied(Applied::Ran(report, _))) => return report,
+                RolloutEffect::Record { .. } => drop(self.record()),
+                RolloutEffect::Amend(_) => self.answer(RolloutEvent::Done(Ok(Vec::new()))),
+                RolloutEffect::Gate(_) => self.answer(RolloutEvent::Passed(true)),
+                RolloutEffect::End(RolloutEnd::Applied(SiteOutcome::Ran(report, _))) => return report,
                 other => panic!("{other:?}"),
             }
         }
     }
 }
 
-fn fates(report: &Report) -> Vec<Fate> {
-    report.run.steps.iter().map(|step| step.fate).collect()
+fn fates(report: &SendReport) -> Vec<CallStatus> {
+    report.run.steps.iter().map(|step| step.status).collect()
 }
 
 #[test]
 fn a_busy_apply_lock_ends_it_before_any_journal() {
     let mut stepper = Stepper::start(Rollout::apply(approve(plan(&[add_https(0)])), String::new(), Pacing::default()));
-    stepper.answer(Event::Locked(Ok(false)));
-    assert!(matches!(stepper.pending, Effect::End(Ending::Failed(_))));
+    stepper.answer(RolloutEvent::Locked(Ok(false)));
+    assert!(matches!(stepper.pending, RolloutEffect::End(RolloutEnd::Failed(_))));
 }
 
 #[test]
 fn a_plan_that_was_approved_at_a_prompt_is_prepared_again_and_reviewed_again_if_it_differs() {
     let approved = plan(&[add_https(0)]).approve(Consent { accepts_risk: true, ..Consent::default() }).unwrap();
     let mut stepper = Stepper::applying(approved);
-    assert!(matches!(stepper.pending, Effect::PrepareAgain(..)));
-    stepper.answer(Event::Prepared(Ok(Box::new(plan(&[add_https(1)])))));
-    assert!(matches!(stepper.pending, Effect::End(Ending::Applied(Applied::NeedsReview(_, None)))));
+    assert!(matches!(stepper.pending, RolloutEffect::PrepareAgain(..)));
+    stepper.answer(RolloutEvent::Prepared(Ok(Box::new(plan(&[add_https(1)])))));
+    assert!(matches!(stepper.pending, RolloutEffect::End(RolloutEnd::Applied(SiteOutcome::NeedsReview(_, None)))));
 }
 
 #[test]
 fn a_call_is_not_sent_if_its_announcement_cannot_be_journalled() {
     let mut stepper = Stepper::begun(plan(&[add_https(0)]));
-    stepper.answer(Event::Recorded(Recorded { result: Err(Failure::failed("disk full")), ..nothing_new() }));
-    assert_eq!(fates(&stepper.finish(&before())), [Fate::NotSent]);
+    stepper.answer(RolloutEvent::Recorded(JournalTail { result: Err(Failure::failed("disk full")), ..nothing_new() }));
+    assert_eq!(fates(&stepper.finish(&before())), [CallStatus::NotSent]);
 }
 
 #[test]
 fn a_call_is_not_sent_once_the_journal_shows_that_the_revert_has_begun() {
     let mut stepper = Stepper::begun(plan(&[add_https(0)]));
-    let lines = [Entry::Reverting, Entry::Sending { step: 0 }].map(|entry| Line { at: noon(), entry });
-    stepper.answer(Event::Recorded(Recorded { lines: lines.into(), ..nothing_new() }));
-    assert_eq!(fates(&stepper.finish(&before())), [Fate::NotSent]);
+    let lines =
+        [JournalEntry::Reverting, JournalEntry::Sending { step: 0 }].map(|entry| JournalLine { at: noon(), entry });
+    stepper.answer(RolloutEvent::Recorded(JournalTail { lines: lines.into(), ..nothing_new() }));
+    assert_eq!(fates(&stepper.finish(&before())), [CallStatus::NotSent]);
 }
 
 #[test]
@@ -206,24 +207,24 @@ fn a_removal_is_not_sent_while_no_read_shows_the_addition() {
     let mut stepper = Stepper::begun(plan(&[remove_ssh(0), add_https(1)]));
     stepper.pass_dry_runs();
     assert_eq!(stepper.send(success()), "AuthorizeSecurityGroupIngress sg-0000000b");
-    assert_eq!(fates(&stepper.finish(&before())), [Fate::Accepted, Fate::NotSent]);
+    assert_eq!(fates(&stepper.finish(&before())), [CallStatus::Accepted, CallStatus::NotSent]);
 }
 
 #[test]
 fn a_throttled_call_is_sent_again_after_a_wait() {
     let mut stepper = Stepper::begun(plan(&[add_https(0)]));
     stepper.send(refusal(ErrorKind::Throttled, "RequestLimitExceeded"));
-    assert!(matches!(stepper.pending, Effect::Sleep(_)));
-    stepper.answer(Event::Woke);
+    assert!(matches!(stepper.pending, RolloutEffect::Sleep(_)));
+    stepper.answer(RolloutEvent::Woke);
     stepper.send(success());
-    assert_eq!(fates(&stepper.finish(&account([&[SSH, HTTPS], &[SSH]]))), [Fate::Confirmed]);
+    assert_eq!(fates(&stepper.finish(&account([&[SSH, HTTPS], &[SSH]]))), [CallStatus::Confirmed]);
 }
 
 #[test]
 fn a_call_without_an_answer_is_settled_by_reading_and_not_sent_again() {
-    for (read, fate) in [(account([&[SSH, HTTPS], &[SSH]]), Fate::Confirmed), (before(), Fate::Unknown)] {
+    for (read, fate) in [(account([&[SSH, HTTPS], &[SSH]]), CallStatus::Confirmed), (before(), CallStatus::Unknown)] {
         let mut stepper = Stepper::begun(plan(&[add_https(0)]));
-        stepper.send(Event::Answered(Err(AwsError::new(ErrorKind::TimedOut, "no reply"))));
+        stepper.send(RolloutEvent::Answered(Err(AwsError::new(ErrorKind::TimedOut, "no reply"))));
         assert_eq!(fates(&stepper.finish(&read)), [fate]);
     }
 }
@@ -233,22 +234,22 @@ fn a_denial_stops_a_users_run() {
     let mut stepper = Stepper::begun(plan(&[remove_ssh(0), remove_ssh(1)]));
     stepper.pass_dry_runs();
     stepper.send(refusal(ErrorKind::Denied, "UnauthorizedOperation"));
-    assert_eq!(fates(&stepper.finish(&before())), [Fate::Rejected, Fate::NotSent]);
+    assert_eq!(fates(&stepper.finish(&before())), [CallStatus::Rejected, CallStatus::NotSent]);
 }
 
 #[test]
 fn an_expiry_makes_no_dry_run_and_goes_on_past_a_denial() {
-    let selection = Selection::Alone { cause: RunCause::Expiry, obsolete: Vec::new() };
+    let selection = EditSource::Alone { cause: RunCause::Expiry, obsolete: Vec::new() };
     let mut stepper = Stepper::begun(Prepared { selection, ..plan(&[remove_ssh(0), remove_ssh(1)]) });
     stepper.send(refusal(ErrorKind::Denied, "UnauthorizedOperation"));
     stepper.send(success());
-    assert_eq!(fates(&stepper.finish(&account([&[SSH], &[]]))), [Fate::Rejected, Fate::Confirmed]);
+    assert_eq!(fates(&stepper.finish(&account([&[SSH], &[]]))), [CallStatus::Rejected, CallStatus::Confirmed]);
 }
 
 #[test]
 fn an_expiry_that_was_approved_at_a_prompt_is_the_users_act() {
     for (is_unattended, cause) in [(true, RunCause::Expiry), (false, RunCause::User)] {
-        let selection = Selection::Alone { cause: RunCause::Expiry, obsolete: Vec::new() };
+        let selection = EditSource::Alone { cause: RunCause::Expiry, obsolete: Vec::new() };
         let consent = Consent { accepts_risk: true, is_unattended, ..Consent::default() };
         let approved = Prepared { selection, ..plan(&[remove_ssh(0)]) }.approve(consent).unwrap();
         assert_eq!(approved.to_run(String::new()).cause, cause);
@@ -260,25 +261,25 @@ fn nothing_is_sent_under_confirm_if_the_keeper_does_not_start() {
     let mut prepared = plan(&[remove_ssh(0)]);
     prepared.set_window(Some(SignedDuration::from_secs(60)));
     let mut stepper = Stepper::begun(prepared);
-    assert!(matches!(stepper.pending, Effect::StartKeeper { time: RevertTime::WhenDue, .. }));
-    stepper.answer(Event::Done(Err(Failure::failed("no process"))));
-    assert_eq!(fates(&stepper.finish(&before())), [Fate::NotSent]);
+    assert!(matches!(stepper.pending, RolloutEffect::StartWatchdog { time: RevertTime::WhenDue, .. }));
+    stepper.answer(RolloutEvent::Done(Err(Failure::failed("no process"))));
+    assert_eq!(fates(&stepper.finish(&before())), [CallStatus::NotSent]);
 }
 
 #[test]
 fn a_site_that_is_called_off_at_the_first_gate_begins_no_journal() {
     let mut stepper = Stepper::applying(approve(plan(&[add_https(0)])).within(FleetRunId(1)));
-    stepper.answer(Event::Passed(false));
-    assert!(matches!(stepper.pending, Effect::End(Ending::CalledOff)));
+    stepper.answer(RolloutEvent::Passed(false));
+    assert!(matches!(stepper.pending, RolloutEffect::End(RolloutEnd::CalledOff)));
 }
 
 #[test]
 fn a_site_that_is_called_off_at_its_turn_has_no_failure_of_its_own() {
     let mut stepper = Stepper::applying(approve(plan(&[add_https(0)])).within(FleetRunId(1)));
-    stepper.answer(Event::Passed(true));
-    stepper.answer(Event::Begun(Ok((RunId(1), 0))));
+    stepper.answer(RolloutEvent::Passed(true));
+    stepper.answer(RolloutEvent::Begun(Ok((RunId(1), 0))));
     stepper.pass_dry_runs();
-    stepper.answer(Event::Passed(false));
+    stepper.answer(RolloutEvent::Passed(false));
     let report = stepper.finish(&before());
     assert_eq!((report.run.stop_cause.clone(), report.failure.is_none()), (Some(StopCause::CalledOff), true));
 }
@@ -286,43 +287,50 @@ fn a_site_that_is_called_off_at_its_turn_has_no_failure_of_its_own() {
 #[test]
 fn a_site_waits_for_the_sites_before_it_and_their_failure_stops_it_unless_the_run_goes_on() {
     for (on_failure, may_pass) in [(OnFailure::Stop, false), (OnFailure::GoOn, true)] {
-        let mut turns = Turns::new(2, on_failure);
-        turns.arrive(0, Gate::Rehearsed);
-        assert_eq!(turns.may_pass(0, Gate::Rehearsed), None);
-        turns.arrive(1, Gate::Rehearsed);
-        assert_eq!((turns.may_pass(0, Gate::Rehearsed), turns.may_pass(1, Gate::Rehearsed)), (Some(true), None));
+        let mut turns = FleetProgress::new(2, on_failure);
+        turns.arrive(0, Gate::DryRunsPassed);
+        assert_eq!(turns.may_pass(0, Gate::DryRunsPassed), None);
+        turns.arrive(1, Gate::DryRunsPassed);
+        assert_eq!(
+            (turns.may_pass(0, Gate::DryRunsPassed), turns.may_pass(1, Gate::DryRunsPassed)),
+            (Some(true), None)
+        );
         turns.arrive(0, Gate::Sent { is_whole: false });
-        assert_eq!(turns.may_pass(1, Gate::Rehearsed), Some(may_pass));
+        assert_eq!(turns.may_pass(1, Gate::DryRunsPassed), Some(may_pass));
     }
 }
 
 /// A run under a minute's confirm-or-revert, whose one call has these entries at noon.
-fn run_with(entries: impl IntoIterator<Item = Entry>) -> Run {
+fn run_with(entries: impl IntoIterator<Item = JournalEntry>) -> Run {
     let mut prepared = plan(&[add_https(0)]);
     prepared.set_window(Some(SignedDuration::from_secs(60)));
     let mut run = approve(prepared).to_run(String::new());
     run.id = RunId(1);
     for entry in entries {
-        run.fold(Line { at: noon(), entry }).unwrap();
+        run.fold(JournalLine { at: noon(), entry }).unwrap();
     }
     run
 }
 
 fn waiting_run() -> Run {
-    run_with([Entry::Sending { step: 0 }, Entry::confirmed(0, Receipt::default()), Entry::Finished { cause: None }])
+    run_with([
+        JournalEntry::Sending { step: 0 },
+        JournalEntry::confirmed(0, Receipt::default()),
+        JournalEntry::Finished { cause: None },
+    ])
 }
 
 /// Whether a keeper begins the revert after looking at the run at noon, and again after that many seconds.
 fn reverts_after(seconds: u64, heartbeats: [Option<jiff::Timestamp>; 2]) -> bool {
-    let looked = |sender| Event::Looked(nothing_new(), Presence { sender, has_keeper: true });
-    let keeper = Rollout::keep_time(RunId(1), RevertTime::WhenDue, String::new(), Pacing::default());
+    let looked = |sender| RolloutEvent::JournalTail(nothing_new(), Liveness { sender, has_watchdog: true });
+    let keeper = Rollout::count_down(RunId(1), RevertTime::WhenDue, String::new(), Pacing::default());
     let mut stepper = Stepper::start(keeper);
-    stepper.answer(ledger_of(&waiting_run(), Presence::default()));
+    stepper.answer(ledger_of(&waiting_run(), Liveness::default()));
     stepper.answer(looked(heartbeats[0]));
     stepper.elapsed = Duration::from_secs(seconds);
-    stepper.answer(Event::Woke);
+    stepper.answer(RolloutEvent::Woke);
     stepper.answer(looked(heartbeats[1]));
-    matches!(&stepper.pending, Effect::Record { entries, .. } if matches!(entries[..], [Entry::Reverting]))
+    matches!(&stepper.pending, RolloutEffect::Record { entries, .. } if matches!(entries[..], [JournalEntry::Reverting]))
 }
 
 #[test]
@@ -340,10 +348,10 @@ fn a_keeper_waits_for_a_sender_only_while_its_heartbeat_goes_on() {
 #[test]
 fn a_run_cannot_be_kept_once_its_revert_has_begun() {
     let mut run = waiting_run();
-    for entry in [Entry::Reverting, Entry::kept()] {
-        run.fold(Line { at: noon(), entry }).unwrap();
+    for entry in [JournalEntry::Reverting, JournalEntry::kept()] {
+        run.fold(JournalLine { at: noon(), entry }).unwrap();
     }
-    assert_eq!(run.standing, Standing::Reverting);
+    assert_eq!(run.confirm_state, ConfirmState::Reverting);
 }
 
 #[test]
@@ -351,18 +359,18 @@ fn recovery_calls_an_unknown_call_not_applied_only_once_reads_can_no_longer_lag(
     for (seconds, gives_up) in [(290, false), (301, true)] {
         let mut stepper = Stepper::start(Rollout::recover(Pacing::default()));
         stepper.elapsed = Duration::from_secs(seconds);
-        stepper.answer(ledger_of(&run_with([Entry::Sending { step: 0 }]), Presence::default()));
-        while !matches!(stepper.pending, Effect::Record { .. }) {
+        stepper.answer(ledger_of(&run_with([JournalEntry::Sending { step: 0 }]), Liveness::default()));
+        while !matches!(stepper.pending, RolloutEffect::Record { .. }) {
             let event = match stepper.pending {
-                Effect::Read(_) => Event::Read(Ok(Box::new(before()))),
-                Effect::Look { .. } => Event::Looked(nothing_new(), Presence::default()),
-                Effect::Amend(_) => Event::Done(Ok(Vec::new())),
-                Effect::Sleep(_) => Event::Woke,
+                RolloutEffect::Read(_) => RolloutEvent::Read(Ok(Box::new(before()))),
+                RolloutEffect::ReadJournalTail { .. } => RolloutEvent::JournalTail(nothing_new(), Liveness::default()),
+                RolloutEffect::Amend(_) => RolloutEvent::Done(Ok(Vec::new())),
+                RolloutEffect::Sleep(_) => RolloutEvent::Woke,
                 ref other => panic!("{other:?}"),
             };
             stepper.answer(event);
         }
         let entries = stepper.record();
-        assert_eq!(entries.iter().any(|entry| matches!(entry, Entry::NotApplied { .. })), gives_up);
+        assert_eq!(entries.iter().any(|entry| matches!(entry, JournalEntry::NotApplied { .. })), gives_up);
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Decision, Effect, Ending, Entry, Event, Ledger, Next, Notice, Phase, Presence, Progress, RevertTime, Run, Standing,
-    Turn,
+    ConfirmState, Decision, JournalEntry, Liveness, PhaseStep, RecentRuns, RevertTime, RolloutEffect, RolloutEnd,
+    RolloutEvent, RolloutPhase, Run, RunNotice, RunProgress, StepContext,
 };
 use crate::model::Failure;
 
@@ -21,7 +21,7 @@ const MOST_KEEPERS: u32 = 3;
 
 /// What the watching process has to do with the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum WatchRole {
     /// This process made the run. Quitting reverts it, and a keeper that dies is replaced.
     Owner,
     /// Another process made it. This one offers to decide.
@@ -32,12 +32,12 @@ pub enum Role {
 
 /// How a run stood when watching it ended.
 #[derive(Clone, Debug)]
-pub struct Verdict {
+pub struct WatchResult {
     pub run: Run,
     /// The runs that reverted it, or tried to.
     pub attempts: Vec<Run>,
     /// Whether a keeper goes on with it, if it is not decided.
-    pub has_keeper: bool,
+    pub has_watchdog: bool,
     /// Why a decision could not be passed on.
     pub failure: Option<Failure>,
 }
@@ -51,8 +51,8 @@ struct RevertSeen {
 
 pub struct Watching {
     run: Run,
-    role: Role,
-    presence: Presence,
+    role: WatchRole,
+    presence: Liveness,
     has_announced: bool,
     passed_on: Option<Decision>,
     /// What holds for all the sites of its run, which may not be what was wished here.
@@ -65,11 +65,11 @@ pub struct Watching {
 }
 
 impl Watching {
-    pub fn new(run: Run, role: Role) -> Self {
+    pub fn new(run: Run, role: WatchRole) -> Self {
         Self {
             run,
             role,
-            presence: Presence::default(),
+            presence: Liveness::default(),
             has_announced: false,
             passed_on: None,
             agreed: None,
@@ -81,100 +81,104 @@ impl Watching {
         }
     }
 
-    fn wanted(&self, turn: &Turn) -> Option<Decision> {
+    fn wanted(&self, turn: &StepContext) -> Option<Decision> {
         if self.agreed.is_some() {
             return self.agreed;
         }
         match self.role {
-            Role::Messenger(decision) => Some(decision),
-            Role::Owner if turn.wishes.quits > 0 => turn.wishes.decision.or(Some(Decision::Reverted)),
-            Role::Owner | Role::Visitor => turn.wishes.decision,
+            WatchRole::Messenger(decision) => Some(decision),
+            WatchRole::Owner if turn.wishes.quits > 0 => turn.wishes.decision.or(Some(Decision::Reverted)),
+            WatchRole::Owner | WatchRole::Visitor => turn.wishes.decision,
         }
     }
 
     /// The journals are read for the verdict, which lists the attempts to revert.
-    fn conclude(&self) -> Effect {
-        Effect::ReadJournals(Some(self.run.id))
+    fn conclude(&self) -> RolloutEffect {
+        RolloutEffect::ReadJournals(Some(self.run.id))
     }
 
     fn has_asked_for_revert(&self) -> bool {
         self.passed_on == Some(Decision::Reverted)
     }
 
-    fn start_keeper(&mut self) -> Next {
+    fn start_keeper(&mut self) -> PhaseStep {
         self.keepers_started += 1;
         let time = if self.has_asked_for_revert() { RevertTime::AtOnce } else { RevertTime::WhenDue };
-        Next::Do(Effect::StartKeeper { run: self.run.id, time })
+        PhaseStep::Do(RolloutEffect::StartWatchdog { run: self.run.id, time })
     }
 
-    fn looked(&mut self, turn: &mut Turn) -> Next {
+    fn looked(&mut self, turn: &mut StepContext) -> PhaseStep {
         let Some(due) = self.run.revert_due() else { return self.await_keepers_exit(turn) };
         if let Some(effect) = self.pass_on_decision(turn) {
-            return Next::Do(effect);
+            return PhaseStep::Do(effect);
         }
 
-        let is_responsible = self.role == Role::Owner || self.has_asked_for_revert();
-        if is_responsible && !self.presence.has_keeper {
-            return if self.keepers_started < MOST_KEEPERS { self.start_keeper() } else { Next::Do(self.conclude()) };
+        let is_responsible = self.role == WatchRole::Owner || self.has_asked_for_revert();
+        if is_responsible && !self.presence.has_watchdog {
+            return if self.keepers_started < MOST_KEEPERS {
+                self.start_keeper()
+            } else {
+                PhaseStep::Do(self.conclude())
+            };
         }
 
         let gives_up = if self.is_being_reverted(due, turn) { self.follow_revert(turn) } else { self.offer(turn) };
         if gives_up || turn.wishes.leaves {
-            return Next::Do(self.conclude());
+            return PhaseStep::Do(self.conclude());
         }
-        Next::Do(Effect::Sleep(turn.pacing.poll))
+        PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll))
     }
 
-    fn await_keepers_exit(&mut self, turn: &Turn) -> Next {
+    fn await_keepers_exit(&mut self, turn: &StepContext) -> PhaseStep {
         let decided_at = *self.decided_at.get_or_insert(turn.now.steady);
-        if self.presence.has_keeper && turn.now.steady - decided_at < KEEPERS_EXIT {
-            return Next::Do(Effect::Sleep(turn.pacing.poll / 4));
+        if self.presence.has_watchdog && turn.now.steady - decided_at < KEEPERS_EXIT {
+            return PhaseStep::Do(RolloutEffect::Sleep(turn.pacing.poll / 4));
         }
-        Next::Do(self.conclude())
+        PhaseStep::Do(self.conclude())
     }
 
     /// The effect that makes the wanted decision known, if there is one that is not known yet.
-    fn pass_on_decision(&mut self, turn: &Turn) -> Option<Effect> {
+    fn pass_on_decision(&mut self, turn: &StepContext) -> Option<RolloutEffect> {
         if self.passed_on.is_some() {
             return None;
         }
         let wanted = self.wanted(turn)?;
-        let is_undecided = self.run.standing == Standing::Undecided;
+        let is_undecided = self.run.confirm_state == ConfirmState::Undecided;
         if is_undecided
             && self.agreed.is_none()
             && let Some(run) = self.run.fleet
         {
-            return Some(Effect::Agree { run, proposal: Some(wanted) });
+            return Some(RolloutEffect::Agree { run, proposal: Some(wanted) });
         }
         let entry = match wanted {
-            Decision::Kept if is_undecided => Entry::kept(),
+            Decision::Kept if is_undecided => JournalEntry::kept(),
             Decision::Kept => return None,
-            Decision::Reverted => Entry::Reverting,
+            Decision::Reverted => JournalEntry::Reverting,
         };
         self.passed_on = Some(wanted);
         Some(self.run.record([entry]))
     }
 
-    fn is_being_reverted(&self, due: Timestamp, turn: &Turn) -> bool {
+    fn is_being_reverted(&self, due: Timestamp, turn: &StepContext) -> bool {
         // If the journal cannot be written, it cannot say that the revert has begun.
         let is_late = due.duration_until(turn.now.wall).as_secs() >= 2;
-        let has_begun = self.run.standing == Standing::Reverting || self.has_asked_for_revert() || is_late;
-        has_begun && self.presence.has_keeper
+        let has_begun = self.run.confirm_state == ConfirmState::Reverting || self.has_asked_for_revert() || is_late;
+        has_begun && self.presence.has_watchdog
     }
 
     /// Tells the user once that the run waits. Returns whether there is no point in staying.
-    fn offer(&mut self, turn: &mut Turn) -> bool {
+    fn offer(&mut self, turn: &mut StepContext) -> bool {
         if !self.has_announced {
             self.has_announced = true;
-            turn.show(Notice::Waiting(Box::new(self.run.clone()), self.presence));
+            turn.show(RunNotice::Waiting(Box::new(self.run.clone()), self.presence));
         }
-        self.role != Role::Owner && (turn.wishes.quits > 0 || self.wanted(turn).is_some())
+        self.role != WatchRole::Owner && (turn.wishes.quits > 0 || self.wanted(turn).is_some())
     }
 
     /// Tells the user how the revert gets on. Returns whether to leave it to its keeper.
-    fn follow_revert(&mut self, turn: &mut Turn) -> bool {
+    fn follow_revert(&mut self, turn: &mut StepContext) -> bool {
         if self.revert_seen.is_none() {
-            turn.show(Notice::Reverting);
+            turn.show(RunNotice::Reverting);
         }
         let seen = *self.revert_seen.get_or_insert(RevertSeen { at: turn.now.steady, quits: turn.wishes.quits });
 
@@ -182,51 +186,51 @@ impl Watching {
         if let Some(failure) = &self.run.revert_failure {
             if self.shown_failure.as_ref() != Some(&failure.cause) {
                 self.shown_failure = Some(failure.cause.clone());
-                turn.show(Progress::Retrying { cause: failure.cause.clone() });
+                turn.show(RunProgress::Retrying { cause: failure.cause.clone() });
             }
             if failure.is_lasting {
                 patience = WHILE_REFUSED;
             }
         }
-        let came_to_keep = self.role == Role::Messenger(Decision::Kept);
+        let came_to_keep = self.role == WatchRole::Messenger(Decision::Kept);
         let has_quit_again = turn.wishes.quits > seen.quits;
         came_to_keep || has_quit_again || turn.now.steady - seen.at > patience
     }
 
-    fn verdict(&mut self, ledger: &Ledger) -> Verdict {
+    fn verdict(&mut self, ledger: &RecentRuns) -> WatchResult {
         // A failure to pass on a decision no longer matters once the run is decided.
         let failure = if self.run.revert_due().is_some() { self.failure.take() } else { None };
-        Verdict {
+        WatchResult {
             attempts: ledger.attempts_on(self.run.id).cloned().collect(),
-            has_keeper: self.presence.has_keeper,
+            has_watchdog: self.presence.has_watchdog,
             failure,
             run: std::mem::take(&mut self.run),
         }
     }
 }
 
-impl Phase for Watching {
-    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+impl RolloutPhase for Watching {
+    fn step(&mut self, event: RolloutEvent, turn: &mut StepContext) -> PhaseStep {
         match event {
-            Event::Start if self.wanted(turn).is_none() && self.run.standing == Standing::Undecided => {
-                Next::Do(Effect::PreviewRevert(self.run.id))
+            RolloutEvent::Start if self.wanted(turn).is_none() && self.run.confirm_state == ConfirmState::Undecided => {
+                PhaseStep::Do(RolloutEffect::PreviewRevert(self.run.id))
             }
-            Event::PreparedRevert(revert) => {
-                turn.show(Notice::Preview(revert.map(|revert| Arc::new(revert.prepared))));
-                Next::Do(self.run.look())
+            RolloutEvent::PreparedRevert(revert) => {
+                turn.show(RunNotice::Preview(revert.map(|revert| Arc::new(revert.prepared))));
+                PhaseStep::Do(self.run.look())
             }
-            Event::Start | Event::Woke => Next::Do(self.run.look()),
-            Event::Looked(recorded, presence) => {
+            RolloutEvent::Start | RolloutEvent::Woke => PhaseStep::Do(self.run.look()),
+            RolloutEvent::JournalTail(recorded, presence) => {
                 self.presence = presence;
                 match self.run.absorb(recorded) {
                     Ok(()) => self.looked(turn),
                     Err(failure) => {
                         self.failure = Some(failure);
-                        Next::Do(self.conclude())
+                        PhaseStep::Do(self.conclude())
                     }
                 }
             }
-            Event::Recorded(recorded) => match (self.run.absorb(recorded), self.passed_on) {
+            RolloutEvent::Recorded(recorded) => match (self.run.absorb(recorded), self.passed_on) {
                 // A new keeper has this process's sign-in, and is told even if the journal could not be.
                 (_, Some(Decision::Reverted)) if self.run.revert_due().is_some() => {
                     self.run.revert_failure = None;
@@ -234,24 +238,24 @@ impl Phase for Watching {
                 }
                 (Err(failure), _) => {
                     self.failure = Some(Failure::failed(format!("run {} is NOT kept: {failure}", self.run.id)));
-                    Next::Do(self.conclude())
+                    PhaseStep::Do(self.conclude())
                 }
-                (Ok(()), _) => Next::Do(self.run.look()),
+                (Ok(()), _) => PhaseStep::Do(self.run.look()),
             },
-            Event::Agreed(Err(failure)) if self.wanted(turn) == Some(Decision::Kept) => {
+            RolloutEvent::Agreed(Err(failure)) if self.wanted(turn) == Some(Decision::Kept) => {
                 self.failure = Some(Failure::failed(format!("run {} is NOT kept: {failure}", self.run.title())));
-                Next::Do(self.conclude())
+                PhaseStep::Do(self.conclude())
             }
-            Event::Agreed(agreed) => {
+            RolloutEvent::Agreed(agreed) => {
                 self.agreed = agreed.ok().flatten().or(self.wanted(turn));
                 self.looked(turn)
             }
-            Event::Done(started) => {
+            RolloutEvent::Done(started) => {
                 self.failure = started.err();
-                Next::Do(self.run.look())
+                PhaseStep::Do(self.run.look())
             }
-            Event::Journals(ledger) => Next::Leave(Ending::Watched(Box::new(self.verdict(&ledger)))),
-            _ => Next::unexpected(),
+            RolloutEvent::Journals(ledger) => PhaseStep::Leave(RolloutEnd::Watched(Box::new(self.verdict(&ledger)))),
+            _ => PhaseStep::unexpected(),
         }
     }
 }

@@ -17,7 +17,7 @@ const MOST_OBJECTS: usize = 3_000_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Output {
+struct CliOutput {
     security_groups: Option<Vec<CliGroup>>,
     security_group_rules: Option<Vec<CliRule>>,
     next_token: Option<IgnoredAny>,
@@ -189,11 +189,11 @@ pub fn parse(text: &str) -> Result<Snapshot, Problem> {
 }
 
 /// A bare list is what `--query SecurityGroups` or `--query SecurityGroupRules` prints.
-fn parse_outputs(text: &str) -> serde_json::Result<Vec<Output>> {
+fn parse_outputs(text: &str) -> serde_json::Result<Vec<CliOutput>> {
     if !text.trim_start().starts_with('[') {
         return serde_json::Deserializer::from_str(text).into_iter().collect();
     }
-    let mut output = Output::default();
+    let mut output = CliOutput::default();
     if text.contains("\"IsEgress\"") {
         output.security_group_rules = Some(serde_json::from_str(text)?);
     } else {

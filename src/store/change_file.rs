@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{self, StoreError};
 use super::shapes::{EditShape, SiteShape};
-use crate::engine::{Change, Changeset, Edit, ListChange, ListOp, Proposal, ProposedPart};
+use crate::engine::{Change, ChangeFile, ChangeFilePart, Changeset, Edit, ListChange, ListOp};
 use crate::model::text::steers_terminal;
 use crate::model::{Problem, refuse};
 use crate::rollout::{Prepared, joint_digest};
@@ -42,10 +42,10 @@ impl SitePlanShape {
         }
     }
 
-    fn read(self) -> ProposedPart {
+    fn read(self) -> ChangeFilePart {
         let edits: Changeset = self.edits.into_iter().map(Edit::from).collect();
         let edits = with_reviewed_tokens(&edits, &self.payloads);
-        ProposedPart { site: self.site.read(), bodies: self.payloads, edits }
+        ChangeFilePart { site: self.site.read(), bodies: self.payloads, edits }
     }
 }
 
@@ -102,7 +102,7 @@ pub fn is_one(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 
-pub fn parse(text: &str, path: &Path) -> Result<Proposal, Problem> {
+pub fn parse(text: &str, path: &Path) -> Result<ChangeFile, Problem> {
     if !text.contains(&format!("\"{FORMAT}\"")) {
         refuse!("{} is JSON, but no change file; sgtui plan --out writes those", path.display());
     }
@@ -118,7 +118,7 @@ pub fn parse(text: &str, path: &Path) -> Result<Proposal, Problem> {
     }
 
     let parts = shape.sites.into_iter().map(SitePlanShape::read).collect();
-    let proposal = Proposal { digest: shape.digest, parts, has_unchecked_text };
+    let proposal = ChangeFile { digest: shape.digest, parts, has_unchecked_text };
     let sites = BTreeSet::from_iter(proposal.sites());
     if sites.is_empty() || sites.len() < proposal.parts.len() {
         refuse!("{} names no site, or one twice", path.display());

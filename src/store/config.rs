@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{StoreError, files};
 use crate::analysis::exposure::DEFAULT_SENSITIVE_PORTS;
-use crate::analysis::{CheckSettings, Policy};
+use crate::analysis::{CheckSettings, ReviewContext};
 use crate::model::{AccountId, LabelColor, Ports, traffic_syntax};
 
 const VERSION: u64 = 1;
@@ -37,7 +37,7 @@ pub struct Settings {
 /// Which accounts and regions a fleet has. What is left out is chosen as it is for a single site.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Span {
+pub struct TargetSelector {
     /// Each a name or a glob.
     pub profiles: Vec<String>,
     /// The role to assume in each account of the organisation.
@@ -48,13 +48,13 @@ pub struct Span {
     pub all_regions: bool,
 }
 
-impl Span {
+impl TargetSelector {
     pub fn has_many_accounts(&self) -> bool {
         !self.profiles.is_empty() || self.org.is_some()
     }
 
     /// Fills in from `base` whatever this does not set.
-    pub fn over(mut self, base: Span) -> Self {
+    pub fn over(mut self, base: TargetSelector) -> Self {
         if !self.has_many_accounts() {
             self.profiles = base.profiles;
             self.org = base.org;
@@ -85,7 +85,7 @@ pub struct Config {
     quota: Option<u32>,
     account: BTreeMap<String, Settings>,
     profile: BTreeMap<String, Settings>,
-    pub fleet: BTreeMap<String, Span>,
+    pub fleet: BTreeMap<String, TargetSelector>,
     pub keys: BTreeMap<String, Vec<String>>,
 }
 
@@ -147,13 +147,13 @@ impl Config {
     }
 
     /// The part of the policy that is the same for every account.
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self) -> ReviewContext {
         let settings = CheckSettings {
             sensitive_ports: self.sensitive_ports.clone(),
             configured_quota: self.quota,
             ..CheckSettings::default()
         };
-        Policy { settings, ..Policy::default() }
+        ReviewContext { settings, ..ReviewContext::default() }
     }
 
     pub fn has_read_only_account(&self) -> bool {

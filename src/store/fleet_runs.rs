@@ -10,7 +10,7 @@ use super::Folders;
 use super::files::{self, StoreError};
 use super::shapes::SiteShape;
 use crate::model::{FleetRunId, Site, SiteName};
-use crate::rollout::{Decision, FleetPart, FleetRun, Run, RunName};
+use crate::rollout::{Decision, Run, RunName, RunRecord, SitePart};
 
 const VERSION: u64 = 1;
 
@@ -72,7 +72,7 @@ impl<'a> FleetRuns<'a> {
     }
 
     /// Records the run under the next number, and returns that number.
-    pub fn begin(&self, run: &FleetRun) -> Result<FleetRunId, StoreError> {
+    pub fn begin(&self, run: &RunRecord) -> Result<FleetRunId, StoreError> {
         let record = FleetRunShape {
             version: VERSION,
             started: run.started,
@@ -89,15 +89,15 @@ impl<'a> FleetRuns<'a> {
     }
 
     /// The run without the journals of its sites.
-    pub fn outline(&self, id: FleetRunId) -> Result<FleetRun, StoreError> {
+    pub fn outline(&self, id: FleetRunId) -> Result<RunRecord, StoreError> {
         let path = self.path(id, RECORD);
         let bytes = std::fs::read(&path).map_err(files::cannot("read", &path))?;
         let record = files::parse_versioned(&bytes, VERSION, &path, |record: &FleetRunShape| record.version)?;
-        let parts = record.sites.into_iter().map(|site| FleetPart { name: site.read(), run: Ok(None) });
-        Ok(FleetRun { id: RunName::Fleet(id), started: record.started, digest: record.digest, parts: parts.collect() })
+        let parts = record.sites.into_iter().map(|site| SitePart { name: site.read(), run: Ok(None) });
+        Ok(RunRecord { id: RunName::Fleet(id), started: record.started, digest: record.digest, parts: parts.collect() })
     }
 
-    pub fn read(&self, id: FleetRunId) -> Result<FleetRun, StoreError> {
+    pub fn read(&self, id: FleetRunId) -> Result<RunRecord, StoreError> {
         let mut fleet_run = self.outline(id)?;
         for part in &mut fleet_run.parts {
             part.run = self.part_at(&part.name.site, id, fleet_run.started).map_err(Into::into);
@@ -130,7 +130,7 @@ impl<'a> FleetRuns<'a> {
         }
         let Ok(outline) = self.outline(id) else { return false };
         let Some(first) = outline.parts.first() else { return false };
-        matches!(self.part_at(&first.name.site, id, outline.started), Ok(Some(run)) if run.is_taken_back())
+        matches!(self.part_at(&first.name.site, id, outline.started), Ok(Some(run)) if run.revert_has_begun())
     }
 
     pub fn mark_begun(&self, id: FleetRunId) -> Result<(), StoreError> {

@@ -10,9 +10,9 @@ use sha2::{Digest, Sha256};
 use super::files::{self, cannot};
 use super::fleet_runs::FleetRuns;
 use super::flows::FlowFile;
-use super::{DraftFile, Held, Runs, StoreError, TrailCache, locks};
+use super::{DraftFile, FileLock, Journals, StoreError, TrailCache, locks};
 use crate::model::{AccountId, Site};
-use crate::rollout::Lock;
+use crate::rollout::SiteLock;
 
 /// One user's folders for the config, the state and the cache.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ impl Folders {
         std::fs::remove_dir_all(&demo).map_err(cannot("remove", &demo))
     }
 
-    pub fn scope(&self, site: Site) -> Scope {
+    pub fn scope(&self, site: Site) -> SiteFiles {
         // An emulator may call its account anything, even something that is no name for a folder.
         let account = match AccountId::parse(site.account.as_str()) {
             Some(account) => account.to_string(),
@@ -79,7 +79,7 @@ impl Folders {
             Some(url) => format!("{account}-{}-{}", site.region, short_hash(url)),
             None => format!("{account}-{}", site.region),
         };
-        Scope { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
+        SiteFiles { cache_file: self.cache.join(format!("{name}.json")), folder: self.state.join(name), site }
     }
 
     pub fn fleet_runs(&self) -> FleetRuns<'_> {
@@ -120,13 +120,13 @@ impl Folders {
 
 /// The files of one site.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scope {
+pub struct SiteFiles {
     pub site: Site,
     folder: PathBuf,
     pub cache_file: PathBuf,
 }
 
-impl Scope {
+impl SiteFiles {
     pub fn draft(&self) -> DraftFile {
         DraftFile::new(self.folder.join("draft.json"), self.site.clone())
     }
@@ -139,15 +139,15 @@ impl Scope {
         FlowFile(self.folder.join("flows.bin"))
     }
 
-    pub fn runs(&self) -> Runs {
-        Runs::new(self.folder.join("runs"), self.site.clone())
+    pub fn runs(&self) -> Journals {
+        Journals::new(self.folder.join("runs"), self.site.clone())
     }
 
     /// `None` while another process has it.
-    pub fn try_lock(&self, lock: Lock) -> Result<Option<Held>, StoreError> {
+    pub fn try_lock(&self, lock: SiteLock) -> Result<Option<FileLock>, StoreError> {
         let name = match lock {
-            Lock::Apply => "apply.lock",
-            Lock::Revert => "revert.lock",
+            SiteLock::Apply => "apply.lock",
+            SiteLock::Revert => "revert.lock",
         };
         locks::take(&self.folder.join(name), Duration::ZERO)
     }

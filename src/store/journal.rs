@@ -12,10 +12,10 @@ use super::files::{self, cannot};
 use super::relied::ReliedShape;
 use super::shapes::{ChangeShape, EditShape, RunCauseShape, SiteShape, is_default};
 use super::{StoreError, locks};
-use crate::engine::revert::Outlook;
+use crate::engine::revert::RevertForecast;
 use crate::engine::{Change, Changeset, Edit, RunCause};
 use crate::model::{AccountId, FleetRunId, RunId, Site};
-use crate::rollout::{Hold, Line, Purpose, Recorded, Run, Step};
+use crate::rollout::{ConfirmWindow, JournalLine, JournalTail, Run, RunSource, RunStep};
 
 const VERSION: u64 = 3;
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -61,8 +61,8 @@ struct StepShape {
     effects: Vec<ChangeShape>,
 }
 
-impl From<&Step> for StepShape {
-    fn from(step: &Step) -> Self {
+impl From<&RunStep> for StepShape {
+    fn from(step: &RunStep) -> Self {
         Self {
             action: step.action.clone(),
             body: step.body.clone(),
@@ -75,23 +75,23 @@ impl From<&Step> for StepShape {
 }
 
 impl StepShape {
-    fn read(self) -> Step {
+    fn read(self) -> RunStep {
         let effects: Vec<Change> = self.effects.into_iter().map(|effect| effect.read(&self.group)).collect();
-        Step {
+        RunStep {
             action: self.action,
             body: self.body,
             resource: effects.first().map(Change::resource).unwrap_or_default(),
             label: self.label.unwrap_or_else(|| self.group_name.clone()),
             name: self.group_name,
             effects,
-            ..Step::default()
+            ..RunStep::default()
         }
     }
 }
 
 impl From<&Run> for HeaderShape {
     fn from(run: &Run) -> Self {
-        let outlook = run.hold.as_ref().map(|hold| &hold.outlook);
+        let outlook = run.confirm_window.as_ref().map(|hold| &hold.outlook);
         let relied = outlook.into_iter().flat_map(|outlook| &outlook.relied);
         Self {
             version: VERSION,
@@ -101,17 +101,17 @@ impl From<&Run> for HeaderShape {
             site: (&run.site).into(),
             reason: run.reason.clone(),
             digest: run.digest.clone(),
-            confirm_seconds: run.hold.as_ref().map(|hold| hold.window.as_secs()),
+            confirm_seconds: run.confirm_window.as_ref().map(|hold| hold.window.as_secs()),
             relied: ReliedShape::new(relied),
             revert_has_gap: outlook.is_some_and(|outlook| outlook.has_gap),
             reverts: run.reverts().map(|of| of.to_string()),
             cause: Some(run.cause.into()),
             finishes: run.finishes.map(|earlier| earlier.0),
-            blind: run.is_blind,
+            blind: run.read_was_stale,
             fleet_run: run.fleet.map(|fleet| fleet.0),
             unstaged: match &run.purpose {
-                Purpose::Alone(edits) => edits.edits().map(EditShape::from).collect(),
-                Purpose::Staged | Purpose::Revert(_) => Vec::new(),
+                RunSource::Alone(edits) => edits.edits().map(EditShape::from).collect(),
+                RunSource::Staged | RunSource::Revert(_) => Vec::new(),
             },
             steps: run.steps.iter().map(StepShape::from).collect(),
         }
@@ -122,7 +122,7 @@ impl HeaderShape {
     fn read(self, id: RunId, site: &Site) -> Run {
         let relied = self.relied.read();
         // Version 1 promised a revert whatever order that takes.
-        let outlook = Outlook { relied, has_gap: self.revert_has_gap || self.version == 1 };
+        let outlook = RevertForecast { relied, has_gap: self.revert_has_gap || self.version == 1 };
         let mut run = Run::default();
         run.id = id;
         run.started = self.started;
@@ -130,14 +130,15 @@ impl HeaderShape {
         run.reason = self.reason;
         run.digest = self.digest;
         run.site = Site::new(AccountId::new(self.site.account), &self.site.region, site.endpoint.as_deref());
-        run.hold = self.confirm_seconds.map(|seconds| Hold { window: SignedDuration::from_secs(seconds), outlook });
+        run.confirm_window =
+            self.confirm_seconds.map(|seconds| ConfirmWindow { window: SignedDuration::from_secs(seconds), outlook });
         run.steps = self.steps.into_iter().map(StepShape::read).collect();
-        run.is_blind = self.blind;
+        run.read_was_stale = self.blind;
         run.fleet = self.fleet_run.map(FleetRunId);
         run.purpose = match self.reverts.and_then(|of| of.parse().ok()) {
-            Some(of) => Purpose::Revert(RunId(of)),
-            None if self.unstaged.is_empty() => Purpose::Staged,
-            None => Purpose::Alone(self.unstaged.into_iter().map(Into::into).collect::<Changeset>()),
+            Some(of) => RunSource::Revert(RunId(of)),
+            None if self.unstaged.is_empty() => RunSource::Staged,
+            None => RunSource::Alone(self.unstaged.into_iter().map(Into::into).collect::<Changeset>()),
         };
         run.cause = match self.cause {
             Some(cause) => cause.into(),
@@ -155,10 +156,10 @@ fn likely_cause(run: &Run) -> RunCause {
         change.after().is_none() && change.before().is_some_and(|before| before.rule.is_overdue(run.started))
     };
     match &run.purpose {
-        Purpose::Revert(_) => RunCause::Revert,
-        Purpose::Alone(edits) if edits.edits().any(is_followed) => RunCause::Follow,
-        Purpose::Alone(edits) if edits.changes().all(removes_overdue_rule) => RunCause::Expiry,
-        Purpose::Alone(_) | Purpose::Staged => RunCause::User,
+        RunSource::Revert(_) => RunCause::Revert,
+        RunSource::Alone(edits) if edits.edits().any(is_followed) => RunCause::Follow,
+        RunSource::Alone(edits) if edits.changes().all(removes_overdue_rule) => RunCause::Expiry,
+        RunSource::Alone(_) | RunSource::Staged => RunCause::User,
     }
 }
 
@@ -202,7 +203,7 @@ pub fn read(path: &Path, id: RunId, site: &Site) -> Result<Run, StoreError> {
 }
 
 /// The whole lines from byte `from` on, and where they end.
-fn lines_from(mut file: &File, from: u64) -> io::Result<(Vec<Line>, u64)> {
+fn lines_from(mut file: &File, from: u64) -> io::Result<(Vec<JournalLine>, u64)> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(from))?;
     file.read_to_end(&mut bytes)?;
@@ -215,15 +216,15 @@ fn lines_from(mut file: &File, from: u64) -> io::Result<(Vec<Line>, u64)> {
 }
 
 /// What has been appended from byte `from` on.
-pub fn look(path: &Path, from: u64) -> Recorded {
+pub fn look(path: &Path, from: u64) -> JournalTail {
     match File::open(path).and_then(|file| lines_from(&file, from)) {
-        Ok((lines, length)) => Recorded { lines, length, result: Ok(()) },
-        Err(error) => Recorded { lines: Vec::new(), length: from, result: Err(cannot("read", path)(error).into()) },
+        Ok((lines, length)) => JournalTail { lines, length, result: Ok(()) },
+        Err(error) => JournalTail { lines: Vec::new(), length: from, result: Err(cannot("read", path)(error).into()) },
     }
 }
 
 /// Returns once the lines are on disk. `from` is the end of any whole line.
-pub fn append(path: &Path, from: u64, lines: &[Line]) -> io::Result<()> {
+pub fn append(path: &Path, from: u64, lines: &[JournalLine]) -> io::Result<()> {
     let Some(last) = lines.last() else { return Ok(()) };
     let mut bytes = Vec::new();
     for line in lines {

@@ -13,11 +13,11 @@ use super::files::{self, cannot};
 
 /// A lock, until this is dropped.
 #[derive(Debug)]
-pub struct Held(pub(super) File);
+pub struct FileLock(pub(super) File);
 
-impl Held {
+impl FileLock {
     /// Tells whoever looks that the holder is still at work.
-    pub fn pulse(&self, now: Timestamp) {
+    pub fn heartbeat(&self, now: Timestamp) {
         files::touch(&self.0, now);
     }
 }
@@ -43,17 +43,17 @@ pub fn within(patience: Duration, attempt: impl Fn() -> Result<(), TryLockError>
 }
 
 /// `None` if another process still has it after `patience`.
-pub fn take(path: &Path, patience: Duration) -> Result<Option<Held>, StoreError> {
+pub fn take(path: &Path, patience: Duration) -> Result<Option<FileLock>, StoreError> {
     let file = open(path)?;
     let is_taken = within(patience, || file.try_lock()).map_err(cannot("lock", path))?;
-    Ok(is_taken.then_some(Held(file)))
+    Ok(is_taken.then_some(FileLock(file)))
 }
 
 /// A lock that several may hold, to show that they are there.
-pub fn share(path: &Path) -> Result<Held, StoreError> {
+pub fn share(path: &Path) -> Result<FileLock, StoreError> {
     let file = open(path)?;
     within(Duration::from_secs(1), || file.try_lock_shared()).map_err(cannot("lock", path))?;
-    Ok(Held(file))
+    Ok(FileLock(file))
 }
 
 /// If a process has taken the lock, its last pulse.

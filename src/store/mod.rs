@@ -30,8 +30,8 @@ mod tests;
 
 pub use draft::DraftFile;
 pub use files::{StoreError, is_stdout, open_log, write_output};
-pub use folders::{Folders, Scope, short_hash};
+pub use folders::{Folders, SiteFiles, short_hash};
 pub use json::write_json;
-pub use locks::Held;
-pub use runs::{BegunRun, Runs};
-pub use trail_cache::{LookedUp, TrailCache};
+pub use locks::FileLock;
+pub use runs::{BegunRun, Journals};
+pub use trail_cache::{TrailCache, TrailLookup};

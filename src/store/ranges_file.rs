@@ -8,7 +8,7 @@ use serde_json_path::JsonPath;
 
 use super::short_hash;
 use super::{files, peer_file};
-use crate::engine::{FileIdentity, Ranges};
+use crate::engine::{FileIdentity, SourceRanges};
 use crate::model::text::some_of;
 use crate::model::{PeerSpec, Problem, refuse};
 
@@ -19,12 +19,12 @@ const MOST_COMMAS: usize = 6;
 const MOST_PROBLEMS: usize = 10;
 
 /// The JSONPath of `--select`.
-pub struct Selection {
+pub struct JsonSelection {
     path: JsonPath,
     text: String,
 }
 
-impl Selection {
+impl JsonSelection {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         check_cost(text)?;
         match JsonPath::parse(text) {
@@ -101,7 +101,7 @@ pub fn decode(bytes: &[u8], place: &Path) -> Result<String, Problem> {
 }
 
 /// Never empty. `place` names the source in messages.
-pub fn parse(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<IpNet>, Problem> {
+pub fn parse(text: &str, select: Option<&JsonSelection>, place: &str) -> Result<Vec<IpNet>, Problem> {
     let start = text.trim_start();
     if start.starts_with('<') {
         refuse!("{place} is a web page or XML, not a list of ranges");
@@ -121,7 +121,7 @@ pub fn parse(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<
     Ok(nets)
 }
 
-fn in_json(text: &str, select: Option<&Selection>, place: &str) -> Result<Vec<IpNet>, Problem> {
+fn in_json(text: &str, select: Option<&JsonSelection>, place: &str) -> Result<Vec<IpNet>, Problem> {
     let not_json =
         |error: serde_json::Error| Problem::new(format!("{place}:{}: this is not JSON ({error})", error.line()));
     let whole: Value = serde_json::from_str(text).map_err(not_json)?;
@@ -181,7 +181,7 @@ fn parse_words<'a>(
 }
 
 /// Names a file by its folder too, since files of one name in two folders are two sources.
-pub fn of_file(nets: Vec<IpNet>, path: &Path, bare_name: String) -> Ranges {
+pub fn of_file(nets: Vec<IpNet>, path: &Path, bare_name: String) -> SourceRanges {
     let path = absolute(&peer_file::with_home(&path.to_string_lossy()));
     let folder = path.parent().unwrap_or(&path);
     let source_in = |folder: &Path| {
@@ -191,7 +191,7 @@ pub fn of_file(nets: Vec<IpNet>, path: &Path, bare_name: String) -> Ranges {
     let folders = std::fs::read_dir(folder.parent().unwrap_or(folder)).into_iter().flatten().flatten();
     let has_namesake = |other: &PathBuf| other.join(path.file_name().unwrap_or_default()).is_file();
     let neighbours = folders.map(|entry| entry.path()).filter(has_namesake).map(|other| source_in(&other)).collect();
-    Ranges { nets, source: source_in(folder), file: Some(FileIdentity { bare_name, neighbours }) }
+    SourceRanges { nets, source: source_in(folder), file: Some(FileIdentity { bare_name, neighbours }) }
 }
 
 /// Links are not followed, because one such as `current` leads elsewhere after each deployment.

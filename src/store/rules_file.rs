@@ -10,7 +10,10 @@ use toml::de::{DeTable, DeValue};
 use toml_parser::lexer::{Token, TokenKind};
 
 use super::{change_file, csv_file, files};
-use crate::engine::{Address, Ask, Declared, Describes, Entry, Intent, Mode, Place, Row, RulesFiles};
+use crate::engine::{
+    DeclareMode, DeclaredLine, DescriptionOwner, FileLine, GroupDeclaration, GroupLocator, Intent, LineAction, RuleRow,
+    RulesFiles,
+};
 use crate::model::line::RuleLine;
 use crate::model::text::{printable, steers_terminal, suggestion};
 use crate::model::{Group, Problem, Snapshot, refuse, time};
@@ -82,18 +85,19 @@ pub fn parse(text: &str, path: &Path, parsed: &mut RulesFiles) {
     let text = with_unix_newlines(text);
     let text: &str = &text;
     let newline_offsets: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).take(MOST_LINES + 1).collect();
-    let place = |line| Place { file: Arc::clone(&file), line };
+    let place = |line| FileLine { file: Arc::clone(&file), line };
     let entries_before = parsed.entries.len();
     let problems_before = parsed.problems.len();
 
     if newline_offsets.len() > MOST_LINES {
-        parsed.complain(&place(MOST_LINES + 1), format!("the file is beyond the limit of {MOST_LINES} lines"));
+        parsed.report_error(&place(MOST_LINES + 1), format!("the file is beyond the limit of {MOST_LINES} lines"));
     } else if let Some(index) = text.lines().position(|line| line.len() > LONGEST_LINE) {
-        parsed.complain(&place(index + 1), format!("the line is longer than the limit of {} MB", LONGEST_LINE >> 20));
+        parsed
+            .report_error(&place(index + 1), format!("the line is longer than the limit of {} MB", LONGEST_LINE >> 20));
     } else if !is_toml {
         csv_file::parse(text, &file, parsed);
     } else if is_too_dense(text) {
-        parsed.complain(&place(1), format!("the file is beyond the limit of {MOST_TOKENS} values and signs"));
+        parsed.report_error(&place(1), format!("the file is beyond the limit of {MOST_TOKENS} values and signs"));
     } else {
         TomlReader { file: Arc::clone(&file), newline_offsets, parsed }.document(text, path);
     }
@@ -112,12 +116,15 @@ struct TomlReader<'a> {
 type TomlValue<'a> = Spanned<DeValue<'a>>;
 
 impl TomlReader<'_> {
-    fn place(&self, offset: usize) -> Place {
-        Place { file: Arc::clone(&self.file), line: 1 + self.newline_offsets.partition_point(|start| *start < offset) }
+    fn place(&self, offset: usize) -> FileLine {
+        FileLine {
+            file: Arc::clone(&self.file),
+            line: 1 + self.newline_offsets.partition_point(|start| *start < offset),
+        }
     }
 
     fn complain(&mut self, offset: usize, message: impl Into<String>) {
-        self.parsed.complain(&self.place(offset), message);
+        self.parsed.report_error(&self.place(offset), message);
     }
 
     /// The values of the known keys, in any letter case.
@@ -210,36 +217,36 @@ impl TomlReader<'_> {
         let Some(group) = id.or(name) else { return self.complain(offset, "the group needs an id or a name") };
         let name = id.and(name).map(str::to_owned);
         let vpcs = Vec::from_iter(vpc.map(str::to_owned));
-        let address = Address { group: group.to_owned(), name, vpcs, ..Address::default() };
+        let address = GroupLocator { group: group.to_owned(), name, vpcs, ..GroupLocator::default() };
         let index = self.parsed.entries.len();
-        self.parsed.entries.push(Entry { place: self.place(offset), address, mode, lines: Vec::new() });
+        self.parsed.entries.push(GroupDeclaration { place: self.place(offset), address, mode, lines: Vec::new() });
 
         let Some(items) = items else { return };
         for item in items.iter() {
-            if self.parsed.is_hopeless() {
+            if self.parsed.should_stop_reading() {
                 return;
             }
             let Some((text, expiry)) = self.rule(item) else { continue };
             match RuleLine::parse(text) {
                 Ok(line) => {
                     let place = self.place(item.span().start);
-                    let ask = Ask::Have { expiry, rule: None };
-                    self.parsed.declare(index, Declared { place, line, ask, describes: Describes::Rule });
+                    let ask = LineAction::Have { expiry, rule: None };
+                    self.parsed.declare(index, DeclaredLine { place, line, ask, describes: DescriptionOwner::Rule });
                 }
                 Err(problem) => self.complain(item.span().start, problem.message),
             }
         }
     }
 
-    fn mode(&mut self, value: Option<&TomlValue>) -> Mode {
-        let Some(value) = value else { return Mode::Additive };
+    fn mode(&mut self, value: Option<&TomlValue>) -> DeclareMode {
+        let Some(value) = value else { return DeclareMode::Additive };
         match self.text(Some(value)).map(str::to_lowercase).as_deref() {
-            None | Some("additive") => Mode::Additive,
-            Some("exact") => Mode::Exact,
+            None | Some("additive") => DeclareMode::Additive,
+            Some("exact") => DeclareMode::Exact,
             Some(other) => {
                 let hint = suggestion(other, ["exact", "additive"]);
                 self.complain(value.span().start, format!("mode is \"exact\" or \"additive\", not \"{other}\"{hint}"));
-                Mode::Additive
+                DeclareMode::Additive
             }
         }
     }
@@ -259,8 +266,8 @@ impl TomlReader<'_> {
 }
 
 /// One rule a line, in the order given. Nothing in it depends on the time, so it diffs well.
-pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> String {
-    let mode = if mode == Mode::Exact { "exact" } else { "additive" };
+pub fn write(groups: &[(&Group, Vec<RuleRow>)], mode: DeclareMode, snapshot: &Snapshot) -> String {
+    let mode = if mode == DeclareMode::Exact { "exact" } else { "additive" };
     let has_temporary = groups.iter().flat_map(|(_, rows)| rows).any(|row| row.rule.tags.expiry().is_some());
     let mut text = format!("version = {}\n", if has_temporary { VERSION } else { 1 });
     for (group, rows) in groups {
@@ -276,7 +283,7 @@ pub fn write(groups: &[(&Group, Vec<Row>)], mode: Mode, snapshot: &Snapshot) -> 
 }
 
 /// One line of a group's list of rules. It is a comment for a rule that cannot be imported.
-fn list_item(row: &Row, group: &Group, snapshot: &Snapshot) -> String {
+fn list_item(row: &RuleRow, group: &Group, snapshot: &Snapshot) -> String {
     let rule = row.rule;
     let line = rule.to_string();
     if row.result().is_none() {

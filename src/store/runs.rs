@@ -12,10 +12,10 @@ use jiff::Timestamp;
 
 use super::files::{self, cannot};
 use super::reserve::Reserve;
-use super::{Held, StoreError, journal, locks};
+use super::{FileLock, StoreError, journal, locks};
 use crate::engine::OwnWrites;
 use crate::model::{RunId, Site};
-use crate::rollout::{Entry, Ledger, Line, Presence, Recorded, Run, Sighting};
+use crate::rollout::{JournalEntry, JournalLine, JournalTail, Liveness, RecentRuns, Run, RunState};
 
 const JOURNAL: &str = "jsonl";
 const OPEN: &str = "open";
@@ -24,7 +24,7 @@ const RESERVE: &str = "reserve";
 
 /// The journals of one site.
 #[derive(Clone, Debug)]
-pub struct Runs {
+pub struct Journals {
     folder: PathBuf,
     site: Site,
 }
@@ -34,7 +34,7 @@ pub struct BegunRun {
     pub id: RunId,
     pub journal_length: u64,
     /// Shows that this process is sending the run.
-    pub lock: Held,
+    pub lock: FileLock,
 }
 
 /// What is in the folder. Oldest first.
@@ -44,7 +44,7 @@ struct RunFiles {
     open: Vec<RunId>,
 }
 
-impl Runs {
+impl Journals {
     pub(super) fn new(folder: PathBuf, site: Site) -> Self {
         Self { folder, site }
     }
@@ -92,7 +92,7 @@ impl Runs {
     }
 
     /// The open runs, the recent ones, and all from `from` or from the oldest that needs attention.
-    pub fn ledger(&self, from: Option<RunId>, now: Timestamp) -> Ledger {
+    pub fn ledger(&self, from: Option<RunId>, now: Timestamp) -> RecentRuns {
         let RunFiles { journals, open } = self.list();
         let recent = journals.iter().rev().copied().take_while(|id| self.is_recent(*id, now));
         let mut from = recent.chain(from).min();
@@ -111,13 +111,13 @@ impl Runs {
                     if run.needs_attention() {
                         from = Some(id);
                     }
-                    sightings.push(Sighting { run, presence });
+                    sightings.push(RunState { run, presence });
                 }
                 Err(error) if is_open => warnings.push(error.0),
                 Err(_) => {}
             }
         }
-        Ledger::new(sightings, journals.last().copied(), warnings)
+        RecentRuns::new(sightings, journals.last().copied(), warnings)
     }
 
     /// Gives the run the next number, and writes the first line of its journal.
@@ -139,7 +139,7 @@ impl Runs {
         let (id, marker) = self.claim_next_number()?;
         run.id = id;
         match self.create_journal(run, &marker) {
-            Ok(journal_length) => Ok(BegunRun { id, journal_length, lock: Held(marker) }),
+            Ok(journal_length) => Ok(BegunRun { id, journal_length, lock: FileLock(marker) }),
             Err(error) => {
                 self.remove_markers(id);
                 Err(error)
@@ -169,7 +169,7 @@ impl Runs {
         marker.lock().map_err(cannot("lock", &self.path(run.id, OPEN)))?;
         let path = self.path(run.id, JOURNAL);
         let line = journal::first_line(run).map_err(cannot("write", &path))?;
-        if run.hold.is_some() {
+        if run.confirm_window.is_some() {
             self.reserve(run.id).create(line.len())?;
         }
         files::replace(&path, |file| file.write_all(&line))?;
@@ -181,9 +181,9 @@ impl Runs {
     }
 
     /// Returns once the entries are on disk, with whatever others wrote before them.
-    pub fn record(&self, id: RunId, from: u64, entries: Vec<Entry>, at: Timestamp) -> Recorded {
+    pub fn record(&self, id: RunId, from: u64, entries: Vec<JournalEntry>, at: Timestamp) -> JournalTail {
         let path = self.path(id, JOURNAL);
-        let lines: Vec<Line> = entries.into_iter().map(|entry| Line { at, entry }).collect();
+        let lines: Vec<JournalLine> = entries.into_iter().map(|entry| JournalLine { at, entry }).collect();
         let mut written = journal::append(&path, from, &lines);
         if is_out_of_room(&written) {
             let reverted = self.read(id).ok().and_then(|run| run.reverts());
@@ -201,17 +201,20 @@ impl Runs {
         recorded
     }
 
-    pub fn look(&self, id: RunId, from: u64) -> (Recorded, Presence) {
+    pub fn look(&self, id: RunId, from: u64) -> (JournalTail, Liveness) {
         let presence = self.presence(id);
         (journal::look(&self.path(id, JOURNAL), from), presence)
     }
 
-    fn presence(&self, id: RunId) -> Presence {
-        Presence { sender: locks::pulse_of(&self.path(id, OPEN)), has_keeper: locks::is_shared(&self.path(id, WATCH)) }
+    fn presence(&self, id: RunId) -> Liveness {
+        Liveness {
+            sender: locks::pulse_of(&self.path(id, OPEN)),
+            has_watchdog: locks::is_shared(&self.path(id, WATCH)),
+        }
     }
 
     /// Shows that this process is a keeper of the run.
-    pub fn watch(&self, id: RunId) -> Result<Held, StoreError> {
+    pub fn watch(&self, id: RunId) -> Result<FileLock, StoreError> {
         locks::share(&self.path(id, WATCH))
     }
 

@@ -12,7 +12,7 @@ use smol_str::{SmolStr, ToSmolStr};
 use super::StoreError;
 use super::network_shapes::{AclEntryShape, ListEntryShape, ListShape};
 use crate::engine::{
-    AclChange, AclOp, AttachmentChange, Change, Edit, GroupOp, ListChange, ListOp, Origin, Provenance, RuleOp,
+    AclChange, AclOp, AttachmentChange, Change, Edit, EditOrigin, GroupOp, ListChange, ListOp, Provenance, RuleOp,
     RunCause, RunTerms, UnfinishedRun,
 };
 use crate::model::{
@@ -243,7 +243,7 @@ impl ChangeShape {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Origin", rename_all = "snake_case")]
+#[serde(remote = "EditOrigin", rename_all = "snake_case")]
 enum OriginShape {
     Asked,
     Pruned,
@@ -342,7 +342,7 @@ pub struct EditShape {
     staged_at: Timestamp,
     change: ChangeShape,
     #[serde(default, with = "OriginShape", skip_serializing_if = "is_default")]
-    origin: Origin,
+    origin: EditOrigin,
     /// Version 1 has this in place of the origin.
     #[serde(default, skip_serializing)]
     pruned: bool,
@@ -382,7 +382,7 @@ impl From<&Edit> for EditShape {
 impl From<EditShape> for Edit {
     fn from(shape: EditShape) -> Self {
         let mut edit = Edit::new(shape.change.read(&shape.group), shape.staged_at);
-        edit.origin = if shape.pruned { Origin::Pruned } else { shape.origin };
+        edit.origin = if shape.pruned { EditOrigin::Pruned } else { shape.origin };
         edit.provenance = match shape.provenance {
             None => Provenance::ByHand,
             Some(ProvenanceShape::LeftOver(run)) => Provenance::LeftOver(Arc::new(run.into())),

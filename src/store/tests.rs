@@ -7,7 +7,7 @@ use super::*;
 use crate::engine::{Change, Delta, Intent};
 use crate::model::{AccountId, Problem, RunId, Site, Snapshot};
 use crate::present::edits;
-use crate::rollout::{Entry, Purpose};
+use crate::rollout::{JournalEntry, RunSource};
 use crate::testing::{demo_site, noon};
 
 fn fixture(name: &str) -> PathBuf {
@@ -53,10 +53,10 @@ fn declared(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, Vec<Stri
 #[test]
 fn version_1_files_open_whole() {
     let draft = DraftFile::new(fixture("v1/draft.json"), demo_site()).load().unwrap();
-    let run = Runs::new(fixture("v1/runs"), demo_site()).read(RunId(1)).unwrap();
+    let run = Journals::new(fixture("v1/runs"), demo_site()).read(RunId(1)).unwrap();
     let snapshot = snapshot_file::load(&fixture("v1/snapshot.json")).unwrap();
     let config = Config::load(&fixture("v1/config.toml")).unwrap();
-    let Purpose::Alone(unstaged) = &run.purpose else { panic!("the run was applied alone") };
+    let RunSource::Alone(unstaged) = &run.purpose else { panic!("the run was applied alone") };
     let contents = [
         draft
             .changeset
@@ -69,7 +69,7 @@ fn version_1_files_open_whole() {
         vec![format!(
             "{:?} {:?} {} {:?}",
             run.decision(),
-            run.hold.as_ref().map(|hold| hold.window),
+            run.confirm_window.as_ref().map(|hold| hold.window),
             unstaged.len(),
             run.steps[0].rule_ids
         )],
@@ -113,7 +113,7 @@ fn newer_versions_are_refused() {
     };
     assert!(declared("r.toml", newer("v1/rules.toml") + "novelty = 1").unwrap_err().concat().contains("has version 9"));
     let (folder, path) = saved("1.jsonl", newer("v1/runs/1.jsonl"));
-    assert!(Runs::new(folder.path().into(), demo_site()).read(RunId(1)).unwrap_err().0.contains("upgrade sgtui"));
+    assert!(Journals::new(folder.path().into(), demo_site()).read(RunId(1)).unwrap_err().0.contains("upgrade sgtui"));
     for name in ["v1/draft.json", "v1/snapshot.json", "v1/config.toml"] {
         std::fs::write(&path, newer(name)).unwrap();
         let error = match name {
@@ -136,8 +136,8 @@ fn damaged_files_are_kept_and_a_torn_line_is_tolerated() {
     assert_eq!(std::fs::read_to_string(path).unwrap(), "{\"version\":1,\"edi");
 
     let (folder, path) = saved("1.jsonl", text_of("v1/runs/1.jsonl") + "{\"at\":\"20");
-    let runs = Runs::new(folder.path().into(), demo_site());
-    runs.record(RunId(1), runs.read(RunId(1)).unwrap().length, vec![Entry::Recovered], noon()).result.unwrap();
+    let runs = Journals::new(folder.path().into(), demo_site());
+    runs.record(RunId(1), runs.read(RunId(1)).unwrap().length, vec![JournalEntry::Recovered], noon()).result.unwrap();
     assert!(runs.read(RunId(1)).unwrap().is_recovered());
 
     let damaged = text_of("v1/runs/1.jsonl").replacen("\"sending\"", "\"send", 1);
@@ -152,10 +152,12 @@ fn a_draft_or_journal_of_another_site_is_refused() {
     DraftFile::new(path.clone(), demo_site())
         .update(|draft| draft.learned_quotas.extend([(Default::default(), 1)]))
         .unwrap();
-    Runs::new(folder.path().into(), demo_site()).begin(crate::testing::stored_run()).unwrap();
+    Journals::new(folder.path().into(), demo_site()).begin(crate::testing::stored_run()).unwrap();
     let other = Site { region: "us-east-1".to_owned(), ..demo_site() };
-    let errors =
-        [DraftFile::new(path, other.clone()).load().err(), Runs::new(folder.path().into(), other).read(RunId(1)).err()];
+    let errors = [
+        DraftFile::new(path, other.clone()).load().err(),
+        Journals::new(folder.path().into(), other).read(RunId(1)).err(),
+    ];
     assert!(errors.into_iter().all(|error| error.unwrap().0.contains("belongs to account 111122223333, eu-west-1")));
 }
 

@@ -11,7 +11,7 @@ const VERSION: u64 = 1;
 
 /// The result of one CloudTrail lookup.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct LookedUp {
+pub struct TrailLookup {
     pub until: Timestamp,
     /// If there were too many events to read them all, the time of the oldest that was.
     pub cut_at: Option<Timestamp>,
@@ -33,15 +33,15 @@ impl TrailCache {
         self.0.join(format!("{}.json", short_hash(value)))
     }
 
-    pub fn load(&self, value: &str) -> Option<LookedUp> {
+    pub fn load(&self, value: &str) -> Option<TrailLookup> {
         let path = self.path(value);
         let bytes = std::fs::read(&path).ok()?;
         let shape =
-            files::parse_versioned(&bytes, VERSION, &path, |shape: &LookupShape<LookedUp>| shape.version).ok()?;
+            files::parse_versioned(&bytes, VERSION, &path, |shape: &LookupShape<TrailLookup>| shape.version).ok()?;
         Some(shape.lookup)
     }
 
-    pub fn save(&self, value: &str, lookup: &LookedUp) {
+    pub fn save(&self, value: &str, lookup: &TrailLookup) {
         let shape = LookupShape { version: VERSION, lookup };
         // If the file cannot be written, the lookup is only made again next time.
         let _ = files::replace(&self.path(value), |file| Ok(serde_json::to_writer(file, &shape)?));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::analysis::blame::{Deed, Event};
+use crate::analysis::blame::{ApiCall, AuditEvent};
 use crate::model::{Direction, Group, Rule, RuleId, WireRule};
 
 /// A part of a record, which may be missing.
@@ -79,18 +79,18 @@ impl<'a> JsonNode<'a> {
     }
 }
 
-fn event(record: JsonNode) -> Option<Event> {
+fn event(record: JsonNode) -> Option<ApiCall> {
     let caller = record.at("userIdentity");
     let owned = |text: Option<&str>| text.map(str::to_owned);
     let actor = ["arn", "userName", "invokedBy", "principalId", "type"].into_iter().find_map(|name| caller.text(name));
-    Some(Event {
+    Some(ApiCall {
         action: owned(record.text("eventName"))?,
         time: record.text("eventTime")?.parse().ok()?,
         actor: actor.unwrap_or("unknown").to_owned(),
         through: owned(caller.text("invokedBy").filter(|service| Some(*service) != actor)),
         source_ip: owned(record.text("sourceIPAddress")),
         request_id: owned(record.text("requestID")),
-        ..Event::default()
+        ..ApiCall::default()
     })
 }
 
@@ -109,7 +109,7 @@ pub fn subject(record: &str) -> Option<String> {
 }
 
 /// What the call did to this group's rules. One that failed did nothing, and a dry run is logged as such.
-pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
+pub fn audit_events(record: &str, group: &Group) -> Vec<AuditEvent> {
     let record = serde_json::from_str(record).unwrap_or_default();
     let record = JsonNode(&record);
     if record.text("errorCode").is_some() {
@@ -149,7 +149,7 @@ pub fn deeds(record: &str, group: &Group) -> Vec<Deed> {
     let mut deeds = Vec::new();
     for TouchedRule { id, rule } in touched {
         if id.is_some() || rule.is_some() {
-            deeds.push(Deed { event: Arc::clone(&event), rule_id: id, rule, removes });
+            deeds.push(AuditEvent { event: Arc::clone(&event), rule_id: id, rule, removes });
         }
     }
     deeds
@@ -224,7 +224,7 @@ mod tests {
     /// Who last changed the one live rule, and the rules that are gone.
     fn judged(records: &[Value]) -> (Option<String>, Vec<String>) {
         let group = group_of(GROUP, [rule("in tcp 22 10.0.0.0/8")]);
-        let all_deeds = records.iter().flat_map(|record| deeds(&record.to_string(), &group)).collect();
+        let all_deeds = records.iter().flat_map(|record| audit_events(&record.to_string(), &group)).collect();
         let history = History::new(all_deeds, Vec::new(), None);
         let removed = history
             .removed(&group)

@@ -5,32 +5,32 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use super::{Rig, noon};
-use crate::demo::{Account, Fault, FaultKind};
+use crate::demo::{FakeAccount, FaultKind, InjectedFault};
 use crate::engine::Intent;
 use crate::model::Failure;
-use crate::rollout::{Consent, Wish};
-use crate::store::config::Span;
-use crate::workflow::fleet::{self, Fleet, FleetApplied, FleetPlan, RunHistory};
-use crate::workflow::{self, Link};
+use crate::rollout::{Consent, Control};
+use crate::store::config::TargetSelector;
+use crate::workflow::fleet::{self, Fleet, FleetPlan, RunHistory, RunOutcome};
+use crate::workflow::{self, RolloutChannel};
 
 /// In the order of sending.
 pub const ACCOUNTS: [&str; 3] = ["one", "three", "two"];
 
-pub fn organisation() -> Span {
-    Span { org: Some("oncall".to_owned()), ..Span::default() }
+pub fn organisation() -> TargetSelector {
+    TargetSelector { org: Some("oncall".to_owned()), ..TargetSelector::default() }
 }
 
 impl Rig {
     pub async fn of_fleet(seeds: [String; 3]) -> Self {
         let account = |index: usize| {
             let id = format!("{:012}", index + 1);
-            Account::named(&id, ACCOUNTS[index], &[&seeds[index]], noon()).unwrap()
+            FakeAccount::named(&id, ACCOUNTS[index], &[&seeds[index]], noon()).unwrap()
         };
         Self::new(account(0).managing(vec![account(1), account(2)])).await
     }
 
     pub fn inject_at(&self, account: &str, on: &str, kind: FaultKind, skip: usize, times: usize) {
-        self.stand_in.inject(Fault { on: on.to_owned(), kind, skip, at: Some(account.to_owned()), times });
+        self.stand_in.inject(InjectedFault { on: on.to_owned(), kind, skip, at: Some(account.to_owned()), times });
     }
 
     /// As a command finds them, with their interrupted runs settled.
@@ -70,7 +70,7 @@ impl Rig {
     }
 
     /// Accepts any danger, and leaves a run that waits to its keepers.
-    pub async fn send_across(&self, plan: FleetPlan) -> Result<FleetApplied, Failure> {
+    pub async fn send_across(&self, plan: FleetPlan) -> Result<RunOutcome, Failure> {
         send(plan).await
     }
 
@@ -83,14 +83,14 @@ impl Rig {
     }
 
     /// As a command with `--apply --yes` does, and with `--confirm` if there are `seconds`.
-    pub async fn apply_here(&self, intent: &Intent, seconds: Option<i64>) -> FleetApplied {
+    pub async fn apply_here(&self, intent: &Intent, seconds: Option<i64>) -> RunOutcome {
         send(self.plan_here(intent, seconds).await.unwrap()).await.unwrap()
     }
 }
 
-async fn send(plan: FleetPlan) -> Result<FleetApplied, Failure> {
-    let (link, remote) = Link::new();
-    remote.wishes.send(Wish::Leave).unwrap();
+async fn send(plan: FleetPlan) -> Result<RunOutcome, Failure> {
+    let (link, remote) = RolloutChannel::new();
+    remote.wishes.send(Control::Leave).unwrap();
     let consent = Consent { accepts_risk: true, is_unattended: true, ..Consent::default() };
     Box::pin(fleet::apply(plan, consent, link)).await
 }

@@ -12,7 +12,7 @@ pub use random::{Packet, packets, random_line, random_lines};
 pub use rig::{KEEPER_OF, Rig, for_polls};
 use tempfile::TempDir;
 
-use crate::model::line::{Names, RuleLine};
+use crate::model::line::{NameResolver, RuleLine};
 use crate::model::{AccountId, Group, GroupId, LiveRule, Rule, RuleId, RunId, Site, Snapshot};
 use crate::rollout::Run;
 use crate::store::Folders;
@@ -27,7 +27,7 @@ pub fn demo_site() -> Site {
 }
 
 pub fn rule(line: &str) -> Rule {
-    let names = Names { snapshot: &Snapshot::default(), my_ip: None };
+    let names = NameResolver { snapshot: &Snapshot::default(), my_ip: None };
     RuleLine::parse(line).unwrap().rules(&Group::default(), &names).unwrap().remove(0)
 }
 

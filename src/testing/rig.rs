@@ -11,18 +11,21 @@ use tempfile::TempDir;
 use tokio::task::{AbortHandle, JoinHandle};
 
 use super::{lines, noon, seed, state_of};
-use crate::aws::{RequestLog, Target};
+use crate::aws::{ConnectOptions, RequestLog};
 use crate::clock::Clock;
-use crate::demo::{Account, Fault, FaultKind, Reply, StandIn};
-use crate::engine::{Changeset, Intent, OwnWrites, RuleEdit, RuleRef, Wants, rows};
-use crate::model::line::{Names, RuleLine};
+use crate::demo::{FakeAccount, FakeReply, FaultKind, InjectedFault, StandIn};
+use crate::engine::{Changeset, Intent, OwnWrites, ReadSet, RuleEdit, RuleRef, rows};
+use crate::model::line::{NameResolver, RuleLine};
 use crate::model::{Failure, GroupId, Pacing, RunId, Snapshot};
-use crate::rollout::{Applied, Consent, Decision, Prepared, Report, Role, Run, Selection, Verdict, Wish};
+use crate::rollout::{
+    Consent, Control, Decision, EditSource, Prepared, Run, SendReport, SiteOutcome, WatchResult, WatchRole,
+};
 use crate::store::Folders;
 use crate::store::config::Config;
 use crate::workflow::fleet::{Fleet, Member};
 use crate::workflow::{
-    self, Destination, Environment, Keeper, Launcher, Link, Options, Order, Session, Source, Staged, Workspace, load,
+    self, DataSource, Environment, RolloutChannel, Session, SessionOptions, StageTarget, StagedIntent, Watchdog,
+    WatchdogLauncher, WatchdogOrder, Workspace, load,
 };
 
 tokio::task_local! {
@@ -32,9 +35,9 @@ tokio::task_local! {
 
 /// Runs keepers as tasks of the test.
 #[derive(Debug, Default)]
-pub struct Keepers(Mutex<Vec<AbortHandle>>);
+pub struct TaskLauncher(Mutex<Vec<AbortHandle>>);
 
-impl Keepers {
+impl TaskLauncher {
     pub fn alive(&self) -> usize {
         self.0.lock().unwrap().iter().filter(|keeper| !keeper.is_finished()).count()
     }
@@ -46,12 +49,17 @@ impl Keepers {
     }
 }
 
-impl Launcher for Keepers {
-    fn launch<'a>(&'a self, session: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
+impl WatchdogLauncher for TaskLauncher {
+    fn launch<'a>(
+        &'a self,
+        session: &'a Session,
+        order: WatchdogOrder,
+    ) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
         Box::pin(async move {
-            let keeper = Keeper::new(session.options.clone(), &order).await?;
-            let task =
-                tokio::spawn(KEEPER_OF.scope(keeper.run, async { keeper.keep_time(Link::new().0).await.unwrap() }));
+            let keeper = Watchdog::new(session.options.clone(), &order).await?;
+            let task = tokio::spawn(
+                KEEPER_OF.scope(keeper.run, async { keeper.count_down(RolloutChannel::new().0).await.unwrap() }),
+            );
             self.0.lock().unwrap().push(task.abort_handle());
             Ok(task)
         })
@@ -74,16 +82,16 @@ pub async fn for_polls<T>(work: &mut (impl Future<Output = T> + Unpin), mut poll
 pub struct Rig {
     pub session: Arc<Session>,
     pub stand_in: Arc<StandIn>,
-    pub keepers: Arc<Keepers>,
+    pub keepers: Arc<TaskLauncher>,
     pub home: TempDir,
 }
 
 impl Rig {
-    pub async fn new(account: Account) -> Self {
+    pub async fn new(account: FakeAccount) -> Self {
         // Every journal line is synced, which on a disk would be most of the tests' time.
         let home = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let stand_in = Arc::new(StandIn::new(account));
-        let keepers = Arc::new(Keepers::default());
+        let keepers = Arc::new(TaskLauncher::default());
         let environment = Arc::new(Environment {
             folders: Folders::at(home.path(), home.path(), home.path()),
             config: Config::default(),
@@ -95,21 +103,21 @@ impl Rig {
             sign_ins: Default::default(),
             connections: Default::default(),
         });
-        let options = Options {
+        let options = SessionOptions {
             environment,
-            source: Source::Demo(Arc::clone(&stand_in)),
-            target: Target::default(),
+            source: DataSource::Demo(Arc::clone(&stand_in)),
+            target: ConnectOptions::default(),
             read_only: false,
         };
         Self { session: Arc::new(Session::open(options).await.unwrap()), stand_in, keepers, home }
     }
 
     pub async fn demo() -> Self {
-        Self::new(Account::demo(noon())).await
+        Self::new(FakeAccount::demo(noon())).await
     }
 
     pub async fn seeded(seed: &str) -> Self {
-        Self::new(Account::from_seeds(&[seed], noon()).unwrap()).await
+        Self::new(FakeAccount::from_seeds(&[seed], noon()).unwrap()).await
     }
 
     pub async fn with_groups(groups: &[(&str, &[&str])]) -> Self {
@@ -118,11 +126,11 @@ impl Rig {
     }
 
     pub async fn snapshot(&self) -> Snapshot {
-        load::load(&self.session, &Wants::everything()).await.unwrap()
+        load::load(&self.session, &ReadSet::everything()).await.unwrap()
     }
 
     pub async fn group_id(&self, name: &str) -> GroupId {
-        load::load(&self.session, &Wants::rules()).await.unwrap().find_group(name).unwrap().id.clone()
+        load::load(&self.session, &ReadSet::rules()).await.unwrap().find_group(name).unwrap().id.clone()
     }
 
     pub async fn rules(&self, group: &str) -> Vec<String> {
@@ -133,7 +141,7 @@ impl Rig {
 
     /// Every group and rule with its tags, by name, so that it compares across changes of ID.
     pub async fn state(&self) -> BTreeSet<String> {
-        state_of(&load::load(&self.session, &Wants::rules()).await.unwrap())
+        state_of(&load::load(&self.session, &ReadSet::rules()).await.unwrap())
     }
 
     /// The writes received, without dry runs.
@@ -146,12 +154,12 @@ impl Rig {
     }
 
     pub fn inject(&self, on: &str, kind: FaultKind, skip: usize, times: usize) {
-        self.stand_in.inject(Fault { on: on.to_owned(), kind, skip, at: None, times });
+        self.stand_in.inject(InjectedFault { on: on.to_owned(), kind, skip, at: None, times });
     }
 
     /// Sends a body as someone else would.
     pub fn outside(&self, body: &str) {
-        let Reply::Http(status, reply) = self.stand_in.handle("", body) else { panic!("no reply") };
+        let FakeReply::Http(status, reply) = self.stand_in.handle("", body) else { panic!("no reply") };
         assert_eq!(status, 200, "{body}: {reply}");
     }
 
@@ -182,7 +190,7 @@ impl Rig {
     }
 
     /// As a command does.
-    pub async fn stage_into(&self, destination: Destination, intent: &Intent) -> Result<Staged, Failure> {
+    pub async fn stage_into(&self, destination: StageTarget, intent: &Intent) -> Result<StagedIntent, Failure> {
         self.pass(0).await;
         let wants = intent.wants(&self.draft().await).with([crate::model::Dataset::Neighbours]);
         let recovery = async { workflow::recover(&self.session).await.map(drop) };
@@ -190,7 +198,7 @@ impl Rig {
     }
 
     pub async fn stage(&self, intent: Intent) -> Result<Vec<String>, Failure> {
-        Ok(self.stage_into(Destination::Draft, &intent).await?.staging.notes)
+        Ok(self.stage_into(StageTarget::Draft, &intent).await?.staging.notes)
     }
 
     /// Stages a command such as `block 192.0.2.1`.
@@ -235,7 +243,7 @@ impl Rig {
         let snapshot = self.snapshot().await;
         let draft = self.draft().await;
         let group = snapshot.find_group(group)?;
-        let key = RuleLine::parse(old)?.rules(group, &Names { snapshot: &snapshot, my_ip: None })?.remove(0).key;
+        let key = RuleLine::parse(old)?.rules(group, &NameResolver { snapshot: &snapshot, my_ip: None })?.remove(0).key;
         let row = rows(group, draft.of(&group.id)).iter().find(|row| row.rule.key == key).unwrap().id();
         let rules = vec![RuleRef::Row((group.id.clone(), row))];
         self.stage(match new {
@@ -258,7 +266,7 @@ impl Rig {
         let chosen = workflow::choose_edits(&self.own_site().await, &[])?;
         let site = self.workspace().await.site();
         let edits = self.draft().await.only(|edit| chosen.includes(site, edit));
-        Box::pin(workflow::prepare(&self.session, &edits, Selection::Staged, chosen.terms.window, None)).await
+        Box::pin(workflow::prepare(&self.session, &edits, EditSource::Staged, chosen.terms.window, None)).await
     }
 
     pub async fn plan(&self) -> Prepared {
@@ -266,7 +274,7 @@ impl Rig {
     }
 
     pub async fn plan_alone(&self, intent: &Intent) -> Result<Prepared, Failure> {
-        let Staged { staging, read, selection, .. } = self.stage_into(Destination::Alone, intent).await?;
+        let StagedIntent { staging, read, selection, .. } = self.stage_into(StageTarget::Alone, intent).await?;
         Box::pin(workflow::prepare(&self.session, &staging.changeset, selection, None, Some(read))).await
     }
 
@@ -281,35 +289,40 @@ impl Rig {
     }
 
     /// Accepts any danger, and leaves a run that waits to its keeper.
-    pub async fn try_send(&self, prepared: Prepared) -> Result<Applied, Failure> {
+    pub async fn try_send(&self, prepared: Prepared) -> Result<SiteOutcome, Failure> {
         let approved = prepared.approve(Consent { accepts_risk: true, is_unattended: true, ..Consent::default() })?;
-        let (link, remote) = Link::new();
-        remote.wishes.send(Wish::Leave).unwrap();
+        let (link, remote) = RolloutChannel::new();
+        remote.wishes.send(Control::Leave).unwrap();
         Box::pin(workflow::apply(&self.session, approved, link)).await
     }
 
-    pub async fn send(&self, prepared: Prepared) -> Arc<Report> {
+    pub async fn send(&self, prepared: Prepared) -> Arc<SendReport> {
         match self.try_send(prepared).await.unwrap() {
-            Applied::Ran(report, _) => report,
-            Applied::NeedsReview(..) => panic!("the plan changed"),
+            SiteOutcome::Ran(report, _) => report,
+            SiteOutcome::NeedsReview(..) => panic!("the plan changed"),
         }
     }
 
-    pub async fn apply(&self) -> Arc<Report> {
+    pub async fn apply(&self) -> Arc<SendReport> {
         self.send(self.plan().await).await
     }
 
     /// Applies what is staged, to be reverted unless it is kept within that many seconds.
-    pub async fn apply_for(&self, seconds: i64) -> Arc<Report> {
+    pub async fn apply_for(&self, seconds: i64) -> Arc<SendReport> {
         let mut prepared = self.plan().await;
         prepared.set_window(Some(SignedDuration::from_secs(seconds)));
         self.send(prepared).await
     }
 
     /// As `confirm` does.
-    pub async fn decide(&self, run: u64, decision: Decision) -> Verdict {
-        Box::pin(workflow::watch(&self.session, self.run(run).await, Role::Messenger(decision), Link::new().0))
-            .await
-            .unwrap()
+    pub async fn decide(&self, run: u64, decision: Decision) -> WatchResult {
+        Box::pin(workflow::watch(
+            &self.session,
+            self.run(run).await,
+            WatchRole::Messenger(decision),
+            RolloutChannel::new().0,
+        ))
+        .await
+        .unwrap()
     }
 }

@@ -7,9 +7,9 @@ use ratatui::widgets::{Block, BorderType, Clear};
 
 use super::document::{Document, wrapped};
 use super::fit;
-use super::input::Field;
+use super::input::TextField;
 use super::layout::{centered, inside, nth_row, split_bottom, split_left};
-use super::world::World;
+use super::world::AppState;
 use crate::present::{Line, Tone, line, plain};
 
 /// Whether a panel or a field is the one that takes the keys.
@@ -32,7 +32,7 @@ impl FocusState {
 
 /// The frame that is being drawn, and the state that it is drawn from.
 pub struct Canvas<'a, 'f> {
-    pub world: &'a World,
+    pub world: &'a AppState,
     pub frame: &'a mut Frame<'f>,
 }
 
@@ -56,7 +56,7 @@ impl Canvas<'_, '_> {
         let height = usize::from(area.height);
         if height > 0 && rows.len() > height {
             let last_row = rows[height - 1].clone().and(Tone::Dim, " …");
-            rows[height - 1] = fit::one(&last_row, area.width.into(), self.world);
+            rows[height - 1] = fit::fit_line(&last_row, area.width.into(), self.world);
         }
         self.rows(area, &rows);
     }
@@ -86,7 +86,7 @@ impl Canvas<'_, '_> {
         self.frame.render_widget(border, area);
 
         if area.height > 1 {
-            let title = fit::one(&title, usize::from(area.width).saturating_sub(4), self.world);
+            let title = fit::fit_line(&title, usize::from(area.width).saturating_sub(4), self.world);
             self.border_label(area.x + 1, area.y, title);
         }
         inside(area)
@@ -136,7 +136,7 @@ impl Canvas<'_, '_> {
     }
 
     /// Draws a text field after its label. Only a field with the focus shows its cursor.
-    pub fn field(&mut self, area: Rect, label: &Line, field: &Field, focus: FocusState) {
+    pub fn field(&mut self, area: Rect, label: &Line, field: &TextField, focus: FocusState) {
         let label_width = u16::try_from(label.width()).unwrap_or(u16::MAX);
         let (label_area, input_area) = split_left(area, label_width);
         self.row(label_area, 0, label);

@@ -1,22 +1,22 @@
-//! All that a screen can do beyond its own state: look at the [`World`], and make [`Request`]s of the console.
+//! All that a screen can do beyond its own state: look at the [`AppState`], and make [`Request`]s of the console.
 
 use std::collections::BTreeSet;
 
 use super::command_line::{self, ConsoleCommand};
 use super::jobs::Job;
-use super::keymap::{Action, Context};
-use super::lookups::{Lookup, Progress};
+use super::keymap::{Action, KeyContext};
+use super::lookups::{LookupState, PeerLookup};
 use super::screens::Screen;
-use super::screens::browse::Focus;
-use super::screens::list::fleet::Spot;
+use super::screens::browse::BrowseSelection;
+use super::screens::list::fleet::Location;
 use super::screens::list::pickers;
-use super::world::{Choices, World};
-use crate::engine::{Changeset, Delta, EditId, Intent, RowId, Staging};
+use super::world::{AppState, ReviewChoices};
+use crate::engine::{Changeset, Delta, EditId, Intent, RowId, StagingResult};
 use crate::model::line::RuleLine;
 use crate::model::{Failure, GroupId, PeerSpec, Problem, Site};
 use crate::present::{Line, plain};
-use crate::rollout::{Consent, Wish};
-use crate::workflow::Options;
+use crate::rollout::{Consent, Control};
+use crate::workflow::SessionOptions;
 use crate::workflow::fleet::FleetPlan;
 
 pub enum Request {
@@ -31,11 +31,11 @@ pub enum Request {
     Act(Action),
     /// Runs a `:` line on the current selection.
     RunLine(String),
-    Show(Place),
+    Show(PaneTarget),
     /// Works out the panes' contents again.
     Search,
     /// Saves what was staged at the open site.
-    Commit(Staging),
+    Commit(StagingResult),
     /// Takes these edits out of the drafts of the fleet's sites.
     Unstage(Vec<(Site, Delta)>),
     Unmark,
@@ -45,20 +45,20 @@ pub enum Request {
     Start(Job),
     ForgetLookups,
     /// With the line to run again once it is known.
-    LookUp(Lookup, Option<String>),
-    Choose(Choices),
+    LookUp(PeerLookup, Option<String>),
+    Choose(ReviewChoices),
     Apply(Box<FleetPlan>, Consent),
     /// Shows the fleet that the flags name, or without those the account's regions.
     Fleet,
     /// The account's regions in any case.
     AllRegions,
     /// Leaves the fleet for a site of it, or without one for the site that is open.
-    Visit(Option<Spot>),
-    Wish(Wish),
+    Visit(Option<Location>),
+    Wish(Control),
     Refresh,
     /// Opens the countdown of a run that waits.
     Recover,
-    Switch(Options),
+    Switch(SessionOptions),
     Suspend,
     Quit,
 }
@@ -69,7 +69,7 @@ pub const NOT_STAGED: &str = "Nothing was staged";
 pub const NOT_SENT: &str = "Nothing was sent";
 
 /// What the panes can be told to show.
-pub enum Place {
+pub enum PaneTarget {
     Group(GroupId, Option<RowId>),
     /// An empty query ends the search.
     Matches(String),
@@ -86,12 +86,12 @@ pub enum Place {
     Audit,
 }
 
-pub struct Desk<'a> {
-    pub world: &'a World,
+pub struct ScreenContext<'a> {
+    pub world: &'a AppState,
     pub requests: Vec<Request>,
 }
 
-impl Desk<'_> {
+impl ScreenContext<'_> {
     pub fn ask(&mut self, request: Request) {
         self.requests.push(request);
     }
@@ -110,7 +110,7 @@ impl Desk<'_> {
 
     /// Runs a command for a key. Its arguments name what it is about, so it needs no selection.
     pub fn run(&mut self, command: impl Into<ConsoleCommand>) {
-        if let Err(failure) = command_line::execute(command.into(), None, &Focus::default(), self) {
+        if let Err(failure) = command_line::execute(command.into(), None, &BrowseSelection::default(), self) {
             self.complain(failure);
         }
     }
@@ -127,7 +127,7 @@ impl Desk<'_> {
     }
 
     /// The actions that a screen leaves to the console.
-    pub fn act_anywhere(&mut self, action: Action, context: Context) {
+    pub fn act_anywhere(&mut self, action: Action, context: KeyContext) {
         match action {
             Action::Help => self.open(pickers::actions(&self.world.keymap, context)),
             Action::Review => {
@@ -143,35 +143,35 @@ impl Desk<'_> {
     }
 
     /// Starts the lookup if need be, and until it is done says so. `then` is the line to run again.
-    pub fn look_up(&mut self, lookup: Lookup, then: Option<&str>) -> Result<Vec<PeerSpec>, Problem> {
-        let waiting = if lookup == Lookup::MyIp { "myip is being looked up" } else { "the file is being read" };
+    pub fn look_up(&mut self, lookup: PeerLookup, then: Option<&str>) -> Result<Vec<PeerSpec>, Problem> {
+        let waiting = if lookup == PeerLookup::MyIp { "myip is being looked up" } else { "the file is being read" };
         // A line waits for one lookup at a time, so that it is run again only once.
         let is_line_waiting = matches!(self.requests.last(), Some(Request::LookUp(_, Some(_))));
         match self.world.lookups.0.get(&lookup) {
-            Some(Progress::Known(found)) => return found.clone(),
+            Some(LookupState::Known(found)) => return found.clone(),
             None if !is_line_waiting => self.ask(Request::LookUp(lookup, then.map(str::to_owned))),
-            Some(Progress::Asking(_)) | None => {}
+            Some(LookupState::Asking(_)) | None => {}
         }
         Err(Problem::new(waiting))
     }
 
     pub fn await_my_ip(&mut self, peers: &[&PeerSpec], then: Option<&str>) -> Result<(), Problem> {
         if peers.contains(&&PeerSpec::MyIp) {
-            self.look_up(Lookup::MyIp, then)?;
+            self.look_up(PeerLookup::MyIp, then)?;
         }
         Ok(())
     }
 
     pub fn await_files(&mut self, line: RuleLine, then: Option<&str>) -> Result<RuleLine, Problem> {
-        line.with_files(|path| self.look_up(Lookup::File(path.to_owned()), then))
+        line.with_files(|path| self.look_up(PeerLookup::File(path.to_owned()), then))
     }
 
-    pub fn trial(&mut self, intent: &Intent) -> Result<Staging, Failure> {
+    pub fn trial(&mut self, intent: &Intent) -> Result<StagingResult, Failure> {
         self.await_my_ip(&intent.peers(), None)?;
         self.world.trial(intent)
     }
 
-    pub fn commit(&mut self, staging: Staging) -> Result<(), Failure> {
+    pub fn commit(&mut self, staging: StagingResult) -> Result<(), Failure> {
         if self.world.workspace.is_none() {
             return Err(Failure::refused("the account is not known yet, so nothing can be staged"));
         }

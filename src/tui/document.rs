@@ -40,7 +40,7 @@ impl Document {
         self.offset = self.offset.min(self.rows.len().saturating_sub(self.height));
     }
 
-    pub fn travel(&mut self, motion: Motion) {
+    pub fn scroll(&mut self, motion: Motion) {
         let page = self.height.saturating_sub(1).max(1);
         self.offset = moved(self.offset, motion, page, self.rows.len());
     }

@@ -8,20 +8,20 @@ use jiff::Timestamp;
 use crate::analysis::{Severity, audit, unknown};
 use crate::engine::{Changeset, Delta};
 use crate::model::{AccountId, Failure, Known, Site, SiteName};
-use crate::workflow::fleet::Miss;
-use crate::workflow::{FleetData, Reading, Spread, Workspace};
+use crate::workflow::fleet::SiteError;
+use crate::workflow::{FleetData, SiteData, Spread, Workspace};
 
 /// Which sites were asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Breadth {
+pub enum FleetChoice {
     Flags,
     RegionsOf(AccountId),
 }
 
 /// A read of one site, with the numbers that the fleet's screen shows for it.
 #[derive(Debug)]
-pub struct Survey {
-    pub reading: Reading,
+pub struct SiteSummary {
+    pub reading: SiteData,
     pub dangers: usize,
     pub overdue: usize,
     /// What could hide a danger.
@@ -29,9 +29,9 @@ pub struct Survey {
     pub has_waiting_run: bool,
 }
 
-impl Survey {
-    pub fn of(reading: Reading, workspace: &Workspace, now: Timestamp) -> Self {
-        let Reading { snapshot, policy, .. } = &reading;
+impl SiteSummary {
+    pub fn of(reading: SiteData, workspace: &Workspace, now: Timestamp) -> Self {
+        let SiteData { snapshot, policy, .. } = &reading;
         let mut dangers = 0;
         let mut overdue = 0;
         for group in snapshot.groups() {
@@ -49,19 +49,19 @@ impl Survey {
 
 /// One site of the fleet.
 #[derive(Clone, Debug)]
-pub struct Post {
+pub struct SiteState {
     pub name: SiteName,
     pub workspace: Arc<Workspace>,
-    pub survey: Known<Arc<Survey>>,
+    pub survey: Known<Arc<SiteSummary>>,
     pub staged: Arc<Changeset>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Estate {
-    pub breadth: Option<Breadth>,
-    pub posts: BTreeMap<Site, Post>,
+pub struct FleetState {
+    pub breadth: Option<FleetChoice>,
+    pub posts: BTreeMap<Site, SiteState>,
     /// The accounts of which not even the sites are known.
-    pub missed: Vec<Miss>,
+    pub missed: Vec<SiteError>,
     pub is_reading: bool,
     /// It is on screen in place of one site's groups.
     pub is_shown: bool,
@@ -73,7 +73,7 @@ pub struct Estate {
     pub undo: Vec<Vec<(Site, Delta)>>,
 }
 
-impl Estate {
+impl FleetState {
     pub fn staged(&self) -> usize {
         self.posts.values().map(|post| post.staged.len()).sum()
     }
@@ -86,16 +86,16 @@ impl Estate {
     }
 
     /// In the order of their names.
-    pub fn ranked(&self) -> Vec<&Post> {
+    pub fn ranked(&self) -> Vec<&SiteState> {
         let mut posts: Vec<_> = self.posts.values().collect();
         posts.sort_by_cached_key(|post| post.name.rank());
         posts
     }
 
     /// Whatever an answer about the whole fleet would lack.
-    pub fn misses(&self) -> Vec<Miss> {
+    pub fn misses(&self) -> Vec<SiteError> {
         const PENDING: &str = "no answer yet";
-        let miss = |place: String, cause: &str| Miss { place, failure: Failure::failed(cause) };
+        let miss = |place: String, cause: &str| SiteError { place, failure: Failure::failed(cause) };
         let mut misses = self.missed.clone();
         for post in self.ranked() {
             if !post.survey.is_read() {
@@ -114,7 +114,7 @@ impl Estate {
         let mut sites = Vec::new();
         for post in self.ranked() {
             if let Some(survey) = post.survey.get() {
-                sites.push(Reading { staged: Changeset::clone(&post.staged), ..survey.reading.clone() });
+                sites.push(SiteData { staged: Changeset::clone(&post.staged), ..survey.reading.clone() });
             }
         }
         FleetData { sites, missed: self.misses(), spread: Spread::Accounts }

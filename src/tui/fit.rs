@@ -4,9 +4,9 @@ use std::cell::LazyCell;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::lexicon::{GAP, Lexicon};
-use super::world::World;
-use crate::present::{Line, Piece, Tone};
+use super::lexicon::{Abbreviator, GAP};
+use super::world::AppState;
+use crate::present::{Line, TextSpan, Tone};
 
 /// A name is not made shorter than this to save the words after it.
 const READABLE_NAME: usize = 20;
@@ -33,10 +33,10 @@ pub fn shares(needs: &[usize], mut room: usize) -> Vec<usize> {
 ///
 /// The name of a group, list or VPC stays distinct from all others in the account. Any other name, such as an address,
 /// stays distinct from the others in these lines.
-pub fn column(lines: &[(&Line, usize)], world: &World) -> Vec<Line> {
+pub fn fit_column(lines: &[(&Line, usize)], world: &AppState) -> Vec<Line> {
     let names_in_column = LazyCell::new(|| {
         let pieces = lines.iter().flat_map(|(line, _)| line.pieces());
-        Lexicon::new(pieces.filter(|piece| piece.is_name).map(|piece| piece.text.as_str()))
+        Abbreviator::new(pieces.filter(|piece| piece.is_name).map(|piece| piece.text.as_str()))
     });
     let shorten = |name: &str, width| {
         let account_name = world.names().shorten(name, width);
@@ -46,8 +46,8 @@ pub fn column(lines: &[(&Line, usize)], world: &World) -> Vec<Line> {
 }
 
 /// Fits a single line to the width.
-pub fn one(line: &Line, width: usize, world: &World) -> Line {
-    column(&[(line, width)], world).pop().unwrap_or_default()
+pub fn fit_line(line: &Line, width: usize, world: &AppState) -> Line {
+    fit_column(&[(line, width)], world).pop().unwrap_or_default()
 }
 
 fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> Option<String>) -> Line {
@@ -75,7 +75,7 @@ fn with_short_names(line: &Line, width: usize, shorten: impl Fn(&str, usize) -> 
 }
 
 /// The width that each name among the pieces may take. `last_name` is the index of the last of them.
-fn name_widths(pieces: &[Piece], last_name: usize, width: usize) -> Vec<usize> {
+fn name_widths(pieces: &[TextSpan], last_name: usize, width: usize) -> Vec<usize> {
     let words_before = width_without_names(&pieces[..last_name]);
     let tail = width_without_names(&pieces[last_name..]);
     let needs: Vec<usize> = pieces.iter().filter(|piece| piece.is_name).map(|piece| piece.text.width()).collect();
@@ -89,7 +89,7 @@ fn name_widths(pieces: &[Piece], last_name: usize, width: usize) -> Vec<usize> {
     shares(&needs, room)
 }
 
-fn width_without_names(pieces: &[Piece]) -> usize {
+fn width_without_names(pieces: &[TextSpan]) -> usize {
     pieces.iter().filter(|piece| !piece.is_name).map(|piece| piece.text.width()).sum()
 }
 

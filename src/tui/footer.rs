@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, FocusState};
 use super::document::wrapped;
-use super::input::Field;
+use super::input::TextField;
 use super::keymap::{Action, Keymap};
 use super::layout::{split_bottom, split_left};
 use crate::present::{Line, Tone, line};
@@ -16,9 +16,9 @@ pub enum Footer<'a> {
     /// Each key with what it does.
     Hints(Vec<(&'a str, &'static str)>),
     /// A list's filter, with hints to the right of it.
-    Filter { field: &'a Field, hints: Vec<(&'a str, &'static str)> },
+    Filter { field: &'a TextField, hints: Vec<(&'a str, &'static str)> },
     /// A prompt, with help in a box above it.
-    Typing { sign: &'static str, field: &'a Field, help: Vec<Line> },
+    Typing { sign: &'static str, field: &'a TextField, help: Vec<Line> },
 }
 
 impl<'a> Footer<'a> {
@@ -74,7 +74,7 @@ fn notice_rows(notice: &[Line], width: u16) -> Vec<Line> {
     rows
 }
 
-fn draw_filter(canvas: &mut Canvas, area: Rect, field: &Field, mut hints: Vec<(&str, &str)>) {
+fn draw_filter(canvas: &mut Canvas, area: Rect, field: &TextField, mut hints: Vec<(&str, &str)>) {
     hints.retain(|(_, label)| !label.is_empty());
     let hints = fit_hints(hints, usize::from(area.width) * 3 / 5);
     let hints_width = u16::try_from(hints.width()).unwrap_or_default();

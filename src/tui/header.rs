@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ratatui::layout::Rect;
 
 use super::canvas::Canvas;
-use super::world::{Freshness, World};
+use super::world::{AppState, Freshness};
 use crate::model::text::count;
 use crate::model::time;
 use crate::present::{Line, Tone, line, plain};
@@ -23,12 +23,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect) {
     canvas.rows(area, &lines(world));
 }
 
-pub fn lines(world: &World) -> Vec<Line> {
+pub fn lines(world: &AppState) -> Vec<Line> {
     if world.estate.is_shown { vec![fleet_line(world)] } else { site_lines(world) }
 }
 
 /// One line if possible, even if that means dropping the program's name and then the caller. Otherwise two lines.
-fn site_lines(world: &World) -> Vec<Line> {
+fn site_lines(world: &AppState) -> Vec<Line> {
     let width = usize::from(world.size.0);
     let place = site_place(world);
     let caller_name = world.workspace.as_ref().and_then(|workspace| workspace.identity.short_name());
@@ -49,7 +49,7 @@ fn site_lines(world: &World) -> Vec<Line> {
 }
 
 /// The modes, the account's label and number, and the region.
-fn site_place(world: &World) -> Line {
+fn site_place(world: &AppState) -> Line {
     let workspace = world.workspace.as_ref();
     let is_snapshot = world.options.source.is_snapshot();
 
@@ -68,7 +68,7 @@ fn site_place(world: &World) -> Line {
 }
 
 /// How fresh the rules are, and how many conflicts and staged edits there are.
-fn site_status(world: &World) -> Line {
+fn site_status(world: &AppState) -> Line {
     let freshness = freshness_text(world);
     let conflicts = (!world.conflicts.is_empty()).then(|| count(world.conflicts.len(), "conflict"));
     let staged = staged_text(world.changeset.len());
@@ -77,7 +77,7 @@ fn site_status(world: &World) -> Line {
 }
 
 /// `None` while the rules are fresh.
-fn freshness_text(world: &World) -> Option<String> {
+fn freshness_text(world: &AppState) -> Option<String> {
     let snapshot = &world.snapshot;
     let age = snapshot.taken_at.map(|taken| time::between(taken, world.now));
     let is_old = snapshot.taken_at.is_some_and(|taken| taken.duration_until(world.now).as_mins() >= OLD_AFTER_MINUTES);
@@ -99,7 +99,7 @@ fn staged_text(staged: usize) -> Option<String> {
     (staged > 0).then(|| format!("{staged} staged"))
 }
 
-fn fleet_line(world: &World) -> Line {
+fn fleet_line(world: &AppState) -> Line {
     let sites = &world.estate.posts;
     let demo = world.options.source.is_demo().then_some("DEMO");
     let read_only = world.is_read_only().then_some("READ-ONLY");

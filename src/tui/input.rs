@@ -8,7 +8,7 @@ use nucleo_matcher::{Matcher, Utf32Str};
 use ratatui::style::Style;
 use tui_textarea::{CursorMove, TextArea};
 
-use crate::model::line::Names;
+use crate::model::line::NameResolver;
 use crate::model::text::steers_terminal;
 use crate::model::{Group, Peer, PeerSpec, Snapshot};
 use crate::present::{self, Line, Tone, line};
@@ -21,7 +21,7 @@ const ABOUT_COLUMN: usize = 15;
 
 /// A text field of one line.
 #[derive(Clone, Debug)]
-pub struct Field(pub TextArea<'static>);
+pub struct TextField(pub TextArea<'static>);
 
 /// Pasted text without anything that could steer a terminal, with `newline` between its lines.
 pub fn clean(text: &str, newline: &str) -> String {
@@ -52,7 +52,7 @@ pub fn type_into(area: &mut TextArea, key: KeyEvent) {
     }
 }
 
-impl Field {
+impl TextField {
     pub fn new(text: &str) -> Self {
         let mut area = text_area(vec![clean(text, " ")]);
         area.move_cursor(CursorMove::End);
@@ -63,7 +63,7 @@ impl Field {
         self.0.lines().first().map_or("", String::as_str)
     }
 
-    pub fn key(&mut self, key: KeyEvent) {
+    pub fn handle_key(&mut self, key: KeyEvent) {
         let breaks_line = key.code == KeyCode::Enter
             || (key.modifiers == KeyModifiers::CONTROL && matches!(key.code, KeyCode::Char('m' | 'j')));
         if !breaks_line && key.code != KeyCode::Tab {
@@ -160,7 +160,7 @@ impl Suggestions {
             return Self::default();
         }
 
-        let names = Names { snapshot, my_ip: None };
+        let names = NameResolver { snapshot, my_ip: None };
         let mut candidates: Vec<_> =
             names.candidates(group).map(|(name, peer)| peer_candidate(name.to_owned(), &peer)).collect();
         if word.contains('/') {
@@ -175,7 +175,7 @@ impl Suggestions {
     }
 
     /// Handles the keys that pick or accept a suggestion. Returns whether the key was one of those.
-    pub fn key(&mut self, key: KeyEvent, field: &mut Field) -> bool {
+    pub fn handle_key(&mut self, key: KeyEvent, field: &mut TextField) -> bool {
         let total = self.choices.len();
         if total == 0 {
             return false;
@@ -193,15 +193,15 @@ impl Suggestions {
     }
 
     /// Puts a choice in place of the word, and closes the suggestions.
-    fn accept(&mut self, index: usize, field: &mut Field) {
+    fn accept(&mut self, index: usize, field: &mut TextField) {
         let (before, after) = field.text().rsplit_once(&self.word).unwrap_or((field.text(), ""));
-        *field = Field::new(&format!("{before}{}{after}", self.choices[index].text));
+        *field = TextField::new(&format!("{before}{}{after}", self.choices[index].text));
         *self = Self::default();
     }
 }
 
 /// A candidate for [`Suggestions::matching`]. A name that a rule line cannot hold is inserted as its ID.
 fn peer_candidate(name: String, peer: &Peer) -> (String, String, String) {
-    let text = if Names::can_be_written(&name) { name.clone() } else { peer.to_string() };
+    let text = if NameResolver::can_be_written(&name) { name.clone() } else { peer.to_string() };
     (name, text, peer.to_string())
 }

@@ -3,23 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::estate::Estate;
+use super::estate::FleetState;
 use super::screens::Screen;
 use super::screens::list::{Listing, pickers};
-use super::screens::page::{Page, Subject};
-use super::world::World;
+use super::screens::page::{Page, PageSubject};
+use super::world::AppState;
 use crate::commands::ask::AnyQuestion;
 use crate::commands::edit::import::ImportArgs;
 use crate::commands::run::confirm::ConfirmArgs;
 use crate::commands::run::{self, undo};
 use crate::commands::{Format, FrontEnd, Reply, ReplyPart, edit};
-use crate::engine::{Edit, EditId, Intent, Wants};
+use crate::engine::{Edit, EditId, Intent, ReadSet};
 use crate::model::{Failure, Problem, Site, refuse};
 use crate::present::{self, Line, Tone, line, plain};
-use crate::store::config::Span;
-use crate::store::flows::Progress;
+use crate::store::config::TargetSelector;
+use crate::store::flows::LoadProgress;
 use crate::workflow::fleet::{self, Fleet, FleetPlan};
-use crate::workflow::{FleetData, Link, Options, Reading, Session, Sites, Spread, Staged, flows};
+use crate::workflow::{
+    FleetData, RolloutChannel, Session, SessionOptions, SiteData, Sites, Spread, StagedIntent, flows,
+};
 
 pub type ScreenWork = dyn FnOnce() -> Result<Box<dyn Screen>, Problem> + Send;
 
@@ -27,7 +29,7 @@ pub enum Job {
     Screen(Box<ScreenWork>),
     Ask(Box<dyn AnyQuestion>),
     Log,
-    LoadFlows(Box<flows::Order>, Arc<Progress>),
+    LoadFlows(Box<flows::FlowLoadOptions>, Arc<LoadProgress>),
     Stage(Box<Intent>),
     /// An intent of its own at each site.
     StageAt(Vec<(Site, Intent)>),
@@ -41,7 +43,7 @@ pub enum Job {
 pub enum JobAnswer {
     Screen(Box<dyn Screen>),
     /// With what else there is to say of it.
-    Staged(Fleet<Staged>, Vec<Line>),
+    Staged(Fleet<StagedIntent>, Vec<Line>),
     Review(Box<FleetPlan>),
     Said(Vec<Line>),
     /// A run was kept or reverted.
@@ -49,42 +51,42 @@ pub enum JobAnswer {
 }
 
 /// The sites that a job is about, and what the console has read of them.
-pub struct Aim {
-    options: Options,
-    flags: Option<(Options, Span)>,
-    shown: Shown,
+pub struct JobTarget {
+    options: SessionOptions,
+    flags: Option<(SessionOptions, TargetSelector)>,
+    shown: ShownSites,
 }
 
-enum Shown {
+enum ShownSites {
     /// With its data, once all of that is in.
-    OpenSite(Option<Box<Reading>>),
-    Fleet(Fleet<()>, Estate),
+    OpenSite(Option<Box<SiteData>>),
+    Fleet(Fleet<()>, FleetState),
 }
 
-impl Aim {
-    pub fn at_open_site(world: &World, flags: Option<(Options, Span)>) -> Self {
+impl JobTarget {
+    pub fn at_open_site(world: &AppState, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
         let data = world.whole_snapshot().is_ok().then(|| Box::new(world.site_data()));
-        Self { options: world.options.clone(), flags, shown: Shown::OpenSite(data) }
+        Self { options: world.options.clone(), flags, shown: ShownSites::OpenSite(data) }
     }
 
-    pub fn at_fleet(world: &World, members: Fleet<()>, flags: Option<(Options, Span)>) -> Self {
-        Self { options: world.options.clone(), flags, shown: Shown::Fleet(members, world.estate.clone()) }
+    pub fn at_fleet(world: &AppState, members: Fleet<()>, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
+        Self { options: world.options.clone(), flags, shown: ShownSites::Fleet(members, world.estate.clone()) }
     }
 
     pub fn is_open_site(&self) -> bool {
-        matches!(self.shown, Shown::OpenSite(_))
+        matches!(self.shown, ShownSites::OpenSite(_))
     }
 
     /// `session` is that of the open site.
     pub fn into_sites(self, session: Result<Arc<Session>, Failure>) -> Result<Sites, Failure> {
         let sites = match self.shown {
-            Shown::OpenSite(None) => Sites::of_session(session?),
-            Shown::OpenSite(Some(site)) => {
+            ShownSites::OpenSite(None) => Sites::of_session(session?),
+            ShownSites::OpenSite(Some(site)) => {
                 let data = FleetData { sites: vec![*site], missed: Vec::new(), spread: Spread::OneSite };
-                Sites::of_session(session?).with_data(data, Wants::everything())
+                Sites::of_session(session?).with_data(data, ReadSet::everything())
             }
-            Shown::Fleet(members, estate) => {
-                Sites::of_members(self.options, members).with_data(estate.data(), Wants::to_delete())
+            ShownSites::Fleet(members, estate) => {
+                Sites::of_members(self.options, members).with_data(estate.data(), ReadSet::to_delete())
             }
         };
         Ok(sites.with_flags(self.flags))
@@ -159,7 +161,7 @@ async fn ask(question: Box<dyn AnyQuestion>, sites: &Sites) -> Result<JobAnswer,
     if title.is_empty() {
         return Ok(JobAnswer::Said(lines));
     }
-    let subject = offer.map_or(Subject::Nothing, |offer| Subject::Offer(Box::new(offer)));
+    let subject = offer.map_or(PageSubject::Nothing, |offer| PageSubject::Offer(Box::new(offer)));
     Ok(JobAnswer::Screen(Box::new(Page::new(title, lines).about(subject))))
 }
 
@@ -172,7 +174,7 @@ async fn review(sites: &Sites, only: Option<BTreeSet<(Site, EditId)>>) -> Result
 
 async fn decide(args: &ConfirmArgs, sites: &Sites) -> Result<Vec<Line>, Failure> {
     let decision = args.find(sites).await?;
-    let (link, _remote) = Link::new();
+    let (link, _remote) = RolloutChannel::new();
     let ending = decision.make(link).await?;
     let mut no_data = std::io::sink();
     let mut reply = Reply::new(FrontEnd::Console, Format::Table, &mut no_data);
@@ -180,11 +182,15 @@ async fn decide(args: &ConfirmArgs, sites: &Sites) -> Result<Vec<Line>, Failure>
     Ok(all_lines(reply.parts))
 }
 
-async fn load_flows(sites: &Sites, order: flows::Order, progress: Arc<Progress>) -> Result<Vec<Line>, Failure> {
+async fn load_flows(
+    sites: &Sites,
+    order: flows::FlowLoadOptions,
+    progress: Arc<LoadProgress>,
+) -> Result<Vec<Line>, Failure> {
     let session = sites.only_one(None).await?.session().await?;
     let load = match flows::plan(&session, order, progress).await? {
-        flows::Planned::Ready(load) => load,
-        flows::Planned::Unlogged(_) => {
+        flows::FlowLoadPlan::Ready(load) => load,
+        flows::FlowLoadPlan::NoFlowLogs(_) => {
             refuse!("there are no flow logs here; sgtui flows load in a shell prints the command that turns them on")
         }
     };

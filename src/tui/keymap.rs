@@ -78,7 +78,7 @@ pub enum Action {
 
 /// The kind of screen on which a key works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Context {
+pub enum KeyContext {
     Anywhere,
     Browse,
     Review,
@@ -86,8 +86,8 @@ pub enum Context {
     Fleet,
 }
 
-impl Context {
-    pub const TITLES: [(Context, &str); 5] = [
+impl KeyContext {
+    pub const TITLES: [(KeyContext, &str); 5] = [
         (Self::Browse, "Groups and rules"),
         (Self::Review, "Review"),
         (Self::List, "Lists"),
@@ -107,68 +107,68 @@ impl Context {
 }
 
 /// The action, where it works, its name in the config, its default keys, and what it does.
-type Entry = (Action, Context, &'static str, &'static str, &'static str);
+type DefaultBinding = (Action, KeyContext, &'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-const TABLE: [Entry; 58] = [
-    (Action::Add, Context::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
-    (Action::Edit, Context::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
-    (Action::Delete, Context::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
-    (Action::Duplicate, Context::Browse, "duplicate", "D", "Start a new rule from this one; with marks, copy them to groups"),
-    (Action::EditText, Context::Browse, "edit-text", "E", "Edit the whole group as rule lines"),
-    (Action::Replace, Context::Browse, "replace", "P", "Replace this rule's peer everywhere"),
-    (Action::Undo, Context::Browse, "undo", "u", "Undo the last staging, which was not sent yet"),
-    (Action::Redo, Context::Browse, "redo", "ctrl-r", "Redo it"),
-    (Action::Review, Context::Browse, "review", "c", "Review what is staged, and apply it"),
-    (Action::Search, Context::Browse, "search", "/", "Search, such as port:22 dir:in is:world; in a list, filter it"),
-    (Action::Sort, Context::Browse, "sort", "s", "Sort by the next column"),
-    (Action::Reverse, Context::Browse, "reverse", "S", "Reverse the order"),
-    (Action::Exposed, Context::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the world?"),
-    (Action::Overdue, Context::Browse, "overdue", "O", "The temporary rules that have expired"),
-    (Action::Waiting, Context::Browse, "waiting", "K", "Keep or revert a run that waits"),
-    (Action::Command, Context::Browse, "command", ":", "The command line"),
-    (Action::Usage, Context::Browse, "usage", "U", "What uses this group"),
-    (Action::Instances, Context::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
-    (Action::Lists, Context::Browse, "prefix-lists", "L", "The prefix lists, to look at or edit"),
-    (Action::Reach, Context::Browse, "reach", "r", "Can something reach this group?"),
-    (Action::Audit, Context::Browse, "audit", "A", "Audit the live rules"),
-    (Action::History, Context::Browse, "history", "H", "History: past runs, to revert or take a change back"),
-    (Action::Blame, Context::Browse, "blame", "B", "Who last changed each rule of this group"),
-    (Action::Denied, Context::Browse, "denied", "X", "The attempts on this group that the flow logs show as rejected"),
-    (Action::Tighten, Context::Browse, "tighten", "T", "Stage cutting this group down to the traffic in the flow logs"),
-    (Action::Fleet, Context::Browse, "fleet", "F", "The fleet: every account and region at once"),
-    (Action::Conflicts, Context::Browse, "conflicts", "C", "Settle conflicts"),
-    (Action::Refresh, Context::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
-    (Action::Left, Context::Browse, "left", "left h", "To the groups; in the review, fold like edits"),
-    (Action::Right, Context::Browse, "right", "right l", "To the rules; in the review, unfold like edits"),
-    (Action::View, Context::Review, "view", "v", "Show payloads as the exact body, decoded fields or AWS CLI commands"),
-    (Action::Discard, Context::Review, "discard", "d", "Drop the edit or the marked ones"),
-    (Action::Timer, Context::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
-    (Action::Reason, Context::Review, "reason", "w", "Say why, for the journal"),
-    (Action::Fix, Context::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
-    (Action::Waive, Context::List, "waive", "w", "Accept the finding, with a reason"),
-    (Action::UndoRun, Context::List, "undo-run", "u", "Take the run back: stage its reverse. On any other row, undo the last staging"),
-    (Action::AddEntry, Context::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
-    (Action::RemoveEntry, Context::List, "remove-entry", "d", "Stage removing the entry, the marked ones or the prefix list; again restores"),
-    (Action::Mine, Context::List, "mine", "m", "Keep my edit"),
-    (Action::Theirs, Context::List, "theirs", "t", "Keep what is live"),
-    (Action::Filter, Context::Fleet, "filter", "ctrl-f", "Filter the rows by their text, such as an account's name"),
-    (Action::Move(Motion::Up), Context::Anywhere, "up", "up k", "Up"),
-    (Action::Move(Motion::Down), Context::Anywhere, "down", "down j", "Down"),
-    (Action::Move(Motion::PageUp), Context::Anywhere, "page-up", "pgup ctrl-u", "A page up"),
-    (Action::Move(Motion::PageDown), Context::Anywhere, "page-down", "pgdn ctrl-d", "A page down"),
-    (Action::Move(Motion::Top), Context::Anywhere, "top", "g home", "To the top"),
-    (Action::Move(Motion::Bottom), Context::Anywhere, "bottom", "G end", "To the bottom"),
-    (Action::SwitchPane, Context::Anywhere, "switch-pane", "tab", "Switch pane"),
-    (Action::Zoom, Context::Anywhere, "zoom", "z", "Zoom the pane to the whole screen, and back"),
-    (Action::Open, Context::Anywhere, "open", "enter", "Open, follow a reference, or go on to apply"),
-    (Action::Back, Context::Anywhere, "back", "esc", "Back: close, unmark, clear the search"),
-    (Action::Mark, Context::Anywhere, "mark", "space", "Mark a row; in the review, to apply it alone"),
-    (Action::MarkAll, Context::Anywhere, "mark-all", "*", "Mark all rows, or none"),
-    (Action::Copy, Context::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
-    (Action::Help, Context::Anywhere, "help", "?", "Search all actions, and run one"),
-    (Action::Suspend, Context::Anywhere, "suspend", "ctrl-z", "Suspend to the shell; fg comes back"),
-    (Action::Quit, Context::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
+const TABLE: [DefaultBinding; 58] = [
+    (Action::Add, KeyContext::Browse, "add", "a", "Stage a new rule: open a port, for good or for a time"),
+    (Action::Edit, KeyContext::Browse, "edit", "e", "Stage a change to the rule; with marks, describe them all"),
+    (Action::Delete, KeyContext::Browse, "delete", "d", "Stage removing the rule, the marked ones or the group; again restores"),
+    (Action::Duplicate, KeyContext::Browse, "duplicate", "D", "Start a new rule from this one; with marks, copy them to groups"),
+    (Action::EditText, KeyContext::Browse, "edit-text", "E", "Edit the whole group as rule lines"),
+    (Action::Replace, KeyContext::Browse, "replace", "P", "Replace this rule's peer everywhere"),
+    (Action::Undo, KeyContext::Browse, "undo", "u", "Undo the last staging, which was not sent yet"),
+    (Action::Redo, KeyContext::Browse, "redo", "ctrl-r", "Redo it"),
+    (Action::Review, KeyContext::Browse, "review", "c", "Review what is staged, and apply it"),
+    (Action::Search, KeyContext::Browse, "search", "/", "Search, such as port:22 dir:in is:world; in a list, filter it"),
+    (Action::Sort, KeyContext::Browse, "sort", "s", "Sort by the next column"),
+    (Action::Reverse, KeyContext::Browse, "reverse", "S", "Reverse the order"),
+    (Action::Exposed, KeyContext::Browse, "exposed", "W", "Who exposes SSH, a database or another sensitive port to the world?"),
+    (Action::Overdue, KeyContext::Browse, "overdue", "O", "The temporary rules that have expired"),
+    (Action::Waiting, KeyContext::Browse, "waiting", "K", "Keep or revert a run that waits"),
+    (Action::Command, KeyContext::Browse, "command", ":", "The command line"),
+    (Action::Usage, KeyContext::Browse, "usage", "U", "What uses this group"),
+    (Action::Instances, KeyContext::Browse, "instances", "i", "What guards an instance or interface: all its groups' rules"),
+    (Action::Lists, KeyContext::Browse, "prefix-lists", "L", "The prefix lists, to look at or edit"),
+    (Action::Reach, KeyContext::Browse, "reach", "r", "Can something reach this group?"),
+    (Action::Audit, KeyContext::Browse, "audit", "A", "Audit the live rules"),
+    (Action::History, KeyContext::Browse, "history", "H", "History: past runs, to revert or take a change back"),
+    (Action::Blame, KeyContext::Browse, "blame", "B", "Who last changed each rule of this group"),
+    (Action::Denied, KeyContext::Browse, "denied", "X", "The attempts on this group that the flow logs show as rejected"),
+    (Action::Tighten, KeyContext::Browse, "tighten", "T", "Stage cutting this group down to the traffic in the flow logs"),
+    (Action::Fleet, KeyContext::Browse, "fleet", "F", "The fleet: every account and region at once"),
+    (Action::Conflicts, KeyContext::Browse, "conflicts", "C", "Settle conflicts"),
+    (Action::Refresh, KeyContext::Browse, "refresh", "R", "Read everything again, with fresh credentials"),
+    (Action::Left, KeyContext::Browse, "left", "left h", "To the groups; in the review, fold like edits"),
+    (Action::Right, KeyContext::Browse, "right", "right l", "To the rules; in the review, unfold like edits"),
+    (Action::View, KeyContext::Review, "view", "v", "Show payloads as the exact body, decoded fields or AWS CLI commands"),
+    (Action::Discard, KeyContext::Review, "discard", "d", "Drop the edit or the marked ones"),
+    (Action::Timer, KeyContext::Review, "timer", "t", "Revert unless kept within 1, 5 or 15 minutes"),
+    (Action::Reason, KeyContext::Review, "reason", "w", "Say why, for the journal"),
+    (Action::Fix, KeyContext::List, "fix", "f", "Stage the fix, the missing rule or the earlier state"),
+    (Action::Waive, KeyContext::List, "waive", "w", "Accept the finding, with a reason"),
+    (Action::UndoRun, KeyContext::List, "undo-run", "u", "Take the run back: stage its reverse. On any other row, undo the last staging"),
+    (Action::AddEntry, KeyContext::List, "add-entry", "a", "Stage an entry in this prefix list, or a new list"),
+    (Action::RemoveEntry, KeyContext::List, "remove-entry", "d", "Stage removing the entry, the marked ones or the prefix list; again restores"),
+    (Action::Mine, KeyContext::List, "mine", "m", "Keep my edit"),
+    (Action::Theirs, KeyContext::List, "theirs", "t", "Keep what is live"),
+    (Action::Filter, KeyContext::Fleet, "filter", "ctrl-f", "Filter the rows by their text, such as an account's name"),
+    (Action::Move(Motion::Up), KeyContext::Anywhere, "up", "up k", "Up"),
+    (Action::Move(Motion::Down), KeyContext::Anywhere, "down", "down j", "Down"),
+    (Action::Move(Motion::PageUp), KeyContext::Anywhere, "page-up", "pgup ctrl-u", "A page up"),
+    (Action::Move(Motion::PageDown), KeyContext::Anywhere, "page-down", "pgdn ctrl-d", "A page down"),
+    (Action::Move(Motion::Top), KeyContext::Anywhere, "top", "g home", "To the top"),
+    (Action::Move(Motion::Bottom), KeyContext::Anywhere, "bottom", "G end", "To the bottom"),
+    (Action::SwitchPane, KeyContext::Anywhere, "switch-pane", "tab", "Switch pane"),
+    (Action::Zoom, KeyContext::Anywhere, "zoom", "z", "Zoom the pane to the whole screen, and back"),
+    (Action::Open, KeyContext::Anywhere, "open", "enter", "Open, follow a reference, or go on to apply"),
+    (Action::Back, KeyContext::Anywhere, "back", "esc", "Back: close, unmark, clear the search"),
+    (Action::Mark, KeyContext::Anywhere, "mark", "space", "Mark a row; in the review, to apply it alone"),
+    (Action::MarkAll, KeyContext::Anywhere, "mark-all", "*", "Mark all rows, or none"),
+    (Action::Copy, KeyContext::Anywhere, "copy", "Y", "Copy to the clipboard (OSC 52)"),
+    (Action::Help, KeyContext::Anywhere, "help", "?", "Search all actions, and run one"),
+    (Action::Suspend, KeyContext::Anywhere, "suspend", "ctrl-z", "Suspend to the shell; fg comes back"),
+    (Action::Quit, KeyContext::Anywhere, "quit", "q", "Close, or quit; staged edits stay on disk. Ctrl-C always quits"),
 ];
 
 /// The actions that lose a default key if the config binds that key to something else. This lets a config load that
@@ -193,15 +193,15 @@ pub const YIELDING: [Action; 16] = [
 ];
 
 /// Actions that also work in another context, with those of their keys that the other context does not bind itself.
-const ALSO_IN: [(Action, Context); 8] = [
-    (Action::Replace, Context::List),
-    (Action::Conflicts, Context::Review),
-    (Action::Left, Context::Review),
-    (Action::Right, Context::Review),
-    (Action::Review, Context::List),
-    (Action::Search, Context::List),
-    (Action::Sort, Context::List),
-    (Action::Reverse, Context::List),
+const ALSO_IN: [(Action, KeyContext); 8] = [
+    (Action::Replace, KeyContext::List),
+    (Action::Conflicts, KeyContext::Review),
+    (Action::Left, KeyContext::Review),
+    (Action::Right, KeyContext::Review),
+    (Action::Review, KeyContext::List),
+    (Action::Search, KeyContext::List),
+    (Action::Sort, KeyContext::List),
+    (Action::Reverse, KeyContext::List),
 ];
 
 /// The actions that also work in the fleet, on the same terms.
@@ -268,24 +268,24 @@ fn parse_key_code(name: &str) -> Option<KeyCode> {
 
 /// An action with the keys that it has once the config is applied.
 #[derive(Clone, Debug)]
-pub struct Binding {
+pub struct KeyBinding {
     pub action: Action,
-    pub context: Context,
+    pub context: KeyContext,
     pub name: &'static str,
     pub keys: Vec<String>,
     pub help: &'static str,
 }
 
-impl Binding {
+impl KeyBinding {
     /// Whether the table itself lists it for this context, or for every context.
-    fn belongs_to(&self, context: Context) -> bool {
-        self.context == context || self.context == Context::Anywhere
+    fn belongs_to(&self, context: KeyContext) -> bool {
+        self.context == context || self.context == KeyContext::Anywhere
     }
 
-    pub fn works_in(&self, context: Context) -> bool {
+    pub fn works_in(&self, context: KeyContext) -> bool {
         self.belongs_to(context)
             || ALSO_IN.contains(&(self.action, context))
-            || (context == Context::Fleet && ALSO_IN_FLEET.contains(&self.action))
+            || (context == KeyContext::Fleet && ALSO_IN_FLEET.contains(&self.action))
     }
 
     fn has_key(&self, event: KeyEvent) -> bool {
@@ -297,7 +297,7 @@ impl Binding {
     }
 
     /// Drops the keys that one of the `configured` bindings uses in a context of this binding.
-    fn give_way_to(&mut self, configured: &[Binding]) {
+    fn give_way_to(&mut self, configured: &[KeyBinding]) {
         for other in configured {
             if self.belongs_to(other.context) || other.belongs_to(self.context) {
                 self.keys.retain(|key| parse_key(key).is_none_or(|event| !other.has_key(event)));
@@ -308,7 +308,7 @@ impl Binding {
 
 /// The bindings of all actions.
 #[derive(Clone, Debug)]
-pub struct Keymap(Vec<Binding>);
+pub struct Keymap(Vec<KeyBinding>);
 
 fn config_error(what: String) -> Failure {
     Failure::failed(format!("[keys] in the config: {what}"))
@@ -328,10 +328,10 @@ impl Keymap {
                 Some(keys) => keys.clone(),
                 None => default_keys.split(' ').map(str::to_owned).collect(),
             };
-            bindings.push(Binding { action, context, name, keys, help });
+            bindings.push(KeyBinding { action, context, name, keys, help });
         }
 
-        let configured: Vec<Binding> =
+        let configured: Vec<KeyBinding> =
             bindings.iter().filter(|binding| overrides.contains_key(binding.name)).cloned().collect();
         for binding in &mut bindings {
             if YIELDING.contains(&binding.action) && !overrides.contains_key(binding.name) {
@@ -360,12 +360,12 @@ impl Keymap {
     }
 
     /// The bindings that belong to the context and have this key.
-    fn bound(&self, context: Context, event: KeyEvent) -> impl Iterator<Item = &Binding> {
+    fn bound(&self, context: KeyContext, event: KeyEvent) -> impl Iterator<Item = &KeyBinding> {
         self.0.iter().filter(move |binding| binding.belongs_to(context) && binding.has_key(event))
     }
 
     /// What the key does. The context's own bindings win over those that it borrows from other contexts.
-    pub fn action(&self, context: Context, event: KeyEvent) -> Option<Action> {
+    pub fn action(&self, context: KeyContext, event: KeyEvent) -> Option<Action> {
         if let Some(own) = self.bound(context, event).next() {
             return Some(own.action);
         }
@@ -379,7 +379,7 @@ impl Keymap {
         binding.and_then(|binding| binding.keys.first()).map_or("", String::as_str)
     }
 
-    pub fn bindings(&self, context: Context) -> impl Iterator<Item = &Binding> {
+    pub fn bindings(&self, context: KeyContext) -> impl Iterator<Item = &KeyBinding> {
         self.0.iter().filter(move |binding| binding.context == context)
     }
 }

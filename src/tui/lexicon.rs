@@ -26,7 +26,7 @@ const LEAST_QUALIFIED_WIDTH: usize = 4 * HEAD;
 
 /// What a short form keeps first.
 #[derive(Clone, Copy)]
-enum Keep {
+enum KeepFirst {
     /// One unbroken stretch up to the last fork. It starts this many words with a fork earlier.
     Stretch(usize),
     /// The start of each word with a fork.
@@ -41,7 +41,7 @@ struct ForkedWord {
 
 /// A set of names, each of which it can shorten so that it stays distinct from the others.
 #[derive(Debug, Default)]
-pub struct Lexicon {
+pub struct Abbreviator {
     sorted: Vec<String>,
     /// The short forms worked out so far, by the name's index and the width.
     cache: RefCell<HashMap<(usize, usize), String>>,
@@ -49,17 +49,17 @@ pub struct Lexicon {
 
 /// Shortens the names of an account's groups, prefix lists and VPCs.
 #[derive(Debug)]
-pub struct Names {
-    groups_and_lists: Lexicon,
-    vpcs: Lexicon,
+pub struct AccountAbbreviator {
+    groups_and_lists: Abbreviator,
+    vpcs: Abbreviator,
 }
 
-impl Names {
+impl AccountAbbreviator {
     pub fn of(snapshot: &Snapshot) -> Self {
         let groups = snapshot.groups().map(|group| &group.name);
         let lists = snapshot.lists().map(|list| &list.name);
         let vpcs: BTreeSet<&str> = snapshot.groups().map(|group| snapshot.vpc_label(group)).collect();
-        Self { groups_and_lists: Lexicon::new(groups.chain(lists)), vpcs: Lexicon::new(vpcs) }
+        Self { groups_and_lists: Abbreviator::new(groups.chain(lists)), vpcs: Abbreviator::new(vpcs) }
     }
 
     /// `None` if the text is neither a name in the account nor a `VPC/NAME` made of two.
@@ -85,7 +85,7 @@ impl Names {
     }
 }
 
-impl Lexicon {
+impl Abbreviator {
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let mut sorted: Vec<String> = names.into_iter().map(Into::into).collect();
         sorted.sort_unstable();
@@ -109,22 +109,22 @@ impl Lexicon {
         }
 
         for earlier_words in 0..MOST_FORKS {
-            let short = self.abbreviate(name, width, Keep::Stretch(earlier_words));
+            let short = self.abbreviate(name, width, KeepFirst::Stretch(earlier_words));
             if self.lookalikes(name, &short).next().is_none() {
                 return short;
             }
         }
 
-        let short = self.abbreviate(name, width, Keep::WordStarts);
+        let short = self.abbreviate(name, width, KeepFirst::WordStarts);
         let is_taken =
-            self.lookalikes(name, &short).any(|other| self.abbreviate(other, width, Keep::WordStarts) == short);
+            self.lookalikes(name, &short).any(|other| self.abbreviate(other, width, KeepFirst::WordStarts) == short);
         if !is_taken {
             return short;
         }
 
         // As a last resort, the name's index tells it apart.
         let number = format!("#{index:x}");
-        let stem = self.abbreviate(name, width.saturating_sub(number.len()), Keep::Stretch(0));
+        let stem = self.abbreviate(name, width.saturating_sub(number.len()), KeepFirst::Stretch(0));
         stem + &number[number.len().saturating_sub(width)..]
     }
 
@@ -150,7 +150,7 @@ impl Lexicon {
     }
 
     /// The words of the name that have a fork, with the last word first.
-    fn forked_words(&self, name: &str, sketch: &Sketch) -> Vec<ForkedWord> {
+    fn forked_words(&self, name: &str, sketch: &PartialName) -> Vec<ForkedWord> {
         let mut words: Vec<ForkedWord> = Vec::new();
         for fork in self.forks(name) {
             let fork = fork.min(sketch.characters.len() - 1);
@@ -162,16 +162,16 @@ impl Lexicon {
     }
 
     /// One short form, which may not be unique. It keeps the most telling parts first, for as long as there is room.
-    fn abbreviate(&self, name: &str, width: usize, keep: Keep) -> String {
+    fn abbreviate(&self, name: &str, width: usize, keep: KeepFirst) -> String {
         if name.width() <= width {
             return name.to_owned();
         }
-        let mut sketch = Sketch::new(name, width);
+        let mut sketch = PartialName::new(name, width);
         let words = self.forked_words(name, &sketch);
 
         let has_stretch = match keep {
-            Keep::Stretch(earlier_words) => sketch.keep_stretch(&words, earlier_words),
-            Keep::WordStarts => false,
+            KeepFirst::Stretch(earlier_words) => sketch.keep_stretch(&words, earlier_words),
+            KeepFirst::WordStarts => false,
         };
         if !has_stretch {
             sketch.keep_word_starts(&words);
@@ -203,13 +203,13 @@ fn matches_parts(parts: &[String], name: &str) -> bool {
 }
 
 /// A short form in the making: a name, and which of its characters are to show.
-struct Sketch {
+struct PartialName {
     characters: Vec<char>,
     is_kept: Vec<bool>,
     width: usize,
 }
 
-impl Sketch {
+impl PartialName {
     fn new(name: &str, width: usize) -> Self {
         let characters: Vec<char> = name.chars().collect();
         Self { is_kept: vec![false; characters.len()], characters, width }
@@ -282,7 +282,7 @@ impl Sketch {
         self.grow(0..HEAD.min(self.characters.len()));
     }
 
-    /// Follows [`Keep::Stretch`]. If the stretch does not fit, it keeps nothing and returns false, because a stretch
+    /// Follows [`KeepFirst::Stretch`]. If the stretch does not fit, it keeps nothing and returns false, because a stretch
     /// that starts inside a word is harder to read than the starts of the words.
     fn keep_stretch(&mut self, words: &[ForkedWord], earlier_words: usize) -> bool {
         let Some(last_word) = words.first() else { return false };
@@ -299,7 +299,7 @@ impl Sketch {
         true
     }
 
-    /// Follows [`Keep::WordStarts`].
+    /// Follows [`KeepFirst::WordStarts`].
     fn keep_word_starts(&mut self, words: &[ForkedWord]) {
         for word in words {
             // Going backwards keeps the character at the fork even if nothing else fits.
@@ -353,7 +353,7 @@ mod tests {
     fn the_part_that_differs_shows() {
         let ends = ["ledger-api", "ledger-db", "fraud-scoring"];
         let names = ends.map(|end| format!("payments-platform-prod-{end}"));
-        let lexicon = Lexicon::new(names.clone());
+        let lexicon = Abbreviator::new(names.clone());
         let short = names.map(|name| lexicon.shorten(&name, 17).unwrap());
         assert_eq!(short, ["pay…ledger-api", "pay…ledger-db", "pay…fraud-scoring"]);
     }
@@ -362,7 +362,7 @@ mod tests {
     fn vpcs_and_qualified_names_stay_apart_though_never_on_screen_together() {
         let vpcs = ["company-network-eu-prod", "company-network-eu-test"];
         let groups = ["orders-stack-database", "orders-stack-service"];
-        let names = Names { groups_and_lists: Lexicon::new(groups), vpcs: Lexicon::new(vpcs) };
+        let names = AccountAbbreviator { groups_and_lists: Abbreviator::new(groups), vpcs: Abbreviator::new(vpcs) };
         let qualified = vpcs.iter().flat_map(|vpc| groups.map(|group| format!("{vpc}/{group}")));
         let all: Vec<_> = qualified.chain(vpcs.map(str::to_owned)).collect();
         for width in 12..50 {
@@ -384,7 +384,7 @@ mod tests {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let names: HashSet<String> = (0..60).map(|_| random_name(&mut rng)).collect();
-            let lexicon = Lexicon::new(names.clone());
+            let lexicon = Abbreviator::new(names.clone());
             for width in 3..40 {
                 let short: HashSet<String> = names.iter().map(|name| lexicon.shorten(name, width).unwrap()).collect();
                 assert_eq!(short.len(), names.len(), "seed {seed}, width {width}: {short:?}");

@@ -7,14 +7,14 @@ use crate::model::{Peer, PeerSpec, Problem};
 
 /// Something that must be fetched or read before a peer is known.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Lookup {
+pub enum PeerLookup {
     MyIp,
     File(String),
 }
 
 /// How far a lookup has got.
 #[derive(Clone, Debug)]
-pub enum Progress {
+pub enum LookupState {
     /// Holds the command to run again once the answer is known.
     Asking(Option<String>),
     Known(Result<Vec<PeerSpec>, Problem>),
@@ -22,11 +22,11 @@ pub enum Progress {
 
 /// The lookups of the open form or command line.
 #[derive(Clone, Debug, Default)]
-pub struct Lookups(pub HashMap<Lookup, Progress>);
+pub struct PeerLookups(pub HashMap<PeerLookup, LookupState>);
 
-impl Lookups {
+impl PeerLookups {
     pub fn my_ip(&self) -> Option<IpAddr> {
-        let Progress::Known(Ok(peers)) = self.0.get(&Lookup::MyIp)? else { return None };
+        let LookupState::Known(Ok(peers)) = self.0.get(&PeerLookup::MyIp)? else { return None };
         if let [PeerSpec::Known(Peer::Net(net), _)] = peers[..] { Some(net.addr()) } else { None }
     }
 }

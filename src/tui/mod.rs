@@ -35,14 +35,14 @@ use console::Console;
 use effects::Runner;
 use futures_util::FutureExt;
 use message::{Effect, Message};
-use screens::code::Code;
+use screens::code::MfaDialog;
 use terminal::Terminal;
 
 use crate::model::Failure;
 use crate::present::Line;
 use crate::signals::{Interruption, Signals};
-use crate::store::config::Span;
-use crate::workflow::{Need, Options};
+use crate::store::config::TargetSelector;
+use crate::workflow::{PromptRequest, SessionOptions};
 
 #[derive(Clone, Debug, Default)]
 pub struct Farewell {
@@ -53,7 +53,11 @@ pub struct Farewell {
 }
 
 /// With a span it opens on that fleet.
-pub async fn run(options: Options, span: Option<Span>, group: Option<String>) -> Result<Farewell, Failure> {
+pub async fn run(
+    options: SessionOptions,
+    span: Option<TargetSelector>,
+    group: Option<String>,
+) -> Result<Farewell, Failure> {
     if !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
         let hint =
             group.map(|word| format!(" If {word} was meant as a command, see sgtui --help.")).unwrap_or_default();
@@ -111,12 +115,12 @@ pub async fn run(options: Options, span: Option<Span>, group: Option<String>) ->
     }
 }
 
-fn meet(need: Need, terminal: &mut Terminal) -> Option<Message> {
+fn meet(need: PromptRequest, terminal: &mut Terminal) -> Option<Message> {
     match need {
-        Need::Code { profile, device, answer } => {
-            Some(Message::CodeNeeded(Box::new(Code::new(profile, device, answer))))
+        PromptRequest::Code { profile, device, answer } => {
+            Some(Message::CodeNeeded(Box::new(MfaDialog::new(profile, device, answer))))
         }
-        Need::Terminal { lent, returned } => {
+        PromptRequest::Terminal { lent, returned } => {
             terminal.lend(returned);
             drop(lent);
             None

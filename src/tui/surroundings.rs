@@ -13,20 +13,20 @@ use crate::present::{self, Line, Tone, edits, fact, flows, line, name, plain};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::fit;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// More than a pane can show.
 const MOST_ITEMS: usize = 60;
 const TOP_PEERS: usize = 5;
 
-struct Section {
+struct SidePaneSection {
     title: Line,
     rows: Vec<Line>,
 }
 
 /// Makes the pane's sections.
-struct Surroundings<'a> {
-    world: &'a World,
+struct SidePane<'a> {
+    world: &'a AppState,
     width: u16,
 }
 
@@ -44,7 +44,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[
         return;
     }
 
-    let pane = Surroundings { world, width: inner.width };
+    let pane = SidePane { world, width: inner.width };
     let mut sections = vec![pane.about(group), pane.interfaces(group)];
     if let Some([callers, called]) = neighbours {
         sections.push(pane.neighbours("Neighbours that call it", callers));
@@ -60,7 +60,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbours: Option<[
 }
 
 /// Puts the sections below each other, and cuts the longest ones so that all fit the height.
-fn stack(sections: Vec<Section>, height: usize) -> Vec<Line> {
+fn stack(sections: Vec<SidePaneSection>, height: usize) -> Vec<Line> {
     // Every section but the first starts with a blank row and its title.
     let room = height.saturating_sub(2 * (sections.len() - 1));
     let needs: Vec<usize> = sections.iter().map(|section| section.rows.len()).collect();
@@ -82,7 +82,7 @@ fn stack(sections: Vec<Section>, height: usize) -> Vec<Line> {
     rows
 }
 
-impl Section {
+impl SidePaneSection {
     /// `total` counts all the items, of which the rows may show only the first. The title leaves out a total of zero.
     fn new(title: &str, total: usize, mut rows: Vec<Line>, if_none: &str) -> Self {
         let mut title = line(Tone::Strong, title);
@@ -96,7 +96,7 @@ impl Section {
     }
 }
 
-impl Surroundings<'_> {
+impl SidePane<'_> {
     /// Lays out the names on the left and their remarks on the right.
     fn two_columns(&self, items: &[RemarkedName]) -> Vec<Line> {
         let width = usize::from(self.width);
@@ -106,19 +106,19 @@ impl Surroundings<'_> {
         let names: Vec<_> = items.iter().map(|item| (&item.name, name_width)).collect();
 
         let mut rows = Vec::with_capacity(items.len());
-        for (name, item) in fit::column(&names, self.world).into_iter().zip(items) {
-            let remark = fit::one(&item.remark, remark_width, self.world);
+        for (name, item) in fit::fit_column(&names, self.world).into_iter().zip(items) {
+            let remark = fit::fit_line(&item.remark, remark_width, self.world);
             let padding = width.saturating_sub(name.width() + remark.width());
             rows.push(name.then(remark.indented(padding)));
         }
         rows
     }
 
-    fn about(&self, group: &Group) -> Section {
-        Section { title: Line::default(), rows: wrapped(&about_group(self.world, group), self.width) }
+    fn about(&self, group: &Group) -> SidePaneSection {
+        SidePaneSection { title: Line::default(), rows: wrapped(&about_group(self.world, group), self.width) }
     }
 
-    fn interfaces(&self, group: &Group) -> Section {
+    fn interfaces(&self, group: &Group) -> SidePaneSection {
         let found = self.world.snapshot.interfaces_of(&group.id);
         let if_none = if found.is_some() { "none" } else { "unknown" };
         let interfaces = found.unwrap_or_default();
@@ -126,7 +126,7 @@ impl Surroundings<'_> {
         let mut items: Vec<_> =
             interfaces.iter().take(MOST_ITEMS).map(|interface| self.interface_item(interface)).collect();
         items.sort_by_cached_key(|item| (item.name.text(), item.remark.text()));
-        Section::new("Instances and interfaces", interfaces.len(), self.two_columns(&items), if_none)
+        SidePaneSection::new("Instances and interfaces", interfaces.len(), self.two_columns(&items), if_none)
     }
 
     fn interface_item(&self, interface: &Interface) -> RemarkedName {
@@ -137,17 +137,17 @@ impl Surroundings<'_> {
         RemarkedName { name: name(Tone::Plain, self.world.snapshot.holder_of(interface)), remark: address }
     }
 
-    fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>) -> Section {
+    fn neighbours(&self, title: &str, neighbours: Vec<Neighbour>) -> SidePaneSection {
         let items: Vec<_> = neighbours
             .into_iter()
             .take(MOST_ITEMS)
             .map(|neighbour| RemarkedName { name: neighbour.label, remark: line(Tone::Dim, neighbour.traffic) })
             .collect();
-        Section::new(title, 0, self.two_columns(&items), "nobody")
+        SidePaneSection::new(title, 0, self.two_columns(&items), "nobody")
     }
 
     /// The peers with the most inbound flow records. A peer counts only under the rule that admitted most of them.
-    fn traffic(&self, group: &Group) -> Option<Section> {
+    fn traffic(&self, group: &Group) -> Option<SidePaneSection> {
         let usage_by_rule = self.world.verdicts.0.get(&group.id)?;
         let window = usage_by_rule.values().filter_map(|usage| usage.window).max_by_key(|window| window.hours)?;
 
@@ -163,11 +163,11 @@ impl Surroundings<'_> {
             .map(|(peer, records)| RemarkedName { name: plain(peer), remark: line(Tone::Dim, records) })
             .collect();
         let title = format!("Top callers in {}", window.length_text());
-        Some(Section::new(&title, 0, self.two_columns(&items), "none were seen"))
+        Some(SidePaneSection::new(&title, 0, self.two_columns(&items), "none were seen"))
     }
 
-    fn findings(&self, group: &Group) -> Section {
-        let World { snapshot, policy, now, .. } = self.world;
+    fn findings(&self, group: &Group) -> SidePaneSection {
+        let AppState { snapshot, policy, now, .. } = self.world;
         let mut issues = audit::of_rules(group, snapshot, policy, *now);
         issues.extend(audit::idle(group, &self.world.verdicts, snapshot, *now));
         issues.sort_by_key(|issue| audit::CODES.iter().position(|code| *code == issue.finding.code));
@@ -182,10 +182,10 @@ impl Surroundings<'_> {
             lines.push(present::audit::remark(issue, &text));
         }
         let if_none = if group.rules.is_read() { "none in its rules" } else { "unknown" };
-        Section::new("Findings", issues.len(), wrapped(&lines, self.width), if_none)
+        SidePaneSection::new("Findings", issues.len(), wrapped(&lines, self.width), if_none)
     }
 
-    fn last_change(&self, group: &Group) -> Section {
+    fn last_change(&self, group: &Group) -> SidePaneSection {
         let mut lines = Vec::new();
         if let Some(last) = self.world.last_changes.get(&(&group.id).into()) {
             let age = time::between(last.at, self.world.now);
@@ -195,12 +195,12 @@ impl Surroundings<'_> {
                 lines.push(edits::change(change, &self.world.snapshot));
             }
         }
-        Section::new("Last run", 0, wrapped(&lines, self.width), "none from this machine")
+        SidePaneSection::new("Last run", 0, wrapped(&lines, self.width), "none from this machine")
     }
 }
 
 /// The staged edits of the group itself, and then its description, owner, tags and VPC.
-pub fn about_group(world: &World, group: &Group) -> Vec<Line> {
+pub fn about_group(world: &AppState, group: &Group) -> Vec<Line> {
     let snapshot = &*world.snapshot;
     let group_edits = world.changeset.of(&group.id).iter().filter(|edit| edit.change.group_op().is_some());
     let mut lines: Vec<Line> = group_edits.map(|edit| edits::change(&edit.change, snapshot)).collect();

@@ -23,9 +23,9 @@ use crate::present::ascii;
 
 /// Who has the terminal.
 pub enum Terminal {
-    Ours(Box<Display>),
+    Ours(Box<RawTerminal>),
     /// A credential helper has it, until the loan ends.
-    Lent(Loan),
+    Lent(LentTerminal),
     /// The shell had it while the process was stopped, and it has not been taken over again yet.
     Suspended,
     Gone,
@@ -33,12 +33,12 @@ pub enum Terminal {
 
 /// The time during which a credential helper has the terminal. The terminal's modes are put back when it ends, because
 /// a helper that is interrupted at its prompt leaves echo off.
-pub struct Loan {
+pub struct LentTerminal {
     returned: oneshot::Receiver<()>,
     modes: Option<Termios>,
 }
 
-impl Drop for Loan {
+impl Drop for LentTerminal {
     fn drop(&mut self) {
         if let Some(modes) = &self.modes {
             let _ = tcsetattr(io::stdout(), OptionalActions::Now, modes);
@@ -47,7 +47,7 @@ impl Drop for Loan {
 }
 
 /// The terminal in raw mode and on the alternate screen. Dropping it restores the terminal.
-pub struct Display {
+pub struct RawTerminal {
     /// ratatui's own drop prints to stderr if the terminal is gone, which would panic after a hang-up.
     screen: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     events: EventStream,
@@ -77,7 +77,7 @@ impl Terminal {
         static HOOK: Once = Once::new();
         HOOK.call_once(restore_on_panic);
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let display = Display {
+        let display = RawTerminal {
             screen: ManuallyDrop::new(ratatui::Terminal::new(backend)?),
             events: EventStream::new(),
             continued: unix::signal(unix::SignalKind::from_raw(Signal::CONT.as_raw()))?,
@@ -130,7 +130,7 @@ impl Terminal {
             // Dropping the display restores the terminal, before anything is printed on it.
             *self = Self::Gone;
             let _ = writeln!(io::stdout(), "sgtui: signing in with the profile's credential_process");
-            *self = Self::Lent(Loan { returned, modes: tcgetattr(io::stdout()).ok() });
+            *self = Self::Lent(LentTerminal { returned, modes: tcgetattr(io::stdout()).ok() });
         }
     }
 
@@ -160,7 +160,7 @@ fn replace_non_ascii(buffer: &mut Buffer) {
     }
 }
 
-impl Drop for Display {
+impl Drop for RawTerminal {
     fn drop(&mut self) {
         restore();
     }

@@ -7,22 +7,24 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::layout::Rect;
 
-use super::estate::Estate;
+use super::estate::FleetState;
 use super::keymap::Keymap;
 use super::layout::{split_bottom, split_top};
-use super::lexicon::Names;
-use super::lookups::Lookups;
+use super::lexicon::AccountAbbreviator;
+use super::lookups::PeerLookups;
 use super::theme::Theme;
-use crate::analysis::Policy;
+use crate::analysis::ReviewContext;
 use crate::analysis::blame::History;
-use crate::analysis::flows::{Usage, Verdicts};
+use crate::analysis::flows::{RuleUsage, Verdicts};
 use crate::commands::run::SiteDraft;
-use crate::engine::{Basis, Change, Changeset, Conflict, Delta, Intent, Row, RowRef, Staging, news};
+use crate::engine::{
+    Change, Changeset, Conflict, Delta, Intent, RowRef, RuleRow, StagingContext, StagingResult, findings_added,
+};
 use crate::model::{Failure, Group, GroupId, Problem, ResourceId, RunId, Site, Snapshot, refuse};
-use crate::present::payload::{Destination, View};
+use crate::present::payload::{CliTarget, PayloadView};
 use crate::present::{Line, plain, verdict};
-use crate::rollout::{Fate, Run};
-use crate::workflow::{Memory, Options, Reading, Workspace};
+use crate::rollout::{CallStatus, Run};
+use crate::workflow::{LocalState, SessionOptions, SiteData, Workspace};
 
 /// How far the rules on screen can be trusted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,13 +36,13 @@ pub enum Freshness {
 
 /// What the user has chosen in a review. It outlives preparing the plan again.
 #[derive(Clone, Debug, Default)]
-pub struct Choices {
-    pub view: View,
+pub struct ReviewChoices {
+    pub view: PayloadView,
     pub reason: Option<String>,
     pub window: Option<SignedDuration>,
 }
 
-impl Choices {
+impl ReviewChoices {
     /// A timer left on would revert the next run, which nobody asked for.
     pub fn forget_terms(&mut self) {
         self.reason = None;
@@ -62,7 +64,7 @@ impl LastChange {
     pub fn of(run: &Run) -> HashMap<ResourceId, Self> {
         let mut all = HashMap::new();
         for step in &run.steps {
-            if !matches!(step.fate, Fate::Confirmed | Fate::Accepted | Fate::Unknown) {
+            if !matches!(step.status, CallStatus::Confirmed | CallStatus::Accepted | CallStatus::Unknown) {
                 continue;
             }
             let new = || Self { run: run.id, at: run.started, reason: run.reason.clone(), changes: Vec::new() };
@@ -73,24 +75,24 @@ impl LastChange {
 }
 
 /// The state that all screens share.
-pub struct World {
-    pub options: Options,
+pub struct AppState {
+    pub options: SessionOptions,
     pub keymap: Keymap,
     pub theme: Theme,
     pub now: Timestamp,
     pub size: (u16, u16),
-    pub choices: Choices,
-    pub lookups: Lookups,
+    pub choices: ReviewChoices,
+    pub lookups: PeerLookups,
     pub regions: Vec<String>,
     pub profiles: Vec<String>,
-    pub estate: Estate,
+    pub estate: FleetState,
     // The rest belongs to one site.
-    pub destination: Destination,
+    pub destination: CliTarget,
     pub freshness: Freshness,
     pub workspace: Option<Workspace>,
-    pub memory: Memory,
+    pub memory: LocalState,
     /// The policy in `memory`, with the evidence that applies to this snapshot.
-    pub policy: Policy,
+    pub policy: ReviewContext,
     /// Includes the staged groups.
     pub snapshot: Arc<Snapshot>,
     pub changeset: Changeset,
@@ -101,27 +103,27 @@ pub struct World {
     pub histories: HashMap<GroupId, History>,
     /// Which rules the flow logs show in use. These arrive a moment after the rules.
     pub verdicts: Verdicts,
-    names: OnceCell<Names>,
+    names: OnceCell<AccountAbbreviator>,
 }
 
-impl World {
-    pub fn new(options: Options) -> Result<Self, Failure> {
+impl AppState {
+    pub fn new(options: SessionOptions) -> Result<Self, Failure> {
         let config = &options.environment.config;
         Ok(Self {
             keymap: Keymap::new(&config.keys)?,
             theme: Theme::new(config.theme),
             now: options.environment.clock.wall(),
             size: (80, 24),
-            choices: Choices::default(),
-            lookups: Lookups::default(),
+            choices: ReviewChoices::default(),
+            lookups: PeerLookups::default(),
             regions: Vec::new(),
             profiles: Vec::new(),
-            estate: Estate::default(),
+            estate: FleetState::default(),
             histories: HashMap::new(),
-            destination: Destination::default(),
+            destination: CliTarget::default(),
             freshness: Freshness::Loading,
             workspace: None,
-            memory: Memory { policy: config.policy(), ..Memory::default() },
+            memory: LocalState { policy: config.policy(), ..LocalState::default() },
             policy: config.policy(),
             snapshot: Arc::default(),
             changeset: Changeset::default(),
@@ -144,7 +146,7 @@ impl World {
         self.last_changes.clear();
         self.histories.clear();
         self.set_snapshot(&Snapshot::default());
-        self.memory = Memory { policy: self.options.environment.config.policy(), ..Memory::default() };
+        self.memory = LocalState { policy: self.options.environment.config.policy(), ..LocalState::default() };
         self.policy = self.memory.policy.clone();
     }
 
@@ -154,8 +156,8 @@ impl World {
         self.names = OnceCell::new();
     }
 
-    pub fn names(&self) -> &Names {
-        self.names.get_or_init(|| Names::of(&self.snapshot))
+    pub fn names(&self) -> &AccountAbbreviator {
+        self.names.get_or_init(|| AccountAbbreviator::of(&self.snapshot))
     }
 
     /// The header, the body and the footer.
@@ -172,13 +174,13 @@ impl World {
         body
     }
 
-    pub fn find(&self, (group, row): &RowRef) -> Option<(&Group, Row<'_>)> {
+    pub fn find(&self, (group, row): &RowRef) -> Option<(&Group, RuleRow<'_>)> {
         let group = self.snapshot.group(group)?;
         Some((group, row.find(group, self.changeset.of(&group.id))?))
     }
 
     /// What the flow logs show of the live rule, unless an edit changes what the rule admits.
-    pub fn use_of(&self, group: &Group, row: &Row) -> Option<&Usage> {
+    pub fn use_of(&self, group: &Group, row: &RuleRow) -> Option<&RuleUsage> {
         let live = row.live.filter(|live| live.rule.key == row.rule.key)?;
         self.verdicts.of(&group.id, &live.id)
     }
@@ -206,8 +208,8 @@ impl World {
     }
 
     /// What has been read of that site so far.
-    pub fn site_data(&self) -> Reading {
-        Reading {
+    pub fn site_data(&self) -> SiteData {
+        SiteData {
             name: self.workspace.as_ref().map(Workspace::name).unwrap_or_default(),
             snapshot: Snapshot::clone(&self.snapshot),
             policy: self.policy.clone(),
@@ -243,8 +245,8 @@ impl World {
         Ok(())
     }
 
-    pub fn basis(&self) -> Basis<'_> {
-        Basis {
+    pub fn basis(&self) -> StagingContext<'_> {
+        StagingContext {
             snapshot: &self.snapshot,
             staged: &self.changeset,
             policy: &self.policy,
@@ -255,7 +257,7 @@ impl World {
     }
 
     /// What staging the intent would come to.
-    pub fn trial(&self, intent: &Intent) -> Result<Staging, Failure> {
+    pub fn trial(&self, intent: &Intent) -> Result<StagingResult, Failure> {
         let staging = intent.stage(self.basis())?;
         for edit in &staging.delta.added {
             if let Some(group) = edit.change.resource().group() {
@@ -266,9 +268,9 @@ impl World {
     }
 
     /// The findings and notes of a trial.
-    pub fn remarks(&self, Staging { changeset, delta, notes }: &Staging) -> Vec<Line> {
+    pub fn remarks(&self, StagingResult { changeset, delta, notes }: &StagingResult) -> Vec<Line> {
         let snapshot = changeset.with_new_resources(&self.snapshot);
-        let findings = news(delta, changeset, &snapshot, &self.policy, self.now);
+        let findings = findings_added(delta, changeset, &snapshot, &self.policy, self.now);
         findings.iter().map(|finding| verdict::finding(finding, &snapshot)).chain(notes.iter().map(plain)).collect()
     }
 }

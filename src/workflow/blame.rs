@@ -6,11 +6,11 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Session;
-use crate::analysis::blame::{Deed, Event, Gap, History};
-use crate::engine::{Landed, Verb};
+use crate::analysis::blame::{ApiCall, AuditEvent, History, HistoryGap};
+use crate::engine::{ChangeVerb, Landed};
 use crate::model::{Failure, FailureKind, Group, RuleId, time};
 use crate::rollout::Run;
-use crate::store::{LookedUp, TrailCache, trail_event};
+use crate::store::{TrailCache, TrailLookup, trail_event};
 
 /// These actions are looked up by name, because a lookup by the group's ID may not find them.
 const BY_ACTION: [&str; 3] = [
@@ -27,9 +27,9 @@ const MOST_PAGES: usize = 40;
 
 /// What a session has looked up.
 #[derive(Debug, Default)]
-pub(super) struct Lookups {
+pub(super) struct TrailLookups {
     /// By the group ID or the action that was looked up.
-    found: HashMap<String, LookedUp>,
+    found: HashMap<String, TrailLookup>,
     /// Why CloudTrail refused. Asking again would only fill the trail with denials.
     refusal: Option<Failure>,
 }
@@ -45,18 +45,18 @@ pub async fn history(session: &Session, group: &Group) -> Result<History, Failur
     values.extend(BY_ACTION);
     let failure = lookups.refresh(session, &values, workspace.trail_cache().as_ref()).await;
 
-    let found: Vec<&LookedUp> = values.iter().filter_map(|value| lookups.found.get(*value)).collect();
+    let found: Vec<&TrailLookup> = values.iter().filter_map(|value| lookups.found.get(*value)).collect();
     let trail = deeds_in_trail(&found, group);
     let runs: Vec<_> = workspace.history().flatten().collect();
     let journal = runs.iter().rev().flat_map(|run| deeds_in_run(run, group)).collect();
     let gap = match failure {
-        Some(failure) => Some(Gap::Unread(failure.message)),
-        None => found.iter().filter_map(|lookup| lookup.cut_at).max().map(Gap::Before),
+        Some(failure) => Some(HistoryGap::Unread(failure.message)),
+        None => found.iter().filter_map(|lookup| lookup.cut_at).max().map(HistoryGap::Before),
     };
     Ok(History::new(trail, journal, gap))
 }
 
-impl Lookups {
+impl TrailLookups {
     /// Brings the lookup of each value up to date. After a failure, which it returns, it only reads the cache.
     async fn refresh(&mut self, session: &Session, values: &[&str], cache: Option<&TrailCache>) -> Option<Failure> {
         // The last process may have used up CloudTrail's rate limit for this second.
@@ -97,10 +97,10 @@ impl Lookups {
 }
 
 /// Asks CloudTrail for the events since the earlier lookup, and joins the two.
-async fn look_up(session: &Session, value: &str, earlier: Option<LookedUp>) -> Result<LookedUp, Failure> {
+async fn look_up(session: &Session, value: &str, earlier: Option<TrailLookup>) -> Result<TrailLookup, Failure> {
     let now = session.now().wall;
     let can_be_continued =
-        |earlier: &LookedUp| earlier.until <= now && earlier.until.duration_until(now) < TRAIL_RETENTION - OVERLAP;
+        |earlier: &TrailLookup| earlier.until <= now && earlier.until.duration_until(now) < TRAIL_RETENTION - OVERLAP;
     let earlier = earlier.filter(can_be_continued);
     let since = earlier.as_ref().map(|earlier| time::after(earlier.until, -OVERLAP));
 
@@ -108,7 +108,7 @@ async fn look_up(session: &Session, value: &str, earlier: Option<LookedUp>) -> R
     if !is_complete {
         // The earlier records are dropped, because events between them and these may be missing.
         let cut_at = records.last().map(|(time, _)| *time);
-        return Ok(LookedUp { until: now, cut_at, records });
+        return Ok(TrailLookup { until: now, cut_at, records });
     }
 
     let earlier = earlier.unwrap_or_default();
@@ -121,17 +121,17 @@ async fn look_up(session: &Session, value: &str, earlier: Option<LookedUp>) -> R
         }
     }
     let cut_at = earlier.cut_at.filter(|cut| *cut > oldest);
-    Ok(LookedUp { until: now, cut_at, records })
+    Ok(TrailLookup { until: now, cut_at, records })
 }
 
 /// What CloudTrail says was done to the group. A record that several lookups found counts once.
-fn deeds_in_trail(lookups: &[&LookedUp], group: &Group) -> Vec<Deed> {
+fn deeds_in_trail(lookups: &[&TrailLookup], group: &Group) -> Vec<AuditEvent> {
     let mut deeds = Vec::new();
     let mut seen = HashSet::new();
     for lookup in lookups {
         for (_, record) in lookup.records.iter().rev() {
             if seen.insert(record) {
-                deeds.extend(trail_event::deeds(record, group));
+                deeds.extend(trail_event::audit_events(record, group));
             }
         }
     }
@@ -139,32 +139,32 @@ fn deeds_in_trail(lookups: &[&LookedUp], group: &Group) -> Vec<Deed> {
 }
 
 /// What a run's journal says was done to the group.
-fn deeds_in_run(run: &Run, group: &Group) -> Vec<Deed> {
+fn deeds_in_run(run: &Run, group: &Group) -> Vec<AuditEvent> {
     let mut deeds = Vec::new();
     for step in &run.steps {
-        let has_changed_group = step.fate.has_landed() && step.resource.group() == Some(&group.id);
+        let has_changed_group = step.status.has_landed() && step.resource.group() == Some(&group.id);
         // Changes of tags are left out, since CloudTrail is not asked about them either.
         if !has_changed_group || step.action.ends_with("Tags") {
             continue;
         }
 
-        let event = Arc::new(Event {
+        let event = Arc::new(ApiCall {
             action: step.action.clone(),
             time: step.answered_at,
             actor: run.actor.clone(),
             request_id: step.request_id.clone(),
             run: Some(run.id),
             reason: run.reason.clone(),
-            ..Event::default()
+            ..ApiCall::default()
         });
         for Landed { change, rule_id } in step.landed() {
             let Some(rule) = change.rule() else { continue };
             let rule_id = rule_id.or(change.before().map(|before| before.id.clone()));
-            deeds.push(Deed {
+            deeds.push(AuditEvent {
                 event: Arc::clone(&event),
                 rule_id: rule_id.filter(|id| matches!(id, RuleId::Aws(_))),
                 rule: Some(rule.clone()),
-                removes: change.verb() == Verb::Remove,
+                removes: change.verb() == ChangeVerb::Remove,
             });
         }
     }

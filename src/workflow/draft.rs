@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::Workspace;
 use crate::engine::{Changeset, Delta, Edit, Merged, Provenance};
 use crate::model::{Failure, RunId};
-use crate::rollout::{Amendment, Prepared, Purpose, Run, Selection};
-use crate::store::{Folders, Scope};
+use crate::rollout::{DraftUpdate, EditSource, Prepared, Run, RunSource};
+use crate::store::{Folders, SiteFiles};
 
 impl Workspace {
     pub fn staged(&self) -> Result<Changeset, Failure> {
@@ -30,7 +30,7 @@ impl Workspace {
 
     /// Call this once the plan is in a change file. Its edits stay staged, but no longer go with other edits.
     pub fn mark_handed_over(&self, prepared: &Prepared) -> Result<(), Failure> {
-        if prepared.selection != Selection::Staged {
+        if prepared.selection != EditSource::Staged {
             return Ok(());
         }
         let ids = prepared.merged.changeset.ids();
@@ -50,16 +50,16 @@ impl Workspace {
 
 /// Returns what the user should hear of it.
 pub(super) fn amend(
-    scope: &Scope,
+    scope: &SiteFiles,
     folders: &Folders,
-    amendment: Amendment,
+    amendment: DraftUpdate,
     now: Timestamp,
 ) -> Result<Vec<String>, Failure> {
     match amendment {
-        Amendment::Leftovers(run) => stage_leftovers(scope, folders, &run)?,
-        Amendment::Unstage(edits) => unstage(scope, &edits)?,
-        Amendment::TakenBack(id) => return take_back(scope, folders, id, now),
-        Amendment::LearnQuota(group, limit) => {
+        DraftUpdate::Leftovers(run) => stage_leftovers(scope, folders, &run)?,
+        DraftUpdate::Unstage(edits) => unstage(scope, &edits)?,
+        DraftUpdate::TakenBack(id) => return take_back(scope, folders, id, now),
+        DraftUpdate::LearnQuota(group, limit) => {
             scope.draft().update(|draft| {
                 draft.learned_quotas.insert(group, limit);
             })?;
@@ -68,14 +68,14 @@ pub(super) fn amend(
     Ok(Vec::new())
 }
 
-fn unstage(scope: &Scope, edits: &[Edit]) -> Result<(), Failure> {
+fn unstage(scope: &SiteFiles, edits: &[Edit]) -> Result<(), Failure> {
     if !edits.is_empty() {
         scope.draft().save(&Delta { removed: edits.to_vec(), added: Vec::new() })?;
     }
     Ok(())
 }
 
-fn stage_leftovers(scope: &Scope, folders: &Folders, run: &Run) -> Result<(), Failure> {
+fn stage_leftovers(scope: &SiteFiles, folders: &Folders, run: &Run) -> Result<(), Failure> {
     let mut is_taken_back = false;
     if let Some(fleet) = run.fleet {
         // Some sites have no journal, so staging the edits of the others would pass a part off as the whole change.
@@ -83,7 +83,7 @@ fn stage_leftovers(scope: &Scope, folders: &Folders, run: &Run) -> Result<(), Fa
             return Ok(());
         }
         // A site that the run never reached may be recovered only after the other sites have reverted.
-        is_taken_back = run.hold.is_some() && !run.is_complete() && folders.fleet_runs().is_taken_back(fleet);
+        is_taken_back = run.confirm_window.is_some() && !run.is_complete() && folders.fleet_runs().is_taken_back(fleet);
     }
 
     let updated = scope.draft().update(|draft| {
@@ -94,11 +94,11 @@ fn stage_leftovers(scope: &Scope, folders: &Folders, run: &Run) -> Result<(), Fa
     });
     let Err(error) = updated else { return Ok(()) };
     // A damaged draft must not count against a run that has nothing to put in it.
-    let needs_the_draft = matches!(run.purpose, Purpose::Staged) || !run.leftovers(&Changeset::default()).is_empty();
+    let needs_the_draft = matches!(run.purpose, RunSource::Staged) || !run.leftovers(&Changeset::default()).is_empty();
     if needs_the_draft { Err(error.into()) } else { Ok(()) }
 }
 
-fn take_back(scope: &Scope, folders: &Folders, id: RunId, now: Timestamp) -> Result<Vec<String>, Failure> {
+fn take_back(scope: &SiteFiles, folders: &Folders, id: RunId, now: Timestamp) -> Result<Vec<String>, Failure> {
     let ledger = scope.runs().ledger(Some(id), now);
     let Some(run) = ledger.run(id) else { return Ok(Vec::new()) };
     unstage_at_other_sites(folders, run);

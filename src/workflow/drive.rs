@@ -10,14 +10,14 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::prepare::{RevertUse, prepare, prepare_revert};
-use super::{Order, Session, Workspace, draft, load};
+use super::{Session, WatchdogOrder, Workspace, draft, load};
 use crate::engine::Receipt;
 use crate::model::{AwsError, ErrorKind, Failure, FailureKind, RunId};
 use crate::rollout::{
-    ApiWrite, Applied, Approved, Decision, Effect, Ending, Event, Gate, Lock, Notice, PreparedRevert, Recovery,
-    RevertTime, Role, Rollout, Run, Turns, Verdict, Wish,
+    ApiWrite, Approved, Control, Decision, FleetProgress, Gate, PreparedRevert, Recovery, RevertTime, Rollout,
+    RolloutEffect, RolloutEnd, RolloutEvent, Run, RunNotice, SiteLock, SiteOutcome, WatchResult, WatchRole,
 };
-use crate::store::{BegunRun, Held};
+use crate::store::{BegunRun, FileLock};
 
 /// How often a sender shows its keeper that it is still at work.
 const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -28,46 +28,46 @@ const CREDENTIALS_MARGIN: SignedDuration = SignedDuration::from_mins(3);
 const KEEPER_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A rollout's end of the line to whoever shows it.
-pub struct Link {
-    pub(super) notices: UnboundedSender<Notice>,
-    pub(super) wishes: UnboundedReceiver<Wish>,
+pub struct RolloutChannel {
+    pub(super) notices: UnboundedSender<RunNotice>,
+    pub(super) wishes: UnboundedReceiver<Control>,
     pub(super) seat: Option<FleetSeat>,
 }
 
 /// Ties the rollout of one site to those of the others.
 pub(super) struct FleetSeat {
-    pub turns: tokio::sync::watch::Sender<Turns>,
+    pub turns: tokio::sync::watch::Sender<FleetProgress>,
     /// The site's place in the order of sending.
     pub place: usize,
 }
 
-/// The other end of a [`Link`]. A rollout goes on if this is dropped.
-pub struct Remote {
-    pub notices: UnboundedReceiver<Notice>,
-    pub wishes: UnboundedSender<Wish>,
+/// The other end of a [`RolloutChannel`]. A rollout goes on if this is dropped.
+pub struct RolloutHandle {
+    pub notices: UnboundedReceiver<RunNotice>,
+    pub wishes: UnboundedSender<Control>,
 }
 
-impl Link {
-    pub fn new() -> (Self, Remote) {
+impl RolloutChannel {
+    pub fn new() -> (Self, RolloutHandle) {
         let (notice_sender, notice_receiver) = unbounded_channel();
         let (wish_sender, wish_receiver) = unbounded_channel();
         let link = Self { notices: notice_sender, wishes: wish_receiver, seat: None };
-        (link, Remote { notices: notice_receiver, wishes: wish_sender })
+        (link, RolloutHandle { notices: notice_receiver, wishes: wish_sender })
     }
 }
 
 /// Sends a plan to one site, as that site's own run.
-pub async fn apply(session: &Session, approved: Approved, link: Link) -> Result<Applied, Failure> {
+pub async fn apply(session: &Session, approved: Approved, link: RolloutChannel) -> Result<SiteOutcome, Failure> {
     let applied = apply_unless_called_off(session, approved, link).await?;
-    applied.ok_or_else(|| Ending::CalledOff.into_failure())
+    applied.ok_or_else(|| RolloutEnd::CalledOff.into_failure())
 }
 
 /// Returns `None` if another site of the same run failed before this one had begun.
 pub(super) async fn apply_unless_called_off(
     session: &Session,
     approved: Approved,
-    link: Link,
-) -> Result<Option<Applied>, Failure> {
+    link: RolloutChannel,
+) -> Result<Option<SiteOutcome>, Failure> {
     let workspace = session.workspace().await?;
     workspace.write_access()?;
     if approved.site() != workspace.site() {
@@ -77,8 +77,8 @@ pub(super) async fn apply_unless_called_off(
         session.aws.check_credentials_last(window + CREDENTIALS_MARGIN).await?;
     }
     match drive(session, Rollout::apply(approved, workspace.actor(), session.aws.pacing), link).await? {
-        Ending::Applied(applied) => Ok(Some(applied)),
-        Ending::CalledOff => Ok(None),
+        RolloutEnd::Applied(applied) => Ok(Some(applied)),
+        RolloutEnd::CalledOff => Ok(None),
         other => Err(other.into_failure()),
     }
 }
@@ -88,24 +88,24 @@ pub async fn recover(session: &Session) -> Result<Recovery, Failure> {
     if !session.workspace().await?.scope.runs().has_open() {
         return Ok(Recovery::default());
     }
-    match drive(session, Rollout::recover(session.aws.pacing), Link::new().0).await? {
-        Ending::Recovered(recovery) => Ok(recovery),
+    match drive(session, Rollout::recover(session.aws.pacing), RolloutChannel::new().0).await? {
+        RolloutEnd::Recovered(recovery) => Ok(recovery),
         other => Err(other.into_failure()),
     }
 }
 
 /// Stays with one site's run until it is kept or reverted, or the user leaves.
-pub async fn watch(session: &Session, run: Run, role: Role, link: Link) -> Result<Verdict, Failure> {
-    if role == Role::Messenger(Decision::Reverted) {
+pub async fn watch(session: &Session, run: Run, role: WatchRole, link: RolloutChannel) -> Result<WatchResult, Failure> {
+    if role == WatchRole::Messenger(Decision::Reverted) {
         session.workspace().await?.write_access()?;
     }
     match drive(session, Rollout::watch(run, role, session.aws.pacing), link).await? {
-        Ending::Watched(verdict) => Ok(*verdict),
+        RolloutEnd::Watched(verdict) => Ok(*verdict),
         other => Err(other.into_failure()),
     }
 }
 
-pub(super) async fn drive(session: &Session, rollout: Rollout, link: Link) -> Result<Ending, Failure> {
+pub(super) async fn drive(session: &Session, rollout: Rollout, link: RolloutChannel) -> Result<RolloutEnd, Failure> {
     let driver = Driver {
         first_session: session,
         renewed_session: None,
@@ -132,10 +132,10 @@ struct Driver<'a> {
     renewed_session: Option<Session>,
     workspace: &'a Workspace,
     rollout: Rollout,
-    link: Link,
-    locks: Vec<Held>,
+    link: RolloutChannel,
+    locks: Vec<FileLock>,
     /// The run that this process is sending, and the lock that shows it.
-    sending: Option<(RunId, Arc<Held>)>,
+    sending: Option<(RunId, Arc<FileLock>)>,
     /// When the journal was last appended to, and so last known to allow sending.
     recorded_at: Instant,
     keepers: Vec<(RunId, JoinHandle<()>)>,
@@ -146,16 +146,16 @@ impl Driver<'_> {
         self.renewed_session.as_ref().unwrap_or(self.first_session)
     }
 
-    async fn run(mut self) -> Ending {
-        let mut event = Event::Start;
+    async fn run(mut self) -> RolloutEnd {
+        let mut event = RolloutEvent::Start;
         loop {
             while let Ok(wish) = self.link.wishes.try_recv() {
-                self.rollout.hear(wish);
+                self.rollout.control(wish);
             }
             let effects = self.rollout.step(self.first_session.now(), event);
-            event = Event::Woke;
+            event = RolloutEvent::Woke;
             for effect in effects {
-                if let Effect::End(ending) = effect {
+                if let RolloutEffect::End(ending) = effect {
                     return self.end(ending).await;
                 }
                 if let Some(answer) = self.perform_with_heartbeat(effect).await {
@@ -168,7 +168,7 @@ impl Driver<'_> {
     }
 
     /// Leaves no process behind for a run that is over.
-    async fn end(mut self, ending: Ending) -> Ending {
+    async fn end(mut self, ending: RolloutEnd) -> RolloutEnd {
         self.locks.clear();
         for (run, keeper) in self.keepers {
             if self.workspace.scope.runs().close(run) {
@@ -180,13 +180,13 @@ impl Driver<'_> {
 
     /// A keeper reverts the run of a sender that falls silent, so the heartbeat goes on through every effect. It comes
     /// from the task that sends, and so stops whenever that does.
-    async fn perform_with_heartbeat(&mut self, effect: Effect) -> Option<Event> {
+    async fn perform_with_heartbeat(&mut self, effect: RolloutEffect) -> Option<RolloutEvent> {
         let session = self.first_session;
         let sender_lock = self.sending.as_ref().map(|(_, lock)| Arc::clone(lock));
         let mut work = Box::pin(self.perform(effect));
         let Some(sender_lock) = sender_lock else { return work.await };
         loop {
-            sender_lock.pulse(session.now().wall);
+            sender_lock.heartbeat(session.now().wall);
             tokio::select! {
                 biased;
                 event = &mut work => return event,
@@ -196,68 +196,74 @@ impl Driver<'_> {
     }
 
     /// Returns the answer, if the effect has one.
-    async fn perform(&mut self, effect: Effect) -> Option<Event> {
+    async fn perform(&mut self, effect: RolloutEffect) -> Option<RolloutEvent> {
         let scope = &self.workspace.scope;
         let options = &self.first_session.options;
         let now = self.first_session.now().wall;
         let event = match effect {
-            Effect::Show(notice) => {
+            RolloutEffect::Show(notice) => {
                 // Nobody need be listening.
                 let _ = self.link.notices.send(notice);
                 return None;
             }
-            Effect::Unlock => {
+            RolloutEffect::Unlock => {
                 self.locks.clear();
                 return None;
             }
-            Effect::Close(run) => {
+            RolloutEffect::Close(run) => {
                 self.sending.take_if(|(own, _)| *own == run);
                 scope.runs().close(run);
                 return None;
             }
-            Effect::End(_) => return None,
+            RolloutEffect::End(_) => return None,
 
-            Effect::Lock(lock) => Event::Locked(self.try_lock(lock)),
-            Effect::ReadJournals(from) => Event::Journals(scope.runs().ledger(from, now)),
-            Effect::Begin(run) => Event::Begun(self.begin(*run)),
-            Effect::Record { run, from, entries } => {
+            RolloutEffect::Lock(lock) => RolloutEvent::Locked(self.try_lock(lock)),
+            RolloutEffect::ReadJournals(from) => RolloutEvent::Journals(scope.runs().ledger(from, now)),
+            RolloutEffect::Begin(run) => RolloutEvent::Begun(self.begin(*run)),
+            RolloutEffect::Record { run, from, entries } => {
                 self.recorded_at = Instant::now();
-                Event::Recorded(scope.runs().record(run, from, entries, now))
+                RolloutEvent::Recorded(scope.runs().record(run, from, entries, now))
             }
-            Effect::Look { run, from } => {
+            RolloutEffect::ReadJournalTail { run, from } => {
                 let (recorded, presence) = scope.runs().look(run, from);
-                Event::Looked(recorded, presence)
+                RolloutEvent::JournalTail(recorded, presence)
             }
-            Effect::Amend(amendment) => Event::Done(draft::amend(scope, &options.folders(), amendment, now)),
-            Effect::Agree { run, proposal } => {
-                Event::Agreed(options.folders().fleet_runs().agree(run, proposal).map_err(Failure::from))
+            RolloutEffect::Amend(amendment) => {
+                RolloutEvent::Done(draft::amend(scope, &options.folders(), amendment, now))
+            }
+            RolloutEffect::Agree { run, proposal } => {
+                RolloutEvent::Agreed(options.folders().fleet_runs().agree(run, proposal).map_err(Failure::from))
             }
 
-            Effect::StartKeeper { run, time } => Event::Done(self.start_keeper(run, time).await.map(|()| Vec::new())),
-            Effect::SignInAgain => Event::Done(self.sign_in_again().await.map(|()| Vec::new())),
-            Effect::Sleep(wait) => {
+            RolloutEffect::StartWatchdog { run, time } => {
+                RolloutEvent::Done(self.start_keeper(run, time).await.map(|()| Vec::new()))
+            }
+            RolloutEffect::SignInAgain => RolloutEvent::Done(self.sign_in_again().await.map(|()| Vec::new())),
+            RolloutEffect::Sleep(wait) => {
                 self.sleep_unless_wished(wait).await;
-                Event::Woke
+                RolloutEvent::Woke
             }
-            Effect::Gate(gate) => Event::Passed(self.pass_gate(gate).await),
+            RolloutEffect::Gate(gate) => RolloutEvent::Passed(self.pass_gate(gate).await),
 
-            Effect::Read(wants) => Event::Read(load::load(self.session(), &wants).await.map(Box::new)),
-            Effect::PrepareAgain(reviewed, edits) => {
+            RolloutEffect::Read(wants) => RolloutEvent::Read(load::load(self.session(), &wants).await.map(Box::new)),
+            RolloutEffect::PrepareAgain(reviewed, edits) => {
                 let prepared = prepare(self.session(), &edits, reviewed.selection.clone(), reviewed.window(), None);
-                Event::Prepared(Box::pin(prepared).await.map(Box::new))
+                RolloutEvent::Prepared(Box::pin(prepared).await.map(Box::new))
             }
-            Effect::PrepareRevert(run) => {
+            RolloutEffect::PrepareRevert(run) => {
                 let prepared = Box::pin(prepare_revert(self.session(), run, RevertUse::Attempt));
-                Event::PreparedRevert(prepared.await.map(Box::new))
+                RolloutEvent::PreparedRevert(prepared.await.map(Box::new))
             }
-            Effect::PreviewRevert(run) => Event::PreparedRevert(self.preview_revert(run).await.map(Box::new)),
-            Effect::DryRun(write) => Event::Answered(self.send(*write, SendMode::DryRun).await),
-            Effect::Send(write) => Event::Answered(self.send(*write, SendMode::Real).await),
+            RolloutEffect::PreviewRevert(run) => {
+                RolloutEvent::PreparedRevert(self.preview_revert(run).await.map(Box::new))
+            }
+            RolloutEffect::DryRun(write) => RolloutEvent::Answered(self.send(*write, SendMode::DryRun).await),
+            RolloutEffect::Send(write) => RolloutEvent::Answered(self.send(*write, SendMode::Real).await),
         };
         Some(event)
     }
 
-    fn try_lock(&mut self, lock: Lock) -> Result<bool, Failure> {
+    fn try_lock(&mut self, lock: SiteLock) -> Result<bool, Failure> {
         let Some(held) = self.workspace.scope.try_lock(lock)? else { return Ok(false) };
         self.locks.push(held);
         Ok(true)
@@ -270,7 +276,7 @@ impl Driver<'_> {
         if let Some(fleet) = fleet
             && let Some(seat) = &self.link.seat
         {
-            seat.turns.send_modify(Turns::count_journal);
+            seat.turns.send_modify(FleetProgress::count_journal);
             if seat.turns.borrow().has_all_journals() {
                 self.first_session.options.folders().fleet_runs().mark_begun(fleet)?;
             }
@@ -283,12 +289,13 @@ impl Driver<'_> {
         let session = self.session();
         self.workspace.write_access()?;
         let keys = if self.sending.is_some() {
-            let window = self.workspace.scope.runs().read(run)?.hold.map(|hold| hold.window).unwrap_or_default();
+            let window =
+                self.workspace.scope.runs().read(run)?.confirm_window.map(|hold| hold.window).unwrap_or_default();
             session.aws.keys(window + CREDENTIALS_MARGIN).await?
         } else {
             session.aws.keys(SignedDuration::ZERO).await.unwrap_or_default()
         };
-        let order = Order::new(session, self.workspace, run, time, keys);
+        let order = WatchdogOrder::new(session, self.workspace, run, time, keys);
         let keeper = session.options.environment.launcher.launch(session, order).await?;
         self.keepers.push((run, keeper));
         Ok(())
@@ -313,7 +320,7 @@ impl Driver<'_> {
     async fn sleep_unless_wished(&mut self, wait: Duration) {
         tokio::select! {
             biased;
-            Some(wish) = self.link.wishes.recv() => self.rollout.hear(wish),
+            Some(wish) = self.link.wishes.recv() => self.rollout.control(wish),
             () = sleep(wait) => {}
         }
     }
@@ -362,6 +369,6 @@ impl Driver<'_> {
 
     fn revert_has_begun(&self) -> bool {
         let Some((run, _)) = &self.sending else { return false };
-        self.workspace.scope.runs().read(*run).is_ok_and(|run| run.is_taken_back())
+        self.workspace.scope.runs().read(*run).is_ok_and(|run| run.revert_has_begun())
     }
 }

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::Session;
 use crate::aws::SafeUrl;
-use crate::engine::{Feed, Follow, Intent, Ranges};
+use crate::engine::{Feed, Follow, Intent, SourceRanges};
 use crate::model::{Failure, Problem};
 use crate::store::{peer_file, ranges_file, short_hash};
 
@@ -36,9 +36,9 @@ pub async fn with_ranges(session: &Session, intent: &Intent) -> Result<Option<In
     Ok(Some(Intent::Follow(Box::new(follow))))
 }
 
-async fn read(session: &Session, follow: &Follow) -> Result<Ranges, Failure> {
+async fn read(session: &Session, follow: &Follow) -> Result<SourceRanges, Failure> {
     let feed = &follow.feed;
-    let selection = follow.select.as_deref().map(ranges_file::Selection::parse).transpose()?;
+    let selection = follow.select.as_deref().map(ranges_file::JsonSelection::parse).transpose()?;
     let feed_text = match feed {
         Feed::MyIp | Feed::Dns(_) if selection.is_some() => {
             return Err(Failure::usage("--select is for a file or a URL"));
@@ -46,7 +46,7 @@ async fn read(session: &Session, follow: &Follow) -> Result<Ranges, Failure> {
         Feed::MyIp => return read_my_ip(session).await,
         Feed::Dns(name) => {
             let nets = resolve(name).await?;
-            return Ok(Ranges { nets, source: format!("dns:{}", name.to_lowercase()), file: None });
+            return Ok(SourceRanges { nets, source: format!("dns:{}", name.to_lowercase()), file: None });
         }
         Feed::Stdin => {
             let text = read_text("-".into()).await?;
@@ -61,21 +61,21 @@ async fn read(session: &Session, follow: &Follow) -> Result<Ranges, Failure> {
     if let Some(selection) = selection {
         source = format!("{source} {}", selection.words());
     }
-    if !Ranges::keeps_its_name(&source) {
+    if !SourceRanges::name_fits_label(&source) {
         source = format!("{source:.120} {:.6}", short_hash(&source));
     }
     match feed {
         Feed::File(path) if !feed.is_a_stream() => Ok(ranges_file::of_file(nets, path, source)),
-        _ => Ok(Ranges { nets, source, file: None }),
+        _ => Ok(SourceRanges { nets, source, file: None }),
     }
 }
 
-async fn read_my_ip(session: &Session) -> Result<Ranges, Failure> {
+async fn read_my_ip(session: &Session) -> Result<SourceRanges, Failure> {
     // The mark lets colleagues keep a rule each, even if they all log in as the same user.
     let user = super::workspace::user().unwrap_or_else(|| "user".to_owned());
     let source = format!("myip of {user}-{}", session.options.folders().own_mark()?);
     let address = session.my_ip().await?;
-    Ok(Ranges { nets: vec![address.into()], source, file: None })
+    Ok(SourceRanges { nets: vec![address.into()], source, file: None })
 }
 
 async fn read_file(path: &Path) -> Result<FeedText, Failure> {

@@ -1,6 +1,6 @@
 //! Whose account a session is in. STS says; without it, the groups' owners give a guess.
 
-use super::{Session, Source};
+use super::{DataSource, Session};
 use crate::aws::GroupFilter;
 use crate::model::{AccountId, ErrorKind, Failure, Snapshot};
 
@@ -48,7 +48,7 @@ pub fn last_account(session: &Session) -> Option<AccountId> {
 }
 
 pub async fn identify(session: &Session) -> Result<Identity, Failure> {
-    if let Source::Snapshot(snapshot) = &session.options.source {
+    if let DataSource::Snapshot(snapshot) = &session.options.source {
         let account = snapshot.account.clone().unwrap_or_else(|| AccountId::new("unknown"));
         return Ok(Identity::new(account, None));
     }

@@ -13,11 +13,11 @@ use tokio::task::JoinHandle;
 
 use super::drive::drive;
 use super::identity::Identity;
-use super::{Environment, Link, Options, Session, Source, Workspace};
-use crate::aws::{Keys, OrgMember, Target};
+use super::{DataSource, Environment, RolloutChannel, Session, SessionOptions, Workspace};
+use crate::aws::{ConnectOptions, Keys, OrgMember};
 use crate::model::{AccountId, Failure, RunId};
 use crate::rollout::{RevertTime, Rollout};
-use crate::store::Held;
+use crate::store::FileLock;
 
 /// The hidden command that a keeper is started with. Its order comes on stdin, and it answers in one line.
 pub const KEEPER_COMMAND: &str = "--keeper";
@@ -26,7 +26,7 @@ const TIME_TO_START: Duration = Duration::from_secs(20);
 
 /// All that a keeper needs to know to find its run and sign in.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Order {
+pub struct WatchdogOrder {
     run: u64,
     at_once: bool,
     account: String,
@@ -42,7 +42,7 @@ pub struct Order {
     log_file: Option<PathBuf>,
 }
 
-impl Order {
+impl WatchdogOrder {
     pub(super) fn new(
         session: &Session,
         workspace: &Workspace,
@@ -68,10 +68,10 @@ impl Order {
         }
     }
 
-    fn options(&self) -> Result<Options, Failure> {
+    fn options(&self) -> Result<SessionOptions, Failure> {
         let environment = Arc::new(Environment::of_user(self.log_file.as_deref())?);
-        let source = if self.is_demo { Source::demo(&environment) } else { Source::Aws };
-        let target = Target {
+        let source = if self.is_demo { DataSource::demo(&environment) } else { DataSource::Aws };
+        let target = ConnectOptions {
             profile: self.profile.clone(),
             region: Some(self.region.clone()),
             endpoint: self.endpoint_flag.clone(),
@@ -79,22 +79,26 @@ impl Order {
             keys: self.keys.clone(),
             is_offline: false,
         };
-        Ok(Options { environment, source, target, read_only: false })
+        Ok(SessionOptions { environment, source, target, read_only: false })
     }
 }
 
 /// Starts keepers. Tests run them as tasks.
-pub trait Launcher: fmt::Debug + Send + Sync {
+pub trait WatchdogLauncher: fmt::Debug + Send + Sync {
     /// Returns once the keeper stands on its own, with a task that ends when it does.
-    fn launch<'a>(&'a self, session: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>>;
+    fn launch<'a>(
+        &'a self,
+        session: &'a Session,
+        order: WatchdogOrder,
+    ) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>>;
 }
 
 /// Starts each keeper as a process of its own.
 #[derive(Debug)]
-pub struct Detached;
+pub struct ProcessLauncher;
 
-impl Launcher for Detached {
-    fn launch<'a>(&'a self, _: &'a Session, order: Order) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
+impl WatchdogLauncher for ProcessLauncher {
+    fn launch<'a>(&'a self, _: &'a Session, order: WatchdogOrder) -> BoxFuture<'a, Result<JoinHandle<()>, Failure>> {
         Box::pin(async move {
             let started = tokio::time::timeout(TIME_TO_START, spawn(&order)).await;
             let started = started.unwrap_or_else(|late| Err(late.into()));
@@ -103,7 +107,7 @@ impl Launcher for Detached {
     }
 }
 
-async fn spawn(order: &Order) -> std::io::Result<JoinHandle<()>> {
+async fn spawn(order: &WatchdogOrder) -> std::io::Result<JoinHandle<()>> {
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     command
         .args([KEEPER_COMMAND, &order.run.to_string()])
@@ -123,19 +127,19 @@ async fn spawn(order: &Order) -> std::io::Result<JoinHandle<()>> {
 }
 
 /// A keeper that is ready to count down.
-pub struct Keeper {
+pub struct Watchdog {
     session: Session,
     pub run: RunId,
     time: RevertTime,
     /// Shows other processes that the run has a keeper.
-    _watch: Held,
+    _watch: FileLock,
 }
 
-impl Keeper {
+impl Watchdog {
     /// Leaves the terminal's session, so that no key, hang-up or job control reaches this process.
     pub async fn detach() -> Result<Self, Failure> {
         rustix::process::setsid().map_err(|error| Failure::failed(error.to_string()))?;
-        let order: Order =
+        let order: WatchdogOrder =
             serde_json::from_reader(std::io::stdin()).map_err(|_| Failure::failed("its order is unreadable"))?;
         Self::new(order.options()?, &order).await
     }
@@ -149,7 +153,7 @@ impl Keeper {
     }
 
     /// Asks AWS nothing: the keys are those with which the sender was told the account.
-    pub async fn new(options: Options, order: &Order) -> Result<Self, Failure> {
+    pub async fn new(options: SessionOptions, order: &WatchdogOrder) -> Result<Self, Failure> {
         let session = Session::open(options).await?;
         let run = RunId(order.run);
         let identity = Identity::new(AccountId::new(&order.account), order.arn.clone());
@@ -164,9 +168,9 @@ impl Keeper {
     }
 
     /// Returns once the run is decided, or reverting it has been given up.
-    pub async fn keep_time(self, link: Link) -> Result<(), Failure> {
+    pub async fn count_down(self, link: RolloutChannel) -> Result<(), Failure> {
         let workspace = self.session.workspace().await?;
-        let rollout = Rollout::keep_time(self.run, self.time, workspace.actor(), self.session.aws.pacing);
+        let rollout = Rollout::count_down(self.run, self.time, workspace.actor(), self.session.aws.pacing);
         drive(&self.session, rollout, link).await?;
         workspace.scope.runs().close(self.run);
         Ok(())

@@ -1,16 +1,16 @@
 //! Finds a group that is written `[PROFILE:][REGION:]GROUP`.
 
-use super::site_data::Reading;
+use super::site_data::SiteData;
 use super::{Sites, StagedEdits};
-use crate::analysis::likeness::Side;
-use crate::engine::{Intent, Resemble, Wants};
+use crate::analysis::likeness::ComparedGroup;
+use crate::engine::{Intent, MatchGroup, ReadSet};
 use crate::model::{Dataset, Failure, GroupId, regions};
-use crate::store::config::Span;
+use crate::store::config::TargetSelector;
 
 /// A group, and the site that it was found at.
 pub struct Located {
     pub sites: Sites,
-    pub site: Reading,
+    pub site: SiteData,
     pub group: GroupId,
     /// Whether it took more than the command's own site to find it.
     pub is_elsewhere: bool,
@@ -74,7 +74,7 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
         }
     };
 
-    let wants = Wants::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
+    let wants = ReadSet::rules().with([Dataset::Vpcs, Dataset::PrefixLists]);
     let site = there.read(&wants, StagedEdits::LeftOut).await?.into_only()?;
     let group = match (site.snapshot.find_group(address.group), address.group.split_once(':')) {
         (Ok(group), _) => group.id.clone(),
@@ -87,27 +87,27 @@ pub async fn locate(sites: &Sites, word: &str) -> Result<Located, Failure> {
 }
 
 /// The part of the flags' fleet that the address names. Of several regions, the usual one is meant.
-fn span_of(address: &GroupAddress, flags: &Span) -> Span {
-    let named = Span {
+fn span_of(address: &GroupAddress, flags: &TargetSelector) -> TargetSelector {
+    let named = TargetSelector {
         accounts: Vec::from_iter(address.account.map(str::to_owned)),
         regions: Vec::from_iter(address.region.map(str::to_owned)),
-        ..Span::default()
+        ..TargetSelector::default()
     };
     let regions = if flags.regions.len() == 1 { flags.regions.clone() } else { Vec::new() };
-    named.over(Span { regions, all_regions: false, ..flags.clone() })
+    named.over(TargetSelector { regions, all_regions: false, ..flags.clone() })
 }
 
 impl Located {
-    pub fn side(&self) -> Result<Side<'_>, Failure> {
+    pub fn side(&self) -> Result<ComparedGroup<'_>, Failure> {
         let snapshot = &self.site.snapshot;
-        Ok(Side { group: snapshot.find_group(self.group.as_str())?, snapshot })
+        Ok(ComparedGroup { group: snapshot.find_group(self.group.as_str())?, snapshot })
     }
 
     /// What makes `group` like this one.
     pub fn as_model_for(&self, group: &GroupId) -> Result<Intent, Failure> {
         let model = self.side()?.group.clone().into();
         let surroundings = self.site.snapshot.clone().into();
-        Ok(Intent::Resemble(Resemble { group: group.clone(), model, surroundings }))
+        Ok(Intent::Resemble(MatchGroup { group: group.clone(), model, surroundings }))
     }
 }
 

@@ -27,19 +27,19 @@ mod workspace;
 mod tests;
 
 pub use choose::choose_edits;
-pub use drive::{Link, Remote, apply, recover, watch};
+pub use drive::{RolloutChannel, RolloutHandle, apply, recover, watch};
 pub use feed::with_ranges;
 #[cfg(test)]
-pub use keeper::Launcher;
-pub use keeper::{KEEPER_COMMAND, Keeper, Order};
-pub use load::Read;
+pub use keeper::WatchdogLauncher;
+pub use keeper::{KEEPER_COMMAND, Watchdog, WatchdogOrder};
+pub use load::LiveRead;
 pub use locate::{Located, locate};
-pub use options::{Environment, Options, Source};
+pub use options::{DataSource, Environment, SessionOptions};
 pub use prepare::prepare;
 pub use session::Session;
-pub use site_data::{FleetData, Reading, StagedEdits};
+pub use site_data::{FleetData, SiteData, StagedEdits};
 pub use sites::{Sites, Spread};
-pub use stage::{Destination, Staged, refresh, stage};
-pub use workspace::{Memory, Workspace};
+pub use stage::{StageTarget, StagedIntent, refresh, stage};
+pub use workspace::{LocalState, Workspace};
 
-pub use crate::aws::Need;
+pub use crate::aws::PromptRequest;

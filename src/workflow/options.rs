@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::keeper::{Detached, Launcher};
-use crate::aws::{Connections, RequestLog, SignIns, Target};
+use super::keeper::{ProcessLauncher, WatchdogLauncher};
+use crate::aws::{ConnectOptions, ConnectionPools, RequestLog, SignIns};
 use crate::clock::Clock;
 use crate::demo::StandIn;
 use crate::model::{Failure, Pacing, Snapshot};
@@ -22,9 +22,9 @@ pub struct Environment {
     pub log_file: Option<PathBuf>,
     pub pacing: Pacing,
     pub clock: Clock,
-    pub launcher: Arc<dyn Launcher>,
+    pub launcher: Arc<dyn WatchdogLauncher>,
     pub sign_ins: SignIns,
-    pub connections: Connections,
+    pub connections: ConnectionPools,
 }
 
 impl Environment {
@@ -49,24 +49,24 @@ impl Environment {
             log_file,
             pacing,
             clock: Clock::of_system(),
-            launcher: Arc::new(Detached),
+            launcher: Arc::new(ProcessLauncher),
             sign_ins: SignIns::default(),
-            connections: Connections::default(),
+            connections: ConnectionPools::default(),
         })
     }
 }
 
 /// What answers a session's reads.
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum DataSource {
     Aws,
     Demo(Arc<StandIn>),
     Snapshot(Arc<Snapshot>),
 }
 
-impl Source {
+impl DataSource {
     pub fn demo(environment: &Environment) -> Self {
-        let stand_in = StandIn::kept_in(environment.folders.demo_account(), environment.clock);
+        let stand_in = StandIn::stored_in(environment.folders.demo_account(), environment.clock);
         Self::Demo(Arc::new(stand_in))
     }
 
@@ -81,37 +81,37 @@ impl Source {
 
 /// Where a session connects to, and whether it may write there.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct SessionOptions {
     pub environment: Arc<Environment>,
-    pub source: Source,
-    pub target: Target,
+    pub source: DataSource,
+    pub target: ConnectOptions,
     pub read_only: bool,
 }
 
-impl Options {
+impl SessionOptions {
     pub fn in_region(&self, region: &str) -> Self {
-        let target = Target { region: Some(region.to_owned()), ..self.target.clone() };
+        let target = ConnectOptions { region: Some(region.to_owned()), ..self.target.clone() };
         Self { target, ..self.clone() }
     }
 
     pub fn with_profile(&self, profile: &str) -> Self {
-        let target = Target { profile: Some(profile.to_owned()), member: None, ..self.target.clone() };
+        let target = ConnectOptions { profile: Some(profile.to_owned()), member: None, ..self.target.clone() };
         Self { target, ..self.clone() }
     }
 
     /// The profile that was asked for, whether or not its credentials are used.
     pub fn named_profile(&self) -> Option<String> {
         match self.source {
-            Source::Aws => self.target.named_profile(),
-            Source::Demo(_) | Source::Snapshot(_) => None,
+            DataSource::Aws => self.target.named_profile(),
+            DataSource::Demo(_) | DataSource::Snapshot(_) => None,
         }
     }
 
     pub fn profile_names(&self) -> Vec<String> {
         match &self.source {
-            Source::Aws => crate::aws::profile_names(),
-            Source::Demo(stand_in) => stand_in.accounts().into_iter().map(|(_, name)| name).collect(),
-            Source::Snapshot(_) => Vec::new(),
+            DataSource::Aws => crate::aws::profile_names(),
+            DataSource::Demo(stand_in) => stand_in.accounts().into_iter().map(|(_, name)| name).collect(),
+            DataSource::Snapshot(_) => Vec::new(),
         }
     }
 

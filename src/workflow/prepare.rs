@@ -4,22 +4,22 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::{Read, Session, load};
-use crate::analysis::Policy;
-use crate::engine::revert::Possible;
-use crate::engine::{Change, Changeset, Lag, Merged, Wants, assess};
-use crate::model::{Failure, FailureKind, Patience, RunId, Site, time};
-use crate::rollout::{Ledger, Mark, Payload, Prepared, PreparedRevert, Run, Selection};
+use super::{LiveRead, Session, load};
+use crate::analysis::ReviewContext;
+use crate::engine::revert::RevertPlan;
+use crate::engine::{Change, Changeset, Lag, Merged, ReadSet, assess};
+use crate::model::{Failure, FailureKind, ReadRetry, RunId, Site, time};
+use crate::rollout::{EditSource, JournalVersion, Payload, Prepared, PreparedRevert, RecentRuns, Run};
 
 /// Reads the resources concerned afresh, unless a `read` of them is at hand. `window` is that of confirm-or-revert.
 pub async fn prepare(
     session: &Session,
     edits: &Changeset,
-    selection: Selection,
+    selection: EditSource,
     window: Option<SignedDuration>,
-    read: Option<Read>,
+    read: Option<LiveRead>,
 ) -> Result<Prepared, Failure> {
-    let mut wants = Wants::to_check(edits);
+    let mut wants = ReadSet::to_check(edits);
     if window.is_some() {
         wants = wants.with_revert();
     }
@@ -27,19 +27,19 @@ pub async fn prepare(
     let first_read = async {
         let read = match read {
             Some(read) => Ok(read),
-            None if edits.is_empty() => Ok(Read::default()),
+            None if edits.is_empty() => Ok(LiveRead::default()),
             None => load::read(session, &wants).await,
         };
         Ok(read)
     };
     let (first_read, workspace) = tokio::try_join!(first_read, session.workspace())?;
 
-    let plan = |read: Read| {
+    let plan = |read: LiveRead| {
         let now = session.now().wall;
         let ledger = workspace.ledger(now);
         let memory = workspace.memory_of(&ledger, None);
         let merged = memory.own.merge(edits, &read.snapshot, now)?;
-        if selection == Selection::Staged {
+        if selection == EditSource::Staged {
             workspace.save_merged(edits, &merged)?;
         }
         let policy = memory.policy_for(&read.snapshot, now);
@@ -48,7 +48,7 @@ pub async fn prepare(
             prepared.assessment.check_names_every_loss(&prepared.merged.clean(), &lag, &prepared.policy)?;
         }
         prepared.mark = ledger.mark_as_of(read.began.wall);
-        prepared.is_blind = memory.own.may_have_done(&prepared.merged.changeset, &read.snapshot, now);
+        prepared.read_was_stale = memory.own.may_have_done(&prepared.merged.changeset, &read.snapshot, now);
         Ok(prepared)
     };
     let mut prepared = load::until_settled(session, &wants, Some(first_read), plan).await?;
@@ -56,7 +56,7 @@ pub async fn prepare(
     with_bodies(session, prepared).await
 }
 
-fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, policy: Policy) -> Prepared {
+fn assessed(site: &Site, selection: EditSource, merged: Merged, read: &LiveRead, policy: ReviewContext) -> Prepared {
     Prepared {
         site: site.clone(),
         selection,
@@ -65,10 +65,10 @@ fn assessed(site: &Site, selection: Selection, merged: Merged, read: &Read, poli
         merged,
         policy,
         payloads: Vec::new(),
-        hold: None,
+        confirm_window: None,
         read_at: read.began,
-        mark: Mark::Busy,
-        is_blind: false,
+        mark: JournalVersion::Busy,
+        read_was_stale: false,
     }
 }
 
@@ -90,13 +90,13 @@ pub(super) enum RevertUse {
 
 /// A read for a revert, with the journals as they were after it.
 struct RevertBasis {
-    read: Read,
-    ledger: Ledger,
+    read: LiveRead,
+    ledger: RecentRuns,
     /// What the read lacks of this machine's writes.
     lag: Option<Lag>,
 }
 
-fn run_in(ledger: &Ledger, id: RunId) -> Result<&Run, Failure> {
+fn run_in(ledger: &RecentRuns, id: RunId) -> Result<&Run, Failure> {
     ledger.run(id).ok_or_else(|| Failure::failed(format!("the journal of run {id} cannot be read")))
 }
 
@@ -105,7 +105,7 @@ async fn read_for_revert(session: &Session, id: RunId, purpose: RevertUse) -> Re
     let ledger = runs.ledger(Some(id), session.now().wall);
     let wants = ledger.revert(run_in(&ledger, id)?).wants();
 
-    let mut patience = Patience::new(session.now(), Duration::ZERO);
+    let mut patience = ReadRetry::new(session.now(), Duration::ZERO);
     loop {
         let read = load::read(session, &wants).await?;
         let now = session.now();
@@ -144,15 +144,15 @@ pub(super) async fn prepare_revert(
         }
         read.snapshot = lag.expected;
     }
-    let Possible { edits, skipped, crowded } =
+    let RevertPlan { edits, skipped, crowded } =
         wary_plan.unwrap_or_else(|| revert.plan(&read.snapshot, &policy, read.began.wall));
     if edits.changes().any(lacks_rule_id) {
         return Err(Failure::new(FailureKind::Unsettled, "reads do not show the rules that the run added yet"));
     }
 
     let merged = Merged { changeset: edits, ..Merged::default() };
-    let mut prepared = assessed(workspace.site(), Selection::Revert(id), merged, &read, policy);
-    prepared.is_blind = is_blind;
+    let mut prepared = assessed(workspace.site(), EditSource::Revert(id), merged, &read, policy);
+    prepared.read_was_stale = is_blind;
     if is_blind || ledger.was_refused(id) {
         prepared.assessment.plan.unbatch();
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::identity::{self, Identity};
-use super::{Environment, Options, Source, Workspace};
-use crate::aws::{Aws, Target};
+use super::{DataSource, Environment, SessionOptions, Workspace};
+use crate::aws::{Aws, ConnectOptions};
 use crate::demo::{HOME_REGION, StandIn};
 use crate::model::{Failure, Now, Pacing};
 use crate::store::config::Config;
@@ -16,24 +16,24 @@ use crate::store::config::Config;
 /// The client for one region. It learns its account when it first needs to.
 #[derive(Debug)]
 pub struct Session {
-    pub options: Options,
+    pub options: SessionOptions,
     pub(super) aws: Arc<Aws>,
     workspace: OnceCell<Workspace>,
     /// Locked while CloudTrail is asked, so that lookups take turns.
-    pub(super) lookups: tokio::sync::Mutex<super::blame::Lookups>,
+    pub(super) lookups: tokio::sync::Mutex<super::blame::TrailLookups>,
 }
 
 /// A client of the stand-in, signed in to the account that the options name.
-fn connect_to_demo(stand_in: &Arc<StandIn>, options: &Options) -> Result<Aws, Failure> {
+fn connect_to_demo(stand_in: &Arc<StandIn>, options: &SessionOptions) -> Result<Aws, Failure> {
     let Environment { log, pacing, .. } = &*options.environment;
-    let Target { profile, member, region, .. } = &options.target;
+    let ConnectOptions { profile, member, region, .. } = &options.target;
     let name = member.as_ref().map(|member| &member.name).or(profile.as_ref());
     let account = stand_in.accounts().into_iter().find(|(_, own)| Some(own) == name);
     let key_id = account.as_ref().map_or("DEMO", |(id, _)| id);
     let region = region.as_deref().unwrap_or(HOME_REGION);
 
     // The demo has no limit on lookups, and should open at once.
-    let between_lookups = if stand_in.is_kept() { Duration::from_nanos(1) } else { pacing.between_lookups };
+    let between_lookups = if stand_in.is_stored() { Duration::from_nanos(1) } else { pacing.between_lookups };
     let pacing = Pacing { between_lookups, ..*pacing };
 
     let mut aws = Aws::embedded(key_id, region, stand_in.clone(), pacing, log.clone())?;
@@ -43,12 +43,14 @@ fn connect_to_demo(stand_in: &Arc<StandIn>, options: &Options) -> Result<Aws, Fa
 
 impl Session {
     /// Sends nothing yet.
-    pub async fn open(options: Options) -> Result<Self, Failure> {
+    pub async fn open(options: SessionOptions) -> Result<Self, Failure> {
         let Environment { log, pacing, sign_ins, connections, .. } = &*options.environment;
         let aws = match &options.source {
-            Source::Aws => Box::pin(Aws::connect(&options.target, sign_ins, connections, *pacing, log.clone())).await?,
-            Source::Demo(stand_in) => connect_to_demo(stand_in, &options)?,
-            Source::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown"))?,
+            DataSource::Aws => {
+                Box::pin(Aws::connect(&options.target, sign_ins, connections, *pacing, log.clone())).await?
+            }
+            DataSource::Demo(stand_in) => connect_to_demo(stand_in, &options)?,
+            DataSource::Snapshot(snapshot) => Aws::disconnected(snapshot.region.as_deref().unwrap_or("unknown"))?,
         };
         Ok(Self { options, aws: Arc::new(aws), workspace: OnceCell::new(), lookups: Default::default() })
     }
@@ -108,8 +110,8 @@ impl Session {
         let enter = || async {
             let workspace = Workspace::new(self, Box::pin(who).await?);
             self.aws.bind(workspace.site());
-            if let Source::Demo(stand_in) = &self.options.source
-                && stand_in.is_kept()
+            if let DataSource::Demo(stand_in) = &self.options.source
+                && stand_in.is_stored()
             {
                 // This session has no workspace until the demo is furnished, and furnishing needs one.
                 let entered = Self {
@@ -118,7 +120,7 @@ impl Session {
                     workspace: OnceCell::new_with(Some(workspace.clone())),
                     lookups: Default::default(),
                 };
-                super::flows::demo::furnish(&entered, &workspace).await;
+                super::flows::demo::load_demo_traffic(&entered, &workspace).await;
             }
             Ok(workspace)
         };

@@ -1,9 +1,9 @@
 //! What questions are answered from: a read of each site, with what this machine knows about it.
 
-use super::fleet::{Fleet, Miss};
+use super::fleet::{Fleet, SiteError};
 use super::{Session, Spread, load};
-use crate::analysis::Policy;
-use crate::engine::{Changeset, Wants};
+use crate::analysis::ReviewContext;
+use crate::engine::{Changeset, ReadSet};
 use crate::model::{AccountId, Failure, Site, SiteName, Snapshot};
 
 /// Whether an answer takes the staged edits into account.
@@ -15,17 +15,17 @@ pub enum StagedEdits {
 
 /// What is known of one site.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
+pub struct SiteData {
     pub name: SiteName,
     pub snapshot: Snapshot,
-    pub policy: Policy,
+    pub policy: ReviewContext,
     /// Empty unless the staged edits were asked for.
     pub staged: Changeset,
 }
 
-impl Reading {
+impl SiteData {
     /// It works without the account too, unless the staged edits are needed.
-    pub async fn of(session: &Session, wants: &Wants, staged: StagedEdits) -> Result<Self, Failure> {
+    pub async fn of(session: &Session, wants: &ReadSet, staged: StagedEdits) -> Result<Self, Failure> {
         let identify = async { Ok(session.workspace().await) };
         let (mut snapshot, workspace) = tokio::try_join!(load::load(session, wants), identify)?;
         let staged = match staged {
@@ -44,18 +44,18 @@ impl Reading {
 /// What is known of the sites that answered, and why the others did not.
 #[derive(Clone, Debug)]
 pub struct FleetData {
-    pub sites: Vec<Reading>,
-    pub missed: Vec<Miss>,
+    pub sites: Vec<SiteData>,
+    pub missed: Vec<SiteError>,
     pub spread: Spread,
 }
 
 impl FleetData {
-    pub fn of_site(&self, site: &Site) -> Option<&Reading> {
+    pub fn of_site(&self, site: &Site) -> Option<&SiteData> {
         self.sites.iter().find(|known| known.name.site == *site)
     }
 
     /// For data that was read from one site.
-    pub fn into_only(self) -> Result<Reading, Failure> {
+    pub fn into_only(self) -> Result<SiteData, Failure> {
         self.sites.into_iter().next().ok_or_else(|| Failure::failed("the account could not be read"))
     }
 

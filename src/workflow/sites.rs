@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use super::fleet::{self, Fleet, Member, Tally};
-use super::{FleetData, Options, Reading, Session, StagedEdits, load};
-use crate::engine::Wants;
+use super::fleet::{self, Fleet, Member, VisitProgress};
+use super::{FleetData, Session, SessionOptions, SiteData, StagedEdits, load};
+use crate::engine::ReadSet;
 use crate::model::{Failure, GroupId, Hint, RuleId, Site, Snapshot};
 use crate::rollout::Recovery;
-use crate::store::config::Span;
+use crate::store::config::TargetSelector;
 
 /// What can differ between the sites of a command. It decides how answers are worded, and the shape of their JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum Spread {
 }
 
 impl Spread {
-    pub fn of(span: &Span) -> Self {
+    pub fn of(span: &TargetSelector) -> Self {
         if span.has_many_accounts() { Self::Accounts } else { Self::Regions }
     }
 
@@ -34,11 +34,11 @@ impl Spread {
 }
 
 #[derive(Clone)]
-enum Choice {
+enum SiteChoice {
     /// It is opened when it is first needed, since some commands need no account.
     One(Arc<OnceCell<Arc<Session>>>),
     /// The sites are yet to be found.
-    Span(Span),
+    Span(TargetSelector),
     Found(Fleet<()>),
 }
 
@@ -51,22 +51,22 @@ struct Recoveries {
 
 #[derive(Clone)]
 pub struct Sites {
-    pub options: Options,
+    pub options: SessionOptions,
     /// For a progress bar.
-    pub tally: Arc<Tally>,
+    pub tally: Arc<VisitProgress>,
     /// The flags that sgtui was started with, if they name a fleet. `ACCOUNT:GROUP` is looked for there.
-    pub(super) flags: Option<(Options, Span)>,
-    choice: Choice,
+    pub(super) flags: Option<(SessionOptions, TargetSelector)>,
+    choice: SiteChoice,
     /// What the console has read already, and which datasets that has.
-    loaded: Option<Arc<(FleetData, Wants)>>,
+    loaded: Option<Arc<(FleetData, ReadSet)>>,
     recoveries: Arc<Mutex<Recoveries>>,
 }
 
 impl Sites {
     /// The fleet that `span` names, or without one the usual account and region.
-    pub fn new(options: Options, span: Option<Span>) -> Self {
+    pub fn new(options: SessionOptions, span: Option<TargetSelector>) -> Self {
         let flags = span.clone().map(|span| (options.clone(), span));
-        let choice = span.map_or(Choice::One(Arc::default()), Choice::Span);
+        let choice = span.map_or(SiteChoice::One(Arc::default()), SiteChoice::Span);
         Self { options, tally: Arc::default(), flags, choice, loaded: None, recoveries: Arc::default() }
     }
 
@@ -74,16 +74,16 @@ impl Sites {
         Self::new(session.options.clone(), None).at_session(session)
     }
 
-    pub fn of_members(options: Options, members: Fleet<()>) -> Self {
-        Self { choice: Choice::Found(members), ..Self::new(options, None) }
+    pub fn of_members(options: SessionOptions, members: Fleet<()>) -> Self {
+        Self { choice: SiteChoice::Found(members), ..Self::new(options, None) }
     }
 
-    pub fn with_flags(self, flags: Option<(Options, Span)>) -> Self {
+    pub fn with_flags(self, flags: Option<(SessionOptions, TargetSelector)>) -> Self {
         Self { flags, ..self }
     }
 
     /// Questions are answered from `data`, unless they need more than `has`.
-    pub fn with_data(self, data: FleetData, has: Wants) -> Self {
+    pub fn with_data(self, data: FleetData, has: ReadSet) -> Self {
         Self { loaded: Some(Arc::new((data, has))), ..self }
     }
 
@@ -98,20 +98,20 @@ impl Sites {
     }
 
     /// Other sites, whose progress and recoveries count with these.
-    pub(super) fn elsewhere(&self, options: Options, span: Option<Span>) -> Self {
+    pub(super) fn elsewhere(&self, options: SessionOptions, span: Option<TargetSelector>) -> Self {
         Self { tally: Arc::clone(&self.tally), recoveries: Arc::clone(&self.recoveries), ..Self::new(options, span) }
     }
 
     fn at_session(&self, session: Arc<Session>) -> Self {
         let options = session.options.clone();
-        Self { options, choice: Choice::One(Arc::new(OnceCell::new_with(Some(session)))), ..self.clone() }
+        Self { options, choice: SiteChoice::One(Arc::new(OnceCell::new_with(Some(session)))), ..self.clone() }
     }
 
     pub fn spread(&self) -> Spread {
         match &self.choice {
-            Choice::One(_) => Spread::OneSite,
-            Choice::Span(span) => Spread::of(span),
-            Choice::Found(members) => members.spread,
+            SiteChoice::One(_) => Spread::OneSite,
+            SiteChoice::Span(span) => Spread::of(span),
+            SiteChoice::Found(members) => members.spread,
         }
     }
 
@@ -121,7 +121,7 @@ impl Sites {
 
     /// The session of the only site. Opening it sends nothing.
     pub async fn session(&self) -> Result<Arc<Session>, Failure> {
-        let Choice::One(session) = &self.choice else {
+        let SiteChoice::One(session) = &self.choice else {
             return Err(Failure::usage("this command works on one account and region").with_hint(Hint::ChooseOneSite));
         };
         let open = || async { Session::open(self.options.clone()).await.map(Arc::new) };
@@ -148,13 +148,13 @@ impl Sites {
         F: Future<Output = Result<T, Failure>>,
     {
         match &self.choice {
-            Choice::One(_) => {
+            SiteChoice::One(_) => {
                 let member = self.member().await?;
                 let answer = work(member.clone()).await?;
                 Ok(Fleet::of_one(member, answer))
             }
-            Choice::Span(span) => fleet::visit(&self.options, span, Arc::clone(&self.tally), work, |_| ()).await,
-            Choice::Found(members) => Ok(members.clone().then(|member, ()| work(member)).await),
+            SiteChoice::Span(span) => fleet::visit(&self.options, span, Arc::clone(&self.tally), work, |_| ()).await,
+            SiteChoice::Found(members) => Ok(members.clone().then(|member, ()| work(member)).await),
         }
     }
 
@@ -192,7 +192,7 @@ impl Sites {
     }
 
     /// The one way in which a question gets its data.
-    pub async fn read(&self, wants: &Wants, staged: StagedEdits) -> Result<FleetData, Failure> {
+    pub async fn read(&self, wants: &ReadSet, staged: StagedEdits) -> Result<FleetData, Failure> {
         if let Some((data, has)) = self.loaded.as_deref()
             && wants.datasets.is_subset(&has.datasets)
         {
@@ -201,7 +201,7 @@ impl Sites {
         let read_at = |session: Arc<Session>| async move {
             // A question neither depends on recovery nor fails with it.
             let recover = async { self.recover(Arc::clone(&session)).await.or(Ok(())) };
-            let (site, ()) = tokio::try_join!(Reading::of(&session, wants, staged), recover)?;
+            let (site, ()) = tokio::try_join!(SiteData::of(&session, wants, staged), recover)?;
             Ok::<_, Failure>(site)
         };
         let spread = self.spread();
@@ -225,7 +225,7 @@ impl Sites {
     /// has `target`, which is a rule or a group.
     pub async fn only_one(&self, target: Option<&str>) -> Result<Self, Failure> {
         let narrowed = self.narrowed_to(target).await?;
-        let Choice::Found(members) = narrowed.choice else { return Ok(narrowed) };
+        let SiteChoice::Found(members) = narrowed.choice else { return Ok(narrowed) };
         let sites = members.whole("the site is not known")?.len();
         let message = format!("this command works on one site, and these are {sites}");
         Err(Failure::usage(message).with_hint(Hint::ChooseOneSite))
@@ -243,7 +243,7 @@ impl Sites {
         }
         let mut narrowed = match (&members.sites[..], &members.missed[..]) {
             ([(only, ())], []) => self.at_session(Arc::clone(&only.session)),
-            _ => Self { choice: Choice::Found(members.clone()), ..self.clone() },
+            _ => Self { choice: SiteChoice::Found(members.clone()), ..self.clone() },
         };
         if let Some((data, has)) = self.loaded.as_deref() {
             let data = data.at(&members, narrowed.spread());
@@ -257,8 +257,8 @@ impl Sites {
         let rule = RuleId::parse(target);
         let is_id = rule.is_some() || GroupId::parse(target).is_some();
         let wants = &match &rule {
-            Some(rule) => Wants { rules: [rule.clone()].into(), ..Wants::default() },
-            None => Wants::groups([target]),
+            Some(rule) => ReadSet { rules: [rule.clone()].into(), ..ReadSet::default() },
+            None => ReadSet::groups([target]),
         };
         let is_in = &|snapshot: &Snapshot| match &rule {
             Some(rule) => snapshot.find_rule(rule).is_some(),

@@ -5,16 +5,18 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::{Read, Session, Workspace, load};
-use crate::analysis::Policy;
-use crate::engine::{Basis, Changeset, Delta, Edit, EditId, Intent, RunCause, Staging, Wants, merge, obsolete_edits};
+use super::{LiveRead, Session, Workspace, load};
+use crate::analysis::ReviewContext;
+use crate::engine::{
+    Changeset, Delta, Edit, EditId, Intent, ReadSet, RunCause, StagingContext, StagingResult, merge, obsolete_edits,
+};
 use crate::model::text::{count, some_of};
 use crate::model::{Failure, Snapshot};
-use crate::rollout::Selection;
+use crate::rollout::EditSource;
 
 /// Where the edits of an intent go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Destination {
+pub enum StageTarget {
     Draft,
     /// For the draft, but left to the caller to save.
     Trial,
@@ -24,18 +26,18 @@ pub enum Destination {
 
 /// What staging an intent came to at one site.
 #[derive(Debug)]
-pub struct Staged {
-    /// For [`Destination::Alone`], its changeset has just the new edits.
-    pub staging: Staging,
-    pub read: Read,
-    pub policy: Policy,
+pub struct StagedIntent {
+    /// For [`StageTarget::Alone`], its changeset has just the new edits.
+    pub staging: StagingResult,
+    pub read: LiveRead,
+    pub policy: ReviewContext,
     /// The change that makes the draft agree with `staging`.
     pub to_save: Delta,
     /// For preparing the edits.
-    pub selection: Selection,
+    pub selection: EditSource,
 }
 
-impl Staged {
+impl StagedIntent {
     /// Refuses if new edits are in conflict with what is live, as those of an undo or a change file can be. They stay
     /// staged, so that they can be resolved.
     pub fn check_conflicts(&self) -> Result<(), Failure> {
@@ -56,10 +58,10 @@ impl Staged {
 pub async fn stage(
     session: &Session,
     intent: &Intent,
-    wants: &Wants,
-    destination: Destination,
+    wants: &ReadSet,
+    destination: StageTarget,
     recovery: impl Future<Output = Result<(), Failure>>,
-) -> Result<Staged, Failure> {
+) -> Result<StagedIntent, Failure> {
     if let Intent::Adopt(proposal) = intent {
         proposal.check_site(session.workspace().await?.site())?;
     }
@@ -77,13 +79,13 @@ pub async fn stage(
     let (first_read, my_ip, ()) = tokio::try_join!(first_read, my_ip, recovery)?;
     let workspace = session.workspace().await?;
 
-    let stage_on = |read: Read| {
+    let stage_on = |read: LiveRead| {
         let now = session.now().wall;
-        if destination == Destination::Alone {
+        if destination == StageTarget::Alone {
             return stage_alone(workspace, intent, read, now, my_ip);
         }
         let staged = stage_beside_draft(workspace, intent, read, now, my_ip)?;
-        if destination == Destination::Draft {
+        if destination == StageTarget::Draft {
             workspace.scope.draft().save(&staged.to_save)?;
         }
         Ok(staged)
@@ -94,10 +96,10 @@ pub async fn stage(
 fn stage_beside_draft(
     workspace: &Workspace,
     intent: &Intent,
-    read: Read,
+    read: LiveRead,
     now: Timestamp,
     my_ip: Option<IpAddr>,
-) -> Result<Staged, Failure> {
+) -> Result<StagedIntent, Failure> {
     let snapshot = &read.snapshot;
     let saved = workspace.staged()?;
     let memory = workspace.memory(now);
@@ -111,36 +113,36 @@ fn stage_beside_draft(
 
     let policy = memory.policy_for(snapshot, now);
     let mut staging =
-        intent.stage(Basis { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
+        intent.stage(StagingContext { snapshot, staged: &current, policy: &policy, own: &memory.own, now, my_ip })?;
     staging.notes.splice(..0, merge_notes);
     let to_save = Delta::between(&saved, &staging.changeset);
-    Ok(Staged { staging, read, policy, to_save, selection: Selection::Staged })
+    Ok(StagedIntent { staging, read, policy, to_save, selection: EditSource::Staged })
 }
 
 fn stage_alone(
     workspace: &Workspace,
     intent: &Intent,
-    read: Read,
+    read: LiveRead,
     now: Timestamp,
     my_ip: Option<IpAddr>,
-) -> Result<Staged, Failure> {
+) -> Result<StagedIntent, Failure> {
     let snapshot = &read.snapshot;
     let memory = workspace.memory(now);
     let policy = memory.policy_for(snapshot, now);
     let nothing = Changeset::default();
-    let basis = Basis { snapshot, staged: &nothing, policy: &policy, own: &memory.own, now, my_ip };
+    let basis = StagingContext { snapshot, staged: &nothing, policy: &policy, own: &memory.own, now, my_ip };
     let mut staging = intent.stage(basis)?;
 
     // A damaged draft must not stand in the way of an urgent fix.
     let draft = workspace.staged().unwrap_or_default();
-    let obsolete = obsolete_edits(intent, &staging.changeset, Basis { staged: &draft, ..basis });
+    let obsolete = obsolete_edits(intent, &staging.changeset, StagingContext { staged: &draft, ..basis });
     if !obsolete.is_empty() {
         let edits = count(obsolete.len(), "staged edit");
         let ids = some_of(obsolete.iter().map(Edit::id), 5);
         staging.notes.push(format!("This request makes {edits} obsolete. Going ahead unstages {ids}"));
     }
-    let selection = Selection::Alone { cause: RunCause::of(intent), obsolete };
-    Ok(Staged { staging, read, policy, to_save: Delta::default(), selection })
+    let selection = EditSource::Alone { cause: RunCause::of(intent), obsolete };
+    Ok(StagedIntent { staging, read, policy, to_save: Delta::default(), selection })
 }
 
 /// Reads everything and merges the draft with it. Returns the snapshot, and what the merge did.
@@ -149,8 +151,9 @@ pub async fn refresh(
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<(Snapshot, Vec<String>), Failure> {
     let began = session.now().wall;
-    let wants = Wants::everything();
-    let (mut snapshot, workspace) = tokio::try_join!(load::watched(session, &wants, on_progress), session.workspace())?;
+    let wants = ReadSet::everything();
+    let (mut snapshot, workspace) =
+        tokio::try_join!(load::load_with_progress(session, &wants, on_progress), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
 
     // What goes wrong with the draft is reported where the draft is needed, and browsing goes on.

@@ -5,32 +5,32 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::identity::Identity;
-use super::{Session, Source};
-use crate::analysis::Policy;
+use super::{DataSource, Session};
+use crate::analysis::ReviewContext;
 use crate::analysis::flows::LazyEvidence;
 use crate::aws::{SessionMode, WriteAccess};
 use crate::engine::{OwnWrites, Undo};
 use crate::model::{Failure, Known, RunId, Site, SiteName, Snapshot};
-use crate::rollout::{Ledger, Run};
+use crate::rollout::{RecentRuns, Run};
 use crate::store::config::Settings;
-use crate::store::{Scope, TrailCache, snapshot_file};
+use crate::store::{SiteFiles, TrailCache, snapshot_file};
 
 /// The settings and files of one site, for the caller that STS named.
 #[derive(Clone, Debug)]
 pub struct Workspace {
     pub identity: Identity,
     pub settings: Settings,
-    pub scope: Scope,
+    pub scope: SiteFiles,
     pub read_only: bool,
     profile: Option<String>,
-    policy: Policy,
+    policy: ReviewContext,
     uses_cache: bool,
 }
 
 /// What the config, the draft and the journals add to a read.
 #[derive(Clone, Debug, Default)]
-pub struct Memory {
-    pub policy: Policy,
+pub struct LocalState {
+    pub policy: ReviewContext,
     pub own: OwnWrites,
 }
 
@@ -38,9 +38,9 @@ pub(super) fn user() -> Option<String> {
     ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok())
 }
 
-impl Memory {
+impl LocalState {
     /// The policy, with doubt cast on whatever this read shows only because it lags.
-    pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> Policy {
+    pub fn policy_for(&self, read: &Snapshot, now: Timestamp) -> ReviewContext {
         let mut policy = self.policy.clone();
         if let Some(lag) = self.own.lag(read, now) {
             lag.mark_unconfirmed(read, &mut policy);
@@ -78,7 +78,7 @@ impl Workspace {
             scope: options.folders().scope(Site::new(identity.account.clone(), session.region(), endpoint)),
             read_only,
             policy,
-            uses_cache: config.cache && matches!(options.source, Source::Aws),
+            uses_cache: config.cache && matches!(options.source, DataSource::Aws),
             profile: profile.map(str::to_owned),
             identity,
             settings,
@@ -111,28 +111,28 @@ impl Workspace {
         user().map_or(caller.to_owned(), |user| format!("{user} as {caller}"))
     }
 
-    pub fn ledger(&self, now: Timestamp) -> Ledger {
+    pub fn ledger(&self, now: Timestamp) -> RecentRuns {
         self.scope.runs().ledger(None, now)
     }
 
-    pub fn memory(&self, now: Timestamp) -> Memory {
+    pub fn memory(&self, now: Timestamp) -> LocalState {
         self.memory_of(&self.ledger(now), None)
     }
 
     /// With `reverting`, as that run's revert sees it.
-    pub(super) fn memory_of(&self, ledger: &Ledger, reverting: Option<RunId>) -> Memory {
+    pub(super) fn memory_of(&self, ledger: &RecentRuns, reverting: Option<RunId>) -> LocalState {
         // A damaged draft must not stand in the way of an urgent fix.
         let learned_quotas = self.scope.draft().load().unwrap_or_default().learned_quotas;
         // A revert puts back what was there, and asks nobody.
         let evidence = if reverting.is_some() { Known::default() } else { self.evidence() };
-        let mut policy = Policy { evidence, ..self.policy.clone() };
+        let mut policy = ReviewContext { evidence, ..self.policy.clone() };
         policy.settings.learned_quotas = learned_quotas;
         ledger.mark_unconfirmed(reverting, &mut policy);
         let own = match reverting {
             Some(run) => ledger.writes_to_revert(run),
             None => ledger.own_writes(),
         };
-        Memory { policy, own }
+        LocalState { policy, own }
     }
 
     fn evidence(&self) -> Known<Arc<LazyEvidence>> {

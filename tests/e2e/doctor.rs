@@ -1,11 +1,11 @@
 //! `doctor`, on the stand-in and on moto.
 
-use crate::support::{Ran, User, eventually};
+use crate::support::{CommandOutput, User, eventually};
 
 const WRITE: &str = "sgtui doctor --write --vpc prod --yes";
 
 /// The names of the checks that did not pass.
-fn failed(ran: &Ran) -> Vec<String> {
+fn failed(ran: &CommandOutput) -> Vec<String> {
     let checks = ran.rows();
     let failed = checks.iter().filter(|check| check["ok"] == false);
     failed.map(|check| check["check"].as_str().unwrap().to_owned()).collect()

@@ -1,11 +1,11 @@
 //! The revert's own process, and all that can befall the one that started it.
 #![cfg(target_os = "linux")]
 
-use crate::support::{SGTUI, Terminal, User, eventually};
+use crate::support::{PtyProgram, SGTUI, User, eventually};
 
 const CLOSE_SSH: [&str; 6] = ["remove", "bastion", "in ssh 0.0.0.0/0", "--apply", "--yes", "--confirm"];
 
-fn closing_ssh(user: &User, window: &str) -> Terminal {
+fn closing_ssh(user: &User, window: &str) -> PtyProgram {
     let mut terminal = user.in_terminal(&[&CLOSE_SSH[..], &[window]].concat());
     terminal.step("", "Type keep");
     terminal

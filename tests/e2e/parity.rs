@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{Ran, User};
+use crate::support::{CommandOutput, User};
 
 /// Each with something that its answer has on a screen of 80 by 24.
 const QUESTIONS: [(&str, &str); 17] = [
@@ -148,7 +148,7 @@ fn as_for_one_site(mut document: Value) -> Value {
 }
 
 /// The parts of an answer that do not depend on the time, or on how a run is named.
-fn essence(ran: &Ran) -> (i32, Vec<Value>) {
+fn essence(ran: &CommandOutput) -> (i32, Vec<Value>) {
     let Ok(document) = serde_json::from_str(&ran.out) else { return (ran.code, Vec::new()) };
     let fields = ["group_name", "peer", "code", "answer", "usage", "check", "status", "discarded", "resolved", "name"];
     let mut found = Vec::new();

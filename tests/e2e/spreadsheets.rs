@@ -1,10 +1,10 @@
 //! CSV as people bring it: each column is honoured, refused by name, or harmless.
 
-use crate::support::{Ran, User};
+use crate::support::{CommandOutput, User};
 
 const COLUMNS: &str = "group,direction,protocol,port,cidr";
 
-fn plan(user: &User, text: &str) -> Ran {
+fn plan(user: &User, text: &str) -> CommandOutput {
     user.save("rules.csv", text);
     user.sh("sgtui plan -f rules.csv --output json")
 }

@@ -24,13 +24,13 @@ pub struct User {
 }
 
 /// The exit code and the output of a command that has ended.
-pub struct Ran {
+pub struct CommandOutput {
     pub code: i32,
     pub out: String,
     pub err: String,
 }
 
-impl Ran {
+impl CommandOutput {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.out, self.err);
@@ -54,9 +54,9 @@ impl Ran {
 }
 
 /// Runs a command to its end.
-pub fn finish(command: &mut Command) -> Ran {
+pub fn finish(command: &mut Command) -> CommandOutput {
     let output = command.output().unwrap();
-    Ran {
+    CommandOutput {
         code: output.status.code().unwrap_or(-1),
         out: String::from_utf8(output.stdout).unwrap(),
         err: String::from_utf8(output.stderr).unwrap(),
@@ -144,13 +144,13 @@ impl User {
     }
 
     /// Runs a shell line in which `sgtui` is the binary under test.
-    pub fn sh(&self, line: &str) -> Ran {
+    pub fn sh(&self, line: &str) -> CommandOutput {
         let script = format!("sgtui() {{ '{SGTUI}' \"$@\"; }}; {line}");
         finish(&mut self.command("bash", &["-o", "pipefail", "-c", &script]))
     }
 
     #[track_caller]
-    pub fn ok(&self, line: &str) -> Ran {
+    pub fn ok(&self, line: &str) -> CommandOutput {
         self.sh(line).exits(0)
     }
 
@@ -204,12 +204,12 @@ impl User {
         self.http("GET /writes", "").lines().filter(|body| !body.contains("DryRun=true")).map(str::to_owned).collect()
     }
 
-    pub fn in_terminal(&self, arguments: &[&str]) -> Terminal {
+    pub fn in_terminal(&self, arguments: &[&str]) -> PtyProgram {
         self.program_in_terminal(SGTUI, arguments)
     }
 
     /// The console, once it has removed the IKE rule under confirm-or-revert.
-    pub fn console_in_countdown(&self) -> Terminal {
+    pub fn console_in_countdown(&self) -> PtyProgram {
         let mut terminal = self.in_terminal(&["vpn"]);
         terminal
             .step("", "IKE")
@@ -220,7 +220,7 @@ impl User {
         terminal
     }
 
-    pub fn program_in_terminal(&self, program: &str, arguments: &[&str]) -> Terminal {
+    pub fn program_in_terminal(&self, program: &str, arguments: &[&str]) -> PtyProgram {
         let size = PtySize { rows: 24, cols: 80, ..PtySize::default() };
         let pair = portable_pty::native_pty_system().openpty(size).unwrap();
         let mut command = CommandBuilder::new(program);
@@ -243,7 +243,7 @@ impl User {
                 screen.lock().unwrap().process(&buffer[..length]);
             }
         });
-        Terminal { child, keyboard: pair.master.take_writer().unwrap(), master: pair.master, screen }
+        PtyProgram { child, keyboard: pair.master.take_writer().unwrap(), master: pair.master, screen }
     }
 }
 
@@ -260,14 +260,14 @@ impl Drop for User {
 }
 
 /// A program that runs in a pty of 80 by 24, and what it shows there.
-pub struct Terminal {
+pub struct PtyProgram {
     pub child: Box<dyn portable_pty::Child + Send + Sync>,
     pub master: Box<dyn MasterPty + Send>,
     keyboard: Box<dyn Write + Send>,
     pub screen: Arc<Mutex<vt100::Parser>>,
 }
 
-impl Terminal {
+impl PtyProgram {
     /// Types, then waits for the text to be on screen.
     #[track_caller]
     pub fn step(&mut self, keys: &str, text: &str) -> &mut Self {

@@ -1,13 +1,13 @@
 //! The real binary in a pty: prompts, signals, crashes and hang-ups.
 
-use crate::support::{SGTUI, Terminal, User, eventually};
+use crate::support::{PtyProgram, SGTUI, User, eventually};
 
-fn is_on_alternate_screen(terminal: &Terminal) -> bool {
+fn is_on_alternate_screen(terminal: &PtyProgram) -> bool {
     terminal.screen.lock().unwrap().screen().alternate_screen()
 }
 
 /// Whether the terminal reads whole lines, as it does outside raw mode.
-fn is_canonical(terminal: &Terminal) -> bool {
+fn is_canonical(terminal: &PtyProgram) -> bool {
     let flags = terminal.master.get_termios().unwrap().local_flags;
     format!("{flags:?}").contains("ICANON")
 }

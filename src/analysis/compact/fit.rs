@@ -15,20 +15,20 @@ pub fn fit(sets: &[Vec<IpNet>], most: usize) -> Result<Vec<Vec<IpNet>>, usize> {
     }
     let spare = most.checked_sub(sets.len()).ok_or(sets.len())?;
     let mut covers = vec![Vec::new(); sets.len()];
-    Node::of_sets(&sets, 0, spare).choose(spare, &mut covers);
+    CoverNode::of_sets(&sets, 0, spare).choose(spare, &mut covers);
     Ok(covers)
 }
 
 /// A subtree of the ranges, with the cost of covering it by each number of CIDRs.
-struct Node {
+struct CoverNode {
     /// The set that it is in, and the least CIDR around it. `None` if it spans sets.
     whole: Option<(usize, IpNet)>,
-    halves: Option<Box<[Node; 2]>>,
+    halves: Option<Box<[CoverNode; 2]>>,
     /// The addresses added, by how many CIDRs it may use beyond the fewest.
     costs: Vec<u128>,
 }
 
-impl Node {
+impl CoverNode {
     fn of_sets(sets: &[Vec<IpNet>], first: usize, spare: usize) -> Self {
         if let [nets] = sets {
             return Self::of_nets(nets, first, spare);
@@ -80,7 +80,7 @@ impl Node {
 }
 
 /// The least that two nodes add together, for each number of extra CIDRs below `length`.
-fn shared_costs([low, high]: &[Node; 2], length: usize) -> Vec<u128> {
+fn shared_costs([low, high]: &[CoverNode; 2], length: usize) -> Vec<u128> {
     let mut costs = vec![u128::MAX; length.min(low.costs.len() + high.costs.len() - 1)];
     for (share, own) in low.costs.iter().enumerate().take(length) {
         for (best, other) in costs[share..].iter_mut().zip(&high.costs) {

@@ -16,20 +16,20 @@ pub use fit::fit;
 
 /// What one merged rule admits. `members` are the indexes of the original rules, each of which it includes whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct MergedRule {
     pub traffic: Traffic,
     pub peer: Peer,
     pub members: Vec<usize>,
 }
 
-impl Piece {
+impl MergedRule {
     pub fn net(&self) -> Option<IpNet> {
         self.peer.net()
     }
 }
 
 /// Pieces that together admit exactly what these do.
-pub fn lossless(mut pieces: Vec<Piece>) -> Vec<Piece> {
+pub fn lossless(mut pieces: Vec<MergedRule>) -> Vec<MergedRule> {
     loop {
         let before = pieces.len();
         let SortedPieces { sets, named } = by_traffic(without_included(pieces));
@@ -48,7 +48,7 @@ pub fn lossless(mut pieces: Vec<Piece>) -> Vec<Piece> {
 
 /// Widens ranges until the classes, each of which is compact, have at most `most` pieces with a CIDR between them.
 /// Fails with the fewest that there can be.
-pub fn widened(classes: Vec<Vec<Piece>>, most: usize) -> Result<Vec<Vec<Piece>>, usize> {
+pub fn widened(classes: Vec<Vec<MergedRule>>, most: usize) -> Result<Vec<Vec<MergedRule>>, usize> {
     let mut results = Vec::new();
     let mut sets = Vec::new();
     for (class, pieces) in classes.into_iter().enumerate() {
@@ -65,19 +65,19 @@ pub fn widened(classes: Vec<Vec<Piece>>, most: usize) -> Result<Vec<Vec<Piece>>,
     Ok(results.into_iter().map(lossless).collect())
 }
 
-fn nets(pieces: &[Piece]) -> Vec<IpNet> {
-    pieces.iter().filter_map(Piece::net).collect()
+fn nets(pieces: &[MergedRule]) -> Vec<IpNet> {
+    pieces.iter().filter_map(MergedRule::net).collect()
 }
 
 struct SortedPieces {
     /// The pieces with a CIDR, in a set for each traffic and family.
-    sets: Vec<Vec<Piece>>,
+    sets: Vec<Vec<MergedRule>>,
     /// The pieces whose peer is a group or a prefix list.
-    named: Vec<Piece>,
+    named: Vec<MergedRule>,
 }
 
-fn by_traffic(pieces: Vec<Piece>) -> SortedPieces {
-    let mut sets: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
+fn by_traffic(pieces: Vec<MergedRule>) -> SortedPieces {
+    let mut sets: BTreeMap<_, Vec<MergedRule>> = BTreeMap::new();
     let mut named = Vec::new();
     for piece in pieces {
         match piece.net() {
@@ -89,25 +89,25 @@ fn by_traffic(pieces: Vec<Piece>) -> SortedPieces {
 }
 
 /// A piece for each of `outer`, which are in order and between them include every piece of the set.
-fn gathered(outer: &[IpNet], set: Vec<Piece>) -> Vec<Piece> {
-    let mut pieces: BTreeMap<IpNet, Piece> = BTreeMap::new();
+fn gathered(outer: &[IpNet], set: Vec<MergedRule>) -> Vec<MergedRule> {
+    let mut pieces: BTreeMap<IpNet, MergedRule> = BTreeMap::new();
     for piece in set {
         let Some(net) = piece.net() else { continue };
         let home = outer[outer.partition_point(|outer| outer.network() <= net.network()) - 1];
-        let empty = || Piece { traffic: piece.traffic, peer: Peer::Net(home), members: Vec::new() };
+        let empty = || MergedRule { traffic: piece.traffic, peer: Peer::Net(home), members: Vec::new() };
         pieces.entry(home).or_insert_with(empty).members.extend(piece.members);
     }
     pieces.into_values().collect()
 }
 
 /// Merges each piece into another that includes it, if there is one.
-fn without_included(mut pieces: Vec<Piece>) -> Vec<Piece> {
-    let span = |piece: &Piece| Interval::of_traffic(piece.traffic);
+fn without_included(mut pieces: Vec<MergedRule>) -> Vec<MergedRule> {
+    let span = |piece: &MergedRule| Interval::of_traffic(piece.traffic);
     // Whatever includes a piece comes before it.
     pieces.sort_by_key(|piece| (piece.net().map(|net| net.prefix_len()), span(piece).low, Reverse(span(piece).high)));
     let lengths: BTreeSet<u8> = pieces.iter().filter_map(|piece| Some(piece.net()?.prefix_len())).collect();
 
-    let mut kept: Vec<Piece> = Vec::new();
+    let mut kept: Vec<MergedRule> = Vec::new();
     let mut by_peer: HashMap<Peer, Vec<usize>> = HashMap::new();
     for piece in pieces {
         let wider = |net: IpNet| {
@@ -128,7 +128,7 @@ fn without_included(mut pieces: Vec<Piece>) -> Vec<Piece> {
 }
 
 /// Merges the pieces of one peer whose port ranges overlap or touch.
-fn with_ports_joined(mut pieces: Vec<Piece>) -> Vec<Piece> {
+fn with_ports_joined(mut pieces: Vec<MergedRule>) -> Vec<MergedRule> {
     let join = |one: Ports, next: Ports| {
         let touches = next.first() <= one.last().saturating_add(1);
         if touches { Ports::new(one.first(), one.last().max(next.last())) } else { None }

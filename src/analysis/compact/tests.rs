@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
 
-use super::{Piece, fit, lossless, widened};
+use super::{MergedRule, fit, lossless, widened};
 use crate::model::{GroupId, Peer, Ports, Traffic};
 
 /// Of the first `2^bits` addresses of 10.0.0.0.
@@ -14,7 +14,7 @@ fn random_net(random: &mut fastrand::Rng, bits: u8) -> IpNet {
     Ipv4Net::new(Ipv4Addr::new(10, 0, 0, random.u8(..1 << bits)), length).unwrap().trunc().into()
 }
 
-fn random_pieces(random: &mut fastrand::Rng) -> Vec<Piece> {
+fn random_pieces(random: &mut fastrand::Rng) -> Vec<MergedRule> {
     let piece = |index| {
         let first = random.u16(1..5);
         let ports = Ports::new(first, first + random.u16(..2)).unwrap();
@@ -22,13 +22,13 @@ fn random_pieces(random: &mut fastrand::Rng) -> Vec<Piece> {
             [random.usize(..4).min(random.usize(..4))];
         let peer =
             if random.u8(..8) == 0 { Peer::Group(GroupId::new("sg-1")) } else { Peer::Net(random_net(random, 4)) };
-        Piece { traffic, peer, members: vec![index] }
+        MergedRule { traffic, peer, members: vec![index] }
     };
     (0..30).map(piece).collect()
 }
 
 /// Protocol, port and sender. The sender 99 is the group.
-fn packets<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> BTreeSet<(u8, u16, u8)> {
+fn packets<'a>(pieces: impl IntoIterator<Item = &'a MergedRule>) -> BTreeSet<(u8, u16, u8)> {
     let mut packets = BTreeSet::new();
     for piece in pieces {
         let senders = match piece.peer {

@@ -8,7 +8,7 @@ use crate::model::{GroupId, Interface, InterfaceId, PrefixList, PrefixListId, Ru
 
 /// Stands for a rule, the entries of a list, an interface, or a group on an interface. Stored, so it must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Subject(pub u64);
+pub struct AgeKey(pub u64);
 
 /// How long a subject is known to have been there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,23 +23,23 @@ pub struct Age {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ages {
     /// All that was there at the last load that could read the rules.
-    pub subjects: BTreeMap<Subject, Age>,
+    pub subjects: BTreeMap<AgeKey, Age>,
     /// When CloudTrail was last read.
     pub trail_read_at: Option<u32>,
 }
 
 /// What CloudTrail and the journals tell.
 #[derive(Clone, Debug, Default)]
-pub struct Changes {
+pub struct RecordedChanges {
     /// When each was last made or changed.
-    made: BTreeMap<Subject, u32>,
+    made: BTreeMap<AgeKey, u32>,
     lists: BTreeMap<PrefixListId, u32>,
     /// Whatever has no change here is older than this.
     pub complete_since: Option<u32>,
     pub trail_read_at: Option<u32>,
 }
 
-impl Subject {
+impl AgeKey {
     fn of(text: &str) -> Self {
         Self(Sha256::digest(text).first_chunk().copied().map_or(0, u64::from_le_bytes))
     }
@@ -62,8 +62,8 @@ impl Subject {
     }
 }
 
-impl Changes {
-    pub fn note(&mut self, subject: Subject, second: u32) {
+impl RecordedChanges {
+    pub fn note(&mut self, subject: AgeKey, second: u32) {
         let latest = self.made.entry(subject).or_default();
         *latest = second.max(*latest);
     }
@@ -75,7 +75,7 @@ impl Changes {
 }
 
 impl Ages {
-    pub fn of(&self, subject: Subject) -> Option<Age> {
+    pub fn of(&self, subject: AgeKey) -> Option<Age> {
         self.subjects.get(&subject).copied()
     }
 
@@ -85,17 +85,17 @@ impl Ages {
     }
 
     /// The ages at a load that finds `snapshot`. `roster` has the interfaces as earlier loads found them.
-    pub fn updated(&self, snapshot: &Snapshot, roster: &[Interface], changes: &Changes, now: u32) -> Self {
+    pub fn updated(&self, snapshot: &Snapshot, roster: &[Interface], changes: &RecordedChanges, now: u32) -> Self {
         let mut subjects = BTreeMap::new();
         for group in snapshot.groups() {
             for rule in group.plain_rules() {
-                let subject = Subject::rule(&group.id, &rule.key);
+                let subject = AgeKey::rule(&group.id, &rule.key);
                 subjects.insert(subject, self.age(subject, changes.made.get(&subject).copied(), changes, now));
             }
         }
 
         for list in snapshot.lists().filter(|list| list.entries.is_read()) {
-            let subject = Subject::entries(list);
+            let subject = AgeKey::entries(list);
             // AWS changes its own lists often, and they go on meaning the same service.
             let age = if list.is_aws() {
                 Age { since: 0, is_dated: true }
@@ -108,7 +108,7 @@ impl Ages {
         let earlier_groups: BTreeMap<_, _> = roster.iter().map(|old| (&old.id, &old.groups)).collect();
         for interface in snapshot.all_interfaces() {
             // Only an interface that came after the first load has an age.
-            let subject = Subject::interface(&interface.id);
+            let subject = AgeKey::interface(&interface.id);
             if !roster.is_empty() && !earlier_groups.contains_key(&interface.id) {
                 subjects.insert(subject, Age { since: now, is_dated: true });
             } else if let Some(age) = self.of(subject) {
@@ -117,7 +117,7 @@ impl Ages {
 
             for group in &interface.groups {
                 // Only a group that came after its interface has an age of its own.
-                let subject = Subject::attachment(&interface.id, group);
+                let subject = AgeKey::attachment(&interface.id, group);
                 let is_new = earlier_groups.get(&interface.id).is_some_and(|groups| !groups.contains(group));
                 let known = changes.made.get(&subject).copied().max(self.of(subject).map(|age| age.since));
                 let since = if is_new { Some(now) } else { known };
@@ -129,7 +129,7 @@ impl Ages {
         Self { subjects, trail_read_at: changes.trail_read_at.or(self.trail_read_at) }
     }
 
-    fn age(&self, subject: Subject, changed: Option<u32>, changes: &Changes, now: u32) -> Age {
+    fn age(&self, subject: AgeKey, changed: Option<u32>, changes: &RecordedChanges, now: u32) -> Age {
         let dated = |since| Age { since, is_dated: true };
         match (self.of(subject), changed) {
             (Some(earlier), Some(changed)) if earlier.is_dated => dated(changed.max(earlier.since)),

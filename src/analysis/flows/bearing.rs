@@ -1,38 +1,38 @@
 //! What each accepted conversation of an interface means for its rules.
 
 use super::Conversations;
-use super::conversation::Outcome;
+use super::conversation::FlowAction;
 use super::conversation::is_host;
-use super::directory::Directory;
-use super::filter::{Door, Filter, Fit, Flow};
-use super::opening::{Opening, Reader};
-use super::replacement::Pool;
+use super::directory::InterfaceDirectory;
+use super::filter::{InterfaceRules, PreparedRule, RuleFit, TrafficFlow};
+use super::opening::{ConversationReader, ObservedFlow};
+use super::replacement::AddressPool;
 use crate::model::{Direction, Interface};
 
 /// How a flow relates to one rule. It `is_alone` if no other rule admits the flow.
 #[derive(Clone, Copy)]
-pub enum Bearing {
+pub enum RuleRelevance {
     Admits { is_alone: bool },
-    Doubt(Doubt),
+    Doubt(PossibleUse),
 }
 
 /// Why a rule may be needed for a flow that it does not certainly admit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Doubt {
+pub enum PossibleUse {
     MayBeReply,
     MayBeItsPeer,
     /// AWS accepted it and no rule explains that, so sgtui's picture of the rules is incomplete.
     Unexplained,
     /// The peer is admitted by its address, and its replacement may get an address that only this rule admits.
     MayServeReplacement,
-    /// See [`Flow::companions`].
+    /// See [`TrafficFlow::companions`].
     Companion,
     /// The interface is a client of the very service that the rule is for, as a replica is until it is promoted.
     MayBeReplica,
 }
 
-impl Doubt {
-    pub fn explain(self, door: &Door, flow: &Flow) -> String {
+impl PossibleUse {
+    pub fn explain(self, door: &PreparedRule, flow: &TrafficFlow) -> String {
         let address = flow.peer.addr();
         let traffic = flow.traffic();
         match self {
@@ -80,38 +80,42 @@ impl Doubt {
 /// The conversations of one interface, beside its rules.
 pub struct InterfaceTraffic<'a> {
     interface: &'a Interface,
-    pub filter: Filter<'a>,
+    pub filter: InterfaceRules<'a>,
     /// In order.
     pub conversations: Conversations,
     pub has_accepts: bool,
 }
 
 impl<'a> InterfaceTraffic<'a> {
-    pub fn read(interface: &'a Interface, directory: &'a Directory<'a>) -> Result<Self, String> {
+    pub fn read(interface: &'a Interface, directory: &'a InterfaceDirectory<'a>) -> Result<Self, String> {
         let observed = directory.evidence.interfaces.get(&interface.id);
         let conversations = match observed {
             Some(observed) => (observed.conversations)()?,
             None => Conversations::new(),
         };
         let has_accepts = observed.is_some_and(|observed| observed.coverage.has_accepts);
-        Ok(Self { interface, filter: Filter::new(&interface.groups, directory), conversations, has_accepts })
+        Ok(Self { interface, filter: InterfaceRules::new(&interface.groups, directory), conversations, has_accepts })
     }
 
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::new(self.filter.directory.addresses_of(self.interface), Some(&self.filter), &self.conversations)
+    pub fn reader(&self) -> ConversationReader<'_> {
+        ConversationReader::new(
+            self.filter.directory.addresses_of(self.interface),
+            Some(&self.filter),
+            &self.conversations,
+        )
     }
 
     /// A reader that is quicker to make, and tells only which end is the interface's.
-    pub fn reader_of_addresses(&self) -> Reader<'_> {
-        Reader::new(self.filter.directory.addresses_of(self.interface), None, &[])
+    pub fn reader_of_addresses(&self) -> ConversationReader<'_> {
+        ConversationReader::new(self.filter.directory.addresses_of(self.interface), None, &[])
     }
 
     /// Calls `found` for each way in which an accepted conversation may have been opened. Fails if the interface's end
     /// of some conversation is unknown.
-    pub fn openings(&self, mut found: impl FnMut(Opening)) -> Result<(), String> {
+    pub fn visit_openings(&self, mut found: impl FnMut(ObservedFlow)) -> Result<(), String> {
         let reader = self.reader();
         let mut foreign = None;
-        for (talk, tally) in self.conversations.iter().filter(|(talk, _)| talk.outcome == Outcome::Accepted) {
+        for (talk, tally) in self.conversations.iter().filter(|(talk, _)| talk.outcome == FlowAction::Accepted) {
             match reader.own_end(talk) {
                 Some(own) => reader.read(talk, tally, own, &mut found),
                 None => foreign = Some(talk.ends),
@@ -129,16 +133,16 @@ impl<'a> InterfaceTraffic<'a> {
     }
 
     /// Calls `found` for every rule that each opening bears on, with the rule's index among those of its direction.
-    pub fn bearings(&self, mut found: impl FnMut(&Opening, usize, Bearing)) -> Result<(), String> {
+    pub fn visit_rule_matches(&self, mut found: impl FnMut(&ObservedFlow, usize, RuleRelevance)) -> Result<(), String> {
         let mut fits = Vec::new();
-        self.openings(|opening| {
+        self.visit_openings(|opening| {
             let flow = &opening.flow;
-            let doors = self.filter.doors(flow.direction);
+            let doors = self.filter.rules(flow.direction);
             fits.clear();
             fits.extend(self.filter.admitting(flow));
             if fits.is_empty() {
                 for (index, _) in doors.iter().enumerate().filter(|(_, door)| door.carries(flow)) {
-                    found(&opening, index, Bearing::Doubt(Doubt::Unexplained));
+                    found(&opening, index, RuleRelevance::Doubt(PossibleUse::Unexplained));
                 }
                 return;
             }
@@ -149,14 +153,14 @@ impl<'a> InterfaceTraffic<'a> {
                 && doors[*only].live.rule.key.peer.net().is_some()
                 && is_host(&flow.peer)
             {
-                *fit = Fit::Yes;
+                *fit = RuleFit::Yes;
             }
-            let admitting = fits.iter().filter(|(_, fit)| *fit == Fit::Yes).count();
+            let admitting = fits.iter().filter(|(_, fit)| *fit == RuleFit::Yes).count();
             for &(index, fit) in &fits {
                 let bearing = match fit {
-                    _ if !opening.is_certain => Bearing::Doubt(Doubt::MayBeReply),
-                    Fit::Yes => Bearing::Admits { is_alone: admitting == 1 },
-                    Fit::Maybe | Fit::No => Bearing::Doubt(Doubt::MayBeItsPeer),
+                    _ if !opening.is_certain => RuleRelevance::Doubt(PossibleUse::MayBeReply),
+                    RuleFit::Yes => RuleRelevance::Admits { is_alone: admitting == 1 },
+                    RuleFit::Maybe | RuleFit::No => RuleRelevance::Doubt(PossibleUse::MayBeItsPeer),
                 };
                 found(&opening, index, bearing);
             }
@@ -167,17 +171,17 @@ impl<'a> InterfaceTraffic<'a> {
     /// Marks the rules that the same two ends may need later. `fits` are the rules that admit the flow today.
     fn mark_rules_needed_later(
         &self,
-        opening: &Opening,
-        fits: &[(usize, Fit)],
-        found: &mut impl FnMut(&Opening, usize, Bearing),
+        opening: &ObservedFlow,
+        fits: &[(usize, RuleFit)],
+        found: &mut impl FnMut(&ObservedFlow, usize, RuleRelevance),
     ) {
         let flow = &opening.flow;
         let directory = self.filter.directory;
-        let doors = self.filter.doors(flow.direction);
+        let doors = self.filter.rules(flow.direction);
         let others = doors.iter().enumerate().filter(|(index, _)| fits.iter().all(|(fitting, _)| fitting != index));
-        if let Some(pool) = Pool::at_risk(flow, &self.filter) {
+        if let Some(pool) = AddressPool::at_risk(flow, &self.filter) {
             for (index, _) in others.clone().filter(|(_, door)| pool.is_served_by(door, flow, directory)) {
-                found(opening, index, Bearing::Doubt(Doubt::MayServeReplacement));
+                found(opening, index, RuleRelevance::Doubt(PossibleUse::MayServeReplacement));
             }
         }
         if opening.is_certain && flow.may_be_replication() {
@@ -185,17 +189,17 @@ impl<'a> InterfaceTraffic<'a> {
         }
         for companion in flow.companions() {
             for (index, _) in others.clone().filter(|(_, door)| door.may_serve(&companion, directory)) {
-                found(opening, index, Bearing::Doubt(Doubt::Companion));
+                found(opening, index, RuleRelevance::Doubt(PossibleUse::Companion));
             }
         }
     }
 
     /// Marks the inbound rules for exactly the port that an outbound opening went to.
-    fn mark_replica_rules(&self, outbound: &Opening, found: &mut impl FnMut(&Opening, usize, Bearing)) {
-        let inbound = Opening { flow: Flow { direction: Direction::In, ..outbound.flow }, ..*outbound };
-        for (index, door) in self.filter.doors(Direction::In).iter().enumerate() {
+    fn mark_replica_rules(&self, outbound: &ObservedFlow, found: &mut impl FnMut(&ObservedFlow, usize, RuleRelevance)) {
+        let inbound = ObservedFlow { flow: TrafficFlow { direction: Direction::In, ..outbound.flow }, ..*outbound };
+        for (index, door) in self.filter.rules(Direction::In).iter().enumerate() {
             if door.live.rule.key.traffic == inbound.flow.traffic() {
-                found(&inbound, index, Bearing::Doubt(Doubt::MayBeReplica));
+                found(&inbound, index, RuleRelevance::Doubt(PossibleUse::MayBeReplica));
             }
         }
     }

@@ -9,7 +9,7 @@ const SYN_ACK: u8 = 18;
 
 /// What AWS did with the packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum FlowAction {
     Accepted,
     Rejected,
     /// By something that is neither a group nor an ACL.
@@ -18,7 +18,7 @@ pub enum Outcome {
 
 /// Which end is the interface's, as far as the record says. Otherwise its addresses must.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Own {
+pub enum LocalEnd {
     Unknown,
     Logged(u8),
     /// Its packet's address is not the one that was logged.
@@ -33,23 +33,23 @@ pub struct Conversation {
     /// The server's if that is known, or else the lower of the two. `None` if many were folded.
     pub port: Option<u16>,
     pub protocol: u8,
-    pub outcome: Outcome,
-    pub own: Own,
+    pub outcome: FlowAction,
+    pub own: LocalEnd,
 }
 
 /// A [`Conversation`] into which nothing has been folded.
 #[derive(Clone, Copy, Debug)]
 pub struct HostConversation {
-    pub ends: [Address; 2],
+    pub ends: [PackedAddress; 2],
     pub port: u16,
     pub protocol: u8,
-    pub outcome: Outcome,
-    pub own: Own,
+    pub outcome: FlowAction,
+    pub own: LocalEnd,
 }
 
 /// The sum of the records of one conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tally {
+pub struct ConversationStats {
     /// Of what each end sent.
     pub records: [u32; 2],
     pub first: u32,
@@ -63,11 +63,11 @@ pub struct Tally {
 
 /// IPv4 is mapped into IPv6. An `IpAddr` is not aligned, and copying those took a tenth of a load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Address(u128);
+pub struct PackedAddress(u128);
 
 const MAPPED: u128 = 0xffff << 32;
 
-impl From<IpAddr> for Address {
+impl From<IpAddr> for PackedAddress {
     #[inline(always)]
     fn from(address: IpAddr) -> Self {
         Self(match address {
@@ -77,7 +77,7 @@ impl From<IpAddr> for Address {
     }
 }
 
-impl Address {
+impl PackedAddress {
     #[inline(always)]
     pub fn ipv4(self) -> Option<Ipv4Addr> {
         (self.0 >> 32 == MAPPED >> 32).then_some(Ipv4Addr::from_bits(self.0 as u32))
@@ -100,20 +100,20 @@ impl Address {
 
 /// One record of a log, or several that a query has summed up. The sender is first in each pair.
 #[derive(Clone, Copy, Debug)]
-pub struct Packets {
-    pub addresses: [Address; 2],
+pub struct FlowRecord {
+    pub addresses: [PackedAddress; 2],
     /// The lowest and the highest of each.
     pub ports: [[u16; 2]; 2],
     pub has_more_ports: bool,
     pub protocol: u8,
-    pub outcome: Outcome,
-    pub own: Own,
+    pub outcome: FlowAction,
+    pub own: LocalEnd,
     pub tcp_flags: u8,
     pub records: u32,
     pub times: [u32; 2],
 }
 
-impl Own {
+impl LocalEnd {
     /// In the order of their codes, which are stored.
     pub const ALL: [Self; 5] = [Self::Unknown, Self::Logged(0), Self::Logged(1), Self::Implied(0), Self::Implied(1)];
 
@@ -135,9 +135,9 @@ impl Own {
     }
 }
 
-impl Packets {
+impl FlowRecord {
     #[inline(always)]
-    pub fn conversation(&self) -> (HostConversation, Tally) {
+    pub fn conversation(&self) -> (HostConversation, ConversationStats) {
         let Self { addresses, protocol, outcome, own, .. } = *self;
         let ports = if has_ports(protocol) { self.ports } else { [[0; 2]; 2] };
         // A record has the flags of all its packets together: SYN or SYN-ACK, with or without FIN and RST.
@@ -153,7 +153,7 @@ impl Packets {
         let first = usize::from(receiver_is_first);
         let ends = [addresses[first], addresses[1 - first]];
         let own = [own, own.flipped()][first];
-        let tally = Tally {
+        let tally = ConversationStats {
             records: [[self.records, 0], [0, self.records]][first],
             first: self.times[0],
             last: self.times[1],
@@ -182,7 +182,7 @@ pub fn has_ports(protocol: u8) -> bool {
 
 #[inline]
 pub fn address_digest(net: &IpNet) -> u64 {
-    Address::from(net.addr()).digest()
+    PackedAddress::from(net.addr()).digest()
 }
 
 impl Conversation {
@@ -193,13 +193,13 @@ impl Conversation {
     }
 
     /// As it would be if the other end had the port.
-    pub fn flipped(&self, tally: &Tally) -> (Self, Tally) {
+    pub fn flipped(&self, tally: &ConversationStats) -> (Self, ConversationStats) {
         let ends = [self.ends[1], self.ends[0]];
         let [sent, answered] = tally.records;
         let partners = [self.port.unwrap_or_default(); 2];
         (
             Self { ends, port: Some(tally.partners[0]), own: self.own.flipped(), ..*self },
-            Tally { records: [answered, sent], partners, ..*tally },
+            ConversationStats { records: [answered, sent], partners, ..*tally },
         )
     }
 }
@@ -217,7 +217,7 @@ impl Hash for Conversation {
     }
 }
 
-impl Tally {
+impl ConversationStats {
     pub fn total(&self) -> u64 {
         self.records.iter().copied().map(u64::from).sum()
     }

@@ -10,31 +10,31 @@ use rustc_hash::FxHashMap;
 use super::Evidence;
 use super::bearing::InterfaceTraffic;
 use super::conversation::is_host;
-use super::directory::Directory;
-use super::filter::{Door, Filter, Fit, Flow};
+use super::directory::InterfaceDirectory;
+use super::filter::{InterfaceRules, PreparedRule, RuleFit, TrafficFlow};
 use super::needed::needed_later;
 use super::observation::LEAST_DAYS;
-pub use super::opening::Opening;
+pub use super::opening::ObservedFlow;
 use super::other_half::ProtectedRule;
 use super::unlogged;
-use super::verdict::Judge;
+use super::verdict::UsageAnalyzer;
 use crate::analysis::exposure::is_wide_and_public;
 use crate::model::{Acl, Direction, Group, GroupId, Interface, InterfaceId, LiveRule, Rule, RuleId, RuleKey, Snapshot};
 
 /// The flows that a change would deny. Each is there once, at however many interfaces it was seen.
 #[derive(Default)]
-pub struct Cuts(BTreeMap<Flow, Opening>);
+pub struct Cuts(BTreeMap<TrafficFlow, ObservedFlow>);
 
 /// By the rule that admitted the traffic.
 pub type CutsByRule = BTreeMap<(GroupId, RuleId), Cuts>;
 
 impl Cuts {
-    fn add(&mut self, opening: Opening) {
+    fn add(&mut self, opening: ObservedFlow) {
         self.0.entry(opening.flow).and_modify(|known| known.add(&opening)).or_insert(opening);
     }
 
     /// The certain ones first, and of those the busiest.
-    pub fn ranked(self) -> Vec<Opening> {
+    pub fn ranked(self) -> Vec<ObservedFlow> {
         let mut cuts: Vec<_> = self.0.into_values().collect();
         cuts.sort_by_key(|cut| Reverse((cut.is_certain, cut.records)));
         cuts
@@ -43,8 +43,8 @@ impl Cuts {
 
 /// Tries the logged traffic on the rules before and after a plan.
 pub struct Replay<'a> {
-    judge: Judge<'a>,
-    after: Directory<'a>,
+    judge: UsageAnalyzer<'a>,
+    after: InterfaceDirectory<'a>,
     pub by_rule: CutsByRule,
     /// The rules that cut nothing that was seen, and may be needed soon, each with the reason.
     at_risk: BTreeMap<(GroupId, RuleKey), String>,
@@ -56,7 +56,7 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(before: &'a Snapshot, after: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
-        let judge = Judge::needing(LEAST_DAYS, before, after, evidence, now);
+        let judge = UsageAnalyzer::with_min_days(LEAST_DAYS, before, after, evidence, now);
         let after = judge.directory.after(after);
         Self {
             judge,
@@ -137,7 +137,7 @@ impl<'a> Replay<'a> {
     }
 
     /// The traffic of those interfaces that have no logs of their own, as the logs of their peers show it.
-    fn at_other_ends(&self, interfaces: &[&Interface]) -> BTreeMap<InterfaceId, Vec<Opening>> {
+    fn at_other_ends(&self, interfaces: &[&Interface]) -> BTreeMap<InterfaceId, Vec<ObservedFlow>> {
         let directory = &self.judge.directory;
         let mut owners = FxHashMap::default();
         let unlogged = interfaces.iter().filter(|interface| !directory.evidence.interfaces.contains_key(&interface.id));
@@ -150,7 +150,7 @@ impl<'a> Replay<'a> {
             }
         }
 
-        let mut found: BTreeMap<InterfaceId, Vec<Opening>> = BTreeMap::new();
+        let mut found: BTreeMap<InterfaceId, Vec<ObservedFlow>> = BTreeMap::new();
         if owners.is_empty() {
             return found;
         }
@@ -160,16 +160,16 @@ impl<'a> Replay<'a> {
             if !traffic.conversations.iter().any(|(talk, _)| talk.ends.iter().any(|end| owners.contains_key(end))) {
                 continue;
             }
-            let mirror = |opening: Opening| {
-                let Flow { direction, peer, .. } = opening.flow;
+            let mirror = |opening: ObservedFlow| {
+                let TrafficFlow { direction, peer, .. } = opening.flow;
                 let Some(owner) = owners.get(&peer) else { return };
                 let address = other.addresses.iter().find(|address| address.is_ipv4() == peer.addr().is_ipv4());
                 if let Some(address) = address {
-                    let flow = Flow { direction: direction.opposite(), peer: (*address).into(), ..opening.flow };
-                    found.entry((*owner).clone()).or_default().push(Opening { flow, ..opening });
+                    let flow = TrafficFlow { direction: direction.opposite(), peer: (*address).into(), ..opening.flow };
+                    found.entry((*owner).clone()).or_default().push(ObservedFlow { flow, ..opening });
                 }
             };
-            traffic.openings(mirror).ok();
+            traffic.visit_openings(mirror).ok();
         }
         found
     }
@@ -180,7 +180,7 @@ impl<'a> Replay<'a> {
         for interface in interfaces {
             self.asked.insert(interface.id.clone());
             let groups_after = &self.after.snapshot.interface(&interface.id).unwrap_or(interface).groups;
-            let after = Filter::new(groups_after, &self.after);
+            let after = InterfaceRules::new(groups_after, &self.after);
             let traffic = match InterfaceTraffic::read(interface, &self.judge.directory) {
                 Ok(traffic) => traffic,
                 Err(cause) => {
@@ -189,7 +189,7 @@ impl<'a> Replay<'a> {
                 }
             };
 
-            let mut replay = |opening: Opening| {
+            let mut replay = |opening: ObservedFlow| {
                 file_if_cut(opening, &traffic.filter, &after, is_removed, &mut self.by_rule);
                 for (door, doubt) in needed_later(&opening, &traffic.filter, &after, is_removed) {
                     let rule = (door.group.id.clone(), door.live.rule.key.clone());
@@ -199,7 +199,7 @@ impl<'a> Replay<'a> {
             for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
                 replay(opening);
             }
-            if let Err(cause) = traffic.openings(replay) {
+            if let Err(cause) = traffic.visit_openings(replay) {
                 self.unreadable.insert(interface.id.clone(), cause);
             }
         }
@@ -209,13 +209,13 @@ impl<'a> Replay<'a> {
     pub fn at_departed_interfaces(&mut self, group: &GroupId, is_removed: &impl Fn(&GroupId, &LiveRule) -> bool) {
         let directory = &self.judge.directory;
         let Some(before) = directory.snapshot.group(group) else { return };
-        let after = Filter::new(std::slice::from_ref(group), &self.after);
+        let after = InterfaceRules::new(std::slice::from_ref(group), &self.after);
         for live in before.live_rules().iter().filter(|live| is_removed(group, live)) {
-            let door = Door::new(before, live);
+            let door = PreparedRule::new(before, live);
             for (opening, _) in directory.departed.admitted_by(&door, directory) {
-                if after.fit(&opening.flow) != Fit::Yes && !is_kept(&door, &opening.flow, &after) {
+                if after.fit(&opening.flow) != RuleFit::Yes && !is_kept(&door, &opening.flow, &after) {
                     let cuts = self.by_rule.entry((group.clone(), live.id.clone())).or_default();
-                    cuts.add(Opening { is_certain: false, ..*opening });
+                    cuts.add(ObservedFlow { is_certain: false, ..*opening });
                 }
             }
         }
@@ -231,18 +231,18 @@ impl<'a> Replay<'a> {
         let mut cuts = Cuts::default();
         for interface in interfaces {
             self.asked.insert(interface.id.clone());
-            let mut replay = |opening: Opening| {
+            let mut replay = |opening: ObservedFlow| {
                 let peer = opening.flow.peer;
                 let is_denied = net.contains(&peer) || peer.contains(&net);
                 if is_denied && directory.holders(peer).all(|holder| holder.subnet != interface.subnet) {
-                    cuts.add(Opening { is_certain: net.contains(&peer), ..opening });
+                    cuts.add(ObservedFlow { is_certain: net.contains(&peer), ..opening });
                 }
             };
             for opening in elsewhere.remove(&interface.id).unwrap_or_default() {
                 replay(opening);
             }
             if let Err(cause) =
-                InterfaceTraffic::read(interface, directory).and_then(|traffic| traffic.openings(replay))
+                InterfaceTraffic::read(interface, directory).and_then(|traffic| traffic.visit_openings(replay))
             {
                 self.unreadable.insert(interface.id.clone(), cause);
             }
@@ -252,33 +252,36 @@ impl<'a> Replay<'a> {
 }
 
 /// Whether a rule that is there after the plan admits all of the flow that this one does.
-fn is_kept(door: &Door, flow: &Flow, after: &Filter) -> bool {
-    after.doors(flow.direction).iter().any(|new| new.stands_in_for(door, flow, after.directory))
+fn is_kept(door: &PreparedRule, flow: &TrafficFlow, after: &InterfaceRules) -> bool {
+    after.rules(flow.direction).iter().any(|new| new.stands_in_for(door, flow, after.directory))
 }
 
 /// If the plan denies the flow, files it under the rule that admitted it.
 fn file_if_cut(
-    opening: Opening,
-    before: &Filter,
-    after: &Filter,
+    opening: ObservedFlow,
+    before: &InterfaceRules,
+    after: &InterfaceRules,
     is_removed: &impl Fn(&GroupId, &LiveRule) -> bool,
     cuts: &mut CutsByRule,
 ) {
     let flow = &opening.flow;
-    if after.fit(flow) == Fit::Yes {
+    if after.fit(flow) == RuleFit::Yes {
         return;
     }
 
-    let doors = before.doors(flow.direction);
-    let mut admitting: Vec<(&Door, Fit)> = before.admitting(flow).map(|(index, fit)| (&doors[index], fit)).collect();
+    let doors = before.rules(flow.direction);
+    let mut admitting: Vec<(&PreparedRule, RuleFit)> =
+        before.admitting(flow).map(|(index, fit)| (&doors[index], fit)).collect();
     if admitting.is_empty() {
         // No rule explains it, so any rule for that traffic may be the one that admits it.
-        admitting.extend(doors.iter().filter(|door| door.carries(flow)).map(|door| (door, Fit::Maybe)));
+        admitting.extend(doors.iter().filter(|door| door.carries(flow)).map(|door| (door, RuleFit::Maybe)));
     }
-    admitting.retain(|(door, fit)| *fit == Fit::Yes || !is_kept(door, flow, after));
+    admitting.retain(|(door, fit)| *fit == RuleFit::Yes || !is_kept(door, flow, after));
     let culprit = admitting.into_iter().max_by_key(|(door, fit)| (*fit, is_removed(&door.group.id, door.live)));
     if let Some((door, fit)) = culprit {
-        let is_certain = opening.is_certain && fit == Fit::Yes;
-        cuts.entry((door.group.id.clone(), door.live.id.clone())).or_default().add(Opening { is_certain, ..opening });
+        let is_certain = opening.is_certain && fit == RuleFit::Yes;
+        cuts.entry((door.group.id.clone(), door.live.id.clone()))
+            .or_default()
+            .add(ObservedFlow { is_certain, ..opening });
     }
 }

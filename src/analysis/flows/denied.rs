@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::bearing::InterfaceTraffic;
 use super::conversation::is_host;
-use super::conversation::{Conversation, Outcome, Tally, has_ports};
-use super::directory::Directory;
-use super::filter::{Fit, Flow};
-use super::opening::{Reader, flow};
+use super::conversation::{Conversation, ConversationStats, FlowAction, has_ports};
+use super::directory::InterfaceDirectory;
+use super::filter::{RuleFit, TrafficFlow};
+use super::opening::{ConversationReader, flow};
 use super::{Evidence, instant};
 use crate::model::{AclEntry, GroupId, Interface, Peer, Ports, Rule, RuleKey, Snapshot};
 
@@ -19,7 +19,7 @@ const EPHEMERAL: u16 = 32_768;
 
 /// What rejected a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum RejectCause {
     /// No rule of the interface admits it.
     Group,
     Acl,
@@ -29,17 +29,17 @@ pub enum Cause {
 
 /// A flow that was rejected at the interfaces of one group.
 #[derive(Clone, Debug)]
-pub struct Denial {
+pub struct RejectedFlow {
     pub group: GroupId,
-    pub flow: Flow,
-    pub cause: Cause,
+    pub flow: TrafficFlow,
+    pub cause: RejectCause,
     pub records: u64,
     pub last_seen: Timestamp,
     /// What a rule for it should name, or why there is nothing that would last.
     peer: Result<Peer, &'static str>,
 }
 
-impl Cause {
+impl RejectCause {
     pub fn word(self) -> &'static str {
         match self {
             Self::Group => "group",
@@ -49,7 +49,7 @@ impl Cause {
     }
 }
 
-impl Denial {
+impl RejectedFlow {
     /// The narrowest that would admit it, or why there is none.
     pub fn rule(&self) -> Result<Rule, &'static str> {
         let has_many_ports = has_ports(self.flow.protocol) && self.flow.port().is_none();
@@ -57,18 +57,18 @@ impl Denial {
             return Err("that row stands for many peers or ports");
         }
         match self.cause {
-            Cause::Group => {
+            RejectCause::Group => {
                 let peer = self.peer.clone()?;
                 Ok(Rule::new(RuleKey { direction: self.flow.direction, traffic: self.flow.traffic(), peer }))
             }
-            Cause::Acl => Err("a network ACL rejected that, and no security group rule can allow it"),
-            Cause::Unknown => Err("a rule allows that now, or it was only a late packet of a closed connection"),
+            RejectCause::Acl => Err("a network ACL rejected that, and no security group rule can allow it"),
+            RejectCause::Unknown => Err("a rule allows that now, or it was only a late packet of a closed connection"),
         }
     }
 }
 
 /// An interface's address changes when the interface is replaced, so a rule names its group.
-fn lasting_peer(flow: &Flow, group: &GroupId, directory: &Directory) -> Result<Peer, &'static str> {
+fn lasting_peer(flow: &TrafficFlow, group: &GroupId, directory: &InterfaceDirectory) -> Result<Peer, &'static str> {
     let Some(group) = directory.snapshot.group(group) else { return Err("the group was not read") };
     if let Some(peer) = directory.group_of(flow, group) {
         return Ok(Peer::Group(peer.id.clone()));
@@ -83,7 +83,7 @@ fn lasting_peer(flow: &Flow, group: &GroupId, directory: &Directory) -> Result<P
 }
 
 /// Whether the ACL of the interface's subnet denies packets in this direction and to these ports now.
-fn is_denied_by_acl(interface: &Interface, packets: &Flow, directory: &Directory) -> bool {
+fn is_denied_by_acl(interface: &Interface, packets: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
     let Some(subnet) = &interface.subnet else { return false };
     let Some(acl) = directory.snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet)) else { return false };
     if directory.holders(packets.peer).any(|holder| holder.subnet == interface.subnet) {
@@ -101,17 +101,17 @@ fn is_denied_by_acl(interface: &Interface, packets: &Flow, directory: &Directory
 }
 
 /// The rejected packets that one end of a conversation sent.
-struct Rejected<'a> {
+struct RejectedPackets<'a> {
     talk: &'a Conversation,
-    tally: &'a Tally,
+    tally: &'a ConversationStats,
     own: usize,
     sender: usize,
 }
 
-impl<'a> Rejected<'a> {
-    fn all(traffic: &'a InterfaceTraffic, reader: &Reader) -> Vec<Self> {
+impl<'a> RejectedPackets<'a> {
+    fn all(traffic: &'a InterfaceTraffic, reader: &ConversationReader) -> Vec<Self> {
         let mut all = Vec::new();
-        for (talk, tally) in traffic.conversations.iter().filter(|(talk, _)| talk.outcome != Outcome::Accepted) {
+        for (talk, tally) in traffic.conversations.iter().filter(|(talk, _)| talk.outcome != FlowAction::Accepted) {
             let Some(own) = reader.own_end(talk) else { continue };
             let senders = (0..2).filter(|sender| tally.records[*sender] > 0);
             all.extend(senders.map(|sender| Self { talk, tally, own, sender }));
@@ -128,18 +128,18 @@ impl<'a> Rejected<'a> {
     }
 
     /// With the direction and the ports of the packets themselves.
-    fn as_request(&self) -> Flow {
+    fn as_request(&self) -> TrafficFlow {
         let receiver = 1 - self.sender;
         flow(self.talk, self.own, receiver, self.ports_of(receiver))
     }
 
     /// The connection that they would belong to as replies.
-    fn as_reply(&self) -> Flow {
+    fn as_reply(&self) -> TrafficFlow {
         flow(self.talk, self.own, self.sender, self.ports_of(self.sender))
     }
 
-    fn is_reply(&self, traffic: &InterfaceTraffic, reader: &Reader) -> bool {
-        let accepted = Conversation { outcome: Outcome::Accepted, ..*self.talk };
+    fn is_reply(&self, traffic: &InterfaceTraffic, reader: &ConversationReader) -> bool {
+        let accepted = Conversation { outcome: FlowAction::Accepted, ..*self.talk };
         let index = traffic.conversations.binary_search_by(|(talk, _)| talk.cmp(&accepted));
         if let Ok(index) = index
             && let (_, passed) = &traffic.conversations[index]
@@ -159,7 +159,7 @@ impl<'a> Rejected<'a> {
     }
 
     /// One flow for all the packets, or one for each port if they went to exactly two.
-    fn requests(&self) -> Vec<Flow> {
+    fn requests(&self) -> Vec<TrafficFlow> {
         let request = self.as_request();
         let [low, high] = self.tally.partners;
         if self.sender == 1 || low == high || self.tally.has_more_partners || self.talk.port.is_none() {
@@ -168,48 +168,48 @@ impl<'a> Rejected<'a> {
         [low, high]
             .into_iter()
             .filter_map(|port| Ports::new(port, port))
-            .map(|ports| Flow { ports, ..request })
+            .map(|ports| TrafficFlow { ports, ..request })
             .collect()
     }
 }
 
 /// What was tried and rejected at an interface, each with its last time.
-pub(super) fn rejected_requests(traffic: &InterfaceTraffic) -> Vec<(Flow, u32)> {
+pub(super) fn rejected_requests(traffic: &InterfaceTraffic) -> Vec<(TrafficFlow, u32)> {
     let reader = traffic.reader_of_addresses();
-    let all = Rejected::all(traffic, &reader);
+    let all = RejectedPackets::all(traffic, &reader);
     let requests = all.iter().filter(|rejected| rejected.sender == 1 || !rejected.tally.is_sure);
     requests.map(|rejected| (rejected.as_request(), rejected.tally.last)).collect()
 }
 
 /// The flows that the packets belong to, each with what rejected it.
 fn causes(
-    rejected: &Rejected,
+    rejected: &RejectedPackets,
     interface: &Interface,
     traffic: &InterfaceTraffic,
-    reader: &Reader,
-) -> Vec<(Flow, Cause)> {
+    reader: &ConversationReader,
+) -> Vec<(TrafficFlow, RejectCause)> {
     let directory = traffic.filter.directory;
-    let is_by_something_else = rejected.talk.outcome == Outcome::Barred;
+    let is_by_something_else = rejected.talk.outcome == FlowAction::Barred;
     if rejected.is_reply(traffic, reader) {
         // A group lets every reply through.
         let is_by_acl = !is_by_something_else && is_denied_by_acl(interface, &rejected.as_request(), directory);
-        return vec![(rejected.as_reply(), if is_by_acl { Cause::Acl } else { Cause::Unknown })];
+        return vec![(rejected.as_reply(), if is_by_acl { RejectCause::Acl } else { RejectCause::Unknown })];
     }
-    let cause = |request: &Flow| match traffic.filter.fit(request) {
-        _ if is_by_something_else => Cause::Unknown,
-        Fit::No => Cause::Group,
-        _ if is_denied_by_acl(interface, request, directory) => Cause::Acl,
+    let cause = |request: &TrafficFlow| match traffic.filter.fit(request) {
+        _ if is_by_something_else => RejectCause::Unknown,
+        RuleFit::No => RejectCause::Group,
+        _ if is_denied_by_acl(interface, request, directory) => RejectCause::Acl,
         // Its peer might have been in a rule's group, and the reject shows that it is not.
-        Fit::Maybe if is_host(&request.peer) && request.port().is_some() => Cause::Group,
-        Fit::Maybe | Fit::Yes => Cause::Unknown,
+        RuleFit::Maybe if is_host(&request.peer) && request.port().is_some() => RejectCause::Group,
+        RuleFit::Maybe | RuleFit::Yes => RejectCause::Unknown,
     };
     rejected.requests().into_iter().map(|request| (request, cause(&request))).collect()
 }
 
 /// A row for each group of the interface, the most frequent first.
-pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>) -> Result<Vec<Denial>, String> {
-    let directory = Directory::new(snapshot, evidence);
-    let mut rows: BTreeMap<(&GroupId, Flow, Cause), (u64, u32)> = BTreeMap::new();
+pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>) -> Result<Vec<RejectedFlow>, String> {
+    let directory = InterfaceDirectory::new(snapshot, evidence);
+    let mut rows: BTreeMap<(&GroupId, TrafficFlow, RejectCause), (u64, u32)> = BTreeMap::new();
     for interface in snapshot.all_interfaces() {
         let groups: Vec<&GroupId> = interface.groups.iter().filter(|id| only.is_none_or(|only| only == *id)).collect();
         if groups.is_empty() {
@@ -217,7 +217,7 @@ pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>)
         }
         let traffic = InterfaceTraffic::read(interface, &directory)?;
         let reader = traffic.reader();
-        for rejected in Rejected::all(&traffic, &reader) {
+        for rejected in RejectedPackets::all(&traffic, &reader) {
             let causes = causes(&rejected, interface, &traffic, &reader);
             for (index, (flow, cause)) in causes.iter().enumerate() {
                 // The records are split evenly between the flows, and the last gets the odd one.
@@ -234,7 +234,7 @@ pub fn denials(snapshot: &Snapshot, evidence: &Evidence, only: Option<&GroupId>)
     let mut denials = Vec::new();
     for ((group, flow, cause), (records, last)) in rows {
         let peer = lasting_peer(&flow, group, &directory);
-        denials.push(Denial { group: group.clone(), flow, cause, records, last_seen: instant(last), peer });
+        denials.push(RejectedFlow { group: group.clone(), flow, cause, records, last_seen: instant(last), peer });
     }
     denials.sort_by_key(|denial| Reverse(denial.records));
     Ok(denials)

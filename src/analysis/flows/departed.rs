@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ipnet::IpNet;
 use rustc_hash::FxHashSet;
 
-use super::conversation::{Outcome, Own};
-use super::directory::Directory;
-use super::filter::{Door, Fit, Flow};
-use super::opening::{Opening, Reader};
-use super::{Conversation, Conversations, Tally};
+use super::conversation::{FlowAction, LocalEnd};
+use super::directory::InterfaceDirectory;
+use super::filter::{PreparedRule, RuleFit, TrafficFlow};
+use super::opening::{ConversationReader, ObservedFlow};
+use super::{Conversation, ConversationStats, Conversations};
 use crate::model::{Direction, InterfaceId, Vpc, VpcId};
 
 /// Each flow, with one of the interfaces that had it.
-type Flows<'a> = BTreeMap<Flow, (Opening, &'a InterfaceId)>;
+type Flows<'a> = BTreeMap<TrafficFlow, (ObservedFlow, &'a InterfaceId)>;
 
 /// The flows of those interfaces, by VPC.
 #[derive(Default)]
@@ -35,7 +35,7 @@ fn likely_addresses(conversations: &Conversations) -> BTreeSet<IpNet> {
 }
 
 /// Whether a known interface had the address, and was being logged all through the conversation.
-fn was_taken(address: IpNet, tally: &Tally, directory: &Directory) -> bool {
+fn was_taken(address: IpNet, tally: &ConversationStats, directory: &InterfaceDirectory) -> bool {
     let logged = directory.holders(address).filter_map(|holder| directory.evidence.interfaces.get(&holder.id));
     logged.map(|observed| observed.coverage.extent()).any(|hours| {
         hours.first().is_some_and(|first| first <= tally.first) && hours.last().is_some_and(|last| last >= tally.first)
@@ -45,11 +45,11 @@ fn was_taken(address: IpNet, tally: &Tally, directory: &Directory) -> bool {
 /// The ends of the conversation that may have been the departed interface's.
 fn possible_own_ends(
     talk: &Conversation,
-    tally: &Tally,
+    tally: &ConversationStats,
     likely: &BTreeSet<IpNet>,
-    directory: &Directory,
+    directory: &InterfaceDirectory,
 ) -> Vec<usize> {
-    if let Own::Logged(end) = talk.own {
+    if let LocalEnd::Logged(end) = talk.own {
         return vec![end.into()];
     }
     let mut ends: Vec<usize> = (0..2).filter(|end| likely.contains(&talk.ends[*end])).collect();
@@ -61,11 +61,11 @@ fn possible_own_ends(
 }
 
 impl<'a> DepartedInterfaces<'a> {
-    pub fn new(directory: &Directory<'a>) -> Self {
-        let Directory { snapshot, evidence, .. } = *directory;
+    pub fn new(directory: &InterfaceDirectory<'a>) -> Self {
+        let InterfaceDirectory { snapshot, evidence, .. } = *directory;
         let mut departed = Self::default();
         for (id, observed) in &evidence.interfaces {
-            if snapshot.interface(id).is_some() || evidence.enrolled(id).is_some() {
+            if snapshot.interface(id).is_some() || evidence.as_loaded(id).is_some() {
                 continue;
             }
             if !snapshot.vpcs.is_read() {
@@ -81,10 +81,10 @@ impl<'a> DepartedInterfaces<'a> {
         departed
     }
 
-    fn add(&mut self, id: &'a InterfaceId, conversations: &Conversations, directory: &Directory<'a>) {
+    fn add(&mut self, id: &'a InterfaceId, conversations: &Conversations, directory: &InterfaceDirectory<'a>) {
         let likely = likely_addresses(conversations);
-        let reader = Reader::new(likely.iter().copied().take(2).collect(), None, conversations);
-        for (talk, tally) in conversations.iter().filter(|(talk, _)| talk.outcome == Outcome::Accepted) {
+        let reader = ConversationReader::new(likely.iter().copied().take(2).collect(), None, conversations);
+        for (talk, tally) in conversations.iter().filter(|(talk, _)| talk.outcome == FlowAction::Accepted) {
             for own in possible_own_ends(talk, tally, &likely, directory) {
                 let address = talk.ends[own];
                 self.addresses.insert(address);
@@ -106,7 +106,11 @@ impl<'a> DepartedInterfaces<'a> {
     }
 
     /// The traffic that the rule would have admitted.
-    pub fn admitted_by(&self, door: &Door, directory: &Directory) -> impl Iterator<Item = &(Opening, &'a InterfaceId)> {
+    pub fn admitted_by(
+        &self,
+        door: &PreparedRule,
+        directory: &InterfaceDirectory,
+    ) -> impl Iterator<Item = &(ObservedFlow, &'a InterfaceId)> {
         let key = &door.live.rule.key;
         let mut candidates = Vec::new();
         if let Some(of_vpc) = door.group.vpc.as_ref().and_then(|vpc| self.flows.get(vpc)) {
@@ -117,6 +121,6 @@ impl<'a> DepartedInterfaces<'a> {
             candidates.extend(of_vpc.get(&(key.direction, None)));
         }
         let all = candidates.into_iter().flat_map(BTreeMap::values);
-        all.filter(move |(opening, _)| door.fit(&opening.flow, directory) > Fit::No)
+        all.filter(move |(opening, _)| door.fit(&opening.flow, directory) > RuleFit::No)
     }
 }

@@ -10,13 +10,13 @@ use rustc_hash::FxHashMap;
 use super::Evidence;
 use super::conversation::is_host;
 use super::departed::DepartedInterfaces;
-use super::filter::{Door, Fit, Flow, fit_of};
+use super::filter::{PreparedRule, RuleFit, TrafficFlow, fit_of};
 use super::hours::DAY;
 use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, Snapshot, Vpc};
 
 /// An index of interfaces by address and by group. Those that are not in the snapshot are as the last load found them.
-pub struct Directory<'a> {
+pub struct InterfaceDirectory<'a> {
     pub snapshot: &'a Snapshot,
     pub evidence: &'a Evidence,
     pub departed: Arc<DepartedInterfaces<'a>>,
@@ -29,7 +29,7 @@ pub struct Directory<'a> {
     balancer_groups: HashSet<&'a GroupId>,
 }
 
-impl<'a> Directory<'a> {
+impl<'a> InterfaceDirectory<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence) -> Self {
         let mut directory = Self::of_known_interfaces(snapshot, evidence);
         directory.departed = Arc::new(DepartedInterfaces::new(&directory));
@@ -68,7 +68,7 @@ impl<'a> Directory<'a> {
                 directory.holders.entry(net).or_default().push(interface);
             }
         }
-        for interface in snapshot.all_interfaces().iter().chain(&evidence.roster) {
+        for interface in snapshot.all_interfaces().iter().chain(&evidence.known_interfaces) {
             directory.public_addresses.extend(&interface.public_addresses);
         }
         directory.prefix_lengths.sort_unstable();
@@ -79,14 +79,14 @@ impl<'a> Directory<'a> {
     /// Those of the snapshot, and those that only a load found.
     pub fn interfaces(&self) -> impl Iterator<Item = &'a Interface> + use<'a> {
         let snapshot = self.snapshot;
-        let others = self.evidence.roster.iter().filter(move |old| snapshot.interface(&old.id).is_none());
+        let others = self.evidence.known_interfaces.iter().filter(move |old| snapshot.interface(&old.id).is_none());
         snapshot.all_interfaces().iter().chain(others)
     }
 
     /// Those that it has now, and then those that have moved away.
     pub fn addresses_of(&self, interface: &Interface) -> Vec<IpNet> {
         let mut nets = interface.private_nets();
-        for earlier in self.evidence.enrolled(&interface.id).map(Interface::private_nets).unwrap_or_default() {
+        for earlier in self.evidence.as_loaded(&interface.id).map(Interface::private_nets).unwrap_or_default() {
             if !nets.contains(&earlier) {
                 nets.push(earlier);
             }
@@ -120,7 +120,7 @@ impl<'a> Directory<'a> {
     }
 
     /// The group that whatever replaces the other end will have too, if a rule of `near` can name it.
-    pub fn group_of(&self, flow: &Flow, near: &Group) -> Option<&'a Group> {
+    pub fn group_of(&self, flow: &TrafficFlow, near: &Group) -> Option<&'a Group> {
         if self.departed.may_have_held(flow.peer) {
             return None;
         }
@@ -136,14 +136,14 @@ impl<'a> Directory<'a> {
     }
 
     /// Its only group, or else the only one that has a rule for the flow. Any other may be there by chance.
-    fn group_for_the_flow(&self, holder: &Interface, flow: &Flow) -> Option<&'a Group> {
+    fn group_for_the_flow(&self, holder: &Interface, flow: &TrafficFlow) -> Option<&'a Group> {
         let groups: Vec<&Group> = holder.groups.iter().map(|id| self.snapshot.group(id)).collect::<Option<_>>()?;
         if let [only] = groups[..] {
             return Some(only);
         }
         let may_have_a_rule = |group: &&Group| {
             let mut rules = group.live_rules().iter().filter(|live| live.rule.key.direction != flow.direction);
-            !group.rules.is_read() || rules.any(|live| Door::new(group, live).carries(flow))
+            !group.rules.is_read() || rules.any(|live| PreparedRule::new(group, live).carries(flow))
         };
         let candidates: Vec<&Group> = groups.into_iter().filter(may_have_a_rule).collect();
         if let [only] = candidates[..] { Some(only) } else { None }
@@ -158,21 +158,21 @@ impl<'a> Directory<'a> {
     }
 
     /// Whether the other end of the flow is among those that a rule's peer stands for.
-    pub fn is_behind(&self, peer: &Peer, flow: &Flow) -> Fit {
+    pub fn is_behind(&self, peer: &Peer, flow: &TrafficFlow) -> RuleFit {
         match peer {
             Peer::Net(net) => fit_of(net, &flow.peer),
             Peer::Group(id) => match self.is_in_group(id, flow.peer) {
-                Fit::No if flow.direction == Direction::In && self.balancer_groups.contains(id) => Fit::Maybe,
+                RuleFit::No if flow.direction == Direction::In && self.balancer_groups.contains(id) => RuleFit::Maybe,
                 fit => fit,
             },
             Peer::PrefixList(_) | Peer::Unreadable(_) => match self.snapshot.nets_of(peer) {
-                Some(nets) => nets.iter().map(|net| fit_of(net, &flow.peer)).max().unwrap_or(Fit::No),
-                None => Fit::Maybe,
+                Some(nets) => nets.iter().map(|net| fit_of(net, &flow.peer)).max().unwrap_or(RuleFit::No),
+                None => RuleFit::Maybe,
             },
         }
     }
 
-    fn is_in_group(&self, id: &GroupId, peer: IpNet) -> Fit {
+    fn is_in_group(&self, id: &GroupId, peer: IpNet) -> RuleFit {
         let group = self.snapshot.group(id);
         let vpc = group.and_then(|group| group.vpc.as_ref());
         let mut has_member = false;
@@ -187,17 +187,17 @@ impl<'a> Directory<'a> {
             }
         }
         if has_member {
-            return if has_outsider { Fit::Maybe } else { Fit::Yes };
+            return if has_outsider { RuleFit::Maybe } else { RuleFit::Yes };
         }
         if has_outsider && !self.departed.may_have_held(peer) {
-            return Fit::No;
+            return RuleFit::No;
         }
 
         // An address in the group's VPC may once have been a member's.
         let may_be_in_vpc = match group.and_then(|group| self.snapshot.vpc_of(group)) {
-            Some(vpc) => vpc.cidrs.iter().any(|own| fit_of(own, &peer) > Fit::No),
+            Some(vpc) => vpc.cidrs.iter().any(|own| fit_of(own, &peer) > RuleFit::No),
             None => has_private_part(&peer) || peer.addr().is_ipv6(),
         };
-        if may_be_in_vpc { Fit::Maybe } else { Fit::No }
+        if may_be_in_vpc { RuleFit::Maybe } else { RuleFit::No }
     }
 }

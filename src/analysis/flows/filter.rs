@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use super::conversation::{has_ports, is_host};
-use super::directory::Directory;
+use super::directory::InterfaceDirectory;
 use crate::analysis::exposure::has_private_part;
 use crate::model::{Direction, Group, GroupId, Icmp, LiveRule, Ports, Traffic};
 
@@ -17,7 +17,7 @@ const EPHEMERAL: [u16; 2] = [49_152, 60_999];
 
 /// Whether a rule admits a flow, as far as the logs tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub enum RuleFit {
     No,
     Maybe,
     Yes,
@@ -25,7 +25,7 @@ pub enum Fit {
 
 /// Traffic in the direction in which it was opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Flow {
+pub struct TrafficFlow {
     pub direction: Direction,
     pub protocol: u8,
     /// The server's port is one of these.
@@ -35,7 +35,7 @@ pub struct Flow {
 }
 
 /// One rule, ready to be tried many times.
-pub struct Door<'a> {
+pub struct PreparedRule<'a> {
     pub group: &'a Group,
     pub live: &'a LiveRule,
     protocol: Option<u8>,
@@ -43,12 +43,12 @@ pub struct Door<'a> {
 }
 
 /// All the rules of an interface.
-pub struct Filter<'a> {
-    pub directory: &'a Directory<'a>,
-    doors: [Vec<Door<'a>>; 2],
+pub struct InterfaceRules<'a> {
+    pub directory: &'a InterfaceDirectory<'a>,
+    rules: [Vec<PreparedRule<'a>>; 2],
 }
 
-impl Flow {
+impl TrafficFlow {
     pub fn port(&self) -> Option<u16> {
         let is_one_port = has_ports(self.protocol) && self.ports.first() == self.ports.last();
         is_one_port.then(|| self.ports.first())
@@ -88,17 +88,17 @@ impl Flow {
 }
 
 /// Whether `net` has the flow's peer, which may be a whole range that many addresses were folded into.
-pub fn fit_of(net: &IpNet, peer: &IpNet) -> Fit {
+pub fn fit_of(net: &IpNet, peer: &IpNet) -> RuleFit {
     if net.contains(peer) {
-        Fit::Yes
+        RuleFit::Yes
     } else if !is_host(peer) && peer.contains(net) {
-        Fit::Maybe
+        RuleFit::Maybe
     } else {
-        Fit::No
+        RuleFit::No
     }
 }
 
-impl<'a> Door<'a> {
+impl<'a> PreparedRule<'a> {
     pub fn new(group: &'a Group, live: &'a LiveRule) -> Self {
         let traffic = live.rule.key.traffic;
         Self { group, live, protocol: traffic.protocol_number(), ports: traffic.ports().unwrap_or(Ports::ALL) }
@@ -106,7 +106,7 @@ impl<'a> Door<'a> {
 
     /// Whether the rule has the flow's protocol and one of its ports, whatever the peer.
     #[inline]
-    pub fn carries(&self, flow: &Flow) -> bool {
+    pub fn carries(&self, flow: &TrafficFlow) -> bool {
         self.ports.overlaps(flow.ports) && self.protocol.is_none_or(|protocol| protocol == flow.protocol)
     }
 
@@ -116,61 +116,61 @@ impl<'a> Door<'a> {
     }
 
     #[inline]
-    pub fn fit(&self, flow: &Flow, directory: &Directory) -> Fit {
+    pub fn fit(&self, flow: &TrafficFlow, directory: &InterfaceDirectory) -> RuleFit {
         if !self.carries(flow) {
-            return Fit::No;
+            return RuleFit::No;
         }
-        let by_traffic = if self.carries_all_of(flow) { Fit::Yes } else { Fit::Maybe };
+        let by_traffic = if self.carries_all_of(flow) { RuleFit::Yes } else { RuleFit::Maybe };
         directory.is_behind(&self.live.rule.key.peer, flow).min(by_traffic)
     }
 
     /// Whether it admits the flow, or would if the client turned to another server.
-    pub fn may_serve(&self, flow: &Flow, directory: &Directory) -> bool {
-        if flow.has_fallback_servers() { self.carries(flow) } else { self.fit(flow, directory) > Fit::No }
+    pub fn may_serve(&self, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
+        if flow.has_fallback_servers() { self.carries(flow) } else { self.fit(flow, directory) > RuleFit::No }
     }
 
-    fn carries_all_of(&self, flow: &Flow) -> bool {
+    fn carries_all_of(&self, flow: &TrafficFlow) -> bool {
         let has_all_ports = self.ports.first() <= flow.ports.first() && flow.ports.last() <= self.ports.last();
         self.carries(flow) && has_all_ports && !self.is_for_a_type()
     }
 
     /// Whether it admits all of this flow that the other does, however little is known of the flow.
-    pub fn stands_in_for(&self, other: &Self, flow: &Flow, directory: &Directory) -> bool {
+    pub fn stands_in_for(&self, other: &Self, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
         let own = &self.live.rule.key;
         let others = &other.live.rule.key;
         let has_traffic = own.traffic == others.traffic || self.carries_all_of(flow);
-        has_traffic && (own.peer == others.peer || directory.is_behind(&own.peer, flow) == Fit::Yes)
+        has_traffic && (own.peer == others.peer || directory.is_behind(&own.peer, flow) == RuleFit::Yes)
     }
 
     /// Whether it was written for a service, and would not admit just any reply.
-    pub fn is_narrow(&self, flow: &Flow) -> bool {
+    pub fn is_narrow(&self, flow: &TrafficFlow) -> bool {
         let is_for_replies = self.ports.first() <= EPHEMERAL[0] && EPHEMERAL[1] <= self.ports.last();
         if has_ports(flow.protocol) { !is_for_replies } else { self.protocol.is_some() }
     }
 }
 
-impl<'a> Filter<'a> {
-    pub fn new(groups: &[GroupId], directory: &'a Directory<'a>) -> Self {
+impl<'a> InterfaceRules<'a> {
+    pub fn new(groups: &[GroupId], directory: &'a InterfaceDirectory<'a>) -> Self {
         let mut doors = [Vec::new(), Vec::new()];
         for group in groups.iter().filter_map(|id| directory.snapshot.group(id)) {
             for live in group.live_rules().iter().filter(|live| live.rule.is_readable()) {
-                doors[live.rule.key.direction as usize].push(Door::new(group, live));
+                doors[live.rule.key.direction as usize].push(PreparedRule::new(group, live));
             }
         }
-        Self { directory, doors }
+        Self { directory, rules: doors }
     }
 
-    pub fn doors(&self, direction: Direction) -> &[Door<'a>] {
-        &self.doors[direction as usize]
+    pub fn rules(&self, direction: Direction) -> &[PreparedRule<'a>] {
+        &self.rules[direction as usize]
     }
 
     /// The rules that may admit the flow, each by its index among those of the flow's direction.
-    pub fn admitting(&self, flow: &Flow) -> impl Iterator<Item = (usize, Fit)> {
-        let fits = self.doors(flow.direction).iter().map(|door| door.fit(flow, self.directory));
-        fits.enumerate().filter(|(_, fit)| *fit > Fit::No)
+    pub fn admitting(&self, flow: &TrafficFlow) -> impl Iterator<Item = (usize, RuleFit)> {
+        let fits = self.rules(flow.direction).iter().map(|door| door.fit(flow, self.directory));
+        fits.enumerate().filter(|(_, fit)| *fit > RuleFit::No)
     }
 
-    pub fn fit(&self, flow: &Flow) -> Fit {
-        self.admitting(flow).map(|(_, fit)| fit).max().unwrap_or(Fit::No)
+    pub fn fit(&self, flow: &TrafficFlow) -> RuleFit {
+        self.admitting(flow).map(|(_, fit)| fit).max().unwrap_or(RuleFit::No)
     }
 }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use ipnet::IpNet;
 use rustc_hash::FxHashMap;
 
-use super::conversation::{Outcome, Tally, address_digest, is_host};
-use super::table::{Key, hash};
+use super::conversation::{ConversationStats, FlowAction, address_digest, is_host};
+use super::table::{ConversationKey, hash};
 use crate::analysis::exposure::is_private;
 
 /// A scanner sends little to any one port.
@@ -41,16 +41,19 @@ const FOLDS: [Fold; 8] = {
     ]
 };
 
-struct Row {
-    key: Key,
-    tally: Tally,
+struct FoldRow {
+    key: ConversationKey,
+    tally: ConversationStats,
     /// Which end is not the interface's.
     peer: usize,
     is_peer_private: bool,
 }
 
 /// Folds the rows until there are only `wanted`, or no fold is left to try.
-pub fn down_to(wanted: usize, rows: Vec<(Key, Tally)>) -> impl Iterator<Item = (Key, Tally)> {
+pub fn down_to(
+    wanted: usize,
+    rows: Vec<(ConversationKey, ConversationStats)>,
+) -> impl Iterator<Item = (ConversationKey, ConversationStats)> {
     let mut rows = with_peers(rows);
     for fold in FOLDS {
         if rows.len() <= wanted {
@@ -62,7 +65,7 @@ pub fn down_to(wanted: usize, rows: Vec<(Key, Tally)>) -> impl Iterator<Item = (
 }
 
 /// The interface's own address is in all its conversations, so the rarer end is the peer.
-fn with_peers(rows: Vec<(Key, Tally)>) -> Vec<Row> {
+fn with_peers(rows: Vec<(ConversationKey, ConversationStats)>) -> Vec<FoldRow> {
     let mut counts: FxHashMap<(u32, u64), u32> = FxHashMap::default();
     counts.reserve(rows.len());
     for ((interface, talk), _) in &rows {
@@ -70,14 +73,14 @@ fn with_peers(rows: Vec<(Key, Tally)>) -> Vec<Row> {
             *counts.entry((*interface, address_digest(end))).or_default() += 1;
         }
     }
-    let with_peer = |(key, tally): (Key, Tally)| {
+    let with_peer = |(key, tally): (ConversationKey, ConversationStats)| {
         let (interface, talk) = &key;
         let likeness_to_own =
             |end: &IpNet| (is_host(end), counts.get(&(*interface, address_digest(end))), is_private(end));
         let ends = [likeness_to_own(&talk.ends[0]), likeness_to_own(&talk.ends[1])];
         let peer = usize::from(ends[1] <= ends[0]);
         let (.., is_peer_private) = ends[peer];
-        Row { key, tally, peer, is_peer_private }
+        FoldRow { key, tally, peer, is_peer_private }
     };
     rows.into_iter().map(with_peer).collect()
 }
@@ -100,7 +103,7 @@ fn smallest_to_fold(sizes: impl Iterator<Item = usize>, mut excess: usize) -> Op
 
 impl Fold {
     /// Folds until `excess` rows are gone, if it can. The rows that would become the same one form a bucket.
-    fn apply(self, excess: usize, rows: &mut Vec<Row>) {
+    fn apply(self, excess: usize, rows: &mut Vec<FoldRow>) {
         let buckets: Vec<Option<u64>> = rows.iter().map(|row| self.wider(row).as_ref().map(hash)).collect();
         let mut sizes: FxHashMap<u64, usize> = FxHashMap::default();
         sizes.reserve(rows.len());
@@ -111,12 +114,12 @@ impl Fold {
 
         // `extract_if` visits the rows in order, so this iterator keeps in step with it.
         let mut is_folded = buckets.iter().map(|bucket| bucket.is_some_and(|bucket| sizes[&bucket] >= smallest));
-        let mut folded: FxHashMap<Key, Row> = FxHashMap::default();
+        let mut folded: FxHashMap<ConversationKey, FoldRow> = FxHashMap::default();
         for row in rows.extract_if(.., |_| is_folded.next() == Some(true)) {
             let key = self.wider(&row).unwrap_or(row.key);
             folded.entry(key).and_modify(|wide| wide.tally.add(&row.tally)).or_insert_with(|| {
                 let is_peer_private = is_private(&key.1.ends[row.peer]);
-                Row { key, is_peer_private, ..row }
+                FoldRow { key, is_peer_private, ..row }
             });
         }
         rows.extend(folded.into_values());
@@ -124,10 +127,10 @@ impl Fold {
 
     /// `None` if this fold leaves the row alone.
     #[inline]
-    fn wider(self, row: &Row) -> Option<Key> {
+    fn wider(self, row: &FoldRow) -> Option<ConversationKey> {
         let (interface, mut talk) = row.key;
         let net = talk.ends[row.peer];
-        let is_taken = (self.takes_accepted || talk.outcome != Outcome::Accepted)
+        let is_taken = (self.takes_accepted || talk.outcome != FlowAction::Accepted)
             && (self.takes_heavy || row.tally.total() <= LIGHT || !is_host(&net))
             && (self.takes_private || !row.is_peer_private);
         if !is_taken {

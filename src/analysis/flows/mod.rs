@@ -36,22 +36,24 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use ages::Ages;
-pub use conversation::{Address, Conversation, HostConversation, Outcome, Own, Packets, Tally};
+pub use conversation::{
+    Conversation, ConversationStats, FlowAction, FlowRecord, HostConversation, LocalEnd, PackedAddress,
+};
 pub use hours::{Hours, Window, instant};
 pub use observation::why_no_verdicts;
-pub use table::Table;
-pub use verdict::{Judge, Usage, Verdict, Verdicts};
+pub use table::ConversationTable;
+pub use verdict::{RuleUsage, RuleVerdict, UsageAnalyzer, Verdicts};
 
 use crate::model::{GroupId, Interface, InterfaceId, Snapshot};
 
-pub type Conversations = Vec<(Conversation, Tally)>;
+pub type Conversations = Vec<(Conversation, ConversationStats)>;
 
 /// All that the loaded flow logs of one site have shown.
 #[derive(Debug, Default)]
 pub struct Evidence {
-    pub interfaces: BTreeMap<InterfaceId, Observed>,
+    pub interfaces: BTreeMap<InterfaceId, InterfaceLogs>,
     /// In the order of their IDs: the interfaces that any load found, each with every address that it was found with.
-    pub roster: Vec<Interface>,
+    pub known_interfaces: Vec<Interface>,
     /// The files and the loads that were not read to their end.
     pub unfinished: Vec<String>,
     pub ages: Ages,
@@ -70,13 +72,13 @@ pub struct LazyEvidence {
 }
 
 /// What the logs have of one interface.
-pub struct Observed {
+pub struct InterfaceLogs {
     pub coverage: Coverage,
     /// Most questions are about a few interfaces, so each is read when it is asked for.
     pub conversations: Box<dyn Fn() -> Result<Conversations, String> + Send + Sync>,
 }
 
-impl fmt::Debug for Observed {
+impl fmt::Debug for InterfaceLogs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.coverage.fmt(f)
     }
@@ -119,7 +121,7 @@ impl LazyEvidence {
 
 impl Evidence {
     /// Why silence proves nothing, at any interface.
-    pub fn hole(&self) -> Option<String> {
+    pub fn why_incomplete(&self) -> Option<String> {
         self.unfinished.first().map(|name| format!("{name} was not read to its end, so records may be missing"))
     }
 
@@ -137,11 +139,11 @@ impl Evidence {
 
     /// The groups of the interfaces that have gone, and that had traffic in the last 30 days of the logs.
     pub fn groups_of_deleted_interfaces(&self, snapshot: &Snapshot) -> HashSet<&GroupId> {
-        let last_record = |observed: &Observed| observed.coverage.extent().last();
+        let last_record = |observed: &InterfaceLogs| observed.coverage.extent().last();
         let start = self.days_before_the_end(30);
         let is_recent = |last: u32| last >= start;
         let mut groups = HashSet::new();
-        for interface in self.roster.iter().filter(|interface| snapshot.interface(&interface.id).is_none()) {
+        for interface in self.known_interfaces.iter().filter(|interface| snapshot.interface(&interface.id).is_none()) {
             if self.interfaces.get(&interface.id).and_then(last_record).is_some_and(is_recent) {
                 groups.extend(&interface.groups);
             }
@@ -150,8 +152,8 @@ impl Evidence {
     }
 
     /// The interface as the loads found it.
-    pub fn enrolled(&self, id: &InterfaceId) -> Option<&Interface> {
-        let index = self.roster.binary_search_by(|interface| interface.id.cmp(id)).ok()?;
-        self.roster.get(index)
+    pub fn as_loaded(&self, id: &InterfaceId) -> Option<&Interface> {
+        let index = self.known_interfaces.binary_search_by(|interface| interface.id.cmp(id)).ok()?;
+        self.known_interfaces.get(index)
     }
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::bearing::{Bearing, InterfaceTraffic};
-use super::directory::Directory;
-use super::filter::{Door, Flow};
+use super::bearing::{InterfaceTraffic, RuleRelevance};
+use super::directory::InterfaceDirectory;
+use super::filter::{PreparedRule, TrafficFlow};
 use super::hours::DAY;
-use super::opening::Opening;
+use super::opening::ObservedFlow;
 use super::other_half::ProtectedRule;
-use super::verdict::Judge;
+use super::verdict::UsageAnalyzer;
 use crate::analysis::exposure::{WEB_PORTS, is_wide_and_public, private_block_of};
 use crate::model::{Direction, Group, Interface, Peer, Ports, RuleId, RuleKey, Traffic, Vpc};
 
@@ -31,12 +31,12 @@ pub enum Narrowing {
     /// Nothing is narrower.
     None,
     Unsafe(String),
-    To(Vec<Narrower>),
+    To(Vec<NarrowedRule>),
 }
 
 /// One of the rules that take the place of a wider one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Narrower {
+pub struct NarrowedRule {
     pub key: RuleKey,
     /// Its peer is an address on the internet that only the logs vouch for.
     pub pins_public_address: bool,
@@ -55,23 +55,23 @@ impl NeededPeer {
 }
 
 /// Narrows the rules of one group.
-pub struct Narrow<'a> {
-    directory: &'a Directory<'a>,
+pub struct RuleNarrower<'a> {
+    directory: &'a InterfaceDirectory<'a>,
     group: &'a Group,
     protected: Vec<ProtectedRule<'a>>,
     /// What each rule has certainly admitted.
-    admitted: BTreeMap<RuleId, BTreeMap<Flow, Opening>>,
+    admitted: BTreeMap<RuleId, BTreeMap<TrafficFlow, ObservedFlow>>,
 }
 
-impl<'a> Narrow<'a> {
-    pub fn new(judge: &'a Judge<'a>, group: &'a Group) -> Result<Self, String> {
+impl<'a> RuleNarrower<'a> {
+    pub fn new(judge: &'a UsageAnalyzer<'a>, group: &'a Group) -> Result<Self, String> {
         let directory = &judge.directory;
-        let mut admitted: BTreeMap<RuleId, BTreeMap<Flow, Opening>> = BTreeMap::new();
+        let mut admitted: BTreeMap<RuleId, BTreeMap<TrafficFlow, ObservedFlow>> = BTreeMap::new();
         for interface in directory.members(&group.id) {
             let traffic = InterfaceTraffic::read(interface, directory)?;
-            traffic.bearings(|opening, index, bearing| {
-                let door = &traffic.filter.doors(opening.flow.direction)[index];
-                if door.group.id == group.id && matches!(bearing, Bearing::Admits { .. }) {
+            traffic.visit_rule_matches(|opening, index, bearing| {
+                let door = &traffic.filter.rules(opening.flow.direction)[index];
+                if door.group.id == group.id && matches!(bearing, RuleRelevance::Admits { .. }) {
                     let flows = admitted.entry(door.live.id.clone()).or_default();
                     flows.entry(opening.flow).and_modify(|known| known.add(opening)).or_insert(*opening);
                 }
@@ -93,9 +93,9 @@ impl<'a> Narrow<'a> {
         let mut by_peer = BTreeSet::new();
         for rule in &finest {
             let with_old_peer = RuleKey { traffic: rule.key.traffic, ..key.clone() };
-            by_traffic.insert(Narrower { key: with_old_peer, pins_public_address: false });
+            by_traffic.insert(NarrowedRule { key: with_old_peer, pins_public_address: false });
             let with_old_traffic = RuleKey { traffic: key.traffic, ..rule.key.clone() };
-            by_peer.insert(Narrower { key: with_old_traffic, pins_public_address: rule.pins_public_address });
+            by_peer.insert(NarrowedRule { key: with_old_traffic, pins_public_address: rule.pins_public_address });
         }
 
         let mut choices = [finest, by_traffic, by_peer].into_iter().map(|rules| without_covered(&rules, key));
@@ -106,7 +106,11 @@ impl<'a> Narrow<'a> {
     }
 
     /// A rule for each traffic and peer that is needed. The error says why the rule must stay whole.
-    fn finest_rules(&self, key: &RuleKey, flows: &BTreeMap<Flow, Opening>) -> Result<BTreeSet<Narrower>, String> {
+    fn finest_rules(
+        &self,
+        key: &RuleKey,
+        flows: &BTreeMap<TrafficFlow, ObservedFlow>,
+    ) -> Result<BTreeSet<NarrowedRule>, String> {
         let direction = key.direction;
         let fixed_ports = fixed_ports(flows);
         let mut rules = BTreeSet::new();
@@ -118,19 +122,19 @@ impl<'a> Narrow<'a> {
             for traffic in std::iter::once(own_traffic).chain(companions) {
                 for needed in &peers {
                     let key = RuleKey { direction, traffic, peer: needed.peer.clone() };
-                    rules.insert(Narrower { key, pins_public_address: needed.pins_public_address });
+                    rules.insert(NarrowedRule { key, pins_public_address: needed.pins_public_address });
                 }
             }
         }
 
         // Some traffic must stay allowed although the logs do not show it.
         for (traffic, peer) in self.within_the_cluster(key).into_iter().chain(self.for_protected_rules(key)) {
-            rules.insert(Narrower { key: RuleKey { direction, traffic, peer }, pins_public_address: false });
+            rules.insert(NarrowedRule { key: RuleKey { direction, traffic, peer }, pins_public_address: false });
         }
         Ok(rules)
     }
 
-    fn traffic_for(&self, key: &RuleKey, flow: &Flow, fixed_ports: &BTreeSet<Traffic>) -> Traffic {
+    fn traffic_for(&self, key: &RuleKey, flow: &TrafficFlow, fixed_ports: &BTreeSet<Traffic>) -> Traffic {
         // The members of a cluster choose their ports among themselves, and EMR and Glue insist on the whole range.
         let is_within_a_cluster = key.peer.group() == Some(&self.group.id);
         if is_within_a_cluster {
@@ -144,11 +148,11 @@ impl<'a> Narrow<'a> {
             return flow.traffic();
         }
         let unprivileged = Ports::new(own_ports.first().max(FIRST_UNPRIVILEGED_PORT), own_ports.last());
-        Flow { ports: unprivileged.unwrap_or(own_ports), ..*flow }.traffic()
+        TrafficFlow { ports: unprivileged.unwrap_or(own_ports), ..*flow }.traffic()
     }
 
     /// The peers that must be admitted for this flow to go on. The error says why the rule must stay whole.
-    fn peers_for(&self, key: &RuleKey, opening: &Opening) -> Result<Vec<NeededPeer>, String> {
+    fn peers_for(&self, key: &RuleKey, opening: &ObservedFlow) -> Result<Vec<NeededPeer>, String> {
         let flow = &opening.flow;
         let unchanged = Ok(vec![NeededPeer::unpinned(key.peer.clone())]);
         if flow.has_fallback_servers() {
@@ -193,13 +197,13 @@ impl<'a> Narrow<'a> {
     }
 
     /// The groups whose rules allow the flow with this group by name, such as both halves of blue and green.
-    fn groups_that_expect(&self, flow: &Flow, vpc: &Vpc) -> Vec<&'a Group> {
+    fn groups_that_expect(&self, flow: &TrafficFlow, vpc: &Vpc) -> Vec<&'a Group> {
         let snapshot = self.directory.snapshot;
         let expects = |group: &Group| {
             group.live_rules().iter().any(|live| {
                 let key = &live.rule.key;
                 let is_other_half = key.direction != flow.direction && key.peer.group() == Some(&self.group.id);
-                is_other_half && Door::new(group, live).carries(flow)
+                is_other_half && PreparedRule::new(group, live).carries(flow)
             })
         };
         let in_vpc = snapshot.groups().filter(|group| group.vpc.as_ref() == Some(&vpc.id));
@@ -271,13 +275,13 @@ fn is_same_family(one: &IpNet, other: &IpNet) -> bool {
     one.addr().is_ipv4() == other.addr().is_ipv4()
 }
 
-fn is_sustained(opening: &Opening) -> bool {
+fn is_sustained(opening: &ObservedFlow) -> bool {
     opening.records >= SUSTAINED_RECORDS && opening.last - opening.first >= SUSTAINED_SECONDS
 }
 
 /// The ports on which a service stays, as opposed to those that were handed out for a while.
-fn fixed_ports(flows: &BTreeMap<Flow, Opening>) -> BTreeSet<Traffic> {
-    let mut by_port: BTreeMap<Traffic, Opening> = BTreeMap::new();
+fn fixed_ports(flows: &BTreeMap<TrafficFlow, ObservedFlow>) -> BTreeSet<Traffic> {
+    let mut by_port: BTreeMap<Traffic, ObservedFlow> = BTreeMap::new();
     for (flow, opening) in flows {
         by_port.entry(flow.traffic()).and_modify(|known| known.add(opening)).or_insert(*opening);
     }
@@ -292,12 +296,12 @@ fn fixed_ports(flows: &BTreeMap<Flow, Opening>) -> BTreeSet<Traffic> {
 }
 
 /// Leaves out each rule that another of them contains. All are within `original`.
-fn without_covered(rules: &BTreeSet<Narrower>, original: &RuleKey) -> Vec<Narrower> {
-    let is_wide = |rule: &&Narrower| {
+fn without_covered(rules: &BTreeSet<NarrowedRule>, original: &RuleKey) -> Vec<NarrowedRule> {
+    let is_wide = |rule: &&NarrowedRule| {
         let has_many_ports = rule.key.traffic.ports().is_some_and(|ports| ports.first() < ports.last());
         rule.key.peer == original.peer || rule.key.traffic == Traffic::All || has_many_ports
     };
-    let wide: Vec<&Narrower> = rules.iter().filter(is_wide).collect();
+    let wide: Vec<&NarrowedRule> = rules.iter().filter(is_wide).collect();
     let contains = |outer: &RuleKey, inner: &RuleKey| {
         let has_traffic = outer.traffic.intersection(inner.traffic) == Some(inner.traffic);
         outer != inner && has_traffic && (outer.peer == inner.peer || outer.peer == original.peer)

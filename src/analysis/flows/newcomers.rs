@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
-use super::ages::Subject;
-use super::directory::Directory;
+use super::ages::AgeKey;
+use super::directory::InterfaceDirectory;
 use super::other_half::has_members_of;
 use crate::analysis::coverage::Interval;
 use crate::model::{Direction, Group, GroupId, Interface, Peer, RuleKey};
 
 /// Those groups, with an index of their addresses.
-pub struct Newcomers<'a> {
+pub struct NewlyUsedGroups<'a> {
     groups: HashSet<&'a GroupId>,
     /// The addresses of their interfaces.
     addresses: BTreeMap<IpAddr, (&'a Interface, &'a GroupId)>,
 }
 
-impl<'a> Newcomers<'a> {
+impl<'a> NewlyUsedGroups<'a> {
     /// Those that were on no interface `days` before the logs end.
-    pub fn within(days: u16, directory: &Directory<'a>) -> Self {
+    pub fn within(days: u16, directory: &InterfaceDirectory<'a>) -> Self {
         let deadline = directory.evidence.days_before_the_end(days);
         let mut newcomers = Self { groups: HashSet::new(), addresses: BTreeMap::new() };
         for group in directory.snapshot.groups() {
@@ -38,7 +38,7 @@ impl<'a> Newcomers<'a> {
     }
 
     /// Why one of them may need this rule of `group`.
-    pub fn why_needed(&self, key: &RuleKey, group: &Group, directory: &Directory) -> Option<String> {
+    pub fn why_needed(&self, key: &RuleKey, group: &Group, directory: &InterfaceDirectory) -> Option<String> {
         let newcomer = match &key.peer {
             Peer::Group(peer) => self.groups.get(peer).copied()?,
             _ => self.newcomer_in_ranges(key, group, directory)?,
@@ -48,7 +48,7 @@ impl<'a> Newcomers<'a> {
     }
 
     /// A new group with an interface that the rule admits by address, and whose own rules allow that traffic.
-    fn newcomer_in_ranges(&self, key: &RuleKey, group: &Group, directory: &Directory) -> Option<&'a GroupId> {
+    fn newcomer_in_ranges(&self, key: &RuleKey, group: &Group, directory: &InterfaceDirectory) -> Option<&'a GroupId> {
         for net in directory.snapshot.nets_of(&key.peer)? {
             for (_, &(interface, newcomer)) in self.addresses.range(net.network()..=net.broadcast()) {
                 if may_talk(interface, key, group, directory) {
@@ -61,23 +61,23 @@ impl<'a> Newcomers<'a> {
 }
 
 /// Since when the interface has had the group, as far as the logs and the loads show. `None` if they never saw that.
-fn known_since(interface: &Interface, group: &GroupId, directory: &Directory) -> Option<u32> {
+fn known_since(interface: &Interface, group: &GroupId, directory: &InterfaceDirectory) -> Option<u32> {
     let evidence = directory.evidence;
     let since = |subject| evidence.ages.of(subject).map_or(0, |age| age.since);
     let first_record = evidence.interfaces.get(&interface.id).and_then(|observed| observed.coverage.extent().first());
-    let existed_since = match (evidence.enrolled(&interface.id), first_record) {
+    let existed_since = match (evidence.as_loaded(&interface.id), first_record) {
         (Some(enrolled), _) if !enrolled.groups.contains(group) => return None,
         (None, None) => return None,
         (_, Some(first_record)) => first_record,
-        (Some(_), None) => since(Subject::interface(&interface.id)),
+        (Some(_), None) => since(AgeKey::interface(&interface.id)),
     };
-    Some(existed_since.max(since(Subject::attachment(&interface.id, group))))
+    Some(existed_since.max(since(AgeKey::attachment(&interface.id, group))))
 }
 
 /// Whether the interface's own rules allow the other half of the rule's traffic.
-fn may_talk(interface: &Interface, key: &RuleKey, group: &Group, directory: &Directory) -> bool {
+fn may_talk(interface: &Interface, key: &RuleKey, group: &Group, directory: &InterfaceDirectory) -> bool {
     let is_other_half = |other: &RuleKey| {
-        let shared = Interval::of_traffic(other.traffic).shared(Interval::of_traffic(key.traffic));
+        let shared = Interval::of_traffic(other.traffic).intersection(Interval::of_traffic(key.traffic));
         other.direction != key.direction && shared.is_some() && has_members_of(&other.peer, group, directory)
     };
     let allows = |id: &GroupId| match directory.snapshot.group(id) {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-use super::ages::Subject;
+use super::ages::AgeKey;
 use super::hours::{DAY, second_of};
 use super::{Coverage, Evidence, Hours, Window, instant};
 use crate::model::text::count;
@@ -19,7 +19,7 @@ const LONGEST_SILENCE: u32 = 7 * DAY;
 const SKIPS_MATTER_FOR: u32 = 30 * DAY;
 
 /// Finds the hours of an interface's logs that a verdict may rest on.
-pub struct Observer<'a> {
+pub struct CoverageChecker<'a> {
     snapshot: &'a Snapshot,
     evidence: &'a Evidence,
     now: Timestamp,
@@ -41,10 +41,10 @@ pub fn why_no_verdicts(evidence: &Evidence, now: Timestamp) -> Option<String> {
             window.length_text()
         ));
     }
-    evidence.hole()
+    evidence.why_incomplete()
 }
 
-impl<'a> Observer<'a> {
+impl<'a> CoverageChecker<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp, least_days: u16) -> Self {
         Self { snapshot, evidence, now, least_days, predecessors: OnceLock::new() }
     }
@@ -60,7 +60,7 @@ impl<'a> Observer<'a> {
     /// The recent hours in which the interface was observed with this group on it, or why they will not do.
     pub fn hours(&self, interface: &'a Interface, group: &GroupId) -> Result<Hours, String> {
         let id = &interface.id;
-        if let Some(hole) = self.evidence.hole() {
+        if let Some(hole) = self.evidence.why_incomplete() {
             return Err(hole);
         }
         let coverage = self.coverage(interface)?;
@@ -73,10 +73,10 @@ impl<'a> Observer<'a> {
             hours = hours.since(skip + 1);
         }
 
-        if self.evidence.enrolled(id).is_some_and(|enrolled| !enrolled.groups.contains(group)) {
+        if self.evidence.as_loaded(id).is_some_and(|enrolled| !enrolled.groups.contains(group)) {
             return Err(format!("the group was attached to {id} after the flow logs were loaded"));
         }
-        let attached = self.evidence.ages.of(Subject::attachment(id, group));
+        let attached = self.evidence.ages.of(AgeKey::attachment(id, group));
         let subject = match attached {
             Some(age) => {
                 hours = hours.since(age.since);
@@ -117,7 +117,7 @@ impl<'a> Observer<'a> {
         let groups: BTreeSet<&GroupId> = interface.groups.iter().collect();
         let predecessors = self.predecessors().get(&groups);
         let Some(own) = self.evidence.interfaces.get(id).map(|observed| &observed.coverage) else {
-            let is_newer_than_the_load = self.evidence.enrolled(id).is_none();
+            let is_newer_than_the_load = self.evidence.as_loaded(id).is_none();
             return match predecessors {
                 Some(earlier) if is_newer_than_the_load && !earlier.observed.is_empty() => Ok(earlier.clone()),
                 _ => Err(format!("{id} is not in the flow logs")),
@@ -142,7 +142,7 @@ impl<'a> Observer<'a> {
     fn predecessors(&self) -> &HashMap<BTreeSet<&'a GroupId>, Coverage> {
         self.predecessors.get_or_init(|| {
             let mut alike: HashMap<BTreeSet<&GroupId>, Vec<&Coverage>> = HashMap::new();
-            for old in self.evidence.roster.iter().filter(|old| self.snapshot.interface(&old.id).is_none()) {
+            for old in self.evidence.known_interfaces.iter().filter(|old| self.snapshot.interface(&old.id).is_none()) {
                 if let Some(observed) = self.evidence.interfaces.get(&old.id) {
                     alike.entry(old.groups.iter().collect()).or_default().push(&observed.coverage);
                 }

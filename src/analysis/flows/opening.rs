@@ -4,8 +4,8 @@ use ipnet::IpNet;
 use rustc_hash::FxHashMap;
 
 use super::conversation::is_host;
-use super::conversation::{Conversation, Outcome, Own, Tally, has_ports};
-use super::filter::{Filter, Flow};
+use super::conversation::{Conversation, ConversationStats, FlowAction, LocalEnd, has_ports};
+use super::filter::{InterfaceRules, TrafficFlow};
 use crate::model::{Direction, Ports};
 
 const RESERVED_FOR_CLIENTS: u16 = 512;
@@ -14,8 +14,8 @@ const EPHEMERAL: u16 = 32_768;
 
 /// A conversation, read as connections that one end opened to the other.
 #[derive(Clone, Copy, Debug)]
-pub struct Opening {
-    pub flow: Flow,
+pub struct ObservedFlow {
+    pub flow: TrafficFlow,
     /// Those of the requests. Replies count only if no request was logged.
     pub records: u64,
     pub first: u32,
@@ -24,7 +24,7 @@ pub struct Opening {
     pub is_certain: bool,
 }
 
-impl Opening {
+impl ObservedFlow {
     /// For another of the same flow.
     pub fn add(&mut self, other: &Self) {
         self.records += other.records;
@@ -35,13 +35,13 @@ impl Opening {
 }
 
 /// Works out which end opened each conversation of one interface.
-pub struct Reader<'a> {
+pub struct ConversationReader<'a> {
     /// Its addresses.
     nets: Vec<IpNet>,
     /// Without one, the rules are unknown.
-    filter: Option<&'a Filter<'a>>,
+    filter: Option<&'a InterfaceRules<'a>>,
     /// For each port, all the ports at the other end that it was seen with.
-    partners: FxHashMap<EndPort, Tally>,
+    partners: FxHashMap<EndPort, ConversationStats>,
 }
 
 /// A port at one end of the interface's conversations.
@@ -61,8 +61,8 @@ struct RuleMatch {
 }
 
 /// One way to read a conversation.
-struct Reading {
-    flow: Flow,
+struct Interpretation {
+    flow: TrafficFlow,
     server: usize,
     is_admitted: bool,
     /// A rule names its port.
@@ -73,25 +73,29 @@ struct Reading {
     port_score: u8,
 }
 
-impl Reading {
+impl Interpretation {
     /// Whether its ports alone suggest that it is the request.
     fn is_plausible(&self) -> bool {
         self.is_steady || self.port_score > 0
     }
 
     /// How much speaks for it, apart from whether a rule admits it.
-    fn points(&self, tally: &Tally) -> u8 {
+    fn points(&self, tally: &ConversationStats) -> u8 {
         let server_is_silent = tally.records[self.server] == 0;
         4 * u8::from(self.is_steady) + 4 * u8::from(self.is_named) + 2 * self.port_score + u8::from(server_is_silent)
     }
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(nets: Vec<IpNet>, filter: Option<&'a Filter<'a>>, conversations: &[(Conversation, Tally)]) -> Self {
+impl<'a> ConversationReader<'a> {
+    pub fn new(
+        nets: Vec<IpNet>,
+        filter: Option<&'a InterfaceRules<'a>>,
+        conversations: &[(Conversation, ConversationStats)],
+    ) -> Self {
         let mut reader = Self { nets, filter, partners: FxHashMap::default() };
         for (talk, tally) in conversations {
             let protocol = talk.protocol;
-            if talk.outcome != Outcome::Accepted || !has_ports(protocol) {
+            if talk.outcome != FlowAction::Accepted || !has_ports(protocol) {
                 continue;
             }
             let Some(own) = reader.own_end(talk) else { continue };
@@ -101,14 +105,14 @@ impl<'a> Reader<'a> {
             if !tally.has_more_partners && !tally.is_sure {
                 for partner in tally.partners {
                     let other_end = EndPort { protocol, is_own: own == 1, port: partner };
-                    reader.note_partners(other_end, Tally { partners: [port; 2], ..*tally });
+                    reader.note_partners(other_end, ConversationStats { partners: [port; 2], ..*tally });
                 }
             }
         }
         reader
     }
 
-    fn note_partners(&mut self, port: EndPort, tally: Tally) {
+    fn note_partners(&mut self, port: EndPort, tally: ConversationStats) {
         self.partners.entry(port).and_modify(|known| known.add(&tally)).or_insert(tally);
     }
 
@@ -117,7 +121,7 @@ impl<'a> Reader<'a> {
         // An address that has moved may be at the other end now, so the earlier in `nets` wins.
         let by_address = self.nets.iter().find_map(|net| talk.ends.iter().position(|end| net.contains(end)));
         match (talk.own, by_address) {
-            (Own::Logged(end), _) | (Own::Implied(end), None) => Some(end.into()),
+            (LocalEnd::Logged(end), _) | (LocalEnd::Implied(end), None) => Some(end.into()),
             (_, found) => found,
         }
     }
@@ -127,7 +131,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Calls `found` for each way in which the conversation may have been opened. `own` is the interface's end.
-    pub fn read(&self, talk: &Conversation, tally: &Tally, own: usize, found: &mut impl FnMut(Opening)) {
+    pub fn read(
+        &self,
+        talk: &Conversation,
+        tally: &ConversationStats,
+        own: usize,
+        found: &mut impl FnMut(ObservedFlow),
+    ) {
         let [low, high] = tally.partners;
         let Some(port) = talk.port else {
             for server in 0..2 {
@@ -137,21 +147,21 @@ impl<'a> Reader<'a> {
         };
         if tally.is_sure && talk.ends.iter().all(is_host) {
             let opening = uncertain_opening(flow(talk, own, 0, [port; 2]), 0, tally);
-            found(Opening { is_certain: true, ..opening });
+            found(ObservedFlow { is_certain: true, ..opening });
         } else if tally.has_more_partners || low == high {
             self.weigh(talk, tally, own, port, found);
         } else {
             // With only two ports at the other end, each is weighed on its own, with half of the records.
             let halves = [tally.records.map(|records| records.div_ceil(2)), tally.records.map(|records| records / 2)];
             for (partner, records) in [low, high].into_iter().zip(halves) {
-                self.weigh(talk, &Tally { partners: [partner; 2], records, ..*tally }, own, port, found);
+                self.weigh(talk, &ConversationStats { partners: [partner; 2], records, ..*tally }, own, port, found);
             }
         }
     }
 
-    fn match_rules(&self, flow: &Flow) -> RuleMatch {
+    fn match_rules(&self, flow: &TrafficFlow) -> RuleMatch {
         let Some(filter) = self.filter else { return RuleMatch { is_admitted: true, is_named: false } };
-        let doors = filter.doors(flow.direction);
+        let doors = filter.rules(flow.direction);
         let mut found = RuleMatch { is_admitted: false, is_named: false };
         for (index, _) in filter.admitting(flow) {
             found.is_admitted = true;
@@ -161,7 +171,14 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the conversation with the end `server` as the server, on one of `ports`.
-    fn reading(&self, talk: &Conversation, tally: &Tally, own: usize, server: usize, ports: [u16; 2]) -> Reading {
+    fn reading(
+        &self,
+        talk: &Conversation,
+        tally: &ConversationStats,
+        own: usize,
+        server: usize,
+        ports: [u16; 2],
+    ) -> Interpretation {
         let [low, high] = ports;
         let whole = flow(talk, own, server, ports);
         let rules = self.match_rules(&whole);
@@ -179,14 +196,21 @@ impl<'a> Reader<'a> {
         } else {
             0
         };
-        Reading { flow: whole, server, is_admitted: rules.is_admitted, is_named, is_steady, port_score }
+        Interpretation { flow: whole, server, is_admitted: rules.is_admitted, is_named, is_steady, port_score }
     }
 
     /// Reports the likelier of the two readings, and the other too if it cannot be ruled out.
-    fn weigh(&self, talk: &Conversation, tally: &Tally, own: usize, port: u16, found: &mut impl FnMut(Opening)) {
+    fn weigh(
+        &self,
+        talk: &Conversation,
+        tally: &ConversationStats,
+        own: usize,
+        port: u16,
+        found: &mut impl FnMut(ObservedFlow),
+    ) {
         let first = self.reading(talk, tally, own, 0, [port; 2]);
         let second = self.reading(talk, tally, own, 1, tally.partners);
-        let weight = |reading: &Reading| (reading.is_admitted, reading.points(tally));
+        let weight = |reading: &Interpretation| (reading.is_admitted, reading.points(tally));
         let is_tie = weight(&first) == weight(&second);
         let (best, other) = if weight(&first) >= weight(&second) { (first, second) } else { (second, first) };
 
@@ -194,7 +218,7 @@ impl<'a> Reader<'a> {
         let wins_by_default = !other.is_admitted && other.is_plausible() && !best.is_plausible() && !best.is_named;
         let is_range = tally.has_more_partners;
         let is_certain = !(is_tie || wins_by_default || (is_range && best.server == 1));
-        found(Opening { is_certain, ..uncertain_opening(best.flow, best.server, tally) });
+        found(ObservedFlow { is_certain, ..uncertain_opening(best.flow, best.server, tally) });
 
         // One client with a port of its own may have called on several servers.
         let may_be_servers = is_range && port >= WELL_KNOWN && tally.partners[1] < EPHEMERAL;
@@ -217,13 +241,18 @@ fn port_score(port: u16, [low, high]: [u16; 2]) -> u8 {
 }
 
 /// The flow at the end `own`, if the end `server` is the server and has a port from `low` to `high`.
-pub fn flow(talk: &Conversation, own: usize, server: usize, [low, high]: [u16; 2]) -> Flow {
+pub fn flow(talk: &Conversation, own: usize, server: usize, [low, high]: [u16; 2]) -> TrafficFlow {
     let ports = if has_ports(talk.protocol) { Ports::new(low, high).unwrap_or(Ports::ALL) } else { Ports::ALL };
-    Flow { direction: Direction::from_egress(server != own), protocol: talk.protocol, ports, peer: talk.ends[1 - own] }
+    TrafficFlow {
+        direction: Direction::from_egress(server != own),
+        protocol: talk.protocol,
+        ports,
+        peer: talk.ends[1 - own],
+    }
 }
 
-fn uncertain_opening(flow: Flow, server: usize, tally: &Tally) -> Opening {
+fn uncertain_opening(flow: TrafficFlow, server: usize, tally: &ConversationStats) -> ObservedFlow {
     let requests = tally.records[1 - server];
     let records = if requests > 0 { requests } else { tally.records[server] };
-    Opening { flow, records: records.into(), first: tally.first, last: tally.last, is_certain: false }
+    ObservedFlow { flow, records: records.into(), first: tally.first, last: tally.last, is_certain: false }
 }

@@ -3,8 +3,8 @@
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::ages::Subject;
-use super::directory::Directory;
+use super::ages::AgeKey;
+use super::directory::InterfaceDirectory;
 use super::standby::{is_one_of_a_pair, word_for_rare_use};
 use crate::analysis::exposure::is_private;
 use crate::analysis::waiver::Waiver;
@@ -19,7 +19,7 @@ pub struct ProtectedRule<'a> {
 
 impl<'a> ProtectedRule<'a> {
     /// `rules` may be the state that staged edits would leave. A rule is new until the logs have `days` of it.
-    pub fn all_in(rules: &'a Snapshot, days: u16, directory: &Directory, now: Timestamp) -> Vec<Self> {
+    pub fn all_in(rules: &'a Snapshot, days: u16, directory: &InterfaceDirectory, now: Timestamp) -> Vec<Self> {
         let evidence = directory.evidence;
         let deadline = evidence.days_before_the_end(days);
         let is_protected = |group: &Group, rule: &Rule| {
@@ -27,7 +27,7 @@ impl<'a> ProtectedRule<'a> {
             let peer_name = rule.key.peer.group().and_then(|id| rules.group(id)).map_or("", |peer| &peer.name);
             let is_rare =
                 [rule.description_text(), peer_name].into_iter().any(|text| word_for_rare_use(text).is_some());
-            let age = evidence.ages.of(Subject::rule(&group.id, &rule.key));
+            let age = evidence.ages.of(AgeKey::rule(&group.id, &rule.key));
             is_waived
                 || is_rare
                 || is_one_of_a_pair(rule, group, rules)
@@ -50,13 +50,13 @@ impl<'a> ProtectedRule<'a> {
     }
 
     /// Those of other groups whose peer stands for some interface of `group`.
-    pub fn that_admit(all: &[Self], group: &Group, directory: &Directory) -> Vec<Self> {
+    pub fn that_admit(all: &[Self], group: &Group, directory: &InterfaceDirectory) -> Vec<Self> {
         let admits = |own: &&Self| own.group.id != group.id && has_members_of(&own.rule.key.peer, group, directory);
         all.iter().filter(admits).copied().collect()
     }
 
     /// The traffic for which `key`, a rule at the other end, is its other half.
-    pub fn traffic_through(&self, key: &RuleKey, directory: &Directory) -> Option<Traffic> {
+    pub fn traffic_through(&self, key: &RuleKey, directory: &InterfaceDirectory) -> Option<Traffic> {
         let traffic = key.traffic.intersection(self.rule.key.traffic)?;
         let is_other_half =
             key.direction != self.rule.key.direction && has_members_of(&key.peer, self.group, directory);
@@ -73,7 +73,7 @@ impl<'a> ProtectedRule<'a> {
 }
 
 /// Whether the peer stands for some interface of the group.
-pub fn has_members_of(peer: &Peer, group: &Group, directory: &Directory) -> bool {
+pub fn has_members_of(peer: &Peer, group: &Group, directory: &InterfaceDirectory) -> bool {
     if peer.group().is_some() {
         return peer.group() == Some(&group.id) || directory.members(&group.id).any(|member| member.is_behind(peer));
     }

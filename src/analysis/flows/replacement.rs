@@ -3,8 +3,8 @@
 use ipnet::IpNet;
 
 use super::conversation::is_host;
-use super::directory::Directory;
-use super::filter::{Door, Filter, Fit, Flow};
+use super::directory::InterfaceDirectory;
+use super::filter::{InterfaceRules, PreparedRule, RuleFit, TrafficFlow};
 use crate::analysis::exposure::private_block_of;
 use crate::model::{Direction, Peer};
 
@@ -12,28 +12,28 @@ use crate::model::{Direction, Peer};
 const WIDEST_VPC: u8 = 16;
 
 /// Where the next address of a peer comes from.
-pub enum Pool {
+pub enum AddressPool {
     Vpc(Vec<IpNet>),
     /// A private network that sgtui cannot see, such as a VPC of another account.
     Guessed(IpNet),
     /// The public addresses of this account's interfaces, such as its NAT gateways.
     Public,
-    /// See [`Flow::has_fallback_servers`].
+    /// See [`TrafficFlow::has_fallback_servers`].
     Anywhere,
 }
 
-impl Pool {
+impl AddressPool {
     /// `None` if the peer is not expected to move, or if the filter admits it wherever it moves.
-    pub fn at_risk(flow: &Flow, filter: &Filter) -> Option<Self> {
+    pub fn at_risk(flow: &TrafficFlow, filter: &InterfaceRules) -> Option<Self> {
         let pool = Self::of(flow, filter)?;
-        let mut doors = filter.doors(flow.direction).iter().filter(|door| door.carries(flow));
+        let mut doors = filter.rules(flow.direction).iter().filter(|door| door.carries(flow));
         let is_safe = doors.any(|door| pool.is_all_behind(door, flow, filter.directory));
         (!is_safe).then_some(pool)
     }
 
-    fn of(flow: &Flow, filter: &Filter) -> Option<Self> {
+    fn of(flow: &TrafficFlow, filter: &InterfaceRules) -> Option<Self> {
         let directory = filter.directory;
-        let near = filter.doors(flow.direction).first()?.group;
+        let near = filter.rules(flow.direction).first()?.group;
         let address = flow.peer.addr();
         if flow.has_fallback_servers() {
             Some(Self::Anywhere)
@@ -47,10 +47,10 @@ impl Pool {
         }
     }
 
-    fn is_all_behind(&self, door: &Door, flow: &Flow, directory: &Directory) -> bool {
+    fn is_all_behind(&self, door: &PreparedRule, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
         let peer = &door.live.rule.key.peer;
         if let Peer::Group(_) = peer {
-            return door.fit(flow, directory) == Fit::Yes && !matches!(self, Self::Anywhere);
+            return door.fit(flow, directory) == RuleFit::Yes && !matches!(self, Self::Anywhere);
         }
         let nets = directory.snapshot.nets_of(peer).unwrap_or_default();
         let has = |range: &IpNet| nets.iter().any(|net| net.contains(range));
@@ -62,7 +62,7 @@ impl Pool {
     }
 
     /// Whether the rule allows the flow for some address of the pool.
-    pub fn is_served_by(&self, door: &Door, flow: &Flow, directory: &Directory) -> bool {
+    pub fn is_served_by(&self, door: &PreparedRule, flow: &TrafficFlow, directory: &InterfaceDirectory) -> bool {
         let overlaps = |net: &IpNet, range: &IpNet| range.contains(net) || net.contains(range);
         let is_of_the_pool = |net: &IpNet| match self {
             Self::Vpc(ranges) => ranges.iter().any(|range| overlaps(net, range)),

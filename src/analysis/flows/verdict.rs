@@ -10,14 +10,14 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
-use super::ages::{Age, Subject};
-use super::bearing::{Bearing, InterfaceTraffic};
-use super::directory::Directory;
-use super::filter::{Door, Fit};
+use super::ages::{Age, AgeKey};
+use super::bearing::{InterfaceTraffic, RuleRelevance};
+use super::directory::InterfaceDirectory;
+use super::filter::{PreparedRule, RuleFit};
 use super::hours::second_of;
-use super::newcomers::Newcomers;
-use super::observation::{LEAST_DAYS, Observer};
-use super::opening::Opening;
+use super::newcomers::NewlyUsedGroups;
+use super::observation::{CoverageChecker, LEAST_DAYS};
+use super::opening::ObservedFlow;
 use super::other_half::ProtectedRule;
 use super::standby::Standbys;
 use super::{Evidence, Hours, Window, denied, instant, unlogged};
@@ -30,7 +30,7 @@ const FEWEST_GROUPS_FOR_A_CORE: usize = 50;
 
 /// Whether the flow logs show a rule to be needed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RuleVerdict {
     Used,
     Idle,
     #[default]
@@ -39,8 +39,8 @@ pub enum Verdict {
 
 /// The verdict on one rule, and the traffic that it rests on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    pub verdict: Verdict,
+pub struct RuleUsage {
+    pub verdict: RuleVerdict,
     pub records: u64,
     /// Those that no other rule admits.
     pub sole_records: u64,
@@ -58,9 +58,9 @@ pub struct Usage {
 
 /// The usage of each rule, by group.
 #[derive(Clone, Debug, Default)]
-pub struct Verdicts(pub HashMap<GroupId, BTreeMap<RuleId, Usage>>);
+pub struct Verdicts(pub HashMap<GroupId, BTreeMap<RuleId, RuleUsage>>);
 
-impl Verdict {
+impl RuleVerdict {
     pub fn word(self) -> &'static str {
         match self {
             Self::Used => "used",
@@ -70,7 +70,7 @@ impl Verdict {
     }
 }
 
-impl Usage {
+impl RuleUsage {
     /// Why the rule must stay as it is, whatever its verdict.
     pub fn reason(&self) -> Option<String> {
         self.doubt.clone().or(self.waived_for.as_ref().map(|why| format!("a waiver keeps it: {why}")))
@@ -78,19 +78,19 @@ impl Usage {
 }
 
 impl Verdicts {
-    pub fn of(&self, group: &GroupId, rule: &RuleId) -> Option<&Usage> {
+    pub fn of(&self, group: &GroupId, rule: &RuleId) -> Option<&RuleUsage> {
         self.0.get(group)?.get(rule)
     }
 
     /// Idle, and kept by no waiver.
     pub fn can_go(&self, group: &GroupId, rule: &RuleId) -> bool {
-        self.of(group, rule).is_some_and(|usage| usage.verdict == Verdict::Idle && usage.waived_for.is_none())
+        self.of(group, rule).is_some_and(|usage| usage.verdict == RuleVerdict::Idle && usage.waived_for.is_none())
     }
 }
 
 /// What the conversations have shown of one rule so far.
 #[derive(Default)]
-struct Credit {
+struct RuleTraffic {
     records: u64,
     sole_records: u64,
     peers: FxHashMap<IpNet, u64>,
@@ -100,34 +100,34 @@ struct Credit {
     last_rejected: Option<u32>,
 }
 
-type CreditsByGroup<'a> = HashMap<&'a GroupId, HashMap<&'a RuleId, Credit>>;
+type CreditsByGroup<'a> = HashMap<&'a GroupId, HashMap<&'a RuleId, RuleTraffic>>;
 
 /// Gives the verdicts on the rules of one snapshot.
-pub struct Judge<'a> {
-    pub(super) directory: Directory<'a>,
-    pub(super) observer: Observer<'a>,
-    newcomers: Newcomers<'a>,
+pub struct UsageAnalyzer<'a> {
+    pub(super) directory: InterfaceDirectory<'a>,
+    pub(super) observer: CoverageChecker<'a>,
+    newcomers: NewlyUsedGroups<'a>,
     pub(super) protected: Vec<ProtectedRule<'a>>,
     now: Timestamp,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> UsageAnalyzer<'a> {
     pub fn new(snapshot: &'a Snapshot, evidence: &'a Evidence, now: Timestamp) -> Self {
-        Self::needing(LEAST_DAYS, snapshot, snapshot, evidence, now)
+        Self::with_min_days(LEAST_DAYS, snapshot, snapshot, evidence, now)
     }
 
     /// One that calls a rule idle after this many days. `staged` is the state that the staged edits would leave.
-    pub fn needing(
+    pub fn with_min_days(
         days: u16,
         snapshot: &'a Snapshot,
         staged: &'a Snapshot,
         evidence: &'a Evidence,
         now: Timestamp,
     ) -> Self {
-        let directory = Directory::new(snapshot, evidence);
-        let newcomers = Newcomers::within(days, &directory);
+        let directory = InterfaceDirectory::new(snapshot, evidence);
+        let newcomers = NewlyUsedGroups::within(days, &directory);
         let protected = ProtectedRule::all_in(staged, days, &directory, now);
-        Self { protected, directory, observer: Observer::new(snapshot, evidence, now, days), newcomers, now }
+        Self { protected, directory, observer: CoverageChecker::new(snapshot, evidence, now, days), newcomers, now }
     }
 
     pub fn all(&self) -> Verdicts {
@@ -199,20 +199,20 @@ impl<'a> Judge<'a> {
         let traffic = InterfaceTraffic::read(interface, &self.directory)?;
         let filter = &traffic.filter;
         let mut own = Direction::BOTH
-            .map(|direction| filter.doors(direction).iter().map(|_| Credit::default()).collect::<Vec<_>>());
-        let outcome = traffic.bearings(|opening, index, bearing| {
+            .map(|direction| filter.rules(direction).iter().map(|_| RuleTraffic::default()).collect::<Vec<_>>());
+        let outcome = traffic.visit_rule_matches(|opening, index, bearing| {
             let direction = opening.flow.direction;
-            own[direction as usize][index].record(opening, &filter.doors(direction)[index], bearing);
+            own[direction as usize][index].record(opening, &filter.rules(direction)[index], bearing);
         });
 
         for (flow, last) in denied::rejected_requests(&traffic) {
-            for (index, _) in filter.admitting(&flow).filter(|(_, fit)| *fit == Fit::Yes) {
+            for (index, _) in filter.admitting(&flow).filter(|(_, fit)| *fit == RuleFit::Yes) {
                 let credit = &mut own[flow.direction as usize][index];
                 credit.last_rejected = credit.last_rejected.max(Some(last));
             }
         }
 
-        let doors = Direction::BOTH.into_iter().flat_map(|direction| filter.doors(direction));
+        let doors = Direction::BOTH.into_iter().flat_map(|direction| filter.rules(direction));
         for (door, credit) in doors.zip(own.into_iter().flatten()).filter(|(_, credit)| !credit.is_empty()) {
             credits.entry(&door.group.id).or_default().entry(&door.live.id).or_default().add(credit);
         }
@@ -222,9 +222,9 @@ impl<'a> Judge<'a> {
     fn conclude(
         &self,
         group: &Group,
-        mut credits: HashMap<&RuleId, Credit>,
+        mut credits: HashMap<&RuleId, RuleTraffic>,
         hours: &Result<Vec<Hours>, String>,
-    ) -> BTreeMap<RuleId, Usage> {
+    ) -> BTreeMap<RuleId, RuleUsage> {
         let extent = self.extent(group);
         let is_used = |live: &&LiveRule| credits.get(&live.id).is_some_and(|credit| !credit.peers.is_empty());
         let standbys = Standbys::beside(group.live_rules().iter().filter(is_used).map(|live| &live.rule));
@@ -248,7 +248,7 @@ impl<'a> Judge<'a> {
             }
 
             let waiver = Waiver::for_idle_rule(&live.rule, &group.id, self.now);
-            let usage = Usage {
+            let usage = RuleUsage {
                 window: window.ok().or(extent),
                 waived_for: waiver.map(|waiver| waiver.why),
                 ..credit.usage(doubt)
@@ -278,7 +278,7 @@ impl<'a> Judge<'a> {
     /// Whether the last load found the rules, and this one was not among them.
     pub(super) fn is_newer_than_the_load(&self, group: &GroupId, rule: &Rule) -> bool {
         let ages = &self.directory.evidence.ages;
-        !ages.is_empty() && ages.of(Subject::rule(group, &rule.key)).is_none()
+        !ages.is_empty() && ages.of(AgeKey::rule(group, &rule.key)).is_none()
     }
 
     /// A rule that names a prefix list is as new as the list's entries.
@@ -287,12 +287,12 @@ impl<'a> Judge<'a> {
         if ages.is_empty() {
             return Err("sgtui does not know how old the rule is; load the flow logs again".to_owned());
         }
-        let Some(age) = ages.of(Subject::rule(group, &rule.key)) else {
+        let Some(age) = ages.of(AgeKey::rule(group, &rule.key)) else {
             return Err("the rule was made after the flow logs were loaded".to_owned());
         };
         let list = rule.key.peer.prefix_list().and_then(|id| self.directory.snapshot.prefix_list(id));
         let Some(list) = list.filter(|list| list.entries.is_read() && !list.is_aws()) else { return Ok(age) };
-        match ages.of(Subject::entries(list)) {
+        match ages.of(AgeKey::entries(list)) {
             Some(entries) => Ok(if entries.since > age.since { entries } else { age }),
             None => Err(format!("{} was changed after the flow logs were loaded", list.name)),
         }
@@ -317,7 +317,7 @@ impl<'a> Judge<'a> {
         self.newcomers.why_needed(key, group, &self.directory)
     }
 
-    fn other_doubt(&self, group: &Group, live: &LiveRule, credit: &Credit, window: Window) -> Option<String> {
+    fn other_doubt(&self, group: &Group, live: &LiveRule, credit: &RuleTraffic, window: Window) -> Option<String> {
         if !live.rule.is_readable() {
             return Some("sgtui cannot read this rule".to_owned());
         }
@@ -330,7 +330,7 @@ impl<'a> Judge<'a> {
         if let Some(reason) = self.why_a_newcomer_may_need(&live.rule.key, group) {
             return Some(reason);
         }
-        let door = Door::new(group, live);
+        let door = PreparedRule::new(group, live);
         let (_, departed) = self.directory.departed.admitted_by(&door, &self.directory).next()?;
         Some(format!("{departed} had such traffic before it was deleted, and may have been in this group"))
     }
@@ -342,14 +342,14 @@ fn shortest(hours: &[Hours], start: u32) -> Option<Window> {
     windows.min_by_key(|window| window.map(|window| (window.hours, window.from)))?
 }
 
-impl Credit {
+impl RuleTraffic {
     fn is_empty(&self) -> bool {
         self.peers.is_empty() && self.doubt.is_none() && self.last_rejected.is_none()
     }
 
-    fn record(&mut self, opening: &Opening, door: &Door, bearing: Bearing) {
+    fn record(&mut self, opening: &ObservedFlow, door: &PreparedRule, bearing: RuleRelevance) {
         match bearing {
-            Bearing::Admits { is_alone } => {
+            RuleRelevance::Admits { is_alone } => {
                 self.records += opening.records;
                 if is_alone {
                     self.sole_records += opening.records;
@@ -357,7 +357,7 @@ impl Credit {
                 *self.peers.entry(opening.flow.peer).or_default() += opening.records;
                 self.last = self.last.max(opening.last);
             }
-            Bearing::Doubt(doubt) => {
+            RuleRelevance::Doubt(doubt) => {
                 self.doubt.get_or_insert_with(|| doubt.explain(door, &opening.flow));
             }
         }
@@ -377,25 +377,25 @@ impl Credit {
         self.doubt = self.doubt.take().or(other.doubt);
     }
 
-    fn usage(self, doubt: Option<String>) -> Usage {
+    fn usage(self, doubt: Option<String>) -> RuleUsage {
         let mut peers: Vec<(IpNet, u64)> = self.peers.into_iter().collect();
         peers.sort_unstable_by_key(|(peer, records)| (Reverse(*records), *peer));
         let verdict = if !peers.is_empty() {
-            Verdict::Used
+            RuleVerdict::Used
         } else if doubt.is_some() {
-            Verdict::Unknown
+            RuleVerdict::Unknown
         } else {
-            Verdict::Idle
+            RuleVerdict::Idle
         };
-        Usage {
+        RuleUsage {
             verdict,
             records: self.records,
             sole_records: self.sole_records,
             peers: peers.len(),
             top_peers: peers[..peers.len().min(TOP_PEERS)].to_vec(),
-            last_seen: (verdict == Verdict::Used).then(|| instant(self.last)),
+            last_seen: (verdict == RuleVerdict::Used).then(|| instant(self.last)),
             doubt,
-            ..Usage::default()
+            ..RuleUsage::default()
         }
     }
 }

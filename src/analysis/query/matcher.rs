@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use nucleo_matcher::Utf32Str;
 use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 
-use super::{Query, State, Term, Test};
+use super::{Predicate, Query, RuleState, Term};
 use crate::analysis::coverage::Interval;
 use crate::analysis::flows::{Verdicts, why_no_verdicts};
-use crate::analysis::usage::{UsageIndex, Verdict, unread_users};
-use crate::analysis::{Policy, exposure, unknown};
+use crate::analysis::usage::{GroupVerdict, UsageIndex, unread_users};
+use crate::analysis::{ReviewContext, exposure, unknown};
 use crate::model::text::{contains_ignoring_case as contains, suggestion};
 use crate::model::{
     Direction, Group, GroupId, Interface, LiveRule, Peer, Problem, Rule, RuleKey, Snapshot, Tags, Traffic,
@@ -19,7 +19,7 @@ use crate::model::{
 
 /// How loosely a word may match a name. Only the console goes beyond the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Naming {
+pub enum NameMatching {
     Exact,
     /// A part of the name of an instance or a VPC will do.
     Partial,
@@ -38,7 +38,7 @@ pub struct Candidate<'a> {
 pub struct Matcher<'a> {
     query: &'a Query,
     snapshot: &'a Snapshot,
-    policy: &'a Policy,
+    policy: &'a ReviewContext,
     now: Timestamp,
     /// For each term, the groups that satisfy it by themselves, whatever the rule.
     satisfied_by: Vec<HashSet<&'a GroupId>>,
@@ -46,10 +46,16 @@ pub struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    pub fn new(query: &'a Query, snapshot: &'a Snapshot, policy: &'a Policy, now: Timestamp, naming: Naming) -> Self {
+    pub fn new(
+        query: &'a Query,
+        snapshot: &'a Snapshot,
+        policy: &'a ReviewContext,
+        now: Timestamp,
+        naming: NameMatching,
+    ) -> Self {
         let satisfied_by = query.terms.iter().map(|term| {
             // Excluding by a guess would hide rules.
-            groups_satisfying(&term.test, snapshot, policy, if term.negated { Naming::Exact } else { naming })
+            groups_satisfying(&term.test, snapshot, policy, if term.negated { NameMatching::Exact } else { naming })
         });
         Self {
             query,
@@ -68,14 +74,14 @@ impl<'a> Matcher<'a> {
         let peer_names = || group_names().chain(snapshot.lists().map(|list| list.name.as_str())).chain(["self"]);
         let unknown = |(term, groups): (&Term, &HashSet<&GroupId>)| match &term.test {
             _ if !groups.is_empty() => None,
-            Test::Group(name) => Some(format!("no group is called {name}{}", suggestion(name, group_names()))),
-            Test::Vpc(name) => {
+            Predicate::Group(name) => Some(format!("no group is called {name}{}", suggestion(name, group_names()))),
+            Predicate::Vpc(name) => {
                 let hint = suggestion(name, snapshot.groups().map(|group| snapshot.vpc_label(group)));
                 Some(format!("no VPC is called {name}{hint}"))
             }
-            Test::Resource(id) => Some(format!("{id} was not found")),
-            Test::PeerNamed(name) if snapshot.groups().any(|group| is_called(group, name, snapshot)) => None,
-            Test::PeerNamed(name) if !peer_names().any(|known| matches_pattern(known, name)) => {
+            Predicate::Resource(id) => Some(format!("{id} was not found")),
+            Predicate::PeerNamed(name) if snapshot.groups().any(|group| is_called(group, name, snapshot)) => None,
+            Predicate::PeerNamed(name) if !peer_names().any(|known| matches_pattern(known, name)) => {
                 Some(format!("no group or prefix list is called {name}{}", suggestion(name, peer_names())))
             }
             _ => None,
@@ -95,7 +101,7 @@ impl<'a> Matcher<'a> {
     /// Refuses a query that asks what was not read.
     pub fn check_known(&self) -> Result<(), Problem> {
         let snapshot = self.snapshot;
-        let has = |holds: fn(&Test) -> bool| self.query.terms.iter().any(|term| holds(&term.test));
+        let has = |holds: fn(&Predicate) -> bool| self.query.terms.iter().any(|term| holds(&term.test));
         if self.query.needs_evidence() {
             let evidence = self.policy.evidence_or_why()?;
             if let Some(cause) = why_no_verdicts(evidence, self.now) {
@@ -105,7 +111,7 @@ impl<'a> Matcher<'a> {
         if self.query.needs_usage() && !snapshot.interfaces.is_read() {
             refuse!("the query depends on the network interfaces, which are unknown");
         }
-        if has(|test| *test == Test::Is(State::Unused))
+        if has(|test| *test == Predicate::Is(RuleState::Unused))
             && let Some(unread) = unread_users(snapshot).first()
         {
             refuse!("the query depends on the {unread}, which are unknown");
@@ -113,11 +119,11 @@ impl<'a> Matcher<'a> {
         let asks_addresses = has(|test| {
             matches!(
                 test,
-                Test::Address(_)
-                    | Test::Covers(_)
-                    | Test::Within(_)
-                    | Test::Peer(Peer::Net(_))
-                    | Test::Is(State::World | State::Risky)
+                Predicate::Address(_)
+                    | Predicate::Covers(_)
+                    | Predicate::Within(_)
+                    | Predicate::Peer(Peer::Net(_))
+                    | Predicate::Is(RuleState::World | RuleState::Risky)
             )
         });
         if asks_addresses && let Some(cause) = unknown::entries(snapshot, |_| true) {
@@ -133,12 +139,12 @@ impl<'a> Matcher<'a> {
             let groups = &self.satisfied_by[index];
             let concerns_groups = matches!(
                 term.test,
-                Test::Word(_)
-                    | Test::Resource(_)
-                    | Test::Group(_)
-                    | Test::Vpc(_)
-                    | Test::Tag(..)
-                    | Test::Is(State::Unused)
+                Predicate::Word(_)
+                    | Predicate::Resource(_)
+                    | Predicate::Group(_)
+                    | Predicate::Vpc(_)
+                    | Predicate::Tag(..)
+                    | Predicate::Is(RuleState::Unused)
             );
             if term.negated { concerns_groups && !groups.contains(&group.id) } else { groups.contains(&group.id) }
         })
@@ -156,33 +162,35 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn rule_satisfies(&self, test: &Test, group: &Group, candidate: &Candidate) -> bool {
+    fn rule_satisfies(&self, test: &Predicate, group: &Group, candidate: &Candidate) -> bool {
         let rule = candidate.rule;
         let key = &candidate.rule.key;
         let snapshot = self.snapshot;
         let nets = || snapshot.nets_of(&key.peer).unwrap_or_default();
         match test {
-            Test::Word(word) => self.mentions(word, group, candidate),
-            Test::Port(ports) => key.traffic.ports().is_some_and(|own| own.overlaps(*ports)),
-            Test::Protocol(protocol) => {
+            Predicate::Word(word) => self.mentions(word, group, candidate),
+            Predicate::Port(ports) => key.traffic.ports().is_some_and(|own| own.overlaps(*ports)),
+            Predicate::Protocol(protocol) => {
                 key.traffic == Traffic::All
                     || (*protocol != Traffic::All && key.traffic.protocol_number() == protocol.protocol_number())
             }
-            Test::Direction(direction) => key.direction == *direction,
-            Test::Covers(net) | Test::Address(net) => nets().iter().any(|own| own.contains(net)),
-            Test::Within(net) => nets().iter().any(|own| net.contains(own)),
-            Test::Peer(peer) => key.peer == *peer || matches!(peer, Peer::Net(net) if nets().contains(net)),
-            Test::PeerNamed(name) => self.is_peer_called(&key.peer, name, group),
-            Test::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
-            Test::Is(State::World) => exposure::is_open_to_world(&key.peer, snapshot),
-            Test::Is(State::Risky) => exposure::is_risky(key, snapshot, self.policy),
-            Test::Is(State::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
-            Test::Is(State::Expired) => rule.is_overdue(self.now),
-            Test::Is(State::Staged) => candidate.is_staged,
-            Test::Is(State::Idle) => {
+            Predicate::Direction(direction) => key.direction == *direction,
+            Predicate::Covers(net) | Predicate::Address(net) => nets().iter().any(|own| own.contains(net)),
+            Predicate::Within(net) => nets().iter().any(|own| net.contains(own)),
+            Predicate::Peer(peer) => key.peer == *peer || matches!(peer, Peer::Net(net) if nets().contains(net)),
+            Predicate::PeerNamed(name) => self.is_peer_called(&key.peer, name, group),
+            Predicate::Tag(key, value) => has_tag(&rule.tags, key, value.as_deref()),
+            Predicate::Is(RuleState::World) => exposure::is_open_to_world(&key.peer, snapshot),
+            Predicate::Is(RuleState::Risky) => exposure::is_risky(key, snapshot, self.policy),
+            Predicate::Is(RuleState::Stale) => candidate.live.is_some_and(|live| snapshot.is_stale(live)),
+            Predicate::Is(RuleState::Expired) => rule.is_overdue(self.now),
+            Predicate::Is(RuleState::Staged) => candidate.is_staged,
+            Predicate::Is(RuleState::Idle) => {
                 candidate.live.is_some_and(|live| live.rule.key == *key && self.verdicts.can_go(&group.id, &live.id))
             }
-            Test::Resource(_) | Test::Group(_) | Test::Vpc(_) | Test::Is(State::Unused) => false,
+            Predicate::Resource(_) | Predicate::Group(_) | Predicate::Vpc(_) | Predicate::Is(RuleState::Unused) => {
+                false
+            }
         }
     }
 
@@ -220,7 +228,7 @@ fn admits(key: &RuleKey, word: &str) -> bool {
         return key.traffic.ports().is_some_and(|own| (own.first()..=own.last()).contains(&port));
     }
     let Some(service) = traffic_syntax::service(word) else { return false };
-    Interval::of_traffic(service).shared(Interval::of_traffic(key.traffic)).is_some()
+    Interval::of_traffic(service).intersection(Interval::of_traffic(key.traffic)).is_some()
 }
 
 /// IDs are random hex, so a short word such as `db` or `22` would match many by chance.
@@ -285,47 +293,52 @@ fn group_mentions(group: &Group, word: &str, snapshot: &Snapshot) -> bool {
 }
 
 /// The groups that pass the test by themselves, whatever their rules.
-fn groups_satisfying<'a>(test: &Test, snapshot: &'a Snapshot, policy: &Policy, naming: Naming) -> HashSet<&'a GroupId> {
+fn groups_satisfying<'a>(
+    test: &Predicate,
+    snapshot: &'a Snapshot,
+    policy: &ReviewContext,
+    naming: NameMatching,
+) -> HashSet<&'a GroupId> {
     match test {
-        Test::Word(word) if naming == Naming::Partial => {
+        Predicate::Word(word) if naming == NameMatching::Partial => {
             let has_word = |name: Option<&str>| name.is_some_and(|name| contains(name, word));
-            let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
+            let mut groups = groups_satisfying(test, snapshot, policy, NameMatching::Exact);
             groups.extend(groups_of_interfaces(snapshot, |interface| has_word(snapshot.instance_name(interface))));
             groups.extend(groups_where(snapshot, |group| has_word(snapshot.vpc_name(group))));
             groups
         }
-        Test::Word(word) | Test::Group(word) if naming == Naming::Fuzzy => {
+        Predicate::Word(word) | Predicate::Group(word) if naming == NameMatching::Fuzzy => {
             let atom = Atom::new(word, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
             let mut matcher = nucleo_matcher::Matcher::default();
             let mut buffer = Vec::new();
             let is_similar =
                 |group: &Group| atom.score(Utf32Str::new(&group.name, &mut buffer), &mut matcher).is_some();
-            let mut groups = groups_satisfying(test, snapshot, policy, Naming::Exact);
+            let mut groups = groups_satisfying(test, snapshot, policy, NameMatching::Exact);
             groups.extend(groups_where(snapshot, is_similar));
             groups
         }
-        Test::Word(word) => {
+        Predicate::Word(word) => {
             let mut groups = groups_where(snapshot, |group| group_mentions(group, word, snapshot));
             for interface in snapshot.interfaces_called(word) {
                 groups.extend(&interface.groups);
             }
             groups
         }
-        Test::Group(name) => {
+        Predicate::Group(name) => {
             groups_where(snapshot, |group| is_called(group, name, snapshot) || matches_pattern(group.id.as_str(), name))
         }
-        Test::Vpc(name) => groups_where(snapshot, |group| {
+        Predicate::Vpc(name) => groups_where(snapshot, |group| {
             let own_vpc = snapshot.vpc_name(group).unwrap_or_else(|| snapshot.vpc_label(group));
             snapshot.is_in_vpc(group, name) || matches_pattern(own_vpc, name)
         }),
-        Test::Tag(key, value) => groups_where(snapshot, |group| has_tag(&group.tags, key, value.as_deref())),
-        Test::Address(net) if net.prefix_len() == net.max_prefix_len() => {
+        Predicate::Tag(key, value) => groups_where(snapshot, |group| has_tag(&group.tags, key, value.as_deref())),
+        Predicate::Address(net) if net.prefix_len() == net.max_prefix_len() => {
             groups_of_interfaces(snapshot, |interface| interface.has_address(net.addr()))
         }
-        Test::Resource(id) => groups_of_interfaces(snapshot, |interface| is_resource(interface, id, snapshot)),
-        Test::Is(State::Unused) => {
+        Predicate::Resource(id) => groups_of_interfaces(snapshot, |interface| is_resource(interface, id, snapshot)),
+        Predicate::Is(RuleState::Unused) => {
             let usage = UsageIndex::with_evidence(snapshot, policy);
-            groups_where(snapshot, |group| !group.is_default() && usage.of(&group.id).verdict() == Verdict::Unused)
+            groups_where(snapshot, |group| !group.is_default() && usage.of(&group.id).verdict() == GroupVerdict::Unused)
         }
         _ => HashSet::new(),
     }

@@ -7,7 +7,7 @@ mod tests;
 
 use grammar::Condition;
 use ipnet::IpNet;
-pub use matcher::{Candidate, Matcher, Naming};
+pub use matcher::{Candidate, Matcher, NameMatching};
 
 use crate::model::text::{contains_ignoring_case, nearest, suggestion};
 use crate::model::{
@@ -18,18 +18,18 @@ use crate::model::{
 pub const FIELDS: [&str; 11] =
     ["port", "proto", "dir", "covers", "within", "peer", "group", "vpc", "instance", "tag", "is"];
 
-const STATES: [(&str, State); 7] = [
-    ("idle", State::Idle),
-    ("world", State::World),
-    ("risky", State::Risky),
-    ("unused", State::Unused),
-    ("stale", State::Stale),
-    ("expired", State::Expired),
-    ("staged", State::Staged),
+const STATES: [(&str, RuleState); 7] = [
+    ("idle", RuleState::Idle),
+    ("world", RuleState::World),
+    ("risky", RuleState::Risky),
+    ("unused", RuleState::Unused),
+    ("stale", RuleState::Stale),
+    ("expired", RuleState::Expired),
+    ("staged", RuleState::Staged),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum RuleState {
     Idle,
     World,
     Risky,
@@ -41,7 +41,7 @@ enum State {
 
 /// Text is in lower case, but for a group name, which EC2 filters on as typed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Test {
+enum Predicate {
     Word(String),
     /// An address, which also finds the groups of the interface that has it.
     Address(IpNet),
@@ -57,13 +57,13 @@ enum Test {
     Group(String),
     Vpc(String),
     Tag(String, Option<String>),
-    Is(State),
+    Is(RuleState),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Term {
     negated: bool,
-    test: Test,
+    test: Predicate,
 }
 
 /// A parsed search: its terms, and the condition that combines them.
@@ -87,10 +87,10 @@ impl Query {
 
     /// Whether the query has a bare address that is not exactly the rule's peer. Such a rule matches only because it
     /// admits a wider range, or is on the address's interface.
-    pub fn sweeps_up(&self, key: &RuleKey) -> bool {
+    pub fn matches_by_wider_peer(&self, key: &RuleKey) -> bool {
         self.terms
             .iter()
-            .any(|term| matches!(term.test, Test::Address(net) if !term.negated && key.peer != Peer::Net(net)))
+            .any(|term| matches!(term.test, Predicate::Address(net) if !term.negated && key.peer != Peer::Net(net)))
     }
 
     /// Each word and tag that it looks for, other than ports, as it would be written and as a query of its own.
@@ -98,12 +98,12 @@ impl Query {
         let mut texts = Vec::new();
         for term in self.terms.iter().filter(|term| !term.negated) {
             let text = match &term.test {
-                Test::Word(word) if is_a_port(word) => continue,
-                Test::Word(word) => word.clone(),
+                Predicate::Word(word) if is_a_port(word) => continue,
+                Predicate::Word(word) => word.clone(),
                 // sgtui's own tags come and go.
-                Test::Tag(key, _) if key.starts_with("sgtui:") => continue,
-                Test::Tag(key, Some(value)) => format!("tag:{key}={value}"),
-                Test::Tag(key, None) => format!("tag:{key}"),
+                Predicate::Tag(key, _) if key.starts_with("sgtui:") => continue,
+                Predicate::Tag(key, Some(value)) => format!("tag:{key}={value}"),
+                Predicate::Tag(key, None) => format!("tag:{key}"),
                 _ => continue,
             };
             texts.push((text, Self { terms: vec![term.clone()], condition: Condition::Term(0), ..*self }));
@@ -114,7 +114,7 @@ impl Query {
     /// A word that it searches for as text although it was probably meant as a term, with that term.
     pub fn mistaken_word(&self) -> Option<(&str, &'static str)> {
         self.terms.iter().find_map(|term| {
-            let Test::Word(word) = &term.test else { return None };
+            let Predicate::Word(word) = &term.test else { return None };
             let meant = match word.as_str() {
                 "in" | "inbound" | "ingress" => "dir:in",
                 "out" | "outbound" | "egress" => "dir:out",
@@ -128,7 +128,7 @@ impl Query {
     /// Whether it demands two words at once that are not ports, such as the names of two groups.
     pub fn requires_two_names(&self) -> bool {
         let is_required_name = |(index, term): &(usize, &Term)| {
-            matches!(&term.test, Test::Word(word) if !is_a_port(word))
+            matches!(&term.test, Predicate::Word(word) if !is_a_port(word))
                 && !term.negated
                 && self.condition.requires(*index)
         };
@@ -140,15 +140,15 @@ impl Query {
         let mut fields = Vec::new();
         for (index, term) in self.terms.iter().enumerate().filter(|(_, term)| !term.negated) {
             let field = match &term.test {
-                Test::Port(_) => "port",
-                Test::Word(word) if is_a_port(word) => "port",
-                Test::Protocol(_) => "proto",
-                Test::Direction(_) => "dir",
-                Test::Peer(_) | Test::PeerNamed(_) => "peer",
-                Test::Address(_) => "address",
-                Test::Resource(_) => "instance",
-                Test::Group(name) if !name.contains('*') => "group",
-                Test::Vpc(name) if !name.contains('*') => "vpc",
+                Predicate::Port(_) => "port",
+                Predicate::Word(word) if is_a_port(word) => "port",
+                Predicate::Protocol(_) => "proto",
+                Predicate::Direction(_) => "dir",
+                Predicate::Peer(_) | Predicate::PeerNamed(_) => "peer",
+                Predicate::Address(_) => "address",
+                Predicate::Resource(_) => "instance",
+                Predicate::Group(name) if !name.contains('*') => "group",
+                Predicate::Vpc(name) if !name.contains('*') => "vpc",
                 _ => continue,
             };
             if self.condition.requires(index) {
@@ -162,46 +162,60 @@ impl Query {
     }
 
     pub fn concerns_staged_edits(&self) -> bool {
-        self.terms.iter().any(|term| term.test == Test::Is(State::Staged))
+        self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Staged))
     }
 
     pub fn needs_evidence(&self) -> bool {
-        self.terms.iter().any(|term| term.test == Test::Is(State::Idle))
+        self.terms.iter().any(|term| term.test == Predicate::Is(RuleState::Idle))
     }
 
     /// Whether the answer depends on interfaces and remote references.
     pub fn needs_usage(&self) -> bool {
         self.terms.iter().any(|term| {
-            matches!(term.test, Test::Resource(_) | Test::Address(_) | Test::Is(State::Unused | State::Idle))
+            matches!(
+                term.test,
+                Predicate::Resource(_) | Predicate::Address(_) | Predicate::Is(RuleState::Unused | RuleState::Idle)
+            )
         })
     }
 
     /// Whether a word in it may turn out to be the name of an instance.
     pub fn has_words(&self) -> bool {
-        self.terms.iter().any(|term| matches!(term.test, Test::Word(_)))
+        self.terms.iter().any(|term| matches!(term.test, Predicate::Word(_)))
     }
 
     /// Whether the answer depends on the names of VPCs, or on the names or entries of prefix lists.
     pub fn needs_names(&self) -> bool {
-        let is_plain = |test: &Test| match test {
-            Test::Group(name) => !name.contains('/'),
-            _ => matches!(test, Test::Port(_) | Test::Protocol(_) | Test::Direction(_) | Test::Tag(..)),
+        let is_plain = |test: &Predicate| match test {
+            Predicate::Group(name) => !name.contains('/'),
+            _ => matches!(
+                test,
+                Predicate::Port(_) | Predicate::Protocol(_) | Predicate::Direction(_) | Predicate::Tag(..)
+            ),
         };
         !self.terms.iter().all(|term| is_plain(&term.test))
     }
 
     /// The group that the query is confined to by an exact name or ID, so that no other need be read.
     pub fn only_group(&self) -> Option<&str> {
-        let looks_beyond =
-            |term: &Term| matches!(term.test, Test::Is(State::Unused | State::Stale | State::Idle) | Test::Word(_));
+        let looks_beyond = |term: &Term| {
+            matches!(
+                term.test,
+                Predicate::Is(RuleState::Unused | RuleState::Stale | RuleState::Idle) | Predicate::Word(_)
+            )
+        };
         // Whether any other name is known can only be told from every group.
-        let is_name =
-            |term: &&Term| matches!(term.test, Test::Group(_) | Test::Vpc(_) | Test::Resource(_) | Test::PeerNamed(_));
+        let is_name = |term: &&Term| {
+            matches!(
+                term.test,
+                Predicate::Group(_) | Predicate::Vpc(_) | Predicate::Resource(_) | Predicate::PeerNamed(_)
+            )
+        };
         if self.terms.iter().any(looks_beyond) || self.terms.iter().filter(is_name).count() > 1 {
             return None;
         }
         self.terms.iter().enumerate().find_map(|(index, term)| match &term.test {
-            Test::Group(name) if !term.negated && !name.contains('*') && self.condition.requires(index) => {
+            Predicate::Group(name) if !term.negated && !name.contains('*') && self.condition.requires(index) => {
                 Some(name.as_str())
             }
             _ => None,
@@ -216,15 +230,17 @@ impl Query {
         let mut ports = 0;
         for term in self.terms.iter().filter(|term| !term.negated) {
             match &term.test {
-                Test::Address(net) | Test::Covers(net) => {
+                Predicate::Address(net) | Predicate::Covers(net) => {
                     let covering = snapshot.nets_of(&key.peer).into_iter().flatten().filter(|own| own.contains(net));
                     host_bits = covering.map(|own| own.max_prefix_len() - own.prefix_len()).min().unwrap_or(u8::MAX);
                 }
-                Test::Word(word) if !is_a_port(word) => {
+                Predicate::Word(word) if !is_a_port(word) => {
                     let is_missing = !contains_ignoring_case(&group.name, word);
                     missing_words = missing_words.saturating_add(is_missing.into());
                 }
-                Test::Port(_) | Test::Word(_) => ports = key.traffic.ports().map_or(0, |own| own.last() - own.first()),
+                Predicate::Port(_) | Predicate::Word(_) => {
+                    ports = key.traffic.ports().map_or(0, |own| own.last() - own.first())
+                }
                 _ => {}
             }
         }
@@ -234,7 +250,7 @@ impl Query {
     /// The interfaces that it names, by themselves or by their instance.
     pub fn interfaces<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Interface> {
         let called = |term: &Term| match &term.test {
-            Test::Resource(word) | Test::Word(word) if !term.negated => snapshot.interfaces_called(word),
+            Predicate::Resource(word) | Predicate::Word(word) if !term.negated => snapshot.interfaces_called(word),
             _ => Vec::new(),
         };
         self.terms.iter().flat_map(called).collect()
@@ -283,7 +299,7 @@ fn without_field<'a>(value: &'a str, field: &str) -> &'a str {
     value.strip_prefix(field).and_then(|rest| rest.strip_prefix(':')).unwrap_or(value)
 }
 
-fn parse_test(word: &str) -> Result<Test, Problem> {
+fn parse_test(word: &str) -> Result<Predicate, Problem> {
     let is_quoted = word.starts_with('"');
     let word = word.replace('"', "");
     if word.is_empty() {
@@ -291,10 +307,10 @@ fn parse_test(word: &str) -> Result<Test, Problem> {
     }
     let lower = word.to_lowercase();
     if is_quoted {
-        return Ok(Test::Word(lower));
+        return Ok(Predicate::Word(lower));
     }
     if let Ok(net) = loose_net(&word) {
-        return Ok(Test::Address(net));
+        return Ok(Predicate::Address(net));
     }
     if let Some((field, value)) = word.split_once(':')
         && !PeerSpec::looks_like_address(&word)
@@ -302,7 +318,7 @@ fn parse_test(word: &str) -> Result<Test, Problem> {
         return parse_field(&field.to_lowercase(), value);
     }
 
-    Ok(if is_interface_or_instance_id(&lower) { Test::Resource(lower) } else { Test::Word(lower) })
+    Ok(if is_interface_or_instance_id(&lower) { Predicate::Resource(lower) } else { Predicate::Word(lower) })
 }
 
 /// Searching changes nothing, so host bits are simply dropped.
@@ -310,7 +326,7 @@ fn loose_net(word: &str) -> Result<IpNet, Problem> {
     word.parse::<IpNet>().map(|net| net.trunc()).or_else(|_| PeerSpec::parse_net(word))
 }
 
-fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
+fn parse_field(field: &str, value: &str) -> Result<Predicate, Problem> {
     if !FIELDS.contains(&field) {
         match nearest(field, FIELDS) {
             Some(meant) => refuse!("{field}: is no field; did you mean {meant}:{value}?"),
@@ -323,33 +339,33 @@ fn parse_field(field: &str, value: &str) -> Result<Test, Problem> {
     let lower = value.to_lowercase();
     Ok(match field {
         "port" => match traffic_syntax::service(value).and_then(Traffic::ports) {
-            Some(ports) => Test::Port(ports),
-            None => Test::Port(traffic_syntax::parse_ports(value)?),
+            Some(ports) => Predicate::Port(ports),
+            None => Predicate::Port(traffic_syntax::parse_ports(value)?),
         },
         "proto" => match Traffic::named_protocol(value) {
-            Some(protocol) => Test::Protocol(protocol),
+            Some(protocol) => Predicate::Protocol(protocol),
             None => refuse!("{value} is no protocol{}", suggestion(value, Traffic::protocol_names())),
         },
-        "dir" => Test::Direction(Direction::parse(value).ok_or_else(|| Problem::new("write dir:in or dir:out"))?),
-        "covers" => Test::Covers(loose_net(value)?),
-        "within" => Test::Within(loose_net(value)?),
+        "dir" => Predicate::Direction(Direction::parse(value).ok_or_else(|| Problem::new("write dir:in or dir:out"))?),
+        "covers" => Predicate::Covers(loose_net(value)?),
+        "within" => Predicate::Within(loose_net(value)?),
         "peer" => match PeerSpec::parse(value)? {
-            PeerSpec::Known(peer, _) => Test::Peer(peer),
+            PeerSpec::Known(peer, _) => Predicate::Peer(peer),
             PeerSpec::MyIp => refuse!("a query cannot look up myip; write the address"),
-            PeerSpec::OwnGroup | PeerSpec::Name(_) => Test::PeerNamed(lower),
+            PeerSpec::OwnGroup | PeerSpec::Name(_) => Predicate::PeerNamed(lower),
         },
-        "group" => Test::Group(value.to_owned()),
-        "instance" => Test::Resource(lower),
-        "vpc" => Test::Vpc(lower),
+        "group" => Predicate::Group(value.to_owned()),
+        "instance" => Predicate::Resource(lower),
+        "vpc" => Predicate::Vpc(lower),
         "tag" => match lower.split_once('=') {
-            Some((key, value)) => Test::Tag(key.to_owned(), Some(value.to_owned())),
-            None => Test::Tag(lower, None),
+            Some((key, value)) => Predicate::Tag(key.to_owned(), Some(value.to_owned())),
+            None => Predicate::Tag(lower, None),
         },
-        _ => Test::Is(parse_state(value)?),
+        _ => Predicate::Is(parse_state(value)?),
     })
 }
 
-fn parse_state(value: &str) -> Result<State, Problem> {
+fn parse_state(value: &str) -> Result<RuleState, Problem> {
     let lower = value.to_lowercase();
     if let Some((_, state)) = STATES.iter().find(|(name, _)| *name == lower) {
         return Ok(*state);

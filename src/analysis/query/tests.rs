@@ -1,5 +1,5 @@
-use super::{Candidate, Matcher, Naming, Query};
-use crate::analysis::Policy;
+use super::{Candidate, Matcher, NameMatching, Query};
+use crate::analysis::ReviewContext;
 use crate::model::Snapshot;
 use crate::testing::{assert_says, group_of, noon, rule};
 
@@ -9,8 +9,8 @@ fn matches(query: &str) -> String {
     snapshot.insert(group_of("web", ["in ssh 0.0.0.0/0 \"A\"", "in rdp 10.0.0.0/8 \"B\""].map(rule)));
     snapshot.insert(group_of("app", ["out ssh 10.0.0.0/8 \"C\"", "in https 0.0.0.0/0 \"D or E\""].map(rule)));
     let query = Query::parse(query).unwrap();
-    let policy = Policy::default();
-    let matcher = Matcher::new(&query, &snapshot, &policy, noon(), Naming::Exact);
+    let policy = ReviewContext::default();
+    let matcher = Matcher::new(&query, &snapshot, &policy, noon(), NameMatching::Exact);
     let mut found = Vec::new();
     for group in snapshot.groups() {
         for live in group.live_rules() {

@@ -1,6 +1,6 @@
 //! Network ACLs on a path. They keep no state, so the reply must pass too, and the lowest rule number wins.
 
-use super::{Answer, Place, Step};
+use super::{NetworkLocation, ReachStep, Reachability};
 use crate::analysis::coverage::{Zone, cut};
 use crate::model::{Acl, AclEntry, Direction, Icmp, Ports, Snapshot, Traffic};
 
@@ -11,7 +11,7 @@ enum Leg {
 }
 
 /// The ACLs that the request and then the reply pass, in that order.
-pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) -> Vec<Step> {
+pub fn steps(from: &NetworkLocation, to: &NetworkLocation, traffic: Traffic, snapshot: &Snapshot) -> Vec<ReachStep> {
     // By public addresses, traffic leaves even its own subnet.
     if from.subnet == to.subnet && !to.is_public {
         return Vec::new();
@@ -28,18 +28,18 @@ pub fn steps(from: &Place, to: &Place, traffic: Traffic, snapshot: &Snapshot) ->
 
 /// The verdict of the ACL at the subnet of `own`, if that place is in a subnet.
 fn step(
-    own: &Place,
+    own: &NetworkLocation,
     direction: Direction,
-    other: &Place,
+    other: &NetworkLocation,
     traffic: Traffic,
     leg: Leg,
     snapshot: &Snapshot,
-) -> Option<Step> {
+) -> Option<ReachStep> {
     let subnet = own.subnet.as_ref()?;
     let acl = snapshot.all_acls().iter().find(|acl| acl.subnets.contains(subnet));
     let (answer, reason) = match acl {
         Some(acl) => evaluate(acl, direction, other, traffic, leg),
-        None => (Answer::Unknown, "the subnet's ACL could not be read".to_owned()),
+        None => (Reachability::Unknown, "the subnet's ACL could not be read".to_owned()),
     };
 
     let packets = match leg {
@@ -47,7 +47,7 @@ fn step(
         Leg::Reply => "reply",
     };
     let name = acl.map_or(subnet.as_str(), |acl| acl.id.as_str());
-    Some(Step { checkpoint: format!("{packets} {} {name}", direction.pick("into", "out of")), answer, reason })
+    Some(ReachStep { checkpoint: format!("{packets} {} {name}", direction.pick("into", "out of")), answer, reason })
 }
 
 /// Replies go to whichever port the client picked, which differs by system.
@@ -65,7 +65,13 @@ fn reply_to(traffic: Traffic) -> Option<Traffic> {
     }
 }
 
-fn evaluate(acl: &Acl, direction: Direction, other: &Place, traffic: Traffic, leg: Leg) -> (Answer, String) {
+fn evaluate(
+    acl: &Acl,
+    direction: Direction,
+    other: &NetworkLocation,
+    traffic: Traffic,
+    leg: Leg,
+) -> (Reachability, String) {
     let mut entries: Vec<&AclEntry> = acl.entries.iter().filter(|entry| entry.direction == direction).collect();
     entries.sort_by_key(|entry| entry.number);
     let mut left = Zone::of_nets(traffic, &other.nets);
@@ -81,15 +87,15 @@ fn evaluate(acl: &Acl, direction: Direction, other: &Place, traffic: Traffic, le
     let port_is_a_guess = leg == Leg::Reply && traffic.ports().is_some();
     let reasons = reasons.join("; ");
     if entries.iter().any(|entry| entry.traffic == Traffic::Unreadable) {
-        (Answer::Unknown, reasons)
+        (Reachability::Unknown, reasons)
     } else if !some_denied {
-        (Answer::Yes, reasons)
+        (Reachability::Yes, reasons)
     } else if some_allowed && port_is_a_guess {
-        (Answer::Unknown, format!("depends on the client's port: {reasons}"))
+        (Reachability::Unknown, format!("depends on the client's port: {reasons}"))
     } else if some_allowed && other.address_is_a_guess {
-        (Answer::Unknown, format!("depends on the address: {reasons}"))
+        (Reachability::Unknown, format!("depends on the address: {reasons}"))
     } else {
-        (Answer::No, reasons)
+        (Reachability::No, reasons)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::model::{
 
 /// Somewhere that packets come from or go to.
 #[derive(Default)]
-pub struct Place {
+pub struct NetworkLocation {
     pub label: String,
     pub nets: Vec<IpNet>,
     /// The place is somewhere within `nets`, rather than all of them.
@@ -37,7 +37,7 @@ fn public_space() -> Vec<IpNet> {
     subnets.map(IpNet::V4).collect()
 }
 
-impl Place {
+impl NetworkLocation {
     fn of_interface(interface: &Interface, address: IpNet, snapshot: &Snapshot) -> Self {
         let name = snapshot.instance_name(interface).unwrap_or(interface.id.as_str());
         Self {
@@ -66,9 +66,9 @@ impl Place {
 }
 
 /// The source or the target of a question.
-pub struct End {
+pub struct ReachEndpoint {
     pub label: String,
-    pub places: Vec<Place>,
+    pub places: Vec<NetworkLocation>,
     /// Where a missing rule for this end would go.
     pub group: Option<GroupId>,
     /// How a rule at the other end would name this one, if it can.
@@ -76,7 +76,7 @@ pub struct End {
     pub notes: Vec<String>,
 }
 
-impl End {
+impl ReachEndpoint {
     pub fn is_ipv6_address(word: &str) -> bool {
         PeerSpec::parse_net(word).is_ok_and(|net| Family::of(&net) == Family::V6)
     }
@@ -119,15 +119,18 @@ impl End {
         let owners: Vec<&Interface> = interfaces.iter().filter(|eni| eni.has_private_address(net.addr())).collect();
         match owners[..] {
             [] => {}
-            [owner] => return Self::of_places(word, vec![Place::of_interface(owner, net, snapshot)]),
+            [owner] => return Self::of_places(word, vec![NetworkLocation::of_interface(owner, net, snapshot)]),
             [first, ..] => refuse!("{word} is in {} VPCs; give an interface ID, such as {}", owners.len(), first.id),
         }
 
         let Some(owner) = interfaces.iter().find(|eni| eni.public_addresses.contains(&net.addr())) else {
             return Ok(Self::outside(word, net, snapshot));
         };
-        let place =
-            Place { public_address: Some(net.addr()), is_public: true, ..Place::of_interface(owner, net, snapshot) };
+        let place = NetworkLocation {
+            public_address: Some(net.addr()),
+            is_public: true,
+            ..NetworkLocation::of_interface(owner, net, snapshot)
+        };
         let mut end = Self::of_places(word, vec![place])?;
         end.notes.push(format!(
             "{word} is the public address of {}, and a group as a peer matches only private ones.",
@@ -141,8 +144,9 @@ impl End {
     }
 
     /// As the other end sees it, when the two talk by public addresses.
-    pub fn go_public(&mut self) {
-        let inside: Vec<&mut Place> = self.places.iter_mut().filter(|place| !place.groups.is_empty()).collect();
+    pub fn use_public_addresses(&mut self) {
+        let inside: Vec<&mut NetworkLocation> =
+            self.places.iter_mut().filter(|place| !place.groups.is_empty()).collect();
         match &inside[..] {
             [] => {}
             [only] => self.peer = only.public_address.map(|address| Peer::Net(address.into())),
@@ -163,9 +167,9 @@ impl End {
 
     /// Makes one place of those that have the same groups and subnet, and so differ only in address.
     pub fn merge_places(&mut self) {
-        let mut alike: BTreeMap<_, Place> = BTreeMap::new();
+        let mut alike: BTreeMap<_, NetworkLocation> = BTreeMap::new();
         for place in self.places.drain(..) {
-            let merged = alike.entry((place.groups.clone(), place.subnet.clone())).or_insert_with(|| Place {
+            let merged = alike.entry((place.groups.clone(), place.subnet.clone())).or_insert_with(|| NetworkLocation {
                 label: format!("{} and its like", place.label),
                 nets: Vec::new(),
                 address_is_a_guess: true,
@@ -179,7 +183,7 @@ impl End {
     }
 
     fn outside(word: &str, net: IpNet, snapshot: &Snapshot) -> Self {
-        let place = Place { label: word.to_owned(), nets: vec![net], ..Place::default() };
+        let place = NetworkLocation { label: word.to_owned(), nets: vec![net], ..NetworkLocation::default() };
         let mut notes = Vec::new();
         if !snapshot.interfaces.is_read() {
             notes.push(format!("Interfaces are unknown, so {word} is taken to be outside."));
@@ -197,7 +201,7 @@ impl End {
         for interface in interfaces {
             let mut addresses = interface.addresses.iter().copied().map(IpNet::from);
             if let Some(address) = addresses.find(|net| Family::of(net) == family) {
-                places.push(Place::of_interface(interface, address, snapshot));
+                places.push(NetworkLocation::of_interface(interface, address, snapshot));
             }
         }
         if places.is_empty() {
@@ -206,7 +210,7 @@ impl End {
         Self::of_places(label, places)
     }
 
-    fn of_places(label: &str, places: Vec<Place>) -> Result<Self, Problem> {
+    fn of_places(label: &str, places: Vec<NetworkLocation>) -> Result<Self, Problem> {
         let Some((first, address)) = places.first().and_then(|first| Some((first, *first.nets.first()?))) else {
             refuse!("{label} has no address")
         };
@@ -228,7 +232,13 @@ impl End {
                 notes.push(format!("{label} {why}, so only its own rules were checked, and no ACL of its subnets."));
                 let nets = possible_nets(group, family, snapshot);
                 let groups = vec![group.id.clone()];
-                vec![Place { label: label.clone(), nets, address_is_a_guess: true, groups, ..Place::default() }]
+                vec![NetworkLocation {
+                    label: label.clone(),
+                    nets,
+                    address_is_a_guess: true,
+                    groups,
+                    ..NetworkLocation::default()
+                }]
             }
         };
         Self { label, places, group: Some(group.id.clone()), peer: Some(Peer::Group(group.id.clone())), notes }

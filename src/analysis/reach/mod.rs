@@ -3,10 +3,10 @@
 mod acl;
 mod end;
 
-pub use end::End;
-use end::Place;
+use end::NetworkLocation;
+pub use end::ReachEndpoint;
 
-use super::Policy;
+use super::ReviewContext;
 use super::access::{Access, Grant};
 use super::coverage::{Zone, cut_all};
 use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleKey, Snapshot, Traffic, refuse};
@@ -16,13 +16,13 @@ const MOST_PLACES: usize = 100;
 
 /// Ordered so that the least of a path's answers is the path's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Answer {
+pub enum Reachability {
     No,
     Unknown,
     Yes,
 }
 
-impl std::fmt::Display for Answer {
+impl std::fmt::Display for Reachability {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
             Self::No => "no",
@@ -34,24 +34,24 @@ impl std::fmt::Display for Answer {
 
 /// One checkpoint on the way, and the rules that decided there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Step {
+pub struct ReachStep {
     pub checkpoint: String,
-    pub answer: Answer,
+    pub answer: Reachability,
     pub reason: String,
 }
 
 /// Whether one end can reach another, and what decides that.
 #[derive(Clone, Debug)]
-pub struct Reach {
+pub struct ReachReport {
     pub question: String,
-    pub answer: Answer,
+    pub answer: Reachability,
     /// The checkpoints between one pair of places: the first pair that fails, if any does.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ReachStep>,
     pub notes: Vec<String>,
     /// The rules that would get the traffic through the groups.
     pub missing: Vec<(GroupId, Rule)>,
     /// Where a network ACL is in the way, which no rule can mend.
-    pub denial: Option<Step>,
+    pub denial: Option<ReachStep>,
 }
 
 pub fn reach(
@@ -59,19 +59,20 @@ pub fn reach(
     target: &str,
     traffic: Traffic,
     snapshot: &Snapshot,
-    policy: &Policy,
-) -> Result<Reach, Problem> {
-    let is_ipv6 = matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(End::is_ipv6_address);
+    policy: &ReviewContext,
+) -> Result<ReachReport, Problem> {
+    let is_ipv6 =
+        matches!(traffic, Traffic::IcmpV6(_)) || [source, target].into_iter().any(ReachEndpoint::is_ipv6_address);
     let family = if is_ipv6 { Family::V6 } else { Family::V4 };
-    let mut source = End::find(source, family, snapshot)?;
-    let mut target = End::find(target, family, snapshot)?;
+    let mut source = ReachEndpoint::find(source, family, snapshot)?;
+    let mut target = ReachEndpoint::find(target, family, snapshot)?;
     if source.group.is_none() && target.group.is_none() && snapshot.interfaces.is_read() {
         refuse!("neither {} nor {} is a group, interface or instance here", source.label, target.label);
     }
     let is_public = source.is_public() || target.is_public();
     for end in [&mut source, &mut target] {
         if is_public {
-            end.go_public();
+            end.use_public_addresses();
         }
         if end.places.len() > MOST_PLACES {
             end.merge_places();
@@ -81,7 +82,7 @@ pub fn reach(
     let mut paths = Vec::new();
     for from in source.places.iter().take(MOST_PLACES) {
         for to in target.places.iter().take(MOST_PLACES) {
-            paths.push(Path::between(from, to, traffic, snapshot, policy));
+            paths.push(CheckedPath::between(from, to, traffic, snapshot, policy));
         }
     }
     let Some(worst) = paths.iter().min_by_key(|path| path.answer()) else { refuse!("there is nothing to connect") };
@@ -89,16 +90,16 @@ pub fn reach(
     let mut notes: Vec<String> = source.notes.iter().chain(&target.notes).cloned().collect();
     let mut answer = worst.answer();
     if paths.iter().any(|path| path.answer() != answer) {
-        let passing = paths.iter().filter(|path| path.answer() == Answer::Yes).count();
+        let passing = paths.iter().filter(|path| path.answer() == Reachability::Yes).count();
         notes.push(format!(
             "{passing} of {} pairs of interfaces get through; name an interface to ask about one.",
             paths.len()
         ));
-        answer = Answer::Unknown;
+        answer = Reachability::Unknown;
     }
     if source.places.len().max(target.places.len()) > MOST_PLACES {
         notes.push(format!("Only {MOST_PLACES} kinds of interface were checked at each end."));
-        answer = answer.min(Answer::Unknown);
+        answer = answer.min(Reachability::Unknown);
     }
     if paths.len() > 1 {
         notes.push(format!("Shown for {} to {}.", worst.from.label, worst.to.label));
@@ -107,16 +108,21 @@ pub fn reach(
 
     let missing = missing_rules(&source, &target, traffic, &paths);
     let question = format!("{} to {} on {traffic}", source.label, target.label);
-    let denial = paths.iter().flat_map(|path| &path.acls).find(|step| step.answer == Answer::No).cloned();
-    Ok(Reach { question, answer, steps: worst.steps().cloned().collect(), notes, missing, denial })
+    let denial = paths.iter().flat_map(|path| &path.acls).find(|step| step.answer == Reachability::No).cloned();
+    Ok(ReachReport { question, answer, steps: worst.steps().cloned().collect(), notes, missing, denial })
 }
 
 /// A rule for each end whose groups do not certainly let the traffic through.
-fn missing_rules(source: &End, target: &End, traffic: Traffic, paths: &[Path]) -> Vec<(GroupId, Rule)> {
+fn missing_rules(
+    source: &ReachEndpoint,
+    target: &ReachEndpoint,
+    traffic: Traffic,
+    paths: &[CheckedPath],
+) -> Vec<(GroupId, Rule)> {
     let mut missing = Vec::new();
     for (direction, own, other) in [(Direction::Out, source, target), (Direction::In, target, source)] {
         let mut steps = paths.iter().filter_map(|path| direction.pick(&path.inbound, &path.outbound).as_ref());
-        if steps.any(|step| step.answer != Answer::Yes)
+        if steps.any(|step| step.answer != Reachability::Yes)
             && let Some(group) = &own.group
             && let Some(peer) = &other.peer
         {
@@ -127,16 +133,22 @@ fn missing_rules(source: &End, target: &End, traffic: Traffic, paths: &[Path]) -
 }
 
 /// The checkpoints between one pair of places.
-struct Path<'a> {
-    from: &'a Place,
-    to: &'a Place,
-    outbound: Option<Step>,
-    acls: Vec<Step>,
-    inbound: Option<Step>,
+struct CheckedPath<'a> {
+    from: &'a NetworkLocation,
+    to: &'a NetworkLocation,
+    outbound: Option<ReachStep>,
+    acls: Vec<ReachStep>,
+    inbound: Option<ReachStep>,
 }
 
-impl<'a> Path<'a> {
-    fn between(from: &'a Place, to: &'a Place, traffic: Traffic, snapshot: &Snapshot, policy: &Policy) -> Self {
+impl<'a> CheckedPath<'a> {
+    fn between(
+        from: &'a NetworkLocation,
+        to: &'a NetworkLocation,
+        traffic: Traffic,
+        snapshot: &Snapshot,
+        policy: &ReviewContext,
+    ) -> Self {
         Self {
             from,
             to,
@@ -146,24 +158,24 @@ impl<'a> Path<'a> {
         }
     }
 
-    fn steps(&self) -> impl Iterator<Item = &Step> {
+    fn steps(&self) -> impl Iterator<Item = &ReachStep> {
         self.outbound.iter().chain(&self.acls).chain(&self.inbound)
     }
 
-    fn answer(&self) -> Answer {
-        self.steps().map(|step| step.answer).min().unwrap_or(Answer::Unknown)
+    fn answer(&self) -> Reachability {
+        self.steps().map(|step| step.answer).min().unwrap_or(Reachability::Unknown)
     }
 }
 
 /// Whether the groups of `own` admit the traffic to or from `other`. An outside address has no groups to pass.
 fn through_groups(
-    own: &Place,
+    own: &NetworkLocation,
     direction: Direction,
-    other: &Place,
+    other: &NetworkLocation,
     traffic: Traffic,
     snapshot: &Snapshot,
-    policy: &Policy,
-) -> Option<Step> {
+    policy: &ReviewContext,
+) -> Option<ReachStep> {
     if own.groups.is_empty() {
         return None;
     }
@@ -173,14 +185,14 @@ fn through_groups(
     let mut deciding = Vec::new();
     let mut doubts: Vec<String> = unread.map(|id| format!("the rules of {id} are unknown")).collect();
 
-    let access = Access::through(&own.groups, snapshot, policy);
+    let access = Access::of_groups(&own.groups, snapshot, policy);
     // Lasting rules go first, so a temporary one is named only where the answer hangs on it.
-    let mut grants: Vec<&Grant> = access.towards(direction).collect();
-    grants.sort_by_key(|grant| std::cmp::Reverse(grant.tenure));
+    let mut grants: Vec<&Grant> = access.grants(direction).collect();
+    grants.sort_by_key(|grant| std::cmp::Reverse(grant.lifetime));
     for grant in grants {
         let group = grant.group;
         let rule = &grant.live.rule;
-        let fate = grant.tenure.fate().map(|fate| format!(", which {fate}")).unwrap_or_default();
+        let fate = grant.lifetime.describe_end().map(|fate| format!(", which {fate}")).unwrap_or_default();
         let label = || format!("{}: {}", snapshot.group_label(&group.id), snapshot.rule_label(rule, &group.id));
         let holes: Vec<Zone> = match &rule.key.peer {
             peer if snapshot.nets_of(peer).is_some() => grant.zones.clone(),
@@ -206,16 +218,16 @@ fn through_groups(
     doubts.extend(unreadable.map(|rule| format!("{} may admit it, but sgtui cannot read that rule", rule.key)));
 
     let (answer, reason) = if left.is_empty() {
-        (Answer::Yes, deciding.join("; "))
+        (Reachability::Yes, deciding.join("; "))
     } else if let Some(doubt) = doubts.first() {
-        (Answer::Unknown, doubt.clone())
+        (Reachability::Unknown, doubt.clone())
     } else if deciding.is_empty() {
-        (Answer::No, "no rule admits it".to_owned())
+        (Reachability::No, "no rule admits it".to_owned())
     } else if other.address_is_a_guess {
-        (Answer::Unknown, format!("depends on the address: {}", deciding.join("; ")))
+        (Reachability::Unknown, format!("depends on the address: {}", deciding.join("; ")))
     } else {
-        (Answer::No, format!("only a part is admitted, by {}", deciding.join("; ")))
+        (Reachability::No, format!("only a part is admitted, by {}", deciding.join("; ")))
     };
     let names: Vec<_> = own.groups.iter().map(|id| snapshot.group_label(id)).collect();
-    Some(Step { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
+    Some(ReachStep { checkpoint: format!("{} rules of {}", direction.adjective(), names.join(", ")), answer, reason })
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::PAGE_SIZE;
 use crate::aws::Aws;
 use crate::aws::error::root_cause;
-use crate::aws::retry::Need;
+use crate::aws::retry::ReadImportance;
 use crate::aws::transport::LONGEST_REPLY;
 use crate::model::{AwsError, ErrorKind};
 
@@ -22,11 +22,11 @@ pub enum ListDepth {
 
 /// A flow log as `DescribeFlowLogs` lists it.
 #[derive(Clone, Debug)]
-pub struct FlowLog {
+pub struct FlowLogConfig {
     pub id: String,
     /// A VPC, a subnet, an interface or a transit gateway.
     pub resource: String,
-    pub delivery: Delivery,
+    pub delivery: LogDestination,
     pub format: Option<String>,
     /// In Unix seconds.
     pub created: i64,
@@ -37,7 +37,7 @@ pub struct FlowLog {
 
 /// Where a flow log sends its records.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Delivery {
+pub enum LogDestination {
     /// The bucket, and any prefix after a slash.
     Bucket(String),
     LogGroup(String),
@@ -46,30 +46,30 @@ pub enum Delivery {
 
 /// An object in an S3 bucket.
 #[derive(Clone, Debug)]
-pub struct StoredObject {
+pub struct S3Object {
     pub key: String,
     pub size: u64,
     /// The ETag, which changes with the content.
-    pub tag: String,
+    pub etag: String,
 }
 
 /// The size and age of a CloudWatch Logs group.
 #[derive(Clone, Copy, Debug)]
-pub struct LogGroup {
+pub struct LogGroupInfo {
     pub stored_bytes: u64,
     /// In Unix seconds.
     pub created: i64,
     pub retention_days: Option<i32>,
 }
 
-fn flow_log(log: sdk::FlowLog) -> FlowLog {
+fn flow_log(log: sdk::FlowLog) -> FlowLogConfig {
     let arn = log.log_destination.unwrap_or_default();
     let after = |mark| arn.split_once(mark).map(|(_, rest)| rest.to_owned());
     let delivery = match log.log_destination_type {
-        Some(LogDestinationType::S3) => after(":::").map(Delivery::Bucket),
+        Some(LogDestinationType::S3) => after(":::").map(LogDestination::Bucket),
         None | Some(LogDestinationType::CloudWatchLogs) => {
             let in_arn = after(":log-group:").map(|name| name.trim_end_matches(":*").to_owned());
-            log.log_group_name.filter(|name| !name.is_empty()).or(in_arn).map(Delivery::LogGroup)
+            log.log_group_name.filter(|name| !name.is_empty()).or(in_arn).map(LogDestination::LogGroup)
         }
         Some(_) => None,
     };
@@ -77,10 +77,10 @@ fn flow_log(log: sdk::FlowLog) -> FlowLog {
         Some("FAILED") => Some(log.deliver_logs_error_message.unwrap_or("no cause is given".to_owned())),
         _ => None,
     };
-    FlowLog {
+    FlowLogConfig {
         id: log.flow_log_id.unwrap_or_default(),
         resource: log.resource_id.unwrap_or_default(),
-        delivery: delivery.unwrap_or(Delivery::Elsewhere(arn)),
+        delivery: delivery.unwrap_or(LogDestination::Elsewhere(arn)),
         format: log.log_format.filter(|format| !format.is_empty()),
         created: log.creation_time.map_or(0, |time| time.secs()),
         is_of_rejects_only: log.traffic_type == Some(TrafficType::Reject),
@@ -89,17 +89,17 @@ fn flow_log(log: sdk::FlowLog) -> FlowLog {
 }
 
 /// `None` for the empty object that stands for a folder.
-fn stored_object(object: aws_sdk_s3::types::Object) -> Option<StoredObject> {
+fn stored_object(object: aws_sdk_s3::types::Object) -> Option<S3Object> {
     let key = object.key.filter(|key| !key.ends_with('/'))?;
     let size = object.size.unwrap_or_default().unsigned_abs();
-    Some(StoredObject { key, size, tag: object.e_tag.unwrap_or_default() })
+    Some(S3Object { key, size, etag: object.e_tag.unwrap_or_default() })
 }
 
 impl Aws {
-    pub async fn flow_logs(&self) -> Result<Vec<FlowLog>, AwsError> {
+    pub async fn flow_logs(&self) -> Result<Vec<FlowLogConfig>, AwsError> {
         let mut logs = Vec::new();
         let request = |token| self.ec2.describe_flow_logs().max_results(PAGE_SIZE).set_next_token(token).send();
-        self.read_pages("DescribeFlowLogs", Need::Required, request, |page| {
+        self.read_pages("DescribeFlowLogs", ReadImportance::Required, request, |page| {
             logs.extend(page.flow_logs.into_iter().flatten().map(flow_log));
             page.next_token
         })
@@ -108,7 +108,7 @@ impl Aws {
     }
 
     /// Clients for the bucket's region. A bucket answers only there, and even a refusal names that region.
-    pub async fn at_bucket(&self, bucket: &str) -> Result<Self, AwsError> {
+    pub async fn in_bucket_region(&self, bucket: &str) -> Result<Self, AwsError> {
         let region = match Box::pin(self.s3.head_bucket().bucket(bucket).send()).await {
             Ok(found) => found.bucket_region,
             Err(error) => {
@@ -124,7 +124,7 @@ impl Aws {
         bucket: &str,
         prefix: &str,
         depth: ListDepth,
-    ) -> Result<(Vec<StoredObject>, Vec<String>), AwsError> {
+    ) -> Result<(Vec<S3Object>, Vec<String>), AwsError> {
         let mut objects = Vec::new();
         let mut folders = Vec::new();
         let delimiter = match depth {
@@ -133,7 +133,7 @@ impl Aws {
         };
         let list = self.s3.list_objects_v2().bucket(bucket).prefix(prefix).set_delimiter(delimiter);
         let request = |token| list.clone().set_continuation_token(token).send();
-        self.read_pages("ListObjectsV2", Need::Required, request, |page| {
+        self.read_pages("ListObjectsV2", ReadImportance::Required, request, |page| {
             objects.extend(page.contents.into_iter().flatten().filter_map(stored_object));
             folders.extend(page.common_prefixes.into_iter().flatten().filter_map(|folder| folder.prefix));
             page.next_continuation_token
@@ -142,22 +142,23 @@ impl Aws {
         Ok((objects, folders))
     }
 
-    pub async fn object(&self, bucket: &str, StoredObject { key, size, .. }: &StoredObject) -> Result<Bytes, AwsError> {
+    pub async fn object(&self, bucket: &str, S3Object { key, size, .. }: &S3Object) -> Result<Bytes, AwsError> {
         if *size > LONGEST_REPLY as u64 {
             let cause = format!("it is over the limit of {} MB; download it, and load the file", LONGEST_REPLY >> 20);
             return Err(AwsError::new(ErrorKind::Rejected, cause));
         }
-        let found =
-            self.read("GetObject", Need::Required, || self.s3.get_object().bucket(bucket).key(key).send()).await?;
+        let found = self
+            .read("GetObject", ReadImportance::Required, || self.s3.get_object().bucket(bucket).key(key).send())
+            .await?;
         let body = found.body.collect().await.map_err(|error| AwsError::new(ErrorKind::Broken, root_cause(&error)))?;
         Ok(body.into_bytes())
     }
 
-    pub async fn log_group(&self, name: &str) -> Result<Option<LogGroup>, AwsError> {
+    pub async fn log_group(&self, name: &str) -> Result<Option<LogGroupInfo>, AwsError> {
         let request = || self.logs.describe_log_groups().log_group_name_prefix(name).send();
-        let found = self.read("DescribeLogGroups", Need::Optional, request).await?;
+        let found = self.read("DescribeLogGroups", ReadImportance::Optional, request).await?;
         let group = found.log_groups().iter().find(|group| group.log_group_name() == Some(name));
-        Ok(group.map(|group| LogGroup {
+        Ok(group.map(|group| LogGroupInfo {
             stored_bytes: group.stored_bytes.unwrap_or_default().unsigned_abs(),
             created: group.creation_time.unwrap_or_default() / 1000,
             retention_days: group.retention_in_days,
@@ -182,7 +183,7 @@ impl Aws {
             self.log_events_pace.wait().await;
             filter.clone().set_next_token(token).send().await
         };
-        self.read_pages("FilterLogEvents", Need::Required, request, |page| {
+        self.read_pages("FilterLogEvents", ReadImportance::Required, request, |page| {
             for event in page.events() {
                 on_event(event.log_stream_name().unwrap_or_default(), event.message().unwrap_or_default());
             }

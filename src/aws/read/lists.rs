@@ -4,7 +4,7 @@ use aws_sdk_ec2::types as sdk;
 use ipnet::IpNet;
 
 use super::all_readable;
-use crate::aws::retry::Need;
+use crate::aws::retry::ReadImportance;
 use crate::aws::{Aws, convert};
 use crate::model::{AccountId, AwsError, ListEntry, PrefixList};
 
@@ -32,7 +32,7 @@ impl Aws {
         let request = |token| {
             self.impatient_ec2.describe_managed_prefix_lists().max_results(PAGE_SIZE).set_next_token(token).send()
         };
-        self.read_pages("DescribeManagedPrefixLists", Need::Optional, request, |page| {
+        self.read_pages("DescribeManagedPrefixLists", ReadImportance::Optional, request, |page| {
             lists.extend(page.prefix_lists().iter().filter_map(convert::prefix_list));
             page.next_token
         })
@@ -46,7 +46,7 @@ impl Aws {
         let get = self.impatient_ec2.get_managed_prefix_list_entries().prefix_list_id(list.id.as_str());
         let request =
             |token| get.clone().set_target_version(list.version).max_results(PAGE_SIZE).set_next_token(token).send();
-        self.read_pages("GetManagedPrefixListEntries", Need::Optional, request, |page| {
+        self.read_pages("GetManagedPrefixListEntries", ReadImportance::Optional, request, |page| {
             entries.extend(page.entries().iter().map(list_entry));
             page.next_token
         })
@@ -59,7 +59,7 @@ impl Aws {
         let mut users = Vec::new();
         let get = self.impatient_ec2.get_managed_prefix_list_associations().prefix_list_id(list.id.as_str());
         let request = |token| get.clone().max_results(PAGE_SIZE).set_next_token(token).send();
-        self.read_pages("GetManagedPrefixListAssociations", Need::Optional, request, |page| {
+        self.read_pages("GetManagedPrefixListAssociations", ReadImportance::Optional, request, |page| {
             users.extend(page.prefix_list_associations().iter().filter_map(|user| user_name(user, list)));
             page.next_token
         })

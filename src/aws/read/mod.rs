@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use aws_sdk_ec2::types::{self as sdk, Filter};
 
-use super::retry::Need;
+use super::retry::ReadImportance;
 use super::{Aws, convert};
 use crate::model::{
     AccountId, Acl, AwsError, ErrorKind, Group, GroupId, Interface, InterfaceId, LaunchTemplate, LiveRule,
@@ -90,7 +90,8 @@ impl Aws {
 
     /// The caller's account and ARN.
     pub async fn caller(&self) -> Result<(AccountId, String), AwsError> {
-        let caller = self.read("GetCallerIdentity", Need::Optional, || self.sts.get_caller_identity().send()).await?;
+        let caller =
+            self.read("GetCallerIdentity", ReadImportance::Optional, || self.sts.get_caller_identity().send()).await?;
         let account = caller.account().and_then(AccountId::parse);
         let account = account.ok_or_else(|| AwsError::new(ErrorKind::Broken, "STS named no account"))?;
         Ok((account, caller.arn.unwrap_or_default()))
@@ -115,7 +116,7 @@ impl Aws {
                     .set_next_token(token)
                     .send()
             };
-            self.read_pages("DescribeSecurityGroups", Need::Required, request, |page| {
+            self.read_pages("DescribeSecurityGroups", ReadImportance::Required, request, |page| {
                 on_page(page.security_groups.into_iter().flatten().filter_map(to_header).collect());
                 page.next_token
             })
@@ -152,7 +153,7 @@ impl Aws {
         let describe =
             self.ec2.describe_security_group_rules().filters(filter("group-id", groups)).set_max_results(size);
         let request = |token| describe.clone().set_next_token(token).send();
-        self.read_pages("DescribeSecurityGroupRules", Need::Required, request, |page| {
+        self.read_pages("DescribeSecurityGroupRules", ReadImportance::Required, request, |page| {
             for rule in page.security_group_rules() {
                 let id = GroupId::new(rule.group_id().unwrap_or_default());
                 if let Some(group_rules) = rules.get_mut(&id) {
@@ -175,7 +176,7 @@ impl Aws {
                     .set_next_token(token)
                     .send()
             };
-            self.read_pages("DescribeSecurityGroupRules", Need::Required, request, |page| {
+            self.read_pages("DescribeSecurityGroupRules", ReadImportance::Required, request, |page| {
                 groups.extend(page.security_group_rules().iter().filter_map(|rule| rule.group_id().map(GroupId::new)));
                 page.next_token
             })
@@ -187,7 +188,7 @@ impl Aws {
     pub async fn vpcs(&self) -> Result<Vec<Vpc>, AwsError> {
         let mut vpcs = Vec::new();
         let request = |token| self.impatient_ec2.describe_vpcs().max_results(PAGE_SIZE).set_next_token(token).send();
-        self.read_pages("DescribeVpcs", Need::Optional, request, |page| {
+        self.read_pages("DescribeVpcs", ReadImportance::Optional, request, |page| {
             vpcs.extend(page.vpcs().iter().filter_map(convert::vpc));
             page.next_token
         })
@@ -217,7 +218,7 @@ impl Aws {
             let describe =
                 self.impatient_ec2.describe_network_interfaces().include_managed_resources(true).set_filters(filters);
             let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
-            self.read_pages("DescribeNetworkInterfaces", Need::Optional, request, |page| {
+            self.read_pages("DescribeNetworkInterfaces", ReadImportance::Optional, request, |page| {
                 interfaces.extend(page.network_interfaces().iter().map(convert::interface));
                 gave_up =
                     limit == PageLimit::OnePage && page.next_token.is_some() && interfaces.len() >= PAGE_SIZE as usize;
@@ -241,7 +242,7 @@ impl Aws {
             .filters(filter("resource-type", ["instance"]))
             .filters(filter("key", ["Name"]));
         let request = |token| describe.clone().max_results(PAGE_SIZE).set_next_token(token).send();
-        self.read_pages("DescribeTags", Need::Optional, request, |page| {
+        self.read_pages("DescribeTags", ReadImportance::Optional, request, |page| {
             for tag in page.tags.unwrap_or_default() {
                 if let Some(instance) = tag.resource_id
                     && let Some(name) = tag.value
@@ -261,7 +262,7 @@ impl Aws {
         let mut acls = Vec::new();
         let request =
             |token| self.impatient_ec2.describe_network_acls().max_results(PAGE_SIZE).set_next_token(token).send();
-        self.read_pages("DescribeNetworkAcls", Need::Optional, request, |page| {
+        self.read_pages("DescribeNetworkAcls", ReadImportance::Optional, request, |page| {
             acls.extend(page.network_acls().iter().map(convert::acl));
             page.next_token
         })
@@ -275,7 +276,7 @@ impl Aws {
         let describe = self.impatient_ec2.describe_launch_template_versions().versions("$Latest").versions("$Default");
         let request =
             |token| describe.clone().include_managed_resources(true).max_results(200).set_next_token(token).send();
-        self.read_pages("DescribeLaunchTemplateVersions", Need::Optional, request, |page| {
+        self.read_pages("DescribeLaunchTemplateVersions", ReadImportance::Optional, request, |page| {
             templates.extend(page.launch_template_versions().iter().map(convert::launch_template));
             page.next_token
         })
@@ -296,7 +297,7 @@ impl Aws {
                     .set_group_id(Some(ids.iter().map(ToString::to_string).collect()))
                     .send()
             };
-            let found = self.read("DescribeSecurityGroupReferences", Need::Optional, request).await?;
+            let found = self.read("DescribeSecurityGroupReferences", ReadImportance::Optional, request).await?;
             uses.extend(found.security_group_reference_set().iter().filter_map(reference_use));
         }
         Ok(uses)
@@ -312,7 +313,7 @@ impl Aws {
                 .set_next_token(token)
                 .send()
         };
-        self.read_pages("DescribeSecurityGroupVpcAssociations", Need::Optional, request, |page| {
+        self.read_pages("DescribeSecurityGroupVpcAssociations", ReadImportance::Optional, request, |page| {
             uses.extend(page.security_group_vpc_associations().iter().filter_map(association_use));
             page.next_token
         })
@@ -321,8 +322,9 @@ impl Aws {
     }
 
     pub async fn enabled_regions(&self) -> Result<Vec<String>, AwsError> {
-        let found =
-            self.read("DescribeRegions", Need::Optional, || self.impatient_ec2.describe_regions().send()).await?;
+        let found = self
+            .read("DescribeRegions", ReadImportance::Optional, || self.impatient_ec2.describe_regions().send())
+            .await?;
         let enabled = found.regions().iter().filter(|region| region.opt_in_status() != Some("not-opted-in"));
         let mut names: Vec<String> = enabled.filter_map(|region| region.region_name().map(str::to_owned)).collect();
         names.sort();
@@ -333,7 +335,7 @@ impl Aws {
     pub async fn org_accounts(&self) -> Result<Vec<(String, String)>, AwsError> {
         let mut accounts = Vec::new();
         let request = |token| self.organizations.list_accounts().set_next_token(token).send();
-        self.read_pages("ListAccounts", Need::Required, request, |page| {
+        self.read_pages("ListAccounts", ReadImportance::Required, request, |page| {
             for account in page.accounts() {
                 // `Status` is what servers had before `State`.
                 let state =
@@ -360,7 +362,7 @@ impl Aws {
 
     async fn quota(&self, code: &str) -> Result<Option<u32>, AwsError> {
         let request = || self.quotas.get_service_quota().service_code("vpc").quota_code(code).send();
-        let found = self.read("GetServiceQuota", Need::Optional, request).await?;
+        let found = self.read("GetServiceQuota", ReadImportance::Optional, request).await?;
         let value = found.quota().and_then(|quota| quota.value());
         Ok(value.filter(|value| *value >= 1.0).map(|value| value as u32))
     }

@@ -8,7 +8,7 @@ use aws_sdk_ecs::types::NetworkConfiguration;
 use aws_sdk_lambda::types::FunctionVersion;
 use futures_util::future::join_all;
 
-use crate::aws::retry::Need;
+use crate::aws::retry::ReadImportance;
 use crate::aws::{Aws, convert};
 use crate::model::{AwsError, Known, Service, ServiceUse, ServiceUses};
 
@@ -48,7 +48,7 @@ impl Aws {
         let mut uses = Vec::new();
         let request =
             |token| self.lambda.list_functions().function_version(FunctionVersion::All).set_marker(token).send();
-        self.read_pages("ListFunctions", Need::Optional, request, |page| {
+        self.read_pages("ListFunctions", ReadImportance::Optional, request, |page| {
             for function in page.functions() {
                 let groups = function.vpc_config().map(|vpc| vpc.security_group_ids()).unwrap_or_default();
                 uses.push(service_use("Lambda function", function.function_name(), groups));
@@ -62,7 +62,7 @@ impl Aws {
     async fn ecs_services(&self) -> Result<Vec<ServiceUse>, AwsError> {
         let mut clusters = Vec::new();
         let request = |token| self.ecs.list_clusters().set_next_token(token).send();
-        self.read_pages("ListClusters", Need::Optional, request, |page| {
+        self.read_pages("ListClusters", ReadImportance::Optional, request, |page| {
             clusters.extend_from_slice(page.cluster_arns());
             page.next_token
         })
@@ -77,7 +77,7 @@ impl Aws {
     async fn services_of(&self, cluster: &str) -> Result<Vec<ServiceUse>, AwsError> {
         let mut arns = Vec::new();
         let request = |token| self.ecs.list_services().cluster(cluster).max_results(100).set_next_token(token).send();
-        self.read_pages("ListServices", Need::Optional, request, |page| {
+        self.read_pages("ListServices", ReadImportance::Optional, request, |page| {
             arns.extend_from_slice(page.service_arns());
             page.next_token
         })
@@ -85,7 +85,7 @@ impl Aws {
         let mut uses = Vec::new();
         for batch in arns.chunks(SERVICES_PER_CALL) {
             let request = || self.ecs.describe_services().cluster(cluster).set_services(Some(batch.to_vec())).send();
-            let described = self.read("DescribeServices", Need::Optional, request).await?;
+            let described = self.read("DescribeServices", ReadImportance::Optional, request).await?;
             for service in described.services() {
                 let mut networks = vec![service.network_configuration()];
                 networks.extend(service.deployments().iter().map(|deployment| deployment.network_configuration()));
@@ -101,7 +101,7 @@ impl Aws {
     async fn compute_environments(&self) -> Result<Vec<ServiceUse>, AwsError> {
         let mut uses = Vec::new();
         let request = |token| self.batch.describe_compute_environments().set_next_token(token).send();
-        self.read_pages("DescribeComputeEnvironments", Need::Optional, request, |page| {
+        self.read_pages("DescribeComputeEnvironments", ReadImportance::Optional, request, |page| {
             for environment in page.compute_environments() {
                 let groups = environment.compute_resources().map(|compute| compute.security_group_ids());
                 let name = environment.compute_environment_name();
@@ -116,7 +116,7 @@ impl Aws {
     async fn build_projects(&self) -> Result<Vec<ServiceUse>, AwsError> {
         let mut names = Vec::new();
         let request = |token| self.codebuild.list_projects().set_next_token(token).send();
-        self.read_pages("ListProjects", Need::Optional, request, |page| {
+        self.read_pages("ListProjects", ReadImportance::Optional, request, |page| {
             names.extend_from_slice(page.projects());
             page.next_token
         })
@@ -124,7 +124,7 @@ impl Aws {
         let mut uses = Vec::new();
         for batch in names.chunks(PROJECTS_PER_CALL) {
             let request = || self.codebuild.batch_get_projects().set_names(Some(batch.to_vec())).send();
-            let described = self.read("BatchGetProjects", Need::Optional, request).await?;
+            let described = self.read("BatchGetProjects", ReadImportance::Optional, request).await?;
             for project in described.projects() {
                 let groups = project.vpc_config().map(|vpc| vpc.security_group_ids()).unwrap_or_default();
                 uses.push(service_use("CodeBuild project", project.name(), groups));
@@ -136,7 +136,7 @@ impl Aws {
     async fn launch_configurations(&self) -> Result<Vec<ServiceUse>, AwsError> {
         let mut uses = Vec::new();
         let request = |token| self.autoscaling.describe_launch_configurations().set_next_token(token).send();
-        self.read_pages("DescribeLaunchConfigurations", Need::Optional, request, |page| {
+        self.read_pages("DescribeLaunchConfigurations", ReadImportance::Optional, request, |page| {
             for configuration in page.launch_configurations() {
                 let name = configuration.launch_configuration_name();
                 uses.push(service_use("launch configuration", name, configuration.security_groups()));
@@ -151,7 +151,7 @@ impl Aws {
     async fn pinned_templates(&self) -> Result<Vec<ServiceUse>, AwsError> {
         let mut users: BTreeMap<(String, String), BTreeSet<String>> = BTreeMap::new();
         let request = |token| self.autoscaling.describe_auto_scaling_groups().set_next_token(token).send();
-        self.read_pages("DescribeAutoScalingGroups", Need::Optional, request, |page| {
+        self.read_pages("DescribeAutoScalingGroups", ReadImportance::Optional, request, |page| {
             for group in page.auto_scaling_groups() {
                 for template in templates_of(group) {
                     if let (Some(id), Some(version)) = (template.launch_template_id(), template.version())
@@ -170,7 +170,7 @@ impl Aws {
             let request = || {
                 self.impatient_ec2.describe_launch_template_versions().launch_template_id(id).versions(version).send()
             };
-            let described = match self.read("DescribeLaunchTemplateVersions", Need::Optional, request).await {
+            let described = match self.read("DescribeLaunchTemplateVersions", ReadImportance::Optional, request).await {
                 // A template that was deleted names no group.
                 Err(error) if error.code.as_ref().is_some_and(|code| code.ends_with("NotFound")) => continue,
                 described => described?,

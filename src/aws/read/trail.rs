@@ -5,7 +5,7 @@ use aws_smithy_types::DateTime;
 use jiff::Timestamp;
 
 use crate::aws::Aws;
-use crate::aws::retry::Need;
+use crate::aws::retry::ReadImportance;
 use crate::model::{AwsError, ErrorKind};
 
 const PAGE_SIZE: i32 = 50;
@@ -41,7 +41,7 @@ impl Aws {
         let mut records = Vec::new();
         let mut pages = 0;
         let mut is_whole = true;
-        self.read_pages("LookupEvents", Need::Required, request, |page| {
+        self.read_pages("LookupEvents", ReadImportance::Required, request, |page| {
             for event in page.events.unwrap_or_default() {
                 let Some(record) = event.cloud_trail_event else { continue };
                 let time = event.event_time.and_then(|time| Timestamp::from_second(time.secs()).ok());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::role_cache::CredentialsShape;
-use super::{Issued, Prompts};
+use super::{IssuedKeys, Prompts};
 
 /// Long enough to sign in with a browser, and a revert must not wait for ever.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -21,7 +21,7 @@ struct HelperOutput {
 }
 
 /// No error repeats what the helper printed on stdout.
-pub async fn run(command: &str, prompts: &Prompts) -> Result<Issued, String> {
+pub async fn run(command: &str, prompts: &Prompts) -> Result<IssuedKeys, String> {
     // To shlex a `#` starts a comment, and to the AWS CLI it does not.
     let words = shlex::split(&command.replace('#', "\0")).unwrap_or_default();
     let words: Vec<String> = words.iter().map(|word| word.replace('\0', "#")).collect();

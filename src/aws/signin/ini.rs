@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 /// Keys are in lower case. A value that starts with a line break holds settings of its own.
-pub type Section = BTreeMap<String, String>;
+pub type IniSection = BTreeMap<String, String>;
 
 /// The keys of this section apply to every other section of the file.
 const DEFAULT_SECTION: &str = "DEFAULT";
 
 /// The sections in order, or the line that is wrong and why. No message repeats a value, which may be a secret.
-pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
-    let mut sections: Vec<(String, Section)> = Vec::new();
+pub fn parse(text: &str) -> Result<Vec<(String, IniSection)>, (usize, String)> {
+    let mut sections: Vec<(String, IniSection)> = Vec::new();
     // A line that is indented further than the last key goes on with that key's value.
     let mut last_key: Option<(String, usize)> = None;
     for (number, raw_line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
@@ -31,7 +31,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
             if sections.iter().any(|(other, _)| other == name) {
                 return Err((number, format!("[{name}] is there twice")));
             }
-            sections.push((name.to_owned(), Section::new()));
+            sections.push((name.to_owned(), IniSection::new()));
             last_key = None;
         } else {
             let Some((_, section)) = sections.last_mut() else {
@@ -48,7 +48,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, Section)>, (usize, String)> {
     Ok(with_defaults(sections))
 }
 
-fn with_defaults(mut sections: Vec<(String, Section)>) -> Vec<(String, Section)> {
+fn with_defaults(mut sections: Vec<(String, IniSection)>) -> Vec<(String, IniSection)> {
     let Some(index) = sections.iter().position(|(name, _)| name == DEFAULT_SECTION) else { return sections };
     let (_, defaults) = sections.remove(index);
     for (_, section) in &mut sections {

@@ -14,8 +14,8 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sts::error::ProvideErrorMetadata;
 use jiff::{SignedDuration, Timestamp};
 
-use super::recipe::{Recipe, Role};
-use super::{Issued, Prompts, SignIn, helper, role_cache};
+use super::recipe::{CredentialSource, RoleSettings};
+use super::{IssuedKeys, Prompts, SignIn, helper, role_cache};
 use crate::aws::error::{Caller, explain, root_cause};
 use crate::aws::retry::SdkResult;
 use crate::aws::{Keys, RequestLog};
@@ -27,7 +27,7 @@ const SHORTEST_CACHED: SignedDuration = SignedDuration::from_mins(15);
 
 /// The conditions that new credentials must meet.
 #[derive(Clone, Debug, Default)]
-pub struct Demand {
+pub struct CredentialRequirements {
     pub lasting: SignedDuration,
     /// Keys that AWS has refused.
     pub other_than: Option<Keys>,
@@ -36,7 +36,7 @@ pub struct Demand {
 /// Everything that it takes to get credentials from one source.
 #[derive(Debug)]
 pub struct Issuer {
-    pub recipe: Recipe,
+    pub recipe: CredentialSource,
     /// For a role, the sign-in from which it is assumed.
     pub source: Option<Arc<SignIn>>,
     /// As for the AWS CLI, `--endpoint-url` has no say in signing in.
@@ -50,29 +50,29 @@ fn session_name(given: Option<&String>) -> String {
 }
 
 impl Issuer {
-    pub async fn issue(&self, demand: Demand) -> Result<Issued, AwsError> {
+    pub async fn issue(&self, demand: CredentialRequirements) -> Result<IssuedKeys, AwsError> {
         let mut provider_config = ProviderConfig::without_region().with_region(self.config.region().cloned());
         if let Some(http) = self.config.http_client() {
             provider_config = provider_config.with_http_client(http);
         }
         let issued = match &self.recipe {
-            Recipe::Keys(keys, _) => Issued { keys: keys.clone(), expiry: None },
-            Recipe::Role(role) => Box::pin(self.assume(role, demand)).await?,
-            Recipe::Member { arn, .. } => {
+            CredentialSource::Keys(keys, _) => IssuedKeys { keys: keys.clone(), expiry: None },
+            CredentialSource::Role(role) => Box::pin(self.assume(role, demand)).await?,
+            CredentialSource::Member { arn, .. } => {
                 let request =
                     self.sts_of_source().await?.assume_role().role_arn(arn).role_session_name(session_name(None));
                 self.ask_sts("AssumeRole", request.send(), |reply| reply.credentials).await?
             }
-            Recipe::Helper { command, .. } => {
+            CredentialSource::Helper { command, .. } => {
                 helper::run(command, &self.prompts).await.map_err(|cause| self.failed(&cause))?
             }
-            Recipe::WebIdentity { role, token_file, session_name: name } => {
+            CredentialSource::WebIdentity { role, token_file, session_name: name } => {
                 let token = std::fs::read_to_string(token_file).map_err(|error| self.failed(&error.to_string()))?;
                 let request = aws_sdk_sts::Client::new(&self.config).assume_role_with_web_identity().role_arn(role);
                 let request = request.role_session_name(session_name(name.as_ref())).web_identity_token(token.trim());
                 self.ask_sts("AssumeRoleWithWebIdentity", request.send(), |reply| reply.credentials).await?
             }
-            Recipe::Sso(sso) => {
+            CredentialSource::Sso(sso) => {
                 let mut provider =
                     SsoCredentialsProvider::builder().configure(&provider_config).start_url(&sso.start_url);
                 provider.set_session_name(sso.session.clone());
@@ -85,14 +85,14 @@ impl Issuer {
                 }
                 self.ask_provider(provider.role_name(&sso.role).build()).await?
             }
-            Recipe::Login { session, .. } => {
+            CredentialSource::Login { session, .. } => {
                 self.ask_provider(LoginCredentialsProvider::builder(session).configure(&provider_config).build())
                     .await?
             }
-            Recipe::Container => {
+            CredentialSource::Container => {
                 self.ask_provider(EcsCredentialsProvider::builder().configure(&provider_config).build()).await?
             }
-            Recipe::Instance => {
+            CredentialSource::Instance => {
                 self.ask_provider(ImdsCredentialsProvider::builder().configure(&provider_config).build()).await?
             }
         };
@@ -106,10 +106,10 @@ impl Issuer {
         AwsError::new(ErrorKind::Credentials, format!("cannot sign in with {}: {cause}", self.recipe))
     }
 
-    async fn ask_provider(&self, provider: impl ProvideCredentials) -> Result<Issued, AwsError> {
+    async fn ask_provider(&self, provider: impl ProvideCredentials) -> Result<IssuedKeys, AwsError> {
         let remedy = self.recipe.remedy();
         let found = provider.provide_credentials().await.map_err(|error| match error {
-            CredentialsError::CredentialsNotLoaded(_) if self.recipe == Recipe::Instance => {
+            CredentialsError::CredentialsNotLoaded(_) if self.recipe == CredentialSource::Instance => {
                 AwsError::new(ErrorKind::Credentials, format!("no AWS credentials were found; {remedy}"))
             }
             error => self.failed(&format!("{}; {remedy}", root_cause(&error))),
@@ -117,7 +117,7 @@ impl Issuer {
         let id = found.access_key_id().to_owned();
         let secret = found.secret_access_key().to_owned();
         let keys = Keys { id, secret, token: found.session_token().map(str::to_owned) };
-        Ok(Issued { keys, expiry: found.expiry().and_then(|expiry: SystemTime| expiry.try_into().ok()) })
+        Ok(IssuedKeys { keys, expiry: found.expiry().and_then(|expiry: SystemTime| expiry.try_into().ok()) })
     }
 
     async fn sts_of_source(&self) -> Result<aws_sdk_sts::Client, AwsError> {
@@ -127,8 +127,8 @@ impl Issuer {
         Ok(aws_sdk_sts::Client::from_conf(config))
     }
 
-    async fn assume(&self, role: &Role, demand: Demand) -> Result<Issued, AwsError> {
-        let is_usable = |cached: &Issued| {
+    async fn assume(&self, role: &RoleSettings, demand: CredentialRequirements) -> Result<IssuedKeys, AwsError> {
+        let is_usable = |cached: &IssuedKeys| {
             cached.lasts(demand.lasting.max(SHORTEST_CACHED)) && demand.other_than.as_ref() != Some(&cached.keys)
         };
         if let Some(cached) = role_cache::load(role).filter(is_usable) {
@@ -165,7 +165,7 @@ impl Issuer {
         action: &str,
         request: impl Future<Output = SdkResult<O, E>>,
         credentials: impl FnOnce(O) -> Option<aws_sdk_sts::types::Credentials>,
-    ) -> Result<Issued, AwsError> {
+    ) -> Result<IssuedKeys, AwsError> {
         let started = Instant::now();
         let caller = Caller { place: "STS".to_owned(), remedy: self.recipe.remedy() };
         let reply = Box::pin(request).await.map_err(|error| explain(&caller, action, &error));
@@ -177,6 +177,6 @@ impl Issuer {
         let output = reply.map_err(|error| self.failed(&error.message))?;
         let found = credentials(output).ok_or_else(|| self.failed("STS gave no credentials"))?;
         let keys = Keys { id: found.access_key_id, secret: found.secret_access_key, token: Some(found.session_token) };
-        Ok(Issued { keys, expiry: Timestamp::from_second(found.expiration.secs()).ok() })
+        Ok(IssuedKeys { keys, expiry: Timestamp::from_second(found.expiration.secs()).ok() })
     }
 }

@@ -1,4 +1,4 @@
-//! Signing in as the AWS CLI does. [`profiles`] reads its files, a [`Recipe`] says where the credentials come from,
+//! Signing in as the AWS CLI does. [`profiles`] reads its files, a [`CredentialSource`] says where the credentials come from,
 //! and a [`SignIn`] gets them once for every region and request, and again when they lapse.
 
 mod helper;
@@ -18,10 +18,10 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use issuer::{Demand, Issuer};
+use issuer::{CredentialRequirements, Issuer};
 use jiff::{SignedDuration, Timestamp};
-pub use prompts::{Need, Prompts};
-use recipe::Recipe;
+pub use prompts::{PromptRequest, Prompts};
+use recipe::CredentialSource;
 
 use super::{Keys, RequestLog};
 use crate::clock::Clock;
@@ -34,12 +34,12 @@ const BETWEEN_RENEWALS: Duration = Duration::from_secs(60);
 
 /// Keys, and when they expire if that is known.
 #[derive(Clone, Debug)]
-pub struct Issued {
+pub struct IssuedKeys {
     pub keys: Keys,
     pub expiry: Option<Timestamp>,
 }
 
-impl Issued {
+impl IssuedKeys {
     fn left(&self) -> SignedDuration {
         self.expiry.map_or(SignedDuration::MAX, |expiry| Clock::of_system().wall().duration_until(expiry))
     }
@@ -57,7 +57,7 @@ fn expiry_in_environment() -> Option<Timestamp> {
 /// What makes two sign-ins the same.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct SignInKey {
-    recipe: Recipe,
+    recipe: CredentialSource,
     sts_endpoint: Option<String>,
 }
 
@@ -70,9 +70,9 @@ pub struct SignIns {
 
 impl SignIns {
     /// The sign-in for a recipe. One that has failed or was refused starts over.
-    pub(super) fn of(&self, recipe: &Recipe, config: &SdkConfig, log: &RequestLog) -> Arc<SignIn> {
+    pub(super) fn of(&self, recipe: &CredentialSource, config: &SdkConfig, log: &RequestLog) -> Arc<SignIn> {
         let source = match recipe {
-            Recipe::Role(role) => Some(self.of(&role.source, config, log)),
+            CredentialSource::Role(role) => Some(self.of(&role.source, config, log)),
             _ => None,
         };
         self.through(source, recipe, config, log)
@@ -81,7 +81,7 @@ impl SignIns {
     pub(super) fn through(
         &self,
         source: Option<Arc<SignIn>>,
-        recipe: &Recipe,
+        recipe: &CredentialSource,
         config: &SdkConfig,
         log: &RequestLog,
     ) -> Arc<SignIn> {
@@ -105,7 +105,7 @@ impl SignIns {
 /// Keys, and how long before their expiry they are to be renewed.
 #[derive(Clone, Debug)]
 struct Lease {
-    issued: Issued,
+    issued: IssuedKeys,
     margin: SignedDuration,
 }
 
@@ -155,22 +155,22 @@ impl SignIn {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn recipe(&self) -> &Recipe {
+    pub fn recipe(&self) -> &CredentialSource {
         &self.issuer.recipe
     }
 
     /// Gets new keys if those at hand will not last that long. The new ones may not either.
-    pub fn keys(&self, lasting: SignedDuration) -> BoxFuture<'static, Result<Issued, AwsError>> {
+    pub fn keys(&self, lasting: SignedDuration) -> BoxFuture<'static, Result<IssuedKeys, AwsError>> {
         let mut state = self.state();
         if state.lease().is_some_and(|lease| !lease.issued.lasts(lasting.max(lease.margin))) {
             state.attempt = None;
         }
-        let demand = Demand { lasting, other_than: state.refused.clone() };
+        let demand = CredentialRequirements { lasting, other_than: state.refused.clone() };
         let attempt = state.attempt.get_or_insert_with(|| self.start_attempt(demand)).clone();
         async move { Ok(attempt.await?.issued) }.boxed()
     }
 
-    fn start_attempt(&self, demand: Demand) -> SignInAttempt {
+    fn start_attempt(&self, demand: CredentialRequirements) -> SignInAttempt {
         let issuer = Arc::clone(&self.issuer);
         // It is a task of its own, so that a prompt outlives whichever request happened to raise it.
         let task = tokio::spawn(async move { issuer.issue(demand).await });
@@ -184,7 +184,7 @@ impl SignIn {
     /// When the keys at hand expire, if that is within `needed` and new ones cannot be counted on.
     pub async fn final_expiry_within(&self, needed: SignedDuration) -> Result<Option<Timestamp>, AwsError> {
         let mut issued = self.keys(SignedDuration::ZERO).await?;
-        if matches!(self.recipe(), Recipe::Keys(_, None)) {
+        if matches!(self.recipe(), CredentialSource::Keys(_, None)) {
             issued.expiry = expiry_in_environment();
         }
         if issued.lasts(needed) {
@@ -192,7 +192,7 @@ impl SignIn {
         }
         let can_renew = match (self.recipe(), &self.issuer.source) {
             // A helper has been asked for keys that last, and may only be handing out a stored session.
-            (Recipe::Keys(..) | Recipe::Helper { .. }, _) => false,
+            (CredentialSource::Keys(..) | CredentialSource::Helper { .. }, _) => false,
             (_, Some(source)) => {
                 source.keys(needed).await?;
                 Box::pin(source.final_expiry_within(needed)).await?.is_none()
@@ -211,7 +211,7 @@ impl SignIn {
         }
         state.refused = state.keys().cloned();
         let renews = has_expired
-            && !matches!(self.recipe(), Recipe::Keys(..))
+            && !matches!(self.recipe(), CredentialSource::Keys(..))
             && state.renewed_at.is_none_or(|renewed| renewed.elapsed() > BETWEEN_RENEWALS);
         if renews {
             state.attempt = None;
@@ -223,9 +223,9 @@ impl SignIn {
 
 /// A sign-in as the SDK takes it.
 #[derive(Debug)]
-pub struct Provider(pub Arc<SignIn>);
+pub struct SdkCredentials(pub Arc<SignIn>);
 
-impl ProvideCredentials for Provider {
+impl ProvideCredentials for SdkCredentials {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,

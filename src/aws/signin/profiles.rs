@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::PathBuf;
 
-use super::ini::{self, Section};
+use super::ini::{self, IniSection};
 use crate::model::text::suggestion;
 use crate::model::{Problem, refuse};
 
@@ -24,8 +24,8 @@ const FOR_THE_SDK: [&str; 8] = [
 #[derive(Clone, Default)]
 pub struct Profile {
     pub name: String,
-    pub config: Section,
-    pub credentials: Section,
+    pub config: IniSection,
+    pub credentials: IniSection,
 }
 
 impl Profile {
@@ -42,8 +42,8 @@ impl Profile {
 #[derive(Default)]
 pub struct Profiles {
     profiles: BTreeMap<String, Profile>,
-    pub sso_sessions: BTreeMap<String, Section>,
-    services: BTreeMap<String, Section>,
+    pub sso_sessions: BTreeMap<String, IniSection>,
+    services: BTreeMap<String, IniSection>,
     /// The sections of the config file that lack a prefix such as `profile`. The AWS CLI ignores them.
     unprefixed: Vec<String>,
 }
@@ -88,7 +88,7 @@ fn split_variable_name(text: &str) -> (&str, &str) {
     text.split_at(end)
 }
 
-pub(super) fn sections(variable_name: &str, usual: &str) -> Result<Vec<(String, Section)>, Problem> {
+pub(super) fn sections(variable_name: &str, usual: &str) -> Result<Vec<(String, IniSection)>, Problem> {
     let path = in_home(&with_variables(variable(variable_name).as_deref().unwrap_or(usual)));
     match std::fs::read(&path) {
         Ok(bytes) => {

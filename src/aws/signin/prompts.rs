@@ -11,7 +11,7 @@ const TYPING_ATTEMPTS: usize = 3;
 
 /// A request to the console, which has the terminal and so must do the prompting.
 #[derive(Debug)]
-pub enum Need {
+pub enum PromptRequest {
     /// Dropping `answer` declines.
     Code { profile: String, device: String, answer: oneshot::Sender<String> },
     /// A credential helper may prompt, from when `lent` is dropped until `returned` is closed.
@@ -21,21 +21,21 @@ pub enum Need {
 /// Asks for MFA codes and lends the terminal to credential helpers, directly or through the console.
 #[derive(Debug, Default)]
 pub struct Prompts {
-    console: OnceLock<mpsc::UnboundedSender<Need>>,
+    console: OnceLock<mpsc::UnboundedSender<PromptRequest>>,
     turn: Mutex<()>,
     /// The start URLs that some profile has signed in with.
     pub(super) sso_sessions: Mutex<std::collections::HashSet<String>>,
 }
 
 /// A credential helper has the terminal for as long as this lives.
-pub struct Loan<'a> {
+pub struct TerminalLoan<'a> {
     _returned: oneshot::Sender<()>,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl Prompts {
     /// From now on nothing is asked on the terminal itself.
-    pub fn through_console(&self) -> mpsc::UnboundedReceiver<Need> {
+    pub fn through_console(&self) -> mpsc::UnboundedReceiver<PromptRequest> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.console.get_or_init(|| sender);
         receiver
@@ -67,7 +67,8 @@ impl Prompts {
         let _turn = self.take_turn().await;
         let code = if let Some(console) = self.console.get() {
             let (answer, code) = oneshot::channel();
-            let _ = console.send(Need::Code { profile: profile.to_owned(), device: device.to_owned(), answer });
+            let _ =
+                console.send(PromptRequest::Code { profile: profile.to_owned(), device: device.to_owned(), answer });
             code.await.ok()
         } else {
             let question = printable(&format!("MFA code for profile {profile} ({device}): ")).into_owned();
@@ -77,7 +78,7 @@ impl Prompts {
     }
 
     /// Lends the terminal to a credential helper. `None` if there is no terminal.
-    pub(super) async fn lend(&self) -> Option<Loan<'_>> {
+    pub(super) async fn lend(&self) -> Option<TerminalLoan<'_>> {
         if !self.can_prompt() {
             return None;
         }
@@ -86,10 +87,10 @@ impl Prompts {
         if let Some(console) = self.console.get() {
             let (lent, is_lent) = oneshot::channel();
             // The console drops `lent` once it has left the terminal. If it has ended, the failed send drops it.
-            let _ = console.send(Need::Terminal { lent, returned });
+            let _ = console.send(PromptRequest::Terminal { lent, returned });
             let _ = is_lent.await;
         }
-        Some(Loan { _returned: on_return, _turn: turn })
+        Some(TerminalLoan { _returned: on_return, _turn: turn })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::ini::Section;
+use super::ini::IniSection;
 use super::profiles::{Profile, Profiles, sections, variable};
 use crate::aws::Keys;
 use crate::model::{Problem, refuse};
@@ -28,15 +28,15 @@ const IDENTITY_KEYS: [&str; 14] = [
 
 /// A source of credentials, with the settings that it needs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Recipe {
+pub enum CredentialSource {
     /// With the profile that holds them, unless the environment does.
     Keys(Keys, Option<String>),
-    Role(Box<Role>),
+    Role(Box<RoleSettings>),
     /// A role in another account of the organisation.
     Member {
         name: String,
         arn: String,
-        source: Box<Recipe>,
+        source: Box<CredentialSource>,
     },
     WebIdentity {
         role: String,
@@ -58,10 +58,10 @@ pub enum Recipe {
 
 /// A role that a profile assumes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Role {
+pub struct RoleSettings {
     pub profile: String,
     pub arn: String,
-    pub source: Recipe,
+    pub source: CredentialSource,
     pub external_id: Option<String>,
     pub session_name: Option<String>,
     pub mfa_device: Option<String>,
@@ -79,7 +79,7 @@ pub struct Sso {
     pub role: String,
 }
 
-fn keys(get: impl Fn(&str) -> Option<String>, profile: Option<&Profile>) -> Result<Option<Recipe>, Problem> {
+fn keys(get: impl Fn(&str) -> Option<String>, profile: Option<&Profile>) -> Result<Option<CredentialSource>, Problem> {
     let Some(id) = get("aws_access_key_id") else { return Ok(None) };
     let Some(secret) = get("aws_secret_access_key") else {
         match profile {
@@ -88,14 +88,14 @@ fn keys(get: impl Fn(&str) -> Option<String>, profile: Option<&Profile>) -> Resu
         }
     };
     let token = get("aws_security_token").or_else(|| get("aws_session_token"));
-    Ok(Some(Recipe::Keys(Keys { id, secret, token }, profile.map(|profile| profile.name.clone()))))
+    Ok(Some(CredentialSource::Keys(Keys { id, secret, token }, profile.map(|profile| profile.name.clone()))))
 }
 
-fn keys_in_environment() -> Result<Option<Recipe>, Problem> {
+fn keys_in_environment() -> Result<Option<CredentialSource>, Problem> {
     keys(|key| variable(&key.to_uppercase()), None)
 }
 
-fn keys_in(section: &Section, profile: &Profile) -> Result<Option<Recipe>, Problem> {
+fn keys_in(section: &IniSection, profile: &Profile) -> Result<Option<CredentialSource>, Problem> {
     if section.get("aws_access_key_id").is_some_and(String::is_empty) {
         refuse!("the aws_access_key_id of profile {} is empty", profile.name);
     }
@@ -119,7 +119,7 @@ pub fn environment_wins(profile: &Profile, chosen_by: ChosenBy) -> bool {
     chosen_by != ChosenBy::Flag && (variable("AWS_ACCESS_KEY_ID").is_some() || has_token)
 }
 
-impl Recipe {
+impl CredentialSource {
     pub fn choose(profiles: &Profiles, profile: &Profile, chosen_by: ChosenBy) -> Result<Self, Problem> {
         let found = if environment_wins(profile, chosen_by) {
             let setting = |name: &str, key| variable(name).or(profile.get(key).map(str::to_owned));
@@ -149,10 +149,10 @@ impl Recipe {
         }
     }
 
-    pub fn needs_a_code(&self) -> bool {
+    pub fn needs_mfa_code(&self) -> bool {
         match self {
-            Self::Role(role) => role.mfa_device.is_some() || role.source.needs_a_code(),
-            Self::Member { source, .. } => source.needs_a_code(),
+            Self::Role(role) => role.mfa_device.is_some() || role.source.needs_mfa_code(),
+            Self::Member { source, .. } => source.needs_mfa_code(),
             _ => false,
         }
     }
@@ -176,7 +176,7 @@ impl Recipe {
     }
 }
 
-impl fmt::Display for Recipe {
+impl fmt::Display for CredentialSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Keys(_, None) => write!(f, "keys in the environment"),
@@ -197,7 +197,7 @@ impl fmt::Display for Recipe {
 }
 
 /// `above` are the profiles whose roles are assumed from this one's.
-fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe, Problem> {
+fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<CredentialSource, Problem> {
     let name = profile.name.as_str();
     let get = |key| profile.get(key).map(str::to_owned);
     let source = match (profile.get("source_profile"), profile.get("credential_source")) {
@@ -206,7 +206,7 @@ fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe
         (None, Some(source)) => credential_source(source, name)?,
         (Some(source), None) => source_profile(profiles, source, name, above)?,
     };
-    Ok(Recipe::Role(Box::new(Role {
+    Ok(CredentialSource::Role(Box::new(RoleSettings {
         profile: name.to_owned(),
         arn: get("role_arn").unwrap_or_default(),
         source,
@@ -219,20 +219,20 @@ fn role(profiles: &Profiles, profile: &Profile, above: &[&str]) -> Result<Recipe
 }
 
 /// What the `credential_source` of the profile `name` stands for.
-fn credential_source(source: &str, name: &str) -> Result<Recipe, Problem> {
+fn credential_source(source: &str, name: &str) -> Result<CredentialSource, Problem> {
     match source.to_lowercase().as_str() {
         "environment" => match keys_in_environment()? {
             Some(keys) => Ok(keys),
             None => refuse!("profile {name} starts from keys in the environment, and there are none"),
         },
-        "ecscontainer" => Ok(Recipe::Container),
-        "ec2instancemetadata" => Ok(Recipe::Instance),
+        "ecscontainer" => Ok(CredentialSource::Container),
+        "ec2instancemetadata" => Ok(CredentialSource::Instance),
         _ => refuse!("profile {name}: credential_source is Environment, Ec2InstanceMetadata or EcsContainer"),
     }
 }
 
 /// The credentials of the `source_profile` of the profile `name`.
-fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str]) -> Result<Recipe, Problem> {
+fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str]) -> Result<CredentialSource, Problem> {
     let source = profiles.named(source).map_err(|problem| problem.at(format!("source_profile of {name}")))?;
     let has_keys = source.get("aws_access_key_id").is_some() || source.get("aws_secret_access_key").is_some();
     if above.contains(&source.name.as_str()) || (source.name == name && !has_keys) {
@@ -248,7 +248,7 @@ fn source_profile(profiles: &Profiles, source: &str, name: &str, above: &[&str])
 }
 
 /// The credentials of a profile, leaving aside its role. The order is the AWS CLI's.
-fn own_credentials(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem> {
+fn own_credentials(profiles: &Profiles, profile: &Profile) -> Result<Option<CredentialSource>, Problem> {
     let name = &profile.name;
     let get = |key: &str| profile.get(key).map(str::to_owned);
     if let Some(recipe) = web_identity(|_, key| get(key)).map_err(|problem| problem.at(format!("profile {name}")))? {
@@ -261,23 +261,25 @@ fn own_credentials(profiles: &Profiles, profile: &Profile) -> Result<Option<Reci
         return Ok(Some(recipe));
     }
     if let Some(session) = get("login_session") {
-        return Ok(Some(Recipe::Login { profile: name.clone(), session }));
+        return Ok(Some(CredentialSource::Login { profile: name.clone(), session }));
     }
     if let Some(command) = get("credential_process") {
-        return Ok(Some(Recipe::Helper { profile: name.clone(), command }));
+        return Ok(Some(CredentialSource::Helper { profile: name.clone(), command }));
     }
     keys_in(&profile.config, profile)
 }
 
 /// `setting` takes a setting's name in the environment and in a profile.
-fn web_identity(setting: impl Fn(&'static str, &'static str) -> Option<String>) -> Result<Option<Recipe>, Problem> {
+fn web_identity(
+    setting: impl Fn(&'static str, &'static str) -> Option<String>,
+) -> Result<Option<CredentialSource>, Problem> {
     let Some(token_file) = setting("AWS_WEB_IDENTITY_TOKEN_FILE", "web_identity_token_file") else { return Ok(None) };
     let Some(role) = setting("AWS_ROLE_ARN", "role_arn") else { refuse!("the web identity has no role ARN") };
     let session_name = setting("AWS_ROLE_SESSION_NAME", "role_session_name");
-    Ok(Some(Recipe::WebIdentity { role, token_file, session_name }))
+    Ok(Some(CredentialSource::WebIdentity { role, token_file, session_name }))
 }
 
-fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem> {
+fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<CredentialSource>, Problem> {
     // Granted and aws-vault write the other keys beside a credential_process.
     if profile.get("sso_account_id").or(profile.get("sso_role_name")).is_none() {
         return Ok(None);
@@ -299,7 +301,7 @@ fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem
             (None, None) => refuse!("profile {name} is for SSO, but has no {key}"),
         }
     };
-    Ok(Some(Recipe::Sso(Sso {
+    Ok(Some(CredentialSource::Sso(Sso {
         profile: name.clone(),
         session: session.map(str::to_owned),
         start_url: get("sso_start_url")?,
@@ -310,7 +312,7 @@ fn sso(profiles: &Profiles, profile: &Profile) -> Result<Option<Recipe>, Problem
 }
 
 /// For a profile that only sets such things as a region.
-fn machine_credentials(profile: &Profile) -> Result<Recipe, Problem> {
+fn machine_credentials(profile: &Profile) -> Result<CredentialSource, Problem> {
     for key in profile.keys() {
         match IDENTITY_KEYS.iter().find(|sign| strsim::damerau_levenshtein(key, sign) <= 2) {
             Some(meant) if *meant != key => {
@@ -330,5 +332,5 @@ fn machine_credentials(profile: &Profile) -> Result<Recipe, Problem> {
 
     let is_in_container = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").is_some()
         || variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").is_some();
-    Ok(if is_in_container { Recipe::Container } else { Recipe::Instance })
+    Ok(if is_in_container { CredentialSource::Container } else { CredentialSource::Instance })
 }

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use super::Issued;
+use super::IssuedKeys;
 use super::profiles::in_home;
-use super::recipe::Role;
+use super::recipe::RoleSettings;
 use crate::aws::Keys;
 use crate::model::text::ascii_json;
 use crate::model::time::rfc3339;
@@ -33,19 +33,19 @@ pub struct CredentialsShape {
 
 impl CredentialsShape {
     /// `None` if the expiry cannot be parsed.
-    pub fn read(self) -> Option<Issued> {
+    pub fn read(self) -> Option<IssuedKeys> {
         let expiry = match self.expiration {
             Some(text) => Some(text.replace("UTC", "Z").replace(" Z", "Z").parse::<Timestamp>().ok()?),
             None => None,
         };
         let token = self.session_token.filter(|token| !token.is_empty());
         let keys = Keys { id: self.access_key_id, secret: self.secret_access_key, token };
-        Some(Issued { keys, expiry })
+        Some(IssuedKeys { keys, expiry })
     }
 }
 
 /// The hash of the request's arguments, as Python spells them in JSON.
-fn file_name(role: &Role) -> String {
+fn file_name(role: &RoleSettings) -> String {
     let text = |value: &String| ascii_json(&value.as_str().into());
     let arguments = [
         ("DurationSeconds", role.seconds.map(|seconds| seconds.to_string())),
@@ -64,14 +64,14 @@ fn folder() -> PathBuf {
     in_home("~/.aws/cli/cache")
 }
 
-pub fn load(role: &Role) -> Option<Issued> {
+pub fn load(role: &RoleSettings) -> Option<IssuedKeys> {
     let bytes = std::fs::read(folder().join(file_name(role))).ok()?;
     let entry: CacheEntry = serde_json::from_slice(&bytes).ok()?;
     entry.credentials.read()
 }
 
 /// Written aside and renamed, because half a file would make the AWS CLI fail. Only its owner can read it.
-pub fn save(role: &Role, Issued { keys, expiry }: Issued) -> std::io::Result<()> {
+pub fn save(role: &RoleSettings, IssuedKeys { keys, expiry }: IssuedKeys) -> std::io::Result<()> {
     let credentials = CredentialsShape {
         access_key_id: keys.id,
         secret_access_key: keys.secret,

@@ -6,20 +6,20 @@ use clap::Args;
 
 use super::search::Search;
 use super::{Question, all_clear_unless};
-use crate::analysis::audit::{CODES, Issue};
+use crate::analysis::audit::{AuditIssue, CODES};
 use crate::analysis::{Severity, unknown};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, ShellOnly, Spare, Text, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Exit, FrontEnd, Reply, query_text};
-use crate::engine::{RowId, Wants};
+use crate::engine::{ReadSet, RowId};
 use crate::model::text::count;
 use crate::model::{AccountId, Failure, FailureKind, GroupId, Problem, SiteName, refuse, time};
-use crate::present::audit::Findings;
-use crate::present::report::Report;
+use crate::present::audit::AuditFindings;
+use crate::present::report::HtmlReport;
 use crate::present::{self, Line, Tone, edits, line, name, plain, review};
 use crate::store::{is_stdout, write_output};
-use crate::workflow::{Reading, Sites};
+use crate::workflow::{SiteData, Sites};
 
 #[derive(Debug, Default, Args)]
 pub struct AuditArgs {
@@ -43,7 +43,7 @@ impl Question for AuditArgs {
     const DOING: &'static str = "Auditing";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let search = Search::read(sites, &self.query, Wants::to_delete(), reply).await?;
+        let search = Search::read(sites, &self.query, ReadSet::to_delete(), reply).await?;
         let has_matches = search.query.is_empty() || search.with_matches(|matches| matches.next().is_some());
         check_query(&search)?;
         if !has_matches && search.query.requires_two_names() {
@@ -51,7 +51,7 @@ impl Question for AuditArgs {
         }
         reply.caveats(search.flow_log_basis());
 
-        let findings = Findings::of(&search.data.sites, &search.query, &self.ignore, search.now);
+        let findings = AuditFindings::of(&search.data.sites, &search.query, &self.ignore, search.now);
         if let Some(path) = &self.report {
             self.write_report(path, &search, &findings, reply)?;
         }
@@ -90,7 +90,7 @@ impl AuditArgs {
         self.ignore.is_empty() && !self.waived && self.report.is_none()
     }
 
-    pub fn show(&self, search: &Search, findings: &Findings, reply: &mut Reply) {
+    pub fn show(&self, search: &Search, findings: &AuditFindings, reply: &mut Reply) {
         let is_console = reply.front_end == FrontEnd::Console;
         let mut shown = Vec::new();
         if !self.waived {
@@ -117,10 +117,10 @@ impl AuditArgs {
         &self,
         path: &Path,
         search: &Search,
-        findings: &Findings,
+        findings: &AuditFindings,
         reply: &mut Reply,
     ) -> Result<(), Failure> {
-        let report = Report {
+        let report = HtmlReport {
             readings: &search.data.sites,
             missed: &search.data.missed,
             findings,
@@ -180,7 +180,7 @@ fn first_doubt(search: &Search) -> Option<String> {
     None
 }
 
-fn title(findings: &Findings) -> Line {
+fn title(findings: &AuditFindings) -> Line {
     let dangers = findings.dangers();
     let warnings = findings.open.len() - dangers;
     let title = line(Tone::Strong, "Audit  ")
@@ -192,7 +192,7 @@ fn title(findings: &Findings) -> Line {
     }
 }
 
-fn summary(search: &Search, findings: &Findings) -> Line {
+fn summary(search: &Search, findings: &AuditFindings) -> Line {
     let sites = &search.data.sites;
     let groups = sites.iter().map(|site| site.snapshot.groups.len()).sum();
     let mut summary = format!("{} in ", findings.counts());
@@ -210,8 +210,8 @@ fn summary(search: &Search, findings: &Findings) -> Line {
 }
 
 struct FindingRow<'a> {
-    site: &'a Reading,
-    issue: &'a Issue,
+    site: &'a SiteData,
+    issue: &'a AuditIssue,
 }
 
 impl FindingRow<'_> {

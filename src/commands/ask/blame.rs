@@ -2,14 +2,14 @@
 
 use clap::Args;
 
-use super::list::{RuleRecord, RuleRow};
+use super::list::{RuleRecord, RuleTableRow};
 use super::{Question, find_at_each, read, rules_and_names};
-use crate::analysis::blame::{Event, Gap, History};
+use crate::analysis::blame::{ApiCall, History, HistoryGap};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Reply};
-use crate::engine::Row;
+use crate::engine::RuleRow;
 use crate::model::{Failure, Group, LiveRule, Problem, RuleId, SiteName, Snapshot, refuse, time};
 use crate::present::{Line, Tone, blame, fact, line, name, plain};
 use crate::workflow::{self, Sites, StagedEdits};
@@ -45,7 +45,7 @@ impl Question for BlameArgs {
         let now = sites.now();
         let mut rows = Vec::new();
         for ((&(site, group), history), gone) in groups.iter().zip(&histories).zip(&gone) {
-            let rule_row = |live| RuleRow { site, group, row: live_row(live), now };
+            let rule_row = |live| RuleTableRow { site, group, row: live_row(live), now };
             for live in group.live_rules() {
                 if only.as_ref().is_none_or(|id| live.id == *id) {
                     let event = history.last_change(live);
@@ -64,8 +64,8 @@ impl Question for BlameArgs {
         let exit = reply.missed(&data.missed, "looked at");
         for gap in histories.iter().filter_map(|history| history.gap.as_ref()) {
             match gap {
-                Gap::Unread(_) => return Err(Failure::failed(blame::gap(gap))),
-                Gap::Before(_) => reply.caveats([blame::gap(gap)]),
+                HistoryGap::Unread(_) => return Err(Failure::failed(blame::gap(gap))),
+                HistoryGap::Before(_) => reply.caveats([blame::gap(gap)]),
             }
         }
         Ok(exit)
@@ -82,13 +82,13 @@ impl BlameArgs {
     }
 }
 
-fn live_row(live: &LiveRule) -> Row<'_> {
-    Row { rule: &live.rule, live: Some(live), edit: None }
+fn live_row(live: &LiveRule) -> RuleRow<'_> {
+    RuleRow { rule: &live.rule, live: Some(live), edit: None }
 }
 
 struct BlameRow<'a> {
-    rule: RuleRow<'a>,
-    event: Option<&'a Event>,
+    rule: RuleTableRow<'a>,
+    event: Option<&'a ApiCall>,
     history: &'a History,
     is_removed: bool,
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use clap::Args;
 
 use super::Question;
-use crate::analysis::likeness::{self, Side, Unlike};
+use crate::analysis::likeness::{self, ComparedGroup, RuleDifference};
 use crate::commands::edit::ThenApply;
 use crate::commands::record::record;
 use crate::commands::table::Width::{Main, Whole};
@@ -82,8 +82,8 @@ fn flags_to_reach(group: &Located, spread: Spread) -> String {
 
 struct ComparisonRow<'a> {
     site: &'a SiteName,
-    unlike: &'a Unlike<'a>,
-    sides: [Side<'a>; 2],
+    unlike: &'a RuleDifference<'a>,
+    sides: [ComparedGroup<'a>; 2],
 }
 
 record!(ComparisonRecord<'a> {
@@ -125,9 +125,9 @@ impl<'a> TableRow for ComparisonRow<'a> {
         };
         ComparisonRecord {
             difference: match self.unlike {
-                Unlike::OnlyInA(_) => "only_a",
-                Unlike::OnlyInB(_) => "only_b",
-                Unlike::Described(..) => "description",
+                RuleDifference::OnlyInA(_) => "only_a",
+                RuleDifference::OnlyInB(_) => "only_b",
+                RuleDifference::Described(..) => "description",
             },
             direction: key.direction.pick("in", "out"),
             protocol: key.traffic.protocol(),

@@ -11,7 +11,7 @@ use crate::commands::record::record;
 use crate::commands::table::Width::{Main, Name};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Exit, FollowUp, Format, FrontEnd, Reply};
-use crate::engine::{Difference, Intent, Wants, compare, uncompared};
+use crate::engine::{Difference, Intent, ReadSet, compare, uncompared};
 use crate::model::{FailureKind, Problem, SiteName, Snapshot};
 use crate::present::{Line, Tone, edits, json, name};
 use crate::store::snapshot_file;
@@ -47,7 +47,7 @@ impl Question for DiffArgs {
             reply.follow_up = Some(FollowUp { sites, intent, then: ThenApply::default(), flags: None });
             return Ok(Exit::Done);
         }
-        let live = read(&sites, &Wants::to_compare(), StagedEdits::LeftOut, reply).await?.into_only()?;
+        let live = read(&sites, &ReadSet::to_compare(), StagedEdits::LeftOut, reply).await?.into_only()?;
         // Without the account, a snapshot of another one would not be noticed.
         sites.member().await?;
         self.show(&old, &live.snapshot, reply)
@@ -72,7 +72,7 @@ impl DiffArgs {
         }
 
         if reply.format == Format::Json {
-            let changes = differences.iter().map(|found| json::Change::new(&found.landed.change, &found.name));
+            let changes = differences.iter().map(|found| json::ChangeJson::new(&found.landed.change, &found.name));
             reply.json(|| changes.collect::<Vec<_>>());
         } else {
             let site = SiteName::default();

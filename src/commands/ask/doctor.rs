@@ -29,14 +29,14 @@ pub struct DoctorArgs {
 }
 
 /// What `doctor --write` asks for. It sends requests after a question, so a shell carries it out.
-pub struct WriteTrial {
+pub struct TrialRequest {
     pub vpc: String,
     pub is_unattended: bool,
 }
 
 impl DoctorArgs {
-    pub fn write_trial(&self) -> Option<WriteTrial> {
-        Some(WriteTrial { vpc: self.vpc.clone()?, is_unattended: self.yes })
+    pub fn write_trial(&self) -> Option<TrialRequest> {
+        Some(TrialRequest { vpc: self.vpc.clone()?, is_unattended: self.yes })
     }
 }
 
@@ -95,7 +95,7 @@ impl<'a> TableRow for CheckRow<'a> {
 
     fn cells(&self) -> Vec<Line> {
         let state = match self.check.health {
-            Health::Well => line(Tone::Added, "ok"),
+            Health::Healthy => line(Tone::Added, "ok"),
             Health::Impaired => line(Tone::Warning, "note"),
             Health::Broken => line(Tone::Danger, "FAIL"),
         };
@@ -103,6 +103,6 @@ impl<'a> TableRow for CheckRow<'a> {
     }
 
     fn record(&self) -> CheckRecord<'a> {
-        CheckRecord { check: &self.check.name, ok: self.check.health == Health::Well, detail: &self.check.detail }
+        CheckRecord { check: &self.check.name, ok: self.check.health == Health::Healthy, detail: &self.check.detail }
     }
 }

@@ -3,11 +3,11 @@
 use clap::Args;
 
 use super::Question;
-use super::list::RuleRow;
+use super::list::RuleTableRow;
 use super::search::Search;
 use crate::commands::table::TableRow;
 use crate::commands::{CommandResult, Exit, Format, Reply};
-use crate::engine::{Mode, rows};
+use crate::engine::{DeclareMode, rows};
 use crate::model::{Extent, Failure};
 use crate::present::terraform;
 use crate::store::rules_file;
@@ -48,7 +48,7 @@ impl Question for ExportArgs {
             reply.write(|data| data.write_all(text.as_bytes()));
         } else {
             search.with_matches(|matches| {
-                let rows = matches.flat_map(|found| RuleRow::all(found, search.now));
+                let rows = matches.flat_map(|found| RuleTableRow::all(found, search.now));
                 reply.records(rows.map(|row| row.record()));
             });
         }
@@ -76,7 +76,7 @@ impl ExportArgs {
             if self.terraform {
                 return Ok(terraform::export(&groups));
             }
-            let mode = if self.exact { Mode::Exact } else { Mode::Additive };
+            let mode = if self.exact { DeclareMode::Exact } else { DeclareMode::Additive };
             Ok(rules_file::write(&groups, mode, &site.snapshot))
         })
     }

@@ -6,18 +6,18 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::{Question, find_at_each, read};
-use crate::analysis::flows::denied::{Cause, Denial, denials};
+use crate::analysis::flows::denied::{RejectCause, RejectedFlow, denials};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Format, Reply};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::model::text::grouped;
 use crate::model::{Dataset, Failure, GroupId, SiteName, time};
-use crate::present::flows::Holders;
+use crate::present::flows::AddressLabels;
 use crate::present::{Line, Tone, edits, fleet_run, flows, line, name, plain};
-use crate::workflow::fleet::Miss;
-use crate::workflow::{Reading, Sites, StagedEdits};
+use crate::workflow::fleet::SiteError;
+use crate::workflow::{SiteData, Sites, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct DeniedArgs {
@@ -30,7 +30,7 @@ impl Question for DeniedArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let word = self.group.as_deref();
         let sites = sites.narrowed(word).await?;
-        let wants = Wants::to_edit_any().with([Dataset::AllEntries, Dataset::Acls]);
+        let wants = ReadSet::to_edit_any().with([Dataset::AllEntries, Dataset::Acls]);
         let data = read(&sites, &wants, StagedEdits::LeftOut, reply).await?;
         let now = sites.now();
         let mut missed = data.missed.clone();
@@ -38,7 +38,9 @@ impl Question for DeniedArgs {
         for (site, group) in find_at_each(&data, |site| word.map(|word| site.snapshot.find_group(word)).transpose())? {
             match SiteDenials::new(site, group.map(|group| &group.id), now) {
                 Ok(denials) => found.push(denials),
-                Err(failure) if data.spread.is_fleet() => missed.push(Miss { place: site.name.to_string(), failure }),
+                Err(failure) if data.spread.is_fleet() => {
+                    missed.push(SiteError { place: site.name.to_string(), failure })
+                }
                 Err(failure) => return Err(failure),
             }
         }
@@ -56,26 +58,26 @@ impl Question for DeniedArgs {
 }
 
 struct SiteDenials<'a> {
-    site: &'a Reading,
-    denials: Vec<Denial>,
-    holders: Holders<'a>,
+    site: &'a SiteData,
+    denials: Vec<RejectedFlow>,
+    holders: AddressLabels<'a>,
     /// Which logs they come from, and what those leave out.
     basis: String,
 }
 
 impl<'a> SiteDenials<'a> {
-    fn new(site: &'a Reading, only: Option<&GroupId>, now: Timestamp) -> Result<Self, Failure> {
+    fn new(site: &'a SiteData, only: Option<&GroupId>, now: Timestamp) -> Result<Self, Failure> {
         let snapshot = &site.snapshot;
         let evidence = site.policy.evidence_or_why()?;
         let denials = denials(snapshot, evidence, only).map_err(Failure::failed)?;
         let basis = flows::denials_basis(&denials, only, snapshot, evidence, now);
-        Ok(Self { site, denials, holders: Holders::new(snapshot, |_| true), basis })
+        Ok(Self { site, denials, holders: AddressLabels::new(snapshot, |_| true), basis })
     }
 }
 
 struct DenialRow<'a> {
     at: &'a SiteDenials<'a>,
-    denial: &'a Denial,
+    denial: &'a RejectedFlow,
     now: Timestamp,
 }
 
@@ -118,7 +120,7 @@ impl<'a> TableRow for DenialRow<'a> {
             plain(self.at.holders.label(&denial.flow.peer)),
             plain(grouped(denial.records)),
             plain(flows::ago(denial.last_seen, self.now)),
-            line(if denial.cause == Cause::Group { Tone::Plain } else { Tone::Dim }, denial.cause.word()),
+            line(if denial.cause == RejectCause::Group { Tone::Plain } else { Tone::Dim }, denial.cause.word()),
         ]
     }
 

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use clap::Args;
 
 use super::Question;
-use super::list::{RuleRecord, RuleRow};
+use super::list::{RuleRecord, RuleTableRow};
 use super::search::Search;
-use crate::analysis::flows::{Judge, Usage, Verdicts};
+use crate::analysis::flows::{RuleUsage, UsageAnalyzer, Verdicts};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Reply};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::model::{Dataset, Group, Site, SiteName, time};
 use crate::present::{Line, Tone, flows, line};
-use crate::workflow::{Reading, Sites};
+use crate::workflow::{SiteData, Sites};
 
 #[derive(Debug, Args)]
 pub struct FlowRulesArgs {
@@ -27,7 +27,7 @@ impl Question for FlowRulesArgs {
     const DOING: &'static str = "Judging";
 
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let wants = Wants::to_edit_any().with([Dataset::AllEntries]);
+        let wants = ReadSet::to_edit_any().with([Dataset::AllEntries]);
         let search = Search::read(sites, &self.query, wants, reply).await?;
         reply.caveats(search.unknown_names());
         let caption = Caption::new("Use of each rule", search.no_match("rule"));
@@ -39,7 +39,7 @@ impl Question for FlowRulesArgs {
                 let groups: Vec<&Group> = at_site.iter().map(|found| found.group).collect();
                 judged.insert(&site.name.site, SiteVerdicts::new(site, &groups, search.now));
             }
-            let rules = matches.into_iter().flat_map(|found| RuleRow::all(found, search.now));
+            let rules = matches.into_iter().flat_map(|found| RuleTableRow::all(found, search.now));
             let rows = rules.map(|rule| RuleUseRow { usage: judged[&rule.site.name.site].of(&rule), rule });
             reply.table(search.data.spread, caption, rows);
         });
@@ -50,29 +50,29 @@ impl Question for FlowRulesArgs {
 struct SiteVerdicts {
     verdicts: Verdicts,
     /// For a rule without a verdict. It is unknown, and says why.
-    otherwise: Usage,
+    otherwise: RuleUsage,
 }
 
 impl SiteVerdicts {
-    fn new(site: &Reading, groups: &[&Group], now: jiff::Timestamp) -> Self {
+    fn new(site: &SiteData, groups: &[&Group], now: jiff::Timestamp) -> Self {
         let (verdicts, why) = match site.policy.evidence_or_why() {
             Ok(evidence) => {
-                (Judge::new(&site.snapshot, evidence, now).verdicts(groups), "it is only staged".to_owned())
+                (UsageAnalyzer::new(&site.snapshot, evidence, now).verdicts(groups), "it is only staged".to_owned())
             }
             Err(problem) => (Verdicts::default(), problem.message),
         };
-        Self { verdicts, otherwise: Usage { doubt: Some(why), ..Usage::default() } }
+        Self { verdicts, otherwise: RuleUsage { doubt: Some(why), ..RuleUsage::default() } }
     }
 
-    fn of(&self, rule: &RuleRow) -> &Usage {
+    fn of(&self, rule: &RuleTableRow) -> &RuleUsage {
         let verdict = rule.row.live.and_then(|live| self.verdicts.of(&rule.group.id, &live.id));
         verdict.unwrap_or(&self.otherwise)
     }
 }
 
 struct RuleUseRow<'a> {
-    rule: RuleRow<'a>,
-    usage: &'a Usage,
+    rule: RuleTableRow<'a>,
+    usage: &'a RuleUsage,
 }
 
 record!(RuleUseRecord<'a> after rule: RuleRecord {

@@ -8,7 +8,7 @@ use crate::commands::{CommandResult, Format, Reply};
 use crate::model::{Failure, Group, Peer};
 use crate::present::graph::{Graph, Notation};
 use crate::present::{self, Line, neighbours};
-use crate::workflow::{Reading, Sites, Spread, StagedEdits};
+use crate::workflow::{SiteData, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct GraphArgs {
@@ -63,7 +63,7 @@ impl Question for GraphArgs {
 }
 
 /// Each group among its neighbours. A site without a centre has all its groups drawn.
-fn drawings(centres: &[(&Reading, Option<&Group>)], spread: Spread) -> Vec<Line> {
+fn drawings(centres: &[(&SiteData, Option<&Group>)], spread: Spread) -> Vec<Line> {
     let mut drawings = Vec::new();
     for (site, centre) in centres {
         if spread.is_fleet() {

@@ -10,7 +10,7 @@ use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Reply};
 use crate::model::{AccountId, Direction, Group, SiteName};
 use crate::present::{Line, Tone, line, name, plain};
-use crate::workflow::{Reading, Sites};
+use crate::workflow::{SiteData, Sites};
 
 #[derive(Debug, Args)]
 pub struct GroupsArgs {
@@ -32,7 +32,7 @@ impl Question for GroupsArgs {
 }
 
 struct GroupRow<'a> {
-    site: &'a Reading,
+    site: &'a SiteData,
     group: &'a Group,
 }
 

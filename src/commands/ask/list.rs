@@ -12,10 +12,10 @@ use crate::commands::record::record;
 use crate::commands::table::Width::{Name, ShellOnly, Spare, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Exit, Reply};
-use crate::engine::{Row, Status};
+use crate::engine::{RowStatus, RuleRow};
 use crate::model::{AccountId, Group, SiteName, time};
 use crate::present::{self, Line, Tone, edits, line, name, plain, review};
-use crate::workflow::{Reading, Sites};
+use crate::workflow::{SiteData, Sites};
 
 #[derive(Debug, Args)]
 pub struct ListArgs {
@@ -34,20 +34,20 @@ pub fn show(search: &Search, reply: &mut Reply) -> Exit {
     reply.caveats(search.unknown_names());
     let caption = Caption::new("Rules", search.no_match("rule"));
     search.with_matches(|matches| {
-        let rows = matches.flat_map(|found| RuleRow::all(found, search.now));
+        let rows = matches.flat_map(|found| RuleTableRow::all(found, search.now));
         reply.table(search.data.spread, caption, rows);
     });
     search.finish(reply)
 }
 
-pub struct RuleRow<'a> {
-    pub site: &'a Reading,
+pub struct RuleTableRow<'a> {
+    pub site: &'a SiteData,
     pub group: &'a Group,
-    pub row: Row<'a>,
+    pub row: RuleRow<'a>,
     pub now: Timestamp,
 }
 
-impl<'a> RuleRow<'a> {
+impl<'a> RuleTableRow<'a> {
     pub fn all(GroupMatch { site, group, rows }: GroupMatch<'a>, now: Timestamp) -> impl Iterator<Item = Self> {
         rows.into_iter().map(move |row| Self { site, group, row, now })
     }
@@ -75,10 +75,10 @@ impl<'a> RuleRow<'a> {
 
     fn staged_word(&self) -> Option<&'static str> {
         match self.row.status() {
-            Status::Unchanged => None,
-            Status::Added => Some("add"),
-            Status::Changed => Some("edit"),
-            Status::Removed => Some("remove"),
+            RowStatus::Unchanged => None,
+            RowStatus::Added => Some("add"),
+            RowStatus::Changed => Some("edit"),
+            RowStatus::Removed => Some("remove"),
         }
     }
 
@@ -120,7 +120,7 @@ record!(RuleRecord<'a> {
     profile: Option<&'a str>,
 });
 
-impl<'a> TableRow for RuleRow<'a> {
+impl<'a> TableRow for RuleTableRow<'a> {
     const COLUMNS: &'static [Column] = &[
         Column("GROUP", Name),
         Column("RULE", ShellOnly),

@@ -22,10 +22,10 @@ pub mod usage;
 use futures_util::future::BoxFuture;
 
 use super::{CommandResult, Exit, Reply};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::model::{Dataset, Failure, FailureKind, Problem};
 use crate::present;
-use crate::workflow::{FleetData, Reading, Sites, StagedEdits};
+use crate::workflow::{FleetData, SiteData, Sites, StagedEdits};
 
 /// The arguments of a command that shows something and sends nothing. It works in a shell and in the console, for one
 /// site and for a fleet, without knowing which.
@@ -54,12 +54,17 @@ impl<Q: Question> AnyQuestion for Q {
 }
 
 /// Every rule, and the names to show it by.
-fn rules_and_names() -> Wants {
-    Wants::rules().with([Dataset::Vpcs, Dataset::PrefixLists])
+fn rules_and_names() -> ReadSet {
+    ReadSet::rules().with([Dataset::Vpcs, Dataset::PrefixLists])
 }
 
 /// Reads every site, and notes whatever could not be read at those that answered.
-async fn read(sites: &Sites, wants: &Wants, staged: StagedEdits, reply: &mut Reply<'_>) -> Result<FleetData, Failure> {
+async fn read(
+    sites: &Sites,
+    wants: &ReadSet,
+    staged: StagedEdits,
+    reply: &mut Reply<'_>,
+) -> Result<FleetData, Failure> {
     let data = sites.read(wants, staged).await?;
     reply.caveats(present::fleet::gaps(&data));
     Ok(data)
@@ -68,8 +73,8 @@ async fn read(sites: &Sites, wants: &Wants, staged: StagedEdits, reply: &mut Rep
 /// Looks something up at each site. A name that only some sites have is no mistake, but one that none has is.
 fn find_at_each<'a, T>(
     data: &'a FleetData,
-    find: impl Fn(&'a Reading) -> Result<T, Problem>,
-) -> Result<Vec<(&'a Reading, T)>, Failure> {
+    find: impl Fn(&'a SiteData) -> Result<T, Problem>,
+) -> Result<Vec<(&'a SiteData, T)>, Failure> {
     let mut found = Vec::new();
     let mut problems = Vec::new();
     for site in &data.sites {
@@ -85,7 +90,7 @@ fn find_at_each<'a, T>(
         return Err(Failure::refused(problem));
     }
     let mut message = "none of these accounts and regions can answer that".to_owned();
-    for (places, problem) in present::fleet::gathered(problems, 3) {
+    for (places, problem) in present::fleet::group_by_text(problems, 3) {
         message += &format!("\n  {places}: {problem}");
     }
     Err(Failure::refused(message))

@@ -13,11 +13,11 @@ use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Number, Spare, Text, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow};
 use crate::commands::{CommandResult, Format, FrontEnd, Reply};
-use crate::engine::{Change, RowId, Verb, Wants};
+use crate::engine::{Change, ChangeVerb, ReadSet, RowId};
 use crate::model::text::{count, some_of};
 use crate::model::{Dataset, Group, Known, ListEntry, LiveRule, PrefixList, SiteName, Snapshot};
 use crate::present::{Line, Tone, edits, line, lists, name, plain, review};
-use crate::workflow::{Reading, Sites, Spread, StagedEdits};
+use crate::workflow::{SiteData, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct ShowListArgs {
@@ -27,7 +27,7 @@ pub struct ShowListArgs {
 
 impl Question for ShowListArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
-        let mut wants = Wants::rules().with([Dataset::Vpcs]);
+        let mut wants = ReadSet::rules().with([Dataset::Vpcs]);
         wants.need(Dataset::PrefixLists);
         match &self.list {
             Some(word) => wants.lists.extend([word.clone()]),
@@ -47,11 +47,11 @@ impl Question for ShowListArgs {
 }
 
 /// The site's lists as its staged edits would leave them.
-fn after_staged_edits(site: &Reading) -> Snapshot {
+fn after_staged_edits(site: &SiteData) -> Snapshot {
     site.staged.only(|edit| matches!(edit.change, Change::List(_))).projected(&site.snapshot)
 }
 
-pub fn show_all(sites: &[Reading], spread: Spread, reply: &mut Reply) {
+pub fn show_all(sites: &[SiteData], spread: Spread, reply: &mut Reply) {
     let projections: Vec<Snapshot> = sites.iter().map(after_staged_edits).collect();
     let mut rows = Vec::new();
     for (site, projected) in sites.iter().zip(&projections) {
@@ -76,7 +76,7 @@ pub fn show_all(sites: &[Reading], spread: Spread, reply: &mut Reply) {
 }
 
 /// `found` has the list of that name at each site that has one.
-pub fn show_one(found: &[(&Reading, &PrefixList)], spread: Spread, reply: &mut Reply) {
+pub fn show_one(found: &[(&SiteData, &PrefixList)], spread: Spread, reply: &mut Reply) {
     if reply.format == Format::Json {
         let documents = found.iter().map(|(site, list)| (&site.name, PrefixListJson::new(list, &site.snapshot)));
         reply.json_by_site(spread, documents.collect());
@@ -102,9 +102,9 @@ pub fn show_one(found: &[(&Reading, &PrefixList)], spread: Spread, reply: &mut R
     reply.table(spread, Caption { title, if_empty }, rows);
 }
 
-fn heading(site: &Reading, list: &PrefixList) -> Line {
+fn heading(site: &SiteData, list: &PrefixList) -> Line {
     let fill = match after_staged_edits(site).prefix_list(&list.id) {
-        Some(after) => format!("{} entries", lists::fill(after)),
+        Some(after) => format!("{} entries", lists::fullness(after)),
         None => "staged to be deleted".to_owned(),
     };
     let mut facts = format!("  {}  {}", list.family, list.id);
@@ -115,7 +115,7 @@ fn heading(site: &Reading, list: &PrefixList) -> Line {
 }
 
 fn remarks(list: &PrefixList, snapshot: &Snapshot) -> Vec<Line> {
-    let mut remarks = vec![lists::standing(list, snapshot)];
+    let mut remarks = vec![lists::state_note(list, snapshot)];
     if !list.entries.is_read() {
         let unread = "no rule uses it, so they were not read; sgtui prefix-list show reads them";
         let cause = list.entries.failure().unwrap_or(unread);
@@ -137,7 +137,7 @@ fn remarks(list: &PrefixList, snapshot: &Snapshot) -> Vec<Line> {
 }
 
 /// The live entries and the staged ones, in the order of their addresses.
-fn entry_rows<'a>(site: &'a Reading, list: &PrefixList) -> Vec<ListPartRow<'a>> {
+fn entry_rows<'a>(site: &'a SiteData, list: &PrefixList) -> Vec<ListPartRow<'a>> {
     let mut parts = BTreeMap::new();
     for entry in list.all_entries() {
         parts.insert(entry.net, ListPart::Entry(entry, None));
@@ -153,7 +153,7 @@ fn entry_rows<'a>(site: &'a Reading, list: &PrefixList) -> Vec<ListPartRow<'a>> 
 }
 
 struct ListRow<'a> {
-    site: &'a Reading,
+    site: &'a SiteData,
     list: &'a PrefixList,
     /// What the staged edits make of it. `None` if they delete it.
     after: Option<&'a PrefixList>,
@@ -189,9 +189,9 @@ impl<'a> TableRow for ListRow<'a> {
     fn cells(&self) -> Vec<Line> {
         vec![
             name(Tone::List, &self.list.name),
-            plain(lists::fill(self.after.unwrap_or(self.list))),
+            plain(lists::fullness(self.after.unwrap_or(self.list))),
             plain(self.rules.to_string()),
-            lists::standing(self.list, &self.site.snapshot),
+            lists::state_note(self.list, &self.site.snapshot),
             line(Tone::Dim, self.list.family.to_string()),
             line(Tone::Dim, self.list.id.as_str()),
         ]
@@ -211,9 +211,9 @@ impl<'a> TableRow for ListRow<'a> {
 
     fn sign(&self) -> Line {
         match self.after {
-            None => edits::sign(Verb::Remove),
-            Some(_) if self.list.id.is_staged() => edits::sign(Verb::Add),
-            Some(after) if after != self.list => edits::sign(Verb::Change),
+            None => edits::sign(ChangeVerb::Remove),
+            Some(_) if self.list.id.is_staged() => edits::sign(ChangeVerb::Add),
+            Some(after) if after != self.list => edits::sign(ChangeVerb::Change),
             Some(_) => plain(" "),
         }
     }
@@ -222,7 +222,7 @@ impl<'a> TableRow for ListRow<'a> {
         let snapshot = &self.site.snapshot;
         let mut details = vec![
             review::heading(&(&self.list.id).into(), snapshot),
-            lists::standing(self.list, snapshot),
+            lists::state_note(self.list, snapshot),
             plain(some_of(self.after.unwrap_or(self.list).nets(), 24)),
         ];
         details.retain(|detail| detail.width() > 0);
@@ -236,12 +236,12 @@ impl<'a> TableRow for ListRow<'a> {
 
 enum ListPart<'a> {
     /// With what a staged edit does to it.
-    Entry(ListEntry, Option<Verb>),
+    Entry(ListEntry, Option<ChangeVerb>),
     UsedBy(&'a Group, &'a LiveRule),
 }
 
 struct ListPartRow<'a> {
-    site: &'a Reading,
+    site: &'a SiteData,
     part: ListPart<'a>,
 }
 

@@ -5,14 +5,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Question, find_at_each, read};
-use crate::analysis::reach::{Answer, Reach, Step, reach};
+use crate::analysis::reach::{ReachReport, ReachStep, Reachability, reach};
 use crate::commands::edit::ThenApply;
 use crate::commands::record::record;
 use crate::commands::{CommandResult, Exit, FollowUp, Format, FrontEnd, Offer, Reply};
-use crate::engine::{Intent, Wants};
+use crate::engine::{Intent, ReadSet};
 use crate::model::{Dataset, Failure, Problem, Snapshot, Traffic, traffic_syntax};
 use crate::present::{self, Line, Tone, edits, line, plain};
-use crate::workflow::{Reading, Sites, Spread, StagedEdits};
+use crate::workflow::{SiteData, Sites, Spread, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct ReachArgs {
@@ -44,7 +44,7 @@ impl Question for ReachArgs {
         // The console also shows what the staged edits would change about the answer.
         let is_console = reply.front_end == FrontEnd::Console;
         let staged = if self.staged || is_console { StagedEdits::Included } else { StagedEdits::LeftOut };
-        let data = read(&sites, &Wants::everything().without(Dataset::RemoteUses), staged, reply).await?;
+        let data = read(&sites, &ReadSet::everything().without(Dataset::RemoteUses), staged, reply).await?;
         let answers = find_at_each(&data, |site| {
             if self.staged { self.after_staged_edits(site, traffic) } else { self.at(site, &site.snapshot, traffic) }
         })?;
@@ -64,32 +64,32 @@ impl Question for ReachArgs {
             self.show_staged(site, &now.reach, traffic, data.spread, reply)?;
         }
         let exit = reply.missed(&data.missed, "checked");
-        let is_yes = answers.iter().all(|(_, found)| found.reach.answer == Answer::Yes);
+        let is_yes = answers.iter().all(|(_, found)| found.reach.answer == Reachability::Yes);
         Ok(if exit == Exit::Done && self.exit_code && !is_yes { Exit::Differences } else { exit })
     }
 }
 
 /// The answer at one site, and its text.
 struct SiteAnswer {
-    reach: Reach,
+    reach: ReachReport,
     lines: Vec<Line>,
 }
 
 impl ReachArgs {
-    fn at(&self, site: &Reading, snapshot: &Snapshot, traffic: Traffic) -> Result<SiteAnswer, Problem> {
+    fn at(&self, site: &SiteData, snapshot: &Snapshot, traffic: Traffic) -> Result<SiteAnswer, Problem> {
         let reach = reach(&self.source, &self.target, traffic, snapshot, &site.policy)?;
         Ok(SiteAnswer { lines: lines(&reach, snapshot), reach })
     }
 
-    fn after_staged_edits(&self, site: &Reading, traffic: Traffic) -> Result<SiteAnswer, Problem> {
+    fn after_staged_edits(&self, site: &SiteData, traffic: Traffic) -> Result<SiteAnswer, Problem> {
         self.at(site, &site.staged.projected(&site.snapshot), traffic)
     }
 
     /// Adds the answer after the staged edits, if that differs, and offers the rules that would still be missing.
     fn show_staged(
         &self,
-        site: &Reading,
-        now: &Reach,
+        site: &SiteData,
+        now: &ReachReport,
         traffic: Traffic,
         spread: Spread,
         reply: &mut Reply,
@@ -106,7 +106,7 @@ impl ReachArgs {
     }
 }
 
-fn show(answers: &[(&Reading, SiteAnswer)], spread: Spread, reply: &mut Reply) {
+fn show(answers: &[(&SiteData, SiteAnswer)], spread: Spread, reply: &mut Reply) {
     match reply.format {
         Format::Table => {
             for (site, found) in answers {
@@ -131,7 +131,7 @@ fn show(answers: &[(&Reading, SiteAnswer)], spread: Spread, reply: &mut Reply) {
 }
 
 /// Refuses if no rule would bring the answer nearer to yes.
-fn missing_rules(reach: Reach, reply: &mut Reply) -> Result<Intent, Failure> {
+fn missing_rules(reach: ReachReport, reply: &mut Reply) -> Result<Intent, Failure> {
     if let Some(step) = &reach.denial {
         let obstacle =
             format!("a network ACL is in the way, and no rule can mend that: {}: {}", step.checkpoint, step.reason);
@@ -139,21 +139,21 @@ fn missing_rules(reach: Reach, reply: &mut Reply) -> Result<Intent, Failure> {
             return Err(Failure::refused(obstacle));
         }
         reply.caveats([obstacle]);
-    } else if reach.answer != Answer::Yes && reach.missing.is_empty() {
+    } else if reach.answer != Reachability::Yes && reach.missing.is_empty() {
         return Err(Failure::refused("no rule can be named that would make it a yes"));
     }
     Ok(Intent::Admit(reach.missing))
 }
 
-fn tone(answer: Answer) -> Tone {
+fn tone(answer: Reachability) -> Tone {
     match answer {
-        Answer::Yes => Tone::Added,
-        Answer::No => Tone::Danger,
-        Answer::Unknown => Tone::Warning,
+        Reachability::Yes => Tone::Added,
+        Reachability::No => Tone::Danger,
+        Reachability::Unknown => Tone::Warning,
     }
 }
 
-fn lines(reach: &Reach, snapshot: &Snapshot) -> Vec<Line> {
+fn lines(reach: &ReachReport, snapshot: &Snapshot) -> Vec<Line> {
     let heading = line(tone(reach.answer), reach.answer.to_string()).and(Tone::Strong, format!(": {}", reach.question));
     let mut lines = vec![heading];
     for step in &reach.steps {
@@ -175,7 +175,7 @@ record!(StepRecord<'a> {
 });
 
 impl<'a> StepRecord<'a> {
-    fn new(step: &'a Step) -> Self {
+    fn new(step: &'a ReachStep) -> Self {
         Self { answer: step.answer.to_string(), checkpoint: &step.checkpoint, reason: &step.reason }
     }
 }
@@ -196,7 +196,7 @@ pub struct ReachJson<'a> {
 }
 
 impl<'a> ReachJson<'a> {
-    fn new(reach: &'a Reach) -> Self {
+    fn new(reach: &'a ReachReport) -> Self {
         let mut missing = Vec::new();
         for (group, rule) in &reach.missing {
             missing.push(MissingRule { group_id: group.to_string(), rule: rule.to_string() });

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::rules_and_names;
-use crate::analysis::query::{self, Matcher, Naming, Query};
+use crate::analysis::query::{self, Matcher, NameMatching, Query};
 use crate::commands::{Exit, Format, Reply, query_text};
-use crate::engine::{Row, Wants, search};
+use crate::engine::{ReadSet, RuleRow, search};
 use crate::model::{Dataset, Failure, Group};
 use crate::present::flows;
-use crate::workflow::fleet::Miss;
-use crate::workflow::{FleetData, Reading, Sites, StagedEdits};
+use crate::workflow::fleet::SiteError;
+use crate::workflow::{FleetData, SiteData, Sites, StagedEdits};
 
 pub struct Search {
     pub query: Query,
@@ -19,9 +19,9 @@ pub struct Search {
 
 /// A group that matches, with those of its rules that do.
 pub struct GroupMatch<'a> {
-    pub site: &'a Reading,
+    pub site: &'a SiteData,
     pub group: &'a Group,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<RuleRow<'a>>,
 }
 
 impl Search {
@@ -29,12 +29,12 @@ impl Search {
     pub async fn read(
         sites: &Sites,
         words: &[String],
-        mut wants: Wants,
+        mut wants: ReadSet,
         reply: &mut Reply<'_>,
     ) -> Result<Self, Failure> {
         let query = Query::parse(&query_text(words))?;
         let needs_quota = wants.has(Dataset::Quota);
-        wants.add(Wants::to_answer(&query));
+        wants.add(ReadSet::to_answer(&query));
         if !needs_quota {
             wants = wants.without(Dataset::Quota);
         }
@@ -45,7 +45,7 @@ impl Search {
 
     /// For listing the matches. Only a table shows peers by name, so JSON and CSV read less.
     pub async fn read_to_list(sites: &Sites, words: &[String], reply: &mut Reply<'_>) -> Result<Self, Failure> {
-        let wants = if reply.format == Format::Table { rules_and_names() } else { Wants::default() };
+        let wants = if reply.format == Format::Table { rules_and_names() } else { ReadSet::default() };
         let search = Self::read(sites, words, wants, reply).await?;
         reply.caveats(search.flow_log_basis());
         Ok(search)
@@ -59,8 +59,8 @@ impl Search {
         }
     }
 
-    fn matcher<'a>(&self, query: &'a Query, site: &'a Reading) -> Matcher<'a> {
-        Matcher::new(query, &site.snapshot, &site.policy, self.now, Naming::Exact)
+    fn matcher<'a>(&self, query: &'a Query, site: &'a SiteData) -> Matcher<'a> {
+        Matcher::new(query, &site.snapshot, &site.policy, self.now, NameMatching::Exact)
     }
 
     /// One for each site, in their order.
@@ -76,7 +76,7 @@ impl Search {
     /// A word or a tag of the query that nothing has at any site. It is probably mistyped.
     pub fn unmatched_text(&self) -> Option<String> {
         for (text, query) in self.query.texts() {
-            let is_found_at = |site: &Reading| {
+            let is_found_at = |site: &SiteData| {
                 let matcher = self.matcher(&query, site);
                 search(&matcher, &site.snapshot, &site.staged).next().is_some()
             };
@@ -110,7 +110,7 @@ impl Search {
         if self.data.spread.is_fleet() {
             for (site, matcher) in self.data.sites.iter().zip(self.matchers()) {
                 if let Err(problem) = matcher.check_known() {
-                    partly_read.push(Miss { place: site.name.to_string(), failure: problem.into() });
+                    partly_read.push(SiteError { place: site.name.to_string(), failure: problem.into() });
                 }
             }
         }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{Question, read};
 use crate::commands::{CommandResult, Exit, Reply};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::model::text::count;
 use crate::present::plain;
 use crate::store::{is_stdout, snapshot_file, write_output};
@@ -25,7 +25,7 @@ impl Question for SnapshotArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         // What the console has on screen may be old, and includes the groups that are only staged.
         let sites = sites.only_one(None).await?.read_afresh();
-        let snapshot = read(&sites, &Wants::everything(), StagedEdits::LeftOut, reply).await?.into_only()?.snapshot;
+        let snapshot = read(&sites, &ReadSet::everything(), StagedEdits::LeftOut, reply).await?.into_only()?.snapshot;
         // A snapshot must say whose it is.
         sites.member().await?;
         let write = |file: &mut dyn Write| {

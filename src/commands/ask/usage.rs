@@ -7,17 +7,17 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Question, find_at_each, read};
-use crate::analysis::usage::{NOT_CHECKED, Usage, UsageIndex};
+use crate::analysis::usage::{GroupUsage, NOT_CHECKED, UsageIndex};
 use crate::commands::record::record;
 use crate::commands::table::Width::{Name, Spare, Text, Whole};
 use crate::commands::table::{Caption, Column, RowSubject, TableRow, traffic_cell};
 use crate::commands::{CommandResult, Format, FrontEnd, Reply};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::model::text::some_of;
 use crate::model::{Group, GroupId, Interface, LaunchTemplate, RemoteUse, Rule, ServiceUse, SiteName, Snapshot};
 use crate::present::usage::verdict;
 use crate::present::{Line, Tone, line, name, plain};
-use crate::workflow::{Reading, Sites, StagedEdits};
+use crate::workflow::{SiteData, Sites, StagedEdits};
 
 #[derive(Debug, Args)]
 pub struct UsageArgs {
@@ -29,11 +29,11 @@ pub struct UsageArgs {
 impl Question for UsageArgs {
     async fn answer(&self, sites: &Sites, reply: &mut Reply<'_>) -> CommandResult {
         let sites = sites.narrowed(Some(&self.group)).await?;
-        let data = read(&sites, &Wants::to_delete(), StagedEdits::LeftOut, reply).await?;
+        let data = read(&sites, &ReadSet::to_delete(), StagedEdits::LeftOut, reply).await?;
         let mut found = Vec::new();
         for (site, group) in find_at_each(&data, |site| site.snapshot.find_group(&self.group))? {
             let usage = UsageIndex::with_evidence(&site.snapshot, &site.policy).of(&group.id);
-            found.push(GroupUsage { site, group, usage });
+            found.push(UsageAtSite { site, group, usage });
         }
 
         match reply.format {
@@ -42,7 +42,7 @@ impl Question for UsageArgs {
                 reply.json_by_site(data.spread, documents.collect());
             }
             Format::Csv => {
-                let rows = found.iter().flat_map(GroupUsage::rows).filter(|row| row.link.is_in_csv());
+                let rows = found.iter().flat_map(UsageAtSite::rows).filter(|row| row.link.is_in_csv());
                 reply.table(data.spread, Caption::new("", ""), rows);
             }
             Format::Table => {
@@ -53,7 +53,7 @@ impl Question for UsageArgs {
                 if reply.front_end == FrontEnd::Shell {
                     reply.text(vec![title.clone()]);
                 }
-                let rows = found.iter().flat_map(GroupUsage::rows);
+                let rows = found.iter().flat_map(UsageAtSite::rows);
                 reply.table(data.spread, Caption { title, if_empty: String::new() }, rows);
                 reply.text(vec![line(Tone::Dim, format!("Not checked: {NOT_CHECKED}."))]);
             }
@@ -62,13 +62,13 @@ impl Question for UsageArgs {
     }
 }
 
-struct GroupUsage<'a> {
-    site: &'a Reading,
+struct UsageAtSite<'a> {
+    site: &'a SiteData,
     group: &'a Group,
-    usage: Usage<'a>,
+    usage: GroupUsage<'a>,
 }
 
-impl GroupUsage<'_> {
+impl UsageAtSite<'_> {
     fn title(&self) -> Line {
         line(Tone::Strong, "Usage of ")
             .then(name(Tone::Strong, self.site.snapshot.group_label(&self.group.id)))
@@ -120,7 +120,7 @@ impl UsageLink<'_> {
 }
 
 struct UsageRow<'a> {
-    site: &'a Reading,
+    site: &'a SiteData,
     link: UsageLink<'a>,
 }
 
@@ -242,8 +242,8 @@ pub struct UsageJson {
 }
 
 impl UsageJson {
-    fn new(found: &GroupUsage) -> Self {
-        let GroupUsage { site, group, usage } = found;
+    fn new(found: &UsageAtSite) -> Self {
+        let UsageAtSite { site, group, usage } = found;
         let snapshot = &site.snapshot;
         let interface = |interface: &&Interface| InterfaceJson {
             id: interface.id.to_string(),

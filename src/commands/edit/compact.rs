@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{EditCommand, PeerFiles};
-use crate::engine::{Compaction, Intent};
+use crate::engine::{CompactOptions, Intent};
 use crate::model::Failure;
 
 #[derive(Debug, Args)]
@@ -21,7 +21,7 @@ pub struct CompactArgs {
 
 impl EditCommand for CompactArgs {
     fn intent(self, _: PeerFiles) -> Result<Intent, Failure> {
-        let how = Compaction { fit: self.fit, merges_descriptions: self.merge_descriptions };
+        let how = CompactOptions { fit: self.fit, merges_descriptions: self.merge_descriptions };
         Ok(Intent::Compact { group: self.target, how })
     }
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{EditCommand, PeerFiles};
-use crate::engine::{Feed, Follow, Follower, Intent};
+use crate::engine::{Feed, Follow, FollowTarget, Intent};
 use crate::model::Failure;
 
 pub const USAGE: &str =
@@ -33,7 +33,7 @@ impl EditCommand for FollowArgs {
         let source = self.words.pop().unwrap_or_default();
         let traffic = (!self.words.is_empty()).then(|| self.words.join(" "));
         Ok(Intent::Follow(Box::new(Follow {
-            follower: Follower::parse(&self.target, traffic.as_deref())?,
+            follower: FollowTarget::parse(&self.target, traffic.as_deref())?,
             feed: Feed::parse(&source),
             select: self.select,
             label: self.name,

@@ -5,7 +5,7 @@ use clap::Args;
 use super::{EditCommand, PeerFiles};
 use crate::analysis::query::Query;
 use crate::commands::query_text;
-use crate::engine::{Among, InLists, Intent};
+use crate::engine::{InLists, Intent, ReplaceScope};
 use crate::model::{Failure, PeerSpec};
 
 #[derive(Debug, Args)]
@@ -29,7 +29,7 @@ impl EditCommand for ReplaceArgs {
         Ok(Intent::Replace {
             old: PeerSpec::parse(&self.old_peer)?,
             new: PeerSpec::parse(&self.new_peer)?,
-            among: Among::Matches(Query::parse(&query_text(&self.query))?),
+            among: ReplaceScope::Matches(Query::parse(&query_text(&self.query))?),
             keep_old: self.keep_old,
             in_lists: if self.lists { InLists::All } else { InLists::These(Vec::new()) },
         })

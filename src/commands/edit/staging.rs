@@ -4,16 +4,16 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::analysis::Finding;
 use crate::commands::{CommandResult, Reply};
-use crate::engine::{Changeset, Intent, news};
+use crate::engine::{Changeset, Intent, findings_added};
 use crate::model::text::count;
 use crate::model::{Failure, Snapshot};
 use crate::present::{Line, Tone, edits, fleet_run, json, plain, verdict};
 use crate::workflow::fleet::{self, Fleet, FleetPlan};
-use crate::workflow::{Destination, Sites, Staged};
+use crate::workflow::{Sites, StageTarget, StagedIntent};
 
 /// Saves the edits in the draft of each site that they belong to.
-pub async fn stage(sites: &Sites, intent: &Intent) -> Result<Fleet<Staged>, Failure> {
-    let tried = fleet::try_intent(sites, intent, Destination::Trial, None).await?;
+pub async fn stage(sites: &Sites, intent: &Intent) -> Result<Fleet<StagedIntent>, Failure> {
+    let tried = fleet::try_intent(sites, intent, StageTarget::Trial, None).await?;
     fleet::save(tried).await
 }
 
@@ -23,7 +23,7 @@ pub async fn prepare_alone(
     intent: &Intent,
     window: Option<SignedDuration>,
 ) -> Result<FleetPlan, Failure> {
-    let tried = fleet::try_intent(sites, intent, Destination::Alone, window).await?;
+    let tried = fleet::try_intent(sites, intent, StageTarget::Alone, window).await?;
     fleet::prepare_tried(tried, window).await
 }
 
@@ -40,13 +40,13 @@ impl NewFindings {
     }
 }
 
-pub fn new_findings(Staged { staging, read, policy, .. }: &Staged, now: Timestamp) -> NewFindings {
+pub fn new_findings(StagedIntent { staging, read, policy, .. }: &StagedIntent, now: Timestamp) -> NewFindings {
     let snapshot = staging.changeset.with_new_resources(&read.snapshot);
-    NewFindings { findings: news(&staging.delta, &staging.changeset, &snapshot, policy, now), snapshot }
+    NewFindings { findings: findings_added(&staging.delta, &staging.changeset, &snapshot, policy, now), snapshot }
 }
 
 /// Lists the new edits and their findings, and says what to do next.
-pub fn show_staged(staged: &Fleet<Staged>, now: Timestamp, reply: &mut Reply) -> CommandResult {
+pub fn show_staged(staged: &Fleet<StagedIntent>, now: Timestamp, reply: &mut Reply) -> CommandResult {
     let spread = staged.spread;
     reply.notes(fleet_run::notes(&staged.notes(|staged| &staged.staging.notes), spread));
     let mut documents = Vec::new();
@@ -79,7 +79,7 @@ pub fn show_staged(staged: &Fleet<Staged>, now: Timestamp, reply: &mut Reply) ->
     Ok(exit)
 }
 
-fn next_step(staged: &Fleet<Staged>) -> String {
+fn next_step(staged: &Fleet<StagedIntent>) -> String {
     let stagings = || staged.sites.iter().map(|(_, staged)| &staged.staging);
     if stagings().all(|staging| staging.delta.is_empty()) {
         let place = if staged.missed.is_empty() { "" } else { " at the sites that answered" };

@@ -6,9 +6,9 @@ use super::{history_of, members_for_run};
 use crate::commands::{CommandResult, Exit, Reply};
 use crate::model::Failure;
 use crate::present::{self, fleet_run, json, plain};
-use crate::rollout::{Decision, FleetRun, Role, Run, RunName, Standing, Verdict};
-use crate::workflow::fleet::{self, Fleet, FleetVerdict};
-use crate::workflow::{Link, Sites};
+use crate::rollout::{ConfirmState, Decision, Run, RunName, RunRecord, WatchResult, WatchRole};
+use crate::workflow::fleet::{self, FinishedRun, Fleet};
+use crate::workflow::{RolloutChannel, Sites};
 
 #[derive(Debug, Args)]
 pub struct ConfirmArgs {
@@ -22,7 +22,7 @@ pub struct ConfirmArgs {
 /// A run, and what the user wants done with it.
 pub struct PendingDecision {
     members: Fleet<()>,
-    run: FleetRun,
+    run: RunRecord,
     wanted: Decision,
 }
 
@@ -37,11 +37,11 @@ impl ConfirmArgs {
 
 impl PendingDecision {
     /// A site that cannot be reached has a keeper of its own, which follows the decision.
-    pub async fn make(&self, link: Link) -> Result<FleetVerdict, Failure> {
-        Box::pin(fleet::watch(self.run.clone(), &self.members.sites, Role::Messenger(self.wanted), link)).await
+    pub async fn make(&self, link: RolloutChannel) -> Result<FinishedRun, Failure> {
+        Box::pin(fleet::watch(self.run.clone(), &self.members.sites, WatchRole::Messenger(self.wanted), link)).await
     }
 
-    pub fn show(&self, ending: &FleetVerdict, reply: &mut Reply) -> CommandResult {
+    pub fn show(&self, ending: &FinishedRun, reply: &mut Reply) -> CommandResult {
         let run = &ending.run;
         match (run.id, ending.verdicts.first()) {
             (RunName::Own(_), Some((_, verdict))) => self.show_own(verdict, reply)?,
@@ -56,7 +56,7 @@ impl PendingDecision {
     }
 
     /// Fails if nothing was changed and nothing is under way.
-    fn show_own(&self, verdict: &Verdict, reply: &mut Reply) -> Result<(), Failure> {
+    fn show_own(&self, verdict: &WatchResult, reply: &mut Reply) -> Result<(), Failure> {
         let run = &verdict.run;
         let id = run.id;
         match (present::run::verdict(verdict), self.wanted, run.decision()) {
@@ -65,7 +65,7 @@ impl PendingDecision {
             }
             (_, Decision::Reverted, Some(Decision::Kept)) => reply.text(vec![plain(format!("Run {id} was kept."))]),
             (Ok(lines), ..) => reply.text(lines),
-            (Err(_), Decision::Kept, _) if run.standing == Standing::Reverting => reply.error(&format!(
+            (Err(_), Decision::Kept, _) if run.confirm_state == ConfirmState::Reverting => reply.error(&format!(
                 "run {id} cannot be kept: its revert has begun. To see that through: sgtui confirm {id} --revert"
             )),
             (Err(message), Decision::Kept, _) => {
@@ -73,7 +73,7 @@ impl PendingDecision {
             }
             (Err(message), Decision::Reverted, _) => {
                 let is_lasting = run.revert_failure.as_ref().is_some_and(|failure| failure.is_lasting);
-                let is_given_up = is_lasting || !verdict.has_keeper;
+                let is_given_up = is_lasting || !verdict.has_watchdog;
                 if is_given_up && !verdict.attempts.iter().any(Run::may_have_changed_anything) {
                     return Err(Failure::failed(message));
                 }

@@ -14,7 +14,7 @@ use crate::commands::{CommandResult, Format, FrontEnd, Reply};
 use crate::model::text::count;
 use crate::model::{SiteName, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fleet_run, json, line, name, plain};
-use crate::rollout::{FleetRun, Run, RunName};
+use crate::rollout::{Run, RunName, RunRecord};
 use crate::workflow::fleet::RunList;
 use crate::workflow::{Sites, Spread};
 
@@ -42,12 +42,12 @@ impl Question for HistoryArgs {
     }
 }
 
-fn show_one(run: FleetRun, spread: Spread, reply: &mut Reply) {
+fn show_one(run: RunRecord, spread: Spread, reply: &mut Reply) {
     reply.title = format!("Run {}", run.id);
     match (reply.format, run.runs().next()) {
         (Format::Table, _) => reply.text(fleet_run::summary(&run)),
-        (Format::Json, Some(own)) if !spread.is_fleet() => reply.json(|| json::Run::new(own)),
-        (Format::Json, _) => reply.json(|| json::FleetRun::new(Some(&run))),
+        (Format::Json, Some(own)) if !spread.is_fleet() => reply.json(|| json::RunJson::new(own)),
+        (Format::Json, _) => reply.json(|| json::FleetRunJson::new(Some(&run))),
         (Format::Csv, _) => write_csv(&RunList(vec![Ok(run.clone())]).site_runs(), spread, reply),
     }
 }
@@ -63,7 +63,9 @@ fn show_all(list: &RunList, spread: Spread, sites: &Sites, reply: &mut Reply) {
                 list.site_runs().iter().map(|(site, run)| json::RunAtSite::new(site, run)).collect::<Vec<_>>()
             });
         }
-        Format::Json => reply.json(|| list.runs().flat_map(FleetRun::runs).map(json::Run::new).collect::<Vec<_>>()),
+        Format::Json => {
+            reply.json(|| list.runs().flat_map(RunRecord::runs).map(json::RunJson::new).collect::<Vec<_>>())
+        }
         Format::Table => {
             let most = if reply.front_end == FrontEnd::Console { MOST_IN_CONSOLE } else { usize::MAX };
             let rows = rows(list, spread, sites).into_iter().take(most);
@@ -77,7 +79,7 @@ fn show_all(list: &RunList, spread: Spread, sites: &Sites, reply: &mut Reply) {
 /// The status of a run over many sites tells of its reverts, so those get no rows.
 fn rows<'a>(list: &'a RunList, spread: Spread, sites: &'a Sites) -> Vec<RunRow<'a>> {
     let over_many = list.runs().filter(|run| matches!(run.id, RunName::Fleet(_)));
-    let parts: BTreeSet<_> = over_many.flat_map(FleetRun::runs).map(|part| (&part.site, part.id)).collect();
+    let parts: BTreeSet<_> = over_many.flat_map(RunRecord::runs).map(|part| (&part.site, part.id)).collect();
     let mut rows = Vec::new();
     for run in list.runs() {
         let Some((site, first)) = run.parts.iter().find_map(|part| Some((&part.name, part.run()?))) else { continue };
@@ -91,10 +93,10 @@ fn rows<'a>(list: &'a RunList, spread: Spread, sites: &'a Sites) -> Vec<RunRow<'
 
 fn write_csv(runs: &[(SiteName, Run)], spread: Spread, reply: &mut Reply) {
     if !spread.is_fleet() {
-        return reply.records(runs.iter().map(|(_, run)| RunRecord::new(run)));
+        return reply.records(runs.iter().map(|(_, run)| RunCsvRecord::new(run)));
     }
-    reply.records(runs.iter().map(|(site, run)| FleetRunRecord {
-        own: RunRecord::new(run),
+    reply.records(runs.iter().map(|(site, run)| FleetRunCsvRecord {
+        own: RunCsvRecord::new(run),
         fleet_run: run.fleet.map(|id| id.to_string()),
         account_id: run.site.account.as_str(),
         profile: site.profile.as_deref(),
@@ -102,7 +104,7 @@ fn write_csv(runs: &[(SiteName, Run)], spread: Spread, reply: &mut Reply) {
     }));
 }
 
-record!(RunRecord<'a> {
+record!(RunCsvRecord<'a> {
     run: String,
     started: String,
     status: &'a str,
@@ -111,7 +113,7 @@ record!(RunRecord<'a> {
     digest: &'a str,
 });
 
-impl<'a> RunRecord<'a> {
+impl<'a> RunCsvRecord<'a> {
     fn new(run: &'a Run) -> Self {
         let status = present::run::status(run).word();
         Self {
@@ -125,7 +127,7 @@ impl<'a> RunRecord<'a> {
     }
 }
 
-record!(FleetRunRecord<'a> after own: RunRecord {
+record!(FleetRunCsvRecord<'a> after own: RunCsvRecord {
     fleet_run: Option<String>,
     account_id: &'a str,
     profile: Option<&'a str>,
@@ -133,7 +135,7 @@ record!(FleetRunRecord<'a> after own: RunRecord {
 });
 
 struct RunRow<'a> {
-    run: &'a FleetRun,
+    run: &'a RunRecord,
     /// The first of its sites, and its part there.
     site: &'a SiteName,
     first: &'a Run,
@@ -173,7 +175,7 @@ impl<'a> TableRow for RunRow<'a> {
         Column("WHEN", Spare),
     ];
 
-    type Record = RunRecord<'a>;
+    type Record = RunCsvRecord<'a>;
 
     fn site(&self) -> &SiteName {
         self.site
@@ -194,8 +196,8 @@ impl<'a> TableRow for RunRow<'a> {
         ]
     }
 
-    fn record(&self) -> RunRecord<'a> {
-        RunRecord::new(self.first)
+    fn record(&self) -> RunCsvRecord<'a> {
+        RunCsvRecord::new(self.first)
     }
 
     fn details(&self) -> Vec<Line> {

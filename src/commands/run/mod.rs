@@ -14,7 +14,7 @@ use crate::engine::{Changeset, Edit, EditId, Intent};
 use crate::model::{Failure, Problem, Site};
 use crate::rollout::RunName;
 use crate::workflow::fleet::{self, Fleet, RunHistory};
-use crate::workflow::{Sites, Spread, Staged};
+use crate::workflow::{Sites, Spread, StagedIntent};
 
 /// What is staged at one site.
 pub type SiteDraft = (Site, Changeset);
@@ -43,7 +43,7 @@ pub fn edits_by_site(drafts: &[SiteDraft], words: &[String]) -> Result<Vec<(Site
 }
 
 /// Stages an intent of its own at each of some sites.
-pub async fn stage_at(members: Fleet<()>, intents: Vec<(Site, Intent)>) -> Result<Fleet<Staged>, Failure> {
+pub async fn stage_at(members: Fleet<()>, intents: Vec<(Site, Intent)>) -> Result<Fleet<StagedIntent>, Failure> {
     let mut intents: HashMap<Site, Intent> = intents.into_iter().collect();
     let intents = members.filter_map(|member, ()| intents.remove(&member.name.site));
     fleet::stage(intents).await

@@ -9,9 +9,9 @@ use crate::analysis::Severity;
 use crate::commands::edit::prepare_alone;
 use crate::commands::record::record;
 use crate::commands::{CommandResult, Exit, Format, Reply};
-use crate::engine::{Edit, Intent, Proposal};
+use crate::engine::{ChangeFile, Edit, Intent};
 use crate::model::{Failure, Hint, Site};
-use crate::present::payload::{self, View};
+use crate::present::payload::{self, PayloadView};
 use crate::present::{Line, fleet_run, json, plain, verdict};
 use crate::rollout::{Payload, Prepared, check_digest};
 use crate::store::{change_file, is_stdout, rules_file};
@@ -38,7 +38,7 @@ pub struct PlanArgs {
     exit_code: bool,
     /// How to show each payload
     #[arg(long, value_enum, default_value_t)]
-    view: View,
+    view: PayloadView,
     /// Print only a shell script of equivalent AWS CLI commands
     #[arg(long, conflicts_with = "view")]
     script: bool,
@@ -83,7 +83,7 @@ pub async fn of_staged(
 }
 
 /// Refuses a plan that is not the very one in a change file.
-fn check_proposal(proposal: &Proposal, plan: &FleetPlan) -> Result<(), Failure> {
+fn check_proposal(proposal: &ChangeFile, plan: &FleetPlan) -> Result<(), Failure> {
     let bodies_at = |site: &Site| {
         let payloads = plan.plans().filter(|prepared| prepared.site == *site).flat_map(|prepared| &prepared.payloads);
         payloads.map(|payload| payload.body.as_str()).collect()

@@ -4,11 +4,11 @@ use clap::Args;
 
 use super::{SiteDraft, drafts, edits_by_site, stage_at};
 use crate::commands::{CommandResult, Reply};
-use crate::engine::{Intent, Side, merge};
+use crate::engine::{ConflictSide, Intent, merge};
 use crate::model::text::count;
 use crate::model::{Problem, Site};
 use crate::present::{fleet_run, json, plain, verdict};
-use crate::workflow::{Sites, Staged};
+use crate::workflow::{Sites, StagedIntent};
 
 #[derive(Debug, Args)]
 #[command(group = clap::ArgGroup::new("side").required(true))]
@@ -26,7 +26,7 @@ pub struct ResolveArgs {
 
 impl ResolveArgs {
     pub fn intents(&self, drafts: &[SiteDraft]) -> Result<Vec<(Site, Intent)>, Problem> {
-        let side = if self.mine { Side::Mine } else { Side::Theirs };
+        let side = if self.mine { ConflictSide::Mine } else { ConflictSide::Theirs };
         let named = edits_by_site(drafts, &self.ids)?;
         Ok(named.into_iter().map(|(site, ids)| (site, Intent::Resolve(ids, side))).collect())
     }
@@ -39,7 +39,7 @@ impl ResolveArgs {
 
         let mut resolved = 0;
         let mut conflicts = 0;
-        for (member, Staged { staging, read, .. }) in &changed.sites {
+        for (member, StagedIntent { staging, read, .. }) in &changed.sites {
             let site = &member.name.site;
             let Some((_, before)) = drafts.iter().find(|(own, _)| own == site) else { continue };
             let Some((_, ids)) = named.iter().find(|(own, _)| own == site) else { continue };

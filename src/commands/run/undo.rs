@@ -8,7 +8,7 @@ use crate::engine::Intent;
 use crate::model::text::count;
 use crate::model::{Failure, time};
 use crate::present::{self, Line, fleet_run, plain};
-use crate::rollout::{FleetRun, RunName};
+use crate::rollout::{RunName, RunRecord};
 use crate::workflow::Sites;
 use crate::workflow::fleet::Fleet;
 
@@ -29,7 +29,7 @@ pub async fn intents(sites: &Sites, run: Option<&str>) -> Result<(Fleet<Intent>,
     Ok((undoing.intents, lines))
 }
 
-fn heading(run: &FleetRun) -> Line {
+fn heading(run: &RunRecord) -> Line {
     if let (RunName::Own(_), Some(own)) = (run.id, run.runs().next()) {
         return plain("Undoing run").then(present::run::headline(own));
     }

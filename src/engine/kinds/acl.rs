@@ -1,12 +1,12 @@
 //! Changes to the deny entries of a network ACL. An entry has no ID: it is known by its direction and number.
 
-use super::{Claim, Kind, Left};
+use super::{ChangeKind, EditedPart, RemainingChange};
 use crate::analysis::passage::AccessPart;
 use crate::analysis::quota;
-use crate::engine::merge::Outcome;
-use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
+use crate::engine::merge::MergeOutcome;
+use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
 use crate::engine::reversal::Reversal;
-use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
+use crate::engine::{Change, ChangeVerb, Changeset, Edit, IdBinding, ReadSet, Receipt};
 use crate::model::{Acl, AclEntry, AclId, Dataset, Family, ResourceId, RuleId, Snapshot};
 
 /// A deny entry that comes or goes.
@@ -71,57 +71,59 @@ impl AclChange {
     }
 }
 
-impl Kind for AclChange {
+impl ChangeKind for AclChange {
     fn resource(&self) -> ResourceId {
         (&self.acl).into()
     }
 
-    fn verb(&self) -> Verb {
-        if self.adds() { Verb::Add } else { Verb::Remove }
+    fn verb(&self) -> ChangeVerb {
+        if self.adds() { ChangeVerb::Add } else { ChangeVerb::Remove }
     }
 
     fn subject(&self) -> String {
         format!("the {} deny of {}", self.entry.direction.adjective(), self.entry.net)
     }
 
-    fn want(&self, wants: &mut Wants) {
-        wants.add(if self.adds() { Wants::to_block() } else { Wants::to_unblock() });
+    fn want(&self, wants: &mut ReadSet) {
+        wants.add(if self.adds() { ReadSet::to_block() } else { ReadSet::to_unblock() });
     }
 
-    fn want_seen(&self, wants: &mut Wants) {
+    fn want_seen(&self, wants: &mut ReadSet) {
         wants.need(Dataset::Acls);
     }
 
-    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
-        let keep = Outcome::Keep(Change::Acl(self.clone()));
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
+        let keep = MergeOutcome::Keep(Change::Acl(self.clone()));
         let acl = match snapshot.acl(&self.acl) {
             Some(acl) => acl,
             None if !snapshot.acls.is_read() => return keep,
-            None if self.adds() => return Outcome::dead_end("the ACL is gone"),
-            None => return Outcome::Done,
+            None if self.adds() => return MergeOutcome::dead_end("the ACL is gone"),
+            None => return MergeOutcome::Done,
         };
         let is_blocked = || acl.blocks_of(self.entry.direction, self.entry.net).any(|live| self.is_like(live));
         match self.op {
             AclOp::Remove if self.is_in(acl) => keep,
             AclOp::Remove => match acl.entries.iter().find(|live| self.is_like(live)) {
-                Some(live) => {
-                    Outcome::conflict("the entry has another number now", None, [self.with(AclOp::Remove, live.number)])
-                }
-                None => Outcome::Done,
+                Some(live) => MergeOutcome::conflict(
+                    "the entry has another number now",
+                    None,
+                    [self.with(AclOp::Remove, live.number)],
+                ),
+                None => MergeOutcome::Done,
             },
-            AclOp::Restore if self.is_in(acl) => Outcome::Done,
-            _ if is_blocked() => Outcome::Done,
+            AclOp::Restore if self.is_in(acl) => MergeOutcome::Done,
+            _ if is_blocked() => MergeOutcome::Done,
             _ if self.has_its_place(acl) => keep,
             _ => {
                 let Some(moved) = self.renumbered(siblings, acl) else {
-                    return Outcome::dead_end("no number is free ahead of every allow");
+                    return MergeOutcome::dead_end("no number is free ahead of every allow");
                 };
                 let first_allow = acl.first_allow(self.entry.direction, Family::of(&self.entry.net));
                 // An entry that stood behind an allow would deny more in front of it.
                 if self.op == AclOp::Restore && self.entry.number >= first_allow {
-                    Outcome::conflict("its number is taken now", None, [moved])
+                    MergeOutcome::conflict("its number is taken now", None, [moved])
                 } else {
-                    Outcome::Combined(vec![moved])
+                    MergeOutcome::Combined(vec![moved])
                 }
             }
         }
@@ -135,8 +137,8 @@ impl Kind for AclChange {
         if self.adds() { Vec::new() } else { vec![self.part()] }
     }
 
-    fn claims(&self) -> Vec<Claim> {
-        vec![Claim::Number(self.entry.direction, self.entry.number)]
+    fn claims(&self) -> Vec<EditedPart> {
+        vec![EditedPart::Number(self.entry.direction, self.entry.number)]
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
@@ -163,11 +165,11 @@ impl Kind for AclChange {
         }
     }
 
-    fn left_after(&self, landed: &Change) -> Left {
+    fn left_after(&self, landed: &Change) -> RemainingChange {
         let is_it = |other: &Self| {
             other.adds() == self.adds() && (other.entry == self.entry || (self.adds() && self.is_like(&other.entry)))
         };
-        if landed.acl_change().is_some_and(is_it) { Left::Nothing } else { Left::All }
+        if landed.acl_change().is_some_and(is_it) { RemainingChange::Nothing } else { RemainingChange::All }
     }
 
     fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
@@ -175,11 +177,11 @@ impl Kind for AclChange {
         reversal.push(Some(self.with(opposite, self.entry.number)));
     }
 
-    fn bound(&self, _: &Binding) -> Change {
+    fn bound(&self, _: &IdBinding) -> Change {
         Change::Acl(self.clone())
     }
 
-    fn moot_codes(&self) -> &'static [&'static str] {
+    fn noop_error_codes(&self) -> &'static [&'static str] {
         if self.adds() { &[] } else { &["InvalidNetworkAclEntry.NotFound"] }
     }
 
@@ -191,13 +193,13 @@ impl Kind for AclChange {
 /// Denies are added before anything else, and removed once those of their ACL are in, unless it lacks the room.
 pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
     for change in changeset.changes().filter_map(Change::acl_change) {
-        let room = Fact::Room(change.resource());
-        let denied = Fact::Turn(change.resource(), 0);
+        let room = Precondition::Room(change.resource());
+        let denied = Precondition::Turn(change.resource(), 0);
         let call = |request, phase| Call::new(request, phase, vec![Change::Acl(change.clone())]);
         plan.calls.push(match (change.adds(), lacks_room(change, changeset, snapshot)) {
-            (true, _) => call(Request::CreateAclEntry, Phase::Block).needing([room]).giving([denied]),
-            (false, true) => call(Request::DeleteAclEntry, Phase::Block).giving([room]),
-            (false, false) => call(Request::DeleteAclEntry, Phase::Unblock).needing([denied]),
+            (true, _) => call(ApiRequest::CreateAclEntry, CallPhase::Block).needing([room]).giving([denied]),
+            (false, true) => call(ApiRequest::DeleteAclEntry, CallPhase::Block).giving([room]),
+            (false, false) => call(ApiRequest::DeleteAclEntry, CallPhase::Unblock).needing([denied]),
         });
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Claim, Kind, Left};
+use super::{ChangeKind, EditedPart, RemainingChange};
 use crate::analysis::passage::AccessPart;
-use crate::engine::merge::Outcome;
-use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
+use crate::engine::merge::MergeOutcome;
+use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
 use crate::engine::reversal::Reversal;
-use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
+use crate::engine::{Change, ChangeVerb, Changeset, Edit, IdBinding, ReadSet, Receipt};
 use crate::model::{GroupId, InterfaceId, ResourceId, RuleId, Snapshot};
 
 /// The groups of one interface, before and after.
@@ -56,7 +56,7 @@ impl AttachmentChange {
     }
 
     pub fn is_swap(&self) -> bool {
-        self.verb() == Verb::Change
+        self.verb() == ChangeVerb::Change
     }
 
     pub fn moves(&self, group: &GroupId) -> bool {
@@ -92,16 +92,16 @@ fn sorted<'a>(groups: impl IntoIterator<Item = &'a GroupId>) -> Vec<GroupId> {
     unique.into_iter().cloned().collect()
 }
 
-impl Kind for AttachmentChange {
+impl ChangeKind for AttachmentChange {
     fn resource(&self) -> ResourceId {
         (&self.interface).into()
     }
 
-    fn verb(&self) -> Verb {
+    fn verb(&self) -> ChangeVerb {
         match (self.attached().next(), self.detached().next()) {
-            (Some(_), None) => Verb::Add,
-            (None, Some(_)) => Verb::Remove,
-            _ => Verb::Change,
+            (Some(_), None) => ChangeVerb::Add,
+            (None, Some(_)) => ChangeVerb::Remove,
+            _ => ChangeVerb::Change,
         }
     }
 
@@ -110,22 +110,22 @@ impl Kind for AttachmentChange {
     }
 
     /// Any group's rules may name one that comes or goes.
-    fn want(&self, wants: &mut Wants) {
-        wants.add(Wants::to_edit_any());
+    fn want(&self, wants: &mut ReadSet) {
+        wants.add(ReadSet::to_edit_any());
         self.want_seen(wants);
     }
 
-    fn want_seen(&self, wants: &mut Wants) {
+    fn want_seen(&self, wants: &mut ReadSet) {
         wants.add_interface(&self.interface);
     }
 
-    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
+    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
         let Some(live) = self.live_in(snapshot) else {
             let is_gone = snapshot.interfaces.get().is_some_and(|all| all.lacks(&self.interface));
             return if is_gone {
-                Outcome::dead_end("the interface is gone")
+                MergeOutcome::dead_end("the interface is gone")
             } else {
-                Outcome::Keep(Change::Attachment(self.clone()))
+                MergeOutcome::Keep(Change::Attachment(self.clone()))
             };
         };
         let towards = |groups: Vec<&GroupId>| self.revised(live, groups);
@@ -133,22 +133,26 @@ impl Kind for AttachmentChange {
         let existing: Vec<&GroupId> =
             wanted.iter().copied().filter(|id| live.contains(id) || !snapshot.lacks(id)).collect();
         if existing.is_empty() {
-            return Outcome::dead_end("it would leave the interface without a group");
+            return MergeOutcome::dead_end("it would leave the interface without a group");
         }
         let rest = towards(existing.clone());
         if existing.len() < wanted.len() {
-            return Outcome::conflict("a group to attach is gone", None, rest);
+            return MergeOutcome::conflict("a group to attach is gone", None, rest);
         }
         if rest.is_some() && snapshot.is_isolated(&self.interface) && !self.before.contains(&live[0]) {
-            return Outcome::conflict("it was isolated meanwhile", None, rest);
+            return MergeOutcome::conflict("it was isolated meanwhile", None, rest);
         }
         if self.is_exclusive && wanted.iter().any(|id| !self.after.contains(id)) {
-            return Outcome::conflict("a group was attached meanwhile", None, towards(self.after.iter().collect()));
+            return MergeOutcome::conflict(
+                "a group was attached meanwhile",
+                None,
+                towards(self.after.iter().collect()),
+            );
         }
         match rest {
-            None => Outcome::Done,
-            Some(change) if self.starts_from(snapshot) => Outcome::Keep(change),
-            Some(change) => Outcome::Combined(vec![change]),
+            None => MergeOutcome::Done,
+            Some(change) if self.starts_from(snapshot) => MergeOutcome::Keep(change),
+            Some(change) => MergeOutcome::Combined(vec![change]),
         }
     }
 
@@ -160,8 +164,8 @@ impl Kind for AttachmentChange {
         self.detached().map(|group| self.part(group)).collect()
     }
 
-    fn claims(&self) -> Vec<Claim> {
-        vec![Claim::Groups]
+    fn claims(&self) -> Vec<EditedPart> {
+        vec![EditedPart::Groups]
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
@@ -195,8 +199,8 @@ impl Kind for AttachmentChange {
         self.set_groups(sorted(theirs.chain(&self.after)), known);
     }
 
-    fn left_after(&self, landed: &Change) -> Left {
-        let Some(landed) = landed.attachment() else { return Left::All };
+    fn left_after(&self, landed: &Change) -> RemainingChange {
+        let Some(landed) = landed.attachment() else { return RemainingChange::All };
         let before: Vec<GroupId> = landed.applied_to(&self.before).into_iter().cloned().collect();
         self.revised(&before, self.applied_to(&before)).into()
     }
@@ -206,13 +210,13 @@ impl Kind for AttachmentChange {
     }
 
     /// The order stays, since a reviewed body lists the groups in it.
-    fn bound(&self, binding: &Binding) -> Change {
+    fn bound(&self, binding: &IdBinding) -> Change {
         let before = self.before.iter().map(|id| binding.group(id)).collect();
         let after = self.after.iter().map(|id| binding.group(id)).collect();
         Change::Attachment(Self { before, after, ..self.clone() })
     }
 
-    fn without_withdrawal(&self) -> Option<Change> {
+    fn without_removals(&self) -> Option<Change> {
         Self::between(&self.interface, &self.before, self.before.iter().chain(&self.after))
     }
 
@@ -230,20 +234,20 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) {
         if let Change::Rule(change) = &call.effects[0]
             && fresh.contains(&change.group)
         {
-            call.needs.retain(|fact| ![Fact::Granted, Fact::Adjusted].contains(fact));
-            call.gives.push(Fact::Complete(change.group.clone()));
+            call.needs.retain(|fact| ![Precondition::Granted, Precondition::Adjusted].contains(fact));
+            call.gives.push(Precondition::Complete(change.group.clone()));
         }
     }
     for change in changes() {
         let phase = match change.verb() {
-            Verb::Add => Phase::Grant,
-            Verb::Change => Phase::Swap,
-            Verb::Remove => Phase::Withdraw,
+            ChangeVerb::Add => CallPhase::Grant,
+            ChangeVerb::Change => CallPhase::Swap,
+            ChangeVerb::Remove => CallPhase::Withdraw,
         };
-        let blanks = change.attached().filter(|id| id.is_staged()).map(|id| Fact::Exists(id.into()));
-        let call = Call::new(Request::SetGroups, phase, vec![Change::Attachment(change.clone())]).in_step();
-        let complete = change.attached().cloned().map(Fact::Complete);
-        let released = change.detached().map(|id| Fact::Released(id.into()));
+        let blanks = change.attached().filter(|id| id.is_staged()).map(|id| Precondition::Exists(id.into()));
+        let call = Call::new(ApiRequest::SetGroups, phase, vec![Change::Attachment(change.clone())]).in_step();
+        let complete = change.attached().cloned().map(Precondition::Complete);
+        let released = change.detached().map(|id| Precondition::Released(id.into()));
         plan.calls.push(call.needing(complete.chain(blanks)).giving(released));
     }
 }

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use jiff::Timestamp;
 
-use super::{Claim, Kind, Left, RuleOp};
+use super::{ChangeKind, EditedPart, RemainingChange, RuleOp};
 use crate::analysis::passage::AccessPart;
-use crate::engine::merge::{Outcome, merge_tags};
-use crate::engine::plan::{Phase, tag_calls};
+use crate::engine::merge::{MergeOutcome, merge_tags};
+use crate::engine::plan::{CallPhase, tag_calls};
 use crate::engine::reversal::Reversal;
-use crate::engine::{Binding, Call, Change, Changeset, Edit, Fact, Plan, Receipt, Request, Verb, Wants};
+use crate::engine::{
+    ApiRequest, Call, Change, ChangeVerb, Changeset, Edit, IdBinding, Plan, Precondition, ReadSet, Receipt,
+};
 use crate::model::{
     Direction, Group, GroupId, Interface, LiveRule, Peer, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags, Traffic,
 };
@@ -37,7 +39,7 @@ pub enum GroupOp {
 
 /// The real group with the name and VPC of a staged one.
 pub fn twin_of<'a>(new: &Group, snapshot: &'a Snapshot) -> Option<&'a Group> {
-    snapshot.groups().find(|live| !live.id.is_staged() && live.is_namesake_of(new))
+    snapshot.groups().find(|live| !live.id.is_staged() && live.has_same_name_as(new))
 }
 
 impl GroupChange {
@@ -50,16 +52,16 @@ impl GroupChange {
     }
 }
 
-impl Kind for GroupChange {
+impl ChangeKind for GroupChange {
     fn resource(&self) -> ResourceId {
         (&self.group).into()
     }
 
-    fn verb(&self) -> Verb {
+    fn verb(&self) -> ChangeVerb {
         match self.op {
-            GroupOp::Create(_) => Verb::Add,
-            GroupOp::Delete(_) => Verb::Remove,
-            GroupOp::Tag { .. } => Verb::Change,
+            GroupOp::Create(_) => ChangeVerb::Add,
+            GroupOp::Delete(_) => ChangeVerb::Remove,
+            GroupOp::Tag { .. } => ChangeVerb::Change,
         }
     }
 
@@ -67,54 +69,56 @@ impl Kind for GroupChange {
         "the group change".to_owned()
     }
 
-    fn want(&self, wants: &mut Wants) {
+    fn want(&self, wants: &mut ReadSet) {
         match self.op {
-            GroupOp::Delete(_) => wants.add(Wants::to_delete()),
+            GroupOp::Delete(_) => wants.add(ReadSet::to_delete()),
             GroupOp::Create(_) | GroupOp::Tag { .. } => self.want_seen(wants),
         }
     }
 
-    fn want_seen(&self, wants: &mut Wants) {
+    fn want_seen(&self, wants: &mut ReadSet) {
         match &self.op {
             GroupOp::Create(new) if self.group.is_staged() => wants.add_group(&new.name),
             _ => wants.add_id(&self.group),
         }
     }
 
-    fn moot_codes(&self) -> &'static [&'static str] {
-        if self.verb() == Verb::Remove { &["InvalidGroup.NotFound"] } else { &[] }
+    fn noop_error_codes(&self) -> &'static [&'static str] {
+        if self.verb() == ChangeVerb::Remove { &["InvalidGroup.NotFound"] } else { &[] }
     }
 
-    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> Outcome {
+    fn merge(&self, _: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
         let group = match (&self.op, snapshot.group(&self.group)) {
-            (GroupOp::Delete(_), None) if snapshot.lacks(&self.group) => return Outcome::Done,
-            (_, None) if snapshot.lacks(&self.group) => return Outcome::dead_end("the group is gone"),
+            (GroupOp::Delete(_), None) if snapshot.lacks(&self.group) => return MergeOutcome::Done,
+            (_, None) if snapshot.lacks(&self.group) => return MergeOutcome::dead_end("the group is gone"),
             (_, Some(group)) if group.rules.is_read() => group,
-            _ => return Outcome::Keep(self.with(self.op.clone())),
+            _ => return MergeOutcome::Keep(self.with(self.op.clone())),
         };
         match &self.op {
             // A run that made the same group has filled its blank.
-            GroupOp::Create(_) if !self.group.is_staged() => Outcome::Done,
+            GroupOp::Create(_) if !self.group.is_staged() => MergeOutcome::Done,
             GroupOp::Create(new) if twin_of(new, snapshot).is_some() => {
-                Outcome::dead_end("another group has that name now")
+                MergeOutcome::dead_end("another group has that name now")
             }
-            GroupOp::Create(_) => Outcome::Keep(self.with(self.op.clone())),
+            GroupOp::Create(_) => MergeOutcome::Keep(self.with(self.op.clone())),
             GroupOp::Delete(image) => {
                 let delete = self.with(GroupOp::Delete(Box::new(group.clone())));
                 // A rule that has gone was going anyway. One that came or changed is someone's work.
                 let was_seen = |rule: &Rule| image.rules_with_key(&rule.key).iter().any(|seen| seen.rule.same_as(rule));
                 // What an isolation allows must not keep it from being lifted.
                 if group.plain_rules().all(was_seen) || group.isolates() {
-                    Outcome::Keep(delete)
+                    MergeOutcome::Keep(delete)
                 } else {
-                    Outcome::conflict("the group's rules were changed meanwhile", None, [delete])
+                    MergeOutcome::conflict("the group's rules were changed meanwhile", None, [delete])
                 }
             }
             GroupOp::Tag { before, after } => match merge_tags(before, after, &group.tags) {
-                (tags, true) => {
-                    Outcome::conflict("the same tag was changed meanwhile", None, self.retagging(&group.tags, &tags))
-                }
-                (tags, false) => self.retagging(&group.tags, &tags).map_or(Outcome::Done, Outcome::Keep),
+                (tags, true) => MergeOutcome::conflict(
+                    "the same tag was changed meanwhile",
+                    None,
+                    self.retagging(&group.tags, &tags),
+                ),
+                (tags, false) => self.retagging(&group.tags, &tags).map_or(MergeOutcome::Done, MergeOutcome::Keep),
             },
         }
     }
@@ -129,19 +133,19 @@ impl Kind for GroupChange {
         Vec::new()
     }
 
-    fn claims(&self) -> Vec<Claim> {
+    fn claims(&self) -> Vec<EditedPart> {
         match &self.op {
             GroupOp::Tag { before, after } => {
-                before.differing_keys(after).into_iter().map(|key| Claim::Tag(key.into())).collect()
+                before.differing_keys(after).into_iter().map(|key| EditedPart::Tag(key.into())).collect()
             }
-            GroupOp::Create(_) | GroupOp::Delete(_) => vec![Claim::Existence],
+            GroupOp::Create(_) | GroupOp::Delete(_) => vec![EditedPart::Existence],
         }
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
         match earlier {
             Change::Group(earlier) => match (&self.op, &earlier.op) {
-                (GroupOp::Create(new), GroupOp::Delete(old)) => new.is_namesake_of(old),
+                (GroupOp::Create(new), GroupOp::Delete(old)) => new.has_same_name_as(old),
                 _ if earlier.group != self.group => false,
                 (GroupOp::Tag { before, after }, GroupOp::Tag { before: first, after: second }) => {
                     !before.differing_keys(after).is_disjoint(&first.differing_keys(second))
@@ -149,7 +153,7 @@ impl Kind for GroupChange {
                 _ => true,
             },
             Change::Rule(earlier) => earlier.group == self.group && !matches!(self.op, GroupOp::Tag { .. }),
-            Change::Attachment(moved) => self.verb() == Verb::Remove && moved.moves(&self.group),
+            Change::Attachment(moved) => self.verb() == ChangeVerb::Remove && moved.moves(&self.group),
             Change::List(_) | Change::Acl(_) => false,
         }
     }
@@ -194,13 +198,13 @@ impl Kind for GroupChange {
         }
     }
 
-    fn left_after(&self, landed: &Change) -> Left {
+    fn left_after(&self, landed: &Change) -> RemainingChange {
         match (&self.op, landed.group_op()) {
-            (GroupOp::Create(_), Some(GroupOp::Create(_))) | (_, Some(GroupOp::Delete(_))) => Left::Nothing,
+            (GroupOp::Create(_), Some(GroupOp::Create(_))) | (_, Some(GroupOp::Delete(_))) => RemainingChange::Nothing,
             (GroupOp::Tag { before, after }, Some(GroupOp::Tag { before: old, after: new })) => {
                 self.retagging(&merge_tags(old, new, before).0, &merge_tags(old, new, after).0).into()
             }
-            _ => Left::All,
+            _ => RemainingChange::All,
         }
     }
 
@@ -222,7 +226,7 @@ impl Kind for GroupChange {
         }
     }
 
-    fn bound(&self, binding: &Binding) -> Change {
+    fn bound(&self, binding: &IdBinding) -> Change {
         let image = |group: &Group| {
             let header = Group { id: binding.group(&group.id), ..group.clone() };
             let rules = group.live_rules().iter().map(|live| binding.live(&group.id, live));
@@ -262,7 +266,7 @@ pub fn creation(wanted: &Group, snapshot: &Snapshot, now: Timestamp) -> (GroupId
             }
         }
     }
-    let own_references = Binding::new(&wanted.id, &id);
+    let own_references = IdBinding::new(&wanted.id, &id);
     let edits = changes.iter().map(|change| Edit::new(change.bound(&own_references), now)).collect();
     (id, edits)
 }
@@ -298,8 +302,8 @@ pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
         let Change::Group(GroupChange { group, op }) = change else { continue };
         match op {
             GroupOp::Create(_) => {
-                let call = Call::new(Request::CreateGroup, Phase::Create, vec![change.clone()]);
-                plan.calls.push(call.giving([Fact::Exists(group.into())]));
+                let call = Call::new(ApiRequest::CreateGroup, CallPhase::Create, vec![change.clone()]);
+                plan.calls.push(call.giving([Precondition::Exists(group.into())]));
             }
             GroupOp::Delete(image) => {
                 let removed: Vec<_> =
@@ -316,10 +320,11 @@ pub fn calls(changeset: &Changeset, plan: &mut Plan) -> Vec<Change> {
     for group in to_delete {
         let id = group.id.clone();
         let named = group.plain_rules().filter_map(|rule| rule.key.peer.resource());
-        let released: Vec<Fact> = named.filter(|peer| peer.group() != Some(&id)).map(Fact::Released).collect();
+        let released: Vec<Precondition> =
+            named.filter(|peer| peer.group() != Some(&id)).map(Precondition::Released).collect();
         let deletion = Change::of_group(&id, GroupOp::Delete(Box::new(group)));
-        let call = Call::new(Request::DeleteGroup, Phase::Delete, vec![deletion]);
-        plan.calls.push(call.needing([Fact::Released((&id).into())]).giving(released));
+        let call = Call::new(ApiRequest::DeleteGroup, CallPhase::Delete, vec![deletion]);
+        plan.calls.push(call.needing([Precondition::Released((&id).into())]).giving(released));
     }
     removals
 }

@@ -1,4 +1,4 @@
-//! The kinds of resource that sgtui changes. Each implements [`Kind`] and has a function that makes its calls.
+//! The kinds of resource that sgtui changes. Each implements [`ChangeKind`] and has a function that makes its calls.
 //! With that it gets staging, the merge, the review, the journal, undo and the revert.
 
 mod acl;
@@ -15,22 +15,22 @@ pub use rule::{RuleChange, RuleOp};
 
 use ipnet::IpNet;
 
-use super::merge::Outcome;
-use super::plan::Phase;
+use super::merge::MergeOutcome;
+use super::plan::CallPhase;
 use super::reversal::Reversal;
-use super::{Binding, Change, Changeset, Edit, Plan, Receipt, Verb, Wants};
-use crate::analysis::Policy;
+use super::{Change, ChangeVerb, Changeset, Edit, IdBinding, Plan, ReadSet, Receipt};
+use crate::analysis::ReviewContext;
 use crate::analysis::passage::AccessPart;
 use crate::model::{Direction, GroupId, ResourceId, RuleId, RuleKey, Snapshot};
 
 /// What is left of an edit after one of its run's calls.
-pub enum Left {
+pub enum RemainingChange {
     All,
     Part(Box<Change>),
     Nothing,
 }
 
-impl From<Option<Change>> for Left {
+impl From<Option<Change>> for RemainingChange {
     fn from(rest: Option<Change>) -> Self {
         rest.map_or(Self::Nothing, |rest| Self::Part(Box::new(rest)))
     }
@@ -38,7 +38,7 @@ impl From<Option<Change>> for Left {
 
 /// A part of a resource that one edit at most may change.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Claim {
+pub enum EditedPart {
     Existence,
     Tag(String),
     Rule(RuleId),
@@ -50,24 +50,24 @@ pub enum Claim {
 }
 
 /// All that differs from one kind of change to another.
-pub trait Kind {
+pub trait ChangeKind {
     fn resource(&self) -> ResourceId;
 
-    fn verb(&self) -> Verb;
+    fn verb(&self) -> ChangeVerb;
 
     /// What of its resource it changes, for a message.
     fn subject(&self) -> String;
 
     /// Adds what must be read to merge and check it.
-    fn want(&self, wants: &mut Wants);
+    fn want(&self, wants: &mut ReadSet);
 
     /// Adds the least that shows whether it was made.
-    fn want_seen(&self, wants: &mut Wants);
+    fn want_seen(&self, wants: &mut ReadSet);
 
     /// The three-way merge with what is live now. `siblings` are all the edits of the same resource.
-    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome;
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome;
 
-    fn claims(&self) -> Vec<Claim>;
+    fn claims(&self) -> Vec<EditedPart>;
 
     /// Whether it changes what `earlier` changed, or needs what that made.
     fn builds_on(&self, earlier: &Change) -> bool;
@@ -87,12 +87,12 @@ pub trait Kind {
     }
 
     /// What is left to do once `landed`, a change of the same resource by the same plan, has taken effect.
-    fn left_after(&self, landed: &Change) -> Left;
+    fn left_after(&self, landed: &Change) -> RemainingChange;
 
     /// Adds the edits that take it back.
     fn reverse(&self, rule_id: Option<&RuleId>, reversal: &mut Reversal);
 
-    fn bound(&self, binding: &Binding) -> Change;
+    fn bound(&self, binding: &IdBinding) -> Change;
 
     /// The rules, entries, attachments or denies that it puts in.
     fn parts_added(&self) -> Vec<AccessPart>;
@@ -101,12 +101,12 @@ pub trait Kind {
     fn parts_removed(&self) -> Vec<AccessPart>;
 
     /// What is left of it if it may take no access away.
-    fn without_withdrawal(&self) -> Option<Change> {
+    fn without_removals(&self) -> Option<Change> {
         None
     }
 
     /// The codes with which AWS refuses it because it is so already.
-    fn moot_codes(&self) -> &'static [&'static str] {
+    fn noop_error_codes(&self) -> &'static [&'static str] {
         &[]
     }
 
@@ -122,12 +122,12 @@ pub trait Kind {
 }
 
 impl Change {
-    /// See [`Kind::parts_added`].
+    /// See [`ChangeKind::parts_added`].
     pub fn parts_added(&self) -> Vec<AccessPart> {
         self.kind().parts_added()
     }
 
-    /// See [`Kind::parts_removed`].
+    /// See [`ChangeKind::parts_removed`].
     pub fn parts_removed(&self) -> Vec<AccessPart> {
         self.kind().parts_removed()
     }
@@ -158,12 +158,12 @@ impl Change {
 }
 
 /// Adds every kind's calls to the plan, in no particular order.
-pub fn calls(changeset: &Changeset, snapshot: &Snapshot, policy: &Policy, plan: &mut Plan) {
+pub fn calls(changeset: &Changeset, snapshot: &Snapshot, policy: &ReviewContext, plan: &mut Plan) {
     let implied = group::calls(changeset, plan);
     let sized = list::calls(changeset, snapshot, plan);
     // Which modification must precede a swap and which follow it cannot be told, so none is made in one step.
     let swaps_groups = changeset.changes().filter_map(Change::attachment).any(AttachmentChange::is_swap);
-    let swaps_entries = plan.calls.iter().any(|call| call.phase == Phase::Swap);
+    let swaps_entries = plan.calls.iter().any(|call| call.phase == CallPhase::Swap);
     let in_place = if swaps_groups || swaps_entries { rule::InPlace::OnlyToWiden } else { rule::InPlace::WhereSafe };
     rule::calls(changeset.changes().chain(&implied), in_place, &sized, policy, plan);
     list::wait_for_sizes(&sized, plan);

@@ -6,7 +6,7 @@ use crate::model::{Direction, GroupId, PrefixListId, ResourceId, RuleId, Tags};
 
 /// The kind of API call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request {
+pub enum ApiRequest {
     CreateGroup,
     Authorize(Direction),
     Modify,
@@ -31,7 +31,7 @@ pub enum Request {
     DeleteAclEntry,
 }
 
-impl Request {
+impl ApiRequest {
     pub fn action(self) -> &'static str {
         match self {
             Self::CreateGroup => "CreateSecurityGroup",
@@ -65,7 +65,7 @@ impl Request {
 
 /// Something that calls bring about, and that others must wait for. It holds once every call that gives it has landed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Fact {
+pub enum Precondition {
     /// AWS has made the resource, so its blank can be filled.
     Exists(ResourceId),
     /// The resource has room for what is to come.
@@ -86,7 +86,7 @@ pub enum Fact {
     Complete(GroupId),
 }
 
-impl Fact {
+impl Precondition {
     /// Whether a read must show it, or AWS's word will do. Waiting to see room would lengthen a gap in access.
     pub fn must_be_seen(&self) -> bool {
         !matches!(self, Self::Room(_))
@@ -95,7 +95,7 @@ impl Fact {
 
 /// Orders the calls that do not depend on each other: what is hardest to take back goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub enum CallPhase {
     Block,
     Create,
     Size,
@@ -116,37 +116,40 @@ pub enum Phase {
 /// One API call, with what it changes and where it stands in the plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
-    pub request: Request,
+    pub request: ApiRequest,
     /// What it changes if it lands: at least one thing, and all of one resource.
     pub effects: Vec<Change>,
-    pub phase: Phase,
-    pub needs: Vec<Fact>,
-    pub gives: Vec<Fact>,
+    pub phase: CallPhase,
+    pub needs: Vec<Precondition>,
+    pub gives: Vec<Precondition>,
 }
 
 impl Call {
     /// The call needs every staged group and list that its rules name.
-    pub fn new(request: Request, phase: Phase, effects: Vec<Change>) -> Self {
+    pub fn new(request: ApiRequest, phase: CallPhase, effects: Vec<Change>) -> Self {
         let own = effects.first().filter(|effect| !effect.creates()).map(Change::resource);
         let peers = effects.iter().filter_map(|effect| effect.after()?.key.peer.resource());
-        let blanks: Vec<Fact> = own.into_iter().chain(peers).filter(ResourceId::is_staged).map(Fact::Exists).collect();
+        let blanks: Vec<Precondition> =
+            own.into_iter().chain(peers).filter(ResourceId::is_staged).map(Precondition::Exists).collect();
         Self { request, effects, phase, needs: Vec::new(), gives: Vec::new() }.needing(blanks)
     }
 
-    pub fn needing(self, facts: impl IntoIterator<Item = Fact>) -> Self {
+    pub fn needing(self, facts: impl IntoIterator<Item = Precondition>) -> Self {
         Self { needs: joined(self.needs, facts), ..self }
     }
 
-    pub fn giving(self, facts: impl IntoIterator<Item = Fact>) -> Self {
+    pub fn giving(self, facts: impl IntoIterator<Item = Precondition>) -> Self {
         Self { gives: joined(self.gives, facts), ..self }
     }
 
     /// Ties it to the order of the whole plan: what adds access, then what moves it, then what removes it.
     pub fn in_step(self) -> Self {
         match self.phase {
-            Phase::Grant => self.giving([Fact::Granted]),
-            Phase::Adjust | Phase::Swap => self.needing([Fact::Granted]).giving([Fact::Adjusted]),
-            Phase::Withdraw => self.needing([Fact::Granted, Fact::Adjusted]),
+            CallPhase::Grant => self.giving([Precondition::Granted]),
+            CallPhase::Adjust | CallPhase::Swap => {
+                self.needing([Precondition::Granted]).giving([Precondition::Adjusted])
+            }
+            CallPhase::Withdraw => self.needing([Precondition::Granted, Precondition::Adjusted]),
             _ => self,
         }
     }
@@ -165,16 +168,16 @@ impl Call {
 
     /// Whether its body has a blank, for an ID that an earlier call will bring.
     pub fn has_blanks(&self) -> bool {
-        self.needs.iter().any(|fact| matches!(fact, Fact::Exists(_)))
+        self.needs.iter().any(|fact| matches!(fact, Precondition::Exists(_)))
     }
 
     /// Description updates are never dry-run: some emulators ignore the flag and make the change.
     pub fn can_dry_run(&self) -> bool {
-        !self.has_blanks() && !matches!(self.request, Request::DescribeByProperties(_) | Request::DescribeById(_))
+        !self.has_blanks() && !matches!(self.request, ApiRequest::DescribeByProperties(_) | ApiRequest::DescribeById(_))
     }
 }
 
-fn joined(mut facts: Vec<Fact>, more: impl IntoIterator<Item = Fact>) -> Vec<Fact> {
+fn joined(mut facts: Vec<Precondition>, more: impl IntoIterator<Item = Precondition>) -> Vec<Precondition> {
     facts.extend(more);
     facts.sort_unstable();
     facts.dedup();
@@ -195,12 +198,12 @@ pub struct Receipt {
 pub fn tag_calls(before: &Tags, after: &Tags, effect: impl Fn(Tags, Tags) -> Change) -> Vec<Call> {
     // Removing comes first, so that a resource at its limit of tags has room.
     let between: Tags = before.iter().filter(|(key, _)| after.get(key).is_some()).collect();
-    let steps = [(Request::RemoveTags, before, &between), (Request::SetTags, &between, after)];
+    let steps = [(ApiRequest::RemoveTags, before, &between), (ApiRequest::SetTags, &between, after)];
     let mut calls = Vec::new();
     for (request, old, new) in steps {
         if old != new {
             let effect = effect(old.clone(), new.clone());
-            let phase = if effect.rule().is_some() { Phase::TagRule } else { Phase::Tag };
+            let phase = if effect.rule().is_some() { CallPhase::TagRule } else { CallPhase::Tag };
             calls.push(Call::new(request, phase, vec![effect]));
         }
     }

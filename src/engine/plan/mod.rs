@@ -8,10 +8,10 @@ mod call;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-pub use call::{Call, Fact, Phase, Receipt, Request, tag_calls};
+pub use call::{ApiRequest, Call, CallPhase, Precondition, Receipt, tag_calls};
 
 use super::{Change, Changeset, kinds};
-use crate::analysis::{Policy, passage};
+use crate::analysis::{ReviewContext, passage};
 use crate::model::{Direction, GroupId, ResourceId, Rule, Snapshot};
 
 /// The calls that carry out a changeset, in the order in which they are sent.
@@ -26,7 +26,7 @@ pub struct Plan {
 
 impl Plan {
     /// The changeset must have been merged with this snapshot.
-    pub fn new(changeset: &Changeset, snapshot: &Snapshot, policy: &Policy) -> Self {
+    pub fn new(changeset: &Changeset, snapshot: &Snapshot, policy: &ReviewContext) -> Self {
         let mut plan = Plan::default();
         kinds::calls(changeset, snapshot, policy, &mut plan);
         plan.calls = ordered(plan.calls);
@@ -42,12 +42,12 @@ impl Plan {
     }
 
     /// Plays the calls, and checks what each takes away if it has to go before all the additions are in.
-    fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, policy: &Policy) {
+    fn find_gaps(&mut self, changeset: &Changeset, snapshot: &Snapshot, policy: &ReviewContext) {
         let end = changeset.projected(snapshot);
         let moved = changeset.moved_interfaces();
         let mut state = snapshot.clone();
         for call in &self.calls {
-            let goes_early = matches!(call.phase, Phase::MakeRoom | Phase::Adjust | Phase::Swap);
+            let goes_early = matches!(call.phase, CallPhase::MakeRoom | CallPhase::Adjust | CallPhase::Swap);
             let was = (goes_early && !call.resource().is_staged()).then(|| state.clone());
             for effect in &call.effects {
                 effect.kind().land(None, &mut state);
@@ -80,11 +80,11 @@ impl Plan {
 /// Of the calls whose needs are met, the one of the earliest phase goes next.
 fn ordered(calls: Vec<Call>) -> Vec<Call> {
     // How many calls have yet to give each fact, which calls wait for it, and for how many facts each call waits.
-    let mut givers: HashMap<&Fact, usize> = HashMap::new();
+    let mut givers: HashMap<&Precondition, usize> = HashMap::new();
     for fact in calls.iter().flat_map(|call| &call.gives) {
         *givers.entry(fact).or_default() += 1;
     }
-    let mut waiting: HashMap<&Fact, Vec<usize>> = HashMap::new();
+    let mut waiting: HashMap<&Precondition, Vec<usize>> = HashMap::new();
     let mut unmet = vec![0; calls.len()];
     for (index, call) in calls.iter().enumerate() {
         for fact in call.needs.iter().filter(|fact| givers.contains_key(fact)) {

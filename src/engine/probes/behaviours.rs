@@ -4,10 +4,10 @@ use jiff::Timestamp;
 
 use super::{Expect, Probe, call};
 use crate::engine::kinds::creation;
-use crate::engine::plan::Phase;
-use crate::engine::{Call, Change, GroupOp, Request, RuleOp};
+use crate::engine::plan::CallPhase;
+use crate::engine::{ApiRequest, Call, Change, GroupOp, RuleOp};
 use crate::model::Direction::{In, Out};
-use crate::model::line::{Names, RuleLine};
+use crate::model::line::{NameResolver, RuleLine};
 use crate::model::{Group, LiveRule, Problem, Rule, RuleId, Snapshot, Tags, VpcId};
 
 const SCRATCH: &str = "sgtui-doctor-";
@@ -20,7 +20,7 @@ pub fn is_scratch_name(name: &str) -> bool {
 }
 
 /// The calls that create a scratch group, probe EC2 with it and delete it. The group and its rules have blanks for IDs.
-pub struct Script {
+pub struct ProbeScript {
     /// As EC2 is expected to create it.
     pub group: Group,
     pub create: Call,
@@ -30,15 +30,15 @@ pub struct Script {
     pub rules: Vec<LiveRule>,
 }
 
-fn group_call(request: Request, group: &Group, op: GroupOp) -> Call {
-    Call::new(request, Phase::Create, vec![Change::of_group(&group.id, op)])
+fn group_call(request: ApiRequest, group: &Group, op: GroupOp) -> Call {
+    Call::new(request, CallPhase::Create, vec![Change::of_group(&group.id, op)])
 }
 
 fn update(before: &LiveRule, after: Rule) -> RuleOp {
     RuleOp::Update { before: before.clone(), after }
 }
 
-impl Script {
+impl ProbeScript {
     pub fn new(vpc: VpcId, seed: u32, snapshot: &Snapshot, now: Timestamp) -> Result<Self, Problem> {
         let name = format!("{SCRATCH}{seed:08x}");
         let description = "Scratch group of sgtui doctor. Safe to delete".to_owned();
@@ -46,8 +46,8 @@ impl Script {
         let (_, edits) = creation(&wanted, snapshot, now);
         let group = edits.new_groups().next().cloned().unwrap_or_default();
         let mut script = Self {
-            create: group_call(Request::CreateGroup, &group, GroupOp::Create(Box::new(group.clone()))),
-            delete: group_call(Request::DeleteGroup, &group, GroupOp::Delete(Box::new(group.clone()))),
+            create: group_call(ApiRequest::CreateGroup, &group, GroupOp::Create(Box::new(group.clone()))),
+            delete: group_call(ApiRequest::DeleteGroup, &group, GroupOp::Delete(Box::new(group.clone()))),
             rules: group.live_rules().to_vec(),
             probes: Vec::new(),
             group,
@@ -60,7 +60,7 @@ impl Script {
     }
 
     fn rule(&self, line: &str) -> Result<Rule, Problem> {
-        let names = Names { snapshot: &Snapshot::default(), my_ip: None };
+        let names = NameResolver { snapshot: &Snapshot::default(), my_ip: None };
         let rules = RuleLine::parse(line)?.rules(&self.group, &names)?;
         rules.into_iter().next().ok_or_else(|| Problem::new("a probe has no rule"))
     }
@@ -72,7 +72,14 @@ impl Script {
         Ok(live)
     }
 
-    fn probe(&mut self, name: &'static str, claim: &'static str, request: Request, ops: Vec<RuleOp>, expect: Expect) {
+    fn probe(
+        &mut self,
+        name: &'static str,
+        claim: &'static str,
+        request: ApiRequest,
+        ops: Vec<RuleOp>,
+        expect: Expect,
+    ) {
         self.probes.push(Probe { name, claim, call: call(request, &self.group.id, ops), expect });
     }
 
@@ -95,10 +102,10 @@ impl Script {
             for line in lines {
                 ops.push(RuleOp::Add(self.rule(line)?));
             }
-            self.probe(name, claim, Request::Authorize(In), ops, expect);
+            self.probe(name, claim, ApiRequest::Authorize(In), ops, expect);
         }
         let tagged = RuleOp::Add(self.rule(TAGGED)?.tagged(tags("1")));
-        self.probe("tag-on-add", "A new rule takes its tags", Request::Authorize(In), vec![tagged], Expect::Done);
+        self.probe("tag-on-add", "A new rule takes its tags", ApiRequest::Authorize(In), vec![tagged], Expect::Done);
         Ok(())
     }
 
@@ -113,7 +120,7 @@ impl Script {
         ] {
             let old = self.added(old)?;
             let new = self.rule(new)?;
-            self.probe(name, claim, Request::Modify, vec![update(&old, new)], expect);
+            self.probe(name, claim, ApiRequest::Modify, vec![update(&old, new)], expect);
         }
         Ok(())
     }
@@ -121,18 +128,18 @@ impl Script {
     #[rustfmt::skip]
     fn probe_descriptions_and_tags(&mut self) -> Result<(), Problem> {
         for (name, claim, request, line, text) in [
-            ("describe", "A rule is described by its properties", Request::DescribeByProperties(In), ONE, "other"),
-            ("describe-clears", "Leaving the text out clears it", Request::DescribeByProperties(In), THREE, ""),
-            ("describe-by-id", "A rule is described by its ID", Request::DescribeById(In), OWN, "other"),
+            ("describe", "A rule is described by its properties", ApiRequest::DescribeByProperties(In), ONE, "other"),
+            ("describe-clears", "Leaving the text out clears it", ApiRequest::DescribeByProperties(In), THREE, ""),
+            ("describe-by-id", "A rule is described by its ID", ApiRequest::DescribeById(In), OWN, "other"),
         ] {
             let old = self.added(line)?;
             self.probe(name, claim, request, vec![update(&old, old.rule.described(text))], Expect::Done);
         }
         let bare = self.added("in tcp 1-2 192.0.2.0/24")?;
         let tagged = LiveRule { rule: bare.rule.tagged(tags("2")), ..bare.clone() };
-        self.probe("tag-rule", "A rule can be tagged later", Request::SetTags, vec![update(&bare, tagged.rule.clone())], Expect::Done);
-        self.probe("untag-rule", "And the tag removed", Request::RemoveTags, vec![update(&tagged, bare.rule)], Expect::Done);
-        let call = group_call(Request::SetTags, &self.group, GroupOp::Tag { before: Tags::default(), after: tags("3") });
+        self.probe("tag-rule", "A rule can be tagged later", ApiRequest::SetTags, vec![update(&bare, tagged.rule.clone())], Expect::Done);
+        self.probe("untag-rule", "And the tag removed", ApiRequest::RemoveTags, vec![update(&tagged, bare.rule)], Expect::Done);
+        let call = group_call(ApiRequest::SetTags, &self.group, GroupOp::Tag { before: Tags::default(), after: tags("3") });
         self.probes.push(Probe { name: "tag-group", claim: "A group can be tagged", call, expect: Expect::Done });
         Ok(())
     }
@@ -148,10 +155,10 @@ impl Script {
             ("revoke-atomic", "A refused call revokes nothing", In, vec![other, gone], MISSING),
             ("revoke-egress", "The outbound rules of a new group can go", Out, defaults, Expect::Done),
         ] {
-            self.probe(name, claim, Request::Revoke(direction), ops, expect);
+            self.probe(name, claim, ApiRequest::Revoke(direction), ops, expect);
         }
         let twin = Group { name: self.group.name.to_uppercase(), ..self.group.clone() };
-        let call = group_call(Request::CreateGroup, &twin, GroupOp::Create(Box::new(twin.clone())));
+        let call = group_call(ApiRequest::CreateGroup, &twin, GroupOp::Create(Box::new(twin.clone())));
         let expect = Expect::Refused(&["InvalidGroup.Duplicate"]);
         self.probes.push(Probe { name: "name-case", claim: "A name is taken in any letter case", call, expect });
         Ok(())

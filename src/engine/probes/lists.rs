@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use super::{Expect, Probe};
-use crate::engine::plan::Phase;
-use crate::engine::{Call, Change, ListOp, Request};
+use crate::engine::plan::CallPhase;
+use crate::engine::{ApiRequest, Call, Change, ListOp};
 use crate::model::{Known, ListEntry, PrefixList, PrefixListId, Snapshot};
 
 /// The first creates the list, which has a blank for its ID, and the last deletes it.
@@ -18,10 +18,10 @@ pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
     let new = Box::new(new.with_entries([one.clone()]));
     let probe = |name, claim, request, ops: &[ListOp]| {
         let changes = ops.iter().map(|op| Change::of_list(&id, op.clone())).collect();
-        let call = Call::new(request, Phase::Grant, changes);
+        let call = Call::new(request, CallPhase::Grant, changes);
         Probe { name, claim, call, expect: Expect::Done }
     };
-    let modify_version = |version| Request::ModifyEntries { version };
+    let modify_version = |version| ApiRequest::ModifyEntries { version };
     let without_two = [ListOp::Remove(two.clone())];
     let stale =
         probe("list-version", "A write to an older version of a list is refused", modify_version(1), &without_two);
@@ -29,7 +29,7 @@ pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
         probe(
             "list-create",
             "A new list has its entries, at version 1",
-            Request::CreateList { token: seed.into() },
+            ApiRequest::CreateList { token: seed.into() },
             &[ListOp::Create(new.clone())],
         ),
         probe("list-add", "Adding entries raises the version by one", modify_version(1), &[ListOp::Add(two)]),
@@ -43,11 +43,11 @@ pub fn list_probes(name: &str, seed: u32) -> Vec<Probe> {
         probe(
             "list-resize",
             "Resizing keeps the version",
-            Request::ResizeList,
+            ApiRequest::ResizeList,
             &[ListOp::Resize { before: 2, after: 3 }],
         ),
         probe("list-remove", "An entry is removed by its range", modify_version(3), &without_two),
-        probe("list-delete", "A deleted list is gone from reads", Request::DeleteList, &[ListOp::Delete(new)]),
+        probe("list-delete", "A deleted list is gone from reads", ApiRequest::DeleteList, &[ListOp::Delete(new)]),
     ]
 }
 
@@ -61,7 +61,7 @@ impl Expect {
             for effect in call.effects.iter() {
                 effect.kind().land(None, &mut expected);
             }
-            if matches!(call.request, Request::ModifyEntries { .. }) {
+            if matches!(call.request, ApiRequest::ModifyEntries { .. }) {
                 version += 1;
             }
         }

@@ -4,12 +4,12 @@ mod behaviours;
 mod lists;
 mod rights;
 
-pub use behaviours::{Script, is_scratch_name};
+pub use behaviours::{ProbeScript, is_scratch_name};
 pub use lists::list_probes;
 pub use rights::rights;
 
-use super::plan::Phase;
-use super::{Call, Change, Receipt, Request, RuleOp};
+use super::plan::CallPhase;
+use super::{ApiRequest, Call, Change, Receipt, RuleOp};
 use crate::model::{AwsError, Group, GroupId, LiveRule, Rule, Snapshot};
 
 /// What EC2 is expected to make of a call.
@@ -36,8 +36,8 @@ pub struct Probe {
     pub expect: Expect,
 }
 
-fn call(request: Request, group: &GroupId, ops: impl IntoIterator<Item = RuleOp>) -> Call {
-    Call::new(request, Phase::Grant, ops.into_iter().map(|op| Change::of_rule(group, op)).collect())
+fn call(request: ApiRequest, group: &GroupId, ops: impl IntoIterator<Item = RuleOp>) -> Call {
+    Call::new(request, CallPhase::Grant, ops.into_iter().map(|op| Change::of_rule(group, op)).collect())
 }
 
 impl Expect {

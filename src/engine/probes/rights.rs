@@ -3,8 +3,8 @@
 use ipnet::{IpNet, Ipv4Net};
 
 use super::call;
-use crate::engine::plan::Phase;
-use crate::engine::{AclChange, AclOp, AttachmentChange, Call, Change, GroupOp, ListOp, Request, RuleOp};
+use crate::engine::plan::CallPhase;
+use crate::engine::{AclChange, AclOp, ApiRequest, AttachmentChange, Call, Change, GroupOp, ListOp, RuleOp};
 use crate::model::{
     AclEntry, AclId, Direction, Group, InterfaceId, LiveRule, Peer, PrefixList, PrefixListId, Rule, RuleId, RuleKey,
     Snapshot, Tags, Traffic,
@@ -25,28 +25,29 @@ pub fn rights(group: &Group, snapshot: &Snapshot) -> Vec<(Call, &'static str)> {
         let before = own.cloned().unwrap_or_else(|| made_up(direction));
         [RuleOp::Update { after: before.rule.clone(), before }]
     };
-    let group_call = |request, op| Call::new(request, Phase::Tag, vec![Change::of_group(id, op)]);
+    let group_call = |request, op| Call::new(request, CallPhase::Tag, vec![Change::of_group(id, op)]);
     let no_tags = Tags::default;
     let one_tag = || Tags::from_iter([("sgtui:doctor", "")]);
     let mut calls = vec![
-        (group_call(Request::RemoveTags, GroupOp::Tag { before: one_tag(), after: no_tags() }), "removing tags"),
+        (group_call(ApiRequest::RemoveTags, GroupOp::Tag { before: one_tag(), after: no_tags() }), "removing tags"),
         (
-            group_call(Request::SetTags, GroupOp::Tag { before: no_tags(), after: one_tag() }),
+            group_call(ApiRequest::SetTags, GroupOp::Tag { before: no_tags(), after: one_tag() }),
             "tags and temporary rules",
         ),
-        (call(Request::Modify, id, unchanged(Direction::In)), "changing a rule in place"),
+        (call(ApiRequest::Modify, id, unchanged(Direction::In)), "changing a rule in place"),
     ];
     for direction in Direction::BOTH {
-        calls.push((call(Request::Revoke(direction), id, [RuleOp::Remove(made_up(direction))]), "removing rules"));
-        calls.push((call(Request::Authorize(direction), id, [RuleOp::Add(made_up(direction).rule)]), "adding rules"));
+        calls.push((call(ApiRequest::Revoke(direction), id, [RuleOp::Remove(made_up(direction))]), "removing rules"));
+        calls
+            .push((call(ApiRequest::Authorize(direction), id, [RuleOp::Add(made_up(direction).rule)]), "adding rules"));
     }
     let new = Group { name: "sgtui-doctor-dry-run".to_owned(), tags: no_tags(), max_rules: None, ..group.clone() };
-    calls.push((group_call(Request::CreateGroup, GroupOp::Create(Box::new(new))), "creating and cloning groups"));
-    calls.push((group_call(Request::DeleteGroup, GroupOp::Delete(Box::new(group.clone()))), "deleting groups"));
+    calls.push((group_call(ApiRequest::CreateGroup, GroupOp::Create(Box::new(new))), "creating and cloning groups"));
+    calls.push((group_call(ApiRequest::DeleteGroup, GroupOp::Delete(Box::new(group.clone()))), "deleting groups"));
     calls.extend(beyond_groups(group, snapshot));
     // Some emulators ignore the flag for these alone.
     for direction in Direction::BOTH {
-        calls.push((call(Request::DescribeById(direction), id, unchanged(direction)), "describing rules"));
+        calls.push((call(ApiRequest::DescribeById(direction), id, unchanged(direction)), "describing rules"));
     }
     calls
 }
@@ -54,7 +55,7 @@ pub fn rights(group: &Group, snapshot: &Snapshot) -> Vec<(Call, &'static str)> {
 /// The calls on prefix lists, interfaces and ACLs. Each names a real resource where that is harmless, since a policy
 /// may allow only certain resources.
 fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6] {
-    let call = |request, change| Call::new(request, Phase::Grant, vec![change]);
+    let call = |request, change| Call::new(request, CallPhase::Grant, vec![change]);
     let id = PrefixListId::new("pl-00000000000000000");
     let name = "sgtui-doctor-dry-run".to_owned();
     let made_up = Box::new(PrefixList { id, name, max_entries: Some(1), ..PrefixList::default() });
@@ -80,16 +81,16 @@ fn beyond_groups(group: &Group, snapshot: &Snapshot) -> [(Call, &'static str); 6
     let acl = acl.map_or(AclId::new("acl-00000000000000000"), |acl| acl.id.clone());
     let deny = |op| Change::Acl(AclChange { acl: acl.clone(), entry: entry.clone(), op });
     [
-        (call(Request::ResizeList, resize), "editing prefix lists"),
-        (call(Request::SetGroups, Change::Attachment(regroup)), "attach, detach and isolate"),
-        (call(Request::DeleteAclEntry, deny(AclOp::Remove)), "unblock"),
-        (call(Request::CreateAclEntry, deny(AclOp::Block)), "block"),
+        (call(ApiRequest::ResizeList, resize), "editing prefix lists"),
+        (call(ApiRequest::SetGroups, Change::Attachment(regroup)), "attach, detach and isolate"),
+        (call(ApiRequest::DeleteAclEntry, deny(AclOp::Remove)), "unblock"),
+        (call(ApiRequest::CreateAclEntry, deny(AclOp::Block)), "block"),
         (
-            call(Request::DeleteList, Change::of_list(&made_up.id, ListOp::Delete(made_up.clone()))),
+            call(ApiRequest::DeleteList, Change::of_list(&made_up.id, ListOp::Delete(made_up.clone()))),
             "deleting prefix lists",
         ),
         (
-            call(Request::CreateList { token: 0 }, Change::of_list(&made_up.id, ListOp::Create(made_up.clone()))),
+            call(ApiRequest::CreateList { token: 0 }, Change::of_list(&made_up.id, ListOp::Create(made_up.clone()))),
             "creating prefix lists",
         ),
     ]

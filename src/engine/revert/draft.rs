@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Possible;
+use super::RevertPlan;
 use crate::engine::{Change, Changeset, Edit};
 use crate::model::text::some_of;
 use crate::model::{ResourceId, Snapshot};
@@ -13,7 +13,7 @@ pub struct RevertDraft {
     pub snapshot: Snapshot,
     /// What is left as it is in each resource, and why.
     pub skipped: Vec<(ResourceId, String)>,
-    /// See [`Possible::crowded`].
+    /// See [`RevertPlan::crowded`].
     pub crowded: BTreeSet<ResourceId>,
 }
 
@@ -50,7 +50,7 @@ impl RevertDraft {
         };
         self.skipped.push((change.resource(), format!("{kept} stays: {cause}")));
         self.edits.take(change.resource(), |other| other.id() == edit.id());
-        if let Some(rest) = change.kind().without_withdrawal() {
+        if let Some(rest) = change.kind().without_removals() {
             self.edits.push(edit.revised(rest));
         }
     }
@@ -60,11 +60,11 @@ impl RevertDraft {
         self.edits.of(resource.clone()).iter().rfind(|edit| is_wanted(edit)).cloned()
     }
 
-    pub fn finish(self) -> Possible {
+    pub fn finish(self) -> RevertPlan {
         let mut skipped = Vec::new();
         for (resource, text) in &self.skipped {
             skipped.push(format!("{}: {text}", self.snapshot.label_of(resource)));
         }
-        Possible { edits: self.edits, skipped, crowded: self.crowded }
+        RevertPlan { edits: self.edits, skipped, crowded: self.crowded }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 
-use super::Revert;
-use crate::analysis::access::{Access, Grant, Remainder, Tenure};
-use crate::analysis::passage::{self, AccessPart, Passage, Via};
-use crate::analysis::{Finding, Policy, Severity, quota};
+use super::RunToRevert;
+use crate::analysis::access::{Access, Grant, Remainder, RuleLifetime};
+use crate::analysis::passage::{self, AccessPart, AccessPath, PathScope};
+use crate::analysis::{Finding, ReviewContext, Severity, quota};
 use crate::engine::reversal::reversal;
-use crate::engine::{Change, Changeset, Landed, Plan, Request, merge};
+use crate::engine::{ApiRequest, Change, Changeset, Landed, Plan, merge};
 use crate::model::{Acl, Direction, Family, Group, GroupId, InterfaceId, Known, ResourceId, Rule, Snapshot};
 
 /// The revert would cut traffic for a moment.
@@ -19,7 +19,7 @@ const INCOMPLETE: &str = "revert-incomplete";
 
 /// What the review of a run hands on to its revert, through the journal.
 #[derive(Clone, Debug, Default)]
-pub struct Outlook {
+pub struct RevertForecast {
     /// What admitted some of the traffic that the run's additions admit. If it goes, that traffic relies on the run.
     pub relied: Vec<AccessPart>,
     /// Whether the review said that the revert has a gap.
@@ -32,7 +32,12 @@ pub fn is_about_the_revert(finding: &Finding) -> bool {
 }
 
 /// Also returns the dangers of the revert. `before` is the snapshot that the plan was made from.
-pub fn foresee(plan: &Plan, before: &Snapshot, policy: &Policy, now: Timestamp) -> (Outlook, Vec<Finding>) {
+pub fn foresee(
+    plan: &Plan,
+    before: &Snapshot,
+    policy: &ReviewContext,
+    now: Timestamp,
+) -> (RevertForecast, Vec<Finding>) {
     let mut after = before.clone();
     let mut landed = Vec::new();
     for change in plan.calls.iter().flat_map(|call| &call.effects) {
@@ -55,7 +60,7 @@ pub fn foresee(plan: &Plan, before: &Snapshot, policy: &Policy, now: Timestamp) 
     }
 
     let relied = overlapping_parts(&landed, before, &after, policy);
-    (Outlook { relied, has_gap: !revert_plan.gaps.is_empty() }, dangers)
+    (RevertForecast { relied, has_gap: !revert_plan.gaps.is_empty() }, dangers)
 }
 
 fn gap(resource: &ResourceId, rule: &Rule) -> Finding {
@@ -73,19 +78,24 @@ fn skipped(
     landed: &[Landed],
     reversal: &Changeset,
     after: &Snapshot,
-    policy: &Policy,
+    policy: &ReviewContext,
     now: Timestamp,
 ) -> Vec<(ResourceId, String)> {
     // Gaps have a danger of their own, and a revert does not look at flow logs.
-    let outlook = Outlook { relied: Vec::new(), has_gap: true };
-    let policy = Policy { evidence: Known::default(), ..policy.clone() };
-    let revert = Revert { started: now, landed: landed.to_vec(), outlook, ..Revert::default() };
+    let outlook = RevertForecast { relied: Vec::new(), has_gap: true };
+    let policy = ReviewContext { evidence: Known::default(), ..policy.clone() };
+    let revert = RunToRevert { started: now, landed: landed.to_vec(), outlook, ..RunToRevert::default() };
     revert.reduce(reversal, after, &policy, now).skipped
 }
 
 /// The groups and ACLs that hold more than their quota, where the revert has something to add. Elsewhere such a quota
 /// counts as a wrong figure, but if it is right, then AWS lets things out and not back in.
-fn over_quota(reversal: &Changeset, plan: &Plan, after: &Snapshot, policy: &Policy) -> BTreeMap<ResourceId, String> {
+fn over_quota(
+    reversal: &Changeset,
+    plan: &Plan,
+    after: &Snapshot,
+    policy: &ReviewContext,
+) -> BTreeMap<ResourceId, String> {
     let restored = reversal.projected(after);
     let mut groups: BTreeSet<&GroupId> = BTreeSet::new();
     let mut found = BTreeMap::new();
@@ -116,11 +126,11 @@ fn group_over_quota(
     plan: &Plan,
     after: &Snapshot,
     restored: &Snapshot,
-    policy: &Policy,
+    policy: &ReviewContext,
 ) -> Option<String> {
     let limit = quota::stated_limit(group, after, policy)?;
     let own_calls = plan.calls.iter().filter(|call| call.resource().group() == Some(&group.id));
-    let authorizations = own_calls.filter(|call| matches!(call.request, Request::Authorize(_)));
+    let authorizations = own_calls.filter(|call| matches!(call.request, ApiRequest::Authorize(_)));
     let authorized: Vec<&Rule> = authorizations.flat_map(|call| &call.effects).filter_map(Change::after).collect();
     for direction in Direction::BOTH {
         for family in Family::BOTH {
@@ -150,7 +160,12 @@ fn acl_over_quota(acl: &Acl, added: &[AccessPart], snapshot: &Snapshot) -> Optio
 }
 
 /// The parts of every lasting access path that shares traffic with a path that the run adds.
-fn overlapping_parts(landed: &[Landed], before: &Snapshot, after: &Snapshot, policy: &Policy) -> Vec<AccessPart> {
+fn overlapping_parts(
+    landed: &[Landed],
+    before: &Snapshot,
+    after: &Snapshot,
+    policy: &ReviewContext,
+) -> Vec<AccessPart> {
     let resources: BTreeSet<ResourceId> = landed.iter().map(|landed| landed.change.resource()).collect();
     let mut moved = Vec::new();
     for resource in &resources {
@@ -163,7 +178,7 @@ fn overlapping_parts(landed: &[Landed], before: &Snapshot, after: &Snapshot, pol
     for resource in &resources {
         let mut gained = passage::only_in(resource, after, before);
         // The rules of a new group admit nothing until it is attached, which is a path of its own.
-        gained.retain(|path| !(path.group.id.is_staged() && path.via == Via::Whole));
+        gained.retain(|path| !(path.group.id.is_staged() && path.via == PathScope::Whole));
         for alike in gained.chunk_by(|one, other| one.group.id == other.group.id && one.via == other.via) {
             overlaps.collect(alike, policy);
         }
@@ -189,7 +204,7 @@ impl Overlaps<'_> {
     }
 
     /// `gained` are paths of one group that apply at the same interfaces.
-    fn collect(&mut self, gained: &[Passage], policy: &Policy) {
+    fn collect(&mut self, gained: &[AccessPath], policy: &ReviewContext) {
         let Some(first) = gained.first() else { return };
         let before = self.before;
         let interfaces = first.interfaces(self.after);
@@ -199,11 +214,11 @@ impl Overlaps<'_> {
             groups.insert(&first.group.id);
         }
 
-        let access = Access::through(groups, before, policy);
+        let access = Access::of_groups(groups, before, policy);
         let mut other_groups = BTreeSet::new();
         for path in gained {
             let traffic = path.traffic_with_members(self.after, &self.moved);
-            for grant in access.towards(traffic.direction).filter(|grant| grant.tenure == Tenure::Lasting) {
+            for grant in access.grants(traffic.direction).filter(|grant| grant.lifetime == RuleLifetime::Permanent) {
                 let overlaps = self.collect_rule(grant, &traffic);
                 // Detaching the group that gains the path would end both paths at once.
                 if overlaps && grant.group.id != first.group.id {

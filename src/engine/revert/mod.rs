@@ -11,26 +11,26 @@ mod reliance;
 use std::collections::BTreeSet;
 
 use draft::RevertDraft;
-pub use forecast::{Outlook, foresee, is_about_the_revert};
+pub use forecast::{RevertForecast, foresee, is_about_the_revert};
 use jiff::Timestamp;
 use reliance::Baseline;
 
 use super::reversal::reversal;
-use super::{Binding, Change, Changeset, Lag, Landed, Wants, merge};
-use crate::analysis::access::Doubt;
+use super::{Change, Changeset, IdBinding, Lag, Landed, ReadSet, merge};
+use crate::analysis::access::Unconfirmed;
 use crate::analysis::passage::AccessPart;
-use crate::analysis::{Policy, quota};
+use crate::analysis::{ReviewContext, quota};
 use crate::model::{GroupId, ResourceId, Rule, RuleId, Snapshot};
 
 /// What the journals tell of a run that is to be reverted.
 #[derive(Clone, Debug, Default)]
-pub struct Revert {
+pub struct RunToRevert {
     /// When the run began. Every attempt gives its edits this date, so that a list that it makes has the same token.
     pub started: Timestamp,
     pub landed: Vec<Landed>,
-    pub outlook: Outlook,
+    pub outlook: RevertForecast,
     /// The run's groups and lists that were deleted since and made again.
-    pub remade: Vec<Binding>,
+    pub remade: Vec<IdBinding>,
     /// What earlier attempts have taken back already.
     pub taken_back: Vec<Landed>,
     /// What AWS keeps refusing, and why.
@@ -43,7 +43,7 @@ pub struct Revert {
 
 /// As much of a revert as can be done.
 #[derive(Clone, Debug)]
-pub struct Possible {
+pub struct RevertPlan {
     pub edits: Changeset,
     /// What is left as it is, and why.
     pub skipped: Vec<String>,
@@ -51,7 +51,7 @@ pub struct Possible {
     pub crowded: BTreeSet<ResourceId>,
 }
 
-impl Revert {
+impl RunToRevert {
     /// The reverse of all that earlier attempts have not taken back.
     fn reversal(&self, snapshot: &Snapshot) -> Changeset {
         let mut edits = reversal(&self.landed, snapshot, self.started);
@@ -62,8 +62,8 @@ impl Revert {
     }
 
     /// What must be read to plan the revert.
-    pub fn wants(&self) -> Wants {
-        let mut wants = Wants::to_check(&self.reversal(&Snapshot::default())).with_revert();
+    pub fn wants(&self) -> ReadSet {
+        let mut wants = ReadSet::to_check(&self.reversal(&Snapshot::default())).with_revert();
         for part in &self.outlook.relied {
             match part {
                 AccessPart::Rule { group, rule } => {
@@ -78,7 +78,7 @@ impl Revert {
         wants
     }
 
-    pub fn plan(&self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Possible {
+    pub fn plan(&self, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> RevertPlan {
         let mut draft = self.reduce(&self.reversal(snapshot), snapshot, policy, now);
         let contested = self.room_that_later_runs_need(&draft, policy);
         draft.crowded.extend(contested);
@@ -86,7 +86,7 @@ impl Revert {
     }
 
     /// Leaves out of `reversal` whatever is impossible or would cut traffic.
-    fn reduce(&self, reversal: &Changeset, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> RevertDraft {
+    fn reduce(&self, reversal: &Changeset, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> RevertDraft {
         let merged = merge(reversal, snapshot);
         let baseline = Baseline::new(self, &merged.changeset, snapshot);
         let mut draft = RevertDraft::new(&merged.changeset, snapshot);
@@ -104,7 +104,7 @@ impl Revert {
     }
 
     /// The plan that counts on no rule that `read` lacks, if that is another plan. A colleague may have removed the rule.
-    pub fn wary_plan(&self, read: &Snapshot, lag: &Lag, policy: &Policy, now: Timestamp) -> Option<Possible> {
+    pub fn wary_plan(&self, read: &Snapshot, lag: &Lag, policy: &ReviewContext, now: Timestamp) -> Option<RevertPlan> {
         let brought_back: Vec<&Change> = self.taken_back.iter().map(|landed| &landed.change).collect();
         let mut wary = policy.clone();
         for (run, group, rule) in lag.unseen(read) {
@@ -112,7 +112,7 @@ impl Revert {
                 change.resource().group() == Some(group) && change.after().is_some_and(|after| after.key == rule.key)
             };
             if !brought_back.iter().any(results_in_it) {
-                wary.unconfirmed.add_rule(group, &rule.key, Doubt::Unseen(run));
+                wary.unconfirmed.add_rule(group, &rule.key, Unconfirmed::Unseen(run));
             }
         }
 
@@ -122,7 +122,7 @@ impl Revert {
     }
 
     /// The resources that the revert fills so far that what later runs took out might not fit back in.
-    fn room_that_later_runs_need(&self, draft: &RevertDraft, policy: &Policy) -> Vec<ResourceId> {
+    fn room_that_later_runs_need(&self, draft: &RevertDraft, policy: &ReviewContext) -> Vec<ResourceId> {
         let after = draft.edits.projected(&draft.snapshot);
         let removed_since: Vec<AccessPart> = self.since.iter().flat_map(Change::parts_removed).collect();
         let mut contested = Vec::new();
@@ -146,7 +146,7 @@ impl Revert {
 }
 
 /// Whether the group's rules among `removed` would no longer fit into it, in the direction of `new`.
-fn is_too_full_for(removed: &[AccessPart], id: &GroupId, new: &Rule, after: &Snapshot, policy: &Policy) -> bool {
+fn is_too_full_for(removed: &[AccessPart], id: &GroupId, new: &Rule, after: &Snapshot, policy: &ReviewContext) -> bool {
     let mut returning = Vec::new();
     for part in removed {
         if let AccessPart::Rule { group, rule } = part

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::Outlook;
+use super::RevertForecast;
 use super::draft::RevertDraft;
-use crate::analysis::{Finding, Policy, Severity, quota};
-use crate::engine::kinds::Left;
+use crate::analysis::{Finding, ReviewContext, Severity, quota};
+use crate::engine::kinds::RemainingChange;
 use crate::engine::validate::{ACCESS_GAP, LIST_FULL, OVER_QUOTA};
-use crate::engine::{Change, Changeset, Edit, ListChange, ListOp, Merged, Verb, assess};
+use crate::engine::{Change, ChangeVerb, Changeset, Edit, ListChange, ListOp, Merged, assess};
 use crate::model::{Family, ResourceId, Rule, RuleId, Snapshot};
 
 /// A rule that someone removed and then added again is theirs, however like the run's rule it is.
@@ -76,7 +76,7 @@ fn refusal<'a>(change: &Change, refused: &'a [(Change, String)]) -> Option<&'a s
     let is_needed = |effect: &Change| {
         effect.resource() == change.resource()
             && effect.rule().is_some() == change.rule().is_some()
-            && !matches!(change.kind().left_after(effect), Left::All)
+            && !matches!(change.kind().left_after(effect), RemainingChange::All)
     };
     let (_, cause) = refused.iter().find(|(effect, _)| is_needed(effect))?;
     Some(cause)
@@ -84,7 +84,12 @@ fn refusal<'a>(change: &Change, refused: &'a [(Change, String)]) -> Option<&'a s
 
 /// Nobody can consent, so this leaves out one edit that would be refused, or that has a gap which the run's review did
 /// not name. Says whether there was one.
-pub fn avoid_dangers(draft: &mut RevertDraft, outlook: &Outlook, policy: &Policy, now: Timestamp) -> bool {
+pub fn avoid_dangers(
+    draft: &mut RevertDraft,
+    outlook: &RevertForecast,
+    policy: &ReviewContext,
+    now: Timestamp,
+) -> bool {
     let merged = Merged { changeset: draft.edits.clone(), ..Merged::default() };
     for finding in assess(&merged, &draft.snapshot, policy, now).findings {
         if finding.code == ACCESS_GAP && !outlook.has_gap && avoid_gap(draft, &finding) {
@@ -105,8 +110,8 @@ pub fn avoid_dangers(draft: &mut RevertDraft, outlook: &Outlook, policy: &Policy
 fn avoid_gap(draft: &mut RevertDraft, gap: &Finding) -> bool {
     let opens_the_gap = |edit: &Edit| match &edit.change {
         Change::Rule(change) => change.op.before().map(|before| &before.rule) == gap.rule.as_ref(),
-        Change::List(_) => edit.change.verb() == Verb::Remove,
-        Change::Attachment(_) | Change::Acl(_) => edit.change.verb() != Verb::Add,
+        Change::List(_) => edit.change.verb() == ChangeVerb::Remove,
+        Change::Attachment(_) | Change::Acl(_) => edit.change.verb() != ChangeVerb::Add,
         Change::Group(_) => false,
     };
     let Some(edit) = draft.find(&gap.resource, opens_the_gap) else { return false };
@@ -122,7 +127,7 @@ fn avoid_gap(draft: &mut RevertDraft, gap: &Finding) -> bool {
 }
 
 /// The edit to blame, if the finding says that the plan would be refused.
-fn refused_edit(draft: &RevertDraft, finding: &Finding, policy: &Policy) -> Option<Edit> {
+fn refused_edit(draft: &RevertDraft, finding: &Finding, policy: &ReviewContext) -> Option<Edit> {
     let resource = &finding.resource;
     match finding.code {
         OVER_QUOTA => {
@@ -131,7 +136,7 @@ fn refused_edit(draft: &RevertDraft, finding: &Finding, policy: &Policy) -> Opti
         }
         LIST_FULL => {
             let shrinking = draft.find(resource, |edit| shrinks_a_list(&edit.change));
-            shrinking.or_else(|| draft.find(resource, |edit| edit.change.verb() == Verb::Add))
+            shrinking.or_else(|| draft.find(resource, |edit| edit.change.verb() == ChangeVerb::Add))
         }
         _ if finding.severity == Severity::Error => {
             draft.find(resource, |edit| finding.rule.is_none() || edit.change.rule() == finding.rule.as_ref())
@@ -145,7 +150,7 @@ fn shrinks_a_list(change: &Change) -> bool {
 }
 
 /// Whether the change adds to a direction and family of its group that is past the quota in `after`.
-fn overfills(change: &Change, before: &Snapshot, after: &Snapshot, policy: &Policy) -> bool {
+fn overfills(change: &Change, before: &Snapshot, after: &Snapshot, policy: &ReviewContext) -> bool {
     let change = match change {
         Change::Rule(change) => change,
         Change::Group(_) | Change::List(_) | Change::Attachment(_) | Change::Acl(_) => return false,

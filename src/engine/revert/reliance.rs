@@ -11,17 +11,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::Revert;
+use super::RunToRevert;
 use super::draft::RevertDraft;
-use crate::analysis::Policy;
-use crate::analysis::access::{Access, Doubt, Remainder, Tenure};
-use crate::analysis::passage::{AccessPart, Passage, Via};
-use crate::engine::{AttachmentChange, Binding, Change, Changeset, RuleOp};
+use crate::analysis::ReviewContext;
+use crate::analysis::access::{Access, Remainder, RuleLifetime, Unconfirmed};
+use crate::analysis::passage::{AccessPart, AccessPath, PathScope};
+use crate::engine::{AttachmentChange, Change, Changeset, IdBinding, RuleOp};
 use crate::model::{AclEntry, Group, GroupId, Interface, InterfaceId, ListEntry, PrefixList, Rule, Snapshot};
 
 /// How a part came into the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum BaselineRole {
     /// The run may have put a group in the place of addresses, so any overlap that is possible counts.
     RemovedByTheRun,
     /// It admitted the same traffic as something that the run added. Only an overlap that is certain counts.
@@ -30,7 +30,7 @@ enum Role {
 
 /// What was in force before the run, and must still be after the revert.
 pub struct Baseline {
-    parts: Vec<(AccessPart, Role)>,
+    parts: Vec<(AccessPart, BaselineRole)>,
     /// What is live, with the whole run taken back and every part put in.
     state: Snapshot,
     /// The interfaces whose groups the revert changes.
@@ -39,7 +39,7 @@ pub struct Baseline {
 
 /// Interfaces that have the same groups, or a group that is on no known interface.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct InterfaceClass {
     /// An interface whose groups the revert changes is a place of its own.
     moved: Option<InterfaceId>,
     groups_now: Vec<GroupId>,
@@ -50,7 +50,7 @@ struct Place {
 struct Shortfall<'a> {
     traffic: Remainder,
     rule: &'a Rule,
-    role: Role,
+    role: BaselineRole,
 }
 
 /// What one place admits after the revert, and what it lacks.
@@ -61,7 +61,7 @@ struct PlaceAfter<'a> {
 
 impl Baseline {
     /// `reversal` is all that is left to take back, merged with `snapshot`.
-    pub fn new(revert: &Revert, reversal: &Changeset, snapshot: &Snapshot) -> Self {
+    pub fn new(revert: &RunToRevert, reversal: &Changeset, snapshot: &Snapshot) -> Self {
         let mut bindings = revert.remade.clone();
         let mut parts = Vec::new();
         for landed in &revert.landed {
@@ -69,11 +69,11 @@ impl Baseline {
             if change.deletes()
                 && let Some(creation) = reversal.changes().find(|new| new.remakes(change))
             {
-                bindings.push(Binding::new(change.resource(), creation.resource()));
+                bindings.push(IdBinding::new(change.resource(), creation.resource()));
             }
-            parts.extend(change.parts_removed().into_iter().map(|part| (part, Role::RemovedByTheRun)));
+            parts.extend(change.parts_removed().into_iter().map(|part| (part, BaselineRole::RemovedByTheRun)));
         }
-        parts.extend(revert.outlook.relied.iter().map(|part| (part.clone(), Role::Overlapping)));
+        parts.extend(revert.outlook.relied.iter().map(|part| (part.clone(), BaselineRole::Overlapping)));
         for binding in &bindings {
             for (part, _) in &mut parts {
                 *part = bound(part, binding);
@@ -94,9 +94,9 @@ impl Baseline {
     }
 
     /// Finds one edit that takes away what is relied on, and keeps that. Says whether there was one.
-    pub fn keep_what_is_relied_on(&self, draft: &mut RevertDraft, policy: &Policy, now: Timestamp) -> bool {
+    pub fn keep_what_is_relied_on(&self, draft: &mut RevertDraft, policy: &ReviewContext, now: Timestamp) -> bool {
         let after = draft.edits.projected(&draft.snapshot);
-        let missing: Vec<&(AccessPart, Role)> =
+        let missing: Vec<&(AccessPart, BaselineRole)> =
             self.parts.iter().filter(|(part, _)| is_missing(part, &after, policy)).collect();
         if missing.is_empty() {
             return false;
@@ -110,14 +110,14 @@ impl Baseline {
             }
         }
 
-        let mut places: BTreeMap<Place, PlaceAfter> = BTreeMap::new();
+        let mut places: BTreeMap<InterfaceClass, PlaceAfter> = BTreeMap::new();
         for (part, role) in &missing {
             for path in part.paths(&self.state).into_iter().filter(|path| !path.rule.is_overdue(now)) {
                 let traffic = path.traffic_with_members(&self.state, &members);
                 for place in self.places_of(&path, &draft.snapshot, &after) {
                     let at = places.entry(place).or_insert_with_key(|place| {
-                        let access = Access::beside(&place.groups_after, &after, policy);
-                        let access = access.knowing(members.iter().filter_map(|id| after.interface(id)));
+                        let access = Access::of_attached_groups(&place.groups_after, &after, policy);
+                        let access = access.with_members(members.iter().filter_map(|id| after.interface(id)));
                         PlaceAfter { access, shortfalls: Vec::new() }
                     });
                     let traffic = at.unmet(traffic.clone(), path.rule);
@@ -145,29 +145,29 @@ impl Baseline {
     }
 
     /// Where a path of the baseline applied.
-    fn places_of(&self, path: &Passage, snapshot: &Snapshot, after: &Snapshot) -> BTreeSet<Place> {
+    fn places_of(&self, path: &AccessPath, snapshot: &Snapshot, after: &Snapshot) -> BTreeSet<InterfaceClass> {
         let interfaces = path.interfaces(&self.state);
         if interfaces.is_empty() {
             let alone = vec![path.group.id.clone()];
-            return BTreeSet::from([Place { moved: None, groups_now: alone.clone(), groups_after: alone }]);
+            return BTreeSet::from([InterfaceClass { moved: None, groups_now: alone.clone(), groups_after: alone }]);
         }
-        let place_of = |interface: &Interface| Place {
+        let place_of = |interface: &Interface| InterfaceClass {
             moved: self.moved.iter().find(|id| **id == interface.id).cloned(),
             groups_now: snapshot.interface(&interface.id).unwrap_or(interface).groups.clone(),
             groups_after: after.interface(&interface.id).unwrap_or(interface).groups.clone(),
         };
         // No traffic passes between an interface and itself.
-        let is_the_peer = |interface: &Interface| matches!(&path.via, Via::Member(id) if *id == interface.id);
+        let is_the_peer = |interface: &Interface| matches!(&path.via, PathScope::Member(id) if *id == interface.id);
         interfaces.into_iter().filter(|interface| !is_the_peer(interface)).map(place_of).collect()
     }
 }
 
-impl Place {
+impl InterfaceClass {
     /// Whether a path that is live now would apply here if the revert kept it.
-    fn is_served_by(&self, path: &Passage) -> bool {
+    fn is_served_by(&self, path: &AccessPath) -> bool {
         match &path.via {
-            Via::At(interface) => self.moved.as_ref() == Some(interface),
-            Via::Whole | Via::Entries(_) | Via::Member(_) => {
+            PathScope::At(interface) => self.moved.as_ref() == Some(interface),
+            PathScope::Whole | PathScope::Entries(_) | PathScope::Member(_) => {
                 self.groups_now.contains(&path.group.id) || self.groups_after.contains(&path.group.id)
             }
         }
@@ -177,14 +177,14 @@ impl Place {
 impl PlaceAfter<'_> {
     /// What is left of the traffic beyond the rules that last as long as `rule`.
     fn unmet(&self, traffic: Remainder, rule: &Rule) -> Remainder {
-        traffic.beyond(&self.access, |grant| grant.tenure >= Tenure::of(rule))
+        traffic.subtract(&self.access, |grant| grant.lifetime >= RuleLifetime::of(rule))
     }
 }
 
 /// The rule from before the run whose traffic would be cut without `part`.
 fn relying_rule<'a>(
     part: &AccessPart,
-    places: &BTreeMap<Place, PlaceAfter<'a>>,
+    places: &BTreeMap<InterfaceClass, PlaceAfter<'a>>,
     snapshot: &Snapshot,
     members: &[InterfaceId],
 ) -> Option<&'a Rule> {
@@ -193,8 +193,8 @@ fn relying_rule<'a>(
         for (_, at) in places.iter().filter(|(place, _)| place.is_served_by(&path)) {
             for shortfall in &at.shortfalls {
                 let overlaps = |lost: &Remainder| match shortfall.role {
-                    Role::RemovedByTheRun => lost.may_meet(&shortfall.traffic, snapshot),
-                    Role::Overlapping => lost.meets(&shortfall.traffic),
+                    BaselineRole::RemovedByTheRun => lost.may_meet(&shortfall.traffic, snapshot),
+                    BaselineRole::Overlapping => lost.meets(&shortfall.traffic),
                 };
                 // The first test is quick, and rules out most pairs.
                 if overlaps(&traffic) && overlaps(&at.unmet(traffic.clone(), shortfall.rule)) {
@@ -207,7 +207,7 @@ fn relying_rule<'a>(
 }
 
 /// A deny makes no access path. It is relied on if it blocks addresses that a missing deny blocked before the run.
-fn missing_deny_around(part: &AccessPart, missing: &[&(AccessPart, Role)]) -> Option<IpNet> {
+fn missing_deny_around(part: &AccessPart, missing: &[&(AccessPart, BaselineRole)]) -> Option<IpNet> {
     let AccessPart::Deny { acl, direction, net } = part else { return None };
     for (other, _) in missing {
         if let AccessPart::Deny { acl: other_acl, direction: other_direction, net: range } = other
@@ -222,12 +222,12 @@ fn missing_deny_around(part: &AccessPart, missing: &[&(AccessPart, Role)]) -> Op
 }
 
 /// Whether `state` is known to lack the part, or has it only for a shorter time.
-fn is_missing(part: &AccessPart, state: &Snapshot, policy: &Policy) -> bool {
+fn is_missing(part: &AccessPart, state: &Snapshot, policy: &ReviewContext) -> bool {
     match part {
         AccessPart::Rule { group, rule } => {
-            let is_unseen = matches!(policy.unconfirmed.of_rule(group, &rule.key), Some(Doubt::Unseen(_)));
+            let is_unseen = matches!(policy.unconfirmed.of_rule(group, &rule.key), Some(Unconfirmed::Unseen(_)));
             let live = state.group(group).and_then(|group| group.rule_with_key(&rule.key));
-            is_unseen || live.is_none_or(|live| Tenure::of(&live.rule) < Tenure::of(rule))
+            is_unseen || live.is_none_or(|live| RuleLifetime::of(&live.rule) < RuleLifetime::of(rule))
         }
         AccessPart::Entry { list, net } => match state.prefix_list(list) {
             Some(list) => list.entries.is_read() && !list.has(net),
@@ -271,7 +271,7 @@ fn put_back(part: &AccessPart, state: &mut Snapshot) {
 }
 
 /// The same part, of a group or list that has another ID now.
-fn bound(part: &AccessPart, binding: &Binding) -> AccessPart {
+fn bound(part: &AccessPart, binding: &IdBinding) -> AccessPart {
     match part {
         AccessPart::Rule { group, rule } => AccessPart::Rule { group: binding.group(group), rule: binding.rule(rule) },
         AccessPart::Entry { list, net } => AccessPart::Entry { list: binding.list(list), net: *net },

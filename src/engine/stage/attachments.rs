@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::declare::{Declaration, Mode, declare_or_refuse};
+use super::declare::{Declaration, DeclareMode, declare_or_refuse};
 use super::{Stager, groups};
 use crate::analysis::passage::AccessPart;
 use crate::engine::validate::check_unmanaged;
-use crate::engine::{AttachmentChange, Change, Origin, Wants};
+use crate::engine::{AttachmentChange, Change, EditOrigin, ReadSet};
 use crate::model::line::RuleLine;
 use crate::model::text::{count, some_of, suggestion};
 use crate::model::{Dataset, Group, GroupId, Interface, InterfaceId, Problem, VpcId, refuse};
 
 /// What must be read to change the groups of an interface.
-pub fn wants() -> Wants {
-    let mut wants = Wants::to_edit_any();
+pub fn wants() -> ReadSet {
+    let mut wants = ReadSet::to_edit_any();
     wants.need(Dataset::Interfaces);
     wants
 }
@@ -126,7 +126,7 @@ pub fn change(stager: &mut Stager, word: &str, attach: &[String], detach: &[Stri
         refuse!("{name} must keep one group; attach another in its place, or isolate it");
     }
     if let Some(change) = AttachmentChange::between(&interface.id, &before, &after) {
-        stager.stage(change, Origin::Asked);
+        stager.stage(change, EditOrigin::Asked);
     }
     Ok(())
 }
@@ -138,7 +138,7 @@ pub fn isolate(stager: &mut Stager, word: &str, allowed: &[RuleLine]) -> Result<
         let group = isolation_group(stager, interface, &interfaces, allowed)?;
         let before = unstage(stager, interface).before;
         if let Some(change) = AttachmentChange::to_only(&interface.id, &before, &group) {
-            stager.stage(change, Origin::Asked);
+            stager.stage(change, EditOrigin::Asked);
         } else if stager.changeset.of(&group).is_empty() {
             let name = interface_label(stager, &interface.id);
             let caveat = unless_kept(stager, interface, &group);
@@ -175,7 +175,7 @@ fn isolation_group(
     let description = format!("Isolates {holder}");
     let wanted = Group { name, description, vpc, ..Group::default() }.with_rules(Vec::new());
 
-    let existing = stager.snapshot.groups().find(|group| group.is_namesake_of(&wanted));
+    let existing = stager.snapshot.groups().find(|group| group.has_same_name_as(&wanted));
     let id = match existing {
         Some(group) => group.id.clone(),
         None => groups::stage_creation(stager, wanted)?,
@@ -194,7 +194,7 @@ fn isolation_group(
             rules.push(("--allow", rule));
         }
     }
-    let declaration = Declaration { group: id.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
+    let declaration = Declaration { group: id.clone(), mode: DeclareMode::Exact, rules, removals: EditOrigin::Asked };
     declare_or_refuse(stager, &declaration)?;
     Ok(id)
 }

@@ -9,7 +9,7 @@ use super::groups::find_vpc;
 use crate::analysis::passage::AccessPart;
 use crate::analysis::quota;
 use crate::engine::validate::acl_overflow;
-use crate::engine::{AclChange, AclOp, Change, Edit, Origin};
+use crate::engine::{AclChange, AclOp, Change, Edit, EditOrigin};
 use crate::model::text::some_of;
 use crate::model::{Acl, AclEntry, AclId, Direction, Family, Problem, Snapshot, Traffic, refuse};
 
@@ -57,7 +57,7 @@ fn stage(stager: &mut Stager, acl: &Acl, entry: AclEntry, op: AclOp) {
     let is_of_same_entry = |edit: &Edit| matches!(&edit.change, Change::Acl(other) if other.entry == entry);
     let opposite = stager.changeset.take(&acl.id, is_of_same_entry);
     if opposite.is_none() {
-        stager.stage(Change::Acl(AclChange { acl: acl.id.clone(), entry, op }), Origin::Asked);
+        stager.stage(Change::Acl(AclChange { acl: acl.id.clone(), entry, op }), EditOrigin::Asked);
     }
 }
 

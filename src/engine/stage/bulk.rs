@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::Stager;
-use crate::analysis::query::{Matcher, Naming, Query};
+use crate::analysis::query::{Matcher, NameMatching, Query};
 use crate::analysis::unknown;
-use crate::engine::{Among, Origin, RowId, RowRef};
+use crate::engine::{EditOrigin, ReplaceScope, RowId, RowRef};
 use crate::model::{GroupId, Known, Peer, PeerSpec, Problem, Rule, RuleKey, Snapshot, refuse};
 
 /// A note for the user, if the peer is a name that no group or prefix list here is known to have.
@@ -60,7 +60,7 @@ fn matching_rows_with_peer(stager: &Stager, old: &PeerSpec, query: &Query) -> Re
     if query.spans_sites && unknown_name(old, snapshot).is_some() {
         return Ok(Vec::new());
     }
-    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);
+    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), NameMatching::Exact);
     matcher.check()?;
 
     let mut rows = rows_with_peer(stager, old)?;
@@ -94,12 +94,12 @@ pub fn replace(
     stager: &mut Stager,
     old: &PeerSpec,
     new: &PeerSpec,
-    among: &Among,
+    among: &ReplaceScope,
     old_peer: OldPeer,
 ) -> Result<(), Problem> {
     let rows = match among {
-        Among::Rows(rows) => rows.clone(),
-        Among::Matches(query) => matching_rows_with_peer(stager, old, query)?,
+        ReplaceScope::Rows(rows) => rows.clone(),
+        ReplaceScope::Matches(query) => matching_rows_with_peer(stager, old, query)?,
     };
 
     // Edits can trade rows as they are staged, so each rule is looked up by its identity when its turn comes.
@@ -183,7 +183,8 @@ pub fn remove_matching(stager: &mut Stager, query: &Query) -> Result<(), Problem
     }
     stager.notes.extend(notes);
 
-    let origin = |rule: &Rule| if query.sweeps_up(&rule.key) { Origin::Swept } else { Origin::Asked };
+    let origin =
+        |rule: &Rule| if query.matches_by_wider_peer(&rule.key) { EditOrigin::Swept } else { EditOrigin::Asked };
     for (group, rows) in &removable {
         stager.replace_rows(group, rows, Vec::new(), origin);
     }
@@ -200,11 +201,11 @@ struct QueryMatches {
 
 fn find_matches(stager: &Stager, query: &Query) -> Result<QueryMatches, Problem> {
     let snapshot = stager.snapshot();
-    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), Naming::Exact);
+    let matcher = Matcher::new(query, snapshot, stager.policy(), stager.now(), NameMatching::Exact);
     matcher.check()?;
     // A rule that matches only through an entry of its list admits the list's other entries too, so it stays.
     let emptied = with_empty_lists(snapshot);
-    let direct_matcher = Matcher::new(query, &emptied, stager.policy(), stager.now(), Naming::Exact);
+    let direct_matcher = Matcher::new(query, &emptied, stager.policy(), stager.now(), NameMatching::Exact);
 
     let mut found = QueryMatches::default();
     for group in snapshot.groups_by_name() {

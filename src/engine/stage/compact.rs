@@ -4,25 +4,25 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::Stager;
-use super::wholesale::Successor;
-use crate::analysis::compact::{Piece, lossless, widened};
+use super::wholesale::ReplacementRule;
+use crate::analysis::compact::{MergedRule, lossless, widened};
 use crate::analysis::coverage::Zone;
 use crate::analysis::quota;
-use crate::engine::{Origin, RowId};
+use crate::engine::{EditOrigin, RowId};
 use crate::model::text::count;
 use crate::model::{Direction, Family, GroupId, Peer, Problem, Rule, RuleId, RuleKey, Snapshot, Traffic};
 
 /// The options of `compact`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Compaction {
+pub struct CompactOptions {
     /// The most rules that each direction may have.
     pub fit: Option<usize>,
     pub merges_descriptions: bool,
 }
 
-type Rows = [(RowId, Rule)];
+type ResultingRules = [(RowId, Rule)];
 
-pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(), Problem> {
+pub fn compact(stager: &mut Stager, id: &GroupId, how: CompactOptions) -> Result<(), Problem> {
     stager.check_editable(id)?;
     let name = stager.snapshot.group_label(id).into_owned();
     let rows = stager.resulting_rules(id);
@@ -58,11 +58,11 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
             let origin = match piece.net() {
                 Some(net) if !lossless_pieces.contains(&identity(&piece)) => {
                     let nets: Vec<_> = members.iter().filter_map(|(_, rule)| rule.key.peer.net()).collect();
-                    Origin::Widened { by: Zone::beyond(&net, &nets) }
+                    EditOrigin::Widened { by: Zone::count_uncovered(&net, &nets) }
                 }
-                _ => Origin::Asked,
+                _ => EditOrigin::Asked,
             };
-            new.push(Successor { rule: merged_rule(key, &members), replaces: live_ids(&members), origin });
+            new.push(ReplacementRule { rule: merged_rule(key, &members), replaces: live_ids(&members), origin });
             old.extend(members.iter().map(|(row, _)| row.clone()));
         }
     }
@@ -73,11 +73,11 @@ pub fn compact(stager: &mut Stager, id: &GroupId, how: Compaction) -> Result<(),
         stager.note(format!("{name}: no rules need to merge{hint}"));
     }
     note_rule_counts(stager, &name, &rows, &old, &new);
-    stager.replace_rows(id, &old, new, |_| Origin::Asked);
+    stager.replace_rows(id, &old, new, |_| EditOrigin::Asked);
     Ok(())
 }
 
-fn cannot_fit(name: &str, direction: Direction, fewest: usize, how: Compaction) -> Problem {
+fn cannot_fit(name: &str, direction: Direction, fewest: usize, how: CompactOptions) -> Problem {
     let hint = if how.merges_descriptions { "" } else { "; try --merge-descriptions" };
     Problem::new(format!(
         "{name}: {} cannot have fewer than {}, since only ranges with the same traffic, description and tags merge{hint}",
@@ -107,7 +107,13 @@ fn live_ids(members: &[&(RowId, Rule)]) -> Vec<RuleId> {
     ids
 }
 
-fn note_rule_counts(stager: &mut Stager, name: &str, rows: &Rows, old: &HashSet<RowId>, new: &[Successor]) {
+fn note_rule_counts(
+    stager: &mut Stager,
+    name: &str,
+    rows: &ResultingRules,
+    old: &HashSet<RowId>,
+    new: &[ReplacementRule],
+) {
     for direction in Direction::BOTH {
         let in_direction = rows.iter().filter(|(_, rule)| rule.key.direction == direction);
         let before = in_direction.clone().count();
@@ -121,13 +127,19 @@ fn note_rule_counts(stager: &mut Stager, name: &str, rows: &Rows, old: &HashSet<
 }
 
 /// Enough of a piece to tell whether widening has changed it.
-fn identity(piece: &Piece) -> (Traffic, Peer, usize) {
+fn identity(piece: &MergedRule) -> (Traffic, Peer, usize) {
     (piece.traffic, piece.peer.clone(), piece.members.len())
 }
 
 /// The rules that may merge, each class as compact as it can be without loss.
-fn classes(stager: &Stager, id: &GroupId, rows: &Rows, direction: Direction, how: Compaction) -> Vec<Vec<Piece>> {
-    let mut classes: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
+fn classes(
+    stager: &Stager,
+    id: &GroupId,
+    rows: &ResultingRules,
+    direction: Direction,
+    how: CompactOptions,
+) -> Vec<Vec<MergedRule>> {
+    let mut classes: BTreeMap<_, Vec<MergedRule>> = BTreeMap::new();
     for (index, (_, rule)) in rows.iter().enumerate() {
         if rule.key.direction != direction || !rule.is_readable() {
             continue;
@@ -137,14 +149,19 @@ fn classes(stager: &Stager, id: &GroupId, rows: &Rows, direction: Direction, how
             continue;
         }
         let description = if how.merges_descriptions { None } else { rule.description.as_ref() };
-        let piece = Piece { traffic: rule.key.traffic, peer: rule.key.peer.clone(), members: vec![index] };
+        let piece = MergedRule { traffic: rule.key.traffic, peer: rule.key.peer.clone(), members: vec![index] };
         classes.entry((&rule.tags, description)).or_default().push(piece);
     }
     classes.into_values().map(lossless).collect()
 }
 
 /// The room taken by the rules that no widening can merge. A prefix list counts as its size.
-fn fixed_weight(snapshot: &Snapshot, rows: &Rows, direction: Direction, classes: &[Vec<Piece>]) -> usize {
+fn fixed_weight(
+    snapshot: &Snapshot,
+    rows: &ResultingRules,
+    direction: Direction,
+    classes: &[Vec<MergedRule>],
+) -> usize {
     let weight = |peer: &Peer| {
         let ipv4 = quota::weight(peer, Family::V4, snapshot);
         let ipv6 = quota::weight(peer, Family::V6, snapshot);

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::Stager;
-use crate::engine::{Change, Origin, RowId, RuleOp};
+use crate::engine::{Change, EditOrigin, RowId, RuleOp};
 use crate::model::{GroupId, Problem, Rule, RuleKey};
 
 /// What becomes of the rules that a declaration leaves out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
+pub enum DeclareMode {
     /// At least these rules. A rule without a description keeps the one it has.
     #[default]
     Additive,
@@ -20,10 +20,10 @@ pub enum Mode {
 /// Rules for one group, each with the place that it came from.
 pub struct Declaration<Place> {
     pub group: GroupId,
-    pub mode: Mode,
+    pub mode: DeclareMode,
     pub rules: Vec<(Place, Rule)>,
     /// How the removals of exact mode are recorded.
-    pub removals: Origin,
+    pub removals: EditOrigin,
 }
 
 /// Something wrong with a declaration.
@@ -44,7 +44,7 @@ pub fn declare<Place: Clone + Display>(
     let mut errors = Vec::new();
     let mut wanted = distinct_rules(declaration, &mut errors);
 
-    if *mode == Mode::Exact {
+    if *mode == DeclareMode::Exact {
         for (row, rule) in stager.resulting_rules(group) {
             if rule.is_readable() && !wanted.contains_key(&rule.key) {
                 remove_undeclared(stager, group, &row, &rule, *removals);
@@ -88,7 +88,7 @@ fn distinct_rules<'a, Place: Clone + Display>(
             continue;
         }
         let both_are_described = first.description.is_some() && rule.description.is_some();
-        if declaration.mode == Mode::Exact || both_are_described {
+        if declaration.mode == DeclareMode::Exact || both_are_described {
             let here = rule.description_text();
             let there = first.description_text();
             let message = format!("{} has the description \"{here}\" here and \"{there}\" at {first_place}", rule.key);
@@ -100,10 +100,10 @@ fn distinct_rules<'a, Place: Clone + Display>(
     wanted
 }
 
-fn remove_undeclared(stager: &mut Stager, group: &GroupId, row: &RowId, rule: &Rule, origin: Origin) {
+fn remove_undeclared(stager: &mut Stager, group: &GroupId, row: &RowId, rule: &Rule, origin: EditOrigin) {
     let Ok(before) = stager.before_image(group, row) else { return };
     let was_staged = stager.unstage(group, row).is_some();
-    if was_staged && origin == Origin::Pruned {
+    if was_staged && origin == EditOrigin::Pruned {
         let name = stager.snapshot.group_label(group);
         stager.notes.push(format!("{name}: unstaged {rule}, which the exact file leaves out"));
     }
@@ -112,9 +112,9 @@ fn remove_undeclared(stager: &mut Stager, group: &GroupId, row: &RowId, rule: &R
     }
 }
 
-fn stage_declared(stager: &mut Stager, group: &GroupId, rule: &Rule, mode: Mode) -> Result<(), Problem> {
+fn stage_declared(stager: &mut Stager, group: &GroupId, rule: &Rule, mode: DeclareMode) -> Result<(), Problem> {
     match stager.find(group, &rule.key) {
-        None if mode == Mode::Exact => {
+        None if mode == DeclareMode::Exact => {
             let vacated = stager.vacated(group, &rule.key).map(|live| &live.rule);
             stager.check_rule(group, rule, vacated)?;
             stager.put(group, None, Some(rule.clone()));
@@ -122,7 +122,7 @@ fn stage_declared(stager: &mut Stager, group: &GroupId, rule: &Rule, mode: Mode)
         }
         None => stager.add(group, rule.clone()),
         Some((_, existing)) if existing.description == rule.description => Ok(()),
-        Some(_) if mode == Mode::Additive && rule.description.is_none() => Ok(()),
+        Some(_) if mode == DeclareMode::Additive && rule.description.is_none() => Ok(()),
         Some((row, existing)) => stager.update(group, &row, existing.described(rule.description_text())),
     }
 }

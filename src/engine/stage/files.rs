@@ -7,8 +7,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::declare::{Declaration, declare};
-use super::{Mode, Stager, lines};
-use crate::engine::{Groups, Origin, RowId, Wants};
+use super::{DeclareMode, Stager, lines};
+use crate::engine::{EditOrigin, GroupsToRead, ReadSet, RowId};
 use crate::model::line::RuleLine;
 use crate::model::{
     Extent, Group, GroupId, PeerSpec, Problem, Rule, RuleId, RuleKey, Snapshot, possible_names, refuse, time,
@@ -23,12 +23,12 @@ const MOST_PROBLEMS: usize = 1000;
 
 /// A line of a rules file, for error messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct FileLine {
     pub file: Arc<str>,
     pub line: usize,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for FileLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }
@@ -36,7 +36,7 @@ impl fmt::Display for Place {
 
 /// All that a file says of which group it means.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Address {
+pub struct GroupLocator {
     /// An ID or a name.
     pub group: String,
     /// A name given beside an ID.
@@ -49,7 +49,7 @@ pub struct Address {
 
 /// What a line of a file asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ask {
+pub enum LineAction {
     /// The expiry is for a rule that has to be added, and `rule` is the one that the line stands for.
     Have {
         expiry: Option<Timestamp>,
@@ -60,7 +60,7 @@ pub enum Ask {
 
 /// Whether a line's description is the rule's or the group's. In a spreadsheet, a column of that name may be either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Describes {
+pub enum DescriptionOwner {
     Rule,
     LikelyRule,
     LikelyGroup,
@@ -68,26 +68,26 @@ pub enum Describes {
 
 /// One rule line of a file.
 #[derive(Clone, Debug)]
-pub struct Declared {
-    pub place: Place,
+pub struct DeclaredLine {
+    pub place: FileLine,
     pub line: RuleLine,
-    pub ask: Ask,
-    pub describes: Describes,
+    pub ask: LineAction,
+    pub describes: DescriptionOwner,
 }
 
 /// One mention of a group.
 #[derive(Clone, Debug)]
-pub struct Entry {
-    pub place: Place,
-    pub address: Address,
-    pub mode: Mode,
-    pub lines: Vec<Declared>,
+pub struct GroupDeclaration {
+    pub place: FileLine,
+    pub address: GroupLocator,
+    pub mode: DeclareMode,
+    pub lines: Vec<DeclaredLine>,
 }
 
 /// What could be read, and everything that was wrong, so that all errors can be shown at once.
 #[derive(Clone, Debug, Default)]
 pub struct RulesFiles {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<GroupDeclaration>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
     rule_count: usize,
@@ -95,7 +95,7 @@ pub struct RulesFiles {
     longest_entry: usize,
 }
 
-impl Address {
+impl GroupLocator {
     fn find<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a Group, Problem> {
         let account = snapshot.account.as_ref().map(|account| account.as_str());
         check_same_site("region", self.region.as_deref(), snapshot.region.as_deref())?;
@@ -132,14 +132,14 @@ fn check_same_site(what: &str, given: Option<&str>, actual: Option<&str>) -> Res
 
 impl RulesFiles {
     /// Records an error, unless there are too many already.
-    pub fn complain(&mut self, place: &Place, message: impl Into<String>) {
-        if !self.is_hopeless() {
+    pub fn report_error(&mut self, place: &FileLine, message: impl Into<String>) {
+        if !self.should_stop_reading() {
             self.problems.push(Problem::new(message).at(place));
         }
     }
 
     /// Adds a line to the entry with this index.
-    pub fn declare(&mut self, entry: usize, declared: Declared) {
+    pub fn declare(&mut self, entry: usize, declared: DeclaredLine) {
         self.rule_count += declared.line.rule_count();
         self.entries[entry].lines.push(declared);
         self.longest_entry = self.longest_entry.max(self.entries[entry].lines.len());
@@ -156,7 +156,7 @@ impl RulesFiles {
     }
 
     /// Whether there is no point in reading on.
-    pub fn is_hopeless(&self) -> bool {
+    pub fn should_stop_reading(&self) -> bool {
         self.exceeded_limit().is_some() || self.problems.len() >= MOST_PROBLEMS
     }
 
@@ -165,7 +165,7 @@ impl RulesFiles {
         if let Some((most, what)) = self.exceeded_limit() {
             refuse!("the files are beyond the limit of {most} {what}");
         }
-        if self.entries.is_empty() || self.is_hopeless() {
+        if self.entries.is_empty() || self.should_stop_reading() {
             return Problem::all(self.problems.clone());
         }
         Ok(())
@@ -175,17 +175,17 @@ impl RulesFiles {
         self.entries.iter().flat_map(|entry| &entry.lines).flat_map(|declared| &declared.line.peers)
     }
 
-    pub fn wants(&self) -> Wants {
-        let wants = Wants::to_edit(self.entries.iter().map(|entry| &entry.address.group));
+    pub fn wants(&self) -> ReadSet {
+        let wants = ReadSet::to_edit(self.entries.iter().map(|entry| &entry.address.group));
         match &wants.groups {
-            Groups::Named(words) if words.len() > 200 => Wants { groups: Groups::All, ..wants },
+            GroupsToRead::Named(words) if words.len() > 200 => ReadSet { groups: GroupsToRead::All, ..wants },
             _ => wants,
         }
     }
 
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
         let mut problems = self.problems.clone();
-        let mut by_group: BTreeMap<GroupId, Vec<&Entry>> = BTreeMap::new();
+        let mut by_group: BTreeMap<GroupId, Vec<&GroupDeclaration>> = BTreeMap::new();
         for entry in &self.entries {
             match entry.address.find(stager.snapshot()) {
                 Ok(group) => by_group.entry(group.id.clone()).or_default().push(entry),
@@ -208,9 +208,9 @@ impl RulesFiles {
     }
 }
 
-fn check_entries(group: &Group, entries: &[&Entry], snapshot: &Snapshot) -> Result<(), Problem> {
+fn check_entries(group: &Group, entries: &[&GroupDeclaration], snapshot: &Snapshot) -> Result<(), Problem> {
     let name = &group.name;
-    let is_exact = entries.iter().any(|entry| entry.mode == Mode::Exact);
+    let is_exact = entries.iter().any(|entry| entry.mode == DeclareMode::Exact);
     match entries {
         [first, second, ..] if is_exact => refuse!(
             "{}: {name} is also named at {}, and a group that is exact can have only one owner",
@@ -226,19 +226,19 @@ fn check_entries(group: &Group, entries: &[&Entry], snapshot: &Snapshot) -> Resu
 
 /// One rule that a line of a file stands for.
 struct FileRule<'a> {
-    declared: &'a Declared,
+    declared: &'a DeclaredLine,
     rule: Rule,
 }
 
 /// Where the files ask for each rule that they want.
-type WantedAt<'a> = HashMap<RuleKey, &'a Place>;
+type WantedAt<'a> = HashMap<RuleKey, &'a FileLine>;
 
-fn stage_group(stager: &mut Stager, group: &Group, entries: &[&Entry], problems: &mut Vec<Problem>) {
+fn stage_group(stager: &mut Stager, group: &Group, entries: &[&GroupDeclaration], problems: &mut Vec<Problem>) {
     let Some(first) = entries.first() else { return };
     let mut removals = Vec::new();
     let mut wanted = Vec::new();
     for declared in entries.iter().flat_map(|entry| &entry.lines) {
-        let list = if declared.ask == Ask::Remove { &mut removals } else { &mut wanted };
+        let list = if declared.ask == LineAction::Remove { &mut removals } else { &mut wanted };
         match declared.line.rules(group, &stager.names()) {
             Ok(rules) => list.extend(rules.into_iter().map(|rule| FileRule { declared, rule })),
             Err(problem) if problems.len() < MOST_PROBLEMS => problems.push(problem.at(&declared.place)),
@@ -275,7 +275,7 @@ fn stage_group(stager: &mut Stager, group: &Group, entries: &[&Entry], problems:
     }
 
     let rules = wanted.into_iter().map(|line| (line.declared.place.clone(), line.rule)).collect();
-    let declaration = Declaration { group: group.id.clone(), mode: first.mode, rules, removals: Origin::Pruned };
+    let declaration = Declaration { group: group.id.clone(), mode: first.mode, rules, removals: EditOrigin::Pruned };
     for error in declare(stager, &declaration) {
         let place = error.place.as_ref().unwrap_or(&first.place);
         problems.push(error.problem.at(place));
@@ -296,7 +296,7 @@ fn stage_edited_row(
     line: &FileRule,
     wanted_at: &WantedAt,
 ) -> Result<(), Problem> {
-    let Ask::Have { rule: Some(id), .. } = &line.declared.ask else { return Ok(()) };
+    let LineAction::Have { rule: Some(id), .. } = &line.declared.ask else { return Ok(()) };
     let row = RowId::Live(id.clone());
     let Some(live) = stager.row(group, &row) else { return Ok(()) };
     if live.edit.is_some() || wanted_at.contains_key(&live.rule.key) || stager.find(group, &line.rule.key).is_some() {
@@ -314,13 +314,13 @@ fn stage_edited_row(
 /// overwrite the descriptions of live rules: any at all if it equals the group's description, or else several different
 /// ones.
 fn may_describe_group(group: &Group, wanted: &[FileRule]) -> bool {
-    let unclear: Vec<_> = wanted.iter().filter(|line| line.declared.describes != Describes::Rule).collect();
+    let unclear: Vec<_> = wanted.iter().filter(|line| line.declared.describes != DescriptionOwner::Rule).collect();
     let Some(first) = unclear.first() else { return false };
     let description = &first.rule.description;
     if unclear.iter().any(|line| line.rule.description != *description) {
         return false;
     }
-    if first.declared.describes == Describes::LikelyGroup {
+    if first.declared.describes == DescriptionOwner::LikelyGroup {
         return true;
     }
 
@@ -333,7 +333,7 @@ fn may_describe_group(group: &Group, wanted: &[FileRule]) -> bool {
 /// Takes a description that may be the group's off a rule. A new rule keeps it, unless it is the group's for certain.
 fn drop_group_description(stager: &mut Stager, group: &Group, line: &mut FileRule) {
     let FileRule { declared, rule } = line;
-    if declared.describes == Describes::Rule {
+    if declared.describes == DescriptionOwner::Rule {
         return;
     }
     if rule.description_text() == group.description {
@@ -354,7 +354,7 @@ fn drop_group_description(stager: &mut Stager, group: &Group, line: &mut FileRul
 /// Gives the rule the expiry of its line. Returns false if the rule has expired and is not to be added.
 fn apply_expiry(stager: &mut Stager, group: &Group, line: &mut FileRule) -> bool {
     let FileRule { declared, rule } = line;
-    let Ask::Have { expiry: Some(expiry), .. } = declared.ask else { return true };
+    let LineAction::Have { expiry: Some(expiry), .. } = declared.ask else { return true };
     let place = &declared.place;
     let live = group.rule_with_key(&rule.key);
     if live.is_none() && expiry <= stager.now() {

@@ -8,12 +8,12 @@ use ipnet::IpNet;
 use super::Stager;
 use super::claims::{Claims, FOLLOWS};
 use super::files::MOST_RULES_IN_A_GROUP;
-use super::label::{self, FileIdentity, Followed, Label, plain};
+use super::label::{self, FileIdentity, Followed, SourceLabel, plain};
 use super::lists;
-use super::wholesale::Successor;
+use super::wholesale::ReplacementRule;
 use crate::analysis::coverage::Zone;
 use crate::analysis::{compact, quota};
-use crate::engine::{ListOp, Origin, RowId, Wants};
+use crate::engine::{EditOrigin, ListOp, ReadSet, RowId};
 use crate::model::line::RuleLine;
 use crate::model::text::{check_aws_text, count};
 use crate::model::{FOLLOWS_TAG, Family, GroupId, ListEntry, Peer, PeerSpec, Problem, Rule, RuleKey, Traffic, refuse};
@@ -24,7 +24,7 @@ const GREATEST_GROWTH: u128 = 4;
 /// A request to keep rules or list entries equal to the ranges of a source.
 #[derive(Clone, Debug)]
 pub struct Follow {
-    pub follower: Follower,
+    pub follower: FollowTarget,
     pub feed: Feed,
     /// A JSONPath into what the feed gives.
     pub select: Option<String>,
@@ -32,12 +32,12 @@ pub struct Follow {
     /// The ranges are widened until there are at most this many.
     pub fit: Option<usize>,
     /// `None` until the feed has been read.
-    pub ranges: Option<Ranges>,
+    pub ranges: Option<SourceRanges>,
 }
 
 /// What is kept equal to the source.
 #[derive(Clone, Debug)]
-pub enum Follower {
+pub enum FollowTarget {
     /// The line has no peers.
     Group {
         group: String,
@@ -58,7 +58,7 @@ pub enum Feed {
 
 /// What was read from a feed.
 #[derive(Clone, Debug)]
-pub struct Ranges {
+pub struct SourceRanges {
     /// Never empty.
     pub nets: Vec<IpNet>,
     /// Tells the source from others, stays the same from run to run, and holds no secret.
@@ -66,9 +66,9 @@ pub struct Ranges {
     pub file: Option<FileIdentity>,
 }
 
-impl Ranges {
+impl SourceRanges {
     /// Whether a source's name fits into a label unchanged. If not, it needs a suffix that tells it from similar names.
-    pub fn keeps_its_name(source: &str) -> bool {
+    pub fn name_fits_label(source: &str) -> bool {
         plain(source) == source && source.len() <= 120
     }
 }
@@ -94,7 +94,7 @@ impl Feed {
     }
 }
 
-impl Follower {
+impl FollowTarget {
     /// `traffic` is a rule line without its peer, such as `in https "GitHub"`. Without it a list is meant.
     pub fn parse(target: &str, traffic: Option<&str>) -> Result<Self, Problem> {
         let Some(traffic) = traffic else { return Ok(Self::List(target.to_owned())) };
@@ -152,7 +152,7 @@ fn widen_to_fit(nets: &[IpNet], most: usize) -> Result<Vec<IpNet>, Problem> {
 }
 
 /// The ranges that a source asks for, and how they compare with those followed so far.
-struct Wanted {
+struct WantedRanges {
     nets: BTreeSet<IpNet>,
     /// The source's addresses without any widening, sorted and not overlapping.
     exact: Vec<IpNet>,
@@ -164,20 +164,20 @@ struct Wanted {
     has_grown: bool,
 }
 
-impl Wanted {
+impl WantedRanges {
     /// Whether the source itself has all the addresses of `net`.
     fn is_in_source(&self, net: &IpNet) -> bool {
         let next = self.exact.partition_point(|own| own <= net);
         self.exact[..next].last().is_some_and(|own| own.contains(net))
     }
 
-    fn origin_of_addition(&self, net: &IpNet) -> Origin {
+    fn origin_of_addition(&self, net: &IpNet) -> EditOrigin {
         if self.is_in_source(net) {
-            return if self.has_grown { Origin::Grown } else { Origin::Followed };
+            return if self.has_grown { EditOrigin::Grown } else { EditOrigin::Followed };
         }
         let start = self.exact.partition_point(|own| own < net);
         let length = self.exact[start..].partition_point(|own| net.contains(own));
-        Origin::Widened { by: Zone::beyond(net, &self.exact[start..start + length]) }
+        EditOrigin::Widened { by: Zone::count_uncovered(net, &self.exact[start..start + length]) }
     }
 
     /// Whether the addresses of `net` are still wanted, perhaps as a part of a wider range.
@@ -186,25 +186,25 @@ impl Wanted {
         self.is_in_source(&net) || previous.is_some_and(|wanted| wanted.contains(&net))
     }
 
-    fn origin_of_removal(&self, net: Option<IpNet>, rules_per_range: usize) -> Origin {
+    fn origin_of_removal(&self, net: Option<IpNet>, rules_per_range: usize) -> EditOrigin {
         if net.is_some_and(|net| self.covers(net)) {
-            return Origin::Asked;
+            return EditOrigin::Asked;
         }
         if self.has_shrunk {
-            return Origin::Shrunk;
+            return EditOrigin::Shrunk;
         }
         match self.previous_count {
-            Some(ranges) => Origin::Dropped { of: ranges * rules_per_range },
-            None => Origin::Moved,
+            Some(ranges) => EditOrigin::Dropped { of: ranges * rules_per_range },
+            None => EditOrigin::Moved,
         }
     }
 }
 
 impl Follow {
-    pub fn wants(&self) -> Wants {
+    pub fn wants(&self) -> ReadSet {
         match &self.follower {
-            Follower::Group { group, .. } => Wants::to_edit([group]),
-            Follower::List(list) => lists::wants(list),
+            FollowTarget::Group { group, .. } => ReadSet::to_edit([group]),
+            FollowTarget::List(list) => lists::wants(list),
         }
     }
 
@@ -215,13 +215,15 @@ impl Follow {
         }
         let before = stager.changeset.clone();
         let name = match &self.follower {
-            Follower::Group { group, line } => self.stage_in_group(stager, &stager.group_id(group)?, line, ranges)?,
-            Follower::List(word)
+            FollowTarget::Group { group, line } => {
+                self.stage_in_group(stager, &stager.group_id(group)?, line, ranges)?
+            }
+            FollowTarget::List(word)
                 if stager.snapshot.find_list(word).is_err() && !stager.snapshot.groups_called(word).is_empty() =>
             {
                 refuse!("{word} is a group, so say which traffic follows the source: follow {word} 'in https' SOURCE")
             }
-            Follower::List(list) => self.stage_in_list(stager, list, ranges)?,
+            FollowTarget::List(list) => self.stage_in_list(stager, list, ranges)?,
         };
         if stager.changeset == before {
             stager.note(format!("{name} already has the addresses of the source"));
@@ -235,7 +237,7 @@ impl Follow {
         nets: Vec<IpNet>,
         own: &BTreeSet<IpNet>,
         room: impl Fn(Family) -> usize,
-    ) -> Result<Wanted, Problem> {
+    ) -> Result<WantedRanges, Problem> {
         let exact = aggregate(&nets);
         let mut as_written = nets;
         as_written.sort();
@@ -252,7 +254,7 @@ impl Follow {
         let is_same = previous == aggregate(&nets) && self.fit.is_none_or(|most| own.len() <= most);
         let lists_hosts = matches!(self.feed, Feed::Dns(_) | Feed::MyIp);
         let only_moves = own.len() == 1 || (lists_hosts && nets.len() * 2 >= own.len());
-        Ok(Wanted {
+        Ok(WantedRanges {
             has_grown: has_multiplied(&previous, &exact),
             has_shrunk: !lists_hosts && has_halved(&previous, &nets),
             nets: if is_same { own.clone() } else { nets.into_iter().collect() },
@@ -267,7 +269,7 @@ impl Follow {
         stager: &mut Stager,
         id: &GroupId,
         line: &RuleLine,
-        ranges: &Ranges,
+        ranges: &SourceRanges,
     ) -> Result<String, Problem> {
         let group = stager.check_editable(id)?;
         let snapshot = stager.snapshot();
@@ -317,7 +319,7 @@ impl Follow {
                 let key = RuleKey { direction, traffic, peer: Peer::Net(*net) };
                 if !present.contains(&key) {
                     let rule = claims.written_on(&Rule::new(key.clone()).described(&description));
-                    new.push(Successor { rule, replaces: Vec::new(), origin: wanted.origin_of_addition(net) });
+                    new.push(ReplacementRule { rule, replaces: Vec::new(), origin: wanted.origin_of_addition(net) });
                 }
                 wanted_keys.insert(key);
             }
@@ -338,7 +340,7 @@ impl Follow {
     }
 
     /// Returns the list's name. Entries have no tags, so the source's own are known by their description.
-    fn stage_in_list(&self, stager: &mut Stager, word: &str, ranges: &Ranges) -> Result<String, Problem> {
+    fn stage_in_list(&self, stager: &mut Stager, word: &str, ranges: &SourceRanges) -> Result<String, Problem> {
         let list = lists::as_staged(stager, word)?;
         let (nets, others): (Vec<IpNet>, Vec<IpNet>) =
             ranges.nets.iter().partition(|net| Family::of(net) == list.family);
@@ -357,7 +359,7 @@ impl Follow {
         }
 
         // A description cannot change without a gap, so entries keep an earlier label for good.
-        let Label { current, earlier } = label::choose(self, ranges, "", &followed)?;
+        let SourceLabel { current, earlier } = label::choose(self, ranges, "", &followed)?;
         let label = earlier.unwrap_or(current);
         let own = followed.remove(&label).unwrap_or_default();
         let room = (list.size() as usize + own.len()).saturating_sub(list.nets().len());
@@ -413,7 +415,7 @@ fn update_claims(
     stager: &mut Stager,
     group: &GroupId,
     rules: &[(RowId, Rule)],
-    label: &Label,
+    label: &SourceLabel,
     wanted: &HashSet<RuleKey>,
 ) -> Result<HashSet<RowId>, Problem> {
     let own_label = label.in_use();

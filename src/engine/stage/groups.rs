@@ -2,7 +2,7 @@
 
 use super::Stager;
 use crate::engine::kinds::creation;
-use crate::engine::{Change, Edit, GroupChange, GroupOp, Verb, validate};
+use crate::engine::{Change, ChangeVerb, Edit, GroupChange, GroupOp, validate};
 use crate::model::text::{check_aws_text, count, some_of};
 use crate::model::{Group, GroupId, Problem, Snapshot, Tags, VpcId, refuse};
 
@@ -75,7 +75,7 @@ pub(super) fn stage_creation(stager: &mut Stager, wanted: Group) -> Result<Group
     if name.to_ascii_lowercase().starts_with("sg-") || name.eq_ignore_ascii_case("default") {
         refuse!("AWS reserves the name default and names that start with sg-");
     }
-    if let Some(twin) = stager.snapshot.groups().find(|other| other.is_namesake_of(&wanted)) {
+    if let Some(twin) = stager.snapshot.groups().find(|other| other.has_same_name_as(&wanted)) {
         refuse!("{} already has a group named {} ({})", stager.snapshot.vpc_label(twin), twin.name, twin.id);
     }
     let (id, edits) = creation(&wanted, stager.snapshot(), stager.now());
@@ -107,7 +107,7 @@ pub fn delete(stager: &mut Stager, id: &GroupId) -> Result<(), Problem> {
     let group = stager.check_editable(id)?.clone();
     // A staged removal stays: another group's deletion may count on it.
     let is_superseded = |edit: &Edit| {
-        edit.change.resource().group() == Some(id) && (id.is_staged() || edit.change.verb() != Verb::Remove)
+        edit.change.resource().group() == Some(id) && (id.is_staged() || edit.change.verb() != ChangeVerb::Remove)
     };
     let mut changeset = stager.changeset().without(is_superseded);
     if !id.is_staged() {

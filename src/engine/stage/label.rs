@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::follow::{Feed, Follow, Ranges};
+use super::follow::{Feed, Follow, SourceRanges};
 use crate::model::{Problem, refuse};
 
 const LONGEST_LABEL: usize = 200;
@@ -13,13 +13,13 @@ const LONGEST_LABEL: usize = 200;
 pub type Followed = BTreeMap<String, BTreeSet<IpNet>>;
 
 /// The label under which a source is followed.
-pub struct Label {
+pub struct SourceLabel {
     pub current: String,
     /// What its rules are marked with now, if that differs: a label from before `--name`, or a version 1 label.
     pub earlier: Option<String>,
 }
 
-impl Label {
+impl SourceLabel {
     /// The label that the source's rules have at present.
     pub fn in_use(&self) -> &str {
         self.earlier.as_ref().unwrap_or(&self.current)
@@ -51,13 +51,18 @@ pub fn check(label: &str) -> Result<(), Problem> {
 
 /// Finds the label for a source, among those already `followed` or as a new one. In a group, `prefix` is the traffic
 /// with which the label begins.
-pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followed) -> Result<Label, Problem> {
+pub fn choose(
+    follow: &Follow,
+    ranges: &SourceRanges,
+    prefix: &str,
+    followed: &Followed,
+) -> Result<SourceLabel, Problem> {
     let label_of = |source: &str| plain(&format!("{prefix}{source}"));
     let current = label_of(&ranges.source);
     if let Some(given) = &follow.label {
         // The rules that this source made before it had a name would otherwise stay for good.
         let was_unnamed = *given != current && followed.contains_key(&current) && !follow.feed.is_a_stream();
-        return Ok(Label { current: given.clone(), earlier: was_unnamed.then_some(current) });
+        return Ok(SourceLabel { current: given.clone(), earlier: was_unnamed.then_some(current) });
     }
     if current.len() > LONGEST_LABEL {
         refuse!("the traffic and the source are too long to make a label of; give a short one with --name");
@@ -69,17 +74,17 @@ pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followe
         if follow.feed.is_a_stream() && overlap_count(own) == 0 {
             return Err(ask_for_a_name(&current));
         }
-        return Ok(Label { current, earlier: None });
+        return Ok(SourceLabel { current, earlier: None });
     }
     if matches!(follow.feed, Feed::MyIp | Feed::Dns(_)) {
-        return Ok(Label { current, earlier: None });
+        return Ok(SourceLabel { current, earlier: None });
     }
 
     let is_mostly_in_source = |nets: &BTreeSet<IpNet>| overlap_count(nets) * 2 > nets.len();
     if let Some(file) = &ranges.file {
         let earlier = label_of(&file.bare_name);
         match followed.get(&earlier) {
-            Some(nets) if is_mostly_in_source(nets) => return Ok(Label { current, earlier: Some(earlier) }),
+            Some(nets) if is_mostly_in_source(nets) => return Ok(SourceLabel { current, earlier: Some(earlier) }),
             Some(_) => return Err(ask_for_a_name(&earlier)),
             None => {}
         }
@@ -92,7 +97,7 @@ pub fn choose(follow: &Follow, ranges: &Ranges, prefix: &str, followed: &Followe
             return Err(ask_for_a_name(label));
         }
     }
-    Ok(Label { current, earlier: None })
+    Ok(SourceLabel { current, earlier: None })
 }
 
 /// Whether `label` is that of a file with the same name in another folder, which may be this file before it was moved.

@@ -83,8 +83,8 @@ fn remove_key(stager: &mut Stager, id: &GroupId, key: &RuleKey) -> Result<(), Pr
     }
 
     // Saying "nothing to do" would pass for success while a wider rule keeps the traffic flowing.
-    let access = Access::through([id], snapshot, stager.policy());
-    let remainder = Remainder::whole(key, group, snapshot).beyond(&access, |_| true);
+    let access = Access::of_groups([id], snapshot, stager.policy());
+    let remainder = Remainder::whole(key, group, snapshot).subtract(&access, |_| true);
     if let Some(other) = remainder.shared_with.first() {
         refuse!("{name}: there is no rule {key}, but {} admits that traffic; edit or remove that one", other.rule.key);
     }

@@ -10,7 +10,7 @@ use super::follow::source_of;
 use crate::analysis::passage::AccessPart;
 use crate::engine::kinds::list_creation;
 use crate::engine::validate::list_holders;
-use crate::engine::{Change, Edit, ListChange, ListOp, Origin, Wants};
+use crate::engine::{Change, Edit, EditOrigin, ListChange, ListOp, ReadSet};
 use crate::model::text::{count, some_of, steers_terminal};
 use crate::model::{Family, ListEntry, PeerSpec, PrefixList, PrefixListId, Problem, refuse};
 
@@ -37,8 +37,8 @@ pub enum InLists {
 }
 
 /// What must be read to edit the list with this ID or name.
-pub fn wants(list: &str) -> Wants {
-    let mut wants = Wants::to_edit_any();
+pub fn wants(list: &str) -> ReadSet {
+    let mut wants = ReadSet::to_edit_any();
     wants.add_list(list);
     wants
 }
@@ -159,7 +159,7 @@ fn add(stager: &mut Stager, list: &PrefixList, entries: &[ListEntry]) -> Result<
                 ));
             }
             None => {
-                new.insert(entry.net, (ListOp::Add(entry.clone()), Origin::Asked));
+                new.insert(entry.net, (ListOp::Add(entry.clone()), EditOrigin::Asked));
             }
         }
     }
@@ -174,7 +174,7 @@ fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), 
         let other =
             list.nets().iter().find(|other| (other.contains(*net) || net.contains(*other)) && !nets.contains(other));
         match (list.entry(net), other) {
-            (Some(entry), _) => ops.push((ListOp::Remove(entry), Origin::Asked)),
+            (Some(entry), _) => ops.push((ListOp::Remove(entry), EditOrigin::Asked)),
             (None, Some(other)) => {
                 refuse!("{}: there is no entry {net}, but {other} has such addresses; remove that one", list.name)
             }
@@ -191,7 +191,7 @@ fn remove(stager: &mut Stager, list: &PrefixList, nets: &[IpNet]) -> Result<(), 
 pub(super) fn change_entries(
     stager: &mut Stager,
     id: &PrefixListId,
-    ops: Vec<(ListOp, Origin)>,
+    ops: Vec<(ListOp, EditOrigin)>,
 ) -> Result<(), Problem> {
     let net_of = |edit: &Edit| edit.change.list_entry().map(|entry| entry.net);
     let staged: HashSet<IpNet> = stager.changeset.of(id).iter().filter_map(net_of).collect();
@@ -214,13 +214,13 @@ fn resize_to_fit(stager: &mut Stager, id: &PrefixListId) -> Result<(), Problem> 
     let list = as_staged(stager, id.as_str())?;
     let live = stager.snapshot.prefix_list(id).map_or(0, PrefixList::size);
     // Room that was staged only for entries is given up again with them.
-    let implied_resize = stager.changeset.take(id, |edit| edit.origin == Origin::Implied);
+    let implied_resize = stager.changeset.take(id, |edit| edit.origin == EditOrigin::Implied);
     let asked = if implied_resize.is_some() { live } else { list.size() };
     if list.nets().len() > asked as usize {
         let after = check_size(&list, list.nets().len())?;
         stager.changeset.take(id, is_resize);
         if after != live {
-            stager.stage(Change::of_list(id, ListOp::Resize { before: live, after }), Origin::Implied);
+            stager.stage(Change::of_list(id, ListOp::Resize { before: live, after }), EditOrigin::Implied);
         }
     }
     Ok(())
@@ -233,7 +233,7 @@ fn resize(stager: &mut Stager, list: &PrefixList, size: u32) -> Result<(), Probl
     if before == after {
         stager.note(format!("{} holds {} already", list.name, count(after as usize, "entry")));
     } else {
-        stager.stage(Change::of_list(&list.id, ListOp::Resize { before, after }), Origin::Asked);
+        stager.stage(Change::of_list(&list.id, ListOp::Resize { before, after }), EditOrigin::Asked);
     }
     Ok(())
 }
@@ -279,10 +279,10 @@ pub fn replace(
 
         let mut ops = Vec::new();
         if !list.has(&net) {
-            ops.push((ListOp::Add(ListEntry { net, ..entry.clone() }), Origin::Asked));
+            ops.push((ListOp::Add(ListEntry { net, ..entry.clone() }), EditOrigin::Asked));
         }
         if old_peer == OldPeer::Remove {
-            ops.push((ListOp::Remove(entry), Origin::Asked));
+            ops.push((ListOp::Remove(entry), EditOrigin::Asked));
         }
         change_entries(stager, &list.id, ops)?;
     }

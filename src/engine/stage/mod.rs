@@ -21,14 +21,14 @@ pub mod waivers;
 mod wholesale;
 
 use claims::Claims;
-pub use declare::Mode;
+pub use declare::DeclareMode;
 use jiff::Timestamp;
 
-use super::{Basis, Change, Changeset, Edit, Origin, Row, RowId, RuleOp, rows};
-use crate::analysis::Policy;
-use crate::analysis::access::Doubt;
+use super::{Change, Changeset, Edit, EditOrigin, RowId, RuleOp, RuleRow, StagingContext, rows};
+use crate::analysis::ReviewContext;
+use crate::analysis::access::Unconfirmed;
 use crate::analysis::passage::AccessPart;
-use crate::model::line::Names;
+use crate::model::line::NameResolver;
 use crate::model::text::check_aws_text;
 use crate::model::{
     AccountId, EXPIRES_TAG, Group, GroupId, LiveRule, Problem, Rule, RuleKey, Snapshot, Tags, refuse, time,
@@ -36,7 +36,7 @@ use crate::model::{
 
 /// A working copy of the changeset, to which one intent adds its edits.
 pub struct Stager<'a> {
-    basis: Basis<'a>,
+    basis: StagingContext<'a>,
     /// Includes the staged groups and lists.
     snapshot: Snapshot,
     changeset: Changeset,
@@ -44,7 +44,7 @@ pub struct Stager<'a> {
 }
 
 impl<'a> Stager<'a> {
-    pub fn new(basis: Basis<'a>) -> Self {
+    pub fn new(basis: StagingContext<'a>) -> Self {
         let snapshot = basis.staged.with_new_resources(basis.snapshot);
         Self { basis, snapshot, changeset: basis.staged.clone(), notes: Vec::new() }
     }
@@ -57,7 +57,7 @@ impl<'a> Stager<'a> {
         &self.changeset
     }
 
-    pub fn policy(&self) -> &Policy {
+    pub fn policy(&self) -> &ReviewContext {
         self.basis.policy
     }
 
@@ -65,8 +65,8 @@ impl<'a> Stager<'a> {
         self.basis.now
     }
 
-    pub fn names(&self) -> Names<'_> {
-        Names { snapshot: &self.snapshot, my_ip: self.basis.my_ip }
+    pub fn names(&self) -> NameResolver<'_> {
+        NameResolver { snapshot: &self.snapshot, my_ip: self.basis.my_ip }
     }
 
     pub fn group_id(&self, word: &str) -> Result<GroupId, Problem> {
@@ -179,7 +179,7 @@ impl<'a> Stager<'a> {
         };
         let state = if matches!(row, RowId::Added(_)) { "staged" } else { "there" };
         let caveat = match self.policy().unconfirmed.of_rule(group, &rule.key) {
-            Some(Doubt::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
+            Some(Unconfirmed::Waiting(run)) => format!("; it goes with run {run}, unless that is kept"),
             _ => String::new(),
         };
         self.notes.push(format!("{name}: {} is already {state}{lifetime}{caveat}", rule.key));
@@ -263,7 +263,7 @@ impl<'a> Stager<'a> {
         self.changeset.take(group, |edit| row.is_changed_by(edit))
     }
 
-    pub fn row(&self, group: &GroupId, row: &RowId) -> Option<Row<'_>> {
+    pub fn row(&self, group: &GroupId, row: &RowId) -> Option<RuleRow<'_>> {
         row.find(self.snapshot.group(group)?, self.changeset.of(group))
     }
 
@@ -274,7 +274,7 @@ impl<'a> Stager<'a> {
         Ok(row.rule.clone())
     }
 
-    pub fn rows<'s>(&'s self, group: &'s Group) -> Vec<Row<'s>> {
+    pub fn rows<'s>(&'s self, group: &'s Group) -> Vec<RuleRow<'s>> {
         rows(group, self.changeset.of(&group.id))
     }
 
@@ -346,12 +346,12 @@ impl<'a> Stager<'a> {
         }
     }
 
-    fn stage(&mut self, change: Change, origin: Origin) {
+    fn stage(&mut self, change: Change, origin: EditOrigin) {
         self.changeset.push(Edit::new(change, self.now()).with_origin(origin));
     }
 
     /// Sets the origin of the edit that results in this rule.
-    fn set_origin(&mut self, group: &GroupId, key: &RuleKey, origin: Origin) {
+    fn set_origin(&mut self, group: &GroupId, key: &RuleKey, origin: EditOrigin) {
         let results_in_rule = |edit: &Edit| edit.change.after().is_some_and(|rule| rule.key == *key);
         if let Some(edit) = self.changeset.take(group, results_in_rule) {
             self.changeset.push(edit.with_origin(origin));

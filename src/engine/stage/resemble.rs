@@ -3,27 +3,27 @@
 use std::sync::Arc;
 
 use super::declare::{Declaration, declare_or_refuse};
-use super::{Mode, Stager};
-use crate::analysis::likeness::{Side, translated};
-use crate::engine::Origin;
+use super::{DeclareMode, Stager};
+use crate::analysis::likeness::{ComparedGroup, translated};
+use crate::engine::EditOrigin;
 use crate::model::{Extent, Group, GroupId, Problem, Snapshot, refuse};
 
 /// A request to give `group` exactly the rules of `model`, which may be at another site.
 #[derive(Clone, Debug)]
-pub struct Resemble {
+pub struct MatchGroup {
     pub group: GroupId,
     pub model: Arc<Group>,
     /// The model's site, by which its peers are named.
     pub surroundings: Arc<Snapshot>,
 }
 
-impl Resemble {
+impl MatchGroup {
     pub fn stage(&self, stager: &mut Stager) -> Result<(), Problem> {
         if !self.model.rules.is_read() || self.surroundings.extent == Extent::CutShort {
             refuse!("the rules of {} are not all known", self.model.name);
         }
-        let from = Side { group: &self.model, snapshot: &self.surroundings };
-        let to = Side { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() };
+        let from = ComparedGroup { group: &self.model, snapshot: &self.surroundings };
+        let to = ComparedGroup { group: stager.check_editable(&self.group)?, snapshot: stager.snapshot() };
         let mut rules = Vec::new();
         let mut problems = Vec::new();
         let mut notes = Vec::new();
@@ -40,7 +40,8 @@ impl Resemble {
         Problem::all(problems)?;
         stager.notes.extend(notes);
 
-        let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
+        let declaration =
+            Declaration { group: self.group.clone(), mode: DeclareMode::Exact, rules, removals: EditOrigin::Asked };
         declare_or_refuse(stager, &declaration)
     }
 }

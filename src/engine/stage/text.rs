@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::declare::{Declaration, declare};
-use super::{Mode, Stager, lines};
-use crate::engine::Origin;
+use super::{DeclareMode, Stager, lines};
+use crate::engine::EditOrigin;
 use crate::model::line::RuleLine;
 use crate::model::{GroupId, PeerSpec, Problem, Rule};
 
@@ -61,7 +61,8 @@ impl GroupText {
         }
 
         let rules = self.with_refreshed_rules(typed, stager);
-        let declaration = Declaration { group: self.group.clone(), mode: Mode::Exact, rules, removals: Origin::Asked };
+        let declaration =
+            Declaration { group: self.group.clone(), mode: DeclareMode::Exact, rules, removals: EditOrigin::Asked };
         recognise_edits(stager, &declaration);
         for error in declare(stager, &declaration) {
             let index = error.place.map_or(0, |place| place.0);

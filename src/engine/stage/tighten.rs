@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use super::Stager;
 use super::bulk::add_unless_there;
-use crate::analysis::flows::narrow::{Narrow, Narrower, Narrowing};
-use crate::analysis::flows::{Judge, Verdict};
+use crate::analysis::flows::narrow::{NarrowedRule, Narrowing, RuleNarrower};
+use crate::analysis::flows::{RuleVerdict, UsageAnalyzer};
 use crate::analysis::quota;
-use crate::engine::{Origin, RowId};
+use crate::engine::{EditOrigin, RowId};
 use crate::model::{Direction, FOLLOWS_TAG, GroupId, LiveRule, Problem, Rule};
 
 /// The edits that tighten one group.
@@ -16,7 +16,7 @@ struct Tightening {
     notes: Vec<String>,
     removed: Vec<RowId>,
     /// Each narrower rule, with the wide rule that it replaces.
-    added: Vec<(Narrower, Rule)>,
+    added: Vec<(NarrowedRule, Rule)>,
 }
 
 /// Refuses unless the flow logs cover `least_days`.
@@ -29,13 +29,13 @@ pub fn tighten(stager: &mut Stager, id: &GroupId, least_days: u16) -> Result<(),
 
     // Where two rules narrow to the same one, the description of the narrower of them fits it better.
     added.sort_by_key(|(_, old)| old.key.peer.net().map(|net| Reverse(net.prefix_len())));
-    for (Narrower { key, pins_public_address }, old) in added {
+    for (NarrowedRule { key, pins_public_address }, old) in added {
         if stager.find(id, &key).is_some_and(|(_, there)| is_permanent(&there)) {
             continue;
         }
         add_unless_there(stager, id, &Rule { key: key.clone(), ..old })?;
         if pins_public_address {
-            stager.set_origin(id, &key, Origin::Pinned);
+            stager.set_origin(id, &key, EditOrigin::Pinned);
         }
     }
     Ok(())
@@ -51,9 +51,10 @@ fn plan_tightening(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tig
     let name = snapshot.group_label(id);
     let refusal = |cause: String| Problem::new(format!("{name} cannot be tightened: {cause}"));
     let staged = stager.changeset().projected(snapshot);
-    let judge = Judge::needing(least_days, snapshot, &staged, stager.policy().evidence_or_why()?, stager.now());
+    let judge =
+        UsageAnalyzer::with_min_days(least_days, snapshot, &staged, stager.policy().evidence_or_why()?, stager.now());
     let window = judge.window(group).map_err(refusal)?;
-    let narrow = Narrow::new(&judge, group).map_err(refusal)?;
+    let narrow = RuleNarrower::new(&judge, group).map_err(refusal)?;
     let verdicts = judge.verdicts(&[group]);
 
     let mut tightening =
@@ -67,7 +68,7 @@ fn plan_tightening(stager: &Stager, id: &GroupId, least_days: u16) -> Result<Tig
     for live in group.live_rules() {
         let Some(usage) = verdicts.of(id, &live.id) else { continue };
         let narrower = match narrow.rule(&live.id, &live.rule.key) {
-            Narrowing::None if usage.verdict == Verdict::Used => continue,
+            Narrowing::None if usage.verdict == RuleVerdict::Used => continue,
             Narrowing::None => Ok(Vec::new()),
             Narrowing::Unsafe(reason) => Err(reason),
             Narrowing::To(narrower) => Ok(narrower),

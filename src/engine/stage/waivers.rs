@@ -22,7 +22,7 @@ pub struct Waive {
 }
 
 /// What gets the tag.
-struct Subject {
+struct WaiverTarget {
     group: GroupId,
     rule: Option<(RuleId, RuleKey)>,
 }
@@ -33,7 +33,7 @@ impl Waive {
         if !(1..=Waiver::LONGEST_REASON).contains(&why.chars().count()) {
             refuse!("say why, in at most {} characters", Waiver::LONGEST_REASON);
         }
-        let Subject { group, rule } = self.subject(stager)?;
+        let WaiverTarget { group, rule } = self.subject(stager)?;
         let until = self.lifetime.map(|lifetime| time::after(stager.now(), lifetime));
         let value = Waiver { why, until }.tag_value(&group, rule.as_ref().map(|(_, key)| key));
         let tags = vec![format!("{}={value}", Waiver::tag_key(&self.code))];
@@ -43,20 +43,25 @@ impl Waive {
         }
     }
 
-    fn subject(&self, stager: &Stager) -> Result<Subject, Problem> {
+    fn subject(&self, stager: &Stager) -> Result<WaiverTarget, Problem> {
         let snapshot = stager.snapshot();
         let Some(id) = RuleId::parse(&self.target) else {
             return self.subject_of_finding(snapshot.find_group(&self.target)?, None, stager);
         };
         let Some((group, live)) = snapshot.find_rule(&id) else { refuse!("there is no rule {id}") };
         if Waiver::can_be_given_in_advance(&self.code) {
-            return Ok(Subject { group: group.id.clone(), rule: Some((id, live.rule.key.clone())) });
+            return Ok(WaiverTarget { group: group.id.clone(), rule: Some((id, live.rule.key.clone())) });
         }
         self.subject_of_finding(group, Some(&id), stager)
     }
 
     /// The finding must be there now, so that no risk is waived in advance.
-    fn subject_of_finding(&self, group: &Group, rule: Option<&RuleId>, stager: &Stager) -> Result<Subject, Problem> {
+    fn subject_of_finding(
+        &self,
+        group: &Group,
+        rule: Option<&RuleId>,
+        stager: &Stager,
+    ) -> Result<WaiverTarget, Problem> {
         let Self { target, code, .. } = self;
         let mut issues = audit(stager.snapshot(), stager.policy(), stager.now());
         issues.retain(|issue| issue.finding.resource.group() == Some(&group.id));
@@ -68,7 +73,7 @@ impl Waive {
             [] => refuse!("{target} has no finding {code}, only {}", some_of(codes, 20)),
             [first, rest @ ..] if rest.iter().all(|other| other.rule_id == first.rule_id) => {
                 let key = first.finding.rule.as_ref().map(|rule| rule.key.clone());
-                Ok(Subject { group: group.id.clone(), rule: first.rule_id.clone().zip(key) })
+                Ok(WaiverTarget { group: group.id.clone(), rule: first.rule_id.clone().zip(key) })
             }
             several => refuse!(
                 "{} rules of {target} have the finding {code}; give one of {}",

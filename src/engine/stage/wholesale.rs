@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Stager, inherit};
-use crate::engine::{Change, Origin, RowId, RuleOp};
+use crate::engine::{Change, EditOrigin, RowId, RuleOp};
 use crate::model::{GroupId, LiveRule, Rule, RuleId, RuleKey};
 
 /// A rule that the group is to have in place of some others.
-pub struct Successor {
+pub struct ReplacementRule {
     pub rule: Rule,
     /// The live rules that may be modified into it. Unlike an addition, that needs no room in the quota.
     pub replaces: Vec<RuleId>,
-    pub origin: Origin,
+    pub origin: EditOrigin,
 }
 
 impl Stager<'_> {
@@ -20,8 +20,8 @@ impl Stager<'_> {
         &mut self,
         id: &GroupId,
         old: &HashSet<RowId>,
-        mut new: Vec<Successor>,
-        origin_of_removal: impl Fn(&Rule) -> Origin,
+        mut new: Vec<ReplacementRule>,
+        origin_of_removal: impl Fn(&Rule) -> EditOrigin,
     ) {
         if self.snapshot.group(id).is_none() {
             return;
@@ -32,7 +32,7 @@ impl Stager<'_> {
 
         // Rules that are live already go first, so that no other is modified out of them.
         new.sort_by_key(|successor| !by_key.contains_key(&successor.rule.key));
-        for Successor { rule, replaces, origin } in new {
+        for ReplacementRule { rule, replaces, origin } in new {
             let mut candidates = by_key.get(&rule.key).into_iter().chain(&replaces);
             let before = candidates.find_map(|id| released.remove(id));
             let after = match &before {
@@ -58,7 +58,7 @@ impl Stager<'_> {
         &mut self,
         id: &GroupId,
         old: &HashSet<RowId>,
-        new: &mut Vec<Successor>,
+        new: &mut Vec<ReplacementRule>,
     ) -> BTreeMap<RuleId, LiveRule> {
         let new_keys: HashSet<RuleKey> = new.iter().map(|successor| successor.rule.key.clone()).collect();
         let rows = self.snapshot.group(id).map(|group| self.rows(group)).unwrap_or_default();
@@ -72,7 +72,7 @@ impl Stager<'_> {
                 continue;
             }
             if !is_old && let Some(displaced) = row.result() {
-                new.push(Successor { rule: displaced.clone(), replaces: Vec::new(), origin: Origin::Asked });
+                new.push(ReplacementRule { rule: displaced.clone(), replaces: Vec::new(), origin: EditOrigin::Asked });
             }
             if let Some(before) = before {
                 released.insert(before.id.clone(), before.clone());

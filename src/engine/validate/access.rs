@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Checks, GroupEffect};
-use crate::analysis::access::Cover;
+use crate::analysis::access::CoveringRule;
 use crate::analysis::coverage::Zone;
-use crate::analysis::effect::{self, AccessChange, Connections, Shift};
-use crate::analysis::passage::Via;
+use crate::analysis::effect::{self, AccessChange, AccessShift, OpenConnections};
+use crate::analysis::passage::PathScope;
 use crate::analysis::{Finding, Severity, exposure};
-use crate::engine::{Change, Edit, Origin};
+use crate::engine::{Change, Edit, EditOrigin};
 use crate::model::text::{count, some_of};
 use crate::model::{FOLLOWS_TAG, Group, GroupId, Peer, Ports, ResourceId, RuleKey};
 
@@ -24,7 +24,7 @@ impl Checks<'_> {
         }
         let mut widened: HashMap<&RuleKey, u128> = HashMap::new();
         for edit in edits {
-            if let (Origin::Widened { by }, Some(rule)) = (edit.origin, edit.change.after()) {
+            if let (EditOrigin::Widened { by }, Some(rule)) = (edit.origin, edit.change.after()) {
                 widened.insert(&rule.key, by);
             }
         }
@@ -38,10 +38,10 @@ impl Checks<'_> {
         for change in effect::of_change(cause, self.snapshot, self.projected, self.policy) {
             match (change.shift, &change.via) {
                 // A new group's rules were judged as that group's.
-                (Shift::Gained, Via::At(_)) if change.group.is_staged() => {}
-                (Shift::Gained, _) => self.gain(cause, &change, widened.get(&change.rule.key).copied()),
-                (Shift::Lost, _) if cause.is_staged() || isolates => {}
-                (Shift::Lost, _) => self.loss(&change, edits),
+                (AccessShift::Gained, PathScope::At(_)) if change.group.is_staged() => {}
+                (AccessShift::Gained, _) => self.gain(cause, &change, widened.get(&change.rule.key).copied()),
+                (AccessShift::Lost, _) if cause.is_staged() || isolates => {}
+                (AccessShift::Lost, _) => self.loss(&change, edits),
             }
             by_group.entry(change.group.clone()).or_default().push(change);
         }
@@ -61,7 +61,7 @@ impl Checks<'_> {
         let mut lost = 0;
         let mut of = 0;
         for edit in edits {
-            if let Origin::Dropped { of: ranges } = edit.origin {
+            if let EditOrigin::Dropped { of: ranges } = edit.origin {
                 lost += 1;
                 of = of.max(ranges);
             }
@@ -69,7 +69,7 @@ impl Checks<'_> {
         if lost * 2 > of {
             let message = format!("the source has lost {lost} of its {}; check that it is whole", count(of, "range"));
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
-        } else if edits.iter().any(|edit| edit.origin == Origin::Shrunk) {
+        } else if edits.iter().any(|edit| edit.origin == EditOrigin::Shrunk) {
             let message = "the source has lost more than half of its addresses; check that it is whole";
             self.report(Severity::Danger, "mass-removal", resource.clone(), None, message);
         }
@@ -78,7 +78,7 @@ impl Checks<'_> {
         for edit in edits.iter().filter(|edit| edit.origin.is_added_by_a_source()) {
             is_reported |= self.followed_range(resource, &edit.change);
         }
-        if !is_reported && edits.iter().any(|edit| edit.origin == Origin::Grown) {
+        if !is_reported && edits.iter().any(|edit| edit.origin == EditOrigin::Grown) {
             let message = "the source now has many times the addresses that it had; check that it is sound";
             self.report(Severity::Danger, MASS_ADDITION, resource.clone(), None, message);
         }
@@ -119,16 +119,22 @@ impl Checks<'_> {
     fn loss(&mut self, change: &AccessChange, edits: &[Edit]) {
         let id = &change.group;
         let rule = &change.rule;
-        if change.connections == Some(Connections::CutAtOnce) {
+        if change.connections == Some(OpenConnections::CutAtOnce) {
             self.untracked_connections(change);
         }
         // It does no harm if other rules keep up for a while what was meant to end now.
-        if !change.stopgaps.is_empty() && !rule.is_overdue(self.now) && !is_dropped_by_a_source(change, edits) {
-            let stopgap = |cover: &Cover| {
-                format!("{}, which {}", cover.label(id, self.snapshot), cover.tenure.fate().unwrap_or_default())
+        if !change.temporary_covers.is_empty() && !rule.is_overdue(self.now) && !is_dropped_by_a_source(change, edits) {
+            let stopgap = |cover: &CoveringRule| {
+                format!(
+                    "{}, which {}",
+                    cover.label(id, self.snapshot),
+                    cover.lifetime.describe_end().unwrap_or_default()
+                )
             };
-            let message =
-                format!("leaves its traffic to {}; then it is cut", some_of(change.stopgaps.iter().map(stopgap), 2));
+            let message = format!(
+                "leaves its traffic to {}; then it is cut",
+                some_of(change.temporary_covers.iter().map(stopgap), 2)
+            );
             self.report(Severity::Danger, "temporary-cover", id, Some(rule), message);
         }
     }
@@ -159,7 +165,7 @@ impl Checks<'_> {
             return None;
         }
         let mut groups = BTreeSet::new();
-        if let Via::At(id) = &change.via {
+        if let PathScope::At(id) = &change.via {
             groups.extend(&self.projected.interface(id)?.groups);
         } else {
             groups.insert(&change.group);
@@ -190,25 +196,26 @@ impl Checks<'_> {
         }
         if let Some(what) = exposure::exposed(&rule.key, &change.alone.zones, snapshot, self.policy) {
             let message = match &change.via {
-                Via::At(_) => format!("opens {what} of {} to the world", snapshot.label_of(cause)),
-                Via::Entries(_) => {
+                PathScope::At(_) => format!("opens {what} of {} to the world", snapshot.label_of(cause)),
+                PathScope::Entries(_) => {
                     format!("opens {what} to the world through {}; narrow the entry", snapshot.label_of(cause))
                 }
-                Via::Whole | Via::Member(_) => format!("opens {what} to the world; narrow the peer"),
+                PathScope::Whole | PathScope::Member(_) => format!("opens {what} to the world; narrow the peer"),
             };
             return self.report(Severity::Danger, OPEN_TO_WORLD, id, Some(rule), message);
         }
 
-        let stays =
-            |cover: &Cover| snapshot.group(id).is_some_and(|after| after.rule_with_key(&cover.rule.key).is_some());
+        let stays = |cover: &CoveringRule| {
+            snapshot.group(id).is_some_and(|after| after.rule_with_key(&cover.rule.key).is_some())
+        };
         let wide = |peer: Peer| exposure::public_access(&RuleKey { peer, ..rule.key.clone() }, snapshot);
         let how_wide = match &change.via {
             _ if change.alone.zones.is_empty() => None,
-            Via::Whole | Via::At(_) => wide(rule.key.peer.clone()),
-            Via::Entries(nets) => nets.iter().find_map(|net| wide(Peer::Net(*net))),
-            Via::Member(_) => None,
+            PathScope::Whole | PathScope::At(_) => wide(rule.key.peer.clone()),
+            PathScope::Entries(nets) => nets.iter().find_map(|net| wide(Peer::Net(*net))),
+            PathScope::Member(_) => None,
         };
-        if change.via == Via::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
+        if change.via == PathScope::Whole && change.alone.is_covered() && change.alone.shared_with.iter().all(stays) {
             let wider = some_of(change.alone.shared_with.iter().map(|other| other.label(id, snapshot)), 2);
             self.report(Severity::Warning, "covered", id, Some(rule), format!("already covered by {wider}"));
         } else if let Some((code, how)) = how_wide {

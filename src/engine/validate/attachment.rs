@@ -3,7 +3,7 @@
 use super::Checks;
 use super::group::admits;
 use crate::analysis::Severity;
-use crate::analysis::effect::Connections;
+use crate::analysis::effect::OpenConnections;
 use crate::engine::Edit;
 use crate::model::{Direction, GroupId, Interface, InterfaceId, Problem, Snapshot, refuse};
 
@@ -54,7 +54,7 @@ impl Checks<'_> {
         let own_effects = self.effects.iter().filter(|effect| effect.cause == id.into());
         let leaves_connections_open = own_effects
             .flat_map(|effect| &effect.changes)
-            .any(|change| change.connections == Some(Connections::LiveOn));
+            .any(|change| change.connections == Some(OpenConnections::LiveOn));
         if isolates || leaves_connections_open {
             let message = "open, tracked connections outlive this; block ADDRESS cuts them at the other end";
             self.report(Severity::Warning, TRACKED, id, None, message);

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::{Checks, OVER_QUOTA};
-use crate::analysis::access::Doubt;
+use crate::analysis::access::Unconfirmed;
 use crate::analysis::usage::{RECENT_USE, UsageIndex};
 use crate::analysis::{Severity, exposure, quota};
-use crate::engine::{Change, Edit, Origin};
+use crate::engine::{Change, Edit, EditOrigin};
 use crate::model::text::{count, some_of};
 use crate::model::{
     Direction, FOLLOWS_TAG, Family, Group, GroupId, PeerKind, ResourceId, Rule, Snapshot, Traffic, time,
@@ -94,7 +94,7 @@ impl Checks<'_> {
 
     fn rule(&mut self, group: &Group, edit: &Edit) {
         let mut touched = edit.change.before().map(|before| &before.rule).into_iter().chain(edit.change.after());
-        if let Some(Doubt::Waiting(run)) =
+        if let Some(Unconfirmed::Waiting(run)) =
             touched.find_map(|rule| self.policy.unconfirmed.of_rule(&group.id, &rule.key))
         {
             let message =
@@ -107,7 +107,7 @@ impl Checks<'_> {
             let message = "sgtui cannot create this rule; discard the edit";
             return self.report(Severity::Error, "unreadable-rule", &group.id, Some(rule), message);
         }
-        if edit.origin == Origin::Pinned {
+        if edit.origin == EditOrigin::Pinned {
             let message = "only the flow logs vouch for this address. Check whose it is, and that it will not change";
             self.report(Severity::Danger, "pins-address", &group.id, Some(rule), message);
         }
@@ -256,12 +256,12 @@ impl Checks<'_> {
         {
             self.emptied(before, after);
         }
-        for edit in edits.iter().filter(|edit| edit.origin == Origin::Swept) {
+        for edit in edits.iter().filter(|edit| edit.origin == EditOrigin::Swept) {
             let message =
                 "it is for more than the address that was asked for; peer:ADDRESS finds only the rules that name it";
             self.report(Severity::Danger, "wider-than-asked", &before.id, edit.change.rule(), message);
         }
-        let pruned = edits.iter().filter(|edit| edit.origin == Origin::Pruned).count();
+        let pruned = edits.iter().filter(|edit| edit.origin == EditOrigin::Pruned).count();
         let total = before.live_rules().len();
         if pruned * 2 > total {
             let message = format!(

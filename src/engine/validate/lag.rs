@@ -1,18 +1,18 @@
 //! Whether a review would leave out lost access only because its read lags behind this machine's own writes.
 
 use super::Assessment;
-use crate::analysis::Policy;
-use crate::analysis::effect::{self, AccessChange, Shift};
+use crate::analysis::ReviewContext;
+use crate::analysis::effect::{self, AccessChange, AccessShift};
 use crate::engine::{Changeset, Lag};
 use crate::model::{Failure, ResourceId};
 
 fn is_a_loss(change: &AccessChange) -> bool {
-    change.shift == Shift::Lost && !change.zones.is_empty()
+    change.shift == AccessShift::Lost && !change.zones.is_empty()
 }
 
 impl Assessment {
     /// Fails if the edits would take away more than this assessment says, once the writes that its read lacks are in.
-    pub fn check_names_every_loss(&self, edits: &Changeset, lag: &Lag, policy: &Policy) -> Result<(), Failure> {
+    pub fn check_names_every_loss(&self, edits: &Changeset, lag: &Lag, policy: &ReviewContext) -> Result<(), Failure> {
         let before = edits.with_new_resources(&lag.expected);
         let after = edits.projected(&before);
         for (resource, _) in edits.by_resource() {

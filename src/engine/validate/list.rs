@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Checks, LIST_FULL};
 use crate::analysis::Severity;
-use crate::engine::{Change, Edit, ListChange, ListOp, Origin};
+use crate::engine::{Change, Edit, EditOrigin, ListChange, ListOp};
 use crate::model::text::{count, some_of};
 use crate::model::{FOLLOWS_TAG, GroupId, Known, ListState, PrefixList, PrefixListId, Snapshot};
 
@@ -53,7 +53,7 @@ impl Checks<'_> {
         self.access(&id.into(), edits);
         self.followed(&id.into(), edits);
         for edit in edits {
-            if let Origin::Widened { by } = edit.origin
+            if let EditOrigin::Widened { by } = edit.origin
                 && let Change::List(ListChange { op: ListOp::Add(entry), .. }) = &edit.change
             {
                 let message = format!("{} has {by} addresses that the source does not name, to save room", entry.net);

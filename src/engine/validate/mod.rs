@@ -12,18 +12,18 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::plan::Phase;
+use super::plan::CallPhase;
 use super::{Change, Changeset, Conflict, Delta, Merged, Plan, merge};
-use crate::analysis::access::company;
+use crate::analysis::access::co_attached_groups;
 use crate::analysis::effect::AccessChange;
-use crate::analysis::{Finding, Policy, Severity};
+use crate::analysis::{Finding, ReviewContext, Severity};
 use crate::model::{AccountId, GroupId, ResourceId, Rule, Snapshot};
 
 pub use acl::acl_overflow;
 pub use attachment::{TRACKED, check_unmanaged};
 pub use group::holders;
 pub use list::list_holders;
-pub use traffic::{CUTS_TRAFFIC, Replayed};
+pub use traffic::{CUTS_TRAFFIC, FlowCheck};
 
 // The codes of the findings that a revert steers around.
 pub const ACCESS_GAP: &str = "access-gap";
@@ -46,7 +46,7 @@ pub struct Assessment {
     /// Most serious first.
     pub findings: Vec<Finding>,
     pub effects: Vec<GroupEffect>,
-    pub replayed: Option<Replayed>,
+    pub replayed: Option<FlowCheck>,
 }
 
 impl Assessment {
@@ -60,13 +60,13 @@ impl Assessment {
 }
 
 /// Plans the edits that are not in conflict, and checks them.
-pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Assessment {
+pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &ReviewContext, now: Timestamp) -> Assessment {
     let changeset = merged.clean();
     let snapshot = &changeset.with_new_resources(snapshot);
     let projected = &changeset.projected(snapshot);
     let plan = Plan::new(&changeset, snapshot, policy);
     let mut sized = snapshot.clone();
-    let early = plan.calls.iter().filter(|call| call.phase == Phase::Size).flat_map(|call| &call.effects);
+    let early = plan.calls.iter().filter(|call| call.phase == CallPhase::Size).flat_map(|call| &call.effects);
     for effect in early {
         effect.kind().land(None, &mut sized);
     }
@@ -101,11 +101,11 @@ pub fn assess(merged: &Merged, snapshot: &Snapshot, policy: &Policy, now: Timest
 }
 
 /// The findings that concern what `delta` has just staged.
-pub fn news(
+pub fn findings_added(
     delta: &Delta,
     changeset: &Changeset,
     snapshot: &Snapshot,
-    policy: &Policy,
+    policy: &ReviewContext,
     now: Timestamp,
 ) -> Vec<Finding> {
     let added = || delta.added.iter().map(|edit| &edit.change);
@@ -121,7 +121,7 @@ pub fn news(
     let deletes = added().any(Change::deletes);
     let groups = resources.iter().filter_map(ResourceId::group);
     let neighbours: HashSet<ResourceId> =
-        groups.flat_map(|group| company(group, snapshot).into_keys().flatten()).map(Into::into).collect();
+        groups.flat_map(|group| co_attached_groups(group, snapshot).into_keys().flatten()).map(Into::into).collect();
     let is_concerned = |resource: ResourceId| {
         deletes
             || resources.contains(&resource)
@@ -150,7 +150,7 @@ struct Checks<'a> {
     /// The snapshot with those lists resized that the plan resizes before it changes any rule.
     sized: &'a Snapshot,
     projected: &'a Snapshot,
-    policy: &'a Policy,
+    policy: &'a ReviewContext,
     now: Timestamp,
     findings: Vec<Finding>,
     effects: Vec<GroupEffect>,

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Checks, GroupEffect};
 use crate::analysis::Severity;
-use crate::analysis::effect::{AccessChange, Shift};
-use crate::analysis::flows::cuts::{Cuts, Opening, Replay};
+use crate::analysis::effect::{AccessChange, AccessShift};
+use crate::analysis::flows::cuts::{Cuts, ObservedFlow, Replay};
 use crate::analysis::flows::{Evidence, Window, instant};
-use crate::analysis::passage::Via;
-use crate::engine::{Edit, Origin};
+use crate::analysis::passage::PathScope;
+use crate::engine::{Edit, EditOrigin};
 use crate::model::text::grouped;
 use crate::model::{AclId, GroupId, Interface, InterfaceId, Known, LiveRule, ResourceId, Rule, time};
 
@@ -19,7 +19,7 @@ const NAMED: usize = 3;
 
 /// What the check against flow logs rests on.
 #[derive(Clone, Debug, Default)]
-pub struct Replayed {
+pub struct FlowCheck {
     /// The shortest time for which an interface concerned was observed. If none was, the time of all the logs.
     pub window: Option<Window>,
     /// The interfaces that lose access, and are not in the logs.
@@ -38,21 +38,21 @@ struct Loss<'a> {
 
 impl Checks<'_> {
     /// `None` unless flow logs were loaded.
-    pub(super) fn traffic(&mut self) -> Option<Replayed> {
+    pub(super) fn traffic(&mut self) -> Option<FlowCheck> {
         let effects = std::mem::take(&mut self.effects);
         let replayed = self.replay(&losses(&effects));
         self.effects = effects;
         replayed
     }
 
-    fn replay(&mut self, losses: &[Loss]) -> Option<Replayed> {
+    fn replay(&mut self, losses: &[Loss]) -> Option<FlowCheck> {
         let policy = self.policy;
         let denies = self.changeset.acl_changes().filter(|change| change.adds());
         let blocks: BTreeSet<_> = denies.map(|deny| (&deny.acl, deny.entry.net)).collect();
         match &policy.evidence {
             Known::Unread => return None,
             Known::Read(evidence) if losses.is_empty() && blocks.is_empty() => {
-                return Some(Replayed { window: evidence.window, ..Replayed::default() });
+                return Some(FlowCheck { window: evidence.window, ..FlowCheck::default() });
             }
             Known::Read(_) | Known::Failed(_) => {}
         }
@@ -62,7 +62,7 @@ impl Checks<'_> {
                 for loss in losses {
                     self.unchecked(loss, Severity::Danger, &problem.message);
                 }
-                return Some(Replayed { failure: Some(problem.message), ..Replayed::default() });
+                return Some(FlowCheck { failure: Some(problem.message), ..FlowCheck::default() });
             }
         };
         let mut replay = Replay::new(self.snapshot, self.projected, evidence, self.now);
@@ -142,7 +142,7 @@ impl Checks<'_> {
     /// Whether the access was meant to end: its time is up, or its address has moved. Stopping an unattended job for
     /// that would leave the access open.
     fn is_due(&self, loss: &Loss) -> bool {
-        loss.change.rule.is_overdue(self.now) || self.edits_behind(loss).any(|edit| edit.origin == Origin::Moved)
+        loss.change.rule.is_overdue(self.now) || self.edits_behind(loss).any(|edit| edit.origin == EditOrigin::Moved)
     }
 
     fn edits_behind(&self, loss: &Loss) -> impl Iterator<Item = &Edit> {
@@ -163,7 +163,7 @@ impl Checks<'_> {
         self.report(severity, UNCHECKED_TRAFFIC, &loss.change.group, None, message);
     }
 
-    fn basis(&self, replay: &Replay, evidence: &Evidence) -> Replayed {
+    fn basis(&self, replay: &Replay, evidence: &Evidence) -> FlowCheck {
         let mut windows = Vec::new();
         let mut unobserved = Vec::new();
         for id in replay.asked.iter().filter(|id| self.snapshot.interface(id).is_some()) {
@@ -172,17 +172,17 @@ impl Checks<'_> {
                 None => unobserved.push(id.clone()),
             }
         }
-        Replayed {
+        FlowCheck {
             window: windows.into_iter().min_by_key(|window| window.hours).or_else(|| evidence.window()),
             unobserved,
             is_inconclusive: self.findings.iter().any(|finding| finding.code == UNCHECKED_TRAFFIC),
-            failure: evidence.hole().or(replay.unreadable.values().next().cloned()),
+            failure: evidence.why_incomplete().or(replay.unreadable.values().next().cloned()),
         }
     }
 
     fn describe(&self, cuts: Cuts, replay: &Replay) -> Option<String> {
         let cuts = cuts.ranked();
-        let one = |Opening { flow, records, last, .. }: &Opening| {
+        let one = |ObservedFlow { flow, records, last, .. }: &ObservedFlow| {
             let way = flow.direction.pick("from", "to");
             let ago = time::between(instant(*last), self.now);
             let plural = if *records == 1 { "" } else { "s" };
@@ -204,7 +204,7 @@ impl Checks<'_> {
 
 impl<'a> Loss<'a> {
     fn place(&self) -> (&'a GroupId, Option<&'a InterfaceId>) {
-        let interface = if let Via::At(id) = &self.change.via { Some(id) } else { None };
+        let interface = if let PathScope::At(id) = &self.change.via { Some(id) } else { None };
         (&self.change.group, interface)
     }
 }
@@ -212,7 +212,7 @@ impl<'a> Loss<'a> {
 fn losses(effects: &[GroupEffect]) -> Vec<Loss<'_>> {
     let mut losses = Vec::new();
     for effect in effects {
-        let lost = effect.changes.iter().filter(|change| change.shift == Shift::Lost);
+        let lost = effect.changes.iter().filter(|change| change.shift == AccessShift::Lost);
         losses.extend(lost.map(|change| Loss { cause: &effect.cause, change }));
     }
     losses

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Applied, Plan, Run, Staged};
+use super::{Applied, PlanJson, RunJson, Staged};
 use crate::model::SiteName;
 use crate::present::fleet_run::status_of;
 use crate::present::run::RunStatusLabel;
@@ -37,12 +37,12 @@ pub struct RunAtSite {
     account_id: String,
     profile: Option<String>,
     #[serde(flatten)]
-    run: Run,
+    run: RunJson,
 }
 
 impl RunAtSite {
     pub fn new(name: &SiteName, run: &rollout::Run) -> Self {
-        Self { account_id: name.site.account.to_string(), profile: name.profile.clone(), run: Run::new(run) }
+        Self { account_id: name.site.account.to_string(), profile: name.profile.clone(), run: RunJson::new(run) }
     }
 }
 
@@ -52,17 +52,21 @@ pub struct FleetStaged {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct FleetPlan {
+pub struct FleetPlanJson {
     digest: String,
     /// Those with edits, in the order of sending.
-    sites: Vec<AtSite<Plan>>,
+    sites: Vec<AtSite<PlanJson>>,
 }
 
-impl FleetPlan {
+impl FleetPlanJson {
     pub fn new(plan: &workflow::fleet::FleetPlan) -> Self {
         Self {
             digest: plan.digest(),
-            sites: plan.parts.iter().map(|(member, prepared)| AtSite::new(&member.name, Plan::new(prepared))).collect(),
+            sites: plan
+                .parts
+                .iter()
+                .map(|(member, prepared)| AtSite::new(&member.name, PlanJson::new(prepared)))
+                .collect(),
         }
     }
 }
@@ -71,26 +75,26 @@ impl FleetPlan {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum AnyPlan {
-    OfSite(Plan),
-    OfFleet(FleetPlan),
+    OfSite(PlanJson),
+    OfFleet(FleetPlanJson),
 }
 
 impl AnyPlan {
     pub fn new(plan: &workflow::fleet::FleetPlan) -> Self {
         match plan.only_site() {
-            Some((_, prepared)) => Self::OfSite(Plan::new(prepared)),
-            None => Self::OfFleet(FleetPlan::new(plan)),
+            Some((_, prepared)) => Self::OfSite(PlanJson::new(prepared)),
+            None => Self::OfFleet(FleetPlanJson::new(plan)),
         }
     }
 
     /// With the runs that sending it came to. Only one site's plan can take several.
-    pub fn applied(self, runs: &[rollout::FleetRun]) -> impl Serialize {
+    pub fn applied(self, runs: &[rollout::RunRecord]) -> impl Serialize {
         match self {
             Self::OfSite(plan) => {
-                let runs = runs.iter().flat_map(rollout::FleetRun::runs).map(Run::new).collect();
+                let runs = runs.iter().flat_map(rollout::RunRecord::runs).map(RunJson::new).collect();
                 AnyApplied::AtSite(Applied { plan, runs })
             }
-            Self::OfFleet(plan) => AnyApplied::AtFleet(FleetApplied { plan, run: FleetRun::new(runs.last()) }),
+            Self::OfFleet(plan) => AnyApplied::AtFleet(FleetAppliedJson { plan, run: FleetRunJson::new(runs.last()) }),
         }
     }
 }
@@ -99,11 +103,11 @@ impl AnyPlan {
 #[serde(untagged)]
 enum AnyApplied {
     AtSite(Applied),
-    AtFleet(FleetApplied),
+    AtFleet(FleetAppliedJson),
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct FleetRun {
+pub struct FleetRunJson {
     /// Such as `f1`.
     fleet_run: Option<String>,
     /// As that of a run.
@@ -112,8 +116,8 @@ pub struct FleetRun {
     runs: Vec<RunAtSite>,
 }
 
-impl FleetRun {
-    pub fn new(run: Option<&rollout::FleetRun>) -> Self {
+impl FleetRunJson {
+    pub fn new(run: Option<&rollout::RunRecord>) -> Self {
         let Some(run) = run else {
             return Self { fleet_run: None, status: RunStatusLabel::NothingChanged.word(), runs: Vec::new() };
         };
@@ -123,9 +127,9 @@ impl FleetRun {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct FleetApplied {
+pub struct FleetAppliedJson {
     #[serde(flatten)]
-    pub plan: FleetPlan,
+    pub plan: FleetPlanJson,
     #[serde(flatten)]
-    pub run: FleetRun,
+    pub run: FleetRunJson,
 }

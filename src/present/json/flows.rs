@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::time;
-use crate::store::flows::Loaded;
+use crate::store::flows::LoadReport;
 
 #[derive(Serialize, JsonSchema)]
 pub struct FlowsLoaded<'a> {
@@ -29,7 +29,7 @@ struct LeftOut<'a> {
 }
 
 impl<'a> FlowsLoaded<'a> {
-    pub fn new(loaded: &'a Loaded) -> Self {
+    pub fn new(loaded: &'a LoadReport) -> Self {
         Self {
             files: loaded.logs,
             known_files: loaded.known_logs,

@@ -7,9 +7,9 @@ mod flows;
 mod plan;
 mod run;
 
-pub use fleet::{AnyPlan, AtSite, FleetRun, FleetStaged, RunAtSite};
+pub use fleet::{AnyPlan, AtSite, FleetRunJson, FleetStaged, RunAtSite};
 #[cfg(test)]
-pub use fleet::{FleetApplied, FleetPlan};
+pub use fleet::{FleetAppliedJson, FleetPlanJson};
 pub use flows::{FlowsCleared, FlowsLoaded, FlowsQuery};
-pub use plan::{Applied, Change, Discarded, Plan, Resolved, Staged};
-pub use run::{Confirmed, Run};
+pub use plan::{Applied, ChangeJson, Discarded, PlanJson, Resolved, Staged};
+pub use run::{Confirmed, RunJson};

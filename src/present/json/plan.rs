@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Run;
-use crate::analysis::effect::{AccessChange, Connections, Shift};
-use crate::analysis::passage::Via;
-use crate::engine::{self, AclChange, GroupEffect, ListOp, Staging, Verb};
+use super::RunJson;
+use crate::analysis::effect::{AccessChange, AccessShift, OpenConnections};
+use crate::analysis::passage::PathScope;
+use crate::engine::{self, AclChange, ChangeVerb, GroupEffect, ListOp, StagingResult};
 use crate::model::{GroupId, Snapshot, time};
 use crate::present::{access, edits};
 use crate::rollout::Prepared;
@@ -35,28 +35,28 @@ enum Kind {
 impl Kind {
     fn of(change: &engine::Change) -> Self {
         match (change, change.verb()) {
-            (engine::Change::Rule(_), Verb::Add) => Self::Add,
-            (engine::Change::Rule(_), Verb::Change) => Self::Edit,
-            (engine::Change::Rule(_), Verb::Remove) => Self::Remove,
-            (engine::Change::Group(_), Verb::Add) => Self::CreateGroup,
-            (engine::Change::Group(_), Verb::Change) => Self::TagGroup,
-            (engine::Change::Group(_), Verb::Remove) => Self::DeleteGroup,
-            (engine::Change::List(list), Verb::Add) if list.op.entry().is_some() => Self::AddEntry,
-            (engine::Change::List(list), Verb::Remove) if list.op.entry().is_some() => Self::RemoveEntry,
-            (engine::Change::List(_), Verb::Add) => Self::CreateList,
-            (engine::Change::List(_), Verb::Change) => Self::ResizeList,
-            (engine::Change::List(_), Verb::Remove) => Self::DeleteList,
-            (engine::Change::Attachment(_), Verb::Add) => Self::Attach,
-            (engine::Change::Attachment(_), Verb::Change) => Self::SwapGroups,
-            (engine::Change::Attachment(_), Verb::Remove) => Self::Detach,
-            (engine::Change::Acl(_), Verb::Add | Verb::Change) => Self::Block,
-            (engine::Change::Acl(_), Verb::Remove) => Self::Unblock,
+            (engine::Change::Rule(_), ChangeVerb::Add) => Self::Add,
+            (engine::Change::Rule(_), ChangeVerb::Change) => Self::Edit,
+            (engine::Change::Rule(_), ChangeVerb::Remove) => Self::Remove,
+            (engine::Change::Group(_), ChangeVerb::Add) => Self::CreateGroup,
+            (engine::Change::Group(_), ChangeVerb::Change) => Self::TagGroup,
+            (engine::Change::Group(_), ChangeVerb::Remove) => Self::DeleteGroup,
+            (engine::Change::List(list), ChangeVerb::Add) if list.op.entry().is_some() => Self::AddEntry,
+            (engine::Change::List(list), ChangeVerb::Remove) if list.op.entry().is_some() => Self::RemoveEntry,
+            (engine::Change::List(_), ChangeVerb::Add) => Self::CreateList,
+            (engine::Change::List(_), ChangeVerb::Change) => Self::ResizeList,
+            (engine::Change::List(_), ChangeVerb::Remove) => Self::DeleteList,
+            (engine::Change::Attachment(_), ChangeVerb::Add) => Self::Attach,
+            (engine::Change::Attachment(_), ChangeVerb::Change) => Self::SwapGroups,
+            (engine::Change::Attachment(_), ChangeVerb::Remove) => Self::Detach,
+            (engine::Change::Acl(_), ChangeVerb::Add | ChangeVerb::Change) => Self::Block,
+            (engine::Change::Acl(_), ChangeVerb::Remove) => Self::Unblock,
         }
     }
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Change {
+pub struct ChangeJson {
     kind: Kind,
     /// The ID of what it changes: a group, a prefix list, an interface or a network ACL.
     group_id: String,
@@ -69,7 +69,7 @@ pub struct Change {
     summary: String,
 }
 
-impl Change {
+impl ChangeJson {
     /// `name` is that of its resource.
     pub fn new(change: &engine::Change, name: &str) -> Self {
         let [before, after] = before_and_after(change);
@@ -87,7 +87,8 @@ impl Change {
 
 /// What the change is about, as text: before it, and after it.
 fn before_and_after(change: &engine::Change) -> [Option<String>; 2] {
-    let comes_or_goes = |text: String| if change.verb() == Verb::Add { [None, Some(text)] } else { [Some(text), None] };
+    let comes_or_goes =
+        |text: String| if change.verb() == ChangeVerb::Add { [None, Some(text)] } else { [Some(text), None] };
     match change {
         engine::Change::List(list) => match list.op {
             ListOp::Resize { before, after } => [before, after].map(|size| Some(size.to_string())),
@@ -101,16 +102,16 @@ fn before_and_after(change: &engine::Change) -> [Option<String>; 2] {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Edit {
+struct EditJson {
     #[serde(flatten)]
-    change: Change,
+    change: ChangeJson,
     id: String,
     staged_at: String,
 }
 
-fn edits<'a>(edits: impl IntoIterator<Item = &'a engine::Edit>, snapshot: &Snapshot) -> Vec<Edit> {
-    let edit = |edit: &engine::Edit| Edit {
-        change: Change::new(&edit.change, snapshot.name_of(&edit.change.resource())),
+fn edits<'a>(edits: impl IntoIterator<Item = &'a engine::Edit>, snapshot: &Snapshot) -> Vec<EditJson> {
+    let edit = |edit: &engine::Edit| EditJson {
+        change: ChangeJson::new(&edit.change, snapshot.name_of(&edit.change.resource())),
         id: edit.id().to_string(),
         staged_at: time::rfc3339(edit.staged_at),
     };
@@ -118,7 +119,7 @@ fn edits<'a>(edits: impl IntoIterator<Item = &'a engine::Edit>, snapshot: &Snaps
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Finding {
+struct FindingJson {
     /// `error`, `danger` or `warning`.
     severity: String,
     code: &'static str,
@@ -128,8 +129,8 @@ struct Finding {
     rule: Option<String>,
 }
 
-fn findings(findings: &[crate::analysis::Finding], snapshot: &Snapshot) -> Vec<Finding> {
-    let finding = |finding: &crate::analysis::Finding| Finding {
+fn findings(findings: &[crate::analysis::Finding], snapshot: &Snapshot) -> Vec<FindingJson> {
+    let finding = |finding: &crate::analysis::Finding| FindingJson {
         severity: finding.severity.to_string(),
         code: finding.code,
         message: finding.message.clone(),
@@ -142,7 +143,7 @@ fn findings(findings: &[crate::analysis::Finding], snapshot: &Snapshot) -> Vec<F
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Access {
+enum AccessJson {
     Gained,
     Lost,
     Unchanged,
@@ -163,12 +164,12 @@ enum Through {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Effect {
+struct EffectJson {
     /// The group whose rule it is, or the network ACL.
     group_id: String,
     interfaces: Option<usize>,
     rule: String,
-    access: Access,
+    access: AccessJson,
     /// The lasting rules, of any group on the same interfaces, that admit some or all of it.
     also_admitted_by: Vec<String>,
     cuts_open_connections: bool,
@@ -182,29 +183,29 @@ struct Effect {
     subnets: Vec<String>,
 }
 
-impl Effect {
+impl EffectJson {
     fn new(change: &AccessChange, effect: &GroupEffect, snapshot: &Snapshot) -> Self {
         Self {
             group_id: effect.group.to_string(),
-            interfaces: if matches!(change.via, Via::At(_)) { Some(1) } else { effect.interfaces },
+            interfaces: if matches!(change.via, PathScope::At(_)) { Some(1) } else { effect.interfaces },
             rule: change.rule.to_string(),
             access: match change.shift {
-                _ if change.zones.is_empty() => Access::Unchanged,
-                Shift::Gained => Access::Gained,
-                Shift::Lost => Access::Lost,
+                _ if change.zones.is_empty() => AccessJson::Unchanged,
+                AccessShift::Gained => AccessJson::Gained,
+                AccessShift::Lost => AccessJson::Lost,
             },
             also_admitted_by: change.shared_with.iter().map(|cover| cover.rule.to_string()).collect(),
-            cuts_open_connections: change.connections == Some(Connections::CutAtOnce),
+            cuts_open_connections: change.connections == Some(OpenConnections::CutAtOnce),
             summary: access::access_change(change, snapshot),
             cause_id: effect.cause.to_string(),
             through: match change.via {
-                Via::Whole => Through::Rule,
-                Via::Entries(_) => Through::Entries,
-                Via::Member(_) => Through::Membership,
-                Via::At(_) => Through::Attachment,
+                PathScope::Whole => Through::Rule,
+                PathScope::Entries(_) => Through::Entries,
+                PathScope::Member(_) => Through::Membership,
+                PathScope::At(_) => Through::Attachment,
             },
             entries: match &change.via {
-                Via::Entries(nets) => nets.iter().map(ToString::to_string).collect(),
+                PathScope::Entries(nets) => nets.iter().map(ToString::to_string).collect(),
                 _ => Vec::new(),
             },
             subnets: Vec::new(),
@@ -213,7 +214,7 @@ impl Effect {
 
     fn of_deny(change: &AclChange, snapshot: &Snapshot) -> Self {
         let direction = change.entry.direction;
-        let (access, verb) = if change.adds() { (Access::Lost, "loses") } else { (Access::Gained, "gains") };
+        let (access, verb) = if change.adds() { (AccessJson::Lost, "loses") } else { (AccessJson::Gained, "gains") };
         Self {
             group_id: change.acl.to_string(),
             interfaces: None,
@@ -231,33 +232,33 @@ impl Effect {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Call {
+struct CallJson {
     action: &'static str,
     /// Exact, but for a blank where the ID of a new group or list will go.
     body: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Plan {
+pub struct PlanJson {
     digest: String,
-    changes: Vec<Edit>,
-    findings: Vec<Finding>,
-    effects: Vec<Effect>,
-    calls: Vec<Call>,
+    changes: Vec<EditJson>,
+    findings: Vec<FindingJson>,
+    effects: Vec<EffectJson>,
+    calls: Vec<CallJson>,
     /// Of the flow logs that it was checked against.
     observed_from: Option<String>,
     observed_to: Option<String>,
 }
 
-impl Plan {
+impl PlanJson {
     pub fn new(prepared: &Prepared) -> Self {
         let Prepared { snapshot, assessment, payloads, .. } = prepared;
         let mut effects = Vec::new();
         for effect in &assessment.effects {
-            effects.extend(effect.changes.iter().map(|change| Effect::new(change, effect, snapshot)));
+            effects.extend(effect.changes.iter().map(|change| EffectJson::new(change, effect, snapshot)));
         }
         for deny in prepared.merged.changeset.acl_changes() {
-            effects.push(Effect::of_deny(deny, snapshot));
+            effects.push(EffectJson::of_deny(deny, snapshot));
         }
 
         let window = assessment.replayed.as_ref().and_then(|replayed| replayed.window);
@@ -268,7 +269,7 @@ impl Plan {
             effects,
             calls: payloads
                 .iter()
-                .map(|payload| Call { action: payload.call.action(), body: payload.body.clone() })
+                .map(|payload| CallJson { action: payload.call.action(), body: payload.body.clone() })
                 .collect(),
             observed_from: window.map(|window| time::rfc3339(window.from)),
             observed_to: window.map(|window| time::rfc3339(window.to)),
@@ -280,22 +281,22 @@ impl Plan {
 pub struct Applied {
     /// The first that was shown.
     #[serde(flatten)]
-    pub plan: Plan,
+    pub plan: PlanJson,
     /// What was really sent.
-    pub runs: Vec<Run>,
+    pub runs: Vec<RunJson>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Staged {
     /// The new edits.
-    changes: Vec<Edit>,
-    findings: Vec<Finding>,
+    changes: Vec<EditJson>,
+    findings: Vec<FindingJson>,
     /// How many edits are staged in all.
     staged: usize,
 }
 
 impl Staged {
-    pub fn new(staging: &Staging, found: &[crate::analysis::Finding], snapshot: &Snapshot) -> Self {
+    pub fn new(staging: &StagingResult, found: &[crate::analysis::Finding], snapshot: &Snapshot) -> Self {
         Self {
             changes: edits(&staging.delta.added, snapshot),
             findings: findings(found, snapshot),

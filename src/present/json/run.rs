@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Change;
+use super::ChangeJson;
 use crate::model::time;
 use crate::present::run::status;
-use crate::rollout::{self, Decision, Fate, Outcome, Step};
+use crate::rollout::{self, CallStatus, Decision, Outcome, RunStep};
 
 #[derive(Serialize, JsonSchema)]
 struct SentCall {
@@ -17,11 +17,11 @@ struct SentCall {
     confirmed: bool,
     request_id: Option<String>,
     error: Option<String>,
-    changes: Vec<Change>,
+    changes: Vec<ChangeJson>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Run {
+pub struct RunJson {
     run: String,
     /// `applied`, `partly applied`, `not confirmed`, `unknown`, `nothing changed`, `waiting to be kept`,
     /// `being reverted` or `reverted`.
@@ -41,16 +41,16 @@ pub struct Run {
     fleet_run: Option<String>,
 }
 
-impl Run {
+impl RunJson {
     pub fn new(run: &rollout::Run) -> Self {
-        let call = |step: &Step| SentCall {
+        let call = |step: &RunStep| SentCall {
             action: step.action.clone(),
             body: step.body.clone(),
-            outcome: step.fate.outcome(),
-            confirmed: step.fate == Fate::Confirmed,
+            outcome: step.status.outcome(),
+            confirmed: step.status == CallStatus::Confirmed,
             request_id: step.request_id.clone(),
             error: step.error.clone(),
-            changes: step.effects.iter().map(|change| Change::new(change, &step.name)).collect(),
+            changes: step.effects.iter().map(|change| ChangeJson::new(change, &step.name)).collect(),
         };
         Self {
             run: run.id.to_string(),

@@ -2,9 +2,9 @@
 
 use super::{SendState, Sending};
 use crate::analysis::quota;
-use crate::engine::{Change, Receipt, Request};
+use crate::engine::{ApiRequest, Change, Receipt};
 use crate::model::{AwsError, Direction, ErrorKind, Failure, Pacing};
-use crate::rollout::{Amendment, Entry, Next, OnFailure, Outcome, Prepared};
+use crate::rollout::{DraftUpdate, JournalEntry, OnFailure, Outcome, PhaseStep, Prepared};
 
 /// A server error in a dry run proves nothing either way, so after this many the plan goes on.
 const MOST_UNCLEAR_DRY_RUNS: u32 = 3;
@@ -19,7 +19,7 @@ const NOT_THERE_YET: [&str; 4] = [
 
 impl Sending {
     /// Only a denial shows that the plan would stop halfway, but no answer at all does not show that it would not.
-    pub(super) fn dry_run_answered(&mut self, step: usize, answer: Result<Receipt, AwsError>) -> Next {
+    pub(super) fn dry_run_answered(&mut self, step: usize, answer: Result<Receipt, AwsError>) -> PhaseStep {
         self.attempts += 1;
         let error = match answer {
             Err(error) => error,
@@ -27,11 +27,14 @@ impl Sending {
                 // This server ignores DryRun. Asking again would make more changes.
                 self.dry_runs.clear();
                 self.attempts = 0;
-                let entries = [Entry::DryRun { step, answer: "ignored".to_owned() }, Entry::accepted(step, receipt)];
+                let entries = [
+                    JournalEntry::DryRun { step, answer: "ignored".to_owned() },
+                    JournalEntry::accepted(step, receipt),
+                ];
                 return self.wait_for(SendState::Recording, self.run.record(entries));
             }
         };
-        let record = self.run.record([Entry::DryRun { step, answer: error.brief() }]);
+        let record = self.run.record([JournalEntry::DryRun { step, answer: error.brief() }]);
         let will_retry = match error.kind {
             ErrorKind::Throttled => self.attempts < Pacing::THROTTLED_ATTEMPTS,
             ErrorKind::Unreachable | ErrorKind::TimedOut | ErrorKind::Broken => self.attempts < MOST_UNCLEAR_DRY_RUNS,
@@ -54,17 +57,17 @@ impl Sending {
     }
 
     /// A call is made again only after an answer that proves that it did nothing and may yet work.
-    pub(super) fn answered(&mut self, step: usize, answer: Result<Receipt, AwsError>) -> Next {
+    pub(super) fn answered(&mut self, step: usize, answer: Result<Receipt, AwsError>) -> PhaseStep {
         self.attempts += 1;
         let error = match answer {
             Err(error) => error,
             Ok(receipt) => {
                 self.go_to_step(step + 1);
-                return self.wait_for(SendState::Recording, self.run.record([Entry::accepted(step, receipt)]));
+                return self.wait_for(SendState::Recording, self.run.record([JournalEntry::accepted(step, receipt)]));
             }
         };
         let record = self.run.record([failure_entry(step, &error)]);
-        self.is_overtaken = self.failure.is_none() && Request::OVERTAKEN.iter().any(|code| error.has_code(code));
+        self.is_overtaken = self.failure.is_none() && ApiRequest::OVERTAKEN.iter().any(|code| error.has_code(code));
         if error.has_code("RulesPerSecurityGroupLimitExceeded") {
             self.learned_quota = self.quota_shown_by(step);
         }
@@ -86,10 +89,10 @@ impl Sending {
     }
 
     /// The limit is at least what the group holds, and below what was refused.
-    fn quota_shown_by(&self, step: usize) -> Option<Amendment> {
+    fn quota_shown_by(&self, step: usize) -> Option<DraftUpdate> {
         let Prepared { snapshot, policy, payloads, .. } = &*self.prepared;
         let call = &payloads[step].call;
-        let Request::Authorize(direction) = call.request else { return None };
+        let ApiRequest::Authorize(direction) = call.request else { return None };
         let group = snapshot.group(call.resource().group()?)?;
         let resource = &self.run.steps[step].resource;
 
@@ -102,11 +105,11 @@ impl Sending {
         for direction in Direction::BOTH {
             limit = limit.max(quota::fullest(group.plain_rules(), direction, snapshot));
         }
-        Some(Amendment::LearnQuota(resource.group()?.clone(), limit))
+        Some(DraftUpdate::LearnQuota(resource.group()?.clone(), limit))
     }
 }
 
-fn failure_entry(step: usize, error: &AwsError) -> Entry {
+fn failure_entry(step: usize, error: &AwsError) -> JournalEntry {
     let outcome = if error.leaves_outcome_unknown() {
         Outcome::Unknown
     } else if error.code.is_some() {
@@ -116,7 +119,7 @@ fn failure_entry(step: usize, error: &AwsError) -> Entry {
     };
     // What a credential helper printed stays out of the journal.
     let message = if error.kind == ErrorKind::Credentials { error.brief() } else { error.message.clone() };
-    Entry::Answered {
+    JournalEntry::Answered {
         step,
         outcome,
         request_id: error.request_id.clone(),

@@ -12,15 +12,16 @@ use needs::{PendingFacts, Readiness};
 
 use super::settle::Settling;
 use super::{
-    Amendment, ApiWrite, Approved, Effect, Ending, Entry, Event, Fate, Gate, Next, OnFailure, Payload, Phase, Prepared,
-    Progress, Recorded, RevertTime, Run, Step, StopCause, Turn,
+    ApiWrite, Approved, CallStatus, DraftUpdate, Gate, JournalEntry, JournalTail, OnFailure, Payload, PhaseStep,
+    Prepared, RevertTime, RolloutEffect, RolloutEnd, RolloutEvent, RolloutPhase, Run, RunProgress, RunStep,
+    StepContext, StopCause,
 };
-use crate::engine::{Change, OwnWrite, OwnWrites, Wants};
+use crate::engine::{Change, OwnWrite, OwnWrites, ReadSet};
 use crate::model::{Failure, FailureKind, Snapshot};
 
 /// How sending ended at one site.
 #[derive(Clone, Debug)]
-pub struct Report {
+pub struct SendReport {
     pub run: Run,
     /// The groups concerned afterwards, if they could be read.
     pub snapshot: Option<Snapshot>,
@@ -75,7 +76,7 @@ pub struct Sending {
     is_overtaken: bool,
     /// A site of a fleet may send nothing until it has its turn.
     has_turn: bool,
-    learned_quota: Option<Amendment>,
+    learned_quota: Option<DraftUpdate>,
     last_read: Option<Snapshot>,
     draft_failure: Option<Failure>,
 }
@@ -112,14 +113,14 @@ impl Sending {
         self.is_stopped = true;
     }
 
-    fn wait_for(&mut self, state: SendState, effect: Effect) -> Next {
+    fn wait_for(&mut self, state: SendState, effect: RolloutEffect) -> PhaseStep {
         self.state = state;
-        Next::Do(effect)
+        PhaseStep::Do(effect)
     }
 
-    fn settle(&mut self, state: SendState) -> Next {
+    fn settle(&mut self, state: SendState) -> PhaseStep {
         self.state = state;
-        Next::enter(Settling::new(std::mem::take(&mut self.run)))
+        PhaseStep::enter(Settling::new(std::mem::take(&mut self.run)))
     }
 
     fn go_to_step(&mut self, index: usize) {
@@ -134,32 +135,35 @@ impl Sending {
         Box::new(ApiWrite { site: self.prepared.site.clone(), call, body: step.body.clone() })
     }
 
-    fn unstage_obsolete(&mut self, turn: &mut Turn) -> Next {
+    fn unstage_obsolete(&mut self, turn: &mut StepContext) -> PhaseStep {
         let obsolete = self.prepared.selection.obsolete_edits().to_vec();
         if obsolete.is_empty() {
             return self.start_keeper(turn);
         }
-        self.wait_for(SendState::UnstagingObsolete, Effect::Amend(Amendment::Unstage(obsolete)))
+        self.wait_for(SendState::UnstagingObsolete, RolloutEffect::Amend(DraftUpdate::Unstage(obsolete)))
     }
 
-    fn start_keeper(&mut self, turn: &mut Turn) -> Next {
-        if self.run.hold.is_none() {
+    fn start_keeper(&mut self, turn: &mut StepContext) -> PhaseStep {
+        if self.run.confirm_window.is_none() {
             return self.start_calls(turn);
         }
-        self.wait_for(SendState::StartingKeeper, Effect::StartKeeper { run: self.run.id, time: RevertTime::WhenDue })
+        self.wait_for(
+            SendState::StartingKeeper,
+            RolloutEffect::StartWatchdog { run: self.run.id, time: RevertTime::WhenDue },
+        )
     }
 
-    fn start_calls(&mut self, turn: &mut Turn) -> Next {
+    fn start_calls(&mut self, turn: &mut StepContext) -> PhaseStep {
         if !self.dry_runs.is_empty() && !self.is_stopped {
-            turn.show(Progress::CheckingRights);
+            turn.show(RunProgress::CheckingPermissions);
         }
         self.advance(turn)
     }
 
     /// Does whatever comes next, now that nothing is awaited.
-    fn advance(&mut self, turn: &mut Turn) -> Next {
+    fn advance(&mut self, turn: &mut StepContext) -> PhaseStep {
         if let Some(amendment) = self.learned_quota.take() {
-            return self.wait_for(SendState::LearningQuota, Effect::Amend(amendment));
+            return self.wait_for(SendState::LearningQuota, RolloutEffect::Amend(amendment));
         }
         let is_over = self.next_step == self.run.steps.len();
         if turn.wishes.halts && !is_over && self.run.reverts().is_none() {
@@ -169,13 +173,13 @@ impl Sending {
             return self.read_back();
         }
         if let Some(&index) = self.dry_runs.front() {
-            return self.wait_for(SendState::DryRunning(index), Effect::DryRun(self.request(index)));
+            return self.wait_for(SendState::DryRunning(index), RolloutEffect::DryRun(self.request(index)));
         }
         if !self.has_turn {
-            return self.wait_for(SendState::AwaitingTurn, Effect::Gate(Gate::Rehearsed));
+            return self.wait_for(SendState::AwaitingTurn, RolloutEffect::Gate(Gate::DryRunsPassed));
         }
         // A server that ignores DryRun has made the change already.
-        if self.run.steps[self.next_step].fate.has_landed() {
+        if self.run.steps[self.next_step].status.has_landed() {
             return self.skip_step(turn);
         }
         match self.readiness() {
@@ -193,7 +197,7 @@ impl Sending {
         self.pending_facts.readiness(needs, &self.run.steps)
     }
 
-    fn skip_step(&mut self, turn: &mut Turn) -> Next {
+    fn skip_step(&mut self, turn: &mut StepContext) -> PhaseStep {
         self.go_to_step(self.next_step + 1);
         // One refusal can block thousands of calls, which is too many to skip by recursion.
         while self.next_step < self.run.steps.len() && self.readiness() == Readiness::Blocked {
@@ -202,7 +206,7 @@ impl Sending {
         self.advance(turn)
     }
 
-    fn begin_step(&mut self, turn: &mut Turn) -> Next {
+    fn begin_step(&mut self, turn: &mut StepContext) -> PhaseStep {
         let index = self.next_step;
         let step = &self.run.steps[index];
         let lacks_rule_id = step.effects.iter().filter_map(Change::before).any(|before| before.id.named().is_none());
@@ -211,14 +215,14 @@ impl Sending {
             return self.advance(turn);
         }
         // A revert that goes by the journal would only be stopped by the reads that lag.
-        if self.prepared.payloads[index].call.request.overwrites() && !self.run.is_blind {
-            let read = Effect::Read(Wants::to_see(&step.effects));
+        if self.prepared.payloads[index].call.request.overwrites() && !self.run.read_was_stale {
+            let read = RolloutEffect::Read(ReadSet::to_see(&step.effects));
             return self.wait_for(SendState::Rechecking(index), read);
         }
         self.announce(index, turn)
     }
 
-    fn rechecked(&mut self, index: usize, read: Result<Box<Snapshot>, Failure>, turn: &mut Turn) -> Next {
+    fn rechecked(&mut self, index: usize, read: Result<Box<Snapshot>, Failure>, turn: &mut StepContext) -> PhaseStep {
         let step = &self.run.steps[index];
         match read {
             Ok(read) if step.effects.iter().all(|effect| effect.starts_from(&read)) => {
@@ -233,16 +237,16 @@ impl Sending {
         self.advance(turn)
     }
 
-    fn announce(&mut self, step: usize, turn: &mut Turn) -> Next {
+    fn announce(&mut self, step: usize, turn: &mut StepContext) -> PhaseStep {
         let action = self.prepared.payloads[step].call.action();
-        turn.show(Progress::Sending { step, of: self.run.steps.len(), action });
-        self.wait_for(SendState::Announcing(step), self.run.record([Entry::Sending { step }]))
+        turn.show(RunProgress::Sending { step, of: self.run.steps.len(), action });
+        self.wait_for(SendState::Announcing(step), self.run.record([JournalEntry::Sending { step }]))
     }
 
-    fn announced(&mut self, step: usize, recorded: Recorded, turn: &mut Turn) -> Next {
+    fn announced(&mut self, step: usize, recorded: JournalTail, turn: &mut StepContext) -> PhaseStep {
         match self.run.absorb(recorded) {
-            Ok(()) if self.run.steps[step].fate == Fate::Unknown && !self.run.is_taken_back() => {
-                return self.wait_for(SendState::Sending(step), Effect::Send(self.request(step)));
+            Ok(()) if self.run.steps[step].status == CallStatus::Unknown && !self.run.revert_has_begun() => {
+                return self.wait_for(SendState::Sending(step), RolloutEffect::Send(self.request(step)));
             }
             Ok(()) => self.stop(Failure::failed("its revert has begun")),
             Err(failure) => self.stop(failure),
@@ -250,16 +254,16 @@ impl Sending {
         self.advance(turn)
     }
 
-    fn absorb_or_stop(&mut self, recorded: Recorded) {
+    fn absorb_or_stop(&mut self, recorded: JournalTail) {
         if let Err(failure) = self.run.absorb(recorded) {
             self.stop(failure);
         }
     }
 
-    fn answer_recorded(&mut self, turn: &mut Turn) -> Next {
+    fn answer_recorded(&mut self, turn: &mut StepContext) -> PhaseStep {
         if !self.is_stopped
             && let Some(step) = self.run.steps.get(self.next_step)
-            && step.fate == Fate::Unknown
+            && step.status == CallStatus::Unknown
             && let Some(error) = step.error.clone()
         {
             return self.settle(SendState::Confirming(error));
@@ -267,26 +271,31 @@ impl Sending {
         self.advance(turn)
     }
 
-    fn back_off(&mut self, turn: &mut Turn) -> Next {
+    fn back_off(&mut self, turn: &mut StepContext) -> PhaseStep {
         if self.is_stopped {
             return self.advance(turn);
         }
         let wait = turn.pacing.wait(self.attempts);
-        turn.show(Progress::Throttled { wait });
-        self.wait_for(SendState::BackingOff, Effect::Sleep(wait))
+        turn.show(RunProgress::Throttled { wait });
+        self.wait_for(SendState::BackingOff, RolloutEffect::Sleep(wait))
     }
 
     /// Takes back the run from the phase that read, which may have found that AWS gave up on a call.
     fn resume(&mut self, run: Run) {
         self.run = run;
-        let failed = self.run.steps.iter().find(|step| step.code.as_deref() == Some(Step::FAILED_LATER));
+        let failed = self.run.steps.iter().find(|step| step.code.as_deref() == Some(RunStep::FAILED_LATER));
         if let Some(cause) = failed.and_then(|step| step.error.clone()) {
             self.failure.get_or_insert(Failure::failed(cause));
             self.is_stopped |= self.on_failure == OnFailure::Stop;
         }
     }
 
-    fn confirmed(&mut self, read: Result<Box<Snapshot>, Failure>, message: String, turn: &mut Turn) -> Next {
+    fn confirmed(
+        &mut self,
+        read: Result<Box<Snapshot>, Failure>,
+        message: String,
+        turn: &mut StepContext,
+    ) -> PhaseStep {
         match read {
             Err(failure) => self.stop(failure),
             Ok(_) if self.run.is_unsettled() => {
@@ -303,37 +312,37 @@ impl Sending {
         self.advance(turn)
     }
 
-    fn take_turn(&mut self, turn: &mut Turn) -> Next {
+    fn take_turn(&mut self, turn: &mut StepContext) -> PhaseStep {
         self.has_turn = true;
         // The sites before this one may have taken a while.
         if self.prepared.is_fresh(turn.now) || self.run.may_have_changed_anything() {
             return self.advance(turn);
         }
         let edits = self.prepared.merged.changeset.clone();
-        self.wait_for(SendState::AwaitingTurn, Effect::PrepareAgain(Arc::clone(&self.prepared), edits))
+        self.wait_for(SendState::AwaitingTurn, RolloutEffect::PrepareAgain(Arc::clone(&self.prepared), edits))
     }
 
-    fn read_back(&mut self) -> Next {
+    fn read_back(&mut self) -> PhaseStep {
         if self.run.may_have_changed_anything() { self.settle(SendState::ReadingBack) } else { self.await_others() }
     }
 
-    fn await_others(&mut self) -> Next {
+    fn await_others(&mut self) -> PhaseStep {
         if self.run.fleet.is_none() {
             return self.stage_leftovers();
         }
-        self.wait_for(SendState::AwaitingOthers, Effect::Gate(Gate::Sent { is_whole: self.run.is_complete() }))
+        self.wait_for(SendState::AwaitingOthers, RolloutEffect::Gate(Gate::Sent { is_whole: self.run.is_complete() }))
     }
 
-    fn stage_leftovers(&mut self) -> Next {
+    fn stage_leftovers(&mut self) -> PhaseStep {
         // If the keeper took this sender for dead, it has finished the run and seen to the draft.
         if self.run.reverts().is_some() || !self.run.is_unfinished() {
             return self.finish();
         }
-        let leftovers = Amendment::Leftovers(Box::new(self.run.clone()));
-        self.wait_for(SendState::StagingLeftovers, Effect::Amend(leftovers))
+        let leftovers = DraftUpdate::Leftovers(Box::new(self.run.clone()));
+        self.wait_for(SendState::StagingLeftovers, RolloutEffect::Amend(leftovers))
     }
 
-    fn finish(&mut self) -> Next {
+    fn finish(&mut self) -> PhaseStep {
         let mut entries = Vec::new();
         // A journal that is left unfinished makes the next start save the draft instead.
         if self.draft_failure.is_none() {
@@ -342,7 +351,7 @@ impl Sending {
                 None if self.is_called_off => Some(StopCause::CalledOff),
                 None => None,
             };
-            entries.push(Entry::Finished { cause });
+            entries.push(JournalEntry::Finished { cause });
         }
         self.wait_for(SendState::Finishing, self.run.record(entries))
     }
@@ -366,7 +375,7 @@ impl Sending {
     }
 
     /// The last read may come from a server that has not seen what an earlier read showed.
-    fn with_confirmed_changes(&self, read: Snapshot, turn: &Turn) -> Snapshot {
+    fn with_confirmed_changes(&self, read: Snapshot, turn: &StepContext) -> Snapshot {
         let now = turn.now.wall;
         let confirmed = self.run.confirmed().into_iter().map(|landed| OwnWrite { run: self.run.id, at: now, landed });
         let writes = OwnWrites { landed: confirmed.collect(), waiting: Vec::new() };
@@ -376,56 +385,56 @@ impl Sending {
         }
     }
 
-    fn report(&mut self, recorded: Recorded, turn: &mut Turn) -> Next {
+    fn report(&mut self, recorded: JournalTail, turn: &mut StepContext) -> PhaseStep {
         let journal_failure = self.run.absorb(recorded).err();
         self.run.stop_cause = self.stop_cause(journal_failure);
         let snapshot = self.last_read.take().map(|read| self.with_confirmed_changes(read, turn));
-        turn.effects.push(Effect::Close(self.run.id));
-        let report = Report {
+        turn.effects.push(RolloutEffect::Close(self.run.id));
+        let report = SendReport {
             run: std::mem::take(&mut self.run),
             snapshot,
             failure: self.failure.take(),
             is_overtaken: self.is_overtaken,
         };
-        Next::Leave(Ending::Sent(Box::new(report)))
+        PhaseStep::Leave(RolloutEnd::Sent(Box::new(report)))
     }
 }
 
-impl Phase for Sending {
-    fn step(&mut self, event: Event, turn: &mut Turn) -> Next {
+impl RolloutPhase for Sending {
+    fn step(&mut self, event: RolloutEvent, turn: &mut StepContext) -> PhaseStep {
         match (std::mem::replace(&mut self.state, SendState::Beginning), event) {
-            (SendState::Beginning, Event::Start) => {
+            (SendState::Beginning, RolloutEvent::Start) => {
                 self.run.started = turn.now.wall;
-                Next::Do(Effect::Begin(Box::new(self.run.clone())))
+                PhaseStep::Do(RolloutEffect::Begin(Box::new(self.run.clone())))
             }
-            (SendState::Beginning, Event::Begun(Err(failure))) => {
-                Next::fail(Failure::failed(format!("{failure}. Without a journal, nothing was sent")))
+            (SendState::Beginning, RolloutEvent::Begun(Err(failure))) => {
+                PhaseStep::fail(Failure::failed(format!("{failure}. Without a journal, nothing was sent")))
             }
-            (SendState::Beginning, Event::Begun(Ok((id, length)))) => {
+            (SendState::Beginning, RolloutEvent::Begun(Ok((id, length)))) => {
                 self.run.id = id;
                 self.run.length = length;
                 self.unstage_obsolete(turn)
             }
-            (SendState::UnstagingObsolete, Event::Done(saved)) => {
+            (SendState::UnstagingObsolete, RolloutEvent::Done(saved)) => {
                 self.draft_failure = saved.err();
                 self.start_keeper(turn)
             }
-            (SendState::StartingKeeper, Event::Done(started)) => {
+            (SendState::StartingKeeper, RolloutEvent::Done(started)) => {
                 if let Err(failure) = started {
                     let message = format!("{failure}. Nothing could revert the run, so nothing was sent");
                     self.stop(Failure { message, ..failure });
                 }
                 self.start_calls(turn)
             }
-            (SendState::DryRunning(step), Event::Answered(answer)) => self.dry_run_answered(step, answer),
+            (SendState::DryRunning(step), RolloutEvent::Answered(answer)) => self.dry_run_answered(step, answer),
 
-            (SendState::AwaitingTurn, Event::Passed(true)) => self.take_turn(turn),
-            (SendState::AwaitingTurn, Event::Passed(false)) => {
+            (SendState::AwaitingTurn, RolloutEvent::Passed(true)) => self.take_turn(turn),
+            (SendState::AwaitingTurn, RolloutEvent::Passed(false)) => {
                 self.is_called_off = true;
                 self.is_stopped = true;
                 self.read_back()
             }
-            (SendState::AwaitingTurn, Event::Prepared(current)) => {
+            (SendState::AwaitingTurn, RolloutEvent::Prepared(current)) => {
                 match current {
                     Ok(current) if current.is_as_reviewed(&self.prepared) => {}
                     Ok(_) => self.stop(Failure::failed("something changed there since the review")),
@@ -434,26 +443,26 @@ impl Phase for Sending {
                 self.advance(turn)
             }
 
-            (SendState::Rechecking(step), Event::Read(read)) => self.rechecked(step, read, turn),
-            (SendState::Announcing(step), Event::Recorded(recorded)) => self.announced(step, recorded, turn),
-            (SendState::Sending(step), Event::Answered(answer)) => self.answered(step, answer),
-            (SendState::Recording, Event::Recorded(recorded)) => {
+            (SendState::Rechecking(step), RolloutEvent::Read(read)) => self.rechecked(step, read, turn),
+            (SendState::Announcing(step), RolloutEvent::Recorded(recorded)) => self.announced(step, recorded, turn),
+            (SendState::Sending(step), RolloutEvent::Answered(answer)) => self.answered(step, answer),
+            (SendState::Recording, RolloutEvent::Recorded(recorded)) => {
                 self.absorb_or_stop(recorded);
                 self.answer_recorded(turn)
             }
-            (SendState::RecordingBeforeRetry, Event::Recorded(recorded)) => {
+            (SendState::RecordingBeforeRetry, RolloutEvent::Recorded(recorded)) => {
                 self.absorb_or_stop(recorded);
                 self.back_off(turn)
             }
-            (SendState::BackingOff, Event::Woke) => self.advance(turn),
+            (SendState::BackingOff, RolloutEvent::Woke) => self.advance(turn),
             // The refusal is what the user must hear of, even if the draft cannot be written.
-            (SendState::LearningQuota, Event::Done(_)) => self.advance(turn),
-            (SendState::Confirming(message), Event::Ended(Ending::Settled(run, read))) => {
+            (SendState::LearningQuota, RolloutEvent::Done(_)) => self.advance(turn),
+            (SendState::Confirming(message), RolloutEvent::Ended(RolloutEnd::Settled(run, read))) => {
                 self.resume(*run);
                 self.confirmed(read, message, turn)
             }
 
-            (SendState::ReadingBack, Event::Ended(Ending::Settled(run, read))) => {
+            (SendState::ReadingBack, RolloutEvent::Ended(RolloutEnd::Settled(run, read))) => {
                 self.resume(*run);
                 match read {
                     Ok(read) => self.last_read = Some(*read),
@@ -461,15 +470,15 @@ impl Phase for Sending {
                 }
                 self.await_others()
             }
-            (SendState::AwaitingOthers, Event::Passed(_)) => self.stage_leftovers(),
-            (SendState::StagingLeftovers, Event::Done(saved)) => {
+            (SendState::AwaitingOthers, RolloutEvent::Passed(_)) => self.stage_leftovers(),
+            (SendState::StagingLeftovers, RolloutEvent::Done(saved)) => {
                 if let Err(failure) = saved {
                     self.draft_failure = Some(failure);
                 }
                 self.finish()
             }
-            (SendState::Finishing, Event::Recorded(recorded)) => self.report(recorded, turn),
-            _ => Next::unexpected(),
+            (SendState::Finishing, RolloutEvent::Recorded(recorded)) => self.report(recorded, turn),
+            _ => PhaseStep::unexpected(),
         }
     }
 }

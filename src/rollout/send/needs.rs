@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::engine::Fact;
-use crate::rollout::{Fate, Payload, Step};
+use crate::engine::Precondition;
+use crate::rollout::{CallStatus, Payload, RunStep};
 
 /// Whether a call can be sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,11 +16,11 @@ pub enum Readiness {
 }
 
 /// For each fact that is not yet known to hold, the steps that bring it about.
-pub struct PendingFacts(HashMap<Fact, Vec<usize>>);
+pub struct PendingFacts(HashMap<Precondition, Vec<usize>>);
 
 impl PendingFacts {
     pub fn new(payloads: &[Payload]) -> Self {
-        let mut givers: HashMap<Fact, Vec<usize>> = HashMap::new();
+        let mut givers: HashMap<Precondition, Vec<usize>> = HashMap::new();
         for (index, payload) in payloads.iter().enumerate() {
             for fact in &payload.call.gives {
                 givers.entry(fact.clone()).or_default().push(index);
@@ -29,16 +29,16 @@ impl PendingFacts {
         Self(givers)
     }
 
-    pub fn readiness(&mut self, needs: &[Fact], steps: &[Step]) -> Readiness {
+    pub fn readiness(&mut self, needs: &[Precondition], steps: &[RunStep]) -> Readiness {
         for fact in needs {
             let mut readiness = Readiness::Ready;
             for &giver in self.0.get(fact).into_iter().flatten() {
                 let step = &steps[giver];
-                let has_given = step.is_borne_out() || (step.fate == Fate::Accepted && !fact.must_be_seen());
+                let has_given = step.is_verified() || (step.status == CallStatus::Accepted && !fact.must_be_seen());
                 if has_given {
                     continue;
                 }
-                if !step.fate.is_unsettled() {
+                if !step.status.is_unsettled() {
                     return Readiness::Blocked;
                 }
                 readiness = Readiness::Unconfirmed;

@@ -7,7 +7,7 @@ use crate::model::{GroupId, PeerSpec, PrefixListId};
 
 /// The columns that sgtui understands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
+pub enum CsvColumn {
     GroupId,
     GroupName,
     GroupDescription,
@@ -36,36 +36,36 @@ pub enum Column {
 }
 
 /// Header names, without case, spaces or punctuation.
-const NAMES: [(Column, &str); 24] = [
-    (Column::GroupId, "groupid securitygroupid sgid"),
-    (Column::GroupName, "groupname group securitygroup securitygroupname sg sgname"),
-    (Column::GroupDescription, "groupdescription securitygroupdescription sgdescription"),
-    (Column::Vpc, "vpc vpcid vpcname"),
-    (Column::Region, "region awsregion"),
-    (Column::Account, "accountid awsaccountid"),
-    (Column::RuleId, "ruleid securitygroupruleid"),
-    (Column::Action, "action ruleaction op operation"),
-    (Column::Status, "state status staged ensure effect"),
-    (Column::Enabled, "enabled active approved"),
-    (Column::Direction, "direction dir inout"),
-    (Column::IsEgress, "isegress egress"),
-    (Column::Protocol, "protocol proto ipprotocol"),
-    (Column::Service, "service type traffic"),
-    (Column::Ports, "port ports portrange"),
-    (Column::FromPort, "fromport portfrom startport"),
-    (Column::ToPort, "toport portto endport"),
+const NAMES: [(CsvColumn, &str); 24] = [
+    (CsvColumn::GroupId, "groupid securitygroupid sgid"),
+    (CsvColumn::GroupName, "groupname group securitygroup securitygroupname sg sgname"),
+    (CsvColumn::GroupDescription, "groupdescription securitygroupdescription sgdescription"),
+    (CsvColumn::Vpc, "vpc vpcid vpcname"),
+    (CsvColumn::Region, "region awsregion"),
+    (CsvColumn::Account, "accountid awsaccountid"),
+    (CsvColumn::RuleId, "ruleid securitygroupruleid"),
+    (CsvColumn::Action, "action ruleaction op operation"),
+    (CsvColumn::Status, "state status staged ensure effect"),
+    (CsvColumn::Enabled, "enabled active approved"),
+    (CsvColumn::Direction, "direction dir inout"),
+    (CsvColumn::IsEgress, "isegress egress"),
+    (CsvColumn::Protocol, "protocol proto ipprotocol"),
+    (CsvColumn::Service, "service type traffic"),
+    (CsvColumn::Ports, "port ports portrange"),
+    (CsvColumn::FromPort, "fromport portfrom startport"),
+    (CsvColumn::ToPort, "toport portto endport"),
     (
-        Column::Peer,
+        CsvColumn::Peer,
         "peer cidr cidrs cidrip cidrblock cidrblocks ipv6cidrblocks cidripv4 cidripv6 iprange ipranges ipv6ranges ip \
          address prefixlistid prefixlistids referencedgroupid referencedsecuritygroupid sourcesecuritygroupid \
          useridgrouppairs sourcedestination",
     ),
-    (Column::IsSelf, "self"),
-    (Column::Source, "source sourcecidr src"),
-    (Column::Destination, "destination destinationcidr dest"),
-    (Column::RuleDescription, "ruledescription"),
-    (Column::Description, "description desc"),
-    (Column::Expires, "expires expiry expiresat"),
+    (CsvColumn::IsSelf, "self"),
+    (CsvColumn::Source, "source sourcecidr src"),
+    (CsvColumn::Destination, "destination destinationcidr dest"),
+    (CsvColumn::RuleDescription, "ruledescription"),
+    (CsvColumn::Description, "description desc"),
+    (CsvColumn::Expires, "expires expiry expiresat"),
 ];
 
 /// A column with one of these words in its name is the user's own, unless the name also has a word from `VERDICT_NAMES`
@@ -122,13 +122,13 @@ fn is_significant(cell: &str) -> bool {
 }
 
 /// The header row, and the meaning of each of its columns.
-pub struct Header {
+pub struct CsvHeader {
     pub names: StringRecord,
-    columns: Vec<Option<Column>>,
+    columns: Vec<Option<CsvColumn>>,
 }
 
 /// A name that starts with `#` is commented out.
-fn column_named(name: &str) -> Option<Column> {
+fn column_named(name: &str) -> Option<CsvColumn> {
     if name.trim().starts_with('#') {
         return None;
     }
@@ -136,7 +136,7 @@ fn column_named(name: &str) -> Option<Column> {
     NAMES.iter().find(|(_, known)| is_among(&word, known)).map(|(column, _)| *column)
 }
 
-impl Header {
+impl CsvHeader {
     pub fn of(names: StringRecord) -> Self {
         // Only where a comment sign starts the whole line is it no part of the first name.
         let names: StringRecord = names
@@ -149,10 +149,10 @@ impl Header {
             .collect();
         let mut header = Self { columns: names.iter().map(column_named).collect(), names };
 
-        if header.has(&[Column::RuleDescription]) || header.is_like_a_group_listing() {
-            let plain = header.columns.iter_mut().flatten().filter(|column| **column == Column::Description);
+        if header.has(&[CsvColumn::RuleDescription]) || header.is_like_a_group_listing() {
+            let plain = header.columns.iter_mut().flatten().filter(|column| **column == CsvColumn::Description);
             for column in plain {
-                *column = Column::GroupDescription;
+                *column = CsvColumn::GroupDescription;
             }
         }
         header
@@ -160,25 +160,25 @@ impl Header {
 
     /// A listing of groups has the group's description between its name and its VPC.
     fn is_like_a_group_listing(&self) -> bool {
-        let Some(description) = self.position(&[Column::Description]) else { return false };
-        self.describes_early() && self.position(&[Column::Vpc]) == Some(description + 1)
+        let Some(description) = self.position(&[CsvColumn::Description]) else { return false };
+        self.describes_early() && self.position(&[CsvColumn::Vpc]) == Some(description + 1)
     }
 
     pub fn known(&self) -> usize {
         self.columns.iter().flatten().count()
     }
 
-    fn position(&self, wanted: &[Column]) -> Option<usize> {
+    fn position(&self, wanted: &[CsvColumn]) -> Option<usize> {
         self.columns.iter().position(|column| column.is_some_and(|column| wanted.contains(&column)))
     }
 
-    pub fn has(&self, columns: &[Column]) -> bool {
+    pub fn has(&self, columns: &[CsvColumn]) -> bool {
         self.position(columns).is_some()
     }
 
     /// Whether `description` follows the group and comes before all of the rule, so that it may be the group's.
     pub fn describes_early(&self) -> bool {
-        use Column::*;
+        use CsvColumn::*;
         let rule = [Direction, IsEgress, Protocol, Service, Ports, FromPort, Peer, Source, Destination, RuleId];
         let places = [&[GroupId, GroupName][..], &[Description], &rule].map(|columns| self.position(columns));
         places.iter().all(Option::is_some) && places.is_sorted()
@@ -186,11 +186,11 @@ impl Header {
 
     /// What keeps the columns from describing rules beyond doubt.
     pub fn faults(&self) -> Vec<String> {
-        use Column::*;
+        use CsvColumn::*;
         if self.names.iter().any(|name| normalized(name) == "inboundrulescount") {
             return vec!["this export lists groups and holds no rules; export the rules instead".to_owned()];
         }
-        let needs: [(&[Column], &str); 4] = [
+        let needs: [(&[CsvColumn], &str); 4] = [
             (&[GroupId, GroupName], "group_id or group_name"),
             (&[Direction, IsEgress, Source, Destination, Service], "direction"),
             (&[Protocol, Service], "protocol"),
@@ -242,7 +242,11 @@ impl Header {
     }
 
     /// The row's cells in every column of this kind, empty ones too, each with its index.
-    pub fn all_cells<'a>(&'a self, record: &'a StringRecord, column: Column) -> impl Iterator<Item = (usize, &'a str)> {
+    pub fn all_cells<'a>(
+        &'a self,
+        record: &'a StringRecord,
+        column: CsvColumn,
+    ) -> impl Iterator<Item = (usize, &'a str)> {
         let own = self.columns.iter().enumerate().filter(move |(_, own)| **own == Some(column));
         own.map(|(index, _)| {
             let cell = record.get(index).unwrap_or_default().trim();
@@ -254,7 +258,7 @@ impl Header {
         })
     }
 
-    pub fn cells<'a>(&'a self, record: &'a StringRecord, column: Column) -> impl Iterator<Item = &'a str> {
+    pub fn cells<'a>(&'a self, record: &'a StringRecord, column: CsvColumn) -> impl Iterator<Item = &'a str> {
         self.all_cells(record, column).map(|(_, cell)| cell).filter(|cell| !cell.is_empty())
     }
 }

@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use csv::StringRecord;
-use header::{Column, Header};
-use row::Row;
+use header::{CsvColumn, CsvHeader};
+use row::CsvRow;
 
-use crate::engine::{Address, Entry, Mode, Place, RulesFiles};
+use crate::engine::{DeclareMode, FileLine, GroupDeclaration, GroupLocator, RulesFiles};
 use crate::model::text::{printable, some_of};
 use crate::model::{Traffic, traffic_syntax};
 
@@ -20,7 +20,7 @@ const MOST_COLUMNS: usize = 200;
 
 /// Puts a quote before text that a spreadsheet would run. AWS allows no quote in a name or description,
 /// so reading can take it off again.
-pub fn harmless(cell: &str) -> Cow<'_, str> {
+pub fn escape_formula(cell: &str) -> Cow<'_, str> {
     let cell = printable(cell);
     if cell.trim_start().starts_with(FORMULA_STARTS) && cell != "-1" { format!("'{cell}").into() } else { cell }
 }
@@ -42,7 +42,7 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringReco
 struct FoundHeader {
     line: usize,
     delimiter: u8,
-    header: Header,
+    header: CsvHeader,
 }
 
 /// Tries each delimiter on the first rows, and takes the row with the most known column names.
@@ -56,7 +56,7 @@ fn find_header(text: &str) -> Result<FoundHeader, String> {
                 excessive_width.get_or_insert(record.len());
                 continue;
             }
-            let header = Header::of(record);
+            let header = CsvHeader::of(record);
             let is_best = best.as_ref().is_none_or(|best| header.known() > best.header.known());
             if header.known() >= 2 && is_best {
                 best = Some(FoundHeader { line, delimiter, header });
@@ -92,31 +92,31 @@ fn has_swallowed_rows(record: &StringRecord, delimiter: u8) -> bool {
 
 /// `text` has only `\n` between its lines.
 pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
-    let place = |line| Place { file: Arc::clone(file), line };
+    let place = |line| FileLine { file: Arc::clone(file), line };
     let FoundHeader { line: header_line, delimiter, header } = match find_header(text) {
         Ok(found) => found,
-        Err(cause) => return parsed.complain(&place(1), cause),
+        Err(cause) => return parsed.report_error(&place(1), cause),
     };
     let faults = header.faults();
     if !faults.is_empty() {
         for fault in faults {
-            parsed.complain(&place(header_line), fault);
+            parsed.report_error(&place(header_line), fault);
         }
         return;
     }
 
     let mut unknown_columns = header.unknown_columns();
-    let mut entries = HashMap::<Address, usize>::new();
+    let mut entries = HashMap::<GroupLocator, usize>::new();
     let is_filler = |record: &StringRecord| record.iter().all(|cell| cell.trim().is_empty()) || *record == header.names;
     for (line, record) in records(text, delimiter).filter(|(_, record)| !is_filler(record)) {
-        let row = Row { header: &header, record: &record };
+        let row = CsvRow { header: &header, record: &record };
         let place = place(line);
         if has_swallowed_rows(&record, delimiter) {
-            parsed.complain(&place, "a quote that opens in this row is not closed, and takes in the rows below");
+            parsed.report_error(&place, "a quote that opens in this row is not closed, and takes in the rows below");
             return;
         }
         if line < header_line && looks_like_a_rule(record.iter()) {
-            parsed.complain(&place, "this looks like a rule, but is above the header; keep one table in a file");
+            parsed.report_error(&place, "this looks like a rule, but is above the header; keep one table in a file");
             return;
         }
         if line <= header_line {
@@ -127,13 +127,13 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
             let name = header.label(unknown.index);
             let cell = record[unknown.index].trim();
             let remedy = "take it out, or start its name with # if it does not matter";
-            parsed.complain(
+            parsed.report_error(
                 &place,
                 format!("the column {name} is unknown, and \"{cell}\" could change what the row means; {remedy}"),
             );
         }
         declare_row(&row, place, &mut entries, parsed);
-        if parsed.is_hopeless() {
+        if parsed.should_stop_reading() {
             return;
         }
     }
@@ -146,21 +146,26 @@ pub(super) fn parse(text: &str, file: &Arc<str>, parsed: &mut RulesFiles) {
 }
 
 /// Adds a row's rules to the entry of its group. `entries` has the index in `parsed` of each group of this file.
-fn declare_row(row: &Row, place: Place, entries: &mut HashMap<Address, usize>, parsed: &mut RulesFiles) {
+fn declare_row(row: &CsvRow, place: FileLine, entries: &mut HashMap<GroupLocator, usize>, parsed: &mut RulesFiles) {
     let Some(address) = address(row) else {
-        parsed.complain(&place, "the row names no group");
+        parsed.report_error(&place, "the row names no group");
         return;
     };
     let lines = match row.lines(&place) {
         Ok(lines) => lines,
         Err(problem) => {
-            parsed.complain(&place, problem.message);
+            parsed.report_error(&place, problem.message);
             return;
         }
     };
 
     let index = *entries.entry(address).or_insert_with_key(|address| {
-        parsed.entries.push(Entry { place, address: address.clone(), mode: Mode::Additive, lines: Vec::new() });
+        parsed.entries.push(GroupDeclaration {
+            place,
+            address: address.clone(),
+            mode: DeclareMode::Additive,
+            lines: Vec::new(),
+        });
         parsed.entries.len() - 1
     });
     for line in lines {
@@ -168,17 +173,17 @@ fn declare_row(row: &Row, place: Place, entries: &mut HashMap<Address, usize>, p
     }
 }
 
-fn address(row: &Row) -> Option<Address> {
+fn address(row: &CsvRow) -> Option<GroupLocator> {
     let cell = |column| row.cell(column).map(str::to_owned);
-    let (group, name) = match cell(Column::GroupId) {
-        Some(id) => (id, cell(Column::GroupName)),
-        None => (cell(Column::GroupName)?, None),
+    let (group, name) = match cell(CsvColumn::GroupId) {
+        Some(id) => (id, cell(CsvColumn::GroupName)),
+        None => (cell(CsvColumn::GroupName)?, None),
     };
-    Some(Address {
+    Some(GroupLocator {
         group,
         name,
-        vpcs: row.header.cells(row.record, Column::Vpc).map(str::to_owned).collect(),
-        region: cell(Column::Region),
-        account: cell(Column::Account),
+        vpcs: row.header.cells(row.record, CsvColumn::Vpc).map(str::to_owned).collect(),
+        region: cell(CsvColumn::Region),
+        account: cell(CsvColumn::Account),
     })
 }

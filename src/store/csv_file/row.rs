@@ -3,8 +3,8 @@
 use csv::StringRecord;
 use jiff::Timestamp;
 
-use super::header::{AGREEING, Column, Header, is_among, starts_with_peer};
-use crate::engine::{Ask, Declared, Describes, Place};
+use super::header::{AGREEING, CsvColumn, CsvHeader, is_among, starts_with_peer};
+use crate::engine::{DeclaredLine, DescriptionOwner, FileLine, LineAction};
 use crate::model::line::{RuleLine, parse_peers};
 use crate::model::{Direction, PeerSpec, Problem, RuleId, Traffic, refuse, traffic_syntax};
 
@@ -14,8 +14,8 @@ const REMOVING: &str = "remove delete revoke absent -";
 const UNSUPPORTED_ACTIONS: &str = "deny denied drop reject rejected block blocked disabled inactive";
 
 /// One row below the header.
-pub struct Row<'a> {
-    pub header: &'a Header,
+pub struct CsvRow<'a> {
+    pub header: &'a CsvHeader,
     pub record: &'a StringRecord,
 }
 
@@ -89,22 +89,22 @@ fn contradicts(service: Traffic, traffic: Traffic) -> bool {
     service.ports() != traffic.ports() || (service == Traffic::All) != (traffic == Traffic::All)
 }
 
-impl<'a> Row<'a> {
-    pub fn cell(&self, column: Column) -> Option<&'a str> {
+impl<'a> CsvRow<'a> {
+    pub fn cell(&self, column: CsvColumn) -> Option<&'a str> {
         self.header.cells(self.record, column).next()
     }
 
     /// The row's rules: one line for each cell of peers, since each cell can have its own description.
-    pub fn lines(&self, place: &Place) -> Result<Vec<Declared>, Problem> {
+    pub fn lines(&self, place: &FileLine) -> Result<Vec<DeclaredLine>, Problem> {
         if self.record.iter().skip(self.header.names.len()).any(|cell| !cell.trim().is_empty()) {
             refuse!("the row has more cells than the header; put double quotes around a cell that holds the separator");
         }
         let ask = self.ask()?;
         let direction = self.direction()?;
         let traffic = self.traffic()?;
-        let given = self.cell(Column::RuleDescription).or(self.cell(Column::Description));
-        let is_self = self.flag(Column::IsSelf, "self")? == Some(true);
-        let mut cells: Vec<&str> = self.header.cells(self.record, Column::Peer).collect();
+        let given = self.cell(CsvColumn::RuleDescription).or(self.cell(CsvColumn::Description));
+        let is_self = self.flag(CsvColumn::IsSelf, "self")? == Some(true);
+        let mut cells: Vec<&str> = self.header.cells(self.record, CsvColumn::Peer).collect();
         cells.extend(self.side(direction)?);
         if is_self {
             cells.push("self");
@@ -127,11 +127,13 @@ impl<'a> Row<'a> {
             let description = own.or(given).map(str::to_owned);
             let line = RuleLine { direction, traffic: vec![traffic], peers, description };
             let describes = match own {
-                None if self.header.describes_early() => Describes::LikelyGroup,
-                None if !self.header.has(&[Column::RuleDescription, Column::RuleId]) => Describes::LikelyRule,
-                _ => Describes::Rule,
+                None if self.header.describes_early() => DescriptionOwner::LikelyGroup,
+                None if !self.header.has(&[CsvColumn::RuleDescription, CsvColumn::RuleId]) => {
+                    DescriptionOwner::LikelyRule
+                }
+                _ => DescriptionOwner::Rule,
             };
-            lines.push(Declared { place: place.clone(), line, ask: ask.clone(), describes });
+            lines.push(DeclaredLine { place: place.clone(), line, ask: ask.clone(), describes });
         }
         if lines.is_empty() {
             // This fails, with the usual message for a rule that has no peer.
@@ -140,38 +142,38 @@ impl<'a> Row<'a> {
         Ok(lines)
     }
 
-    fn flag(&self, column: Column, name: &str) -> Result<Option<bool>, Problem> {
+    fn flag(&self, column: CsvColumn, name: &str) -> Result<Option<bool>, Problem> {
         let read = |cell| parse_bool(cell).ok_or_else(|| Problem::new(format!("{name} is true or false, not {cell}")));
         self.cell(column).map(read).transpose()
     }
 
-    fn ask(&self) -> Result<Ask, Problem> {
+    fn ask(&self) -> Result<LineAction, Problem> {
         if self.is_removal()? {
-            return Ok(Ask::Remove);
+            return Ok(LineAction::Remove);
         }
-        let rule = self.cell(Column::RuleId).and_then(RuleId::parse);
-        Ok(Ask::Have { expiry: self.expiry()?, rule })
+        let rule = self.cell(CsvColumn::RuleId).and_then(RuleId::parse);
+        Ok(LineAction::Have { expiry: self.expiry()?, rule })
     }
 
     fn is_removal(&self) -> Result<bool, Problem> {
         let header = self.header;
 
         if let Some((index, cell)) =
-            header.all_cells(self.record, Column::Enabled).find(|(_, cell)| parse_bool(cell) != Some(true))
+            header.all_cells(self.record, CsvColumn::Enabled).find(|(_, cell)| parse_bool(cell) != Some(true))
         {
             refuse!("{} is \"{cell}\": take the row out, or say remove in an action column", header.label(index));
         }
         let is_verdict = |(_, cell): &(usize, &str)| {
             [REMOVING, UNSUPPORTED_ACTIONS].iter().any(|words| cell.len() > 1 && is_among(cell, words))
         };
-        let verdicts = header.all_cells(self.record, Column::Service).filter(is_verdict);
+        let verdicts = header.all_cells(self.record, CsvColumn::Service).filter(is_verdict);
         // Merged cells are saved as empty ones, which may well stand for the "remove" above them.
-        if header.has(&[Column::Action]) && self.cell(Column::Action).is_none() {
+        if header.has(&[CsvColumn::Action]) && self.cell(CsvColumn::Action).is_none() {
             refuse!("the action is empty: write add, remove or keep");
         }
 
         let mut removes = None;
-        let actions = [Column::Action, Column::Status].map(|column| header.all_cells(self.record, column));
+        let actions = [CsvColumn::Action, CsvColumn::Status].map(|column| header.all_cells(self.record, column));
         for (index, cell) in actions.into_iter().flatten().chain(verdicts) {
             let is_removal = is_among(cell, REMOVING);
             if cell.is_empty() || is_among(cell, AGREEING) {
@@ -189,7 +191,7 @@ impl<'a> Row<'a> {
     }
 
     fn expiry(&self) -> Result<Option<Timestamp>, Problem> {
-        let Some(cell) = self.cell(Column::Expires) else { return Ok(None) };
+        let Some(cell) = self.cell(CsvColumn::Expires) else { return Ok(None) };
         if is_among(cell, "never permanent none n/a -") {
             return Ok(None);
         }
@@ -203,10 +205,10 @@ impl<'a> Row<'a> {
         let read =
             |word| parse_direction(word).ok_or_else(|| Problem::new(format!("the direction is in or out, not {word}")));
         let given = [
-            self.cell(Column::Direction).map(read).transpose()?,
-            self.flag(Column::IsEgress, "egress")?.map(Direction::from_egress),
+            self.cell(CsvColumn::Direction).map(read).transpose()?,
+            self.flag(CsvColumn::IsEgress, "egress")?.map(Direction::from_egress),
             // Terraform calls the direction "type", and the AWS console calls the service that.
-            self.cell(Column::Service).and_then(parse_direction),
+            self.cell(CsvColumn::Service).and_then(parse_direction),
         ];
         let mut given = given.into_iter().flatten();
         if let Some(first) = given.next() {
@@ -216,10 +218,10 @@ impl<'a> Row<'a> {
             return Ok(first);
         }
 
-        if self.header.has(&[Column::Direction, Column::IsEgress]) {
+        if self.header.has(&[CsvColumn::Direction, CsvColumn::IsEgress]) {
             refuse!("the direction is missing");
         }
-        match (self.cell(Column::Source), self.cell(Column::Destination)) {
+        match (self.cell(CsvColumn::Source), self.cell(CsvColumn::Destination)) {
             (Some(_), None) => Ok(Direction::In),
             (None, Some(_)) => Ok(Direction::Out),
             _ => refuse!("the direction is missing; add a direction column"),
@@ -228,12 +230,14 @@ impl<'a> Row<'a> {
 
     /// The source or the destination, whichever is the peer. The other end can only be the whole group.
     fn side(&self, direction: Direction) -> Result<Option<&'a str>, Problem> {
-        let (far, near) = direction.pick((Column::Source, Column::Destination), (Column::Destination, Column::Source));
-        if !self.header.has(&[far, Column::Peer]) {
+        let (far, near) =
+            direction.pick((CsvColumn::Source, CsvColumn::Destination), (CsvColumn::Destination, CsvColumn::Source));
+        if !self.header.has(&[far, CsvColumn::Peer]) {
             return Ok(self.cell(near));
         }
         let is_group = |cell: &&str| {
-            let mut names = [Column::GroupId, Column::GroupName].into_iter().filter_map(|column| self.cell(column));
+            let mut names =
+                [CsvColumn::GroupId, CsvColumn::GroupName].into_iter().filter_map(|column| self.cell(column));
             is_among(cell, "any all self * - n/a 0.0.0.0/0") || names.any(|name| name.eq_ignore_ascii_case(cell))
         };
         match self.cell(near).filter(|cell| !is_group(cell)) {
@@ -247,16 +251,16 @@ impl<'a> Row<'a> {
     }
 
     /// A cell without the dashes and decimals that a spreadsheet puts in.
-    fn number_text(&self, column: Column) -> Option<String> {
+    fn number_text(&self, column: CsvColumn) -> Option<String> {
         let text = self.cell(column)?.replace('–', "-").replace(" - ", "-");
         Some(text.trim_end_matches(".0").to_owned())
     }
 
     /// The ports, or the ICMP type and code, as a rule line writes them.
     fn ports_text(&self, protocol: Option<Traffic>) -> Result<Option<String>, Problem> {
-        let ports = self.number_text(Column::Ports);
-        let from = self.number_text(Column::FromPort);
-        let to = self.number_text(Column::ToPort);
+        let ports = self.number_text(CsvColumn::Ports);
+        let from = self.number_text(CsvColumn::FromPort);
+        let to = self.number_text(CsvColumn::ToPort);
         if ports.is_some() && (from.is_some() || to.is_some()) {
             refuse!("the row has both a port and a from or to port; keep one");
         }
@@ -271,8 +275,8 @@ impl<'a> Row<'a> {
 
     fn traffic(&self) -> Result<Traffic, Problem> {
         let protocol_text =
-            self.number_text(Column::Protocol).map(|name| name.to_lowercase().replace("all traffic", "all"));
-        let service = self.cell(Column::Service).filter(|cell| parse_direction(cell).is_none());
+            self.number_text(CsvColumn::Protocol).map(|name| name.to_lowercase().replace("all traffic", "all"));
+        let service = self.cell(CsvColumn::Service).filter(|cell| parse_direction(cell).is_none());
         let Some(word) = protocol_text.as_deref().or(service) else { refuse!("the protocol is missing") };
         let protocol = Traffic::named_protocol(word);
         let ports = self.ports_text(protocol)?;

@@ -10,25 +10,28 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 
 use super::fields::Cells;
-use super::interpreter::{Interpreter, Sink, is_of_a_transit_gateway};
+use super::interpreter::{Interpreter, RecordSink, is_of_a_transit_gateway};
 use super::layout::column_named;
-use super::log::Fault;
+use super::log::LogError;
 
 const ROWS_AT_ONCE: usize = 4096;
 
-impl From<ParquetError> for Fault {
+impl From<ParquetError> for LogError {
     fn from(error: ParquetError) -> Self {
         Self::Damage(format!("it is cut short or damaged: {error}"))
     }
 }
 
-pub fn read(content: impl ChunkReader + 'static, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+pub fn read(
+    content: impl ChunkReader + 'static,
+    interpreter: &mut Interpreter<impl RecordSink>,
+) -> Result<(), LogError> {
     // The decoders trust some of the lengths in a file, and panic. That means a damaged file, not a crash to report.
     silence_panics_while_decoding();
     IS_DECODING.set(true);
     let outcome = catch_unwind(AssertUnwindSafe(|| read_groups(&SerializedFileReader::new(content)?, interpreter)));
     IS_DECODING.set(false);
-    outcome.unwrap_or_else(|_| Err(Fault::Damage("it is damaged".to_owned())))
+    outcome.unwrap_or_else(|_| Err(LogError::Damage("it is damaged".to_owned())))
 }
 
 thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
@@ -45,7 +48,7 @@ fn silence_panics_while_decoding() {
     });
 }
 
-fn read_groups(file: &dyn FileReader, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn read_groups(file: &dyn FileReader, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     let columns =
         file.metadata().file_metadata().schema_descr().columns().iter().map(|column| column.name().as_bytes());
     if columns.clone().any(is_of_a_transit_gateway) {
@@ -54,7 +57,7 @@ fn read_groups(file: &dyn FileReader, interpreter: &mut Interpreter<impl Sink>) 
     let wanted: Vec<_> = columns.enumerate().filter(|(_, name)| column_named(name).is_some()).collect();
 
     if wanted.is_empty() {
-        return Err(Fault::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
+        return Err(LogError::NoLog("it has none of the columns of a flow log, such as interface_id".to_owned()));
     }
 
     let mut row = Cells::default();

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use hashbrown::HashTable;
 
 use super::ledger::mix;
-use crate::analysis::flows::{HostConversation, Outcome, Own, Tally};
+use crate::analysis::flows::{ConversationStats, FlowAction, HostConversation, LocalEnd};
 
 /// A little under what a hash table of 2^18 slots holds.
 const MOST_ROWS: usize = 220_000;
@@ -24,15 +24,15 @@ struct RowKey {
 /// One thread's sums, until they are moved to the shared tables.
 #[derive(Default)]
 pub struct Combiner {
-    rows: HashTable<(RowKey, Tally)>,
+    rows: HashTable<(RowKey, ConversationStats)>,
     /// The records that `settle` has yet to add, each with the hash of its key.
-    pending: Vec<(u64, RowKey, Tally)>,
+    pending: Vec<(u64, RowKey, ConversationStats)>,
 }
 
 impl RowKey {
     #[inline(always)]
     fn of(interface: u32, conversation: &HostConversation) -> Option<Self> {
-        if conversation.outcome != Outcome::Accepted {
+        if conversation.outcome != FlowAction::Accepted {
             return None;
         }
         let ends = [conversation.ends[0].ipv4()?.to_bits(), conversation.ends[1].ipv4()?.to_bits()];
@@ -56,8 +56,8 @@ impl RowKey {
             ends: self.ends.map(|bits| IpAddr::V4(Ipv4Addr::from_bits(bits)).into()),
             port: self.port,
             protocol: self.protocol,
-            outcome: Outcome::Accepted,
-            own: Own::ALL[usize::from(self.own)],
+            outcome: FlowAction::Accepted,
+            own: LocalEnd::ALL[usize::from(self.own)],
         }
     }
 }
@@ -65,7 +65,7 @@ impl RowKey {
 impl Combiner {
     /// Returns whether it took the record. Call `settle` after each batch.
     #[inline(always)]
-    pub fn offer(&mut self, interface: u32, conversation: &HostConversation, tally: Tally) -> bool {
+    pub fn offer(&mut self, interface: u32, conversation: &HostConversation, tally: ConversationStats) -> bool {
         let Some(key) = RowKey::of(interface, conversation) else { return false };
         self.pending.push((key.hash(), key, tally));
         true
@@ -92,7 +92,7 @@ impl Combiner {
     }
 
     /// Each conversation comes with the number of its interface.
-    pub fn drain(&mut self) -> impl Iterator<Item = (u32, HostConversation, Tally)> {
+    pub fn drain(&mut self) -> impl Iterator<Item = (u32, HostConversation, ConversationStats)> {
         self.rows.drain().map(|(key, tally)| (key.interface, key.conversation(), tally))
     }
 }

@@ -8,9 +8,9 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use serde_json::{Map, Value};
 
 use super::fields::Cells;
-use super::interpreter::{Interpreter, Sink};
+use super::interpreter::{Interpreter, RecordSink};
 use super::layout::column_named;
-use super::log::{self, Fault};
+use super::log::{self, LogError};
 
 /// The CLI writes a whole page of events, up to 1 MB, on one line.
 const LONGEST_ITEM: usize = 4 << 20;
@@ -20,16 +20,16 @@ const LIST_KEYS: [&str; 3] = ["events", "logEvents", "results"];
 
 /// What the records are wrapped in.
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum EnvelopeKind {
     Json,
     /// CSV with this delimiter, in which one cell holds a whole record.
     Table(u8),
 }
 
 /// `start` is the first few kilobytes. `None` if the records are not wrapped.
-pub fn kind_of(start: &[u8], first_line: &[u8]) -> Option<Kind> {
+pub fn kind_of(start: &[u8], first_line: &[u8]) -> Option<EnvelopeKind> {
     if matches!(first_line.first(), Some(b'{' | b'[')) {
-        return Some(Kind::Json);
+        return Some(EnvelopeKind::Json);
     }
     let is_message_column = |cell: &[u8]| {
         let name = String::from_utf8_lossy(cell).to_lowercase();
@@ -37,12 +37,12 @@ pub fn kind_of(start: &[u8], first_line: &[u8]) -> Option<Kind> {
     };
     for delimiter in *b",;\t" {
         if first_line.split(|byte| *byte == delimiter).any(is_message_column) {
-            return Some(Kind::Table(delimiter));
+            return Some(EnvelopeKind::Table(delimiter));
         }
     }
     // The CLI's text output has no header, and may begin with a line of tokens.
     let has_wrapped_record = |line: &[u8]| line.contains(&b'\t') && line.split(|byte| *byte == b'\t').any(is_record);
-    start.split(|byte| *byte == b'\n').take(3).any(has_wrapped_record).then_some(Kind::Table(b'\t'))
+    start.split(|byte| *byte == b'\n').take(3).any(has_wrapped_record).then_some(EnvelopeKind::Table(b'\t'))
 }
 
 fn is_record(cell: &[u8]) -> bool {
@@ -50,18 +50,22 @@ fn is_record(cell: &[u8]) -> bool {
     cell.contains(&b' ') && cell.split(|byte| *byte == b' ').any(|word| word.starts_with(b"eni-"))
 }
 
-pub fn read(kind: Kind, stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+pub fn read(
+    kind: EnvelopeKind,
+    stream: &mut dyn Read,
+    interpreter: &mut Interpreter<impl RecordSink>,
+) -> Result<(), LogError> {
     match kind {
-        Kind::Json => json(stream, interpreter)?,
-        Kind::Table(delimiter) => table(stream, delimiter, interpreter)?,
+        EnvelopeKind::Json => json(stream, interpreter)?,
+        EnvelopeKind::Table(delimiter) => table(stream, delimiter, interpreter)?,
     }
     if !interpreter.has_had_a_line && interpreter.width().is_none() {
-        return Err(Fault::NoLog("it has no record of a VPC flow log".to_owned()));
+        return Err(LogError::NoLog("it has no record of a VPC flow log".to_owned()));
     }
     Ok(())
 }
 
-fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     log::each_csv_row(stream, delimiter, LONGEST_ITEM, interpreter, |row, interpreter| {
         let line_before = interpreter.row_number;
         for cell in row.iter().filter(|cell| is_record(cell)) {
@@ -73,7 +77,7 @@ fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<imp
 }
 
 /// Several documents may follow each other, on lines of their own or not.
-fn json(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn json(stream: &mut dyn Read, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     interpreter.row_name = "record";
     let allowance = Cell::new(LONGEST_ITEM);
     let mut reader = BufReader::new(LimitedReader { stream, allowance: &allowance });
@@ -127,10 +131,10 @@ struct EventVisitor<'r, 'a, S> {
     allowance: &'r Cell<usize>,
     /// The columns of the last header that the interpreter was given.
     columns: Vec<String>,
-    fault: Option<Fault>,
+    fault: Option<LogError>,
 }
 
-impl<S: Sink> EventVisitor<'_, '_, S> {
+impl<S: RecordSink> EventVisitor<'_, '_, S> {
     fn item<E: de::Error>(&mut self, item: Value) -> Result<(), E> {
         self.allowance.set(LONGEST_ITEM);
         let taken = match item {
@@ -145,13 +149,13 @@ impl<S: Sink> EventVisitor<'_, '_, S> {
         })
     }
 
-    fn message(&mut self, text: &str) -> Result<(), Fault> {
+    fn message(&mut self, text: &str) -> Result<(), LogError> {
         // A subscription begins with a message that only tests the destination.
         let line = if text.starts_with("CWL CONTROL MESSAGE") { "" } else { text };
         self.interpreter.take_line(line.as_bytes())
     }
 
-    fn object(&mut self, fields: &Map<String, Value>) -> Result<(), Fault> {
+    fn object(&mut self, fields: &Map<String, Value>) -> Result<(), LogError> {
         if let Some(message) = MESSAGE_KEYS.iter().find_map(|key| fields.get(*key)?.as_str()) {
             return self.message(message);
         }
@@ -187,7 +191,7 @@ fn field_and_value(pair: &Value) -> Option<(String, Value)> {
     Some((pair.get("field")?.as_str()?.to_owned(), pair.get("value")?.clone()))
 }
 
-impl<'de, S: Sink> DeserializeSeed<'de> for &mut EventVisitor<'_, '_, S> {
+impl<'de, S: RecordSink> DeserializeSeed<'de> for &mut EventVisitor<'_, '_, S> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -195,7 +199,7 @@ impl<'de, S: Sink> DeserializeSeed<'de> for &mut EventVisitor<'_, '_, S> {
     }
 }
 
-impl<'de, S: Sink> Visitor<'de> for &mut EventVisitor<'_, '_, S> {
+impl<'de, S: RecordSink> Visitor<'de> for &mut EventVisitor<'_, '_, S> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

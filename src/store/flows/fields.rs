@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use wide::u8x16;
 
-use crate::analysis::flows::Address;
+use crate::analysis::flows::PackedAddress;
 
 /// A text needs this many bytes after its last field, because fields are read in whole blocks.
 pub const PADDING: usize = 64;
@@ -15,7 +15,7 @@ const ONE_IN_EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 /// The fields of one row, as offsets into its text.
 #[derive(Clone, Copy)]
-pub struct Fields<'a> {
+pub struct LogFields<'a> {
     text: &'a [u8],
     /// The offset of each field, and of where one more would start. Exactly one blank separates two fields.
     starts: &'a [usize],
@@ -23,7 +23,7 @@ pub struct Fields<'a> {
 
 /// One field of a row.
 #[derive(Clone, Copy)]
-pub struct Field<'a> {
+pub struct LogField<'a> {
     /// The text from the start of the field on, so that whole words can be read from it.
     rest: &'a [u8],
     length: usize,
@@ -52,7 +52,7 @@ fn blanks_in(block: &[u8; 64]) -> u64 {
 
 /// Splits the first `length` bytes at blanks. The byte after them must be a blank. `cells` is scratch space.
 #[inline(always)]
-pub fn split<'a>(text: &'a [u8], length: usize, cells: &'a mut Cells) -> Fields<'a> {
+pub fn split<'a>(text: &'a [u8], length: usize, cells: &'a mut Cells) -> LogFields<'a> {
     cells.clear();
     let mut follows_a_blank = 1;
     for (offset, block) in (0..=length).step_by(64).zip(text.as_chunks::<64>().0) {
@@ -70,11 +70,11 @@ pub fn split<'a>(text: &'a [u8], length: usize, cells: &'a mut Cells) -> Fields<
             start
         }));
     }
-    Fields { text, starts: &cells.starts }
+    LogFields { text, starts: &cells.starts }
 }
 
 #[cold]
-fn split_unevenly_spaced<'a>(line: &[u8], cells: &'a mut Cells) -> Fields<'a> {
+fn split_unevenly_spaced<'a>(line: &[u8], cells: &'a mut Cells) -> LogFields<'a> {
     cells.clear();
     for word in line.split(|byte| *byte <= b' ').filter(|word| !word.is_empty()) {
         cells.push(word);
@@ -82,20 +82,20 @@ fn split_unevenly_spaced<'a>(line: &[u8], cells: &'a mut Cells) -> Fields<'a> {
     cells.fields()
 }
 
-impl<'a> Fields<'a> {
+impl<'a> LogFields<'a> {
     #[inline(always)]
     pub fn count(self) -> usize {
         self.starts.len().saturating_sub(1)
     }
 
     #[inline(always)]
-    pub fn get(self, index: usize) -> Option<Field<'a>> {
+    pub fn get(self, index: usize) -> Option<LogField<'a>> {
         let &[start, next] = self.starts.get(index..)?.first_chunk()?;
-        Some(Field { rest: self.text.get(start..)?, length: next - 1 - start })
+        Some(LogField { rest: self.text.get(start..)?, length: next - 1 - start })
     }
 
     pub fn all(self) -> impl Iterator<Item = &'a [u8]> {
-        (0..self.count()).filter_map(move |index| self.get(index)).map(Field::bytes)
+        (0..self.count()).filter_map(move |index| self.get(index)).map(LogField::bytes)
     }
 
     pub fn without_first(self) -> Self {
@@ -131,7 +131,7 @@ fn octet(bytes: &[u8], length: u32) -> Option<u32> {
     Some(places.wrapping_mul(100 << 16 | 10 << 8 | 1) >> 24)
 }
 
-impl<'a> Field<'a> {
+impl<'a> LogField<'a> {
     #[inline]
     pub fn bytes(self) -> &'a [u8] {
         &self.rest[..self.length]
@@ -157,7 +157,7 @@ impl<'a> Field<'a> {
     }
 
     #[inline(always)]
-    pub fn address(self) -> Option<Address> {
+    pub fn address(self) -> Option<PackedAddress> {
         match self.ipv4() {
             Some(address) => Some(IpAddr::V4(address).into()),
             None => self.ipv6(),
@@ -165,7 +165,7 @@ impl<'a> Field<'a> {
     }
 
     #[inline(never)]
-    fn ipv6(self) -> Option<Address> {
+    fn ipv6(self) -> Option<PackedAddress> {
         Some(IpAddr::V6(str::from_utf8(self.bytes()).ok()?.parse().ok()?).into())
     }
 
@@ -250,8 +250,8 @@ impl Cells {
         self.starts.push(self.text.len());
     }
 
-    pub fn fields(&mut self) -> Fields<'_> {
+    pub fn fields(&mut self) -> LogFields<'_> {
         self.text.resize(self.starts.last().unwrap_or(&0) + PADDING, b' ');
-        Fields { text: &self.text, starts: &self.starts }
+        LogFields { text: &self.text, starts: &self.starts }
     }
 }

@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Extent, Ledger};
+use super::ledger::{LoadLedger, LogExtent};
 use super::{rows, version_1};
-use crate::analysis::flows::ages::{Age, Ages, Subject};
+use crate::analysis::flows::ages::{Age, AgeKey, Ages};
 use crate::analysis::flows::hours::second_of;
-use crate::analysis::flows::{Coverage, Evidence, Hours, LazyEvidence, Observed, Window, instant};
+use crate::analysis::flows::{Coverage, Evidence, Hours, InterfaceLogs, LazyEvidence, Window, instant};
 use crate::model::{Interface, InterfaceId};
 use crate::store::files::{self, cannot};
 use crate::store::network_shapes::{InterfaceShape, each};
-use crate::store::{Held, StoreError, locks};
+use crate::store::{FileLock, StoreError, locks};
 
 const VERSION: u64 = 2;
 
@@ -27,20 +27,20 @@ const VERSION: u64 = 2;
 pub struct FlowFile(pub(in crate::store) PathBuf);
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct FlowHeaderShape {
     version: u64,
     /// The length of all the parts together.
     length: u64,
     interface_count: usize,
     /// The first and the last second that was observed, and the number of hours.
     window: Option<[u32; 3]>,
-    unfinished: BTreeMap<String, Extent>,
+    unfinished: BTreeMap<String, LogExtent>,
     formats: Vec<UsedFormat>,
     trail_read_at: Option<u32>,
-    index: Part,
-    roster: Part,
-    ages: Part,
-    ledger: Part,
+    index: FilePart,
+    roster: FilePart,
+    ages: FilePart,
+    ledger: FilePart,
 }
 
 /// The format with which a flow log has written to a log group. AWS forgets it when the flow log is deleted.
@@ -54,24 +54,24 @@ pub struct UsedFormat {
 
 /// Where a part of the file is: its offset after the header, its length and its CRC-32.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Part(u64, u64, u32);
+pub struct FilePart(u64, u64, u32);
 
 /// One interface, and where its conversations are.
-pub struct Entry {
+pub struct InterfaceEntry {
     pub id: InterfaceId,
     pub coverage: Coverage,
-    pub part: Part,
+    pub part: FilePart,
 }
 
 #[derive(Serialize, Deserialize)]
-struct EntryShape {
+struct InterfaceEntryShape {
     id: String,
     observed: Vec<[u32; 2]>,
     uncounted: Vec<[u32; 2]>,
     last_skip: Option<u32>,
     accepts: bool,
     rejects: bool,
-    part: Part,
+    part: FilePart,
 }
 
 /// The subject, the second and whether that is a date.
@@ -79,16 +79,16 @@ type AgeShape = ([u8; 8], u32, bool);
 
 /// Everything in a store except the coverage and the conversations of its interfaces.
 #[derive(Default)]
-pub struct Books {
-    pub ledger: Ledger,
+pub struct StoreMetadata {
+    pub ledger: LoadLedger,
     pub roster: Vec<Interface>,
-    pub unfinished: BTreeMap<String, Extent>,
+    pub unfinished: BTreeMap<String, LogExtent>,
     pub ages: Ages,
     pub formats: Vec<UsedFormat>,
 }
 
 /// Reads the parts of a store.
-pub struct Parts {
+pub struct PartReader {
     file: File,
     path: Arc<Path>,
     /// Where the header ends.
@@ -96,11 +96,11 @@ pub struct Parts {
 }
 
 /// A store that is open, with everything but the conversations and the ledger.
-pub struct Contents {
-    pub parts: Parts,
-    pub entries: Vec<Entry>,
-    books: Books,
-    ledger: Part,
+pub struct OpenStore {
+    pub parts: PartReader,
+    pub entries: Vec<InterfaceEntry>,
+    books: StoreMetadata,
+    ledger: FilePart,
     version: u64,
 }
 
@@ -117,12 +117,12 @@ fn damaged(path: &Path) -> StoreError {
     ))
 }
 
-impl Parts {
+impl PartReader {
     fn open(path: Arc<Path>, start: u64) -> Result<Self, StoreError> {
         Ok(Self { file: File::open(&path).map_err(cannot("read", &path))?, path, start })
     }
 
-    pub fn bytes(&self, Part(offset, length, crc): Part) -> Result<Vec<u8>, StoreError> {
+    pub fn bytes(&self, FilePart(offset, length, crc): FilePart) -> Result<Vec<u8>, StoreError> {
         let size = self.file.metadata().map_err(cannot("read", &self.path))?.len();
         let position = self.start.saturating_add(offset);
         if position.saturating_add(length) > size {
@@ -133,26 +133,26 @@ impl Parts {
         if checksum(&bytes) == crc { Ok(bytes) } else { Err(damaged(&self.path)) }
     }
 
-    pub fn decode<T>(&self, part: Part, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T, StoreError> {
+    pub fn decode<T>(&self, part: FilePart, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T, StoreError> {
         decode(&self.bytes(part)?).ok_or_else(|| damaged(&self.path))
     }
 }
 
-impl Contents {
+impl OpenStore {
     fn into_evidence(self) -> Evidence {
         let mut interfaces = Vec::new();
-        for Entry { id, coverage, part } in self.entries {
+        for InterfaceEntry { id, coverage, part } in self.entries {
             let path = Arc::clone(&self.parts.path);
             let start = self.parts.start;
             // The file is not held open, since a fleet has one for each site.
-            let read = move || Parts::open(Arc::clone(&path), start)?.decode(part, rows::decode);
+            let read = move || PartReader::open(Arc::clone(&path), start)?.decode(part, rows::decode);
             let conversations = Box::new(move || read().map_err(|error| error.0));
-            interfaces.push((id, Observed { coverage, conversations }));
+            interfaces.push((id, InterfaceLogs { coverage, conversations }));
         }
-        let Books { roster, unfinished, ages, .. } = self.books;
+        let StoreMetadata { roster, unfinished, ages, .. } = self.books;
         Evidence {
             interfaces: interfaces.into_iter().collect(),
-            roster,
+            known_interfaces: roster,
             unfinished: unfinished.into_keys().collect(),
             ages,
         }
@@ -164,7 +164,7 @@ impl FlowFile {
         self.0.exists()
     }
 
-    pub(super) fn lock(&self) -> Result<Held, StoreError> {
+    pub(super) fn lock(&self) -> Result<FileLock, StoreError> {
         let busy =
             || StoreError("another sgtui is loading flow logs for this account and region; wait for it".to_owned());
         locks::take(&self.0.with_extension("lock"), Duration::from_secs(2))?.ok_or_else(busy)
@@ -183,8 +183,8 @@ impl FlowFile {
         if line.ends_with(b"\n") { Ok(line) } else { Err(damaged(&self.0)) }
     }
 
-    fn header(&self, line: &[u8], file: &File) -> Result<Header, StoreError> {
-        let header = files::parse_versioned(line, VERSION, &self.0, |header: &Header| header.version)?;
+    fn header(&self, line: &[u8], file: &File) -> Result<FlowHeaderShape, StoreError> {
+        let header = files::parse_versioned(line, VERSION, &self.0, |header: &FlowHeaderShape| header.version)?;
         let size = file.metadata().map_err(cannot("read", &self.0))?.len();
         if size < header.length.saturating_add(line.len() as u64) {
             return Err(damaged(&self.0));
@@ -192,35 +192,42 @@ impl FlowFile {
         Ok(header)
     }
 
-    pub(super) fn contents(&self) -> Result<Option<Contents>, StoreError> {
+    pub(super) fn contents(&self) -> Result<Option<OpenStore>, StoreError> {
         let Some(mut reader) = self.open()? else { return Ok(None) };
         let line = self.first_line(&mut reader)?;
-        let parts = Parts { file: reader.into_inner(), path: self.0.as_path().into(), start: line.len() as u64 };
+        let parts = PartReader { file: reader.into_inner(), path: self.0.as_path().into(), start: line.len() as u64 };
         if line.starts_with(version_1::START) {
             return self.contents_of_version_1(&line, parts).map(Some);
         }
 
         let header = self.header(&line, &parts.file)?;
-        let index: Vec<EntryShape> = parts.decode(header.index, |bytes| postcard::from_bytes(bytes).ok())?;
+        let index: Vec<InterfaceEntryShape> = parts.decode(header.index, |bytes| postcard::from_bytes(bytes).ok())?;
         let roster: Vec<InterfaceShape> = parts.decode(header.roster, |bytes| serde_json::from_slice(bytes).ok())?;
         let ages: Vec<AgeShape> = parts.decode(header.ages, |bytes| postcard::from_bytes(bytes).ok())?;
-        let age = |(subject, since, is_dated)| (Subject(u64::from_le_bytes(subject)), Age { since, is_dated });
-        let books = Books {
-            ledger: Ledger::default(),
+        let age = |(subject, since, is_dated)| (AgeKey(u64::from_le_bytes(subject)), Age { since, is_dated });
+        let books = StoreMetadata {
+            ledger: LoadLedger::default(),
             roster: each(roster, Interface::from),
             unfinished: header.unfinished,
             ages: Ages { subjects: each(ages, age), trail_read_at: header.trail_read_at },
             formats: header.formats,
         };
-        Ok(Some(Contents { parts, entries: each(index, Entry::from), books, ledger: header.ledger, version: VERSION }))
+        Ok(Some(OpenStore {
+            parts,
+            entries: each(index, InterfaceEntry::from),
+            books,
+            ledger: header.ledger,
+            version: VERSION,
+        }))
     }
 
-    fn contents_of_version_1(&self, first_line: &[u8], parts: Parts) -> Result<Contents, StoreError> {
-        let header = files::parse_versioned(first_line, 1, &self.0, |header: &version_1::Header| header.version)?;
+    fn contents_of_version_1(&self, first_line: &[u8], parts: PartReader) -> Result<OpenStore, StoreError> {
+        let header =
+            files::parse_versioned(first_line, 1, &self.0, |header: &version_1::FlowHeaderV1Shape| header.version)?;
         let roster = each(header.roster, Interface::from);
-        let books = Books { roster, unfinished: header.unfinished, ..Books::default() };
+        let books = StoreMetadata { roster, unfinished: header.unfinished, ..StoreMetadata::default() };
         let entries = each(header.interfaces, version_1::entry);
-        Ok(Contents { parts, entries, books, ledger: header.ledger, version: 1 })
+        Ok(OpenStore { parts, entries, books, ledger: header.ledger, version: 1 })
     }
 
     /// `None` if nothing has been loaded. It reads only the start of the file.
@@ -248,19 +255,19 @@ impl FlowFile {
     }
 
     pub(super) fn evidence(&self) -> Result<Evidence, StoreError> {
-        Ok(self.contents()?.map(Contents::into_evidence).unwrap_or_default())
+        Ok(self.contents()?.map(OpenStore::into_evidence).unwrap_or_default())
     }
 
-    pub(super) fn books(&self) -> Result<Books, StoreError> {
-        let Some(Contents { parts, books, ledger, version, .. }) = self.contents()? else {
-            return Ok(Books::default());
+    pub(super) fn metadata(&self) -> Result<StoreMetadata, StoreError> {
+        let Some(OpenStore { parts, books, ledger, version, .. }) = self.contents()? else {
+            return Ok(StoreMetadata::default());
         };
-        let mut ledger: Ledger = parts.decode(ledger, |bytes| postcard::from_bytes(bytes).ok())?;
+        let mut ledger: LoadLedger = parts.decode(ledger, |bytes| postcard::from_bytes(bytes).ok())?;
         if version == 1 {
             // Version 1 did not count observed hours, so its logs have to be read again.
             ledger.forget_logs();
         }
-        Ok(Books { ledger, ..books })
+        Ok(StoreMetadata { ledger, ..books })
     }
 
     /// Empties the store, and returns whether it had any evidence. The file stays, so that the demo does not fill it
@@ -269,14 +276,14 @@ impl FlowFile {
         let _held = self.lock()?;
         let had_any = !matches!(self.read(), Ok(None));
         // The interfaces, the rule ages and the formats are not traffic, and could not be read again.
-        let Books { roster, ages, formats, .. } = self.books().unwrap_or_default();
-        self.write(&Books { roster, ages, formats, ..Books::default() }, Vec::new())?;
+        let StoreMetadata { roster, ages, formats, .. } = self.metadata().unwrap_or_default();
+        self.write(&StoreMetadata { roster, ages, formats, ..StoreMetadata::default() }, Vec::new())?;
         Ok(had_any)
     }
 
     pub(super) fn write(
         &self,
-        books: &Books,
+        books: &StoreMetadata,
         interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>,
     ) -> Result<(), StoreError> {
         let (header, parts) = lay_out(books, interfaces).map_err(cannot("write", &self.0))?;
@@ -291,11 +298,14 @@ impl FlowFile {
     }
 }
 
-fn lay_out(books: &Books, interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>) -> io::Result<(Header, Vec<Vec<u8>>)> {
+fn lay_out(
+    books: &StoreMetadata,
+    interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>,
+) -> io::Result<(FlowHeaderShape, Vec<Vec<u8>>)> {
     let mut parts = Vec::new();
     let mut length = 0;
     let mut append = |bytes: Vec<u8>| {
-        let part = Part(length, bytes.len() as u64, checksum(&bytes));
+        let part = FilePart(length, bytes.len() as u64, checksum(&bytes));
         length += part.1;
         parts.push(bytes);
         part
@@ -304,13 +314,13 @@ fn lay_out(books: &Books, interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>) -> 
     let window = Hours::union(interfaces.iter().map(|(_, coverage, _)| coverage.extent())).window();
     let mut entries = Vec::new();
     for (id, coverage, bytes) in interfaces {
-        entries.push(EntryShape::from(Entry { id, coverage, part: append(bytes) }));
+        entries.push(InterfaceEntryShape::from(InterfaceEntry { id, coverage, part: append(bytes) }));
     }
     let ages: Vec<AgeShape> =
         each(&books.ages.subjects, |(subject, age)| (subject.0.to_le_bytes(), age.since, age.is_dated));
     let roster: Vec<InterfaceShape> = each(books.roster.iter().cloned(), InterfaceShape::from);
 
-    let header = Header {
+    let header = FlowHeaderShape {
         version: VERSION,
         interface_count: entries.len(),
         window: window.map(|window| [second_of(window.from), second_of(window.to), window.hours]),
@@ -326,8 +336,8 @@ fn lay_out(books: &Books, interfaces: Vec<(InterfaceId, Coverage, Vec<u8>)>) -> 
     Ok((header, parts))
 }
 
-impl From<Entry> for EntryShape {
-    fn from(Entry { id, coverage, part }: Entry) -> Self {
+impl From<InterfaceEntry> for InterfaceEntryShape {
+    fn from(InterfaceEntry { id, coverage, part }: InterfaceEntry) -> Self {
         Self {
             id: id.to_string(),
             observed: coverage.observed.spans().to_vec(),
@@ -340,8 +350,8 @@ impl From<Entry> for EntryShape {
     }
 }
 
-impl From<EntryShape> for Entry {
-    fn from(shape: EntryShape) -> Self {
+impl From<InterfaceEntryShape> for InterfaceEntry {
+    fn from(shape: InterfaceEntryShape) -> Self {
         let coverage = Coverage {
             observed: Hours::from_spans(shape.observed),
             uncounted: Hours::from_spans(shape.uncounted),

@@ -1,8 +1,8 @@
 //! Tells what each row of a log is: a record in one of its formats, a header, something to pass over, or a fault.
 
-use super::fields::{self, Cells, Fields, PADDING};
-use super::layout::{Flaw, Layout, Record};
-use super::log::Fault;
+use super::fields::{self, Cells, LogFields, PADDING};
+use super::layout::{Layout, LogRecord, RowError};
+use super::log::LogError;
 use super::source::{Fallback, Log};
 use crate::model::text::count;
 
@@ -10,8 +10,8 @@ use crate::model::text::count;
 pub const RECORDS_AT_ONCE: usize = 128;
 
 /// Whatever takes the records.
-pub trait Sink {
-    fn take(&mut self, records: &[Record]) -> Result<(), String>;
+pub trait RecordSink {
+    fn take(&mut self, records: &[LogRecord]) -> Result<(), String>;
 }
 
 /// Turns the rows of one log into records, and hands them to a sink in batches.
@@ -30,12 +30,12 @@ pub struct Interpreter<'a, S> {
     /// How many lines were skipped because their format is no longer known.
     pub passed_over: u64,
     /// The records that the sink has not been given yet.
-    pending: Vec<Record>,
+    pending: Vec<LogRecord>,
     sink: &'a mut S,
 }
 
 /// A CloudWatch export puts the time before each record, and `aws logs tail` the stream's name too.
-fn without_prefix(fields: Fields) -> Fields {
+fn without_prefix(fields: LogFields) -> LogFields {
     let starts_with_time = matches!(fields.all().next(), Some([_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]));
     if !starts_with_time {
         return fields;
@@ -50,7 +50,7 @@ pub fn is_of_a_transit_gateway(field: &[u8]) -> bool {
     field.starts_with(b"TransitGateway") || field.starts_with(b"tgw-") || field.starts_with(b"tgw_")
 }
 
-impl<'a, S: Sink> Interpreter<'a, S> {
+impl<'a, S: RecordSink> Interpreter<'a, S> {
     pub fn new(log: &'a Log, sink: &'a mut S) -> Self {
         Self {
             layout: log.format.clone().unwrap_or_default(),
@@ -72,7 +72,7 @@ impl<'a, S: Sink> Interpreter<'a, S> {
     }
 
     #[inline]
-    pub fn take(&mut self, fields: Fields) -> Result<(), Fault> {
+    pub fn take(&mut self, fields: LogFields) -> Result<(), LogError> {
         self.row_number += 1;
         match self.layout.record(fields) {
             Ok(record) => self.queue(record),
@@ -81,7 +81,7 @@ impl<'a, S: Sink> Interpreter<'a, S> {
     }
 
     /// For a line that came inside something else.
-    pub fn take_line(&mut self, line: &[u8]) -> Result<(), Fault> {
+    pub fn take_line(&mut self, line: &[u8]) -> Result<(), LogError> {
         self.has_had_a_line = true;
         let mut padded = Vec::with_capacity(line.len() + 1 + PADDING);
         padded.extend_from_slice(line);
@@ -90,22 +90,22 @@ impl<'a, S: Sink> Interpreter<'a, S> {
     }
 
     #[inline(always)]
-    fn queue(&mut self, record: Option<Record>) -> Result<(), Fault> {
+    fn queue(&mut self, record: Option<LogRecord>) -> Result<(), LogError> {
         self.has_begun = true;
         self.pending.extend(record);
         if self.pending.len() == RECORDS_AT_ONCE { self.flush() } else { Ok(()) }
     }
 
     /// Hands the pending records to the sink. Call it after the last row.
-    pub fn flush(&mut self) -> Result<(), Fault> {
+    pub fn flush(&mut self) -> Result<(), LogError> {
         let taken = self.sink.take(&self.pending);
         self.pending.clear();
-        taken.map_err(Fault::Damage)
+        taken.map_err(LogError::Damage)
     }
 
     /// Handles a row that is not a record in the current layout.
     #[inline(never)]
-    fn take_irregular(&mut self, fields: Fields) -> Result<(), Fault> {
+    fn take_irregular(&mut self, fields: LogFields) -> Result<(), LogError> {
         let fields = without_prefix(fields);
         if fields.count() == 0 {
             return Ok(());
@@ -135,12 +135,14 @@ impl<'a, S: Sink> Interpreter<'a, S> {
         Err(self.unreadable_row(fields, flaw))
     }
 
-    fn unreadable_row(&mut self, fields: Fields, flaw: Flaw) -> Fault {
+    fn unreadable_row(&mut self, fields: LogFields, flaw: RowError) -> LogError {
         let cause = match flaw {
-            Flaw::Count => {
+            RowError::Count => {
                 format!("it has {}, where {} were expected", count(fields.count(), "field"), self.layout.count)
             }
-            Flaw::In(column) => format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name()),
+            RowError::In(column) => {
+                format!("{:?} cannot be its {}", self.layout.text_of(column, fields), column.name())
+            }
         };
         let is_a_record = fields.all().any(|field| field.starts_with(b"eni-"))
             && fields.all().any(|field| field.iter().all(u8::is_ascii_digit));
@@ -151,22 +153,22 @@ impl<'a, S: Sink> Interpreter<'a, S> {
         self.fault(self.row_number, cause + advice)
     }
 
-    pub fn take_header(&mut self, names: Fields) -> Result<(), Fault> {
+    pub fn take_header(&mut self, names: LogFields) -> Result<(), LogError> {
         self.layout = Layout::of(names).complete().map_err(|problem| self.fault_of_the_log(problem.message))?;
         self.fallback = None;
         self.has_begun = true;
         Ok(())
     }
 
-    pub fn too_long(&self, limit: usize) -> Fault {
+    pub fn too_long(&self, limit: usize) -> LogError {
         self.fault(self.row_number + 1, format!("it is longer than the limit of {} kB", limit >> 10))
     }
 
-    pub fn fault(&self, number: u64, cause: String) -> Fault {
+    pub fn fault(&self, number: u64, cause: String) -> LogError {
         self.fault_of_the_log(format!("{} {number}: {cause}", self.row_name))
     }
 
-    pub fn fault_of_the_log(&self, cause: String) -> Fault {
-        if self.has_begun { Fault::Damage(cause) } else { Fault::NoLog(cause) }
+    pub fn fault_of_the_log(&self, cause: String) -> LogError {
+        if self.has_begun { LogError::Damage(cause) } else { LogError::NoLog(cause) }
     }
 }

@@ -1,21 +1,21 @@
 //! What has been loaded, so that nothing is counted twice.
 //!
 //! A log is known by its key. The same records under another key are known by their fingerprints: all of them up to
-//! [`MOST_PRINTS`], and beyond that a sample, which shows that two loads overlap but not in which records.
+//! [`MOST_FINGERPRINTS`], and beyond that a sample, which shows that two loads overlap but not in which records.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::source::Key;
-use crate::analysis::flows::{Address, Outcome, Packets};
+use super::source::LogKey;
+use crate::analysis::flows::{FlowAction, FlowRecord, PackedAddress};
 
-pub const MOST_PRINTS: usize = 1 << 18;
+pub const MOST_FINGERPRINTS: usize = 1 << 18;
 
 /// The logs and the records that the store already has.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct LoadLedger {
     /// By its key, the time from which each log's records were taken.
     logs: BTreeMap<u64, u32>,
     /// By the fingerprint of its first record, how many each log had.
@@ -29,7 +29,7 @@ pub struct Ledger {
 
 /// How far a log could be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Extent {
+pub struct LogExtent {
     /// The fingerprint of its first record.
     pub first: Option<u64>,
     pub records: u64,
@@ -44,10 +44,10 @@ pub fn mix(one: u64, other: u64) -> u64 {
 
 /// The fingerprint of a record. It uses only the fields that every format has, so that it is the same in all of them.
 #[inline]
-pub fn print_of(interface: u64, packets: &Packets) -> u64 {
-    let [source, target] = packets.addresses.map(Address::digest);
+pub fn fingerprint_of(interface: u64, packets: &FlowRecord) -> u64 {
+    let [source, target] = packets.addresses.map(PackedAddress::digest);
     let ports = u64::from(packets.ports[0][0]) << 32 | u64::from(packets.ports[1][0]) << 16;
-    let traffic = ports | u64::from(packets.protocol) << 8 | u64::from(packets.outcome == Outcome::Accepted);
+    let traffic = ports | u64::from(packets.protocol) << 8 | u64::from(packets.outcome == FlowAction::Accepted);
     let times = u64::from(packets.times[0]) << 32 | u64::from(packets.times[1]);
     mix(mix(source, target) ^ interface, mix(traffic, times))
 }
@@ -59,14 +59,14 @@ pub fn is_sampled(fingerprint: u64, level: u32) -> bool {
 
 /// Raises the level until the sample fits.
 pub fn thin<T>(prints: &mut FxHashMap<u64, T>, level: &mut u32) {
-    while prints.len() > MOST_PRINTS {
+    while prints.len() > MOST_FINGERPRINTS {
         *level += 1;
         prints.retain(|fingerprint, _| is_sampled(*fingerprint, *level));
     }
 }
 
-impl Ledger {
-    pub fn has(&self, key: Key, since: u32) -> bool {
+impl LoadLedger {
+    pub fn has(&self, key: LogKey, since: u32) -> bool {
         self.logs.get(&key.0).is_some_and(|taken| *taken <= since)
     }
 
@@ -75,7 +75,7 @@ impl Ledger {
         self.logs.clear();
     }
 
-    pub fn note(&mut self, key: Key, since: u32) {
+    pub fn note(&mut self, key: LogKey, since: u32) {
         self.logs.insert(key.0, since);
     }
 
@@ -87,7 +87,7 @@ impl Ledger {
         self.prints = all.into_keys().collect();
     }
 
-    pub fn note_extent(&mut self, Extent { first, records }: Extent) {
+    pub fn note_extent(&mut self, LogExtent { first, records }: LogExtent) {
         if let Some(first) = first {
             let most = self.lengths.entry(first).or_default();
             *most = records.max(*most);
@@ -95,7 +95,7 @@ impl Ledger {
     }
 
     /// Whether a sound log began with the same record, and went on for longer.
-    pub fn has_more_than(&self, Extent { first, records }: Extent) -> bool {
+    pub fn has_more_than(&self, LogExtent { first, records }: LogExtent) -> bool {
         first.and_then(|first| self.lengths.get(&first)).is_some_and(|most| *most > records)
     }
 }

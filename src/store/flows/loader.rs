@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::file::{Books, Contents, Entry, FlowFile, Parts, UsedFormat};
-use super::ledger::Extent;
-use super::log::Fault;
-use super::pass::{Pass, Reading, Shared};
+use super::file::{FlowFile, InterfaceEntry, OpenStore, PartReader, StoreMetadata, UsedFormat};
+use super::ledger::LogExtent;
+use super::log::LogError;
+use super::pass::{LogOutcome, Pass, PassState};
 use super::rows;
-use super::shards::Shards;
-use super::sighting::Gathered;
-use super::source::{Key, Log};
-use crate::analysis::flows::ages::{Ages, Changes};
-use crate::analysis::flows::{Coverage, Hours, Tally, Window};
+use super::shards::ConversationShards;
+use super::sighting::InterfaceHours;
+use super::source::{Log, LogKey};
+use crate::analysis::flows::ages::{Ages, RecordedChanges};
+use crate::analysis::flows::{ConversationStats, Coverage, Hours, Window};
 use crate::model::{Interface, InterfaceId, Snapshot};
-use crate::store::{Held, StoreError};
+use crate::store::{FileLock, StoreError};
 use crate::threads::{locked, on_every_core};
 
 /// In a sample, logs that share less than one record in this many may do so by chance.
@@ -23,7 +23,7 @@ const BY_CHANCE: usize = 1000;
 
 /// Counters that another thread can show while a load runs.
 #[derive(Debug, Default)]
-pub struct Progress {
+pub struct LoadProgress {
     pub expected_logs: AtomicUsize,
     pub logs: AtomicUsize,
     pub records: AtomicU64,
@@ -31,7 +31,7 @@ pub struct Progress {
 
 /// What a load did, and what the store holds after it.
 #[derive(Clone, Debug, Default)]
-pub struct Loaded {
+pub struct LoadReport {
     pub logs: usize,
     /// Those that had been read before, and were not again.
     pub known_logs: usize,
@@ -53,11 +53,11 @@ pub struct Loaded {
 /// One load. It holds the store's lock for as long as it lives.
 pub struct Loader {
     file: FlowFile,
-    _held: Held,
-    books: Books,
+    _held: FileLock,
+    books: StoreMetadata,
     since: u32,
-    progress: Arc<Progress>,
-    loaded: Loaded,
+    progress: Arc<LoadProgress>,
+    loaded: LoadReport,
     unsaved: Option<Unsaved>,
     has_changes: bool,
     /// The VPCs, subnets and interfaces that have a flow log of rejected traffic only.
@@ -76,10 +76,10 @@ struct Unsaved {
 
 impl Loader {
     /// Records that end before `since` are left out.
-    pub fn new(file: FlowFile, since: u32, progress: Arc<Progress>) -> Result<Self, StoreError> {
+    pub fn new(file: FlowFile, since: u32, progress: Arc<LoadProgress>) -> Result<Self, StoreError> {
         let held = file.lock()?;
-        let books = file.books()?;
-        let loaded = Loaded::default();
+        let books = file.metadata()?;
+        let loaded = LoadReport::default();
         Ok(Self {
             file,
             _held: held,
@@ -94,7 +94,7 @@ impl Loader {
     }
 
     /// Whether a log still has to be read. If not, it is counted as known.
-    pub fn wants(&mut self, name: &str, key: Option<Key>) -> bool {
+    pub fn wants(&mut self, name: &str, key: Option<LogKey>) -> bool {
         let is_known = key.is_some_and(|key| self.books.ledger.has(key, self.since));
         if is_known {
             self.loaded.known_logs += 1;
@@ -105,7 +105,7 @@ impl Loader {
 
     /// Records that a load or a source is incomplete, so that the gap is not taken for a time without traffic.
     pub fn mark_unfinished(&mut self, name: &str) {
-        self.has_changes |= self.books.unfinished.insert(name.to_owned(), Extent::default()).is_none();
+        self.has_changes |= self.books.unfinished.insert(name.to_owned(), LogExtent::default()).is_none();
     }
 
     pub fn mark_finished(&mut self, name: &str) {
@@ -134,17 +134,17 @@ impl Loader {
     }
 
     /// Stores a marker, by which the caller can recognise this store later.
-    pub fn set_flag(&mut self, flag: Key) {
+    pub fn set_flag(&mut self, flag: LogKey) {
         self.has_changes |= !self.has_flag(flag);
         self.books.ledger.note(flag, 0);
     }
 
-    pub fn has_flag(&self, flag: Key) -> bool {
+    pub fn has_flag(&self, flag: LogKey) -> bool {
         self.books.ledger.has(flag, 0)
     }
 
     /// Takes note of the rules and the interfaces that are there at `now`.
-    pub fn enrol(&mut self, snapshot: &Snapshot, changes: &Changes, now: u32) {
+    pub fn record_inventory(&mut self, snapshot: &Snapshot, changes: &RecordedChanges, now: u32) {
         let ages = self.books.ages.updated(snapshot, &self.books.roster, changes, now);
         self.has_changes |= ages.subjects != self.books.ages.subjects;
         self.books.ages = ages;
@@ -199,10 +199,10 @@ impl Loader {
         later
     }
 
-    fn refuse(&mut self, name: String, fault: Fault, extent: Extent) {
+    fn refuse(&mut self, name: String, fault: LogError, extent: LogExtent) {
         let cause = match fault {
-            Fault::NoLog(cause) => cause,
-            Fault::Damage(cause) => {
+            LogError::NoLog(cause) => cause,
+            LogError::Damage(cause) => {
                 self.books.unfinished.insert(name.clone(), extent);
                 self.has_changes = true;
                 cause
@@ -211,7 +211,7 @@ impl Loader {
         self.loaded.refused.push((name, cause));
     }
 
-    fn accept(&mut self, pass: Pass, logs: Vec<(Log, Reading)>) {
+    fn accept(&mut self, pass: Pass, logs: Vec<(Log, LogOutcome)>) {
         let ledger = &mut self.books.ledger;
         let is_exact = ledger.level == 0;
         let mut overlaps = ledger.has_summaries;
@@ -248,19 +248,19 @@ impl Loader {
             Some(unsaved) => self.merged(unsaved, old)?,
             None => unchanged(old)?,
         };
-        let Books { ledger, unfinished, .. } = &mut self.books;
+        let StoreMetadata { ledger, unfinished, .. } = &mut self.books;
         // Nothing is lost with a cut copy of a log that was loaded whole.
         unfinished.retain(|_, extent| !ledger.has_more_than(*extent));
         self.file.write(&self.books, interfaces)
     }
 
-    fn merged(&self, unsaved: Unsaved, old: Option<Contents>) -> Result<Vec<StoredInterface>, StoreError> {
+    fn merged(&self, unsaved: Unsaved, old: Option<OpenStore>) -> Result<Vec<StoredInterface>, StoreError> {
         let Pass { shards, shared } = unsaved.pass;
         let mut shared = shared.into_inner().unwrap_or_else(PoisonError::into_inner);
         let mut earlier: BTreeMap<u32, Coverage> = BTreeMap::new();
-        if let Some(Contents { parts, entries, .. }) = old {
+        if let Some(OpenStore { parts, entries, .. }) = old {
             let numbers: Vec<u32> = entries.iter().map(|entry| shared.number_of(entry.id.clone())).collect();
-            let merge = if unsaved.overlaps { Tally::join } else { Tally::add };
+            let merge = if unsaved.overlaps { ConversationStats::join } else { ConversationStats::add };
             restore_conversations(&shards, &parts, &entries, &numbers, merge)?;
             for (number, entry) in numbers.into_iter().zip(entries) {
                 earlier.insert(number, entry.coverage);
@@ -285,7 +285,7 @@ impl Loader {
         Ok(interfaces)
     }
 
-    fn coverage(&self, id: &InterfaceId, gathered: Gathered) -> Coverage {
+    fn coverage(&self, id: &InterfaceId, gathered: InterfaceHours) -> Coverage {
         let mut observed = gathered.certain.into_hours();
         if !self.may_have_a_reject_log(id) {
             observed = Hours::union([&observed, &gathered.presumed.into_hours()]);
@@ -317,14 +317,14 @@ impl Loader {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Loaded, StoreError> {
+    pub fn finish(mut self) -> Result<LoadReport, StoreError> {
         self.save()?;
         let evidence = self.file.evidence()?;
-        let knows_an_interface = evidence.roster.iter().any(|own| evidence.interfaces.contains_key(&own.id));
-        Ok(Loaded {
+        let knows_an_interface = evidence.known_interfaces.iter().any(|own| evidence.interfaces.contains_key(&own.id));
+        Ok(LoadReport {
             interfaces: evidence.interfaces.len(),
             window: evidence.window(),
-            is_foreign: !evidence.roster.is_empty() && !knows_an_interface,
+            is_foreign: !evidence.known_interfaces.is_empty() && !knows_an_interface,
             unfinished: evidence.unfinished,
             ..self.loaded
         })
@@ -333,11 +333,11 @@ impl Loader {
 
 /// Puts the stored conversations into the tables. `numbers` has the number in the tables of each entry's interface.
 fn restore_conversations(
-    shards: &Shards,
-    parts: &Parts,
-    entries: &[Entry],
+    shards: &ConversationShards,
+    parts: &PartReader,
+    entries: &[InterfaceEntry],
     numbers: &[u32],
-    merge: fn(&mut Tally, &Tally),
+    merge: fn(&mut ConversationStats, &ConversationStats),
 ) -> Result<(), StoreError> {
     let first_error = OnceLock::new();
     shards.find_high_servers();
@@ -357,8 +357,8 @@ fn restore_conversations(
     }
 }
 
-fn unchanged(old: Option<Contents>) -> Result<Vec<StoredInterface>, StoreError> {
-    let Some(Contents { parts, entries, .. }) = old else { return Ok(Vec::new()) };
+fn unchanged(old: Option<OpenStore>) -> Result<Vec<StoredInterface>, StoreError> {
+    let Some(OpenStore { parts, entries, .. }) = old else { return Ok(Vec::new()) };
     entries.into_iter().map(|entry| Ok((entry.id, entry.coverage, parts.bytes(entry.part)?))).collect()
 }
 
@@ -375,7 +375,7 @@ fn with_earlier_addresses(interface: &Interface, earlier: Option<&Interface>) ->
 }
 
 /// The logs that must wait for a later pass, because an earlier one in this has some of their records.
-fn overlapping_logs(shared: &Shared) -> BTreeSet<usize> {
+fn overlapping_logs(shared: &PassState) -> BTreeSet<usize> {
     let mut sound = shared.readings.iter().filter(|(_, reading)| reading.fault.is_none());
     let is_first_a_summary = sound.next().is_some_and(|(_, first)| first.is_summary);
     // A query's sums have no fingerprints to compare, so they never share a pass with another log.

@@ -7,7 +7,7 @@ use flate2::bufread::MultiGzDecoder;
 use parquet::file::reader::ChunkReader;
 
 use super::fields::{self, Cells, PADDING};
-use super::interpreter::{Interpreter, Sink};
+use super::interpreter::{Interpreter, RecordSink};
 use super::source::{Content, GZIP, Log};
 use super::{columnar, envelope, pipeline};
 
@@ -19,7 +19,7 @@ const PICTURE_SIGNATURES: [&[u8]; 4] = [b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"
 
 /// Why a log could not be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum LogError {
     /// The file is not a usable flow log, so no evidence is missing.
     NoLog(String),
     /// The file may hold records that could not be read.
@@ -33,7 +33,7 @@ pub enum Inflating {
     Ahead,
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for LogError {
     fn from(error: io::Error) -> Self {
         Self::Damage(match error.kind() {
             io::ErrorKind::UnexpectedEof => "it is cut short".to_owned(),
@@ -44,16 +44,16 @@ impl From<io::Error> for Fault {
 }
 
 /// Hands the records to `sink`. Returns how many lines were skipped because their format is no longer known.
-pub fn read(log: &Log, inflating: Inflating, sink: &mut impl Sink) -> Result<u64, Fault> {
+pub fn read(log: &Log, inflating: Inflating, sink: &mut impl RecordSink) -> Result<u64, LogError> {
     let mut interpreter = Interpreter::new(log, sink);
     let outcome = open(log, inflating, &mut interpreter);
     interpreter.flush()?;
     outcome.map(|()| interpreter.passed_over)
 }
 
-fn open(log: &Log, inflating: Inflating, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn open(log: &Log, inflating: Inflating, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     match &log.content {
-        Content::Lost(cause) => Err(Fault::Damage(cause.clone())),
+        Content::Lost(cause) => Err(LogError::Damage(cause.clone())),
         content if has_binary_extension(log) && content.size() == 0 => {
             Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
         }
@@ -75,8 +75,8 @@ fn unpack(
     content: impl ChunkReader<T: Send> + 'static,
     log: &Log,
     inflating: Inflating,
-    interpreter: &mut Interpreter<impl Sink>,
-) -> Result<(), Fault> {
+    interpreter: &mut Interpreter<impl RecordSink>,
+) -> Result<(), LogError> {
     let mut bytes = BufReader::with_capacity(64 << 10, content.get_read(0).map_err(io::Error::other)?);
     match bytes.fill_buf()? {
         [b'P', b'A', b'R', b'1', ..] => columnar::read(content, interpreter),
@@ -88,7 +88,7 @@ fn unpack(
             }
         }
         start if has_binary_extension(log) && start.contains(&0) => {
-            Err(Fault::Damage("it is damaged at its start".to_owned()))
+            Err(LogError::Damage("it is damaged at its start".to_owned()))
         }
         _ => text(&mut bytes, interpreter),
     }
@@ -103,7 +103,7 @@ fn inflate<'a>(gzip: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send
     Ok(Box::new(inflated))
 }
 
-fn text(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn text(stream: &mut dyn Read, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     let mut start = Vec::new();
     stream.take(4096).read_to_end(&mut start)?;
     let start = start.strip_prefix(BOM).unwrap_or(&start);
@@ -113,7 +113,7 @@ fn text(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Resu
     if first_line.contains(&0) || has_invalid_utf8 {
         // Anything but a stray picture may hold records, as an archive or a text in UTF-16 does.
         let is_picture = PICTURE_SIGNATURES.iter().any(|magic| start.starts_with(magic));
-        let fault = if is_picture { Fault::NoLog } else { Fault::Damage };
+        let fault = if is_picture { LogError::NoLog } else { LogError::Damage };
         return Err(fault("it is not UTF-8 text, gzip or Parquet; save it as one of those".to_owned()));
     }
 
@@ -126,7 +126,7 @@ fn text(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Resu
     }
 }
 
-fn lines(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn lines(stream: &mut dyn Read, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     let mut buffer = vec![0; CHUNK + 1 + PADDING];
     let mut cells = Cells::default();
     // The bytes of a line whose end has not come yet.
@@ -158,7 +158,7 @@ fn lines(stream: &mut dyn Read, interpreter: &mut Interpreter<impl Sink>) -> Res
     }
 }
 
-fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<impl Sink>) -> Result<(), Fault> {
+fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<impl RecordSink>) -> Result<(), LogError> {
     let mut cells = Cells::default();
     each_csv_row(stream, delimiter, CHUNK, interpreter, |row, interpreter| {
         // A spreadsheet adds empty rows and columns.
@@ -172,13 +172,13 @@ fn table(stream: &mut dyn Read, delimiter: u8, interpreter: &mut Interpreter<imp
     })
 }
 
-pub fn each_csv_row<S: Sink>(
+pub fn each_csv_row<S: RecordSink>(
     stream: &mut dyn Read,
     delimiter: u8,
     longest_row: usize,
     interpreter: &mut Interpreter<S>,
-    mut take: impl FnMut(&csv::ByteRecord, &mut Interpreter<S>) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut take: impl FnMut(&csv::ByteRecord, &mut Interpreter<S>) -> Result<(), LogError>,
+) -> Result<(), LogError> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(stream.take(0));
     let mut row = csv::ByteRecord::new();
@@ -186,8 +186,8 @@ pub fn each_csv_row<S: Sink>(
         // An open quote would take the rest of the file into memory.
         reader.get_mut().set_limit(longest_row as u64);
         let has_row = reader.read_byte_record(&mut row).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => Fault::from(error),
-            other => Fault::Damage(format!("{other:?}")),
+            csv::ErrorKind::Io(error) => LogError::from(error),
+            other => LogError::Damage(format!("{other:?}")),
         })?;
         interpreter.row_number = row.position().map_or(0, |position| position.line() - 1);
         if reader.get_ref().limit() == 0 {

@@ -33,7 +33,7 @@ mod version_1;
 
 pub use file::{FlowFile, UsedFormat};
 pub use layout::Layout;
-pub use loader::{Loaded, Loader, Progress};
+pub use loader::{LoadProgress, LoadReport, Loader};
 pub use partitions::{PartitionKey, Partitions};
-pub use source::{Content, Fallback, Key, Log, Logged, Spool, logs_at};
+pub use source::{Content, Fallback, Log, LogKey, LoggedTraffic, Spool, logs_at};
 pub use sql::{TableName, reduction};

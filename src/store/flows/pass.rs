@@ -7,18 +7,18 @@ use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 
-use super::Progress;
+use super::LoadProgress;
 use super::combiner::Combiner;
 use super::fields::PackedId;
-use super::interpreter::{RECORDS_AT_ONCE, Sink};
-use super::layout::{News, Record};
-use super::ledger::{self, Extent, Ledger};
-use super::log::{self, Fault, Inflating};
+use super::interpreter::{RECORDS_AT_ONCE, RecordSink};
+use super::layout::{LogRecord, RecordBody};
+use super::ledger::{self, LoadLedger, LogExtent};
+use super::log::{self, Inflating, LogError};
 use super::pipeline;
-use super::shards::{ShardWriter, Shards};
-use super::sighting::{self, Gathered, Sighting};
+use super::shards::{ConversationShards, ShardWriter};
+use super::sighting::{self, InterfaceActivity, InterfaceHours};
 use super::source::Log;
-use crate::analysis::flows::Outcome;
+use crate::analysis::flows::FlowAction;
 use crate::analysis::flows::hours::{DAY, HOUR};
 use crate::model::InterfaceId;
 use crate::model::text::grouped;
@@ -30,52 +30,52 @@ const SMALL_LOG: u64 = 64 << 10;
 
 /// The result of reading a batch of logs.
 pub struct Pass {
-    pub shards: Shards,
-    pub shared: Mutex<Shared>,
+    pub shards: ConversationShards,
+    pub shared: Mutex<PassState>,
 }
 
 /// What the workers of a pass add to whenever they finish a log.
 #[derive(Default)]
-pub struct Shared {
+pub struct PassState {
     /// The number by which the tables know each interface.
     pub interfaces: BTreeMap<InterfaceId, u32>,
     /// The observed hours, indexed by that number.
-    pub gathered: Vec<Gathered>,
+    pub gathered: Vec<InterfaceHours>,
     /// The sampled fingerprints, each with the index of the first log that has it.
     pub prints: FxHashMap<u64, usize>,
     pub level: u32,
     /// For a log and an earlier one, how many fingerprints they share.
     pub clashes: BTreeMap<(usize, usize), usize>,
-    pub readings: BTreeMap<usize, Reading>,
+    pub readings: BTreeMap<usize, LogOutcome>,
 }
 
 /// What came of one log.
 #[derive(Default)]
-pub struct Reading {
-    pub extent: Extent,
+pub struct LogOutcome {
+    pub extent: LogExtent,
     /// How many records had been loaded before. It is an estimate if the ledger has only a sample.
     pub repeated: u64,
     pub passed_over: u64,
     pub sampled: usize,
     pub is_summary: bool,
-    pub fault: Option<Fault>,
+    pub fault: Option<LogError>,
 }
 
 /// An interface that the current log has named.
 struct SeenInterface {
     number: u32,
     fingerprint: u64,
-    sighting: Sighting,
+    sighting: InterfaceActivity,
 }
 
 /// One core's part of a pass. It reads one log at a time.
 struct Worker<'a> {
     pass: &'a Pass,
-    ledger: &'a Ledger,
+    ledger: &'a LoadLedger,
     since: u32,
     /// The size of all the logs of the pass.
     total_bytes: u64,
-    progress: &'a Progress,
+    progress: &'a LoadProgress,
     combiner: Combiner,
     writer: ShardWriter<'a>,
     interfaces: Vec<SeenInterface>,
@@ -84,13 +84,15 @@ struct Worker<'a> {
     /// How often each fingerprint has occurred in the current log.
     prints: FxHashMap<u64, u32>,
     level: u32,
-    reading: Reading,
+    reading: LogOutcome,
 }
 
 impl Pass {
-    pub fn over(logs: &[Log], ledger: &Ledger, since: u32, progress: &Progress) -> Self {
-        let pass =
-            Self { shards: Shards::new(), shared: Mutex::new(Shared { level: ledger.level, ..Shared::default() }) };
+    pub fn over(logs: &[Log], ledger: &LoadLedger, since: u32, progress: &LoadProgress) -> Self {
+        let pass = Self {
+            shards: ConversationShards::new(),
+            shared: Mutex::new(PassState { level: ledger.level, ..PassState::default() }),
+        };
         let total_bytes = logs.iter().map(|log| log.content.size()).sum();
         on_every_core(logs.len(), |indices| {
             let mut worker = Worker {
@@ -105,7 +107,7 @@ impl Pass {
                 indices: FxHashMap::default(),
                 prints: FxHashMap::default(),
                 level: ledger.level,
-                reading: Reading::default(),
+                reading: LogOutcome::default(),
             };
             for index in indices {
                 worker.read(index, &logs[index]);
@@ -117,11 +119,11 @@ impl Pass {
     }
 }
 
-impl Shared {
+impl PassState {
     pub fn number_of(&mut self, id: InterfaceId) -> u32 {
         let next = self.interfaces.len() as u32;
         let number = *self.interfaces.entry(id).or_insert(next);
-        self.gathered.resize_with(self.interfaces.len(), Gathered::default);
+        self.gathered.resize_with(self.interfaces.len(), InterfaceHours::default);
         number
     }
 
@@ -134,7 +136,7 @@ impl Shared {
 
     /// Adds the fingerprints of the log with this index to the sample, and counts those that another log has too.
     /// Returns how many were sampled.
-    fn add_fingerprints(&mut self, log: usize, counts: FxHashMap<u64, u32>, ledger: &Ledger) -> usize {
+    fn add_fingerprints(&mut self, log: usize, counts: FxHashMap<u64, u32>, ledger: &LoadLedger) -> usize {
         let mut sampled = 0;
         for (fingerprint, count) in counts {
             // Each repetition of a record gets a fingerprint of its own.
@@ -177,8 +179,8 @@ impl Worker<'_> {
         if fault.is_none() {
             // Fingerprints that the rest of a large load would crowd out are not worth taking.
             let expected = reading.extent.records.saturating_mul(self.total_bytes / log.content.size().max(1));
-            if reading.extent.records > ledger::MOST_PRINTS as u64 / 4 && !reading.is_summary {
-                self.level = self.level.max((expected / ledger::MOST_PRINTS as u64).max(1).ilog2());
+            if reading.extent.records > ledger::MOST_FINGERPRINTS as u64 / 4 && !reading.is_summary {
+                self.level = self.level.max((expected / ledger::MOST_FINGERPRINTS as u64).max(1).ilog2());
             }
             shared.raise_level(self.level);
             reading.sampled += shared.add_fingerprints(index, counts, self.ledger);
@@ -186,7 +188,7 @@ impl Worker<'_> {
         }
 
         self.level = shared.level;
-        shared.readings.insert(index, Reading { fault, ..reading });
+        shared.readings.insert(index, LogOutcome { fault, ..reading });
         self.progress.logs.fetch_add(1, Ordering::Relaxed);
     }
 
@@ -215,7 +217,7 @@ impl Worker<'_> {
         let number = shared.number_of(InterfaceId::new(name));
         let fingerprint = ledger::mix(ledger::mix(id.0, id.1), id.2);
         let index = self.interfaces.len() as u32;
-        self.interfaces.push(SeenInterface { number, fingerprint, sighting: Sighting::default() });
+        self.interfaces.push(SeenInterface { number, fingerprint, sighting: InterfaceActivity::default() });
         self.indices.insert(id, index);
         Ok(index)
     }
@@ -225,13 +227,13 @@ impl Worker<'_> {
     fn is_repeated(&mut self, fingerprint: u64) -> bool {
         let times = self.prints.entry(fingerprint).or_default();
         let is_known = self.ledger.prints.contains(&(fingerprint ^ u64::from(*times)));
-        *times = (*times + 1).min(ledger::MOST_PRINTS as u32);
+        *times = (*times + 1).min(ledger::MOST_FINGERPRINTS as u32);
         if is_known {
             // In a sample, one record stands for many.
             let weight = if self.ledger.level == 0 { 1 } else { 1 << self.level.min(40) };
             self.reading.repeated += weight;
         }
-        if self.prints.len() > 2 * ledger::MOST_PRINTS {
+        if self.prints.len() > 2 * ledger::MOST_FINGERPRINTS {
             self.level += 1;
             self.prints.retain(|fingerprint, _| {
                 ledger::is_sampled(*fingerprint, self.level)
@@ -242,8 +244,8 @@ impl Worker<'_> {
     }
 }
 
-impl Sink for Worker<'_> {
-    fn take(&mut self, records: &[Record]) -> Result<(), String> {
+impl RecordSink for Worker<'_> {
+    fn take(&mut self, records: &[LogRecord]) -> Result<(), String> {
         let counted_before = self.reading.extent.records;
         for records in records.chunks(RECORDS_AT_ONCE) {
             let mut indices = [None; RECORDS_AT_ONCE];
@@ -271,7 +273,7 @@ impl Sink for Worker<'_> {
 impl Worker<'_> {
     /// The index of the record's interface in `interfaces`. `None` for a record that is too old.
     #[inline(always)]
-    fn interface_index(&mut self, record: &Record) -> Result<Option<u32>, String> {
+    fn interface_index(&mut self, record: &LogRecord) -> Result<Option<u32>, String> {
         if record.times.is_some_and(|[_, end]| end < self.since) {
             return Ok(None);
         }
@@ -282,24 +284,27 @@ impl Worker<'_> {
     }
 
     #[inline(always)]
-    fn count(&mut self, record: &Record, index: u32) {
-        let Record { is_summary, times, news, .. } = record;
+    fn count(&mut self, record: &LogRecord, index: u32) {
+        let LogRecord { is_summary, times, body: news, .. } = record;
         let seen = &mut self.interfaces[index as usize];
         self.reading.is_summary |= is_summary;
-        let News::Packets(packets) = news else {
+        let RecordBody::Packets(packets) = news else {
             note_status(&mut seen.sighting, news, *times);
             return;
         };
 
         let [start, end] = packets.times;
         seen.sighting.hours.note(start);
-        let extremes =
-            if packets.outcome == Outcome::Accepted { &mut seen.sighting.accepts } else { &mut seen.sighting.rejects };
+        let extremes = if packets.outcome == FlowAction::Accepted {
+            &mut seen.sighting.accepts
+        } else {
+            &mut seen.sighting.rejects
+        };
         extremes.note([start, end]);
         self.reading.extent.records += u64::from(packets.records);
 
         let number = seen.number;
-        let fingerprint = ledger::print_of(seen.fingerprint, packets);
+        let fingerprint = ledger::fingerprint_of(seen.fingerprint, packets);
         self.reading.extent.first.get_or_insert(fingerprint);
         let may_be_known = ledger::is_sampled(fingerprint, self.level)
             || (self.ledger.level == 0 && self.ledger.prints.contains(&fingerprint));
@@ -320,18 +325,18 @@ impl Worker<'_> {
 
 /// For a record that tells of no packets.
 #[inline(never)]
-fn note_status(sighting: &mut Sighting, news: &News, times: Option<[u32; 2]>) {
+fn note_status(sighting: &mut InterfaceActivity, news: &RecordBody, times: Option<[u32; 2]>) {
     match (news, times) {
-        (News::Quiet, Some([start, _])) => sighting.hours.note(start),
-        (News::Skipped, Some([_, end])) => sighting.last_skip = sighting.last_skip.max(Some(end)),
-        (News::Skipped, None) => sighting.has_undated_skip = true,
-        (News::Hours(bits), Some([first, last])) => {
+        (RecordBody::NoData, Some([start, _])) => sighting.hours.note(start),
+        (RecordBody::Skipped, Some([_, end])) => sighting.last_skip = sighting.last_skip.max(Some(end)),
+        (RecordBody::Skipped, None) => sighting.has_undated_skip = true,
+        (RecordBody::Hours(bits), Some([first, last])) => {
             let midnight = first - first % DAY;
             for hour in (0..24).filter(|hour| bits >> hour & 1 == 1) {
                 sighting.hours.note(midnight.saturating_add(hour * HOUR).clamp(first, last));
             }
             sighting.hours.note(last);
         }
-        (News::Quiet | News::Hours(_), None) | (News::Packets(_), _) => {}
+        (RecordBody::NoData | RecordBody::Hours(_), None) | (RecordBody::Packets(_), _) => {}
     }
 }

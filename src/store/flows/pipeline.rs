@@ -4,9 +4,9 @@ use std::io::{self, Cursor, Read};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
-use super::interpreter::Sink;
-use super::layout::Record;
-use super::log::{self, Fault, Inflating};
+use super::interpreter::RecordSink;
+use super::layout::LogRecord;
+use super::log::{self, Inflating, LogError};
 use super::source::Log;
 
 /// Waking a thread is slow, so each is handed much at a time.
@@ -16,8 +16,8 @@ const QUEUE_LENGTH: usize = 8;
 
 /// Sends records to another thread.
 struct ChannelSink {
-    batch: Vec<Record>,
-    sender: SyncSender<Vec<Record>>,
+    batch: Vec<LogRecord>,
+    sender: SyncSender<Vec<LogRecord>>,
 }
 
 /// Reads the chunks that another thread sends.
@@ -27,17 +27,17 @@ struct ChannelReader {
 }
 
 /// It gives the same result as [`log::read`].
-pub fn read(log: &Log, sink: &mut impl Sink) -> Result<u64, Fault> {
+pub fn read(log: &Log, sink: &mut impl RecordSink) -> Result<u64, LogError> {
     let (sender, batches) = sync_channel(QUEUE_LENGTH);
     thread::scope(|scope| {
         let parser = scope.spawn(|| {
             let mut channel = ChannelSink { batch: Vec::new(), sender };
             let outcome = log::read(log, Inflating::Ahead, &mut channel);
-            channel.flush().map_err(Fault::Damage)?;
+            channel.flush().map_err(LogError::Damage)?;
             outcome
         });
         for batch in batches {
-            sink.take(&batch).map_err(Fault::Damage)?;
+            sink.take(&batch).map_err(LogError::Damage)?;
         }
         parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -84,8 +84,8 @@ impl ChannelSink {
     }
 }
 
-impl Sink for ChannelSink {
-    fn take(&mut self, records: &[Record]) -> Result<(), String> {
+impl RecordSink for ChannelSink {
+    fn take(&mut self, records: &[LogRecord]) -> Result<(), String> {
         self.batch.extend_from_slice(records);
         if self.batch.len() >= RECORDS_AT_ONCE { self.flush() } else { Ok(()) }
     }

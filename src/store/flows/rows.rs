@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::flows::{Conversation, Conversations, Outcome, Own, Tally};
+use crate::analysis::flows::{Conversation, ConversationStats, Conversations, FlowAction, LocalEnd};
 
-const OUTCOMES: [Outcome; 3] = [Outcome::Accepted, Outcome::Rejected, Outcome::Barred];
+const OUTCOMES: [FlowAction; 3] = [FlowAction::Accepted, FlowAction::Rejected, FlowAction::Barred];
 
 #[derive(Serialize, Deserialize)]
 struct RowShape {
@@ -23,7 +23,7 @@ struct RowShape {
     is_sure: bool,
 }
 
-pub fn encode(conversation: &Conversation, tally: &Tally, bytes: &mut Vec<u8>) {
+pub fn encode(conversation: &Conversation, tally: &ConversationStats, bytes: &mut Vec<u8>) {
     let row = RowShape {
         ends: conversation.ends.map(|end| (end.addr(), end.prefix_len())),
         port: conversation.port,
@@ -55,9 +55,9 @@ pub fn decode(mut bytes: &[u8]) -> Option<Conversations> {
             port,
             protocol,
             outcome: *OUTCOMES.get(row.outcome)?,
-            own: *Own::ALL.get(row.own)?,
+            own: *LocalEnd::ALL.get(row.own)?,
         };
-        rows.push((conversation, Tally { records, first, last, partners, has_more_partners, is_sure }));
+        rows.push((conversation, ConversationStats { records, first, last, partners, has_more_partners, is_sure }));
     }
     rows.sort_unstable_by_key(|(conversation, _)| *conversation);
     rows.dedup_by(|(next, next_tally), (kept, kept_tally)| {

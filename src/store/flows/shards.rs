@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::analysis::flows::{Conversation, Conversations, Outcome, Table, Tally};
+use crate::analysis::flows::{Conversation, ConversationStats, ConversationTable, Conversations, FlowAction};
 use crate::threads::{locked, on_every_core};
 
 /// Rejected traffic is kept apart, so that scans crowd out nothing that was accepted.
@@ -14,14 +14,14 @@ const ROWS_IN_A_SHARD: usize = 28_672;
 const ROWS_AT_ONCE: usize = 64;
 
 /// The number of an interface, and one of its conversations.
-type ShardRow = ((u32, Conversation), Tally);
+type ShardRow = ((u32, Conversation), ConversationStats);
 
 /// The conversations of a pass, spread over tables by their hash.
-pub struct Shards(Vec<Mutex<Table>>);
+pub struct ConversationShards(Vec<Mutex<ConversationTable>>);
 
 /// Buffers one thread's rows, so that it takes a shard's lock once for many. Call `finish` at the end.
 pub struct ShardWriter<'a> {
-    shards: &'a Shards,
+    shards: &'a ConversationShards,
     pending: Vec<Vec<ShardRow>>,
 }
 
@@ -29,16 +29,16 @@ pub struct ShardWriter<'a> {
 #[inline]
 fn shard_of(interface: u32, conversation: &Conversation) -> usize {
     let hash = (conversation.pair().wrapping_add(interface.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize;
-    if conversation.outcome == Outcome::Accepted {
+    if conversation.outcome == FlowAction::Accepted {
         hash % ACCEPTED_SHARDS
     } else {
         ACCEPTED_SHARDS + hash % REJECTED_SHARDS
     }
 }
 
-impl Shards {
+impl ConversationShards {
     pub fn new() -> Self {
-        Self((0..SHARDS).map(|_| Mutex::new(Table::new(ROWS_IN_A_SHARD))).collect())
+        Self((0..SHARDS).map(|_| Mutex::new(ConversationTable::new(ROWS_IN_A_SHARD))).collect())
     }
 
     pub fn writer(&self) -> ShardWriter<'_> {
@@ -54,7 +54,12 @@ impl Shards {
     }
 
     /// For conversations from the store. `merge` is for those that are here already.
-    pub fn put_back(&self, interface: u32, stored: Conversations, merge: fn(&mut Tally, &Tally)) {
+    pub fn put_back(
+        &self,
+        interface: u32,
+        stored: Conversations,
+        merge: fn(&mut ConversationStats, &ConversationStats),
+    ) {
         for (conversation, tally) in stored {
             locked(&self.0[shard_of(interface, &conversation)]).put((interface, conversation), &tally, merge);
         }
@@ -64,7 +69,7 @@ impl Shards {
     pub fn drain(self, take: impl Fn(ShardRow) + Sync) {
         on_every_core(SHARDS, |shards| {
             for shard in shards {
-                let table = std::mem::replace(&mut *locked(&self.0[shard]), Table::new(0));
+                let table = std::mem::replace(&mut *locked(&self.0[shard]), ConversationTable::new(0));
                 for row in table.into_rows() {
                     take(row);
                 }
@@ -74,7 +79,7 @@ impl Shards {
 }
 
 impl ShardWriter<'_> {
-    pub fn add(&mut self, interface: u32, conversation: Conversation, tally: Tally) {
+    pub fn add(&mut self, interface: u32, conversation: Conversation, tally: ConversationStats) {
         let shard = shard_of(interface, &conversation);
         self.pending[shard].push(((interface, conversation), tally));
         if self.pending[shard].len() == ROWS_AT_ONCE {

@@ -3,7 +3,7 @@
 //! An hour with a record counts only if accepted traffic would have shown too. A log of rejected traffic alone has
 //! records, and NODATA among them, for interfaces that it says nothing else about.
 
-use super::source::Logged;
+use super::source::LoggedTraffic;
 use crate::analysis::flows::Hours;
 use crate::analysis::flows::hours::{DAY, HOUR, are_adjacent};
 
@@ -19,21 +19,21 @@ pub struct HourLog {
 
 /// The first and the last second of something. While there is none, the first is after the last.
 #[derive(Clone, Copy, Debug)]
-pub struct Extremes([u32; 2]);
+pub struct TimeBounds([u32; 2]);
 
 /// One interface in one log.
 #[derive(Default)]
-pub struct Sighting {
+pub struct InterfaceActivity {
     pub hours: HourLog,
-    pub accepts: Extremes,
-    pub rejects: Extremes,
+    pub accepts: TimeBounds,
+    pub rejects: TimeBounds,
     pub last_skip: Option<u32>,
     pub has_undated_skip: bool,
 }
 
 /// One interface in all the logs of a pass.
 #[derive(Default)]
-pub struct Gathered {
+pub struct InterfaceHours {
     /// From logs that are known to show its accepted traffic.
     pub certain: HourLog,
     /// From logs that show the accepted traffic of other interfaces.
@@ -76,13 +76,13 @@ impl HourLog {
     }
 }
 
-impl Default for Extremes {
+impl Default for TimeBounds {
     fn default() -> Self {
         Self([u32::MAX, 0])
     }
 }
 
-impl Extremes {
+impl TimeBounds {
     #[inline]
     pub fn note(&mut self, [start, end]: [u32; 2]) {
         let [first, last] = self.0;
@@ -96,7 +96,7 @@ impl Extremes {
 }
 
 /// The time in which accepted traffic was being logged, as far as the records themselves tell.
-fn time_of_full_logging(accepts: Extremes, rejects: Extremes) -> Option<[u32; 2]> {
+fn time_of_full_logging(accepts: TimeBounds, rejects: TimeBounds) -> Option<[u32; 2]> {
     let [first, last] = accepts.span()?;
     let [first_reject, last_reject] = rejects.span().unwrap_or([first, last]);
     let start = if first.saturating_sub(first_reject) > LONGEST_RUN_OF_REJECTS { first } else { 0 };
@@ -105,9 +105,9 @@ fn time_of_full_logging(accepts: Extremes, rejects: Extremes) -> Option<[u32; 2]
 }
 
 /// Adds the sightings of one log to `gathered`, which is indexed by the number of each interface.
-pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [Gathered]) {
-    let mut all_accepts = Extremes::default();
-    let mut all_rejects = Extremes::default();
+pub fn gather(sightings: Vec<(u32, InterfaceActivity)>, logged: LoggedTraffic, gathered: &mut [InterfaceHours]) {
+    let mut all_accepts = TimeBounds::default();
+    let mut all_rejects = TimeBounds::default();
     for (_, sighting) in &sightings {
         all_accepts.note(sighting.accepts.0);
         all_rejects.note(sighting.rejects.0);
@@ -123,14 +123,16 @@ pub fn gather(sightings: Vec<(u32, Sighting)>, logged: Logged, gathered: &mut [G
             into.last_skip = into.last_skip.max(hours.last()).max(end_of_the_log);
         }
         into.has_accepts |= sighting.accepts.span().is_some();
-        into.has_doubtful_rejects |= logged != Logged::AcceptedTraffic && sighting.rejects.span().is_some();
+        into.has_doubtful_rejects |= logged != LoggedTraffic::AcceptedTraffic && sighting.rejects.span().is_some();
 
         let span_of_interface = time_of_full_logging(sighting.accepts, sighting.rejects);
         let (target, [start, end]) = match (logged, span_of_log, span_of_interface) {
-            (Logged::AcceptedTraffic, ..) => (&mut into.certain, [0, u32::MAX]),
-            (Logged::RejectsOnly, ..) | (Logged::Unknown, None, _) => continue,
-            (Logged::Unknown, Some(log), Some(own)) => (&mut into.certain, [log[0].max(own[0]), log[1].min(own[1])]),
-            (Logged::Unknown, Some(log), None) => (&mut into.presumed, log),
+            (LoggedTraffic::AcceptedTraffic, ..) => (&mut into.certain, [0, u32::MAX]),
+            (LoggedTraffic::RejectsOnly, ..) | (LoggedTraffic::Unknown, None, _) => continue,
+            (LoggedTraffic::Unknown, Some(log), Some(own)) => {
+                (&mut into.certain, [log[0].max(own[0]), log[1].min(own[1])])
+            }
+            (LoggedTraffic::Unknown, Some(log), None) => (&mut into.presumed, log),
         };
         for span in hours.between(start, end).spans() {
             target.note_span(*span);

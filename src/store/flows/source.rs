@@ -21,11 +21,11 @@ const IDENTITY_BYTES: u64 = 4096;
 pub struct Log {
     pub name: String,
     /// The same only for the same bytes. Without one it is read each time.
-    pub key: Option<Key>,
+    pub key: Option<LogKey>,
     /// The format to use if the log has no header.
     pub format: Option<Layout>,
     pub fallback: Fallback,
-    pub logged: Logged,
+    pub logged: LoggedTraffic,
     pub content: Content,
 }
 
@@ -40,7 +40,7 @@ pub struct Fallback {
 
 /// What the flow log behind some records was set to capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Logged {
+pub enum LoggedTraffic {
     /// With or without the rejected traffic.
     AcceptedTraffic,
     RejectsOnly,
@@ -61,9 +61,9 @@ pub enum Content {
 
 /// A hash by which a log that was loaded before is recognised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Key(pub(super) u64);
+pub struct LogKey(pub(super) u64);
 
-impl Key {
+impl LogKey {
     pub fn of(identity: impl AsRef<[u8]>, format: Option<&Layout>) -> Self {
         let digest =
             Sha256::new().chain_update(identity).chain_update(format.map(Layout::signature).unwrap_or_default());
@@ -73,7 +73,7 @@ impl Key {
 
 impl Log {
     pub fn new(name: String, content: Content) -> Self {
-        Self { name, key: None, format: None, fallback: Fallback::default(), logged: Logged::Unknown, content }
+        Self { name, key: None, format: None, fallback: Fallback::default(), logged: LoggedTraffic::Unknown, content }
     }
 
     pub(super) fn is_stream(&self) -> bool {
@@ -135,7 +135,7 @@ pub fn logs_at(path: &Path, format: Option<&Layout>) -> Result<Vec<Log>, Problem
     for entry in walk.into_iter().filter_entry(is_shown) {
         let entry = entry.map_err(|error| Problem::new(format!("cannot read {}: {error}", path.display())))?;
         if entry.file_type().is_file() {
-            let key = identity(entry.path()).ok().map(|identity| Key::of(identity, format));
+            let key = identity(entry.path()).ok().map(|identity| LogKey::of(identity, format));
             let name = entry.path().display().to_string();
             logs.push(Log { key, format: format.cloned(), ..Log::new(name, Content::Path(entry.into_path())) });
         }

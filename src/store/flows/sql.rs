@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::tz::Offset;
 
-use super::layout::{Column, Layout};
+use super::layout::{Layout, LogColumn};
 use super::partitions::Partitions;
 use crate::analysis::flows::instant;
 use crate::model::{Problem, Site, refuse};
@@ -13,16 +13,16 @@ use crate::model::{Problem, Site, refuse};
 const DOCUMENTED: &str = "account-id interface-id srcaddr dstaddr srcport dstport protocol start end action log-status \
                           tcp-flags pkt-srcaddr pkt-dstaddr region flow-direction";
 
-const TEXT_COLUMNS: [Column; 9] = [
-    Column::Interface,
-    Column::Source,
-    Column::Target,
-    Column::PacketSource,
-    Column::PacketTarget,
-    Column::Direction,
-    Column::Action,
-    Column::RejectReason,
-    Column::Status,
+const TEXT_COLUMNS: [LogColumn; 9] = [
+    LogColumn::Interface,
+    LogColumn::Source,
+    LogColumn::Target,
+    LogColumn::PacketSource,
+    LogColumn::PacketTarget,
+    LogColumn::Direction,
+    LogColumn::Action,
+    LogColumn::RejectReason,
+    LogColumn::Status,
 ];
 
 /// The name of an Athena table. Its parts are plain names, so they are safe to put in SQL.
@@ -54,12 +54,12 @@ impl fmt::Display for TableName {
     }
 }
 
-fn sql_name(column: Column) -> String {
+fn sql_name(column: LogColumn) -> String {
     column.name().replace('-', "_")
 }
 
 /// The SQL names of those of `columns` that the table has.
-fn logged_names(layout: &Layout, columns: &[Column]) -> Vec<String> {
+fn logged_names(layout: &Layout, columns: &[LogColumn]) -> Vec<String> {
     columns.iter().copied().filter(|column| layout.has(*column)).map(sql_name).collect()
 }
 
@@ -79,7 +79,8 @@ fn row_conditions(
     }
     if let Some(site) = site {
         conditions.extend(partitions.of_site(site));
-        for (column, value) in [(Column::Account, site.account.as_str()), (Column::Region, site.region.as_str())] {
+        for (column, value) in [(LogColumn::Account, site.account.as_str()), (LogColumn::Region, site.region.as_str())]
+        {
             if layout.has(column) {
                 let column = sql_name(column);
                 let value = value.replace('\'', "''");
@@ -102,15 +103,15 @@ pub fn reduction(
 ) -> String {
     let layout = columns.cloned().or_else(|| Layout::parse(DOCUMENTED).ok()).unwrap_or_default();
 
-    let number = |column: Column| {
+    let number = |column: LogColumn| {
         if layout.has(column) { format!("TRY_CAST(\"{}\" AS bigint)", sql_name(column)) } else { "0".to_owned() }
     };
     let time = |column, otherwise| number(if layout.has(column) { column } else { otherwise });
-    let start = time(Column::Start, Column::End);
-    let end = time(Column::End, Column::Start);
+    let start = time(LogColumn::Start, LogColumn::End);
+    let end = time(LogColumn::End, LogColumn::Start);
     let texts = logged_names(&layout, &TEXT_COLUMNS).join(", ");
     let [source, target, protocol, flags] =
-        [Column::SourcePort, Column::TargetPort, Column::Protocol, Column::Flags].map(number);
+        [LogColumn::SourcePort, LogColumn::TargetPort, LogColumn::Protocol, LogColumn::Flags].map(number);
 
     let conditions = row_conditions(&layout, partitions, &end, since, site);
     let condition =
@@ -119,7 +120,7 @@ pub fn reduction(
     let of_conversations = |name: String| format!("CASE WHEN kind = 0 THEN {name} END AS {name}");
     let split_texts: Vec<_> = logged_names(&layout, &TEXT_COLUMNS[1..]).into_iter().map(of_conversations).collect();
     let split_texts = split_texts.join(",\n    ");
-    let not_skipped = if layout.has(Column::Status) { " AND coalesce(log_status, '') <> 'SKIPDATA'" } else { "" };
+    let not_skipped = if layout.has(LogColumn::Status) { " AND coalesce(log_status, '') <> 'SKIPDATA'" } else { "" };
     format!(
         "\
 SELECT {texts}, protocol, tcp_flags,

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use fastrand::Rng;
 
-use super::interpreter::Sink;
-use super::layout::{News, Record};
-use super::log::{Fault, Inflating, read};
+use super::interpreter::RecordSink;
+use super::layout::{LogRecord, RecordBody};
+use super::log::{Inflating, LogError, read};
 use super::{Content, Log, PartitionKey, Partitions, TableName, pipeline};
 
 const LINES: [&str; 3] = [
@@ -20,10 +20,10 @@ const PARQUET: &[u8] = include_bytes!("../../../tests/fixtures/flows.parquet");
 /// The interface, the addresses, the ports and the protocol.
 type RecordSummary = (Vec<u8>, [IpAddr; 2], [u16; 2], u8);
 
-impl Sink for Vec<RecordSummary> {
-    fn take(&mut self, records: &[Record]) -> Result<(), String> {
+impl RecordSink for Vec<RecordSummary> {
+    fn take(&mut self, records: &[LogRecord]) -> Result<(), String> {
         for record in records {
-            let News::Packets(packets) = record.news else { continue };
+            let RecordBody::Packets(packets) = record.body else { continue };
             self.push((
                 record.interface.text().into_bytes(),
                 packets.addresses.map(|address| address.host().addr()),
@@ -35,7 +35,7 @@ impl Sink for Vec<RecordSummary> {
     }
 }
 
-fn read_summaries(bytes: Vec<u8>) -> Result<Vec<RecordSummary>, Fault> {
+fn read_summaries(bytes: Vec<u8>) -> Result<Vec<RecordSummary>, LogError> {
     let mut found = Vec::new();
     read(&Log::new("fuzz".to_owned(), Content::Held(bytes.into())), Inflating::Inline, &mut found)?;
     Ok(found)
@@ -138,7 +138,7 @@ fn a_mutated_parquet_file_is_read_or_refused() {
 
 #[test]
 fn a_line_without_end_is_refused() {
-    let Err(Fault::Damage(cause)) = read_summaries(format!("{}\n{}", LINES[0], "x".repeat(1 << 20)).into()) else {
+    let Err(LogError::Damage(cause)) = read_summaries(format!("{}\n{}", LINES[0], "x".repeat(1 << 20)).into()) else {
         panic!()
     };
     assert_eq!(cause, "line 2: it is longer than the limit of 256 kB");
@@ -195,11 +195,11 @@ fn several_threads_give_the_records_and_the_fault_that_one_does() {
 #[test]
 fn the_threads_stop_when_the_sink_refuses_a_record() {
     struct Full;
-    impl Sink for Full {
-        fn take(&mut self, _: &[Record]) -> Result<(), String> {
+    impl RecordSink for Full {
+        fn take(&mut self, _: &[LogRecord]) -> Result<(), String> {
             Err("no room".to_owned())
         }
     }
     let log = Log::new("large.gz".to_owned(), Content::Held(large_gzip().into()));
-    assert_eq!(pipeline::read(&log, &mut Full), Err(Fault::Damage("no room".to_owned())));
+    assert_eq!(pipeline::read(&log, &mut Full), Err(LogError::Damage("no room".to_owned())));
 }

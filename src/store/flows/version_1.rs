@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::file::{Entry, Part};
-use super::ledger::Extent;
+use super::file::{FilePart, InterfaceEntry};
+use super::ledger::LogExtent;
 use crate::analysis::flows::{Coverage, Hours};
 use crate::model::InterfaceId;
 use crate::store::network_shapes::InterfaceShape;
@@ -15,30 +15,30 @@ pub const START: &[u8] = br#"{"version":1,"#;
 pub const START_IF_EMPTY: &[u8] = br#"{"version":1,"interfaces":{},"#;
 
 #[derive(Deserialize)]
-pub struct Header {
+pub struct FlowHeaderV1Shape {
     pub version: u64,
-    pub interfaces: BTreeMap<String, EntryShape>,
+    pub interfaces: BTreeMap<String, InterfaceEntryV1Shape>,
     pub roster: Vec<InterfaceShape>,
-    pub unfinished: BTreeMap<String, Extent>,
-    pub ledger: Part,
+    pub unfinished: BTreeMap<String, LogExtent>,
+    pub ledger: FilePart,
 }
 
 #[derive(Deserialize)]
-pub struct EntryShape {
+pub struct InterfaceEntryV1Shape {
     spans: Vec<[u32; 2]>,
     accepts: bool,
     rejects: bool,
-    part: Part,
+    part: FilePart,
 }
 
 /// Version 1 did not record when records were skipped, so none of its time counts as observed until the logs are loaded
 /// again.
-pub fn entry((id, shape): (String, EntryShape)) -> Entry {
+pub fn entry((id, shape): (String, InterfaceEntryV1Shape)) -> InterfaceEntry {
     let coverage = Coverage {
         uncounted: Hours::from_spans(shape.spans),
         has_accepts: shape.accepts,
         has_doubtful_rejects: shape.rejects,
         ..Coverage::default()
     };
-    Entry { id: InterfaceId::new(id), coverage, part: shape.part }
+    InterfaceEntry { id: InterfaceId::new(id), coverage, part: shape.part }
 }

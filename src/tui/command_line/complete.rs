@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::catalog;
 use crate::model::{Direction, Snapshot, traffic_syntax};
-use crate::tui::input::{Field, Suggestions};
-use crate::tui::screens::browse::Focus;
-use crate::tui::world::World;
+use crate::tui::input::{Suggestions, TextField};
+use crate::tui::screens::browse::BrowseSelection;
+use crate::tui::world::AppState;
 
 /// What is shown, what is put in, and a remark.
-type Candidate = (String, String, String);
+type Completion = (String, String, String);
 
-pub fn suggestions(field: &Field, focus: &Focus, world: &World) -> Suggestions {
+pub fn suggestions(field: &TextField, focus: &BrowseSelection, world: &AppState) -> Suggestions {
     let text = field.text();
     let word = field.last_word();
     let Some((name, _)) = text.trim_start().split_once(' ') else {
@@ -20,7 +20,7 @@ pub fn suggestions(field: &Field, focus: &Focus, world: &World) -> Suggestions {
     let snapshot = &world.snapshot;
     // The command's name is word 0.
     let position = text.split_whitespace().count() - 1;
-    let candidates: Vec<Candidate> = match name {
+    let candidates: Vec<Completion> = match name {
         "region" => names(&world.regions),
         "profile" => names(&world.profiles),
         _ if word.is_empty() || text.contains('"') || traffic_syntax::parse(word).is_ok() => Vec::new(),
@@ -46,29 +46,29 @@ fn takes_a_group(name: &str) -> bool {
     catalog().iter().any(|entry| entry.name == name && entry.arguments.contains("GROUP") && name != "waive")
 }
 
-fn command_names() -> impl Iterator<Item = Candidate> {
+fn command_names() -> impl Iterator<Item = Completion> {
     catalog().iter().map(|entry| {
         let space = if entry.arguments.is_empty() { "" } else { " " };
         (entry.name.clone(), format!("{}{space}", entry.name), entry.help.clone())
     })
 }
 
-fn subcommands(name: &str) -> Vec<Candidate> {
+fn subcommands(name: &str) -> Vec<Completion> {
     let entry = catalog().iter().find(|entry| entry.name == name);
     entry.map(|entry| names(&entry.subcommands)).unwrap_or_default()
 }
 
-fn names(names: &[String]) -> Vec<Candidate> {
+fn names(names: &[String]) -> Vec<Completion> {
     names.iter().map(|name| (name.clone(), name.clone(), String::new())).collect()
 }
 
 /// A name that is not a single word is put in as its ID.
-fn named(name: &str, id: &str) -> Candidate {
+fn named(name: &str, id: &str) -> Completion {
     let inserted = if name.contains([' ', ',']) { id } else { name };
     (name.to_owned(), inserted.to_owned(), id.to_owned())
 }
 
-fn groups(word: &str, snapshot: &Snapshot) -> Vec<Candidate> {
+fn groups(word: &str, snapshot: &Snapshot) -> Vec<Completion> {
     let mut candidates = Vec::new();
     for group in snapshot.groups() {
         let label =
@@ -78,11 +78,11 @@ fn groups(word: &str, snapshot: &Snapshot) -> Vec<Candidate> {
     candidates
 }
 
-fn lists(snapshot: &Snapshot) -> Vec<Candidate> {
+fn lists(snapshot: &Snapshot) -> Vec<Completion> {
     snapshot.lists().map(|list| named(&list.name, list.id.as_str())).collect()
 }
 
-fn instances(snapshot: &Snapshot) -> Vec<Candidate> {
+fn instances(snapshot: &Snapshot) -> Vec<Completion> {
     let Some(names) = snapshot.instance_names.get() else { return Vec::new() };
     let ids_by_name: BTreeMap<_, _> = names.iter().map(|(id, name)| (name, id)).collect();
     ids_by_name.into_iter().map(|(name, id)| named(name, id)).collect()

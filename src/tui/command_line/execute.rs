@@ -10,20 +10,25 @@ use crate::commands::edit::replace::ReplaceArgs;
 use crate::commands::run::edits_by_site;
 use crate::commands::setup::LoadFlowsArgs;
 use crate::commands::{Command, PrefixListCommand, Task, query_text};
-use crate::engine::{Among, InLists, Intent, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
+use crate::engine::{InLists, Intent, ReplaceScope, RuleEdit, RuleRef, Stager, merge, rows_with_peer};
 use crate::model::text::suggestion;
 use crate::model::{Failure, Group, Interface, Problem, Snapshot, refuse};
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::jobs::Job;
-use crate::tui::lookups::Lookup;
-use crate::tui::screens::browse::Focus;
+use crate::tui::lookups::PeerLookup;
+use crate::tui::screens::browse::BrowseSelection;
 use crate::tui::screens::list::replacement::{self, Replacement};
 use crate::tui::screens::list::{conflicts, pickers, prefix_lists};
-use crate::tui::world::World;
-use crate::workflow::flows::Origin;
+use crate::tui::world::AppState;
+use crate::workflow::flows::FlowLogSource;
 
 /// `line` is the command as it was typed, to run again once `myip` or a file is known.
-pub fn execute(command: ConsoleCommand, line: Option<&str>, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
+pub fn execute(
+    command: ConsoleCommand,
+    line: Option<&str>,
+    focus: &BrowseSelection,
+    desk: &mut ScreenContext,
+) -> Result<(), Failure> {
     let world = desk.world;
     let intent = match command {
         ConsoleCommand::Shared(command) => return execute_shared(*command, line, focus, desk),
@@ -56,37 +61,42 @@ pub fn execute(command: ConsoleCommand, line: Option<&str>, focus: &Focus, desk:
         ConsoleCommand::Fleet { query } => {
             let query = query.unwrap_or_default();
             Query::parse(&query)?;
-            return ask([Request::Fleet, Request::Show(Place::Matches(query))], desk);
+            return ask([Request::Fleet, Request::Show(PaneTarget::Matches(query))], desk);
         }
         ConsoleCommand::AllRegions { query } => {
             let query = query.unwrap_or_else(|| focus.query.clone());
             Query::parse(&query)?;
-            let place = if query.is_empty() { Place::EveryRule } else { Place::Matches(query) };
+            let place = if query.is_empty() { PaneTarget::EveryRule } else { PaneTarget::Matches(query) };
             return ask([Request::AllRegions, Request::Show(place)], desk);
         }
-        ConsoleCommand::Rules => return ask([Request::Show(Place::EveryRule)], desk),
+        ConsoleCommand::Rules => return ask([Request::Show(PaneTarget::EveryRule)], desk),
         ConsoleCommand::Log => return ask([Request::Start(Job::Log)], desk),
         ConsoleCommand::Quit => return ask([Request::Quit], desk),
     };
     stage(intent, line, desk)
 }
 
-fn ask<const N: usize>(requests: [Request; N], desk: &mut Desk) -> Result<(), Failure> {
+fn ask<const N: usize>(requests: [Request; N], desk: &mut ScreenContext) -> Result<(), Failure> {
     desk.requests.extend(requests);
     Ok(())
 }
 
-fn execute_shared(command: Command, line: Option<&str>, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
+fn execute_shared(
+    command: Command,
+    line: Option<&str>,
+    focus: &BrowseSelection,
+    desk: &mut ScreenContext,
+) -> Result<(), Failure> {
     let shows_fleet = desk.world.estate.is_shown;
     // Three commands have a screen that does more than show their answer.
     let task = match command {
         Command::Audit(args) if shows_fleet && args.is_plain() => {
             let query = if args.query.is_empty() { focus.query.clone() } else { query_text(&args.query) };
-            return ask([Request::Show(Place::Audit), Request::Show(Place::Matches(query))], desk);
+            return ask([Request::Show(PaneTarget::Audit), Request::Show(PaneTarget::Matches(query))], desk);
         }
         Command::PrefixList(PrefixListCommand::Show(args)) if !shows_fleet => return Ok(show_lists(&args, desk)?),
         Command::Replace(args) if !shows_fleet => return offer_replacement(args.edit, line, desk),
-        command => command.into_task(&mut |path| desk.look_up(Lookup::File(path.to_owned()), line))?,
+        command => command.into_task(&mut |path| desk.look_up(PeerLookup::File(path.to_owned()), line))?,
     };
     let job = match task {
         Task::Edit(request) => return stage(request.intent, line, desk),
@@ -105,7 +115,7 @@ fn execute_shared(command: Command, line: Option<&str>, focus: &Focus, desk: &mu
 }
 
 /// Stages at once from what is on screen where it can, and otherwise in the background.
-pub fn stage(intent: Intent, line: Option<&str>, desk: &mut Desk) -> Result<(), Failure> {
+pub fn stage(intent: Intent, line: Option<&str>, desk: &mut ScreenContext) -> Result<(), Failure> {
     let world = desk.world;
     let has_source_to_read = matches!(intent, Intent::Follow(_));
     if world.estate.is_shown || has_source_to_read {
@@ -121,7 +131,7 @@ pub fn stage(intent: Intent, line: Option<&str>, desk: &mut Desk) -> Result<(), 
     desk.commit(staging)?;
     desk.ask(Request::Unmark);
     if let Some(group) = created {
-        desk.ask(Request::Show(Place::Group(group, None)));
+        desk.ask(Request::Show(PaneTarget::Group(group, None)));
     }
     Ok(())
 }
@@ -141,19 +151,19 @@ fn needs_whole_account(intent: &Intent) -> bool {
     )
 }
 
-fn selected<'a>(focus: &Focus, world: &'a World) -> Result<&'a Group, Problem> {
+fn selected<'a>(focus: &BrowseSelection, world: &'a AppState) -> Result<&'a Group, Problem> {
     let group = focus.group.as_ref().and_then(|id| world.snapshot.group(id));
     group.ok_or_else(|| Problem::new("pick a group first"))
 }
 
-fn edit_rows(focus: &Focus, edit: RuleEdit) -> Result<Intent, Problem> {
+fn edit_rows(focus: &BrowseSelection, edit: RuleEdit) -> Result<Intent, Problem> {
     if focus.targets.is_empty() {
         refuse!("pick or mark some rules first");
     }
     Ok(Intent::Edit(focus.targets.iter().cloned().map(RuleRef::Row).collect(), edit))
 }
 
-fn review(only: &[String], desk: &mut Desk) -> Result<(), Failure> {
+fn review(only: &[String], desk: &mut ScreenContext) -> Result<(), Failure> {
     if only.is_empty() {
         desk.review();
         return Ok(());
@@ -167,27 +177,27 @@ fn review(only: &[String], desk: &mut Desk) -> Result<(), Failure> {
 }
 
 fn load_flows(args: LoadFlowsArgs, line: Option<&str>) -> Result<Job, Problem> {
-    if args.order.origins.iter().any(|origin| matches!(origin, Origin::Athena(_))) {
+    if args.order.origins.iter().any(|origin| matches!(origin, FlowLogSource::Athena(_))) {
         refuse!("a query costs money, so it is for a shell: sgtui {}", line.unwrap_or_default());
     }
     Ok(Job::LoadFlows(Box::new(args.order), Arc::default()))
 }
 
-fn require_open_site(name: &str, world: &World) -> Result<(), Problem> {
+fn require_open_site(name: &str, world: &AppState) -> Result<(), Problem> {
     if world.estate.is_shown {
         refuse!(":{name} is for one site; open one first");
     }
     Ok(())
 }
 
-fn require_aws(world: &World) -> Result<(), Problem> {
+fn require_aws(world: &AppState) -> Result<(), Problem> {
     if world.options.source.is_snapshot() {
         refuse!("a snapshot holds one account and region");
     }
     Ok(())
 }
 
-fn switch_region(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
+fn switch_region(name: Option<String>, desk: &mut ScreenContext) -> Result<(), Problem> {
     let world = desk.world;
     require_open_site("region", world)?;
     require_aws(world)?;
@@ -198,7 +208,7 @@ fn switch_region(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
     Ok(())
 }
 
-fn switch_profile(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
+fn switch_profile(name: Option<String>, desk: &mut ScreenContext) -> Result<(), Problem> {
     let world = desk.world;
     require_aws(world)?;
     let Some(profile) = name else {
@@ -213,7 +223,7 @@ fn switch_profile(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> 
     Ok(())
 }
 
-fn show_conflicts(desk: &mut Desk) -> Result<(), Problem> {
+fn show_conflicts(desk: &mut ScreenContext) -> Result<(), Problem> {
     let world = desk.world;
     require_open_site("conflicts", world)?;
     let merged = merge(&world.changeset, &world.snapshot);
@@ -221,7 +231,7 @@ fn show_conflicts(desk: &mut Desk) -> Result<(), Problem> {
     Ok(())
 }
 
-fn show_lists(args: &ShowListArgs, desk: &mut Desk) -> Result<(), Problem> {
+fn show_lists(args: &ShowListArgs, desk: &mut ScreenContext) -> Result<(), Problem> {
     let world = desk.world;
     let listing = match &args.list {
         Some(word) => prefix_lists::one(&world.whole_snapshot()?.find_list(word)?.id, world),
@@ -232,12 +242,12 @@ fn show_lists(args: &ShowListArgs, desk: &mut Desk) -> Result<(), Problem> {
 }
 
 /// Lists the rules that have the old peer, for the user to tick. With a query the user has chosen them already.
-fn offer_replacement(args: ReplaceArgs, line: Option<&str>, desk: &mut Desk) -> Result<(), Failure> {
+fn offer_replacement(args: ReplaceArgs, line: Option<&str>, desk: &mut ScreenContext) -> Result<(), Failure> {
     let world = desk.world;
     let title = format!("Replace {} with {}", args.old_peer, args.new_peer);
-    let intent = args.intent(&mut |path| desk.look_up(Lookup::File(path.to_owned()), line))?;
+    let intent = args.intent(&mut |path| desk.look_up(PeerLookup::File(path.to_owned()), line))?;
     match intent {
-        Intent::Replace { old, new, among: Among::Matches(query), keep_old, in_lists } if query.is_empty() => {
+        Intent::Replace { old, new, among: ReplaceScope::Matches(query), keep_old, in_lists } if query.is_empty() => {
             world.whole_snapshot()?;
             desk.await_my_ip(&[&old, &new], line)?;
             let rows = rows_with_peer(&Stager::new(world.basis()), &old)?;
@@ -249,13 +259,13 @@ fn offer_replacement(args: ReplaceArgs, line: Option<&str>, desk: &mut Desk) -> 
     }
 }
 
-fn show_instances(name: Option<String>, desk: &mut Desk) -> Result<(), Problem> {
+fn show_instances(name: Option<String>, desk: &mut ScreenContext) -> Result<(), Problem> {
     require_open_site("instance", desk.world)?;
     let snapshot = desk.world.whole_snapshot()?;
     if let Some(word) = &name
         && let [only] = interfaces_called(word, &snapshot)?[..]
     {
-        desk.ask(Request::Show(Place::Matches(only.id.to_string())));
+        desk.ask(Request::Show(PaneTarget::Matches(only.id.to_string())));
         return Ok(());
     }
     desk.work_out(move || {

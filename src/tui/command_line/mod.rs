@@ -10,11 +10,11 @@ mod shorthand;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-use super::desk::{Desk, Request};
+use super::desk::{Request, ScreenContext};
 use super::keymap::Action;
-use super::lookups::Lookup;
-use super::screens::browse::Focus;
-use super::world::World;
+use super::lookups::PeerLookup;
+use super::screens::browse::BrowseSelection;
+use super::world::AppState;
 use crate::commands::Command;
 use crate::model::{Failure, Problem, refuse};
 pub use catalog::{catalog, find};
@@ -76,7 +76,7 @@ impl From<Command> for ConsoleCommand {
 }
 
 /// Runs a line as it was typed. If it needs `myip` or a file, it is run again once that is known.
-pub fn run(line: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
+pub fn run(line: &str, focus: &BrowseSelection, desk: &mut ScreenContext) -> Result<(), Failure> {
     let line = line.trim();
     if line.is_empty() {
         return Ok(());
@@ -84,14 +84,14 @@ pub fn run(line: &str, focus: &Focus, desk: &mut Desk) -> Result<(), Failure> {
     let command = parse(line, focus, desk.world)?;
     let outcome = execute(command, Some(line), focus, desk);
     match desk.requests.last() {
-        Some(Request::LookUp(Lookup::MyIp, _)) => desk.say("Looking up myip…"),
+        Some(Request::LookUp(PeerLookup::MyIp, _)) => desk.say("Looking up myip…"),
         Some(Request::LookUp(..)) => {}
         _ => return outcome,
     }
     Ok(())
 }
 
-fn parse(line: &str, focus: &Focus, world: &World) -> Result<ConsoleCommand, Problem> {
+fn parse(line: &str, focus: &BrowseSelection, world: &AppState) -> Result<ConsoleCommand, Problem> {
     let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
     let rest = rest.trim();
     let entry = find(word)?;
@@ -110,7 +110,7 @@ fn parse(line: &str, focus: &Focus, world: &World) -> Result<ConsoleCommand, Pro
 }
 
 /// No argument is ever ignored, so one that has no meaning here is refused.
-fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, world: &World) -> Result<(), Problem> {
+fn refuse_shell_flags(grammar: &clap::Command, matches: &ArgMatches, world: &AppState) -> Result<(), Problem> {
     if let Some((name, inner)) = matches.subcommand()
         && let Some(subcommand) = grammar.find_subcommand(name)
     {

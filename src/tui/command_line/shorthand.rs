@@ -8,8 +8,8 @@ use clap::Subcommand;
 use crate::commands::{FlowsCommand, PrefixListCommand};
 use crate::model::{Direction, Problem, RuleId, traffic_syntax};
 use crate::store::peer_file;
-use crate::tui::screens::browse::Focus;
-use crate::tui::world::World;
+use crate::tui::screens::browse::BrowseSelection;
+use crate::tui::world::AppState;
 
 /// How the help spells the arguments of a command whose shorter form differs from a shell's.
 pub fn syntax(name: &str) -> Option<&'static str> {
@@ -32,7 +32,7 @@ pub fn syntax(name: &str) -> Option<&'static str> {
 }
 
 /// `text` is what follows the command's name.
-pub fn arguments(name: &str, text: &str, focus: &Focus, world: &World) -> Result<Vec<String>, Problem> {
+pub fn arguments(name: &str, text: &str, focus: &BrowseSelection, world: &AppState) -> Result<Vec<String>, Problem> {
     let line = TypedLine { text, focus, world };
     match name {
         "add" => line.add(),
@@ -58,8 +58,8 @@ pub fn arguments(name: &str, text: &str, focus: &Focus, world: &World) -> Result
 
 struct TypedLine<'a> {
     text: &'a str,
-    focus: &'a Focus,
-    world: &'a World,
+    focus: &'a BrowseSelection,
+    world: &'a AppState,
 }
 
 impl TypedLine<'_> {

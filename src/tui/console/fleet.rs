@@ -8,22 +8,22 @@ use super::site::OpenSite;
 use super::{Ui, staging};
 use crate::engine::Changeset;
 use crate::model::{Failure, Known, Site};
-use crate::store::config::Span;
-use crate::tui::desk::{ERROR, Place, Request};
-use crate::tui::estate::{Breadth, Estate, Post};
+use crate::store::config::TargetSelector;
+use crate::tui::desk::{ERROR, PaneTarget, Request};
+use crate::tui::estate::{FleetChoice, FleetState, SiteState};
 use crate::tui::jobs::Job;
-use crate::tui::message::{Effect, FleetNews, Start, Ticket};
+use crate::tui::message::{ConnectStart, Effect, FleetNews, Ticket};
 use crate::tui::screens::list::Listing;
-use crate::tui::screens::list::fleet::Spot;
+use crate::tui::screens::list::fleet::Location;
 use crate::tui::screens::overview::Overview;
 use crate::tui::screens::page::Page;
-use crate::workflow::Options;
-use crate::workflow::fleet::{Fleet, Member, Miss};
+use crate::workflow::SessionOptions;
+use crate::workflow::fleet::{Fleet, Member, SiteError};
 
 #[derive(Default)]
 pub struct FleetView {
     /// The fleet that the flags name, and how to reach it.
-    pub flags: Option<(Options, Span)>,
+    pub flags: Option<(SessionOptions, TargetSelector)>,
     members: BTreeMap<Site, Member>,
     /// Of the read whose news is wanted.
     reading: Ticket,
@@ -33,23 +33,23 @@ pub struct FleetView {
 }
 
 impl FleetView {
-    pub fn new(flags: Option<(Options, Span)>) -> Self {
+    pub fn new(flags: Option<(SessionOptions, TargetSelector)>) -> Self {
         Self { flags, ..Self::default() }
     }
 
     /// Shows the fleet that the flags name, or without those the account's regions.
     pub fn show(&mut self, ui: &mut Ui) {
-        if self.flags.is_some() { self.open(Breadth::Flags, ui) } else { self.show_regions(ui) }
+        if self.flags.is_some() { self.open(FleetChoice::Flags, ui) } else { self.show_regions(ui) }
     }
 
     pub fn show_regions(&mut self, ui: &mut Ui) {
         match &ui.world.workspace {
-            Some(workspace) => self.open(Breadth::RegionsOf(workspace.identity.account.clone()), ui),
+            Some(workspace) => self.open(FleetChoice::RegionsOf(workspace.identity.account.clone()), ui),
             None => ui.complain(ERROR, &Failure::refused("the account is not known yet")),
         }
     }
 
-    fn open(&mut self, breadth: Breadth, ui: &mut Ui) {
+    fn open(&mut self, breadth: FleetChoice, ui: &mut Ui) {
         if ui.world.options.source.is_snapshot() {
             return ui.complain(ERROR, &Failure::refused("a snapshot holds one account and region"));
         }
@@ -81,31 +81,31 @@ impl FleetView {
 
     /// Finds and reads every site afresh.
     pub fn read(&mut self, ui: &mut Ui) {
-        let Estate { breadth, revision, .. } = std::mem::take(&mut ui.world.estate);
+        let FleetState { breadth, revision, .. } = std::mem::take(&mut ui.world.estate);
         let (options, span) = match (&breadth, &self.flags) {
-            (Some(Breadth::Flags), Some(flags)) => flags.clone(),
-            _ => (ui.world.options.clone(), Span { all_regions: true, ..Span::default() }),
+            (Some(FleetChoice::Flags), Some(flags)) => flags.clone(),
+            _ => (ui.world.options.clone(), TargetSelector { all_regions: true, ..TargetSelector::default() }),
         };
         ui.world.estate =
-            Estate { breadth, revision: revision + 1, is_reading: true, is_shown: true, ..Estate::default() };
+            FleetState { breadth, revision: revision + 1, is_reading: true, is_shown: true, ..FleetState::default() };
         self.members.clear();
         self.reading = ui.ticket();
         ui.perform(Effect::ReadFleet(self.reading, options, span));
     }
 
-    pub fn read_again(&self, is_wanted: impl Fn(&Post) -> bool, ui: &mut Ui) {
+    pub fn read_again(&self, is_wanted: impl Fn(&SiteState) -> bool, ui: &mut Ui) {
         let members = self.members(&ui.world.estate, is_wanted);
         ui.perform(Effect::ReadSites(self.reading, Fleet::known(members, Vec::new())));
     }
 
-    fn members(&self, estate: &Estate, is_wanted: impl Fn(&Post) -> bool) -> Vec<Member> {
+    fn members(&self, estate: &FleetState, is_wanted: impl Fn(&SiteState) -> bool) -> Vec<Member> {
         let wanted = estate.posts.values().filter(|post| is_wanted(post));
         wanted.filter_map(|post| self.members.get(&post.name.site)).cloned().collect()
     }
 
     /// A job about staged edits goes to every site that is known. Any other goes to those that have answered, and names
     /// the rest as missed.
-    pub fn members_for(&self, job: &Job, estate: &Estate) -> Fleet<()> {
+    pub fn members_for(&self, job: &Job, estate: &FleetState) -> Fleet<()> {
         if matches!(job, Job::Review(_) | Job::StageAt(_)) {
             return Fleet::known(self.members(estate, |_| true), Vec::new());
         }
@@ -120,7 +120,7 @@ impl FleetView {
         estate.revision += 1;
         match news {
             FleetNews::Found(member) => {
-                let post = Post {
+                let post = SiteState {
                     name: member.name.clone(),
                     workspace: Arc::new(member.workspace.clone()),
                     survey: Known::Unread,
@@ -138,7 +138,7 @@ impl FleetView {
             FleetNews::Missed(miss) => estate.missed.push(miss),
             FleetNews::Done(Err(failure)) => {
                 estate.is_reading = false;
-                estate.missed.push(Miss { place: "the fleet".to_owned(), failure });
+                estate.missed.push(SiteError { place: "the fleet".to_owned(), failure });
             }
             FleetNews::Done(Ok(recovered)) => {
                 estate.is_reading = false;
@@ -168,7 +168,7 @@ impl FleetView {
     }
 
     /// Leaves the fleet for one of its sites, or without a spot for the site that was open.
-    pub fn visit(&mut self, spot: Option<Spot>, site: &mut OpenSite, ui: &mut Ui) {
+    pub fn visit(&mut self, spot: Option<Location>, site: &mut OpenSite, ui: &mut Ui) {
         let elsewhere = spot.as_ref().map(|spot| &spot.site).filter(|wanted| ui.world.site() != Some(wanted));
         let post = elsewhere.and_then(|wanted| ui.world.estate.posts.get(wanted)).cloned();
         let member = elsewhere.and_then(|wanted| self.members.get(wanted)).cloned();
@@ -178,8 +178,8 @@ impl FleetView {
         self.hide(ui);
         if let (Some(post), Some(member)) = (post, member) {
             // What the fleet has read there shows at once.
-            site.switch(member.session.options.clone(), Start::FromScreen, ui);
-            ui.with_desk(|screens, desk| screens.show(Place::Matches(String::new()), desk));
+            site.switch(member.session.options.clone(), ConnectStart::FromScreen, ui);
+            ui.with_desk(|screens, desk| screens.show(PaneTarget::Matches(String::new()), desk));
             ui.world.workspace = Some(member.workspace);
             staging::set_changeset(Changeset::clone(&post.staged), ui);
             if let Some(survey) = post.survey.get() {
@@ -188,8 +188,8 @@ impl FleetView {
         }
         let opened = ui.world.site().cloned();
         ui.world.estate.visited.extend(opened);
-        if let Some(Spot { group: Some(group), row, .. }) = spot {
-            ui.ask(Request::Show(Place::Group(group, row)));
+        if let Some(Location { group: Some(group), row, .. }) = spot {
+            ui.ask(Request::Show(PaneTarget::Group(group, row)));
         }
     }
 }

@@ -22,23 +22,23 @@ use self::runs::RunReports;
 use self::searches::Searches;
 use self::site::OpenSite;
 pub use self::ui::Ui;
-use super::desk::{ERROR, Place, Request};
+use super::desk::{ERROR, PaneTarget, Request};
 use super::input::MOST_CHARACTERS;
-use super::jobs::{Aim, Job, JobAnswer};
+use super::jobs::{Job, JobAnswer, JobTarget};
 use super::keymap::Motion;
-use super::lookups::{Lookup, Progress};
-use super::message::{Effect, Message, Reply, Start, Ticket};
+use super::lookups::{LookupState, PeerLookup};
+use super::message::{ConnectStart, Effect, Message, TaskReply, Ticket};
 use super::screens::page::Page;
 use super::screens::waiting::Waiting;
-use super::world::World;
+use super::world::AppState;
 use super::{Farewell, command_line};
 use crate::model::text::count;
 use crate::model::{Failure, PeerSpec, Problem};
 use crate::present::plain;
-use crate::rollout::Wish;
+use crate::rollout::Control;
 use crate::signals::Interruption;
-use crate::store::config::Span;
-use crate::workflow::Options;
+use crate::store::config::TargetSelector;
+use crate::workflow::SessionOptions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Lifecycle {
@@ -61,10 +61,14 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(options: Options, span: Option<Span>, wanted_group: Option<String>) -> Result<Self, Failure> {
+    pub fn new(
+        options: SessionOptions,
+        span: Option<TargetSelector>,
+        wanted_group: Option<String>,
+    ) -> Result<Self, Failure> {
         Ok(Self {
             fleet: FleetView::new(span.map(|span| (options.clone(), span))),
-            ui: Ui::new(World::new(options)?),
+            ui: Ui::new(AppState::new(options)?),
             site: OpenSite::new(wanted_group),
             searches: Searches::default(),
             runs: RunReports::default(),
@@ -78,10 +82,10 @@ impl Console {
         if self.fleet.flags.is_some() {
             self.ui.ask(Request::Fleet);
             if let Some(name) = self.site.wanted_group.take() {
-                self.ui.ask(Request::Show(Place::Matches(format!("group:\"{name}\""))));
+                self.ui.ask(Request::Show(PaneTarget::Matches(format!("group:\"{name}\""))));
             }
         } else {
-            self.site.connect(Start::FromCache, &mut self.ui);
+            self.site.connect(ConnectStart::FromCache, &mut self.ui);
         }
         self.serve_requests();
         self.ui.take_effects()
@@ -127,19 +131,19 @@ impl Console {
         }
     }
 
-    fn take_reply(&mut self, reply: Reply) {
+    fn take_reply(&mut self, reply: TaskReply) {
         let ui = &mut self.ui;
         match reply {
-            Reply::Site(news) => self.site.hear(*news, ui),
-            Reply::Run(ticket, news) => self.runs.hear(ticket, news, &mut self.site, &self.fleet, ui),
-            Reply::Recovered(recovery) => runs::show_recovery(recovery, ui),
-            Reply::SinceLastTime(lines) => ui.open(Page::new("Since last time", lines)),
-            Reply::Found(ticket, results) => self.searches.take_results(ticket, results, ui),
-            Reply::Judged(ticket, verdicts) => self.searches.take_verdicts(ticket, verdicts, ui),
-            Reply::History(group, history) => self.searches.take_history(group, history, ui),
-            Reply::Answer(ticket, answer) => self.take_answer(ticket, answer),
-            Reply::LookedUp(lookup, found) => take_lookup(lookup, found, ui),
-            Reply::Failed(failure) => ui.complain(ERROR, &failure),
+            TaskReply::Site(news) => self.site.hear(*news, ui),
+            TaskReply::Run(ticket, news) => self.runs.hear(ticket, news, &mut self.site, &self.fleet, ui),
+            TaskReply::Recovered(recovery) => runs::show_recovery(recovery, ui),
+            TaskReply::SinceLastTime(lines) => ui.open(Page::new("Since last time", lines)),
+            TaskReply::Found(ticket, results) => self.searches.take_results(ticket, results, ui),
+            TaskReply::Judged(ticket, verdicts) => self.searches.take_verdicts(ticket, verdicts, ui),
+            TaskReply::History(group, history) => self.searches.take_history(group, history, ui),
+            TaskReply::Answer(ticket, answer) => self.take_answer(ticket, answer),
+            TaskReply::LookedUp(lookup, found) => take_lookup(lookup, found, ui),
+            TaskReply::Failed(failure) => ui.complain(ERROR, &failure),
         }
     }
 
@@ -201,7 +205,7 @@ impl Console {
             Request::Start(job) => self.start_job(job),
             Request::ForgetLookups => ui.world.lookups.0.clear(),
             Request::LookUp(lookup, then) => {
-                if ui.world.lookups.0.insert(lookup.clone(), Progress::Asking(then)).is_none() {
+                if ui.world.lookups.0.insert(lookup.clone(), LookupState::Asking(then)).is_none() {
                     ui.perform(Effect::LookUp(lookup));
                 }
             }
@@ -213,17 +217,17 @@ impl Console {
             Request::Wish(wish) => ui.perform(Effect::Wish(wish)),
             Request::Recover => ui.perform(Effect::Recover),
             Request::Refresh if shows_fleet => self.fleet.read(ui),
-            Request::Refresh => self.site.connect(Start::FromScreen, ui),
+            Request::Refresh => self.site.connect(ConnectStart::FromScreen, ui),
             Request::Switch(options) => {
                 self.fleet.hide(ui);
-                self.site.switch(options, Start::FromCache, ui);
+                self.site.switch(options, ConnectStart::FromCache, ui);
             }
             Request::Suspend => ui.perform(Effect::Suspend),
             Request::Quit => {
                 self.lifecycle = Lifecycle::Quitting;
                 ui.screens.code = None;
                 if ui.screens.run.is_some() {
-                    ui.perform(Effect::Wish(Wish::Quit));
+                    ui.perform(Effect::Wish(Control::Quit));
                 }
             }
         }
@@ -234,9 +238,9 @@ impl Console {
         let world = &self.ui.world;
         let flags = self.fleet.flags.clone();
         let aim = if world.estate.is_shown {
-            Aim::at_fleet(world, self.fleet.members_for(&job, &world.estate), flags)
+            JobTarget::at_fleet(world, self.fleet.members_for(&job, &world.estate), flags)
         } else {
-            Aim::at_open_site(world, flags)
+            JobTarget::at_open_site(world, flags)
         };
         let ticket = self.ui.ticket();
         self.ui.screens.waiting = Some((ticket, Waiting::for_job(&job)));
@@ -306,10 +310,10 @@ fn point(mouse: MouseEvent, ui: &mut Ui) {
 }
 
 /// Goes on with the line or the screen that was waiting for it.
-fn take_lookup(lookup: Lookup, found: Result<Vec<PeerSpec>, Failure>, ui: &mut Ui) {
-    let known = Progress::Known(found.map_err(|failure| Problem::new(failure.message)));
+fn take_lookup(lookup: PeerLookup, found: Result<Vec<PeerSpec>, Failure>, ui: &mut Ui) {
+    let known = LookupState::Known(found.map_err(|failure| Problem::new(failure.message)));
     match ui.world.lookups.0.insert(lookup, known) {
-        Some(Progress::Asking(Some(line))) => ui.ask(Request::RunLine(line)),
+        Some(LookupState::Asking(Some(line))) => ui.ask(Request::RunLine(line)),
         _ => ui.on_top(|screen, desk| screen.review_again(desk)),
     }
 }

@@ -5,15 +5,15 @@ use super::fleet::FleetView;
 use super::site::OpenSite;
 use crate::model::Failure;
 use crate::present::{self, Line, Tone, fleet_run, line, plain};
-use crate::rollout::{Consent, Decision, Notice, Recovery, Report, RunName, Verdict};
+use crate::rollout::{Consent, Decision, Recovery, RunName, RunNotice, SendReport, WatchResult};
 use crate::tui::Farewell;
 use crate::tui::desk::{ERROR, NOT_SENT};
-use crate::tui::message::{Effect, RunNews, Start, Ticket};
+use crate::tui::message::{ConnectStart, Effect, RunNews, Ticket};
 use crate::tui::screens::page::Page;
 use crate::tui::screens::review::Review;
-use crate::tui::screens::run::Running;
+use crate::tui::screens::run::RunScreen;
 use crate::tui::world::{Freshness, LastChange};
-use crate::workflow::fleet::{FleetApplied, FleetPlan, FleetVerdict, RunStatus};
+use crate::workflow::fleet::{FinishedRun, FleetPlan, RunOutcome, RunStatus};
 
 pub fn open_review(plan: FleetPlan, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
     match plan.only_site() {
@@ -37,7 +37,7 @@ pub fn open_review(plan: FleetPlan, site: &mut OpenSite, fleet: &FleetView, ui: 
 pub fn send(plan: Box<FleetPlan>, consent: Consent, ui: &mut Ui) {
     let ticket = ui.ticket();
     ui.screens.stack.clear();
-    ui.screens.run = Some((ticket, Running::sending()));
+    ui.screens.run = Some((ticket, RunScreen::sending()));
     ui.perform(Effect::Apply(ticket, plan, consent));
 }
 
@@ -53,7 +53,7 @@ pub fn show_recovery(recovery: Recovery, ui: &mut Ui) {
     if let Some((run, presence)) = recovery.waiting.into_iter().next() {
         let ticket = ui.ticket();
         ui.perform(Effect::Watch(ticket, Box::new(run.clone())));
-        ui.screens.run = Some((ticket, Running::visiting(run, presence)));
+        ui.screens.run = Some((ticket, RunScreen::visiting(run, presence)));
     }
 }
 
@@ -79,17 +79,17 @@ impl RunReports {
         }
     }
 
-    fn take_outcome(&mut self, applied: FleetApplied, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
+    fn take_outcome(&mut self, applied: RunOutcome, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
         match applied {
-            FleetApplied::Ran(ending) => match ending.run.id {
+            RunOutcome::Ran(ending) => match ending.run.id {
                 RunName::Own(_) => self.end_own_run(ending.verdicts.first().map(|(_, verdict)| verdict), site, ui),
                 RunName::Fleet(_) => self.end_fleet_run(&ending, site, fleet, ui),
             },
-            FleetApplied::NothingToDo => {
+            RunOutcome::NothingToDo => {
                 ui.screens.run = None;
                 ui.say("Nothing is left to do.");
             }
-            FleetApplied::NeedsReview(plan, overtaken) => {
+            RunOutcome::NeedsReview(plan, overtaken) => {
                 ui.screens.run = None;
                 let why = present::run::review_again(overtaken.as_ref().map(|report| &report.run));
                 ui.notices.push(why.and(Tone::Warning, " Review it again."));
@@ -107,19 +107,19 @@ impl RunReports {
         ui.complain(NOT_SENT, failure);
     }
 
-    fn take_notice(&mut self, notice: &Notice, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
+    fn take_notice(&mut self, notice: &RunNotice, site: &mut OpenSite, fleet: &FleetView, ui: &mut Ui) {
         match notice {
-            Notice::Ran(report) => self.take_report(report, site, ui),
-            Notice::FleetRan(_) => fleet.read_again(|post| !post.staged.is_empty(), ui),
-            Notice::Reverting => ui.notices.clear(),
+            RunNotice::Ran(report) => self.take_report(report, site, ui),
+            RunNotice::FleetRan(_) => fleet.read_again(|post| !post.staged.is_empty(), ui),
+            RunNotice::Reverting => ui.notices.clear(),
             _ => {}
         }
         if let Some((_, shown)) = &mut ui.screens.run {
-            shown.hear(notice, &ui.world);
+            shown.handle_notice(notice, &ui.world);
         }
     }
 
-    fn take_report(&mut self, Report { run, snapshot, .. }: &Report, site: &mut OpenSite, ui: &mut Ui) {
+    fn take_report(&mut self, SendReport { run, snapshot, .. }: &SendReport, site: &mut OpenSite, ui: &mut Ui) {
         self.last_report.lines = present::run::report(run);
         self.last_report.is_incomplete = !run.is_complete() && run.may_have_changed_anything();
         let world = &mut ui.world;
@@ -136,7 +136,7 @@ impl RunReports {
     }
 
     /// There is a verdict if the run waited to be kept.
-    fn end_own_run(&mut self, verdict: Option<&Verdict>, site: &OpenSite, ui: &mut Ui) {
+    fn end_own_run(&mut self, verdict: Option<&WatchResult>, site: &OpenSite, ui: &mut Ui) {
         let as_error = |message| vec![line(Tone::Danger, "error: ").and(Tone::Plain, message)];
         let lines = verdict.map(|verdict| present::run::verdict(verdict).unwrap_or_else(as_error));
         let was_not_kept = verdict.is_some_and(|verdict| verdict.run.decision() != Some(Decision::Kept));
@@ -147,13 +147,14 @@ impl RunReports {
         finish(lines, ui);
         // A refresh that began before the run would bring the old rules back.
         if was_not_kept || ui.world.freshness == Freshness::Loading {
-            site.connect(Start::FromScreen, ui);
+            site.connect(ConnectStart::FromScreen, ui);
         }
     }
 
-    fn end_fleet_run(&mut self, ending: &FleetVerdict, site: &OpenSite, fleet: &FleetView, ui: &mut Ui) {
+    fn end_fleet_run(&mut self, ending: &FinishedRun, site: &OpenSite, fleet: &FleetView, ui: &mut Ui) {
         let run = &ending.run;
-        fleet.read_again(|post| run.runs().any(|part| part.site == post.name.site && part.hold.is_some()), ui);
+        fleet
+            .read_again(|post| run.runs().any(|part| part.site == post.name.site && part.confirm_window.is_some()), ui);
         let mut lines = fleet_run::verdict(ending);
         lines.extend(fleet_run::report(run));
         lines.extend(ending.warnings.iter().map(|warning| line(Tone::Warning, warning)));
@@ -165,7 +166,7 @@ impl RunReports {
         let has_news = !ending.verdicts.is_empty() || !ending.warnings.is_empty();
         finish(has_news.then_some(lines), ui);
         if run.runs().any(|part| ui.world.site() == Some(&part.site)) {
-            site.connect(Start::FromScreen, ui);
+            site.connect(ConnectStart::FromScreen, ui);
         }
     }
 }

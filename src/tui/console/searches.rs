@@ -10,7 +10,7 @@ use crate::model::{GroupId, Snapshot};
 use crate::present::{Tone, line};
 use crate::tui::keymap::Action;
 use crate::tui::message::{Effect, Ticket};
-use crate::tui::screens::browse::Results;
+use crate::tui::screens::browse::SearchResults;
 use crate::tui::world::Freshness;
 
 /// The verdicts that were asked for, and what they are about.
@@ -39,7 +39,7 @@ impl Searches {
         self.judge(ui);
     }
 
-    pub fn take_results(&self, ticket: Ticket, mut results: Results, ui: &mut Ui) {
+    pub fn take_results(&self, ticket: Ticket, mut results: SearchResults, ui: &mut Ui) {
         if ticket != self.search {
             return;
         }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::{Ui, staging};
-use crate::analysis::Policy;
+use crate::analysis::ReviewContext;
 use crate::model::{Failure, Snapshot};
-use crate::present::payload::Destination;
+use crate::present::payload::CliTarget;
 use crate::present::{Tone, line};
-use crate::store::Scope;
-use crate::tui::desk::{ERROR, Place, Request};
-use crate::tui::message::{Effect, SiteNews, Start};
+use crate::store::SiteFiles;
+use crate::tui::desk::{ERROR, PaneTarget, Request};
+use crate::tui::message::{ConnectStart, Effect, SiteNews};
 use crate::tui::screens::list::pickers;
 use crate::tui::world::Freshness;
-use crate::workflow::{Memory, Options, Workspace};
+use crate::workflow::{LocalState, SessionOptions, Workspace};
 
 pub struct OpenSite {
     /// Counts changes of region or profile, so that a late reply about an earlier site is dropped.
@@ -26,23 +26,23 @@ impl OpenSite {
         Self { epoch: 0, wanted_group }
     }
 
-    pub fn connect(&self, start: Start, ui: &mut Ui) {
+    pub fn connect(&self, start: ConnectStart, ui: &mut Ui) {
         ui.world.freshness = Freshness::Loading;
         let options = ui.world.options.clone();
         ui.perform(Effect::Connect { epoch: self.epoch, options, focus: self.wanted_group.clone(), start });
     }
 
-    pub fn switch(&mut self, options: Options, start: Start, ui: &mut Ui) {
+    pub fn switch(&mut self, options: SessionOptions, start: ConnectStart, ui: &mut Ui) {
         forget_site(ui);
         ui.world.options = options;
-        ui.world.destination = Destination::default();
+        ui.world.destination = CliTarget::default();
         self.wanted_group = None;
         self.epoch += 1;
         self.connect(start, ui);
     }
 
     pub fn hear(&mut self, news: SiteNews, ui: &mut Ui) {
-        let is_here = |scope: &Scope| ui.world.workspace.as_ref().is_some_and(|known| known.scope == *scope);
+        let is_here = |scope: &SiteFiles| ui.world.workspace.as_ref().is_some_and(|known| known.scope == *scope);
         match news {
             SiteNews::Opened(destination) => ui.world.destination = destination,
             SiteNews::Workspace(workspace) => enter(workspace, ui),
@@ -78,7 +78,7 @@ impl OpenSite {
 
         let Some(word) = &self.wanted_group else { return };
         match snapshot.find_group(word) {
-            Ok(group) => ui.ask(Request::Show(Place::Group(group.id.clone(), None))),
+            Ok(group) => ui.ask(Request::Show(PaneTarget::Group(group.id.clone(), None))),
             Err(problem) if ui.world.freshness == Freshness::Live => ui.ask(Request::Complain(ERROR, problem.into())),
             // It may still come.
             Err(_) => return,
@@ -113,8 +113,8 @@ fn enter(workspace: Workspace, ui: &mut Ui) {
     ui.search_again();
 }
 
-fn remember(memory: Memory, ui: &mut Ui) {
-    let stamp = |policy: &Policy| policy.evidence.get().map(|evidence| evidence.stamp);
+fn remember(memory: LocalState, ui: &mut Ui) {
+    let stamp = |policy: &ReviewContext| policy.evidence.get().map(|evidence| evidence.stamp);
     if stamp(&memory.policy) != stamp(&ui.world.policy) {
         ui.search_again();
     }

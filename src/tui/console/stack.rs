@@ -1,14 +1,14 @@
 //! The screens that are open, from the bottom up. The top one has the keys.
 
-use crate::tui::desk::{Desk, Place};
+use crate::tui::desk::{PaneTarget, ScreenContext};
 use crate::tui::message::Ticket;
 use crate::tui::screens::Screen;
-use crate::tui::screens::browse::{Browse, Focus};
-use crate::tui::screens::code::Code;
+use crate::tui::screens::browse::{Browse, BrowseSelection};
+use crate::tui::screens::code::MfaDialog;
 use crate::tui::screens::overview::Overview;
-use crate::tui::screens::run::Running;
+use crate::tui::screens::run::RunScreen;
 use crate::tui::screens::waiting::Waiting;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 #[derive(Default)]
 pub struct Screens {
@@ -18,8 +18,8 @@ pub struct Screens {
     pub stack: Vec<Box<dyn Screen>>,
     pub waiting: Option<(Ticket, Waiting)>,
     /// Nothing can cover a run but the sign-in that it waits for.
-    pub run: Option<(Ticket, Running)>,
-    pub code: Option<Code>,
+    pub run: Option<(Ticket, RunScreen)>,
+    pub code: Option<MfaDialog>,
 }
 
 impl Screens {
@@ -71,7 +71,7 @@ impl Screens {
         }
     }
 
-    pub fn fit(&mut self, world: &World) {
+    pub fn fit(&mut self, world: &AppState) {
         match &mut self.overview {
             Some(overview) => overview.fit(world),
             None => self.browse.fit(world),
@@ -105,14 +105,14 @@ impl Screens {
         is_outdated && self.are_only_panes()
     }
 
-    pub fn focus(&self) -> Focus {
+    pub fn focus(&self) -> BrowseSelection {
         match &self.overview {
             Some(overview) => overview.focus(),
             None => self.browse.focus(),
         }
     }
 
-    pub fn show(&mut self, place: Place, desk: &mut Desk) {
+    pub fn show(&mut self, place: PaneTarget, desk: &mut ScreenContext) {
         match &mut self.overview {
             Some(overview) => overview.show(place, desk),
             None => self.browse.show(place, desk),

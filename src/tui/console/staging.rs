@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::Ui;
 use super::site::OpenSite;
 use crate::commands::edit::new_findings;
-use crate::engine::{Change, Changeset, Delta, RowId, RowRef, RuleOp, Staging};
+use crate::engine::{Change, Changeset, Delta, RowId, RowRef, RuleOp, StagingResult};
 use crate::model::Site;
 use crate::model::text::count;
 use crate::present::{self, Line, edits, fleet_run};
 use crate::tui::keymap::Action;
 use crate::tui::message::Effect;
-use crate::workflow::Staged;
+use crate::workflow::StagedIntent;
 use crate::workflow::fleet::Fleet;
 
 pub fn set_changeset(changeset: Changeset, ui: &mut Ui) {
@@ -36,16 +36,16 @@ fn save(delta: &Delta, ui: &mut Ui) {
 }
 
 /// Saves what a screen has staged at the open site.
-pub fn commit(staging: Staging, ui: &mut Ui) {
+pub fn commit(staging: StagingResult, ui: &mut Ui) {
     let remarks = ui.world.remarks(&staging);
     save(&staging.delta, ui);
     announce(staging.delta, remarks, ui);
 }
 
 /// Takes in what a job has staged, which is saved already.
-pub fn take_staged(staged: Fleet<Staged>, site: &mut OpenSite, ui: &mut Ui) {
+pub fn take_staged(staged: Fleet<StagedIntent>, site: &mut OpenSite, ui: &mut Ui) {
     match &staged.sites[..] {
-        [(member, Staged { staging, read, .. })]
+        [(member, StagedIntent { staging, read, .. })]
             if !ui.world.estate.is_shown && ui.world.site() == Some(&member.name.site) =>
         {
             site.absorb(&read.snapshot, ui);
@@ -89,11 +89,11 @@ fn added_row(change: &Change) -> Option<RowRef> {
     Some((change.group.clone(), RowId::Added(rule.key.clone())))
 }
 
-fn announce_at_sites(staged: &Fleet<Staged>, ui: &mut Ui) {
+fn announce_at_sites(staged: &Fleet<StagedIntent>, ui: &mut Ui) {
     let mut deltas = Vec::new();
     let mut remarks = Vec::new();
     for (member, staged) in &staged.sites {
-        let Staging { changeset, delta, .. } = &staged.staging;
+        let StagingResult { changeset, delta, .. } = &staged.staging;
         ui.world.estate.set_staged(&member.name.site, changeset.clone());
         if !delta.is_empty() {
             deltas.push((member.name.site.clone(), delta.clone()));

@@ -6,16 +6,16 @@ use super::stack::Screens;
 use crate::model::{Failure, FailureKind};
 use crate::present::{Line, error_lines, plain};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, Request};
+use crate::tui::desk::{Request, ScreenContext};
 use crate::tui::keymap::Action;
 use crate::tui::message::{Effect, Ticket};
 use crate::tui::screens::page::Page;
-use crate::tui::screens::{Flow, Screen};
-use crate::tui::world::World;
+use crate::tui::screens::{Screen, ScreenFlow};
+use crate::tui::world::AppState;
 use crate::tui::{header, hints};
 
 pub struct Ui {
-    pub world: World,
+    pub world: AppState,
     pub screens: Screens,
     /// Shown until the next key.
     pub notices: Vec<Line>,
@@ -27,7 +27,7 @@ pub struct Ui {
 }
 
 impl Ui {
-    pub fn new(world: World) -> Self {
+    pub fn new(world: AppState) -> Self {
         Self {
             world,
             screens: Screens::default(),
@@ -92,20 +92,20 @@ impl Ui {
     }
 
     /// Lets the screens look at the world and make requests.
-    pub fn with_desk(&mut self, work: impl FnOnce(&mut Screens, &mut Desk)) {
-        let mut desk = Desk { world: &self.world, requests: Vec::new() };
+    pub fn with_desk(&mut self, work: impl FnOnce(&mut Screens, &mut ScreenContext)) {
+        let mut desk = ScreenContext { world: &self.world, requests: Vec::new() };
         work(&mut self.screens, &mut desk);
         self.requests.extend(desk.requests);
     }
 
-    pub fn on_top(&mut self, work: impl FnOnce(&mut dyn Screen, &mut Desk)) {
+    pub fn on_top(&mut self, work: impl FnOnce(&mut dyn Screen, &mut ScreenContext)) {
         self.with_desk(|screens, desk| work(screens.top(), desk));
     }
 
     /// Like [`Self::on_top`], for what may close the screen.
-    pub fn press(&mut self, work: impl FnOnce(&mut dyn Screen, &mut Desk) -> Flow) {
+    pub fn press(&mut self, work: impl FnOnce(&mut dyn Screen, &mut ScreenContext) -> ScreenFlow) {
         self.with_desk(|screens, desk| {
-            if work(screens.top(), desk) == Flow::Close {
+            if work(screens.top(), desk) == ScreenFlow::Close {
                 screens.close_top();
             }
         });

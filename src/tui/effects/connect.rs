@@ -7,23 +7,23 @@ use tokio::task::JoinHandle;
 use super::{Replier, recover};
 use crate::commands::run::history::MOST_IN_CONSOLE;
 use crate::model::{Failure, Snapshot};
-use crate::present::payload::Destination;
+use crate::present::payload::CliTarget;
 use crate::rollout::Run;
-use crate::tui::message::{SiteNews, Start};
+use crate::tui::message::{ConnectStart, SiteNews};
 use crate::tui::world::LastChange;
-use crate::workflow::{self, Options, Session, load};
+use crate::workflow::{self, Session, SessionOptions, load};
 
 /// The group called `focus` is read before the others.
-pub(super) async fn connect(options: Options, focus: Option<String>, start: Start, replier: Replier) {
+pub(super) async fn connect(options: SessionOptions, focus: Option<String>, start: ConnectStart, replier: Replier) {
     replier.tell(SiteNews::Profiles(options.profile_names()));
     let session = match Session::open(options).await {
         Ok(session) => Arc::clone(replier.session.get_or_init(|| Arc::new(session))),
         Err(failure) => return replier.tell(SiteNews::Loaded(Err(failure))),
     };
-    replier.tell(SiteNews::Opened(Destination::of(&session)));
+    replier.tell(SiteNews::Opened(CliTarget::of(&session)));
     let reading_cache = match start {
-        Start::FromCache => read_cache(&session, &replier),
-        Start::FromScreen => None,
+        ConnectStart::FromCache => read_cache(&session, &replier),
+        ConnectStart::FromScreen => None,
     };
     let ((), loaded, regions) = tokio::join!(
         identify(&session, &replier),
@@ -70,7 +70,7 @@ async fn read(
 ) -> Result<Snapshot, Failure> {
     if let Some(group) = focus {
         // Whatever goes wrong here goes wrong again below, and is reported there.
-        load::glimpse(session, &group, |snapshot| replier.tell(SiteNews::Partial(snapshot))).await.ok();
+        load::preview_group(session, &group, |snapshot| replier.tell(SiteNews::Partial(snapshot))).await.ok();
     }
     // Parsing the cache and the replies at once would make both late.
     if let Some(reading_cache) = reading_cache {

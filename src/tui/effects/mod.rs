@@ -9,15 +9,15 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::jobs::{Aim, Job};
-use super::lookups::Lookup;
-use super::message::{Effect, FleetNews, Message, Reply, RunNews, SiteNews, Ticket};
+use super::jobs::{Job, JobTarget};
+use super::lookups::PeerLookup;
+use super::message::{Effect, FleetNews, Message, RunNews, SiteNews, TaskReply, Ticket};
 use super::screens::browse::SearchJob;
 use crate::model::{Failure, Group, Peer, PeerSpec};
 use crate::present::fleet_run;
-use crate::rollout::{Notice, Role, Wish};
-use crate::store::{Scope, peer_file};
-use crate::workflow::{self, Link, Remote, Session, Workspace};
+use crate::rollout::{Control, RunNotice, WatchRole};
+use crate::store::{SiteFiles, peer_file};
+use crate::workflow::{self, RolloutChannel, RolloutHandle, Session, Workspace};
 
 /// A background task's way back to the console, and to the site that was open when the task began.
 #[derive(Clone)]
@@ -33,12 +33,12 @@ impl Replier {
         self.sender.send(message).ok();
     }
 
-    fn send(&self, reply: Reply) {
+    fn send(&self, reply: TaskReply) {
         self.post(Message::Reply { epoch: self.epoch, reply: Box::new(reply) });
     }
 
     fn tell(&self, news: SiteNews) {
-        self.send(Reply::Site(Box::new(news)));
+        self.send(TaskReply::Site(Box::new(news)));
     }
 
     fn of_fleet(&self, ticket: Ticket) -> impl Fn(FleetNews) + use<> {
@@ -82,9 +82,9 @@ pub struct Runner {
     reading_history: LatestTask,
     /// A search cannot be stopped once it runs, and several at once would leave no core for drawing.
     search_turn: Arc<Mutex<()>>,
-    wishes: Option<mpsc::UnboundedSender<Wish>>,
+    wishes: Option<mpsc::UnboundedSender<Control>>,
     /// The draft's time and size when it was last read.
-    draft_seen: Option<(Scope, Option<(SystemTime, u64)>)>,
+    draft_seen: Option<(SiteFiles, Option<(SystemTime, u64)>)>,
 }
 
 impl Runner {
@@ -113,8 +113,8 @@ impl Runner {
         }
         self.draft_seen = seen;
         let reply = match workspace.staged() {
-            Ok(staged) => Reply::Site(Box::new(SiteNews::Draft(staged))),
-            Err(failure) => Reply::Failed(failure),
+            Ok(staged) => TaskReply::Site(Box::new(SiteNews::Draft(staged))),
+            Err(failure) => TaskReply::Failed(failure),
         };
         Some(Message::Reply { epoch: self.replier.epoch, reply: Box::new(reply) })
     }
@@ -133,13 +133,14 @@ impl Runner {
                 self.searching.replace(task);
             }
             Effect::Judge(ticket, snapshot, policy, now) => {
-                self.tasks.spawn_blocking(move || replier.send(Reply::Judged(ticket, policy.verdicts(&snapshot, now))));
+                self.tasks
+                    .spawn_blocking(move || replier.send(TaskReply::Judged(ticket, policy.verdicts(&snapshot, now))));
             }
             // Saved before the next key is read, so quitting can never outrun it.
             Effect::Save(scope, delta) => {
                 self.draft_seen = None;
                 if let Err(error) = scope.draft().save(&delta) {
-                    replier.send(Reply::Failed(Failure::failed(format!("that was not staged: {error}"))));
+                    replier.send(TaskReply::Failed(Failure::failed(format!("that was not staged: {error}"))));
                 }
             }
             Effect::ReadFleet(ticket, options, span) => {
@@ -164,7 +165,7 @@ impl Runner {
             Effect::LookUp(lookup) => {
                 self.tasks.spawn(async move {
                     let found = look_up(&lookup, &replier).await;
-                    replier.send(Reply::LookedUp(lookup, found));
+                    replier.send(TaskReply::LookedUp(lookup, found));
                 });
             }
             Effect::Apply(ticket, plan, consent) => self.follow_run(ticket, |link| async move {
@@ -172,7 +173,7 @@ impl Runner {
             }),
             Effect::Watch(ticket, run) => self.follow_run(ticket, |link| async move {
                 RunNews::Watched(match replier.session() {
-                    Ok(session) => workflow::watch(&session, *run, Role::Visitor, link).await.map(Box::new),
+                    Ok(session) => workflow::watch(&session, *run, WatchRole::Visitor, link).await.map(Box::new),
                     Err(failure) => Err(failure),
                 })
             }),
@@ -188,26 +189,26 @@ impl Runner {
     }
 
     /// Drives a rollout, and passes on its notices as they come.
-    fn follow_run<F>(&mut self, ticket: Ticket, rollout: impl FnOnce(Link) -> F)
+    fn follow_run<F>(&mut self, ticket: Ticket, rollout: impl FnOnce(RolloutChannel) -> F)
     where
         F: Future<Output = RunNews> + Send + 'static,
     {
-        let (link, Remote { mut notices, wishes }) = Link::new();
+        let (link, RolloutHandle { mut notices, wishes }) = RolloutChannel::new();
         self.wishes = Some(wishes);
         let rollout = Box::pin(rollout(link));
         let replier = self.replier.clone();
         self.tasks.spawn(async move {
             let pass_on = async {
                 while let Some(notice) = notices.recv().await {
-                    if matches!(notice, Notice::Ran(_)) {
+                    if matches!(notice, RunNotice::Ran(_)) {
                         replier.send_memory().await;
                     }
-                    replier.send(Reply::Run(ticket, RunNews::Told(notice)));
+                    replier.send(TaskReply::Run(ticket, RunNews::Told(notice)));
                 }
             };
             let (ending, ()) = tokio::join!(rollout, pass_on);
             replier.send_memory().await;
-            replier.send(Reply::Run(ticket, ending));
+            replier.send(TaskReply::Run(ticket, ending));
         });
     }
 }
@@ -215,27 +216,27 @@ impl Runner {
 async fn search(ticket: Ticket, job: Box<SearchJob>, turn: Arc<Mutex<()>>, replier: Replier) {
     let turn = turn.lock_owned().await;
     let search = move || {
-        replier.send(Reply::Found(ticket, job.run()));
+        replier.send(TaskReply::Found(ticket, job.run()));
         drop(turn);
     };
     tokio::task::spawn_blocking(search).await.ok();
 }
 
-async fn run_job(ticket: Ticket, job: Job, aim: Aim, replier: Replier) {
+async fn run_job(ticket: Ticket, job: Job, aim: JobTarget, replier: Replier) {
     let is_at_open_site = aim.is_open_site();
     let sites = match aim.into_sites(replier.session()) {
         Ok(sites) => sites,
-        Err(failure) => return replier.send(Reply::Answer(ticket, Err(failure))),
+        Err(failure) => return replier.send(TaskReply::Answer(ticket, Err(failure))),
     };
     let answer = Box::pin(job.run(&sites)).await;
     if answer.is_ok() && is_at_open_site {
         replier.send_memory().await;
     }
-    replier.send(Reply::Answer(ticket, answer));
+    replier.send(TaskReply::Answer(ticket, answer));
     // The console shows the runs that wait all the time, so only an interrupted one is news.
     let recoveries = sites.take_recoveries();
     if recoveries.sites.iter().any(|(_, recovery)| !recovery.recovered.is_empty()) {
-        replier.send(Reply::SinceLastTime(fleet_run::recoveries(&sites.options, recoveries)));
+        replier.send(TaskReply::SinceLastTime(fleet_run::recoveries(&sites.options, recoveries)));
     }
 }
 
@@ -245,7 +246,7 @@ async fn recover(replier: Replier) {
         Err(failure) => Err(failure),
     };
     replier.send_memory().await;
-    replier.send(recovery.map_or_else(Reply::Failed, Reply::Recovered));
+    replier.send(recovery.map_or_else(TaskReply::Failed, TaskReply::Recovered));
 }
 
 /// Waits first, so that groups which the cursor only passes cost no call.
@@ -254,16 +255,16 @@ async fn history(group: Arc<Group>, replier: Replier) {
     if let Ok(session) = replier.session()
         && let Ok(history) = workflow::blame::history(&session, &group).await
     {
-        replier.send(Reply::History(group.id.clone(), history));
+        replier.send(TaskReply::History(group.id.clone(), history));
     }
 }
 
-async fn look_up(lookup: &Lookup, replier: &Replier) -> Result<Vec<PeerSpec>, Failure> {
+async fn look_up(lookup: &PeerLookup, replier: &Replier) -> Result<Vec<PeerSpec>, Failure> {
     match lookup {
-        Lookup::MyIp => {
+        PeerLookup::MyIp => {
             let address = replier.session()?.my_ip().await?;
             Ok(vec![PeerSpec::Known(Peer::Net(address.into()), None)])
         }
-        Lookup::File(path) => Ok(peer_file::read_plain(path)?),
+        PeerLookup::File(path) => Ok(peer_file::read_plain(path)?),
     }
 }

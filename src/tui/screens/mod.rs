@@ -1,5 +1,5 @@
 //! One folder for each screen, with its state, its keys and its view. A screen changes nothing but itself: for
-//! anything else it makes a request at the [`Desk`].
+//! anything else it makes a request at the [`ScreenContext`].
 
 pub mod browse;
 pub mod code;
@@ -18,35 +18,35 @@ use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
 use super::canvas::Canvas;
-use super::desk::Desk;
+use super::desk::ScreenContext;
 use super::footer::Footer;
 use super::keymap::{Action, Motion};
-use super::world::World;
+use super::world::AppState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
+pub enum ScreenFlow {
     Stay,
     Close,
 }
 
 pub trait Screen: Send {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow;
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow;
 
     /// As if the action's key were pressed, on a screen whose keys are actions.
-    fn act(&mut self, _action: Action, _desk: &mut Desk) -> Flow {
-        Flow::Stay
+    fn act(&mut self, _action: Action, _desk: &mut ScreenContext) -> ScreenFlow {
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, _text: &str, _desk: &mut Desk) {}
+    fn paste(&mut self, _text: &str, _desk: &mut ScreenContext) {}
 
     /// The wheel was turned, or without a motion the button was pressed.
-    fn point(&mut self, _at: Position, _motion: Option<Motion>, _world: &World) {}
+    fn point(&mut self, _at: Position, _motion: Option<Motion>, _world: &AppState) {}
 
     /// Something that its contents were waiting for has come.
-    fn review_again(&mut self, _desk: &mut Desk) {}
+    fn review_again(&mut self, _desk: &mut ScreenContext) {}
 
     /// Wraps and scrolls to the space that it has. Called after every message.
-    fn fit(&mut self, _world: &World) {}
+    fn fit(&mut self, _world: &AppState) {}
 
     /// Whether nothing below it needs drawing.
     fn covers_all(&self) -> bool {
@@ -55,5 +55,5 @@ pub trait Screen: Send {
 
     fn draw(&self, canvas: &mut Canvas, body: Rect);
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a>;
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a>;
 }

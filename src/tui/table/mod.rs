@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ratatui::layout::{Position, Rect};
-pub use view::{Cursor, Sheet};
+pub use view::{CursorStyle, TableContent};
 
 use super::keymap::{Action, Motion};
 use super::layout::{moved, scrolled};
@@ -18,13 +18,13 @@ const MARGIN: usize = 3;
 
 /// How a table is sorted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Order {
+pub struct SortOrder {
     /// Without a column, the rows are in the list's own order.
     pub column: Option<usize>,
     pub is_reversed: bool,
 }
 
-impl Order {
+impl SortOrder {
     pub const OWN: Self = Self { column: None, is_reversed: false };
 
     /// The order after a sort or reverse action. Sorting goes through `columns` in turn, and then back to the list's
@@ -41,14 +41,14 @@ impl Order {
 
 /// What one line below the header shows: a section's heading or a row, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Slot {
+enum TableLine {
     Heading(usize),
     Row(usize),
 }
 
 /// The state of a table whose rows are identified by keys of type `K`.
 #[derive(Clone, Debug)]
-pub struct Table<K> {
+pub struct TableState<K> {
     rows: Arc<Vec<K>>,
     /// The index of each section's first row. A section may be empty, and rows may come before the first.
     sections: Vec<usize>,
@@ -58,10 +58,10 @@ pub struct Table<K> {
     /// Where the table is drawn, including its header.
     area: Rect,
     pub marks: BTreeSet<K>,
-    pub order: Order,
+    pub order: SortOrder,
 }
 
-impl<K> Default for Table<K> {
+impl<K> Default for TableState<K> {
     fn default() -> Self {
         Self {
             rows: Arc::default(),
@@ -70,12 +70,12 @@ impl<K> Default for Table<K> {
             offset: 0,
             area: Rect::default(),
             marks: BTreeSet::new(),
-            order: Order::OWN,
+            order: SortOrder::OWN,
         }
     }
 }
 
-impl<K: Clone + Ord> Table<K> {
+impl<K: Clone + Ord> TableState<K> {
     pub fn rows(&self) -> &[K] {
         &self.rows
     }
@@ -113,24 +113,24 @@ impl<K: Clone + Ord> Table<K> {
         }
     }
 
-    pub fn travel(&mut self, motion: Motion) {
+    pub fn move_cursor(&mut self, motion: Motion) {
         let page = usize::from(self.area.height).saturating_sub(2).max(1);
         self.cursor = moved(self.cursor, motion, page, self.rows.len());
     }
 
     /// Marks or unmarks the row under the cursor, and moves down.
-    pub fn mark(&mut self) {
+    pub fn toggle_mark(&mut self) {
         if let Some(row) = self.rows.get(self.cursor) {
             let was_marked = self.marks.remove(row);
             if !was_marked {
                 self.marks.insert(row.clone());
             }
         }
-        self.travel(Motion::Down);
+        self.move_cursor(Motion::Down);
     }
 
     /// Marks every row, or clears the marks if there are any.
-    pub fn mark_all(&mut self) {
+    pub fn toggle_all_marks(&mut self) {
         if self.marks.is_empty() {
             self.marks = self.rows.iter().cloned().collect();
         } else {
@@ -139,15 +139,15 @@ impl<K: Clone + Ord> Table<K> {
     }
 
     /// Handles the mouse: a motion is a turn of the wheel, and no motion is a click.
-    pub fn point(&mut self, at: Position, motion: Option<Motion>) {
+    pub fn handle_mouse(&mut self, at: Position, motion: Option<Motion>) {
         if let Some(motion) = motion {
-            self.travel(motion);
-        } else if let Some(Slot::Row(row)) = self.slot_under(at) {
+            self.move_cursor(motion);
+        } else if let Some(TableLine::Row(row)) = self.slot_under(at) {
             self.cursor = row;
         }
     }
 
-    fn slot_under(&self, at: Position) -> Option<Slot> {
+    fn slot_under(&self, at: Position) -> Option<TableLine> {
         let below_header = at.y.checked_sub(self.area.y + 1)?;
         self.visible_slots().nth(below_header.into())
     }
@@ -172,12 +172,12 @@ impl<K: Clone + Ord> Table<K> {
     }
 
     /// What a line shows, or `None` past the end of the table.
-    fn slot_on_line(&self, line: usize) -> Option<Slot> {
+    fn slot_on_line(&self, line: usize) -> Option<TableLine> {
         let mut headings_above = 0;
         for (section, first_row) in self.sections.iter().enumerate() {
             let heading_line = first_row + section;
             if heading_line == line {
-                return Some(Slot::Heading(section));
+                return Some(TableLine::Heading(section));
             }
             if heading_line > line {
                 break;
@@ -185,23 +185,23 @@ impl<K: Clone + Ord> Table<K> {
             headings_above += 1;
         }
         let row = line - headings_above;
-        (row < self.rows.len()).then_some(Slot::Row(row))
+        (row < self.rows.len()).then_some(TableLine::Row(row))
     }
 
     /// What the lines on screen show. A section's heading stays on the top line for as long as its rows show.
-    fn visible_slots(&self) -> impl Iterator<Item = Slot> {
+    fn visible_slots(&self) -> impl Iterator<Item = TableLine> {
         let visible_lines = usize::from(self.area.height).saturating_sub(1);
         let slots = (self.offset..self.offset + visible_lines).map_while(|line| self.slot_on_line(line));
         slots.enumerate().map(|(index, slot)| if index == 0 { self.pinned_heading(slot) } else { slot })
     }
 
     /// The heading that takes the place of a row on the top line. The row stays if it has the cursor or no section.
-    fn pinned_heading(&self, top: Slot) -> Slot {
-        if let Slot::Row(row) = top
+    fn pinned_heading(&self, top: TableLine) -> TableLine {
+        if let TableLine::Row(row) = top
             && row != self.cursor
             && let Some(section) = self.sections_before(row).checked_sub(1)
         {
-            return Slot::Heading(section);
+            return TableLine::Heading(section);
         }
         top
     }

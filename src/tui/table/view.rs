@@ -1,54 +1,54 @@
 //! Draws a table: its header, the rows and headings that are on screen, and its caption.
 
 use super::widths::{ColumnSize, column_sizes};
-use super::{Slot, Table};
+use super::{TableLine, TableState};
 use crate::commands::table::{Column, Width};
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::fit;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// Column widths follow from a block of this many rows around the screen, so that they hold still while it scrolls.
 const BLOCK: usize = 64;
 
 /// How the row under the cursor is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cursor {
+pub enum CursorStyle {
     Focused,
     /// Another pane has the focus, but other panes show details of this row.
-    Resting,
+    Unfocused,
     Hidden,
 }
 
 /// What a table needs in order to turn its keys into text.
-pub struct Sheet<'a, K> {
+pub struct TableContent<'a, K> {
     pub columns: &'a [Column],
     /// A row's cells, one for each column.
     pub cells: &'a dyn Fn(&K) -> Vec<Line>,
     /// A section's heading, by the section's index.
     pub heading: &'a dyn Fn(usize) -> Line,
-    pub cursor: Cursor,
+    pub cursor: CursorStyle,
 }
 
-impl<K: Clone + Ord> Table<K> {
+impl<K: Clone + Ord> TableState<K> {
     /// Draws the table in the area that it was last fitted to.
-    pub fn draw(&self, canvas: &mut Canvas, sheet: Sheet<K>) {
+    pub fn draw(&self, canvas: &mut Canvas, sheet: TableContent<K>) {
         let area = self.area;
         if area.is_empty() {
             return;
         }
-        let slots: Vec<Slot> = self.visible_slots().collect();
+        let slots: Vec<TableLine> = self.visible_slots().collect();
         let mut lines = self.header_and_rows(&slots, &sheet, canvas.world).into_iter();
 
         let header = lines.next().unwrap_or_default();
         canvas.row(area, 0, &header);
         for (slot, screen_row) in slots.into_iter().zip(1..) {
             match slot {
-                Slot::Heading(section) => {
-                    let heading = fit::one(&(sheet.heading)(section), area.width.into(), canvas.world);
+                TableLine::Heading(section) => {
+                    let heading = fit::fit_line(&(sheet.heading)(section), area.width.into(), canvas.world);
                     canvas.row(area, screen_row, &heading);
                 }
-                Slot::Row(row) => {
+                TableLine::Row(row) => {
                     let text = lines.next().unwrap_or_default();
                     self.draw_row(canvas, row, screen_row, &text, sheet.cursor);
                 }
@@ -58,10 +58,10 @@ impl<K: Clone + Ord> Table<K> {
     }
 
     /// The header and then the rows among the slots, laid out in columns.
-    fn header_and_rows(&self, slots: &[Slot], sheet: &Sheet<K>, world: &World) -> Vec<Line> {
+    fn header_and_rows(&self, slots: &[TableLine], sheet: &TableContent<K>, world: &AppState) -> Vec<Line> {
         let visible_rows = slots.iter().filter_map(|slot| match slot {
-            Slot::Row(row) => Some(*row),
-            Slot::Heading(_) => None,
+            TableLine::Row(row) => Some(*row),
+            TableLine::Heading(_) => None,
         });
         let first_row = visible_rows.clone().next().unwrap_or(0);
         let block_start = first_row / BLOCK * BLOCK;
@@ -91,13 +91,15 @@ impl<K: Clone + Ord> Table<K> {
         titles
     }
 
-    fn draw_row(&self, canvas: &mut Canvas, row: usize, screen_row: usize, text: &Line, cursor: Cursor) {
+    fn draw_row(&self, canvas: &mut Canvas, row: usize, screen_row: usize, text: &Line, cursor: CursorStyle) {
         let area = self.area;
         let theme = canvas.world.theme;
         let has_cursor = row == self.cursor;
         match cursor {
-            Cursor::Focused if has_cursor => canvas.selected_row(area, screen_row, text, theme.focused_cursor()),
-            Cursor::Resting if has_cursor => canvas.selected_row(area, screen_row, text, theme.unfocused_cursor()),
+            CursorStyle::Focused if has_cursor => canvas.selected_row(area, screen_row, text, theme.focused_cursor()),
+            CursorStyle::Unfocused if has_cursor => {
+                canvas.selected_row(area, screen_row, text, theme.unfocused_cursor())
+            }
             _ => canvas.row(area, screen_row, text),
         }
         if self.marks.contains(&self.rows[row]) {
@@ -150,7 +152,7 @@ impl<'a> RowEnd<'a> {
 }
 
 /// Fits the cells to their columns and joins them. A row's last cell may run on into the empty ones after it.
-fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: usize, world: &World) -> Vec<Line> {
+fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: usize, world: &AppState) -> Vec<Line> {
     let aside_column =
         columns.iter().zip(sizes).position(|(Column(_, kind), size)| *kind == Width::Aside && size.width == 0);
     let ends: Vec<RowEnd> = rows.iter().map(|row| RowEnd::of(row, aside_column, room)).collect();
@@ -166,7 +168,7 @@ fn join_cells(rows: &[&[Line]], columns: &[Column], sizes: &[ColumnSize], room: 
             let width = if is_last_cell(row, index, sizes) { end.limit.saturating_sub(left) } else { size.width };
             cells.push((&row[index], width));
         }
-        for (line, cell) in lines.iter_mut().zip(fit::column(&cells, world)) {
+        for (line, cell) in lines.iter_mut().zip(fit::fit_column(&cells, world)) {
             let indent = if *kind == Width::Number { size.width.saturating_sub(cell.width()) } else { 0 };
             append_at(line, left + indent, cell);
         }

@@ -1,11 +1,11 @@
 //! The `:` line takes what a shell takes, and ignores no argument.
 
-use super::Console;
+use super::TestConsole;
 use crate::demo::FaultKind;
 use crate::testing::{Rig, organisation};
 use crate::tui::command_line::{catalog, find};
 
-impl Console {
+impl TestConsole {
     async fn staged_edits(&self) -> usize {
         self.rig.draft().await.len()
     }
@@ -13,7 +13,7 @@ impl Console {
 
 #[tokio::test(start_paused = true)]
 async fn discard_with_an_id_drops_only_that_edit() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys(":add in ssh 10.0.0.1<enter>:add in ssh 10.0.0.2<enter>").await;
     let ids: Vec<_> = console.rig.draft().await.edits().map(|edit| edit.id()).collect();
     console.keys(&format!(":discard {}<enter>", ids[0])).await;
@@ -23,7 +23,7 @@ async fn discard_with_an_id_drops_only_that_edit() {
 
 #[tokio::test(start_paused = true)]
 async fn discard_with_an_unknown_id_drops_nothing() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys(":add in ssh 10.0.0.1<enter>:discard e1234567<enter>").await;
     console.shows("no staged edit is called e1234567");
     assert_eq!(console.staged_edits().await, 1);
@@ -32,7 +32,7 @@ async fn discard_with_an_unknown_id_drops_nothing() {
 #[tokio::test(start_paused = true)]
 async fn delete_group_with_a_name_deletes_that_group() {
     let rig = Rig::with_groups(&[("selected", &[]), ("other", &[])]).await;
-    let mut console = Console::of(rig, "selected").await;
+    let mut console = TestConsole::of(rig, "selected").await;
     console.keys(":delete-group other<enter>").await;
     let draft = console.rig.draft().await;
     assert!(draft.deletes(&console.rig.group_id("other").await));
@@ -41,7 +41,7 @@ async fn delete_group_with_a_name_deletes_that_group() {
 
 #[tokio::test(start_paused = true)]
 async fn a_command_without_arguments_refuses_one() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     for command in catalog().iter().filter(|command| command.arguments.is_empty()) {
         console.keys(&format!(":{} surplus<enter>", command.name)).await;
         console.shows("unexpected argument 'surplus'");
@@ -51,7 +51,7 @@ async fn a_command_without_arguments_refuses_one() {
 
 #[tokio::test(start_paused = true)]
 async fn a_flag_that_only_a_shell_can_honour_is_refused() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     for (line, flag) in [("audit --exit-code", "--exit-code"), ("plan --out x", "--out"), ("expire -y", "--yes")] {
         console.keys(&format!(":{line}<enter>")).await;
         console.shows(&format!("{flag} is for a shell"));
@@ -68,7 +68,7 @@ fn a_command_can_be_cut_short_while_it_stays_unique() {
 
 #[tokio::test(start_paused = true)]
 async fn compare_finds_an_account_of_the_organisation() {
-    let mut console = Console::start(Rig::demo().await, Some(organisation()), None).await;
+    let mut console = TestConsole::start(Rig::demo().await, Some(organisation()), None).await;
     console.keys("/group:bastion peer:0.0.0.0/0 port:22 dir:in<enter><enter>").await;
     // An account's number is no profile, so only the organisation can explain it.
     console.keys(":compare 555566667777:notebooks<enter>").await;
@@ -78,7 +78,7 @@ async fn compare_finds_an_account_of_the_organisation() {
 
 #[tokio::test(start_paused = true)]
 async fn a_question_on_the_fleet_is_answered_for_every_site() {
-    let mut console = Console::start(Rig::demo().await, Some(organisation()), None).await;
+    let mut console = TestConsole::start(Rig::demo().await, Some(organisation()), None).await;
     console.keys(":groups group:bastion<enter>").await;
     console.shows("storefront");
     console.shows("analytics");
@@ -86,7 +86,7 @@ async fn a_question_on_the_fleet_is_answered_for_every_site() {
 
 #[tokio::test(start_paused = true)]
 async fn a_review_that_cannot_read_a_site_does_not_say_that_nothing_was_staged() {
-    let mut console = Console::start(Rig::demo().await, Some(organisation()), None).await;
+    let mut console = TestConsole::start(Rig::demo().await, Some(organisation()), None).await;
     console.keys(":expire<enter>").await;
     console.rig.inject_at("sandbox", "DescribeSecurityGroups", FaultKind::Deny, 0, usize::MAX);
     console.keys("c").await;
@@ -95,7 +95,7 @@ async fn a_review_that_cannot_read_a_site_does_not_say_that_nothing_was_staged()
 
 #[tokio::test(start_paused = true)]
 async fn the_review_of_leftovers_has_the_timer_of_their_run() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.rig.inject("AuthorizeSecurityGroupIngress", FaultKind::Deny, 0, 1);
     console.rig.add("app", "in ssh 10.0.0.1").await.unwrap();
     console.rig.apply_for(300).await;
@@ -105,7 +105,7 @@ async fn the_review_of_leftovers_has_the_timer_of_their_run() {
 
 #[tokio::test(start_paused = true)]
 async fn the_review_leaves_out_what_an_earlier_run_did_not_send() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.rig.inject("AuthorizeSecurityGroupIngress", FaultKind::Deny, 0, 1);
     console.keys(":add in ssh 10.0.0.1<enter>c<enter>y<enter>").await;
     console.keys(":add in ssh 10.0.0.2<enter>c").await;
@@ -115,7 +115,7 @@ async fn the_review_leaves_out_what_an_earlier_run_did_not_send() {
 
 #[tokio::test(start_paused = true)]
 async fn confirm_keeps_a_run_that_waits() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.rig.add("app", "in ssh 10.0.0.1").await.unwrap();
     console.rig.apply_for(300).await;
     console.keys(":confirm<enter>").await;

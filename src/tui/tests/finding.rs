@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use crossterm::event::Event;
 
-use super::Console;
+use super::TestConsole;
 use crate::testing::Rig;
 
 /// The rules that the middle pane lists, in order.
-fn listed(console: &Console) -> Vec<String> {
+fn listed(console: &TestConsole) -> Vec<String> {
     let world = &console.state.ui.world;
     console.state.ui.screens.browse.rows().iter().map(|row| world.find(row).unwrap().1.rule.key.to_string()).collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn groups_with_one_long_start_look_different_at_every_width() {
-    let mut console = Console::on("payments-platform-prod-ledger-api").await;
+    let mut console = TestConsole::on("payments-platform-prod-ledger-api").await;
     console.keys("/group:payments-*<enter>h").await;
     for width in (40..=200).step_by(8) {
         console.input(Event::Resize(width, 24)).await;
@@ -31,7 +31,7 @@ async fn groups_with_one_long_start_look_different_at_every_width() {
 #[tokio::test(start_paused = true)]
 async fn an_instances_name_shows_the_rules_of_all_its_groups_and_no_other() {
     for keys in ["/card-vault-1<enter>", "icard-vault-1<enter>", ":instance 10.0.2.51<enter>"] {
-        let mut console = Console::on("app").await;
+        let mut console = TestConsole::on("app").await;
         console.keys(keys).await;
         console.shows("What guards card-vault-1");
         assert_eq!(listed(&console).len(), 5, "{keys}");
@@ -41,7 +41,7 @@ async fn an_instances_name_shows_the_rules_of_all_its_groups_and_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn interfaces_with_different_groups_are_not_passed_off_as_one() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("/i-0f00d5a1d00000001<enter>").await;
     console.shows("2 interfaces, not all with the same groups");
 }
@@ -49,7 +49,7 @@ async fn interfaces_with_different_groups_are_not_passed_off_as_one() {
 #[tokio::test(start_paused = true)]
 async fn matches_come_inbound_and_narrowest_first() {
     let rules = ["out all 0.0.0.0/0", "in tcp 1-99 0.0.0.0/0", "in ssh 10.0.0.0/8", "in all 10.1.2.0/24"];
-    let mut console = Console::of(Rig::with_groups(&[("web", &rules)]).await, "web").await;
+    let mut console = TestConsole::of(Rig::with_groups(&[("web", &rules)]).await, "web").await;
     console.keys("/10.1.2.3<enter>").await;
     assert_eq!(
         listed(&console),
@@ -61,7 +61,7 @@ async fn matches_come_inbound_and_narrowest_first() {
 
 #[tokio::test(start_paused = true)]
 async fn a_groups_rules_sort_within_their_direction() {
-    let mut console = Console::on("vpn").await;
+    let mut console = TestConsole::on("vpn").await;
     console.keys("sssS").await;
     console.shows("DESCRIPTION↓");
     let traffic: Vec<_> = listed(&console).into_iter().map(|rule| rule.replace(" 198.51.100.200/32", "")).collect();
@@ -70,7 +70,7 @@ async fn a_groups_rules_sort_within_their_direction() {
 
 #[tokio::test(start_paused = true)]
 async fn a_list_is_filtered_and_its_marked_findings_are_fixed_together() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("A/open-to<enter>*f").await;
     console.shows("3 of 11 rows");
     assert_eq!(console.rig.draft().await.len(), 3);
@@ -78,14 +78,14 @@ async fn a_list_is_filtered_and_its_marked_findings_are_fixed_together() {
 
 #[tokio::test(start_paused = true)]
 async fn marks_do_not_outlast_the_filter_that_showed_them() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("A*/overdue<enter>f").await;
     assert_eq!(console.rig.draft().await.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_list_sorts_numbers_by_their_value() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("A/tcp<enter>sssY").await;
     let ports =
         console.clipboard.lines().map(|row| row.split("tcp ").nth(1).unwrap().split(['-', ' ']).next().unwrap());
@@ -103,7 +103,7 @@ async fn the_list_of_actions_runs_what_is_searched_for() {
         ("dc?timer<enter>", "reverts after 1m"),
         ("??", "╭ vpn"),
     ] {
-        let mut console = Console::on("vpn").await;
+        let mut console = TestConsole::on("vpn").await;
         console.keys(keys).await;
         console.shows(result);
     }
@@ -111,7 +111,7 @@ async fn the_list_of_actions_runs_what_is_searched_for() {
 
 #[tokio::test(start_paused = true)]
 async fn what_needs_attention_is_one_key_away() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.shows("[W] 3 open to the world   [O] 1 overdue");
     console.keys("W").await;
     assert_eq!(listed(&console).len(), 3);
@@ -123,12 +123,12 @@ async fn what_needs_attention_is_one_key_away() {
 async fn nothing_is_called_clear_while_something_is_unread() {
     let rig = Rig::with_groups(&[("web", &["in ssh anyone"])]).await;
     rig.inject("GetManagedPrefixListEntries", crate::demo::FaultKind::Deny, 0, usize::MAX);
-    Console::of(rig, "web").await.shows("Not all could be checked");
+    TestConsole::of(rig, "web").await.shows("Not all could be checked");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_fix_shows_in_the_audit_and_is_undone_or_reviewed_from_there() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("Af").await;
     console.shows("- open-to-world");
     console.keys("u").await;
@@ -139,7 +139,7 @@ async fn a_fix_shows_in_the_audit_and_is_undone_or_reviewed_from_there() {
 
 #[tokio::test(start_paused = true)]
 async fn a_match_stays_listed_when_an_edit_makes_it_match_no_more() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("/peer:engineering<enter>Poffices <enter>").await;
     console.shows("Replace engineering with offices");
     console.keys("<enter>").await;
@@ -148,7 +148,7 @@ async fn a_match_stays_listed_when_an_edit_makes_it_match_no_more() {
 
 #[tokio::test(start_paused = true)]
 async fn the_rules_of_groups_with_the_word_in_their_name_come_first() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("/ledger<enter>").await;
     assert!(
         console
@@ -163,7 +163,7 @@ async fn the_rules_of_groups_with_the_word_in_their_name_come_first() {
 
 #[tokio::test(start_paused = true)]
 async fn keys_typed_ahead_of_a_search_act_on_its_results() {
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.keys("/port:5432<enter>").await;
     console.burst("O*d").await;
     let draft = console.rig.draft().await;
@@ -175,5 +175,5 @@ async fn keys_typed_ahead_of_a_search_act_on_its_results() {
 async fn nothing_is_called_clear_beside_a_rule_that_cannot_be_read() {
     let raw = r#"raw = [{ protocol = "tcp", from = 22, to = 70000, peer = "0.0.0.0/0" }]"#;
     let rig = Rig::seeded(&crate::testing::seed("", &[("web", raw, Vec::new())])).await;
-    Console::of(rig, "web").await.shows("cannot read a rule of web");
+    TestConsole::of(rig, "web").await.shows("cannot read a rule of web");
 }

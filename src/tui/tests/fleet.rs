@@ -1,13 +1,13 @@
 //! The fleet's screen, and what else reaches beyond one site.
 
-use super::Console;
+use super::TestConsole;
 use crate::demo::FaultKind;
-use crate::store::config::Span;
+use crate::store::config::TargetSelector;
 use crate::testing::{Rig, organisation};
 
-impl Console {
+impl TestConsole {
     async fn on_fleet(rig: Rig) -> Self {
-        Self::start(rig, Some(Span { all_regions: true, ..organisation() }), None).await
+        Self::start(rig, Some(TargetSelector { all_regions: true, ..organisation() }), None).await
     }
 }
 
@@ -21,7 +21,7 @@ async fn screens_of_a_fleet() {
         ("question", "W*dc<enter>"),
         ("report", "O*dc<enter>y"),
     ] {
-        let mut console = Console::on_fleet(Rig::demo().await).await;
+        let mut console = TestConsole::on_fleet(Rig::demo().await).await;
         console.keys(keys).await;
         insta::assert_snapshot!(name, console.screen());
     }
@@ -31,7 +31,7 @@ async fn screens_of_a_fleet() {
 async fn a_denied_site_is_never_shown_as_clean() {
     let rig = Rig::demo().await;
     rig.inject_at("security", "DescribeSecurityGroups", FaultKind::Deny, 0, 99);
-    let mut console = Console::on_fleet(rig).await;
+    let mut console = TestConsole::on_fleet(rig).await;
     console.shows("2 not read");
     console.keys("/port:64999 dir:in group:scanner<enter>").await;
     console.shows("Not searched: security");
@@ -40,7 +40,7 @@ async fn a_denied_site_is_never_shown_as_clean() {
 
 #[tokio::test(start_paused = true)]
 async fn removing_from_the_results_writes_to_each_site_and_can_be_taken_back() {
-    let mut console = Console::on_fleet(Rig::demo().await).await;
+    let mut console = TestConsole::on_fleet(Rig::demo().await).await;
     console.keys("/port:22 peer:192.0.2.0/26 group:bastion<enter>*dc<enter>").await;
     console.shows("3 sites in 2 accounts");
     console.keys("accept<enter><enter>").await;
@@ -53,7 +53,7 @@ async fn removing_from_the_results_writes_to_each_site_and_can_be_taken_back() {
 
 #[tokio::test(start_paused = true)]
 async fn staging_at_many_sites_is_undone_in_one_step() {
-    let mut console = Console::on_fleet(Rig::demo().await).await;
+    let mut console = TestConsole::on_fleet(Rig::demo().await).await;
     console.keys(":expire<enter>").await;
     console.shows(" staged");
     console.keys("uR").await;
@@ -62,7 +62,7 @@ async fn staging_at_many_sites_is_undone_in_one_step() {
 
 #[tokio::test(start_paused = true)]
 async fn an_edit_at_a_site_shows_in_the_results_that_led_there() {
-    let mut console = Console::on_fleet(Rig::demo().await).await;
+    let mut console = TestConsole::on_fleet(Rig::demo().await).await;
     console.keys("/cache-test port:6379 dir:in<enter>e").await;
     console.shows("sandbox  555566667777  ap-southeast-2");
     console.keys("<ctrl-u>tcp 6380<enter>F").await;
@@ -71,7 +71,7 @@ async fn an_edit_at_a_site_shows_in_the_results_that_led_there() {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_over_the_fleet_reverts_everywhere_unless_it_is_kept() {
-    let mut console = Console::on_fleet(Rig::demo().await).await;
+    let mut console = TestConsole::on_fleet(Rig::demo().await).await;
     console.keys("/port:22 peer:192.0.2.0/26 group:bastion<enter>*dct<enter>accept<enter>").await;
     console.shows("Run f1 reverts in");
     console.keys("revert<enter>").await;
@@ -80,7 +80,7 @@ async fn a_run_over_the_fleet_reverts_everywhere_unless_it_is_kept() {
 
 #[tokio::test(start_paused = true)]
 async fn blame_comes_into_the_details_while_keys_are_served() {
-    let mut console = Console::on("bastion").await;
+    let mut console = TestConsole::on("bastion").await;
     console.keys("j").await;
     assert!(!console.screen().contains(" ago by "));
     console.rig.pass(5).await;
@@ -90,7 +90,7 @@ async fn blame_comes_into_the_details_while_keys_are_served() {
 
 #[tokio::test(start_paused = true)]
 async fn a_comparison_stages_making_the_group_like_the_other() {
-    let mut console = Console::on("bastion").await;
+    let mut console = TestConsole::on("bastion").await;
     console.keys(":compare analytics:bastion<enter>").await;
     console.shows("only B  in tcp 22 0.0.0.0/0");
     console.keys("f").await;
@@ -99,7 +99,7 @@ async fn a_comparison_stages_making_the_group_like_the_other() {
 
 #[tokio::test(start_paused = true)]
 async fn a_finding_is_waived_from_the_audit() {
-    let mut console = Console::on("bastion").await;
+    let mut console = TestConsole::on("bastion").await;
     console.keys("Awit's the jump host<enter>c<enter>y<enter>A").await;
     console.shows("1 waived");
 }

@@ -1,9 +1,9 @@
 //! Flow logs in the console.
 
-use super::Console;
+use super::TestConsole;
 
-async fn observed(group: &str) -> Console {
-    let mut console = Console::on(group).await;
+async fn observed(group: &str) -> TestConsole {
+    let mut console = TestConsole::on(group).await;
     console.keys(":flows load<enter>").await;
     console.shows("The flow logs cover");
     console
@@ -52,7 +52,7 @@ async fn the_review_of_a_used_rule_says_whom_it_cuts() {
 
 #[tokio::test(start_paused = true)]
 async fn a_search_for_idle_rules_follows_the_evidence() {
-    let mut console = Console::on("vpn").await;
+    let mut console = TestConsole::on("vpn").await;
     console.keys("/is:idle group:db-main<enter>").await;
     assert!(!console.screen().contains("analysts"));
     console.keys(":flows load<enter>j").await;

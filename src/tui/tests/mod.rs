@@ -17,12 +17,12 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::command_line::catalog;
 use super::console;
 use super::effects::Runner;
-use super::keymap::{Context, Keymap, YIELDING, parse_key};
-use super::message::{Effect, Message, Reply, SiteNews};
+use super::keymap::{KeyContext, Keymap, YIELDING, parse_key};
+use super::message::{Effect, Message, SiteNews, TaskReply};
 use crate::testing::Rig;
 
 /// A console under test, with the stand-in behind it.
-struct Console {
+struct TestConsole {
     rig: Rig,
     state: console::Console,
     runner: Runner,
@@ -30,7 +30,7 @@ struct Console {
     clipboard: String,
 }
 
-impl Console {
+impl TestConsole {
     /// The demo account, on one group's rules.
     async fn on(group: &str) -> Self {
         Self::of(Rig::demo().await, group).await
@@ -40,7 +40,7 @@ impl Console {
         Self::start(rig, None, Some(group)).await
     }
 
-    async fn start(rig: Rig, span: Option<crate::store::config::Span>, group: Option<&str>) -> Self {
+    async fn start(rig: Rig, span: Option<crate::store::config::TargetSelector>, group: Option<&str>) -> Self {
         let mut state = console::Console::new(rig.session.options.clone(), span, group.map(str::to_owned)).unwrap();
         let (runner, replies) = Runner::new();
         let effects = state.start((80, 24));
@@ -93,7 +93,7 @@ impl Console {
     async fn receive(&mut self, snapshot: crate::model::Snapshot) {
         let message = Message::Reply {
             epoch: self.state.site.epoch,
-            reply: Box::new(Reply::Site(Box::new(SiteNews::Partial(snapshot)))),
+            reply: Box::new(TaskReply::Site(Box::new(SiteNews::Partial(snapshot)))),
         };
         let effects = self.update(message);
         self.settle(effects).await;
@@ -141,7 +141,7 @@ fn the_key_reference_is_current() {
     let keymap = Keymap::new(&Default::default()).unwrap();
     let mut page =
         "# Keys\n\nGenerated from the program. The action names are for `[keys]` in the config.\n".to_owned();
-    for (context, title) in Context::TITLES {
+    for (context, title) in KeyContext::TITLES {
         page += &format!("\n## {title}\n\n| Keys | Action | Does |\n|---|---|---|\n");
         page.extend(
             keymap
@@ -165,7 +165,7 @@ fn the_key_reference_is_current() {
 fn keys_can_be_rebound_but_not_twice() {
     let with = |name: &str, key: &str| Keymap::new(&[(name.to_owned(), vec![key.to_owned()])].into());
     let keymap = with("delete", "ctrl-x").unwrap();
-    let action = |key| keymap.action(Context::Browse, parse_key(key).unwrap());
+    let action = |key| keymap.action(KeyContext::Browse, parse_key(key).unwrap());
     assert_eq!((action("ctrl-x"), action("d")), (Some(super::keymap::Action::Delete), None));
     assert!(with("delete", "j").unwrap_err().message.contains("both delete and down"));
     assert!(with("delte", "x").unwrap_err().message.contains("did you mean delete?"));
@@ -174,5 +174,5 @@ fn keys_can_be_rebound_but_not_twice() {
 #[test]
 fn a_default_key_that_a_config_may_not_know_gives_way_to_it() {
     let keymap = Keymap::new(&[("fix".to_owned(), vec!["ctrl-z".to_owned()])].into()).unwrap();
-    assert_eq!(keymap.action(Context::List, parse_key("ctrl-z").unwrap()), Some(super::keymap::Action::Fix));
+    assert_eq!(keymap.action(KeyContext::List, parse_key("ctrl-z").unwrap()), Some(super::keymap::Action::Fix));
 }

@@ -1,6 +1,6 @@
 //! What the review shows, and what its keys do.
 
-use super::Console;
+use super::TestConsole;
 use crate::testing::Rig;
 
 /// Groups `g0` and up, each on an instance and with one rule.
@@ -26,7 +26,7 @@ async fn the_verdict_seven_edits_and_the_payloads_fit_80_by_24_in_that_order() {
         let new = rule(index).replace("10.1.0.0/16", if index == 2 { "0.0.0.0/0" } else { "10.2.0.0/16" });
         rig.change(&format!("g{index}"), &rule(index), Some(&new)).await.unwrap();
     }
-    let mut console = Console::of(rig, "g0").await;
+    let mut console = TestConsole::of(rig, "g0").await;
     console.keys("c").await;
     let verdict = ["danger: g2", "loses: g0", "gains: g0", "affects: 7 interfaces: host-0"].map(str::to_owned);
     let edits = (0..7).map(|index| format!("~ in tcp {} [10.1.0.0/16 -> ", 20 + index));
@@ -34,8 +34,9 @@ async fn the_verdict_seven_edits_and_the_payloads_fit_80_by_24_in_that_order() {
     assert!(texts.map(|text| console.position_of(&text).1).is_sorted(), "{}", console.screen());
 }
 
-async fn twelve_like_edits() -> Console {
-    let mut console = Console::of(fleet(12, |index| format!("in ssh 10.1.0.0/16 \"team {index}\"")).await, "g0").await;
+async fn twelve_like_edits() -> TestConsole {
+    let mut console =
+        TestConsole::of(fleet(12, |index| format!("in ssh 10.1.0.0/16 \"team {index}\"")).await, "g0").await;
     console.keys(":replace 10.1.0.0/16 10.2.0.0/16<enter><enter>c").await;
     console
 }
@@ -74,7 +75,7 @@ async fn a_pane_is_zoomed_and_esc_comes_back() {
 
 #[tokio::test(start_paused = true)]
 async fn c_opens_the_conflicts() {
-    let mut console = Console::of(fleet(1, |_| "in ssh 10.0.0.1".to_owned()).await, "g0").await;
+    let mut console = TestConsole::of(fleet(1, |_| "in ssh 10.0.0.1".to_owned()).await, "g0").await;
     console.keys("e<ctrl-u>rdp<enter>").await;
     let snapshot = console.rig.snapshot().await;
     let group = snapshot.find_group("g0").unwrap();
@@ -89,7 +90,7 @@ async fn c_opens_the_conflicts() {
 #[tokio::test(start_paused = true)]
 async fn removals_of_rules_that_are_described_differently_are_not_folded() {
     let rule = |index| format!("in ssh 10.1.0.0/16 \"{}\"", if index == 3 { "payroll" } else { "trial" });
-    let mut console = Console::of(fleet(4, rule).await, "g0").await;
+    let mut console = TestConsole::of(fleet(4, rule).await, "g0").await;
     console.keys("/ssh<enter>*dc").await;
     for text in ["the same in 3 groups", "\"payroll\""] {
         console.shows(text);
@@ -98,7 +99,7 @@ async fn removals_of_rules_that_are_described_differently_are_not_folded() {
 
 #[tokio::test(start_paused = true)]
 async fn a_long_description_does_not_cut_off_the_expiry() {
-    let mut console = Console::on("payments-platform-prod-ledger-api").await;
+    let mut console = TestConsole::on("payments-platform-prod-ledger-api").await;
     console.keys(":add in ssh 10.9.0.0/24 \"Vendor access for the quarterly audit\" --for 90m<enter>c").await;
     console.shows("1h29 left");
 }

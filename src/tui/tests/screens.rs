@@ -2,7 +2,7 @@
 
 use crossterm::event::Event;
 
-use super::Console;
+use super::TestConsole;
 use crate::demo::FaultKind;
 
 /// Hides the edit IDs, which follow from the very instant of staging.
@@ -47,7 +47,7 @@ async fn each_screen_looks_right() {
         ("regions", "app", ":region<enter>".to_owned()),
         ("all_regions", "app", ":all-regions is:risky<enter>".to_owned()),
     ] {
-        let mut console = Console::on(group).await;
+        let mut console = TestConsole::on(group).await;
         console.keys(&keys).await;
         insta::assert_snapshot!(name, masked(&console.screen()));
     }
@@ -55,8 +55,8 @@ async fn each_screen_looks_right() {
 
 #[tokio::test(start_paused = true)]
 async fn the_screens_that_need_a_past_look_right() {
-    let mut console = Console::on("vpn").await;
-    let look = |console: &mut Console, name: &str| {
+    let mut console = TestConsole::on("vpn").await;
+    let look = |console: &mut TestConsole, name: &str| {
         insta::assert_snapshot!(name, masked(&console.screen()));
     };
     let saved = console.rig.home.path().join("before.json");
@@ -85,7 +85,7 @@ async fn the_screens_that_need_a_past_look_right() {
     console.keys("<esc>ct<enter>y").await;
     look(&mut console, "countdown");
 
-    let mut console = Console::on("app").await;
+    let mut console = TestConsole::on("app").await;
     console.input(Event::Resize(200, 50)).await;
     look(&mut console, "wide");
     console.input(Event::Resize(80, 24)).await;
@@ -96,33 +96,33 @@ async fn the_screens_that_need_a_past_look_right() {
 
 #[tokio::test(start_paused = true)]
 async fn the_screens_of_a_run_in_progress_and_of_an_interrupted_one_look_right() {
-    use crate::rollout::{Notice, Progress, Recovery};
-    use crate::tui::message::{Message, Reply, RunNews};
+    use crate::rollout::{Recovery, RunNotice, RunProgress};
+    use crate::tui::message::{Message, RunNews, TaskReply};
     use crate::tui::screens::list::pickers;
-    use crate::tui::screens::page::{Page, Subject};
-    let mut console = Console::on("vpn").await;
+    use crate::tui::screens::page::{Page, PageSubject};
+    let mut console = TestConsole::on("vpn").await;
     console.keys("dc<enter>").await;
     // The effects are held back, so the run stays where the replies put it.
     let reply = |reply| Message::Reply { epoch: 0, reply: Box::new(reply) };
     let progress = [
-        Progress::Rereading,
-        Progress::Sending { step: 0, of: 1, action: "RevokeSecurityGroupIngress" },
-        Progress::Throttled { wait: std::time::Duration::from_millis(500) },
+        RunProgress::Rereading,
+        RunProgress::Sending { step: 0, of: 1, action: "RevokeSecurityGroupIngress" },
+        RunProgress::Throttled { wait: std::time::Duration::from_millis(500) },
     ];
     console.update(Message::Input(Event::Key(crossterm::event::KeyCode::Char('y').into())));
     let ticket = console.state.ui.screens.run.as_ref().unwrap().0;
     for step in progress {
-        console.update(reply(Reply::Run(ticket, RunNews::Told(Notice::Progress(step)))));
+        console.update(reply(TaskReply::Run(ticket, RunNews::Told(RunNotice::Progress(step)))));
     }
     insta::assert_snapshot!("applying", masked(&console.screen()));
 
     let run = crate::testing::stored_run();
     console.state.ui.screens.run = None;
-    console.update(reply(Reply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() })));
+    console.update(reply(TaskReply::Recovered(Recovery { recovered: vec![run.clone()], ..Recovery::default() })));
     insta::assert_snapshot!("recovered", console.screen());
 
     let name = run.id.to_string();
-    let summary = Page::new(format!("Run {name}"), crate::present::run::summary(&run)).about(Subject::Run(name));
+    let summary = Page::new(format!("Run {name}"), crate::present::run::summary(&run)).about(PageSubject::Run(name));
     console.state.ui.screens.stack = vec![Box::new(summary)];
     console.keys("g").await;
     insta::assert_snapshot!("run_summary", console.screen());

@@ -2,7 +2,7 @@
 
 use super::{Check, Health, send};
 use crate::aws::{Aws, GroupFilter, PageLimit, preview};
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::engine::probes::{is_scratch_name, rights};
 use crate::model::text::some_of;
 use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, PrefixList, Service, Snapshot};
@@ -27,7 +27,7 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
     if let Some(word) = group
         && !is_any_broken
     {
-        let wants = Wants::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]);
+        let wants = ReadSet::groups([word]).with([Dataset::PrefixLists, Dataset::Interfaces, Dataset::Acls]);
         let snapshot = load::read(session, &wants).await?.snapshot;
         checks.extend(check_writes(session, snapshot.find_group(word)?, &snapshot).await?);
     }
@@ -36,7 +36,9 @@ pub async fn examine(session: &Session, group: Option<&str>) -> Result<Vec<Check
 
 async fn check_sign_in(aws: &Aws) -> Check {
     match aws.caller().await {
-        Ok((_, arn)) => Check::new("sign-in", Health::Well, format!("{arn} in {}, by {}", aws.region, aws.origin())),
+        Ok((_, arn)) => {
+            Check::new("sign-in", Health::Healthy, format!("{arn} in {}, by {}", aws.region, aws.credential_origin()))
+        }
         Err(error) if matches!(error.kind, ErrorKind::Credentials | ErrorKind::Setup) => {
             Check::new("sign-in", Health::Broken, error.message)
         }
@@ -48,7 +50,7 @@ fn check_clock(aws: &Aws) -> Check {
     let Some(skew) = aws.skew.get() else {
         return Check::new("clock", Health::Impaired, "not compared: no reply from STS had a date");
     };
-    let health = if skew.is_too_large() { Health::Broken } else { Health::Well };
+    let health = if skew.is_too_large() { Health::Broken } else { Health::Healthy };
     Check::new("clock", health, skew.to_string())
 }
 
@@ -57,7 +59,7 @@ fn denied_or_failed(error: &AwsError) -> String {
 }
 
 fn allowed(action: &str) -> Check {
-    Check::new(action, Health::Well, "allowed")
+    Check::new(action, Health::Healthy, "allowed")
 }
 
 /// `lost` is what cannot be done without the action.
@@ -66,7 +68,7 @@ fn unavailable(action: &str, error: &AwsError, lost: &str) -> Check {
 }
 
 fn untried(action: &str, missing: &str) -> Check {
-    Check::new(action, Health::Well, format!("not tried: there is no {missing} to ask about"))
+    Check::new(action, Health::Healthy, format!("not tried: there is no {missing} to ask about"))
 }
 
 /// Judges a read that sgtui cannot work without.

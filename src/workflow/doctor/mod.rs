@@ -4,7 +4,7 @@ mod access;
 mod trial;
 
 pub use access::examine;
-pub use trial::Trial;
+pub use trial::WriteTrial;
 
 use super::Session;
 use crate::aws::Permit;
@@ -14,7 +14,7 @@ use crate::model::{AwsError, ErrorKind, Pacing};
 /// How a check came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    Well,
+    Healthy,
     /// sgtui works, but lacks some features.
     Impaired,
     Broken,

@@ -8,29 +8,29 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
-use super::{Fleet, Member, Miss, News, Tally};
-use crate::aws::{OrgMember, Target};
+use super::{Fleet, Member, SiteError, VisitEvent, VisitProgress};
+use crate::aws::{ConnectOptions, OrgMember};
 use crate::model::text::suggestion;
-use crate::model::{Failure, Lack, Site};
-use crate::store::config::Span;
-use crate::workflow::{Options, Session, Spread};
+use crate::model::{Failure, MissingSetting, Site};
+use crate::store::config::TargetSelector;
+use crate::workflow::{Session, SessionOptions, Spread};
 
 /// Of two profiles for one account the first is used, unless it takes longer than this to sign in.
 const FOR_EARLIER_PROFILES: Duration = Duration::from_secs(2);
 
 /// A way into an account.
-struct Door {
+struct AccountLogin {
     name: String,
-    options: Options,
+    options: SessionOptions,
 }
 
 /// Does `work` at each site of the span, and passes news of its progress to `tell`.
 pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
-    options: &Options,
-    span: &Span,
-    tally: Arc<Tally>,
+    options: &SessionOptions,
+    span: &TargetSelector,
+    tally: Arc<VisitProgress>,
     work: impl Fn(Member) -> F,
-    tell: impl Fn(News<T>),
+    tell: impl Fn(VisitEvent<T>),
 ) -> Result<Fleet<T>, Failure> {
     if options.source.is_snapshot() {
         return Err(Failure::usage("a snapshot holds one account and region"));
@@ -48,18 +48,18 @@ pub async fn visit<T, F: Future<Output = Result<T, Failure>>>(
     let counts = &*tally;
 
     let work_at = |member: Member| async move {
-        tell(News::Found(&member));
+        tell(VisitEvent::Found(&member));
         counts.sites.fetch_add(1, Relaxed);
         let answer = slots.run(|| work(member.clone())).await;
-        tell(News::Answered(&member, &answer));
+        tell(VisitEvent::Answered(&member, &answer));
         counts.answered.fetch_add(1, Relaxed);
         (member, answer)
     };
-    let visit_account = |(index, door): (usize, &Door)| {
+    let visit_account = |(index, door): (usize, &AccountLogin)| {
         let place = door.name.clone();
         async move {
-            let own = found[index].clone().await.map_err(|failure| Miss { place, failure });
-            let mut own = own.inspect_err(|miss| tell(News::Missed(miss)))?;
+            let own = found[index].clone().await.map_err(|failure| SiteError { place, failure });
+            let mut own = own.inspect_err(|miss| tell(VisitEvent::Missed(miss)))?;
             if !span.profiles.is_empty() {
                 let earlier = &found[..index];
                 let signing_in = earlier.iter().filter(|sites| sites.peek().is_none()).cloned();
@@ -120,17 +120,17 @@ fn is_called(member: &Member, word: &str) -> bool {
         .any(|own| own.eq_ignore_ascii_case(word))
 }
 
-async fn doors(options: &Options, span: &Span) -> Result<Vec<Door>, Failure> {
+async fn doors(options: &SessionOptions, span: &TargetSelector) -> Result<Vec<AccountLogin>, Failure> {
     match (&span.org, &span.profiles[..]) {
         (Some(_), [_, ..]) => Err(Failure::usage("choose the accounts by profiles or by organisation, not both")),
         (Some(role), []) => organisation(options, span, role).await,
-        (None, []) => Ok(vec![Door { name: "the account".to_owned(), options: options.clone() }]),
+        (None, []) => Ok(vec![AccountLogin { name: "the account".to_owned(), options: options.clone() }]),
         (None, globs) => profiles(options, globs).await,
     }
 }
 
 /// The profiles that the globs choose, each once. A glob that starts with `!` takes its matches out again.
-async fn profiles(options: &Options, globs: &[String]) -> Result<Vec<Door>, Failure> {
+async fn profiles(options: &SessionOptions, globs: &[String]) -> Result<Vec<AccountLogin>, Failure> {
     let names = options.profile_names();
     let mut chosen = Vec::new();
     for word in globs {
@@ -151,7 +151,7 @@ async fn profiles(options: &Options, globs: &[String]) -> Result<Vec<Door>, Fail
     }
 
     let mut seen = HashSet::new();
-    let door = |name: &String| Door { name: format!("profile {name}"), options: options.with_profile(name) };
+    let door = |name: &String| AccountLogin { name: format!("profile {name}"), options: options.with_profile(name) };
     Ok(chosen.into_iter().filter(|name| seen.insert(*name)).map(door).collect())
 }
 
@@ -163,7 +163,11 @@ fn names_matching<'a>(glob: &str, names: &'a [String]) -> Vec<&'a String> {
 }
 
 /// The accounts of the organisation. The caller's own needs no role.
-async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<Door>, Failure> {
+async fn organisation(
+    options: &SessionOptions,
+    span: &TargetSelector,
+    role: &str,
+) -> Result<Vec<AccountLogin>, Failure> {
     let home = open(options, span).await?;
     let (own, arn) = home.aws.caller().await?;
     let partition = arn.split(':').nth(1).unwrap_or("aws");
@@ -171,9 +175,12 @@ async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<
         let role_arn = (account != own.as_str()).then(|| format!("arn:{partition}:iam::{account}:role/{role}"));
         let place = format!("{name} {account}");
         let member = Some(OrgMember { account, name, role_arn });
-        Door {
+        AccountLogin {
             name: place,
-            options: Options { target: Target { member, ..home.options.target.clone() }, ..home.options.clone() },
+            options: SessionOptions {
+                target: ConnectOptions { member, ..home.options.target.clone() },
+                ..home.options.clone()
+            },
         }
     };
     // An account that was not asked for is not signed in to.
@@ -187,10 +194,10 @@ async fn organisation(options: &Options, span: &Span, role: &str) -> Result<Vec<
 }
 
 /// Opens a session in the profile's own region if it has one, since a region that was asked for may not be enabled.
-async fn open(options: &Options, span: &Span) -> Result<Session, Failure> {
+async fn open(options: &SessionOptions, span: &TargetSelector) -> Result<Session, Failure> {
     match Session::open(options.clone()).await {
         Err(failure)
-            if failure.lack == Some(Lack::Region)
+            if failure.lack == Some(MissingSetting::Region)
                 && options.target.region.is_none()
                 && (span.all_regions || !span.regions.is_empty()) =>
         {
@@ -201,7 +208,7 @@ async fn open(options: &Options, span: &Span) -> Result<Session, Failure> {
     }
 }
 
-async fn sites_behind(door: &Door, span: &Span) -> Result<Vec<Member>, Failure> {
+async fn sites_behind(door: &AccountLogin, span: &TargetSelector) -> Result<Vec<Member>, Failure> {
     let home = open(&door.options, span).await?;
     let enabled = async { if span.all_regions { home.enabled_regions().await } else { Ok(span.regions.clone()) } };
     let (workspace, mut regions) = tokio::try_join!(home.workspace(), enabled)?;

@@ -5,28 +5,28 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Fleet, Member, Miss};
+use super::{Fleet, Member, SiteError};
 use crate::engine::RunCause;
 use crate::model::text::some_of;
 use crate::model::{Failure, FleetRunId, RunId, SiteName};
-use crate::rollout::{FleetPart, FleetRun, Run, RunName};
-use crate::workflow::{Options, Spread};
+use crate::rollout::{Run, RunName, RunRecord, SitePart};
+use crate::workflow::{SessionOptions, Spread};
 
 /// The past runs of some sites. Each question reads the journals afresh.
 ///
 /// Unless a fleet was asked for, only this site's part of a run over many sites is seen, under its own number.
 #[derive(Clone, Copy)]
 pub struct RunHistory<'a> {
-    pub(super) options: &'a Options,
+    pub(super) options: &'a SessionOptions,
     pub(super) fleet: &'a Fleet<()>,
 }
 
 /// Runs, newest first. A journal that cannot be read is an error in its place.
 #[derive(Clone, Debug, Default)]
-pub struct RunList(pub Vec<Result<FleetRun, Failure>>);
+pub struct RunList(pub Vec<Result<RunRecord, Failure>>);
 
 impl RunList {
-    pub fn runs(&self) -> impl Iterator<Item = &FleetRun> {
+    pub fn runs(&self) -> impl Iterator<Item = &RunRecord> {
         self.0.iter().flatten()
     }
 
@@ -49,7 +49,7 @@ struct DatedJournal<'a> {
 }
 
 impl<'a> RunHistory<'a> {
-    pub fn new(options: &'a Options, fleet: &'a Fleet<()>) -> Self {
+    pub fn new(options: &'a SessionOptions, fleet: &'a Fleet<()>) -> Self {
         Self { options, fleet }
     }
 
@@ -59,7 +59,7 @@ impl<'a> RunHistory<'a> {
 
     /// Every run, reverts included. A run over many sites has only its parts at these sites.
     pub fn list(&self) -> RunList {
-        let mut entries: Vec<Result<FleetRun, Failure>> = Vec::new();
+        let mut entries: Vec<Result<RunRecord, Failure>> = Vec::new();
         let mut positions: BTreeMap<FleetRunId, usize> = BTreeMap::new();
         for DatedJournal { member, run, .. } in self.journals() {
             let run = match run {
@@ -70,7 +70,7 @@ impl<'a> RunHistory<'a> {
                 }
             };
             let RunName::Fleet(id) = self.name_of(&run) else {
-                entries.push(Ok(FleetRun::of_site(member.name.clone(), run)));
+                entries.push(Ok(RunRecord::of_site(member.name.clone(), run)));
                 continue;
             };
             let position = *positions.entry(id).or_insert_with(|| {
@@ -78,7 +78,7 @@ impl<'a> RunHistory<'a> {
                 entries.len() - 1
             });
             if let Ok(entry) = &mut entries[position] {
-                entry.parts.push(FleetPart { name: member.name.clone(), run: Ok(Some(run)) });
+                entry.parts.push(SitePart { name: member.name.clone(), run: Ok(Some(run)) });
             }
         }
         for entry in entries.iter_mut().flatten() {
@@ -112,16 +112,16 @@ impl<'a> RunHistory<'a> {
     }
 
     /// If the record of the whole run is gone, one of its parts stands in for it.
-    fn without_parts(&self, id: FleetRunId, part: &Run) -> FleetRun {
+    fn without_parts(&self, id: FleetRunId, part: &Run) -> RunRecord {
         let (started, digest) = match self.options.folders().fleet_runs().outline(id) {
             Ok(outline) => (outline.started, outline.digest),
             Err(_) => (part.started, part.digest.clone()),
         };
-        FleetRun { id: RunName::Fleet(id), started, digest, parts: Vec::new() }
+        RunRecord { id: RunName::Fleet(id), started, digest, parts: Vec::new() }
     }
 
     /// An entry of the list, with its parts at every site, also outside this fleet.
-    pub(super) fn whole(&self, entry: &FleetRun) -> Result<FleetRun, Failure> {
+    pub(super) fn whole(&self, entry: &RunRecord) -> Result<RunRecord, Failure> {
         match entry.id {
             RunName::Own(_) => Ok(entry.clone()),
             RunName::Fleet(id) => Ok(self.options.folders().fleet_runs().read(id)?),
@@ -129,7 +129,7 @@ impl<'a> RunHistory<'a> {
     }
 
     /// The run that is called `name`, such as `7` or `f2`.
-    pub fn find(&self, name: &str) -> Result<FleetRun, Failure> {
+    pub fn find(&self, name: &str) -> Result<RunRecord, Failure> {
         let found = match RunName::parse(name) {
             Some(RunName::Own(id)) => self.find_own(id)?,
             Some(RunName::Fleet(id)) => self.find_over_many(id)?,
@@ -138,13 +138,13 @@ impl<'a> RunHistory<'a> {
         found.ok_or_else(|| Failure::refused(format!("there is no run {name} for {}; see history", self.place())))
     }
 
-    fn find_own(&self, id: RunId) -> Result<Option<FleetRun>, Failure> {
-        Miss::any(&self.fleet.missed, &format!("which site's run {id} is meant is not known"))?;
+    fn find_own(&self, id: RunId) -> Result<Option<RunRecord>, Failure> {
+        SiteError::any(&self.fleet.missed, &format!("which site's run {id} is meant is not known"))?;
         let holders: Vec<&Member> =
             self.members().filter(|member| member.workspace.scope.runs().ids().contains(&id)).collect();
         match holders[..] {
             [] => Ok(None),
-            [member] => Ok(Some(FleetRun::of_site(member.name.clone(), member.workspace.scope.runs().read(id)?))),
+            [member] => Ok(Some(RunRecord::of_site(member.name.clone(), member.workspace.scope.runs().read(id)?))),
             _ => Err(Failure::usage(format!(
                 "{} sites have a run {id}; choose one with --accounts and --regions",
                 holders.len()
@@ -152,9 +152,9 @@ impl<'a> RunHistory<'a> {
         }
     }
 
-    fn find_over_many(&self, id: FleetRunId) -> Result<Option<FleetRun>, Failure> {
+    fn find_over_many(&self, id: FleetRunId) -> Result<Option<RunRecord>, Failure> {
         if !self.fleet.spread.is_fleet() {
-            let is_its_part = |entry: &&FleetRun| entry.runs().any(|run| run.fleet == Some(id));
+            let is_its_part = |entry: &&RunRecord| entry.runs().any(|run| run.fleet == Some(id));
             return Ok(self.list().runs().find(is_its_part).cloned());
         }
         let folders = self.options.folders();
@@ -165,7 +165,7 @@ impl<'a> RunHistory<'a> {
     }
 
     /// The run that `confirm` means: the one that is called `name`, or else the one that waits to be kept.
-    pub fn waiting(&self, name: Option<&str>) -> Result<FleetRun, Failure> {
+    pub fn waiting(&self, name: Option<&str>) -> Result<RunRecord, Failure> {
         let mut waiting = self.all_waiting();
         let Some(name) = name else {
             return match &waiting[..] {
@@ -191,14 +191,14 @@ impl<'a> RunHistory<'a> {
     }
 
     /// A run over many sites comes once, with only the first of its parts.
-    fn all_waiting(&self) -> Vec<FleetRun> {
-        let mut waiting: Vec<FleetRun> = Vec::new();
+    fn all_waiting(&self) -> Vec<RunRecord> {
+        let mut waiting: Vec<RunRecord> = Vec::new();
         for member in self.members() {
             for run in member.workspace.ledger(member.session.now().wall).waiting() {
                 let id = self.name_of(run);
                 let is_listed = matches!(id, RunName::Fleet(_)) && waiting.iter().any(|other| other.id == id);
                 if !is_listed {
-                    waiting.push(FleetRun { id, ..FleetRun::of_site(member.name.clone(), run.clone()) });
+                    waiting.push(RunRecord { id, ..RunRecord::of_site(member.name.clone(), run.clone()) });
                 }
             }
         }
@@ -206,8 +206,8 @@ impl<'a> RunHistory<'a> {
     }
 
     /// Silence must not pass for "kept" when the countdown has just run out.
-    fn just_decided(&self) -> Result<FleetRun, Failure> {
-        Miss::any(&self.fleet.missed, "whether a run waits to be kept is not known")?;
+    fn just_decided(&self) -> Result<RunRecord, Failure> {
+        SiteError::any(&self.fleet.missed, "whether a run waits to be kept is not known")?;
         let list = self.list();
         let mut recent = list.runs().filter(|run| run.cause() == RunCause::User || run.has_window()).take(2);
         match recent.find(|run| run.decision().is_some()) {
@@ -217,7 +217,7 @@ impl<'a> RunHistory<'a> {
     }
 
     /// On a fleet, a site's own run is named with its site.
-    pub(super) fn full_name(&self, run: &FleetRun) -> String {
+    pub(super) fn full_name(&self, run: &RunRecord) -> String {
         match (self.fleet.spread, run.id, run.parts.first()) {
             (Spread::Regions | Spread::Accounts, RunName::Own(id), Some(part)) => format!("{id} of {}", part.name),
             _ => run.id.to_string(),

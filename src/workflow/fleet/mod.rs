@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::future::join_all;
 
 use super::{Session, Spread, Workspace};
-use crate::aws::Slots;
+use crate::aws::ConcurrencyLimit;
 use crate::model::text::some_of;
 use crate::model::{Failure, Site, SiteName};
 
@@ -24,7 +24,7 @@ pub use discover::visit;
 pub use history::{RunHistory, RunList};
 pub use plan::{FleetPlan, prepare_alone, prepare_staged, prepare_tried};
 pub use runs::{Recovered, recover, resume_countdowns};
-pub use send::{FleetApplied, FleetVerdict, RunStatus, apply, watch};
+pub use send::{FinishedRun, RunOutcome, RunStatus, apply, watch};
 #[cfg(test)]
 pub use staging::with_intent;
 pub use staging::{TriedIntent, save, stage, try_intent};
@@ -42,7 +42,7 @@ pub struct Member {
 
 /// A site, or a whole account, at which some work failed.
 #[derive(Clone, Debug)]
-pub struct Miss {
+pub struct SiteError {
     pub place: String,
     pub failure: Failure,
 }
@@ -51,30 +51,30 @@ pub struct Miss {
 #[derive(Clone, Debug)]
 pub struct Fleet<T> {
     pub sites: Vec<(Member, T)>,
-    pub missed: Vec<Miss>,
+    pub missed: Vec<SiteError>,
     pub spread: Spread,
-    tally: Arc<Tally>,
+    tally: Arc<VisitProgress>,
 }
 
 /// How many sites there is work at, and how many of them have answered.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct VisitProgress {
     pub sites: AtomicU64,
     pub answered: AtomicU64,
 }
 
 /// Tells how visiting a fleet gets on.
-pub enum News<'a, T> {
+pub enum VisitEvent<'a, T> {
     Found(&'a Member),
     Answered(&'a Member, &'a Result<T, Failure>),
-    Missed(&'a Miss),
+    Missed(&'a SiteError),
 }
 
-fn slots() -> Slots {
-    Slots::new(SITES_AT_ONCE, tokio::sync::Semaphore::MAX_PERMITS)
+fn slots() -> ConcurrencyLimit {
+    ConcurrencyLimit::new(SITES_AT_ONCE, tokio::sync::Semaphore::MAX_PERMITS)
 }
 
-impl Miss {
+impl SiteError {
     /// Fails as the first did, and names them all after `outcome`.
     pub(super) fn any(missed: &[Self], outcome: &str) -> Result<(), Failure> {
         let Some(first) = missed.first() else { return Ok(()) };
@@ -100,13 +100,13 @@ impl Member {
 }
 
 impl<T> Fleet<T> {
-    fn of(mut answers: Vec<(Member, Result<T, Failure>)>, mut missed: Vec<Miss>, spread: Spread) -> Self {
+    fn of(mut answers: Vec<(Member, Result<T, Failure>)>, mut missed: Vec<SiteError>, spread: Spread) -> Self {
         answers.sort_by_cached_key(|(member, _)| member.name.rank());
         let mut sites = Vec::new();
         for (member, answer) in answers {
             match answer {
                 Ok(answer) => sites.push((member, answer)),
-                Err(failure) => missed.push(Miss { place: member.name.to_string(), failure }),
+                Err(failure) => missed.push(SiteError { place: member.name.to_string(), failure }),
             }
         }
         Self { sites, missed, spread, tally: Arc::default() }
@@ -172,7 +172,7 @@ impl<T> Fleet<T> {
     /// For what must not be done at some sites only. On a fleet, `otherwise` heads the list of failures.
     pub fn whole(self, otherwise: &str) -> Result<Vec<(Member, T)>, Failure> {
         let fleet = self.unless_alone()?;
-        Miss::any(&fleet.missed, otherwise)?;
+        SiteError::any(&fleet.missed, otherwise)?;
         Ok(fleet.sites)
     }
 
@@ -187,7 +187,7 @@ impl<T> Fleet<T> {
 
 impl Fleet<()> {
     /// Of sites that were found earlier.
-    pub fn known(members: impl IntoIterator<Item = Member>, missed: Vec<Miss>) -> Self {
+    pub fn known(members: impl IntoIterator<Item = Member>, missed: Vec<SiteError>) -> Self {
         Self::of(members.into_iter().map(|member| (member, Ok(()))).collect(), missed, Spread::Accounts)
     }
 }

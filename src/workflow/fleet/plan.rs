@@ -3,12 +3,12 @@
 use jiff::SignedDuration;
 
 use super::staging::try_at_each;
-use super::{Fleet, Member, Miss, TriedIntent};
+use super::{Fleet, Member, SiteError, TriedIntent};
 use crate::analysis::Severity;
 use crate::engine::{Changeset, Edit, Intent};
 use crate::model::{Failure, Site};
-use crate::rollout::{self, Prepared, Selection};
-use crate::workflow::{self, Destination, Spread};
+use crate::rollout::{self, EditSource, Prepared};
+use crate::workflow::{self, Spread, StageTarget};
 
 #[derive(Clone, Debug, Default)]
 pub struct FleetPlan {
@@ -21,7 +21,7 @@ pub struct FleetPlan {
     /// On the plan as a whole, such as which staged edits it leaves out.
     pub remarks: Vec<String>,
     /// The sites that an expiry goes on without. Any other plan fails with such a site.
-    pub missed: Vec<Miss>,
+    pub missed: Vec<SiteError>,
     pub spread: Spread,
 }
 
@@ -48,7 +48,7 @@ impl FleetPlan {
         for (member, prepared) in prepared.sites {
             match member.workspace.write_access() {
                 Err(failure) if !prepared.payloads.is_empty() && !member.session.options.read_only => {
-                    missed.push(Miss { place: member.name.to_string(), failure });
+                    missed.push(SiteError { place: member.name.to_string(), failure });
                 }
                 _ => sites.push((member, prepared)),
             }
@@ -117,7 +117,7 @@ impl FleetPlan {
 
 /// Of an intent of its own at each site, whatever else is staged.
 pub async fn prepare_alone(intents: Fleet<Intent>, window: Option<SignedDuration>) -> Result<FleetPlan, Failure> {
-    prepare_tried(Box::pin(try_at_each(intents, Destination::Alone, window)).await?, window).await
+    prepare_tried(Box::pin(try_at_each(intents, StageTarget::Alone, window)).await?, window).await
 }
 
 /// Of just the edits that were tried.
@@ -151,7 +151,7 @@ pub async fn prepare_staged(
     let everywhere: Changeset = chosen.sites.iter().flat_map(|(_, edits)| edits.edits().cloned()).collect();
     let window = window.or(everywhere.terms().window);
     let prepare_at = |member: Member, edits: Changeset| async move {
-        workflow::prepare(&member.session, &edits, Selection::Staged, window, None).await
+        workflow::prepare(&member.session, &edits, EditSource::Staged, window, None).await
     };
     FleetPlan::of_whole(Box::pin(chosen.then(prepare_at)).await)
 }

@@ -7,27 +7,27 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
 use crate::model::Failure;
-use crate::rollout::{FleetRun, Gate, Notice, Progress, Run, Turns};
+use crate::rollout::{FleetProgress, Gate, Run, RunNotice, RunProgress, RunRecord};
 use crate::workflow::drive::FleetSeat;
-use crate::workflow::{Link, Remote};
+use crate::workflow::{RolloutChannel, RolloutHandle};
 
 /// Passes on what the sites tell, and says only once what they all do.
-struct Relay {
-    listener: UnboundedSender<Notice>,
-    run: FleetRun,
+struct NoticeRelay {
+    listener: UnboundedSender<RunNotice>,
+    run: RunRecord,
     /// For each site, whether it has yet to report how sending ended.
     is_sending: Vec<bool>,
     /// Notices that must come after the report of the whole run.
-    deferred: Vec<Notice>,
+    deferred: Vec<RunNotice>,
     /// How many sites have yet to say that they wait.
     unannounced: usize,
     has_told_of_dry_runs: bool,
     is_reverting: bool,
 }
 
-impl Relay {
+impl NoticeRelay {
     /// A site whose journal the run has already is only watched, and any other is about to send.
-    fn new(run: FleetRun, listener: UnboundedSender<Notice>) -> Self {
+    fn new(run: RunRecord, listener: UnboundedSender<RunNotice>) -> Self {
         Self {
             listener,
             is_sending: run.parts.iter().map(|part| part.run().is_none()).collect(),
@@ -39,37 +39,37 @@ impl Relay {
         }
     }
 
-    fn tell(&self, notice: Notice) {
+    fn tell(&self, notice: RunNotice) {
         // Nobody need be listening.
         let _ = self.listener.send(notice);
     }
 
-    fn with_site(&self, place: usize, notice: Notice) -> Notice {
-        Notice::At(Box::new((self.run.parts[place].name.clone(), notice)))
+    fn with_site(&self, place: usize, notice: RunNotice) -> RunNotice {
+        RunNotice::At(Box::new((self.run.parts[place].name.clone(), notice)))
     }
 
-    fn hear(&mut self, place: usize, notice: Notice) {
+    fn hear(&mut self, place: usize, notice: RunNotice) {
         match notice {
-            Notice::Ran(report) => {
+            RunNotice::Ran(report) => {
                 if report.run.revert_due().is_some() {
                     self.unannounced += 1;
                 }
                 self.has_sent(place, Ok(Some(report.run.clone())));
             }
-            Notice::Progress(Progress::Rereading | Progress::Reading { again: false }) => {}
-            Notice::Progress(Progress::CheckingRights) => {
+            RunNotice::Progress(RunProgress::Rereading | RunProgress::Reading { again: false }) => {}
+            RunNotice::Progress(RunProgress::CheckingPermissions) => {
                 if !self.has_told_of_dry_runs {
                     self.has_told_of_dry_runs = true;
                     self.tell(notice);
                 }
             }
-            Notice::Progress(_) => self.tell(self.with_site(place, notice)),
-            Notice::Waiting(..) => {
+            RunNotice::Progress(_) => self.tell(self.with_site(place, notice)),
+            RunNotice::Waiting(..) => {
                 self.unannounced = self.unannounced.saturating_sub(1);
-                self.deferred.retain(|earlier| !matches!(earlier, Notice::Waiting(..)));
+                self.deferred.retain(|earlier| !matches!(earlier, RunNotice::Waiting(..)));
                 self.deferred.push(notice);
             }
-            Notice::Reverting => {
+            RunNotice::Reverting => {
                 if !self.is_reverting {
                     self.is_reverting = true;
                     self.deferred = vec![notice];
@@ -77,7 +77,7 @@ impl Relay {
             }
             // The previews of the revert go before the question whether to keep the run.
             notice => {
-                let position = self.deferred.partition_point(|earlier| matches!(earlier, Notice::At(_)));
+                let position = self.deferred.partition_point(|earlier| matches!(earlier, RunNotice::At(_)));
                 self.deferred.insert(position, self.with_site(place, notice));
             }
         }
@@ -96,26 +96,26 @@ impl Relay {
         self.is_sending[place] = false;
         self.run.parts[place].run = run;
         if !self.is_sending.contains(&true) && self.run.runs().next().is_some() {
-            self.tell(Notice::FleetRan(Arc::new(self.run.clone())));
+            self.tell(RunNotice::FleetRan(Arc::new(self.run.clone())));
         }
     }
 }
 
 /// Runs a rollout for each part of the run. Returns the run as sending left it, and how each rollout ended.
 pub(super) async fn together<T, F: Future<Output = Result<T, Failure>>>(
-    run: FleetRun,
-    turns: &watch::Sender<Turns>,
-    mut link: Link,
-    rollout_at: impl Fn(usize, Link) -> F,
-) -> (FleetRun, Vec<Result<T, Failure>>) {
+    run: RunRecord,
+    turns: &watch::Sender<FleetProgress>,
+    mut link: RolloutChannel,
+    rollout_at: impl Fn(usize, RolloutChannel) -> F,
+) -> (RunRecord, Vec<Result<T, Failure>>) {
     let sites = run.parts.len();
-    let relay = Mutex::new(Relay::new(run, link.notices));
-    let relay = || -> MutexGuard<Relay> { relay.lock().unwrap_or_else(PoisonError::into_inner) };
+    let relay = Mutex::new(NoticeRelay::new(run, link.notices));
+    let relay = || -> MutexGuard<NoticeRelay> { relay.lock().unwrap_or_else(PoisonError::into_inner) };
 
     let mut wish_senders = Vec::new();
     let mut rollouts = Vec::new();
     for place in 0..sites {
-        let (mut site_link, Remote { mut notices, wishes }) = Link::new();
+        let (mut site_link, RolloutHandle { mut notices, wishes }) = RolloutChannel::new();
         site_link.seat = Some(FleetSeat { turns: turns.clone(), place });
         wish_senders.push(wishes);
         let rollout = Box::pin(rollout_at(place, site_link));

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Fleet;
 use crate::model::{Failure, SiteName};
-use crate::rollout::{Decision, FleetRun, Recovery, Role, Standing, Verdict, Wish};
-use crate::workflow::{self, Link, Options, Session};
+use crate::rollout::{ConfirmState, Control, Decision, Recovery, RunRecord, WatchResult, WatchRole};
+use crate::workflow::{self, RolloutChannel, Session, SessionOptions};
 
 /// What starting up found at the sites.
 #[derive(Debug, Default)]
@@ -13,13 +13,13 @@ pub struct Recovered {
     /// Without the parts of runs over many sites.
     pub sites: Vec<(SiteName, Recovery)>,
     /// The runs over many sites that were interrupted, or wait to be kept.
-    pub runs: Vec<FleetRun>,
+    pub runs: Vec<RunRecord>,
     /// Whether some part of those waits although its keeper is gone.
     pub lacks_keeper: bool,
 }
 
 /// Gathers what recovering each site came to.
-pub fn recover(options: &Options, fleet: Fleet<Recovery>) -> (Fleet<()>, Recovered) {
+pub fn recover(options: &SessionOptions, fleet: Fleet<Recovery>) -> (Fleet<()>, Recovered) {
     let mut found = Recovered::default();
     let mut fleet_runs = BTreeSet::new();
     for (member, recovery) in &fleet.sites {
@@ -27,7 +27,7 @@ pub fn recover(options: &Options, fleet: Fleet<Recovery>) -> (Fleet<()>, Recover
         for (run, presence) in &recovery.waiting {
             if let Some(id) = run.fleet {
                 fleet_runs.insert(id);
-                found.lacks_keeper |= !presence.has_keeper;
+                found.lacks_keeper |= !presence.has_watchdog;
             }
         }
         let mut own = recovery.clone();
@@ -41,24 +41,24 @@ pub fn recover(options: &Options, fleet: Fleet<Recovery>) -> (Fleet<()>, Recover
 
 /// Takes over the runs whose keeper has died, as it does when the machine restarts. A run that is overdue is reverted
 /// now, and any other gets a new keeper. Returns the verdicts on the overdue runs.
-pub async fn resume_countdowns(fleet: Fleet<()>) -> Fleet<Vec<Verdict>> {
+pub async fn resume_countdowns(fleet: Fleet<()>) -> Fleet<Vec<WatchResult>> {
     fleet.then(|member, ()| async move { Box::pin(resume_countdowns_at(&member.session)).await }).await
 }
 
-async fn resume_countdowns_at(session: &Session) -> Result<Vec<Verdict>, Failure> {
+async fn resume_countdowns_at(session: &Session) -> Result<Vec<WatchResult>, Failure> {
     let mut verdicts = Vec::new();
     for (run, presence) in workflow::recover(session).await?.waiting.into_iter().rev() {
-        if presence.has_keeper {
+        if presence.has_watchdog {
             continue;
         }
         let is_overdue = run.revert_due().is_some_and(|due| due <= session.now().wall);
-        let (link, remote) = Link::new();
-        if is_overdue || run.standing == Standing::Reverting {
-            verdicts.push(workflow::watch(session, run, Role::Messenger(Decision::Reverted), link).await?);
+        let (link, remote) = RolloutChannel::new();
+        if is_overdue || run.confirm_state == ConfirmState::Reverting {
+            verdicts.push(workflow::watch(session, run, WatchRole::Messenger(Decision::Reverted), link).await?);
         } else {
             // An owner replaces a keeper that has died, even on its way out.
-            let _ = remote.wishes.send(Wish::Leave);
-            let verdict = workflow::watch(session, run, Role::Owner, link).await?;
+            let _ = remote.wishes.send(Control::Leave);
+            let verdict = workflow::watch(session, run, WatchRole::Owner, link).await?;
             if let Some(failure) = verdict.failure {
                 return Err(failure);
             }

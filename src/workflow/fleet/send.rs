@@ -6,34 +6,35 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::sync::watch;
 
 use super::relay::together;
-use super::{FleetPlan, Member, Miss};
+use super::{FleetPlan, Member, SiteError};
 use crate::model::{Failure, SiteName};
 use crate::rollout::{
-    Applied, Approved, Consent, Decision, FleetPart, FleetRun, OnFailure, Report, Role, Run, RunName, Turns, Verdict,
+    Approved, Consent, Decision, FleetProgress, OnFailure, Run, RunName, RunRecord, SendReport, SiteOutcome, SitePart,
+    WatchResult, WatchRole,
 };
 use crate::workflow::drive::apply_unless_called_off;
-use crate::workflow::{self, Link, Spread};
+use crate::workflow::{self, RolloutChannel, Spread};
 
 /// What macOS allows at most, where the hard limit is "unlimited".
 const ENOUGH_OPEN_FILES: u64 = 10_240;
 
 /// How applying a plan ended, at one site or many.
 #[derive(Clone, Debug)]
-pub enum FleetApplied {
+pub enum RunOutcome {
     /// The request holds already.
     NothingToDo,
-    Ran(FleetVerdict),
+    Ran(FinishedRun),
     /// Something changed since the review, and this is the plan now. Nothing was sent, unless there is the report of a
     /// site's own run that someone else overtook.
-    NeedsReview(FleetPlan, Option<Arc<Report>>),
+    NeedsReview(FleetPlan, Option<Arc<SendReport>>),
 }
 
 /// A run, once sending it or watching it is over.
 #[derive(Clone, Debug)]
-pub struct FleetVerdict {
-    pub run: FleetRun,
+pub struct FinishedRun {
+    pub run: RunRecord,
     /// For the sites at which it waited to be kept.
-    pub verdicts: Vec<(SiteName, Verdict)>,
+    pub verdicts: Vec<(SiteName, WatchResult)>,
     /// What went wrong beside the run.
     pub warnings: Vec<String>,
 }
@@ -47,9 +48,9 @@ pub enum RunStatus {
     NothingChanged,
 }
 
-impl FleetVerdict {
+impl FinishedRun {
     /// `verdicts` has an item for each part of the run.
-    fn new(mut run: FleetRun, verdicts: impl IntoIterator<Item = Option<Verdict>>) -> Self {
+    fn new(mut run: RunRecord, verdicts: impl IntoIterator<Item = Option<WatchResult>>) -> Self {
         let mut named_verdicts = Vec::new();
         for (part, verdict) in run.parts.iter_mut().zip(verdicts) {
             if let Some(verdict) = verdict {
@@ -77,13 +78,13 @@ impl FleetVerdict {
 /// Unless a fleet was asked for, the run is the site's own, with a plain number. Otherwise it is named like `f1`.
 ///
 /// Call it for a plan without calls too: the request may still make staged edits obsolete.
-pub async fn apply(plan: FleetPlan, consent: Consent, link: Link) -> Result<FleetApplied, Failure> {
+pub async fn apply(plan: FleetPlan, consent: Consent, link: RolloutChannel) -> Result<RunOutcome, Failure> {
     let consent = check(&plan, consent)?;
     if plan.plans().all(|prepared| prepared.payloads.is_empty()) {
         for (member, prepared) in plan.parts.iter().chain(&plan.idle) {
             member.workspace.unstage_obsolete(prepared)?;
         }
-        return Ok(FleetApplied::NothingToDo);
+        return Ok(RunOutcome::NothingToDo);
     }
 
     let mut approved = Vec::new();
@@ -108,23 +109,27 @@ fn check(plan: &FleetPlan, consent: Consent) -> Result<Consent, Failure> {
     Ok(Consent { expected_digest: None, ..consent })
 }
 
-async fn apply_as_own_run(member: &Member, approved: Approved, link: Link) -> Result<FleetApplied, Failure> {
+async fn apply_as_own_run(member: &Member, approved: Approved, link: RolloutChannel) -> Result<RunOutcome, Failure> {
     match workflow::apply(&member.session, approved, link).await? {
-        Applied::Ran(report, verdict) => {
-            let run = FleetRun::of_site(member.name.clone(), report.run.clone());
-            Ok(FleetApplied::Ran(FleetVerdict::new(run, [verdict.map(|verdict| *verdict)])))
+        SiteOutcome::Ran(report, verdict) => {
+            let run = RunRecord::of_site(member.name.clone(), report.run.clone());
+            Ok(RunOutcome::Ran(FinishedRun::new(run, [verdict.map(|verdict| *verdict)])))
         }
-        Applied::NeedsReview(current, overtaken) => {
-            Ok(FleetApplied::NeedsReview(FleetPlan::of(vec![(member.clone(), *current)], Spread::OneSite), overtaken))
+        SiteOutcome::NeedsReview(current, overtaken) => {
+            Ok(RunOutcome::NeedsReview(FleetPlan::of(vec![(member.clone(), *current)], Spread::OneSite), overtaken))
         }
     }
 }
 
-async fn apply_as_fleet_run(plan: FleetPlan, approved: &[Approved], link: Link) -> Result<FleetApplied, Failure> {
+async fn apply_as_fleet_run(
+    plan: FleetPlan,
+    approved: &[Approved],
+    link: RolloutChannel,
+) -> Result<RunOutcome, Failure> {
     raise_open_file_limit();
     let (first_member, first_plan) = &plan.parts[0];
-    let parts = plan.parts.iter().map(|(member, _)| FleetPart { name: member.name.clone(), run: Ok(None) });
-    let mut run = FleetRun {
+    let parts = plan.parts.iter().map(|(member, _)| SitePart { name: member.name.clone(), run: Ok(None) });
+    let mut run = RunRecord {
         id: RunName::default(),
         started: first_member.session.now().wall,
         digest: plan.digest(),
@@ -133,7 +138,7 @@ async fn apply_as_fleet_run(plan: FleetPlan, approved: &[Approved], link: Link) 
     let id = first_member.session.options.folders().fleet_runs().begin(&run)?;
     run.id = RunName::Fleet(id);
 
-    let turns = watch::Sender::new(Turns::new(plan.parts.len(), first_plan.selection.on_failure()));
+    let turns = watch::Sender::new(FleetProgress::new(plan.parts.len(), first_plan.selection.on_failure()));
     let rollout_at = |place: usize, link| {
         let (member, _) = &plan.parts[place];
         apply_unless_called_off(&member.session, approved[place].clone().within(id), link)
@@ -153,10 +158,10 @@ async fn apply_as_fleet_run(plan: FleetPlan, approved: &[Approved], link: Link) 
         return plan_to_review_again(plan, run, endings);
     }
     let verdicts = endings.into_iter().map(|ending| match ending {
-        Ok(Some(Applied::Ran(_, Some(verdict)))) => Some(*verdict),
+        Ok(Some(SiteOutcome::Ran(_, Some(verdict)))) => Some(*verdict),
         _ => None,
     });
-    Ok(FleetApplied::Ran(FleetVerdict { warnings, ..FleetVerdict::new(run, verdicts) }))
+    Ok(RunOutcome::Ran(FinishedRun { warnings, ..FinishedRun::new(run, verdicts) }))
 }
 
 /// Every site holds its locks until the last is done. If the limit cannot be raised, it may still be enough.
@@ -169,9 +174,9 @@ fn raise_open_file_limit() {
 
 /// Sites without calls have no rollout to unstage their obsolete edits. This does it once nothing can refuse the run
 /// any more, and returns what went wrong.
-async fn unstage_at_idle_sites(plan: &FleetPlan, turns: &watch::Sender<Turns>) -> Vec<String> {
+async fn unstage_at_idle_sites(plan: &FleetPlan, turns: &watch::Sender<FleetProgress>) -> Vec<String> {
     let mut warnings = Vec::new();
-    let has_begun = turns.subscribe().wait_for(Turns::has_all_journals).await.is_ok();
+    let has_begun = turns.subscribe().wait_for(FleetProgress::has_all_journals).await.is_ok();
     if has_begun {
         for (member, prepared) in &plan.idle {
             if let Err(failure) = member.workspace.unstage_obsolete(prepared) {
@@ -185,37 +190,37 @@ async fn unstage_at_idle_sites(plan: &FleetPlan, turns: &watch::Sender<Turns>) -
 /// For a run that was begun at no site, because a site failed or its plan had changed.
 fn plan_to_review_again(
     plan: FleetPlan,
-    run: FleetRun,
-    endings: Vec<Result<Option<Applied>, Failure>>,
-) -> Result<FleetApplied, Failure> {
+    run: RunRecord,
+    endings: Vec<Result<Option<SiteOutcome>, Failure>>,
+) -> Result<RunOutcome, Failure> {
     let mut missed = Vec::new();
     for part in run.parts {
         if let Err(failure) = part.run {
-            missed.push(Miss { place: part.name.to_string(), failure });
+            missed.push(SiteError { place: part.name.to_string(), failure });
         }
     }
-    Miss::any(&missed, "nothing was sent")?;
+    SiteError::any(&missed, "nothing was sent")?;
 
     let mut sites = plan.parts;
     for ((_, prepared), ending) in sites.iter_mut().zip(endings) {
-        if let Ok(Some(Applied::NeedsReview(current, _))) = ending {
+        if let Ok(Some(SiteOutcome::NeedsReview(current, _))) = ending {
             *prepared = *current;
         }
     }
     sites.extend(plan.idle);
-    Ok(FleetApplied::NeedsReview(FleetPlan { notes: plan.notes, ..FleetPlan::of(sites, plan.spread) }, None))
+    Ok(RunOutcome::NeedsReview(FleetPlan { notes: plan.notes, ..FleetPlan::of(sites, plan.spread) }, None))
 }
 
 /// Stays with a run at those of its sites that are among `members`, and passes on the decision of `role` or the user.
 pub async fn watch(
-    mut run: FleetRun,
+    mut run: RunRecord,
     members: &[(Member, ())],
-    role: Role,
-    link: Link,
-) -> Result<FleetVerdict, Failure> {
+    role: WatchRole,
+    link: RolloutChannel,
+) -> Result<FinishedRun, Failure> {
     // A site of a run over many that changed nothing has nothing to keep or revert.
     let is_own_run = matches!(run.id, RunName::Own(_));
-    let is_concerned = |part: &Run| is_own_run || part.may_have_changed_anything() || part.is_taken_back();
+    let is_concerned = |part: &Run| is_own_run || part.may_have_changed_anything() || part.revert_has_begun();
     let mut watched: Vec<(&Member, Run)> = Vec::new();
     for part in std::mem::take(&mut run.parts) {
         if let Some((member, ())) = members.iter().find(|(member, ())| member.name.site == part.name.site)
@@ -229,10 +234,10 @@ pub async fn watch(
 
     if is_own_run && let Some((member, site_run)) = watched.pop() {
         let verdict = Box::pin(workflow::watch(&member.session, site_run, role, link)).await?;
-        return Ok(FleetVerdict::new(run, [Some(verdict)]));
+        return Ok(FinishedRun::new(run, [Some(verdict)]));
     }
 
-    let turns = watch::Sender::new(Turns::new(watched.len(), OnFailure::Stop));
+    let turns = watch::Sender::new(FleetProgress::new(watched.len(), OnFailure::Stop));
     let rollout_at = |place: usize, link| {
         let (member, site_run) = &watched[place];
         workflow::watch(&member.session, site_run.clone(), role, link)
@@ -242,5 +247,5 @@ pub async fn watch(
     for ((member, _), ending) in watched.iter().zip(endings) {
         verdicts.push(Some(ending.map_err(|failure| member.named_in(failure))?));
     }
-    Ok(FleetVerdict::new(run, verdicts))
+    Ok(FinishedRun::new(run, verdicts))
 }

@@ -2,17 +2,17 @@
 
 use jiff::SignedDuration;
 
-use super::{Fleet, Member, Miss};
+use super::{Fleet, Member, SiteError};
 use crate::analysis::query::unknown_everywhere;
-use crate::engine::{Changeset, Intent, RuleRef, Wants};
+use crate::engine::{Changeset, Intent, ReadSet, RuleRef};
 use crate::model::{Failure, FailureKind, Hint};
-use crate::workflow::{self, Destination, Sites, Staged};
+use crate::workflow::{self, Sites, StageTarget, StagedIntent};
 
 /// What an intent would come to at one site. Nothing is saved yet.
 #[derive(Debug)]
 pub struct TriedIntent {
     pub intent: Intent,
-    pub staged: Staged,
+    pub staged: StagedIntent,
 }
 
 /// Where on a fleet an intent belongs.
@@ -47,11 +47,11 @@ fn scope_of(intent: &Intent) -> IntentScope<'_> {
 }
 
 /// `window` is that of confirm-or-revert, if the edits are to be applied at once.
-fn wants_for(intent: &Intent, draft: &Changeset, destination: Destination, window: Option<SignedDuration>) -> Wants {
+fn wants_for(intent: &Intent, draft: &Changeset, destination: StageTarget, window: Option<SignedDuration>) -> ReadSet {
     match destination {
-        Destination::Alone if window.is_some() => intent.wants_alone().with_revert(),
-        Destination::Alone => intent.wants_alone(),
-        Destination::Draft | Destination::Trial => intent.wants(draft),
+        StageTarget::Alone if window.is_some() => intent.wants_alone().with_revert(),
+        StageTarget::Alone => intent.wants_alone(),
+        StageTarget::Draft | StageTarget::Trial => intent.wants(draft),
     }
 }
 
@@ -59,7 +59,7 @@ fn wants_for(intent: &Intent, draft: &Changeset, destination: Destination, windo
 pub async fn try_intent(
     sites: &Sites,
     intent: &Intent,
-    destination: Destination,
+    destination: StageTarget,
     window: Option<SignedDuration>,
 ) -> Result<Fleet<TriedIntent>, Failure> {
     let sites = match scope_of(intent) {
@@ -101,7 +101,7 @@ pub async fn with_intent(members: Fleet<()>, intent: &Intent) -> Result<Fleet<In
 /// If any site refuses its intent, or a name in it is unknown at all of them, the whole is refused.
 pub(super) async fn try_at_each(
     intents: Fleet<Intent>,
-    destination: Destination,
+    destination: StageTarget,
     window: Option<SignedDuration>,
 ) -> Result<Fleet<TriedIntent>, Failure> {
     let try_at = |member: Member, intent: Intent| async move {
@@ -115,7 +115,7 @@ pub(super) async fn try_at_each(
 
     let mut refusals = tried.missed.clone();
     refusals.retain(|miss| miss.failure.kind == FailureKind::Refused);
-    Miss::any(&refusals, "nothing was staged")?;
+    SiteError::any(&refusals, "nothing was staged")?;
 
     let mut unknown_by_site = Vec::new();
     for (member, TriedIntent { intent, staged }) in &tried.sites {
@@ -128,12 +128,12 @@ pub(super) async fn try_at_each(
 }
 
 /// Stages an intent of its own at each site.
-pub async fn stage(intents: Fleet<Intent>) -> Result<Fleet<Staged>, Failure> {
-    save(Box::pin(try_at_each(intents, Destination::Trial, None)).await?).await
+pub async fn stage(intents: Fleet<Intent>) -> Result<Fleet<StagedIntent>, Failure> {
+    save(Box::pin(try_at_each(intents, StageTarget::Trial, None)).await?).await
 }
 
 /// Saves what was tried in each site's draft.
-pub async fn save(tried: Fleet<TriedIntent>) -> Result<Fleet<Staged>, Failure> {
+pub async fn save(tried: Fleet<TriedIntent>) -> Result<Fleet<StagedIntent>, Failure> {
     let save_at = |member: Member, TriedIntent { staged, .. }| async move {
         member.workspace.scope.draft().save(&staged.to_save)?;
         Ok(staged)

@@ -1,15 +1,15 @@
 //! What `undo` means: which runs it takes back, and what each site is to stage for that.
 
-use super::{Fleet, Member, Miss, RunHistory, RunList};
+use super::{Fleet, Member, RunHistory, RunList, SiteError};
 use crate::engine::{Intent, RunCause, Undo};
 use crate::model::text::some_of;
 use crate::model::{Failure, FailureKind, Site, time};
-use crate::rollout::{Decision, FleetRun, Purpose, Run, RunName};
+use crate::rollout::{Decision, Run, RunName, RunRecord, RunSource};
 
 /// The runs that an `undo` takes back. Working this out changes nothing.
 pub struct Undoing {
     /// Oldest first. There are several if later runs only finished the first.
-    pub runs: Vec<FleetRun>,
+    pub runs: Vec<RunRecord>,
     /// Which newer runs were passed over, and what the undo cannot cover.
     pub notes: Vec<String>,
     /// For every site of those runs. Staging or applying an intent also unstages what the runs never sent there.
@@ -30,7 +30,7 @@ impl RunHistory<'_> {
         }
         notes.extend(check_unknown_calls(&runs)?);
 
-        let parts: Vec<&Run> = runs.iter().flat_map(FleetRun::runs).collect();
+        let parts: Vec<&Run> = runs.iter().flat_map(RunRecord::runs).collect();
         let mut sites: Vec<&Site> = parts.iter().map(|part| &part.site).collect();
         sites.sort();
         sites.dedup();
@@ -41,15 +41,15 @@ impl RunHistory<'_> {
     }
 
     /// The user's last run that changed anything, after the runs that it finished.
-    fn last_act(&self, notes: &mut Vec<String>) -> Result<Vec<FleetRun>, Failure> {
+    fn last_act(&self, notes: &mut Vec<String>) -> Result<Vec<RunRecord>, Failure> {
         // The last run may have been at a site that was missed.
-        Miss::any(&self.fleet.missed, "which run was the last is not known; name it")?;
+        SiteError::any(&self.fleet.missed, "which run was the last is not known; name it")?;
         let list = self.list();
         let position = self.position_of_last_act(&list)?;
         let (newer, rest) = list.0.split_at(position);
         notes.extend(self.notes_on_passed_over(newer));
 
-        let mut runs: Vec<FleetRun> = Vec::new();
+        let mut runs: Vec<RunRecord> = Vec::new();
         for entry in rest.iter().map_while(|entry| entry.as_ref().ok()) {
             if runs.first().is_none_or(|later| finishes(later, entry)) {
                 runs.insert(0, entry.clone());
@@ -80,7 +80,7 @@ impl RunHistory<'_> {
         }
         // If no run has changed anything, all that there is to take back is what one has left staged.
         with_leftovers.ok_or_else(|| {
-            let message = if list.runs().any(FleetRun::may_have_changed_anything) {
+            let message = if list.runs().any(RunRecord::may_have_changed_anything) {
                 "only expire, follow and reverts have changed anything here. To undo such a run, name it; see history"
                     .to_owned()
             } else {
@@ -90,7 +90,7 @@ impl RunHistory<'_> {
         })
     }
 
-    fn has_leftovers(&self, run: &FleetRun) -> bool {
+    fn has_leftovers(&self, run: &RunRecord) -> bool {
         self.fleet.sites.iter().any(|(member, ())| {
             let Some(part) = run.runs().find(|part| part.site == member.name.site) else { return false };
             let draft = member.workspace.staged().unwrap_or_default();
@@ -98,7 +98,7 @@ impl RunHistory<'_> {
         })
     }
 
-    fn already_reverted(&self, run: &FleetRun) -> Failure {
+    fn already_reverted(&self, run: &RunRecord) -> Failure {
         let name = self.full_name(run);
         let advice = if run.runs().all(|part| part.skipped.is_empty()) {
             "To undo another run, name it; see history".to_owned()
@@ -108,7 +108,7 @@ impl RunHistory<'_> {
         Failure::refused(format!("your last run, {name}, was not kept and has already been reverted. {advice}"))
     }
 
-    fn notes_on_passed_over(&self, newer: &[Result<FleetRun, Failure>]) -> Vec<String> {
+    fn notes_on_passed_over(&self, newer: &[Result<RunRecord, Failure>]) -> Vec<String> {
         let mut notes = Vec::new();
         let mut automatic = Vec::new();
         for run in newer.iter().flatten() {
@@ -129,22 +129,22 @@ impl RunHistory<'_> {
 }
 
 /// Whether `later` did nothing but send what `earlier` had left staged.
-fn finishes(later: &FleetRun, earlier: &FleetRun) -> bool {
+fn finishes(later: &RunRecord, earlier: &RunRecord) -> bool {
     let finishes_its_site = |part: &Run| {
         let Some(earlier) = earlier.runs().find(|earlier| earlier.site == part.site) else { return false };
         part.finishes == Some(earlier.id) || sends_only_the_rest(part, earlier)
     };
-    later.runs().all(finishes_its_site) && !earlier.runs().any(Run::is_taken_back)
+    later.runs().all(finishes_its_site) && !earlier.runs().any(Run::revert_has_begun)
 }
 
 /// Journals of versions 1 and 2 do not say which run they finish.
 fn sends_only_the_rest(run: &Run, earlier: &Run) -> bool {
     let rest = earlier.unsent().changes;
     let mut effects = run.steps.iter().flat_map(|step| &step.effects);
-    matches!(run.purpose, Purpose::Staged) && effects.all(|effect| rest.iter().any(|unsent| unsent.change == *effect))
+    matches!(run.purpose, RunSource::Staged) && effects.all(|effect| rest.iter().any(|unsent| unsent.change == *effect))
 }
 
-fn check_journals(run: &FleetRun) -> Result<(), Failure> {
+fn check_journals(run: &RunRecord) -> Result<(), Failure> {
     for part in &run.parts {
         if let Some(run) = part.run.as_ref().map_err(Failure::clone)?
             && run.is_cut_short()
@@ -159,15 +159,15 @@ fn check_journals(run: &FleetRun) -> Result<(), Failure> {
     Ok(())
 }
 
-fn note_on_other_sites(run: &FleetRun) -> Option<String> {
+fn note_on_other_sites(run: &RunRecord) -> Option<String> {
     let RunName::Own(id) = run.id else { return None };
     let fleet = run.runs().next()?.fleet?;
     Some(format!("Run {id} is one part of {fleet}. This undo leaves the other sites of {fleet} as they are."))
 }
 
 /// An undo cannot cover a call whose outcome is unknown. That is a note, or a failure if there is nothing else to undo.
-fn check_unknown_calls(runs: &[FleetRun]) -> Result<Option<String>, Failure> {
-    let parts = || runs.iter().flat_map(FleetRun::runs);
+fn check_unknown_calls(runs: &[RunRecord]) -> Result<Option<String>, Failure> {
+    let parts = || runs.iter().flat_map(RunRecord::runs);
     let Some(step) = parts().filter(|part| part.needs_recovery()).flat_map(Run::unknown_steps).last() else {
         return Ok(None);
     };

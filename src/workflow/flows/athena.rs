@@ -1,13 +1,13 @@
 //! Has Athena reduce the logs where they are.
 
-use super::Load;
-use super::piece::Piece;
+use super::FlowLoad;
+use super::piece::LoadPart;
 use crate::aws::AthenaQuery;
 use crate::model::Failure;
 use crate::store::flows::{PartitionKey, Partitions, TableName, reduction};
 use crate::workflow::Session;
 
-impl Load<'_> {
+impl FlowLoad<'_> {
     pub(super) async fn add_query(&mut self, table: TableName) -> Result<(), Failure> {
         if self.workspace.write_access().is_err() {
             return Err(Failure::refused(
@@ -23,7 +23,7 @@ impl Load<'_> {
         let sql = reduction(&table, self.order.format.as_ref(), &partitions, since, Some(self.workspace.site()));
         let query = AthenaQuery::new(sql, self.order.workgroup.clone(), self.order.results.clone());
         self.download.queries.push(query.clone());
-        self.pieces.push(Piece::Query(table, query));
+        self.pieces.push(LoadPart::Query(table, query));
         Ok(())
     }
 

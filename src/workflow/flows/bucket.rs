@@ -6,11 +6,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use super::Load;
-use super::piece::{Bucket, Piece};
-use crate::aws::{ListDepth, StoredObject};
+use super::FlowLoad;
+use super::piece::{BucketReader, LoadPart};
+use crate::aws::{ListDepth, S3Object};
 use crate::model::{AwsError, Failure, Site};
-use crate::store::flows::Key;
+use crate::store::flows::LogKey;
 
 const ROOT: &str = "AWSLogs";
 const LISTINGS_AT_ONCE: usize = 8;
@@ -24,7 +24,7 @@ const DATE_PARTS: usize = 3;
 
 /// What the path of a folder says about the logs in it.
 #[derive(Debug, PartialEq, Eq)]
-enum Folder {
+enum FolderKind {
     /// It is not below `AWSLogs/`, so it may hold anything.
     Loose,
     /// It is not below `AWSLogs/`, and is named for a year or a month that has wanted days.
@@ -36,7 +36,7 @@ enum Folder {
     Unwanted,
 }
 
-impl Folder {
+impl FolderKind {
     fn is_below_root(&self) -> bool {
         matches!(self, Self::OnTheWay | Self::Day)
     }
@@ -92,7 +92,7 @@ fn is_before(date: &[i16], first_day: Date) -> bool {
 }
 
 /// `given` is the user's prefix. An account, region or date that it names is wanted, whichever it is.
-fn kind_of(folder: &str, given: &str, site: &Site, first_day: Date) -> Folder {
+fn kind_of(folder: &str, given: &str, site: &Site, first_day: Date) -> FolderKind {
     let Some(parts) = parts_below_root(folder) else {
         return kind_outside_root(folder, given, first_day);
     };
@@ -107,26 +107,26 @@ fn kind_of(folder: &str, given: &str, site: &Site, first_day: Date) -> Folder {
     let is_old = !is_date_given && is_before(&date, first_day);
 
     if !is_own || is_old {
-        Folder::Unwanted
+        FolderKind::Unwanted
     } else if date.len() == DATE_PARTS {
-        Folder::Day
+        FolderKind::Day
     } else {
-        Folder::OnTheWay
+        FolderKind::OnTheWay
     }
 }
 
-fn kind_outside_root(folder: &str, given: &str, first_day: Date) -> Folder {
+fn kind_outside_root(folder: &str, given: &str, first_day: Date) -> FolderKind {
     let is_date_given = !date_in(given).is_empty();
     if is_date_given {
-        return Folder::Loose;
+        return FolderKind::Loose;
     }
     let date = date_in(folder);
     if is_before(&date, first_day) {
-        return Folder::Unwanted;
+        return FolderKind::Unwanted;
     }
     match date.len() {
-        1 | 2 => Folder::Dated,
-        _ => Folder::Loose,
+        1 | 2 => FolderKind::Dated,
+        _ => FolderKind::Loose,
     }
 }
 
@@ -137,14 +137,14 @@ fn folder_of(key: &str) -> &str {
 }
 
 /// What a listing found.
-struct Listing {
-    objects: Vec<StoredObject>,
+struct BucketListing {
+    objects: Vec<S3Object>,
     /// There is an `AWSLogs/` folder, so the objects are this site's.
     has_root: bool,
 }
 
 /// Walks down from `prefix` a level at a time, into the wanted folders only.
-async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Result<Listing, AwsError> {
+async fn list(bucket: &BucketReader, prefix: &str, site: &Site, first_day: Date) -> Result<BucketListing, AwsError> {
     let given = if prefix.is_empty() || prefix.ends_with('/') { prefix.to_owned() } else { format!("{prefix}/") };
     let mut objects_below_root = Vec::new();
     let mut loose_objects = Vec::new();
@@ -155,7 +155,7 @@ async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Re
         for folder in level.drain(..) {
             let kind = kind_of(&folder, &given, site, first_day);
             has_root |= kind.is_below_root();
-            if kind != Folder::Unwanted {
+            if kind != FolderKind::Unwanted {
                 wanted.push((kind, folder));
             }
         }
@@ -175,29 +175,29 @@ async fn list(bucket: &Bucket, prefix: &str, site: &Site, first_day: Date) -> Re
         for ((kind, _), (objects, subfolders)) in wanted.iter().zip(listed) {
             level.extend(subfolders);
             match kind {
-                Folder::Loose | Folder::Dated => loose_objects.extend(objects),
-                Folder::Day => objects_below_root.extend(objects),
-                Folder::OnTheWay | Folder::Unwanted => {}
+                FolderKind::Loose | FolderKind::Dated => loose_objects.extend(objects),
+                FolderKind::Day => objects_below_root.extend(objects),
+                FolderKind::OnTheWay | FolderKind::Unwanted => {}
             }
         }
     }
 
     // Old days may lie below the depth to which folders were listed one by one.
-    loose_objects.retain(|object| kind_of(folder_of(&object.key), &given, site, first_day) != Folder::Unwanted);
+    loose_objects.retain(|object| kind_of(folder_of(&object.key), &given, site, first_day) != FolderKind::Unwanted);
     let mut objects = if has_root { objects_below_root } else { loose_objects };
     if objects.is_empty() && prefix != given {
         // The prefix is no folder. It may be one object's key, or the start of several.
         let (matching, _subfolders) = bucket.aws.objects(&bucket.name, prefix, ListDepth::OneLevel).await?;
         objects = matching;
     }
-    Ok(Listing { objects, has_root })
+    Ok(BucketListing { objects, has_root })
 }
 
-impl Load<'_> {
+impl FlowLoad<'_> {
     pub(super) async fn add_bucket(&mut self, name: &str, prefix: &str) -> Result<(), Failure> {
-        let bucket = Arc::new(Bucket {
+        let bucket = Arc::new(BucketReader {
             destination: self.add_destination(format!("s3://{name}/{prefix}")),
-            aws: self.session.aws.at_bucket(name).await?,
+            aws: self.session.aws.in_bucket_region(name).await?,
             name: name.to_owned(),
             format: self.order.format.clone(),
             catalog: Arc::clone(&self.catalog),
@@ -207,7 +207,9 @@ impl Load<'_> {
         let earliest = jiff::Timestamp::from_second(self.earliest).unwrap_or_default();
         let first_day = Offset::UTC.to_datetime(earliest).date();
         let listing = list(&bucket, prefix, site, first_day).await;
-        let Some(Listing { objects, has_root }) = bucket.destination.unless_denied(listing)? else { return Ok(()) };
+        let Some(BucketListing { objects, has_root }) = bucket.destination.unless_denied(listing)? else {
+            return Ok(());
+        };
         if objects.is_empty() {
             let whose = if has_root { format!(" of {} in {}", site.account, site.region) } else { String::new() };
             let cause = format!("it holds no logs{whose} since {first_day}");
@@ -219,11 +221,11 @@ impl Load<'_> {
                 continue;
             }
             let place = bucket.name_of(&object);
-            let key = Key::of(format!("{place} {}", object.tag), bucket.format.as_ref());
+            let key = LogKey::of(format!("{place} {}", object.etag), bucket.format.as_ref());
             if self.loader.wants(&place, Some(key)) {
                 self.download.objects += 1;
                 self.download.object_bytes += object.size;
-                self.pieces.push(Piece::Object { bucket: Arc::clone(&bucket), object, key });
+                self.pieces.push(LoadPart::Object { bucket: Arc::clone(&bucket), object, key });
             }
         }
         Ok(())
@@ -235,7 +237,7 @@ mod tests {
     use super::*;
     use crate::model::AccountId;
 
-    fn kind(folder: &str, given: &str) -> Folder {
+    fn kind(folder: &str, given: &str) -> FolderKind {
         let site = Site::new(AccountId::new("111122223333"), "eu-west-1", None);
         let first_day = jiff::civil::date(2026, 3, 15);
         kind_of(folder, given, &site, first_day)
@@ -244,19 +246,19 @@ mod tests {
     #[test]
     fn only_the_sites_own_days_are_wanted() {
         for (folder, expected) in [
-            ("archive/", Folder::Loose),
-            ("archive/AWSLogs/", Folder::OnTheWay),
-            ("AWSLogs/o-abc123/111122223333/", Folder::OnTheWay),
-            ("AWSLogs/999999999999/", Folder::Unwanted),
-            ("AWSLogs/111122223333/CloudTrail/", Folder::Unwanted),
-            ("AWSLogs/111122223333/vpcflowlogs/us-east-1/", Folder::Unwanted),
-            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2025/", Folder::Unwanted),
-            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2026/03/", Folder::OnTheWay),
-            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2026/03/14/", Folder::Unwanted),
-            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2026/04/01/", Folder::Day),
+            ("archive/", FolderKind::Loose),
+            ("archive/AWSLogs/", FolderKind::OnTheWay),
+            ("AWSLogs/o-abc123/111122223333/", FolderKind::OnTheWay),
+            ("AWSLogs/999999999999/", FolderKind::Unwanted),
+            ("AWSLogs/111122223333/CloudTrail/", FolderKind::Unwanted),
+            ("AWSLogs/111122223333/vpcflowlogs/us-east-1/", FolderKind::Unwanted),
+            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2025/", FolderKind::Unwanted),
+            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2026/03/", FolderKind::OnTheWay),
+            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2026/03/14/", FolderKind::Unwanted),
+            ("AWSLogs/111122223333/vpcflowlogs/eu-west-1/2026/04/01/", FolderKind::Day),
             (
                 "AWSLogs/aws-account-id=111122223333/aws-service=vpcflowlogs/aws-region=eu-west-1/year=2026/month=03/day=15/",
-                Folder::Day,
+                FolderKind::Day,
             ),
         ] {
             assert_eq!(kind(folder, ""), expected, "{folder}");
@@ -266,24 +268,24 @@ mod tests {
     #[test]
     fn only_the_wanted_days_of_dated_folders_are_listed() {
         for (folder, expected) in [
-            ("hose/2025/", Folder::Unwanted),
-            ("hose/2026/", Folder::Dated),
-            ("hose/2026/03/", Folder::Dated),
-            ("hose/2026/03/14/", Folder::Unwanted),
-            ("hose/2026/03/15/07/", Folder::Loose),
-            ("hose/year=2026/month=02/", Folder::Unwanted),
-            ("hose/dt=2026-03-14/", Folder::Unwanted),
-            ("2024-backup/", Folder::Loose),
+            ("hose/2025/", FolderKind::Unwanted),
+            ("hose/2026/", FolderKind::Dated),
+            ("hose/2026/03/", FolderKind::Dated),
+            ("hose/2026/03/14/", FolderKind::Unwanted),
+            ("hose/2026/03/15/07/", FolderKind::Loose),
+            ("hose/year=2026/month=02/", FolderKind::Unwanted),
+            ("hose/dt=2026-03-14/", FolderKind::Unwanted),
+            ("2024-backup/", FolderKind::Loose),
         ] {
             assert_eq!(kind(folder, ""), expected, "{folder}");
         }
-        assert_eq!(kind("hose/2020/01/", "hose/2020/"), Folder::Loose);
+        assert_eq!(kind("hose/2020/01/", "hose/2020/"), FolderKind::Loose);
     }
 
     #[test]
     fn an_account_or_a_month_that_is_spelled_out_is_wanted() {
         let month = "AWSLogs/999999999999/vpcflowlogs/eu-west-1/2020/01/";
-        assert_eq!(kind(&format!("{month}02/"), month), Folder::Day);
-        assert_eq!(kind("AWSLogs/999999999999/vpcflowlogs/us-east-1/", "AWSLogs/999999999999/"), Folder::Unwanted);
+        assert_eq!(kind(&format!("{month}02/"), month), FolderKind::Day);
+        assert_eq!(kind("AWSLogs/999999999999/vpcflowlogs/us-east-1/", "AWSLogs/999999999999/"), FolderKind::Unwanted);
     }
 }

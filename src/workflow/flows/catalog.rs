@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
-use crate::aws::{Delivery, FlowLog};
-use crate::store::flows::{Fallback, Layout, Log, Logged};
+use crate::aws::{FlowLogConfig, LogDestination};
+use crate::store::flows::{Fallback, Layout, Log, LoggedTraffic};
 
 /// CloudWatch writes this to test its rights before an export.
 const EXPORT_MARKER: &str = "aws-logs-write-test";
 
 /// The site's flow logs. It is empty if they could not be described.
 #[derive(Debug, Default)]
-pub struct Catalog {
+pub struct FlowLogCatalog {
     /// The flow logs of VPCs, subnets and interfaces.
-    pub logs: Vec<FlowLog>,
-    transit_gateway_logs: Vec<FlowLog>,
+    pub logs: Vec<FlowLogConfig>,
+    transit_gateway_logs: Vec<FlowLogConfig>,
     /// The formats to try on a file that has no header.
     formats: Arc<[Layout]>,
 }
 
 /// A stream is named for its interface and its traffic, as in `eni-0123-all`.
-pub fn logged_in_stream(name: &str) -> Logged {
-    let Some(rest) = name.strip_prefix("eni-") else { return Logged::Unknown };
+pub fn logged_in_stream(name: &str) -> LoggedTraffic {
+    let Some(rest) = name.strip_prefix("eni-") else { return LoggedTraffic::Unknown };
     match rest.split_once('-') {
-        Some((_, "all" | "accept")) => Logged::AcceptedTraffic,
-        Some((_, "reject")) => Logged::RejectsOnly,
-        _ => Logged::Unknown,
+        Some((_, "all" | "accept")) => LoggedTraffic::AcceptedTraffic,
+        Some((_, "reject")) => LoggedTraffic::RejectsOnly,
+        _ => LoggedTraffic::Unknown,
     }
 }
 
@@ -41,12 +41,12 @@ fn folder_and_file(path: &str) -> (&str, &str) {
 }
 
 /// A file that AWS delivers to S3 has its flow log's ID in its name.
-fn has_written(log: &FlowLog, file: &str) -> bool {
+fn has_written(log: &FlowLogConfig, file: &str) -> bool {
     file.split('_').any(|part| part == log.id)
 }
 
-impl Catalog {
-    pub fn new(all: Vec<FlowLog>) -> Self {
+impl FlowLogCatalog {
+    pub fn new(all: Vec<FlowLogConfig>) -> Self {
         let (transit_gateway_logs, logs): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|log| log.resource.starts_with("tgw-"));
 
@@ -61,7 +61,7 @@ impl Catalog {
         }
 
         // Where a line could be read in two ways, the user must say which.
-        let is_ambiguous = |layout: &Layout| layouts.iter().any(|other| layout.can_pass_for(other));
+        let is_ambiguous = |layout: &Layout| layouts.iter().any(|other| layout.is_ambiguous_with(other));
         let formats = layouts.iter().filter(|layout| !is_ambiguous(layout)).cloned().collect();
         Self { logs, transit_gateway_logs, formats }
     }
@@ -71,8 +71,8 @@ impl Catalog {
         self.logs.iter().filter(|log| log.is_of_rejects_only).map(|log| log.resource.clone()).collect()
     }
 
-    pub fn writers_to(&self, log_group: &str) -> impl Iterator<Item = &FlowLog> {
-        self.logs.iter().filter(move |log| matches!(&log.delivery, Delivery::LogGroup(name) if name == log_group))
+    pub fn writers_to(&self, log_group: &str) -> impl Iterator<Item = &FlowLogConfig> {
+        self.logs.iter().filter(move |log| matches!(&log.delivery, LogDestination::LogGroup(name) if name == log_group))
     }
 
     /// Whether a file is known to say nothing about security groups, though it lies among flow logs.
@@ -87,8 +87,8 @@ impl Catalog {
     pub fn annotate(&self, log: Log) -> Log {
         let (folder, file) = folder_and_file(&log.name);
         let logged = match self.logs.iter().find(|flow_log| has_written(flow_log, file)) {
-            Some(flow_log) if flow_log.is_of_rejects_only => Logged::RejectsOnly,
-            Some(_) => Logged::AcceptedTraffic,
+            Some(flow_log) if flow_log.is_of_rejects_only => LoggedTraffic::RejectsOnly,
+            Some(_) => LoggedTraffic::AcceptedTraffic,
             None => logged_in_stream(folder),
         };
         let fallback = Fallback { formats: Arc::clone(&self.formats), may_be_forgotten: false };

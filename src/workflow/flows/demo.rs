@@ -6,16 +6,16 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::blocking;
-use super::inventory::{Dating, Inventory};
+use super::inventory::{Inventory, RuleAgeSource};
 use crate::analysis::flows::LazyEvidence;
 use crate::analysis::flows::hours::{DAY, second_of};
 use crate::model::{Failure, InterfaceId, Snapshot};
-use crate::store::flows::{Content, Key, Loader, Log, Logged};
+use crate::store::flows::{Content, Loader, Log, LogKey, LoggedTraffic};
 use crate::workflow::{Session, Workspace};
 
 /// Marks a store that has the demo's own traffic, and not only files that the user loaded.
-pub fn flag() -> Key {
-    Key::of("the demo's traffic", None)
+pub fn flag() -> LogKey {
+    LogKey::of("the demo's traffic", None)
 }
 
 fn log_text(session: &Session, workspace: &Workspace) -> Option<String> {
@@ -23,9 +23,9 @@ fn log_text(session: &Session, workspace: &Workspace) -> Option<String> {
 }
 
 fn log_of(text: String) -> Log {
-    let key = Some(Key::of(&text, None));
+    let key = Some(LogKey::of(&text, None));
     let log = Log::new("the demo's flow log".to_owned(), Content::Held(text.into()));
-    Log { key, logged: Logged::AcceptedTraffic, ..log }
+    Log { key, logged: LoggedTraffic::AcceptedTraffic, ..log }
 }
 
 pub fn log(session: &Session, workspace: &Workspace) -> Option<Log> {
@@ -35,7 +35,7 @@ pub fn log(session: &Session, workspace: &Workspace) -> Option<Log> {
 /// Loads the demo's traffic, unless the store is up to date.
 ///
 /// The future is boxed because it is recursive: it reads through a session, and opening a session calls it.
-pub fn furnish<'a>(session: &'a Session, workspace: &'a Workspace) -> BoxFuture<'a, ()> {
+pub fn load_demo_traffic<'a>(session: &'a Session, workspace: &'a Workspace) -> BoxFuture<'a, ()> {
     Box::pin(async move {
         // A failure is ignored, because the demo is of use without flow logs.
         let _ = bring_up_to_date(session, workspace).await;
@@ -62,7 +62,7 @@ async fn bring_up_to_date(session: &Session, workspace: &Workspace) -> Result<()
         return Ok(());
     }
 
-    let inventory = Inventory::take(session, workspace, Dating::CloudTrail, loader.ages().trail_read_at).await?;
+    let inventory = Inventory::take(session, workspace, RuleAgeSource::CloudTrail, loader.ages().trail_read_at).await?;
     let text = without_absent_interfaces(&text, &inventory.snapshot);
     inventory.enrol(&mut loader);
     loader.set_flag(flag());

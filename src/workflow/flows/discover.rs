@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Load, Origin};
-use crate::aws::{Delivery, FlowLog};
+use super::{FlowLoad, FlowLogSource};
+use crate::aws::{FlowLogConfig, LogDestination};
 use crate::model::text::some_of;
 use crate::model::{Failure, VpcId};
 
-impl Load<'_> {
+impl FlowLoad<'_> {
     /// Adds the site's own logs. If the site has no flow log at all, this returns its VPCs.
     pub(super) async fn discover(&mut self) -> Result<Option<Vec<VpcId>>, Failure> {
         if let Some(error) = self.catalog_failure.clone() {
@@ -27,7 +27,7 @@ impl Load<'_> {
 
         let mut added = Vec::new();
         for log in &catalog.logs {
-            let FlowLog { id, resource, delivery, .. } = log;
+            let FlowLogConfig { id, resource, delivery, .. } = log;
             if let Some(cause) = &log.failure {
                 self.notes.push(format!("AWS cannot deliver {id} of {resource}: {cause}"));
             }
@@ -40,12 +40,12 @@ impl Load<'_> {
             }
             added.push(delivery);
             match delivery {
-                Delivery::Bucket(place) => {
+                LogDestination::Bucket(place) => {
                     let root = format!("{}/AWSLogs/", place.trim_end_matches('/'));
-                    self.add(Origin::in_bucket(&root)).await?;
+                    self.add(FlowLogSource::in_bucket(&root)).await?;
                 }
-                Delivery::LogGroup(name) => self.add(Origin::LogGroup(name.clone())).await?,
-                Delivery::Elsewhere(arn) => {
+                LogDestination::LogGroup(name) => self.add(FlowLogSource::LogGroup(name.clone())).await?,
+                LogDestination::Elsewhere(arn) => {
                     self.loader.leave_out(id.clone(), format!("it goes to {arn}; name the place where that stores it"));
                 }
             }

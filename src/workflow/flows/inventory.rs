@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::analysis::flows::ages::{Changes, Subject};
+use crate::analysis::flows::ages::{AgeKey, RecordedChanges};
 use crate::analysis::flows::hours::{DAY, HOUR, second_of};
 use crate::analysis::flows::instant;
 use crate::analysis::passage::AccessPart;
-use crate::engine::{Change, Wants};
+use crate::engine::{Change, ReadSet};
 use crate::model::{AwsError, Dataset, Failure, GroupId, PrefixListId, Snapshot};
 use crate::store::flows::Loader;
 use crate::store::trail_event;
@@ -22,7 +22,7 @@ const MOST_PAGES: usize = 40;
 
 /// How to find the age of a rule that no earlier load has dated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dating {
+pub enum RuleAgeSource {
     CloudTrail,
     /// The user has said that the rules are older than the logs.
     AssumeOld,
@@ -31,7 +31,7 @@ pub enum Dating {
 /// The rules and interfaces at the time of a load, and when they were changed.
 pub struct Inventory {
     pub snapshot: Snapshot,
-    changes: Changes,
+    changes: RecordedChanges,
     /// Why CloudTrail could not be read.
     trail_failure: Option<String>,
     now: u32,
@@ -39,7 +39,7 @@ pub struct Inventory {
 
 /// Records of CloudTrail, each with its time.
 #[derive(Default)]
-struct Trail {
+struct TrailRecords {
     records: Vec<(Timestamp, String)>,
     /// If there were too many to read them all, the time from which they are complete.
     cut_at: Option<Timestamp>,
@@ -50,14 +50,14 @@ impl Inventory {
     pub async fn take(
         session: &Session,
         workspace: &Workspace,
-        dating: Dating,
+        dating: RuleAgeSource,
         trail_read_at: Option<u32>,
     ) -> Result<Self, Failure> {
         let now = second_of(session.now().wall);
         let since = trail_read_at.map(|read_at| instant(read_at.saturating_sub(OVERLAP)));
-        let wants = Wants::rules().with([Dataset::Interfaces, Dataset::PrefixLists]);
-        let mut trail = Trail::default();
-        let asks_cloudtrail = dating == Dating::CloudTrail && !session.options.source.is_snapshot();
+        let wants = ReadSet::rules().with([Dataset::Interfaces, Dataset::PrefixLists]);
+        let mut trail = TrailRecords::default();
+        let asks_cloudtrail = dating == RuleAgeSource::CloudTrail && !session.options.source.is_snapshot();
         let actions = if asks_cloudtrail { &RULE_ACTIONS[..] } else { &[] };
 
         let (snapshot, mut looked_up) =
@@ -68,12 +68,12 @@ impl Inventory {
             looked_up = trail.look_up(session, &[LIST_ACTION], since).await;
         }
 
-        let mut changes = Changes::default();
+        let mut changes = RecordedChanges::default();
         note_journals(workspace, &mut changes);
         trail.note(&snapshot, &mut changes);
         let trail_failure = match looked_up {
             Err(error) => Some(error.message),
-            Ok(()) if dating == Dating::AssumeOld => {
+            Ok(()) if dating == RuleAgeSource::AssumeOld => {
                 changes.complete_since = Some(0);
                 None
             }
@@ -93,7 +93,7 @@ impl Inventory {
 
     /// Hands the inventory to the loader. Returns notes on what could not be found out.
     pub fn enrol(self, loader: &mut Loader) -> Vec<String> {
-        loader.enrol(&self.snapshot, &self.changes, self.now);
+        loader.record_inventory(&self.snapshot, &self.changes, self.now);
 
         let mut notes = Vec::new();
         if let Some(cause) = self.snapshot.interfaces.failure() {
@@ -113,7 +113,7 @@ impl Inventory {
     }
 }
 
-impl Trail {
+impl TrailRecords {
     async fn look_up(&mut self, session: &Session, actions: &[&str], since: Option<Timestamp>) -> Result<(), AwsError> {
         for action in actions {
             let (records, is_complete) = session.aws.trail(action, since, MOST_PAGES).await?;
@@ -126,18 +126,18 @@ impl Trail {
         Ok(())
     }
 
-    fn note(&self, snapshot: &Snapshot, changes: &mut Changes) {
+    fn note(&self, snapshot: &Snapshot, changes: &mut RecordedChanges) {
         for (time, record) in &self.records {
             let Some(id) = trail_event::subject(record) else { continue };
             let Some(group) = snapshot.group(&GroupId::new(&id)) else {
                 changes.note_list(&PrefixListId::new(id), second_of(*time));
                 continue;
             };
-            for deed in trail_event::deeds(record, group) {
+            for deed in trail_event::audit_events(record, group) {
                 let live = deed.rule_id.as_ref().and_then(|id| group.rule(id));
                 let live_rule = live.map(|live| &live.rule);
                 if let Some(rule) = live_rule.or(deed.rule.as_ref()) {
-                    changes.note(Subject::rule(&group.id, &rule.key), second_of(deed.event.time));
+                    changes.note(AgeKey::rule(&group.id, &rule.key), second_of(deed.event.time));
                 }
             }
         }
@@ -145,7 +145,7 @@ impl Trail {
 }
 
 /// Notes this machine's own changes, because CloudTrail lacks the last few minutes and may be denied.
-fn note_journals(workspace: &Workspace, changes: &mut Changes) {
+fn note_journals(workspace: &Workspace, changes: &mut RecordedChanges) {
     for run in workspace.history().flatten() {
         for step in &run.steps {
             for landed in step.landed() {
@@ -155,12 +155,12 @@ fn note_journals(workspace: &Workspace, changes: &mut Changes) {
     }
 }
 
-fn note_change(change: &Change, second: u32, changes: &mut Changes) {
+fn note_change(change: &Change, second: u32, changes: &mut RecordedChanges) {
     for part in change.parts_added() {
         match &part {
-            AccessPart::Rule { group, rule } => changes.note(Subject::rule(group, &rule.key), second),
+            AccessPart::Rule { group, rule } => changes.note(AgeKey::rule(group, &rule.key), second),
             AccessPart::Entry { list, .. } => changes.note_list(list, second),
-            AccessPart::Attachment { interface, group } => changes.note(Subject::attachment(interface, group), second),
+            AccessPart::Attachment { interface, group } => changes.note(AgeKey::attachment(interface, group), second),
             AccessPart::Deny { .. } => {}
         }
     }

@@ -5,12 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Load;
+use super::FlowLoad;
 use super::catalog::{is_transit_gateway_stream, logged_in_stream};
-use super::piece::{Destination, Piece, no_room};
+use super::piece::{LoadPart, RemoteLogSource, no_room};
 use crate::aws::Aws;
 use crate::model::{AwsError, Failure};
-use crate::store::flows::{Content, Fallback, Key, Layout, Log, Logged, Spool, UsedFormat};
+use crate::store::flows::{Content, Fallback, Layout, Log, LogKey, LoggedTraffic, Spool, UsedFormat};
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -20,8 +20,8 @@ const SLICE: i64 = 6 * HOUR;
 const BACKDATED: i64 = 14 * DAY;
 
 /// A log group, and what is known of the flow logs that write to it.
-pub struct LogGroup {
-    pub destination: Arc<Destination>,
+pub struct LogGroupReader {
+    pub destination: Arc<RemoteLogSource>,
     name: String,
     /// The format from `--format`.
     given_format: Option<Layout>,
@@ -30,7 +30,7 @@ pub struct LogGroup {
     /// When the newest flow log was made. Lines from before then may be of one that has been deleted.
     last_created: i64,
     /// What a stream is taken to log if its name does not tell.
-    logged: Logged,
+    logged: LoggedTraffic,
 }
 
 /// The lines of one slice. Those of a flow log of rejects go apart, since their hours do not count as observed.
@@ -38,10 +38,10 @@ struct Spools {
     main: BufWriter<Spool>,
     rejects: BufWriter<Spool>,
     /// What the lines in `main` log.
-    logged: Logged,
+    logged: LoggedTraffic,
 }
 
-impl LogGroup {
+impl LogGroupReader {
     fn name_of(&self, seconds: &Range<i64>) -> String {
         let start = jiff::Timestamp::from_second(seconds.start).unwrap_or_default();
         format!("logs:{} from {}", self.name, start.strftime("%F %R UTC"))
@@ -78,7 +78,7 @@ impl LogGroup {
         &self,
         aws: &Aws,
         seconds: &Range<i64>,
-        key: Option<Key>,
+        key: Option<LogKey>,
     ) -> Result<Result<Vec<Log>, AwsError>, Failure> {
         let mut spools = Spools::new().map_err(no_room)?;
         let mut written = Ok(());
@@ -97,7 +97,7 @@ impl LogGroup {
         let main = self.log_of(name, spools.main, seconds)?;
         let mut logs = vec![Log { key, logged: spools.logged, ..main }];
         if rejects.content.size() > 0 {
-            logs.push(Log { logged: Logged::RejectsOnly, ..rejects });
+            logs.push(Log { logged: LoggedTraffic::RejectsOnly, ..rejects });
         }
         Ok(Ok(logs))
     }
@@ -115,28 +115,28 @@ impl Spools {
     fn new() -> io::Result<Self> {
         let main = BufWriter::new(Content::spool()?);
         let rejects = BufWriter::new(Content::spool()?);
-        Ok(Self { main, rejects, logged: Logged::AcceptedTraffic })
+        Ok(Self { main, rejects, logged: LoggedTraffic::AcceptedTraffic })
     }
 
-    fn write(&mut self, stream: &str, line: &str, otherwise: Logged) -> io::Result<()> {
+    fn write(&mut self, stream: &str, line: &str, otherwise: LoggedTraffic) -> io::Result<()> {
         if is_transit_gateway_stream(stream) {
             return Ok(());
         }
         let logged = match logged_in_stream(stream) {
-            Logged::Unknown => otherwise,
+            LoggedTraffic::Unknown => otherwise,
             known => known,
         };
-        if logged == Logged::Unknown {
+        if logged == LoggedTraffic::Unknown {
             self.logged = logged;
         }
-        let spool = if logged == Logged::RejectsOnly { &mut self.rejects } else { &mut self.main };
+        let spool = if logged == LoggedTraffic::RejectsOnly { &mut self.rejects } else { &mut self.main };
         writeln!(spool, "{line}")
     }
 }
 
-impl Load<'_> {
+impl FlowLoad<'_> {
     /// Works out the formats of a log group. The error says why its lines cannot be read.
-    fn log_group(&mut self, name: &str, destination: Arc<Destination>) -> Result<LogGroup, String> {
+    fn log_group(&mut self, name: &str, destination: Arc<RemoteLogSource>) -> Result<LogGroupReader, String> {
         let catalog = Arc::clone(&self.catalog);
         let given_format = self.order.format.clone();
         let mut current = Vec::new();
@@ -150,7 +150,7 @@ impl Load<'_> {
             self.loader.note_format(UsedFormat { log_group: name.to_owned(), since: log.created, fields });
         }
 
-        let is_ambiguous = |layout: &Layout| current.iter().any(|other| layout.can_pass_for(other));
+        let is_ambiguous = |layout: &Layout| current.iter().any(|other| layout.is_ambiguous_with(other));
         if given_format.is_none() && current.iter().any(is_ambiguous) {
             return Err(
                 "flow logs of different formats write to it, and its lines do not say whose they are".to_owned()
@@ -166,13 +166,13 @@ impl Load<'_> {
             }
         }
         let all_log_accepts = !current.is_empty() && catalog.writers_to(name).all(|log| !log.is_of_rejects_only);
-        Ok(LogGroup {
+        Ok(LogGroupReader {
             destination,
             name: name.to_owned(),
             given_format,
             formats,
             last_created: catalog.writers_to(name).map(|log| log.created).max().unwrap_or_default(),
-            logged: if all_log_accepts { Logged::AcceptedTraffic } else { Logged::Unknown },
+            logged: if all_log_accepts { LoggedTraffic::AcceptedTraffic } else { LoggedTraffic::Unknown },
         })
     }
 
@@ -208,10 +208,10 @@ impl Load<'_> {
             let place = group.name_of(&seconds);
             // Records come late, so a recent slice gets no key and is read again next time.
             let is_complete = seconds.end + HOUR < now;
-            let key = is_complete.then(|| Key::of(format!("{place} {seconds:?}"), group.given_format.as_ref()));
+            let key = is_complete.then(|| LogKey::of(format!("{place} {seconds:?}"), group.given_format.as_ref()));
             if self.loader.wants(&place, key) {
                 wanted_seconds += seconds.end - seconds.start;
-                self.pieces.push(Piece::Events { group: Arc::clone(&group), seconds, key });
+                self.pieces.push(LoadPart::Events { group: Arc::clone(&group), seconds, key });
             }
         }
 

@@ -15,19 +15,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use athena::stop_queries;
-use catalog::Catalog;
+use catalog::FlowLogCatalog;
 
 use futures_util::future::OptionFuture;
-use inventory::{Dating, Inventory};
+use inventory::{Inventory, RuleAgeSource};
 use jiff::{SignedDuration, Timestamp};
-use piece::{Destination, FetchedBatch, Piece, fetch_batch, in_batches};
+use piece::{FetchedBatch, LoadPart, RemoteLogSource, fetch_batch, in_batches};
 
-use super::{Session, Source, Workspace};
+use super::{DataSource, Session, Workspace};
 pub use crate::aws::AthenaQuery;
 use crate::model::time::parse_duration;
 use crate::model::{AwsError, Failure, Problem, VpcId, refuse};
 use crate::store::StoreError;
-use crate::store::flows::{Layout, Loaded, Loader, Log, Partitions, Progress, TableName, logs_at};
+use crate::store::flows::{Layout, LoadProgress, LoadReport, Loader, Log, Partitions, TableName, logs_at};
 
 /// How far back logs are read from AWS, unless the user gives `--since`.
 const DEFAULT_SINCE: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -35,7 +35,7 @@ const LARGE_DOWNLOAD_BYTES: u64 = 1_000_000_000;
 
 /// A place that flow logs can be loaded from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum FlowLogSource {
     Path(PathBuf),
     Bucket { name: String, prefix: String },
     LogGroup(String),
@@ -44,10 +44,10 @@ pub enum Origin {
 
 // What the user asked to load. This is no doc comment, because clap would put that into --help.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Order {
+pub struct FlowLoadOptions {
     /// A file, a folder, -, s3://BUCKET/PREFIX, logs:GROUP or athena:DATABASE.TABLE; by default the VPCs' own logs
-    #[arg(value_name = "SOURCE", value_parser = Origin::parse)]
-    pub origins: Vec<Origin>,
+    #[arg(value_name = "SOURCE", value_parser = FlowLogSource::parse)]
+    pub origins: Vec<FlowLogSource>,
     /// How far back to read, such as 7d; by default whole files, or 30d from AWS
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub since: Option<SignedDuration>,
@@ -70,7 +70,7 @@ pub struct Order {
 
 /// What a load will take from AWS.
 #[derive(Clone, Debug, Default)]
-pub struct Download {
+pub struct DownloadEstimate {
     pub objects: usize,
     pub object_bytes: u64,
     /// The name of each log group, with an estimate of its compressed bytes if there is one.
@@ -79,32 +79,32 @@ pub struct Download {
 }
 
 /// The outcome of [`plan`].
-pub enum Planned<'a> {
-    Ready(Box<Load<'a>>),
+pub enum FlowLoadPlan<'a> {
+    Ready(Box<FlowLoad<'a>>),
     /// The site has no flow logs. These are its VPCs.
-    Unlogged(Vec<VpcId>),
+    NoFlowLogs(Vec<VpcId>),
 }
 
 /// A load that knows what it will fetch, and has downloaded nothing yet.
-pub struct Load<'a> {
+pub struct FlowLoad<'a> {
     session: &'a Session,
     workspace: &'a Workspace,
-    order: Order,
+    order: FlowLoadOptions,
     /// The command line. The store remembers under this name whether the load has finished.
     name: String,
     loader: Loader,
-    catalog: Arc<Catalog>,
+    catalog: Arc<FlowLogCatalog>,
     /// Why the catalog is empty.
     catalog_failure: Option<AwsError>,
-    destinations: Vec<Arc<Destination>>,
-    pieces: Vec<Piece>,
+    destinations: Vec<Arc<RemoteLogSource>>,
+    pieces: Vec<LoadPart>,
     /// The time from which logs are read from AWS, in Unix seconds.
     earliest: i64,
-    pub download: Download,
+    pub download: DownloadEstimate,
     pub notes: Vec<String>,
 }
 
-impl Origin {
+impl FlowLogSource {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         match text.split_once(':') {
             Some(("s3", rest)) => match rest.strip_prefix("//") {
@@ -124,15 +124,15 @@ impl Origin {
     }
 }
 
-impl fmt::Display for Order {
+impl fmt::Display for FlowLoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("flows load")?;
         for origin in &self.origins {
             match origin {
-                Origin::Path(path) => write!(f, " {}", path.display())?,
-                Origin::Bucket { name, prefix } => write!(f, " s3://{name}/{prefix}")?,
-                Origin::LogGroup(name) => write!(f, " logs:{name}")?,
-                Origin::Athena(table) => write!(f, " athena:{table}")?,
+                FlowLogSource::Path(path) => write!(f, " {}", path.display())?,
+                FlowLogSource::Bucket { name, prefix } => write!(f, " s3://{name}/{prefix}")?,
+                FlowLogSource::LogGroup(name) => write!(f, " logs:{name}")?,
+                FlowLogSource::Athena(table) => write!(f, " athena:{table}")?,
             }
         }
         if let Some(since) = self.since {
@@ -147,7 +147,7 @@ pub fn second_before(now: Timestamp, since: SignedDuration) -> u32 {
     u32::try_from(now.as_second().saturating_sub(since.as_secs())).unwrap_or(0)
 }
 
-impl Download {
+impl DownloadEstimate {
     pub fn is_large(&self) -> bool {
         let log_group_bytes: u64 = self.log_groups.iter().filter_map(|(_, bytes)| *bytes).sum();
         self.object_bytes + log_group_bytes > LARGE_DOWNLOAD_BYTES
@@ -160,13 +160,17 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 }
 
 /// Finds out what there is to load. It downloads nothing yet.
-pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) -> Result<Planned<'_>, Failure> {
+pub async fn plan(
+    session: &Session,
+    mut order: FlowLoadOptions,
+    progress: Arc<LoadProgress>,
+) -> Result<FlowLoadPlan<'_>, Failure> {
     let flow_logs =
         async { if session.options.source.is_snapshot() { Ok(Vec::new()) } else { session.aws.flow_logs().await } };
     let (workspace, flow_logs) = tokio::join!(session.workspace(), flow_logs);
     let workspace = workspace?;
     let catalog_failure = flow_logs.as_ref().err().cloned();
-    let catalog = Arc::new(Catalog::new(flow_logs.unwrap_or_default()));
+    let catalog = Arc::new(FlowLogCatalog::new(flow_logs.unwrap_or_default()));
 
     let since_second = order.since.map_or(0, |since| second_before(session.now().wall, since));
     let mut loader = Loader::new(workspace.scope.flows(), since_second, Arc::clone(&progress))?;
@@ -175,7 +179,7 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
     let earliest = second_before(session.now().wall, order.since.unwrap_or(DEFAULT_SINCE)).into();
     let name = order.to_string();
     let origins = std::mem::take(&mut order.origins);
-    let mut load = Load {
+    let mut load = FlowLoad {
         session,
         workspace,
         order,
@@ -186,22 +190,22 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
         destinations: Vec::new(),
         pieces: Vec::new(),
         earliest,
-        download: Download::default(),
+        download: DownloadEstimate::default(),
         notes: Vec::new(),
     };
 
     if origins.is_empty() {
         match &session.options.source {
-            Source::Demo(_) => {
+            DataSource::Demo(_) => {
                 load.add_local(demo::log(session, workspace));
                 load.loader.set_flag(demo::flag());
             }
-            Source::Snapshot(_) => {
+            DataSource::Snapshot(_) => {
                 return Err(Failure::usage("a snapshot has no flow logs of its own; name the files"));
             }
-            Source::Aws => {
+            DataSource::Aws => {
                 if let Some(vpcs) = load.discover().await? {
-                    return Ok(Planned::Unlogged(vpcs));
+                    return Ok(FlowLoadPlan::NoFlowLogs(vpcs));
                 }
             }
         }
@@ -210,13 +214,13 @@ pub async fn plan(session: &Session, mut order: Order, progress: Arc<Progress>) 
         load.add(origin).await?;
     }
     progress.expected_logs.store(load.pieces.len(), Relaxed);
-    Ok(Planned::Ready(Box::new(load)))
+    Ok(FlowLoadPlan::Ready(Box::new(load)))
 }
 
-impl Load<'_> {
-    async fn add(&mut self, origin: Origin) -> Result<(), Failure> {
+impl FlowLoad<'_> {
+    async fn add(&mut self, origin: FlowLogSource) -> Result<(), Failure> {
         match origin {
-            Origin::Path(path) => {
+            FlowLogSource::Path(path) => {
                 let format = self.order.format.clone();
                 let logs = blocking(move || logs_at(&path, format.as_ref())).await?;
                 let logs = logs.map_err(|problem| Failure::failed(problem.message))?;
@@ -224,12 +228,12 @@ impl Load<'_> {
                 let wanted = logs.into_iter().filter(|log| !catalog.is_irrelevant(&log.name));
                 self.add_local(wanted.map(|log| catalog.annotate(log)));
             }
-            _ if !matches!(self.session.options.source, Source::Aws) => {
+            _ if !matches!(self.session.options.source, DataSource::Aws) => {
                 return Err(Failure::usage("the demo and a snapshot never reach AWS, so they load only files"));
             }
-            Origin::Bucket { name, prefix } => self.add_bucket(&name, &prefix).await?,
-            Origin::LogGroup(name) => self.add_log_group(&name).await?,
-            Origin::Athena(table) => self.add_query(table).await?,
+            FlowLogSource::Bucket { name, prefix } => self.add_bucket(&name, &prefix).await?,
+            FlowLogSource::LogGroup(name) => self.add_log_group(&name).await?,
+            FlowLogSource::Athena(table) => self.add_query(table).await?,
         }
         Ok(())
     }
@@ -237,13 +241,13 @@ impl Load<'_> {
     fn add_local(&mut self, logs: impl IntoIterator<Item = Log>) {
         for log in logs {
             if self.loader.wants(&log.name, log.key) {
-                self.pieces.push(Piece::Local(Box::new(log)));
+                self.pieces.push(LoadPart::Local(Box::new(log)));
             }
         }
     }
 
-    fn add_destination(&mut self, name: String) -> Arc<Destination> {
-        let destination = Arc::new(Destination::new(name));
+    fn add_destination(&mut self, name: String) -> Arc<RemoteLogSource> {
+        let destination = Arc::new(RemoteLogSource::new(name));
         self.destinations.push(Arc::clone(&destination));
         destination
     }
@@ -251,9 +255,9 @@ impl Load<'_> {
     /// Fetches and stores the logs, and returns what was loaded along with notes for the user.
     ///
     /// Each batch is reduced while the next is fetched. What came before a failure is kept.
-    pub async fn run(self) -> Result<(Loaded, Vec<String>), Failure> {
+    pub async fn run(self) -> Result<(LoadReport, Vec<String>), Failure> {
         let Self { session, workspace, name, mut loader, pieces, order, destinations, .. } = self;
-        let dating = if order.assume_old_rules { Dating::AssumeOld } else { Dating::CloudTrail };
+        let dating = if order.assume_old_rules { RuleAgeSource::AssumeOld } else { RuleAgeSource::CloudTrail };
         // The inventory is taken once, while the first batch is reduced.
         let mut pending_inventory =
             Some(Box::pin(Inventory::take(session, workspace, dating, loader.ages().trail_read_at)));
@@ -337,7 +341,7 @@ fn save_and_load(mut loader: Loader, deferred_logs: Vec<Log>) -> Result<Loader, 
 }
 
 /// A denial fails the load only if no log at all could be read.
-fn fail_if_all_denied(loaded: &Loaded, destinations: &[Arc<Destination>]) -> Result<(), Failure> {
+fn fail_if_all_denied(loaded: &LoadReport, destinations: &[Arc<RemoteLogSource>]) -> Result<(), Failure> {
     let mut denials = Vec::new();
     for destination in destinations {
         if let Some(cause) = destination.denial.get() {

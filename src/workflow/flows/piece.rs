@@ -7,11 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::{StreamExt, stream};
 
-use super::catalog::Catalog;
-use super::log_group::LogGroup;
-use crate::aws::{AthenaQuery, Aws, StoredObject};
+use super::catalog::FlowLogCatalog;
+use super::log_group::LogGroupReader;
+use crate::aws::{AthenaQuery, Aws, S3Object};
 use crate::model::{AwsError, ErrorKind, Failure};
-use crate::store::flows::{Content, Key, Layout, Log, TableName};
+use crate::store::flows::{Content, Layout, Log, LogKey, TableName};
 use crate::workflow::{Session, Workspace};
 
 /// So many bytes of files are reduced between two saves.
@@ -19,16 +19,16 @@ const BATCH_WEIGHT: u64 = 2 << 30;
 const FETCHES_AT_ONCE: usize = 16;
 
 /// What one fetch brings: a local file, an S3 object, a slice of a log group, or the result of a query.
-pub enum Piece {
+pub enum LoadPart {
     Local(Box<Log>),
-    Object { bucket: Arc<Bucket>, object: StoredObject, key: Key },
-    Events { group: Arc<LogGroup>, seconds: Range<i64>, key: Option<Key> },
+    Object { bucket: Arc<BucketReader>, object: S3Object, key: LogKey },
+    Events { group: Arc<LogGroupReader>, seconds: Range<i64>, key: Option<LogKey> },
     Query(TableName, AthenaQuery),
 }
 
 /// A bucket or a log group. One that cannot be read does not hold up the others.
 #[derive(Debug)]
-pub struct Destination {
+pub struct RemoteLogSource {
     pub name: String,
     /// Why some of it could not be read.
     pub denial: OnceLock<String>,
@@ -36,13 +36,13 @@ pub struct Destination {
 }
 
 /// An S3 bucket that logs are fetched from.
-pub struct Bucket {
-    pub destination: Arc<Destination>,
+pub struct BucketReader {
+    pub destination: Arc<RemoteLogSource>,
     /// A client in the bucket's region.
     pub aws: Aws,
     pub name: String,
     pub format: Option<Layout>,
-    pub catalog: Arc<Catalog>,
+    pub catalog: Arc<FlowLogCatalog>,
 }
 
 /// The logs of a batch, as far as its first failure.
@@ -55,7 +55,7 @@ pub fn no_room(error: io::Error) -> Failure {
     Failure::failed(format!("cannot write a temporary file: {error}"))
 }
 
-impl Destination {
+impl RemoteLogSource {
     pub fn new(name: String) -> Self {
         Self { name, denial: OnceLock::new(), was_any_read: AtomicBool::new(false) }
     }
@@ -89,12 +89,12 @@ impl Destination {
     }
 }
 
-impl Bucket {
-    pub fn name_of(&self, object: &StoredObject) -> String {
+impl BucketReader {
+    pub fn name_of(&self, object: &S3Object) -> String {
         format!("s3://{}/{}", self.name, object.key)
     }
 
-    async fn fetch(&self, object: &StoredObject, key: Key) -> Result<Vec<Log>, AwsError> {
+    async fn fetch(&self, object: &S3Object, key: LogKey) -> Result<Vec<Log>, AwsError> {
         let content = match self.aws.object(&self.name, object).await {
             Ok(bytes) => Content::Held(bytes),
             // It is archived, gone or too large, and must not hold up the rest for ever.
@@ -106,7 +106,7 @@ impl Bucket {
     }
 }
 
-impl Piece {
+impl LoadPart {
     /// Its share of a batch. Objects are held in memory, and slices of a log group are slow to come.
     fn weight(&self) -> u64 {
         match self {
@@ -158,8 +158,8 @@ async fn run_query(
     Ok(Log::new(name, Content::Spooled(spool)))
 }
 
-pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
-    let mut batches: Vec<Vec<Piece>> = Vec::new();
+pub fn in_batches(pieces: Vec<LoadPart>) -> Vec<Vec<LoadPart>> {
+    let mut batches: Vec<Vec<LoadPart>> = Vec::new();
     let mut weight = 0;
     for piece in pieces {
         weight += piece.weight();
@@ -175,7 +175,7 @@ pub fn in_batches(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
 }
 
 /// Keeps the order and stops at the first failure, because a missing piece would pass for a time without traffic.
-pub async fn fetch_batch(session: &Session, workspace: &Workspace, batch: Vec<Piece>) -> FetchedBatch {
+pub async fn fetch_batch(session: &Session, workspace: &Workspace, batch: Vec<LoadPart>) -> FetchedBatch {
     let requests: Vec<_> = batch.into_iter().map(|piece| Box::pin(piece.fetch(session, workspace))).collect();
     let mut fetched = stream::iter(requests).buffered(FETCHES_AT_ONCE);
     let mut logs = Vec::new();

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::shards::Shards;
+use super::shards::RuleShards;
 use crate::aws::{Aws, GroupFilter, GroupHeader};
-use crate::engine::{Groups, Wants};
+use crate::engine::{GroupsToRead, ReadSet};
 use crate::model::text::count;
 use crate::model::{
     AwsError, Extent, Failure, FailureKind, Group, GroupId, Known, LiveRule, PrefixListId, Snapshot, possible_names,
@@ -26,7 +26,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(150);
 
 /// Which groups and prefix lists the listing turned up, for other reads to ask about.
 #[derive(Clone, Default)]
-pub struct Found {
+pub struct ListedGroups {
     pub groups: Vec<GroupId>,
     pub prefix_lists: BTreeSet<PrefixListId>,
     /// Whether filters with the very words that were asked for find all those groups.
@@ -64,8 +64,8 @@ fn group_ids<'a>(words: impl IntoIterator<Item = &'a String>) -> Vec<GroupId> {
 /// Reads the wanted groups and their rules. `announce` gets what was found as soon as the listing has ended.
 pub async fn with_rules(
     session: &Session,
-    wants: &Wants,
-    announce: oneshot::Sender<Found>,
+    wants: &ReadSet,
+    announce: oneshot::Sender<ListedGroups>,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
     let GroupsRead { mut snapshot, mut incomplete } = read_once(&session.aws, wants, announce, on_progress).await?;
@@ -74,7 +74,7 @@ pub async fn with_rules(
             break;
         }
         tokio::time::sleep(session.aws.pacing.wait(attempt)).await;
-        let wanted_again = Wants::groups(incomplete.keys());
+        let wanted_again = ReadSet::groups(incomplete.keys());
         let (unheard, _) = oneshot::channel();
         let newer = read_once(&session.aws, &wanted_again, unheard, &|_| ()).await?;
         for id in incomplete.keys() {
@@ -103,12 +103,12 @@ pub async fn with_rules(
 }
 
 /// Sends each page of groups down `pages`, and says whether that was every group.
-async fn list(aws: &Aws, wants: &Wants, pages: mpsc::UnboundedSender<Vec<GroupHeader>>) -> Result<bool, AwsError> {
+async fn list(aws: &Aws, wants: &ReadSet, pages: mpsc::UnboundedSender<Vec<GroupHeader>>) -> Result<bool, AwsError> {
     let send = |page| {
         // This cannot fail, because the receiver outlives this function.
         let _ = pages.send(page);
     };
-    if let Groups::Named(groups) = &wants.groups
+    if let GroupsToRead::Named(groups) = &wants.groups
         && wants.peers.len() <= MOST_NAMED_PEERS
     {
         let ids = id_filter(groups.union(&wants.peers));
@@ -135,11 +135,11 @@ fn has_group_called(page: &[GroupHeader], word: &str) -> bool {
 /// Lists the groups, and reads their rules while the listing goes on.
 async fn read_once(
     aws: &Arc<Aws>,
-    wants: &Wants,
-    announce: oneshot::Sender<Found>,
+    wants: &ReadSet,
+    announce: oneshot::Sender<ListedGroups>,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<GroupsRead, AwsError> {
-    let asked_ids = if let Groups::Named(words) = &wants.groups { group_ids(words) } else { Vec::new() };
+    let asked_ids = if let GroupsToRead::Named(words) = &wants.groups { group_ids(words) } else { Vec::new() };
     let mut collector = GroupCollector::new(aws, wants);
     if asked_ids.len() <= MOST_EARLY_IDS {
         collector.shards.request(asked_ids.iter().map(|id| (id.clone(), 0)));
@@ -163,10 +163,10 @@ async fn read_once(
 
 /// Puts the pages of the listing and the shards of rules together, in whichever order they arrive.
 struct GroupCollector<'a> {
-    wants: &'a Wants,
-    shards: Shards,
+    wants: &'a ReadSet,
+    shards: RuleShards,
     snapshot: Snapshot,
-    found: Found,
+    found: ListedGroups,
     /// How many rules the listing shows for each wanted group.
     listed_counts: HashMap<GroupId, usize>,
     /// Rules that have arrived and are not in the snapshot yet. They wait here until their group is listed.
@@ -174,12 +174,12 @@ struct GroupCollector<'a> {
 }
 
 impl<'a> GroupCollector<'a> {
-    fn new(aws: &Arc<Aws>, wants: &'a Wants) -> Self {
+    fn new(aws: &Arc<Aws>, wants: &'a ReadSet) -> Self {
         Self {
             wants,
-            shards: Shards::new(aws),
+            shards: RuleShards::new(aws),
             snapshot: Snapshot::default(),
-            found: Found { is_spelled_exactly: true, ..Found::default() },
+            found: ListedGroups { is_spelled_exactly: true, ..ListedGroups::default() },
             listed_counts: HashMap::new(),
             pending_rules: HashMap::new(),
         }
@@ -189,7 +189,7 @@ impl<'a> GroupCollector<'a> {
     async fn run(
         &mut self,
         mut pages: mpsc::UnboundedReceiver<Vec<GroupHeader>>,
-        announce: oneshot::Sender<Found>,
+        announce: oneshot::Sender<ListedGroups>,
         on_progress: &(dyn Fn(&Snapshot) + Sync),
     ) -> Result<(), AwsError> {
         // This is `None` once the listing has ended.

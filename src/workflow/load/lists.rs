@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::groups::Found;
+use super::groups::ListedGroups;
 use super::shards::SHARDS_AT_ONCE;
 use crate::aws::Aws;
-use crate::engine::Wants;
-use crate::model::{AwsError, Dataset, Known, ListState, Patience, PrefixList, PrefixListId};
+use crate::engine::ReadSet;
+use crate::model::{AwsError, Dataset, Known, ListState, PrefixList, PrefixListId, ReadRetry};
 use crate::workflow::Session;
 
 /// AWS does not say how long a change to a list takes. It is usually seconds.
@@ -17,7 +17,11 @@ const LONGEST_CHANGE: Duration = Duration::from_mins(2);
 
 type Lists = BTreeMap<PrefixListId, PrefixList>;
 
-pub async fn read(session: &Session, wants: &Wants, found: impl Future<Output = Found>) -> Result<Lists, AwsError> {
+pub async fn read(
+    session: &Session,
+    wants: &ReadSet,
+    found: impl Future<Output = ListedGroups>,
+) -> Result<Lists, AwsError> {
     let is_named = |list: &PrefixList| wants.lists.iter().any(|word| list.is_called(word));
     let aws = &session.aws;
     let mut lists = list_when_idle(session, is_named).await?;
@@ -39,7 +43,7 @@ pub async fn read(session: &Session, wants: &Wants, found: impl Future<Output = 
 
 /// Lists the prefix lists, and waits while AWS is still changing one that matters.
 async fn list_when_idle(session: &Session, matters: impl Fn(&PrefixList) -> bool) -> Result<Vec<PrefixList>, AwsError> {
-    let mut patience = Patience::new(session.now(), LONGEST_CHANGE);
+    let mut patience = ReadRetry::new(session.now(), LONGEST_CHANGE);
     loop {
         let lists = session.aws.prefix_lists().await?;
         let is_busy = lists.iter().any(|list| list.state == ListState::Busy && matters(list));

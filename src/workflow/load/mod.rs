@@ -9,38 +9,40 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use groups::{Found, id_filter, is_name, name_filter};
+use groups::{ListedGroups, id_filter, is_name, name_filter};
 use tokio::sync::oneshot;
 
-use super::{Session, Source};
+use super::{DataSource, Session};
 use crate::aws::{Aws, GroupFilter, PageLimit};
-use crate::engine::{Groups, Wants};
-use crate::model::{AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, Patience, Snapshot};
+use crate::engine::{GroupsToRead, ReadSet};
+use crate::model::{
+    AwsError, Dataset, ErrorKind, Failure, Group, GroupId, Interfaces, Known, Now, ReadRetry, Snapshot,
+};
 
 /// A snapshot that edits may be merged with and planned against, unlike one from the cache.
 #[derive(Clone, Debug, Default)]
-pub struct Read {
+pub struct LiveRead {
     pub snapshot: Snapshot,
     pub began: Now,
 }
 
 /// Loads while finding out whose account it is.
-pub async fn read(session: &Session, wants: &Wants) -> Result<Read, Failure> {
+pub async fn read(session: &Session, wants: &ReadSet) -> Result<LiveRead, Failure> {
     let began = session.now();
     let (mut snapshot, workspace) = tokio::try_join!(load(session, wants), session.workspace())?;
     snapshot.account = Some(workspace.identity.account.clone());
-    Ok(Read { snapshot, began })
+    Ok(LiveRead { snapshot, began })
 }
 
 /// Runs `work` on a read. While its failure may come of a read that lags, this reads and runs it again.
 pub(super) async fn until_settled<T>(
     session: &Session,
-    wants: &Wants,
-    mut first: Option<Result<Read, Failure>>,
-    work: impl Fn(Read) -> Result<T, Failure>,
+    wants: &ReadSet,
+    mut first: Option<Result<LiveRead, Failure>>,
+    work: impl Fn(LiveRead) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     let pacing = session.aws.pacing;
-    let mut patience = Patience::new(session.now(), pacing.read_back);
+    let mut patience = ReadRetry::new(session.now(), pacing.read_back);
     loop {
         let read = match first.take() {
             Some(first) => first,
@@ -57,17 +59,17 @@ pub(super) async fn until_settled<T>(
 }
 
 /// Reads what `wants` names, without asking whose account it is.
-pub async fn load(session: &Session, wants: &Wants) -> Result<Snapshot, Failure> {
-    Box::pin(watched(session, wants, &|_| ())).await
+pub async fn load(session: &Session, wants: &ReadSet) -> Result<Snapshot, Failure> {
+    Box::pin(load_with_progress(session, wants, &|_| ())).await
 }
 
 /// Like [`load`], but calls `on_progress` with the groups and rules that have arrived, the last time with all of them.
-pub async fn watched(
+pub async fn load_with_progress(
     session: &Session,
-    wants: &Wants,
+    wants: &ReadSet,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
-    if let Source::Snapshot(frozen) = &session.options.source {
+    if let DataSource::Snapshot(frozen) = &session.options.source {
         return Ok((**frozen).clone());
     }
 
@@ -93,12 +95,12 @@ pub async fn watched(
 /// Reads the groups and each wanted dataset side by side.
 async fn read_datasets(
     session: &Session,
-    wants: &Wants,
+    wants: &ReadSet,
     on_progress: &(dyn Fn(&Snapshot) + Sync),
 ) -> Result<Snapshot, Failure> {
     let aws = &session.aws;
     // Some reads can only go on when the listing has told which groups there are.
-    let (announce, found) = oneshot::channel::<Found>();
+    let (announce, found) = oneshot::channel::<ListedGroups>();
     let found = found.map(Result::unwrap_or_default).shared();
     let lists = lists::read(session, wants, found.clone());
     let remote_uses = async {
@@ -125,7 +127,8 @@ async fn read_datasets(
         if !wants.has(Dataset::Interfaces) {
             return Ok(Known::Unread);
         }
-        let limit = if matches!(wants.groups, Groups::Named(_)) { PageLimit::OnePage } else { PageLimit::AllPages };
+        let limit =
+            if matches!(wants.groups, GroupsToRead::Named(_)) { PageLimit::OnePage } else { PageLimit::AllPages };
         Ok(Known::from(aws.instance_names(limit).await))
     };
     let services = async {
@@ -154,7 +157,7 @@ async fn read_datasets(
 
 async fn add_neighbours_and_namesakes(
     session: &Session,
-    wants: &Wants,
+    wants: &ReadSet,
     snapshot: &mut Snapshot,
 ) -> Result<(), Failure> {
     let names = unchecked_names(snapshot, wants);
@@ -186,8 +189,8 @@ async fn add_every_group(aws: &Aws, snapshot: &mut Snapshot) -> Result<(), AwsEr
 }
 
 /// The names of the groups that were found by ID, which a group in another VPC may have too.
-fn unchecked_names(snapshot: &Snapshot, wants: &Wants) -> Vec<String> {
-    let Groups::Named(words) = &wants.groups else { return Vec::new() };
+fn unchecked_names(snapshot: &Snapshot, wants: &ReadSet) -> Vec<String> {
+    let GroupsToRead::Named(words) = &wants.groups else { return Vec::new() };
     if snapshot.has_every_group() || snapshot.vpcs.get().is_some_and(|vpcs| vpcs.len() < 2) {
         return Vec::new();
     }
@@ -206,8 +209,12 @@ async fn namesakes(aws: &Aws, names: Vec<String>) -> Vec<Group> {
 
 /// Reads the interfaces of the wanted groups while those are being listed. If a name was not spelled as EC2 has it,
 /// this asks once more, by ID.
-async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>) -> Result<Interfaces, AwsError> {
-    let Groups::Named(words) = &wants.groups else {
+async fn interfaces(
+    aws: &Aws,
+    wants: &ReadSet,
+    found: impl Future<Output = ListedGroups>,
+) -> Result<Interfaces, AwsError> {
+    let GroupsToRead::Named(words) = &wants.groups else {
         let all = aws.interfaces(GroupFilter::All, PageLimit::AllPages).await?;
         return Ok(Interfaces::new(all, None));
     };
@@ -238,7 +245,7 @@ async fn interfaces(aws: &Aws, wants: &Wants, found: impl Future<Output = Found>
 
 /// Runs `read` if the dataset is wanted. Its error fails the load only if the task cannot do without the dataset.
 async fn if_wanted<T>(
-    wants: &Wants,
+    wants: &ReadSet,
     dataset: Dataset,
     read: impl Future<Output = Result<T, AwsError>>,
 ) -> Result<Known<T>, AwsError> {
@@ -261,7 +268,7 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
     }
 
     let (announce, found) = oneshot::channel();
-    let neighbours = groups::with_rules(session, &Wants::groups(unread), announce, &|_| ()).await?;
+    let neighbours = groups::with_rules(session, &ReadSet::groups(unread), announce, &|_| ()).await?;
     let used = found.await.unwrap_or_default().prefix_lists;
     let lists = snapshot.lists().cloned().collect();
     let lists = lists::with_entries(&session.aws, lists, |list| used.contains(&list.id)).await;
@@ -275,14 +282,14 @@ async fn add_neighbours(session: &Session, snapshot: &mut Snapshot) -> Result<()
 
 /// Shows one group's rules after a single round trip. Rules that were found by the group's name lack IDs and tags, so
 /// `show` is called again when a second round trip has brought those.
-pub async fn glimpse(session: &Session, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
-    let mut wants = Wants::groups([word]);
+pub async fn preview_group(session: &Session, word: &str, show: impl Fn(Snapshot)) -> Result<(), Failure> {
+    let mut wants = ReadSet::groups([word]);
     if is_name(word) && !word.contains('/') && !session.options.source.is_snapshot() {
         let mut listed = Snapshot::default();
         for group in session.aws.groups_as_listed(word).await? {
             listed.insert(group);
         }
-        wants = Wants::groups(listed.groups.keys());
+        wants = ReadSet::groups(listed.groups.keys());
         show(listed);
     }
     show(load(session, &wants).await?);

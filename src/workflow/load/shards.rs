@@ -16,18 +16,18 @@ pub const SHARDS_AT_ONCE: usize = 8;
 const EARLY_SHARDS: u32 = 40;
 
 /// The rules of one batch of groups.
-type Shard = Result<HashMap<GroupId, Vec<LiveRule>>, AwsError>;
+type RuleShard = Result<HashMap<GroupId, Vec<LiveRule>>, AwsError>;
 
 /// The requests for rules that are on their way.
-pub struct Shards {
+pub struct RuleShards {
     aws: Arc<Aws>,
-    tasks: JoinSet<Shard>,
+    tasks: JoinSet<RuleShard>,
     requested: BTreeSet<GroupId>,
     slots: Arc<Semaphore>,
     spawned: u32,
 }
 
-impl Shards {
+impl RuleShards {
     pub fn new(aws: &Arc<Aws>) -> Self {
         let slots = Arc::new(Semaphore::new(SHARDS_AT_ONCE));
         Self { aws: Arc::clone(aws), tasks: JoinSet::new(), requested: BTreeSet::new(), slots, spawned: 0 }
@@ -54,7 +54,7 @@ impl Shards {
     }
 
     /// The next shard to arrive, or `None` if none is on its way.
-    pub async fn next(&mut self) -> Option<Shard> {
+    pub async fn next(&mut self) -> Option<RuleShard> {
         match self.tasks.join_next().await? {
             Ok(shard) => Some(shard),
             Err(failed) => std::panic::resume_unwind(failed.into_panic()),

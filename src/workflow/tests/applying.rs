@@ -4,9 +4,9 @@ use super::{colleague_moves_rule, web, web_in_use};
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::FailureKind;
-use crate::rollout::{Applied, Approved, Consent, Fate, Lock, Notice, Progress, Wish};
+use crate::rollout::{Approved, CallStatus, Consent, Control, RunNotice, RunProgress, SiteLock, SiteOutcome};
 use crate::testing::Rig;
-use crate::workflow::{Link, Session, apply, recover};
+use crate::workflow::{RolloutChannel, Session, apply, recover};
 
 async fn approved(rig: &Rig) -> Approved {
     rig.plan().await.approve(Consent::default()).unwrap()
@@ -15,7 +15,7 @@ async fn approved(rig: &Rig) -> Approved {
 #[tokio::test(start_paused = true)]
 async fn many_additions_are_one_call_and_throttling_shows() {
     let rig = web().await;
-    let (link, mut remote) = Link::new();
+    let (link, mut remote) = RolloutChannel::new();
     let hosts: Vec<String> = (0..50).map(|host| format!("10.0.1.{host}")).collect();
     rig.add("web", &format!("in https {}", hosts.join(","))).await.unwrap();
     rig.inject("write", FaultKind::Throttle, 0, 1);
@@ -23,7 +23,7 @@ async fn many_additions_are_one_call_and_throttling_shows() {
     apply(&rig.session, approved(&rig).await, link).await.unwrap();
     assert_eq!((rig.writes(), rig.rules("web").await.len()), (vec![body; 2], 51));
     let mut notices = std::iter::from_fn(|| remote.notices.try_recv().ok());
-    assert!(notices.any(|notice| matches!(notice, Notice::Progress(Progress::Throttled { .. }))));
+    assert!(notices.any(|notice| matches!(notice, RunNotice::Progress(RunProgress::Throttled { .. }))));
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,8 +47,8 @@ async fn nothing_is_revoked_on_the_strength_of_an_unconfirmed_addition() {
     rig.change("web", "in ssh 10.0.0.1", Some("in ssh app")).await.unwrap();
     rig.inject("Authorize", FaultKind::DoNothing, 0, 1);
     assert_eq!(
-        rig.apply().await.run.steps.iter().map(|step| step.fate).collect::<Vec<_>>(),
-        [Fate::Accepted, Fate::NotSent]
+        rig.apply().await.run.steps.iter().map(|step| step.status).collect::<Vec<_>>(),
+        [CallStatus::Accepted, CallStatus::NotSent]
     );
     assert_eq!(rig.rules("web").await, ["in tcp 22 10.0.0.1/32 \"ann\""]);
 }
@@ -85,7 +85,8 @@ async fn a_change_after_the_review_means_a_new_review() {
     rig.change("web", "in ssh 10.0.0.1", None).await.unwrap();
     let approved = approved(&rig).await;
     colleague_moves_rule(&rig, 0, 2222).await;
-    let Ok(Applied::NeedsReview(current, None)) = apply(&rig.session, approved, Link::new().0).await else {
+    let Ok(SiteOutcome::NeedsReview(current, None)) = apply(&rig.session, approved, RolloutChannel::new().0).await
+    else {
         panic!("it was sent")
     };
     assert_eq!((current.merged.conflicts.len(), rig.actions()), (1, vec!["ModifySecurityGroupRules".to_owned()]));
@@ -94,12 +95,12 @@ async fn a_change_after_the_review_means_a_new_review() {
 #[tokio::test(start_paused = true)]
 async fn a_stop_comes_between_calls() {
     let rig = web().await;
-    let (link, mut remote) = Link::new();
+    let (link, mut remote) = RolloutChannel::new();
     rig.add("web", "in https app").await.unwrap();
     rig.add("app", "out https web").await.unwrap();
     let stop = async {
-        while !matches!(remote.notices.recv().await.unwrap(), Notice::Progress(Progress::Sending { .. })) {}
-        remote.wishes.send(Wish::Halt).unwrap();
+        while !matches!(remote.notices.recv().await.unwrap(), RunNotice::Progress(RunProgress::Sending { .. })) {}
+        remote.wishes.send(Control::Halt).unwrap();
     };
     tokio::join!(apply(&rig.session, approved(&rig).await, link), stop).0.unwrap();
     assert_eq!((rig.writes().len(), rig.draft().await.len()), (1, 1));
@@ -111,7 +112,7 @@ async fn one_process_applies_at_a_time_and_recovery_needs_no_lock() {
     rig.add("web", "in https app").await.unwrap();
     rig.apply_for(60).await;
     rig.add("app", "out https web").await.unwrap();
-    let _lock = rig.workspace().await.scope.try_lock(Lock::Apply).unwrap().unwrap();
+    let _lock = rig.workspace().await.scope.try_lock(SiteLock::Apply).unwrap().unwrap();
     assert!(rig.try_send(rig.plan().await).await.unwrap_err().message.contains("another sgtui"));
     assert_eq!(recover(&rig.session).await.unwrap().waiting.len(), 1);
 }
@@ -130,7 +131,10 @@ async fn a_plan_is_applied_at_no_other_site() {
     let rig = Rig::demo().await;
     rig.add("vpn", "in ssh 10.0.0.1").await.unwrap();
     let elsewhere = Session::open(rig.session.options.in_region("us-east-1")).await.unwrap();
-    assert_eq!(apply(&elsewhere, approved(&rig).await, Link::new().0).await.unwrap_err().kind, FailureKind::Refused);
+    assert_eq!(
+        apply(&elsewhere, approved(&rig).await, RolloutChannel::new().0).await.unwrap_err().kind,
+        FailureKind::Refused
+    );
     assert!(rig.stand_in.writes().is_empty());
 }
 
@@ -173,7 +177,7 @@ async fn recovery_does_not_wait_for_a_clock_that_has_stepped_back() {
     let journal = rig.home.path().join("sgtui/demo/111122223333-eu-west-1/runs/1.jsonl");
     std::fs::write(&journal, std::fs::read_to_string(&journal).unwrap().replace("2100-01-01", "2100-02-01")).unwrap();
     let recovery = tokio::time::timeout(std::time::Duration::from_secs(10), recover(&rig.session)).await;
-    assert_eq!(recovery.unwrap().unwrap().recovered[0].steps[0].fate, Fate::NotApplied);
+    assert_eq!(recovery.unwrap().unwrap().recovered[0].steps[0].status, CallStatus::NotApplied);
 }
 
 #[tokio::test(start_paused = true)]

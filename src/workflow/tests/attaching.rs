@@ -4,9 +4,9 @@ use super::apply_to_the_end;
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::FailureKind;
-use crate::rollout::{Applied, Consent, Notice, Progress};
+use crate::rollout::{Consent, RunNotice, RunProgress, SiteOutcome};
 use crate::testing::{Rig, assert_says, lines, seed};
-use crate::workflow::{Link, apply};
+use crate::workflow::{RolloutChannel, apply};
 
 /// The instance `host` has `web`, which `db` admits.
 async fn host() -> Rig {
@@ -69,15 +69,16 @@ async fn a_group_that_a_colleague_attached_after_the_staging_survives_the_run_an
 #[tokio::test(start_paused = true)]
 async fn a_group_that_a_colleague_attached_during_the_run_survives() {
     let rig = host().await;
-    let (link, mut remote) = Link::new();
+    let (link, mut remote) = RolloutChannel::new();
     rig.add("admin", "in rdp 10.0.0.9").await.unwrap();
     rig.say("attach host admin").await.unwrap();
     let approved = rig.plan().await.approve(Consent { accepts_risk: true, ..Consent::default() }).unwrap();
     let meddle = async {
-        while !matches!(remote.notices.recv().await.unwrap(), Notice::Progress(Progress::Sending { .. })) {}
+        while !matches!(remote.notices.recv().await.unwrap(), RunNotice::Progress(RunProgress::Sending { .. })) {}
         colleague_attaches(&rig, "metrics");
     };
-    let Ok(Applied::NeedsReview(rest, Some(_))) = tokio::join!(apply(&rig.session, approved, link), meddle).0 else {
+    let Ok(SiteOutcome::NeedsReview(rest, Some(_))) = tokio::join!(apply(&rig.session, approved, link), meddle).0
+    else {
         panic!("it went on")
     };
     apply_to_the_end(&rig, *rest).await;

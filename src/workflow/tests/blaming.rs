@@ -1,7 +1,7 @@
 //! Who changed a rule, from the stand-in's trail and the journals.
 
 use super::web;
-use crate::analysis::blame::{Event, Gap, History};
+use crate::analysis::blame::{ApiCall, History, HistoryGap};
 use crate::clock::Clock;
 use crate::demo::FaultKind;
 use crate::testing::{Rig, noon};
@@ -12,11 +12,11 @@ async fn history_of(rig: &Rig, group: &str) -> History {
 }
 
 /// The event that last changed the first rule of `web`.
-async fn last_change(rig: &Rig) -> Event {
+async fn last_change(rig: &Rig) -> ApiCall {
     let history = history_of(rig, "web").await;
     let snapshot = rig.snapshot().await;
     let rule = &snapshot.find_group("web").unwrap().live_rules()[0];
-    Event::clone(history.last_change(rule).unwrap())
+    ApiCall::clone(history.last_change(rule).unwrap())
 }
 
 fn lookups(rig: &Rig) -> usize {
@@ -46,7 +46,7 @@ async fn a_denied_trail_is_asked_once_and_leaves_the_journal() {
     assert_eq!(event.action, "AuthorizeSecurityGroupIngress");
     assert_eq!(event.run.map(|run| run.0), Some(1));
     assert!(event.source_ip.is_none());
-    assert!(matches!(history_of(&rig, "app").await.gap, Some(Gap::Unread(_))));
+    assert!(matches!(history_of(&rig, "app").await.gap, Some(HistoryGap::Unread(_))));
     assert_eq!(lookups(&rig), 1);
 }
 

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{IN_USE, scattered, web_in_use};
-use crate::demo::{Region, Witness};
+use crate::demo::{FakeRegion, WriteObserver};
 use crate::testing::{Rig, assert_says, seed};
 
 /// For each of the ports 1 to 3, a bit for each address of 10.0.0.0/26 that a rule admits.
-fn admitted(region: &Region) -> [u64; 3] {
+fn admitted(region: &FakeRegion) -> [u64; 3] {
     [1, 2, 3].map(|port| admitted_on(port, region))
 }
 
-fn admitted_on(port: i32, region: &Region) -> u64 {
+fn admitted_on(port: i32, region: &FakeRegion) -> u64 {
     let mut hosts = 0;
     for rule in region.groups.values().flat_map(|group| &group.rules) {
         if !(rule.from..=rule.to).contains(&port) {
@@ -55,7 +55,7 @@ async fn a_full_group_is_compacted_with_no_gap_and_comes_back_whole() {
 
         let is_undoing = Arc::new(AtomicBool::new(false));
         let may_leave_gap = Arc::clone(&is_undoing);
-        let check_write = move |_: &str, body: &str, region: &Region| {
+        let check_write = move |_: &str, body: &str, region: &FakeRegion| {
             if may_leave_gap.load(Ordering::Relaxed) {
                 return;
             }
@@ -66,7 +66,7 @@ async fn a_full_group_is_compacted_with_no_gap_and_comes_back_whole() {
                 assert_eq!(now, before, "seed {number}: {body} admits more");
             }
         };
-        rig.stand_in.witness.set(Witness(Box::new(check_write))).unwrap();
+        rig.stand_in.witness.set(WriteObserver(Box::new(check_write))).unwrap();
 
         rig.carry_out(if is_lossless { "compact web" } else { "compact web --fit 4" }).await;
         let most_rules = if is_lossless { rules.len() - 1 } else { 4 };

@@ -5,7 +5,7 @@ use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::rollout::Decision;
 use crate::testing::Rig;
-use crate::workflow::fleet::{FleetApplied, RunStatus, resume_countdowns};
+use crate::workflow::fleet::{RunOutcome, RunStatus, resume_countdowns};
 
 async fn restarted_during_a_countdown() -> Rig {
     let rig = web().await;
@@ -45,7 +45,7 @@ async fn expiry_goes_on_past_a_group_that_fails() {
         rig.pass(90).await;
         rig.inject("Revoke", fault, 0, 1);
 
-        let FleetApplied::Ran(verdict) = rig.apply_here(&Intent::Expire, None).await else { panic!("it did not run") };
+        let RunOutcome::Ran(verdict) = rig.apply_here(&Intent::Expire, None).await else { panic!("it did not run") };
         assert_eq!(verdict.status(), RunStatus::Incomplete, "{fault:?}");
         assert_eq!(rules_in_truth(&rig), 1, "{fault:?}");
     }

@@ -8,14 +8,14 @@ use jiff::SignedDuration;
 use super::schedules::oracle;
 use crate::aws::{SessionMode, WriteAccess};
 use crate::demo::FaultKind;
-use crate::engine::{Among, InLists, Intent, Wants};
+use crate::engine::{InLists, Intent, ReadSet, ReplaceScope};
 use crate::model::PeerSpec;
 use crate::model::line::RuleLine;
 use crate::present::{as_text, fleet_run};
-use crate::rollout::Lock;
+use crate::rollout::SiteLock;
 use crate::testing::{ACCOUNTS, Rig, assert_says, for_polls, lines, organisation, seed};
-use crate::workflow::Reading;
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, Member, News, RunHistory, RunStatus};
+use crate::workflow::SiteData;
+use crate::workflow::fleet::{self, FleetPlan, Member, RunHistory, RunOutcome, RunStatus, VisitEvent};
 
 async fn offices() -> Rig {
     let groups = [("web", "", lines(&["in tcp 22 192.0.2.0/24"])), ("db", "", lines(&["in tcp 5432 192.0.2.0/24"]))];
@@ -32,7 +32,7 @@ async fn the_move_within(rig: &Rig, seconds: Option<i64>) -> FleetPlan {
     let intent = Intent::Replace {
         old,
         new,
-        among: Among::Matches(Default::default()),
+        among: ReplaceScope::Matches(Default::default()),
         keep_old: false,
         in_lists: InLists::These(Vec::new()),
     };
@@ -44,7 +44,7 @@ fn states(rig: &Rig) -> [BTreeSet<String>; 3] {
 }
 
 async fn report(rig: &Rig, plan: FleetPlan) -> String {
-    let Ok(FleetApplied::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
+    let Ok(RunOutcome::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
     as_text(&fleet_run::report(&verdict.run))
 }
 
@@ -53,13 +53,13 @@ async fn a_site_that_hangs_holds_up_no_other_and_is_named() {
     let rig = offices().await;
     let answered = Mutex::new(Vec::new());
     rig.inject_at("one", "DescribeSecurityGroups", FaultKind::HangBefore, 0, 99);
-    let tell = |news: News<Reading>| {
-        if let News::Answered(member, Ok(_)) = news {
+    let tell = |news: VisitEvent<SiteData>| {
+        if let VisitEvent::Answered(member, Ok(_)) = news {
             answered.lock().unwrap().push((member.name.label.clone().unwrap(), rig.session.now().steady.as_secs()));
         }
     };
     let read = |member: Member| async move {
-        Reading::of(&member.session, &Wants::rules(), crate::workflow::StagedEdits::LeftOut).await
+        SiteData::of(&member.session, &ReadSet::rules(), crate::workflow::StagedEdits::LeftOut).await
     };
     let found = fleet::visit(&rig.session.options, &organisation(), Arc::default(), read, tell).await.unwrap();
     assert_eq!(
@@ -173,9 +173,9 @@ async fn a_slow_read_at_the_second_site_is_not_taken_for_a_dead_sender() {
     // The first site takes long enough for the second to read again.
     rig.inject_at("one", "write", FaultKind::Throttle, 0, 2);
     rig.inject_at("three", "DescribeSecurityGroups", FaultKind::Throttle, 0, 5);
-    let Ok(FleetApplied::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
+    let Ok(RunOutcome::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
     assert!(rig.session.now().steady.as_secs() > 3, "no read was slow");
-    assert!(verdict.run.is_complete() && verdict.run.runs().all(|run| !run.is_taken_back()));
+    assert!(verdict.run.is_complete() && verdict.run.runs().all(|run| !run.revert_has_begun()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -201,7 +201,7 @@ async fn a_refused_undo_leaves_the_leftovers_of_every_site() {
     assert_eq!(staged_edits(&rig).await, 4);
 
     let plan = rig.plan_undo_across(None).await.unwrap();
-    let _lock = rig.workspace().await.scope.try_lock(Lock::Apply).unwrap().unwrap();
+    let _lock = rig.workspace().await.scope.try_lock(SiteLock::Apply).unwrap().unwrap();
     assert_says(rig.send_across(plan).await.unwrap_err().message, "another sgtui");
     assert_eq!(staged_edits(&rig).await, 4);
 }
@@ -217,6 +217,6 @@ async fn expiry_goes_on_past_a_site_that_is_denied() {
 
     rig.inject_at("one", "Revoke", FaultKind::Deny, 0, 99);
     let plan = rig.plan_across(Some(&Intent::Expire), None).await.unwrap();
-    let Ok(FleetApplied::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
+    let Ok(RunOutcome::Ran(verdict)) = rig.send_across(plan).await else { panic!("it did not run") };
     assert_eq!((verdict.status(), &states(&rig)[1..]), (RunStatus::Incomplete, &before[1..]));
 }

@@ -1,7 +1,7 @@
 //! Keeping rules and lists equal to a source. URLs are in the end-to-end tests.
 
 use super::{scattered, web_in_use};
-use crate::analysis::Policy;
+use crate::analysis::ReviewContext;
 use crate::analysis::audit::audit;
 use crate::model::Failure;
 use crate::testing::{Rig, assert_says, noon};
@@ -315,6 +315,6 @@ async fn a_shared_rule_is_described_by_the_source_that_is_left() {
 async fn the_audit_does_not_rely_on_a_followed_rule_as_cover() {
     let rig = web_in_use("", &["in https 192.0.2.7 \"partner\""]).await;
     follow_in(&rig, "a", "192.0.2.0/24").await.unwrap();
-    let issues = audit(&rig.snapshot().await, &Policy::default(), noon());
+    let issues = audit(&rig.snapshot().await, &ReviewContext::default(), noon());
     assert!(issues.iter().all(|issue| issue.finding.code != "covered"));
 }

@@ -7,7 +7,7 @@ use crate::demo::FaultKind;
 use crate::engine::{Intent, Provenance};
 use crate::rollout::Consent;
 use crate::testing::{Rig, assert_says, command};
-use crate::workflow::{self, Link, choose_edits};
+use crate::workflow::{self, RolloutChannel, choose_edits};
 
 const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
 const ACL: &str = r#"acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["a"], entries = [
@@ -163,7 +163,7 @@ async fn leftovers_keep_the_terms_of_their_run() {
     prepared.set_window(Some(SignedDuration::from_secs(60)));
     let consent = Consent { accepts_risk: true, reason: Some("INC-7".to_owned()), ..Consent::default() };
     rig.inject("write", FaultKind::Deny, 0, 1);
-    workflow::apply(&rig.session, prepared.approve(consent).unwrap(), Link::new().0).await.unwrap();
+    workflow::apply(&rig.session, prepared.approve(consent).unwrap(), RolloutChannel::new().0).await.unwrap();
 
     let report = rig.apply().await;
     assert_eq!((report.run.reason.as_deref(), rig.rules("web").await.len()), (Some("INC-7"), 0));

@@ -2,8 +2,8 @@
 
 use super::{IN_USE, apply_to_the_end, scattered, web_in_use};
 use crate::analysis::query::Query;
-use crate::demo::{FaultKind, Region, Reply, Witness};
-use crate::engine::{Among, InLists, Intent};
+use crate::demo::{FakeRegion, FakeReply, FaultKind, WriteObserver};
+use crate::engine::{InLists, Intent, ReplaceScope};
 use crate::model::PeerSpec;
 use crate::testing::{Rig, assert_says, for_polls, lines, seed};
 
@@ -25,7 +25,7 @@ fn colleague_adds(rig: &Rig, cidr: &str) -> bool {
     let body = format!(
         "Action=ModifyManagedPrefixList&PrefixListId=pl-00000002&CurrentVersion={version}&AddEntry.1.Cidr={cidr}"
     );
-    matches!(rig.stand_in.handle("", &body), Reply::Http(200, _))
+    matches!(rig.stand_in.handle("", &body), FakeReply::Http(200, _))
 }
 
 #[tokio::test(start_paused = true)]
@@ -134,12 +134,12 @@ async fn a_rule_goes_only_once_the_entry_that_replaces_it_is_in() {
     let rig = web_in_use("list_delay = 5", &["in ssh roomy", "in ssh 10.1.0.0/16"]).await;
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
     rig.say("prefix-list add roomy 10.1.0.0/16").await.unwrap();
-    let check_write = |_: &str, body: &str, region: &Region| {
+    let check_write = |_: &str, body: &str, region: &FakeRegion| {
         if body.contains("Revoke") && !body.contains("DryRun") {
             assert_eq!(region.prefix_lists[1].entries.len(), 3);
         }
     };
-    rig.stand_in.witness.set(Witness(Box::new(check_write))).unwrap();
+    rig.stand_in.witness.set(WriteObserver(Box::new(check_write))).unwrap();
     assert!(rig.apply().await.run.is_complete());
     assert_eq!(rig.actions(), ["ModifyManagedPrefixList", "RevokeSecurityGroupIngress"]);
 }
@@ -196,7 +196,13 @@ async fn replace_names_the_lists_that_hold_the_range_and_edits_them_if_asked() {
     let replace = |in_lists| {
         let old = PeerSpec::parse("10.0.0.0/30").unwrap();
         let new = PeerSpec::parse("10.5.0.0/30").unwrap();
-        rig.stage(Intent::Replace { old, new, among: Among::Matches(Query::default()), keep_old: false, in_lists })
+        rig.stage(Intent::Replace {
+            old,
+            new,
+            among: ReplaceScope::Matches(Query::default()),
+            keep_old: false,
+            in_lists,
+        })
     };
     assert_says(replace(InLists::These(Vec::new())).await.unwrap().concat(), "The list offices holds 10.0.0.0/30 too");
     assert!(rig.draft().await.is_empty());

@@ -4,7 +4,7 @@ use super::{addition, removal, rules_in_truth, web};
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::FailureKind;
-use crate::rollout::{Decision, Fate};
+use crate::rollout::{CallStatus, Decision};
 use crate::testing::Rig;
 use crate::workflow::fleet::RunHistory;
 use crate::workflow::recover;
@@ -20,8 +20,8 @@ async fn unanswered(intent: Intent, fault: FaultKind, seconds: Option<i64>) -> R
     rig
 }
 
-async fn fate(rig: &Rig) -> Fate {
-    rig.run(1).await.steps[0].fate
+async fn fate(rig: &Rig) -> CallStatus {
+    rig.run(1).await.steps[0].status
 }
 
 #[tokio::test(start_paused = true)]
@@ -42,7 +42,7 @@ async fn the_revert_restores_a_removal_without_an_answer_before_reads_catch_up()
 async fn a_run_is_not_called_reverted_until_reads_show_an_addition_whose_reply_was_lost() {
     let rig = unanswered(addition("web", "in https 10.0.0.0/8"), FaultKind::LoseReply, Some(5)).await;
     rig.pass(40).await;
-    assert_eq!((fate(&rig).await, rig.run(1).await.decision()), (Fate::Unknown, None));
+    assert_eq!((fate(&rig).await, rig.run(1).await.decision()), (CallStatus::Unknown, None));
 
     rig.stand_in.lag(None);
     rig.pass(30).await;
@@ -55,7 +55,7 @@ async fn the_revert_of_a_lost_request_ends_once_reads_can_no_longer_lag() {
     let rig = unanswered(addition("web", "in https 10.0.0.0/8"), FaultKind::LoseRequest, Some(5)).await;
     rig.stand_in.lag(None);
     rig.pass(360).await;
-    assert_eq!((fate(&rig).await, rig.run(1).await.decision()), (Fate::NotApplied, Some(Decision::Reverted)));
+    assert_eq!((fate(&rig).await, rig.run(1).await.decision()), (CallStatus::NotApplied, Some(Decision::Reverted)));
     assert_eq!((rig.keepers.alive(), rig.draft().await.len()), (0, 0));
 }
 
@@ -64,7 +64,7 @@ async fn an_unknown_call_stays_unknown_while_reads_may_lag_and_can_be_undone_onc
     let rig = unanswered(removal("web", "in ssh 10.0.0.1"), FaultKind::LoseReply, None).await;
     rig.pass(40).await;
     recover(&rig.session).await.unwrap();
-    assert_eq!(fate(&rig).await, Fate::Unknown);
+    assert_eq!(fate(&rig).await, CallStatus::Unknown);
     let sites = rig.own_site().await;
     let undoing = RunHistory::new(&rig.session.options, &sites).undoing(None);
     assert_eq!(undoing.err().unwrap().kind, FailureKind::Unsettled);
@@ -80,5 +80,5 @@ async fn a_lost_request_is_not_credited_with_the_work_of_the_run_that_repeated_i
     rig.stand_in.lag(None);
     assert!(rig.apply().await.run.is_complete());
     rig.outwait_lag().await;
-    assert_eq!(fate(&rig).await, Fate::NotApplied);
+    assert_eq!(fate(&rig).await, CallStatus::NotApplied);
 }

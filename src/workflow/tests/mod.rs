@@ -26,7 +26,7 @@ mod waiving;
 
 use crate::engine::Intent;
 use crate::model::line::RuleLine;
-use crate::rollout::{Applied, Prepared};
+use crate::rollout::{Prepared, SiteOutcome};
 use crate::testing::{Rig, lines, seed};
 
 const IN_USE: &str = r#"interfaces = [{ instance = "i-00000001", subnet = "a", address = "10.0.0.1" }]"#;
@@ -76,11 +76,11 @@ async fn colleague_moves_rule(rig: &Rig, index: usize, port: u16) {
 async fn apply_to_the_end(rig: &Rig, mut prepared: Prepared) {
     while !prepared.payloads.is_empty() {
         match rig.try_send(prepared).await.unwrap() {
-            Applied::Ran(report, _) => {
+            SiteOutcome::Ran(report, _) => {
                 assert!(report.run.is_complete(), "{:?}", report.failure);
                 return;
             }
-            Applied::NeedsReview(current, _) => prepared = *current,
+            SiteOutcome::NeedsReview(current, _) => prepared = *current,
         }
     }
 }

@@ -1,16 +1,16 @@
 //! Groups whose names repeat, and instances by their names.
 
-use crate::analysis::reach::{Answer, Reach, reach};
+use crate::analysis::reach::{ReachReport, Reachability, reach};
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::{Problem, traffic_syntax};
-use crate::present::payload::{Destination, View};
+use crate::present::payload::{CliTarget, PayloadView};
 use crate::present::{as_text, review};
 use crate::store::snapshot_file;
 use crate::testing::{Rig, assert_says, noon};
 
 async fn review_of(rig: &Rig) -> String {
-    as_text(&review::whole(&rig.plan().await, View::Body, &Destination::default(), noon()))
+    as_text(&review::whole(&rig.plan().await, PayloadView::Body, &CliTarget::default(), noon()))
 }
 
 #[tokio::test(start_paused = true)]
@@ -72,7 +72,7 @@ async fn vpcs_that_share_a_name_go_by_their_ids() {
     assert_eq!(labels, ["vpc-00000001/web", "vpc-00000002/web"]);
 }
 
-async fn reach_from(rig: &Rig, source: &str) -> Result<Reach, Problem> {
+async fn reach_from(rig: &Rig, source: &str) -> Result<ReachReport, Problem> {
     let traffic = traffic_syntax::parse("postgres").unwrap();
     reach(source, "db-main", traffic, &rig.snapshot().await, &rig.session.config().policy())
 }
@@ -80,7 +80,7 @@ async fn reach_from(rig: &Rig, source: &str) -> Result<Reach, Problem> {
 #[tokio::test(start_paused = true)]
 async fn reach_takes_and_shows_the_names_of_instances() {
     let rig = Rig::demo().await;
-    assert_eq!(reach_from(&rig, "storefront-2").await.unwrap().answer, Answer::Yes);
+    assert_eq!(reach_from(&rig, "storefront-2").await.unwrap().answer, Reachability::Yes);
     let by_id = reach_from(&rig, "i-0ba5710000000001").await.unwrap();
     assert_eq!(by_id.question, "jump-1 (i-0ba5710000000001) to db-main on tcp 5432");
 }

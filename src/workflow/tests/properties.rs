@@ -7,13 +7,13 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use crate::demo::FaultKind;
-use crate::engine::{Intent, Mode, RuleEdit, RuleRef, RulesFiles, Wants, rows};
+use crate::engine::{DeclareMode, Intent, ReadSet, RuleEdit, RuleRef, RulesFiles, rows};
 use crate::model::FailureKind;
 use crate::model::line::RuleLine;
-use crate::rollout::{Consent, Fate, Prepared, Selection};
+use crate::rollout::{CallStatus, Consent, EditSource, Prepared};
 use crate::store::rules_file;
 use crate::testing::{Rig, for_polls, random_line, random_lines, seed, state_of};
-use crate::workflow::{self, Link, Options, Session, load};
+use crate::workflow::{self, RolloutChannel, Session, SessionOptions, load};
 
 const PEERS: [&str; 5] = ["offices", "a", "b", "2001:db8::/32", "::/0"];
 
@@ -24,7 +24,7 @@ fn random_account(rng: &mut Rng, region_keys: &str) -> String {
 }
 
 async fn stage_random_edits(rng: &mut Rng, rig: &Rig, most: usize) {
-    let snapshot = load::load(&rig.session, &Wants::rules()).await.unwrap();
+    let snapshot = load::load(&rig.session, &ReadSet::rules()).await.unwrap();
     for _ in 0..rng.usize(1..=most) {
         let group = snapshot.find_group(if rng.bool() { "a" } else { "b" }).unwrap();
         let draft = rig.draft().await;
@@ -69,12 +69,12 @@ async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_noth
             continue;
         }
         let bodies: Vec<String> = prepared.payloads.iter().map(|payload| payload.body.clone()).collect();
-        let snapshot = load::load(&rig.session, &Wants::rules()).await.unwrap();
+        let snapshot = load::load(&rig.session, &ReadSet::rules()).await.unwrap();
         let expected = state_of(&edits.projected(&snapshot));
 
-        let read_only = Session::open(Options { read_only: true, ..rig.session.options.clone() }).await.unwrap();
+        let read_only = Session::open(SessionOptions { read_only: true, ..rig.session.options.clone() }).await.unwrap();
         let approved = prepared.clone().approve(Consent { accepts_risk: true, ..Consent::default() }).unwrap();
-        let (link, _remote) = Link::new();
+        let (link, _remote) = RolloutChannel::new();
         let refusal = workflow::apply(&read_only, approved, link).await.unwrap_err();
         assert_eq!(refusal.kind, FailureKind::Refused);
         assert!(rig.stand_in.writes().is_empty());
@@ -84,7 +84,7 @@ async fn what_is_previewed_is_sent_unless_the_session_is_read_only_and_then_noth
         assert_eq!(rig.writes(), bodies, "seed {number}");
         assert_eq!(rig.state().await, expected, "seed {number}");
         assert_eq!(rig.draft().await.len(), 0, "seed {number}");
-        let again = workflow::prepare(&rig.session, &edits, Selection::alone(), None, None).await.unwrap();
+        let again = workflow::prepare(&rig.session, &edits, EditSource::alone(), None, None).await.unwrap();
         assert!(again.merged.changeset.is_empty(), "seed {number}");
     }
 }
@@ -131,13 +131,13 @@ async fn survive(number: u64, step: usize, disruption: Disruption) -> bool {
     let mut rng = Rng::with_seed(number);
     let context = format!("{disruption:?} at step {step} of plan {number}");
     let rig = Rig::seeded(&random_account(&mut rng, "")).await;
-    let first = load::load(&rig.session, &Wants::rules()).await.unwrap();
+    let first = load::load(&rig.session, &ReadSet::rules()).await.unwrap();
     stage_random_edits(&mut rng, &rig, 4).await;
     let edits = rig.draft().await;
     let mut prepared = rig.plan().await;
     if number % 2 == 1 {
         rig.stage(Intent::Discard(edits.named(&[]).unwrap())).await.unwrap();
-        prepared.selection = Selection::alone();
+        prepared.selection = EditSource::alone();
     }
     if !send_with_disruption(&rig, prepared, step, disruption).await {
         return false;
@@ -150,8 +150,8 @@ async fn survive(number: u64, step: usize, disruption: Disruption) -> bool {
         landed.remove(step);
     }
     for step in run.unwrap().steps {
-        assert_eq!(step.fate == Fate::Confirmed, landed.contains(&step.body), "{context}");
-        assert!(!step.fate.is_unsettled(), "{context}");
+        assert_eq!(step.status == CallStatus::Confirmed, landed.contains(&step.body), "{context}");
+        assert!(!step.status.is_unsettled(), "{context}");
     }
     let sent = rig.writes().len();
     assert!(rig.apply().await.run.is_complete(), "{context}");
@@ -206,7 +206,7 @@ async fn an_export_plans_nothing_and_a_file_applies_once() {
         let rig = Rig::seeded(&random_account(&mut rng, "")).await;
         let other = Rig::seeded(&random_account(&mut rng, "")).await;
         let snapshot = rig.snapshot().await;
-        let mode = if rng.bool() { Mode::Exact } else { Mode::Additive };
+        let mode = if rng.bool() { DeclareMode::Exact } else { DeclareMode::Additive };
         let groups: Vec<_> = snapshot.groups().map(|group| (group, crate::engine::rows(group, &[]))).collect();
         let file = rules_file::write(&groups, mode, &snapshot);
         assert_eq!(import(&rig, &file).await, 0, "{file}");
@@ -214,7 +214,7 @@ async fn an_export_plans_nothing_and_a_file_applies_once() {
         import(&other, &file).await;
         assert!(other.apply().await.run.is_complete());
         assert_eq!(import(&other, &file).await, 0, "{file}");
-        if mode == Mode::Exact {
+        if mode == DeclareMode::Exact {
             assert_eq!(other.state().await, rig.state().await);
         }
     }

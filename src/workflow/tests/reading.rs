@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 
 use super::{web, web_in_use};
-use crate::demo::{Account, FaultKind, Shape};
-use crate::engine::{Intent, Wants};
+use crate::demo::{FakeAccount, FaultKind, SyntheticSize};
+use crate::engine::{Intent, ReadSet};
 use crate::model::FailureKind;
 use crate::model::line::RuleLine;
 use crate::testing::{Rig, seed};
@@ -36,7 +36,9 @@ async fn only_the_two_group_reads_are_required() {
 async fn a_glimpse_finds_every_group_of_a_name_across_pages() {
     let rig = Rig::seeded(&seed("page_cap = 1", &[("web", "", Vec::new()), ("web", "", Vec::new())])).await;
     let found = Mutex::new(Vec::new());
-    load::glimpse(&rig.session, "web", |snapshot| found.lock().unwrap().push(snapshot.groups.len())).await.unwrap();
+    load::preview_group(&rig.session, "web", |snapshot| found.lock().unwrap().push(snapshot.groups.len()))
+        .await
+        .unwrap();
     assert_eq!(found.into_inner().unwrap(), [2, 2]);
 }
 
@@ -50,7 +52,7 @@ async fn a_reply_that_is_cut_off_drips_or_lacks_listed_rules_is_an_error() {
     ] {
         let rig = web().await;
         rig.inject(action, fault, 0, usize::MAX);
-        let failure = load::load(&rig.session, &Wants::rules()).await.unwrap_err();
+        let failure = load::load(&rig.session, &ReadSet::rules()).await.unwrap_err();
         assert!(failure.message.contains(cause), "{fault:?}: {failure}");
     }
 }
@@ -125,8 +127,8 @@ async fn what_someone_has_changed_back_is_believed_after_five_minutes() {
     assert!(rig.add("web", "in ssh 10.0.0.1").await.unwrap()[0].contains("already there"));
 }
 
-fn sized(groups: usize, interfaces: u32) -> Account {
-    Account::synthetic(Shape { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces }, 1, 1)
+fn sized(groups: usize, interfaces: u32) -> FakeAccount {
+    FakeAccount::synthetic(SyntheticSize { groups, rules: 4 * groups, quota: 60, entries: 0, interfaces }, 1, 1)
 }
 
 fn requests(rig: &Rig, action: &str) -> usize {
@@ -180,6 +182,6 @@ async fn an_urgent_addition_reads_rule_ids_only_if_a_rule_shares_its_traffic() {
 #[tokio::test(start_paused = true)]
 async fn interfaces_are_found_for_a_name_in_another_letter_case() {
     let rig = web_in_use("", &[]).await;
-    let snapshot = load::load(&rig.session, &Wants::to_edit(["WEB"])).await.unwrap();
+    let snapshot = load::load(&rig.session, &ReadSet::to_edit(["WEB"])).await.unwrap();
     assert_eq!(snapshot.interfaces_of(&rig.group_id("web").await).unwrap().len(), 1);
 }

@@ -7,7 +7,7 @@ use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::model::FailureKind;
 use crate::model::line::RuleLine;
-use crate::rollout::{Consent, Decision, Lock, Standing};
+use crate::rollout::{ConfirmState, Consent, Decision, SiteLock};
 use crate::testing::{Rig, for_polls};
 use crate::workflow::recover;
 
@@ -106,7 +106,7 @@ async fn a_revert_keeps_trying_and_the_run_can_no_longer_be_kept() {
         let rig = closed_for_a_minute().await;
         rig.inject(on, fault, 0, usize::MAX);
         rig.pass(50 * 60).await;
-        assert_eq!(rig.decide(1, Decision::Kept).await.run.standing, Standing::Reverting, "{fault:?}");
+        assert_eq!(rig.decide(1, Decision::Kept).await.run.confirm_state, ConfirmState::Reverting, "{fault:?}");
         rig.stand_in.clear_faults();
         rig.pass(120).await;
         assert_eq!((rig.run(1).await.decision(), rig.rules("web").await.len()), (REVERTED, 1), "{fault:?}");
@@ -185,7 +185,7 @@ async fn nothing_is_applied_while_a_revert_is_sent_without_the_lock() {
     let rig = closed_for_a_minute().await;
     rig.add("app", "out https web").await.unwrap();
     let prepared = rig.plan().await;
-    let lock = rig.workspace().await.scope.try_lock(Lock::Apply).unwrap();
+    let lock = rig.workspace().await.scope.try_lock(SiteLock::Apply).unwrap();
     rig.inject("write", FaultKind::HangAfter, 0, 1);
     rig.pass(70).await;
     drop(lock);

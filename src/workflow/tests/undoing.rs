@@ -6,7 +6,7 @@ use crate::engine::{Intent, RunCause};
 use crate::model::{Failure, FailureKind};
 use crate::present::run::status;
 use crate::testing::{Rig, assert_says};
-use crate::workflow::Destination;
+use crate::workflow::StageTarget;
 use crate::workflow::fleet::RunHistory;
 
 const SSH: &str = "in tcp 22 10.0.0.1/32 \"ann\"";
@@ -135,7 +135,7 @@ async fn an_undo_whose_edits_are_in_conflict_is_staged_and_refused() {
     rig.apply_here(&addition("web", "in https 10.0.0.8"), None).await;
     colleague_moves_rule(&rig, 1, 2222).await;
     let undo = bare_undo(&rig).await.unwrap();
-    let staged = rig.stage_into(Destination::Draft, &undo.intent).await.unwrap();
+    let staged = rig.stage_into(StageTarget::Draft, &undo.intent).await.unwrap();
     assert_eq!(staged.check_conflicts().unwrap_err().kind, FailureKind::Refused);
     assert_eq!(rig.draft().await.len(), 1);
 }

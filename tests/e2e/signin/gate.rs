@@ -15,7 +15,7 @@ pub const SECRET: &str = "issued-secret";
 
 /// What the gate has seen, and how a test wants it to behave.
 #[derive(Default)]
-pub struct State {
+pub struct ProxyState {
     /// The key of each request that is not for credentials.
     pub used: Vec<String>,
     /// How many sessions it has issued.
@@ -29,19 +29,19 @@ pub struct State {
 }
 
 #[derive(Clone)]
-pub struct Gate {
+pub struct CredentialProxy {
     pub url: String,
     stand_in: String,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ProxyState>>,
 }
 
-struct Request {
+struct ProxyRequest {
     path: String,
     headers: BTreeMap<String, String>,
     body: String,
 }
 
-impl Request {
+impl ProxyRequest {
     fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let head: Vec<String> =
@@ -88,7 +88,7 @@ fn ec2_refusal(code: &str) -> (u16, String) {
     (400, format!("<Response><Errors>{error}</Errors></Response>"))
 }
 
-impl Gate {
+impl CredentialProxy {
     pub fn before(stand_in: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -103,12 +103,12 @@ impl Gate {
         gate
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, ProxyState> {
         self.state.lock().unwrap()
     }
 
     fn serve(&self, mut stream: TcpStream) -> Option<()> {
-        let (status, body) = self.answer(&Request::read(&stream)?)?;
+        let (status, body) = self.answer(&ProxyRequest::read(&stream)?)?;
         let now = Timestamp::now() + SignedDuration::from_mins(self.state().minutes_ahead);
         let date = now.strftime("%a, %d %b %Y %H:%M:%S GMT");
         let head =
@@ -123,7 +123,7 @@ impl Gate {
         IssuedSession { token: state.issued.to_string(), expiry: Timestamp::now() + SignedDuration::from_secs(seconds) }
     }
 
-    fn answer(&self, request: &Request) -> Option<(u16, String)> {
+    fn answer(&self, request: &ProxyRequest) -> Option<(u16, String)> {
         let action = request.field("Action").unwrap_or_default();
         if self.state().minutes_ahead != 0 {
             return Some(if request.is_for_sts() {
@@ -166,7 +166,7 @@ impl Gate {
     }
 
     /// Passes a request on to the stand-in.
-    fn forward(&self, request: &Request) -> Option<(u16, String)> {
+    fn forward(&self, request: &ProxyRequest) -> Option<(u16, String)> {
         let mut stream = TcpStream::connect(&self.stand_in).ok()?;
         let head = format!("Host: test\r\nConnection: close\r\nAuthorization: {}", request.header("authorization"));
         write!(stream, "POST / HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n{}", request.body.len(), request.body)
@@ -177,7 +177,7 @@ impl Gate {
         Some((status, body.to_owned()))
     }
 
-    fn assume(&self, action: &str, request: &Request) -> (u16, String) {
+    fn assume(&self, action: &str, request: &ProxyRequest) -> (u16, String) {
         let role = request.field("RoleArn").unwrap().rsplit('/').next().unwrap().to_owned();
         let has_mfa = request.field("SerialNumber").is_some() && request.field("TokenCode").as_deref() == Some(CODE);
         if role.starts_with("Guarded") && !has_mfa {

@@ -3,7 +3,7 @@
 mod gate;
 mod profiles;
 
-use gate::{CODE, Gate, SECRET};
+use gate::{CODE, CredentialProxy, SECRET};
 
 use crate::support::User;
 
@@ -18,15 +18,15 @@ printf '{"Version": 1, "AccessKeyId": "%s", "SecretAccessKey": "s"}' "$key"
 "#;
 
 /// A user with no keys in the environment, in a container whose role a broken profile could fall through to.
-struct Visitor {
+struct KeylessUser {
     user: User,
-    gate: Gate,
+    gate: CredentialProxy,
 }
 
-impl Visitor {
+impl KeylessUser {
     fn with_config(config: &str) -> Self {
         let mut user = User::of_stand_in();
-        let gate = Gate::before(&user.endpoint);
+        let gate = CredentialProxy::before(&user.endpoint);
         user.variables.retain(|name, _| !name.contains("_KEY"));
         user.variables.insert("AWS_ENDPOINT_URL", gate.url.clone());
         user.variables.insert("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{}/container", gate.url));
@@ -37,7 +37,7 @@ impl Visitor {
     }
 
     /// Runs sgtui with the profile `p`, answers its question for the MFA code, and waits for the text `then`.
-    fn type_the_code(&self, arguments: &[&str], then: &str) -> crate::support::Terminal {
+    fn type_the_code(&self, arguments: &[&str], then: &str) -> crate::support::PtyProgram {
         let mut terminal = self.user.in_terminal(&[&["--profile", "p"], arguments].concat());
         terminal.step("", "MFA code").step(&format!("{CODE}\r"), then);
         terminal
@@ -46,7 +46,7 @@ impl Visitor {
 
 #[test]
 fn a_code_is_asked_once_for_every_region_and_not_again_while_the_session_lasts() {
-    let visitor = Visitor::with_config(GUARDED);
+    let visitor = KeylessUser::with_config(GUARDED);
     assert_eq!(visitor.type_the_code(&["groups", "--all-regions", "db-replica"], "us-east-1").exit_code(), 0);
     visitor.user.ok("sgtui --profile p groups");
     assert_eq!(visitor.gate.state().issued, 1);
@@ -54,14 +54,14 @@ fn a_code_is_asked_once_for_every_region_and_not_again_while_the_session_lasts()
 
 #[test]
 fn without_a_terminal_or_a_session_the_error_names_mfa() {
-    let visitor = Visitor::with_config(GUARDED);
+    let visitor = KeylessUser::with_config(GUARDED);
     visitor.user.sh("sgtui --profile p groups").exits(1).says("profile p needs an MFA code");
     assert!(visitor.gate.state().used.is_empty());
 }
 
 #[test]
 fn a_wrong_code_is_not_asked_for_again_by_each_request() {
-    let visitor = Visitor::with_config(GUARDED);
+    let visitor = KeylessUser::with_config(GUARDED);
     let mut terminal = visitor.user.in_terminal(&["--profile", "p", "audit"]);
     terminal.step("", "MFA code").step("12\r", "six digits").step("000000\r", "STS denied AssumeRole");
     assert_eq!(terminal.exit_code(), 1);
@@ -71,7 +71,7 @@ fn a_wrong_code_is_not_asked_for_again_by_each_request() {
 #[ignore = "needs the AWS CLI: run tests/run"]
 fn either_program_uses_the_session_that_the_other_cached() {
     let config = format!("{GUARDED}duration_seconds = 3600\nexternal_id = xx\nrole_session_name = ann");
-    let visitor = Visitor::with_config(&config);
+    let visitor = KeylessUser::with_config(&config);
     visitor.type_the_code(&["groups", "vpn"], "NAME").exit_code();
     visitor.user.ok("aws --profile p sts get-caller-identity && stat -c %a .aws/cli/cache/*.json").says("600");
     visitor.user.ok("rm .aws/cli/cache/*.json");
@@ -83,7 +83,7 @@ fn either_program_uses_the_session_that_the_other_cached() {
 
 #[test]
 fn the_console_asks_in_a_dialog_and_again_when_the_session_lapses_in_an_apply() {
-    let visitor = Visitor::with_config(GUARDED);
+    let visitor = KeylessUser::with_config(GUARDED);
     let mut terminal = visitor.type_the_code(&["vpn", "--log-file", "log"], "overdue");
     terminal.step("", "sgr-").step("dc", "Payloads").step("\r", "Send this?");
     visitor.gate.state().lapsed = 1;
@@ -95,7 +95,7 @@ fn the_console_asks_in_a_dialog_and_again_when_the_session_lapses_in_an_apply() 
 
 #[test]
 fn a_declined_code_leaves_the_console_ready_to_ask_again() {
-    let visitor = Visitor::with_config(GUARDED);
+    let visitor = KeylessUser::with_config(GUARDED);
     let mut terminal = visitor.user.in_terminal(&["--profile", "p", "vpn"]);
     terminal.step("", "MFA code:").step("\x1b", "none was given").step("R", "MFA code:");
     terminal.step(&format!("{CODE}\r"), "IKE").step("\x03", "").exit_code();
@@ -103,7 +103,7 @@ fn a_declined_code_leaves_the_console_ready_to_ask_again() {
 
 #[test]
 fn nothing_is_sent_under_confirm_if_the_mfa_session_would_end_before_the_revert() {
-    let visitor = Visitor::with_config(GUARDED);
+    let visitor = KeylessUser::with_config(GUARDED);
     visitor.type_the_code(&["groups", "vpn"], "NAME").exit_code();
     let arguments = ["add", "vpn", "in ssh app", "--apply", "--yes", "--confirm", "2h"];
     assert_eq!(visitor.type_the_code(&arguments, "MFA session ends").exit_code(), 1);
@@ -112,7 +112,7 @@ fn nothing_is_sent_under_confirm_if_the_mfa_session_would_end_before_the_revert(
 
 #[test]
 fn a_revert_goes_on_with_the_mfa_session_and_asks_nobody() {
-    let visitor = Visitor::with_config(&format!("{GUARDED}duration_seconds = 900"));
+    let visitor = KeylessUser::with_config(&format!("{GUARDED}duration_seconds = 900"));
     let arguments = ["add", "vpn", "in ssh app", "--apply", "--yes", "--confirm", "1s"];
     assert_eq!(visitor.type_the_code(&arguments, "was reverted").exit_code(), 4);
     assert_eq!(visitor.user.writes().len(), 2);
@@ -121,7 +121,8 @@ fn a_revert_goes_on_with_the_mfa_session_and_asks_nobody() {
 
 #[test]
 fn a_session_is_renewed_before_it_expires() {
-    let visitor = Visitor::with_config("[default]\nrole_arn = arn:aws:iam::1:role/A\ncredential_source = EcsContainer");
+    let visitor =
+        KeylessUser::with_config("[default]\nrole_arn = arn:aws:iam::1:role/A\ncredential_source = EcsContainer");
     visitor.gate.state().session_seconds = Some(4);
     let mut terminal = visitor.user.in_terminal(&["add", "vpn", "in ssh app", "--apply"]);
     terminal.step("", "[y/N]");
@@ -134,7 +135,7 @@ fn a_session_is_renewed_before_it_expires() {
 #[test]
 fn a_helper_that_prompts_gets_the_terminal_from_a_command_and_from_the_console() {
     for (arguments, then) in [(&["groups", "vpn"][..], "NAME"), (&["vpn"], "overdue")] {
-        let visitor = Visitor::with_config("[default]\ncredential_process = ./helper ask");
+        let visitor = KeylessUser::with_config("[default]\ncredential_process = ./helper ask");
         let mut terminal = visitor.user.in_terminal(arguments);
         terminal.step("", "Passphrase:").step("dq:typed\r", then);
         let is_console = arguments.len() == 1;
@@ -148,7 +149,7 @@ fn a_helper_that_prompts_gets_the_terminal_from_a_command_and_from_the_console()
 
 #[test]
 fn ctrl_c_at_a_helpers_hidden_prompt_leaves_the_terminal_echoing() {
-    let visitor = Visitor::with_config("[default]\ncredential_process = sh -c 'stty -echo; ./helper ask'");
+    let visitor = KeylessUser::with_config("[default]\ncredential_process = sh -c 'stty -echo; ./helper ask'");
     let script = r#"trap : INT; "$0"; stty -a | grep -q ' echo ' && echo echoing"#;
     let mut terminal = visitor.user.program_in_terminal("bash", &["-c", script, crate::support::SGTUI]);
     terminal.step("", "Passphrase:").step("\x03", "echoing");
@@ -156,21 +157,22 @@ fn ctrl_c_at_a_helpers_hidden_prompt_leaves_the_terminal_echoing() {
 
 #[test]
 fn a_helper_runs_once_for_all_regions() {
-    let visitor = Visitor::with_config("[default]\ncredential_process = ./helper KEY");
+    let visitor = KeylessUser::with_config("[default]\ncredential_process = ./helper KEY");
     visitor.user.ok("sgtui list --all-regions").says("us-east-1");
     assert_eq!(visitor.user.ok("cat runs").out, "ran\n");
 }
 
 #[test]
 fn a_wrong_clock_is_named() {
-    let visitor = Visitor::with_config("[default]\naws_access_key_id = K\naws_secret_access_key = s");
+    let visitor = KeylessUser::with_config("[default]\naws_access_key_id = K\naws_secret_access_key = s");
     visitor.gate.state().minutes_ahead = 20;
     visitor.user.sh("sgtui list").exits(1).says("clock is 20 minutes behind");
 }
 
 #[test]
 fn the_endpoint_flag_has_no_say_in_assuming_a_role() {
-    let visitor = Visitor::with_config("[default]\nrole_arn = arn:aws:iam::1:role/A\ncredential_source = EcsContainer");
+    let visitor =
+        KeylessUser::with_config("[default]\nrole_arn = arn:aws:iam::1:role/A\ncredential_source = EcsContainer");
     visitor.user.ok(&format!("sgtui groups --endpoint-url {}", visitor.user.endpoint));
     let state = visitor.gate.state();
     assert_eq!(state.issued, 2);

@@ -1,6 +1,6 @@
 //! Config files, each with the key that it leads to. The AWS CLI is held to the same table.
 
-use super::Visitor;
+use super::KeylessUser;
 
 const BASE: &str = "[profile base]\naws_access_key_id = BASE\naws_secret_access_key = s\n";
 const SESSION: &str = "[sso-session corp]\nsso_start_url = https://corp.example/start\nsso_region = eu-west-1\n";
@@ -81,7 +81,7 @@ const CASES: &[Case] = &[
 fn outcome(case: &Case, command: &str) -> Result<String, String> {
     let expand = |text: &str| text.replace("ROLE/", "arn:aws:iam::111122223333:role/");
     let (config, credentials) = case.files.split_once("---\n").unwrap_or((case.files, ""));
-    let visitor = Visitor::with_config(&expand(&format!("{BASE}{SESSION}{config}")));
+    let visitor = KeylessUser::with_config(&expand(&format!("{BASE}{SESSION}{config}")));
     visitor.user.save(".aws/credentials", credentials);
     visitor.user.save("token", "webtoken");
     let token = r#"{"accessToken": "bearer", "expiresAt": "2999-01-01T00:00:00Z"}"#;

@@ -1,7 +1,7 @@
 //! Turns changes of lists into calls. EC2 takes one at a time for each list, and each names the version it builds on.
 
 use super::{ListChange, ListOp};
-use crate::engine::plan::{Call, Fact, Phase, Plan, Request};
+use crate::engine::plan::{ApiRequest, Call, CallPhase, Plan, Precondition};
 use crate::engine::{Change, Changeset, Edit};
 use crate::model::{ListEntry, PrefixList, Snapshot};
 
@@ -14,13 +14,13 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Sna
     for (resource, edits) in changeset.by_resource() {
         let Some(list) = resource.list().and_then(|id| snapshot.prefix_list(id)) else { continue };
         for (turn, call) in in_turn(list, edits).into_iter().enumerate() {
-            if call.phase <= Phase::Size {
+            if call.phase <= CallPhase::Size {
                 for effect in &call.effects {
                     effect.kind().land(None, &mut sized);
                 }
             }
-            let earlier = turn.checked_sub(1).map(|earlier| Fact::Turn(resource.clone(), earlier));
-            plan.calls.push(call.needing(earlier).giving([Fact::Turn(resource.clone(), turn)]));
+            let earlier = turn.checked_sub(1).map(|earlier| Precondition::Turn(resource.clone(), earlier));
+            plan.calls.push(call.needing(earlier).giving([Precondition::Turn(resource.clone(), turn)]));
         }
     }
     sized
@@ -30,8 +30,8 @@ pub fn calls(changeset: &Changeset, snapshot: &Snapshot, plan: &mut Plan) -> Sna
 fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
     let ops = || edits.iter().filter_map(|edit| edit.change.list_op());
     if let Some(delete) = ops().find(|op| matches!(op, ListOp::Delete(_))) {
-        let call = list_call(list, Request::DeleteList, Phase::Delete, vec![delete.clone()]);
-        return vec![call.needing([Fact::Released((&list.id).into())])];
+        let call = list_call(list, ApiRequest::DeleteList, CallPhase::Delete, vec![delete.clone()]);
+        return vec![call.needing([Precondition::Released((&list.id).into())])];
     }
 
     let mut additions: Vec<ListEntry> = ops().filter_map(ListOp::added).cloned().collect();
@@ -47,18 +47,19 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         size = resize.take().map_or(size, |size| size as usize);
         held = additions.len().min(ENTRIES_PER_CALL).min(size);
         let new = PrefixList { max_entries: Some(size as u32), ..list.clone() }.with_entries(additions.drain(..held));
-        let request = Request::CreateList { token: creation.client_token(&new) };
-        let call = list_call(list, request, Phase::Create, vec![ListOp::Create(Box::new(new))]);
-        calls.push(call.giving([Fact::Exists((&list.id).into())]));
+        let request = ApiRequest::CreateList { token: creation.client_token(&new) };
+        let call = list_call(list, request, CallPhase::Create, vec![ListOp::Create(Box::new(new))]);
+        calls.push(call.giving([Precondition::Exists((&list.id).into())]));
     }
 
-    let resizing =
-        |phase, after| list_call(list, Request::ResizeList, phase, vec![ListOp::Resize { before: list.size(), after }]);
+    let resizing = |phase, after| {
+        list_call(list, ApiRequest::ResizeList, phase, vec![ListOp::Resize { before: list.size(), after }])
+    };
     // Growing charges the groups that use the list, so it waits for their removals unless entries wait for it.
     let peak = held + additions.len();
     let goes_first = |new_size: usize| if new_size > size { peak > size } else { peak <= new_size };
     if let Some(after) = resize.take_if(|after| goes_first(*after as usize)) {
-        calls.push(resizing(Phase::Size, after).giving([Fact::Sized(list.id.clone())]));
+        calls.push(resizing(CallPhase::Size, after).giving([Precondition::Sized(list.id.clone())]));
         size = after as usize;
     }
 
@@ -67,48 +68,51 @@ fn in_turn(list: &PrefixList, edits: &[Edit]) -> Vec<Call> {
         let room = size.saturating_sub(held);
         let wanted = additions.len().min(ENTRIES_PER_CALL);
         let (phase, adding, removing) = if additions.is_empty() {
-            (Phase::Withdraw, 0, removals.len().min(ENTRIES_PER_CALL))
+            (CallPhase::Withdraw, 0, removals.len().min(ENTRIES_PER_CALL))
         } else if removals.is_empty() || wanted <= room {
-            (Phase::Grant, wanted, 0)
+            (CallPhase::Grant, wanted, 0)
         } else if additions.len() > ENTRIES_PER_CALL && room > 0 {
-            (Phase::Grant, room, 0)
+            (CallPhase::Grant, room, 0)
         } else {
             // The list is full. One call is one step, so entries can trade places in it.
-            (Phase::Swap, wanted, removals.len().min(ENTRIES_PER_CALL))
+            (CallPhase::Swap, wanted, removals.len().min(ENTRIES_PER_CALL))
         };
         // Once it has taken something away, the list cannot wait for all that adds access: it is part of that itself.
         let phase = calls.last().map_or(phase, |last| phase.max(last.phase));
         let added = additions.drain(..adding).map(ListOp::Add);
         let removed = removals.drain(..removing).map(ListOp::Remove);
         let ops = added.chain(removed).collect();
-        calls.push(list_call(list, Request::ModifyEntries { version }, phase, ops).in_step());
+        calls.push(list_call(list, ApiRequest::ModifyEntries { version }, phase, ops).in_step());
         held = (held + adding).saturating_sub(removing);
         version += 1;
     }
     if let Some(after) = resize {
-        calls.push(resizing(Phase::Resize, after));
+        calls.push(resizing(CallPhase::Resize, after));
     }
     calls
 }
 
-fn list_call(list: &PrefixList, request: Request, phase: Phase, ops: Vec<ListOp>) -> Call {
-    let version = if let Request::ModifyEntries { version } = request { Some(version + 1) } else { None };
+fn list_call(list: &PrefixList, request: ApiRequest, phase: CallPhase, ops: Vec<ListOp>) -> Call {
+    let version = if let ApiRequest::ModifyEntries { version } = request { Some(version + 1) } else { None };
     let effects = ops.into_iter().map(|op| Change::List(ListChange { list: list.id.clone(), op, version }));
     Call::new(request, phase, effects.collect())
 }
 
 /// The room in a group depends on the sizes of the lists that it uses.
 pub fn wait_for_sizes(snapshot: &Snapshot, plan: &mut Plan) {
-    if plan.calls.iter().all(|call| call.phase != Phase::Size) {
+    if plan.calls.iter().all(|call| call.phase != CallPhase::Size) {
         return;
     }
-    for call in plan.calls.iter_mut().filter(|call| matches!(call.request, Request::Authorize(_) | Request::Modify)) {
+    for call in
+        plan.calls.iter_mut().filter(|call| matches!(call.request, ApiRequest::Authorize(_) | ApiRequest::Modify))
+    {
         let group = call.resource().group().and_then(|id| snapshot.group(id));
         let rules = group
             .into_iter()
             .flat_map(|group| group.plain_rules())
             .chain(call.effects.iter().filter_map(Change::after));
-        let sizes: Vec<Fact> = rules.filter_map(|rule| rule.key.peer.prefix_list().cloned()).map(Fact::Sized).collect();
+        let sizes: Vec<Precondition> =
+            rules.filter_map(|rule| rule.key.peer.prefix_list().cloned()).map(Precondition::Sized).collect();
         call.needs.extend(sizes);
     }
 }

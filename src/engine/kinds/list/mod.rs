@@ -5,11 +5,11 @@ mod calls;
 use ipnet::IpNet;
 use jiff::Timestamp;
 
-use super::{Claim, Kind, Left};
+use super::{ChangeKind, EditedPart, RemainingChange};
 use crate::analysis::passage::AccessPart;
-use crate::engine::merge::Outcome;
+use crate::engine::merge::MergeOutcome;
 use crate::engine::reversal::Reversal;
-use crate::engine::{Binding, Change, Changeset, Edit, Receipt, Verb, Wants};
+use crate::engine::{Change, ChangeVerb, Changeset, Edit, IdBinding, ReadSet, Receipt};
 use crate::model::{Known, ListEntry, ListState, PrefixList, PrefixListId, ResourceId, RuleId, Snapshot};
 
 pub use calls::{calls, wait_for_sizes};
@@ -58,7 +58,7 @@ impl ListOp {
 
 /// The real list with the name of a staged one.
 pub fn twin_list<'a>(new: &PrefixList, snapshot: &'a Snapshot) -> Option<&'a PrefixList> {
-    snapshot.lists().find(|live| !live.id.is_staged() && new.is_namesake_of(live))
+    snapshot.lists().find(|live| !live.id.is_staged() && new.has_same_name_as(live))
 }
 
 /// The edits that create a list like `wanted`, with its entries.
@@ -102,17 +102,17 @@ impl ListChange {
         }
     }
 
-    fn merge_resize(&self, before: u32, after: u32, list: &PrefixList, siblings: &[Edit]) -> Outcome {
+    fn merge_resize(&self, before: u32, after: u32, list: &PrefixList, siblings: &[Edit]) -> MergeOutcome {
         let live = list.size();
         let resize_to = |size| self.with(ListOp::Resize { before: live, after: size });
         if live == before {
-            return Outcome::Keep(resize_to(after));
+            return MergeOutcome::Keep(resize_to(after));
         }
         if live < before || after <= before {
             return if live == after {
-                Outcome::Done
+                MergeOutcome::Done
             } else {
-                Outcome::conflict("the list was resized meanwhile", None, [resize_to(after)])
+                MergeOutcome::conflict("the list was resized meanwhile", None, [resize_to(after)])
             };
         }
 
@@ -122,7 +122,7 @@ impl ListChange {
         let going = ops().filter_map(ListOp::removed).filter(|entry| list.has(&entry.net)).count();
         let needed = (list.nets().len() + coming).saturating_sub(going) as u32;
         let size = after.max(needed);
-        if size > live { Outcome::Combined(vec![resize_to(size)]) } else { Outcome::Done }
+        if size > live { MergeOutcome::Combined(vec![resize_to(size)]) } else { MergeOutcome::Done }
     }
 
     fn part(&self, entry: &ListEntry) -> AccessPart {
@@ -130,16 +130,16 @@ impl ListChange {
     }
 }
 
-impl Kind for ListChange {
+impl ChangeKind for ListChange {
     fn resource(&self) -> ResourceId {
         (&self.list).into()
     }
 
-    fn verb(&self) -> Verb {
+    fn verb(&self) -> ChangeVerb {
         match self.op {
-            ListOp::Create(_) | ListOp::Add(_) => Verb::Add,
-            ListOp::Delete(_) | ListOp::Remove(_) => Verb::Remove,
-            ListOp::Resize { .. } => Verb::Change,
+            ListOp::Create(_) | ListOp::Add(_) => ChangeVerb::Add,
+            ListOp::Delete(_) | ListOp::Remove(_) => ChangeVerb::Remove,
+            ListOp::Resize { .. } => ChangeVerb::Change,
         }
     }
 
@@ -151,48 +151,50 @@ impl Kind for ListChange {
         }
     }
 
-    fn want(&self, wants: &mut Wants) {
-        wants.add(Wants::to_edit_any());
+    fn want(&self, wants: &mut ReadSet) {
+        wants.add(ReadSet::to_edit_any());
         self.want_seen(wants);
     }
 
-    fn want_seen(&self, wants: &mut Wants) {
+    fn want_seen(&self, wants: &mut ReadSet) {
         match &self.op {
             ListOp::Create(new) if self.list.is_staged() => wants.add_list(&new.name),
             _ => wants.add_list(self.list.as_str()),
         }
     }
 
-    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
-        let keep = || Outcome::Keep(self.with(self.op.clone()));
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
+        let keep = || MergeOutcome::Keep(self.with(self.op.clone()));
         let list = match (&self.op, snapshot.prefix_list(&self.list)) {
-            (ListOp::Delete(_) | ListOp::Remove(_), None) if snapshot.lacks_list(&self.list) => return Outcome::Done,
-            (_, None) if snapshot.lacks_list(&self.list) => return Outcome::dead_end("the list is gone"),
+            (ListOp::Delete(_) | ListOp::Remove(_), None) if snapshot.lacks_list(&self.list) => {
+                return MergeOutcome::Done;
+            }
+            (_, None) if snapshot.lacks_list(&self.list) => return MergeOutcome::dead_end("the list is gone"),
             (_, Some(list)) if list.entries.is_read() => list,
             _ => return keep(),
         };
         match (&self.op, self.net().and_then(|net| list.entry(&net))) {
             // A run that made the same list has filled its blank.
-            (ListOp::Create(_), _) if !self.list.is_staged() => Outcome::Done,
+            (ListOp::Create(_), _) if !self.list.is_staged() => MergeOutcome::Done,
             (ListOp::Create(new), _) if twin_list(new, snapshot).is_some() => {
-                Outcome::dead_end("another list has that name now")
+                MergeOutcome::dead_end("another list has that name now")
             }
             (ListOp::Create(_), _) | (ListOp::Add(_), None) => keep(),
             (ListOp::Add(entry), Some(live)) if entry.description.is_some() && *entry != live => {
-                Outcome::dead_end("the entry is there with another description")
+                MergeOutcome::dead_end("the entry is there with another description")
             }
-            (ListOp::Add(_), Some(_)) | (ListOp::Remove(_), None) => Outcome::Done,
+            (ListOp::Add(_), Some(_)) | (ListOp::Remove(_), None) => MergeOutcome::Done,
             (ListOp::Remove(entry), Some(live)) if *entry == live => keep(),
             (ListOp::Remove(_), Some(live)) => {
-                Outcome::conflict("the entry was made anew meanwhile", None, [self.with(ListOp::Remove(live))])
+                MergeOutcome::conflict("the entry was made anew meanwhile", None, [self.with(ListOp::Remove(live))])
             }
             (ListOp::Resize { before, after }, _) => self.merge_resize(*before, *after, list, siblings),
             (ListOp::Delete(image), _) => {
                 let delete = self.with(ListOp::Delete(ListOp::image(list)));
                 if list.nets().iter().all(|net| image.has(net)) {
-                    Outcome::Keep(delete)
+                    MergeOutcome::Keep(delete)
                 } else {
-                    Outcome::conflict("the list has gained entries meanwhile", None, [delete])
+                    MergeOutcome::conflict("the list has gained entries meanwhile", None, [delete])
                 }
             }
         }
@@ -206,18 +208,18 @@ impl Kind for ListChange {
         self.op.removed().map(|entry| self.part(entry)).into_iter().collect()
     }
 
-    fn claims(&self) -> Vec<Claim> {
+    fn claims(&self) -> Vec<EditedPart> {
         vec![match &self.op {
-            ListOp::Create(_) | ListOp::Delete(_) => Claim::Existence,
-            ListOp::Resize { .. } => Claim::Size,
-            ListOp::Add(entry) | ListOp::Remove(entry) => Claim::Entry(entry.net),
+            ListOp::Create(_) | ListOp::Delete(_) => EditedPart::Existence,
+            ListOp::Resize { .. } => EditedPart::Size,
+            ListOp::Add(entry) | ListOp::Remove(entry) => EditedPart::Entry(entry.net),
         }]
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
         let Change::List(other) = earlier else { return false };
         match (&self.op, &other.op) {
-            (ListOp::Create(new), ListOp::Delete(old)) => new.is_namesake_of(old),
+            (ListOp::Create(new), ListOp::Delete(old)) => new.has_same_name_as(old),
             _ if other.list != self.list => false,
             (ListOp::Add(_), ListOp::Resize { .. }) => true,
             _ => earlier.creates() || earlier.deletes() || self.claims() == other.claims(),
@@ -275,7 +277,7 @@ impl Kind for ListChange {
         }
     }
 
-    fn left_after(&self, landed: &Change) -> Left {
+    fn left_after(&self, landed: &Change) -> RemainingChange {
         let is_done = match (&self.op, landed.list_op()) {
             (_, Some(ListOp::Delete(_))) | (ListOp::Create(_), Some(ListOp::Create(_))) => true,
             (ListOp::Add(entry), Some(ListOp::Create(new))) => new.has(&entry.net),
@@ -286,7 +288,7 @@ impl Kind for ListChange {
             }
             _ => false,
         };
-        if is_done { Left::Nothing } else { Left::All }
+        if is_done { RemainingChange::Nothing } else { RemainingChange::All }
     }
 
     fn reverse(&self, _: Option<&RuleId>, reversal: &mut Reversal) {
@@ -300,7 +302,7 @@ impl Kind for ListChange {
         reversal.push(Some(self.with(reverse)));
     }
 
-    fn bound(&self, binding: &Binding) -> Change {
+    fn bound(&self, binding: &IdBinding) -> Change {
         let list = binding.list(&self.list);
         let mut op = self.op.clone();
         if let ListOp::Create(image) | ListOp::Delete(image) = &mut op {
@@ -309,7 +311,7 @@ impl Kind for ListChange {
         Change::List(Self { list, op, version: self.version })
     }
 
-    fn moot_codes(&self) -> &'static [&'static str] {
+    fn noop_error_codes(&self) -> &'static [&'static str] {
         match self.op {
             ListOp::Delete(_) => &["InvalidPrefixListID.NotFound", "InvalidPrefixListId.NotFound"],
             _ => &[],

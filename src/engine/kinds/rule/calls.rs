@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{RuleOp, fit, overlap};
-use crate::analysis::Policy;
-use crate::engine::plan::{Phase, tag_calls};
-use crate::engine::{Call, Change, Fact, Plan, Request};
+use crate::analysis::ReviewContext;
+use crate::engine::plan::{CallPhase, tag_calls};
+use crate::engine::{ApiRequest, Call, Change, Plan, Precondition};
 use crate::model::{Direction, GroupId, LiveRule, Peer, Rule, Snapshot, Tags};
 
 /// The size at which AWS's own controller batches.
@@ -34,7 +34,7 @@ impl Rewrite {
 
 /// What changes the access of one group in one direction.
 #[derive(Default)]
-pub struct Work {
+pub struct RuleWork {
     /// Modifications that take nothing away, and that the early removals count on.
     pub widenings: Vec<Rewrite>,
     pub early_removals: Vec<LiveRule>,
@@ -43,7 +43,7 @@ pub struct Work {
     pub removals: Vec<LiveRule>,
 }
 
-impl Work {
+impl RuleWork {
     /// Makes some modifications as an addition and a removal instead.
     pub fn split_those(&mut self, should_split: impl Fn(&Rewrite) -> bool) {
         for Rewrite { before, after } in self.modifications.extract_if(.., |rewrite| should_split(rewrite)) {
@@ -53,7 +53,7 @@ impl Work {
     }
 }
 
-pub type Works = BTreeMap<(GroupId, Direction), Work>;
+pub type WorkByGroup = BTreeMap<(GroupId, Direction), RuleWork>;
 
 /// Modify cannot change the direction or the kind of peer, and cannot name another account.
 pub fn can_modify(before: &Rule, after: &Rule) -> bool {
@@ -67,10 +67,10 @@ pub fn calls<'a>(
     changes: impl Iterator<Item = &'a Change>,
     in_place: InPlace,
     snapshot: &Snapshot,
-    policy: &Policy,
+    policy: &ReviewContext,
     plan: &mut Plan,
 ) {
-    let mut works = Works::new();
+    let mut works = WorkByGroup::new();
     let mut relabelled: BTreeMap<&GroupId, Vec<Rewrite>> = BTreeMap::new();
     for (group, op) in changes.filter_map(Change::rule_op) {
         let slot = |rule: &Rule| (group.clone(), rule.key.direction);
@@ -103,8 +103,8 @@ pub fn calls<'a>(
         modified.entry(group).or_default().extend(work.modifications.iter().cloned());
     }
     for (group, rewrites) in &modified {
-        for call in batches(Request::Modify, Phase::Adjust, group, without_retagging(rewrites)) {
-            plan.calls.push(call.needing([Fact::Room((*group).into())]).in_step());
+        for call in batches(ApiRequest::Modify, CallPhase::Adjust, group, without_retagging(rewrites)) {
+            plan.calls.push(call.needing([Precondition::Room((*group).into())]).in_step());
         }
     }
     for (group, rewrites) in &relabelled {
@@ -116,17 +116,17 @@ pub fn calls<'a>(
 }
 
 /// The calls for all of the work but its ordinary modifications, which both directions share.
-fn additions_and_removals(group: &GroupId, direction: Direction, work: &Work) -> Vec<Call> {
-    let room = Fact::Room(group.into());
-    let widened = Fact::Widened(group.clone());
+fn additions_and_removals(group: &GroupId, direction: Direction, work: &RuleWork) -> Vec<Call> {
+    let room = Precondition::Room(group.into());
+    let widened = Precondition::Widened(group.clone());
     let removals = |rules: &[LiveRule]| rules.iter().cloned().map(RuleOp::Remove).collect();
     let mut calls = Vec::new();
 
-    for call in batches(Request::Revoke(direction), Phase::MakeRoom, group, removals(&work.early_removals)) {
+    for call in batches(ApiRequest::Revoke(direction), CallPhase::MakeRoom, group, removals(&work.early_removals)) {
         calls.push(call.needing([widened.clone()]).giving([room.clone()]));
     }
-    for call in batches(Request::Modify, Phase::Widen, group, without_retagging(&work.widenings)) {
-        calls.push(call.giving([widened.clone(), Fact::Granted]));
+    for call in batches(ApiRequest::Modify, CallPhase::Widen, group, without_retagging(&work.widenings)) {
+        calls.push(call.giving([widened.clone(), Precondition::Granted]));
     }
     calls.extend(work.widenings.iter().flat_map(|rewrite| rule_tags(group, rewrite)));
 
@@ -138,12 +138,12 @@ fn additions_and_removals(group: &GroupId, direction: Direction, work: &Work) ->
     for mut rules in by_tags.into_values() {
         rules.sort_by_key(|rule| &rule.key);
         let additions = rules.into_iter().cloned().map(RuleOp::Add).collect();
-        for call in batches(Request::Authorize(direction), Phase::Grant, group, additions) {
+        for call in batches(ApiRequest::Authorize(direction), CallPhase::Grant, group, additions) {
             calls.push(call.needing([room.clone()]).in_step());
         }
     }
 
-    for call in batches(Request::Revoke(direction), Phase::Withdraw, group, removals(&work.removals)) {
+    for call in batches(ApiRequest::Revoke(direction), CallPhase::Withdraw, group, removals(&work.removals)) {
         calls.push(call.in_step());
     }
     calls
@@ -154,12 +154,12 @@ fn without_retagging<'a>(rewrites: impl IntoIterator<Item = &'a Rewrite>) -> Vec
 }
 
 /// A call that takes away a rule lets go of the group or list that it names, and of its own group.
-fn batches(request: Request, phase: Phase, group: &GroupId, ops: Vec<RuleOp>) -> Vec<Call> {
+fn batches(request: ApiRequest, phase: CallPhase, group: &GroupId, ops: Vec<RuleOp>) -> Vec<Call> {
     let mut calls = Vec::new();
     for batch in ops.chunks(RULES_PER_CALL) {
         let effects = batch.iter().map(|op| Change::of_rule(group, op.clone())).collect();
         let named = batch.iter().filter_map(|op| op.departure()?.rule.key.peer.resource());
-        let released = named.chain([group.into()]).map(Fact::Released);
+        let released = named.chain([group.into()]).map(Precondition::Released);
         calls.push(Call::new(request, phase, effects).giving(released));
     }
     calls
@@ -181,8 +181,8 @@ fn descriptions(group: &GroupId, rewrites: &[Rewrite], plan: &mut Plan) {
                 by_id.push(rewrite.without_retagging());
             }
         }
-        plan.calls.extend(batches(Request::DescribeByProperties(direction), Phase::Label, group, by_properties));
-        plan.calls.extend(batches(Request::DescribeById(direction), Phase::Label, group, by_id));
+        plan.calls.extend(batches(ApiRequest::DescribeByProperties(direction), CallPhase::Label, group, by_properties));
+        plan.calls.extend(batches(ApiRequest::DescribeById(direction), CallPhase::Label, group, by_id));
     }
 }
 
@@ -195,5 +195,5 @@ fn rule_tags(group: &GroupId, Rewrite { before, after }: &Rewrite) -> impl Itera
     let moves_expiry = before.rule.tags.expiry() != after.tags.expiry();
     tag_calls(&before.rule.tags, &after.tags, effect)
         .into_iter()
-        .map(move |call| if moves_expiry { call.giving([Fact::Adjusted]) } else { call })
+        .map(move |call| if moves_expiry { call.giving([Precondition::Adjusted]) } else { call })
 }

@@ -2,21 +2,21 @@
 
 use std::collections::HashSet;
 
-use super::calls::{Rewrite, Work, Works, can_modify};
+use super::calls::{Rewrite, RuleWork, WorkByGroup, can_modify};
 use super::overlap::{hands_over, only_widens};
-use crate::analysis::access::{Access, Grant, Remainder, Tenure};
-use crate::analysis::{Policy, quota};
+use crate::analysis::access::{Access, Grant, Remainder, RuleLifetime};
+use crate::analysis::{ReviewContext, quota};
 use crate::engine::{Change, Plan};
 use crate::model::{Direction, Family, Group, LiveRule, Rule, RuleId, Snapshot};
 
 /// Reorders and pairs up the work of each full group, and notes in the plan any gap that this leaves.
-pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, policy: &Policy) {
+pub fn within_quotas(works: &mut WorkByGroup, plan: &mut Plan, snapshot: &Snapshot, policy: &ReviewContext) {
     let snapshot = &widen_first(works, snapshot, policy);
     let mut modifications: Vec<Rewrite> = works.values().flat_map(|work| work.modifications.clone()).collect();
     for ((id, direction), work) in works.iter_mut() {
         let Some(group) = snapshot.group(id) else { continue };
         let limit = quota::limit(group, snapshot, policy);
-        let room = Room { group, direction: *direction, limit: limit.rules, snapshot };
+        let room = GroupQuota { group, direction: *direction, limit: limit.rules, snapshot };
         if room.family_over_quota(work).is_none() || !room.fits_in_the_end(work) {
             continue;
         }
@@ -31,7 +31,7 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
     // A group that does not exist yet has no traffic to cut.
     for ((id, _), work) in works.iter().filter(|((id, _), work)| !work.early_removals.is_empty() && !id.is_staged()) {
         let Some(group) = snapshot.group(id) else { continue };
-        let access = Access::through([id], snapshot, policy);
+        let access = Access::of_groups([id], snapshot, policy);
         let arriving = traffic_of(works.values().flat_map(arrivals), group, snapshot);
         let leaving = leaving(work);
         let gaps =
@@ -42,11 +42,12 @@ pub fn within_quotas(works: &mut Works, plan: &mut Plan, snapshot: &Snapshot, po
 
 /// In a full group a rule that only widens goes first, since it may admit what has to be removed for room. Returns
 /// the snapshot with that done.
-fn widen_first(works: &mut Works, snapshot: &Snapshot, policy: &Policy) -> Snapshot {
+fn widen_first(works: &mut WorkByGroup, snapshot: &Snapshot, policy: &ReviewContext) -> Snapshot {
     let mut widened = snapshot.clone();
     for ((id, direction), work) in works.iter_mut() {
         let Some(group) = snapshot.group(id) else { continue };
-        let room = Room { group, direction: *direction, limit: quota::limit(group, snapshot, policy).rules, snapshot };
+        let room =
+            GroupQuota { group, direction: *direction, limit: quota::limit(group, snapshot, policy).rules, snapshot };
         if room.family_over_quota(work).is_some() {
             work.widenings = work.modifications.extract_if(.., |rewrite| only_widens(rewrite)).collect();
             for rewrite in &work.widenings {
@@ -57,11 +58,11 @@ fn widen_first(works: &mut Works, snapshot: &Snapshot, policy: &Policy) -> Snaps
     widened
 }
 
-fn arrivals(work: &Work) -> impl Iterator<Item = &Rule> {
+fn arrivals(work: &RuleWork) -> impl Iterator<Item = &Rule> {
     work.additions.iter().chain(work.modifications.iter().map(|rewrite| &rewrite.after))
 }
 
-fn leaving(work: &Work) -> HashSet<&RuleId> {
+fn leaving(work: &RuleWork) -> HashSet<&RuleId> {
     let modified = work.modifications.iter().map(|rewrite| &rewrite.before);
     work.early_removals.iter().chain(&work.removals).chain(modified).map(|live| &live.id).collect()
 }
@@ -80,20 +81,20 @@ fn leaves_gap(
     group: &Group,
     snapshot: &Snapshot,
 ) -> bool {
-    let stays = |grant: &Grant| grant.tenure >= Tenure::of(&live.rule) && !leaving.contains(&grant.live.id);
-    let left = Remainder::whole(&live.rule.key, group, snapshot).beyond(access, stays);
+    let stays = |grant: &Grant| grant.lifetime >= RuleLifetime::of(&live.rule) && !leaving.contains(&grant.live.id);
+    let left = Remainder::whole(&live.rule.key, group, snapshot).subtract(access, stays);
     arriving.iter().any(|new| left.may_meet(new, snapshot))
 }
 
 /// The quota of one group in one direction.
-struct Room<'a> {
+struct GroupQuota<'a> {
     group: &'a Group,
     direction: Direction,
     limit: u32,
     snapshot: &'a Snapshot,
 }
 
-impl Room<'_> {
+impl GroupQuota<'_> {
     fn weight(&self, rule: &Rule, family: Family) -> u32 {
         quota::weight(&rule.key.peer, family, self.snapshot)
     }
@@ -112,7 +113,7 @@ impl Room<'_> {
     }
 
     /// A family whose quota the plan would pass at some point.
-    fn family_over_quota(&self, work: &Work) -> Option<Family> {
+    fn family_over_quota(&self, work: &RuleWork) -> Option<Family> {
         Family::BOTH.into_iter().find(|&family| {
             let growth = |rewrite: &Rewrite| {
                 self.weight(&rewrite.after, family).saturating_sub(self.weight(&rewrite.before.rule, family))
@@ -123,7 +124,7 @@ impl Room<'_> {
         })
     }
 
-    fn fits_in_the_end(&self, work: &Work) -> bool {
+    fn fits_in_the_end(&self, work: &RuleWork) -> bool {
         let leaving = || {
             work.removals.iter().chain(work.modifications.iter().map(|rewrite| &rewrite.before)).map(|live| &live.rule)
         };
@@ -135,7 +136,7 @@ impl Room<'_> {
 
     /// Turns a removal and an addition into one modification, which needs no room. Modify keeps a rule's
     /// tags and cannot set any, so both must have the same.
-    fn pair_up(&self, work: &mut Work, modifications: &mut Vec<Rewrite>) {
+    fn pair_up(&self, work: &mut RuleWork, modifications: &mut Vec<Rewrite>) {
         while let Some(family) = self.family_over_quota(work) {
             let Some((removal, addition, rewrite)) = self.find_pair(work, family, modifications) else { return };
             work.removals.remove(removal);
@@ -146,7 +147,7 @@ impl Room<'_> {
     }
 
     /// The places of a removal and an addition that can be one modification, without a gap until another one lands.
-    fn find_pair(&self, work: &Work, family: Family, modifications: &[Rewrite]) -> Option<(usize, usize, Rewrite)> {
+    fn find_pair(&self, work: &RuleWork, family: Family, modifications: &[Rewrite]) -> Option<(usize, usize, Rewrite)> {
         for (addition, new) in work.additions.iter().enumerate().filter(|(_, new)| self.weight(new, family) > 0) {
             for (removal, old) in work.removals.iter().enumerate() {
                 if old.rule.tags != new.tags || !can_modify(&old.rule, new) || !self.weigh_the_same(&old.rule, new) {
@@ -164,9 +165,9 @@ impl Room<'_> {
     }
 
     /// Moves as few removals as possible to the front: first those that leave no gap, and the heaviest of them.
-    fn remove_early(&self, work: &mut Work, policy: &Policy) {
+    fn remove_early(&self, work: &mut RuleWork, policy: &ReviewContext) {
         let Self { group, snapshot, .. } = *self;
-        let access = Access::through([&group.id], snapshot, policy);
+        let access = Access::of_groups([&group.id], snapshot, policy);
         let arriving = traffic_of(arrivals(work), group, snapshot);
         let leaving = leaving(work);
         let is_harmless = |live| !leaves_gap(live, &leaving, &access, &arriving, group, snapshot);

@@ -1,34 +1,34 @@
 //! The three-way merge of one rule. Identity, description and each tag merge on their own.
 
 use super::{RuleChange, RuleOp};
-use crate::engine::merge::{Outcome, merge_tags, three_way};
+use crate::engine::merge::{MergeOutcome, merge_tags, three_way};
 use crate::engine::{Change, Edit};
 use crate::model::{EXPIRES_TAG, Group, LiveRule, Rule, Snapshot, Tags};
 
 const CHANGED: &str = "the rule was changed meanwhile";
 
-pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
+pub fn merge(change: &RuleChange, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
     let peer = change.op.after().and_then(|after| after.key.peer.group());
     if peer.is_some_and(|peer| peer.is_staged() && snapshot.lacks(peer)) {
-        return Outcome::dead_end("its peer is a group that is no longer staged");
+        return MergeOutcome::dead_end("its peer is a group that is no longer staged");
     }
     let list = change.op.arrival().and_then(|after| after.key.peer.prefix_list());
     if list.is_some_and(|list| list.is_staged() && snapshot.lacks_list(list)) {
-        return Outcome::dead_end("its peer is a list that is no longer staged");
+        return MergeOutcome::dead_end("its peer is a list that is no longer staged");
     }
     let group = match snapshot.group(&change.group) {
-        None if snapshot.lacks(&change.group) => return Outcome::dead_end("the group is gone"),
+        None if snapshot.lacks(&change.group) => return MergeOutcome::dead_end("the group is gone"),
         Some(group) if group.rules.is_read() => group,
-        _ => return Outcome::Keep(Change::Rule(change.clone())),
+        _ => return MergeOutcome::Keep(Change::Rule(change.clone())),
     };
     let find = |before| find_live(before, change, siblings, group);
     match &change.op {
         RuleOp::Add(rule) => addition(rule, group),
         RuleOp::Update { before, after } => update(&before.rule, after, find(before), group),
         RuleOp::Remove(before) => match find(before) {
-            None => Outcome::Done,
-            Some(live) if live.rule.same_as(&before.rule) => Outcome::Keep(removal(live, group)),
-            Some(live) => Outcome::conflict(CHANGED, Some(live), [removal(live, group)]),
+            None => MergeOutcome::Done,
+            Some(live) if live.rule.same_as(&before.rule) => MergeOutcome::Keep(removal(live, group)),
+            Some(live) => MergeOutcome::conflict(CHANGED, Some(live), [removal(live, group)]),
         },
     }
 }
@@ -68,11 +68,11 @@ fn topping_up(live: &LiveRule, wanted: &Rule, group: &Group) -> Option<Change> {
     Change::between(&group.id, Some(live.clone()), Some(result))
 }
 
-fn addition(rule: &Rule, group: &Group) -> Outcome {
+fn addition(rule: &Rule, group: &Group) -> MergeOutcome {
     let Some(live) = group.rule_with_key(&rule.key) else {
-        return Outcome::Keep(Change::of_rule(&group.id, RuleOp::Add(rule.clone())));
+        return MergeOutcome::Keep(Change::of_rule(&group.id, RuleOp::Add(rule.clone())));
     };
-    let Some(change) = topping_up(live, rule, group) else { return Outcome::Done };
+    let Some(change) = topping_up(live, rule, group) else { return MergeOutcome::Done };
     let has_other_value = |(key, value)| key != EXPIRES_TAG && live.rule.tags.get(key).is_some_and(|own| own != value);
     let cause = if live.rule.tags.expiry().is_some() && rule.tags.expiry().is_none() {
         "the rule was added meanwhile, but only for a time"
@@ -81,37 +81,37 @@ fn addition(rule: &Rule, group: &Group) -> Outcome {
     } else if rule.tags.iter().any(has_other_value) {
         "the rule was added meanwhile with other tags"
     } else {
-        return Outcome::Combined(vec![change]);
+        return MergeOutcome::Combined(vec![change]);
     };
-    Outcome::conflict(cause, Some(live), [change])
+    MergeOutcome::conflict(cause, Some(live), [change])
 }
 
-fn update(before: &Rule, after: &Rule, live: Option<&LiveRule>, group: &Group) -> Outcome {
+fn update(before: &Rule, after: &Rule, live: Option<&LiveRule>, group: &Group) -> MergeOutcome {
     let arrived = group
         .rule_with_key(&after.key)
         .filter(|new| before.key != after.key && live.is_none_or(|old| old.id != new.id));
     match (live, arrived) {
         (None, Some(_)) => addition(after, group),
         (None, None) => {
-            Outcome::conflict("the rule is gone", None, [Change::of_rule(&group.id, RuleOp::Add(after.clone()))])
+            MergeOutcome::conflict("the rule is gone", None, [Change::of_rule(&group.id, RuleOp::Add(after.clone()))])
         }
         (Some(live), Some(new)) => {
             let rest = topping_up(new, after, group).into_iter().chain([removal(live, group)]);
             if !live.rule.same_as(before) {
-                return Outcome::conflict(CHANGED, Some(live), rest);
+                return MergeOutcome::conflict(CHANGED, Some(live), rest);
             }
             match addition(after, group) {
-                Outcome::Conflict { cause, .. } => Outcome::conflict(cause, Some(new), rest),
-                _ => Outcome::Combined(rest.collect()),
+                MergeOutcome::Conflict { cause, .. } => MergeOutcome::conflict(cause, Some(new), rest),
+                _ => MergeOutcome::Combined(rest.collect()),
             }
         }
         (Some(live), None) => {
             let (result, clashes) = combined(before, after, &live.rule);
             match Change::between(&group.id, Some(live.clone()), Some(result)) {
-                change if clashes => Outcome::conflict(CHANGED, Some(live), change),
-                None => Outcome::Done,
-                Some(change) if live.rule.same_as(before) => Outcome::Keep(change),
-                Some(change) => Outcome::Combined(vec![change]),
+                change if clashes => MergeOutcome::conflict(CHANGED, Some(live), change),
+                None => MergeOutcome::Done,
+                Some(change) if live.rule.same_as(before) => MergeOutcome::Keep(change),
+                Some(change) => MergeOutcome::Combined(vec![change]),
             }
         }
     }

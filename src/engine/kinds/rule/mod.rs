@@ -7,11 +7,11 @@ mod overlap;
 
 pub use calls::{InPlace, calls};
 
-use super::{Claim, GroupOp, Kind, Left};
+use super::{ChangeKind, EditedPart, GroupOp, RemainingChange};
 use crate::analysis::passage::AccessPart;
-use crate::engine::merge::Outcome;
+use crate::engine::merge::MergeOutcome;
 use crate::engine::reversal::Reversal;
-use crate::engine::{Binding, Change, Edit, Receipt, Verb, Wants};
+use crate::engine::{Change, ChangeVerb, Edit, IdBinding, ReadSet, Receipt};
 use crate::model::{GroupId, LiveRule, ResourceId, Rule, RuleId, RuleKey, Snapshot, Tags};
 
 /// A change to one rule of a group.
@@ -83,16 +83,16 @@ impl RuleChange {
     }
 }
 
-impl Kind for RuleChange {
+impl ChangeKind for RuleChange {
     fn resource(&self) -> ResourceId {
         (&self.group).into()
     }
 
-    fn verb(&self) -> Verb {
+    fn verb(&self) -> ChangeVerb {
         match self.op {
-            RuleOp::Add(_) => Verb::Add,
-            RuleOp::Update { .. } => Verb::Change,
-            RuleOp::Remove(_) => Verb::Remove,
+            RuleOp::Add(_) => ChangeVerb::Add,
+            RuleOp::Update { .. } => ChangeVerb::Change,
+            RuleOp::Remove(_) => ChangeVerb::Remove,
         }
     }
 
@@ -100,7 +100,7 @@ impl Kind for RuleChange {
         self.op.keys().last().map(ToString::to_string).unwrap_or_default()
     }
 
-    fn want(&self, wants: &mut Wants) {
+    fn want(&self, wants: &mut ReadSet) {
         wants.add_id(&self.group);
         for key in self.op.keys() {
             wants.add_peer(&key.peer);
@@ -111,16 +111,16 @@ impl Kind for RuleChange {
         }
     }
 
-    fn want_seen(&self, wants: &mut Wants) {
+    fn want_seen(&self, wants: &mut ReadSet) {
         wants.add_id(&self.group);
     }
 
-    fn without_withdrawal(&self) -> Option<Change> {
+    fn without_removals(&self) -> Option<Change> {
         let rule = self.op.arrival()?;
         self.between(None, Some(&rule.tagged(rule.tags.settable())))
     }
 
-    fn moot_codes(&self) -> &'static [&'static str] {
+    fn noop_error_codes(&self) -> &'static [&'static str] {
         match self.op {
             RuleOp::Add(_) => &["InvalidPermission.Duplicate"],
             RuleOp::Remove(_) => &["InvalidSecurityGroupRuleId.NotFound", "InvalidPermission.NotFound"],
@@ -128,7 +128,7 @@ impl Kind for RuleChange {
         }
     }
 
-    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> Outcome {
+    fn merge(&self, siblings: &[Edit], snapshot: &Snapshot) -> MergeOutcome {
         merge::merge(self, siblings, snapshot)
     }
 
@@ -140,9 +140,9 @@ impl Kind for RuleChange {
         self.op.departure().map(|live| self.part(&live.rule)).into_iter().collect()
     }
 
-    fn claims(&self) -> Vec<Claim> {
-        let before = self.op.before().map(|before| Claim::Rule(before.id.clone()));
-        before.into_iter().chain(self.op.after().map(|after| Claim::Identity(after.key.clone()))).collect()
+    fn claims(&self) -> Vec<EditedPart> {
+        let before = self.op.before().map(|before| EditedPart::Rule(before.id.clone()));
+        before.into_iter().chain(self.op.after().map(|after| EditedPart::Identity(after.key.clone()))).collect()
     }
 
     fn builds_on(&self, earlier: &Change) -> bool {
@@ -227,11 +227,11 @@ impl Kind for RuleChange {
         group.put_rule(LiveRule { id, rule: after, has_host_bits, link_is_gone });
     }
 
-    fn left_after(&self, landed: &Change) -> Left {
+    fn left_after(&self, landed: &Change) -> RemainingChange {
         let landed = match landed {
             Change::Rule(landed) => &landed.op,
-            _ if landed.deletes() => return Left::Nothing,
-            _ => return Left::All,
+            _ if landed.deletes() => return RemainingChange::Nothing,
+            _ => return RemainingChange::All,
         };
         let before = self.op.before();
         let after = self.op.after();
@@ -247,7 +247,7 @@ impl Kind for RuleChange {
             }
             (Some(_), None) if landed.departure().is_some() => self.between(None, after).into(),
             (None, Some(_)) if landed.arrival().is_some() => self.between(self.op.departure(), None).into(),
-            _ => Left::All,
+            _ => RemainingChange::All,
         }
     }
 
@@ -269,7 +269,7 @@ impl Kind for RuleChange {
         reversal.push(reverse);
     }
 
-    fn bound(&self, binding: &Binding) -> Change {
+    fn bound(&self, binding: &IdBinding) -> Change {
         let live = |before| binding.live(&self.group, before);
         let op = match &self.op {
             RuleOp::Add(rule) => RuleOp::Add(binding.rule(rule)),

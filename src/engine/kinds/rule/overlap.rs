@@ -4,13 +4,13 @@
 //! modification is judged against all the others in the plan, and a peer whose members are unknown is
 //! taken to overlap any other.
 
-use super::calls::{Rewrite, Works};
+use super::calls::{Rewrite, WorkByGroup};
 use crate::analysis::coverage::Interval;
 use crate::model::{Peer, RuleKey};
 
 fn may_overlap(one: &RuleKey, other: &RuleKey) -> bool {
     one.direction == other.direction
-        && Interval::of_traffic(one.traffic).shared(Interval::of_traffic(other.traffic)).is_some()
+        && Interval::of_traffic(one.traffic).intersection(Interval::of_traffic(other.traffic)).is_some()
         && match (&one.peer, &other.peer) {
             (Peer::Net(a), Peer::Net(b)) => a.contains(b) || b.contains(a),
             _ => true,
@@ -32,7 +32,7 @@ pub fn hands_over(rewrite: &Rewrite, arriving: &RuleKey) -> bool {
     let old = &rewrite.before.rule.key;
     let new = &rewrite.after.key;
     let keeps_shared_part = || {
-        let shared = Interval::of_traffic(old.traffic).shared(Interval::of_traffic(arriving.traffic));
+        let shared = Interval::of_traffic(old.traffic).intersection(Interval::of_traffic(arriving.traffic));
         shared.is_some_and(|shared| Interval::of_traffic(new.traffic).contains(shared))
             && (includes(&new.peer, &old.peer) || includes(&new.peer, &arriving.peer))
     };
@@ -40,7 +40,7 @@ pub fn hands_over(rewrite: &Rewrite, arriving: &RuleKey) -> bool {
 }
 
 /// Splits each modification that hands traffic over to another one.
-pub fn split_entangled(works: &mut Works) {
+pub fn split_entangled(works: &mut WorkByGroup) {
     let mut arriving: Vec<RuleKey> =
         works.values().flat_map(|work| &work.modifications).map(|rewrite| rewrite.after.key.clone()).collect();
     arriving.sort_unstable();

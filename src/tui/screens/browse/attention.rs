@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::search::Survey;
+use super::search::RuleStats;
 use crate::model::text::count;
 use crate::present::{Line, Tone, line};
 use crate::tui::keymap::Action;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
-pub fn summary(survey: &Survey, world: &World) -> Line {
+pub fn summary(survey: &RuleStats, world: &AppState) -> Line {
     let alerts = alerts(survey, world);
     let is_loaded = world.whole_snapshot().is_ok() && !world.snapshot.groups.is_empty();
     if !is_loaded {
@@ -23,7 +23,7 @@ pub fn summary(survey: &Survey, world: &World) -> Line {
     alerts
 }
 
-fn alerts(survey: &Survey, world: &World) -> Line {
+fn alerts(survey: &RuleStats, world: &AppState) -> Line {
     let waiting_runs: BTreeSet<_> = world.memory.own.waiting.iter().map(|(run, _)| run).collect();
     let alert = |tone: Tone, action: Action, text: String| {
         line(Tone::Accent, format!(" [{}] ", world.keymap.key(action))).and(tone, text + "  ")

@@ -4,14 +4,14 @@ use ratatui::layout::Rect;
 
 use super::Browse;
 use crate::analysis::audit;
-use crate::analysis::flows::Usage;
-use crate::engine::Row;
+use crate::analysis::flows::RuleUsage;
+use crate::engine::RuleRow;
 use crate::model::text::some_of;
 use crate::model::{Group, LiveRule, Peer, Rule, Snapshot, time};
 use crate::present::{self, Line, Tone, edits, fact, line, plain, review, usage};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::surroundings::about_group;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
@@ -37,7 +37,7 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     canvas.text(inner, &lines);
 }
 
-fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
+fn about_rule(world: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
     let snapshot = &*world.snapshot;
     let unedited = if row.edit.is_none() { row.live } else { None };
 
@@ -69,7 +69,7 @@ fn about_rule(world: &World, group: &Group, row: &Row) -> Vec<Line> {
 }
 
 /// The row's staged edit, or else its whole rule.
-fn rule_or_edit(group: &Group, row: &Row, snapshot: &Snapshot) -> Line {
+fn rule_or_edit(group: &Group, row: &RuleRow, snapshot: &Snapshot) -> Line {
     if let Some(edit) = row.edit {
         return edits::change(&edit.change, snapshot);
     }
@@ -80,7 +80,7 @@ fn rule_or_edit(group: &Group, row: &Row, snapshot: &Snapshot) -> Line {
     }
 }
 
-fn findings(world: &World, group: &Group, live: &LiveRule) -> Vec<Line> {
+fn findings(world: &AppState, group: &Group, live: &LiveRule) -> Vec<Line> {
     audit::of_rules(group, &world.snapshot, &world.policy, world.now)
         .iter()
         .filter(|issue| issue.rule_id.as_ref() == Some(&live.id) && !issue.finding.is_missing_description())
@@ -88,7 +88,7 @@ fn findings(world: &World, group: &Group, live: &LiveRule) -> Vec<Line> {
         .collect()
 }
 
-fn about_traffic(world: &World, usage: &Usage) -> Vec<Line> {
+fn about_traffic(world: &AppState, usage: &RuleUsage) -> Vec<Line> {
     let mut lines = vec![present::flows::use_sentence(usage, world.now)];
     let top_peers = present::flows::top_peers(usage.top_peers.iter().copied(), &world.snapshot);
     if !top_peers.is_empty() {
@@ -116,7 +116,7 @@ fn about_peer(peer: &Peer, snapshot: &Snapshot) -> Option<Line> {
     }
 }
 
-fn about_tags(world: &World, rule: &Rule) -> Vec<Line> {
+fn about_tags(world: &AppState, rule: &Rule) -> Vec<Line> {
     let mut lines = Vec::new();
     if let Some(expiry) = rule.tags.expiry() {
         let time_left = time::time_left(expiry, world.now);
@@ -129,7 +129,7 @@ fn about_tags(world: &World, rule: &Rule) -> Vec<Line> {
     lines
 }
 
-fn used_by(world: &World, group: &Group) -> Line {
+fn used_by(world: &AppState, group: &Group) -> Line {
     match world.snapshot.interfaces_of(&group.id) {
         None => fact("used by", "unknown"),
         Some(found) if found.is_empty() => fact("used by", "no interface"),

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use super::search::{Matches, Rows};
-use super::{Browse, Entry, Pane};
+use super::search::{Matches, SectionedRows};
+use super::{Browse, BrowsePane, GroupsPaneRow};
 use crate::commands::table::{Column, Width};
 use crate::model::text::some_of;
 use crate::model::{Direction, Group, Snapshot};
 use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::table::{Cursor, Order, Sheet};
-use crate::tui::world::World;
+use crate::tui::table::{CursorStyle, SortOrder, TableContent};
+use crate::tui::world::AppState;
 
 const COLUMNS: [Column; 4] =
     [Column("", Width::Whole), Column("NAME", Width::Name), Column("IN", Width::Number), Column("OUT", Width::Number)];
@@ -26,12 +26,12 @@ pub const COUNTS_WIDTH: u16 = 7;
 
 /// The pane's rows, with a section for each VPC. A search lists only the groups that it found, after a row for all
 /// matches.
-pub fn arranged(snapshot: &Snapshot, matches: Option<&Matches>, order: Order) -> Rows<Entry> {
+pub fn arranged(snapshot: &Snapshot, matches: Option<&Matches>, order: SortOrder) -> SectionedRows<GroupsPaneRow> {
     let mut groups = snapshot.groups_by_name();
     let mut entries = Vec::new();
     if let Some(matches) = matches {
         groups.retain(|group| matches.by_group.contains_key(&group.id));
-        entries.push(Entry::Matches);
+        entries.push(GroupsPaneRow::Matches);
     }
 
     if let Some(column) = order.column {
@@ -46,9 +46,9 @@ pub fn arranged(snapshot: &Snapshot, matches: Option<&Matches>, order: Order) ->
     let mut sections = Vec::new();
     for same_vpc in groups.chunk_by(|a, b| a.vpc == b.vpc) {
         sections.push(entries.len());
-        entries.extend(same_vpc.iter().map(|group| Entry::Group(group.id.clone())));
+        entries.extend(same_vpc.iter().map(|group| GroupsPaneRow::Group(group.id.clone())));
     }
-    Rows { keys: Arc::new(entries), sections }
+    SectionedRows { keys: Arc::new(entries), sections }
 }
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
@@ -56,13 +56,13 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         return;
     }
     let world = canvas.world;
-    let focus = FocusState::of(Pane::Groups, browse.pane);
+    let focus = FocusState::of(BrowsePane::Groups, browse.pane);
     canvas.panel(area, title(browse, world), focus);
 
     let shows_counts = browse.shows_counts(world.body());
-    let cells = |entry: &Entry| {
+    let cells = |entry: &GroupsPaneRow| {
         let Some(group) = group_of(entry, world) else {
-            let label = if *entry == Entry::Matches { "All matches" } else { "" };
+            let label = if *entry == GroupsPaneRow::Matches { "All matches" } else { "" };
             return vec![plain(" "), line(Tone::Strong, label), Line::default(), Line::default()];
         };
         let [sign, name] = sign_and_name(browse, world, group);
@@ -73,11 +73,11 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         }
     };
     let heading = |section| vpc_heading(browse, world, section, area.width.into());
-    let cursor = if focus.is_focused() { Cursor::Focused } else { Cursor::Resting };
-    browse.groups.draw(canvas, Sheet { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
+    let cursor = if focus.is_focused() { CursorStyle::Focused } else { CursorStyle::Unfocused };
+    browse.groups.draw(canvas, TableContent { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }
 
-fn title(browse: &Browse, world: &World) -> Line {
+fn title(browse: &Browse, world: &AppState) -> Line {
     let total = world.snapshot.groups.len();
     let numbers = match &browse.results.matches {
         Some(matches) => format!(" {} of {total}", matches.by_group.len()),
@@ -86,15 +86,15 @@ fn title(browse: &Browse, world: &World) -> Line {
     line(Tone::Strong, "Groups").and(Tone::Dim, numbers)
 }
 
-fn group_of<'a>(entry: &Entry, world: &'a World) -> Option<&'a Group> {
+fn group_of<'a>(entry: &GroupsPaneRow, world: &'a AppState) -> Option<&'a Group> {
     match entry {
-        Entry::Group(id) => world.snapshot.group(id),
-        Entry::Matches => None,
+        GroupsPaneRow::Group(id) => world.snapshot.group(id),
+        GroupsPaneRow::Matches => None,
     }
 }
 
 /// The VPC's name, and its first CIDR if the pane has room for it.
-fn vpc_heading(browse: &Browse, world: &World, section: usize, pane_width: usize) -> Line {
+fn vpc_heading(browse: &Browse, world: &AppState, section: usize, pane_width: usize) -> Line {
     let entries = &browse.results.entries;
     let first_entry = &entries.keys[entries.sections[section]];
     let Some(group) = group_of(first_entry, world) else { return Line::default() };
@@ -106,7 +106,7 @@ fn vpc_heading(browse: &Browse, world: &World, section: usize, pane_width: usize
     if has_room { label.and(Tone::Dim, format!("  {cidr}")) } else { label }
 }
 
-fn sign_and_name(browse: &Browse, world: &World, group: &Group) -> [Line; 2] {
+fn sign_and_name(browse: &Browse, world: &AppState, group: &Group) -> [Line; 2] {
     let has_edits = !world.changeset.of(&group.id).is_empty();
     let cells = |tone, sign| [line(tone, sign), name(tone, &group.name)];
     if group.id.is_staged() {
@@ -115,7 +115,7 @@ fn sign_and_name(browse: &Browse, world: &World, group: &Group) -> [Line; 2] {
         cells(Tone::Removed, "-")
     } else if has_edits {
         cells(Tone::Changed, "*")
-    } else if browse.results.survey.risky_groups.contains(&group.id) {
+    } else if browse.results.stats.risky_groups.contains(&group.id) {
         [line(Tone::Danger, "!"), name(Tone::Plain, &group.name)]
     } else {
         cells(Tone::Plain, " ")

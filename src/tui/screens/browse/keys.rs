@@ -3,7 +3,7 @@
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
-use super::{Areas, Browse, Entry, Pane, attention, details, groups, locate, map, rules};
+use super::{Browse, BrowseAreas, BrowsePane, GroupsPaneRow, attention, details, groups, locate, map, rules};
 use crate::commands::ask::audit::AuditArgs;
 use crate::commands::ask::blame::BlameArgs;
 use crate::commands::ask::flow_denials::DeniedArgs;
@@ -11,27 +11,27 @@ use crate::commands::ask::usage::UsageArgs;
 use crate::commands::edit::tighten::DEFAULT_MIN_DAYS;
 use crate::commands::run::history::HistoryArgs;
 use crate::commands::{Command, FlowsCommand};
-use crate::engine::{Edit, Intent, RuleRef, Status};
+use crate::engine::{Edit, Intent, RowStatus, RuleRef};
 use crate::model::Peer;
-use crate::model::line::Names;
+use crate::model::line::NameResolver;
 use crate::model::text::count;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::command_line::{self, ConsoleCommand};
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
 use crate::tui::screens::editor::Editor;
-use crate::tui::screens::form::{Form, Purpose};
+use crate::tui::screens::form::{FormPurpose, RuleForm};
 use crate::tui::screens::list::prefix_lists;
-use crate::tui::screens::prompt::{Prompt, PromptKind};
-use crate::tui::screens::{Flow, Screen};
-use crate::tui::world::{Freshness, World};
+use crate::tui::screens::prompt::{FooterPrompt, PromptKind};
+use crate::tui::screens::{Screen, ScreenFlow};
+use crate::tui::world::{AppState, Freshness};
 use crate::tui::{fit, input, surroundings};
 
 /// The peer as it would be typed: by name if that means this peer in every VPC, and otherwise by ID.
-fn spelling(peer: &Peer, world: &World) -> String {
+fn spelling(peer: &Peer, world: &AppState) -> String {
     let snapshot = &world.snapshot;
     let name = match peer {
         Peer::Group(id) => Some(snapshot.group_label(id)),
@@ -43,50 +43,52 @@ fn spelling(peer: &Peer, world: &World) -> String {
             + snapshot.lists().filter(|list| list.name.eq_ignore_ascii_case(name)).count()
     };
     match name {
-        Some(name) if Names::can_be_written(&name) && meanings(&name) == 1 => name.into(),
+        Some(name) if NameResolver::can_be_written(&name) && meanings(&name) == 1 => name.into(),
         _ => peer.to_string(),
     }
 }
 
 impl Browse {
-    fn perform(&mut self, action: Action, desk: &mut Desk) {
+    fn perform(&mut self, action: Action, desk: &mut ScreenContext) {
         let world = desk.world;
         let has_marks = !self.rules.marks.is_empty();
         match action {
             Action::Move(motion) => self.travel(motion, world),
-            Action::Left => self.pane = Pane::Groups,
-            Action::Right => self.pane = Pane::Rules,
-            Action::SwitchPane => self.pane = if self.pane == Pane::Groups { Pane::Rules } else { Pane::Groups },
-            Action::Open if self.pane == Pane::Groups => self.pane = Pane::Rules,
+            Action::Left => self.pane = BrowsePane::Groups,
+            Action::Right => self.pane = BrowsePane::Rules,
+            Action::SwitchPane => {
+                self.pane = if self.pane == BrowsePane::Groups { BrowsePane::Rules } else { BrowsePane::Groups }
+            }
+            Action::Open if self.pane == BrowsePane::Groups => self.pane = BrowsePane::Rules,
             Action::Open => self.follow(desk),
             Action::Back => self.back(desk),
-            Action::Search => Prompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, desk),
+            Action::Search => FooterPrompt::open(PromptKind::Search(self.query_text.clone()), &self.query_text, desk),
             Action::Command => self.prompt("", desk),
             Action::Sort | Action::Reverse => self.sort(action, desk),
             Action::Zoom => self.is_zoomed = !self.is_zoomed,
-            Action::Exposed => self.show(Place::Matches("is:risky".to_owned()), desk),
+            Action::Exposed => self.show(PaneTarget::Matches("is:risky".to_owned()), desk),
             Action::Overdue => {
-                self.show(Place::Matches("is:expired".to_owned()), desk);
+                self.show(PaneTarget::Matches("is:expired".to_owned()), desk);
                 desk.say("AWS expires nothing itself. :expire stages the removal of every overdue rule.");
             }
             Action::Waiting if world.memory.own.waiting.is_empty() => desk.say("No run waits to be kept."),
             Action::Waiting => desk.ask(Request::Recover),
-            Action::Delete if self.pane == Pane::Groups && !has_marks && !self.shows_matches() => {
+            Action::Delete if self.pane == BrowsePane::Groups && !has_marks && !self.shows_matches() => {
                 self.delete_group(desk)
             }
             Action::Mark | Action::Edit | Action::Delete | Action::Duplicate | Action::Replace
-                if self.pane == Pane::Groups && !has_marks =>
+                if self.pane == BrowsePane::Groups && !has_marks =>
             {
-                self.pane = Pane::Rules;
+                self.pane = BrowsePane::Rules;
                 desk.say("Pick a rule first.");
             }
-            Action::Mark => self.rules.mark(),
-            Action::MarkAll => self.rules.mark_all(),
+            Action::Mark => self.rules.toggle_mark(),
+            Action::MarkAll => self.rules.toggle_all_marks(),
             Action::Edit if has_marks => self.prompt("describe ", desk),
             Action::Duplicate if has_marks => self.prompt("copy ", desk),
-            Action::Add => self.open_form(Purpose::Add, desk),
-            Action::Edit => self.open_form(Purpose::Edit, desk),
-            Action::Duplicate => self.open_form(Purpose::Duplicate, desk),
+            Action::Add => self.open_form(FormPurpose::Add, desk),
+            Action::Edit => self.open_form(FormPurpose::Edit, desk),
+            Action::Duplicate => self.open_form(FormPurpose::Duplicate, desk),
             Action::EditText => Editor::open(self.group_in(world), desk),
             Action::Delete => self.delete(desk),
             Action::Replace => self.replace_peer(desk),
@@ -108,16 +110,16 @@ impl Browse {
             Action::Instances => desk.run(ConsoleCommand::Instance { name: None }),
             Action::Lists => desk.open(prefix_lists::all(world)),
             Action::Quit => desk.ask(Request::Quit),
-            _ => desk.act_anywhere(action, Context::Browse),
+            _ => desk.act_anywhere(action, KeyContext::Browse),
         }
     }
 
     /// Opens the command line with this text already typed.
-    fn prompt(&self, text: &str, desk: &mut Desk) {
-        Prompt::open(PromptKind::Command(self.focus()), text, desk);
+    fn prompt(&self, text: &str, desk: &mut ScreenContext) {
+        FooterPrompt::open(PromptKind::Command(self.focus()), text, desk);
     }
 
-    fn replace_peer(&self, desk: &mut Desk) {
+    fn replace_peer(&self, desk: &mut ScreenContext) {
         let world = desk.world;
         let text = match self.row().and_then(|row| world.find(row)) {
             Some((_, row)) => format!("replace {} ", spelling(&row.rule.key.peer, world)),
@@ -126,7 +128,7 @@ impl Browse {
         self.prompt(&text, desk);
     }
 
-    fn run_on_group(&self, action: Action, desk: &mut Desk) {
+    fn run_on_group(&self, action: Action, desk: &mut ScreenContext) {
         let Some(group) = self.group().map(ToString::to_string) else { return desk.say("Pick a group first.") };
         match action {
             Action::Usage => desk.run(Command::Usage(UsageArgs { group })),
@@ -140,37 +142,37 @@ impl Browse {
         }
     }
 
-    fn travel(&mut self, motion: Motion, world: &World) {
-        if self.pane == Pane::Rules {
-            return self.rules.travel(motion);
+    fn travel(&mut self, motion: Motion, world: &AppState) {
+        if self.pane == BrowsePane::Rules {
+            return self.rules.move_cursor(motion);
         }
-        self.groups.travel(motion);
+        self.groups.move_cursor(motion);
         self.follow_groups(world);
     }
 
-    fn follow_groups(&mut self, world: &World) {
+    fn follow_groups(&mut self, world: &AppState) {
         if let Some(entry) = self.groups.current().filter(|entry| **entry != self.entry) {
             self.select(entry.clone(), None, world);
         }
     }
 
-    fn sort(&mut self, action: Action, desk: &mut Desk) {
+    fn sort(&mut self, action: Action, desk: &mut ScreenContext) {
         match self.pane {
-            Pane::Groups => self.groups.order = self.groups.order.after(action, &groups::SORTED_BY),
-            Pane::Rules => self.rules.order = self.rules.order.after(action, rules::sorted_by(self)),
+            BrowsePane::Groups => self.groups.order = self.groups.order.after(action, &groups::SORTED_BY),
+            BrowsePane::Rules => self.rules.order = self.rules.order.after(action, rules::sorted_by(self)),
         }
         desk.ask(Request::Search);
     }
 
-    fn open_form(&self, purpose: Purpose, desk: &mut Desk) {
+    fn open_form(&self, purpose: FormPurpose, desk: &mut ScreenContext) {
         match self.group_in(desk.world) {
-            Some(group) => Form::open(purpose, group, self.row().map(|(_, row)| row), desk),
+            Some(group) => RuleForm::open(purpose, group, self.row().map(|(_, row)| row), desk),
             None => desk.say("Pick a group first."),
         }
     }
 
     /// From a match to its group; from a rule to the group or list that it names; otherwise into the form.
-    fn follow(&mut self, desk: &mut Desk) {
+    fn follow(&mut self, desk: &mut ScreenContext) {
         let world = desk.world;
         let Some(here) = self.row().cloned() else { return };
         let Some((group, row)) = world.find(&here) else { return };
@@ -180,36 +182,36 @@ impl Browse {
 
         if self.shows_matches() {
             let (group_id, row_id) = here;
-            self.select(Entry::Group(group_id), Some(row_id), world);
+            self.select(GroupsPaneRow::Group(group_id), Some(row_id), world);
         } else if let Some(other_group) = other_group {
             self.trail.push(here);
-            self.show(Place::Group(other_group.clone(), None), desk);
+            self.show(PaneTarget::Group(other_group.clone(), None), desk);
         } else if let Some(list) = list {
             desk.open(prefix_lists::one(&list.id, world));
         } else {
-            self.open_form(Purpose::Edit, desk);
+            self.open_form(FormPurpose::Edit, desk);
         }
     }
 
-    fn back(&mut self, desk: &mut Desk) {
+    fn back(&mut self, desk: &mut ScreenContext) {
         if !self.rules.marks.is_empty() {
             self.unmark();
         } else if self.is_zoomed {
             self.is_zoomed = false;
         } else if let Some((group, row)) = self.trail.pop() {
-            self.show(Place::Group(group, Some(row)), desk);
+            self.show(PaneTarget::Group(group, Some(row)), desk);
         } else if self.query.is_some() {
-            self.show(Place::Matches(String::new()), desk);
+            self.show(PaneTarget::Matches(String::new()), desk);
         } else {
-            self.pane = Pane::Groups;
+            self.pane = BrowsePane::Groups;
         }
     }
 
-    fn delete(&mut self, desk: &mut Desk) {
+    fn delete(&mut self, desk: &mut ScreenContext) {
         let targets = self.focus().targets;
         let restores = targets
             .iter()
-            .all(|target| desk.world.find(target).is_some_and(|(_, row)| row.status() == Status::Removed));
+            .all(|target| desk.world.find(target).is_some_and(|(_, row)| row.status() == RowStatus::Removed));
         let intent = if restores {
             Intent::Unstage(targets)
         } else {
@@ -220,7 +222,7 @@ impl Browse {
         }
     }
 
-    fn delete_group(&self, desk: &mut Desk) {
+    fn delete_group(&self, desk: &mut ScreenContext) {
         let Some(group) = self.group() else { return desk.say("Pick a group first.") };
         let staged = desk.world.changeset.of(group);
         if group.is_staged() || desk.world.changeset.deletes(group) {
@@ -230,7 +232,7 @@ impl Browse {
         }
     }
 
-    fn copy(&self, desk: &mut Desk) {
+    fn copy(&self, desk: &mut ScreenContext) {
         let targets = self.focus().targets;
         let rules: Vec<_> = targets
             .iter()
@@ -246,39 +248,39 @@ impl Browse {
 }
 
 impl Screen for Browse {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let Some(action) = desk.world.keymap.action(Context::Browse, key) else { return Flow::Stay };
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+        let Some(action) = desk.world.keymap.action(KeyContext::Browse, key) else { return ScreenFlow::Stay };
         self.act(action, desk)
     }
 
-    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
         self.perform(action, desk);
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
     /// An ID goes straight to its group or rule. Anything else is a search.
-    fn paste(&mut self, text: &str, desk: &mut Desk) {
+    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
         let text = input::clean(text, " ");
         if text.len() > 200 {
             return desk.say("That is too long for a search. To paste rules, open the form or the text editor first.");
         }
-        self.show(locate(&text, desk.world).unwrap_or(Place::Matches(text)), desk);
+        self.show(locate(&text, desk.world).unwrap_or(PaneTarget::Matches(text)), desk);
     }
 
     /// Gives the pane under the pointer the focus, and on a click selects the line there.
-    fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
+    fn point(&mut self, at: Position, motion: Option<Motion>, world: &AppState) {
         let areas = self.areas(world.body());
         if areas.groups.contains(at) {
-            self.pane = Pane::Groups;
-            self.groups.point(at, motion);
+            self.pane = BrowsePane::Groups;
+            self.groups.handle_mouse(at, motion);
             self.follow_groups(world);
         } else if areas.rules.contains(at) {
-            self.pane = Pane::Rules;
-            self.rules.point(at, motion);
+            self.pane = BrowsePane::Rules;
+            self.rules.handle_mouse(at, motion);
         }
     }
 
-    fn fit(&mut self, world: &World) {
+    fn fit(&mut self, world: &AppState) {
         let areas = self.areas(world.body());
         self.groups.go_to(&self.entry);
         self.groups.fit(inside(areas.groups));
@@ -294,9 +296,9 @@ impl Screen for Browse {
             canvas.dialog(body, "Cannot read the groups", &[plain(cause), Line::default(), line(Tone::Dim, advice)], 0);
             return;
         }
-        let Areas { attention, groups, rules, details, map, surroundings } = self.areas(body);
-        let summary = attention::summary(&self.results.survey, world);
-        canvas.row(attention, 0, &fit::one(&summary, body.width.into(), world));
+        let BrowseAreas { attention, groups, rules, details, map, surroundings } = self.areas(body);
+        let summary = attention::summary(&self.results.stats, world);
+        canvas.row(attention, 0, &fit::fit_line(&summary, body.width.into(), world));
         groups::draw(self, canvas, groups);
         rules::draw(self, canvas, rules);
         details::draw(self, canvas, details);
@@ -310,17 +312,17 @@ impl Screen for Browse {
         }
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
         let has_marks = !self.rules.marks.is_empty();
         let has_group = self.group_in(world).is_some();
-        let on_rule = self.pane == Pane::Rules && self.row().is_some() && !has_marks;
+        let on_rule = self.pane == BrowsePane::Rules && self.row().is_some() && !has_marks;
         let is_removed = self.row().and_then(|row| world.find(row)).is_some_and(|(_, row)| row.result().is_none());
         Footer::of(
             &world.keymap,
             &[
                 (!world.conflicts.is_empty(), Action::Conflicts, "conflicts"),
                 (!world.changeset.is_empty(), Action::Review, "review"),
-                (self.pane == Pane::Groups && has_group, Action::Open, "rules"),
+                (self.pane == BrowsePane::Groups && has_group, Action::Open, "rules"),
                 (has_group && !has_marks, Action::Add, "add"),
                 (on_rule, Action::Edit, "edit"),
                 (on_rule, Action::Delete, if is_removed { "restore" } else { "delete" }),

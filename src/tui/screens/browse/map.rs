@@ -8,7 +8,7 @@ use crate::present::neighbours::{self, Neighbour};
 use crate::present::{Tone, line};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// Every frame takes a pass over the rules of the groups that name the selected one, so only this many are looked at.
 const MOST_REFERRERS: usize = 100;
@@ -21,7 +21,7 @@ pub struct Neighbourhood {
     is_complete: bool,
 }
 
-pub fn neighbours_of(browse: &Browse, group: &Group, world: &World) -> Neighbourhood {
+pub fn neighbours_of(browse: &Browse, group: &Group, world: &AppState) -> Neighbourhood {
     let all_referrers = browse.referrers(&group.id);
     let is_complete = all_referrers.len() <= MOST_REFERRERS;
     let referrers = if is_complete { all_referrers } else { &all_referrers[..MOST_REFERRERS] };
@@ -42,7 +42,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, group: &Group, neighbourhood: &Neig
     let shown_sides = [&callers[..shown[0]], &called[..shown[1]]];
     let label = world.snapshot.group_label(&group.id);
     let lines =
-        neighbours::drawing(shown_sides, &label, inner.width.into(), |line, width| fit::one(line, width, world));
+        neighbours::drawing(shown_sides, &label, inner.width.into(), |line, width| fit::fit_line(line, width, world));
 
     let top_margin = height.saturating_sub(lines.len()) / 2;
     for (index, line) in lines.iter().enumerate() {

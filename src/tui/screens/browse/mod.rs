@@ -11,18 +11,18 @@ mod search;
 use std::sync::Arc;
 
 use ratatui::layout::Rect;
-use search::{Entry, Matches, Rows};
-pub use search::{Results, SearchJob};
+use search::{GroupsPaneRow, Matches, SectionedRows};
+pub use search::{SearchJob, SearchResults};
 
 use crate::analysis::query::Query;
 use crate::engine::{RowId, RowRef, rows};
 use crate::model::{Group, GroupId, Interface, RuleId};
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::keymap::Motion;
 use crate::tui::layout::{THIRD_PANE, WIDE, split_bottom, split_left, split_top};
-use crate::tui::screens::prompt::{Prompt, PromptKind};
-use crate::tui::table::Table;
-use crate::tui::world::World;
+use crate::tui::screens::prompt::{FooterPrompt, PromptKind};
+use crate::tui::table::TableState;
+use crate::tui::world::AppState;
 
 /// Narrower than this, one pane shows at a time.
 const TWO_PANES: u16 = 72;
@@ -34,7 +34,7 @@ const LEAST_RULES: u16 = 18;
 const LEAST_MAP: u16 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Pane {
+enum BrowsePane {
     #[default]
     Groups,
     Rules,
@@ -42,7 +42,7 @@ enum Pane {
 
 /// What is selected, for a command to work on.
 #[derive(Clone, Debug, Default)]
-pub struct Focus {
+pub struct BrowseSelection {
     pub group: Option<GroupId>,
     /// The marked rows, or else the one under the cursor.
     pub targets: Vec<RowRef>,
@@ -50,7 +50,7 @@ pub struct Focus {
 }
 
 /// Where each pane is drawn. A pane that does not show has an empty area.
-struct Areas {
+struct BrowseAreas {
     attention: Rect,
     groups: Rect,
     rules: Rect,
@@ -62,24 +62,24 @@ struct Areas {
 /// The main screen: one site's groups on the left, and rules on the right.
 #[derive(Clone, Debug, Default)]
 pub struct Browse {
-    pane: Pane,
+    pane: BrowsePane,
     is_zoomed: bool,
     query_text: String,
     query: Option<Query>,
-    results: Results,
+    results: SearchResults,
     /// The matches on screen are still those of the search before.
     pub is_outdated: bool,
     /// What is selected in the left pane. It may be set before that pane lists it.
-    entry: Entry,
-    groups: Table<Entry>,
-    rules: Table<RowRef>,
+    entry: GroupsPaneRow,
+    groups: TableState<GroupsPaneRow>,
+    rules: TableState<RowRef>,
     /// The rules whose references were followed, for going back.
     trail: Vec<RowRef>,
 }
 
 impl Browse {
     fn shows_matches(&self) -> bool {
-        self.entry == Entry::Matches && self.query.is_some()
+        self.entry == GroupsPaneRow::Matches && self.query.is_some()
     }
 
     /// The results of the search, if the rules pane shows them.
@@ -99,7 +99,7 @@ impl Browse {
 
     /// The row under the cursor, if the rules pane has the focus.
     pub fn selected_row(&self) -> Option<&RowRef> {
-        if self.pane == Pane::Rules { self.row() } else { None }
+        if self.pane == BrowsePane::Rules { self.row() } else { None }
     }
 
     #[cfg(test)]
@@ -114,23 +114,23 @@ impl Browse {
     /// The group that an action concerns.
     pub fn group(&self) -> Option<&GroupId> {
         match &self.entry {
-            Entry::Group(id) => Some(id),
-            Entry::Matches => self.row().map(|(group, _)| group),
+            GroupsPaneRow::Group(id) => Some(id),
+            GroupsPaneRow::Matches => self.row().map(|(group, _)| group),
         }
     }
 
     /// The other groups with a rule that names this one.
     fn referrers(&self, group: &GroupId) -> &[GroupId] {
-        self.results.survey.referrers.get(group).map_or(&[], Vec::as_slice)
+        self.results.stats.referrers.get(group).map_or(&[], Vec::as_slice)
     }
 
-    fn group_in<'a>(&self, world: &'a World) -> Option<&'a Group> {
+    fn group_in<'a>(&self, world: &'a AppState) -> Option<&'a Group> {
         world.snapshot.group(self.group()?)
     }
 
-    pub fn focus(&self) -> Focus {
-        let is_on_rules = self.pane == Pane::Rules || !self.rules.marks.is_empty();
-        Focus {
+    pub fn focus(&self) -> BrowseSelection {
+        let is_on_rules = self.pane == BrowsePane::Rules || !self.rules.marks.is_empty();
+        BrowseSelection {
             group: self.group().cloned(),
             targets: if is_on_rules { self.rules.chosen() } else { Vec::new() },
             query: self.query_text.clone(),
@@ -138,14 +138,14 @@ impl Browse {
     }
 
     fn shows_counts(&self, body: Rect) -> bool {
-        self.pane == Pane::Groups || body.width >= ROOMY
+        self.pane == BrowsePane::Groups || body.width >= ROOMY
     }
 
     fn shows_one_pane(&self, body: Rect) -> bool {
         self.is_zoomed || body.width < TWO_PANES
     }
 
-    fn areas(&self, body: Rect) -> Areas {
+    fn areas(&self, body: Rect) -> BrowseAreas {
         let attention_height = if body.height >= 10 { 1 } else { 0 };
         let (attention, panes) = split_top(body, attention_height);
 
@@ -157,22 +157,22 @@ impl Browse {
         let details_height = if panes.height < 12 { 0 } else { (panes.height / 4 + 2).min(8) };
         let rules_height = u16::try_from(self.rules.height() + 3).unwrap_or(u16::MAX).max(LEAST_RULES);
         let spare_height = middle.height.saturating_sub(rules_height.saturating_add(details_height));
-        let has_map = spare_height >= LEAST_MAP && self.entry != Entry::Matches;
+        let has_map = spare_height >= LEAST_MAP && self.entry != GroupsPaneRow::Matches;
         let (above_map, map) = split_bottom(middle, if has_map { spare_height } else { 0 });
         let (rules, details) = split_bottom(above_map, details_height);
 
-        Areas { attention, groups, rules, details, map, surroundings }
+        BrowseAreas { attention, groups, rules, details, map, surroundings }
     }
 
     /// How much the groups pane takes of the area that it shares with the rules.
     fn groups_width(&self, area: Rect) -> u16 {
         if self.shows_one_pane(area) {
-            return if self.pane == Pane::Groups { area.width } else { 0 };
+            return if self.pane == BrowsePane::Groups { area.width } else { 0 };
         }
-        if self.pane == Pane::Rules && self.shows_matches() && area.width < WIDE {
+        if self.pane == BrowsePane::Rules && self.shows_matches() && area.width < WIDE {
             return 0;
         }
-        let needed = u16::try_from(self.results.survey.longest_name + groups::FRAME_WIDTH).unwrap_or(u16::MAX);
+        let needed = u16::try_from(self.results.stats.longest_name + groups::FRAME_WIDTH).unwrap_or(u16::MAX);
         let width = needed.max(24).min(area.width * 3 / 8).min(56);
         if self.shows_counts(area) { width } else { width - groups::COUNTS_WIDTH }
     }
@@ -182,7 +182,7 @@ impl Browse {
         *self = Self { query: self.query.take(), query_text: std::mem::take(&mut self.query_text), ..Self::default() };
     }
 
-    pub fn search_job(&self, world: &World) -> SearchJob {
+    pub fn search_job(&self, world: &AppState) -> SearchJob {
         SearchJob {
             query_text: self.query_text.clone(),
             query: self.query.clone(),
@@ -192,11 +192,11 @@ impl Browse {
             changeset: world.changeset.clone(),
             policy: world.policy.clone(),
             now: world.now,
-            last_survey: Arc::clone(&self.results.survey),
+            last_survey: Arc::clone(&self.results.stats),
         }
     }
 
-    pub fn take_results(&mut self, results: Results, world: &World) {
+    pub fn take_results(&mut self, results: SearchResults, world: &AppState) {
         // The cursor must not follow its row into the matches of a new search, where that row may come last.
         if self.shows_matches() && results.query_text != self.results.query_text {
             self.rules.set_rows(Arc::default(), Vec::new(), None);
@@ -212,34 +212,39 @@ impl Browse {
         if let Some(matches) = &self.results.matches
             && matches.rows.keys.is_empty()
             && matches.interfaces.is_empty()
-            && let [Entry::Matches, only_group] = self.groups.rows()
+            && let [GroupsPaneRow::Matches, only_group] = self.groups.rows()
         {
             self.entry = only_group.clone();
-            self.pane = Pane::Groups;
+            self.pane = BrowsePane::Groups;
         }
         self.relist(world);
     }
 
     /// Lists the rows again after the rules or the edits have changed.
-    pub fn relist(&mut self, world: &World) {
+    pub fn relist(&mut self, world: &AppState) {
         self.list_rows(world, self.row().cloned());
         self.rules.marks.retain(|row| world.find(row).is_some());
     }
 
     /// Lists the current entry's rows, with the cursor on `wanted` if that is among them.
-    pub fn list_rows(&mut self, world: &World, wanted: Option<RowRef>) {
+    pub fn list_rows(&mut self, world: &AppState, wanted: Option<RowRef>) {
         // The results of a search linger for a moment after it has ended.
         let matches = if self.query.is_some() { self.results.matches.as_ref() } else { None };
         let listed = match &self.entry {
-            Entry::Matches => matches.map(|matches| matches.rows.clone()),
-            Entry::Group(id) => self.rows_of_group(id, matches, world),
+            GroupsPaneRow::Matches => matches.map(|matches| matches.rows.clone()),
+            GroupsPaneRow::Group(id) => self.rows_of_group(id, matches, world),
         };
         let listed = listed.unwrap_or_default();
         self.rules.set_rows(listed.keys, listed.sections, wanted.as_ref());
     }
 
     /// During a search, only the group's matching rules and its staged edits. `None` if its rules are not read.
-    fn rows_of_group(&self, id: &GroupId, matches: Option<&Matches>, world: &World) -> Option<Rows<RowRef>> {
+    fn rows_of_group(
+        &self,
+        id: &GroupId,
+        matches: Option<&Matches>,
+        world: &AppState,
+    ) -> Option<SectionedRows<RowRef>> {
         let group = world.snapshot.group(id).filter(|group| group.rules.is_read())?;
         let mut shown = rows(group, world.changeset.of(id));
         if let Some(matching) = matches.and_then(|matches| matches.by_group.get(id)) {
@@ -249,33 +254,33 @@ impl Browse {
         Some(rules::arranged(shown, self.rules.order))
     }
 
-    fn select(&mut self, entry: Entry, row: Option<RowId>, world: &World) {
+    fn select(&mut self, entry: GroupsPaneRow, row: Option<RowId>, world: &AppState) {
         let wanted = match (&entry, row) {
-            (Entry::Group(group), Some(row)) => Some((group.clone(), row)),
+            (GroupsPaneRow::Group(group), Some(row)) => Some((group.clone(), row)),
             _ => None,
         };
         self.entry = entry;
-        self.rules.travel(Motion::Top);
+        self.rules.move_cursor(Motion::Top);
         self.list_rows(world, wanted);
     }
 
-    pub fn show(&mut self, place: Place, desk: &mut Desk) {
+    pub fn show(&mut self, place: PaneTarget, desk: &mut ScreenContext) {
         match place {
-            Place::Group(group, row) => {
+            PaneTarget::Group(group, row) => {
                 self.end_search(desk);
-                self.pane = Pane::Rules;
-                self.select(Entry::Group(group), row, desk.world);
+                self.pane = BrowsePane::Rules;
+                self.select(GroupsPaneRow::Group(group), row, desk.world);
             }
-            Place::Id(text) => {
+            PaneTarget::Id(text) => {
                 if let Some(place) = locate(&text, desk.world) {
                     self.show(place, desk);
                 }
             }
-            Place::Search(start) => Prompt::open(PromptKind::Search(self.query_text.clone()), start, desk),
-            Place::Command(start) => Prompt::open(PromptKind::Command(self.focus()), &start, desk),
-            Place::Rules | Place::Audit => self.pane = Pane::Rules,
-            Place::EveryRule => self.show_matches(Query::default(), "", desk),
-            Place::Matches(text) => match Query::parse(&text) {
+            PaneTarget::Search(start) => FooterPrompt::open(PromptKind::Search(self.query_text.clone()), start, desk),
+            PaneTarget::Command(start) => FooterPrompt::open(PromptKind::Command(self.focus()), &start, desk),
+            PaneTarget::Rules | PaneTarget::Audit => self.pane = BrowsePane::Rules,
+            PaneTarget::EveryRule => self.show_matches(Query::default(), "", desk),
+            PaneTarget::Matches(text) => match Query::parse(&text) {
                 Err(problem) => desk.complain(problem),
                 Ok(query) if query.is_empty() => self.end_search_at_cursor(desk),
                 Ok(query) => self.show_matches(query, &text, desk),
@@ -284,43 +289,43 @@ impl Browse {
     }
 
     /// Ends the search, and stays on the group and rule that the cursor was on.
-    fn end_search_at_cursor(&mut self, desk: &mut Desk) {
+    fn end_search_at_cursor(&mut self, desk: &mut ScreenContext) {
         let group = self.group().cloned();
         let row = self.row().map(|(_, row)| row.clone());
         self.end_search(desk);
         if let Some(group) = group {
-            self.select(Entry::Group(group), row, desk.world);
+            self.select(GroupsPaneRow::Group(group), row, desk.world);
         }
     }
 
-    fn end_search(&mut self, desk: &mut Desk) {
+    fn end_search(&mut self, desk: &mut ScreenContext) {
         self.query_text.clear();
         if self.query.take().is_some() {
             desk.ask(Request::Search);
         }
     }
 
-    fn show_matches(&mut self, query: Query, text: &str, desk: &mut Desk) {
+    fn show_matches(&mut self, query: Query, text: &str, desk: &mut ScreenContext) {
         self.query = Some(query);
         self.query_text = text.trim().to_owned();
-        self.pane = Pane::Rules;
+        self.pane = BrowsePane::Rules;
         // Rows that a new search hides must not be swept up by a bulk action.
         self.unmark();
         self.trail.clear();
         self.is_outdated = true;
-        self.select(Entry::Matches, None, desk.world);
+        self.select(GroupsPaneRow::Matches, None, desk.world);
         desk.ask(Request::Search);
     }
 }
 
 /// The group or the rule with this ID.
-fn locate(text: &str, world: &World) -> Option<Place> {
+fn locate(text: &str, world: &AppState) -> Option<PaneTarget> {
     if let Some(id) = GroupId::parse(text.trim())
         && world.snapshot.group(&id).is_some()
     {
-        return Some(Place::Group(id, None));
+        return Some(PaneTarget::Group(id, None));
     }
     let id = RuleId::parse(text.trim())?;
     let (group, _) = world.snapshot.find_rule(&id)?;
-    Some(Place::Group(group.id.clone(), Some(RowId::Live(id))))
+    Some(PaneTarget::Group(group.id.clone(), Some(RowId::Live(id))))
 }

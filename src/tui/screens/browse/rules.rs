@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use super::search::Rows;
-use super::{Browse, Pane};
+use super::search::SectionedRows;
+use super::{Browse, BrowsePane};
 use crate::analysis::{exposure, quota};
 use crate::commands::table::{Column, Width};
-use crate::engine::{Row, RowRef, Status, Verb, rows};
+use crate::engine::{ChangeVerb, RowRef, RowStatus, RuleRow, rows};
 use crate::model::text::{count, some_of};
 use crate::model::{Direction, Group, Interface, LiveRule, time};
 use crate::present::{self, Line, Tone, edits, line, name, plain};
@@ -17,8 +17,8 @@ use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::fit;
 use crate::tui::keymap::Action;
 use crate::tui::layout::{inside, split_top};
-use crate::tui::table::{Cursor, Order, Sheet};
-use crate::tui::world::World;
+use crate::tui::table::{CursorStyle, SortOrder, TableContent};
+use crate::tui::world::AppState;
 
 const COLUMNS: [Column; 9] = [
     Column("", Width::Whole),
@@ -43,7 +43,7 @@ pub fn sorted_by(browse: &Browse) -> &'static [usize] {
 
 /// The pane's rows, in an inbound and an outbound section. Inbound comes first in any order, because nearly every
 /// group lets everything out, and that matches most searches.
-pub fn arranged(mut rows: Vec<(&Group, Row)>, order: Order) -> Rows<RowRef> {
+pub fn arranged(mut rows: Vec<(&Group, RuleRow)>, order: SortOrder) -> SectionedRows<RowRef> {
     match order.column {
         Some(TRAFFIC) => rows.sort_by_key(|(_, row)| row.rule.key.traffic),
         Some(PEER) => rows.sort_by_key(|(_, row)| &row.rule.key.peer),
@@ -56,7 +56,7 @@ pub fn arranged(mut rows: Vec<(&Group, Row)>, order: Order) -> Rows<RowRef> {
     rows.sort_by_key(|(_, row)| row.rule.key.direction);
     let inbound = rows.partition_point(|(_, row)| row.rule.key.direction == Direction::In);
     let keys = rows.into_iter().map(|(group, row)| (group.id.clone(), row.id())).collect();
-    Rows { keys: Arc::new(keys), sections: vec![0, inbound] }
+    SectionedRows { keys: Arc::new(keys), sections: vec![0, inbound] }
 }
 
 /// The areas of the line about an instance and of the table. The first is empty unless an instance is shown.
@@ -67,12 +67,12 @@ pub fn areas(browse: &Browse, area: Rect) -> (Rect, Rect) {
 
 pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
-    let focus = FocusState::of(Pane::Rules, browse.pane);
+    let focus = FocusState::of(BrowsePane::Rules, browse.pane);
     let (about_area, table_area) = areas(browse, area);
     canvas.panel(area, title(browse, world), focus);
 
     let about = about_interfaces(browse.shown_interfaces(), world);
-    canvas.row(about_area, 0, &fit::one(&about, about_area.width.into(), world));
+    canvas.row(about_area, 0, &fit::fit_line(&about, about_area.width.into(), world));
 
     let has_only_header = browse.rules.height() == 1;
     if has_only_header {
@@ -87,12 +87,12 @@ pub fn draw(browse: &Browse, canvas: &mut Canvas, area: Rect) {
         Some((group, row)) => cells(browse, world, group, &row),
         None => vec![Line::default(); COLUMNS.len()],
     };
-    let cursor = if focus.is_focused() { Cursor::Focused } else { Cursor::Hidden };
+    let cursor = if focus.is_focused() { CursorStyle::Focused } else { CursorStyle::Hidden };
     let heading = |section| heading(browse, world, Direction::BOTH[section]);
-    browse.rules.draw(canvas, Sheet { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
+    browse.rules.draw(canvas, TableContent { columns: &COLUMNS, cells: &cells, heading: &heading, cursor });
 }
 
-fn title(browse: &Browse, world: &World) -> Line {
+fn title(browse: &Browse, world: &AppState) -> Line {
     let query = &browse.query_text;
     let search = if query.is_empty() { Line::default() } else { line(Tone::Accent, format!("  /{query}")) };
 
@@ -112,7 +112,7 @@ fn title(browse: &Browse, world: &World) -> Line {
     name(Tone::Strong, world.snapshot.group_label(&group.id)).then(search).and(Tone::Dim, format!("  {id}"))
 }
 
-fn about_interfaces(interfaces: &[Interface], world: &World) -> Line {
+fn about_interfaces(interfaces: &[Interface], world: &AppState) -> Line {
     let group_sets: BTreeSet<_> = interfaces.iter().map(|eni| BTreeSet::from_iter(&eni.groups)).collect();
     if group_sets.len() > 1 {
         let key = world.keymap.key(Action::Instances);
@@ -132,7 +132,7 @@ fn about_interfaces(interfaces: &[Interface], world: &World) -> Line {
 }
 
 /// A direction's heading, with the number of matches or with the group's use of its quota.
-fn heading(browse: &Browse, world: &World, direction: Direction) -> Line {
+fn heading(browse: &Browse, world: &AppState, direction: Direction) -> Line {
     let title = line(Tone::Strong, direction.pick("Inbound", "Outbound"));
     if let Some(matches) = browse.shown_matches() {
         let inbound = matches.rows.sections.last().copied().unwrap_or_default();
@@ -146,9 +146,9 @@ fn heading(browse: &Browse, world: &World, direction: Direction) -> Line {
 }
 
 /// How full one direction of a group will be once the staged edits are applied.
-fn quota_use(world: &World, group: &Group, direction: Direction) -> Line {
+fn quota_use(world: &AppState, group: &Group, direction: Direction) -> Line {
     let rows = rows(group, world.changeset.of(&group.id));
-    let mut rules = rows.iter().filter_map(Row::result);
+    let mut rules = rows.iter().filter_map(RuleRow::result);
     let used = quota::fullest(rules.clone(), direction, &world.snapshot);
     let limit = quota::limit(group, &world.snapshot, &world.policy);
 
@@ -168,16 +168,16 @@ fn quota_use(world: &World, group: &Group, direction: Direction) -> Line {
 }
 
 /// One cell for each of [`COLUMNS`].
-fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> {
+fn cells(browse: &Browse, world: &AppState, group: &Group, row: &RuleRow) -> Vec<Line> {
     let rule = row.rule;
     let snapshot = &*world.snapshot;
     let is_risky = row.result().is_some() && exposure::is_risky(&rule.key, snapshot, &world.policy);
     let (tone, sign) = match row.status() {
         _ if is_in_conflict(world, row) => (Tone::Danger, line(Tone::Danger, "×")),
-        Status::Unchanged => (Tone::Plain, line(Tone::Danger, if is_risky { "!" } else { " " })),
-        Status::Added => (Tone::Added, edits::sign(Verb::Add)),
-        Status::Changed => (Tone::Changed, edits::sign(Verb::Change)),
-        Status::Removed => (Tone::Removed, edits::sign(Verb::Remove)),
+        RowStatus::Unchanged => (Tone::Plain, line(Tone::Danger, if is_risky { "!" } else { " " })),
+        RowStatus::Added => (Tone::Added, edits::sign(ChangeVerb::Add)),
+        RowStatus::Changed => (Tone::Changed, edits::sign(ChangeVerb::Change)),
+        RowStatus::Removed => (Tone::Removed, edits::sign(ChangeVerb::Remove)),
     };
 
     let mut peer = present::peer(rule, &group.id, snapshot);
@@ -202,13 +202,13 @@ fn cells(browse: &Browse, world: &World, group: &Group, row: &Row) -> Vec<Line> 
     vec![sign, group_name, traffic, service, peer, seen, description, state, id]
 }
 
-fn is_in_conflict(world: &World, row: &Row) -> bool {
+fn is_in_conflict(world: &AppState, row: &RuleRow) -> bool {
     let Some(edit) = row.edit else { return false };
     world.conflicts.iter().any(|conflict| conflict.edit.id() == edit.id())
 }
 
 /// The time that a temporary rule has left, or a warning that the rule is overdue or stale.
-fn rule_state(world: &World, row: &Row) -> Line {
+fn rule_state(world: &AppState, row: &RuleRow) -> Line {
     let is_stale = |live: &LiveRule| live.rule.key == row.rule.key && world.snapshot.is_stale(live);
     match row.rule.tags.expiry() {
         Some(expiry) if expiry <= world.now => line(Tone::Danger, "overdue"),

@@ -6,18 +6,18 @@ use std::sync::{Arc, Weak};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{groups, rules};
-use crate::analysis::query::{Matcher, Naming, Query};
-use crate::analysis::{Policy, exposure, unknown};
-use crate::engine::{Changeset, Conflict, Row, RowId, RowRef, merge, search};
+use crate::analysis::query::{Matcher, NameMatching, Query};
+use crate::analysis::{ReviewContext, exposure, unknown};
+use crate::engine::{Changeset, Conflict, RowId, RowRef, RuleRow, merge, search};
 use crate::model::{Direction, Group, GroupId, Interface, Rule, Snapshot};
-use crate::tui::table::Order;
+use crate::tui::table::SortOrder;
 
 /// A survey is made again after this long even if the snapshot is the same, because a rule may have become overdue.
 const SURVEY_LIFETIME: SignedDuration = SignedDuration::from_secs(20);
 
 /// A line of the left pane.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Entry {
+pub enum GroupsPaneRow {
     #[default]
     Matches,
     Group(GroupId),
@@ -25,13 +25,13 @@ pub enum Entry {
 
 /// A table's rows, and where its sections start.
 #[derive(Clone, Debug)]
-pub struct Rows<K> {
+pub struct SectionedRows<K> {
     pub keys: Arc<Vec<K>>,
     /// The index of each section's first row.
     pub sections: Vec<usize>,
 }
 
-impl<K> Default for Rows<K> {
+impl<K> Default for SectionedRows<K> {
     fn default() -> Self {
         Self { keys: Arc::default(), sections: Vec::new() }
     }
@@ -40,7 +40,7 @@ impl<K> Default for Rows<K> {
 /// What a search found.
 #[derive(Clone, Debug, Default)]
 pub struct Matches {
-    pub rows: Rows<RowRef>,
+    pub rows: SectionedRows<RowRef>,
     pub by_group: HashMap<GroupId, Vec<RowId>>,
     /// No name matched exactly, so similar names were taken.
     pub is_guess: bool,
@@ -50,7 +50,7 @@ pub struct Matches {
 
 /// What holds for the whole account, whatever is searched.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct RuleStats {
     pub risky_groups: BTreeSet<GroupId>,
     pub risky_rules: usize,
     pub overdue: usize,
@@ -66,12 +66,12 @@ pub struct Survey {
 
 /// What a [`SearchJob`] works out.
 #[derive(Clone, Debug, Default)]
-pub struct Results {
+pub struct SearchResults {
     pub query_text: String,
-    pub entries: Rows<Entry>,
+    pub entries: SectionedRows<GroupsPaneRow>,
     /// Absent when there is no search.
     pub matches: Option<Matches>,
-    pub survey: Arc<Survey>,
+    pub stats: Arc<RuleStats>,
     pub conflicts: Vec<Conflict>,
 }
 
@@ -80,17 +80,17 @@ pub struct Results {
 pub struct SearchJob {
     pub query_text: String,
     pub query: Option<Query>,
-    pub group_order: Order,
-    pub rule_order: Order,
+    pub group_order: SortOrder,
+    pub rule_order: SortOrder,
     pub snapshot: Arc<Snapshot>,
     pub changeset: Changeset,
-    pub policy: Policy,
+    pub policy: ReviewContext,
     pub now: Timestamp,
-    pub last_survey: Arc<Survey>,
+    pub last_survey: Arc<RuleStats>,
 }
 
-impl Survey {
-    fn new(snapshot: &Arc<Snapshot>, policy: &Policy, now: Timestamp) -> Self {
+impl RuleStats {
+    fn new(snapshot: &Arc<Snapshot>, policy: &ReviewContext, now: Timestamp) -> Self {
         let mut survey = Self {
             doubt: unknown::in_audit(snapshot, policy),
             snapshot: Arc::downgrade(snapshot),
@@ -106,7 +106,7 @@ impl Survey {
         survey
     }
 
-    fn add_rule(&mut self, group: &Group, rule: &Rule, snapshot: &Snapshot, policy: &Policy) {
+    fn add_rule(&mut self, group: &Group, rule: &Rule, snapshot: &Snapshot, policy: &ReviewContext) {
         if !rule.is_readable() && rule.key.direction == Direction::In && self.doubt.is_none() {
             self.doubt = Some(format!("sgtui cannot read a rule of {}", snapshot.group_label(&group.id)));
         }
@@ -135,28 +135,28 @@ impl Survey {
 }
 
 impl SearchJob {
-    pub fn run(&self) -> Results {
+    pub fn run(&self) -> SearchResults {
         let matches = self.query.as_ref().map(|query| self.best_matches(query));
-        Results {
+        SearchResults {
             query_text: self.query_text.clone(),
             entries: groups::arranged(&self.snapshot, matches.as_ref(), self.group_order),
             matches,
-            survey: self.survey(),
+            stats: self.survey(),
             conflicts: merge(&self.changeset, &self.snapshot).conflicts,
         }
     }
 
-    fn survey(&self) -> Arc<Survey> {
+    fn survey(&self) -> Arc<RuleStats> {
         if self.last_survey.is_current(&self.snapshot, self.now) {
             return Arc::clone(&self.last_survey);
         }
-        Arc::new(Survey::new(&self.snapshot, &self.policy, self.now))
+        Arc::new(RuleStats::new(&self.snapshot, &self.policy, self.now))
     }
 
     /// Matches names more loosely only while nothing is found, which keeps an exact search exact.
     fn best_matches(&self, query: &Query) -> Matches {
-        for naming in [Naming::Exact, Naming::Partial, Naming::Fuzzy] {
-            if naming == Naming::Partial && !query.has_words() {
+        for naming in [NameMatching::Exact, NameMatching::Partial, NameMatching::Fuzzy] {
+            if naming == NameMatching::Partial && !query.has_words() {
                 continue;
             }
             let matches = self.matches(query, naming);
@@ -167,16 +167,16 @@ impl SearchJob {
         Matches::default()
     }
 
-    fn matches(&self, query: &Query, naming: Naming) -> Matches {
+    fn matches(&self, query: &Query, naming: NameMatching) -> Matches {
         let snapshot = &*self.snapshot;
         let matcher = Matcher::new(query, snapshot, &self.policy, self.now, naming);
         let found: Vec<_> = search(&matcher, snapshot, &self.changeset).collect();
 
-        let mut rows: Vec<(&Group, Row)> = Vec::new();
+        let mut rows: Vec<(&Group, RuleRow)> = Vec::new();
         let mut by_group = HashMap::with_capacity(found.len());
         for (group, group_rows) in &found {
             rows.extend(group_rows.iter().map(|row| (*group, *row)));
-            by_group.insert(group.id.clone(), group_rows.iter().map(Row::id).collect());
+            by_group.insert(group.id.clone(), group_rows.iter().map(RuleRow::id).collect());
         }
 
         let named_interfaces = query.interfaces(snapshot);
@@ -192,7 +192,7 @@ impl SearchJob {
         Matches {
             rows: rules::arranged(rows, self.rule_order),
             by_group,
-            is_guess: naming != Naming::Exact,
+            is_guess: naming != NameMatching::Exact,
             interfaces: if is_about_interfaces { named_interfaces.into_iter().cloned().collect() } else { Vec::new() },
         }
     }

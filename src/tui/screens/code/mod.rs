@@ -4,50 +4,50 @@ use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 use tokio::sync::oneshot;
 
-use super::{Flow, Screen};
+use super::{Screen, ScreenFlow};
 use crate::model::text::is_mfa_code;
 use crate::present::{Line, Tone, line, plain};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::Desk;
+use crate::tui::desk::ScreenContext;
 use crate::tui::footer::Footer;
-use crate::tui::input::Field;
-use crate::tui::world::World;
+use crate::tui::input::TextField;
+use crate::tui::world::AppState;
 
 /// The dialog that asks for an MFA code.
-pub struct Code {
+pub struct MfaDialog {
     profile: String,
     device: String,
-    field: Field,
+    field: TextField,
     /// Closing the screen drops this sender, which cancels the sign-in.
     answer: Option<oneshot::Sender<String>>,
 }
 
-impl Code {
+impl MfaDialog {
     pub fn new(profile: String, device: String, answer: oneshot::Sender<String>) -> Self {
-        Self { profile, device, field: Field::new(""), answer: Some(answer) }
+        Self { profile, device, field: TextField::new(""), answer: Some(answer) }
     }
 }
 
-impl Screen for Code {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+impl Screen for MfaDialog {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         match key.code {
-            KeyCode::Esc => return Flow::Close,
+            KeyCode::Esc => return ScreenFlow::Close,
             KeyCode::Enter if is_mfa_code(self.field.text()) => {
                 if let Some(answer) = self.answer.take() {
                     // Sending fails only if the sign-in no longer waits for the code.
                     let _ = answer.send(self.field.text().to_owned());
                 }
-                return Flow::Close;
+                return ScreenFlow::Close;
             }
             KeyCode::Enter => desk.say("A code has six digits."),
             // The dialog can come up in the middle of other typing.
             KeyCode::Char(c) if !c.is_ascii_digit() && key.modifiers.is_empty() => {}
-            _ => self.field.key(key),
+            _ => self.field.handle_key(key),
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, _: &mut Desk) {
+    fn paste(&mut self, text: &str, _: &mut ScreenContext) {
         self.field.paste(text, "");
     }
 
@@ -58,7 +58,7 @@ impl Screen for Code {
         canvas.field(input_row, &line(Tone::Strong, "MFA code: "), &self.field, FocusState::Focused);
     }
 
-    fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, _: &'a AppState) -> Footer<'a> {
         Footer::Hints(vec![("enter", "sign in"), ("esc", "cancel")])
     }
 }

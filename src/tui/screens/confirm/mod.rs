@@ -5,16 +5,16 @@ use std::sync::Arc;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Rect;
 
-use super::{Flow, Screen};
+use super::{Screen, ScreenFlow};
 use crate::analysis::Severity;
 use crate::model::text::some_of;
 use crate::present::{Line, Tone, fleet, fleet_run, line, plain, review};
 use crate::rollout::{Consent, Prepared};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::{Desk, Request};
+use crate::tui::desk::{Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::input::Field;
-use crate::tui::world::World;
+use crate::tui::input::TextField;
+use crate::tui::world::AppState;
 use crate::workflow::fleet::{FleetPlan, Member};
 
 /// More dangers than this are only counted. The review has shown them all.
@@ -23,10 +23,10 @@ const MOST_DANGERS: usize = 3;
 const ROWS_BESIDE_ACCOUNTS: usize = 14;
 const LABEL_WIDTH: usize = 9;
 
-pub struct Confirm {
+pub struct ConfirmDialog {
     plan: Arc<FleetPlan>,
     /// With a danger, consent is typed.
-    field: Option<Field>,
+    field: Option<TextField>,
 }
 
 fn fact(name: &str, value: String) -> Line {
@@ -47,7 +47,7 @@ fn site_facts(member: &Member, prepared: &Prepared) -> Vec<Line> {
     ]
 }
 
-fn fleet_facts(plan: &FleetPlan, world: &World) -> Vec<Line> {
+fn fleet_facts(plan: &FleetPlan, world: &AppState) -> Vec<Line> {
     let mut accounts = fleet_run::accounts(plan);
     // The question must stay on the screen, so many accounts are listed by name only, six to a row.
     let room = usize::from(world.body().height).saturating_sub(ROWS_BESIDE_ACCOUNTS).max(2);
@@ -61,13 +61,13 @@ fn fleet_facts(plan: &FleetPlan, world: &World) -> Vec<Line> {
     facts
 }
 
-impl Confirm {
+impl ConfirmDialog {
     pub fn new(plan: Arc<FleetPlan>) -> Self {
-        Self { field: plan.has(Severity::Danger).then(|| Field::new("")), plan }
+        Self { field: plan.has(Severity::Danger).then(|| TextField::new("")), plan }
     }
 
     /// Where the plan goes, what it does, and on which terms.
-    fn facts(&self, world: &World) -> Vec<Line> {
+    fn facts(&self, world: &AppState) -> Vec<Line> {
         let mut facts = match self.plan.only_site() {
             Some((member, prepared)) => site_facts(member, prepared),
             None => fleet_facts(&self.plan, world),
@@ -93,30 +93,30 @@ impl Confirm {
         lines
     }
 
-    fn send(&self, desk: &mut Desk) -> Flow {
+    fn send(&self, desk: &mut ScreenContext) -> ScreenFlow {
         let consent = Consent {
             accepts_risk: self.field.is_some(),
             reason: desk.world.choices.reason.clone(),
             ..Consent::default()
         };
         desk.ask(Request::Apply(Box::new(FleetPlan::clone(&self.plan)), consent));
-        Flow::Close
+        ScreenFlow::Close
     }
 }
 
-impl Screen for Confirm {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+impl Screen for ConfirmDialog {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         match (key.code, &mut self.field) {
-            (KeyCode::Esc, _) | (KeyCode::Char('n' | 'q'), None) => return Flow::Close,
+            (KeyCode::Esc, _) | (KeyCode::Char('n' | 'q'), None) => return ScreenFlow::Close,
             (KeyCode::Char('y'), None) if key.modifiers == KeyModifiers::NONE => return self.send(desk),
             (KeyCode::Enter, Some(field)) if field.text().trim().eq_ignore_ascii_case("accept") => {
                 return self.send(desk);
             }
             (KeyCode::Enter, Some(_)) => desk.say("With a danger, only the word accept sends the plan."),
-            (_, Some(field)) => field.key(key),
+            (_, Some(field)) => field.handle_key(key),
             (_, None) => {}
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
@@ -132,7 +132,7 @@ impl Screen for Confirm {
         }
     }
 
-    fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, _: &'a AppState) -> Footer<'a> {
         Footer::Hints(vec![(if self.field.is_some() { "enter" } else { "y" }, "send"), ("esc", "back")])
     }
 }

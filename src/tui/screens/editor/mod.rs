@@ -6,16 +6,16 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Rect;
 use tui_textarea::{CursorMove, TextArea};
 
-use super::{Flow, Screen};
-use crate::engine::{GroupText, Intent, Stager, Staging, Verb, rows};
-use crate::model::line::Names;
+use super::{Screen, ScreenFlow};
+use crate::engine::{ChangeVerb, GroupText, Intent, Stager, StagingResult, rows};
+use crate::model::line::NameResolver;
 use crate::model::{Failure, Group, GroupId, Rule, Snapshot};
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, Request};
+use crate::tui::desk::{Request, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::input;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// The screen that edits a group's rules as text.
 pub struct Editor {
@@ -39,7 +39,7 @@ struct EditorError {
 }
 
 impl Editor {
-    pub fn open(group: Option<&Group>, desk: &mut Desk) {
+    pub fn open(group: Option<&Group>, desk: &mut ScreenContext) {
         let Some(group) = group.filter(|group| group.rules.is_read()) else {
             return desk.say("Pick a group whose rules are read.");
         };
@@ -63,14 +63,14 @@ impl Editor {
     }
 
     /// What staging the text would come to.
-    fn trial(&self, desk: &mut Desk) -> Result<Staging, Vec<EditorError>> {
+    fn trial(&self, desk: &mut ScreenContext) -> Result<StagingResult, Vec<EditorError>> {
         let text = GroupText::parse(&self.group, &self.original_rules, self.area.lines());
         let trial = desk.trial(&Intent::Rewrite(text.clone()));
         trial.map_err(|failure| self.locate_errors(failure, &text, desk))
     }
 
     /// The errors of the single lines. A failure that no line accounts for is put on the cursor's line.
-    fn locate_errors(&self, failure: Failure, text: &GroupText, desk: &mut Desk) -> Vec<EditorError> {
+    fn locate_errors(&self, failure: Failure, text: &GroupText, desk: &mut ScreenContext) -> Vec<EditorError> {
         let errors = text.errors(&mut Stager::new(desk.world.basis()));
         let peers: Vec<_> = text.peers().collect();
         // While `myip` is being looked up, a line that uses it only seems to be wrong.
@@ -81,37 +81,37 @@ impl Editor {
     }
 
     /// Stages the text and closes the editor, or else moves the cursor to the first error.
-    fn submit(&mut self, desk: &mut Desk) -> Flow {
+    fn submit(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
         match self.trial(desk) {
             Ok(staging) => {
                 if let Err(failure) = desk.commit(staging) {
                     desk.complain(failure);
-                    return Flow::Stay;
+                    return ScreenFlow::Stay;
                 }
-                Flow::Close
+                ScreenFlow::Close
             }
             Err(errors) => {
                 let first = errors.first().map_or(0, |error| error.line_index);
                 self.area.move_cursor(CursorMove::Jump(u16::try_from(first).unwrap_or(u16::MAX), 0));
                 self.review_again(desk);
-                Flow::Stay
+                ScreenFlow::Stay
             }
         }
     }
 
-    fn summarise(&self, staging: &Staging) -> Line {
+    fn summarise(&self, staging: &StagingResult) -> Line {
         let changes = staging.changeset.of(&self.group).iter().map(|edit| &edit.change);
         let rule_changes = changes.filter(|change| change.rule().is_some());
         let staged = |verb| rule_changes.clone().filter(|change| change.verb() == verb).count();
-        line(Tone::Added, format!("+{} to add  ", staged(Verb::Add)))
-            .and(Tone::Changed, format!("~{} to change  ", staged(Verb::Change)))
-            .and(Tone::Removed, format!("-{} to remove", staged(Verb::Remove)))
+        line(Tone::Added, format!("+{} to add  ", staged(ChangeVerb::Add)))
+            .and(Tone::Changed, format!("~{} to change  ", staged(ChangeVerb::Change)))
+            .and(Tone::Removed, format!("-{} to remove", staged(ChangeVerb::Remove)))
     }
 }
 
 /// The rules as aligned rule lines, and an empty line to type the next one on.
 fn rule_lines(rules: &[Rule], group: &Group, snapshot: &Snapshot) -> Vec<String> {
-    let names = Names { snapshot, my_ip: None };
+    let names = NameResolver { snapshot, my_ip: None };
     let traffic_width = rules.iter().map(|rule| rule.key.traffic.to_string().len()).max().unwrap_or_default();
 
     let mut lines = Vec::new();
@@ -127,10 +127,10 @@ fn rule_lines(rules: &[Rule], group: &Group, snapshot: &Snapshot) -> Vec<String>
 }
 
 impl Screen for Editor {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         let was_leaving = std::mem::take(&mut self.is_leaving);
         match (key.code, key.modifiers) {
-            (KeyCode::Esc, _) if was_leaving || self.area.lines() == self.original_lines => return Flow::Close,
+            (KeyCode::Esc, _) if was_leaving || self.area.lines() == self.original_lines => return ScreenFlow::Close,
             (KeyCode::Esc, _) => {
                 self.is_leaving = true;
                 desk.say("The text has changed. Esc again drops it; ctrl-s stages it.");
@@ -139,10 +139,10 @@ impl Screen for Editor {
             _ => input::type_into(&mut self.area, key),
         }
         self.review_again(desk);
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut Desk) {
+    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
         let mut cleaned = input::clean(text, "\n");
         if text.ends_with(['\r', '\n']) {
             cleaned.push('\n');
@@ -151,7 +151,7 @@ impl Screen for Editor {
         self.review_again(desk);
     }
 
-    fn review_again(&mut self, desk: &mut Desk) {
+    fn review_again(&mut self, desk: &mut ScreenContext) {
         match self.trial(desk) {
             Ok(staging) => {
                 self.errors.clear();
@@ -172,7 +172,7 @@ impl Screen for Editor {
         view::draw(self, canvas, body);
     }
 
-    fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, _: &'a AppState) -> Footer<'a> {
         Footer::Hints(vec![("ctrl-s", "stage"), ("ctrl-k", "cut line"), ("ctrl-z", "undo"), ("esc", "cancel")])
     }
 }

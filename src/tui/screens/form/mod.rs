@@ -5,23 +5,23 @@ mod view;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 
-use super::{Flow, Screen};
-use crate::engine::{Intent, RowId, RuleEdit, RuleRef, Stager, Staging};
-use crate::model::line::{Names, PEER_SEPARATORS, RuleLine, parse_peers};
+use super::{Screen, ScreenFlow};
+use crate::engine::{Intent, RowId, RuleEdit, RuleRef, Stager, StagingResult};
+use crate::model::line::{NameResolver, PEER_SEPARATORS, RuleLine, parse_peers};
 use crate::model::{Direction, EXPIRES_TAG, Failure, Group, GroupId, Problem, Traffic, time, traffic_syntax};
 use crate::present::{Line, Tone, edits, line, plain};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::input::{Field, Suggestion, Suggestions};
-use crate::tui::world::World;
+use crate::tui::input::{Suggestion, Suggestions, TextField};
+use crate::tui::world::AppState;
 
 /// How many of the changes that staging would make are listed below the fields.
 const MOST_CHANGES: usize = 3;
 
 /// What the form is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum FormPurpose {
     Add,
     Edit,
     Duplicate,
@@ -49,24 +49,24 @@ impl FormField {
 }
 
 /// The screen that adds rules to a group, or edits one of its rules.
-pub struct Form {
+pub struct RuleForm {
     group: GroupId,
     /// The row being edited; without one the form adds.
     row: Option<RowId>,
     direction: Direction,
-    traffic: Field,
-    peers: Field,
-    description: Field,
-    lifetime: Field,
+    traffic: TextField,
+    peers: TextField,
+    description: TextField,
+    lifetime: TextField,
     focus: FormField,
     suggestions: Suggestions,
     /// What staging would do, or what is wrong.
     feedback: Vec<Line>,
 }
 
-impl Form {
+impl RuleForm {
     /// `row` is the one to edit or to start from.
-    pub fn open(purpose: Purpose, group: &Group, row: Option<&RowId>, desk: &mut Desk) {
+    pub fn open(purpose: FormPurpose, group: &Group, row: Option<&RowId>, desk: &mut ScreenContext) {
         let world = desk.world;
         if let Err(problem) = world.check_rule_ids(&group.id) {
             return desk.complain(problem);
@@ -76,18 +76,18 @@ impl Form {
         }
 
         let mut form = Self::empty(group.id.clone());
-        if purpose != Purpose::Add {
+        if purpose != FormPurpose::Add {
             let source = row.and_then(|row| row.find(group, world.changeset.of(&group.id)));
             let Some(source) = source.filter(|source| source.rule.is_readable()) else {
                 return desk.say("There is no rule here that can be edited.");
             };
             let rule = source.rule;
-            let names = Names { snapshot: &world.snapshot, my_ip: None };
+            let names = NameResolver { snapshot: &world.snapshot, my_ip: None };
             form.direction = rule.key.direction;
-            form.traffic = Field::new(&rule.key.traffic.to_string());
-            form.peers = Field::new(&names.spelling(rule, group));
-            form.description = Field::new(rule.description_text());
-            if purpose == Purpose::Edit {
+            form.traffic = TextField::new(&rule.key.traffic.to_string());
+            form.peers = TextField::new(&names.spelling(rule, group));
+            form.description = TextField::new(rule.description_text());
+            if purpose == FormPurpose::Edit {
                 form.row = Some(source.id());
             } else {
                 form.focus = FormField::Peers;
@@ -104,10 +104,10 @@ impl Form {
             group,
             row: None,
             direction: Direction::In,
-            traffic: Field::new(""),
-            peers: Field::new(""),
-            description: Field::new(""),
-            lifetime: Field::new(""),
+            traffic: TextField::new(""),
+            peers: TextField::new(""),
+            description: TextField::new(""),
+            lifetime: TextField::new(""),
             focus: FormField::Traffic,
             suggestions: Suggestions::default(),
             feedback: Vec::new(),
@@ -115,7 +115,7 @@ impl Form {
     }
 
     /// `None` while the focus is on the direction, which is chosen and not typed.
-    fn focused_field(&mut self) -> Option<&mut Field> {
+    fn focused_field(&mut self) -> Option<&mut TextField> {
         match self.focus {
             FormField::Direction => None,
             FormField::Traffic => Some(&mut self.traffic),
@@ -135,7 +135,7 @@ impl Form {
         })
     }
 
-    fn intent(&self, desk: &mut Desk) -> Result<Intent, Problem> {
+    fn intent(&self, desk: &mut ScreenContext) -> Result<Intent, Problem> {
         let line = desk.await_files(self.rule_line()?, None)?;
         let lifetime_text = self.lifetime.text().trim();
         let lifetime = match lifetime_text {
@@ -161,13 +161,13 @@ impl Form {
     }
 
     /// What staging the form would come to.
-    fn trial(&self, desk: &mut Desk) -> Result<Staging, Failure> {
+    fn trial(&self, desk: &mut ScreenContext) -> Result<StagingResult, Failure> {
         let intent = self.intent(desk)?;
         desk.trial(&intent)
     }
 
     /// `readings` holds a peer that can be read in several ways, and those ways.
-    fn suggest(&self, readings: Option<(String, Vec<String>)>, world: &World) -> Suggestions {
+    fn suggest(&self, readings: Option<(String, Vec<String>)>, world: &AppState) -> Suggestions {
         match (self.focus, readings) {
             (FormField::Traffic, _) => suggest_traffic(self.traffic.text().trim_start()),
             (FormField::Peers, Some((word, readings))) => suggest_readings(word, readings),
@@ -176,7 +176,7 @@ impl Form {
         }
     }
 
-    fn suggest_peers(&self, world: &World) -> Suggestions {
+    fn suggest_peers(&self, world: &AppState) -> Suggestions {
         let word = self.peers.last_word();
         match world.snapshot.group(&self.group) {
             Some(group) if !word.is_empty() => Suggestions::of_peers(word, group, &world.snapshot),
@@ -195,7 +195,7 @@ impl Form {
     fn offer_to_suggestions(&mut self, key: KeyEvent) -> bool {
         let mut suggestions = std::mem::take(&mut self.suggestions);
         let was_taken = match self.focused_field() {
-            Some(field) => suggestions.key(key, field),
+            Some(field) => suggestions.handle_key(key, field),
             None => false,
         };
         self.suggestions = suggestions;
@@ -205,7 +205,7 @@ impl Form {
     /// Types into the field that has the focus, or chooses the direction.
     fn edit_focused(&mut self, key: KeyEvent) {
         if let Some(field) = self.focused_field() {
-            return field.key(key);
+            return field.handle_key(key);
         }
         match key.code {
             KeyCode::Char('i') => self.direction = Direction::In,
@@ -215,11 +215,11 @@ impl Form {
         }
     }
 
-    fn submit(&mut self, desk: &mut Desk) -> Flow {
+    fn submit(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
         let staged = self.trial(desk).and_then(|staging| desk.commit(staging));
         let Err(failure) = staged else {
-            desk.requests.insert(0, Request::Show(Place::Rules));
-            return Flow::Close;
+            desk.requests.insert(0, Request::Show(PaneTarget::Rules));
+            return ScreenFlow::Close;
         };
 
         // Enter after valid traffic only means that the user is done with that field.
@@ -229,7 +229,7 @@ impl Form {
         } else {
             self.feedback = error_lines(&failure);
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 }
 
@@ -238,7 +238,7 @@ fn error_lines(failure: &Failure) -> Vec<Line> {
 }
 
 /// The first changes that a staging makes, and then its findings and notes.
-fn preview_lines(staging: &Staging, world: &World) -> Vec<Line> {
+fn preview_lines(staging: &StagingResult, world: &AppState) -> Vec<Line> {
     let added = &staging.delta.added;
     let mut lines = Vec::new();
     for edit in added.iter().take(MOST_CHANGES) {
@@ -290,12 +290,12 @@ fn with_protocol(protocol: &str, ports: &str) -> Suggestion {
     Suggestion { text, hint }
 }
 
-impl Screen for Form {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+impl Screen for RuleForm {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         if self.offer_to_suggestions(key) {
             let is_still_choosing = !self.suggestions.choices.is_empty();
             if is_still_choosing {
-                return Flow::Stay;
+                return ScreenFlow::Stay;
             }
             // Accepting a suggestion completes the traffic, whereas more peers may follow.
             if self.focus == FormField::Traffic {
@@ -303,7 +303,7 @@ impl Screen for Form {
             }
         } else {
             match key.code {
-                KeyCode::Esc => return Flow::Close,
+                KeyCode::Esc => return ScreenFlow::Close,
                 KeyCode::Enter => return self.submit(desk),
                 KeyCode::Tab | KeyCode::Down => self.focus = self.focus.next(),
                 KeyCode::BackTab | KeyCode::Up => self.focus = self.focus.previous(),
@@ -311,10 +311,10 @@ impl Screen for Form {
             }
         }
         self.review_again(desk);
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut Desk) {
+    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
         let newline = if self.focus == FormField::Peers { ", " } else { " " };
         if let Some(field) = self.focused_field() {
             field.paste(text, newline);
@@ -322,7 +322,7 @@ impl Screen for Form {
         self.review_again(desk);
     }
 
-    fn review_again(&mut self, desk: &mut Desk) {
+    fn review_again(&mut self, desk: &mut ScreenContext) {
         let world = desk.world;
         let trial = self.trial(desk);
         let readings = self.rule_line().err().and_then(|problem| problem.readings);
@@ -343,7 +343,7 @@ impl Screen for Form {
         view::draw(self, canvas, body);
     }
 
-    fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, _: &'a AppState) -> Footer<'a> {
         if self.suggestions.choices.is_empty() {
             Footer::Hints(vec![("enter", "stage"), ("tab ↑ ↓", "field"), ("ctrl-u", "clear"), ("esc", "cancel")])
         } else {

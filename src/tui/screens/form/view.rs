@@ -2,13 +2,13 @@
 
 use ratatui::layout::Rect;
 
-use super::{Form, FormField};
+use super::{FormField, RuleForm};
 use crate::model::Direction;
 use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::fit;
-use crate::tui::input::Field;
+use crate::tui::input::TextField;
 use crate::tui::layout::{centered, nth_row, split_left, split_top};
 
 const LABEL_WIDTH: usize = 14;
@@ -17,12 +17,12 @@ const LABEL_WIDTH: usize = 14;
 struct InputRow<'a> {
     which: FormField,
     label: &'static str,
-    field: &'a Field,
+    field: &'a TextField,
     /// Shows while the field is empty.
     placeholder: &'static str,
 }
 
-pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
+pub fn draw(form: &RuleForm, canvas: &mut Canvas, body: Rect) {
     let world = canvas.world;
     let purpose = if form.row.is_some() { "Edit a rule of " } else { "Add rules to " };
     let title = line(Tone::Strong, purpose).then(name(Tone::Strong, world.snapshot.group_label(&form.group)));
@@ -39,13 +39,13 @@ pub fn draw(form: &Form, canvas: &mut Canvas, body: Rect) {
 
     let mut rows = Vec::new();
     for suggestion in form.suggestions.lines() {
-        rows.push(fit::one(&suggestion.indented(LABEL_WIDTH - 2), below.width.into(), world));
+        rows.push(fit::fit_line(&suggestion.indented(LABEL_WIDTH - 2), below.width.into(), world));
     }
     rows.extend(wrapped(&form.feedback, below.width));
     canvas.rows(below, &rows);
 }
 
-fn input_rows(form: &Form) -> [InputRow<'_>; 4] {
+fn input_rows(form: &RuleForm) -> [InputRow<'_>; 4] {
     let expiry_placeholder = if form.row.is_some() {
         "empty keeps it; 2h sets a new time; never"
     } else {
@@ -79,7 +79,7 @@ fn input_rows(form: &Form) -> [InputRow<'_>; 4] {
     ]
 }
 
-fn draw_input(form: &Form, canvas: &mut Canvas, fields: Rect, input: &InputRow) {
+fn draw_input(form: &RuleForm, canvas: &mut Canvas, fields: Rect, input: &InputRow) {
     let Some(row) = nth_row(fields, input.which as usize) else { return };
     let focus = FocusState::of(input.which, form.focus);
     canvas.field(row, &label_line(form, input.which, input.label), input.field, focus);
@@ -91,7 +91,7 @@ fn draw_input(form: &Form, canvas: &mut Canvas, fields: Rect, input: &InputRow) 
     }
 }
 
-fn label_line(form: &Form, which: FormField, label: &str) -> Line {
+fn label_line(form: &RuleForm, which: FormField, label: &str) -> Line {
     let width = LABEL_WIDTH - 2;
     if form.focus == which {
         line(Tone::Strong, format!("▸ {label:<width$}"))
@@ -100,7 +100,7 @@ fn label_line(form: &Form, which: FormField, label: &str) -> Line {
     }
 }
 
-fn radio_button(form: &Form, direction: Direction) -> Line {
+fn radio_button(form: &RuleForm, direction: Direction) -> Line {
     if form.direction == direction {
         line(Tone::Strong, format!("(•) {}  ", direction.adjective()))
     } else {

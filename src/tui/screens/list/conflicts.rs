@@ -1,6 +1,6 @@
 //! The list of staged edits that clash with what is live.
 
-use super::{Entry, Item, Listing};
+use super::{ListItem, ListRowEntry, Listing};
 use crate::commands::table::Column;
 use crate::commands::table::Width::{Main, Name, Text};
 use crate::engine::Conflict;
@@ -18,7 +18,8 @@ pub fn listing(conflicts: &[Conflict], snapshot: &Snapshot) -> Listing {
             edits::change(change, snapshot),
             plain(conflict.cause),
         ];
-        Entry::new(cells, Item::Conflict(conflict.edit.id())).with_details(verdict::conflict(conflict, snapshot))
+        ListRowEntry::new(cells, ListItem::Conflict(conflict.edit.id()))
+            .with_details(verdict::conflict(conflict, snapshot))
     };
     let title = line(Tone::Strong, count(conflicts.len(), "conflict"));
     Listing::new(title, COLUMNS, conflicts.iter().map(entry), "No staged edit is in conflict.")

@@ -4,25 +4,25 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Entry, Item, Listing};
+use super::{ListItem, ListRowEntry, Listing};
 use crate::analysis::audit::Fix;
 use crate::analysis::query::Query;
 use crate::commands::Reply;
 use crate::commands::ask::audit::AuditArgs;
-use crate::commands::ask::list::RuleRow;
+use crate::commands::ask::list::RuleTableRow;
 use crate::commands::ask::search::Search;
 use crate::commands::table::Width::{Name, Number, Spare, Text, Whole};
 use crate::commands::table::{Caption, Column, RowSubject};
 use crate::engine::RowId;
 use crate::model::text::count;
 use crate::model::{GroupId, Known, Site};
-use crate::present::audit::Findings;
+use crate::present::audit::AuditFindings;
 use crate::present::{Line, Tone, fleet, line, plain};
-use crate::tui::estate::{Estate, Post};
+use crate::tui::estate::{FleetState, SiteState};
 
 /// A site, or something at one.
 #[derive(Clone, Debug, Default)]
-pub struct Spot {
+pub struct Location {
     pub site: Site,
     pub group: Option<GroupId>,
     pub row: Option<RowId>,
@@ -31,7 +31,7 @@ pub struct Spot {
     pub fix: Option<Fix>,
 }
 
-impl Spot {
+impl Location {
     pub fn new(site: Site, subject: RowSubject) -> Self {
         let at_site = Self { site, ..Self::default() };
         match subject {
@@ -51,7 +51,7 @@ impl Spot {
     }
 }
 
-pub fn sites(estate: &Estate) -> Listing {
+pub fn sites(estate: &FleetState) -> Listing {
     const COLUMNS: &[Column] = &[
         Column("ACCOUNT", Name),
         Column("NUMBER", Spare),
@@ -67,7 +67,7 @@ pub fn sites(estate: &Estate) -> Listing {
     Listing::new(sites_title(estate), COLUMNS, entries, if_empty).with_notes(fleet::missed(&estate.missed, "read"))
 }
 
-fn sites_title(estate: &Estate) -> Line {
+fn sites_title(estate: &FleetState) -> Line {
     let mut dangers = 0;
     let mut overdue = 0;
     let mut unread = estate.missed.len();
@@ -93,7 +93,7 @@ fn number_cell(tone: Tone, number: usize) -> Line {
 }
 
 /// The numbers of groups, dangers and overdue rules.
-fn count_cells(post: &Post) -> Vec<Line> {
+fn count_cells(post: &SiteState) -> Vec<Line> {
     match &post.survey {
         Known::Read(survey) => {
             let doubt = if survey.doubt.is_some() { "?" } else { "" };
@@ -108,7 +108,7 @@ fn count_cells(post: &Post) -> Vec<Line> {
     }
 }
 
-fn site_remark(post: &Post) -> Line {
+fn site_remark(post: &SiteState) -> Line {
     match &post.survey {
         Known::Read(survey) if survey.has_waiting_run => line(Tone::Danger, "a run waits to be kept"),
         Known::Read(survey) if let Some(doubt) = &survey.doubt => {
@@ -121,7 +121,7 @@ fn site_remark(post: &Post) -> Line {
     }
 }
 
-fn site_entry(post: &Post) -> Entry {
+fn site_entry(post: &SiteState) -> ListRowEntry {
     let name = &post.name;
     let number = if name.nickname().is_some() { name.site.account.as_str() } else { "" };
     let remark = site_remark(post);
@@ -130,17 +130,21 @@ fn site_entry(post: &Post) -> Entry {
     cells.push(number_cell(Tone::Changed, post.staged.len()));
     cells.push(remark.clone());
     let caller = line(Tone::Dim, post.workspace.identity.arn.as_deref().unwrap_or("unverified"));
-    let spot = Spot::new(name.site.clone(), RowSubject::Nothing);
-    Entry::new(cells, Item::There(Box::new(spot))).with_details(vec![fleet::site_in_full(name), caller, remark])
+    let spot = Location::new(name.site.clone(), RowSubject::Nothing);
+    ListRowEntry::new(cells, ListItem::There(Box::new(spot))).with_details(vec![
+        fleet::site_in_full(name),
+        caller,
+        remark,
+    ])
 }
 
 /// `text` is the query as it was typed.
-pub fn matches(estate: &Estate, text: &str, query: Query, now: Timestamp) -> Listing {
+pub fn matches(estate: &FleetState, text: &str, query: Query, now: Timestamp) -> Listing {
     let search = Search { query, data: estate.data(), now };
     let listing = Listing::of_reply(|reply| {
         note_doubts(&search, "searched", reply);
         search.with_matches(|matches| {
-            let mut rows: Vec<RuleRow> = matches.flat_map(|found| RuleRow::all(found, now)).collect();
+            let mut rows: Vec<RuleTableRow> = matches.flat_map(|found| RuleTableRow::all(found, now)).collect();
             // Nearly every group lets everything out, and that matches most searches.
             rows.sort_by_key(|rule| rule.row.rule.key.direction);
             let sites: BTreeSet<&Site> = rows.iter().map(|rule| &rule.site.name.site).collect();
@@ -151,9 +155,9 @@ pub fn matches(estate: &Estate, text: &str, query: Query, now: Timestamp) -> Lis
     with_query_in_title(listing, text)
 }
 
-pub fn audit(estate: &Estate, text: &str, query: Query, now: Timestamp) -> Listing {
+pub fn audit(estate: &FleetState, text: &str, query: Query, now: Timestamp) -> Listing {
     let search = Search { query, data: estate.data(), now };
-    let findings = Findings::of(&search.data.sites, &search.query, &[], now);
+    let findings = AuditFindings::of(&search.data.sites, &search.query, &[], now);
     let listing = Listing::of_reply(|reply| {
         note_doubts(&search, "audited", reply);
         AuditArgs::default().show(&search, &findings, reply);
@@ -164,7 +168,7 @@ pub fn audit(estate: &Estate, text: &str, query: Query, now: Timestamp) -> Listi
 /// All that stands in the way of taking the list for the whole truth.
 fn note_doubts(search: &Search, undone: &str, reply: &mut Reply) {
     let missed = search.data.missed.iter().map(|miss| (miss.place.clone(), miss.failure.message.clone()));
-    for (places, cause) in fleet::gathered(missed, 3) {
+    for (places, cause) in fleet::group_by_text(missed, 3) {
         reply.note(line(Tone::Danger, format!("Not {undone}: ")).and(Tone::Plain, format!("{places}: {cause}")));
     }
     reply.caveats(search.unknown_names());

@@ -5,25 +5,25 @@ use std::collections::BTreeSet;
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
-use super::{Entry, Item, Kind, Listing, conflicts, prefix_lists, view};
+use super::{ListItem, ListKind, ListRowEntry, Listing, conflicts, prefix_lists, view};
 use crate::analysis::audit::Fix;
 use crate::commands::Command;
 use crate::commands::ask::usage::UsageArgs;
 use crate::commands::table::RowSubject;
-use crate::engine::{Intent, RowId, Side, merge};
+use crate::engine::{ConflictSide, Intent, RowId, merge};
 use crate::model::text::count;
 use crate::model::{GroupId, Problem};
 use crate::present::{Line, as_text};
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::input::Field;
-use crate::tui::keymap::{Action, Context, Motion};
-use crate::tui::screens::form::{Form, Purpose};
-use crate::tui::screens::page::{Page, Subject};
-use crate::tui::screens::{Flow, Screen};
-use crate::tui::world::World;
-use crate::workflow::{Options, Source};
+use crate::tui::input::TextField;
+use crate::tui::keymap::{Action, KeyContext, Motion};
+use crate::tui::screens::form::{FormPurpose, RuleForm};
+use crate::tui::screens::page::{Page, PageSubject};
+use crate::tui::screens::{Screen, ScreenFlow};
+use crate::tui::world::AppState;
+use crate::workflow::{DataSource, SessionOptions};
 
 /// Starts the command that waives a finding, for the reason to be typed.
 pub fn waive_prompt(group: &GroupId, row: Option<&RowId>, code: &str) -> Request {
@@ -31,24 +31,24 @@ pub fn waive_prompt(group: &GroupId, row: Option<&RowId>, code: &str) -> Request
         Some(RowId::Live(id)) => id.to_string(),
         _ => group.to_string(),
     };
-    Request::Show(Place::Command(format!("waive {target} {code} --for 90d --why ")))
+    Request::Show(PaneTarget::Command(format!("waive {target} {code} --for 90d --why ")))
 }
 
 /// What Enter does on a row of an answer.
-fn open_subject(subject: RowSubject, desk: &mut Desk) {
+fn open_subject(subject: RowSubject, desk: &mut ScreenContext) {
     let place = match subject {
-        RowSubject::Group(group) => Place::Group(group, None),
-        RowSubject::Finding { group, row, .. } => Place::Group(group, row),
-        RowSubject::Rule((group, row)) => Place::Group(group, Some(row)),
-        RowSubject::Denial(denial) => Place::Group(denial.group, None),
-        RowSubject::Interface(id) => Place::Matches(id),
+        RowSubject::Group(group) => PaneTarget::Group(group, None),
+        RowSubject::Finding { group, row, .. } => PaneTarget::Group(group, row),
+        RowSubject::Rule((group, row)) => PaneTarget::Group(group, Some(row)),
+        RowSubject::Denial(denial) => PaneTarget::Group(denial.group, None),
+        RowSubject::Interface(id) => PaneTarget::Matches(id),
         RowSubject::Difference(found) => match found.landed.change.resource().group() {
-            Some(id) if desk.world.snapshot.group(id).is_some() => Place::Group(id.clone(), None),
+            Some(id) if desk.world.snapshot.group(id).is_some() => PaneTarget::Group(id.clone(), None),
             _ => return,
         },
         RowSubject::Reference(group) => return desk.run(Command::Usage(UsageArgs { group: group.to_string() })),
         RowSubject::Run(id, summary) => {
-            return desk.open(Page::new(format!("Run {id}"), summary).about(Subject::Run(id)));
+            return desk.open(Page::new(format!("Run {id}"), summary).about(PageSubject::Run(id)));
         }
         RowSubject::PrefixList(id) => return desk.open(prefix_lists::one(&id, desk.world)),
         RowSubject::Nothing | RowSubject::ListEntry(_) => return,
@@ -58,7 +58,7 @@ fn open_subject(subject: RowSubject, desk: &mut Desk) {
 }
 
 /// A run's summary, or else the row's cells on one line.
-fn text_to_copy(entry: &Entry) -> String {
+fn text_to_copy(entry: &ListRowEntry) -> String {
     if let RowSubject::Run(_, summary) = entry.item.subject() {
         return as_text(summary);
     }
@@ -67,65 +67,65 @@ fn text_to_copy(entry: &Entry) -> String {
 }
 
 impl Listing {
-    fn open(&self, desk: &mut Desk) -> Flow {
+    fn open(&self, desk: &mut ScreenContext) -> ScreenFlow {
         let options = &desk.world.options;
-        if let Kind::Replace(replacement) = &self.kind {
+        if let ListKind::Replace(replacement) = &self.kind {
             let ticked = self.table.marks.iter().map(|index| self.entries[*index].item.subject());
             let is_staged = desk.stage(&replacement.intent(ticked)).is_some();
-            return if is_staged { Flow::Close } else { Flow::Stay };
+            return if is_staged { ScreenFlow::Close } else { ScreenFlow::Stay };
         }
         let leaving = match self.item().clone() {
-            Item::Term(start) => Request::Show(Place::Search(start)),
-            Item::Command(name) => Request::RunLine(name.to_owned()),
-            Item::Prompt(name) => Request::Show(Place::Command(format!("{name} "))),
-            Item::Profile(profile) => Request::Switch(options.with_profile(&profile)),
-            Item::Region(region) => Request::Switch(options.in_region(&region)),
-            Item::There(spot) => Request::Visit(Some(*spot)),
-            Item::Demo => {
-                let source = Source::demo(&options.environment);
-                Request::Switch(Options { source, target: Default::default(), ..options.clone() })
+            ListItem::Term(start) => Request::Show(PaneTarget::Search(start)),
+            ListItem::Command(name) => Request::RunLine(name.to_owned()),
+            ListItem::Prompt(name) => Request::Show(PaneTarget::Command(format!("{name} "))),
+            ListItem::Profile(profile) => Request::Switch(options.with_profile(&profile)),
+            ListItem::Region(region) => Request::Switch(options.in_region(&region)),
+            ListItem::There(spot) => Request::Visit(Some(*spot)),
+            ListItem::Demo => {
+                let source = DataSource::demo(&options.environment);
+                Request::Switch(SessionOptions { source, target: Default::default(), ..options.clone() })
             }
-            Item::Action(action) => {
+            ListItem::Action(action) => {
                 desk.ask(Request::Act(action));
-                return Flow::Close;
+                return ScreenFlow::Close;
             }
-            Item::ActionOf(context) => {
+            ListItem::ActionOf(context) => {
                 desk.say(format!("That key is for {}.", context.place()));
-                return Flow::Stay;
+                return ScreenFlow::Stay;
             }
-            Item::Answer(subject) => {
+            ListItem::Answer(subject) => {
                 open_subject(subject, desk);
-                return Flow::Stay;
+                return ScreenFlow::Stay;
             }
-            Item::Conflict(_) => return Flow::Stay,
+            ListItem::Conflict(_) => return ScreenFlow::Stay,
         };
         desk.ask(Request::CloseAll);
         desk.ask(leaving);
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn fix(&mut self, desk: &mut Desk) -> Flow {
+    fn fix(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
         if let Some(offer) = &self.offer {
             let is_staged = desk.stage(&offer.intent).is_some();
-            return if is_staged { Flow::Close } else { Flow::Stay };
+            return if is_staged { ScreenFlow::Close } else { ScreenFlow::Stay };
         }
         if let RowSubject::Finding { group, row, fix: Some(Fix::EditRule(_)), .. } = self.item().subject()
             && !self.has_marks()
         {
             edit_rule(group, row.as_ref(), desk);
-            return Flow::Stay;
+            return ScreenFlow::Stay;
         }
         match self.fixes() {
             Ok(Some(intent)) if desk.stage(&intent).is_some() => {
                 if !self.has_marks() {
-                    self.table.travel(Motion::Down);
+                    self.table.move_cursor(Motion::Down);
                 }
                 self.unmark();
             }
             Ok(_) => {}
             Err(problem) => desk.complain(problem),
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
     /// What would mend the chosen rows, if anything would.
@@ -154,21 +154,21 @@ impl Listing {
         })
     }
 
-    fn resolve(&mut self, side: Side, desk: &mut Desk) -> Flow {
+    fn resolve(&mut self, side: ConflictSide, desk: &mut ScreenContext) -> ScreenFlow {
         let mut ids = BTreeSet::new();
         for entry in self.chosen() {
-            if let Item::Conflict(id) = entry.item {
+            if let ListItem::Conflict(id) = entry.item {
                 ids.insert(id);
             }
         }
-        let Some(staged) = desk.stage(&Intent::Resolve(ids, side)) else { return Flow::Stay };
+        let Some(staged) = desk.stage(&Intent::Resolve(ids, side)) else { return ScreenFlow::Stay };
         let left = merge(&staged, &desk.world.snapshot).conflicts;
         *self = conflicts::listing(&left, &desk.world.snapshot);
-        if left.is_empty() { Flow::Close } else { Flow::Stay }
+        if left.is_empty() { ScreenFlow::Close } else { ScreenFlow::Stay }
     }
 
     /// The marked rows, or a run's summary, or else all that the filter shows.
-    fn copy(&self, desk: &mut Desk) {
+    fn copy(&self, desk: &mut ScreenContext) {
         let run = match self.item().subject() {
             RowSubject::Run(id, _) if !self.has_marks() => Some(id),
             _ => None,
@@ -193,26 +193,28 @@ impl Listing {
     }
 
     fn clear_filter(&mut self) {
-        self.set_filter(|filter| *filter = Field::new(""));
+        self.set_filter(|filter| *filter = TextField::new(""));
     }
 
     /// What the footer calls Enter on this row. Empty if it does nothing.
     fn open_label(&self) -> &'static str {
         match self.item() {
-            _ if matches!(self.kind, Kind::Replace(_)) => "stage the marked",
-            Item::Answer(RowSubject::Nothing | RowSubject::ListEntry(_)) | Item::Conflict(_) | Item::ActionOf(_) => "",
-            Item::Answer(RowSubject::Reference(_)) => "follow",
-            Item::Answer(RowSubject::PrefixList(_)) => "entries",
-            Item::Answer(RowSubject::Run(..)) => "details",
-            Item::Answer(RowSubject::Interface(_)) => "what guards it",
-            Item::Answer(_) | Item::There(_) => "go there",
-            Item::Command(_)
-            | Item::Prompt(_)
-            | Item::Term(_)
-            | Item::Profile(_)
-            | Item::Region(_)
-            | Item::Action(_)
-            | Item::Demo => "choose",
+            _ if matches!(self.kind, ListKind::Replace(_)) => "stage the marked",
+            ListItem::Answer(RowSubject::Nothing | RowSubject::ListEntry(_))
+            | ListItem::Conflict(_)
+            | ListItem::ActionOf(_) => "",
+            ListItem::Answer(RowSubject::Reference(_)) => "follow",
+            ListItem::Answer(RowSubject::PrefixList(_)) => "entries",
+            ListItem::Answer(RowSubject::Run(..)) => "details",
+            ListItem::Answer(RowSubject::Interface(_)) => "what guards it",
+            ListItem::Answer(_) | ListItem::There(_) => "go there",
+            ListItem::Command(_)
+            | ListItem::Prompt(_)
+            | ListItem::Term(_)
+            | ListItem::Profile(_)
+            | ListItem::Region(_)
+            | ListItem::Action(_)
+            | ListItem::Demo => "choose",
         }
     }
 
@@ -232,80 +234,81 @@ impl Listing {
         }
     }
 
-    fn set_filter(&mut self, change: impl FnOnce(&mut Field)) {
+    fn set_filter(&mut self, change: impl FnOnce(&mut TextField)) {
         let before = self.filter.text().to_owned();
         change(&mut self.filter);
         if self.filter.text() != before {
             // Rows that a new filter hides must not be swept up by a bulk action, nor a tick be lost unseen.
-            if !matches!(self.kind, Kind::Replace(_)) {
+            if !matches!(self.kind, ListKind::Replace(_)) {
                 self.unmark();
             }
             self.relist();
         }
     }
 
-    fn type_key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let is_menu = matches!(self.kind, Kind::Menu | Kind::Start);
-        let action = desk.world.keymap.action(Context::List, key);
-        let is_unfiltered_start = matches!(self.kind, Kind::Start) && self.filter.text().is_empty();
+    fn type_key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+        let is_menu = matches!(self.kind, ListKind::Menu | ListKind::Start);
+        let action = desk.world.keymap.action(KeyContext::List, key);
+        let is_unfiltered_start = matches!(self.kind, ListKind::Start) && self.filter.text().is_empty();
         if is_unfiltered_start
-            && let Some(action @ (Action::Refresh | Action::Command)) = desk.world.keymap.action(Context::Browse, key)
+            && let Some(action @ (Action::Refresh | Action::Command)) =
+                desk.world.keymap.action(KeyContext::Browse, key)
         {
             desk.ask(Request::Act(action));
-            return Flow::Close;
+            return ScreenFlow::Close;
         }
         match (key.code, action) {
             (KeyCode::Enter, _) if is_menu => return self.open(desk),
-            (KeyCode::Esc, _) if is_menu => return Flow::Close,
+            (KeyCode::Esc, _) if is_menu => return ScreenFlow::Close,
             (KeyCode::Enter | KeyCode::Tab, _) => self.is_typing = false,
             (KeyCode::Esc, _) => {
                 self.is_typing = false;
                 self.clear_filter();
             }
             (KeyCode::Up | KeyCode::Down | KeyCode::PageUp | KeyCode::PageDown, Some(Action::Move(motion))) => {
-                self.table.travel(motion)
+                self.table.move_cursor(motion)
             }
-            (_, Some(Action::Help)) if is_menu && self.filter.text().is_empty() => return Flow::Close,
+            (_, Some(Action::Help)) if is_menu && self.filter.text().is_empty() => return ScreenFlow::Close,
             (_, Some(Action::Search)) if is_menu && self.filter.text().is_empty() => {}
             (_, Some(Action::Suspend)) => desk.ask(Request::Suspend),
-            _ => self.set_filter(|filter| filter.key(key)),
+            _ => self.set_filter(|filter| filter.handle_key(key)),
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 }
 
-fn edit_rule(group: &GroupId, row: Option<&RowId>, desk: &mut Desk) {
-    desk.ask(Request::Show(Place::Group(group.clone(), row.cloned())));
+fn edit_rule(group: &GroupId, row: Option<&RowId>, desk: &mut ScreenContext) {
+    desk.ask(Request::Show(PaneTarget::Group(group.clone(), row.cloned())));
     if let Some(group) = desk.world.snapshot.group(group) {
-        Form::open(Purpose::Edit, group, row, desk);
+        RuleForm::open(FormPurpose::Edit, group, row, desk);
     }
 }
 
 impl Screen for Listing {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         if self.is_typing {
             return self.type_key(key, desk);
         }
-        desk.world.keymap.action(Context::List, key).map_or(Flow::Stay, |action| self.act(action, desk))
+        desk.world.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, desk))
     }
 
-    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
-        let is_conflict = matches!(self.item(), Item::Conflict(_));
+    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
+        let is_conflict = matches!(self.item(), ListItem::Conflict(_));
         match (action, self.item().subject()) {
             (Action::Back, _) if self.is_filtered() => self.clear_filter(),
-            (Action::Back | Action::Quit, _) => return Flow::Close,
-            (Action::Move(motion), _) => self.table.travel(motion),
+            (Action::Back | Action::Quit, _) => return ScreenFlow::Close,
+            (Action::Move(motion), _) => self.table.move_cursor(motion),
             (Action::Search, _) => self.is_typing = true,
             (Action::Sort | Action::Reverse, _) => self.sort(action),
             (Action::Zoom, _) => self.is_zoomed = !self.is_zoomed,
-            (Action::Mark, _) => self.table.mark(),
-            (Action::MarkAll, _) => self.table.mark_all(),
+            (Action::Mark, _) => self.table.toggle_mark(),
+            (Action::MarkAll, _) => self.table.toggle_all_marks(),
             (Action::Copy, _) => self.copy(desk),
             (Action::Open, _) => return self.open(desk),
             (Action::AddEntry, _) => self.add_entry(desk),
             (Action::RemoveEntry, _) => self.remove_entries(desk),
             (Action::Replace, RowSubject::ListEntry(net)) => {
-                desk.ask(Request::Show(Place::Command(format!("replace {net} "))));
+                desk.ask(Request::Show(PaneTarget::Command(format!("replace {net} "))));
             }
             (Action::Fix, _) => return self.fix(desk),
             (Action::Waive, RowSubject::Finding { group, row, code, .. }) => {
@@ -315,23 +318,23 @@ impl Screen for Listing {
                 desk.say("Runs are undone one at a time; unmark these first.");
             }
             (Action::UndoRun, RowSubject::Run(id, _)) => desk.undo_run(id),
-            (Action::Mine, _) if is_conflict => return self.resolve(Side::Mine, desk),
-            (Action::Theirs, _) if is_conflict => return self.resolve(Side::Theirs, desk),
-            _ => desk.act_anywhere(action, Context::List),
+            (Action::Mine, _) if is_conflict => return self.resolve(ConflictSide::Mine, desk),
+            (Action::Theirs, _) if is_conflict => return self.resolve(ConflictSide::Theirs, desk),
+            _ => desk.act_anywhere(action, KeyContext::List),
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, _: &mut Desk) {
+    fn paste(&mut self, text: &str, _: &mut ScreenContext) {
         self.is_typing = true;
         self.set_filter(|filter| filter.paste(text, " "));
     }
 
-    fn point(&mut self, at: Position, motion: Option<Motion>, _: &World) {
-        self.table.point(at, motion);
+    fn point(&mut self, at: Position, motion: Option<Motion>, _: &AppState) {
+        self.table.handle_mouse(at, motion);
     }
 
-    fn fit(&mut self, world: &World) {
+    fn fit(&mut self, world: &AppState) {
         self.keep_up(world);
         self.table.fit(view::areas(self, world.body()).table);
     }
@@ -344,19 +347,19 @@ impl Screen for Listing {
         view::draw(self, canvas, body);
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
-        let is_replace = matches!(self.kind, Kind::Replace(_));
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
+        let is_replace = matches!(self.kind, ListKind::Replace(_));
         let subject = self.item().subject();
         let open = self.open_label();
         if self.is_typing {
             let hints = match self.kind {
-                Kind::Menu | Kind::Start => vec![("↑ ↓", "move"), ("enter", open), ("esc", "close")],
+                ListKind::Menu | ListKind::Start => vec![("↑ ↓", "move"), ("enter", open), ("esc", "close")],
                 _ => vec![("enter", "keep"), ("esc", "clear")],
             };
             return Footer::Filter { field: &self.filter, hints };
         }
         let fix = self.fix_label();
-        let is_conflict = matches!(self.item(), Item::Conflict(_));
+        let is_conflict = matches!(self.item(), ListItem::Conflict(_));
         let has_rows = !self.entries.is_empty();
         Footer::of(
             &world.keymap,
@@ -366,7 +369,7 @@ impl Screen for Listing {
                 (!fix.is_empty(), Action::Fix, fix),
                 (matches!(subject, RowSubject::Finding { .. }), Action::Waive, "waive"),
                 (matches!(subject, RowSubject::Run(..)), Action::UndoRun, "take it back"),
-                (matches!(self.kind, Kind::PrefixLists { .. }), Action::AddEntry, "add"),
+                (matches!(self.kind, ListKind::PrefixLists { .. }), Action::AddEntry, "add"),
                 (
                     !is_replace && matches!(subject, RowSubject::PrefixList(_) | RowSubject::ListEntry(_)),
                     Action::RemoveEntry,

@@ -21,20 +21,20 @@ use crate::commands::{Format, FrontEnd, Offer, Reply, ReplyPart};
 use crate::engine::{Changeset, EditId};
 use crate::model::{GroupId, PrefixListId, Snapshot};
 use crate::present::Line;
-use crate::tui::input::Field;
-use crate::tui::keymap::{Action, Context, Motion};
-use crate::tui::table::Table;
-use fleet::Spot;
+use crate::tui::input::TextField;
+use crate::tui::keymap::{Action, KeyContext, Motion};
+use crate::tui::table::TableState;
+use fleet::Location;
 pub use keys::waive_prompt;
 use replacement::Replacement;
 
 /// What a row stands for.
 #[derive(Clone, Debug)]
-pub enum Item {
+pub enum ListItem {
     /// A row of a command's answer, about the site that is open.
     Answer(RowSubject),
     /// Something at a site of the fleet.
-    There(Box<Spot>),
+    There(Box<Location>),
     Conflict(EditId),
     Profile(String),
     Region(String),
@@ -46,11 +46,11 @@ pub enum Item {
     Prompt(&'static str),
     Action(Action),
     /// An action that is for another screen.
-    ActionOf(Context),
+    ActionOf(KeyContext),
     Demo,
 }
 
-impl Item {
+impl ListItem {
     pub const TEXT: Self = Self::Answer(RowSubject::Nothing);
 
     fn subject(&self) -> &RowSubject {
@@ -74,7 +74,7 @@ impl Item {
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum ListKind {
     Plain,
     /// Takes what is typed as its filter, and Enter runs the row.
     Menu,
@@ -90,17 +90,17 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct ListRowEntry {
     cells: Vec<Line>,
     /// Without any, the cells show in full.
     details: Vec<Line>,
-    item: Item,
+    item: ListItem,
     /// The cells in lower case, each between line breaks.
     text: String,
 }
 
-impl Entry {
-    pub fn new(cells: Vec<Line>, item: Item) -> Self {
+impl ListRowEntry {
+    pub fn new(cells: Vec<Line>, item: ListItem) -> Self {
         let mut text = "\n".to_owned();
         for cell in &cells {
             text += &cell.text().to_lowercase();
@@ -112,15 +112,15 @@ impl Entry {
     fn of_row(row: RenderedRow) -> Self {
         let item = match (row.site, row.subject) {
             // A run may be over many sites, and opens the same way from anywhere.
-            (None, subject) | (_, subject @ RowSubject::Run(..)) => Item::Answer(subject),
-            (Some(site), subject) => Item::There(Box::new(Spot::new(site, subject))),
+            (None, subject) | (_, subject @ RowSubject::Run(..)) => ListItem::Answer(subject),
+            (Some(site), subject) => ListItem::There(Box::new(Location::new(site, subject))),
         };
         Self::new(row.cells, item).with_details(row.details)
     }
 
-    fn spot(&self) -> Option<&Spot> {
+    fn spot(&self) -> Option<&Location> {
         match &self.item {
-            Item::There(spot) => Some(spot),
+            ListItem::There(spot) => Some(spot),
             _ => None,
         }
     }
@@ -133,18 +133,18 @@ impl Entry {
 #[derive(Clone, Debug)]
 pub struct Listing {
     title: Line,
-    kind: Kind,
+    kind: ListKind,
     columns: Vec<Column>,
     /// They stand above the table.
     notes: Vec<Line>,
-    entries: Vec<Entry>,
+    entries: Vec<ListRowEntry>,
     /// For each column, the entries in its order, so that no key waits for a sort.
     orders: Vec<Vec<usize>>,
     if_empty: String,
     /// What the fix key stages, if that is about the whole list.
     offer: Option<Box<Offer>>,
-    table: Table<usize>,
-    filter: Field,
+    table: TableState<usize>,
+    filter: TextField,
     is_typing: bool,
     is_zoomed: bool,
 }
@@ -161,26 +161,31 @@ fn sort_key(text: &str) -> Vec<u8> {
     key
 }
 
-fn order_by(column: usize, entries: &[Entry]) -> Vec<usize> {
+fn order_by(column: usize, entries: &[ListRowEntry]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..entries.len()).collect();
     order.sort_by_cached_key(|index| entries[*index].text.split('\n').nth(column + 1).map(sort_key));
     order
 }
 
 impl Listing {
-    pub fn new(title: Line, columns: &[Column], entries: impl IntoIterator<Item = Entry>, if_empty: &str) -> Self {
-        let entries: Vec<Entry> = entries.into_iter().collect();
+    pub fn new(
+        title: Line,
+        columns: &[Column],
+        entries: impl IntoIterator<Item = ListRowEntry>,
+        if_empty: &str,
+    ) -> Self {
+        let entries: Vec<ListRowEntry> = entries.into_iter().collect();
         let mut listing = Self {
             title,
-            kind: Kind::Plain,
+            kind: ListKind::Plain,
             columns: columns.to_vec(),
             notes: Vec::new(),
             orders: (0..columns.len()).map(|column| order_by(column, &entries)).collect(),
             entries,
             if_empty: if_empty.to_owned(),
             offer: None,
-            table: Table::default(),
-            filter: Field::new(""),
+            table: TableState::default(),
+            filter: TextField::new(""),
             is_typing: false,
             is_zoomed: false,
         };
@@ -189,7 +194,7 @@ impl Listing {
     }
 
     pub fn of_table(table: RenderedTable) -> Self {
-        Self::new(table.title, &table.columns, table.rows.into_iter().map(Entry::of_row), &table.if_empty)
+        Self::new(table.title, &table.columns, table.rows.into_iter().map(ListRowEntry::of_row), &table.if_empty)
     }
 
     /// The reply's table, with all its other text above that.
@@ -219,7 +224,7 @@ impl Listing {
     }
 
     pub fn into_menu(self) -> Self {
-        Self { kind: Kind::Menu, is_typing: true, ..self }
+        Self { kind: ListKind::Menu, is_typing: true, ..self }
     }
 
     /// Every word of the filter must be in the row. A row with a cell that is exactly the filter comes first.
@@ -251,7 +256,7 @@ impl Listing {
         }
         rows.append(&mut others);
         self.table.set_rows(Arc::new(rows), Vec::new(), None);
-        self.table.travel(Motion::Top);
+        self.table.move_cursor(Motion::Top);
     }
 
     pub fn is_typing(&self) -> bool {
@@ -274,7 +279,7 @@ impl Listing {
     pub fn refill(&mut self, new: Self) {
         let cursor = self.table.current().copied();
         let was_on_top = cursor.as_ref() == self.table.rows().first();
-        let spot = self.entry().and_then(Entry::spot).cloned();
+        let spot = self.entry().and_then(ListRowEntry::spot).cloned();
         let marked = self.spots(self.table.marks.clone());
 
         self.title = new.title;
@@ -299,35 +304,35 @@ impl Listing {
         }
     }
 
-    fn rows_at(&self, spots: &[Spot]) -> Vec<usize> {
+    fn rows_at(&self, spots: &[Location]) -> Vec<usize> {
         if spots.is_empty() {
             return Vec::new();
         }
-        let keys: BTreeSet<_> = spots.iter().map(Spot::key).collect();
+        let keys: BTreeSet<_> = spots.iter().map(Location::key).collect();
         let is_wanted = |row: &usize| self.entries[*row].spot().is_some_and(|spot| keys.contains(&spot.key()));
         (0..self.entries.len()).filter(is_wanted).collect()
     }
 
-    fn spots(&self, rows: impl IntoIterator<Item = usize>) -> Vec<Spot> {
+    fn spots(&self, rows: impl IntoIterator<Item = usize>) -> Vec<Location> {
         rows.into_iter().filter_map(|row| self.entries[row].spot().cloned()).collect()
     }
 
     /// The marked ones, or else the one under the cursor.
-    pub fn chosen_spots(&self) -> Vec<Spot> {
+    pub fn chosen_spots(&self) -> Vec<Location> {
         self.spots(self.table.chosen())
     }
 
-    fn entry(&self) -> Option<&Entry> {
+    fn entry(&self) -> Option<&ListRowEntry> {
         self.entries.get(*self.table.current()?)
     }
 
-    pub fn item(&self) -> &Item {
-        static NOTHING: Item = Item::TEXT;
+    pub fn item(&self) -> &ListItem {
+        static NOTHING: ListItem = ListItem::TEXT;
         self.entry().map_or(&NOTHING, |entry| &entry.item)
     }
 
     /// The marked ones, whether or not the filter shows them, or else the one under the cursor.
-    fn chosen(&self) -> impl Iterator<Item = &Entry> {
+    fn chosen(&self) -> impl Iterator<Item = &ListRowEntry> {
         self.table.chosen().into_iter().map(|index| &self.entries[index])
     }
 }

@@ -1,14 +1,14 @@
 //! The lists to choose from: actions, instances, profiles and regions. Also the log of requests.
 
-use super::{Entry, Item, Kind, Listing};
+use super::{ListItem, ListKind, ListRowEntry, Listing};
 use crate::commands::table::Width::{Name, Spare, Text, Whole};
 use crate::commands::table::{Column, RowSubject};
 use crate::model::text::some_of;
-use crate::model::{Failure, Interface, Lack, Snapshot, regions};
+use crate::model::{Failure, Interface, MissingSetting, Snapshot, regions};
 use crate::present::{Line, Tone, line, name, plain};
 use crate::tui::command_line::catalog;
-use crate::tui::keymap::{Action, Binding, Context, Keymap};
-use crate::tui::world::World;
+use crate::tui::keymap::{Action, KeyBinding, KeyContext, Keymap};
+use crate::tui::world::AppState;
 
 /// The search terms, each with how it starts, an example, and what it finds.
 const TERMS: [(&str, &str, &str); 12] = [
@@ -27,37 +27,38 @@ const TERMS: [(&str, &str, &str); 12] = [
 ];
 
 /// Every key, command and search term. The keys of `context` come first.
-pub fn actions(keymap: &Keymap, context: Context) -> Listing {
+pub fn actions(keymap: &Keymap, context: KeyContext) -> Listing {
     const COLUMNS: &[Column] =
         &[Column("KEY", Whole), Column("DOES", Text), Column("WHERE", Spare), Column("ACTION", Spare)];
-    let of_binding = |binding: &Binding| {
+    let of_binding = |binding: &KeyBinding| {
         let (item, key_tone, help_tone) = if binding.works_in(context) {
-            (Item::Action(binding.action), Tone::Accent, Tone::Plain)
+            (ListItem::Action(binding.action), Tone::Accent, Tone::Plain)
         } else {
-            (Item::ActionOf(binding.context), Tone::Dim, Tone::Dim)
+            (ListItem::ActionOf(binding.context), Tone::Dim, Tone::Dim)
         };
         let keys = line(key_tone, binding.keys.join(" "));
         let place = line(Tone::Dim, binding.context.place());
         let about = line(Tone::Dim, format!("For {}. In the config it is {}.", binding.context.place(), binding.name));
-        Entry::new(vec![keys, line(help_tone, binding.help), place, line(Tone::Dim, binding.name)], item)
+        ListRowEntry::new(vec![keys, line(help_tone, binding.help), place, line(Tone::Dim, binding.name)], item)
             .with_details(vec![plain(binding.help), about])
     };
     let typed = |keys: String, help: &str, usage: String, name: &str, item| {
-        Entry::new(vec![line(Tone::Accent, keys), plain(help), Line::default(), line(Tone::Dim, name)], item)
+        ListRowEntry::new(vec![line(Tone::Accent, keys), plain(help), Line::default(), line(Tone::Dim, name)], item)
             .with_details(vec![plain(help), line(Tone::Accent, usage)])
     };
     let commands = catalog().iter().map(|command| {
         let name = command.name.as_str();
         // Without a text, `describe` would clear the description.
         let needs_more = command.needs_arguments() || name == "describe";
-        let item = if needs_more { Item::Prompt(name) } else { Item::Command(name) };
+        let item = if needs_more { ListItem::Prompt(name) } else { ListItem::Command(name) };
         typed(format!(":{name}"), &command.help, command.usage(), name, item)
     });
-    let terms =
-        TERMS.map(|(start, example, help)| typed(example.to_owned(), help, example.to_owned(), "", Item::Term(start)));
-    let bindings = Context::TITLES.into_iter().flat_map(|(context, _)| keymap.bindings(context));
+    let terms = TERMS
+        .map(|(start, example, help)| typed(example.to_owned(), help, example.to_owned(), "", ListItem::Term(start)));
+    let bindings = KeyContext::TITLES.into_iter().flat_map(|(context, _)| keymap.bindings(context));
     let (here, elsewhere): (Vec<_>, Vec<_>) = bindings.partition(|binding| binding.works_in(context));
-    let (general, own): (Vec<_>, Vec<_>) = here.into_iter().partition(|binding| binding.context == Context::Anywhere);
+    let (general, own): (Vec<_>, Vec<_>) =
+        here.into_iter().partition(|binding| binding.context == KeyContext::Anywhere);
     let rest = general.into_iter().chain(elsewhere).map(of_binding);
     let entries = own.into_iter().map(of_binding).chain(commands).chain(terms).chain(rest);
     Listing::new(line(Tone::Strong, "Actions").and(Tone::Dim, "  type to search"), COLUMNS, entries, "")
@@ -97,7 +98,7 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
             line(Tone::Warning, some_of(eni.public_addresses.first(), 1)),
             line(Tone::Dim, ids),
         ];
-        Entry::new(cells, Item::Answer(RowSubject::Interface(eni.id.to_string()))).with_details(details)
+        ListRowEntry::new(cells, ListItem::Answer(RowSubject::Interface(eni.id.to_string()))).with_details(details)
     };
     let mut with_groups: Vec<_> = interfaces.into_iter().filter(|eni| !eni.groups.is_empty()).collect();
     with_groups.sort_by_cached_key(|eni| {
@@ -114,22 +115,22 @@ pub fn instances(interfaces: Vec<&Interface>, snapshot: &Snapshot) -> Listing {
 
 const CHOICES: &[Column] = &[Column("KIND", Whole), Column("NAME", Name), Column("ABOUT", Text)];
 
-fn choice(kind: &str, chosen: &str, about: &str, item: Item) -> Entry {
-    Entry::new(vec![line(Tone::Dim, kind), name(Tone::Plain, chosen), line(Tone::Dim, about)], item)
+fn choice(kind: &str, chosen: &str, about: &str, item: ListItem) -> ListRowEntry {
+    ListRowEntry::new(vec![line(Tone::Dim, kind), name(Tone::Plain, chosen), line(Tone::Dim, about)], item)
 }
 
-fn profile_choices(world: &World) -> impl Iterator<Item = Entry> {
+fn profile_choices(world: &AppState) -> impl Iterator<Item = ListRowEntry> {
     world.profiles.iter().map(|profile| {
         let label = world.options.environment.config.settings(None, Some(profile)).label;
-        choice("profile", profile, &label.unwrap_or_default(), Item::Profile(profile.clone()))
+        choice("profile", profile, &label.unwrap_or_default(), ListItem::Profile(profile.clone()))
     })
 }
 
 /// The account's enabled regions, or the usual ones until those are known.
-fn region_choices(world: &World) -> Vec<Entry> {
+fn region_choices(world: &AppState) -> Vec<ListRowEntry> {
     let entry = |region: &str| {
         let place = regions().find(|(known, _)| *known == region).map_or("", |(_, place)| place);
-        choice("region", region, place, Item::Region(region.to_owned()))
+        choice("region", region, place, ListItem::Region(region.to_owned()))
     };
     if world.regions.is_empty() {
         return regions().map(|(region, _)| entry(region)).collect();
@@ -138,11 +139,11 @@ fn region_choices(world: &World) -> Vec<Entry> {
 }
 
 pub fn request_log(requests: Vec<String>) -> Listing {
-    let entries = requests.into_iter().rev().map(|request| Entry::new(vec![plain(request)], Item::TEXT));
+    let entries = requests.into_iter().rev().map(|request| ListRowEntry::new(vec![plain(request)], ListItem::TEXT));
     Listing::new(line(Tone::Strong, "Requests, newest first"), &[Column("REQUEST", Text)], entries, "None yet.")
 }
 
-pub fn profile(world: &World) -> Listing {
+pub fn profile(world: &AppState) -> Listing {
     Listing::new(
         line(Tone::Strong, "Switch profile"),
         CHOICES,
@@ -151,31 +152,34 @@ pub fn profile(world: &World) -> Listing {
     )
 }
 
-pub fn region(world: &World) -> Listing {
+pub fn region(world: &AppState) -> Listing {
     Listing::new(line(Tone::Strong, "Switch region"), CHOICES, region_choices(world), "")
 }
 
 /// What could get a session going that lacks a region or a sign-in.
-pub fn start(lack: Lack, failure: &Failure, world: &World) -> Listing {
-    let other =
-        |text: &str, about: &str, item| Entry::new(vec![Line::default(), plain(text), line(Tone::Dim, about)], item);
+pub fn start(lack: MissingSetting, failure: &Failure, world: &AppState) -> Listing {
+    let other = |text: &str, about: &str, item| {
+        ListRowEntry::new(vec![Line::default(), plain(text), line(Tone::Dim, about)], item)
+    };
     // A profile brings its own region, and the default one has just failed to.
     let may_switch = world.options.named_profile().is_none() && world.profiles.iter().any(|name| name != "default");
     let profiles = profile_choices(world);
-    let (title, entries): (_, Vec<Entry>) = match lack {
-        Lack::Region if may_switch => ("Choose a profile or a region", profiles.chain(region_choices(world)).collect()),
-        Lack::Region => ("Choose a region", region_choices(world)),
-        Lack::Profile => {
+    let (title, entries): (_, Vec<ListRowEntry>) = match lack {
+        MissingSetting::Region if may_switch => {
+            ("Choose a profile or a region", profiles.chain(region_choices(world)).collect())
+        }
+        MissingSetting::Region => ("Choose a region", region_choices(world)),
+        MissingSetting::Profile => {
             let mut entries: Vec<_> = profiles.collect();
             // Whoever named a profile that exists more likely wants it than another account.
             let is_meant = world.options.named_profile().is_some_and(|name| world.profiles.contains(&name));
-            let again = other("try again", "after signing in elsewhere", Item::Action(Action::Refresh));
+            let again = other("try again", "after signing in elsewhere", ListItem::Action(Action::Refresh));
             entries.insert(if is_meant { 0 } else { entries.len() }, again);
             ("Choose a profile", entries)
         }
     };
-    let entries = entries.into_iter().chain([other("demo", "a made-up account, to look around", Item::Demo)]);
+    let entries = entries.into_iter().chain([other("demo", "a made-up account, to look around", ListItem::Demo)]);
     let listing = Listing::new(line(Tone::Strong, title).and(Tone::Dim, "  type to search"), CHOICES, entries, "");
-    Listing { kind: Kind::Start, ..listing.into_menu() }
+    Listing { kind: ListKind::Start, ..listing.into_menu() }
         .with_notes(failure.message.lines().map(|cause| line(Tone::Warning, cause)))
 }

@@ -4,37 +4,37 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::{Kind, Listing};
+use super::{ListKind, Listing};
 use crate::commands::ask::prefix_lists::{show_all, show_one};
 use crate::commands::table::RowSubject;
 use crate::engine::{Change, Edit, Intent, ListEdit, ListOp};
 use crate::model::PrefixListId;
-use crate::model::line::Names;
-use crate::tui::desk::{Desk, Place, Request};
-use crate::tui::world::World;
+use crate::model::line::NameResolver;
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::world::AppState;
 use crate::workflow::Spread;
 
-pub fn all(world: &World) -> Listing {
+pub fn all(world: &AppState) -> Listing {
     let site = world.site_data();
     following_edits(Listing::of_reply(|reply| show_all(&[site], Spread::OneSite, reply)), None, world)
 }
 
-pub fn one(id: &PrefixListId, world: &World) -> Listing {
+pub fn one(id: &PrefixListId, world: &AppState) -> Listing {
     let site = world.site_data();
     let Some(list) = site.snapshot.prefix_list(id) else { return all(world) };
     let listing = Listing::of_reply(|reply| show_one(&[(&site, list)], Spread::OneSite, reply));
     following_edits(listing, Some(id.clone()), world)
 }
 
-fn following_edits(listing: Listing, only: Option<PrefixListId>, world: &World) -> Listing {
+fn following_edits(listing: Listing, only: Option<PrefixListId>, world: &AppState) -> Listing {
     let snapshot = Arc::downgrade(&world.snapshot);
-    Listing { kind: Kind::PrefixLists { only, snapshot, edits: world.changeset.clone() }, ..listing }
+    Listing { kind: ListKind::PrefixLists { only, snapshot, edits: world.changeset.clone() }, ..listing }
 }
 
 impl Listing {
     /// Lists the rows again if what they show has changed. The cursor keeps its place.
-    pub(super) fn keep_up(&mut self, world: &World) {
-        let Kind::PrefixLists { only, snapshot, edits } = &self.kind else { return };
+    pub(super) fn keep_up(&mut self, world: &AppState) {
+        let ListKind::PrefixLists { only, snapshot, edits } = &self.kind else { return };
         if snapshot.ptr_eq(&Arc::downgrade(&world.snapshot)) && *edits == world.changeset {
             return;
         }
@@ -46,25 +46,25 @@ impl Listing {
     }
 
     /// Starts the command that adds an entry to this list, or that creates a list.
-    pub(super) fn add_entry(&self, desk: &mut Desk) {
-        let Kind::PrefixLists { only, .. } = &self.kind else { return };
+    pub(super) fn add_entry(&self, desk: &mut ScreenContext) {
+        let ListKind::PrefixLists { only, .. } = &self.kind else { return };
         let snapshot = &desk.world.snapshot;
         let start = match only.as_ref().and_then(|id| snapshot.prefix_list(id)) {
             Some(list) if let Some(cause) = list.why_read_only(snapshot.account.as_ref()) => {
                 return desk.say(format!("This list is read-only: {cause}."));
             }
-            Some(list) if Names::can_be_written(&list.name) && snapshot.find_list(&list.name).is_ok() => {
+            Some(list) if NameResolver::can_be_written(&list.name) && snapshot.find_list(&list.name).is_ok() => {
                 format!("add {}", list.name)
             }
             Some(list) => format!("add {}", list.id),
             None => "create".to_owned(),
         };
-        desk.ask(Request::Show(Place::Command(format!("prefix-list {start} "))));
+        desk.ask(Request::Show(PaneTarget::Command(format!("prefix-list {start} "))));
     }
 
     /// Rows that are staged to go are restored instead.
-    pub(super) fn remove_entries(&self, desk: &mut Desk) {
-        let Kind::PrefixLists { only, .. } = &self.kind else { return };
+    pub(super) fn remove_entries(&self, desk: &mut ScreenContext) {
+        let ListKind::PrefixLists { only, .. } = &self.kind else { return };
         let mut nets = Vec::new();
         for entry in self.chosen() {
             if let RowSubject::ListEntry(net) = entry.item.subject() {

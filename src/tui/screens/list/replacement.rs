@@ -1,14 +1,14 @@
 //! The tick list of `replace`: the rules and prefix lists that have the old peer.
 
-use super::{Entry, Item, Kind, Listing};
+use super::{ListItem, ListKind, ListRowEntry, Listing};
 use crate::commands::table::Width::{Name, Text, Whole};
 use crate::commands::table::{Column, RowSubject, traffic_cell};
-use crate::engine::{Among, InLists, Intent, RowRef};
+use crate::engine::{InLists, Intent, ReplaceScope, RowRef};
 use crate::model::PeerSpec;
-use crate::model::line::Names;
+use crate::model::line::NameResolver;
 use crate::model::text::count;
 use crate::present::{self, Tone, line, name, plain};
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 const COLUMNS: &[Column] =
     &[Column("IN", Name), Column("TRAFFIC", Whole), Column("PEER", Name), Column("DESCRIPTION", Text)];
@@ -36,15 +36,15 @@ impl Replacement {
         Intent::Replace {
             old: self.old.clone(),
             new: self.new.clone(),
-            among: Among::Rows(rows),
+            among: ReplaceScope::Rows(rows),
             keep_old: self.keep_old,
             in_lists: InLists::These(lists),
         }
     }
 }
 
-pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, world: &World) -> Listing {
-    let mut entries: Vec<Entry> = rows.into_iter().filter_map(|row| rule_entry(row, world)).collect();
+pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, world: &AppState) -> Listing {
+    let mut entries: Vec<ListRowEntry> = rows.into_iter().filter_map(|row| rule_entry(row, world)).collect();
     let rules = entries.len();
     entries.extend(list_entries(&replacement.old, world));
     let lists = entries.len() - rules;
@@ -54,14 +54,14 @@ pub fn listing(title: &str, rows: Vec<RowRef>, replacement: Replacement, world: 
         title += &format!(" and {}", count(lists, "list"));
     }
     let mut listing = Listing::new(line(Tone::Strong, title), COLUMNS, entries, "No rule has that peer.");
-    listing.table.mark_all();
+    listing.table.toggle_all_marks();
     if !replacement.includes_lists && rules > 0 {
         listing.table.marks.retain(|row| *row < rules);
     }
-    Listing { kind: Kind::Replace(replacement), ..listing }
+    Listing { kind: ListKind::Replace(replacement), ..listing }
 }
 
-fn rule_entry(row: RowRef, world: &World) -> Option<Entry> {
+fn rule_entry(row: RowRef, world: &AppState) -> Option<ListRowEntry> {
     let (group, found) = world.find(&row)?;
     let cells = vec![
         name(Tone::Plain, world.snapshot.group_label(&group.id)),
@@ -69,13 +69,13 @@ fn rule_entry(row: RowRef, world: &World) -> Option<Entry> {
         present::peer(found.rule, &group.id, &world.snapshot),
         plain(found.rule.description_text()),
     ];
-    Some(Entry::new(cells, Item::Answer(RowSubject::Rule(row))))
+    Some(ListRowEntry::new(cells, ListItem::Answer(RowSubject::Rule(row))))
 }
 
 /// The account's own lists that hold the old peer.
-fn list_entries(old: &PeerSpec, world: &World) -> Vec<Entry> {
+fn list_entries(old: &PeerSpec, world: &AppState) -> Vec<ListRowEntry> {
     let snapshot = &*world.snapshot;
-    let names = Names { snapshot, my_ip: world.lookups.my_ip() };
+    let names = NameResolver { snapshot, my_ip: world.lookups.my_ip() };
     let Some(net) = names.net_of(old) else { return Vec::new() };
     let mut entries = Vec::new();
     for list in snapshot.lists() {
@@ -88,7 +88,7 @@ fn list_entries(old: &PeerSpec, world: &World) -> Vec<Entry> {
                 plain(entry.net.to_string()),
                 plain(entry.description_text()),
             ];
-            entries.push(Entry::new(cells, Item::Answer(RowSubject::PrefixList(list.id.clone()))));
+            entries.push(ListRowEntry::new(cells, ListItem::Answer(RowSubject::PrefixList(list.id.clone()))));
         }
     }
     entries

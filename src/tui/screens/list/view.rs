@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{Entry, Item, Listing};
+use super::{ListItem, ListRowEntry, Listing};
 use crate::analysis::audit::Fix;
 use crate::commands::table::{Column, RowSubject};
 use crate::engine::{Changeset, Edit, RowId};
@@ -13,14 +13,14 @@ use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::document::wrapped;
 use crate::tui::layout::{THIRD_PANE, inside, split_bottom, split_left, split_top};
 use crate::tui::surroundings;
-use crate::tui::table::{Cursor, Sheet};
-use crate::tui::world::World;
+use crate::tui::table::{CursorStyle, TableContent};
+use crate::tui::world::AppState;
 
 /// The rows of the full text, when the rest of the third pane tells of the row's group.
 const DETAILS_BESIDE: u16 = 10;
 
 /// Where the parts of a list's screen go.
-pub struct Areas {
+pub struct ListAreas {
     panel: Rect,
     notes: Rect,
     pub table: Rect,
@@ -31,7 +31,7 @@ fn rows(number: usize) -> u16 {
     u16::try_from(number).unwrap_or(u16::MAX)
 }
 
-pub fn areas(listing: &Listing, body: Rect) -> Areas {
+pub fn areas(listing: &Listing, body: Rect) -> ListAreas {
     let notes_height = |panel: Rect| rows(wrapped(&listing.notes, inside(panel).width).len()).min(body.height / 3);
     let (panel, details) = if listing.is_zoomed || listing.entries.is_empty() || body.height < 14 {
         split_bottom(body, 0)
@@ -44,10 +44,10 @@ pub fn areas(listing: &Listing, body: Rect) -> Areas {
         split_top(body, wanted.clamp(body.height - 11, body.height - 6))
     };
     let (notes, table) = split_top(inside(panel), notes_height(panel));
-    Areas { panel, notes, table, details }
+    ListAreas { panel, notes, table, details }
 }
 
-fn full_text(entry: &Entry, columns: &[Column]) -> Vec<Line> {
+fn full_text(entry: &ListRowEntry, columns: &[Column]) -> Vec<Line> {
     if !entry.details.is_empty() {
         return entry.details.clone();
     }
@@ -72,12 +72,12 @@ fn staged_fix<'a>(group: &GroupId, row: Option<&RowId>, fix: Option<&Fix>, stage
 }
 
 /// A finding whose rule or group has a staged edit is dimmed, and shows that edit's sign.
-fn cells(entry: &Entry, world: &World) -> Vec<Line> {
+fn cells(entry: &ListRowEntry, world: &AppState) -> Vec<Line> {
     let edit = match &entry.item {
-        Item::Answer(RowSubject::Finding { group, row, fix, .. }) => {
+        ListItem::Answer(RowSubject::Finding { group, row, fix, .. }) => {
             staged_fix(group, row.as_ref(), fix.as_ref(), &world.changeset)
         }
-        Item::There(spot) if spot.code.is_some() => match (&spot.group, world.estate.posts.get(&spot.site)) {
+        ListItem::There(spot) if spot.code.is_some() => match (&spot.group, world.estate.posts.get(&spot.site)) {
             (Some(group), Some(post)) => staged_fix(group, spot.row.as_ref(), spot.fix.as_ref(), &post.staged),
             _ => None,
         },
@@ -90,7 +90,7 @@ fn cells(entry: &Entry, world: &World) -> Vec<Line> {
 }
 
 pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
-    let Areas { panel, notes, table, details } = areas(listing, body);
+    let ListAreas { panel, notes, table, details } = areas(listing, body);
     let filter = listing.filter.text().trim();
     let world = canvas.world;
     let title = match filter {
@@ -110,7 +110,7 @@ pub fn draw(listing: &Listing, canvas: &mut Canvas, body: Rect) {
         let heading = |_| Line::default();
         listing.table.draw(
             canvas,
-            Sheet { columns: &listing.columns, cells: &cells, heading: &heading, cursor: Cursor::Focused },
+            TableContent { columns: &listing.columns, cells: &cells, heading: &heading, cursor: CursorStyle::Focused },
         );
     }
 

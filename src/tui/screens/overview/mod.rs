@@ -5,29 +5,29 @@ use std::collections::BTreeMap;
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
-use super::browse::Focus;
-use super::list::fleet::{self, Spot};
-use super::list::{Item, Listing, waive_prompt};
-use super::prompt::{Prompt, PromptKind};
-use super::{Flow, Screen};
+use super::browse::BrowseSelection;
+use super::list::fleet::{self, Location};
+use super::list::{ListItem, Listing, waive_prompt};
+use super::prompt::{FooterPrompt, PromptKind};
+use super::{Screen, ScreenFlow};
 use crate::analysis::audit::Fix;
 use crate::analysis::query::Query;
 use crate::commands::Command;
 use crate::commands::run::history::HistoryArgs;
 use crate::engine::{Intent, RowId, RuleRef};
 use crate::model::Site;
-use crate::model::line::Names;
+use crate::model::line::NameResolver;
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, Place, Request};
-use crate::tui::estate::{Breadth, Estate};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
+use crate::tui::estate::{FleetChoice, FleetState};
 use crate::tui::footer::Footer;
 use crate::tui::jobs::Job;
-use crate::tui::keymap::{Action, Context, Motion};
-use crate::tui::world::World;
+use crate::tui::keymap::{Action, KeyContext, Motion};
+use crate::tui::world::AppState;
 
 /// What the screen lists. Rules and findings come with the text of their query.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-enum View {
+enum OverviewMode {
     #[default]
     Sites,
     Rules(String),
@@ -36,31 +36,31 @@ enum View {
 
 /// The main screen of a fleet.
 pub struct Overview {
-    view: View,
+    view: OverviewMode,
     listing: Listing,
     /// What the listing is of.
-    listed: View,
+    listed: OverviewMode,
     /// The view and the fleet's revision for which a listing was last requested.
-    requested: Option<(View, u64)>,
+    requested: Option<(OverviewMode, u64)>,
 }
 
 impl Default for Overview {
     fn default() -> Self {
         Self {
-            view: View::Sites,
-            listing: fleet::sites(&Estate { is_reading: true, ..Default::default() }),
-            listed: View::Sites,
+            view: OverviewMode::Sites,
+            listing: fleet::sites(&FleetState { is_reading: true, ..Default::default() }),
+            listed: OverviewMode::Sites,
             requested: None,
         }
     }
 }
 
 /// Whoever started on a fleet must not slip into one site, and take it for all.
-fn can_go_back_to_site(world: &World) -> bool {
-    world.estate.breadth != Some(Breadth::Flags)
+fn can_go_back_to_site(world: &AppState) -> bool {
+    world.estate.breadth != Some(FleetChoice::Flags)
 }
 
-fn is_staged_to_go(spot: &Spot, world: &World) -> bool {
+fn is_staged_to_go(spot: &Location, world: &AppState) -> bool {
     let (Some(group), Some(row), Some(post)) = (&spot.group, &spot.row, world.estate.posts.get(&spot.site)) else {
         return false;
     };
@@ -68,21 +68,21 @@ fn is_staged_to_go(spot: &Spot, world: &World) -> bool {
 }
 
 /// The peer of a live rule, as it would be typed.
-fn peer_at(spot: &Spot, world: &World) -> Option<String> {
+fn peer_at(spot: &Location, world: &AppState) -> Option<String> {
     let Some(RowId::Live(id)) = &spot.row else { return None };
     let snapshot = &world.estate.posts.get(&spot.site)?.survey.get()?.reading.snapshot;
     let group = snapshot.group(spot.group.as_ref()?)?;
-    let names = Names { snapshot, my_ip: None };
+    let names = NameResolver { snapshot, my_ip: None };
     Some(names.spelling(&group.rule(id)?.rule, group))
 }
 
 impl Overview {
     fn query(&self) -> &str {
-        if let View::Rules(text) | View::Audit(text) = &self.view { text } else { "" }
+        if let OverviewMode::Rules(text) | OverviewMode::Audit(text) = &self.view { text } else { "" }
     }
 
-    pub fn focus(&self) -> Focus {
-        Focus { query: self.query().to_owned(), ..Focus::default() }
+    pub fn focus(&self) -> BrowseSelection {
+        BrowseSelection { query: self.query().to_owned(), ..BrowseSelection::default() }
     }
 
     /// Whether the rows on screen are still those of another view.
@@ -91,7 +91,7 @@ impl Overview {
     }
 
     /// The job that builds the listing, unless that has been requested already.
-    pub fn work(&mut self, world: &World) -> Option<Box<dyn FnOnce() -> Listing + Send>> {
+    pub fn work(&mut self, world: &AppState) -> Option<Box<dyn FnOnce() -> Listing + Send>> {
         let wanted = Some((self.view.clone(), world.estate.revision));
         if self.requested == wanted {
             return None;
@@ -103,9 +103,9 @@ impl Overview {
         let query = Query::parse(self.query()).unwrap_or_default();
         let now = world.now;
         Some(Box::new(move || match view {
-            View::Sites => fleet::sites(&estate),
-            View::Rules(text) => fleet::matches(&estate, &text, query, now),
-            View::Audit(text) => fleet::audit(&estate, &text, query, now),
+            OverviewMode::Sites => fleet::sites(&estate),
+            OverviewMode::Rules(text) => fleet::matches(&estate, &text, query, now),
+            OverviewMode::Audit(text) => fleet::audit(&estate, &text, query, now),
         }))
     }
 
@@ -120,29 +120,29 @@ impl Overview {
         }
     }
 
-    pub fn show(&mut self, place: Place, desk: &mut Desk) {
+    pub fn show(&mut self, place: PaneTarget, desk: &mut ScreenContext) {
         match place {
-            Place::Matches(text) if let Err(problem) = Query::parse(&text) => desk.complain(problem),
-            Place::Matches(text) if matches!(self.view, View::Audit(_)) => {
-                self.view = View::Audit(text.trim().to_owned())
+            PaneTarget::Matches(text) if let Err(problem) = Query::parse(&text) => desk.complain(problem),
+            PaneTarget::Matches(text) if matches!(self.view, OverviewMode::Audit(_)) => {
+                self.view = OverviewMode::Audit(text.trim().to_owned())
             }
-            Place::Matches(text) if text.trim().is_empty() => self.view = View::Sites,
-            Place::Matches(text) => self.view = View::Rules(text.trim().to_owned()),
-            Place::EveryRule => self.view = View::Rules(String::new()),
-            Place::Audit => self.view = View::Audit(self.query().to_owned()),
-            Place::Search(start) => Prompt::open(PromptKind::Search(self.query().to_owned()), start, desk),
-            Place::Command(start) => Prompt::open(PromptKind::Command(self.focus()), &start, desk),
-            Place::Group(..) | Place::Id(_) | Place::Rules => {}
+            PaneTarget::Matches(text) if text.trim().is_empty() => self.view = OverviewMode::Sites,
+            PaneTarget::Matches(text) => self.view = OverviewMode::Rules(text.trim().to_owned()),
+            PaneTarget::EveryRule => self.view = OverviewMode::Rules(String::new()),
+            PaneTarget::Audit => self.view = OverviewMode::Audit(self.query().to_owned()),
+            PaneTarget::Search(start) => FooterPrompt::open(PromptKind::Search(self.query().to_owned()), start, desk),
+            PaneTarget::Command(start) => FooterPrompt::open(PromptKind::Command(self.focus()), &start, desk),
+            PaneTarget::Group(..) | PaneTarget::Id(_) | PaneTarget::Rules => {}
         }
     }
 
-    fn spot(&self) -> Option<&Spot> {
-        if let Item::There(spot) = self.listing.item() { Some(spot) } else { None }
+    fn spot(&self) -> Option<&Location> {
+        if let ListItem::There(spot) = self.listing.item() { Some(spot) } else { None }
     }
 
     /// Stages at each site what `intent` makes of the chosen rows there.
-    fn stage(&mut self, intent: impl Fn(Vec<Spot>) -> Option<Intent>, desk: &mut Desk) {
-        let mut by_site: BTreeMap<Site, Vec<Spot>> = BTreeMap::new();
+    fn stage(&mut self, intent: impl Fn(Vec<Location>) -> Option<Intent>, desk: &mut ScreenContext) {
+        let mut by_site: BTreeMap<Site, Vec<Location>> = BTreeMap::new();
         for spot in self.listing.chosen_spots() {
             by_site.entry(spot.site.clone()).or_default().push(spot);
         }
@@ -156,9 +156,9 @@ impl Overview {
     }
 
     /// Rules that are all staged to go are restored instead.
-    fn delete(&mut self, desk: &mut Desk) {
+    fn delete(&mut self, desk: &mut ScreenContext) {
         let restores = self.listing.chosen_spots().iter().all(|spot| is_staged_to_go(spot, desk.world));
-        let intent = |spots: Vec<Spot>| {
+        let intent = |spots: Vec<Location>| {
             let rows: Vec<_> = spots.into_iter().filter_map(|spot| spot.group.zip(spot.row)).collect();
             if rows.is_empty() {
                 None
@@ -171,41 +171,41 @@ impl Overview {
         self.stage(intent, desk);
     }
 
-    fn fix(&mut self, desk: &mut Desk) {
-        let intent = |spots: Vec<Spot>| {
+    fn fix(&mut self, desk: &mut ScreenContext) {
+        let intent = |spots: Vec<Location>| {
             let fixes: Vec<_> = spots.into_iter().filter_map(|spot| spot.group.zip(spot.fix)).collect();
             (!fixes.is_empty()).then_some(Intent::Fix(fixes))
         };
         self.stage(intent, desk);
     }
 
-    fn replace(&mut self, desk: &mut Desk) {
+    fn replace(&mut self, desk: &mut ScreenContext) {
         let start = match self.spot().and_then(|spot| peer_at(spot, desk.world)) {
             Some(peer) => format!("replace {peer} "),
             None => "replace ".to_owned(),
         };
-        self.show(Place::Command(start), desk);
+        self.show(PaneTarget::Command(start), desk);
     }
 
-    fn back(&mut self, desk: &mut Desk) {
+    fn back(&mut self, desk: &mut ScreenContext) {
         match std::mem::take(&mut self.view) {
-            View::Audit(text) if !text.is_empty() => self.view = View::Rules(text),
-            View::Sites if can_go_back_to_site(desk.world) => desk.ask(Request::Visit(None)),
-            View::Sites | View::Rules(_) | View::Audit(_) => {}
+            OverviewMode::Audit(text) if !text.is_empty() => self.view = OverviewMode::Rules(text),
+            OverviewMode::Sites if can_go_back_to_site(desk.world) => desk.ask(Request::Visit(None)),
+            OverviewMode::Sites | OverviewMode::Rules(_) | OverviewMode::Audit(_) => {}
         }
     }
 }
 
 impl Screen for Overview {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         if self.listing.is_typing() {
             return self.listing.key(key, desk);
         }
-        let Some(action) = desk.world.keymap.action(Context::Fleet, key) else { return Flow::Stay };
+        let Some(action) = desk.world.keymap.action(KeyContext::Fleet, key) else { return ScreenFlow::Stay };
         self.act(action, desk)
     }
 
-    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
         let spot = self.spot().cloned().unwrap_or_default();
         let has_marks = self.listing.has_marks();
         let needs_form = action == Action::Edit
@@ -216,14 +216,14 @@ impl Screen for Overview {
             }
             Action::Back if has_marks => self.listing.unmark(),
             Action::Back if !self.listing.is_filtered() => self.back(desk),
-            Action::Fleet => self.view = View::Sites,
+            Action::Fleet => self.view = OverviewMode::Sites,
             Action::Quit => desk.ask(Request::Quit),
-            Action::Search => Prompt::open(PromptKind::Search(self.query().to_owned()), self.query(), desk),
+            Action::Search => FooterPrompt::open(PromptKind::Search(self.query().to_owned()), self.query(), desk),
             Action::Filter => return self.listing.act(Action::Search, desk),
-            Action::Command => self.show(Place::Command(String::new()), desk),
-            Action::Exposed => self.view = View::Rules("is:risky".to_owned()),
-            Action::Overdue => self.view = View::Rules("is:expired".to_owned()),
-            Action::Audit => self.show(Place::Audit, desk),
+            Action::Command => self.show(PaneTarget::Command(String::new()), desk),
+            Action::Exposed => self.view = OverviewMode::Rules("is:risky".to_owned()),
+            Action::Overdue => self.view = OverviewMode::Rules("is:expired".to_owned()),
+            Action::Audit => self.show(PaneTarget::Audit, desk),
             Action::History => desk.run(Command::History(HistoryArgs { run: None })),
             Action::Refresh => desk.ask(Request::Refresh),
             Action::Undo => desk.ask(Request::Undo),
@@ -235,28 +235,28 @@ impl Screen for Overview {
                     desk.ask(waive_prompt(group, spot.row.as_ref(), code));
                 }
             }
-            Action::Help => desk.act_anywhere(action, Context::Fleet),
+            Action::Help => desk.act_anywhere(action, KeyContext::Fleet),
             // The fleet's screen stays open whatever its list says.
             _ => {
                 self.listing.act(action, desk);
             }
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut Desk) {
+    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
         if self.listing.is_typing() {
             self.listing.paste(text, desk)
         } else {
-            self.show(Place::Matches(crate::tui::input::clean(text, " ")), desk)
+            self.show(PaneTarget::Matches(crate::tui::input::clean(text, " ")), desk)
         }
     }
 
-    fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
+    fn point(&mut self, at: Position, motion: Option<Motion>, world: &AppState) {
         self.listing.point(at, motion, world);
     }
 
-    fn fit(&mut self, world: &World) {
+    fn fit(&mut self, world: &AppState) {
         self.listing.fit(world);
     }
 
@@ -264,12 +264,12 @@ impl Screen for Overview {
         self.listing.draw(canvas, body);
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
         if self.listing.is_typing() {
             return self.listing.footer(world);
         }
         let spot = self.spot().cloned().unwrap_or_default();
-        let is_top = self.view == View::Sites;
+        let is_top = self.view == OverviewMode::Sites;
         let on_rule = spot.row.is_some() && spot.code.is_none();
         Footer::of(
             &world.keymap,

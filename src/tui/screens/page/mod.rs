@@ -3,20 +3,20 @@
 use crossterm::event::KeyEvent;
 use ratatui::layout::{Position, Rect};
 
-use super::{Flow, Screen};
+use super::{Screen, ScreenFlow};
 use crate::commands::Offer;
 use crate::engine::{Intent, RowId};
 use crate::present::{Line, Tone, as_text, line};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
-use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// What the page lets one act on.
-pub enum Subject {
+pub enum PageSubject {
     Nothing,
     Run(String),
     Offer(Box<Offer>),
@@ -25,57 +25,57 @@ pub enum Subject {
 pub struct Page {
     title: String,
     document: Document,
-    subject: Subject,
+    subject: PageSubject,
 }
 
 impl Page {
     pub fn new(title: impl Into<String>, lines: Vec<Line>) -> Self {
-        Self { title: title.into(), document: Document::new(lines), subject: Subject::Nothing }
+        Self { title: title.into(), document: Document::new(lines), subject: PageSubject::Nothing }
     }
 
-    pub fn about(self, subject: Subject) -> Self {
+    pub fn about(self, subject: PageSubject) -> Self {
         Self { subject, ..self }
     }
 }
 
 /// Stages the edits. If they add rules, it goes to the last of those.
-fn accept(offer: &Offer, desk: &mut Desk) -> Flow {
+fn accept(offer: &Offer, desk: &mut ScreenContext) -> ScreenFlow {
     if desk.stage(&offer.intent).is_none() {
-        return Flow::Stay;
+        return ScreenFlow::Stay;
     }
     if let Intent::Admit(rules) = &offer.intent
         && let Some((group, rule)) = rules.last()
     {
         desk.ask(Request::CloseAll);
-        desk.ask(Request::Show(Place::Group(group.clone(), Some(RowId::Added(rule.key.clone())))));
+        desk.ask(Request::Show(PaneTarget::Group(group.clone(), Some(RowId::Added(rule.key.clone())))));
     }
-    Flow::Close
+    ScreenFlow::Close
 }
 
 impl Screen for Page {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        desk.world.keymap.action(Context::List, key).map_or(Flow::Stay, |action| self.act(action, desk))
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+        desk.world.keymap.action(KeyContext::List, key).map_or(ScreenFlow::Stay, |action| self.act(action, desk))
     }
 
-    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
         match (action, &self.subject) {
-            (Action::Back | Action::Quit, _) | (Action::Open, Subject::Nothing) => return Flow::Close,
-            (Action::Move(motion), _) => self.document.travel(motion),
+            (Action::Back | Action::Quit, _) | (Action::Open, PageSubject::Nothing) => return ScreenFlow::Close,
+            (Action::Move(motion), _) => self.document.scroll(motion),
             (Action::Copy, _) => desk.ask(Request::Copy("the text".to_owned(), as_text(&self.document.lines))),
-            (Action::UndoRun, Subject::Run(id)) => desk.undo_run(id),
-            (Action::Fix, Subject::Offer(offer)) => return accept(offer, desk),
-            _ => desk.act_anywhere(action, Context::List),
+            (Action::UndoRun, PageSubject::Run(id)) => desk.undo_run(id),
+            (Action::Fix, PageSubject::Offer(offer)) => return accept(offer, desk),
+            _ => desk.act_anywhere(action, KeyContext::List),
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
+    fn point(&mut self, _: Position, motion: Option<Motion>, _: &AppState) {
         if let Some(motion) = motion {
-            self.document.travel(motion);
+            self.document.scroll(motion);
         }
     }
 
-    fn fit(&mut self, world: &World) {
+    fn fit(&mut self, world: &AppState) {
         self.document.fit(inside(world.body()));
     }
 
@@ -88,16 +88,16 @@ impl Screen for Page {
         canvas.document(&self.document, inner);
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
         let offer = match &self.subject {
-            Subject::Offer(offer) => offer.label,
-            Subject::Nothing | Subject::Run(_) => "",
+            PageSubject::Offer(offer) => offer.label,
+            PageSubject::Nothing | PageSubject::Run(_) => "",
         };
         Footer::of(
             &world.keymap,
             &[
                 (!offer.is_empty(), Action::Fix, offer),
-                (matches!(self.subject, Subject::Run(_)), Action::UndoRun, "take it back"),
+                (matches!(self.subject, PageSubject::Run(_)), Action::UndoRun, "take it back"),
                 (true, Action::Copy, "copy"),
                 (true, Action::Back, "back"),
             ],

@@ -3,43 +3,43 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::Rect;
 
-use super::browse::Focus;
-use super::{Flow, Screen};
+use super::browse::BrowseSelection;
+use super::{Screen, ScreenFlow};
 use crate::analysis::query::Query;
 use crate::present::{Line, Tone, line};
 use crate::tui::canvas::Canvas;
 use crate::tui::command_line::{self, catalog};
-use crate::tui::desk::{Desk, Place, Request};
+use crate::tui::desk::{PaneTarget, Request, ScreenContext};
 use crate::tui::footer::Footer;
-use crate::tui::input::{Field, Suggestions};
-use crate::tui::world::{Choices, World};
+use crate::tui::input::{Suggestions, TextField};
+use crate::tui::world::{AppState, ReviewChoices};
 
 /// What the line is for.
 #[derive(Clone, Debug)]
 pub enum PromptKind {
     /// With the query to go back to.
     Search(String),
-    Command(Focus),
+    Command(BrowseSelection),
     Reason,
 }
 
 /// A line of input in the footer.
-pub struct Prompt {
+pub struct FooterPrompt {
     kind: PromptKind,
-    field: Field,
+    field: TextField,
     suggestions: Suggestions,
     error: Option<String>,
 }
 
-impl Prompt {
-    pub fn open(kind: PromptKind, text: &str, desk: &mut Desk) {
-        let mut prompt = Self { kind, field: Field::new(text), suggestions: Suggestions::default(), error: None };
+impl FooterPrompt {
+    pub fn open(kind: PromptKind, text: &str, desk: &mut ScreenContext) {
+        let mut prompt = Self { kind, field: TextField::new(text), suggestions: Suggestions::default(), error: None };
         prompt.suggest(desk.world);
         desk.ask(Request::ForgetLookups);
         desk.open(prompt);
     }
 
-    fn suggest(&mut self, world: &World) {
+    fn suggest(&mut self, world: &AppState) {
         let word = self.field.last_word().trim_start_matches('!');
         self.suggestions = match &self.kind {
             PromptKind::Command(focus) => command_line::suggestions(&self.field, focus, world),
@@ -51,7 +51,7 @@ impl Prompt {
         };
     }
 
-    fn text_changed(&mut self, desk: &mut Desk) {
+    fn text_changed(&mut self, desk: &mut ScreenContext) {
         self.error = None;
         self.suggest(desk.world);
         if !matches!(self.kind, PromptKind::Search(_)) {
@@ -59,7 +59,7 @@ impl Prompt {
         }
         let text = self.field.text();
         match Query::parse(text) {
-            Ok(_) => desk.ask(Request::Show(Place::Matches(text.to_owned()))),
+            Ok(_) => desk.ask(Request::Show(PaneTarget::Matches(text.to_owned()))),
             // Half a term is not yet a mistake.
             Err(_) if !self.suggestions.choices.is_empty() || text.ends_with(':') => {}
             Err(problem) => self.error = Some(problem.message),
@@ -67,12 +67,12 @@ impl Prompt {
     }
 
     /// On an error the line stays open, so nothing typed is lost.
-    fn submit(&mut self, desk: &mut Desk) -> Flow {
+    fn submit(&mut self, desk: &mut ScreenContext) -> ScreenFlow {
         let text = self.field.text();
         let done = match &self.kind {
             PromptKind::Search(_) => match Query::parse(text) {
                 Ok(_) => {
-                    desk.ask(Request::Show(Place::Id(text.to_owned())));
+                    desk.ask(Request::Show(PaneTarget::Id(text.to_owned())));
                     Ok(())
                 }
                 Err(problem) => Err(problem.into()),
@@ -80,12 +80,12 @@ impl Prompt {
             PromptKind::Command(focus) => command_line::run(text, focus, desk),
             PromptKind::Reason => {
                 let reason = Some(text.trim().to_owned()).filter(|reason| !reason.is_empty());
-                desk.ask(Request::Choose(Choices { reason, ..desk.world.choices.clone() }));
+                desk.ask(Request::Choose(ReviewChoices { reason, ..desk.world.choices.clone() }));
                 Ok(())
             }
         };
         self.error = done.err().map(|failure| crate::tui::hints::message(&failure));
-        if self.error.is_none() { Flow::Close } else { Flow::Stay }
+        if self.error.is_none() { ScreenFlow::Close } else { ScreenFlow::Stay }
     }
 
     fn help(&self) -> Vec<Line> {
@@ -110,29 +110,29 @@ impl Prompt {
     }
 }
 
-impl Screen for Prompt {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
+impl Screen for FooterPrompt {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
         let text = self.field.text().to_owned();
         match (key.code, &self.kind) {
-            _ if self.suggestions.key(key, &mut self.field) => {}
+            _ if self.suggestions.handle_key(key, &mut self.field) => {}
             (KeyCode::Esc, PromptKind::Search(earlier)) => {
-                desk.ask(Request::Show(Place::Matches(earlier.clone())));
-                return Flow::Close;
+                desk.ask(Request::Show(PaneTarget::Matches(earlier.clone())));
+                return ScreenFlow::Close;
             }
-            (KeyCode::Esc, _) => return Flow::Close,
+            (KeyCode::Esc, _) => return ScreenFlow::Close,
             (KeyCode::Backspace, PromptKind::Command(_) | PromptKind::Search(_)) if text.is_empty() => {
-                return Flow::Close;
+                return ScreenFlow::Close;
             }
             (KeyCode::Enter, _) => return self.submit(desk),
-            _ => self.field.key(key),
+            _ => self.field.handle_key(key),
         }
         if self.field.text() != text {
             self.text_changed(desk);
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn paste(&mut self, text: &str, desk: &mut Desk) {
+    fn paste(&mut self, text: &str, desk: &mut ScreenContext) {
         self.field.paste(text, " ");
         self.text_changed(desk);
     }
@@ -140,7 +140,7 @@ impl Screen for Prompt {
     /// It is all in the footer.
     fn draw(&self, _: &mut Canvas, _: Rect) {}
 
-    fn footer<'a>(&'a self, _: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, _: &'a AppState) -> Footer<'a> {
         let sign = match self.kind {
             PromptKind::Search(_) => " /",
             PromptKind::Command(_) => " :",

@@ -1,10 +1,10 @@
 //! Fits the verdict into a given number of rows. Every part of it shows, however long another is.
 
-use crate::present::verdict::{LABEL_WIDTH, Part, Point};
+use crate::present::verdict::{LABEL_WIDTH, VerdictItem, VerdictSection};
 use crate::present::{Line, Tone, line};
 use crate::tui::document::wrap;
 use crate::tui::fit;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// Counting rows stops here, since no screen has more.
 const MOST_ROWS: usize = 200;
@@ -13,25 +13,25 @@ fn wrapped(line: &Line, width: usize) -> Vec<Line> {
     wrap(line, width.saturating_sub(LABEL_WIDTH))
 }
 
-fn point_in_full(point: &Point, width: usize) -> impl Iterator<Item = Line> {
+fn point_in_full(point: &VerdictItem, width: usize) -> impl Iterator<Item = Line> {
     [&point.line].into_iter().chain(&point.more).flat_map(move |line| wrapped(line, width))
 }
 
-fn labelled(part: &Part, rows: impl IntoIterator<Item = Line>) -> impl Iterator<Item = Line> {
+fn labelled(part: &VerdictSection, rows: impl IntoIterator<Item = Line>) -> impl Iterator<Item = Line> {
     let label = |index| if index == 0 { part.label.clone() } else { Line::default().indented(LABEL_WIDTH) };
     rows.into_iter().enumerate().map(move |(index, row)| label(index).then(row))
 }
 
 /// The rows that the part's points take when wrapped, without their details.
-fn rows_needed(part: &Part, width: usize) -> usize {
+fn rows_needed(part: &VerdictSection, width: usize) -> usize {
     part.points.iter().flat_map(|point| wrapped(&point.line, width)).take(MOST_ROWS).count()
 }
 
-pub fn height(parts: &[Part], width: usize) -> usize {
+pub fn height(parts: &[VerdictSection], width: usize) -> usize {
     parts.iter().flat_map(|part| &part.points).flat_map(|point| point_in_full(point, width)).take(MOST_ROWS).count()
 }
 
-pub fn in_full(parts: &[Part], width: usize) -> Vec<Line> {
+pub fn in_full(parts: &[VerdictSection], width: usize) -> Vec<Line> {
     parts
         .iter()
         .flat_map(|part| labelled(part, part.points.iter().flat_map(|point| point_in_full(point, width))))
@@ -39,7 +39,7 @@ pub fn in_full(parts: &[Part], width: usize) -> Vec<Line> {
 }
 
 /// Each part gets a row, then each of its points gets one, and then they get to wrap. Asides come last each time.
-pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Vec<Line> {
+pub fn in_rows(parts: &[VerdictSection], width: usize, height: usize, world: &AppState) -> Vec<Line> {
     if self::height(parts, width) <= height {
         return in_full(parts, width);
     }
@@ -47,11 +47,11 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
     let mut room = height.saturating_sub(parts.len());
 
     // In each round the parts share the spare rows, up to the number that the round allows each.
-    let rounds: [&dyn Fn(&Part) -> usize; 5] = [
-        &|part| if part.is_grave { rows_needed(part, width).min(height / 2) } else { 0 },
-        &|part| if part.is_aside { 0 } else { part.points.len() },
+    let rounds: [&dyn Fn(&VerdictSection) -> usize; 5] = [
+        &|part| if part.is_urgent { rows_needed(part, width).min(height / 2) } else { 0 },
+        &|part| if part.is_minor { 0 } else { part.points.len() },
         &|part| part.points.len(),
-        &|part| if part.is_aside { 0 } else { rows_needed(part, width) },
+        &|part| if part.is_minor { 0 } else { rows_needed(part, width) },
         &|part| rows_needed(part, width),
     ];
     for wanted in rounds {
@@ -65,7 +65,7 @@ pub fn in_rows(parts: &[Part], width: usize, height: usize, world: &World) -> Ve
 }
 
 /// The part's points in at most `rows` rows. Earlier points may wrap, as long as each later one still gets a row.
-fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<Line> {
+fn shortened(part: &VerdictSection, width: usize, mut rows: usize, world: &AppState) -> Vec<Line> {
     let shown = part.points.len().min(rows);
     let hidden = part.points.len() - shown;
     let more = line(Tone::Strong, if hidden > 0 { format!("  +{hidden} more") } else { String::new() });
@@ -74,7 +74,7 @@ fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<L
     let room = width.saturating_sub(LABEL_WIDTH);
     let widths = (1..=shown).map(|number| if number == shown { room.saturating_sub(more.width()) } else { room });
     let to_cut: Vec<_> = part.points.iter().map(|point| &point.line).zip(widths).collect();
-    let single_rows = fit::column(&to_cut, world);
+    let single_rows = fit::fit_column(&to_cut, world);
 
     let mut lines = Vec::new();
     for (index, (point, single_row)) in part.points.iter().zip(single_rows).enumerate() {
@@ -86,7 +86,7 @@ fn shortened(part: &Part, width: usize, mut rows: usize, world: &World) -> Vec<L
         } else if text.len() > allowed_rows {
             text.truncate(allowed_rows);
             if let Some(last) = text.last_mut() {
-                *last = fit::one(&last.clone().and(Tone::Dim, " …"), room, world);
+                *last = fit::fit_line(&last.clone().and(Tone::Dim, " …"), room, world);
             }
         }
         rows -= text.len();

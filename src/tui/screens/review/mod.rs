@@ -10,30 +10,30 @@ use crossterm::event::KeyEvent;
 use jiff::SignedDuration;
 use ratatui::layout::{Position, Rect};
 
-use super::confirm::Confirm;
-use super::prompt::{Prompt, PromptKind};
-use super::{Flow, Screen};
+use super::confirm::ConfirmDialog;
+use super::prompt::{FooterPrompt, PromptKind};
+use super::{Screen, ScreenFlow};
 use crate::engine::{Changeset, Delta, Edit, EditId, Intent};
 use crate::model::{Failure, Site, SiteName};
-use crate::present::payload::View;
-use crate::present::verdict::{self, Part};
+use crate::present::payload::PayloadView;
+use crate::present::verdict::{self, VerdictSection};
 use crate::present::{Line, as_text, edits, fleet, fleet_run, review};
 use crate::rollout::Prepared;
 use crate::tui::canvas::Canvas;
 use crate::tui::command_line::ConsoleCommand;
-use crate::tui::desk::{Desk, NOT_SENT, Request};
+use crate::tui::desk::{NOT_SENT, Request, ScreenContext};
 use crate::tui::document::Document;
 use crate::tui::footer::Footer;
-use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::inside;
-use crate::tui::table::Table;
-use crate::tui::world::{Choices, World};
+use crate::tui::table::TableState;
+use crate::tui::world::{AppState, ReviewChoices};
 use crate::workflow::fleet::FleetPlan;
 
 const TIMER_MINUTES: [i64; 3] = [1, 5, 15];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Pane {
+enum ReviewPane {
     Verdict,
     Edits,
     Payloads,
@@ -76,19 +76,19 @@ struct EditRow {
 /// The screen on which a plan is read before it is applied.
 pub struct Review {
     plan: Arc<FleetPlan>,
-    parts: Vec<Part>,
+    parts: Vec<VerdictSection>,
     /// The parts in full, wrapped to `verdict_width`.
     verdict: Document,
     verdict_width: u16,
     rows: Vec<EditRow>,
-    table: Table<usize>,
+    table: TableState<usize>,
     payloads: Document,
-    pane: Pane,
+    pane: ReviewPane,
     is_zoomed: bool,
 }
 
 /// Each call with a heading, and on a fleet each site too.
-fn titled_calls(plan: &FleetPlan, view: View) -> Vec<Line> {
+fn titled_calls(plan: &FleetPlan, view: PayloadView) -> Vec<Line> {
     let mut lines = Vec::new();
     for (member, prepared) in &plan.parts {
         if plan.spread.is_fleet() {
@@ -100,8 +100,8 @@ fn titled_calls(plan: &FleetPlan, view: View) -> Vec<Line> {
 }
 
 /// Bodies and commands are copied bare, so that they can be used as they are.
-fn calls_to_copy(plan: &FleetPlan, view: View) -> Vec<Line> {
-    if view == View::Fields {
+fn calls_to_copy(plan: &FleetPlan, view: PayloadView) -> Vec<Line> {
+    if view == PayloadView::Fields {
         return titled_calls(plan, view);
     }
     let mut lines = Vec::new();
@@ -113,7 +113,7 @@ fn calls_to_copy(plan: &FleetPlan, view: View) -> Vec<Line> {
 }
 
 impl Review {
-    pub fn new(mut plan: FleetPlan, world: &World) -> Self {
+    pub fn new(mut plan: FleetPlan, world: &AppState) -> Self {
         // Without a choice, edits that a run left over keep the timer of that run.
         if world.choices.window.is_some() {
             plan.set_window(world.choices.window);
@@ -125,8 +125,8 @@ impl Review {
             verdict: Document::default(),
             verdict_width: 0,
             rows: Vec::new(),
-            table: Table::default(),
-            pane: Pane::Edits,
+            table: TableState::default(),
+            pane: ReviewPane::Edits,
             is_zoomed: false,
         };
         review.list_edits(Folding::Folded);
@@ -176,60 +176,60 @@ impl Review {
         edits
     }
 
-    fn next_view(&mut self, desk: &mut Desk) {
-        let choices = Choices { view: desk.world.choices.view.next(), ..desk.world.choices.clone() };
+    fn next_view(&mut self, desk: &mut ScreenContext) {
+        let choices = ReviewChoices { view: desk.world.choices.view.next(), ..desk.world.choices.clone() };
         self.payloads = Document::new(titled_calls(&self.plan, choices.view));
         desk.ask(Request::Choose(choices));
     }
 
     /// Steps to the next longer timer. After the longest, the timer is off.
-    fn next_timer(&mut self, desk: &mut Desk) {
+    fn next_timer(&mut self, desk: &mut ScreenContext) {
         let mut windows = TIMER_MINUTES.into_iter().map(SignedDuration::from_mins);
         let window = windows.find(|window| Some(*window) > self.plan.window());
         Arc::make_mut(&mut self.plan).set_window(window);
         self.parts = fleet_run::joined(&self.plan, verdict::parts);
         self.verdict_width = 0;
-        desk.ask(Request::Choose(Choices { window, ..desk.world.choices.clone() }));
+        desk.ask(Request::Choose(ReviewChoices { window, ..desk.world.choices.clone() }));
     }
 
     fn has_conflicts(&self) -> bool {
         self.plan.plans().any(|prepared| !prepared.merged.conflicts.is_empty())
     }
 
-    fn discard(&self, desk: &mut Desk) -> Flow {
+    fn discard(&self, desk: &mut ScreenContext) -> ScreenFlow {
         let dropped = self.edits_in(self.table.chosen());
         if dropped.is_empty() {
-            return Flow::Stay;
+            return ScreenFlow::Stay;
         }
         if self.plan.spread.is_fleet() {
             desk.ask(Request::Unstage(self.plan.plans().map(|prepared| unstaging(prepared, &dropped)).collect()));
         } else if desk.stage(&Intent::Discard(dropped.iter().map(|(_, id)| *id).collect())).is_none() {
-            return Flow::Stay;
+            return ScreenFlow::Stay;
         }
         let all = self.edits_in(0..self.rows.len());
         desk.review_only(&all - &dropped);
-        Flow::Close
+        ScreenFlow::Close
     }
 
     fn travel(&mut self, motion: Motion) {
         match self.pane {
-            Pane::Verdict => self.verdict.travel(motion),
-            Pane::Edits => self.table.travel(motion),
-            Pane::Payloads => self.payloads.travel(motion),
+            ReviewPane::Verdict => self.verdict.scroll(motion),
+            ReviewPane::Edits => self.table.move_cursor(motion),
+            ReviewPane::Payloads => self.payloads.scroll(motion),
         }
     }
 
-    fn settle_conflicts(&self, desk: &mut Desk) -> Flow {
+    fn settle_conflicts(&self, desk: &mut ScreenContext) -> ScreenFlow {
         if !self.has_conflicts() {
             desk.say("No edit here is in conflict.");
-            return Flow::Stay;
+            return ScreenFlow::Stay;
         }
         if self.plan.spread.is_fleet() {
             desk.say("A conflict is settled at its site: go back, and open that.");
-            return Flow::Stay;
+            return ScreenFlow::Stay;
         }
         desk.run(ConsoleCommand::Conflicts);
-        Flow::Close
+        ScreenFlow::Close
     }
 
     fn next_step(&self) -> NextStep {
@@ -242,19 +242,19 @@ impl Review {
         }
     }
 
-    fn go_on(&self, desk: &mut Desk) -> Flow {
+    fn go_on(&self, desk: &mut ScreenContext) -> ScreenFlow {
         match self.next_step() {
             NextStep::ReviewMarked => {
                 desk.review_only(self.edits_in(self.table.marks.clone()));
-                Flow::Close
+                ScreenFlow::Close
             }
             NextStep::SettleConflicts => self.settle_conflicts(desk),
             NextStep::Apply => {
                 match self.check() {
-                    Ok(()) => desk.open(Confirm::new(Arc::clone(&self.plan))),
+                    Ok(()) => desk.open(ConfirmDialog::new(Arc::clone(&self.plan))),
                     Err(failure) => desk.ask(Request::Complain(NOT_SENT, failure)),
                 }
-                Flow::Stay
+                ScreenFlow::Stay
             }
         }
     }
@@ -274,22 +274,22 @@ fn unstaging(prepared: &Prepared, dropped: &Edits) -> (Site, Delta) {
 }
 
 impl Screen for Review {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        let Some(action) = desk.world.keymap.action(Context::Review, key) else { return Flow::Stay };
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+        let Some(action) = desk.world.keymap.action(KeyContext::Review, key) else { return ScreenFlow::Stay };
         self.act(action, desk)
     }
 
-    fn act(&mut self, action: Action, desk: &mut Desk) -> Flow {
+    fn act(&mut self, action: Action, desk: &mut ScreenContext) -> ScreenFlow {
         let choices = desk.world.choices.clone();
         match action {
             Action::Back if self.is_zoomed => self.is_zoomed = false,
-            Action::Back | Action::Quit => return Flow::Close,
+            Action::Back | Action::Quit => return ScreenFlow::Close,
             Action::Move(motion) => self.travel(motion),
             Action::SwitchPane => {
                 self.pane = match self.pane {
-                    Pane::Edits => Pane::Payloads,
-                    Pane::Payloads => Pane::Verdict,
-                    Pane::Verdict => Pane::Edits,
+                    ReviewPane::Edits => ReviewPane::Payloads,
+                    ReviewPane::Payloads => ReviewPane::Verdict,
+                    ReviewPane::Verdict => ReviewPane::Edits,
                 }
             }
             Action::Zoom => self.is_zoomed = !self.is_zoomed,
@@ -298,37 +298,41 @@ impl Screen for Review {
             Action::Conflicts => return self.settle_conflicts(desk),
             Action::View => self.next_view(desk),
             Action::Timer => self.next_timer(desk),
-            Action::Reason => Prompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), desk),
+            Action::Reason => FooterPrompt::open(PromptKind::Reason, &choices.reason.unwrap_or_default(), desk),
             Action::Copy => {
                 let lines = calls_to_copy(&self.plan, choices.view);
                 desk.ask(Request::Copy(format!("the payloads ({})", choices.view.name()), as_text(&lines)));
             }
             // The edits must be in sight to be acted on.
-            Action::Mark | Action::MarkAll | Action::Discard if self.is_zoomed && self.pane != Pane::Edits => {
-                self.pane = Pane::Edits
+            Action::Mark | Action::MarkAll | Action::Discard if self.is_zoomed && self.pane != ReviewPane::Edits => {
+                self.pane = ReviewPane::Edits
             }
-            Action::Mark => self.table.mark(),
-            Action::MarkAll => self.table.mark_all(),
+            Action::Mark => self.table.toggle_mark(),
+            Action::MarkAll => self.table.toggle_all_marks(),
             Action::Discard => return self.discard(desk),
             Action::Open => return self.go_on(desk),
-            _ => desk.act_anywhere(action, Context::Review),
+            _ => desk.act_anywhere(action, KeyContext::Review),
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn point(&mut self, at: Position, motion: Option<Motion>, world: &World) {
+    fn point(&mut self, at: Position, motion: Option<Motion>, world: &AppState) {
         let areas = view::areas(self, world.body());
-        let panes = [(areas.verdict, Pane::Verdict), (areas.edits, Pane::Edits), (areas.payloads, Pane::Payloads)];
+        let panes = [
+            (areas.verdict, ReviewPane::Verdict),
+            (areas.edits, ReviewPane::Edits),
+            (areas.payloads, ReviewPane::Payloads),
+        ];
         if let Some((_, pane)) = panes.into_iter().find(|(area, _)| area.contains(at)) {
             self.pane = pane;
         }
         match motion {
             Some(motion) => self.travel(motion),
-            None => self.table.point(at, None),
+            None => self.table.handle_mouse(at, None),
         }
     }
 
-    fn fit(&mut self, world: &World) {
+    fn fit(&mut self, world: &AppState) {
         let areas = view::areas(self, world.body());
         let verdict = inside(areas.verdict);
         if !verdict.is_empty() && self.verdict_width != verdict.width {
@@ -348,7 +352,7 @@ impl Screen for Review {
         view::draw(self, canvas, body);
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
         let next_step = self.next_step();
         let can_go_on = next_step != NextStep::Apply || !world.is_read_only();
         let is_on_fold = self.table.current().is_some_and(|row| self.rows[*row].edits.len() > 1);

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{Pane, Review, brief};
+use super::{Review, ReviewPane, brief};
 use crate::analysis::Severity;
 use crate::commands::table::{Column, Width};
 use crate::model::text::count;
@@ -11,8 +11,8 @@ use crate::present::{Line, Tone, edits, fleet, line, name, review};
 use crate::tui::canvas::{Canvas, FocusState};
 use crate::tui::keymap::Action;
 use crate::tui::layout::{WIDE, inside, split_left, split_top};
-use crate::tui::table::{Cursor, Sheet};
-use crate::tui::world::World;
+use crate::tui::table::{CursorStyle, TableContent};
+use crate::tui::world::AppState;
 
 const COLUMNS: [Column; 4] =
     [Column("SITE", Width::Name), Column("IN", Width::Name), Column("EDIT", Width::Main), Column("", Width::Whole)];
@@ -29,7 +29,7 @@ const LEAST_DETAILS: u16 = 4;
 
 /// Where the panes go. A pane that does not show has an empty area.
 #[derive(Default)]
-pub struct Areas {
+pub struct ReviewAreas {
     pub verdict: Rect,
     pub edits: Rect,
     pub details: Rect,
@@ -41,19 +41,19 @@ fn framed(rows: usize) -> u16 {
     u16::try_from(rows + 2).unwrap_or(u16::MAX)
 }
 
-fn zoomed_areas(review: &Review, body: Rect) -> Areas {
+fn zoomed_areas(review: &Review, body: Rect) -> ReviewAreas {
     match review.pane {
-        Pane::Verdict => Areas { verdict: body, ..Areas::default() },
-        Pane::Payloads => Areas { payloads: body, ..Areas::default() },
-        Pane::Edits => {
+        ReviewPane::Verdict => ReviewAreas { verdict: body, ..ReviewAreas::default() },
+        ReviewPane::Payloads => ReviewAreas { payloads: body, ..ReviewAreas::default() },
+        ReviewPane::Edits => {
             let edits_height = framed(review.table.height()).min(body.height - body.height / 4);
             let (edits, details) = split_top(body, edits_height);
-            Areas { edits, details, ..Areas::default() }
+            ReviewAreas { edits, details, ..ReviewAreas::default() }
         }
     }
 }
 
-pub fn areas(review: &Review, body: Rect) -> Areas {
+pub fn areas(review: &Review, body: Rect) -> ReviewAreas {
     if review.is_zoomed {
         return zoomed_areas(review, body);
     }
@@ -71,11 +71,11 @@ pub fn areas(review: &Review, body: Rect) -> Areas {
     let (edits, rest) = split_top(rest, edits_wanted.min(room.saturating_sub(verdict.height)));
 
     if !is_wide {
-        Areas { verdict, edits, details: Rect::default(), payloads: rest }
+        ReviewAreas { verdict, edits, details: Rect::default(), payloads: rest }
     } else if rest.height < LEAST_DETAILS {
-        Areas { verdict, edits: edits.union(rest), details: Rect::default(), payloads: beside }
+        ReviewAreas { verdict, edits: edits.union(rest), details: Rect::default(), payloads: beside }
     } else {
-        Areas { verdict, edits, details: rest, payloads: beside }
+        ReviewAreas { verdict, edits, details: rest, payloads: beside }
     }
 }
 
@@ -94,13 +94,13 @@ fn draw_edits(review: &Review, canvas: &mut Canvas, area: Rect) {
     if world.staged() > planned {
         title = title.and(Tone::Changed, format!("  {} more left staged", world.staged() - planned));
     }
-    let focus = FocusState::of(Pane::Edits, review.pane);
+    let focus = FocusState::of(ReviewPane::Edits, review.pane);
     canvas.panel(area, title, focus);
-    let sheet = Sheet {
+    let sheet = TableContent {
         columns: &COLUMNS,
         cells: &|row: &usize| cells(review, *row, world),
         heading: &|_| Line::default(),
-        cursor: if focus.is_focused() { Cursor::Focused } else { Cursor::Resting },
+        cursor: if focus.is_focused() { CursorStyle::Focused } else { CursorStyle::Unfocused },
     };
     review.table.draw(canvas, sheet);
 }
@@ -128,7 +128,7 @@ fn draw_payloads(review: &Review, canvas: &mut Canvas, area: Rect) {
         title = title.and(Tone::Warning, format!("  reverts after {window:#} unless kept"));
     }
     title = title.and(Tone::Dim, format!("  plan {}", review.plan.digest()));
-    let inner = canvas.panel(area, title, FocusState::of(Pane::Payloads, review.pane));
+    let inner = canvas.panel(area, title, FocusState::of(ReviewPane::Payloads, review.pane));
     canvas.document(&review.payloads, inner);
 }
 
@@ -147,7 +147,7 @@ fn verdict_title(review: &Review) -> Line {
 
 fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     let world = canvas.world;
-    let focus = FocusState::of(Pane::Verdict, review.pane);
+    let focus = FocusState::of(ReviewPane::Verdict, review.pane);
     let inner = canvas.panel(area, verdict_title(review), focus);
     if focus.is_focused() {
         return canvas.document(&review.verdict, inner);
@@ -159,7 +159,7 @@ fn draw_verdict(review: &Review, canvas: &mut Canvas, area: Rect) {
     }
 }
 
-fn cells(review: &Review, row: usize, world: &World) -> Vec<Line> {
+fn cells(review: &Review, row: usize, world: &AppState) -> Vec<Line> {
     let (site, prepared) = review.part(review.rows[row].part);
     let fold: Vec<_> = review.rows[row].edits.iter().collect();
     let snapshot = &prepared.snapshot;

@@ -4,69 +4,69 @@
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::layout::{Position, Rect};
 
-use super::{Flow, Screen};
+use super::{Screen, ScreenFlow};
 use crate::present::{self, Line, Tone, fleet_run, line, plain, verdict};
-use crate::rollout::{Decision, Notice, Presence, Run, Wish};
+use crate::rollout::{Control, Decision, Liveness, Run, RunNotice};
 use crate::tui::canvas::{Canvas, FocusState};
-use crate::tui::desk::{Desk, Request};
+use crate::tui::desk::{Request, ScreenContext};
 use crate::tui::document::{Document, wrapped};
 use crate::tui::footer::Footer;
-use crate::tui::input::Field;
-use crate::tui::keymap::{Action, Context, Motion};
+use crate::tui::input::TextField;
+use crate::tui::keymap::{Action, KeyContext, Motion};
 use crate::tui::layout::{inside, split_bottom, split_top};
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 /// A run that waits to be kept, and the answer that is being typed.
-struct Question {
+struct KeepPrompt {
     run: Run,
-    answer: Field,
+    answer: TextField,
 }
 
-enum Phase {
+enum RunScreenPhase {
     Sending,
     /// Waits for `keep` or `revert`.
-    Holding(Box<Question>),
+    Holding(Box<KeepPrompt>),
     Deciding,
     Done,
 }
 
-impl Phase {
+impl RunScreenPhase {
     fn holding(run: Run) -> Self {
-        Self::Holding(Box::new(Question { run, answer: Field::new("") }))
+        Self::Holding(Box::new(KeepPrompt { run, answer: TextField::new("") }))
     }
 }
 
 /// The screen that follows a run from its first call to its end.
-pub struct Running {
-    phase: Phase,
+pub struct RunScreen {
+    phase: RunScreenPhase,
     /// Who is at work on a run that another process made.
-    visited: Option<Presence>,
+    visited: Option<Liveness>,
     /// How the run stands, which a long report would push off the screen.
     outcome: Line,
     log: Document,
 }
 
-impl Running {
+impl RunScreen {
     pub fn sending() -> Self {
-        Self { phase: Phase::Sending, visited: None, outcome: Line::default(), log: Document::default() }
+        Self { phase: RunScreenPhase::Sending, visited: None, outcome: Line::default(), log: Document::default() }
     }
 
-    pub fn visiting(run: Run, presence: Presence) -> Self {
+    pub fn visiting(run: Run, presence: Liveness) -> Self {
         let log = Document::new(vec![present::run::headline(&run)]);
-        Self { phase: Phase::holding(run), visited: Some(presence), outcome: Line::default(), log }
+        Self { phase: RunScreenPhase::holding(run), visited: Some(presence), outcome: Line::default(), log }
     }
 
     /// Whether ending now would abandon a call, or leave the user without its outcome.
     pub fn is_busy(&self) -> bool {
         match self.phase {
-            Phase::Sending | Phase::Deciding => true,
-            Phase::Holding(_) => self.visited.is_none(),
-            Phase::Done => false,
+            RunScreenPhase::Sending | RunScreenPhase::Deciding => true,
+            RunScreenPhase::Holding(_) => self.visited.is_none(),
+            RunScreenPhase::Done => false,
         }
     }
 
     pub fn is_holding(&self) -> bool {
-        matches!(self.phase, Phase::Holding(_))
+        matches!(self.phase, RunScreenPhase::Holding(_))
     }
 
     fn append(&mut self, lines: impl IntoIterator<Item = Line>) {
@@ -77,11 +77,11 @@ impl Running {
 
     fn deciding(&mut self, doing: &str) {
         self.outcome = Line::default();
-        self.phase = Phase::Deciding;
+        self.phase = RunScreenPhase::Deciding;
         self.log = Document::new(vec![plain(format!("{doing} the run…"))]);
     }
 
-    fn show_report(&mut self, run: &Run, world: &World) {
+    fn show_report(&mut self, run: &Run, world: &AppState) {
         let status = present::run::status(run);
         self.outcome = line(status.tone(), format!("  {}", status.word()));
 
@@ -90,7 +90,7 @@ impl Running {
             lines.push(line(Tone::Warning, verdict::EXPIRY).and(Tone::Plain, " Here that is :expire."));
         }
         if run.revert_due().is_some() {
-            self.phase = Phase::holding(run.clone());
+            self.phase = RunScreenPhase::holding(run.clone());
         } else if run.is_complete() {
             let key = world.keymap.key(Action::History);
             let advice = format!("After closing this, {key} shows the history, where a run can be undone.");
@@ -102,38 +102,38 @@ impl Running {
         self.log = Document::new(lines);
     }
 
-    pub fn hear(&mut self, notice: &Notice, world: &World) {
+    pub fn handle_notice(&mut self, notice: &RunNotice, world: &AppState) {
         match notice {
-            Notice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
-            Notice::Ran(report) => self.show_report(&report.run, world),
-            Notice::Preview(revert) if self.is_holding() => {
+            RunNotice::Progress(progress) => self.append([line(Tone::Dim, present::run::progress(progress))]),
+            RunNotice::Ran(report) => self.show_report(&report.run, world),
+            RunNotice::Preview(revert) if self.is_holding() => {
                 self.append([Line::default()].into_iter().chain(present::run::preview(revert)));
             }
-            Notice::Waiting(_, presence) if self.visited.is_some() => self.visited = Some(*presence),
-            Notice::Reverting => self.deciding("Reverting"),
-            Notice::At(told) => self.append(fleet_run::told(&told.0, &told.1)),
-            Notice::FleetRan(fleet_run) => {
+            RunNotice::Waiting(_, presence) if self.visited.is_some() => self.visited = Some(*presence),
+            RunNotice::Reverting => self.deciding("Reverting"),
+            RunNotice::At(told) => self.append(fleet_run::notice_lines(&told.0, &told.1)),
+            RunNotice::FleetRan(fleet_run) => {
                 let status = fleet_run::status_of(fleet_run);
                 self.outcome = line(status.tone(), format!("  {}", status.word()));
                 self.log = Document::new(fleet_run::report(fleet_run));
                 if let Some(run) = fleet_run.runs().find(|run| run.revert_due().is_some()) {
-                    self.phase = Phase::holding(run.clone());
+                    self.phase = RunScreenPhase::holding(run.clone());
                 }
             }
-            Notice::Preview(_) | Notice::Waiting(..) => {}
+            RunNotice::Preview(_) | RunNotice::Waiting(..) => {}
         }
     }
 
     /// Without lines, the report stays.
     pub fn finish(&mut self, lines: Option<Vec<Line>>) {
-        self.phase = Phase::Done;
+        self.phase = RunScreenPhase::Done;
         if let Some(lines) = lines {
             self.outcome = Line::default();
             self.log = Document::new(lines);
         }
     }
 
-    fn answer(&mut self, word: &str, desk: &mut Desk) {
+    fn answer(&mut self, word: &str, desk: &mut ScreenContext) {
         let (decision, doing) = match word.trim().to_lowercase().as_str() {
             "keep" => (Decision::Kept, "Keeping"),
             "revert" if desk.world.is_read_only() => {
@@ -142,7 +142,7 @@ impl Running {
             "revert" => (Decision::Reverted, "Reverting"),
             _ => return desk.say("Type the word keep, or revert, and then enter."),
         };
-        desk.ask(Request::Wish(Wish::Decide(decision)));
+        desk.ask(Request::Wish(Control::Decide(decision)));
         self.deciding(doing);
     }
 
@@ -154,38 +154,38 @@ impl Running {
     }
 }
 
-impl Screen for Running {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        match (&mut self.phase, key.code, desk.world.keymap.action(Context::List, key)) {
-            (Phase::Holding(_) | Phase::Deciding, KeyCode::Esc, _) if self.visited.is_some() => {
-                desk.ask(Request::Wish(Wish::Leave));
-                return Flow::Close;
+impl Screen for RunScreen {
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+        match (&mut self.phase, key.code, desk.world.keymap.action(KeyContext::List, key)) {
+            (RunScreenPhase::Holding(_) | RunScreenPhase::Deciding, KeyCode::Esc, _) if self.visited.is_some() => {
+                desk.ask(Request::Wish(Control::Leave));
+                return ScreenFlow::Close;
             }
-            (Phase::Holding(question), KeyCode::Enter, _) => {
-                let typed = std::mem::replace(&mut question.answer, Field::new(""));
+            (RunScreenPhase::Holding(question), KeyCode::Enter, _) => {
+                let typed = std::mem::replace(&mut question.answer, TextField::new(""));
                 self.answer(typed.text(), desk);
             }
-            (Phase::Holding(_), KeyCode::Up | KeyCode::PageUp, _) => self.log.travel(Motion::Up),
-            (Phase::Holding(_), KeyCode::Down | KeyCode::PageDown, _) => self.log.travel(Motion::Down),
-            (Phase::Holding(question), ..) => question.answer.key(key),
-            (Phase::Sending, _, Some(Action::Back)) => {
-                desk.ask(Request::Wish(Wish::Halt));
+            (RunScreenPhase::Holding(_), KeyCode::Up | KeyCode::PageUp, _) => self.log.scroll(Motion::Up),
+            (RunScreenPhase::Holding(_), KeyCode::Down | KeyCode::PageDown, _) => self.log.scroll(Motion::Down),
+            (RunScreenPhase::Holding(question), ..) => question.answer.handle_key(key),
+            (RunScreenPhase::Sending, _, Some(Action::Back)) => {
+                desk.ask(Request::Wish(Control::Halt));
                 self.append([plain("Stopping before the next call.")]);
             }
-            (Phase::Done, _, Some(Action::Open | Action::Back | Action::Quit)) => return Flow::Close,
-            (_, _, Some(Action::Move(motion))) => self.log.travel(motion),
+            (RunScreenPhase::Done, _, Some(Action::Open | Action::Back | Action::Quit)) => return ScreenFlow::Close,
+            (_, _, Some(Action::Move(motion))) => self.log.scroll(motion),
             _ => {}
         }
-        Flow::Stay
+        ScreenFlow::Stay
     }
 
-    fn point(&mut self, _: Position, motion: Option<Motion>, _: &World) {
+    fn point(&mut self, _: Position, motion: Option<Motion>, _: &AppState) {
         if let Some(motion) = motion {
-            self.log.travel(motion);
+            self.log.scroll(motion);
         }
     }
 
-    fn fit(&mut self, world: &World) {
+    fn fit(&mut self, world: &AppState) {
         let (_, log) = self.areas(world.body());
         self.log.fit(inside(log));
     }
@@ -196,7 +196,7 @@ impl Screen for Running {
 
     fn draw(&self, canvas: &mut Canvas, body: Rect) {
         let (top, log) = self.areas(body);
-        if let Phase::Holding(question) = &self.phase {
+        if let RunScreenPhase::Holding(question) = &self.phase {
             let inner = canvas.panel(
                 top,
                 line(Tone::Danger, present::run::countdown(&question.run, canvas.world.now)),
@@ -204,7 +204,7 @@ impl Screen for Running {
             );
             let how = match self.visited {
                 None => "Quitting reverts. If this terminal is lost, the countdown goes on.",
-                Some(presence) if presence.has_keeper => {
+                Some(presence) if presence.has_watchdog => {
                     "Another sgtui made this run. Its countdown goes on by itself."
                 }
                 Some(_) => present::run::NO_KEEPER,
@@ -214,22 +214,22 @@ impl Screen for Running {
             canvas.field(answer, &line(Tone::Strong, "Type keep or revert: "), &question.answer, FocusState::Focused);
         }
         let title = match self.phase {
-            Phase::Sending => "Applying",
-            Phase::Deciding => "Working",
-            Phase::Done | Phase::Holding(_) => "Result",
+            RunScreenPhase::Sending => "Applying",
+            RunScreenPhase::Deciding => "Working",
+            RunScreenPhase::Done | RunScreenPhase::Holding(_) => "Result",
         };
         let focus = if top.height == 0 { FocusState::Focused } else { FocusState::Unfocused };
         let inner = canvas.panel(log, line(Tone::Strong, title).then(self.outcome.clone()), focus);
         canvas.document(&self.log, inner);
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
         let leave = if self.visited.is_some() { ("esc", "decide later") } else { ("ctrl-c", "revert and quit") };
         match self.phase {
-            Phase::Sending => Footer::of(&world.keymap, &[(true, Action::Back, "stop before the next call")]),
-            Phase::Holding(_) => Footer::Hints(vec![("enter", "answer"), ("↑ ↓", "scroll"), leave]),
-            Phase::Deciding => Footer::Hints(vec![("ctrl-c", "quit; a revert goes on in the background")]),
-            Phase::Done => Footer::of(&world.keymap, &[(true, Action::Open, "close")]),
+            RunScreenPhase::Sending => Footer::of(&world.keymap, &[(true, Action::Back, "stop before the next call")]),
+            RunScreenPhase::Holding(_) => Footer::Hints(vec![("enter", "answer"), ("↑ ↓", "scroll"), leave]),
+            RunScreenPhase::Deciding => Footer::Hints(vec![("ctrl-c", "quit; a revert goes on in the background")]),
+            RunScreenPhase::Done => Footer::of(&world.keymap, &[(true, Action::Open, "close")]),
         }
     }
 }

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use crossterm::event::KeyEvent;
 use ratatui::layout::Rect;
 
-use super::{Flow, Screen};
+use super::{Screen, ScreenFlow};
 use crate::present::{flows, plain};
-use crate::store::flows::Progress;
+use crate::store::flows::LoadProgress;
 use crate::tui::canvas::Canvas;
-use crate::tui::desk::{Desk, ERROR, NOT_SENT, NOT_STAGED};
+use crate::tui::desk::{ERROR, NOT_SENT, NOT_STAGED, ScreenContext};
 use crate::tui::footer::Footer;
 use crate::tui::jobs::Job;
-use crate::tui::keymap::{Action, Context};
+use crate::tui::keymap::{Action, KeyContext};
 use crate::tui::layout::centered;
-use crate::tui::world::World;
+use crate::tui::world::AppState;
 
 pub struct Waiting {
     doing: &'static str,
     /// The title of its error.
     pub if_it_fails: &'static str,
     /// How far a load of flow logs has come.
-    progress: Option<Arc<Progress>>,
+    progress: Option<Arc<LoadProgress>>,
 }
 
 impl Waiting {
@@ -50,10 +50,10 @@ impl Waiting {
 }
 
 impl Screen for Waiting {
-    fn key(&mut self, key: KeyEvent, desk: &mut Desk) -> Flow {
-        match desk.world.keymap.action(Context::List, key) {
-            Some(Action::Back | Action::Quit) => Flow::Close,
-            _ => Flow::Stay,
+    fn key(&mut self, key: KeyEvent, desk: &mut ScreenContext) -> ScreenFlow {
+        match desk.world.keymap.action(KeyContext::List, key) {
+            Some(Action::Back | Action::Quit) => ScreenFlow::Close,
+            _ => ScreenFlow::Stay,
         }
     }
 
@@ -68,7 +68,7 @@ impl Screen for Waiting {
         canvas.dialog(area, "", &lines, 0);
     }
 
-    fn footer<'a>(&'a self, world: &'a World) -> Footer<'a> {
+    fn footer<'a>(&'a self, world: &'a AppState) -> Footer<'a> {
         let label = if self.shows_progress() { "let it go on unseen" } else { "cancel" };
         Footer::of(&world.keymap, &[(true, Action::Back, label)])
     }

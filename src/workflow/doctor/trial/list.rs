@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use super::{Mode, SentProbe, Trial, check_of};
+use super::{ProbeMode, SentProbe, WriteTrial, check_of};
 use crate::engine::probes::Probe;
-use crate::engine::{Binding, Wants};
+use crate::engine::{IdBinding, ReadSet};
 use crate::model::{ErrorKind, Failure, PrefixList};
 use crate::workflow::doctor::{Check, Health};
 use crate::workflow::load;
@@ -13,22 +13,22 @@ fn untried(cause: &str) -> Check {
     Check::new("lists", Health::Impaired, format!("not tried: {cause}"))
 }
 
-impl Trial<'_> {
+impl WriteTrial<'_> {
     /// Reads the scratch list. It goes by name until a read has shown its ID, since a reply may have been lost.
     async fn scratch_list(&self) -> Result<Option<PrefixList>, Failure> {
         let word = self.list.as_ref().map_or(self.scratch_name(), |id| id.as_str());
-        let mut wants = Wants::default();
+        let mut wants = ReadSet::default();
         wants.add_list(word);
         let snapshot = load::load(self.session, &wants).await?;
         Ok(snapshot.find_list(word).ok().cloned())
     }
 
     /// Fills the blank for the list's ID, once the list exists.
-    fn binding_to(&self, list: Option<&PrefixList>) -> Binding {
+    fn binding_to(&self, list: Option<&PrefixList>) -> IdBinding {
         let blank = self.list_probes[0].call.resource();
         match list {
-            Some(list) => Binding::new(blank, &list.id),
-            None => Binding::new(blank.clone(), blank),
+            Some(list) => IdBinding::new(blank, &list.id),
+            None => IdBinding::new(blank.clone(), blank),
         }
     }
 
@@ -44,7 +44,7 @@ impl Trial<'_> {
             let Probe { name, claim, expect, .. } = probe;
             self.may_have_list = true;
             let binding = self.binding_to(list.as_ref());
-            let SentProbe { call, answer } = self.send(first_payload + index, &binding, Mode::Real).await?;
+            let SentProbe { call, answer } = self.send(first_payload + index, &binding, ProbeMode::Real).await?;
             if answer.as_ref().is_err_and(|error| error.kind == ErrorKind::Denied) {
                 self.may_have_list = list.is_some();
                 self.checks.push(untried(&format!("{} is denied", call.action())));
@@ -90,7 +90,7 @@ impl Trial<'_> {
         let Some(list) = self.scratch_list().await? else { return Ok(()) };
         // The last of the list's probes deletes it. Only the deletion of the group comes after that.
         let deletion = self.payloads.len() - 2;
-        let sent = self.send(deletion, &self.binding_to(Some(&list)), Mode::Real).await?;
+        let sent = self.send(deletion, &self.binding_to(Some(&list)), ProbeMode::Real).await?;
         sent.answer?;
         Ok(())
     }

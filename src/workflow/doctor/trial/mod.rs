@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::{Check, Health, send};
 use crate::aws::{GroupFilter, GroupHeader, preview};
-use crate::engine::probes::{Expect, Probe, Script, list_probes};
-use crate::engine::{Binding, Call, Change, Receipt, Wants, find_vpc};
-use crate::model::{AwsError, Dataset, Failure, Group, GroupId, Patience, PrefixListId, Rule, RuleId, RuleKey};
+use crate::engine::probes::{Expect, Probe, ProbeScript, list_probes};
+use crate::engine::{Call, Change, IdBinding, ReadSet, Receipt, find_vpc};
+use crate::model::{AwsError, Dataset, Failure, Group, GroupId, PrefixListId, ReadRetry, Rule, RuleId, RuleKey};
 use crate::rollout::Payload;
 use crate::workflow::{Session, load};
 
@@ -17,14 +17,14 @@ use crate::workflow::{Session, load};
 const LONGEST_LAG: Duration = Duration::from_secs(8);
 
 /// A run of `doctor --write`, from the preview of its calls to the removal of what it made.
-pub struct Trial<'a> {
+pub struct WriteTrial<'a> {
     session: &'a Session,
-    script: Script,
+    script: ProbeScript,
     list_probes: Vec<Probe>,
     /// The creation of the group, the probes on it, the probes on the list, and the deletion of the group.
     pub payloads: Vec<Payload>,
     /// From the blanks to the IDs that have shown so far.
-    binding: Binding,
+    binding: IdBinding,
     /// The scratch group as it was last read.
     group: Group,
     may_have_list: bool,
@@ -33,7 +33,7 @@ pub struct Trial<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
+enum ProbeMode {
     Real,
     DryRun,
 }
@@ -53,7 +53,7 @@ enum Deletion {
 
 fn check_of(name: &str, claim: &str, fault: Option<String>) -> Check {
     match fault {
-        None => Check::new(name, Health::Well, claim),
+        None => Check::new(name, Health::Healthy, claim),
         Some(fault) => Check::new(name, Health::Broken, format!("{claim}. But {fault}")),
     }
 }
@@ -66,13 +66,13 @@ fn rules_without_tags(group: &Group) -> Vec<Rule> {
     group.plain_rules().map(|rule| Rule { tags: Default::default(), ..rule.clone() }).collect()
 }
 
-impl<'a> Trial<'a> {
+impl<'a> WriteTrial<'a> {
     /// Works out the calls and their bodies. It sends no write.
     pub async fn prepare(session: &'a Session, vpc: &str) -> Result<Self, Failure> {
         session.workspace().await?.write_access()?;
-        let snapshot = load::read(session, &Wants::default().with([Dataset::Vpcs])).await?.snapshot;
+        let snapshot = load::read(session, &ReadSet::default().with([Dataset::Vpcs])).await?.snapshot;
         let seed = fastrand::u32(..);
-        let script = Script::new(find_vpc(&snapshot, Some(vpc))?, seed, &snapshot, session.now().wall)?;
+        let script = ProbeScript::new(find_vpc(&snapshot, Some(vpc))?, seed, &snapshot, session.now().wall)?;
         let list_probes = list_probes(&script.group.name, seed);
 
         let mut calls = vec![&script.create];
@@ -84,7 +84,7 @@ impl<'a> Trial<'a> {
             payloads.push(Payload { call: call.clone(), body: preview(&session.aws, call).await? });
         }
 
-        let binding = Binding::new(&script.group.id, &script.group.id);
+        let binding = IdBinding::new(&script.group.id, &script.group.id);
         let group = script.group.clone();
         Ok(Self {
             session,
@@ -104,15 +104,15 @@ impl<'a> Trial<'a> {
     }
 
     /// Sends the reviewed payload at `index`, with its blanks filled.
-    async fn send(&self, index: usize, binding: &Binding, mode: Mode) -> Result<SentProbe, Failure> {
+    async fn send(&self, index: usize, binding: &IdBinding, mode: ProbeMode) -> Result<SentProbe, Failure> {
         let Payload { call, body } = &self.payloads[index];
         let workspace = self.session.workspace().await?;
         let body = binding.body(&call.resource(), body);
         let access = workspace.write_access()?;
         let site = workspace.site().clone();
         let permit = match mode {
-            Mode::DryRun => access.permit_dry_run(site, &body),
-            Mode::Real => access.permit(site, &body),
+            ProbeMode::DryRun => access.permit_dry_run(site, &body),
+            ProbeMode::Real => access.permit(site, &body),
         };
 
         let effects = call.effects.iter().map(|effect| effect.bound(binding)).collect();
@@ -128,7 +128,7 @@ impl<'a> Trial<'a> {
         is_final: fn(&T) -> bool,
     ) -> Result<T, Failure> {
         let pacing = self.session.aws.pacing;
-        let mut patience = Patience::new(self.session.now(), pacing.read_back.min(LONGEST_LAG));
+        let mut patience = ReadRetry::new(self.session.now(), pacing.read_back.min(LONGEST_LAG));
         loop {
             let outcome = attempt().await?;
             if is_final(&outcome) {
@@ -153,7 +153,7 @@ impl<'a> Trial<'a> {
     async fn read_back(&mut self, fault_in: impl Fn(&Group) -> Option<String>) -> Result<Option<String>, Failure> {
         let last_read = RefCell::new(None);
         let find_fault = async || {
-            let snapshot = match load::load(self.session, &Wants::groups([&self.binding.new])).await {
+            let snapshot = match load::load(self.session, &ReadSet::groups([&self.binding.new])).await {
                 Ok(snapshot) => snapshot,
                 Err(failure) if failure.kind.may_be_lag() => {
                     return Ok(Some("the listing has more rules than are returned".to_owned()));
@@ -193,14 +193,14 @@ impl<'a> Trial<'a> {
 
     /// Creates the scratch group.
     pub async fn create(&mut self) -> Result<(), Failure> {
-        let sent = self.send(0, &self.binding, Mode::Real).await?;
+        let sent = self.send(0, &self.binding, ProbeMode::Real).await?;
         let receipt = sent.answer?;
         self.binding.new = receipt.made.ok_or_else(|| Failure::failed("AWS did not name the new group"))?;
         Ok(())
     }
 
     /// Tries every probe, and adds a check for each.
-    pub async fn try_each(&mut self) -> Result<(), Failure> {
+    pub async fn run_probes(&mut self) -> Result<(), Failure> {
         self.check_new_group().await?;
         for (index, probe) in self.script.probes.clone().into_iter().enumerate() {
             let fault = self.try_probe(1 + index, &probe).await?;
@@ -225,7 +225,7 @@ impl<'a> Trial<'a> {
             return Ok(Some("its rule could not be added, so it was not tried".to_owned()));
         }
 
-        let mode = if probe.expect == Expect::Rehearsed { Mode::DryRun } else { Mode::Real };
+        let mode = if probe.expect == Expect::Rehearsed { ProbeMode::DryRun } else { ProbeMode::Real };
         let SentProbe { call, answer } = self.send(payload_index, &self.binding, mode).await?;
         if let Some(fault) = probe.expect.fault_in_answer(&answer) {
             // There is no state to wait for, but the next probe must start from the group as it is now.
@@ -309,8 +309,8 @@ impl<'a> Trial<'a> {
 
         let mut first_error = None;
         for id in ids {
-            let binding = Binding::new(&self.script.group.id, &id);
-            let sent = self.send(self.payloads.len() - 1, &binding, Mode::Real).await?;
+            let binding = IdBinding::new(&self.script.group.id, &id);
+            let sent = self.send(self.payloads.len() - 1, &binding, ProbeMode::Real).await?;
             if let Err(error) = sent.answer
                 && !error.has_code("InvalidGroup.NotFound")
             {
@@ -322,7 +322,7 @@ impl<'a> Trial<'a> {
 
     /// Returns why the group is not known to be gone, if it is not.
     async fn wait_until_gone(&self, id: &GroupId) -> Result<Option<String>, Failure> {
-        let find_fault = async || match load::load(self.session, &Wants::groups([id])).await {
+        let find_fault = async || match load::load(self.session, &ReadSet::groups([id])).await {
             Ok(snapshot) if snapshot.lacks(id) => Ok(None),
             Ok(_) => Ok(Some("reads still show it".to_owned())),
             Err(_) => Ok(Some("the read failed".to_owned())),

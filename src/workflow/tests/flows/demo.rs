@@ -3,21 +3,23 @@
 use std::sync::Arc;
 
 use super::DAY;
-use crate::analysis::flows::Verdict;
+use crate::analysis::flows::RuleVerdict;
 use crate::demo::StandIn;
-use crate::engine::Wants;
+use crate::engine::ReadSet;
 use crate::testing::Rig;
-use crate::workflow::{Options, Session, Source, load};
+use crate::workflow::{DataSource, Session, SessionOptions, load};
 
 /// Opens the demo as a new command would, and counts its idle rules.
 async fn idle_rules(rig: &Rig) -> usize {
     let options = &rig.session.options;
-    let stand_in = StandIn::kept_in(rig.home.path().join("demo.json"), options.environment.clock);
-    let session = Session::open(Options { source: Source::Demo(Arc::new(stand_in)), ..options.clone() }).await.unwrap();
-    let snapshot = load::read(&session, &Wants::everything()).await.unwrap().snapshot;
+    let stand_in = StandIn::stored_in(rig.home.path().join("demo.json"), options.environment.clock);
+    let session = Session::open(SessionOptions { source: DataSource::Demo(Arc::new(stand_in)), ..options.clone() })
+        .await
+        .unwrap();
+    let snapshot = load::read(&session, &ReadSet::everything()).await.unwrap().snapshot;
     let now = session.now().wall;
     let verdicts = session.workspace().await.unwrap().memory(now).policy.verdicts(&snapshot, now);
-    verdicts.0.values().flat_map(|usages| usages.values()).filter(|usage| usage.verdict == Verdict::Idle).count()
+    verdicts.0.values().flat_map(|usages| usages.values()).filter(|usage| usage.verdict == RuleVerdict::Idle).count()
 }
 
 #[tokio::test(start_paused = true)]

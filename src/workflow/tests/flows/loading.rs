@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{HEADER, hosts, store};
 use crate::store::flows::Layout;
 use crate::testing::{Rig, assert_says, noon};
-use crate::workflow::flows::Order;
+use crate::workflow::flows::FlowLoadOptions;
 
 async fn rig() -> Rig {
     hosts(&["in ssh 10.1.0.0/16 \"ssh\"", "in https 10.1.0.0/16 \"https\""], &[]).await
@@ -36,16 +36,16 @@ async fn a_log_gives_the_same_however_it_was_saved() {
     let text = calls(&rig().await, 0..5);
     let body = text.split_once('\n').unwrap().1;
     let backwards = |line: &str| line.rsplit(' ').collect::<Vec<_>>().join(" ") + "\n";
-    let with_format = || Order { format: Some(Layout::parse(HEADER).unwrap()), ..Order::default() };
+    let with_format = || FlowLoadOptions { format: Some(Layout::parse(HEADER).unwrap()), ..FlowLoadOptions::default() };
     let mut found = Vec::new();
     for (content, order) in [
-        (text.clone().into_bytes(), Order::default()),
-        (gzip(&text), Order::default()),
-        ([gzip(&text[..200]), gzip(&text[200..])].concat(), Order::default()),
-        (format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), Order::default()),
-        (text.trim_end().into(), Order::default()),
-        (text.replace(' ', ",").into(), Order::default()),
-        (text.lines().map(backwards).collect::<String>().into(), Order::default()),
+        (text.clone().into_bytes(), FlowLoadOptions::default()),
+        (gzip(&text), FlowLoadOptions::default()),
+        ([gzip(&text[..200]), gzip(&text[200..])].concat(), FlowLoadOptions::default()),
+        (format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), FlowLoadOptions::default()),
+        (text.trim_end().into(), FlowLoadOptions::default()),
+        (text.replace(' ', ",").into(), FlowLoadOptions::default()),
+        (text.lines().map(backwards).collect::<String>().into(), FlowLoadOptions::default()),
         (body.into(), with_format()),
         (
             body.lines().map(|line| format!("2026-01-01T00:00:00.000Z {line}\n")).collect::<String>().into(),
@@ -77,7 +77,7 @@ async fn overlapping_logs_count_nothing_twice() {
     let apart = rig().await;
     let logs = [0..60, 40..100, 0..100, 90..120].map(|numbers| calls(&apart, numbers));
     let files: Vec<_> = ["a", "b", "c", "d"].into_iter().zip(logs.iter().map(String::as_bytes)).collect();
-    together.try_load(&files, Order::default()).await.unwrap();
+    together.try_load(&files, FlowLoadOptions::default()).await.unwrap();
     for (name, log) in files {
         apart.load(name, log).await;
     }
@@ -99,7 +99,7 @@ async fn since_leaves_out_older_records_until_they_are_asked_for() {
     let id = rig.interface_at("10.0.0.10");
     let old = noon().as_second() - 5 * super::DAY;
     let log = format!("{}{id} 10.1.2.3 10.0.0.10 50000 443 6 {old} {old} ACCEPT OK 2\n", calls(&rig, 0..2));
-    let order = Order { since: Some(SignedDuration::from_hours(48)), ..Order::default() };
+    let order = FlowLoadOptions { since: Some(SignedDuration::from_hours(48)), ..FlowLoadOptions::default() };
     rig.try_load(&[("a", log.as_bytes())], order).await.unwrap();
     assert_eq!(rig.usage("https").await.records, 0);
     rig.load("a", log).await;
@@ -113,7 +113,7 @@ async fn a_cut_file_is_named_and_proves_nothing_until_it_is_loaded_whole() {
     let whole = gzip(calls(&rig, 0..2000));
     let good = rig.log("10.0.0.10", &[]);
     let files = [("good", good.as_bytes()), ("cut.gz", &whole[..whole.len() / 2])];
-    let loaded = rig.try_load(&files, Order::default()).await.unwrap();
+    let loaded = rig.try_load(&files, FlowLoadOptions::default()).await.unwrap();
     assert_says(format!("{:?}", loaded.refused), "cut.gz\", \"it is cut short");
     assert_eq!(rig.verdicts(["ssh", "https"]).await, ["unknown"; 2]);
     rig.load("cut.gz", whole).await;
@@ -147,7 +147,7 @@ async fn a_store_of_a_later_version_is_left_alone_and_the_review_says_so() {
     let rig = rig().await;
     rig.observe(&[]).await;
     std::fs::write(store(&rig), "{\"version\":3}\n").unwrap();
-    let failure = rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], Order::default()).await.unwrap_err();
+    let failure = rig.try_load(&[("a", calls(&rig, 0..1).as_bytes())], FlowLoadOptions::default()).await.unwrap_err();
     assert_says(failure.message, "version 3");
     rig.change("web", "in ssh 10.1.0.0/16", None).await.unwrap();
     assert_says(rig.verdict().await, "not checked in full against flow logs");
@@ -264,7 +264,7 @@ async fn json_of_something_else_is_named() {
 async fn an_exports_marker_and_a_transit_gateways_log_are_passed_over() {
     let gateway = "version resource-type account-id tgw-id srcaddr\n6 TransitGateway 111122223333 tgw-1 10.0.0.1\n";
     let files = [("aws-logs-write-test", &b"Permission Check Successful"[..]), ("gateway.log", gateway.as_bytes())];
-    let loaded = rig().await.try_load(&files, Order::default()).await.unwrap();
+    let loaded = rig().await.try_load(&files, FlowLoadOptions::default()).await.unwrap();
     assert_eq!(loaded.refused, []);
     assert_eq!(loaded.records, 0);
 }

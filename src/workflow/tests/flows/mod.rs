@@ -14,11 +14,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::analysis::flows::Usage;
+use crate::analysis::flows::RuleUsage;
 use crate::model::Failure;
-use crate::store::flows::Loaded;
+use crate::store::flows::LoadReport;
 use crate::testing::{Rig, lines, noon, seed};
-use crate::workflow::flows::{Order, Origin, Planned, plan};
+use crate::workflow::flows::{FlowLoadOptions, FlowLoadPlan, FlowLogSource, plan};
 
 const HEADER: &str = "interface-id srcaddr dstaddr srcport dstport protocol start end action log-status tcp-flags";
 const HOUR: i64 = 3600;
@@ -100,7 +100,7 @@ impl Rig {
     }
 
     /// Saves each file under its name, and loads them all.
-    async fn try_load(&self, files: &[(&str, &[u8])], order: Order) -> Result<Loaded, Failure> {
+    async fn try_load(&self, files: &[(&str, &[u8])], order: FlowLoadOptions) -> Result<LoadReport, Failure> {
         let mut origins = Vec::new();
         for &(name, content) in files {
             let path = self.home.path().join(name);
@@ -109,17 +109,17 @@ impl Rig {
                 std::fs::create_dir_all(path.parent().unwrap()).unwrap();
                 std::fs::write(&path, content).unwrap();
             }
-            origins.push(Origin::Path(path));
+            origins.push(FlowLogSource::Path(path));
         }
 
-        let order = Order { origins, ..order };
-        let Planned::Ready(load) = plan(&self.session, order, Arc::default()).await? else { panic!("no logs") };
+        let order = FlowLoadOptions { origins, ..order };
+        let FlowLoadPlan::Ready(load) = plan(&self.session, order, Arc::default()).await? else { panic!("no logs") };
         let (loaded, _notes) = load.run().await?;
         Ok(loaded)
     }
 
-    async fn load(&self, name: &str, content: impl AsRef<[u8]>) -> Loaded {
-        self.try_load(&[(name, content.as_ref())], Order::default()).await.unwrap()
+    async fn load(&self, name: &str, content: impl AsRef<[u8]>) -> LoadReport {
+        self.try_load(&[(name, content.as_ref())], FlowLoadOptions::default()).await.unwrap()
     }
 
     /// Loads what `web` saw.
@@ -128,14 +128,14 @@ impl Rig {
     }
 
     /// The usage of every rule, by the rule's ID.
-    async fn usages(&self) -> BTreeMap<String, Usage> {
+    async fn usages(&self) -> BTreeMap<String, RuleUsage> {
         let policy = self.workspace().await.memory(noon()).policy;
         let verdicts = policy.verdicts(&self.snapshot().await, self.session.now().wall);
         verdicts.0.into_values().flatten().map(|(id, usage)| (id.to_string(), usage)).collect()
     }
 
     /// The usage of the rule with this description.
-    async fn usage(&self, description: &str) -> Usage {
+    async fn usage(&self, description: &str) -> RuleUsage {
         let truth = self.stand_in.truth();
         let mut rules = truth.groups.values().flat_map(|group| &group.rules);
         let rule = rules.find(|rule| rule.description.as_deref() == Some(description)).unwrap();

@@ -7,7 +7,7 @@ use crate::clock::Clock;
 use crate::demo::FaultKind;
 use crate::engine::Intent;
 use crate::testing::{Rig, assert_says, lines, noon, seed};
-use crate::workflow::flows::Order;
+use crate::workflow::flows::FlowLoadOptions;
 
 const RULES: [&str; 2] = ["in ssh 10.1.0.0/16 \"used\"", "in https 10.1.0.0/16 \"silent\""];
 const CALL: &str = "10.1.2.3:50000 10.0.0.10:22 6 2";
@@ -140,7 +140,7 @@ async fn the_user_can_vouch_for_the_age_of_the_rules() {
     let rig = hosts(&RULES, &[]).await;
     rig.inject("LookupEvents", FaultKind::Deny, 0, 99);
     rig.observe(&[CALL]).await;
-    let order = Order { assume_old_rules: true, ..Order::default() };
+    let order = FlowLoadOptions { assume_old_rules: true, ..FlowLoadOptions::default() };
     rig.try_load(&[("web.log", rig.log("10.0.0.10", &[CALL]).as_bytes())], order).await.unwrap();
     assert_eq!(rig.verdicts(["silent"]).await, ["idle"]);
 }

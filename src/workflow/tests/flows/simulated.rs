@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::simulator::{DAY, END_OF_LOGS, Fields, GROUPS, Passage, SCANNERS, Simulation, Timeline, Troubles};
-use crate::analysis::flows::Verdict;
+use super::simulator::{Crossing, DAY, END_OF_LOGS, GROUPS, SCANNERS, SimulatedFields, Simulation, Timeline, Troubles};
+use crate::analysis::flows::RuleVerdict;
 use crate::clock::Clock;
-use crate::demo::Region;
+use crate::demo::FakeRegion;
 use crate::engine::{Intent, RowId, RuleRef};
 use crate::model::{GroupId, RuleId};
 use crate::testing::{Rig, noon};
 
 /// An account at the end of its logs, with those loaded.
-struct Observed {
+struct ObservedAccount {
     rig: Rig,
     simulation: Simulation,
     /// All that the logs show to have been let through.
-    passages: Vec<Passage>,
+    passages: Vec<Crossing>,
     /// The IDs of the rules that are too new to have been used.
     new_rules: Vec<String>,
     rng: Rng,
@@ -28,15 +28,15 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 /// Any eight seeds in a row have every set of fields.
-fn fields_of(seed: u64) -> Fields {
-    Fields { has_flags: seed & 1 > 0, has_direction: seed & 2 > 0, has_old_connections: seed & 4 > 0 }
+fn fields_of(seed: u64) -> SimulatedFields {
+    SimulatedFields { has_flags: seed & 1 > 0, has_direction: seed & 2 > 0, has_old_connections: seed & 4 > 0 }
 }
 
 fn troubles_of(seed: u64) -> Troubles {
     Troubles::random(&mut Rng::with_seed(!seed))
 }
 
-async fn observed(seed: u64, fields: Fields, troubles: Troubles) -> Observed {
+async fn observed(seed: u64, fields: SimulatedFields, troubles: Troubles) -> ObservedAccount {
     let mut rng = Rng::with_seed(seed);
     let rig = Rig::seeded(&Timeline::seed(troubles, &mut rng)).await;
     rig.stand_in.keep_trail(Clock::starting_at(noon()));
@@ -63,7 +63,7 @@ async fn observed(seed: u64, fields: Fields, troubles: Troubles) -> Observed {
     if troubles.new_rules {
         new_rules.push(colleague_adds_a_rule(&rig, 7002, &mut rng));
     }
-    Observed { rig, simulation, passages, new_rules, rng }
+    ObservedAccount { rig, simulation, passages, new_rules, rng }
 }
 
 fn colleague_adds_a_rule(rig: &Rig, port: u16, rng: &mut Rng) -> String {
@@ -74,7 +74,7 @@ fn colleague_adds_a_rule(rig: &Rig, port: u16, rng: &mut Rng) -> String {
     rules.find(|rule| rule.from == i32::from(port)).unwrap().id.clone()
 }
 
-impl Observed {
+impl ObservedAccount {
     fn needed_rules(&self) -> BTreeSet<String> {
         let truth = self.rig.stand_in.truth();
         let used = self.passages.iter().flat_map(|passage| passage.rules(&truth)).map(|rule| rule.id.clone());
@@ -82,7 +82,7 @@ impl Observed {
     }
 
     /// Some groups are applied one by one, and some together. Returns the rules as they were before.
-    async fn tighten_every_group(&self, seed: u64) -> Region {
+    async fn tighten_every_group(&self, seed: u64) -> FakeRegion {
         let before = self.rig.stand_in.truth();
         for group in GROUPS {
             if let Err(refusal) = self.rig.say(&format!("tighten {group}")).await {
@@ -120,11 +120,11 @@ async fn idle_among_unused(troubles_of: impl Fn(u64) -> Troubles) -> RuleCounts 
         let needed = observed.needed_rules();
         for (id, usage) in observed.rig.usages().await {
             if needed.contains(&id) {
-                assert_ne!(usage.verdict, Verdict::Idle, "seed {seed}: {id}");
+                assert_ne!(usage.verdict, RuleVerdict::Idle, "seed {seed}: {id}");
                 continue;
             }
             unused += 1;
-            if usage.verdict == Verdict::Idle {
+            if usage.verdict == RuleVerdict::Idle {
                 idle += 1;
             }
         }
@@ -148,13 +148,13 @@ async fn no_needed_rule_is_idle_whatever_troubles_the_evidence() {
 #[tokio::test(start_paused = true)]
 async fn with_flags_a_tcp_rule_is_used_exactly_if_it_was() {
     for seed in seeds() {
-        let fields = Fields { has_flags: true, has_old_connections: false, ..fields_of(seed) };
+        let fields = SimulatedFields { has_flags: true, has_old_connections: false, ..fields_of(seed) };
         let observed = observed(seed, fields, Troubles::default()).await;
         let used = observed.needed_rules();
         let usages = observed.rig.usages().await;
         let truth = observed.rig.stand_in.truth();
         for rule in truth.groups.values().flat_map(|group| &group.rules).filter(|rule| rule.protocol == "tcp") {
-            assert_eq!(usages[&rule.id].verdict == Verdict::Used, used.contains(&rule.id), "seed {seed}: {rule:?}");
+            assert_eq!(usages[&rule.id].verdict == RuleVerdict::Used, used.contains(&rule.id), "seed {seed}: {rule:?}");
         }
     }
 }
@@ -191,7 +191,7 @@ async fn tighten_denies_nothing_that_was_seen_or_that_comes_in_the_next_two_week
 async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
     let mut cutting = 0;
     for seed in seeds() {
-        let Observed { rig, passages, mut rng, .. } = observed(seed, fields_of(seed), troubles_of(seed)).await;
+        let ObservedAccount { rig, passages, mut rng, .. } = observed(seed, fields_of(seed), troubles_of(seed)).await;
         let truth = rig.stand_in.truth();
         let mut all_rules = Vec::new();
         for group in truth.groups.values() {
@@ -201,7 +201,7 @@ async fn a_removal_that_would_deny_a_conversation_is_a_danger() {
         for _ in 0..4 {
             let removed = rng.choose_multiple(all_rules.iter().copied(), 3);
             let is_removed = |id: &String| removed.iter().any(|(_, removed_id)| *removed_id == id);
-            let is_cut = |passage: &Passage| passage.rules(&truth).iter().all(|rule| is_removed(&rule.id));
+            let is_cut = |passage: &Crossing| passage.rules(&truth).iter().all(|rule| is_removed(&rule.id));
             if !passages.iter().any(is_cut) {
                 continue;
             }

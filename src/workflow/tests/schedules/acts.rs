@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::oracle::{CommandExit, RunStyle, Writer, items, state};
-use crate::demo::Region;
+use super::oracle::{CommandExit, RunStyle, WriteAuthor, items, state};
+use crate::demo::FakeRegion;
 
 /// One plan that was sent.
 struct Act {
@@ -29,7 +29,7 @@ pub struct Acts {
 }
 
 impl Acts {
-    pub fn begins(&mut self, previous_run: u64, style: RunStyle, region: &Region) {
+    pub fn begins(&mut self, previous_run: u64, style: RunStyle, region: &FakeRegion) {
         if let Some(last) = self.sent.last_mut() {
             last.is_the_last_to_write = false;
         }
@@ -43,9 +43,9 @@ impl Acts {
         });
     }
 
-    pub fn sees(&mut self, writer: Writer, before: &Region, after: &Region) {
+    pub fn sees(&mut self, writer: WriteAuthor, before: &FakeRegion, after: &FakeRegion) {
         let Some(act) = self.sent.last_mut() else { return };
-        if writer != Writer::Sender {
+        if writer != WriteAuthor::Sender {
             act.is_the_last_to_write = false;
         } else if !act.has_changed_anything {
             act.has_changed_anything = state(before) != state(after);

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::packets;
 use super::steps::{Colleague, Pick, chosen};
-use crate::demo::{Interface, Region, Rule};
+use crate::demo::{FakeInterface, FakeRegion, FakeRule};
 
 /// Marks a body as a colleague's.
 pub const SIGNATURE: &str = "&By=colleague";
 
 /// The request ends in the name of a field, whose value is to mark the change as theirs.
-pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
+pub fn request(deed: &Colleague, truth: &FakeRegion) -> Option<String> {
     let rule_for_a_range = |pick: Pick| chosen(packets::rules(truth).filter(|(_, rule)| rule.peer.contains('/')), pick);
     let offices = truth.prefix_lists.iter().find(|list| list.name == "offices");
     let modify_offices = || {
@@ -25,7 +25,7 @@ pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
         Colleague::Move(pick, port) => {
             let (group, rule) = rule_for_a_range(*pick)?;
             let port = i32::from(*port);
-            modify(group, &Rule { protocol: "tcp".into(), from: port, to: port, ..rule.clone() })
+            modify(group, &FakeRule { protocol: "tcp".into(), from: port, to: port, ..rule.clone() })
         }
         Colleague::Describe(pick) => {
             let (group, rule) = rule_for_a_range(*pick)?;
@@ -59,15 +59,15 @@ pub fn request(deed: &Colleague, truth: &Region) -> Option<String> {
     Some(request)
 }
 
-fn direction(rule: &Rule) -> &'static str {
+fn direction(rule: &FakeRule) -> &'static str {
     if rule.egress { "Egress" } else { "Ingress" }
 }
 
-fn traffic_fields(prefix: &str, rule: &Rule) -> String {
+fn traffic_fields(prefix: &str, rule: &FakeRule) -> String {
     format!("{prefix}.IpProtocol={}&{prefix}.FromPort={}&{prefix}.ToPort={}", rule.protocol, rule.from, rule.to)
 }
 
-fn authorize(group: &str, rule: &Rule) -> String {
+fn authorize(group: &str, rule: &FakeRule) -> String {
     let traffic = traffic_fields("IpPermissions.1", rule);
     let (range, field) = if rule.peer.contains(':') {
         ("IpPermissions.1.Ipv6Ranges.1", "CidrIpv6")
@@ -78,7 +78,7 @@ fn authorize(group: &str, rule: &Rule) -> String {
     format!("AuthorizeSecurityGroup{}&GroupId={group}&{traffic}&{peer}{SIGNATURE}&{range}.Description", direction(rule))
 }
 
-fn modify(group: &str, rule: &Rule) -> String {
+fn modify(group: &str, rule: &FakeRule) -> String {
     let prefix = "SecurityGroupRule.1.SecurityGroupRule";
     let traffic = traffic_fields(prefix, rule);
     let field = if rule.peer.contains(':') { "CidrIpv6" } else { "CidrIpv4" };
@@ -87,7 +87,7 @@ fn modify(group: &str, rule: &Rule) -> String {
 }
 
 /// Attaches the group, or detaches it if it is there.
-fn toggle(interface: &Interface, group: &String) -> String {
+fn toggle(interface: &FakeInterface, group: &String) -> String {
     let mut groups: BTreeSet<&String> = interface.groups.iter().collect();
     if !groups.remove(group) {
         groups.insert(group);

@@ -5,9 +5,9 @@ use jiff::SignedDuration;
 
 use super::oracle::RuleClaim;
 use super::packets::{self, line_with_peer};
-use super::steps::{Compacting, Edit, Pick, chosen};
-use crate::demo::{Region, Rule};
-use crate::engine::{Among, InLists, Intent, RuleEdit, RuleRef};
+use super::steps::{Compacting, Pick, ScheduledEdit, chosen};
+use crate::demo::{FakeRegion, FakeRule};
+use crate::engine::{InLists, Intent, ReplaceScope, RuleEdit, RuleRef};
 use crate::model::line::RuleLine;
 use crate::model::{PeerSpec, RuleId};
 use crate::testing::command;
@@ -30,7 +30,7 @@ pub fn replace(old: &str, new: &str) -> Intent {
     Intent::Replace {
         old: PeerSpec::parse(old).unwrap(),
         new: PeerSpec::parse(new).unwrap(),
-        among: Among::Matches(Default::default()),
+        among: ReplaceScope::Matches(Default::default()),
         keep_old: false,
         in_lists: InLists::All,
     }
@@ -45,31 +45,31 @@ fn add(group: &str, line: String, seconds: Option<i64>) -> UserCommand {
     UserCommand { intent, claim }
 }
 
-fn remove(group: &str, rule: &Rule) -> UserCommand {
+fn remove(group: &str, rule: &FakeRule) -> UserCommand {
     let line = line_with_peer(rule, &rule.peer);
     let intent = Intent::RemoveLines { group: group.to_owned(), lines: vec![RuleLine::parse(&line).unwrap()] };
     UserCommand { intent, claim: Some(RuleClaim { group: group.to_owned(), line, is_there: false }) }
 }
 
-fn reference(rule: &Rule) -> RuleRef {
+fn reference(rule: &FakeRule) -> RuleRef {
     RuleRef::Id(RuleId::new(&rule.id))
 }
 
-fn edit(rule: &Rule, edit: RuleEdit) -> UserCommand {
+fn edit(rule: &FakeRule, edit: RuleEdit) -> UserCommand {
     Intent::Edit(vec![reference(rule)], edit).into()
 }
 
-fn rewrite(rule: &Rule, line: &str) -> UserCommand {
+fn rewrite(rule: &FakeRule, line: &str) -> UserCommand {
     edit(rule, RuleEdit { line: RuleLine::parse(line).ok(), ..RuleEdit::default() })
 }
 
-fn remove_rules_naming(peer: &str, truth: &Region) -> UserCommand {
+fn remove_rules_naming(peer: &str, truth: &FakeRegion) -> UserCommand {
     let naming = packets::rules(truth).filter(|(_, rule)| rule.peer == peer);
     Intent::Remove(naming.map(|(_, rule)| reference(rule)).collect()).into()
 }
 
 /// Puts an interface, an entry and a blocked range in the places of `ENI`, `ENTRY` and `DENIED`.
-fn fill(text: &str, pick: Pick, truth: &Region) -> String {
+fn fill(text: &str, pick: Pick, truth: &FakeRegion) -> String {
     let mut text = text.replace("ENI", &truth.interfaces[pick % 3].id);
     let offices = truth.prefix_lists.iter().find(|list| list.name == "offices");
     if let Some(entry) = offices.and_then(|list| chosen(&list.entries, pick)) {
@@ -82,37 +82,37 @@ fn fill(text: &str, pick: Pick, truth: &Region) -> String {
 }
 
 /// `None` if there is nothing to pick from. An undo needs the journals, so it is left to the player.
-pub fn for_edit(what: &Edit, truth: &Region) -> Option<Vec<UserCommand>> {
+pub fn for_edit(what: &ScheduledEdit, truth: &FakeRegion) -> Option<Vec<UserCommand>> {
     let group = |pick: Pick| chosen(truth.groups.keys(), pick);
     let rule = |pick: Pick| chosen(packets::rules(truth), pick);
     let commands = match what {
-        Edit::Add { group: pick, line, seconds } => vec![add(group(*pick)?, line.to_string(), *seconds)],
-        Edit::Cover { rule: pick, seconds } => {
+        ScheduledEdit::Add { group: pick, line, seconds } => vec![add(group(*pick)?, line.to_string(), *seconds)],
+        ScheduledEdit::Cover { rule: pick, seconds } => {
             let (group, rule) = rule(*pick)?;
             let wider = if rule.peer.contains(':') { "fd00::/120" } else { "10.0.0.0/28" };
             vec![add(group, line_with_peer(rule, wider), *seconds)]
         }
-        Edit::Change(pick, line) => vec![rewrite(rule(*pick)?.1, &line.to_string())],
-        Edit::ChangePeer(pick, peer) => {
+        ScheduledEdit::Change(pick, line) => vec![rewrite(rule(*pick)?.1, &line.to_string())],
+        ScheduledEdit::ChangePeer(pick, peer) => {
             let (_, rule) = rule(*pick)?;
             vec![rewrite(rule, &line_with_peer(rule, peer))]
         }
-        Edit::Split(pick) => {
+        ScheduledEdit::Split(pick) => {
             let (group, rule) = rule(*pick)?;
             let range: IpNet = rule.peer.parse().ok()?;
             let halves = range.subnets(range.prefix_len() + 1).ok()?;
             let mut lines = halves.map(|half| line_with_peer(rule, &half.to_string()));
             vec![rewrite(rule, &lines.next()?), add(group, lines.next()?, None)]
         }
-        Edit::Remove(pick) => {
+        ScheduledEdit::Remove(pick) => {
             let (group, rule) = rule(*pick)?;
             vec![remove(group, rule)]
         }
-        Edit::Describe(pick) => {
+        ScheduledEdit::Describe(pick) => {
             let description = Some(format!("mine {pick}"));
             vec![edit(rule(*pick)?.1, RuleEdit { description, ..RuleEdit::default() })]
         }
-        Edit::Tag(pick) => {
+        ScheduledEdit::Tag(pick) => {
             let tags = vec![format!("team={pick}")];
             if pick % 2 == 0 {
                 vec![Intent::TagGroup { group: group(pick / 2)?.clone(), tags }.into()]
@@ -120,24 +120,24 @@ pub fn for_edit(what: &Edit, truth: &Region) -> Option<Vec<UserCommand>> {
                 vec![edit(rule(pick / 2)?.1, RuleEdit { tags, ..RuleEdit::default() })]
             }
         }
-        Edit::Replace(old, new) => vec![replace(old, new).into()],
-        Edit::Create => {
+        ScheduledEdit::Replace(old, new) => vec![replace(old, new).into()],
+        ScheduledEdit::Create => {
             vec![Intent::CreateGroup { name: "d".to_owned(), description: None, vpc: None, tags: Vec::new() }.into()]
         }
-        Edit::Clone(pick) => {
+        ScheduledEdit::Clone(pick) => {
             let source = group(*pick)?.clone();
             vec![Intent::CloneGroup { source, name: "d".to_owned(), description: None, vpc: None }.into()]
         }
-        Edit::Delete(pick) => {
+        ScheduledEdit::Delete(pick) => {
             let id = &chosen(truth.groups.values().filter(|group| group.name.as_str() >= "c"), *pick)?.id;
             vec![remove_rules_naming(id, truth), Intent::DeleteGroup(id.clone()).into()]
         }
-        Edit::Say(text, pick) => vec![command(&fill(text, *pick, truth)).ok()?.into()],
-        Edit::NewList(pick, range) => {
+        ScheduledEdit::Say(text, pick) => vec![command(&fill(text, *pick, truth)).ok()?.into()],
+        ScheduledEdit::NewList(pick, range) => {
             let list = command(&format!("prefix-list create new {range}")).unwrap();
             vec![list.into(), add(group(*pick)?, "in tcp 1 new".to_owned(), None)]
         }
-        Edit::Compact(pick, range, how) => {
+        ScheduledEdit::Compact(pick, range, how) => {
             let (group, rule) = rule(*pick)?;
             let text = match how {
                 Compacting::WithoutLoss => format!("compact {group}"),
@@ -145,12 +145,12 @@ pub fn for_edit(what: &Edit, truth: &Region) -> Option<Vec<UserCommand>> {
             };
             vec![add(group, line_with_peer(rule, range), None), command(&text).unwrap().into()]
         }
-        Edit::DeleteList(pick) => {
+        ScheduledEdit::DeleteList(pick) => {
             let lists = truth.prefix_lists.iter().filter(|list| ["offices", "new"].contains(&list.name.as_str()));
             let id = &chosen(lists, *pick)?.id;
             vec![remove_rules_naming(id, truth), command(&format!("prefix-list delete {id}")).unwrap().into()]
         }
-        Edit::Undo(_) => return None,
+        ScheduledEdit::Undo(_) => return None,
     };
     Some(commands)
 }

@@ -9,21 +9,21 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::commands;
-use super::oracle::{CommandExit, Oracle, RunStyle, Writer};
+use super::oracle::{CommandExit, Oracle, RunStyle, WriteAuthor};
 use super::play::seed_of;
-use super::steps::{self, Line, Mishap};
+use super::steps::{self, Mishap, ScheduledRule};
 use crate::analysis::query::Query;
-use crate::demo::{Region, Witness};
+use crate::demo::{FakeRegion, WriteObserver};
 use crate::engine::Intent;
 use crate::model::Failure;
 use crate::present::json;
-use crate::rollout::{Decision, Role, Run};
+use crate::rollout::{Decision, Run, WatchRole};
 use crate::testing::{ACCOUNTS, KEEPER_OF, Rig, command, for_polls};
-use crate::workflow::Link;
-use crate::workflow::fleet::{self, FleetApplied, FleetPlan, RunHistory};
+use crate::workflow::RolloutChannel;
+use crate::workflow::fleet::{self, FleetPlan, RunHistory, RunOutcome};
 
 #[derive(Clone, Debug)]
-pub enum Change {
+pub enum FleetEdit {
     Replace(String, String),
     Remove(&'static str),
     Block(String),
@@ -33,10 +33,10 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum FleetScheduleStep {
     /// The mishap strikes the account at this place.
     Apply {
-        change: Change,
+        change: FleetEdit,
         window: Option<i64>,
         mishap: Option<(usize, Mishap)>,
     },
@@ -45,16 +45,16 @@ pub enum Step {
     PowerCut,
 }
 
-pub type Schedule = ([[Vec<Line>; 3]; 3], Vec<Step>);
+pub type FleetSchedule = ([[Vec<ScheduledRule>; 3]; 3], Vec<FleetScheduleStep>);
 
-pub fn schedule() -> impl Strategy<Value = Schedule> {
+pub fn schedule() -> impl Strategy<Value = FleetSchedule> {
     let old_peer = select(&["10.0.0.0/29", "offices", "10.0.0.0/30"][..]);
     let change = prop_oneof![
-        3 => (old_peer, steps::peer()).prop_map(|(old, new)| Change::Replace(old.to_owned(), new)),
-        3 => select(&["port:1", "port:2", "dir:out"][..]).prop_map(Change::Remove),
-        3 => steps::cidr().prop_map(Change::Block),
-        2 => Just(Change::Rest),
-        2 => Just(Change::Undo),
+        3 => (old_peer, steps::peer()).prop_map(|(old, new)| FleetEdit::Replace(old.to_owned(), new)),
+        3 => select(&["port:1", "port:2", "dir:out"][..]).prop_map(FleetEdit::Remove),
+        3 => steps::cidr().prop_map(FleetEdit::Block),
+        2 => Just(FleetEdit::Rest),
+        2 => Just(FleetEdit::Undo),
     ];
     let mishap = prop_oneof![
         (steps::fault(), 0..2_usize, 1..3_usize).prop_map(|(kind, skip, times)| Mishap::Fault { kind, skip, times }),
@@ -62,10 +62,10 @@ pub fn schedule() -> impl Strategy<Value = Schedule> {
     ];
     let apply = (change, weighted(0.5, 3..30_i64), weighted(0.5, (0..3_usize, mishap)));
     let step = prop_oneof![
-        8 => apply.prop_map(|(change, window, mishap)| Step::Apply { change, window, mishap }),
-        2 => prop_oneof![Just(Decision::Kept), Just(Decision::Reverted)].prop_map(Step::Decide),
-        2 => (1..40_u64).prop_map(Step::Wait),
-        1 => Just(Step::PowerCut),
+        8 => apply.prop_map(|(change, window, mishap)| FleetScheduleStep::Apply { change, window, mishap }),
+        2 => prop_oneof![Just(Decision::Kept), Just(Decision::Reverted)].prop_map(FleetScheduleStep::Decide),
+        2 => (1..40_u64).prop_map(FleetScheduleStep::Wait),
+        1 => Just(FleetScheduleStep::PowerCut),
     ];
     ([steps::rules(), steps::rules(), steps::rules()], vec(step, 1..5))
 }
@@ -80,7 +80,7 @@ fn place_of(account: &str) -> usize {
     ACCOUNTS.iter().position(|name| *name == account).unwrap()
 }
 
-pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
+pub async fn play((rules, steps): &FleetSchedule) -> BTreeSet<String> {
     let rig = Rig::of_fleet(rules.each_ref().map(|rules| seed_of(rules, 4))).await;
     let mut cases = BTreeSet::new();
     let seen = Arc::new(Mutex::new(Seen {
@@ -88,29 +88,29 @@ pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
         writes: Vec::new(),
     }));
     let witness = Arc::clone(&seen);
-    let see = move |account: &str, body: &str, region: &Region| {
+    let see = move |account: &str, body: &str, region: &FakeRegion| {
         let Seen { oracles, writes } = &mut *witness.lock().unwrap();
-        let writer = KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender);
+        let writer = KEEPER_OF.try_with(|_| WriteAuthor::Keeper).unwrap_or(WriteAuthor::Sender);
         oracles[place_of(account)].sees(writer, body, region);
-        if writer == Writer::Sender {
+        if writer == WriteAuthor::Sender {
             writes.push((place_of(account), body.contains("DryRun=true")));
         }
     };
-    rig.stand_in.witness.set(Witness(Box::new(see))).unwrap();
+    rig.stand_in.witness.set(WriteObserver(Box::new(see))).unwrap();
     for step in steps {
         match step {
-            Step::Apply { change, window, mishap } => {
+            FleetScheduleStep::Apply { change, window, mishap } => {
                 let Ok(plan) = plan(&rig, change, *window).await else { continue };
                 if plan.check(None).is_ok() && !plan.parts.is_empty() {
                     cases.extend(Box::pin(send(&rig, &seen, plan, *mishap)).await);
-                    if matches!(change, Change::Undo) {
+                    if matches!(change, FleetEdit::Undo) {
                         cases.insert("undo");
                     }
                 }
             }
-            Step::Decide(decision) => decide(&rig, *decision).await,
-            Step::Wait(seconds) => rig.pass(*seconds).await,
-            Step::PowerCut => rig.keepers.kill(),
+            FleetScheduleStep::Decide(decision) => decide(&rig, *decision).await,
+            FleetScheduleStep::Wait(seconds) => rig.pass(*seconds).await,
+            FleetScheduleStep::PowerCut => rig.keepers.kill(),
         }
         let sites = rig.sites().await;
         let mut runs = sites.sites.iter().flat_map(|(member, ())| member.workspace.history());
@@ -128,13 +128,13 @@ pub async fn play((rules, steps): &Schedule) -> BTreeSet<String> {
     cases.into_iter().map(str::to_owned).chain(oracles.iter().flat_map(|oracle| oracle.cases.clone())).collect()
 }
 
-async fn plan(rig: &Rig, change: &Change, window: Option<i64>) -> Result<FleetPlan, Failure> {
+async fn plan(rig: &Rig, change: &FleetEdit, window: Option<i64>) -> Result<FleetPlan, Failure> {
     let intent = match change {
-        Change::Replace(old, new) => Some(commands::replace(old, new)),
-        Change::Remove(query) => Some(Intent::RemoveMatching(Query::parse(query).unwrap())),
-        Change::Block(cidr) => command(&format!("block {cidr}")).ok(),
-        Change::Rest => None,
-        Change::Undo => return rig.plan_undo_across(window).await,
+        FleetEdit::Replace(old, new) => Some(commands::replace(old, new)),
+        FleetEdit::Remove(query) => Some(Intent::RemoveMatching(Query::parse(query).unwrap())),
+        FleetEdit::Block(cidr) => command(&format!("block {cidr}")).ok(),
+        FleetEdit::Rest => None,
+        FleetEdit::Undo => return rig.plan_undo_across(window).await,
     };
     rig.plan_across(intent.as_ref(), window).await
 }
@@ -144,7 +144,8 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
     let places: Vec<_> = plan.parts.iter().map(|(member, _)| place_of(member.name.label.as_ref().unwrap())).collect();
     for (place, prepared) in places.iter().zip(plan.plans()) {
         let style = prepared.window().map_or(RunStyle::Plain, |_| RunStyle::RevertedUnlessKept);
-        seen.lock().unwrap().oracles[*place].begins(serde_json::to_value(json::Plan::new(prepared)).unwrap(), style);
+        seen.lock().unwrap().oracles[*place]
+            .begins(serde_json::to_value(json::PlanJson::new(prepared)).unwrap(), style);
     }
     seen.lock().unwrap().writes.clear();
     if let Some((place, Mishap::Fault { kind, skip, times })) = mishap {
@@ -153,7 +154,7 @@ async fn send(rig: &Rig, seen: &Mutex<Seen>, plan: FleetPlan, mishap: Option<(us
     let polls = if let Some((_, Mishap::Crash(polls))) = mishap { polls } else { usize::MAX };
     let ending = for_polls(&mut Box::pin(rig.send_across(plan)), polls).await;
     rig.stand_in.clear_faults();
-    let run = if let Some(Ok(FleetApplied::Ran(verdict))) = &ending { Some(&verdict.run) } else { None };
+    let run = if let Some(Ok(RunOutcome::Ran(verdict))) = &ending { Some(&verdict.run) } else { None };
     let is_done = |part: usize| run.is_some_and(|run| run.parts[part].run().is_some_and(Run::is_complete));
     let Seen { oracles, writes } = &mut *seen.lock().unwrap();
     for (part, place) in places.iter().enumerate() {
@@ -180,7 +181,8 @@ async fn decide(rig: &Rig, decision: Decision) {
     });
     if let Some(id) = waiting.min() {
         let run = RunHistory::new(options, &sites).waiting(Some(&id.to_string())).unwrap();
-        let _ = Box::pin(fleet::watch(run, &sites.sites, Role::Messenger(decision), Link::new().0)).await;
+        let _ =
+            Box::pin(fleet::watch(run, &sites.sites, WatchRole::Messenger(decision), RolloutChannel::new().0)).await;
     }
 }
 
@@ -200,7 +202,8 @@ async fn come_to_rest(rig: &Rig) -> Vec<&'static str> {
         "a run still needs attention"
     );
     let runs = runs.into_iter().map(|id| RunHistory::new(&rig.session.options, &sites).find(&id.to_string()).unwrap());
-    let held = runs.filter(|run| run.may_have_changed_anything() && run.runs().any(|part| part.hold.is_some()));
+    let held =
+        runs.filter(|run| run.may_have_changed_anything() && run.runs().any(|part| part.confirm_window.is_some()));
     let mut cases = Vec::new();
     for run in held {
         let decision = run.decision().expect("a run ended differently at its sites");

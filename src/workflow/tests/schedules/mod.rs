@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use steps::Reach;
+use steps::ScheduleScope;
 
 /// The hard cases, each of which must come up.
 const WANTED: [&str; 17] = [
@@ -92,12 +92,18 @@ fn play_all<S: Strategy>(
 
 #[test]
 fn the_promises_hold_in_random_schedules_on_groups() {
-    play_all(1, 2, steps::schedule(Reach::Groups), play::play, &WANTED);
+    play_all(1, 2, steps::schedule(ScheduleScope::Groups), play::play, &WANTED);
 }
 
 #[test]
 fn the_promises_hold_in_random_schedules_on_every_kind() {
-    play_all(2, 2, steps::schedule(Reach::Everything), play::play, &[&WANTED[..], &WANTED_BEYOND_GROUPS].concat());
+    play_all(
+        2,
+        2,
+        steps::schedule(ScheduleScope::Everything),
+        play::play,
+        &[&WANTED[..], &WANTED_BEYOND_GROUPS].concat(),
+    );
 }
 
 #[test]

@@ -7,22 +7,22 @@ use serde_json::Value;
 
 use super::packets::{PacketSet, admitted, admitted_by, names_a_group, parse, passed, rules, withdrawn};
 use super::wiring::{self, Wiring};
-use crate::demo::{Region, Rule};
+use crate::demo::{FakeRegion, FakeRule};
 
-fn is_permanent(rule: &Rule) -> bool {
+fn is_permanent(rule: &FakeRule) -> bool {
     !rule.tags.contains_key("sgtui:expires")
 }
 
 /// The product does not claim to know who is in a peer group, so it is held only to the other rules.
-fn is_permanent_and_for_addresses(rule: &Rule) -> bool {
+fn is_permanent_and_for_addresses(rule: &FakeRule) -> bool {
     is_permanent(rule) && !names_a_group(rule)
 }
 
 /// Everything by name, so that it compares across changes of ID.
-pub fn state(region: &Region) -> BTreeSet<String> {
+pub fn state(region: &FakeRegion) -> BTreeSet<String> {
     let mut state: BTreeSet<String> = wiring::state(region).collect();
     for (group, rule) in rules(region) {
-        let by_name = Rule { id: String::new(), peer: wiring::name(&rule.peer, region), ..rule.clone() };
+        let by_name = FakeRule { id: String::new(), peer: wiring::name(&rule.peer, region), ..rule.clone() };
         state.insert(format!("{} {by_name:?}", wiring::name(group, region)));
     }
     for group in region.groups.values() {
@@ -32,10 +32,10 @@ pub fn state(region: &Region) -> BTreeSet<String> {
 }
 
 /// The packets that one of a review's effects speaks of.
-fn named_by(effect: &Value, region: &Region) -> PacketSet {
+fn named_by(effect: &Value, region: &FakeRegion) -> PacketSet {
     let field = |name: &str| effect[name].as_str().unwrap();
     let rule = parse(field("rule"));
-    let from = |peer: &str| passed(&Rule { peer: peer.to_owned(), ..rule.clone() }, field("group_id"), region);
+    let from = |peer: &str| passed(&FakeRule { peer: peer.to_owned(), ..rule.clone() }, field("group_id"), region);
     let interface = || region.interfaces.iter().position(|eni| eni.id == field("cause_id")).unwrap();
     match field("through") {
         "entries" => items(effect, "entries").iter().map(|range| from(range.as_str().unwrap())).collect(),
@@ -65,7 +65,7 @@ fn fills(body: &str, reviewed: &str) -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writer {
+pub enum WriteAuthor {
     Sender,
     Keeper,
     Colleague,
@@ -99,7 +99,7 @@ pub struct RuleClaim {
 struct RunInFlight {
     review: Value,
     style: RunStyle,
-    before: Region,
+    before: FakeRegion,
     /// What the review says is lost.
     announced: PacketSet,
     /// What was missing at any moment.
@@ -117,7 +117,7 @@ struct WayBack {
 }
 
 pub struct Oracle {
-    region: Region,
+    region: FakeRegion,
     /// What had lasting cover, and neither a review nor a colleague has given up. No write may cut it.
     owed: PacketSet,
     sending: Option<RunInFlight>,
@@ -139,7 +139,7 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    pub fn new(region: Region) -> Self {
+    pub fn new(region: FakeRegion) -> Self {
         Self {
             owed: admitted_by(&region, is_permanent),
             sending: None,
@@ -217,16 +217,16 @@ impl Oracle {
     }
 
     /// Judges one write. In `meanwhile` a list may not have its change yet.
-    pub fn sees(&mut self, writer: Writer, body: &str, meanwhile: &Region) {
+    pub fn sees(&mut self, writer: WriteAuthor, body: &str, meanwhile: &FakeRegion) {
         let region = meanwhile.settled();
         let review = self.sending.as_ref().map(|sending| &sending.review);
         self.wiring.sees(writer, body, &self.region, &region, review);
 
         // What this write may cut, because a review has said that there is a gap.
         let excused = match writer {
-            Writer::Colleague => self.colleague_writes(body, &region),
-            Writer::Keeper => self.keeper_writes(),
-            Writer::Sender => self.sender_writes(body, &region),
+            WriteAuthor::Colleague => self.colleague_writes(body, &region),
+            WriteAuthor::Keeper => self.keeper_writes(),
+            WriteAuthor::Sender => self.sender_writes(body, &region),
         };
         let is = admitted(&region);
         self.owed = self.owed - (excused - is);
@@ -235,13 +235,13 @@ impl Oracle {
         assert_eq!(self.owed - until_then, PacketSet::NONE, "{body}, by the {writer:?}, does not wait for a list");
 
         self.check_descriptions(writer, body, &region);
-        if writer != Writer::Keeper {
+        if writer != WriteAuthor::Keeper {
             self.standing_claims.clear();
         }
         self.region = region;
     }
 
-    fn colleague_writes(&mut self, body: &str, region: &Region) -> PacketSet {
+    fn colleague_writes(&mut self, body: &str, region: &FakeRegion) -> PacketSet {
         if !state(region).is_subset(&state(&self.region)) {
             self.before_the_countdown = PacketSet::NONE;
         }
@@ -275,7 +275,7 @@ impl Oracle {
         if self.revert_may_gap { admitted(&self.region) } else { PacketSet::NONE }
     }
 
-    fn sender_writes(&mut self, body: &str, region: &Region) -> PacketSet {
+    fn sender_writes(&mut self, body: &str, region: &FakeRegion) -> PacketSet {
         let Some(sending) = &mut self.sending else { panic!("{body} was sent without a review") };
         let real_body = body.replace("&DryRun=true", "");
         let is_dry_run = real_body != body;
@@ -311,9 +311,9 @@ impl Oracle {
     }
 
     /// A description that a colleague gave may go only if a review showed it.
-    fn check_descriptions(&mut self, writer: Writer, body: &str, region: &Region) {
+    fn check_descriptions(&mut self, writer: WriteAuthor, body: &str, region: &FakeRegion) {
         let reviewed_changes = match (&self.sending, writer) {
-            (Some(sending), Writer::Sender) => items(&sending.review, "changes"),
+            (Some(sending), WriteAuthor::Sender) => items(&sending.review, "changes"),
             _ => &[],
         };
         self.theirs.retain(|id, text| {
@@ -325,7 +325,7 @@ impl Oracle {
             let shows_it =
                 |change: &Value| change.to_string().contains(text.as_str()) || change["kind"] == "delete_group";
             assert!(
-                writer == Writer::Colleague || has_moved || reviewed_changes.iter().any(shows_it),
+                writer == WriteAuthor::Colleague || has_moved || reviewed_changes.iter().any(shows_it),
                 "{body}, by the {writer:?}, overwrites a colleague's change unseen"
             );
             false
@@ -340,7 +340,8 @@ impl Oracle {
         let back_again = sending.dropped & admitted(&self.region);
         assert_eq!(back_again, PacketSet::NONE, "traffic that is allowed before and after was cut");
         if sending.style == RunStyle::Plain && !warns(&sending.review, "waiting-run") && !self.wiring.may_be_reverted {
-            let is_new = |new: &Rule| is_permanent(new) && rules(&sending.before).all(|(_, rule)| rule.id != new.id);
+            let is_new =
+                |new: &FakeRule| is_permanent(new) && rules(&sending.before).all(|(_, rule)| rule.id != new.id);
             self.owed = self.owed | admitted_by(&self.region, is_new);
         }
     }

@@ -5,7 +5,7 @@ use std::ops::{BitAnd, BitOr, Sub};
 
 use ipnet::IpNet;
 
-use crate::demo::{Region, Rule};
+use crate::demo::{FakeRegion, FakeRule};
 
 /// Each is a protocol with a port, or with an ICMP type and code. Over IPv6, ICMP is ICMPv6.
 const SERVICES: [(&str, i32, i32); 6] =
@@ -66,16 +66,16 @@ impl FromIterator<PacketSet> for PacketSet {
     }
 }
 
-pub fn rules(region: &Region) -> impl Iterator<Item = (&str, &Rule)> {
+pub fn rules(region: &FakeRegion) -> impl Iterator<Item = (&str, &FakeRule)> {
     region.groups.values().flat_map(|group| group.rules.iter().map(|rule| (group.id.as_str(), rule)))
 }
 
-pub fn names_a_group(rule: &Rule) -> bool {
+pub fn names_a_group(rule: &FakeRule) -> bool {
     rule.peer.starts_with("sg-")
 }
 
 /// The ranges behind a rule's peer: its own, its list's, or the addresses of its group's members.
-fn ranges(rule: &Rule, region: &Region) -> Vec<IpNet> {
+fn ranges(rule: &FakeRule, region: &FakeRegion) -> Vec<IpNet> {
     if let Ok(range) = rule.peer.parse() {
         return vec![range];
     }
@@ -89,7 +89,7 @@ fn ranges(rule: &Rule, region: &Region) -> Vec<IpNet> {
     ranges
 }
 
-fn carries(rule: &Rule, (protocol, port_or_type, code): (&str, i32, i32), peer: IpAddr) -> bool {
+fn carries(rule: &FakeRule, (protocol, port_or_type, code): (&str, i32, i32), peer: IpAddr) -> bool {
     if rule.protocol == "-1" {
         return true;
     }
@@ -102,7 +102,7 @@ fn carries(rule: &Rule, (protocol, port_or_type, code): (&str, i32, i32), peer: 
 }
 
 /// What one rule of a group lets through.
-pub fn passed(rule: &Rule, group: &str, region: &Region) -> PacketSet {
+pub fn passed(rule: &FakeRule, group: &str, region: &FakeRegion) -> PacketSet {
     let ranges = ranges(rule, region);
     let mut packets = PacketSet::NONE;
     for (at, interface) in region.interfaces.iter().enumerate() {
@@ -128,17 +128,17 @@ pub fn passed(rule: &Rule, group: &str, region: &Region) -> PacketSet {
 }
 
 /// What all the rules let through.
-pub fn admitted(region: &Region) -> PacketSet {
+pub fn admitted(region: &FakeRegion) -> PacketSet {
     admitted_by(region, |_| true)
 }
 
-pub fn admitted_by(region: &Region, counts: impl Fn(&Rule) -> bool) -> PacketSet {
+pub fn admitted_by(region: &FakeRegion, counts: impl Fn(&FakeRule) -> bool) -> PacketSet {
     rules(region).filter(|(_, rule)| counts(rule)).map(|(group, rule)| passed(rule, group, region)).collect()
 }
 
 /// What some rule let through in `before`, and that rule no longer does.
-pub fn withdrawn(before: &Region, after: &Region) -> PacketSet {
-    let lost = |(group, old): (&str, &Rule)| {
+pub fn withdrawn(before: &FakeRegion, after: &FakeRegion) -> PacketSet {
+    let lost = |(group, old): (&str, &FakeRule)| {
         let stays = rules(after).any(|(_, rule)| rule.id == old.id && rule.identity() == old.identity());
         let still_passed = if stays { passed(old, group, after) } else { PacketSet::NONE };
         passed(old, group, before) - still_passed
@@ -147,11 +147,18 @@ pub fn withdrawn(before: &Region, after: &Region) -> PacketSet {
 }
 
 /// Reads a rule line as a review spells it.
-pub fn parse(line: &str) -> Rule {
+pub fn parse(line: &str) -> FakeRule {
     let words: Vec<&str> = line.split(' ').collect();
     let egress = words[0] == "out";
     if words[1] == "all" {
-        return Rule { egress, protocol: "-1".into(), from: -1, to: -1, peer: words[2].into(), ..Rule::default() };
+        return FakeRule {
+            egress,
+            protocol: "-1".into(),
+            from: -1,
+            to: -1,
+            peer: words[2].into(),
+            ..FakeRule::default()
+        };
     }
     let (from, to) = match (words[1], words[2]) {
         ("icmp" | "icmpv6", "all") => ("-1", "-1"),
@@ -160,12 +167,12 @@ pub fn parse(line: &str) -> Rule {
     };
     let from = from.parse().unwrap();
     let to = to.parse().unwrap();
-    Rule { egress, protocol: words[1].into(), from, to, peer: words[3].into(), ..Rule::default() }
+    FakeRule { egress, protocol: words[1].into(), from, to, peer: words[3].into(), ..FakeRule::default() }
 }
 
 /// The line for a rule of the stand-in, with this peer.
-pub fn line_with_peer(rule: &Rule, peer: &str) -> String {
-    let Rule { protocol, from, to, .. } = rule;
+pub fn line_with_peer(rule: &FakeRule, peer: &str) -> String {
+    let FakeRule { protocol, from, to, .. } = rule;
     let traffic = match protocol.as_str() {
         "-1" => "all".to_owned(),
         "icmp" | "icmpv6" if *from == -1 => format!("{protocol} all"),

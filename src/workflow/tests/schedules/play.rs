@@ -11,13 +11,13 @@ use tokio::time::Instant;
 use super::acts::{self, Acts};
 use super::colleague;
 use super::commands::{self, UserCommand};
-use super::oracle::{self, CommandExit, Oracle, RunStyle, Writer};
-use super::steps::{Colleague, Edit, Line, Mishap, Schedule, Step, chosen};
-use crate::demo::{FaultKind, Region, Witness};
-use crate::engine::{Intent, Verb};
+use super::oracle::{self, CommandExit, Oracle, RunStyle, WriteAuthor};
+use super::steps::{Colleague, Mishap, Schedule, ScheduleStep, ScheduledEdit, ScheduledRule, chosen};
+use crate::demo::{FakeRegion, FaultKind, WriteObserver};
+use crate::engine::{ChangeVerb, Intent};
 use crate::model::{Failure, FailureKind};
 use crate::present::json;
-use crate::rollout::{Applied, Decision, Mark, Prepared, Run};
+use crate::rollout::{Decision, JournalVersion, Prepared, Run, SiteOutcome};
 use crate::testing::{KEEPER_OF, Rig, for_polls, seed};
 use crate::workflow;
 use crate::workflow::fleet::RunHistory;
@@ -37,12 +37,12 @@ acls = [{ id = "acl-1", vpc = "vpc-00000001", subnets = ["s"], entries = [
 const THEIRS: &str = "=theirs";
 
 /// What the stand-in shows of itself, between the product's reads and writes.
-struct Shared {
+struct WriteLog {
     oracle: Oracle,
     acts: Acts,
     /// The states before this machine's last writes. Reads never lag behind a colleague's: no client could tell.
-    past: Vec<(Instant, Region)>,
-    last: Region,
+    past: Vec<(Instant, FakeRegion)>,
+    last: FakeRegion,
     story: Vec<String>,
 }
 
@@ -58,7 +58,7 @@ impl Drop for Player {
 
 struct Player {
     rig: Rig,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<WriteLog>>,
     lag: Option<JoinHandle<()>>,
     lags_until: Instant,
     has_lagged: bool,
@@ -68,7 +68,7 @@ struct Player {
     last_apply: Option<Application>,
 }
 
-/// The commands of one `Step::Apply`.
+/// The commands of one `ScheduleStep::Apply`.
 #[derive(Clone)]
 struct Application {
     commands: Vec<UserCommand>,
@@ -76,11 +76,11 @@ struct Application {
     is_alone: bool,
 }
 
-pub fn seed_of(rules: &[Vec<Line>; 3], quota: u32) -> String {
+pub fn seed_of(rules: &[Vec<ScheduledRule>; 3], quota: u32) -> String {
     let mut groups = Vec::new();
     let mut quota = quota;
     for (at, name) in ["a", "b", "c"].into_iter().enumerate() {
-        let lines: BTreeSet<String> = rules[at].iter().map(Line::to_string).collect();
+        let lines: BTreeSet<String> = rules[at].iter().map(ScheduledRule::to_string).collect();
         let weight = lines.iter().map(|line| if line.ends_with("offices") { 2 } else { 1 }).sum();
         quota = quota.max(weight);
         groups.push((name, INTERFACES[at], lines.into_iter().collect()));
@@ -92,7 +92,7 @@ pub fn seed_of(rules: &[Vec<Line>; 3], quota: u32) -> String {
 pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
     let rig = Rig::seeded(&seed_of(&schedule.rules, schedule.quota)).await;
     let first = rig.stand_in.truth();
-    let shared = Arc::new(Mutex::new(Shared {
+    let shared = Arc::new(Mutex::new(WriteLog {
         oracle: Oracle::new(first.clone()),
         acts: Acts::default(),
         past: Vec::new(),
@@ -100,14 +100,14 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
         story: Vec::new(),
     }));
     let witness = Arc::clone(&shared);
-    let see = move |_: &str, body: &str, region: &Region| {
+    let see = move |_: &str, body: &str, region: &FakeRegion| {
         let is_theirs = body.contains(colleague::SIGNATURE);
         let writer = if is_theirs {
-            Writer::Colleague
+            WriteAuthor::Colleague
         } else {
-            KEEPER_OF.try_with(|_| Writer::Keeper).unwrap_or(Writer::Sender)
+            KEEPER_OF.try_with(|_| WriteAuthor::Keeper).unwrap_or(WriteAuthor::Sender)
         };
-        let Shared { oracle, acts, past, last, story } = &mut *witness.lock().unwrap();
+        let WriteLog { oracle, acts, past, last, story } = &mut *witness.lock().unwrap();
         story.push(format!("  {writer:?}: {body}"));
         oracle.sees(writer, body, region);
         let before = std::mem::replace(last, region.settled());
@@ -117,7 +117,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
             past.clear();
         }
     };
-    rig.stand_in.witness.set(Witness(Box::new(see))).unwrap();
+    rig.stand_in.witness.set(WriteObserver(Box::new(see))).unwrap();
     let mut player = Player {
         rig,
         shared,
@@ -137,7 +137,7 @@ pub async fn play(schedule: &Schedule) -> BTreeSet<String> {
 }
 
 impl Player {
-    fn shared(&self) -> MutexGuard<'_, Shared> {
+    fn shared(&self) -> MutexGuard<'_, WriteLog> {
         self.shared.lock().unwrap()
     }
 
@@ -164,10 +164,10 @@ impl Player {
         self.rig.stand_in.lag(None);
     }
 
-    async fn step(&mut self, step: &Step) {
+    async fn step(&mut self, step: &ScheduleStep) {
         let rig = &self.rig;
         match step {
-            Step::Apply { edits, is_alone, window, mishap } => {
+            ScheduleStep::Apply { edits, is_alone, window, mishap } => {
                 let mut commands = Vec::new();
                 for edit in edits {
                     commands.extend(self.commands(edit).await.unwrap_or_default());
@@ -176,42 +176,42 @@ impl Player {
                 self.apply(&application, *window, *mishap).await;
                 self.last_apply = Some(application);
             }
-            Step::Repeat { window } => {
+            ScheduleStep::Repeat { window } => {
                 if let Some(application) = &self.last_apply {
                     self.note("repeated");
                     self.apply(application, *window, None).await;
                 }
             }
-            Step::UndoLast { window } => self.undo_last(*window).await,
-            Step::Stage(edit) => {
+            ScheduleStep::UndoLast { window } => self.undo_last(*window).await,
+            ScheduleStep::Stage(edit) => {
                 for command in self.commands(edit).await.unwrap_or_default() {
                     self.stage(command.intent).await;
                 }
             }
-            Step::Expire => {
+            ScheduleStep::Expire => {
                 if let Some(prepared) = self.tolerate(rig.plan_alone(&Intent::Expire).await) {
                     self.send(prepared, RunStyle::Unread, None).await;
                 }
             }
-            Step::Resolve(side) => {
+            ScheduleStep::Resolve(side) => {
                 let ids = rig.draft().await.named(&[]).unwrap();
                 self.stage(Intent::Resolve(ids, *side)).await;
             }
-            Step::Keep(run) | Step::Revert(run) => {
+            ScheduleStep::Keep(run) | ScheduleStep::Revert(run) => {
                 let Some(run) = chosen(self.waiting().await, *run) else { return };
-                let wanted = if matches!(step, Step::Keep(_)) { Decision::Kept } else { Decision::Reverted };
+                let wanted = if matches!(step, ScheduleStep::Keep(_)) { Decision::Kept } else { Decision::Reverted };
                 if rig.decide(run, wanted).await.run.decision() == Some(Decision::Kept) {
                     self.shared().oracle.gives_up_the_way_back();
                 }
             }
-            Step::Wait(seconds) => rig.pass(*seconds).await,
+            ScheduleStep::Wait(seconds) => rig.pass(*seconds).await,
             // EC2 has no conditional write, so nothing protects a change that comes in the middle of a revert.
-            Step::Colleague(_)
-                if rig.workspace().await.ledger(rig.session.now().wall).waiting().any(Run::is_taken_back) => {}
-            Step::Colleague(deed) => self.colleague(deed),
-            Step::Lag { writes, seconds } => self.lag_behind(*writes, Duration::from_secs(*seconds)).await,
-            Step::Fault(kind, times) => rig.inject("write", *kind, 0, *times),
-            Step::PowerCut(seconds, steps) => {
+            ScheduleStep::Colleague(_)
+                if rig.workspace().await.ledger(rig.session.now().wall).waiting().any(Run::revert_has_begun) => {}
+            ScheduleStep::Colleague(deed) => self.colleague(deed),
+            ScheduleStep::Lag { writes, seconds } => self.lag_behind(*writes, Duration::from_secs(*seconds)).await,
+            ScheduleStep::Fault(kind, times) => rig.inject("write", *kind, 0, *times),
+            ScheduleStep::PowerCut(seconds, steps) => {
                 tokio::time::sleep(Duration::from_secs(*seconds)).await;
                 for _ in 0..*steps {
                     tokio::task::yield_now().await;
@@ -228,9 +228,9 @@ impl Player {
             return;
         }
         let rig = &self.rig;
-        let is_settled = rig.workspace().await.ledger(rig.session.now().wall).mark != Mark::Busy;
+        let is_settled = rig.workspace().await.ledger(rig.session.now().wall).mark != JournalVersion::Busy;
         let view = {
-            let Shared { past, last, .. } = &*self.shared();
+            let WriteLog { past, last, .. } = &*self.shared();
             let recent = past.iter().rev().take(writes).take_while(|(at, _)| is_settled && at.elapsed().as_secs() < 60);
             recent.last().map_or(last, |(_, region)| region).clone()
         };
@@ -245,8 +245,8 @@ impl Player {
         }));
     }
 
-    async fn commands(&self, edit: &Edit) -> Option<Vec<UserCommand>> {
-        let Edit::Undo(pick) = edit else { return commands::for_edit(edit, &self.rig.stand_in.truth()) };
+    async fn commands(&self, edit: &ScheduledEdit) -> Option<Vec<UserCommand>> {
+        let ScheduledEdit::Undo(pick) = edit else { return commands::for_edit(edit, &self.rig.stand_in.truth()) };
         self.tolerate(workflow::recover(&self.rig.session).await)?;
         let workspace = self.rig.workspace().await;
         let run = chosen(workspace.history(), *pick)?.unwrap();
@@ -344,14 +344,14 @@ impl Player {
         }
         let previous_run = self.last_run().await;
         {
-            let Shared { acts, last, .. } = &mut *self.shared();
+            let WriteLog { acts, last, .. } = &mut *self.shared();
             acts.begins(previous_run, style, last);
         }
-        self.shared().oracle.begins(serde_json::to_value(json::Plan::new(&prepared)).unwrap(), style);
+        self.shared().oracle.begins(serde_json::to_value(json::PlanJson::new(&prepared)).unwrap(), style);
         if self.lags_until > Instant::now() {
             self.shared().oracle.excuses_a_lagging_review();
             // An edit that only a lagging read makes seem needed is harmless, but its reverse leads to what that read showed.
-            if prepared.merged.changeset.changes().any(|change| change.verb() == Verb::Change) {
+            if prepared.merged.changeset.changes().any(|change| change.verb() == ChangeVerb::Change) {
                 self.shared().oracle.gives_up_the_way_back();
             }
         }
@@ -388,7 +388,7 @@ impl Player {
         };
         self.note(if ending.is_none() { "crash" } else { "end" });
         let exit = match ending {
-            Some(Ok(Applied::Ran(report, _))) if report.run.is_complete() => CommandExit::Success,
+            Some(Ok(SiteOutcome::Ran(report, _))) if report.run.is_complete() => CommandExit::Success,
             _ => CommandExit::Failure,
         };
         self.shared().oracle.ends(exit);
@@ -445,7 +445,7 @@ impl Player {
         }
         let name = "unrelated".to_owned();
         self.rig.stage(Intent::CreateGroup { name, description: None, vpc: None, tags: Vec::new() }).await.unwrap();
-        acts::check_only_creates_a_group(&serde_json::to_value(json::Plan::new(&self.rig.plan().await)).unwrap());
+        acts::check_only_creates_a_group(&serde_json::to_value(json::PlanJson::new(&self.rig.plan().await)).unwrap());
         self.note("leftovers stay behind");
     }
 }

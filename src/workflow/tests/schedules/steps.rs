@@ -9,7 +9,7 @@ use proptest::sample::select;
 use proptest::strategy::BoxedStrategy;
 
 use crate::demo::FaultKind;
-use crate::engine::Side;
+use crate::engine::ConflictSide;
 
 pub type Pick = usize;
 
@@ -21,13 +21,13 @@ pub fn chosen<T>(items: impl IntoIterator<Item = T>, pick: Pick) -> Option<T> {
 
 /// So few ports and addresses that rules often overlap. A peer is a CIDR, a group or a prefix list.
 #[derive(Clone, Debug)]
-pub struct Line {
+pub struct ScheduledRule {
     pub is_out: bool,
     pub traffic: &'static str,
     pub peer: String,
 }
 
-impl fmt::Display for Line {
+impl fmt::Display for ScheduledRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let direction = if self.is_out { "out" } else { "in" };
         let traffic =
@@ -44,10 +44,10 @@ pub enum Compacting {
 
 /// What the user asks for, in one command or a few.
 #[derive(Clone, Debug)]
-pub enum Edit {
+pub enum ScheduledEdit {
     Add {
         group: Pick,
-        line: Line,
+        line: ScheduledRule,
         seconds: Option<i64>,
     },
     /// Adds a rule that covers this one.
@@ -55,7 +55,7 @@ pub enum Edit {
         rule: Pick,
         seconds: Option<i64>,
     },
-    Change(Pick, Line),
+    Change(Pick, ScheduledRule),
     ChangePeer(Pick, String),
     /// Edits a rule to its lower half, and adds the upper.
     Split(Pick),
@@ -91,7 +91,7 @@ pub enum Mishap {
 
 #[derive(Clone, Debug)]
 pub enum Colleague {
-    Add(Pick, Line),
+    Add(Pick, ScheduledRule),
     Move(Pick, u8),
     Describe(Pick),
     Remove(Pick),
@@ -105,10 +105,10 @@ pub enum Colleague {
 }
 
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum ScheduleStep {
     /// Several edits are staged and applied with whatever else is staged. One may be applied alone.
     Apply {
-        edits: Vec<Edit>,
+        edits: Vec<ScheduledEdit>,
         is_alone: bool,
         window: Option<i64>,
         mishap: Option<Mishap>,
@@ -121,9 +121,9 @@ pub enum Step {
     UndoLast {
         window: Option<i64>,
     },
-    Stage(Edit),
+    Stage(ScheduledEdit),
     Expire,
-    Resolve(Side),
+    Resolve(ConflictSide),
     Keep(Pick),
     Revert(Pick),
     Wait(u64),
@@ -144,13 +144,13 @@ pub struct Schedule {
     /// Or more, if the rules need that.
     pub quota: u32,
     /// Of the groups a, b and c. Only c is on no interface.
-    pub rules: [Vec<Line>; 3],
-    pub steps: Vec<Step>,
+    pub rules: [Vec<ScheduledRule>; 3],
+    pub steps: Vec<ScheduleStep>,
 }
 
 /// What a schedule changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum ScheduleScope {
     Groups,
     Everything,
 }
@@ -167,12 +167,16 @@ pub fn peer() -> impl Strategy<Value = String> {
     ]
 }
 
-fn line() -> impl Strategy<Value = Line> {
+fn line() -> impl Strategy<Value = ScheduledRule> {
     let traffic = prop_oneof![
         6 => select(&["tcp 1", "tcp 1", "tcp 1", "tcp 2", "tcp 1-2", "tcp 1-3", "udp 1", "all"][..]),
         1 => select(&["icmp all", "icmp 8", "icmp 3", "icmp 3/4"][..]),
     ];
-    (proptest::bool::weighted(0.15), traffic, peer()).prop_map(|(is_out, traffic, peer)| Line { is_out, traffic, peer })
+    (proptest::bool::weighted(0.15), traffic, peer()).prop_map(|(is_out, traffic, peer)| ScheduledRule {
+        is_out,
+        traffic,
+        peer,
+    })
 }
 
 fn pick() -> impl Strategy<Value = Pick> {
@@ -194,37 +198,37 @@ fn command() -> impl Strategy<Value = String> {
     ]
 }
 
-fn edit(reach: Reach) -> BoxedStrategy<Edit> {
+fn edit(reach: ScheduleScope) -> BoxedStrategy<ScheduledEdit> {
     let compacting = select(vec![Compacting::WithoutLoss, Compacting::ToOneRuleFewer]);
     match reach {
-        Reach::Groups => group_edit().boxed(),
-        Reach::Everything => prop_oneof![
+        ScheduleScope::Groups => group_edit().boxed(),
+        ScheduleScope::Everything => prop_oneof![
             8 => group_edit(),
-            12 => (command(), pick()).prop_map(|(command, pick)| Edit::Say(command, pick)),
-            1 => (pick(), cidr()).prop_map(|(group, cidr)| Edit::NewList(group, cidr)),
-            1 => pick().prop_map(Edit::DeleteList),
-            2 => (pick(), cidr(), compacting).prop_map(|(rule, cidr, how)| Edit::Compact(rule, cidr, how)),
-            1 => pick().prop_map(Edit::Undo),
+            12 => (command(), pick()).prop_map(|(command, pick)| ScheduledEdit::Say(command, pick)),
+            1 => (pick(), cidr()).prop_map(|(group, cidr)| ScheduledEdit::NewList(group, cidr)),
+            1 => pick().prop_map(ScheduledEdit::DeleteList),
+            2 => (pick(), cidr(), compacting).prop_map(|(rule, cidr, how)| ScheduledEdit::Compact(rule, cidr, how)),
+            1 => pick().prop_map(ScheduledEdit::Undo),
         ]
         .boxed(),
     }
 }
 
-fn group_edit() -> impl Strategy<Value = Edit> {
+fn group_edit() -> impl Strategy<Value = ScheduledEdit> {
     let seconds = || weighted(0.3, 5..40_i64);
     prop_oneof![
-        4 => (pick(), line(), seconds()).prop_map(|(group, line, seconds)| Edit::Add { group, line, seconds }),
-        3 => (pick(), seconds()).prop_map(|(rule, seconds)| Edit::Cover { rule, seconds }),
-        2 => (pick(), line()).prop_map(|(rule, line)| Edit::Change(rule, line)),
-        3 => (pick(), peer()).prop_map(|(rule, peer)| Edit::ChangePeer(rule, peer)),
-        2 => pick().prop_map(Edit::Split),
-        5 => pick().prop_map(Edit::Remove),
-        1 => pick().prop_map(Edit::Describe),
-        1 => pick().prop_map(Edit::Tag),
-        1 => (peer(), peer()).prop_map(|(old, new)| Edit::Replace(old, new)),
-        1 => prop_oneof![Just(Edit::Create), pick().prop_map(Edit::Clone)],
-        1 => pick().prop_map(Edit::Delete),
-        2 => pick().prop_map(Edit::Undo),
+        4 => (pick(), line(), seconds()).prop_map(|(group, line, seconds)| ScheduledEdit::Add { group, line, seconds }),
+        3 => (pick(), seconds()).prop_map(|(rule, seconds)| ScheduledEdit::Cover { rule, seconds }),
+        2 => (pick(), line()).prop_map(|(rule, line)| ScheduledEdit::Change(rule, line)),
+        3 => (pick(), peer()).prop_map(|(rule, peer)| ScheduledEdit::ChangePeer(rule, peer)),
+        2 => pick().prop_map(ScheduledEdit::Split),
+        5 => pick().prop_map(ScheduledEdit::Remove),
+        1 => pick().prop_map(ScheduledEdit::Describe),
+        1 => pick().prop_map(ScheduledEdit::Tag),
+        1 => (peer(), peer()).prop_map(|(old, new)| ScheduledEdit::Replace(old, new)),
+        1 => prop_oneof![Just(ScheduledEdit::Create), pick().prop_map(ScheduledEdit::Clone)],
+        1 => pick().prop_map(ScheduledEdit::Delete),
+        2 => pick().prop_map(ScheduledEdit::Undo),
     ]
 }
 
@@ -233,7 +237,7 @@ pub fn fault() -> impl Strategy<Value = FaultKind> {
     select(vec![Throttle, Deny, ExpireCredentials, FailBefore, FailAfter, LoseRequest, LoseReply, HangAfter])
 }
 
-fn step(reach: Reach) -> impl Strategy<Value = Step> {
+fn step(reach: ScheduleScope) -> impl Strategy<Value = ScheduleStep> {
     let mishap = prop_oneof![
         3 => (fault(), 0..3_usize, 1..3_usize).prop_map(|(kind, skip, times)| Mishap::Fault { kind, skip, times }),
         2 => (1..70_usize).prop_map(Mishap::Crash),
@@ -253,35 +257,38 @@ fn step(reach: Reach) -> impl Strategy<Value = Step> {
         (pick(), pick()).prop_map(|(interface, group)| Colleague::Detach(interface, group)),
         (pick(), cidr()).prop_map(|(number, cidr)| Colleague::Block(number, cidr)),
     ];
-    let colleague =
-        if reach == Reach::Groups { colleague.boxed() } else { prop_oneof![1 => colleague, 2 => elsewhere].boxed() };
+    let colleague = if reach == ScheduleScope::Groups {
+        colleague.boxed()
+    } else {
+        prop_oneof![1 => colleague, 2 => elsewhere].boxed()
+    };
     prop_oneof![
-        14 => apply.prop_map(|(edits, is_alone, window, mishap)| Step::Apply { edits, is_alone, window, mishap }),
-        2 => edit(reach).prop_map(Step::Stage),
-        1 => Just(Step::Expire),
-        1 => select(vec![Side::Mine, Side::Theirs]).prop_map(Step::Resolve),
-        2 => weighted(0.3, 3..30_i64).prop_map(|window| Step::Repeat { window }),
-        2 => weighted(0.3, 3..30_i64).prop_map(|window| Step::UndoLast { window }),
-        1 => pick().prop_map(Step::Keep),
-        1 => pick().prop_map(Step::Revert),
-        3 => (1..40_u64).prop_map(Step::Wait),
-        3 => colleague.prop_map(Step::Colleague),
-        2 => (0..3_usize, prop_oneof![1..4_u64, 4..60_u64]).prop_map(|(writes, seconds)| Step::Lag { writes, seconds }),
-        1 => (fault(), 1..4_usize).prop_map(|(kind, times)| Step::Fault(kind, times)),
-        1 => (0..30_u64, 0..60_usize).prop_map(|(seconds, polls)| Step::PowerCut(seconds, polls)),
+        14 => apply.prop_map(|(edits, is_alone, window, mishap)| ScheduleStep::Apply { edits, is_alone, window, mishap }),
+        2 => edit(reach).prop_map(ScheduleStep::Stage),
+        1 => Just(ScheduleStep::Expire),
+        1 => select(vec![ConflictSide::Mine, ConflictSide::Theirs]).prop_map(ScheduleStep::Resolve),
+        2 => weighted(0.3, 3..30_i64).prop_map(|window| ScheduleStep::Repeat { window }),
+        2 => weighted(0.3, 3..30_i64).prop_map(|window| ScheduleStep::UndoLast { window }),
+        1 => pick().prop_map(ScheduleStep::Keep),
+        1 => pick().prop_map(ScheduleStep::Revert),
+        3 => (1..40_u64).prop_map(ScheduleStep::Wait),
+        3 => colleague.prop_map(ScheduleStep::Colleague),
+        2 => (0..3_usize, prop_oneof![1..4_u64, 4..60_u64]).prop_map(|(writes, seconds)| ScheduleStep::Lag { writes, seconds }),
+        1 => (fault(), 1..4_usize).prop_map(|(kind, times)| ScheduleStep::Fault(kind, times)),
+        1 => (0..30_u64, 0..60_usize).prop_map(|(seconds, polls)| ScheduleStep::PowerCut(seconds, polls)),
     ]
 }
 
 /// A run that waits adds access, and a colleague then takes some away. Chance alone seldom puts these two in a row.
-fn addition_and_removal(reach: Reach) -> impl Strategy<Value = Vec<Step>> {
-    let cover = pick().prop_map(|rule| Edit::Cover { rule, seconds: None });
+fn addition_and_removal(reach: ScheduleScope) -> impl Strategy<Value = Vec<ScheduleStep>> {
+    let cover = pick().prop_map(|rule| ScheduledEdit::Cover { rule, seconds: None });
     let remove = pick().prop_map(Colleague::Remove);
     let pair = match reach {
-        Reach::Groups => (cover, remove).boxed(),
-        Reach::Everything => {
+        ScheduleScope::Groups => (cover, remove).boxed(),
+        ScheduleScope::Everything => {
             let attach = (select(&["a", "b", "c"][..]), pick())
-                .prop_map(|(group, interface)| Edit::Say(format!("attach ENI {group}"), interface));
-            let add_entry = cidr().prop_map(|cidr| Edit::Say(format!("prefix-list add offices {cidr}"), 0));
+                .prop_map(|(group, interface)| ScheduledEdit::Say(format!("attach ENI {group}"), interface));
+            let add_entry = cidr().prop_map(|cidr| ScheduledEdit::Say(format!("prefix-list add offices {cidr}"), 0));
             let detach = (pick(), pick()).prop_map(|(interface, group)| Colleague::Detach(interface, group));
             let addition = prop_oneof![2 => cover, 3 => attach, 1 => add_entry];
             let removal = prop_oneof![1 => remove, 4 => detach, 1 => pick().prop_map(Colleague::RemoveEntry)];
@@ -290,17 +297,17 @@ fn addition_and_removal(reach: Reach) -> impl Strategy<Value = Vec<Step>> {
     };
     pair.prop_map(|(edit, removal)| {
         vec![
-            Step::Apply { edits: vec![edit], is_alone: true, window: Some(20), mishap: None },
-            Step::Colleague(removal),
+            ScheduleStep::Apply { edits: vec![edit], is_alone: true, window: Some(20), mishap: None },
+            ScheduleStep::Colleague(removal),
         ]
     })
 }
 
-pub fn rules() -> impl Strategy<Value = [Vec<Line>; 3]> {
+pub fn rules() -> impl Strategy<Value = [Vec<ScheduledRule>; 3]> {
     [vec(line(), 1..4), vec(line(), 0..3), vec(line(), 0..2)]
 }
 
-pub fn schedule(reach: Reach) -> impl Strategy<Value = Schedule> {
+pub fn schedule(reach: ScheduleScope) -> impl Strategy<Value = Schedule> {
     let opening = prop_oneof![5 => Just(Vec::new()), 1 => addition_and_removal(reach)];
     let steps = (opening, vec(step(reach), 1..8)).prop_map(|(opening, rest)| [opening, rest].concat());
     (select(vec![3, 3, 4, 60]), rules(), steps).prop_map(|(quota, rules, steps)| Schedule { quota, rules, steps })

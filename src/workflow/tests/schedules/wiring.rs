@@ -4,23 +4,23 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::oracle::{RunStyle, Writer, items};
-use crate::demo::Region;
+use super::oracle::{RunStyle, WriteAuthor, items};
+use crate::demo::FakeRegion;
 
 /// Of a group or a list, so that it compares across changes of ID.
-pub fn name(id: &str, region: &Region) -> String {
+pub fn name(id: &str, region: &FakeRegion) -> String {
     let list = || region.prefix_lists.iter().find(|list| list.id == id).map(|list| &list.name);
     region.groups.get(id).map(|group| &group.name).or_else(list).map_or(id.to_owned(), String::clone)
 }
 
-pub fn state(region: &Region) -> impl Iterator<Item = String> {
+pub fn state(region: &FakeRegion) -> impl Iterator<Item = String> {
     let sizes = region.prefix_lists.iter().map(|list| format!("{} holds {}", list.name, list.max_entries));
     let named = |(holder, what): (String, String)| format!("{} has {}", name(&holder, region), name(&what, region));
     parts(region).into_iter().map(named).chain(sizes)
 }
 
 /// Each with the ID of what holds it, and spelled as a review would.
-fn parts(region: &Region) -> BTreeSet<(String, String)> {
+fn parts(region: &FakeRegion) -> BTreeSet<(String, String)> {
     let mut parts = BTreeSet::new();
     for list in &region.prefix_lists {
         let described = |cidr| list.descriptions.get(cidr).map(|text| format!(" \"{text}\"")).unwrap_or_default();
@@ -54,17 +54,24 @@ impl Wiring {
         self.may_be_reverted |= style == RunStyle::RevertedUnlessKept && items(review, "changes").iter().any(is_wiring);
     }
 
-    pub fn sees(&mut self, writer: Writer, body: &str, before: &Region, after: &Region, review: Option<&Value>) {
+    pub fn sees(
+        &mut self,
+        writer: WriteAuthor,
+        body: &str,
+        before: &FakeRegion,
+        after: &FakeRegion,
+        review: Option<&Value>,
+    ) {
         let was = parts(before);
         let is = parts(after);
         let new = is.difference(&was).cloned();
-        if writer == Writer::Colleague {
+        if writer == WriteAuthor::Colleague {
             self.theirs.extend(new.filter(|part| !self.ours.contains(part)));
         } else {
             self.ours.extend(new);
         }
         let reviewed_changes = match (review, writer) {
-            (Some(review), Writer::Sender) => items(review, "changes"),
+            (Some(review), WriteAuthor::Sender) => items(review, "changes"),
             _ => &[],
         };
         for (holder, what) in self.theirs.difference(&is) {
@@ -73,7 +80,7 @@ impl Wiring {
                 let is_gone = change["summary"].to_string().contains(last_word) || change["kind"] == "delete_list";
                 change["group_id"] == *holder && is_gone
             };
-            let was_seen = writer == Writer::Colleague || reviewed_changes.iter().any(names_it);
+            let was_seen = writer == WriteAuthor::Colleague || reviewed_changes.iter().any(names_it);
             assert!(was_seen, "{body} takes a colleague's {what} unseen");
         }
         self.theirs.retain(|part| is.contains(part));

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::workload::SERVICES;
 use super::{DAY, END_OF_TIME, ICMP, TCP, Troubles};
-use crate::demo::{Interface, Region};
+use crate::demo::{FakeInterface, FakeRegion};
 use crate::testing::seed;
 
 pub const GROUPS: [&str; 4] = ["a", "b", "c", "d"];
@@ -19,7 +19,7 @@ const DYNAMIC_RANGES: [&str; 2] = ["tcp 30000-32767", "tcp 32768-65535"];
 
 /// One interface, from when it is made until it is deleted.
 #[derive(Clone, Debug)]
-pub struct Life {
+pub struct SimulatedInterface {
     pub id: String,
     pub address: Ipv4Addr,
     /// The IDs of its security groups.
@@ -31,8 +31,8 @@ pub struct Life {
 
 /// The interfaces of each host, over all four weeks.
 pub struct Timeline {
-    hosts: Vec<Vec<Life>>,
-    pub balancer: Option<Life>,
+    hosts: Vec<Vec<SimulatedInterface>>,
+    pub balancer: Option<SimulatedInterface>,
 }
 
 impl Timeline {
@@ -46,13 +46,13 @@ impl Timeline {
         seed("quota = 400", &groups)
     }
 
-    pub fn new(region: &Region, troubles: Troubles, rng: &mut Rng) -> Self {
+    pub fn new(region: &FakeRegion, troubles: Troubles, rng: &mut Rng) -> Self {
         let id_of = |name: &str| region.groups.values().find(|group| group.name == name).unwrap().id.clone();
         let mut timeline = Self { hosts: Vec::new(), balancer: None };
         for host in 0..HOSTS {
             let own = GROUPS[host % GROUPS.len()];
             let groups = GROUPS.into_iter().filter(|name| *name == own || rng.u8(..4) == 0).map(id_of).collect();
-            let first = Life {
+            let first = SimulatedInterface {
                 id: format!("eni-{host:04}0000"),
                 address: Ipv4Addr::new(10, 0, 0, 10 + host as u8),
                 groups,
@@ -72,8 +72,12 @@ impl Timeline {
         if troubles.balancer {
             let life = &timeline.hosts[HOSTS - 1][0];
             let address = Ipv4Addr::new(10, 0, 2, 9);
-            timeline.balancer =
-                Some(Life { id: "eni-0ed9e000".to_owned(), address, groups: vec![id_of("edge")], ..life.clone() });
+            timeline.balancer = Some(SimulatedInterface {
+                id: "eni-0ed9e000".to_owned(),
+                address,
+                groups: vec![id_of("edge")],
+                ..life.clone()
+            });
         }
         timeline
     }
@@ -86,32 +90,32 @@ impl Timeline {
         }
     }
 
-    pub fn host_at(&self, host: usize, time: i64) -> &Life {
+    pub fn host_at(&self, host: usize, time: i64) -> &SimulatedInterface {
         self.hosts[host].iter().find(|life| life.serves.contains(&time)).unwrap()
     }
 
-    pub fn lives(&self) -> impl Iterator<Item = &Life> {
+    pub fn lives(&self) -> impl Iterator<Item = &SimulatedInterface> {
         self.hosts.iter().flatten().chain(&self.balancer)
     }
 
     /// As EC2 would list them at that time.
-    pub fn interfaces_at(&self, time: i64) -> Vec<Interface> {
+    pub fn interfaces_at(&self, time: i64) -> Vec<FakeInterface> {
         let mut interfaces = Vec::new();
         for life in self.lives().filter(|life| life.exists.contains(&time)) {
             let is_balancer = self.balancer.as_ref().is_some_and(|balancer| balancer.id == life.id);
-            interfaces.push(Interface {
+            interfaces.push(FakeInterface {
                 id: life.id.clone(),
                 kind: is_balancer.then(|| "network_load_balancer".to_owned()),
                 address: life.address.to_string(),
                 groups: life.groups.clone(),
-                ..Interface::default()
+                ..FakeInterface::default()
             });
         }
         interfaces
     }
 }
 
-fn replaced(first: &Life, host: usize, rng: &mut Rng) -> Vec<Life> {
+fn replaced(first: &SimulatedInterface, host: usize, rng: &mut Rng) -> Vec<SimulatedInterface> {
     let mut lives = Vec::new();
     let mut start = 0;
     while start < END_OF_TIME {
@@ -120,7 +124,7 @@ fn replaced(first: &Life, host: usize, rng: &mut Rng) -> Vec<Life> {
         let address =
             if number == 0 { first.address } else { Ipv4Addr::new(10, 0, rng.u8(..2), 40 + 20 * host as u8 + number) };
         start = span.end;
-        lives.push(Life {
+        lives.push(SimulatedInterface {
             id: format!("eni-{host:04}{number:04}"),
             address,
             exists: span.clone(),
@@ -131,11 +135,12 @@ fn replaced(first: &Life, host: usize, rng: &mut Rng) -> Vec<Life> {
     lives
 }
 
-fn with_standby(primary: Life, rng: &mut Rng) -> Vec<Life> {
+fn with_standby(primary: SimulatedInterface, rng: &mut Rng) -> Vec<SimulatedInterface> {
     let failover = rng.i64(7 * DAY..END_OF_TIME - DAY);
     let address = Ipv4Addr::new(10, 0, 1, 12);
-    let standby = Life { id: "eni-057a9db1".to_owned(), address, serves: failover..END_OF_TIME, ..primary.clone() };
-    vec![Life { serves: 0..failover, ..primary }, standby]
+    let standby =
+        SimulatedInterface { id: "eni-057a9db1".to_owned(), address, serves: failover..END_OF_TIME, ..primary.clone() };
+    vec![SimulatedInterface { serves: 0..failover, ..primary }, standby]
 }
 
 fn rule_line(troubles: Troubles, rng: &mut Rng) -> String {

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::{DAY, END_OF_LOGS, HOUR, ICMP, Passage, Simulation, TCP};
-use crate::demo::Region;
+use super::{Crossing, DAY, END_OF_LOGS, HOUR, ICMP, Simulation, TCP};
+use crate::demo::FakeRegion;
 use crate::testing::noon;
 
 const HEADER: &str =
@@ -16,16 +16,16 @@ const SYN_ACK_AND_FIN: &str = "19";
 
 /// What the records of a log tell.
 #[derive(Clone, Copy, Debug)]
-pub struct Fields {
+pub struct SimulatedFields {
     pub has_flags: bool,
     pub has_direction: bool,
     /// Some connections were opened before the log begins.
     pub has_old_connections: bool,
 }
 
-struct Writer {
+struct FlowLogWriter {
     text: String,
-    fields: Fields,
+    fields: SimulatedFields,
     /// Nothing is logged then.
     gap: Range<i64>,
 }
@@ -38,7 +38,7 @@ struct Details {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Packets {
+enum RecordKind {
     Request,
     RejectedRequest,
     Reply,
@@ -48,11 +48,16 @@ fn unix(time: i64) -> i64 {
     noon().as_second() + time
 }
 
-pub fn write(simulation: &Simulation, rules: &Region, fields: Fields, rng: &mut Rng) -> (String, Vec<Passage>) {
+pub fn write(
+    simulation: &Simulation,
+    rules: &FakeRegion,
+    fields: SimulatedFields,
+    rng: &mut Rng,
+) -> (String, Vec<Crossing>) {
     let gap_start = rng.i64(0..END_OF_LOGS);
     let gap_length = if simulation.troubles.gaps { rng.choice([HOUR, 3 * DAY, 3 * DAY, 12 * DAY]).unwrap() } else { 0 };
     let gap = gap_start..gap_start + gap_length;
-    let mut writer = Writer { text: HEADER.to_owned(), fields, gap: gap.clone() };
+    let mut writer = FlowLogWriter { text: HEADER.to_owned(), fields, gap: gap.clone() };
     for life in simulation.timeline.lives() {
         for time in (life.exists.start..life.exists.end.min(END_OF_LOGS)).step_by(HOUR as usize) {
             writer.status(&life.id, time, "NODATA");
@@ -74,12 +79,12 @@ pub fn write(simulation: &Simulation, rules: &Region, fields: Fields, rng: &mut 
         };
         for passage in connection.passages() {
             if passage.rules(rules).is_empty() {
-                writer.record(&passage, Packets::RejectedRequest, details);
+                writer.record(&passage, RecordKind::RejectedRequest, details);
                 break;
             }
-            writer.record(&passage, Packets::Request, details);
+            writer.record(&passage, RecordKind::Request, details);
             if connection.is_answered && connection.arrives(rules) {
-                writer.record(&passage, Packets::Reply, details);
+                writer.record(&passage, RecordKind::Reply, details);
             }
             passed.push(passage);
         }
@@ -87,20 +92,20 @@ pub fn write(simulation: &Simulation, rules: &Region, fields: Fields, rng: &mut 
     (writer.text, passed)
 }
 
-impl Writer {
+impl FlowLogWriter {
     fn status(&mut self, interface: &str, time: i64, status: &str) {
         if !self.gap.contains(&time) {
             writeln!(self.text, "{interface} - - - - - {0} {0} - {status} - -", unix(time)).unwrap();
         }
     }
 
-    fn record(&mut self, passage: &Passage, packets: Packets, details: Details) {
+    fn record(&mut self, passage: &Crossing, packets: RecordKind, details: Details) {
         let connection = &passage.connection;
         let client = (connection.client.address, details.client_port);
         let server = (connection.server.address, connection.port);
-        let is_reply = packets == Packets::Reply;
+        let is_reply = packets == RecordKind::Reply;
         let ((source, source_port), (target, target_port)) = if is_reply { (server, client) } else { (client, server) };
-        let action = if packets == Packets::RejectedRequest { "REJECT" } else { "ACCEPT" };
+        let action = if packets == RecordKind::RejectedRequest { "REJECT" } else { "ACCEPT" };
         let flags = if !self.fields.has_flags {
             "-"
         } else if !details.shows_opening {

@@ -8,11 +8,11 @@ mod workload;
 
 pub use account::{GROUPS, Timeline};
 use fastrand::Rng;
-pub use log::Fields;
+pub use log::SimulatedFields;
 use workload::Workload;
-pub use workload::{Connection, Passage, SCANNERS};
+pub use workload::{Connection, Crossing, SCANNERS};
 
-use crate::demo::Region;
+use crate::demo::FakeRegion;
 
 pub const HOUR: i64 = 3600;
 pub const DAY: i64 = 24 * HOUR;
@@ -79,12 +79,12 @@ impl Simulation {
     }
 
     /// The log of the first two weeks, and all that it shows to have been let through.
-    pub fn log(&self, rules: &Region, fields: Fields, rng: &mut Rng) -> (String, Vec<Passage>) {
+    pub fn log(&self, rules: &FakeRegion, fields: SimulatedFields, rng: &mut Rng) -> (String, Vec<Crossing>) {
         log::write(self, rules, fields, rng)
     }
 
     /// The next two weeks of the workloads that always got through under these rules.
-    pub fn future(&self, rules: &Region, rng: &mut Rng) -> Vec<Connection> {
+    pub fn future(&self, rules: &FakeRegion, rng: &mut Rng) -> Vec<Connection> {
         let mut future = Vec::new();
         for workload in &self.workloads {
             let mut past = self.past.iter().filter(|connection| connection.workload == Some(workload.number));

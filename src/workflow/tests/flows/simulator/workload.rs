@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::account::{HOSTS, Life, Timeline};
+use super::account::{HOSTS, SimulatedInterface, Timeline};
 use super::{DAY, END_OF_LOGS, HOUR, ICMP, TCP, Troubles, UDP};
-use crate::demo::{Region, Rule};
+use crate::demo::{FakeRegion, FakeRule};
 
 /// Protocols and ports. Some of these ports lie in the range that clients use.
 pub const SERVICES: [(u8, u16); 8] =
@@ -18,17 +18,17 @@ const ECS_PORTS: Range<u16> = 32_768..61_000;
 
 /// The client or the server of a connection.
 #[derive(Clone, Debug)]
-pub struct End {
+pub struct ConnectionEnd {
     pub address: Ipv4Addr,
     /// If it is one of the account's.
-    pub interface: Option<Life>,
+    pub interface: Option<SimulatedInterface>,
 }
 
 /// One attempt to connect, whether or not the rules let it through.
 #[derive(Clone, Debug)]
 pub struct Connection {
-    pub client: End,
-    pub server: End,
+    pub client: ConnectionEnd,
+    pub server: ConnectionEnd,
     pub protocol: u8,
     pub port: u16,
     pub time: i64,
@@ -42,7 +42,7 @@ pub struct Connection {
 
 /// A connection at one of its two interfaces.
 #[derive(Clone, Debug)]
-pub struct Passage {
+pub struct Crossing {
     pub connection: Connection,
     pub is_outbound: bool,
 }
@@ -75,16 +75,18 @@ impl Party {
         if rng.u8(..3) == 0 { Self::Fixed(rng.choice(STRANGERS).unwrap()) } else { Self::Host(rng.usize(..HOSTS)) }
     }
 
-    fn at(self, time: i64, timeline: &Timeline, rng: &mut Rng) -> End {
+    fn at(self, time: i64, timeline: &Timeline, rng: &mut Rng) -> ConnectionEnd {
         match self {
             Self::Host(host) => {
                 let life = timeline.host_at(host, time);
-                End { address: life.address, interface: Some(life.clone()) }
+                ConnectionEnd { address: life.address, interface: Some(life.clone()) }
             }
             // The balancer's own rules are beside the point.
-            Self::Balancer => End { address: timeline.balancer.as_ref().unwrap().address, interface: None },
-            Self::Fixed(octets) => End { address: octets.into(), interface: None },
-            Self::Pool([a, b, c]) => End { address: Ipv4Addr::new(a, b, c, rng.u8(10..250)), interface: None },
+            Self::Balancer => ConnectionEnd { address: timeline.balancer.as_ref().unwrap().address, interface: None },
+            Self::Fixed(octets) => ConnectionEnd { address: octets.into(), interface: None },
+            Self::Pool([a, b, c]) => {
+                ConnectionEnd { address: Ipv4Addr::new(a, b, c, rng.u8(10..250)), interface: None }
+            }
         }
     }
 }
@@ -203,30 +205,30 @@ fn is_in(range: &str, address: Ipv4Addr) -> bool {
 
 impl Connection {
     /// At the client's interface and then at the server's, where those are the account's.
-    pub fn passages(&self) -> Vec<Passage> {
+    pub fn passages(&self) -> Vec<Crossing> {
         let mut passages = Vec::new();
         if self.client.interface.is_some() {
-            passages.push(Passage { connection: self.clone(), is_outbound: true });
+            passages.push(Crossing { connection: self.clone(), is_outbound: true });
         }
         if self.server.interface.is_some() {
-            passages.push(Passage { connection: self.clone(), is_outbound: false });
+            passages.push(Crossing { connection: self.clone(), is_outbound: false });
         }
         passages
     }
 
-    pub fn arrives(&self, region: &Region) -> bool {
+    pub fn arrives(&self, region: &FakeRegion) -> bool {
         self.passages().iter().all(|passage| !passage.rules(region).is_empty())
     }
 }
 
-impl Passage {
-    pub fn interface(&self) -> &Life {
+impl Crossing {
+    pub fn interface(&self) -> &SimulatedInterface {
         let end = if self.is_outbound { &self.connection.client } else { &self.connection.server };
         end.interface.as_ref().unwrap()
     }
 
     /// The rules that admit it.
-    pub fn rules<'a>(&self, region: &'a Region) -> Vec<&'a Rule> {
+    pub fn rules<'a>(&self, region: &'a FakeRegion) -> Vec<&'a FakeRule> {
         let Connection { client, server, protocol, port, balancer, .. } = &self.connection;
         let peer = if self.is_outbound { server } else { client };
         // Behind a balancer, a rule can name the balancer's group, and not the client's.
@@ -235,7 +237,7 @@ impl Passage {
         } else {
             peer.interface.as_ref().map_or(&[][..], |life| &life.groups)
         };
-        let admits = |rule: &&Rule| {
+        let admits = |rule: &&FakeRule| {
             let has_traffic = match (rule.protocol.as_str(), *protocol) {
                 ("-1", _) | ("icmp", ICMP) => true,
                 ("tcp", TCP) | ("udp", UDP) => (rule.from..=rule.to).contains(&i32::from(*port)),
